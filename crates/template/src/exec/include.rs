@@ -1,0 +1,138 @@
+//! The three ways into another template: `template`, `include` and `tpl`.
+
+use std::rc::Rc;
+
+use super::{Context, Renderer, Slot, present, without_no_value};
+use crate::error::Fault;
+use crate::go::{quote::quoted, strings};
+use crate::syntax::{self, Definition, Span, Tree};
+use crate::value::memory::Held;
+use crate::{Error, ErrorKind, Str, Value};
+
+/// As in Helm, `include` refuses a template that is already being included more often than this.
+const MAX_SELF_INCLUDES: usize = 1000;
+
+/// The file name of text given to `tpl`.
+const TPL_NAME: &str = "<tpl>";
+/// The most that a tree takes for each byte of its source.
+const TREE_BYTES_PER_BYTE: usize = 48;
+const TPL_CACHE_BYTES: usize = 32 << 20;
+
+/// Text that was given to `tpl`, parsed. It counts as the render's memory.
+pub(super) struct Parsed {
+    tree: Tree,
+    _held: Held,
+}
+
+pub(super) fn undefined(name: &[u8]) -> Fault {
+    format!("no template {} is defined", quoted(name)).into()
+}
+
+impl Renderer<'_> {
+    /// Runs the named template, writing to the output.
+    pub(super) fn template(
+        &mut self,
+        cx: &Context<'_>,
+        span: Span,
+        name: &[u8],
+        data: Slot,
+    ) -> Result<(), Error> {
+        self.host.budget.charge(self.overlays.len());
+        self.host.budget.charge_bytes(name.len());
+        let in_set = self.set.get(name);
+        let overlaid =
+            || self.overlays.iter().filter_map(|parsed| Some((parsed, *parsed.tree.definitions.get(name)?)));
+        let overlay = overlaid().rfind(|(_, definition)| !definition.blank);
+        let overlay = overlay.or_else(|| overlaid().next().filter(|_| in_set.is_none()));
+        match (overlay.map(|(parsed, definition)| (Rc::clone(parsed), definition)), in_set) {
+            (Some((parsed, definition)), _) => self.enter(cx, span, (&parsed.tree, definition), name, data),
+            (None, Some(found)) => self.enter(cx, span, found, name, data),
+            (None, None) => Err(cx.error(span, undefined(name))),
+        }
+    }
+
+    fn enter(
+        &mut self,
+        cx: &Context<'_>,
+        span: Span,
+        (tree, definition): (&Tree, Definition),
+        name: &[u8],
+        data: Slot,
+    ) -> Result<(), Error> {
+        // Only calls can pile up more variables and arguments than one file has.
+        let piled_up = size_of_val(&*self.variables) + size_of_val(&*self.arguments);
+        self.host.budget.reserve(piled_up).map_err(|fault| cx.error(span, fault))?;
+        self.nested(Fault::unplaced, |this| this.run(tree, definition, name, data))
+            .map_err(|error| error.called_from(cx.frame(span)))
+    }
+
+    pub(super) fn include(
+        &mut self,
+        cx: &Context<'_>,
+        span: Span,
+        name: &Str,
+        data: Value,
+    ) -> Result<Str, Error> {
+        if self.includes.len() > MAX_SELF_INCLUDES {
+            self.host.budget.charge(self.includes.len() / 8);
+            if self.includes.iter().filter(|open| *open == name).count() > MAX_SELF_INCLUDES {
+                let message = format!("{} includes itself more than {MAX_SELF_INCLUDES} deep", quoted(name));
+                return Err(cx.error(span, Fault::new(ErrorKind::Limit, message)));
+            }
+        }
+        let start = self.out.len();
+        self.includes.push(name.clone());
+        let outcome = self.template(cx, span, name, present(data));
+        self.includes.pop();
+        outcome?;
+        let text = self.out[start..].into();
+        self.out.truncate(start);
+        Ok(text)
+    }
+
+    pub(super) fn tpl(
+        &mut self,
+        cx: &Context<'_>,
+        span: Span,
+        source: &Str,
+        data: Value,
+    ) -> Result<Str, Error> {
+        self.host.budget.charge_bytes(source.len());
+        if !strings::contains(source, b"{{") {
+            return Ok(without_no_value(source).map_or_else(|| source.clone(), Str::from));
+        }
+        let parsed = self.parse_tpl(source).map_err(|error| error.called_from(cx.frame(span)))?;
+        let (start, outer_overlays) = (self.out.len(), self.overlays.len());
+        if !parsed.tree.definitions.is_empty() {
+            self.overlays.push(Rc::clone(&parsed));
+        }
+        let outcome =
+            self.enter(cx, span, (&parsed.tree, parsed.tree.root), TPL_NAME.as_bytes(), present(data));
+        self.overlays.truncate(outer_overlays);
+        outcome?;
+        let text = &self.out[start..];
+        let text = without_no_value(text).map_or_else(|| text.into(), Str::from);
+        self.out.truncate(start);
+        Ok(text)
+    }
+
+    fn parse_tpl(&mut self, source: &Str) -> Result<Rc<Parsed>, Error> {
+        if let Some(parsed) = self.tpl_cache.get(source) {
+            return Ok(Rc::clone(parsed));
+        }
+        self.host
+            .budget
+            .reserve(source.len().saturating_mul(TREE_BYTES_PER_BYTE))
+            .map_err(Fault::unplaced)?;
+        let tree = syntax::parse(TPL_NAME.into(), source.clone(), self.host.dialect)?;
+        self.host.budget.charge_bytes(tree.bytes());
+        if self.tpl_cache_bytes > TPL_CACHE_BYTES {
+            self.tpl_cache.clear();
+            self.tpl_cache_bytes = 0;
+        }
+        self.tpl_cache_bytes += tree.bytes() + source.len();
+        let parsed = Rc::new(Parsed { _held: Held::new(tree.bytes()), tree });
+        self.tpl_cache.insert(source.clone(), Rc::clone(&parsed));
+        Ok(parsed)
+    }
+}

@@ -1,0 +1,171 @@
+//! What one render may use. A chart is untrusted input.
+
+use std::cell::Cell;
+
+use crate::ErrorKind;
+use crate::error::Fault;
+use crate::value::memory;
+
+const MIB: usize = 1 << 20;
+
+/// How many bytes copied, scanned or allocated count as one step.
+const BYTES_PER_STEP: usize = 16;
+
+/// Nested work checks the stack once in this many levels, and wants this much left for them and a leaf call.
+const LEVELS_PER_STACK_CHECK: usize = 8;
+const STACK_RESERVE: usize = if cfg!(debug_assertions) { MIB } else { MIB / 4 };
+const STACK_SEGMENT: usize = 4 * MIB;
+
+/// Bounds on everything that one [`Renderer`](crate::Renderer) does. The defaults are far above what real charts use.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Limits {
+    /// Units of work: an action, a call, a list item, or 16 bytes of text. Costly functions, such as key
+    /// generation, count for as many steps as would take as long. The default is 100 million.
+    pub steps: usize,
+    /// Bytes of output over all files, and bytes in any one string. The default is 64 MiB.
+    pub output: usize,
+    /// Bytes that values made by templates may hold at one time. The default is 512 MiB.
+    pub memory: usize,
+    /// Levels of calls, blocks, parentheses and nested values, together. The default is 20,000.
+    pub depth: usize,
+}
+
+impl Default for Limits {
+    fn default() -> Self {
+        Self { steps: 100_000_000, output: 64 * MIB, memory: 512 * MIB, depth: 20_000 }
+    }
+}
+
+/// What a render, or a series of searches with a [`Regex`](crate::Regex), has used of its limits.
+#[derive(Debug)]
+pub struct Budget {
+    limits: Limits,
+    steps: Cell<usize>,
+    depth: Cell<usize>,
+    memory_at_start: isize,
+}
+
+impl Budget {
+    /// Nothing used yet.
+    pub fn new(limits: Limits) -> Self {
+        Self { limits, steps: Cell::new(0), depth: Cell::new(0), memory_at_start: memory::live() }
+    }
+
+    /// Records work, leaving the refusal to the next [`Budget::spend`].
+    #[inline]
+    pub(crate) fn charge(&self, steps: usize) {
+        self.steps.set(self.steps.get().saturating_add(steps));
+    }
+
+    #[inline]
+    pub(crate) fn charge_bytes(&self, bytes: usize) {
+        self.charge(bytes / BYTES_PER_STEP);
+    }
+
+    #[inline]
+    pub(crate) fn spend(&self, steps: usize) -> Result<(), Fault> {
+        self.charge(steps);
+        if self.steps.get() > self.limits.steps {
+            return Err(exceeded("the render takes more than", self.limits.steps, "steps"));
+        }
+        Ok(())
+    }
+
+    /// Refuses text of this length.
+    #[inline]
+    pub(crate) fn check_text(&self, length: usize) -> Result<(), Fault> {
+        if length > self.limits.output {
+            return Err(exceeded_size("the text is longer than", self.limits.output));
+        }
+        Ok(())
+    }
+
+    /// Refuses unless there is room for this many more bytes.
+    #[inline]
+    pub(crate) fn reserve(&self, bytes: usize) -> Result<(), Fault> {
+        let used = memory::live().wrapping_sub(self.memory_at_start).max(0).cast_unsigned();
+        if used.saturating_add(bytes) > self.limits.memory {
+            return Err(exceeded_size("the render needs more memory than", self.limits.memory));
+        }
+        Ok(())
+    }
+
+    /// Refuses unless there is room for a list of this length.
+    pub(crate) fn reserve_items(&self, count: usize) -> Result<(), Fault> {
+        self.reserve(count.saturating_mul(size_of::<crate::Value>()))
+    }
+
+    /// Starts a level of nesting, which [`Budget::leave`] must end, and says how much stack it needs.
+    #[inline]
+    pub(crate) fn enter(&self) -> Result<Stack, Fault> {
+        let depth = self.depth.get();
+        if depth >= self.limits.depth {
+            let hint = "levels: does a template call itself, or a map contain itself?";
+            return Err(exceeded("nesting goes deeper than", self.limits.depth, hint));
+        }
+        self.spend(1)?;
+        self.depth.set(depth + 1);
+        Ok(if depth.is_multiple_of(LEVELS_PER_STACK_CHECK) { self.stack(0) } else { Stack::Enough })
+    }
+
+    #[inline]
+    pub(crate) fn leave(&self) {
+        self.depth.set(self.depth.get() - 1);
+    }
+
+    /// Runs one level of a recursion.
+    #[inline]
+    pub(crate) fn descend<T>(&self, level: impl FnOnce() -> Result<T, Fault>) -> Result<T, Fault> {
+        let result = self.enter()?.run(level);
+        self.leave();
+        result
+    }
+
+    /// Stack for a recursion that takes up to `bytes` and does not go through [`Budget::descend`].
+    pub(crate) fn stack(&self, bytes: usize) -> Stack {
+        let stack = Stack::for_bytes(bytes);
+        if !matches!(stack, Stack::Enough) {
+            // Mapping a segment is slow, and a loop could sit just where each turn needs one.
+            self.charge(1000);
+        }
+        stack
+    }
+}
+
+/// Whether work can go on where it is, or needs a new stack segment of some size.
+#[derive(Clone, Copy)]
+pub(crate) enum Stack {
+    Enough,
+    Grow(usize),
+}
+
+impl Stack {
+    pub(crate) fn for_bytes(bytes: usize) -> Self {
+        match stacker::remaining_stack() {
+            Some(remaining) if remaining >= STACK_RESERVE + bytes => Self::Enough,
+            _ => Self::Grow(STACK_SEGMENT + bytes),
+        }
+    }
+
+    #[inline]
+    pub(crate) fn run<T>(self, work: impl FnOnce() -> T) -> T {
+        match self {
+            Self::Enough => work(),
+            Self::Grow(size) => stacker::grow(size, work),
+        }
+    }
+}
+
+#[cold]
+fn exceeded(what: &str, limit: usize, unit: &str) -> Fault {
+    Fault::new(ErrorKind::Limit, format!("{what} the limit of {limit} {unit}"))
+}
+
+#[cold]
+fn exceeded_size(what: &str, limit: usize) -> Fault {
+    if limit.is_multiple_of(MIB) {
+        exceeded(what, limit / MIB, "MiB")
+    } else {
+        exceeded(what, limit, "bytes")
+    }
+}

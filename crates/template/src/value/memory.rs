@@ -1,0 +1,37 @@
+//! A per-thread gauge of the bytes that values hold, from which a render's memory limit is enforced.
+
+use std::cell::Cell;
+
+thread_local! {
+    static LIVE: Cell<isize> = const { Cell::new(0) };
+}
+
+/// Only differences mean anything: a string may be made on one thread and dropped on another.
+pub(crate) fn live() -> isize {
+    LIVE.get()
+}
+
+pub(crate) fn acquire(bytes: usize) {
+    LIVE.set(LIVE.get().wrapping_add_unsigned(bytes));
+}
+
+pub(crate) fn release(bytes: usize) {
+    LIVE.set(LIVE.get().wrapping_sub_unsigned(bytes));
+}
+
+/// Counts bytes that are not in a value, such as those of a parsed template, for as long as it lives.
+#[derive(Debug)]
+pub(crate) struct Held(usize);
+
+impl Held {
+    pub(crate) fn new(bytes: usize) -> Self {
+        acquire(bytes);
+        Self(bytes)
+    }
+}
+
+impl Drop for Held {
+    fn drop(&mut self) {
+        release(self.0);
+    }
+}
