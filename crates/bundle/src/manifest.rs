@@ -1,0 +1,56 @@
+//! Cutting text into documents: a rendered template, or the manifest of a release record.
+
+use std::ops::Range;
+
+use memchr::memmem;
+use windlass_template::Dialect;
+
+use crate::{Document, Error};
+
+/// Where the documents of a rendered template are. Helm cuts at any `---` that starts a line, even
+/// inside a scalar, and takes the white space around it along.
+pub fn split(file: &str, dialect: Dialect) -> Vec<Range<usize>> {
+    let after_separator = |at: usize| file.len() - file[at + 3..].trim_ascii_start().len();
+    let mut start = file.len() - file.trim_start().len();
+    if file[start..].starts_with("---") {
+        start = after_separator(start);
+    }
+    let mut pieces = Vec::new();
+    while let Some(newline) = memmem::find(&file.as_bytes()[start..], b"\n---") {
+        pieces.push(start..start + file[start..start + newline].trim_ascii_end().len());
+        start = after_separator(start + newline + 1);
+    }
+    pieces.push(start..file.len());
+    pieces.retain_mut(|piece| {
+        piece.start = piece.end - file[piece.clone()].trim_start().len();
+        if dialect == Dialect::Helm3 {
+            piece.end = piece.start + file[piece.clone()].trim_end().len();
+        }
+        piece.start < piece.end
+    });
+    pieces
+}
+
+pub(crate) fn parse(manifest: &str) -> Result<Vec<Document>, Error> {
+    const HEADER: &str = "---\n# Source: ";
+    let headers = memmem::find_iter(manifest.as_bytes(), HEADER)
+        .filter(|&at| at == 0 || manifest.as_bytes()[at - 1] == b'\n');
+    let (mut documents, mut start) = (Vec::new(), 0);
+    for end in headers.chain([manifest.len()]) {
+        let section = &manifest[std::mem::replace(&mut start, end)..end];
+        let (source, text) = match section.strip_prefix(HEADER) {
+            Some(rest) => rest.split_once('\n').unwrap_or((rest, "")),
+            None => ("", section),
+        };
+        let text = text.strip_suffix('\n').unwrap_or(text);
+        if text.contains("\n---") || source.is_empty() {
+            // A post-renderer need not keep the source comments.
+            for piece in split(text, Dialect::Helm4) {
+                documents.push(Document::new(source, &text[piece])?);
+            }
+        } else {
+            documents.push(Document::new(source, text)?);
+        }
+    }
+    Ok(documents)
+}

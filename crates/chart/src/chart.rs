@@ -1,0 +1,149 @@
+//! A chart in memory.
+
+use std::fmt;
+use std::path::Path;
+use std::sync::{Mutex, OnceLock, PoisonError};
+
+use windlass_template::{Dialect, Str, Template};
+
+use crate::load::{self, Allowance};
+use crate::metadata::Lock;
+use crate::schema::Schema;
+use crate::values::Defaults;
+use crate::{Error, Metadata};
+
+/// A chart with its subcharts. It keeps what it has parsed, so later renders are quicker than the first.
+pub struct Chart {
+    pub(crate) metadata: Metadata,
+    /// Roughly the bytes that each alias of the chart needs for its own copy of the metadata.
+    pub(crate) metadata_weight: usize,
+    pub(crate) lock: Option<Lock>,
+    /// Every file as it was loaded, those of subcharts included.
+    pub(crate) sources: Vec<File>,
+    pub(crate) templates: Vec<TemplateFile>,
+    /// What templates see as `.Files`.
+    pub(crate) files: Vec<File>,
+    pub(crate) defaults: Defaults,
+    pub(crate) schema: Option<SchemaFile>,
+    pub(crate) subcharts: Vec<Chart>,
+}
+
+/// A file, under its path from the top of its chart.
+#[derive(Clone)]
+pub(crate) struct File {
+    pub path: String,
+    pub data: Str,
+}
+
+/// A file of `templates/`.
+pub(crate) struct TemplateFile {
+    pub source: File,
+    /// One for each name that it has had, since a subchart can have several aliases.
+    parsed: Mutex<Vec<(Dialect, Template)>>,
+}
+
+/// `values.schema.json`.
+pub(crate) struct SchemaFile {
+    pub source: Str,
+    pub compiled: OnceLock<Result<Schema, String>>,
+}
+
+impl Chart {
+    /// Loads a `.tgz`.
+    pub fn from_archive(archive: &[u8]) -> Result<Self, Error> {
+        let mut allowance = Allowance::default();
+        load::assemble(load::unpack(archive, &mut allowance)?, &mut allowance, 0)?.of_known_format()
+    }
+
+    /// Loads a `.tgz` from a file.
+    pub fn from_archive_file(path: impl AsRef<Path>) -> Result<Self, Error> {
+        Self::from_archive(&load::read_archive(path.as_ref())?)
+    }
+
+    /// Loads a folder, without what its `.helmignore` excludes. Like Helm, it follows symbolic links.
+    pub fn from_dir(folder: impl AsRef<Path>) -> Result<Self, Error> {
+        let mut allowance = Allowance::default();
+        load::assemble(load::read_folder(folder.as_ref(), &mut allowance)?, &mut allowance, 0)?
+            .of_known_format()
+    }
+
+    /// Loads files given as path and content, with paths such as `templates/service.yaml`.
+    pub fn from_files(
+        files: impl IntoIterator<Item = (impl AsRef<str>, impl AsRef<[u8]>)>,
+    ) -> Result<Self, Error> {
+        let mut allowance = Allowance::default();
+        let files = files.into_iter().map(|(path, data)| {
+            let (path, data) = (load::inner_path(path.as_ref())?, data.as_ref());
+            allowance.take(&path, data.len() as u64)?;
+            Ok(File::new(path, data))
+        });
+        load::assemble(files.collect::<Result<_, Error>>()?, &mut allowance, 0)?.of_known_format()
+    }
+
+    /// The content of `Chart.yaml`.
+    pub fn metadata(&self) -> &Metadata {
+        &self.metadata
+    }
+
+    /// Any file, by its path from the top of the chart.
+    pub fn file(&self, path: &str) -> Option<&[u8]> {
+        self.sources.iter().rfind(|file| file.path == path).map(|file| &*file.data)
+    }
+
+    /// At least the bytes of its files and its subcharts' files. Those of a subchart in a folder count twice.
+    pub fn unpacked_size(&self) -> usize {
+        let own: usize = self.sources.iter().map(|file| file.data.len()).sum();
+        own + self.subcharts.iter().map(Self::unpacked_size).sum::<usize>()
+    }
+
+    /// The text of `values.yaml`, comments and all.
+    pub fn values_yaml(&self) -> Option<&[u8]> {
+        self.file("values.yaml")
+    }
+
+    /// The text of the README, under any name that `helm show readme` finds.
+    pub fn readme(&self) -> Option<&[u8]> {
+        let is_readme = |file: &&File| {
+            ["readme.md", "readme.txt", "readme"].iter().any(|name| file.path.eq_ignore_ascii_case(name))
+        };
+        self.files.iter().find(is_readme).map(|file| &*file.data)
+    }
+
+    fn of_known_format(self) -> Result<Self, Error> {
+        match &*self.metadata.api_version {
+            "v1" | "v2" => Ok(self),
+            other => {
+                Err(Error::chart(format!("apiVersion must be v1 or v2, not {other:?}")).within("Chart.yaml"))
+            }
+        }
+    }
+}
+
+impl fmt::Debug for Chart {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "Chart({} {})", self.metadata.name, self.metadata.version)
+    }
+}
+
+impl TemplateFile {
+    pub(crate) fn new(source: File) -> Self {
+        Self { source, parsed: Mutex::default() }
+    }
+
+    pub(crate) fn parsed(&self, name: &str, dialect: Dialect) -> Result<Template, Error> {
+        let mut parsed = self.parsed.lock().unwrap_or_else(PoisonError::into_inner);
+        if let Some((_, template)) = parsed.iter().find(|known| known.0 == dialect && known.1.name() == name)
+        {
+            return Ok(template.clone());
+        }
+        let template = Template::parse(name, &self.source.data, dialect)?;
+        parsed.push((dialect, template.clone()));
+        Ok(template)
+    }
+}
+
+impl File {
+    pub(crate) fn new(path: String, data: &[u8]) -> Self {
+        Self { path, data: data.strip_prefix(b"\xEF\xBB\xBF").unwrap_or(data).into() }
+    }
+}

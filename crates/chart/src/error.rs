@@ -1,0 +1,206 @@
+//! Why a chart or its values were refused.
+
+use std::fmt;
+
+use windlass_template::{Harmless, yaml};
+
+/// How many characters of a line an excerpt shows on each side of the caret.
+const CONTEXT: usize = 100;
+const SCHEMA_HEADING: &str = "the values do not fit the chart's schema:";
+
+/// Why a chart or its values were refused.
+///
+/// `Display` gives one line without source text, fit for a status condition. [`Error::report`] is for a terminal.
+#[derive(Clone, Debug)]
+pub struct Error(Box<Details>);
+
+#[derive(Clone, Debug)]
+struct Details {
+    kind: ErrorKind,
+    file: Option<String>,
+    cause: Cause,
+    hint: Option<&'static str>,
+}
+
+#[derive(Clone, Debug)]
+enum Cause {
+    Message(String),
+    Syntax { problem: String, place: Place },
+    Template(windlass_template::Error),
+    Violations(Vec<String>),
+}
+
+/// What is at fault.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum ErrorKind {
+    /// The chart is malformed, incomplete, over a limit, or a library.
+    Chart,
+    /// The values cannot be read, or do not fit the chart's subcharts.
+    Values,
+    /// The values break a `values.schema.json`.
+    Schema,
+    /// The chart's `kubeVersion` rules out the cluster, or the cluster's version is malformed.
+    KubeVersion,
+    /// A template does not parse, or failed.
+    Template,
+    /// A template's output is not valid YAML.
+    Manifest,
+    /// A `lookup` failed, so another attempt may succeed.
+    Lookup,
+}
+
+impl Error {
+    #[cold]
+    fn with_cause(kind: ErrorKind, cause: Cause) -> Self {
+        Self(Box::new(Details { kind, file: None, cause, hint: None }))
+    }
+
+    pub(crate) fn new(kind: ErrorKind, message: impl Into<String>) -> Self {
+        Self::with_cause(kind, Cause::Message(message.into()))
+    }
+
+    pub(crate) fn chart(message: impl Into<String>) -> Self {
+        Self::new(ErrorKind::Chart, message)
+    }
+
+    pub(crate) fn values(message: impl Into<String>) -> Self {
+        Self::new(ErrorKind::Values, message)
+    }
+
+    /// A fault in `source`, the text that was being read.
+    pub(crate) fn yaml(kind: ErrorKind, error: &yaml::Error, source: &[u8]) -> Self {
+        let place = Place::new(source, error.line(), error.column());
+        let hint = place.likely_slip(source);
+        let mut error = Self::with_cause(kind, Cause::Syntax { problem: error.problem().to_owned(), place });
+        error.0.hint = hint;
+        error
+    }
+
+    /// A template's output that is not YAML, or without an `error` is in UTF-16.
+    pub(crate) fn manifest(template: &str, error: Option<&yaml::Error>, output: &[u8]) -> Self {
+        match error {
+            Some(error) => Self::yaml(ErrorKind::Manifest, error, output),
+            None => Self::new(ErrorKind::Manifest, "the output is not UTF-8"),
+        }
+        .within(template)
+    }
+
+    pub(crate) fn schema(violations: Vec<String>) -> Self {
+        Self::with_cause(ErrorKind::Schema, Cause::Violations(violations))
+    }
+
+    /// Adds a way out, for a user at a terminal.
+    pub(crate) fn hint(mut self, hint: &'static str) -> Self {
+        self.0.hint = Some(hint);
+        self
+    }
+
+    /// What is at fault.
+    pub fn kind(&self) -> ErrorKind {
+        self.0.kind
+    }
+
+    /// Names the file or folder that was being read. Each call puts another level in front.
+    #[must_use]
+    pub fn within(mut self, name: &str) -> Self {
+        self.0.file = Some(match self.0.file {
+            Some(inner) => format!("{}/{inner}", name.trim_end_matches('/')),
+            None => name.to_owned(),
+        });
+        self
+    }
+
+    /// The error on several lines, with the source line, a caret and a hint where there are any.
+    pub fn report(&self) -> String {
+        let Details { kind, file, cause, hint } = &*self.0;
+        let body = match cause {
+            Cause::Message(_) => self.to_string(),
+            Cause::Template(error) => error.report(),
+            Cause::Violations(all) => {
+                all.iter().fold(SCHEMA_HEADING.to_owned(), |text, one| format!("{text}\n  {}", Harmless(one)))
+            }
+            Cause::Syntax { problem, place: Place { line, column, before, after } } => {
+                let margin = " ".repeat(line.to_string().len());
+                let indent: String = before.chars().map(|c| if c == '\t' { c } else { ' ' }).collect();
+                let file = file.as_deref().unwrap_or("<input>");
+                let [problem, file, before, after] = [problem, file, before, after].map(Harmless);
+                let (heading, of) = if *kind == ErrorKind::Manifest {
+                    ("invalid YAML: ", "the output of ")
+                } else {
+                    ("", "")
+                };
+                let place = format!("{margin}--> {of}{file}:{line}:{column}");
+                format!("{heading}{problem}\n{place}\n{line} | {before}{after}\n{margin} | {indent}^")
+            }
+        };
+        hint.iter().fold(body, |body, hint| format!("{body}\nhint: {hint}"))
+    }
+}
+
+impl From<windlass_template::Error> for Error {
+    fn from(error: windlass_template::Error) -> Self {
+        let is_lookup = error.kind() == windlass_template::ErrorKind::Lookup;
+        Self::with_cause(
+            if is_lookup { ErrorKind::Lookup } else { ErrorKind::Template },
+            Cause::Template(error),
+        )
+    }
+}
+
+impl fmt::Display for Error {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        if let Some(file) = &self.0.file {
+            write!(f, "{}: ", Harmless(file))?;
+        }
+        match &self.0.cause {
+            Cause::Message(message) => Harmless(message).fmt(f),
+            Cause::Template(error) => error.fmt(f),
+            Cause::Violations(all) => write!(f, "{SCHEMA_HEADING} {}", Harmless(&all.join("; "))),
+            Cause::Syntax { problem, place: Place { line, .. } } if self.kind() == ErrorKind::Manifest => {
+                write!(f, "invalid YAML at line {line} of its output: {}", Harmless(problem))
+            }
+            Cause::Syntax { problem, place: Place { line, .. } } => {
+                write!(f, "line {line}: {}", Harmless(problem))
+            }
+        }
+    }
+}
+
+impl std::error::Error for Error {}
+
+/// A position in a text, and the part of its line on either side.
+#[derive(Clone, Debug)]
+struct Place {
+    line: usize,
+    column: usize,
+    before: String,
+    after: String,
+}
+
+impl Place {
+    /// Takes the line, and the byte within it, both from 1.
+    fn new(source: &[u8], line: usize, byte: usize) -> Self {
+        let source = yaml::decode(source).unwrap_or_else(|_| String::from_utf8_lossy(source));
+        let text = source.lines().nth(line.saturating_sub(1)).unwrap_or_default();
+        let (before, after) = text.split_at(text.floor_char_boundary(byte.saturating_sub(1)));
+        let column = before.chars().count() + 1;
+        let before = before.chars().skip(column.saturating_sub(CONTEXT)).collect();
+        Self { line, column, before, after: after.chars().take(CONTEXT).collect() }
+    }
+
+    /// The causes that an editor or a paste leaves behind, most of which cannot be seen.
+    fn likely_slip(&self, source: &[u8]) -> Option<&'static str> {
+        let line = format!("{}{}", self.before, self.after);
+        if line.trim_start_matches(' ').starts_with('\t') {
+            Some("YAML is indented with spaces, and this line has a tab")
+        } else if line.starts_with("```") {
+            Some("remove the Markdown code fence")
+        } else if line.contains('\u{a0}') || String::from_utf8_lossy(source).contains(":\u{a0}") {
+            Some("the text has a no-break space (U+00A0), which YAML does not take for a space")
+        } else if line.contains('\0') {
+            Some("if the file is UTF-16, save it as UTF-8 or with a byte order mark")
+        } else {
+            None
+        }
+    }
+}

@@ -1,0 +1,310 @@
+//! The charts that take part in one render: aliases applied, disabled subcharts dropped, values imported.
+//!
+//! Helm works this out on a graph whose copies share some of their parts, and the sharing shows: in the
+//! paths of templates, and when one subchart comes under two aliases. So the parts here are shared alike.
+
+use std::cell::RefCell;
+use std::rc::Rc;
+
+use windlass_template::semver::{Constraints, Version};
+use windlass_template::{Dialect, Map, Value};
+
+use crate::values::{Merger, Nulls, table_at};
+use crate::{Chart, Dependency, Error, Import, limits};
+
+/// How many bytes of metadata count as one step of merging.
+const BYTES_PER_STEP: usize = 32;
+
+/// A chart in one of its places. The same chart can have several, under different names.
+#[derive(Clone)]
+pub(crate) struct Member<'a> {
+    pub chart: &'a Chart,
+    pub name: &'a str,
+    /// The chart's own `values.yaml`.
+    pub own_defaults: Map,
+    /// Those, with what it takes from its subcharts.
+    pub defaults: Map,
+    pub children: Vec<Id>,
+    parent: Option<Id>,
+    requirements: Shared<Option<Vec<Shared<Requirement<'a>>>>>,
+}
+
+/// An entry of `dependencies`, and what has become of it.
+#[derive(Clone)]
+struct Requirement<'a> {
+    declared: &'a Dependency,
+    name: &'a str,
+    enabled: bool,
+    /// Helm rewrites `import-values` as it applies them, in a form that a second visit discards.
+    visits: usize,
+}
+
+type Shared<T> = Rc<RefCell<T>>;
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(crate) struct Id(usize);
+
+pub(crate) struct Family<'a> {
+    members: Vec<Member<'a>>,
+    dialect: Dialect,
+}
+
+impl<'a> Family<'a> {
+    pub(crate) const ROOT: Id = Id(0);
+
+    pub(crate) fn resolve(chart: &'a Chart, user: &Map, merger: &mut Merger) -> Result<Self, Error> {
+        check_present(chart)?;
+        let mut family = Self { members: Vec::new(), dialect: merger.dialect };
+        family.add_chart(chart, None)?;
+        family.select(Self::ROOT, user, "", merger)?;
+        for id in family.walk()?.into_iter().rev() {
+            family.import(id, merger)?;
+        }
+        Ok(family)
+    }
+
+    /// The members in use, each before its children.
+    pub(crate) fn walk(&self) -> Result<Vec<Id>, Error> {
+        let (mut found, mut pending) = (Vec::new(), vec![Self::ROOT]);
+        while let Some(id) = pending.pop() {
+            found.push(id);
+            pending.extend(self[id].children.iter().rev());
+            check_count(found.len())?;
+        }
+        Ok(found)
+    }
+
+    /// What the names of a member's files start with, such as `shop/charts/db`.
+    pub(crate) fn path(&self, id: Id) -> String {
+        let Member { name, parent, .. } = self[id];
+        parent.map_or_else(|| name.to_owned(), |parent| format!("{}/charts/{name}", self.path(parent)))
+    }
+
+    /// The member's `dependencies` as templates see them.
+    pub(crate) fn dependencies(&self, id: Id) -> Vec<Dependency> {
+        let requirements = self.requirements(id).unwrap_or_default();
+        requirements.iter().map(|requirement| requirement.borrow().as_seen()).collect()
+    }
+
+    fn requirements(&self, id: Id) -> Option<Vec<Shared<Requirement<'a>>>> {
+        self[id].requirements.borrow().clone()
+    }
+
+    fn add(&mut self, member: Member<'a>) -> Result<Id, Error> {
+        self.members.push(member);
+        // Helm copies a chart, and its children, each time that it is listed.
+        check_count(self.members.len() / 4)?;
+        Ok(Id(self.members.len() - 1))
+    }
+
+    fn add_chart(&mut self, chart: &'a Chart, parent: Option<Id>) -> Result<Id, Error> {
+        let name = &chart.metadata.name;
+        let defaults =
+            chart.defaults.read(self.dialect).map_err(|error| error.within("values.yaml").within(name))?;
+        let require = |declared: &'a Dependency| {
+            share(Requirement { declared, name: &declared.name, enabled: declared.enabled, visits: 0 })
+        };
+        let requirements =
+            share(chart.metadata.dependencies.as_ref().map(|list| list.iter().map(require).collect()));
+        let own_defaults = defaults.clone();
+        let id = self.add(Member {
+            chart,
+            name,
+            own_defaults,
+            defaults,
+            children: Vec::new(),
+            parent,
+            requirements,
+        })?;
+        let children = chart.subcharts.iter().map(|subchart| self.add_chart(subchart, Some(id)));
+        self.members[id.0].children = children.collect::<Result<_, _>>()?;
+        Ok(id)
+    }
+
+    /// Copies a listed subchart under the name that it is to go by. Helm 4 copies one level more than Helm 3.
+    fn add_copy(&mut self, original: Id, name: &'a str) -> Result<Id, Error> {
+        let mut requirements = self.requirements(original);
+        let mut children = self[original].children.clone();
+        let id = self.add(Member { name, ..self[original].clone() })?;
+        if self.dialect == Dialect::Helm4 {
+            for requirement in requirements.iter_mut().flatten() {
+                let copy = requirement.borrow().clone();
+                *requirement = share(copy);
+            }
+            for child in &mut children {
+                *child = self.add(Member { parent: Some(id), ..self[*child].clone() })?;
+            }
+        }
+        self.members[id.0].requirements = share(requirements);
+        self.members[id.0].children = children;
+        Ok(id)
+    }
+
+    fn adopt(&mut self, parent: Id, children: Vec<Id>) {
+        for child in &children {
+            self.members[child.0].parent = Some(parent);
+        }
+        self.members[parent.0].children = children;
+    }
+
+    /// Applies aliases, tags and conditions. `values` are those of the top chart, and `prefix` leads to this one's.
+    fn select(&mut self, id: Id, values: &Map, prefix: &str, merger: &mut Merger) -> Result<(), Error> {
+        let Some(mut requirements) = self.requirements(id) else { return Ok(()) };
+        let present = self[id].children.clone();
+        merger.spend(requirements.len() * (present.len() + 1))?;
+        // Each condition, tag and import is looked up under the prefix.
+        merger.spend(self[id].chart.metadata_weight / BYTES_PER_STEP)?;
+        let conditions: usize = requirements.iter().map(|it| it.borrow().declared.condition.len()).sum();
+        merger.spend(conditions * (1 + prefix.len() / BYTES_PER_STEP))?;
+        let is_listed = |child: Id| requirements.iter().any(|wanted| wanted.borrow().is_met_by(&self[child]));
+        let mut children: Vec<Id> = present.iter().copied().filter(|&child| !is_listed(child)).collect();
+        for requirement in &requirements {
+            let mut requirement = requirement.borrow_mut();
+            let found = present.iter().find(|&&child| requirement.is_met_by(&self[child]));
+            requirement.name = requirement.declared.key();
+            if let Some(&found) = found {
+                merger.spend(self[found].chart.metadata_weight / BYTES_PER_STEP)?;
+                children.push(self.add_copy(found, requirement.name)?);
+            }
+        }
+        self.adopt(id, children.clone());
+
+        let values = merger.preview(self, id, values)?;
+        let mut disabled = Vec::new();
+        requirements.retain(|requirement| {
+            let mut requirement = requirement.borrow_mut();
+            requirement.enabled = is_enabled(requirement.declared, &values, prefix, merger);
+            disabled.extend((!requirement.enabled).then_some(requirement.name));
+            requirement.enabled
+        });
+        children.retain(|&child| !disabled.contains(&self[child].name));
+        for &child in &children {
+            self.select(child, &values, &format!("{prefix}{}.", self[child].name), merger)?;
+        }
+        self[id].requirements.replace((!requirements.is_empty()).then_some(requirements));
+        self.adopt(id, children);
+        Ok(())
+    }
+
+    /// Folds the defaults of the subcharts into a member's own, and applies `import-values`.
+    fn import(&mut self, id: Id, merger: &mut Merger) -> Result<(), Error> {
+        let Some(requirements) = self.requirements(id) else { return Ok(()) };
+        let (mut defaults, imported) = (Map::new(), Map::new());
+        merger.coalesce(self, id, &defaults, Nulls::Keep)?;
+        for requirement in requirements {
+            let mut requirement = requirement.borrow_mut();
+            requirement.visits += 1;
+            for (child, parent) in requirement.imports() {
+                let source = format!("{}.{child}", requirement.name);
+                match table_at(&defaults, &source) {
+                    Some(table) => merger.import(&imported, &parent, table)?,
+                    None => {
+                        merger.warn(format!("{}: import-values finds no mapping at {source}", self[id].name));
+                    }
+                }
+            }
+        }
+        if !imported.is_empty() {
+            defaults = merger.copy(&defaults)?;
+            merger.import(&defaults, ".", imported)?;
+        }
+        self.members[id.0].defaults = defaults;
+        Ok(())
+    }
+}
+
+impl<'a> std::ops::Index<Id> for Family<'a> {
+    type Output = Member<'a>;
+
+    fn index(&self, id: Id) -> &Member<'a> {
+        &self.members[id.0]
+    }
+}
+
+impl Requirement<'_> {
+    fn is_met_by(&self, member: &Member) -> bool {
+        member.name == self.name && is_in_range(&member.chart.metadata.version, &self.declared.version)
+    }
+
+    /// Each import's path in the subchart, and its path in the parent.
+    fn imports(&self) -> impl Iterator<Item = (String, String)> {
+        self.declared.import_values.iter().filter(|_| self.visits < 2).map(|import| match import {
+            Import::Export(key) => (format!("exports.{key}"), ".".to_owned()),
+            Import::Table { child, parent } => (child.clone(), parent.clone()),
+        })
+    }
+
+    fn as_seen(&self) -> Dependency {
+        let import_values = self.imports().map(|(child, parent)| Import::Table { child, parent }).collect();
+        Dependency {
+            name: self.name.to_owned(),
+            enabled: self.enabled,
+            import_values,
+            ..self.declared.clone()
+        }
+    }
+}
+
+fn share<T>(part: T) -> Shared<T> {
+    Rc::new(RefCell::new(part))
+}
+
+/// A malformed version or range matches nothing.
+pub(crate) fn is_in_range(version: &str, range: &str) -> bool {
+    matches!((Version::parse(version), Constraints::parse(range)), (Ok(version), Ok(range)) if range.matches(&version))
+}
+
+/// The first condition that holds a boolean decides. Failing that the tags do, of which one true is enough.
+fn is_enabled(dependency: &Dependency, values: &Map, prefix: &str, merger: &mut Merger) -> bool {
+    let mut switch = |path: &str, value: Option<Value>| {
+        let value = value.filter(|value| !value.is_nil())?;
+        if value.as_bool().is_none() {
+            merger.warn(format!(
+                "{path} is not true or false, so it does not switch {} on or off",
+                dependency.key()
+            ));
+        }
+        value.as_bool()
+    };
+    for condition in dependency.condition.trim().split(',').filter(|condition| !condition.is_empty()) {
+        let path = format!("{prefix}{condition}");
+        let value = match path.rsplit_once('.') {
+            Some((table, key)) => table_at(values, table).and_then(|table| table.get(key)),
+            None => values.get(&path),
+        };
+        if let Some(decision) = switch(&path, value) {
+            return decision;
+        }
+    }
+    let Some(tags) = table_at(values, "tags") else { return true };
+    dependency
+        .tags
+        .iter()
+        .filter_map(|tag| switch(&format!("tags.{tag}"), tags.get(tag)))
+        .max()
+        .unwrap_or(true)
+}
+
+/// Helm checks only the top chart, and only by name.
+fn check_present(chart: &Chart) -> Result<(), Error> {
+    let present: std::collections::HashSet<_> =
+        chart.subcharts.iter().map(|chart| &chart.metadata.name).collect();
+    let wanted = chart.metadata.dependencies.iter().flatten().map(|dependency| &dependency.name);
+    let missing: Vec<&str> = wanted.filter(|name| !present.contains(name)).map(String::as_str).collect();
+    if missing.is_empty() {
+        return Ok(());
+    }
+    let (name, missing) = (&chart.metadata.name, missing.join(", "));
+    Err(Error::chart(format!("{name} depends on charts that are not in its charts/ folder: {missing}"))
+        .hint("`helm dependency build` fetches them"))
+}
+
+fn check_count(count: usize) -> Result<(), Error> {
+    if count > limits::SUBCHARTS {
+        let limit = limits::SUBCHARTS;
+        return Err(Error::chart(format!(
+            "counting each alias, the chart has more than the limit of {limit} subcharts"
+        )));
+    }
+    Ok(())
+}

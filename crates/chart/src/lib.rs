@@ -1,0 +1,33 @@
+//! Loads Helm charts and renders them as Helm does.
+//!
+//! ```text
+//! folder or archive ─ load ─► Chart ─┐
+//! files and --set ─────► UserValues ─┴─ dependencies ─ coalesce ─ schema ─ templates ─► Bundle
+//! ```
+//!
+//! A [`Chart`] is loaded once and may then be rendered any number of times, from any thread. It is
+//! untrusted input: [`limits`] bounds it, and nothing in it can open a file or a connection.
+
+mod chart;
+mod error;
+mod family;
+pub mod limits;
+mod load;
+mod lookup;
+mod metadata;
+mod objects;
+mod pack;
+mod record;
+mod render;
+mod schema;
+mod values;
+pub mod wildcard;
+
+pub use chart::Chart;
+pub use error::{Error, ErrorKind};
+pub use lookup::Lookup;
+pub use metadata::{Dependency, Import, Maintainer, Metadata};
+pub use objects::Capabilities;
+pub use render::{ReleaseInfo, RenderRequest, Rendered};
+pub use values::{SetAs, UserValues};
+pub use windlass_template::{Dialect, Harmless, Limits};

@@ -1,0 +1,79 @@
+//! Finds the nulls that were meant to remove a default and, as in Helm, did not.
+
+use windlass_template::{Map, Str, Value};
+
+use super::path::ValuePath;
+use crate::family::{Family, Id};
+
+/// How many nulls are followed up.
+const MAX_NULLS: usize = 1000;
+
+/// Values from one source, and the path at which they apply.
+struct Layer {
+    prefix: Vec<Str>,
+    values: Map,
+}
+
+/// Compares the nulls of the user, and those that a chart gives its subcharts, with the `result`.
+pub(crate) fn ineffective_nulls(family: &Family, user: Map, result: &Map) -> Vec<String> {
+    let mut nulls = Vec::new();
+    find_nulls(&user, &mut Vec::new(), 0, &mut nulls);
+    let mut layers = vec![Layer { prefix: Vec::new(), values: user }];
+    add_layers(family, Family::ROOT, &[], &mut layers, &mut nulls);
+
+    let judge = |(source, path): (usize, Vec<Str>)| {
+        let outcome = value_at(result, &path)?;
+        let in_layer = |layer: &Layer| value_at(&layer.values, path.strip_prefix(&*layer.prefix)?);
+        if layers[..source].iter().any(|layer| in_layer(layer).is_some()) {
+            return None;
+        }
+        let defaults: Vec<Value> = layers[source + 1..].iter().filter_map(in_layer).collect();
+        let has_default = defaults.iter().any(|default| !default.is_nil());
+        let problem = match (has_default, outcome.is_nil()) {
+            (true, false) => "does not remove the default",
+            (true, true) => "hides the default but stays as a key",
+            // A global may have its default in any subchart.
+            (false, true) if source == 0 && defaults.is_empty() && path[0] != "global" => {
+                "has no default to remove and stays as a key"
+            }
+            _ => return None,
+        };
+        Some(format!("the null at {} {problem}, as in Helm", ValuePath::from_iter(path)))
+    };
+    nulls.into_iter().filter_map(judge).collect()
+}
+
+fn add_layers(
+    family: &Family,
+    id: Id,
+    prefix: &[Str],
+    layers: &mut Vec<Layer>,
+    nulls: &mut Vec<(usize, Vec<Str>)>,
+) {
+    let (member, source) = (&family[id], layers.len());
+    layers.push(Layer { prefix: prefix.to_vec(), values: member.own_defaults.clone() });
+    for &child in &member.children {
+        let name = family[child].name;
+        let mut prefix = [prefix, &[name.into()]].concat();
+        if let Some(Value::Map(section)) = member.own_defaults.get(name) {
+            find_nulls(&section, &mut prefix, source, nulls);
+        }
+        add_layers(family, child, &prefix, layers, nulls);
+    }
+}
+
+fn find_nulls(values: &Map, path: &mut Vec<Str>, source: usize, nulls: &mut Vec<(usize, Vec<Str>)>) {
+    for (key, value) in values.entries().iter() {
+        path.push(key.clone());
+        match value {
+            Value::Nil if nulls.len() < MAX_NULLS => nulls.push((source, path.clone())),
+            Value::Map(inner) => find_nulls(inner, path, source, nulls),
+            _ => {}
+        }
+        path.pop();
+    }
+}
+
+fn value_at(values: &Map, path: &[Str]) -> Option<Value> {
+    path.iter().try_fold(Value::Map(values.clone()), |value, key| value.as_map()?.get(key))
+}

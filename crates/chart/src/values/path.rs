@@ -1,0 +1,67 @@
+//! Places within values, as messages name them.
+
+use std::fmt;
+
+use windlass_template::Str;
+
+/// How much of a key a message shows.
+const MAX_KEY: usize = 200;
+
+/// A path such as `ingress.hosts[0].name`.
+#[derive(Clone, Default)]
+pub(crate) struct ValuePath(Vec<Step>);
+
+#[derive(Clone)]
+enum Step {
+    Key(Str),
+    Index(usize),
+}
+
+impl ValuePath {
+    pub(crate) fn push_key(&mut self, key: Str) {
+        self.0.push(Step::Key(key));
+    }
+
+    pub(crate) fn push_index(&mut self, index: usize) {
+        self.0.push(Step::Index(index));
+    }
+
+    pub(crate) fn pop(&mut self) {
+        self.0.pop();
+    }
+
+    pub(crate) fn depth(&self) -> usize {
+        self.0.len()
+    }
+
+    pub(crate) fn with(&self, key: &Str) -> Self {
+        let mut path = self.clone();
+        path.push_key(key.clone());
+        path
+    }
+}
+
+impl FromIterator<Str> for ValuePath {
+    fn from_iter<I: IntoIterator<Item = Str>>(keys: I) -> Self {
+        Self(keys.into_iter().map(Step::Key).collect())
+    }
+}
+
+impl fmt::Display for ValuePath {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        if self.0.is_empty() {
+            return f.write_str("the top level");
+        }
+        self.0.iter().enumerate().try_for_each(|(position, step)| match step {
+            Step::Index(index) => write!(f, "[{index}]"),
+            Step::Key(key) => {
+                let key = String::from_utf8_lossy(&key[..key.len().min(MAX_KEY)]);
+                if key.is_empty() || !key.chars().all(|c| c.is_alphanumeric() || "_-$".contains(c)) {
+                    write!(f, "[{key:?}]")
+                } else {
+                    write!(f, "{}{key}", if position > 0 { "." } else { "" })
+                }
+            }
+        })
+    }
+}
