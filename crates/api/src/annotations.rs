@@ -1,0 +1,50 @@
+//! Annotations that people set. They are not spec, so they survive a re-apply from Git and never change
+//! who acts.
+
+use std::collections::BTreeMap;
+
+/// `"true"` on a resource: nothing is done for it, and deleting it leaves its workloads in place.
+pub const SUSPEND: &str = "windlass.dev/suspend";
+/// Any new value: try again now, whatever failed.
+pub const RETRY: &str = "windlass.dev/retry";
+/// A revision number or `previous`, optionally followed by `@` and any text that makes the value new.
+pub const ROLLBACK: &str = "windlass.dev/rollback";
+/// Any new value, on a Repository: sync it.
+pub const SYNC: &str = "windlass.dev/sync";
+/// Any new value: run the chart's tests.
+pub const TEST: &str = "windlass.dev/test";
+/// The digest of the held plan to release. Setting it needs the RBAC verb `approve`.
+pub const APPROVE: &str = "windlass.dev/approve";
+/// `"true"` on a Namespace: releases in it, or aimed at it, are left alone.
+pub const PAUSE: &str = "windlass.dev/pause";
+/// `"true"` on the operator's own Namespace: every release is left alone.
+pub const PAUSE_ALL: &str = "windlass.dev/pause-all";
+
+/// The user whom a resource acts as, recorded at admission.
+pub const REQUESTER: &str = "windlass.dev/requester";
+/// The requester's groups, one to a line.
+pub const REQUESTER_GROUPS: &str = "windlass.dev/requester-groups";
+/// The requester's extra attributes, one `key value` pair to a line.
+pub const REQUESTER_EXTRA: &str = "windlass.dev/requester-extra";
+
+/// Whether a switch such as [`SUSPEND`] is on. Only a clear "no" turns it off: a misspelt attempt to
+/// stop the operator must not leave it running.
+pub fn is_on(annotations: &BTreeMap<String, String>, switch: &str) -> bool {
+    annotations.get(switch).is_some_and(|value| {
+        !["false", "no", "off", "0", ""].iter().any(|no| value.trim().eq_ignore_ascii_case(no))
+    })
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_switch_is_on_unless_it_is_absent_or_clearly_off() {
+        let set_to = |value: &str| is_on(&[(SUSPEND.to_owned(), value.to_owned())].into(), SUSPEND);
+
+        assert!(["true", "True", "yes", "until Monday"].into_iter().all(set_to));
+        assert!(!["false", "False ", "no", ""].into_iter().any(set_to));
+        assert!(!is_on(&BTreeMap::new(), SUSPEND));
+    }
+}

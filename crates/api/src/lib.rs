@@ -1,0 +1,32 @@
+//! The `windlass.dev` resource types, with their validation, conditions and reasons.
+//!
+//! The Rust types are the one source: [`crds`] derives the schemas from them, and their doc comments
+//! become what `kubectl explain` prints. [`admission`] holds the policies that record and guard who a
+//! resource acts as. Nothing here does I/O.
+
+pub mod admission;
+pub mod annotations;
+pub mod chart;
+mod condition;
+mod duration;
+mod fault;
+mod identity;
+pub mod package;
+mod reason;
+pub mod release;
+pub mod repository;
+mod schema;
+
+pub use chart::Chart;
+pub use condition::{Condition, Conditions, Progress};
+pub use duration::{Duration, DurationError};
+pub use fault::Fault;
+pub use identity::Identity;
+pub use package::Package;
+pub use reason::Reason;
+pub use release::Release;
+pub use repository::Repository;
+pub use schema::crds;
+
+/// The API group of every resource here.
+pub const GROUP: &str = "windlass.dev";

@@ -1,0 +1,164 @@
+//! The one word that says why, in a condition, an Event and a log line alike.
+
+use std::fmt;
+
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+
+/// Why a resource is as it is.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize, JsonSchema)]
+pub enum Reason {
+    // Any resource.
+    /// It has neither a requester nor a service account.
+    NoIdentity,
+    /// The admission policy that guards identities is not in force.
+    GuardMissing,
+    /// It is suspended.
+    Suspended,
+    /// Its identity lacks a right.
+    Forbidden,
+    /// The API server, or an API behind it, failed or did not answer.
+    ApiUnavailable,
+
+    // Where charts come from.
+    /// The repository's catalogue is current.
+    Synced,
+    /// The repository's present spec has not been synced yet.
+    Syncing,
+    /// The URL, or the address in an index entry, cannot be used.
+    InvalidUrl,
+    /// The Secret is missing, or its content cannot be used.
+    InvalidCredentials,
+    /// The server could not be reached, failed, or broke off.
+    Unreachable,
+    /// The server refused the credentials, or wants some.
+    Unauthorized,
+    /// The server has nothing at that address.
+    NotServed,
+    /// What the server sent is not an index.
+    InvalidIndex,
+    /// There is no such Repository.
+    RepositoryNotFound,
+    /// The repository has no such chart.
+    ChartNotFound,
+    /// The chart has no version that fits.
+    VersionNotFound,
+    /// The archive is not a chart, or not the one that it should be.
+    InvalidChart,
+    /// The bytes do not have the digest that they should.
+    DigestMismatch,
+    /// The version in use has been published again with other bytes.
+    Republished,
+    /// There is no such Package.
+    PackageNotFound,
+    /// The Package's bytes have not all arrived.
+    Uploading,
+    /// The Package's bytes are checked and in the store.
+    Stored,
+    /// The Package has been withdrawn.
+    Withdrawn,
+    /// No back end of the store could do what was asked.
+    StoreUnavailable,
+
+    // A release that is in order.
+    /// The first revision is deployed.
+    Installed,
+    /// A later revision is deployed.
+    Upgraded,
+    /// An earlier revision was restored.
+    RolledBack,
+    /// A revision that another tool wrote was taken over unchanged.
+    TakenOver,
+    /// It was removed from the cluster.
+    Uninstalled,
+    /// It was deleted, and its objects were left in place.
+    Orphaned,
+
+    // A release under way, or waiting.
+    /// The first revision is being rolled out.
+    Installing,
+    /// A later revision is being rolled out.
+    Upgrading,
+    /// An earlier revision is being restored.
+    RollingBack,
+    /// It is being removed.
+    Uninstalling,
+    /// A release that it depends on is not ready.
+    DependencyNotReady,
+    /// Releases that depend on it must be removed first.
+    DependantsRemain,
+    /// As many upgrades as are allowed at once are under way.
+    Queued,
+    /// A plan is held until someone approves it.
+    AwaitingApproval,
+    /// Helm or another writer is at work on it.
+    AnotherWriter,
+    /// Its namespace, or the whole operator, is paused.
+    Paused,
+
+    // A release that failed.
+    /// A Secret or ConfigMap in `valuesFrom`, or its key, is missing.
+    ValuesNotFound,
+    /// The values cannot be read, or the chart's schema refuses them.
+    InvalidValues,
+    /// The chart's templates failed.
+    RenderFailed,
+    /// The YAML is not a set of Kubernetes objects.
+    InvalidManifest,
+    /// A post-render patch cannot be read or applied.
+    InvalidPatch,
+    /// The cluster does not serve a kind that it holds.
+    KindNotServed,
+    /// The API server refused an object.
+    ObjectRejected,
+    /// The change touches a field that cannot be changed in place.
+    ImmutableField,
+    /// A CustomResourceDefinition cannot be installed or changed safely.
+    CrdConflict,
+    /// An object exists and is not the release's.
+    OwnershipConflict,
+    /// Another resource has this release name.
+    NameConflict,
+    /// There is no matching release to adopt.
+    NothingToAdopt,
+    /// Its dependencies lead back to it.
+    DependencyCycle,
+    /// A hook failed.
+    HookFailed,
+    /// A workload failed in a way that will not heal.
+    WorkloadFailed,
+    /// Something was not ready in time.
+    TimedOut,
+    /// The revision to roll back to is missing or cannot be trusted.
+    RollbackRefused,
+    /// It passes a stated limit.
+    LimitExceeded,
+    /// An uninstall that stayed forbidden was given up.
+    Abandoned,
+
+    // Things that happen to a release.
+    /// Live objects differ from the deployed revision.
+    Drifted,
+    /// Live objects were restored to the deployed revision.
+    DriftRepaired,
+    /// A revision that cannot be trusted is being replaced.
+    ForeignRevision,
+    /// An unfinished revision was set aside.
+    Interrupted,
+    /// An approved plan no longer describes what would happen.
+    PlanStale,
+    /// Something in the chart or the cluster deserves a look, and did not stop the work.
+    Caution,
+    /// The chart's tests are running.
+    Testing,
+    /// The chart's tests passed.
+    TestsPassed,
+    /// One of the chart's tests failed.
+    TestsFailed,
+}
+
+impl fmt::Display for Reason {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        fmt::Debug::fmt(self, f)
+    }
+}

@@ -1,0 +1,211 @@
+//! What the release engine remembers between passes, in the status of whatever resource it serves.
+//!
+//! Release records can be rewritten by anyone who may edit Secrets. Status cannot, so this is what says
+//! which records to believe.
+
+use std::collections::BTreeMap;
+
+use k8s_openapi::apimachinery::pkg::apis::meta::v1::Time;
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+
+use crate::Reason;
+
+/// What the release engine must remember.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+pub struct State {
+    /// The revisions that the operator wrote or took over, oldest first.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub history: Vec<Revision>,
+    /// Every object that the release may have put in the cluster, as `group/Kind/namespace/name`. An
+    /// object is listed before it is first applied.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub inventory: Vec<String>,
+    /// Why the current inputs are not deployed.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub failure: Option<Failure>,
+    /// The change that is held for approval.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub plan: Option<HeldPlan>,
+    /// The outcome of the tests that were last asked for.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub tests: Option<TestResult>,
+    /// The values of the request annotations that have been acted on.
+    #[serde(default, skip_serializing_if = "Handled::is_empty")]
+    pub handled: Handled,
+}
+
+impl State {
+    /// The revision that last succeeded.
+    pub fn deployed(&self) -> Option<&Revision> {
+        self.history.iter().rfind(|entry| entry.phase == Phase::Deployed)
+    }
+
+    /// The entry for a revision.
+    pub fn revision(&self, number: u32) -> Option<&Revision> {
+        self.history.iter().find(|entry| entry.revision == number)
+    }
+
+    /// The revision that is being rolled out.
+    pub fn pending(&self) -> Option<&Revision> {
+        self.history.last().filter(|entry| entry.phase == Phase::Pending)
+    }
+}
+
+/// One revision of a release.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+pub struct Revision {
+    /// Its number, as in `helm history`.
+    pub revision: u32,
+    /// How it came to be: `Install`, `Upgrade`, `Rollback` or `TakeOver`.
+    pub operation: Operation,
+    /// `Pending`, `Deployed`, `Failed` or `Superseded`.
+    pub phase: Phase,
+    /// What it was made from.
+    #[serde(flatten)]
+    pub origin: Origin,
+    /// When it was started or taken over.
+    pub time: Time,
+    /// The salted digest of its record. A record that differs is not believed.
+    pub record_digest: String,
+    /// The salted digest of the inputs that it answers: those it was made from or, for a rollback, those
+    /// it stands in for. Absent for another tool's revision that is kept only to roll back to.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub inputs_digest: Option<String>,
+    /// For a rollback, the revision that it restores.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub restores: Option<u32>,
+    /// For a rollback that a person asked for, the request.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub request: Option<String>,
+    /// Set on a revision that was taken over, until its objects have been seen ready.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub unproven: bool,
+    /// For each run of hooks that is under way, how many have succeeded.
+    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+    pub hooks_done: BTreeMap<String, usize>,
+    /// Set if its record did not fit in a Secret: `WithoutChartFiles`, which Helm still reads, or `Chunked`,
+    /// which it does not.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub storage: Option<Storage>,
+}
+
+/// What had to give for a record to be stored.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+pub enum Storage {
+    /// It lacks the chart's templates and files.
+    WithoutChartFiles,
+    /// It is also spread over several Secrets.
+    Chunked,
+}
+
+/// The chart that a revision was made from.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+pub struct Origin {
+    /// The chart's name; `manifests` for plain YAML.
+    pub chart: String,
+    /// The chart's version.
+    pub version: String,
+    /// The digest of the chart's archive, or of the YAML text.
+    #[serde(default, skip_serializing_if = "String::is_empty")]
+    pub digest: String,
+}
+
+/// How a revision came to be.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+pub enum Operation {
+    /// Nothing was deployed before it.
+    Install,
+    /// It follows a deployed revision.
+    Upgrade,
+    /// It is a copy of an earlier revision.
+    Rollback,
+    /// Another tool wrote it.
+    TakeOver,
+}
+
+/// How far a revision got.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+pub enum Phase {
+    /// It is being rolled out.
+    Pending,
+    /// It is the last that succeeded.
+    Deployed,
+    /// It failed or was interrupted.
+    Failed,
+    /// It succeeded, and so has a later one.
+    Superseded,
+}
+
+/// Why the current inputs are not deployed.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+pub struct Failure {
+    /// The first cause, in a word.
+    #[schemars(with = "String")]
+    pub reason: Reason,
+    /// The first cause.
+    pub message: String,
+    /// The cause of the last attempt's failure, if that was another.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub latest: Option<String>,
+    /// When it first failed.
+    pub since: Time,
+    /// How many attempts have failed.
+    pub attempts: u32,
+    /// When it will be tried again. Absent if it waits for new input.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub next_attempt: Option<Time>,
+    /// The revision that last failed, if the attempts got as far as making one.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub revision: Option<u32>,
+}
+
+/// A change that is held for approval.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+pub struct HeldPlan {
+    /// The value to give the `windlass.dev/approve` annotation.
+    pub digest: String,
+    /// The Secret, in this namespace, whose key `plan` shows the change field by field.
+    pub secret: String,
+    /// The change in one line.
+    pub summary: String,
+    /// The first of the objects and hooks that it touches.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub changes: Vec<String>,
+}
+
+/// The outcome of a chart's tests.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+pub struct TestResult {
+    /// The revision that was tested.
+    pub revision: u32,
+    /// Whether every test passed.
+    pub passed: bool,
+    /// What ran, or what failed.
+    pub message: String,
+}
+
+/// The values of the request annotations that have been acted on.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+pub struct Handled {
+    /// Of `windlass.dev/retry`.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub retry: Option<String>,
+    /// Of `windlass.dev/rollback`.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub rollback: Option<String>,
+    /// Of `windlass.dev/test`.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub test: Option<String>,
+}
+
+impl Handled {
+    fn is_empty(&self) -> bool {
+        *self == Self::default()
+    }
+}

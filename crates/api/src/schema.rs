@@ -1,0 +1,63 @@
+//! The CustomResourceDefinitions, derived from the types.
+
+use kube::CustomResourceExt;
+use serde_json::{Value, json};
+
+use crate::package::Chunk;
+use crate::{Chart, Package, Release, Repository};
+
+/// Every CustomResourceDefinition, ready to apply.
+pub fn crds() -> Vec<Value> {
+    [Release::crd(), Repository::crd(), Chart::crd(), Package::crd(), Chunk::crd()]
+        .iter()
+        .map(|crd| {
+            let mut crd = json!(crd);
+            tidy(&mut crd);
+            start_unobserved(&mut crd);
+            crd
+        })
+        .collect()
+}
+
+/// To kstatus, an object with no status is ready. One that the operator has yet to see must not pass for that.
+fn start_unobserved(crd: &mut Value) {
+    let status = crd.pointer_mut("/spec/versions/0/schema/openAPIV3Schema/properties/status");
+    if let Some(status) = status.filter(|status| status.pointer("/properties/conditions").is_some()) {
+        status["default"] = json!({"observedGeneration": -1});
+    }
+}
+
+/// Rewrites what `schemars` emits into what Kubernetes knows and `kubectl explain` wraps well.
+fn tidy(schema: &mut Value) {
+    match schema {
+        Value::Array(items) => items.iter_mut().for_each(tidy),
+        Value::Object(fields) => {
+            for (key, value) in fields {
+                match (key.as_str(), value.as_str()) {
+                    ("format", Some("uint8" | "uint16" | "uint32")) => *value = json!("int32"),
+                    ("format", Some("uint" | "uint64")) => *value = json!("int64"),
+                    ("description", Some(text)) => *value = json!(text.replace('\n', " ")),
+                    _ => tidy(value),
+                }
+            }
+        }
+        _ => {}
+    }
+}
+
+/// A field that holds any JSON, nulls included.
+pub(crate) fn anything(_: &mut schemars::SchemaGenerator) -> schemars::Schema {
+    schemars::json_schema!({"x-kubernetes-preserve-unknown-fields": true})
+}
+
+/// For leaving a switch that is off out of the JSON.
+pub(crate) fn is_default<T: Default + PartialEq>(value: &T) -> bool {
+    *value == T::default()
+}
+
+/// A SHA-256 digest.
+pub(crate) const DIGEST: &str = "^(sha256:)?[0-9a-fA-F]{64}$";
+/// A namespace's name.
+pub(crate) const DNS_LABEL: &str = "^[a-z0-9]([-a-z0-9]{0,61}[a-z0-9])?$";
+/// Most other objects' names.
+pub(crate) const DNS_SUBDOMAIN: &str = r"^[a-z0-9]([-a-z0-9]*[a-z0-9])?(\.[a-z0-9]([-a-z0-9]*[a-z0-9])?)*$";
