@@ -1,0 +1,241 @@
+//! Requests, made as one identity.
+
+use std::fmt::Write;
+use std::time::Duration;
+
+use bytes::Bytes;
+use http::header::{ACCEPT, CONTENT_TYPE, RETRY_AFTER};
+use http::{Method, Request, StatusCode};
+use http_body_util::BodyExt;
+use kube::Client;
+use kube::core::Status;
+use serde::de::DeserializeOwned;
+use serde_json::{Value, json};
+
+use crate::resource::escape;
+use crate::{Address, ApiError, Object, Resource};
+
+/// The API server gives up on a request after a minute.
+const PATIENCE: Duration = Duration::from_secs(65);
+/// How often to repeat a request that was throttled, and so certainly not carried out.
+const THROTTLED_RETRIES: u32 = 3;
+const JSON: &str = "application/json";
+const METADATA_LIST: &str = "application/json;as=PartialObjectMetadataList;g=meta.k8s.io;v=v1";
+
+/// Reads and writes objects of any kind with one identity's rights.
+///
+/// Bodies and error texts are never logged here, at any level: they may hold secrets.
+#[derive(Clone)]
+pub struct Actor {
+    client: Client,
+}
+
+/// How to apply an object. Conflicts with other field managers are always forced.
+#[derive(Clone, Copy)]
+pub struct Apply<'a> {
+    /// The field manager.
+    pub manager: &'a str,
+    /// Only say what would happen.
+    pub dry_run: bool,
+}
+
+/// The answer to an apply.
+pub struct Applied {
+    /// The object as it now is, or would be.
+    pub object: Value,
+    /// Whether it did not exist before.
+    pub created: bool,
+}
+
+/// What becomes of a deleted object's dependents.
+#[derive(Clone, Copy, Debug)]
+pub enum Propagation {
+    /// They are deleted afterwards.
+    Background,
+    /// They stay.
+    Orphan,
+}
+
+impl Actor {
+    pub(crate) fn new(client: Client) -> Self {
+        Self { client }
+    }
+
+    /// A `kube` client with the same identity and the same fence.
+    pub fn client(&self) -> Client {
+        self.client.clone()
+    }
+
+    /// An object, if it exists.
+    pub async fn get(&self, address: &Address) -> Result<Option<Value>, ApiError> {
+        absent_as_none(self.fetch(address).await)
+    }
+
+    /// An object. Unlike [`get`](Self::get), this tells a missing object from a missing kind.
+    pub async fn fetch(&self, address: &Address) -> Result<Value, ApiError> {
+        self.read(&address.path(), JSON).await
+    }
+
+    /// The list of a namespace's objects that match a label selector. Either may be empty, for all.
+    pub async fn list(&self, resource: &Resource, namespace: &str, labels: &str) -> Result<Value, ApiError> {
+        self.read(&format!("{}?labelSelector={}", resource.path(namespace), escape(labels)), JSON).await
+    }
+
+    /// As [`list`](Self::list), with only each object's metadata.
+    pub async fn list_metadata(
+        &self,
+        resource: &Resource,
+        namespace: &str,
+        labels: &str,
+    ) -> Result<Value, ApiError> {
+        self.read(&format!("{}?labelSelector={}", resource.path(namespace), escape(labels)), METADATA_LIST)
+            .await
+    }
+
+    /// Applies an object on the server, refusing fields that its kind does not have.
+    pub async fn apply(
+        &self,
+        address: &Address,
+        object: &Value,
+        how: Apply<'_>,
+    ) -> Result<Applied, ApiError> {
+        let mut path =
+            format!("{}?fieldManager={}&force=true&fieldValidation=Strict", address.path(), how.manager);
+        if how.dry_run {
+            path.push_str("&dryRun=All");
+        }
+        let (status, body) = self.write(Method::PATCH, &path, "application/apply-patch+yaml", object).await?;
+        Ok(Applied { object: parse(&body)?, created: status == StatusCode::CREATED })
+    }
+
+    /// Creates an object, failing with a conflict if it exists.
+    pub async fn create(&self, address: &Address, object: &Value, manager: &str) -> Result<Value, ApiError> {
+        let path = format!("{}?fieldManager={manager}", address.resource.path(&address.namespace));
+        parse(&self.write(Method::POST, &path, JSON, object).await?.1)
+    }
+
+    /// Replaces an object, failing with a conflict unless it is at the resource version that `object` gives.
+    pub async fn replace(&self, address: &Address, object: &Value, manager: &str) -> Result<Value, ApiError> {
+        let path = format!("{}?fieldManager={manager}", address.path());
+        parse(&self.write(Method::PUT, &path, JSON, object).await?.1)
+    }
+
+    /// Patches an object: with JSON Patch if `patch` is a list, else with a JSON merge patch.
+    pub async fn patch(&self, address: &Address, patch: &Value, manager: &str) -> Result<Value, ApiError> {
+        self.patch_at(&address.path(), patch, manager).await
+    }
+
+    /// As [`patch`](Self::patch), on the status subresource.
+    pub async fn patch_status(
+        &self,
+        address: &Address,
+        patch: &Value,
+        manager: &str,
+    ) -> Result<Value, ApiError> {
+        self.patch_at(&format!("{}/status", address.path()), patch, manager).await
+    }
+
+    /// Deletes the object that was `seen`, failing with a conflict if it has changed or been replaced since.
+    /// One that is already gone is no error.
+    pub async fn delete(
+        &self,
+        address: &Address,
+        seen: &Value,
+        dependents: Propagation,
+    ) -> Result<(), ApiError> {
+        let options = json!({
+            "propagationPolicy": format!("{dependents:?}"),
+            "preconditions": {"uid": seen.uid(), "resourceVersion": seen.version()},
+        });
+        absent_as_none(self.write(Method::DELETE, &address.path(), JSON, &options).await).map(drop)
+    }
+
+    /// The last lines that a container wrote, in this run or in the one before.
+    pub async fn log_tail(
+        &self,
+        pod: &Address,
+        container: &str,
+        previous: bool,
+        lines: u32,
+    ) -> Result<String, ApiError> {
+        let mut path = format!("{}/log?container={}", pod.path(), escape(container));
+        let _ = write!(path, "&previous={previous}&tailLines={lines}&limitBytes={}", 64 << 10);
+        let (_, body) = self.send(Method::GET, &path, (ACCEPT, "*/*"), Bytes::new()).await?;
+        Ok(String::from_utf8_lossy(&body).into_owned())
+    }
+
+    pub(crate) async fn read<T: DeserializeOwned>(&self, path: &str, accept: &str) -> Result<T, ApiError> {
+        parse(&self.send(Method::GET, path, (ACCEPT, accept), Bytes::new()).await?.1)
+    }
+
+    async fn patch_at(&self, url: &str, patch: &Value, manager: &str) -> Result<Value, ApiError> {
+        let format =
+            if patch.is_array() { "application/json-patch+json" } else { "application/merge-patch+json" };
+        parse(&self.write(Method::PATCH, &format!("{url}?fieldManager={manager}"), format, patch).await?.1)
+    }
+
+    async fn write(
+        &self,
+        method: Method,
+        path: &str,
+        format: &str,
+        body: &Value,
+    ) -> Result<(StatusCode, Bytes), ApiError> {
+        self.send(method, path, (CONTENT_TYPE, format), body.to_string().into()).await
+    }
+
+    async fn send(
+        &self,
+        method: Method,
+        path: &str,
+        (header, media_type): (http::HeaderName, &str),
+        body: Bytes,
+    ) -> Result<(StatusCode, Bytes), ApiError> {
+        let mut retries = 0;
+        loop {
+            let request = Request::builder().method(&method).uri(path).header(&header, media_type);
+            let request = request.body(body.clone().into()).map_err(|error| ApiError::no_answer(&error))?;
+            let exchange = async {
+                let (head, body) = self.client.send(request).await?.into_parts();
+                Ok::<_, ApiError>((head, body.collect().await?.to_bytes()))
+            };
+            let (head, answer) = tokio::time::timeout(PATIENCE, exchange)
+                .await
+                .map_err(|error| ApiError::no_answer(&error))??;
+            if head.status.is_success() {
+                return Ok((head.status, answer));
+            }
+            if head.status != StatusCode::TOO_MANY_REQUESTS || retries == THROTTLED_RETRIES {
+                return Err(refusal(head.status, &answer));
+            }
+            retries += 1;
+            let asked =
+                head.headers.get(RETRY_AFTER).and_then(|value| value.to_str().ok()?.parse::<u64>().ok());
+            let pause = asked
+                .map_or(Duration::from_millis(100) * retries, |seconds| Duration::from_secs(seconds.min(2)));
+            tokio::time::sleep(pause).await;
+        }
+    }
+}
+
+fn refusal(code: StatusCode, body: &[u8]) -> ApiError {
+    let status = serde_json::from_slice::<Status>(body).ok().filter(|status| !status.message.is_empty());
+    let status = status.unwrap_or_else(|| {
+        let text: String = String::from_utf8_lossy(body).trim().chars().take(200).collect();
+        Status::failure(&format!("{code}: {text}"), "")
+    });
+    ApiError::Refused(status.with_code(code.as_u16()).boxed())
+}
+
+fn parse<T: DeserializeOwned>(body: &[u8]) -> Result<T, ApiError> {
+    // The parser's own message could quote the body.
+    serde_json::from_slice(body)
+        .map_err(|_| ApiError::NoAnswer("the answer is not the JSON that was asked for".into()))
+}
+
+fn absent_as_none<T>(result: Result<T, ApiError>) -> Result<Option<T>, ApiError> {
+    match result {
+        Err(error) if error.is_not_found() => Ok(None),
+        other => other.map(Some),
+    }
+}

@@ -1,0 +1,142 @@
+//! One connection pool to a cluster, shared by every identity.
+
+use std::sync::Arc;
+
+use http::header::{HeaderName, HeaderValue};
+use http::{Method, Request};
+use kube::client::Body;
+use kube::{Client, Config};
+use parking_lot::Mutex;
+use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};
+use tokio::time::Instant;
+use tower::BoxError;
+use windlass_api::Identity;
+
+use crate::{Actor, ApiError, Discovery};
+
+/// A cluster, with the credentials that the process was given.
+#[derive(Clone)]
+pub struct Cluster {
+    client: Client,
+    discovery: Arc<Discovery>,
+    fence: Option<Fence>,
+}
+
+impl Cluster {
+    /// Sets up a connection pool. Nothing is sent yet.
+    pub fn connect(mut config: Config) -> Result<Self, ApiError> {
+        // The client's own retries would hold a worker for minutes; controllers requeue instead.
+        config.default_retry = false;
+        let client = Client::try_from(config)?;
+        let discovery = Arc::new(Discovery::new(Actor::new(client.clone())));
+        Ok(Self { client, discovery, fence: None })
+    }
+
+    /// The same cluster, refusing every write while the fence is closed.
+    #[must_use]
+    pub fn behind(&self, fence: Fence) -> Self {
+        Self { fence: Some(fence), ..self.clone() }
+    }
+
+    /// The kinds that the cluster serves.
+    pub fn discovery(&self) -> &Discovery {
+        &self.discovery
+    }
+
+    /// Acts with the process's own rights.
+    pub fn own(&self) -> Actor {
+        self.actor(Ok(Vec::new()))
+    }
+
+    /// Acts with the rights of an identity, and no others.
+    pub fn acting_as(&self, identity: &Identity) -> Actor {
+        self.actor(impersonation(identity))
+    }
+
+    fn actor(&self, headers: Result<Vec<(HeaderName, HeaderValue)>, Unsendable>) -> Actor {
+        let (client, fence) = (self.client.clone(), self.fence.clone());
+        let service = tower::service_fn(move |mut request: Request<Body>| {
+            let fenced = request.method() != Method::GET && fence.as_ref().is_some_and(Fence::is_closed);
+            let allowed = if fenced { Err(Unsendable::Fenced) } else { headers.clone() };
+            let client = client.clone();
+            async move {
+                for (name, value) in allowed? {
+                    request.headers_mut().append(name, value);
+                }
+                Ok::<_, BoxError>(client.send(request).await?)
+            }
+        });
+        Actor::new(Client::new(service, self.client.default_namespace()))
+    }
+}
+
+#[derive(Clone, Copy, Debug, thiserror::Error)]
+enum Unsendable {
+    #[error("the write was not sent, since this operator no longer holds its Lease")]
+    Fenced,
+    #[error("the request was not sent, since the identity's name, groups or extra cannot be impersonated")]
+    Identity,
+}
+
+fn impersonation(identity: &Identity) -> Result<Vec<(HeaderName, HeaderValue)>, Unsendable> {
+    const ESCAPED: &AsciiSet = &NON_ALPHANUMERIC.remove(b'-').remove(b'.').remove(b'_');
+    // HTTP trims a header's value, so " admin" would become "admin", and "" the operator itself.
+    let header = |name: &str, value: &str| {
+        let exact = value.trim_matches([' ', '\t']) == value;
+        let value = HeaderValue::from_bytes(value.as_bytes()).ok().filter(|_| exact);
+        HeaderName::try_from(name).ok().zip(value).ok_or(Unsendable::Identity)
+    };
+    if identity.user.is_empty() {
+        return Err(Unsendable::Identity);
+    }
+    let groups = identity.groups.iter().map(|group| header("impersonate-group", group));
+    let extra = identity.extra.iter().map(|(key, value)| {
+        header(&format!("impersonate-extra-{}", utf8_percent_encode(key, ESCAPED)), value)
+    });
+    [header("impersonate-user", &identity.user)].into_iter().chain(groups).chain(extra).collect()
+}
+
+/// Lets writes through until a deadline, which the holder of a Lease keeps moving. It closes by itself, so
+/// a process that was frozen or cut off writes nothing when it comes back.
+#[derive(Clone)]
+pub struct Fence(Arc<Mutex<Instant>>);
+
+impl Fence {
+    pub(crate) fn open_until(deadline: Instant) -> Self {
+        Self(Arc::new(Mutex::new(deadline)))
+    }
+
+    pub(crate) fn deadline(&self) -> Instant {
+        *self.0.lock()
+    }
+
+    pub(crate) fn move_to(&self, deadline: Instant) {
+        *self.0.lock() = deadline;
+    }
+
+    fn is_closed(&self) -> bool {
+        Instant::now() >= self.deadline()
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn user(name: &str) -> Identity {
+        Identity { user: name.into(), groups: Vec::new(), extra: Vec::new() }
+    }
+
+    #[test]
+    fn a_name_that_http_would_alter_is_not_impersonated() {
+        for name in ["", " ", " admin", "ada\r\nImpersonate-Group: system:masters"] {
+            assert!(impersonation(&user(name)).is_err(), "{name:?}");
+        }
+    }
+
+    #[test]
+    fn extra_keys_are_escaped() {
+        let identity = Identity { extra: vec![("acme.com/project".into(), "shop".into())], ..user("zoë") };
+        assert_eq!(impersonation(&identity).unwrap()[1].0, "impersonate-extra-acme.com%2fproject");
+    }
+}

@@ -1,0 +1,104 @@
+//! Why a request failed.
+
+use std::error::Error;
+
+use kube::core::Status;
+use windlass_api::{Fault, Reason};
+
+/// A request that the API server refused, or that got no answer. The text may echo the request's body,
+/// so mask it before showing it.
+#[derive(Clone, Debug, thiserror::Error)]
+pub enum ApiError {
+    /// The API server answered with an error.
+    #[error("{}", .0.message)]
+    Refused(Box<Status>),
+    /// No usable answer came. A write may have landed all the same.
+    #[error("no answer from the API server: {0}")]
+    NoAnswer(String),
+}
+
+impl ApiError {
+    /// The HTTP status, if there was an answer.
+    pub fn code(&self) -> Option<u16> {
+        match self {
+            Self::Refused(status) => Some(status.code),
+            Self::NoAnswer(_) => None,
+        }
+    }
+
+    /// Whether the object, or its namespace or kind, does not exist.
+    pub fn is_not_found(&self) -> bool {
+        self.code() == Some(404)
+    }
+
+    /// Whether the API server does not know the kind, or this version of it. Only then does it name no object.
+    pub fn is_unserved(&self) -> bool {
+        matches!(self, Self::Refused(status) if status.code == 404 && status.details.as_ref().is_none_or(|it| it.name.is_empty()))
+    }
+
+    /// Whether the object exists already, or changed since it was read.
+    pub fn is_conflict(&self) -> bool {
+        self.code() == Some(409)
+    }
+
+    /// Whether the request was not allowed, by RBAC or by admission.
+    pub fn is_forbidden(&self) -> bool {
+        self.code() == Some(403)
+    }
+
+    /// The fields that the API server objected to, each with the objection.
+    pub fn causes(&self) -> impl Iterator<Item = (&str, &str)> {
+        let details = match self {
+            Self::Refused(status) => status.details.as_ref(),
+            Self::NoAnswer(_) => None,
+        };
+        details.into_iter().flat_map(|details| &details.causes).map(|cause| (&*cause.field, &*cause.message))
+    }
+
+    /// Whether the object itself is at fault, so that sending it again cannot help.
+    pub fn is_invalid(&self) -> bool {
+        match self.code() {
+            Some(400 | 413 | 422) => !self.is_from_webhook(),
+            // An applied object that does not fit its schema is reported as the server's own failure.
+            Some(500) => ["typed patch object", "error decoding", "request is too large", "larger than max"]
+                .iter()
+                .any(|words| self.to_string().contains(words)),
+            _ => false,
+        }
+    }
+
+    /// Whether an admission webhook refused the request, or could not be asked.
+    pub fn is_from_webhook(&self) -> bool {
+        let message = self.to_string();
+        message.contains("admission webhook \"") || message.contains("failed calling webhook")
+    }
+
+    /// The innermost cause says what happened; the layers above only say who noticed.
+    pub(crate) fn no_answer(mut error: &dyn Error) -> Self {
+        while let Some(cause) = error.source() {
+            error = cause;
+        }
+        Self::NoAnswer(error.to_string())
+    }
+}
+
+impl From<kube::Error> for ApiError {
+    fn from(error: kube::Error) -> Self {
+        match error {
+            kube::Error::Api(status) => Self::Refused(status),
+            other => Self::no_answer(&other),
+        }
+    }
+}
+
+impl From<ApiError> for Fault {
+    fn from(error: ApiError) -> Self {
+        let reason = match error.code() {
+            _ if error.is_invalid() => return Self::lasting(Reason::ObjectRejected, error.to_string()),
+            Some(403) if !error.is_from_webhook() => Reason::Forbidden,
+            Some(400 | 403 | 404 | 405 | 422) => Reason::ObjectRejected,
+            _ => Reason::ApiUnavailable,
+        };
+        Self::passing(reason, error.to_string())
+    }
+}

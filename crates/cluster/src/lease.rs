@@ -1,0 +1,196 @@
+//! Leader election on a Lease.
+//!
+//! Clocks are never compared across machines. A candidate takes the Lease once it has itself watched it
+//! stay unchanged for the whole duration; the leader closes its [`Fence`] two thirds of a duration after
+//! it *sent* its last successful renewal. The last third is for writes already on the wire.
+
+use std::time::Duration;
+
+use jiff::Timestamp;
+use k8s_openapi::api::coordination::v1::Lease;
+use serde_json::{Value, json};
+use tokio::time::{Instant, sleep, timeout_at};
+
+use crate::{Actor, Address, ApiError, Cluster, Fence, Object, Resource};
+
+const MANAGER: &str = "windlass";
+
+/// Which Lease to hold, and as whom.
+#[derive(Clone, Debug)]
+pub struct LeaseSettings {
+    /// The Lease's namespace.
+    pub namespace: String,
+    /// The Lease's name.
+    pub name: String,
+    /// A name for this process that no other has, before or after it.
+    pub holder: String,
+    /// How long others wait for a silent leader.
+    pub duration: Duration,
+}
+
+impl LeaseSettings {
+    /// The namespace that every cluster has, for an operator that has none of its own.
+    pub const NAMESPACE: &str = "kube-system";
+
+    /// The usual Lease in a namespace, held under a name that is new.
+    pub fn new(namespace: &str) -> Self {
+        let host = std::env::var("HOSTNAME").unwrap_or_else(|_| MANAGER.to_owned());
+        Self {
+            namespace: namespace.to_owned(),
+            name: MANAGER.to_owned(),
+            holder: format!("{host}_{:x}_{:x}", std::process::id(), Timestamp::now().as_nanosecond()),
+            duration: Duration::from_secs(15),
+        }
+    }
+
+    fn writable_for(&self) -> Duration {
+        self.duration * 2 / 3
+    }
+
+    fn pause(&self) -> Duration {
+        (self.duration / 7).min(Duration::from_secs(2))
+    }
+}
+
+/// A Lease that this process holds.
+pub struct Leadership {
+    candidate: Candidate,
+    fence: Fence,
+    lease: Value,
+}
+
+impl Leadership {
+    /// Waits until this process holds the Lease. Fails only if it is refused outright.
+    pub async fn acquire(cluster: &Cluster, settings: LeaseSettings) -> Result<Self, ApiError> {
+        let address = Resource::of::<Lease>().at(&settings.namespace, &settings.name);
+        let candidate = Candidate { actor: cluster.own(), address, settings };
+        let mut last_seen = None;
+        loop {
+            let sent = Instant::now();
+            match candidate.try_to_take(&mut last_seen).await {
+                Ok(Some(lease)) => {
+                    let fence = Fence::open_until(sent + candidate.settings.writable_for());
+                    return Ok(Self { candidate, fence, lease });
+                }
+                Ok(None) => {}
+                Err(error) if matches!(error.code(), Some(401 | 403 | 404 | 422)) => return Err(error),
+                Err(error) => tracing::warn!(%error, "cannot take the Lease yet"),
+            }
+            sleep(candidate.settings.pause().min(Duration::from_secs(1))).await;
+        }
+    }
+
+    /// The fence that is open while the Lease is held.
+    pub fn fence(&self) -> Fence {
+        self.fence.clone()
+    }
+
+    /// Renews the Lease, and returns when it is lost. The fence is closed by then.
+    pub async fn hold(&mut self) {
+        loop {
+            sleep(self.candidate.settings.pause()).await;
+            let sent = Instant::now();
+            if sent >= self.fence.deadline() {
+                return;
+            }
+            match timeout_at(self.fence.deadline(), self.renew()).await {
+                Ok(Ok(true)) => self.fence.move_to(sent + self.candidate.settings.writable_for()),
+                Ok(Err(error)) => tracing::warn!(%error, "cannot renew the Lease"),
+                Ok(Ok(false)) | Err(_) => return self.fence.move_to(sent),
+            }
+        }
+    }
+
+    /// Closes the fence and frees the Lease, so that another process can take over at once.
+    pub async fn resign(mut self) {
+        self.fence.move_to(Instant::now());
+        let free = async {
+            if self.reread().await? {
+                self.lease["spec"]["holderIdentity"] = json!("");
+                self.candidate.actor.replace(&self.candidate.address, &self.lease, MANAGER).await?;
+            }
+            Ok::<_, ApiError>(())
+        };
+        if !matches!(tokio::time::timeout(Duration::from_secs(5), free).await, Ok(Ok(()))) {
+            tracing::warn!("cannot free the Lease: the next leader will wait for it to run out");
+        }
+    }
+
+    /// Whether the Lease is still ours.
+    async fn renew(&mut self) -> Result<bool, ApiError> {
+        match self.candidate.claim(Some(self.lease.clone())).await {
+            Ok(lease) => self.lease = lease,
+            // An earlier renewal may have landed unanswered.
+            Err(error) if error.is_conflict() || error.is_not_found() => {
+                if !self.reread().await? {
+                    return Ok(false);
+                }
+                self.lease = self.candidate.claim(Some(self.lease.clone())).await?;
+            }
+            Err(error) => return Err(error),
+        }
+        Ok(true)
+    }
+
+    async fn reread(&mut self) -> Result<bool, ApiError> {
+        let live = self.candidate.actor.get(&self.candidate.address).await?;
+        let ours = live.filter(|lease| holder(lease) == self.candidate.settings.holder);
+        Ok(ours.map(|lease| self.lease = lease).is_some())
+    }
+}
+
+struct Candidate {
+    actor: Actor,
+    address: Address,
+    settings: LeaseSettings,
+}
+
+impl Candidate {
+    async fn try_to_take(&self, last_seen: &mut Option<(Value, Instant)>) -> Result<Option<Value>, ApiError> {
+        let live = self.actor.get(&self.address).await?;
+        let held = |lease: &Value| !["", &self.settings.holder].contains(&holder(lease));
+        match &live {
+            Some(lease) if !held(lease) => *last_seen = None,
+            Some(lease) if last_seen.as_ref().is_none_or(|(seen, _)| seen["spec"] != lease["spec"]) => {
+                if last_seen.is_none() {
+                    tracing::info!(holder = holder(lease), "waiting for the Lease");
+                }
+                *last_seen = Some((lease.clone(), Instant::now()));
+            }
+            // A Lease that was deleted under its holder binds for as long as it would have.
+            _ => {}
+        }
+        let binding = last_seen.as_ref().is_some_and(|(lease, since)| {
+            since.elapsed().as_secs() < lease["spec"]["leaseDurationSeconds"].as_u64().unwrap_or_default()
+        });
+        if binding {
+            return Ok(None);
+        }
+        match self.claim(live).await {
+            Err(error) if error.is_conflict() => Ok(None),
+            other => other.map(Some),
+        }
+    }
+
+    /// Writes our name over the Lease as it was read, or fails with a conflict.
+    async fn claim(&self, read: Option<Value>) -> Result<Value, ApiError> {
+        let now = json!(format!("{:.6}", Timestamp::now()));
+        let exists = read.is_some();
+        let mut lease = read.unwrap_or_else(|| json!({"metadata": {"name": self.address.name}}));
+        if holder(&lease) != self.settings.holder {
+            lease["spec"]["holderIdentity"] = json!(self.settings.holder);
+            lease["spec"]["acquireTime"] = now.clone();
+        }
+        lease["spec"]["renewTime"] = now;
+        lease["spec"]["leaseDurationSeconds"] = json!(self.settings.duration.as_millis().div_ceil(1000));
+        if exists {
+            self.actor.replace(&self.address, &lease, MANAGER).await
+        } else {
+            self.actor.create(&self.address, &lease, MANAGER).await
+        }
+    }
+}
+
+fn holder(lease: &Value) -> &str {
+    lease.text("/spec/holderIdentity")
+}

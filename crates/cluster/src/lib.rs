@@ -1,0 +1,29 @@
+//! Talking to a cluster: identity, discovery, shared watches and leases.
+//!
+//! ```text
+//! Config ─► Cluster ─┬─ acting_as(identity) ─► Actor ─► reads and writes, impersonated
+//!                    ├─ own() ───────────────► Actor ─► the operator's own resources
+//!                    └─ discovery() ─────────► kinds to URLs, shared by everyone
+//! Leadership ─► Fence ─► every write is refused once the Lease may have been lost
+//! Watches ─► Follower ─► wakes a release when one of its objects changes
+//! ```
+//!
+//! Objects are plain JSON throughout, since a chart may hold any kind.
+
+mod actor;
+mod connection;
+mod discovery;
+mod error;
+mod event;
+mod lease;
+mod resource;
+mod watch;
+
+pub use actor::{Actor, Applied, Apply, Propagation};
+pub use connection::{Cluster, Fence};
+pub use discovery::{Apis, Discovery, Served};
+pub use error::ApiError;
+pub use event::Severity;
+pub use lease::{Leadership, LeaseSettings};
+pub use resource::{Address, Object, Resource};
+pub use watch::{Follower, Scope, Sighting, Wake, Watches};

@@ -1,0 +1,281 @@
+//! Shared watches: one for each kind, however many releases follow objects of it.
+//!
+//! The watches run with the operator's own rights, so they are label-selected or metadata-only, and all
+//! that is kept of an object is a summary `S`, and only while someone follows it. Nothing depends on them
+//! for correctness: where a sighting is missing, the follower reads the object itself.
+
+use std::collections::{HashMap, HashSet};
+use std::sync::Arc;
+use std::time::Duration;
+
+use futures::{Stream, StreamExt, TryStreamExt};
+use kube::api::{Api, DynamicObject};
+use kube::core::PartialObjectMeta;
+use kube::runtime::watcher::{self, Event};
+use parking_lot::Mutex;
+use serde_json::{Value, json};
+use tokio::task::AbortHandle;
+
+use crate::{Address, Cluster, Object, Resource};
+
+/// Called when something that is followed has changed. It must not block.
+pub type Wake = Arc<dyn Fn() + Send + Sync>;
+
+/// How much of a kind a watch sees.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub enum Scope {
+    /// Whole objects that match this label selector. Followers wake when the summary changes.
+    Labelled(&'static str),
+    /// The metadata of all objects. Followers wake on every change.
+    Metadata,
+}
+
+/// The newest that is known of an object.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Sighting<S> {
+    /// Its resource version.
+    pub version: u64,
+    /// Whether it has since been deleted, or has left the watch's selection.
+    pub gone: bool,
+    /// Its summary.
+    pub summary: S,
+}
+
+/// The watches on one cluster.
+pub struct Watches<S> {
+    client: kube::Client,
+    summarise: fn(&Value) -> S,
+    feeds: Mutex<HashMap<FeedKey, Feed<S>>>,
+}
+
+type FeedKey = (Arc<Resource>, Scope);
+
+struct Feed<S> {
+    task: AbortHandle,
+    /// While the watch is down, sightings would go stale unnoticed, so none are kept.
+    down: bool,
+    followed: HashMap<(String, String), Followed<S>>,
+}
+
+struct Followed<S> {
+    sighting: Option<Sighting<S>>,
+    followers: Vec<Wake>,
+}
+
+impl<S: PartialEq> Followed<S> {
+    /// Keeps the sighting if it is the newest, and says whether it is news.
+    fn update(&mut self, new: Sighting<S>, scope: Scope) -> bool {
+        let news = match &self.sighting {
+            Some(old) if (old.version, old.gone) >= (new.version, new.gone) => return false,
+            Some(old) => scope == Scope::Metadata || old.gone != new.gone || old.summary != new.summary,
+            None => true,
+        };
+        self.sighting = Some(new);
+        news
+    }
+
+    fn wake(&self) {
+        self.followers.iter().for_each(|wake| wake());
+    }
+}
+
+impl<S: Clone + PartialEq + Send + 'static> Watches<S> {
+    /// Watches that keep what `summarise` makes of an object.
+    pub fn new(cluster: &Cluster, summarise: fn(&Value) -> S) -> Arc<Self> {
+        Arc::new(Self { client: cluster.own().client(), summarise, feeds: Mutex::default() })
+    }
+
+    /// A follower of nothing yet.
+    pub fn follower(self: &Arc<Self>, wake: Wake) -> Follower<S> {
+        // A wake of its own, so that the follower can be told from others that share the caller's.
+        Follower { watches: Arc::clone(self), wake: Arc::new(move || wake()), followed: Mutex::default() }
+    }
+
+    fn sight(&self, object: &Value, gone: bool) -> Sighting<S> {
+        Sighting {
+            version: object.version().parse().unwrap_or_default(),
+            gone,
+            summary: (self.summarise)(object),
+        }
+    }
+
+    fn with_feed<T>(&self, key: &FeedKey, act: impl FnOnce(&mut Feed<S>) -> Option<T>) -> Option<T> {
+        self.feeds.lock().get_mut(key).and_then(act)
+    }
+
+    async fn run(self: Arc<Self>, key: FeedKey) {
+        let (resource, scope) = &key;
+        let mut pause = Duration::from_millis(100);
+        loop {
+            let config = watcher::Config::default().page_size(250);
+            let (client, kind) = (self.client.clone(), resource.for_kube());
+            let started = tokio::time::Instant::now();
+            let error = match scope {
+                Scope::Labelled(labels) => {
+                    let api = Api::<DynamicObject>::all_with(client, &kind);
+                    self.consume(&key, watcher::watcher(api, config.labels(labels))).await
+                }
+                Scope::Metadata => {
+                    let api = Api::<PartialObjectMeta<DynamicObject>>::all_with(client, &kind);
+                    self.consume(&key, watcher::watcher(api, config)).await
+                }
+            };
+            tracing::debug!(kind = resource.kind, code = error.and_then(status_code), "a watch broke off");
+            self.with_feed(&key, |feed| {
+                feed.down = true;
+                feed.followed.values_mut().for_each(|followed| followed.sighting = None);
+                Some(())
+            });
+            if started.elapsed() > Duration::from_secs(5) {
+                pause = Duration::from_millis(100);
+            }
+            tokio::time::sleep(pause).await;
+            pause = (pause * 2).min(Duration::from_secs(10));
+        }
+    }
+
+    /// Feeds one list, and the watch after it, to the followers.
+    async fn consume<K: serde::Serialize + kube::Resource>(
+        &self,
+        key: &FeedKey,
+        events: impl Stream<Item = Result<Event<K>, watcher::Error>> + Send,
+    ) -> Option<watcher::Error> {
+        let mut events = events.boxed();
+        let mut listed = HashSet::new();
+        loop {
+            match events.try_next().await {
+                Ok(Some(Event::Init)) => {}
+                Ok(Some(Event::InitApply(object))) => listed.extend(self.deliver(key, &object, false)),
+                Ok(Some(Event::InitDone)) => self.finish_listing(key, &std::mem::take(&mut listed)),
+                Ok(Some(Event::Apply(object))) => drop(self.deliver(key, &object, false)),
+                Ok(Some(Event::Delete(object))) => drop(self.deliver(key, &object, true)),
+                end => return end.err(),
+            }
+        }
+    }
+
+    /// Returns the object's place if anyone follows it.
+    fn deliver<K>(&self, key: &FeedKey, object: &K, gone: bool) -> Option<(String, String)>
+    where
+        K: serde::Serialize + kube::Resource,
+    {
+        let place = (object.meta().namespace.clone().unwrap_or_default(), object.meta().name.clone()?);
+        self.with_feed(key, |feed| feed.followed.contains_key(&place).then_some(()))?;
+        // Items of a list do not say what they are.
+        let mut object = json!(object);
+        object["apiVersion"] = json!(key.0.api_version());
+        object["kind"] = json!(key.0.kind);
+        let sighting = self.sight(&object, gone);
+        self.with_feed(key, |feed| {
+            let followed = feed.followed.get_mut(&place)?;
+            followed.update(sighting, key.1).then(|| followed.wake())
+        });
+        Some(place)
+    }
+
+    /// What the list lacked may have been deleted while nobody was watching.
+    fn finish_listing(&self, key: &FeedKey, listed: &HashSet<(String, String)>) {
+        self.with_feed(key, |feed| {
+            let was_down = std::mem::take(&mut feed.down);
+            for (_, followed) in feed.followed.iter_mut().filter(|(place, _)| !listed.contains(*place)) {
+                if followed.sighting.take().is_some() || was_down {
+                    followed.wake();
+                }
+            }
+            Some(())
+        });
+    }
+}
+
+/// Only the code is logged: a watch's error may quote an object.
+fn status_code(error: watcher::Error) -> Option<u16> {
+    use watcher::Error::{InitialListFailed, WatchError, WatchFailed, WatchStartFailed};
+    match error {
+        InitialListFailed(error) | WatchStartFailed(error) | WatchFailed(error) => {
+            crate::ApiError::from(error).code()
+        }
+        WatchError(status) => Some(status.code),
+        watcher::Error::NoResourceVersion => None,
+    }
+}
+
+/// One party's interest in a set of objects. Dropping it ends the watches that nobody else needs.
+pub struct Follower<S> {
+    watches: Arc<Watches<S>>,
+    wake: Wake,
+    followed: Mutex<HashSet<(Address, Scope)>>,
+}
+
+impl<S: Clone + PartialEq + Send + 'static> Follower<S> {
+    /// Asks to be woken when an object appears, changes or goes. Call it *before* reading the object, so
+    /// that no change can fall between the two.
+    pub fn follow(&self, address: &Address, scope: Scope) {
+        if !self.followed.lock().insert((address.clone(), scope)) {
+            return;
+        }
+        let (key, place) = locate(address, scope);
+        let mut feeds = self.watches.feeds.lock();
+        let feed = feeds.entry(key.clone()).or_insert_with(|| Feed {
+            task: tokio::spawn(Arc::clone(&self.watches).run(key)).abort_handle(),
+            down: false,
+            followed: HashMap::new(),
+        });
+        let followed =
+            feed.followed.entry(place).or_insert(Followed { sighting: None, followers: Vec::new() });
+        followed.followers.push(Arc::clone(&self.wake));
+    }
+
+    /// Tells the watch what the follower has read or written itself, so that the watch cannot answer with
+    /// something older and the echo wakes nobody needlessly. Returns the object's summary.
+    pub fn saw(&self, address: &Address, scope: Scope, object: &Value) -> S {
+        let (key, place) = locate(address, scope);
+        let sighting = self.watches.sight(object, false);
+        let summary = sighting.summary.clone();
+        self.watches.with_feed(&key, |feed| {
+            let followed = feed.followed.get_mut(&place).filter(|_| !feed.down)?;
+            let others = followed.update(sighting, scope).then_some(&followed.followers)?;
+            others.iter().filter(|wake| !Arc::ptr_eq(wake, &self.wake)).for_each(|wake| wake());
+            Some(())
+        });
+        summary
+    }
+
+    /// The newest that is known of a followed object.
+    pub fn sighting(&self, address: &Address, scope: Scope) -> Option<Sighting<S>> {
+        let (key, place) = locate(address, scope);
+        self.watches.with_feed(&key, |feed| feed.followed.get(&place)?.sighting.clone())
+    }
+}
+
+impl<S> Follower<S> {
+    /// Stops following the objects that `keep` refuses.
+    pub fn retain(&self, keep: impl Fn(&Address, Scope) -> bool) {
+        let dropped: Vec<_> =
+            self.followed.lock().extract_if(|(address, scope)| !keep(address, *scope)).collect();
+        let mut feeds = self.watches.feeds.lock();
+        for (address, scope) in dropped {
+            let (key, place) = locate(&address, scope);
+            let Some(feed) = feeds.get_mut(&key) else { continue };
+            if let Some(followed) = feed.followed.get_mut(&place) {
+                followed.followers.retain(|wake| !Arc::ptr_eq(wake, &self.wake));
+                if followed.followers.is_empty() {
+                    feed.followed.remove(&place);
+                }
+            }
+            if feed.followed.is_empty() {
+                feed.task.abort();
+                feeds.remove(&key);
+            }
+        }
+    }
+}
+
+impl<S> Drop for Follower<S> {
+    fn drop(&mut self) {
+        self.retain(|_, _| false);
+    }
+}
+
+fn locate(address: &Address, scope: Scope) -> (FeedKey, (String, String)) {
+    ((Arc::clone(&address.resource), scope), (address.namespace.clone(), address.name.clone()))
+}
