@@ -1,0 +1,176 @@
+//! Fetches a chart as Helm's command line would, with the repositories and logins that Helm has saved.
+
+use std::io::Write;
+use std::path::{Path, PathBuf};
+use std::process::{Command, Stdio};
+
+use bytes::Bytes;
+use serde_json::Value;
+use windlass_api::repository::RepositorySpec;
+use windlass_api::{Fault, Reason};
+use windlass_template::semver::Version;
+use windlass_template::yaml;
+
+use crate::credentials::{Login, docker_logins, registry_name, unusable};
+use crate::index::Wanted;
+use crate::{Credentials, Location, Remote};
+
+/// The flags of `helm pull`.
+#[derive(Clone, Default)]
+pub struct Pull {
+    /// `--repo`.
+    pub repo: Option<String>,
+    /// `--version`.
+    pub version: Option<String>,
+    /// `--devel`.
+    pub devel: bool,
+    /// `--username`.
+    pub username: Option<String>,
+    /// `--password`.
+    pub password: Option<String>,
+    /// `--ca-file`.
+    pub ca_file: Option<PathBuf>,
+    /// `--cert-file`.
+    pub cert_file: Option<PathBuf>,
+    /// `--key-file`.
+    pub key_file: Option<PathBuf>,
+    /// `--insecure-skip-tls-verify`.
+    pub insecure_skip_tls_verify: bool,
+    /// `--plain-http`.
+    pub plain_http: bool,
+    /// `--pass-credentials`.
+    pub pass_credentials: bool,
+    /// `--repository-config`: by default, where Helm looks.
+    pub repository_config: Option<PathBuf>,
+    /// `--registry-config`: by default, Helm's own and Docker's.
+    pub registry_config: Option<PathBuf>,
+}
+
+impl Pull {
+    /// The archive of `chart`: a name in `repo`, `ALIAS/NAME`, an `oci://` reference or an archive's URL.
+    pub async fn archive(mut self, chart: &str) -> Result<Bytes, Fault> {
+        let version = self.version.clone().or_else(|| self.devel.then(|| ">=0.0.0-0".into()));
+        let (url, name) = match (self.repo.clone(), chart.split_once('/')) {
+            (Some(url), _) => (url, chart.to_owned()),
+            (None, _) if chart.contains("://") => {
+                let location = Location::parse(chart)?;
+                let name = location.path().rsplit('/').next().unwrap_or_default();
+                let tag = version.as_deref().unwrap_or_default();
+                let is_exact = name.contains([':', '@']) || Version::parse_strict(tag).is_ok();
+                if !location.is_registry() || is_exact {
+                    let origin = location.follow("/")?;
+                    return self.remote(origin.to_url().as_str())?.fetch(&location, tag).await;
+                }
+                (chart.to_owned(), name.to_owned())
+            }
+            (None, Some((alias, name))) => (self.adopt_saved(alias)?, name.to_owned()),
+            (None, None) => {
+                let message =
+                    format!("there is no file or folder {chart:?}; for a repository's chart, give --repo");
+                return Err(Fault::lasting(Reason::ChartNotFound, message));
+            }
+        };
+        let remote = self.remote(&url)?;
+        let index = remote.index_for(&name).await?;
+        let entry = index.select(&name, &Wanted::new(version.as_deref(), None));
+        remote.download(entry.map_err(|fault| fault.within(remote.location()))?).await
+    }
+
+    /// Takes the settings of a saved repository wherever no flag was given, and returns its URL.
+    fn adopt_saved(&mut self, alias: &str) -> Result<String, Fault> {
+        let file =
+            config_file(self.repository_config.as_deref(), "HELM_REPOSITORY_CONFIG", "repositories.yaml");
+        let text = std::fs::read(&file).unwrap_or_default();
+        let saved = yaml::decode(&text).and_then(|text| yaml::parse(&text));
+        let saved = saved.map_err(|error| unusable(format!("{}: {error}", file.display())))?.root().to_json();
+        let entry =
+            saved["repositories"].as_array().into_iter().flatten().find(|entry| entry["name"] == alias);
+        let entry = entry.ok_or_else(|| {
+            let message = format!("{alias:?} is neither a folder nor a repository in {}", file.display());
+            Fault::lasting(Reason::RepositoryNotFound, message)
+        })?;
+        let text = |key: &str| entry[key].as_str().filter(|text| !text.is_empty()).map(str::to_owned);
+        for (flag, key) in [(&mut self.username, "username"), (&mut self.password, "password")] {
+            *flag = flag.take().or_else(|| text(key));
+        }
+        let files = [
+            (&mut self.ca_file, "caFile"),
+            (&mut self.cert_file, "certFile"),
+            (&mut self.key_file, "keyFile"),
+        ];
+        for (flag, key) in files {
+            *flag = flag.take().or_else(|| text(key).map(PathBuf::from));
+        }
+        self.insecure_skip_tls_verify |= entry["insecure_skip_tls_verify"] == true;
+        self.pass_credentials |= entry["pass_credentials_all"] == true;
+        Ok(text("url").unwrap_or_default())
+    }
+
+    fn remote(&self, url: &str) -> Result<Remote, Fault> {
+        let read = |path: &Option<PathBuf>| {
+            let read = |path| std::fs::read_to_string(path).map_err(|error| (path, error));
+            let text = path.as_deref().map(read).transpose();
+            text.map_err(|(path, error)| unusable(format!("cannot read {}: {error}", path.display())))
+        };
+        let mut credentials = Credentials::default();
+        credentials.tls.authorities = read(&self.ca_file)?;
+        credentials.tls.client =
+            read(&self.cert_file)?.zip(read(&self.key_file)?).map(|(pem, key)| format!("{pem}\n{key}"));
+        credentials.login = (self.username.clone())
+            .map(|user| Login::Basic { user, password: self.password.clone().unwrap_or_default() });
+        let location = Location::parse(url)?;
+        let helm =
+            config_file(self.registry_config.as_deref(), "HELM_REGISTRY_CONFIG", "registry/config.json");
+        let docker = variable("DOCKER_CONFIG").unwrap_or_else(|| home().join(".docker")).join("config.json");
+        // Helm's own logins win over Docker's.
+        for file in self.registry_config.is_none().then_some(docker).into_iter().chain([helm]) {
+            let Ok(config) = std::fs::read_to_string(&file) else { continue };
+            credentials.registries.extend(docker_logins(&config).unwrap_or_default());
+            if location.is_registry() && credentials.login.is_none() {
+                let registry = registry_name(location.authority());
+                credentials.registries.extend(ask_helper(&config, &registry).map(|login| (registry, login)));
+            }
+        }
+        let spec = RepositorySpec {
+            url: url.to_owned(),
+            plain_http: self.plain_http,
+            insecure_skip_tls_verify: self.insecure_skip_tls_verify,
+            pass_credentials: self.pass_credentials,
+            ..RepositorySpec::default()
+        };
+        Remote::new(&spec, credentials)
+    }
+}
+
+/// Asks the credential helper that the user's own config names. The operator never does: a Secret's Docker
+/// config must not run programs.
+fn ask_helper(config: &str, registry: &str) -> Option<Login> {
+    let config: Value = serde_json::from_str(config).ok()?;
+    let helper = config["credHelpers"][registry].as_str().or(config["credsStore"].as_str())?;
+    let mut command = Command::new(format!("docker-credential-{helper}"));
+    let mut child =
+        command.arg("get").stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::null()).spawn().ok()?;
+    let server = if registry == "docker.io" { "https://index.docker.io/v1/" } else { registry };
+    let _ = child.stdin.take().map(|mut input| input.write_all(server.as_bytes()));
+    let answer: Value = serde_json::from_slice(&child.wait_with_output().ok()?.stdout).ok()?;
+    Some(Login::Basic {
+        user: answer["Username"].as_str()?.into(),
+        password: answer["Secret"].as_str()?.into(),
+    })
+}
+
+fn config_file(flag: Option<&Path>, overriding: &str, name: &str) -> PathBuf {
+    flag.map(Path::to_owned).or_else(|| variable(overriding)).unwrap_or_else(|| {
+        let system = if cfg!(target_os = "macos") { "Library/Preferences" } else { ".config" };
+        let usual = || variable("XDG_CONFIG_HOME").unwrap_or_else(|| home().join(system)).join("helm");
+        variable("HELM_CONFIG_HOME").unwrap_or_else(usual).join(name)
+    })
+}
+
+fn variable(name: &str) -> Option<PathBuf> {
+    std::env::var_os(name).filter(|value| !value.is_empty()).map(PathBuf::from)
+}
+
+fn home() -> PathBuf {
+    std::env::home_dir().unwrap_or_default()
+}

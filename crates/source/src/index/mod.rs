@@ -1,0 +1,176 @@
+//! What a repository offers, in a form that is small enough to keep.
+//!
+//! A chart is described once, from its latest version, and each version is one line of text. That is about
+//! a fifth of `index.yaml`, in a handful of allocations for each chart.
+
+mod builder;
+mod json;
+mod read;
+mod select;
+mod tokens;
+
+use std::collections::BTreeMap;
+use std::io::{BufReader, BufWriter, Write};
+
+use flate2::Compression;
+use flate2::read::GzDecoder;
+use flate2::write::GzEncoder;
+use serde::{Deserialize, Serialize};
+use windlass_api::chart::{ChartSpec, ChartVersion};
+
+pub(crate) use self::builder::{Builder, compare};
+pub use self::builder::{Draft, describe};
+pub use self::select::Wanted;
+use crate::Digest;
+
+/// The largest `index.yaml`, in bytes, after any decompression.
+pub const MAX_INDEX: usize = 256 << 20;
+/// The version of the stored form. An index stored in another is downloaded again.
+const FORMAT: u32 = 1;
+/// How many versions a `Chart` object shows.
+const VERSIONS_SHOWN: usize = 10;
+
+/// A repository's charts and their versions.
+#[derive(Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Index {
+    format: u32,
+    /// Includes charts whose every entry was skipped, so that asking for one can be answered with why.
+    charts: BTreeMap<String, Listing>,
+    skipped: usize,
+}
+
+/// One chart of an [`Index`].
+#[derive(Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Listing {
+    about: About,
+    /// An [`Entry`] to a line, newest first, with tabs between its fields.
+    versions: String,
+    /// The first few entries that were left out, as version and reason.
+    skipped: Vec<(String, String)>,
+}
+
+/// What a chart says of itself.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub struct About {
+    /// What it is.
+    pub description: String,
+    /// The URL of its icon.
+    pub icon: String,
+    /// The URL of its project.
+    pub home: String,
+    /// Words to find it by.
+    pub keywords: Vec<String>,
+    /// Whether its authors have given it up.
+    pub deprecated: bool,
+}
+
+/// One version of a chart. Text that the source does not give is empty.
+#[derive(Clone, Copy)]
+pub struct Entry<'a> {
+    /// The version, as the source spells it.
+    pub version: &'a str,
+    /// The version of the application in it.
+    pub app_version: &'a str,
+    /// When it was published.
+    pub created: &'a str,
+    /// The digest of its archive.
+    pub digest: Option<Digest>,
+    /// Where its archive is. It may hold a credential.
+    pub(crate) link: &'a str,
+}
+
+impl Index {
+    /// Every chart that has a version, by name.
+    pub fn charts(&self) -> impl Iterator<Item = (&str, &Listing)> {
+        let usable = self.charts.iter().filter(|(_, listing)| !listing.versions.is_empty());
+        usable.map(|(name, listing)| (name.as_str(), listing))
+    }
+
+    /// How many versions there are in all.
+    pub fn version_count(&self) -> usize {
+        self.charts.values().map(Listing::version_count).sum()
+    }
+
+    /// How many entries were left out as invalid.
+    pub fn skipped(&self) -> usize {
+        self.skipped
+    }
+
+    /// One sentence on what it holds, and on what was left out.
+    pub fn summary(&self) -> String {
+        let count = |number, one, many| format!("{number} {}", if number == 1 { one } else { many });
+        let charts = count(self.charts().count(), "chart", "charts");
+        let summary = format!("{charts}, {}", count(self.version_count(), "version", "versions"));
+        let example = self.charts.iter().find_map(|(name, listing)| Some((name, listing.skipped.first()?)));
+        let Some((name, (version, why))) = example else { return summary };
+        let (skipped, entry) = (count(self.skipped, "entry", "entries"), format!("{name} {version}"));
+        format!("{summary}; {skipped} skipped, such as {}: {why}", entry.trim_end())
+    }
+
+    /// The stored form: JSON, compressed. Equal indexes give equal bytes.
+    pub fn encode(&self) -> Vec<u8> {
+        let mut bytes = Vec::new();
+        let mut writer = BufWriter::with_capacity(64 << 10, GzEncoder::new(&mut bytes, Compression::new(2)));
+        // Writing to memory cannot fail.
+        let _ = (serde_json::to_writer(&mut writer, self), writer.flush());
+        drop(writer);
+        bytes
+    }
+
+    /// Reads the stored form, unless it is one that this version does not know.
+    pub fn decode(bytes: &[u8]) -> Option<Self> {
+        let index: Self = serde_json::from_reader(BufReader::new(GzDecoder::new(bytes))).ok()?;
+        (index.format == FORMAT).then_some(index)
+    }
+}
+
+impl Listing {
+    /// Its versions, newest first.
+    pub fn entries(&self) -> impl Iterator<Item = Entry<'_>> {
+        self.versions.lines().map(|line| {
+            let mut fields = line.split('\t');
+            let [version, app_version, created, digest, link] =
+                std::array::from_fn(|_| fields.next().unwrap_or_default());
+            Entry { version, app_version, created, digest: Digest::parse(digest), link }
+        })
+    }
+
+    /// Its entry in the catalogue.
+    pub fn to_spec(&self, name: &str, repository: Option<&str>) -> ChartSpec {
+        let About { description, icon, home, keywords, deprecated } = self.about.clone();
+        let latest = self.entries().find(|entry| is_stable(entry.version)).or_else(|| self.entries().next());
+        ChartSpec {
+            name: name.to_owned(),
+            repository: repository.map(str::to_owned),
+            description,
+            icon,
+            home,
+            keywords,
+            deprecated,
+            latest: latest.map(ChartVersion::from).unwrap_or_default(),
+            version_count: self.version_count(),
+            versions: self.entries().take(VERSIONS_SHOWN).map(ChartVersion::from).collect(),
+        }
+    }
+
+    fn version_count(&self) -> usize {
+        self.versions.lines().count()
+    }
+}
+
+impl From<Entry<'_>> for ChartVersion {
+    fn from(entry: Entry<'_>) -> Self {
+        Self {
+            version: entry.version.to_owned(),
+            app_version: entry.app_version.to_owned(),
+            created: entry.created.to_owned(),
+            digest: entry.digest.map(|digest| digest.to_string()).unwrap_or_default(),
+            package: None,
+        }
+    }
+}
+
+/// Whether a valid version is not a pre-release.
+pub(crate) fn is_stable(version: &str) -> bool {
+    !version.split('+').next().unwrap_or_default().contains('-')
+}

@@ -1,0 +1,116 @@
+//! Choosing a version.
+
+use std::fmt;
+
+use windlass_api::{Fault, Reason};
+use windlass_template::semver::{Constraints, Version};
+
+use super::{Entry, Index, Listing, is_stable};
+use crate::Digest;
+
+/// Which versions of a chart will do.
+pub struct Wanted {
+    text: String,
+    /// `None` if the text is not a range. It may still be the name of a skipped entry.
+    range: Option<Constraints>,
+    /// Ranges ignore build metadata, but someone who names a build wants that one.
+    build: Option<String>,
+    digest: Option<Digest>,
+}
+
+impl Wanted {
+    /// A version or a range: without one, any that is not a pre-release. As in a tag, `_` stands for `+`.
+    pub fn new(version: Option<&str>, digest: Option<Digest>) -> Self {
+        let text = version.unwrap_or_default().trim().replace('_', "+");
+        let range = Constraints::parse(if text.is_empty() { "*" } else { &text }).ok();
+        let build = Version::parse(&text).ok().map(|version| version.metadata().to_owned());
+        Self { range, build: build.filter(|build| !build.is_empty()), text, digest }
+    }
+
+    /// Whether this version will do, its digest aside.
+    pub fn admits(&self, version: &str) -> bool {
+        Version::parse(version).is_ok_and(|version| {
+            self.range.as_ref().is_some_and(|range| range.matches(&version))
+                && self.build.as_ref().is_none_or(|build| build == version.metadata())
+        })
+    }
+
+    /// Whether the version that is `running`, which will do, should give way to one that is `offered`.
+    pub fn prefers(&self, offered: &str, running: &str) -> bool {
+        let newer =
+            || Some(super::compare(&Version::parse(offered).ok()?, &Version::parse(running).ok()?).is_gt());
+        running != self.text && offered != running && (offered == self.text || newer() == Some(true))
+    }
+
+    /// Fails if another digest is required than the one that a version has.
+    pub fn check_digest(&self, chart: &str, version: &str, digest: Digest) -> Result<(), Fault> {
+        let Some(required) = self.digest.filter(|required| *required != digest) else { return Ok(()) };
+        let message = format!("{chart} {version} has the digest {digest}, and {required} is required");
+        Err(Fault::lasting(Reason::DigestMismatch, message))
+    }
+}
+
+impl fmt::Display for Wanted {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        if self.text.is_empty() {
+            f.write_str("that is not a pre-release")
+        } else {
+            write!(f, "that matches {:?}", self.text)
+        }
+    }
+}
+
+impl Index {
+    /// A chart's listing, or why there is none.
+    pub fn chart(&self, name: &str) -> Result<&Listing, Fault> {
+        let listing = self.charts.get(name);
+        if let Some(listing) = listing.filter(|listing| !listing.versions.is_empty()) {
+            return Ok(listing);
+        }
+        let squashed = |name: &str| name.to_lowercase().replace(['-', '_'], "");
+        let wanted = squashed(name);
+        let similar = self.charts().map(|(other, _)| other).filter(|other| squashed(other).contains(&wanted));
+        let message =
+            match (listing.and_then(|it| it.skipped.first()), similar.min_by_key(|other| other.len())) {
+                (Some((_, why)), _) => format!("the chart {name:?} was skipped: {why}"),
+                (None, Some(other)) => format!("there is no chart {name:?}; did you mean {other:?}?"),
+                (None, None) => format!("there is no chart {name:?}"),
+            };
+        Err(Fault::lasting(Reason::ChartNotFound, message))
+    }
+
+    /// The version of a chart that [`Listing::select`] chooses.
+    pub fn select(&self, name: &str, wanted: &Wanted) -> Result<Entry<'_>, Fault> {
+        self.chart(name)?.select(name, wanted)
+    }
+}
+
+impl Listing {
+    /// The version with the required digest, else the one spelt exactly as asked, else the newest that will do.
+    pub fn select(&self, name: &str, wanted: &Wanted) -> Result<Entry<'_>, Fault> {
+        let admitted = || self.entries().filter(|entry| wanted.admits(entry.version));
+        let chosen = (wanted.digest.and_then(|digest| admitted().find(|entry| entry.digest == Some(digest))))
+            .or_else(|| self.entries().find(|entry| entry.version == wanted.text))
+            .or_else(|| admitted().next());
+        chosen.ok_or_else(|| Fault::lasting(Reason::VersionNotFound, self.why_not(name, wanted)))
+    }
+
+    fn why_not(&self, name: &str, wanted: &Wanted) -> String {
+        let asked_for =
+            |version: &str| !version.is_empty() && (version == wanted.text || wanted.admits(version));
+        if let Some((version, why)) = self.skipped.iter().find(|(version, _)| asked_for(version)) {
+            return format!("{name} {version} is in the index, and was skipped: {why}");
+        }
+        if wanted.range.is_none() {
+            return format!("{:?} is neither a version nor a range such as 1.x", wanted.text);
+        }
+        let newest: Vec<_> = self.entries().take(3).map(|entry| entry.version).collect();
+        let all_pre = !self.entries().any(|entry| is_stable(entry.version));
+        let advice = if all_pre {
+            "; a range admits pre-releases only if it names one, as >=0.0.0-0 does"
+        } else {
+            ""
+        };
+        format!("{name} has no version {wanted}; the newest: {}{advice}", newest.join(", "))
+    }
+}

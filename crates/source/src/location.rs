@@ -1,0 +1,214 @@
+//! URLs that are safe to display.
+
+use std::fmt;
+
+use percent_encoding::percent_decode_str;
+use url::Url;
+use windlass_api::{Fault, Reason};
+
+use crate::credentials::Login;
+
+/// An `http`, `https`, `oci` or `s3` URL. It prints without the user, the password and the query, since any
+/// of them may be a credential.
+#[derive(Clone, PartialEq, Eq)]
+pub struct Location(Url);
+
+/// The protocol of a [`Location`].
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Protocol {
+    Http,
+    Oci,
+    S3,
+}
+
+/// The text is never quoted: where a URL cannot be read, its password cannot be found.
+fn invalid(problem: impl fmt::Display) -> Fault {
+    Fault::lasting(Reason::InvalidUrl, format!("the URL cannot be used: {problem}"))
+}
+
+impl Location {
+    /// Reads a repository's URL. A final slash or `index.yaml` makes no difference.
+    pub fn repository(text: &str) -> Result<Self, Fault> {
+        let after_scheme = text.split_once("://").map_or("", |(_, rest)| rest);
+        if let Some((authority, rest)) = after_scheme.split_once(['/', '?', '#'])
+            && authority.contains(':')
+            && rest.contains('@')
+        {
+            return Err(invalid("if it holds a password, percent-encode that, or move it to a Secret"));
+        }
+        let Self(mut url) = Self::parse(text)?;
+        let path = url.path().trim_end_matches('/');
+        let path = format!("{}/", path.strip_suffix("/index.yaml").unwrap_or(path));
+        url.set_path(&path);
+        let location = Self(url);
+        if location.protocol() == Protocol::S3 && location.path().is_empty() {
+            return Err(invalid("it must read s3://HOST/BUCKET/PREFIX"));
+        }
+        Ok(location)
+    }
+
+    pub(crate) fn parse(text: &str) -> Result<Self, Fault> {
+        Self::checked(Url::parse(text.trim()).map_err(invalid)?)
+    }
+
+    fn checked(url: Url) -> Result<Self, Fault> {
+        if !matches!(url.scheme(), "http" | "https" | "oci" | "s3") {
+            return Err(invalid("it must start with https://, http://, oci:// or s3://"));
+        }
+        if url.host_str().is_none_or(str::is_empty) {
+            return Err(invalid("it names no host"));
+        }
+        Ok(Self(url))
+    }
+
+    /// Where a link leads, as a browser would have it.
+    pub(crate) fn follow(&self, link: &str) -> Result<Self, Fault> {
+        Self::checked(self.0.join(link).map_err(invalid)?)
+    }
+
+    /// Where a file of this repository is. As in Helm, a relative link inherits the repository's query.
+    pub(crate) fn file(&self, link: &str) -> Result<Self, Fault> {
+        let Self(mut url) = self.follow(link)?;
+        if Url::parse(link).is_err() && url.authority() == self.0.authority() && url.query().is_none() {
+            url.set_query(self.0.query());
+        }
+        Ok(Self(url))
+    }
+
+    /// The HTTP address behind an `oci` or `s3` URL. Any other stays as it is.
+    pub(crate) fn on_the_web(&self, plain_http: bool) -> Result<Self, Fault> {
+        if self.protocol() == Protocol::Http {
+            return Ok(self.clone());
+        }
+        let scheme = if plain_http { "http" } else { "https" };
+        let Self(mut url) = Self::parse(&format!("{scheme}{}", &self.0[url::Position::AfterScheme..]))?;
+        if url.host_str() == Some("docker.io") {
+            url.set_host(Some("registry-1.docker.io")).map_err(invalid)?;
+        }
+        Ok(Self(url))
+    }
+
+    /// Whether this is an `oci://` URL.
+    pub fn is_registry(&self) -> bool {
+        self.protocol() == Protocol::Oci
+    }
+
+    pub(crate) fn protocol(&self) -> Protocol {
+        match self.0.scheme() {
+            "oci" => Protocol::Oci,
+            "s3" => Protocol::S3,
+            _ => Protocol::Http,
+        }
+    }
+
+    pub(crate) fn is_plain_http(&self) -> bool {
+        self.0.scheme() == "http"
+    }
+
+    /// Whether the scheme, the host and the port are all the same. Both must be on the web.
+    pub(crate) fn same_origin(&self, other: &Self) -> bool {
+        self.0.origin() == other.0.origin()
+    }
+
+    /// The host, and the port unless it is the scheme's own.
+    pub(crate) fn authority(&self) -> &str {
+        &self.0[url::Position::BeforeHost..url::Position::AfterPort]
+    }
+
+    /// The path, with no slash at either end.
+    pub(crate) fn path(&self) -> &str {
+        self.0.path().trim_matches('/')
+    }
+
+    /// The user and password written in the URL.
+    pub(crate) fn login(&self) -> Option<Login> {
+        let decode = |text| percent_decode_str(text).decode_utf8_lossy().into_owned();
+        let (user, password) = (self.0.username(), self.0.password());
+        (!user.is_empty() || password.is_some())
+            .then(|| Login::Basic { user: decode(user), password: decode(password.unwrap_or_default()) })
+    }
+
+    pub(crate) fn with_query(mut self, name: &str, value: &str) -> Self {
+        self.0.query_pairs_mut().append_pair(name, value);
+        self
+    }
+
+    /// The URL to send: with its query, and without its user and password.
+    pub(crate) fn to_url(&self) -> Url {
+        let mut url = self.0.clone();
+        // These fail only for a URL that has no host.
+        let _ = (url.set_username(""), url.set_password(None));
+        url
+    }
+}
+
+impl fmt::Display for Location {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{}://{}{}", self.0.scheme(), self.authority(), self.0.path().trim_end_matches('/'))
+    }
+}
+
+impl fmt::Debug for Location {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        fmt::Display::fmt(self, f)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn repository(text: &str) -> Location {
+        Location::repository(text).unwrap()
+    }
+
+    #[test]
+    fn every_spelling_of_a_repository_is_the_same_place() {
+        for text in ["https://a.test/b/", " HTTPS://A.test:443/b//\n", "https://a.test/b/index.yaml"] {
+            assert_eq!(repository(text), repository("https://a.test/b"), "{text}");
+        }
+    }
+
+    #[test]
+    fn no_credential_is_shown_whether_or_not_the_url_can_be_read() {
+        for text in [
+            "https://ada:MARK@a.test/b",
+            "https://MARK@a.test/b",
+            "https://a.test/b?token=MARK#MARK",
+            "https://ada:12/MARK@a.test/b",
+            "https://ada:p@MARK/x@a.test/b",
+            "oci://ada:MARK@a.test:port/b",
+            "ada:MARK@a.test",
+        ] {
+            let shown = format!("{:?}", Location::repository(text));
+            assert!(!shown.to_uppercase().contains("MARK"), "{shown}");
+        }
+    }
+
+    #[test]
+    fn only_links_within_the_repository_inherit_its_query() {
+        let home = repository("https://a.test/b?sig=1");
+        for (link, expected) in [
+            ("c.tgz", "https://a.test/b/c.tgz?sig=1"),
+            ("/c.tgz", "https://a.test/c.tgz?sig=1"),
+            ("c.tgz?own", "https://a.test/b/c.tgz?own"),
+            ("//other.test/c.tgz", "https://other.test/c.tgz"),
+            ("https://other.test/c.tgz", "https://other.test/c.tgz"),
+        ] {
+            assert_eq!(home.file(link).unwrap().to_url().as_str(), expected);
+        }
+        assert_eq!(home.file("file:///chart.tgz").unwrap_err().reason, Reason::InvalidUrl);
+    }
+
+    #[test]
+    fn another_scheme_or_port_is_another_origin_and_the_default_port_is_not() {
+        let home = repository("https://a.test/b");
+
+        assert!(home.same_origin(&repository("https://A.test:443/c")));
+        assert!(home.same_origin(&repository("oci://a.test/c").on_the_web(false).unwrap()));
+        for other in ["http://a.test/b", "http://a.test:443/b", "https://a.test:8443/b", "https://b.a.test/b"]
+        {
+            assert!(!home.same_origin(&repository(other)), "{other}");
+        }
+    }
+}

@@ -1,0 +1,212 @@
+//! The reading half of the OCI distribution API, as far as charts need it.
+
+mod challenge;
+mod listing;
+
+use std::collections::HashMap;
+
+use bytes::Bytes;
+use parking_lot::Mutex;
+use reqwest::header::{ACCEPT, LINK, WWW_AUTHENTICATE};
+use serde::Deserialize;
+use serde::de::DeserializeOwned;
+use windlass_api::{Fault, Reason};
+
+use self::challenge::Challenge;
+pub(crate) use self::listing::{list, list_one};
+use crate::credentials::Login;
+use crate::web::{Answer, Request, Web};
+use crate::{Digest, Location, MAX_ARCHIVE};
+
+const ACCEPTED: &str = "application/vnd.oci.image.manifest.v1+json, application/vnd.oci.image.index.v1+json, \
+                        application/vnd.docker.distribution.manifest.v2+json, application/json, */*;q=0.5";
+const CHART_CONFIG: &str = "application/vnd.cncf.helm.config.v1+json";
+const CHART_LAYERS: [&str; 2] =
+    ["application/vnd.cncf.helm.chart.content.v1.tar+gzip", "application/tar+gzip"];
+/// The largest manifest, config, token or page of names.
+const MAX_DOCUMENT: usize = 8 << 20;
+const MAX_PAGES: usize = 2000;
+const MAX_NAMES: usize = 200_000;
+/// The distribution API allows no longer name or tag.
+const MAX_NAME: usize = 255;
+
+/// One registry, for the length of one sync or download.
+pub(crate) struct Registry<'a> {
+    web: &'a Web,
+    host: Location,
+    /// A login, and the origin that it is for.
+    login: Option<(Login, Location)>,
+    /// By scope.
+    tokens: Mutex<HashMap<String, Login>>,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default)]
+struct Manifest {
+    config: Descriptor,
+    layers: Vec<Descriptor>,
+    annotations: HashMap<String, String>,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+struct Descriptor {
+    media_type: String,
+    digest: String,
+}
+
+impl Manifest {
+    /// The digest of the archive, if this is a chart.
+    fn archive(&self) -> Option<Digest> {
+        let layer = self.layers.iter().find(|layer| CHART_LAYERS.contains(&layer.media_type.as_str()))?;
+        Digest::parse(&layer.digest).filter(|_| self.config.media_type == CHART_CONFIG)
+    }
+}
+
+impl<'a> Registry<'a> {
+    pub(crate) fn new(web: &'a Web, host: Location, login: Option<(Login, Location)>) -> Self {
+        Self { web, host, login, tokens: Mutex::default() }
+    }
+
+    /// Downloads the archive of `NAME`, `NAME:TAG`, `NAME@DIGEST` or `NAME:TAG@DIGEST`.
+    pub(crate) async fn pull(&self, reference: &str, version: &str) -> Result<Bytes, Fault> {
+        let (tagged, pinned) = reference.split_once('@').map_or((reference, None), |(a, b)| (a, Some(b)));
+        let (name, tag) = tagged.split_once(':').unwrap_or((tagged, version));
+        let manifest = self.manifest(name, &pinned.unwrap_or(tag).replace('+', "_")).await?;
+        let not_a_chart =
+            || Fault::lasting(Reason::InvalidChart, format!("{name}:{tag} is not a Helm chart"));
+        self.blob(name, manifest.archive().ok_or_else(not_a_chart)?, MAX_ARCHIVE).await
+    }
+
+    /// Fails if this is no registry, or if it will not have us.
+    async fn greet(&self) -> Result<(), Fault> {
+        let location = self.host.follow("/v2/")?;
+        if self.login().is_some() {
+            return self.get(location, "").await?.success().map(drop);
+        }
+        // Public registries ask even anonymous callers for a token, and give one only for a named chart.
+        let answer = self.web.send(Request::get(location, None)).await?;
+        if self.challenge(&answer).is_some() { Ok(()) } else { answer.success().map(drop) }
+    }
+
+    async fn tags(&self, name: &str) -> Result<Vec<String>, Fault> {
+        self.names(&format!("/v2/{name}/tags/list"), &pull_scope(name)).await
+    }
+
+    async fn repositories(&self) -> Result<Vec<String>, Fault> {
+        self.names("/v2/_catalog", "registry:catalog:*").await
+    }
+
+    async fn names(&self, path: &str, scope: &str) -> Result<Vec<String>, Fault> {
+        #[derive(Deserialize)]
+        struct Page {
+            #[serde(alias = "repositories", deserialize_with = "Option::deserialize")]
+            tags: Option<Vec<String>>,
+        }
+        let (mut names, mut location) = (Vec::new(), self.host.follow(path)?);
+        for _ in 0..MAX_PAGES {
+            let answer = self.get(location.clone(), scope).await?;
+            let next =
+                answer.header(LINK).and_then(challenge::next_page).map(|link| answer.location.follow(link));
+            if matches!(answer.status(), 400 | 405 | 422) {
+                let message =
+                    format!("{location} answered {}: the registry allows no such name", answer.status());
+                return Err(Fault::lasting(Reason::InvalidChart, message));
+            }
+            let page = json::<Page>(answer).await?.tags.unwrap_or_default();
+            names.extend(page.into_iter().filter(|name| name.len() <= MAX_NAME));
+            match next {
+                None => return Ok(names),
+                Some(_) if names.len() > MAX_NAMES => break,
+                Some(next) => location = next?,
+            }
+        }
+        let message =
+            format!("{location} lists more than the limit of {MAX_NAMES} names or {MAX_PAGES} pages");
+        Err(Fault::lasting(Reason::LimitExceeded, message))
+    }
+
+    async fn manifest(&self, name: &str, reference: &str) -> Result<Manifest, Fault> {
+        let location = self.host.follow(&format!("/v2/{name}/manifests/{reference}"))?;
+        let body = self.get(location.clone(), &pull_scope(name)).await?.bytes(MAX_DOCUMENT).await?;
+        if let Some(digest) = Digest::parse(reference).filter(|_| reference.contains(':')) {
+            digest.verify(&body, &location)?;
+        }
+        parse(&body, &location)
+    }
+
+    async fn blob(&self, name: &str, digest: Digest, limit: usize) -> Result<Bytes, Fault> {
+        let location = self.host.follow(&format!("/v2/{name}/blobs/{digest}"))?;
+        let body = self.get(location.clone(), &pull_scope(name)).await?.bytes(limit).await?;
+        digest.verify(&body, &location).map(|()| body)
+    }
+
+    fn login(&self) -> Option<&Login> {
+        let allowed = self.login.as_ref().filter(|(_, origin)| self.web.may_share(origin, &self.host));
+        allowed.map(|(login, _)| login)
+    }
+
+    /// Only the registry itself may send us to a token service: not a host that it redirects to.
+    fn challenge(&self, answer: &Answer) -> Option<Challenge> {
+        let header = answer.header(WWW_AUTHENTICATE).filter(|_| answer.status() == 401)?;
+        Challenge::parse(header).filter(|_| answer.location.same_origin(&self.host))
+    }
+
+    async fn get(&self, location: Location, scope: &str) -> Result<Answer, Fault> {
+        let request = |login| Request::get(location.clone(), login).header(ACCEPT, Some(ACCEPTED));
+        let token = self.tokens.lock().get(scope).cloned();
+        let given = self.login.as_ref().map(|(login, origin)| (login, origin));
+        let answer =
+            self.web.send(request(token.as_ref().map(|token| (token, &self.host)).or(given))).await?;
+        let Some(challenge) = self.challenge(&answer) else { return Ok(answer) };
+        let token = self.token(&challenge, scope).await?;
+        self.tokens.lock().insert(scope.to_owned(), token.clone());
+        let again = self.web.send(request(Some((&token, &self.host)))).await?;
+        // Without a login of ours behind the token, the first refusal is the one that explains.
+        Ok(if again.status() == 401 && self.login().is_none() { answer } else { again })
+    }
+
+    async fn token(&self, challenge: &Challenge, scope: &str) -> Result<Login, Fault> {
+        #[derive(Deserialize)]
+        struct Grant {
+            token: Option<String>,
+            access_token: Option<String>,
+        }
+        let mut realm =
+            Location::parse(&challenge.realm).map_err(|fault| fault.within("the token service"))?;
+        if realm.is_plain_http() && !self.host.is_plain_http() {
+            return Err(Fault::passing(
+                Reason::Unauthorized,
+                format!("the token service {realm} has no TLS"),
+            ));
+        }
+        for (name, value) in [("service", challenge.service.as_str()), ("scope", scope)] {
+            if !value.is_empty() {
+                realm = realm.with_query(name, value);
+            }
+        }
+        let given = self.login.as_ref().map(|(login, origin)| (login, origin));
+        let login = self.login().map(|login| (login, &realm)).or(given);
+        let grant: Grant = json(self.web.send(Request::get(realm.clone(), login)).await?).await?;
+        let token = grant.token.filter(|token| !token.is_empty()).or(grant.access_token);
+        token
+            .map(Login::Bearer)
+            .ok_or_else(|| Fault::passing(Reason::Unauthorized, format!("{realm} gave no token")))
+    }
+}
+
+fn pull_scope(name: &str) -> String {
+    format!("repository:{name}:pull")
+}
+
+async fn json<T: DeserializeOwned>(answer: Answer) -> Result<T, Fault> {
+    let location = answer.location.clone();
+    parse(&answer.bytes(MAX_DOCUMENT).await?, &location)
+}
+
+fn parse<T: DeserializeOwned>(body: &[u8], location: &Location) -> Result<T, Fault> {
+    // The parser's own message could quote the body.
+    serde_json::from_slice(body).map_err(|_| {
+        Fault::passing(Reason::InvalidIndex, format!("{location} did not answer as a registry does"))
+    })
+}

@@ -1,0 +1,207 @@
+//! A repository, of any kind.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::io::{self, Read};
+use std::time::Duration;
+
+use bytes::{Buf, Bytes};
+use reqwest::header::{ACCEPT_ENCODING, ETAG, IF_MODIFIED_SINCE, IF_NONE_MATCH, LAST_MODIFIED};
+use tokio::sync::mpsc;
+use windlass_api::repository::RepositorySpec;
+use windlass_api::{Fault, Reason};
+
+use crate::credentials::Login;
+use crate::index::{Entry, MAX_INDEX};
+use crate::location::Protocol;
+use crate::oci::{self, Registry};
+use crate::web::{Answer, Request, Trust, Web, address, sigv4};
+use crate::{Credentials, Index, Location, MAX_ARCHIVE, blocking};
+
+/// For all the requests of one sync of a registry together.
+const LISTING_TIMEOUT: Duration = Duration::from_mins(10);
+
+/// A repository and the means to log in to it.
+pub struct Remote {
+    location: Location,
+    /// The same place as an HTTP address. Its origin is the one that the credentials are for.
+    home: Location,
+    login: Option<Login>,
+    credentials: Credentials,
+    charts: Vec<String>,
+    plain_http: bool,
+    web: Web,
+}
+
+/// What the server said of an index, so that it can later say "not modified".
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct Validators {
+    /// Its `ETag`.
+    pub etag: Option<String>,
+    /// Its `Last-Modified`.
+    pub last_modified: Option<String>,
+}
+
+/// What is known before a sync.
+#[derive(Default)]
+pub struct Known {
+    /// Those of the index in hand, if there is one.
+    pub validators: Validators,
+    /// For a registry: the charts that it had last time.
+    pub listed: BTreeSet<String>,
+    /// For a registry: charts that someone wants, each with the versions whose digests they care about.
+    pub wanted: BTreeMap<String, BTreeSet<String>>,
+}
+
+/// The result of a sync.
+#[derive(Debug)]
+pub enum Synced {
+    /// The index in hand is current.
+    Unchanged,
+    /// An index was read.
+    Read(Index, Validators),
+}
+
+impl Remote {
+    /// Checks the URL and the credentials. Nothing is sent yet.
+    pub fn new(spec: &RepositorySpec, credentials: Credentials) -> Result<Self, Fault> {
+        let location = Location::repository(&spec.url)?;
+        let home = location.on_the_web(spec.plain_http)?;
+        let login = if location.protocol() == Protocol::S3 {
+            let region = spec.region.as_deref().unwrap_or_else(|| sigv4::region_of(home.authority()));
+            credentials.s3.clone().map(|keys| Login::S3 { keys, region: region.to_owned() })
+        } else {
+            // A registry's login is not for the web pages of the same host, which may have no TLS.
+            let in_docker_config =
+                || credentials.for_registry(home.authority()).filter(|_| location.is_registry()).cloned();
+            credentials.login.clone().or_else(in_docker_config).or_else(|| home.login())
+        };
+        let trust = Trust { any_certificate: spec.insecure_skip_tls_verify, any_host: spec.pass_credentials };
+        let web = Web::new(home.clone(), &credentials.tls, trust)?;
+        Ok(Self {
+            location,
+            home,
+            login,
+            credentials,
+            charts: spec.charts.clone(),
+            plain_http: spec.plain_http,
+            web,
+        })
+    }
+
+    /// Where it is.
+    pub fn location(&self) -> &Location {
+        &self.location
+    }
+
+    /// Finds out what it offers. The result is complete, or it is an error.
+    pub async fn sync(&self, known: &Known) -> Result<Synced, Fault> {
+        if self.location.is_registry() {
+            let registry = self.registry(&self.location)?;
+            let listing = oci::list(&registry, &self.location, &self.charts, known);
+            let index = tokio::time::timeout(LISTING_TIMEOUT, listing).await.map_err(|_| {
+                let (location, minutes) = (&self.location, LISTING_TIMEOUT.as_secs() / 60);
+                Fault::passing(Reason::Unreachable, format!("listing {location} took over {minutes} minutes"))
+            })??;
+            return Ok(Synced::Read(index, Validators::default()));
+        }
+        let Validators { etag, last_modified } = &known.validators;
+        let request = (self.get(self.home.file("index.yaml")?).header(ACCEPT_ENCODING, Some("gzip")))
+            .header(IF_NONE_MATCH, etag.as_deref())
+            .header(IF_MODIFIED_SINCE, last_modified.as_deref().filter(|_| etag.is_none()));
+        let answer = self.web.send(request).await?;
+        if answer.status() == 304 && known.validators != Validators::default() {
+            return Ok(Synced::Unchanged);
+        }
+        let answer = answer.success()?.at_most(MAX_INDEX)?;
+        let kept = |name| answer.header(name).filter(|value| value.len() <= 256).map(str::to_owned);
+        let validators = Validators { etag: kept(ETAG), last_modified: kept(LAST_MODIFIED) };
+        Ok(Synced::Read(read_index(answer).await?, validators))
+    }
+
+    /// Its index, for a caller who keeps none and cares about one chart.
+    pub async fn index_for(&self, chart: &str) -> Result<Index, Fault> {
+        if self.location.is_registry() {
+            return oci::list_one(&self.registry(&self.location)?, &self.location, chart).await;
+        }
+        read_index(self.web.send(self.get(self.home.file("index.yaml")?)).await?.success()?).await
+    }
+
+    /// Downloads a version's archive, and checks it against its digest if it has one.
+    pub async fn download(&self, entry: Entry<'_>) -> Result<Bytes, Fault> {
+        let location = self.locate(entry.link)?;
+        let archive = self.fetch(&location, entry.version).await?;
+        if let Some(digest) = entry.digest {
+            digest.verify(&archive, &location)?;
+        }
+        Ok(archive)
+    }
+
+    /// `version` serves as the tag of an OCI reference that has none.
+    pub(crate) async fn fetch(&self, location: &Location, version: &str) -> Result<Bytes, Fault> {
+        if location.is_registry() {
+            return self.registry(location)?.pull(location.path(), version).await;
+        }
+        self.web.send(self.get(location.on_the_web(self.plain_http)?)).await?.bytes(MAX_ARCHIVE).await
+    }
+
+    fn locate(&self, link: &str) -> Result<Location, Fault> {
+        // The helm-s3 plugin writes `s3://BUCKET/KEY`, with no host.
+        let bucket =
+            self.location.path().split('/').next().filter(|_| self.location.protocol() == Protocol::S3);
+        match link.strip_prefix("s3://") {
+            Some(path) if path.split('/').next() == bucket => self.home.file(&format!("/{path}")),
+            _ => self.home.file(link),
+        }
+    }
+
+    fn get(&self, location: Location) -> Request<'_> {
+        Request::get(location, self.login.as_ref().map(|login| (login, &self.home)))
+    }
+
+    fn registry(&self, location: &Location) -> Result<Registry<'_>, Fault> {
+        // An index that is served without TLS cannot mean TLS for its own port, or for loopback.
+        let plain = location.on_the_web(true)?;
+        let beside = plain.same_origin(&self.home) || address::is_loopback(&plain.to_url());
+        let host = location.on_the_web(self.plain_http || (self.home.is_plain_http() && beside))?;
+        let own = self.login.as_ref().map(|login| (login.clone(), self.home.clone()));
+        let for_host = self.credentials.for_registry(host.authority()).cloned().or_else(|| host.login());
+        let for_host = for_host.map(|login| (login, host.clone()));
+        let login = if host.same_origin(&self.home) { own.or(for_host) } else { for_host.or(own) };
+        Ok(Registry::new(&self.web, host, login))
+    }
+}
+
+/// Parses on another thread while the download goes on.
+async fn read_index(mut answer: Answer) -> Result<Index, Fault> {
+    let location = answer.location.clone();
+    let (sender, chunks) = mpsc::channel(8);
+    let download = async move {
+        while let Some(chunk) = tokio::select! {
+            chunk = answer.chunk() => chunk?,
+            () = sender.closed() => None,
+        } {
+            let _ = sender.send(chunk).await;
+        }
+        Ok::<_, Fault>(())
+    };
+    let (downloaded, index) =
+        tokio::join!(download, blocking(|| Index::read(Arriving { chunks, current: Bytes::new() })));
+    // The part before a break may well be a valid index.
+    downloaded?;
+    index.map_err(|fault| fault.within(location))
+}
+
+struct Arriving {
+    chunks: mpsc::Receiver<Bytes>,
+    current: Bytes,
+}
+
+impl Read for Arriving {
+    fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
+        while self.current.is_empty() {
+            let Some(chunk) = self.chunks.blocking_recv() else { return Ok(0) };
+            self.current = chunk;
+        }
+        (&mut self.current).reader().read(buffer)
+    }
+}

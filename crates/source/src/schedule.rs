@@ -1,0 +1,209 @@
+//! When a repository is synced: one pure function of its spec, its history and the clock, so that a restart
+//! changes nothing.
+
+use std::time::Duration;
+
+use jiff::Timestamp;
+use k8s_openapi::apimachinery::pkg::apis::meta::v1::MicroTime;
+use windlass_api::Reason;
+use windlass_api::repository::SyncResult;
+
+const HISTORY_KEPT: usize = 10;
+const MESSAGE_KEPT: usize = 512;
+const DEFAULT_FLOOR: Duration = Duration::from_mins(3);
+
+/// The operator's limits on how often a repository is asked.
+#[derive(Clone, Copy, Debug)]
+pub struct Pace {
+    /// The shortest interval. Below the default of three minutes, every other wait shrinks in proportion.
+    pub floor: Duration,
+}
+
+/// Why a sync may be wanted before its time, from the least pressing to the most.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Demand {
+    /// It is not.
+    #[default]
+    None,
+    /// The spec, the Secret or the annotation has changed, or a Release lacks a version.
+    Forced,
+    /// A Release names a chart that a registry has not been asked about.
+    NewChart,
+}
+
+/// What the schedule depends on.
+#[derive(Clone, Copy)]
+pub struct Situation<'a> {
+    /// The spec's interval.
+    pub interval: Option<Duration>,
+    /// The last syncs, newest first.
+    pub history: &'a [SyncResult],
+    /// Whether a sync is wanted before its time.
+    pub demand: Demand,
+    /// When the operator started.
+    pub started: Timestamp,
+    /// From 0 to 1, and fixed for each repository: its turn among those that fell due before that start.
+    pub turn: f64,
+}
+
+/// What to do about a repository.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Next {
+    /// Sync it.
+    Now,
+    /// Decide again after this long.
+    After(Duration),
+    /// Nothing, until something changes.
+    Never,
+}
+
+impl Default for Pace {
+    fn default() -> Self {
+        Self { floor: DEFAULT_FLOOR }
+    }
+}
+
+impl Pace {
+    /// How long a forced sync is held after the last one, and the step by which retries slow down: a minute.
+    pub fn hold(self) -> Duration {
+        self.floor.clamp(Duration::from_millis(300), DEFAULT_FLOOR) / 3
+    }
+
+    /// The shortest timer: ten seconds.
+    pub fn shortest(self) -> Duration {
+        self.hold() / 6
+    }
+
+    /// Decides what to do at the time `now`.
+    pub fn next(self, situation: Situation<'_>, now: Timestamp) -> Next {
+        let Situation { interval, history, demand, started, turn } = situation;
+        let Some(last) = history.first().map(|last| last.time.0) else { return Next::Now };
+        let failures = history.iter().take(HISTORY_KEPT).take_while(|sync| sync.reason != Reason::Synced);
+        let gap = match (demand, failures.map(|_| self.hold()).reduce(|sum, step| sum + step)) {
+            (Demand::NewChart, None) => self.shortest(),
+            (Demand::NewChart | Demand::Forced, _) => self.hold(),
+            (Demand::None, Some(back_off)) => back_off,
+            (Demand::None, None) => match interval.filter(|interval| !interval.is_zero()) {
+                Some(interval) => interval.max(self.floor).max(self.hold()),
+                None => return Next::Never,
+            },
+        };
+        let after = |time: Timestamp, gap| time.saturating_add(gap).unwrap_or(Timestamp::MAX);
+        // A last sync far in the future was timed by a wrong clock, and must not put off the next.
+        if last > after(now, self.hold()) {
+            return Next::Now;
+        }
+        let mut due = after(last, gap);
+        if demand == Demand::None && due < started {
+            due = after(started, self.hold().mul_f64(turn));
+        }
+        match Duration::try_from(due.duration_since(now)) {
+            Ok(wait) if !wait.is_zero() => Next::After(wait.max(self.shortest())),
+            _ => Next::Now,
+        }
+    }
+}
+
+/// Puts a result at the head of a history, keeping that bounded.
+pub fn record(history: &mut Vec<SyncResult>, time: Timestamp, reason: Reason, message: &str) {
+    history.insert(0, SyncResult { time: MicroTime(time), reason, message: cut(message) });
+    history.truncate(HISTORY_KEPT);
+}
+
+/// A message at the length that a status may hold.
+pub fn cut(message: &str) -> String {
+    if message.chars().nth(MESSAGE_KEPT).is_none() {
+        return message.to_owned();
+    }
+    message.chars().take(MESSAGE_KEPT - 1).chain(['…']).collect()
+}
+
+#[cfg(test)]
+mod tests {
+    use super::Demand::{Forced, NewChart};
+    use super::*;
+
+    const NOW: i64 = 1_000_000;
+
+    fn at(second: i64) -> Timestamp {
+        Timestamp::from_second(second).unwrap()
+    }
+
+    fn after(seconds: u64) -> Next {
+        Next::After(Duration::from_secs(seconds))
+    }
+
+    /// A success, then some failures, the last of them all `age` seconds ago.
+    fn history(failures: usize, age: i64) -> Vec<SyncResult> {
+        let mut history = Vec::new();
+        for reason in [Reason::Synced].into_iter().chain(vec![Reason::Unreachable; failures]) {
+            record(&mut history, at(NOW - age), reason, "");
+        }
+        history
+    }
+
+    fn situation(interval: Option<u64>, history: &[SyncResult], demand: Demand) -> Situation<'_> {
+        Situation { interval: interval.map(Duration::from_secs), history, demand, started: at(0), turn: 0.5 }
+    }
+
+    #[test]
+    fn the_first_sync_is_at_once_even_with_no_interval() {
+        assert_eq!(Pace::default().next(situation(None, &[], Demand::None), at(NOW)), Next::Now);
+    }
+
+    #[test]
+    fn later_syncs_follow_the_interval_the_failures_and_the_demand() {
+        for (interval, failures, age, demand, expected) in [
+            (None, 0, 9999, Demand::None, Next::Never),
+            (Some(0), 0, 9999, Demand::None, Next::Never),
+            (Some(600), 0, 100, Demand::None, after(500)),
+            (Some(600), 0, 600, Demand::None, Next::Now),
+            (Some(5), 0, 100, Demand::None, after(80)),
+            (Some(600), 0, 599, Demand::None, after(10)),
+            (None, 1, 0, Demand::None, after(60)),
+            (Some(3600), 3, 30, Demand::None, after(150)),
+            (Some(180), 25, 0, Demand::None, after(600)),
+            (None, 2, 120, Demand::None, Next::Now),
+            (None, 0, 0, Forced, after(60)),
+            (None, 0, 55, Forced, after(10)),
+            (None, 0, 60, Forced, Next::Now),
+            (None, 9, 60, Forced, Next::Now),
+            (None, 0, 0, NewChart, after(10)),
+            (None, 1, 0, NewChart, after(60)),
+            (Some(600), 0, -86_400, Demand::None, Next::Now),
+        ] {
+            let next = Pace::default().next(situation(interval, &history(failures, age), demand), at(NOW));
+            assert_eq!(next, expected, "{interval:?}, {failures} failures, {age} s ago, {demand:?}");
+        }
+    }
+
+    #[test]
+    fn syncs_that_fell_due_during_an_outage_take_turns() {
+        let history = history(0, 9999);
+        let restarted =
+            |turn| Situation { started: at(NOW), turn, ..situation(Some(600), &history, Demand::None) };
+
+        let waits = [0.0, 0.5, 1.0].map(|turn| Pace::default().next(restarted(turn), at(NOW)));
+
+        assert_eq!(waits, [Next::Now, after(30), after(60)]);
+        assert_eq!(Pace::default().next(restarted(0.5), at(NOW + 30)), Next::Now);
+    }
+
+    #[test]
+    fn a_higher_floor_does_not_slow_forced_syncs() {
+        let (pace, history) = (Pace { floor: Duration::from_hours(1) }, history(0, 0));
+
+        assert_eq!(pace.next(situation(Some(600), &history, Demand::None), at(NOW)), after(3600));
+        assert_eq!(pace.next(situation(Some(600), &history, Forced), at(NOW)), after(60));
+    }
+
+    #[test]
+    fn history_keeps_ten_results_of_bounded_length() {
+        let mut history = history(20, 0);
+
+        record(&mut history, at(NOW), Reason::InvalidIndex, &"é".repeat(600));
+
+        assert_eq!((history.len(), history[0].reason), (10, Reason::InvalidIndex));
+        assert_eq!(history[0].message.chars().count(), 512);
+    }
+}

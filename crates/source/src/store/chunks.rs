@@ -1,0 +1,156 @@
+//! Bytes of any size, as `Chunk` objects in one namespace.
+
+use bytes::Bytes;
+use k8s_openapi::ByteString;
+use serde::Deserialize;
+use serde_json::{Value, json};
+use windlass_api::Package;
+use windlass_api::package::{Chunk, ChunkSpec};
+use windlass_cluster::{Actor, Address, ApiError, Apply, Object, Propagation, Resource};
+
+use crate::{Digest, MAX_ARCHIVE};
+
+/// In base64 this is well within what etcd takes.
+const PIECE: usize = 512 << 10;
+/// The label that the Chunks of one blob share.
+pub(super) const BLOB_LABEL: &str = "windlass.dev/blob";
+pub(super) const KEY_ANNOTATION: &str = "windlass.dev/key";
+/// The name's ending of the piece that is written last and deleted first, so that it vouches for the rest.
+const HEAD: &str = "0";
+/// The name's ending of the Chunk that records a copy in object storage.
+const RECEIPT: &str = "s3";
+
+/// The Chunks that hold one run of bytes.
+pub struct Blob<'a> {
+    actor: &'a Actor,
+    namespace: String,
+    key: String,
+    id: String,
+    owners: Vec<Value>,
+}
+
+/// What there is of a blob.
+pub(super) struct Presence {
+    pub(super) pieces: bool,
+    pub(super) receipt: bool,
+}
+
+impl<'a> Blob<'a> {
+    pub(super) fn new(actor: &'a Actor, namespace: &str, key: String) -> Self {
+        let id = Digest::of(&key).hex()[..40].to_owned();
+        Self { actor, namespace: namespace.to_owned(), key, id, owners: Vec::new() }
+    }
+
+    /// Where a Package's bytes wait for the operator: in its own namespace, so that its owner can write them.
+    pub fn upload(actor: &'a Actor, package: &Package) -> Self {
+        Self::beside(actor, package, "upload")
+    }
+
+    /// Where the operator leaves a Package's [`Preview`](super::Preview), for whoever may read that namespace.
+    pub fn preview(actor: &'a Actor, package: &Package) -> Self {
+        Self::beside(actor, package, "preview")
+    }
+
+    fn beside(actor: &'a Actor, package: &Package, purpose: &str) -> Self {
+        let [namespace, name, uid] =
+            [&package.metadata.namespace, &package.metadata.name, &package.metadata.uid]
+                .map(|text| text.as_deref().unwrap_or_default());
+        let api_version = Resource::of::<Package>().api_version();
+        let owner = json!({"apiVersion": api_version, "kind": "Package", "name": name, "uid": uid});
+        Self { owners: vec![owner], ..Self::new(actor, namespace, format!("{purpose}/{name}/{uid}")) }
+    }
+
+    /// Writes the bytes. Doing so again, after a failure or not, is harmless.
+    pub async fn write(&self, bytes: &[u8]) -> Result<(), ApiError> {
+        let count = bytes.len().div_ceil(PIECE).max(1);
+        for number in (0..count).rev() {
+            let piece = &bytes[number * PIECE..bytes.len().min((number + 1) * PIECE)];
+            self.put(&number.to_string(), count, piece).await?;
+        }
+        Ok(())
+    }
+
+    /// The bytes, if every piece is there and they are within the size limit.
+    pub async fn read(&self) -> Result<Option<Bytes>, ApiError> {
+        let (mut bytes, mut number) = (Vec::new(), 0);
+        loop {
+            let chunk = self.actor.get(&self.address(&number.to_string())).await?;
+            let piece = chunk.and_then(|chunk| ChunkSpec::deserialize(&chunk["spec"]).ok());
+            let Some(piece) = piece.filter(|piece| bytes.len() + piece.data.0.len() <= MAX_ARCHIVE) else {
+                return Ok(None);
+            };
+            bytes.extend(piece.data.0);
+            number += 1;
+            if number >= piece.count {
+                return Ok(Some(bytes.into()));
+            }
+        }
+    }
+
+    /// Deletes the pieces. That there are none is no error.
+    pub async fn delete(&self) -> Result<(), ApiError> {
+        self.delete_where(|part| part != RECEIPT).await
+    }
+
+    pub(super) async fn write_receipt(&self) -> Result<(), ApiError> {
+        self.put(RECEIPT, 0, &[]).await
+    }
+
+    pub(super) async fn delete_receipt(&self) -> Result<(), ApiError> {
+        self.delete_where(|part| part == RECEIPT).await
+    }
+
+    pub(super) async fn presence(&self) -> Result<Presence, ApiError> {
+        let chunks = self.list().await?;
+        let has = |part| chunks.iter().any(|chunk| part_of(chunk) == part);
+        Ok(Presence { pieces: has(HEAD), receipt: has(RECEIPT) })
+    }
+
+    async fn delete_where(&self, doomed: impl Fn(&str) -> bool) -> Result<(), ApiError> {
+        let mut chunks = self.list().await?;
+        chunks.retain(|chunk| doomed(part_of(chunk)));
+        chunks.sort_by_key(|chunk| part_of(chunk) != HEAD);
+        for chunk in chunks {
+            self.actor.delete(&self.address(part_of(&chunk)), &chunk, Propagation::Background).await?;
+        }
+        Ok(())
+    }
+
+    async fn list(&self) -> Result<Vec<Value>, ApiError> {
+        let selector = format!("{BLOB_LABEL}={}", self.id);
+        let list = self.actor.list_metadata(&Resource::of::<Chunk>(), &self.namespace, &selector).await?;
+        Ok(list.items("/items").to_vec())
+    }
+
+    async fn put(&self, part: &str, count: usize, data: &[u8]) -> Result<(), ApiError> {
+        let address = self.address(part);
+        let chunk = json!({
+            "apiVersion": address.resource.api_version(),
+            "kind": address.resource.kind,
+            "metadata": {
+                "name": address.name,
+                "labels": {BLOB_LABEL: self.id},
+                "annotations": {KEY_ANNOTATION: self.key},
+                "ownerReferences": self.owners,
+            },
+            "spec": {"count": count, "data": ByteString(data.to_vec())},
+        });
+        // Creating is cheaper for the API server than applying, and needs fewer rights.
+        match self.actor.create(&address, &chunk, "windlass").await {
+            Err(error) if error.is_conflict() => self
+                .actor
+                .apply(&address, &chunk, Apply { manager: "windlass", dry_run: false })
+                .await
+                .map(drop),
+            other => other.map(drop),
+        }
+    }
+
+    fn address(&self, part: &str) -> Address {
+        Resource::of::<Chunk>().at(&self.namespace, &format!("{}-{part}", self.id))
+    }
+}
+
+fn part_of(chunk: &Value) -> &str {
+    chunk.name().rsplit('-').next().unwrap_or_default()
+}

@@ -1,0 +1,85 @@
+//! What the store calls things.
+
+use std::fmt;
+
+use crate::Digest;
+
+/// The kind of thing that a key names.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub enum Shelf {
+    /// A Repository's index, in its stored form.
+    Index,
+    /// An archive from a Repository.
+    Chart,
+    /// A Package's bytes.
+    Package,
+}
+
+/// Bytes, named by their digest and by where they came from: knowing a digest is not a right to read it.
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub struct Key {
+    /// The namespace of their source.
+    pub namespace: String,
+    /// What they are.
+    pub shelf: Shelf,
+    /// The name of the Repository or Package.
+    pub source: String,
+    /// Their digest.
+    pub digest: Digest,
+}
+
+impl Shelf {
+    fn name(self) -> &'static str {
+        match self {
+            Self::Index => "indexes",
+            Self::Chart => "charts",
+            Self::Package => "packages",
+        }
+    }
+}
+
+impl Key {
+    pub(super) fn parse(text: &str) -> Option<Self> {
+        let [namespace, shelf, source, digest] = text.split('/').collect::<Vec<_>>()[..] else { return None };
+        let shelf = [Shelf::Index, Shelf::Chart, Shelf::Package].into_iter().find(|it| it.name() == shelf)?;
+        // A key becomes a path in a bucket.
+        let is_name = |name: &str| {
+            name.starts_with(|c: char| c.is_ascii_alphanumeric())
+                && name.bytes().all(|byte| byte.is_ascii_alphanumeric() || b"-.".contains(&byte))
+        };
+        let key = Self {
+            namespace: namespace.into(),
+            shelf,
+            source: source.into(),
+            digest: Digest::parse(digest)?,
+        };
+        (is_name(namespace) && is_name(source)).then_some(key)
+    }
+}
+
+impl fmt::Display for Key {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{}/{}/{}/{}", self.namespace, self.shelf.name(), self.source, self.digest.hex())
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_key_reads_back_and_nothing_else_reads_as_one() {
+        let key = Key {
+            namespace: "shop".into(),
+            shelf: Shelf::Chart,
+            source: "a.b".into(),
+            digest: Digest::of(""),
+        };
+        let text = key.to_string();
+
+        assert_eq!(Key::parse(&text), Some(key));
+        for other in [text.replace("shop", ".."), text.replace("charts", "uploads"), format!("x/{text}")] {
+            assert_eq!(Key::parse(&other), None, "{other}");
+        }
+    }
+}

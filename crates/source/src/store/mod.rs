@@ -1,0 +1,201 @@
+//! A content-addressed store: S3 where it is set up and answers, and Chunks in the cluster otherwise.
+//!
+//! Before bytes go to S3, an empty Chunk records that they do. So the cluster alone says what the store
+//! holds, a failed delete can always be found again, and nothing in a bucket is ever deleted that this cluster
+//! did not put there.
+
+mod bucket;
+mod chunks;
+mod key;
+
+use std::collections::HashMap;
+use std::sync::Arc;
+use std::time::Duration;
+
+use bytes::Bytes;
+use jiff::{SignedDuration, Timestamp};
+use parking_lot::Mutex;
+use serde::{Deserialize, Serialize};
+use tokio::sync::RwLock;
+use tokio::time::Instant;
+use windlass_api::package::Chunk;
+use windlass_api::{Fault, Reason};
+use windlass_chart::Chart;
+use windlass_cluster::{Actor, Object, Resource};
+
+pub use self::bucket::Bucket;
+pub use self::chunks::Blob;
+use self::chunks::{BLOB_LABEL, KEY_ANNOTATION};
+pub use self::key::{Key, Shelf};
+use crate::MAX_ARCHIVE;
+
+/// A failure that takes this long counts as a wait in vain.
+const SLOW: Duration = Duration::from_secs(5);
+/// How long S3 is left alone after it has kept a request waiting in vain.
+const REST: Duration = Duration::from_secs(30);
+/// A restore from backup may bring Chunks back before the Packages and Releases that need them.
+const STRANGERS_KEPT: SignedDuration = SignedDuration::from_hours(1);
+
+/// The store of one operator.
+pub struct Store {
+    own: Actor,
+    namespace: String,
+    bucket: Option<Arc<Bucket>>,
+    resting_until: Mutex<Instant>,
+    /// The keys that this process has written or found, each with whether it is still whole.
+    known: Mutex<HashMap<Key, bool>>,
+    /// Held alone while deleting, so that nobody is told of bytes that are on their way out.
+    tidying: RwLock<()>,
+}
+
+/// The files of a chart that `windlass show` prints.
+#[derive(Default, Serialize, Deserialize)]
+pub struct Preview {
+    /// `Chart.yaml`.
+    pub chart: Option<String>,
+    /// `values.yaml`.
+    pub values: Option<String>,
+    /// The README.
+    pub readme: Option<String>,
+}
+
+impl Preview {
+    /// Those files of a chart.
+    pub fn of(chart: &Chart) -> Self {
+        let text = |file: Option<&[u8]>| file.map(|bytes| String::from_utf8_lossy(bytes).into_owned());
+        Self {
+            chart: text(chart.file("Chart.yaml")),
+            values: text(chart.values_yaml()),
+            readme: text(chart.readme()),
+        }
+    }
+}
+
+fn unavailable(cause: impl std::fmt::Display) -> Fault {
+    Fault::passing(Reason::StoreUnavailable, format!("the store is unavailable: {cause}"))
+}
+
+impl Store {
+    /// A store whose Chunks are in `namespace`.
+    pub fn new(own: Actor, namespace: &str, bucket: Option<Arc<Bucket>>) -> Self {
+        let (resting_until, known, tidying) =
+            (Mutex::new(Instant::now()), Mutex::default(), RwLock::default());
+        Self { own, namespace: namespace.to_owned(), bucket, resting_until, known, tidying }
+    }
+
+    /// Keeps bytes, which must have the key's digest.
+    pub async fn put(&self, key: &Key, bytes: Bytes) -> Result<(), Fault> {
+        if bytes.len() > MAX_ARCHIVE {
+            let message = format!("the store takes nothing larger than {} MiB", MAX_ARCHIVE >> 20);
+            return Err(Fault::lasting(Reason::LimitExceeded, message));
+        }
+        key.digest.verify(&bytes, "what is to be stored")?;
+        let _shared = self.tidying.read().await;
+        if !self.put_in_bucket(key, &bytes).await? {
+            self.blob(key).write(&bytes).await.map_err(unavailable)?;
+        }
+        self.known.lock().insert(key.clone(), true);
+        Ok(())
+    }
+
+    async fn put_in_bucket(&self, key: &Key, bytes: &Bytes) -> Result<bool, Fault> {
+        let Some(bucket) = &self.bucket else { return Ok(false) };
+        self.blob(key).write_receipt().await.map_err(unavailable)?;
+        let Err(fault) = self.unless_resting(bucket.put(key, bytes.clone())).await else { return Ok(true) };
+        tracing::warn!(%key, "storing in the cluster instead: {fault}");
+        Ok(false)
+    }
+
+    /// Sends a request to the bucket, unless that has lately kept another waiting in vain.
+    async fn unless_resting<T>(&self, request: impl Future<Output = Result<T, Fault>>) -> Result<T, Fault> {
+        let started = Instant::now();
+        if started < *self.resting_until.lock() {
+            return Err(unavailable("object storage has stopped answering"));
+        }
+        let answer = request.await;
+        if answer.is_err() && started.elapsed() >= SLOW {
+            *self.resting_until.lock() = Instant::now() + REST;
+        }
+        answer.map_err(unavailable)
+    }
+
+    /// The bytes, checked against the key's digest. `None` means that no back end has them; if one could not
+    /// say, or has them damaged, that is an error.
+    pub async fn get(&self, key: &Key) -> Result<Option<Bytes>, Fault> {
+        let checked = |found: Option<Bytes>| {
+            found.map(|bytes| key.digest.verify(&bytes, "the stored copy").map(|()| bytes)).transpose()
+        };
+        // The cluster comes first because it is known to be up.
+        let mut found = self.blob(key).read().await.map_err(unavailable).and_then(checked);
+        if let Some(bucket) = self.bucket.as_ref().filter(|_| !matches!(found, Ok(Some(_)))) {
+            match self.unless_resting(bucket.get(key)).await.and_then(checked) {
+                Ok(None) => {}
+                other => found = other,
+            }
+        }
+        found
+    }
+
+    /// Whether the bytes were put and not deleted. It asks the cluster once for each key that is there.
+    pub async fn contains(&self, key: &Key) -> Result<bool, Fault> {
+        if let Some(whole) = self.known.lock().get(key) {
+            return Ok(*whole);
+        }
+        let _shared = self.tidying.read().await;
+        let presence = self.blob(key).presence().await.map_err(unavailable)?;
+        let there = presence.pieces || (presence.receipt && self.bucket.is_some());
+        if there {
+            self.known.lock().insert(key.clone(), true);
+        }
+        Ok(there)
+    }
+
+    /// The keys that may be deleted if nothing needs them: all but those that lately appeared from elsewhere.
+    pub async fn settled_keys(&self) -> Result<Vec<Key>, Fault> {
+        let chunks = self.own.list_metadata(&Resource::of::<Chunk>(), &self.namespace, BLOB_LABEL).await;
+        let mut newest = HashMap::<Key, Timestamp>::new();
+        for chunk in chunks.map_err(unavailable)?.items("/items") {
+            if let Some(key) = chunk.annotation(KEY_ANNOTATION).and_then(Key::parse) {
+                let created = chunk.text("/metadata/creationTimestamp").parse().unwrap_or(Timestamp::MAX);
+                newest.entry(key).and_modify(|time| *time = created.max(*time)).or_insert(created);
+            }
+        }
+        let (known, now) = (self.known.lock(), Timestamp::now());
+        newest
+            .retain(|key, created| known.contains_key(key) || now.duration_since(*created) > STRANGERS_KEPT);
+        Ok(newest.into_keys().collect())
+    }
+
+    /// Deletes bytes from both back ends, unless they are `needed` at the last moment. After a failure, the key
+    /// is still among the [settled](Self::settled_keys).
+    pub async fn delete_unless(&self, key: &Key, needed: impl Fn() -> bool) -> Result<(), Fault> {
+        let _alone = self.tidying.write().await;
+        {
+            // Whoever comes to need the bytes after this check finds them missing, and puts them again.
+            let mut known = self.known.lock();
+            if needed() {
+                return Ok(());
+            }
+            known.insert(key.clone(), false);
+        }
+        let blob = self.blob(key);
+        blob.delete().await.map_err(unavailable)?;
+        if let Some(bucket) = &self.bucket
+            && blob.presence().await.map_err(unavailable)?.receipt
+        {
+            // Every write waits for this.
+            let silent = |_| Fault::passing(Reason::Unreachable, "object storage does not answer");
+            self.unless_resting(async {
+                tokio::time::timeout(SLOW, bucket.delete(key)).await.map_err(silent)?
+            })
+            .await?;
+            blob.delete_receipt().await.map_err(unavailable)?;
+        }
+        self.known.lock().remove(key);
+        Ok(())
+    }
+
+    fn blob(&self, key: &Key) -> Blob<'_> {
+        Blob::new(&self.own, &self.namespace, key.to_string())
+    }
+}

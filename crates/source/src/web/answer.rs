@@ -1,0 +1,118 @@
+//! Reading answers, and saying what was wrong with one. A body is never quoted: the server may be one that
+//! the repository's owner could not otherwise read.
+
+use std::error::Error;
+
+use bytes::Bytes;
+use reqwest::header::HeaderName;
+use windlass_api::{Fault, Reason};
+
+use super::address::REFUSAL;
+use crate::Location;
+
+/// An answer whose body has not been read.
+pub(crate) struct Answer {
+    pub(super) response: reqwest::Response,
+    /// Who gave it, after any redirects.
+    pub(crate) location: Location,
+    pub(super) offered: Offered,
+}
+
+/// What the request said about who we are.
+#[derive(Clone, Copy)]
+pub(super) enum Offered {
+    Nothing,
+    Credentials,
+    Withheld,
+}
+
+impl Answer {
+    pub(crate) fn status(&self) -> u16 {
+        self.response.status().as_u16()
+    }
+
+    pub(crate) fn header(&self, name: HeaderName) -> Option<&str> {
+        self.response.headers().get(name)?.to_str().ok()
+    }
+
+    /// Fails unless the status says that all is well.
+    pub(crate) fn success(self) -> Result<Self, Fault> {
+        let status = self.response.status();
+        let (reason, advice) = match (status.as_u16(), self.offered) {
+            (200 | 201 | 204, _) => return Ok(self),
+            (401 | 403, Offered::Credentials) => (Reason::Unauthorized, ": it refused the credentials"),
+            (401 | 403, Offered::Nothing) => {
+                (Reason::Unauthorized, ": it wants credentials, and none were given for it")
+            }
+            (401 | 403, Offered::Withheld) => (
+                Reason::Unauthorized,
+                ": the credentials were withheld, since its scheme, host or port is not the repository's; \
+                 set passCredentials to send them",
+            ),
+            (404 | 410, _) => (Reason::NotServed, ""),
+            _ => (Reason::Unreachable, ""),
+        };
+        Err(Fault::passing(reason, format!("{} answered {status}{advice}", self.location)))
+    }
+
+    /// Fails if the body is announced as longer than `limit`.
+    pub(crate) fn at_most(self, limit: usize) -> Result<Self, Fault> {
+        match self.response.content_length() {
+            Some(length) if length > limit as u64 => Err(self.too_large(limit)),
+            _ => Ok(self),
+        }
+    }
+
+    /// The next part of the body.
+    pub(crate) async fn chunk(&mut self) -> Result<Option<Bytes>, Fault> {
+        self.response.chunk().await.map_err(|error| {
+            let cause = root_cause(&error.without_url());
+            Fault::passing(
+                Reason::Unreachable,
+                format!("the download of {} broke off: {cause}", self.location),
+            )
+        })
+    }
+
+    /// The whole body of a successful answer.
+    pub(crate) async fn bytes(self, limit: usize) -> Result<Bytes, Fault> {
+        let mut answer = self.success()?.at_most(limit)?;
+        let mut body = Vec::new();
+        while let Some(chunk) = answer.chunk().await? {
+            if body.len() + chunk.len() > limit {
+                return Err(answer.too_large(limit));
+            }
+            body.extend_from_slice(&chunk);
+        }
+        Ok(body.into())
+    }
+
+    fn too_large(&self, limit: usize) -> Fault {
+        let message = format!("{} is larger than the limit of {} MiB", self.location, limit >> 20);
+        Fault::lasting(Reason::LimitExceeded, message)
+    }
+}
+
+pub(super) fn unreachable(location: &Location, error: reqwest::Error) -> Fault {
+    let cause = root_cause(&error.without_url());
+    let advice = match &cause {
+        cause if cause == REFUSAL => {
+            return Fault::lasting(Reason::InvalidUrl, format!("{location}: {cause}"));
+        }
+        cause if cause.contains("UnknownIssuer") => "; give its authority as ca.crt",
+        cause if cause.contains("CertificateRequired") => {
+            "; give a client certificate as tls.crt and tls.key"
+        }
+        cause if cause.contains("InvalidContentType") => "; if it has no TLS, use http:// or set plainHTTP",
+        _ => "",
+    };
+    Fault::passing(Reason::Unreachable, format!("cannot reach {location}: {cause}{advice}"))
+}
+
+/// The innermost cause says what happened; the layers above only say who noticed.
+pub(super) fn root_cause(mut error: &dyn Error) -> String {
+    while let Some(cause) = error.source() {
+        error = cause;
+    }
+    error.to_string()
+}

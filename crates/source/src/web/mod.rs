@@ -1,0 +1,182 @@
+//! The one way out. Every request, and every redirect of it, is checked here for where it goes and for what
+//! it may carry there.
+
+pub(crate) mod address;
+mod answer;
+pub(crate) mod sigv4;
+
+use std::collections::HashMap;
+use std::time::Duration;
+
+use base64::Engine;
+use base64::prelude::BASE64_STANDARD;
+use bytes::Bytes;
+use parking_lot::Mutex;
+use reqwest::header::{HeaderMap, HeaderName, HeaderValue, LOCATION};
+use reqwest::{Certificate, Client, Identity, Method};
+use windlass_api::{Fault, Reason};
+
+pub(crate) use self::answer::Answer;
+use self::answer::{Offered, unreachable};
+use crate::Location;
+use crate::credentials::{Login, Tls, unusable};
+use crate::location::Protocol;
+
+const CONNECT_TIMEOUT: Duration = Duration::from_secs(15);
+const SILENCE_TIMEOUT: Duration = Duration::from_mins(1);
+const REQUEST_TIMEOUT: Duration = Duration::from_mins(5);
+const MAX_REDIRECTS: usize = 10;
+
+/// An HTTP client for one repository.
+pub(crate) struct Web {
+    /// The origin that the client certificate is for.
+    home: Location,
+    trust: Trust,
+    authorities: Vec<Certificate>,
+    identity: Option<Identity>,
+    clients: Mutex<HashMap<Route, Client>>,
+}
+
+/// The checks that a repository's owner has waived.
+#[derive(Clone, Copy, Default)]
+pub(crate) struct Trust {
+    pub(crate) any_certificate: bool,
+    pub(crate) any_host: bool,
+}
+
+/// What `reqwest` fixes for each client, and we choose for each request.
+#[derive(Clone, Copy, PartialEq, Eq, Hash)]
+struct Route {
+    shows_certificate: bool,
+    /// As in Go, and so in Helm, loopback is never reached through a proxy.
+    direct: bool,
+}
+
+pub(crate) struct Request<'a> {
+    pub(crate) method: Method,
+    pub(crate) location: Location,
+    pub(crate) headers: HeaderMap,
+    pub(crate) body: Bytes,
+    /// A login, and the origin that it is for.
+    pub(crate) login: Option<(&'a Login, &'a Location)>,
+}
+
+impl<'a> Request<'a> {
+    pub(crate) fn get(location: Location, login: Option<(&'a Login, &'a Location)>) -> Self {
+        Self { method: Method::GET, location, headers: HeaderMap::new(), body: Bytes::new(), login }
+    }
+
+    /// Adds a header, unless it is absent or is not fit to send.
+    pub(crate) fn header(mut self, name: HeaderName, value: Option<&str>) -> Self {
+        self.headers.extend(value.and_then(|value| Some((name, value.parse().ok()?))));
+        self
+    }
+}
+
+impl Web {
+    pub(crate) fn new(home: Location, tls: &Tls, trust: Trust) -> Result<Self, Fault> {
+        let authorities = tls.authorities.as_ref().map(|pem| {
+            let found = Certificate::from_pem_bundle(pem.as_bytes()).ok().filter(|found| !found.is_empty());
+            found.ok_or_else(|| unusable("ca.crt holds no certificate in PEM form"))
+        });
+        let identity = tls.client.as_ref().map(|pem| {
+            Identity::from_pem(pem.as_bytes())
+                .map_err(|_| unusable("tls.crt and tls.key are not a certificate and a key in PEM form"))
+        });
+        let (authorities, identity) = (authorities.transpose()?.unwrap_or_default(), identity.transpose()?);
+        Ok(Self { home, trust, authorities, identity, clients: Mutex::default() })
+    }
+
+    /// Whether what is meant for `origin` may go to `location`.
+    pub(crate) fn may_share(&self, origin: &Location, location: &Location) -> bool {
+        self.trust.any_host || origin.same_origin(location)
+    }
+
+    /// Sends a request and follows its redirects. Any status is an answer.
+    pub(crate) async fn send(&self, mut request: Request<'_>) -> Result<Answer, Fault> {
+        for _ in 0..=MAX_REDIRECTS {
+            let answer = self.send_once(&request).await?;
+            let moved = matches!(answer.status(), 301 | 302 | 303 | 307 | 308);
+            let Some(link) = answer.header(LOCATION).filter(|_| moved) else { return Ok(answer) };
+            let from = request.location;
+            request.location =
+                from.follow(link).map_err(|fault| fault.within(format_args!("{from} redirects")))?;
+        }
+        let message = format!("{} redirects more than {MAX_REDIRECTS} times", request.location);
+        Err(Fault::passing(Reason::Unreachable, message))
+    }
+
+    async fn send_once(&self, request: &Request<'_>) -> Result<Answer, Fault> {
+        let location = &request.location;
+        let mut url = location.to_url();
+        if location.protocol() != Protocol::Http {
+            return Err(Fault::lasting(Reason::InvalidUrl, format!("{location} is not an HTTP address")));
+        }
+        if address::names_refused(&url) {
+            return Err(Fault::lasting(Reason::InvalidUrl, format!("{location}: {}", address::REFUSAL)));
+        }
+        let written = location.login();
+        let given = request.login.filter(|(_, origin)| self.may_share(origin, location));
+        let login = given.map(|(login, _)| login).or(written.as_ref());
+        let shows_certificate = self.identity.is_some() && self.may_share(&self.home, location);
+        let offered = match login {
+            Some(_) => Offered::Credentials,
+            None if shows_certificate => Offered::Credentials,
+            None if request.login.is_some() || self.identity.is_some() => Offered::Withheld,
+            None => Offered::Nothing,
+        };
+        let mut headers = request.headers.clone();
+        for (name, value) in login.map(|login| proof(login, request, &mut url)).unwrap_or_default() {
+            let mut value = HeaderValue::try_from(value)
+                .map_err(|_| unusable("the credentials hold a character that HTTP cannot carry"))?;
+            value.set_sensitive(true);
+            headers.insert(name, value);
+        }
+        let client = self.client(Route { shows_certificate, direct: address::is_loopback(&url) })?;
+        let mut sending = client.request(request.method.clone(), url).headers(headers);
+        if request.method == Method::PUT {
+            sending = sending.body(request.body.clone());
+        }
+        let response = sending.send().await.map_err(|error| unreachable(location, error))?;
+        Ok(Answer { response, location: location.clone(), offered })
+    }
+
+    fn client(&self, route: Route) -> Result<Client, Fault> {
+        let builder = || {
+            let mut builder = Client::builder()
+                .user_agent(concat!("windlass/", env!("CARGO_PKG_VERSION")))
+                .redirect(reqwest::redirect::Policy::none())
+                .dns_resolver(address::Resolver)
+                .connect_timeout(CONNECT_TIMEOUT)
+                .read_timeout(SILENCE_TIMEOUT)
+                .timeout(REQUEST_TIMEOUT)
+                .tls_danger_accept_invalid_certs(self.trust.any_certificate);
+            if let Some(identity) = self.identity.as_ref().filter(|_| route.shows_certificate) {
+                builder = builder.identity(identity.clone());
+            }
+            if route.direct { builder.no_proxy() } else { builder }
+        };
+        let mut clients = self.clients.lock();
+        if let Some(client) = clients.get(&route) {
+            return Ok(client.clone());
+        }
+        // The first form fails on a system that has no authorities of its own.
+        let client = (builder().tls_certs_merge(self.authorities.clone()).build())
+            .or_else(|_| builder().tls_certs_only(self.authorities.clone()).build())
+            .map_err(|error| unusable(format!("cannot set up TLS: {}", answer::root_cause(&error))))?;
+        clients.insert(route, client.clone());
+        Ok(client)
+    }
+}
+
+fn proof(login: &Login, request: &Request<'_>, url: &mut url::Url) -> Vec<(&'static str, String)> {
+    match login {
+        Login::Basic { user, password } => {
+            vec![("authorization", format!("Basic {}", BASE64_STANDARD.encode(format!("{user}:{password}"))))]
+        }
+        Login::Bearer(token) => vec![("authorization", format!("Bearer {token}"))],
+        Login::S3 { keys, region } => {
+            sigv4::sign(keys, region, (request.method.as_str(), url, &request.body), jiff::Timestamp::now())
+        }
+    }
+}

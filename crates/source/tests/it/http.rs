@@ -1,0 +1,204 @@
+//! HTTP repositories: links, credentials, TLS and broken answers.
+
+use serde_json::json;
+use windlass_api::Reason;
+use windlass_sandbox::{Authority, WebRequest, WebResponse, WebServer};
+use windlass_source::{Known, MAX_ARCHIVE, Synced};
+
+use crate::{archive, download, index_of, remote, sync};
+
+const LOGIN: &[(&str, &str)] = &[("username", "ada"), ("password", "MARK")];
+const BASIC: &str = "Basic YWRhOk1BUks=";
+
+/// Answers with an index of `links`, or with the version of `web` that the file is named after.
+fn site(links: &[(&str, &str)]) -> impl Fn(&WebRequest) -> WebResponse + use<> {
+    let index = index_of(links);
+    move |request| match request.path.rsplit('/').next().unwrap().strip_suffix(".tgz") {
+        Some(version) => WebResponse::ok(archive("web", version)),
+        None => WebResponse::ok(index.clone()),
+    }
+}
+
+fn simple_site() -> impl Fn(&WebRequest) -> WebResponse {
+    site(&[("1.0.0", "1.0.0.tgz")])
+}
+
+fn private(
+    authorization: &'static str,
+    site: impl Fn(&WebRequest) -> WebResponse + Send + Sync + 'static,
+) -> WebServer {
+    let is_let_in = move |request: &WebRequest| request.header("authorization") == Some(authorization);
+    WebServer::start(move |request| if is_let_in(request) { site(request) } else { WebResponse::status(401) })
+        .unwrap()
+}
+
+fn paths(server: &WebServer) -> Vec<String> {
+    server.requests().into_iter().map(|request| request.path).collect()
+}
+
+#[tokio::test]
+async fn each_form_of_link_fetches_its_path_however_the_repository_is_spelt() {
+    for ending in ["", "/"] {
+        let elsewhere = WebServer::start(simple_site()).unwrap();
+        let full = format!("{}/full/4.0.0.tgz", elsewhere.url());
+        let links = [
+            ("1.0.0", "1.0.0.tgz"),
+            ("2.0.0", "/root/2.0.0.tgz"),
+            ("3.0.0", "../3.0.0.tgz"),
+            ("4.0.0", &full),
+        ];
+        let server = WebServer::start(site(&links)).unwrap();
+        let remote = remote(json!({"url": format!("{}/team/charts{ending}", server.url())}), &[]);
+        let index = sync(&remote).await.unwrap();
+
+        for entry in index.chart("web").unwrap().entries() {
+            assert_eq!(remote.download(entry).await.unwrap(), archive("web", entry.version));
+        }
+
+        assert_eq!(
+            paths(&server),
+            ["/team/charts/index.yaml", "/team/3.0.0.tgz", "/root/2.0.0.tgz", "/team/charts/1.0.0.tgz"]
+        );
+        assert_eq!(paths(&elsewhere), ["/full/4.0.0.tgz"]);
+    }
+}
+
+#[tokio::test]
+async fn each_kind_of_login_opens_a_private_repository() {
+    let (basic, bearer) = (private(BASIC, simple_site()), private("Bearer MARK", simple_site()));
+    let docker = json!({"auths": {bearer.url(): {"username": "ada", "password": "MARK"}}}).to_string();
+
+    for (url, secret) in [
+        (basic.url(), LOGIN),
+        (basic.url().replace("//", "//ada:MARK@"), &[]),
+        (bearer.url(), &[("token", "MARK")]),
+    ] {
+        let fetched = download(&remote(json!({"url": url}), secret), "web", "1.0.0").await;
+        assert_eq!(fetched.unwrap(), archive("web", "1.0.0"));
+    }
+    for (secret, expected) in
+        [(LOGIN, "it refused the credentials"), (&[(".dockerconfigjson", &docker)], "none were given")]
+    {
+        let fault = sync(&remote(json!({"url": bearer.url()}), secret)).await.unwrap_err();
+        assert!(fault.reason == Reason::Unauthorized && fault.message.contains(expected), "{fault}");
+    }
+}
+
+#[tokio::test]
+async fn credentials_follow_a_link_or_a_redirect_to_another_origin_only_when_allowed() {
+    let other = private(BASIC, simple_site());
+    let (link, moved) = (format!("{}/1.0.0.tgz", other.url()), format!("{}/2.0.0.tgz", other.url()));
+    let index = site(&[("1.0.0", &link), ("2.0.0", "moved")]);
+    let home = private(BASIC, move |request| match request.path.as_str() {
+        "/moved" => WebResponse::status(302).header("location", &moved),
+        _ => index(request),
+    });
+
+    for version in ["1.0.0", "2.0.0"] {
+        let fault = download(&remote(json!({"url": home.url()}), LOGIN), "web", version).await.unwrap_err();
+        assert!(fault.message.contains("withheld") && fault.message.contains("passCredentials"), "{fault}");
+    }
+    assert_eq!(other.requests().len(), 2);
+    assert!(other.requests().iter().all(|request| !format!("{request:?}").contains("authorization")));
+
+    let trusting = remote(json!({"url": home.url(), "passCredentials": true}), LOGIN);
+    for version in ["1.0.0", "2.0.0"] {
+        assert_eq!(download(&trusting, "web", version).await.unwrap(), archive("web", version));
+    }
+}
+
+#[tokio::test]
+async fn a_certificate_is_verified_unless_that_is_turned_off() {
+    let (authority, stranger) = (Authority::new().unwrap(), Authority::new().unwrap());
+    let server = WebServer::start_tls(&authority, false, simple_site()).unwrap();
+    let spec = json!({"url": server.url()});
+
+    let untrusted = sync(&remote(spec.clone(), &[])).await.unwrap_err();
+    let mistrusted = sync(&remote(spec.clone(), &[("ca.crt", &stranger.pem())])).await.unwrap_err();
+
+    assert!(untrusted.message.contains("give its authority as ca.crt"), "{untrusted}");
+    assert!(mistrusted.message.contains("invalid peer certificate"), "{mistrusted}");
+    assert!(server.requests().is_empty());
+    for pem in
+        [authority.pem(), format!("\u{feff}{}{}", stranger.pem(), authority.pem()).replace('\n', "\r\n")]
+    {
+        download(&remote(spec.clone(), &[("ca.crt", &pem)]), "web", "1.0.0").await.unwrap();
+    }
+    sync(&remote(json!({"url": server.url(), "insecureSkipTLSVerify": true}), &[])).await.unwrap();
+}
+
+#[tokio::test]
+async fn a_client_certificate_is_shown_to_the_repository_and_to_nobody_else() {
+    let authority = Authority::new().unwrap();
+    let other = WebServer::start_tls(&authority, true, simple_site()).unwrap();
+    let link = format!("{}/2.0.0.tgz", other.url());
+    let home =
+        WebServer::start_tls(&authority, true, site(&[("1.0.0", "1.0.0.tgz"), ("2.0.0", &link)])).unwrap();
+    let (pem, client) = (authority.pem(), authority.client("ada").unwrap());
+    let secret = [("ca.crt", pem.as_str()), ("tls.crt", &client.pem), ("tls.key", &client.key_pem)];
+    let spec = json!({"url": home.url()});
+
+    assert_eq!(sync(&remote(spec.clone(), &secret[..1])).await.unwrap_err().reason, Reason::Unreachable);
+    download(&remote(spec.clone(), &secret), "web", "1.0.0").await.unwrap();
+    download(&remote(spec, &secret), "web", "2.0.0").await.unwrap_err();
+    assert!(other.requests().is_empty());
+}
+
+#[tokio::test]
+async fn either_validator_spares_the_second_download() {
+    let date = "Wed, 21 Oct 2015 07:28:00 GMT";
+    for (given, asked, value) in
+        [("etag", "if-none-match", "W/\"1\""), ("last-modified", "if-modified-since", date)]
+    {
+        let site = simple_site();
+        let server = WebServer::start(move |request| match request.header(asked) {
+            Some(known) if known == value => WebResponse::status(304),
+            _ => site(request).header(given, value),
+        });
+        let (server, mut known) = (server.unwrap(), Known::default());
+        let remote = remote(json!({"url": server.url()}), &[]);
+
+        let Synced::Read(_, validators) = remote.sync(&known).await.unwrap() else {
+            panic!("nothing was read")
+        };
+        known.validators = validators;
+
+        assert!(matches!(remote.sync(&known).await, Ok(Synced::Unchanged)));
+    }
+}
+
+#[tokio::test]
+async fn a_broken_answer_names_its_cause() {
+    // The first half of this is an index too.
+    let padded = format!("apiVersion: v1\nentries: {{}}\n{}", "#\n".repeat(5000));
+    let redirect = |to| WebResponse::status(307).header("location", to);
+    for (answer, reason, expected) in [
+        (WebResponse::ok(padded).cut_short(), Reason::Unreachable, "broke off"),
+        (WebResponse::status(404), Reason::NotServed, "/index.yaml answered 404 Not Found"),
+        (WebResponse::status(503), Reason::Unreachable, "answered 503"),
+        (WebResponse::status(304), Reason::Unreachable, "answered 304"),
+        (redirect("/index.yaml"), Reason::Unreachable, "redirects more than 10 times"),
+        (redirect("ftp://127.0.0.1/index.yaml"), Reason::InvalidUrl, "it must start with"),
+    ] {
+        let server = WebServer::start(move |_| answer.clone()).unwrap();
+
+        let fault = sync(&remote(json!({"url": server.url()}), &[])).await.unwrap_err();
+
+        assert!(fault.reason == reason && fault.message.contains(expected), "{fault:?}");
+    }
+}
+
+#[tokio::test]
+async fn an_archive_that_is_too_large_or_not_the_one_listed_is_refused() {
+    let index = site(&[("1.0.0", "2.0.0.tgz"), ("3.0.0", "huge")]);
+    let server = WebServer::start(move |request| match request.path.as_str() {
+        "/huge" => WebResponse::ok(vec![0; MAX_ARCHIVE + 1]),
+        _ => index(request),
+    });
+    let server = server.unwrap();
+    let remote = remote(json!({"url": server.url()}), &[]);
+
+    assert_eq!(download(&remote, "web", "1.0.0").await.unwrap_err().reason, Reason::DigestMismatch);
+    let fault = download(&remote, "web", "3.0.0").await.unwrap_err();
+    assert!(fault.message.ends_with("is larger than the limit of 64 MiB"), "{fault}");
+}

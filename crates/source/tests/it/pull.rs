@@ -1,0 +1,74 @@
+//! Finding a chart with the settings that real Helm has saved.
+
+use std::path::Path;
+use std::process::Command;
+
+use windlass_sandbox::{ChartServer, Registry, tools};
+use windlass_source::helm::Pull;
+
+use crate::archive;
+use crate::oci::REGISTRY;
+
+/// Runs Helm with its settings in `home`, and returns flags that read them.
+fn after_helm(home: &Path, arguments: &[&str]) -> Pull {
+    let mut helm = Command::new(tools::helm4().unwrap());
+    helm.args(arguments).env_clear().env("HOME", home).env("HELM_CONFIG_HOME", home).current_dir(home);
+    let output = helm.output().unwrap();
+    assert!(output.status.success(), "{}", String::from_utf8_lossy(&output.stderr));
+    Pull {
+        repository_config: Some(home.join("repositories.yaml")),
+        registry_config: Some(home.join("registry/config.json")),
+        ..Pull::default()
+    }
+}
+
+#[tokio::test]
+async fn a_chart_is_found_by_alias_by_repository_or_by_url() {
+    let (home, server) = (tempfile::tempdir().unwrap(), ChartServer::start().unwrap());
+    for version in ["1.0.0", "1.1.0", "2.0.0-rc.1"] {
+        server.add(archive("web", version)).unwrap();
+    }
+    let saved = after_helm(home.path(), &["repo", "add", "ours", &server.url()]);
+
+    for (pull, chart, version) in [
+        (saved.clone(), "ours/web".to_owned(), "1.1.0"),
+        (Pull { devel: true, ..saved.clone() }, "ours/web".into(), "2.0.0-rc.1"),
+        (
+            Pull { repo: Some(server.url()), version: Some("~1.0".into()), ..saved.clone() },
+            "web".into(),
+            "1.0.0",
+        ),
+        (saved.clone(), format!("{}/web-1.0.0.tgz", server.url()), "1.0.0"),
+    ] {
+        assert_eq!(pull.archive(&chart).await.unwrap(), archive("web", version), "{chart}");
+    }
+    let fault = saved.archive("theirs/web").await.unwrap_err();
+    assert!(fault.message.starts_with("\"theirs\" is neither a folder nor a repository"), "{fault}");
+}
+
+#[tokio::test]
+async fn a_registry_is_pulled_from_with_helms_login() {
+    let home = tempfile::tempdir().unwrap();
+    std::fs::write(home.path().join("ca.crt"), REGISTRY.authority()).unwrap();
+    let login = [
+        "registry",
+        "login",
+        &REGISTRY.host(),
+        "--ca-file=ca.crt",
+        "-u",
+        Registry::USER,
+        "-p",
+        Registry::PASSWORD,
+    ];
+    let saved = Pull { ca_file: Some(home.path().join("ca.crt")), ..after_helm(home.path(), &login) };
+
+    for (reference, version, expected) in [
+        ("team/web", None, "1.2.3+b7"),
+        ("team/web", Some("1.2.3+b7"), "1.2.3+b7"),
+        ("team/web", Some("<1.1"), "1.0.0"),
+        ("team/web:1.0.0", None, "1.0.0"),
+    ] {
+        let pull = Pull { version: version.map(String::from), ..saved.clone() };
+        assert_eq!(pull.archive(&REGISTRY.url(reference)).await.unwrap(), archive("web", expected));
+    }
+}
