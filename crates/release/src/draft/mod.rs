@@ -1,0 +1,149 @@
+//! From inputs to the content of a revision.
+
+mod lookup;
+mod patch;
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use serde::{Deserialize, Serialize};
+use serde_json::{Value, json};
+use windlass_api::release::CrdPolicy;
+use windlass_api::{Fault, Reason};
+use windlass_bundle::Bundle;
+use windlass_chart::{Capabilities, Chart, ErrorKind, ReleaseInfo, RenderRequest};
+
+use self::lookup::{Answer, Lookups};
+pub(crate) use self::patch::patch;
+use crate::objects::{Site, defined_by};
+use crate::record::{Info, Marks, Record, StoredHook, invalid_manifest, objects_of};
+use crate::{Content, Inputs, Secrets, off_thread};
+
+/// A revision that has been rendered and not yet started.
+#[derive(Serialize, Deserialize)]
+pub(crate) struct Draft {
+    pub(crate) record: Arc<Record>,
+    /// The objects of `crds/`, which no record lists.
+    pub(crate) crds: Vec<Value>,
+    pub(crate) warnings: Vec<String>,
+    lookups: Vec<Answer>,
+}
+
+impl Draft {
+    /// The draft of a revision that copies an earlier one.
+    pub(crate) fn copy_of(record: Arc<Record>) -> Self {
+        Self { record, crds: Vec::new(), warnings: Vec::new(), lookups: Vec::new() }
+    }
+}
+
+impl Site {
+    /// Renders and patches. `secrets` learns what the templates look up, even if they then fail.
+    pub(crate) async fn draft(
+        &self,
+        content: Content,
+        inputs: &Arc<Inputs>,
+        release: ReleaseInfo,
+        secrets: &mut Secrets,
+    ) -> Result<Draft, Fault> {
+        // A chart may ask for an API that its dependency installed a moment ago.
+        let age = if matches!(content, Content::Chart(_)) { Duration::ZERO } else { Duration::from_mins(1) };
+        let lookups = Lookups::new(self.actor.clone(), self.cluster.discovery().no_older_than(age).await?);
+        let drafter = Drafter { inputs: Arc::clone(inputs), release, lookups, crds: self.policy.crds };
+        let (draft, looked_up) =
+            off_thread(move || (drafter.draft(&content), drafter.lookups.secrets())).await;
+        secrets.merge(&looked_up);
+        draft
+    }
+
+    /// Whether every `lookup` of a draft would get the same answer now.
+    pub(crate) async fn lookups_stand(&self, draft: &Draft) -> Result<bool, Fault> {
+        let apis = self.cluster.discovery().no_older_than(Duration::ZERO).await?;
+        for answer in &draft.lookups {
+            if !answer.stands(&self.actor, &apis).await? {
+                return Ok(false);
+            }
+        }
+        Ok(true)
+    }
+}
+
+struct Drafter {
+    inputs: Arc<Inputs>,
+    release: ReleaseInfo,
+    lookups: Lookups,
+    crds: CrdPolicy,
+}
+
+impl Drafter {
+    fn draft(&self, content: &Content) -> Result<Draft, Fault> {
+        let Inputs { origin, values, patches, .. } = &*self.inputs;
+        let (mut crds, mut warnings) = (Vec::new(), Vec::new());
+        let (mut bundle, chart) = match content {
+            Content::Chart(chart) => (self.render(chart, &mut crds, &mut warnings)?, chart.record()),
+            Content::Yaml(text) => (
+                Bundle::from_yaml(&origin.chart, text).map_err(|error| invalid_manifest(&error))?,
+                json!({"metadata": {"apiVersion": "v2", "name": origin.chart, "version": origin.version}}),
+            ),
+        };
+        warnings.extend(patch(&mut bundle, patches, &self.release.namespace)?);
+
+        let manifest = bundle.manifest_text();
+        let hooks: Vec<_> = bundle.hooks.iter().map(StoredHook::from).collect();
+        let mut secrets = self.lookups.secrets();
+        secrets.merge(&self.inputs.secrets);
+        let texts: Vec<_> = hooks.iter().map(|hook| &*hook.manifest).chain([&*manifest]).collect();
+        let record = Record {
+            name: self.release.name.clone(),
+            namespace: self.release.namespace.clone(),
+            revision: self.release.revision,
+            info: Info { notes: bundle.notes, ..Info::default() },
+            chart,
+            config: values.to_json(),
+            marks: Some(Marks { secrets: secrets.found_in(&texts), ..Marks::default() }),
+            manifest,
+            hooks,
+            ..Record::default()
+        };
+        Ok(Draft { record: Arc::new(record), crds, warnings, lookups: self.lookups.answers() })
+    }
+
+    fn render(
+        &self,
+        chart: &Chart,
+        crds: &mut Vec<Value>,
+        warnings: &mut Vec<String>,
+    ) -> Result<Bundle, Fault> {
+        let Inputs { values, dialect, integers, .. } = &*self.inputs;
+        let failed = |error| self.fault(&error);
+        if self.crds != CrdPolicy::Skip {
+            *crds = objects_of(&chart.crds(values, *dialect).map_err(failed)?)?;
+        }
+        // Helm installs a chart's CRDs before it renders, so the templates expect to see them.
+        let mut names = self.lookups.apis.names();
+        for resource in crds.iter().flat_map(defined_by) {
+            names.extend([format!("{}/{}", resource.api_version(), resource.kind), resource.api_version()]);
+        }
+        let capabilities = Capabilities::new(self.lookups.apis.version(), names).map_err(failed)?;
+        let request = RenderRequest {
+            dialect: *dialect,
+            integers: *integers,
+            lookup: Some(&self.lookups),
+            ..RenderRequest::new(self.release.clone(), values, &capabilities)
+        };
+        let rendered = chart.render(&request).map_err(failed)?;
+        warnings.extend(rendered.warnings);
+        Ok(rendered.bundle)
+    }
+
+    fn fault(&self, error: &windlass_chart::Error) -> Fault {
+        let reason = match error.kind() {
+            ErrorKind::Chart => Reason::InvalidChart,
+            ErrorKind::Values | ErrorKind::Schema => Reason::InvalidValues,
+            ErrorKind::Manifest => Reason::InvalidManifest,
+            _ => self.lookups.refusal().unwrap_or(Reason::RenderFailed),
+        };
+        // What depends on the cluster can come right without new input.
+        let passing = error.kind() == ErrorKind::KubeVersion || self.lookups.were_made();
+        Fault { reason, message: error.to_string(), passing }
+    }
+}

@@ -1,0 +1,246 @@
+//! Post-render patches: partial objects that are merged in, and JSON Patch.
+
+use serde_json::{Map, Value};
+use windlass_api::release::{Patch, Selector};
+use windlass_api::{Fault, Reason};
+use windlass_bundle::{Bundle, Document, Hook};
+use windlass_cluster::Object;
+use windlass_template::yaml;
+
+use crate::objects::selects;
+use crate::record::invalid_manifest;
+
+const DIRECTIVE: &str = "$patch";
+
+/// One document of a patch.
+struct Edit {
+    /// Counted from 1.
+    number: usize,
+    target: Selector,
+    change: Change,
+    has_matched: bool,
+}
+
+enum Change {
+    Merge(Value),
+    Operations(json_patch::Patch),
+}
+
+/// Patches the manifest and the hooks, and returns warnings. Documents that no patch changes keep their text.
+pub(crate) fn patch(bundle: &mut Bundle, patches: &[Patch], namespace: &str) -> Result<Vec<String>, Fault> {
+    if patches.is_empty() {
+        return Ok(Vec::new());
+    }
+    let mut edits = Vec::new();
+    for (number, patch) in (1..).zip(patches) {
+        edits.extend(read(number, patch).map_err(|problem| invalid(number, &problem))?);
+    }
+    for document in std::mem::take(&mut bundle.manifest) {
+        bundle.manifest.extend(patched(document, &mut edits, namespace)?);
+    }
+    for hook in std::mem::take(&mut bundle.hooks) {
+        let documents = patched(hook.document.clone(), &mut edits, namespace)?;
+        bundle.hooks.extend(documents.into_iter().map(|document| Hook { document, ..hook.clone() }));
+    }
+    let idle = edits.iter().filter(|edit| !edit.has_matched);
+    Ok(idle.map(|edit| format!("patch {} matches no object", edit.number)).collect())
+}
+
+fn invalid(number: usize, problem: &str) -> Fault {
+    Fault::lasting(Reason::InvalidPatch, format!("patch {number}: {problem}"))
+}
+
+fn read(number: usize, patch: &Patch) -> Result<Vec<Edit>, String> {
+    let text = patch.patch.strip_prefix('\u{feff}').unwrap_or(&patch.patch);
+    let mut edits = Vec::new();
+    for (lines_before, text) in yaml::documents(text).map_err(|error| error.to_string())? {
+        let tree = yaml::parse(text).map_err(|error| error.below(lines_before).to_string())?;
+        let (target, change) = match (tree.root().to_json(), patch.target.clone()) {
+            (Value::Null, _) => continue,
+            (list @ Value::Array(_), Some(target)) => {
+                let operations = serde_json::from_value(list)
+                    .map_err(|error| format!("it is not a JSON Patch: {error}"))?;
+                (target, Change::Operations(operations))
+            }
+            (Value::Array(_), None) => return Err("a JSON Patch needs a target".into()),
+            (object @ Value::Object(_), target) => {
+                (target.map_or_else(|| named_by(&object), Ok)?, Change::Merge(without_identity(object)))
+            }
+            _ => return Err("it is neither a partial object nor a list of operations".into()),
+        };
+        edits.push(Edit { number, target, change, has_matched: false });
+    }
+    Ok(edits)
+}
+
+fn named_by(object: &Value) -> Result<Selector, String> {
+    let given = |text: &str| (!text.is_empty()).then(|| text.to_owned());
+    let (kind, name) = given(object.kind())
+        .zip(given(object.name()))
+        .ok_or("it needs a target, or a kind and a metadata.name")?;
+    let group = object.get("apiVersion").map(|_| object.group().to_owned());
+    Ok(Selector {
+        group,
+        kind: Some(kind),
+        name: Some(name),
+        namespace: given(object.namespace()),
+        ..Selector::default()
+    })
+}
+
+/// As in Kustomize, what names a patch's object renames nothing.
+fn without_identity(mut object: Value) -> Value {
+    let drop = |value: Option<&mut Value>, keys: [&str; 2]| {
+        value
+            .and_then(Value::as_object_mut)
+            .into_iter()
+            .for_each(|it| it.retain(|key, _| !keys.contains(&&**key)));
+    };
+    drop(object.get_mut("metadata"), ["name", "namespace"]);
+    drop(Some(&mut object), ["apiVersion", "kind"]);
+    object
+}
+
+fn patched(document: Document, edits: &mut [Edit], namespace: &str) -> Result<Vec<Document>, Fault> {
+    let before = document.objects().map_err(|error| invalid_manifest(&error))?;
+    let mut objects = before.clone();
+    for edit in edits {
+        for object in objects.iter_mut().filter(|object| selects(&edit.target, object, namespace)) {
+            edit.has_matched = true;
+            let subject = format!("{} {}", object.kind(), object.name());
+            match &edit.change {
+                Change::Merge(patch) => *object = merged(object.take(), patch, ""),
+                Change::Operations(operations) => json_patch::patch(object, operations)
+                    .map_err(|error| invalid(edit.number, &format!("{subject}: {error}")))?,
+            }
+        }
+        objects.retain(|object| !object.is_null());
+    }
+    if objects == before {
+        return Ok(vec![document]);
+    }
+    Ok(objects.iter().map(|object| Document::from_object(&document.source, object)).collect())
+}
+
+/// The `field` with `patch` merged in. Null stands for a field that is absent or is removed.
+fn merged(original: Value, patch: &Value, field: &str) -> Value {
+    match patch {
+        Value::Object(_) if patch[DIRECTIVE] == "delete" => Value::Null,
+        Value::Object(changes) => {
+            let mut fields = match original {
+                Value::Object(fields) if patch[DIRECTIVE] != "replace" => fields,
+                _ => Map::new(),
+            };
+            for (key, change) in changes.iter().filter(|(key, _)| *key != DIRECTIVE) {
+                let value = merged(fields.remove(key).unwrap_or_default(), change, key);
+                fields.extend((!value.is_null()).then(|| (key.clone(), value)));
+            }
+            fields.into()
+        }
+        Value::Array(changes) => merged_list(original, changes, field).into(),
+        scalar => scalar.clone(),
+    }
+}
+
+fn merged_list(original: Value, changes: &[Value], field: &str) -> Vec<Value> {
+    let is_order_to_replace =
+        |it: &Value| it[DIRECTIVE] == "replace" && it.as_object().is_some_and(|it| it.len() == 1);
+    let key = merge_keys(field).iter().find(|key| changes.iter().all(|change| change.get(key).is_some()));
+    let (Value::Array(mut items), Some(key)) = (original, key) else {
+        let kept =
+            changes.iter().filter(|change| !is_order_to_replace(change) && change[DIRECTIVE] != "delete");
+        return kept.cloned().collect();
+    };
+    for change in changes {
+        match items.iter_mut().find(|item| item[key] == change[key]) {
+            Some(item) => *item = merged(item.take(), change, ""),
+            None => items.push(merged(Value::Null, change, "")),
+        }
+    }
+    items.retain(|item| !item.is_null());
+    items
+}
+
+/// What tells the items of a list apart. Going by the field's name serves pod templates in custom kinds too.
+fn merge_keys(field: &str) -> &'static [&'static str] {
+    match field {
+        "containers" | "initContainers" | "env" | "volumes" | "imagePullSecrets" | "secrets" | "webhooks"
+        | "resourceClaims" | "schedulingGates" | "matchConditions" => &["name"],
+        "ports" => &["containerPort", "port"],
+        "volumeMounts" => &["mountPath"],
+        "volumeDevices" => &["devicePath"],
+        "hostAliases" => &["ip"],
+        "topologySpreadConstraints" => &["topologyKey"],
+        "ownerReferences" => &["uid"],
+        _ => &[],
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use super::*;
+    use crate::record::objects_of;
+
+    const POD: &str = "# kept\napiVersion: v1\nkind: Pod\nmetadata: {name: web, labels: {a: b}}
+spec: {containers: [{name: app, image: one, args: [x]}, {name: side}]}";
+
+    fn with(text: &str, kind: Option<&str>) -> Result<(Bundle, Vec<String>), Fault> {
+        let mut bundle = Bundle::from_yaml("test", POD).unwrap();
+        let target = kind.map(|kind| Selector { kind: Some(kind.into()), ..Selector::default() });
+        let warnings = patch(&mut bundle, &[Patch { target, patch: text.into() }], "shop")?;
+        Ok((bundle, warnings))
+    }
+
+    fn objects(text: &str, kind: Option<&str>) -> Vec<Value> {
+        objects_of(&with(text, kind).unwrap().0.manifest).unwrap()
+    }
+
+    #[test]
+    fn containers_merge_by_name_and_other_lists_are_replaced() {
+        let text = "\u{feff}kind: Pod\r\nmetadata: {name: web, labels: {a: null}}\r
+spec: {containers: [{name: side, $patch: delete}, {name: app, args: [z]}, {name: new}]}";
+
+        let pod = &objects(text, None)[0];
+
+        assert_eq!(
+            pod["spec"]["containers"],
+            json!([{"name": "app", "image": "one", "args": ["z"]}, {"name": "new"}])
+        );
+        assert_eq!(pod["metadata"], json!({"name": "web", "labels": {}}));
+    }
+
+    #[test]
+    fn directives_replace_a_list_and_delete_an_object() {
+        let replaced = objects("spec: {containers: [{$patch: replace}, {name: only}]}", Some("Pod"));
+
+        assert_eq!(replaced[0]["spec"]["containers"], json!([{"name": "only"}]));
+        assert!(objects("$patch: delete", Some("Pod")).is_empty());
+    }
+
+    #[test]
+    fn a_json_patch_that_does_not_fit_names_itself_and_the_object() {
+        let fault = with("[{op: remove, path: /spec/nothing}]", Some("Pod")).unwrap_err();
+        assert!(
+            fault.message.starts_with("patch 1: Pod web: ") && fault.message.contains("/spec/nothing"),
+            "{fault}"
+        );
+    }
+
+    #[test]
+    fn a_patch_that_matches_nothing_warns_and_keeps_the_text() {
+        let (bundle, warnings) = with("spec: {}", Some("Service")).unwrap();
+        assert_eq!(
+            (&*bundle.manifest[0].text, warnings),
+            (POD, vec!["patch 1 matches no object".to_owned()])
+        );
+    }
+
+    #[test]
+    fn unusable_patches_are_refused() {
+        for text in ["[]", "spec: {}", "just text", "a: ["] {
+            assert_eq!(with(text, None).unwrap_err().reason, Reason::InvalidPatch, "{text}");
+        }
+    }
+}

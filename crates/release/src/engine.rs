@@ -1,0 +1,84 @@
+//! The way in: an engine for each cluster, a memory for each release.
+
+use std::sync::Arc;
+use std::time::Instant;
+
+use windlass_api::release::State;
+use windlass_cluster::{Cluster, Follower, Wake, Watches};
+
+use crate::objects::{Site, Summary, Vigil};
+use crate::pass::{Farewell, Pass, Rollout, Stumbles, Watched};
+use crate::record::Ledger;
+use crate::{Host, Outcome, Request, Secrets, Writer};
+
+/// Looks after any number of releases on one cluster, with one watch for each kind.
+pub struct Engine {
+    cluster: Cluster,
+    writer: Writer,
+    objects: Arc<Watches<Summary>>,
+    metadata: Arc<Watches<()>>,
+}
+
+/// What one release's passes hand to each other. Losing it costs some reads, and restarts the clocks.
+pub struct Memory {
+    objects: Arc<Follower<Summary>>,
+    records: Arc<Follower<()>>,
+    pub(crate) ledger: Ledger,
+    pub(crate) secrets: Secrets,
+    pub(crate) vigil: Vigil,
+    pub(crate) rollout: Option<Rollout>,
+    pub(crate) watched: Watched,
+    pub(crate) stumbles: Stumbles,
+    pub(crate) farewell: Farewell,
+    /// The digest of the inputs that last failed before they made a revision.
+    pub(crate) failed_inputs: Option<String>,
+    /// The last revision of another writer's that was noticed.
+    pub(crate) foreign: Option<u32>,
+    /// When a CRD was last applied.
+    pub(crate) crds_changed: Option<Instant>,
+}
+
+impl Engine {
+    /// An engine that signs its pending revisions as `writer`, and watches with the cluster's own credentials.
+    pub fn new(cluster: &Cluster, writer: Writer) -> Self {
+        let (objects, metadata) = (Watches::new(cluster, Summary::of), Watches::new(cluster, |_| ()));
+        Self { cluster: cluster.clone(), writer, objects, metadata }
+    }
+
+    /// A memory for one release. While it lives, `wake` is called whenever another pass is due.
+    pub fn memory(&self, wake: &Wake) -> Memory {
+        Memory {
+            objects: Arc::new(self.objects.follower(Arc::clone(wake))),
+            records: Arc::new(self.follower(wake)),
+            ledger: Ledger::default(),
+            secrets: Secrets::default(),
+            vigil: Vigil::default(),
+            rollout: None,
+            watched: Watched::default(),
+            stumbles: Stumbles::default(),
+            farewell: Farewell::default(),
+            failed_inputs: None,
+            foreign: None,
+            crds_changed: None,
+        }
+    }
+
+    /// A share in the engine's watches on metadata, with which a caller can follow the sources of its inputs.
+    pub fn follower(&self, wake: &Wake) -> Follower<()> {
+        self.metadata.follower(Arc::clone(wake))
+    }
+
+    /// Brings a release as near to its goal as it can get without waiting. `state` is what the host last saved.
+    pub async fn pass(
+        &self,
+        request: Request,
+        state: State,
+        memory: &mut Memory,
+        host: &dyn Host,
+    ) -> Outcome {
+        let Request { name, owner, actor, policy, goal, asks } = request;
+        let (objects, records) = (Arc::clone(&memory.objects), Arc::clone(&memory.records));
+        let site = Site { name, owner, policy, actor, cluster: self.cluster.clone(), objects, records };
+        Box::pin(Pass::new(site, asks, state, memory, host, &self.writer).run(goal)).await
+    }
+}

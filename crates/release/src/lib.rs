@@ -1,0 +1,48 @@
+//! The release engine: the only code that writes workloads.
+//!
+//! ```text
+//!            ┌──────────────── observe ◄─────────────────┐
+//! Request ─► │ records, State, watches ─► decide ─► act ─┘ ─► Outcome
+//!            └─ change: Inputs ─► Draft ─► Plan ─► pending record ─► hooks, apply, prune, wait
+//! ```
+//!
+//! [`Engine::pass`] does what can be done now and returns: a wait is an [`Outcome`] that says when to look
+//! again. Every step is written down before it is taken, in the [`State`](windlass_api::release::State) or in
+//! a record, so the process may die at any `await`. A [`Memory`] only saves work.
+//!
+//! The engine knows no resource type. Its [`Host`] stores the state and fetches charts.
+
+mod decide;
+mod digest;
+mod draft;
+mod engine;
+mod objects;
+mod outcome;
+mod pass;
+mod plan;
+mod record;
+mod request;
+mod secrets;
+
+use futures::StreamExt;
+
+pub use self::engine::{Engine, Memory};
+pub use self::outcome::Outcome;
+pub use self::record::Writer;
+pub use self::request::{Asks, Content, Goal, Host, Inputs, Owner, Policy, ReleaseName, Request};
+pub use self::secrets::Secrets;
+
+/// Runs work that would hold up the other passes of its thread.
+async fn off_thread<T: Send + 'static>(work: impl FnOnce() -> T + Send + 'static) -> T {
+    match tokio::task::spawn_blocking(work).await.map_err(tokio::task::JoinError::try_into_panic) {
+        Ok(done) => done,
+        Err(Ok(panic)) => std::panic::resume_unwind(panic),
+        // The runtime is shutting down, and is about to drop this task too.
+        Err(Err(_)) => std::future::pending().await,
+    }
+}
+
+/// Makes requests a few at a time, and gives their answers in order.
+async fn together<F: Future>(requests: Vec<F>) -> Vec<F::Output> {
+    futures::stream::iter(requests).buffered(8).collect().await
+}

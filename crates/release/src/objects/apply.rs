@@ -1,0 +1,206 @@
+//! Writing one object.
+
+use k8s_openapi::api::autoscaling::v2::HorizontalPodAutoscaler;
+use serde_json::{Value, json};
+use windlass_api::{Fault, Reason};
+use windlass_cluster::{Address, ApiError, Applied, Apply, Object, Resource};
+
+use super::concede::{Purpose, concede};
+use super::fields::{self, Others};
+use super::ownership::{self, Ownership};
+use super::{Key, MANAGED, MANAGER, Site, Summary, Target, about, diff, is_job, selects};
+use crate::Policy;
+
+/// What came of putting an object in place.
+pub(crate) enum Put {
+    Applied(Summary),
+    /// A rollback neither runs a Job again nor takes an object back from another release.
+    Skipped,
+    /// Its predecessor has not gone yet.
+    Occupied,
+}
+
+impl Site {
+    /// Puts an object of a revision in place. `is_absent` spares the read of one that was missing a moment ago.
+    pub(crate) async fn put(
+        &self,
+        target: &Target,
+        is_rollback: bool,
+        is_absent: bool,
+    ) -> Result<Put, Fault> {
+        let address = &target.address;
+        if is_rollback && is_job(address) {
+            return Ok(Put::Skipped);
+        }
+        self.objects.follow(address, MANAGED);
+        let live = if is_absent { None } else { self.get(address).await? };
+        let Some(live) = live else { return self.create(target).await.map(Put::Applied) };
+        match self.name.ownership(&live) {
+            Ownership::Other(_) if is_rollback => return Ok(Put::Skipped),
+            other @ Ownership::Other(_) if !self.policy.take_ownership => return Err(other.conflict(address)),
+            _ if live.is_terminating() => return Ok(Put::Occupied),
+            _ => {}
+        }
+        let body = self.intended(target, &live, Purpose::Change).await?;
+        let error = match self.apply(address, &body, Some(&live)).await {
+            Ok(applied) => return Ok(Put::Applied(self.objects.saw(address, MANAGED, &applied))),
+            Err(error) => error,
+        };
+        match immutable_fields(&error, &body, &live) {
+            fields if fields.is_empty() => return Err(about(address)(error)),
+            fields if !self.policy.may_recreate(address) => return Err(immutable_fault(address, &fields)),
+            _ => self.delete(address, &live).await?,
+        }
+        match self.get(address).await? {
+            Some(_) => Ok(Put::Occupied),
+            None => self.create(target).await.map(Put::Applied),
+        }
+    }
+
+    pub(crate) async fn create(&self, Target { address, body }: &Target) -> Result<Summary, Fault> {
+        let created = self.apply(address, body, None).await.map_err(about(address))?;
+        Ok(self.objects.saw(address, MANAGED, &created))
+    }
+
+    /// What to apply for a target, given what is live: its body, less what is left to others.
+    pub(crate) async fn intended(
+        &self,
+        target: &Target,
+        live: &Value,
+        purpose: Purpose,
+    ) -> Result<Value, Fault> {
+        let mut ignored =
+            if purpose == Purpose::Verify { Vec::new() } else { self.policy.ignored_in(&target.body) };
+        // Objects that were taken over lack it until their next revision.
+        ignored.push(["metadata", "annotations", ownership::STORAGE].map(String::from).into());
+
+        let mut body = target.body.clone();
+        concede(&mut body, live, &ignored, purpose);
+        if body["spec"].get("replicas").is_some() && self.is_autoscaled(&target.address, live).await? {
+            body["spec"].as_object_mut().map(|spec| spec.remove("replicas"));
+        }
+        Ok(body)
+    }
+
+    /// Whether an autoscaler has set the replicas. Until one has, leaving them out would reset them to one.
+    async fn is_autoscaled(&self, address: &Address, live: &Value) -> Result<bool, Fault> {
+        if !Others::of(live).field("spec").field("replicas").own_all() {
+            return Ok(false);
+        }
+        match self.actor.list(&Resource::of::<HorizontalPodAutoscaler>(), &address.namespace, "").await {
+            Ok(list) => Ok(list.items("/items").iter().any(|autoscaler| {
+                let target = &autoscaler["spec"]["scaleTargetRef"];
+                target["kind"] == address.resource.kind && target["name"] == address.name
+            })),
+            Err(error) if error.is_forbidden() => {
+                Ok(live.items("/metadata/managedFields").iter().any(|entry| {
+                    entry["subresource"] == "scale" && entry["manager"] == "kube-controller-manager"
+                }))
+            }
+            Err(error) => Err(about(address)(error)),
+        }
+    }
+
+    pub(crate) async fn dry_run(&self, address: &Address, body: &Value) -> Result<Applied, ApiError> {
+        self.actor.apply(address, body, Apply { manager: MANAGER, dry_run: true }).await
+    }
+
+    /// Applies `body`. Fields that Helm 3 or Flux set become ours first, or leaving one out would not remove it.
+    pub(crate) async fn apply(
+        &self,
+        address: &Address,
+        body: &Value,
+        live: Option<&Value>,
+    ) -> Result<Value, ApiError> {
+        if let Some(live) = live.filter(|live| fields::is_held_by_old_manager(live)) {
+            self.set_managers(address, live, fields::inherited(live)).await?;
+        }
+        let apply = || self.actor.apply(address, body, Apply { manager: MANAGER, dry_run: false });
+        let applied = match apply().await {
+            Err(error) if names_retired_version(&error) => {
+                let live = self.actor.fetch(address).await?;
+                self.set_managers(address, &live, fields::in_own_version(&live)).await?;
+                apply().await
+            }
+            other => other,
+        };
+        Ok(applied?.object)
+    }
+
+    async fn set_managers(
+        &self,
+        address: &Address,
+        live: &Value,
+        entries: Vec<Value>,
+    ) -> Result<(), ApiError> {
+        let metadata = json!({"managedFields": entries, "resourceVersion": live.version()});
+        self.actor.patch(address, &json!({"metadata": metadata}), MANAGER).await.map(drop)
+    }
+}
+
+impl Policy {
+    /// The paths of an object that the ignore rules name, as segments.
+    fn ignored_in(&self, object: &Value) -> Vec<Vec<String>> {
+        let rules =
+            self.ignore.iter().filter(|rule| rule.target.as_ref().is_none_or(|it| selects(it, object, "")));
+        let segments = |path: &String| {
+            path.split('/').skip(1).map(|it| it.replace("~1", "/").replace("~0", "~")).collect()
+        };
+        rules.flat_map(|rule| &rule.paths).map(segments).collect()
+    }
+
+    /// Whether two renderings of an object agree in the fields that are ignored.
+    pub(crate) fn agree_where_ignored(&self, one: &Value, other: &Value) -> bool {
+        let mut conceded = one.clone();
+        concede(&mut conceded, other, &self.ignored_in(one), Purpose::Repair);
+        conceded == *one
+    }
+
+    pub(crate) fn may_recreate(&self, address: &Address) -> bool {
+        let key = Key::of(address);
+        self.recreate
+            .iter()
+            .any(|kind| kind.eq_ignore_ascii_case(&key.kind) || (kind == "*" && !key.holds_data()))
+    }
+}
+
+/// Whether an apply failed because the object's `managedFields` name a version that its CRD has dropped.
+pub(crate) fn names_retired_version(error: &ApiError) -> bool {
+    error.to_string().contains("request to convert CR to an invalid group/version")
+}
+
+pub(crate) fn immutable_fault(address: &Address, fields: &[String]) -> Fault {
+    let (fields, kind) = (fields.join(", "), &address.resource.kind);
+    let message =
+        format!("{address}: {fields} cannot be changed in place (to replace it, add {kind} to recreate)");
+    Fault::lasting(Reason::ImmutableField, message)
+}
+
+/// The fields that the API server refused to change in place; none if it refused for another reason.
+pub(crate) fn immutable_fields(error: &ApiError, body: &Value, live: &Value) -> Vec<String> {
+    const WORDS: [&str; 6] = [
+        "immutable",
+        "may not change",
+        "cannot change",
+        "updates to statefulset spec",
+        "may not be changed",
+        "updates to parameters are forbidden",
+    ];
+    let differing = diff::changes(live, body);
+    let mut fields = Vec::new();
+    for (field, objection) in error.causes().filter(|(_, it)| WORDS.iter().any(|words| it.contains(words))) {
+        // For a StatefulSet, a claim or a Job it names a whole spec, so say what differs in there.
+        let is_mutable = |path: &str| match live.kind() {
+            "StatefulSet" | "PersistentVolumeClaim" => {
+                let name = path.split(['.', '[']).nth(1).unwrap_or_default();
+                objection.contains(&format!("'{name}'")) || objection.contains(&format!("{name}.requests"))
+            }
+            _ => false,
+        };
+        let within = differing.iter().filter(|it| !it.after.is_null() && it.path.starts_with(field));
+        let within: Vec<_> = within.map(|it| it.path.clone()).filter(|path| !is_mutable(path)).collect();
+        fields.extend(if within.is_empty() { vec![field.to_owned()] } else { within });
+    }
+    fields.dedup();
+    fields
+}

@@ -1,0 +1,141 @@
+//! The difference between two states of an object, field by field.
+
+use serde_json::Value;
+
+/// What changes with every write, or says nothing of what a release asked for.
+const NOISE: [&str; 4] =
+    ["status", "metadata.managedFields", "metadata.resourceVersion", "metadata.generation"];
+
+/// One field that differs. The values may be secret.
+#[derive(Clone, PartialEq)]
+pub(crate) struct FieldChange {
+    /// Such as `spec.containers[web].image`.
+    pub(crate) path: String,
+    /// Null where the field is absent.
+    pub(crate) before: Value,
+    pub(crate) after: Value,
+}
+
+pub(crate) fn changes(before: &Value, after: &Value) -> Vec<FieldChange> {
+    let mut found = Vec::new();
+    compare("", before, after, &mut found);
+    found
+}
+
+fn compare(path: &str, before: &Value, after: &Value, found: &mut Vec<FieldChange>) {
+    if before == after || NOISE.contains(&path) {
+        return;
+    }
+    let already = found.len();
+    match (before, after) {
+        (Value::Object(_) | Value::Null, Value::Object(_) | Value::Null) => {
+            let keys =
+                [before, after].into_iter().filter_map(Value::as_object).flat_map(|fields| fields.keys());
+            for key in keys.collect::<std::collections::BTreeSet<_>>() {
+                compare(&child(path, key), &before[key], &after[key], found);
+            }
+            if !before.is_null() && !after.is_null() {
+                return;
+            }
+        }
+        (Value::Array(old), Value::Array(new))
+            if old.iter().chain(new).all(|item| item["name"].is_string()) =>
+        {
+            let added = new.iter().filter(|item| counterpart(item, 0, before).is_none());
+            for item in old.iter().chain(added) {
+                let [old, new] =
+                    [before, after].map(|list| counterpart(item, 0, list).unwrap_or(&Value::Null));
+                compare(&format!("{path}[{}]", item["name"].as_str().unwrap_or_default()), old, new, found);
+            }
+        }
+        (Value::Array(old), Value::Array(new)) if old.len() == new.len() => {
+            for (index, (old, new)) in old.iter().zip(new).enumerate() {
+                compare(&format!("{path}[{index}]"), old, new, found);
+            }
+        }
+        _ => {}
+    }
+    // Also where nothing inside differs: a list in another order, or an empty map that comes or goes.
+    if found.len() == already {
+        found.push(FieldChange { path: path.to_owned(), before: before.clone(), after: after.clone() });
+    }
+}
+
+fn child(path: &str, key: &str) -> String {
+    if !key.chars().all(|it| it.is_ascii_alphanumeric() || matches!(it, '-' | '_')) {
+        format!("{path}[{key:?}]")
+    } else if path.is_empty() {
+        key.to_owned()
+    } else {
+        format!("{path}.{key}")
+    }
+}
+
+/// The item of `list` that stands for the same thing as `item`: the one of its name, or else at its index.
+pub(crate) fn counterpart<'a>(item: &Value, index: usize, list: &'a Value) -> Option<&'a Value> {
+    let same_name = |other: &&Value| other["name"] == item["name"];
+    // Names can repeat, as in the mounts of one volume.
+    list.get(index)
+        .filter(same_name)
+        .or_else(|| list.as_array()?.iter().find(same_name).filter(|_| item["name"].is_string()))
+}
+
+/// Takes out of `result` what the `old` manifest set and the `new` one does not. A dry run cannot show that
+/// while an earlier field manager still holds those fields.
+pub(crate) fn drop_removed(result: &mut Value, old: &Value, new: &Value) {
+    match result {
+        Value::Object(fields) => fields.retain(|key, field| {
+            drop_removed(field, &old[key], &new[key]);
+            old[key].is_null()
+                || !new[key].is_null()
+                || field.as_object().is_some_and(|rest| !rest.is_empty())
+        }),
+        Value::Array(items) => items.retain_mut(|item| {
+            let [old, new] = [old, new].map(|list| counterpart(item, usize::MAX, list));
+            if let Some((old, new)) = old.zip(new) {
+                drop_removed(item, old, new);
+            }
+            old.is_none() || new.is_some()
+        }),
+        _ => {}
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use super::*;
+
+    fn paths(before: &Value, after: &Value) -> Vec<String> {
+        changes(before, after).into_iter().map(|change| change.path).collect()
+    }
+
+    #[test]
+    fn changes_are_named_by_path_and_items_by_name() {
+        let before =
+            json!({"status": 1, "pods": [{"name": "a", "image": "1"}], "ports": [80], "data": {"a.b": "1"}});
+        let after = json!({"status": 2, "pods": [{"name": "b"}, {"name": "a", "image": "2"}], "ports": [81], "dir": {}});
+
+        assert_eq!(
+            paths(&before, &after),
+            [r#"data["a.b"]"#, "dir", "pods[a].image", "pods[b].name", "ports[0]"]
+        );
+    }
+
+    #[test]
+    fn a_new_order_is_a_change() {
+        let (a, b) = (json!({"name": "a"}), json!({"name": "b"}));
+        assert_eq!(paths(&json!({"init": [a, b]}), &json!({"init": [b, a]})), ["init"]);
+    }
+
+    #[test]
+    fn fields_that_left_the_manifest_are_dropped_and_others_fields_are_not() {
+        let old = json!({"labels": {"old": "1"}, "env": [{"name": "A"}, {"name": "B", "value": "1"}]});
+        let mut result = json!({"labels": {"old": "1", "theirs": "1"}, "env": old["env"]});
+
+        drop_removed(&mut result, &old, &json!({"env": [{"name": "B"}]}));
+
+        assert_eq!(result, json!({"labels": {"theirs": "1"}, "env": [{"name": "B"}]}));
+    }
+}

@@ -1,0 +1,79 @@
+//! An object's identity across API versions: an entry of the inventory.
+
+use std::fmt;
+
+use serde_json::Value;
+use windlass_cluster::{Address, Object};
+
+#[derive(Clone, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
+pub(crate) struct Key {
+    pub(crate) group: String,
+    pub(crate) kind: String,
+    pub(crate) namespace: String,
+    pub(crate) name: String,
+}
+
+impl Key {
+    pub(crate) fn of(address: &Address) -> Self {
+        let Address { resource, namespace, name } = address.clone();
+        Self { group: resource.group.clone(), kind: resource.kind.clone(), namespace, name }
+    }
+
+    /// Without its resource, nobody knows whether the namespace applies. Locating the key settles that.
+    pub(crate) fn guess(object: &Value, namespace: &str) -> Self {
+        let namespace = Some(object.namespace()).filter(|own| !own.is_empty()).unwrap_or(namespace);
+        let [group, kind, namespace, name] =
+            [object.group(), object.kind(), namespace, object.name()].map(String::from);
+        Self { group, kind, namespace, name }
+    }
+
+    pub(crate) fn parse(entry: &str) -> Option<Self> {
+        let mut parts = entry.splitn(4, '/').map(String::from);
+        Some(Self {
+            group: parts.next()?,
+            kind: parts.next()?,
+            namespace: parts.next()?,
+            name: parts.next()?,
+        })
+    }
+
+    pub(crate) fn entry(&self) -> String {
+        [&*self.group, &self.kind, &self.namespace, &self.name].join("/")
+    }
+
+    /// Whether deleting it can destroy data that no manifest would bring back.
+    pub(crate) fn holds_data(&self) -> bool {
+        matches!(
+            (&*self.group, &*self.kind),
+            ("", "PersistentVolumeClaim" | "PersistentVolume" | "Namespace")
+                | ("apiextensions.k8s.io", "CustomResourceDefinition")
+        )
+    }
+}
+
+impl fmt::Display for Key {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let slash = if self.namespace.is_empty() { "" } else { "/" };
+        write!(f, "{} {}{slash}{}", self.kind, self.namespace, self.name)
+    }
+}
+
+/// Whether Kubernetes itself defines the kinds of an API group.
+pub(crate) fn is_built_in(group: &str) -> bool {
+    // Custom groups such as gateway.networking.k8s.io end in k8s.io too.
+    const NAMED: [&str; 12] = [
+        "admissionregistration",
+        "apiextensions",
+        "apiregistration",
+        "certificates",
+        "coordination",
+        "discovery",
+        "flowcontrol.apiserver",
+        "networking",
+        "node",
+        "rbac.authorization",
+        "scheduling",
+        "storage",
+    ];
+    !group.contains('.') || group.strip_suffix(".k8s.io").is_some_and(|name| NAMED.contains(&name))
+}

@@ -1,0 +1,62 @@
+//! The objects of a revision, as this cluster can take them.
+
+use std::collections::BTreeSet;
+use std::sync::Arc;
+
+use serde_json::Value;
+use windlass_api::Fault;
+use windlass_cluster::Address;
+
+use super::{Key, Kinds, Site, Target, shape};
+use crate::off_thread;
+use crate::record::Record;
+use crate::secrets::Secrets;
+
+pub(crate) struct Manifest {
+    /// In the order to apply them.
+    pub(crate) targets: Vec<Target>,
+    /// Of all its objects, served or not.
+    pub(crate) keys: BTreeSet<Key>,
+    /// Why some objects are not among the targets. An old revision may hold kinds that have since gone.
+    pub(crate) unserved: Vec<Fault>,
+    pub(crate) warnings: Vec<String>,
+    pub(crate) kinds: Kinds,
+}
+
+impl Manifest {
+    pub(crate) fn addresses(&self) -> Vec<Address> {
+        self.targets.iter().map(|target| target.address.clone()).collect()
+    }
+}
+
+impl Site {
+    /// Reads a record's manifest, and learns the secrets in the record. `earlier` may define more kinds.
+    pub(crate) async fn manifest(
+        &self,
+        record: &Arc<Record>,
+        earlier: &[Value],
+        secrets: &mut Secrets,
+    ) -> Result<Manifest, Fault> {
+        let objects = objects_in(record, secrets).await?;
+        let kinds = self.kinds_for(&objects, earlier).await?;
+        let keys = objects.iter().map(|object| kinds.key_of(object, &self.name.namespace)).collect();
+        let (mut served, mut unserved, mut warnings) = (Vec::new(), Vec::new(), Vec::new());
+        for object in objects {
+            match kinds.resource_of(&object) {
+                Ok(_) => served.push(object),
+                Err(fault) => unserved.push(fault),
+            }
+        }
+        let targets = shape::manifest(served, &kinds, &self.name, &mut warnings)?;
+        Ok(Manifest { targets, keys, unserved, warnings, kinds })
+    }
+}
+
+/// The objects of a record's manifest. Its secrets are learnt first, so that no message can give one away.
+pub(crate) async fn objects_in(record: &Arc<Record>, secrets: &mut Secrets) -> Result<Vec<Value>, Fault> {
+    record.marks.iter().flat_map(|marks| &marks.secrets).for_each(|secret| secrets.add(secret));
+    let record = Arc::clone(record);
+    let (objects, hooks) = off_thread(move || (record.objects(), record.hook_objects())).await;
+    objects.iter().chain(&hooks).flatten().for_each(|object| secrets.add_object(object));
+    objects
+}

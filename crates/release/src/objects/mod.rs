@@ -1,0 +1,212 @@
+//! A release's objects in the cluster: what each should be, what it is, and how to get from one to the other.
+
+mod apply;
+pub(crate) mod concede;
+pub(crate) mod diff;
+mod drift;
+mod fields;
+pub(crate) mod health;
+mod hook;
+mod key;
+mod manifest;
+pub(crate) mod ownership;
+pub(crate) mod pods;
+mod remove;
+pub(crate) mod shape;
+mod summary;
+mod vigil;
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use k8s_openapi::api::core::v1::Namespace;
+use serde_json::Value;
+use windlass_api::release::Selector;
+use windlass_api::{Fault, Reason};
+use windlass_cluster::{Actor, Address, ApiError, Apis, Cluster, Follower, Object, Resource, Scope, Served};
+
+pub(crate) use self::apply::{Put, immutable_fault, immutable_fields, names_retired_version};
+pub(crate) use self::drift::{Drift, Trust};
+pub(crate) use self::fields::is_held_by_old_manager;
+pub(crate) use self::hook::{HookState, HookStep};
+pub(crate) use self::key::{Key, is_built_in};
+pub(crate) use self::manifest::{Manifest, objects_in};
+pub(crate) use self::remove::Fate;
+pub(crate) use self::summary::Summary;
+pub(crate) use self::vigil::{Vigil, Waiting};
+use crate::{Owner, Policy, ReleaseName};
+
+/// Helm's own field manager, so that either tool can carry on from the other without conflicts.
+pub(crate) const MANAGER: &str = "helm";
+/// The watch that sees the objects of every release's manifest.
+pub(crate) const MANAGED: Scope = Scope::Labelled("app.kubernetes.io/managed-by=Helm");
+/// The label that tells one run of a hook from another.
+pub(crate) const HOOK_RUN: &str = "windlass.dev/hook";
+/// The watch that sees every release's hooks.
+pub(crate) const HOOKS: Scope = Scope::Labelled(HOOK_RUN);
+
+/// Where a release lives, and the means to act there for one pass.
+pub(crate) struct Site {
+    pub(crate) name: ReleaseName,
+    pub(crate) owner: Owner,
+    pub(crate) policy: Policy,
+    pub(crate) actor: Actor,
+    pub(crate) cluster: Cluster,
+    pub(crate) objects: Arc<Follower<Summary>>,
+    pub(crate) records: Arc<Follower<()>>,
+}
+
+/// An object as it is to be applied.
+#[derive(Clone)]
+pub(crate) struct Target {
+    pub(crate) address: Address,
+    pub(crate) body: Value,
+}
+
+/// What a cluster serves, and will serve once the CRDs of a change are applied.
+pub(crate) struct Kinds {
+    apis: Arc<Apis>,
+    coming: Vec<Arc<Resource>>,
+}
+
+impl Kinds {
+    pub(crate) fn new<'a>(apis: Arc<Apis>, objects: impl IntoIterator<Item = &'a Value>) -> Self {
+        Self { apis, coming: objects.into_iter().flat_map(defined_by).collect() }
+    }
+
+    /// Whether a kind is served already.
+    pub(crate) fn is_served(&self, resource: &Resource) -> bool {
+        matches!(self.apis.exact(&resource.api_version(), &resource.kind), Served::Yes(_))
+    }
+
+    /// An object's key, even if its version or its kind is not served.
+    pub(crate) fn key_of(&self, object: &Value, namespace: &str) -> Key {
+        let guess = Key::guess(object, namespace);
+        match (self.apis.preferred(&guess.group, &guess.kind), self.resource_of(object)) {
+            (Served::Yes(resource), _) | (_, Ok(resource)) => {
+                Key::of(&resource.at(&guess.namespace, &guess.name))
+            }
+            _ => guess,
+        }
+    }
+
+    pub(crate) fn resource_of(&self, object: &Value) -> Result<Arc<Resource>, Fault> {
+        let (api_version, kind) = (object.text("/apiVersion"), object.kind());
+        let coming = self.coming.iter().find(|it| it.kind == kind && it.api_version() == api_version);
+        match (self.apis.exact(api_version, kind), coming) {
+            (Served::Yes(resource), _) => Ok(resource),
+            (_, Some(resource)) => Ok(Arc::clone(resource)),
+            (Served::Unknown, None) => Err(unavailable(api_version)),
+            (Served::No, None) => Err(Fault::passing(
+                Reason::KindNotServed,
+                format!("the cluster does not serve {kind} in {api_version}, which {} needs", object.name()),
+            )),
+        }
+    }
+}
+
+/// The resources that an object defines, if it is a CRD.
+pub(crate) fn defined_by(object: &Value) -> impl Iterator<Item = Arc<Resource>> {
+    let versions = if is_crd(object) { object.items("/spec/versions") } else { &[] };
+    versions.iter().filter(|version| version["served"] == true).map(|version| {
+        Arc::new(Resource {
+            group: object.text("/spec/group").to_owned(),
+            version: version.text("/name").to_owned(),
+            kind: object.text("/spec/names/kind").to_owned(),
+            plural: object.text("/spec/names/plural").to_owned(),
+            namespaced: object.text("/spec/scope") == "Namespaced",
+        })
+    })
+}
+
+pub(crate) fn is_crd(object: &Value) -> bool {
+    object.kind() == "CustomResourceDefinition" && object.group() == "apiextensions.k8s.io"
+}
+
+/// A Job runs once. Neither a repair nor a rollback runs it again.
+pub(crate) fn is_job(address: &Address) -> bool {
+    address.resource.kind == "Job" && address.resource.group == "batch"
+}
+
+/// Whether a selector picks an object, which is in `namespace` unless it names another.
+pub(crate) fn selects(selector: &Selector, object: &Value, namespace: &str) -> bool {
+    let namespace = Some(object.namespace()).filter(|own| !own.is_empty()).unwrap_or(namespace);
+    let Selector { group, kind, name, namespace: wanted_namespace, labels } = selector;
+    [(group, object.group()), (kind, object.kind()), (name, object.name()), (wanted_namespace, namespace)]
+        .iter()
+        .all(|(wanted, actual)| wanted.as_ref().is_none_or(|wanted| wanted == actual))
+        && labels.iter().all(|(key, value)| object.label(key) == Some(value))
+}
+
+pub(crate) fn unavailable(api: &str) -> Fault {
+    Fault::passing(Reason::ApiUnavailable, format!("the server of the API {api} does not answer"))
+}
+
+/// Names the object in an error of the API server's.
+pub(crate) fn about(address: &Address) -> impl Fn(ApiError) -> Fault {
+    move |error| Fault::from(error).within(address)
+}
+
+impl Site {
+    /// What the cluster serves. A recent answer will do if it has `enough`: kinds come more often than they go.
+    pub(crate) async fn apis(&self, enough: impl Fn(&Apis) -> bool) -> Result<Arc<Apis>, Fault> {
+        let recent = self.cluster.discovery().no_older_than(Duration::from_mins(1)).await?;
+        if enough(&recent) {
+            return Ok(recent);
+        }
+        Ok(self.cluster.discovery().no_older_than(Duration::ZERO).await?)
+    }
+
+    /// The kinds for some objects, which may be defined by CRDs among them or among `earlier`.
+    pub(crate) async fn kinds_for(&self, objects: &[Value], earlier: &[Value]) -> Result<Kinds, Fault> {
+        let is_served =
+            |apis: &Apis, it: &Value| matches!(apis.exact(it.text("/apiVersion"), it.kind()), Served::Yes(_));
+        let apis = self.apis(|apis| objects.iter().all(|object| is_served(apis, object))).await?;
+        Ok(Kinds::new(apis, objects.iter().chain(earlier)))
+    }
+
+    /// Where a listed object lives now, whichever version it was applied in. `None` if its kind is gone.
+    pub(crate) async fn locate(&self, key: &Key) -> Result<Option<Address>, Fault> {
+        let served = |apis: &Apis| apis.preferred(&key.group, &key.kind);
+        match served(&*self.apis(|apis| matches!(served(apis), Served::Yes(_))).await?) {
+            Served::Yes(resource) => Ok(Some(resource.at(&key.namespace, &key.name))),
+            Served::No => Ok(None),
+            Served::Unknown => Err(unavailable(&key.group).within(key)),
+        }
+    }
+
+    pub(crate) async fn get(&self, address: &Address) -> Result<Option<Value>, Fault> {
+        match self.actor.fetch(address).await {
+            Ok(live) => Ok(Some(live)),
+            // The object may live on in another version, so it must not pass for deleted.
+            Err(error) if error.is_unserved() => {
+                self.cluster.discovery().forget();
+                let message =
+                    format!("{address}: the cluster does not serve {}", address.resource.api_version());
+                Err(Fault::passing(Reason::KindNotServed, message))
+            }
+            Err(error) if error.is_not_found() => Ok(None),
+            Err(error) => Err(about(address)(error)),
+        }
+    }
+
+    /// Whether a namespace exists and is not being deleted. A tenant may not read even their own, so this is
+    /// the one probe that a pass makes with the operator's rights.
+    pub(crate) async fn namespace_is_alive(&self, name: &str) -> Result<bool, Fault> {
+        let live = self.cluster.own().get(&Resource::of::<Namespace>().at("", name)).await?;
+        Ok(live.is_some_and(|namespace| !namespace.is_terminating()))
+    }
+
+    /// Reads an object, and follows it from then on.
+    pub(crate) async fn observe(
+        &self,
+        address: &Address,
+        scope: Scope,
+    ) -> Result<Option<(Value, Summary)>, Fault> {
+        self.objects.follow(address, scope);
+        Ok(self.get(address).await?.map(|live| {
+            let summary = self.objects.saw(address, scope, &live);
+            (live, summary)
+        }))
+    }
+}

@@ -1,0 +1,275 @@
+//! Why a workload is not ready, in the words of its pods. This is best effort: an identity need not be
+//! allowed to read pods or their logs.
+
+use std::fmt::Write;
+
+use k8s_openapi::api::apps::v1::ReplicaSet;
+use k8s_openapi::api::core::v1::{Pod, Secret};
+use serde_json::Value;
+use windlass_cluster::{Address, Object, Resource};
+
+use super::Site;
+use super::health::condition;
+use crate::Secrets;
+
+const LOG_LINES: u32 = 15;
+const LOG_LINE_LENGTH: usize = 200;
+/// With a kubelet's back-off, about three minutes of crashing: enough for a database to have started.
+const HOPELESS_RESTARTS: u64 = 5;
+
+/// What is wrong with a pod.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub(crate) struct Trouble {
+    pub(crate) outlook: Outlook,
+    pub(crate) cause: String,
+    /// The end of the container's log, each line after a line break.
+    pub(crate) log: String,
+}
+
+/// Whether waiting can help, from best to worst.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub(crate) enum Outlook {
+    /// The container runs.
+    Running,
+    /// It cannot start, so far.
+    Blocked,
+    /// It has exited.
+    Exited,
+    /// Not now, but a later attempt may succeed.
+    Missing,
+    /// Only other input helps.
+    Hopeless,
+}
+
+struct Finding<'a> {
+    outlook: Outlook,
+    cause: String,
+    pod: &'a Value,
+    /// The container, and whether the log to read is that of its previous run.
+    log: Option<(&'a str, bool)>,
+}
+
+pub(super) fn has_pods(address: &Address) -> bool {
+    matches!(
+        (&*address.resource.group, &*address.resource.kind),
+        ("apps", "Deployment" | "StatefulSet" | "DaemonSet" | "ReplicaSet") | ("batch", "Job") | ("", "Pod")
+    )
+}
+
+impl Site {
+    /// The worst that is wrong with the pods of a workload's current revision. An older pod's crashes must not
+    /// fail the upgrade that fixes them.
+    pub(crate) async fn trouble(&self, workload: &Value, secrets: &mut Secrets) -> Option<Trouble> {
+        let pods = self.selected::<Pod>(workload).await?;
+        let retries = workload.kind() == "Job";
+        let mut findings: Vec<_> = pods.iter().filter_map(|pod| examine(pod, retries)).collect();
+        if findings.is_empty() {
+            return None;
+        }
+        if let Some((label, current)) = self.revision_label(workload).await {
+            findings.retain(|it| it.pod.label(label) == Some(&current));
+        }
+        let Finding { outlook, cause, pod, log } = findings.into_iter().max_by_key(|it| it.outlook)?;
+        let address = Resource::of::<Pod>().at(pod.namespace(), pod.name());
+        let mut tail = String::new();
+        if let Some((container, previous)) = log
+            && let Ok(text) = self.actor.log_tail(&address, container, previous, LOG_LINES).await
+        {
+            self.learn_secrets_of(pod, secrets).await;
+            for line in secrets.mask(&text).lines() {
+                let _ = write!(tail, "\n  | {}", &line[..line.floor_char_boundary(LOG_LINE_LENGTH)]);
+            }
+        }
+        Some(Trouble { outlook, cause: format!("pod {}: {cause}", pod.name()), log: tail })
+    }
+
+    pub(super) async fn has_running_container(&self, workload: &Value) -> bool {
+        let pods = self.selected::<Pod>(workload).await.unwrap_or_default();
+        let lists = ["/status/initContainerStatuses", "/status/containerStatuses"];
+        pods.iter()
+            .flat_map(|pod| lists.map(|list| pod.items(list)))
+            .flatten()
+            .any(|it| it["state"]["running"].is_object())
+    }
+
+    /// A StatefulSet never replaces a pod that is not ready, not even for the revision that fixes it.
+    pub(super) async fn unblock(&self, set: &Value) {
+        let strategy = &set["spec"]["updateStrategy"];
+        let rolls_all = strategy["type"] == "RollingUpdate"
+            && strategy["rollingUpdate"]["partition"].as_u64().unwrap_or(0) == 0;
+        if !rolls_all || set["status"]["observedGeneration"] != set["metadata"]["generation"] {
+            return;
+        }
+        for pod in self.selected::<Pod>(set).await.unwrap_or_default() {
+            let is_of = |revision| pod.label("controller-revision-hash") == set["status"][revision].as_str();
+            let is_its = pod.items("/metadata/ownerReferences").iter().any(|owner| owner["uid"] == set.uid());
+            // A pod of the last good revision may just be starting slowly.
+            let is_stuck = examine(&pod, false)
+                .is_some_and(|it| it.outlook > Outlook::Blocked || !is_of("currentRevision"));
+            if is_its && is_stuck && !is_of("updateRevision") {
+                let _ = self.delete(&Resource::of::<Pod>().at(pod.namespace(), pod.name()), &pod).await;
+            }
+        }
+    }
+
+    async fn selected<K>(&self, workload: &Value) -> Option<Vec<Value>>
+    where
+        K: kube::Resource<DynamicType = (), Scope: 'static>,
+    {
+        if workload.kind() == "Pod" {
+            return Some(vec![workload.clone()]);
+        }
+        let labels = workload["spec"]["template"]["metadata"]["labels"].as_object()?;
+        let labels = workload["spec"]["selector"]["matchLabels"].as_object().unwrap_or(labels);
+        let selector: Vec<_> =
+            labels.iter().filter_map(|(key, it)| Some(format!("{key}={}", it.as_str()?))).collect();
+        let list =
+            self.actor.list(&Resource::of::<K>(), workload.namespace(), &selector.join(",")).await.ok()?;
+        Some(list.items("/items").iter().filter(|it| !it.is_terminating()).cloned().collect())
+    }
+
+    /// The label and value that the pods of a workload's current revision have, if it has revisions.
+    async fn revision_label(&self, workload: &Value) -> Option<(&'static str, String)> {
+        const REVISION: &str = "deployment.kubernetes.io/revision";
+        let (label, current) = match workload.kind() {
+            "StatefulSet" => {
+                ("controller-revision-hash", workload["status"]["updateRevision"].as_str().map(String::from))
+            }
+            "DaemonSet" => (
+                "pod-template-generation",
+                workload.annotation("deprecated.daemonset.template.generation").map(String::from),
+            ),
+            "Deployment" => {
+                let sets = self.selected::<ReplicaSet>(workload).await.unwrap_or_default();
+                let current = sets.iter().find(|set| {
+                    set.annotation(REVISION) == workload.annotation(REVISION)
+                        && set
+                            .items("/metadata/ownerReferences")
+                            .iter()
+                            .any(|owner| owner["uid"] == workload.uid())
+                });
+                (
+                    "pod-template-hash",
+                    current.and_then(|set| set.label("pod-template-hash")).map(String::from),
+                )
+            }
+            _ => return None,
+        };
+        let is_seen = workload["status"]["observedGeneration"] == workload["metadata"]["generation"];
+        Some((label, current.filter(|_| is_seen).unwrap_or_default()))
+    }
+
+    /// A log may show any Secret that its pod reads, and the release need not know of that Secret.
+    async fn learn_secrets_of(&self, pod: &Value, secrets: &mut Secrets) {
+        let mut names = Vec::new();
+        secret_names(&pod["spec"], &mut names);
+        names.sort_unstable();
+        names.dedup();
+        for name in names {
+            if let Ok(Some(secret)) =
+                self.actor.get(&Resource::of::<Secret>().at(pod.namespace(), name)).await
+            {
+                secrets.add_object(&secret);
+            }
+        }
+    }
+}
+
+fn secret_names<'a>(value: &'a Value, names: &mut Vec<&'a str>) {
+    match value {
+        Value::Array(items) => items.iter().for_each(|item| secret_names(item, names)),
+        Value::Object(fields) => {
+            for (key, field) in fields {
+                if matches!(&**key, "secretKeyRef" | "secretRef" | "secret") {
+                    names.extend(field["name"].as_str().or(field["secretName"].as_str()));
+                }
+                secret_names(field, names);
+            }
+        }
+        _ => {}
+    }
+}
+
+/// `retries` is for a Job, which decides by itself how many crashes are too many.
+fn examine(pod: &Value, retries: bool) -> Option<Finding<'_>> {
+    let init = pod.items("/status/initContainerStatuses").iter();
+    let containers = init.chain(pod.items("/status/containerStatuses")).filter(|it| it["ready"] != true);
+    let findings = containers.filter_map(|container| {
+        let (name, waiting) = (container.text("/name"), &container["state"]["waiting"]);
+        let exit = |state: &str| {
+            Some(&container[state]["terminated"])
+                .filter(|it| it["exitCode"].as_i64().is_some_and(|it| it != 0))
+        };
+        let is_past_hope = !retries && container["restartCount"].as_u64() >= Some(HOPELESS_RESTARTS);
+        let (outlook, cause, log) = if let Some(exit) =
+            exit("state").or(exit("lastState").filter(|_| waiting["reason"] == "CrashLoopBackOff"))
+        {
+            let reasons = [waiting.text("/reason"), exit.text("/reason")]
+                .into_iter()
+                .filter(|it| !["", "Error"].contains(it));
+            let reasons: String = reasons.flat_map(|reason| [" (", reason, ")"]).collect();
+            let outlook = if is_past_hope { Outlook::Hopeless } else { Outlook::Exited };
+            (
+                outlook,
+                format!("exited with status {}{reasons}", exit["exitCode"]),
+                Some((name, waiting.is_object())),
+            )
+        } else if container["state"]["running"].is_object() {
+            (Outlook::Running, "runs and is not ready".to_owned(), Some((name, false)))
+        } else {
+            let (reason, message) = (waiting["reason"].as_str()?, waiting.text("/message"));
+            let outlook = match reason {
+                "ContainerCreating" | "PodInitializing" => return None,
+                "InvalidImageName" | "ErrImageNeverPull" => Outlook::Hopeless,
+                "ErrImagePull" | "ImagePullBackOff"
+                    if message.contains("not found") || message.contains("manifest unknown") =>
+                {
+                    Outlook::Missing
+                }
+                _ => Outlook::Blocked,
+            };
+            (outlook, format!("cannot start: {reason}: {message}"), None)
+        };
+        Some(Finding { outlook, cause: format!("container {name:?} {cause}"), pod, log })
+    });
+    findings.max_by_key(|it| it.outlook).or_else(|| {
+        let cause = condition(pod, "PodScheduled", "False")?;
+        Some(Finding { outlook: Outlook::Blocked, cause, pod, log: None })
+    })
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use super::*;
+
+    fn outlook(container: &Value, retries: bool) -> Option<Outlook> {
+        examine(&json!({"status": {"containerStatuses": [container]}}), retries).map(|it| it.outlook)
+    }
+
+    #[test]
+    fn only_a_cause_that_will_not_heal_is_hopeless() {
+        let waiting = |reason, message| {
+            outlook(&json!({"state": {"waiting": {"reason": reason, "message": message}}}), false)
+        };
+
+        assert_eq!(waiting("ContainerCreating", ""), None);
+        assert_eq!(waiting("CreateContainerConfigError", "secret not found"), Some(Outlook::Blocked));
+        assert_eq!(waiting("ErrImagePull", "connection refused"), Some(Outlook::Blocked));
+        assert_eq!(waiting("ErrImagePull", "web:9: not found"), Some(Outlook::Missing));
+        assert_eq!(waiting("InvalidImageName", ""), Some(Outlook::Hopeless));
+    }
+
+    #[test]
+    fn a_crash_loop_gets_some_restarts_to_recover_and_a_job_as_many_as_it_likes() {
+        let crashed = |restarts| {
+            json!({"restartCount": restarts, "state": {"waiting": {"reason": "CrashLoopBackOff"}},
+            "lastState": {"terminated": {"exitCode": 1}}})
+        };
+
+        assert_eq!(outlook(&crashed(4), false), Some(Outlook::Exited));
+        assert_eq!(outlook(&crashed(5), false), Some(Outlook::Hopeless));
+        assert_eq!(outlook(&crashed(5), true), Some(Outlook::Exited));
+    }
+}

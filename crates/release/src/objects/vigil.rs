@@ -1,0 +1,146 @@
+//! Waiting without holding a worker: each pass looks once, and says when to look again.
+
+use std::time::{Duration, Instant};
+
+use windlass_api::{Fault, Reason};
+use windlass_cluster::{Address, Scope};
+
+use super::Site;
+use super::health::Health;
+use super::pods::{Outlook, Trouble, has_pods};
+use crate::Secrets;
+use crate::outcome::some_of;
+
+/// Most waits are over by then, and cost no look at pods and no write of status.
+const BRIEF: Duration = Duration::from_secs(1);
+const LONGEST_PAUSE: Duration = Duration::from_secs(20);
+/// How many objects are read, and have their pods looked at, in one pass.
+const EXAMINED: usize = 16;
+
+/// A step that is not done yet.
+pub(crate) struct Waiting {
+    /// For what. `None` while that is not worth telling.
+    pub(crate) what: Option<String>,
+    pub(crate) again: Duration,
+}
+
+/// The clock of a release's current wait. A restart of the operator starts it again.
+pub(crate) struct Vigil {
+    subject: String,
+    since: Instant,
+    next_look: Instant,
+    /// Kept, since a Job that fails may take its pods with it.
+    trouble: Option<(Address, Trouble)>,
+}
+
+impl Default for Vigil {
+    fn default() -> Self {
+        Self {
+            subject: String::new(),
+            since: Instant::now(),
+            next_look: Instant::now() + BRIEF,
+            trouble: None,
+        }
+    }
+}
+
+impl Vigil {
+    /// Starts the clock, unless it is running for this subject.
+    pub(crate) fn over(&mut self, subject: String) -> &mut Self {
+        if self.subject != subject {
+            *self = Self { subject, ..Self::default() };
+        }
+        self
+    }
+
+    /// Waits for something that has no pods to ask, until the timeout.
+    pub(crate) fn wait(&self, what: &str, timeout: Duration) -> Result<Waiting, Fault> {
+        let waited = self.since.elapsed();
+        let Some(left) = timeout.checked_sub(waited) else {
+            let message = format!("waited {} for {what}", windlass_api::Duration(timeout));
+            return Err(Fault::passing(Reason::TimedOut, message));
+        };
+        Ok(Waiting {
+            what: (waited >= BRIEF).then(|| format!("waiting for {what}")),
+            again: self.pause().min(left),
+        })
+    }
+
+    /// Watches bring most news. Pods have none, so they are looked at less and less often.
+    fn pause(&self) -> Duration {
+        (self.since.elapsed() / 3).clamp(BRIEF, LONGEST_PAUSE)
+    }
+}
+
+impl Site {
+    /// Waits on objects that are not ready. Fails, with `reason`, as soon as it is clear that one never will be.
+    pub(crate) async fn keep_vigil(
+        &self,
+        vigil: &mut Vigil,
+        unready: &[(Address, Health)],
+        (scope, reason): (Scope, Reason),
+        secrets: &mut Secrets,
+    ) -> Result<Waiting, Fault> {
+        vigil.trouble.take_if(|(address, _)| unready.iter().all(|(other, _)| other != address));
+        for (address, health) in unready {
+            let (Health::Failed(why) | Health::Stalled(why)) = health else { continue };
+            self.look_at_pods(vigil, [address].into_iter(), scope, secrets).await?;
+            let cause = match vigil.trouble.take_if(|(troubled, _)| troubled == address) {
+                Some((_, Trouble { cause, log, .. })) => cause + &log,
+                None => why.clone(),
+            };
+            return Err(Fault {
+                reason,
+                message: format!("{address}: {cause}"),
+                passing: matches!(health, Health::Stalled(_)),
+            });
+        }
+        if Instant::now() >= vigil.next_look || vigil.since.elapsed() >= self.policy.timeout {
+            vigil.next_look = Instant::now() + vigil.pause();
+            self.look_at_pods(vigil, unready.iter().map(|(address, _)| address), scope, secrets).await?;
+        }
+        let Some((address, Trouble { outlook, cause, log })) = &vigil.trouble else {
+            let described = unready.iter().map(|(address, health)| match health {
+                Health::Waiting(why) => format!("{address}: {why}"),
+                _ => address.to_string(),
+            });
+            return vigil.wait(&some_of(&described.collect::<Vec<_>>(), 3, "; "), self.policy.timeout);
+        };
+        if *outlook >= Outlook::Missing {
+            return Err(Fault {
+                reason,
+                message: format!("{address}: {cause}{log}"),
+                passing: *outlook == Outlook::Missing,
+            });
+        }
+        let waiting = vigil.wait(&format!("{address}: {cause}"), self.policy.timeout);
+        waiting.map_err(|fault| Fault { message: fault.message + log, ..fault })
+    }
+
+    async fn look_at_pods(
+        &self,
+        vigil: &mut Vigil,
+        addresses: impl Iterator<Item = &Address>,
+        scope: Scope,
+        secrets: &mut Secrets,
+    ) -> Result<(), Fault> {
+        let mut found = Vec::new();
+        let mut addresses: Vec<_> = addresses.collect();
+        addresses.sort_by_key(|address| !has_pods(address));
+        for address in addresses.into_iter().take(EXAMINED) {
+            // Reading those without pods too means that a watch which lags cannot fail a revision.
+            let live = self.observe(address, scope).await?;
+            let Some((workload, _)) = live.filter(|_| has_pods(address)) else { continue };
+            if address.resource.kind == "StatefulSet" {
+                self.unblock(&workload).await;
+            }
+            found.extend(self.trouble(&workload, secrets).await.map(|trouble| (address.clone(), trouble)));
+        }
+        let last_exit = vigil
+            .trouble
+            .take()
+            .filter(|(address, it)| super::is_job(address) && it.outlook == Outlook::Exited);
+        vigil.trouble = found.into_iter().chain(last_exit).rev().max_by_key(|(_, trouble)| trouble.outlook);
+        Ok(())
+    }
+}

@@ -1,0 +1,182 @@
+//! Preparing a revision from the inputs. Nothing is written until all of it has been tried.
+
+use std::collections::BTreeSet;
+use std::sync::Arc;
+use std::time::Instant;
+
+use k8s_openapi::api::core::v1::Namespace;
+use serde_json::json;
+use windlass_api::release::{Operation, Revision};
+use windlass_api::{Fault, Reason};
+use windlass_chart::ReleaseInfo;
+use windlass_cluster::{Resource, Severity};
+
+use super::Pass;
+use super::begin::new_entry;
+use crate::draft::Draft;
+use crate::objects::{Key, MANAGER, Target, about, objects_in};
+use crate::outcome::some_of;
+use crate::plan::{Plan, Preflight, Previous, Verb};
+use crate::record::Status;
+use crate::{Inputs, digest, together};
+
+impl Pass<'_> {
+    pub(super) async fn change(&mut self, inputs: &Arc<Inputs>) -> Result<(), Fault> {
+        if self.site.policy.adopt_only && self.state.deployed().is_none() {
+            let why = self.mismatch.as_deref().unwrap_or("no revision of that name is deployed");
+            let message = format!("there is no matching release {} to adopt: {why}", self.site.name.name);
+            return Err(Fault::passing(Reason::NothingToAdopt, message));
+        }
+        let operation = if self.has_been_deployed() { Operation::Upgrade } else { Operation::Install };
+        self.hold = self.host.hold(operation == Operation::Upgrade).await;
+        if self.hold.is_none() {
+            self.hold = self.wait_for_running_hook().await?;
+        }
+        if self.hold.is_some() {
+            return Ok(());
+        }
+        let prepared = match self.needs_approval(inputs).await? {
+            Some(why) => self.approved(inputs, operation, why).await?,
+            None => Some(self.prepare(inputs, operation, false).await?),
+        };
+        let Some((draft, plan)) = prepared else { return Ok(()) };
+
+        self.notice_foreign_revision().await;
+        self.vouch_for_base().await?;
+        self.lay_ground(&plan).await?;
+        let salt = self.memory.ledger.newest().map_or_else(digest::new_salt, |head| head.salt().to_owned());
+        let entry =
+            Revision { inputs_digest: Some(inputs.digest(&salt)), ..new_entry(operation, &inputs.origin) };
+        let mut record = Arc::unwrap_or_clone(draft.record);
+        record.marks_mut().inputs.clone_from(&entry.inputs_digest);
+
+        self.begin(entry, record, &salt, plan.manifest, &plan.crd_keys).await?;
+        self.absent =
+            plan.entries.into_iter().filter(|it| it.verb == Verb::Create).map(|it| it.key).collect();
+        if !plan.warnings.is_empty() {
+            self.caution(&some_of(&plan.warnings, 10, "\n")).await;
+        }
+        Ok(())
+    }
+
+    /// After a failed install the next attempt is an install too, so that its hooks get to run.
+    fn has_been_deployed(&self) -> bool {
+        let since_uninstall = self.memory.ledger.heads().iter().rev().map(|head| head.status);
+        since_uninstall
+            .take_while(|it| *it != Status::Uninstalled)
+            .any(|it| matches!(it, Status::Deployed | Status::Superseded))
+    }
+
+    pub(super) async fn prepare(
+        &mut self,
+        inputs: &Arc<Inputs>,
+        operation: Operation,
+        is_detailed: bool,
+    ) -> Result<(Draft, Plan), Fault> {
+        let draft =
+            self.draft(inputs, self.memory.ledger.next_revision(), operation == Operation::Upgrade).await?;
+        let plan = self.plan(&draft, operation, is_detailed).await?;
+        Ok((draft, plan))
+    }
+
+    pub(super) async fn draft(
+        &mut self,
+        inputs: &Arc<Inputs>,
+        revision: u32,
+        is_upgrade: bool,
+    ) -> Result<Draft, Fault> {
+        let content = self.host.load(&inputs.origin).await?;
+        let (name, namespace) = (self.site.name.name.clone(), self.site.name.namespace.clone());
+        self.site
+            .draft(
+                content,
+                inputs,
+                ReleaseInfo { name, namespace, revision, is_upgrade },
+                &mut self.memory.secrets,
+            )
+            .await
+    }
+
+    pub(super) async fn plan(
+        &mut self,
+        draft: &Draft,
+        operation: Operation,
+        is_detailed: bool,
+    ) -> Result<Plan, Fault> {
+        let previous = self.previous().await?;
+        let mut inventory = self.inventory();
+        inventory.extend(self.strays().await?);
+        let (events, is_rollback) = (self.events(operation), operation == Operation::Rollback);
+        let preflight = Preflight { site: &self.site, previous, inventory, events, is_rollback, is_detailed };
+        preflight.plan(draft, &mut self.memory.secrets).await
+    }
+
+    async fn previous(&mut self) -> Result<Previous, Fault> {
+        let head = self.memory.ledger.heads().iter().rfind(|head| head.status == Status::Deployed);
+        let Some(revision) = head.map(|head| head.revision) else { return Ok(Previous::default()) };
+        let Some(record) = self.memory.ledger.read(&self.site, revision).await? else {
+            return Ok(Previous::default());
+        };
+        let is_trusted = match self.state.revision(revision) {
+            Some(entry) => self.memory.ledger.matches(&self.site, entry).await?,
+            None => false,
+        };
+        let objects = objects_in(&record, &mut self.memory.secrets).await.unwrap_or_default();
+        let kinds = self.site.kinds_for(&[], &[]).await?;
+        let keyed =
+            objects.into_iter().map(|object| (kinds.key_of(&object, &self.site.name.namespace), object));
+        Ok(Previous { objects: keyed.collect(), is_trusted })
+    }
+
+    /// What other writers' revisions have added to the release. Their records only say where to look: an
+    /// object counts if it bears the release's marks.
+    pub(super) async fn strays(&mut self) -> Result<BTreeSet<Key>, Fault> {
+        let heads = self.memory.ledger.heads();
+        let recent = &heads[heads.iter().rposition(|head| head.status == Status::Deployed).unwrap_or(0)..];
+        let foreign: Vec<_> =
+            recent.iter().map(|head| head.revision).filter(|it| self.state.revision(*it).is_none()).collect();
+        let mut keys = BTreeSet::new();
+        for revision in foreign {
+            let Some(record) = self.memory.ledger.read(&self.site, revision).await? else { continue };
+            let objects = objects_in(&record, &mut self.memory.secrets).await.unwrap_or_default();
+            let kinds = self.site.kinds_for(&[], &[]).await?;
+            keys.extend(objects.iter().map(|object| kinds.key_of(object, &self.site.name.namespace)));
+        }
+        let unlisted: Vec<_> = keys.difference(&self.inventory()).cloned().collect();
+        let marked = together(unlisted.iter().map(|key| self.site.bears_our_marks(key)).collect()).await;
+        unlisted
+            .into_iter()
+            .zip(marked)
+            .filter_map(|(key, marked)| marked.map(|it| it.then_some(key)).transpose())
+            .collect()
+    }
+
+    async fn notice_foreign_revision(&self) {
+        if let Some((revision, why)) = self.memory.foreign.zip(self.mismatch.as_ref()) {
+            let message = format!("revision {revision} is superseded rather than taken over: {why}");
+            self.announce(Severity::Warning, Reason::ForeignRevision, &message).await;
+        }
+    }
+
+    /// Puts in place what belongs to no revision: the namespace and the CRDs.
+    async fn lay_ground(&mut self, plan: &Plan) -> Result<(), Fault> {
+        let Self { site, .. } = &*self;
+        if site.policy.create_namespace {
+            let address = Resource::of::<Namespace>().at("", &site.name.namespace);
+            if !site.namespace_is_alive(&address.name).await? {
+                match site.actor.create(&address, &json!({"metadata": {"name": address.name}}), MANAGER).await
+                {
+                    Err(error) if !error.is_conflict() => return Err(about(&address)(error)),
+                    _ => {}
+                }
+            }
+        }
+        for Target { address, body } in &plan.crds {
+            site.apply(address, body, None).await.map_err(about(address))?;
+        }
+        if !plan.crds.is_empty() {
+            self.memory.crds_changed = Some(Instant::now());
+        }
+        Ok(())
+    }
+}

@@ -1,0 +1,97 @@
+//! Bringing the state up to a revision whose record says that it has ended.
+
+use windlass_api::release::{Operation, Phase, Revision};
+use windlass_api::{Fault, Reason};
+
+use super::standing::undertaking;
+use super::{Pass, Rollout, Step};
+use crate::objects::Key;
+use crate::record::Status;
+
+impl Pass<'_> {
+    pub(super) async fn conclude(&mut self) -> Result<Step, Fault> {
+        let Some(entry) = self.state.pending().cloned() else { return Ok(Step::Again) };
+        let has_succeeded =
+            self.memory.ledger.head(entry.revision).is_some_and(|head| head.status == Status::Deployed);
+        if has_succeeded {
+            self.prune_the_rest(&entry).await?;
+            self.supersede_entries();
+        } else {
+            self.clear_hooks_of(&entry, false).await?;
+            self.take_the_blame(&entry).await?;
+        }
+        if let Some(last) = self.state.history.last_mut() {
+            last.phase = if has_succeeded { Phase::Deployed } else { Phase::Failed };
+            last.hooks_done.clear();
+        }
+        self.memory.rollout = None;
+        let trimmed = self.trim_history().await;
+        self.unless_lasting(trimmed, "old revisions are kept").await?;
+        Ok(Step::Again)
+    }
+
+    pub(super) fn supersede_entries(&mut self) {
+        let deployed = self.state.history.iter_mut().filter(|entry| entry.phase == Phase::Deployed);
+        deployed.for_each(|entry| (entry.phase, entry.unproven) = (Phase::Superseded, false));
+    }
+
+    async fn prune_the_rest(&mut self, entry: &Revision) -> Result<(), Fault> {
+        let Some(manifest) = self.memory.rollout.take().map(Rollout::into_manifest) else { return Ok(()) };
+        // What a rollback finds may have been adopted, or filled by a migration. The next upgrade decides on it.
+        let may_go = |key: &Key| entry.operation != Operation::Rollback || !key.holds_data();
+        let pruned = self.prune(&manifest.keys, &manifest.addresses(), may_go).await;
+        self.unless_lasting(pruned, "an object stays until the next revision").await
+    }
+
+    /// Tidying up must not keep a release from its next change.
+    async fn unless_lasting(&self, result: Result<(), Fault>, consequence: &str) -> Result<(), Fault> {
+        match result {
+            Err(fault) if !self.may_pass(&fault) => {
+                self.caution(&format!("{consequence}: {fault}")).await;
+                Ok(())
+            }
+            other => other,
+        }
+    }
+
+    async fn take_the_blame(&mut self, entry: &Revision) -> Result<(), Fault> {
+        let record = self.record_of(entry).await?;
+        let recorded = record.marks.as_ref().and_then(|marks| marks.fault.clone());
+        let fault =
+            recorded.unwrap_or_else(|| Fault::passing(Reason::Interrupted, "it was set aside unfinished"));
+        let is_answer = self.inputs.as_ref().is_some_and(|inputs| self.answers(entry, inputs));
+        match (&mut self.state.failure, entry.operation, &entry.request) {
+            (Some(failure), Operation::Rollback, None) => {
+                failure.latest =
+                    Some(self.memory.secrets.message(&format!("{} failed too: {fault}", undertaking(entry))));
+            }
+            // Trying again would mean the upgrade that the person was getting away from.
+            (_, Operation::Rollback, Some(_)) => {
+                self.note_failure(&Fault { passing: false, ..fault }, Some(entry.revision));
+            }
+            // The failure of newer inputs is the one that counts.
+            (Some(_), ..) if !is_answer => {}
+            _ => self.note_failure(&fault, Some(entry.revision)),
+        }
+        Ok(())
+    }
+
+    /// Oldest first, and never what a rollback or the failure still refers to.
+    async fn trim_history(&mut self) -> Result<(), Fault> {
+        let ledger = &mut self.memory.ledger;
+        let needed = [
+            self.state.deployed().map(|entry| entry.revision),
+            self.state.failure.as_ref().and_then(|failure| failure.revision),
+            ledger.newest().map(|head| head.revision),
+        ];
+        let excess = ledger.heads().len().saturating_sub(self.site.policy.history_limit);
+        let spare = ledger
+            .revisions(|status| status != Status::Deployed)
+            .into_iter()
+            .filter(|it| !needed.contains(&Some(*it)));
+        for revision in spare.take(excess).collect::<Vec<_>>() {
+            ledger.delete(&self.site, revision).await?;
+        }
+        ledger.sweep(&self.site).await
+    }
+}

@@ -1,0 +1,213 @@
+//! Looking after the deployed revision. While the watches agree with what was last verified, nothing is asked
+//! of the API server.
+
+use std::collections::{HashMap, VecDeque};
+use std::time::{Duration, Instant};
+
+use windlass_api::release::{DriftMode, Revision};
+use windlass_api::{Fault, Progress, Reason};
+use windlass_cluster::{Address, Severity};
+
+use super::{Pass, Step};
+use crate::objects::health::Health;
+use crate::objects::{Drift, MANAGED, Manifest, Site, Summary, Target, Trust, about};
+use crate::outcome::some_of;
+use crate::{Outcome, together};
+
+/// For kinds that the operator may not watch.
+const CHECK_UP: Duration = Duration::from_mins(10);
+/// An object that needs this many repairs within [`FIGHT_WINDOW`] has another controller.
+const FIGHT_REPAIRS: usize = 10;
+const FIGHT_WINDOW: Duration = Duration::from_mins(1);
+
+/// The objects of a revision, and what each was like when it was last found in order.
+#[derive(Default)]
+pub(crate) struct Watched {
+    /// `None` while the list may be incomplete.
+    revision: Option<u32>,
+    objects: HashMap<Address, Verified>,
+    repairs: VecDeque<(Instant, Address)>,
+    /// Why some of the revision's objects cannot be looked at.
+    unserved: Vec<String>,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Verified {
+    Not,
+    Content(u64),
+    /// A Job that has run and gone.
+    Absent,
+}
+
+impl Watched {
+    /// Follows the objects of a revision, and no others.
+    pub(super) fn start(&mut self, revision: u32, site: &Site, manifest: &Manifest) {
+        if self.revision != Some(revision) || self.objects.len() != manifest.targets.len() {
+            self.objects = manifest.addresses().into_iter().map(|address| (address, Verified::Not)).collect();
+            self.revision = Some(revision);
+            self.unserved.clear();
+            site.objects.retain(|address, scope| scope != MANAGED || self.objects.contains_key(address));
+        }
+    }
+
+    /// Has every object compared again.
+    pub(super) fn doubt(&mut self) {
+        self.revision = None;
+    }
+
+    pub(super) fn verify(&mut self, address: &Address, summary: Option<&Summary>) {
+        self.objects
+            .insert(address.clone(), summary.map_or(Verified::Absent, |it| Verified::Content(it.content)));
+    }
+
+    fn is_suspect(&self, address: &Address, site: &Site) -> bool {
+        let seen = site.objects.sighting(address, MANAGED).filter(|seen| !seen.gone);
+        self.objects.get(address)
+            != Some(&seen.map_or(Verified::Absent, |it| Verified::Content(it.summary.content)))
+    }
+
+    fn may_repair(&mut self, address: &Address) -> bool {
+        self.repairs.retain(|(at, _)| at.elapsed() < FIGHT_WINDOW);
+        let may = self.repairs.iter().filter(|(_, other)| other == address).count() < FIGHT_REPAIRS;
+        self.repairs.extend(may.then(|| (Instant::now(), address.clone())));
+        may
+    }
+}
+
+impl Pass<'_> {
+    pub(super) async fn maintain(&mut self) -> Result<Step, Fault> {
+        let Some(entry) = self.state.deployed().cloned() else { return Ok(Step::Stop(self.standing())) };
+        let mut outcome = self.standing().again_in(CHECK_UP);
+        if self.site.policy.drift == DriftMode::Ignore && !entry.unproven {
+            self.memory.watched = Watched::default();
+            self.site.objects.retain(|_, scope| scope != MANAGED);
+        } else {
+            let drifted = self.find_drift(&entry).await?;
+            if !drifted.is_empty() && self.has_new_record().await? {
+                return Ok(Step::Again);
+            }
+            outcome = self.answer_drift(&entry, drifted, outcome).await?;
+        }
+        if entry.unproven {
+            outcome = self.prove(outcome).await?;
+        }
+        match self.testing.take() {
+            Some(waiting) => {
+                outcome.testing = Some(waiting.what.unwrap_or_else(|| "the tests have started".into()));
+                outcome = outcome.again_in(waiting.again);
+            }
+            None => self.site.objects.retain(|_, scope| scope == MANAGED),
+        }
+        Ok(Step::Stop(outcome))
+    }
+
+    async fn find_drift(&mut self, entry: &Revision) -> Result<Vec<(Target, Drift)>, Fault> {
+        let watched = &self.memory.watched;
+        if watched.revision == Some(entry.revision)
+            && !watched.objects.keys().any(|it| watched.is_suspect(it, &self.site))
+        {
+            return Ok(Vec::new());
+        }
+        let record = self.record_of(entry).await?;
+        let manifest = self.site.manifest(&record, &[], &mut self.memory.secrets).await?;
+        let watched = &mut self.memory.watched;
+        watched.start(entry.revision, &self.site, &manifest);
+        let suspects: Vec<_> =
+            manifest.targets.into_iter().filter(|it| watched.is_suspect(&it.address, &self.site)).collect();
+        let found =
+            together(suspects.iter().map(|target| self.site.drift(target, Trust::Whole)).collect()).await;
+        let mut drifted = Vec::new();
+        for (target, drift) in suspects.into_iter().zip(found) {
+            match drift? {
+                Drift::None(summary) => watched.verify(&target.address, summary.as_ref()),
+                drift => drifted.push((target, drift)),
+            }
+        }
+        watched.unserved = manifest.unserved.into_iter().map(|fault| fault.message).collect();
+        if !watched.unserved.is_empty() {
+            watched.doubt();
+        }
+        Ok(drifted)
+    }
+
+    /// What looks like drift may be the start of a `helm upgrade` that the watch on records has yet to show.
+    async fn has_new_record(&mut self) -> Result<bool, Fault> {
+        let ledger = &mut self.memory.ledger;
+        let before = ledger.newest().map(|head| (head.revision, head.status));
+        ledger.doubt();
+        ledger.refresh(&self.site).await?;
+        Ok(ledger.newest().map(|head| (head.revision, head.status)) != before)
+    }
+
+    async fn answer_drift(
+        &mut self,
+        entry: &Revision,
+        drifted: Vec<(Target, Drift)>,
+        mut outcome: Outcome,
+    ) -> Result<Outcome, Fault> {
+        let (mut repaired, mut left, mut first_fault) =
+            (Vec::new(), self.memory.watched.unserved.clone(), None);
+        for (target, drift) in drifted.into_iter().filter(|_| self.site.policy.drift != DriftMode::Ignore) {
+            let (address, description) =
+                (&target.address, drift.describe(&target.address).unwrap_or_default());
+            if self.site.policy.drift == DriftMode::Report || matches!(drift, Drift::Taken(_)) {
+                left.push(description);
+            } else if self.memory.watched.may_repair(address) {
+                match repair(&self.site, &target, drift).await {
+                    Ok(summary) => {
+                        self.memory.watched.verify(address, Some(&summary));
+                        repaired.push(description);
+                    }
+                    Err(fault) => {
+                        self.memory.watched.repairs.pop_back();
+                        first_fault.get_or_insert(fault.within("cannot repair drift"));
+                    }
+                }
+            } else {
+                left.push(format!(
+                    "{description}, and something undoes each repair (to leave it, see drift.ignore)"
+                ));
+            }
+        }
+        if !repaired.is_empty() {
+            let message =
+                format!("restored to revision {}: {}", entry.revision, some_of(&repaired, 10, "; "));
+            self.announce(Severity::Normal, Reason::DriftRepaired, &message).await;
+        }
+        if !left.is_empty() {
+            // No watch tells when a fight is over, or a kind is back.
+            outcome = Outcome { drift: Some(some_of(&left, 10, "; ")), ..outcome.again_in(FIGHT_WINDOW) };
+        }
+        first_fault.map_or(Ok(outcome), Err)
+    }
+
+    /// A revision that was taken over is ready once its objects have been. It has no timeout, since there is
+    /// nothing to go back to.
+    async fn prove(&mut self, outcome: Outcome) -> Result<Outcome, Fault> {
+        let mut unready = Vec::new();
+        for address in self.memory.watched.objects.keys().filter(|_| self.site.policy.wait) {
+            if let Some(Health::Waiting(why) | Health::Stalled(why) | Health::Failed(why)) =
+                self.health(address).await?
+            {
+                unready.push(format!("{address}: {why}"));
+            }
+        }
+        if unready.is_empty() {
+            self.state.history.iter_mut().for_each(|entry| entry.unproven = false);
+            // Tests that were asked for have waited for this.
+            return Ok(outcome.again_in(Duration::ZERO));
+        }
+        if outcome.progress != Progress::Ready {
+            return Ok(outcome);
+        }
+        unready.sort_unstable();
+        let message = format!("{}, and waiting for {}", outcome.message, some_of(&unready, 3, "; "));
+        Ok(Outcome { progress: Progress::Reconciling, message, ..outcome })
+    }
+}
+
+async fn repair(site: &Site, target: &Target, drift: Drift) -> Result<Summary, Fault> {
+    let Drift::Changed { body, .. } = drift else { return site.create(target).await };
+    let applied = site.apply(&target.address, &body, None).await.map_err(about(&target.address))?;
+    Ok(site.objects.saw(&target.address, MANAGED, &applied))
+}

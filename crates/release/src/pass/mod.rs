@@ -1,0 +1,247 @@
+//! One pass over a release: observe, decide and act, until there is nothing to do but wait.
+
+mod approval;
+mod begin;
+mod change;
+mod conclude;
+mod hooks;
+mod maintain;
+mod observe;
+mod rollback;
+mod rollout;
+mod standing;
+mod take_over;
+mod test;
+mod uninstall;
+
+use std::collections::HashSet;
+use std::sync::Arc;
+use std::time::Duration;
+
+use windlass_api::release::{Revision, State};
+use windlass_api::{Fault, Progress, Reason};
+use windlass_cluster::Severity;
+
+pub(crate) use self::maintain::Watched;
+pub(crate) use self::rollout::Rollout;
+pub(crate) use self::standing::Stumbles;
+pub(crate) use self::uninstall::Farewell;
+use crate::decide::{Action, decide};
+use crate::objects::{Key, Site, Waiting};
+use crate::record::Record;
+use crate::{Asks, Goal, Host, Inputs, Memory, Outcome, Secrets, Writer};
+
+/// Far more than a take-over, a change, its failure and a rollback take together.
+const MOST_ACTIONS: usize = 24;
+/// Nothing wakes a release when its rival is deleted and leaves the records in place.
+const RIVAL_CHECK: Duration = Duration::from_secs(15);
+
+pub(crate) struct Pass<'a> {
+    site: Site,
+    asks: Asks,
+    state: State,
+    memory: &'a mut Memory,
+    host: &'a dyn Host,
+    writer: &'a Writer,
+    inputs: Option<Arc<Inputs>>,
+    /// Why no change starts in this pass. What is under way, or deployed, is still looked after.
+    hold: Option<Outcome>,
+    /// Whether a change has failed in this pass, which makes no second attempt.
+    has_failed: bool,
+    /// Why the newest revision cannot be taken over.
+    mismatch: Option<String>,
+    /// Objects that a plan has just found missing.
+    absent: HashSet<Key>,
+    /// What the tests are waiting for.
+    testing: Option<Waiting>,
+}
+
+/// What follows an action.
+enum Step {
+    /// Another look at the release.
+    Again,
+    /// The end of the pass.
+    Stop(Outcome),
+}
+
+impl<'a> Pass<'a> {
+    pub(crate) fn new(
+        site: Site,
+        asks: Asks,
+        state: State,
+        memory: &'a mut Memory,
+        host: &'a dyn Host,
+        writer: &'a Writer,
+    ) -> Self {
+        let (inputs, hold, mismatch, testing) = (None, None, None, None);
+        Self {
+            site,
+            asks,
+            state,
+            memory,
+            host,
+            writer,
+            inputs,
+            hold,
+            has_failed: false,
+            mismatch,
+            absent: HashSet::new(),
+            testing,
+        }
+    }
+
+    pub(crate) async fn run(mut self, goal: Goal) -> Outcome {
+        self.take_up_asks();
+        let ended = match goal {
+            Goal::Installed(inputs) => self.keep_installed(inputs).await,
+            Goal::Uninstalled => self.uninstall().await,
+        };
+        let saved = match ended {
+            Ok(outcome) if outcome.is_final() => Ok(self.masked(outcome)),
+            Ok(outcome) => self.save(outcome).await,
+            Err(fault) => Err(fault),
+        };
+        let outcome = match saved {
+            Ok(outcome) => {
+                self.memory.stumbles = Stumbles::default();
+                outcome
+            }
+            Err(fault) => self.stumble(fault).await,
+        };
+        if self.state.pending().is_none() {
+            self.shed();
+        }
+        outcome
+    }
+
+    async fn keep_installed(&mut self, inputs: Result<Inputs, Outcome>) -> Result<Outcome, Fault> {
+        self.memory.secrets.make_public(&self.site.name.name);
+        self.memory.secrets.make_public(&self.site.name.namespace);
+        match inputs {
+            Ok(inputs) => {
+                self.memory.secrets.merge(&inputs.secrets);
+                self.memory.secrets.make_public(&inputs.origin.chart);
+                self.inputs = Some(Arc::new(inputs));
+            }
+            Err(why) => self.hold = Some(why),
+        }
+        for _ in 0..MOST_ACTIONS {
+            let action = decide(self.observe().await?);
+            if let Step::Stop(outcome) = self.act(action).await? {
+                return Ok(outcome);
+            }
+        }
+        Err(Fault::passing(Reason::AnotherWriter, "the release's records keep changing"))
+    }
+
+    async fn act(&mut self, action: Action) -> Result<Step, Fault> {
+        match action {
+            Action::GiveWay(owner) => Ok(Step::Stop(self.give_way(&owner))),
+            Action::LetFinish(patience) => Ok(Step::Stop(self.let_finish(patience))),
+            Action::TakeOver | Action::Change => Ok(self.attempt(&action).await),
+            Action::RollBackAsAsked => self.roll_back_as_asked().await,
+            Action::Recover => self.recover().await,
+            Action::RollOut => self.roll_out().await,
+            Action::Conclude => self.conclude().await,
+            Action::Test => self.test().await,
+            Action::Maintain => self.maintain().await,
+            Action::Rest => Ok(Step::Stop(self.standing())),
+        }
+    }
+
+    /// Tries something with the inputs. A fault is held against them.
+    async fn attempt(&mut self, action: &Action) -> Step {
+        let Some(inputs) = self.inputs.clone() else { return Step::Stop(self.standing()) };
+        let tried = if *action == Action::TakeOver {
+            self.take_over(&inputs).await
+        } else {
+            self.change(&inputs).await
+        };
+        if let Err(fault) = tried {
+            self.note_failure(&fault, None);
+            self.memory.failed_inputs = Some(inputs.digest(""));
+            self.has_failed = true;
+        }
+        Step::Again
+    }
+
+    fn give_way(&mut self, owner: &str) -> Outcome {
+        if self.state.history.is_empty() {
+            self.state.inventory.clear();
+        }
+        let message = format!("the release name {} is taken by {owner}", self.site.name.name);
+        Outcome::from(Fault::lasting(Reason::NameConflict, message)).again_in(RIVAL_CHECK)
+    }
+
+    fn let_finish(&self, patience: Duration) -> Outcome {
+        let revision = self.memory.ledger.next_revision() - 1;
+        let stale_after = windlass_api::Duration(self.site.policy.stale_after);
+        let message =
+            format!("another writer is at work on revision {revision}, and has up to {stale_after} for it");
+        Outcome::new(Progress::Reconciling, Reason::AnotherWriter, message).again_in(patience)
+    }
+
+    /// The record of an entry, if it is still the one that the entry was written for.
+    async fn trusted(&mut self, entry: &Revision) -> Result<Option<Arc<Record>>, Fault> {
+        let ledger = &mut self.memory.ledger;
+        let record = ledger.read(&self.site, entry.revision).await?;
+        let Some(mut record) = ledger.matches(&self.site, entry).await?.then_some(record).flatten() else {
+            return Ok(None);
+        };
+        // Only its objects were checked, and not against a render of ours.
+        if entry.inputs_digest.is_none() {
+            Arc::make_mut(&mut record).hooks.clear();
+        }
+        Ok(Some(record))
+    }
+
+    /// The record of an entry that was found trusted a moment ago.
+    async fn record_of(&mut self, entry: &Revision) -> Result<Arc<Record>, Fault> {
+        let changed = || {
+            Fault::passing(Reason::ApiUnavailable, format!("revision {} has just changed", entry.revision))
+        };
+        self.trusted(entry).await?.ok_or_else(changed)
+    }
+
+    async fn rewrite(&mut self, entry: &Revision, change: impl FnOnce(&mut Record)) -> Result<(), Fault> {
+        let mut record = Arc::unwrap_or_clone(self.record_of(entry).await?);
+        change(&mut record);
+        self.memory.ledger.update(&self.site, entry.revision, record).await
+    }
+
+    fn inventory(&self) -> std::collections::BTreeSet<Key> {
+        self.state.inventory.iter().filter_map(|entry| Key::parse(entry)).collect()
+    }
+
+    fn strike_off(&mut self, key: &Key) {
+        let entry = key.entry();
+        self.state.inventory.retain(|other| *other != entry);
+    }
+
+    fn masked(&self, outcome: Outcome) -> Outcome {
+        let mask = |text: String| self.memory.secrets.message(&text);
+        let (drift, testing) = (outcome.drift.map(mask), outcome.testing.map(mask));
+        Outcome { message: mask(outcome.message), drift, testing, ..outcome }
+    }
+
+    async fn save(&self, outcome: Outcome) -> Result<Outcome, Fault> {
+        let outcome = self.masked(outcome);
+        self.host.save(&self.state, &outcome).await?;
+        Ok(outcome)
+    }
+
+    async fn announce(&self, severity: Severity, reason: Reason, message: &str) {
+        self.host.announce(severity, reason, &self.memory.secrets.message(message)).await;
+    }
+
+    async fn caution(&self, message: &str) {
+        self.announce(Severity::Warning, Reason::Caution, message).await;
+    }
+
+    /// A release at rest keeps no manifest and no secret.
+    fn shed(&mut self) {
+        self.memory.ledger.shed();
+        self.memory.rollout = None;
+        self.memory.secrets = Secrets::default();
+    }
+}

@@ -1,0 +1,168 @@
+//! Reducing the records, the state and the inputs to a [`Situation`].
+
+use std::time::Duration;
+
+use jiff::Timestamp;
+use k8s_openapi::apimachinery::pkg::apis::meta::v1::Time;
+use windlass_api::Fault;
+use windlass_api::release::{OnFailure, Operation, Phase, Revision};
+
+use super::Pass;
+use crate::decide::{Demand, Newest, Situation};
+use crate::record::{Head, Status};
+use crate::{Inputs, Owner};
+
+impl Pass<'_> {
+    pub(super) fn take_up_asks(&mut self) {
+        let handled = &mut self.state.handled;
+        // A request that came back from a backup was meant for another history.
+        if self.state.history.is_empty() || self.asks.rollback.is_none() {
+            handled.rollback.clone_from(&self.asks.rollback);
+        }
+        handled.test.take_if(|_| self.asks.test.is_none());
+        let previous = std::mem::replace(&mut handled.retry, self.asks.retry.clone());
+        if self.asks.respecified || (self.asks.retry.is_some() && self.asks.retry != previous) {
+            self.retry_now();
+            self.memory.watched.doubt();
+            self.memory.farewell.retry_now();
+        }
+    }
+
+    fn retry_now(&mut self) {
+        if let Some(failure) = &mut self.state.failure {
+            failure.next_attempt = Some(Time(Timestamp::now()));
+        }
+    }
+
+    pub(super) async fn observe(&mut self) -> Result<Situation, Fault> {
+        self.memory.ledger.refresh(&self.site).await?;
+        self.forget_lost_revisions().await?;
+        let newest = match self.memory.ledger.newest().cloned() {
+            Some(head) => self.classify(&head).await?,
+            None => Newest::Missing,
+        };
+        let inputs = self.demand(&newest);
+        if inputs == Demand::Met && self.state.plan.is_some() {
+            self.site.drop_plan().await?;
+            self.state.plan = None;
+        }
+        let handled = &self.state.handled;
+        let is_proven = self.state.deployed().is_some_and(|entry| !entry.unproven);
+        Ok(Situation {
+            newest,
+            inputs,
+            rollback_asked: self.asks.rollback.is_some() && self.asks.rollback != handled.rollback,
+            test_asked: self.asks.test.is_some()
+                && self.asks.test != handled.test
+                && self.testing.is_none()
+                && is_proven,
+        })
+    }
+
+    /// An entry is saved before its record is created, which may then fail, or lose a race.
+    async fn forget_lost_revisions(&mut self) -> Result<(), Fault> {
+        if let Some(entry) = self.state.pending().cloned()
+            && !self.memory.ledger.matches(&self.site, &entry).await?
+        {
+            self.state.history.pop();
+            self.state.handled.rollback.take_if(|_| entry.request.is_some());
+            self.memory.rollout = None;
+        }
+        self.state.history.retain(|entry| self.memory.ledger.head(entry.revision).is_some());
+        Ok(())
+    }
+
+    pub(super) async fn classify(&mut self, head: &Head) -> Result<Newest, Fault> {
+        let other = head.owner().filter(|token| *token != Owner::token(&self.site.owner.address));
+        if let Some(owner) = other.and_then(|token| self.host.find_owner(token)) {
+            return Ok(Newest::Claimed(owner));
+        }
+        let entry = self.state.revision(head.revision).cloned();
+        let is_rewritten = match &entry {
+            Some(entry) => !self.memory.ledger.matches(&self.site, entry).await?,
+            None => false,
+        };
+        if let Some(ours) =
+            entry.filter(|_| !is_rewritten).and_then(|entry| self.as_ours(&entry, head.status))
+        {
+            self.memory.foreign = None;
+            return Ok(ours);
+        }
+        if let Some(patience) = self.patience_for(head).await? {
+            return Ok(Newest::Busy(patience));
+        }
+        // Whatever failed before may not fail on top of this.
+        if self.memory.foreign.replace(head.revision) != Some(head.revision) {
+            self.retry_now();
+        }
+        if is_rewritten {
+            self.mismatch = Some("its record has been rewritten".into());
+        }
+        Ok(Newest::Foreign { may_take_over: head.status == Status::Deployed && self.mismatch.is_none() })
+    }
+
+    fn as_ours(&self, entry: &Revision, status: Status) -> Option<Newest> {
+        let may_roll_back =
+            self.site.policy.on_failure == OnFailure::Rollback && entry.operation != Operation::Rollback;
+        let has_succeeded = self.memory.rollout.as_ref().is_some_and(|it| it.has_finished(entry.revision));
+        match (entry.phase, status) {
+            (Phase::Pending, status) if status.is_pending() => Some(Newest::Pending),
+            // Anyone could have written that. Going through the stages again does no harm.
+            (Phase::Pending, Status::Deployed) if !has_succeeded => Some(Newest::Pending),
+            (Phase::Pending, Status::Deployed | Status::Failed) => Some(Newest::Ended),
+            (Phase::Deployed, Status::Deployed) => Some(Newest::Deployed),
+            (Phase::Failed, Status::Failed) => {
+                Some(Newest::Failed { roll_back: may_roll_back && self.state.deployed().is_some() })
+            }
+            _ => None,
+        }
+    }
+
+    /// How long the writer of an unfinished revision has left. One that held our Lease has none.
+    async fn patience_for(&mut self, head: &Head) -> Result<Option<Duration>, Fault> {
+        if head.status.is_pending() {
+            let record = self.memory.ledger.read(&self.site, head.revision).await?;
+            let writer = record.as_ref().and_then(|record| record.marks.as_ref()?.writer.as_ref());
+            if writer.is_some_and(|writer| writer.lease == self.writer.lease) {
+                return Ok(None);
+            }
+        } else if head.status != Status::Uninstalling {
+            return Ok(None);
+        }
+        let age = Duration::try_from(Timestamp::now().duration_since(head.written)).unwrap_or_default();
+        Ok(self.site.policy.stale_after.checked_sub(age))
+    }
+
+    fn demand(&mut self, newest: &Newest) -> Demand {
+        let Some(inputs) = self.inputs.clone() else { return Demand::Blocked };
+        let is_met = matches!(newest, Newest::Pending | Newest::Ended | Newest::Deployed)
+            && self.state.history.last().is_some_and(|entry| self.answers(entry, &inputs));
+        if self.state.failure.is_some()
+            && ((is_met && *newest == Newest::Deployed) || !self.have_failed(&inputs))
+        {
+            self.state.failure = None;
+            self.memory.failed_inputs = None;
+        }
+        match &self.state.failure {
+            _ if is_met => Demand::Met,
+            _ if self.hold.is_some() || self.has_failed => Demand::Blocked,
+            None => Demand::New,
+            Some(failure) if failure.next_attempt.as_ref().is_some_and(|at| at.0 <= Timestamp::now()) => {
+                Demand::Due
+            }
+            Some(_) => Demand::Blocked,
+        }
+    }
+
+    /// A failure that made no revision is forgotten in a restart: it changed nothing, so it is just tried again.
+    fn have_failed(&self, inputs: &Inputs) -> bool {
+        let revision = self.state.failure.as_ref().and_then(|failure| self.state.revision(failure.revision?));
+        revision.is_some_and(|entry| self.answers(entry, inputs))
+            || self.memory.failed_inputs.as_ref().is_some_and(|failed| *failed == inputs.digest(""))
+    }
+
+    pub(super) fn answers(&self, entry: &Revision, inputs: &Inputs) -> bool {
+        let head = self.memory.ledger.head(entry.revision);
+        head.is_some_and(|head| entry.inputs_digest == Some(inputs.digest(head.salt())))
+    }
+}

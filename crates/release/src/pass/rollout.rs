@@ -1,0 +1,277 @@
+//! Carrying a pending revision forward: hooks, apply, prune, wait, hooks. Each stage can be repeated.
+
+use std::collections::BTreeSet;
+use std::time::{Duration, Instant};
+
+use serde_json::json;
+use windlass_api::release::{Operation, Revision};
+use windlass_api::{Fault, Reason};
+use windlass_bundle::uninstall_rank;
+use windlass_cluster::Address;
+
+use super::hooks::Run;
+use super::{Pass, Step};
+use crate::objects::health::Health;
+use crate::objects::{Fate, Key, MANAGED, Manifest, Put, Waiting, is_built_in, is_crd, is_job};
+use crate::record::{Status, now};
+use crate::together;
+
+/// How long the API server may go on judging objects by a CRD's earlier self.
+const CRD_SETTLES: Duration = Duration::from_secs(10);
+
+/// How far a pending revision has got. After a restart it starts over, and skips the hooks that are done.
+pub(crate) struct Rollout {
+    revision: u32,
+    manifest: Manifest,
+    stage: Stage,
+    /// How many of the targets have been applied.
+    applied: usize,
+    /// Those that a rollback leaves alone, and does not wait for.
+    skipped: Vec<Address>,
+}
+
+#[derive(Clone, Copy)]
+enum Stage {
+    HooksBefore,
+    Apply,
+    Prune,
+    Wait,
+    HooksAfter,
+    Done,
+}
+
+impl Rollout {
+    pub(super) fn new(revision: u32, manifest: Manifest) -> Self {
+        Self { revision, manifest, stage: Stage::HooksBefore, applied: 0, skipped: Vec::new() }
+    }
+
+    pub(super) fn has_finished(&self, revision: u32) -> bool {
+        self.revision == revision && matches!(self.stage, Stage::Done)
+    }
+
+    pub(super) fn into_manifest(self) -> Manifest {
+        self.manifest
+    }
+}
+
+impl Pass<'_> {
+    pub(super) async fn roll_out(&mut self) -> Result<Step, Fault> {
+        let Some(entry) = self.state.pending().cloned() else { return Ok(Step::Again) };
+        match self.advance(&entry).await {
+            Ok(Some(waiting)) => return Ok(Step::Stop(self.under_way(&entry, Some(waiting)))),
+            Ok(None) => self.mark_deployed(&entry).await?,
+            Err(fault) if self.may_pass(&fault) => return Err(fault),
+            Err(fault) => self.mark_failed(&entry, fault).await?,
+        }
+        Ok(Step::Again)
+    }
+
+    async fn advance(&mut self, entry: &Revision) -> Result<Option<Waiting>, Fault> {
+        let mut rollout = match self.memory.rollout.take().filter(|it| it.revision == entry.revision) {
+            Some(rollout) => rollout,
+            None => self.resume(entry).await?,
+        };
+        let progress = self.go_through_stages(entry, &mut rollout).await;
+        self.memory.rollout = Some(rollout);
+        progress
+    }
+
+    async fn resume(&mut self, entry: &Revision) -> Result<Rollout, Fault> {
+        let record = self.record_of(entry).await?;
+        let manifest = self.site.manifest(&record, &record.hook_objects()?, &mut self.memory.secrets).await?;
+        // Its CRDs may have been applied just before the last process died.
+        self.memory.crds_changed = Some(Instant::now());
+        Ok(Rollout::new(entry.revision, manifest))
+    }
+
+    async fn go_through_stages(
+        &mut self,
+        entry: &Revision,
+        rollout: &mut Rollout,
+    ) -> Result<Option<Waiting>, Fault> {
+        loop {
+            let (waiting, next) = match rollout.stage {
+                Stage::HooksBefore => (self.hooks_at(entry, 0).await?, Stage::Apply),
+                Stage::Apply => (self.apply(entry, rollout).await?, Stage::Prune),
+                Stage::Prune => {
+                    // What holds data stays until the revision has succeeded, so that a rollback loses nothing.
+                    self.prune(&rollout.manifest.keys, &rollout.manifest.addresses(), |key| {
+                        !key.holds_data()
+                    })
+                    .await?;
+                    (None, Stage::Wait)
+                }
+                Stage::Wait => (self.wait_until_ready(entry, rollout).await?, Stage::HooksAfter),
+                Stage::HooksAfter => (self.hooks_at(entry, 1).await?, Stage::Done),
+                Stage::Done => return Ok(None),
+            };
+            if waiting.is_some() {
+                return Ok(waiting);
+            }
+            rollout.stage = next;
+        }
+    }
+
+    async fn hooks_at(&mut self, entry: &Revision, index: usize) -> Result<Option<Waiting>, Fault> {
+        let Some(&event) = self.events(entry.operation).get(index) else { return Ok(None) };
+        if self.record_of(entry).await?.hooks.iter().all(|hook| !hook.events.contains(&event)) {
+            return Ok(None);
+        }
+        // A hook may create any object.
+        self.absent.clear();
+        self.run_hooks(&Run::once(entry, event)).await
+    }
+
+    /// Applies the objects in their order, those of one kind together.
+    async fn apply(&mut self, entry: &Revision, rollout: &mut Rollout) -> Result<Option<Waiting>, Fault> {
+        let is_rollback = entry.operation == Operation::Rollback;
+        let is_excused = |fault: &&Fault| is_rollback && fault.reason == Reason::KindNotServed;
+        if let Some(fault) = rollout.manifest.unserved.iter().find(|fault| !is_excused(fault)).cloned() {
+            *rollout = self.resume(entry).await?;
+            return Err(fault);
+        }
+        self.memory.watched.start(entry.revision, &self.site, &rollout.manifest);
+        for targets in rollout.manifest.targets[rollout.applied..]
+            .chunk_by(|a, b| a.address.resource == b.address.resource)
+        {
+            let is_absent = |address| self.absent.contains(&Key::of(address));
+            let puts =
+                targets.iter().map(|it| self.site.put(it, is_rollback, is_absent(&it.address))).collect();
+            for (target, put) in targets.iter().zip(together(puts).await) {
+                let address = &target.address;
+                match put.map_err(|fault| self.unless_crd_is_new(address, fault))? {
+                    Put::Applied(summary) => self.memory.watched.verify(address, Some(&summary)),
+                    Put::Skipped => rollout.skipped.push(address.clone()),
+                    Put::Occupied => {
+                        let vigil = self.memory.vigil.over(format!("{}/{address}", entry.revision));
+                        return vigil
+                            .wait(&format!("the earlier {address} to go"), self.site.policy.timeout)
+                            .map(Some);
+                    }
+                }
+                if is_crd(&target.body) {
+                    self.memory.crds_changed = Some(Instant::now());
+                }
+                rollout.applied += 1;
+            }
+        }
+        Ok(None)
+    }
+
+    /// Nothing announces when a new CRD, or a new field of one, comes into force.
+    pub(super) fn unless_crd_is_new(&self, address: &Address, fault: Fault) -> Fault {
+        let is_new = self.memory.crds_changed.is_some_and(|at| at.elapsed() < CRD_SETTLES);
+        if is_new && fault.reason == Reason::ObjectRejected && !is_built_in(&address.resource.group) {
+            return Fault::passing(Reason::KindNotServed, fault.message);
+        }
+        fault
+    }
+
+    /// Removes the listed objects that are `chosen` and are not among `keys`.
+    pub(super) async fn prune(
+        &mut self,
+        keys: &BTreeSet<Key>,
+        staying: &[Address],
+        chosen: impl Fn(&Key) -> bool,
+    ) -> Result<(), Fault> {
+        let mut leaving: Vec<_> =
+            self.inventory().difference(keys).filter(|key| chosen(key)).cloned().collect();
+        leaving.sort_by(|a, b| uninstall_rank(&a.kind).cmp(&uninstall_rank(&b.kind)));
+        for key in leaving {
+            if let Fate::KindGone = self.site.remove(&key, staying).await? {
+                self.caution(&format!(
+                    "{key} is dropped from the release: the cluster no longer serves its kind"
+                ))
+                .await;
+            }
+            self.strike_off(&key);
+        }
+        Ok(())
+    }
+
+    async fn wait_until_ready(
+        &mut self,
+        entry: &Revision,
+        rollout: &Rollout,
+    ) -> Result<Option<Waiting>, Fault> {
+        if !self.site.policy.wait {
+            return Ok(None);
+        }
+        let mut unready = Vec::new();
+        for target in rollout.manifest.targets.iter().filter(|it| !rollout.skipped.contains(&it.address)) {
+            let address = &target.address;
+            let health = match self.health(address).await? {
+                Some(health) => health,
+                None if is_job(address) => Health::Completed,
+                None => self.site.create(target).await?.health,
+            };
+            if !matches!(health, Health::Ready | Health::Completed) {
+                unready.push((address.clone(), health));
+            }
+        }
+        if unready.is_empty() {
+            return Ok(None);
+        }
+        let vigil = self.memory.vigil.over(format!("{}/ready", entry.revision));
+        self.site
+            .keep_vigil(vigil, &unready, (MANAGED, Reason::WorkloadFailed), &mut self.memory.secrets)
+            .await
+            .map(Some)
+    }
+
+    /// From the watch where it knows. `None` for an object that is missing.
+    pub(super) async fn health(&self, address: &Address) -> Result<Option<Health>, Fault> {
+        match self.site.objects.sighting(address, MANAGED) {
+            Some(seen)
+                if !seen.gone || (is_job(address) && matches!(seen.summary.health, Health::Failed(_))) =>
+            {
+                Ok(Some(seen.summary.health))
+            }
+            _ => Ok(self.site.observe(address, MANAGED).await?.map(|(_, summary)| summary.health)),
+        }
+    }
+
+    /// The old revision is superseded first, so that there are never two that are deployed.
+    async fn mark_deployed(&mut self, entry: &Revision) -> Result<(), Fault> {
+        let deployed = self.memory.ledger.revisions(|status| status == Status::Deployed);
+        for revision in deployed.into_iter().filter(|revision| *revision != entry.revision) {
+            self.memory.ledger.close(&self.site, revision, Status::Superseded, None).await?;
+        }
+        let description = match entry.restores {
+            Some(revision) => format!("Rollback to {revision}"),
+            None => format!("{:?} complete", entry.operation),
+        };
+        let events = self.events(entry.operation);
+        self.rewrite(entry, |record| {
+            for hook in
+                record.hooks.iter_mut().filter(|hook| hook.events.iter().any(|it| events.contains(it)))
+            {
+                hook.last_run =
+                    json!({"started_at": entry.time, "completed_at": now(), "phase": "Succeeded"});
+            }
+            record.set_status(Status::Deployed, description);
+            record.info.last_deployed = now();
+        })
+        .await
+    }
+
+    /// The cause goes into the record before any hook is deleted, and with it the pod that told the cause.
+    async fn mark_failed(&mut self, entry: &Revision, fault: Fault) -> Result<(), Fault> {
+        let fault = Fault { message: self.memory.secrets.message(&fault.message), ..fault };
+        let what = match entry.operation {
+            Operation::Upgrade => "Upgrade",
+            Operation::Rollback => "Rollback",
+            Operation::Install | Operation::TakeOver => "Release",
+        };
+        let description = format!(
+            "{what} {:?} failed: {}",
+            self.site.name.name,
+            fault.message.lines().next().unwrap_or_default()
+        );
+        self.rewrite(entry, |record| {
+            record.set_status(Status::Failed, description);
+            record.marks_mut().fault = Some(fault);
+        })
+        .await
+    }
+}

@@ -1,0 +1,185 @@
+//! Making another writer's revision ours. Its record is believed only as far as the live objects bear it out.
+
+use std::sync::Arc;
+
+use windlass_api::release::{Operation, Origin, Phase, Revision};
+use windlass_api::{Fault, Reason};
+use windlass_bundle::Bundle;
+
+use super::Pass;
+use super::begin::new_entry;
+use super::standing::chart;
+use crate::objects::{Key, Manifest, Target, Trust};
+use crate::record::{Head, Marks, Record, Status};
+use crate::{Inputs, draft, together};
+
+/// A record that matches the inputs, and our own render of them.
+struct Match {
+    record: Arc<Record>,
+    manifest: Manifest,
+    ours: Arc<Record>,
+}
+
+impl Pass<'_> {
+    pub(super) async fn take_over(&mut self, inputs: &Arc<Inputs>) -> Result<(), Fault> {
+        let Some(head) = self.memory.ledger.newest().cloned() else { return Ok(()) };
+        let Match { record, manifest, ours } = match self.check_match(&head, inputs).await? {
+            Ok(matching) => matching,
+            Err(why) => {
+                self.mismatch = Some(why);
+                return Ok(());
+            }
+        };
+        // No live object vouches for a hook, so those of our own render take the place of the record's.
+        let ours = Arc::unwrap_or_clone(ours);
+        let inputs_digest = Some(inputs.digest(head.salt()));
+        let mut secrets = ours.marks.unwrap_or_default().secrets;
+        secrets.extend(record.marks.iter().flat_map(|marks| marks.secrets.clone()));
+        secrets.sort_unstable();
+        secrets.dedup();
+        let marks = Some(Marks { inputs: inputs_digest.clone(), secrets, ..Marks::default() });
+        let record = Record { hooks: ours.hooks, marks, ..Arc::unwrap_or_clone(record) };
+        let entry = Revision {
+            inputs_digest,
+            unproven: self.site.policy.wait,
+            storage: head.storage(),
+            ..taken_over(&head, &record, &inputs.origin)
+        };
+        self.memory.ledger.update(&self.site, head.revision, record).await?;
+        self.enter(entry, &manifest);
+        Ok(())
+    }
+
+    /// A release that has nothing to roll back to may use another tool's deployed revision, without its hooks.
+    pub(super) async fn vouch_for_base(&mut self) -> Result<(), Fault> {
+        let is_base =
+            |head: &&Head| head.status == Status::Deployed && self.state.revision(head.revision).is_none();
+        let head = self
+            .memory
+            .ledger
+            .heads()
+            .iter()
+            .rfind(is_base)
+            .filter(|_| self.state.history.is_empty())
+            .cloned();
+        let Some(head) = head else { return Ok(()) };
+        let Some(record) = self.memory.ledger.read(&self.site, head.revision).await? else { return Ok(()) };
+        if let Ok(manifest) = self.check_live(&record, &[]).await? {
+            let (chart, version) = record.chart_name();
+            let [chart, version] = [chart, version].map(|text| format!("{text:.253}"));
+            self.enter(
+                taken_over(&head, &record, &Origin { chart, version, digest: String::new() }),
+                &manifest,
+            );
+        }
+        Ok(())
+    }
+
+    fn enter(&mut self, entry: Revision, manifest: &Manifest) {
+        self.state.history.retain(|other| other.revision != entry.revision);
+        self.supersede_entries();
+        self.state
+            .history
+            .iter_mut()
+            .filter(|it| it.phase == Phase::Pending)
+            .for_each(|it| it.phase = Phase::Failed);
+        self.state.history.push(entry);
+        self.state.inventory = self.inventory().union(&manifest.keys).map(Key::entry).collect();
+        self.memory.watched.doubt();
+    }
+
+    /// The inner error says how the revision differs from the inputs.
+    async fn check_match(
+        &mut self,
+        head: &Head,
+        inputs: &Arc<Inputs>,
+    ) -> Result<Result<Match, String>, Fault> {
+        let Some(record) = self.memory.ledger.read(&self.site, head.revision).await? else {
+            return Ok(Err("its record cannot be read".into()));
+        };
+        if let Some(why) = difference(&record, inputs, head.salt(), &self.site.name.namespace) {
+            return Ok(Err(why));
+        }
+        let ours = self.draft(inputs, head.revision, head.revision > 1).await?.record;
+        let rendered = self.site.manifest(&ours, &[], &mut self.memory.secrets).await?;
+        let manifest = match self.check_live(&record, &rendered.targets).await? {
+            Ok(manifest) => manifest,
+            Err(why) => return Ok(Err(why)),
+        };
+        for key in self.inventory().difference(&manifest.keys) {
+            if self.site.bears_our_marks(key).await? {
+                return Ok(Err(format!("it lacks {key}")));
+            }
+        }
+        Ok(Ok(Match { record, manifest, ours }))
+    }
+
+    /// The inner error says how the live objects differ from the record. An ignored field may differ only if it
+    /// is as we have `rendered` it.
+    async fn check_live(
+        &mut self,
+        record: &Arc<Record>,
+        rendered: &[Target],
+    ) -> Result<Result<Manifest, String>, Fault> {
+        let verdict = |fault: Fault| {
+            if fault.reason == Reason::ApiUnavailable { Err(fault) } else { Ok(Err(fault.message)) }
+        };
+        let manifest = match self.site.manifest(record, &[], &mut self.memory.secrets).await {
+            Ok(manifest) => manifest,
+            Err(fault) => return verdict(fault),
+        };
+        if let Some(fault) = manifest.unserved.first() {
+            return verdict(fault.clone());
+        }
+        let trust = |target: &Target| {
+            let ours = rendered.iter().find(|ours| ours.address == target.address);
+            let agrees =
+                ours.is_some_and(|ours| self.site.policy.agree_where_ignored(&target.body, &ours.body));
+            if agrees { Trust::IgnoredFields } else { Trust::None }
+        };
+        let found =
+            together(manifest.targets.iter().map(|target| self.site.drift(target, trust(target))).collect())
+                .await;
+        for (target, drift) in manifest.targets.iter().zip(found) {
+            match drift.map(|drift| drift.describe(&target.address)) {
+                Ok(None) => {}
+                Ok(Some(why)) => return Ok(Err(why)),
+                // A right that is missing today is no reason to restart pods tomorrow.
+                Err(fault) if fault.passing && self.state.history.is_empty() => return Err(fault),
+                Err(fault) => return verdict(fault),
+            }
+        }
+        Ok(Ok(manifest))
+    }
+}
+
+fn taken_over(head: &Head, record: &Record, origin: &Origin) -> Revision {
+    let (revision, record_digest) = (head.revision, record.digest(head.salt()));
+    Revision { revision, phase: Phase::Deployed, record_digest, ..new_entry(Operation::TakeOver, origin) }
+}
+
+fn difference(record: &Record, inputs: &Inputs, salt: &str, namespace: &str) -> Option<String> {
+    let (name, version) = record.chart_name();
+    // Flux adds the artifact's digest to the version, as build metadata.
+    let is_version = version
+        .strip_prefix(&inputs.origin.version)
+        .is_some_and(|rest| rest.is_empty() || rest.starts_with('+'));
+    if name != inputs.origin.chart || !is_version {
+        return Some(format!("it is of {name} {version}, not {}", chart(&inputs.origin)));
+    }
+    if !record.has_values(&inputs.values.to_json()) {
+        return Some("it has other values".into());
+    }
+    match record.marks.as_ref().and_then(|marks| marks.inputs.as_ref()) {
+        Some(made_from) => {
+            (*made_from != inputs.digest(salt)).then(|| "it was made from other inputs".into())
+        }
+        None => (!has_patches(record, inputs, namespace)).then(|| "it lacks the patches".into()),
+    }
+}
+
+fn has_patches(record: &Record, inputs: &Inputs, namespace: &str) -> bool {
+    let Ok(manifest) = Bundle::parse_manifest(&record.manifest) else { return inputs.patches.is_empty() };
+    let mut patched = Bundle { manifest: manifest.clone(), ..Bundle::default() };
+    draft::patch(&mut patched, &inputs.patches, namespace).is_ok() && patched.manifest == manifest
+}

@@ -1,0 +1,234 @@
+//! Removing a release: hooks, the objects of the inventory, hooks, and last of all the records.
+
+use std::time::{Duration, Instant};
+
+use windlass_api::release::Revision;
+use windlass_api::{Fault, Progress, Reason};
+use windlass_bundle::{HookEvent, uninstall_rank};
+use windlass_cluster::Address;
+
+use super::Pass;
+use super::hooks::Run;
+use crate::decide::Newest;
+use crate::objects::{Fate, Key, MANAGED, Waiting, is_built_in, objects_in};
+use crate::outcome::{backoff, some_of};
+use crate::{Outcome, together};
+
+const AFTER_FAILED_HOOK: Duration = Duration::from_secs(15);
+
+/// What the passes of an uninstall hand to each other.
+#[derive(Default)]
+pub(crate) struct Farewell {
+    forbidden_since: Option<Instant>,
+    /// How often each of the two events' hooks have failed.
+    failures: [u32; 2],
+    /// The last of those failures, and when to try again.
+    failed: Option<(Fault, Instant)>,
+    /// Objects that are deleted, and that their finalizers have held for longer than the timeout.
+    lingering: Vec<Key>,
+}
+
+impl Farewell {
+    pub(super) fn retry_now(&mut self) {
+        self.failed = None;
+    }
+}
+
+impl Pass<'_> {
+    pub(super) async fn uninstall(&mut self) -> Result<Outcome, Fault> {
+        if self.state.history.is_empty() && self.state.inventory.is_empty() {
+            return Ok(Outcome::new(Progress::Ready, Reason::Uninstalled, "nothing was installed"));
+        }
+        let fault = match self.dismantle().await {
+            Err(fault) if fault.reason == Reason::Forbidden => fault,
+            other => {
+                self.memory.farewell.forbidden_since = None;
+                return other;
+            }
+        };
+        let patience = self.site.policy.abandon_after;
+        if self.memory.farewell.forbidden_since.get_or_insert_with(Instant::now).elapsed() < patience {
+            let message = format!(
+                "{fault}\nthe uninstall is abandoned if this lasts {}",
+                windlass_api::Duration(patience)
+            );
+            return Err(Fault { message, ..fault });
+        }
+        let mut leftovers: Vec<_> = self.inventory().iter().map(ToString::to_string).collect();
+        leftovers.push(format!("the records in {}", self.site.name.storage_namespace));
+        let message =
+            format!("the uninstall is abandoned, leaving {}\n{fault}", some_of(&leftovers, 40, ", "));
+        Ok(Fault::lasting(Reason::Abandoned, message).into())
+    }
+
+    async fn dismantle(&mut self) -> Result<Outcome, Fault> {
+        // A namespace that is being deleted takes along the records, and the rights to read them.
+        let has_records = self.site.namespace_is_alive(&self.site.name.storage_namespace).await?;
+        if has_records && let Some(outcome) = self.take_stock().await? {
+            return Ok(outcome);
+        }
+        let hooks = if has_records { self.entry_with_delete_hooks().await? } else { None };
+        if let Some(outcome) = self.run_delete_hooks(hooks.as_ref(), HookEvent::PreDelete).await? {
+            return Ok(outcome);
+        }
+        // Custom resources go first, while the controllers that finalize them still run.
+        for is_custom in [true, false] {
+            if let Some(waiting) = self.remove_objects(is_custom).await? {
+                return Ok(uninstalling(waiting));
+            }
+        }
+        if let Some(outcome) = self.run_delete_hooks(hooks.as_ref(), HookEvent::PostDelete).await? {
+            return Ok(outcome);
+        }
+        if has_records {
+            self.delete_records().await?;
+        }
+        let lingering = &self.memory.farewell.lingering;
+        let rest = if lingering.is_empty() {
+            String::new()
+        } else {
+            format!("; finalizers still hold {}", some_of(lingering, 10, ", "))
+        };
+        Ok(Outcome::new(Progress::Ready, Reason::Uninstalled, format!("uninstalled{rest}")))
+    }
+
+    /// Ends the pass if the release is not ours to remove, or not yet.
+    async fn take_stock(&mut self) -> Result<Option<Outcome>, Fault> {
+        self.memory.ledger.refresh(&self.site).await?;
+        let Some(head) = self.memory.ledger.newest().cloned() else { return Ok(None) };
+        match self.classify(&head).await? {
+            Newest::Claimed(owner) => {
+                return Ok(Some(Outcome::new(
+                    Progress::Ready,
+                    Reason::Uninstalled,
+                    format!("the release is left to {owner}"),
+                )));
+            }
+            Newest::Busy(patience) => return Ok(Some(self.let_finish(patience))),
+            Newest::Pending => self.interrupt().await?,
+            _ => {}
+        }
+        let strays = self.strays().await?;
+        self.state.inventory.extend(strays.iter().map(Key::entry));
+        Ok(None)
+    }
+
+    async fn interrupt(&mut self) -> Result<(), Fault> {
+        let Some(entry) = self.state.pending().cloned() else { return Ok(()) };
+        self.clear_hooks_of(&entry, true).await
+    }
+
+    async fn entry_with_delete_hooks(&mut self) -> Result<Option<Revision>, Fault> {
+        let Some(entry) = self.state.deployed().filter(|_| !self.site.policy.skip_hooks).cloned() else {
+            return Ok(None);
+        };
+        let Some(record) = self.trusted(&entry).await? else { return Ok(None) };
+        let mut events = record.hooks.iter().flat_map(|hook| &hook.events);
+        if !events.any(|event| matches!(event, HookEvent::PreDelete | HookEvent::PostDelete)) {
+            return Ok(None);
+        }
+        // For the secrets that a hook's log may show.
+        objects_in(&record, &mut self.memory.secrets).await?;
+        Ok(self.site.namespace_is_alive(&self.site.name.namespace).await?.then_some(entry))
+    }
+
+    /// A hook that fails may have been the backup, so the uninstall stops there and tries it again.
+    async fn run_delete_hooks(
+        &mut self,
+        entry: Option<&Revision>,
+        event: HookEvent,
+    ) -> Result<Option<Outcome>, Fault> {
+        let Some(entry) = entry else { return Ok(None) };
+        if let Some((fault, at)) = self.memory.farewell.failed.as_ref().filter(|(_, at)| *at > Instant::now())
+        {
+            return Ok(Some(Outcome::from(fault.clone()).again_in(*at - Instant::now())));
+        }
+        let index = usize::from(event == HookEvent::PostDelete);
+        // After a restart, the state says which attempt got somewhere.
+        let recorded =
+            entry.hooks_done.keys().find_map(|key| key.strip_prefix(&format!("{event}@"))?.parse().ok());
+        let failures = &mut self.memory.farewell.failures[index];
+        *failures = recorded.unwrap_or(0).max(*failures);
+        let occasion = format!("@{failures}");
+        let run = Run { entry, event, occasion: &occasion };
+        let fault = match self.run_hooks(&run).await {
+            Err(fault) if !self.may_pass(&fault) && fault.reason != Reason::Forbidden => fault,
+            other => return Ok(other?.map(uninstalling)),
+        };
+        self.clear_hooks(&run, false).await?;
+        let message =
+            self.memory.secrets.message(&format!("{fault}\nto uninstall without hooks, set skipHooks"));
+        let (farewell, fault) = (&mut self.memory.farewell, Fault::passing(fault.reason, message));
+        farewell.failures[index] = farewell.failures[index].saturating_add(1);
+        let pause = backoff(AFTER_FAILED_HOOK, farewell.failures[index], self.site.policy.max_backoff);
+        farewell.failed = Some((fault.clone(), Instant::now() + pause));
+        Ok(Some(Outcome::from(fault).again_in(pause)))
+    }
+
+    async fn remove_objects(&mut self, is_custom: bool) -> Result<Option<Waiting>, Fault> {
+        let mut keys: Vec<_> =
+            self.inventory().into_iter().filter(|key| is_built_in(&key.group) != is_custom).collect();
+        keys.sort_by(|a, b| uninstall_rank(&a.kind).cmp(&uninstall_rank(&b.kind)));
+        let (mut going, mut first_fault) = (Vec::new(), None);
+        for keys in keys.chunk_by(|a, b| a.kind == b.kind) {
+            let removed = together(keys.iter().map(|key| self.remove(key)).collect()).await;
+            for (key, removed) in keys.iter().zip(removed) {
+                match removed {
+                    Ok(Some(_)) => going.push(key.clone()),
+                    Ok(None) => self.strike_off(key),
+                    Err(fault) => first_fault = first_fault.or(Some(fault)),
+                }
+            }
+        }
+        if let Some(fault) = first_fault {
+            return Err(fault);
+        }
+        if going.is_empty() {
+            return Ok(None);
+        }
+        let vigil = self.memory.vigil.over(format!("removal/{is_custom}"));
+        let waiting =
+            vigil.wait(&format!("{} to go", some_of(&going, 3, ", ")), self.site.policy.timeout).ok();
+        if waiting.is_none() {
+            for key in &going {
+                self.strike_off(key);
+            }
+            self.memory.farewell.lingering.extend(going);
+        }
+        Ok(waiting)
+    }
+
+    /// Deletes an object, and returns its address if it is still there to be waited for.
+    async fn remove(&self, key: &Key) -> Result<Option<Address>, Fault> {
+        match self.site.remove(key, &[]).await {
+            // A namespace goes only when all in it has, which may include the release's own resource.
+            Ok(Fate::Deleted(address, _)) if key.kind != "Namespace" => {
+                Ok(self.site.observe(&address, MANAGED).await?.map(|_| address))
+            }
+            Ok(Fate::KindGone) => {
+                self.caution(&format!("{key} needs no removal: the cluster no longer serves its kind")).await;
+                Ok(None)
+            }
+            Err(fault)
+                if key.namespace.is_empty() || self.site.namespace_is_alive(&key.namespace).await? =>
+            {
+                Err(fault)
+            }
+            _ => Ok(None),
+        }
+    }
+
+    async fn delete_records(&mut self) -> Result<(), Fault> {
+        for revision in self.memory.ledger.revisions(|_| true) {
+            self.memory.ledger.delete(&self.site, revision).await?;
+        }
+        self.memory.ledger.doubt();
+        self.memory.ledger.refresh(&self.site).await?;
+        self.memory.ledger.sweep(&self.site).await
+    }
+}
+
+fn uninstalling(Waiting { what, again }: Waiting) -> Outcome {
+    Outcome::new(Progress::Reconciling, Reason::Uninstalling, what.unwrap_or_else(|| "uninstalling".into()))
+        .again_in(again)
+}

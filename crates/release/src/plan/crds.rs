@@ -1,0 +1,102 @@
+//! A chart's `crds/` folder, whose objects are created and upgraded but belong to no release.
+
+use serde_json::Value;
+use windlass_api::release::CrdPolicy;
+use windlass_api::{Fault, Reason};
+use windlass_cluster::Object;
+
+use super::{Entry, Plan, Verb};
+use crate::objects::concede::{Purpose, is_in_effect};
+use crate::objects::ownership::Ownership;
+use crate::objects::{Key, Kinds, Site, Target, about, defined_by, diff, shape};
+use crate::together;
+
+enum Verdict {
+    Apply(Box<Target>, Entry),
+    Leave,
+    /// It is left as it is, for this reason.
+    Warn(String),
+}
+
+impl Site {
+    pub(super) async fn plan_crds(&self, crds: &[Value], plan: &mut Plan) -> Result<(), Fault> {
+        let kinds = &plan.manifest.kinds;
+        let mut targets = Vec::<Target>::new();
+        for crd in crds {
+            let target = shape::unmarked(crd.clone(), kinds, &self.name.namespace, &mut plan.warnings)?;
+            // A chart and its subcharts may each bring one. As in Helm, the first is installed.
+            if targets.iter().all(|earlier| earlier.address != target.address) {
+                targets.push(target);
+            }
+        }
+        plan.crd_keys = targets.iter().map(|target| Key::of(&target.address)).collect();
+        for verdict in
+            together(targets.into_iter().map(|target| self.judge_crd(target, kinds)).collect()).await
+        {
+            match verdict? {
+                Verdict::Apply(target, entry) => {
+                    plan.crds.push(*target);
+                    plan.entries.push(entry);
+                }
+                Verdict::Leave => {}
+                Verdict::Warn(warning) => plan.warnings.push(warning),
+            }
+        }
+        Ok(())
+    }
+
+    async fn judge_crd(&self, mut target: Target, kinds: &Kinds) -> Result<Verdict, Fault> {
+        let address = target.address.clone();
+        let is_installed = defined_by(&target.body).map(|it| kinds.is_served(&it)).min() == Some(true);
+        // A tenant may use a chart whose CRDs an administrator has installed.
+        let unless_installed = |fault: Fault| match fault.reason {
+            Reason::Forbidden if is_installed => {
+                Ok(Verdict::Warn(format!("{fault}, so it is left as it is")))
+            }
+            _ => Err(fault),
+        };
+        let live = match self.get(&address).await {
+            Ok(live) => live,
+            Err(fault) => return unless_installed(fault),
+        };
+        if let Some(live) = &live {
+            if self.policy.crds == CrdPolicy::Create {
+                return Ok(Verdict::Leave);
+            }
+            if let Ownership::Other(release) = self.name.ownership(live) {
+                return Ok(Verdict::Warn(format!(
+                    "{address} belongs to the release {release}, so it is left as it is"
+                )));
+            }
+            check_stored_versions(&target, live)?;
+            target.body = self.intended(&target, live, Purpose::Change).await?;
+            // What the new version drops shows only in a dry run.
+            if is_in_effect(&target.body, live) && target.body["spec"]["versions"] == live["spec"]["versions"]
+            {
+                return Ok(Verdict::Leave);
+            }
+        }
+        let result = match self.dry_run(&address, &target.body).await {
+            Ok(applied) => applied.object,
+            Err(error) => return unless_installed(about(&address)(error)),
+        };
+        let (key, target) = (Key::of(&address), Box::new(target));
+        Ok(match live.map(|live| diff::changes(&live, &result)) {
+            None => Verdict::Apply(target, Entry::new(key, Verb::Create)),
+            Some(fields) if fields.is_empty() => Verdict::Leave,
+            Some(fields) => Verdict::Apply(target, Entry { fields, ..Entry::new(key, Verb::Change) }),
+        })
+    }
+}
+
+fn check_stored_versions(target: &Target, live: &Value) -> Result<(), Fault> {
+    let is_dropped =
+        |stored: &&Value| target.body.items("/spec/versions").iter().all(|it| it["name"] != **stored);
+    let Some(version) = live.items("/status/storedVersions").iter().find(is_dropped) else { return Ok(()) };
+    let message = format!(
+        "{} would lose the version {version}, in which objects are stored: migrate them and take it out of \
+         status.storedVersions, or set crds to Create",
+        target.address
+    );
+    Err(Fault::lasting(Reason::CrdConflict, message))
+}

@@ -1,0 +1,93 @@
+//! A plan that waits for approval, in a Secret beside the release's resource.
+
+use base64::Engine;
+use base64::prelude::BASE64_STANDARD;
+use k8s_openapi::api::core::v1::Secret;
+use serde::{Deserialize, Serialize};
+use serde_json::json;
+use windlass_api::Fault;
+use windlass_cluster::{Address, Apply, Object, Propagation, Resource};
+
+use crate::digest::{Digest, sha256};
+use crate::draft::Draft;
+use crate::objects::{MANAGER, Site, about};
+use crate::record::{chunks, codec};
+use crate::{Owner, off_thread};
+
+#[derive(Serialize, Deserialize)]
+pub(crate) struct Held {
+    /// It salts the plan's digest too, so that no approval fits a second plan.
+    pub(crate) salt: String,
+    /// The salted digest of the inputs.
+    pub(crate) inputs: String,
+    pub(crate) draft: Draft,
+    pub(crate) fingerprint: String,
+}
+
+/// Covers what is shown as well as what would be written.
+fn digest(gzip: &[u8], text: &[u8]) -> String {
+    Digest::new(&sha256(gzip)).text(&sha256(text)).short(24)
+}
+
+impl Site {
+    pub(crate) fn plan_address(&self) -> Address {
+        let owner = &self.owner.address;
+        let namespace =
+            if owner.namespace.is_empty() { &self.name.storage_namespace } else { &owner.namespace };
+        Resource::of::<Secret>().at(namespace, &format!("windlass.plan.{}", Owner::token(owner)))
+    }
+
+    /// Stores a plan in place of any other, and returns its digest.
+    pub(crate) async fn hold_plan(&self, held: Held, text: &str) -> Result<String, Fault> {
+        self.drop_plan().await?;
+        let (address, Owner { address: owner, uid }) = (self.plan_address(), &self.owner);
+        let gzip = off_thread(move || codec::compress(&held)).await;
+        let mut metadata = json!({"ownerReferences": [
+            {"apiVersion": owner.resource.api_version(), "kind": owner.resource.kind, "name": owner.name, "uid": uid},
+        ]});
+        let mut data = json!({"plan": BASE64_STANDARD.encode(text)});
+        if gzip.len() + text.len() <= chunks::SIZE {
+            data["draft"] = json!(BASE64_STANDARD.encode(&gzip));
+        } else {
+            let set = chunks::write(&self.actor, &address.namespace, &metadata, &gzip).await;
+            metadata["annotations"][chunks::SET] = json!(set.map_err(about(&address))?);
+        }
+        metadata["name"] = json!(address.name);
+        let secret = json!({"apiVersion": "v1", "kind": "Secret", "metadata": metadata, "type": "windlass.dev/plan.v1", "data": data});
+        self.actor
+            .apply(&address, &secret, Apply { manager: MANAGER, dry_run: false })
+            .await
+            .map_err(about(&address))?;
+        Ok(digest(&gzip, text.as_bytes()))
+    }
+
+    /// The held plan, unless it is missing or no longer has this digest.
+    pub(crate) async fn held_plan(&self, expected: &str) -> Result<Option<Held>, Fault> {
+        let address = self.plan_address();
+        let Some(secret) = self.get(&address).await? else { return Ok(None) };
+        let gzip = match secret.annotation(chunks::SET) {
+            Some(set) => chunks::read(&self.actor, &address.namespace, set).await.map_err(about(&address))?,
+            None => codec::secret_bytes(&secret, "draft").unwrap_or_default(),
+        };
+        if digest(&gzip, &codec::secret_bytes(&secret, "plan").unwrap_or_default()) != expected {
+            return Ok(None);
+        }
+        Ok(off_thread(move || codec::decompress(&gzip)).await)
+    }
+
+    pub(crate) async fn drop_plan(&self) -> Result<(), Fault> {
+        let address = self.plan_address();
+        let Some(secret) = self.get(&address).await? else { return Ok(()) };
+        let set = secret.annotation(chunks::SET).unwrap_or_default();
+        let chunks = chunks::list(&self.actor, &address.namespace, set).await.map_err(about(&address))?;
+        // The annotation could have been pointed at the chunks of a record.
+        let is_its = |chunk: &&_| {
+            Object::items(*chunk, "/metadata/ownerReferences").iter().any(|it| it["uid"] == self.owner.uid)
+        };
+        for object in chunks.iter().filter(is_its).chain([&secret]) {
+            let address = address.resource.at(&address.namespace, object.name());
+            self.actor.delete(&address, object, Propagation::Background).await.map_err(about(&address))?;
+        }
+        Ok(())
+    }
+}

@@ -1,0 +1,145 @@
+//! What a change would do, found out by dry runs before anything is written.
+
+mod crds;
+mod held;
+mod preflight;
+
+use std::fmt::Write;
+
+use serde_json::Value;
+
+pub(crate) use self::held::Held;
+pub(crate) use self::preflight::{Preflight, Previous};
+use crate::Secrets;
+use crate::digest::Digest;
+use crate::objects::diff::FieldChange;
+use crate::objects::{Key, Manifest, Target};
+use crate::secrets::harmless;
+
+const LONGEST_VALUE: usize = 300;
+/// It shares a Secret with the first chunk's worth of its draft.
+const LONGEST_TEXT: usize = 200_000;
+
+pub(crate) struct Plan {
+    pub(crate) manifest: Manifest,
+    /// The objects of `crds/` that are to be applied.
+    pub(crate) crds: Vec<Target>,
+    /// The objects of `crds/`, which must never be pruned, even if an earlier manifest had them.
+    pub(crate) crd_keys: Vec<Key>,
+    /// Objects that stay as they are have none.
+    pub(crate) entries: Vec<Entry>,
+    /// The hooks that would run, in order.
+    pub(crate) hooks: Vec<String>,
+    pub(crate) warnings: Vec<String>,
+}
+
+pub(crate) struct Entry {
+    pub(crate) key: Key,
+    pub(crate) verb: Verb,
+    fields: Vec<FieldChange>,
+    /// Why the API server could not try it.
+    untried: Option<String>,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Verb {
+    Create,
+    Change,
+    Replace,
+    Delete,
+}
+
+impl Verb {
+    const ALL: [Self; 4] = [Self::Create, Self::Change, Self::Replace, Self::Delete];
+
+    fn word(self) -> &'static str {
+        match self {
+            Self::Create => "create",
+            Self::Change => "change",
+            Self::Replace => "replace",
+            Self::Delete => "delete",
+        }
+    }
+}
+
+impl Entry {
+    fn new(key: Key, verb: Verb) -> Self {
+        Self { key, verb, fields: Vec::new(), untried: None }
+    }
+
+    fn headline(&self) -> String {
+        let untried = self.untried.as_ref().map_or_else(String::new, |why| format!(" (not dry-run: {why})"));
+        format!("{} {}{untried}", self.verb.word(), self.key)
+    }
+
+    fn show(&self, field: &FieldChange, secrets: &Secrets) -> String {
+        // Of a Secret's annotations, kubectl's holds all its data.
+        let is_hidden = (&*self.key.group, &*self.key.kind) == ("", "Secret")
+            && (field.path.starts_with("data") || field.path.starts_with("metadata.annotations"));
+        let show = |value: &Value| {
+            let mut text = if is_hidden { "***".to_owned() } else { secrets.mask(&value.to_string()) };
+            if text.len() > LONGEST_VALUE {
+                text.replace_range(text.floor_char_boundary(LONGEST_VALUE).., "…");
+            }
+            text
+        };
+        let (path, FieldChange { before, after, .. }) = (secrets.mask(&field.path), field);
+        match (before, after) {
+            (Value::Null, _) => format!("+ {path}: {}", show(after)),
+            (_, Value::Null) => format!("- {path}: {}", show(before)),
+            _ => format!("~ {path}: {} -> {}", show(before), show(after)),
+        }
+    }
+}
+
+impl Plan {
+    /// Such as `2 to create, 1 to change, 1 hook to run`.
+    pub(crate) fn summary(&self) -> String {
+        let count = |verb| self.entries.iter().filter(|entry| entry.verb == verb).count();
+        let verbs = Verb::ALL.into_iter().filter(|verb| count(*verb) > 0);
+        let mut parts: Vec<_> = verbs.map(|verb| format!("{} to {}", count(verb), verb.word())).collect();
+        match self.hooks.len() {
+            0 => {}
+            1 => parts.push("1 hook to run".into()),
+            hooks => parts.push(format!("{hooks} hooks to run")),
+        }
+        if parts.is_empty() { "no object changes".into() } else { parts.join(", ") }
+    }
+
+    /// A line for each object and hook, not yet masked.
+    pub(crate) fn headlines(&self) -> impl Iterator<Item = String> {
+        self.entries.iter().map(Entry::headline).chain(self.hooks.iter().map(|hook| format!("run {hook}")))
+    }
+
+    /// The plan field by field, masked. Every object is named, even once there is no room left for fields.
+    pub(crate) fn text(&self, secrets: &Secrets) -> String {
+        let mut text = format!("{}\n", self.summary());
+        let mut entries = self.entries.iter();
+        for headline in self.headlines() {
+            let _ = writeln!(text, "\n{}", secrets.mask(&headline));
+            let Some(entry) = entries.next() else { continue };
+            for (shown, field) in entry.fields.iter().enumerate() {
+                if text.len() > LONGEST_TEXT {
+                    let _ = writeln!(text, "  and {} more fields", entry.fields.len() - shown);
+                    break;
+                }
+                let _ = writeln!(text, "  {}", entry.show(field, secrets));
+            }
+        }
+        harmless(&text)
+    }
+
+    /// Equal for two plans of one draft if they find the same to do. What fields become is left out: the draft
+    /// says that, or else the API server picks it anew for each dry run.
+    pub(crate) fn fingerprint(&self) -> String {
+        let mut digest = Digest::new("");
+        for entry in &self.entries {
+            digest = digest.text(&entry.key.entry()).text(entry.verb.word());
+            digest = entry
+                .fields
+                .iter()
+                .fold(digest, |digest, field| digest.text(&field.path).json(&field.before));
+        }
+        self.hooks.iter().fold(digest, |digest, hook| digest.text(hook)).versioned()
+    }
+}

@@ -1,0 +1,238 @@
+//! Trying each object of a revision on the API server, so that what cannot work changes nothing.
+
+use std::collections::{BTreeSet, HashMap};
+
+use serde_json::Value;
+use windlass_api::{Fault, Reason};
+use windlass_bundle::HookEvent;
+use windlass_cluster::{Address, ApiError, Object};
+
+use super::{Entry, Plan, Verb};
+use crate::draft::Draft;
+use crate::objects::concede::Purpose;
+use crate::objects::ownership::Ownership;
+use crate::objects::{
+    Fate, Key, Manifest, Site, Target, about, defined_by, diff, immutable_fault, immutable_fields, is_crd,
+    is_held_by_old_manager, is_job, names_retired_version,
+};
+use crate::outcome::some_of;
+use crate::{Secrets, together};
+
+/// The objects of the revision that is deployed.
+#[derive(Default)]
+pub(crate) struct Previous {
+    pub(crate) objects: HashMap<Key, Value>,
+    pub(crate) is_trusted: bool,
+}
+
+pub(crate) struct Preflight<'a> {
+    pub(crate) site: &'a Site,
+    pub(crate) previous: Previous,
+    pub(crate) inventory: BTreeSet<Key>,
+    /// The events whose hooks would run.
+    pub(crate) events: Vec<HookEvent>,
+    pub(crate) is_rollback: bool,
+    /// Whether a person will read the plan.
+    pub(crate) is_detailed: bool,
+}
+
+/// What a change brings with it that its other objects may need.
+struct Coming<'a> {
+    manifest: &'a Manifest,
+    namespaces: BTreeSet<&'a str>,
+    /// The groups and kinds whose CRDs change.
+    kinds: BTreeSet<(String, String)>,
+}
+
+impl Preflight<'_> {
+    pub(crate) async fn plan(&self, draft: &Draft, secrets: &mut Secrets) -> Result<Plan, Fault> {
+        let site = self.site;
+        let hook_objects = draft.record.hook_objects()?;
+        let earlier: Vec<_> =
+            draft.crds.iter().chain(&hook_objects).filter(|it| is_crd(it)).cloned().collect();
+        let mut manifest = site.manifest(&draft.record, &earlier, secrets).await?;
+        let mut warnings = [draft.warnings.clone(), std::mem::take(&mut manifest.warnings)].concat();
+        for fault in &manifest.unserved {
+            if !self.is_rollback || fault.reason != Reason::KindNotServed {
+                return Err(fault.clone());
+            }
+            warnings.push(fault.message.clone());
+        }
+        let mut hooks = Vec::new();
+        for event in &self.events {
+            let steps = site.hook_steps(&draft.record, *event, "", &manifest.kinds)?;
+            hooks.extend(steps.iter().map(|step| format!("{event} hook {}", step.target.address)));
+        }
+        let mut plan =
+            Plan { manifest, crds: Vec::new(), crd_keys: Vec::new(), entries: Vec::new(), hooks, warnings };
+        site.plan_crds(&draft.crds, &mut plan).await?;
+        let entries = self.try_all(&plan, &hook_objects).await?;
+        plan.entries.extend(entries);
+        self.plan_deletions(&mut plan).await?;
+        Ok(plan)
+    }
+
+    async fn try_all(&self, plan: &Plan, hooks: &[Value]) -> Result<Vec<Entry>, Fault> {
+        let Plan { manifest, crds, .. } = plan;
+        let objects = || manifest.targets.iter().chain(crds).map(|target| &target.body).chain(hooks);
+        let namespaces = objects().filter(|it| it.kind() == "Namespace").map(Object::name);
+        let coming = Coming {
+            manifest,
+            namespaces: namespaces
+                .chain(self.site.policy.create_namespace.then_some(&*self.site.name.namespace))
+                .collect(),
+            kinds: objects().flat_map(defined_by).map(|it| (it.group.clone(), it.kind.clone())).collect(),
+        };
+        let (mut entries, mut faults) = (Vec::new(), Vec::new());
+        for tried in
+            together(manifest.targets.iter().map(|target| self.try_one(target, &coming)).collect()).await
+        {
+            match tried {
+                Ok(entry) => entries.extend(entry),
+                Err(fault) => faults.push(fault),
+            }
+        }
+        // A fault that waiting will not mend is the one to act on.
+        faults.sort_by_key(|fault| fault.passing);
+        match faults.first() {
+            Some(first) => Err(Fault { message: some_of(&faults, 10, "\n"), ..first.clone() }),
+            None => Ok(entries),
+        }
+    }
+
+    async fn try_one(&self, target: &Target, coming: &Coming<'_>) -> Result<Option<Entry>, Fault> {
+        let (site, address, key) = (self.site, &target.address, Key::of(&target.address));
+        if self.is_rollback && is_job(address) {
+            return Ok(None);
+        }
+        let creation = |untried| {
+            let is_shown = self.is_detailed && !is_crd(&target.body);
+            let fields = if is_shown { diff::changes(&Value::Null, &target.body) } else { Vec::new() };
+            Ok(Some(Entry { fields, untried, ..Entry::new(key.clone(), Verb::Create) }))
+        };
+        let is_listed = self.inventory.contains(&key);
+        if !coming.manifest.kinds.is_served(&address.resource) {
+            // Rights are checked before the kind is looked for.
+            if let Some(refusal) = site.dry_run(address, &target.body).await.err().filter(is_refused_by_rbac)
+            {
+                return Err(about(address)(refusal));
+            }
+            let untried = Some(ITS_CRD_COMES.into());
+            // Or only its version does, and it exists in another.
+            return if is_listed {
+                Ok(Some(Entry { untried, ..Entry::new(key, Verb::Change) }))
+            } else {
+                creation(untried)
+            };
+        }
+        // One request settles the likely case: a read for a known object, a dry run for a new one.
+        if is_listed && let Some(live) = site.get(address).await? {
+            return self.try_change(target, &live, coming).await;
+        }
+        let tried = site.dry_run(address, &target.body).await;
+        let is_new = is_listed || tried.as_ref().map_or_else(is_refused_by_rbac, |applied| applied.created);
+        if !is_new && let Some(live) = site.get(address).await? {
+            return self.try_change(target, &live, coming).await;
+        }
+        creation(tried.err().map(|error| coming.excuse(address, error)).transpose()?)
+    }
+
+    async fn try_change(
+        &self,
+        target: &Target,
+        live: &Value,
+        coming: &Coming<'_>,
+    ) -> Result<Option<Entry>, Fault> {
+        let (site, address, key) = (self.site, &target.address, Key::of(&target.address));
+        let previous = self.previous.objects.get(&key);
+        let was_ours = previous.is_some() && self.previous.is_trusted;
+        match site.name.ownership(live) {
+            Ownership::Other(_) if self.is_rollback => return Ok(None),
+            _ if site.policy.take_ownership => {}
+            Ownership::Ours
+                if previous.is_some()
+                    || self.inventory.contains(&key)
+                    || site.name.owns_beyond_doubt(live) => {}
+            Ownership::Nobody if was_ours => {}
+            other => return Err(other.conflict(address)),
+        }
+        let body = site.intended(target, live, Purpose::Change).await?;
+        let (verb, untried, mut result) = match site.dry_run(address, &body).await {
+            Ok(applied) => (Verb::Change, None, applied.object),
+            Err(error) => match immutable_fields(&error, &body, live) {
+                fields if fields.is_empty() => {
+                    (Verb::Change, Some(coming.excuse(address, error)?), overlaid(live, &body))
+                }
+                fields if !site.policy.may_recreate(address) => {
+                    return Err(immutable_fault(address, &fields));
+                }
+                _ => (Verb::Replace, None, overlaid(live, &body)),
+            },
+        };
+        if let Some(previous) =
+            previous.filter(|_| is_held_by_old_manager(live) || verb == Verb::Replace || untried.is_some())
+        {
+            diff::drop_removed(&mut result, previous, &target.body);
+        }
+        let fields = diff::changes(live, &result);
+        Ok((!fields.is_empty() || verb == Verb::Replace).then_some(Entry { key, verb, fields, untried }))
+    }
+
+    async fn plan_deletions(&self, plan: &mut Plan) -> Result<(), Fault> {
+        let staying = plan.manifest.addresses();
+        for key in self.inventory.difference(&plan.manifest.keys).filter(|key| !plan.crd_keys.contains(key)) {
+            if let Fate::Deleted(..) = self.site.fate(key, &staying).await? {
+                plan.entries.push(Entry::new(key.clone(), Verb::Delete));
+            }
+        }
+        Ok(())
+    }
+}
+
+const ITS_CRD_COMES: &str = "its CRD comes in this change";
+
+impl Coming<'_> {
+    /// Why a dry run's failure says nothing about the real thing; or the fault, if it does.
+    fn excuse(&self, address: &Address, error: ApiError) -> Result<String, Fault> {
+        let kind = (address.resource.group.clone(), address.resource.kind.clone());
+        let lacks_namespace = error.is_not_found() && error.to_string().starts_with("namespaces ");
+        if lacks_namespace && self.namespaces.contains(&*address.namespace) {
+            Ok("its namespace comes in this change".into())
+        } else if self.kinds.contains(&kind)
+            && (error.is_invalid() || error.is_not_found())
+            && !lacks_namespace
+        {
+            Ok(ITS_CRD_COMES.into())
+        } else if names_retired_version(&error) {
+            Ok("it was last written in a version that is gone".into())
+        } else if error.is_from_webhook()
+            || (matches!(error.code(), Some(403 | 404)) && !lacks_namespace && !is_refused_by_rbac(&error))
+        {
+            // Such as a pod whose service account, or an object whose webhook, comes in the same change.
+            Ok(error.to_string())
+        } else {
+            Err(about(address)(error))
+        }
+    }
+}
+
+fn is_refused_by_rbac(error: &ApiError) -> bool {
+    let message = error.to_string();
+    error.is_forbidden()
+        && ["\" cannot ", "attempting to grant RBAC"].iter().any(|words| message.contains(words))
+}
+
+/// A guess at an apply's result, for where the API server gives none.
+fn overlaid(live: &Value, body: &Value) -> Value {
+    match (live, body) {
+        (Value::Object(old), Value::Object(new)) => {
+            let changed = new.iter().map(|(key, field)| (key.clone(), overlaid(&live[key], field)));
+            old.clone().into_iter().chain(changed).collect()
+        }
+        (Value::Array(_), Value::Array(new)) => {
+            let counterpart = |index, item| diff::counterpart(item, index, live).unwrap_or(&Value::Null);
+            new.iter().enumerate().map(|(index, item)| overlaid(counterpart(index, item), item)).collect()
+        }
+        _ => body.clone(),
+    }
+}

@@ -1,0 +1,99 @@
+//! A record as bytes: gzipped JSON, in base64.
+
+use std::io::Read;
+
+use base64::Engine;
+use base64::prelude::BASE64_STANDARD;
+use flate2::Compression;
+use flate2::read::{GzDecoder, GzEncoder};
+use serde::Serialize;
+use serde::de::DeserializeOwned;
+use serde_json::{Value, json};
+use windlass_api::release::Storage;
+
+use super::Record;
+
+/// A Secret holds 1 MiB. The rest is room for Helm, whose rewriting of a record may come out longer.
+const LARGEST_TEXT: usize = 1_000_000;
+/// Anyone who may edit Secrets can plant a megabyte that unpacks to a gigabyte.
+const LARGEST_JSON: u64 = 256 << 20;
+
+/// A record that is ready to be written.
+pub(crate) struct Packed {
+    pub(crate) gzip: Vec<u8>,
+    /// What had to give, if anything.
+    pub(crate) storage: Option<Storage>,
+}
+
+impl Packed {
+    pub(crate) fn of(record: &Record) -> Self {
+        let fits = |gzip: &[u8]| gzip.len().div_ceil(3) * 4 <= LARGEST_TEXT;
+        let gzip = compress(record);
+        if fits(&gzip) {
+            return Self { gzip, storage: None };
+        }
+        // Helm reads a chart's files back only to render it again, which it does from a fresh copy.
+        let chart = json!({"metadata": record.chart["metadata"], "values": record.chart["values"]});
+        let gzip = compress(&Record { chart, ..record.clone() });
+        let storage = if fits(&gzip) { Storage::WithoutChartFiles } else { Storage::Chunked };
+        Self { gzip, storage: Some(storage) }
+    }
+
+    /// The value of the Secret's key `release`: Helm's base64 inside the API's.
+    pub(crate) fn secret_value(&self) -> String {
+        BASE64_STANDARD.encode(BASE64_STANDARD.encode(&self.gzip))
+    }
+}
+
+pub(crate) fn compress(value: &impl Serialize) -> Vec<u8> {
+    let json = serde_json::to_vec(value).expect("JSON values and their like serialise");
+    let mut gzip = Vec::new();
+    GzEncoder::new(&json[..], Compression::default()).read_to_end(&mut gzip).expect("memory does not fail");
+    gzip
+}
+
+/// Gives no reason for a failure, since a parser's message may quote what it read.
+pub(crate) fn decompress<T: DeserializeOwned>(bytes: &[u8]) -> Option<T> {
+    if !bytes.starts_with(&[0x1f, 0x8b]) {
+        return serde_json::from_slice(bytes).ok();
+    }
+    let mut json = Vec::new();
+    GzDecoder::new(bytes).take(LARGEST_JSON).read_to_end(&mut json).ok()?;
+    serde_json::from_slice(&json).ok()
+}
+
+/// The bytes at one key of a Secret.
+pub(crate) fn secret_bytes(secret: &Value, key: &str) -> Option<Vec<u8>> {
+    BASE64_STANDARD.decode(secret["data"][key].as_str()?).ok()
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::digest::sha256;
+
+    /// Text that compresses to about half its length.
+    fn noise(length: usize) -> String {
+        (0..length / 64).map(|index| sha256(&index.to_be_bytes())).collect()
+    }
+
+    #[test]
+    fn the_charts_files_go_before_the_record_is_chunked() {
+        let chart = json!({"metadata": {"name": "web"}, "files": [{"data": noise(1_600_000)}]});
+        let mut record = Record { chart, manifest: "kind: Service".into(), ..Record::default() };
+
+        let packed = Packed::of(&record);
+        let read: Record = decompress(&packed.gzip).unwrap();
+
+        assert_eq!(packed.storage, Some(Storage::WithoutChartFiles));
+        assert_eq!(read.digest("salt"), record.digest("salt"));
+        record.manifest = noise(1_600_000);
+        assert_eq!(Packed::of(&record).storage, Some(Storage::Chunked));
+    }
+
+    #[test]
+    fn plain_json_is_read_and_a_cut_archive_is_not() {
+        assert_eq!(decompress::<Record>(br#"{"version": 7}"#).unwrap().revision, 7);
+        assert!(decompress::<Record>(&compress(&Record::default())[..20]).is_none());
+    }
+}
