@@ -1,0 +1,81 @@
+//! The charts that were used last, kept parsed.
+
+use std::collections::VecDeque;
+use std::sync::Arc;
+
+use bytes::Bytes;
+use parking_lot::Mutex;
+use tokio::sync::OnceCell;
+use windlass_api::{Fault, Reason};
+use windlass_chart::Chart;
+use windlass_source::store::{Key, Shelf};
+use windlass_source::{blocking, is_archive};
+
+const KEPT: usize = 64;
+/// Counted unpacked, since a small archive can hold large files.
+const KEPT_BYTES: usize = 32 << 20;
+
+/// What a Release installs.
+#[derive(Clone)]
+pub(crate) enum Loaded {
+    Chart(Arc<Chart>),
+    Yaml(String),
+}
+
+impl Loaded {
+    /// A Package may be gone while its bytes are in use, so they must say what they are.
+    pub(crate) async fn from_bytes(shelf: Shelf, bytes: Bytes) -> Result<Self, Fault> {
+        if shelf == Shelf::Package && !is_archive(&bytes) {
+            let text = String::from_utf8(bytes.into());
+            return text
+                .map(Self::Yaml)
+                .map_err(|_| Fault::lasting(Reason::InvalidManifest, "it is not UTF-8"));
+        }
+        let chart = blocking(move || Chart::from_archive(&bytes)).await;
+        Ok(Self::Chart(Arc::new(
+            chart.map_err(|error| Fault::lasting(Reason::InvalidChart, error.to_string()))?,
+        )))
+    }
+}
+
+/// Filled by the first to want it, with the content and its unpacked size.
+type Slot = Arc<OnceCell<(Loaded, usize)>>;
+
+/// Most recently used first.
+#[derive(Default)]
+pub(super) struct Recent(Mutex<VecDeque<(Key, Slot)>>);
+
+impl Recent {
+    /// Awaits `bytes` only if nobody has loaded them lately or is doing so now.
+    pub(super) async fn load(
+        &self,
+        key: &Key,
+        bytes: impl Future<Output = Result<Bytes, Fault>>,
+    ) -> Result<Loaded, Fault> {
+        let fill = || async {
+            let loaded = Loaded::from_bytes(key.shelf, bytes.await?).await?;
+            let size = match &loaded {
+                Loaded::Chart(chart) => chart.unpacked_size(),
+                Loaded::Yaml(text) => text.len(),
+            };
+            Ok::<_, Fault>((loaded, size))
+        };
+        Ok(self.slot(key).get_or_try_init(fill).await?.0.clone())
+    }
+
+    fn slot(&self, key: &Key) -> Slot {
+        let mut slots = self.0.lock();
+        let place = slots.iter().position(|(other, _)| other == key);
+        let (key, slot) =
+            place.and_then(|place| slots.remove(place)).unwrap_or_else(|| (key.clone(), Slot::default()));
+        let mut size = 0;
+        let fit = slots.iter().take(KEPT - 1).take_while(|(_, slot)| {
+            size += slot.get().map_or(0, |(_, size)| *size);
+            size <= KEPT_BYTES
+        });
+        let fit = fit.count();
+        slots.truncate(fit);
+        slots.push_front((key, Arc::clone(&slot)));
+        slot
+    }
+}

@@ -1,0 +1,54 @@
+//! Checks that an upload is what its Package says.
+
+use bytes::Bytes;
+use windlass_api::package::{PackageFormat, PackageSpec, Stored};
+use windlass_api::{Fault, Reason};
+use windlass_bundle::Bundle;
+use windlass_chart::Chart;
+use windlass_source::blocking;
+use windlass_source::index::{About, Wanted};
+use windlass_source::store::{Preview, Shelf};
+
+use crate::catalogue::Loaded;
+
+pub(super) async fn inspect(spec: &PackageSpec, bytes: Bytes) -> Result<(Stored, Preview), Fault> {
+    let size = bytes.len();
+    let (stored, preview) = match (spec.format, Loaded::from_bytes(Shelf::Package, bytes).await?) {
+        (PackageFormat::Chart, Loaded::Chart(chart)) => describe(spec, &chart)?,
+        (PackageFormat::Manifests, Loaded::Yaml(text)) => {
+            let invalid = |problem: String| Fault::lasting(Reason::InvalidManifest, problem);
+            if !Wanted::new(Some(">=0.0.0-0"), None).admits(&spec.version) {
+                return Err(invalid(format!("{:?} is not a version such as 1.2.3", spec.version)));
+            }
+            let bundle = blocking(move || Bundle::from_yaml("the upload", &text)).await;
+            bundle.map_err(|error| invalid(error.to_string()))?;
+            Default::default()
+        }
+        (format, _) => {
+            return Err(Fault::lasting(
+                Reason::InvalidChart,
+                format!("its bytes are not of the format {format:?}"),
+            ));
+        }
+    };
+    Ok((Stored { size, ..stored }, preview))
+}
+
+fn describe(spec: &PackageSpec, chart: &Chart) -> Result<(Stored, Preview), Fault> {
+    let metadata = chart.metadata().clone();
+    if (&metadata.name, &metadata.version) != (&spec.name, &spec.version) {
+        let (name, version) = (metadata.name, metadata.version);
+        let message = format!("the archive holds {name} {version}, not {} {}", spec.name, spec.version);
+        return Err(Fault::lasting(Reason::InvalidChart, message));
+    }
+    let about = About {
+        description: metadata.description,
+        icon: metadata.icon,
+        home: metadata.home,
+        keywords: metadata.keywords,
+        deprecated: metadata.deprecated,
+    };
+    let About { description, icon, home, keywords, .. } = about.bounded();
+    let app_version = metadata.app_version.chars().take(128).collect();
+    Ok((Stored { size: 0, app_version, description, icon, home, keywords }, Preview::of(chart)))
+}

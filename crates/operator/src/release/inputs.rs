@@ -1,0 +1,146 @@
+//! Gathering what a Release is made from: its chart, and its values from all their sources.
+
+use std::time::Duration;
+
+use base64::Engine;
+use base64::prelude::BASE64_STANDARD;
+use k8s_openapi::api::core::v1::{ConfigMap, Secret};
+use kube::ResourceExt;
+use serde_json::Value;
+use windlass_api::release::{ValuesKind, ValuesSource};
+use windlass_api::{Fault, Progress, Reason, Release};
+use windlass_chart::{Dialect, UserValues};
+use windlass_cluster::{Actor, Address, Follower, Resource, Scope};
+use windlass_release::{Inputs, Outcome, Secrets};
+
+use super::{Releases, Work};
+
+impl Releases {
+    /// The inputs, or how the release stands without them.
+    pub(super) async fn inputs(
+        &self,
+        release: &Release,
+        actor: &Actor,
+        work: &mut Work,
+    ) -> Result<Inputs, Outcome> {
+        let mut secrets = Secrets::default();
+        let fault = match self.gather(release, actor, work, &mut secrets).await {
+            Ok(inputs) => {
+                work.failures = 0;
+                return Ok(inputs);
+            }
+            Err(fault) => Fault { message: secrets.message(&fault.message), ..fault },
+        };
+        if matches!(fault.reason, Reason::Syncing | Reason::Uploading) {
+            return Err(Outcome::new(Progress::Reconciling, fault.reason, fault.message));
+        }
+        if !fault.passing {
+            return Err(fault.into());
+        }
+        let pause = Duration::from_secs(1 << work.failures.min(20)).min(self.context.settings.max_backoff);
+        work.failures = work.failures.saturating_add(1);
+        Err(Outcome::from(fault).again_in(pause))
+    }
+
+    async fn gather(
+        &self,
+        release: &Release,
+        actor: &Actor,
+        work: &Work,
+        secrets: &mut Secrets,
+    ) -> Result<Inputs, Fault> {
+        let (spec, catalogue) = (&release.spec, &self.context.catalogue);
+        let origin = match &spec.manifests {
+            Some(text) => {
+                catalogue.forget(release);
+                Inputs::origin_of_yaml(text)
+            }
+            None => catalogue.resolve(release, actor, &work.wake).await?,
+        };
+        self.check_for_cycle(release)?;
+        let dialect = if spec.helm == Some(3) { Dialect::Helm3 } else { Dialect::Helm4 };
+        let values = values(release, actor, &work.sources, dialect, secrets).await?;
+        let (patches, secrets) = (spec.patches.clone(), std::mem::take(secrets));
+        Ok(Inputs { origin, values, patches, dialect, integers: spec.integers, secrets })
+    }
+}
+
+async fn values(
+    release: &Release,
+    actor: &Actor,
+    follower: &Follower<()>,
+    dialect: Dialect,
+    secrets: &mut Secrets,
+) -> Result<UserValues, Fault> {
+    let namespace = release.namespace().unwrap_or_default();
+    let addresses: Vec<_> =
+        release.spec.values_from.iter().map(|source| address(source, &namespace)).collect();
+    for address in &addresses {
+        follower.follow(address, Scope::Metadata);
+    }
+    follower.retain(|address, _| addresses.contains(address));
+
+    let mut values = UserValues::default();
+    for (source, address) in release.spec.values_from.iter().zip(&addresses) {
+        let key = source.key.as_deref().unwrap_or("values.yaml");
+        let object = actor.get(address).await.map_err(|error| Fault::from(error).within(address))?;
+        if let Some(object) = &object {
+            follower.saw(address, Scope::Metadata, object);
+        }
+        let Some(bytes) = object.as_ref().and_then(|object| content(object, source.kind, key)) else {
+            if source.optional {
+                continue;
+            }
+            let problem =
+                if object.is_some() { format!("has no key {key}") } else { "does not exist".to_owned() };
+            return Err(Fault::passing(Reason::ValuesNotFound, format!("{address} {problem}")));
+        };
+        let is_secret = source.kind == ValuesKind::Secret;
+        let read = match &source.target_path {
+            Some(path) => values.set_at(path, &bytes).map(|()| Value::from(String::from_utf8_lossy(&bytes))),
+            None => UserValues::from_yaml(&bytes, dialect).map(|more| {
+                let tree = more.to_json();
+                values.merge(more);
+                tree
+            }),
+        };
+        match read {
+            Ok(tree) if is_secret => secrets.add_leaves(&tree),
+            Ok(_) => {}
+            Err(error) => {
+                if is_secret {
+                    secrets.add(&String::from_utf8_lossy(&bytes));
+                }
+                return Err(invalid(&error).within(format!("{address}, key {key}")));
+            }
+        }
+    }
+    let own = match &release.spec.values {
+        Some(Value::String(text)) => UserValues::from_yaml(text, dialect),
+        Some(object) => UserValues::from_json(object),
+        None => Ok(UserValues::default()),
+    };
+    values.merge(own.map_err(|error| invalid(&error).within("spec.values"))?);
+    Ok(values)
+}
+
+fn address(source: &ValuesSource, namespace: &str) -> Address {
+    match source.kind {
+        ValuesKind::Secret => Resource::of::<Secret>().at(namespace, &source.name),
+        ValuesKind::ConfigMap => Resource::of::<ConfigMap>().at(namespace, &source.name),
+    }
+}
+
+fn content(object: &Value, kind: ValuesKind, key: &str) -> Option<Vec<u8>> {
+    let decoded = |field: &str| BASE64_STANDARD.decode(object[field][key].as_str()?).ok();
+    match kind {
+        ValuesKind::Secret => decoded("data"),
+        ValuesKind::ConfigMap => {
+            object["data"][key].as_str().map(Vec::from).or_else(|| decoded("binaryData"))
+        }
+    }
+}
+
+fn invalid(error: &windlass_chart::Error) -> Fault {
+    Fault::lasting(Reason::InvalidValues, error.to_string())
+}

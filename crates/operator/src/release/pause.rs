@@ -1,0 +1,79 @@
+//! The annotations on Namespaces that pause the releases of one, or of all.
+
+use std::collections::BTreeSet;
+
+use futures::StreamExt;
+use k8s_openapi::api::core::v1::Namespace;
+use kube::core::PartialObjectMeta;
+use kube::runtime::WatchStreamExt;
+use kube::runtime::watcher::{self, Event};
+use kube::{Api, ResourceExt};
+use tokio::sync::watch;
+use windlass_api::Release;
+use windlass_api::annotations::{PAUSE, PAUSE_ALL, is_on};
+
+use crate::Context;
+
+/// `None` until the Namespaces have been listed.
+#[derive(Default)]
+pub(super) struct Pauses(watch::Sender<Option<Paused>>);
+
+#[derive(Clone, Default, PartialEq)]
+struct Paused {
+    namespaces: BTreeSet<String>,
+    /// The operator's own namespace, if that pauses everything.
+    by: Option<String>,
+}
+
+impl Paused {
+    fn note(&mut self, namespace: &PartialObjectMeta<Namespace>, exists: bool, own: &str) {
+        let (name, is_set) =
+            (namespace.name_any(), |switch| exists && is_on(namespace.annotations(), switch));
+        if name == own {
+            self.by = is_set(PAUSE_ALL).then(|| name.clone());
+        }
+        if is_set(PAUSE) {
+            self.namespaces.insert(name);
+        } else {
+            self.namespaces.remove(&name);
+        }
+    }
+}
+
+impl Pauses {
+    pub(super) async fn are_known(&self) {
+        // The sender is `self`, so the channel cannot close.
+        let _ = self.0.subscribe().wait_for(Option::is_some).await;
+    }
+
+    /// Why a release is paused, if it is.
+    pub(super) fn of(&self, release: &Release) -> Option<String> {
+        let paused = self.0.borrow();
+        let Paused { namespaces, by } = paused.as_ref()?;
+        let mut its = [&release.metadata.namespace, &release.spec.target_namespace].into_iter().flatten();
+        let one = its.find(|namespace| namespaces.contains(*namespace)).map(|namespace| (namespace, PAUSE));
+        let (namespace, switch) = by.as_ref().map(|own| (own, PAUSE_ALL)).or(one)?;
+        Some(format!("Namespace {namespace} has the annotation {switch}"))
+    }
+
+    pub(super) async fn watch(&self, context: &Context, on_change: impl Fn()) {
+        let api = Api::<PartialObjectMeta<Namespace>>::all(context.cluster.own().client());
+        let mut events = watcher::watcher(api, watcher::Config::default()).default_backoff().boxed();
+        let (mut paused, own) = (Paused::default(), &context.settings.lease.namespace);
+        while let Some(event) = events.next().await {
+            match &event {
+                Ok(Event::Init) => paused = Paused::default(),
+                Ok(Event::InitApply(namespace) | Event::Apply(namespace)) => {
+                    paused.note(namespace, true, own);
+                }
+                Ok(Event::Delete(namespace)) => paused.note(namespace, false, own),
+                Ok(Event::InitDone) => {}
+                Err(_) => tracing::warn!(kind = "Namespace", "a watch broke off and will be started again"),
+            }
+            let is_whole = matches!(event, Ok(Event::InitDone | Event::Apply(_) | Event::Delete(_)));
+            if is_whole && self.0.send_replace(Some(paused.clone())).is_some_and(|before| before != paused) {
+                on_change();
+            }
+        }
+    }
+}

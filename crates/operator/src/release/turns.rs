@@ -1,0 +1,60 @@
+//! The cap on upgrades that are under way at once.
+
+use std::collections::HashSet;
+
+use kube::runtime::reflector::ObjectRef;
+use parking_lot::Mutex;
+use windlass_api::release::Operation;
+use windlass_api::{Progress, Reason, Release};
+use windlass_release::Outcome;
+
+type Key = ObjectRef<Release>;
+
+pub(super) struct Turns {
+    cap: Option<usize>,
+    queue: Mutex<Queue>,
+}
+
+#[derive(Default)]
+struct Queue {
+    upgrading: HashSet<Key>,
+    waiting: Vec<Key>,
+}
+
+/// The rollback of a failed upgrade is part of its turn.
+pub(super) fn is_upgrading(release: &Release) -> bool {
+    let pending = release.status.as_ref().and_then(|status| status.state.pending());
+    release.metadata.deletion_timestamp.is_none()
+        && pending.is_some_and(|entry| entry.operation != Operation::Install)
+}
+
+impl Turns {
+    pub(super) fn new(cap: Option<usize>) -> Self {
+        Self { cap, queue: Mutex::default() }
+    }
+
+    /// Starts a release's turn, or says that it must wait for one.
+    pub(super) fn take(&self, release: Key) -> Option<Outcome> {
+        let (cap, mut queue) = (self.cap?, self.queue.lock());
+        if queue.upgrading.len() < cap || queue.upgrading.contains(&release) {
+            queue.upgrading.insert(release);
+            return None;
+        }
+        if !queue.waiting.contains(&release) {
+            queue.waiting.push(release);
+        }
+        let message = format!("the limit of upgrades under way at once is {cap}");
+        Some(Outcome::new(Progress::Reconciling, Reason::Queued, message))
+    }
+
+    /// Counts an upgrade that an earlier process started.
+    pub(super) fn resume(&self, release: Key) {
+        self.queue.lock().upgrading.insert(release);
+    }
+
+    /// Ends a release's turn, if it has one, and returns those to wake, the longest waiting first.
+    pub(super) fn end(&self, release: &Key) -> Vec<Key> {
+        let mut queue = self.queue.lock();
+        if queue.upgrading.remove(release) { std::mem::take(&mut queue.waiting) } else { Vec::new() }
+    }
+}

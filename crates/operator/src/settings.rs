@@ -1,0 +1,45 @@
+//! What the operator's owner decides.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use windlass_cluster::LeaseSettings;
+use windlass_source::schedule::Pace;
+use windlass_source::store::Bucket;
+
+/// The operator's settings.
+#[derive(Clone, Debug)]
+pub struct Settings {
+    /// The Lease that makes this process the only writer. Its namespace counts as the operator's own.
+    pub lease: LeaseSettings,
+    /// Serve only the resources in this namespace.
+    pub watch_namespace: Option<String>,
+    /// How many passes over releases may run at once. A release that waits takes up none.
+    pub workers: u16,
+    /// How many upgrades may be under way at once.
+    pub max_upgrades: Option<usize>,
+    /// The longest pause between attempts after a passing fault.
+    pub max_backoff: Duration,
+    /// The age at which a pending revision that Helm wrote counts as abandoned.
+    pub stale_after: Duration,
+    /// How often a repository may be synced.
+    pub pace: Pace,
+    /// Object storage for the store. Without it, and while it is down, the store is in the cluster.
+    pub bucket: Option<Arc<Bucket>>,
+}
+
+impl Settings {
+    /// The defaults, for an operator that holds this Lease.
+    pub fn new(lease: LeaseSettings) -> Self {
+        Self {
+            lease,
+            watch_namespace: None,
+            workers: 32,
+            max_upgrades: None,
+            max_backoff: Duration::from_mins(10),
+            stale_after: Duration::from_mins(15),
+            pace: Pace::default(),
+            bucket: None,
+        }
+    }
+}
