@@ -1,0 +1,133 @@
+//! How etcd and the Kubernetes servers are started. Paths in flags are relative to the state folder.
+
+use std::path::{Path, PathBuf};
+use std::process::Command;
+
+use serde_json::json;
+
+use crate::error::{During, Error};
+use crate::kubeconfig::{self, Login};
+use crate::processes::Processes;
+use crate::{Authority, Options, egress, tools};
+
+pub(crate) const AUDIT_LOG: &str = "audit.log";
+
+pub(crate) struct Ports {
+    pub(crate) etcd: u16,
+    pub(crate) etcd_peer: u16,
+    pub(crate) api: u16,
+}
+
+pub(crate) struct ControlPlane<'a> {
+    pub(crate) programs: &'a Path,
+    pub(crate) options: &'a Options,
+    pub(crate) authority: &'a Authority,
+    pub(crate) ports: Ports,
+    pub(crate) token_webhook: &'a str,
+}
+
+impl ControlPlane<'_> {
+    pub(crate) fn url(&self) -> String {
+        format!("https://127.0.0.1:{}", self.ports.api)
+    }
+
+    pub(crate) fn start_api_server(&self, processes: &mut Processes) -> Result<(), Error> {
+        self.write_files(processes)?;
+        let Ports { etcd, etcd_peer, api } = self.ports;
+        let (client, peer) = (format!("https://127.0.0.1:{etcd}"), format!("http://127.0.0.1:{etcd_peer}"));
+        let recent_etcd = recent_etcd();
+        let watch_cache = recent_etcd.is_some();
+        processes.start(
+            &recent_etcd.unwrap_or_else(|| self.programs.join("etcd")),
+            &format!(
+                "--data-dir=etcd --unsafe-no-fsync --heartbeat-interval=100 --election-timeout=500
+                 --listen-client-urls={client} --advertise-client-urls={client}
+                 --cert-file=server.crt --key-file=server.key --client-cert-auth --trusted-ca-file=ca.crt
+                 --enable-grpc-gateway=false
+                 --listen-peer-urls={peer} --initial-advertise-peer-urls={peer} --initial-cluster=default={peer}"
+            ),
+        )?;
+        let mut flags = format!(
+            "--etcd-servers={client} --etcd-cafile=ca.crt --etcd-certfile=client.crt --etcd-keyfile=client.key
+             --watch-cache={watch_cache}
+             --bind-address=127.0.0.1 --advertise-address=127.0.0.1 --secure-port={api}
+             --endpoint-reconciler-type=none --service-cluster-ip-range=10.96.0.0/16 --profiling=false
+             --tls-cert-file=server.crt --tls-private-key-file=server.key --client-ca-file=ca.crt
+             --authentication-token-webhook-config-file=token-webhook.kubeconfig
+             --authentication-token-webhook-version=v1 --authentication-token-webhook-cache-ttl=24h
+             --authorization-mode=RBAC --allow-privileged
+             --service-account-issuer=https://kubernetes.default.svc
+             --service-account-key-file=accounts.pub --service-account-signing-key-file=accounts.key
+             --kubelet-certificate-authority=ca.crt --kubelet-preferred-address-types=InternalIP
+             --kubelet-client-certificate=client.crt --kubelet-client-key=client.key
+             --egress-selector-config-file=egress.json
+             --disable-admission-plugins=MutatingAdmissionWebhook,ValidatingAdmissionWebhook,TaintNodesByCondition"
+        );
+        if self.options.mutating_admission_policy {
+            flags += " --feature-gates=MutatingAdmissionPolicy=true";
+            flags += " --runtime-config=admissionregistration.k8s.io/v1beta1=true";
+        }
+        if self.options.audit_log {
+            flags += " --audit-policy-file=audit-policy.json --audit-log-path=";
+            flags += AUDIT_LOG;
+        }
+        processes.start(&self.programs.join("kube-apiserver"), &flags)
+    }
+
+    /// The node lifecycle controller is left out, so that simulated nodes need send no heartbeats.
+    pub(crate) fn start_controllers(&self, processes: &mut Processes) -> Result<(), Error> {
+        const COMMON: &str = "--secure-port=0 --leader-elect=false --kube-api-qps=500 --kube-api-burst=1000";
+        processes.start(
+            &self.programs.join("kube-controller-manager"),
+            &format!(
+                "{COMMON} --kubeconfig=kube-controller-manager.kubeconfig --use-service-account-credentials
+                 --service-account-private-key-file=accounts.key --root-ca-file=ca.crt
+                 --controllers=*,-node-lifecycle-controller --flex-volume-plugin-dir=flex"
+            ),
+        )?;
+        processes.start(
+            &self.programs.join("kube-scheduler"),
+            &format!("{COMMON} --kubeconfig=kube-scheduler.kubeconfig"),
+        )
+    }
+
+    fn write_files(&self, processes: &Processes) -> Result<(), Error> {
+        let ca = self.authority.pem();
+        processes.write("ca.crt", &ca)?;
+        for (name, certificate) in
+            [("server", self.authority.server()?), ("client", self.authority.client("api")?)]
+        {
+            processes.write(&format!("{name}.crt"), certificate.pem)?;
+            processes.write(&format!("{name}.key"), certificate.key_pem)?;
+        }
+        let accounts = rcgen::KeyPair::generate().during("make the service accounts' key")?;
+        processes.write("accounts.key", accounts.serialize_pem())?;
+        processes.write("accounts.pub", accounts.public_key_pem())?;
+        for program in ["kube-controller-manager", "kube-scheduler"] {
+            let certificate = self.authority.client(&format!("system:{program}"))?;
+            let text = kubeconfig::text(&self.url(), &ca, &Login::Certificate(&certificate));
+            processes.write(&format!("{program}.kubeconfig"), text)?;
+        }
+        processes.write(
+            "token-webhook.kubeconfig",
+            kubeconfig::text(self.token_webhook, &ca, &Login::Anonymous),
+        )?;
+        processes.write("egress.json", egress::configuration().to_string())?;
+        let audit = json!({
+            "apiVersion": "audit.k8s.io/v1",
+            "kind": "Policy",
+            "omitStages": ["RequestReceived"],
+            "rules": [{"level": "Metadata"}],
+        });
+        processes.write("audit-policy.json", audit.to_string()).map(drop)
+    }
+}
+
+/// An etcd on the `PATH` that can serve the API server's watch cache. conda-forge's newest, 3.4.16, cannot.
+fn recent_etcd() -> Option<PathBuf> {
+    let etcd = tools::on_path("etcd")?;
+    let output = String::from_utf8(Command::new(&etcd).arg("--version").output().ok()?.stdout).ok()?;
+    let version = output.lines().next()?.strip_prefix("etcd Version: ")?;
+    let version: Vec<u32> = version.split('.').map_while(|part| part.parse().ok()).collect();
+    (version >= vec![3, 5, 13]).then_some(etcd)
+}

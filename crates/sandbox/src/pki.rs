@@ -1,0 +1,110 @@
+//! Throw-away certificates.
+
+use std::sync::Arc;
+
+use rcgen::{
+    BasicConstraints, CertificateParams, CertifiedIssuer, DistinguishedName, DnType, ExtendedKeyUsagePurpose,
+    IsCa, KeyPair,
+};
+use rustls::pki_types::pem::PemObject;
+use rustls::pki_types::{CertificateDer, PrivateKeyDer};
+use rustls::server::WebPkiClientVerifier;
+use tokio_rustls::TlsAcceptor;
+
+use crate::error::{During, Error};
+
+/// A certificate authority that lives in memory.
+pub struct Authority(CertifiedIssuer<'static, KeyPair>);
+
+/// A certificate and its private key.
+#[derive(Clone)]
+pub struct Certificate {
+    /// The certificate, as PEM.
+    pub pem: String,
+    /// The key, as PEM.
+    pub key_pem: String,
+}
+
+impl Authority {
+    /// Makes a new authority, which nothing trusts yet.
+    pub fn new() -> Result<Self, Error> {
+        let mut params = CertificateParams::default();
+        params.distinguished_name = named("Windlass sandbox authority");
+        params.is_ca = IsCa::Ca(BasicConstraints::Unconstrained);
+        KeyPair::generate()
+            .and_then(|key| CertifiedIssuer::self_signed(params, key))
+            .map(Self)
+            .during("make a certificate authority")
+    }
+
+    /// The authority's own certificate, as PEM.
+    pub fn pem(&self) -> String {
+        self.0.pem()
+    }
+
+    /// Issues a client certificate.
+    pub fn client(&self, name: &str) -> Result<Certificate, Error> {
+        self.issue(named(name), Vec::new(), ExtendedKeyUsagePurpose::ClientAuth)
+    }
+
+    /// Issues a client certificate that Kubernetes allows everything.
+    pub(crate) fn administrator(&self, name: &str) -> Result<Certificate, Error> {
+        let mut subject = named(name);
+        subject.push(DnType::OrganizationName, "system:masters");
+        self.issue(subject, Vec::new(), ExtendedKeyUsagePurpose::ClientAuth)
+    }
+
+    /// Issues a certificate for a server on loopback.
+    pub fn server(&self) -> Result<Certificate, Error> {
+        self.issue(
+            named("loopback"),
+            vec!["127.0.0.1".into(), "localhost".into()],
+            ExtendedKeyUsagePurpose::ServerAuth,
+        )
+    }
+
+    fn issue(
+        &self,
+        subject: DistinguishedName,
+        hosts: Vec<String>,
+        usage: ExtendedKeyUsagePurpose,
+    ) -> Result<Certificate, Error> {
+        let sign = || {
+            let mut params = CertificateParams::new(hosts)?;
+            params.distinguished_name = subject;
+            params.extended_key_usages = vec![usage];
+            let key = KeyPair::generate()?;
+            let pem = params.signed_by(&key, &self.0)?.pem();
+            Ok::<_, rcgen::Error>(Certificate { pem, key_pem: key.serialize_pem() })
+        };
+        sign().during("issue a certificate")
+    }
+
+    /// The server's side of TLS. With `mutual`, clients must show a certificate from this authority.
+    pub(crate) fn acceptor(&self, mutual: bool) -> Result<TlsAcceptor, Error> {
+        let server = self.server()?;
+        let configure = || -> Result<_, Box<dyn std::error::Error + Send + Sync>> {
+            let provider = Arc::new(rustls::crypto::aws_lc_rs::default_provider());
+            let clients = if mutual {
+                let mut roots = rustls::RootCertStore::empty();
+                roots.add(self.0.der().clone())?;
+                WebPkiClientVerifier::builder_with_provider(Arc::new(roots), Arc::clone(&provider)).build()?
+            } else {
+                WebPkiClientVerifier::no_client_auth()
+            };
+            let builder = rustls::ServerConfig::builder_with_provider(provider)
+                .with_safe_default_protocol_versions()?;
+            Ok(builder.with_client_cert_verifier(clients).with_single_cert(
+                vec![CertificateDer::from_pem_slice(server.pem.as_bytes())?],
+                PrivateKeyDer::from_pem_slice(server.key_pem.as_bytes())?,
+            )?)
+        };
+        Ok(Arc::new(configure().during("configure TLS")?).into())
+    }
+}
+
+fn named(common_name: &str) -> DistinguishedName {
+    let mut name = DistinguishedName::new();
+    name.push(DnType::CommonName, common_name);
+    name
+}

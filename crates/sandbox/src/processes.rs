@@ -1,0 +1,130 @@
+//! Child processes and a state folder that cannot outlive their owner.
+//!
+//! `Drop` does not run after SIGKILL, nor for a `static`. So the clean-up is left to a janitor: a shell that
+//! waits for the end of a pipe, which the system closes however the owner ends.
+
+use std::fs::{self, File};
+use std::os::unix::process::CommandExt;
+use std::path::{Path, PathBuf};
+use std::process::{Child, Command, Stdio};
+use std::time::{Duration, Instant};
+
+use crate::error::{During, Error};
+
+/// Arguments: the process group, then the folder. A dying process may still add a file, hence the second try.
+const JANITOR: &str = r#"trap '' HUP INT TERM; read -r _; kill -s KILL -- "-$1"; sleep 0.2; rm -rf "$2" || { sleep 2; rm -rf "$2"; }"#;
+
+const LOG_TAIL_LINES: usize = 15;
+/// Far more than the few seconds it takes, for a machine that is busy with other things.
+const START_TIMEOUT: Duration = Duration::from_mins(5);
+
+pub(crate) struct Processes {
+    folder: PathBuf,
+    /// Leads the process group, so that the janitor knows the group before anything that matters joins it.
+    leader: Child,
+    janitor: Child,
+    children: Vec<(String, Child)>,
+}
+
+impl Processes {
+    pub(crate) fn new() -> Result<Self, Error> {
+        let private = std::os::unix::fs::PermissionsExt::from_mode(0o700);
+        let folder = tempfile::Builder::new().prefix("windlass-sandbox-").permissions(private).tempdir();
+        let folder = folder.during("make a state folder")?;
+        let leader = shell("read -r _").spawn().during("start sh")?;
+        let janitor =
+            shell(JANITOR).arg(leader.id().to_string()).arg(folder.path()).spawn().during("start sh")?;
+        Ok(Self { folder: folder.keep(), leader, janitor, children: Vec::new() })
+    }
+
+    pub(crate) fn folder(&self) -> &Path {
+        &self.folder
+    }
+
+    pub(crate) fn write(&self, name: &str, content: impl AsRef<[u8]>) -> Result<PathBuf, Error> {
+        let path = self.folder.join(name);
+        fs::write(&path, content).during(format_args!("write {}", path.display()))?;
+        Ok(path)
+    }
+
+    /// Starts `program` in the state folder, logging to a file there. `flags` are split at white space.
+    pub(crate) fn start(&mut self, program: &Path, flags: &str) -> Result<(), Error> {
+        let name = program.file_name().unwrap_or_default().to_string_lossy().into_owned();
+        let spawn = || {
+            let log = File::create(self.log_path(&name))?;
+            Command::new(program)
+                .args(flags.split_whitespace())
+                .current_dir(&self.folder)
+                // Proxy variables would send the control plane's traffic off this machine.
+                .env_clear()
+                .process_group(self.leader.id().cast_signed())
+                .stdin(Stdio::null())
+                .stdout(log.try_clone()?)
+                .stderr(log)
+                .spawn()
+        };
+        let child = spawn().during(format_args!("start {}", program.display()))?;
+        self.children.push((name, child));
+        Ok(())
+    }
+
+    /// Kills the programs, and keeps their folder.
+    pub(crate) fn stop(&mut self) {
+        for (_, mut child) in self.children.drain(..) {
+            let _ = child.kill();
+            let _ = child.wait();
+        }
+    }
+
+    /// Waits until `program` passes a check, and fails as soon as any program has ended.
+    pub(crate) fn wait_for(
+        &mut self,
+        program: &str,
+        mut is_ready: impl FnMut() -> Result<bool, Error>,
+    ) -> Result<(), Error> {
+        let deadline = Instant::now() + START_TIMEOUT;
+        while Instant::now() < deadline {
+            self.check()?;
+            if is_ready()? {
+                return Ok(());
+            }
+            std::thread::sleep(Duration::from_millis(50));
+        }
+        Err(self.failure(program, "did not become ready"))
+    }
+
+    /// Fails if any of the programs has ended.
+    fn check(&mut self) -> Result<(), Error> {
+        let ended =
+            self.children.iter_mut().find_map(|(name, child)| Some((name.clone(), child.try_wait().ok()??)));
+        ended.map_or(Ok(()), |(name, status)| Err(self.failure(&name, &format!("ended with {status}"))))
+    }
+
+    fn failure(&self, name: &str, what_it_did: &str) -> Error {
+        let log = fs::read_to_string(self.log_path(name)).unwrap_or_default();
+        let lines: Vec<_> = log.lines().collect();
+        let log = lines[lines.len().saturating_sub(LOG_TAIL_LINES)..].join("\n");
+        Error::ControlPlane { problem: format!("{name} {what_it_did}"), log }
+    }
+
+    fn log_path(&self, name: &str) -> PathBuf {
+        self.folder.join(format!("{name}.log"))
+    }
+}
+
+impl Drop for Processes {
+    fn drop(&mut self) {
+        self.stop();
+        // Waiting closes the child's standard input first.
+        let _ = self.janitor.wait();
+        let _ = self.leader.wait();
+    }
+}
+
+/// A shell in a process group of its own, out of reach of Ctrl-C, reading a pipe from this process.
+fn shell(script: &str) -> Command {
+    let mut shell = Command::new("sh");
+    shell.args(["-c", script, "windlass-sandbox"]).process_group(0);
+    shell.stdin(Stdio::piped()).stdout(Stdio::null()).stderr(Stdio::null());
+    shell
+}

@@ -1,0 +1,28 @@
+//! For tests that need something which not every checkout has.
+
+use std::io::Write;
+use std::path::{Path, PathBuf};
+
+/// The folder `shared` beside the workspace, which holds public charts and indexes.
+///
+/// Where it is absent the calling test is reported as skipped, and should return.
+pub fn shared() -> Option<PathBuf> {
+    let found = Path::new(env!("CARGO_MANIFEST_DIR")).join("../../../shared").canonicalize().ok();
+    if found.is_none() {
+        skip("the folder ../shared is absent");
+    }
+    found
+}
+
+/// Says that the calling test is skipped.
+///
+/// # Panics
+///
+/// When `CI` is set, since every test must run there.
+pub fn skip(reason: &str) {
+    let thread = std::thread::current();
+    let test = thread.name().unwrap_or("a test");
+    assert!(std::env::var_os("CI").is_none(), "{test} cannot run: {reason}");
+    // The harness captures `eprintln!`, and would hide this from a passing run.
+    let _ = writeln!(std::io::stderr(), "skipped {test}: {reason}");
+}

@@ -1,0 +1,210 @@
+//! Pinned programs from conda-forge, installed into the user's cache folder on first use.
+//!
+//! Every function here blocks, shows progress on standard error while it installs, and may be called by any
+//! number of threads and processes at once.
+
+use std::env::consts::{ARCH, OS};
+use std::fs::{self, File, TryLockError};
+use std::io::{self, Write};
+use std::path::{Path, PathBuf};
+use std::process::{Command, Stdio};
+
+use crate::error::{During, Error};
+
+/// The version of the sandbox's control plane.
+pub const KUBERNETES_VERSION: &str = "1.34.3";
+
+const LINUX: &[&str] = &["linux x86_64"];
+const UNIX: &[&str] = &["linux x86_64", "linux aarch64", "macos x86_64", "macos aarch64"];
+
+/// Packages that are installed together, in a folder of their own.
+struct Toolset {
+    name: &'static str,
+    packages: &'static [&'static str],
+    systems: &'static [&'static str],
+}
+
+const HELM_4: Toolset = Toolset { name: "helm-4.2.0", packages: &["kubernetes-helm=4.2.0"], systems: UNIX };
+const HELM_3: Toolset = Toolset { name: "helm-3.19.0", packages: &["kubernetes-helm=3.19.0"], systems: UNIX };
+const KUBERNETES: Toolset = Toolset {
+    name: "kubernetes-1.34.3",
+    packages: &["kubernetes-server=1.34.3", "kubernetes-client=1.34.3", "etcd=3.4.16"],
+    systems: LINUX,
+};
+
+const SEAWEEDFS: Toolset = Toolset { name: "seaweedfs-4.18", packages: &["seaweedfs=4.18"], systems: LINUX };
+
+/// The path of Helm 4.2.0.
+pub fn helm4() -> Result<PathBuf, Error> {
+    Ok(HELM_4.programs()?.join("helm"))
+}
+
+/// The path of Helm 3.19.0.
+pub fn helm3() -> Result<PathBuf, Error> {
+    Ok(HELM_3.programs()?.join("helm"))
+}
+
+/// The path of the `kubectl` that matches the sandbox.
+pub fn kubectl() -> Result<PathBuf, Error> {
+    Ok(kubernetes()?.join("kubectl"))
+}
+
+/// The folder that holds etcd, the Kubernetes servers and `kubectl`.
+pub fn kubernetes() -> Result<PathBuf, Error> {
+    KUBERNETES.programs()
+}
+
+/// The path of `weed`, which is an S3 server among other things.
+pub fn seaweedfs() -> Result<PathBuf, Error> {
+    Ok(SEAWEEDFS.programs()?.join("weed"))
+}
+
+/// The path of an OCI registry. conda-forge has none, so this is `docker-registry` from the `PATH`, or else
+/// Debian's package of it, unpacked without root and without touching the system's own package lists.
+pub fn registry() -> Result<PathBuf, Error> {
+    const PACKAGE: &str = "docker-registry";
+    if let Some(installed) = on_path(PACKAGE) {
+        return Ok(installed);
+    }
+    let Some(apt_get) = on_path("apt-get") else {
+        return Err(Error::Unsupported { tool: PACKAGE, system: system(), supported: "apt-get".into() });
+    };
+    let prefix = install_once(PACKAGE, |prefix| {
+        let scratch = tempfile::tempdir().during("make a folder")?;
+        fs::create_dir_all(scratch.path().join("lists/partial")).during("make a folder")?;
+        for action in [&["update"][..], &["download", PACKAGE]] {
+            let folder = scratch.path().display();
+            run(Command::new(&apt_get)
+                .args([format!("-oDir::State::Lists={folder}/lists"), format!("-oDir::Cache={folder}")])
+                .args(action)
+                .current_dir(&scratch))?;
+        }
+        let mut files = fs::read_dir(&scratch).during("list a folder")?.flatten().map(|file| file.path());
+        let package = files.find(|file| file.extension().is_some_and(|extension| extension == "deb"));
+        let package = package.ok_or("apt-get saved no package").during("download docker-registry")?;
+        run(Command::new("dpkg-deb").arg("--extract").arg(package).arg(prefix))
+    })?;
+    Ok(prefix.join("usr/bin").join(PACKAGE))
+}
+
+/// `$XDG_CACHE_HOME/windlass`, or `~/.cache/windlass`.
+pub fn cache_folder() -> Result<PathBuf, Error> {
+    std::env::var_os("XDG_CACHE_HOME")
+        .map(PathBuf::from)
+        .filter(|folder| folder.is_absolute())
+        .or_else(|| Some(std::env::home_dir()?.join(".cache")))
+        .map(|cache| cache.join("windlass"))
+        .ok_or("neither XDG_CACHE_HOME nor HOME is set")
+        .during("find the cache folder")
+}
+
+impl Toolset {
+    fn programs(&self) -> Result<PathBuf, Error> {
+        self.check_system(&system())?;
+        Ok(install_once(self.name, |prefix| self.install(prefix))?.join("bin"))
+    }
+
+    fn check_system(&self, system: &str) -> Result<(), Error> {
+        if self.systems.contains(&system) {
+            return Ok(());
+        }
+        Err(Error::Unsupported {
+            tool: self.name,
+            system: system.into(),
+            supported: self.systems.join(" or "),
+        })
+    }
+
+    fn install(&self, prefix: &Path) -> Result<(), Error> {
+        if let Some(conda) = ["micromamba", "mamba", "conda"].into_iter().find_map(on_path) {
+            return run(Command::new(conda)
+                .args(["create", "--yes", "--override-channels", "--channel", "conda-forge", "--prefix"])
+                .arg(prefix)
+                .args(self.packages));
+        }
+        let python = on_path("python3").ok_or(Error::NoInstaller(self.name))?;
+        let environment = prefix.with_file_name("py-rattler");
+        run(Command::new(python).args(["-m", "venv"]).arg(&environment))?;
+        let python = environment.join("bin/python");
+        run(Command::new(&python).args(["-m", "pip", "install", "--quiet", "py-rattler==0.30.0"]))?;
+        run(Command::new(&python).args(["-c", RATTLER]).arg(prefix).args(self.packages))
+    }
+}
+
+fn system() -> String {
+    format!("{OS} {ARCH}")
+}
+
+/// py-rattler is a library without a command line. Arguments: the prefix, then the packages.
+const RATTLER: &str = "import asyncio, sys, rattler
+async def main():
+    found = await rattler.solve(['conda-forge'], sys.argv[2:], virtual_packages=rattler.VirtualPackage.detect())
+    await rattler.install(found, target_prefix=sys.argv[1])
+asyncio.run(main())";
+
+/// Fills the cache's folder `name` unless that was done before. An interrupted attempt is started afresh.
+fn install_once(name: &str, install: impl FnOnce(&Path) -> Result<(), Error>) -> Result<PathBuf, Error> {
+    let tools = cache_folder()?.join("tools");
+    let prefix = tools.join(name);
+    let done = prefix.join(".installed");
+    if done.exists() {
+        return Ok(prefix);
+    }
+    // One lock serves all tools, because their installers share a download cache.
+    let _lock = lock(&tools).during(format_args!("lock {}", tools.display()))?;
+    if !done.exists() {
+        progress(&format!("Installing {name} into {}", tools.display()));
+        if prefix.exists() {
+            fs::remove_dir_all(&prefix).during(format_args!("clear {}", prefix.display()))?;
+        }
+        install(&prefix)?;
+        fs::write(&done, "").during(format_args!("write {}", done.display()))?;
+    }
+    Ok(prefix)
+}
+
+fn lock(folder: &Path) -> io::Result<File> {
+    fs::create_dir_all(folder)?;
+    let file = File::create(folder.join(".lock"))?;
+    match file.try_lock() {
+        Ok(()) => {}
+        Err(TryLockError::WouldBlock) => {
+            progress("Waiting for another installation to finish");
+            file.lock()?;
+        }
+        Err(TryLockError::Error(error)) => return Err(error),
+    }
+    Ok(file)
+}
+
+/// Goes around the test harness's capture, so that a first test run does not seem to hang.
+fn progress(message: &str) {
+    let _ = writeln!(io::stderr(), "{message}");
+}
+
+fn run(command: &mut Command) -> Result<(), Error> {
+    let step = format!("install tools with {}", command.get_program().display());
+    let status = command.stdin(Stdio::null()).stdout(io::stderr()).status().during(&step)?;
+    if status.success() { Ok(()) } else { Err(format!("it ended with {status}")).during(step) }
+}
+
+pub(crate) fn on_path(program: &str) -> Option<PathBuf> {
+    std::env::split_paths(&std::env::var_os("PATH")?)
+        .map(|folder| folder.join(program))
+        .find(|path| path.is_file())
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn an_unsupported_system_is_told_what_is_supported() {
+        let error = KUBERNETES.check_system("macos aarch64").unwrap_err();
+
+        assert_eq!(
+            error.to_string(),
+            "kubernetes-1.34.3 cannot be installed on macos aarch64: it needs linux x86_64"
+        );
+    }
+}

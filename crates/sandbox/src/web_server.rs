@@ -1,0 +1,172 @@
+//! A web server whose answers come from a closure.
+
+use std::net::TcpListener;
+use std::sync::Arc;
+
+use bytes::Bytes;
+use futures::{StreamExt, stream};
+use http::{HeaderMap, Request, Response};
+use http_body_util::{BodyExt, StreamBody};
+use hyper::body::{Frame, Incoming};
+use parking_lot::Mutex;
+use tokio::net::TcpSocket;
+use tokio_rustls::TlsAcceptor;
+
+use crate::background::Background;
+use crate::http_server::{self, Body, BoxError};
+use crate::{Authority, Error};
+
+/// A request that a [`WebServer`] received.
+#[derive(Clone, Debug)]
+pub struct WebRequest {
+    /// The path and query, as sent.
+    pub path: String,
+    /// The headers, as sent.
+    pub headers: HeaderMap,
+}
+
+impl WebRequest {
+    /// The text of a header.
+    pub fn header(&self, name: &str) -> Option<&str> {
+        self.headers.get(name)?.to_str().ok()
+    }
+}
+
+/// What a [`WebServer`] answers.
+#[derive(Clone, Debug)]
+pub struct WebResponse {
+    status: u16,
+    headers: Vec<(&'static str, String)>,
+    body: Bytes,
+    cut_short: bool,
+}
+
+impl WebResponse {
+    /// 200, with this body.
+    pub fn ok(body: impl Into<Bytes>) -> Self {
+        Self { body: body.into(), ..Self::status(200) }
+    }
+
+    /// This status, with no body.
+    pub fn status(status: u16) -> Self {
+        Self { status, headers: Vec::new(), body: Bytes::new(), cut_short: false }
+    }
+
+    /// Adds a header.
+    #[must_use]
+    pub fn header(mut self, name: &'static str, value: impl Into<String>) -> Self {
+        self.headers.push((name, value.into()));
+        self
+    }
+
+    /// Announces the whole body, but closes the connection after half of it.
+    #[must_use]
+    pub fn cut_short(self) -> Self {
+        Self { cut_short: true, ..self }
+    }
+
+    fn into_http(self) -> Result<Response<Body>, BoxError> {
+        let mut response = Response::builder().status(self.status).header("content-length", self.body.len());
+        for (name, value) in self.headers {
+            response = response.header(name, value);
+        }
+        let sent = if self.cut_short { self.body.slice(..self.body.len() / 2) } else { self.body };
+        let ending = stream::iter(self.cut_short.then_some(())).then(|()| async {
+            // A pause lets what went before be flushed.
+            tokio::task::yield_now().await;
+            Err("cut short".into())
+        });
+        Ok(response
+            .body(StreamBody::new(stream::iter([Ok(Frame::data(sent))]).chain(ending)).boxed_unsync())?)
+    }
+}
+
+struct Site {
+    answer: Box<dyn Fn(&WebRequest) -> WebResponse + Send + Sync>,
+    log: Mutex<Vec<WebRequest>>,
+}
+
+impl Site {
+    fn handle(&self, request: Request<Incoming>) -> Result<Response<Body>, BoxError> {
+        let (head, _) = request.into_parts();
+        let request = WebRequest { path: head.uri.to_string(), headers: head.headers };
+        self.log.lock().push(request.clone());
+        (self.answer)(&request).into_http()
+    }
+}
+
+/// A server on loopback that logs its requests. Dropping it stops it.
+pub struct WebServer {
+    port: u16,
+    tls: Option<TlsAcceptor>,
+    site: Arc<Site>,
+    state: Mutex<State>,
+}
+
+#[derive(Default)]
+struct State {
+    serving: Option<Background>,
+    reservation: Option<TcpSocket>,
+}
+
+impl WebServer {
+    /// Serves plain HTTP.
+    pub fn start(answer: impl Fn(&WebRequest) -> WebResponse + Send + Sync + 'static) -> Result<Self, Error> {
+        Self::new(None, answer)
+    }
+
+    /// Serves HTTPS with a certificate from `authority`. With `mutual`, clients must show one from it too.
+    pub fn start_tls(
+        authority: &Authority,
+        mutual: bool,
+        answer: impl Fn(&WebRequest) -> WebResponse + Send + Sync + 'static,
+    ) -> Result<Self, Error> {
+        Self::new(Some(authority.acceptor(mutual)?), answer)
+    }
+
+    fn new(
+        tls: Option<TlsAcceptor>,
+        answer: impl Fn(&WebRequest) -> WebResponse + Send + Sync + 'static,
+    ) -> Result<Self, Error> {
+        let (listener, port) = http_server::listen(0)?;
+        let site = Arc::new(Site { answer: Box::new(answer), log: Mutex::default() });
+        let server = Self { port, tls, site, state: Mutex::default() };
+        server.state.lock().serving = Some(server.serve(listener)?);
+        Ok(server)
+    }
+
+    fn serve(&self, listener: TcpListener) -> Result<Background, Error> {
+        let site = Arc::clone(&self.site);
+        let handle = move |request| std::future::ready(site.handle(request));
+        Background::spawn(http_server::serve(listener, self.tls.clone(), handle))
+    }
+
+    /// The server's address, with no final slash.
+    pub fn url(&self) -> String {
+        format!("{}://127.0.0.1:{}", if self.tls.is_some() { "https" } else { "http" }, self.port)
+    }
+
+    /// Every request so far, oldest first.
+    pub fn requests(&self) -> Vec<WebRequest> {
+        self.site.log.lock().clone()
+    }
+
+    /// How many requests there have been for `path`.
+    pub fn count(&self, path: &str) -> usize {
+        self.site.log.lock().iter().filter(|request| request.path == path).count()
+    }
+
+    /// Closes every connection and refuses new ones, or comes back on the same port.
+    pub fn set_reachable(&self, reachable: bool) -> Result<(), Error> {
+        let mut state = self.state.lock();
+        if reachable != state.serving.is_some() {
+            *state = State::default();
+            if reachable {
+                state.serving = Some(self.serve(http_server::listen(self.port)?.0)?);
+            } else {
+                state.reservation = Some(http_server::reserve(self.port)?.0);
+            }
+        }
+        Ok(())
+    }
+}
