@@ -1,0 +1,30 @@
+//! The charts of `examples/charts`, carried in the binary.
+
+use windlass_sandbox::pack_chart;
+
+/// A chart's files, as path and text.
+type Files = &'static [(&'static str, &'static str)];
+
+macro_rules! embed {
+    ($chart:literal: $($path:literal),+) => {
+        &[$(($path, include_str!(concat!("../../../../../examples/charts/", $chart, "/", $path)))),+]
+    };
+}
+
+const CACHE: Files = embed!("cache": "Chart.yaml", "README.md", "values.yaml", "templates/server.yaml");
+const HELLO: Files = embed!("hello": "Chart.yaml", "README.md", "values.yaml", "templates/_helpers.tpl",
+    "templates/deployment.yaml", "templates/page.yaml", "templates/service.yaml");
+
+/// The archives that the repository starts with.
+pub(super) fn first_editions() -> anyhow::Result<[Vec<u8>; 2]> {
+    Ok([pack_chart(CACHE)?, pack_chart(HELLO)?])
+}
+
+/// `hello` 1.1.0, which runs a newer nginx.
+pub(super) fn newer_hello() -> anyhow::Result<Vec<u8>> {
+    let files = HELLO.iter().map(|&(path, text)| match path {
+        "Chart.yaml" => (path, text.replace("1.0.0", "1.1.0").replace("1.27", "1.28")),
+        _ => (path, text.to_owned()),
+    });
+    Ok(pack_chart(&files.collect::<Vec<_>>())?)
+}

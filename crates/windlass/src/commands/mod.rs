@@ -1,0 +1,82 @@
+//! One module for each command.
+
+mod catalogue;
+mod chart_source;
+mod demo;
+mod manifests;
+mod output;
+mod run;
+mod sandbox;
+mod store;
+mod target;
+mod template;
+mod values;
+
+use std::process::ExitCode;
+
+use anyhow::Context;
+use clap::{Parser, Subcommand};
+use tokio::signal::unix::{SignalKind, signal};
+
+/// Delivers applications to Kubernetes clusters.
+#[derive(Parser)]
+#[command(name = "windlass", version)]
+pub(crate) struct Cli {
+    #[command(subcommand)]
+    command: Command,
+}
+
+#[derive(Subcommand)]
+enum Command {
+    /// Render a chart, as `helm template` does
+    Template(Box<template::Template>),
+    /// Run the operator in the foreground
+    Run(run::Run),
+    /// Print the admission policies and CRDs that a cluster needs
+    Manifests(manifests::Manifests),
+    /// Find charts in the catalogue
+    Search(catalogue::Search),
+    /// Print a chart's description, values, README or versions
+    #[command(subcommand)]
+    Show(catalogue::Show),
+    /// Upload a chart or plain YAML as a Package
+    Push(catalogue::Push),
+    /// Show the main job, in a local cluster that is started for it
+    Demo(demo::Demo),
+    /// Start or stop a local Kubernetes control plane with simulated nodes
+    #[command(subcommand)]
+    Sandbox(sandbox::Action),
+}
+
+impl Cli {
+    pub(crate) fn run(self) -> anyhow::Result<ExitCode> {
+        match self.command {
+            Command::Template(template) => template.run().map(|()| ExitCode::SUCCESS),
+            Command::Run(run) => online(run.run()).map(|()| ExitCode::SUCCESS),
+            Command::Manifests(manifests) => online(manifests.run()).map(|()| ExitCode::SUCCESS),
+            Command::Search(search) => online(search.run()).map(|()| ExitCode::SUCCESS),
+            Command::Show(show) => online(show.run()).map(|()| ExitCode::SUCCESS),
+            Command::Push(push) => online(push.run()).map(|()| ExitCode::SUCCESS),
+            Command::Demo(demo) => online(demo.run()).map(|()| ExitCode::SUCCESS),
+            Command::Sandbox(action) => action.run(),
+        }
+    }
+}
+
+/// Runs a command that uses the network. Offline commands skip this set-up, since start-up time counts.
+fn online<T>(command: impl Future<Output = anyhow::Result<T>>) -> anyhow::Result<T> {
+    // This fails only when a provider is already installed, which serves as well.
+    let _ = rustls::crypto::aws_lc_rs::default_provider().install_default();
+    tokio::runtime::Runtime::new().context("cannot start the async runtime")?.block_on(command)
+}
+
+/// Completes on Ctrl-C or SIGTERM, which from this call on no longer end the process.
+fn interrupted() -> anyhow::Result<impl Future<Output = ()>> {
+    let (mut interrupt, mut terminate) = (signal(SignalKind::interrupt())?, signal(SignalKind::terminate())?);
+    Ok(async move {
+        tokio::select! {
+            _ = interrupt.recv() => {}
+            _ = terminate.recv() => {}
+        }
+    })
+}

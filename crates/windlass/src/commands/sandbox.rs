@@ -1,0 +1,147 @@
+//! `windlass sandbox`: a local control plane that stays up between commands.
+//!
+//! The sandbox belongs to a `windlass` process, which holds a lock file for as long as it lives. So a
+//! sandbox is running exactly when that file is locked, whatever became of an earlier one.
+
+use std::fs::{self, File, TryLockError};
+use std::io::{self, BufRead, BufReader, Read, Write};
+use std::os::unix::process::CommandExt;
+use std::process::{Command, ExitCode, Stdio};
+
+use anyhow::{Context, bail};
+use clap::{Args, Subcommand};
+use rustix::process::{Pid, Signal, kill_process};
+use windlass_sandbox::{Options, Sandbox, tools};
+
+use super::output::shell_word;
+
+#[derive(Subcommand)]
+pub(super) enum Action {
+    /// Start the sandbox, and print the shell command that points KUBECONFIG at it
+    Up(Up),
+    /// Stop the sandbox and delete everything in it
+    Down,
+}
+
+#[derive(Args)]
+pub(super) struct Up {
+    /// Stay in the foreground until Ctrl-C
+    #[arg(long)]
+    foreground: bool,
+    /// Leave mutating admission policies off, as Kubernetes 1.34 does by default
+    #[arg(long)]
+    no_mutating_policy: bool,
+    /// Write the API server's audit log beside the kubeconfig
+    #[arg(long)]
+    audit_log: bool,
+    /// Set on the background process, which ends unless its parent lives to confirm the start
+    #[arg(long, hide = true)]
+    detached: bool,
+}
+
+impl Action {
+    pub(super) fn run(self) -> anyhow::Result<ExitCode> {
+        match self {
+            Self::Up(up) if up.foreground || up.detached => super::online(up.serve())?,
+            Self::Up(_) => start_in_background()?,
+            Self::Down => down()?,
+        }
+        Ok(ExitCode::SUCCESS)
+    }
+}
+
+impl Up {
+    async fn serve(self) -> anyhow::Result<()> {
+        if self.detached {
+            std::thread::spawn(|| {
+                if io::stdin().read_exact(&mut [0]).is_err() {
+                    std::process::exit(1);
+                }
+            });
+        }
+        let Lock::Free(mut lock) = Lock::take()? else {
+            bail!("a sandbox is already running\nhint: stop it with `windlass sandbox down`");
+        };
+        lock.set_len(0)?;
+        writeln!(lock, "{}", std::process::id())?;
+
+        let options =
+            Options { mutating_admission_policy: !self.no_mutating_policy, audit_log: self.audit_log };
+        let sandbox = Sandbox::start_with(&options)?;
+        let interrupted = super::interrupted()?;
+        let export = format!("export KUBECONFIG={}", shell_word(&sandbox.kubeconfig().to_string_lossy()));
+        writeln!(lock, "{export}")?;
+        writeln!(io::stdout(), "{export}")?;
+        interrupted.await;
+        Ok(())
+    }
+}
+
+fn start_in_background() -> anyhow::Result<()> {
+    if let Lock::Held { export: Some(export), .. } = Lock::take()? {
+        eprintln!("The sandbox is already running, with the options that it was started with.");
+        println!("{export}");
+        return Ok(());
+    }
+    // Installed here rather than in the background, so that the progress shows.
+    let kubectl = tools::kubectl()?;
+    eprintln!("Starting Kubernetes {} on loopback", tools::KUBERNETES_VERSION);
+    let mut child = Command::new(std::env::current_exe()?)
+        .args(std::env::args_os().skip(1))
+        .arg("--detached")
+        .process_group(0)
+        .stdin(Stdio::piped())
+        .stdout(Stdio::piped())
+        .stderr(Stdio::piped())
+        .spawn()
+        .context("cannot start the sandbox's process")?;
+    let mut export = String::new();
+    BufReader::new(child.stdout.take().context("no pipe from the sandbox")?).read_line(&mut export)?;
+    if export.is_empty() {
+        let complaint = String::from_utf8_lossy(&child.wait_with_output()?.stderr).into_owned();
+        bail!("the sandbox did not start: {}", complaint.trim_start_matches("error: ").trim_end());
+    }
+    child.stdin.take().context("no pipe to the sandbox")?.write_all(b"\n")?;
+    print!("{export}");
+    eprintln!("Its nodes are simulated: pods become ready, but no container runs.");
+    eprintln!("There is a kubectl at {}. Stop the sandbox with `windlass sandbox down`.", kubectl.display());
+    Ok(())
+}
+
+fn down() -> anyhow::Result<()> {
+    let Lock::Held { file, owner, .. } = Lock::take()? else {
+        eprintln!("No sandbox is running.");
+        return Ok(());
+    };
+    let owner = owner.context("the sandbox is only just starting\nhint: try again")?;
+    kill_process(owner, Signal::TERM).context("cannot signal the sandbox's process")?;
+    file.lock()?;
+    eprintln!("The sandbox is stopped and deleted.");
+    Ok(())
+}
+
+/// The lock file. Its lines are the owner's process id and, once the sandbox is up, the `export` command.
+enum Lock {
+    Free(File),
+    Held { file: File, owner: Option<Pid>, export: Option<String> },
+}
+
+impl Lock {
+    fn take() -> anyhow::Result<Self> {
+        let folder = tools::cache_folder()?;
+        let path = folder.join("sandbox.lock");
+        let file = fs::create_dir_all(&folder)
+            .and_then(|()| File::options().read(true).append(true).create(true).open(&path))
+            .with_context(|| format!("cannot open {}", path.display()))?;
+        match file.try_lock() {
+            Ok(()) => Ok(Self::Free(file)),
+            Err(TryLockError::WouldBlock) => {
+                let text = io::read_to_string(&file)?;
+                let mut lines = text.lines();
+                let owner = lines.next().and_then(|id| Pid::from_raw(id.parse().ok()?));
+                Ok(Self::Held { file, owner, export: lines.next().map(String::from) })
+            }
+            Err(TryLockError::Error(error)) => Err(error).context(format!("cannot lock {}", path.display())),
+        }
+    }
+}

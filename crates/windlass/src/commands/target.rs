@@ -1,0 +1,61 @@
+//! The flags that choose a cluster.
+
+use std::net::IpAddr;
+use std::path::PathBuf;
+
+use anyhow::Context;
+use clap::Args;
+use kube::Config;
+use kube::config::{KubeConfigOptions, Kubeconfig};
+use windlass_cluster::Cluster;
+
+#[derive(Args, Default)]
+#[command(next_help_heading = "Cluster")]
+pub(super) struct Target {
+    /// The kubeconfig file to use, in place of KUBECONFIG
+    #[arg(long, value_name = "FILE")]
+    pub(super) kubeconfig: Option<PathBuf>,
+    /// The kubeconfig's context to use
+    #[arg(long, visible_alias = "kube-context", value_name = "NAME")]
+    pub(super) context: Option<String>,
+}
+
+impl Target {
+    /// The kubeconfig's choice of cluster and user or, in a pod without one, the pod's own.
+    pub(super) async fn config(&self) -> anyhow::Result<Config> {
+        let options = KubeConfigOptions { context: self.context.clone(), ..KubeConfigOptions::default() };
+        let config = match &self.kubeconfig {
+            Some(path) => {
+                async { Config::from_custom_kubeconfig(Kubeconfig::read_from(path)?, &options).await }.await
+            }
+            None if self.context.is_none() && is_in_pod() => {
+                return Config::incluster().context("cannot read the pod's service account");
+            }
+            None => Config::from_kubeconfig(&options).await,
+        };
+        let mut config = config.context("cannot read the kubeconfig")?;
+        if is_loopback(&config) && has_ambient_proxy(&config) {
+            config.proxy_url = None;
+        }
+        Ok(config)
+    }
+
+    pub(super) async fn connect(&self) -> anyhow::Result<Cluster> {
+        Cluster::connect(self.config().await?).context("cannot use the kubeconfig")
+    }
+}
+
+fn is_loopback(config: &Config) -> bool {
+    let host = config.cluster_url.host().unwrap_or_default().trim_matches(['[', ']']);
+    host == "localhost" || host.parse::<IpAddr>().is_ok_and(|address| address.is_loopback())
+}
+
+/// `kubectl` reaches loopback through the kubeconfig's own proxy, but never through the environment's.
+fn has_ambient_proxy(config: &Config) -> bool {
+    let proxies = ["HTTPS_PROXY", "https_proxy"].map(|name| std::env::var(name).ok()?.parse().ok());
+    proxies.contains(&config.proxy_url)
+}
+
+fn is_in_pod() -> bool {
+    std::env::var_os("KUBERNETES_SERVICE_HOST").is_some() && std::env::var_os("KUBECONFIG").is_none()
+}

@@ -1,0 +1,119 @@
+//! Which documents `windlass template` writes, and where.
+
+use std::collections::BTreeMap;
+use std::fs;
+use std::io::{self, BufWriter, Write};
+use std::path::{Component, Path, PathBuf};
+
+use anyhow::{Context, ensure};
+use clap::Args;
+use windlass_bundle::{Bundle, Document, Hook, HookEvent, split_documents};
+use windlass_chart::wildcard::Wildcard;
+use windlass_chart::{Dialect, Harmless};
+
+#[derive(Args)]
+#[command(next_help_heading = "Output")]
+pub(super) struct Output {
+    /// Include the files of crds/
+    #[arg(long)]
+    include_crds: bool,
+    /// Leave out all hooks
+    #[arg(long)]
+    no_hooks: bool,
+    /// Leave out test hooks
+    #[arg(long)]
+    skip_tests: bool,
+    /// Print only these templates, such as templates/service.yaml; * and ? are wildcards
+    #[arg(short, long, value_name = "PATH", conflicts_with = "folder")]
+    show_only: Vec<String>,
+    /// Write a file for each template into this folder
+    #[arg(long = "output-dir")]
+    folder: Option<PathBuf>,
+    /// With --output-dir, write into a folder named for the release
+    #[arg(long)]
+    release_name: bool,
+}
+
+impl Output {
+    pub(super) fn write(&self, bundle: &Bundle, release: &str, dialect: Dialect) -> anyhow::Result<()> {
+        let crds = if self.include_crds { &bundle.crds[..] } else { &[] };
+        let is_skipped =
+            |hook: &Hook| self.no_hooks || (self.skip_tests && hook.events.contains(&HookEvent::Test));
+        let hooks = bundle.hooks.iter().filter(|hook| !is_skipped(hook)).map(|hook| &hook.document);
+
+        if let Some(folder) = &self.folder {
+            let inner = if self.release_name { folder.join(release) } else { folder.clone() };
+            let templates = bundle.manifest.iter().chain(hooks).map(|document| (&*inner, document));
+            return save(crds.iter().map(|document| (&**folder, document)).chain(templates));
+        }
+        let mut pieces: Vec<&str> = crds.iter().chain(&bundle.manifest).flat_map(Document::framed).collect();
+        trim_end(&mut pieces);
+        pieces.push("\n");
+        pieces.extend(hooks.flat_map(Document::framed));
+        if self.show_only.is_empty() {
+            print(&pieces)
+        } else {
+            print(&select(&pieces.concat(), &self.show_only, dialect)?)
+        }
+    }
+}
+
+fn trim_end(pieces: &mut Vec<&str>) {
+    while let Some(last) = pieces.pop() {
+        if !last.trim_end().is_empty() {
+            return pieces.push(last.trim_end());
+        }
+    }
+}
+
+/// Like Helm, this cuts up the finished text, so a file of `crds/` may give only its first document.
+fn select<'a>(text: &'a str, patterns: &[String], dialect: Dialect) -> anyhow::Result<Vec<&'a str>> {
+    let with_path = |document: &'a str| {
+        let source = document.split_once("# Source: ")?.1.lines().next()?;
+        Some((source.split_once('/')?.1, document))
+    };
+    let documents: Vec<_> =
+        split_documents(text, dialect).into_iter().filter_map(|at| with_path(&text[at])).collect();
+    let mut pieces = Vec::new();
+    for pattern in patterns {
+        let wildcard =
+            Wildcard::shell(pattern).with_context(|| format!("the pattern {pattern:?} is malformed"))?;
+        let (before, matching) = (pieces.len(), documents.iter().filter(|(path, _)| wildcard.matches(path)));
+        pieces.extend(matching.flat_map(|(_, document)| ["---\n", document, "\n"]));
+        ensure!(
+            pieces.len() > before,
+            "no template that matches {pattern:?} gives any output\n\
+             hint: paths start at the top of the chart, as in templates/service.yaml or charts/db/templates/*"
+        );
+    }
+    Ok(pieces)
+}
+
+fn save<'a>(documents: impl Iterator<Item = (&'a Path, &'a Document)>) -> anyhow::Result<()> {
+    let mut files = BTreeMap::<PathBuf, String>::new();
+    for (folder, document) in documents {
+        // A chart's name is part of the path.
+        let stays_inside =
+            Path::new(&document.source).components().all(|part| matches!(part, Component::Normal(_)));
+        ensure!(stays_inside, "the path {:?} leads outside the output folder", document.source);
+        files.entry(folder.join(&document.source)).or_default().extend(document.framed());
+    }
+    for (path, text) in files {
+        let name = Harmless(&path.to_string_lossy()).to_string();
+        let written = path.parent().map_or(Ok(()), fs::create_dir_all).and_then(|()| fs::write(&path, text));
+        written.with_context(|| format!("cannot write {name}"))?;
+        print(&["wrote ", &name, "\n"])?;
+    }
+    Ok(())
+}
+
+/// A reader that has seen enough, such as `head`, is no failure.
+fn print(pieces: &[&str]) -> anyhow::Result<()> {
+    let mut out = BufWriter::with_capacity(64 << 10, io::stdout().lock());
+    match pieces.iter().try_for_each(|piece| out.write_all(piece.as_bytes())).and_then(|()| out.flush()) {
+        Err(error) if error.kind() != io::ErrorKind::BrokenPipe => {
+            Err(error).context("cannot write the output")
+        }
+        _ => Ok(()),
+    }
+}

@@ -1,0 +1,96 @@
+//! The flags that give a chart its values.
+
+use std::fs::File;
+use std::io::{self, Read};
+
+use anyhow::{Context, ensure};
+use clap::Args;
+use windlass_chart::{Dialect, SetAs, UserValues, limits};
+use windlass_source::helm::Pull;
+
+use super::chart_source::explain;
+
+const STANDARD_INPUT: &str = "-";
+
+#[derive(Args)]
+#[command(next_help_heading = "Values")]
+pub(super) struct ValueFlags {
+    /// A values file, its URL, or - for standard input; later files win
+    #[arg(short = 'f', long = "values", value_name = "FILE", value_delimiter = ',')]
+    files: Vec<String>,
+    /// Set values, such as image.tag=1.2,replicas=3
+    #[arg(long, value_name = "KEY=VALUE")]
+    set: Vec<String>,
+    /// Set values as strings
+    #[arg(long, value_name = "KEY=VALUE")]
+    set_string: Vec<String>,
+    /// Set values written as JSON, or merge a JSON object
+    #[arg(long, value_name = "KEY=JSON")]
+    set_json: Vec<String>,
+    /// Set values to the contents of files
+    #[arg(long, value_name = "KEY=FILE")]
+    set_file: Vec<String>,
+    /// Set one string, in which no character is special
+    #[arg(long, value_name = "KEY=TEXT")]
+    set_literal: Vec<String>,
+}
+
+impl ValueFlags {
+    /// Combines the flags in Helm's order, which is by kind and not by place on the command line.
+    pub(super) fn read(&self, dialect: Dialect) -> anyhow::Result<UserValues> {
+        let mut values = UserValues::default();
+        for file in &self.files {
+            let read = UserValues::from_yaml(contents(file)?, dialect);
+            values.merge(read.map_err(|error| explain(&error.within(&label(file))))?);
+        }
+        let read_file = |file: &str| contents(file).map_err(|error| format!("{error:#}"));
+        for (flag, arguments, how) in [
+            ("--set-json", &self.set_json, SetAs::Json),
+            ("--set", &self.set, SetAs::Typed),
+            ("--set-string", &self.set_string, SetAs::String),
+            ("--set-file", &self.set_file, SetAs::File(&read_file)),
+            ("--set-literal", &self.set_literal, SetAs::Literal),
+        ] {
+            arguments.iter().try_for_each(|argument| values.set(argument, how)).context(flag)?;
+        }
+        Ok(values)
+    }
+}
+
+fn contents(file: &str) -> anyhow::Result<Vec<u8>> {
+    let contents = if file == STANDARD_INPUT {
+        read_bounded(io::stdin())
+    } else if is_url(file) {
+        super::online(async { Ok(Pull::default().archive(file).await?.into()) })
+    } else {
+        File::open(file).map_err(Into::into).and_then(read_bounded)
+    };
+    contents.with_context(|| format!("cannot read {}", label(file)))
+}
+
+fn read_bounded(input: impl Read) -> anyhow::Result<Vec<u8>> {
+    let mut contents = Vec::new();
+    input.take(limits::VALUES_BYTES as u64 + 1).read_to_end(&mut contents)?;
+    ensure!(
+        contents.len() <= limits::VALUES_BYTES,
+        "it is larger than the limit of {} MiB",
+        limits::VALUES_BYTES >> 20
+    );
+    Ok(contents)
+}
+
+fn is_url(file: &str) -> bool {
+    file.starts_with("http://") || file.starts_with("https://")
+}
+
+/// A name for messages, without the login or token that a URL may hold.
+fn label(file: &str) -> String {
+    match file {
+        STANDARD_INPUT => "standard input".into(),
+        _ if is_url(file) => {
+            let address = file.split(['?', '#']).next().unwrap_or_default();
+            address.rsplit('@').next().unwrap_or_default().into()
+        }
+        _ => file.into(),
+    }
+}

@@ -1,0 +1,155 @@
+//! One sandbox for all tests. Each test has a [`Lab`]: a namespace of its own, served by an operator process
+//! of its own.
+
+mod client;
+mod operator;
+
+use std::ops::Deref;
+use std::path::Path;
+use std::process::{Command, Output, Stdio};
+use std::sync::LazyLock;
+use std::sync::atomic::{AtomicUsize, Ordering};
+use std::time::{Duration, Instant};
+
+use serde_json::{Value, json};
+use windlass_sandbox::{ChartServer, Options, Sandbox, pack_chart, tools};
+
+pub(crate) use self::client::{Client, ready_condition};
+pub(crate) use self::operator::Operator;
+
+/// Far longer than anything takes, for a machine that is busy with other tests.
+const PATIENCE: Duration = Duration::from_mins(3);
+
+pub(crate) static SANDBOX: LazyLock<Sandbox> = LazyLock::new(|| sandbox_with(&Options::default()));
+
+/// A sandbox that serves our API, for a test that would disturb the others in [`SANDBOX`].
+pub(crate) fn sandbox_with(options: &Options) -> Sandbox {
+    let sandbox = Sandbox::start_with(options).unwrap();
+    let kubeconfig = sandbox.kubeconfig();
+    let manifests = sandbox.folder().join("api.yaml");
+    std::fs::write(&manifests, succeed(windlass(kubeconfig).args(["manifests", "--api-only"]))).unwrap();
+    let kubectl = || program(&tools::kubectl().unwrap(), kubeconfig);
+    succeed(kubectl().args(["apply", "--server-side", "-f"]).arg(manifests));
+    succeed(kubectl().args(["wait", "--for=condition=Established", "--timeout=3m", "crd", "--all"]));
+    sandbox
+}
+
+/// A test's namespace. It reads and writes there as an administrator.
+pub(crate) struct Lab<'a> {
+    pub(crate) sandbox: &'a Sandbox,
+    pub(crate) operator: Operator,
+    charts: tokio::sync::OnceCell<ChartServer>,
+    admin: Client,
+}
+
+impl Deref for Lab<'_> {
+    type Target = Client;
+
+    fn deref(&self) -> &Client {
+        &self.admin
+    }
+}
+
+impl Lab<'static> {
+    /// A new namespace in the shared sandbox, with its operator running.
+    pub(crate) async fn start() -> Self {
+        Self::start_with(&[]).await
+    }
+
+    /// As [`Self::start`], with more flags for `windlass run`.
+    pub(crate) async fn start_with(flags: &[&str]) -> Self {
+        let mut lab = Self::idle(&SANDBOX).await;
+        lab.operator.start(SANDBOX.kubeconfig(), flags);
+        lab
+    }
+}
+
+impl<'a> Lab<'a> {
+    /// A new namespace whose operator has not been started.
+    pub(crate) async fn idle(sandbox: &'a Sandbox) -> Self {
+        static COUNT: AtomicUsize = AtomicUsize::new(0);
+        let namespace = format!("lab-{}", COUNT.fetch_add(1, Ordering::Relaxed));
+        let admin = Client::new(sandbox.config(), &namespace);
+        admin.apply(json!({"apiVersion": "v1", "kind": "Namespace", "metadata": {"name": namespace}})).await;
+        admin.admission_is_in_force().await;
+        Self { sandbox, operator: Operator::new(&namespace), charts: tokio::sync::OnceCell::new(), admin }
+    }
+
+    /// A client for a user who has no rights until RBAC grants some.
+    pub(crate) fn user(&self, name: &str) -> Client {
+        Client::new(self.sandbox.config_for(name, &[]).unwrap(), &self.namespace)
+    }
+
+    /// The server behind the Repository `charts`. Both are made on first use.
+    pub(crate) async fn charts(&self) -> &ChartServer {
+        self.charts.get_or_init(async || ChartServer::start().unwrap()).await
+    }
+
+    /// Adds a chart archive to the Repository `charts`.
+    pub(crate) async fn publish_archive(&self, archive: Vec<u8>) {
+        static SYNCS: AtomicUsize = AtomicUsize::new(0);
+        let server = self.charts().await;
+        server.add(archive).unwrap();
+        // After a changed spec, new releases wait for the sync, so none can see the index of before.
+
+        let interval = format!("{}s", 3600 + SYNCS.fetch_add(1, Ordering::Relaxed));
+        self.apply(resource("Repository", "charts", json!({"url": server.url(), "interval": interval})))
+            .await;
+    }
+
+    /// Adds a chart of these files, and a `Chart.yaml`, to the Repository `charts`.
+    pub(crate) async fn publish(&self, name: &str, version: &str, files: &[(&str, &str)]) {
+        self.publish_archive(chart(name, version, files)).await;
+    }
+
+    /// Runs a real `helm`, from [`tools`], in the namespace, and returns what it printed.
+    pub(crate) fn helm(&self, helm: &Path, arguments: &[&str]) -> String {
+        succeed(program(helm, self.sandbox.kubeconfig()).args(["-n", &self.namespace]).args(arguments))
+    }
+}
+
+/// One of our resources.
+#[expect(clippy::needless_pass_by_value, reason = "callers write the spec in place")]
+pub(crate) fn resource(kind: &str, name: &str, spec: Value) -> Value {
+    json!({"apiVersion": "windlass.dev/v1alpha1", "kind": kind, "metadata": {"name": name}, "spec": spec})
+}
+
+/// A chart archive of these files and a `Chart.yaml`.
+pub(crate) fn chart(name: &str, version: &str, files: &[(&str, &str)]) -> Vec<u8> {
+    let metadata = format!("apiVersion: v2\nname: {name}\nversion: {version}\n");
+    pack_chart(&[&[("Chart.yaml", metadata.as_str())], files].concat()).unwrap()
+}
+
+/// The binary under test, pointed at a cluster.
+pub(crate) fn windlass(kubeconfig: &Path) -> Command {
+    program(Path::new(env!("CARGO_BIN_EXE_windlass")), kubeconfig)
+}
+
+/// A program that is pointed at a cluster, and keeps its own files beside the kubeconfig.
+pub(crate) fn program(path: &Path, kubeconfig: &Path) -> Command {
+    let mut command = Command::new(path);
+    command.env("KUBECONFIG", kubeconfig).env("HOME", kubeconfig.parent().unwrap()).stdin(Stdio::null());
+    command
+}
+
+/// Runs a command that must succeed, and returns its standard output.
+pub(crate) fn succeed(command: &mut Command) -> String {
+    let Output { status, stdout, stderr } = command.output().unwrap();
+    assert!(status.success(), "{command:?}: {}", String::from_utf8_lossy(&stderr));
+    String::from_utf8(stdout).unwrap()
+}
+
+/// Waits until `attempt` succeeds. Its last error is the test's failure.
+pub(crate) async fn eventually<T>(mut attempt: impl AsyncFnMut() -> Result<T, String>) -> T {
+    let patience = std::env::var("WINDLASS_TEST_PATIENCE")
+        .map_or(PATIENCE, |text| text.parse::<windlass_api::Duration>().unwrap().0);
+    let (started, mut pause) = (Instant::now(), Duration::from_millis(20));
+    loop {
+        match attempt().await {
+            Ok(done) => return done,
+            Err(why) => assert!(started.elapsed() < patience, "gave up waiting: {why}"),
+        }
+        tokio::time::sleep(pause).await;
+        pause = (pause * 3 / 2).min(Duration::from_millis(250));
+    }
+}

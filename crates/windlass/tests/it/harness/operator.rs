@@ -1,0 +1,78 @@
+//! A `windlass run` process.
+
+use std::path::Path;
+use std::process::Child;
+
+use tempfile::NamedTempFile;
+
+/// The operator of one namespace. It is killed when dropped, and a failed test prints its log.
+pub(crate) struct Operator {
+    /// Variables for it, besides those of the tests' own process.
+    pub(crate) env: Vec<(&'static str, String)>,
+    /// Whether it serves every namespace, which it can only in a sandbox of its own.
+    pub(crate) cluster_wide: bool,
+    namespace: String,
+    log: NamedTempFile,
+    process: Option<Child>,
+}
+
+impl Operator {
+    pub(crate) fn new(namespace: &str) -> Self {
+        Self {
+            env: Vec::new(),
+            cluster_wide: false,
+            namespace: namespace.to_owned(),
+            log: NamedTempFile::new().unwrap(),
+            process: None,
+        }
+    }
+
+    pub(crate) fn start(&mut self, kubeconfig: &Path, flags: &[&str]) {
+        assert!(self.process.is_none(), "the operator is running already");
+        let log = std::fs::File::options().append(true).open(self.log.path()).unwrap();
+        let mut command = super::windlass(kubeconfig);
+        command.args(["run", "--lease-namespace", &self.namespace]).envs(self.env.clone());
+        if !self.cluster_wide {
+            command.args(["--watch-namespace", &self.namespace]);
+        }
+        command.args(["--log-level", "trace"]).args(flags);
+        if !flags.contains(&"--lease-duration") {
+            // A busy machine must not cost an operator its Lease.
+            command.args(["--lease-duration", "2m"]);
+        }
+        if !flags.contains(&"--min-sync-interval") {
+            command.args(["--min-sync-interval", "1s"]);
+        }
+        self.process = Some(command.stderr(log).spawn().unwrap());
+    }
+
+    /// Ends the process with no chance to tidy up. Its Lease stays.
+    pub(crate) fn kill(&mut self) {
+        if let Some(mut process) = self.process.take() {
+            process.kill().unwrap();
+            process.wait().unwrap();
+        }
+    }
+
+    /// Waits until its log has this text.
+    pub(crate) async fn logged(&self, text: &str) {
+        super::eventually(async || {
+            self.log().contains(text).then_some(()).ok_or(format!("it has not logged {text:?}"))
+        })
+        .await;
+    }
+
+    /// All that it has logged, at every level, across restarts.
+    pub(crate) fn log(&self) -> String {
+        std::fs::read_to_string(self.log.path()).unwrap()
+    }
+}
+
+impl Drop for Operator {
+    fn drop(&mut self) {
+        self.kill();
+        if std::thread::panicking() {
+            eprintln!("the log of the operator of {}:\n{}", self.namespace, self.log());
+        }
+    }
+}

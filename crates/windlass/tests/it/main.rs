@@ -1,0 +1,10 @@
+//! The binary and the operator, tested against real tools and a real control plane.
+
+#![expect(clippy::unwrap_used, reason = "a failed step should fail its test")]
+
+mod demo;
+mod harness;
+mod releases;
+mod repositories;
+mod sandbox;
+mod template;

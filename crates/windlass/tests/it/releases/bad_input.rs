@@ -1,0 +1,116 @@
+//! Input that cannot be used names its cause, changes nothing, and clears once it is corrected.
+
+use serde_json::{Value, json};
+use windlass_api::Reason;
+use windlass_api::annotations::SYNC;
+
+use super::objects::*;
+use super::steps::{condition, from_chart};
+use crate::harness::{Lab, chart, resource};
+
+async fn assert_untouched(lab: &Lab<'_>) {
+    assert!(lab.managed("ConfigMap").await.is_empty() && lab.history("web").await.is_empty());
+}
+
+async fn publish_working(lab: &Lab<'_>, name: &str, version: &str) {
+    lab.publish(name, version, &[("templates/a.yaml", &config_map("a", "1").to_string())]).await;
+}
+
+#[tokio::test]
+async fn an_unknown_chart_and_an_unmet_version_clear_when_published() {
+    let lab = Lab::start().await;
+    publish_working(&lab, "other", "1.0.0").await;
+    let spec = with(from_chart("web", Value::Null), json!({"chart": {"version": "2.x"}}));
+
+    let message = lab.refused("web", spec, Reason::ChartNotFound).await;
+    assert!(message.contains("web"), "{message}");
+
+    publish_working(&lab, "web", "1.0.0").await;
+    let message = lab.reason("Release", "web", Reason::VersionNotFound).await;
+    assert!(message.contains("2.x"), "{message}");
+    assert_untouched(&lab).await;
+
+    publish_working(&lab, "web", "2.1.0").await;
+    assert_eq!(lab.ready("Release", "web").await["status"]["deployed"]["version"], "2.1.0");
+}
+
+#[tokio::test]
+async fn an_unreachable_repository_clears_when_it_is_back() {
+    let lab = Lab::start().await;
+    let server = lab.charts().await;
+    server.add(chart("web", "1.0.0", &[("templates/a.yaml", &config_map("a", "1").to_string())])).unwrap();
+    server.set_reachable(false).unwrap();
+    lab.apply(resource("Repository", "charts", json!({"url": server.url()}))).await;
+
+    let message = lab.refused("web", from_chart("web", Value::Null), Reason::Unreachable).await;
+    assert!(message.contains("Repository") && message.contains("refused"), "{message}");
+    assert_untouched(&lab).await;
+
+    server.set_reachable(true).unwrap();
+    lab.ready("Release", "web").await;
+    assert!(lab.get("Repository", "charts").await["metadata"]["annotations"][SYNC].is_null());
+}
+
+#[tokio::test]
+async fn a_template_error_names_its_line_and_waits_for_new_input() {
+    let lab = Lab::start().await;
+    let template = "apiVersion: v1\nkind: ConfigMap\nmetadata:\n  name: {{ .Values.map.name }}\n";
+    lab.publish("web", "1.0.0", &[("templates/a.yaml", template)]).await;
+
+    let message = lab.refused("web", from_chart("web", Value::Null), Reason::RenderFailed).await;
+
+    assert!(message.contains("web/templates/a.yaml:4") && message.contains(".Values.map"), "{message}");
+    let release = lab.get("Release", "web").await;
+    assert_eq!(condition(&release, "Stalled")["status"], "True");
+    assert!(release["status"]["failure"]["nextAttempt"].is_null());
+    assert_untouched(&lab).await;
+
+    let release = lab.deploy("web", from_chart("web", json!({"map": {"name": "a"}}))).await;
+    assert!(release["status"]["failure"].is_null() && condition(&release, "Stalled").is_null());
+}
+
+#[tokio::test]
+async fn each_kind_of_bad_yaml_is_named_and_nothing_is_applied() {
+    let lab = Lab::start().await;
+    let good = config_map("a", "1");
+    let beside = |bad: Value| manifests(&[good.clone(), bad]);
+    let cases = [
+        (json!({"manifests": format!("{good}\n---\nkind: a: b")}), Reason::InvalidManifest, "line 3"),
+        (beside(json!({"metadata": {"name": "b"}})), Reason::InvalidManifest, "has no kind"),
+        (beside(json!({"apiVersion": "v1", "kind": "ConfigMap"})), Reason::InvalidManifest, "metadata.name"),
+        (
+            beside(object("example.com/v1", "Gadget", "b", json!({}))),
+            Reason::KindNotServed,
+            "Gadget in example.com/v1",
+        ),
+        (
+            beside(with(deployment("b", "v1"), json!({"spec": {"replicsa": 2}}))),
+            Reason::ObjectRejected,
+            "replicsa",
+        ),
+        (beside(config_map("Not_A_Name", "1")), Reason::ObjectRejected, "Not_A_Name"),
+        (with(beside(good.clone()), json!({"values": "a: ["})), Reason::InvalidValues, "spec.values"),
+        (with(beside(good.clone()), json!({"values": [1]})), Reason::InvalidValues, "mapping"),
+        (with(beside(good.clone()), json!({"patches": [{"patch": "[]"}]})), Reason::InvalidPatch, "patch 1"),
+    ];
+
+    for (spec, reason, cause) in cases {
+        let message = lab.refused("web", spec, reason).await;
+        assert!(message.contains(cause), "{message}");
+        assert_untouched(&lab).await;
+    }
+    lab.deploy("web", manifests(&[good])).await;
+}
+
+#[tokio::test]
+async fn what_is_deployed_is_still_repaired_while_new_input_is_bad() {
+    let lab = Lab::start().await;
+    lab.deploy("web", manifests(&[config_map("a", "1")])).await;
+    lab.refused("web", json!({"manifests": "kind: ["}), Reason::InvalidManifest).await;
+
+    lab.delete("ConfigMap", "a").await;
+
+    lab.wait("ConfigMap", "a", |it| it["data"]["key"] == "1").await;
+    lab.deploy("web", manifests(&[config_map("a", "1")])).await;
+    assert_eq!(lab.history("web").await, ["deployed"]);
+}

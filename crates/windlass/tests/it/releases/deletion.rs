@@ -1,0 +1,134 @@
+//! Deleting Releases, and whose objects go with them.
+
+use serde_json::json;
+use windlass_api::Reason;
+use windlass_api::annotations::ROLLBACK;
+use windlass_cluster::Object;
+use windlass_sandbox::{Options, Verdict};
+
+use super::objects::*;
+use super::steps::{condition, record_name};
+use crate::harness::{Lab, eventually, sandbox_with};
+
+#[tokio::test]
+async fn an_adopted_object_outlives_all_that_its_first_release_does() {
+    let lab = Lab::start().await;
+    let set = workload("StatefulSet", "db", "v1");
+    lab.deploy("a", manifests(std::slice::from_ref(&set))).await;
+    let before = lab.get("StatefulSet", "db").await;
+
+    let message = lab.refused("b", manifests(std::slice::from_ref(&set)), Reason::OwnershipConflict).await;
+    assert!(message.contains(&format!("belongs to the release {}/a", lab.namespace)), "{message}");
+    lab.deploy("b", with(manifests(&[set]), json!({"takeOwnership": true}))).await;
+    lab.wait("Release", "a", |it| condition(it, "Drifted").text("/message").contains("now belongs to")).await;
+    lab.deploy("a", manifests(&[])).await;
+    lab.annotate("Release", "a", ROLLBACK, "1").await;
+    lab.at_revision("a", 3).await;
+    lab.uninstall("a").await;
+
+    let after = lab.get("StatefulSet", "db").await;
+    assert_eq!((after.uid(), after.annotation("meta.helm.sh/release-name")), (before.uid(), Some("b")));
+}
+
+#[tokio::test]
+async fn an_object_of_no_release_is_not_adopted_unasked() {
+    let lab = Lab::start().await;
+    lab.apply(config_map("a", "by hand")).await;
+
+    lab.refused("web", manifests(&[config_map("a", "1")]), Reason::OwnershipConflict).await;
+    lab.uninstall("web").await;
+
+    assert_eq!(lab.value_of("a").await, "by hand");
+}
+
+#[tokio::test]
+async fn an_orphaned_or_suspended_release_leaves_everything_for_the_next() {
+    let lab = Lab::start().await;
+    let spec = manifests(&[config_map("a", "1")]);
+    lab.deploy("web", with(spec.clone(), json!({"deletionPolicy": "Orphan"}))).await;
+    lab.uninstall("web").await;
+
+    assert_eq!(condition(&lab.deploy("web", spec).await, "Ready")["reason"], "TakenOver");
+    lab.suspend("web").await;
+    lab.uninstall("web").await;
+
+    assert_eq!(
+        (lab.managed("ConfigMap").await, lab.history("web").await),
+        (vec!["a".into()], vec!["deployed".into()])
+    );
+}
+
+#[tokio::test]
+async fn cluster_scoped_objects_go_even_if_the_namespace_and_the_record_went_first() {
+    let mut lab = Lab::start().await;
+    let target = lab.within(&format!("{}-target", lab.namespace));
+    let role = object("rbac.authorization.k8s.io/v1", "ClusterRole", &target.namespace, json!({}));
+    let spec = manifests(&[role, config_map("a", "1"), hook(pod("farewell"), "pre-delete")]);
+    lab.deploy("web", with(spec, json!({"targetNamespace": target.namespace, "createNamespace": true})))
+        .await;
+    lab.stop().await;
+    target.delete("Secret", &record_name("web", 1)).await;
+    lab.delete("Namespace", &target.namespace).await;
+    lab.delete("Release", "web").await;
+
+    lab.restart().await;
+
+    lab.gone("Release", "web").await;
+    assert!(lab.find("ClusterRole", &target.namespace).await.is_none());
+}
+
+#[tokio::test]
+async fn a_forbidden_uninstall_is_abandoned_with_a_list_and_no_stronger_identity() {
+    let lab = Lab::start_with(&["--max-backoff", "1s"]).await;
+    let tenant = lab.tenant().await;
+    tenant.deploy("web", with(manifests(&[config_map("a", "1")]), json!({"abandonAfter": "1h"}))).await;
+    lab.delete("RoleBinding", &format!("tenant-of-{}", lab.namespace)).await;
+    let map = lab.address("ConfigMap", "a").await;
+    eventually(async || tenant.actor.get(&map).await.err().ok_or("it is still allowed".to_owned())).await;
+
+    lab.delete("Release", "web").await;
+    let message = lab.reason("Release", "web", Reason::Forbidden).await;
+    assert!(message.contains("tenant-of-") && message.ends_with("abandoned if this lasts 1h"), "{message}");
+    lab.patch("Release", "web", json!({"spec": {"abandonAfter": "1s"}})).await;
+
+    lab.gone("Release", "web").await;
+    assert!(lab.event(Reason::Abandoned).await.contains(&format!("leaving ConfigMap {}/a", lab.namespace)));
+    assert_eq!(lab.managed("ConfigMap").await, ["a"]);
+}
+
+#[tokio::test]
+async fn an_outage_abandons_nothing() {
+    let (lab, proxy) = Lab::behind_proxy(&["--max-backoff", "1s"]).await;
+    lab.deploy("web", with(manifests(&[config_map("a", "1")]), json!({"abandonAfter": "1ms"}))).await;
+    proxy.set_rule(|request| {
+        if request.impersonated_user.is_some() { Verdict::Fail(503, "down".into()) } else { Verdict::Pass }
+    });
+
+    lab.delete("Release", "web").await;
+    lab.reason("Release", "web", Reason::ApiUnavailable).await;
+    proxy.set_rule(|_| Verdict::Pass);
+
+    lab.gone("Release", "web").await;
+    assert!(lab.managed("ConfigMap").await.is_empty());
+}
+
+#[tokio::test]
+async fn deleting_our_crds_removes_no_workload() {
+    let sandbox = sandbox_with(&Options::default());
+    let mut lab = Lab::idle(&sandbox).await;
+    lab.operator.start(sandbox.kubeconfig(), &[]);
+    lab.deploy("web", manifests(&[deployment("web", "v1")])).await;
+
+    let names: Vec<_> = windlass_api::crds().iter().map(|crd| crd.name().to_owned()).collect();
+    for name in &names {
+        lab.delete("CustomResourceDefinition", name).await;
+    }
+    for name in &names {
+        lab.gone("CustomResourceDefinition", name).await;
+    }
+
+    assert_eq!(
+        (lab.managed("Deployment").await, lab.history("web").await),
+        (vec!["web".into()], vec!["deployed".into()])
+    );
+}

@@ -1,0 +1,211 @@
+//! Who a release acts as.
+
+use serde_json::{Value, json};
+use windlass_api::annotations::{REQUESTER, REQUESTER_GROUPS};
+use windlass_api::{Reason, admission};
+use windlass_cluster::Object;
+use windlass_sandbox::{ApiRequest, FaultProxy, Options, Verdict};
+
+use super::objects::*;
+use super::steps::{ANY, from_chart, writes};
+use crate::harness::{Lab, Operator, resource, sandbox_with};
+
+fn in_namespace(object: Value, namespace: &str) -> Value {
+    with(object, json!({"metadata": {"namespace": namespace}}))
+}
+
+#[tokio::test]
+async fn a_tenant_gets_nothing_done_that_they_could_not_do() {
+    let lab = Lab::start().await;
+    let (tenant, other) = (lab.tenant().await, Lab::idle(lab.sandbox).await);
+    other.apply(secret("theirs", "password", "not-for-the-tenant")).await;
+    lab.publish("any", "1.0.0", &ANY).await;
+    let theirs = |object| in_namespace(object, &other.namespace);
+    let peek = format!("{{{{ (lookup `v1` `Secret` `{}` `theirs`).data.password }}}}", other.namespace);
+    let promotion = json!({"roleRef": {"kind": "ClusterRole", "name": "cluster-admin"}, "subjects": [{"kind": "User", "name": "x"}]});
+    let attempts = [
+        manifests(&[config_map("a", "1"), theirs(config_map("a", "1"))]),
+        with(manifests(&[theirs(secret("theirs", "password", "mine"))]), json!({"takeOwnership": true})),
+        manifests(&[object(
+            "rbac.authorization.k8s.io/v1",
+            "ClusterRoleBinding",
+            &lab.namespace,
+            promotion.clone(),
+        )]),
+        manifests(&[object("rbac.authorization.k8s.io/v1", "RoleBinding", "more", promotion)]),
+        manifests(&[hook(theirs(secret("theirs", "password", "mine")), "pre-install")]),
+        with(manifests(&[]), json!({"storageNamespace": other.namespace})),
+        with(
+            manifests(&[]),
+            json!({"targetNamespace": "made-by-tenant", "storageNamespace": lab.namespace, "createNamespace": true}),
+        ),
+        from_chart("any", json!({"objects": [config_map("a", &peek)]})),
+    ];
+
+    for (index, spec) in attempts.into_iter().enumerate() {
+        let name = format!("attempt-{index}");
+        let message =
+            tenant.refused(&name, with(spec, json!({"abandonAfter": "1ms"})), Reason::Forbidden).await;
+        assert!(message.contains("tenant-of-"), "{message}");
+        tenant.uninstall(&name).await;
+    }
+
+    assert!(lab.managed("ConfigMap").await.is_empty() && other.managed("ConfigMap").await.is_empty());
+    assert_eq!(other.list("Secret", "").await.len(), 1);
+    assert_eq!(revealed(&other.get("Secret", "theirs").await, "password"), "not-for-the-tenant");
+}
+
+#[tokio::test]
+async fn values_are_read_as_the_requester() {
+    let lab = Lab::start().await;
+    lab.apply(secret("hidden", "values.yaml", "a: 1")).await;
+    let rules = json!([{"apiGroups": ["windlass.dev"], "resources": ["releases"], "verbs": ["*"]},
+        {"apiGroups": [""], "resources": ["secrets"], "verbs": ["list", "create"]}]);
+    let user = lab.grant("no-secrets", rules).await;
+    let spec =
+        with(manifests(&[]), json!({"valuesFrom": [{"kind": "Secret", "name": "hidden", "optional": true}]}));
+
+    let message = user.refused("web", spec, Reason::Forbidden).await;
+
+    assert!(message.starts_with(&format!("Secret {}/hidden", lab.namespace)), "{message}");
+}
+
+#[tokio::test]
+async fn all_that_is_written_for_a_release_is_written_as_its_requester() {
+    let (lab, proxy) = Lab::behind_proxy(&[]).await;
+    let tenant = lab.tenant().await;
+    for image in ["v1", "v2"] {
+        tenant
+            .deploy(
+                "web",
+                manifests(&[deployment("web", image), hook(pod("task"), "pre-upgrade,pre-delete")]),
+            )
+            .await;
+    }
+    lab.delete("Deployment", "web").await;
+    lab.event(Reason::DriftRepaired).await;
+    lab.uninstall("web").await;
+
+    for request in writes(&proxy) {
+        let is_own = request.path.contains("/windlass.dev/") || request.path.ends_with("/events");
+        let expected = (!is_own).then(|| format!("tenant-of-{}", lab.namespace));
+        assert_eq!(request.impersonated_user, expected, "{}", request.path);
+    }
+}
+
+#[tokio::test]
+async fn the_requester_cannot_be_forged_and_an_administrators_edit_does_not_raise_it() {
+    let lab = Lab::start().await;
+    let (tenant, name) = (lab.tenant().await, format!("tenant-of-{}", lab.namespace));
+    let forged =
+        json!({"metadata": {"annotations": {REQUESTER: "admin", REQUESTER_GROUPS: "system:masters"}}});
+
+    let created = tenant.apply(with(resource("Release", "web", manifests(&[])), forged.clone())).await;
+    assert_eq!(
+        (created.annotation(REQUESTER), created.annotation(REQUESTER_GROUPS)),
+        (Some(&*name), Some("system:authenticated"))
+    );
+    assert!(tenant.try_patch("Release", "web", forged).await.unwrap_err().is_forbidden());
+    let borrowing = json!({"spec": {"serviceAccountName": "default"}});
+    assert!(
+        tenant
+            .try_patch("Release", "web", borrowing)
+            .await
+            .unwrap_err()
+            .to_string()
+            .contains("right to impersonate")
+    );
+
+    let edited = lab.patch("Release", "web", json!({"spec": {"wait": false}})).await;
+    assert_eq!(edited.annotation(REQUESTER), Some(&*name));
+
+    assert_eq!(lab.release("admins", manifests(&[])).await.annotation(REQUESTER), Some("admin"));
+    let edited = tenant.patch("Release", "admins", json!({"spec": {"wait": false}})).await;
+    assert_eq!(edited.annotation(REQUESTER), Some(&*name));
+}
+
+#[tokio::test]
+async fn a_service_account_serves_without_the_mutating_policy_and_nothing_without_the_guard() {
+    let sandbox = sandbox_with(&Options { mutating_admission_policy: false, ..Options::default() });
+    let mut lab = Lab::idle(&sandbox).await;
+    lab.operator.start(sandbox.kubeconfig(), &[]);
+    let tenant = lab.tenant().await;
+    let nobody = lab.try_apply(resource("Release", "web", manifests(&[]))).await.unwrap_err();
+    assert!(nobody.to_string().contains("set spec.serviceAccountName"), "{nobody}");
+    let forged = annotated(resource("Release", "web", manifests(&[])), REQUESTER, "admin");
+    assert!(tenant.try_apply(forged).await.unwrap_err().is_forbidden());
+    lab.apply(object("v1", "ServiceAccount", "deployer", json!({}))).await;
+    let subject = json!({"kind": "ServiceAccount", "name": "deployer", "namespace": lab.namespace});
+    let binding = json!({"roleRef": {"kind": "ClusterRole", "name": "edit"}, "subjects": [subject]});
+    lab.apply(object("rbac.authorization.k8s.io/v1", "RoleBinding", "deployer", binding)).await;
+    let spec = |value| with(manifests(&[config_map("a", value)]), json!({"serviceAccountName": "deployer"}));
+
+    let ready = lab.deploy("web", spec("1")).await;
+
+    assert_eq!(lab.release("web", spec("1")).await.version(), ready.version());
+
+    let [_, binding] = admission::guard();
+    lab.delete(binding.kind(), binding.name()).await;
+    lab.reason("Release", "web", Reason::GuardMissing).await;
+    lab.refused("web", spec("2"), Reason::GuardMissing).await;
+    assert_eq!(lab.value_of("a").await, "1");
+    lab.apply(binding).await;
+    lab.at_revision("web", 2).await;
+}
+
+#[tokio::test]
+async fn a_second_operator_waits_for_the_lease_and_then_carries_on() {
+    let mut lab = Lab::start().await;
+    lab.deploy("web", manifests(&[config_map("a", "1")])).await;
+    let proxy = FaultProxy::start(lab.sandbox).unwrap();
+    let mut second = Operator::new(&lab.namespace);
+    second.start(proxy.kubeconfig(), &[]);
+    second.logged("waiting for the Lease").await;
+
+    lab.deploy("web", manifests(&[config_map("a", "2")])).await;
+    assert!(!proxy.requests().iter().any(ApiRequest::is_write));
+
+    lab.operator.kill();
+    lab.patch("Lease", "windlass", json!({"spec": {"leaseDurationSeconds": 1}})).await;
+    lab.deploy("web", manifests(&[config_map("a", "3")])).await;
+}
+
+#[tokio::test]
+async fn a_kind_that_comes_with_its_crd_needs_its_rights_before_anything_is_written() {
+    let lab = Lab::start().await;
+    let (tenant, name) = (lab.tenant().await, format!("crds-{}", lab.namespace));
+    let rbac = |kind, rest| object("rbac.authorization.k8s.io/v1", kind, &name, rest);
+    lab.apply(rbac(
+        "ClusterRole",
+        json!({"rules": [{"apiGroups": ["apiextensions.k8s.io"], "resources": ["*"], "verbs": ["*"]}]}),
+    ))
+    .await;
+    let subjects = json!([{"kind": "User", "name": format!("tenant-of-{}", lab.namespace)}]);
+    lab.apply(rbac(
+        "ClusterRoleBinding",
+        json!({"roleRef": {"kind": "ClusterRole", "name": name}, "subjects": subjects}),
+    ))
+    .await;
+    let elsewhere = in_namespace(object("denied.example.com/v1", "Latch", "one", json!({})), "default");
+
+    let message = tenant
+        .refused(
+            "web",
+            manifests(&[crd("denied.example.com", "Latch", &["v1"], &[]), elsewhere]),
+            Reason::Forbidden,
+        )
+        .await;
+
+    assert!(message.contains("Latch default/one"), "{message}");
+    assert!(lab.history("web").await.is_empty());
+}
+
+#[tokio::test]
+async fn an_operator_that_cannot_renew_its_lease_stops() {
+    let (lab, proxy) = Lab::behind_proxy(&["--lease-duration", "3s"]).await;
+    lab.operator.logged("holding the Lease").await;
+
+    proxy.set_rule(|request| if request.path.contains("/leases") { Verdict::Hold } else { Verdict::Pass });
+
+    lab.operator.logged("has stopped writing").await;
+}

@@ -1,0 +1,19 @@
+//! Releases, from the outside: resources in, objects, records and status out.
+
+mod bad_input;
+mod crashes;
+mod deletion;
+mod drift;
+mod failures;
+mod helm;
+mod hooks;
+mod identity;
+mod kinds;
+mod lifecycle;
+mod objects;
+mod order;
+mod plans;
+mod public_charts;
+mod records;
+mod secrets;
+mod steps;

@@ -1,0 +1,194 @@
+//! The canary test: markers that go in as secrets must come out nowhere.
+
+use base64::Engine;
+use base64::prelude::BASE64_STANDARD;
+use serde_json::{Value, json};
+use windlass_api::Reason;
+use windlass_api::annotations::{APPROVE, TEST};
+use windlass_cluster::Object;
+use windlass_sandbox::{Verdict, script};
+
+use super::objects::*;
+use super::steps::{ANY, from_chart};
+use crate::harness::{Lab, resource};
+
+const MARKERS: [&str; 4] = ["canary_in_values", "canary_looked_up", "canary_rendered", "canary_in_url"];
+const LOOKED_UP: &str = "{{ (lookup `v1` `Secret` .Release.Namespace `existing`).data.key | b64dec }}";
+const RENDERED: &str = "{{ print `canary_` `rendered` }}";
+
+/// Gathers all that people with no right to Secrets can see, and plans too.
+#[derive(Default)]
+struct Onlooker(String);
+
+impl Onlooker {
+    async fn look(&mut self, lab: &Lab<'_>) {
+        for kind in ["Release", "Repository"] {
+            self.0.extend(lab.list(kind, "").await.iter().map(|it| it["status"].to_string()));
+        }
+        self.0.extend(
+            lab.list("Event", "")
+                .await
+                .iter()
+                .filter(|it| it["source"]["component"] == "windlass")
+                .map(Value::to_string),
+        );
+        let secrets = lab.list("Secret", "").await;
+        self.0.extend(
+            secrets.iter().filter(|it| it["type"] == "windlass.dev/plan.v1").map(|it| revealed(it, "plan")),
+        );
+    }
+
+    fn assert_saw_nothing(&self, lab: &Lab<'_>) {
+        let seen = format!("{}{}", self.0, lab.operator.log());
+        for marker in MARKERS {
+            for form in [marker.to_owned(), BASE64_STANDARD.encode(marker)] {
+                let place = seen
+                    .find(&form)
+                    .map(|at| &seen[seen.floor_char_boundary(at.saturating_sub(300))..at + form.len()]);
+                assert_eq!(place, None);
+            }
+        }
+    }
+}
+
+fn spec(objects: &[Value]) -> Value {
+    let objects = [objects, &[secret("rendered", "key", RENDERED)]].concat();
+    with(
+        from_chart("any", json!({"objects": objects})),
+        json!({"valuesFrom": [{"kind": "Secret", "name": "values"}]}),
+    )
+}
+
+#[tokio::test]
+async fn no_marker_reaches_status_events_logs_or_plans() {
+    let (mut lab, proxy) = Lab::behind_proxy(&[]).await;
+    let all = format!("{{{{ .Values.password }}}} {LOOKED_UP} {RENDERED}");
+    lab.publish("any", "1.0.0", &[ANY[0], ("templates/NOTES.txt", &all)]).await;
+    lab.apply(secret("values", "values.yaml", "password: canary_in_values")).await;
+    lab.apply(secret("existing", "key", "canary_looked_up")).await;
+    lab.apply(resource(
+        "Repository",
+        "private",
+        json!({"url": "http://user:canary_in_url@127.0.0.1:1/charts"}),
+    ))
+    .await;
+    lab.refused("private", json!({"chart": {"repository": "private", "name": "any"}}), Reason::Unreachable)
+        .await;
+    let mut onlooker = Onlooker::default();
+
+    let failing =
+        scripted(scripted(hook(pod("migrate"), "pre-install"), script::EXIT_CODE, "1"), script::LOG, &all);
+    let mistyped = with(secret("typo", "other", &all), json!({"data": {"pin": "{{ .Values.password }}"}}));
+    let refusals = [
+        (spec(&[mistyped]), Reason::InvalidManifest, "/typo: data.pin"),
+        (
+            spec(&[with(secret("typo", "key", &all), json!({"immutable": all}))]),
+            Reason::ObjectRejected,
+            "/typo",
+        ),
+        (
+            spec(&[with(config_map("a", "1"), json!({"metadata": {"labels": {"bad": all}}}))]),
+            Reason::ObjectRejected,
+            "*** *** ***",
+        ),
+        (
+            spec(&[config_map(
+                "a",
+                &format!(
+                    "{{{{ fail (print .Values.password ` ` ({})) }}}}",
+                    LOOKED_UP.trim_matches(['{', '}'])
+                ),
+            )]),
+            Reason::RenderFailed,
+            "*** ***",
+        ),
+        (spec(&[failing]), Reason::HookFailed, "| *** *** ***"),
+    ];
+    for (spec, reason, named) in refusals {
+        let message = lab.refused("web", spec, reason).await;
+        assert!(message.contains(named), "{message}");
+        onlooker.look(&lab).await;
+    }
+
+    // A plan shows what is there as well as what is to come, long after the values have changed.
+    lab.deploy(
+        "web",
+        spec(&[config_map("a", &all), config_map("encoded", "{{ .Values.password | b64enc }}")]),
+    )
+    .await;
+    lab.suspend("web").await;
+    lab.apply(secret("values", "values.yaml", "password: rotated")).await;
+    lab.release(
+        "web",
+        with(
+            spec(&[config_map("a", LOOKED_UP), config_map("encoded", "none")]),
+            json!({"approval": "Manual"}),
+        ),
+    )
+    .await;
+    lab.stop().await;
+    lab.operator.start(proxy.kubeconfig(), &[]);
+    lab.resume("web").await;
+    lab.reason("Release", "web", Reason::AwaitingApproval).await;
+    onlooker.look(&lab).await;
+    assert!(onlooker.0.contains(r#"~ data.key: "*** *** ***" -> "***""#), "{}", onlooker.0);
+    lab.annotate("Release", "web", APPROVE, lab.get("Release", "web").await.text("/status/plan/digest"))
+        .await;
+    lab.ready("Release", "web").await;
+
+    // An API server that echoes whatever it is sent, while drift is being repaired.
+    proxy.set_rule(|request| match request.impersonated_user {
+        Some(_) if request.is_write() => Verdict::Fail(422, String::from_utf8_lossy(&request.body).into()),
+        _ => Verdict::Pass,
+    });
+    lab.delete("Secret", "rendered").await;
+    assert!(lab.reason("Release", "web", Reason::ObjectRejected).await.contains(r#""key":"***""#));
+    onlooker.look(&lab).await;
+
+    onlooker.assert_saw_nothing(&lab);
+}
+
+#[tokio::test]
+async fn values_that_cannot_be_read_are_not_quoted() {
+    let lab = Lab::start().await;
+    lab.publish(
+        "any",
+        "1.0.0",
+        &[
+            ANY[0],
+            ("values.schema.json", r#"{"properties": {"password": {"enum": ["a"], "pattern": "^a"}}}"#),
+        ],
+    )
+    .await;
+    let mut onlooker = Onlooker::default();
+
+    for (index, text) in [
+        "password: *canary_in_values",
+        "canary_in_values",
+        "password: !!int canary_in_values",
+        "password: canary_in_values",
+    ]
+    .iter()
+    .enumerate()
+    {
+        lab.apply(secret("values", "values.yaml", text)).await;
+        lab.refused("web", with(spec(&[]), json!({"historyLimit": index + 1})), Reason::InvalidValues).await;
+        onlooker.look(&lab).await;
+    }
+
+    onlooker.assert_saw_nothing(&lab);
+}
+
+#[tokio::test]
+async fn a_tests_log_is_masked_long_after_the_render() {
+    let lab = Lab::start().await;
+    lab.publish("any", "1.0.0", &ANY).await;
+    lab.apply(secret("values", "values.yaml", "{}")).await;
+    lab.apply(secret("existing", "key", "canary_looked_up")).await;
+    let check = scripted(hook(pod("check"), "test"), script::EXIT_CODE, "1");
+    lab.deploy("web", spec(&[scripted(check, script::LOG, &format!("{LOOKED_UP} {RENDERED}"))])).await;
+
+    lab.annotate("Release", "web", TEST, "now").await;
+
+    assert!(lab.event(Reason::TestsFailed).await.ends_with("| *** ***"));
+}

@@ -1,0 +1,185 @@
+//! What the tests of releases do again and again.
+
+use std::io::{Read, Write};
+use std::sync::atomic::{AtomicUsize, Ordering};
+
+use base64::Engine;
+use base64::prelude::BASE64_STANDARD;
+use flate2::read::GzDecoder;
+use flate2::write::GzEncoder;
+use serde_json::{Value, json};
+use windlass_api::Reason;
+use windlass_api::annotations::{RETRY, SUSPEND};
+use windlass_cluster::Object;
+use windlass_sandbox::{ApiRequest, FaultProxy};
+
+use super::objects::{object, revealed, with};
+use crate::harness::{Client, Lab, SANDBOX, eventually, resource};
+
+/// A chart that renders the list `objects` of its values, each as a template.
+pub(super) const ANY: [(&str, &str); 1] =
+    [("templates/all.yaml", "{{ range .Values.objects }}\n---\n{{ tpl (toYaml .) $ }}\n{{ end }}")];
+
+/// The `spec` of a Release of a chart in the Repository `charts`.
+pub(super) fn from_chart(name: &str, values: Value) -> Value {
+    let mut spec = json!({"chart": {"repository": "charts", "name": name}});
+    spec["values"] = values;
+    spec
+}
+
+pub(super) fn condition<'a>(release: &'a Value, kind: &str) -> &'a Value {
+    release.items("/status/conditions").iter().find(|it| it["type"] == kind).unwrap_or(&Value::Null)
+}
+
+pub(super) fn record_name(release: &str, revision: u32) -> String {
+    format!("sh.helm.release.v1.{release}.v{revision}")
+}
+
+/// The writes that went through a proxy, but for those that keep the Lease.
+pub(super) fn writes(proxy: &FaultProxy) -> Vec<ApiRequest> {
+    proxy.requests().into_iter().filter(is_work).collect()
+}
+
+pub(super) fn is_work(request: &ApiRequest) -> bool {
+    request.is_write() && !request.path.contains("/leases")
+}
+
+impl Lab<'static> {
+    /// A lab whose operator reaches the API server through a proxy.
+    pub(crate) async fn behind_proxy(flags: &[&str]) -> (Self, FaultProxy) {
+        let (mut lab, proxy) = (Self::idle(&SANDBOX).await, FaultProxy::start(&SANDBOX).unwrap());
+        lab.operator.start(proxy.kubeconfig(), flags);
+        (lab, proxy)
+    }
+}
+
+impl Lab<'_> {
+    /// Kills the operator and frees its Lease, which spares the next one the wait.
+    pub(crate) async fn stop(&mut self) {
+        self.operator.kill();
+        self.delete("Lease", "windlass").await;
+    }
+
+    pub(crate) async fn restart(&mut self) {
+        self.stop().await;
+        self.operator.start(self.sandbox.kubeconfig(), &[]);
+    }
+
+    /// A user who may do anything in the namespace, and nothing elsewhere.
+    pub(super) async fn tenant(&self) -> Client {
+        let name = format!("tenant-of-{}", self.namespace);
+        self.grant(&name, json!([{"apiGroups": ["*"], "resources": ["*"], "verbs": ["get", "list", "create", "patch", "update", "delete"]}])).await
+    }
+
+    /// Gives a user these rights in the namespace, in place of any earlier ones.
+    pub(super) async fn grant(&self, user: &str, rules: Value) -> Client {
+        let rbac = |kind, rest| object("rbac.authorization.k8s.io/v1", kind, user, rest);
+        self.apply(rbac("Role", json!({"rules": rules}))).await;
+        let binding =
+            json!({"roleRef": {"kind": "Role", "name": user}, "subjects": [{"kind": "User", "name": user}]});
+        self.apply(rbac("RoleBinding", binding)).await;
+        let client = self.user(user);
+        let releases = self.address("Release", "any").await;
+        eventually(async || client.actor.get(&releases).await.map_err(|error| error.to_string())).await;
+        client
+    }
+}
+
+impl Client {
+    pub(crate) async fn release(&self, name: &str, spec: Value) -> Value {
+        self.apply(resource("Release", name, spec)).await
+    }
+
+    /// Applies a Release and waits until it is ready.
+    pub(super) async fn deploy(&self, name: &str, spec: Value) -> Value {
+        self.release(name, spec).await;
+        self.ready("Release", name).await
+    }
+
+    /// Applies a Release, waits until it gives this reason, and returns the message.
+    pub(super) async fn refused(&self, name: &str, spec: Value, reason: Reason) -> String {
+        self.release(name, spec).await;
+        self.reason("Release", name, reason).await
+    }
+
+    /// Waits until a revision is deployed and the Release is ready.
+    pub(super) async fn at_revision(&self, name: &str, revision: u32) -> Value {
+        self.wait("Release", name, |it| it["status"]["deployed"]["revision"] == revision).await;
+        self.ready("Release", name).await
+    }
+
+    pub(super) async fn uninstall(&self, name: &str) {
+        self.delete("Release", name).await;
+        self.gone("Release", name).await;
+    }
+
+    /// Has the operator make a whole pass, after which "nothing happened" means something.
+    pub(super) async fn reconcile(&self, name: &str) -> Value {
+        static COUNT: AtomicUsize = AtomicUsize::new(0);
+        let request = COUNT.fetch_add(1, Ordering::Relaxed).to_string();
+        self.annotate("Release", name, RETRY, &request).await;
+        self.wait("Release", name, |it| it["status"]["handled"]["retry"] == request).await
+    }
+
+    pub(super) async fn suspend(&self, name: &str) {
+        self.annotate("Release", name, SUSPEND, "true").await;
+        self.wait("Release", name, |it| condition(it, "Suspended")["status"] == "True").await;
+    }
+
+    pub(super) async fn resume(&self, name: &str) {
+        self.annotate("Release", name, SUSPEND, "false").await;
+        self.wait("Release", name, |it| condition(it, "Suspended").is_null()).await;
+    }
+
+    /// The status of each of a release's records, oldest first.
+    pub(super) async fn history(&self, name: &str) -> Vec<String> {
+        let mut records = self.list("Secret", &format!("owner=helm,name={name}")).await;
+        records.sort_by_key(|record| record.label("version").unwrap().parse::<u32>().unwrap());
+        records.iter().map(|record| record.label("status").unwrap().to_owned()).collect()
+    }
+
+    pub(super) async fn record(&self, name: &str, revision: u32) -> Value {
+        let text = revealed(&self.get("Secret", &record_name(name, revision)).await, "release");
+        let mut json = String::new();
+        GzDecoder::new(&BASE64_STANDARD.decode(text).unwrap()[..]).read_to_string(&mut json).unwrap();
+        serde_json::from_str(&json).unwrap()
+    }
+
+    /// Edits a record, as anyone can who may edit Secrets.
+    pub(super) async fn rewrite_record(&self, name: &str, revision: u32, patch: Value) {
+        let record = with(self.record(name, revision).await, patch);
+        let mut gzip = GzEncoder::new(Vec::new(), flate2::Compression::fast());
+        gzip.write_all(record.to_string().as_bytes()).unwrap();
+        let data = json!({"release": BASE64_STANDARD.encode(gzip.finish().unwrap())});
+        let patch = json!({"metadata": {"labels": {"status": record["info"]["status"]}}, "stringData": data});
+        self.patch("Secret", &record_name(name, revision), patch).await;
+    }
+
+    /// The names of the objects of a kind that bear Helm's label.
+    pub(super) async fn managed(&self, kind: &str) -> Vec<String> {
+        let objects = self.list(kind, "app.kubernetes.io/managed-by=Helm").await;
+        objects.iter().filter(|it| !it.is_terminating()).map(|it| it.name().to_owned()).collect()
+    }
+
+    pub(super) async fn value_of(&self, config_map: &str) -> String {
+        self.get("ConfigMap", config_map).await.text("/data/key").to_owned()
+    }
+
+    /// The first pod with this `app` label, once there is one.
+    pub(super) async fn pod_of(&self, app: &str) -> Value {
+        eventually(async || {
+            self.list("Pod", &format!("app={app}")).await.pop().ok_or(format!("{app} has no pod"))
+        })
+        .await
+    }
+
+    /// Lets the held pods with this `app` label go on.
+    pub(super) async fn let_run(&self, app: &str) {
+        self.pod_of(app).await;
+        for pod in self.list("Pod", &format!("app={app}")).await {
+            let patch = json!({"metadata": {"annotations": {windlass_sandbox::script::HOLD: null}}});
+            // An older pod may be on its way out.
+            let _ = self.try_patch("Pod", pod.name(), patch).await;
+        }
+    }
+}

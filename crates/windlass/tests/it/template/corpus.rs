@@ -1,0 +1,118 @@
+//! The charts of `../shared`, each with its default values and with each file of `NAME.values/`.
+
+use std::fs;
+use std::num::NonZero;
+use std::path::{Path, PathBuf};
+use std::process::Command;
+use std::sync::Mutex;
+
+use windlass_sandbox::testing::shared;
+
+use super::{Version, helm, run, windlass};
+
+/// These print the text of errors from Go's parsers, which we word differently.
+const KNOWN_DIFFERENCES: [&str; 2] = ["fromyaml-value-errors", "toml-from-errors"];
+/// How often Helm is run to find the lines on which it differs from itself, such as random passwords.
+const HELM_RUNS: usize = 10;
+
+#[derive(Debug)]
+struct Case {
+    chart: PathBuf,
+    values: Option<PathBuf>,
+}
+
+impl Case {
+    fn render(&self, mut command: Command) -> Result<Vec<String>, String> {
+        command.arg("demo").arg(&self.chart).args([
+            "--namespace=demo",
+            "--kube-version=1.34.3",
+            "--include-crds",
+        ]);
+        if let Some(values) = &self.values {
+            command.arg("-f").arg(values);
+        }
+        run(&mut command).map(|text| text.split('\n').map(str::to_owned).collect())
+    }
+
+    fn difference(&self, version: Version) -> Option<String> {
+        let (ours, mut helms) = match (self.render(windlass(version)), self.render(helm(version))) {
+            (Ok(ours), Ok(first)) => (ours, vec![first]),
+            (Err(_), Err(_)) => return None,
+            (Err(refusal), _) => return Some(format!("only we refuse it: {refusal}")),
+            (_, Err(refusal)) => return Some(format!("only Helm refuses it: {refusal}")),
+        };
+        loop {
+            let alike: Vec<_> = helms.iter().filter(|lines| lines.len() == ours.len()).collect();
+            let model = alike.first().copied().unwrap_or(&helms[0]);
+            let is_steady = |at: usize| alike.iter().all(|lines| lines[at] == model[at]);
+            let at = (0..ours.len().max(model.len()))
+                .find(|&at| ours.get(at) != model.get(at) && is_steady(at))?;
+            if helms.len() == HELM_RUNS {
+                return Some(format!(
+                    "line {} is {:?}, and in Helm {:?}",
+                    at + 1,
+                    ours.get(at),
+                    model.get(at)
+                ));
+            }
+            helms.push(self.render(helm(version)).unwrap());
+        }
+    }
+}
+
+fn children(folder: &Path) -> impl Iterator<Item = PathBuf> + use<> {
+    fs::read_dir(folder).into_iter().flatten().map(|entry| entry.unwrap().path())
+}
+
+/// Compares the `wanted` cases below a folder of `../shared`, and names the charts that differ.
+fn compare(folder: &str, version: Version, wanted: fn(&Case) -> bool) {
+    let Some(shared) = shared() else { return };
+    let files = children(&shared.join(folder)).flat_map(|group| children(&group));
+    let cases =
+        files.filter(|file| file.extension().is_some_and(|extension| extension == "tgz")).flat_map(|chart| {
+            let values = children(&chart.with_extension("values")).map(Some).chain([None]);
+            values.map(move |values| Case { chart: chart.clone(), values })
+        });
+    let cases: Vec<_> = cases.filter(wanted).collect();
+    assert!(cases.len() > 200, "{folder} has only {} cases", cases.len());
+
+    let (pending, differences) = (Mutex::new(cases.iter()), Mutex::new(Vec::new()));
+    let next = || pending.lock().unwrap().next();
+    std::thread::scope(|scope| {
+        for _ in 0..std::thread::available_parallelism().map_or(1, NonZero::get) {
+            scope.spawn(|| {
+                while let Some(case) = next() {
+                    let found = case.difference(version).map(|difference| format!("{case:?}: {difference}"));
+                    differences.lock().unwrap().extend(found);
+                }
+            });
+        }
+    });
+    let differences = differences.into_inner().unwrap();
+    assert!(differences.is_empty(), "{} cases differ:\n{}", differences.len(), differences.join("\n"));
+}
+
+fn is_expected_to_match(case: &Case) -> bool {
+    !KNOWN_DIFFERENCES.iter().any(|name| case.chart.file_stem().is_some_and(|stem| stem == *name))
+}
+
+#[test]
+fn public_charts_render_as_in_helm_4() {
+    compare("charts", "4", |_| true);
+}
+
+/// Most values files say nothing about the dialect, so they are left to a larger run.
+#[test]
+fn public_charts_render_as_in_helm_3() {
+    compare("charts", "3", |case| case.values.is_none() || std::env::var_os("WINDLASS_TEST_SCALE").is_some());
+}
+
+#[test]
+fn corner_cases_render_as_in_helm_4() {
+    compare("template-cases", "4", is_expected_to_match);
+}
+
+#[test]
+fn corner_cases_render_as_in_helm_3() {
+    compare("template-cases", "3", is_expected_to_match);
+}

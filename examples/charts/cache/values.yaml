@@ -1,0 +1,2 @@
+# The size of the volume.
+storage: 1Gi
