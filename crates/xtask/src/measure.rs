@@ -1,0 +1,68 @@
+//! Builds the binary, and measures whole processes.
+
+use std::path::{Path, PathBuf};
+use std::process::{Command, Stdio};
+use std::time::Instant;
+
+use anyhow::{Context, ensure};
+use wait4::Wait4;
+
+/// What a process took.
+#[derive(Clone, Copy)]
+pub(crate) struct Cost {
+    pub(crate) seconds: f64,
+    pub(crate) peak_mib: f64,
+}
+
+impl Cost {
+    /// The median time and the median peak of some runs.
+    pub(crate) fn median(runs: &[Self]) -> Self {
+        Self {
+            seconds: median(runs.iter().map(|run| run.seconds)),
+            peak_mib: median(runs.iter().map(|run| run.peak_mib)),
+        }
+    }
+}
+
+/// Runs a command and reads its output, as a pipeline would. A command that fails has no cost.
+pub(crate) fn run(command: &mut Command) -> anyhow::Result<Option<Cost>> {
+    command.stdin(Stdio::null()).stdout(Stdio::piped()).stderr(Stdio::null());
+    let started = Instant::now();
+    let mut child = command.spawn().with_context(|| format!("cannot run {command:?}"))?;
+    std::io::copy(&mut child.stdout.take().context("there is no pipe")?, &mut std::io::sink())?;
+    let ended = child.wait4()?;
+    let seconds = started.elapsed().as_secs_f64();
+    let peak_mib = f64::from(u32::try_from(ended.rusage.maxrss >> 10)?) / 1024.0;
+    Ok(ended.status.success().then_some(Cost { seconds, peak_mib }))
+}
+
+pub(crate) fn median(numbers: impl IntoIterator<Item = f64>) -> f64 {
+    let mut numbers = Vec::from_iter(numbers);
+    numbers.sort_by(f64::total_cmp);
+    numbers.get(numbers.len() / 2).copied().unwrap_or(f64::NAN)
+}
+
+/// Builds `windlass` in release mode, and returns its path.
+pub(crate) fn release_binary() -> anyhow::Result<PathBuf> {
+    let mut cargo = Command::new(env!("CARGO"));
+    cargo.args(["build", "--release", "--bin=windlass", "--message-format=json-render-diagnostics"]);
+    let built = cargo.current_dir(workspace()).stderr(Stdio::inherit()).output()?;
+    ensure!(built.status.success(), "the release build failed");
+    let mut messages = serde_json::Deserializer::from_slice(&built.stdout).into_iter::<serde_json::Value>();
+    messages
+        .find_map(|message| Some(message.ok()?["executable"].as_str()?.into()))
+        .context("Cargo built no program")
+}
+
+/// A path within the folder `shared` beside the workspace.
+pub(crate) fn shared(path: &str) -> anyhow::Result<PathBuf> {
+    workspace()
+        .join("../shared")
+        .join(path)
+        .canonicalize()
+        .with_context(|| format!("this needs ../shared/{path}"))
+}
+
+fn workspace() -> PathBuf {
+    Path::new(env!("CARGO_MANIFEST_DIR")).join("../..")
+}
