@@ -1,9 +1,10 @@
 //! One connection pool to a cluster, shared by every identity.
 
 use std::sync::Arc;
+use std::time::Duration;
 
 use http::header::{HeaderName, HeaderValue};
-use http::{Method, Request};
+use http::{Method, Request, StatusCode};
 use kube::client::Body;
 use kube::{Client, Config};
 use parking_lot::Mutex;
@@ -36,6 +37,28 @@ impl Cluster {
     #[must_use]
     pub fn behind(&self, fence: Fence) -> Self {
         Self { fence: Some(fence), ..self.clone() }
+    }
+
+    /// The same cluster, telling `observe` of each request: its method, its answer if one came, and how long
+    /// that took to begin.
+    #[must_use]
+    pub fn observed(
+        &self,
+        observe: impl Fn(&Method, Option<StatusCode>, Duration) + Clone + Send + Sync + 'static,
+    ) -> Self {
+        let client = self.client.clone();
+        let service = tower::service_fn(move |request: Request<Body>| {
+            let (client, observe) = (client.clone(), observe.clone());
+            async move {
+                let (method, sent) = (request.method().clone(), Instant::now());
+                let answer = client.send(request).await;
+                observe(&method, answer.as_ref().ok().map(http::Response::status), sent.elapsed());
+                answer
+            }
+        });
+        let client = Client::new(service, self.client.default_namespace());
+        let discovery = Arc::new(Discovery::new(Actor::new(client.clone())));
+        Self { client, discovery, ..self.clone() }
     }
 
     /// The kinds that the cluster serves.

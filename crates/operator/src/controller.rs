@@ -18,9 +18,11 @@ use serde::Serialize;
 use serde::de::DeserializeOwned;
 use serde_json::{Value, json};
 use tokio_util::task::AbortOnDropHandle;
+use windlass_api::Conditions;
 use windlass_cluster::{Actor, Address, ApiError, Resource, Wake};
 
 use crate::Context;
+use crate::monitor::{Meter, Standing};
 
 /// The field manager of the operator's writes to its own resources.
 pub(crate) const MANAGER: &str = "windlass";
@@ -60,6 +62,11 @@ pub(crate) trait Reconciler: Send + Sync + 'static {
 
     /// Hears of every change to the cache, status included, with `None` for a resource that is not there.
     fn changed(&self, _old: Option<&Self::Kind>, _new: Option<&Self::Kind>) {}
+
+    /// A resource's conditions, for the metrics.
+    fn conditions(_resource: &Self::Kind) -> Option<&Conditions> {
+        None
+    }
 }
 
 /// A controller's cache, and the way to queue a pass.
@@ -120,9 +127,22 @@ impl<K: Kind> Controller<K> {
         reconciler: Arc<R>,
     ) {
         let Self { handle, writer, queue } = self;
-        let pass = |resource, reconciler: Arc<R>| {
-            AbortOnDropHandle::new(tokio::spawn(async move { reconciler.reconcile(resource).await }))
-                .map(|again| again.map(|again| again.map_or_else(Action::await_change, Action::requeue)))
+        let cache = handle.cache.clone();
+        let meter = context.settings.monitor.meter(&K::kind(&()), move || {
+            cache.state().iter().map(|it| Standing::of(it.meta(), R::conditions(it))).collect()
+        });
+        let queue = queue.inspect(|woken| {
+            if handle.cache.get(woken).is_some() {
+                meter.queued(woken);
+            }
+        });
+        let pass = |resource: Arc<K>, reconciler: Arc<R>| {
+            meter.dequeued(&ObjectRef::from_obj(&*resource));
+            let meter = meter.clone();
+            AbortOnDropHandle::new(tokio::spawn(
+                async move { meter.pass(reconciler.reconcile(resource)).await },
+            ))
+            .map(|again| again.map(|again| again.map_or_else(Action::await_change, Action::requeue)))
         };
         let after_panic = |_, _: &_, _| Action::requeue(Duration::from_mins(1));
         let passes = async {
@@ -133,7 +153,7 @@ impl<K: Kind> Controller<K> {
                 .await
         };
         let guard = context.guard.on_change(|| handle.wake_where(|_| true));
-        tokio::join!(passes, guard, fill_cache(context, writer, &handle, &*reconciler));
+        tokio::join!(passes, guard, fill_cache(context, writer, &handle, &meter, &*reconciler));
     }
 }
 
@@ -141,6 +161,7 @@ async fn fill_cache<R: Reconciler>(
     context: &Context,
     mut writer: Writer<R::Kind>,
     handle: &Handle<R::Kind>,
+    meter: &Meter,
     reconciler: &R,
 ) {
     let client = context.cluster.own().client();
@@ -150,6 +171,9 @@ async fn fill_cache<R: Reconciler>(
     };
     let report = |old: Option<&R::Kind>, new: Option<&R::Kind>| {
         reconciler.changed(old, new);
+        if let (Some(gone), None) = (old, new) {
+            meter.dequeued(&ObjectRef::from_obj(gone));
+        }
         if let Some(new) = new.filter(|new| old.is_none_or(|old| asks_for_more(old, *new))) {
             handle.wake(ObjectRef::from_obj(new));
         }

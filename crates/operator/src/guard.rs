@@ -9,6 +9,7 @@ use k8s_openapi::api::admissionregistration::v1::{
 };
 use kube::api::{Api, ObjectMeta, PostParams};
 use kube::runtime::{WatchStreamExt, watcher};
+use prometheus_client::metrics::gauge::Gauge;
 use serde::de::DeserializeOwned;
 use tokio::sync::watch;
 use windlass_api::admission::{self, GUARD, PROBE};
@@ -47,12 +48,15 @@ impl Guard {
         let policy = changes::<ValidatingAdmissionPolicy>(&own);
         let mut changes =
             futures::stream::select(policy, changes::<ValidatingAdmissionPolicyBinding>(&own)).boxed();
+        let help = "Whether the admission policy that guards identities is in force";
+        let in_force: Gauge = context.settings.monitor.register("guard_in_force", help, Gauge::default());
         loop {
             let verdict = check(&own, &context.settings.lease.namespace).await;
             match &verdict {
                 Ok(verdict) => self.publish(verdict),
                 Err(error) => tracing::warn!(%error, "cannot check the admission policy"),
             }
+            in_force.set(self.in_force().is_ok().into());
             if matches!(verdict, Ok(Ok(()))) {
                 changes.next().await;
             } else {

@@ -7,6 +7,7 @@
 mod catalogue;
 mod controller;
 mod guard;
+pub mod monitor;
 mod package;
 mod release;
 mod repository;
@@ -56,11 +57,14 @@ pub(crate) struct Context {
 /// recorded before it is taken, so the next leader carries on from there.
 pub async fn run(cluster: &Cluster, settings: Settings, stop: impl Future<Output = ()>) -> Result<(), Error> {
     let mut stop = std::pin::pin!(stop);
+    let monitor = settings.monitor.clone();
+    let cluster = &monitor.observe(cluster);
     let mut leadership = tokio::select! {
         leadership = lead(cluster, &settings) => leadership?,
         () = &mut stop => return Ok(()),
     };
     tracing::info!(holder = settings.lease.holder, "holding the Lease");
+    monitor.set_leader(true);
     let cluster = cluster.behind(leadership.fence());
     tokio::select! {
         () = leadership.hold() => return Err(Error::LeaseLost),
@@ -77,6 +81,8 @@ async fn lead(cluster: &Cluster, settings: &Settings) -> Result<Leadership, Erro
         let apis =
             cluster.discovery().no_older_than(std::time::Duration::ZERO).await.map_err(Error::Unreachable)?;
         if apis.preferred(windlass_api::GROUP, "Release") != windlass_cluster::Served::No {
+            // One that stands by is ready too, or no rolling update could finish.
+            settings.monitor.set_ready(true);
             return Leadership::acquire(cluster, settings.lease.clone()).await.map_err(Error::Lease);
         }
         tokio::time::sleep(std::time::Duration::from_millis(200)).await;

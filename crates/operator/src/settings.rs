@@ -7,6 +7,8 @@ use windlass_cluster::LeaseSettings;
 use windlass_source::schedule::Pace;
 use windlass_source::store::Bucket;
 
+use crate::monitor::Monitor;
+
 /// The operator's settings.
 #[derive(Clone, Debug)]
 pub struct Settings {
@@ -26,6 +28,8 @@ pub struct Settings {
     pub pace: Pace,
     /// Object storage for the store. Without it, and while it is down, the store is in the cluster.
     pub bucket: Option<Arc<Bucket>>,
+    /// Where readiness and metrics go.
+    pub monitor: Monitor,
 }
 
 impl Settings {
@@ -40,6 +44,7 @@ impl Settings {
             stale_after: Duration::from_mins(15),
             pace: Pace::default(),
             bucket: None,
+            monitor: Monitor::default(),
         }
     }
 }

@@ -12,7 +12,7 @@ use kube::ResourceExt;
 use parking_lot::Mutex;
 use tokio::sync::Notify;
 use windlass_api::package::Stored;
-use windlass_api::{Fault, Package, Progress, Reason};
+use windlass_api::{Conditions, Fault, Package, Progress, Reason};
 use windlass_cluster::{Actor, Severity};
 use windlass_source::store::{Blob, Key};
 use windlass_source::{Digest, schedule};
@@ -34,6 +34,10 @@ pub(crate) struct Packages {
 
 impl Reconciler for Packages {
     type Kind = Package;
+
+    fn conditions(package: &Package) -> Option<&Conditions> {
+        Some(&package.status.as_ref()?.conditions)
+    }
 
     async fn reconcile(&self, package: Arc<Package>) -> Option<Duration> {
         if package.metadata.deletion_timestamp.is_some() {

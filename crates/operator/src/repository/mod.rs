@@ -1,5 +1,6 @@
 //! The Repository controller: decides when to sync, and reports how it went.
 
+mod metrics;
 mod sync;
 
 use std::collections::HashMap;
@@ -14,7 +15,7 @@ use kube::{Resource as _, ResourceExt};
 use parking_lot::Mutex;
 use windlass_api::chart::REPOSITORY_LABEL;
 use windlass_api::repository::{RepositoryStatus, SyncInputs};
-use windlass_api::{Chart, Fault, Progress, Reason, Repository, annotations};
+use windlass_api::{Chart, Conditions, Fault, Progress, Reason, Repository, annotations};
 use windlass_cluster::{Actor, ApiError, Follower, Object, Resource, Scope, Severity, Watches};
 use windlass_source::schedule::{self, Demand, Next, Situation};
 use windlass_source::{Digest, Index, Remote, names};
@@ -22,6 +23,7 @@ use windlass_source::{Digest, Index, Remote, names};
 use crate::Context;
 use crate::catalogue::{self, Mirror, Source, entries};
 use crate::controller::{Kind, Reconciler, set_finalizer, typed, write_status};
+use crate::monitor::Sampler;
 
 const FINALIZER: &str = "windlass.dev/catalogue";
 /// Also the number of indexes that may be on their way in at once.
@@ -33,6 +35,7 @@ pub(crate) struct Repositories {
     started: Timestamp,
     secrets: Arc<Watches<()>>,
     followers: Mutex<HashMap<Source, Follower<()>>>,
+    _metrics: [Sampler; 2],
 }
 
 /// One pass over a Repository.
@@ -45,6 +48,10 @@ struct Pass<'a> {
 
 impl Reconciler for Repositories {
     type Kind = Repository;
+
+    fn conditions(repository: &Repository) -> Option<&Conditions> {
+        Some(&repository.status.as_ref()?.conditions)
+    }
 
     async fn reconcile(&self, repository: Arc<Repository>) -> Option<Duration> {
         self.look_after(&repository).await.unwrap_or_else(|error| {
@@ -86,6 +93,7 @@ impl Repositories {
             started: Timestamp::now(),
             secrets: Watches::new(&context.cluster, |_| ()),
             followers: Mutex::default(),
+            _metrics: metrics::register(&context.settings, &context.catalogue.repositories.cache),
         })
     }
 

@@ -3,6 +3,7 @@
 mod catalogue;
 mod chart_source;
 mod demo;
+mod logging;
 mod manifests;
 mod output;
 mod run;
@@ -52,7 +53,7 @@ impl Cli {
     pub(crate) fn run(self) -> anyhow::Result<ExitCode> {
         match self.command {
             Command::Template(template) => template.run().map(|()| ExitCode::SUCCESS),
-            Command::Run(run) => online(run.run()).map(|()| ExitCode::SUCCESS),
+            Command::Run(run) => online(run.run()),
             Command::Manifests(manifests) => online(manifests.run()).map(|()| ExitCode::SUCCESS),
             Command::Search(search) => online(search.run()).map(|()| ExitCode::SUCCESS),
             Command::Show(show) => online(show.run()).map(|()| ExitCode::SUCCESS),

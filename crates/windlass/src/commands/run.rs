@@ -1,17 +1,19 @@
 //! `windlass run`: the operator, in the foreground.
 
-use std::io::IsTerminal;
+use std::process::ExitCode;
 
+use anyhow::Context;
 use clap::Args;
-use tracing::level_filters::LevelFilter;
-use tracing_subscriber::filter::Targets;
-use tracing_subscriber::prelude::*;
 use windlass_api::Duration;
 use windlass_cluster::LeaseSettings;
 use windlass_operator::Settings;
+use windlass_operator::monitor::{ListenAddress, Routes};
 
+use super::logging::LogFlags;
 use super::store::StoreFlags;
-use super::target::Target;
+use super::target::{Target, is_in_pod};
+
+const POD_PORT: u16 = 8080;
 
 #[derive(Args)]
 pub(super) struct Run {
@@ -39,9 +41,11 @@ pub(super) struct Run {
     /// The shortest interval between syncs of a repository; below 3m, other waits shrink with it [default: 3m]
     #[arg(long, value_name = "DURATION", value_parser = at_least_a_second)]
     min_sync_interval: Option<std::time::Duration>,
-    /// error, warn, info, debug or trace
-    #[arg(long, value_name = "LEVEL", env = "WINDLASS_LOG", default_value = "info")]
-    log_level: LevelFilter,
+    /// Serve /healthz, /readyz and /metrics on HOST:PORT or :PORT [default: :8080 in a pod, else nowhere]
+    #[arg(long, value_name = "ADDRESS")]
+    listen: Option<ListenAddress>,
+    #[command(flatten)]
+    log: LogFlags,
     #[command(flatten)]
     store: StoreFlags,
     #[command(flatten)]
@@ -49,19 +53,23 @@ pub(super) struct Run {
 }
 
 impl Run {
-    pub(super) async fn run(self) -> anyhow::Result<()> {
-        // Libraries log requests and their errors unmasked, so only our own crates are heard.
-        let log = tracing_subscriber::fmt::layer()
-            .with_writer(std::io::stderr)
-            .with_ansi(std::io::stderr().is_terminal())
-            .with_target(false);
-        tracing_subscriber::registry()
-            .with(log)
-            .with(Targets::new().with_target("windlass", self.log_level))
-            .init();
+    pub(super) async fn run(self) -> anyhow::Result<ExitCode> {
+        self.log.start();
+        self.log.conclude(self.operate().await)
+    }
 
-        let stop = super::interrupted()?;
-        Ok(windlass_operator::run(&self.target.connect().await?, self.settings()?, stop).await?)
+    async fn operate(&self) -> anyhow::Result<()> {
+        let (stop, settings) = (super::interrupted()?, self.settings()?);
+        let address =
+            self.listen.clone().or_else(|| is_in_pod().then(|| ListenAddress::everywhere(POD_PORT)));
+        let _server = match &address {
+            Some(address) => {
+                let server = settings.monitor.serve(address, Routes::All).await;
+                Some(server.with_context(|| format!("cannot listen on {address}"))?)
+            }
+            None => None,
+        };
+        Ok(windlass_operator::run(&self.target.connect().await?, settings, stop).await?)
     }
 
     fn settings(&self) -> anyhow::Result<Settings> {

@@ -56,6 +56,6 @@ fn has_ambient_proxy(config: &Config) -> bool {
     proxies.contains(&config.proxy_url)
 }
 
-fn is_in_pod() -> bool {
+pub(super) fn is_in_pod() -> bool {
     std::env::var_os("KUBERNETES_SERVICE_HOST").is_some() && std::env::var_os("KUBECONFIG").is_none()
 }

@@ -1,0 +1,123 @@
+//! What the operator tells those who watch over it: whether it is ready, and its Prometheus metrics.
+//!
+//! ```text
+//! controllers ─► Meter ────────┐
+//! Cluster ─────► API requests ─┼─► Monitor ─► Server: /healthz, /readyz, /metrics
+//! anything ────► register ─────┘
+//! ```
+//!
+//! A label is a word from a fixed list or the name of a resource, and a resource's series go when it does. So
+//! the number of series is bounded, and no message, URL or value can be among them.
+
+mod meter;
+mod sampled;
+mod server;
+
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
+use std::time::Duration;
+
+use http::{Method, StatusCode};
+use parking_lot::RwLock;
+use prometheus_client::metrics::counter::Counter;
+use prometheus_client::metrics::family::Family;
+use prometheus_client::metrics::gauge::Gauge;
+use prometheus_client::metrics::histogram::Histogram;
+use prometheus_client::metrics::info::Info;
+use prometheus_client::registry::{Metric, Registry};
+use windlass_cluster::Cluster;
+
+use self::meter::Meters;
+pub use self::meter::{Meter, Standing};
+pub use self::sampled::{Sampled, Sampler};
+pub use self::server::{AddressError, ListenAddress, Routes, Server};
+
+/// The labels of one series.
+pub type Labels = Vec<(&'static str, String)>;
+
+/// One process's readiness and metrics. Clones share them.
+#[derive(Clone, Debug)]
+pub struct Monitor(Arc<Shared>);
+
+#[derive(Debug)]
+struct Shared {
+    registry: RwLock<Registry>,
+    is_ready: AtomicBool,
+    leader: Gauge,
+    requests: Family<Labels, Counter>,
+    request_seconds: Family<Labels, Histogram>,
+    meters: Meters,
+}
+
+impl Default for Monitor {
+    fn default() -> Self {
+        let mut registry = Registry::with_prefix("windlass");
+        let (leader, requests, request_seconds) = (Gauge::default(), Family::default(), durations());
+        registry.register("build", "The version", Info::new([("version", env!("CARGO_PKG_VERSION"))]));
+        registry.register("leader", "Whether this process holds the Lease", leader.clone());
+        registry.register("api_requests", "Requests sent to the API server", requests.clone());
+        registry.register(
+            "api_request_duration_seconds",
+            "The time until the API server began to answer",
+            request_seconds.clone(),
+        );
+        let (meters, is_ready) = (Meters::new(&mut registry), AtomicBool::new(false));
+        Self(Arc::new(Shared {
+            registry: registry.into(),
+            is_ready,
+            leader,
+            requests,
+            request_seconds,
+            meters,
+        }))
+    }
+}
+
+impl Monitor {
+    /// Adds a metric, whose name gets the prefix `windlass_`, and returns it. Do so once for each name.
+    pub fn register<M: Metric + Clone>(&self, name: &str, help: &str, metric: M) -> M {
+        self.0.registry.write().register(name, help, metric.clone());
+        metric
+    }
+
+    /// The meter for the controller of one kind. `resources` is asked at each scrape, while the meter lives.
+    pub fn meter(&self, kind: &str, resources: impl Fn() -> Vec<Standing> + Send + Sync + 'static) -> Meter {
+        self.0.meters.meter(kind, resources)
+    }
+
+    /// The same cluster, with its requests counted.
+    pub fn observe(&self, cluster: &Cluster) -> Cluster {
+        let monitor = self.clone();
+        cluster.observed(move |method, status, took| monitor.count_request(method, status, took))
+    }
+
+    /// Sets what `/readyz` answers. A process starts out not ready.
+    pub fn set_ready(&self, is_ready: bool) {
+        self.0.is_ready.store(is_ready, Ordering::Relaxed);
+    }
+
+    /// Sets the metric `windlass_leader`.
+    pub fn set_leader(&self, is_leader: bool) {
+        self.0.leader.set(is_leader.into());
+    }
+
+    fn is_ready(&self) -> bool {
+        self.0.is_ready.load(Ordering::Relaxed)
+    }
+
+    fn exposition(&self) -> Result<String, std::fmt::Error> {
+        let mut text = String::new();
+        prometheus_client::encoding::text::encode(&mut text, &self.0.registry.read()).map(|()| text)
+    }
+
+    fn count_request(&self, method: &Method, status: Option<StatusCode>, took: Duration) {
+        let mut labels = vec![("method", method.to_string())];
+        self.0.request_seconds.get_or_create(&labels).observe(took.as_secs_f64());
+        labels.push(("code", status.as_ref().map_or("none", StatusCode::as_str).to_owned()));
+        self.0.requests.get_or_create(&labels).inc();
+    }
+}
+
+fn durations() -> Family<Labels, Histogram> {
+    Family::new_with_constructor(|| Histogram::new([0.005, 0.025, 0.1, 0.25, 1.0, 2.5, 10.0, 60.0]))
+}

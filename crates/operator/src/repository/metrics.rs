@@ -1,0 +1,33 @@
+//! How old each repository's catalogue is, and how old it was meant to get.
+
+use jiff::Timestamp;
+use kube::runtime::reflector::Store;
+use windlass_api::{Reason, Repository};
+
+use crate::Settings;
+use crate::monitor::{Sampled, Sampler, Standing};
+
+pub(super) fn register(settings: &Settings, cache: &Store<Repository>) -> [Sampler; 2] {
+    let gauge = |name, help, read: Box<dyn Fn(&Repository) -> Option<i64> + Send + Sync>| {
+        let cache = cache.clone();
+        settings.monitor.register(name, help, Sampled::default()).sample(move || {
+            cache.state().iter().filter_map(|it| Some((Standing::names(&it.metadata), read(it)?))).collect()
+        })
+    };
+    let floor = settings.pace.floor;
+    let age = |it: &Repository| Some(Timestamp::now().duration_since(synced(it)?).as_secs().max(0));
+    let interval = move |it: &Repository| {
+        it.spec.interval.filter(|interval| !interval.0.is_zero())?.0.max(floor).as_secs().try_into().ok()
+    };
+    [
+        gauge("repository_sync_age_seconds", "The time since the last successful sync", Box::new(age)),
+        gauge("repository_sync_interval_seconds", "The time between scheduled syncs", Box::new(interval)),
+    ]
+}
+
+/// Where failures have pushed the last success out of the history, this is when they began.
+fn synced(repository: &Repository) -> Option<Timestamp> {
+    let status = repository.status.as_ref()?;
+    let success = status.history.iter().find(|sync| sync.reason == Reason::Synced);
+    success.map(|sync| sync.time.0).or_else(|| Some(status.conditions.get("Ready")?.last_transition_time.0))
+}
