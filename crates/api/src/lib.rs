@@ -16,6 +16,7 @@ mod reason;
 pub mod release;
 pub mod repository;
 mod schema;
+pub mod service_group;
 
 pub use chart::Chart;
 pub use condition::{Condition, Conditions, Progress};
@@ -27,6 +28,7 @@ pub use reason::Reason;
 pub use release::Release;
 pub use repository::Repository;
 pub use schema::crds;
+pub use service_group::ServiceGroup;
 
 /// The API group of every resource here.
 pub const GROUP: &str = "windlass.dev";

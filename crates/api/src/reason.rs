@@ -136,6 +136,28 @@ pub enum Reason {
     /// An uninstall that stayed forbidden was given up.
     Abandoned,
 
+    // A service group.
+    /// The spec breaks a rule that its schema does not express.
+    InvalidSpec,
+    /// A service asks for the mesh, and the cluster has no Istio.
+    IstioMissing,
+    /// Every service is healthy or completed.
+    ServicesHealthy,
+    /// Some are not.
+    ServicesUnhealthy,
+
+    // A workload that is not ready, in the words of its pods.
+    /// An image cannot be had.
+    ImagePullFailed,
+    /// No node can take a pod.
+    Unschedulable,
+    /// A container cannot be created, most often for lack of a Secret or a ConfigMap.
+    ContainerCannotStart,
+    /// A container runs, and fails its health check.
+    ProbeFailed,
+    /// A container has exited with an error.
+    Crashing,
+
     // Things that happen to a release.
     /// Live objects differ from the deployed revision.
     Drifted,

@@ -12,6 +12,7 @@ mod document;
 mod hook;
 mod manifest;
 mod order;
+pub mod step;
 
 pub use document::{Document, Error};
 pub use hook::{DeletePolicy, Hook, HookEvent, OutputLogPolicy};

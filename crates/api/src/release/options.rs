@@ -95,9 +95,12 @@ pub struct Selector {
     pub labels: BTreeMap<String, String>,
 }
 
-/// A release that another waits for.
+/// A release or a service group that another waits for.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 pub struct Dependency {
+    /// `Release` or `ServiceGroup`: by default the dependant's own kind.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub kind: Option<DependencyKind>,
     /// Its name.
     #[schemars(length(max = 253), pattern(DNS_SUBDOMAIN))]
     pub name: String,
@@ -105,6 +108,15 @@ pub struct Dependency {
     #[serde(skip_serializing_if = "Option::is_none")]
     #[schemars(length(max = 63), pattern(DNS_LABEL))]
     pub namespace: Option<String>,
+}
+
+/// The kinds that can wait for each other.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize, JsonSchema)]
+pub enum DependencyKind {
+    /// A [`Release`](crate::Release).
+    Release,
+    /// A [`ServiceGroup`](crate::ServiceGroup).
+    ServiceGroup,
 }
 
 /// How drift is handled.

@@ -1,0 +1,101 @@
+//! The checks on one service that involve no other.
+
+use windlass_api::service_group::{HealthCheck, Ingress, Program, Service, Workload};
+
+use super::{At, Seen, syntax};
+
+
+const MOST_MEMBERS: usize = 500;
+
+
+pub(super) fn check(service: &Service, at: &mut At) {
+        check_workload(service, at);
+        check_containers(service, at);
+        syntax::check_labels(&service.labels, &mut at.field("labels"));
+        syntax::check_keys(&service.annotations, &mut at.field("annotations"));
+        let mut seen = Seen::default();
+        for (index, port) in service.ports.iter().enumerate() {
+            let at = &mut at.item("ports", index);
+            syntax::check_port(port.port, &mut at.field("port"));
+            seen.once(format!("{}/{}", port.port, port.protocol.transport()), at);
+        }
+        if let Some(check) = &service.health_check {
+            check_health(check, service, &mut at.field("healthCheck"));
+        }
+        if let Some(ingress) = &service.ingress {
+            check_ingress(ingress, service, &mut at.field("ingress"));
+        }
+}
+
+fn check_workload(service: &Service, at: &mut At) {
+    use Workload::{DaemonSet, Deployment, Job, StatefulSet};
+    let workload = service.workload;
+    let misplaced = [
+        ("replicas", service.replicas.is_some() && matches!(workload, DaemonSet | Job)),
+        ("members", !service.members.is_empty() && workload != StatefulSet),
+        ("strategy", service.strategy.is_some() && workload != Deployment),
+        ("ports", !service.ports.is_empty() && workload == Job),
+        ("healthCheck", service.health_check.is_some() && workload == Job),
+    ];
+    for (field, is_misplaced) in misplaced {
+        at.field(field).require(!is_misplaced, || format!("a {workload:?} has none"));
+    }
+    at.at_most_one(&[("replicas", service.replicas.is_some()), ("members", !service.members.is_empty())]);
+    let replicas = &mut at.field("replicas");
+    replicas.require(service.replicas.is_none_or(|count| count >= 0), || "it cannot be negative".into());
+    replicas.require(workload != StatefulSet || service.size() <= MOST_MEMBERS, || {
+        format!("a StatefulSet may have {MOST_MEMBERS} members")
+    });
+}
+
+fn check_containers(service: &Service, at: &mut At) {
+    check_image(&service.program, at);
+    let mut seen = Seen::default();
+    seen.once(service.name(), &mut at.field("name"));
+    for (list, index, companion) in service.companions() {
+        let (at, name) = (&mut at.item(list, index), &companion.name);
+        check_image(&companion.program, at);
+        at.field("name").require(syntax::is_label(name), || syntax::not_a_label(name));
+        seen.once(name, &mut at.field("name"));
+    }
+}
+
+fn check_image(Program { image, .. }: &Program, at: &mut At) {
+    at.field("image").require(!image.is_empty() && !image.contains(char::is_whitespace), || {
+        format!("{image:?} is not the name of an image")
+    });
+}
+
+fn check_health(check: &HealthCheck, service: &Service, at: &mut At) {
+    let HealthCheck { http, tcp, exec, disabled, retries, .. } = check;
+    at.at_most_one(&[("http", http.is_some()), ("tcp", tcp.is_some()), ("exec", exec.is_some()), ("disabled", *disabled)]);
+    let ports = [("http", http.as_ref().map(|it| it.port)), ("tcp", tcp.as_ref().map(|it| it.port))];
+    for (kind, port) in ports.into_iter().filter_map(|(kind, port)| Some((kind, port?))) {
+        match port.or_else(|| service.tcp_ports().next()) {
+            Some(port) => syntax::check_port(port, &mut at.field(kind).field("port")),
+            None => at.field(kind).field("port").refuse("it is needed, since the service lists no TCP port"),
+        }
+    }
+    if let Some(path) = http.as_ref().and_then(|http| http.path.as_ref()) {
+        syntax::check_path(path, &mut at.field("http.path"));
+    }
+    let has_command = exec.as_ref().is_none_or(|exec| !exec.command.is_empty());
+    at.field("exec.command").require(has_command, || "it is empty".into());
+    at.field("retries").require(retries.is_none_or(|count| count > 0), || "it must be at least 1".into());
+}
+
+fn check_ingress(ingress: &Ingress, service: &Service, at: &mut At) {
+    let is_wanted = |port: i32| ingress.port.is_none_or(|wanted| wanted == port);
+    at.field("port").require(service.tcp_ports().any(is_wanted), || match ingress.port {
+        Some(port) => format!("{port} is not one of the service's TCP ports"),
+        None => "the service lists no TCP port to expose".into(),
+    });
+    for (index, host) in ingress.hosts.iter().enumerate() {
+        let is_host = syntax::is_domain(host.strip_prefix("*.").unwrap_or(host));
+        at.item("hosts", index).require(is_host, || format!("{host:?} is not a host name in lower case"));
+    }
+    if let Some(path) = &ingress.path {
+        syntax::check_path(path, &mut at.field("path"));
+    }
+    syntax::check_keys(&ingress.annotations, &mut at.field("annotations"));
+}

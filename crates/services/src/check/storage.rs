@@ -1,0 +1,94 @@
+//! The checks on claims, volumes and mounts.
+
+use std::collections::HashSet;
+
+use windlass_api::service_group::{AccessMode, Service, Volume, Workload};
+
+use super::{At, Seen, syntax};
+use crate::Group;
+use crate::names::pod_volume;
+
+const MOST_CLAIMS: usize = 2000;
+const MOST_VOLUMES: usize = 256;
+
+impl Group<'_> {
+    pub(super) fn check_claims(&self, spec: &mut At) {
+        let mut seen = Seen::default();
+        for (index, claim) in self.application.claims.iter().enumerate() {
+            let at = &mut spec.item("claims", index);
+            at.field("name").require(syntax::is_label(&claim.name), || syntax::not_a_label(&claim.name));
+            seen.once(&claim.name, &mut at.field("name"));
+        }
+        let sets = self.application.services.iter().filter(|it| it.workload == Workload::StatefulSet);
+        let of_members = sets.map(|set| self.claims_of(set).len().saturating_mul(set.size()));
+        let count = of_members.fold(self.application.claims.len(), usize::saturating_add);
+        spec.field("claims").require(count <= MOST_CLAIMS, || {
+            format!("a group may have {MOST_CLAIMS} claims, its members' included, and this has {count}")
+        });
+    }
+
+    pub(super) fn check_volumes(&self, service: &Service, at: &mut At) {
+        if service.volumes.len() > MOST_VOLUMES {
+            return at.field("volumes").refuse(format!("a service may have {MOST_VOLUMES}"));
+        }
+        let (mut names, mut paths, mut claims) = (Seen::default(), Seen::default(), HashSet::new());
+        for (index, volume) in service.volumes.iter().enumerate() {
+            let at = &mut at.item("volumes", index);
+            self.check_source(volume, service, at);
+            if let Some(name) = &volume.name {
+                at.field("name").require(syntax::is_label(name), || syntax::not_a_label(name));
+            }
+            let in_pod = pod_volume(volume, index);
+            let alias = volume.name.clone().filter(|name| *name != in_pod);
+            let is_new = volume.claim.as_ref().is_none_or(|claim| claims.insert(claim));
+            for name in alias.into_iter().chain(is_new.then_some(in_pod)) {
+                names.once(name, &mut at.field("name"));
+            }
+            if let Some(path) = &volume.mount_path {
+                check_mount(path, volume.sub_path.as_deref(), &mut paths, at);
+            }
+        }
+        for (list, index, companion) in service.companions() {
+            let (at, mut paths) = (&mut at.item(list, index), Seen::default());
+            for (index, mount) in companion.volume_mounts.iter().enumerate() {
+                let at = &mut at.item("volumeMounts", index);
+                let is_known = service.volumes.iter().any(|volume| volume.is_named(&mount.name));
+                at.field("name").require(is_known, || format!("the service has no volume {:?}", mount.name));
+                check_mount(&mount.mount_path, mount.sub_path.as_deref(), &mut paths, at);
+            }
+        }
+    }
+
+    fn check_source(&self, volume: &Volume, service: &Service, at: &mut At) {
+        at.at_most_one(&[
+            ("claim", volume.claim.is_some()),
+            ("existingClaim", volume.existing_claim.is_some()),
+            ("hostPath", volume.host_path.is_some()),
+            ("configMap", volume.config_map.is_some()),
+            ("secret", volume.secret.is_some()),
+            (if volume.memory { "memory" } else { "sizeLimit" }, volume.memory || volume.size_limit.is_some()),
+        ]);
+        if let Some(path) = &volume.host_path {
+            syntax::check_path(path, &mut at.field("hostPath"));
+        }
+        let Some(name) = &volume.claim else { return };
+        let Some(claim) = self.claims.get(&**name) else {
+            return at.field("claim").refuse(format!("spec.claims has no claim {name:?}"));
+        };
+        let is_spread = match service.workload {
+            Workload::DaemonSet => true,
+            Workload::Deployment => service.size() > 1,
+            Workload::StatefulSet | Workload::Job => false,
+        };
+        at.field("claim").require(!is_spread || claim.access_mode == AccessMode::ReadWriteMany, || {
+            format!("several pods would share {name:?}: make it ReadWriteMany, or the service a StatefulSet")
+        });
+    }
+}
+
+fn check_mount<'a>(path: &'a str, sub_path: Option<&str>, paths: &mut Seen<&'a str>, at: &mut At) {
+    syntax::check_path(path, &mut at.field("mountPath"));
+    paths.once(path, &mut at.field("mountPath"));
+    let stays_inside = sub_path.is_none_or(|it| !it.starts_with('/') && it.split('/').all(|part| part != ".."));
+    at.field("subPath").require(stays_inside, || "it must be a relative path without ..".into());
+}

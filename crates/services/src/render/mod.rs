@@ -1,0 +1,82 @@
+//! From a group to its objects, in the order that they go in.
+
+mod mesh;
+mod network;
+mod pod;
+mod storage;
+mod workload;
+
+use serde_json::{Value, json};
+use windlass_api::service_group::Service;
+use windlass_bundle::step::{SHARED, STEP};
+use windlass_bundle::{Bundle, Document};
+
+use crate::Group;
+
+const GROUP: &str = "windlass.dev/group";
+/// What Services select pods by. A Job's pods lack it, and so are behind none.
+const SERVICE: &str = "windlass.dev/service";
+
+impl Group<'_> {
+    /// The group's objects. The same spec always gives the same bytes.
+    pub fn render(&self) -> Bundle {
+        let namespace = (!self.is_shared()).then(|| self.object("v1", "Namespace", &self.namespace));
+        let ground = namespace.into_iter().chain(self.common_claims());
+        let mut manifest: Vec<_> = ground.map(|object| document(self.name, object)).collect();
+        for service in &self.order {
+            let source = format!("{}/{}", self.name, service.name());
+            manifest.extend(self.step(service).into_iter().map(|object| document(&source, object)));
+        }
+        Bundle { manifest, ..Bundle::default() }
+    }
+
+    /// What a pod needs comes before its workload, and what the workload owns after it.
+    fn step(&self, service: &Service) -> Vec<Value> {
+        let mut objects = self.member_claims(service);
+        objects.extend(self.own_service(service));
+        objects.extend(self.mesh_rules(service));
+        objects.push(self.workload(service));
+        objects.extend(self.shared_service(service));
+        objects.extend(self.shared_mesh_rule(service));
+        objects.extend(self.ingress(service));
+        for object in &mut objects {
+            object["metadata"]["annotations"][STEP] = service.name().into();
+        }
+        objects
+    }
+
+    fn object(&self, api_version: &str, kind: &str, name: &str) -> Value {
+        json!({"apiVersion": api_version, "kind": kind, "metadata": {"name": name, "labels": {GROUP: self.name}}})
+    }
+
+    /// Picks the pods of this group's service.
+    fn selector(&self, service: &Service) -> Value {
+        json!({GROUP: self.name, STEP: service.name()})
+    }
+}
+
+/// This group's part of an object that spans groups. All that it sets must agree with, or add to, what they set.
+fn shared_object(api_version: &str, kind: &str, name: &str) -> Value {
+    let metadata = json!({"name": name, "labels": {SHARED: "true"}, "annotations": {KEEP.0: KEEP.1}});
+    json!({"apiVersion": api_version, "kind": kind, "metadata": metadata})
+}
+
+/// The annotation that keeps an uninstall, Helm's too, from deleting an object.
+const KEEP: (&str, &str) = ("helm.sh/resource-policy", "keep");
+
+fn document(source: &str, mut object: Value) -> Document {
+    drop_unset(&mut object);
+    Document::from_object(source, &object)
+}
+
+/// Lets the other modules write every field that may apply. An empty map can mean something, and stays.
+fn drop_unset(value: &mut Value) {
+    match value {
+        Value::Array(items) => items.iter_mut().for_each(drop_unset),
+        Value::Object(fields) => {
+            fields.retain(|_, field| !field.is_null() && field.as_array().is_none_or(|items| !items.is_empty()));
+            fields.values_mut().for_each(drop_unset);
+        }
+        _ => {}
+    }
+}

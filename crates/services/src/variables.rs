@@ -1,0 +1,85 @@
+//! The variables of each container: the injected ones, then the user's, which win.
+
+use std::collections::HashSet;
+
+use k8s_openapi::api::core::v1::{EnvVar, EnvVarSource, ObjectFieldSelector};
+use windlass_api::service_group::{Companion, Discovery, Port, Service, Workload};
+
+use crate::Group;
+use crate::names::variable_prefix;
+
+impl Group<'_> {
+    /// Those of a service's main container.
+    pub(crate) fn variables(&self, service: &Service) -> Vec<EnvVar> {
+        let members = service.members.iter().enumerate().flat_map(|(number, member)| {
+            let own = member.env.iter().map(move |it| EnvVar { name: format!("N{number}_{}", it.name), ..it.clone() });
+            [variable(format!("N{number}_NAME"), &member.name)].into_iter().chain(own)
+        });
+        let given = self.application.env.iter().chain(&service.program.env).cloned().chain(members);
+        last_of_each(self.injected(service).into_iter().chain(given).collect())
+    }
+
+    pub(crate) fn companion_variables(&self, service: &Service, companion: &Companion) -> Vec<EnvVar> {
+        last_of_each([self.injected(service), companion.program.env.clone()].concat())
+    }
+
+    /// A service is not told of itself by name: to MySQL's image, for one, `MYSQL_HOST` means another server.
+    fn injected(&self, service: &Service) -> Vec<EnvVar> {
+        let mut variables = address("SELF", self.host(service), &service.ports);
+        if service.workload == Workload::StatefulSet {
+            variables.push(member_number());
+        }
+        let mut visible = self.visible_to(service);
+        visible.sort_unstable_by_key(|other| other.name());
+        visible.dedup_by_key(|other| other.name());
+        for other in visible {
+            if other.name() != service.name() {
+                variables.extend(address(&variable_prefix(other.name()), self.host(other), &other.ports));
+            }
+            for (number, member) in other.members.iter().enumerate() {
+                let host = self.member_host(other, number);
+                variables.extend(address(&variable_prefix(&member.name), host, &other.ports));
+            }
+        }
+        variables
+    }
+
+    /// Sets see each other unasked, since members that find each other cannot all start first.
+    pub(crate) fn visible_to(&self, service: &Service) -> Vec<&Service> {
+        let all = self.application.services.iter();
+        if self.application.discovery == Discovery::All {
+            return all.collect();
+        }
+        let mut visible: Vec<_> =
+            service.depends_on.iter().filter_map(|it| self.services.get(&*it.name).copied()).collect();
+        if service.workload == Workload::StatefulSet {
+            visible.extend(all.filter(|other| other.workload == Workload::StatefulSet));
+        }
+        visible
+    }
+}
+
+fn address(prefix: &str, host: Option<String>, ports: &[Port]) -> Vec<EnvVar> {
+    let Some(host) = host else { return Vec::new() };
+    let first = ports.first().map(|it| variable(format!("{prefix}_PORT"), &it.port));
+    let each = ports.iter().enumerate().map(|(index, it)| variable(format!("{prefix}_PORT{index}"), &it.port));
+    [variable(format!("{prefix}_HOST"), &host)].into_iter().chain(first).chain(each).collect()
+}
+
+fn variable(name: String, value: &impl ToString) -> EnvVar {
+    EnvVar { name, value: Some(value.to_string()), value_from: None }
+}
+
+fn member_number() -> EnvVar {
+    let field_path = "metadata.labels['apps.kubernetes.io/pod-index']".to_owned();
+    let field_ref = Some(ObjectFieldSelector { api_version: Some("v1".into()), field_path });
+    let value_from = Some(EnvVarSource { field_ref, ..EnvVarSource::default() });
+    EnvVar { name: "MEMBER_NUMBER".into(), value: None, value_from }
+}
+
+fn last_of_each(variables: Vec<EnvVar>) -> Vec<EnvVar> {
+    let mut seen = HashSet::new();
+    let mut kept: Vec<_> = variables.into_iter().rev().filter(|it| seen.insert(it.name.clone())).collect();
+    kept.reverse();
+    kept
+}
