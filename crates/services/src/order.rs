@@ -10,7 +10,8 @@ pub(crate) struct Graph(Vec<Vec<usize>>);
 impl Graph {
     pub(crate) fn of(services: &[Service]) -> Self {
         let index: HashMap<_, _> = services.iter().enumerate().map(|(at, it)| (it.name(), at)).collect();
-        let known = |it: &Service| it.depends_on.iter().filter_map(|it| index.get(&*it.name).copied()).collect();
+        let known =
+            |it: &Service| it.depends_on.iter().filter_map(|it| index.get(&*it.name).copied()).collect();
         Self(services.iter().map(known).collect())
     }
 

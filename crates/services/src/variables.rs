@@ -12,7 +12,10 @@ impl Group<'_> {
     /// Those of a service's main container.
     pub(crate) fn variables(&self, service: &Service) -> Vec<EnvVar> {
         let members = service.members.iter().enumerate().flat_map(|(number, member)| {
-            let own = member.env.iter().map(move |it| EnvVar { name: format!("N{number}_{}", it.name), ..it.clone() });
+            let own = member
+                .env
+                .iter()
+                .map(move |it| EnvVar { name: format!("N{number}_{}", it.name), ..it.clone() });
             [variable(format!("N{number}_NAME"), &member.name)].into_iter().chain(own)
         });
         let given = self.application.env.iter().chain(&service.program.env).cloned().chain(members);
@@ -62,7 +65,8 @@ impl Group<'_> {
 fn address(prefix: &str, host: Option<String>, ports: &[Port]) -> Vec<EnvVar> {
     let Some(host) = host else { return Vec::new() };
     let first = ports.first().map(|it| variable(format!("{prefix}_PORT"), &it.port));
-    let each = ports.iter().enumerate().map(|(index, it)| variable(format!("{prefix}_PORT{index}"), &it.port));
+    let each =
+        ports.iter().enumerate().map(|(index, it)| variable(format!("{prefix}_PORT{index}"), &it.port));
     [variable(format!("{prefix}_HOST"), &host)].into_iter().chain(first).chain(each).collect()
 }
 

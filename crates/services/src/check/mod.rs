@@ -10,8 +10,8 @@ use std::collections::HashMap;
 
 use windlass_api::service_group::{Application, Awaited, Service, ServiceStatus, Workload};
 
-pub use self::problems::{Problem, Problems};
 use self::problems::{At, Seen};
+pub use self::problems::{Problem, Problems};
 use crate::order::Graph;
 use crate::{Group, namespace_of};
 
@@ -64,7 +64,9 @@ impl<'a> Group<'a> {
             return;
         }
         for part in [home, self.name].into_iter().filter(|part| part.contains("--")) {
-            at.refuse(format!("a dedicated group's namespace is <namespace>--<group>, so {part:?} may not contain --"));
+            at.refuse(format!(
+                "a dedicated group's namespace is <namespace>--<group>, so {part:?} may not contain --"
+            ));
         }
         syntax::check_length("namespace", &self.namespace, syntax::LONGEST_LABEL, at);
     }
@@ -102,7 +104,10 @@ impl<'a> Group<'a> {
             seen.once(name, &mut at.field("name"));
             match self.services.get(&**name) {
                 None => at.field("name").refuse(format!("the group has no service {name:?}")),
-                Some(other) if other.workload != Workload::Job && dependency.condition == Some(Awaited::Completed) => {
+                Some(other)
+                    if other.workload != Workload::Job
+                        && dependency.condition == Some(Awaited::Completed) =>
+                {
                     at.field("condition").refuse(format!("{name:?} never completes, since it is not a Job"));
                 }
                 Some(_) => {}
@@ -117,7 +122,9 @@ fn check_prefix<'a>(name: &'a str, seen: &mut Seen<&'a str>, at: &mut At) -> boo
     at.require(name != "self", || "\"self\" is reserved, for SELF_HOST and SELF_PORT".into());
     let is_fit = syntax::is_label(name) && name.starts_with(|first: char| first.is_ascii_lowercase());
     at.require(is_fit, || {
-        format!("{name:?} must be up to 63 lower-case letters, digits and inner hyphens, and start with a letter")
+        format!(
+            "{name:?} must be up to 63 lower-case letters, digits and inner hyphens, and start with a letter"
+        )
     });
     is_fit
 }

@@ -4,27 +4,25 @@ use windlass_api::service_group::{HealthCheck, Ingress, Program, Service, Worklo
 
 use super::{At, Seen, syntax};
 
-
 const MOST_MEMBERS: usize = 500;
 
-
 pub(super) fn check(service: &Service, at: &mut At) {
-        check_workload(service, at);
-        check_containers(service, at);
-        syntax::check_labels(&service.labels, &mut at.field("labels"));
-        syntax::check_keys(&service.annotations, &mut at.field("annotations"));
-        let mut seen = Seen::default();
-        for (index, port) in service.ports.iter().enumerate() {
-            let at = &mut at.item("ports", index);
-            syntax::check_port(port.port, &mut at.field("port"));
-            seen.once(format!("{}/{}", port.port, port.protocol.transport()), at);
-        }
-        if let Some(check) = &service.health_check {
-            check_health(check, service, &mut at.field("healthCheck"));
-        }
-        if let Some(ingress) = &service.ingress {
-            check_ingress(ingress, service, &mut at.field("ingress"));
-        }
+    check_workload(service, at);
+    check_containers(service, at);
+    syntax::check_labels(&service.labels, &mut at.field("labels"));
+    syntax::check_keys(&service.annotations, &mut at.field("annotations"));
+    let mut seen = Seen::default();
+    for (index, port) in service.ports.iter().enumerate() {
+        let at = &mut at.item("ports", index);
+        syntax::check_port(port.port, &mut at.field("port"));
+        seen.once(format!("{}/{}", port.port, port.protocol.transport()), at);
+    }
+    if let Some(check) = &service.health_check {
+        check_health(check, service, &mut at.field("healthCheck"));
+    }
+    if let Some(ingress) = &service.ingress {
+        check_ingress(ingress, service, &mut at.field("ingress"));
+    }
 }
 
 fn check_workload(service: &Service, at: &mut At) {
@@ -68,7 +66,12 @@ fn check_image(Program { image, .. }: &Program, at: &mut At) {
 
 fn check_health(check: &HealthCheck, service: &Service, at: &mut At) {
     let HealthCheck { http, tcp, exec, disabled, retries, .. } = check;
-    at.at_most_one(&[("http", http.is_some()), ("tcp", tcp.is_some()), ("exec", exec.is_some()), ("disabled", *disabled)]);
+    at.at_most_one(&[
+        ("http", http.is_some()),
+        ("tcp", tcp.is_some()),
+        ("exec", exec.is_some()),
+        ("disabled", *disabled),
+    ]);
     let ports = [("http", http.as_ref().map(|it| it.port)), ("tcp", tcp.as_ref().map(|it| it.port))];
     for (kind, port) in ports.into_iter().filter_map(|(kind, port)| Some((kind, port?))) {
         match port.or_else(|| service.tcp_ports().next()) {

@@ -66,7 +66,10 @@ impl Group<'_> {
             ("hostPath", volume.host_path.is_some()),
             ("configMap", volume.config_map.is_some()),
             ("secret", volume.secret.is_some()),
-            (if volume.memory { "memory" } else { "sizeLimit" }, volume.memory || volume.size_limit.is_some()),
+            (
+                if volume.memory { "memory" } else { "sizeLimit" },
+                volume.memory || volume.size_limit.is_some(),
+            ),
         ]);
         if let Some(path) = &volume.host_path {
             syntax::check_path(path, &mut at.field("hostPath"));
@@ -89,6 +92,7 @@ impl Group<'_> {
 fn check_mount<'a>(path: &'a str, sub_path: Option<&str>, paths: &mut Seen<&'a str>, at: &mut At) {
     syntax::check_path(path, &mut at.field("mountPath"));
     paths.once(path, &mut at.field("mountPath"));
-    let stays_inside = sub_path.is_none_or(|it| !it.starts_with('/') && it.split('/').all(|part| part != ".."));
+    let stays_inside =
+        sub_path.is_none_or(|it| !it.starts_with('/') && it.split('/').all(|part| part != ".."));
     at.field("subPath").require(stays_inside, || "it must be a relative path without ..".into());
 }

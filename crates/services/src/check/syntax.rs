@@ -10,7 +10,10 @@ pub(super) const LONGEST_LABEL: usize = 63;
 /// Whether a text has only these characters, with a letter or a digit at each end.
 fn is_word(text: &str, allowed: impl Fn(char) -> bool) -> bool {
     let is_end = |c: char| c.is_ascii_alphanumeric();
-    text.len() <= LONGEST_LABEL && text.starts_with(is_end) && text.ends_with(is_end) && text.chars().all(allowed)
+    text.len() <= LONGEST_LABEL
+        && text.starts_with(is_end)
+        && text.ends_with(is_end)
+        && text.chars().all(allowed)
 }
 
 /// A DNS label, as most names must be.

@@ -20,7 +20,9 @@ impl Group<'_> {
         let is_small = self.repeated_bytes() <= MOST_REPEATED_BYTES;
         spec.require(is_small, || {
             let most = MOST_REPEATED_BYTES >> 20;
-            format!("the common and injected variables and labels of all containers may take {most} MiB together")
+            format!(
+                "the common and injected variables and labels of all containers may take {most} MiB together"
+            )
         });
         for (index, service) in self.application.services.iter().enumerate() {
             let at = &mut spec.item("services", index);
@@ -46,7 +48,9 @@ impl Group<'_> {
         let addresses = |other: &Service| (other.members.len() + 1) * (other.ports.len() + 2);
         let of_service = |service: &Service| {
             let injected: usize = self.visible_to(service).into_iter().chain([service]).map(addresses).sum();
-            (injected * BYTES_PER_ADDRESS).saturating_mul(service.companions().count() + 1).saturating_add(common)
+            (injected * BYTES_PER_ADDRESS)
+                .saturating_mul(service.companions().count() + 1)
+                .saturating_add(common)
         };
         self.application.services.iter().map(of_service).fold(0, usize::saturating_add)
     }
@@ -75,9 +79,11 @@ fn check_references(program: &Program, variables: &[EnvVar], at: &mut At) {
     let is_unknown_address = |name: &str| {
         !all.contains(name)
             && !name.starts_with("KUBERNETES_")
-            && (name.ends_with("_HOST") || name.trim_end_matches(|c: char| c.is_ascii_digit()).ends_with("_PORT"))
+            && (name.ends_with("_HOST")
+                || name.trim_end_matches(|c: char| c.is_ascii_digit()).ends_with("_PORT"))
     };
-    let unknown = |name| format!("$({name}) is not the address of a dependency or a member, nor another variable");
+    let unknown =
+        |name| format!("$({name}) is not the address of a dependency or a member, nor another variable");
     let mut earlier = HashSet::new();
     for EnvVar { name, value, .. } in variables {
         for used in references(value.as_deref().unwrap_or_default()).filter(|used| !earlier.contains(used)) {

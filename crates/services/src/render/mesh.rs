@@ -24,8 +24,10 @@ impl Group<'_> {
         let ports = service.ports.iter().filter(|it| matches!(it.protocol, Protocol::Tcp | Protocol::Https));
         let plain: Vec<_> = ports.map(|it| it.port).collect();
         let off = json!({"mode": "DISABLE"});
-        let exceptions: Vec<_> = plain.iter().map(|port| json!({"port": {"number": port}, "tls": off})).collect();
-        rule["spec"]["trafficPolicy"] = json!({"tls": {"mode": "ISTIO_MUTUAL"}, "portLevelSettings": exceptions});
+        let exceptions: Vec<_> =
+            plain.iter().map(|port| json!({"port": {"number": port}, "tls": off})).collect();
+        rule["spec"]["trafficPolicy"] =
+            json!({"tls": {"mode": "ISTIO_MUTUAL"}, "portLevelSettings": exceptions});
 
         let exceptions: Map<_, _> = plain.iter().map(|port| (port.to_string(), off.clone())).collect();
         let mut peers = self.object("security.istio.io/v1", "PeerAuthentication", &name);

@@ -74,7 +74,9 @@ fn drop_unset(value: &mut Value) {
     match value {
         Value::Array(items) => items.iter_mut().for_each(drop_unset),
         Value::Object(fields) => {
-            fields.retain(|_, field| !field.is_null() && field.as_array().is_none_or(|items| !items.is_empty()));
+            fields.retain(|_, field| {
+                !field.is_null() && field.as_array().is_none_or(|items| !items.is_empty())
+            });
             fields.values_mut().for_each(drop_unset);
         }
         _ => {}

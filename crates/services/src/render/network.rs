@@ -59,11 +59,15 @@ impl Group<'_> {
         let (ingress, name) = (service.ingress.as_ref()?, self.own(service.name()));
         let port = ingress.port.or_else(|| service.tcp_ports().next())?;
         let backend = json!({"service": {"name": name, "port": {"number": port}}});
-        let path = json!({"path": ingress.path.as_deref().unwrap_or("/"), "pathType": "Prefix", "backend": backend});
+        let path =
+            json!({"path": ingress.path.as_deref().unwrap_or("/"), "pathType": "Prefix", "backend": backend});
         let rule = |host: Option<&String>| json!({"host": host, "http": {"paths": [path]}});
         let any_host = ingress.hosts.is_empty().then_some(None);
         let rules: Vec<_> = ingress.hosts.iter().map(Some).chain(any_host).map(rule).collect();
-        let tls = ingress.tls_secret_name.as_ref().map(|secret| json!([{"hosts": ingress.hosts, "secretName": secret}]));
+        let tls = ingress
+            .tls_secret_name
+            .as_ref()
+            .map(|secret| json!([{"hosts": ingress.hosts, "secretName": secret}]));
 
         let mut object = self.object("networking.k8s.io/v1", "Ingress", &name);
         object["metadata"]["annotations"] = json!(ingress.annotations);

@@ -3,7 +3,9 @@
 use k8s_openapi::api::core::v1::EnvVar;
 use serde_json::{Value, json};
 use windlass_api::Duration;
-use windlass_api::service_group::{Companion, HealthCheck, Port, Program, Protocol, Service, Spread, Workload};
+use windlass_api::service_group::{
+    Companion, HealthCheck, Port, Program, Protocol, Service, Spread, Workload,
+};
 use windlass_bundle::step::STEP;
 
 use super::network::port_name;
@@ -16,7 +18,8 @@ const CHECK_SECONDS: u64 = 5;
 impl Group<'_> {
     /// Of a service's workload and pods.
     pub(super) fn labels(&self, service: &Service) -> Value {
-        let mut labels = json!({"app.kubernetes.io/name": service.name(), "app.kubernetes.io/instance": self.name});
+        let mut labels =
+            json!({"app.kubernetes.io/name": service.name(), "app.kubernetes.io/instance": self.name});
         for (key, value) in self.application.labels.iter().chain(&service.labels) {
             labels[key] = value.as_str().into();
         }
@@ -77,7 +80,8 @@ impl Group<'_> {
         if let Some(probe) = probe(&check, service) {
             if let Some(patience) = check.restart_after {
                 main["livenessProbe"] = probe.clone();
-                main["livenessProbe"]["failureThreshold"] = seconds(patience).div_ceil(interval(&check)).max(1).into();
+                main["livenessProbe"]["failureThreshold"] =
+                    seconds(patience).div_ceil(interval(&check)).max(1).into();
             }
             main["readinessProbe"] = probe;
         }
@@ -94,8 +98,7 @@ impl Group<'_> {
     fn affinity(&self, service: &Service) -> Value {
         const REQUIRED: &str = "requiredDuringSchedulingIgnoredDuringExecution";
         const PREFERRED: &str = "preferredDuringSchedulingIgnoredDuringExecution";
-        let own_pods =
-            json!({"labelSelector": {"matchLabels": self.selector(service)}, "topologyKey": "kubernetes.io/hostname"});
+        let own_pods = json!({"labelSelector": {"matchLabels": self.selector(service)}, "topologyKey": "kubernetes.io/hostname"});
         let wish = json!({PREFERRED: [{"weight": 100, "podAffinityTerm": own_pods}]});
         let mut affinity = match service.placement.spread {
             Some(Spread::Apart) => json!({"podAntiAffinity": wish}),
@@ -105,7 +108,8 @@ impl Group<'_> {
         };
         let expressions = &service.placement.match_expressions;
         if !expressions.is_empty() {
-            affinity["nodeAffinity"] = json!({REQUIRED: {"nodeSelectorTerms": [{"matchExpressions": expressions}]}});
+            affinity["nodeAffinity"] =
+                json!({REQUIRED: {"nodeSelectorTerms": [{"matchExpressions": expressions}]}});
         }
         affinity
     }
@@ -128,7 +132,9 @@ fn probe(check: &HealthCheck, service: &Service) -> Option<Value> {
             let scheme = service.ports.contains(&Port { port, protocol: Protocol::Https }).then_some("HTTPS");
             json!({"httpGet": {"path": http.path.as_deref().unwrap_or("/"), "port": port, "scheme": scheme}})
         }
-        HealthCheck { tcp, .. } => json!({"tcpSocket": {"port": port(tcp.as_ref().and_then(|tcp| tcp.port))?}}),
+        HealthCheck { tcp, .. } => {
+            json!({"tcpSocket": {"port": port(tcp.as_ref().and_then(|tcp| tcp.port))?}})
+        }
     };
     probe["periodSeconds"] = interval(check).into();
     probe["timeoutSeconds"] = check.timeout.map_or(CHECK_SECONDS, seconds).max(1).into();

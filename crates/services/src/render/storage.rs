@@ -42,8 +42,10 @@ impl Group<'_> {
         let members = if set.workload == Workload::StatefulSet { set.size() } else { 0 };
         let of_members = |claim| (0..members).map(move |number| (claim, number));
         let each = self.claims_of(set).into_iter().flat_map(of_members);
-        each.map(|(claim, number): (&Claim, _)| self.claim(&self.member_claim(&claim.name, set, number), claim))
-            .collect()
+        each.map(|(claim, number): (&Claim, _)| {
+            self.claim(&self.member_claim(&claim.name, set, number), claim)
+        })
+        .collect()
     }
 
     pub(super) fn claim_templates(&self, set: &Service) -> Value {

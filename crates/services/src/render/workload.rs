@@ -1,7 +1,9 @@
 //! A service's workload, which also says what its step waits for.
 
 use serde_json::{Value, json};
-use windlass_api::service_group::{Awaited, Endpoint, Service, ServiceDependency, Spread, Strategy, Workload};
+use windlass_api::service_group::{
+    Awaited, Endpoint, Service, ServiceDependency, Spread, Strategy, Workload,
+};
 use windlass_bundle::step::{AFTER, Edge, FACTS, Milestone};
 
 use crate::Group;
@@ -34,22 +36,26 @@ impl Group<'_> {
         }
         spec["template"] = self.pod_template(service);
 
-        let mut workload = self.object(api_version, &format!("{:?}", service.workload), &self.workload_name(service));
+        let mut workload =
+            self.object(api_version, &format!("{:?}", service.workload), &self.workload_name(service));
         let after = Edge::join(service.depends_on.iter().map(|dependency| self.edge(dependency)));
         workload["metadata"]["labels"] = self.labels(service);
-        workload["metadata"]["annotations"] = json!({AFTER: after, FACTS: json!(self.endpoint(service)).to_string()});
+        workload["metadata"]["annotations"] =
+            json!({AFTER: after, FACTS: json!(self.endpoint(service)).to_string()});
         workload["spec"] = spec;
         workload
     }
 
     /// Both are spelt out: the API server's defaults for a rolling update would outlive a change to `Recreate`.
     fn strategy(&self, service: &Service) -> Value {
-        let usual = if self.is_tied_to_one_node(service) { Strategy::Recreate } else { Strategy::RollingUpdate };
+        let usual =
+            if self.is_tied_to_one_node(service) { Strategy::Recreate } else { Strategy::RollingUpdate };
         match service.strategy.unwrap_or(usual) {
             Strategy::Recreate => json!({"type": "Recreate"}),
             Strategy::RollingUpdate => {
                 // With no node to spare, the old pod must go before the new one has anywhere to run.
-                let unavailable = if service.placement.spread == Some(Spread::Unique) { json!(1) } else { json!("25%") };
+                let unavailable =
+                    if service.placement.spread == Some(Spread::Unique) { json!(1) } else { json!("25%") };
                 json!({"type": "RollingUpdate", "rollingUpdate": {"maxSurge": "25%", "maxUnavailable": unavailable}})
             }
         }
