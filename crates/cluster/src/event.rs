@@ -54,8 +54,10 @@ impl Actor {
             "lastTimestamp": second,
             "count": 1,
         });
+        // That is where the API server wants the Events of cluster-scoped objects.
+        let namespace = if about.resource.namespaced { &about.namespace } else { "default" };
         if let Err(error) =
-            self.create(&Resource::of::<Event>().at(&about.namespace, &name), &event, "windlass").await
+            self.create(&Resource::of::<Event>().at(namespace, &name), &event, "windlass").await
         {
             tracing::debug!(object = %about, code = error.code(), "an Event was dropped");
         }

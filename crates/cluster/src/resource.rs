@@ -3,7 +3,7 @@
 use std::fmt::{self, Write};
 use std::sync::Arc;
 
-use kube::api::ApiResource;
+use kube::api::{Api, ApiResource};
 use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};
 use serde_json::Value;
 
@@ -64,6 +64,18 @@ impl Resource {
             let _ = write!(path, "/namespaces/{}", escape(namespace));
         }
         path + "/" + &self.plural
+    }
+
+    /// `kube`'s way to its objects in one namespace, or in all if that is empty.
+    pub fn api<K>(&self, client: kube::Client, namespace: &str) -> Api<K>
+    where
+        K: kube::Resource<DynamicType = ApiResource, Scope = kube::core::DynamicResourceScope>,
+    {
+        if self.namespaced && !namespace.is_empty() {
+            Api::namespaced_with(client, namespace, &self.for_kube())
+        } else {
+            Api::all_with(client, &self.for_kube())
+        }
     }
 
     pub(crate) fn for_kube(&self) -> ApiResource {

@@ -9,7 +9,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use futures::{Stream, StreamExt, TryStreamExt};
-use kube::api::{Api, DynamicObject};
+use kube::api::DynamicObject;
 use kube::core::PartialObjectMeta;
 use kube::runtime::watcher::{self, Event};
 use parking_lot::Mutex;
@@ -45,10 +45,12 @@ pub struct Sighting<S> {
 pub struct Watches<S> {
     client: kube::Client,
     summarise: fn(&Value) -> S,
+    by_namespace: bool,
     feeds: Mutex<HashMap<FeedKey, Feed<S>>>,
 }
 
-type FeedKey = (Arc<Resource>, Scope);
+/// With the namespace, which is empty for a watch on the whole cluster.
+type FeedKey = (Arc<Resource>, Scope, String);
 
 struct Feed<S> {
     task: AbortHandle,
@@ -82,7 +84,12 @@ impl<S: PartialEq> Followed<S> {
 impl<S: Clone + PartialEq + Send + 'static> Watches<S> {
     /// Watches that keep what `summarise` makes of an object.
     pub fn new(cluster: &Cluster, summarise: fn(&Value) -> S) -> Arc<Self> {
-        Arc::new(Self { client: cluster.own().client(), summarise, feeds: Mutex::default() })
+        Self::split(cluster, summarise, false)
+    }
+
+    /// As [`new`](Self::new). `by_namespace` gives each namespace watches of its own, which need no right outside it.
+    pub fn split(cluster: &Cluster, summarise: fn(&Value) -> S, by_namespace: bool) -> Arc<Self> {
+        Arc::new(Self { client: cluster.own().client(), summarise, by_namespace, feeds: Mutex::default() })
     }
 
     /// A follower of nothing yet.
@@ -104,19 +111,19 @@ impl<S: Clone + PartialEq + Send + 'static> Watches<S> {
     }
 
     async fn run(self: Arc<Self>, key: FeedKey) {
-        let (resource, scope) = &key;
+        let (resource, scope, namespace) = &key;
         let mut pause = Duration::from_millis(100);
         loop {
             let config = watcher::Config::default().page_size(250);
-            let (client, kind) = (self.client.clone(), resource.for_kube());
             let started = tokio::time::Instant::now();
             let error = match scope {
                 Scope::Labelled(labels) => {
-                    let api = Api::<DynamicObject>::all_with(client, &kind);
+                    let api = resource.api::<DynamicObject>(self.client.clone(), namespace);
                     self.consume(&key, watcher::watcher(api, config.labels(labels))).await
                 }
                 Scope::Metadata => {
-                    let api = Api::<PartialObjectMeta<DynamicObject>>::all_with(client, &kind);
+                    let api =
+                        resource.api::<PartialObjectMeta<DynamicObject>>(self.client.clone(), namespace);
                     self.consume(&key, watcher::watcher(api, config)).await
                 }
             };
@@ -213,7 +220,7 @@ impl<S: Clone + PartialEq + Send + 'static> Follower<S> {
         if !self.followed.lock().insert((address.clone(), scope)) {
             return;
         }
-        let (key, place) = locate(address, scope);
+        let (key, place) = self.watches.locate(address, scope);
         let mut feeds = self.watches.feeds.lock();
         let feed = feeds.entry(key.clone()).or_insert_with(|| Feed {
             task: tokio::spawn(Arc::clone(&self.watches).run(key)).abort_handle(),
@@ -228,7 +235,7 @@ impl<S: Clone + PartialEq + Send + 'static> Follower<S> {
     /// Tells the watch what the follower has read or written itself, so that the watch cannot answer with
     /// something older and the echo wakes nobody needlessly. Returns the object's summary.
     pub fn saw(&self, address: &Address, scope: Scope, object: &Value) -> S {
-        let (key, place) = locate(address, scope);
+        let (key, place) = self.watches.locate(address, scope);
         let sighting = self.watches.sight(object, false);
         let summary = sighting.summary.clone();
         self.watches.with_feed(&key, |feed| {
@@ -242,7 +249,7 @@ impl<S: Clone + PartialEq + Send + 'static> Follower<S> {
 
     /// The newest that is known of a followed object.
     pub fn sighting(&self, address: &Address, scope: Scope) -> Option<Sighting<S>> {
-        let (key, place) = locate(address, scope);
+        let (key, place) = self.watches.locate(address, scope);
         self.watches.with_feed(&key, |feed| feed.followed.get(&place)?.sighting.clone())
     }
 }
@@ -254,7 +261,7 @@ impl<S> Follower<S> {
             self.followed.lock().extract_if(|(address, scope)| !keep(address, *scope)).collect();
         let mut feeds = self.watches.feeds.lock();
         for (address, scope) in dropped {
-            let (key, place) = locate(&address, scope);
+            let (key, place) = self.watches.locate(&address, scope);
             let Some(feed) = feeds.get_mut(&key) else { continue };
             if let Some(followed) = feed.followed.get_mut(&place) {
                 followed.followers.retain(|wake| !Arc::ptr_eq(wake, &self.wake));
@@ -276,6 +283,10 @@ impl<S> Drop for Follower<S> {
     }
 }
 
-fn locate(address: &Address, scope: Scope) -> (FeedKey, (String, String)) {
-    ((Arc::clone(&address.resource), scope), (address.namespace.clone(), address.name.clone()))
+impl<S> Watches<S> {
+    fn locate(&self, address: &Address, scope: Scope) -> (FeedKey, (String, String)) {
+        let Address { resource, namespace, name } = address.clone();
+        let watched = if self.by_namespace { namespace.clone() } else { String::new() };
+        ((resource, scope, watched), (namespace, name))
+    }
 }

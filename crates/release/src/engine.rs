@@ -3,13 +3,14 @@
 use std::sync::Arc;
 use std::time::Instant;
 
+use windlass_api::Fault;
 use windlass_api::release::State;
-use windlass_cluster::{Cluster, Follower, Wake, Watches};
+use windlass_cluster::{Actor, Cluster, Follower, Wake, Watches};
 
 use crate::objects::{Site, Summary, Vigil};
 use crate::pass::{Farewell, Pass, Rollout, Stumbles, Watched};
 use crate::record::Ledger;
-use crate::{Host, Outcome, Request, Secrets, Writer};
+use crate::{Host, Outcome, Owner, Policy, ReleaseName, Request, Secrets, Snapshot, Writer};
 
 /// Looks after any number of releases on one cluster, with one watch for each kind.
 pub struct Engine {
@@ -17,6 +18,15 @@ pub struct Engine {
     writer: Writer,
     objects: Arc<Watches<Summary>>,
     metadata: Arc<Watches<()>>,
+}
+
+/// Which of an engine's watches keep to the namespaces that releases use, rather than span the cluster.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Reach {
+    /// Those on the releases' objects.
+    pub objects_by_namespace: bool,
+    /// Those on records, and on other metadata.
+    pub records_by_namespace: bool,
 }
 
 /// What one release's passes hand to each other. Losing it costs some reads, and restarts the clocks.
@@ -41,7 +51,13 @@ pub struct Memory {
 impl Engine {
     /// An engine that signs its pending revisions as `writer`, and watches with the cluster's own credentials.
     pub fn new(cluster: &Cluster, writer: Writer) -> Self {
-        let (objects, metadata) = (Watches::new(cluster, Summary::of), Watches::new(cluster, |_| ()));
+        Self::with_reach(cluster, writer, Reach::default())
+    }
+
+    /// As [`new`](Self::new), for credentials that may not watch the whole cluster.
+    pub fn with_reach(cluster: &Cluster, writer: Writer, reach: Reach) -> Self {
+        let objects = Watches::split(cluster, Summary::of, reach.objects_by_namespace);
+        let metadata = Watches::split(cluster, |_| (), reach.records_by_namespace);
         Self { cluster: cluster.clone(), writer, objects, metadata }
     }
 
@@ -77,8 +93,24 @@ impl Engine {
         host: &dyn Host,
     ) -> Outcome {
         let Request { name, owner, actor, policy, goal, asks } = request;
-        let (objects, records) = (Arc::clone(&memory.objects), Arc::clone(&memory.records));
-        let site = Site { name, owner, policy, actor, cluster: self.cluster.clone(), objects, records };
+        let site = self.site(name, owner, policy, actor, memory);
         Box::pin(Pass::new(site, asks, state, memory, host, &self.writer).run(goal)).await
+    }
+
+    /// The revision whose record says that it is deployed, whoever wrote that.
+    pub async fn snapshot(
+        &self,
+        name: ReleaseName,
+        owner: Owner,
+        actor: Actor,
+        memory: &mut Memory,
+    ) -> Result<Option<Snapshot>, Fault> {
+        let site = self.site(name, owner, Policy::default(), actor, memory);
+        Snapshot::of_deployed(&site, &mut memory.ledger).await
+    }
+
+    fn site(&self, name: ReleaseName, owner: Owner, policy: Policy, actor: Actor, memory: &Memory) -> Site {
+        let (objects, records) = (Arc::clone(&memory.objects), Arc::clone(&memory.records));
+        Site { name, owner, policy, actor, cluster: self.cluster.clone(), objects, records }
     }
 }

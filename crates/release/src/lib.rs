@@ -23,14 +23,17 @@ mod plan;
 mod record;
 mod request;
 mod secrets;
+mod snapshot;
 
 use futures::StreamExt;
 
-pub use self::engine::{Engine, Memory};
+pub use self::engine::{Engine, Memory, Reach};
+pub use self::objects::{Branding, Confinement};
 pub use self::outcome::Outcome;
 pub use self::record::Writer;
-pub use self::request::{Asks, Content, Goal, Host, Inputs, Owner, Policy, ReleaseName, Request};
+pub use self::request::{Asks, Content, Goal, Host, Inputs, Owner, Policy, ReleaseName, Request, Stranger};
 pub use self::secrets::Secrets;
+pub use self::snapshot::Snapshot;
 
 /// Runs work that would hold up the other passes of its thread.
 async fn off_thread<T: Send + 'static>(work: impl FnOnce() -> T + Send + 'static) -> T {

@@ -12,7 +12,7 @@ use windlass_cluster::{Actor, Address, Severity};
 use windlass_template::Dialect;
 
 use crate::digest::{self, Digest};
-use crate::{Outcome, Secrets};
+use crate::{Branding, Confinement, Outcome, Secrets};
 
 /// One release, as it should be now.
 pub struct Request {
@@ -98,6 +98,24 @@ pub struct Policy {
     pub max_backoff: Duration,
     /// The age at which another writer's unfinished revision counts as abandoned.
     pub stale_after: Duration,
+    /// How long an uninstall waits for deleted objects to go, if not for the timeout.
+    pub removal_timeout: Option<Duration>,
+    /// Whether an upgrade replaces objects whole, which drops what others have added to them.
+    pub replace_on_upgrade: bool,
+    /// The same for a rollback.
+    pub replace_on_rollback: bool,
+    /// Whether a failed install is removed with its record, but for what holds data.
+    pub remove_failed_install: bool,
+    /// Whether the owner answers for the release of its name, whoever wrote that. Drift then does not stand in
+    /// the way of a take-over, a lost state holds nothing for approval, the history is trimmed
+    /// without waiting for a new revision, and an uninstall needs no take-over.
+    pub inherits: bool,
+    /// Whether drift wakes the release. If not, it is found at the next pass.
+    pub watch_objects: bool,
+    /// More marks for its objects.
+    pub branding: Branding,
+    /// The bounds of its objects, hooks and lookups.
+    pub confinement: Option<Confinement>,
 }
 
 impl Default for Policy {
@@ -119,6 +137,14 @@ impl Default for Policy {
             abandon_after: Duration::from_mins(10),
             max_backoff: Duration::from_mins(10),
             stale_after: Duration::from_mins(15),
+            removal_timeout: None,
+            replace_on_upgrade: false,
+            replace_on_rollback: false,
+            remove_failed_install: false,
+            inherits: false,
+            watch_objects: true,
+            branding: Branding::default(),
+            confinement: None,
         }
     }
 }
@@ -203,6 +229,19 @@ pub trait Host: Send + Sync {
 
     /// Names the living resource that has this [`Owner::token`], if there is one.
     fn find_owner(&self, token: &str) -> Option<String>;
+
+    /// Names what else a release belongs to, if its newest record is not ours and must be left alone.
+    fn find_rival(&self, _stranger: &Stranger<'_>) -> Option<String> {
+        None
+    }
+}
+
+/// What another writer's record says about whose it is.
+pub struct Stranger<'a> {
+    /// The name of its chart, if it can be read.
+    pub chart: Option<&'a str>,
+    /// The owner references of its Secret.
+    pub owner_references: &'a [Value],
 }
 
 #[cfg(test)]

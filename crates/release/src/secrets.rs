@@ -10,7 +10,7 @@ use regex::Regex;
 use serde_json::Value;
 use windlass_cluster::Object;
 
-const MASK: &str = "***";
+pub(crate) const MASK: &str = "***";
 /// Anything shorter would be found everywhere, and masking it would give it away.
 const SHORTEST: usize = 4;
 /// A secret that is shorter than this is masked only where it stands as a word of its own.

@@ -4,6 +4,7 @@ use std::sync::Arc;
 
 use foldhash::HashMap;
 
+use crate::funcs::environment;
 use crate::syntax::{self, Definition, Tree};
 use crate::{Dialect, Error, Str};
 
@@ -14,7 +15,18 @@ pub struct Template(pub(crate) Arc<Tree>);
 impl Template {
     /// Parses a file. The dialect decides which functions exist.
     pub fn parse(name: &str, source: impl Into<Str>, dialect: Dialect) -> Result<Self, Error> {
-        syntax::parse(name.into(), source.into(), dialect).map(|tree| Self(Arc::new(tree)))
+        syntax::parse(name.into(), source.into(), dialect, &[]).map(|tree| Self(Arc::new(tree)))
+    }
+
+    /// As [`parse`](Self::parse), with Sprig's `env` and `expandenv`. They read the process's environment, so
+    /// this is for the process's own configuration and never for a chart.
+    pub fn parse_with_environment(
+        name: &str,
+        source: impl Into<Str>,
+        dialect: Dialect,
+    ) -> Result<Self, Error> {
+        syntax::parse(name.into(), source.into(), dialect, environment::FUNCTIONS)
+            .map(|tree| Self(Arc::new(tree)))
     }
 
     /// The name that it was parsed under.

@@ -14,7 +14,7 @@ pub(super) enum Data {
     #[default]
     Null,
     Bool(bool),
-    /// Only `--set` makes integers.
+    /// No file makes integers.
     Integer(i64),
     Float(f64),
     String(Str),
@@ -23,17 +23,18 @@ pub(super) enum Data {
 }
 
 impl Data {
-    pub(super) fn from_json(json: &Json, depth: usize) -> Result<Self, Error> {
+    pub(super) fn from_json(json: &Json, integers: bool, depth: usize) -> Result<Self, Error> {
         if depth > yaml::MAX_DEPTH {
             return Err(Error::values(format!(
                 "the values nest deeper than the limit of {}",
                 yaml::MAX_DEPTH
             )));
         }
-        let child = |json| Self::from_json(json, depth + 1);
+        let child = |json| Self::from_json(json, integers, depth + 1);
         Ok(match json {
             Json::Null => Self::Null,
             Json::Bool(truth) => Self::Bool(*truth),
+            Json::Number(number) if integers && let Some(whole) = number.as_i64() => Self::Integer(whole),
             Json::Number(number) => number.as_f64().map_or(Self::Null, Self::Float),
             Json::String(text) => Self::String(text.as_str().into()),
             Json::Array(items) => Self::List(items.iter().map(child).collect::<Result<_, _>>()?),

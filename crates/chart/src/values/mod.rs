@@ -40,7 +40,16 @@ impl UserValues {
 
     /// Takes an object, or null for no values. It renders as the same text would with `helm -f`.
     pub fn from_json(json: &serde_json::Value) -> Result<Self, Error> {
-        match Data::from_json(json, 0)? {
+        Self::from_data(Data::from_json(json, false, 0)?)
+    }
+
+    /// As [`from_json`](Self::from_json), with whole numbers as `int64`, as Go reads a Kubernetes object.
+    pub fn from_object(json: &serde_json::Value) -> Result<Self, Error> {
+        Self::from_data(Data::from_json(json, true, 0)?)
+    }
+
+    fn from_data(data: Data) -> Result<Self, Error> {
+        match data {
             Data::Table(table) => Ok(Self(table)),
             Data::Null => Ok(Self::default()),
             _ => Err(Error::values("values must be a mapping")),

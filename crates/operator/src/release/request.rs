@@ -64,6 +64,7 @@ fn policy(release: &Release, settings: &Settings) -> Policy {
         abandon_after: spec.abandon_after.map_or(usual.abandon_after, |it| it.0),
         max_backoff: settings.max_backoff,
         stale_after: settings.stale_after,
+        ..usual
     }
 }
 

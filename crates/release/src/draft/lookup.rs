@@ -10,9 +10,9 @@ use tokio::runtime::Handle;
 use windlass_api::{Fault, Reason};
 use windlass_cluster::{Actor, Apis, Object, Served};
 
-use crate::Secrets;
 use crate::digest::Digest;
-use crate::objects::unavailable;
+use crate::objects::{Site, unavailable};
+use crate::{Confinement, Secrets};
 
 /// How many different questions one render may put to the API server.
 const MOST_QUESTIONS: usize = 1000;
@@ -37,19 +37,32 @@ pub(super) struct Answer {
 pub(super) struct Lookups {
     pub(super) apis: Arc<Apis>,
     actor: Actor,
+    confinement: Option<Confinement>,
+    namespace: String,
     runtime: Handle,
     answered: RefCell<BTreeMap<Question, Option<Value>>>,
     refusal: Cell<Option<Reason>>,
 }
 
 impl Lookups {
-    pub(super) fn new(actor: Actor, apis: Arc<Apis>) -> Self {
+    pub(super) fn new(site: &Site, apis: Arc<Apis>) -> Self {
         Self {
             apis,
-            actor,
+            actor: site.actor.clone(),
+            confinement: site.policy.confinement.clone(),
+            namespace: site.name.namespace.clone(),
             runtime: Handle::current(),
             answered: RefCell::default(),
             refusal: Cell::default(),
+        }
+    }
+
+    fn admit(&self, question: &Question) -> Result<(), Fault> {
+        match (&self.confinement, self.apis.exact(&question.api_version, &question.kind)) {
+            (Some(confinement), Served::Yes(resource)) => {
+                confinement.admit(&resource, &question.namespace, &self.namespace)
+            }
+            _ => Ok(()),
         }
     }
 
@@ -93,7 +106,7 @@ impl windlass_chart::Lookup for Lookups {
             return Ok(found.clone());
         }
         let found = if answered.len() < MOST_QUESTIONS {
-            self.runtime.block_on(question.ask(&self.actor, &self.apis))
+            self.admit(&question).and_then(|()| self.runtime.block_on(question.ask(&self.actor, &self.apis)))
         } else {
             Err(Fault::lasting(
                 Reason::LimitExceeded,

@@ -47,7 +47,7 @@ impl Site {
     ) -> Result<Draft, Fault> {
         // A chart may ask for an API that its dependency installed a moment ago.
         let age = if matches!(content, Content::Chart(_)) { Duration::ZERO } else { Duration::from_mins(1) };
-        let lookups = Lookups::new(self.actor.clone(), self.cluster.discovery().no_older_than(age).await?);
+        let lookups = Lookups::new(self, self.cluster.discovery().no_older_than(age).await?);
         let drafter = Drafter { inputs: Arc::clone(inputs), release, lookups, crds: self.policy.crds };
         let (draft, looked_up) =
             off_thread(move || (drafter.draft(&content), drafter.lookups.secrets())).await;

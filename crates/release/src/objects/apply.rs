@@ -32,7 +32,7 @@ impl Site {
         if is_rollback && is_job(address) {
             return Ok(Put::Skipped);
         }
-        self.objects.follow(address, MANAGED);
+        self.follow(address, MANAGED);
         let live = if is_absent { None } else { self.get(address).await? };
         let Some(live) = live else { return self.create(target).await.map(Put::Applied) };
         match self.name.ownership(&live) {
@@ -42,6 +42,11 @@ impl Site {
             _ => {}
         }
         let body = self.intended(target, &live, Purpose::Change).await?;
+        if self.policy.replaces(is_rollback)
+            && let Some(replaced) = self.replace(address, &body, &live).await?
+        {
+            return Ok(Put::Applied(self.objects.saw(address, MANAGED, &replaced)));
+        }
         let error = match self.apply(address, &body, Some(&live)).await {
             Ok(applied) => return Ok(Put::Applied(self.objects.saw(address, MANAGED, &applied))),
             Err(error) => error,
@@ -54,6 +59,26 @@ impl Site {
         match self.get(address).await? {
             Some(_) => Ok(Put::Occupied),
             None => self.create(target).await.map(Put::Applied),
+        }
+    }
+
+    /// Replaces an object whole. `None` if that is refused, as it is where `body` lacks an immutable field
+    /// that the cluster has filled in.
+    async fn replace(&self, address: &Address, body: &Value, live: &Value) -> Result<Option<Value>, Fault> {
+        let mut whole = body.clone();
+        whole["metadata"]["resourceVersion"] = json!(live.version());
+        // Dropping the one would skip another controller's clean-up, and dropping the other would scale to one.
+        for (section, field) in [("metadata", "finalizers"), ("spec", "replicas")] {
+            if let Some((kept, fields)) =
+                live[section].get(field).zip(whole.get_mut(section).and_then(Value::as_object_mut))
+            {
+                fields.entry(field).or_insert_with(|| kept.clone());
+            }
+        }
+        match self.actor.replace(address, &whole, MANAGER).await {
+            Ok(replaced) => Ok(Some(replaced)),
+            Err(error) if error.is_invalid() || error.is_forbidden() => Ok(None),
+            Err(error) => Err(about(address)(error)),
         }
     }
 
@@ -154,6 +179,10 @@ impl Policy {
         let mut conceded = one.clone();
         concede(&mut conceded, other, &self.ignored_in(one), Purpose::Repair);
         conceded == *one
+    }
+
+    pub(crate) fn replaces(&self, is_rollback: bool) -> bool {
+        if is_rollback { self.replace_on_rollback } else { self.replace_on_upgrade }
     }
 
     pub(crate) fn may_recreate(&self, address: &Address) -> bool {

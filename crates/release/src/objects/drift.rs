@@ -4,7 +4,7 @@ use serde_json::Value;
 use windlass_api::Fault;
 use windlass_cluster::{Address, Object};
 
-use super::concede::{Purpose, is_in_effect};
+use super::concede::{Purpose, concede, is_in_effect};
 use super::ownership::Ownership;
 use super::{MANAGED, Site, Summary, Target, about, diff, immutable_fields, is_job};
 use crate::outcome::some_of;
@@ -56,7 +56,11 @@ impl Site {
             return Ok(Drift::Taken(release));
         }
         let purpose = if trust == Trust::None { Purpose::Verify } else { Purpose::Repair };
-        let body = self.intended(target, &live, purpose).await?;
+        let mut body = self.intended(target, &live, purpose).await?;
+        if trust != Trust::Whole {
+            // No record has these marks, and a repair adds them later.
+            concede(&mut body, &live, &self.policy.branding.paths(), Purpose::Repair);
+        }
         // What is being deleted can be restored only once it has gone.
         if trust == Trust::Whole && (live.is_terminating() || is_in_effect(&body, &live)) {
             return Ok(Drift::None(Some(summary)));

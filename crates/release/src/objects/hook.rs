@@ -8,7 +8,7 @@ use windlass_cluster::{Address, Object};
 use super::health::Health;
 use super::ownership::Ownership;
 
-use super::{HOOK_RUN, HOOKS, Kinds, Site, Summary, Target, about, is_crd, is_job, shape};
+use super::{HOOK_RUN, HOOKS, Kinds, Site, Summary, Target, about, is_crd, is_job};
 use crate::Secrets;
 use crate::digest::Digest;
 use crate::record::Record;
@@ -90,7 +90,7 @@ impl Site {
                 {
                     object["metadata"]["name"] = json!(format!("{prefix:.58}{token:.5}"));
                 }
-                let mut target = shape::unmarked(object, kinds, &self.name.namespace, &mut Vec::new())?;
+                let mut target = self.target(object, kinds, &mut Vec::new())?;
                 target.body["metadata"]["labels"][HOOK_RUN] = json!(token);
                 steps.retain(|earlier| earlier.runs() || earlier.target.address != target.address);
                 steps.push(HookStep { target, policies: hook.delete_policies.clone(), token });

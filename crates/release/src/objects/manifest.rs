@@ -47,7 +47,7 @@ impl Site {
                 Err(fault) => unserved.push(fault),
             }
         }
-        let targets = shape::manifest(served, &kinds, &self.name, &mut warnings)?;
+        let targets = shape::manifest(served, &kinds, self, &mut warnings)?;
         Ok(Manifest { targets, keys, unserved, warnings, kinds })
     }
 }

@@ -1,7 +1,9 @@
 //! A release's objects in the cluster: what each should be, what it is, and how to get from one to the other.
 
 mod apply;
+mod branding;
 pub(crate) mod concede;
+mod confinement;
 pub(crate) mod diff;
 mod drift;
 mod fields;
@@ -26,6 +28,8 @@ use windlass_api::{Fault, Reason};
 use windlass_cluster::{Actor, Address, ApiError, Apis, Cluster, Follower, Object, Resource, Scope, Served};
 
 pub(crate) use self::apply::{Put, immutable_fault, immutable_fields, names_retired_version};
+pub use self::branding::Branding;
+pub use self::confinement::Confinement;
 pub(crate) use self::drift::{Drift, Trust};
 pub(crate) use self::fields::is_held_by_old_manager;
 pub(crate) use self::hook::{HookState, HookStep};
@@ -197,13 +201,36 @@ impl Site {
         Ok(live.is_some_and(|namespace| !namespace.is_terminating()))
     }
 
+    /// An object of any of the release's roles as it is to be applied, if the release may have it.
+    pub(crate) fn target(
+        &self,
+        object: Value,
+        kinds: &Kinds,
+        warnings: &mut Vec<String>,
+    ) -> Result<Target, Fault> {
+        let mut target = shape::unmarked(object, kinds, &self.name.namespace, warnings)?;
+        if let Some(confinement) = &self.policy.confinement {
+            let Address { resource, namespace, .. } = &target.address;
+            let admitted = confinement.admit(resource, namespace, &self.name.namespace);
+            admitted.map_err(|fault| fault.within(&target.address))?;
+        }
+        self.policy.branding.mark(&mut target, &self.owner);
+        Ok(target)
+    }
+
+    fn follow(&self, address: &Address, scope: Scope) {
+        if scope != MANAGED || self.policy.watch_objects {
+            self.objects.follow(address, scope);
+        }
+    }
+
     /// Reads an object, and follows it from then on.
     pub(crate) async fn observe(
         &self,
         address: &Address,
         scope: Scope,
     ) -> Result<Option<(Value, Summary)>, Fault> {
-        self.objects.follow(address, scope);
+        self.follow(address, scope);
         Ok(self.get(address).await?.map(|live| {
             let summary = self.objects.saw(address, scope, &live);
             (live, summary)

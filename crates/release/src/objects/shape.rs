@@ -8,8 +8,7 @@ use serde_json::{Map, Value};
 use windlass_api::{Fault, Reason};
 use windlass_cluster::Object;
 
-use super::{Kinds, Target, is_built_in};
-use crate::ReleaseName;
+use super::{Kinds, Site, Target, is_built_in};
 use crate::secrets::is_secret;
 
 /// What the API server sets, and `kubectl get -o yaml` leaves in a pasted manifest.
@@ -20,13 +19,13 @@ const SERVERS_OWN: [&str; 6] =
 pub(crate) fn manifest(
     objects: Vec<Value>,
     kinds: &Kinds,
-    release: &ReleaseName,
+    site: &Site,
     warnings: &mut Vec<String>,
 ) -> Result<Vec<Target>, Fault> {
     let (mut targets, mut places) = (Vec::<Target>::new(), HashMap::new());
     for object in objects {
-        let mut target = unmarked(object, kinds, &release.namespace, warnings)?;
-        release.mark(&mut target.body);
+        let mut target = site.target(object, kinds, warnings)?;
+        site.name.mark(&mut target.body);
         let place = *places.entry(super::Key::of(&target.address)).or_insert(targets.len());
         if let Some(earlier) = targets.get_mut(place) {
             warnings.push(format!("{} is given twice, and the later one is used", target.address));
@@ -38,8 +37,8 @@ pub(crate) fn manifest(
     Ok(targets)
 }
 
-/// A hook or a CRD, which belong to no release.
-pub(crate) fn unmarked(
+/// An object without the marks of any release.
+pub(super) fn unmarked(
     mut body: Value,
     kinds: &Kinds,
     namespace: &str,

@@ -21,7 +21,7 @@ impl Pass<'_> {
     pub(super) async fn needs_approval(&mut self, inputs: &Inputs) -> Result<Option<&'static str>, Fault> {
         let unknown =
             self.memory.ledger.newest().filter(|head| self.state.revision(head.revision).is_none()).cloned();
-        if let Some(head) = unknown
+        if let Some(head) = unknown.filter(|_| !self.site.policy.inherits)
             && let Some(record) = self.memory.ledger.read(&self.site, head.revision).await?
             && let Some(made_from) = record.marks.as_ref().and_then(|marks| marks.inputs.as_ref())
             && *made_from != inputs.digest(head.salt())

@@ -1,5 +1,7 @@
 //! Bringing the state up to a revision whose record says that it has ended.
 
+use std::collections::BTreeSet;
+
 use windlass_api::release::{Operation, Phase, Revision};
 use windlass_api::{Fault, Reason};
 
@@ -25,9 +27,31 @@ impl Pass<'_> {
             last.hooks_done.clear();
         }
         self.memory.rollout = None;
+        if !has_succeeded && entry.operation == Operation::Install && self.site.policy.remove_failed_install {
+            self.undo_install(&entry).await;
+        }
         let trimmed = self.trim_history().await;
         self.unless_lasting(trimmed, "old revisions are kept").await?;
         Ok(Step::Again)
+    }
+
+    /// Removes a failed install, so that the next attempt is revision 1 again. What holds data stays for that.
+    async fn undo_install(&mut self, entry: &Revision) {
+        // The back-off has to outlast the record.
+        if let Some(inputs) = self.inputs.as_ref().filter(|inputs| self.answers(entry, inputs)) {
+            self.memory.failed_inputs = Some(inputs.digest(""));
+        }
+        let undone = async {
+            self.prune(&BTreeSet::new(), &[], |key| !key.holds_data()).await?;
+            for revision in self.memory.ledger.revisions(|_| true) {
+                self.memory.ledger.delete(&self.site, revision).await?;
+            }
+            Ok::<_, Fault>(())
+        };
+        if let Some((fault, failure)) = undone.await.err().zip(self.state.failure.as_mut()) {
+            failure.latest = Some(self.memory.secrets.message(&format!("the clean-up failed too: {fault}")));
+        }
+        self.memory.ledger.doubt();
     }
 
     pub(super) fn supersede_entries(&mut self) {
@@ -77,7 +101,7 @@ impl Pass<'_> {
     }
 
     /// Oldest first, and never what a rollback or the failure still refers to.
-    async fn trim_history(&mut self) -> Result<(), Fault> {
+    pub(super) async fn trim_history(&mut self) -> Result<(), Fault> {
         let ledger = &mut self.memory.ledger;
         let needed = [
             self.state.deployed().map(|entry| entry.revision),

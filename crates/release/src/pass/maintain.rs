@@ -88,6 +88,10 @@ impl Pass<'_> {
             }
             outcome = self.answer_drift(&entry, drifted, outcome).await?;
         }
+        let policy = &self.site.policy;
+        if policy.inherits && self.memory.ledger.heads().len() > policy.history_limit {
+            self.trim_history().await?;
+        }
         if entry.unproven {
             outcome = self.prove(outcome).await?;
         }

@@ -10,7 +10,7 @@ use windlass_api::release::{OnFailure, Operation, Phase, Revision};
 use super::Pass;
 use crate::decide::{Demand, Newest, Situation};
 use crate::record::{Head, Status};
-use crate::{Inputs, Owner};
+use crate::{Inputs, Owner, Stranger};
 
 impl Pass<'_> {
     pub(super) fn take_up_asks(&mut self) {
@@ -88,6 +88,9 @@ impl Pass<'_> {
             self.memory.foreign = None;
             return Ok(ours);
         }
+        if let Some(rival) = self.rival_for(head).await? {
+            return Ok(Newest::Claimed(rival));
+        }
         if let Some(patience) = self.patience_for(head).await? {
             return Ok(Newest::Busy(patience));
         }
@@ -99,6 +102,12 @@ impl Pass<'_> {
             self.mismatch = Some("its record has been rewritten".into());
         }
         Ok(Newest::Foreign { may_take_over: head.status == Status::Deployed && self.mismatch.is_none() })
+    }
+
+    async fn rival_for(&mut self, head: &Head) -> Result<Option<String>, Fault> {
+        let record = self.memory.ledger.read(&self.site, head.revision).await?;
+        let chart = record.as_ref().map(|record| record.chart_name().0);
+        Ok(self.host.find_rival(&Stranger { chart, owner_references: head.owner_references() }))
     }
 
     fn as_ours(&self, entry: &Revision, status: Status) -> Option<Newest> {

@@ -101,6 +101,14 @@ impl Pass<'_> {
             return Ok(Err(why));
         }
         let ours = self.draft(inputs, head.revision, head.revision > 1).await?.record;
+        // A chart that is built into an image changes without a new version. Only our own records say so.
+        let is_ours = record.marks.as_ref().is_some_and(|marks| marks.inputs.is_some());
+        if self.site.policy.inherits
+            && !is_ours
+            && let Some(part) = record.chart_difference(&ours)
+        {
+            return Ok(Err(format!("its chart had other {part}")));
+        }
         let rendered = self.site.manifest(&ours, &[], &mut self.memory.secrets).await?;
         let manifest = match self.check_live(&record, &rendered.targets).await? {
             Ok(manifest) => manifest,
@@ -137,10 +145,14 @@ impl Pass<'_> {
                 ours.is_some_and(|ours| self.site.policy.agree_where_ignored(&target.body, &ours.body));
             if agrees { Trust::IgnoredFields } else { Trust::None }
         };
+        // Our own render vouches for an object as well as the live one does.
+        let is_vouched_for = |target: &Target| {
+            self.site.policy.inherits && rendered.iter().any(|ours| ours.body == target.body)
+        };
+        let doubtful: Vec<_> = manifest.targets.iter().filter(|target| !is_vouched_for(target)).collect();
         let found =
-            together(manifest.targets.iter().map(|target| self.site.drift(target, trust(target))).collect())
-                .await;
-        for (target, drift) in manifest.targets.iter().zip(found) {
+            together(doubtful.iter().map(|target| self.site.drift(target, trust(target))).collect()).await;
+        for (target, drift) in doubtful.into_iter().zip(found) {
             match drift.map(|drift| drift.describe(&target.address)) {
                 Ok(None) => {}
                 Ok(Some(why)) => return Ok(Err(why)),

@@ -8,7 +8,7 @@ use windlass_cluster::Object;
 use super::{Entry, Plan, Verb};
 use crate::objects::concede::{Purpose, is_in_effect};
 use crate::objects::ownership::Ownership;
-use crate::objects::{Key, Kinds, Site, Target, about, defined_by, diff, shape};
+use crate::objects::{Key, Kinds, Site, Target, about, defined_by, diff};
 use crate::together;
 
 enum Verdict {
@@ -23,7 +23,7 @@ impl Site {
         let kinds = &plan.manifest.kinds;
         let mut targets = Vec::<Target>::new();
         for crd in crds {
-            let target = shape::unmarked(crd.clone(), kinds, &self.name.namespace, &mut plan.warnings)?;
+            let target = self.target(crd.clone(), kinds, &mut plan.warnings)?;
             // A chart and its subcharts may each bring one. As in Helm, the first is installed.
             if targets.iter().all(|earlier| earlier.address != target.address) {
                 targets.push(target);

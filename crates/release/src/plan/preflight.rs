@@ -18,6 +18,9 @@ use crate::objects::{
 use crate::outcome::some_of;
 use crate::{Secrets, together};
 
+const LATER_EVENTS: [HookEvent; 4] =
+    [HookEvent::PreRollback, HookEvent::PostRollback, HookEvent::PreDelete, HookEvent::PostDelete];
+
 /// The objects of the revision that is deployed.
 #[derive(Default)]
 pub(crate) struct Previous {
@@ -62,6 +65,12 @@ impl Preflight<'_> {
         for event in &self.events {
             let steps = site.hook_steps(&draft.record, *event, "", &manifest.kinds)?;
             hooks.extend(steps.iter().map(|step| format!("{event} hook {}", step.target.address)));
+        }
+        if site.policy.confinement.is_some() {
+            // A hook that is out of bounds must be refused now, or it would block the rollback or the uninstall.
+            for event in LATER_EVENTS {
+                site.hook_steps(&draft.record, event, "", &manifest.kinds)?;
+            }
         }
         let mut plan =
             Plan { manifest, crds: Vec::new(), crd_keys: Vec::new(), entries: Vec::new(), hooks, warnings };
@@ -161,7 +170,11 @@ impl Preflight<'_> {
             Ok(applied) => (Verb::Change, None, applied.object),
             Err(error) => match immutable_fields(&error, &body, live) {
                 fields if fields.is_empty() => {
-                    (Verb::Change, Some(coming.excuse(address, error)?), overlaid(live, &body))
+                    let why = match self.stands_in_the_way(target, live).filter(|_| error.is_invalid()) {
+                        Some(why) => why.to_owned(),
+                        None => coming.excuse(address, error)?,
+                    };
+                    (Verb::Change, Some(why), overlaid(live, &body))
                 }
                 fields if !site.policy.may_recreate(address) => {
                     return Err(immutable_fault(address, &fields));
@@ -176,6 +189,18 @@ impl Preflight<'_> {
         }
         let fields = diff::changes(live, &result);
         Ok((!fields.is_empty() || verb == Verb::Replace).then_some(Entry { key, verb, fields, untried }))
+    }
+
+    /// Why a dry run keeps fields that the change will remove, and so may be refused where the change is not.
+    fn stands_in_the_way(&self, target: &Target, live: &Value) -> Option<&'static str> {
+        if self.site.policy.replaces(self.is_rollback) {
+            return Some("it is to be replaced whole");
+        }
+        let previous = self.previous.objects.get(&Key::of(&target.address))?;
+        let mut rest = previous.clone();
+        diff::drop_removed(&mut rest, previous, &target.body);
+        (is_held_by_old_manager(live) && rest != *previous)
+            .then_some("an earlier field manager holds fields that it drops")
     }
 
     async fn plan_deletions(&self, plan: &mut Plan) -> Result<(), Fault> {

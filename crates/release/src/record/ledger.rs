@@ -59,6 +59,10 @@ impl Head {
     pub(crate) fn owner(&self) -> Option<&str> {
         self.secret.label(OWNER)
     }
+
+    pub(crate) fn owner_references(&self) -> &[Value] {
+        self.secret.items("/metadata/ownerReferences")
+    }
 }
 
 #[derive(Default)]
@@ -271,6 +275,8 @@ impl Ledger {
         for (key, value) in labels {
             metadata["labels"][key] = value;
         }
+        let address = address(site, revision);
+        site.policy.branding.mark_record(&address, &mut metadata, &site.owner);
         // A write that fails may have landed.
         let was_listed = std::mem::take(&mut self.listed);
         let release = if packed.storage == Some(Storage::Chunked) {
@@ -284,7 +290,6 @@ impl Ledger {
         };
         let secret =
             json!({"metadata": metadata, "type": "helm.sh/release.v1", "data": {"release": release}});
-        let address = address(site, revision);
         let written = if exists {
             site.actor.replace(&address, &secret, MANAGER).await
         } else {

@@ -3,6 +3,7 @@
 pub(crate) mod chunks;
 pub(crate) mod codec;
 mod ledger;
+mod likeness;
 
 use jiff::Timestamp;
 use serde::{Deserialize, Deserializer, Serialize};

@@ -124,7 +124,7 @@ impl Renderer<'_> {
             .budget
             .reserve(source.len().saturating_mul(TREE_BYTES_PER_BYTE))
             .map_err(Fault::unplaced)?;
-        let tree = syntax::parse(TPL_NAME.into(), source.clone(), self.host.dialect)?;
+        let tree = syntax::parse(TPL_NAME.into(), source.clone(), self.host.dialect, &[])?;
         self.host.budget.charge_bytes(tree.bytes());
         if self.tpl_cache_bytes > TPL_CACHE_BYTES {
             self.tpl_cache.clear();

@@ -28,6 +28,7 @@ mod crypto;
 mod dates;
 mod decimal;
 mod dicts;
+pub(crate) mod environment;
 mod formats;
 mod helm;
 mod lists;
@@ -77,6 +78,10 @@ pub(crate) enum Action {
 impl Function {
     const fn new(names: &'static [&'static str], roles: &[Role], action: Action) -> Self {
         Self { names, signature: Signature::new(roles), action, in_helm3: true }
+    }
+
+    pub(crate) fn is_named(&self, name: &[u8]) -> bool {
+        self.names.iter().any(|known| known.as_bytes() == name)
     }
 
     const fn since_helm4(self) -> Self {

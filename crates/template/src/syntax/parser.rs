@@ -8,6 +8,7 @@ use super::lexer::{Kind, Lexer, Next, Token};
 use super::{Branch, Command, Definition, Node, Operand, Parsed, Pipeline, Run, Span, Tree, Variable};
 use super::{literal, mistake};
 use crate::error::{Fault, Frame};
+use crate::funcs::Function;
 use crate::go::{quote::quoted, strings};
 use crate::limits::Stack;
 use crate::{Dialect, Error, ErrorKind, Str};
@@ -15,11 +16,17 @@ use crate::{Dialect, Error, ErrorKind, Str};
 /// How deep blocks and parentheses may nest in one file. Each `else if` is a level.
 const MAX_NESTING: usize = 10_000;
 
-pub(crate) fn parse(name: Arc<str>, source: Str, dialect: Dialect) -> Result<Tree, Error> {
+pub(crate) fn parse(
+    name: Arc<str>,
+    source: Str,
+    dialect: Dialect,
+    extra: &'static [Function],
+) -> Result<Tree, Error> {
     let mut parser = Parser {
         lexer: Lexer::new(&source),
         token: Token { kind: Kind::End, span: Span::default(), after_space: false },
         dialect,
+        extra,
         tree: Tree::sized_for(&source),
         nodes: Vec::with_capacity(32),
         commands: Vec::with_capacity(16),
@@ -46,6 +53,8 @@ pub(super) struct Parser<'s> {
     /// The next token of the current action. The lexer stands after it.
     pub(super) token: Token,
     pub(super) dialect: Dialect,
+    /// Functions besides the dialect's.
+    pub(super) extra: &'static [Function],
     pub(super) tree: Tree,
     /// Parts of the lists that are still open, innermost last. A finished list moves to the tree in one piece.
     nodes: Vec<Node>,

@@ -106,6 +106,9 @@ impl Parser<'_> {
             Kind::Dot | Kind::Field => Term::Dot,
             Kind::Word => match text {
                 _ if let Some(function) = funcs::find(text, self.dialect) => Term::Function(function),
+                _ if let Some(function) = self.extra.iter().find(|it| it.is_named(text)) => {
+                    Term::Function(function)
+                }
                 b"nil" => Term::Nil,
                 b"true" | b"false" => Term::Bool(text == b"true"),
                 b"block" | b"break" | b"continue" | b"define" | b"else" | b"end" | b"if" | b"range"

@@ -41,6 +41,12 @@ impl Duration {
     }
 }
 
+/// Reads a duration in Go's syntax. A negative one counts as none.
+pub fn parse_duration(text: &str) -> Option<std::time::Duration> {
+    let Duration(nanos) = Duration::parse(text.as_bytes()).ok()?;
+    Some(std::time::Duration::from_nanos(nanos.try_into().unwrap_or(0)))
+}
+
 fn sum_of_parts(mut text: &[u8]) -> Option<i128> {
     let mut total = take_part(&mut text)?;
     while !text.is_empty() {

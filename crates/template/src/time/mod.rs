@@ -11,6 +11,7 @@ use jiff::civil::{self, Date, DateTime};
 use jiff::tz::{Offset, TimeZone};
 
 pub(crate) use duration::Duration;
+pub use duration::parse_duration;
 pub(crate) use methods::TIME;
 
 const NANOS: i128 = 1_000_000_000;

@@ -226,6 +226,18 @@ impl<'a> Iterator for Entries<'a> {
 
     #[inline]
     fn next(&mut self) -> Option<Self::Item> {
+        self.next_nodes().map(|(key, value)| (key.key(), value))
+    }
+}
+
+impl<'a> Entries<'a> {
+    /// The entries, each with the line of its key.
+    pub fn with_lines(mut self) -> impl Iterator<Item = (usize, Cow<'a, str>, Node<'a>)> {
+        std::iter::from_fn(move || self.next_nodes().map(|(key, value)| (key.line(), key.key(), value)))
+    }
+
+    #[inline]
+    fn next_nodes(&mut self) -> Option<(Node<'a>, Node<'a>)> {
         loop {
             let merges = matches!(self.own.tree.content(self.own.next), Content::Merge);
             let (Some(key), Some(value)) = (self.own.next(), self.own.next()) else {
@@ -233,7 +245,7 @@ impl<'a> Iterator for Entries<'a> {
                 continue;
             };
             if !merges {
-                return Some((key.key(), value));
+                return Some((key, value));
             }
             // Of several merged mappings the first wins, so it has to come last.
             let sources = if let Shape::List(items) = value.shape() { items.collect() } else { vec![value] };

@@ -1,0 +1,73 @@
+//! Marks of the caller's own. They are added to objects as those are sent, and never reach the stored manifest.
+
+use std::collections::BTreeMap;
+
+use serde_json::{Value, json};
+use windlass_cluster::{Address, Object};
+
+use super::Target;
+use super::ownership::is_kept;
+use crate::Owner;
+
+/// What a release's objects, hooks and CRDs are marked with, besides Helm's marks.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct Branding {
+    /// Labels for all of them.
+    pub labels: BTreeMap<String, String>,
+    /// Whether they, and the records, get an owner reference. None is given to an object that the garbage
+    /// collector would not link to the owner, or that asks to be kept.
+    pub owner_references: bool,
+    /// Annotations for those that get no owner reference.
+    pub unowned_annotations: BTreeMap<String, String>,
+}
+
+impl Branding {
+    pub(super) fn mark(&self, Target { address, body }: &mut Target, owner: &Owner) {
+        let is_owned = self.may_own(address, owner) && !is_kept(body);
+        let metadata = &mut body["metadata"];
+        for (key, value) in &self.labels {
+            metadata["labels"][key] = json!(value);
+        }
+        if is_owned {
+            refer(metadata, owner);
+        }
+        for (key, value) in self.unowned_annotations.iter().filter(|_| !is_owned) {
+            metadata["annotations"][key] = json!(value);
+        }
+    }
+
+    pub(crate) fn mark_record(&self, address: &Address, metadata: &mut Value, owner: &Owner) {
+        if self.may_own(address, owner) {
+            refer(metadata, owner);
+        }
+    }
+
+    /// Where the marks are in an object, as the segments of JSON Pointers.
+    pub(super) fn paths(&self) -> Vec<Vec<String>> {
+        let labels = self.labels.keys().map(|key| vec!["metadata", "labels", key]);
+        let annotations = self.unowned_annotations.keys().map(|key| vec!["metadata", "annotations", key]);
+        let references = self.owner_references.then(|| vec!["metadata", "ownerReferences"]);
+        let paths = labels.chain(annotations).chain(references);
+        paths.map(|path| path.into_iter().map(String::from).collect()).collect()
+    }
+
+    fn may_own(&self, address: &Address, owner: &Owner) -> bool {
+        self.owner_references && ["", &address.namespace].contains(&&*owner.address.namespace)
+    }
+}
+
+/// Keeps the references that are there. An object can have only one controller.
+fn refer(metadata: &mut Value, Owner { address, uid }: &Owner) {
+    let mut references = metadata.items("/ownerReferences").to_vec();
+    references.retain(|it| it["kind"] != address.resource.kind || it["name"] != address.name);
+    let is_controller = references.iter().all(|it| it["controller"] != true);
+    references.push(json!({
+        "apiVersion": address.resource.api_version(),
+        "kind": address.resource.kind,
+        "name": address.name,
+        "uid": uid,
+        "controller": is_controller,
+        "blockOwnerDeletion": true,
+    }));
+    metadata["ownerReferences"] = references.into();
+}

@@ -1,0 +1,56 @@
+//! Keeping a release within its namespace and to certain kinds, whatever its identity may do.
+
+use windlass_api::{Fault, Reason};
+use windlass_cluster::Resource;
+
+/// The bounds of a release whose values come from someone with fewer rights than its identity. Values can
+/// reach `tpl`, and so can write any object and look up any other.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct Confinement {
+    /// The namespaced kinds that it may write and look up: `Deployment.apps`, `Service`, or `*` for all.
+    pub kinds: Vec<String>,
+}
+
+impl Confinement {
+    /// Fails unless a release in `home` may touch the objects of a resource in `namespace`.
+    pub(crate) fn admit(&self, resource: &Resource, namespace: &str, home: &str) -> Result<(), Fault> {
+        let kind = format!("{}.{}", resource.kind, resource.group);
+        let kind = kind.trim_end_matches('.');
+        let problem = if !resource.namespaced || namespace != home {
+            format!("the release is confined to the namespace {home}")
+        } else if self.kinds.iter().any(|allowed| allowed == "*" || allowed.eq_ignore_ascii_case(kind)) {
+            return Ok(());
+        } else {
+            format!("{kind} is not among the allowed kinds")
+        };
+        Err(Fault::lasting(Reason::Forbidden, problem))
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use k8s_openapi::api::apps::v1::Deployment;
+    use k8s_openapi::api::core::v1::{Node, Secret};
+
+    use super::*;
+
+    fn admits(kinds: &[&str], resource: &Resource, namespace: &str) -> bool {
+        let kinds = kinds.iter().map(ToString::to_string).collect();
+        Confinement { kinds }.admit(resource, namespace, "shop").is_ok()
+    }
+
+    #[test]
+    fn a_kind_is_allowed_only_in_its_own_group() {
+        assert!(admits(&["Deployment.apps"], &Resource::of::<Deployment>(), "shop"));
+        assert!(admits(&["secret"], &Resource::of::<Secret>(), "shop"));
+        assert!(!admits(&["Deployment"], &Resource::of::<Deployment>(), "shop"));
+    }
+
+    #[test]
+    fn no_list_of_kinds_reaches_beyond_the_namespace() {
+        assert!(admits(&["*"], &Resource::of::<Secret>(), "shop"));
+        assert!(!admits(&["*"], &Resource::of::<Secret>(), "ops"));
+        assert!(!admits(&["*"], &Resource::of::<Secret>(), ""));
+        assert!(!admits(&["*", "Node"], &Resource::of::<Node>(), "shop"));
+    }
+}

@@ -1,0 +1,87 @@
+//! The deployed revision, for callers that show it.
+
+use std::sync::Arc;
+
+use serde_json::Value;
+use windlass_api::Fault;
+use windlass_bundle::{Bundle, Document};
+use windlass_cluster::Object;
+
+use crate::objects::{Site, objects_in};
+use crate::record::{Ledger, Record, Status};
+use crate::secrets::{MASK, harmless, is_secret};
+use crate::{Secrets, off_thread};
+
+/// A revision as its record has it, with every secret masked.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct Snapshot {
+    /// Its number.
+    pub revision: u32,
+    /// Its manifest.
+    pub manifest: String,
+    /// Its rendered `NOTES.txt`.
+    pub notes: String,
+    /// The user's values. A text that the masked manifest does not show may be a password, and is masked too.
+    pub values: Value,
+}
+
+impl Snapshot {
+    pub(crate) async fn of_deployed(site: &Site, ledger: &mut Ledger) -> Result<Option<Self>, Fault> {
+        ledger.refresh(site).await?;
+        let Some(revision) = ledger.revisions(|it| it == Status::Deployed).pop() else { return Ok(None) };
+        let Some(record) = ledger.read(site, revision).await? else { return Ok(None) };
+        ledger.shed();
+        let mut secrets = Secrets::default();
+        for name in [&*site.name.name, &site.name.namespace, record.chart_name().0] {
+            secrets.make_public(name);
+        }
+        // The secrets of a manifest that cannot be read are not known, so nothing of it is shown.
+        if objects_in(&record, &mut secrets).await.is_err() {
+            return Ok(Some(Self { revision, ..Self::default() }));
+        }
+        Ok(Some(off_thread(move || Self::of(revision, &record, &secrets)).await))
+    }
+
+    fn of(revision: u32, record: &Arc<Record>, secrets: &Secrets) -> Self {
+        let documents = Bundle::parse_manifest(&record.manifest).unwrap_or_default();
+        let manifest = documents.into_iter().flat_map(without_secret_data).collect();
+        let manifest = harmless(&secrets.mask(&Bundle { manifest, ..Bundle::default() }.manifest_text()));
+        let mut values = record.config.clone();
+        mask_values(&mut values, &manifest, secrets);
+        Self { revision, manifest, notes: harmless(&secrets.mask(&record.info.notes)), values }
+    }
+}
+
+/// Masking by text alone would miss data that is short, or is folded over several lines.
+fn without_secret_data(document: Document) -> Vec<Document> {
+    let mut objects = document.objects().unwrap_or_default();
+    if !objects.iter().any(is_secret) {
+        return vec![document];
+    }
+    for secret in objects.iter_mut().filter(|it| is_secret(it)) {
+        for field in ["data", "stringData"] {
+            match secret.get_mut(field) {
+                Some(Value::Object(data)) => data.values_mut().for_each(|value| *value = MASK.into()),
+                Some(Value::Null) | None => {}
+                Some(other) => *other = MASK.into(),
+            }
+        }
+        // kubectl's copy of the object holds all its data.
+        let copy = "kubectl.kubernetes.io/last-applied-configuration";
+        if secret.annotation(copy).is_some() {
+            secret["metadata"]["annotations"][copy] = MASK.into();
+        }
+    }
+    objects.iter().map(|object| Document::from_object(&document.source, object)).collect()
+}
+
+fn mask_values(value: &mut Value, manifest: &str, secrets: &Secrets) {
+    match value {
+        Value::Object(fields) => fields.values_mut().for_each(|it| mask_values(it, manifest, secrets)),
+        Value::Array(items) => items.iter_mut().for_each(|it| mask_values(it, manifest, secrets)),
+        Value::String(text) if manifest.contains(&**text) => *text = secrets.mask(text),
+        Value::Number(number) if !secrets.mask(&number.to_string()).contains(MASK) => {}
+        Value::String(_) | Value::Number(_) => *value = MASK.into(),
+        Value::Null | Value::Bool(_) => {}
+    }
+}
