@@ -8,7 +8,8 @@
 //! ```
 //!
 //! [`tools`] installs the programs and [`Sandbox`] runs them. No container runs: the simulated nodes report the
-//! status that a kubelet would, and a pod's annotations can [`script`] a failure.
+//! status that a kubelet would, and a pod's annotations can [`script`] a failure. Where containers must run,
+//! a [`KubeadmCluster`] has a real node, and takes any [`Image`].
 //!
 //! Everything here runs on threads of its own and starts with a blocking call, so it needs no async runtime
 //! and can be shared, from a `static`, by tests that each have their own.
@@ -20,6 +21,8 @@ mod egress;
 mod error;
 mod fault_proxy;
 mod http_server;
+mod image;
+mod kubeadm;
 mod kubeconfig;
 mod nodes;
 mod object_storage;
@@ -36,6 +39,8 @@ mod web_server;
 pub use chart_server::{ChartServer, pack_chart};
 pub use error::Error;
 pub use fault_proxy::{ApiRequest, FaultProxy, Outcome, Verdict};
+pub use image::Image;
+pub use kubeadm::{Forward, KubeadmCluster};
 pub use object_storage::ObjectStorage;
 pub use pki::{Authority, Certificate};
 pub use registry::Registry;

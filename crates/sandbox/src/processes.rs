@@ -102,9 +102,7 @@ impl Processes {
 
     fn failure(&self, name: &str, what_it_did: &str) -> Error {
         let log = fs::read_to_string(self.log_path(name)).unwrap_or_default();
-        let lines: Vec<_> = log.lines().collect();
-        let log = lines[lines.len().saturating_sub(LOG_TAIL_LINES)..].join("\n");
-        Error::ControlPlane { problem: format!("{name} {what_it_did}"), log }
+        Error::ControlPlane { problem: format!("{name} {what_it_did}"), log: tail(&log) }
     }
 
     fn log_path(&self, name: &str) -> PathBuf {
@@ -121,8 +119,24 @@ impl Drop for Processes {
     }
 }
 
+/// Runs a command that must succeed, and returns its standard output.
+pub(crate) fn output(command: &mut Command) -> Result<String, Error> {
+    let ended = command.output().during(format_args!("start {}", command.get_program().display()))?;
+    let [printed, complaint] = [&ended.stdout, &ended.stderr].map(|bytes| String::from_utf8_lossy(bytes));
+    if ended.status.success() {
+        return Ok(printed.into_owned());
+    }
+    let problem = format!("{command:?} ended with {}", ended.status);
+    Err(Error::ControlPlane { problem, log: tail(&(printed + complaint)) })
+}
+
+fn tail(log: &str) -> String {
+    let lines: Vec<_> = log.lines().collect();
+    lines[lines.len().saturating_sub(LOG_TAIL_LINES)..].join("\n")
+}
+
 /// A shell in a process group of its own, out of reach of Ctrl-C, reading a pipe from this process.
-fn shell(script: &str) -> Command {
+pub(crate) fn shell(script: &str) -> Command {
     let mut shell = Command::new("sh");
     shell.args(["-c", script, "windlass-sandbox"]).process_group(0);
     shell.stdin(Stdio::piped()).stdout(Stdio::null()).stderr(Stdio::null());

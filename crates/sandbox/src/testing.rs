@@ -1,6 +1,7 @@
 //! For tests that need something which not every checkout has.
 
 use std::io::Write;
+use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 
 /// The folder `shared` beside the workspace, which holds public charts and indexes.
@@ -12,6 +13,17 @@ pub fn shared() -> Option<PathBuf> {
         skip("the folder ../shared is absent");
     }
     found
+}
+
+/// Whether this process is root's, as a real node needs.
+///
+/// Where it is not the calling test is reported as skipped, and should return.
+pub fn is_root() -> bool {
+    let is_root = std::fs::metadata("/proc/self").is_ok_and(|process| process.uid() == 0);
+    if !is_root {
+        skip("it needs root on Linux");
+    }
+    is_root
 }
 
 /// Says that the calling test is skipped.

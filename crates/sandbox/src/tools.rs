@@ -31,7 +31,11 @@ const KUBERNETES: Toolset = Toolset {
     packages: &["kubernetes-server=1.34.3", "kubernetes-client=1.34.3", "etcd=3.4.16"],
     systems: LINUX,
 };
-
+const NODE: Toolset = Toolset {
+    name: "kubernetes-node-1.34.3",
+    packages: &["kubernetes-node=1.34.3", "coredns=1.8.4"],
+    systems: LINUX,
+};
 const SEAWEEDFS: Toolset = Toolset { name: "seaweedfs-4.18", packages: &["seaweedfs=4.18"], systems: LINUX };
 
 /// The path of Helm 4.2.0.
@@ -59,32 +63,41 @@ pub fn seaweedfs() -> Result<PathBuf, Error> {
     Ok(SEAWEEDFS.programs()?.join("weed"))
 }
 
-/// The path of an OCI registry. conda-forge has none, so this is `docker-registry` from the `PATH`, or else
-/// Debian's package of it, unpacked without root and without touching the system's own package lists.
+/// The path of an OCI registry, which conda-forge does not have.
 pub fn registry() -> Result<PathBuf, Error> {
-    const PACKAGE: &str = "docker-registry";
-    if let Some(installed) = on_path(PACKAGE) {
+    debian_program("docker-registry", "usr/bin")
+}
+
+/// The folder that holds `kubeadm`, the kubelet, `kube-proxy` and `coredns`.
+pub(crate) fn kubernetes_node() -> Result<PathBuf, Error> {
+    NODE.programs()
+}
+
+/// A program from the `PATH`, or else from `folder` in Debian's package of the same name, which is unpacked
+/// without root and without touching the system's own package lists.
+pub(crate) fn debian_program(package: &'static str, folder: &str) -> Result<PathBuf, Error> {
+    if let Some(installed) = on_path(package) {
         return Ok(installed);
     }
     let Some(apt_get) = on_path("apt-get") else {
-        return Err(Error::Unsupported { tool: PACKAGE, system: system(), supported: "apt-get".into() });
+        return Err(Error::Unsupported { tool: package, system: system(), supported: "apt-get".into() });
     };
-    let prefix = install_once(PACKAGE, |prefix| {
+    let prefix = install_once(package, |prefix| {
         let scratch = tempfile::tempdir().during("make a folder")?;
         fs::create_dir_all(scratch.path().join("lists/partial")).during("make a folder")?;
-        for action in [&["update"][..], &["download", PACKAGE]] {
-            let folder = scratch.path().display();
+        for action in [&["update"][..], &["download", package]] {
+            let state = scratch.path().display();
             run(Command::new(&apt_get)
-                .args([format!("-oDir::State::Lists={folder}/lists"), format!("-oDir::Cache={folder}")])
+                .args([format!("-oDir::State::Lists={state}/lists"), format!("-oDir::Cache={state}")])
                 .args(action)
                 .current_dir(&scratch))?;
         }
         let mut files = fs::read_dir(&scratch).during("list a folder")?.flatten().map(|file| file.path());
-        let package = files.find(|file| file.extension().is_some_and(|extension| extension == "deb"));
-        let package = package.ok_or("apt-get saved no package").during("download docker-registry")?;
-        run(Command::new("dpkg-deb").arg("--extract").arg(package).arg(prefix))
+        let saved = files.find(|file| file.extension().is_some_and(|extension| extension == "deb"));
+        let saved = saved.ok_or("apt-get saved no package").during(format_args!("download {package}"))?;
+        run(Command::new("dpkg-deb").arg("--extract").arg(saved).arg(prefix))
     })?;
-    Ok(prefix.join("usr/bin").join(PACKAGE))
+    Ok(prefix.join(folder).join(package))
 }
 
 /// `$XDG_CACHE_HOME/windlass`, or `~/.cache/windlass`.
@@ -143,7 +156,10 @@ async def main():
 asyncio.run(main())";
 
 /// Fills the cache's folder `name` unless that was done before. An interrupted attempt is started afresh.
-fn install_once(name: &str, install: impl FnOnce(&Path) -> Result<(), Error>) -> Result<PathBuf, Error> {
+pub(crate) fn install_once(
+    name: &str,
+    install: impl FnOnce(&Path) -> Result<(), Error>,
+) -> Result<PathBuf, Error> {
     let tools = cache_folder()?.join("tools");
     let prefix = tools.join(name);
     let done = prefix.join(".installed");
@@ -182,7 +198,7 @@ fn progress(message: &str) {
     let _ = writeln!(io::stderr(), "{message}");
 }
 
-fn run(command: &mut Command) -> Result<(), Error> {
+pub(crate) fn run(command: &mut Command) -> Result<(), Error> {
     let step = format!("install tools with {}", command.get_program().display());
     let status = command.stdin(Stdio::null()).stdout(io::stderr()).status().during(&step)?;
     if status.success() { Ok(()) } else { Err(format!("it ended with {status}")).during(step) }

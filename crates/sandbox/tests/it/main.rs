@@ -3,6 +3,7 @@
 mod chart_server;
 mod control_plane;
 mod fault_proxy;
+mod kubeadm;
 mod nodes;
 
 use std::io::Write;
@@ -21,7 +22,7 @@ fn kubectl_with(kubeconfig: &Path, arguments: &str, input: &str) -> Result<Strin
     let mut kubectl = Command::new(tools::kubectl().expect("kubectl is installed"))
         .args(arguments.split(' '))
         .env("KUBECONFIG", kubeconfig)
-        .env("KUBECACHEDIR", SANDBOX.folder().join("kubectl-cache"))
+        .env("KUBECACHEDIR", kubeconfig.with_file_name("kubectl-cache"))
         .stdin(Stdio::piped())
         .stdout(Stdio::piped())
         .stderr(Stdio::piped())

@@ -1,0 +1,77 @@
+//! The images that kubeadm would pull, made from the supplies instead. Their registry's name can never resolve.
+
+use std::fs;
+use std::path::{Path, PathBuf};
+use std::process::Command;
+use std::sync::Arc;
+
+use super::{Enclosure, KubeadmCluster, Machine, Supplies};
+use crate::Image;
+use crate::error::{During, Error};
+use crate::processes::output;
+use crate::tools::{KUBERNETES_VERSION, install_once};
+
+const BUSYBOX: &str = "/bin/busybox";
+const XTABLES: &str = "/usr/sbin/xtables-nft-multi";
+const XTABLES_PLUGINS: &str = "usr/lib/x86_64-linux-gnu/xtables";
+
+/// kubeadm checks a cluster's health by running this with an argument.
+const PAUSE: &str =
+    "#!/bin/sh\n[ $# -gt 0 ] && exit\ntrap exit INT TERM\nwhile :; do sleep 1d & wait; done\n";
+
+/// In place of kubeadm's, which is newer than this server, and would forward to a resolver that is not there.
+const COREFILE: &str =
+    ".:53 {\n errors\n health\n ready\n kubernetes cluster.local in-addr.arpa ip6.arpa\n}\n";
+
+/// A containerd store that has all the images. Importing them takes far longer than starting a cluster does,
+/// so one machine does it once. A change to an image needs a new name here.
+pub(super) fn store(supplies: &Supplies) -> Result<PathBuf, Error> {
+    install_once(&format!("node-images-{KUBERNETES_VERSION}-1"), |prefix| {
+        let machine = Machine::boot(&Arc::new(Enclosure::new(supplies)?), supplies, 1, None)?;
+        all(supplies)?.iter().try_for_each(|image| machine.load(image))?;
+        machine.run(&["systemctl", "stop", "containerd"])?;
+        output(Command::new("mv").arg(machine.store()).arg(prefix)).map(drop)
+    })
+}
+
+fn all(supplies: &Supplies) -> Result<Vec<Image>, Error> {
+    let (system, version) = (&supplies.system, &format!("v{KUBERNETES_VERSION}"));
+    let named = |name: &str, tag: &str| Image::new(&format!("sandbox.invalid/{name}:{tag}"));
+    // Even those that load no library name the C library's loader.
+    let server = |name: &str, tag: &str| {
+        named(name, tag)
+            .copy(format!("/usr/local/bin/{name}"), supplies.program(name))
+            .libraries(system, &["/bin/true"])
+    };
+    let coredns = with_busybox(server("coredns", "v1.12.1")?, system)?.text("/Corefile", COREFILE);
+    Ok(vec![
+        with_busybox(Image::new(KubeadmCluster::BUSYBOX), system)?.scratch("/tmp"),
+        with_busybox(named("pause", "3.10.1"), system)?.text("/pause", PAUSE).entrypoint(&["/pause"]),
+        coredns.entrypoint(&["sh", "-c", "exec coredns -conf /Corefile"]),
+        server("etcd", "3.5.16-0")?,
+        server("kube-apiserver", version)?,
+        server("kube-controller-manager", version)?,
+        server("kube-scheduler", version)?,
+        with_iptables(server("kube-proxy", version)?, system)?,
+    ])
+}
+
+fn with_busybox(image: Image, system: &Path) -> Result<Image, Error> {
+    let applets = output(Command::new("chroot").arg(system).args([BUSYBOX, "--list"]))?;
+    let linked = applets.lines().fold(image, |image, applet| image.link(format!("/bin/{applet}"), BUSYBOX));
+    Ok(linked.copy_from(system, BUSYBOX))
+}
+
+fn with_iptables(image: Image, system: &Path) -> Result<Image, Error> {
+    let plugins = fs::read_dir(system.join(XTABLES_PLUGINS)).during("list the plugins of iptables")?;
+    let plugins =
+        plugins.flatten().map(|plugin| Path::new("/").join(XTABLES_PLUGINS).join(plugin.file_name()));
+    let files: Vec<_> = plugins.chain([XTABLES.into()]).collect();
+    let mut image = files.iter().fold(image, |image, file| image.copy_from(system, file));
+    for family in ["iptables", "ip6tables"] {
+        for action in ["", "-save", "-restore"] {
+            image = image.link(format!("/usr/sbin/{family}{action}"), XTABLES);
+        }
+    }
+    image.libraries(system, &files)
+}

@@ -1,0 +1,104 @@
+//! A cluster made by kubeadm, whose containers really run. It needs root, and neither Docker nor a registry.
+//!
+//! ```text
+//!                    ┌─ Enclosure: mount, process and network namespaces, with no route out ─┐
+//! client ─► Forward ─┼─► bridge ─► Machine: systemd ─► containerd, kubelet ─► pods           │
+//!       on loopback  └───────────────────────────────────────────────────────────────────────┘
+//! ```
+//!
+//! [`Supplies`] are what machines are made from, and are prepared once. Each machine has a number, which gives
+//! it its name, its address and its pods' addresses.
+
+mod enclosure;
+mod forward;
+mod images;
+mod machine;
+mod supplies;
+
+use std::fs;
+use std::net::{Ipv4Addr, SocketAddr};
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+
+use self::enclosure::Enclosure;
+pub use self::forward::Forward;
+use self::machine::Machine;
+use self::supplies::Supplies;
+use crate::error::{During, Error};
+use crate::{Image, kubeconfig, tools};
+
+const API_PORT: u16 = 6443;
+const ADMIN: &str = "/etc/kubernetes/admin.conf";
+
+/// A running cluster of one real node, with kube-proxy and cluster DNS.
+///
+/// Its processes, mounts, cgroups, network and files go when it is dropped, or when this process ends in any way.
+pub struct KubeadmCluster {
+    kubeconfig: PathBuf,
+    config: kube::Config,
+    _api: Forward,
+    node: Machine,
+    enclosure: Arc<Enclosure>,
+}
+
+impl KubeadmCluster {
+    /// An image that every node has: `sh`, `httpd`, `wget` and the rest of `busybox`.
+    pub const BUSYBOX: &str = "sandbox.invalid/busybox:1";
+
+    /// Starts a cluster, preparing its supplies first if need be, and blocks until its DNS answers.
+    pub fn start() -> Result<Self, Error> {
+        let supplies = Supplies::get()?;
+        let enclosure = Arc::new(Enclosure::new(&supplies)?);
+        let node = Machine::boot(&enclosure, &supplies, 1, Some(&images::store(&supplies)?))?;
+        init(&node)?;
+
+        let api = Forward::start(&enclosure, (node.address(), API_PORT).into())?;
+        let inside = format!("{}:{API_PORT}", node.address());
+        let text = node.run(&["cat", ADMIN])?.replace(&inside, &api.address().to_string());
+        let kubeconfig = enclosure.folder().join("kubeconfig");
+        fs::write(&kubeconfig, &text).during("write the kubeconfig")?;
+        Ok(Self { kubeconfig, config: kubeconfig::config(&text)?, _api: api, node, enclosure })
+    }
+
+    /// The kubeconfig of an administrator.
+    pub fn kubeconfig(&self) -> &Path {
+        &self.kubeconfig
+    }
+
+    /// A client's configuration for that administrator.
+    pub fn config(&self) -> kube::Config {
+        self.config.clone()
+    }
+
+    /// The folder with the cluster's state.
+    pub fn folder(&self) -> &Path {
+        self.enclosure.folder()
+    }
+
+    /// Makes an image available to pods.
+    pub fn load(&self, image: &Image) -> Result<(), Error> {
+        self.node.load(image)
+    }
+
+    /// Opens a loopback port that leads to a port of a pod, a Service or the node.
+    pub fn forward(&self, address: Ipv4Addr, port: u16) -> Result<Forward, Error> {
+        Forward::start(&self.enclosure, SocketAddr::from((address, port)))
+    }
+
+    /// Runs a command on the node, as root, and returns its standard output.
+    pub fn run_on_node(&self, command: &[&str]) -> Result<String, Error> {
+        self.node.run(command)
+    }
+}
+
+/// Makes a machine the control plane of a new cluster.
+fn init(node: &Machine) -> Result<(), Error> {
+    let config = include_str!("files/kubeadm.yaml")
+        .replace("$ADDRESS", &node.address().to_string())
+        .replace("$VERSION", tools::KUBERNETES_VERSION);
+    node.write("/etc/kubernetes/kubeadm.yaml", &config)?;
+    node.run(&["kubeadm", "init", "--config=/etc/kubernetes/kubeadm.yaml"])?;
+    // A node is Ready well before Services work, and DNS needs those.
+    let wait = ["rollout", "status", "--namespace=kube-system", "--timeout=5m", "deployment/coredns"];
+    node.run(&[&["kubectl", "--kubeconfig", ADMIN], &wait[..]].concat()).map(drop)
+}
