@@ -2,8 +2,10 @@
 //! of its own.
 
 mod client;
+mod node;
 mod operator;
 
+use std::net::SocketAddr;
 use std::ops::Deref;
 use std::path::Path;
 use std::process::{Command, Output, Stdio};
@@ -12,10 +14,13 @@ use std::sync::atomic::{AtomicUsize, Ordering};
 use std::time::{Duration, Instant};
 
 use serde_json::{Value, json};
+use tokio::io::{AsyncReadExt, AsyncWriteExt};
+use tokio::net::TcpStream;
 use windlass_sandbox::{ChartServer, Options, Sandbox, pack_chart, tools};
 
 pub(crate) use self::client::{Client, ready_condition};
-pub(crate) use self::operator::Operator;
+pub(crate) use self::node::{BUSYBOX, NodeLab};
+pub(crate) use self::operator::{LISTEN, Operator};
 
 /// Far longer than anything takes, for a machine that is busy with other tests.
 const PATIENCE: Duration = Duration::from_mins(3);
@@ -25,13 +30,26 @@ pub(crate) static SANDBOX: LazyLock<Sandbox> = LazyLock::new(|| sandbox_with(&Op
 /// A sandbox that serves our API, for a test that would disturb the others in [`SANDBOX`].
 pub(crate) fn sandbox_with(options: &Options) -> Sandbox {
     let sandbox = Sandbox::start_with(options).unwrap();
-    let kubeconfig = sandbox.kubeconfig();
-    let manifests = sandbox.folder().join("api.yaml");
+    install_api(sandbox.kubeconfig());
+    sandbox
+}
+
+fn install_api(kubeconfig: &Path) {
+    let manifests = kubeconfig.with_file_name("api.yaml");
     std::fs::write(&manifests, succeed(windlass(kubeconfig).args(["manifests", "--api-only"]))).unwrap();
     let kubectl = || program(&tools::kubectl().unwrap(), kubeconfig);
     succeed(kubectl().args(["apply", "--server-side", "-f"]).arg(manifests));
     succeed(kubectl().args(["wait", "--for=condition=Established", "--timeout=3m", "crd", "--all"]));
-    sandbox
+}
+
+/// Makes a namespace, and returns an administrator's client for it.
+async fn new_namespace(config: kube::Config) -> Client {
+    static COUNT: AtomicUsize = AtomicUsize::new(0);
+    let namespace = format!("lab-{}", COUNT.fetch_add(1, Ordering::Relaxed));
+    let admin = Client::new(config, &namespace);
+    admin.apply(json!({"apiVersion": "v1", "kind": "Namespace", "metadata": {"name": namespace}})).await;
+    admin.admission_is_in_force().await;
+    admin
 }
 
 /// A test's namespace. It reads and writes there as an administrator.
@@ -67,12 +85,13 @@ impl Lab<'static> {
 impl<'a> Lab<'a> {
     /// A new namespace whose operator has not been started.
     pub(crate) async fn idle(sandbox: &'a Sandbox) -> Self {
-        static COUNT: AtomicUsize = AtomicUsize::new(0);
-        let namespace = format!("lab-{}", COUNT.fetch_add(1, Ordering::Relaxed));
-        let admin = Client::new(sandbox.config(), &namespace);
-        admin.apply(json!({"apiVersion": "v1", "kind": "Namespace", "metadata": {"name": namespace}})).await;
-        admin.admission_is_in_force().await;
-        Self { sandbox, operator: Operator::new(&namespace), charts: tokio::sync::OnceCell::new(), admin }
+        let admin = new_namespace(sandbox.config()).await;
+        Self {
+            sandbox,
+            operator: Operator::new(&admin.namespace),
+            charts: tokio::sync::OnceCell::new(),
+            admin,
+        }
     }
 
     /// A client for a user who has no rights until RBAC grants some.
@@ -137,6 +156,15 @@ pub(crate) fn succeed(command: &mut Command) -> String {
     let Output { status, stdout, stderr } = command.output().unwrap();
     assert!(status.success(), "{command:?}: {}", String::from_utf8_lossy(&stderr));
     String::from_utf8(stdout).unwrap()
+}
+
+/// The status and the body of a page that is served over plain HTTP.
+pub(crate) async fn fetch(address: SocketAddr, path: &str) -> (u16, String) {
+    let (mut stream, mut answer) = (TcpStream::connect(address).await.unwrap(), String::new());
+    stream.write_all(format!("GET {path} HTTP/1.0\r\n\r\n").as_bytes()).await.unwrap();
+    stream.read_to_string(&mut answer).await.unwrap();
+    let (head, body) = answer.split_once("\r\n\r\n").unwrap();
+    (head.split(' ').nth(1).unwrap().parse().unwrap(), body.to_owned())
 }
 
 /// Waits until `attempt` succeeds. Its last error is the test's failure.

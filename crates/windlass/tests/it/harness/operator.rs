@@ -1,9 +1,13 @@
 //! A `windlass run` process.
 
 use std::path::Path;
-use std::process::Child;
+use std::process::{Child, ExitStatus};
 
+use rustix::process::{Pid, Signal};
 use tempfile::NamedTempFile;
+
+/// The flags that let an operator be asked with [`Operator::fetch`].
+pub(crate) const LISTEN: [&str; 2] = ["--listen", "127.0.0.1:0"];
 
 /// The operator of one namespace. It is killed when dropped, and a failed test prints its log.
 pub(crate) struct Operator {
@@ -52,6 +56,24 @@ impl Operator {
             process.kill().unwrap();
             process.wait().unwrap();
         }
+    }
+
+    pub(crate) fn signal(&self, signal: Signal) {
+        rustix::process::kill_process(Pid::from_child(self.process.as_ref().unwrap()), signal).unwrap();
+    }
+
+    /// Waits until it ends by itself.
+    pub(crate) async fn ended(&mut self) -> ExitStatus {
+        let process = self.process.as_mut().unwrap();
+        super::eventually(async || process.try_wait().unwrap().ok_or("it still runs".to_owned())).await
+    }
+
+    /// The status and the body of one of its pages, if it was started with [`LISTEN`].
+    pub(crate) async fn fetch(&self, path: &str) -> (u16, String) {
+        const MARK: &str = "listening address=";
+        self.logged(MARK).await;
+        let address = self.log().rsplit(MARK).next().unwrap().lines().next().unwrap().parse().unwrap();
+        super::fetch(address, path).await
     }
 
     /// Waits until its log has this text.
