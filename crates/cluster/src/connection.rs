@@ -9,6 +9,7 @@ use kube::client::Body;
 use kube::{Client, Config};
 use parking_lot::Mutex;
 use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};
+use tokio::sync::{RwLock, RwLockReadGuard};
 use tokio::time::Instant;
 use tower::BoxError;
 use windlass_api::Identity;
@@ -79,11 +80,11 @@ impl Cluster {
     fn actor(&self, headers: Result<Vec<(HeaderName, HeaderValue)>, Unsendable>) -> Actor {
         let (client, fence) = (self.client.clone(), self.fence.clone());
         let service = tower::service_fn(move |mut request: Request<Body>| {
-            let fenced = request.method() != Method::GET && fence.as_ref().is_some_and(Fence::is_closed);
-            let allowed = if fenced { Err(Unsendable::Fenced) } else { headers.clone() };
-            let client = client.clone();
+            let fence = fence.clone().filter(|_| request.method() != Method::GET);
+            let (client, headers) = (client.clone(), headers.clone());
             async move {
-                for (name, value) in allowed? {
+                let _on_the_wire = fence.as_ref().map(Fence::admit).transpose()?;
+                for (name, value) in headers? {
                     request.headers_mut().append(name, value);
                 }
                 Ok::<_, BoxError>(client.send(request).await?)
@@ -122,23 +123,33 @@ fn impersonation(identity: &Identity) -> Result<Vec<(HeaderName, HeaderValue)>, 
 /// Lets writes through until a deadline, which the holder of a Lease keeps moving. It closes by itself, so
 /// a process that was frozen or cut off writes nothing when it comes back.
 #[derive(Clone)]
-pub struct Fence(Arc<Mutex<Instant>>);
+pub struct Fence {
+    deadline: Arc<Mutex<Instant>>,
+    /// Each write holds a share until it is answered.
+    writes: Arc<RwLock<()>>,
+}
 
 impl Fence {
     pub(crate) fn open_until(deadline: Instant) -> Self {
-        Self(Arc::new(Mutex::new(deadline)))
+        Self { deadline: Arc::new(Mutex::new(deadline)), writes: Arc::default() }
     }
 
     pub(crate) fn deadline(&self) -> Instant {
-        *self.0.lock()
+        *self.deadline.lock()
     }
 
     pub(crate) fn move_to(&self, deadline: Instant) {
-        *self.0.lock() = deadline;
+        *self.deadline.lock() = deadline;
     }
 
-    fn is_closed(&self) -> bool {
-        Instant::now() >= self.deadline()
+    /// Closes it, and waits for the answers to the writes that it has let through.
+    pub(crate) async fn close(&self) {
+        self.move_to(Instant::now());
+        drop(self.writes.write().await);
+    }
+
+    fn admit(&self) -> Result<RwLockReadGuard<'_, ()>, Unsendable> {
+        self.writes.try_read().ok().filter(|_| Instant::now() < self.deadline()).ok_or(Unsendable::Fenced)
     }
 }
 

@@ -101,17 +101,18 @@ impl Leadership {
         }
     }
 
-    /// Closes the fence and frees the Lease, so that another process can take over at once.
+    /// Closes the fence and frees the Lease, so that another process can take over at once. While a write is
+    /// unanswered, and so may yet land, the Lease is kept: keep polling whatever sent it.
     pub async fn resign(mut self) {
-        self.fence.move_to(Instant::now());
         let free = async {
+            self.fence.close().await;
             if self.reread().await? {
                 self.lease["spec"]["holderIdentity"] = json!("");
                 self.candidate.actor.replace(&self.candidate.address, &self.lease, MANAGER).await?;
             }
             Ok::<_, ApiError>(())
         };
-        if !matches!(tokio::time::timeout(Duration::from_secs(5), free).await, Ok(Ok(()))) {
+        if !matches!(tokio::time::timeout(Duration::from_secs(10), free).await, Ok(Ok(()))) {
             tracing::warn!("cannot free the Lease: the next leader will wait for it to run out");
         }
     }

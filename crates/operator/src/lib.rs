@@ -66,12 +66,17 @@ pub async fn run(cluster: &Cluster, settings: Settings, stop: impl Future<Output
     tracing::info!(holder = settings.lease.holder, "holding the Lease");
     monitor.set_leader(true);
     let cluster = cluster.behind(leadership.fence());
+    let mut controllers = Box::pin(controllers(cluster, settings));
     tokio::select! {
         () = leadership.hold() => return Err(Error::LeaseLost),
-        () = Box::pin(controllers(cluster, settings)) => {}
+        () = &mut controllers => return Ok(()),
         () = stop => {}
     }
-    leadership.resign().await;
+    // They can write no more, and run on only to hear the answers to what they have sent.
+    tokio::select! {
+        () = leadership.resign() => {}
+        () = controllers => {}
+    }
     Ok(())
 }
 

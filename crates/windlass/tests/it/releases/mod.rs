@@ -9,6 +9,7 @@ mod helm;
 mod hooks;
 mod identity;
 mod kinds;
+mod leaders;
 mod lifecycle;
 mod objects;
 mod order;

@@ -10,7 +10,7 @@ use windlass_sandbox::{Verdict, script};
 
 use super::objects::*;
 use super::steps::{ANY, from_chart};
-use crate::harness::{Lab, resource};
+use crate::harness::{LISTEN, Lab, resource};
 
 const MARKERS: [&str; 4] = ["canary_in_values", "canary_looked_up", "canary_rendered", "canary_in_url"];
 const LOOKED_UP: &str = "{{ (lookup `v1` `Secret` .Release.Namespace `existing`).data.key | b64dec }}";
@@ -32,6 +32,7 @@ impl Onlooker {
                 .filter(|it| it["source"]["component"] == "windlass")
                 .map(Value::to_string),
         );
+        self.0 += &lab.operator.fetch("/metrics").await.1;
         let secrets = lab.list("Secret", "").await;
         self.0.extend(
             secrets.iter().filter(|it| it["type"] == "windlass.dev/plan.v1").map(|it| revealed(it, "plan")),
@@ -39,6 +40,7 @@ impl Onlooker {
     }
 
     fn assert_saw_nothing(&self, lab: &Lab<'_>) {
+        assert!(self.0.contains("windlass_resource_state{"));
         let seen = format!("{}{}", self.0, lab.operator.log());
         for marker in MARKERS {
             for form in [marker.to_owned(), BASE64_STANDARD.encode(marker)] {
@@ -60,8 +62,8 @@ fn spec(objects: &[Value]) -> Value {
 }
 
 #[tokio::test]
-async fn no_marker_reaches_status_events_logs_or_plans() {
-    let (mut lab, proxy) = Lab::behind_proxy(&[]).await;
+async fn no_marker_reaches_status_events_logs_metrics_or_plans() {
+    let (mut lab, proxy) = Lab::behind_proxy(&LISTEN).await;
     let all = format!("{{{{ .Values.password }}}} {LOOKED_UP} {RENDERED}");
     lab.publish("any", "1.0.0", &[ANY[0], ("templates/NOTES.txt", &all)]).await;
     lab.apply(secret("values", "values.yaml", "password: canary_in_values")).await;
@@ -127,7 +129,7 @@ async fn no_marker_reaches_status_events_logs_or_plans() {
     )
     .await;
     lab.stop().await;
-    lab.operator.start(proxy.kubeconfig(), &[]);
+    lab.operator.start(proxy.kubeconfig(), &LISTEN);
     lab.resume("web").await;
     lab.reason("Release", "web", Reason::AwaitingApproval).await;
     onlooker.look(&lab).await;
@@ -150,7 +152,7 @@ async fn no_marker_reaches_status_events_logs_or_plans() {
 
 #[tokio::test]
 async fn values_that_cannot_be_read_are_not_quoted() {
-    let lab = Lab::start().await;
+    let lab = Lab::start_with(&LISTEN).await;
     lab.publish(
         "any",
         "1.0.0",

@@ -1,0 +1,150 @@
+//! Two operators, and a leader that goes in the middle of an upgrade.
+
+use std::sync::Arc;
+
+use parking_lot::Mutex;
+use rustix::process::Signal;
+use serde_json::json;
+use windlass_cluster::Object;
+use windlass_sandbox::{ApiRequest, FaultProxy, Outcome, Verdict, script};
+
+use super::objects::*;
+use super::steps::is_work;
+use crate::harness::{Lab, Operator, SANDBOX};
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+enum Writer {
+    First,
+    Second,
+}
+
+/// The lab's own operator leads, and another stands by. Each is behind a proxy.
+struct Pair {
+    lab: Lab<'static>,
+    second: Operator,
+    proxies: [FaultProxy; 2],
+    /// Who sent each write, in the order in which they came.
+    journal: Arc<Mutex<Vec<Writer>>>,
+}
+
+impl Pair {
+    /// Stops short of the end of an upgrade: its hook is running.
+    async fn in_mid_upgrade(lease_duration: &str) -> Self {
+        let lab = Lab::idle(&SANDBOX).await;
+        let (second, proxies) =
+            (Operator::new(&lab.namespace), [(); 2].map(|()| FaultProxy::start(&SANDBOX).unwrap()));
+        let mut pair = Self { lab, second, proxies, journal: Arc::default() };
+        pair.judge(Writer::First, |_| Verdict::Pass);
+        pair.judge(Writer::Second, |_| Verdict::Pass);
+        let flags = ["--lease-duration", lease_duration, "--max-backoff", "1s"];
+        pair.lab.operator.start(pair.proxies[0].kubeconfig(), &flags);
+        pair.lab.deploy("web", manifests(&[config_map("old", "1")])).await;
+        pair.second.start(pair.proxies[1].kubeconfig(), &flags);
+        pair.second.logged("waiting for the Lease").await;
+
+        let migration = scripted(hook(pod("migrate"), "pre-upgrade"), script::HOLD, "");
+        pair.lab.release("web", manifests(&[config_map("new", "2"), migration])).await;
+        pair.lab.wait("Pod", "migrate", |_| true).await;
+        pair
+    }
+
+    fn judge(&self, writer: Writer, verdict: fn(&ApiRequest) -> Verdict) {
+        let journal = Arc::clone(&self.journal);
+        self.proxies[writer as usize].set_rule(move |request| {
+            journal.lock().extend(is_work(request).then_some(writer));
+            verdict(request)
+        });
+    }
+
+    async fn finish_upgrade(&self) {
+        self.second.logged("holding the Lease").await;
+        self.lab.let_run("migrate").await;
+        self.lab.at_revision("web", 2).await;
+    }
+
+    /// The upgrade was carried on rather than begun again, and the two never took turns.
+    async fn check(&self) {
+        assert_eq!(self.lab.history("web").await, ["superseded", "deployed"]);
+        assert_eq!(self.lab.managed("ConfigMap").await, ["new"]);
+        let requests = self.proxies.iter().flat_map(FaultProxy::requests);
+        let hooks = requests.filter(|it| it.is_write() && it.path.ends_with("/pods/migrate"));
+        assert_eq!(hooks.filter(|it| it.outcome == Outcome::Answered(201)).count(), 1);
+        let mut writers = self.journal.lock().clone();
+        writers.dedup();
+        assert_eq!(writers, [Writer::First, Writer::Second]);
+    }
+}
+
+fn is_the_new_object(request: &ApiRequest) -> bool {
+    request.is_write() && request.path.ends_with("/configmaps/new")
+}
+
+#[tokio::test]
+async fn a_killed_leaders_upgrade_is_finished_by_the_next() {
+    let mut pair = Pair::in_mid_upgrade("15s").await;
+
+    pair.lab.operator.kill();
+
+    pair.finish_upgrade().await;
+    pair.check().await;
+}
+
+#[tokio::test]
+async fn a_leader_that_cannot_renew_stops_writing_before_the_next_starts() {
+    let mut pair = Pair::in_mid_upgrade("15s").await;
+
+    // The worst cut: all but the Lease gets through, and there is a write that it tries again and again.
+    pair.judge(Writer::First, |request| match request {
+        _ if request.path.contains("/leases") => Verdict::Hold,
+        _ if is_the_new_object(request) => Verdict::Fail(500, "injected".into()),
+        _ => Verdict::Pass,
+    });
+    pair.lab.let_run("migrate").await;
+
+    pair.finish_upgrade().await;
+    assert!(!pair.lab.operator.ended().await.success());
+    assert!(pair.lab.operator.log().contains("has stopped writing"));
+    assert!(pair.proxies[0].requests().iter().any(is_the_new_object));
+    pair.check().await;
+}
+
+#[tokio::test]
+async fn a_frozen_leader_writes_nothing_when_it_wakes() {
+    let mut pair = Pair::in_mid_upgrade("15s").await;
+
+    pair.lab.operator.signal(Signal::STOP);
+    pair.finish_upgrade().await;
+    pair.lab.operator.signal(Signal::CONT);
+
+    assert!(!pair.lab.operator.ended().await.success());
+    pair.check().await;
+}
+
+#[tokio::test]
+async fn sigterm_hands_over_without_waiting_for_the_lease_to_run_out() {
+    let mut pair = Pair::in_mid_upgrade("24h").await;
+
+    pair.lab.operator.signal(Signal::TERM);
+
+    assert!(pair.lab.operator.ended().await.success());
+    pair.finish_upgrade().await;
+    pair.check().await;
+}
+
+#[tokio::test]
+async fn the_lease_is_not_freed_while_a_write_may_still_land() {
+    let mut pair = Pair::in_mid_upgrade("24h").await;
+    pair.judge(
+        Writer::First,
+        |request| if is_the_new_object(request) { Verdict::Hold } else { Verdict::Pass },
+    );
+    pair.lab.let_run("migrate").await;
+    pair.proxies[0].stalled().await;
+    let holder = async |lab: &Lab<'_>| json!(lab.get("Lease", "windlass").await.text("/spec/holderIdentity"));
+    let leader = holder(&pair.lab).await;
+
+    pair.lab.operator.signal(Signal::TERM);
+
+    assert!(pair.lab.operator.ended().await.success());
+    assert_eq!(holder(&pair.lab).await, leader);
+}
