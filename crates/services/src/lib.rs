@@ -6,9 +6,10 @@
 //! ```
 //!
 //! Only a [`Group`] can be rendered, so rendering cannot fail. Every name that one object knows another by
-//! comes from `names`. Nothing here does I/O.
+//! comes from `names`. [`import`] makes groups of other tools' files. Nothing here does I/O.
 
 mod check;
+pub mod import;
 mod names;
 mod order;
 mod render;

@@ -3,7 +3,7 @@
 mod problems;
 mod service;
 mod storage;
-mod syntax;
+pub(crate) mod syntax;
 mod variables;
 
 use std::collections::HashMap;
@@ -15,7 +15,7 @@ pub use self::problems::{Problem, Problems};
 use crate::order::Graph;
 use crate::{Group, namespace_of};
 
-const MOST_SERVICES: usize = 500;
+pub(crate) const MOST_SERVICES: usize = 500;
 
 impl<'a> Group<'a> {
     /// Checks the group `name` of the namespace `home`.

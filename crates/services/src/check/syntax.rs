@@ -25,7 +25,7 @@ pub(super) fn not_a_label(text: &str) -> String {
     format!("{text:?} must be up to {LONGEST_LABEL} lower-case letters, digits and inner hyphens")
 }
 
-pub(super) fn is_domain(text: &str) -> bool {
+pub(crate) fn is_domain(text: &str) -> bool {
     text.len() <= 253 && text.split('.').all(is_label)
 }
 
@@ -43,17 +43,21 @@ pub(super) fn check_port(port: i32, at: &mut At) {
     at.require((1..=65535).contains(&port), || format!("{port} is not a port from 1 to 65535"));
 }
 
-fn is_label_value(text: &str) -> bool {
+pub(crate) fn is_label_value(text: &str) -> bool {
     is_word(text, |c| c.is_ascii_alphanumeric() || "-_.".contains(c))
+}
+
+/// Whether a label or an annotation can have this key.
+pub(crate) fn is_key(key: &str) -> bool {
+    match key.split_once('/') {
+        Some((prefix, name)) => is_domain(prefix) && is_label_value(name),
+        None => is_label_value(key),
+    }
 }
 
 pub(super) fn check_keys(map: &BTreeMap<String, String>, at: &mut At) {
     for key in map.keys() {
-        let is_key = match key.split_once('/') {
-            Some((prefix, name)) => is_domain(prefix) && is_label_value(name),
-            None => is_label_value(key),
-        };
-        at.require(is_key, || format!("{key:?} is not a key such as tier or example.com/tier"));
+        at.require(is_key(key), || format!("{key:?} is not a key such as tier or example.com/tier"));
         at.require(!key.starts_with("windlass.dev/") && !key.starts_with("helm.sh/hook"), || {
             format!("{key:?} is reserved")
         });

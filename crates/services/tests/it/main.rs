@@ -1,6 +1,7 @@
 //! Groups are checked and rendered with no cluster.
 
 mod check;
+mod import;
 mod render;
 
 use serde_json::Value;

@@ -3,6 +3,7 @@
 mod catalogue;
 mod chart_source;
 mod demo;
+mod import;
 mod logging;
 mod manifests;
 mod output;
@@ -31,6 +32,8 @@ pub(crate) struct Cli {
 enum Command {
     /// Render a chart, as `helm template` does
     Template(Box<template::Template>),
+    /// Print the ServiceGroup for a Compose file or a dice.yml
+    Import(import::Import),
     /// Run the operator in the foreground
     Run(run::Run),
     /// Print the admission policies and CRDs that a cluster needs
@@ -53,6 +56,7 @@ impl Cli {
     pub(crate) fn run(self) -> anyhow::Result<ExitCode> {
         match self.command {
             Command::Template(template) => template.run().map(|()| ExitCode::SUCCESS),
+            Command::Import(import) => import.run().map(|()| ExitCode::SUCCESS),
             Command::Run(run) => online(run.run()),
             Command::Manifests(manifests) => online(manifests.run()).map(|()| ExitCode::SUCCESS),
             Command::Search(search) => online(search.run()).map(|()| ExitCode::SUCCESS),

@@ -1,0 +1,55 @@
+//! Files in, a group and warnings out.
+
+mod compose;
+mod dice;
+mod files;
+
+use std::io::ErrorKind;
+use std::path::Path;
+
+use serde_json::Value;
+use windlass_services::import::{self, Options};
+
+/// A group, and the warnings as they are printed.
+#[derive(Debug, PartialEq)]
+struct Outcome {
+    group: Value,
+    warnings: Vec<String>,
+}
+
+impl Outcome {
+    fn service(&self, name: &str) -> &Value {
+        self.group["spec"]["services"].as_array().unwrap().iter().find(|it| it["name"] == name).unwrap()
+    }
+
+    /// The variables of a service that have a plain value, as an object.
+    fn env(&self, name: &str) -> Value {
+        let all = self.service(name)["env"].as_array().unwrap().iter().filter(|it| it["value"].is_string());
+        all.map(|it| (it["name"].as_str().unwrap(), it["value"].clone())).collect()
+    }
+
+    /// The paths that the warnings are about.
+    fn warned(&self) -> Vec<&str> {
+        self.warnings.iter().map(|warning| warning.split(": ").nth(1).unwrap()).collect()
+    }
+}
+
+/// Imports the first of these files.
+fn try_import<T: AsRef<[u8]>>(files: &[(&str, T)], options: &Options) -> Result<Outcome, String> {
+    let read = |path: &Path| {
+        let found = files.iter().find(|(name, _)| Path::new(name) == path);
+        found.map(|(_, content)| content.as_ref().to_vec()).ok_or(ErrorKind::NotFound.into())
+    };
+    let mut imported =
+        import::import(Path::new(files[0].0), options, &read).map_err(|error| error.to_string())?;
+    let warnings = imported.warnings.iter().map(ToString::to_string).collect();
+    Ok(Outcome { group: imported.resources.remove(0), warnings })
+}
+
+fn import(text: &str) -> Outcome {
+    try_import(&[("shop.yaml", text)], &Options::default()).unwrap()
+}
+
+fn refusal(text: &str) -> String {
+    try_import(&[("shop.yaml", text)], &Options::default()).unwrap_err()
+}

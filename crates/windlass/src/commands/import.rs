@@ -1,0 +1,109 @@
+//! `windlass import`: another tool's file as our resources.
+
+use std::fs::File;
+use std::io::{self, Read};
+use std::path::{Path, PathBuf};
+
+use anyhow::Context;
+use clap::{Args, ValueEnum};
+use windlass_bundle::Document;
+use windlass_services::import::{self, Imported, LARGEST_FILE, Options};
+
+use super::output;
+
+#[derive(Args)]
+pub(super) struct Import {
+    /// A Compose file or a dice.yml; - for standard input
+    file: PathBuf,
+    /// The file's format [default: detected]
+    #[arg(long, value_name = "FORMAT")]
+    format: Option<Format>,
+    /// The group's name [default: the project's, the file's or its folder's]
+    #[arg(long)]
+    name: Option<String>,
+    /// The group's namespace [default: wherever it is applied]
+    #[arg(short, long)]
+    namespace: Option<String>,
+    /// Run in that namespace, beside other groups, rather than in one of the group's own
+    #[arg(long)]
+    shared: bool,
+    /// The image of a service, such as one that the file only builds
+    #[arg(long = "image", value_name = "SERVICE=REF", value_parser = assignment)]
+    images: Vec<(String, String)>,
+    /// Compose: a file of variables, in place of the .env beside the file
+    #[arg(long = "env-file", value_name = "FILE")]
+    env_files: Vec<PathBuf>,
+    /// Compose: include the services of this profile
+    #[arg(long = "profile", value_name = "PROFILE")]
+    profiles: Vec<String>,
+    /// dice.yml: the workspace whose values and environment apply
+    #[arg(long, default_value = "production")]
+    workspace: Workspace,
+}
+
+#[derive(Clone, Copy, ValueEnum)]
+enum Format {
+    Compose,
+    Dice,
+}
+
+#[derive(Clone, Copy, ValueEnum)]
+enum Workspace {
+    Development,
+    Test,
+    Staging,
+    Production,
+}
+
+impl Import {
+    pub(super) fn run(self) -> anyhow::Result<()> {
+        let file = self.file.clone();
+        let Imported { resources, warnings } = import::import(&file, &self.into_options(), &read)?;
+        for warning in warnings {
+            eprintln!("warning: {warning}");
+        }
+        let documents = resources.iter().map(|resource| Document::from_object("", resource).text + "\n");
+        output::print(&documents.collect::<Vec<_>>().join("---\n"))
+    }
+
+    fn into_options(self) -> Options {
+        let variables = std::env::vars_os();
+        let variables =
+            variables.filter_map(|(name, value)| name.into_string().ok().zip(value.into_string().ok()));
+        Options {
+            format: self.format.map(|format| match format {
+                Format::Compose => import::Format::Compose,
+                Format::Dice => import::Format::Dice,
+            }),
+            name: self.name,
+            namespace: self.namespace,
+            shared: self.shared,
+            images: self.images.into_iter().collect(),
+            environment: variables.collect(),
+            env_files: self.env_files,
+            profiles: self.profiles,
+            workspace: match self.workspace {
+                Workspace::Development => import::Workspace::Development,
+                Workspace::Test => import::Workspace::Test,
+                Workspace::Staging => import::Workspace::Staging,
+                Workspace::Production => import::Workspace::Production,
+            },
+        }
+    }
+}
+
+fn read(path: &Path) -> io::Result<Vec<u8>> {
+    // Python's virtual environments are often folders named `.env`.
+    if path.ends_with(".env") && path.is_dir() {
+        return Err(io::ErrorKind::NotFound.into());
+    }
+    let source: Box<dyn Read> = if path == "-" { Box::new(io::stdin()) } else { Box::new(File::open(path)?) };
+    let mut bytes = Vec::new();
+    source.take(LARGEST_FILE as u64 + 1).read_to_end(&mut bytes)?;
+    Ok(bytes)
+}
+
+fn assignment(text: &str) -> anyhow::Result<(String, String)> {
+    let parts = text.split_once('=').filter(|(service, image)| !service.is_empty() && !image.is_empty());
+    parts.map(|(service, image)| (service.to_owned(), image.to_owned())).context("expected SERVICE=REF")
+}
