@@ -162,10 +162,10 @@ impl Image {
                     layer.append_data(&mut header(EntryType::Directory, *mode, 0), path, io::empty())?;
                 }
                 Entry::Text(text) => {
-                    layer.append_data(&mut file(text.len() as u64), path, text.as_bytes())?
+                    layer.append_data(&mut file(text.len() as u64), path, text.as_bytes())?;
                 }
                 Entry::Link(target) => {
-                    layer.append_link(&mut header(EntryType::Symlink, 0o777, 0), path, target)?
+                    layer.append_link(&mut header(EntryType::Symlink, 0o777, 0), path, target)?;
                 }
                 Entry::Copy(source) => {
                     let content = File::open(source)

@@ -63,6 +63,11 @@ impl Authority {
         )
     }
 
+    /// Issues a certificate for a server with this name or address.
+    pub fn server_at(&self, host: &str) -> Result<Certificate, Error> {
+        self.issue(named(host), vec![host.into()], ExtendedKeyUsagePurpose::ServerAuth)
+    }
+
     fn issue(
         &self,
         subject: DistinguishedName,

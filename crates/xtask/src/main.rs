@@ -1,5 +1,7 @@
-//! Benchmarks. Each compares a release build with the tool that it replaces, in one run, and prints Markdown.
+//! The operator's image, and benchmarks. Each of those compares a release build with the tool that it replaces, in
+//! one run, and prints Markdown.
 
+mod image;
 mod index;
 mod measure;
 mod render;
@@ -13,6 +15,8 @@ enum Task {
     /// Reproduce the figures in docs/
     #[command(subcommand)]
     Bench(Bench),
+    /// Assemble the operator's image without Docker
+    Image(image::Image),
 }
 
 #[derive(Subcommand)]
@@ -24,9 +28,9 @@ enum Bench {
 }
 
 fn main() -> anyhow::Result<()> {
-    let Task::Bench(bench) = Task::parse();
-    match bench {
-        Bench::Render(render) => render.run(),
-        Bench::Index(index) => index.run(),
+    match Task::parse() {
+        Task::Bench(Bench::Render(render)) => render.run(),
+        Task::Bench(Bench::Index(index)) => index.run(),
+        Task::Image(image) => image.run(),
     }
 }

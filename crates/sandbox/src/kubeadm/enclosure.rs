@@ -17,7 +17,7 @@ use crate::tools;
 
 const JANITOR: &str = include_str!("files/janitor.sh");
 const HOLDER: &str =
-    r#"exec unshare --mount --net --pid --fork --mount-proc --kill-child sh -c 'echo; read -r _'"#;
+    "exec unshare --mount --net --pid --fork --mount-proc --kill-child sh -c 'echo; read -r _'";
 const NETWORK: &str = "
     echo 0 >/proc/sys/net/ipv4/ip_forward
     echo 0 >/proc/sys/net/bridge/bridge-nf-call-iptables
