@@ -30,7 +30,7 @@ use futures::StreamExt;
 pub use self::engine::{Engine, Memory, Reach};
 pub use self::objects::{Branding, Confinement};
 pub use self::outcome::Outcome;
-pub use self::record::Writer;
+pub use self::record::{Writer, made_from};
 pub use self::request::{Asks, Content, Goal, Host, Inputs, Owner, Policy, ReleaseName, Request, Stranger};
 pub use self::secrets::Secrets;
 pub use self::snapshot::Snapshot;

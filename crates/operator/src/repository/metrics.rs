@@ -5,24 +5,29 @@ use kube::runtime::reflector::Store;
 use windlass_api::{Reason, Repository};
 
 use crate::Settings;
-use crate::monitor::{Sampled, Sampler, Standing};
+use crate::monitor::{Labels, Sampled, Sampler, Standing};
 
 pub(super) fn register(settings: &Settings, cache: &Store<Repository>) -> [Sampler; 2] {
-    let gauge = |name, help, read: Box<dyn Fn(&Repository) -> Option<i64> + Send + Sync>| {
-        let cache = cache.clone();
-        settings.monitor.register(name, help, Sampled::default()).sample(move || {
-            cache.state().iter().filter_map(|it| Some((Standing::names(&it.metadata), read(it)?))).collect()
-        })
-    };
     let floor = settings.pace.floor;
     let age = |it: &Repository| Some(Timestamp::now().duration_since(synced(it)?).as_secs().max(0));
     let interval = move |it: &Repository| {
         it.spec.interval.filter(|interval| !interval.0.is_zero())?.0.max(floor).as_secs().try_into().ok()
     };
+    let gauge = |name, help| settings.monitor.register(name, help, Sampled::default());
     [
-        gauge("repository_sync_age_seconds", "The time since the last successful sync", Box::new(age)),
-        gauge("repository_sync_interval_seconds", "The time between scheduled syncs", Box::new(interval)),
+        gauge("repository_sync_age_seconds", "The time since the last successful sync")
+            .sample(each(cache, age)),
+        gauge("repository_sync_interval_seconds", "The time between scheduled syncs")
+            .sample(each(cache, interval)),
     ]
+}
+
+fn each<F: Fn(&Repository) -> Option<i64>>(
+    cache: &Store<Repository>,
+    read: F,
+) -> impl Fn() -> Vec<(Labels, i64)> + use<F> {
+    let cache = cache.clone();
+    move || cache.state().iter().filter_map(|it| Some((Standing::names(&it.metadata), read(it)?))).collect()
 }
 
 /// Where failures have pushed the last success out of the history, this is when they began.

@@ -5,6 +5,8 @@ pub(crate) mod codec;
 mod ledger;
 mod likeness;
 
+use base64::Engine;
+use base64::prelude::BASE64_STANDARD;
 use jiff::Timestamp;
 use serde::{Deserialize, Deserializer, Serialize};
 use serde_json::{Map, Value, json};
@@ -13,6 +15,13 @@ use windlass_bundle::{Bundle, DeletePolicy, Document, Hook, HookEvent, OutputLog
 
 pub(crate) use self::ledger::{Head, Ledger};
 use crate::digest::Digest;
+
+/// The chart's version and the user's values, unmasked, in the Secret of a record that is not chunked.
+pub fn made_from(secret: &Value) -> Option<(String, Map<String, Value>)> {
+    let bytes = BASE64_STANDARD.decode(codec::secret_bytes(secret, "release")?).ok()?;
+    let record: Record = codec::decompress(&bytes)?;
+    Some((record.chart_name().1.to_owned(), record.config.as_object().cloned().unwrap_or_default()))
+}
 
 /// One revision, as Helm stores it. Fields that are not known here are kept.
 #[derive(Clone, Default, Serialize, Deserialize)]

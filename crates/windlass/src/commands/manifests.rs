@@ -1,6 +1,7 @@
-//! `windlass manifests`: what a cluster needs before the operator can serve it.
+//! `windlass manifests`: what `windlass install` would put in a cluster, for other tools to put there.
 
-use std::io::Write;
+use std::fmt::Write;
+use std::path::PathBuf;
 use std::time::Duration;
 
 use anyhow::Context;
@@ -9,26 +10,50 @@ use serde_json::Value;
 use windlass_api::admission;
 use windlass_bundle::Document;
 use windlass_cluster::{Cluster, Served};
+use windlass_install::{DEFAULT_NAMESPACE, Installation};
 
+use super::install::OperatorFlags;
 use super::target::Target;
+use super::values::ValueFlags;
 
 #[derive(Args)]
 pub(super) struct Manifests {
     /// Print only the admission policies and CRDs, for an operator that runs outside the cluster
-    #[arg(long, required = true)]
+    #[arg(long, conflicts_with_all = ["OperatorFlags", "ValueFlags"])]
     api_only: bool,
+    /// Write the chart itself to this file, as an archive for Helm
+    #[arg(long, value_name = "FILE", exclusive = true)]
+    chart: Option<PathBuf>,
+    #[command(flatten)]
+    operator: OperatorFlags,
+    #[command(flatten)]
+    values: ValueFlags,
     #[command(flatten)]
     target: Target,
 }
 
 impl Manifests {
-    pub(super) async fn run(self) -> anyhow::Result<()> {
-        let objects = api_objects(&self.target.connect().await?).await?;
-        let mut out = std::io::stdout().lock();
-        for object in &objects {
-            writeln!(out, "---\n{}", Document::from_object("", object).text)?;
+    pub(super) fn run(self) -> anyhow::Result<()> {
+        if let Some(file) = &self.chart {
+            let archive = windlass_install::chart()?.pack();
+            return std::fs::write(file, archive).with_context(|| format!("cannot write {}", file.display()));
         }
-        Ok(())
+        let values = self.operator.over(&self.values)?;
+        let documents = super::online(async {
+            let cluster = self.target.connect().await?;
+            if self.api_only {
+                return Ok(api_objects(&cluster)
+                    .await?
+                    .iter()
+                    .map(|it| Document::from_object("", it))
+                    .collect());
+            }
+            let namespace = self.operator.namespace.as_deref().unwrap_or(DEFAULT_NAMESPACE);
+            Ok(windlass_install::manifests(&cluster, &Installation::in_namespace(namespace), &values).await?)
+        })?;
+        let mut text = String::new();
+        documents.iter().try_for_each(|document| writeln!(text, "---\n{}", document.text))?;
+        super::output::print(&text)
     }
 }
 

@@ -4,6 +4,7 @@ mod catalogue;
 mod chart_source;
 mod demo;
 mod import;
+mod install;
 mod logging;
 mod manifests;
 mod output;
@@ -36,8 +37,12 @@ enum Command {
     Import(import::Import),
     /// Run the operator in the foreground
     Run(run::Run),
-    /// Print the admission policies and CRDs that a cluster needs
-    Manifests(manifests::Manifests),
+    /// Install or upgrade the operator in a cluster
+    Install(Box<install::Install>),
+    /// Remove the operator from a cluster, and leave all that it installed
+    Uninstall(install::Uninstall),
+    /// Print what `install` would put in a cluster, or write its Helm chart
+    Manifests(Box<manifests::Manifests>),
     /// Find charts in the catalogue
     Search(catalogue::Search),
     /// Print a chart's description, values, README or versions
@@ -58,7 +63,9 @@ impl Cli {
             Command::Template(template) => template.run().map(|()| ExitCode::SUCCESS),
             Command::Import(import) => import.run().map(|()| ExitCode::SUCCESS),
             Command::Run(run) => online(run.run()),
-            Command::Manifests(manifests) => online(manifests.run()).map(|()| ExitCode::SUCCESS),
+            Command::Install(install) => install.run().map(|()| ExitCode::SUCCESS),
+            Command::Uninstall(uninstall) => online(uninstall.run()).map(|()| ExitCode::SUCCESS),
+            Command::Manifests(manifests) => manifests.run().map(|()| ExitCode::SUCCESS),
             Command::Search(search) => online(search.run()).map(|()| ExitCode::SUCCESS),
             Command::Show(show) => online(show.run()).map(|()| ExitCode::SUCCESS),
             Command::Push(push) => online(push.run()).map(|()| ExitCode::SUCCESS),

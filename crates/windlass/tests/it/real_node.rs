@@ -2,8 +2,11 @@
 
 use serde_json::{Value, json};
 use windlass_api::Reason;
+use windlass_api::annotations::{RETRY, SYNC};
+use windlass_cluster::Object;
+use windlass_sandbox::Authority;
 
-use crate::harness::{BUSYBOX, NodeLab};
+use crate::harness::{BUSYBOX, NODE, NodeLab, eventually, fetch, resource, succeed, windlass};
 
 /// The spec of a Release of a web server, with a hook that runs `script` once the server is ready.
 fn site_with_hook(script: &str) -> Value {
@@ -61,4 +64,79 @@ async fn a_failed_hooks_real_log_tail_shows_in_status() {
     let message = lab.reason("Release", "site", Reason::HookFailed).await;
     assert!(message.contains("status 3") && message.contains("| the answer is 42"), "{message}");
     assert!(message.contains("| 1000") && !message.contains("| 500"), "{message}");
+}
+
+/// Has the node answer every request on a port with an empty index. `listen` is an address for `socat`.
+fn serve_index(listen: &str) {
+    let answer = r"sed -n '/^.$/q'; printf 'HTTP/1.0 200 OK\r\n\r\napiVersion: v1\nentries: {}\n'";
+    write_on_node("/run/index.sh", answer);
+    NODE.run_on_node(&["systemd-run", "socat", &format!("{listen},fork"), "EXEC:sh /run/index.sh"]).unwrap();
+}
+
+fn write_on_node(path: &str, text: &str) {
+    NODE.run_on_node(&["sh", "-c", r#"printf %s "$1" >"$0""#, path, text]).unwrap();
+}
+
+#[tokio::test]
+async fn an_upgrade_of_windlass_brings_its_proxy_and_authority_and_makes_no_revision() {
+    let Some(lab) = NodeLab::start().await else { return };
+    let home = lab.within("windlass-system");
+    let node = lab.get("Node", "node-1").await.text("/status/addresses/0/address").to_owned();
+    let (authority, ca_file) = (Authority::new().unwrap(), NODE.folder().join("ca.crt"));
+    let certificate = authority.server_at(&node).unwrap();
+    std::fs::write(&ca_file, authority.pem()).unwrap();
+    write_on_node("/run/server.pem", &(certificate.pem + &certificate.key_pem));
+    serve_index("OPENSSL-LISTEN:8443,cert=/run/server.pem,verify=0");
+    serve_index("TCP-LISTEN:3128");
+    let repositories =
+        [("private", format!("https://{node}:8443")), ("proxied", "http://charts.invalid".into())];
+    for (name, url) in &repositories {
+        lab.apply(resource("Repository", name, json!({"url": url}))).await;
+        lab.reason("Repository", name, Reason::Unreachable).await;
+    }
+    lab.release("site", site_with_hook("true")).await;
+    let before = lab.ready("Release", "site").await;
+    let holder = async || home.get("Lease", "windlass").await.text("/spec/holderIdentity").to_owned();
+    let old_pods = home.list("Pod", "").await;
+
+    let proxy = [format!("--http-proxy=http://{node}:3128"), "--no-proxy=10.0.0.0/8,.svc".into()];
+    succeed(windlass(NODE.kubeconfig()).args(["install", "--ca-file"]).arg(ca_file).args(proxy));
+
+    for pod in &old_pods {
+        home.gone("Pod", pod.name()).await;
+    }
+    for (name, _) in &repositories {
+        lab.annotate("Repository", name, SYNC, "now").await;
+        lab.ready("Repository", name).await;
+    }
+    lab.annotate("Release", "site", RETRY, "now").await;
+    let after = lab.wait("Release", "site", |it| it["status"]["handled"]["retry"] == "now").await;
+    assert_eq!(after["status"]["history"], before["status"]["history"]);
+    assert_eq!(lab.list("Secret", "owner=helm").await.len(), 1);
+
+    let leader = home.get("Pod", holder().await.split('_').next().unwrap()).await;
+    let port = NODE.forward(leader.text("/status/podIP").parse().unwrap(), 8080).unwrap();
+    let series = format!(r#"resource_namespace="{}",name="site",state="ready""#, lab.namespace);
+    eventually(async || {
+        Some(fetch(port.address(), "/metrics").await.1)
+            .filter(|it| it.contains(&series))
+            .ok_or(series.clone())
+    })
+    .await;
+    let log = lab.kubectl(&["logs", "-n", &home.namespace, leader.name()]);
+    assert!(log.lines().all(|line| serde_json::from_str::<Value>(line).is_ok()), "{log}");
+    assert!(log.contains("holding the Lease") && !log.contains("forbidden"), "{log}");
+}
+
+#[tokio::test]
+async fn the_operator_runs_as_no_root_on_a_read_only_file_system() {
+    let Some(_lab) = NodeLab::start().await else { return };
+
+    let script = r"cd /proc/$(pgrep -nf '^windlass run') && grep -E '^(Uid|CapEff|NoNewPrivs)' status && grep '^overlay / ' mounts";
+    let seen =
+        eventually(async || NODE.run_on_node(&["sh", "-c", script]).map_err(|error| error.to_string())).await;
+
+    for fact in ["Uid:\t65532", "CapEff:\t0000000000000000", "NoNewPrivs:\t1", "overlay / overlay ro,"] {
+        assert!(seen.contains(fact), "{seen}");
+    }
 }

@@ -19,7 +19,7 @@ use tokio::net::TcpStream;
 use windlass_sandbox::{ChartServer, Options, Sandbox, pack_chart, tools};
 
 pub(crate) use self::client::{Client, ready_condition};
-pub(crate) use self::node::{BUSYBOX, NodeLab};
+pub(crate) use self::node::{BUSYBOX, NODE, NodeLab};
 pub(crate) use self::operator::{LISTEN, Operator};
 
 /// Far longer than anything takes, for a machine that is busy with other tests.
@@ -30,20 +30,17 @@ pub(crate) static SANDBOX: LazyLock<Sandbox> = LazyLock::new(|| sandbox_with(&Op
 /// A sandbox that serves our API, for a test that would disturb the others in [`SANDBOX`].
 pub(crate) fn sandbox_with(options: &Options) -> Sandbox {
     let sandbox = Sandbox::start_with(options).unwrap();
-    install_api(sandbox.kubeconfig());
-    sandbox
-}
-
-fn install_api(kubeconfig: &Path) {
-    let manifests = kubeconfig.with_file_name("api.yaml");
+    let kubeconfig = sandbox.kubeconfig();
+    let manifests = sandbox.folder().join("api.yaml");
     std::fs::write(&manifests, succeed(windlass(kubeconfig).args(["manifests", "--api-only"]))).unwrap();
     let kubectl = || program(&tools::kubectl().unwrap(), kubeconfig);
     succeed(kubectl().args(["apply", "--server-side", "-f"]).arg(manifests));
     succeed(kubectl().args(["wait", "--for=condition=Established", "--timeout=3m", "crd", "--all"]));
+    sandbox
 }
 
 /// Makes a namespace, and returns an administrator's client for it.
-async fn new_namespace(config: kube::Config) -> Client {
+pub(crate) async fn new_namespace(config: kube::Config) -> Client {
     static COUNT: AtomicUsize = AtomicUsize::new(0);
     let namespace = format!("lab-{}", COUNT.fetch_add(1, Ordering::Relaxed));
     let admin = Client::new(config, &namespace);

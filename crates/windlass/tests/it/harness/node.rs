@@ -1,25 +1,31 @@
 //! One real node for all tests that need containers to run. Each has a [`NodeLab`]: a namespace of its own.
 
 use std::ops::Deref;
+use std::path::Path;
 use std::sync::LazyLock;
 
-use windlass_sandbox::{KubeadmCluster, testing, tools};
+use windlass_sandbox::{Image, KubeadmCluster, testing, tools};
 
-use super::{Client, Operator, install_api, new_namespace, program, succeed};
+use super::{Client, new_namespace, program, succeed, windlass};
 
 /// An image with `sh`, `httpd`, `wget` and a `/tmp`. Its `wget -T` crashes: use `timeout N wget`.
 pub(crate) const BUSYBOX: &str = KubeadmCluster::BUSYBOX;
 
+/// Its operator is the binary under test, in pods that `windlass install` made, with the chart's rights.
 pub(crate) static NODE: LazyLock<KubeadmCluster> = LazyLock::new(|| {
     let node = KubeadmCluster::start().unwrap();
-    install_api(node.kubeconfig());
+    let image =
+        Image::of_windlass("sandbox.invalid/windlass:1", Path::new(env!("CARGO_BIN_EXE_windlass"))).unwrap();
+    node.load(&image).unwrap();
+    // A busy machine must not cost an operator its Lease.
+    let settings = "--set=extraArgs={--lease-duration=1m,--min-sync-interval=1s},log.level=debug";
+    succeed(windlass(node.kubeconfig()).args(["install", "--image", image.name(), settings]));
     node
 });
 
-/// A test's namespace on the real node, which an operator serves. It reads and writes there as an administrator.
+/// A test's namespace on the real node. It reads and writes there as an administrator.
 pub(crate) struct NodeLab {
     admin: Client,
-    _operator: Operator,
 }
 
 impl Deref for NodeLab {
@@ -34,15 +40,21 @@ impl NodeLab {
     /// Without root the test is reported as skipped, and should return.
     pub(crate) async fn start() -> Option<Self> {
         testing::is_root().then_some(())?;
-        let admin = new_namespace(NODE.config()).await;
-        let mut operator = Operator::new(&admin.namespace);
-        operator.start(NODE.kubeconfig(), &[]);
-        Some(Self { admin, _operator: operator })
+        Some(Self { admin: new_namespace(NODE.config()).await })
     }
 
     /// Runs `kubectl` in the namespace, for `logs` or `exec` say, and returns what it printed.
     pub(crate) fn kubectl(&self, arguments: &[&str]) -> String {
         let mut kubectl = program(&tools::kubectl().unwrap(), NODE.kubeconfig());
         succeed(kubectl.args(["-n", &self.namespace]).args(arguments))
+    }
+}
+
+impl Drop for NodeLab {
+    fn drop(&mut self) {
+        if std::thread::panicking() {
+            let logs = ["logs", "-n", "windlass-system", "-l", "windlass.dev/installation", "--tail=50"];
+            let _ = program(&tools::kubectl().unwrap(), NODE.kubeconfig()).args(logs).status();
+        }
     }
 }

@@ -11,6 +11,7 @@ mod identity;
 mod kinds;
 mod leaders;
 mod lifecycle;
+mod monitoring;
 mod objects;
 mod order;
 mod plans;

@@ -1,0 +1,18 @@
+{{/* `windlass uninstall` removes what has the second of these labels. */}}
+{{- define "windlass.selector" -}}
+app.kubernetes.io/name: windlass
+windlass.dev/installation: {{ .Release.Namespace | quote }}
+{{- end }}
+
+{{- define "windlass.labels" -}}
+{{ include "windlass.selector" . }}
+app.kubernetes.io/version: {{ .Chart.AppVersion | quote }}
+{{- end }}
+
+{{/* Names are fixed, so that a second installation is refused rather than made a second writer. */}}
+{{- define "windlass.metadata" -}}
+name: windlass
+namespace: {{ .Release.Namespace | quote }}
+labels:
+  {{- include "windlass.labels" . | nindent 2 }}
+{{- end }}

@@ -1,0 +1,46 @@
+# The operator's image, built from the Dockerfile of this same version. Required.
+image: ""
+imagePullPolicy: IfNotPresent
+# Names of Secrets in the operator's namespace.
+imagePullSecrets: []
+
+# One replica leads, and the others stand by.
+replicas: 2
+
+# Gives the operator no right to impersonate users or groups. Every resource must then name a service account.
+serviceAccountsOnly: false
+
+# How the operator reaches repositories. These are kept in a Secret, since a URL may hold a password.
+proxy:
+  http: ""
+  https: ""
+  noProxy: ""
+
+# Certificate authorities to trust besides the image's own: PEM text, or a ConfigMap whose every key is PEM.
+ca:
+  pem: ""
+  configMap: ""
+
+log:
+  level: info
+  format: json
+
+# These two need the Prometheus Operator's CRDs.
+monitoring:
+  podMonitor: false
+  alerts: false
+  # Labels by which your Prometheus selects them.
+  labels: {}
+
+# More flags for `windlass run`, and more variables.
+extraArgs: []
+extraEnv: []
+
+resources:
+  requests: {cpu: 50m, memory: 128Mi}
+podAnnotations: {}
+podLabels: {}
+nodeSelector: {}
+tolerations: []
+affinity: {}
+priorityClassName: ""

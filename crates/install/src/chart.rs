@@ -1,0 +1,149 @@
+//! The chart: the files of `chart/`, and the API as this binary's types define it.
+
+use std::time::Duration;
+
+use serde_json::{Value, json};
+use windlass_api::admission;
+use windlass_bundle::Document;
+use windlass_chart::{Capabilities, Chart, ReleaseInfo, RenderRequest, UserValues};
+use windlass_cluster::{Cluster, Object};
+
+use crate::{Error, Installation};
+
+macro_rules! embed {
+    ($($path:literal),* $(,)?) => { [$(($path, include_str!(concat!("../chart/", $path)))),*] };
+}
+
+/// The chart of this version of Windlass.
+pub fn chart() -> Result<Chart, Error> {
+    let written = embed![
+        "alerts.yaml",
+        "values.schema.json",
+        "values.yaml",
+        "templates/_helpers.tpl",
+        "templates/api.yaml",
+        "templates/monitoring.yaml",
+        "templates/operator.yaml",
+        "templates/rbac.yaml",
+        "templates/service-accounts-only.yaml",
+        "templates/user-roles.yaml",
+    ];
+    let metadata = include_str!("../chart/Chart.yaml").replace("$VERSION", env!("CARGO_PKG_VERSION"));
+    let mut files =
+        vec![("Chart.yaml".to_owned(), metadata), ("api/guard.yaml".to_owned(), kept(admission::guard()))];
+    files.extend(written.map(|(path, text)| (path.to_owned(), text.to_owned())));
+    files.extend(
+        windlass_api::crds().into_iter().map(|crd| (format!("api/{}.yaml", crd.name()), kept([crd]))),
+    );
+    files.extend(
+        ["v1", "v1beta1", "v1alpha1"]
+            .map(|version| (format!("api/recorder/{version}.yaml"), kept(admission::recorder(version)))),
+    );
+    Ok(Chart::from_files(files)?)
+}
+
+/// YAML for objects that outlive the release.
+fn kept(objects: impl IntoIterator<Item = Value>) -> String {
+    let document = |mut object: Value| {
+        object["metadata"]["annotations"]["helm.sh/resource-policy"] = json!("keep");
+        ["---\n", &Document::from_object("", &object).text, "\n"].concat()
+    };
+    objects.into_iter().map(document).collect()
+}
+
+/// All that an installation in this cluster consists of, in the order in which to apply it.
+pub async fn manifests(
+    cluster: &Cluster,
+    installation: &Installation,
+    values: &UserValues,
+) -> Result<Vec<Document>, Error> {
+    if values.to_json()["image"].as_str().is_none_or(str::is_empty) {
+        return Err(Error::NoImage);
+    }
+    let apis = cluster.discovery().no_older_than(Duration::ZERO).await?;
+    let mut documents = render(installation, values, &Capabilities::new(apis.version(), apis.names())?)?;
+    // There must be no moment in which a resource can be written unguarded.
+    documents.sort_by_key(|document| !document.kind.contains("AdmissionPolicy"));
+    documents.insert(0, Document::from_object("", &installation.namespace_object()));
+    Ok(documents)
+}
+
+fn render(
+    installation: &Installation,
+    values: &UserValues,
+    capabilities: &Capabilities,
+) -> Result<Vec<Document>, Error> {
+    let Installation { name, namespace } = installation.clone();
+    let release = ReleaseInfo { name, namespace, revision: 1, is_upgrade: false };
+    Ok(chart()?.render(&RenderRequest::new(release, values, capabilities))?.bundle.manifest)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::installation::LABEL;
+    use crate::uninstall::KINDS;
+
+    fn objects(values: &Value) -> Vec<Value> {
+        let apis = ["admissionregistration.k8s.io/v1beta1/MutatingAdmissionPolicy"];
+        let (capabilities, values) = (Capabilities::new("1.34.3", apis), UserValues::from_json(values));
+        let documents = render(&Installation::in_namespace("123"), &values.unwrap(), &capabilities.unwrap());
+        documents.unwrap().iter().flat_map(|document| document.objects().unwrap()).collect()
+    }
+
+    fn everything() -> Vec<Value> {
+        objects(&json!({
+            "image": "windlass:1", "serviceAccountsOnly": true, "proxy": {"https": "http://proxy"},
+            "ca": {"pem": "text", "configMap": "ours"}, "monitoring": {"podMonitor": true, "alerts": true},
+        }))
+    }
+
+    #[test]
+    fn each_object_is_either_kept_or_found_by_uninstall() {
+        for object in everything() {
+            let is_found =
+                object.label(LABEL) == Some("123") && KINDS.contains(&(object.group(), object.kind()));
+            let is_kept = object.annotation("helm.sh/resource-policy") == Some("keep");
+            assert_ne!(is_found, is_kept, "{} {}", object.kind(), object.name());
+        }
+    }
+
+    #[test]
+    fn each_kind_has_its_crd_and_a_place_in_the_users_roles() {
+        let objects = everything();
+        let roles = objects.iter().filter(|it| it.kind() == "ClusterRole" && it.name() != "windlass");
+        let granted: Vec<_> =
+            roles.flat_map(|it| it.items("/rules")).flat_map(|it| it.items("/resources")).collect();
+
+        for crd in windlass_api::crds() {
+            assert!(objects.iter().any(|it| it["spec"] == crd["spec"]), "{}", crd.name());
+            let is_for_tenants = crd["spec"]["scope"] == "Namespaced";
+            assert_eq!(granted.contains(&&crd["spec"]["names"]["plural"]), is_for_tenants, "{}", crd.name());
+        }
+    }
+
+    #[test]
+    fn each_rule_is_explained() {
+        for template in ["templates/rbac.yaml", "templates/user-roles.yaml"] {
+            let text = String::from_utf8(chart().unwrap().file(template).unwrap().into()).unwrap();
+            let lines: Vec<_> = text.lines().map(str::trim).collect();
+            for pair in lines.windows(2).filter(|pair| pair[1].starts_with("- apiGroups")) {
+                assert!(pair[0].starts_with('#'), "{template}: {pair:?}");
+            }
+        }
+    }
+
+    #[test]
+    fn a_proxys_password_shapes_nothing_but_the_secret() {
+        let [one, other] = ["one", "other"].map(|password| {
+            objects(
+                &json!({"image": "windlass:1", "proxy": {"https": format!("http://me:{password}@proxy")}}),
+            )
+        });
+
+        let differing: Vec<_> =
+            one.iter().zip(&other).filter(|(a, b)| a != b).map(|(a, _)| a.kind()).collect();
+
+        assert_eq!(differing, ["Secret"]);
+    }
+}

@@ -1,0 +1,262 @@
+//! Installing and upgrading, by the engine that serves every other release.
+//!
+//! No state outlives the command. Each run finds the last revision as it would one of Helm's: it takes that over
+//! if nothing has changed, and otherwise upgrades from it.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use async_trait::async_trait;
+use k8s_openapi::api::admissionregistration::v1::{
+    ValidatingAdmissionPolicy, ValidatingAdmissionPolicyBinding,
+};
+use k8s_openapi::api::core::v1::{Namespace, Secret};
+use parking_lot::Mutex;
+use tokio::sync::Notify;
+use windlass_api::release::{Origin, State};
+use windlass_api::{Fault, Reason, admission};
+use windlass_chart::{Chart, Dialect, UserValues};
+use windlass_cluster::{Actor, Apply, Cluster, Leadership, LeaseSettings, Object, Resource, Severity, Wake};
+use windlass_release::{
+    Asks, Content, Engine, Goal, Host, Inputs, Outcome, Owner, Policy, ReleaseName, Request, Secrets, Writer,
+};
+
+use crate::installation::INSTALLER;
+use crate::{Error, Installation, Progress};
+
+/// The engine's field manager, which is Helm's.
+const MANAGER: &str = "helm";
+
+/// What to install.
+pub struct Install {
+    /// Where.
+    pub installation: Installation,
+    /// Values for the chart.
+    pub values: UserValues,
+    /// Forget the values of the deployed revision, to which these are otherwise added.
+    pub reset_values: bool,
+    /// Wait until the operator is ready, and roll a failed upgrade back.
+    pub wait: bool,
+    /// The longest wait.
+    pub timeout: Duration,
+}
+
+/// Installs or upgrades Windlass with the caller's own rights, and returns the deployed revision's number. If
+/// `stop` completes first, the work is left where it stands, for another call to carry on.
+pub async fn install(
+    cluster: &Cluster,
+    mut install: Install,
+    progress: Progress<'_>,
+    stop: impl Future<Output = ()>,
+) -> Result<u32, Error> {
+    let (mut stop, chart) = (std::pin::pin!(stop), Arc::new(crate::chart()?));
+    let interrupted = || Error::Failed("interrupted\nhint: run this again to finish".into());
+    let lease = LeaseSettings {
+        name: INSTALLER.to_owned(),
+        duration: Duration::from_secs(30),
+        ..LeaseSettings::new(&install.installation.namespace)
+    };
+    let writer = Writer { lease: format!("{}/{INSTALLER}", lease.namespace), holder: lease.holder.clone() };
+    let mut leadership = tokio::select! {
+        leadership = prepare(cluster, &mut install, lease, progress) => leadership?,
+        () = &mut stop => return Err(interrupted()),
+    };
+    let cluster = cluster.behind(leadership.fence());
+    let installer = Installer { actor: cluster.own(), install, chart, progress, seen: Mutex::default() };
+    let engine = Engine::new(&cluster, writer);
+    let result = tokio::select! {
+        result = installer.run(&engine) => result,
+        () = leadership.hold() => Err(Error::Failed("the cluster stopped answering\nhint: run this again".into())),
+        () = stop => Err(interrupted()),
+    };
+    leadership.resign().await;
+    result
+}
+
+/// Completes and checks the values, makes the namespace, and waits until no other install is at work.
+async fn prepare(
+    cluster: &Cluster,
+    install: &mut Install,
+    lease: LeaseSettings,
+    progress: Progress<'_>,
+) -> Result<Leadership, Error> {
+    let (actor, installation) = (cluster.own(), &install.installation);
+    // Values that cannot be rendered must leave not even a namespace behind.
+    crate::manifests(cluster, installation, &values(&actor, install).await?).await?;
+    let namespace = Resource::of::<Namespace>().at("", &installation.namespace);
+    if actor.get(&namespace).await?.is_none() {
+        match actor.create(&namespace, &installation.namespace_object(), MANAGER).await {
+            Err(error) if !error.is_conflict() => return Err(error.into()),
+            _ => {}
+        }
+    }
+    let held = actor.get(&installation.lease(INSTALLER)).await?;
+    if held.is_some_and(|lease| !lease.text("/spec/holderIdentity").is_empty()) {
+        progress("waiting for another install to end, or for its Lease to run out");
+    }
+    let leadership = Leadership::acquire(cluster, lease).await?;
+    // Only now can no other install change them.
+    install.values = values(&actor, install).await?;
+    Ok(leadership)
+}
+
+/// The deployed revision's values with the new ones on top, so that no upgrade widens the operator's rights by
+/// leaving out a flag. An image belongs to one version.
+async fn values(actor: &Actor, install: &Install) -> Result<UserValues, Error> {
+    let Install { installation, reset_values, .. } = install;
+    let records =
+        actor.list(&Resource::of::<Secret>(), &installation.namespace, &installation.records()).await?;
+    // A first install that failed has values to keep too.
+    let newest = records.items("/items").iter().max_by_key(|record| {
+        (
+            record.label("status") == Some("deployed"),
+            record.label("version").and_then(|it| it.parse::<u32>().ok()),
+        )
+    });
+    let mut values = UserValues::default();
+    if let Some(record) = newest.filter(|_| !reset_values) {
+        let unreadable =
+            || format!("cannot read the values in Secret {}\nhint: give --reset-values", record.name());
+        let (version, mut earlier) =
+            windlass_release::made_from(record).ok_or_else(|| Error::Failed(unreadable()))?;
+        if version != env!("CARGO_PKG_VERSION") {
+            earlier.remove("image");
+        }
+        values = UserValues::from_json(&earlier.into())?;
+    }
+    values.merge(install.values.clone());
+    Ok(values)
+}
+
+struct Installer<'a> {
+    actor: Actor,
+    install: Install,
+    chart: Arc<Chart>,
+    progress: Progress<'a>,
+    seen: Mutex<Seen>,
+}
+
+#[derive(Default)]
+struct Seen {
+    state: State,
+    message: String,
+}
+
+impl Installer<'_> {
+    async fn run(&self, engine: &Engine) -> Result<u32, Error> {
+        let woken = Arc::new(Notify::new());
+        let waker = Arc::clone(&woken);
+        let mut memory = engine.memory(&(Arc::new(move || waker.notify_one()) as Wake));
+        let passes = async {
+            loop {
+                let state = self.seen.lock().state.clone();
+                let outcome = engine.pass(self.request(), state, &mut memory, self).await;
+                if let Some(result) = self.result(&outcome) {
+                    return result;
+                }
+                let _ = tokio::time::timeout(outcome.again.unwrap_or(Duration::MAX), woken.notified()).await;
+            }
+        };
+        // An upgrade and its rollback may each take the whole timeout.
+        let patience = self.install.timeout.saturating_mul(2).saturating_add(Duration::from_mins(1));
+        let result = tokio::time::timeout(patience, passes).await;
+        result
+            .unwrap_or_else(|_| Err(Error::Failed(format!("gave up waiting: {}", self.seen.lock().message))))
+    }
+
+    /// `None` while there is more to wait for. Unlike the operator, this makes no second attempt.
+    fn result(&self, outcome: &Outcome) -> Option<Result<u32, Error>> {
+        let state = &self.seen.lock().state;
+        let has_failed = outcome.severity == Severity::Warning
+            && (outcome.reason != Reason::ApiUnavailable || state.failure.is_some());
+        if has_failed {
+            return Some(Err(Error::Failed(outcome.message.clone())));
+        }
+        state
+            .deployed()
+            .filter(|_| outcome.progress == windlass_api::Progress::Ready)
+            .map(|it| Ok(it.revision))
+    }
+
+    fn request(&self) -> Request {
+        let Install { installation, values, wait, timeout, .. } = &self.install;
+        let Installation { name, namespace } = installation.clone();
+        let metadata = self.chart.metadata();
+        let digest = windlass_source::Digest::of(self.chart.pack()).to_string();
+        let inputs = Inputs {
+            origin: Origin { chart: metadata.name.clone(), version: metadata.version.clone(), digest },
+            values: values.clone(),
+            patches: Vec::new(),
+            dialect: Dialect::Helm4,
+            integers: true,
+            secrets: Secrets::default(),
+        };
+        Request {
+            name: ReleaseName { name, storage_namespace: namespace.clone(), namespace },
+            owner: Owner { address: installation.lease(INSTALLER), uid: String::new() },
+            actor: self.actor.clone(),
+            // The CRDs may have come from `windlass manifests`, or be left from an installation elsewhere.
+            policy: Policy {
+                wait: *wait,
+                timeout: *timeout,
+                take_ownership: true,
+                inherits: true,
+                ..Policy::default()
+            },
+            goal: Goal::Installed(Ok(inputs)),
+            asks: Asks::default(),
+        }
+    }
+
+    /// Helm's order puts policies after CRDs, which would leave a new kind unguarded for a moment.
+    async fn put_guard_first(&self) -> Result<(), Fault> {
+        let kinds =
+            [Resource::of::<ValidatingAdmissionPolicy>(), Resource::of::<ValidatingAdmissionPolicyBinding>()];
+        for (resource, object) in kinds.iter().zip(admission::guard()) {
+            let address = resource.at("", object.name());
+            if self.actor.get(&address).await?.is_none_or(|live| live["spec"] != object["spec"]) {
+                self.actor.apply(&address, &object, Apply { manager: MANAGER, dry_run: false }).await?;
+            }
+        }
+        Ok(())
+    }
+}
+
+#[async_trait]
+impl Host for Installer<'_> {
+    async fn save(&self, state: &State, outcome: &Outcome) -> Result<(), Fault> {
+        // A revision is saved once it has passed every check, and before anything of it is applied.
+        let pending = state.pending().filter(|entry| entry.restores.is_none());
+        if pending.is_some_and(|entry| self.seen.lock().state.revision(entry.revision).is_none()) {
+            self.put_guard_first().await?;
+        }
+        let now = Seen { state: state.clone(), message: outcome.message.clone() };
+        let before = std::mem::replace(&mut *self.seen.lock(), now);
+        if before.message != outcome.message
+            && outcome.progress == windlass_api::Progress::Reconciling
+            && outcome.severity == Severity::Normal
+        {
+            (self.progress)(&outcome.message);
+        }
+        Ok(())
+    }
+
+    async fn announce(&self, _: Severity, reason: Reason, message: &str) {
+        // To a command without state every earlier revision is foreign.
+        if reason != Reason::ForeignRevision {
+            (self.progress)(message);
+        }
+    }
+
+    async fn load(&self, _: &Origin) -> Result<Content, Fault> {
+        Ok(Content::Chart(Arc::clone(&self.chart)))
+    }
+
+    async fn hold(&self, _: bool) -> Option<Outcome> {
+        None
+    }
+
+    fn find_owner(&self, _: &str) -> Option<String> {
+        None
+    }
+}

@@ -1,0 +1,65 @@
+//! Where Windlass is in a cluster.
+
+use k8s_openapi::api::coordination::v1::Lease;
+use k8s_openapi::api::rbac::v1::ClusterRoleBinding;
+use serde_json::{Value, json};
+use windlass_cluster::{Actor, Address, ApiError, Object, Resource};
+
+/// Where Windlass goes unless it is told otherwise.
+pub const DEFAULT_NAMESPACE: &str = "windlass-system";
+/// The name of the chart's objects and of the operator's Lease, and the usual one of the release.
+pub(crate) const NAME: &str = "windlass";
+/// The Lease that keeps two installers apart.
+pub(crate) const INSTALLER: &str = "windlass-install";
+/// On every object that an uninstall removes. Its value is the namespace.
+pub(crate) const LABEL: &str = "windlass.dev/installation";
+
+/// The Helm release of Windlass itself.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Installation {
+    /// The release's name.
+    pub name: String,
+    /// Its namespace.
+    pub namespace: String,
+}
+
+impl Installation {
+    /// The usual release in this namespace.
+    pub fn in_namespace(namespace: &str) -> Self {
+        Self { name: NAME.to_owned(), namespace: namespace.to_owned() }
+    }
+
+    /// The one that the cluster has, whichever tool made it.
+    pub async fn find(actor: &Actor) -> Result<Option<Self>, ApiError> {
+        let binding = actor.get(&Resource::of::<ClusterRoleBinding>().at("", NAME)).await?;
+        Ok(binding.and_then(|binding| {
+            let name = binding.annotation("meta.helm.sh/release-name").unwrap_or(NAME).to_owned();
+            Some(Self { name, namespace: binding.label(LABEL)?.to_owned() })
+        }))
+    }
+
+    /// The one to upgrade if there is one, else a new one in the namespace that is asked for or the usual one.
+    pub async fn choose(actor: &Actor, namespace: Option<&str>) -> Result<Self, crate::Error> {
+        match Self::find(actor).await? {
+            Some(found) if namespace.is_none_or(|asked| asked == found.namespace) => Ok(found),
+            Some(found) => Err(crate::Error::InstalledElsewhere(found.namespace)),
+            None => Ok(Self::in_namespace(namespace.unwrap_or(DEFAULT_NAMESPACE))),
+        }
+    }
+
+    /// Its namespace, as it is made where it is missing. That is no part of the chart, so that no uninstall takes
+    /// along what others keep there.
+    pub(crate) fn namespace_object(&self) -> Value {
+        let labels = json!({"pod-security.kubernetes.io/enforce": "restricted"});
+        json!({"apiVersion": "v1", "kind": "Namespace", "metadata": {"name": self.namespace, "labels": labels}})
+    }
+
+    pub(crate) fn lease(&self, name: &str) -> Address {
+        Resource::of::<Lease>().at(&self.namespace, name)
+    }
+
+    /// The label selector for its Helm records.
+    pub(crate) fn records(&self) -> String {
+        format!("owner=helm,name={}", self.name)
+    }
+}

@@ -1,0 +1,54 @@
+//! Windlass's own chart, and how it is installed and removed.
+//!
+//! ```text
+//! chart/ ────────────────┐           ┌─ install ──► the release engine, as the caller
+//! CRDs and policies ─────┴─ chart() ─┼─ manifests ► objects for kubectl
+//! (from the api crate)               └─ pack ─────► an archive for Helm
+//! ```
+//!
+//! [`uninstall`] goes by a label rather than by a record, so it follows any of the three.
+
+mod chart;
+mod install;
+mod installation;
+mod uninstall;
+
+use windlass_api::Fault;
+use windlass_cluster::ApiError;
+
+pub use self::chart::{chart, manifests};
+pub use self::install::{Install, install};
+pub use self::installation::{DEFAULT_NAMESPACE, Installation};
+pub use self::uninstall::{Uninstall, uninstall};
+
+/// Hears of each step, in words for a person.
+pub type Progress<'a> = &'a (dyn Fn(&str) + Sync);
+
+/// Why Windlass could not be installed or removed.
+#[derive(Debug, thiserror::Error)]
+pub enum Error {
+    /// The cluster refused a request, or did not answer.
+    #[error(transparent)]
+    Api(#[from] ApiError),
+    /// The values do not suit the chart, or the chart the cluster.
+    #[error(transparent)]
+    Chart(#[from] windlass_chart::Error),
+    /// The release engine gave up, for this reason.
+    #[error("{0}")]
+    Failed(String),
+    /// Two operators with a Lease each would both write.
+    #[error(
+        "Windlass is installed in the namespace {0}, and a cluster can have only one\n\
+         hint: leave out --namespace, or run `windlass uninstall` first"
+    )]
+    InstalledElsewhere(String),
+    /// There is no image, or only that of another version.
+    #[error("no image of Windlass {} is named\nhint: give --image", env!("CARGO_PKG_VERSION"))]
+    NoImage,
+}
+
+impl From<Fault> for Error {
+    fn from(fault: Fault) -> Self {
+        Self::Failed(fault.message)
+    }
+}
