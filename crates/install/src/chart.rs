@@ -80,6 +80,8 @@ fn render(
 
 #[cfg(test)]
 mod tests {
+    use k8s_openapi::apiextensions_apiserver::pkg::apis::apiextensions::v1::CustomResourceDefinitionSpec;
+
     use super::*;
     use crate::installation::LABEL;
     use crate::uninstall::KINDS;
@@ -115,8 +117,12 @@ mod tests {
         let granted: Vec<_> =
             roles.flat_map(|it| it.items("/rules")).flat_map(|it| it.items("/resources")).collect();
 
+        // Typed, since YAML makes no difference between 1 and 1.0.
+        let spec =
+            |it: &Value| serde_json::from_value::<CustomResourceDefinitionSpec>(it["spec"].clone()).ok();
+
         for crd in windlass_api::crds() {
-            assert!(objects.iter().any(|it| it["spec"] == crd["spec"]), "{}", crd.name());
+            assert!(objects.iter().any(|it| spec(it) == spec(&crd)), "{}", crd.name());
             let is_for_tenants = crd["spec"]["scope"] == "Namespaced";
             assert_eq!(granted.contains(&&crd["spec"]["names"]["plural"]), is_for_tenants, "{}", crd.name());
         }

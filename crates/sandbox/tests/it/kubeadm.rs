@@ -8,7 +8,7 @@ use std::path::{Path, PathBuf};
 use std::process::{Command, Stdio};
 use std::time::{Duration, Instant};
 
-use windlass_sandbox::{Image, KubeadmCluster, testing};
+use windlass_sandbox::{Image, KubeadmCluster, testing, tools};
 
 use crate::kubectl_with;
 
@@ -42,11 +42,14 @@ fn pods_reach_each_other_and_nothing_is_left_when_the_owner_is_killed() {
     if !testing::is_root() {
         return;
     }
+    let abandoned = tools::cache_folder().unwrap().join("clusters/windlass-cluster-abandoned");
+    std::fs::create_dir_all(&abandoned).unwrap();
     let mut owner = Command::new(std::env::current_exe().unwrap());
     owner.args(["--exact", "--nocapture", std::thread::current().name().unwrap()]).env(OWNER, "1");
     let mut owner = owner.stdin(Stdio::piped()).stdout(Stdio::piped()).spawn().unwrap();
     let mut lines = BufReader::new(owner.stdout.take().unwrap()).lines().map_while(Result::ok);
     let folder = lines.find_map(|line| line.strip_prefix("folder=").map(PathBuf::from)).expect("a cluster");
+    assert!(!abandoned.exists());
     let name = folder.file_name().unwrap().to_str().unwrap();
     assert!(mentions(name, "cgroup") > 10 && mentions(name, "mountinfo") > 0 && has_cgroup(name));
     assert!(!std::fs::read_to_string("/proc/self/mountinfo").unwrap().contains(name));
