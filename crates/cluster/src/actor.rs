@@ -52,6 +52,8 @@ pub struct Applied {
 pub enum Propagation {
     /// They are deleted afterwards.
     Background,
+    /// They are deleted first, and it stays until they have gone.
+    Foreground,
     /// They stay.
     Orphan,
 }

@@ -57,7 +57,7 @@ pub(crate) enum Action {
     Change,
     /// Start a revision that restores the one that a person named.
     RollBackAsAsked,
-    /// Start a revision that restores the last good one.
+    /// Start a revision that restores the last good one or, with none, remove what the install made.
     Recover,
     /// Carry the pending revision forward.
     RollOut,

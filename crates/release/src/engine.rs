@@ -8,7 +8,7 @@ use windlass_api::release::State;
 use windlass_cluster::{Actor, Cluster, Follower, Wake, Watches};
 
 use crate::objects::{Site, Summary, Vigil};
-use crate::pass::{Farewell, Pass, Rollout, Stumbles, Watched};
+use crate::pass::{Board, Farewell, Pass, Rollout, Stumbles, Teardown, Watched};
 use crate::record::Ledger;
 use crate::{Host, Outcome, Owner, Policy, ReleaseName, Request, Secrets, Snapshot, Writer};
 
@@ -38,10 +38,14 @@ pub struct Memory {
     pub(crate) vigil: Vigil,
     pub(crate) rollout: Option<Rollout>,
     pub(crate) watched: Watched,
+    pub(crate) board: Board,
+    pub(crate) teardown: Teardown,
     pub(crate) stumbles: Stumbles,
     pub(crate) farewell: Farewell,
     /// The digest of the inputs that last failed before they made a revision.
     pub(crate) failed_inputs: Option<String>,
+    /// The failed install that could not be cleared away.
+    pub(crate) undo_failed: Option<u32>,
     /// The last revision of another writer's that was noticed.
     pub(crate) foreign: Option<u32>,
     /// When a CRD was last applied.
@@ -71,9 +75,12 @@ impl Engine {
             vigil: Vigil::default(),
             rollout: None,
             watched: Watched::default(),
+            board: Board::default(),
+            teardown: Teardown::default(),
             stumbles: Stumbles::default(),
             farewell: Farewell::default(),
             failed_inputs: None,
+            undo_failed: None,
             foreign: None,
             crds_changed: None,
         }

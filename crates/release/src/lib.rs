@@ -28,8 +28,8 @@ mod snapshot;
 use futures::StreamExt;
 
 pub use self::engine::{Engine, Memory, Reach};
-pub use self::objects::{Branding, Confinement};
-pub use self::outcome::Outcome;
+pub use self::objects::{Branding, Confinement, Replicas};
+pub use self::outcome::{Outcome, StepReport};
 pub use self::record::{Writer, made_from};
 pub use self::request::{Asks, Content, Goal, Host, Inputs, Owner, Policy, ReleaseName, Request, Stranger};
 pub use self::secrets::Secrets;

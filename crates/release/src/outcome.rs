@@ -2,8 +2,11 @@
 
 use std::time::Duration;
 
+use windlass_api::release::StepHealth;
 use windlass_api::{Fault, Progress, Reason};
 use windlass_cluster::Severity;
+
+use crate::Replicas;
 
 /// How a release stands.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -22,6 +25,25 @@ pub struct Outcome {
     pub drift: Option<String>,
     /// What the tests under way are waiting for.
     pub testing: Option<String>,
+    /// How each step stands, if the release is in steps and they have been looked at.
+    pub steps: Option<Vec<StepReport>>,
+}
+
+/// How one step stands.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct StepReport {
+    /// Its name.
+    pub name: String,
+    /// How far it is from serving.
+    pub health: StepHealth,
+    /// Why, in a word, if there is one for it.
+    pub reason: Option<Reason>,
+    /// Why, in one line. Empty for a step that is in order.
+    pub message: String,
+    /// Its workload's pods.
+    pub replicas: Option<Replicas>,
+    /// What its workload was annotated with as [`FACTS`](windlass_bundle::step::FACTS).
+    pub facts: String,
 }
 
 impl Outcome {
@@ -36,6 +58,7 @@ impl Outcome {
             again: None,
             drift: None,
             testing: None,
+            steps: None,
         }
     }
 

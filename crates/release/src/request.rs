@@ -7,6 +7,7 @@ use async_trait::async_trait;
 use serde_json::{Value, json};
 use windlass_api::release::{Approval, CrdPolicy, DriftMode, IgnoreRule, OnFailure, Origin, Patch, State};
 use windlass_api::{Fault, Reason};
+use windlass_bundle::Bundle;
 use windlass_chart::{Chart, UserValues};
 use windlass_cluster::{Actor, Address, Severity};
 use windlass_template::Dialect;
@@ -110,6 +111,10 @@ pub struct Policy {
     /// the way of a take-over, a lost state holds nothing for approval, the history is trimmed
     /// without waiting for a new revision, and an uninstall needs no take-over.
     pub inherits: bool,
+    /// Whether the manifest is in [steps](windlass_bundle::step). Removal is then in their reverse order, a Job runs
+    /// until it has succeeded once, a failed install removes what it made, and a namespace among the objects is
+    /// never adopted, nor deleted while it holds a claim.
+    pub in_steps: bool,
     /// Whether drift wakes the release. If not, it is found at the next pass.
     pub watch_objects: bool,
     /// More marks for its objects.
@@ -142,6 +147,7 @@ impl Default for Policy {
             replace_on_rollback: false,
             remove_failed_install: false,
             inherits: false,
+            in_steps: false,
             watch_objects: true,
             branding: Branding::default(),
             confinement: None,
@@ -210,6 +216,8 @@ pub enum Content {
     Chart(Arc<Chart>),
     /// Kubernetes objects as YAML text.
     Yaml(String),
+    /// Objects that are rendered already, and stay in this order.
+    Bundle(Bundle),
 }
 
 /// What the engine needs from its caller. Every message that it passes is masked already.

@@ -22,6 +22,9 @@ pub struct State {
     /// object is listed before it is first applied.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub inventory: Vec<String>,
+    /// Until an install has succeeded, those of the inventory that were there before it. Its failure spares them.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub found: Vec<String>,
     /// Why the current inputs are not deployed.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub failure: Option<Failure>,
@@ -138,6 +141,21 @@ pub enum Phase {
     Failed,
     /// It succeeded, and so has a later one.
     Superseded,
+}
+
+/// How one step of a revision stands.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+pub enum StepHealth {
+    /// Its turn has not come.
+    Waiting,
+    /// It is on its way.
+    Progressing,
+    /// All its pods are current and ready.
+    Healthy,
+    /// Its Job has succeeded.
+    Completed,
+    /// It has failed, or its pods cannot start or keep crashing.
+    Failing,
 }
 
 /// Why the current inputs are not deployed.

@@ -5,7 +5,7 @@ use serde::{Deserialize, Serialize};
 
 use super::Port;
 use crate::Reason;
-use crate::release::ReleaseStatus;
+use crate::release::{ReleaseStatus, StepHealth};
 
 /// What the operator has done and found.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
@@ -22,6 +22,18 @@ pub struct ServiceGroupStatus {
     pub services: Vec<ServiceStatus>,
 }
 
+impl AsRef<ReleaseStatus> for ServiceGroupStatus {
+    fn as_ref(&self) -> &ReleaseStatus {
+        &self.release
+    }
+}
+
+impl AsMut<ReleaseStatus> for ServiceGroupStatus {
+    fn as_mut(&mut self) -> &mut ReleaseStatus {
+        &mut self.release
+    }
+}
+
 /// How one service stands.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
@@ -29,7 +41,7 @@ pub struct ServiceStatus {
     /// Its name.
     pub name: String,
     /// `Waiting` for another service, `Progressing`, `Healthy`, `Completed` or `Failing`.
-    pub health: ServiceHealth,
+    pub health: StepHealth,
     /// Why it is not healthy, in a word: `ImagePullFailed`, `Unschedulable`, `ProbeFailed` or `Crashing`, for some.
     #[serde(skip_serializing_if = "Option::is_none")]
     #[schemars(with = "Option<String>")]
@@ -46,21 +58,6 @@ pub struct ServiceStatus {
     /// Where it is reached.
     #[serde(flatten)]
     pub endpoint: Endpoint,
-}
-
-/// How far a service is from serving.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
-pub enum ServiceHealth {
-    /// Its turn has not come.
-    Waiting,
-    /// It is on its way.
-    Progressing,
-    /// All its pods are current and ready.
-    Healthy,
-    /// Its Job has succeeded.
-    Completed,
-    /// It has failed, or its pods cannot start or keep crashing.
-    Failing,
 }
 
 /// Where a service is reached.

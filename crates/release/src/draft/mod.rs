@@ -78,12 +78,15 @@ impl Drafter {
     fn draft(&self, content: &Content) -> Result<Draft, Fault> {
         let Inputs { origin, values, patches, .. } = &*self.inputs;
         let (mut crds, mut warnings) = (Vec::new(), Vec::new());
+        let no_chart =
+            || json!({"metadata": {"apiVersion": "v2", "name": origin.chart, "version": origin.version}});
         let (mut bundle, chart) = match content {
             Content::Chart(chart) => (self.render(chart, &mut crds, &mut warnings)?, chart.record()),
             Content::Yaml(text) => (
                 Bundle::from_yaml(&origin.chart, text).map_err(|error| invalid_manifest(&error))?,
-                json!({"metadata": {"apiVersion": "v2", "name": origin.chart, "version": origin.version}}),
+                no_chart(),
             ),
+            Content::Bundle(bundle) => (bundle.clone(), no_chart()),
         };
         warnings.extend(patch(&mut bundle, patches, &self.release.namespace)?);
 

@@ -32,13 +32,20 @@ impl Site {
         if is_rollback && is_job(address) {
             return Ok(Put::Skipped);
         }
+        if self.is_shared(&target.body) {
+            return self.contribute(target).await;
+        }
         self.follow(address, MANAGED);
         let live = if is_absent { None } else { self.get(address).await? };
         let Some(live) = live else { return self.create(target).await.map(Put::Applied) };
+        self.check_namespace(address, &live)?;
         match self.name.ownership(&live) {
             Ownership::Other(_) if is_rollback => return Ok(Put::Skipped),
             other @ Ownership::Other(_) if !self.policy.take_ownership => return Err(other.conflict(address)),
             _ if live.is_terminating() => return Ok(Put::Occupied),
+            _ if self.runs_once(address) => {
+                return Ok(Put::Applied(self.objects.saw(address, MANAGED, &live)));
+            }
             _ => {}
         }
         let body = self.intended(target, &live, Purpose::Change).await?;
@@ -80,6 +87,22 @@ impl Site {
             Err(error) if error.is_invalid() || error.is_forbidden() => Ok(None),
             Err(error) => Err(about(address)(error)),
         }
+    }
+
+    /// Whether an object is a Job that is named for its spec, and so is never changed.
+    pub(crate) fn runs_once(&self, address: &Address) -> bool {
+        self.policy.in_steps && is_job(address)
+    }
+
+    /// Fails for a namespace that the release wants to itself and did not make: it would go with the release.
+    pub(crate) fn check_namespace(&self, address: &Address, live: &Value) -> Result<(), Fault> {
+        if self.policy.in_steps && live.kind() == "Namespace" && self.name.ownership(live) != Ownership::Ours
+        {
+            let message =
+                format!("{address} exists and was not made for this release, so it is never taken over");
+            return Err(Fault::passing(Reason::OwnershipConflict, message));
+        }
+        Ok(())
     }
 
     pub(crate) async fn create(&self, Target { address, body }: &Target) -> Result<Summary, Fault> {

@@ -48,12 +48,19 @@ pub(crate) enum Trust {
 
 impl Site {
     pub(crate) async fn drift(&self, target: &Target, trust: Trust) -> Result<Drift, Fault> {
+        if self.is_shared(&target.body) {
+            return self.drift_of_part(target).await;
+        }
         let address = &target.address;
         let Some((live, summary)) = self.observe(address, MANAGED).await? else {
             return Ok(if is_job(address) { Drift::None(None) } else { Drift::Missing });
         };
         if let Ownership::Other(release) = self.name.ownership(&live) {
             return Ok(Drift::Taken(release));
+        }
+        self.check_namespace(address, &live)?;
+        if self.runs_once(address) {
+            return Ok(Drift::None(Some(summary)));
         }
         let purpose = if trust == Trust::None { Purpose::Verify } else { Purpose::Repair };
         let mut body = self.intended(target, &live, purpose).await?;

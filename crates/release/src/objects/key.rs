@@ -41,6 +41,10 @@ impl Key {
         [&*self.group, &self.kind, &self.namespace, &self.name].join("/")
     }
 
+    pub(crate) fn is_job(&self) -> bool {
+        (&*self.group, &*self.kind) == ("batch", "Job")
+    }
+
     /// Whether deleting it can destroy data that no manifest would bring back.
     pub(crate) fn holds_data(&self) -> bool {
         matches!(

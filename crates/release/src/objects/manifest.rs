@@ -7,7 +7,7 @@ use serde_json::Value;
 use windlass_api::Fault;
 use windlass_cluster::Address;
 
-use super::{Key, Kinds, Site, Target, shape};
+use super::{Key, Kinds, Site, StepLayout, Target, shape, steps};
 use crate::off_thread;
 use crate::record::Record;
 use crate::secrets::Secrets;
@@ -15,6 +15,8 @@ use crate::secrets::Secrets;
 pub(crate) struct Manifest {
     /// In the order to apply them.
     pub(crate) targets: Vec<Target>,
+    /// Empty unless the release is in steps.
+    pub(crate) steps: Vec<StepLayout>,
     /// Of all its objects, served or not.
     pub(crate) keys: BTreeSet<Key>,
     /// Why some objects are not among the targets. An old revision may hold kinds that have since gone.
@@ -24,6 +26,11 @@ pub(crate) struct Manifest {
 }
 
 impl Manifest {
+    /// The targets that are of no step.
+    pub(crate) fn ground(&self) -> &[Target] {
+        &self.targets[..self.steps.first().map_or(self.targets.len(), |step| step.targets.start)]
+    }
+
     pub(crate) fn addresses(&self) -> Vec<Address> {
         self.targets.iter().map(|target| target.address.clone()).collect()
     }
@@ -47,8 +54,10 @@ impl Site {
                 Err(fault) => unserved.push(fault),
             }
         }
-        let targets = shape::manifest(served, &kinds, self, &mut warnings)?;
-        Ok(Manifest { targets, keys, unserved, warnings, kinds })
+        let mut targets = shape::manifest(served, &kinds, self, &mut warnings)?;
+        let steps = if self.policy.in_steps { steps::lay_out(&targets)? } else { Vec::new() };
+        self.name_owners(&mut targets, &steps);
+        Ok(Manifest { targets, steps, keys, unserved, warnings, kinds })
     }
 }
 

@@ -15,6 +15,8 @@ pub(crate) mod ownership;
 pub(crate) mod pods;
 mod remove;
 pub(crate) mod shape;
+mod shared;
+mod steps;
 mod summary;
 mod vigil;
 
@@ -36,6 +38,9 @@ pub(crate) use self::hook::{HookState, HookStep};
 pub(crate) use self::key::{Key, is_built_in};
 pub(crate) use self::manifest::{Manifest, objects_in};
 pub(crate) use self::remove::Fate;
+pub(crate) use self::shared::{CONTRIBUTED, has_part};
+pub(crate) use self::steps::StepLayout;
+pub use self::summary::Replicas;
 pub(crate) use self::summary::Summary;
 pub(crate) use self::vigil::{Vigil, Waiting};
 use crate::{Owner, Policy, ReleaseName};

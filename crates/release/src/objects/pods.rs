@@ -6,6 +6,7 @@ use std::fmt::Write;
 use k8s_openapi::api::apps::v1::ReplicaSet;
 use k8s_openapi::api::core::v1::{Pod, Secret};
 use serde_json::Value;
+use windlass_api::{Fault, Reason};
 use windlass_cluster::{Address, Object, Resource};
 
 use super::Site;
@@ -21,6 +22,7 @@ const HOPELESS_RESTARTS: u64 = 5;
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub(crate) struct Trouble {
     pub(crate) outlook: Outlook,
+    pub(crate) reason: Reason,
     pub(crate) cause: String,
     /// The end of the container's log, each line after a line break.
     pub(crate) log: String,
@@ -43,6 +45,7 @@ pub(crate) enum Outlook {
 
 struct Finding<'a> {
     outlook: Outlook,
+    reason: Reason,
     cause: String,
     pod: &'a Value,
     /// The container, and whether the log to read is that of its previous run.
@@ -69,7 +72,8 @@ impl Site {
         if let Some((label, current)) = self.revision_label(workload).await {
             findings.retain(|it| it.pod.label(label) == Some(&current));
         }
-        let Finding { outlook, cause, pod, log } = findings.into_iter().max_by_key(|it| it.outlook)?;
+        let Finding { outlook, reason, cause, pod, log } =
+            findings.into_iter().max_by_key(|it| it.outlook)?;
         let address = Resource::of::<Pod>().at(pod.namespace(), pod.name());
         let mut tail = String::new();
         if let Some((container, previous)) = log
@@ -80,10 +84,25 @@ impl Site {
                 let _ = write!(tail, "\n  | {}", &line[..line.floor_char_boundary(LOG_LINE_LENGTH)]);
             }
         }
-        Some(Trouble { outlook, cause: format!("pod {}: {cause}", pod.name()), log: tail })
+        Some(Trouble { outlook, reason, cause: format!("pod {}: {cause}", pod.name()), log: tail })
     }
 
-    pub(super) async fn has_running_container(&self, workload: &Value) -> bool {
+    /// Whether a pod of a workload's current revision has all its containers running.
+    pub(crate) async fn has_started(&self, address: &Address) -> Result<bool, Fault> {
+        let Some(workload) = self.get(address).await? else { return Ok(false) };
+        let mut pods = self.selected::<Pod>(&workload).await.unwrap_or_default();
+        pods.retain(|pod| {
+            let containers = pod.items("/status/containerStatuses");
+            !containers.is_empty() && containers.iter().all(|it| it["state"]["running"].is_object())
+        });
+        if pods.is_empty() {
+            return Ok(false);
+        }
+        let revision = self.revision_label(&workload).await;
+        Ok(revision.is_none_or(|(label, current)| pods.iter().any(|pod| pod.label(label) == Some(&current))))
+    }
+
+    pub(crate) async fn has_running_container(&self, workload: &Value) -> bool {
         let pods = self.selected::<Pod>(workload).await.unwrap_or_default();
         let lists = ["/status/initContainerStatuses", "/status/containerStatuses"];
         pods.iter()
@@ -201,7 +220,7 @@ fn examine(pod: &Value, retries: bool) -> Option<Finding<'_>> {
                 .filter(|it| it["exitCode"].as_i64().is_some_and(|it| it != 0))
         };
         let is_past_hope = !retries && container["restartCount"].as_u64() >= Some(HOPELESS_RESTARTS);
-        let (outlook, cause, log) = if let Some(exit) =
+        let (outlook, reason, cause, log) = if let Some(exit) =
             exit("state").or(exit("lastState").filter(|_| waiting["reason"] == "CrashLoopBackOff"))
         {
             let reasons = [waiting.text("/reason"), exit.text("/reason")]
@@ -211,11 +230,12 @@ fn examine(pod: &Value, retries: bool) -> Option<Finding<'_>> {
             let outlook = if is_past_hope { Outlook::Hopeless } else { Outlook::Exited };
             (
                 outlook,
+                Reason::Crashing,
                 format!("exited with status {}{reasons}", exit["exitCode"]),
                 Some((name, waiting.is_object())),
             )
         } else if container["state"]["running"].is_object() {
-            (Outlook::Running, "runs and is not ready".to_owned(), Some((name, false)))
+            (Outlook::Running, Reason::ProbeFailed, "runs and is not ready".to_owned(), Some((name, false)))
         } else {
             let (reason, message) = (waiting["reason"].as_str()?, waiting.text("/message"));
             let outlook = match reason {
@@ -228,13 +248,15 @@ fn examine(pod: &Value, retries: bool) -> Option<Finding<'_>> {
                 }
                 _ => Outlook::Blocked,
             };
-            (outlook, format!("cannot start: {reason}: {message}"), None)
+            let word =
+                if reason.contains("Image") { Reason::ImagePullFailed } else { Reason::ContainerCannotStart };
+            (outlook, word, format!("cannot start: {reason}: {message}"), None)
         };
-        Some(Finding { outlook, cause: format!("container {name:?} {cause}"), pod, log })
+        Some(Finding { outlook, reason, cause: format!("container {name:?} {cause}"), pod, log })
     });
     findings.max_by_key(|it| it.outlook).or_else(|| {
         let cause = condition(pod, "PodScheduled", "False")?;
-        Some(Finding { outlook: Outlook::Blocked, cause, pod, log: None })
+        Some(Finding { outlook: Outlook::Blocked, reason: Reason::Unschedulable, cause, pod, log: None })
     })
 }
 

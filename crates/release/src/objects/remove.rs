@@ -1,10 +1,13 @@
 //! Deleting one object, if it is the release's to delete.
 
+use k8s_openapi::api::core::v1::PersistentVolumeClaim;
 use serde_json::Value;
 use windlass_api::Fault;
-use windlass_cluster::{Address, Object, Propagation};
+use windlass_cluster::{Address, Object, Propagation, Resource};
 
 use super::ownership::{Ownership, is_kept};
+use super::pods::has_pods;
+use super::shared::Stake;
 use super::{Key, Site, about};
 
 /// What becomes of an object that leaves its release.
@@ -13,6 +16,10 @@ pub(crate) enum Fate {
     Left,
     /// The cluster no longer has its kind.
     KindGone,
+    /// It is a namespace that still holds claims.
+    Held,
+    /// It stays for other releases, less this one's part.
+    Shared(Address, Value),
     /// It is deleted. This is how it was last seen.
     Deleted(Address, Value),
 }
@@ -32,8 +39,18 @@ impl Site {
     pub(crate) async fn fate(&self, key: &Key, staying: &[Address]) -> Result<Fate, Fault> {
         let Some(address) = self.locate(key).await? else { return Ok(Fate::KindGone) };
         let Some(live) = self.get(&address).await? else { return Ok(Fate::Left) };
+        if self.is_shared(&live) {
+            return Ok(match self.stake_in(&live) {
+                Stake::None => Fate::Left,
+                Stake::Part => Fate::Shared(address, live),
+                Stake::Whole => Fate::Deleted(address, live),
+            });
+        }
         if self.name.ownership(&live) != Ownership::Ours || is_kept(&live) {
             return Ok(Fate::Left);
+        }
+        if self.policy.in_steps && key.kind == "Namespace" && self.holds_claims(&address, &live).await? {
+            return Ok(Fate::Held);
         }
         // One object can be served in two API groups, as Ingress once was.
         let is_namesake = |it: &&Address| {
@@ -52,20 +69,32 @@ impl Site {
         let mut tries = 0;
         loop {
             let fate = self.fate(key, staying).await?;
-            let Fate::Deleted(address, live) = &fate else { return Ok(fate) };
-            if live.is_terminating() {
-                return Ok(fate);
-            }
-            match self.actor.delete(address, live, Propagation::Background).await {
+            let (address, done) = match &fate {
+                Fate::Deleted(address, live) if !live.is_terminating() => {
+                    // The step before it must not go while its pods still run.
+                    let waits = self.policy.in_steps && has_pods(address);
+                    let dependents = if waits { Propagation::Foreground } else { Propagation::Background };
+                    (address, self.actor.delete(address, live, dependents).await)
+                }
+                Fate::Shared(address, live) => (address, self.withdraw(address, live).await),
+                _ => return Ok(fate),
+            };
+            match done {
                 // It changed after its owner was checked, most likely in its status.
                 Err(error) if error.is_conflict() && tries < 3 => tries += 1,
-                deleted => {
-                    return deleted
-                        .map_err(about(address))
-                        .map(|()| Fate::Deleted(address.clone(), live.clone()));
-                }
+                Err(error) => return Err(about(address)(error)),
+                Ok(()) => return Ok(fate),
             }
         }
+    }
+
+    async fn holds_claims(&self, address: &Address, namespace: &Value) -> Result<bool, Fault> {
+        if namespace.is_terminating() {
+            return Ok(false);
+        }
+        let claims =
+            self.actor.list_metadata(&Resource::of::<PersistentVolumeClaim>(), &address.name, "").await;
+        Ok(claims.map_err(about(address))?.items("/items").iter().any(|claim| !claim.is_terminating()))
     }
 
     /// Deletes the object as it was seen, unless it is on its way already.

@@ -25,7 +25,9 @@ pub(crate) fn manifest(
     let (mut targets, mut places) = (Vec::<Target>::new(), HashMap::new());
     for object in objects {
         let mut target = site.target(object, kinds, warnings)?;
-        site.name.mark(&mut target.body);
+        if !site.is_shared(&target.body) {
+            site.name.mark(&mut target.body);
+        }
         let place = *places.entry(super::Key::of(&target.address)).or_insert(targets.len());
         if let Some(earlier) = targets.get_mut(place) {
             warnings.push(format!("{} is given twice, and the later one is used", target.address));

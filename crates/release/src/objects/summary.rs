@@ -14,7 +14,32 @@ pub(crate) struct Summary {
     /// Changes when a field that a manifest can set does. It means nothing outside this process.
     pub(crate) content: u64,
     pub(crate) health: Health,
+    pub(crate) replicas: Option<Replicas>,
     pub(crate) hook_run: Option<Box<str>>,
+}
+
+/// The pods of a workload that keeps some running.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Replicas {
+    /// How many it should have.
+    pub wanted: u32,
+    /// How many are ready.
+    pub ready: u32,
+}
+
+impl Replicas {
+    fn of(workload: &Value) -> Option<Self> {
+        let count = |value: &Value| value.as_u64().and_then(|count| count.try_into().ok()).unwrap_or(0);
+        let status = &workload["status"];
+        let (wanted, ready) = match (workload.group(), workload.kind()) {
+            ("apps", "Deployment" | "StatefulSet") => {
+                (&workload["spec"]["replicas"], &status["readyReplicas"])
+            }
+            ("apps", "DaemonSet") => (&status["desiredNumberScheduled"], &status["numberReady"]),
+            _ => return None,
+        };
+        Some(Self { wanted: count(wanted), ready: count(ready) })
+    }
 }
 
 impl Summary {
@@ -36,6 +61,7 @@ impl Summary {
         Self {
             content: hasher.finish(),
             health: Health::of(object),
+            replicas: Replicas::of(object),
             hook_run: object.label(HOOK_RUN).map(Into::into),
         }
     }

@@ -66,6 +66,20 @@ impl Vigil {
         })
     }
 
+    /// What was wrong with the pods when they were last looked at.
+    pub(crate) fn trouble(&self) -> Option<&Trouble> {
+        self.trouble.as_ref().map(|(_, trouble)| trouble)
+    }
+
+    /// How long it is until the pods should be looked at again.
+    pub(crate) fn until_due(&self) -> Duration {
+        self.next_look.saturating_duration_since(Instant::now())
+    }
+
+    pub(crate) fn is_due(&self) -> bool {
+        self.until_due().is_zero()
+    }
+
     /// Watches bring most news. Pods have none, so they are looked at less and less often.
     fn pause(&self) -> Duration {
         (self.since.elapsed() / 3).clamp(BRIEF, LONGEST_PAUSE)
@@ -85,8 +99,8 @@ impl Site {
         for (address, health) in unready {
             let (Health::Failed(why) | Health::Stalled(why)) = health else { continue };
             self.look_at_pods(vigil, [address].into_iter(), scope, secrets).await?;
-            let cause = match vigil.trouble.take_if(|(troubled, _)| troubled == address) {
-                Some((_, Trouble { cause, log, .. })) => cause + &log,
+            let cause = match vigil.trouble.as_ref().filter(|(troubled, _)| troubled == address) {
+                Some((_, Trouble { cause, log, .. })) => format!("{cause}{log}"),
                 None => why.clone(),
             };
             return Err(Fault {
@@ -95,11 +109,11 @@ impl Site {
                 passing: matches!(health, Health::Stalled(_)),
             });
         }
-        if Instant::now() >= vigil.next_look || vigil.since.elapsed() >= self.policy.timeout {
+        if vigil.is_due() || vigil.since.elapsed() >= self.policy.timeout {
             vigil.next_look = Instant::now() + vigil.pause();
             self.look_at_pods(vigil, unready.iter().map(|(address, _)| address), scope, secrets).await?;
         }
-        let Some((address, Trouble { outlook, cause, log })) = &vigil.trouble else {
+        let Some((address, Trouble { outlook, cause, log, .. })) = &vigil.trouble else {
             let described = unready.iter().map(|(address, health)| match health {
                 Health::Waiting(why) => format!("{address}: {why}"),
                 _ => address.to_string(),
@@ -115,6 +129,19 @@ impl Site {
         }
         let waiting = vigil.wait(&format!("{address}: {cause}"), self.policy.timeout);
         waiting.map_err(|fault| Fault { message: fault.message + log, ..fault })
+    }
+
+    /// Looks at a workload's pods only to tell what is wrong with them.
+    pub(crate) async fn diagnose(
+        &self,
+        vigil: &mut Vigil,
+        address: &Address,
+        secrets: &mut Secrets,
+    ) -> Result<(), Fault> {
+        vigil.next_look = Instant::now() + vigil.pause();
+        let Some(workload) = self.get(address).await? else { return Ok(()) };
+        vigil.trouble = self.trouble(&workload, secrets).await.map(|trouble| (address.clone(), trouble));
+        Ok(())
     }
 
     async fn look_at_pods(

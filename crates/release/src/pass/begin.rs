@@ -9,7 +9,7 @@ use windlass_api::release::{Operation, Origin, Phase, Revision};
 use windlass_api::{Fault, Reason};
 use windlass_cluster::Severity;
 
-use super::{Pass, Rollout};
+use super::{Board, Pass, Rollout, Teardown};
 use crate::objects::{Key, Manifest};
 use crate::off_thread;
 use crate::record::codec::Packed;
@@ -70,6 +70,9 @@ impl Pass<'_> {
             return Err(fault);
         }
         self.memory.ledger.create(&self.site, record, packed, salt).await?;
+        self.memory.board = Board::default();
+        self.memory.board.start(entry.revision, &manifest.steps);
+        self.memory.teardown = Teardown::default();
         self.memory.rollout = Some(Rollout::new(entry.revision, manifest));
         Ok(())
     }

@@ -1,6 +1,6 @@
 //! Preparing a revision from the inputs. Nothing is written until all of it has been tried.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeSet, HashSet};
 use std::sync::Arc;
 use std::time::Instant;
 
@@ -9,12 +9,12 @@ use serde_json::json;
 use windlass_api::release::{Operation, Revision};
 use windlass_api::{Fault, Reason};
 use windlass_chart::ReleaseInfo;
-use windlass_cluster::{Resource, Severity};
+use windlass_cluster::{Address, Resource, Severity};
 
 use super::Pass;
 use super::begin::new_entry;
 use crate::draft::Draft;
-use crate::objects::{Key, MANAGER, Target, about, objects_in};
+use crate::objects::{Key, MANAGER, Manifest, Target, about, objects_in};
 use crate::outcome::some_of;
 use crate::plan::{Plan, Preflight, Previous, Verb};
 use crate::record::Status;
@@ -30,7 +30,7 @@ impl Pass<'_> {
         let operation = if self.has_been_deployed() { Operation::Upgrade } else { Operation::Install };
         self.hold = self.host.hold(operation == Operation::Upgrade).await;
         if self.hold.is_none() {
-            self.hold = self.wait_for_running_hook().await?;
+            self.hold = self.wait_for_running_work().await?;
         }
         if self.hold.is_some() {
             return Ok(());
@@ -44,6 +44,12 @@ impl Pass<'_> {
         self.notice_foreign_revision().await;
         self.vouch_for_base().await?;
         self.lay_ground(&plan).await?;
+        self.clear_jobs(&plan.manifest).await?;
+        let absent: HashSet<_> =
+            plan.entries.into_iter().filter(|it| it.verb == Verb::Create).map(|it| it.key).collect();
+        if operation == Operation::Install && self.site.policy.in_steps {
+            self.note_what_is_there(&plan.manifest, &absent);
+        }
         let salt = self.memory.ledger.newest().map_or_else(digest::new_salt, |head| head.salt().to_owned());
         let entry =
             Revision { inputs_digest: Some(inputs.digest(&salt)), ..new_entry(operation, &inputs.origin) };
@@ -51,12 +57,29 @@ impl Pass<'_> {
         record.marks_mut().inputs.clone_from(&entry.inputs_digest);
 
         self.begin(entry, record, &salt, plan.manifest, &plan.crd_keys).await?;
-        self.absent =
-            plan.entries.into_iter().filter(|it| it.verb == Verb::Create).map(|it| it.key).collect();
+        self.absent = absent;
         if !plan.warnings.is_empty() {
             self.caution(&some_of(&plan.warnings, 10, "\n")).await;
         }
         Ok(())
+    }
+
+    /// What the inventory lists already is the work of an earlier attempt. This release's part of a shared object
+    /// was there if its workload was.
+    fn note_what_is_there(&mut self, manifest: &Manifest, absent: &HashSet<Key>) {
+        let inventory = self.inventory();
+        let was_there = |address: &Address| {
+            let key = Key::of(address);
+            !absent.contains(&key) && !inventory.contains(&key)
+        };
+        let in_steps = manifest.steps.iter().flat_map(|step| {
+            let targets = manifest.targets[step.targets.clone()].iter();
+            targets.filter(|it| !self.site.is_shared(&it.body) || was_there(&step.workload))
+        });
+        let found = manifest.ground().iter().chain(in_steps).filter(|it| was_there(&it.address));
+        self.state.found.extend(found.map(|it| Key::of(&it.address).entry()));
+        self.state.found.sort_unstable();
+        self.state.found.dedup();
     }
 
     /// After a failed install the next attempt is an install too, so that its hooks get to run.
@@ -111,7 +134,7 @@ impl Pass<'_> {
         preflight.plan(draft, &mut self.memory.secrets).await
     }
 
-    async fn previous(&mut self) -> Result<Previous, Fault> {
+    pub(super) async fn previous(&mut self) -> Result<Previous, Fault> {
         let head = self.memory.ledger.heads().iter().rfind(|head| head.status == Status::Deployed);
         let Some(revision) = head.map(|head| head.revision) else { return Ok(Previous::default()) };
         let Some(record) = self.memory.ledger.read(&self.site, revision).await? else {

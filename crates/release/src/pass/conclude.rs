@@ -18,6 +18,7 @@ impl Pass<'_> {
         if has_succeeded {
             self.prune_the_rest(&entry).await?;
             self.supersede_entries();
+            self.state.found.clear();
         } else {
             self.clear_hooks_of(&entry, false).await?;
             self.take_the_blame(&entry).await?;
@@ -62,7 +63,9 @@ impl Pass<'_> {
     async fn prune_the_rest(&mut self, entry: &Revision) -> Result<(), Fault> {
         let Some(manifest) = self.memory.rollout.take().map(Rollout::into_manifest) else { return Ok(()) };
         // What a rollback finds may have been adopted, or filled by a migration. The next upgrade decides on it.
-        let may_go = |key: &Key| entry.operation != Operation::Rollback || !key.holds_data();
+        let in_steps = self.site.policy.in_steps;
+        let is_spared = |key: &Key| key.holds_data() || (in_steps && key.is_job());
+        let may_go = |key: &Key| entry.operation != Operation::Rollback || !is_spared(key);
         let pruned = self.prune(&manifest.keys, &manifest.addresses(), may_go).await;
         self.unless_lasting(pruned, "an object stays until the next revision").await
     }

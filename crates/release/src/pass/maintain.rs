@@ -6,11 +6,11 @@ use std::time::{Duration, Instant};
 
 use windlass_api::release::{DriftMode, Revision};
 use windlass_api::{Fault, Progress, Reason};
-use windlass_cluster::{Address, Severity};
+use windlass_cluster::{Address, Scope, Severity};
 
 use super::{Pass, Step};
 use crate::objects::health::Health;
-use crate::objects::{Drift, MANAGED, Manifest, Site, Summary, Target, Trust, about};
+use crate::objects::{CONTRIBUTED, Drift, MANAGED, Manifest, Put, Site, Summary, Target, Trust, about};
 use crate::outcome::some_of;
 use crate::{Outcome, together};
 
@@ -25,7 +25,7 @@ const FIGHT_WINDOW: Duration = Duration::from_mins(1);
 pub(crate) struct Watched {
     /// `None` while the list may be incomplete.
     revision: Option<u32>,
-    objects: HashMap<Address, Verified>,
+    objects: HashMap<Address, (Scope, Verified)>,
     repairs: VecDeque<(Instant, Address)>,
     /// Why some of the revision's objects cannot be looked at.
     unserved: Vec<String>,
@@ -43,10 +43,12 @@ impl Watched {
     /// Follows the objects of a revision, and no others.
     pub(super) fn start(&mut self, revision: u32, site: &Site, manifest: &Manifest) {
         if self.revision != Some(revision) || self.objects.len() != manifest.targets.len() {
-            self.objects = manifest.addresses().into_iter().map(|address| (address, Verified::Not)).collect();
+            let unverified = |it: &Target| (it.address.clone(), (site.scope_of(&it.body), Verified::Not));
+            self.objects = manifest.targets.iter().map(unverified).collect();
             self.revision = Some(revision);
             self.unserved.clear();
-            site.objects.retain(|address, scope| scope != MANAGED || self.objects.contains_key(address));
+            site.objects
+                .retain(|address, scope| !is_of_manifest(scope) || self.objects.contains_key(address));
         }
     }
 
@@ -56,14 +58,16 @@ impl Watched {
     }
 
     pub(super) fn verify(&mut self, address: &Address, summary: Option<&Summary>) {
-        self.objects
-            .insert(address.clone(), summary.map_or(Verified::Absent, |it| Verified::Content(it.content)));
+        if let Some((_, verified)) = self.objects.get_mut(address) {
+            *verified = summary.map_or(Verified::Absent, |it| Verified::Content(it.content));
+        }
     }
 
     fn is_suspect(&self, address: &Address, site: &Site) -> bool {
-        let seen = site.objects.sighting(address, MANAGED).filter(|seen| !seen.gone);
-        self.objects.get(address)
-            != Some(&seen.map_or(Verified::Absent, |it| Verified::Content(it.summary.content)))
+        self.objects.get(address).is_none_or(|&(scope, verified)| {
+            let seen = site.objects.sighting(address, scope).filter(|seen| !seen.gone);
+            verified != seen.map_or(Verified::Absent, |it| Verified::Content(it.summary.content))
+        })
     }
 
     fn may_repair(&mut self, address: &Address) -> bool {
@@ -78,7 +82,7 @@ impl Pass<'_> {
     pub(super) async fn maintain(&mut self) -> Result<Step, Fault> {
         let Some(entry) = self.state.deployed().cloned() else { return Ok(Step::Stop(self.standing())) };
         let mut outcome = self.standing().again_in(CHECK_UP);
-        if self.site.policy.drift == DriftMode::Ignore && !entry.unproven {
+        if self.site.policy.drift == DriftMode::Ignore && !entry.unproven && !self.site.policy.in_steps {
             self.memory.watched = Watched::default();
             self.site.objects.retain(|_, scope| scope != MANAGED);
         } else {
@@ -95,12 +99,13 @@ impl Pass<'_> {
         if entry.unproven {
             outcome = self.prove(outcome).await?;
         }
+        outcome = self.review_steps(outcome).await?;
         match self.testing.take() {
             Some(waiting) => {
                 outcome.testing = Some(waiting.what.unwrap_or_else(|| "the tests have started".into()));
                 outcome = outcome.again_in(waiting.again);
             }
-            None => self.site.objects.retain(|_, scope| scope == MANAGED),
+            None => self.site.objects.retain(|_, scope| is_of_manifest(scope)),
         }
         Ok(Step::Stop(outcome))
     }
@@ -114,6 +119,7 @@ impl Pass<'_> {
         }
         let record = self.record_of(entry).await?;
         let manifest = self.site.manifest(&record, &[], &mut self.memory.secrets).await?;
+        self.memory.board.start(entry.revision, &manifest.steps);
         let watched = &mut self.memory.watched;
         watched.start(entry.revision, &self.site, &manifest);
         let suspects: Vec<_> =
@@ -210,7 +216,20 @@ impl Pass<'_> {
     }
 }
 
+fn is_of_manifest(scope: Scope) -> bool {
+    [MANAGED, CONTRIBUTED].contains(&scope)
+}
+
 async fn repair(site: &Site, target: &Target, drift: Drift) -> Result<Summary, Fault> {
+    if site.is_shared(&target.body) {
+        let Put::Applied(summary) = site.contribute(target).await? else {
+            return Err(Fault::passing(
+                Reason::ApiUnavailable,
+                format!("{} is being deleted", target.address),
+            ));
+        };
+        return Ok(summary);
+    }
     let Drift::Changed { body, .. } = drift else { return site.create(target).await };
     let applied = site.apply(&target.address, &body, None).await.map_err(about(&target.address))?;
     Ok(site.objects.saw(&target.address, MANAGED, &applied))

@@ -2,15 +2,19 @@
 
 mod approval;
 mod begin;
+mod board;
 mod change;
 mod conclude;
 mod hooks;
+mod jobs;
 mod maintain;
 mod observe;
 mod rollback;
 mod rollout;
 mod standing;
+mod stepwise;
 mod take_over;
+mod teardown;
 mod test;
 mod uninstall;
 
@@ -22,19 +26,23 @@ use windlass_api::release::{Revision, State};
 use windlass_api::{Fault, Progress, Reason};
 use windlass_cluster::Severity;
 
+pub(crate) use self::board::Board;
 pub(crate) use self::maintain::Watched;
 pub(crate) use self::rollout::Rollout;
 pub(crate) use self::standing::Stumbles;
+pub(crate) use self::teardown::Teardown;
 pub(crate) use self::uninstall::Farewell;
 use crate::decide::{Action, decide};
 use crate::objects::{Key, Site, Waiting};
 use crate::record::Record;
-use crate::{Asks, Goal, Host, Inputs, Memory, Outcome, Secrets, Writer};
+use crate::{Asks, Goal, Host, Inputs, Memory, Outcome, Secrets, StepReport, Writer};
 
 /// Far more than a take-over, a change, its failure and a rollback take together.
 const MOST_ACTIONS: usize = 24;
 /// Nothing wakes a release when its rival is deleted and leaves the records in place.
 const RIVAL_CHECK: Duration = Duration::from_secs(15);
+/// The reports of all steps have to fit in one status.
+const LONGEST_STEP_MESSAGE: usize = 400;
 
 pub(crate) struct Pass<'a> {
     site: Site,
@@ -221,7 +229,13 @@ impl<'a> Pass<'a> {
     fn masked(&self, outcome: Outcome) -> Outcome {
         let mask = |text: String| self.memory.secrets.message(&text);
         let (drift, testing) = (outcome.drift.map(mask), outcome.testing.map(mask));
-        Outcome { message: mask(outcome.message), drift, testing, ..outcome }
+        let mut steps = self.memory.board.reports();
+        for StepReport { message, .. } in steps.iter_mut().flatten() {
+            *message = mask(std::mem::take(message));
+            let line_end = message.find('\n').unwrap_or(message.len());
+            message.truncate(message.floor_char_boundary(line_end.min(LONGEST_STEP_MESSAGE)));
+        }
+        Outcome { message: mask(outcome.message), drift, testing, steps, ..outcome }
     }
 
     async fn save(&self, outcome: Outcome) -> Result<Outcome, Fault> {

@@ -121,7 +121,8 @@ impl Pass<'_> {
             (Phase::Pending, Status::Deployed | Status::Failed) => Some(Newest::Ended),
             (Phase::Deployed, Status::Deployed) => Some(Newest::Deployed),
             (Phase::Failed, Status::Failed) => {
-                Some(Newest::Failed { roll_back: may_roll_back && self.state.deployed().is_some() })
+                let has_way_back = self.state.deployed().is_some() || self.has_creation_to_undo(entry);
+                Some(Newest::Failed { roll_back: may_roll_back && has_way_back })
             }
             _ => None,
         }

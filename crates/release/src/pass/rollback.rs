@@ -12,7 +12,7 @@ use crate::draft::Draft;
 
 impl Pass<'_> {
     pub(super) async fn recover(&mut self) -> Result<Step, Fault> {
-        let Some(base) = self.state.deployed().cloned() else { return Ok(Step::Again) };
+        let Some(base) = self.state.deployed().cloned() else { return self.undo_creation().await };
         let Some(record) = self.trusted(&base).await? else {
             self.state.history.retain(|entry| entry.revision != base.revision);
             self.announce(Severity::Warning, Reason::RollbackRefused, &rewritten(&base).message).await;
@@ -25,7 +25,7 @@ impl Pass<'_> {
     }
 
     pub(super) async fn roll_back_as_asked(&mut self) -> Result<Step, Fault> {
-        if let Some(hold) = self.wait_for_running_hook().await? {
+        if let Some(hold) = self.wait_for_running_work().await? {
             (self.hold, self.asks.rollback) = (Some(hold), None);
             return Ok(Step::Again);
         }

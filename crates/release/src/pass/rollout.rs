@@ -1,4 +1,5 @@
-//! Carrying a pending revision forward: hooks, apply, prune, wait, hooks. Each stage can be repeated.
+//! Carrying a pending revision forward: hooks, apply, prune, wait, hooks. One that is in steps applies and waits
+//! by turns, and prunes after that. Each stage can be repeated.
 
 use std::collections::BTreeSet;
 use std::time::{Duration, Instant};
@@ -10,9 +11,9 @@ use windlass_bundle::uninstall_rank;
 use windlass_cluster::Address;
 
 use super::hooks::Run;
-use super::{Pass, Step};
+use super::{Board, Pass, Step};
 use crate::objects::health::Health;
-use crate::objects::{Fate, Key, MANAGED, Manifest, Put, Waiting, is_built_in, is_crd, is_job};
+use crate::objects::{Fate, Key, MANAGED, Manifest, Put, Summary, Waiting, is_built_in, is_crd, is_job};
 use crate::record::{Status, now};
 use crate::together;
 
@@ -28,6 +29,8 @@ pub(crate) struct Rollout {
     applied: usize,
     /// Those that a rollback leaves alone, and does not wait for.
     skipped: Vec<Address>,
+    /// The Jobs of its steps that have run before.
+    finished: BTreeSet<Key>,
 }
 
 #[derive(Clone, Copy)]
@@ -36,13 +39,16 @@ enum Stage {
     Apply,
     Prune,
     Wait,
+    Steps,
+    TakeDown,
     HooksAfter,
     Done,
 }
 
 impl Rollout {
     pub(super) fn new(revision: u32, manifest: Manifest) -> Self {
-        Self { revision, manifest, stage: Stage::HooksBefore, applied: 0, skipped: Vec::new() }
+        let (skipped, finished) = (Vec::new(), BTreeSet::new());
+        Self { revision, manifest, stage: Stage::HooksBefore, applied: 0, skipped, finished }
     }
 
     pub(super) fn has_finished(&self, revision: u32) -> bool {
@@ -81,6 +87,8 @@ impl Pass<'_> {
         let manifest = self.site.manifest(&record, &record.hook_objects()?, &mut self.memory.secrets).await?;
         // Its CRDs may have been applied just before the last process died.
         self.memory.crds_changed = Some(Instant::now());
+        self.memory.board = Board::default();
+        self.memory.board.start(entry.revision, &manifest.steps);
         Ok(Rollout::new(entry.revision, manifest))
     }
 
@@ -92,6 +100,17 @@ impl Pass<'_> {
         loop {
             let (waiting, next) = match rollout.stage {
                 Stage::HooksBefore => (self.hooks_at(entry, 0).await?, Stage::Apply),
+                Stage::Apply if self.site.policy.in_steps => {
+                    rollout.finished = self.finished_jobs(entry, &rollout.manifest).await?;
+                    (self.apply(entry, rollout).await?, Stage::Steps)
+                }
+                Stage::Steps => (
+                    self.go_through_steps(entry, &rollout.manifest, &rollout.finished).await?,
+                    Stage::TakeDown,
+                ),
+                Stage::TakeDown => {
+                    (self.take_down_the_rest(entry, &rollout.manifest.keys).await?, Stage::HooksAfter)
+                }
                 Stage::Apply => (self.apply(entry, rollout).await?, Stage::Prune),
                 Stage::Prune => {
                     // What holds data stays until the revision has succeeded, so that a rollback loses nothing.
@@ -122,7 +141,7 @@ impl Pass<'_> {
         self.run_hooks(&Run::once(entry, event)).await
     }
 
-    /// Applies the objects in their order, those of one kind together.
+    /// Applies the objects that are of no step in their order, those of one kind together.
     async fn apply(&mut self, entry: &Revision, rollout: &mut Rollout) -> Result<Option<Waiting>, Fault> {
         let is_rollback = entry.operation == Operation::Rollback;
         let is_excused = |fault: &&Fault| is_rollback && fault.reason == Reason::KindNotServed;
@@ -131,7 +150,7 @@ impl Pass<'_> {
             return Err(fault);
         }
         self.memory.watched.start(entry.revision, &self.site, &rollout.manifest);
-        for targets in rollout.manifest.targets[rollout.applied..]
+        for targets in rollout.manifest.ground()[rollout.applied..]
             .chunk_by(|a, b| a.address.resource == b.address.resource)
         {
             let is_absent = |address| self.absent.contains(&Key::of(address));
@@ -219,15 +238,19 @@ impl Pass<'_> {
             .map(Some)
     }
 
-    /// From the watch where it knows. `None` for an object that is missing.
     pub(super) async fn health(&self, address: &Address) -> Result<Option<Health>, Fault> {
+        Ok(self.summary(address).await?.map(|summary| summary.health))
+    }
+
+    /// From the watch where it knows. `None` for an object that is missing.
+    pub(super) async fn summary(&self, address: &Address) -> Result<Option<Summary>, Fault> {
         match self.site.objects.sighting(address, MANAGED) {
             Some(seen)
                 if !seen.gone || (is_job(address) && matches!(seen.summary.health, Health::Failed(_))) =>
             {
-                Ok(Some(seen.summary.health))
+                Ok(Some(seen.summary))
             }
-            _ => Ok(self.site.observe(address, MANAGED).await?.map(|(_, summary)| summary.health)),
+            _ => Ok(self.site.observe(address, MANAGED).await?.map(|(_, summary)| summary)),
         }
     }
 

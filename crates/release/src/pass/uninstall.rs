@@ -5,12 +5,12 @@ use std::time::{Duration, Instant};
 use windlass_api::release::Revision;
 use windlass_api::{Fault, Progress, Reason};
 use windlass_bundle::{HookEvent, uninstall_rank};
-use windlass_cluster::Address;
+use windlass_cluster::{Address, Object};
 
 use super::Pass;
 use super::hooks::Run;
 use crate::decide::Newest;
-use crate::objects::{Fate, Key, MANAGED, Waiting, is_built_in, objects_in};
+use crate::objects::{Fate, Key, Waiting, is_built_in, objects_in};
 use crate::outcome::{backoff, some_of};
 use crate::{Outcome, together};
 
@@ -36,7 +36,7 @@ impl Farewell {
 
 impl Pass<'_> {
     pub(super) async fn uninstall(&mut self) -> Result<Outcome, Fault> {
-        if self.state.history.is_empty() && self.state.inventory.is_empty() {
+        if self.state.history.is_empty() && self.state.inventory.is_empty() && !self.site.policy.inherits {
             return Ok(Outcome::new(Progress::Ready, Reason::Uninstalled, "nothing was installed"));
         }
         let fault = match self.dismantle().await {
@@ -71,11 +71,8 @@ impl Pass<'_> {
         if let Some(outcome) = self.run_delete_hooks(hooks.as_ref(), HookEvent::PreDelete).await? {
             return Ok(outcome);
         }
-        // Custom resources go first, while the controllers that finalize them still run.
-        for is_custom in [true, false] {
-            if let Some(waiting) = self.remove_objects(is_custom).await? {
-                return Ok(uninstalling(waiting));
-            }
+        if let Some(waiting) = self.remove_objects().await? {
+            return Ok(uninstalling(waiting));
         }
         if let Some(outcome) = self.run_delete_hooks(hooks.as_ref(), HookEvent::PostDelete).await? {
             return Ok(outcome);
@@ -165,9 +162,27 @@ impl Pass<'_> {
         Ok(Some(Outcome::from(fault).again_in(pause)))
     }
 
-    async fn remove_objects(&mut self, is_custom: bool) -> Result<Option<Waiting>, Fault> {
-        let mut keys: Vec<_> =
-            self.inventory().into_iter().filter(|key| is_built_in(&key.group) != is_custom).collect();
+    async fn remove_objects(&mut self) -> Result<Option<Waiting>, Fault> {
+        if self.site.policy.in_steps {
+            return self.take_down(|_| true).await;
+        }
+        // Custom resources go first, while the controllers that finalize them still run.
+        for is_custom in [true, false] {
+            let keys =
+                self.inventory().into_iter().filter(|key| is_built_in(&key.group) != is_custom).collect();
+            if let Some(waiting) = self.remove_all(keys, format!("removal/{is_custom}")).await? {
+                return Ok(Some(waiting));
+            }
+        }
+        Ok(None)
+    }
+
+    /// Deletes listed objects, and waits for them to go, on the clock of `subject`.
+    pub(super) async fn remove_all(
+        &mut self,
+        mut keys: Vec<Key>,
+        subject: String,
+    ) -> Result<Option<Waiting>, Fault> {
         keys.sort_by(|a, b| uninstall_rank(&a.kind).cmp(&uninstall_rank(&b.kind)));
         let (mut going, mut first_fault) = (Vec::new(), None);
         for keys in keys.chunk_by(|a, b| a.kind == b.kind) {
@@ -186,9 +201,13 @@ impl Pass<'_> {
         if going.is_empty() {
             return Ok(None);
         }
-        let vigil = self.memory.vigil.over(format!("removal/{is_custom}"));
-        let waiting =
-            vigil.wait(&format!("{} to go", some_of(&going, 3, ", ")), self.site.policy.timeout).ok();
+        let timeout = self.site.policy.removal_timeout.unwrap_or(self.site.policy.timeout);
+        let waiting = self
+            .memory
+            .vigil
+            .over(subject)
+            .wait(&format!("{} to go", some_of(&going, 3, ", ")), timeout)
+            .ok();
         if waiting.is_none() {
             for key in &going {
                 self.strike_off(key);
@@ -202,8 +221,17 @@ impl Pass<'_> {
     async fn remove(&self, key: &Key) -> Result<Option<Address>, Fault> {
         match self.site.remove(key, &[]).await {
             // A namespace goes only when all in it has, which may include the release's own resource.
-            Ok(Fate::Deleted(address, _)) if key.kind != "Namespace" => {
-                Ok(self.site.observe(&address, MANAGED).await?.map(|_| address))
+            Ok(Fate::Deleted(address, live)) if key.kind != "Namespace" => {
+                // Another release may have made a shared object anew in the meantime.
+                let found = self.site.observe(&address, self.site.scope_of(&live)).await?;
+                Ok(found.filter(|(now, _)| now.uid() == live.uid()).map(|_| address))
+            }
+            Ok(Fate::Held) => {
+                self.caution(&format!(
+                    "{key} stays, since it holds volume claims: delete it to delete their data"
+                ))
+                .await;
+                Ok(None)
             }
             Ok(Fate::KindGone) => {
                 self.caution(&format!("{key} needs no removal: the cluster no longer serves its kind")).await;

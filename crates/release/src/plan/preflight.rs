@@ -12,8 +12,8 @@ use crate::draft::Draft;
 use crate::objects::concede::Purpose;
 use crate::objects::ownership::Ownership;
 use crate::objects::{
-    Fate, Key, Manifest, Site, Target, about, defined_by, diff, immutable_fault, immutable_fields, is_crd,
-    is_held_by_old_manager, is_job, names_retired_version,
+    Fate, Key, Manifest, Site, Target, about, defined_by, diff, has_part, immutable_fault, immutable_fields,
+    is_crd, is_held_by_old_manager, is_job, names_retired_version,
 };
 use crate::outcome::some_of;
 use crate::{Secrets, together};
@@ -119,6 +119,11 @@ impl Preflight<'_> {
             let fields = if is_shown { diff::changes(&Value::Null, &target.body) } else { Vec::new() };
             Ok(Some(Entry { fields, untried, ..Entry::new(key.clone(), Verb::Create) }))
         };
+        if site.is_shared(&target.body) {
+            let Some(live) = site.get(address).await? else { return creation(None) };
+            site.may_join(address, &live)?;
+            return Ok((!has_part(&live, &target.body)).then(|| Entry::new(key, Verb::Change)));
+        }
         let is_listed = self.inventory.contains(&key);
         if !coming.manifest.kinds.is_served(&address.resource) {
             // Rights are checked before the kind is looked for.
@@ -154,6 +159,7 @@ impl Preflight<'_> {
     ) -> Result<Option<Entry>, Fault> {
         let (site, address, key) = (self.site, &target.address, Key::of(&target.address));
         let previous = self.previous.objects.get(&key);
+        site.check_namespace(address, live)?;
         let was_ours = previous.is_some() && self.previous.is_trusted;
         match site.name.ownership(live) {
             Ownership::Other(_) if self.is_rollback => return Ok(None),
@@ -164,6 +170,9 @@ impl Preflight<'_> {
                     || site.name.owns_beyond_doubt(live) => {}
             Ownership::Nobody if was_ours => {}
             other => return Err(other.conflict(address)),
+        }
+        if site.runs_once(address) {
+            return Ok(None);
         }
         let body = site.intended(target, live, Purpose::Change).await?;
         let (verb, untried, mut result) = match site.dry_run(address, &body).await {

@@ -1,0 +1,76 @@
+//! The Jobs of a release that is in steps. Each is named for its spec, and runs until it has succeeded once.
+
+use std::collections::BTreeSet;
+use std::time::Duration;
+
+use serde_json::Value;
+use windlass_api::release::{Operation, Revision};
+use windlass_api::{Fault, Progress, Reason};
+use windlass_cluster::Address;
+
+use super::Pass;
+use crate::Outcome;
+use crate::objects::health::Health;
+use crate::objects::ownership::Ownership;
+use crate::objects::{Key, Manifest};
+
+impl Pass<'_> {
+    /// Those of a revision's Jobs that must not run, even if they have been deleted since they did.
+    pub(super) async fn finished_jobs(
+        &mut self,
+        entry: &Revision,
+        manifest: &Manifest,
+    ) -> Result<BTreeSet<Key>, Fault> {
+        let mut jobs: BTreeSet<_> = manifest.keys.iter().filter(|key| key.is_job()).cloned().collect();
+        if entry.operation != Operation::Rollback && !jobs.is_empty() {
+            let deployed = self.previous().await?.objects;
+            jobs.retain(|key| deployed.contains_key(key));
+        }
+        Ok(jobs)
+    }
+
+    /// A migration must neither be killed half-way, nor run beside its successor. The timeout of the revision
+    /// that started it bounds this wait.
+    pub(super) async fn wait_for_running_work(&mut self) -> Result<Option<Outcome>, Fault> {
+        if !self.site.policy.in_steps || self.state.pending().is_none() {
+            return self.wait_for_running_hook().await;
+        }
+        for (address, live) in self.live_jobs().await? {
+            if matches!(Health::of(&live), Health::Waiting(_)) && self.site.has_running_container(&live).await
+            {
+                let message = format!("{address} is allowed to finish first");
+                let outcome = Outcome::new(Progress::Reconciling, Reason::Upgrading, message);
+                return Ok(Some(outcome.again_in(Duration::from_secs(2))));
+            }
+        }
+        Ok(None)
+    }
+
+    /// Before a revision starts, deletes the failed Jobs that it runs again, and the unfinished ones that it
+    /// replaces.
+    pub(super) async fn clear_jobs(&self, coming: &Manifest) -> Result<(), Fault> {
+        for (address, live) in self.live_jobs().await? {
+            let is_in_the_way = match Health::of(&live) {
+                Health::Failed(_) => true,
+                Health::Waiting(_) => !coming.keys.contains(&Key::of(&address)),
+                _ => false,
+            };
+            if is_in_the_way {
+                self.site.delete(&address, &live).await?;
+            }
+        }
+        Ok(())
+    }
+
+    async fn live_jobs(&self) -> Result<Vec<(Address, Value)>, Fault> {
+        let mut jobs = Vec::new();
+        for key in self.inventory().iter().filter(|key| self.site.policy.in_steps && key.is_job()) {
+            let Some(address) = self.site.locate(key).await? else { continue };
+            let live = self.site.get(&address).await?;
+            jobs.extend(
+                live.filter(|it| self.site.name.ownership(it) == Ownership::Ours).map(|it| (address, it)),
+            );
+        }
+        Ok(jobs)
+    }
+}
