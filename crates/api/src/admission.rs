@@ -15,7 +15,7 @@ pub const RECORDER: &str = "windlass-requester";
 pub const PROBE: &str = "windlass.dev/guard-probe";
 
 /// The resources that act as someone.
-const RESOURCES: [&str; 2] = ["releases", "repositories"];
+const RESOURCES: [&str; 3] = ["releases", "repositories", "servicegroups"];
 
 /// The ValidatingAdmissionPolicy and its binding. Defaults are spelt out, so that the operator can tell
 /// by equality that the live ones are these.

@@ -4,11 +4,11 @@ use kube::CustomResourceExt;
 use serde_json::{Value, json};
 
 use crate::package::Chunk;
-use crate::{Chart, Package, Release, Repository};
+use crate::{Chart, Package, Release, Repository, ServiceGroup};
 
 /// Every CustomResourceDefinition, ready to apply.
 pub fn crds() -> Vec<Value> {
-    [Release::crd(), Repository::crd(), Chart::crd(), Package::crd(), Chunk::crd()]
+    [Release::crd(), ServiceGroup::crd(), Repository::crd(), Chart::crd(), Package::crd(), Chunk::crd()]
         .iter()
         .map(|crd| {
             let mut crd = json!(crd);

@@ -3,6 +3,7 @@
 use std::convert::Infallible;
 use std::fmt::Debug;
 use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::Duration;
 
 use futures::channel::mpsc;
@@ -72,16 +73,22 @@ pub(crate) trait Reconciler: Send + Sync + 'static {
 /// A controller's cache, and the way to queue a pass.
 pub(crate) struct Handle<K: Kind> {
     pub(crate) cache: Store<K>,
+    is_filled: Arc<AtomicBool>,
     queue: mpsc::UnboundedSender<ObjectRef<K>>,
 }
 
 impl<K: Kind> Clone for Handle<K> {
     fn clone(&self) -> Self {
-        Self { cache: self.cache.clone(), queue: self.queue.clone() }
+        Self { cache: self.cache.clone(), is_filled: Arc::clone(&self.is_filled), queue: self.queue.clone() }
     }
 }
 
 impl<K: Kind> Handle<K> {
+    /// Whether the cache has had its first list.
+    pub(crate) fn is_filled(&self) -> bool {
+        self.is_filled.load(Ordering::Acquire)
+    }
+
     /// Queues a pass. Passes that are queued for one resource merge into one.
     pub(crate) fn wake(&self, resource: ObjectRef<K>) {
         // This fails only once the controller has stopped.
@@ -111,7 +118,11 @@ impl<K: Kind> Controller<K> {
     pub(crate) fn new() -> Self {
         let writer = Writer::default();
         let (sender, queue) = mpsc::unbounded();
-        Self { handle: Handle { cache: writer.as_reader(), queue: sender }, writer, queue }
+        Self {
+            handle: Handle { cache: writer.as_reader(), is_filled: Arc::default(), queue: sender },
+            writer,
+            queue,
+        }
     }
 
     pub(crate) fn handle(&self) -> Handle<K> {
@@ -201,6 +212,7 @@ async fn fill_cache<R: Reconciler>(
             Event::Apply(new) => report(before.first().map(Arc::as_ref), Some(new)),
             Event::Delete(old) => report(Some(old), None),
             Event::InitDone => {
+                handle.is_filled.store(true, Ordering::Release);
                 let mut before: std::collections::HashMap<_, _> =
                     before.into_iter().map(|old| (ObjectRef::from_obj(&*old), old)).collect();
                 for new in handle.cache.state() {

@@ -21,7 +21,7 @@ use crate::catalogue::Catalogue;
 use crate::controller::Controller;
 use crate::guard::Guard;
 use crate::package::Packages;
-use crate::release::Releases;
+use crate::release::{Installs, Peers};
 use crate::repository::Repositories;
 pub use crate::settings::Settings;
 
@@ -100,14 +100,18 @@ async fn controllers(cluster: Cluster, settings: Settings) {
     let catalogue = Catalogue::new(&cluster, &settings, repositories.handle(), packages.handle());
     let context = Arc::new(Context { cluster, settings, guard: Guard::default(), catalogue });
     let uploads = Packages::new(&context);
-    let installs = Releases::new(&context, releases.handle());
+    let groups = Controller::new();
+    let installs = Installs::new(&context, Peers { releases: releases.handle(), groups: groups.handle() });
+    let (of_releases, of_groups) =
+        (installs.installer(releases.handle()), installs.installer(groups.handle()));
     tokio::join!(
         context.guard.watch(&context),
         context.catalogue.keep_tidy(),
         repositories.run(&context, repository::WORKERS, Repositories::new(&context)),
         packages.run(&context, package::WORKERS, Arc::clone(&uploads)),
         uploads.keep_listed(),
-        releases.run(&context, context.settings.workers, Arc::clone(&installs)),
+        releases.run(&context, context.settings.workers, of_releases),
+        groups.run(&context, context.settings.workers, of_groups),
         installs.watch_pauses(),
     );
 }

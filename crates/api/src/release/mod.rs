@@ -24,6 +24,8 @@ use crate::{Conditions, Duration, Identity};
     category = "windlass",
     status = "ReleaseStatus",
     attr = "allow(missing_docs)",
+    validation = Rule::new("!self.spec.?releaseName.orValue(self.metadata.name).startsWith('servicegroup.')")
+        .message("release names that start with servicegroup. are those of service groups' records"),
     printcolumn(name = "Chart", type_ = "string", json_path = ".status.deployed.chart"),
     printcolumn(name = "Version", type_ = "string", json_path = ".status.deployed.version"),
     printcolumn(name = "Revision", type_ = "integer", json_path = ".status.deployed.revision"),
@@ -118,7 +120,8 @@ pub struct ReleaseSpec {
     #[schemars(length(max = 63), pattern(DNS_LABEL))]
     pub storage_namespace: Option<String>,
 
-    /// Releases that must be ready, at their current spec, before this one changes. They are removed after it.
+    /// Releases and service groups that must be ready, at their current spec, before this one changes. They are
+    /// removed after it.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     #[schemars(length(max = 64))]
     pub depends_on: Vec<Dependency>,
@@ -174,7 +177,8 @@ pub struct ReleaseStatus {
     /// The generation of the spec that this status describes.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub observed_generation: Option<i64>,
-    /// `Ready`, and while they apply `Reconciling`, `Stalled`, `Suspended`, `Held`, `Drifted` and `Tested`.
+    /// `Ready`, and while they apply `Reconciling`, `Stalled`, `Suspended`, `Held`, `Drifted` and `Tested`. A
+    /// service group also has `Healthy`.
     #[serde(default, skip_serializing_if = "Conditions::is_empty")]
     pub conditions: Conditions,
     /// The revision that last succeeded.
@@ -183,6 +187,18 @@ pub struct ReleaseStatus {
     /// What the release engine must remember.
     #[serde(flatten)]
     pub state: State,
+}
+
+impl AsRef<Self> for ReleaseStatus {
+    fn as_ref(&self) -> &Self {
+        self
+    }
+}
+
+impl AsMut<Self> for ReleaseStatus {
+    fn as_mut(&mut self) -> &mut Self {
+        self
+    }
 }
 
 /// The revision that last succeeded.

@@ -98,6 +98,14 @@ pub struct ServiceGroupSpec {
     /// creation made. `Keep` leaves things for inspection.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub on_failure: Option<OnFailure>,
+    /// Kinds that may be deleted and created again when an immutable field changes, such as `StatefulSet`. Claims
+    /// outlive their workloads.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    #[schemars(length(max = 64))]
+    pub recreate: Vec<String>,
+    /// Adopt objects that exist already, even those of another release. A namespace is never adopted.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub take_ownership: bool,
     /// What to do when live objects differ from the deployed revision.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub drift: Option<Drift>,

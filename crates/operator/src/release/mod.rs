@@ -1,9 +1,10 @@
-//! The Release controller: a spec in, a request to the engine, a status out.
+//! The controllers of Releases and ServiceGroups: a spec in, a request to the engine, a status out.
 
 mod deletion;
-mod inputs;
+mod kinds;
 mod order;
 mod pause;
+mod peers;
 mod report;
 mod request;
 mod turns;
@@ -16,48 +17,58 @@ use kube::ResourceExt;
 use kube::runtime::reflector::ObjectRef;
 use parking_lot::Mutex;
 use windlass_api::annotations::{SUSPEND, is_on};
-use windlass_api::{Fault, Reason, Release};
+use windlass_api::{Conditions, Fault, Reason};
 use windlass_cluster::{Actor, Follower, Wake};
 use windlass_release::{Engine, Goal, Memory, Outcome, Writer};
 
+use self::kinds::Installable;
 use self::order::Settling;
 use self::pause::Pauses;
+use self::peers::Key;
+pub(crate) use self::peers::Peers;
 use self::report::Report;
 use self::turns::Turns;
 use crate::Context;
 use crate::controller::{Handle, Kind, Reconciler, typed};
 
 const FINALIZER: &str = "windlass.dev/uninstall";
-/// After a failed write to the Release itself.
+/// After a failed write to the resource itself.
 const RETRY: Duration = Duration::from_secs(1);
 
-pub(crate) struct Releases {
+/// What the two controllers share.
+pub(crate) struct Installs {
     context: Arc<Context>,
-    handle: Handle<Release>,
+    peers: Peers,
     engine: Engine,
     pauses: Pauses,
     turns: Turns,
+}
+
+/// The controller of one kind.
+pub(crate) struct Installer<R: Installable> {
+    installs: Arc<Installs>,
+    handle: Handle<R>,
     /// A release's entry is taken out for the length of its pass.
-    tended: Mutex<HashMap<ObjectRef<Release>, Tended>>,
+    tended: Mutex<HashMap<Key, Tended<R>>>,
 }
 
 /// What is kept of a release between passes.
-struct Tended {
+struct Tended<R> {
     uid: Option<String>,
-    known: Known,
+    known: Known<R>,
     /// Absent while the release is left alone, so that it holds no watch and its clocks start afresh.
     work: Option<Work>,
 }
 
-/// What the last pass knew of the Release, which the cache may not know yet.
-enum Known {
+/// What the last pass knew of the resource, which the cache may not know yet.
+enum Known<R> {
     AsCached,
-    Written(Arc<Release>),
+    Written(Arc<R>),
     /// A write failed, and may have landed.
     Unsure,
 }
 
-struct Work {
+pub(crate) struct Work {
     wake: Wake,
     memory: Memory,
     /// Follows the Secrets and ConfigMaps that hold values.
@@ -67,83 +78,31 @@ struct Work {
     settling: Settling,
 }
 
-impl Releases {
-    pub(crate) fn new(context: &Arc<Context>, handle: Handle<Release>) -> Arc<Self> {
+impl Installs {
+    pub(crate) fn new(context: &Arc<Context>, peers: Peers) -> Arc<Self> {
         let lease = &context.settings.lease;
         let writer =
             Writer { lease: format!("{}/{}", lease.namespace, lease.name), holder: lease.holder.clone() };
         Arc::new(Self {
             context: Arc::clone(context),
-            handle,
+            peers,
             engine: Engine::new(&context.cluster, writer),
             pauses: Pauses::default(),
             turns: Turns::new(context.settings.max_upgrades),
-            tended: Mutex::default(),
         })
+    }
+
+    pub(crate) fn installer<R: Installable>(self: &Arc<Self>, handle: Handle<R>) -> Arc<Installer<R>> {
+        Arc::new(Installer { installs: Arc::clone(self), handle, tended: Mutex::default() })
     }
 
     /// Follows the annotations that pause releases, until dropped.
     pub(crate) async fn watch_pauses(&self) {
-        self.pauses.watch(&self.context, || self.handle.wake_where(|_| true)).await;
-    }
-
-    async fn newest(&self, cached: Arc<Release>, known: &Known) -> Result<Option<Arc<Release>>, Fault> {
-        let version = |release: &Release| release.resource_version().and_then(|it| it.parse::<u64>().ok());
-        // The write that lets a Release go gives it no new version.
-        match known {
-            Known::Written(written) if version(written) >= version(&cached) => Ok(Some(Arc::clone(written))),
-            Known::Written(_) | Known::AsCached => Ok(Some(cached)),
-            Known::Unsure => {
-                let live = self
-                    .context
-                    .cluster
-                    .own()
-                    .get(&cached.address())
-                    .await?
-                    .map(typed::<Release>)
-                    .transpose()?;
-                Ok(live.filter(|live| live.uid() == cached.uid()).map(Arc::new))
-            }
-        }
-    }
-
-    async fn tend(&self, report: &Report<'_>, work: &mut Option<Work>) -> Result<Option<Duration>, Fault> {
-        let release = report.release();
-        let is_deleted = release.metadata.deletion_timestamp.is_some();
-        if is_deleted && self.let_go_untouched(report).await? {
-            return Ok(None);
-        }
-        let actor = match self.actor(release) {
-            Ok(actor) => actor,
-            Err(why) => {
-                *work = None;
-                return report.left_alone(&why).await.map(|()| None);
-            }
-        };
-        let work = work.get_or_insert_with(|| self.new_work(release));
-        let goal = if is_deleted {
-            if let Some(waiting) = self.wait_for_dependants(release).await? {
-                return report.show(None, &waiting).await.map(|()| waiting.again);
-            }
-            Goal::Uninstalled
-        } else {
-            if !has_finalizer(release) {
-                report.set_finalizer(true).await?;
-            }
-            Goal::Installed(self.inputs(release, &actor, work).await)
-        };
-        let host = request::Stage { releases: self, report, actor: &actor, settling: &work.settling };
-        let request = request::of(release, actor.clone(), goal, &self.context.settings);
-        let state = release.status.as_ref().map(|status| status.state.clone()).unwrap_or_default();
-        let outcome = self.engine.pass(request, state, &mut work.memory, &host).await;
-        if outcome.is_final() {
-            report.finish(&outcome).await?;
-        }
-        Ok(outcome.again)
+        self.pauses.watch(&self.context, || self.peers.wake_where(|_| true)).await;
     }
 
     /// Who acts for a release, or why nobody does.
-    fn actor(&self, release: &Release) -> Result<Actor, Outcome> {
+    fn actor(&self, release: &impl Installable) -> Result<Actor, Outcome> {
         if is_on(release.annotations(), SUSPEND) {
             return Err(report::resting(Reason::Suspended, format!("the annotation {SUSPEND} is set")));
         }
@@ -154,34 +113,89 @@ impl Releases {
         let nobody = || {
             Fault::lasting(Reason::NoIdentity, "it has no requester to act as: set spec.serviceAccountName")
         };
-        Ok(self.context.cluster.acting_as(&release.identity().ok_or_else(nobody)?))
+        Ok(self.context.cluster.acting_as(&release.common().identity().ok_or_else(nobody)?))
     }
 
-    fn new_work(&self, release: &Release) -> Work {
-        let wake = self.handle.waker(ObjectRef::from_obj(release));
-        let (memory, sources) = (self.engine.memory(&wake), self.engine.follower(&wake));
-        Work { wake, memory, sources, failures: 0, settling: Settling::default() }
-    }
-
-    fn end_turn(&self, key: &ObjectRef<Release>) {
-        self.turns.end(key).into_iter().for_each(|next| self.handle.wake(next));
+    fn end_turn(&self, key: &Key) {
+        self.turns.end(key).iter().for_each(|next| self.peers.wake(next));
     }
 }
 
-impl Reconciler for Releases {
-    type Kind = Release;
+impl<R: Installable> Installer<R> {
+    async fn newest(&self, cached: Arc<R>, known: &Known<R>) -> Result<Option<Arc<R>>, Fault> {
+        let version = |release: &R| release.resource_version().and_then(|it| it.parse::<u64>().ok());
+        // The write that lets a resource go gives it no new version.
+        match known {
+            Known::Written(written) if version(written) >= version(&cached) => Ok(Some(Arc::clone(written))),
+            Known::Written(_) | Known::AsCached => Ok(Some(cached)),
+            Known::Unsure => {
+                let live = self.installs.context.cluster.own().get(&cached.address()).await?;
+                Ok(live.map(typed::<R>).transpose()?.filter(|live| live.uid() == cached.uid()).map(Arc::new))
+            }
+        }
+    }
 
-    async fn reconcile(&self, cached: Arc<Release>) -> Option<Duration> {
-        self.pauses.are_known().await;
-        let (key, uid) = (ObjectRef::from_obj(&*cached), cached.uid());
+    async fn tend(&self, report: &Report<'_, R>, work: &mut Option<Work>) -> Result<Option<Duration>, Fault> {
+        let (installs, release) = (&*self.installs, report.release());
+        let is_deleted = release.meta().deletion_timestamp.is_some();
+        if is_deleted && installs.let_go_untouched(report).await? {
+            return Ok(None);
+        }
+        let actor = match installs.actor(release) {
+            Ok(actor) => actor,
+            Err(why) => {
+                *work = None;
+                return report.left_alone(&why).await.map(|()| None);
+            }
+        };
+        let work = work.get_or_insert_with(|| self.new_work(release));
+        let goal = if is_deleted {
+            if let Some(waiting) = installs.wait_for_dependants(&release.common()).await? {
+                return report.show(None, &waiting).await.map(|()| waiting.again);
+            }
+            Goal::Uninstalled
+        } else {
+            if !has_finalizer(release) {
+                report.set_finalizer(true).await?;
+            }
+            Goal::Installed(installs.inputs(release, &actor, work).await)
+        };
+        let host = request::Stage { installs, report, actor: &actor, settling: &work.settling };
+        let request = installs.request(release, actor.clone(), goal);
+        let state = release.common().status.map(|status| status.state.clone()).unwrap_or_default();
+        let outcome = installs.engine.pass(request, state, &mut work.memory, &host).await;
+        if outcome.is_final() {
+            report.finish(&outcome).await?;
+        }
+        Ok(outcome.again)
+    }
+
+    fn new_work(&self, release: &R) -> Work {
+        let (wake, engine) = (self.handle.waker(ObjectRef::from_obj(release)), &self.installs.engine);
+        let (memory, sources) = (engine.memory(&wake), engine.follower(&wake));
+        Work { wake, memory, sources, failures: 0, settling: Settling::default() }
+    }
+}
+
+impl<R: Installable> Reconciler for Installer<R> {
+    type Kind = R;
+
+    fn conditions(release: &R) -> Option<&Conditions> {
+        Some(&release.common().status?.conditions)
+    }
+
+    async fn reconcile(&self, cached: Arc<R>) -> Option<Duration> {
+        let installs = &self.installs;
+        installs.pauses.are_known().await;
+        let (key, uid) = (cached.common().key(), cached.uid());
         let tended = self.tended.lock().remove(&key).filter(|tended| tended.uid == uid);
         let mut tended = tended.unwrap_or(Tended { uid, known: Known::AsCached, work: None });
         let again = match self.newest(cached, &tended.known).await {
             Ok(Some(release)) => {
-                let report = Report::new(&self.context, release);
+                let report = Report::new(&installs.context, release);
                 let again = Box::pin(self.tend(&report, &mut tended.work)).await;
-                if tended.work.is_none() || !report.with_latest(turns::is_upgrading) {
-                    self.end_turn(&key);
+                if tended.work.is_none() || !report.with_latest(|it| turns::is_upgrading(&it.common())) {
+                    installs.end_turn(&key);
                 }
                 tended.known = report.into_known();
                 again
@@ -190,7 +204,7 @@ impl Reconciler for Releases {
             Err(fault) => Err(fault),
         };
         let mut all = self.tended.lock();
-        if self.handle.cache.get(&key).is_some() {
+        if installs.peers.get(&key).is_some() {
             all.insert(key, tended);
         }
         again.unwrap_or_else(|fault| {
@@ -199,22 +213,23 @@ impl Reconciler for Releases {
         })
     }
 
-    fn changed(&self, old: Option<&Release>, new: Option<&Release>) {
-        match (old, new) {
-            (Some(old), None) => {
-                let key = ObjectRef::from_obj(old);
-                self.tended.lock().remove(&key);
-                self.end_turn(&key);
-                self.context.catalogue.forget(old);
+    fn changed(&self, old: Option<&R>, new: Option<&R>) {
+        let (installs, before, now) = (&self.installs, old.map(R::common), new.map(R::common));
+        match (&before, &now) {
+            (Some(gone), None) => {
+                self.tended.lock().remove(&gone.key());
+                installs.end_turn(&gone.key());
             }
-            (None, Some(new)) if turns::is_upgrading(new) => self.turns.resume(ObjectRef::from_obj(new)),
-            (Some(old), Some(new)) => self.context.catalogue.moved_on(old, new),
+            (None, Some(found)) if turns::is_upgrading(found) => installs.turns.resume(found.key()),
             _ => {}
         }
-        self.wake_related(old, new);
+        if let Some(old) = old {
+            old.has_become(&installs.context, new);
+        }
+        installs.wake_related(before.as_ref(), now.as_ref());
     }
 }
 
-fn has_finalizer(release: &Release) -> bool {
+fn has_finalizer(release: &impl Kind) -> bool {
     release.finalizers().iter().any(|finalizer| finalizer == FINALIZER)
 }

@@ -9,9 +9,9 @@ use kube::runtime::WatchStreamExt;
 use kube::runtime::watcher::{self, Event};
 use kube::{Api, ResourceExt};
 use tokio::sync::watch;
-use windlass_api::Release;
 use windlass_api::annotations::{PAUSE, PAUSE_ALL, is_on};
 
+use super::kinds::Peer;
 use crate::Context;
 
 /// `None` until the Namespaces have been listed.
@@ -47,11 +47,12 @@ impl Pauses {
     }
 
     /// Why a release is paused, if it is.
-    pub(super) fn of(&self, release: &Release) -> Option<String> {
+    pub(super) fn of(&self, release: &impl Peer) -> Option<String> {
         let paused = self.0.borrow();
         let Paused { namespaces, by } = paused.as_ref()?;
-        let mut its = [&release.metadata.namespace, &release.spec.target_namespace].into_iter().flatten();
-        let one = its.find(|namespace| namespaces.contains(*namespace)).map(|namespace| (namespace, PAUSE));
+        let its = [release.common().key().namespace, release.release_name().namespace];
+        let one =
+            its.iter().find(|namespace| namespaces.contains(*namespace)).map(|namespace| (namespace, PAUSE));
         let (namespace, switch) = by.as_ref().map(|own| (own, PAUSE_ALL)).or(one)?;
         Some(format!("Namespace {namespace} has the annotation {switch}"))
     }

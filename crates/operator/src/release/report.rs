@@ -1,4 +1,4 @@
-//! What one pass writes to its Release: status, Events and the finalizer.
+//! What one pass writes to its resource: status, Events and the finalizer.
 
 use std::sync::Arc;
 
@@ -6,21 +6,22 @@ use kube::ResourceExt;
 use parking_lot::Mutex;
 use serde_json::json;
 use windlass_api::release::{Deployed, ReleaseStatus, State};
-use windlass_api::{Conditions, Fault, Progress, Reason, Release};
+use windlass_api::{Conditions, Fault, Progress, Reason};
 use windlass_cluster::{ApiError, Severity};
 use windlass_release::Outcome;
 
+use super::kinds::Installable;
 use super::{FINALIZER, Known};
 use crate::Context;
-use crate::controller::{Kind, set_finalizer, write_status};
+use crate::controller::{set_finalizer, write_status};
 
 const SUSPENDED: &str = "Suspended";
 
-pub(super) struct Report<'a> {
+pub(super) struct Report<'a, R> {
     context: &'a Context,
     /// As the pass found it. The answer to a write may have a newer spec, of which this pass says nothing.
-    release: Arc<Release>,
-    known: Mutex<Known>,
+    release: Arc<R>,
+    known: Mutex<Known<R>>,
 }
 
 /// The outcome for a release that is left alone because someone asked for that.
@@ -28,29 +29,30 @@ pub(super) fn resting(reason: Reason, message: String) -> Outcome {
     Outcome::new(Progress::Reconciling, reason, message)
 }
 
-impl<'a> Report<'a> {
-    pub(super) fn new(context: &'a Context, release: Arc<Release>) -> Self {
+impl<'a, R: Installable> Report<'a, R> {
+    pub(super) fn new(context: &'a Context, release: Arc<R>) -> Self {
         Self { context, known: Mutex::new(Known::Written(Arc::clone(&release))), release }
     }
 
-    pub(super) fn release(&self) -> &Release {
+    pub(super) fn release(&self) -> &R {
         &self.release
     }
 
-    pub(super) fn with_latest<T>(&self, read: impl FnOnce(&Release) -> T) -> T {
+    pub(super) fn with_latest<T>(&self, read: impl FnOnce(&R) -> T) -> T {
         match &*self.known.lock() {
             Known::Written(latest) => read(latest),
             Known::AsCached | Known::Unsure => read(&self.release),
         }
     }
 
-    pub(super) fn into_known(self) -> Known {
+    pub(super) fn into_known(self) -> Known<R> {
         self.known.into_inner()
     }
 
     /// Shows how the release stands, with the engine's state if that has been at work.
     pub(super) async fn show(&self, state: Option<&State>, outcome: &Outcome) -> Result<(), Fault> {
-        let (mut status, generation) = (self.status(), self.release.metadata.generation);
+        let (mut whole, generation) = (self.status(), self.release.meta().generation);
+        let status = whole.as_mut();
         status.conditions.report(outcome.progress, outcome.reason, &outcome.message, generation);
         status.conditions.remove(SUSPENDED);
         if let Some(state) = state {
@@ -59,9 +61,7 @@ impl<'a> Report<'a> {
                 state.deployed().map(|it| Deployed { revision: it.revision, origin: it.origin.clone() });
             status.state = state.clone();
             let drift = outcome.drift.as_deref().map(|drift| (true, Reason::Drifted, drift));
-            let caution = self.context.catalogue.caution(&self.release);
-            let held = caution.as_ref().map(|it| (true, it.reason, &*it.message));
-            for (kind, now) in [("Drifted", drift), ("Held", held), ("Tested", tested(state, outcome))] {
+            for (kind, now) in [("Drifted", drift), ("Tested", tested(state, outcome))] {
                 match now {
                     Some((holds, reason, message)) => {
                         status.conditions.set(kind, holds, reason, message, generation);
@@ -69,8 +69,9 @@ impl<'a> Report<'a> {
                     None => status.conditions.remove(kind),
                 }
             }
+            self.release.describe(self.context, outcome, &mut whole);
         }
-        self.write(status, outcome.severity).await
+        self.write(whole, outcome.severity).await
     }
 
     /// Says why nothing is done. A release that was ready when it was suspended still is, so that suspending
@@ -79,22 +80,23 @@ impl<'a> Report<'a> {
         if !matches!(why.reason, Reason::Suspended | Reason::Paused) {
             return self.show(None, why).await;
         }
-        let (mut status, generation) = (self.status(), self.release.metadata.generation);
-        if !self.release.is_ready() {
+        let (mut whole, generation) = (self.status(), self.release.meta().generation);
+        let status = whole.as_mut();
+        if !self.release.common().is_ready() {
             status.conditions.report(why.progress, why.reason, &why.message, generation);
         }
         status.conditions.set(SUSPENDED, true, why.reason, &why.message, generation);
-        self.write(status, why.severity).await
+        self.write(whole, why.severity).await
     }
 
-    /// Lets a deleted Release go.
+    /// Lets a deleted resource go.
     pub(super) async fn finish(&self, outcome: &Outcome) -> Result<(), Fault> {
         self.announce(outcome.severity, outcome.reason, &outcome.message).await;
         self.set_finalizer(false).await
     }
 
     pub(super) async fn set_finalizer(&self, present: bool) -> Result<(), Fault> {
-        let (own, latest) = (self.context.cluster.own(), self.with_latest(Release::clone));
+        let (own, latest) = (self.context.cluster.own(), self.with_latest(R::clone));
         self.note(set_finalizer(&own, &latest, FINALIZER, present).await)
     }
 
@@ -103,11 +105,11 @@ impl<'a> Report<'a> {
         self.context.cluster.own().announce(&address, &uid, severity, reason, message).await;
     }
 
-    fn status(&self) -> ReleaseStatus {
-        self.with_latest(|latest| latest.status.clone().unwrap_or_default())
+    fn status(&self) -> R::Status {
+        self.with_latest(|latest| latest.status().cloned().unwrap_or_default())
     }
 
-    async fn write(&self, status: ReleaseStatus, severity: Severity) -> Result<(), Fault> {
+    async fn write(&self, status: R::Status, severity: Severity) -> Result<(), Fault> {
         let before = self.status();
         let is_sure = !matches!(*self.known.lock(), Known::Unsure);
         // As JSON, since times lose their fractions of a second there.
@@ -115,18 +117,21 @@ impl<'a> Report<'a> {
             return Ok(());
         }
         self.note(write_status(&self.context.cluster.own(), &*self.release, &status).await)?;
-        for (reason, message, severity) in news(&before, &status, severity) {
+        for (reason, message, severity) in news(before.as_ref(), status.as_ref(), severity) {
             self.announce(severity, reason, message).await;
         }
         Ok(())
     }
 
-    fn note(&self, written: Result<Release, ApiError>) -> Result<(), Fault> {
+    fn note(&self, written: Result<R, ApiError>) -> Result<(), Fault> {
         let (known, result) = match written {
             Ok(release) => (Known::Written(Arc::new(release)), Ok(())),
             Err(error) => (
                 Known::Unsure,
-                Err(Fault::passing(Reason::ApiUnavailable, format!("cannot update the Release: {error}"))),
+                Err(Fault::passing(
+                    Reason::ApiUnavailable,
+                    format!("cannot update the {}: {error}", R::kind(&())),
+                )),
             ),
         };
         *self.known.lock() = known;

@@ -2,13 +2,13 @@
 
 use std::collections::HashSet;
 
-use kube::runtime::reflector::ObjectRef;
 use parking_lot::Mutex;
 use windlass_api::release::Operation;
-use windlass_api::{Progress, Reason, Release};
+use windlass_api::{Progress, Reason};
 use windlass_release::Outcome;
 
-type Key = ObjectRef<Release>;
+use super::kinds::Common;
+use super::peers::Key;
 
 pub(super) struct Turns {
     cap: Option<usize>,
@@ -22,8 +22,8 @@ struct Queue {
 }
 
 /// The rollback of a failed upgrade is part of its turn.
-pub(super) fn is_upgrading(release: &Release) -> bool {
-    let pending = release.status.as_ref().and_then(|status| status.state.pending());
+pub(super) fn is_upgrading(release: &Common) -> bool {
+    let pending = release.status.and_then(|status| status.state.pending());
     release.metadata.deletion_timestamp.is_none()
         && pending.is_some_and(|entry| entry.operation != Operation::Install)
 }

@@ -5,6 +5,7 @@ mod crashes;
 mod deletion;
 mod drift;
 mod failures;
+mod groups;
 mod helm;
 mod hooks;
 mod identity;

@@ -1,6 +1,4 @@
-//! Gathering what a Release is made from: its chart, and its values from all their sources.
-
-use std::time::Duration;
+//! Gathering a Release's values from all their sources.
 
 use base64::Engine;
 use base64::prelude::BASE64_STANDARD;
@@ -8,64 +6,12 @@ use k8s_openapi::api::core::v1::{ConfigMap, Secret};
 use kube::ResourceExt;
 use serde_json::Value;
 use windlass_api::release::{ValuesKind, ValuesSource};
-use windlass_api::{Fault, Progress, Reason, Release};
+use windlass_api::{Fault, Reason, Release};
 use windlass_chart::{Dialect, UserValues};
 use windlass_cluster::{Actor, Address, Follower, Resource, Scope};
-use windlass_release::{Inputs, Outcome, Secrets};
+use windlass_release::Secrets;
 
-use super::{Releases, Work};
-
-impl Releases {
-    /// The inputs, or how the release stands without them.
-    pub(super) async fn inputs(
-        &self,
-        release: &Release,
-        actor: &Actor,
-        work: &mut Work,
-    ) -> Result<Inputs, Outcome> {
-        let mut secrets = Secrets::default();
-        let fault = match self.gather(release, actor, work, &mut secrets).await {
-            Ok(inputs) => {
-                work.failures = 0;
-                return Ok(inputs);
-            }
-            Err(fault) => Fault { message: secrets.message(&fault.message), ..fault },
-        };
-        if matches!(fault.reason, Reason::Syncing | Reason::Uploading) {
-            return Err(Outcome::new(Progress::Reconciling, fault.reason, fault.message));
-        }
-        if !fault.passing {
-            return Err(fault.into());
-        }
-        let pause = Duration::from_secs(1 << work.failures.min(20)).min(self.context.settings.max_backoff);
-        work.failures = work.failures.saturating_add(1);
-        Err(Outcome::from(fault).again_in(pause))
-    }
-
-    async fn gather(
-        &self,
-        release: &Release,
-        actor: &Actor,
-        work: &Work,
-        secrets: &mut Secrets,
-    ) -> Result<Inputs, Fault> {
-        let (spec, catalogue) = (&release.spec, &self.context.catalogue);
-        let origin = match &spec.manifests {
-            Some(text) => {
-                catalogue.forget(release);
-                Inputs::origin_of_yaml(text)
-            }
-            None => catalogue.resolve(release, actor, &work.wake).await?,
-        };
-        self.check_for_cycle(release)?;
-        let dialect = if spec.helm == Some(3) { Dialect::Helm3 } else { Dialect::Helm4 };
-        let values = values(release, actor, &work.sources, dialect, secrets).await?;
-        let (patches, secrets) = (spec.patches.clone(), std::mem::take(secrets));
-        Ok(Inputs { origin, values, patches, dialect, integers: spec.integers, secrets })
-    }
-}
-
-async fn values(
+pub(super) async fn values(
     release: &Release,
     actor: &Actor,
     follower: &Follower<()>,

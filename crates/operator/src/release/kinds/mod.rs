@@ -1,0 +1,75 @@
+//! The kinds that are kept installed, and all that differs between them.
+
+mod group;
+mod release;
+mod values;
+
+use async_trait::async_trait;
+use kube::api::ObjectMeta;
+use serde::Serialize;
+use windlass_api::release::{DeletionPolicy, Dependency, DependencyKind, Origin, ReleaseStatus};
+use windlass_api::{Fault, Identity};
+use windlass_cluster::Actor;
+use windlass_release::{Content, Inputs, Outcome, Policy, ReleaseName, Secrets};
+
+use super::Work;
+use crate::Context;
+use crate::controller::Kind;
+
+/// What every kind says in the same words.
+pub(crate) struct Common<'a> {
+    pub(super) kind: DependencyKind,
+    pub(super) metadata: &'a ObjectMeta,
+    pub(super) service_account_name: Option<&'a str>,
+    pub(super) depends_on: &'a [Dependency],
+    pub(super) deletion_policy: Option<DeletionPolicy>,
+    pub(super) status: Option<&'a ReleaseStatus>,
+}
+
+impl Common<'_> {
+    pub(super) fn identity(&self) -> Option<Identity> {
+        Identity::of(self.metadata, self.service_account_name)
+    }
+
+    /// Whether it is ready at its current spec.
+    pub(super) fn is_ready(&self) -> bool {
+        self.metadata.deletion_timestamp.is_none()
+            && self.status.is_some_and(|status| status.conditions.holds("Ready", self.metadata.generation))
+    }
+}
+
+/// A resource of either kind, as others see it.
+pub(crate) trait Peer: Send + Sync {
+    fn common(&self) -> Common<'_>;
+
+    fn release_name(&self) -> ReleaseName;
+}
+
+/// A resource that stands for one release.
+#[async_trait]
+pub(crate) trait Installable: Kind + Peer {
+    type Status: AsRef<ReleaseStatus> + AsMut<ReleaseStatus> + Clone + Default + Serialize + Send + Sync;
+
+    fn status(&self) -> Option<&Self::Status>;
+
+    /// `usual` has the defaults, and the operator's settings.
+    fn policy(&self, usual: Policy) -> Policy;
+
+    /// What its next revision would be made from. `secrets` learns what is read, even if this then fails.
+    async fn inputs(
+        &self,
+        context: &Context,
+        actor: &Actor,
+        work: &Work,
+        secrets: &mut Secrets,
+    ) -> Result<Inputs, Fault>;
+
+    /// What the origin of its inputs stands for.
+    async fn load(&self, context: &Context, actor: &Actor, origin: &Origin) -> Result<Content, Fault>;
+
+    /// Adds what only this kind has to a status that the engine has been at work on.
+    fn describe(&self, context: &Context, outcome: &Outcome, status: &mut Self::Status);
+
+    /// Hears that it has changed in the cache, or left it.
+    fn has_become(&self, _context: &Context, _new: Option<&Self>) {}
+}

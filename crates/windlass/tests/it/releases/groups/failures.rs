@@ -1,0 +1,155 @@
+//! What is refused, and what a failure leaves behind.
+
+use windlass_sandbox::Verdict;
+
+use super::super::objects::image_of;
+use super::*;
+use crate::harness::Lab;
+
+fn with_claim(services_of_it: &[Value]) -> Value {
+    with(services(services_of_it), json!({"claims": [{"name": "data", "retention": "Delete"}]}))
+}
+
+fn mounting(image: &str) -> Value {
+    service(image, json!({"volumes": [{"claim": "data", "mountPath": "/data"}]}))
+}
+
+#[tokio::test]
+async fn all_mistakes_are_reported_before_anything_is_written() {
+    let (lab, proxy) = Lab::behind_proxy(&[]).await;
+    let mistakes =
+        [service("a", after(&["b"])), service("b", after(&["a", "c"])), service("x", json!({"name": "X"}))];
+    let spec = with(services(&mistakes), json!({"placement": "Dedicated"}));
+
+    let message = lab.refused_group("shop", spec, Reason::InvalidSpec).await;
+
+    let paths: Vec<_> = message.lines().map(|line| line.split_once(": ").unwrap().0).collect();
+    assert_eq!(
+        paths,
+        ["spec.services[2].name", "spec.services[1].dependsOn[1].name", "spec.services[0].dependsOn"]
+    );
+    assert!(message.ends_with("cycle: a -> b -> a"), "{message}");
+    assert!(writes(&proxy).iter().all(|it| it.impersonated_user.is_none()), "{:#?}", writes(&proxy));
+    assert!(
+        lab.refused_group("shop", json!({"placement": "Dedicated"}), Reason::InvalidSpec)
+            .await
+            .starts_with("spec.services:")
+    );
+    lab.remove_group("shop").await;
+}
+
+#[tokio::test]
+async fn an_update_is_checked_like_a_creation() {
+    let lab = Lab::start().await;
+    lab.run_group("shop", services(&[service("a:1", json!({}))])).await;
+
+    lab.refused_group("shop", services(&[service("a:2", after(&["a"]))]), Reason::InvalidSpec).await;
+
+    assert_eq!(image_of(&lab.get("Deployment", "a-shop").await), "a:1");
+}
+
+#[tokio::test]
+async fn a_failed_creation_removes_what_it_made_and_nothing_else() {
+    let (lab, proxy) = Lab::behind_proxy(&[]).await;
+    lab.run_group("other", services(&[service("db", json!({"ports": [{"port": 1}]}))])).await;
+    // What an orphaned group of this name has left, less its records.
+    lab.run_group("shop", with(services(&[service("old", json!({}))]), json!({"deletionPolicy": "Orphan"})))
+        .await;
+    lab.remove_group("shop").await;
+    lab.delete("Secret", "sh.helm.release.v1.servicegroup.shop.v1").await;
+    let before = [lab.names("Deployment").await, lab.names("Service").await];
+    let spec =
+        with_claim(&[service("old", json!({})), mounting("db"), doomed(service("app", after(&["db"])))]);
+
+    let message = lab.refused_group("shop", spec, Reason::WorkloadFailed).await;
+
+    assert!(message.contains("app-shop") && message.contains("InvalidImageName"), "{message}");
+    assert_eq!([lab.names("Deployment").await, lab.names("Service").await], before);
+    assert_eq!(workloads_written(&proxy, "DELETE"), ["app-shop", "db-shop"]);
+    assert!(!lab.get("PersistentVolumeClaim", "data-shop").await.is_terminating());
+    let group = lab.get(GROUP, "shop").await;
+    assert_eq!(status_of(&group, "app")["reason"], json!(Reason::ImagePullFailed));
+    assert_eq!(status_of(&group, "db")["health"], "Waiting");
+    lab.run_group("shop", with_claim(&[mounting("db")])).await;
+}
+
+#[tokio::test]
+async fn a_failed_creation_takes_its_namespace_along_and_a_correction_makes_it_again() {
+    let lab = Lab::start().await;
+    let (name, dedicated) = (format!("{}--shop", lab.namespace), json!({"placement": "Dedicated"}));
+    let app = service("app", json!({}));
+
+    lab.refused_group(
+        "shop",
+        with(services(&[doomed(app.clone())]), dedicated.clone()),
+        Reason::WorkloadFailed,
+    )
+    .await;
+
+    assert!(lab.find("Namespace", &name).await.is_none_or(|it| it.is_terminating()));
+    lab.run_group("shop", with(services(&[app]), dedicated)).await;
+    assert_eq!(lab.within(&name).names("Deployment").await, ["app"]);
+}
+
+#[tokio::test]
+async fn a_failed_update_is_rolled_back_and_loses_no_volume() {
+    let lab = Lab::start().await;
+    lab.run_group("shop", with_claim(&[mounting("db:1"), service("app:1", after(&["db"]))])).await;
+    let claim = lab.get("PersistentVolumeClaim", "data-shop").await;
+    let next =
+        [service("db:2", json!({})), service("cache", json!({})), doomed(service("app:2", after(&["db"])))];
+
+    let message = lab.refused_group("shop", services(&next), Reason::WorkloadFailed).await;
+
+    assert!(message.contains("was rolled back to revision 1"), "{message}");
+    let deployments = lab.list("Deployment", "").await;
+    assert_eq!(deployments.iter().map(image_of).collect::<Vec<_>>(), ["app:1", "db:1"]);
+    assert_eq!(lab.get("PersistentVolumeClaim", "data-shop").await["metadata"], claim["metadata"]);
+    assert_eq!(lab.get(GROUP, "shop").await["status"]["healthy"], "2/2");
+}
+
+#[tokio::test]
+async fn a_passing_api_error_is_tried_again_before_anything_is_removed() {
+    let (lab, proxy) = Lab::behind_proxy(&[]).await;
+    let mut failures = 2;
+    proxy.set_rule(move |request| {
+        if request.is_write() && request.path.ends_with("/deployments/app-shop") && failures > 0 {
+            failures -= 1;
+            return Verdict::Fail(503, "away".into());
+        }
+        Verdict::Pass
+    });
+
+    let group =
+        lab.run_group("shop", services(&[service("db", json!({})), service("app", after(&["db"]))])).await;
+
+    assert_eq!(group["status"]["deployed"]["revision"], 1);
+    assert_eq!(workloads_written(&proxy, "DELETE"), [""; 0]);
+}
+
+#[tokio::test]
+async fn an_error_on_any_object_is_reported_and_so_is_a_failed_clean_up() {
+    let (lab, proxy) = Lab::behind_proxy(&[]).await;
+    proxy.set_rule(|request| match (request.method.as_str(), request.path.rsplit('/').nth(1)) {
+        ("PATCH", Some("ingresses")) if request.is_write() => Verdict::Fail(422, "no such host".into()),
+        ("DELETE", Some("deployments")) => Verdict::Fail(403, "not yours".into()),
+        _ => Verdict::Pass,
+    });
+    let spec = services(&[service("web", json!({"ports": [{"port": 80}], "ingress": {}}))]);
+
+    let message = lab.refused_group("shop", spec, Reason::ObjectRejected).await;
+
+    assert!(message.contains("Ingress") && message.contains("no such host"), "{message}");
+    assert!(message.contains("the clean-up failed too") && message.contains("not yours"), "{message}");
+}
+
+#[tokio::test]
+async fn a_claim_that_the_api_server_refuses_is_reported_before_anything_is_made() {
+    let lab = Lab::start().await;
+    let spec = with(services(&[mounting("db")]), json!({"claims": [{"name": "data", "size": "0"}]}));
+
+    let message = lab.refused_group("shop", spec, Reason::ObjectRejected).await;
+
+    assert!(message.starts_with("PersistentVolumeClaim"), "{message}");
+    assert_eq!(lab.names("Deployment").await, [""; 0]);
+}

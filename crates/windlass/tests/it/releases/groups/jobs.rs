@@ -1,0 +1,86 @@
+//! A Job runs once for each change to it.
+
+use windlass_api::annotations::ROLLBACK;
+
+use super::super::objects::image_of;
+use super::*;
+use crate::harness::Lab;
+
+fn job(image: &str) -> Value {
+    service(image, json!({"workload": "Job"}))
+}
+
+fn migrated(job: Value, app: &str) -> Value {
+    services(&[job, service(app, after(&["migrate"]))])
+}
+
+fn runs(proxy: &FaultProxy) -> usize {
+    workloads_written(proxy, "PATCH").iter().filter(|name| *name == "migrate-shop").count()
+}
+
+#[tokio::test]
+async fn neither_repair_nor_rollback_nor_another_services_update_runs_it_again() {
+    let (lab, proxy) = Lab::behind_proxy(&[]).await;
+    lab.run_group("shop", migrated(job("migrate:1"), "app:1")).await;
+
+    lab.delete("Job", &lab.names("Job").await[0]).await;
+    let group = lab.retry_group("shop").await;
+    assert_eq!(status_of(&group, "migrate")["health"], "Completed");
+    lab.run_group("shop", migrated(job("migrate:1"), "app:2")).await;
+    assert_eq!(runs(&proxy), 1);
+
+    lab.run_group("shop", migrated(job("migrate:2"), "app:3")).await;
+    lab.annotate(GROUP, "shop", ROLLBACK, "1").await;
+    lab.reason(GROUP, "shop", Reason::RolledBack).await;
+    assert_eq!(image_of(&lab.get("Deployment", "app-shop").await), "app:1");
+    assert_eq!(runs(&proxy), 2);
+}
+
+#[tokio::test]
+async fn one_that_succeeded_in_a_failed_update_is_not_run_by_the_next() {
+    let (lab, proxy) = Lab::behind_proxy(&[]).await;
+    lab.run_group("shop", migrated(job("migrate:1"), "app:1")).await;
+    let failing = services(&[job("migrate:2"), doomed(service("app:2", after(&["migrate"])))]);
+    lab.refused_group("shop", failing, Reason::WorkloadFailed).await;
+
+    lab.run_group("shop", migrated(job("migrate:2"), "app:3")).await;
+
+    assert_eq!(runs(&proxy), 2);
+    assert_eq!(lab.list("Job", "").await.iter().map(image_of).collect::<Vec<_>>(), ["migrate:2"]);
+}
+
+#[tokio::test]
+async fn one_that_failed_tells_why_and_runs_again_on_request() {
+    let (lab, proxy) = Lab::behind_proxy(&[]).await;
+    lab.run_group("shop", migrated(job("migrate:1"), "app:1")).await;
+    let failing = with(
+        job("migrate:2"),
+        json!({"annotations": {script::EXIT_CODE: "3", script::LOG: "no such table"}}),
+    );
+
+    let message = lab.refused_group("shop", migrated(failing, "app:2"), Reason::WorkloadFailed).await;
+
+    assert!(message.contains("exited with status 3") && message.contains("| no such table"), "{message}");
+    assert_eq!(image_of(&lab.get("Deployment", "app-shop").await), "app:1");
+    lab.retry_group("shop").await;
+    lab.wait(GROUP, "shop", |it| it["status"]["failure"]["attempts"] == 2).await;
+    assert_eq!(runs(&proxy), 3);
+}
+
+#[tokio::test]
+async fn one_that_is_running_finishes_before_its_successor_starts() {
+    let (lab, proxy) = Lab::behind_proxy(&[]).await;
+    lab.group("shop", migrated(held(job("migrate:1")), "app:1")).await;
+    lab.held_pod("migrate").await;
+
+    lab.group("shop", migrated(job("migrate:2"), "app:2")).await;
+
+    lab.wait(GROUP, "shop", |it| {
+        it.text("/status/conditions/0/message").contains("is allowed to finish first")
+    })
+    .await;
+    assert_eq!(runs(&proxy), 1);
+    lab.let_go("migrate").await;
+    lab.ready(GROUP, "shop").await;
+    assert_eq!(runs(&proxy), 2);
+}

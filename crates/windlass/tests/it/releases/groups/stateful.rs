@@ -1,0 +1,117 @@
+//! StatefulSets, their members and their claims.
+
+use super::*;
+use crate::harness::Lab;
+
+fn set(image: &str, members: &[&str]) -> Value {
+    let members: Vec<_> = members.iter().map(|name| json!({"name": name})).collect();
+    let volumes = json!([{"claim": "data", "mountPath": "/data"}]);
+    service(image, json!({"workload": "StatefulSet", "members": members, "volumes": volumes}))
+}
+
+fn stateful(sets: &[Value], claim: Value) -> Value {
+    with(services(sets), json!({"claims": [with(json!({"name": "data"}), claim)]}))
+}
+
+async fn claims(client: &Client) -> Vec<(String, String)> {
+    let claims = client.list("PersistentVolumeClaim", "").await;
+    claims.iter().map(|it| (it.name().to_owned(), it.uid().to_owned())).collect()
+}
+
+#[tokio::test]
+async fn an_update_changes_template_and_members_in_place() {
+    let lab = Lab::start().await;
+    let watch = with(set("watch", &["judge"]), after(&["my-db"]));
+    lab.run_group("shop", stateful(&[set("my-db:1", &["a", "b"]), watch.clone()], json!({}))).await;
+    let (before, kept) = (lab.get("StatefulSet", "my-db-shop").await, claims(&lab).await);
+
+    let group = lab.run_group("shop", stateful(&[set("my-db:2", &["a", "b", "c"]), watch], json!({}))).await;
+
+    assert_eq!(lab.get("StatefulSet", "my-db-shop").await.uid(), before.uid());
+    assert_eq!(lab.names("Pod").await, ["my-db-shop-0", "my-db-shop-1", "my-db-shop-2", "watch-shop-0"]);
+    let pod = lab.get("Pod", "my-db-shop-1").await;
+    assert_eq!(
+        [pod.text("/spec/containers/0/image"), pod.text("/spec/subdomain")],
+        ["my-db:2", "my-db-shop"]
+    );
+    assert_eq!(lab.get("Service", "my-db-shop").await["spec"]["clusterIP"], "None");
+    let now = claims(&lab).await;
+    assert!(now.len() == 4 && kept.iter().all(|claim| now.contains(claim)), "{now:?}");
+    let address = format!("my-db-shop.{}.svc.cluster.local", lab.namespace);
+    let expected = json!({
+        "name": "my-db", "health": "Healthy", "replicas": 3, "readyReplicas": 3, "address": address, "members": ["a", "b", "c"],
+    });
+    assert_eq!(*status_of(&group, "my-db"), expected);
+}
+
+#[tokio::test]
+async fn a_change_to_an_immutable_part_is_refused_by_name() {
+    let lab = Lab::start().await;
+    lab.run_group("shop", stateful(&[set("db", &["a", "b"])], json!({}))).await;
+    let before = lab.get("StatefulSet", "db-shop").await;
+
+    let reordered = stateful(&[set("db", &["b"])], json!({}));
+    let message = lab.refused_group("shop", reordered, Reason::ImmutableField).await;
+    assert!(
+        message.starts_with("spec.services[0].members[0]: \"b\" is member 1 and cannot become 0"),
+        "{message}"
+    );
+
+    let reclassed = stateful(&[set("db", &["a", "b"])], json!({"storageClassName": "other"}));
+    let message = lab.refused_group("shop", reclassed, Reason::ImmutableField).await;
+    assert!(
+        message.contains("db-shop: spec.volumeClaimTemplates[0].spec.storageClassName cannot"),
+        "{message}"
+    );
+    assert_eq!(lab.get("StatefulSet", "db-shop").await["spec"], before["spec"]);
+}
+
+#[tokio::test]
+async fn claims_are_kept_and_found_again_unless_the_spec_says_otherwise() {
+    let lab = Lab::start().await;
+    lab.run_group("shop", stateful(&[set("db", &["a", "b"])], json!({}))).await;
+    let kept = claims(&lab).await;
+
+    lab.run_group("shop", stateful(&[set("db", &["a"])], json!({}))).await;
+    lab.remove_group("shop").await;
+    assert_eq!(claims(&lab).await, kept);
+
+    let deleting = json!({"retention": "Delete"});
+    lab.run_group("shop", stateful(&[set("db", &["a", "b"])], deleting.clone())).await;
+    assert_eq!(claims(&lab).await, kept);
+    lab.run_group("shop", stateful(&[set("db", &["a"])], deleting)).await;
+    lab.gone("PersistentVolumeClaim", "data-db-shop-1").await;
+    lab.remove_group("shop").await;
+    assert_eq!(claims(&lab).await, []);
+}
+
+#[tokio::test]
+async fn a_dedicated_namespace_stays_for_as_long_as_it_holds_kept_claims() {
+    let lab = Lab::start().await;
+    let there = lab.within(&format!("{}--shop", lab.namespace));
+    let spec = |claim| with(stateful(&[set("db", &["a"])], claim), json!({"placement": "Dedicated"}));
+    lab.run_group("shop", spec(json!({}))).await;
+    let kept = claims(&there).await;
+
+    lab.remove_group("shop").await;
+
+    assert!(lab.event(Reason::Caution).await.contains("--shop stays, since it holds volume claims"));
+    assert_eq!(there.names("StatefulSet").await, [""; 0]);
+    lab.run_group("shop", spec(json!({"retention": "Delete"}))).await;
+    assert_eq!(claims(&there).await, kept);
+    lab.remove_group("shop").await;
+    lab.gone("Namespace", &there.namespace).await;
+}
+
+#[tokio::test]
+async fn a_set_that_fails_among_several_fails_the_group_and_loses_no_claim() {
+    let lab = Lab::start().await;
+    let spec = stateful(&[set("db", &["a"]), doomed(set("watch", &["b"]))], json!({"retention": "Delete"}));
+
+    let message = lab.refused_group("shop", spec, Reason::WorkloadFailed).await;
+
+    assert!(message.contains("StatefulSet") && message.contains("watch-shop"), "{message}");
+    assert_eq!(lab.names("StatefulSet").await, [""; 0]);
+    let claims = lab.list("PersistentVolumeClaim", "").await;
+    assert!(claims.len() == 2 && claims.iter().all(|it| !it.is_terminating()), "{claims:#?}");
+}

@@ -1,0 +1,61 @@
+//! What a group says of each of its services.
+
+use super::super::steps::condition;
+use super::*;
+use crate::harness::Lab;
+
+#[tokio::test]
+async fn each_service_has_the_reason_of_its_own_pods() {
+    let lab = Lab::start().await;
+    let ailing = |name, outcome| with_outcome(service(name, json!({})), outcome);
+    let all = [
+        service("well", json!({"replicas": 2, "ports": [{"port": 53, "protocol": "UDP"}]})),
+        service("homeless", json!({"placement": {"nodeSelector": {"no": "such"}}})),
+        ailing("unpulled", "image-pull-failure"),
+        ailing("unready", "never-ready"),
+        ailing("crashing", "crash-loop"),
+    ];
+
+    lab.group("shop", with(services(&all), json!({"onFailure": "Keep"}))).await;
+
+    for (name, reason, health, words) in [
+        ("homeless", Reason::Unschedulable, "Failing", "didn't match"),
+        ("unpulled", Reason::ImagePullFailed, "Failing", "cannot start"),
+        ("unready", Reason::ProbeFailed, "Progressing", "runs and is not ready"),
+        ("crashing", Reason::Crashing, "Failing", "exited with status"),
+    ] {
+        let status = lab.service_with("shop", name, "reason", json!(reason)).await;
+        let message = status.text("/message");
+        assert!(message.contains(&format!("pod {name}-shop-")) && message.contains(words), "{message}");
+        assert_eq!((status.text("/health"), &status["readyReplicas"]), (health, &json!(0)));
+    }
+    let expected = json!({
+        "name": "well",
+        "health": "Healthy",
+        "replicas": 2,
+        "readyReplicas": 2,
+        "address": format!("well-shop.{}.svc.cluster.local", lab.namespace),
+        "ports": [{"port": 53, "protocol": "UDP"}],
+    });
+    assert_eq!(lab.service_with("shop", "well", "health", json!("Healthy")).await, expected);
+}
+
+#[tokio::test]
+async fn a_service_that_falls_ill_later_is_reported_and_so_is_its_recovery() {
+    let lab = Lab::start().await;
+    let spec = with(services(&[held(service("web", json!({})))]), json!({"drift": {"mode": "Ignore"}}));
+    lab.group("shop", spec).await;
+    lab.let_go("web").await;
+    lab.ready(GROUP, "shop").await;
+
+    lab.delete("Pod", lab.pods_of("web").await[0].name()).await;
+
+    lab.service_with("shop", "web", "reason", json!(Reason::ProbeFailed)).await;
+    let group = lab.ready(GROUP, "shop").await;
+    assert_eq!(
+        [group.text("/status/healthy"), condition(&group, "Healthy").text("/status")],
+        ["0/1", "False"]
+    );
+    lab.let_go("web").await;
+    lab.wait(GROUP, "shop", |it| condition(it, "Healthy")["status"] == "True").await;
+}

@@ -1,0 +1,154 @@
+//! What a group has from being a release: quiet at rest, drift repair and plans.
+
+use windlass_api::annotations::APPROVE;
+
+use super::super::objects::image_of;
+use super::*;
+use crate::harness::{Lab, ready_condition};
+
+/// Every field of a service that the API server has a say in.
+fn everything() -> Value {
+    let companion =
+        |name| json!({"name": name, "image": name, "volumeMounts": [{"name": "tmp", "mountPath": "/t"}]});
+    let web = json!({
+        "command": ["serve"],
+        "args": ["--db=$(DB_HOST)"],
+        "workingDir": "/srv",
+        "replicas": 2,
+        "dependsOn": [{"name": "db"}, {"name": "job"}],
+        "ports": [{"port": 80, "protocol": "HTTP"}, {"port": 53, "protocol": "UDP"}],
+        "ingress": {"hosts": ["a.example", "*.b.example"], "tlsSecretName": "tls", "className": "nginx"},
+        "healthCheck": {"http": {"path": "/up"}, "restartAfter": "1m", "retries": 2, "initialDelay": "1s"},
+        "env": [{"name": "EMPTY", "value": ""}, {"name": "P", "valueFrom": {"secretKeyRef": {"name": "s", "key": "k"}}}],
+        "envFrom": [{"configMapRef": {"name": "settings"}}],
+        "resources": {"requests": {"cpu": "0.01", "memory": "16384Ki"}, "limits": {"cpu": 1}},
+        "securityContext": {"allowPrivilegeEscalation": false},
+        "podSecurityContext": {"runAsNonRoot": true},
+        "volumes": [
+            {"name": "tmp", "mountPath": "/tmp", "memory": true, "sizeLimit": "1Mi"},
+            {"mountPath": "/host", "hostPath": "/var/log", "readOnly": true},
+            {"mountPath": "/etc/a", "configMap": "settings"},
+            {"mountPath": "/etc/b", "secret": "s"},
+        ],
+        "initContainers": [companion("prepare")],
+        "sidecars": [companion("proxy")],
+        "hostAliases": [{"ip": "127.0.0.1", "hostnames": ["a.example"]}],
+        "imagePullSecrets": ["pull"],
+        "placement": {
+            "spread": "Unique",
+            "matchExpressions": [{"key": "zone", "operator": "NotIn", "values": ["far"]}],
+            "tolerations": [{"key": "spot", "operator": "Exists"}],
+        },
+        "labels": {"tier": "front"},
+    });
+    let db = json!({"workload": "StatefulSet", "volumes": [{"claim": "data", "mountPath": "/data"}]});
+    let job = json!({"workload": "Job", "volumes": [{"name": "tmp"}], "sidecars": [companion("proxy")]});
+    let all = [
+        service("web", web),
+        service("db", db),
+        service("job", job),
+        service("agent", json!({"workload": "DaemonSet"})),
+    ];
+    with(services(&all), json!({"claims": [{"name": "data"}]}))
+}
+
+/// The writes for the group's objects and records, since the first `earlier` of all.
+fn work_since(proxy: &FaultProxy, earlier: usize) -> Vec<ApiRequest> {
+    writes(proxy).into_iter().skip(earlier).filter(|it| it.impersonated_user.is_some()).collect()
+}
+
+#[tokio::test]
+async fn an_unchanged_group_causes_no_write_and_an_update_rolls_only_what_changed() {
+    let (mut lab, proxy) = Lab::behind_proxy(&[]).await;
+    lab.run_group("shop", everything()).await;
+    let (earlier, pods) = (writes(&proxy).len(), lab.list("Pod", "").await);
+
+    lab.group("shop", everything()).await;
+    lab.stop().await;
+    lab.operator.start(proxy.kubeconfig(), &[]);
+    lab.retry_group("shop").await;
+    assert!(work_since(&proxy, earlier).is_empty(), "{:#?}", work_since(&proxy, earlier));
+
+    let mut more = everything();
+    more["services"].as_array_mut().unwrap().insert(0, service("new", json!({})));
+    assert_eq!(lab.run_group("shop", more).await["status"]["healthy"], "5/5");
+    for pod in pods {
+        assert_eq!(lab.get("Pod", pod.name()).await.uid(), pod.uid());
+    }
+}
+
+#[tokio::test]
+async fn two_hundred_services_in_ten_layers_start_and_then_rest() {
+    let (lab, proxy) = Lab::behind_proxy(&[]).await;
+    let all = (0..200_usize).map(|index| {
+        let before = index.checked_sub(20).map(|it| format!("s{it}"));
+        let fields = json!({"replicas": 0, "ports": [{"port": 80}]});
+        with(service(&format!("s{index}"), fields), after(before.as_deref().as_slice()))
+    });
+    let spec = with(services(&all.collect::<Vec<_>>()), json!({"placement": "Dedicated"}));
+
+    assert_eq!(lab.run_group("big", spec.clone()).await["status"]["healthy"], "200/200");
+
+    let order = workloads_written(&proxy, "PATCH");
+    let place = |index: usize| order.iter().position(|name| *name == format!("s{index}")).unwrap();
+    assert!(order.len() == 200 && (20..200).all(|index| place(index - 20) < place(index)), "{order:?}");
+    let earlier = writes(&proxy).len();
+    lab.group("big", spec).await;
+    lab.retry_group("big").await;
+    assert!(work_since(&proxy, earlier).is_empty(), "{:#?}", work_since(&proxy, earlier));
+}
+
+#[tokio::test]
+async fn an_edited_workload_is_restored() {
+    let lab = Lab::start().await;
+    lab.run_group("shop", services(&[service("web:1", json!({}))])).await;
+
+    let edit =
+        json!([{"op": "replace", "path": "/spec/template/spec/containers/0/image", "value": "web:edited"}]);
+    lab.patch("Deployment", "web-shop", edit).await;
+
+    lab.wait("Deployment", "web-shop", |it| image_of(it) == "web:1").await;
+    assert!(lab.event(Reason::DriftRepaired).await.contains("web-shop differs"));
+}
+
+#[tokio::test]
+async fn a_deployment_can_change_its_strategy_both_ways() {
+    let lab = Lab::start().await;
+
+    for strategy in ["RollingUpdate", "Recreate", "RollingUpdate"] {
+        lab.run_group("shop", services(&[service("web", json!({"strategy": strategy}))])).await;
+
+        assert_eq!(lab.get("Deployment", "web-shop").await.text("/spec/strategy/type"), strategy);
+    }
+}
+
+#[tokio::test]
+async fn a_change_can_be_held_until_its_plan_is_approved() {
+    let lab = Lab::start().await;
+    lab.run_group("shop", services(&[service("web:1", json!({})), service("old", json!({}))])).await;
+    let next = with(services(&[service("web:2", json!({}))]), json!({"approval": "Manual"}));
+
+    lab.refused_group("shop", next, Reason::AwaitingApproval).await;
+
+    let plan = lab.get(GROUP, "shop").await["status"]["plan"].take();
+    assert_eq!(plan["summary"], "1 to change, 3 to delete");
+    assert_eq!(image_of(&lab.get("Deployment", "web-shop").await), "web:1");
+    lab.annotate(GROUP, "shop", APPROVE, plan.text("/digest")).await;
+    assert_eq!(ready_condition(&lab.ready(GROUP, "shop").await)["reason"], json!(Reason::Upgraded));
+    assert_eq!(lab.names("Deployment").await, ["web-shop"]);
+}
+
+#[tokio::test]
+async fn a_group_that_has_lost_its_status_takes_over_its_release_unchanged() {
+    let (lab, proxy) = Lab::behind_proxy(&[]).await;
+    let spec = with(everything(), json!({"deletionPolicy": "Orphan"}));
+    lab.run_group("shop", spec.clone()).await;
+    lab.remove_group("shop").await;
+    let earlier = writes(&proxy).len();
+
+    let group = lab.run_group("shop", spec).await;
+
+    assert_eq!(ready_condition(&group)["reason"], json!(Reason::TakenOver));
+    assert_eq!(group["status"]["healthy"], "4/4");
+    assert!(work_since(&proxy, earlier).iter().all(|it| it.path.contains("/secrets/")));
+}
