@@ -60,6 +60,16 @@ pub enum Reason {
     /// No back end of the store could do what was asked.
     StoreUnavailable,
 
+    // A ChartOperator.
+    /// Its kind is served, and every instance has the current chart.
+    Serving,
+    /// Instances are being brought to the current chart.
+    RollingOut,
+    /// Too many instances have failed on the current chart for more to be brought to it.
+    RolloutHalted,
+    /// It is deleted, and its instances must go first.
+    InstancesRemain,
+
     // A release that is in order.
     /// The first revision is deployed.
     Installed,
@@ -131,6 +141,8 @@ pub enum Reason {
     TimedOut,
     /// The revision to roll back to is missing or cannot be trusted.
     RollbackRefused,
+    /// A value, an object or a lookup is outside what the release is allowed.
+    NotAllowed,
     /// It passes a stated limit.
     LimitExceeded,
     /// An uninstall that stayed forbidden was given up.
@@ -171,6 +183,10 @@ pub enum Reason {
     PlanStale,
     /// Something in the chart or the cluster deserves a look, and did not stop the work.
     Caution,
+    /// An operator's own value takes the place of an instance's.
+    OverrideValuesInUse,
+    /// An instance's labels no longer match its operator's selector.
+    Deselected,
     /// The chart's tests are running.
     Testing,
     /// The chart's tests passed.

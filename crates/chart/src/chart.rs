@@ -90,6 +90,11 @@ impl Chart {
         self.sources.iter().rfind(|file| file.path == path).map(|file| &*file.data)
     }
 
+    /// Every file, by its path from the top of the chart, those of subcharts included.
+    pub fn files(&self) -> impl Iterator<Item = (&str, &[u8])> {
+        self.sources.iter().map(|file| (&*file.path, &*file.data))
+    }
+
     /// At least the bytes of its files and its subcharts' files. Those of a subchart in a folder count twice.
     pub fn unpacked_size(&self) -> usize {
         let own: usize = self.sources.iter().map(|file| file.data.len()).sum();

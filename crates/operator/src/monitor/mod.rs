@@ -10,6 +10,7 @@
 //! the number of series is bounded, and no message, URL or value can be among them.
 
 mod meter;
+mod protection;
 mod sampled;
 mod server;
 
@@ -29,6 +30,7 @@ use windlass_cluster::Cluster;
 
 use self::meter::Meters;
 pub use self::meter::{Meter, Standing};
+pub use self::protection::{Protection, Tls};
 pub use self::sampled::{Sampled, Sampler};
 pub use self::server::{AddressError, ListenAddress, Routes, Server};
 
@@ -42,6 +44,7 @@ pub struct Monitor(Arc<Shared>);
 #[derive(Debug)]
 struct Shared {
     registry: RwLock<Registry>,
+    unprefixed: RwLock<Registry>,
     is_ready: AtomicBool,
     leader: Gauge,
     requests: Family<Labels, Counter>,
@@ -64,6 +67,7 @@ impl Default for Monitor {
         let (meters, is_ready) = (Meters::new(&mut registry), AtomicBool::new(false));
         Self(Arc::new(Shared {
             registry: registry.into(),
+            unprefixed: RwLock::default(),
             is_ready,
             leader,
             requests,
@@ -77,6 +81,12 @@ impl Monitor {
     /// Adds a metric, whose name gets the prefix `windlass_`, and returns it. Do so once for each name.
     pub fn register<M: Metric + Clone>(&self, name: &str, help: &str, metric: M) -> M {
         self.0.registry.write().register(name, help, metric.clone());
+        metric
+    }
+
+    /// As [`register`](Self::register), for a metric whose whole name another tool has set.
+    pub fn register_unprefixed<M: Metric + Clone>(&self, name: &str, help: &str, metric: M) -> M {
+        self.0.unprefixed.write().register(name, help, metric.clone());
         metric
     }
 
@@ -107,6 +117,7 @@ impl Monitor {
 
     fn exposition(&self) -> Result<String, std::fmt::Error> {
         let mut text = String::new();
+        prometheus_client::encoding::text::encode_registry(&mut text, &self.0.unprefixed.read())?;
         prometheus_client::encoding::text::encode(&mut text, &self.0.registry.read()).map(|()| text)
     }
 

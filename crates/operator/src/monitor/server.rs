@@ -11,11 +11,12 @@ use http::{HeaderValue, Method, Response, StatusCode};
 use hyper::server::conn::http1;
 use hyper::service::service_fn;
 use hyper_util::rt::TokioIo;
+use tokio::io::{AsyncRead, AsyncWrite};
 use tokio::net::{TcpListener, TcpStream};
 use tokio::task::JoinSet;
 use tokio_util::task::AbortOnDropHandle;
 
-use super::Monitor;
+use super::{Monitor, Protection};
 
 /// A connection carries one request, and gets this long for it.
 const PATIENCE: Duration = Duration::from_secs(30);
@@ -85,17 +86,33 @@ pub struct Server {
 impl Monitor {
     /// Serves on a port, from a task of its own, and logs the address.
     pub async fn serve(&self, address: &ListenAddress, routes: Routes) -> io::Result<Server> {
+        self.serve_protected(address, routes, Protection::default()).await
+    }
+
+    /// As [`serve`](Self::serve), with TLS or a check of callers.
+    pub async fn serve_protected(
+        &self,
+        address: &ListenAddress,
+        routes: Routes,
+        protection: Protection,
+    ) -> io::Result<Server> {
         let listener = address.bind().await?;
         let address = listener.local_addr()?;
         tracing::info!(%address, "listening");
-        Ok(Server { _task: AbortOnDropHandle::new(tokio::spawn(self.clone().accept(listener, routes))) })
+        Ok(Server {
+            _task: AbortOnDropHandle::new(tokio::spawn(self.clone().accept(listener, routes, protection))),
+        })
     }
 
-    async fn accept(self, listener: TcpListener, routes: Routes) -> Infallible {
+    async fn accept(self, listener: TcpListener, routes: Routes, protection: Protection) -> Infallible {
         let mut connections = JoinSet::new();
         loop {
             match listener.accept().await {
-                Ok((stream, _)) => drop(connections.spawn(self.clone().converse(stream, routes))),
+                // A client that stalls or hangs up is no concern of ours.
+                Ok((stream, _)) => {
+                    let greeting = self.clone().greet(stream, routes, protection.clone());
+                    connections.spawn(tokio::time::timeout(PATIENCE, greeting));
+                }
                 // Out of file descriptors, most likely; some will be closed soon.
                 Err(_) => tokio::time::sleep(Duration::from_millis(100)).await,
             }
@@ -103,18 +120,29 @@ impl Monitor {
         }
     }
 
-    async fn converse(self, stream: TcpStream, routes: Routes) {
-        let service = service_fn(|request| {
-            std::future::ready(Ok::<_, Infallible>(self.answer(
-                request.method(),
-                request.uri().path(),
-                routes,
-            )))
+    async fn greet(self, stream: TcpStream, routes: Routes, protection: Protection) -> io::Result<()> {
+        let Some(tls) = &protection.tls else { return self.converse(stream, routes, &protection).await };
+        let acceptor =
+            tls.acceptor().inspect_err(|error| tracing::warn!(%error, "cannot use the certificate"))?;
+        self.converse(acceptor.accept(stream).await?, routes, &protection).await
+    }
+
+    async fn converse(
+        &self,
+        stream: impl AsyncRead + AsyncWrite + Unpin,
+        routes: Routes,
+        protection: &Protection,
+    ) -> io::Result<()> {
+        let service = service_fn(|request| async move {
+            let (request, _) = request.into_parts();
+            let refusal = protection.refusal(&request).await;
+            Ok::<_, Infallible>(
+                refusal.map_or_else(|| self.answer(&request.method, request.uri.path(), routes), plain),
+            )
         });
         let exchange =
             http1::Builder::new().keep_alive(false).serve_connection(TokioIo::new(stream), service);
-        // A client that stalls or hangs up is no concern of ours.
-        let _ = tokio::time::timeout(PATIENCE, exchange).await;
+        exchange.await.map_err(io::Error::other)
     }
 
     fn answer(&self, method: &Method, path: &str, routes: Routes) -> Response<String> {

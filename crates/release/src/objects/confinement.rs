@@ -23,7 +23,7 @@ impl Confinement {
         } else {
             format!("{kind} is not among the allowed kinds")
         };
-        Err(Fault::lasting(Reason::Forbidden, problem))
+        Err(Fault::lasting(Reason::NotAllowed, problem))
     }
 }
 
