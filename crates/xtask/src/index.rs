@@ -1,8 +1,7 @@
 //! `cargo xtask bench index`.
 
-use std::fs;
 use std::path::{Path, PathBuf};
-use std::process::{Child, Command, Stdio};
+use std::process::Command;
 use std::time::{Duration, Instant};
 
 use anyhow::{Context, ensure};
@@ -12,9 +11,10 @@ use kube::api::PostParams;
 use kube::runtime::wait::await_condition;
 use kube::{Api, Client};
 use windlass_api::repository::{Catalogue, Repository, RepositorySpec};
-use windlass_sandbox::{ChartServer, Sandbox, WebResponse, WebServer, tools};
+use windlass_sandbox::{ChartServer, WebResponse, WebServer, tools};
 
-use crate::measure::{self, Cost, median};
+use crate::measure::{self, Cost, median, output};
+use crate::operator::Operator;
 
 const PATIENCE: Duration = Duration::from_mins(5);
 
@@ -44,9 +44,7 @@ struct Sync {
 impl Index {
     pub(crate) fn run(self) -> anyhow::Result<()> {
         let make_index = measure::shared("tools/make-index")?;
-        let windlass = self.windlass.map_or_else(measure::release_binary, Ok)?;
-        let windlass =
-            windlass.canonicalize().with_context(|| format!("cannot find {}", windlass.display()))?;
+        let windlass = measure::binary(self.windlass)?;
         let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
         println!(
             "| Index | Charts | Versions | Helm | Ready | Speed-up | All Charts written | Speed-up \
@@ -88,28 +86,14 @@ fn helm_repo_add(url: &str) -> anyhow::Result<Cost> {
 
 /// Each sync has a sandbox of its own, so that none meets the objects of another.
 async fn sync(windlass: &Path, url: &str) -> anyhow::Result<Sync> {
-    let sandbox = Sandbox::start()?;
-    let command = |program: &Path, arguments: &[&str]| {
-        let mut command = Command::new(program);
-        command.args(arguments).env("KUBECONFIG", sandbox.kubeconfig()).current_dir(sandbox.folder());
-        command
-    };
-    fs::write(
-        sandbox.folder().join("api.yaml"),
-        output(&mut command(windlass, &["manifests", "--api-only"]))?,
-    )?;
-    let kubectl = |arguments| output(&mut command(&tools::kubectl()?, arguments));
-    kubectl(&["apply", "--server-side", "--filename=api.yaml"])?;
-    kubectl(&["wait", "--for=condition=Established", "crd", "--all"])?;
-    let operator = Operator(command(windlass, &["run", "--log-level=error"]).spawn()?);
-    let api = Api::<Repository>::default_namespaced(Client::try_from(sandbox.config())?);
+    let operator = Operator::start(windlass)?;
+    let api = Api::<Repository>::default_namespaced(Client::try_from(operator.sandbox.config())?);
     // Once an empty repository is synced, the operator and the API server have finished starting.
     measure_sync(&api, "empty", &ChartServer::start()?.url()).await?;
 
     let (catalogue, [ready_seconds, listed_seconds]) = measure_sync(&api, "big", url).await?;
 
-    let found: Vec<serde_json::Value> =
-        serde_json::from_slice(&output(&mut command(windlass, &["search", "-ojson"]))?)?;
+    let found: Vec<serde_json::Value> = serde_json::from_slice(&operator.windlass(&["search", "-ojson"])?)?;
     ensure!(
         found.len() == catalogue.charts,
         "the search finds {} of {} charts",
@@ -133,29 +117,4 @@ async fn measure_sync(api: &Api<Repository>, name: &str, url: &str) -> anyhow::R
     api.create(&PostParams::default(), &repository).await?;
     let ((_, ready), (catalogue, listed)) = (until(|_| true).await?, until(|it| it.listed).await?);
     Ok((catalogue, [ready, listed]))
-}
-
-fn output(command: &mut Command) -> anyhow::Result<Vec<u8>> {
-    let output =
-        command.stderr(Stdio::inherit()).output().with_context(|| format!("cannot run {command:?}"))?;
-    ensure!(output.status.success(), "{command:?} failed");
-    Ok(output.stdout)
-}
-
-/// Killed when dropped.
-struct Operator(Child);
-
-impl Operator {
-    /// The peak that `wait4` gives would count the index that this process held when it started the operator.
-    fn peak_mib(&self) -> anyhow::Result<f64> {
-        let status = fs::read_to_string(format!("/proc/{}/status", self.0.id()))?;
-        let kib = status.lines().find_map(|line| line.strip_prefix("VmHWM:")?.split_whitespace().next());
-        Ok(kib.context("the operator has ended")?.parse::<f64>()? / 1024.0)
-    }
-}
-
-impl Drop for Operator {
-    fn drop(&mut self) {
-        let _ = self.0.kill().and_then(|()| self.0.wait());
-    }
 }

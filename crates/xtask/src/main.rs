@@ -1,9 +1,11 @@
 //! The operator's image, and benchmarks. Each of those compares a release build with the tool that it replaces, in
 //! one run, and prints Markdown.
 
+mod group;
 mod image;
 mod index;
 mod measure;
+mod operator;
 mod render;
 
 use clap::{Parser, Subcommand};
@@ -25,12 +27,15 @@ enum Bench {
     Render(render::Render),
     /// Time and memory of a Repository's sync, against `helm repo add`
     Index(index::Index),
+    /// How a service group's rendering grows, and how soon a dependant follows its dependency
+    Group(group::Groups),
 }
 
 fn main() -> anyhow::Result<()> {
     match Task::parse() {
         Task::Bench(Bench::Render(render)) => render.run(),
         Task::Bench(Bench::Index(index)) => index.run(),
+        Task::Bench(Bench::Group(groups)) => groups.run(),
         Task::Image(image) => image.run(),
     }
 }

@@ -42,6 +42,20 @@ pub(crate) fn median(numbers: impl IntoIterator<Item = f64>) -> f64 {
     numbers.get(numbers.len() / 2).copied().unwrap_or(f64::NAN)
 }
 
+/// Runs a command that must succeed, and returns what it printed.
+pub(crate) fn output(command: &mut Command) -> anyhow::Result<Vec<u8>> {
+    let output =
+        command.stderr(Stdio::inherit()).output().with_context(|| format!("cannot run {command:?}"))?;
+    ensure!(output.status.success(), "{command:?} failed");
+    Ok(output.stdout)
+}
+
+/// The full path of the program that was asked for, or else of a fresh release build.
+pub(crate) fn binary(given: Option<PathBuf>) -> anyhow::Result<PathBuf> {
+    let path = given.map_or_else(release_binary, Ok)?;
+    path.canonicalize().with_context(|| format!("cannot find {}", path.display()))
+}
+
 /// Builds `windlass` in release mode, and returns its path.
 pub(crate) fn release_binary() -> anyhow::Result<PathBuf> {
     let mut cargo = Command::new(env!("CARGO"));

@@ -32,6 +32,9 @@ fn assert_shows_the_main_job(output: &str) {
         "It is back",
         "Install hello-1.0.0 Superseded",
         "Upgrade hello-1.1.0 Deployed",
+        "store Healthy 1/1 store-shop.windlass-demo.svc.cluster.local:6379",
+        "seed Completed",
+        "web Healthy 2/2",
     ] {
         rest =
             rest.split_once(expected).unwrap_or_else(|| panic!("{expected:?} is missing from:\n{output}")).1;

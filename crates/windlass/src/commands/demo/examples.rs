@@ -1,4 +1,4 @@
-//! The charts of `examples/charts`, carried in the binary.
+//! What the demo takes from `examples/`, carried in the binary.
 
 use windlass_sandbox::pack_chart;
 
@@ -14,6 +14,9 @@ macro_rules! embed {
 const CACHE: Files = embed!("cache": "Chart.yaml", "README.md", "values.yaml", "templates/server.yaml");
 const HELLO: Files = embed!("hello": "Chart.yaml", "README.md", "values.yaml", "templates/_helpers.tpl",
     "templates/deployment.yaml", "templates/page.yaml", "templates/service.yaml");
+
+/// A service group of three layers.
+pub(super) const SHOP: &str = include_str!("../../../../../examples/groups/shop.yaml");
 
 /// The archives that the repository starts with.
 pub(super) fn first_editions() -> anyhow::Result<[Vec<u8>; 2]> {

@@ -11,13 +11,13 @@ use kube::Api;
 use kube::api::DeleteParams;
 use serde_json::{Value, json};
 use tokio::time::Instant;
-use windlass_api::{Release, Repository};
+use windlass_api::{Release, Repository, ServiceGroup};
 use windlass_cluster::{Actor, Address, Apply, Cluster, Object, Propagation, Resource, Served};
 
 use crate::commands::manifests::api_objects;
 
 pub(super) const NAMESPACE: &str = "windlass-demo";
-/// The service account that the demo's Release acts as.
+/// The service account that the demo's resources act as.
 pub(super) const ACCOUNT: &str = "deployer";
 /// Marks the namespace as ours, so that what a killed demo left can be told from someone's work.
 const MARK: &str = "windlass.dev/demo";
@@ -92,7 +92,7 @@ impl Stage {
         .await
     }
 
-    /// Deletes the namespace's Releases and Repositories. Only a running operator lets them go.
+    /// Deletes the namespace's resources of ours. Only a running operator lets them go.
     pub(super) async fn clear(&self) -> anyhow::Result<()> {
         for resource in finalized() {
             wait("the demo's resources to go", async || {
@@ -165,8 +165,8 @@ impl Stage {
 }
 
 /// The kinds that the operator puts a finalizer on, in the order in which to delete them.
-fn finalized() -> [Arc<Resource>; 2] {
-    [Resource::of::<Release>(), Resource::of::<Repository>()]
+fn finalized() -> [Arc<Resource>; 3] {
+    [Resource::of::<ServiceGroup>(), Resource::of::<Release>(), Resource::of::<Repository>()]
 }
 
 fn namespace() -> Address {

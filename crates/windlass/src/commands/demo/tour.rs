@@ -6,7 +6,8 @@ use k8s_openapi::api::core::v1::Service;
 use serde_json::{Value, json};
 use tokio::time::Instant;
 use windlass_api::release::Revision;
-use windlass_api::{Chart, Release};
+use windlass_api::service_group::Endpoint;
+use windlass_api::{Chart, Release, ServiceGroup};
 use windlass_bundle::Document;
 use windlass_cluster::{Address, Object, Propagation, Resource};
 use windlass_sandbox::ChartServer;
@@ -34,7 +35,9 @@ impl Tour<'_> {
         heading("4. Repair: someone deletes the Service")?;
         self.repair().await?;
         heading("5. History: each revision is an ordinary Helm release record")?;
-        self.history(&release).await
+        self.history(&release).await?;
+        heading("6. Services: a ServiceGroup needs no chart, and starts in dependency order")?;
+        self.group().await
     }
 
     async fn sync(&self) -> anyhow::Result<()> {
@@ -99,6 +102,28 @@ impl Tour<'_> {
             ]
         });
         indented(&table(["REVISION", "STARTED", "OPERATION", "CHART", "STATE"], rows))
+    }
+
+    async fn group(&self) -> anyhow::Result<()> {
+        let mut shop = Document::new("shop.yaml", examples::SHOP)?.objects()?.swap_remove(0);
+        shop["spec"]["serviceAccountName"] = ACCOUNT.into();
+        indented(&format!("{}  serviceAccountName: {ACCOUNT}\n\n", examples::SHOP))?;
+        let address = self.stage.apply(&shop).await?;
+        let group: ServiceGroup =
+            serde_json::from_value(self.until(&address, |it| holds(it, "Ready")).await?)?;
+        let rows = group.status.unwrap_or_default().services.into_iter().map(|service| {
+            let pods =
+                service.ready_replicas.zip(service.replicas).map(|(ready, all)| format!("{ready}/{all}"));
+            let Endpoint { address, ports, .. } = service.endpoint;
+            let address = address.zip(ports.first()).map(|(host, first)| format!("{host}:{}", first.port));
+            [
+                service.name,
+                format!("{:?}", service.health),
+                pods.unwrap_or_default(),
+                address.unwrap_or_default(),
+            ]
+        });
+        indented(&table(["SERVICE", "HEALTH", "PODS", "ADDRESS"], rows))
     }
 
     async fn apply(&self, kind: &str, name: &str, spec: Value) -> anyhow::Result<Address> {
