@@ -15,7 +15,7 @@ pub const RECORDER: &str = "windlass-requester";
 pub const PROBE: &str = "windlass.dev/guard-probe";
 
 /// The resources that act as someone.
-const RESOURCES: [&str; 3] = ["releases", "repositories", "servicegroups"];
+const RESOURCES: [&str; 4] = ["releases", "repositories", "servicegroups", "memberclusters"];
 
 /// The ValidatingAdmissionPolicy and its binding. Defaults are spelt out, so that the operator can tell
 /// by equality that the live ones are these.
@@ -53,6 +53,18 @@ pub fn guard() -> [Value; 2] {
             ),
             "approving a plan, or turning manual approval off, needs the RBAC verb approve",
         ),
+        // Status says which records to believe, and `*` in a namespace's Role covers it.
+        forbid(
+            "request.?subResource.orValue('') != 'status' || (variables.account == '' && variables.wasRecorded[0] == '') \
+             || authorizer.group(request.resource.group).resource(request.resource.resource)\
+                .subresource('status').check('patch').allowed() \
+             || (variables.account == '' \
+                 ? authorizer.group('').resource('users').name(variables.wasRecorded[0]) \
+                 : authorizer.group('').resource('serviceaccounts').namespace(request.namespace)\
+                   .name(variables.account)).check('impersonate').allowed()",
+            "status is the operator's: writing it needs that right in all namespaces, or the right to \
+             impersonate the resource's identity",
+        ),
     ];
     let mut variables = variables();
     variables.push(variable("account", "object.spec.?serviceAccountName.orValue('')"));
@@ -63,7 +75,7 @@ pub fn guard() -> [Value; 2] {
     ));
     let spec = json!({
         "failurePolicy": "Fail",
-        "matchConstraints": constraints(),
+        "matchConstraints": constraints(&["", "/status"]),
         "variables": variables,
         "validations": validations,
     });
@@ -106,7 +118,7 @@ pub fn recorder(version: &str) -> [Value; 2] {
     let spec = json!({
         "failurePolicy": "Fail",
         "reinvocationPolicy": "IfNeeded",
-        "matchConstraints": constraints(),
+        "matchConstraints": constraints(&[""]),
         "variables": variables,
         "mutations": [{"patchType": "JSONPatch", "jsonPatch": {"expression": patch}}],
     });
@@ -156,7 +168,9 @@ fn variable(name: &str, expression: &str) -> Value {
     json!({"name": name, "expression": expression.lines().map(str::trim).collect::<Vec<_>>().join(" ")})
 }
 
-fn constraints() -> Value {
+fn constraints(parts: &[&str]) -> Value {
+    let resources: Vec<_> =
+        parts.iter().flat_map(|part| RESOURCES.map(|whole| format!("{whole}{part}"))).collect();
     json!({
         "matchPolicy": "Equivalent",
         "namespaceSelector": {},
@@ -165,7 +179,7 @@ fn constraints() -> Value {
             "apiGroups": [GROUP],
             "apiVersions": ["*"],
             "operations": ["CREATE", "UPDATE"],
-            "resources": RESOURCES,
+            "resources": resources,
             "scope": "*",
         }],
     })

@@ -70,6 +70,16 @@ pub enum Reason {
     /// It is deleted, and its instances must go first.
     InstancesRemain,
 
+    // Member clusters.
+    /// The member cluster answers.
+    Reachable,
+    /// The member cluster does not answer, or cannot be logged in to.
+    ClusterUnreachable,
+    /// The kubeconfig leads to another cluster than the one that is pinned.
+    ClusterChanged,
+    /// There is no such MemberCluster.
+    ClusterNotFound,
+
     // A release that is in order.
     /// The first revision is deployed.
     Installed,

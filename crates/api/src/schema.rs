@@ -4,19 +4,27 @@ use kube::CustomResourceExt;
 use serde_json::{Value, json};
 
 use crate::package::Chunk;
-use crate::{Chart, Package, Release, Repository, ServiceGroup};
+use crate::{Chart, MemberCluster, Package, Release, Repository, ServiceGroup};
 
 /// Every CustomResourceDefinition, ready to apply.
 pub fn crds() -> Vec<Value> {
-    [Release::crd(), ServiceGroup::crd(), Repository::crd(), Chart::crd(), Package::crd(), Chunk::crd()]
-        .iter()
-        .map(|crd| {
-            let mut crd = json!(crd);
-            tidy(&mut crd);
-            start_unobserved(&mut crd);
-            crd
-        })
-        .collect()
+    [
+        Release::crd(),
+        ServiceGroup::crd(),
+        Repository::crd(),
+        MemberCluster::crd(),
+        Chart::crd(),
+        Package::crd(),
+        Chunk::crd(),
+    ]
+    .iter()
+    .map(|crd| {
+        let mut crd = json!(crd);
+        tidy(&mut crd);
+        start_unobserved(&mut crd);
+        crd
+    })
+    .collect()
 }
 
 /// To kstatus, an object with no status is ready. One that the operator has yet to see must not pass for that.

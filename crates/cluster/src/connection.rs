@@ -57,7 +57,11 @@ impl Cluster {
                 answer
             }
         });
-        let client = Client::new(service, self.client.default_namespace());
+        self.through(Client::new(service, self.client.default_namespace()))
+    }
+
+    /// Whichever cluster a client leads to, behind the same fence.
+    pub(crate) fn through(&self, client: Client) -> Self {
         let discovery = Arc::new(Discovery::new(Actor::new(client.clone())));
         Self { client, discovery, ..self.clone() }
     }

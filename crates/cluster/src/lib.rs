@@ -4,18 +4,22 @@
 //! Config ─► Cluster ─┬─ acting_as(identity) ─► Actor ─► reads and writes, impersonated
 //!                    ├─ own() ───────────────► Actor ─► the operator's own resources
 //!                    └─ discovery() ─────────► kinds to URLs, shared by everyone
+//! kubeconfig ─► Login ─► Member ─► another Cluster, whose login can be renewed
 //! Leadership ─► Fence ─► every write is refused once the Lease may have been lost
 //! Watches ─► Follower ─► wakes a release when one of its objects changes
 //! ```
 //!
 //! Objects are plain JSON throughout, since a chart may hold any kind.
 
+mod access;
 mod actor;
 mod connection;
 mod discovery;
 mod error;
 mod event;
+mod kubeconfig;
 mod lease;
+mod member;
 mod resource;
 mod watch;
 
@@ -24,6 +28,8 @@ pub use connection::{Cluster, Fence};
 pub use discovery::{Apis, Discovery, Served};
 pub use error::ApiError;
 pub use event::Severity;
+pub use kubeconfig::KubeconfigError;
 pub use lease::{Leadership, LeaseSettings};
+pub use member::{Greeting, Login, Member};
 pub use resource::{Address, Object, Resource};
 pub use watch::{Follower, Scope, Sighting, Wake, Watches};

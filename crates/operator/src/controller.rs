@@ -18,6 +18,7 @@ use kube::{Api, ResourceExt};
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 use serde_json::{Value, json};
+use tokio::sync::OwnedSemaphorePermit;
 use tokio_util::task::AbortOnDropHandle;
 use windlass_api::Conditions;
 use windlass_cluster::{Actor, Address, ApiError, Resource, Wake};
@@ -27,6 +28,9 @@ use crate::monitor::{Meter, Standing};
 
 /// The field manager of the operator's writes to its own resources.
 pub(crate) const MANAGER: &str = "windlass";
+
+/// As a number of workers: as many as there are resources.
+pub(crate) const UNLIMITED: u16 = 0;
 
 /// One of our namespaced resource types.
 pub(crate) trait Kind:
@@ -60,6 +64,11 @@ pub(crate) trait Reconciler: Send + Sync + 'static {
 
     /// One pass over a resource. Returns when to look again if nothing wakes it sooner.
     fn reconcile(&self, resource: Arc<Self::Kind>) -> impl Future<Output = Option<Duration>> + Send;
+
+    /// Waits for a worker, where resources do not all share the controller's. It is held for one pass.
+    fn worker(&self, _resource: &Self::Kind) -> impl Future<Output = Option<OwnedSemaphorePermit>> + Send {
+        std::future::ready(None)
+    }
 
     /// Hears of every change to the cache, status included, with `None` for a resource that is not there.
     fn changed(&self, _old: Option<&Self::Kind>, _new: Option<&Self::Kind>) {}
@@ -148,11 +157,13 @@ impl<K: Kind> Controller<K> {
             }
         });
         let pass = |resource: Arc<K>, reconciler: Arc<R>| {
-            meter.dequeued(&ObjectRef::from_obj(&*resource));
-            let meter = meter.clone();
-            AbortOnDropHandle::new(tokio::spawn(
-                async move { meter.pass(reconciler.reconcile(resource)).await },
-            ))
+            let (key, cache, meter) = (ObjectRef::from_obj(&*resource), handle.cache.clone(), meter.clone());
+            AbortOnDropHandle::new(tokio::spawn(async move {
+                let _worker = reconciler.worker(&resource).await;
+                meter.dequeued(&key);
+                // It may have changed during the wait.
+                meter.pass(reconciler.reconcile(cache.get(&key)?)).await
+            }))
             .map(|again| again.map(|again| again.map_or_else(Action::await_change, Action::requeue)))
         };
         let after_panic = |_, _: &_, _| Action::requeue(Duration::from_mins(1));

@@ -7,6 +7,7 @@
 mod catalogue;
 mod controller;
 mod guard;
+mod member;
 pub mod monitor;
 mod package;
 mod release;
@@ -18,8 +19,9 @@ use std::sync::Arc;
 use windlass_cluster::{ApiError, Cluster, Leadership};
 
 use crate::catalogue::Catalogue;
-use crate::controller::Controller;
+use crate::controller::{Controller, UNLIMITED};
 use crate::guard::Guard;
+use crate::member::{Links, Members};
 use crate::package::Packages;
 use crate::release::{Installs, Peers};
 use crate::repository::Repositories;
@@ -51,6 +53,7 @@ pub(crate) struct Context {
     pub(crate) settings: Settings,
     pub(crate) guard: Guard,
     pub(crate) catalogue: Arc<Catalogue>,
+    pub(crate) links: Links,
 }
 
 /// Runs the operator until `stop` completes. Work in progress is dropped where it stands: every step is
@@ -98,9 +101,11 @@ async fn lead(cluster: &Cluster, settings: &Settings) -> Result<Leadership, Erro
 async fn controllers(cluster: Cluster, settings: Settings) {
     let (repositories, packages, releases) = (Controller::new(), Controller::new(), Controller::new());
     let catalogue = Catalogue::new(&cluster, &settings, repositories.handle(), packages.handle());
-    let context = Arc::new(Context { cluster, settings, guard: Guard::default(), catalogue });
+    let context =
+        Arc::new(Context { cluster, settings, guard: Guard::default(), catalogue, links: Links::default() });
     let uploads = Packages::new(&context);
-    let groups = Controller::new();
+    let (groups, members) = (Controller::new(), Controller::new());
+    let fleet = Members::new(&context, members.handle());
     let installs = Installs::new(&context, Peers { releases: releases.handle(), groups: groups.handle() });
     let (of_releases, of_groups) =
         (installs.installer(releases.handle()), installs.installer(groups.handle()));
@@ -110,8 +115,10 @@ async fn controllers(cluster: Cluster, settings: Settings) {
         repositories.run(&context, repository::WORKERS, Repositories::new(&context)),
         packages.run(&context, package::WORKERS, Arc::clone(&uploads)),
         uploads.keep_listed(),
-        releases.run(&context, context.settings.workers, of_releases),
-        groups.run(&context, context.settings.workers, of_groups),
+        members.run(&context, UNLIMITED, fleet),
+        releases.run(&context, UNLIMITED, of_releases),
+        groups.run(&context, UNLIMITED, of_groups),
         installs.watch_pauses(),
+        installs.watch_members(),
     );
 }

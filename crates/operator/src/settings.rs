@@ -16,7 +16,7 @@ pub struct Settings {
     pub lease: LeaseSettings,
     /// Serve only the resources in this namespace.
     pub watch_namespace: Option<String>,
-    /// How many passes over releases may run at once. A release that waits takes up none.
+    /// How many passes over this cluster's releases may run at once. A release that waits takes up none.
     pub workers: u16,
     /// How many upgrades may be under way at once.
     pub max_upgrades: Option<usize>,
@@ -24,6 +24,8 @@ pub struct Settings {
     pub max_backoff: Duration,
     /// The age at which a pending revision that Helm wrote counts as abandoned.
     pub stale_after: Duration,
+    /// Whether a member's kubeconfig may run a command or name a file.
+    pub trust_kubeconfigs: bool,
     /// How often a repository may be synced.
     pub pace: Pace,
     /// Object storage for the store. Without it, and while it is down, the store is in the cluster.
@@ -42,6 +44,7 @@ impl Settings {
             max_upgrades: None,
             max_backoff: Duration::from_mins(10),
             stale_after: Duration::from_mins(15),
+            trust_kubeconfigs: false,
             pace: Pace::default(),
             bucket: None,
             monitor: Monitor::default(),

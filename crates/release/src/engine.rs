@@ -101,6 +101,7 @@ impl Engine {
     ) -> Outcome {
         let Request { name, owner, actor, policy, goal, asks } = request;
         let site = self.site(name, owner, policy, actor, memory);
+        let site = Site { home: host.home().unwrap_or(site.home), ..site };
         Box::pin(Pass::new(site, asks, state, memory, host, &self.writer).run(goal)).await
     }
 
@@ -118,6 +119,15 @@ impl Engine {
 
     fn site(&self, name: ReleaseName, owner: Owner, policy: Policy, actor: Actor, memory: &Memory) -> Site {
         let (objects, records) = (Arc::clone(&memory.objects), Arc::clone(&memory.records));
-        Site { name, owner, policy, actor, cluster: self.cluster.clone(), objects, records }
+        Site {
+            name,
+            owner,
+            policy,
+            home: actor.clone(),
+            actor,
+            cluster: self.cluster.clone(),
+            objects,
+            records,
+        }
     }
 }

@@ -16,6 +16,7 @@ mod decide;
 mod digest;
 mod draft;
 mod engine;
+mod impasse;
 mod objects;
 mod outcome;
 mod pass;
@@ -28,6 +29,7 @@ mod snapshot;
 use futures::StreamExt;
 
 pub use self::engine::{Engine, Memory, Reach};
+pub use self::impasse::Impasse;
 pub use self::objects::{Branding, Confinement, Replicas};
 pub use self::outcome::{Outcome, StepReport};
 pub use self::record::{Writer, made_from};

@@ -235,6 +235,11 @@ pub trait Host: Send + Sync {
     /// Says why a change may not start yet, if it may not. The host wakes the release once it may.
     async fn hold(&self, is_upgrade: bool) -> Option<Outcome>;
 
+    /// The release's identity on its resource's cluster, if it is installed on another.
+    fn home(&self) -> Option<Actor> {
+        None
+    }
+
     /// Names the living resource that has this [`Owner::token`], if there is one.
     fn find_owner(&self, token: &str) -> Option<String>;
 

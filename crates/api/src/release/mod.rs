@@ -10,6 +10,7 @@ use serde::{Deserialize, Serialize};
 pub use options::*;
 pub use state::*;
 
+use crate::member_cluster::ClusterRef;
 use crate::schema::{DNS_LABEL, DNS_SUBDOMAIN, anything};
 use crate::{Conditions, Duration, Identity};
 
@@ -63,6 +64,10 @@ use crate::{Conditions, Duration, Identity};
     {
         "rule": "has(self.storageNamespace) ? has(oldSelf.storageNamespace) && self.storageNamespace == oldSelf.storageNamespace : !has(oldSelf.storageNamespace)",
         "message": "storageNamespace is immutable: changing it would strand the install"
+    },
+    {
+        "rule": "has(self.cluster) ? has(oldSelf.cluster) && self.cluster == oldSelf.cluster : !has(oldSelf.cluster)",
+        "message": "cluster is immutable: changing it would strand the install"
     }
 ]))]
 #[serde(rename_all = "camelCase")]
@@ -99,6 +104,9 @@ pub struct ReleaseSpec {
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub integers: bool,
 
+    /// The MemberCluster to install on: by default this cluster. The identity needs the verb `use` on it. Immutable.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub cluster: Option<ClusterRef>,
     /// The service account, in this namespace, to act as. By default the release acts as the user who
     /// last changed its spec.
     #[serde(skip_serializing_if = "Option::is_none")]

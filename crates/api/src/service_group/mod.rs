@@ -21,6 +21,7 @@ pub use status::*;
 pub use volume::*;
 
 use crate::Duration;
+use crate::member_cluster::ClusterRef;
 use crate::release::{Approval, DeletionPolicy, Dependency, Drift, OnFailure};
 use crate::schema::{DNS_LABEL, DNS_SUBDOMAIN, is_default};
 
@@ -70,6 +71,10 @@ pub const RECORD_PREFIX: &str = "servicegroup.";
     {
         "rule": "!has(self.targetNamespace) || !has(self.placement) || self.placement != 'Dedicated'",
         "message": "a Dedicated group has a namespace of its own, and takes no targetNamespace"
+    },
+    {
+        "rule": "has(self.cluster) ? has(oldSelf.cluster) && self.cluster == oldSelf.cluster : !has(oldSelf.cluster)",
+        "message": "cluster is immutable: changing it would strand the services"
     }
 ]))]
 #[serde(rename_all = "camelCase")]
@@ -78,6 +83,9 @@ pub struct ServiceGroupSpec {
     #[serde(flatten)]
     pub application: Application,
 
+    /// The MemberCluster to install on: by default this cluster. The identity needs the verb `use` on it. Immutable.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub cluster: Option<ClusterRef>,
     /// The service account, in this namespace, to act as. By default the group acts as the user who last
     /// changed its spec.
     #[serde(skip_serializing_if = "Option::is_none")]

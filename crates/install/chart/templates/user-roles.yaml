@@ -13,19 +13,19 @@ metadata:
 rules:
   # Reading resources and the catalogue. Not chunks: an upload may hold Secrets.
   - apiGroups: [windlass.dev]
-    resources: [releases, repositories, charts, packages]
+    resources: [releases, servicegroups, repositories, charts, packages, memberclusters]
     verbs: [get, list, watch]
 ---
 {{ include "windlass.userRole" (dict "role" "edit" "root" .) }}
 rules:
   # Writing resources, but never their status, which says what the operator believes. Chunks carry `windlass push`.
   - apiGroups: [windlass.dev]
-    resources: [releases, repositories, packages, chunks]
+    resources: [releases, servicegroups, repositories, packages, chunks]
     verbs: [get, list, watch, create, update, patch, delete, deletecollection]
 ---
 {{ include "windlass.userRole" (dict "role" "admin" "root" .) }}
 rules:
   # Approving a held plan, and turning manual approval off.
   - apiGroups: [windlass.dev]
-    resources: [releases]
+    resources: [releases, servicegroups]
     verbs: [approve]

@@ -5,6 +5,7 @@ mod kinds;
 mod order;
 mod pause;
 mod peers;
+mod place;
 mod report;
 mod request;
 mod turns;
@@ -16,20 +17,22 @@ use std::time::Duration;
 use kube::ResourceExt;
 use kube::runtime::reflector::ObjectRef;
 use parking_lot::Mutex;
-use windlass_api::annotations::{SUSPEND, is_on};
+use tokio::sync::OwnedSemaphorePermit;
 use windlass_api::{Conditions, Fault, Reason};
-use windlass_cluster::{Actor, Follower, Wake};
-use windlass_release::{Engine, Goal, Memory, Outcome, Writer};
+use windlass_cluster::{Follower, Wake};
+use windlass_release::{Goal, Impasse, Memory};
 
 use self::kinds::Installable;
 use self::order::Settling;
 use self::pause::Pauses;
 use self::peers::Key;
 pub(crate) use self::peers::Peers;
+use self::place::{Obstacle, Place};
 use self::report::Report;
 use self::turns::Turns;
 use crate::Context;
 use crate::controller::{Handle, Kind, Reconciler, typed};
+use crate::member::Link;
 
 const FINALIZER: &str = "windlass.dev/uninstall";
 /// After a failed write to the resource itself.
@@ -39,7 +42,7 @@ const RETRY: Duration = Duration::from_secs(1);
 pub(crate) struct Installs {
     context: Arc<Context>,
     peers: Peers,
-    engine: Engine,
+    hub: Arc<Link>,
     pauses: Pauses,
     turns: Turns,
 }
@@ -58,6 +61,8 @@ struct Tended<R> {
     known: Known<R>,
     /// Absent while the release is left alone, so that it holds no watch and its clocks start afresh.
     work: Option<Work>,
+    /// Runs while it is deleted and its member cluster cannot be used.
+    impasse: Impasse,
 }
 
 /// What the last pass knew of the resource, which the cache may not know yet.
@@ -70,6 +75,8 @@ enum Known<R> {
 
 pub(crate) struct Work {
     wake: Wake,
+    /// The cluster whose engine has this memory.
+    link: Arc<Link>,
     memory: Memory,
     /// Follows the Secrets and ConfigMaps that hold values.
     sources: Follower<()>,
@@ -80,13 +87,10 @@ pub(crate) struct Work {
 
 impl Installs {
     pub(crate) fn new(context: &Arc<Context>, peers: Peers) -> Arc<Self> {
-        let lease = &context.settings.lease;
-        let writer =
-            Writer { lease: format!("{}/{}", lease.namespace, lease.name), holder: lease.holder.clone() };
         Arc::new(Self {
             context: Arc::clone(context),
             peers,
-            engine: Engine::new(&context.cluster, writer),
+            hub: Arc::new(Link::to_hub(context)),
             pauses: Pauses::default(),
             turns: Turns::new(context.settings.max_upgrades),
         })
@@ -101,19 +105,12 @@ impl Installs {
         self.pauses.watch(&self.context, || self.peers.wake_where(|_| true)).await;
     }
 
-    /// Who acts for a release, or why nobody does.
-    fn actor(&self, release: &impl Installable) -> Result<Actor, Outcome> {
-        if is_on(release.annotations(), SUSPEND) {
-            return Err(report::resting(Reason::Suspended, format!("the annotation {SUSPEND} is set")));
-        }
-        if let Some(why) = self.pauses.of(release) {
-            return Err(report::resting(Reason::Paused, why));
-        }
-        self.context.guard.in_force().map_err(|why| Fault::passing(Reason::GuardMissing, why))?;
-        let nobody = || {
-            Fault::lasting(Reason::NoIdentity, "it has no requester to act as: set spec.serviceAccountName")
+    /// Wakes the releases on each member cluster that comes or goes, until dropped.
+    pub(crate) async fn watch_members(&self) {
+        let wake = |changed: Option<&_>| {
+            self.peers.wake_where(|it| it.member().is_some_and(|own| changed.is_none_or(|key| own == *key)));
         };
-        Ok(self.context.cluster.acting_as(&release.common().identity().ok_or_else(nobody)?))
+        self.context.links.on_change(wake).await;
     }
 
     fn end_turn(&self, key: &Key) {
@@ -135,21 +132,43 @@ impl<R: Installable> Installer<R> {
         }
     }
 
-    async fn tend(&self, report: &Report<'_, R>, work: &mut Option<Work>) -> Result<Option<Duration>, Fault> {
+    async fn tend(&self, report: &Report<'_, R>, tended: &mut Tended<R>) -> Result<Option<Duration>, Fault> {
         let (installs, release) = (&*self.installs, report.release());
         let is_deleted = release.meta().deletion_timestamp.is_some();
         if is_deleted && installs.let_go_untouched(report).await? {
             return Ok(None);
         }
-        let actor = match installs.actor(release) {
-            Ok(actor) => actor,
-            Err(why) => {
+        let (mut impasse, work) = (std::mem::take(&mut tended.impasse), &mut tended.work);
+        let place = match installs.place(release).await {
+            Ok(place) => place,
+            Err(Obstacle::Away(fault)) if fault.reason == Reason::ApiUnavailable => return Err(fault),
+            Err(obstacle) => {
                 *work = None;
-                return report.left_alone(&why).await.map(|()| None);
+                let again = match obstacle {
+                    Obstacle::AtHome(why) => report.left_alone(&why).await.map(|()| None),
+                    Obstacle::Away(fault) => installs.wait_for_member(report, fault, &mut impasse).await,
+                    Obstacle::Unchecked => Ok(None),
+                };
+                tended.impasse = impasse;
+                return again;
             }
         };
-        let work = work.get_or_insert_with(|| self.new_work(release));
-        let goal = if is_deleted {
+        work.take_if(|work| !Arc::ptr_eq(&work.link, &place.link));
+        let pass = self.pass(report, &place, work.get_or_insert_with(|| self.new_work(release, &place.link)));
+        place.link.unless_cut(pass).await.unwrap_or_else(|| {
+            report.doubt();
+            Ok(Some(RETRY))
+        })
+    }
+
+    async fn pass(
+        &self,
+        report: &Report<'_, R>,
+        place: &Place,
+        work: &mut Work,
+    ) -> Result<Option<Duration>, Fault> {
+        let (installs, release) = (&*self.installs, report.release());
+        let goal = if release.meta().deletion_timestamp.is_some() {
             if let Some(waiting) = installs.wait_for_dependants(&release.common()).await? {
                 return report.show(None, &waiting).await.map(|()| waiting.again);
             }
@@ -158,22 +177,22 @@ impl<R: Installable> Installer<R> {
             if !has_finalizer(release) {
                 report.set_finalizer(true).await?;
             }
-            Goal::Installed(installs.inputs(release, &actor, work).await)
+            Goal::Installed(installs.inputs(release, &place.home, work).await)
         };
-        let host = request::Stage { installs, report, actor: &actor, settling: &work.settling };
-        let request = installs.request(release, actor.clone(), goal);
+        let host = request::Stage { installs, report, place, settling: &work.settling };
+        let request = installs.request(release, place.actor.clone(), goal);
         let state = release.common().status.map(|status| status.state.clone()).unwrap_or_default();
-        let outcome = installs.engine.pass(request, state, &mut work.memory, &host).await;
+        let outcome = place.link.engine.pass(request, state, &mut work.memory, &host).await;
         if outcome.is_final() {
             report.finish(&outcome).await?;
         }
         Ok(outcome.again)
     }
 
-    fn new_work(&self, release: &R) -> Work {
-        let (wake, engine) = (self.handle.waker(ObjectRef::from_obj(release)), &self.installs.engine);
-        let (memory, sources) = (engine.memory(&wake), engine.follower(&wake));
-        Work { wake, memory, sources, failures: 0, settling: Settling::default() }
+    fn new_work(&self, release: &R, link: &Arc<Link>) -> Work {
+        let wake = self.handle.waker(ObjectRef::from_obj(release));
+        let (memory, sources) = (link.engine.memory(&wake), self.installs.hub.engine.follower(&wake));
+        Work { wake, link: Arc::clone(link), memory, sources, failures: 0, settling: Settling::default() }
     }
 }
 
@@ -184,16 +203,22 @@ impl<R: Installable> Reconciler for Installer<R> {
         Some(&release.common().status?.conditions)
     }
 
+    async fn worker(&self, release: &R) -> Option<OwnedSemaphorePermit> {
+        let member = release.common().member().and_then(|key| self.installs.context.links.peek(&key));
+        member.as_ref().unwrap_or(&self.installs.hub).worker().await
+    }
+
     async fn reconcile(&self, cached: Arc<R>) -> Option<Duration> {
         let installs = &self.installs;
         installs.pauses.are_known().await;
         let (key, uid) = (cached.common().key(), cached.uid());
         let tended = self.tended.lock().remove(&key).filter(|tended| tended.uid == uid);
-        let mut tended = tended.unwrap_or(Tended { uid, known: Known::AsCached, work: None });
+        let mut tended =
+            tended.unwrap_or(Tended { uid, known: Known::AsCached, work: None, impasse: Impasse::default() });
         let again = match self.newest(cached, &tended.known).await {
             Ok(Some(release)) => {
                 let report = Report::new(&installs.context, release);
-                let again = Box::pin(self.tend(&report, &mut tended.work)).await;
+                let again = Box::pin(self.tend(&report, &mut tended)).await;
                 if tended.work.is_none() || !report.with_latest(|it| turns::is_upgrading(&it.common())) {
                     installs.end_turn(&key);
                 }

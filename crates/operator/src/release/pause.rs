@@ -50,7 +50,10 @@ impl Pauses {
     pub(super) fn of(&self, release: &impl Peer) -> Option<String> {
         let paused = self.0.borrow();
         let Paused { namespaces, by } = paused.as_ref()?;
-        let its = [release.common().key().namespace, release.release_name().namespace];
+        let common = release.common();
+        // A namespace of a member is not the hub's of that name.
+        let target = common.cluster.is_none().then(|| release.release_name().namespace);
+        let its: Vec<_> = [common.key().namespace].into_iter().chain(target).collect();
         let one =
             its.iter().find(|namespace| namespaces.contains(*namespace)).map(|namespace| (namespace, PAUSE));
         let (namespace, switch) = by.as_ref().map(|own| (own, PAUSE_ALL)).or(one)?;

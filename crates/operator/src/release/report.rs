@@ -45,6 +45,11 @@ impl<'a, R: Installable> Report<'a, R> {
         }
     }
 
+    /// For a pass that was dropped, perhaps in the middle of a write.
+    pub(super) fn doubt(&self) {
+        *self.known.lock() = Known::Unsure;
+    }
+
     pub(super) fn into_known(self) -> Known<R> {
         self.known.into_inner()
     }

@@ -12,7 +12,7 @@ use windlass_release::{Asks, Content, Goal, Host, Inputs, Outcome, Owner, Policy
 
 use super::kinds::{Installable, Peer};
 use super::order::Settling;
-use super::{Installs, Report, Work};
+use super::{Installs, Place, Report, Work};
 
 impl Installs {
     pub(super) fn request(&self, release: &impl Installable, actor: Actor, goal: Goal) -> Request {
@@ -69,7 +69,7 @@ impl Installs {
 pub(super) struct Stage<'a, R> {
     pub(super) installs: &'a Installs,
     pub(super) report: &'a Report<'a, R>,
-    pub(super) actor: &'a Actor,
+    pub(super) place: &'a Place,
     pub(super) settling: &'a Settling,
 }
 
@@ -84,13 +84,17 @@ impl<R: Installable> Host for Stage<'_, R> {
     }
 
     async fn load(&self, origin: &Origin) -> Result<Content, Fault> {
-        self.report.release().load(&self.installs.context, self.actor, origin).await
+        self.report.release().load(&self.installs.context, self.place, origin).await
     }
 
     async fn hold(&self, is_upgrade: bool) -> Option<Outcome> {
         let release = self.report.release().common();
-        let waiting = self.installs.wait_for_dependencies(&release, self.actor, self.settling).await;
+        let waiting = self.installs.wait_for_dependencies(&release, &self.place.home, self.settling).await;
         waiting.or_else(|| is_upgrade.then(|| self.installs.turns.take(release.key())).flatten())
+    }
+
+    fn home(&self) -> Option<Actor> {
+        Some(self.place.home.clone())
     }
 
     fn find_owner(&self, token: &str) -> Option<String> {

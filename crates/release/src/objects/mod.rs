@@ -60,6 +60,8 @@ pub(crate) struct Site {
     pub(crate) owner: Owner,
     pub(crate) policy: Policy,
     pub(crate) actor: Actor,
+    /// The same identity on the owner's cluster, where plans are held.
+    pub(crate) home: Actor,
     pub(crate) cluster: Cluster,
     pub(crate) objects: Arc<Follower<Summary>>,
     pub(crate) records: Arc<Follower<()>>,

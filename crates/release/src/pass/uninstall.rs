@@ -12,14 +12,14 @@ use super::hooks::Run;
 use crate::decide::Newest;
 use crate::objects::{Fate, Key, Waiting, is_built_in, objects_in};
 use crate::outcome::{backoff, some_of};
-use crate::{Outcome, together};
+use crate::{Impasse, Outcome, together};
 
 const AFTER_FAILED_HOOK: Duration = Duration::from_secs(15);
 
 /// What the passes of an uninstall hand to each other.
 #[derive(Default)]
 pub(crate) struct Farewell {
-    forbidden_since: Option<Instant>,
+    impasse: Impasse,
     /// How often each of the two events' hooks have failed.
     failures: [u32; 2],
     /// The last of those failures, and when to try again.
@@ -42,23 +42,11 @@ impl Pass<'_> {
         let fault = match self.dismantle().await {
             Err(fault) if fault.reason == Reason::Forbidden => fault,
             other => {
-                self.memory.farewell.forbidden_since = None;
+                self.memory.farewell.impasse = Impasse::default();
                 return other;
             }
         };
-        let patience = self.site.policy.abandon_after;
-        if self.memory.farewell.forbidden_since.get_or_insert_with(Instant::now).elapsed() < patience {
-            let message = format!(
-                "{fault}\nthe uninstall is abandoned if this lasts {}",
-                windlass_api::Duration(patience)
-            );
-            return Err(Fault { message, ..fault });
-        }
-        let mut leftovers: Vec<_> = self.inventory().iter().map(ToString::to_string).collect();
-        leftovers.push(format!("the records in {}", self.site.name.storage_namespace));
-        let message =
-            format!("the uninstall is abandoned, leaving {}\n{fault}", some_of(&leftovers, 40, ", "));
-        Ok(Fault::lasting(Reason::Abandoned, message).into())
+        self.memory.farewell.impasse.face(fault, self.site.policy.abandon_after, &self.site.name, &self.state)
     }
 
     async fn dismantle(&mut self) -> Result<Outcome, Fault> {

@@ -49,12 +49,12 @@ impl Site {
         if gzip.len() + text.len() <= chunks::SIZE {
             data["draft"] = json!(BASE64_STANDARD.encode(&gzip));
         } else {
-            let set = chunks::write(&self.actor, &address.namespace, &metadata, &gzip).await;
+            let set = chunks::write(&self.home, &address.namespace, &metadata, &gzip).await;
             metadata["annotations"][chunks::SET] = json!(set.map_err(about(&address))?);
         }
         metadata["name"] = json!(address.name);
         let secret = json!({"apiVersion": "v1", "kind": "Secret", "metadata": metadata, "type": "windlass.dev/plan.v1", "data": data});
-        self.actor
+        self.home
             .apply(&address, &secret, Apply { manager: MANAGER, dry_run: false })
             .await
             .map_err(about(&address))?;
@@ -64,9 +64,9 @@ impl Site {
     /// The held plan, unless it is missing or no longer has this digest.
     pub(crate) async fn held_plan(&self, expected: &str) -> Result<Option<Held>, Fault> {
         let address = self.plan_address();
-        let Some(secret) = self.get(&address).await? else { return Ok(None) };
+        let Some(secret) = self.home.get(&address).await.map_err(about(&address))? else { return Ok(None) };
         let gzip = match secret.annotation(chunks::SET) {
-            Some(set) => chunks::read(&self.actor, &address.namespace, set).await.map_err(about(&address))?,
+            Some(set) => chunks::read(&self.home, &address.namespace, set).await.map_err(about(&address))?,
             None => codec::secret_bytes(&secret, "draft").unwrap_or_default(),
         };
         if digest(&gzip, &codec::secret_bytes(&secret, "plan").unwrap_or_default()) != expected {
@@ -77,16 +77,16 @@ impl Site {
 
     pub(crate) async fn drop_plan(&self) -> Result<(), Fault> {
         let address = self.plan_address();
-        let Some(secret) = self.get(&address).await? else { return Ok(()) };
+        let Some(secret) = self.home.get(&address).await.map_err(about(&address))? else { return Ok(()) };
         let set = secret.annotation(chunks::SET).unwrap_or_default();
-        let chunks = chunks::list(&self.actor, &address.namespace, set).await.map_err(about(&address))?;
+        let chunks = chunks::list(&self.home, &address.namespace, set).await.map_err(about(&address))?;
         // The annotation could have been pointed at the chunks of a record.
         let is_its = |chunk: &&_| {
             Object::items(*chunk, "/metadata/ownerReferences").iter().any(|it| it["uid"] == self.owner.uid)
         };
         for object in chunks.iter().filter(is_its).chain([&secret]) {
             let address = address.resource.at(&address.namespace, object.name());
-            self.actor.delete(&address, object, Propagation::Background).await.map_err(about(&address))?;
+            self.home.delete(&address, object, Propagation::Background).await.map_err(about(&address))?;
         }
         Ok(())
     }

@@ -38,6 +38,9 @@ pub(super) struct Run {
     /// The age at which a revision that Helm left pending counts as abandoned [default: 15m]
     #[arg(long, value_name = "DURATION", value_parser = at_least_a_second)]
     stale_after: Option<std::time::Duration>,
+    /// Let the kubeconfigs of member clusters run commands and name files, with the operator's own rights
+    #[arg(long)]
+    trust_kubeconfigs: bool,
     /// The shortest interval between syncs of a repository; below 3m, other waits shrink with it [default: 3m]
     #[arg(long, value_name = "DURATION", value_parser = at_least_a_second)]
     min_sync_interval: Option<std::time::Duration>,
@@ -81,6 +84,7 @@ impl Run {
         settings.max_upgrades = self.max_upgrades.map(usize::from);
         settings.max_backoff = self.max_backoff.unwrap_or(settings.max_backoff);
         settings.stale_after = self.stale_after.unwrap_or(settings.stale_after);
+        settings.trust_kubeconfigs = self.trust_kubeconfigs;
         settings.pace.floor = self.min_sync_interval.unwrap_or(settings.pace.floor);
         settings.bucket = self.store.bucket()?.map(std::sync::Arc::new);
         Ok(settings)

@@ -4,6 +4,7 @@
 
 mod demo;
 mod harness;
+mod import;
 mod installing;
 mod real_node;
 mod releases;

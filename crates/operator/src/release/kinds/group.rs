@@ -8,11 +8,11 @@ use windlass_api::release::{DependencyKind, Origin, StepHealth};
 use windlass_api::service_group::{RECORD_PREFIX, ServiceGroupStatus, ServiceStatus, Workload};
 use windlass_api::{Fault, Reason, ServiceGroup};
 use windlass_chart::{Dialect, UserValues};
-use windlass_cluster::{Actor, Apis, Served};
+use windlass_cluster::{Actor, Apis, Cluster, Served};
 use windlass_release::{Content, Inputs, Outcome, Policy, ReleaseName, Secrets, StepReport};
 use windlass_services::{Group, Problems, digest, namespace_of, renumbered_members};
 
-use super::{Common, Installable, Peer, Work};
+use super::{Common, Installable, Peer, Place, Work};
 use crate::Context;
 
 impl Peer for ServiceGroup {
@@ -21,6 +21,7 @@ impl Peer for ServiceGroup {
             kind: DependencyKind::ServiceGroup,
             metadata: &self.metadata,
             service_account_name: self.spec.service_account_name.as_deref(),
+            cluster: self.spec.cluster.as_ref(),
             depends_on: &self.spec.depends_on,
             deletion_policy: self.spec.deletion_policy,
             status: self.status.as_ref().map(AsRef::as_ref),
@@ -81,7 +82,7 @@ impl Installable for ServiceGroup {
         })
     }
 
-    async fn load(&self, context: &Context, _: &Actor, _: &Origin) -> Result<Content, Fault> {
+    async fn load(&self, _: &Context, place: &Place, _: &Origin) -> Result<Content, Fault> {
         let (name, application) = (self.name_any(), &self.spec.application);
         let invalid = |problems: Problems| Fault::lasting(Reason::InvalidSpec, problems.to_string());
         let group =
@@ -90,7 +91,7 @@ impl Installable for ServiceGroup {
             let renumbered = renumbered_members(application, &status.services);
             renumbered.map_err(|problems| Fault::lasting(Reason::ImmutableField, problems.to_string()))?;
         }
-        check_for_istio(self, context).await?;
+        check_for_istio(self, &place.link.cluster).await?;
         Ok(Content::Bundle(group.render()))
     }
 
@@ -114,12 +115,12 @@ impl Installable for ServiceGroup {
     }
 }
 
-async fn check_for_istio(group: &ServiceGroup, context: &Context) -> Result<(), Fault> {
+async fn check_for_istio(group: &ServiceGroup, cluster: &Cluster) -> Result<(), Fault> {
     let mut services = group.spec.application.services.iter();
     let Some(meshed) = services.find(|it| it.mesh.is_some() && it.workload != Workload::Job) else {
         return Ok(());
     };
-    let apis: &Apis = &*context.cluster.discovery().no_older_than(Duration::ZERO).await?;
+    let apis: &Apis = &*cluster.discovery().no_older_than(Duration::ZERO).await?;
     if apis.exact("networking.istio.io/v1", "DestinationRule") != Served::No {
         return Ok(());
     }

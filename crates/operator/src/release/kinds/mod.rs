@@ -7,20 +7,22 @@ mod values;
 use async_trait::async_trait;
 use kube::api::ObjectMeta;
 use serde::Serialize;
+use windlass_api::member_cluster::ClusterRef;
 use windlass_api::release::{DeletionPolicy, Dependency, DependencyKind, Origin, ReleaseStatus};
 use windlass_api::{Fault, Identity};
 use windlass_cluster::Actor;
 use windlass_release::{Content, Inputs, Outcome, Policy, ReleaseName, Secrets};
 
-use super::Work;
-use crate::Context;
+use super::{Place, Work};
 use crate::controller::Kind;
+use crate::{Context, member};
 
 /// What every kind says in the same words.
 pub(crate) struct Common<'a> {
     pub(super) kind: DependencyKind,
     pub(super) metadata: &'a ObjectMeta,
     pub(super) service_account_name: Option<&'a str>,
+    pub(super) cluster: Option<&'a ClusterRef>,
     pub(super) depends_on: &'a [Dependency],
     pub(super) deletion_policy: Option<DeletionPolicy>,
     pub(super) status: Option<&'a ReleaseStatus>,
@@ -29,6 +31,12 @@ pub(crate) struct Common<'a> {
 impl Common<'_> {
     pub(super) fn identity(&self) -> Option<Identity> {
         Identity::of(self.metadata, self.service_account_name)
+    }
+
+    /// The member cluster that it is installed on, if not on the hub.
+    pub(super) fn member(&self) -> Option<member::Key> {
+        let ClusterRef { name, namespace } = self.cluster?;
+        Some(member::Key::new(name).within(namespace.as_ref().or(self.metadata.namespace.as_ref())?))
     }
 
     /// Whether it is ready at its current spec.
@@ -65,7 +73,7 @@ pub(crate) trait Installable: Kind + Peer {
     ) -> Result<Inputs, Fault>;
 
     /// What the origin of its inputs stands for.
-    async fn load(&self, context: &Context, actor: &Actor, origin: &Origin) -> Result<Content, Fault>;
+    async fn load(&self, context: &Context, place: &Place, origin: &Origin) -> Result<Content, Fault>;
 
     /// Adds what only this kind has to a status that the engine has been at work on.
     fn describe(&self, context: &Context, outcome: &Outcome, status: &mut Self::Status);

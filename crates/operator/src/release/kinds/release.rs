@@ -9,7 +9,7 @@ use windlass_cluster::Actor;
 use windlass_release::{Content, Inputs, Outcome, Policy, ReleaseName, Secrets};
 
 use super::values::values;
-use super::{Common, Installable, Peer, Work};
+use super::{Common, Installable, Peer, Place, Work};
 use crate::Context;
 use crate::catalogue::Loaded;
 
@@ -19,6 +19,7 @@ impl Peer for Release {
             kind: DependencyKind::Release,
             metadata: &self.metadata,
             service_account_name: self.spec.service_account_name.as_deref(),
+            cluster: self.spec.cluster.as_ref(),
             depends_on: &self.spec.depends_on,
             deletion_policy: self.spec.deletion_policy,
             status: self.status.as_ref(),
@@ -87,11 +88,11 @@ impl Installable for Release {
         Ok(Inputs { origin, values, patches, dialect, integers: spec.integers, secrets })
     }
 
-    async fn load(&self, context: &Context, actor: &Actor, origin: &Origin) -> Result<Content, Fault> {
+    async fn load(&self, context: &Context, place: &Place, origin: &Origin) -> Result<Content, Fault> {
         if let Some(text) = &self.spec.manifests {
             return Ok(Content::Yaml(text.clone()));
         }
-        Ok(match context.catalogue.load(self, actor, origin).await? {
+        Ok(match context.catalogue.load(self, &place.home, origin).await? {
             Loaded::Chart(chart) => Content::Chart(chart),
             Loaded::Yaml(text) => Content::Yaml(text),
         })

@@ -1,6 +1,7 @@
 //! Releases, from the outside: resources in, objects, records and status out.
 
 mod bad_input;
+mod borrowing;
 mod crashes;
 mod deletion;
 mod drift;
@@ -12,6 +13,7 @@ mod identity;
 mod kinds;
 mod leaders;
 mod lifecycle;
+mod members;
 mod monitoring;
 mod objects;
 mod order;

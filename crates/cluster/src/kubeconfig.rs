@@ -1,0 +1,119 @@
+//! Kubeconfigs that someone else wrote.
+//!
+//! One can name a command to run, or a file to send as a token. Both would be the operator's own.
+
+use kube::Config;
+use kube::config::{AuthInfo, Cluster, KubeConfigOptions, Kubeconfig};
+
+/// Why a kubeconfig is not used. No message quotes from it.
+#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
+pub enum KubeconfigError {
+    /// It cannot be parsed.
+    #[error("it is not a kubeconfig")]
+    Malformed,
+    /// The context is not there, or is not clear.
+    #[error("it has no such context, or several and no current one")]
+    NoContext,
+    /// It has this field, which runs a command or names a file.
+    #[error(
+        "it uses {0}, and may neither run a command nor name a file\n\
+         hint: put a token or a certificate in it, or start the operator with --trust-kubeconfigs"
+    )]
+    Local(&'static str),
+    /// It would impersonate someone in place of a release's identity.
+    #[error("it impersonates a user, which is left to the operator")]
+    Impersonates,
+    /// Its parts do not make a client.
+    #[error("its server, certificates or credentials cannot be used")]
+    Unusable,
+}
+
+/// Reads one context. Unless it `is_trusted`, the result needs nothing from this machine.
+pub(crate) async fn load(
+    text: &str,
+    context: Option<&str>,
+    is_trusted: bool,
+) -> Result<Config, KubeconfigError> {
+    let mut kubeconfig = Kubeconfig::from_yaml(text).map_err(|_| KubeconfigError::Malformed)?;
+    let current = kubeconfig.current_context.as_deref().filter(|name| !name.is_empty());
+    let chosen = match (context.or(current), &kubeconfig.contexts[..]) {
+        (Some(name), all) => all.iter().find(|it| it.name == name),
+        (None, [only]) => Some(only),
+        (None, _) => None,
+    };
+    let chosen = chosen.and_then(|it| Some((it.name.clone(), it.context.clone()?)));
+    let (name, context) = chosen.ok_or(KubeconfigError::NoContext)?;
+    // The loader is left with nothing that has not been looked at.
+    kubeconfig.clusters.retain(|cluster| cluster.name == context.cluster);
+    kubeconfig.auth_infos.retain(|user| Some(&user.name) == context.user.as_ref());
+    let clusters = kubeconfig.clusters.iter().filter_map(|it| it.cluster.as_ref());
+    let mut users = kubeconfig.auth_infos.iter().filter_map(|it| it.auth_info.as_ref());
+    let mut local = clusters.filter_map(local_authority).chain(users.clone().filter_map(local_login));
+    if let Some(field) = local.next().filter(|_| !is_trusted) {
+        return Err(KubeconfigError::Local(field));
+    }
+    if users.any(impersonates) {
+        return Err(KubeconfigError::Impersonates);
+    }
+    let options = KubeConfigOptions { context: Some(name), ..KubeConfigOptions::default() };
+    Config::from_custom_kubeconfig(kubeconfig, &options).await.map_err(|_| KubeconfigError::Unusable)
+}
+
+fn local_authority(cluster: &Cluster) -> Option<&'static str> {
+    cluster.certificate_authority.is_some().then_some("certificate-authority")
+}
+
+fn local_login(user: &AuthInfo) -> Option<&'static str> {
+    let fields = [
+        ("exec", user.exec.is_some()),
+        ("auth-provider", user.auth_provider.is_some()),
+        ("tokenFile", user.token_file.is_some()),
+        ("client-certificate", user.client_certificate.is_some()),
+        ("client-key", user.client_key.is_some()),
+    ];
+    fields.into_iter().find_map(|(field, is_set)| is_set.then_some(field))
+}
+
+fn impersonates(user: &AuthInfo) -> bool {
+    user.impersonate.is_some()
+        || user.impersonate_uid.is_some()
+        || user.impersonate_groups.is_some()
+        || user.impersonate_user_extra.is_some()
+}
+
+#[cfg(test)]
+mod tests {
+    use futures::FutureExt;
+
+    use super::*;
+
+    fn read(cluster: &str, user: &str, context: Option<&str>) -> Result<Config, KubeconfigError> {
+        let text = format!(
+            "\u{feff}clusters: [{{name: a, cluster: {{server: 'https://127.0.0.1:1', {cluster}}}}}]\r\n\
+             users: [{{name: a, user: {{{user}}}}}, {{name: unused, user: {{tokenFile: absent}}}}]\r\n\
+             contexts: [{{name: a, context: {{cluster: a, user: a}}}}]\r\n"
+        );
+        load(&text, context, false).now_or_never().unwrap()
+    }
+
+    #[test]
+    fn only_the_chosen_context_counts() {
+        assert_eq!(read("", "token: t", None).unwrap().cluster_url, "https://127.0.0.1:1");
+        assert_eq!(read("", "token: t", Some("b")).unwrap_err(), KubeconfigError::NoContext);
+    }
+
+    #[test]
+    fn whatever_reaches_for_this_machine_is_refused_by_name() {
+        for (cluster, user, field) in [
+            ("certificate-authority: absent", "", "certificate-authority"),
+            ("", "exec: {command: absent}", "exec"),
+            ("", "auth-provider: {name: gcp, config: {cmd-path: absent}}", "auth-provider"),
+            ("", "tokenFile: absent", "tokenFile"),
+            ("", "client-certificate: absent", "client-certificate"),
+            ("", "client-key: absent", "client-key"),
+        ] {
+            assert_eq!(read(cluster, user, None).unwrap_err(), KubeconfigError::Local(field));
+        }
+        assert_eq!(read("", "as: root", None).unwrap_err(), KubeconfigError::Impersonates);
+    }
+}

@@ -1,0 +1,91 @@
+//! Connections to other clusters, whose credentials come and go.
+
+use std::sync::Arc;
+
+use http::{Request, Uri};
+use k8s_openapi::api::core::v1::Namespace;
+use k8s_openapi::apimachinery::pkg::version::Info;
+use kube::Client;
+use kube::client::Body;
+use parking_lot::Mutex;
+
+use crate::kubeconfig::{self, KubeconfigError};
+use crate::{Actor, ApiError, Cluster, Object, Resource};
+
+/// A server, and a way to log in to it.
+#[derive(Clone)]
+pub struct Login {
+    server: Uri,
+    client: Client,
+}
+
+/// What a cluster says of itself.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Greeting {
+    /// The UID of its `kube-system` namespace.
+    pub id: String,
+    /// Its Kubernetes version.
+    pub version: String,
+}
+
+impl Login {
+    /// Reads one context of a kubeconfig. Only one that `is_trusted` may run a command or name a file.
+    pub async fn new(text: &str, context: Option<&str>, is_trusted: bool) -> Result<Self, KubeconfigError> {
+        let mut config = kubeconfig::load(text, context, is_trusted).await?;
+        config.default_retry = false;
+        let server = config.cluster_url.clone();
+        // This is where a trusted kubeconfig's command runs.
+        match tokio::task::spawn_blocking(|| Client::try_from(config)).await {
+            Ok(Ok(client)) => Ok(Self { server, client }),
+            _ => Err(KubeconfigError::Unusable),
+        }
+    }
+
+    /// Asks the cluster which it is.
+    pub async fn greet(&self) -> Result<Greeting, ApiError> {
+        let actor = Actor::new(self.client.clone());
+        let system = actor.fetch(&Resource::of::<Namespace>().at("", "kube-system")).await?;
+        let version = actor.read::<Info>("/version", "application/json").await?.git_version;
+        if system.kind() != "Namespace" || system.uid().is_empty() {
+            return Err(ApiError::NoAnswer("the answer is not a Namespace".into()));
+        }
+        // Both go into status.
+        let short = |text: &str| text.chars().filter(char::is_ascii_graphic).take(64).collect();
+        Ok(Greeting { id: short(system.uid()), version: short(&version) })
+    }
+}
+
+/// Another cluster. Its login can be renewed under those who are using it.
+pub struct Member {
+    cluster: Cluster,
+    login: Arc<Mutex<Login>>,
+}
+
+impl Member {
+    /// A member that is behind the same fence as its hub.
+    pub fn new(hub: &Cluster, login: Login) -> Self {
+        let login = Arc::new(Mutex::new(login));
+        let current = Arc::clone(&login);
+        let service = tower::service_fn(move |request: Request<Body>| {
+            let client = current.lock().client.clone();
+            async move { client.send(request).await }
+        });
+        Self { cluster: hub.through(Client::new(service, "default")), login }
+    }
+
+    /// The cluster, with whatever login is current.
+    pub fn cluster(&self) -> &Cluster {
+        &self.cluster
+    }
+
+    /// Sends later requests with this login. Refuses one for another server, since open watches would stay behind.
+    #[must_use]
+    pub fn renew(&self, login: &Login) -> bool {
+        let mut current = self.login.lock();
+        let is_same_server = current.server == login.server;
+        if is_same_server {
+            current.clone_from(login);
+        }
+        is_same_server
+    }
+}

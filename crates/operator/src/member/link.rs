@@ -1,0 +1,84 @@
+//! The way to one cluster: the hub, or a member for as long as it answers.
+
+use std::sync::Arc;
+
+use tokio::sync::{OwnedSemaphorePermit, Semaphore};
+use tokio_util::sync::CancellationToken;
+use windlass_api::member_cluster::Impersonation;
+use windlass_api::{Fault, Identity};
+use windlass_cluster::{Actor, Cluster, Login, Member};
+use windlass_release::{Engine, Writer};
+
+use crate::Context;
+
+/// How many passes may be at work on one member.
+const MEMBER_WORKERS: u16 = 8;
+
+/// Each cluster has its own engine and workers, so that one which hangs holds up no other.
+pub(crate) struct Link {
+    pub(crate) cluster: Cluster,
+    pub(crate) engine: Engine,
+    workers: Arc<Semaphore>,
+    is_cut: CancellationToken,
+    remote: Option<Remote>,
+}
+
+struct Remote {
+    member: Member,
+    id: String,
+    impersonation: Impersonation,
+}
+
+impl Link {
+    pub(crate) fn to_hub(context: &Context) -> Self {
+        Self::new(context, context.cluster.clone(), context.settings.workers, None)
+    }
+
+    pub(super) fn to_member(
+        context: &Context,
+        id: &str,
+        impersonation: &Impersonation,
+        login: Login,
+    ) -> Self {
+        let member = Member::new(&context.cluster, login);
+        let cluster = context.settings.monitor.observe(member.cluster());
+        let remote = Remote { member, id: id.to_owned(), impersonation: impersonation.clone() };
+        Self::new(context, cluster, MEMBER_WORKERS, Some(remote))
+    }
+
+    fn new(context: &Context, cluster: Cluster, workers: u16, remote: Option<Remote>) -> Self {
+        let lease = &context.settings.lease;
+        let writer =
+            Writer { lease: format!("{}/{}", lease.namespace, lease.name), holder: lease.holder.clone() };
+        let (engine, workers) = (Engine::new(&cluster, writer), Arc::new(Semaphore::new(workers.into())));
+        Self { cluster, engine, workers, is_cut: CancellationToken::new(), remote }
+    }
+
+    /// Takes a new login, if all else is as it was.
+    pub(super) fn renew(&self, id: &str, impersonation: &Impersonation, login: &Login) -> bool {
+        let is_same = |remote: &&Remote| remote.id == id && remote.impersonation == *impersonation;
+        self.remote.as_ref().filter(is_same).is_some_and(|remote| remote.member.renew(login))
+    }
+
+    /// Acts here for an identity of the hub. A service account stands for this cluster's of that name.
+    pub(crate) fn actor(&self, identity: &Identity, is_service_account: bool) -> Result<Actor, Fault> {
+        Ok(match self.remote.as_ref().map(|remote| &remote.impersonation) {
+            Some(rules) if rules.disabled => self.cluster.own(),
+            Some(rules) if !is_service_account => self.cluster.acting_as(&rules.translate(identity)?),
+            _ => self.cluster.acting_as(identity),
+        })
+    }
+
+    pub(crate) async fn worker(&self) -> Option<OwnedSemaphorePermit> {
+        Arc::clone(&self.workers).acquire_owned().await.ok()
+    }
+
+    /// Drops the work where it stands if the link is cut.
+    pub(crate) async fn unless_cut<T>(&self, work: impl Future<Output = T>) -> Option<T> {
+        self.is_cut.run_until_cancelled(work).await
+    }
+
+    pub(super) fn cut(&self) {
+        self.is_cut.cancel();
+    }
+}

@@ -1,0 +1,109 @@
+//! The members that releases can be installed on just now, and why the others cannot.
+
+use std::collections::HashMap;
+use std::sync::Arc;
+
+use parking_lot::Mutex;
+use tokio::sync::broadcast;
+use windlass_api::member_cluster::USE;
+use windlass_api::{Fault, MemberCluster, Reason};
+use windlass_cluster::{Actor, Login, Resource};
+
+use super::{Key, Link};
+use crate::Context;
+use crate::controller::Kind;
+
+type Standing = Result<Arc<Link>, Fault>;
+
+pub(crate) struct Links {
+    members: Mutex<HashMap<Key, Standing>>,
+    changes: broadcast::Sender<Key>,
+}
+
+impl Default for Links {
+    fn default() -> Self {
+        Self { members: Mutex::default(), changes: broadcast::Sender::new(256) }
+    }
+}
+
+impl Links {
+    /// The link to a member, for a `user` of the hub who may use it. `None` until it has had its first check.
+    pub(crate) async fn get(
+        &self,
+        context: &Context,
+        key: &Key,
+        user: &Actor,
+    ) -> Result<Option<Arc<Link>>, Fault> {
+        let namespace = key.namespace.as_deref().unwrap_or_default();
+        let address = Resource::of::<MemberCluster>().at(namespace, &key.name);
+        // This comes first, so that a stranger does not learn which members there are.
+        if !user.may(USE, &address).await? {
+            return Err(Fault::passing(
+                Reason::Forbidden,
+                format!("its identity lacks the verb {USE} on {address}"),
+            ));
+        }
+        let standing = self.members.lock().get(key).cloned();
+        if let Some(standing) = standing {
+            return standing.map(Some);
+        }
+        let problem = match &context.settings.watch_namespace {
+            Some(watched) if watched != namespace => "is outside the namespace that the operator serves",
+            _ if context.cluster.own().get(&address).await?.is_none() => "does not exist",
+            _ => return Ok(None),
+        };
+        Err(Fault::passing(Reason::ClusterNotFound, format!("{address} {problem}")))
+    }
+
+    /// Calls `wake` with each member that comes or goes, or with none if any may have. Runs until dropped.
+    pub(crate) async fn on_change(&self, wake: impl Fn(Option<&Key>)) {
+        let mut changes = self.changes.subscribe();
+        loop {
+            wake(changes.recv().await.ok().as_ref());
+        }
+    }
+
+    /// The link to a member that answers, whoever asks.
+    pub(crate) fn peek(&self, key: &Key) -> Option<Arc<Link>> {
+        self.members.lock().get(key)?.as_ref().ok().cloned()
+    }
+
+    /// New credentials for the same cluster disturb nothing that is under way.
+    pub(super) fn open(&self, context: &Context, resource: &MemberCluster, id: &str, login: Login) {
+        let (key, impersonation) = (Key::from_obj(resource), &resource.spec.impersonation);
+        if !self.peek(&key).is_some_and(|link| link.renew(id, impersonation, &login)) {
+            self.set(&key, Some(Ok(Arc::new(Link::to_member(context, id, impersonation, login)))));
+        }
+    }
+
+    /// Those who use a member are told less than its owner.
+    pub(super) fn close(&self, resource: &MemberCluster, why: &Fault) {
+        let (reason, state) = match why.reason {
+            Reason::Paused => (Reason::Paused, "is paused".to_owned()),
+            Reason::ClusterUnreachable => (Reason::ClusterUnreachable, "does not answer".to_owned()),
+            other => (Reason::ClusterUnreachable, format!("is not ready: {other}")),
+        };
+        let fault = Fault::passing(reason, format!("{} {state}", resource.address()));
+        let key = Key::from_obj(resource);
+        let is_known = self.members.lock().get(&key).is_some_and(|it| it.as_ref().err() == Some(&fault));
+        if !is_known {
+            self.set(&key, Some(Err(fault)));
+        }
+    }
+
+    pub(super) fn forget(&self, key: &Key) {
+        self.set(key, None);
+    }
+
+    fn set(&self, key: &Key, standing: Option<Standing>) {
+        let before = match standing {
+            Some(standing) => self.members.lock().insert(key.clone(), standing),
+            None => self.members.lock().remove(key),
+        };
+        if let Some(Ok(link)) = before {
+            link.cut();
+        }
+        // This fails only when nobody listens.
+        let _ = self.changes.send(key.clone());
+    }
+}

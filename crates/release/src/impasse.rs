@@ -1,0 +1,39 @@
+//! Giving up on an uninstall, so that no finalizer stays for ever.
+
+use std::time::{Duration, Instant};
+
+use windlass_api::release::State;
+use windlass_api::{Fault, Reason};
+
+use crate::objects::Key;
+use crate::outcome::some_of;
+use crate::{Outcome, ReleaseName};
+
+/// The clock of an uninstall that cannot go on. A new one has not started.
+#[derive(Default)]
+pub struct Impasse(Option<Instant>);
+
+impl Impasse {
+    /// Fails with the fault until it has lasted for `patience`. Then the outcome is final, and lists what is left.
+    pub fn face(
+        &mut self,
+        fault: Fault,
+        patience: Duration,
+        name: &ReleaseName,
+        state: &State,
+    ) -> Result<Outcome, Fault> {
+        if self.0.get_or_insert_with(Instant::now).elapsed() < patience {
+            let patience = windlass_api::Duration(patience);
+            return Err(Fault {
+                message: format!("{fault}\nthe uninstall is abandoned if this lasts {patience}"),
+                ..fault
+            });
+        }
+        let objects = state.inventory.iter().filter_map(|entry| Key::parse(entry)).map(|key| key.to_string());
+        let leftovers: Vec<_> =
+            objects.chain([format!("the records in {}", name.storage_namespace)]).collect();
+        let message =
+            format!("the uninstall is abandoned, leaving {}\n{fault}", some_of(&leftovers, 40, ", "));
+        Ok(Fault::lasting(Reason::Abandoned, message).into())
+    }
+}

@@ -1,0 +1,387 @@
+//! Releases on another cluster: the shared sandbox is the hub, and a second one the member.
+
+use std::path::Path;
+use std::sync::LazyLock;
+
+use serde_json::{Value, json};
+use windlass_api::Reason;
+use windlass_api::annotations::{APPROVE, PAUSE};
+use windlass_cluster::Object;
+use windlass_sandbox::{FaultProxy, Options, Outcome, Sandbox, Verdict, tools};
+
+use super::objects::*;
+use super::steps::{ANY, condition, from_chart};
+use crate::harness::{Client, Lab, eventually, program, resource, succeed};
+
+const KIND: &str = "MemberCluster";
+const RBAC: &str = "rbac.authorization.k8s.io/v1";
+
+/// It knows nothing of Windlass.
+static MEMBER: LazyLock<Sandbox> =
+    LazyLock::new(|| Sandbox::start_with(&Options { audit_log: true, ..Options::default() }).unwrap());
+
+/// The kubeconfig that the manual's recipe gives.
+static BY_THE_MANUAL: LazyLock<String> = LazyLock::new(|| {
+    let manual = include_str!("../../../../../docs/member-clusters.md");
+    let (_, recipe) = manual.split_once("## Logging in with a token").unwrap();
+    let block = |language: &str| recipe.split("```").find_map(|it| it.strip_prefix(language)).unwrap();
+    let (folder, kubectl) = (tempfile::tempdir().unwrap(), tools::kubectl().unwrap());
+    std::fs::write(folder.path().join("hub.yaml"), block("yaml")).unwrap();
+    let script = format!("kubectl() {{ \"$0\" \"$@\"; }}\n{}", block("sh"));
+    let mut shell = program(Path::new("sh"), MEMBER.kubeconfig());
+    succeed(shell.current_dir(&folder).args(["-ec", &script]).arg(kubectl));
+    read(&folder.path().join("east.kubeconfig"))
+});
+
+pub(super) fn read(path: &Path) -> String {
+    std::fs::read_to_string(path).unwrap()
+}
+
+fn on(member: &str, spec: Value) -> Value {
+    with(spec, json!({"cluster": {"name": member}}))
+}
+
+/// The lab's namespace on the member, in which `hub:admin` is an administrator.
+async fn namesake(lab: &Lab<'_>) -> Client {
+    let there = Client::new(MEMBER.config(), &lab.namespace);
+    there.apply(object("v1", "Namespace", &lab.namespace, json!({}))).await;
+    there.make_admin(json!({"kind": "User", "name": "hub:admin"})).await;
+    there
+}
+
+impl Client {
+    /// Registers a member from a Secret such as Cluster API writes.
+    pub(super) async fn register(&self, name: &str, kubeconfig: &str, spec: Value) {
+        self.store_kubeconfig(name, kubeconfig).await;
+        self.apply(resource(KIND, name, with(json!({"interval": "1s", "timeout": "1m"}), spec))).await;
+    }
+
+    async fn store_kubeconfig(&self, name: &str, kubeconfig: &str) {
+        let secret = secret(&format!("{name}-kubeconfig"), "value", kubeconfig);
+        self.apply(with(secret, json!({"type": "cluster.x-k8s.io/secret"}))).await;
+    }
+
+    pub(super) async fn make_admin(&self, subject: Value) {
+        let binding =
+            json!({"roleRef": {"kind": "ClusterRole", "name": "cluster-admin"}, "subjects": [subject]});
+        self.apply(object(RBAC, "RoleBinding", subject.text("/name"), binding)).await;
+    }
+
+    async fn let_use(&self, user: &str, subject: Value) {
+        let rules =
+            json!([{"apiGroups": ["windlass.dev"], "resources": ["memberclusters"], "verbs": ["use"]}]);
+        self.apply(object(RBAC, "Role", "use", json!({"rules": rules}))).await;
+        let binding = json!({"roleRef": {"kind": "Role", "name": "use"}, "subjects": [subject]});
+        self.apply(object(RBAC, "RoleBinding", &format!("use-{user}"), binding)).await;
+    }
+}
+
+/// What the hub has asked of the member in a namespace.
+fn audited(namespace: &str) -> Vec<Value> {
+    let log = read(&MEMBER.audit_log());
+    let events = log.lines().filter_map(|line| serde_json::from_str::<Value>(line).ok());
+    let is_hubs = |event: &Value| event.text("/user/username").ends_with(":windlass-hub");
+    events.filter(|event| is_hubs(event) && event.text("/objectRef/namespace") == namespace).collect()
+}
+
+#[tokio::test]
+async fn a_release_lives_on_the_member_and_all_is_done_there_as_its_identity() {
+    let lab = Lab::start().await;
+    let (there, tenant, name) =
+        (namesake(&lab).await, lab.tenant().await, format!("tenant-of-{}", lab.namespace));
+    lab.register("east", &BY_THE_MANUAL, json!({})).await;
+    lab.let_use(&name, json!({"kind": "User", "name": name})).await;
+    there.make_admin(json!({"kind": "User", "name": format!("hub:{name}")})).await;
+    let member = lab.ready(KIND, "east").await;
+    assert_eq!(member["status"]["clusterID"], there.get("Namespace", "kube-system").await.uid());
+    assert!(member.text("/status/version").starts_with("v1."));
+
+    for image in ["v1", "v2"] {
+        let objects = [deployment("web", image), hook(job("task", "task"), "pre-upgrade,pre-delete")];
+        tenant.deploy("web", on("east", manifests(&objects))).await;
+    }
+    assert_eq!(image_of(&there.get("Deployment", "web").await), "v2");
+    assert_eq!(there.history("web").await, ["superseded", "deployed"]);
+    assert!(lab.managed("Deployment").await.is_empty() && lab.history("web").await.is_empty());
+    let moved = lab.try_patch("Release", "web", json!({"spec": {"cluster": null}})).await;
+    assert!(moved.unwrap_err().to_string().contains("cluster is immutable"));
+
+    there.delete("Deployment", "web").await;
+    lab.event(Reason::DriftRepaired).await;
+    assert_eq!(image_of(&there.get("Deployment", "web").await), "v2");
+    lab.uninstall("web").await;
+    assert!(there.managed("Deployment").await.is_empty() && there.history("web").await.is_empty());
+
+    let mut requests = audited(&lab.namespace);
+    requests.retain(|event| event["objectRef"]["resource"] != "namespaces" || event["verb"] != "get");
+    for verb in ["get", "create", "patch", "delete"] {
+        assert!(requests.iter().any(|event| event["verb"] == verb), "{verb}");
+    }
+    for event in requests {
+        let expected = json!({"username": format!("hub:{name}"), "groups": ["system:authenticated"]});
+        assert_eq!(event["impersonatedUser"], expected, "{} {}", event["verb"], event["requestURI"]);
+    }
+}
+
+#[tokio::test]
+async fn values_and_plans_are_the_hubs_and_lookups_and_capabilities_the_members() {
+    let lab = Lab::start().await;
+    let there = namesake(&lab).await;
+    lab.register("east", &BY_THE_MANUAL, json!({})).await;
+    lab.publish("any", "1.0.0", &ANY).await;
+    for (cluster, text) in [(&*lab, "hub"), (&there, "member")] {
+        cluster.apply(secret("existing", "password", text)).await;
+        cluster
+            .apply(with(config_map("values", ""), json!({"data": {"values.yaml": format!("from: {text}")}})))
+            .await;
+    }
+    let lookup = |namespace: &str, name: &str| format!("(lookup `v1` `Secret` `{namespace}` `{name}`)");
+    let spec = |found: String| {
+        let objects = [config_map("found", &found), config_map("given", "{{ .Values.from }}")];
+        let values_from = json!({"valuesFrom": [{"kind": "ConfigMap", "name": "values"}]});
+        on("east", with(from_chart("any", json!({"objects": objects})), values_from))
+    };
+    let found = format!(
+        "{{{{ {}.data.password | b64dec }}}}/{{{{ len {} }}}}/{{{{ .Capabilities.APIVersions.Has `windlass.dev/v1alpha1` }}}}",
+        lookup(&lab.namespace, "existing"),
+        lookup(&lab.namespace, "absent"),
+    );
+
+    lab.refused("web", with(spec(found), json!({"approval": "Manual"})), Reason::AwaitingApproval).await;
+    let held = lab.get("Release", "web").await;
+    assert!(
+        revealed(&lab.get("Secret", held.text("/status/plan/secret")).await, "plan").contains("ConfigMap")
+    );
+    assert!(there.find("Secret", held.text("/status/plan/secret")).await.is_none());
+    lab.annotate("Release", "web", APPROVE, held.text("/status/plan/digest")).await;
+    lab.ready("Release", "web").await;
+
+    assert_eq!([there.value_of("found").await, there.value_of("given").await], ["member/0/false", "hub"]);
+    // The hub's administrator has no rights on the member but those that it was given.
+    let message = lab
+        .refused(
+            "peek",
+            spec(format!("{{{{ {} }}}}", lookup("kube-system", "windlass-hub"))),
+            Reason::Forbidden,
+        )
+        .await;
+    assert!(message.contains("hub:admin"), "{message}");
+}
+
+#[tokio::test]
+async fn a_service_account_is_the_members_and_the_owner_chooses_who_a_user_is() {
+    let lab = Lab::start().await;
+    let there = namesake(&lab).await;
+    let account = json!({"kind": "ServiceAccount", "name": "deployer", "namespace": lab.namespace});
+    lab.let_use("deployer", account.clone()).await;
+    there.make_admin(account).await;
+    there.make_admin(json!({"kind": "User", "name": "corp:admin"})).await;
+    there
+        .make_admin(json!({"kind": "ServiceAccount", "name": "windlass-hub", "namespace": "kube-system"}))
+        .await;
+    let cases = [
+        ("account", json!({}), json!(format!("system:serviceaccount:{}:deployer", lab.namespace))),
+        ("prefixed", json!({"prefix": "corp:"}), json!("corp:admin")),
+        ("same", json!({"prefix": "", "keepSystemNames": true}), json!("admin")),
+        ("nobody", json!({"disabled": true}), Value::Null),
+    ];
+
+    for (name, impersonation, expected) in cases {
+        lab.register(name, &BY_THE_MANUAL, json!({"impersonation": impersonation})).await;
+        let identity = json!({"serviceAccountName": (name == "account").then_some("deployer")});
+        lab.deploy(name, on(name, with(manifests(&[config_map(name, "1")]), identity))).await;
+
+        let write = audited(&lab.namespace).into_iter().rfind(|it| it["objectRef"]["name"] == name).unwrap();
+        assert_eq!(write["impersonatedUser"]["username"], expected);
+    }
+    lab.register("bare", &BY_THE_MANUAL, json!({"impersonation": {"prefix": ""}})).await;
+    lab.refused("bare", on("bare", manifests(&[config_map("bare", "1")])), Reason::Forbidden).await;
+}
+
+#[tokio::test]
+async fn a_service_group_runs_on_the_member() {
+    let lab = Lab::start().await;
+    let there = namesake(&lab).await;
+    lab.register("east", &BY_THE_MANUAL, json!({})).await;
+    let services =
+        json!([{"image": "db", "ports": [{"port": 5432}]}, {"image": "web", "dependsOn": [{"name": "db"}]}]);
+
+    lab.apply(resource("ServiceGroup", "shop", on("east", json!({"services": services})))).await;
+
+    lab.ready("ServiceGroup", "shop").await;
+    lab.wait("ServiceGroup", "shop", |group| group["status"]["healthy"] == "2/2").await;
+    assert_eq!(there.managed("Deployment").await, ["db-shop", "web-shop"]);
+    assert!(there.find("Service", "db").await.is_some() && lab.list("Service", "").await.is_empty());
+    lab.delete("ServiceGroup", "shop").await;
+    lab.gone("ServiceGroup", "shop").await;
+    assert!(there.managed("Deployment").await.is_empty());
+}
+
+#[tokio::test]
+async fn rotated_credentials_are_used_and_another_cluster_is_not() {
+    let lab = Lab::start().await;
+    let there = namesake(&lab).await;
+    let login_of = |user| read(&MEMBER.kubeconfig_for(user, &["system:masters"]).unwrap());
+    lab.register("east", &login_of("first"), json!({"interval": "1h"})).await;
+    let spec = |value| on("east", manifests(&[config_map("a", value)]));
+    lab.deploy("web", spec("1")).await;
+
+    lab.store_kubeconfig("east", &BY_THE_MANUAL).await;
+    eventually(async || {
+        lab.reconcile("web").await;
+        audited(&lab.namespace).pop().ok_or("the new credentials are not in use".to_owned())
+    })
+    .await;
+
+    let mut revoked: Value = serde_json::from_str(&login_of("second")).unwrap();
+    revoked["users"][0]["user"]["token"] = json!("no-longer-valid");
+    lab.store_kubeconfig("east", &revoked.to_string()).await;
+    lab.reason(KIND, "east", Reason::Unauthorized).await;
+
+    lab.store_kubeconfig("east", &read(lab.sandbox.kubeconfig())).await;
+    let message = lab.reason(KIND, "east", Reason::ClusterChanged).await;
+    lab.refused("web", spec("2"), Reason::ClusterUnreachable).await;
+    assert!(lab.managed("ConfigMap").await.is_empty());
+    assert_eq!(there.value_of("a").await, "1");
+
+    lab.make_admin(json!({"kind": "User", "name": "hub:admin"})).await;
+    lab.patch(KIND, "east", json!({"spec": {"clusterID": message.rsplit(' ').next()}})).await;
+    lab.ready("Release", "web").await;
+    assert_eq!(lab.value_of("a").await, "2");
+    assert!(!lab.operator.log().contains("no-longer-valid"));
+}
+
+#[tokio::test]
+async fn a_kubeconfig_runs_a_command_only_if_the_operators_owner_allows_it() {
+    let mut lab = Lab::start().await;
+    let folder = tempfile::tempdir().unwrap();
+    let witness = folder.path().join("ran");
+    let mut kubeconfig: Value =
+        serde_json::from_str(&read(&MEMBER.kubeconfig_for("ada", &["system:masters"]).unwrap())).unwrap();
+    let version = "client.authentication.k8s.io/v1";
+    let answer =
+        json!({"apiVersion": version, "kind": "ExecCredential", "status": kubeconfig["users"][0]["user"]});
+    let arguments = json!(["-c", r#"touch "$0"; echo "$1""#, witness, answer.to_string()]);
+    kubeconfig["users"][0]["user"] = json!({"exec": {"apiVersion": version, "command": "sh", "args": arguments, "interactiveMode": "Never"}});
+
+    lab.register("east", &kubeconfig.to_string(), json!({})).await;
+
+    let message = lab.reason(KIND, "east", Reason::InvalidCredentials).await;
+    assert!(message.contains("it uses exec") && !witness.exists(), "{message}");
+    lab.stop().await;
+    lab.operator.start(lab.sandbox.kubeconfig(), &["--trust-kubeconfigs"]);
+    lab.ready(KIND, "east").await;
+    assert!(witness.exists());
+}
+
+#[tokio::test]
+async fn nothing_is_done_on_a_paused_member() {
+    let lab = Lab::start().await;
+    let there = namesake(&lab).await;
+    lab.register("east", &BY_THE_MANUAL, json!({})).await;
+    let spec = |value| on("east", manifests(&[config_map("a", value)]));
+    lab.deploy("web", spec("1")).await;
+
+    lab.annotate(KIND, "east", PAUSE, "true").await;
+
+    lab.wait("Release", "web", |it| condition(it, "Suspended")["reason"] == "Paused").await;
+    lab.refused("web", spec("2"), Reason::Paused).await;
+    assert_eq!(there.value_of("a").await, "1");
+    lab.annotate(KIND, "east", PAUSE, "false").await;
+    lab.at_revision("web", 2).await;
+}
+
+#[tokio::test]
+async fn a_member_that_never_answers_holds_up_no_other_and_resumes() {
+    const RELEASES: usize = 20;
+    let lab = Lab::start_with(&["--workers", "2"]).await;
+    let (there, proxy) = (namesake(&lab).await, FaultProxy::start(&MEMBER).unwrap());
+    lab.register("east", &BY_THE_MANUAL, json!({})).await;
+    lab.register("dead", &read(proxy.kubeconfig()), json!({"interval": "1h"})).await;
+    lab.ready(KIND, "dead").await;
+    let held = || proxy.requests().iter().filter(|it| it.outcome == Outcome::Held).count();
+    let names: Vec<_> = (0..RELEASES).map(|number| format!("stuck-{number}")).collect();
+
+    proxy.set_rule(|_| Verdict::Hold);
+    for name in &names {
+        lab.release(name, on("dead", manifests(&[config_map(name, "1")]))).await;
+    }
+    proxy.stalled().await;
+
+    lab.deploy("here", manifests(&[config_map("here", "1")])).await;
+    lab.deploy("there", on("east", manifests(&[config_map("there", "1")]))).await;
+    assert!(held() < RELEASES, "{} requests hang", held());
+
+    lab.patch(KIND, "dead", json!({"spec": {"interval": "1s", "timeout": "1s"}})).await;
+    assert!(lab.reason(KIND, "dead", Reason::ClusterUnreachable).await.contains("did not answer within 1s"));
+    for name in &names {
+        lab.reason("Release", name, Reason::ClusterUnreachable).await;
+    }
+    let before = proxy.requests().len();
+    eventually(async || {
+        (proxy.requests().len() >= before + 2).then_some(()).ok_or("it is not checked".to_owned())
+    })
+    .await;
+    assert!(proxy.requests()[before..].iter().all(|it| it.path == "/api/v1/namespaces/kube-system"));
+
+    proxy.set_rule(|_| Verdict::Pass);
+    lab.patch(KIND, "dead", json!({"spec": {"timeout": "1m"}})).await;
+    for name in &names {
+        lab.ready("Release", name).await;
+    }
+    assert_eq!(there.managed("ConfigMap").await.len(), RELEASES + 1);
+}
+
+#[tokio::test]
+async fn a_deletion_waits_out_a_brief_outage_and_gives_up_on_a_cluster_that_is_gone() {
+    let lab = Lab::start().await;
+    let (there, proxy) = (namesake(&lab).await, FaultProxy::start(&MEMBER).unwrap());
+    lab.register("east", &read(proxy.kubeconfig()), json!({})).await;
+    for name in ["brief", "no-secret", "no-cluster"] {
+        lab.deploy(name, on("east", manifests(&[config_map(name, "1")]))).await;
+    }
+    lab.refused("never", on("absent", manifests(&[config_map("never", "1")])), Reason::ClusterNotFound).await;
+    lab.uninstall("never").await;
+
+    proxy.set_rule(|_| Verdict::Fail(503, "down".into()));
+    lab.reason(KIND, "east", Reason::ClusterUnreachable).await;
+    lab.delete("Release", "brief").await;
+    let message = lab.reason("Release", "brief", Reason::ClusterUnreachable).await;
+    assert!(
+        message.contains("/east does not answer") && message.contains("abandoned if this lasts 10m"),
+        "{message}"
+    );
+    proxy.set_rule(|_| Verdict::Pass);
+    lab.gone("Release", "brief").await;
+
+    for (name, kind, lost, reason) in [
+        ("no-secret", "Secret", "east-kubeconfig", Reason::ClusterUnreachable),
+        ("no-cluster", KIND, "east", Reason::ClusterNotFound),
+    ] {
+        lab.delete(kind, lost).await;
+        lab.reason("Release", name, reason).await;
+        lab.patch("Release", name, json!({"spec": {"abandonAfter": "1s"}})).await;
+        lab.uninstall(name).await;
+        let events = lab.list("Event", "").await;
+        let event =
+            events.iter().find(|it| it["reason"] == "Abandoned" && it["involvedObject"]["name"] == name);
+        assert!(event.unwrap().text("/message").contains(&format!("ConfigMap {}/{name}", lab.namespace)));
+    }
+    assert_eq!(there.managed("ConfigMap").await, ["no-cluster", "no-secret"]);
+}
+
+#[tokio::test]
+async fn cluster_scoped_objects_go_although_the_members_namespace_and_records_went_first() {
+    let lab = Lab::start().await;
+    let there = namesake(&lab).await;
+    let everything = json!({"impersonation": {"prefix": "", "keepSystemNames": true}});
+    lab.register("east", &BY_THE_MANUAL, everything).await;
+    let role = object(RBAC, "ClusterRole", &lab.namespace, json!({}));
+    lab.deploy("web", on("east", manifests(&[config_map("a", "1"), role]))).await;
+
+    there.delete("Namespace", &lab.namespace).await;
+    there.gone("Namespace", &lab.namespace).await;
+    lab.uninstall("web").await;
+
+    assert!(there.find("ClusterRole", &lab.namespace).await.is_none());
+}
