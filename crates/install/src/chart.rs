@@ -129,6 +129,24 @@ mod tests {
     }
 
     #[test]
+    fn each_kind_that_can_name_a_service_account_is_told_to() {
+        const FIELD: &str =
+            "/spec/versions/0/schema/openAPIV3Schema/properties/spec/properties/serviceAccountName";
+        let policy =
+            everything().into_iter().find(|it| it.name() == "windlass-service-accounts-only").unwrap();
+
+        for crd in windlass_api::crds() {
+            let matched = policy.items("/spec/matchConstraints/resourceRules/0/resources");
+            assert_eq!(
+                matched.contains(&crd["spec"]["names"]["plural"]),
+                crd.pointer(FIELD).is_some(),
+                "{}",
+                crd.name()
+            );
+        }
+    }
+
+    #[test]
     fn each_rule_is_explained() {
         for template in ["templates/rbac.yaml", "templates/user-roles.yaml"] {
             let text = String::from_utf8(chart().unwrap().file(template).unwrap().into()).unwrap();

@@ -12,7 +12,7 @@ spec:
       - apiGroups: [windlass.dev]
         apiVersions: ["*"]
         operations: [CREATE, UPDATE]
-        resources: [releases, repositories]
+        resources: [releases, servicegroups, repositories]
   matchConditions:
     - name: spec-changes
       expression: oldObject == null || object.spec != oldObject.spec
