@@ -7,6 +7,8 @@
 mod catalogue;
 mod controller;
 mod guard;
+pub mod helm_operator;
+mod instances;
 mod member;
 pub mod monitor;
 mod package;

@@ -105,6 +105,8 @@ pub struct Policy {
     pub replace_on_upgrade: bool,
     /// The same for a rollback.
     pub replace_on_rollback: bool,
+    /// Whether even a failure that seems to need new input is tried again, with back-off.
+    pub retry_all: bool,
     /// Whether a failed install is removed with its record, but for what holds data.
     pub remove_failed_install: bool,
     /// Whether the owner answers for the release of its name, whoever wrote that. Drift then does not stand in
@@ -145,6 +147,7 @@ impl Default for Policy {
             removal_timeout: None,
             replace_on_upgrade: false,
             replace_on_rollback: false,
+            retry_all: false,
             remove_failed_install: false,
             inherits: false,
             in_steps: false,

@@ -79,7 +79,7 @@ impl Pass<'_> {
         let at = now
             .checked_add(pause + Duration::from_millis(999))
             .and_then(|at| Timestamp::from_second(at.as_second()));
-        failure.next_attempt = at.ok().filter(|_| fault.passing).map(Time);
+        failure.next_attempt = at.ok().filter(|_| fault.passing || self.site.policy.retry_all).map(Time);
     }
 
     /// How a release stands that has nothing under way.

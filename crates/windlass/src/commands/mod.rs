@@ -3,6 +3,7 @@
 mod catalogue;
 mod chart_source;
 mod demo;
+mod helm_operator;
 mod import;
 mod install;
 mod logging;
@@ -50,6 +51,9 @@ enum Command {
     Show(catalogue::Show),
     /// Upload a chart or plain YAML as a Package
     Push(catalogue::Push),
+    /// Serve custom resources with charts, in place of operator-sdk's Helm operator
+    #[command(subcommand)]
+    HelmOperator(helm_operator::Action),
     /// Show the main job, in a local cluster that is started for it
     Demo(demo::Demo),
     /// Start or stop a local Kubernetes control plane with simulated nodes
@@ -58,6 +62,14 @@ enum Command {
 }
 
 impl Cli {
+    /// Reads the arguments, which are those of a subcommand if the binary is called by its name.
+    pub(crate) fn read() -> Self {
+        if helm_operator::Alias::is_called() {
+            return Self { command: Command::HelmOperator(helm_operator::Alias::parse().action) };
+        }
+        Self::parse()
+    }
+
     pub(crate) fn run(self) -> anyhow::Result<ExitCode> {
         match self.command {
             Command::Template(template) => template.run().map(|()| ExitCode::SUCCESS),
@@ -69,6 +81,7 @@ impl Cli {
             Command::Search(search) => online(search.run()).map(|()| ExitCode::SUCCESS),
             Command::Show(show) => online(show.run()).map(|()| ExitCode::SUCCESS),
             Command::Push(push) => online(push.run()).map(|()| ExitCode::SUCCESS),
+            Command::HelmOperator(action) => action.run().map(|()| ExitCode::SUCCESS),
             Command::Demo(demo) => online(demo.run()).map(|()| ExitCode::SUCCESS),
             Command::Sandbox(action) => action.run(),
         }

@@ -8,6 +8,7 @@ mod drift;
 mod failures;
 mod groups;
 mod helm;
+mod helm_operator;
 mod hooks;
 mod identity;
 mod kinds;

@@ -1,0 +1,143 @@
+//! A replacement for operator-sdk's Helm operator, as a library.
+//!
+//! Each instance of a [`Watch`]'s kind is one release of its chart, with the instance's name and namespace, and
+//! its `spec` as the values. All is done with the process's own rights, and no resource of Windlass is needed.
+//! The example `helm_operator` runs one with a callback.
+
+mod annotations;
+mod callback;
+mod diff;
+mod memo;
+mod metrics;
+mod status;
+mod tender;
+mod watches;
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use windlass_cluster::{Cluster, Leadership, LeaseSettings, Resource, Served};
+pub use windlass_release::Snapshot;
+use windlass_release::{Engine, Reach, Writer};
+
+pub use self::annotations::parse_bool;
+pub use self::callback::{Callback, CallbackError, Done, Step};
+use self::metrics::Metrics;
+use self::tender::Controller;
+pub use self::watches::{Watch, WatchesError};
+use crate::Error;
+use crate::instances::Fleet;
+use crate::monitor::Monitor;
+
+/// What to serve, and how.
+#[derive(Clone)]
+pub struct Settings {
+    /// The kinds and their charts.
+    pub watches: Vec<Watch>,
+    /// The namespaces to serve. None stands for all.
+    pub namespaces: Vec<String>,
+    /// The namespace of the releases of cluster-scoped instances.
+    pub release_namespace: String,
+    /// The pause between passes over an instance at rest. Zero turns the timer off.
+    pub reconcile_period: Duration,
+    /// How long each hook may take.
+    pub hook_timeout: Duration,
+    /// How many passes may run at once for each kind.
+    pub workers: usize,
+    /// The Lease to hold, if several replicas run.
+    pub lease: Option<LeaseSettings>,
+    /// Whether Events leave out the values of overrides.
+    pub suppress_override_values: bool,
+    /// What to call after each install, upgrade and reconcile.
+    pub callback: Option<Callback>,
+    /// Where the metrics go.
+    pub monitor: Monitor,
+}
+
+impl Settings {
+    /// operator-sdk's defaults.
+    pub fn new(watches: Vec<Watch>) -> Self {
+        Self {
+            watches,
+            namespaces: Vec::new(),
+            release_namespace: "default".to_owned(),
+            reconcile_period: Duration::from_mins(1),
+            hook_timeout: Duration::from_mins(30),
+            workers: std::thread::available_parallelism().map_or(1, usize::from),
+            lease: None,
+            suppress_override_values: false,
+            callback: None,
+            monitor: Monitor::default(),
+        }
+    }
+}
+
+/// Serves the kinds until `stop` completes. Work in progress is dropped where it stands, and the next process
+/// carries on from there.
+pub async fn run(cluster: &Cluster, settings: Settings, stop: impl Future<Output = ()>) -> Result<(), Error> {
+    let metrics = Metrics::register(&settings.monitor);
+    let work = async {
+        cluster.discovery().no_older_than(Duration::ZERO).await.map_err(Error::Unreachable)?;
+        settings.monitor.set_ready(true);
+        let Some(lease) = settings.lease.clone() else { return Ok(None) };
+        Leadership::acquire(cluster, lease).await.map(Some).map_err(Error::Lease)
+    };
+    let mut stop = std::pin::pin!(stop);
+    let mut leadership = tokio::select! {
+        leadership = work => leadership?,
+        () = &mut stop => return Ok(()),
+    };
+    settings.monitor.set_leader(true);
+    let cluster = leadership.as_ref().map_or_else(|| cluster.clone(), |it| cluster.behind(it.fence()));
+    let lost = async {
+        match &mut leadership {
+            Some(leadership) => leadership.hold().await,
+            None => std::future::pending().await,
+        }
+    };
+    tokio::select! {
+        () = lost => return Err(Error::LeaseLost),
+        () = serve(&cluster, Arc::new(settings), &metrics) => {}
+        () = stop => {}
+    }
+    if let Some(leadership) = leadership {
+        leadership.resign().await;
+    }
+    Ok(())
+}
+
+async fn serve(cluster: &Cluster, settings: Arc<Settings>, metrics: &Metrics) {
+    let lease = settings.lease.clone().unwrap_or_else(|| LeaseSettings::new("helm-operator"));
+    let writer = Writer { lease: format!("{}/{}", lease.namespace, lease.name), holder: lease.holder };
+    let reach = Reach { objects_by_namespace: !settings.namespaces.is_empty(), records_by_namespace: true };
+    let engine = Arc::new(Engine::with_reach(cluster, writer, reach));
+    let kinds = settings.watches.iter().map(async |watch| {
+        let fleet = Fleet::new(resource_of(cluster, watch).await, cluster.own(), settings.workers.max(1));
+        tracing::info!(apiVersion = watch.api_version(), kind = watch.kind, "Watching resource");
+        let controller = Controller {
+            watch: watch.clone(),
+            settings: Arc::clone(&settings),
+            engine: Arc::clone(&engine),
+            own: cluster.own(),
+            meter: metrics.meter(&fleet, settings.workers),
+        };
+        fleet.run(&settings.namespaces, &watch.selector, Arc::new(controller)).await;
+    });
+    futures::future::join_all(kinds).await;
+    std::future::pending::<()>().await;
+}
+
+/// A CRD may be applied after its operator has started.
+async fn resource_of(cluster: &Cluster, watch: &Watch) -> Arc<Resource> {
+    let mut pause = Duration::from_millis(250);
+    loop {
+        if let Ok(apis) = cluster.discovery().no_older_than(pause).await
+            && let Served::Yes(resource) = apis.exact(&watch.api_version(), &watch.kind)
+        {
+            return resource;
+        }
+        tracing::warn!(apiVersion = watch.api_version(), kind = watch.kind, "waiting for the kind's CRD");
+        tokio::time::sleep(pause).await;
+        pause = (pause * 2).min(Duration::from_secs(10));
+    }
+}

@@ -1,0 +1,354 @@
+//! One pass over one instance.
+
+use std::sync::Arc;
+use std::time::{Duration, Instant};
+
+use async_trait::async_trait;
+use serde_json::Value;
+use tracing::{Instrument, Level};
+use windlass_api::release::{CrdPolicy, Operation, Origin, State};
+use windlass_api::{Fault, Progress, Reason};
+use windlass_chart::{Dialect, UserValues};
+use windlass_cluster::{Actor, Object, Severity};
+use windlass_release::{
+    Asks, Branding, Content, Engine, Inputs, Memory, Outcome, Policy, ReleaseName, Secrets, Snapshot,
+};
+
+use super::annotations::{Annotations, PREFIX};
+use super::memo::{Memo, Shelf};
+use super::metrics::Meter;
+use super::status::{self, Troubles};
+use super::{Done, Settings, Step, Watch, diff};
+use crate::instances::{Instance, Mode, Order, Passed, SDK_FINALIZERS, Tender, Visit};
+
+const LONGEST_NAME: usize = 53;
+const FIRST_BACKOFF: Duration = Duration::from_millis(5);
+const LONGEST_BACKOFF: Duration = Duration::from_secs(1000);
+
+/// The controller of one kind.
+pub(super) struct Controller {
+    pub(super) watch: Watch,
+    pub(super) settings: Arc<Settings>,
+    pub(super) engine: Arc<Engine>,
+    pub(super) own: Actor,
+    pub(super) meter: Meter,
+}
+
+#[derive(Default)]
+pub(super) struct Notes {
+    memory: Option<Memory>,
+    annotations: Option<Annotations>,
+    is_status_pruned: bool,
+    /// The deployed revision, kept only for diffs and the callback.
+    release: Option<Arc<Snapshot>>,
+    /// The passes in a row that have failed outside the engine, which has a back-off of its own.
+    failures: u32,
+}
+
+/// How a pass ended.
+#[derive(Default)]
+struct Ending {
+    troubles: Troubles,
+    again: Option<Duration>,
+}
+
+impl Tender for Controller {
+    type Notes = Notes;
+
+    async fn tend(&self, visit: Visit<'_>, notes: &mut Notes) -> Option<Duration> {
+        let (started, address) = (Instant::now(), &visit.instance.address);
+        let span = tracing::error_span!(
+            "reconcile",
+            namespace = address.namespace,
+            name = address.name,
+            apiVersion = self.watch.api_version(),
+            kind = self.watch.kind,
+            release = address.name,
+        );
+        let (has_failed, again) = match self.reconcile(visit, notes).instrument(span.clone()).await {
+            Ok(Ending { troubles, again }) => {
+                notes.failures = 0;
+                let failures =
+                    troubles.messages().map(|error| tracing::error!(parent: &span, error, "Release failed"));
+                (failures.count() > 0, again)
+            }
+            Err(fault) => {
+                tracing::error!(parent: &span, error = Secrets::default().message(&fault.message), "Reconciler error");
+                let pause = FIRST_BACKOFF.saturating_mul(2_u32.saturating_pow(notes.failures));
+                notes.failures = notes.failures.saturating_add(1);
+                (true, Some(pause.min(LONGEST_BACKOFF)))
+            }
+        };
+        self.meter.passed(visit.waited, started.elapsed(), has_failed, again);
+        again
+    }
+
+    async fn left(&self, instance: &Instance) {
+        if !self.watch.selector.is_empty()
+            && instance.has_finalizer(&SDK_FINALIZERS)
+            && instance.live().await.is_ok_and(|live| live.is_some_and(|live| !live.is_terminating()))
+        {
+            let message = format!(
+                "its labels no longer match {}, so this operator leaves its release and its finalizer alone",
+                self.watch.selector
+            );
+            instance.announce(Severity::Warning, Reason::Deselected, &message).await;
+        }
+    }
+}
+
+impl Controller {
+    async fn reconcile(
+        &self,
+        Visit { instance, wake, .. }: Visit<'_>,
+        notes: &mut Notes,
+    ) -> Result<Ending, Fault> {
+        let is_deleted = instance.object().is_terminating();
+        match (instance.has_finalizer(&SDK_FINALIZERS), is_deleted) {
+            (false, true) => return Ok(Ending::default()),
+            (false, false) => instance.add_finalizer(SDK_FINALIZERS[0]).await?,
+            (true, _) => {}
+        }
+        if instance.address.name.len() > LONGEST_NAME {
+            return refuse_name(instance).await;
+        }
+        let annotations = Annotations::of(instance.object());
+        let respecified =
+            notes.annotations.replace(annotations.clone()).is_some_and(|old| old != annotations);
+        let order = self.order(instance, &annotations, respecified);
+        let shelf =
+            Shelf::open(instance, &self.own, &order.name.namespace, &mut notes.is_status_pruned).await?;
+        let memory = notes.memory.get_or_insert_with(|| self.engine.memory(wake));
+        let pass = Pass { controller: self, order, annotations, shelf };
+        if notes.release.is_none() && tracing::enabled!(Level::DEBUG) {
+            notes.release = pass.snapshot(memory).await.unwrap_or_default();
+        }
+        let (state, inputs) = (pass.shelf.memo().state, self.inputs(instance.object()));
+        let passed = pass.order.carry_out(&self.engine, memory, state, inputs, &pass).await;
+        notes.release.take_if(|_| passed.is_contested);
+        if (passed.outcome.progress, passed.outcome.severity) == (Progress::Reconciling, Severity::Normal) {
+            tracing::info!(reason = %passed.outcome.reason, detail = passed.outcome.message, "Waiting");
+        }
+        if passed.is_hiccup {
+            let troubles = Troubles { failed: None, irreconcilable: Some(passed.outcome.message) };
+            Ok(Ending { troubles, again: passed.outcome.again })
+        } else if is_deleted {
+            pass.report_uninstall(&passed, notes.release.as_deref()).await
+        } else {
+            pass.report(&passed, memory, &mut notes.release).await
+        }
+    }
+
+    fn order<'a>(
+        &'a self,
+        instance: &'a Instance,
+        annotations: &Annotations,
+        respecified: bool,
+    ) -> Order<'a> {
+        let (Watch { origin, group, kind, .. }, address) = (&self.watch, &instance.address);
+        let namespace =
+            if address.resource.namespaced { &address.namespace } else { &self.settings.release_namespace };
+        let unowned_annotations = [
+            ("operator-sdk/primary-resource", format!("{}/{}", address.namespace, address.name)),
+            (
+                "operator-sdk/primary-resource-type",
+                format!("{kind}.{group}").trim_end_matches('.').to_owned(),
+            ),
+        ];
+        let policy = Policy {
+            wait: false,
+            timeout: self.settings.hook_timeout,
+            crds: CrdPolicy::Create,
+            history_limit: 1,
+            max_backoff: LONGEST_BACKOFF,
+            removal_timeout: Some(if annotations.uninstall_wait { Duration::MAX } else { Duration::ZERO }),
+            replace_on_upgrade: annotations.upgrade_force,
+            replace_on_rollback: annotations.rollback_force,
+            retry_all: true,
+            remove_failed_install: true,
+            inherits: true,
+            watch_objects: self.watch.watch_dependent_resources,
+            branding: Branding {
+                labels: [(format!("{PREFIX}chart"), origin.chart.clone())].into(),
+                owner_references: true,
+                unowned_annotations: unowned_annotations.map(|(key, value)| (key.to_owned(), value)).into(),
+            },
+            ..Policy::default()
+        };
+        let name = ReleaseName {
+            name: address.name.clone(),
+            namespace: namespace.clone(),
+            storage_namespace: namespace.clone(),
+        };
+        let asks = Asks { respecified, ..Asks::default() };
+        Order { instance, name, chart: &origin.chart, actor: self.own.clone(), policy, asks }
+    }
+
+    fn inputs(&self, instance: &Value) -> Result<Inputs, Outcome> {
+        let mut values = UserValues::from_object(&instance["spec"])
+            .map_err(|error| Fault::lasting(Reason::InvalidValues, format!("spec: {error}")))?;
+        values.merge(self.watch.override_values.clone());
+        let (origin, secrets) = (self.watch.origin.clone(), Secrets::default());
+        Ok(Inputs { origin, values, patches: Vec::new(), dialect: Dialect::Helm3, integers: false, secrets })
+    }
+}
+
+async fn refuse_name(instance: &Instance) -> Result<Ending, Fault> {
+    if instance.object().is_terminating() {
+        return instance.remove_finalizers(&SDK_FINALIZERS).await.map(|()| Ending::default());
+    }
+    let message =
+        format!("its name is that of its release, and so may have at most {LONGEST_NAME} characters");
+    let troubles = Troubles { failed: Some(("InstallError", message)), irreconcilable: None };
+    let show = |status: &mut Value| {
+        status::show_initialized(status);
+        troubles.show(status);
+    };
+    instance.edit_status(show).await?;
+    Ok(Ending { troubles, again: None })
+}
+
+struct Pass<'a> {
+    controller: &'a Controller,
+    order: Order<'a>,
+    annotations: Annotations,
+    shelf: Shelf<'a>,
+}
+
+impl Pass<'_> {
+    async fn snapshot(&self, memory: &mut Memory) -> Result<Option<Arc<Snapshot>>, Fault> {
+        let Order { instance, name, actor, .. } = &self.order;
+        let engine = &self.controller.engine;
+        Ok(engine.snapshot(name.clone(), instance.owner(), actor.clone(), memory).await?.map(Arc::new))
+    }
+
+    /// Tells the log, the callback and status how the release stands. `kept` is the release as last told.
+    async fn report(
+        &self,
+        passed: &Passed,
+        memory: &mut Memory,
+        kept: &mut Option<Arc<Snapshot>>,
+    ) -> Result<Ending, Fault> {
+        let (Order { instance, name, .. }, settings) = (&self.order, &self.controller.settings);
+        let (mut troubles, mut memo) = (Troubles::of(passed, instance.object()), self.shelf.memo());
+        let in_order = passed.state.deployed().filter(|_| passed.outcome.progress == Progress::Ready);
+        let (mut shown, mut refusal) = (None, None);
+        if let Some(entry) = in_order {
+            let is_news = entry.record_digest != memo.reported;
+            let step = match entry.operation {
+                Operation::Install if is_news => Step::Install,
+                Operation::Upgrade if is_news => Step::Upgrade,
+                _ => Step::Reconcile,
+            };
+            let is_needed = settings.callback.is_some() || tracing::enabled!(Level::DEBUG);
+            if is_news || !status::is_deployed(&instance.object()["status"]) || (is_needed && kept.is_none())
+            {
+                let changed = || Fault::passing(Reason::AnotherWriter, "the release has just changed");
+                let release = self.snapshot(memory).await?.filter(|it| it.revision == entry.revision);
+                let release = release.ok_or_else(changed)?;
+                log_change(step, kept.replace(Arc::clone(&release)).as_deref(), &release);
+                shown = Some((release, entry.revision == 1 || entry.operation == Operation::Install));
+            }
+            match self.call_back(step, kept.clone()).await {
+                Ok(()) => memo.reported.clone_from(&entry.record_digest),
+                Err(message) => {
+                    match step {
+                        Step::Install => troubles.failed = Some(("InstallError", message.clone())),
+                        Step::Upgrade => troubles.failed = Some(("UpgradeError", message.clone())),
+                        Step::Reconcile => troubles.irreconcilable = Some(message.clone()),
+                    }
+                    refusal = Some(Fault::passing(Reason::HookFailed, message));
+                }
+            }
+            kept.take_if(|_| !is_needed);
+            match step {
+                Step::Install => tracing::info!("Installed release"),
+                Step::Upgrade => tracing::info!(force = self.annotations.upgrade_force, "Upgraded release"),
+                Step::Reconcile => tracing::info!("Reconciled release"),
+            }
+        }
+        troubles.irreconcilable = troubles.irreconcilable.or(self.annotations.reconcile_period.clone().err());
+        let show = |status: &mut Value| {
+            if let Some((release, is_install)) = &shown {
+                status::show_deployed(status, &name.name, release, *is_install);
+            }
+            troubles.show(status);
+        };
+        self.shelf.put(memo, show).await?;
+        let is_at_rest = in_order.is_some() && passed.outcome.drift.is_none();
+        let again = self.period().into_iter().chain(passed.outcome.again.filter(|_| !is_at_rest)).min();
+        refusal.map_or(Ok(Ending { troubles, again }), Err)
+    }
+
+    async fn call_back(&self, step: Step, release: Option<Arc<Snapshot>>) -> Result<(), String> {
+        let Controller { settings, own, .. } = self.controller;
+        let Some((callback, release)) = settings.callback.as_ref().zip(release) else { return Ok(()) };
+        let done =
+            Done { step, instance: Arc::clone(self.order.instance.object()), release, client: own.client() };
+        callback
+            .call(done)
+            .await
+            .map_err(|error| Secrets::default().message(&format!("the callback failed: {error}")))
+    }
+
+    fn period(&self) -> Option<Duration> {
+        let Controller { watch, settings, .. } = self.controller;
+        let own = self.annotations.reconcile_period.clone().unwrap_or_default();
+        Some(own.or(watch.reconcile_period).unwrap_or(settings.reconcile_period)).filter(|it| !it.is_zero())
+    }
+
+    async fn report_uninstall(&self, passed: &Passed, release: Option<&Snapshot>) -> Result<Ending, Fault> {
+        let (instance, outcome) = (self.order.instance, &passed.outcome);
+        let troubles = Troubles::of(passed, instance.object());
+        let show = |status: &mut Value| {
+            if outcome.is_final() {
+                status::show_uninstalled(status);
+            } else if self.annotations.uninstall_wait && troubles.failed.is_none() {
+                status::show_waiting_for_deletion(status);
+            }
+            troubles.show(status);
+        };
+        instance.edit_status(show).await?;
+        if outcome.is_final() {
+            instance.remove_finalizers(&SDK_FINALIZERS).await?;
+            if outcome.severity == Severity::Warning || passed.is_contested {
+                instance.announce(outcome.severity, outcome.reason, &outcome.message).await;
+            } else {
+                tracing::info!("Uninstalled release");
+                if let Some(release) = release.filter(|_| tracing::enabled!(Level::DEBUG)) {
+                    diff::print(&release.manifest, "");
+                }
+            }
+        }
+        Ok(Ending { troubles, again: outcome.again })
+    }
+}
+
+fn log_change(step: Step, before: Option<&Snapshot>, after: &Snapshot) {
+    if step != Step::Reconcile && before != Some(after) && tracing::enabled!(Level::DEBUG) {
+        let before = before.filter(|_| step == Step::Upgrade).map_or("", |before| &before.manifest);
+        diff::print(before, &after.manifest);
+        tracing::debug!(values = %after.values, "Config values");
+    }
+}
+
+#[async_trait]
+impl Mode for Pass<'_> {
+    async fn save(&self, state: &State, _outcome: &Outcome) -> Result<(), Fault> {
+        self.shelf.put(Memo { state: state.clone(), ..self.shelf.memo() }, status::show_initialized).await
+    }
+
+    async fn load(&self, _origin: &Origin) -> Result<Content, Fault> {
+        Ok(Content::Chart(Arc::clone(&self.controller.watch.chart)))
+    }
+
+    async fn before_change(&self) {
+        let Controller { watch, settings, .. } = self.controller;
+        for (key, value) in &watch.overrides {
+            let value = if settings.suppress_override_values { "****" } else { value };
+            let message = format!("Chart value {key:?} overridden to {value:?} by operator's watches.yaml");
+            let message = Secrets::default().message(&message);
+            self.order.instance.announce(Severity::Warning, Reason::OverrideValuesInUse, &message).await;
+        }
+    }
+}

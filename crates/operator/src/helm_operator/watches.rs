@@ -1,0 +1,225 @@
+//! `watches.yaml`: which kinds stand for which charts.
+
+use std::collections::BTreeMap;
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+use std::time::Duration;
+
+use k8s_openapi::apimachinery::pkg::apis::meta::v1::LabelSelector;
+use windlass_api::release::Origin;
+use windlass_chart::{Chart, Dialect, SetAs, UserValues};
+use windlass_source::Digest;
+use windlass_template::yaml::{self, Node};
+use windlass_template::{Options, Renderer, Set, Template, Value, expand_environment, parse_duration};
+
+/// One entry of `watches.yaml`.
+#[derive(Clone, Debug)]
+pub struct Watch {
+    /// The kind's API group.
+    pub group: String,
+    /// Its version.
+    pub version: String,
+    /// The kind.
+    pub kind: String,
+    /// Whether a change to one of a release's objects starts a pass.
+    pub watch_dependent_resources: bool,
+    /// The label selector that instances must match. Empty for all.
+    pub selector: String,
+    /// The pause between passes, if not that of the [`Settings`](super::Settings).
+    pub reconcile_period: Option<Duration>,
+    pub(super) chart: Arc<Chart>,
+    pub(super) origin: Origin,
+    /// As written, after expansion.
+    pub(super) overrides: BTreeMap<String, String>,
+    pub(super) override_values: UserValues,
+}
+
+/// Why a `watches.yaml` cannot be used.
+#[derive(Debug, thiserror::Error)]
+#[error("{}: {problem}", file.display())]
+pub struct WatchesError {
+    file: PathBuf,
+    problem: String,
+}
+
+impl Watch {
+    /// Reads a `watches.yaml` and loads its charts, whose paths start from the working directory.
+    pub fn read_all(file: impl AsRef<Path>) -> Result<Vec<Self>, WatchesError> {
+        let file = file.as_ref();
+        let bytes = std::fs::read(file).map_err(|error| format!("cannot be read: {error}"));
+        bytes
+            .and_then(|bytes| parse(&bytes))
+            .map_err(|problem| WatchesError { file: file.to_owned(), problem })
+    }
+
+    /// Serves a kind with a chart, with operator-sdk's defaults.
+    pub fn new(group: &str, version: &str, kind: &str, chart: Chart) -> Self {
+        Self {
+            group: group.to_owned(),
+            version: version.to_owned(),
+            kind: kind.to_owned(),
+            watch_dependent_resources: true,
+            selector: String::new(),
+            reconcile_period: None,
+            origin: origin_of(&chart),
+            chart: Arc::new(chart),
+            overrides: BTreeMap::new(),
+            override_values: UserValues::default(),
+        }
+    }
+
+    /// Sets a value for every instance, as `--set-string KEY=VALUE` does.
+    pub fn override_value(&mut self, key: &str, value: &str) -> Result<(), windlass_chart::Error> {
+        self.override_values.set(&format!("{key}={value}"), SetAs::String)?;
+        self.overrides.insert(key.to_owned(), value.to_owned());
+        Ok(())
+    }
+
+    pub(super) fn api_version(&self) -> String {
+        format!("{}/{}", self.group, self.version).trim_start_matches('/').to_owned()
+    }
+}
+
+/// The digest is of the files and not of an archive, whose bytes would change with the compressor. It is a stored
+/// format: if it changed, every release would be upgraded.
+fn origin_of(chart: &Chart) -> Origin {
+    let files: BTreeMap<_, _> =
+        chart.files().map(|(path, data)| (path, Digest::of(data).to_string())).collect();
+    Origin {
+        chart: chart.metadata().name.clone(),
+        version: chart.metadata().version.clone(),
+        digest: Digest::of(serde_json::json!(files).to_string().as_bytes()).to_string(),
+    }
+}
+
+fn parse(bytes: &[u8]) -> Result<Vec<Watch>, String> {
+    let tree = yaml::decode(bytes).and_then(|text| yaml::parse(&text)).map_err(|error| error.to_string())?;
+    let mut watches = Vec::<Watch>::new();
+    for (index, entry) in tree.root().items().map_err(|error| error.to_string())?.enumerate() {
+        let kind = text(entry, "kind").ok().filter(|kind| !kind.is_empty());
+        let kind = kind.map_or_else(String::new, |kind| format!("{kind}, "));
+        let here = |problem| format!("entry {} ({kind}line {}): {problem}", index + 1, entry.line());
+        let watch = read(entry).map_err(here)?;
+        let is_same = |other: &Watch| other.api_version() == watch.api_version() && other.kind == watch.kind;
+        if let Some(earlier) = watches.iter().position(is_same) {
+            return Err(here(format!("it repeats the group, version and kind of entry {}", earlier + 1)));
+        }
+        watches.push(watch);
+    }
+    Ok(watches)
+}
+
+fn read(entry: Node<'_>) -> Result<Watch, String> {
+    let required =
+        |key| Some(text(entry, key)?).filter(|it| !it.is_empty()).ok_or(format!("{key} is missing"));
+    let (version, kind, folder) = (required("version")?, required("kind")?, required("chart")?);
+    let chart = Chart::from_dir(&folder).map_err(|error| format!("chart {folder}: {error}"))?;
+    let mut watch = Watch::new(&text(entry, "group")?, &version, &kind, chart);
+
+    let switch = |node: Node<'_>| Ok(node.is_null() || node.boolean()?);
+    watch.watch_dependent_resources = field(entry, "watchDependentResources", switch)?;
+    watch.selector = selector(field(entry, "selector", |node| Ok(node.to_json()))?)
+        .map_err(|problem| format!("selector: {problem}"))?;
+    let period = text(entry, "reconcilePeriod")?;
+    if !period.is_empty() {
+        let refusal = || format!("reconcilePeriod: {period:?} is not a duration such as 90s or 5m");
+        watch.reconcile_period =
+            Some(parse_duration(&period).ok_or_else(refusal)?).filter(|it| !it.is_zero());
+    }
+    // `dryRunOption` needs no reading: no trial render decides on an upgrade, and every real one reads the cluster.
+    for (key, value) in field(entry, "overrideValues", Node::text_map)? {
+        let set = expand(&value).and_then(|it| watch.override_value(&key, &it).map_err(|it| it.to_string()));
+        set.map_err(|problem| format!("overrideValues: {key}: {problem}"))?;
+    }
+    Ok(watch)
+}
+
+fn field<'a, T>(
+    entry: Node<'a>,
+    key: &str,
+    read: impl FnOnce(Node<'a>) -> Result<T, yaml::Error>,
+) -> Result<T, String> {
+    read(entry.field(key).map_err(|error| error.to_string())?).map_err(|error| format!("{key}: {error}"))
+}
+
+fn text(entry: Node<'_>, key: &str) -> Result<String, String> {
+    field(entry, key, Node::text).map(String::from)
+}
+
+fn expand(value: &str) -> Result<String, String> {
+    const NAME: &str = "override";
+    let (dialect, mut set) = (Dialect::Helm3, Set::new());
+    let rendered =
+        Template::parse_with_environment(NAME, &*expand_environment(value), dialect).and_then(|template| {
+            set.add(&template);
+            Renderer::new(&set, Options { dialect, ..Options::default() }).render(NAME, &Value::Nil)
+        });
+    rendered.map(|text| String::from_utf8_lossy(&text).into_owned()).map_err(|error| error.to_string())
+}
+
+fn selector(written: serde_json::Value) -> Result<String, String> {
+    let written: Option<LabelSelector> =
+        serde_json::from_value(written).map_err(|error| error.to_string())?;
+    let LabelSelector { match_labels, match_expressions } = written.unwrap_or_default();
+    let labels = match_labels.into_iter().flatten().map(|(key, value)| (key, "In".to_owned(), vec![value]));
+    let expressions = match_expressions
+        .into_iter()
+        .flatten()
+        .map(|it| (it.key, it.operator, it.values.unwrap_or_default()));
+    let terms = labels.chain(expressions).map(|(key, operator, values)| {
+        let (prefix, name) = key.split_once('/').unwrap_or(("a", &key));
+        if !is_word(name, 63)
+            || !is_word(prefix, 253)
+            || prefix.contains(|it: char| it == '_' || it.is_uppercase())
+        {
+            return Err(format!("{key:?} is not a label's key"));
+        }
+        if let Some(value) = values.iter().find(|value| !value.is_empty() && !is_word(value, 63)) {
+            return Err(format!("{value:?} is not a label's value"));
+        }
+        match (&*operator, values.is_empty()) {
+            ("In", false) => Ok(format!("{key} in ({})", values.join(","))),
+            ("NotIn", false) => Ok(format!("{key} notin ({})", values.join(","))),
+            ("Exists", true) => Ok(key),
+            ("DoesNotExist", true) => Ok(format!("!{key}")),
+            ("In" | "NotIn", true) => Err(format!("{key}: {operator} needs values")),
+            ("Exists" | "DoesNotExist", false) => Err(format!("{key}: {operator} takes no values")),
+            _ => Err(format!("{key}: the operator {operator:?} is not In, NotIn, Exists or DoesNotExist")),
+        }
+    });
+    Ok(terms.collect::<Result<Vec<_>, _>>()?.join(","))
+}
+
+fn is_word(text: &str, longest: usize) -> bool {
+    let is_plain = |it: char| it.is_ascii_alphanumeric();
+    text.len() <= longest
+        && text.starts_with(is_plain)
+        && text.ends_with(is_plain)
+        && text.chars().all(|it| is_plain(it) || "-_.".contains(it))
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use super::*;
+
+    #[test]
+    fn a_selector_has_a_term_for_each_label_and_expression() {
+        let written = json!({"matchLabels": {"a.io/tier": "gold"}, "matchExpressions": [
+            {"key": "zone", "operator": "NotIn", "values": ["a", "b"]},
+            {"key": "paused", "operator": "DoesNotExist"},
+        ]});
+        assert_eq!(selector(written).unwrap(), "a.io/tier in (gold),zone notin (a,b),!paused");
+    }
+
+    #[test]
+    fn the_digest_of_a_chart_is_the_one_that_earlier_versions_stored() {
+        let chart =
+            Chart::from_files([("Chart.yaml", "apiVersion: v2\nname: web\nversion: 1.0.0\n")]).unwrap();
+        assert_eq!(
+            origin_of(&chart).digest,
+            "sha256:246837dc0790d4395b68f6d70ddb4cbdbc955aa1ff6883edbb6e941fd17e7d8b"
+        );
+    }
+}

@@ -1,0 +1,229 @@
+//! `windlass helm-operator`: operator-sdk's Helm operator, flag for flag.
+
+mod zap;
+
+use std::path::{Path, PathBuf};
+use std::str::FromStr;
+use std::time::Duration;
+
+use anyhow::{Context, ensure};
+use clap::{Args, Parser, Subcommand};
+use windlass_cluster::{Cluster, LeaseSettings};
+use windlass_operator::helm_operator::{self, Settings, Watch};
+use windlass_operator::monitor::{AddressError, ListenAddress, Monitor, Protection, Routes, Server, Tls};
+
+use self::zap::ZapFlags;
+use super::output::print;
+use super::target::{Target, is_in_pod};
+
+const NAME: &str = "helm-operator";
+/// Under the folder for temporary files, where controller-runtime looks.
+const CERTIFICATES: &str = "k8s-metrics-server/serving-certs";
+
+/// Serves custom resources with Helm charts, in place of operator-sdk's Helm operator.
+#[derive(Parser)]
+#[command(name = NAME)]
+pub(super) struct Alias {
+    #[command(subcommand)]
+    pub(super) action: Action,
+}
+
+impl Alias {
+    /// Whether the binary was called by the name of the one that it replaces.
+    pub(super) fn is_called() -> bool {
+        std::env::args_os().next().is_some_and(|program| Path::new(&program).ends_with(NAME))
+    }
+}
+
+#[derive(Subcommand)]
+pub(super) enum Action {
+    /// Serve the kinds of a watches.yaml, in the namespaces that `WATCH_NAMESPACE` lists or else in all
+    Run(Box<Run>),
+    /// Print the version
+    Version,
+}
+
+impl Action {
+    pub(super) fn run(self) -> anyhow::Result<()> {
+        match self {
+            Self::Run(run) => super::online(run.run()),
+            Self::Version => print(&format!("{NAME} version: \"windlass {}\"\n", env!("CARGO_PKG_VERSION"))),
+        }
+    }
+}
+
+// A Deployment's arguments come after those of the image's entry point, so the last of a flag wins.
+#[derive(Args)]
+#[command(args_override_self = true, mut_arg("suppress_override_values", switch))]
+pub(super) struct Run {
+    /// The kinds to serve, and their charts
+    #[arg(long, value_name = "FILE", default_value = "./watches.yaml")]
+    watches_file: PathBuf,
+    /// The pause between passes over an instance at rest; 0 for none
+    #[arg(long, value_name = "DURATION", default_value = "1m", value_parser = go_duration)]
+    reconcile_period: Duration,
+    /// How many passes may run at once for each kind [default: the number of CPUs]
+    #[arg(long, value_name = "COUNT")]
+    max_concurrent_reconciles: Option<u16>,
+    /// How long each hook may take [default: 30m]
+    #[arg(long, value_name = "DURATION", value_parser = go_duration)]
+    hook_timeout: Option<Duration>,
+    /// The namespace of the releases of cluster-scoped instances [default: the operator's own]
+    #[arg(long, value_name = "NAMESPACE")]
+    release_namespace: Option<String>,
+    /// Show **** for override values in Events
+    #[arg(long)]
+    suppress_override_values: Option<bool>,
+    #[command(flatten)]
+    election: Election,
+    #[command(flatten)]
+    ports: Ports,
+    #[command(flatten)]
+    zap: ZapFlags,
+    #[command(flatten)]
+    target: Target,
+}
+
+/// A flag that stands alone or takes `=true` or `=false`, as Go's do.
+fn switch(flag: clap::Arg) -> clap::Arg {
+    flag.value_name("BOOL")
+        .num_args(0..=1)
+        .require_equals(true)
+        .default_missing_value("true")
+        .value_parser(go_bool)
+}
+
+#[derive(Args)]
+#[command(next_help_heading = "Leader election")]
+#[command(mut_arg("leader_elect", switch), mut_arg("enable_leader_election", switch))]
+struct Election {
+    /// Work only while holding a Lease
+    #[arg(long)]
+    leader_elect: Option<bool>,
+    #[arg(long, hide = true, conflicts_with = "leader_elect")]
+    enable_leader_election: Option<bool>,
+    /// The Lease's name
+    #[arg(long, value_name = "NAME", env = "OPERATOR_NAME")]
+    leader_election_id: Option<String>,
+    /// The Lease's namespace [default: the pod's own]
+    #[arg(long, value_name = "NAMESPACE")]
+    leader_election_namespace: Option<String>,
+}
+
+#[derive(Args)]
+#[command(next_help_heading = "Probes and metrics")]
+#[command(
+    mut_arg("metrics_secure", switch),
+    mut_arg("metrics_require_rbac", switch),
+    mut_arg("enable_http2", switch)
+)]
+struct Ports {
+    /// Where to serve /healthz and /readyz; 0 for nowhere
+    #[arg(long, value_name = "ADDRESS", default_value = ":8081")]
+    health_probe_bind_address: Port,
+    /// Where to serve /metrics; 0 for nowhere
+    #[arg(long, value_name = "ADDRESS", default_value = ":8080")]
+    metrics_bind_address: Port,
+    #[arg(long, hide = true, conflicts_with = "metrics_bind_address")]
+    metrics_addr: Option<Port>,
+    /// Serve the metrics over HTTPS
+    #[arg(long)]
+    metrics_secure: Option<bool>,
+    /// Serve the metrics only to callers whom RBAC allows to get /metrics
+    #[arg(long)]
+    metrics_require_rbac: Option<bool>,
+    /// Accepted; the metrics are served over HTTP/1.1 all the same
+    #[arg(long)]
+    enable_http2: Option<bool>,
+}
+
+#[derive(Clone)]
+struct Port(Option<ListenAddress>);
+
+impl FromStr for Port {
+    type Err = AddressError;
+
+    fn from_str(text: &str) -> Result<Self, AddressError> {
+        Some(text).filter(|text| !matches!(*text, "" | "0")).map(str::parse).transpose().map(Self)
+    }
+}
+
+impl Run {
+    async fn run(self) -> anyhow::Result<()> {
+        self.zap.start();
+        let stop = super::interrupted()?;
+        let mut settings = Settings::new(Watch::read_all(&self.watches_file)?);
+        self.ports.check()?;
+        let config = self.target.config().await?;
+        settings.lease = self.election.lease(is_in_pod().then_some(&config.default_namespace))?;
+        settings.release_namespace =
+            self.release_namespace.unwrap_or_else(|| config.default_namespace.clone());
+        settings.namespaces = watched_namespaces();
+        settings.reconcile_period = self.reconcile_period;
+        settings.workers =
+            self.max_concurrent_reconciles.map_or(settings.workers, |count| count.max(1).into());
+        settings.suppress_override_values = self.suppress_override_values == Some(true);
+        settings.hook_timeout = self.hook_timeout.unwrap_or(settings.hook_timeout);
+
+        let cluster =
+            settings.monitor.observe(&Cluster::connect(config).context("cannot use the kubeconfig")?);
+        let _servers = self.ports.open(&settings.monitor, &cluster).await?;
+        Ok(helm_operator::run(&cluster, settings, stop).await?)
+    }
+}
+
+impl Election {
+    fn lease(&self, own_namespace: Option<&String>) -> anyhow::Result<Option<LeaseSettings>> {
+        if self.leader_elect.or(self.enable_leader_election) != Some(true) {
+            return Ok(None);
+        }
+        let name = self.leader_election_id.clone().filter(|name| !name.is_empty());
+        let name = name.context("--leader-elect needs --leader-election-id")?;
+        let namespace = self.leader_election_namespace.as_ref().filter(|it| !it.is_empty()).or(own_namespace);
+        let namespace =
+            namespace.context("outside a pod, --leader-elect needs --leader-election-namespace")?;
+        Ok(Some(LeaseSettings { name, ..LeaseSettings::new(namespace) }))
+    }
+}
+
+impl Ports {
+    fn check(&self) -> anyhow::Result<()> {
+        ensure!(
+            self.metrics_require_rbac != Some(true) || self.metrics_secure == Some(true),
+            "--metrics-require-rbac needs --metrics-secure, or callers would send their tokens in the clear"
+        );
+        Ok(())
+    }
+
+    async fn open(&self, monitor: &Monitor, cluster: &Cluster) -> anyhow::Result<Vec<Server>> {
+        let folder = std::env::temp_dir().join(CERTIFICATES);
+        let tls = (self.metrics_secure == Some(true)).then(|| Tls::new(&folder)).transpose();
+        let protection = Protection {
+            tls: tls.with_context(|| format!("cannot use the certificate in {}", folder.display()))?,
+            reviewer: (self.metrics_require_rbac == Some(true)).then(|| cluster.own()),
+        };
+        let mut servers = Vec::new();
+        for (Port(address), routes, protection) in [
+            (&self.health_probe_bind_address, Routes::Probes, Protection::default()),
+            (self.metrics_addr.as_ref().unwrap_or(&self.metrics_bind_address), Routes::Metrics, protection),
+        ] {
+            let Some(address) = address else { continue };
+            let server = monitor.serve_protected(address, routes, protection).await;
+            servers.push(server.with_context(|| format!("cannot listen on {address}"))?);
+        }
+        Ok(servers)
+    }
+}
+
+fn watched_namespaces() -> Vec<String> {
+    let list = std::env::var("WATCH_NAMESPACE").unwrap_or_default();
+    list.split(',').map(str::trim).filter(|name| !name.is_empty()).map(String::from).collect()
+}
+
+fn go_duration(text: &str) -> anyhow::Result<Duration> {
+    windlass_template::parse_duration(text).context("it must be a duration such as 90s or 5m")
+}
+
+fn go_bool(text: &str) -> anyhow::Result<bool> {
+    helm_operator::parse_bool(text).context("it must be true or false")
+}
