@@ -15,7 +15,8 @@ pub const RECORDER: &str = "windlass-requester";
 pub const PROBE: &str = "windlass.dev/guard-probe";
 
 /// The resources that act as someone.
-const RESOURCES: [&str; 4] = ["releases", "repositories", "servicegroups", "memberclusters"];
+const RESOURCES: [&str; 5] =
+    ["chartoperators", "releases", "repositories", "servicegroups", "memberclusters"];
 
 /// The ValidatingAdmissionPolicy and its binding. Defaults are spelt out, so that the operator can tell
 /// by equality that the live ones are these.
@@ -39,10 +40,18 @@ pub fn guard() -> [Value; 2] {
         ),
         forbid(
             "!variables.specChanged || variables.account == '' \
-             || request.userInfo.username == 'system:serviceaccount:' + request.namespace + ':' + variables.account \
-             || authorizer.group('').resource('serviceaccounts').namespace(request.namespace)\
+             || request.userInfo.username == 'system:serviceaccount:' + variables.accountNamespace + ':' + variables.account \
+             || authorizer.group('').resource('serviceaccounts').namespace(variables.accountNamespace)\
                 .name(variables.account).check('impersonate').allowed()",
             "spec.serviceAccountName needs the right to impersonate that service account",
+        ),
+        forbid(
+            "!variables.specChanged || request.resource.resource != 'chartoperators' \
+             || (authorizer.group('apiextensions.k8s.io').resource('customresourcedefinitions').check('create').allowed() \
+                 && authorizer.group(request.resource.group).resource(has(object.spec.chart) ? 'repositories' : 'packages')\
+                    .namespace(object.spec.?chart.?namespace.orValue(object.spec.?package.?namespace.orValue('')))\
+                    .name(object.spec.?chart.?repository.orValue(object.spec.?package.?name.orValue(''))).check('get').allowed())",
+            "a ChartOperator needs the rights to create CustomResourceDefinitions, and to get its Repository or Package",
         ),
         forbid(
             &format!(
@@ -60,13 +69,18 @@ pub fn guard() -> [Value; 2] {
                 .subresource('status').check('patch').allowed() \
              || (variables.account == '' \
                  ? authorizer.group('').resource('users').name(variables.wasRecorded[0]) \
-                 : authorizer.group('').resource('serviceaccounts').namespace(request.namespace)\
+                 : authorizer.group('').resource('serviceaccounts').namespace(variables.accountNamespace)\
                    .name(variables.account)).check('impersonate').allowed()",
             "status is the operator's: writing it needs that right in all namespaces, or the right to \
              impersonate the resource's identity",
         ),
     ];
     let mut variables = variables();
+    // A ChartOperator that names no namespace uses the account in any, which an empty one stands for.
+    variables.push(variable(
+        "accountNamespace",
+        "object.spec.?serviceAccountNamespace.orValue(request.?namespace.orValue(''))",
+    ));
     variables.push(variable("account", "object.spec.?serviceAccountName.orValue('')"));
     variables.push(variable(
         "recordedIsCaller",

@@ -20,6 +20,9 @@ pub const PAUSE: &str = "windlass.dev/pause";
 /// `"true"` on the operator's own Namespace: every release is left alone.
 pub const PAUSE_ALL: &str = "windlass.dev/pause-all";
 
+/// A label on the objects and records of a ChartOperator's instance: the instance's kind.
+pub const INSTANCE_KIND: &str = "windlass.dev/instance-kind";
+
 /// The user whom a resource acts as, recorded at admission.
 pub const REQUESTER: &str = "windlass.dev/requester";
 /// The requester's groups, one to a line.

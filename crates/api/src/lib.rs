@@ -7,6 +7,7 @@
 pub mod admission;
 pub mod annotations;
 pub mod chart;
+pub mod chart_operator;
 mod condition;
 mod duration;
 mod fault;
@@ -20,6 +21,7 @@ mod schema;
 pub mod service_group;
 
 pub use chart::Chart;
+pub use chart_operator::ChartOperator;
 pub use condition::{Condition, Conditions, Progress};
 pub use duration::{Duration, DurationError};
 pub use fault::Fault;

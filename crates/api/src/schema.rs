@@ -4,13 +4,14 @@ use kube::CustomResourceExt;
 use serde_json::{Value, json};
 
 use crate::package::Chunk;
-use crate::{Chart, MemberCluster, Package, Release, Repository, ServiceGroup};
+use crate::{Chart, ChartOperator, MemberCluster, Package, Release, Repository, ServiceGroup};
 
 /// Every CustomResourceDefinition, ready to apply.
 pub fn crds() -> Vec<Value> {
     [
         Release::crd(),
         ServiceGroup::crd(),
+        ChartOperator::crd(),
         Repository::crd(),
         MemberCluster::crd(),
         Chart::crd(),

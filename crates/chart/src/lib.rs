@@ -10,6 +10,7 @@
 
 mod chart;
 mod error;
+mod explain;
 mod family;
 pub mod limits;
 mod load;

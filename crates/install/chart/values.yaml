@@ -10,6 +10,9 @@ replicas: 2
 # Gives the operator no right to impersonate users or groups. Every resource must then name a service account.
 serviceAccountsOnly: false
 
+# The API groups in which ChartOperators may serve kinds, such as apps.example.com.
+chartOperatorGroups: []
+
 # How the operator reaches repositories. These are kept in a Secret, since a URL may hold a password.
 proxy:
   http: ""

@@ -62,6 +62,9 @@ pub async fn uninstall(cluster: &Cluster, how: &Uninstall, progress: Progress<'_
     for crd in &ours {
         released += remover.clear_finalizers(&defined_by(crd)).await?;
     }
+    for resource in remover.served_kinds().await? {
+        released += remover.clear_finalizers(&resource).await?;
+    }
     progress(&format!("resources freed of their finalizers: {released}"));
     if how.purge {
         remover.remove_api(&ours).await?;
@@ -107,6 +110,19 @@ impl Remover<'_> {
         }
         (self.progress)(&format!("removed the operator from the namespace {namespace}"));
         Ok(())
+    }
+
+    /// The kinds that ChartOperators serve.
+    async fn served_kinds(&self) -> Result<Vec<Arc<Resource>>, ApiError> {
+        let Served::Yes(operators) = self.apis.preferred(GROUP, "ChartOperator") else {
+            return Ok(Vec::new());
+        };
+        let served =
+            |it: &Value| match self.apis.preferred(it.text("/spec/api/group"), it.text("/spec/api/kind")) {
+                Served::Yes(resource) => Some(resource),
+                Served::No | Served::Unknown => None,
+            };
+        Ok(self.actor.list(&operators, "", "").await?.items("/items").iter().filter_map(served).collect())
     }
 
     /// Returns how many resources had one of ours.

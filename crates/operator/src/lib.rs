@@ -5,6 +5,7 @@
 //! passes, and a bounded number of passes run at once, never two for one resource.
 
 mod catalogue;
+mod chart_operator;
 mod controller;
 mod guard;
 pub mod helm_operator;
@@ -21,6 +22,7 @@ use std::sync::Arc;
 use windlass_cluster::{ApiError, Cluster, Leadership};
 
 use crate::catalogue::Catalogue;
+use crate::chart_operator::ChartOperators;
 use crate::controller::{Controller, UNLIMITED};
 use crate::guard::Guard;
 use crate::member::{Links, Members};
@@ -121,6 +123,7 @@ async fn controllers(cluster: Cluster, settings: Settings) {
         releases.run(&context, UNLIMITED, of_releases),
         groups.run(&context, UNLIMITED, of_groups),
         installs.watch_pauses(),
+        ChartOperators::new(&context, &installs).run(),
         installs.watch_members(),
     );
 }

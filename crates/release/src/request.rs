@@ -256,6 +256,8 @@ pub trait Host: Send + Sync {
 pub struct Stranger<'a> {
     /// The name of its chart, if it can be read.
     pub chart: Option<&'a str>,
+    /// The labels of its Secret.
+    pub labels: &'a Value,
     /// The owner references of its Secret.
     pub owner_references: &'a [Value],
 }

@@ -41,6 +41,16 @@ rules:
   - apiGroups: [""]
     resources: [serviceaccounts]
     verbs: [impersonate]
+  {{- with .Values.chartOperatorGroups }}
+  # The status and finalizers of ChartOperators' instances.
+  - apiGroups: {{ toJson . }}
+    resources: ["*"]
+    verbs: [get, patch]
+  # The CRDs that ChartOperators make. RBAC cannot limit these to a group.
+  - apiGroups: [apiextensions.k8s.io]
+    resources: [customresourcedefinitions]
+    verbs: [create, patch, delete]
+  {{- end }}
   {{- if not .Values.serviceAccountsOnly }}
   # Acting as a resource's requester. This makes the operator as strong as a cluster administrator.
   - apiGroups: [""]

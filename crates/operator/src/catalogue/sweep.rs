@@ -6,8 +6,8 @@ use std::time::Duration;
 
 use kube::api::{Api, ListParams};
 use tokio::time::Instant;
-use windlass_api::{Fault, Package, Release, Repository};
-use windlass_cluster::ApiError;
+use windlass_api::{ChartOperator, Fault, Package, Release, Repository};
+use windlass_cluster::{ApiError, Object, Resource};
 use windlass_source::Digest;
 use windlass_source::store::{Key, Shelf};
 
@@ -59,6 +59,10 @@ impl Catalogue {
             });
         })
         .await?;
+        let operators = self.cluster.own().list(&Resource::of::<ChartOperator>(), "", "").await?;
+        let editions = operators.items("/items").iter().flat_map(|it| it.items("/status/editions"));
+        let pins: Vec<_> = editions.filter_map(|edition| Digest::parse(edition.text("/digest"))).collect();
+        unused.retain(|key| !pins.contains(&key.digest));
         let mut result = Ok(());
         for key in unused {
             result = result.and(self.store.delete_unless(&key, || self.is_in_hand(&key)).await);

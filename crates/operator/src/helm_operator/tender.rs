@@ -124,18 +124,18 @@ impl Controller {
             notes.release = pass.snapshot(memory).await.unwrap_or_default();
         }
         let (state, inputs) = (pass.shelf.memo().state, self.inputs(instance.object()));
-        let passed = pass.order.carry_out(&self.engine, memory, state, inputs, &pass).await;
-        notes.release.take_if(|_| passed.is_contested);
-        if (passed.outcome.progress, passed.outcome.severity) == (Progress::Reconciling, Severity::Normal) {
-            tracing::info!(reason = %passed.outcome.reason, detail = passed.outcome.message, "Waiting");
+        let ended = pass.order.carry_out(&self.engine, memory, state, inputs, &pass).await;
+        notes.release.take_if(|_| ended.is_contested);
+        if (ended.outcome.progress, ended.outcome.severity) == (Progress::Reconciling, Severity::Normal) {
+            tracing::info!(reason = %ended.outcome.reason, detail = ended.outcome.message, "Waiting");
         }
-        if passed.is_hiccup {
-            let troubles = Troubles { failed: None, irreconcilable: Some(passed.outcome.message) };
-            Ok(Ending { troubles, again: passed.outcome.again })
+        if ended.is_hiccup {
+            let troubles = Troubles { failed: None, irreconcilable: Some(ended.outcome.message) };
+            Ok(Ending { troubles, again: ended.outcome.again })
         } else if is_deleted {
-            pass.report_uninstall(&passed, notes.release.as_deref()).await
+            pass.report_uninstall(&ended, notes.release.as_deref()).await
         } else {
-            pass.report(&passed, memory, &mut notes.release).await
+            pass.report(&ended, memory, &mut notes.release).await
         }
     }
 
@@ -225,13 +225,13 @@ impl Pass<'_> {
     /// Tells the log, the callback and status how the release stands. `kept` is the release as last told.
     async fn report(
         &self,
-        passed: &Passed,
+        ended: &Passed,
         memory: &mut Memory,
         kept: &mut Option<Arc<Snapshot>>,
     ) -> Result<Ending, Fault> {
         let (Order { instance, name, .. }, settings) = (&self.order, &self.controller.settings);
-        let (mut troubles, mut memo) = (Troubles::of(passed, instance.object()), self.shelf.memo());
-        let in_order = passed.state.deployed().filter(|_| passed.outcome.progress == Progress::Ready);
+        let (mut troubles, mut memo) = (Troubles::of(ended, instance.object()), self.shelf.memo());
+        let in_order = ended.state.deployed().filter(|_| ended.outcome.progress == Progress::Ready);
         let (mut shown, mut refusal) = (None, None);
         if let Some(entry) = in_order {
             let is_news = entry.record_digest != memo.reported;
@@ -275,8 +275,8 @@ impl Pass<'_> {
             troubles.show(status);
         };
         self.shelf.put(memo, show).await?;
-        let is_at_rest = in_order.is_some() && passed.outcome.drift.is_none();
-        let again = self.period().into_iter().chain(passed.outcome.again.filter(|_| !is_at_rest)).min();
+        let is_at_rest = in_order.is_some() && ended.outcome.drift.is_none();
+        let again = self.period().into_iter().chain(ended.outcome.again.filter(|_| !is_at_rest)).min();
         refusal.map_or(Ok(Ending { troubles, again }), Err)
     }
 
@@ -297,9 +297,9 @@ impl Pass<'_> {
         Some(own.or(watch.reconcile_period).unwrap_or(settings.reconcile_period)).filter(|it| !it.is_zero())
     }
 
-    async fn report_uninstall(&self, passed: &Passed, release: Option<&Snapshot>) -> Result<Ending, Fault> {
-        let (instance, outcome) = (self.order.instance, &passed.outcome);
-        let troubles = Troubles::of(passed, instance.object());
+    async fn report_uninstall(&self, ended: &Passed, release: Option<&Snapshot>) -> Result<Ending, Fault> {
+        let (instance, outcome) = (self.order.instance, &ended.outcome);
+        let troubles = Troubles::of(ended, instance.object());
         let show = |status: &mut Value| {
             if outcome.is_final() {
                 status::show_uninstalled(status);
@@ -311,7 +311,7 @@ impl Pass<'_> {
         instance.edit_status(show).await?;
         if outcome.is_final() {
             instance.remove_finalizers(&SDK_FINALIZERS).await?;
-            if outcome.severity == Severity::Warning || passed.is_contested {
+            if outcome.severity == Severity::Warning || ended.is_contested {
                 instance.announce(outcome.severity, outcome.reason, &outcome.message).await;
             } else {
                 tracing::info!("Uninstalled release");

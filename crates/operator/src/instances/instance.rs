@@ -99,15 +99,15 @@ impl Instance {
         loop {
             let latest = self.latest().await?;
             let Some(value) = edited(&latest) else { return Ok(()) };
-            let patch = json!([
+            let operations = json!([
                 {"op": "replace", "path": "/metadata/resourceVersion", "value": latest.version()},
                 {"op": "add", "path": path, "value": value},
             ]);
             *self.latest.lock() = None;
             let written = if path == "/status" {
-                self.own.patch_status(&self.address, &patch, MANAGER).await
+                self.own.patch_status(&self.address, &operations, MANAGER).await
             } else {
-                self.own.patch(&self.address, &patch, MANAGER).await
+                self.own.patch(&self.address, &operations, MANAGER).await
             };
             match written {
                 Ok(object) => {

@@ -61,20 +61,20 @@ impl Order<'_> {
         mode: &dyn Mode,
     ) -> Passed {
         let is_untaken = self.policy.inherits && state.history.is_empty();
-        let stage = Stage { order: self, mode, saved: Mutex::new((state, None)), rival: Mutex::default() };
+        let host = Stage { order: self, mode, saved: Mutex::new((state, None)), rival: Mutex::default() };
         let installed = self.request(Goal::Installed(inputs));
         if !self.instance.object().is_terminating() {
-            return stage.pass(engine, installed, memory).await;
+            return host.pass(engine, installed, memory).await;
         }
         // Delete hooks run only from a revision that has been taken over.
         if is_untaken {
             let policy = Policy { drift: DriftMode::Ignore, ..self.policy.clone() };
-            let taken = stage.pass(engine, Request { policy, ..installed }, memory).await;
+            let taken = host.pass(engine, Request { policy, ..installed }, memory).await;
             if taken.is_hiccup {
                 return taken;
             }
         }
-        stage.pass(engine, self.request(Goal::Uninstalled), memory).await
+        host.pass(engine, self.request(Goal::Uninstalled), memory).await
     }
 
     fn request(&self, goal: Goal) -> Request {

@@ -20,7 +20,7 @@ use parking_lot::Mutex;
 use tokio::sync::OwnedSemaphorePermit;
 use windlass_api::{Conditions, Fault, Reason};
 use windlass_cluster::{Follower, Wake};
-use windlass_release::{Goal, Impasse, Memory};
+use windlass_release::{Engine, Goal, Impasse, Memory};
 
 use self::kinds::Installable;
 use self::order::Settling;
@@ -98,6 +98,14 @@ impl Installs {
 
     pub(crate) fn installer<R: Installable>(self: &Arc<Self>, handle: Handle<R>) -> Arc<Installer<R>> {
         Arc::new(Installer { installs: Arc::clone(self), handle, tended: Mutex::default() })
+    }
+
+    pub(crate) fn engine(&self) -> &Engine {
+        &self.hub.engine
+    }
+
+    pub(crate) fn pauses(&self) -> &Pauses {
+        &self.pauses
     }
 
     /// Follows the annotations that pause releases, until dropped.

@@ -16,7 +16,7 @@ use crate::Context;
 
 /// `None` until the Namespaces have been listed.
 #[derive(Default)]
-pub(super) struct Pauses(watch::Sender<Option<Paused>>);
+pub(crate) struct Pauses(watch::Sender<Option<Paused>>);
 
 #[derive(Clone, Default, PartialEq)]
 struct Paused {
@@ -41,23 +41,37 @@ impl Paused {
 }
 
 impl Pauses {
-    pub(super) async fn are_known(&self) {
+    pub(crate) async fn are_known(&self) {
         // The sender is `self`, so the channel cannot close.
         let _ = self.0.subscribe().wait_for(Option::is_some).await;
     }
 
     /// Why a release is paused, if it is.
     pub(super) fn of(&self, release: &impl Peer) -> Option<String> {
-        let paused = self.0.borrow();
-        let Paused { namespaces, by } = paused.as_ref()?;
         let common = release.common();
         // A namespace of a member is not the hub's of that name.
         let target = common.cluster.is_none().then(|| release.release_name().namespace);
         let its: Vec<_> = [common.key().namespace].into_iter().chain(target).collect();
+        self.within(&its)
+    }
+
+    /// Why a release that has to do with these namespaces is paused, if it is.
+    pub(crate) fn within(&self, its: &[String]) -> Option<String> {
+        let paused = self.0.borrow();
+        let Paused { namespaces, by } = paused.as_ref()?;
         let one =
             its.iter().find(|namespace| namespaces.contains(*namespace)).map(|namespace| (namespace, PAUSE));
         let (namespace, switch) = by.as_ref().map(|own| (own, PAUSE_ALL)).or(one)?;
         Some(format!("Namespace {namespace} has the annotation {switch}"))
+    }
+
+    pub(crate) async fn on_change(&self, act: impl Fn()) {
+        let mut changes = self.0.subscribe();
+        let mut before = changes.borrow().clone();
+        while let Ok(now) = changes.wait_for(|now| *now != before).await.map(|now| now.clone()) {
+            before = now;
+            act();
+        }
     }
 
     pub(super) async fn watch(&self, context: &Context, on_change: impl Fn()) {

@@ -4,11 +4,13 @@ use std::time::Duration;
 
 use async_trait::async_trait;
 use kube::ResourceExt;
-use windlass_api::annotations::{APPROVE, RETRY, ROLLBACK, TEST};
+use windlass_api::annotations::{APPROVE, INSTANCE_KIND, RETRY, ROLLBACK, TEST};
 use windlass_api::release::{Origin, State};
 use windlass_api::{Fault, Progress, Reason};
 use windlass_cluster::{Actor, Severity};
-use windlass_release::{Asks, Content, Goal, Host, Inputs, Outcome, Owner, Policy, Request, Secrets};
+use windlass_release::{
+    Asks, Content, Goal, Host, Inputs, Outcome, Owner, Policy, Request, Secrets, Stranger,
+};
 
 use super::kinds::{Installable, Peer};
 use super::order::Settling;
@@ -95,6 +97,12 @@ impl<R: Installable> Host for Stage<'_, R> {
 
     fn home(&self) -> Option<Actor> {
         Some(self.place.home.clone())
+    }
+
+    /// The kinds of instances are served later than ours, so no cache could say that one does not exist.
+    fn find_rival(&self, stranger: &Stranger<'_>) -> Option<String> {
+        let kind = stranger.labels[INSTANCE_KIND].as_str()?;
+        Some(format!("an instance of {kind}, by the label {INSTANCE_KIND} on its record"))
     }
 
     fn find_owner(&self, token: &str) -> Option<String> {

@@ -12,7 +12,7 @@ use crate::Owner;
 /// What a release's objects, hooks and CRDs are marked with, besides Helm's marks.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct Branding {
-    /// Labels for all of them.
+    /// Labels for all of them, and for the records.
     pub labels: BTreeMap<String, String>,
     /// Whether they, and the records, get an owner reference. None is given to an object that the garbage
     /// collector would not link to the owner, or that asks to be kept.
@@ -25,9 +25,7 @@ impl Branding {
     pub(super) fn mark(&self, Target { address, body }: &mut Target, owner: &Owner) {
         let is_owned = self.may_own(address, owner) && !is_kept(body);
         let metadata = &mut body["metadata"];
-        for (key, value) in &self.labels {
-            metadata["labels"][key] = json!(value);
-        }
+        self.label(metadata);
         if is_owned {
             refer(metadata, owner);
         }
@@ -37,6 +35,7 @@ impl Branding {
     }
 
     pub(crate) fn mark_record(&self, address: &Address, metadata: &mut Value, owner: &Owner) {
+        self.label(metadata);
         if self.may_own(address, owner) {
             refer(metadata, owner);
         }
@@ -49,6 +48,12 @@ impl Branding {
         let references = self.owner_references.then(|| vec!["metadata", "ownerReferences"]);
         let paths = labels.chain(annotations).chain(references);
         paths.map(|path| path.into_iter().map(String::from).collect()).collect()
+    }
+
+    fn label(&self, metadata: &mut Value) {
+        for (key, value) in &self.labels {
+            metadata["labels"][key] = json!(value);
+        }
     }
 
     fn may_own(&self, address: &Address, owner: &Owner) -> bool {

@@ -107,7 +107,11 @@ impl Pass<'_> {
     async fn rival_for(&mut self, head: &Head) -> Result<Option<String>, Fault> {
         let record = self.memory.ledger.read(&self.site, head.revision).await?;
         let chart = record.as_ref().map(|record| record.chart_name().0);
-        Ok(self.host.find_rival(&Stranger { chart, owner_references: head.owner_references() }))
+        Ok(self.host.find_rival(&Stranger {
+            chart,
+            labels: head.labels(),
+            owner_references: head.owner_references(),
+        }))
     }
 
     fn as_ours(&self, entry: &Revision, status: Status) -> Option<Newest> {

@@ -60,6 +60,10 @@ impl Head {
         self.secret.label(OWNER)
     }
 
+    pub(crate) fn labels(&self) -> &Value {
+        &self.secret["metadata"]["labels"]
+    }
+
     pub(crate) fn owner_references(&self) -> &[Value] {
         self.secret.items("/metadata/ownerReferences")
     }

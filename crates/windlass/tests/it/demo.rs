@@ -35,6 +35,8 @@ fn assert_shows_the_main_job(output: &str) {
         "store Healthy 1/1 store-shop.windlass-demo.svc.cluster.local:6379",
         "seed Completed",
         "web Healthy 2/2",
+        "spec.greeting What the page says.",
+        "Site blog is ready: installed hello 1.1.0",
     ] {
         rest =
             rest.split_once(expected).unwrap_or_else(|| panic!("{expected:?} is missing from:\n{output}")).1;

@@ -1,6 +1,7 @@
 //! `windlass demo`: the main job from start to end, with the operator and a repository in this process.
 
 mod examples;
+mod offer;
 mod stage;
 mod tour;
 

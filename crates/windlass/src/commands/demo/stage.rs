@@ -21,7 +21,7 @@ pub(super) const NAMESPACE: &str = "windlass-demo";
 pub(super) const ACCOUNT: &str = "deployer";
 /// Marks the namespace as ours, so that what a killed demo left can be told from someone's work.
 const MARK: &str = "windlass.dev/demo";
-const MANAGER: &str = "windlass-demo";
+pub(super) const MANAGER: &str = "windlass-demo";
 /// A real cluster may have to pull an image.
 const PATIENCE: Duration = Duration::from_mins(6);
 
@@ -94,6 +94,7 @@ impl Stage {
 
     /// Deletes the namespace's resources of ours. Only a running operator lets them go.
     pub(super) async fn clear(&self) -> anyhow::Result<()> {
+        self.withdraw_offer(false).await?;
         for resource in finalized() {
             wait("the demo's resources to go", async || {
                 let left = match self.actor.list_metadata(&resource, NAMESPACE, "").await {
@@ -124,6 +125,9 @@ impl Stage {
                 let patch = json!({"metadata": {"finalizers": null}});
                 self.actor.patch(&resource.at(NAMESPACE, object.name()), &patch, MANAGER).await?;
             }
+        }
+        if self.added.contains(&namespace()) {
+            self.withdraw_offer(true).await?;
         }
         for Address { resource, name, .. } in self.added.iter().rev() {
             let kind = kube::core::GroupVersionKind::gvk(&resource.group, &resource.version, &resource.kind);

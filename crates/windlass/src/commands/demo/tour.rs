@@ -37,7 +37,9 @@ impl Tour<'_> {
         heading("5. History: each revision is an ordinary Helm release record")?;
         self.history(&release).await?;
         heading("6. Services: a ServiceGroup needs no chart, and starts in dependency order")?;
-        self.group().await
+        self.group().await?;
+        heading("7. A new API: a ChartOperator turns a chart into a kind")?;
+        self.offer().await
     }
 
     async fn sync(&self) -> anyhow::Result<()> {
@@ -126,7 +128,7 @@ impl Tour<'_> {
         indented(&table(["SERVICE", "HEALTH", "PODS", "ADDRESS"], rows))
     }
 
-    async fn apply(&self, kind: &str, name: &str, spec: Value) -> anyhow::Result<Address> {
+    pub(super) async fn apply(&self, kind: &str, name: &str, spec: Value) -> anyhow::Result<Address> {
         let mut object =
             json!({"apiVersion": "windlass.dev/v1alpha1", "kind": kind, "metadata": {"name": name}});
         object["spec"] = spec;
@@ -134,11 +136,15 @@ impl Tour<'_> {
         self.stage.apply(&object).await
     }
 
-    async fn get(&self, address: &Address) -> anyhow::Result<Value> {
+    pub(super) async fn get(&self, address: &Address) -> anyhow::Result<Value> {
         self.stage.actor.get(address).await?.with_context(|| format!("there is no {address}"))
     }
 
-    async fn until(&self, address: &Address, is_done: impl Fn(&Value) -> bool) -> anyhow::Result<Value> {
+    pub(super) async fn until(
+        &self,
+        address: &Address,
+        is_done: impl Fn(&Value) -> bool,
+    ) -> anyhow::Result<Value> {
         wait(&address.to_string(), async || match self.stage.actor.get(address).await? {
             Some(object) if is_done(&object) => Ok(Ok(object)),
             Some(object) if holds(&object, "Stalled") => {
@@ -151,11 +157,11 @@ impl Tour<'_> {
     }
 }
 
-fn condition<'a>(object: &'a Value, kind: &str) -> &'a Value {
+pub(super) fn condition<'a>(object: &'a Value, kind: &str) -> &'a Value {
     object.items("/status/conditions").iter().find(|it| it["type"] == kind).unwrap_or(&Value::Null)
 }
 
-fn holds(object: &Value, kind: &str) -> bool {
+pub(super) fn holds(object: &Value, kind: &str) -> bool {
     condition(object, kind)["status"] == "True"
 }
 

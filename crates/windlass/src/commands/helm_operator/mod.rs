@@ -75,7 +75,7 @@ pub(super) struct Run {
     #[arg(long)]
     suppress_override_values: Option<bool>,
     #[command(flatten)]
-    election: Election,
+    election: ElectionFlags,
     #[command(flatten)]
     ports: Ports,
     #[command(flatten)]
@@ -96,7 +96,7 @@ fn switch(flag: clap::Arg) -> clap::Arg {
 #[derive(Args)]
 #[command(next_help_heading = "Leader election")]
 #[command(mut_arg("leader_elect", switch), mut_arg("enable_leader_election", switch))]
-struct Election {
+struct ElectionFlags {
     /// Work only while holding a Lease
     #[arg(long)]
     leader_elect: Option<bool>,
@@ -172,7 +172,7 @@ impl Run {
     }
 }
 
-impl Election {
+impl ElectionFlags {
     fn lease(&self, own_namespace: Option<&String>) -> anyhow::Result<Option<LeaseSettings>> {
         if self.leader_elect.or(self.enable_leader_election) != Some(true) {
             return Ok(None);

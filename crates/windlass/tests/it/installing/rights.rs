@@ -92,3 +92,43 @@ async fn with_service_accounts_only_no_user_or_group_can_be_impersonated() {
     shop.patch("Release", "earlier", json!({"spec": {"serviceAccountName": "default"}})).await;
     shop.ready("Release", "earlier").await;
 }
+
+#[tokio::test]
+async fn a_chart_operator_asks_for_its_group_and_its_instances_outlive_windlass() {
+    let site = Site::new();
+    site.windlass(&["install", IMAGE]).unwrap();
+    let (mut operator, shop) = (site.operator(), new_namespace(site.sandbox.config()).await);
+    let server = windlass_sandbox::ChartServer::start().unwrap();
+    server
+        .add(crate::harness::chart(
+            "page",
+            "1.0.0",
+            &[("templates/page.yaml", page()["manifests"].as_str().unwrap())],
+        ))
+        .unwrap();
+    bind(&shop, &format!("system:serviceaccount:{}:deployer", shop.namespace), "edit").await;
+    let pages = json!({
+        "api": {"group": "apps.example.com", "version": "v1", "kind": "Page"},
+        "chart": {"namespace": shop.namespace, "repository": "charts", "name": "page"},
+        "allowedValues": [], "allowedKinds": ["ConfigMap"], "serviceAccountName": "deployer",
+    });
+    for object in [
+        resource("Repository", "charts", json!({"url": server.url()})),
+        resource("ChartOperator", "pages", pages),
+    ] {
+        eventually(async || shop.try_apply(object.clone()).await.map_err(|error| error.to_string())).await;
+    }
+    let refusal = shop.reason("ChartOperator", "pages", Reason::Forbidden).await;
+    assert!(refusal.contains("add apps.example.com to chartOperatorGroups"), "{refusal}");
+
+    site.windlass(&["install", IMAGE, "--set", "chartOperatorGroups={apps.example.com}"]).unwrap();
+    shop.ready("ChartOperator", "pages").await;
+    shop.apply(json!({"apiVersion": "apps.example.com/v1", "kind": "Page", "metadata": {"name": "web"}}))
+        .await;
+    shop.ready("Page", "web").await;
+
+    operator.kill();
+    site.windlass(&["uninstall", "--purge"]).unwrap();
+    assert_eq!(shop.get("Page", "web").await["metadata"].get("finalizers"), None);
+    super::assert_workload_stays(&shop).await;
+}

@@ -2,6 +2,7 @@
 
 mod bad_input;
 mod borrowing;
+mod chart_operators;
 mod crashes;
 mod deletion;
 mod drift;

@@ -1,0 +1,128 @@
+//! What a chart's `values.schema.json` says about one value, as far as a CRD can say it too.
+
+use serde_json::{Map, Value, json};
+use windlass_template::Regex;
+
+/// How many references and `allOf` are followed for one value.
+const MOST_SCHEMAS: usize = 32;
+const BOUNDS: [&str; 2] = ["minimum", "maximum"];
+
+/// Schemas that all apply to one value.
+#[derive(Clone)]
+pub(super) struct Rules<'a> {
+    root: &'a Value,
+    schemas: Vec<&'a Value>,
+    description: Option<&'a str>,
+}
+
+impl<'a> Rules<'a> {
+    pub(super) fn of(root: &'a Value) -> Self {
+        Self::resolve(root, vec![root])
+    }
+
+    fn resolve(root: &'a Value, mut pending: Vec<&'a Value>) -> Self {
+        let mut rules = Self { root, schemas: Vec::new(), description: None };
+        for index in 0..MOST_SCHEMAS {
+            let Some(&schema) = pending.get(index) else { break };
+            rules.description = rules.description.or(schema["description"].as_str());
+            // Older drafts ignore what stands beside a reference, so that must not make anything stricter.
+            if let Some(reference) = schema["$ref"].as_str() {
+                pending.extend(reference.strip_prefix('#').and_then(|pointer| root.pointer(pointer)));
+            } else {
+                pending.extend(schema["allOf"].as_array().into_iter().flatten());
+                rules.schemas.push(schema);
+            }
+        }
+        rules
+    }
+
+    pub(super) fn description(&self) -> Option<&'a str> {
+        self.description.or_else(|| self.keyword("title")?.as_str()).filter(|text| !text.trim().is_empty())
+    }
+
+    pub(super) fn property_names(&self) -> impl Iterator<Item = &'a String> {
+        self.schemas.iter().filter_map(|schema| schema["properties"].as_object()).flat_map(Map::keys)
+    }
+
+    pub(super) fn property(&self, name: &str) -> Self {
+        Self::resolve(self.root, self.schemas.iter().filter_map(|it| it["properties"].get(name)).collect())
+    }
+
+    pub(super) fn items(&self) -> Self {
+        let uniform = self.schemas.iter().filter(|schema| schema.get("prefixItems").is_none());
+        Self::resolve(self.root, uniform.map(|it| &it["items"]).filter(|it| it.is_object()).collect())
+    }
+
+    /// The keywords for a CRD. One that any of the chart's own `defaults` breaks is left out.
+    pub(super) fn constraints(&self, defaults: &[&Value]) -> Map<String, Value> {
+        let mut kept = Map::new();
+        let Some(kind) = self.single_type().filter(|kind| defaults.iter().all(|it| is_of_type(it, kind)))
+        else {
+            return kept;
+        };
+        kept.insert("type".into(), kind.into());
+        let keywords: &[&str] = match kind {
+            "string" => &["enum", "pattern"],
+            "integer" | "number" => &BOUNDS,
+            _ => &[],
+        };
+        for &keyword in keywords {
+            let Some(rule) = self.keyword(keyword).and_then(|rule| translate(keyword, rule, kind)) else {
+                continue;
+            };
+            if defaults.iter().all(|value| obeys(value, keyword, &rule)) {
+                kept.insert(keyword.into(), rule);
+            }
+        }
+        kept
+    }
+
+    fn keyword(&self, name: &str) -> Option<&'a Value> {
+        self.schemas.iter().find_map(|schema| schema.get(name))
+    }
+
+    fn single_type(&self) -> Option<&'a str> {
+        let written = self.keyword("type")?;
+        let listed = written.as_array().map_or(std::slice::from_ref(written), Vec::as_slice);
+        let mut types = listed.iter().filter_map(Value::as_str).filter(|it| *it != "null");
+        let is_known = |it: &&str| ["string", "integer", "number", "boolean", "array", "object"].contains(it);
+        types.next().filter(is_known).filter(|_| types.next().is_none())
+    }
+}
+
+/// A keyword's value as the API server takes it, if it does.
+fn translate(keyword: &str, rule: &Value, kind: &str) -> Option<Value> {
+    match keyword {
+        // The API server refuses null under any enum, even one that lists it.
+        "enum" => rule.as_array()?.iter().all(Value::is_string).then(|| rule.clone()),
+        "pattern" => Regex::new(rule.as_str()?).ok().map(|_| rule.clone()),
+        _ if kind == "integer" => {
+            rule.as_i64().and_then(|bound| i32::try_from(bound).ok()).map(|bound| json!(bound))
+        }
+        _ => rule.is_number().then(|| rule.clone()),
+    }
+}
+
+fn obeys(value: &Value, keyword: &str, rule: &Value) -> bool {
+    match keyword {
+        "enum" => rule.as_array().is_some_and(|allowed| allowed.contains(value)),
+        _ if value.is_null() => true,
+        "pattern" => rule.as_str().zip(value.as_str()).is_some_and(|(pattern, text)| {
+            Regex::new(pattern).and_then(|regex| regex.is_match(text)).unwrap_or(false)
+        }),
+        "minimum" => value.as_f64() >= rule.as_f64(),
+        _ => value.as_f64() <= rule.as_f64(),
+    }
+}
+
+fn is_of_type(value: &Value, kind: &str) -> bool {
+    match kind {
+        _ if value.is_null() => true,
+        "string" => value.is_string(),
+        "integer" => value.is_i64(),
+        "number" => value.is_number(),
+        "boolean" => value.is_boolean(),
+        "array" => value.is_array(),
+        _ => value.is_object(),
+    }
+}

@@ -1,0 +1,376 @@
+//! The controller of one ChartOperator's instances.
+
+mod status;
+
+use std::collections::BTreeSet;
+use std::sync::Arc;
+use std::time::Duration;
+
+use async_trait::async_trait;
+use parking_lot::Mutex;
+use serde::Deserialize;
+use serde_json::{Value, json};
+use windlass_api::annotations::{APPROVE, INSTANCE_KIND, RETRY, SUSPEND, is_on};
+use windlass_api::chart_operator::{Edition, ReleaseNames};
+use windlass_api::release::{CrdPolicy, Origin, State};
+use windlass_api::{ChartOperator, Fault, Progress, Reason};
+use windlass_cluster::{Address, Object, Severity, Wake};
+use windlass_release::{
+    Asks, Branding, Confinement, Content, Inputs, Memory, Outcome, Policy, ReleaseName, Secrets,
+};
+use windlass_source::Digest;
+
+use self::status::Status;
+use super::census::{Assignment, Census, Health, Place, Standing, Tally};
+use super::values::{self, Allowed};
+use super::{definition, edition};
+use crate::Context;
+use crate::instances::{Fleet, Instance, Mode, Order, SDK_FINALIZERS, Tender, Visit};
+use crate::release::Installs;
+
+pub(super) const UNINSTALL: &str = "windlass.dev/uninstall";
+/// After a failed write to the instance itself.
+const RETRY_PAUSE: Duration = Duration::from_secs(1);
+
+/// What a ChartOperator asks of its instances.
+pub(super) struct Terms {
+    pub(super) operator: ChartOperator,
+    /// The current one first. There is always that one.
+    pub(super) editions: Vec<Edition>,
+    /// Whether the first edition is known to be what the spec names. If not, no instance is moved to it.
+    pub(super) is_current: bool,
+    /// Why nothing is done for any instance.
+    pub(super) resting: Option<Outcome>,
+}
+
+pub(super) struct Instances {
+    context: Arc<Context>,
+    installs: Arc<Installs>,
+    fleet: Arc<Fleet>,
+    wake_operator: Wake,
+    board: Mutex<Board>,
+}
+
+struct Board {
+    terms: Arc<Terms>,
+    census: Census,
+    /// Whether the census is whole.
+    is_listed: bool,
+}
+
+#[derive(Default)]
+pub(super) struct Notes {
+    memory: Option<Memory>,
+    /// The ChartOperator's generation at the last pass.
+    generation: Option<i64>,
+}
+
+impl Instances {
+    pub(super) fn new(
+        context: &Arc<Context>,
+        installs: &Arc<Installs>,
+        fleet: Arc<Fleet>,
+        terms: Terms,
+        wake: &Wake,
+    ) -> Arc<Self> {
+        let board = Mutex::new(Board { terms: Arc::new(terms), census: Census::default(), is_listed: false });
+        let (context, installs, wake_operator) =
+            (Arc::clone(context), Arc::clone(installs), Arc::clone(wake));
+        Arc::new(Self { context, installs, fleet, wake_operator, board })
+    }
+
+    /// Runs until dropped.
+    pub(super) async fn run(self: Arc<Self>) {
+        let namespaces = Vec::from_iter(self.context.settings.watch_namespace.clone());
+        let pauses = self.installs.pauses();
+        pauses.are_known().await;
+        let tending = Arc::clone(&self.fleet).run(&namespaces, "", Arc::clone(&self));
+        tokio::join!(tending, pauses.on_change(|| self.fleet.wake_all()));
+    }
+
+    pub(super) fn set_terms(&self, terms: Terms) {
+        let essence =
+            |it: &Terms| (it.operator.metadata.generation, it.editions[0].id.clone(), it.resting.clone());
+        let mut board = self.board.lock();
+        let is_new = essence(&terms) != essence(&board.terms);
+        board.terms = Arc::new(terms);
+        self.grant_turns(&mut board);
+        if is_new {
+            self.fleet.wake_all();
+            // The edition that was current may now be unused.
+            (self.wake_operator)();
+        }
+    }
+
+    /// `None` until the instances have been listed.
+    pub(super) fn tally(&self) -> Option<Tally> {
+        let board = self.board.lock();
+        board.is_listed.then(|| board.census.tally(&board.terms.editions[0].id))
+    }
+
+    /// Likewise. It includes the one that a new instance would get.
+    pub(super) fn editions_in_use(&self) -> Option<BTreeSet<String>> {
+        let board = self.board.lock();
+        let offered = board.terms.editions[0].id.clone();
+        board.is_listed.then(|| board.census.editions().into_iter().chain([offered]).collect())
+    }
+
+    fn update(&self, change: impl FnOnce(&mut Board) -> bool) {
+        let mut board = self.board.lock();
+        if change(&mut board) {
+            self.grant_turns(&mut board);
+            (self.wake_operator)();
+        }
+    }
+
+    fn grant_turns(&self, Board { terms, census, is_listed }: &mut Board) {
+        if *is_listed && terms.is_current {
+            for (namespace, name) in census.grant_turns(&terms.editions[0].id, terms.operator.spec.rollout) {
+                self.fleet.wake(&self.fleet.resource().at(&namespace, &name));
+            }
+        }
+    }
+
+    async fn reconcile(
+        &self,
+        pass: &Pass<'_>,
+        notes: &mut Notes,
+        wake: &Wake,
+    ) -> Result<Option<Duration>, Fault> {
+        let (instance, is_deleted) = (pass.instance, pass.instance.object().is_terminating());
+        if is_deleted && self.let_go_untouched(pass).await? {
+            return Ok(None);
+        }
+        let before = Status::of(instance.object());
+        let paused = self.installs.pauses().within(std::slice::from_ref(&instance.address.namespace));
+        let paused = paused.map(|why| Outcome::new(Progress::Reconciling, Reason::Paused, why));
+        if let Some(why) = pass.reason_to_rest().or(paused) {
+            notes.memory = None;
+            return pass.save(&before.memo.state, &why).await.map(|()| None);
+        }
+        if !is_deleted {
+            instance.add_finalizer(UNINSTALL).await?;
+        }
+        let generation = pass.terms.operator.metadata.generation;
+        let respecified = notes
+            .generation
+            .replace(generation.unwrap_or_default())
+            .is_some_and(|old| Some(old) != generation)
+            || before.observed_generation != instance.object()["metadata"]["generation"].as_i64();
+        let (order, memory) = (
+            pass.order(respecified),
+            notes.memory.get_or_insert_with(|| self.installs.engine().memory(wake)),
+        );
+        let ended =
+            order.carry_out(self.installs.engine(), memory, before.memo.state, pass.inputs(), pass).await;
+        if ended.outcome.is_final() {
+            instance.announce(ended.outcome.severity, ended.outcome.reason, &ended.outcome.message).await;
+            instance.remove_finalizers(&pass.finalizers()).await?;
+        } else if let Some(entry) =
+            ended.state.deployed().filter(|it| !is_deleted && it.record_digest != before.memo.noted)
+        {
+            let release =
+                self.installs.engine().snapshot(order.name, instance.owner(), order.actor, memory).await?;
+            if let Some(release) = release.filter(|it| it.revision == entry.revision) {
+                instance
+                    .edit_status(|stored| Status::edit(stored, |it| it.note(&release, &entry.record_digest)))
+                    .await?;
+            }
+        }
+        Ok(ended.outcome.again)
+    }
+
+    /// Lets a deleted instance go if its release is not to be uninstalled. Says whether it did.
+    async fn let_go_untouched(&self, pass: &Pass<'_>) -> Result<bool, Fault> {
+        let (instance, resource) = (pass.instance, self.fleet.resource());
+        if !instance.has_finalizer(&pass.finalizers()) {
+            return Ok(true);
+        }
+        let crd =
+            self.context.cluster.own().get(&definition::address(&resource.plural, &resource.group)).await?;
+        let why = match crd {
+            _ if pass.is_suspended() => "it is suspended",
+            Some(crd) if !crd.is_terminating() => return Ok(false),
+            _ => "its CRD is being deleted",
+        };
+        let message = format!("its objects and records are left in place, since {why}");
+        instance.announce(Severity::Normal, Reason::Orphaned, &message).await;
+        instance.remove_finalizers(&pass.finalizers()).await.map(|()| true)
+    }
+}
+
+impl Tender for Instances {
+    type Notes = Notes;
+
+    async fn tend(&self, Visit { instance, wake, .. }: Visit<'_>, notes: &mut Notes) -> Option<Duration> {
+        let place = place_of(&instance.address);
+        let (terms, assignment) = {
+            let board = self.board.lock();
+            (Arc::clone(&board.terms), board.census.0.get(&place)?.assignment.clone())
+        };
+        let pass = Pass { context: &self.context, instance, terms: &terms, assignment };
+        let again = self.reconcile(&pass, notes, wake).await.unwrap_or_else(|fault| {
+            tracing::debug!(object = %instance.address, reason = %fault.reason, "a pass was cut short");
+            Some(RETRY_PAUSE)
+        });
+        if let Ok(latest) = instance.latest().await {
+            let now = Status::of(&latest).standing(&latest);
+            self.update(|board| {
+                // A turn may have been granted meanwhile, or not be in status yet.
+                let is_news = |old: &&mut Standing| {
+                    **old != now
+                        && (old.assignment.edition == now.assignment.edition
+                            || now.health == Health::Deleting)
+                };
+                board.census.0.get_mut(&place).filter(is_news).map(|old| *old = now.clone()).is_some()
+            });
+        }
+        again
+    }
+
+    fn arrived(&self, object: &Value) {
+        let mut standing = Status::of(object).standing(object);
+        // One that operator-sdk has installed runs workloads, and so waits for a turn like any other.
+        let is_new = !object
+            .items("/metadata/finalizers")
+            .iter()
+            .any(|it| SDK_FINALIZERS.iter().any(|name| it == name));
+        self.update(|Board { terms, census, .. }| {
+            if is_new {
+                standing.assignment.edition.get_or_insert_with(|| terms.editions[0].id.clone());
+            }
+            census.0.insert((object.namespace().to_owned(), object.name().to_owned()), standing);
+            true
+        });
+    }
+
+    fn listed(&self) {
+        self.update(|board| !std::mem::replace(&mut board.is_listed, true));
+    }
+
+    async fn left(&self, instance: &Instance) {
+        self.update(|board| board.census.0.remove(&place_of(&instance.address)).is_some());
+    }
+}
+
+fn place_of(address: &Address) -> Place {
+    (address.namespace.clone(), address.name.clone())
+}
+
+/// One pass over one instance.
+struct Pass<'a> {
+    context: &'a Context,
+    instance: &'a Instance,
+    terms: &'a Terms,
+    assignment: Assignment,
+}
+
+impl Pass<'_> {
+    fn edition(&self) -> Option<&Edition> {
+        self.terms.editions.iter().find(|edition| Some(&edition.id) == self.assignment.edition.as_ref())
+    }
+
+    fn inherits(&self) -> bool {
+        self.terms.operator.spec.release_names == Some(ReleaseNames::Instance)
+    }
+
+    fn finalizers(&self) -> Vec<&'static str> {
+        [UNINSTALL].into_iter().chain(SDK_FINALIZERS.into_iter().filter(|_| self.inherits())).collect()
+    }
+
+    fn is_suspended(&self) -> bool {
+        is_on(
+            &Deserialize::deserialize(&self.instance.object()["metadata"]["annotations"]).unwrap_or_default(),
+            SUSPEND,
+        )
+    }
+
+    fn reason_to_rest(&self) -> Option<Outcome> {
+        let suspended = || {
+            Outcome::new(Progress::Reconciling, Reason::Suspended, format!("the annotation {SUSPEND} is set"))
+        };
+        self.terms.resting.clone().or_else(|| self.is_suspended().then(suspended))
+    }
+
+    /// A stored format: if it changed, every release would be installed again beside the old one.
+    fn release_name(&self) -> String {
+        let Address { resource, name, .. } = &self.instance.address;
+        if self.inherits() {
+            return ReleaseName::shorten(name);
+        }
+        ReleaseName::shorten(&format!(
+            "{name}-{:.5}",
+            Digest::of(json!([resource.group, resource.kind]).to_string()).hex()
+        ))
+    }
+
+    fn order(&self, respecified: bool) -> Order<'_> {
+        let (spec, usual, settings) = (&self.terms.operator.spec, Policy::default(), &self.context.settings);
+        let namespace = &self.instance.address.namespace;
+        let asked =
+            |key| self.instance.object().annotation(key).filter(|it| !it.trim().is_empty()).map(String::from);
+        Order {
+            instance: self.instance,
+            name: ReleaseName {
+                name: self.release_name(),
+                namespace: namespace.clone(),
+                storage_namespace: namespace.clone(),
+            },
+            chart: &self.edition().unwrap_or(&self.terms.editions[0]).origin.chart,
+            actor: self.context.cluster.acting_as(&spec.identity(namespace)),
+            policy: Policy {
+                wait: spec.wait.unwrap_or(usual.wait),
+                timeout: spec.timeout.map_or(usual.timeout, |it| it.0),
+                crds: CrdPolicy::Skip,
+                max_backoff: settings.max_backoff,
+                stale_after: settings.stale_after,
+                inherits: self.inherits(),
+                branding: Branding {
+                    labels: [(INSTANCE_KIND.into(), spec.api.kind.clone())].into(),
+                    ..Branding::default()
+                },
+                confinement: Some(Confinement { kinds: spec.allowed_kinds.clone() }),
+                ..usual
+            },
+            asks: Asks { retry: asked(RETRY), approve: asked(APPROVE), respecified, ..Asks::default() },
+        }
+    }
+
+    fn inputs(&self) -> Result<Inputs, Outcome> {
+        let queued =
+            || Outcome::new(Progress::Reconciling, Reason::Queued, "it waits for its turn to get the chart");
+        let edition = self.edition().ok_or_else(queued)?;
+        let allowed = Allowed::new(&self.terms.operator.spec.allowed_values);
+        Ok(Inputs {
+            origin: edition.origin.clone(),
+            values: allowed.admit(&self.instance.object()["spec"], values::pinned(edition)?)?,
+            patches: Vec::new(),
+            dialect: values::dialect(edition),
+            integers: true,
+            secrets: Secrets::default(),
+        })
+    }
+}
+
+#[async_trait]
+impl Mode for Pass<'_> {
+    async fn save(&self, state: &State, outcome: &Outcome) -> Result<(), Fault> {
+        let (before, object) = (Status::of(&*self.instance.latest().await?), self.instance.object());
+        let show = |status: &mut Status| {
+            status.release_name = self.release_name();
+            status.show(object, state, outcome, &self.assignment);
+        };
+        self.instance.edit_status(|stored| Status::edit(stored, show)).await?;
+        let newest = |state: &State| state.history.last().map(|entry| entry.revision);
+        if before.reason() != Some(outcome.reason) || newest(&before.memo.state) != newest(state) {
+            self.instance.announce(outcome.severity, outcome.reason, &outcome.message).await;
+        }
+        Ok(())
+    }
+
+    async fn load(&self, _origin: &Origin) -> Result<Content, Fault> {
+        edition::load(self.context, self.edition().unwrap_or(&self.terms.editions[0]))
+            .await
+            .map(Content::Chart)
+    }
+}

@@ -1,0 +1,101 @@
+//! The bounds on instances, and on who may write a ChartOperator.
+
+use serde_json::json;
+use windlass_api::Reason;
+
+use super::ACCOUNT;
+use crate::harness::{Lab, eventually};
+use crate::releases::objects::{config_map, hook, job, object, secret, with};
+
+const RBAC: &str = "rbac.authorization.k8s.io/v1";
+
+#[tokio::test]
+async fn values_that_reach_tpl_stay_in_the_namespace_and_among_the_allowed_kinds() {
+    let lab = Lab::with_offers().await;
+    let (offer, other) = (lab.offer("App"), format!("{}-other", lab.namespace));
+    lab.apply(object("v1", "Namespace", &other, json!({}))).await;
+    lab.apply(config_map("given", "found")).await;
+    offer.serve(json!({"allowedKinds": ["ConfigMap", "ClusterRole.rbac.authorization.k8s.io"]})).await;
+    let elsewhere = with(config_map("page", "1"), json!({"metadata": {"namespace": other}}));
+    let looking = |query: &str| config_map("page", &format!("{{{{ lookup `v1` {query} | len }}}}"));
+    let (confined, unlisted) = ("is confined to the namespace", "is not among the allowed kinds");
+
+    for (object, problem) in [
+        (elsewhere.clone(), confined),
+        (object("v1", "List", "list", json!({"items": [elsewhere]})), confined),
+        (object(RBAC, "ClusterRole", &other, json!({})), confined),
+        (secret("login", "key", "text"), unlisted),
+        (hook(job("before", "task"), "pre-install"), unlisted),
+        (hook(elsewhere, "pre-delete"), confined),
+        (looking(&format!("`ConfigMap` `{other}` `page`")), confined),
+        (looking("`ConfigMap` `` ``"), confined),
+        (looking("`Namespace` `` ``"), confined),
+        (looking("`Secret` .Release.Namespace ``"), unlisted),
+    ] {
+        lab.apply(offer.instance("web", json!({"objects": [object]}))).await;
+        let message = lab.reason(&offer.kind, "web", Reason::NotAllowed).await;
+        assert!(message.contains(problem), "{object}: {message}");
+    }
+
+    assert!(
+        lab.list("Secret", "owner=helm").await.is_empty()
+            && lab.within(&other).managed("ConfigMap").await.is_empty()
+    );
+    let allowed = config_map("page", "{{ (lookup `v1` `ConfigMap` .Release.Namespace `given`).data.key }}");
+    offer.deploy("web", json!({"objects": [allowed]})).await;
+    assert_eq!(lab.value_of("page").await, "found");
+}
+
+#[tokio::test]
+async fn releases_have_the_rights_of_the_named_account_and_no_more() {
+    let lab = Lab::with_offers().await;
+    let offer = lab.offer("App");
+    offer.serve(json!({"serviceAccountName": "weak"})).await;
+
+    lab.apply(offer.instance("web", json!({"objects": [config_map("page", "1")]}))).await;
+
+    let message = lab.reason(&offer.kind, "web", Reason::Forbidden).await;
+    assert!(message.contains(&format!("system:serviceaccount:{}:weak", lab.namespace)), "{message}");
+    offer.serve(json!({})).await;
+    lab.ready(&offer.kind, "web").await;
+}
+
+#[tokio::test]
+async fn an_author_needs_every_right_that_the_operator_uses_for_them() {
+    let lab = Lab::with_offers().await;
+    let (offer, name) = (lab.offer("App"), format!("author-of-{}", lab.namespace));
+    let rule =
+        |group, resource, verb| json!({"apiGroups": [group], "resources": [resource], "verbs": [verb]});
+    let binding = json!({"roleRef": {"kind": "ClusterRole", "name": name}, "subjects": [{"kind": "User", "name": name}]});
+    lab.apply(object(RBAC, "ClusterRoleBinding", &name, binding)).await;
+    let author = lab.user(&name);
+    let needed = [
+        (
+            with(rule("", "serviceaccounts", "impersonate"), json!({"resourceNames": [ACCOUNT]})),
+            "impersonate that service account",
+        ),
+        (
+            rule("apiextensions.k8s.io", "customresourcedefinitions", "create"),
+            "create CustomResourceDefinitions",
+        ),
+        (rule("windlass.dev", "repositories", "get"), "get its Repository"),
+    ];
+
+    // The last round lacks nothing.
+    for lacking in 0..=needed.len() {
+        let rules = needed
+            .iter()
+            .enumerate()
+            .filter(|(index, _)| *index != lacking)
+            .map(|(_, (rule, _))| rule.clone());
+        let rules: Vec<_> = rules.chain([rule("windlass.dev", "chartoperators", "*")]).collect();
+        lab.apply(object(RBAC, "ClusterRole", &name, json!({"rules": rules}))).await;
+        eventually(async || match (author.try_apply(offer.operator(json!({}))).await, needed.get(lacking)) {
+            (Ok(_), None) => Ok(()),
+            (Ok(_), Some((rule, _))) => panic!("it was admitted without {rule}"),
+            (Err(error), Some((_, words))) if error.to_string().contains(words) => Ok(()),
+            (Err(error), _) => Err(error.to_string()),
+        })
+        .await;
+    }
+}

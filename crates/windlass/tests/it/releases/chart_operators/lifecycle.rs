@@ -1,0 +1,246 @@
+//! From a chart to an API, and back.
+
+use serde_json::json;
+use windlass_api::Reason;
+use windlass_api::annotations::PAUSE;
+use windlass_cluster::Object;
+use windlass_sandbox::{pack_chart, tools};
+
+use crate::harness::{LISTEN, Lab, eventually, program, succeed, windlass};
+use crate::releases::objects::{config_map, crd, deployment, manifests, revealed, scripted, secret, with};
+use crate::releases::steps::ANY;
+
+#[tokio::test]
+async fn a_chart_becomes_a_documented_kind_that_a_tenant_can_use_with_no_other_right() {
+    let lab = Lab::start_with(&LISTEN).await;
+    lab.prepare_offers().await;
+    let page =
+        config_map("page", "{{ .Values.greeting }} {{ .Values.size }} {{ .Values.region }}").to_string();
+    let values = "# What the page says.\ngreeting: Hello\nsize: 1\nregion: none\nimage: app\n";
+    let notes = "Open {{ .Release.Name }}.";
+    lab.publish(
+        "site",
+        "1.0.0",
+        &[("values.yaml", values), ("templates/page.yaml", &page), ("templates/NOTES.txt", notes)],
+    )
+    .await;
+    let offer = lab.offer("Site");
+    let terms =
+        json!({"chart": {"name": "site"}, "values": {"region": "eu"}, "allowedValues": ["greeting", "size"]});
+    offer.serve(terms).await;
+    let rules = json!([
+        {"apiGroups": [offer.group()], "resources": ["*"], "verbs": ["get", "create", "patch", "delete"]},
+        {"apiGroups": ["windlass.dev"], "resources": ["releases"], "verbs": ["get"]},
+    ]);
+    let tenant = lab.grant(&format!("tenant-of-{}", lab.namespace), rules).await;
+
+    tenant.apply(offer.instance("web", json!({"size": 10_000_000}))).await;
+
+    let web = tenant.wait(&offer.kind, "web", |it| it["status"]["notes"].is_string()).await;
+    let release = web.text("/status/releaseName");
+    assert_eq!(lab.value_of("page").await, "Hello 10000000 eu");
+    assert_eq!(
+        (&web["spec"], web.text("/status/notes")),
+        (&json!({"size": 10_000_000}), &*format!("Open {release}."))
+    );
+    assert!(lab.helm(&tools::helm4().unwrap(), &["list"]).contains(release));
+    offer.counts(json!({"total": 1, "ready": 1})).await;
+    let explained = eventually(async || {
+        let mut kubectl = program(&tools::kubectl().unwrap(), lab.sandbox.kubeconfig());
+        let output = kubectl.args(["explain", &format!("{}s.spec", offer.name)]).output().unwrap();
+        output
+            .status
+            .success()
+            .then(|| String::from_utf8(output.stdout).unwrap())
+            .ok_or("it is not published".into())
+    })
+    .await;
+    assert!(explained.contains("What the page says.") && !explained.contains("region"), "{explained}");
+
+    tenant.apply(offer.instance("web", json!({"image": "mine", "region": "us"}))).await;
+    assert_eq!(
+        tenant.reason(&offer.kind, "web", Reason::NotAllowed).await,
+        "spec.image is not among the ChartOperator's allowed values; spec.region is pinned by the ChartOperator"
+    );
+    offer.counts(json!({"total": 1, "failed": 1})).await;
+    let labels = format!(
+        r#"kind="{}.{}",resource_namespace="{}",name="web",state="stalled""#,
+        offer.kind,
+        offer.group(),
+        lab.namespace
+    );
+    eventually(async || {
+        let (_, metrics) = lab.operator.fetch("/metrics").await;
+        metrics.contains(&labels).then_some(()).ok_or(metrics)
+    })
+    .await;
+
+    tenant.delete(&offer.kind, "web").await;
+    tenant.gone(&offer.kind, "web").await;
+    assert!(lab.managed("ConfigMap").await.is_empty());
+}
+
+#[tokio::test]
+async fn a_deleted_chart_operator_waits_for_its_instances_and_says_so() {
+    let lab = Lab::with_offers().await;
+    let offer = lab.offer("App");
+    offer.serve(json!({})).await;
+    offer.deploy("web", json!({"objects": [config_map("page", "1")]})).await;
+
+    lab.delete("ChartOperator", &offer.name).await;
+
+    assert!(offer.says(Reason::InstancesRemain).await.contains(&format!("delete {}/web", lab.namespace)));
+    offer.deploy("web", json!({"objects": [config_map("page", "2")]})).await;
+    lab.delete(&offer.kind, "web").await;
+    lab.gone("ChartOperator", &offer.name).await;
+    lab.gone("CustomResourceDefinition", &offer.crd_name()).await;
+    assert!(lab.managed("ConfigMap").await.is_empty());
+}
+
+#[tokio::test]
+async fn orphaned_instances_keep_running_and_so_do_workloads_whose_crd_is_deleted() {
+    let lab = Lab::with_offers().await;
+    let offer = lab.offer("App");
+    offer.serve(json!({"deletionPolicy": "Orphan"})).await;
+    offer.deploy("web", json!({"objects": [config_map("page", "1")]})).await;
+
+    lab.delete("ChartOperator", &offer.name).await;
+    lab.gone("ChartOperator", &offer.name).await;
+    assert!(lab.get(&offer.kind, "web").await.items("/metadata/finalizers").is_empty());
+
+    offer.serve(json!({})).await;
+    let web = lab.wait(&offer.kind, "web", |it| !it.items("/metadata/finalizers").is_empty()).await;
+    let old = lab.get("CustomResourceDefinition", &offer.crd_name()).await;
+    lab.delete("CustomResourceDefinition", &offer.crd_name()).await;
+
+    lab.wait("CustomResourceDefinition", &offer.crd_name(), |it| it.uid() != old.uid()).await;
+    assert_eq!(lab.value_of("page").await, "1");
+    assert_eq!(lab.history(web.text("/status/releaseName")).await, ["deployed"]);
+}
+
+#[tokio::test]
+async fn an_existing_crd_is_used_only_when_asked_and_its_releases_are_taken_over() {
+    let lab = Lab::with_offers().await;
+    let (offer, twin) = (lab.offer("App"), lab.offer("Twin"));
+    let mut theirs = crd(&offer.group(), &offer.kind, &["v1"], &[]);
+    lab.apply(theirs.clone()).await;
+    offer.propose(json!({})).await;
+    assert!(offer.says(Reason::CrdConflict).await.contains("set api.existing"));
+    lab.delete("ChartOperator", &offer.name).await;
+    lab.gone("ChartOperator", &offer.name).await;
+    let existing = json!({"api": {"existing": true}, "releaseNames": "Instance", "helm": 3});
+    offer.propose(existing.clone()).await;
+    assert!(offer.says(Reason::CrdConflict).await.contains("lacks the status subresource"));
+
+    let open = json!({"type": "object", "x-kubernetes-preserve-unknown-fields": true});
+    theirs["spec"]["versions"][0]["schema"]["openAPIV3Schema"] = open;
+    theirs["spec"]["versions"][0]["subresources"] = json!({"status": {}});
+    let (folder, values) = (tempfile::tempdir().unwrap(), json!({"objects": [config_map("page", "1")]}));
+    let [archive, file] =
+        ["any.tgz", "values.json"].map(|name| folder.path().join(name).display().to_string());
+    std::fs::write(&archive, crate::harness::chart("any", "1.0.0", &ANY)).unwrap();
+    std::fs::write(&file, values.to_string()).unwrap();
+    lab.helm(&tools::helm3().unwrap(), &["install", "web", &archive, "-f", &file]);
+    let theirs = lab.apply(theirs).await;
+    let finalizers = json!({"metadata": {"finalizers": ["helm.sdk.operatorframework.io/uninstall-release"]}});
+    let web = with(offer.instance("web", values), finalizers);
+    eventually(async || lab.try_apply(web.clone()).await.map_err(|error| error.to_string())).await;
+
+    lab.reason(&offer.kind, "web", Reason::TakenOver).await;
+    twin.propose(with(existing, json!({"api": {"kind": offer.kind}}))).await;
+    assert!(twin.says(Reason::CrdConflict).await.contains(&format!("ChartOperator {} serves", offer.name)));
+    for (kind, name) in [("ChartOperator", &*twin.name), (&offer.kind, "web"), ("ChartOperator", &offer.name)]
+    {
+        lab.delete(kind, name).await;
+        lab.gone(kind, name).await;
+    }
+    assert!(lab.managed("ConfigMap").await.is_empty());
+    assert_eq!(lab.get("CustomResourceDefinition", theirs.name()).await["spec"], theirs["spec"]);
+}
+
+#[tokio::test]
+async fn namesakes_of_two_kinds_get_distinct_releases_and_a_later_claim_to_one_writes_nothing() {
+    let lab = Lab::with_offers().await;
+    let (long, mut releases) = ("x".repeat(70), Vec::new());
+    for (offer, page) in [(lab.offer("App"), "first"), (lab.offer("Twin"), "second")] {
+        offer.serve(json!({})).await;
+        for (name, objects) in [("web", vec![config_map(page, "1")]), (&long, Vec::new())] {
+            releases.push(
+                offer.deploy(name, json!({"objects": objects})).await.text("/status/releaseName").to_owned(),
+            );
+        }
+    }
+    let claim = with(manifests(&[config_map("first", "2")]), json!({"releaseName": releases[0]}));
+
+    assert!(lab.refused("claim", claim, Reason::NameConflict).await.contains("an instance of App"));
+    lab.uninstall("claim").await;
+
+    assert_eq!(
+        releases.iter().filter(|it| it.len() <= 53).collect::<std::collections::BTreeSet<_>>().len(),
+        4
+    );
+    assert_eq!(lab.history(&releases[0]).await, ["deployed"]);
+    assert_eq!(lab.value_of("first").await, "1");
+
+    let explicit = lab.offer("Explicit");
+    lab.deploy("taken", manifests(&[config_map("third", "1")])).await;
+    explicit.serve(json!({"releaseNames": "Instance"})).await;
+    lab.apply(explicit.instance("taken", json!({"objects": [config_map("third", "2")]}))).await;
+    lab.reason(&explicit.kind, "taken", Reason::NameConflict).await;
+    lab.delete(&explicit.kind, "taken").await;
+    lab.gone(&explicit.kind, "taken").await;
+    assert_eq!(lab.value_of("third").await, "1");
+}
+
+#[tokio::test]
+async fn random_output_survives_a_hundred_passes_and_a_restart() {
+    let mut lab = Lab::with_offers().await;
+    let random = "{{ randAlphaNum 16 }} {{ (genCA `ca` 1).Cert | len }} {{ now.UnixNano }}";
+    let objects = [
+        secret("login", "key", random),
+        scripted(deployment("web", "app"), "rolled", "{{ randAlphaNum 8 }}"),
+    ];
+    let kind = lab.offer("App").kind;
+    lab.offer("App").serve(json!({})).await;
+    lab.offer("App").deploy("web", json!({"objects": objects})).await;
+    let password = revealed(&lab.get("Secret", "login").await, "key");
+
+    for pass in 0..100 {
+        if pass == 50 {
+            lab.restart().await;
+        }
+        lab.annotate(&kind, "web", windlass_api::annotations::RETRY, &pass.to_string()).await;
+        lab.wait(&kind, "web", |it| it.text("/status/windlass/handled/retry") == pass.to_string()).await;
+    }
+    lab.delete("Secret", "login").await;
+
+    assert_eq!(revealed(&lab.wait("Secret", "login", |_| true).await, "key"), password);
+    assert_eq!(lab.ready(&kind, "web").await["status"]["deployed"]["revision"], 1);
+    assert_eq!(lab.list("ReplicaSet", "").await.len(), 1);
+}
+
+#[tokio::test]
+async fn a_package_serves_as_the_chart_and_a_paused_namespace_holds_its_instances() {
+    let lab = Lab::with_offers().await;
+    let folder = tempfile::tempdir().unwrap();
+    let files = [("Chart.yaml", "apiVersion: v2\nname: own\nversion: 1.0.0\n"), ANY[0]];
+    std::fs::write(folder.path().join("own.tgz"), pack_chart(&files).unwrap()).unwrap();
+    succeed(
+        windlass(lab.sandbox.kubeconfig())
+            .args(["push", "-n", &lab.namespace])
+            .arg(folder.path().join("own.tgz")),
+    );
+    let package = json!({"namespace": lab.namespace, "name": lab.list("Package", "").await[0].name()});
+    let offer = lab.offer("App");
+    offer.serve(json!({"chart": null, "package": package, "serviceAccountNamespace": lab.namespace})).await;
+    offer.deploy("web", json!({"objects": [config_map("page", "1")]})).await;
+
+    lab.annotate("Namespace", &lab.namespace, PAUSE, "true").await;
+    offer.counts(json!({"total": 1, "suspended": 1})).await;
+    lab.apply(offer.instance("web", json!({"objects": [config_map("page", "2")]}))).await;
+    lab.reason(&offer.kind, "web", Reason::Paused).await;
+    assert_eq!(lab.value_of("page").await, "1");
+
+    lab.annotate("Namespace", &lab.namespace, PAUSE, "false").await;
+    lab.wait("ConfigMap", "page", |it| it["data"]["key"] == "2").await;
+}

@@ -1,0 +1,108 @@
+//! ChartOperators, and the instances of their kinds.
+
+mod confinement;
+mod lifecycle;
+mod rollout;
+mod schemas;
+
+use serde_json::{Value, json};
+use windlass_cluster::Object;
+
+use super::objects::{object, with};
+use super::steps::{ANY, condition};
+use crate::harness::{Lab, eventually, resource};
+
+const ACCOUNT: &str = "deployer";
+
+/// A kind with a ChartOperator, of which both are named after a lab, since they are cluster-wide.
+struct Offer<'a> {
+    lab: &'a Lab<'a>,
+    kind: String,
+    name: String,
+}
+
+impl Lab<'_> {
+    /// Nothing is applied yet.
+    fn offer(&self, noun: &str) -> Offer<'_> {
+        let kind = format!("{noun}{}", self.namespace.replace('-', ""));
+        Offer { lab: self, name: kind.to_lowercase(), kind }
+    }
+
+    /// Publishes the chart [`ANY`], and makes an account that may do anything anywhere.
+    async fn prepare_offers(&self) {
+        self.publish("any", "1.0.0", &ANY).await;
+        let subject = json!({"kind": "ServiceAccount", "name": ACCOUNT, "namespace": self.namespace});
+        let binding =
+            json!({"roleRef": {"kind": "ClusterRole", "name": "cluster-admin"}, "subjects": [subject]});
+        self.apply(object("rbac.authorization.k8s.io/v1", "ClusterRoleBinding", &self.namespace, binding))
+            .await;
+    }
+
+    async fn with_offers() -> Lab<'static> {
+        let lab = Lab::start().await;
+        lab.prepare_offers().await;
+        lab
+    }
+}
+
+impl Offer<'_> {
+    fn group(&self) -> String {
+        format!("{}.example.com", self.lab.namespace)
+    }
+
+    fn crd_name(&self) -> String {
+        format!("{}s.{}", self.name, self.group())
+    }
+
+    /// The ChartOperator, with these changes to a spec that allows everything.
+    fn operator(&self, changes: Value) -> Value {
+        let spec = json!({
+            "api": {"group": self.group(), "version": "v1", "kind": self.kind},
+            "chart": {"namespace": self.lab.namespace, "repository": "charts", "name": "any"},
+            "allowedValues": ["*"],
+            "allowedKinds": ["*"],
+            "serviceAccountName": ACCOUNT,
+        });
+        resource("ChartOperator", &self.name, with(spec, changes))
+    }
+
+    async fn propose(&self, changes: Value) {
+        // Admission learns of a new kind some seconds after it is served.
+        let operator = self.operator(changes);
+        eventually(async || self.lab.try_apply(operator.clone()).await.map_err(|error| error.to_string()))
+            .await;
+    }
+
+    async fn serve(&self, changes: Value) -> Value {
+        self.propose(changes).await;
+        self.lab.ready("ChartOperator", &self.name).await
+    }
+
+    fn instance(&self, name: &str, spec: Value) -> Value {
+        let mut instance = object(&format!("{}/v1", self.group()), &self.kind, name, json!({}));
+        instance["spec"] = spec;
+        instance
+    }
+
+    /// Applies an instance, and waits until it is ready.
+    async fn deploy(&self, name: &str, spec: Value) -> Value {
+        self.lab.apply(self.instance(name, spec)).await;
+        self.lab.ready(&self.kind, name).await
+    }
+
+    /// Waits until the ChartOperator counts these instances, and none in any other state.
+    async fn counts(&self, counts: Value) -> Value {
+        let none =
+            json!({"ready": 0, "progressing": 0, "failed": 0, "suspended": 0, "deleting": 0, "outdated": 0});
+        let counts = with(none, counts);
+        self.lab.wait("ChartOperator", &self.name, |it| it["status"]["instances"] == counts).await
+    }
+
+    async fn says(&self, reason: windlass_api::Reason) -> String {
+        let operator = self.lab.wait("ChartOperator", &self.name, |it| {
+            let ready = condition(it, "Ready");
+            ready["reason"] == json!(reason) && ready["observedGeneration"] == it["metadata"]["generation"]
+        });
+        condition(&operator.await, "Ready").text("/message").to_owned()
+    }
+}

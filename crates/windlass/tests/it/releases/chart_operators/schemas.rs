@@ -1,0 +1,74 @@
+//! The schemas of public charts, on a real API server.
+
+use serde_json::{Value, json};
+use windlass_chart::{Chart, Dialect, UserValues};
+use windlass_cluster::{Apply, Resource};
+use windlass_sandbox::{Sandbox, testing};
+
+use crate::harness::{Client, eventually};
+use crate::releases::objects::{crd, object};
+
+const GROUP: &str = "charts.example.com";
+
+fn without_nulls(value: &Value) -> Value {
+    match value {
+        Value::Object(fields) => fields
+            .iter()
+            .filter(|(_, it)| !it.is_null())
+            .map(|(key, it)| (key.clone(), without_nulls(it)))
+            .collect(),
+        Value::Array(items) => items.iter().map(without_nulls).collect(),
+        other => other.clone(),
+    }
+}
+
+/// Gives a kind the chart's schema, and then gives that the chart's defaults.
+async fn try_chart(client: &Client, kind: &str, chart: &Chart, mark: usize) -> Result<(), String> {
+    let mut definition = crd(GROUP, kind, &["v1"], &[]);
+    // The mark's default shows when the API server has taken up this schema.
+    definition["spec"]["versions"][0]["schema"]["openAPIV3Schema"]["properties"] =
+        json!({"spec": chart.values_openapi(), "mark": {"type": "integer", "default": mark}});
+    client.try_apply(definition).await.map_err(|error| format!("its CRD is refused: {error}"))?;
+    let plural = format!("{}s", kind.to_lowercase());
+    let resource =
+        Resource { group: GROUP.into(), version: "v1".into(), kind: kind.into(), plural, namespaced: true };
+    let (address, dry_run) =
+        (std::sync::Arc::new(resource).at("default", "all"), Apply { manager: "tester", dry_run: true });
+    let mut instance = object(&format!("{GROUP}/v1"), kind, "all", json!({}));
+    eventually(async || match client.actor.apply(&address, &instance, dry_run).await {
+        Ok(applied) if applied.object["mark"] == mark => Ok(()),
+        _ => Err("the schema is not in force".to_owned()),
+    })
+    .await;
+
+    let defaults =
+        UserValues::from_yaml(chart.values_yaml().unwrap_or_default(), Dialect::Helm4).unwrap().to_json();
+    instance["spec"] = defaults.clone();
+    let applied = client.actor.apply(&address, &instance, dry_run).await;
+    let kept = applied.map_err(|error| format!("its defaults are refused: {error}"))?.object["spec"].take();
+    (without_nulls(&kept) == without_nulls(&defaults))
+        .then_some(())
+        .ok_or("its defaults are changed".to_owned())
+}
+
+#[tokio::test]
+async fn every_public_charts_schema_is_accepted_and_keeps_its_defaults() {
+    let Some(shared) = testing::shared() else { return };
+    // So many changes to CRDs would slow the other tests' API server.
+    let sandbox = Sandbox::start().unwrap();
+    let client = Client::new(sandbox.config(), "default");
+    let folders = std::fs::read_dir(shared.join("charts")).unwrap();
+    let files = folders
+        .flat_map(|folder| std::fs::read_dir(folder.unwrap().path()).unwrap())
+        .map(|it| it.unwrap().path());
+    let archives: Vec<_> = files.filter(|path| path.extension().is_some_and(|it| it == "tgz")).collect();
+
+    let mut failures = Vec::new();
+    for (index, archive) in archives.iter().enumerate() {
+        let tried = try_chart(&client, "Sample", &Chart::from_archive_file(archive).unwrap(), index).await;
+        failures.extend(tried.err().map(|problem| format!("{}: {problem:.600}", archive.display())));
+    }
+
+    println!("{} charts were tried", archives.len());
+    assert!(!archives.is_empty() && failures.is_empty(), "{}", failures.join("\n"));
+}
