@@ -28,9 +28,20 @@ pub(crate) fn variable_prefix(name: &str) -> String {
     name.to_ascii_uppercase().replace('-', "_")
 }
 
-/// What the pod knows a service's volume by. A claim that is mounted twice is still one volume.
-pub(crate) fn pod_volume(volume: &Volume, index: usize) -> String {
-    volume.claim.clone().or_else(|| volume.name.clone()).unwrap_or_else(|| format!("volume-{index}"))
+/// What the pod knows one of a service's volumes by. A claim that is mounted twice is still one volume, or a
+/// kubelet would wait for ever for the second.
+pub(crate) fn pod_volume(service: &Service, index: usize) -> String {
+    let first = first_of_its_claim(service, index);
+    let Volume { claim, name, .. } = &service.volumes[first];
+    claim.clone().or_else(|| name.clone()).unwrap_or_else(|| format!("volume-{first}"))
+}
+
+/// The index of the first volume that has the same claim as this one, or its own if it has none.
+pub(crate) fn first_of_its_claim(service: &Service, index: usize) -> usize {
+    let claim = |at: usize| (&service.volumes[at].claim, &service.volumes[at].existing_claim);
+    (0..index)
+        .find(|&earlier| claim(earlier) == claim(index) && claim(index) != (&None, &None))
+        .unwrap_or(index)
 }
 
 impl Group<'_> {

@@ -19,7 +19,9 @@ impl Graph {
     pub(crate) fn layers(&self) -> Vec<Option<usize>> {
         let mut dependants = vec![Vec::new(); self.0.len()];
         for (service, dependencies) in self.0.iter().enumerate() {
-            dependencies.iter().for_each(|&dependency| dependants[dependency].push(service));
+            for &dependency in dependencies {
+                dependants[dependency].push(service);
+            }
         }
         let mut awaited: Vec<_> = self.0.iter().map(Vec::len).collect();
         let mut free: Vec<_> = (0..self.0.len()).filter(|&service| awaited[service] == 0).collect();

@@ -3,7 +3,7 @@
 use std::collections::HashSet;
 
 use k8s_openapi::api::core::v1::{EnvVar, EnvVarSource, ObjectFieldSelector};
-use windlass_api::service_group::{Companion, Discovery, Port, Service, Workload};
+use windlass_api::service_group::{Companion, Discovery, Member, Port, Service, Workload};
 
 use crate::Group;
 use crate::names::variable_prefix;
@@ -11,13 +11,8 @@ use crate::names::variable_prefix;
 impl Group<'_> {
     /// Those of a service's main container.
     pub(crate) fn variables(&self, service: &Service) -> Vec<EnvVar> {
-        let members = service.members.iter().enumerate().flat_map(|(number, member)| {
-            let own = member
-                .env
-                .iter()
-                .map(move |it| EnvVar { name: format!("N{number}_{}", it.name), ..it.clone() });
-            [variable(format!("N{number}_NAME"), &member.name)].into_iter().chain(own)
-        });
+        let members =
+            service.members.iter().enumerate().flat_map(|(number, member)| of_member(number, member));
         let given = self.application.env.iter().chain(&service.program.env).cloned().chain(members);
         last_of_each(self.injected(service).into_iter().chain(given).collect())
     }
@@ -60,6 +55,25 @@ impl Group<'_> {
         }
         visible
     }
+}
+
+/// A member's variables under their numbered names, by which they then also refer to each other.
+fn of_member(number: usize, member: &Member) -> Vec<EnvVar> {
+    let own: HashSet<_> = member.env.iter().map(|it| &*it.name).collect();
+    let renamed = |rest: &str| match rest.split_once(')') {
+        Some((name, _)) if own.contains(name) => format!("$(N{number}_{rest}"),
+        _ => format!("$({rest}"),
+    };
+    let in_piece = |piece: &str| {
+        let mut parts = piece.split("$(");
+        parts.next().map(String::from).into_iter().chain(parts.map(renamed)).collect::<String>()
+    };
+    let numbered = member.env.iter().map(|it| EnvVar {
+        name: format!("N{number}_{}", it.name),
+        value: it.value.as_ref().map(|text| text.split("$$").map(in_piece).collect::<Vec<_>>().join("$$")),
+        value_from: it.value_from.clone(),
+    });
+    [variable(format!("N{number}_NAME"), &member.name)].into_iter().chain(numbered).collect()
 }
 
 fn address(prefix: &str, host: Option<String>, ports: &[Port]) -> Vec<EnvVar> {

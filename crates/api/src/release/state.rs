@@ -22,9 +22,10 @@ pub struct State {
     /// object is listed before it is first applied.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub inventory: Vec<String>,
-    /// Until an install has succeeded, those of the inventory that were there before it. Its failure spares them.
+    /// Until an install has succeeded, those of the inventory that its failure does not remove, such as
+    /// what was there before it.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
-    pub found: Vec<String>,
+    pub spared: Vec<String>,
     /// Why the current inputs are not deployed.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub failure: Option<Failure>,

@@ -42,8 +42,8 @@ pub struct Service {
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     #[schemars(length(max = 1000))]
     pub ports: Vec<Port>,
-    /// Have its name resolve to its pods rather than to one cluster address, so that ports which are not listed can
-    /// be reached too. A StatefulSet, and a service without ports, is always headless.
+    /// Have its name resolve to its pods, ready or not, rather than to one cluster address, so that ports which are
+    /// not listed can be reached too. A StatefulSet, and a service without ports, is always headless.
     #[serde(default, skip_serializing_if = "is_default")]
     pub headless: bool,
     /// Exposes it through an Ingress.
@@ -82,7 +82,7 @@ pub struct Service {
     #[serde(default, skip_serializing_if = "is_default")]
     pub placement: NodePlacement,
     /// How a Deployment replaces its pods: `RollingUpdate`, or `Recreate`, which is the default when it mounts a
-    /// claim that only one node can use.
+    /// claim that only one node can use, or has one pod that writes to an existing claim or a host path.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub strategy: Option<Strategy>,
     /// How long its containers have to stop: 30s by default.

@@ -21,8 +21,7 @@ pub struct Claim {
     /// `ReadWriteOnce` by default, for one node at a time, or `ReadWriteMany`.
     #[serde(default, skip_serializing_if = "is_default")]
     pub access_mode: AccessMode,
-    /// What becomes of it when it leaves the spec or the group is deleted: `Keep` by default, or `Delete`. A failure
-    /// never deletes it.
+    /// What becomes of it when the group is deleted: `Keep` by default, or `Delete`. Nothing else deletes it.
     #[serde(default, skip_serializing_if = "is_default")]
     pub retention: Retention,
 }
@@ -37,7 +36,7 @@ pub enum AccessMode {
     ReadWriteMany,
 }
 
-/// What becomes of a claim that is no longer asked for.
+/// What becomes of a claim when its group is deleted.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 pub enum Retention {
     /// It stays, and a later group of the same name finds it.

@@ -48,7 +48,7 @@ impl Site {
             }
             _ => {}
         }
-        let body = self.intended(target, &live, Purpose::Change).await?;
+        let body = self.intended_change(target, &live, is_rollback).await?;
         if self.policy.replaces(is_rollback)
             && let Some(replaced) = self.replace(address, &body, &live).await?
         {
@@ -124,8 +124,25 @@ impl Site {
 
         let mut body = target.body.clone();
         concede(&mut body, live, &ignored, purpose);
+        if purpose == Purpose::Repair {
+            keep_claim_size(&mut body, live);
+        }
         if body["spec"].get("replicas").is_some() && self.is_autoscaled(&target.address, live).await? {
             body["spec"].as_object_mut().map(|spec| spec.remove("replicas"));
+        }
+        Ok(body)
+    }
+
+    /// As [`intended`](Self::intended), for a revision.
+    pub(crate) async fn intended_change(
+        &self,
+        target: &Target,
+        live: &Value,
+        is_rollback: bool,
+    ) -> Result<Value, Fault> {
+        let mut body = self.intended(target, live, Purpose::Change).await?;
+        if is_rollback {
+            keep_claim_size(&mut body, live);
         }
         Ok(body)
     }
@@ -183,6 +200,16 @@ impl Site {
     ) -> Result<(), ApiError> {
         let metadata = json!({"managedFields": entries, "resourceVersion": live.version()});
         self.actor.patch(address, &json!({"metadata": metadata}), MANAGER).await.map(drop)
+    }
+}
+
+/// A claim that has grown cannot shrink, and insisting would fail the whole rollback or repair.
+fn keep_claim_size(body: &mut Value, live: &Value) {
+    const SIZE: &str = "/spec/resources/requests/storage";
+    if let Some((wanted, size)) = body.pointer_mut(SIZE).zip(live.pointer(SIZE))
+        && Key::guess(live, "").is_claim()
+    {
+        wanted.clone_from(size);
     }
 }
 

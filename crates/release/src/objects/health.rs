@@ -40,6 +40,10 @@ impl Health {
         });
         health.unwrap_or(Self::Ready)
     }
+
+    pub(crate) fn has_ended(&self) -> bool {
+        matches!(self, Self::Completed | Self::Failed(_))
+    }
 }
 
 /// The rules for every kind.

@@ -41,6 +41,10 @@ impl Key {
         [&*self.group, &self.kind, &self.namespace, &self.name].join("/")
     }
 
+    pub(crate) fn is_claim(&self) -> bool {
+        (&*self.group, &*self.kind) == ("", "PersistentVolumeClaim")
+    }
+
     pub(crate) fn is_job(&self) -> bool {
         (&*self.group, &*self.kind) == ("batch", "Job")
     }

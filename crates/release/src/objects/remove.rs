@@ -1,6 +1,6 @@
 //! Deleting one object, if it is the release's to delete.
 
-use k8s_openapi::api::core::v1::PersistentVolumeClaim;
+use k8s_openapi::api::core::v1::{ConfigMap, PersistentVolumeClaim, Secret};
 use serde_json::Value;
 use windlass_api::Fault;
 use windlass_cluster::{Address, Object, Propagation, Resource};
@@ -86,6 +86,18 @@ impl Site {
                 Ok(()) => return Ok(fate),
             }
         }
+    }
+
+    /// Whether a namespace has a Secret or a ConfigMap, besides the certificates that every namespace is given.
+    pub(crate) async fn holds_settings(&self, namespace: &str) -> Result<bool, Fault> {
+        const GIVEN: [&str; 2] = ["kube-root-ca.crt", "istio-ca-root-cert"];
+        for resource in [Resource::of::<Secret>(), Resource::of::<ConfigMap>()] {
+            let list = self.actor.list_metadata(&resource, namespace, "").await?;
+            if list.items("/items").iter().any(|it| !GIVEN.contains(&it.name())) {
+                return Ok(true);
+            }
+        }
+        Ok(false)
     }
 
     async fn holds_claims(&self, address: &Address, namespace: &Value) -> Result<bool, Fault> {

@@ -48,12 +48,14 @@ impl Site {
         }
     }
 
-    /// Fails if a live object of that name is not one to add to.
+    /// Fails if a live object of that name is not one to add to. None is adopted: it would go with the workload.
     pub(crate) fn may_join(&self, address: &Address, live: &Value) -> Result<(), Fault> {
-        if self.is_shared(live) || self.policy.take_ownership {
+        if self.is_shared(live) {
             return Ok(());
         }
-        Err(self.name.ownership(live).conflict(address))
+        let message =
+            format!("{address} exists and is not one that groups share: remove it, or rename the service");
+        Err(Fault::passing(Reason::OwnershipConflict, message))
     }
 
     /// Applies this release's part.
@@ -152,11 +154,12 @@ pub(crate) fn has_part(live: &Value, part: &Value) -> bool {
     includes(live, part) && live["spec"]["selector"] == part["spec"]["selector"]
 }
 
-/// Lists count as sets, since other releases add to them.
+/// Lists count as sets, since other releases add to them. Two may disagree on what a port carries, and must not
+/// fight over it.
 fn includes(whole: &Value, part: &Value) -> bool {
     match (whole, part) {
         (Value::Object(_), Value::Object(fields)) => {
-            fields.iter().all(|(key, field)| includes(&whole[key], field))
+            fields.iter().all(|(key, field)| key == "appProtocol" || includes(&whole[key], field))
         }
         (Value::Array(all), Value::Array(items)) => {
             items.iter().all(|item| all.iter().any(|it| includes(it, item)))

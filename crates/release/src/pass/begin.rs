@@ -10,7 +10,7 @@ use windlass_api::{Fault, Reason};
 use windlass_cluster::Severity;
 
 use super::{Board, Pass, Rollout, Teardown};
-use crate::objects::{Key, Manifest};
+use crate::objects::{Key, Manifest, Vigil};
 use crate::off_thread;
 use crate::record::codec::Packed;
 use crate::record::{Record, Status, now};
@@ -72,7 +72,7 @@ impl Pass<'_> {
         self.memory.ledger.create(&self.site, record, packed, salt).await?;
         self.memory.board = Board::default();
         self.memory.board.start(entry.revision, &manifest.steps);
-        self.memory.teardown = Teardown::default();
+        (self.memory.teardown, self.memory.vigil) = (Teardown::default(), Vigil::default());
         self.memory.rollout = Some(Rollout::new(entry.revision, manifest));
         Ok(())
     }

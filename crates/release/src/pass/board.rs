@@ -46,12 +46,28 @@ pub(super) enum Phase {
     Removed,
 }
 
+impl Phase {
+    /// Whether its workload was applied, and the wait for that is over.
+    pub(super) fn has_run(&self) -> bool {
+        match self {
+            Self::Failed(fault) => matches!(fault.reason, Reason::WorkloadFailed | Reason::TimedOut),
+            other => matches!(other, Self::Done),
+        }
+    }
+}
+
 impl Board {
     /// Follows a revision's steps from their start, unless it does already.
     pub(super) fn start(&mut self, revision: u32, layouts: &[StepLayout]) {
         if self.revision.replace(revision) != Some(revision) {
             self.steps = layouts.iter().cloned().map(Tracked::new).collect();
         }
+    }
+
+    /// As [`start`](Self::start), for a revision that is deployed.
+    pub(super) fn resume(&mut self, revision: u32, layouts: &[StepLayout]) {
+        self.start(revision, layouts);
+        self.steps.iter_mut().for_each(|step| step.phase = Phase::Done);
     }
 
     /// The edges that a step still waits on.

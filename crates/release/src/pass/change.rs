@@ -44,7 +44,7 @@ impl Pass<'_> {
         self.notice_foreign_revision().await;
         self.vouch_for_base().await?;
         self.lay_ground(&plan).await?;
-        self.clear_jobs(&plan.manifest).await?;
+        self.clear_failed_jobs().await?;
         let absent: HashSet<_> =
             plan.entries.into_iter().filter(|it| it.verb == Verb::Create).map(|it| it.key).collect();
         if operation == Operation::Install && self.site.policy.in_steps {
@@ -56,7 +56,7 @@ impl Pass<'_> {
         let mut record = Arc::unwrap_or_clone(draft.record);
         record.marks_mut().inputs.clone_from(&entry.inputs_digest);
 
-        self.begin(entry, record, &salt, plan.manifest, &plan.crd_keys).await?;
+        self.begin(entry, record, &salt, plan.manifest, &plan.disowned).await?;
         self.absent = absent;
         if !plan.warnings.is_empty() {
             self.caution(&some_of(&plan.warnings, 10, "\n")).await;
@@ -77,9 +77,7 @@ impl Pass<'_> {
             targets.filter(|it| !self.site.is_shared(&it.body) || was_there(&step.workload))
         });
         let found = manifest.ground().iter().chain(in_steps).filter(|it| was_there(&it.address));
-        self.state.found.extend(found.map(|it| Key::of(&it.address).entry()));
-        self.state.found.sort_unstable();
-        self.state.found.dedup();
+        self.spare(&found.map(|it| Key::of(&it.address)).collect::<Vec<_>>());
     }
 
     /// After a failed install the next attempt is an install too, so that its hooks get to run.

@@ -18,7 +18,7 @@ impl Pass<'_> {
         if has_succeeded {
             self.prune_the_rest(&entry).await?;
             self.supersede_entries();
-            self.state.found.clear();
+            self.state.spared.clear();
         } else {
             self.clear_hooks_of(&entry, false).await?;
             self.take_the_blame(&entry).await?;

@@ -36,8 +36,7 @@ impl Pass<'_> {
             return self.wait_for_running_hook().await;
         }
         for (address, live) in self.live_jobs().await? {
-            if matches!(Health::of(&live), Health::Waiting(_)) && self.site.has_running_container(&live).await
-            {
+            if is_running(&live) {
                 let message = format!("{address} is allowed to finish first");
                 let outcome = Outcome::new(Progress::Reconciling, Reason::Upgrading, message);
                 return Ok(Some(outcome.again_in(Duration::from_secs(2))));
@@ -46,23 +45,17 @@ impl Pass<'_> {
         Ok(None)
     }
 
-    /// Before a revision starts, deletes the failed Jobs that it runs again, and the unfinished ones that it
-    /// replaces.
-    pub(super) async fn clear_jobs(&self, coming: &Manifest) -> Result<(), Fault> {
+    /// Before a revision starts, deletes the Jobs that have failed, so that it runs them again.
+    pub(super) async fn clear_failed_jobs(&self) -> Result<(), Fault> {
         for (address, live) in self.live_jobs().await? {
-            let is_in_the_way = match Health::of(&live) {
-                Health::Failed(_) => true,
-                Health::Waiting(_) => !coming.keys.contains(&Key::of(&address)),
-                _ => false,
-            };
-            if is_in_the_way {
+            if let Health::Failed(_) = Health::of(&live) {
                 self.site.delete(&address, &live).await?;
             }
         }
         Ok(())
     }
 
-    async fn live_jobs(&self) -> Result<Vec<(Address, Value)>, Fault> {
+    pub(super) async fn live_jobs(&self) -> Result<Vec<(Address, Value)>, Fault> {
         let mut jobs = Vec::new();
         for key in self.inventory().iter().filter(|key| self.site.policy.in_steps && key.is_job()) {
             let Some(address) = self.site.locate(key).await? else { continue };
@@ -73,4 +66,8 @@ impl Pass<'_> {
         }
         Ok(jobs)
     }
+}
+
+pub(super) fn is_running(job: &Value) -> bool {
+    job["status"]["ready"].as_u64() > Some(0) && !Health::of(job).has_ended()
 }

@@ -119,7 +119,7 @@ impl Pass<'_> {
         }
         let record = self.record_of(entry).await?;
         let manifest = self.site.manifest(&record, &[], &mut self.memory.secrets).await?;
-        self.memory.board.start(entry.revision, &manifest.steps);
+        self.memory.board.resume(entry.revision, &manifest.steps);
         let watched = &mut self.memory.watched;
         watched.start(entry.revision, &self.site, &manifest);
         let suspects: Vec<_> =

@@ -153,7 +153,7 @@ impl<'a> Pass<'a> {
             Action::Conclude => self.conclude().await,
             Action::Test => self.test().await,
             Action::Maintain => self.maintain().await,
-            Action::Rest => Ok(Step::Stop(self.standing())),
+            Action::Rest => self.review_steps(self.standing()).await.map(Step::Stop),
         }
     }
 

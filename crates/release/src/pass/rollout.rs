@@ -39,6 +39,7 @@ enum Stage {
     Apply,
     Prune,
     Wait,
+    MakeRoom,
     Steps,
     TakeDown,
     HooksAfter,
@@ -102,14 +103,15 @@ impl Pass<'_> {
                 Stage::HooksBefore => (self.hooks_at(entry, 0).await?, Stage::Apply),
                 Stage::Apply if self.site.policy.in_steps => {
                     rollout.finished = self.finished_jobs(entry, &rollout.manifest).await?;
-                    (self.apply(entry, rollout).await?, Stage::Steps)
+                    (self.apply(entry, rollout).await?, Stage::MakeRoom)
                 }
+                Stage::MakeRoom => (self.make_room(entry, &rollout.manifest).await?, Stage::Steps),
                 Stage::Steps => (
                     self.go_through_steps(entry, &rollout.manifest, &rollout.finished).await?,
                     Stage::TakeDown,
                 ),
                 Stage::TakeDown => {
-                    (self.take_down_the_rest(entry, &rollout.manifest.keys).await?, Stage::HooksAfter)
+                    (self.take_down_leaving(entry, &rollout.manifest, |_, _| true).await?, Stage::HooksAfter)
                 }
                 Stage::Apply => (self.apply(entry, rollout).await?, Stage::Prune),
                 Stage::Prune => {
@@ -245,9 +247,7 @@ impl Pass<'_> {
     /// From the watch where it knows. `None` for an object that is missing.
     pub(super) async fn summary(&self, address: &Address) -> Result<Option<Summary>, Fault> {
         match self.site.objects.sighting(address, MANAGED) {
-            Some(seen)
-                if !seen.gone || (is_job(address) && matches!(seen.summary.health, Health::Failed(_))) =>
-            {
+            Some(seen) if !seen.gone || (is_job(address) && seen.summary.health.has_ended()) => {
                 Ok(Some(seen.summary))
             }
             _ => Ok(self.site.observe(address, MANAGED).await?.map(|(_, summary)| summary)),

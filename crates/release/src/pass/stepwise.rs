@@ -180,21 +180,27 @@ impl Pass<'_> {
             {
                 Ok(waiting) => waits.push(waiting),
                 Err(fault) if self.may_pass(&fault) => return Err(fault),
-                Err(fault) => self.memory.board.steps[index].phase = Phase::Failed(fault),
+                Err(mut fault) => {
+                    let step = &mut self.memory.board.steps[index];
+                    // A Job that is merely slow would be as slow again, with its dependencies changing under it.
+                    fault.passing &= !is_job(&step.layout.workload) || step.vigil.trouble().is_some();
+                    step.phase = Phase::Failed(fault);
+                }
             }
         }
         Ok(waits)
     }
 
-    /// Keeps the board current for a revision that is deployed. Nothing fails here: there is only more to tell.
+    /// Keeps the board current for a revision that has ended. Nothing fails here: there is only more to tell.
     pub(super) async fn review_steps(&mut self, mut outcome: Outcome) -> Result<Outcome, Fault> {
         let mut examined = 0;
-        for index in self.steps_in(|_| true) {
+        for index in self.steps_in(Phase::has_run) {
             let seen = self.summary(&self.memory.board.steps[index].layout.workload).await?;
             let (step, secrets) = (&mut self.memory.board.steps[index], &mut self.memory.secrets);
-            step.phase = Phase::Done;
-            step.see(seen);
-            if step.is_ready() {
+            if seen.is_some() || matches!(step.phase, Phase::Done) {
+                step.see(seen);
+            }
+            if step.is_ready() || !matches!(step.phase, Phase::Done) {
                 continue;
             }
             let vigil = step.vigil.over("unwell".into());

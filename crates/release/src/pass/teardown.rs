@@ -1,7 +1,7 @@
 //! Removing objects of a release that is in steps: a step goes once those that waited for it have gone, pods and
 //! all. The order is read from the live objects, since they may be of several revisions.
 
-use std::collections::{BTreeSet, HashMap, HashSet};
+use std::collections::{HashMap, HashSet};
 
 use serde_json::Value;
 use windlass_api::release::{Operation, Revision};
@@ -9,9 +9,10 @@ use windlass_api::{Fault, Progress, Reason};
 use windlass_bundle::step::{AFTER, Edge, STEP};
 use windlass_cluster::Object;
 
+use super::jobs::is_running;
 use super::{Pass, Step};
 use crate::objects::health::Health;
-use crate::objects::{Key, Waiting};
+use crate::objects::{Key, Manifest, Target, Vigil, Waiting};
 use crate::{Outcome, together};
 
 /// Where each object that is to go stands in the order.
@@ -19,11 +20,14 @@ use crate::{Outcome, together};
 pub(crate) struct Teardown(HashMap<Key, Place>);
 
 #[derive(Default)]
-struct Place {
+pub(super) struct Place {
     step: Option<String>,
     /// The steps that it needs while it runs.
     needs: Vec<String>,
+    /// The claims that its pods mount.
+    claims: Vec<String>,
     has_ended: bool,
+    is_running_job: bool,
 }
 
 impl Place {
@@ -32,9 +36,16 @@ impl Place {
         Self {
             step: live.annotation(STEP).map(String::from),
             needs: edges.into_iter().map(|edge| edge.step).collect(),
-            has_ended: matches!(Health::of(live), Health::Completed | Health::Failed(_)),
+            claims: claims_in(live).map(String::from).collect(),
+            has_ended: Health::of(live).has_ended(),
+            is_running_job: is_running(live),
         }
     }
+}
+
+fn claims_in(workload: &Value) -> impl Iterator<Item = &str> {
+    let volumes = workload.items("/spec/template/spec/volumes").iter();
+    volumes.filter_map(|volume| volume["persistentVolumeClaim"]["claimName"].as_str())
 }
 
 impl Teardown {
@@ -64,7 +75,7 @@ impl Pass<'_> {
         loop {
             let leaving: Vec<_> = self.inventory().into_iter().filter(&chosen).collect();
             if leaving.is_empty() {
-                self.memory.teardown = Teardown::default();
+                (self.memory.teardown, self.memory.vigil) = (Teardown::default(), Vigil::default());
                 return Ok(None);
             }
             self.learn_places(&leaving).await?;
@@ -96,39 +107,60 @@ impl Pass<'_> {
         }
     }
 
-    /// Removes what a revision no longer has, once the rest is ready. Data stays until the revision has succeeded.
-    /// A rollback also leaves the Jobs that have ended, so that another attempt need not run them all again.
-    pub(super) async fn take_down_the_rest(
+    /// Before a revision's steps, removes those of the leaving workloads that must not run beside them: a Job that
+    /// has not ended, and whatever mounts a claim of theirs that is meant for one node.
+    pub(super) async fn make_room(
         &mut self,
         entry: &Revision,
-        staying: &BTreeSet<Key>,
+        coming: &Manifest,
     ) -> Result<Option<Waiting>, Fault> {
-        let mut ended: Vec<_> = self.inventory().difference(staying).cloned().collect();
-        ended.retain(|key| entry.operation == Operation::Rollback && key.is_job());
-        self.learn_places(&ended).await?;
-        ended.retain(|key| self.memory.teardown.0.get(key).is_some_and(|place| place.has_ended));
-        self.take_down(|key| !staying.contains(key) && !key.holds_data() && !ended.contains(key)).await
+        let mut wanted: HashSet<_> = coming.targets.iter().flat_map(|it| claims_in(&it.body)).collect();
+        let is_for_many = |it: &&Target| it.body.items("/spec/accessModes").contains(&"ReadWriteMany".into());
+        for claim in coming.targets.iter().filter(is_for_many) {
+            wanted.remove(&*claim.address.name);
+        }
+        let is_in_the_way = |key: &Key, place: &Place| {
+            !place.has_ended && (key.is_job() || place.claims.iter().any(|claim| wanted.contains(&**claim)))
+        };
+        self.take_down_leaving(entry, coming, is_in_the_way).await
+    }
+
+    /// Removes those objects that a revision no longer has and that are `chosen`. Data is never among them. A
+    /// rollback also leaves the Jobs that run or have ended, so that another attempt need not start them again.
+    pub(super) async fn take_down_leaving(
+        &mut self,
+        entry: &Revision,
+        coming: &Manifest,
+        chosen: impl Fn(&Key, &Place) -> bool + Send,
+    ) -> Result<Option<Waiting>, Fault> {
+        let mut leaving: Vec<_> = self.inventory().difference(&coming.keys).cloned().collect();
+        leaving.retain(|key| !key.holds_data());
+        self.learn_places(&leaving).await?;
+        let is_spared = |place: &Place| {
+            entry.operation == Operation::Rollback && (place.has_ended || place.is_running_job)
+        };
+        let places = &self.memory.teardown.0;
+        leaving.retain(|key| places.get(key).is_some_and(|place| !is_spared(place) && chosen(key, place)));
+        self.take_down(|key| leaving.binary_search(key).is_ok()).await
     }
 
     /// Whether a failed install has left anything for [`Self::undo_creation`].
     pub(super) fn has_creation_to_undo(&self, entry: &Revision) -> bool {
-        let is_made = |key: &Key| !key.holds_data() && !self.state.found.contains(&key.entry());
+        let is_made = |key: &Key| !key.holds_data() && !self.state.spared.contains(&key.entry());
         self.site.policy.in_steps
             && entry.operation == Operation::Install
             && self.memory.undo_failed != Some(entry.revision)
             && self.inventory().iter().any(is_made)
     }
 
-    /// Removes what failed installs have made. Claims stay, and with them their namespace.
+    /// Removes what failed installs have made, but for claims.
     pub(super) async fn undo_creation(&mut self) -> Result<Step, Fault> {
-        let inventory = self.inventory();
-        let mut has_claim = false;
-        for claim in inventory.iter().filter(|key| key.kind == "PersistentVolumeClaim") {
-            has_claim = has_claim || self.site.bears_our_marks(claim).await?;
-        }
-        let found: HashSet<_> = self.state.found.iter().filter_map(|entry| Key::parse(entry)).collect();
-        let may_go = |key: &Key| !key.holds_data() || (key.kind == "Namespace" && !has_claim);
-        match self.take_down(|key| may_go(key) && !found.contains(key)).await {
+        let undone = async {
+            self.spare_what_data_needs().await?;
+            let spared: HashSet<_> = self.state.spared.iter().filter_map(|entry| Key::parse(entry)).collect();
+            self.take_down(|key| !key.is_claim() && !spared.contains(key)).await
+        };
+        match undone.await {
             Ok(Some(Waiting { again, .. })) => {
                 let message = format!("{}\nwhat it made is being removed", self.standing().message);
                 Ok(Step::Stop(
@@ -148,6 +180,32 @@ impl Pass<'_> {
             }
         }
     }
+
+    /// With claims stay the Jobs that have filled them, or each attempt would fill them again. A namespace stays
+    /// for claims, and for the Secrets and ConfigMaps that people can add only once it exists.
+    async fn spare_what_data_needs(&mut self) -> Result<(), Fault> {
+        let inventory = self.inventory();
+        let mut has_claim = false;
+        for claim in inventory.iter().filter(|key| key.is_claim()) {
+            has_claim = has_claim || self.site.bears_our_marks(claim).await?;
+        }
+        let jobs =
+            self.live_jobs().await?.into_iter().filter(|(_, job)| Health::of(job) == Health::Completed);
+        let mut spared: Vec<_> = jobs.filter(|_| has_claim).map(|(address, _)| Key::of(&address)).collect();
+        for namespace in inventory.into_iter().filter(|key| key.kind == "Namespace") {
+            if has_claim || self.site.holds_settings(&namespace.name).await? {
+                spared.push(namespace);
+            }
+        }
+        self.spare(&spared);
+        Ok(())
+    }
+
+    pub(super) fn spare(&mut self, keys: &[Key]) {
+        self.state.spared.extend(keys.iter().map(Key::entry));
+        self.state.spared.sort_unstable();
+        self.state.spared.dedup();
+    }
 }
 
 #[cfg(test)]
@@ -158,7 +216,7 @@ mod tests {
         let placed = objects.iter().map(|&(kind, name, needs)| {
             let key = Key::parse(&format!("/{kind}/shop/{name}")).unwrap();
             let step = (kind == "Deployment").then(|| name.to_owned());
-            (key, Place { step, needs: needs.iter().map(ToString::to_string).collect(), has_ended: false })
+            (key, Place { step, needs: needs.iter().map(ToString::to_string).collect(), ..Place::default() })
         });
         let teardown = Teardown(placed.collect());
         let (mut leaving, mut waves): (Vec<_>, _) = (teardown.0.keys().cloned().collect(), Vec::new());

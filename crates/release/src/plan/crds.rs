@@ -29,7 +29,7 @@ impl Site {
                 targets.push(target);
             }
         }
-        plan.crd_keys = targets.iter().map(|target| Key::of(&target.address)).collect();
+        plan.disowned = targets.iter().map(|target| Key::of(&target.address)).collect();
         for verdict in
             together(targets.into_iter().map(|target| self.judge_crd(target, kinds)).collect()).await
         {

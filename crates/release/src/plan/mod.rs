@@ -24,8 +24,8 @@ pub(crate) struct Plan {
     pub(crate) manifest: Manifest,
     /// The objects of `crds/` that are to be applied.
     pub(crate) crds: Vec<Target>,
-    /// The objects of `crds/`, which must never be pruned, even if an earlier manifest had them.
-    pub(crate) crd_keys: Vec<Key>,
+    /// What must not be pruned, even if an earlier manifest had it, such as the objects of `crds/`.
+    pub(crate) disowned: Vec<Key>,
     /// Objects that stay as they are have none.
     pub(crate) entries: Vec<Entry>,
     /// The hooks that would run, in order.

@@ -5,11 +5,11 @@ use std::collections::{BTreeSet, HashMap};
 use serde_json::Value;
 use windlass_api::{Fault, Reason};
 use windlass_bundle::HookEvent;
+use windlass_bundle::step::STEP;
 use windlass_cluster::{Address, ApiError, Object};
 
 use super::{Entry, Plan, Verb};
 use crate::draft::Draft;
-use crate::objects::concede::Purpose;
 use crate::objects::ownership::Ownership;
 use crate::objects::{
     Fate, Key, Manifest, Site, Target, about, defined_by, diff, has_part, immutable_fault, immutable_fields,
@@ -73,10 +73,11 @@ impl Preflight<'_> {
             }
         }
         let mut plan =
-            Plan { manifest, crds: Vec::new(), crd_keys: Vec::new(), entries: Vec::new(), hooks, warnings };
+            Plan { manifest, crds: Vec::new(), disowned: Vec::new(), entries: Vec::new(), hooks, warnings };
         site.plan_crds(&draft.crds, &mut plan).await?;
         let entries = self.try_all(&plan, &hook_objects).await?;
         plan.entries.extend(entries);
+        self.leave_claims(&mut plan).await?;
         self.plan_deletions(&mut plan).await?;
         Ok(plan)
     }
@@ -168,13 +169,14 @@ impl Preflight<'_> {
                 if previous.is_some()
                     || self.inventory.contains(&key)
                     || site.name.owns_beyond_doubt(live) => {}
-            Ownership::Nobody if was_ours => {}
+            Ownership::Nobody
+                if was_ours || (site.policy.in_steps && key.is_claim() && is_of_same_step(live, target)) => {}
             other => return Err(other.conflict(address)),
         }
         if site.runs_once(address) {
             return Ok(None);
         }
-        let body = site.intended(target, live, Purpose::Change).await?;
+        let body = site.intended_change(target, live, self.is_rollback).await?;
         let (verb, untried, mut result) = match site.dry_run(address, &body).await {
             Ok(applied) => (Verb::Change, None, applied.object),
             Err(error) => match immutable_fields(&error, &body, live) {
@@ -212,15 +214,34 @@ impl Preflight<'_> {
             .then_some("an earlier field manager holds fields that it drops")
     }
 
+    /// In steps, a claim also leaves the manifest when its set is scaled down or renamed, and nobody means by that
+    /// that its data should go.
+    async fn leave_claims(&self, plan: &mut Plan) -> Result<(), Fault> {
+        let leaving = self.inventory.difference(&plan.manifest.keys);
+        for claim in leaving.filter(|key| self.site.policy.in_steps && key.is_claim()) {
+            if self.site.bears_our_marks(claim).await? {
+                plan.warnings
+                    .push(format!("{claim} is no longer used, and stays: delete it to delete its data"));
+            }
+            plan.disowned.push(claim.clone());
+        }
+        Ok(())
+    }
+
     async fn plan_deletions(&self, plan: &mut Plan) -> Result<(), Fault> {
         let staying = plan.manifest.addresses();
-        for key in self.inventory.difference(&plan.manifest.keys).filter(|key| !plan.crd_keys.contains(key)) {
+        for key in self.inventory.difference(&plan.manifest.keys).filter(|key| !plan.disowned.contains(key)) {
             if let Fate::Deleted(..) = self.site.fate(key, &staying).await? {
                 plan.entries.push(Entry::new(key.clone(), Verb::Delete));
             }
         }
         Ok(())
     }
+}
+
+/// A StatefulSet that was scaled by other hands has made claims itself, and given them its selector's labels.
+fn is_of_same_step(live: &Value, target: &Target) -> bool {
+    live.label(STEP).is_some_and(|step| Some(step) == target.body.annotation(STEP))
 }
 
 const ITS_CRD_COMES: &str = "its CRD comes in this change";

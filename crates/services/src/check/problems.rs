@@ -84,7 +84,7 @@ impl<T: Eq + Hash + fmt::Debug> Seen<T> {
     pub(super) fn once(&mut self, value: T, at: &mut At) {
         match self.0.entry(value) {
             Entry::Occupied(first) => {
-                at.refuse(format!("{:?} is a duplicate of {}", first.key(), first.get()))
+                at.refuse(format!("{:?} is a duplicate of {}", first.key(), first.get()));
             }
             Entry::Vacant(place) => drop(place.insert(at.path.clone())),
         }

@@ -1,6 +1,6 @@
 //! The checks on one service that involve no other.
 
-use windlass_api::service_group::{HealthCheck, Ingress, Program, Service, Workload};
+use windlass_api::service_group::{HealthCheck, Ingress, Port, Program, Protocol, Service, Workload};
 
 use super::{At, Seen, syntax};
 
@@ -17,6 +17,11 @@ pub(super) fn check(service: &Service, at: &mut At) {
         syntax::check_port(port.port, &mut at.field("port"));
         seen.once(format!("{}/{}", port.port, port.protocol.transport()), at);
     }
+    let is_covered = |it: &Port| matches!(it.protocol, Protocol::Http | Protocol::Grpc);
+    let covers_none = !service.ports.is_empty() && !service.ports.iter().any(is_covered);
+    at.field("mesh.mutualTls").require(!covers_none || !service.mesh.is_some_and(|it| it.mutual_tls), || {
+        "it covers only HTTP and GRPC ports, and the service lists none".into()
+    });
     if let Some(check) = &service.health_check {
         check_health(check, service, &mut at.field("healthCheck"));
     }

@@ -1,12 +1,10 @@
 //! The checks on claims, volumes and mounts.
 
-use std::collections::HashSet;
-
 use windlass_api::service_group::{AccessMode, Service, Volume, Workload};
 
 use super::{At, Seen, syntax};
 use crate::Group;
-use crate::names::pod_volume;
+use crate::names::{first_of_its_claim, pod_volume};
 
 const MOST_CLAIMS: usize = 2000;
 const MOST_VOLUMES: usize = 256;
@@ -31,16 +29,16 @@ impl Group<'_> {
         if service.volumes.len() > MOST_VOLUMES {
             return at.field("volumes").refuse(format!("a service may have {MOST_VOLUMES}"));
         }
-        let (mut names, mut paths, mut claims) = (Seen::default(), Seen::default(), HashSet::new());
+        let (mut names, mut paths) = (Seen::default(), Seen::default());
         for (index, volume) in service.volumes.iter().enumerate() {
             let at = &mut at.item("volumes", index);
             self.check_source(volume, service, at);
             if let Some(name) = &volume.name {
                 at.field("name").require(syntax::is_label(name), || syntax::not_a_label(name));
             }
-            let in_pod = pod_volume(volume, index);
+            let in_pod = pod_volume(service, index);
             let alias = volume.name.clone().filter(|name| *name != in_pod);
-            let is_new = volume.claim.as_ref().is_none_or(|claim| claims.insert(claim));
+            let is_new = first_of_its_claim(service, index) == index;
             for name in alias.into_iter().chain(is_new.then_some(in_pod)) {
                 names.once(name, &mut at.field("name"));
             }

@@ -13,8 +13,14 @@ pub(super) fn port_name(port: Port) -> String {
 
 /// The target is the name, so that a port leads only to those pods behind a Service that have it.
 fn service_port(port: Port) -> Value {
-    let name = port_name(port);
-    json!({"name": name, "port": port.port, "protocol": port.protocol.transport(), "targetPort": name})
+    let (name, transport) = (port_name(port), port.protocol.transport());
+    let carried = match port.protocol {
+        Protocol::Http => Some("http"),
+        Protocol::Https => Some("https"),
+        Protocol::Grpc => Some("grpc"),
+        Protocol::Tcp | Protocol::Udp | Protocol::Sctp => None,
+    };
+    json!({"name": name, "port": port.port, "protocol": transport, "appProtocol": carried, "targetPort": name})
 }
 
 impl Group<'_> {
@@ -22,25 +28,16 @@ impl Group<'_> {
         if service.workload == Workload::Job {
             return None;
         }
-        let with_protocol = |&port: &Port| {
-            let mut entry = service_port(port);
-            entry["appProtocol"] = match port.protocol {
-                Protocol::Http => "http".into(),
-                Protocol::Https => "https".into(),
-                Protocol::Grpc => "grpc".into(),
-                Protocol::Tcp | Protocol::Udp | Protocol::Sctp => Value::Null,
-            };
-            entry
-        };
         // These names stand for hosts rather than for an endpoint, and a host has a name before it is ready.
-        let names_hosts = service.ports.is_empty() || service.workload == Workload::StatefulSet;
+        let names_hosts =
+            service.headless || service.ports.is_empty() || service.workload == Workload::StatefulSet;
         let mut selector = self.selector(service);
         selector[SERVICE] = service.name().into();
         let mut object = self.object("v1", "Service", &self.own(service.name()));
         object["spec"] = json!({
             "selector": selector,
-            "ports": service.ports.iter().map(with_protocol).collect::<Vec<_>>(),
-            "clusterIP": (names_hosts || service.headless).then_some("None"),
+            "ports": service.ports.iter().copied().map(service_port).collect::<Vec<_>>(),
+            "clusterIP": names_hosts.then_some("None"),
             "publishNotReadyAddresses": names_hosts.then_some(true),
         });
         Some(object)

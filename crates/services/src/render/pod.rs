@@ -45,11 +45,15 @@ impl Group<'_> {
                 containers.push(sidecar);
             }
         }
-        let mut labels = self.labels(service);
-        if service.mesh.is_some() {
-            labels["sidecar.istio.io/inject"] = "true".into();
+        let (mut labels, mut annotations) = (self.labels(service), service.annotations.clone());
+        // An ordinary proxy would keep a Job from ever completing, in a namespace that injects unasked too.
+        if service.mesh.is_some() || is_job {
+            labels["sidecar.istio.io/inject"] = service.mesh.is_some().to_string().into();
         }
-        let (annotations, placement) = (&service.annotations, &service.placement);
+        if service.mesh.is_some() && is_job {
+            annotations.insert("sidecar.istio.io/nativeSidecar".into(), "true".into());
+        }
+        let placement = &service.placement;
         json!({
             "metadata": {"labels": labels, "annotations": (!annotations.is_empty()).then_some(annotations)},
             "spec": {

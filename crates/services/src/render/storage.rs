@@ -19,8 +19,12 @@ impl Group<'_> {
         claims
     }
 
-    pub(super) fn is_tied_to_one_node(&self, service: &Service) -> bool {
+    /// Whether two of its pods, an old and a new one, could ruin its data by running at once.
+    pub(super) fn needs_storage_to_itself(&self, service: &Service) -> bool {
+        let is_unknown =
+            |it: &Volume| !it.read_only && (it.existing_claim.is_some() || it.host_path.is_some());
         self.claims_of(service).iter().any(|claim| claim.access_mode == AccessMode::ReadWriteOnce)
+            || (service.size() == 1 && service.volumes.iter().any(is_unknown))
     }
 
     /// One that nothing mounts is among them, so that taking a mount away for a while loses no data.
@@ -65,7 +69,7 @@ impl Group<'_> {
     pub(super) fn volumes(&self, service: &Service) -> Value {
         let is_templated = |it: &Volume| it.claim.is_some() && service.workload == Workload::StatefulSet;
         let mut seen = HashSet::new();
-        let named = service.volumes.iter().enumerate().map(|(index, it)| (pod_volume(it, index), it));
+        let named = service.volumes.iter().enumerate().map(|(index, it)| (pod_volume(service, index), it));
         named
             .filter(|(name, it)| !is_templated(it) && seen.insert(name.clone()))
             .map(|(name, it)| {
@@ -101,7 +105,12 @@ fn claim_spec(claim: &Claim) -> Value {
 
 pub(super) fn main_mounts(service: &Service) -> Value {
     let mounts = service.volumes.iter().enumerate().filter_map(|(index, it)| {
-        Some(mount(&pod_volume(it, index), it.mount_path.as_ref()?, it.sub_path.as_deref(), it.read_only))
+        Some(mount(
+            &pod_volume(service, index),
+            it.mount_path.as_ref()?,
+            it.sub_path.as_deref(),
+            it.read_only,
+        ))
     });
     mounts.collect()
 }
@@ -109,7 +118,7 @@ pub(super) fn main_mounts(service: &Service) -> Value {
 pub(super) fn companion_mounts(service: &Service, companion: &Companion) -> Value {
     let mounts = companion.volume_mounts.iter().filter_map(|it| {
         let index = service.volumes.iter().position(|volume| volume.is_named(&it.name))?;
-        let volume = pod_volume(&service.volumes[index], index);
+        let volume = pod_volume(service, index);
         Some(mount(&volume, &it.mount_path, it.sub_path.as_deref(), it.read_only))
     });
     mounts.collect()

@@ -1,5 +1,7 @@
 //! A service's workload, which also says what its step waits for.
 
+use std::collections::{HashSet, VecDeque};
+
 use serde_json::{Value, json};
 use windlass_api::service_group::{
     Awaited, Endpoint, Service, ServiceDependency, Spread, Strategy, Workload,
@@ -16,8 +18,13 @@ impl Group<'_> {
         let (api_version, mut spec) = match service.workload {
             Workload::Job => ("batch/v1", json!({"backoffLimit": 0})),
             Workload::DaemonSet => ("apps/v1", json!({})),
+            // The group's timeout is the only deadline.
             Workload::Deployment => {
-                ("apps/v1", json!({"replicas": service.size(), "strategy": self.strategy(service)}))
+                let strategy = self.strategy(service);
+                (
+                    "apps/v1",
+                    json!({"replicas": service.size(), "strategy": strategy, "progressDeadlineSeconds": i32::MAX}),
+                )
             }
             // Members that form a quorum would wait for ever for each other if they started one by one.
             Workload::StatefulSet => {
@@ -38,7 +45,7 @@ impl Group<'_> {
 
         let mut workload =
             self.object(api_version, &format!("{:?}", service.workload), &self.workload_name(service));
-        let after = Edge::join(service.depends_on.iter().map(|dependency| self.edge(dependency)));
+        let after = Edge::join(self.edges(service));
         workload["metadata"]["labels"] = self.labels(service);
         workload["metadata"]["annotations"] =
             json!({AFTER: after, FACTS: json!(self.endpoint(service)).to_string()});
@@ -49,7 +56,7 @@ impl Group<'_> {
     /// Both are spelt out: the API server's defaults for a rolling update would outlive a change to `Recreate`.
     fn strategy(&self, service: &Service) -> Value {
         let usual =
-            if self.is_tied_to_one_node(service) { Strategy::Recreate } else { Strategy::RollingUpdate };
+            if self.needs_storage_to_itself(service) { Strategy::Recreate } else { Strategy::RollingUpdate };
         match service.strategy.unwrap_or(usual) {
             Strategy::Recreate => json!({"type": "Recreate"}),
             Strategy::RollingUpdate => {
@@ -61,14 +68,25 @@ impl Group<'_> {
         }
     }
 
-    fn edge(&self, dependency: &ServiceDependency) -> Edge {
-        let is_job = self.services.get(&*dependency.name).is_some_and(|it| it.workload == Workload::Job);
-        let until = match dependency.condition {
-            Some(Awaited::Started) => Milestone::Started,
-            _ if is_job => Milestone::Completed,
-            _ => Milestone::Healthy,
-        };
-        Edge { step: dependency.name.clone(), until }
+    /// A Job's own edges are its dependants' too: they are met by the time that it runs, and they keep the order
+    /// of removal when the Job has been deleted.
+    fn edges(&self, service: &Service) -> Vec<Edge> {
+        let mut awaited: VecDeque<_> = service.depends_on.iter().collect();
+        let (mut edges, mut seen) = (Vec::new(), HashSet::new());
+        while let Some(ServiceDependency { name, condition }) = awaited.pop_front() {
+            if !seen.insert(name) {
+                continue;
+            }
+            let job = self.services.get(&**name).filter(|it| it.workload == Workload::Job);
+            awaited.extend(job.iter().flat_map(|job| &job.depends_on));
+            let until = match condition {
+                Some(Awaited::Started) => Milestone::Started,
+                _ if job.is_some() => Milestone::Completed,
+                _ => Milestone::Healthy,
+            };
+            edges.push(Edge { step: name.clone(), until });
+        }
+        edges
     }
 
     fn endpoint(&self, service: &Service) -> Endpoint {

@@ -73,6 +73,7 @@ fn each_mistake_in_a_service_is_named_by_its_field() {
             "healthCheck: {disabled: true, exec: {command: [x]}}",
             "healthCheck: give only one of exec and disabled",
         ),
+        ("ports: [{port: 80}], mesh: {mutualTls: true}", "mesh.mutualTls: it covers only HTTP"),
         ("ingress: {}", "ingress.port: the service lists no TCP port"),
         ("ports: [{port: 80}], ingress: {hosts: [Shop]}", "ingress.hosts[0]: \"Shop\" is not a host"),
         ("labels: {rule: 'Host(`a`)'}", "labels: the value of \"rule\""),

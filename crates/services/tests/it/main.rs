@@ -1,5 +1,7 @@
 //! Groups are checked and rendered with no cluster.
 
+#![expect(clippy::unwrap_used, reason = "a failed step should fail its test")]
+
 mod check;
 mod import;
 mod render;

@@ -282,3 +282,43 @@ fn any_graph_renders_dependencies_first_and_the_same_in_any_order() {
         assert_eq!(text_of(&spec), text);
     }
 }
+
+#[test]
+fn storage_of_unknown_kind_is_one_volume_and_never_has_two_writers() {
+    let rendered = render(
+        "services: [{image: db, volumes: [{existingClaim: old, mountPath: /a}, {existingClaim: old, mountPath: /b}]}]",
+    );
+
+    assert_eq!(rendered.pod("Deployment")["volumes"].as_array().unwrap().len(), 1);
+    assert_eq!(rendered.get("Deployment")["spec"]["strategy"]["type"], "Recreate");
+}
+
+#[test]
+fn a_headless_service_has_its_name_before_it_is_healthy() {
+    let rendered = render("services: [{image: db, headless: true, ports: [{port: 5432}]}]");
+
+    assert_eq!(rendered.get("Service/db-shop")["spec"]["publishNotReadyAddresses"], true);
+}
+
+#[test]
+fn a_members_variables_can_use_each_other() {
+    let rendered = render(
+        "services: [{image: db, workload: StatefulSet, members: [{name: a, env: [
+          {name: ROLE, value: main}, {name: LINE, value: '$(ROLE) $$(ROLE) $(A_HOST) $(ROLE)'}]}]}]",
+    );
+
+    let told = variables(&rendered.pod("StatefulSet")["containers"][0]);
+    assert_eq!(told.last().unwrap(), "N0_LINE=$(N0_ROLE) $$(ROLE) $(A_HOST) $(N0_ROLE)");
+}
+
+#[test]
+fn no_proxy_keeps_a_job_from_completing() {
+    let metadata = |fields| {
+        render(&format!("services: [{{image: job, workload: Job, {fields}}}]")).get("Job")["spec"]["template"]
+            ["metadata"]
+            .clone()
+    };
+
+    assert_eq!(metadata("")["labels"]["sidecar.istio.io/inject"], "false");
+    assert_eq!(metadata("mesh: {}")["annotations"]["sidecar.istio.io/nativeSidecar"], "true");
+}

@@ -153,3 +153,54 @@ async fn a_claim_that_the_api_server_refuses_is_reported_before_anything_is_made
     assert!(message.starts_with("PersistentVolumeClaim"), "{message}");
     assert_eq!(lab.names("Deployment").await, [""; 0]);
 }
+
+#[tokio::test]
+async fn a_failed_creation_leaves_its_namespace_if_someone_has_put_a_secret_there() {
+    let lab = Lab::start().await;
+    let there = lab.within(&format!("{}--shop", lab.namespace));
+    let spec = services(&[held(service("db", json!({}))), doomed(service("app", after(&["db"])))]);
+    lab.group("shop", with(spec, json!({"placement": "Dedicated"}))).await;
+    lab.wait("Namespace", &there.namespace, |_| true).await;
+    there.apply(super::super::objects::secret("pull", "key", "value")).await;
+
+    there.let_go("db").await;
+
+    lab.reason(GROUP, "shop", Reason::WorkloadFailed).await;
+    assert!(!lab.get("Namespace", &there.namespace).await.is_terminating());
+    assert_eq!(there.names("Deployment").await, [""; 0]);
+}
+
+#[tokio::test]
+async fn a_job_that_has_filled_a_claim_outlasts_a_failed_creation() {
+    let (lab, proxy) = Lab::behind_proxy(&[]).await;
+    let seed = service("seed", with(after(&["db"]), json!({"workload": "Job"})));
+    let app = service("app", after(&["seed"]));
+    lab.refused_group(
+        "shop",
+        with_claim(&[mounting("db"), seed.clone(), doomed(app.clone())]),
+        Reason::WorkloadFailed,
+    )
+    .await;
+
+    lab.run_group("shop", with_claim(&[mounting("db"), seed, app])).await;
+
+    assert_eq!(
+        workloads_written(&proxy, "PATCH"),
+        ["db-shop", "seed-shop", "app-shop", "db-shop", "app-shop"]
+    );
+}
+
+#[tokio::test]
+async fn a_renamed_service_starts_only_once_the_old_one_has_left_its_claim() {
+    let (lab, proxy) = Lab::behind_proxy(&[]).await;
+    lab.run_group("shop", with_claim(&[mounting("db")])).await;
+    let pod = lab.pods_of("db").await.remove(0);
+    lab.patch("Pod", pod.name(), json!({"metadata": {"finalizers": ["example.com/slow"]}})).await;
+
+    lab.group("shop", with_claim(&[mounting("database")])).await;
+
+    lab.wait(GROUP, "shop", |it| it.text("/status/conditions/0/message").contains("db-shop to go")).await;
+    assert_eq!(workloads_written(&proxy, "PATCH"), ["db-shop"]);
+    lab.patch("Pod", pod.name(), json!({"metadata": {"finalizers": null}})).await;
+    assert_eq!(lab.ready(GROUP, "shop").await["status"]["healthy"], "1/1");
+}

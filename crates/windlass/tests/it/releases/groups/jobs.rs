@@ -84,3 +84,25 @@ async fn one_that_is_running_finishes_before_its_successor_starts() {
     lab.ready(GROUP, "shop").await;
     assert_eq!(runs(&proxy), 2);
 }
+
+#[tokio::test]
+async fn one_that_outlasts_the_timeout_is_neither_killed_nor_started_again() {
+    let (lab, proxy) = Lab::behind_proxy(&[]).await;
+    lab.run_group("shop", services(&[job("migrate:1")])).await;
+    lab.group("shop", services(&[held(job("migrate:2"))])).await;
+    lab.held_pod("migrate").await;
+    let is_running = |job: &Value| job["status"]["ready"] == 1;
+    eventually(async || {
+        lab.list("Job", "").await.iter().any(is_running).then_some(()).ok_or("no Job runs".into())
+    })
+    .await;
+
+    lab.patch(GROUP, "shop", json!({"spec": {"timeout": "1s"}})).await;
+
+    lab.reason(GROUP, "shop", Reason::TimedOut).await;
+    assert_eq!(lab.get(GROUP, "shop").await["status"]["failure"].get("nextAttempt"), None);
+    lab.let_go("migrate").await;
+    lab.patch(GROUP, "shop", json!({"spec": {"timeout": null}})).await;
+    lab.ready(GROUP, "shop").await;
+    assert_eq!(runs(&proxy), 2);
+}

@@ -24,7 +24,10 @@ async fn each_service_waits_for_the_new_revision_of_the_one_before() {
             lab.held_pod(running).await;
             lab.retry_group("shop").await;
             let status = lab.service_with("shop", waiting, "health", json!("Waiting")).await;
-            assert_eq!(status["message"], format!("waiting for {running} to be {until}"));
+            assert!(
+                status.text("/message").starts_with(&format!("waiting for {running} to be {until}")),
+                "{status}"
+            );
             expected.push(format!("{running}-shop"));
             assert_eq!(workloads_written(&proxy, "PATCH"), expected);
             lab.let_go(running).await;
@@ -186,10 +189,46 @@ async fn on_a_real_node_three_layers_start_in_order_and_reach_each_other() {
 
     let page = lab.kubectl(&["exec", "deploy/front-site", "--", "wget", "-qO-", "http://127.0.0.1:8080/"]);
     assert_eq!(page, "front\nback-end\nstore\n");
-    for (earlier, later) in [("store", "back-end"), ("back-end", "front")] {
-        let (earlier, later) = (lab.pods_of(earlier).await.remove(0), lab.pods_of(later).await.remove(0));
-        let ready = super::super::steps::condition(&earlier, "Ready").text("/lastTransitionTime");
-        assert!(ready <= later.text("/metadata/creationTimestamp"), "{earlier:#}\n{later:#}");
+    for (first, second) in [("store", "back-end"), ("back-end", "front")] {
+        let (first, second) = (lab.pods_of(first).await.remove(0), lab.pods_of(second).await.remove(0));
+        let ready = super::super::steps::condition(&first, "Ready").text("/lastTransitionTime");
+        assert!(ready <= second.text("/metadata/creationTimestamp"), "{first:#}\n{second:#}");
     }
     lab.remove_group("site").await;
+}
+
+#[tokio::test]
+async fn the_order_of_removal_outlasts_a_deleted_job() {
+    let (lab, proxy) = Lab::behind_proxy(&[]).await;
+    lab.run_group("shop", chain(1, |it| it)).await;
+    lab.delete("Job", &lab.names("Job").await[0]).await;
+    let pod = lab.pods_of("app").await.remove(0);
+    lab.patch("Pod", pod.name(), json!({"metadata": {"finalizers": ["example.com/slow"]}})).await;
+
+    lab.delete(GROUP, "shop").await;
+
+    lab.wait(GROUP, "shop", |it| it.text("/status/conditions/0/message").contains("app-shop to go")).await;
+    assert_eq!(workloads_written(&proxy, "DELETE"), ["app-shop"]);
+}
+
+#[tokio::test]
+async fn a_release_goes_neither_by_a_groups_old_ready_nor_past_its_failure() {
+    let lab = Lab::start().await;
+    let on_group = json!({"dependsOn": [{"kind": "ServiceGroup", "name": "db"}]});
+    let app = |version| with(manifests(&[config_map("app", version)]), on_group.clone());
+    lab.run_group("db", services(&[service("db:1", json!({}))])).await;
+    lab.deploy("app", app("1")).await;
+
+    lab.group("db", services(&[held(service("db:2", json!({})))])).await;
+    lab.release("app", app("2")).await;
+
+    lab.held_pod("db").await;
+    lab.wait("Release", "app", |it| it.text("/status/conditions/0/message").ends_with("/db is not ready"))
+        .await;
+    lab.refused_group("db", services(&[doomed(service("db:3", json!({})))]), Reason::WorkloadFailed).await;
+    lab.reconcile("app").await;
+    assert_eq!(lab.value_of("app").await, "1");
+    lab.run_group("db", services(&[service("db:4", json!({}))])).await;
+    lab.ready("Release", "app").await;
+    assert_eq!(lab.value_of("app").await, "2");
 }

@@ -109,9 +109,11 @@ async fn someone_elses_service_of_that_name_is_left_alone() {
     let lab = Lab::start().await;
     let theirs = lab.apply(object("v1", "Service", "web", json!({"spec": {"ports": [{"port": 1}]}}))).await;
 
-    let message = lab.refused_group("blue", web("Deployment", &[80]), Reason::OwnershipConflict).await;
+    let greedy = with(web("Deployment", &[80]), json!({"takeOwnership": true}));
 
-    assert!(message.contains("/web exists and belongs to no release"), "{message}");
+    let message = lab.refused_group("blue", greedy, Reason::OwnershipConflict).await;
+
+    assert!(message.contains("/web exists and is not one that groups share"), "{message}");
     lab.remove_group("blue").await;
     assert_eq!(lab.get("Service", "web").await, theirs);
 }

@@ -79,8 +79,11 @@ async fn claims_are_kept_and_found_again_unless_the_spec_says_otherwise() {
     let deleting = json!({"retention": "Delete"});
     lab.run_group("shop", stateful(&[set("db", &["a", "b"])], deleting.clone())).await;
     assert_eq!(claims(&lab).await, kept);
-    lab.run_group("shop", stateful(&[set("db", &["a"])], deleting)).await;
-    lab.gone("PersistentVolumeClaim", "data-db-shop-1").await;
+    let paused = with(set("db", &[]), json!({"members": null, "replicas": 0}));
+    lab.run_group("shop", stateful(&[paused], deleting.clone())).await;
+    assert!(lab.event(Reason::Caution).await.contains("data-db-shop-1 is no longer used, and stays"));
+    lab.run_group("shop", stateful(&[set("db", &["a", "b"])], deleting)).await;
+    assert_eq!(claims(&lab).await, kept);
     lab.remove_group("shop").await;
     assert_eq!(claims(&lab).await, []);
 }
@@ -114,4 +117,43 @@ async fn a_set_that_fails_among_several_fails_the_group_and_loses_no_claim() {
     assert_eq!(lab.names("StatefulSet").await, [""; 0]);
     let claims = lab.list("PersistentVolumeClaim", "").await;
     assert!(claims.len() == 2 && claims.iter().all(|it| !it.is_terminating()), "{claims:#?}");
+}
+
+#[tokio::test]
+async fn a_claim_that_the_set_made_when_it_was_scaled_by_hand_is_adopted() {
+    let lab = Lab::start().await;
+    let spec =
+        |members| with(stateful(&[set("db", members)], json!({})), json!({"drift": {"mode": "Report"}}));
+    lab.run_group("shop", spec(&["a"])).await;
+    lab.patch("StatefulSet", "db-shop", json!({"spec": {"replicas": 2}})).await;
+    let made = lab.wait("PersistentVolumeClaim", "data-db-shop-1", |_| true).await;
+
+    lab.run_group("shop", spec(&["a", "b"])).await;
+
+    assert_eq!(lab.get("PersistentVolumeClaim", "data-db-shop-1").await.uid(), made.uid());
+}
+
+#[tokio::test]
+async fn claims_can_grow_and_a_rollback_leaves_them_grown() {
+    let lab = Lab::start().await;
+    let class = json!({"provisioner": "example.com/any", "allowVolumeExpansion": true});
+    lab.apply(super::super::objects::object("storage.k8s.io/v1", "StorageClass", &lab.namespace, class))
+        .await;
+    let spec = |set: Value, size| {
+        let claim = json!({"size": size, "storageClassName": lab.namespace});
+        with(stateful(&[set], claim), json!({"recreate": ["StatefulSet"]}))
+    };
+    lab.run_group("shop", spec(set("db:1", &["a"]), "1Gi")).await;
+    let kept = claims(&lab).await;
+
+    let message =
+        lab.refused_group("shop", spec(doomed(set("db:2", &["a"])), "2Gi"), Reason::WorkloadFailed).await;
+
+    assert!(message.contains("was rolled back to revision 1"), "{message}");
+    assert_eq!(lab.get("Pod", "db-shop-0").await.text("/spec/containers/0/image"), "db:1");
+    let group = lab.retry_group("shop").await;
+    assert_eq!(super::super::steps::condition(&group, "Drifted"), &Value::Null);
+    lab.run_group("shop", spec(set("db:3", &["a"]), "2Gi")).await;
+    let claim = lab.get("PersistentVolumeClaim", "data-db-shop-0").await;
+    assert_eq!((claim.uid(), claim.text("/spec/resources/requests/storage")), (&*kept[0].1, "2Gi"));
 }

@@ -59,3 +59,17 @@ async fn a_service_that_falls_ill_later_is_reported_and_so_is_its_recovery() {
     lab.let_go("web").await;
     lab.wait(GROUP, "shop", |it| condition(it, "Healthy")["status"] == "True").await;
 }
+
+#[tokio::test]
+async fn a_failure_that_is_kept_for_inspection_still_shows_how_services_are() {
+    let lab = Lab::start().await;
+    let spec = services(&[held(service("web", json!({}))), doomed(service("bad", json!({})))]);
+    lab.group("shop", with(spec, json!({"onFailure": "Keep"}))).await;
+    lab.let_go("web").await;
+    lab.reason(GROUP, "shop", Reason::WorkloadFailed).await;
+
+    lab.delete("Pod", lab.pods_of("web").await[0].name()).await;
+
+    lab.service_with("shop", "web", "reason", json!(Reason::ProbeFailed)).await;
+    assert_eq!(status_of(&lab.get(GROUP, "shop").await, "bad")["reason"], json!(Reason::ImagePullFailed));
+}
