@@ -102,7 +102,7 @@ impl Site {
         Ok(revision.is_none_or(|(label, current)| pods.iter().any(|pod| pod.label(label) == Some(&current))))
     }
 
-    pub(super) async fn has_running_container(&self, workload: &Value) -> bool {
+    pub(crate) async fn has_running_container(&self, workload: &Value) -> bool {
         let pods = self.selected::<Pod>(workload).await.unwrap_or_default();
         let lists = ["/status/initContainerStatuses", "/status/containerStatuses"];
         pods.iter()

@@ -107,8 +107,8 @@ impl Site {
         self.apply_part(address, nothing, Some(live)).await.map(drop)
     }
 
-    /// A Service with a cluster address must have a port. So one that starts without any is headless, and one
-    /// that would lose its last keeps those that it has, which lead to no pod.
+    /// A Service with a cluster address must have a port. So one that starts without any is headless for good, and
+    /// one that would lose its last keeps those that it has, which lead to no pod.
     async fn apply_part(
         &self,
         address: &Address,
@@ -116,6 +116,9 @@ impl Site {
         live: Option<&Value>,
     ) -> Result<Value, ApiError> {
         let manager = self.part_manager();
+        if live.is_some_and(|live| live["spec"]["clusterIP"] == "None") {
+            part["spec"]["clusterIP"] = "None".into();
+        }
         let how = Apply { manager: &manager, dry_run: false };
         match self.actor.apply(address, &part, how).await {
             Err(error)

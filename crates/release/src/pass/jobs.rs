@@ -36,7 +36,10 @@ impl Pass<'_> {
             return self.wait_for_running_hook().await;
         }
         for (address, live) in self.live_jobs().await? {
-            if is_running(&live) {
+            // A Job's status follows its pods by a second or so, and not every identity may list those.
+            if is_running(&live)
+                || (!Health::of(&live).has_ended() && self.site.has_running_container(&live).await)
+            {
                 let message = format!("{address} is allowed to finish first");
                 let outcome = Outcome::new(Progress::Reconciling, Reason::Upgrading, message);
                 return Ok(Some(outcome.again_in(Duration::from_secs(2))));

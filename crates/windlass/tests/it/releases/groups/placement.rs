@@ -72,6 +72,23 @@ async fn a_group_that_drops_its_ports_leaves_the_others_theirs() {
 }
 
 #[tokio::test]
+async fn a_service_that_starts_without_ports_can_be_updated_joined_and_given_some() {
+    let lab = Lab::start().await;
+    lab.run_group("blue", web("Deployment", &[])).await;
+    let before = lab.get("Service", "web").await;
+
+    lab.run_group("blue", web("DaemonSet", &[])).await;
+    lab.run_group("green", web("Deployment", &[])).await;
+    lab.run_group("blue", web("DaemonSet", &[80])).await;
+
+    assert_eq!(ports_of(&lab.get("Service", "web").await), [80]);
+    assert_eq!(ports_of(&lab.get("Service", "web-blue").await), [80]);
+    lab.remove_group("blue").await;
+    let shared = lab.get("Service", "web").await;
+    assert_eq!((shared.uid(), ports_of(&shared)), (before.uid(), Vec::new()));
+}
+
+#[tokio::test]
 async fn a_service_can_change_its_kind_of_workload() {
     let lab = Lab::start().await;
     lab.run_group("blue", web("Deployment", &[80])).await;
