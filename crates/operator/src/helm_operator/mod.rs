@@ -9,6 +9,7 @@ mod callback;
 mod diff;
 mod memo;
 mod metrics;
+mod report;
 mod status;
 mod tender;
 mod watches;

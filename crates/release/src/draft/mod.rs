@@ -94,7 +94,9 @@ impl Drafter {
         let hooks: Vec<_> = bundle.hooks.iter().map(StoredHook::from).collect();
         let mut secrets = self.lookups.secrets();
         secrets.merge(&self.inputs.secrets);
-        let texts: Vec<_> = hooks.iter().map(|hook| &*hook.manifest).chain([&*manifest]).collect();
+        let texts: Vec<_> =
+            hooks.iter().map(|hook| &*hook.manifest).chain([&*manifest, &bundle.notes]).collect();
+        let marks = Some(Marks { secrets: secrets.found_in(&texts), ..Marks::default() });
         let record = Record {
             name: self.release.name.clone(),
             namespace: self.release.namespace.clone(),
@@ -102,7 +104,7 @@ impl Drafter {
             info: Info { notes: bundle.notes, ..Info::default() },
             chart,
             config: values.to_json(),
-            marks: Some(Marks { secrets: secrets.found_in(&texts), ..Marks::default() }),
+            marks,
             manifest,
             hooks,
             ..Record::default()

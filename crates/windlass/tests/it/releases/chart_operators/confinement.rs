@@ -99,3 +99,24 @@ async fn an_author_needs_every_right_that_the_operator_uses_for_them() {
         .await;
     }
 }
+
+#[tokio::test]
+async fn a_spec_that_would_strand_instances_or_names_no_source_is_refused() {
+    let lab = Lab::with_offers().await;
+    let offer = lab.offer("App");
+    offer.serve(json!({})).await;
+
+    for (change, words) in [
+        (json!({"api": {"kind": "Other"}}), "only shortNames can be changed"),
+        (json!({"api": {"existing": true}}), "only shortNames can be changed"),
+        (json!({"releaseNames": "Instance"}), "releaseNames is immutable"),
+        (json!({"chart": null}), "exactly one of chart and package"),
+        (json!({"chart": {"namespace": null}}), "chart.namespace must name"),
+    ] {
+        let refusal = lab.try_apply(offer.operator(change)).await.unwrap_err().to_string();
+        assert!(refusal.contains(words), "{refusal}");
+    }
+    offer.propose(json!({"values": "a: ["})).await;
+    assert!(offer.says(Reason::InvalidValues).await.starts_with("spec.values: "));
+    offer.deploy("web", json!({})).await;
+}

@@ -2,7 +2,7 @@
 
 use serde_json::json;
 use windlass_api::Reason;
-use windlass_api::annotations::PAUSE;
+use windlass_api::annotations::{PAUSE, SUSPEND};
 use windlass_cluster::Object;
 use windlass_sandbox::{pack_chart, tools};
 
@@ -220,7 +220,7 @@ async fn random_output_survives_a_hundred_passes_and_a_restart() {
 }
 
 #[tokio::test]
-async fn a_package_serves_as_the_chart_and_a_paused_namespace_holds_its_instances() {
+async fn a_package_serves_as_the_chart_and_instances_can_be_paused_or_suspended() {
     let lab = Lab::with_offers().await;
     let folder = tempfile::tempdir().unwrap();
     let files = [("Chart.yaml", "apiVersion: v2\nname: own\nversion: 1.0.0\n"), ANY[0]];
@@ -242,5 +242,11 @@ async fn a_package_serves_as_the_chart_and_a_paused_namespace_holds_its_instance
     assert_eq!(lab.value_of("page").await, "1");
 
     lab.annotate("Namespace", &lab.namespace, PAUSE, "false").await;
-    lab.wait("ConfigMap", "page", |it| it["data"]["key"] == "2").await;
+    lab.ready(&offer.kind, "web").await;
+    assert_eq!(lab.value_of("page").await, "2");
+
+    lab.annotate(&offer.kind, "web", SUSPEND, "true").await;
+    lab.delete(&offer.kind, "web").await;
+    lab.gone(&offer.kind, "web").await;
+    assert_eq!(lab.managed("ConfigMap").await, ["page"]);
 }

@@ -3,11 +3,11 @@
 use serde_json::json;
 use windlass_api::Reason;
 use windlass_cluster::Object;
-use windlass_sandbox::script;
+use windlass_sandbox::{FaultProxy, script};
 
-use super::{FINALIZER, Project, app, entry, instance, open_crd, sdk};
-use crate::harness::SANDBOX;
-use crate::releases::objects::{annotated, config_map, deployment, hook, job, scripted, with};
+use super::{FINALIZER, GROUP, Project, app, entry, instance, open_crd, sdk};
+use crate::harness::{SANDBOX, new_namespace};
+use crate::releases::objects::{annotated, config_map, crd, deployment, hook, job, scripted, with};
 
 #[tokio::test]
 async fn overrides_are_expanded_strings_and_whole_numbers_are_integers() {
@@ -158,4 +158,65 @@ async fn a_crd_that_prunes_status_is_served_across_a_restart() {
     assert_eq!(project.managed("ConfigMap").await, ["second"]);
     project.remove("Strict", "web").await;
     assert!(project.managed("ConfigMap").await.is_empty());
+}
+
+#[tokio::test]
+async fn a_list_of_namespaces_is_kept_to_and_records_are_never_read_across_the_cluster() {
+    let mut project = Project::new().await;
+    project.define(open_crd("Wide", "Namespaced")).await;
+    project.watch(&[entry("Wide")]);
+    let [second, third] = [new_namespace(SANDBOX.config()).await, new_namespace(SANDBOX.config()).await];
+    let wide = instance("Wide", "web", json!({"objects": [config_map("page", "1")]}));
+    for client in [&**project, &second, &third] {
+        client.apply(wide.clone()).await;
+    }
+    let proxy = FaultProxy::start(&SANDBOX).unwrap();
+    let start = |project: &mut Project, namespaces: &str| {
+        let mut command = project.command(proxy.kubeconfig());
+        command.env("WATCH_NAMESPACE", namespaces);
+        project.start_with(command, &[]);
+    };
+
+    let two = format!("{}, {}", project.namespace, second.namespace);
+    start(&mut project, &two);
+    project.logged("Installed release", 2).await;
+    assert!(!proxy.requests().iter().any(|it| it.is_watch() && !it.path.contains("/namespaces/")));
+    assert!(third.find("ConfigMap", "page").await.is_none());
+
+    start(&mut project, "");
+    let old = third.wait("ConfigMap", "page", |_| true).await;
+    third.delete("ConfigMap", "page").await;
+    third.wait("ConfigMap", "page", |it| it.uid() != old.uid()).await;
+    assert!(!proxy.requests().iter().any(|it| it.path == "/api/v1/secrets"));
+}
+
+#[tokio::test]
+async fn crds_and_hooks_are_marked_too_and_an_unforced_rollback_keeps_what_others_added() {
+    let mut project = Project::new().await;
+    let brought = crd(GROUP, "Brought", &["v1"], &[]);
+    project.write("any/crds/brought.yaml", &brought.to_string());
+    project.start(&[]);
+    let web = |objects: &[_]| annotated(app("web", objects), &sdk("rollback-force"), "false");
+    let owner = project
+        .install(web(&[config_map("page", "1"), hook(config_map("hooked", "1"), "post-install")]))
+        .await;
+    project.patch("ConfigMap", "page", json!({"data": {"added": "by hand"}})).await;
+
+    project
+        .apply(web(&[
+            config_map("page", "2"),
+            hook(scripted(job("check", "task"), script::EXIT_CODE, "1"), "post-upgrade"),
+        ]))
+        .await;
+
+    project.wait("App", "web", |it| it["status"]["conditions"].to_string().contains("was rolled back")).await;
+    assert_eq!(project.get("ConfigMap", "page").await["data"]["added"], "by hand");
+    assert_eq!(project.get("ConfigMap", "hooked").await.text("/metadata/ownerReferences/0/uid"), owner.uid());
+    project.remove("App", "web").await;
+    let kept = project.get(brought.kind(), brought.name()).await;
+    assert_eq!(kept.label(&sdk("chart")), Some("any"));
+    assert_eq!(
+        kept.annotation("operator-sdk/primary-resource"),
+        Some(&*format!("{}/web", project.namespace))
+    );
 }

@@ -267,7 +267,8 @@ async fn a_stuck_hook_holds_no_worker_and_is_waited_for_only_so_long() {
 #[tokio::test]
 async fn status_and_log_show_no_secret_and_a_bounded_manifest_still_uninstalls_in_full() {
     let mut project = Project::new().await;
-    project.write("any/templates/NOTES.txt", "log in with {{ .Values.password }}");
+    project.write("any/templates/NOTES.txt", "log in with {{ .Values.password }} or {{ (lookup `v1` `Secret` .Release.Namespace `given`).data.key | b64dec }}");
+    project.apply(secret("given", "key", "third-horse")).await;
     let big = config_map("big", "{{ repeat 300000 `x` }}");
     let held = with(deployment("held", "app"), json!({"metadata": {"finalizers": ["example.com/hold"]}}));
     let objects = [
@@ -293,7 +294,11 @@ async fn status_and_log_show_no_secret_and_a_bounded_manifest_still_uninstalls_i
     project.patch("Deployment", "held", json!({"metadata": {"finalizers": null}})).await;
     project.gone("App", "web").await;
     project.logged("Uninstalled release", 1).await;
-    assert!(status.contains("kind: Secret") && status.contains("log in with ***") && status.len() < 100_000);
+    assert!(
+        status.contains("kind: Secret")
+            && status.contains("log in with *** or ***")
+            && status.len() < 100_000
+    );
     assert!(project.log().contains("Config values"));
     for secret in ["-horse", "q7z", "Zmlyc3QtaG9yc2"] {
         assert!(!status.contains(secret) && !project.log().contains(secret), "{secret}");

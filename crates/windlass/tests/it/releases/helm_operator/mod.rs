@@ -122,10 +122,10 @@ impl Project {
             "--health-probe-bind-address=0",
             "--reconcile-period=0",
         ]);
-        command
-            .arg("--zap-log-level=debug")
-            .args(flags)
-            .env("WATCH_NAMESPACE", format!(" {} ,", self.namespace));
+        command.arg("--zap-log-level=debug").args(flags);
+        if command.get_envs().all(|(name, _)| name != "WATCH_NAMESPACE") {
+            command.env("WATCH_NAMESPACE", format!(" {} ,", self.namespace));
+        }
         self.process = Some(command.stdout(log()).stderr(log()).spawn().unwrap());
     }
 

@@ -1,4 +1,4 @@
-//! operator-sdk's own sample project, unchanged and under its own role.
+//! operator-sdk's own sample project, unchanged and under its own role, and other people's charts.
 
 use std::path::Path;
 
@@ -7,8 +7,8 @@ use windlass_bundle::Document;
 use windlass_cluster::Object;
 use windlass_sandbox::{FaultProxy, testing, tools};
 
-use super::{FINALIZER, Project, sdk};
-use crate::harness::{SANDBOX, eventually, program};
+use super::{FINALIZER, Project, entry, instance, open_crd, sdk};
+use crate::harness::{SANDBOX, eventually, program, succeed};
 use crate::releases::objects::{object, with};
 use crate::releases::steps::condition;
 
@@ -121,4 +121,40 @@ async fn an_existing_instance_is_taken_over_with_no_upgrade_and_its_fields_can_s
         None
     );
     project.remove(KIND, NAME).await;
+}
+
+#[tokio::test]
+async fn public_charts_with_subcharts_and_generated_passwords_are_taken_over_as_they_are() {
+    let Some(shared) = testing::shared() else { return };
+    let mut project = Project::new().await;
+    let charts = [
+        ("Redis", "bitnami", "redis"),
+        ("Blog", "bitnami", "wordpress"),
+        ("Info", "stefanprodan", "podinfo"),
+    ];
+    let mut watches = Vec::new();
+    for (kind, publisher, name) in charts {
+        let archive = shared.join(format!("charts/{publisher}/{name}.tgz"));
+        succeed(
+            std::process::Command::new("tar").arg("-xzf").arg(archive).current_dir(project.folder.path()),
+        );
+        project.define(open_crd(kind, "Namespaced")).await;
+        project.helm_install(name, name, &json!({}));
+        project.apply(instance(kind, name, json!({}))).await;
+        watches.push(with(entry(kind), json!({"chart": name})));
+    }
+    project.watch(&watches);
+    let workloads = async |project: &Project| {
+        let all = [project.list("StatefulSet", "").await, project.list("Deployment", "").await].concat();
+        all.iter().map(|it| it["spec"].clone()).collect::<Vec<_>>()
+    };
+    let before = workloads(&project).await;
+
+    project.start(&[]);
+
+    for (kind, _, name) in charts {
+        project.says(kind, name, "Deployed", "InstallSuccessful").await;
+        project.settled(kind, name, 1).await;
+    }
+    assert_eq!(workloads(&project).await, before);
 }
