@@ -129,20 +129,16 @@ mod tests {
     }
 
     #[test]
-    fn each_kind_that_can_name_a_service_account_is_told_to() {
-        const FIELD: &str =
-            "/spec/versions/0/schema/openAPIV3Schema/properties/spec/properties/serviceAccountName";
+    fn each_kind_that_may_leave_out_its_service_account_is_asked_for_one() {
         let policy =
             everything().into_iter().find(|it| it.name() == "windlass-service-accounts-only").unwrap();
+        let matched = policy.items("/spec/matchConstraints/resourceRules/0/resources");
 
         for crd in windlass_api::crds() {
-            let matched = policy.items("/spec/matchConstraints/resourceRules/0/resources");
-            assert_eq!(
-                matched.contains(&crd["spec"]["names"]["plural"]),
-                crd.pointer(FIELD).is_some(),
-                "{}",
-                crd.name()
-            );
+            let spec = &crd["spec"]["versions"][0]["schema"]["openAPIV3Schema"]["properties"]["spec"];
+            let is_optional = spec["properties"]["serviceAccountName"].is_object()
+                && !spec.items("/required").contains(&json!("serviceAccountName"));
+            assert_eq!(matched.contains(&crd["spec"]["names"]["plural"]), is_optional, "{}", crd.name());
         }
     }
 
