@@ -143,6 +143,8 @@ pub enum Reason {
     NothingToAdopt,
     /// Its dependencies lead back to it.
     DependencyCycle,
+    /// An executor's Job ended before its work did.
+    ExecutorFailed,
     /// A hook failed.
     HookFailed,
     /// A workload failed in a way that will not heal.

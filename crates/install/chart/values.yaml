@@ -35,6 +35,11 @@ monitoring:
   # Labels by which your Prometheus selects them.
   labels: {}
 
+# The Jobs of releases with `executor: Job`: how long they are kept, and their pods' resources and placement.
+executor:
+  ttl: 1h
+  pod: {}
+
 # More flags for `windlass run`, and more variables.
 extraArgs: []
 extraEnv: []

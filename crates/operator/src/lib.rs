@@ -27,6 +27,7 @@ use crate::controller::{Controller, UNLIMITED};
 use crate::guard::Guard;
 use crate::member::{Links, Members};
 use crate::package::Packages;
+pub use crate::release::{ExecutorPod, ExecutorSettings, execute};
 use crate::release::{Installs, Peers};
 use crate::repository::Repositories;
 pub use crate::settings::Settings;

@@ -7,6 +7,7 @@ use windlass_cluster::LeaseSettings;
 use windlass_source::schedule::Pace;
 use windlass_source::store::Bucket;
 
+use crate::ExecutorSettings;
 use crate::monitor::Monitor;
 
 /// The operator's settings.
@@ -26,6 +27,8 @@ pub struct Settings {
     pub stale_after: Duration,
     /// Whether a member's kubeconfig may run a command or name a file.
     pub trust_kubeconfigs: bool,
+    /// How the Jobs of releases with `executor: Job` are run.
+    pub executor: ExecutorSettings,
     /// How often a repository may be synced.
     pub pace: Pace,
     /// Object storage for the store. Without it, and while it is down, the store is in the cluster.
@@ -45,6 +48,7 @@ impl Settings {
             max_backoff: Duration::from_mins(10),
             stale_after: Duration::from_mins(15),
             trust_kubeconfigs: false,
+            executor: ExecutorSettings::default(),
             pace: Pace::default(),
             bucket: None,
             monitor: Monitor::default(),

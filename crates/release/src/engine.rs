@@ -52,6 +52,13 @@ pub struct Memory {
     pub(crate) crds_changed: Option<Instant>,
 }
 
+impl Memory {
+    /// Has the next pass read the records anew, since another process writes them and a watch may lag.
+    pub fn doubt_records(&mut self) {
+        self.ledger.doubt();
+    }
+}
+
 impl Engine {
     /// An engine that signs its pending revisions as `writer`, and watches with the cluster's own credentials.
     pub fn new(cluster: &Cluster, writer: Writer) -> Self {

@@ -17,7 +17,7 @@ impl Impasse {
     /// Fails with the fault until it has lasted for `patience`. Then the outcome is final, and lists what is left.
     pub fn face(
         &mut self,
-        fault: Fault,
+        fault: &Fault,
         patience: Duration,
         name: &ReleaseName,
         state: &State,
@@ -26,7 +26,7 @@ impl Impasse {
             let patience = windlass_api::Duration(patience);
             return Err(Fault {
                 message: format!("{fault}\nthe uninstall is abandoned if this lasts {patience}"),
-                ..fault
+                ..*fault
             });
         }
         let objects = state.inventory.iter().filter_map(|entry| Key::parse(entry)).map(|key| key.to_string());

@@ -35,7 +35,9 @@ pub struct Request {
 pub enum Goal {
     /// It should, made from these inputs. While they cannot be had, what is deployed is still looked after.
     Installed(Result<Inputs, Outcome>),
-    /// It should not.
+    /// Its pending revision should be taken to its end, for the process that prepared it and will conclude it.
+    RolledOut,
+    /// It should not be there.
     Uninstalled,
 }
 
@@ -237,6 +239,16 @@ pub trait Host: Send + Sync {
 
     /// Says why a change may not start yet, if it may not. The host wakes the release once it may.
     async fn hold(&self, is_upgrade: bool) -> Option<Outcome>;
+
+    /// Has another process roll out the pending revision, and says how that stands. With `None`, this one does.
+    async fn delegate(&self, _state: &State) -> Result<Option<Outcome>, Fault> {
+        Ok(None)
+    }
+
+    /// Whether that process has taken a revision through all its stages. Its record alone does not prove that.
+    fn vouches_for(&self, _revision: u32) -> bool {
+        false
+    }
 
     /// The release's identity on its resource's cluster, if it is installed on another.
     fn home(&self) -> Option<Actor> {

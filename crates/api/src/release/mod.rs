@@ -1,5 +1,6 @@
 //! `Release`: keep this chart or YAML installed.
 
+mod executor;
 mod options;
 mod state;
 
@@ -7,6 +8,7 @@ use kube::CustomResource;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
+pub use executor::*;
 pub use options::*;
 pub use state::*;
 
@@ -66,6 +68,10 @@ use crate::{Conditions, Duration, Identity};
         "message": "storageNamespace is immutable: changing it would strand the install"
     },
     {
+        "rule": "!has(self.executor) || self.executor != 'Job' || has(self.serviceAccountName)",
+        "message": "executor: Job needs serviceAccountName, which its Jobs run as"
+    },
+    {
         "rule": "has(self.cluster) ? has(oldSelf.cluster) && self.cluster == oldSelf.cluster : !has(oldSelf.cluster)",
         "message": "cluster is immutable: changing it would strand the install"
     }
@@ -112,6 +118,10 @@ pub struct ReleaseSpec {
     #[serde(skip_serializing_if = "Option::is_none")]
     #[schemars(length(max = 253), pattern(DNS_SUBDOMAIN))]
     pub service_account_name: Option<String>,
+    /// What runs hooks, applies objects and waits: the `Operator` by default, or a `Job` for each change, under
+    /// `serviceAccountName`.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub executor: Option<Executor>,
     /// The Helm release's name: by default this resource's. Immutable.
     #[serde(skip_serializing_if = "Option::is_none")]
     #[schemars(length(max = 53), pattern(DNS_SUBDOMAIN))]
@@ -192,6 +202,9 @@ pub struct ReleaseStatus {
     /// The revision that last succeeded.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub deployed: Option<Deployed>,
+    /// With `executor: Job`, the newest Job.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub job: Option<ExecutorJob>,
     /// What the release engine must remember.
     #[serde(flatten)]
     pub state: State,

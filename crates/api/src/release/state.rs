@@ -131,6 +131,17 @@ pub enum Operation {
     TakeOver,
 }
 
+impl Operation {
+    /// The reason that a release gives while this is under way.
+    pub fn under_way(self) -> Reason {
+        match self {
+            Self::Install | Self::TakeOver => Reason::Installing,
+            Self::Upgrade => Reason::Upgrading,
+            Self::Rollback => Reason::RollingBack,
+        }
+    }
+}
+
 /// How far a revision got.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 pub enum Phase {

@@ -32,6 +32,8 @@ spec:
             - --listen=:8080
             - --log-level={{ .Values.log.level }}
             - --log-format={{ .Values.log.format }}
+            - --executor-ttl={{ .Values.executor.ttl }}
+            - {{ printf "--executor-pod=%s" (toJson (.Values.executor.pod | default dict)) | toJson }}
             {{- range .Values.extraArgs }}
             - {{ toJson . }}
             {{- end }}

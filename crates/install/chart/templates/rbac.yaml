@@ -3,7 +3,7 @@ kind: ServiceAccount
 metadata:
   {{- include "windlass.metadata" . | nindent 2 }}
 ---
-# What the operator may do as itself. It has no rule that writes a workload: that is done as a resource's identity.
+# What the operator may do as itself. It writes no release's objects: that is done as a resource's identity.
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRole
 metadata:
@@ -37,6 +37,10 @@ rules:
   - apiGroups: [""]
     resources: [events]
     verbs: [create]
+  # The Jobs of releases with `executor: Job`. Each runs as a service account that the next rule covers anyway.
+  - apiGroups: [batch]
+    resources: [jobs]
+    verbs: [get, create, patch, delete]
   # Acting as the service account that a resource names.
   - apiGroups: [""]
     resources: [serviceaccounts]

@@ -1,6 +1,7 @@
 //! The controllers of Releases and ServiceGroups: a spec in, a request to the engine, a status out.
 
 mod deletion;
+mod executor;
 mod kinds;
 mod order;
 mod pause;
@@ -20,8 +21,10 @@ use parking_lot::Mutex;
 use tokio::sync::OwnedSemaphorePermit;
 use windlass_api::{Conditions, Fault, Reason};
 use windlass_cluster::{Follower, Wake};
-use windlass_release::{Engine, Goal, Impasse, Memory};
+use windlass_release::{Engine, Goal, Impasse, Memory, Outcome};
 
+use self::executor::Jobs;
+pub use self::executor::{ExecutorPod, ExecutorSettings, execute};
 use self::kinds::Installable;
 use self::order::Settling;
 use self::pause::Pauses;
@@ -80,6 +83,8 @@ pub(crate) struct Work {
     memory: Memory,
     /// Follows the Secrets and ConfigMaps that hold values.
     sources: Follower<()>,
+    /// Follows an executor's Job.
+    job: Arc<Follower<()>>,
     /// How many passes in a row could not get the inputs.
     failures: u32,
     settling: Settling,
@@ -176,22 +181,39 @@ impl<R: Installable> Installer<R> {
         work: &mut Work,
     ) -> Result<Option<Duration>, Fault> {
         let (installs, release) = (&*self.installs, report.release());
-        let goal = if release.meta().deletion_timestamp.is_some() {
-            if let Some(waiting) = installs.wait_for_dependants(&release.common()).await? {
-                return report.show(None, &waiting).await.map(|()| waiting.again);
-            }
+        let (settings, follower) = (&installs.context.settings, Arc::clone(&work.job));
+        let jobs = &Jobs { settings, report, place, follower: &follower };
+        let is_deleted = release.meta().deletion_timestamp.is_some();
+        if jobs.current().is_some() {
+            work.memory.doubt_records();
+        }
+        let mut waiting = jobs.supervise().await;
+        if is_deleted && waiting.is_none() {
+            waiting = installs.wait_for_dependants(&release.common()).await?;
+        }
+        if is_deleted && waiting.is_none() {
+            waiting = jobs.uninstall().await;
+        }
+        if let Some(waiting) = waiting {
+            return report.show(None, &waiting).await.map(|()| waiting.again);
+        }
+        let goal = if is_deleted {
             Goal::Uninstalled
         } else {
             if !has_finalizer(release) {
                 report.set_finalizer(true).await?;
             }
-            Goal::Installed(installs.inputs(release, &place.home, work).await)
+            let inputs = installs.inputs(release, &place.home, work).await;
+            Goal::Installed(jobs.executor().map_err(Outcome::from).and(inputs))
         };
-        let host = request::Stage { installs, report, place, settling: &work.settling };
+        let host = request::Stage { installs, report, place, settling: &work.settling, jobs };
         let request = installs.request(release, place.actor.clone(), goal);
-        let state = release.common().status.map(|status| status.state.clone()).unwrap_or_default();
+        let state = report
+            .with_latest(|it| it.common().status.map(|status| status.state.clone()))
+            .unwrap_or_default();
         let outcome = place.link.engine.pass(request, state, &mut work.memory, &host).await;
         if outcome.is_final() {
+            jobs.clear().await?;
             report.finish(&outcome).await?;
         }
         Ok(outcome.again)
@@ -200,7 +222,16 @@ impl<R: Installable> Installer<R> {
     fn new_work(&self, release: &R, link: &Arc<Link>) -> Work {
         let wake = self.handle.waker(ObjectRef::from_obj(release));
         let (memory, sources) = (link.engine.memory(&wake), self.installs.hub.engine.follower(&wake));
-        Work { wake, link: Arc::clone(link), memory, sources, failures: 0, settling: Settling::default() }
+        let job = Arc::new(link.engine.follower(&wake));
+        Work {
+            wake,
+            job,
+            link: Arc::clone(link),
+            memory,
+            sources,
+            failures: 0,
+            settling: Settling::default(),
+        }
     }
 }
 

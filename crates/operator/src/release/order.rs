@@ -132,7 +132,9 @@ impl Installs {
         if edges(old) != edges(new) {
             // A cycle may have opened or closed anywhere along the chain.
             self.peers.wake_where(|other| !other.depends_on.is_empty());
-            edges(old).iter().for_each(|dependency| self.peers.wake(dependency));
+            for dependency in &edges(old) {
+                self.peers.wake(dependency);
+            }
         } else if old.map(Common::is_ready) != new.map(Common::is_ready) {
             self.peers.wake_where(|other| other.dependencies().any(|it| it == key));
         }

@@ -85,7 +85,7 @@ impl Installs {
             return report.show(None, &fault.into()).await.map(|()| again);
         };
         let patience = release.policy(Policy::default()).abandon_after;
-        match impasse.face(fault, patience, &release.release_name(), &status.state) {
+        match impasse.face(&fault, patience, &release.release_name(), &status.state) {
             Ok(abandoned) => report.finish(&abandoned).await.map(|()| None),
             Err(waiting) => report.show(None, &waiting.into()).await.map(|()| Some(pause.min(patience))),
         }

@@ -94,6 +94,13 @@ impl<'a, R: Installable> Report<'a, R> {
         self.write(whole, why.severity).await
     }
 
+    /// Changes the status, and says nothing of how the release stands.
+    pub(super) async fn amend(&self, change: impl FnOnce(&mut ReleaseStatus)) -> Result<(), Fault> {
+        let mut whole = self.status();
+        change(whole.as_mut());
+        self.write(whole, Severity::Normal).await
+    }
+
     /// Lets a deleted resource go.
     pub(super) async fn finish(&self, outcome: &Outcome) -> Result<(), Fault> {
         self.announce(outcome.severity, outcome.reason, &outcome.message).await;

@@ -12,6 +12,7 @@ use windlass_release::{
     Asks, Content, Goal, Host, Inputs, Outcome, Owner, Policy, Request, Secrets, Stranger,
 };
 
+use super::executor::Jobs;
 use super::kinds::{Installable, Peer};
 use super::order::Settling;
 use super::{Installs, Place, Report, Work};
@@ -73,6 +74,7 @@ pub(super) struct Stage<'a, R> {
     pub(super) report: &'a Report<'a, R>,
     pub(super) place: &'a Place,
     pub(super) settling: &'a Settling,
+    pub(super) jobs: &'a Jobs<'a, R>,
 }
 
 #[async_trait]
@@ -93,6 +95,14 @@ impl<R: Installable> Host for Stage<'_, R> {
         let release = self.report.release().common();
         let waiting = self.installs.wait_for_dependencies(&release, &self.place.home, self.settling).await;
         waiting.or_else(|| is_upgrade.then(|| self.installs.turns.take(release.key())).flatten())
+    }
+
+    async fn delegate(&self, state: &State) -> Result<Option<Outcome>, Fault> {
+        self.jobs.roll_out(state).await
+    }
+
+    fn vouches_for(&self, revision: u32) -> bool {
+        self.jobs.has_rolled_out(revision)
     }
 
     fn home(&self) -> Option<Actor> {

@@ -204,8 +204,11 @@ impl Site {
     /// Whether a namespace exists and is not being deleted. A tenant may not read even their own, so this is
     /// the one probe that a pass makes with the operator's rights.
     pub(crate) async fn namespace_is_alive(&self, name: &str) -> Result<bool, Fault> {
-        let live = self.cluster.own().get(&Resource::of::<Namespace>().at("", name)).await?;
-        Ok(live.is_some_and(|namespace| !namespace.is_terminating()))
+        match self.cluster.own().get(&Resource::of::<Namespace>().at("", name)).await {
+            // An executor's Job has only the tenant's rights. It goes on until a request is refused.
+            Err(error) if error.is_forbidden() => Ok(true),
+            live => Ok(live?.is_some_and(|namespace| !namespace.is_terminating())),
+        }
     }
 
     /// An object of any of the release's roles as it is to be applied, if the release may have it.

@@ -6,7 +6,7 @@ use windlass_api::release::{Operation, Phase, Revision};
 use windlass_api::{Fault, Reason};
 
 use super::standing::undertaking;
-use super::{Pass, Rollout, Step};
+use super::{Pass, Step};
 use crate::objects::Key;
 use crate::record::Status;
 
@@ -61,7 +61,7 @@ impl Pass<'_> {
     }
 
     async fn prune_the_rest(&mut self, entry: &Revision) -> Result<(), Fault> {
-        let Some(manifest) = self.memory.rollout.take().map(Rollout::into_manifest) else { return Ok(()) };
+        let manifest = self.take_rollout(entry).await?.into_manifest();
         // What a rollback finds may have been adopted, or filled by a migration. The next upgrade decides on it.
         let in_steps = self.site.policy.in_steps;
         let is_spared = |key: &Key| key.holds_data() || (in_steps && key.is_job());
@@ -81,11 +81,15 @@ impl Pass<'_> {
         }
     }
 
-    async fn take_the_blame(&mut self, entry: &Revision) -> Result<(), Fault> {
+    /// Why a revision failed, as its record has it.
+    pub(super) async fn recorded_fault(&mut self, entry: &Revision) -> Result<Fault, Fault> {
         let record = self.record_of(entry).await?;
         let recorded = record.marks.as_ref().and_then(|marks| marks.fault.clone());
-        let fault =
-            recorded.unwrap_or_else(|| Fault::passing(Reason::Interrupted, "it was set aside unfinished"));
+        Ok(recorded.unwrap_or_else(|| Fault::passing(Reason::Interrupted, "it was set aside unfinished")))
+    }
+
+    async fn take_the_blame(&mut self, entry: &Revision) -> Result<(), Fault> {
+        let fault = self.recorded_fault(entry).await?;
         let is_answer = self.inputs.as_ref().is_some_and(|inputs| self.answers(entry, inputs));
         match (&mut self.state.failure, entry.operation, &entry.request) {
             (Some(failure), Operation::Rollback, None) => {

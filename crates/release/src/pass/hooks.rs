@@ -102,11 +102,15 @@ impl Pass<'_> {
         }
     }
 
-    async fn note_done(&mut self, run: &Run<'_>, done: usize) -> Result<(), Fault> {
+    pub(super) fn set_done(&mut self, run: &Run<'_>, done: usize) {
         for entry in self.state.history.iter_mut().filter(|it| it.revision == run.entry.revision) {
             entry.hooks_done.retain(|key, _| !key.starts_with(&run.event.to_string()));
             entry.hooks_done.insert(run.key(), done);
         }
+    }
+
+    async fn note_done(&mut self, run: &Run<'_>, done: usize) -> Result<(), Fault> {
+        self.set_done(run, done);
         let outcome = match run.event {
             HookEvent::Test => Outcome { testing: Some("the tests are running".into()), ..self.standing() },
             HookEvent::PreDelete | HookEvent::PostDelete => {

@@ -5,6 +5,7 @@ mod begin;
 mod board;
 mod change;
 mod conclude;
+mod errand;
 mod hooks;
 mod jobs;
 mod maintain;
@@ -102,6 +103,7 @@ impl<'a> Pass<'a> {
         self.take_up_asks();
         let ended = match goal {
             Goal::Installed(inputs) => self.keep_installed(inputs).await,
+            Goal::RolledOut => self.run_errand().await,
             Goal::Uninstalled => self.uninstall().await,
         };
         let saved = match ended {

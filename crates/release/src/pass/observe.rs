@@ -117,7 +117,8 @@ impl Pass<'_> {
     fn as_ours(&self, entry: &Revision, status: Status) -> Option<Newest> {
         let may_roll_back =
             self.site.policy.on_failure == OnFailure::Rollback && entry.operation != Operation::Rollback;
-        let has_succeeded = self.memory.rollout.as_ref().is_some_and(|it| it.has_finished(entry.revision));
+        let has_succeeded = self.memory.rollout.as_ref().is_some_and(|it| it.has_finished(entry.revision))
+            || self.host.vouches_for(entry.revision);
         match (entry.phase, status) {
             (Phase::Pending, status) if status.is_pending() => Some(Newest::Pending),
             // Anyone could have written that. Going through the stages again does no harm.

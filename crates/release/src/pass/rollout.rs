@@ -64,6 +64,10 @@ impl Rollout {
 impl Pass<'_> {
     pub(super) async fn roll_out(&mut self) -> Result<Step, Fault> {
         let Some(entry) = self.state.pending().cloned() else { return Ok(Step::Again) };
+        if let Some(outcome) = self.host.delegate(&self.state).await? {
+            self.memory.rollout = None;
+            return Ok(Step::Stop(outcome));
+        }
         match self.advance(&entry).await {
             Ok(Some(waiting)) => return Ok(Step::Stop(self.under_way(&entry, Some(waiting)))),
             Ok(None) => self.mark_deployed(&entry).await?,
@@ -74,13 +78,18 @@ impl Pass<'_> {
     }
 
     async fn advance(&mut self, entry: &Revision) -> Result<Option<Waiting>, Fault> {
-        let mut rollout = match self.memory.rollout.take().filter(|it| it.revision == entry.revision) {
-            Some(rollout) => rollout,
-            None => self.resume(entry).await?,
-        };
+        let mut rollout = self.take_rollout(entry).await?;
         let progress = self.go_through_stages(entry, &mut rollout).await;
         self.memory.rollout = Some(rollout);
         progress
+    }
+
+    /// From the memory, or else from the record.
+    pub(super) async fn take_rollout(&mut self, entry: &Revision) -> Result<Rollout, Fault> {
+        match self.memory.rollout.take().filter(|it| it.revision == entry.revision) {
+            Some(rollout) => Ok(rollout),
+            None => self.resume(entry).await,
+        }
     }
 
     async fn resume(&mut self, entry: &Revision) -> Result<Rollout, Fault> {

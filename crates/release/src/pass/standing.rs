@@ -128,11 +128,7 @@ impl Pass<'_> {
 
     /// How a release stands whose revision is being rolled out.
     pub(super) fn under_way(&self, entry: &Revision, waiting: Option<Waiting>) -> Outcome {
-        let reason = match entry.operation {
-            Operation::Install | Operation::TakeOver => Reason::Installing,
-            Operation::Upgrade => Reason::Upgrading,
-            Operation::Rollback => Reason::RollingBack,
-        };
+        let reason = entry.operation.under_way();
         let mut message = format!("{} is under way as revision {}", undertaking(entry), entry.revision);
         if let Some(what) = waiting.as_ref().and_then(|waiting| waiting.what.as_ref()) {
             let _ = write!(message, ": {what}");

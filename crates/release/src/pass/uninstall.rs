@@ -46,7 +46,12 @@ impl Pass<'_> {
                 return other;
             }
         };
-        self.memory.farewell.impasse.face(fault, self.site.policy.abandon_after, &self.site.name, &self.state)
+        self.memory.farewell.impasse.face(
+            &fault,
+            self.site.policy.abandon_after,
+            &self.site.name,
+            &self.state,
+        )
     }
 
     async fn dismantle(&mut self) -> Result<Outcome, Fault> {
@@ -147,6 +152,9 @@ impl Pass<'_> {
         farewell.failures[index] = farewell.failures[index].saturating_add(1);
         let pause = backoff(AFTER_FAILED_HOOK, farewell.failures[index], self.site.policy.max_backoff);
         farewell.failed = Some((fault.clone(), Instant::now() + pause));
+        // Another process must not take the hook that failed for its own run.
+        let occasion = format!("@{}", farewell.failures[index]);
+        self.set_done(&Run { entry, event, occasion: &occasion }, 0);
         Ok(Some(Outcome::from(fault).again_in(pause)))
     }
 

@@ -3,6 +3,7 @@
 mod catalogue;
 mod chart_source;
 mod demo;
+mod execute;
 mod helm_operator;
 mod import;
 mod install;
@@ -37,7 +38,10 @@ enum Command {
     /// Print the ServiceGroup for a Compose file or a dice.yml
     Import(import::Import),
     /// Run the operator in the foreground
-    Run(run::Run),
+    Run(Box<run::Run>),
+    /// Carry out the order of an executor's Job
+    #[command(hide = true)]
+    Execute(execute::Execute),
     /// Install or upgrade the operator in a cluster
     Install(Box<install::Install>),
     /// Remove the operator from a cluster, and leave all that it installed
@@ -74,6 +78,7 @@ impl Cli {
         match self.command {
             Command::Template(template) => template.run().map(|()| ExitCode::SUCCESS),
             Command::Import(import) => import.run().map(|()| ExitCode::SUCCESS),
+            Command::Execute(execute) => online(execute.run()).map(|()| ExitCode::SUCCESS),
             Command::Run(run) => online(run.run()),
             Command::Install(install) => install.run().map(|()| ExitCode::SUCCESS),
             Command::Uninstall(uninstall) => online(uninstall.run()).map(|()| ExitCode::SUCCESS),

@@ -9,6 +9,7 @@ use windlass_cluster::LeaseSettings;
 use windlass_operator::Settings;
 use windlass_operator::monitor::{ListenAddress, Routes};
 
+use super::execute::ExecutorFlags;
 use super::logging::LogFlags;
 use super::store::StoreFlags;
 use super::target::{Target, is_in_pod};
@@ -50,6 +51,8 @@ pub(super) struct Run {
     #[command(flatten)]
     log: LogFlags,
     #[command(flatten)]
+    executor: ExecutorFlags,
+    #[command(flatten)]
     store: StoreFlags,
     #[command(flatten)]
     target: Target,
@@ -85,6 +88,7 @@ impl Run {
         settings.max_backoff = self.max_backoff.unwrap_or(settings.max_backoff);
         settings.stale_after = self.stale_after.unwrap_or(settings.stale_after);
         settings.trust_kubeconfigs = self.trust_kubeconfigs;
+        settings.executor = self.executor.settings();
         settings.pace.floor = self.min_sync_interval.unwrap_or(settings.pace.floor);
         settings.bucket = self.store.bucket()?.map(std::sync::Arc::new);
         Ok(settings)

@@ -56,6 +56,28 @@ async fn a_release_with_a_hook_job_becomes_ready_with_its_containers_running() {
 }
 
 #[tokio::test]
+async fn the_job_executor_installs_and_uninstalls_from_containers_of_our_image() {
+    let Some(lab) = NodeLab::start().await else { return };
+    lab.add_deployer().await;
+    let mut spec = site_with_hook("until timeout 5 wget -qO- http://site; do sleep 1; done");
+    (spec["executor"], spec["serviceAccountName"]) = (json!("Job"), json!("deployer"));
+
+    lab.release("site", spec).await;
+
+    let release = lab.ready("Release", "site").await;
+    let log = lab.kubectl(&["logs", &format!("job/{}", release.text("/status/job/name"))]);
+    assert!(log.contains("revision 1 is deployed"), "{log}");
+    assert!(lab.kubectl(&["logs", "job/check"]).contains("served by site-"));
+
+    lab.delete("Release", "site").await;
+
+    assert!(lab.event(Reason::Uninstalling).await.contains("/site-uninstall-"));
+    lab.gone("Release", "site").await;
+    assert!(lab.find("Deployment", "site").await.is_none());
+    assert!(lab.list("Job", "windlass.dev/executor").await.is_empty());
+}
+
+#[tokio::test]
 async fn a_failed_hooks_real_log_tail_shows_in_status() {
     let Some(lab) = NodeLab::start().await else { return };
 

@@ -9,7 +9,7 @@ use kube::api::ObjectMeta;
 use serde::Serialize;
 use windlass_api::member_cluster::ClusterRef;
 use windlass_api::release::{DeletionPolicy, Dependency, DependencyKind, Origin, ReleaseStatus};
-use windlass_api::{Fault, Identity};
+use windlass_api::{Fault, Identity, Release};
 use windlass_cluster::Actor;
 use windlass_release::{Content, Inputs, Outcome, Policy, ReleaseName, Secrets};
 
@@ -77,6 +77,11 @@ pub(crate) trait Installable: Kind + Peer {
 
     /// Adds what only this kind has to a status that the engine has been at work on.
     fn describe(&self, context: &Context, outcome: &Outcome, status: &mut Self::Status);
+
+    /// Itself, if it asks for its work to be done by Jobs.
+    fn delegating(&self) -> Option<&Release> {
+        None
+    }
 
     /// Hears that it has changed in the cache, or left it.
     fn has_become(&self, _context: &Context, _new: Option<&Self>) {}

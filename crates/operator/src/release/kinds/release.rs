@@ -2,7 +2,7 @@
 
 use async_trait::async_trait;
 use kube::ResourceExt;
-use windlass_api::release::{DependencyKind, Origin, ReleaseStatus};
+use windlass_api::release::{DependencyKind, Executor, Origin, ReleaseStatus};
 use windlass_api::{Fault, Release};
 use windlass_chart::Dialect;
 use windlass_cluster::Actor;
@@ -101,10 +101,14 @@ impl Installable for Release {
     fn describe(&self, context: &Context, _: &Outcome, status: &mut ReleaseStatus) {
         match context.catalogue.caution(self) {
             Some(why) => {
-                status.conditions.set("Held", true, why.reason, &why.message, self.metadata.generation)
+                status.conditions.set("Held", true, why.reason, &why.message, self.metadata.generation);
             }
             None => status.conditions.remove("Held"),
         }
+    }
+
+    fn delegating(&self) -> Option<&Release> {
+        (self.spec.executor == Some(Executor::Job)).then_some(self)
     }
 
     fn has_become(&self, context: &Context, new: Option<&Self>) {

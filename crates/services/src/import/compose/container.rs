@@ -68,7 +68,7 @@ fn environment(source: &Field, loader: &mut Loader) -> Result<Vec<EnvVar>, Remar
     for entry in source.items_of("env_file") {
         loader.read_env_file(&entry, &mut variables)?;
     }
-    for Pair { key, value, source } in syntax::pairs(source.get("environment"))? {
+    for Pair { key, value, source } in syntax::pairs(source.get("environment").as_ref())? {
         if let Some(value) = value.or(loader.variable(key).map(String::as_str)) {
             variables.insert(key.to_owned(), value.to_owned());
         } else {

@@ -76,24 +76,24 @@ pub(super) fn fill_in(service: &mut Service, source: &Field) -> Result<(), Remar
         match (restart.text()?, service.workload == Workload::Job) {
             ("always" | "unless-stopped", false) | ("no" | "false", true) => {}
             (_, false) => {
-                restart.leave_out("it is restarted whenever it ends; for one run, set workload: Job")
+                restart.leave_out("it is restarted whenever it ends; for one run, set workload: Job");
             }
             (_, true) => restart.leave_out("a Job runs once"),
         }
     }
     for labels in [source.get("labels"), source.at(&["deploy", "labels"])] {
-        for Pair { key, value, source } in syntax::pairs(labels)? {
+        for Pair { key, value, source } in syntax::pairs(labels.as_ref())? {
             parts::add_label(service, key, value.unwrap_or_default(), &source);
         }
     }
-    for Pair { key, value, source } in syntax::pairs(source.get("annotations"))? {
+    for Pair { key, value, source } in syntax::pairs(source.get("annotations").as_ref())? {
         if is_key(key) {
             service.annotations.insert(key.to_owned(), value.unwrap_or_default().to_owned());
         } else {
             source.leave_out("Kubernetes does not allow this key");
         }
     }
-    for Pair { key, value, source } in syntax::pairs(source.get("extra_hosts"))? {
+    for Pair { key, value, source } in syntax::pairs(source.get("extra_hosts").as_ref())? {
         let (name, address) = value.map(|address| (key, address)).or(key.split_once(':')).unwrap_or_default();
         parts::add_host(service, name, address, &source);
     }

@@ -12,9 +12,9 @@ pub(super) struct Pair<'a> {
     pub(super) source: Field<'a>,
 }
 
-pub(super) fn pairs<'a>(field: Option<Field<'a>>) -> Result<Vec<Pair<'a>>, Remark> {
+pub(super) fn pairs<'a>(field: Option<&Field<'a>>) -> Result<Vec<Pair<'a>>, Remark> {
     let mut pairs = Vec::new();
-    for item in field.iter().flat_map(Field::items) {
+    for item in field.into_iter().flat_map(Field::items) {
         if item.is_mapping() {
             for (key, source) in item.entries()? {
                 pairs.push(Pair { key, value: Some(source.text()?).filter(|_| !source.is_null()), source });

@@ -15,6 +15,7 @@ pub(super) struct Claims<'a> {
     used: BTreeMap<&'a str, (Claim, String)>,
 }
 
+#[derive(Clone, Copy)]
 enum Origin<'a> {
     Named(&'a str),
     Anonymous,
@@ -77,7 +78,7 @@ impl<'a> Claims<'a> {
         match origin {
             Origin::Memory => volume.memory = true,
             Origin::Anonymous => {
-                entry.warn("it starts empty, whatever the image has there, and goes with its pod")
+                entry.warn("it starts empty, whatever the image has there, and goes with its pod");
             }
             Origin::Path(path) if path.starts_with('/') => {
                 entry.warn("it is a path on whichever node runs the pod, which the cluster must allow");

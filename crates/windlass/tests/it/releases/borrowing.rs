@@ -42,7 +42,7 @@ async fn every_way_of_borrowing_rights_is_refused() {
         let attempt = with(resource(kind, name, json!({})), rest);
         match (neighbours.tenant.try_apply(attempt).await, refusal) {
             (Err(error), Refusal::AtAdmission(words)) => {
-                assert!(error.to_string().contains(words), "{name}: {error}")
+                assert!(error.to_string().contains(words), "{name}: {error}");
             }
             (Ok(_), Refusal::InStatus(reason)) => drop(neighbours.home.reason(kind, name, reason).await),
             (outcome, _) => panic!("{name}: {outcome:?}"),

@@ -9,6 +9,7 @@ use windlass_api::annotations::{APPROVE, PAUSE};
 use windlass_cluster::Object;
 use windlass_sandbox::{FaultProxy, Options, Outcome, Sandbox, Verdict, tools};
 
+use super::executor::{command_of, in_jobs, lab_with};
 use super::objects::*;
 use super::steps::{ANY, condition, from_chart};
 use crate::harness::{Client, Lab, eventually, program, resource, succeed};
@@ -215,6 +216,35 @@ async fn a_service_group_runs_on_the_member() {
     lab.delete("ServiceGroup", "shop").await;
     lab.gone("ServiceGroup", "shop").await;
     assert!(there.managed("Deployment").await.is_empty());
+}
+
+#[tokio::test]
+async fn an_executors_job_runs_on_the_member() {
+    let lab = lab_with(&[]).await;
+    let there = namesake(&lab).await;
+    there.add_deployer().await;
+    lab.let_use(
+        "deployer",
+        json!({"kind": "ServiceAccount", "name": "deployer", "namespace": lab.namespace}),
+    )
+    .await;
+    lab.register("east", &read(MEMBER.kubeconfig()), json!({})).await;
+
+    lab.release("web", on("east", in_jobs(&[config_map("a", "1")]))).await;
+
+    let pod =
+        eventually(async || there.list("Pod", "").await.pop().ok_or("there is no pod".to_owned())).await;
+    succeed(&mut command_of(&pod, &MEMBER));
+    there
+        .patch(
+            "Pod",
+            pod.name(),
+            json!({"metadata": {"annotations": {windlass_sandbox::script::HOLD: null}}}),
+        )
+        .await;
+    lab.at_revision("web", 1).await;
+    assert_eq!(there.value_of("a").await, "1");
+    assert!(lab.list("Job", "").await.is_empty());
 }
 
 #[tokio::test]

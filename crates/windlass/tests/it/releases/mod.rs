@@ -6,6 +6,7 @@ mod chart_operators;
 mod crashes;
 mod deletion;
 mod drift;
+mod executor;
 mod failures;
 mod groups;
 mod helm;

@@ -1,0 +1,109 @@
+//! Inside a Job: the engine, with the pod's own service account, until its one task has ended.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use async_trait::async_trait;
+use kube::ResourceExt;
+use parking_lot::Mutex;
+use tokio::sync::Notify;
+use windlass_api::release::{Origin, State};
+use windlass_api::{Fault, Progress, Reason};
+use windlass_cluster::{Actor, Address, Cluster, Severity, Wake};
+use windlass_release::{Asks, Content, Engine, Goal, Host, Outcome, Owner, Policy, Reach, Request, Writer};
+
+use super::order::{Bulletin, Order};
+use crate::controller::Kind;
+use crate::release::kinds::{Installable, Peer};
+
+/// The service account may lack the right to watch.
+const POLL: Duration = Duration::from_secs(1);
+
+/// Carries out the order of an executor's Job. A failure is not tried again here.
+pub async fn execute(cluster: &Cluster, namespace: &str, job: &str, digest: &str) -> Result<(), Fault> {
+    let Order { release, stale_after } = Order::read(&cluster.own(), namespace, job, digest).await?;
+    let state = release.status.clone().unwrap_or_default().state;
+    let host =
+        Errand { actor: cluster.own(), order: Order::address(namespace, job), saved: Mutex::default() };
+    host.save(&state, &Outcome::new(Progress::Reconciling, Reason::Installing, "it has started")).await?;
+
+    let writer = Writer { lease: format!("{namespace}/{job}"), holder: job.to_owned() };
+    let engine =
+        Engine::with_reach(cluster, writer, Reach { objects_by_namespace: true, records_by_namespace: true });
+    let woken = Arc::new(Notify::new());
+    let waker = Arc::clone(&woken);
+    let mut memory = engine.memory(&(Arc::new(move || waker.notify_one()) as Wake));
+    loop {
+        let request = Request {
+            name: release.release_name(),
+            owner: Owner { address: release.address(), uid: release.uid().unwrap_or_default() },
+            actor: cluster.own(),
+            // The Job ends at the first refusal: giving up is the operator's decision.
+            policy: Policy {
+                abandon_after: Policy::default().abandon_after,
+                ..release.policy(Policy { stale_after, ..Policy::default() })
+            },
+            goal: if release.metadata.deletion_timestamp.is_some() {
+                Goal::Uninstalled
+            } else {
+                Goal::RolledOut
+            },
+            asks: Asks::default(),
+        };
+        let outcome = engine.pass(request, host.state(), &mut memory, &host).await;
+        if outcome.progress == Progress::Ready {
+            tracing::info!("{}", outcome.message);
+            return Ok(());
+        }
+        let is_transient = matches!(outcome.reason, Reason::ApiUnavailable | Reason::KindNotServed);
+        if outcome.severity == Severity::Warning && !is_transient {
+            return Err(Fault::lasting(outcome.reason, outcome.message));
+        }
+        let _ =
+            tokio::time::timeout(outcome.again.map_or(POLL, |again| again.min(POLL)), woken.notified()).await;
+    }
+}
+
+/// The engine's host in a Job.
+struct Errand {
+    actor: Actor,
+    order: Address,
+    saved: Mutex<(State, Bulletin)>,
+}
+
+impl Errand {
+    fn state(&self) -> State {
+        self.saved.lock().0.clone()
+    }
+}
+
+#[async_trait]
+impl Host for Errand {
+    async fn save(&self, state: &State, outcome: &Outcome) -> Result<(), Fault> {
+        let bulletin = Bulletin::of(state, outcome);
+        let is_news = self.saved.lock().1 != bulletin;
+        if is_news {
+            tracing::info!("{}", outcome.message.replace(char::is_control, " "));
+            bulletin.write(&self.actor, &self.order).await?;
+        }
+        *self.saved.lock() = (state.clone(), bulletin);
+        Ok(())
+    }
+
+    async fn announce(&self, _: Severity, reason: Reason, message: &str) {
+        tracing::warn!(%reason, "{}", message.replace(char::is_control, " "));
+    }
+
+    async fn load(&self, _: &Origin) -> Result<Content, Fault> {
+        Err(Fault::lasting(Reason::ExecutorFailed, "a Job renders nothing"))
+    }
+
+    async fn hold(&self, _: bool) -> Option<Outcome> {
+        None
+    }
+
+    /// Only the operator can tell whether another owner still exists.
+    fn find_owner(&self, _: &str) -> Option<String> {
+        Some("another resource".to_owned())
+    }
+}

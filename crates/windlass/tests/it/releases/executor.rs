@@ -1,0 +1,392 @@
+//! The Job executor. Simulated nodes run no container, so each Job's pod is held while the test runs its command.
+
+use std::process::{Child, Command, Stdio};
+
+use serde_json::{Value, json};
+use windlass_api::Reason;
+use windlass_cluster::Object;
+use windlass_sandbox::script::{EXIT_CODE, HOLD};
+use windlass_sandbox::{Sandbox, Verdict};
+
+use super::objects::*;
+use super::steps::record_name;
+use crate::harness::{Client, Lab, eventually, ready_condition, resource, windlass};
+
+const OURS: &str = "windlass.dev/executor";
+
+pub(super) async fn lab_with(flags: &[&str]) -> Lab<'static> {
+    let pod = json!({"annotations": {HOLD: ""}, "resources": {"limits": {"memory": "1Gi", "cpu": 1}},
+        "nodeSelector": {"kubernetes.io/os": "linux"}});
+    let pod = pod.to_string();
+    let lab =
+        Lab::start_with(&[&["--executor-image", "windlass:1", "--executor-pod", &pod], flags].concat()).await;
+    lab.add_deployer().await;
+    lab
+}
+
+pub(super) fn in_jobs(objects: &[Value]) -> Value {
+    with(manifests(objects), json!({"executor": "Job", "serviceAccountName": "deployer"}))
+}
+
+/// What an executor's pod would run, as its service account.
+pub(super) fn command_of(pod: &Value, sandbox: &Sandbox) -> Command {
+    let (namespace, job) = (pod.namespace(), pod.label("batch.kubernetes.io/job-name").unwrap());
+    let user = format!("system:serviceaccount:{namespace}:{}", pod.text("/spec/serviceAccountName"));
+    let expand = |argument: &Value| {
+        argument.text("").replace("$(POD_NAMESPACE)", namespace).replace("$(JOB_NAME)", job)
+    };
+    let mut command = windlass(&sandbox.kubeconfig_for(&user, &[]).unwrap());
+    command.args(pod.items("/spec/containers/0/args").iter().map(expand));
+    command
+}
+
+/// A Job's command, running as its pod would run it.
+struct Running {
+    job: Value,
+    pod: String,
+    process: Child,
+}
+
+impl Drop for Running {
+    fn drop(&mut self) {
+        let _ = self.process.kill();
+        let _ = self.process.wait();
+    }
+}
+
+impl Client {
+    /// The service account `deployer`, which may do anything in the namespace but watch.
+    pub(crate) async fn add_deployer(&self) {
+        self.apply(object("v1", "ServiceAccount", "deployer", json!({}))).await;
+        let rbac = |kind, rest| object("rbac.authorization.k8s.io/v1", kind, "deployer", rest);
+        let verbs = ["get", "list", "create", "patch", "update", "delete"];
+        self.apply(rbac(
+            "Role",
+            json!({"rules": [{"apiGroups": ["*"], "resources": ["*"], "verbs": verbs}]}),
+        ))
+        .await;
+        let subjects = json!([{"kind": "ServiceAccount", "name": "deployer", "namespace": self.namespace}]);
+        self.apply(rbac(
+            "RoleBinding",
+            json!({"roleRef": {"kind": "Role", "name": "deployer"}, "subjects": subjects}),
+        ))
+        .await;
+    }
+}
+
+impl Lab<'_> {
+    /// The Job that the status of `web` names, once its name has this task in it and it has a pod.
+    async fn next_job(&self, task: &str) -> (Value, Value) {
+        let is_current =
+            |it: &Value| it.text("/status/job/name").contains(task) && it["status"]["job"]["ended"].is_null();
+        let name = self.wait("Release", "web", is_current).await.text("/status/job/name").to_owned();
+        let pod = eventually(async || {
+            self.list("Pod", &format!("job-name={name}")).await.pop().ok_or(format!("{name} has no pod"))
+        });
+        let pod = pod.await;
+        (self.get("Job", &name).await, pod)
+    }
+
+    async fn start_job(&self, task: &str) -> Running {
+        let (job, pod) = self.next_job(task).await;
+        let process = command_of(&pod, self.sandbox).stderr(Stdio::piped()).spawn().unwrap();
+        Running { job, pod: pod.name().to_owned(), process }
+    }
+
+    /// Waits for the command, ends its pod with the same status, and returns its log or its error.
+    async fn end_job(&self, mut running: Running) -> Result<String, String> {
+        let status =
+            eventually(async || running.process.try_wait().unwrap().ok_or("the Job still runs".to_owned()))
+                .await;
+        let annotations = json!({HOLD: null, EXIT_CODE: status.code().unwrap_or(137).to_string()});
+        self.patch("Pod", &running.pod, json!({"metadata": {"annotations": annotations}})).await;
+        self.wait("Release", "web", |it| {
+            it["status"]["job"]["uid"] != running.job.uid() || it["status"]["job"]["ended"].is_string()
+        })
+        .await;
+        let log = std::io::read_to_string(running.process.stderr.take().unwrap()).unwrap();
+        if status.success() { Ok(log) } else { Err(log) }
+    }
+
+    async fn run_job(&self, task: &str) -> Result<String, String> {
+        self.end_job(self.start_job(task).await).await
+    }
+
+    /// The uninstall's Job, after which the Release may go at any moment.
+    async fn run_last_job(&self) {
+        let mut running = self.start_job("uninstall").await;
+        let status =
+            eventually(async || running.process.try_wait().unwrap().ok_or("the Job still runs".to_owned()))
+                .await;
+        assert!(status.success());
+        assert!(self.history("web").await.is_empty());
+        self.patch("Pod", &running.pod, json!({"metadata": {"annotations": {HOLD: null}}})).await;
+        self.gone("Release", "web").await;
+    }
+
+    async fn says(&self, words: &str) {
+        self.wait("Release", "web", |it| ready_condition(it).text("/message").contains(words)).await;
+    }
+}
+
+#[tokio::test]
+async fn each_change_is_a_job_and_drift_is_repaired_without_one() {
+    let lab = lab_with(&["--executor-ttl", "90m"]).await;
+    let restricted = json!({"metadata": {"labels": {"pod-security.kubernetes.io/enforce": "restricted"}}});
+    lab.patch("Namespace", &lab.namespace, restricted).await;
+
+    lab.release("web", in_jobs(&[config_map("a", "1"), secret("data", "password", "first-secret")])).await;
+
+    let (job, pod) = lab.next_job("web-install-1").await;
+    assert!(lab.managed("ConfigMap").await.is_empty());
+    assert_eq!(
+        (&job["spec"]["backoffLimit"], pod.text("/spec/containers/0/image")),
+        (&json!(0), "windlass:1")
+    );
+    assert_eq!(pod.text("/spec/containers/0/resources/limits/memory"), "1Gi");
+    assert_eq!(pod["spec"]["nodeSelector"], json!({"kubernetes.io/os": "linux"}));
+    let order = lab.get("Secret", job.name()).await;
+    assert_eq!(order.text("/metadata/ownerReferences/0/uid"), job.uid());
+    assert!(!revealed(&order, "order").contains("first-secret"));
+    lab.run_job("install-1").await.unwrap();
+    lab.at_revision("web", 1).await;
+    lab.wait("Job", job.name(), |it| it["spec"]["ttlSecondsAfterFinished"] == 5400).await;
+
+    lab.release("web", in_jobs(&[config_map("a", "2")])).await;
+    lab.run_job("upgrade-2").await.unwrap();
+    assert_eq!(lab.at_revision("web", 2).await.items("/status/inventory").len(), 1);
+    assert_eq!(lab.history("web").await, ["superseded", "deployed"]);
+    assert!(lab.find("Secret", "data").await.is_none());
+
+    lab.delete("ConfigMap", "a").await;
+    lab.event(Reason::DriftRepaired).await;
+    assert_eq!((&*lab.value_of("a").await, lab.list("Job", OURS).await.len()), ("2", 2));
+
+    lab.delete("Release", "web").await;
+    lab.run_last_job().await;
+    assert!(lab.managed("ConfigMap").await.is_empty() && lab.list("Job", OURS).await.is_empty());
+    eventually(async || {
+        lab.list("Secret", "").await.is_empty().then_some(()).ok_or("inputs remain".to_owned())
+    })
+    .await;
+}
+
+#[tokio::test]
+async fn a_jobs_work_counts_although_the_watch_on_records_lags() {
+    let pod = json!({"annotations": {HOLD: ""}}).to_string();
+    let (lab, proxy) = Lab::behind_proxy(&["--executor-image", "windlass:1", "--executor-pod", &pod]).await;
+    proxy.set_rule(|it| {
+        if it.is_watch() && it.path.ends_with("/secrets") { Verdict::Hold } else { Verdict::Pass }
+    });
+    lab.add_deployer().await;
+
+    lab.release("web", in_jobs(&[config_map("a", "1")])).await;
+    lab.run_job("install-1").await.unwrap();
+
+    assert_eq!(lab.at_revision("web", 1).await["status"]["job"]["attempt"], 1);
+    lab.delete("Release", "web").await;
+    lab.run_last_job().await;
+}
+
+#[tokio::test]
+async fn a_failed_upgrade_fails_its_job_and_the_next_rolls_back() {
+    let lab = lab_with(&[]).await;
+    lab.release("web", in_jobs(&[config_map("a", "1")])).await;
+    lab.run_job("install-1").await.unwrap();
+    let failing = scripted(
+        scripted(job("check", "check"), EXIT_CODE, "3"),
+        windlass_sandbox::script::LOG,
+        "bad hunter2-secret",
+    );
+
+    lab.release(
+        "web",
+        in_jobs(&[config_map("a", "2"), secret("s", "p", "hunter2-secret"), hook(failing, "post-upgrade")]),
+    )
+    .await;
+
+    let log = lab.run_job("upgrade-2").await.unwrap_err();
+    lab.run_job("rollback-3").await.unwrap();
+    lab.says("was rolled back to revision 1").await;
+    let release = lab.get("Release", "web").await;
+    assert!(release.text("/status/failure/message").contains("| bad ***"), "{release:#}");
+    assert!(!format!("{log}{}", release["status"]).contains("hunter2"));
+    assert_eq!(lab.value_of("a").await, "1");
+}
+
+#[tokio::test]
+async fn a_job_that_is_killed_is_followed_by_one_that_repeats_no_hook() {
+    let mut lab = lab_with(&[]).await;
+    let migration = deleted_when(hook(job("migrate", "migrate"), "pre-install"), "hook-succeeded");
+    let web = scripted(deployment("web", "v1"), HOLD, "");
+    lab.release("web", in_jobs(&[scripted(migration, HOLD, ""), web])).await;
+    let mut first = lab.start_job("install-1").await;
+    lab.let_run("migrate").await;
+    lab.says("Deployment").await;
+
+    first.process.kill().unwrap();
+    lab.end_job(first).await.unwrap_err();
+
+    assert!(lab.event(Reason::ExecutorFailed).await.contains("another will carry on"));
+    let second = lab.start_job("install-1").await;
+    lab.says("Deployment").await;
+    // A new operator finds the Job at work, and this one is deleted under it.
+    lab.stop().await;
+    lab.operator.start(
+        lab.sandbox.kubeconfig(),
+        &["--executor-image", "windlass:1", "--executor-pod", &format!("annotations: {{{HOLD}: x}}")],
+    );
+    let name = second.job.name().to_owned();
+    drop(second);
+    lab.delete("Job", &name).await;
+    lab.wait("Release", "web", |it| it["status"]["job"]["attempt"] == 3).await;
+    lab.let_run("web").await;
+    // The hook's pod would be held, and this would never end.
+    lab.run_job("install-1").await.unwrap();
+    lab.at_revision("web", 1).await;
+    assert!(lab.find("Job", "migrate").await.is_none());
+}
+
+#[tokio::test]
+async fn a_new_spec_and_a_deletion_wait_for_the_running_job() {
+    let lab = lab_with(&[]).await;
+    lab.release("web", in_jobs(&[scripted(deployment("web", "v1"), HOLD, "")])).await;
+    let running = lab.start_job("install-1").await;
+    lab.says("Deployment").await;
+
+    lab.release("web", in_jobs(&[deployment("web", "v2")])).await;
+    lab.reason("Release", "web", Reason::Installing).await;
+    lab.delete("Release", "web").await;
+    assert!(lab.reason("Release", "web", Reason::Installing).await.contains(running.job.name()));
+
+    assert_eq!(
+        (lab.list("Job", OURS).await.len(), lab.history("web").await),
+        (1, vec!["pending-install".into()])
+    );
+    lab.let_run("web").await;
+    lab.end_job(running).await.unwrap();
+    lab.run_last_job().await;
+    assert!(lab.managed("Deployment").await.is_empty());
+}
+
+#[tokio::test]
+async fn a_delete_hook_that_fails_stops_the_uninstall_and_runs_again_in_the_next_job() {
+    let lab = lab_with(&[]).await;
+    let backup = hook(scripted(job("backup", "backup"), EXIT_CODE, "3"), "pre-delete");
+    lab.release("web", in_jobs(&[config_map("a", "1"), backup])).await;
+    lab.run_job("install-1").await.unwrap();
+    lab.ready("Release", "web").await;
+
+    lab.delete("Release", "web").await;
+
+    assert!(lab.run_job("uninstall").await.unwrap_err().contains("pre-delete hook"));
+    let first = lab.get("Job", "backup").await;
+    assert!(lab.event(Reason::ExecutorFailed).await.contains("set skipHooks"));
+    let second = lab.start_job("uninstall").await;
+    lab.patch("Release", "web", json!({"spec": {"skipHooks": true}})).await;
+    lab.end_job(second).await.unwrap_err();
+    assert_ne!(lab.get("Job", "backup").await.uid(), first.uid());
+    assert_eq!(lab.value_of("a").await, "1");
+    lab.run_last_job().await;
+}
+
+#[tokio::test]
+async fn a_release_that_is_too_large_for_one_secret_is_rolled_out() {
+    let lab = lab_with(&[]).await;
+    let template = "{{ range until 3 }}\n---\n{apiVersion: v1, kind: ConfigMap, metadata: {name: part-{{ . }}}, \
+        data: {key: {{ randBytes 450000 | quote }} } }\n{{ end }}";
+    lab.publish("large", "1.0.0", &[("templates/parts.yaml", template)]).await;
+
+    let chart = json!({"repository": "charts", "name": "large"});
+    // A long setting stands in for a long inventory.
+    let large = json!({"manifests": null, "chart": chart, "recreate": ["x".repeat(1_100_000)]});
+    lab.release("web", with(in_jobs(&[]), large)).await;
+
+    lab.run_job("install-1").await.unwrap();
+    assert_eq!(lab.ready("Release", "web").await["status"]["history"][0]["storage"], "Chunked");
+    assert_eq!(lab.list("Secret", OURS).await.len(), 2);
+    assert_eq!(lab.value_of("part-2").await.len(), 600_000);
+}
+
+#[tokio::test]
+async fn a_job_believes_no_other_order_and_no_other_record() {
+    let lab = lab_with(&[]).await;
+    lab.release("web", in_jobs(&[config_map("a", "1")])).await;
+    let (job, _) = lab.next_job("install-1").await;
+    let order = revealed(&lab.get("Secret", job.name()).await, "order");
+    lab.delete("Secret", job.name()).await;
+    lab.apply(secret(job.name(), "order", &order.replace("\"executor\"", "\"skipHooks\":true,\"executor\"")))
+        .await;
+    assert!(lab.run_job("install-1").await.unwrap_err().contains("is not the order that was given"));
+
+    lab.next_job("install-1").await;
+    lab.rewrite_record("web", 1, json!({"manifest": config_map("planted", "1").to_string()})).await;
+    lab.run_job("install-1").await.unwrap_err();
+
+    lab.run_job("install-2").await.unwrap();
+    lab.at_revision("web", 2).await;
+    assert_eq!(lab.managed("ConfigMap").await, ["a"]);
+    assert_eq!(lab.get("Secret", &record_name("web", 1)).await.label("status"), Some("failed"));
+}
+
+#[tokio::test]
+async fn a_job_that_does_not_start_is_ended_and_the_operator_can_take_over() {
+    let lab = lab_with(&[]).await;
+
+    lab.release("web", with(in_jobs(&[config_map("a", "1")]), json!({"timeout": "1s"}))).await;
+
+    assert!(lab.event(Reason::ExecutorFailed).await.contains("did not start within the timeout"));
+    lab.patch("Release", "web", json!({"spec": {"executor": "Operator"}})).await;
+    lab.at_revision("web", 1).await;
+    lab.uninstall("web").await;
+    assert!(lab.list("Job", OURS).await.is_empty());
+}
+
+#[tokio::test]
+async fn the_operator_uninstalls_when_the_namespace_is_terminating() {
+    let lab = lab_with(&[]).await;
+    let subjects = json!([{"kind": "ServiceAccount", "name": "deployer", "namespace": lab.namespace}]);
+    let rbac = |kind, name: &str, rest| object("rbac.authorization.k8s.io/v1", kind, name, rest);
+    let binding = json!({"roleRef": {"kind": "ClusterRole", "name": "cluster-admin"}, "subjects": subjects});
+    lab.apply(rbac("ClusterRoleBinding", &format!("deployer-of-{}", lab.namespace), binding)).await;
+    // The operator's own Lease must outlast the namespace.
+    let (mut lab, elsewhere) = (lab, Lab::idle(&crate::harness::SANDBOX).await);
+    lab.release("web", in_jobs(&[rbac("ClusterRole", &lab.namespace, json!({}))])).await;
+    lab.run_job("install-1").await.unwrap();
+    lab.ready("Release", "web").await;
+    lab.stop().await;
+
+    lab.delete("Namespace", &lab.namespace).await;
+    lab.wait("Release", "web", Object::is_terminating).await;
+    let mut command = windlass(lab.sandbox.kubeconfig());
+    command.args(["run", "--executor-image", "windlass:1", "--lease-duration", "2m"]);
+    command.args(["--watch-namespace", &lab.namespace, "--lease-namespace", &elsewhere.namespace]);
+    let _operator = Running {
+        job: Value::Null,
+        pod: String::new(),
+        process: command.stderr(Stdio::null()).spawn().unwrap(),
+    };
+
+    lab.gone("Release", "web").await;
+    assert!(lab.find("ClusterRole", &lab.namespace).await.is_none());
+}
+
+#[tokio::test]
+async fn what_a_job_needs_is_asked_for_by_name() {
+    let lab = Lab::start().await;
+    lab.add_deployer().await;
+
+    let nameless = lab
+        .try_apply(resource("Release", "web", with(in_jobs(&[]), json!({"serviceAccountName": null}))))
+        .await;
+    let no_image = lab.refused("web", in_jobs(&[]), Reason::InvalidSpec).await;
+    let elsewhere =
+        with(in_jobs(&[]), json!({"targetNamespace": "default", "storageNamespace": lab.namespace}));
+    let elsewhere = lab.refused("other", elsewhere, Reason::InvalidSpec).await;
+
+    assert!(nameless.unwrap_err().to_string().contains("needs serviceAccountName"));
+    assert!(
+        no_image.contains("--executor-image") && elsewhere.contains("own namespace"),
+        "{no_image}\n{elsewhere}"
+    );
+}
