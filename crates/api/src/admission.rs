@@ -54,6 +54,14 @@ pub fn guard() -> [Value; 2] {
             "a ChartOperator needs the rights to create CustomResourceDefinitions, and to get its Repository or Package",
         ),
         forbid(
+            "!variables.specChanged || request.resource.resource != 'chartoperators' \
+             || (authorizer.group(object.spec.api.group).resource('*').check('patch').allowed() \
+                 && (object.spec.api.?existing.orValue(false) \
+                     || authorizer.group('apiextensions.k8s.io').resource('customresourcedefinitions').check('delete').allowed()))",
+            "a ChartOperator needs the rights to patch everything in its API group and, unless api.existing is set, \
+             to delete CustomResourceDefinitions",
+        ),
+        forbid(
             &format!(
                 "(variables.marks[?'{APPROVE}'].orValue('') in ['', variables.oldMarks[?'{APPROVE}'].orValue('')] \
                  && (oldObject == null || oldObject.spec.?approval.orValue('') != 'Manual' \
@@ -65,8 +73,9 @@ pub fn guard() -> [Value; 2] {
         // Status says which records to believe, and `*` in a namespace's Role covers it.
         forbid(
             "request.?subResource.orValue('') != 'status' || (variables.account == '' && variables.wasRecorded[0] == '') \
-             || authorizer.group(request.resource.group).resource(request.resource.resource)\
-                .subresource('status').check('patch').allowed() \
+             || (request.resource.resource != 'chartoperators' \
+                 && authorizer.group(request.resource.group).resource(request.resource.resource)\
+                    .subresource('status').check('patch').allowed()) \
              || (variables.account == '' \
                  ? authorizer.group('').resource('users').name(variables.wasRecorded[0]) \
                  : authorizer.group('').resource('serviceaccounts').namespace(variables.accountNamespace)\

@@ -61,7 +61,7 @@ pub struct ChartOperatorSpec {
     /// A Package, in place of a chart.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub package: Option<PackageRef>,
-    /// Values that every instance gets and none can change, as an object or as YAML text.
+    /// Values that every instance gets and no `spec` may contradict, as an object or as YAML text.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     #[schemars(schema_with = "anything")]
     pub values: Option<serde_json::Value>,

@@ -22,6 +22,9 @@ impl Impasse {
         name: &ReleaseName,
         state: &State,
     ) -> Result<Outcome, Fault> {
+        if patience == Duration::MAX {
+            return Err(fault.clone());
+        }
         if self.0.get_or_insert_with(Instant::now).elapsed() < patience {
             let patience = windlass_api::Duration(patience);
             return Err(Fault {

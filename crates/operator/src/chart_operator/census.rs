@@ -30,6 +30,8 @@ pub(super) enum Turn {
     Trial,
     /// The instance was failing before, so a failure says nothing about the edition.
     Excused,
+    /// It has failed its trial, and counts against the edition until it succeeds, whatever is done to it meanwhile.
+    Failed,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -62,8 +64,12 @@ pub(super) struct Tally {
 impl Assignment {
     /// What is left of it when the instance has this health.
     pub(super) fn after(&self, health: Health) -> Self {
-        let is_over = health == Health::Ready || (health, self.turn) == (Health::Failed, Some(Turn::Excused));
-        Self { edition: self.edition.clone(), turn: self.turn.filter(|_| !is_over) }
+        let turn = match (health, self.turn) {
+            (Health::Ready, _) | (Health::Failed, Some(Turn::Excused)) => None,
+            (Health::Failed, Some(Turn::Trial)) => Some(Turn::Failed),
+            (_, turn) => turn,
+        };
+        Self { edition: self.edition.clone(), turn }
     }
 }
 
@@ -73,7 +79,8 @@ impl Standing {
     }
 
     fn is_on_turn(&self) -> bool {
-        self.assignment.turn.is_some() && self.health == Health::Progressing
+        matches!(self.assignment.turn, Some(Turn::Trial | Turn::Excused))
+            && matches!(self.health, Health::Progressing | Health::Suspended)
     }
 }
 
@@ -100,7 +107,10 @@ impl Census {
                 free = left;
             }
             let fresh = if standing.health == Health::Failed { Turn::Excused } else { Turn::Trial };
-            let turn = standing.assignment.turn.or(Some(fresh));
+            let turn = match standing.assignment.turn {
+                Some(Turn::Trial | Turn::Failed) => Some(Turn::Trial),
+                other => other.or(Some(fresh)),
+            };
             *standing = Standing {
                 assignment: Assignment { edition: Some(current.to_owned()), turn },
                 health: Health::Progressing,
@@ -114,7 +124,7 @@ impl Census {
         let count = |wanted: &dyn Fn(&Standing) -> bool| self.0.values().filter(|it| wanted(it)).count();
         let with = |health| count(&|it| it.health == health);
         let is_casualty = |it: &Standing| {
-            it.has(current) && (it.health, it.assignment.turn) == (Health::Failed, Some(Turn::Trial))
+            it.has(current) && it.assignment.turn == Some(Turn::Failed) && it.health != Health::Deleting
         };
         Tally {
             counts: Counts {
@@ -215,6 +225,22 @@ mod tests {
         census.end("c", Health::Ready);
         assert_eq!(census.next("new", TWO), "");
         assert_eq!(census.next("new", Rollout { max_failures: Some(1), ..TWO }), "de");
+    }
+
+    #[test]
+    fn suspending_or_editing_an_instance_neither_frees_its_turn_nor_lifts_a_halt() {
+        let mut census = census(&[Health::Ready; 4]);
+        census.next("new", TWO);
+        census.end("a", Health::Suspended);
+        assert_eq!(census.next("new", TWO), "");
+
+        census.end("a", Health::Ready);
+        for health in [Health::Failed, Health::Suspended, Health::Progressing] {
+            census.end("b", health);
+            assert_eq!(census.next("new", TWO), "");
+        }
+        census.end("b", Health::Ready);
+        assert_eq!(census.next("new", TWO), "cd");
     }
 
     #[test]

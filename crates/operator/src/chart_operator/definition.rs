@@ -91,9 +91,25 @@ impl Definition {
 }
 
 impl ChartOperators {
-    /// The kind of a ChartOperator's instances, if the cluster serves it.
+    /// The kind of a ChartOperator's instances, unless it has no CRD.
     pub(super) async fn resource_of(&self, operator: &ChartOperator) -> Result<Option<Arc<Resource>>, Fault> {
-        served(&self.context, &operator.spec.api, Duration::ZERO).await
+        let api = &operator.spec.api;
+        if let Some(resource) = served(&self.context, api, Duration::ZERO).await? {
+            return Ok(Some(resource));
+        }
+        // Discovery can lag, and drops a kind whose CRD is being deleted. Neither means that it has no instances.
+        let address = address(&plural(api), &api.group);
+        match self.context.cluster.own().get(&address).await? {
+            Some(crd) if crd.is_terminating() => {
+                let Api { group, version, kind, .. } = api.clone();
+                Ok(Some(Arc::new(Resource { group, version, kind, plural: plural(api), namespaced: true })))
+            }
+            Some(_) => Err(Fault::passing(
+                Reason::KindNotServed,
+                format!("{address} does not serve {} now", api.version),
+            )),
+            None => Ok(None),
+        }
     }
 
     /// A missing right would otherwise show only in the log, since it is the right to write status.

@@ -29,8 +29,13 @@ impl ChartOperators {
             task.abort();
             let _ = task.await;
         }
-        let (own, resource) = (self.context.cluster.own(), self.resource_of(report.operator).await?);
-        let instances = match resource.as_ref().filter(|_| has_served) {
+        let own = self.context.cluster.own();
+        let found = if has_served { self.resource_of(report.operator).await } else { Ok(None) };
+        if let Err(fault) = &found {
+            report.show(&fault.clone().into(), None, None).await?;
+        }
+        let resource = found?;
+        let instances = match &resource {
             Some(resource) => self.instances_of(resource).await?,
             None => Vec::new(),
         };
@@ -59,7 +64,7 @@ impl ChartOperators {
                 return Err(Fault::passing(Reason::InstancesRemain, message));
             }
             // One that never served may have been refused the CRD of an earlier namesake, with instances.
-            (None, _) if has_served => self.delete_definition(report.operator).await?,
+            (None, Some(_)) => self.delete_definition(report.operator).await?,
             _ => {}
         }
         report.instance.remove_finalizers(&[FINALIZER]).await.map(|()| true)

@@ -157,6 +157,8 @@ impl Controller {
             removal_timeout: Some(if annotations.uninstall_wait { Duration::MAX } else { Duration::ZERO }),
             replace_on_upgrade: annotations.upgrade_force,
             replace_on_rollback: annotations.rollback_force,
+            // Letting the instance go would hand its objects to the garbage collector.
+            abandon_after: Duration::MAX,
             retry_all: true,
             remove_failed_install: true,
             inherits: true,

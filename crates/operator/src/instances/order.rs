@@ -70,7 +70,8 @@ impl Order<'_> {
         if is_untaken {
             let policy = Policy { drift: DriftMode::Ignore, ..self.policy.clone() };
             let taken = host.pass(engine, Request { policy, ..installed }, memory).await;
-            if taken.is_hiccup {
+            let is_outage = matches!(taken.outcome.reason, Reason::ApiUnavailable | Reason::StoreUnavailable);
+            if taken.is_hiccup || is_outage {
                 return taken;
             }
         }
@@ -160,9 +161,14 @@ impl Host for Stage<'_> {
         let other = controllers.find(|it| {
             (it.group(), it.kind(), it.text("/name")) != (&own.resource.group, &own.resource.kind, &own.name)
         });
+        let is_unmarked =
+            stranger.owner_references.is_empty() && stranger.labels["windlass.dev/owner"].is_null();
         let chart = stranger.chart.filter(|chart| *chart != self.order.chart);
         self.note_rival(match (chart, other) {
             (Some(chart), _) => Some(format!("chart {chart:?}")),
+            (None, None) if stranger.chart.is_none() && is_unmarked => {
+                Some("a chart that cannot be read".into())
+            }
             (None, other) => other.map(|it| format!("{} {:?}", it.kind(), it.text("/name"))),
         })
     }

@@ -82,6 +82,11 @@ impl Site {
                 fields.entry(field).or_insert_with(|| kept.clone());
             }
         }
+        let ours = body.items("/metadata/ownerReferences");
+        let is_others =
+            |it: &&Value| ours.iter().all(|own| own["uid"] != it["uid"]) && it["controller"] != true;
+        let others = live.items("/metadata/ownerReferences").iter().filter(is_others);
+        whole["metadata"]["ownerReferences"] = ours.iter().chain(others).cloned().collect();
         match self.actor.replace(address, &whole, MANAGER).await {
             Ok(replaced) => Ok(Some(replaced)),
             Err(error) if error.is_invalid() || error.is_forbidden() => Ok(None),

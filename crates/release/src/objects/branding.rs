@@ -38,6 +38,8 @@ impl Branding {
         self.label(metadata);
         if self.may_own(address, owner) {
             refer(metadata, owner);
+        } else if let Some(references) = metadata.get_mut("ownerReferences").and_then(Value::as_array_mut) {
+            references.retain(|it| it["uid"] != owner.uid);
         }
     }
 

@@ -1,7 +1,11 @@
 //! Keeping a release within its namespace and to certain kinds, whatever its identity may do.
 
 use windlass_api::{Fault, Reason};
-use windlass_cluster::Resource;
+use windlass_bundle::HookEvent;
+use windlass_cluster::{Address, Resource};
+
+use super::{Manifest, Site};
+use crate::record::Record;
 
 /// The bounds of a release whose values come from someone with fewer rights than its identity. Values can
 /// reach `tpl`, and so can write any object and look up any other.
@@ -24,6 +28,40 @@ impl Confinement {
             format!("{kind} is not among the allowed kinds")
         };
         Err(Fault::lasting(Reason::NotAllowed, problem))
+    }
+}
+
+impl Site {
+    /// The one bound that holds for a revision which is ours already. Its kinds were allowed when it was made, and
+    /// it must stay possible to repair, restore and uninstall it.
+    pub(super) fn keep_within_namespace(&self, address: &Address) -> Result<(), Fault> {
+        let any_kind = self.policy.confinement.as_ref().map(|_| Confinement { kinds: vec!["*".into()] });
+        self.confine(any_kind.as_ref(), address)
+    }
+
+    pub(crate) fn admit(&self, address: &Address) -> Result<(), Fault> {
+        self.confine(self.policy.confinement.as_ref(), address)
+    }
+
+    /// Checks the objects of a new render, and every hook that may ever run from it.
+    pub(crate) fn admit_all(&self, record: &Record, manifest: &Manifest) -> Result<(), Fault> {
+        manifest.targets.iter().try_for_each(|target| self.admit(&target.address))?;
+        let events = record.hooks.iter().flat_map(|hook| &hook.events).filter(|it| **it != HookEvent::Test);
+        let mut seen = Vec::new();
+        for &event in events.filter(|_| self.policy.confinement.is_some()) {
+            if !seen.contains(&event) {
+                seen.push(event);
+                let steps = self.hook_steps(record, event, "", &manifest.kinds)?;
+                steps.iter().try_for_each(|step| self.admit(&step.target.address))?;
+            }
+        }
+        Ok(())
+    }
+
+    fn confine(&self, bounds: Option<&Confinement>, address: &Address) -> Result<(), Fault> {
+        let Some(bounds) = bounds else { return Ok(()) };
+        let admitted = bounds.admit(&address.resource, &address.namespace, &self.name.namespace);
+        admitted.map_err(|fault| fault.within(address))
     }
 }
 

@@ -219,11 +219,7 @@ impl Site {
         warnings: &mut Vec<String>,
     ) -> Result<Target, Fault> {
         let mut target = shape::unmarked(object, kinds, &self.name.namespace, warnings)?;
-        if let Some(confinement) = &self.policy.confinement {
-            let Address { resource, namespace, .. } = &target.address;
-            let admitted = confinement.admit(resource, namespace, &self.name.namespace);
-            admitted.map_err(|fault| fault.within(&target.address))?;
-        }
+        self.keep_within_namespace(&target.address)?;
         self.policy.branding.mark(&mut target, &self.owner);
         Ok(target)
     }

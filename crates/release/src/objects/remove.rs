@@ -28,6 +28,9 @@ impl Site {
     /// Whether an object exists and says that it is the release's. One that may not be read does not.
     pub(crate) async fn bears_our_marks(&self, key: &Key) -> Result<bool, Fault> {
         let Some(address) = self.locate(key).await? else { return Ok(false) };
+        if self.admit(&address).is_err() {
+            return Ok(false);
+        }
         match self.actor.get(&address).await {
             Ok(live) => Ok(live.is_some_and(|live| self.name.ownership(&live) == Ownership::Ours)),
             Err(error) if matches!(error.code(), Some(400 | 403 | 405)) => Ok(false),
@@ -38,6 +41,9 @@ impl Site {
     /// Says what would become of a listed object, while those of `staying` stay.
     pub(crate) async fn fate(&self, key: &Key, staying: &[Address]) -> Result<Fate, Fault> {
         let Some(address) = self.locate(key).await? else { return Ok(Fate::KindGone) };
+        if self.keep_within_namespace(&address).is_err() {
+            return Ok(Fate::Left);
+        }
         let Some(live) = self.get(&address).await? else { return Ok(Fate::Left) };
         if self.is_shared(&live) {
             return Ok(match self.stake_in(&live) {

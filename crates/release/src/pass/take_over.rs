@@ -2,14 +2,16 @@
 
 use std::sync::Arc;
 
+use serde_json::{Value, json};
 use windlass_api::release::{Operation, Origin, Phase, Revision};
 use windlass_api::{Fault, Reason};
 use windlass_bundle::Bundle;
+use windlass_cluster::Object;
 
 use super::Pass;
 use super::begin::new_entry;
 use super::standing::chart;
-use crate::objects::{Key, Manifest, Target, Trust};
+use crate::objects::{Key, MANAGER, Manifest, Target, Trust, about, objects_in};
 use crate::record::{Head, Marks, Record, Status};
 use crate::{Inputs, draft, together};
 
@@ -23,6 +25,9 @@ struct Match {
 impl Pass<'_> {
     pub(super) async fn take_over(&mut self, inputs: &Arc<Inputs>) -> Result<(), Fault> {
         let Some(head) = self.memory.ledger.newest().cloned() else { return Ok(()) };
+        if self.site.policy.inherits && !self.site.policy.branding.owner_references {
+            self.cut_owner_references(&head).await?;
+        }
         let Match { record, manifest, ours } = match self.check_match(&head, inputs).await? {
             Ok(matching) => matching,
             Err(why) => {
@@ -47,6 +52,30 @@ impl Pass<'_> {
         };
         self.memory.ledger.update(&self.site, head.revision, record).await?;
         self.enter(entry, &manifest);
+        Ok(())
+    }
+
+    /// Another tool's references to the owner would have the garbage collector delete what we promise to leave.
+    async fn cut_owner_references(&mut self, head: &Head) -> Result<(), Fault> {
+        let is_to_owner = |reference: &Value| reference["uid"] == self.site.owner.uid;
+        if !head.owner_references().iter().any(is_to_owner) {
+            return Ok(());
+        }
+        let Some(record) = self.memory.ledger.read(&self.site, head.revision).await? else { return Ok(()) };
+        let objects = objects_in(&record, &mut self.memory.secrets).await.unwrap_or_default();
+        let kinds = self.site.kinds_for(&[], &[]).await?;
+        for object in objects.iter().chain(&record.hook_objects().unwrap_or_default()) {
+            let address = self.site.locate(&kinds.key_of(object, &self.site.name.namespace)).await?;
+            let Some(address) = address.filter(|it| self.site.admit(it).is_ok()) else { continue };
+            let Some(live) = self.site.get(&address).await? else { continue };
+            let references = live.items("/metadata/ownerReferences");
+            let others: Vec<_> = references.iter().filter(|it| !is_to_owner(it)).collect();
+            if others.len() < references.len() {
+                let patch =
+                    json!({"metadata": {"resourceVersion": live.version(), "ownerReferences": others}});
+                self.site.actor.patch(&address, &patch, MANAGER).await.map_err(about(&address))?;
+            }
+        }
         Ok(())
     }
 
@@ -110,6 +139,7 @@ impl Pass<'_> {
             return Ok(Err(format!("its chart had other {part}")));
         }
         let rendered = self.site.manifest(&ours, &[], &mut self.memory.secrets).await?;
+        self.site.admit_all(&ours, &rendered)?;
         let manifest = match self.check_live(&record, &rendered.targets).await? {
             Ok(manifest) => manifest,
             Err(why) => return Ok(Err(why)),
@@ -136,6 +166,9 @@ impl Pass<'_> {
             Ok(manifest) => manifest,
             Err(fault) => return verdict(fault),
         };
+        if let Err(fault) = manifest.targets.iter().try_for_each(|target| self.site.admit(&target.address)) {
+            return verdict(fault);
+        }
         if let Some(fault) = manifest.unserved.first() {
             return verdict(fault.clone());
         }

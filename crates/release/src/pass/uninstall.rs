@@ -12,6 +12,7 @@ use super::hooks::Run;
 use crate::decide::Newest;
 use crate::objects::{Fate, Key, Waiting, is_built_in, objects_in};
 use crate::outcome::{backoff, some_of};
+use crate::record::Status;
 use crate::{Impasse, Outcome, together};
 
 const AFTER_FAILED_HOOK: Duration = Duration::from_secs(15);
@@ -71,6 +72,9 @@ impl Pass<'_> {
             return Ok(outcome);
         }
         if has_records {
+            if hooks.is_none() && self.site.policy.inherits {
+                self.own_up_to_skipped_hooks().await?;
+            }
             self.delete_records().await?;
         }
         let lingering = &self.memory.farewell.lingering;
@@ -106,6 +110,21 @@ impl Pass<'_> {
     async fn interrupt(&mut self) -> Result<(), Fault> {
         let Some(entry) = self.state.pending().cloned() else { return Ok(()) };
         self.clear_hooks_of(&entry, true).await
+    }
+
+    async fn own_up_to_skipped_hooks(&mut self) -> Result<(), Fault> {
+        let Some(revision) = self.memory.ledger.revisions(|it| it == Status::Deployed).pop() else {
+            return Ok(());
+        };
+        let record = self.memory.ledger.read(&self.site, revision).await?;
+        let mut events = record.iter().flat_map(|record| &record.hooks).flat_map(|hook| &hook.events);
+        if events.any(|event| matches!(event, HookEvent::PreDelete | HookEvent::PostDelete)) {
+            self.caution(&format!(
+                "the delete hooks of revision {revision} were not run, since it was never taken over"
+            ))
+            .await;
+        }
+        Ok(())
     }
 
     async fn entry_with_delete_hooks(&mut self) -> Result<Option<Revision>, Fault> {

@@ -18,9 +18,6 @@ use crate::objects::{
 use crate::outcome::some_of;
 use crate::{Secrets, together};
 
-const LATER_EVENTS: [HookEvent; 4] =
-    [HookEvent::PreRollback, HookEvent::PostRollback, HookEvent::PreDelete, HookEvent::PostDelete];
-
 /// The objects of the revision that is deployed.
 #[derive(Default)]
 pub(crate) struct Previous {
@@ -66,11 +63,8 @@ impl Preflight<'_> {
             let steps = site.hook_steps(&draft.record, *event, "", &manifest.kinds)?;
             hooks.extend(steps.iter().map(|step| format!("{event} hook {}", step.target.address)));
         }
-        if site.policy.confinement.is_some() {
-            // A hook that is out of bounds must be refused now, or it would block the rollback or the uninstall.
-            for event in LATER_EVENTS {
-                site.hook_steps(&draft.record, event, "", &manifest.kinds)?;
-            }
+        if !self.is_rollback {
+            site.admit_all(&draft.record, &manifest)?;
         }
         let mut plan =
             Plan { manifest, crds: Vec::new(), disowned: Vec::new(), entries: Vec::new(), hooks, warnings };

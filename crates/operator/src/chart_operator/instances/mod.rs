@@ -23,8 +23,8 @@ use crate::instances::{Fleet, Instance, Mode, SDK_FINALIZERS, Tender, Visit};
 use crate::release::Installs;
 
 pub(super) const UNINSTALL: &str = "windlass.dev/uninstall";
-/// After a failed write to the instance itself.
-const RETRY_PAUSE: Duration = Duration::from_secs(1);
+/// After a failed write to the instance itself. It doubles.
+const RETRY_PAUSE: Duration = Duration::from_millis(250);
 
 /// What a ChartOperator asks of its instances.
 pub(super) struct Terms {
@@ -57,6 +57,8 @@ pub(super) struct Notes {
     memory: Option<Memory>,
     /// The ChartOperator's generation at the last pass.
     generation: Option<i64>,
+    /// How many passes in a row were cut short.
+    failures: u32,
 }
 
 impl Instances {
@@ -187,7 +189,14 @@ impl Instances {
             Some(crd) if !crd.is_terminating() => return Ok(false),
             _ => "its CRD is being deleted",
         };
-        let message = format!("its objects and records are left in place, since {why}");
+        let message =
+            if pass.is_operator_sdks() && Status::of(instance.object()).memo.state.history.is_empty() {
+                format!(
+                    "nothing is uninstalled, since {why}; what operator-sdk made it the owner of goes with it"
+                )
+            } else {
+                format!("its objects and records are left in place, since {why}")
+            };
         instance.announce(Severity::Normal, Reason::Orphaned, &message).await;
         instance.remove_finalizers(&pass.finalizers()).await.map(|()| true)
     }
@@ -203,10 +212,17 @@ impl Tender for Instances {
             (Arc::clone(&board.terms), board.census.0.get(&place)?.assignment.clone())
         };
         let pass = Pass { context: &self.context, instance, terms: &terms, assignment };
-        let again = self.reconcile(&pass, notes, wake).await.unwrap_or_else(|fault| {
-            tracing::debug!(object = %instance.address, reason = %fault.reason, "a pass was cut short");
-            Some(RETRY_PAUSE)
-        });
+        let again = match self.reconcile(&pass, notes, wake).await {
+            Ok(again) => {
+                notes.failures = 0;
+                again
+            }
+            Err(fault) => {
+                tracing::warn!(object = %instance.address, reason = %fault.reason, "a pass was cut short");
+                notes.failures = notes.failures.saturating_add(1);
+                Some((RETRY_PAUSE * (1 << notes.failures.min(20))).min(self.context.settings.max_backoff))
+            }
+        };
         if let Ok(latest) = instance.latest().await {
             let now = Status::of(&latest).standing(&latest);
             self.update(|board| {

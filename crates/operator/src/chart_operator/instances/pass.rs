@@ -51,7 +51,20 @@ impl Pass<'_> {
         let suspended = || {
             Outcome::new(Progress::Reconciling, Reason::Suspended, format!("the annotation {SUSPEND} is set"))
         };
-        self.terms.resting.clone().or_else(|| self.is_suspended().then(suspended))
+        let misnamed = || {
+            let message = "operator-sdk has installed it, under its own name: the ChartOperator needs releaseNames: Instance";
+            Fault::lasting(Reason::NameConflict, message).into()
+        };
+        let is_stranded = self.is_operator_sdks() && !self.inherits();
+        self.terms
+            .resting
+            .clone()
+            .or_else(|| self.is_suspended().then(suspended))
+            .or_else(|| is_stranded.then(misnamed))
+    }
+
+    pub(super) fn is_operator_sdks(&self) -> bool {
+        self.instance.has_finalizer(&SDK_FINALIZERS)
     }
 
     fn release_name(&self) -> String {
@@ -79,7 +92,9 @@ impl Pass<'_> {
                 crds: CrdPolicy::Skip,
                 max_backoff: settings.max_backoff,
                 stale_after: settings.stale_after,
-                inherits: self.inherits(),
+                // Naming an instance after a release, and deleting it, must not be a way to uninstall that.
+                inherits: self.inherits()
+                    && (self.is_operator_sdks() || !self.instance.object().is_terminating()),
                 branding: Branding {
                     labels: [(INSTANCE_KIND.into(), spec.api.kind.clone())].into(),
                     ..Branding::default()

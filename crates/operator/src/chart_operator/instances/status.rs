@@ -97,6 +97,11 @@ impl Status {
         }
         self.memo.state = state.clone();
         self.memo.assignment = assignment.after(self.health(instance));
+        // These wait for the tenant, with no timeout, and say nothing about the edition.
+        let is_refused = outcome.reason == Reason::NotAllowed && state.failure.is_none();
+        if is_refused || matches!(outcome.reason, Reason::TakenOver | Reason::AwaitingApproval) {
+            self.memo.assignment.turn = None;
+        }
     }
 
     pub(super) fn note(&mut self, release: &Snapshot, record_digest: &str) {

@@ -65,7 +65,7 @@ async fn an_author_needs_every_right_that_the_operator_uses_for_them() {
     let lab = Lab::with_offers().await;
     let (offer, name) = (lab.offer("App"), format!("author-of-{}", lab.namespace));
     let rule =
-        |group, resource, verb| json!({"apiGroups": [group], "resources": [resource], "verbs": [verb]});
+        |group: &str, resource, verb| json!({"apiGroups": [group], "resources": [resource], "verbs": [verb]});
     let binding = json!({"roleRef": {"kind": "ClusterRole", "name": name}, "subjects": [{"kind": "User", "name": name}]});
     lab.apply(object(RBAC, "ClusterRoleBinding", &name, binding)).await;
     let author = lab.user(&name);
@@ -78,6 +78,11 @@ async fn an_author_needs_every_right_that_the_operator_uses_for_them() {
             rule("apiextensions.k8s.io", "customresourcedefinitions", "create"),
             "create CustomResourceDefinitions",
         ),
+        (
+            rule("apiextensions.k8s.io", "customresourcedefinitions", "delete"),
+            "delete CustomResourceDefinitions",
+        ),
+        (rule(&offer.group(), "*", "patch"), "patch everything in its API group"),
         (rule("windlass.dev", "repositories", "get"), "get its Repository"),
     ];
 
@@ -119,4 +124,43 @@ async fn a_spec_that_would_strand_instances_or_names_no_source_is_refused() {
     offer.propose(json!({"values": "a: ["})).await;
     assert!(offer.says(Reason::InvalidValues).await.starts_with("spec.values: "));
     offer.deploy("web", json!({})).await;
+}
+
+#[tokio::test]
+async fn naming_an_instance_after_a_release_that_is_out_of_bounds_is_no_way_to_delete_it() {
+    let lab = Lab::with_offers().await;
+    let (offer, values) =
+        (lab.offer("App"), json!({"objects": [secret("login", "key", "text"), config_map("page", "1")]}));
+    lab.helm_install_any("web", &values);
+    offer.serve(json!({"releaseNames": "Instance", "allowedKinds": ["ConfigMap"]})).await;
+    lab.apply(offer.instance("web", values)).await;
+    lab.reason(&offer.kind, "web", Reason::NotAllowed).await;
+
+    lab.delete(&offer.kind, "web").await;
+
+    lab.gone(&offer.kind, "web").await;
+    assert_eq!([lab.managed("Secret").await, lab.managed("ConfigMap").await], [["login"], ["page"]]);
+    assert_eq!(lab.history("web").await, ["deployed"]);
+}
+
+#[tokio::test]
+async fn what_is_deployed_is_repaired_and_uninstalled_after_its_kind_is_no_longer_allowed() {
+    let lab = Lab::with_offers().await;
+    let offer = lab.offer("App");
+    offer.serve(json!({})).await;
+    offer
+        .deploy(
+            "web",
+            json!({"objects": [config_map("page", "1"), hook(job("backup", "task"), "pre-delete")]}),
+        )
+        .await;
+    offer.serve(json!({"allowedKinds": ["Service"]})).await;
+
+    lab.delete("ConfigMap", "page").await;
+    lab.wait("ConfigMap", "page", |_| true).await;
+    lab.delete(&offer.kind, "web").await;
+
+    lab.gone(&offer.kind, "web").await;
+    lab.get("Job", "backup").await;
+    assert!(lab.managed("ConfigMap").await.is_empty());
 }

@@ -8,7 +8,7 @@ use windlass_sandbox::{pack_chart, tools};
 
 use crate::harness::{LISTEN, Lab, eventually, program, succeed, windlass};
 use crate::releases::objects::{config_map, crd, deployment, manifests, revealed, scripted, secret, with};
-use crate::releases::steps::ANY;
+use crate::releases::steps::{ANY, record_name};
 
 #[tokio::test]
 async fn a_chart_becomes_a_documented_kind_that_a_tenant_can_use_with_no_other_right() {
@@ -135,12 +135,8 @@ async fn an_existing_crd_is_used_only_when_asked_and_its_releases_are_taken_over
     let open = json!({"type": "object", "x-kubernetes-preserve-unknown-fields": true});
     theirs["spec"]["versions"][0]["schema"]["openAPIV3Schema"] = open;
     theirs["spec"]["versions"][0]["subresources"] = json!({"status": {}});
-    let (folder, values) = (tempfile::tempdir().unwrap(), json!({"objects": [config_map("page", "1")]}));
-    let [archive, file] =
-        ["any.tgz", "values.json"].map(|name| folder.path().join(name).display().to_string());
-    std::fs::write(&archive, crate::harness::chart("any", "1.0.0", &ANY)).unwrap();
-    std::fs::write(&file, values.to_string()).unwrap();
-    lab.helm(&tools::helm3().unwrap(), &["install", "web", &archive, "-f", &file]);
+    let values = json!({"objects": [config_map("page", "1")]});
+    lab.helm_install_any("web", &values);
     let theirs = lab.apply(theirs).await;
     let finalizers = json!({"metadata": {"finalizers": ["helm.sdk.operatorframework.io/uninstall-release"]}});
     let web = with(offer.instance("web", values), finalizers);
@@ -249,4 +245,55 @@ async fn a_package_serves_as_the_chart_and_instances_can_be_paused_or_suspended(
     lab.delete(&offer.kind, "web").await;
     lab.gone(&offer.kind, "web").await;
     assert_eq!(lab.managed("ConfigMap").await, ["page"]);
+}
+
+#[tokio::test]
+async fn what_operator_sdk_installed_needs_its_own_names_and_then_loses_its_owner_references() {
+    let lab = Lab::with_offers().await;
+    let (offer, values) = (lab.offer("App"), json!({"objects": [config_map("page", "1")]}));
+    offer.serve(json!({"deletionPolicy": "Orphan"})).await;
+    let finalizers = json!({"metadata": {"finalizers": ["helm.sdk.operatorframework.io/uninstall-release"]}});
+    let web = lab.apply(with(offer.instance("web", values.clone()), finalizers)).await;
+    assert!(lab.reason(&offer.kind, "web", Reason::NameConflict).await.contains("releaseNames: Instance"));
+    lab.delete("ChartOperator", &offer.name).await;
+    lab.gone("ChartOperator", &offer.name).await;
+    lab.helm_install_any("web", &values);
+    let reference = json!({"apiVersion": web["apiVersion"], "kind": offer.kind, "name": "web", "uid": web.uid(), "controller": true});
+    let owned = [("ConfigMap", "page"), ("Secret", &record_name("web", 1))];
+    for (kind, name) in owned {
+        lab.patch(kind, name, json!({"metadata": {"ownerReferences": [reference]}})).await;
+    }
+
+    offer.serve(json!({"releaseNames": "Instance"})).await;
+
+    lab.reason(&offer.kind, "web", Reason::TakenOver).await;
+    for (kind, name) in owned {
+        assert!(lab.get(kind, name).await.items("/metadata/ownerReferences").is_empty(), "{kind}");
+    }
+}
+
+#[tokio::test]
+async fn a_kind_that_is_not_served_for_now_is_not_taken_to_have_no_instances() {
+    let mut lab = Lab::with_offers().await;
+    let (name, crd_name) = (lab.offer("App").name, lab.offer("App").crd_name());
+    lab.offer("App").serve(json!({})).await;
+    lab.offer("App").deploy("web", json!({})).await;
+    lab.stop().await;
+    lab.delete("ChartOperator", &name).await;
+    let unserved = json!([{"op": "replace", "path": "/spec/versions/0/served", "value": false}]);
+    lab.patch("CustomResourceDefinition", &crd_name, unserved).await;
+    let cluster = windlass_cluster::Cluster::connect(lab.sandbox.config()).unwrap();
+    eventually(async || {
+        let apis = cluster.discovery().no_older_than(std::time::Duration::ZERO).await.unwrap();
+        let offer = lab.offer("App");
+        (apis.preferred(&offer.group(), &offer.kind) == windlass_cluster::Served::No)
+            .then_some(())
+            .ok_or("it is served".into())
+    })
+    .await;
+
+    lab.restart().await;
+
+    lab.offer("App").says(Reason::KindNotServed).await;
+    assert!(!lab.get("CustomResourceDefinition", &crd_name).await.is_terminating());
 }

@@ -38,6 +38,15 @@ impl Lab<'_> {
             .await;
     }
 
+    fn helm_install_any(&self, name: &str, values: &Value) {
+        let folder = tempfile::tempdir().unwrap();
+        let [archive, file] =
+            ["any.tgz", "values.json"].map(|name| folder.path().join(name).display().to_string());
+        std::fs::write(&archive, crate::harness::chart("any", "1.0.0", &ANY)).unwrap();
+        std::fs::write(&file, values.to_string()).unwrap();
+        self.helm(&windlass_sandbox::tools::helm3().unwrap(), &["install", name, &archive, "-f", &file]);
+    }
+
     async fn with_offers() -> Lab<'static> {
         let lab = Lab::start().await;
         lab.prepare_offers().await;

@@ -116,7 +116,7 @@ async fn an_instance_that_was_deleted_before_the_swap_is_uninstalled_with_its_ho
     let backup = hook(scripted(job("backup", "task"), script::EXIT_CODE, "3"), "pre-delete");
     let instances =
         [app("web", &[held, hook(config_map("farewell", "1"), "post-delete")]), app("db", &[backup])];
-    let edited = app("edited", &[config_map("page", "1")]);
+    let edited = app("edited", &[config_map("page", "1"), hook(config_map("skipped", "1"), "pre-delete")]);
     for instance in instances.iter().chain([&edited]) {
         project.helm_install(instance.name(), "any", &instance["spec"]);
     }
@@ -132,6 +132,7 @@ async fn an_instance_that_was_deleted_before_the_swap_is_uninstalled_with_its_ho
     assert!(project.get("ConfigMap", "held").await.is_terminating(), "nothing asked to wait for it");
     assert!(project.find("ConfigMap", "page").await.is_none() && project.history("edited").await.is_empty());
     project.logged("Uninstalled release", 2).await;
+    project.logged("the delete hooks of revision 1 were not run", 1).await;
     assert!(project.says("App", "db", "ReleaseFailed", "UninstallError").await.contains("status 3"));
 }
 
