@@ -9,7 +9,7 @@ use std::time::Duration;
 use jiff::Timestamp;
 use k8s_openapi::api::coordination::v1::Lease;
 use serde_json::{Value, json};
-use tokio::time::{Instant, sleep, timeout_at};
+use tokio::time::{Instant, sleep, sleep_until, timeout, timeout_at};
 
 use crate::{Actor, Address, ApiError, Cluster, Fence, Object, Resource};
 
@@ -47,6 +47,10 @@ impl LeaseSettings {
         self.duration * 2 / 3
     }
 
+    fn patience(&self) -> Duration {
+        self.duration / 3
+    }
+
     fn pause(&self) -> Duration {
         (self.duration / 7).min(Duration::from_secs(2))
     }
@@ -67,7 +71,8 @@ impl Leadership {
         let mut last_seen = None;
         loop {
             let sent = Instant::now();
-            match candidate.try_to_take(&mut last_seen).await {
+            let attempt = timeout(candidate.settings.writable_for(), candidate.try_to_take(&mut last_seen));
+            match attempt.await.unwrap_or(Ok(None)) {
                 Ok(Some(lease)) => {
                     let fence = Fence::open_until(sent + candidate.settings.writable_for());
                     return Ok(Self { candidate, fence, lease });
@@ -87,16 +92,20 @@ impl Leadership {
 
     /// Renews the Lease, and returns when it is lost. The fence is closed by then.
     pub async fn hold(&mut self) {
+        let mut sent = Instant::now();
         loop {
-            sleep(self.candidate.settings.pause()).await;
-            let sent = Instant::now();
+            sleep_until(sent + self.candidate.settings.pause()).await;
+            sent = Instant::now();
             if sent >= self.fence.deadline() {
                 return;
             }
-            match timeout_at(self.fence.deadline(), self.renew()).await {
+            // A connection that has gone dead must leave time for a try on another.
+            let limit = self.fence.deadline().min(sent + self.candidate.settings.patience());
+            match timeout_at(limit, self.renew()).await {
                 Ok(Ok(true)) => self.fence.move_to(sent + self.candidate.settings.writable_for()),
                 Ok(Err(error)) => tracing::warn!(%error, "cannot renew the Lease"),
-                Ok(Ok(false)) | Err(_) => return self.fence.move_to(sent),
+                Err(_) => tracing::warn!("a renewal of the Lease went unanswered"),
+                Ok(Ok(false)) => return self.fence.move_to(sent),
             }
         }
     }
@@ -112,7 +121,7 @@ impl Leadership {
             }
             Ok::<_, ApiError>(())
         };
-        if !matches!(tokio::time::timeout(Duration::from_secs(10), free).await, Ok(Ok(()))) {
+        if !matches!(timeout(Duration::from_secs(10), free).await, Ok(Ok(()))) {
             tracing::warn!("cannot free the Lease: the next leader will wait for it to run out");
         }
     }

@@ -13,7 +13,7 @@ serviceAccountsOnly: false
 # The API groups in which ChartOperators may serve kinds, such as apps.example.com.
 chartOperatorGroups: []
 
-# How the operator reaches repositories. These are kept in a Secret, since a URL may hold a password.
+# How the operator reaches repositories and member clusters. These are kept in a Secret, since a URL may hold a password.
 proxy:
   http: ""
   https: ""

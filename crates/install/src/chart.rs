@@ -51,7 +51,8 @@ fn kept(objects: impl IntoIterator<Item = Value>) -> String {
     objects.into_iter().map(document).collect()
 }
 
-/// All that an installation in this cluster consists of, in the order in which to apply it.
+/// All that an installation in this cluster consists of, in the order in which to apply it. The namespace is not
+/// among them, since deleting them would then delete all else that is there.
 pub async fn manifests(
     cluster: &Cluster,
     installation: &Installation,
@@ -64,7 +65,6 @@ pub async fn manifests(
     let mut documents = render(installation, values, &Capabilities::new(apis.version(), apis.names())?)?;
     // There must be no moment in which a resource can be written unguarded.
     documents.sort_by_key(|document| !document.kind.contains("AdmissionPolicy"));
-    documents.insert(0, Document::from_object("", &installation.namespace_object()));
     Ok(documents)
 }
 

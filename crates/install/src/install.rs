@@ -35,6 +35,8 @@ pub struct Install {
     pub values: UserValues,
     /// Forget the values of the deployed revision, to which these are otherwise added.
     pub reset_values: bool,
+    /// Go on even if a newer version is installed.
+    pub allow_downgrade: bool,
     /// Wait until the operator is ready, and roll a failed upgrade back.
     pub wait: bool,
     /// The longest wait.
@@ -113,6 +115,12 @@ async fn values(actor: &Actor, install: &Install) -> Result<UserValues, Error> {
             record.label("version").and_then(|it| it.parse::<u32>().ok()),
         )
     });
+    let installed = newest.and_then(windlass_release::made_from).map(|(version, _)| version);
+    if let Some(newer) =
+        installed.filter(|it| is_newer(it, env!("CARGO_PKG_VERSION")) && !install.allow_downgrade)
+    {
+        return Err(Error::Downgrade(newer));
+    }
     let mut values = UserValues::default();
     if let Some(record) = newest.filter(|_| !reset_values) {
         let unreadable =
@@ -126,6 +134,13 @@ async fn values(actor: &Actor, install: &Install) -> Result<UserValues, Error> {
     }
     values.merge(install.values.clone());
     Ok(values)
+}
+
+fn is_newer(version: &str, than: &str) -> bool {
+    let numbers = |version: &str| {
+        version.split(['.', '-', '+']).take(3).map(|it| it.parse::<u64>().ok()).collect::<Vec<_>>()
+    };
+    numbers(version) > numbers(than)
 }
 
 struct Installer<'a> {

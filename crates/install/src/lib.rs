@@ -42,6 +42,12 @@ pub enum Error {
          hint: leave out --namespace, or run `windlass uninstall` first"
     )]
     InstalledElsewhere(String),
+    /// Older CRDs would have the API server drop the newer fields of every resource.
+    #[error(
+        "Windlass {0} is installed, and this is the older {ours}\nhint: use that version, or give --allow-downgrade",
+        ours = env!("CARGO_PKG_VERSION")
+    )]
+    Downgrade(String),
     /// There is no image, or only that of another version.
     #[error("no image of Windlass {} is named\nhint: give --image", env!("CARGO_PKG_VERSION"))]
     NoImage,

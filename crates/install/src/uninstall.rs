@@ -51,19 +51,13 @@ pub async fn uninstall(cluster: &Cluster, how: &Uninstall, progress: Progress<'_
         Some(installation) => remover.remove_operator(&installation).await?,
         None => progress("no operator is installed"),
     }
-    let crds = remover.actor.list_metadata(&Resource::of::<CustomResourceDefinition>(), "", "").await?;
-    let suffix = format!(".{GROUP}");
-    let mut ours = Vec::new();
-    for crd in crds.items("/items").iter().filter(|crd| crd.name().ends_with(&suffix)) {
-        let address = Resource::of::<CustomResourceDefinition>().at("", crd.name());
-        ours.extend(remover.actor.get(&address).await?.filter(|crd| crd["spec"]["group"] == GROUP));
-    }
+    let crds = remover.actor.list(&Resource::of::<CustomResourceDefinition>(), "", "").await?;
+    let (ours, others): (Vec<_>, Vec<_>) =
+        crds.items("/items").iter().cloned().partition(|crd| crd["spec"]["group"] == GROUP);
     let mut released = 0;
-    for crd in &ours {
+    // Instances come first: a ChartOperator that is being deleted goes with its finalizer, and only it names them.
+    for crd in remover.served_by_chart_operators(&ours, others).await?.iter().chain(&ours) {
         released += remover.clear_finalizers(&defined_by(crd)).await?;
-    }
-    for resource in remover.served_kinds().await? {
-        released += remover.clear_finalizers(&resource).await?;
     }
     progress(&format!("resources freed of their finalizers: {released}"));
     if how.purge {
@@ -112,17 +106,26 @@ impl Remover<'_> {
         Ok(())
     }
 
-    /// The kinds that ChartOperators serve.
-    async fn served_kinds(&self) -> Result<Vec<Arc<Resource>>, ApiError> {
-        let Served::Yes(operators) = self.apis.preferred(GROUP, "ChartOperator") else {
+    /// Those of the `others` that define a kind which a ChartOperator serves.
+    async fn served_by_chart_operators(
+        &self,
+        ours: &[Value],
+        mut others: Vec<Value>,
+    ) -> Result<Vec<Value>, ApiError> {
+        let Some(kind) = ours.iter().map(defined_by).find(|it| it.kind == "ChartOperator") else {
             return Ok(Vec::new());
         };
-        let served =
-            |it: &Value| match self.apis.preferred(it.text("/spec/api/group"), it.text("/spec/api/kind")) {
-                Served::Yes(resource) => Some(resource),
-                Served::No | Served::Unknown => None,
-            };
-        Ok(self.actor.list(&operators, "", "").await?.items("/items").iter().filter_map(served).collect())
+        let operators = match self.actor.list(&kind, "", "").await {
+            Err(error) if error.code() == Some(404) => Value::Null,
+            other => other?,
+        };
+        others.retain(|crd| {
+            let mut apis = operators.items("/items").iter().map(|operator| &operator["spec"]["api"]);
+            apis.any(|api| {
+                api["group"] == crd["spec"]["group"] && api["kind"] == crd["spec"]["names"]["kind"]
+            })
+        });
+        Ok(others)
     }
 
     /// Returns how many resources had one of ours.

@@ -1,5 +1,6 @@
 //! The HTTP server for probes and scrapes.
 
+use std::collections::VecDeque;
 use std::convert::Infallible;
 use std::net::{Ipv4Addr, Ipv6Addr, SocketAddr};
 use std::str::FromStr;
@@ -13,13 +14,14 @@ use hyper::service::service_fn;
 use hyper_util::rt::TokioIo;
 use tokio::io::{AsyncRead, AsyncWrite};
 use tokio::net::{TcpListener, TcpStream};
-use tokio::task::JoinSet;
 use tokio_util::task::AbortOnDropHandle;
 
 use super::{Monitor, Protection};
 
 /// A connection carries one request, and gets this long for it.
 const PATIENCE: Duration = Duration::from_secs(30);
+/// Beyond this the oldest is closed, so that idle clients can neither use up file descriptors nor keep probes out.
+const MOST_CONNECTIONS: usize = 64;
 const OPEN_METRICS: &str = "application/openmetrics-text; version=1.0.0; charset=utf-8";
 
 /// Where to listen: `HOST:PORT`, or `:PORT` for all of this machine's addresses.
@@ -105,18 +107,20 @@ impl Monitor {
     }
 
     async fn accept(self, listener: TcpListener, routes: Routes, protection: Protection) -> Infallible {
-        let mut connections = JoinSet::new();
+        let mut connections = VecDeque::new();
         loop {
             match listener.accept().await {
                 // A client that stalls or hangs up is no concern of ours.
                 Ok((stream, _)) => {
                     let greeting = self.clone().greet(stream, routes, protection.clone());
-                    connections.spawn(tokio::time::timeout(PATIENCE, greeting));
+                    let task = tokio::spawn(tokio::time::timeout(PATIENCE, greeting));
+                    connections.push_back(AbortOnDropHandle::new(task));
                 }
                 // Out of file descriptors, most likely; some will be closed soon.
                 Err(_) => tokio::time::sleep(Duration::from_millis(100)).await,
             }
-            while connections.try_join_next().is_some() {}
+            connections.retain(|task| !task.is_finished());
+            connections.drain(..connections.len().saturating_sub(MOST_CONNECTIONS));
         }
     }
 

@@ -19,6 +19,9 @@ pub(super) struct Install {
     /// Forget the values of the last install, to which these flags are otherwise added
     #[arg(long)]
     reset_values: bool,
+    /// Go on even if a newer version is installed, whose newer fields resources will lose
+    #[arg(long)]
+    allow_downgrade: bool,
     /// Do not wait for the operator to be ready
     #[arg(long)]
     no_wait: bool,
@@ -45,6 +48,7 @@ impl Install {
                 installation,
                 values,
                 reset_values: self.reset_values,
+                allow_downgrade: self.allow_downgrade,
                 wait: !self.no_wait,
                 timeout: self.timeout.0,
             };

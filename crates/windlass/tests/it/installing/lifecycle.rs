@@ -1,5 +1,7 @@
 //! The three ways in, and the three ways out.
 
+use base64::Engine;
+use base64::prelude::BASE64_STANDARD;
 use rustix::process::{Pid, Signal, kill_process};
 use serde_json::json;
 use windlass_cluster::Object;
@@ -136,7 +138,9 @@ async fn deleting_the_printed_manifests_leaves_workloads() {
         manifests.find("kind: ValidatingAdmissionPolicyBinding")
             < manifests.find("kind: CustomResourceDefinition")
     );
+    assert!(!manifests.contains("\nkind: Namespace"));
     std::fs::write(&file, manifests).unwrap();
+    succeed(site.kubectl().args(["create", "namespace", HOME]));
     succeed(site.kubectl().args(["apply", "--server-side", "-f"]).arg(&file));
     let operator = site.operator();
     let tenant = site.tenant_with_workload().await;
@@ -147,4 +151,18 @@ async fn deleting_the_printed_manifests_leaves_workloads() {
 
     assert!(site.list("CustomResourceDefinition", "").await.is_empty());
     assert_workload_stays(&tenant).await;
+}
+
+#[tokio::test]
+async fn an_older_version_is_installed_only_on_request() {
+    let site = Site::new();
+    site.windlass(&["install", IMAGE, "--no-wait"]).unwrap();
+    let record = json!({"chart": {"metadata": {"name": "windlass", "version": "99.0.0"}}});
+    let text = BASE64_STANDARD.encode(record.to_string());
+    site.patch("Secret", "sh.helm.release.v1.windlass.v1", json!({"stringData": {"release": text}})).await;
+
+    let refusal = site.windlass(&["install", IMAGE, "--reset-values"]).unwrap_err();
+
+    assert!(refusal.contains("Windlass 99.0.0 is installed"), "{refusal}");
+    site.windlass(&["install", IMAGE, "--no-wait", "--allow-downgrade"]).unwrap();
 }

@@ -128,6 +128,7 @@ async fn a_chart_operator_asks_for_its_group_and_its_instances_outlive_windlass(
     shop.ready("Page", "web").await;
 
     operator.kill();
+    shop.delete("ChartOperator", "pages").await;
     site.windlass(&["uninstall", "--purge"]).unwrap();
     assert_eq!(shop.get("Page", "web").await["metadata"].get("finalizers"), None);
     super::assert_workload_stays(&shop).await;

@@ -148,3 +148,20 @@ async fn the_lease_is_not_freed_while_a_write_may_still_land() {
     assert!(pair.lab.operator.ended().await.success());
     assert_eq!(holder(&pair.lab).await, leader);
 }
+
+#[tokio::test]
+async fn one_renewal_that_hangs_does_not_cost_the_lease() {
+    let (lab, proxy) = Lab::behind_proxy(&["--lease-duration", "45s"]).await;
+    lab.operator.logged("holding the Lease").await;
+    let mut is_first = true;
+
+    proxy.set_rule(move |request| {
+        let hangs = request.method == "PUT" && std::mem::take(&mut is_first);
+        if hangs { Verdict::Hold } else { Verdict::Pass }
+    });
+
+    proxy.stalled().await;
+    let renewed = lab.get("Lease", "windlass").await["spec"]["renewTime"].clone();
+    lab.wait("Lease", "windlass", |lease| lease["spec"]["renewTime"] != renewed).await;
+    lab.deploy("web", manifests(&[config_map("a", "1")])).await;
+}
