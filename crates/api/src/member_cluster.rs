@@ -159,7 +159,9 @@ impl Impersonation {
         // A prefix could also complete a name of the system's.
         let groups =
             requester.groups.iter().filter(|group| is_allowed(group)).map(prefixed).filter(is_allowed);
-        Ok(Identity { user, groups: groups.collect(), extra: requester.extra.clone() })
+        // A cloud's authorizer may go by these, and would know the person in spite of the prefix.
+        let extra = if user == requester.user { requester.extra.clone() } else { Vec::new() };
+        Ok(Identity { user, groups: groups.collect(), extra })
     }
 }
 
@@ -179,6 +181,19 @@ mod tests {
         assert_eq!(translate("ada", None, false).unwrap(), ["hub:ada", "hub:dev", "hub::nodes"]);
         assert_eq!(translate("ada", Some(""), false).unwrap(), ["ada", "dev", ":nodes"]);
         assert_eq!(translate("ada", Some("system"), false).unwrap(), ["systemada", "systemdev"]);
+    }
+
+    #[test]
+    fn extra_attributes_cross_only_with_an_unchanged_name() {
+        let ada =
+            Identity { user: "ada".into(), groups: Vec::new(), extra: vec![("oid".into(), "1".into())] };
+        let crossing = |prefix: &str| {
+            let rules =
+                Impersonation { prefix: Some(prefix.into()), keep_system_names: false, disabled: false };
+            rules.translate(&ada).unwrap().extra.len()
+        };
+
+        assert_eq!([crossing("hub:"), crossing("")], [0, 1]);
     }
 
     #[test]

@@ -202,6 +202,9 @@ pub struct ReleaseStatus {
     /// The revision that last succeeded.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub deployed: Option<Deployed>,
+    /// On a member cluster, the UID of that cluster's `kube-system`.
+    #[serde(rename = "clusterID", skip_serializing_if = "Option::is_none")]
+    pub cluster_id: Option<String>,
     /// With `executor: Job`, the newest Job.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub job: Option<ExecutorJob>,

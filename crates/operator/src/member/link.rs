@@ -4,15 +4,15 @@ use std::sync::Arc;
 
 use tokio::sync::{OwnedSemaphorePermit, Semaphore};
 use tokio_util::sync::CancellationToken;
-use windlass_api::member_cluster::Impersonation;
-use windlass_api::{Fault, Identity};
+use windlass_api::member_cluster::{Impersonation, MemberClusterSpec};
+use windlass_api::{Fault, Identity, Reason};
 use windlass_cluster::{Actor, Cluster, Login, Member};
 use windlass_release::{Engine, Writer};
 
 use crate::Context;
 
 /// How many passes may be at work on one member.
-const MEMBER_WORKERS: u16 = 8;
+pub(crate) const MEMBER_WORKERS: u16 = 8;
 
 /// Each cluster has its own engine and workers, so that one which hangs holds up no other.
 pub(crate) struct Link {
@@ -26,6 +26,8 @@ pub(crate) struct Link {
 struct Remote {
     member: Member,
     id: String,
+    /// Whether its owner has named this cluster, rather than found it there.
+    is_named: bool,
     impersonation: Impersonation,
 }
 
@@ -34,15 +36,15 @@ impl Link {
         Self::new(context, context.cluster.clone(), context.settings.workers, None)
     }
 
-    pub(super) fn to_member(
-        context: &Context,
-        id: &str,
-        impersonation: &Impersonation,
-        login: Login,
-    ) -> Self {
+    pub(super) fn to_member(context: &Context, id: &str, spec: &MemberClusterSpec, login: Login) -> Self {
         let member = Member::new(&context.cluster, login);
         let cluster = context.settings.monitor.observe(member.cluster());
-        let remote = Remote { member, id: id.to_owned(), impersonation: impersonation.clone() };
+        let remote = Remote {
+            member,
+            id: id.to_owned(),
+            is_named: spec.cluster_id.is_some(),
+            impersonation: spec.impersonation.clone(),
+        };
         Self::new(context, cluster, MEMBER_WORKERS, Some(remote))
     }
 
@@ -55,9 +57,32 @@ impl Link {
     }
 
     /// Takes a new login, if all else is as it was.
-    pub(super) fn renew(&self, id: &str, impersonation: &Impersonation, login: &Login) -> bool {
-        let is_same = |remote: &&Remote| remote.id == id && remote.impersonation == *impersonation;
+    pub(super) fn renew(&self, id: &str, spec: &MemberClusterSpec, login: &Login) -> bool {
+        let is_same = |remote: &&Remote| {
+            remote.id == id
+                && remote.is_named == spec.cluster_id.is_some()
+                && remote.impersonation == spec.impersonation
+        };
         self.remote.as_ref().filter(is_same).is_some_and(|remote| remote.member.renew(login))
+    }
+
+    /// A member's identity. The hub has none.
+    pub(crate) fn id(&self) -> Option<&str> {
+        self.remote.as_ref().map(|remote| &*remote.id)
+    }
+
+    /// Fails if a release is installed on another cluster. A MemberCluster that is made anew has lost its pin.
+    pub(crate) fn check_is(&self, installed_on: Option<&str>) -> Result<(), Fault> {
+        match (&self.remote, installed_on) {
+            (Some(Remote { id, is_named: false, .. }), Some(other)) if id != other => {
+                let message = format!(
+                    "it is installed on the cluster {other}, and its MemberCluster now leads to {id}\n\
+                     hint: if that is meant, set the MemberCluster's spec.clusterID to {id}"
+                );
+                Err(Fault::lasting(Reason::ClusterChanged, message))
+            }
+            _ => Ok(()),
+        }
     }
 
     /// Acts here for an identity of the hub. A service account stands for this cluster's of that name.

@@ -70,9 +70,9 @@ impl Links {
 
     /// New credentials for the same cluster disturb nothing that is under way.
     pub(super) fn open(&self, context: &Context, resource: &MemberCluster, id: &str, login: Login) {
-        let (key, impersonation) = (Key::from_obj(resource), &resource.spec.impersonation);
-        if !self.peek(&key).is_some_and(|link| link.renew(id, impersonation, &login)) {
-            self.set(&key, Some(Ok(Arc::new(Link::to_member(context, id, impersonation, login)))));
+        let (key, spec) = (Key::from_obj(resource), &resource.spec);
+        if !self.peek(&key).is_some_and(|link| link.renew(id, spec, &login)) {
+            self.set(&key, Some(Ok(Arc::new(Link::to_member(context, id, spec, login)))));
         }
     }
 

@@ -19,7 +19,7 @@ use windlass_api::member_cluster::MemberClusterStatus;
 use windlass_api::{Conditions, Fault, MemberCluster, Progress, Reason};
 use windlass_cluster::{ApiError, Greeting, Login, Severity, Watches};
 
-pub(crate) use self::link::Link;
+pub(crate) use self::link::{Link, MEMBER_WORKERS};
 pub(crate) use self::links::Links;
 use self::login::Session;
 use crate::Context;

@@ -8,6 +8,7 @@ use windlass_api::{Fault, Progress, Reason};
 use windlass_cluster::{Object, Resource};
 use windlass_release::Outcome;
 
+use super::executor::stop_job;
 use super::kinds::Installable;
 use super::{Installs, Report, has_finalizer};
 
@@ -26,8 +27,23 @@ impl Installs {
             return report.set_finalizer(false).await.map(|()| true);
         }
         let Some(why) = self.reason_to_orphan(release).await? else { return Ok(false) };
+        self.stop_executor(release).await?;
         let message = format!("its objects and records are left in place, since {why}");
         report.finish(&Outcome::new(Progress::Ready, Reason::Orphaned, message)).await.map(|()| true)
+    }
+
+    /// An uninstall's Job would go on removing what is to be left. A member that is away must not hold this up.
+    async fn stop_executor(&self, release: &impl Installable) -> Result<(), Fault> {
+        let (common, namespace) = (release.common(), release.release_name().namespace);
+        let job = common.status.and_then(|status| status.job.as_ref());
+        let Some(job) = job.filter(|job| job.ended.is_none()) else { return Ok(()) };
+        let Some(member) = common.member() else {
+            return stop_job(&self.hub.cluster.own(), &namespace, job).await;
+        };
+        if let Some(link) = self.context.links.peek(&member) {
+            link.unless_cut(stop_job(&link.cluster.own(), &namespace, job)).await;
+        }
+        Ok(())
     }
 
     async fn reason_to_orphan(&self, release: &impl Installable) -> Result<Option<&'static str>, Fault> {

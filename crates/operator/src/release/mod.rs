@@ -18,7 +18,7 @@ use std::time::Duration;
 use kube::ResourceExt;
 use kube::runtime::reflector::ObjectRef;
 use parking_lot::Mutex;
-use tokio::sync::OwnedSemaphorePermit;
+use tokio::sync::{OwnedSemaphorePermit, Semaphore};
 use windlass_api::{Conditions, Fault, Reason};
 use windlass_cluster::{Follower, Wake};
 use windlass_release::{Engine, Goal, Impasse, Memory, Outcome};
@@ -35,7 +35,7 @@ use self::report::Report;
 use self::turns::Turns;
 use crate::Context;
 use crate::controller::{Handle, Kind, Reconciler, typed};
-use crate::member::Link;
+use crate::member::{Link, MEMBER_WORKERS};
 
 const FINALIZER: &str = "windlass.dev/uninstall";
 /// After a failed write to the resource itself.
@@ -46,6 +46,8 @@ pub(crate) struct Installs {
     context: Arc<Context>,
     peers: Peers,
     hub: Arc<Link>,
+    /// Workers for releases whose member has no link. It may have one by their turn, and then hang.
+    unlinked: Arc<Semaphore>,
     pauses: Pauses,
     turns: Turns,
 }
@@ -96,6 +98,7 @@ impl Installs {
             context: Arc::clone(context),
             peers,
             hub: Arc::new(Link::to_hub(context)),
+            unlinked: Arc::new(Semaphore::new(MEMBER_WORKERS.into())),
             pauses: Pauses::default(),
             turns: Turns::new(context.settings.max_upgrades),
         })
@@ -151,23 +154,22 @@ impl<R: Installable> Installer<R> {
         if is_deleted && installs.let_go_untouched(report).await? {
             return Ok(None);
         }
-        let (mut impasse, work) = (std::mem::take(&mut tended.impasse), &mut tended.work);
+        let Tended { impasse, work, .. } = tended;
         let place = match installs.place(release).await {
             Ok(place) => place,
             Err(Obstacle::Away(fault)) if fault.reason == Reason::ApiUnavailable => return Err(fault),
             Err(obstacle) => {
                 *work = None;
-                let again = match obstacle {
+                return match obstacle {
                     Obstacle::AtHome(why) => report.left_alone(&why).await.map(|()| None),
-                    Obstacle::Away(fault) => installs.wait_for_member(report, fault, &mut impasse).await,
+                    Obstacle::Away(fault) => installs.wait_for_member(report, fault, impasse).await,
                     Obstacle::Unchecked => Ok(None),
                 };
-                tended.impasse = impasse;
-                return again;
             }
         };
         work.take_if(|work| !Arc::ptr_eq(&work.link, &place.link));
-        let pass = self.pass(report, &place, work.get_or_insert_with(|| self.new_work(release, &place.link)));
+        let work = work.get_or_insert_with(|| self.new_work(release, &place.link));
+        let pass = self.pass(report, &place, work, impasse);
         place.link.unless_cut(pass).await.unwrap_or_else(|| {
             report.doubt();
             Ok(Some(RETRY))
@@ -179,6 +181,7 @@ impl<R: Installable> Installer<R> {
         report: &Report<'_, R>,
         place: &Place,
         work: &mut Work,
+        impasse: &mut Impasse,
     ) -> Result<Option<Duration>, Fault> {
         let (installs, release) = (&*self.installs, report.release());
         let (settings, follower) = (&installs.context.settings, Arc::clone(&work.job));
@@ -203,6 +206,9 @@ impl<R: Installable> Installer<R> {
             if !has_finalizer(release) {
                 report.set_finalizer(true).await?;
             }
+            if let Some(id) = place.link.id() {
+                report.amend(|status| status.cluster_id = Some(id.to_owned())).await?;
+            }
             let inputs = installs.inputs(release, &place.home, work).await;
             Goal::Installed(jobs.executor().map_err(Outcome::from).and(inputs))
         };
@@ -212,6 +218,12 @@ impl<R: Installable> Installer<R> {
             .with_latest(|it| it.common().status.map(|status| status.state.clone()))
             .unwrap_or_default();
         let outcome = place.link.engine.pass(request, state, &mut work.memory, &host).await;
+        // A member can pass its checks and serve nothing else.
+        if is_deleted && place.link.id().is_some() && outcome.reason == Reason::ApiUnavailable {
+            let fault = Fault::passing(outcome.reason, outcome.message);
+            return installs.wait_for_member(report, fault, impasse).await;
+        }
+        *impasse = Impasse::default();
         if outcome.is_final() {
             jobs.clear().await?;
             report.finish(&outcome).await?;
@@ -243,8 +255,12 @@ impl<R: Installable> Reconciler for Installer<R> {
     }
 
     async fn worker(&self, release: &R) -> Option<OwnedSemaphorePermit> {
-        let member = release.common().member().and_then(|key| self.installs.context.links.peek(&key));
-        member.as_ref().unwrap_or(&self.installs.hub).worker().await
+        let installs = &self.installs;
+        match release.common().member().map(|key| installs.context.links.peek(&key)) {
+            None => installs.hub.worker().await,
+            Some(Some(link)) => link.worker().await,
+            Some(None) => Arc::clone(&installs.unlinked).acquire_owned().await.ok(),
+        }
     }
 
     async fn reconcile(&self, cached: Arc<R>) -> Option<Duration> {

@@ -67,6 +67,8 @@ impl Installs {
             Err(fault) if fault.reason == Reason::Paused => return Err(resting(fault.reason, fault.message)),
             Err(fault) => return Err(Obstacle::Away(fault)),
         };
+        link.check_is(common.status.and_then(|status| status.cluster_id.as_deref()))
+            .map_err(Obstacle::Away)?;
         let actor = link.actor(&identity, common.service_account_name.is_some()).map_err(Obstacle::Away)?;
         Ok(Place { link, actor, home })
     }

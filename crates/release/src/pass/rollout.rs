@@ -64,9 +64,15 @@ impl Rollout {
 impl Pass<'_> {
     pub(super) async fn roll_out(&mut self) -> Result<Step, Fault> {
         let Some(entry) = self.state.pending().cloned() else { return Ok(Step::Again) };
-        if let Some(outcome) = self.host.delegate(&self.state).await? {
-            self.memory.rollout = None;
-            return Ok(Step::Stop(outcome));
+        match self.host.delegate(&self.state).await {
+            Ok(Some(outcome)) => {
+                self.memory.rollout = None;
+                return Ok(Step::Stop(outcome));
+            }
+            Err(fault) if fault.reason == Reason::ExecutorFailed => {
+                return self.mark_failed(&entry, fault).await.map(|()| Step::Again);
+            }
+            other => drop(other?),
         }
         match self.advance(&entry).await {
             Ok(Some(waiting)) => return Ok(Step::Stop(self.under_way(&entry, Some(waiting)))),

@@ -18,6 +18,8 @@ use crate::controller::Kind;
 pub(super) const LABEL: &str = "windlass.dev/executor";
 /// The process stops at once when it is told to.
 pub(super) const GRACE_SECONDS: u64 = 3;
+pub(super) const NEVER_STARTED: &str =
+    "its pod did not start within the timeout; `kubectl describe job` says why";
 /// For a Job whose end the operator never sees.
 const LAST_RESORT_TTL: Duration = Duration::from_hours(24 * 7);
 
@@ -120,7 +122,7 @@ pub(super) fn seconds(duration: Duration) -> i32 {
     duration.as_secs().try_into().unwrap_or(i32::MAX)
 }
 
-/// How a Job has ended, if it has. Its conditions come only once its pod has stopped.
+/// How a Job has ended, if it has.
 pub(super) fn ending(job: &Value) -> Option<Result<(), String>> {
     let holds = |kind: &str| {
         job.items("/status/conditions").iter().find(|it| it["type"] == kind && it["status"] == "True")
@@ -129,9 +131,7 @@ pub(super) fn ending(job: &Value) -> Option<Result<(), String>> {
         return Some(Ok(()));
     }
     Some(Err(match holds("Failed")?.text("/reason") {
-        "DeadlineExceeded" => {
-            "its pod did not start within the timeout; `kubectl describe job` says why".to_owned()
-        }
+        "DeadlineExceeded" => NEVER_STARTED.to_owned(),
         _ => "its pod stopped before the work was done".to_owned(),
     }))
 }

@@ -17,7 +17,7 @@ use std::time::Duration;
 
 use jiff::Timestamp;
 use k8s_openapi::api::batch::v1::Job;
-use k8s_openapi::api::core::v1::Namespace;
+use k8s_openapi::api::core::v1::{Namespace, Pod};
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::Time;
 use kube::ResourceExt;
 use serde_json::{Value, json};
@@ -37,6 +37,8 @@ use crate::controller::MANAGER;
 /// Longer than a deleted Job's pod has to stop, so that no two run at once.
 const FIRST_PAUSE: Duration = Duration::from_secs(job::GRACE_SECONDS + 2);
 const LONGEST_PAUSE: Duration = Duration::from_mins(2);
+/// After this many Jobs for one task, the revision fails, or the operator uninstalls by itself.
+const MOST_ATTEMPTS: u32 = 4;
 /// In case a watch is down.
 const RECHECK: Duration = Duration::from_secs(10);
 
@@ -109,6 +111,13 @@ impl<R: Installable> Jobs<'_, R> {
         let mut state = self.status().state;
         bulletin.add_progress_to(&mut state);
         let ending = live.map_or_else(|| Some(Err("it was deleted".to_owned())), job::ending);
+        if ending.is_some()
+            && let Some(pod) = self.running_pod(&job).await?
+        {
+            let outcome = self.at_work(&job, &state, Some(&format!("its pod {pod} has yet to stop")));
+            self.report.amend(|status| status.state = state).await?;
+            return Ok(Some(outcome.again_in(RETRY)));
+        }
         let waiting = match (ending, live) {
             (Some(ending), _) => {
                 job.failure = ending.err().map(|of_job| bulletin.failure().unwrap_or(of_job));
@@ -133,6 +142,14 @@ impl<R: Installable> Jobs<'_, R> {
         Ok(waiting)
     }
 
+    /// A pod outlives its deleted Job for a while, or for good if it was orphaned, and it has no fence.
+    async fn running_pod(&self, job: &ExecutorJob) -> Result<Option<String>, Fault> {
+        let selector = format!("batch.kubernetes.io/controller-uid={}", job.uid);
+        let pods = self.own().list(&Resource::of::<Pod>(), &self.namespace(), &selector).await?;
+        let may_run = |pod: &&Value| !matches!(pod.text("/status/phase"), "Succeeded" | "Failed");
+        Ok(pods.items("/items").iter().find(may_run).map(|pod| pod.name().to_owned()))
+    }
+
     /// Resumes a Job that status names, and ends one whose pod does not start.
     async fn nudge(&self, live: &Value, bulletin: &Bulletin) -> Result<(), Fault> {
         let timeout = self.report.release().policy(Policy::default()).timeout;
@@ -152,23 +169,37 @@ impl<R: Installable> Jobs<'_, R> {
     /// Has a Job roll out the pending revision, unless that is the operator's own work.
     pub(super) async fn roll_out(&self, state: &State) -> Result<Option<Outcome>, Fault> {
         let Ok(Some(executor)) = self.executor() else { return Ok(None) };
-        self.attempt(executor, state, state.pending().map(|entry| entry.revision)).await.map(Some)
+        let revision = state.pending().map(|entry| entry.revision);
+        if let Some(last) =
+            self.status().job.filter(|job| job.revision == revision && job.attempt >= MOST_ATTEMPTS)
+        {
+            let why = last.failure.as_deref().unwrap_or("it did not deploy the revision");
+            return Err(Fault::passing(
+                Reason::ExecutorFailed,
+                format!("{MOST_ATTEMPTS} Jobs in a row failed: {why}"),
+            ));
+        }
+        self.attempt(executor, state, revision).await.map(Some)
     }
 
     /// Has a Job uninstall. With `None` the operator takes over, as the same identity: to see that all is gone, or
     /// because no Job can run there any more.
     pub(super) async fn uninstall(&self) -> Option<Outcome> {
         match self.attempt_uninstall().await {
-            Err(fault) if fault.reason == Reason::Forbidden => None,
+            Err(fault) if fault.reason != Reason::ApiUnavailable => None,
             other => other.unwrap_or_else(|fault| Some(held_up(fault))),
         }
     }
 
     async fn attempt_uninstall(&self) -> Result<Option<Outcome>, Fault> {
         let (Ok(Some(executor)), status) = (self.executor(), self.status()) else { return Ok(None) };
-        let is_forbidden = |failure: &String| failure.starts_with(&Reason::Forbidden.to_string());
-        let last = status.job.as_ref().filter(|job| job.revision.is_none());
-        if last.is_some_and(|job| job.has_succeeded() || job.failure.as_ref().is_some_and(is_forbidden)) {
+        let is_hopeless = |failure: &str| {
+            failure == job::NEVER_STARTED || failure.starts_with(&Reason::Forbidden.to_string())
+        };
+        let is_last = |job: &ExecutorJob| {
+            job.attempt >= MOST_ATTEMPTS || job.failure.as_deref().is_none_or(is_hopeless)
+        };
+        if status.job.as_ref().is_some_and(|job| job.revision.is_none() && is_last(job)) {
             return Ok(None);
         }
         let namespace = Resource::of::<Namespace>().at("", &self.namespace());
@@ -290,6 +321,13 @@ impl<R: Installable> Jobs<'_, R> {
         };
         Ok(self.own().delete(&address, &live, Propagation::Background).await?)
     }
+}
+
+/// Deletes the unfinished Job of a release that is let go as it is.
+pub(super) async fn stop_job(own: &Actor, namespace: &str, job: &ExecutorJob) -> Result<(), Fault> {
+    let address = Resource::of::<Job>().at(namespace, &job.name);
+    let Some(live) = own.get(&address).await?.filter(|live| live.uid() == job.uid) else { return Ok(()) };
+    Ok(own.delete(&address, &live, Propagation::Background).await?)
 }
 
 fn held_up(fault: Fault) -> Outcome {

@@ -105,7 +105,8 @@ fn part(namespace: &str, job: &str, index: usize) -> Address {
 
 /// How far a Job has got, as an annotation of its first Secret.
 ///
-/// Whoever may edit Secrets can write one. So it can spare hooks a second run and be shown, and decides nothing.
+/// Whoever may edit Secrets can write one. So it can spare hooks a run and be shown, and never says that
+/// the work is done.
 #[derive(Clone, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
 pub(super) struct Bulletin {

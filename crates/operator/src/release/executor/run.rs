@@ -1,7 +1,7 @@
 //! Inside a Job: the engine, with the pod's own service account, until its one task has ended.
 
 use std::sync::Arc;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use async_trait::async_trait;
 use kube::ResourceExt;
@@ -33,6 +33,7 @@ pub async fn execute(cluster: &Cluster, namespace: &str, job: &str, digest: &str
     let woken = Arc::new(Notify::new());
     let waker = Arc::clone(&woken);
     let mut memory = engine.memory(&(Arc::new(move || waker.notify_one()) as Wake));
+    let (timeout, mut last_untroubled) = (release.policy(Policy::default()).timeout, Instant::now());
     loop {
         let request = Request {
             name: release.release_name(),
@@ -56,7 +57,10 @@ pub async fn execute(cluster: &Cluster, namespace: &str, job: &str, digest: &str
             return Ok(());
         }
         let is_transient = matches!(outcome.reason, Reason::ApiUnavailable | Reason::KindNotServed);
-        if outcome.severity == Severity::Warning && !is_transient {
+        if outcome.severity != Severity::Warning {
+            last_untroubled = Instant::now();
+        // A token whose service account has been deleted looks like an outage that never ends.
+        } else if !is_transient || last_untroubled.elapsed() > timeout {
             return Err(Fault::lasting(outcome.reason, outcome.message));
         }
         let _ =

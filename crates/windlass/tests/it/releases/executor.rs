@@ -4,9 +4,9 @@ use std::process::{Child, Command, Stdio};
 
 use serde_json::{Value, json};
 use windlass_api::Reason;
-use windlass_cluster::Object;
+use windlass_cluster::{Object, Propagation};
 use windlass_sandbox::script::{EXIT_CODE, HOLD};
-use windlass_sandbox::{Sandbox, Verdict};
+use windlass_sandbox::{FaultProxy, Outcome, Sandbox, Verdict};
 
 use super::objects::*;
 use super::steps::record_name;
@@ -389,4 +389,92 @@ async fn what_a_job_needs_is_asked_for_by_name() {
         no_image.contains("--executor-image") && elsewhere.contains("own namespace"),
         "{no_image}\n{elsewhere}"
     );
+}
+
+#[tokio::test]
+async fn nothing_is_written_while_a_deleted_jobs_pod_runs_on() {
+    let lab = lab_with(&[]).await;
+    lab.release("web", in_jobs(&[config_map("a", "1")])).await;
+    let (job, pod) = lab.next_job("install-1").await;
+    let address = lab.address("Job", job.name()).await;
+    eventually(async || {
+        let live = lab.get("Job", job.name()).await;
+        lab.actor.delete(&address, &live, Propagation::Orphan).await.map_err(|error| error.to_string())
+    })
+    .await;
+
+    lab.patch("Release", "web", json!({"spec": {"executor": "Operator"}})).await;
+
+    lab.says("has yet to stop").await;
+    assert!(lab.managed("ConfigMap").await.is_empty());
+    lab.delete("Pod", pod.name()).await;
+    lab.at_revision("web", 1).await;
+}
+
+#[tokio::test]
+async fn a_revision_whose_jobs_keep_dying_fails() {
+    let pod = json!({"annotations": {EXIT_CODE: "137"}}).to_string();
+    let lab =
+        Lab::start_with(&["--executor-image", "windlass:1", "--executor-pod", &pod, "--max-backoff", "5s"])
+            .await;
+    lab.add_deployer().await;
+
+    lab.release("web", in_jobs(&[config_map("a", "1")])).await;
+
+    let release = lab.wait("Release", "web", |it| it["status"]["history"][0]["phase"] == "Failed").await;
+    assert!(release.text("/status/failure/message").starts_with("4 Jobs in a row failed"), "{release:#}");
+}
+
+#[tokio::test]
+async fn the_operator_uninstalls_when_the_service_account_has_gone() {
+    let lab = lab_with(&[]).await;
+    lab.release("web", in_jobs(&[config_map("a", "1")])).await;
+    lab.run_job("install-1").await.unwrap();
+    lab.ready("Release", "web").await;
+    lab.patch("Release", "web", json!({"spec": {"timeout": "1s"}})).await;
+
+    lab.delete("ServiceAccount", "deployer").await;
+    lab.uninstall("web").await;
+
+    assert!(lab.managed("ConfigMap").await.is_empty());
+}
+
+#[tokio::test]
+async fn orphaning_a_release_stops_the_job_that_would_uninstall_it() {
+    let lab = lab_with(&[]).await;
+    lab.release("web", in_jobs(&[config_map("a", "1")])).await;
+    lab.run_job("install-1").await.unwrap();
+    lab.ready("Release", "web").await;
+    lab.delete("Release", "web").await;
+    let (job, _) = lab.next_job("uninstall").await;
+
+    lab.patch("Release", "web", json!({"spec": {"deletionPolicy": "Orphan"}})).await;
+
+    lab.gone("Release", "web").await;
+    assert!(lab.find("Job", job.name()).await.is_none());
+    assert_eq!(lab.value_of("a").await, "1");
+}
+
+#[tokio::test]
+async fn a_job_that_is_shut_out_for_the_whole_timeout_ends() {
+    let lab = lab_with(&[]).await;
+    lab.release("web", with(in_jobs(&[config_map("a", "1")]), json!({"timeout": "5s"}))).await;
+    let (_, pod) = lab.next_job("install-1").await;
+    lab.suspend("web").await;
+    let proxy = FaultProxy::start(lab.sandbox).unwrap();
+    let mut has_started = false;
+    proxy.set_rule(move |request| {
+        let verdict = if has_started { Verdict::Fail(401, "Unauthorized".into()) } else { Verdict::Pass };
+        has_started |= request.is_write();
+        verdict
+    });
+
+    let mut command = command_of(&pod, lab.sandbox);
+    let process = command.env("KUBECONFIG", proxy.kubeconfig()).stderr(Stdio::null()).spawn().unwrap();
+
+    let mut running = Running { job: Value::Null, pod: String::new(), process };
+    let status =
+        eventually(async || running.process.try_wait().unwrap().ok_or("the Job still runs".to_owned()));
+    assert!(!status.await.success());
+    assert!(proxy.requests().iter().filter(|it| it.outcome == Outcome::Failed(401)).count() > 1);
 }

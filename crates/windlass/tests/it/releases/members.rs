@@ -415,3 +415,38 @@ async fn cluster_scoped_objects_go_although_the_members_namespace_and_records_we
 
     assert!(there.find("ClusterRole", &lab.namespace).await.is_none());
 }
+
+#[tokio::test]
+async fn a_member_that_is_made_anew_and_leads_elsewhere_gets_no_release() {
+    let lab = Lab::start().await;
+    namesake(&lab).await;
+    lab.make_admin(json!({"kind": "User", "name": "hub:admin"})).await;
+    lab.register("east", &BY_THE_MANUAL, json!({})).await;
+    lab.deploy("web", on("east", manifests(&[config_map("a", "1")]))).await;
+    lab.delete(KIND, "east").await;
+
+    lab.register("east", &read(lab.sandbox.kubeconfig()), json!({})).await;
+
+    let message = lab.reason("Release", "web", Reason::ClusterChanged).await;
+    assert!(lab.managed("ConfigMap").await.is_empty());
+    lab.patch(KIND, "east", json!({"spec": {"clusterID": message.rsplit(' ').next()}})).await;
+    lab.wait("ConfigMap", "a", |_| true).await;
+}
+
+#[tokio::test]
+async fn a_member_that_answers_only_its_checks_holds_no_finalizer_for_ever() {
+    let lab = Lab::start().await;
+    let (there, proxy) = (namesake(&lab).await, FaultProxy::start(&MEMBER).unwrap());
+    lab.register("east", &read(proxy.kubeconfig()), json!({})).await;
+    let spec = with(manifests(&[config_map("a", "1")]), json!({"abandonAfter": "1s"}));
+    lab.deploy("web", on("east", spec)).await;
+    proxy.set_rule(|request| match request.impersonated_user {
+        Some(_) => Verdict::Fail(503, "away".into()),
+        None => Verdict::Pass,
+    });
+
+    lab.uninstall("web").await;
+
+    assert!(lab.event(Reason::Abandoned).await.contains("ConfigMap"));
+    assert_eq!(there.value_of("a").await, "1");
+}
