@@ -184,8 +184,14 @@ async fn read_index(mut answer: Answer) -> Result<Index, Fault> {
         }
         Ok::<_, Fault>(())
     };
-    let (downloaded, index) =
-        tokio::join!(download, blocking(|| Index::read(Arriving { chunks, current: Bytes::new() })));
+    let parse = blocking(|| {
+        let mut arriving = Arriving { chunks, current: Bytes::new() };
+        let index = Index::read(&mut arriving)?;
+        // The parser may be done before the download is, and whether a break counts must not be a race.
+        let _ = io::copy(&mut arriving.take(MAX_INDEX as u64), &mut io::sink());
+        Ok::<_, Fault>(index)
+    });
+    let (downloaded, index) = tokio::join!(download, parse);
     // The part before a break may well be a valid index.
     downloaded?;
     index.map_err(|fault| fault.within(location))
