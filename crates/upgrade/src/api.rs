@@ -21,7 +21,9 @@ pub(crate) async fn nodes(actor: &Actor, selector: &str) -> Result<Vec<Value>, A
 }
 
 pub(crate) fn is_control_plane(node: &Value) -> bool {
-    ["control-plane", "master"].iter().any(|role| node.label(&format!("node-role.kubernetes.io/{role}")).is_some())
+    ["control-plane", "master"]
+        .iter()
+        .any(|role| node.label(&format!("node-role.kubernetes.io/{role}")).is_some())
 }
 
 pub(crate) fn kubelet_version(node: &Value) -> &str {
@@ -55,14 +57,17 @@ pub(crate) async fn control_plane_trouble(actor: &Actor) -> Result<Option<String
     // This covers the API server's own connection to etcd, be that stacked or external.
     match page(actor, "/readyz").await {
         Ok(_) => Ok(None),
-        Err(error) if error.code() == Some(500) => Ok(Some("the API server or its etcd fails /readyz".into())),
+        Err(error) if error.code() == Some(500) => {
+            Ok(Some("the API server or its etcd fails /readyz".into()))
+        }
         Err(error) => Err(error),
     }
 }
 
 /// One of the API server's pages that is no resource.
 pub(crate) async fn page(actor: &Actor, path: &str) -> Result<String, ApiError> {
-    let request = http::Request::get(path).body(Vec::new()).map_err(|error| ApiError::NoAnswer(error.to_string()))?;
+    let request =
+        http::Request::get(path).body(Vec::new()).map_err(|error| ApiError::NoAnswer(error.to_string()))?;
     in_time(actor.client().request_text(request)).await
 }
 

@@ -25,9 +25,18 @@ pub(crate) struct Binary {
 pub(crate) struct Depot(Mutex<HashMap<(String, Option<String>), Result<Binary, Fault>>>);
 
 impl Depot {
-    pub(crate) async fn get(&self, from: &Binaries, version: Version, arch: &str, name: &str) -> Result<Binary, Fault> {
+    pub(crate) async fn get(
+        &self,
+        from: &Binaries,
+        version: Version,
+        arch: &str,
+        name: &str,
+    ) -> Result<Binary, Fault> {
         let mirror = from.mirror.as_deref().unwrap_or(UPSTREAM).trim_end_matches('/');
-        let key = (format!("{mirror}/{version}/bin/linux/{arch}/{name}"), from.checksums.get(&format!("{arch}/{name}")).cloned());
+        let key = (
+            format!("{mirror}/{version}/bin/linux/{arch}/{name}"),
+            from.checksums.get(&format!("{arch}/{name}")).cloned(),
+        );
         // Held throughout, so that nodes which ask together share one download.
         let mut known = self.0.lock().await;
         if let Some(result) = known.get(&key) {
@@ -50,7 +59,8 @@ async fn fetch(url: &str, given: Option<String>) -> Result<Binary, Fault> {
         None => String::from_utf8_lossy(&download(&format!("{url}.sha256"), 4096).await?).into_owned(),
     };
     let mismatch = |message| Fault::lasting(Reason::DigestMismatch, message);
-    let expected = sum_in(&text).ok_or_else(|| mismatch(format!("the checksum for {url} is not a SHA-256")))?;
+    let expected =
+        sum_in(&text).ok_or_else(|| mismatch(format!("the checksum for {url} is not a SHA-256")))?;
     let content = download(url, LARGEST).await?;
     let binary = blocking(move || Binary { sha256: hex::encode(Sha256::digest(&content)), content }).await;
     if binary.sha256 == expected {

@@ -49,7 +49,9 @@ impl Family {
         let resource = |group: &str, kind| match apis.preferred(group, kind) {
             Served::Yes(resource) => Ok(resource),
             Served::No => Err(elsewhere()),
-            Served::Unknown => Err(Fault::passing(Reason::ApiUnavailable, format!("{group} does not answer"))),
+            Served::Unknown => {
+                Err(Fault::passing(Reason::ApiUnavailable, format!("{group} does not answer")))
+            }
         };
         let address = resource(GROUP, "Cluster")?.at(namespace, name);
         let cluster = Part { object: site.home.get(&address).await?.ok_or_else(elsewhere)?, address };
@@ -57,9 +59,12 @@ impl Family {
         for kind in ["Machine", CONTROL_PLANE, "MachineSet", "MachineDeployment"] {
             if kind != CONTROL_PLANE {
                 let resource = resource(GROUP, kind)?;
-                let list = site.home.list(&resource, namespace, &format!("{GROUP}/cluster-name={name}")).await?;
+                let list =
+                    site.home.list(&resource, namespace, &format!("{GROUP}/cluster-name={name}")).await?;
                 let living = list.items("/items").iter().filter(|it| !it.is_terminating());
-                parts.extend(living.map(|it| Part { address: resource.at(namespace, it.name()), object: it.clone() }));
+                parts.extend(
+                    living.map(|it| Part { address: resource.at(namespace, it.name()), object: it.clone() }),
+                );
             } else if cluster.object.text("/spec/controlPlaneRef/kind") == kind {
                 let name = cluster.object.text("/spec/controlPlaneRef/name");
                 let address = resource(&format!("controlplane.{GROUP}"), kind)?.at(namespace, name);
@@ -77,14 +82,17 @@ impl Family {
     pub(crate) fn objections(&self, nodes: &[&str]) -> Vec<String> {
         let (Part { address, object }, mut found) = (&self.cluster, Vec::new());
         if object["spec"]["topology"].is_object() {
-            found.push(format!("{address} has spec.topology, whose controller would put the old version back"));
+            found.push(format!(
+                "{address} has spec.topology, whose controller would put the old version back"
+            ));
         }
         let kind = object.text("/spec/controlPlaneRef/kind");
         if !["", CONTROL_PLANE].contains(&kind) {
             found.push(format!("the control plane of {address} is a {kind}, and not a {CONTROL_PLANE}"));
         }
         for machine in self.machines().filter(|machine| !nodes.contains(&machine.node())) {
-            found.push(format!("{} has no node among those selected, and would be replaced", machine.address));
+            found
+                .push(format!("{} has no node among those selected, and would be replaced", machine.address));
         }
         for node in nodes.iter().filter(|node| self.machines().all(|machine| machine.node() != **node)) {
             found.push(format!("the node {node} has no Machine in {address}"));
@@ -110,7 +118,8 @@ impl Family {
         if self.paused() != Some(true) {
             self.set_pause(site, Some(true), Some(holder)).await?;
         }
-        let busy = self.parts.iter().find(|part| part.condition("Paused").is_some_and(|status| status != "True"));
+        let busy =
+            self.parts.iter().find(|part| part.condition("Paused").is_some_and(|status| status != "True"));
         Ok(busy.map(|part| part.address.to_string()))
     }
 
@@ -140,12 +149,17 @@ impl Family {
             let (pointer, patch) = match address.resource.kind.as_str() {
                 // An empty set is an old revision.
                 "MachineSet" if !self.machines().any(|machine| machine.is_owned_by(object)) => continue,
-                "MachineSet" | "MachineDeployment" => ("/spec/template/spec/version", json!({"spec": {"template": spec}})),
+                "MachineSet" | "MachineDeployment" => {
+                    ("/spec/template/spec/version", json!({"spec": {"template": spec}}))
+                }
                 _ => ("/spec/version", spec.clone()),
             };
             if object.text(pointer) != version {
                 was_aligned = false;
-                site.home.patch(address, &patch, MANAGER).await.map_err(|error| Fault::from(error).within(address))?;
+                site.home
+                    .patch(address, &patch, MANAGER)
+                    .await
+                    .map_err(|error| Fault::from(error).within(address))?;
             }
         }
         Ok(was_aligned)
@@ -173,6 +187,7 @@ impl Part {
     fn is_rolling_out(&self) -> bool {
         let count = |field: &str| self.object["status"][field].as_u64();
         let current = count("upToDateReplicas").or_else(|| count("updatedReplicas"));
-        self.condition("RollingOut") == Some("True") || current.zip(count("replicas")).is_some_and(|(current, all)| current < all)
+        self.condition("RollingOut") == Some("True")
+            || current.zip(count("replicas")).is_some_and(|(current, all)| current < all)
     }
 }

@@ -60,8 +60,10 @@ pub(crate) async fn evict(site: &Site, node: &str, since: Timestamp) -> Result<V
 }
 
 fn must_leave(pod: &Value) -> bool {
-    let is_daemon =
-        pod.items("/metadata/ownerReferences").iter().any(|it| it["kind"] == "DaemonSet" && it["controller"] == true);
+    let is_daemon = pod
+        .items("/metadata/ownerReferences")
+        .iter()
+        .any(|it| it["kind"] == "DaemonSet" && it["controller"] == true);
     let has_ended = matches!(pod.text("/status/phase"), "Succeeded" | "Failed");
     !is_daemon && !has_ended && pod.annotation("kubernetes.io/config.mirror").is_none()
 }
@@ -69,8 +71,10 @@ fn must_leave(pod: &Value) -> bool {
 /// A pod that tolerates the cordon may be replaced on the same node, as often as it is evicted.
 fn has_come_back(pod: &Value, since: Timestamp) -> bool {
     let tolerates = |it: &Value| {
-        matches!(it.text("/key"), "" | "node.kubernetes.io/unschedulable") && matches!(it.text("/effect"), "" | "NoSchedule")
+        matches!(it.text("/key"), "" | "node.kubernetes.io/unschedulable")
+            && matches!(it.text("/effect"), "" | "NoSchedule")
     };
     let created = pod.text("/metadata/creationTimestamp").parse::<Timestamp>();
-    pod.items("/spec/tolerations").iter().any(tolerates) && created.is_ok_and(|it| it.as_second() >= since.as_second())
+    pod.items("/spec/tolerations").iter().any(tolerates)
+        && created.is_ok_and(|it| it.as_second() >= since.as_second())
 }

@@ -37,7 +37,8 @@ pub(crate) fn next_nodes(nodes: &[NodeProgress], concurrency: usize) -> Vec<usiz
         return Vec::new();
     };
     let room = if turn == Role::Worker { concurrency } else { 1 };
-    let waiting = (0..nodes.len()).filter(|&at| nodes[at].phase == NodePhase::Pending && nodes[at].role == turn);
+    let waiting =
+        (0..nodes.len()).filter(|&at| nodes[at].phase == NodePhase::Pending && nodes[at].role == turn);
     waiting.take(room.saturating_sub(count(NodePhase::Running))).collect()
 }
 
@@ -60,9 +61,15 @@ pub(crate) fn retry(node: &NodeProgress, now: Timestamp) -> NodeProgress {
 }
 
 /// Where a node stands after an outcome. `lapsed` is its step's time limit, if that has passed.
-pub(crate) fn after(node: &NodeProgress, outcome: Outcome, lapsed: Option<Duration>, now: Timestamp) -> NodeProgress {
+pub(crate) fn after(
+    node: &NodeProgress,
+    outcome: Outcome,
+    lapsed: Option<Duration>,
+    now: Timestamp,
+) -> NodeProgress {
     let at = |phase, message| NodeProgress { phase, message, ..node.clone() };
-    let ended = |phase| NodeProgress { step: None, since: None, healthy_since: None, ..at(phase, String::new()) };
+    let ended =
+        |phase| NodeProgress { step: None, since: None, healthy_since: None, ..at(phase, String::new()) };
     match (outcome, lapsed) {
         (Outcome::Finished, _) => match Step::ALL.into_iter().find(|step| Some(*step) > node.step) {
             Some(step) => begin(node, step, now),
@@ -101,7 +108,8 @@ mod tests {
     fn next(phases: [NodePhase; 6]) -> Vec<usize> {
         let roles = [Role::FirstControlPlane, Role::ControlPlane, Role::ControlPlane].into_iter();
         let nodes = roles.chain([Role::Worker; 3]).zip(phases);
-        let nodes: Vec<_> = nodes.map(|(role, phase)| NodeProgress { role, phase, ..NodeProgress::default() }).collect();
+        let nodes: Vec<_> =
+            nodes.map(|(role, phase)| NodeProgress { role, phase, ..NodeProgress::default() }).collect();
         next_nodes(&nodes, 2)
     }
 

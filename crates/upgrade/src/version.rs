@@ -16,7 +16,10 @@ impl Version {
     /// Reads a version to upgrade to, such as `v1.34.3` or `1.34.3`.
     pub fn target(text: &str) -> Result<Self, Fault> {
         Self::reported(text).filter(|_| !text.contains(['-', '+'])).ok_or_else(|| {
-            Fault::lasting(Reason::InvalidSpec, format!("{text:?} is not a Kubernetes version such as v1.34.3"))
+            Fault::lasting(
+                Reason::InvalidSpec,
+                format!("{text:?} is not a Kubernetes version such as v1.34.3"),
+            )
         })
     }
 

@@ -9,7 +9,9 @@ use windlass_api::{Fault, Reason};
 /// Whether a node may start now.
 pub(crate) fn is_open(window: Option<&Window>, now: Timestamp) -> Result<bool, Fault> {
     let Some(window) = window else { return Ok(true) };
-    let invalid = |text: &str, what| Fault::lasting(Reason::InvalidSpec, format!("spec.window: {text:?} is not {what}"));
+    let invalid = |text: &str, what| {
+        Fault::lasting(Reason::InvalidSpec, format!("spec.window: {text:?} is not {what}"))
+    };
     let time = |text: &str| text.parse::<Time>().map_err(|_| invalid(text, "a time such as 22:00"));
     let name = window.time_zone.as_deref().unwrap_or("UTC");
     // The operator's image has no zone files.
@@ -34,8 +36,12 @@ mod tests {
     use super::*;
 
     fn on_fridays(start: &str, end: &str, zone: &str, now: &str) -> Result<bool, Fault> {
-        let window =
-            Window { days: vec![Day::Friday], start: start.into(), end: end.into(), time_zone: Some(zone.into()) };
+        let window = Window {
+            days: vec![Day::Friday],
+            start: start.into(),
+            end: end.into(),
+            time_zone: Some(zone.into()),
+        };
         is_open(Some(&window), now.parse().unwrap())
     }
 

@@ -33,7 +33,8 @@ impl Credentials {
             Some(text.trim_end_matches('\n').to_owned()).filter(|text| !text.is_empty())
         };
         let key = text("ssh-privatekey").map(|pem| decode_secret_key(&pem, None)).transpose();
-        let key = key.map_err(|_| "has an ssh-privatekey that is no Ed25519, ECDSA or RSA key without a passphrase")?;
+        let key = key
+            .map_err(|_| "has an ssh-privatekey that is no Ed25519, ECDSA or RSA key without a passphrase")?;
         let password = text("password");
         if key.is_none() && password.is_none() {
             return Err("has neither the key ssh-privatekey nor password");
@@ -41,7 +42,8 @@ impl Credentials {
         if password.as_ref().is_some_and(|password| password.contains('\n')) {
             return Err("has a password of several lines");
         }
-        let known_hosts = text("known_hosts").ok_or("has no key known_hosts, without which no host is trusted")?;
+        let known_hosts =
+            text("known_hosts").ok_or("has no key known_hosts, without which no host is trusted")?;
         Ok(Self { key: key.map(Arc::new), password, known_hosts })
     }
 
@@ -95,10 +97,25 @@ mod tests {
 
     #[test]
     fn a_host_is_known_by_a_plain_or_a_hashed_name() {
-        let trusts = |hosts: &str| !knowing(format!("{hosts} {KEY}")).host_keys(&["192.0.2.1", "node-1"], 2222).is_empty();
+        let trusts = |hosts: &str| {
+            !knowing(format!("{hosts} {KEY}")).host_keys(&["192.0.2.1", "node-1"], 2222).is_empty()
+        };
 
-        assert!(["192.0.2.1", "other,[192.0.2.1]:2222", "NODE-1", "|1|kLWxisjsZxzkzijgUNldvUMpZks=|0LU8kneegQCfoNYJhZmKUzuZEUs="].into_iter().all(trusts));
-        assert!(!["192.0.2.10", "[192.0.2.1]:22", "#x,192.0.2.1", "@cert-authority 192.0.2.1", "|1|x|y"].into_iter().any(trusts));
+        assert!(
+            [
+                "192.0.2.1",
+                "other,[192.0.2.1]:2222",
+                "NODE-1",
+                "|1|kLWxisjsZxzkzijgUNldvUMpZks=|0LU8kneegQCfoNYJhZmKUzuZEUs="
+            ]
+            .into_iter()
+            .all(trusts)
+        );
+        assert!(
+            !["192.0.2.10", "[192.0.2.1]:22", "#x,192.0.2.1", "@cert-authority 192.0.2.1", "|1|x|y"]
+                .into_iter()
+                .any(trusts)
+        );
     }
 
     #[test]

@@ -79,7 +79,9 @@ impl Host<'_> {
                 }
                 Some((manager, "")) => {
                     let version = self.version;
-                    return Err(unfit(format!("{manager} offers no {name} at {version}: add that version's repository")));
+                    return Err(unfit(format!(
+                        "{manager} offers no {name} at {version}: add that version's repository"
+                    )));
                 }
                 Some(_) => {}
             }
@@ -96,7 +98,9 @@ impl Host<'_> {
     pub(crate) async fn job(&self, name: &str, command: &[&str]) -> Result<Job, Fault> {
         let answer = self.ask(&[&["job", name], command].concat(), Bytes::new()).await?;
         // A login script may have spoken first.
-        let mut lines = answer.lines().skip_while(|it| !matches!(*it, "running" | "overtaken") && !it.starts_with("ended "));
+        let mut lines = answer
+            .lines()
+            .skip_while(|it| !matches!(*it, "running" | "overtaken") && !it.starts_with("ended "));
         let state = lines.next().unwrap_or_default();
         let output = self.credentials.presentable(&lines.collect::<Vec<_>>().join("\n"));
         Ok(match state.strip_prefix("ended ") {
@@ -121,15 +125,19 @@ impl Host<'_> {
         let words = [&["sh", "-c", LOADER, "windlass", SCRIPT, self.run, &version], verb].concat();
         let answer = connection.1.run(&endpoint, &words, input).await?;
         self.connections.0.lock().insert(endpoint.node, connection);
-        answer.map_err(|complaint| Fault::passing(Reason::Unreachable, self.credentials.presentable(&complaint)))
+        answer.map_err(|complaint| {
+            Fault::passing(Reason::Unreachable, self.credentials.presentable(&complaint))
+        })
     }
 }
 
 fn endpoint(ssh: &Ssh, node: &Value) -> Result<Endpoint, Fault> {
     let own = ssh.hosts.get(node.name()).cloned().unwrap_or_default();
     let listed = |kind| node.items("/status/addresses").iter().find(|it| it["type"] == kind);
-    let listed = ["InternalIP", "ExternalIP"].into_iter().find_map(listed).map(|it| it.text("/address").to_owned());
-    let nowhere = || Fault::lasting(Reason::InvalidSpec, "the Node has no address: give one in spec.ssh.hosts");
+    let listed =
+        ["InternalIP", "ExternalIP"].into_iter().find_map(listed).map(|it| it.text("/address").to_owned());
+    let nowhere =
+        || Fault::lasting(Reason::InvalidSpec, "the Node has no address: give one in spec.ssh.hosts");
     Ok(Endpoint {
         node: node.name().to_owned(),
         address: own.address.or(listed).ok_or_else(nowhere)?,

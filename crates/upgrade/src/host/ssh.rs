@@ -87,11 +87,17 @@ impl Session {
         opened.unwrap_or(Err(Error::Silent)).map_err(|error| error.at(endpoint))
     }
 
-    async fn log_in(endpoint: &Endpoint, credentials: &Credentials, known: Vec<PublicKey>) -> Result<Self, Error> {
+    async fn log_in(
+        endpoint: &Endpoint,
+        credentials: &Credentials,
+        known: Vec<PublicKey>,
+    ) -> Result<Self, Error> {
         // A host has keys of several types, and shows the first that is asked for.
         let mut types = Preferred::default().key.into_owned();
         types.sort_by_key(|kind| {
-            !known.iter().any(|key| key.algorithm() == *kind || (key.algorithm().is_rsa() && kind.clone().is_rsa()))
+            !known
+                .iter()
+                .any(|key| key.algorithm() == *kind || (key.algorithm().is_rsa() && kind.clone().is_rsa()))
         });
         let config = Config {
             preferred: Preferred { key: types.into(), ..Preferred::default() },
@@ -103,7 +109,11 @@ impl Session {
         let mut handle = client::connect(Arc::new(config), address, HostKeys(known)).await?;
         let mut is_in = false;
         if let Some(key) = &credentials.key {
-            let hash = if key.algorithm().is_rsa() { handle.best_supported_rsa_hash().await?.flatten() } else { None };
+            let hash = if key.algorithm().is_rsa() {
+                handle.best_supported_rsa_hash().await?.flatten()
+            } else {
+                None
+            };
             let key = PrivateKeyWithHashAlg::new(Arc::clone(key), hash.or(Some(HashAlg::Sha256)));
             is_in = handle.authenticate_publickey(&endpoint.user, key).await?.success();
         }
@@ -118,7 +128,8 @@ impl Session {
             return Ok(session);
         }
         // With -k sudo asks always or never, so a password is never taken for a command's input.
-        let asking = credentials.password.as_ref().map(|password| ("sudo -k -S -p '' ", format!("{password}\n")));
+        let asking =
+            credentials.password.as_ref().map(|password| ("sudo -k -S -p '' ", format!("{password}\n")));
         for sudo in [("sudo -k -n ", String::new())].into_iter().chain(asking) {
             session.sudo = sudo;
             if session.exchange(&["true"], Bytes::new()).await?.status == 0 {
@@ -133,9 +144,15 @@ impl Session {
     }
 
     /// Runs a command. Its result is its output, or else its complaint.
-    pub(super) async fn run(&self, at: &Endpoint, words: &[&str], input: Bytes) -> Result<Result<String, String>, Fault> {
+    pub(super) async fn run(
+        &self,
+        at: &Endpoint,
+        words: &[&str],
+        input: Bytes,
+    ) -> Result<Result<String, String>, Fault> {
         let ended = timeout(COMMAND_TIMEOUT, self.exchange(words, input)).await;
-        let Output { status, out, errors } = ended.unwrap_or(Err(Error::Silent)).map_err(|error| error.at(at))?;
+        let Output { status, out, errors } =
+            ended.unwrap_or(Err(Error::Silent)).map_err(|error| error.at(at))?;
         Ok(if status == 0 { Ok(out) } else { Err(format!("{errors}(exit status {status})")) })
     }
 
@@ -145,7 +162,8 @@ impl Session {
         writer.exec(false, format!("{}{}", self.sudo.0, words.join(" "))).await?;
         let send = async {
             // A command may end without reading its input, and its exit status says the rest.
-            for part in [Bytes::from(self.sudo.1.clone()), input].into_iter().filter(|part| !part.is_empty()) {
+            for part in [Bytes::from(self.sudo.1.clone()), input].into_iter().filter(|part| !part.is_empty())
+            {
                 let _ = writer.data_bytes(part).await;
             }
             let _ = writer.eof().await;
@@ -189,7 +207,10 @@ mod tests {
     #[test]
     fn a_shell_takes_any_text_as_one_word() {
         for text in ["", "a b", "it's", "$(echo x) `echo y` \\ \" *\n;"] {
-            let printed = std::process::Command::new("sh").arg("-c").arg(format!("printf %s {}", quoted(text))).output();
+            let printed = std::process::Command::new("sh")
+                .arg("-c")
+                .arg(format!("printf %s {}", quoted(text)))
+                .output();
             assert_eq!(printed.unwrap().stdout, text.as_bytes());
         }
     }

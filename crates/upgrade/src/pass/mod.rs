@@ -11,7 +11,8 @@ use serde_json::Value;
 use tokio::sync::OnceCell;
 use windlass_api::annotations::{RETRY, SUSPEND, is_on};
 use windlass_api::cluster_upgrade::{
-    CANCEL, ClusterUpgrade, ClusterUpgradeStatus as Status, EtcdSnapshot, FIRST_UID, NodePhase, Phase, Role, Step,
+    CANCEL, ClusterUpgrade, ClusterUpgradeStatus as Status, EtcdSnapshot, FIRST_UID, NodePhase, Phase, Role,
+    Step,
 };
 use windlass_api::{Fault, Progress, Reason};
 
@@ -64,7 +65,10 @@ impl Report {
     }
 
     fn halted(why: &str) -> Self {
-        Self::stalled(Reason::Halted, format!("{why}\nhint: put that right, then give the annotation {RETRY} a new value"))
+        Self::stalled(
+            Reason::Halted,
+            format!("{why}\nhint: put that right, then give the annotation {RETRY} a new value"),
+        )
     }
 }
 
@@ -119,8 +123,13 @@ impl Pass<'_> {
             status.last_retry = asked.cloned();
             return Ok(Report::moved("trying again"));
         }
+        if status.phase == Phase::Preflight && status.observed_generation != self.upgrade.metadata.generation
+        {
+            status.halt = None;
+        }
         if let Some(why) = &status.halt {
-            let reason = if status.phase == Phase::Preflight { Reason::PreflightFailed } else { Reason::Halted };
+            let reason =
+                if status.phase == Phase::Preflight { Reason::PreflightFailed } else { Reason::Halted };
             return Ok(Report { reason, ..Report::halted(why) });
         }
         if matches!(status.phase, Phase::Snapshot | Phase::Nodes) && !self.has_lock().await? {
@@ -128,7 +137,9 @@ impl Pass<'_> {
         }
         match status.phase {
             Phase::Restored => {
-                let message = format!("this is a copy from a backup: to go ahead, give the annotation {RETRY} a new value");
+                let message = format!(
+                    "this is a copy from a backup: to go ahead, give the annotation {RETRY} a new value"
+                );
                 Ok(Report::stalled(Reason::Restored, message))
             }
             Phase::Preflight => self.plan(status).await,
@@ -151,10 +162,15 @@ impl Pass<'_> {
     /// Why nothing new may begin just now.
     fn restraint(&self) -> Result<Option<Report>, Fault> {
         if is_on(self.upgrade.annotations(), SUSPEND) {
-            return Ok(Some(Report::waiting(Reason::Suspended, format!("the annotation {SUSPEND} is set"), LATER)));
+            return Ok(Some(Report::waiting(
+                Reason::Suspended,
+                format!("the annotation {SUSPEND} is set"),
+                LATER,
+            )));
         }
         let is_open = window::is_open(self.upgrade.spec.window.as_ref(), Timestamp::now())?;
-        Ok((!is_open).then(|| Report::waiting(Reason::OutsideWindow, "waiting for the maintenance window", LATER)))
+        Ok((!is_open)
+            .then(|| Report::waiting(Reason::OutsideWindow, "waiting for the maintenance window", LATER)))
     }
 
     async fn retry(&self, status: &mut Status) -> Result<(), Fault> {
@@ -220,7 +236,8 @@ impl Pass<'_> {
     }
 
     async fn snapshot(&self, status: &mut Status) -> Result<Report, Fault> {
-        let first = status.nodes.iter().find(|node| node.phase == NodePhase::Pending && node.role != Role::Worker);
+        let first =
+            status.nodes.iter().find(|node| node.phase == NodePhase::Pending && node.role != Role::Worker);
         let Some(name) = first.map(|node| node.name.clone()) else {
             status.phase = Phase::Nodes;
             return Ok(Report::moved("the control plane is at the version already"));
@@ -228,9 +245,13 @@ impl Pass<'_> {
         let node = self.site.target.fetch(&api::node(&name)).await?;
         let output = match self.host(&node).await?.job("snapshot", &["snapshot"]).await {
             Ok(Job::Succeeded(output)) => output,
-            Ok(Job::Running) => return Ok(Report::waiting(Reason::Upgrading, format!("saving etcd on {name}"), SOON)),
+            Ok(Job::Running) => {
+                return Ok(Report::waiting(Reason::Upgrading, format!("saving etcd on {name}"), SOON));
+            }
             // The snapshot holds this very phase, so this is what a cluster that was restored from it finds.
-            Ok(Job::Overtaken) => return Ok(halt(status, "etcd was restored to a time before kubeadm ran".into())),
+            Ok(Job::Overtaken) => {
+                return Ok(halt(status, "etcd was restored to a time before kubeadm ran".into()));
+            }
             Err(fault) if fault.passing => return Err(fault.within(format_args!("saving etcd on {name}"))),
             Ok(Job::Failed(why)) | Err(Fault { message: why, .. }) => {
                 return Ok(halt(status, format!("cannot save etcd on {name}: {why}")));
@@ -238,8 +259,10 @@ impl Pass<'_> {
         };
         let message = match output.lines().last().unwrap_or_default().split(' ').collect::<Vec<_>>()[..] {
             [size, sha256, path] => {
-                let (size, message) = (size.parse().unwrap_or_default(), format!("etcd is saved in {path} on {name}"));
-                status.snapshot = Some(EtcdSnapshot { node: name, path: path.into(), size, sha256: sha256.into() });
+                let (size, message) =
+                    (size.parse().unwrap_or_default(), format!("etcd is saved in {path} on {name}"));
+                status.snapshot =
+                    Some(EtcdSnapshot { node: name, path: path.into(), size, sha256: sha256.into() });
                 message
             }
             ["external"] => {
@@ -272,9 +295,12 @@ impl Pass<'_> {
             return self.move_nodes(status).await;
         }
         let mut lines = vec!["it was cancelled".to_owned()];
-        let half_done = status.nodes.iter().filter(|node| !order::is_settled(node) && order::is_touched(node));
+        let half_done =
+            status.nodes.iter().filter(|node| !order::is_settled(node) && order::is_touched(node));
         lines.extend(half_done.map(|node| match node.step {
-            Some(Step::Kubeadm | Step::Drain) => format!("{} has had kubeadm run, and keeps its old kubelet", node.name),
+            Some(Step::Kubeadm | Step::Drain) => {
+                format!("{} has had kubeadm run, and keeps its old kubelet", node.name)
+            }
             _ => format!("{} is half upgraded, and stays cordoned", node.name),
         }));
         if let Some(owner) = status.cluster_api.as_ref().filter(|_| status.holder.is_some()) {
@@ -293,9 +319,17 @@ impl Pass<'_> {
 
     async fn host<'a>(&'a self, node: &'a Value) -> Result<Host<'a>, Fault> {
         let spec = &self.upgrade.spec;
-        let credentials = self.credentials.get_or_init(|| Credentials::read(self.site, &spec.ssh.secret_name)).await;
+        let credentials =
+            self.credentials.get_or_init(|| Credentials::read(self.site, &spec.ssh.secret_name)).await;
         let credentials = credentials.as_ref().map_err(Fault::clone)?;
-        Ok(Host { node, spec, version: self.version, run: &self.run, credentials, connections: &self.memory.connections })
+        Ok(Host {
+            node,
+            spec,
+            version: self.version,
+            run: &self.run,
+            credentials,
+            connections: &self.memory.connections,
+        })
     }
 }
 

@@ -24,7 +24,11 @@ impl Pass<'_> {
     pub(super) async fn move_node(&self, node: &NodeProgress) -> NodeProgress {
         let (mut node, step) = (node.clone(), node.step.unwrap_or(Step::Stage));
         let mut moved = if self.is_cancelled() && order::may_stop_at(step) {
-            NodeProgress { phase: NodePhase::Stopped, message: "the upgrade was cancelled".into(), ..node.clone() }
+            NodeProgress {
+                phase: NodePhase::Stopped,
+                message: "the upgrade was cancelled".into(),
+                ..node.clone()
+            }
         } else {
             let outcome = self.take(step, &mut node).await.unwrap_or_else(|fault| {
                 if fault.passing { Outcome::Waiting(fault.message) } else { Outcome::Refused(fault.message) }
@@ -33,7 +37,10 @@ impl Pass<'_> {
         };
         let has_stopped = matches!(moved.phase, NodePhase::Failed | NodePhase::Stopped);
         // Its kubelet is untouched, so it can go back to work.
-        if has_stopped && step == Step::Drain && let Err(fault) = self.lift_cordon(&node.name).await {
+        if has_stopped
+            && step == Step::Drain
+            && let Err(fault) = self.lift_cordon(&node.name).await
+        {
             moved = NodeProgress { message: format!("cannot lift the cordon: {fault}"), ..node };
         }
         if moved.phase != NodePhase::Running {
@@ -74,12 +81,18 @@ impl Pass<'_> {
                 if let Some(why) = api::shortfall(&node, self.version) {
                     return Ok(Outcome::Waiting(why));
                 }
-                if progress.role != Role::Worker && let Some(why) = api::control_plane_trouble(&self.site.target).await? {
+                if progress.role != Role::Worker
+                    && let Some(why) = api::control_plane_trouble(&self.site.target).await?
+                {
                     return Ok(Outcome::Waiting(why));
                 }
                 progress.healthy_since = healthy_since.or_else(|| Some(MicroTime(Timestamp::now())));
                 let has_settled = age(progress.healthy_since.as_ref()) >= self.settle_time();
-                Ok(if has_settled { Outcome::Finished } else { Outcome::Waiting("seeing that it stays healthy".into()) })
+                Ok(if has_settled {
+                    Outcome::Finished
+                } else {
+                    Outcome::Waiting("seeing that it stays healthy".into())
+                })
             }
             Step::Uncordon => {
                 drain::uncordon(&self.site.target, &node, &self.holder).await?;
@@ -99,7 +112,13 @@ impl Pass<'_> {
         Ok(trouble.map_or(Outcome::Finished, Outcome::Waiting))
     }
 
-    async fn run_job(&self, node: &Value, progress: &NodeProgress, verb: &str, arguments: &[String]) -> Result<Outcome, Fault> {
+    async fn run_job(
+        &self,
+        node: &Value,
+        progress: &NodeProgress,
+        verb: &str,
+        arguments: &[String],
+    ) -> Result<Outcome, Fault> {
         let command: Vec<_> = [verb].into_iter().chain(arguments.iter().map(String::as_str)).collect();
         Ok(match self.host(node).await?.job(&format!("{verb}-{}", progress.attempt), &command).await? {
             Job::Running | Job::Overtaken => Outcome::Waiting("it is running on the host".into()),

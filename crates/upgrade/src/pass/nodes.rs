@@ -14,8 +14,13 @@ use crate::{api, order, preflight, some_of};
 
 impl Pass<'_> {
     pub(super) async fn upgrade_nodes(&self, status: &mut Status) -> Result<Report, Fault> {
-        if status.nodes.iter().any(|node| node.role == Role::FirstControlPlane && node.phase == NodePhase::Skipped) {
-            let why = "the node that was to run `kubeadm upgrade apply` was deleted: cancel, and upgrade anew";
+        if status
+            .nodes
+            .iter()
+            .any(|node| node.role == Role::FirstControlPlane && node.phase == NodePhase::Skipped)
+        {
+            let why =
+                "the node that was to run `kubeadm upgrade apply` was deleted: cancel, and upgrade anew";
             return Ok(halt(status, why.into()));
         }
         let next = order::next_nodes(&status.nodes, self.upgrade.spec.concurrency.unwrap_or(1).into());
@@ -65,10 +70,15 @@ impl Pass<'_> {
         let all = api::nodes(&self.site.target, "").await?;
         let chosen = preflight::selected(self.site, &self.upgrade.spec, &all).await?;
         let planned: HashSet<_> = status.nodes.iter().map(|node| node.name.clone()).collect();
-        if let Some(joined) = chosen.iter().find(|it| !planned.contains(it.name()) && !api::is_at(it, self.version)) {
+        if let Some(joined) =
+            chosen.iter().find(|it| !planned.contains(it.name()) && !api::is_at(it, self.version))
+        {
             let from = crate::Version::reported(api::kubelet_version(joined));
             if from.is_none_or(|from| self.version.refuses_upgrade_from(from).is_some()) {
-                return Ok(halt(status, format!("{} has joined at a version that cannot be upgraded", joined.name())));
+                return Ok(halt(
+                    status,
+                    format!("{} has joined at a version that cannot be upgraded", joined.name()),
+                ));
             }
             let mut entry = preflight::entry(joined, self.version);
             if let Some(owner) = &status.cluster_api {
@@ -78,10 +88,15 @@ impl Pass<'_> {
             return Ok(Report::moved(format!("{} has joined meanwhile", joined.name())));
         }
         let ours = all.iter().filter(|node| planned.contains(node.name()));
-        let awaited: Vec<_> =
-            ours.filter_map(|it| Some(format!("{}: {}", it.name(), api::shortfall(it, self.version)?))).collect();
+        let awaited: Vec<_> = ours
+            .filter_map(|it| Some(format!("{}: {}", it.name(), api::shortfall(it, self.version)?)))
+            .collect();
         if !awaited.is_empty() {
-            return Ok(Report::waiting(Reason::Upgrading, format!("waiting for {}", some_of(&awaited, "; ")), SOON));
+            return Ok(Report::waiting(
+                Reason::Upgrading,
+                format!("waiting for {}", some_of(&awaited, "; ")),
+                SOON,
+            ));
         }
         status.phase = Phase::Finishing;
         Ok(Report::moved("every node is upgraded"))

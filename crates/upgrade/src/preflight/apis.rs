@@ -11,7 +11,11 @@ const REMOVED: &[(u16, &str, &[&str])] = &[
     (16, "apps/v1beta2", &[]),
     (22, "extensions/v1beta1", &["Ingress"]),
     (16, "extensions/v1beta1", &[]),
-    (22, "admissionregistration.k8s.io/v1beta1", &["MutatingWebhookConfiguration", "ValidatingWebhookConfiguration"]),
+    (
+        22,
+        "admissionregistration.k8s.io/v1beta1",
+        &["MutatingWebhookConfiguration", "ValidatingWebhookConfiguration"],
+    ),
     (22, "apiextensions.k8s.io/v1beta1", &[]),
     (22, "apiregistration.k8s.io/v1beta1", &[]),
     (22, "certificates.k8s.io/v1beta1", &["CertificateSigningRequest"]),
@@ -35,7 +39,9 @@ const REMOVED: &[(u16, &str, &[&str])] = &[
 
 /// The minor version that removed a kind, if `target` is without it.
 pub(super) fn removed_by(target: Version, api_version: &str, kind: &str) -> Option<u16> {
-    let found = REMOVED.iter().find(|(_, api, kinds)| *api == api_version && (kinds.is_empty() || kinds.contains(&kind)));
+    let found = REMOVED
+        .iter()
+        .find(|(_, api, kinds)| *api == api_version && (kinds.is_empty() || kinds.contains(&kind)));
     found.map(|(minor, ..)| *minor).filter(|minor| *minor <= target.minor)
 }
 
@@ -47,16 +53,22 @@ pub(super) async fn check_requests(actor: &Actor, target: Version) -> Vec<Findin
             doomed.map(|message| Finding::blocker(Check::RemovedApis, message)).collect()
         }
         Err(error) => {
-            vec![Finding::warning(Check::RemovedApis, format!("cannot tell which APIs clients ask for: {error}"))]
+            vec![Finding::warning(
+                Check::RemovedApis,
+                format!("cannot tell which APIs clients ask for: {error}"),
+            )]
         }
     }
 }
 
 fn doomed_request(line: &str, target: Version) -> Option<String> {
     let (labels, _) = line.strip_prefix("apiserver_requested_deprecated_apis{")?.split_once('}')?;
-    let label = |name: &str| labels.split(',').find_map(|it| it.strip_prefix(name)?.strip_prefix("=\"")?.strip_suffix('"'));
+    let label = |name: &str| {
+        labels.split(',').find_map(|it| it.strip_prefix(name)?.strip_prefix("=\"")?.strip_suffix('"'))
+    };
     let (release, group, version) = (label("removed_release")?, label("group")?, label("version")?);
-    let message = format!("a client asks for {} in {group}/{version}, which v{release} removes", label("resource")?);
+    let message =
+        format!("a client asks for {} in {group}/{version}, which v{release} removes", label("resource")?);
     (Version::reported(&format!("{release}.0"))? <= target).then_some(message)
 }
 
@@ -77,8 +89,13 @@ mod tests {
     #[test]
     fn a_request_counts_only_if_the_target_removes_its_api() {
         let doomed = |release: &str| {
-            let labels = format!(r#"group="g",removed_release="{release}",resource="r",subresource="",version="v1beta1""#);
-            doomed_request(&format!("apiserver_requested_deprecated_apis{{{labels}}} 1"), Version::target("1.34.3").unwrap())
+            let labels = format!(
+                r#"group="g",removed_release="{release}",resource="r",subresource="",version="v1beta1""#
+            );
+            doomed_request(
+                &format!("apiserver_requested_deprecated_apis{{{labels}}} 1"),
+                Version::target("1.34.3").unwrap(),
+            )
         };
 
         assert_eq!(doomed("1.34").unwrap(), "a client asks for r in g/v1beta1, which v1.34 removes");

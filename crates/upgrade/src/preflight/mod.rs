@@ -10,7 +10,9 @@ use k8s_openapi::api::core::v1::{ConfigMap, Pod};
 use k8s_openapi::api::policy::v1::PodDisruptionBudget;
 use serde::Serialize;
 use serde_json::Value;
-use windlass_api::cluster_upgrade::{ClusterUpgradeSpec, MachineOwner, NodePhase, NodeProgress, Role, Waiver};
+use windlass_api::cluster_upgrade::{
+    ClusterUpgradeSpec, MachineOwner, NodePhase, NodeProgress, Role, Waiver,
+};
 use windlass_api::{Fault, Reason};
 use windlass_cluster::{Object, Resource};
 
@@ -100,7 +102,10 @@ pub async fn preflight(site: &Site, spec: &ClusterUpgradeSpec, memory: &Memory) 
             checks.hosts(&all, memory).await;
         }
     } else {
-        checks.add(Finding::warning(Check::Hosts, "the hosts were not checked, since no SSH Secret was named".into()));
+        checks.add(Finding::warning(
+            Check::Hosts,
+            "the hosts were not checked, since no SSH Secret was named".into(),
+        ));
     }
     Ok(checks.plan)
 }
@@ -124,9 +129,15 @@ impl Plan {
 }
 
 /// The workers that a spec selects, and the whole control plane.
-pub(crate) async fn selected<'a>(site: &Site, spec: &ClusterUpgradeSpec, all: &'a [Value]) -> Result<Vec<&'a Value>, Fault> {
+pub(crate) async fn selected<'a>(
+    site: &Site,
+    spec: &ClusterUpgradeSpec,
+    all: &'a [Value],
+) -> Result<Vec<&'a Value>, Fault> {
     let Some(selector) = &spec.node_selector else { return Ok(all.iter().collect()) };
-    let matching = api::nodes(&site.target, selector).await.map_err(|error| Fault::from(error).within("the node selector"))?;
+    let matching = api::nodes(&site.target, selector)
+        .await
+        .map_err(|error| Fault::from(error).within("the node selector"))?;
     let names: HashSet<_> = matching.iter().map(Object::name).collect();
     if names.is_empty() {
         return Ok(Vec::new());
@@ -185,7 +196,8 @@ impl Checks<'_> {
             (None, None) => format!("there is no {address}"),
             (None, Some(config)) => {
                 let mut lines = config.text("/data/ClusterConfiguration").lines();
-                let version = lines.find_map(|line| line.strip_prefix("kubernetesVersion:")).unwrap_or_default();
+                let version =
+                    lines.find_map(|line| line.strip_prefix("kubernetesVersion:")).unwrap_or_default();
                 return Ok(Some(version.trim().trim_matches(['"', '\'']).to_owned()));
             }
         };
@@ -203,18 +215,28 @@ impl Checks<'_> {
         match nodes.first_mut() {
             None => self.block(Check::Nodes, "no node is selected".into()),
             Some(_) if configured.is_none() => {}
-            Some(first) if first.role == Role::Worker => self.block(Check::Nodes, "no node is of the control plane".into()),
-            Some(first) if !is_applied => (first.role, first.phase) = (Role::FirstControlPlane, NodePhase::Pending),
+            Some(first) if first.role == Role::Worker => {
+                self.block(Check::Nodes, "no node is of the control plane".into())
+            }
+            Some(first) if !is_applied => {
+                (first.role, first.phase) = (Role::FirstControlPlane, NodePhase::Pending)
+            }
             Some(_) => {}
         }
         if nodes.len() > MOST_NODES {
-            self.block(Check::Nodes, format!("more than {MOST_NODES} nodes are selected: upgrade them in parts"));
+            self.block(
+                Check::Nodes,
+                format!("more than {MOST_NODES} nodes are selected: upgrade them in parts"),
+            );
         }
         for node in chosen.iter().filter(|node| !api::is_ready(node)) {
             self.block(Check::Nodes, format!("the node {} is not Ready", node.name()));
         }
         if all.len() == 1 && !self.spec.drain.disabled {
-            self.add(Finding::warning(Check::Nodes, "evicted pods have no other node: consider drain.disabled".into()));
+            self.add(Finding::warning(
+                Check::Nodes,
+                "evicted pods have no other node: consider drain.disabled".into(),
+            ));
         }
         self.plan.nodes = nodes;
         Ok(())
@@ -223,9 +245,11 @@ impl Checks<'_> {
     fn versions(&mut self, all: &[Value], server: &str, configured: Option<&str>) {
         let chosen: HashSet<_> = self.plan.nodes.iter().map(|node| node.name.clone()).collect();
         let control = [("the API server", Some(server)), ("kubeadm's configuration", configured)];
-        let control = control.into_iter().filter_map(|(what, version)| Some((what.to_owned(), version?, true)));
-        let kubelets =
-            all.iter().map(|it| (format!("the node {}", it.name()), api::kubelet_version(it), chosen.contains(it.name())));
+        let control =
+            control.into_iter().filter_map(|(what, version)| Some((what.to_owned(), version?, true)));
+        let kubelets = all.iter().map(|it| {
+            (format!("the node {}", it.name()), api::kubelet_version(it), chosen.contains(it.name()))
+        });
         for (what, text, moves) in control.chain(kubelets) {
             let refusal = match Version::reported(text) {
                 None => Some(format!("reports no version that can be read: {text:?}")),
@@ -244,7 +268,11 @@ impl Checks<'_> {
             Ok(family) => family,
             Err(fault) if fault.reason == Reason::ApiUnavailable => return Err(fault),
             Err(fault) => {
-                self.add(Finding { check: Check::ClusterApi, blocks: self.is_for_real(), message: fault.message });
+                self.add(Finding {
+                    check: Check::ClusterApi,
+                    blocks: self.is_for_real(),
+                    message: fault.message,
+                });
                 return Ok(());
             }
         };
@@ -267,7 +295,8 @@ impl Checks<'_> {
         for budget in budgets.items("/items") {
             let count = |field: &str| budget["status"][field].as_u64().unwrap_or_default();
             if count("disruptionsAllowed") == 0 && count("expectedPods") > 0 {
-                let message = format!("the budget {}/{} allows no eviction", budget.namespace(), budget.name());
+                let message =
+                    format!("the budget {}/{} allows no eviction", budget.namespace(), budget.name());
                 self.block(Check::DisruptionBudgets, message);
             }
         }
@@ -276,7 +305,9 @@ impl Checks<'_> {
 
     async fn rights(&mut self) -> Result<(), Fault> {
         let (pods, lease) = (Resource::of::<Pod>().at("", ""), lock::address());
-        for (verb, address) in [("patch", api::node("")), ("list", pods), ("create", lease.clone()), ("delete", lease)] {
+        for (verb, address) in
+            [("patch", api::node("")), ("list", pods), ("create", lease.clone()), ("delete", lease)]
+        {
             if !self.site.target.may(verb, &address).await? {
                 self.block(Check::Rights, format!("its identity may not {verb} {}", address.resource.plural));
             }

@@ -14,18 +14,26 @@ use crate::Version;
 
 pub(super) async fn check(actor: &Actor, target: Version) -> Result<Vec<Finding>, Fault> {
     let secrets = Resource::of::<Secret>();
-    let list = match actor.list_metadata(&secrets, "", "owner=helm,status notin (superseded,uninstalled)").await {
-        Err(error) if error.is_forbidden() => {
-            return Ok(vec![Finding::blocker(Check::RemovedApis, format!("cannot read Helm's records: {error}"))]);
-        }
-        list => list?,
-    };
+    let list =
+        match actor.list_metadata(&secrets, "", "owner=helm,status notin (superseded,uninstalled)").await {
+            Err(error) if error.is_forbidden() => {
+                return Ok(vec![Finding::blocker(
+                    Check::RemovedApis,
+                    format!("cannot read Helm's records: {error}"),
+                )]);
+            }
+            list => list?,
+        };
     // Helm's next upgrade starts from the deployed revision, or else from the last.
-    let rank = |it: &Value| (it.label("status") == Some("deployed"), it.label("version").and_then(|it| it.parse::<u32>().ok()));
+    let rank = |it: &Value| {
+        (it.label("status") == Some("deployed"), it.label("version").and_then(|it| it.parse::<u32>().ok()))
+    };
     let mut heads: Vec<_> = list.items("/items").iter().collect();
     heads.sort_by_key(|head| rank(head));
-    let current: BTreeMap<_, _> =
-        heads.into_iter().map(|it| ((it.namespace(), it.label("name").unwrap_or(it.name())), it.name())).collect();
+    let current: BTreeMap<_, _> = heads
+        .into_iter()
+        .map(|it| ((it.namespace(), it.label("name").unwrap_or(it.name())), it.name()))
+        .collect();
     let mut findings = Vec::new();
     for ((namespace, name), record) in current {
         let Some(secret) = actor.get(&secrets.at(namespace, record)).await? else { continue };
@@ -45,11 +53,16 @@ fn judge(release: &str, contents: &Contents, target: Version) -> Vec<Finding> {
         Some(format!("{release} holds the {kind} {} in {api}, which v1.{minor} removes", object.name()))
     });
     let removed: BTreeSet<_> = removed.collect();
-    let mut findings: Vec<_> = removed.into_iter().map(|it| Finding::blocker(Check::RemovedApis, it)).collect();
+    let mut findings: Vec<_> =
+        removed.into_iter().map(|it| Finding::blocker(Check::RemovedApis, it)).collect();
     let Contents { chart, kube_version, .. } = contents;
     let range = semver::Constraints::parse(kube_version).ok().filter(|_| !kube_version.is_empty());
-    if range.zip(semver::Version::parse(&target.to_string()).ok()).is_some_and(|(range, it)| !range.matches(&it)) {
-        let message = format!("{release} has the chart {chart}, whose kubeVersion {kube_version:?} excludes {target}");
+    if range
+        .zip(semver::Version::parse(&target.to_string()).ok())
+        .is_some_and(|(range, it)| !range.matches(&it))
+    {
+        let message =
+            format!("{release} has the chart {chart}, whose kubeVersion {kube_version:?} excludes {target}");
         findings.push(Finding::blocker(Check::KubeVersion, message));
     }
     findings
