@@ -22,6 +22,13 @@ pub const CANCEL: &str = "windlass.dev/cancel";
 pub const FIRST_UID: &str = "windlass.dev/first-uid";
 
 const TIME_OF_DAY: &str = "^([01][0-9]|2[0-3]):[0-5][0-9]$";
+/// Field by field, since the API server takes a comparison of optionals to be of unbounded cost.
+const SAME_TARGET: &str = "self.version == oldSelf.version \
+    && has(self.cluster) == has(oldSelf.cluster) && (!has(self.cluster) || (self.cluster.name == oldSelf.cluster.name \
+    && has(self.cluster.__namespace__) == has(oldSelf.cluster.__namespace__) \
+    && (!has(self.cluster.__namespace__) || self.cluster.__namespace__ == oldSelf.cluster.__namespace__))) \
+    && has(self.nodeSelector) == has(oldSelf.nodeSelector) \
+    && (!has(self.nodeSelector) || self.nodeSelector == oldSelf.nodeSelector)";
 
 /// Which cluster, which version, and how to reach its hosts.
 #[derive(CustomResource, Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
@@ -51,8 +58,7 @@ const TIME_OF_DAY: &str = "^([01][0-9]|2[0-3]):[0-5][0-9]$";
 )]
 #[serde(rename_all = "camelCase")]
 #[schemars(extend("x-kubernetes-validations" = [{
-    "rule": "self.version == oldSelf.version && self.?cluster == oldSelf.?cluster \
-             && self.?nodeSelector == oldSelf.?nodeSelector",
+    "rule": SAME_TARGET,
     "message": "version, cluster and nodeSelector cannot change: cancel this upgrade and create another",
 }]))]
 pub struct ClusterUpgradeSpec {

@@ -162,10 +162,10 @@ impl Machine {
         mounts.extend(VOLUMES.map(|name| bind(self.folder().join(name), format!("/var/lib/{name}"), "rw")));
         for name in ["kubeadm", "kubelet", "kubectl"] {
             // A machine that is to be upgraded installs its own, since a mount cannot be replaced.
-            let shelf = |version| format!("/opt/kubernetes/{version}/{name}");
+            let stock = |version| format!("/opt/kubernetes/{version}/{name}");
             if let Some(older) = &supplies.older {
-                mounts.push(bind(older.join(name), shelf(OLDER_KUBERNETES_VERSION), "ro"));
-                mounts.push(bind(supplies.program(name), shelf(KUBERNETES_VERSION), "ro"));
+                mounts.push(bind(older.join(name), stock(OLDER_KUBERNETES_VERSION), "ro"));
+                mounts.push(bind(supplies.program(name), stock(KUBERNETES_VERSION), "ro"));
             } else {
                 mounts.push(bind(supplies.program(name), format!("/usr/local/bin/{name}"), "ro"));
             }
