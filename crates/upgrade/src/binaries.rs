@@ -20,9 +20,11 @@ pub(crate) struct Binary {
     pub(crate) sha256: String,
 }
 
-/// Downloads by address, and by the sum that the spec gave for them.
+/// An address, and the sum that the spec gives for it.
+type Source = (String, Option<String>);
+
 #[derive(Default)]
-pub(crate) struct Depot(Mutex<HashMap<(String, Option<String>), Result<Binary, Fault>>>);
+pub(crate) struct Depot(Mutex<HashMap<Source, Result<Binary, Fault>>>);
 
 impl Depot {
     pub(crate) async fn get(

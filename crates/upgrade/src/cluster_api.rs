@@ -31,7 +31,7 @@ struct Part {
 /// A Cluster, and all that holds its version.
 pub(crate) struct Family {
     cluster: Part,
-    /// Machines, the control plane, MachineSets, then MachineDeployments: the order of alignment.
+    /// Machines, the control plane, their sets, then deployments: the order of alignment.
     parts: Vec<Part>,
 }
 

@@ -51,14 +51,13 @@ impl Credentials {
     pub(super) fn host_keys(&self, names: &[&str], port: u16) -> Vec<PublicKey> {
         let spellings = names.iter().flat_map(|name| [(*name).to_owned(), format!("[{name}]:{port}")]);
         let spellings: Vec<_> = spellings.collect();
+        let is_meant = |host: &str| spellings.iter().any(|name| is_named(host, name));
         let (mut trusted, mut revoked) = (Vec::new(), Vec::new());
         for line in self.known_hosts.lines() {
             match line.split_whitespace().collect::<Vec<_>>()[..] {
                 ["@revoked", _, _, key, ..] => revoked.extend(parse_public_key_base64(key)),
-                [hosts, _, key, ..] if !hosts.starts_with('#') => {
-                    if hosts.split(',').any(|host| spellings.iter().any(|name| is_named(host, name))) {
-                        trusted.extend(parse_public_key_base64(key));
-                    }
+                [hosts, _, key, ..] if !hosts.starts_with('#') && hosts.split(',').any(is_meant) => {
+                    trusted.extend(parse_public_key_base64(key));
                 }
                 _ => {}
             }

@@ -216,10 +216,10 @@ impl Checks<'_> {
             None => self.block(Check::Nodes, "no node is selected".into()),
             Some(_) if configured.is_none() => {}
             Some(first) if first.role == Role::Worker => {
-                self.block(Check::Nodes, "no node is of the control plane".into())
+                self.block(Check::Nodes, "no node is of the control plane".into());
             }
             Some(first) if !is_applied => {
-                (first.role, first.phase) = (Role::FirstControlPlane, NodePhase::Pending)
+                (first.role, first.phase) = (Role::FirstControlPlane, NodePhase::Pending);
             }
             Some(_) => {}
         }

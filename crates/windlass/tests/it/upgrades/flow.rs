@@ -42,7 +42,7 @@ async fn each_step_is_taken_once_and_in_order_through_an_outage_and_a_crash() {
     });
     refusals.recv().await;
     rig.lab.operator.kill();
-    rig.delete("Lease", windlass_cluster::LeaseSettings::NAME).await;
+    rig.delete("Lease", "windlass").await;
     rig.world.lock().held.clear();
     rig.lab.operator.start(CLUSTER.kubeconfig(), &[]);
 

@@ -11,11 +11,12 @@ mod preflight;
 use std::ops::Deref;
 use std::sync::{Arc, LazyLock};
 
+use k8s_openapi::api::core::v1::Node;
 use parking_lot::Mutex;
 use serde_json::{Map, Value, json};
 use sha2::{Digest, Sha256};
 use windlass_api::Reason;
-use windlass_cluster::Object;
+use windlass_cluster::{Object, Resource};
 use windlass_sandbox::{Options, Sandbox, WebResponse, WebServer};
 
 use self::hosts::{PASSWORD, World, host_key};
@@ -177,5 +178,5 @@ async fn report_version(cluster: &Client, node: &str, version: &str) {
         "addresses": [{"type": "InternalIP", "address": "127.0.0.1"}],
         "conditions": [{"type": "Ready", "status": "True"}],
     }});
-    cluster.actor.patch_status(&cluster.address("Node", node).await, &status, "kubelet").await.unwrap();
+    cluster.actor.patch_status(&Resource::of::<Node>().at("", node), &status, "kubelet").await.unwrap();
 }
