@@ -6,7 +6,7 @@ use windlass_cluster::Object;
 use windlass_sandbox::testing;
 
 use super::{CLUSTER, KIND, NEW, NODES, OLD, Rig};
-use crate::harness::{eventually, resource};
+use crate::harness::{Client, eventually, resource};
 
 const CRD: &str = "CustomResourceDefinition";
 const PLANE: &str = "KubeadmControlPlane";
@@ -73,7 +73,7 @@ async fn assert_aligned(rig: &Rig) {
 /// A rig whose nodes belong to the Cluster `c`, on a server that has only this version of Cluster API.
 async fn owned_by(api: &str) -> Option<Rig> {
     let text = std::fs::read_to_string(testing::shared()?.join("crds/cluster-api.yaml")).unwrap();
-    let rig = Rig::start().await;
+    let mut rig = Rig::start().await;
     let documents = windlass_bundle::Bundle::from_yaml("crds", &text).unwrap().manifest;
     let mut crds: Vec<_> = documents.iter().flat_map(|document| document.objects().unwrap()).collect();
     // The file lacks MachineSet, which has a MachineDeployment's template.
@@ -88,6 +88,17 @@ async fn owned_by(api: &str) -> Option<Rig> {
         crd["spec"]["versions"][0]["storage"] = json!(true);
         rig.apply(crd).await;
     }
+    // A client remembers the version that the last test had.
+    rig.client = eventually(async || {
+        let client = Client::new(CLUSTER.config(), &rig.namespace);
+        for kind in ["Cluster", PLANE, "MachineDeployment", "MachineSet", "Machine"] {
+            if client.address(kind, "").await.resource.version != api {
+                return Err(format!("{kind} is not served in {api}"));
+            }
+        }
+        Ok(client)
+    })
+    .await;
     let create = async |kind: &str, name: &str, owners: Value, spec: Value| {
         let group = if kind == PLANE { "controlplane.cluster.x-k8s.io" } else { "cluster.x-k8s.io" };
         let metadata = json!({"name": name, "labels": {"cluster.x-k8s.io/cluster-name": "c"}, "ownerReferences": owners});

@@ -36,6 +36,7 @@ static TURN: tokio::sync::Mutex<()> = tokio::sync::Mutex::const_new(());
 /// A kubeadm cluster at [`OLD`], with an operator, hosts and a mirror.
 struct Rig {
     lab: Lab<'static>,
+    client: Client,
     world: Arc<Mutex<World>>,
     mirror: WebServer,
     port: u16,
@@ -47,7 +48,7 @@ impl Deref for Rig {
     type Target = Client;
 
     fn deref(&self) -> &Client {
-        &self.lab
+        &self.client
     }
 }
 
@@ -68,7 +69,15 @@ impl Rig {
         });
         let nodes =
             NODES.map(String::from).into_iter().chain((0..more_workers).map(|n| format!("worker-{n}")));
-        let rig = Self { lab, world, mirror: mirror.unwrap(), port, nodes: nodes.collect(), _turn: turn };
+        let rig = Self {
+            client: Client::clone(&lab),
+            lab,
+            world,
+            mirror: mirror.unwrap(),
+            port,
+            nodes: nodes.collect(),
+            _turn: turn,
+        };
         rig.reset().await;
         rig.trust_host_key(1).await;
         rig
