@@ -64,6 +64,21 @@ pub(crate) async fn control_plane_trouble(actor: &Actor) -> Result<Option<String
     }
 }
 
+/// The names of the nodes whose API server has an image of this version.
+pub(crate) async fn nodes_with_api_server_at(
+    actor: &Actor,
+    version: Version,
+) -> Result<Vec<String>, ApiError> {
+    let pods = actor.list(&Resource::of::<Pod>(), SYSTEM, "component=kube-apiserver").await?;
+    let version_of = |pod: &Value| {
+        let named = pod.text("/spec/containers/0/image").split('@').next()?;
+        // A tag has `_` where a version has `+`.
+        Version::reported(&named.rsplit_once(':')?.1.replace('_', "+"))
+    };
+    let current = pods.items("/items").iter().filter(|pod| version_of(pod) == Some(version));
+    Ok(current.map(|pod| pod.text("/spec/nodeName").to_owned()).collect())
+}
+
 /// One of the API server's pages that is no resource.
 pub(crate) async fn page(actor: &Actor, path: &str) -> Result<String, ApiError> {
     let request =

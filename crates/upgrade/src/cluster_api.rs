@@ -141,9 +141,23 @@ impl Family {
         Ok(())
     }
 
-    /// Writes the version wherever it differs, and says whether it was everywhere already.
-    pub(crate) async fn align(&self, site: &Site, version: Version) -> Result<bool, Fault> {
-        let (version, mut was_aligned) = (version.to_string(), true);
+    pub(crate) fn is_aligned(&self, version: Version) -> bool {
+        self.corrections(version).is_empty()
+    }
+
+    /// Writes the version wherever it differs.
+    pub(crate) async fn align(&self, site: &Site, version: Version) -> Result<(), Fault> {
+        for (address, patch) in self.corrections(version) {
+            site.home
+                .patch(address, &patch, MANAGER)
+                .await
+                .map_err(|error| Fault::from(error).within(address))?;
+        }
+        Ok(())
+    }
+
+    fn corrections(&self, version: Version) -> Vec<(&Address, Value)> {
+        let (version, mut corrections) = (version.to_string(), Vec::new());
         let spec = json!({"spec": {"version": version}});
         for Part { address, object } in &self.parts {
             let (pointer, patch) = match address.resource.kind.as_str() {
@@ -154,15 +168,9 @@ impl Family {
                 }
                 _ => ("/spec/version", spec.clone()),
             };
-            if object.text(pointer) != version {
-                was_aligned = false;
-                site.home
-                    .patch(address, &patch, MANAGER)
-                    .await
-                    .map_err(|error| Fault::from(error).within(address))?;
-            }
+            corrections.extend((object.text(pointer) != version).then_some((address, patch)));
         }
-        Ok(was_aligned)
+        corrections
     }
 
     fn machines(&self) -> impl Iterator<Item = &Part> {

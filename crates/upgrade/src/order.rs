@@ -49,6 +49,7 @@ pub(crate) fn begin(node: &NodeProgress, step: Step, now: Timestamp) -> NodeProg
         step: Some(step),
         since: Some(MicroTime(now)),
         healthy_since: None,
+        touched: node.touched || step == Step::Kubeadm,
         failures: 0,
         message: String::new(),
         ..node.clone()
@@ -92,11 +93,6 @@ pub(crate) fn may_stop_at(step: Step) -> bool {
     matches!(step, Step::Stage | Step::Drain)
 }
 
-/// Whether kubeadm may have changed anything on a node.
-pub(crate) fn is_touched(node: &NodeProgress) -> bool {
-    node.phase == NodePhase::Done || node.step >= Some(Step::Kubeadm)
-}
-
 #[cfg(test)]
 mod tests {
     use NodePhase::{Done, Failed, Pending, Running, Skipped};
@@ -137,6 +133,17 @@ mod tests {
             node = after(&node, Outcome::Finished, Some(Duration::ZERO), NOW);
         }
         assert_eq!(node.phase, Done);
+    }
+
+    #[test]
+    fn a_node_is_touched_from_kubeadm_on_even_if_it_is_deleted() {
+        let staging = begin(&NodeProgress::default(), Step::Stage, NOW);
+        let running = after(&staging, Outcome::Finished, None, NOW);
+
+        assert_eq!(
+            [staging, running].map(|node| after(&node, Outcome::Gone, None, NOW).touched),
+            [false, true]
+        );
     }
 
     #[test]

@@ -107,6 +107,7 @@ impl Stage {
             .map(|it| (it.name.clone(), json!({"address": it.address().ip(), "port": it.address().port()})));
         let spec = json!({
             "serviceAccountName": "upgrader",
+            "settleTime": "10s",
             "ssh": {"secretName": "ssh", "user": Fleet::USER, "hosts": ways.collect::<Map<_, _>>()},
             "binaries": {"mirror": mirror.url()},
         });

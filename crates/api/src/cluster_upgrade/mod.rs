@@ -97,7 +97,8 @@ pub struct ClusterUpgradeSpec {
     /// How long any step but a drain may take: 10m by default.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub step_timeout: Option<Duration>,
-    /// How long an upgraded node must stay healthy before it counts as done: 10s by default.
+    /// How long an upgraded node must stay healthy before it counts as done: 1m by default, which is longer
+    /// than Kubernetes takes to notice a dead kubelet.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub settle_time: Option<Duration>,
     /// Preflight checks whose findings are only warnings.

@@ -124,6 +124,9 @@ pub struct NodeProgress {
     /// Since when it has been healthy at the new version.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub healthy_since: Option<MicroTime>,
+    /// Whether this upgrade may have run kubeadm on it.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub touched: bool,
     /// Counts every repetition of a step, so that each has files of its own on the host.
     #[serde(default, skip_serializing_if = "is_default")]
     pub attempt: u32,

@@ -11,8 +11,8 @@ use serde_json::Value;
 use tokio::sync::OnceCell;
 use windlass_api::annotations::{RETRY, SUSPEND, is_on};
 use windlass_api::cluster_upgrade::{
-    CANCEL, ClusterUpgrade, ClusterUpgradeStatus as Status, EtcdSnapshot, FIRST_UID, NodePhase, Phase, Role,
-    Step,
+    CANCEL, ClusterUpgrade, ClusterUpgradeStatus as Status, EtcdSnapshot, FIRST_UID, NodePhase, NodeProgress,
+    Phase, Role, Step,
 };
 use windlass_api::{Fault, Progress, Reason};
 
@@ -119,9 +119,20 @@ impl Pass<'_> {
             return self.cancel(status).await;
         }
         if asked.is_some() && asked != status.last_retry.as_ref() {
-            self.retry(status).await?;
-            status.last_retry = asked.cloned();
-            return Ok(Report::moved("trying again"));
+            // Trying again starts a node, unless all that is left of it is to be handed back.
+            let restarts =
+                |it: &NodeProgress| it.phase == NodePhase::Failed && it.step <= Some(Step::Kubelet);
+            let hindrance =
+                if status.nodes.iter().any(restarts) { self.hindrance(status).await } else { None };
+            match hindrance {
+                None => {
+                    self.retry(status).await?;
+                    status.last_retry = asked.cloned();
+                    return Ok(Report::moved("trying again"));
+                }
+                Some(_) if status.nodes.iter().any(|node| node.phase == NodePhase::Running) => {}
+                Some(report) => return Ok(report),
+            }
         }
         if status.phase == Phase::Preflight && status.observed_generation != self.upgrade.metadata.generation
         {
@@ -181,11 +192,24 @@ impl Pass<'_> {
             Phase::Nodes => drop(lock::take(&self.site.target, &self.holder).await?),
             _ => {}
         }
-        status.halt = None;
         for node in status.nodes.iter_mut().filter(|node| node.phase == NodePhase::Failed) {
+            // If someone has uncordoned it meanwhile, it has pods again.
+            let live = self.site.target.get(&api::node(&node.name)).await?;
+            if node.step == Some(Step::Kubelet) && live.is_some_and(|it| it["spec"]["unschedulable"] != true)
+            {
+                node.step = Some(Step::Drain);
+            }
             *node = order::retry(node, Timestamp::now());
         }
+        status.halt = None;
         Ok(())
+    }
+
+    /// Pauses Cluster API, again if someone has let it go, and says what has yet to notice.
+    async fn keep_paused(&self, status: &Status) -> Result<Option<Report>, Fault> {
+        let Some(owner) = &status.cluster_api else { return Ok(None) };
+        let busy = Family::read(self.site, owner).await?.pause(self.site, &self.holder).await?;
+        Ok(busy.map(|busy| Report::waiting(Reason::Upgrading, format!("waiting for {busy} to pause"), SOON)))
     }
 
     async fn plan(&self, status: &mut Status) -> Result<Report, Fault> {
@@ -226,10 +250,8 @@ impl Pass<'_> {
             status.phase = Phase::Preflight;
             return Ok(Report::moved("another upgrade took the lock first"));
         }
-        if let Some(owner) = &status.cluster_api
-            && let Some(busy) = Family::read(self.site, owner).await?.pause(self.site, &self.holder).await?
-        {
-            return Ok(Report::waiting(Reason::Upgrading, format!("waiting for {busy} to pause"), SOON));
+        if let Some(report) = self.keep_paused(status).await? {
+            return Ok(report);
         }
         status.phase = Phase::Snapshot;
         Ok(Report::moved("the cluster is locked"))
@@ -278,7 +300,11 @@ impl Pass<'_> {
     async fn finish(&self, status: &mut Status) -> Result<Report, Fault> {
         if let Some(owner) = &status.cluster_api {
             let family = Family::read(self.site, owner).await?;
-            if !family.align(self.site, self.version).await? {
+            if !family.is_aligned(self.version) {
+                if let Some(report) = self.keep_paused(status).await? {
+                    return Ok(report);
+                }
+                family.align(self.site, self.version).await?;
                 return Ok(Report::waiting(Reason::Upgrading, "reading back Cluster API's versions", SOON));
             }
             family.unpause(self.site, &self.holder, owner.paused).await?;
@@ -295,8 +321,7 @@ impl Pass<'_> {
             return self.move_nodes(status).await;
         }
         let mut lines = vec!["it was cancelled".to_owned()];
-        let half_done =
-            status.nodes.iter().filter(|node| !order::is_settled(node) && order::is_touched(node));
+        let half_done = status.nodes.iter().filter(|node| !order::is_settled(node) && node.touched);
         lines.extend(half_done.map(|node| match node.step {
             Some(Step::Kubeadm | Step::Drain) => {
                 format!("{} has had kubeadm run, and keeps its old kubelet", node.name)
@@ -304,7 +329,7 @@ impl Pass<'_> {
             _ => format!("{} is half upgraded, and stays cordoned", node.name),
         }));
         if let Some(owner) = status.cluster_api.as_ref().filter(|_| status.holder.is_some()) {
-            if status.nodes.iter().any(order::is_touched) {
+            if status.nodes.iter().any(|node| node.touched) {
                 lines.push(format!("the Cluster {} stays paused, or it would replace machines", owner.name));
             } else {
                 Family::read(self.site, owner).await?.unpause(self.site, &self.holder, owner.paused).await?;

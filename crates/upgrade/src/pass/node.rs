@@ -16,7 +16,8 @@ use crate::{Version, api, drain, some_of};
 
 const STEP_TIMEOUT: Duration = Duration::from_mins(10);
 const DRAIN_TIMEOUT: Duration = Duration::from_mins(30);
-const SETTLE_TIME: Duration = Duration::from_secs(10);
+/// A Node stays Ready for up to 50 seconds after its kubelet has died.
+const SETTLE_TIME: Duration = Duration::from_mins(1);
 /// What a step is given after a restart, even if its time ran out while no operator was there.
 const GRACE: Duration = Duration::from_mins(2);
 

@@ -4,6 +4,7 @@ use std::collections::HashSet;
 
 use futures::future::join_all;
 use jiff::Timestamp;
+use serde_json::Value;
 use windlass_api::cluster_upgrade::{NodePhase, NodeProgress, Phase, Role, Step};
 use windlass_api::{Fault, Reason};
 use windlass_cluster::Object;
@@ -24,9 +25,8 @@ impl Pass<'_> {
             return Ok(halt(status, why.into()));
         }
         let next = order::next_nodes(&status.nodes, self.upgrade.spec.concurrency.unwrap_or(1).into());
-        // Even a window that cannot be read must not strand a node that is under way.
-        let restraint = self.restraint().unwrap_or_else(|fault| Some(fault.into()));
-        if !next.is_empty() && restraint.is_none() {
+        let hindrance = if next.is_empty() { None } else { self.hindrance(status).await };
+        if !next.is_empty() && hindrance.is_none() {
             for at in next {
                 status.nodes[at] = order::begin(&status.nodes[at], Step::Stage, Timestamp::now());
             }
@@ -40,11 +40,38 @@ impl Pass<'_> {
         } else if any(NodePhase::Stopped) {
             // The annotation was taken back, too late.
             self.cancel(status).await
-        } else if let Some(report) = restraint.filter(|_| any(NodePhase::Pending)) {
+        } else if let Some(report) = hindrance {
             Ok(report)
         } else {
             self.check(status).await
         }
+    }
+
+    /// Why no node may start just now. Even an error is only that, since nodes under way must carry on.
+    pub(super) async fn hindrance(&self, status: &Status) -> Option<Report> {
+        let found = async {
+            if let Some(report) = self.restraint()? {
+                return Ok(Some(report));
+            }
+            // A fault that shows only after a while must not spread to the other nodes.
+            if let Some(report) = self.awaited(status, &api::nodes(&self.site.target, "").await?) {
+                return Ok(Some(report));
+            }
+            self.keep_paused(status).await
+        };
+        found.await.unwrap_or_else(|fault: Fault| Some(fault.into()))
+    }
+
+    /// Names the nodes that count as done, and are not Ready at the version.
+    fn awaited(&self, status: &Status, all: &[Value]) -> Option<Report> {
+        let done: HashSet<_> =
+            status.nodes.iter().filter(|it| it.phase == NodePhase::Done).map(|it| &*it.name).collect();
+        let describe =
+            |node: &Value| Some(format!("{}: {}", node.name(), api::shortfall(node, self.version)?));
+        let awaited: Vec<_> =
+            all.iter().filter(|node| done.contains(node.name())).filter_map(describe).collect();
+        let message = format!("waiting for {}", some_of(&awaited, "; "));
+        (!awaited.is_empty()).then(|| Report::waiting(Reason::Upgrading, message, SOON))
     }
 
     /// Gives each node that is under way one look at its step.
@@ -69,7 +96,12 @@ impl Pass<'_> {
     async fn check(&self, status: &mut Status) -> Result<Report, Fault> {
         let all = api::nodes(&self.site.target, "").await?;
         let chosen = preflight::selected(self.site, &self.upgrade.spec, &all).await?;
-        let planned: HashSet<_> = status.nodes.iter().map(|node| node.name.clone()).collect();
+        let planned: HashSet<_> = status
+            .nodes
+            .iter()
+            .filter(|it| it.phase != NodePhase::Skipped)
+            .map(|it| it.name.clone())
+            .collect();
         if let Some(joined) =
             chosen.iter().find(|it| !planned.contains(it.name()) && !api::is_at(it, self.version))
         {
@@ -84,19 +116,15 @@ impl Pass<'_> {
             if let Some(owner) = &status.cluster_api {
                 entry.drain_limit = Family::read(self.site, owner).await?.drain_limit(&entry.name);
             }
-            status.nodes.push(entry);
+            match status.nodes.iter_mut().find(|node| node.name == entry.name) {
+                // Its host may still have the results of its earlier jobs.
+                Some(old) => *old = NodeProgress { attempt: old.attempt + 1, touched: old.touched, ..entry },
+                None => status.nodes.push(entry),
+            }
             return Ok(Report::moved(format!("{} has joined meanwhile", joined.name())));
         }
-        let ours = all.iter().filter(|node| planned.contains(node.name()));
-        let awaited: Vec<_> = ours
-            .filter_map(|it| Some(format!("{}: {}", it.name(), api::shortfall(it, self.version)?)))
-            .collect();
-        if !awaited.is_empty() {
-            return Ok(Report::waiting(
-                Reason::Upgrading,
-                format!("waiting for {}", some_of(&awaited, "; ")),
-                SOON,
-            ));
+        if let Some(report) = self.awaited(status, &all) {
+            return Ok(report);
         }
         status.phase = Phase::Finishing;
         Ok(Report::moved("every node is upgraded"))

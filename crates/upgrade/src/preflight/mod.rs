@@ -210,6 +210,12 @@ impl Checks<'_> {
         let chosen = selected(self.site, self.spec, all).await?;
         let mut nodes: Vec<_> = chosen.iter().map(|node| entry(node, self.version)).collect();
         nodes.sort_by(|a, b| (a.role, &a.name).cmp(&(b.role, &b.name)));
+        // Someone may have replaced a kubelet without running kubeadm.
+        let current = api::nodes_with_api_server_at(&self.site.target, self.version).await?;
+        for node in nodes.iter_mut().filter(|node| node.role != Role::Worker && !current.contains(&node.name))
+        {
+            node.phase = NodePhase::Pending;
+        }
         let is_applied = configured.and_then(Version::reported) == Some(self.version)
             && nodes.iter().any(|node| node.role == Role::ControlPlane && node.phase == NodePhase::Done);
         match nodes.first_mut() {
@@ -264,6 +270,17 @@ impl Checks<'_> {
 
     async fn cluster_api(&mut self, all: &[Value]) -> Result<(), Fault> {
         let Some(owner) = all.iter().find_map(cluster_api::owner_of) else { return Ok(()) };
+        // A member's own administrators write these annotations, and must not choose just any Cluster here.
+        if let Some(member) = &self.spec.cluster
+            && *member.namespace.as_ref().unwrap_or(&self.site.namespace) != owner.namespace
+        {
+            let MachineOwner { namespace, name, .. } = owner;
+            self.block(
+                Check::ClusterApi,
+                format!("the Cluster {namespace}/{name} is not in the MemberCluster's namespace"),
+            );
+            return Ok(());
+        }
         let family = match Family::read(self.site, &owner).await {
             Ok(family) => family,
             Err(fault) if fault.reason == Reason::ApiUnavailable => return Err(fault),

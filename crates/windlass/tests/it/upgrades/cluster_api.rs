@@ -52,7 +52,18 @@ async fn v1beta2_is_upgraded_as_a_member_once_it_has_paused() {
 
     rig.upgrade("up", json!({"cluster": {"name": "c"}, "concurrency": 3})).await;
     rig.wait("Cluster", "c", is_paused).await;
+    rig.world.lock().held.extend(["cp-1 kubeadm", "node-3 kubelet"]);
     confirm_pause("True").await;
+    // Someone lets it go before the next node, and again before the versions are written.
+    for job in ["cp-1 kubeadm", "node-3 kubelet"] {
+        rig.started(job).await;
+        confirm_pause("False").await;
+        rig.patch("Cluster", "c", json!({"spec": {"paused": false}})).await;
+        rig.world.lock().held.remove(job);
+        rig.wait("Cluster", "c", is_paused).await;
+        assert_eq!(rig.get(PLANE, "plane").await["spec"]["version"], OLD);
+        confirm_pause("True").await;
+    }
 
     assert_aligned(&rig).await;
     assert!(rig.get("Cluster", "c").await["spec"]["paused"].is_null());

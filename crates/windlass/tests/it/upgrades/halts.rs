@@ -2,9 +2,10 @@
 
 use serde_json::json;
 use windlass_api::Reason;
+use windlass_api::annotations::{RETRY, SUSPEND};
 use windlass_api::cluster_upgrade::CANCEL;
 
-use super::{KIND, LEFTOVER, Rig};
+use super::{KIND, LEFTOVER, NEW, OLD, Rig, report_version};
 use crate::harness::ready_condition;
 
 #[tokio::test]
@@ -26,7 +27,11 @@ async fn a_failing_kubeadm_halts_until_it_is_retried_and_a_lost_kubelet_stays_co
     assert!(rig.is_locked().await);
 
     rig.world.lock().failing.clear();
-    rig.retry("up").await;
+    rig.annotate(KIND, "up", SUSPEND, "true").await;
+    rig.annotate(KIND, "up", RETRY, "once it may").await;
+    rig.reason(KIND, "up", Reason::Suspended).await;
+    assert_eq!(rig.jobs().len(), 6, "a retry waits like any start");
+    rig.annotate(KIND, "up", SUSPEND, "false").await;
     rig.started("node-1 kubelet").await;
     rig.wait(KIND, "up", |it| it["status"]["nodes"][2]["step"] == "Verify").await;
     rig.patch(KIND, "up", json!({"spec": {"stepTimeout": "1s"}})).await;
@@ -79,4 +84,35 @@ async fn a_budget_is_respected_and_named_and_the_untouched_node_is_uncordoned() 
     rig.upgrade("again", json!({"concurrency": 3})).await;
     rig.ready(KIND, "again").await;
     assert!(rig.find("Pod", "db").await.is_none());
+}
+
+#[tokio::test]
+async fn nodes_that_relapse_rejoin_or_are_uncordoned_meanwhile_are_not_taken_on_trust() {
+    let rig = Rig::start().await;
+    report_version(&rig, "cp-2", NEW).await;
+    rig.world.lock().held.insert("node-2 kubeadm");
+    rig.world.lock().failing.insert("node-3 kubelet");
+    rig.upgrade("up", json!({})).await;
+    rig.started("node-2 kubeadm").await;
+    assert!(rig.jobs().contains(&"cp-2 kubeadm node".into()), "a new kubelet is not a new control plane");
+
+    report_version(&rig, "node-1", OLD).await;
+    rig.delete("Node", "node-2").await;
+    rig.wait(KIND, "up", |it| ready_condition(it)["message"].to_string().contains("waiting for node-1"))
+        .await;
+    assert_eq!(rig.jobs().last().unwrap(), "node-2 kubeadm node");
+
+    rig.apply(json!({"apiVersion": "v1", "kind": "Node", "metadata": {"name": "node-2"}})).await;
+    report_version(&rig, "node-2", OLD).await;
+    report_version(&rig, "node-1", NEW).await;
+    assert!(rig.reason(KIND, "up", Reason::Halted).await.starts_with("node-3 failed at Kubelet"));
+    rig.patch("Node", "node-3", json!({"spec": {"unschedulable": null}})).await;
+    rig.world.lock().failing.clear();
+    rig.world.lock().held.insert("node-3 kubelet");
+    rig.retry("up").await;
+    rig.wait("Node", "node-3", |node| node["spec"]["unschedulable"] == true).await;
+
+    rig.world.lock().held.clear();
+    rig.ready(KIND, "up").await;
+    assert_eq!(rig.jobs().last().unwrap(), "node-2 kubelet");
 }
