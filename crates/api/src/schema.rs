@@ -3,7 +3,6 @@
 use kube::CustomResourceExt;
 use serde_json::{Value, json};
 
-use crate::cluster_upgrade::{ClusterUpgrade, NodeUpgrade};
 use crate::package::Chunk;
 use crate::{Chart, ChartOperator, MemberCluster, Package, Release, Repository, ServiceGroup};
 
@@ -15,8 +14,6 @@ pub fn crds() -> Vec<Value> {
         ChartOperator::crd(),
         Repository::crd(),
         MemberCluster::crd(),
-        ClusterUpgrade::crd(),
-        NodeUpgrade::crd(),
         Chart::crd(),
         Package::crd(),
         Chunk::crd(),

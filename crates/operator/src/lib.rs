@@ -16,7 +16,6 @@ mod package;
 mod release;
 mod repository;
 mod settings;
-mod upgrade;
 
 use std::sync::Arc;
 
@@ -32,7 +31,6 @@ pub use crate::release::{ExecutorPod, ExecutorSettings, execute};
 use crate::release::{Installs, Peers};
 use crate::repository::Repositories;
 pub use crate::settings::Settings;
-use crate::upgrade::Upgrades;
 
 /// Why the operator stopped before it was told to.
 #[derive(Debug, thiserror::Error)]
@@ -125,7 +123,6 @@ async fn controllers(cluster: Cluster, settings: Settings) {
         members.run(&context, UNLIMITED, fleet),
         releases.run(&context, UNLIMITED, of_releases),
         groups.run(&context, UNLIMITED, of_groups),
-        Controller::new().run(&context, UNLIMITED, Upgrades::new(&context)),
         installs.watch_pauses(),
         ChartOperators::new(&context, &installs).run(),
         installs.watch_members(),

@@ -12,7 +12,7 @@ spec:
       - apiGroups: [windlass.dev]
         apiVersions: ["*"]
         operations: [CREATE, UPDATE]
-        resources: [releases, servicegroups, repositories, memberclusters, clusterupgrades]
+        resources: [releases, servicegroups, repositories, memberclusters]
   matchConditions:
     - name: spec-changes
       expression: oldObject == null || object.spec != oldObject.spec

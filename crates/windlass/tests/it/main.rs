@@ -11,4 +11,3 @@ mod releases;
 mod repositories;
 mod sandbox;
 mod template;
-mod upgrades;
