@@ -1,3 +1,4 @@
+# shellcheck shell=sh
 # Waits for the end of its input, then removes the cluster whose folder is $1.
 trap '' HUP INT TERM
 read -r _
