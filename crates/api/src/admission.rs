@@ -15,8 +15,8 @@ pub const RECORDER: &str = "windlass-requester";
 pub const PROBE: &str = "windlass.dev/guard-probe";
 
 /// The resources that act as someone.
-const RESOURCES: [&str; 5] =
-    ["chartoperators", "releases", "repositories", "servicegroups", "memberclusters"];
+const RESOURCES: [&str; 6] =
+    ["chartoperators", "releases", "repositories", "servicegroups", "memberclusters", "clusterupgrades"];
 
 /// The ValidatingAdmissionPolicy and its binding. Defaults are spelt out, so that the operator can tell
 /// by equality that the live ones are these.

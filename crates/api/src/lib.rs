@@ -8,6 +8,7 @@ pub mod admission;
 pub mod annotations;
 pub mod chart;
 pub mod chart_operator;
+pub mod cluster_upgrade;
 mod condition;
 mod duration;
 mod fault;
@@ -22,6 +23,7 @@ pub mod service_group;
 
 pub use chart::Chart;
 pub use chart_operator::ChartOperator;
+pub use cluster_upgrade::ClusterUpgrade;
 pub use condition::{Condition, Conditions, Progress};
 pub use duration::{Duration, DurationError};
 pub use fault::Fault;

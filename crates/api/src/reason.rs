@@ -80,6 +80,22 @@ pub enum Reason {
     /// There is no such MemberCluster.
     ClusterNotFound,
 
+    // Cluster upgrades.
+    /// A check found something that keeps the upgrade from starting.
+    PreflightFailed,
+    /// Another upgrade holds the cluster's lock.
+    Locked,
+    /// The maintenance window is closed.
+    OutsideWindow,
+    /// A host showed a key that is not known to be its own.
+    HostKeyRejected,
+    /// A step failed, and no further node starts.
+    Halted,
+    /// It was stopped for good.
+    Cancelled,
+    /// It is a copy from a backup, and waits to be asked.
+    Restored,
+
     // A release that is in order.
     /// The first revision is deployed.
     Installed,

@@ -3,6 +3,7 @@
 use kube::CustomResourceExt;
 use serde_json::{Value, json};
 
+use crate::cluster_upgrade::{ClusterUpgrade, NodeUpgrade};
 use crate::package::Chunk;
 use crate::{Chart, ChartOperator, MemberCluster, Package, Release, Repository, ServiceGroup};
 
@@ -14,6 +15,8 @@ pub fn crds() -> Vec<Value> {
         ChartOperator::crd(),
         Repository::crd(),
         MemberCluster::crd(),
+        ClusterUpgrade::crd(),
+        NodeUpgrade::crd(),
         Chart::crd(),
         Package::crd(),
         Chunk::crd(),

@@ -16,6 +16,7 @@ mod package;
 mod release;
 mod repository;
 mod settings;
+mod upgrade;
 
 use std::sync::Arc;
 
@@ -31,6 +32,7 @@ pub use crate::release::{ExecutorPod, ExecutorSettings, execute};
 use crate::release::{Installs, Peers};
 use crate::repository::Repositories;
 pub use crate::settings::Settings;
+use crate::upgrade::Upgrades;
 
 /// Why the operator stopped before it was told to.
 #[derive(Debug, thiserror::Error)]
@@ -123,6 +125,7 @@ async fn controllers(cluster: Cluster, settings: Settings) {
         members.run(&context, UNLIMITED, fleet),
         releases.run(&context, UNLIMITED, of_releases),
         groups.run(&context, UNLIMITED, of_groups),
+        Controller::new().run(&context, UNLIMITED, Upgrades::new(&context)),
         installs.watch_pauses(),
         ChartOperators::new(&context, &installs).run(),
         installs.watch_members(),

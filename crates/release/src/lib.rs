@@ -32,7 +32,7 @@ pub use self::engine::{Engine, Memory, Reach};
 pub use self::impasse::Impasse;
 pub use self::objects::{Branding, Confinement, Replicas};
 pub use self::outcome::{Outcome, StepReport};
-pub use self::record::{Writer, made_from};
+pub use self::record::{Contents, Writer, made_from};
 pub use self::request::{Asks, Content, Goal, Host, Inputs, Owner, Policy, ReleaseName, Request, Stranger};
 pub use self::secrets::Secrets;
 pub use self::snapshot::Snapshot;

@@ -40,7 +40,7 @@ pub use chart_server::{ChartServer, pack_chart};
 pub use error::Error;
 pub use fault_proxy::{ApiRequest, FaultProxy, Outcome, Verdict};
 pub use image::Image;
-pub use kubeadm::{Forward, KubeadmCluster};
+pub use kubeadm::{Fleet, FleetHost, Forward, KubeadmCluster};
 pub use object_storage::ObjectStorage;
 pub use pki::{Authority, Certificate};
 pub use registry::Registry;

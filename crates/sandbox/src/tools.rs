@@ -13,6 +13,8 @@ use crate::error::{During, Error};
 
 /// The version of the sandbox's control plane.
 pub const KUBERNETES_VERSION: &str = "1.34.3";
+/// The version that a [`Fleet`](crate::Fleet) starts at.
+pub const OLDER_KUBERNETES_VERSION: &str = "1.33.4";
 
 const LINUX: &[&str] = &["linux x86_64"];
 const UNIX: &[&str] = &["linux x86_64", "linux aarch64", "macos x86_64", "macos aarch64"];
@@ -34,6 +36,11 @@ const KUBERNETES: Toolset = Toolset {
 const NODE: Toolset = Toolset {
     name: "kubernetes-node-1.34.3",
     packages: &["kubernetes-node=1.34.3", "coredns=1.8.4"],
+    systems: LINUX,
+};
+const OLDER_KUBERNETES: Toolset = Toolset {
+    name: "kubernetes-1.33.4",
+    packages: &["kubernetes-server=1.33.4", "kubernetes-node=1.33.4", "kubernetes-client=1.33.4"],
     systems: LINUX,
 };
 const SEAWEEDFS: Toolset = Toolset { name: "seaweedfs-4.18", packages: &["seaweedfs=4.18"], systems: LINUX };
@@ -71,6 +78,11 @@ pub fn registry() -> Result<PathBuf, Error> {
 /// The folder that holds `kubeadm`, the kubelet, `kube-proxy` and `coredns`.
 pub(crate) fn kubernetes_node() -> Result<PathBuf, Error> {
     NODE.programs()
+}
+
+/// The folder that holds all of Kubernetes at [`OLDER_KUBERNETES_VERSION`].
+pub(crate) fn older_kubernetes() -> Result<PathBuf, Error> {
+    OLDER_KUBERNETES.programs()
 }
 
 /// A program from the `PATH`, or else from `folder` in Debian's package of the same name, which is unpacked

@@ -27,6 +27,7 @@ pub use digest::Digest;
 pub use index::Index;
 pub use location::Location;
 pub use remote::{Known, Remote, Synced, Validators};
+pub use web::download;
 
 /// The largest chart archive or upload, in bytes.
 pub const MAX_ARCHIVE: usize = 64 << 20;

@@ -7,6 +7,7 @@ mod index;
 mod measure;
 mod operator;
 mod render;
+mod upgrade;
 
 use clap::{Parser, Subcommand};
 
@@ -19,6 +20,15 @@ enum Task {
     Bench(Bench),
     /// Assemble the operator's image without Docker
     Image(image::Image),
+    /// Run what is too long for the ordinary tests
+    #[command(subcommand)]
+    E2e(EndToEnd),
+}
+
+#[derive(Subcommand)]
+enum EndToEnd {
+    /// Build a real kubeadm cluster of three nodes, and upgrade it (needs root)
+    Upgrade(upgrade::Upgrade),
 }
 
 #[derive(Subcommand)]
@@ -36,6 +46,7 @@ fn main() -> anyhow::Result<()> {
         Task::Bench(Bench::Render(render)) => render.run(),
         Task::Bench(Bench::Index(index)) => index.run(),
         Task::Bench(Bench::Group(groups)) => groups.run(),
+        Task::E2e(EndToEnd::Upgrade(upgrade)) => upgrade.run(),
         Task::Image(image) => image.run(),
     }
 }

@@ -12,7 +12,7 @@ spec:
       - apiGroups: [windlass.dev]
         apiVersions: ["*"]
         operations: [CREATE, UPDATE]
-        resources: [releases, servicegroups, repositories, memberclusters]
+        resources: [releases, servicegroups, repositories, memberclusters, clusterupgrades]
   matchConditions:
     - name: spec-changes
       expression: oldObject == null || object.spec != oldObject.spec

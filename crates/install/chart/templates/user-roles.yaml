@@ -13,7 +13,7 @@ metadata:
 rules:
   # Reading resources and the catalogue. Not chunks: an upload may hold Secrets.
   - apiGroups: [windlass.dev]
-    resources: [releases, servicegroups, repositories, charts, packages, memberclusters]
+    resources: [releases, servicegroups, repositories, charts, packages, memberclusters, clusterupgrades, nodeupgrades]
     verbs: [get, list, watch]
 ---
 {{ include "windlass.userRole" (dict "role" "edit" "root" .) }}

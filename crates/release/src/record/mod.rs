@@ -2,6 +2,7 @@
 
 pub(crate) mod chunks;
 pub(crate) mod codec;
+mod contents;
 mod ledger;
 mod likeness;
 
@@ -13,6 +14,7 @@ use serde_json::{Map, Value, json};
 use windlass_api::{Fault, Reason};
 use windlass_bundle::{Bundle, DeletePolicy, Document, Hook, HookEvent, OutputLogPolicy};
 
+pub use self::contents::Contents;
 pub(crate) use self::ledger::{Head, Ledger};
 use crate::digest::Digest;
 

@@ -9,7 +9,7 @@ use super::{Enclosure, KubeadmCluster, Machine, Supplies};
 use crate::Image;
 use crate::error::{During, Error};
 use crate::processes::output;
-use crate::tools::{KUBERNETES_VERSION, install_once};
+use crate::tools::{KUBERNETES_VERSION, OLDER_KUBERNETES_VERSION, install_once};
 
 const BUSYBOX: &str = "/bin/busybox";
 const XTABLES: &str = "/usr/sbin/xtables-nft-multi";
@@ -26,9 +26,24 @@ const COREFILE: &str =
 /// A containerd store that has all the images. Importing them takes far longer than starting a cluster does,
 /// so one machine does it once. A change to an image needs a new name here.
 pub(super) fn store(supplies: &Supplies) -> Result<PathBuf, Error> {
-    install_once(&format!("node-images-{KUBERNETES_VERSION}-1"), |prefix| {
-        let machine = Machine::boot(&Arc::new(Enclosure::new(supplies)?), supplies, 1, None)?;
-        all(supplies)?.iter().try_for_each(|image| machine.load(image))?;
+    fill(&format!("node-images-{KUBERNETES_VERSION}-1"), supplies, None, all)
+}
+
+/// That store, with what an upgrade to its version needs besides.
+pub(super) fn store_for_upgrades(supplies: &Supplies) -> Result<PathBuf, Error> {
+    let name = format!("node-images-{OLDER_KUBERNETES_VERSION}-{KUBERNETES_VERSION}-1");
+    fill(&name, supplies, Some(&store(supplies)?), older)
+}
+
+fn fill(
+    name: &str,
+    supplies: &Supplies,
+    base: Option<&Path>,
+    images: fn(&Supplies) -> Result<Vec<Image>, Error>,
+) -> Result<PathBuf, Error> {
+    install_once(name, |prefix| {
+        let machine = Machine::boot(&Arc::new(Enclosure::new(supplies)?), supplies, 1, base)?;
+        images(supplies)?.iter().try_for_each(|image| machine.load(image))?;
         machine.run(&["systemctl", "stop", "containerd"])?;
         output(Command::new("mv").arg(machine.store()).arg(prefix)).map(drop)
     })
@@ -36,17 +51,11 @@ pub(super) fn store(supplies: &Supplies) -> Result<PathBuf, Error> {
 
 fn all(supplies: &Supplies) -> Result<Vec<Image>, Error> {
     let (system, version) = (&supplies.system, &format!("v{KUBERNETES_VERSION}"));
-    let named = |name: &str, tag: &str| Image::new(&format!("sandbox.invalid/{name}:{tag}"));
-    // Even those that load no library name the C library's loader.
-    let server = |name: &str, tag: &str| {
-        named(name, tag)
-            .copy(format!("/usr/local/bin/{name}"), supplies.program(name))
-            .libraries(system, &["/bin/true"])
-    };
+    let server = |name, tag| server(name, tag, supplies.program(name), system);
     let coredns = with_busybox(server("coredns", "v1.12.1")?, system)?.text("/Corefile", COREFILE);
     Ok(vec![
         with_busybox(Image::new(KubeadmCluster::BUSYBOX), system)?.scratch("/tmp"),
-        with_busybox(named("pause", "3.10.1"), system)?.text("/pause", PAUSE).entrypoint(&["/pause"]),
+        pause("3.10.1", system)?,
         coredns.entrypoint(&["sh", "-c", "exec coredns -conf /Corefile"]),
         server("etcd", "3.5.16-0")?,
         server("kube-apiserver", version)?,
@@ -54,6 +63,31 @@ fn all(supplies: &Supplies) -> Result<Vec<Image>, Error> {
         server("kube-scheduler", version)?,
         with_iptables(server("kube-proxy", version)?, system)?,
     ])
+}
+
+fn older(supplies: &Supplies) -> Result<Vec<Image>, Error> {
+    let (system, folder) = (&supplies.system, supplies.older.clone().unwrap_or_default());
+    let old = |name| server(name, &format!("v{OLDER_KUBERNETES_VERSION}"), folder.join(name), system);
+    let etcd = server("etcd", "3.5.16-0", supplies.program("etcd"), system)?;
+    Ok(vec![
+        pause("3.10", system)?,
+        etcd.copy("/usr/local/bin/etcdctl", supplies.program("etcdctl")),
+        old("kube-apiserver")?,
+        old("kube-controller-manager")?,
+        old("kube-scheduler")?,
+        with_iptables(old("kube-proxy")?, system)?,
+    ])
+}
+
+fn server(name: &str, tag: &str, program: PathBuf, system: &Path) -> Result<Image, Error> {
+    let image = Image::new(&format!("sandbox.invalid/{name}:{tag}"));
+    // Even those that load no library name the C library's loader.
+    image.copy(format!("/usr/local/bin/{name}"), program).libraries(system, &["/bin/true"])
+}
+
+fn pause(tag: &str, system: &Path) -> Result<Image, Error> {
+    let image = with_busybox(Image::new(&format!("sandbox.invalid/pause:{tag}")), system)?;
+    Ok(image.text("/pause", PAUSE).entrypoint(&["/pause"]))
 }
 
 fn with_busybox(image: Image, system: &Path) -> Result<Image, Error> {

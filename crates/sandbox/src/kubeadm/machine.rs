@@ -13,6 +13,7 @@ use super::{Enclosure, Supplies};
 use crate::Image;
 use crate::error::{During, Error};
 use crate::processes::output;
+use crate::tools::{KUBERNETES_VERSION, OLDER_KUBERNETES_VERSION};
 
 /// What a kubelet and its containers need. This keeps a machine tidy, and is no security boundary.
 const CAPABILITIES: &str = "AUDIT_WRITE CHOWN DAC_OVERRIDE DAC_READ_SEARCH FOWNER FSETID IPC_LOCK IPC_OWNER KILL \
@@ -93,7 +94,12 @@ impl Machine {
             .map(drop)
     }
 
-    fn name(&self) -> String {
+    /// Lets its pods reach those of another machine.
+    pub(super) fn route_to(&self, other: &Self) -> Result<(), Error> {
+        self.run(&["ip", "route", "add", &other.pod_range(), "via", &other.address().to_string()]).map(drop)
+    }
+
+    pub(super) fn name(&self) -> String {
         format!("node-{}", self.number)
     }
 
@@ -154,10 +160,16 @@ impl Machine {
             mount("cgroup", "/sys/fs/cgroup", &["rw"]),
         ];
         mounts.extend(VOLUMES.map(|name| bind(self.folder().join(name), format!("/var/lib/{name}"), "rw")));
-        mounts.extend(
-            ["kubeadm", "kubelet", "kubectl"]
-                .map(|name| bind(supplies.program(name), format!("/usr/local/bin/{name}"), "ro")),
-        );
+        for name in ["kubeadm", "kubelet", "kubectl"] {
+            // A machine that is to be upgraded installs its own, since a mount cannot be replaced.
+            let stock = |version| format!("/opt/kubernetes/{version}/{name}");
+            if let Some(older) = &supplies.older {
+                mounts.push(bind(older.join(name), stock(OLDER_KUBERNETES_VERSION), "ro"));
+                mounts.push(bind(supplies.program(name), stock(KUBERNETES_VERSION), "ro"));
+            } else {
+                mounts.push(bind(supplies.program(name), format!("/usr/local/bin/{name}"), "ro"));
+            }
+        }
         let capabilities: Vec<_> =
             CAPABILITIES.split_whitespace().map(|name| format!("CAP_{name}")).collect();
         let namespaces =

@@ -10,6 +10,7 @@
 //! it its name, its address and its pods' addresses.
 
 mod enclosure;
+mod fleet;
 mod forward;
 mod images;
 mod machine;
@@ -21,6 +22,7 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use self::enclosure::Enclosure;
+pub use self::fleet::{Fleet, FleetHost};
 pub use self::forward::Forward;
 use self::machine::Machine;
 use self::supplies::Supplies;
@@ -51,13 +53,8 @@ impl KubeadmCluster {
         let enclosure = Arc::new(Enclosure::new(&supplies)?);
         let node = Machine::boot(&enclosure, &supplies, 1, Some(&images::store(&supplies)?))?;
         init(&node)?;
-
-        let api = Forward::start(&enclosure, (node.address(), API_PORT).into())?;
-        let inside = format!("{}:{API_PORT}", node.address());
-        let text = node.run(&["cat", ADMIN])?.replace(&inside, &api.address().to_string());
-        let kubeconfig = enclosure.folder().join("kubeconfig");
-        fs::write(&kubeconfig, &text).during("write the kubeconfig")?;
-        Ok(Self { kubeconfig, config: kubeconfig::config(&text)?, _api: api, node, enclosure })
+        let (api, kubeconfig, config) = log_in(&enclosure, &node)?;
+        Ok(Self { kubeconfig, config, _api: api, node, enclosure })
     }
 
     /// The kubeconfig of an administrator.
@@ -93,12 +90,29 @@ impl KubeadmCluster {
 
 /// Makes a machine the control plane of a new cluster.
 fn init(node: &Machine) -> Result<(), Error> {
-    let config = include_str!("files/kubeadm.yaml")
-        .replace("$ADDRESS", &node.address().to_string())
-        .replace("$VERSION", tools::KUBERNETES_VERSION);
-    node.write("/etc/kubernetes/kubeadm.yaml", &config)?;
+    node.write("/etc/kubernetes/kubeadm.yaml", &configuration(node, tools::KUBERNETES_VERSION))?;
     node.run(&["kubeadm", "init", "--config=/etc/kubernetes/kubeadm.yaml"])?;
-    // A node is Ready well before Services work, and DNS needs those.
+    await_dns(node)
+}
+
+fn configuration(node: &Machine, version: &str) -> String {
+    include_str!("files/kubeadm.yaml")
+        .replace("$ADDRESS", &node.address().to_string())
+        .replace("$VERSION", version)
+}
+
+/// The way to a machine's API server, and an administrator's kubeconfig that takes it.
+fn log_in(enclosure: &Arc<Enclosure>, node: &Machine) -> Result<(Forward, PathBuf, kube::Config), Error> {
+    let api = Forward::start(enclosure, (node.address(), API_PORT).into())?;
+    let inside = format!("{}:{API_PORT}", node.address());
+    let text = node.run(&["cat", ADMIN])?.replace(&inside, &api.address().to_string());
+    let kubeconfig = enclosure.folder().join("kubeconfig");
+    fs::write(&kubeconfig, &text).during("write the kubeconfig")?;
+    Ok((api, kubeconfig, kubeconfig::config(&text)?))
+}
+
+/// A node is Ready well before Services work, and DNS needs those.
+fn await_dns(node: &Machine) -> Result<(), Error> {
     let wait = ["rollout", "status", "--namespace=kube-system", "--timeout=5m", "deployment/coredns"];
     node.run(&[&["kubectl", "--kubeconfig", ADMIN], &wait[..]].concat()).map(drop)
 }

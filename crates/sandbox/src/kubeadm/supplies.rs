@@ -14,7 +14,9 @@ pub(super) struct Supplies {
     pub(super) system: PathBuf,
     pub(super) runc: PathBuf,
     /// Folders of programs, searched in order.
-    programs: [PathBuf; 3],
+    programs: Vec<PathBuf>,
+    /// For upgrades: the folder of the version before.
+    pub(super) older: Option<PathBuf>,
 }
 
 impl Supplies {
@@ -23,7 +25,20 @@ impl Supplies {
         // conda-forge's etcd is too old for the API server's watch cache, and so is Debian 12's.
         let etcd = bootstrap("etcd-3.5", "trixie", "extract", "etcd-server")?.join("usr/bin");
         let system = bootstrap("node-system-1", "bookworm", "apt", PACKAGES)?;
-        Ok(Self { system, runc: tools::debian_program("runc", "usr/sbin")?, programs: [etcd, node, servers] })
+        let runc = tools::debian_program("runc", "usr/sbin")?;
+        Ok(Self { system, runc, programs: vec![etcd, node, servers], older: None })
+    }
+
+    /// With an SSH server, `etcdctl`, and two versions of Kubernetes.
+    pub(super) fn for_upgrades() -> Result<Self, Error> {
+        let mut supplies = Self::get()?;
+        supplies.system =
+            bootstrap("node-system-2", "bookworm", "apt", &format!("{PACKAGES},openssh-server,sudo"))?;
+        supplies
+            .programs
+            .insert(0, bootstrap("etcdctl-3.5", "trixie", "extract", "etcd-client")?.join("usr/bin"));
+        supplies.older = Some(tools::older_kubernetes()?);
+        Ok(supplies)
     }
 
     pub(super) fn program(&self, name: &str) -> PathBuf {

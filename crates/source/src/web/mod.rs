@@ -27,6 +27,13 @@ const SILENCE_TIMEOUT: Duration = Duration::from_mins(1);
 const REQUEST_TIMEOUT: Duration = Duration::from_mins(5);
 const MAX_REDIRECTS: usize = 10;
 
+/// Fetches a public file of at most `limit` bytes, under the same rules of address as a chart.
+pub async fn download(url: &str, limit: usize) -> Result<Bytes, Fault> {
+    let location = Location::parse(url)?;
+    let web = Web::new(location.clone(), &Tls::default(), Trust::default())?;
+    web.send(Request::get(location, None)).await?.success()?.bytes(limit).await
+}
+
 /// An HTTP client for one repository.
 pub(crate) struct Web {
     /// The origin that the client certificate is for.

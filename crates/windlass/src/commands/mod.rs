@@ -2,6 +2,7 @@
 
 mod catalogue;
 mod chart_source;
+mod cluster;
 mod demo;
 mod execute;
 mod helm_operator;
@@ -55,6 +56,9 @@ enum Command {
     Show(catalogue::Show),
     /// Upload a chart or plain YAML as a Package
     Push(catalogue::Push),
+    /// Plan or carry out an upgrade of Kubernetes itself
+    #[command(subcommand)]
+    Cluster(Box<cluster::Action>),
     /// Serve custom resources with charts, in place of operator-sdk's Helm operator
     #[command(subcommand)]
     HelmOperator(helm_operator::Action),
@@ -86,6 +90,7 @@ impl Cli {
             Command::Search(search) => online(search.run()).map(|()| ExitCode::SUCCESS),
             Command::Show(show) => online(show.run()).map(|()| ExitCode::SUCCESS),
             Command::Push(push) => online(push.run()).map(|()| ExitCode::SUCCESS),
+            Command::Cluster(action) => online(action.run()).map(|()| ExitCode::SUCCESS),
             Command::HelmOperator(action) => action.run().map(|()| ExitCode::SUCCESS),
             Command::Demo(demo) => online(demo.run()).map(|()| ExitCode::SUCCESS),
             Command::Sandbox(action) => action.run(),

@@ -11,3 +11,4 @@ mod releases;
 mod repositories;
 mod sandbox;
 mod template;
+mod upgrades;

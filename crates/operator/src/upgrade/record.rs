@@ -1,0 +1,106 @@
+//! Writing down a move: the NodeUpgrades, the status, and an Event for what is news.
+
+use jiff::Timestamp;
+use k8s_openapi::apimachinery::pkg::apis::meta::v1::Time;
+use kube::{Resource as _, ResourceExt};
+use serde_json::json;
+use windlass_api::cluster_upgrade::{
+    ClusterUpgradeStatus, NodePhase, NodeProgress, NodeUpgrade, NodeUpgradeStatus,
+};
+use windlass_api::{ClusterUpgrade, Conditions, Progress, Reason};
+use windlass_cluster::{Actor, ApiError, Apply, Resource, Severity};
+use windlass_upgrade::Report;
+
+use crate::controller::{Kind, MANAGER, write_status};
+
+const LONGEST_NAME: usize = 253;
+
+pub(super) async fn save(
+    own: &Actor,
+    upgrade: &ClusterUpgrade,
+    mut status: ClusterUpgradeStatus,
+    report: &Report,
+) -> Result<(), ApiError> {
+    let before = upgrade.status.clone().unwrap_or_default();
+    status.observed_generation = upgrade.metadata.generation;
+    status.conditions.report(report.progress, report.reason, &report.message, upgrade.metadata.generation);
+    if status == before {
+        return Ok(());
+    }
+    let has_changed = |(old, new): &(&NodeProgress, &NodeProgress)| {
+        old != new && old.name == new.name && (old.step.is_some() || new.step.is_some())
+    };
+    let changes: Vec<_> = before.nodes.iter().zip(&status.nodes).filter(has_changed).collect();
+    // These come first: should the status not be written, the move is made again, and so are they.
+    let copies = changes.iter().map(|(old, new)| copy(own, upgrade, old, new));
+    for result in futures::future::join_all(copies.collect::<Vec<_>>()).await {
+        match result {
+            Err(error) if error.code().is_none() => return Err(error),
+            // A quota, say, or a namespace that is being deleted. That must not strand a node.
+            Err(error) => tracing::warn!(object = %upgrade.address(), %error, "cannot write a NodeUpgrade"),
+            Ok(()) => {}
+        }
+    }
+    write_status(own, upgrade, &status).await?;
+
+    let (address, uid) = (upgrade.address(), upgrade.uid().unwrap_or_default());
+    for (_, node) in changes.iter().filter(|(old, new)| old.phase != new.phase) {
+        let (progress, reason, message) = standing(node);
+        own.announce(&address, &uid, severity(progress), reason, &format!("{}: {message}", node.name)).await;
+    }
+    let is_new_reason =
+        before.conditions.get("Ready").is_none_or(|it| it.reason != report.reason.to_string());
+    if is_new_reason || before.phase != status.phase {
+        own.announce(&address, &uid, severity(report.progress), report.reason, &report.message).await;
+    }
+    Ok(())
+}
+
+fn severity(progress: Progress) -> Severity {
+    if progress == Progress::Stalled { Severity::Warning } else { Severity::Normal }
+}
+
+fn standing(node: &NodeProgress) -> (Progress, Reason, String) {
+    let step = node.step.map(|step| format!("{step:?}")).unwrap_or_default();
+    let at =
+        if node.message.is_empty() { format!("at {step}") } else { format!("at {step}: {}", node.message) };
+    match node.phase {
+        NodePhase::Pending | NodePhase::Running => (Progress::Reconciling, Reason::Upgrading, at),
+        NodePhase::Done => (Progress::Ready, Reason::Upgraded, "it is Ready at the new version".into()),
+        NodePhase::Skipped => (Progress::Stalled, Reason::Cancelled, "the Node was deleted".into()),
+        NodePhase::Stopped => (Progress::Stalled, Reason::Cancelled, format!("stopped {at}")),
+        NodePhase::Failed => (Progress::Stalled, Reason::Halted, format!("failed {at}")),
+    }
+}
+
+/// Brings a node's NodeUpgrade up to date.
+async fn copy(
+    own: &Actor,
+    upgrade: &ClusterUpgrade,
+    old: &NodeProgress,
+    node: &NodeProgress,
+) -> Result<(), ApiError> {
+    let name = format!("{}.{}", upgrade.name_any(), node.name);
+    let name = name[name.len().saturating_sub(LONGEST_NAME)..].trim_start_matches(['-', '.']);
+    let address = Resource::of::<NodeUpgrade>().at(&upgrade.namespace().unwrap_or_default(), name);
+    let object = json!({
+        "apiVersion": address.resource.api_version(),
+        "kind": address.resource.kind,
+        "metadata": {"name": name, "ownerReferences": [upgrade.owner_ref(&())]},
+        "spec": {"node": node.name, "version": upgrade.spec.version},
+    });
+    let live = own.apply(&address, &object, Apply { manager: MANAGER, dry_run: false }).await?.object;
+    let generation = live["metadata"]["generation"].as_i64();
+    let (mut conditions, (progress, reason, message)) = (Conditions::default(), standing(node));
+    conditions.report(progress, reason, &message, generation);
+    let finished = old.step.filter(|_| old.step != node.step && node.phase != NodePhase::Skipped);
+    let status = NodeUpgradeStatus {
+        observed_generation: generation,
+        conditions,
+        phase: Some(node.phase),
+        step: node.step,
+        finished: finished.map(|step| (format!("{step:?}"), Time(Timestamp::now()))).into_iter().collect(),
+    };
+    // A merge, so that the steps add up.
+    own.patch_status(&address, &json!({"status": status}), MANAGER).await.map(drop)
+}

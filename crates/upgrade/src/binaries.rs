@@ -1,0 +1,79 @@
+//! kubeadm, the kubelet and kubectl: downloaded once, checked, and kept in memory.
+
+use std::collections::HashMap;
+
+use bytes::Bytes;
+use sha2::{Digest, Sha256};
+use tokio::sync::Mutex;
+use windlass_api::cluster_upgrade::Binaries;
+use windlass_api::{Fault, Reason};
+use windlass_source::{blocking, download};
+
+use crate::Version;
+
+const UPSTREAM: &str = "https://dl.k8s.io/release";
+const LARGEST: usize = 256 << 20;
+
+#[derive(Clone)]
+pub(crate) struct Binary {
+    pub(crate) content: Bytes,
+    pub(crate) sha256: String,
+}
+
+/// An address, and the sum that the spec gives for it.
+type Source = (String, Option<String>);
+
+#[derive(Default)]
+pub(crate) struct Depot(Mutex<HashMap<Source, Result<Binary, Fault>>>);
+
+impl Depot {
+    pub(crate) async fn get(
+        &self,
+        from: &Binaries,
+        version: Version,
+        arch: &str,
+        name: &str,
+    ) -> Result<Binary, Fault> {
+        let mirror = from.mirror.as_deref().unwrap_or(UPSTREAM).trim_end_matches('/');
+        let key = (
+            format!("{mirror}/{version}/bin/linux/{arch}/{name}"),
+            from.checksums.get(&format!("{arch}/{name}")).cloned(),
+        );
+        // Held throughout, so that nodes which ask together share one download.
+        let mut known = self.0.lock().await;
+        if let Some(result) = known.get(&key) {
+            return result.clone();
+        }
+        let result = fetch(&key.0, key.1.clone()).await;
+        known.insert(key, result.clone());
+        result
+    }
+
+    /// Has downloads that failed tried again.
+    pub(crate) async fn forget_failures(&self) {
+        self.0.lock().await.retain(|_, result| result.is_ok());
+    }
+}
+
+async fn fetch(url: &str, given: Option<String>) -> Result<Binary, Fault> {
+    let text = match given {
+        Some(sum) => sum,
+        None => String::from_utf8_lossy(&download(&format!("{url}.sha256"), 4096).await?).into_owned(),
+    };
+    let mismatch = |message| Fault::lasting(Reason::DigestMismatch, message);
+    let expected =
+        sum_in(&text).ok_or_else(|| mismatch(format!("the checksum for {url} is not a SHA-256")))?;
+    let content = download(url, LARGEST).await?;
+    let binary = blocking(move || Binary { sha256: hex::encode(Sha256::digest(&content)), content }).await;
+    if binary.sha256 == expected {
+        Ok(binary)
+    } else {
+        Err(mismatch(format!("{url} has the SHA-256 {}, and should have {expected}", binary.sha256)))
+    }
+}
+
+/// A sum on its own, or as `sha256sum` prints it.
+fn sum_in(text: &str) -> Option<String> {
+    let word = text.trim_start_matches('\u{feff}').split_whitespace().next()?.trim_start_matches("sha256:");
+    (word.len() == 64 && word.bytes().all(|it| it.is_ascii_hexdigit())).then(|| word.to_ascii_lowercase())
+}

@@ -1,0 +1,171 @@
+# All that an upgrade does on a host, as root. Arguments: the run, the version, a verb, and the verb's own.
+# The caller has this text in $script. Every verb is safe to repeat.
+set -eu
+export LC_ALL=C PATH="$PATH:/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin:/opt/bin"
+run=$1 version=$2 verb=$3
+shift 3
+folder=${WINDLASS_FOLDER:-/var/lib/windlass/upgrades}/$run
+unit=windlass-upgrade
+etcd_manifest=/etc/kubernetes/manifests/etcd.yaml
+
+fail() { echo "$*" >&2; exit 1; }
+sum() { sha256sum <"$1" | cut -d ' ' -f 1; }
+make_folder() { (umask 077 && mkdir -p "$folder"); }
+
+# The file that a program really is. For the kubelet that is what its unit runs, whatever the PATH says.
+locate() {
+  if [ "$1" = kubelet ]; then
+    found=$(systemctl show --property=ExecStart --value kubelet | sed -n 's/^{ path=\([^;]*\) ;.*/\1/p')
+    if [ "${found##*/}" != kubelet ]; then
+      found=$(readlink "/proc/$(systemctl show --property=MainPID --value kubelet)/exe") || return 1
+      found=${found% (deleted)}
+    fi
+    [ "${found##*/}" = kubelet ] || return 1
+  else
+    found=$(command -v "$1") || return 1
+  fi
+  readlink -e "$found"
+}
+
+# Sets $path, $manager (apt, dnf or file) and $package for a program.
+inspect() {
+  path=$(locate "$1") || return 1
+  if package=$(dpkg-query --search "$path" 2>/dev/null); then
+    manager=apt package=${package%%:*}
+  elif package=$(rpm --query --file --queryformat '%{NAME}' "$path" 2>/dev/null); then
+    manager=dnf
+  else
+    manager=file package=
+  fi
+}
+
+# The version of $package that holds the target, if its repositories have one.
+offer() {
+  case $manager in
+    apt) apt-cache madison "$package" | awk '{ print $3 }' ;;
+    dnf) unlocked_dnf --quiet --showduplicates list "$package" | awk '{ print $2 }' | sort -rV ;;
+  esac | awk -v wanted="${version#v}-" '{ bare = $0; sub(/^[0-9]+:/, "", bare) } index(bare, wanted) == 1 { print; exit }'
+}
+
+unlocked_dnf() { dnf --setopt='disable_excludes=all,*' --disableplugin=versionlock "$@"; }
+refresh() { [ "$manager" != apt ] || [ -n "$(offer)" ] || apt-get -qq update >&2 || true; }
+
+is_target() {
+  case $1 in
+    kubeadm) "$2" version --output=short ;;
+    kubelet) "$2" --version ;;
+    kubectl) "$2" version --client ;;
+  esac | grep -qwF "$version"
+}
+
+# A hold is noted in a file first, so that an attempt which is cut short does not lose it.
+install_package() {
+  refresh
+  wanted=$(offer)
+  [ -n "$wanted" ] || fail "$manager offers no $package at $version"
+  held=$folder/$package.held result=0
+  if [ "$manager" = apt ]; then
+    if apt-mark showhold | grep -qxF "$package"; then : >"$held"; fi
+    DEBIAN_FRONTEND=noninteractive NEEDRESTART_SUSPEND=1 apt-get install --yes --quiet --no-remove \
+      --allow-change-held-packages -o DPkg::Lock::Timeout=300 -o Dpkg::Options::=--force-confold \
+      "$package=$wanted" || result=$?
+    [ ! -e "$held" ] || apt-mark hold "$package"
+  else
+    if dnf --quiet versionlock list 2>/dev/null | grep -q "^$package-[0-9]"; then : >"$held"; fi
+    unlocked_dnf install --assumeyes "$package-$wanted" || result=$?
+    [ ! -e "$held" ] || { dnf versionlock delete "$package" || true; dnf versionlock add "$package"; }
+  fi
+  return "$result"
+}
+
+# A file is tried beside the old one and then renamed, so the old one is whole until the new one is.
+replace() {
+  inspect "$1" || fail "cannot find $1"
+  if [ "$manager" != file ]; then
+    install_package
+  elif ! is_target "$1" "$path"; then
+    install -m 755 "$folder/$1" "$path.new"
+    is_target "$1" "$path.new" || { rm "$path.new"; fail "the new $1 does not run, or is not $version"; }
+    sync "$path.new"
+    mv -f "$path.new" "$path"
+  fi
+  is_target "$1" "$path" || fail "$path is not $version"
+  rm -f "$folder/$1"
+}
+
+# The etcd of the static pod has the only etcdctl on most hosts. It is known by holding the host's own key.
+snapshot() {
+  [ -e "$etcd_manifest" ] || { echo external; return; }
+  flag() { sed -n "s/^ *- --$1=\([^,]*\).*/\1/p" "$etcd_manifest"; }
+  key=$(flag key-file) saved=$(flag data-dir)/windlass-snapshot.db
+  for process in $(grep -lx etcd /proc/[0-9]*/comm 2>/dev/null); do
+    process=${process%/comm}
+    [ "$process/root$key" -ef "$key" ] || continue
+    nsenter --target "${process#/proc/}" --mount etcdctl --endpoints "$(flag listen-client-urls)" \
+      --cacert "$(flag trusted-ca-file)" --cert "$(flag cert-file)" --key "$key" snapshot save "$saved"
+    mv "$process/root$saved" "$folder/etcd.db"
+    sync "$folder/etcd.db"
+    echo "$(stat --format=%s "$folder/etcd.db") $(sum "$folder/etcd.db") $folder/etcd.db"
+    return
+  done
+  fail "etcd is not running"
+}
+
+case $verb in
+  survey)
+    command -v systemd-run >/dev/null || fail "it has no systemd-run"
+    echo "machine $(cat /etc/machine-id)"
+    echo "free $(df -Pk /var/lib | awk 'NR == 2 { print $4 }')"
+    for program in kubeadm kubelet kubectl; do
+      inspect "$program" || continue
+      if [ "$manager" = file ]; then
+        echo "$program file $([ ! -e "$folder/$program" ] || sum "$folder/$program")"
+      else
+        refresh
+        echo "$program $manager $(offer)"
+      fi
+    done
+    ;;
+  receive) # NAME SHA256, with the content as input
+    make_folder
+    cat >"$folder/$1.$$"
+    [ "$(sum "$folder/$1.$$")" = "$2" ] || { rm "$folder/$1.$$"; fail "$1 was damaged on its way"; }
+    mv "$folder/$1.$$" "$folder/$1"
+    ;;
+  job) # NAME VERB...: starts it unless it has been, and says how it stands. One unit serves all, so none overlap.
+    make_folder
+    job=$folder/$1
+    if [ "$2" = snapshot ] && ls "$folder"/kubeadm-*.log >/dev/null 2>&1; then
+      echo overtaken
+    elif [ ! -e "$job.status" ] && systemctl is-active --quiet "$unit"; then
+      echo running
+    elif [ -e "$job.log" ]; then
+      echo "ended $(cat "$job.status" 2>/dev/null || echo interrupted)"
+      tail -n 20 "$job.log"
+    else
+      printf '%s\n' "$script" >"$folder/host.$$"
+      mv "$folder/host.$$" "$folder/host.sh"
+      systemd-run --quiet --collect --unit="$unit" /bin/sh "$folder/host.sh" "$run" "$version" record "$@"
+      echo running
+    fi
+    ;;
+  record) # NAME VERB...
+    job=$folder/$1 result=0
+    shift
+    /bin/sh "$folder/host.sh" "$run" "$version" "$@" >"$job.log" 2>&1 || result=$?
+    echo "$result" >"$job.part"
+    mv "$job.part" "$job.status"
+    ;;
+  snapshot) snapshot ;;
+  kubeadm) # The arguments of `kubeadm upgrade`
+    replace kubeadm
+    "$path" upgrade "$@"
+    ;;
+  kubelet)
+    replace kubelet
+    if inspect kubectl; then replace kubectl; fi
+    systemctl daemon-reload
+    systemctl restart kubelet
+    ;;
+  *) fail "no such verb: $verb" ;;
+esac

@@ -1,0 +1,166 @@
+//! The steps of one node.
+
+use std::time::Duration;
+
+use jiff::Timestamp;
+use k8s_openapi::apimachinery::pkg::apis::meta::v1::MicroTime;
+use serde_json::Value;
+use windlass_api::Fault;
+use windlass_api::cluster_upgrade::{Kubeadm, NodePhase, NodeProgress, Role, Step};
+use windlass_cluster::Object;
+
+use super::Pass;
+use crate::host::Job;
+use crate::order::{self, Outcome};
+use crate::{Version, api, drain, some_of};
+
+const STEP_TIMEOUT: Duration = Duration::from_mins(10);
+const DRAIN_TIMEOUT: Duration = Duration::from_mins(30);
+/// A Node stays Ready for up to 50 seconds after its kubelet has died.
+const SETTLE_TIME: Duration = Duration::from_mins(1);
+/// What a step is given after a restart, even if its time ran out while no operator was there.
+const GRACE: Duration = Duration::from_mins(2);
+
+impl Pass<'_> {
+    pub(super) async fn move_node(&self, node: &NodeProgress) -> NodeProgress {
+        let (mut node, step) = (node.clone(), node.step.unwrap_or(Step::Stage));
+        let mut moved = if self.is_cancelled() && order::may_stop_at(step) {
+            NodeProgress {
+                phase: NodePhase::Stopped,
+                message: "the upgrade was cancelled".into(),
+                ..node.clone()
+            }
+        } else {
+            let outcome = self.take(step, &mut node).await.unwrap_or_else(|fault| {
+                if fault.passing { Outcome::Waiting(fault.message) } else { Outcome::Refused(fault.message) }
+            });
+            order::after(&node, outcome, self.lapsed(step, &node), Timestamp::now())
+        };
+        let has_stopped = matches!(moved.phase, NodePhase::Failed | NodePhase::Stopped);
+        // Its kubelet is untouched, so it can go back to work.
+        if has_stopped
+            && step == Step::Drain
+            && let Err(fault) = self.lift_cordon(&node.name).await
+        {
+            moved = NodeProgress { message: format!("cannot lift the cordon: {fault}"), ..node };
+        }
+        if moved.phase != NodePhase::Running {
+            self.memory.connections.close(&moved.name);
+        }
+        moved
+    }
+
+    /// A step's time limit, if it has passed.
+    fn lapsed(&self, step: Step, node: &NodeProgress) -> Option<Duration> {
+        let spec = &self.upgrade.spec;
+        let usual = spec.step_timeout.map_or(STEP_TIMEOUT, |it| it.0);
+        let limit = match step {
+            Step::Drain => spec.drain.timeout.map_or(DRAIN_TIMEOUT, |it| it.0),
+            Step::Verify => usual + self.settle_time(),
+            _ => usual,
+        };
+        (age(node.since.as_ref()) > limit && self.memory.since.elapsed() > limit.min(GRACE)).then_some(limit)
+    }
+
+    fn settle_time(&self) -> Duration {
+        self.upgrade.spec.settle_time.map_or(SETTLE_TIME, |it| it.0)
+    }
+
+    async fn take(&self, step: Step, progress: &mut NodeProgress) -> Result<Outcome, Fault> {
+        let healthy_since = progress.healthy_since.take();
+        let node = self.site.target.get(&api::node(&progress.name)).await?;
+        let Some(node) = node.filter(|node| !node.is_terminating()) else { return Ok(Outcome::Gone) };
+        match step {
+            Step::Stage => self.stage(&node).await,
+            Step::Kubeadm => {
+                let arguments = kubeadm_arguments(&self.upgrade.spec.kubeadm, progress.role, self.version);
+                self.run_job(&node, progress, "kubeadm", &arguments).await
+            }
+            Step::Drain => self.drain(&node, progress).await,
+            Step::Kubelet => self.run_job(&node, progress, "kubelet", &[]).await,
+            Step::Verify => {
+                if let Some(why) = api::shortfall(&node, self.version) {
+                    return Ok(Outcome::Waiting(why));
+                }
+                if progress.role != Role::Worker
+                    && let Some(why) = api::control_plane_trouble(&self.site.target).await?
+                {
+                    return Ok(Outcome::Waiting(why));
+                }
+                progress.healthy_since = healthy_since.or_else(|| Some(MicroTime(Timestamp::now())));
+                let has_settled = age(progress.healthy_since.as_ref()) >= self.settle_time();
+                Ok(if has_settled {
+                    Outcome::Finished
+                } else {
+                    Outcome::Waiting("seeing that it stays healthy".into())
+                })
+            }
+            Step::Uncordon => {
+                drain::uncordon(&self.site.target, &node, &self.holder).await?;
+                Ok(Outcome::Finished)
+            }
+        }
+    }
+
+    async fn stage(&self, node: &Value) -> Result<Outcome, Fault> {
+        let host = self.host(node).await?;
+        for (name, binary) in host.needs(&self.memory.depot).await? {
+            host.stage(name, binary).await?;
+        }
+        // Preflight may have been days ago.
+        let trouble = api::control_plane_trouble(&self.site.target).await?;
+        let trouble = trouble.or_else(|| (!api::is_ready(node)).then(|| "it is not Ready".into()));
+        Ok(trouble.map_or(Outcome::Finished, Outcome::Waiting))
+    }
+
+    async fn run_job(
+        &self,
+        node: &Value,
+        progress: &NodeProgress,
+        verb: &str,
+        arguments: &[String],
+    ) -> Result<Outcome, Fault> {
+        let command: Vec<_> = [verb].into_iter().chain(arguments.iter().map(String::as_str)).collect();
+        Ok(match self.host(node).await?.job(&format!("{verb}-{}", progress.attempt), &command).await? {
+            Job::Running | Job::Overtaken => Outcome::Waiting("it is running on the host".into()),
+            Job::Succeeded(_) => Outcome::Finished,
+            Job::Failed(why) => Outcome::Failed(why),
+        })
+    }
+
+    async fn drain(&self, node: &Value, progress: &NodeProgress) -> Result<Outcome, Fault> {
+        drain::cordon(&self.site.target, node, &self.holder).await?;
+        let is_excused = progress.drain_limit.is_some_and(|limit| age(progress.since.as_ref()) >= limit.0);
+        if self.upgrade.spec.drain.disabled || is_excused {
+            return Ok(Outcome::Finished);
+        }
+        let since = progress.since.as_ref().map_or(Timestamp::MAX, |since| since.0);
+        let remaining = drain::evict(self.site, node.name(), since).await?;
+        Ok(if remaining.is_empty() { Outcome::Finished } else { Outcome::Waiting(some_of(&remaining, ", ")) })
+    }
+
+    async fn lift_cordon(&self, name: &str) -> Result<(), Fault> {
+        if let Some(node) = self.site.target.get(&api::node(name)).await? {
+            drain::uncordon(&self.site.target, &node, &self.holder).await?;
+        }
+        Ok(())
+    }
+}
+
+fn age(since: Option<&MicroTime>) -> Duration {
+    since.and_then(|since| Timestamp::now().duration_since(since.0).try_into().ok()).unwrap_or_default()
+}
+
+/// What follows `kubeadm upgrade`. Its own checks, and its upgrade of etcd, stay on unless they are turned off.
+fn kubeadm_arguments(options: &Kubeadm, role: Role, version: Version) -> Vec<String> {
+    let mut arguments = match role {
+        Role::FirstControlPlane => vec!["apply".into(), version.to_string(), "--yes".into()],
+        Role::ControlPlane | Role::Worker => vec!["node".into()],
+    };
+    if !options.ignore_preflight_errors.is_empty() {
+        arguments.push(format!("--ignore-preflight-errors={}", options.ignore_preflight_errors.join(",")));
+    }
+    arguments.extend(options.skip_etcd_upgrade.then(|| "--etcd-upgrade=false".into()));
+    arguments.extend(options.patches.iter().map(|folder| format!("--patches={folder}")));
+    arguments
+}

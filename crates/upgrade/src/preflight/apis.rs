@@ -1,0 +1,104 @@
+//! The APIs that Kubernetes has stopped serving, and the clients that still ask for them.
+
+use windlass_cluster::Actor;
+
+use super::{Check, Finding};
+use crate::{Version, api};
+
+/// The minor version that first lacks it, an `apiVersion`, and its kinds. No kind stands for all the rest.
+const REMOVED: &[(u16, &str, &[&str])] = &[
+    (16, "apps/v1beta1", &[]),
+    (16, "apps/v1beta2", &[]),
+    (22, "extensions/v1beta1", &["Ingress"]),
+    (16, "extensions/v1beta1", &[]),
+    (
+        22,
+        "admissionregistration.k8s.io/v1beta1",
+        &["MutatingWebhookConfiguration", "ValidatingWebhookConfiguration"],
+    ),
+    (22, "apiextensions.k8s.io/v1beta1", &[]),
+    (22, "apiregistration.k8s.io/v1beta1", &[]),
+    (22, "certificates.k8s.io/v1beta1", &["CertificateSigningRequest"]),
+    (22, "coordination.k8s.io/v1beta1", &["Lease"]),
+    (22, "networking.k8s.io/v1beta1", &["Ingress", "IngressClass"]),
+    (22, "rbac.authorization.k8s.io/v1beta1", &[]),
+    (22, "scheduling.k8s.io/v1beta1", &["PriorityClass"]),
+    (22, "storage.k8s.io/v1beta1", &["CSIDriver", "CSINode", "StorageClass", "VolumeAttachment"]),
+    (25, "autoscaling/v2beta1", &[]),
+    (25, "batch/v1beta1", &[]),
+    (25, "discovery.k8s.io/v1beta1", &[]),
+    (25, "events.k8s.io/v1beta1", &[]),
+    (25, "node.k8s.io/v1beta1", &[]),
+    (25, "policy/v1beta1", &[]),
+    (26, "autoscaling/v2beta2", &[]),
+    (26, "flowcontrol.apiserver.k8s.io/v1beta1", &[]),
+    (27, "storage.k8s.io/v1beta1", &["CSIStorageCapacity"]),
+    (29, "flowcontrol.apiserver.k8s.io/v1beta2", &[]),
+    (32, "flowcontrol.apiserver.k8s.io/v1beta3", &[]),
+];
+
+/// The minor version that removed a kind, if `target` is without it.
+pub(super) fn removed_by(target: Version, api_version: &str, kind: &str) -> Option<u16> {
+    let found = REMOVED
+        .iter()
+        .find(|(_, api, kinds)| *api == api_version && (kinds.is_empty() || kinds.contains(&kind)));
+    found.map(|(minor, ..)| *minor).filter(|minor| *minor <= target.minor)
+}
+
+/// The API server counts requests for deprecated APIs, and knows when each goes, however new it is.
+pub(super) async fn check_requests(actor: &Actor, target: Version) -> Vec<Finding> {
+    match api::page(actor, "/metrics").await {
+        Ok(metrics) => {
+            let doomed = metrics.lines().filter_map(|line| doomed_request(line, target));
+            doomed.map(|message| Finding::blocker(Check::RemovedApis, message)).collect()
+        }
+        Err(error) => {
+            vec![Finding::warning(
+                Check::RemovedApis,
+                format!("cannot tell which APIs clients ask for: {error}"),
+            )]
+        }
+    }
+}
+
+fn doomed_request(line: &str, target: Version) -> Option<String> {
+    let (labels, _) = line.strip_prefix("apiserver_requested_deprecated_apis{")?.split_once('}')?;
+    let label = |name: &str| {
+        labels.split(',').find_map(|it| it.strip_prefix(name)?.strip_prefix("=\"")?.strip_suffix('"'))
+    };
+    let (release, group, version) = (label("removed_release")?, label("group")?, label("version")?);
+    let message =
+        format!("a client asks for {} in {group}/{version}, which v{release} removes", label("resource")?);
+    (Version::reported(&format!("{release}.0"))? <= target).then_some(message)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_kind_is_removed_from_its_own_version_on() {
+        let removed = |target, api, kind| removed_by(Version::target(target).unwrap(), api, kind);
+
+        assert_eq!(removed("1.24.9", "batch/v1beta1", "CronJob"), None);
+        assert_eq!(removed("1.25.0", "batch/v1beta1", "CronJob"), Some(25));
+        assert_eq!(removed("1.21.0", "extensions/v1beta1", "Ingress"), None);
+        assert_eq!(removed("1.34.3", "storage.k8s.io/v1beta1", "VolumeAttributesClass"), None);
+    }
+
+    #[test]
+    fn a_request_counts_only_if_the_target_removes_its_api() {
+        let doomed = |release: &str| {
+            let labels = format!(
+                r#"group="g",removed_release="{release}",resource="r",subresource="",version="v1beta1""#
+            );
+            doomed_request(
+                &format!("apiserver_requested_deprecated_apis{{{labels}}} 1"),
+                Version::target("1.34.3").unwrap(),
+            )
+        };
+
+        assert_eq!(doomed("1.34").unwrap(), "a client asks for r in g/v1beta1, which v1.34 removes");
+        assert_eq!((doomed("1.35"), doomed("")), (None, None));
+    }
+}

@@ -1,0 +1,83 @@
+//! The host script, run by a real shell in a folder of its own, with stand-ins for systemd and the programs.
+
+#![expect(clippy::unwrap_used, reason = "a failed step should fail its test")]
+
+use std::fs;
+use std::process::Command;
+
+use tempfile::TempDir;
+
+const SCRIPT: &str = include_str!("../../src/host/host.sh");
+/// A job is run at once, so its result is there at the next look.
+const FURNISH: &str = r#"
+    mkdir -p bin opt runs/run
+    program() { printf '#!/bin/sh\n%s\n' "$2" >"$1"; chmod +x "$1"; }
+    program bin/systemd-run 'shift 3; "$@"'
+    program bin/systemctl 'case $1 in is-active) test -e busy ;; show) echo "{ path=$PWD/opt/kubelet ; }" ;; esac'
+    for name in dpkg-query rpm; do program bin/$name false; done
+    for name in bin/kubeadm bin/kubelet opt/kubelet; do program $name 'echo v1.33.4'; done
+    program bin/kubectl 'echo v1.34.3'
+    program runs/run/kubelet 'echo v1.34.3'
+    program runs/run/kubeadm '[ $1 = version ] && echo v1.34.3 || { echo "$*" | tee -a calls; exit 7; }'"#;
+
+struct Host(TempDir);
+
+impl Host {
+    fn new() -> Self {
+        let host = Self(tempfile::tempdir().unwrap());
+        host.shell(&["-ec", FURNISH]);
+        host
+    }
+
+    fn shell(&self, arguments: &[&str]) -> String {
+        let folder = self.0.path();
+        let mut shell = Command::new("sh");
+        shell.env("PATH", format!("{}/bin:/usr/bin:/bin", folder.display())).env("script", SCRIPT);
+        let output = shell
+            .env("WINDLASS_FOLDER", folder.join("runs"))
+            .current_dir(folder)
+            .args(arguments)
+            .output()
+            .unwrap();
+        assert!(output.status.success(), "{}", String::from_utf8_lossy(&output.stderr));
+        String::from_utf8(output.stdout).unwrap()
+    }
+
+    fn job(&self, words: &[&str]) -> String {
+        self.shell(&[&["-c", SCRIPT, "host", "run", "v1.34.3", "job"], words].concat())
+    }
+
+    fn read(&self, path: &str) -> String {
+        fs::read_to_string(self.0.path().join(path)).unwrap()
+    }
+}
+
+#[test]
+fn a_job_waits_for_the_unit_runs_once_and_keeps_its_failure() {
+    let (host, job) = (Host::new(), ["kubeadm-0", "kubeadm", "node"]);
+    host.shell(&["-c", "touch busy"]);
+    assert_eq!([host.job(&job), host.job(&job)], ["running\n"; 2]);
+    host.shell(&["-c", "rm busy"]);
+
+    assert_eq!(host.job(&job), "running\n");
+
+    assert_eq!([host.job(&job), host.job(&job)], ["ended 7\nupgrade node\n"; 2]);
+    assert_eq!(host.read("calls"), "upgrade node\n");
+    assert_eq!(host.job(&["snapshot", "snapshot"]), "overtaken\n");
+    host.shell(&["-c", "rm runs/run/kubeadm-0.status"]);
+    assert!(host.job(&job).starts_with("ended interrupted\n"));
+}
+
+#[test]
+fn the_kubelet_is_replaced_where_its_unit_runs_it_and_only_by_the_target() {
+    let host = Host::new();
+    let swap = |name| [host.job(&[name, "kubelet"]), host.job(&[name, "kubelet"])].concat();
+    host.shell(&["-c", "sed -i s/34.3/34.30/ runs/run/kubelet"]);
+    assert!(swap("kubelet-0").contains("ended 1\nthe new kubelet does not run, or is not v1.34.3"));
+    assert!(host.read("opt/kubelet").contains("v1.33.4"));
+
+    host.shell(&["-c", "sed -i s/34.30/34.3/ runs/run/kubelet"]);
+
+    assert_eq!([swap("kubelet-1"), swap("kubelet-2")], ["running\nended 0\n"; 2]);
+    assert!(host.read("opt/kubelet").contains("v1.34.3") && host.read("bin/kubelet").contains("v1.33.4"));
+}

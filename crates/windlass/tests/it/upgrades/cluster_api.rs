@@ -1,0 +1,148 @@
+//! Nodes that Cluster API owns, against its real CRDs in each version of its API.
+
+use serde_json::{Value, json};
+use windlass_api::Reason;
+use windlass_cluster::Object;
+use windlass_sandbox::testing;
+
+use super::{CLUSTER, KIND, NEW, NODES, OLD, Rig};
+use crate::harness::{Client, eventually, resource};
+
+const CRD: &str = "CustomResourceDefinition";
+const PLANE: &str = "KubeadmControlPlane";
+
+#[tokio::test]
+async fn v1beta1_is_paused_aligned_and_keeps_a_pause_that_a_person_set() {
+    let Some(rig) = owned_by("v1beta1").await else { return };
+    rig.patch("Cluster", "c", json!({"spec": {"paused": true}})).await;
+    assert!(rig.refusal("part", json!({"nodeSelector": "pool=node-1"})).await.contains("would be replaced"));
+
+    rig.upgrade("up", json!({"concurrency": 3})).await;
+
+    assert_aligned(&rig).await;
+    assert_eq!(rig.get("Cluster", "c").await["spec"]["paused"], true);
+}
+
+#[tokio::test]
+async fn v1beta2_is_upgraded_as_a_member_once_it_has_paused() {
+    let Some(rig) = owned_by("v1beta2").await else { return };
+    let data = json!({"value": std::fs::read_to_string(CLUSTER.kubeconfig()).unwrap()});
+    rig.apply(json!({"apiVersion": "v1", "kind": "Secret", "metadata": {"name": "c-kubeconfig"}, "stringData": data})).await;
+    rig.apply(resource("MemberCluster", "c", json!({"impersonation": {"disabled": true}, "timeout": "1m"})))
+        .await;
+    let confirm_pause = async |status: &str| {
+        let paused = json!({"type": "Paused", "status": status, "reason": "Paused", "message": "", "lastTransitionTime": "2026-01-01T00:00:00Z"});
+        rig.actor
+            .patch_status(
+                &rig.address(PLANE, "plane").await,
+                &json!({"status": {"conditions": [paused]}}),
+                "capi",
+            )
+            .await
+            .unwrap();
+    };
+    let is_paused = |cluster: &Value| cluster["spec"]["paused"] == true;
+    confirm_pause("False").await;
+
+    rig.upgrade("early", json!({"cluster": {"name": "c"}})).await;
+    rig.wait("Cluster", "c", is_paused).await;
+    rig.annotate(KIND, "early", "windlass.dev/cancel", "true").await;
+    rig.reason(KIND, "early", Reason::Cancelled).await;
+    assert!(rig.jobs().is_empty() && !is_paused(&rig.get("Cluster", "c").await));
+
+    rig.upgrade("up", json!({"cluster": {"name": "c"}, "concurrency": 3})).await;
+    rig.wait("Cluster", "c", is_paused).await;
+    rig.world.lock().held.extend(["cp-1 kubeadm", "node-3 kubelet"]);
+    confirm_pause("True").await;
+    // Someone lets it go before the next node, and again before the versions are written.
+    for job in ["cp-1 kubeadm", "node-3 kubelet"] {
+        rig.started(job).await;
+        confirm_pause("False").await;
+        rig.patch("Cluster", "c", json!({"spec": {"paused": false}})).await;
+        rig.world.lock().held.remove(job);
+        rig.wait("Cluster", "c", is_paused).await;
+        assert_eq!(rig.get(PLANE, "plane").await["spec"]["version"], OLD);
+        confirm_pause("True").await;
+    }
+
+    assert_aligned(&rig).await;
+    assert!(rig.get("Cluster", "c").await["spec"]["paused"].is_null());
+}
+
+async fn assert_aligned(rig: &Rig) {
+    rig.ready(KIND, "up").await;
+    for object in [rig.list("Machine", "").await, rig.list(PLANE, "").await].concat() {
+        assert_eq!(object["spec"]["version"], NEW, "{}", object.name());
+    }
+    for (kind, name, version) in
+        [("MachineDeployment", "pool", NEW), ("MachineSet", "pool", NEW), ("MachineSet", "past", OLD)]
+    {
+        assert_eq!(rig.get(kind, name).await.text("/spec/template/spec/version"), version, "{kind} {name}");
+    }
+}
+
+/// A rig whose nodes belong to the Cluster `c`, on a server that has only this version of Cluster API.
+async fn owned_by(api: &str) -> Option<Rig> {
+    let text = std::fs::read_to_string(testing::shared()?.join("crds/cluster-api.yaml")).unwrap();
+    let mut rig = Rig::start().await;
+    let documents = windlass_bundle::Bundle::from_yaml("crds", &text).unwrap().manifest;
+    let mut crds: Vec<_> = documents.iter().flat_map(|document| document.objects().unwrap()).collect();
+    // The file lacks MachineSet, which has a MachineDeployment's template.
+    let mut sets = crds.iter().find(|crd| crd.name().starts_with("machinedeployments")).unwrap().clone();
+    sets["metadata"]["name"] = json!("machinesets.cluster.x-k8s.io");
+    sets["spec"]["names"] = json!({"kind": "MachineSet", "plural": "machinesets"});
+    crds.push(sets);
+    for mut crd in crds {
+        rig.delete(CRD, crd.name()).await;
+        rig.gone(CRD, crd.name()).await;
+        crd["spec"]["versions"].as_array_mut().unwrap().retain(|version| version["name"] == api);
+        crd["spec"]["versions"][0]["storage"] = json!(true);
+        rig.apply(crd).await;
+    }
+    // A client remembers the version that the last test had.
+    rig.client = eventually(async || {
+        let client = Client::new(CLUSTER.config(), &rig.namespace);
+        for kind in ["Cluster", PLANE, "MachineDeployment", "MachineSet", "Machine"] {
+            if client.address(kind, "").await.resource.version != api {
+                return Err(format!("{kind} is not served in {api}"));
+            }
+        }
+        Ok(client)
+    })
+    .await;
+    let create = async |kind: &str, name: &str, owners: Value, spec: Value| {
+        let group = if kind == PLANE { "controlplane.cluster.x-k8s.io" } else { "cluster.x-k8s.io" };
+        let metadata = json!({"name": name, "labels": {"cluster.x-k8s.io/cluster-name": "c"}, "ownerReferences": owners});
+        let object =
+            json!({"apiVersion": format!("{group}/{api}"), "kind": kind, "metadata": metadata, "spec": spec});
+        eventually(async || rig.try_apply(object.clone()).await.map_err(|error| error.to_string())).await
+    };
+    let is_old = api == "v1beta1";
+    let reference = |kind: &str, name: &str| json!({if is_old { "apiVersion" } else { "apiGroup" }: "controlplane.cluster.x-k8s.io", "kind": kind, "name": name});
+    let infrastructure = json!({"infrastructureRef": reference("Metal", "metal")});
+    let template = if is_old { infrastructure.clone() } else { json!({"spec": infrastructure}) };
+    let machine = json!({"clusterName": "c", "version": OLD, "bootstrap": {"dataSecretName": "s"}, "infrastructureRef": reference("Metal", "metal")});
+    let set =
+        json!({"clusterName": "c", "selector": {"matchLabels": {"a": "b"}}, "template": {"spec": machine}});
+    create("Cluster", "c", json!([]), json!({"controlPlaneRef": reference(PLANE, "plane")})).await;
+    create(
+        PLANE,
+        "plane",
+        json!([]),
+        json!({"version": OLD, "machineTemplate": template, "kubeadmConfigSpec": {"format": "cloud-config"}}),
+    )
+    .await;
+    create("MachineDeployment", "pool", json!([]), set.clone()).await;
+    create("MachineSet", "past", json!([]), set.clone()).await;
+    let pool = create("MachineSet", "pool", json!([]), set).await;
+    for node in NODES {
+        let owner = json!([{"apiVersion": pool["apiVersion"], "kind": "MachineSet", "name": "pool", "uid": pool.uid()}]);
+        create("Machine", node, if node.starts_with("cp") { json!([]) } else { owner }, machine.clone())
+            .await;
+        let status = json!({"status": {"nodeRef": {"name": node}}});
+        rig.actor.patch_status(&rig.address("Machine", node).await, &status, "capi").await.unwrap();
+        let marks = json!({"cluster.x-k8s.io/cluster-name": "c", "cluster.x-k8s.io/cluster-namespace": rig.namespace});
+        rig.patch("Node", node, json!({"metadata": {"annotations": marks}})).await;
+    }
+    Some(rig)
+}

@@ -1,0 +1,143 @@
+//! An SSH server on loopback that stands for every node's host, which it tells apart by the user's name.
+//! It answers the verbs of the host script, and writes down what it was made to do.
+
+use std::collections::{HashMap, HashSet};
+use std::sync::Arc;
+
+use parking_lot::Mutex;
+use russh::keys::PrivateKey;
+use russh::keys::ssh_key::private::Ed25519Keypair;
+use russh::server::{Auth, ChannelOpenHandle, Config, Handler, Msg, Session, run_stream};
+use russh::{Channel, ChannelMsg};
+use serde_json::json;
+use sha2::{Digest, Sha256};
+use tokio::net::TcpListener;
+
+use crate::harness::Client;
+
+pub(super) const PASSWORD: &str = "correct horse";
+
+#[derive(Default)]
+pub(super) struct World {
+    /// Each job that was started, as `node verb arguments`.
+    pub(super) jobs: Vec<String>,
+    /// Each program that was received, as `node name`.
+    pub(super) received: Vec<String>,
+    pub(super) logins: usize,
+    /// Jobs, as `node verb`, that run for as long as they are here.
+    pub(super) held: HashSet<&'static str>,
+    /// Jobs that fail if they are started while they are here.
+    pub(super) failing: HashSet<&'static str>,
+    /// Nodes whose kubelet does not come back.
+    pub(super) silent: HashSet<&'static str>,
+    results: HashMap<String, String>,
+}
+
+pub(super) fn host_key(seed: u8) -> PrivateKey {
+    Ed25519Keypair::from_seed(&[seed; 32]).into()
+}
+
+/// Serves until the test's runtime ends, and returns the port.
+pub(super) async fn serve(world: &Arc<Mutex<World>>, cluster: &Client) -> u16 {
+    let listener = TcpListener::bind("127.0.0.1:0").await.unwrap();
+    let port = listener.local_addr().unwrap().port();
+    let config = Arc::new(Config { keys: vec![host_key(1)], ..Config::default() });
+    let host = Host { node: String::new(), world: Arc::clone(world), cluster: cluster.clone() };
+    tokio::spawn(async move {
+        while let Ok((stream, _)) = listener.accept().await {
+            stream.set_nodelay(true).unwrap();
+            tokio::spawn(run_stream(Arc::clone(&config), stream, host.clone()));
+        }
+    });
+    port
+}
+
+#[derive(Clone)]
+struct Host {
+    node: String,
+    world: Arc<Mutex<World>>,
+    cluster: Client,
+}
+
+impl Handler for Host {
+    type Error = russh::Error;
+
+    async fn auth_password(&mut self, user: &str, password: &str) -> Result<Auth, Self::Error> {
+        user.clone_into(&mut self.node);
+        self.world.lock().logins += 1;
+        Ok(if password == PASSWORD { Auth::Accept } else { Auth::reject() })
+    }
+
+    async fn channel_open_session(
+        &mut self,
+        channel: Channel<Msg>,
+        reply: ChannelOpenHandle,
+        _: &mut Session,
+    ) -> Result<(), Self::Error> {
+        tokio::spawn(self.clone().converse(channel));
+        reply.accept().await;
+        Ok(())
+    }
+}
+
+impl Host {
+    async fn converse(self, mut channel: Channel<Msg>) -> Result<(), russh::Error> {
+        let (mut line, mut input) = (String::new(), Vec::new());
+        loop {
+            match channel.wait().await {
+                Some(ChannelMsg::Exec { command, .. }) => line = String::from_utf8(command).unwrap(),
+                Some(ChannelMsg::Data { data }) => input.extend_from_slice(&data),
+                Some(ChannelMsg::Eof) => break,
+                Some(_) => {}
+                None => return Ok(()),
+            }
+        }
+        // The arguments follow the script, which ends with its `case`.
+        let answer = match line.rsplit_once("esac\n' '") {
+            Some((_, arguments)) => {
+                self.answer(&arguments.trim_end_matches('\'').split("' '").collect::<Vec<_>>(), &input).await
+            }
+            None => "\n".into(),
+        };
+        channel.data_bytes(answer).await?;
+        channel.exit_status(0).await?;
+        channel.close().await
+    }
+
+    async fn answer(&self, arguments: &[&str], input: &[u8]) -> String {
+        match arguments {
+            [_, _, "survey"] => "free 9000000\nkubeadm file \nkubelet file \n".into(),
+            [_, _, "receive", name, sum] => {
+                assert_eq!(hex::encode(Sha256::digest(input)), *sum);
+                self.world.lock().received.push(format!("{} {name}", self.node));
+                "\n".into()
+            }
+            [run, version, "job", name, command @ ..] => {
+                let (answer, restarts_kubelet) = self.job(run, name, command);
+                if restarts_kubelet {
+                    super::report_version(&self.cluster, &self.node, version).await;
+                }
+                answer
+            }
+            other => panic!("the host script has no verb {}", json!(other)),
+        }
+    }
+
+    fn job(&self, run: &str, name: &str, command: &[&str]) -> (String, bool) {
+        let (mut world, node) = (self.world.lock(), &self.node);
+        let (id, what) = (format!("{node}/{run}/{name}"), format!("{node} {}", command[0]));
+        let is_new = !world.results.contains_key(&id);
+        if is_new {
+            let result = if world.failing.contains(&*what) {
+                format!("ended 1\n[ERROR ImagePull]: no luck with {PASSWORD}\n")
+            } else {
+                "ended 0\n4096 abcdef /var/lib/windlass/etcd.db\n".into()
+            };
+            world.results.insert(id.clone(), result);
+            world.jobs.push(format!("{node} {}", command.join(" ")));
+        }
+        let answer =
+            if world.held.contains(&*what) { "running\n".into() } else { world.results[&id].clone() };
+        (answer, is_new && command[0] == "kubelet" && !world.silent.contains(&**node))
+    }
+}

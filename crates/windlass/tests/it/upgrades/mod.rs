@@ -1,0 +1,191 @@
+//! Cluster upgrades, on a real API server with simulated nodes and hosts. `cargo xtask e2e upgrade` has real ones.
+//!
+//! An upgrade takes a whole cluster, so these tests have one sandbox of their own, and take turns.
+
+mod cluster_api;
+mod flow;
+mod halts;
+mod hosts;
+mod preflight;
+
+use std::ops::Deref;
+use std::sync::{Arc, LazyLock};
+
+use k8s_openapi::api::core::v1::Node;
+use parking_lot::Mutex;
+use serde_json::{Map, Value, json};
+use sha2::{Digest, Sha256};
+use windlass_api::Reason;
+use windlass_cluster::{Object, Resource};
+use windlass_sandbox::{Options, Sandbox, WebResponse, WebServer};
+
+use self::hosts::{PASSWORD, World, host_key};
+use crate::harness::{Client, Lab, eventually, resource, sandbox_with};
+
+const KIND: &str = "ClusterUpgrade";
+const OLD: &str = "v1.33.4";
+const NEW: &str = "v1.34.3";
+const NODES: [&str; 5] = ["cp-1", "cp-2", "node-1", "node-2", "node-3"];
+const LOCK: &str = "windlass-cluster-upgrade";
+/// The label of whatever must not outlive its test.
+const LEFTOVER: &str = "leftover";
+
+static CLUSTER: LazyLock<Sandbox> = LazyLock::new(|| sandbox_with(&Options::default()));
+static TURN: tokio::sync::Mutex<()> = tokio::sync::Mutex::const_new(());
+
+/// A kubeadm cluster at [`OLD`], with an operator, hosts and a mirror.
+struct Rig {
+    lab: Lab<'static>,
+    client: Client,
+    world: Arc<Mutex<World>>,
+    mirror: WebServer,
+    port: u16,
+    nodes: Vec<String>,
+    _turn: tokio::sync::MutexGuard<'static, ()>,
+}
+
+impl Deref for Rig {
+    type Target = Client;
+
+    fn deref(&self) -> &Client {
+        &self.client
+    }
+}
+
+impl Rig {
+    async fn start() -> Self {
+        let mut rig = Self::idle(0).await;
+        rig.lab.operator.start(CLUSTER.kubeconfig(), &[]);
+        rig
+    }
+
+    async fn idle(more_workers: usize) -> Self {
+        let turn = TURN.lock().await;
+        let (lab, world) = (Lab::idle(&CLUSTER).await, Arc::default());
+        let port = hosts::serve(&world, &lab).await;
+        let mirror = WebServer::start(|request| match request.path.strip_suffix(".sha256") {
+            Some(file) => WebResponse::ok(format!("{}  name\r\n", hex::encode(Sha256::digest(file)))),
+            None => WebResponse::ok(request.path.clone()),
+        });
+        let nodes =
+            NODES.map(String::from).into_iter().chain((0..more_workers).map(|n| format!("worker-{n}")));
+        let rig = Self {
+            client: Client::clone(&lab),
+            lab,
+            world,
+            mirror: mirror.unwrap(),
+            port,
+            nodes: nodes.collect(),
+            _turn: turn,
+        };
+        rig.reset().await;
+        rig.trust_host_key(1).await;
+        rig
+    }
+
+    async fn reset(&self) {
+        let system = self.within("kube-system");
+        for kind in ["Node", "PodDisruptionBudget", "Secret"] {
+            for object in self.within("").list(kind, LEFTOVER).await {
+                self.within(object.namespace()).delete(kind, object.name()).await;
+            }
+        }
+        system.delete("Lease", LOCK).await;
+        let data = json!({"ClusterConfiguration": format!("kind: ClusterConfiguration\nkubernetesVersion: {OLD}\n")});
+        system.apply(json!({"apiVersion": "v1", "kind": "ConfigMap", "metadata": {"name": "kubeadm-config"}, "data": data})).await;
+        for name in &self.nodes {
+            let labels = match name.split('-').next() {
+                Some("cp") => json!({"node-role.kubernetes.io/control-plane": ""}),
+                Some("worker") => json!({LEFTOVER: ""}),
+                _ => json!({"pool": name}),
+            };
+            self.apply(
+                json!({"apiVersion": "v1", "kind": "Node", "metadata": {"name": name, "labels": labels}}),
+            )
+            .await;
+            if NODES.contains(&&**name) {
+                self.patch(
+                    "Node",
+                    name,
+                    json!({"metadata": {"annotations": null}, "spec": {"unschedulable": null}}),
+                )
+                .await;
+            }
+            report_version(self, name, OLD).await;
+        }
+    }
+
+    async fn trust_host_key(&self, seed: u8) {
+        let known =
+            format!("[127.0.0.1]:{} {}", self.port, host_key(seed).public_key().to_openssh().unwrap());
+        let data = json!({"password": PASSWORD, "known_hosts": known});
+        self.apply(
+            json!({"apiVersion": "v1", "kind": "Secret", "metadata": {"name": "ssh"}, "stringData": data}),
+        )
+        .await;
+    }
+
+    /// A spec that works, with these changes.
+    #[expect(clippy::needless_pass_by_value, reason = "callers write the changes in place")]
+    fn spec(&self, changes: Value) -> Value {
+        let users: Map<_, _> = self.nodes.iter().map(|name| (name.clone(), json!({"user": name}))).collect();
+        let mut spec = json!({
+            "version": NEW,
+            "ssh": {"secretName": "ssh", "port": self.port, "hosts": users},
+            "binaries": {"mirror": format!("{}/prefix/", self.mirror.url())},
+            "settleTime": "0s",
+        });
+        json_patch::merge(&mut spec, &changes);
+        spec
+    }
+
+    async fn upgrade(&self, name: &str, changes: Value) {
+        self.apply(resource(KIND, name, self.spec(changes))).await;
+    }
+
+    async fn retry(&self, name: &str) {
+        let value = jiff::Timestamp::now().to_string();
+        self.annotate(KIND, name, windlass_api::annotations::RETRY, &value).await;
+        self.wait(KIND, name, |it| it["status"]["lastRetry"] == *value).await;
+    }
+
+    async fn refusal(&self, name: &str, changes: Value) -> String {
+        self.upgrade(name, changes).await;
+        self.reason(KIND, name, Reason::PreflightFailed).await
+    }
+
+    fn jobs(&self) -> Vec<String> {
+        self.world.lock().jobs.clone()
+    }
+
+    /// Waits until a job that begins like this has been started.
+    async fn started(&self, job: &str) {
+        eventually(async || {
+            self.jobs().iter().any(|it| it.starts_with(job)).then_some(()).ok_or(format!("no {job}"))
+        })
+        .await;
+    }
+
+    async fn cordoned(&self) -> Vec<String> {
+        let nodes = self.list("Node", "").await;
+        nodes
+            .iter()
+            .filter(|node| node["spec"]["unschedulable"] == true)
+            .map(|node| node.name().to_owned())
+            .collect()
+    }
+
+    async fn is_locked(&self) -> bool {
+        self.within("kube-system").find("Lease", LOCK).await.is_some()
+    }
+}
+
+/// Does what a kubelet does when it has started.
+async fn report_version(cluster: &Client, node: &str, version: &str) {
+    let status = json!({"status": {
+        "nodeInfo": {"kubeletVersion": version, "architecture": "amd64"},
+        "addresses": [{"type": "InternalIP", "address": "127.0.0.1"}],
+        "conditions": [{"type": "Ready", "status": "True"}],
+    }});
+    cluster.actor.patch_status(&Resource::of::<Node>().at("", node), &status, "kubelet").await.unwrap();
+}

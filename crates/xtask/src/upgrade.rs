@@ -1,0 +1,206 @@
+//! A real cluster of three nodes, upgraded through a ClusterUpgrade while its operator is killed.
+
+use std::collections::HashMap;
+use std::fs;
+use std::path::{Path, PathBuf};
+use std::process::{Child, Command, Stdio};
+use std::time::{Duration, Instant};
+
+use anyhow::ensure;
+use bytes::Bytes;
+use clap::Args;
+use serde_json::{Map, Value, json};
+use sha2::{Digest, Sha256};
+use windlass_sandbox::tools::{self, KUBERNETES_VERSION};
+use windlass_sandbox::{Fleet, WebResponse, WebServer};
+
+use crate::measure::{binary, output};
+
+const NODES: u8 = 3;
+const PATIENCE: Duration = Duration::from_mins(40);
+
+#[derive(Args)]
+pub(crate) struct Upgrade {
+    /// The binary to run, in place of a fresh release build
+    #[arg(long, value_name = "FILE")]
+    windlass: Option<PathBuf>,
+    /// How many of the nodes are of the control plane
+    #[arg(long, default_value_t = 1, value_parser = clap::value_parser!(u8).range(1..=3))]
+    control_planes: u8,
+}
+
+/// Killed when dropped.
+struct Process(Child);
+
+impl Drop for Process {
+    fn drop(&mut self) {
+        let _ = self.0.kill().and_then(|()| self.0.wait());
+    }
+}
+
+struct Stage {
+    fleet: Fleet,
+    windlass: PathBuf,
+}
+
+impl Upgrade {
+    pub(crate) fn run(self) -> anyhow::Result<()> {
+        let (windlass, mirror) = (binary(self.windlass)?, mirror()?);
+        let stage = Stage { fleet: Fleet::start(NODES, self.control_planes)?, windlass };
+        println!("The cluster is up, and its kubeconfig is {}", stage.fleet.kubeconfig().display());
+        stage.furnish(&mirror)?;
+        stage.kubectl(&["exec", "store-0", "--", "sh", "-c", "echo kept >/data/note"])?;
+        let pod = || stage.kubectl(&["get", "pod/store-0", "--output=jsonpath={.metadata.uid}"]);
+        let first_pod = pod()?;
+        println!("Before:\n{}", stage.kubectl(&["get", "nodes"])?);
+
+        stage.upgrade()?;
+
+        println!("After:\n{}", stage.kubectl(&["get", "nodes"])?);
+        let nodes =
+            "--output=jsonpath={range .items[*]}{.status.nodeInfo.kubeletVersion}{.spec.unschedulable} {end}";
+        let expected = format!("v{KUBERNETES_VERSION} ").repeat(NODES.into());
+        ensure!(stage.kubectl(&["get", "nodes", nodes])? == expected, "a node is old or cordoned");
+        let server = stage.kubectl(&["get", "--raw=/version"])?;
+        ensure!(server.contains(KUBERNETES_VERSION), "the API server is old: {server}");
+        stage.kubectl(&["rollout", "status", "--timeout=5m", "statefulset/store"])?;
+        ensure!(pod()? != first_pod, "the StatefulSet's pod was never evicted");
+        ensure!(
+            stage.kubectl(&["exec", "store-0", "--", "cat", "/data/note"])? == "kept\n",
+            "the data is lost"
+        );
+        println!("The StatefulSet's pod was replaced, and has its data.");
+        stage.check_hosts()?;
+        Ok(())
+    }
+}
+
+impl Stage {
+    fn command(&self, program: &Path, arguments: &[&str]) -> Command {
+        let mut command = Command::new(program);
+        command.args(arguments).env("KUBECONFIG", self.fleet.kubeconfig()).current_dir(self.fleet.folder());
+        command
+    }
+
+    fn kubectl(&self, arguments: &[&str]) -> anyhow::Result<String> {
+        Ok(String::from_utf8(output(&mut self.command(&tools::kubectl()?, arguments))?)?)
+    }
+
+    fn apply(&self, text: impl AsRef<[u8]>) -> anyhow::Result<()> {
+        fs::write(self.fleet.folder().join("objects.yaml"), text)?;
+        self.kubectl(&["apply", "--server-side", "--filename=objects.yaml"]).map(drop)
+    }
+
+    /// Our API, the workloads, the SSH Secret, and the upgrade's spec.
+    fn furnish(&self, mirror: &WebServer) -> anyhow::Result<()> {
+        self.apply(include_str!("upgrade.yaml"))?;
+        self.apply(output(&mut self.command(&self.windlass, &["manifests", "--api-only"]))?)?;
+        let hosts = self.fleet.hosts();
+        let known: Vec<_> = hosts.iter().map(|host| format!("{} {}", host.name, host.key)).collect();
+        let login = json!({"ssh-privatekey": self.fleet.private_key(), "password": Fleet::PASSWORD, "known_hosts": known.join("\n")});
+        self.apply(
+            json!({"apiVersion": "v1", "kind": "Secret", "metadata": {"name": "ssh"}, "stringData": login})
+                .to_string(),
+        )?;
+        let ways = hosts
+            .iter()
+            .map(|it| (it.name.clone(), json!({"address": it.address().ip(), "port": it.address().port()})));
+        let spec = json!({
+            "serviceAccountName": "upgrader",
+            "settleTime": "10s",
+            "ssh": {"secretName": "ssh", "user": Fleet::USER, "hosts": ways.collect::<Map<_, _>>()},
+            "binaries": {"mirror": mirror.url()},
+        });
+        fs::write(self.fleet.folder().join("spec.yaml"), spec.to_string())?;
+        self.kubectl(&["wait", "--for=condition=Established", "--timeout=5m", "crd", "--all"])?;
+        for workload in ["deployment/web", "statefulset/store"] {
+            self.kubectl(&["rollout", "status", "--timeout=5m", workload])?;
+        }
+        self.kubectl(&["wait", "--for=jsonpath={.status.disruptionsAllowed}=1", "--timeout=5m", "pdb/web"])
+            .map(drop)
+    }
+
+    /// Follows the upgrade to its end, and starts the operator again whenever it ends, as a kubelet would.
+    fn upgrade(&self) -> anyhow::Result<()> {
+        let start = |arguments: &[&str]| self.command(&self.windlass, arguments).spawn().map(Process);
+        let mut operator = start(&["run"])?;
+        let mut upgrade = start(&["cluster", "upgrade", KUBERNETES_VERSION, "--spec=spec.yaml"])?;
+        let (started, mut was_killed, mut restarts, mut looks) = (Instant::now(), false, 0, 0);
+        let ended = loop {
+            if let Some(ended) = upgrade.0.try_wait()? {
+                break ended;
+            }
+            ensure!(started.elapsed() < PATIENCE, "the upgrade is taking too long");
+            if !was_killed && self.fleet.run_on(0, &["pgrep", "--full", "bin/kubeadm upgrade apply"]).is_ok()
+            {
+                println!("Killing the operator, while kubeadm runs.");
+                (operator, was_killed) = (operator.0.kill().and_then(|()| start(&["run"]))?, true);
+            } else if operator.0.try_wait()?.is_some() {
+                (operator, restarts) = (start(&["run"])?, restarts + 1);
+            }
+            if let Some(ready) = self.ready_web_pods() {
+                ensure!(ready > 0, "the Deployment has no ready pod");
+                looks += 1;
+            }
+            std::thread::sleep(Duration::from_secs(2));
+        };
+        ensure!(ended.success(), "the upgrade failed");
+        ensure!(was_killed, "kubeadm was never seen to run");
+        println!(
+            "It took {} s. The operator ended {restarts} times for want of its API server.",
+            started.elapsed().as_secs()
+        );
+        println!("The Deployment had a ready pod at each of {looks} looks.");
+        Ok(())
+    }
+
+    /// `None` while the API server is away.
+    fn ready_web_pods(&self) -> Option<usize> {
+        let path = "--raw=/api/v1/namespaces/default/pods?labelSelector=app=web";
+        let mut list = self.command(&tools::kubectl().ok()?, &["get", path, "--request-timeout=5s"]);
+        let list: Value = serde_json::from_slice(&list.stderr(Stdio::null()).output().ok()?.stdout).ok()?;
+        let is_ready = |pod: &&Value| {
+            pod["metadata"]["deletionTimestamp"].is_null()
+                && pod["status"]["containerStatuses"][0]["ready"] == true
+        };
+        Some(list["items"].as_array()?.iter().filter(is_ready).count())
+    }
+
+    fn check_hosts(&self) -> anyhow::Result<()> {
+        let shell = |position, script: &str| self.fleet.run_on(position, &["sh", "-ec", script]);
+        let runs = shell(0, "cd /var/lib/windlass/upgrades/v*; grep . kubeadm-*.status")?;
+        ensure!(
+            runs.lines().filter(|run| run.rsplit(':').next() == Some("0")).count() == 1,
+            "kubeadm ran twice: {runs}"
+        );
+        println!("Exit statuses of `kubeadm upgrade apply`: {}", runs.trim());
+        let claimed =
+            "--output=jsonpath={.items[0].status.snapshot.sha256}  {.items[0].status.snapshot.path}";
+        let claimed = self.kubectl(&["get", "clusterupgrades", claimed])?;
+        print!("The etcd snapshot: {}", shell(0, &format!("echo '{claimed}' | sha256sum --check"))?);
+        let packages = shell(
+            usize::from(NODES) - 1,
+            "dpkg-query --show --showformat '${db:Status-Want} ${Version}\n' 'kube*'",
+        )?;
+        ensure!(
+            packages == format!("hold {KUBERNETES_VERSION}-1.1\n").repeat(3),
+            "the packages are amiss: {packages}"
+        );
+        println!("The last node's three packages are upgraded, and still held.");
+        Ok(())
+    }
+}
+
+/// Serves the new programs as dl.k8s.io would.
+fn mirror() -> anyhow::Result<WebServer> {
+    let mut files = HashMap::new();
+    for name in ["kubeadm", "kubelet", "kubectl"] {
+        let (path, content) =
+            (format!("/v{KUBERNETES_VERSION}/bin/linux/amd64/{name}"), Fleet::newer_program(name)?);
+        files.insert(format!("{path}.sha256"), Bytes::from(hex::encode(Sha256::digest(&content))));
+        files.insert(path, content.into());
+    }
+    Ok(WebServer::start(move |request| {
+        files.get(&request.path).cloned().map_or(WebResponse::status(404), WebResponse::ok)
+    })?)
+}
