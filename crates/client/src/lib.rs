@@ -1,0 +1,1 @@
+//! What a user can see and do with their own kubeconfig, for the command line and the console.
