@@ -1,1 +1,53 @@
-//! What a user can see and do with their own kubeconfig, for the command line and the console.
+//! What a user can see and do with their own kubeconfig. The commands and the console share it, and it prints nothing.
+//!
+//! ```text
+//! Cluster ─► Session ─┬─ list ─────────────► Summary
+//!                     ├─ find ─► Subject ─┬─► Status, Event, history, Comparison, held plan
+//!                     │                   └─ ask, delete ─► Errand ─ look ─► Verdict
+//! files ─► Document ──┼─ apply ─► Applied ─────────────────┘
+//!                     └─ plan ──► Plan
+//! ```
+//!
+//! Everything is done with the user's rights, and every view is masked. Text in a view may come from a chart or a
+//! cluster: whoever shows it must keep it text.
+
+mod advice;
+mod apply;
+mod ask;
+mod charts;
+mod errand;
+mod error;
+pub mod files;
+mod find;
+mod history;
+mod lines;
+mod member;
+mod plan;
+mod requester;
+mod session;
+mod spelling;
+mod status;
+mod subject;
+mod summary;
+
+pub use windlass_release::{
+    Changes, Comparison, FieldChange, ObjectChange, ObjectReport, PodReport, Preview, Prospect, Readiness,
+    Verb,
+};
+
+pub use self::apply::{Applied, Effect};
+pub use self::ask::Ask;
+pub use self::charts::Upload;
+pub use self::errand::{Errand, Sight, Verdict};
+pub use self::error::{Error, ErrorKind};
+pub use self::history::{Held, Revision};
+pub use self::lines::{Line, Mark, lines};
+pub use self::plan::{Beside, Plan, ReleasePlan};
+pub use self::session::Session;
+pub use self::spelling::nearest;
+pub use self::status::{Event, Remark, Status};
+pub use self::subject::{Kind, Subject};
+pub use self::summary::{Standing, Summary};
+
+/// The field manager of what the user writes.
+const MANAGER: &str = "windlass-cli";

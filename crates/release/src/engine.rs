@@ -124,7 +124,14 @@ impl Engine {
         Snapshot::of_deployed(&site, &mut memory.ledger).await
     }
 
-    fn site(&self, name: ReleaseName, owner: Owner, policy: Policy, actor: Actor, memory: &Memory) -> Site {
+    pub(crate) fn site(
+        &self,
+        name: ReleaseName,
+        owner: Owner,
+        policy: Policy,
+        actor: Actor,
+        memory: &Memory,
+    ) -> Site {
         let (objects, records) = (Arc::clone(&memory.objects), Arc::clone(&memory.records));
         Site {
             name,

@@ -10,7 +10,8 @@
 //! again. Every step is written down before it is taken, in the [`State`](windlass_api::release::State) or in
 //! a record, so the process may die at any `await`. A [`Memory`] only saves work.
 //!
-//! The engine knows no resource type. Its [`Host`] stores the state and fetches charts.
+//! The engine knows no resource type. Its [`Host`] stores the state and fetches charts. An
+//! [`Onlooker`] plans and reads with the same code, and writes nothing.
 
 mod decide;
 mod digest;
@@ -18,6 +19,7 @@ mod draft;
 mod engine;
 mod impasse;
 mod objects;
+mod onlooker;
 mod outcome;
 mod pass;
 mod plan;
@@ -30,8 +32,10 @@ use futures::StreamExt;
 
 pub use self::engine::{Engine, Memory, Reach};
 pub use self::impasse::Impasse;
-pub use self::objects::{Branding, Confinement, Replicas};
+pub use self::objects::{Branding, Confinement, ObjectReport, PodReport, Readiness, Replicas};
+pub use self::onlooker::{Comparison, Onlooker, Preview, Prospect};
 pub use self::outcome::{Outcome, StepReport};
+pub use self::plan::{Changes, FieldChange, ObjectChange, Verb};
 pub use self::record::{Contents, Writer, made_from};
 pub use self::request::{Asks, Content, Goal, Host, Inputs, Owner, Policy, ReleaseName, Request, Stranger};
 pub use self::secrets::Secrets;

@@ -216,6 +216,7 @@ impl Inputs {
 }
 
 /// What an [`Origin`] stands for.
+#[derive(Clone)]
 pub enum Content {
     /// A chart.
     Chart(Arc<Chart>),

@@ -57,7 +57,7 @@ impl Secrets {
     }
 
     /// Adds the data of an object, if it is a Secret.
-    pub(crate) fn add_object(&mut self, object: &Value) {
+    pub fn add_object(&mut self, object: &Value) {
         if !is_secret(object) {
             return;
         }

@@ -42,7 +42,7 @@ impl Snapshot {
         Ok(Some(off_thread(move || Self::of(revision, &record, &secrets)).await))
     }
 
-    fn of(revision: u32, record: &Arc<Record>, secrets: &Secrets) -> Self {
+    pub(crate) fn of(revision: u32, record: &Arc<Record>, secrets: &Secrets) -> Self {
         let documents = Bundle::parse_manifest(&record.manifest).unwrap_or_default();
         let manifest = documents.into_iter().flat_map(without_secret_data).collect();
         let manifest = harmless(&secrets.mask(&Bundle { manifest, ..Bundle::default() }.manifest_text()));
@@ -75,7 +75,7 @@ fn without_secret_data(document: Document) -> Vec<Document> {
     objects.iter().map(|object| Document::from_object(&document.source, object)).collect()
 }
 
-fn mask_values(value: &mut Value, manifest: &str, secrets: &Secrets) {
+pub(crate) fn mask_values(value: &mut Value, manifest: &str, secrets: &Secrets) {
     match value {
         Value::Object(fields) => fields.values_mut().for_each(|it| mask_values(it, manifest, secrets)),
         Value::Array(items) => items.iter_mut().for_each(|it| mask_values(it, manifest, secrets)),

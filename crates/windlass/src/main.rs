@@ -1,6 +1,7 @@
 //! The `windlass` binary: arguments in, text out.
 
 mod commands;
+mod terminal;
 
 use std::process::ExitCode;
 
@@ -8,7 +9,7 @@ fn main() -> ExitCode {
     match commands::Cli::read().run() {
         Ok(status) => status,
         Err(error) => {
-            eprintln!("error: {error:#}");
+            terminal::error(&error);
             ExitCode::FAILURE
         }
     }

@@ -87,11 +87,15 @@ impl Link {
 
     /// Acts here for an identity of the hub. A service account stands for this cluster's of that name.
     pub(crate) fn actor(&self, identity: &Identity, is_service_account: bool) -> Result<Actor, Fault> {
-        Ok(match self.remote.as_ref().map(|remote| &remote.impersonation) {
-            Some(rules) if rules.disabled => self.cluster.own(),
-            Some(rules) if !is_service_account => self.cluster.acting_as(&rules.translate(identity)?),
-            _ => self.cluster.acting_as(identity),
-        })
+        match &self.remote {
+            Some(remote) => windlass_terms::member::actor(
+                &self.cluster,
+                &remote.impersonation,
+                identity,
+                is_service_account,
+            ),
+            None => Ok(self.cluster.acting_as(identity)),
+        }
     }
 
     pub(crate) async fn worker(&self) -> Option<OwnedSemaphorePermit> {

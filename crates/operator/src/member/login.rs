@@ -1,17 +1,12 @@
 //! From a MemberCluster's Secret to a login.
 
-use base64::Engine;
-use base64::prelude::BASE64_STANDARD;
 use k8s_openapi::api::core::v1::Secret;
 use kube::ResourceExt;
-use serde_json::Value;
 use windlass_api::{Fault, MemberCluster, Reason};
 use windlass_cluster::{Follower, Login, Resource, Scope};
+use windlass_terms::member::kubeconfig;
 
 use crate::Context;
-
-/// Cluster API's key, and the other that is common.
-const USUAL_KEYS: [&str; 2] = ["value", "kubeconfig"];
 
 /// What is kept of a member between checks.
 pub(super) struct Session {
@@ -48,17 +43,4 @@ impl Session {
         self.login = Some((login.clone(), source));
         Ok(login)
     }
-}
-
-fn kubeconfig(secret: &Value, key: Option<&str>) -> Result<String, String> {
-    let data = &secret["data"];
-    let encoded = if let Some(key) = key {
-        data.get(key).ok_or_else(|| format!("it has no key {key}"))?
-    } else {
-        let only = data.as_object().filter(|data| data.len() == 1).and_then(|data| data.values().next());
-        let usual = USUAL_KEYS.iter().find_map(|key| data.get(key));
-        usual.or(only).ok_or("it has neither the key value nor kubeconfig: set spec.secretRef.key")?
-    };
-    let bytes = BASE64_STANDARD.decode(encoded.as_str().unwrap_or_default()).unwrap_or_default();
-    windlass_template::yaml::decode(&bytes).map(String::from).map_err(|error| error.to_string())
 }

@@ -127,7 +127,10 @@ impl Packages {
 
     async fn accept(&self, package: &Package, key: &Key, bytes: Bytes) -> Result<Stored, Fault> {
         let (stored, preview) = inspect::inspect(&package.spec, bytes.clone()).await?;
-        self.context.catalogue.store.put(key, bytes).await?;
+        self.context.catalogue.store.put(key, bytes.clone()).await?;
+        if bytes.len() <= Blob::LARGEST_COPY {
+            Blob::copy(&self.own, package).write(&bytes).await?;
+        }
         Blob::preview(&self.own, package).write(serde_json::json!(preview).to_string().as_bytes()).await?;
         Ok(stored)
     }

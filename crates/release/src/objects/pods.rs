@@ -72,8 +72,19 @@ impl Site {
         if let Some((label, current)) = self.revision_label(workload).await {
             findings.retain(|it| it.pod.label(label) == Some(&current));
         }
-        let Finding { outlook, reason, cause, pod, log } =
-            findings.into_iter().max_by_key(|it| it.outlook)?;
+        Some(self.tell(findings.into_iter().max_by_key(|it| it.outlook)?, secrets).await)
+    }
+
+    /// The end of the log of a pod that is in trouble, each line after a line break.
+    pub(super) async fn log_of(&self, pod: &Value, secrets: &mut Secrets) -> String {
+        match examine(pod, false) {
+            Some(finding) => self.tell(finding, secrets).await.log,
+            None => String::new(),
+        }
+    }
+
+    async fn tell(&self, finding: Finding<'_>, secrets: &mut Secrets) -> Trouble {
+        let Finding { outlook, reason, cause, pod, log } = finding;
         let address = Resource::of::<Pod>().at(pod.namespace(), pod.name());
         let mut tail = String::new();
         if let Some((container, previous)) = log
@@ -84,7 +95,7 @@ impl Site {
                 let _ = write!(tail, "\n  | {}", &line[..line.floor_char_boundary(LOG_LINE_LENGTH)]);
             }
         }
-        Some(Trouble { outlook, reason, cause: format!("pod {}: {cause}", pod.name()), log: tail })
+        Trouble { outlook, reason, cause: format!("pod {}: {cause}", pod.name()), log: tail }
     }
 
     /// Whether a pod of a workload's current revision has all its containers running.
@@ -131,7 +142,7 @@ impl Site {
         }
     }
 
-    async fn selected<K>(&self, workload: &Value) -> Option<Vec<Value>>
+    pub(super) async fn selected<K>(&self, workload: &Value) -> Option<Vec<Value>>
     where
         K: kube::Resource<DynamicType = (), Scope: 'static>,
     {
@@ -207,6 +218,11 @@ fn secret_names<'a>(value: &'a Value, names: &mut Vec<&'a str>) {
         }
         _ => {}
     }
+}
+
+/// What is wrong with a pod, if anything is.
+pub(super) fn cause_of(pod: &Value) -> Option<String> {
+    examine(pod, false).map(|finding| finding.cause)
 }
 
 /// `retries` is for a Job, which decides by itself how many crashes are too many.

@@ -23,9 +23,7 @@ use crate::{Inputs, digest, together};
 impl Pass<'_> {
     pub(super) async fn change(&mut self, inputs: &Arc<Inputs>) -> Result<(), Fault> {
         if self.site.policy.adopt_only && self.state.deployed().is_none() {
-            let why = self.mismatch.as_deref().unwrap_or("no revision of that name is deployed");
-            let message = format!("there is no matching release {} to adopt: {why}", self.site.name.name);
-            return Err(Fault::passing(Reason::NothingToAdopt, message));
+            return Err(self.nothing_to_adopt(self.mismatch.as_deref()));
         }
         let operation = if self.has_been_deployed() { Operation::Upgrade } else { Operation::Install };
         self.hold = self.host.hold(operation == Operation::Upgrade).await;
@@ -64,6 +62,14 @@ impl Pass<'_> {
         Ok(())
     }
 
+    pub(super) fn nothing_to_adopt(&self, mismatch: Option<&str>) -> Fault {
+        let why = mismatch.unwrap_or("no revision of that name is deployed");
+        Fault::passing(
+            Reason::NothingToAdopt,
+            format!("there is no matching release {} to adopt: {why}", self.site.name.name),
+        )
+    }
+
     /// What the inventory lists already is the work of an earlier attempt. This release's part of a shared object
     /// was there if its workload was.
     fn note_what_is_there(&mut self, manifest: &Manifest, absent: &HashSet<Key>) {
@@ -81,7 +87,7 @@ impl Pass<'_> {
     }
 
     /// After a failed install the next attempt is an install too, so that its hooks get to run.
-    fn has_been_deployed(&self) -> bool {
+    pub(super) fn has_been_deployed(&self) -> bool {
         let since_uninstall = self.memory.ledger.heads().iter().rev().map(|head| head.status);
         since_uninstall
             .take_while(|it| *it != Status::Uninstalled)

@@ -10,6 +10,7 @@ mod hooks;
 mod jobs;
 mod maintain;
 mod observe;
+mod preview;
 mod rollback;
 mod rollout;
 mod standing;

@@ -117,6 +117,15 @@ impl Pass<'_> {
         self.memory.watched.doubt();
     }
 
+    /// How a revision differs from the inputs, unless it would be taken over.
+    pub(super) async fn mismatch_of(
+        &mut self,
+        head: &Head,
+        inputs: &Arc<Inputs>,
+    ) -> Result<Option<String>, Fault> {
+        Ok(self.check_match(head, inputs).await?.err())
+    }
+
     /// The inner error says how the revision differs from the inputs.
     async fn check_match(
         &mut self,

@@ -1,5 +1,6 @@
 //! What a change would do, found out by dry runs before anything is written.
 
+mod changes;
 mod crds;
 mod held;
 mod preflight;
@@ -8,15 +9,16 @@ use std::fmt::Write;
 
 use serde_json::Value;
 
+pub use self::changes::{Changes, FieldChange, ObjectChange, Verb};
 pub(crate) use self::held::Held;
 pub(crate) use self::preflight::{Preflight, Previous};
 use crate::Secrets;
 use crate::digest::Digest;
-use crate::objects::diff::FieldChange;
-use crate::objects::{Key, Manifest, Target};
-use crate::secrets::harmless;
+use crate::objects::{Key, Manifest, Target, diff};
+use crate::secrets::{MASK, harmless};
 
-const LONGEST_VALUE: usize = 300;
+/// Enough for a pod's containers, or for a file in a ConfigMap.
+const LONGEST_VALUE: usize = 16_000;
 /// It shares a Secret with the first chunk's worth of its draft.
 const LONGEST_TEXT: usize = 200_000;
 
@@ -36,30 +38,9 @@ pub(crate) struct Plan {
 pub(crate) struct Entry {
     pub(crate) key: Key,
     pub(crate) verb: Verb,
-    fields: Vec<FieldChange>,
+    fields: Vec<diff::FieldChange>,
     /// Why the API server could not try it.
     untried: Option<String>,
-}
-
-#[derive(Clone, Copy, PartialEq, Eq)]
-pub(crate) enum Verb {
-    Create,
-    Change,
-    Replace,
-    Delete,
-}
-
-impl Verb {
-    const ALL: [Self; 4] = [Self::Create, Self::Change, Self::Replace, Self::Delete];
-
-    fn word(self) -> &'static str {
-        match self {
-            Self::Create => "create",
-            Self::Change => "change",
-            Self::Replace => "replace",
-            Self::Delete => "delete",
-        }
-    }
 }
 
 impl Entry {
@@ -72,38 +53,35 @@ impl Entry {
         format!("{} {}{untried}", self.verb.word(), self.key)
     }
 
-    fn show(&self, field: &FieldChange, secrets: &Secrets) -> String {
-        // Of a Secret's annotations, kubectl's holds all its data.
-        let is_hidden = (&*self.key.group, &*self.key.kind) == ("", "Secret")
-            && (field.path.starts_with("data") || field.path.starts_with("metadata.annotations"));
+    fn show(&self, field: &diff::FieldChange, secrets: &Secrets) -> String {
         let show = |value: &Value| {
-            let mut text = if is_hidden { "***".to_owned() } else { secrets.mask(&value.to_string()) };
+            let mut text = self.mask(field, value, secrets);
             if text.len() > LONGEST_VALUE {
                 text.replace_range(text.floor_char_boundary(LONGEST_VALUE).., "…");
             }
             text
         };
-        let (path, FieldChange { before, after, .. }) = (secrets.mask(&field.path), field);
+        let (path, diff::FieldChange { before, after, .. }) = (secrets.mask(&field.path), field);
         match (before, after) {
             (Value::Null, _) => format!("+ {path}: {}", show(after)),
             (_, Value::Null) => format!("- {path}: {}", show(before)),
             _ => format!("~ {path}: {} -> {}", show(before), show(after)),
         }
     }
+
+    /// One of a field's two values as JSON text, masked.
+    fn mask(&self, field: &diff::FieldChange, value: &Value, secrets: &Secrets) -> String {
+        // Of a Secret's annotations, kubectl's holds all its data.
+        let is_hidden = (&*self.key.group, &*self.key.kind) == ("", "Secret")
+            && ["data", "stringData", "metadata.annotations"].iter().any(|it| field.path.starts_with(it));
+        if is_hidden { MASK.to_owned() } else { secrets.mask(&value.to_string()) }
+    }
 }
 
 impl Plan {
     /// Such as `2 to create, 1 to change, 1 hook to run`.
     pub(crate) fn summary(&self) -> String {
-        let count = |verb| self.entries.iter().filter(|entry| entry.verb == verb).count();
-        let verbs = Verb::ALL.into_iter().filter(|verb| count(*verb) > 0);
-        let mut parts: Vec<_> = verbs.map(|verb| format!("{} to {}", count(verb), verb.word())).collect();
-        match self.hooks.len() {
-            0 => {}
-            1 => parts.push("1 hook to run".into()),
-            hooks => parts.push(format!("{hooks} hooks to run")),
-        }
-        if parts.is_empty() { "no object changes".into() } else { parts.join(", ") }
+        changes::summary(&self.entries.iter().map(|entry| entry.verb).collect::<Vec<_>>(), self.hooks.len())
     }
 
     /// A line for each object and hook, not yet masked.

@@ -75,6 +75,8 @@ pub(crate) struct Ledger {
     heads: Vec<Head>,
     chunks: Vec<Value>,
     listed: bool,
+    /// Whether it starts no watch, and so lists the records each time.
+    is_unwatched: bool,
     /// By revision, with the resource version that they were read at. `None` for one that cannot be read.
     bodies: HashMap<u32, (String, Option<Arc<Record>>)>,
     /// Likewise. They outlast the bodies, so that a pass at rest reads nothing.
@@ -82,6 +84,10 @@ pub(crate) struct Ledger {
 }
 
 impl Ledger {
+    pub(crate) fn unwatched() -> Self {
+        Self { is_unwatched: true, ..Self::default() }
+    }
+
     pub(crate) fn heads(&self) -> &[Head] {
         &self.heads
     }
@@ -114,7 +120,7 @@ impl Ledger {
     }
 
     pub(crate) async fn refresh(&mut self, site: &Site) -> Result<(), Fault> {
-        if self.listed && self.agrees_with_watch(site) {
+        if self.listed && !self.is_unwatched && self.agrees_with_watch(site) {
             return Ok(());
         }
         self.listed = false;
@@ -325,6 +331,9 @@ impl Ledger {
 
     /// Whatever another writer does starts with the newest record or the one after it.
     fn follow(&self, site: &Site) {
+        if self.is_unwatched {
+            return;
+        }
         let next = address(site, self.next_revision());
         let newest = self.newest().map(|head| (address(site, head.revision), &head.secret));
         site.records.follow(&next, Scope::Metadata);

@@ -36,6 +36,9 @@ pub(super) struct Presence {
 }
 
 impl<'a> Blob<'a> {
+    /// The size of the largest Package that has a [`copy`](Self::copy).
+    pub const LARGEST_COPY: usize = 2 * PIECE;
+
     pub(super) fn new(actor: &'a Actor, namespace: &str, key: String) -> Self {
         let id = Digest::of(&key).hex()[..40].to_owned();
         Self { actor, namespace: namespace.to_owned(), key, id, owners: Vec::new() }
@@ -49,6 +52,12 @@ impl<'a> Blob<'a> {
     /// Where the operator leaves a Package's [`Preview`](super::Preview), for whoever may read that namespace.
     pub fn preview(actor: &'a Actor, package: &Package) -> Self {
         Self::beside(actor, package, "preview")
+    }
+
+    /// Where the operator leaves a copy of a Package of up to [`LARGEST_COPY`](Self::LARGEST_COPY) bytes, so that
+    /// those who may install it can plan that.
+    pub fn copy(actor: &'a Actor, package: &Package) -> Self {
+        Self::beside(actor, package, "copy")
     }
 
     fn beside(actor: &'a Actor, package: &Package, purpose: &str) -> Self {

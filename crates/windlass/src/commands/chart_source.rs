@@ -60,7 +60,7 @@ impl ChartFlags {
             return loaded.map_err(|error| explain(&error.within(chart)));
         }
         if self.repo.is_none() && (path.is_absolute() || chart.starts_with('.')) {
-            bail!("there is no file or folder {chart:?}");
+            bail!(windlass_client::files::missing(path));
         }
         let archive = super::online(async { Ok(self.into_pull().archive(chart).await?) })?;
         Chart::from_archive(&archive)

@@ -15,6 +15,7 @@ use windlass_upgrade::{Memory, Plan, Site, Version, preflight};
 
 use super::output::{Format, print, table};
 use super::target::Target;
+use crate::terminal::{Styled, Tone};
 
 #[derive(Subcommand)]
 pub(super) enum Action {
@@ -82,9 +83,8 @@ impl Action {
                     "a plan is for the kubeconfig's own cluster\nhint: use --context"
                 );
                 let plan = preflight(&site, &spec, &Memory::default()).await?;
-                print(&match output {
-                    Format::Json => serde_json::to_string_pretty(&plan)? + "\n",
-                    Format::Table => describe(&plan, &spec.version),
+                output.print_either(&plan, || {
+                    Styled::new().lines("", Tone::Plain, describe(&plan, &spec.version)).clone()
                 })?;
                 ensure!(plan.messages(true).is_empty(), "the cluster cannot go to {} as it is", spec.version);
                 Ok(())

@@ -11,8 +11,10 @@ use windlass_api::Duration;
 use windlass_chart::{Dialect, UserValues};
 use windlass_install::Installation;
 
+use super::flags::namespace;
 use super::target::Target;
 use super::values::ValueFlags;
+use crate::terminal;
 
 #[derive(Args)]
 pub(super) struct Install {
@@ -83,7 +85,7 @@ impl Uninstall {
 }
 
 fn say(message: &str) {
-    eprintln!("{message}");
+    terminal::say(message);
 }
 
 /// Flags for the chart's commonest values.
@@ -158,16 +160,6 @@ fn certificates(file: &Path) -> anyhow::Result<String> {
     }
     ensure!(!pem.is_empty(), "{} has no certificate in PEM form", file.display());
     Ok(pem)
-}
-
-fn namespace(name: &str) -> anyhow::Result<String> {
-    let is_label =
-        name.trim_matches('-') == name && name.chars().all(|c| matches!(c, 'a'..='z' | '0'..='9' | '-'));
-    ensure!(
-        is_label && (1..=63).contains(&name.len()),
-        "use 1 to 63 lower-case letters, digits and inner hyphens"
-    );
-    Ok(name.to_owned())
 }
 
 #[cfg(test)]

@@ -1,18 +1,30 @@
 //! One module for each command.
 
+mod apply;
+mod approve;
 mod catalogue;
 mod chart_source;
 mod cluster;
+mod completion;
+mod delete;
 mod demo;
+mod deploy;
 mod execute;
+mod flags;
+mod follow;
 mod helm_operator;
+mod history;
 mod import;
 mod install;
+mod list;
 mod logging;
 mod manifests;
 mod output;
+mod plan;
+mod requests;
 mod run;
 mod sandbox;
+mod status;
 mod store;
 mod target;
 mod template;
@@ -23,10 +35,15 @@ use std::process::ExitCode;
 use anyhow::Context;
 use clap::{Parser, Subcommand};
 use tokio::signal::unix::{SignalKind, signal};
+use windlass_client::Ask;
 
 /// Delivers applications to Kubernetes clusters.
 #[derive(Parser)]
-#[command(name = "windlass", version)]
+#[command(
+    name = "windlass",
+    version,
+    after_help = "Exit status: 0 done, 1 failed, 2 wrong usage, 3 changes found (with --exit-code)."
+)]
 pub(crate) struct Cli {
     #[command(subcommand)]
     command: Command,
@@ -34,6 +51,37 @@ pub(crate) struct Cli {
 
 #[derive(Subcommand)]
 enum Command {
+    /// Store resources from files, and follow them until they are ready
+    Apply(apply::Apply),
+    /// Install or upgrade a chart in one line, as `helm upgrade --install` does
+    Deploy(Box<deploy::Deploy>),
+    /// Show what applying files would do, and store nothing
+    Plan(plan::Plan),
+    /// Show a plan that is held, and release it
+    Approve(approve::Approve),
+    /// List releases, or resources of another kind
+    #[command(alias = "ls")]
+    List(list::List),
+    /// Show a release, its objects and their pods, and why any is not ready
+    Status(status::Status),
+    /// List a release's revisions
+    History(history::History),
+    /// Show what sets two revisions apart
+    Diff(history::Diff),
+    /// Restore an earlier revision, until the inputs next change
+    Rollback(requests::Rollback),
+    /// Try again now, whatever failed
+    Retry(requests::Request),
+    /// Leave a resource alone
+    Suspend(requests::Request),
+    /// Look after a suspended resource again
+    Resume(requests::Request),
+    /// Run a chart's tests
+    Test(requests::Request),
+    /// Read repositories' indexes now
+    Sync(requests::Sync),
+    /// Delete resources, and uninstall their releases
+    Delete(delete::Delete),
     /// Render a chart, as `helm template` does
     Template(Box<template::Template>),
     /// Print the ServiceGroup for a Compose file or a dice.yml
@@ -67,6 +115,9 @@ enum Command {
     /// Start or stop a local Kubernetes control plane with simulated nodes
     #[command(subcommand)]
     Sandbox(sandbox::Action),
+    /// Print the script that makes a shell complete commands and flags
+    #[command(alias = "completions")]
+    Completion(completion::Completion),
 }
 
 impl Cli {
@@ -75,11 +126,26 @@ impl Cli {
         if helm_operator::Alias::is_called() {
             return Self { command: Command::HelmOperator(helm_operator::Alias::parse().action) };
         }
-        Self::parse()
+        Self::parse_from(flags::after_command(std::env::args_os().collect()))
     }
 
     pub(crate) fn run(self) -> anyhow::Result<ExitCode> {
         match self.command {
+            Command::Apply(apply) => online(apply.run()).map(|()| ExitCode::SUCCESS),
+            Command::Deploy(deploy) => deploy.run().map(|()| ExitCode::SUCCESS),
+            Command::Plan(plan) => online(plan.run()),
+            Command::Approve(approve) => online(approve.run()).map(|()| ExitCode::SUCCESS),
+            Command::List(list) => online(list.run()).map(|()| ExitCode::SUCCESS),
+            Command::Status(status) => online(status.run()).map(|()| ExitCode::SUCCESS),
+            Command::History(history) => online(history.run()).map(|()| ExitCode::SUCCESS),
+            Command::Diff(diff) => online(diff.run()),
+            Command::Rollback(rollback) => online(rollback.run()).map(|()| ExitCode::SUCCESS),
+            Command::Retry(request) => online(request.run(Ask::Retry)).map(|()| ExitCode::SUCCESS),
+            Command::Suspend(request) => online(request.run(Ask::Suspend)).map(|()| ExitCode::SUCCESS),
+            Command::Resume(request) => online(request.run(Ask::Resume)).map(|()| ExitCode::SUCCESS),
+            Command::Test(request) => online(request.run(Ask::Test)).map(|()| ExitCode::SUCCESS),
+            Command::Sync(sync) => online(sync.run()).map(|()| ExitCode::SUCCESS),
+            Command::Delete(delete) => online(delete.run()).map(|()| ExitCode::SUCCESS),
             Command::Template(template) => template.run().map(|()| ExitCode::SUCCESS),
             Command::Import(import) => import.run().map(|()| ExitCode::SUCCESS),
             Command::Execute(execute) => online(execute.run()).map(|()| ExitCode::SUCCESS),
@@ -94,6 +160,7 @@ impl Cli {
             Command::HelmOperator(action) => action.run().map(|()| ExitCode::SUCCESS),
             Command::Demo(demo) => online(demo.run()).map(|()| ExitCode::SUCCESS),
             Command::Sandbox(action) => action.run(),
+            Command::Completion(completion) => completion.run().map(|()| ExitCode::SUCCESS),
         }
     }
 }

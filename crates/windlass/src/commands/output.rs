@@ -4,13 +4,17 @@ use std::io::{self, ErrorKind, IsTerminal, Write};
 
 use clap::ValueEnum;
 use serde::Serialize;
+use windlass_template::yaml;
 
-/// How to print a list.
-#[derive(Clone, Copy, Default, ValueEnum)]
+use crate::terminal::{self, Styled, Tone};
+
+/// How to print a result.
+#[derive(Clone, Copy, Default, PartialEq, Eq, ValueEnum)]
 pub(super) enum Format {
     #[default]
     Table,
     Json,
+    Yaml,
 }
 
 impl Format {
@@ -21,10 +25,21 @@ impl Format {
         header: [&str; N],
         row: impl Fn(&T) -> [String; N],
     ) -> anyhow::Result<()> {
+        self.print_either(&items, || {
+            if items.is_empty() { Styled::new() } else { styled_table(header, items.iter().map(row)) }
+        })
+    }
+
+    /// Prints `data`, or for people its `text`.
+    pub(super) fn print_either(
+        self,
+        data: &impl Serialize,
+        text: impl FnOnce() -> Styled,
+    ) -> anyhow::Result<()> {
         match self {
-            Self::Json => print(&(serde_json::to_string_pretty(items)? + "\n")),
-            Self::Table if items.is_empty() => Ok(()),
-            Self::Table => print(&table(header, items.iter().map(row))),
+            Self::Table => Ok(terminal::print(&text())?),
+            Self::Json => print(&(serde_json::to_string_pretty(data)? + "\n")),
+            Self::Yaml => print(&yaml::json_to_string(&serde_json::to_value(data)?)),
         }
     }
 }
@@ -51,15 +66,12 @@ pub(super) fn shell_word(text: &str) -> String {
 
 /// Aligned columns. Every cell stays on its line.
 pub(super) fn table<const N: usize>(header: [&str; N], rows: impl Iterator<Item = [String; N]>) -> String {
-    let rows = [header.map(String::from)].into_iter().chain(rows);
-    let rows: Vec<_> = rows.map(|row| row.map(|cell| cell.replace(char::is_control, " "))).collect();
-    let widths: [usize; N] =
-        std::array::from_fn(|column| rows.iter().map(|row| row[column].chars().count()).max().unwrap_or(0));
-    let line = |row: &[String; N]| {
-        let cells: Vec<_> = row.iter().zip(widths).map(|(cell, width)| format!("{cell:width$}")).collect();
-        cells.join("   ").trim_end().to_owned() + "\n"
-    };
-    rows.iter().map(line).collect()
+    styled_table(header, rows).without_colour()
+}
+
+fn styled_table<const N: usize>(header: [&str; N], rows: impl Iterator<Item = [String; N]>) -> Styled {
+    let cell = |text: String| Styled::of(Tone::Plain, text.replace(char::is_control, " ").trim_end());
+    terminal::table(&header, rows.map(|row| row.map(cell).to_vec()).collect())
 }
 
 #[cfg(test)]

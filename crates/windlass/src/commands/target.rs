@@ -3,10 +3,11 @@
 use std::net::IpAddr;
 use std::path::PathBuf;
 
-use anyhow::Context;
+use anyhow::{Context, anyhow};
 use clap::Args;
 use kube::Config;
-use kube::config::{KubeConfigOptions, Kubeconfig};
+use kube::config::{KubeConfigOptions, Kubeconfig, KubeconfigError};
+use windlass_client::nearest;
 use windlass_cluster::Cluster;
 
 #[derive(Args, Default)]
@@ -33,11 +34,25 @@ impl Target {
             }
             None => Config::from_kubeconfig(&options).await,
         };
-        let mut config = config.context("cannot read the kubeconfig")?;
+        let mut config = config.map_err(|error| self.explain(&error))?;
         if is_loopback(&config) && has_ambient_proxy(&config) {
             config.proxy_url = None;
         }
         Ok(config)
+    }
+
+    fn explain(&self, error: &KubeconfigError) -> anyhow::Error {
+        let kubeconfig = self.kubeconfig.as_ref().map_or_else(Kubeconfig::read, Kubeconfig::read_from);
+        let contexts = kubeconfig.iter().flat_map(|it| &it.contexts).map(|context| &*context.name);
+        if let KubeconfigError::LoadContext(name) = error {
+            let hint = nearest(name, contexts).map_or_else(
+                || "`kubectl config get-contexts` lists those that it has".to_owned(),
+                |other| format!("did you mean {other:?}?"),
+            );
+            return anyhow!("the kubeconfig has no context {name:?}\nhint: {hint}");
+        }
+        let hint = "give one with --kubeconfig or KUBECONFIG; `windlass sandbox up` starts a cluster to try things on";
+        anyhow!("cannot read the kubeconfig: {error}\nhint: {hint}")
     }
 
     pub(super) async fn connect(&self) -> anyhow::Result<Cluster> {

@@ -36,6 +36,11 @@ pub(super) struct ValueFlags {
 }
 
 impl ValueFlags {
+    /// Whether `--set` is among them.
+    pub(super) fn has_typed(&self) -> bool {
+        !self.set.is_empty()
+    }
+
     /// Combines the flags in Helm's order, which is by kind and not by place on the command line.
     pub(super) fn read(&self, dialect: Dialect) -> anyhow::Result<UserValues> {
         let mut values = UserValues::default();

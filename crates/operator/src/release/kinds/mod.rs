@@ -2,7 +2,6 @@
 
 mod group;
 mod release;
-mod values;
 
 use async_trait::async_trait;
 use kube::api::ObjectMeta;

@@ -1,14 +1,13 @@
 //! A Release in the engine's terms.
 
 use async_trait::async_trait;
-use kube::ResourceExt;
+use serde_json::Value;
 use windlass_api::release::{DependencyKind, Executor, Origin, ReleaseStatus};
 use windlass_api::{Fault, Release};
-use windlass_chart::Dialect;
-use windlass_cluster::Actor;
+use windlass_cluster::{Actor, Follower, Scope};
 use windlass_release::{Content, Inputs, Outcome, Policy, ReleaseName, Secrets};
+use windlass_terms::release as terms;
 
-use super::values::values;
 use super::{Common, Installable, Peer, Place, Work};
 use crate::Context;
 use crate::catalogue::Loaded;
@@ -27,13 +26,7 @@ impl Peer for Release {
     }
 
     fn release_name(&self) -> ReleaseName {
-        let spec = &self.spec;
-        let namespace = spec.target_namespace.clone().or_else(|| self.namespace()).unwrap_or_default();
-        ReleaseName {
-            name: spec.release_name.clone().unwrap_or_else(|| ReleaseName::shorten(&self.name_any())),
-            storage_namespace: spec.storage_namespace.clone().unwrap_or_else(|| namespace.clone()),
-            namespace,
-        }
+        terms::name(self)
     }
 }
 
@@ -46,25 +39,7 @@ impl Installable for Release {
     }
 
     fn policy(&self, usual: Policy) -> Policy {
-        let spec = &self.spec;
-        let drift = spec.drift.clone().unwrap_or_default();
-        Policy {
-            approval: spec.approval.unwrap_or(usual.approval),
-            wait: spec.wait.unwrap_or(usual.wait),
-            timeout: spec.timeout.map_or(usual.timeout, |it| it.0),
-            skip_hooks: spec.skip_hooks,
-            on_failure: spec.on_failure.unwrap_or(usual.on_failure),
-            crds: spec.crds.unwrap_or(usual.crds),
-            recreate: spec.recreate.clone(),
-            create_namespace: spec.create_namespace,
-            take_ownership: spec.take_ownership,
-            adopt_only: spec.adopt_only,
-            drift: drift.mode.unwrap_or(usual.drift),
-            ignore: drift.ignore,
-            history_limit: spec.history_limit.map_or(usual.history_limit, usize::from),
-            abandon_after: spec.abandon_after.map_or(usual.abandon_after, |it| it.0),
-            ..usual
-        }
+        terms::policy(self, usual)
     }
 
     async fn inputs(
@@ -82,10 +57,8 @@ impl Installable for Release {
             }
             None => catalogue.resolve(self, actor, &work.wake).await?,
         };
-        let dialect = if spec.helm == Some(3) { Dialect::Helm3 } else { Dialect::Helm4 };
-        let values = values(self, actor, &work.sources, dialect, secrets).await?;
-        let (patches, secrets) = (spec.patches.clone(), std::mem::take(secrets));
-        Ok(Inputs { origin, values, patches, dialect, integers: spec.integers, secrets })
+        let sources = read_sources(self, actor, &work.sources).await?;
+        terms::inputs(self, origin, &sources, secrets)
     }
 
     async fn load(&self, context: &Context, place: &Place, origin: &Origin) -> Result<Content, Fault> {
@@ -117,4 +90,27 @@ impl Installable for Release {
             None => context.catalogue.forget(self),
         }
     }
+}
+
+/// Reads the sources of a Release's values, and follows them from then on.
+async fn read_sources(
+    release: &Release,
+    actor: &Actor,
+    follower: &Follower<()>,
+) -> Result<Vec<Option<Value>>, Fault> {
+    let addresses = terms::sources(release);
+    for address in &addresses {
+        follower.follow(address, Scope::Metadata);
+    }
+    follower.retain(|address, _| addresses.contains(address));
+
+    let mut sources = Vec::new();
+    for address in &addresses {
+        let object = actor.get(address).await.map_err(|error| Fault::from(error).within(address))?;
+        if let Some(object) = &object {
+            follower.saw(address, Scope::Metadata, object);
+        }
+        sources.push(object);
+    }
+    Ok(sources)
 }

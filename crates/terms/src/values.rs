@@ -8,31 +8,19 @@ use serde_json::Value;
 use windlass_api::release::{ValuesKind, ValuesSource};
 use windlass_api::{Fault, Reason, Release};
 use windlass_chart::{Dialect, UserValues};
-use windlass_cluster::{Actor, Address, Follower, Resource, Scope};
+use windlass_cluster::{Address, Resource};
 use windlass_release::Secrets;
 
-pub(super) async fn values(
+pub(crate) fn gather(
     release: &Release,
-    actor: &Actor,
-    follower: &Follower<()>,
+    found: &[Option<Value>],
     dialect: Dialect,
     secrets: &mut Secrets,
 ) -> Result<UserValues, Fault> {
     let namespace = release.namespace().unwrap_or_default();
-    let addresses: Vec<_> =
-        release.spec.values_from.iter().map(|source| address(source, &namespace)).collect();
-    for address in &addresses {
-        follower.follow(address, Scope::Metadata);
-    }
-    follower.retain(|address, _| addresses.contains(address));
-
     let mut values = UserValues::default();
-    for (source, address) in release.spec.values_from.iter().zip(&addresses) {
-        let key = source.key.as_deref().unwrap_or("values.yaml");
-        let object = actor.get(address).await.map_err(|error| Fault::from(error).within(address))?;
-        if let Some(object) = &object {
-            follower.saw(address, Scope::Metadata, object);
-        }
+    for (source, object) in release.spec.values_from.iter().zip(found) {
+        let (address, key) = (address(source, &namespace), source.key.as_deref().unwrap_or("values.yaml"));
         let Some(bytes) = object.as_ref().and_then(|object| content(object, source.kind, key)) else {
             if source.optional {
                 continue;
@@ -70,7 +58,7 @@ pub(super) async fn values(
     Ok(values)
 }
 
-fn address(source: &ValuesSource, namespace: &str) -> Address {
+pub(crate) fn address(source: &ValuesSource, namespace: &str) -> Address {
     match source.kind {
         ValuesKind::Secret => Resource::of::<Secret>().at(namespace, &source.name),
         ValuesKind::ConfigMap => Resource::of::<ConfigMap>().at(namespace, &source.name),
@@ -80,7 +68,8 @@ fn address(source: &ValuesSource, namespace: &str) -> Address {
 fn content(object: &Value, kind: ValuesKind, key: &str) -> Option<Vec<u8>> {
     let decoded = |field: &str| BASE64_STANDARD.decode(object[field][key].as_str()?).ok();
     match kind {
-        ValuesKind::Secret => decoded("data"),
+        // Only a Secret that is still a file has `stringData`.
+        ValuesKind::Secret => object["stringData"][key].as_str().map(Vec::from).or_else(|| decoded("data")),
         ValuesKind::ConfigMap => {
             object["data"][key].as_str().map(Vec::from).or_else(|| decoded("binaryData"))
         }

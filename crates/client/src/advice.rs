@@ -1,0 +1,57 @@
+//! What to do about each reason.
+
+use windlass_api::Reason;
+
+/// The way out, for a reason that calls for one. The manual's tables of reasons say the same at more length.
+pub(crate) fn on(reason: Reason) -> Option<&'static str> {
+    #[allow(clippy::enum_glob_use, reason = "it is a table of them")]
+    use Reason::*;
+    Some(match reason {
+        NoIdentity => {
+            "set spec.serviceAccountName, or store it with `windlass apply`, which records you as its requester"
+        }
+        GuardMissing => "run `windlass install` again, or apply `windlass manifests --api-only`",
+        Forbidden => "grant the right that is named",
+        ApiUnavailable | StoreUnavailable => "wait, or mend the API that is named",
+        InvalidUrl | NotServed | InvalidIndex => "check the Repository's spec.url",
+        InvalidCredentials | Unauthorized => "check the credentials in the Secret",
+        Unreachable => "check the address, and that its server runs",
+        RepositoryNotFound => "`windlass list repositories` shows those that there are",
+        ChartNotFound => "`windlass search` lists the catalogue",
+        VersionNotFound => "`windlass show versions` lists a chart's versions",
+        InvalidChart | DigestMismatch => "publish the chart again, or choose another version",
+        PackageNotFound => "`windlass push` uploads one",
+        Withdrawn => "choose another Package, or set this one's spec.withdrawn to false",
+        ClusterUnreachable | ClusterChanged | ClusterNotFound => {
+            "`windlass list members` shows how the member clusters stand"
+        }
+        Paused => "remove the annotation that is named",
+        DependencyNotReady | DependantsRemain => "see to the release that is named",
+        DependencyCycle => "take one entry of dependsOn out of the path shown",
+        AnotherWriter => "let Helm finish",
+        Queued => "wait, or raise the operator's --max-upgrades",
+        ValuesNotFound => "create it, or mark it optional in spec.valuesFrom",
+        InvalidValues | RenderFailed | InvalidManifest | InvalidPatch | InvalidSpec | NotAllowed => {
+            "correct the input at the place named"
+        }
+        KindNotServed => "install its CRD, or use a version that the cluster serves",
+        ObjectRejected => "correct the object as the API server says",
+        ImmutableField => "undo the change, or add the kind to spec.recreate",
+        CrdConflict => "migrate the stored objects, or set spec.crds to Create",
+        OwnershipConflict => "remove or rename the object, or set spec.takeOwnership",
+        NameConflict => "delete one of the two, and give it another spec.releaseName",
+        NothingToAdopt => "make the spec match, or unset spec.adoptOnly",
+        HookFailed | WorkloadFailed | ExecutorFailed => "fix the chart or the values",
+        TimedOut => "mend what was awaited, or raise spec.timeout",
+        LimitExceeded => "split it into smaller parts",
+        IstioMissing => "install Istio, or remove `mesh`",
+        Abandoned => "delete what is listed by hand",
+        _ => return None,
+    })
+}
+
+/// Whether the same input may work once its cause is mended, so that a retry is worth naming.
+pub(crate) fn is_worth_a_retry(reason: Reason) -> bool {
+    use Reason::{ExecutorFailed, Halted, HookFailed, TimedOut, WorkloadFailed};
+    matches!(reason, HookFailed | WorkloadFailed | ExecutorFailed | TimedOut | Halted)
+}

@@ -1,0 +1,294 @@
+//! Storing resources.
+//!
+//! One of ours gets the spec that its file gives and no other, whoever wrote the last. Any other object is applied on
+//! the server.
+
+use std::collections::HashSet;
+use std::time::{Duration, Instant};
+
+use kube::api::{DynamicObject, Patch, PatchParams};
+use serde::Serialize;
+use serde_json::{Value, json};
+use windlass_api::GROUP;
+use windlass_api::annotations::REQUESTER;
+use windlass_cluster::{Address, Apply, Object, Served};
+use windlass_release::{Changes, Secrets};
+
+use crate::files::Document;
+use crate::find::is_custom;
+use crate::requester::RECORD;
+use crate::spelling::unknown_field;
+use crate::{Error, ErrorKind, Kind, MANAGER, Session, Subject, nearest};
+
+/// How long a kind that was defined a moment ago may take to be served.
+const NEW_KIND: Duration = Duration::from_mins(1);
+
+/// A resource that was stored.
+pub struct Applied {
+    /// As it is now.
+    pub subject: Subject,
+    /// What storing it did.
+    pub effect: Effect,
+    /// As it was.
+    pub(crate) before: Option<Value>,
+}
+
+/// What storing a resource did.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
+pub enum Effect {
+    /// It is new.
+    Created,
+    /// It has changed.
+    Configured,
+    /// It was so already.
+    Unchanged,
+}
+
+impl Session {
+    /// Stores one resource.
+    pub async fn apply(&self, object: &Value) -> Result<Applied, Error> {
+        self.write(&self.locate(object).await?, object, false).await
+    }
+
+    /// Stores resources, each after what it may need, and tells of each. All are tried first, so that a mistake in
+    /// one stores none.
+    pub async fn apply_all(
+        &self,
+        documents: &[Document],
+        mut tell: impl FnMut(&Applied),
+    ) -> Result<Vec<Applied>, Error> {
+        self.rehearse_all(documents).await?;
+        let mut documents: Vec<_> = documents.iter().collect();
+        documents.sort_by_key(|it| turn(&it.object));
+        let mut all = Vec::new();
+        for document @ Document { object, .. } in documents {
+            let applied = async { self.write(&self.locate_when_served(object).await?, object, false).await };
+            let applied = applied.await.map_err(|error| document.blame(error))?;
+            tell(&applied);
+            all.push(applied);
+        }
+        Ok(all)
+    }
+
+    /// Tries resources in dry runs, as far as that can be done before the first is stored.
+    pub async fn rehearse_all(&self, documents: &[Document]) -> Result<(), Error> {
+        let objects: Vec<_> = documents.iter().map(|it| it.object.clone()).collect();
+        let mut seen = HashSet::new();
+        for document in documents {
+            self.rehearse(&document.object, &objects, &mut seen)
+                .await
+                .map_err(|error| document.blame(error))?;
+        }
+        Ok(())
+    }
+
+    async fn rehearse(
+        &self,
+        object: &Value,
+        batch: &[Value],
+        seen: &mut HashSet<Address>,
+    ) -> Result<(), Error> {
+        let address = match self.locate(object).await {
+            Err(error) if error.kind == ErrorKind::NotFound && defines_kind(batch, object) => return Ok(()),
+            located => located?,
+        };
+        if !seen.insert(address.clone()) {
+            return Err(
+                Error::invalid(format!("{address} is given twice")).hint("remove or rename one of them")
+            );
+        }
+        match self.write(&address, object, true).await {
+            Err(error) if error.kind == ErrorKind::NotFound && has_namespace(batch, &address.namespace) => {
+                Ok(())
+            }
+            // Admission may want something that comes in the same batch, such as a pod's service account.
+            Err(error)
+                if error.kind == ErrorKind::Forbidden
+                    && object.group() != GROUP
+                    && !error.message.contains(" cannot ") =>
+            {
+                Ok(())
+            }
+            tried => tried.map(drop),
+        }
+    }
+
+    /// Where an object would be stored.
+    pub async fn locate(&self, object: &Value) -> Result<Address, Error> {
+        let (api_version, kind) = (object.text("/apiVersion"), object.kind());
+        let namespace = Some(object.namespace()).filter(|own| !own.is_empty()).unwrap_or(self.namespace());
+        let apis = self.cluster.discovery().no_older_than(Duration::from_mins(1)).await?;
+        if let Served::Yes(resource) = apis.exact(api_version, kind) {
+            return Ok(resource.at(namespace, object.name()));
+        }
+        let (names, wanted) = (apis.names(), format!("{api_version}/{kind}"));
+        let of_kind = names.iter().filter_map(|name| name.strip_suffix(kind)?.strip_suffix('/'));
+        let in_version = names.iter().filter_map(|name| name.strip_prefix(api_version)?.strip_prefix('/'));
+        let hint = match (
+            of_kind.min_by_key(|other| strsim::levenshtein(other, api_version)),
+            nearest(kind, in_version),
+        ) {
+            (_, Some(other)) => format!("did you mean the kind {other}?"),
+            (Some(other), None) => format!("did you mean the apiVersion {other}?"),
+            _ if object.group() == GROUP => "check --context, or install Windlass there".into(),
+            _ => "install its CRD first".into(),
+        };
+        Err(Error::not_found(format!("the cluster does not serve {wanted}")).hint(hint))
+    }
+
+    async fn locate_when_served(&self, object: &Value) -> Result<Address, Error> {
+        let started = Instant::now();
+        loop {
+            match self.locate(object).await {
+                Err(error) if error.kind == ErrorKind::NotFound && started.elapsed() < NEW_KIND => {}
+                located => return located,
+            }
+            tokio::time::sleep(Duration::from_millis(250)).await;
+            self.cluster.discovery().forget();
+        }
+    }
+
+    pub(crate) async fn write(
+        &self,
+        address: &Address,
+        object: &Value,
+        dry_run: bool,
+    ) -> Result<Applied, Error> {
+        let before = self.get(address).await?;
+        if before.as_ref().is_some_and(Object::is_terminating) {
+            let error = Error::new(ErrorKind::Conflict, format!("{address} is being deleted"));
+            return Err(error.hint("wait until it has gone"));
+        }
+        let mut wanted = placed(object, address);
+        let written = match (Kind::of(&address.resource), &before) {
+            (Kind::Other | Kind::Package, _) => self.put(address, wanted, None, dry_run).await,
+            (_, live) => {
+                if let Some(live) = live.as_ref().filter(|_| wanted.annotation(REQUESTER).is_none()) {
+                    for (key, value) in
+                        RECORD.into_iter().filter_map(|key| Some((key, live.annotation(key)?)))
+                    {
+                        wanted["metadata"]["annotations"][key] = json!(value);
+                    }
+                }
+                self.with_requester(wanted, |wanted| self.put(address, wanted, live.as_ref(), dry_run)).await
+            }
+        };
+        let object = written.map_err(|error| refusal(error, address, object))?;
+        let effect = match &before {
+            None => Effect::Created,
+            Some(before) if difference(before, &object).is_empty() => Effect::Unchanged,
+            Some(_) => Effect::Configured,
+        };
+        Ok(Applied { subject: Subject { address: address.clone(), object }, effect, before })
+    }
+
+    async fn put(
+        &self,
+        address: &Address,
+        wanted: Value,
+        over: Option<&Value>,
+        dry_run: bool,
+    ) -> Result<Value, Error> {
+        let Some(live) = over else {
+            return Ok(self
+                .actor()
+                .apply(address, &wanted, Apply { manager: MANAGER, dry_run })
+                .await?
+                .object);
+        };
+        let api = address.resource.api::<DynamicObject>(self.actor().client(), &address.namespace);
+        let params = PatchParams { dry_run, field_manager: Some(MANAGER.into()), ..PatchParams::default() };
+        let operations = serde_json::from_value(replacement(live, &wanted))
+            .map_err(|it| Error::invalid(it.to_string()))?;
+        Ok(json!(
+            api.patch(&address.name, &params.validation_strict(), &Patch::<()>::Json(operations)).await?
+        ))
+    }
+}
+
+/// The object, with the namespace of its address.
+pub(crate) fn placed(object: &Value, address: &Address) -> Value {
+    let mut object = object.clone();
+    let namespace = Some(&address.namespace).filter(|it| !it.is_empty());
+    json_patch::merge(&mut object, &json!({"metadata": {"namespace": namespace}}));
+    object
+}
+
+pub(crate) fn difference(before: &Value, after: &Value) -> Changes {
+    Changes::between(std::slice::from_ref(before), std::slice::from_ref(after), "", &mut Secrets::default())
+}
+
+/// A JSON Patch that replaces the spec, and those labels and annotations that came from an earlier file. Unlike an
+/// update, it cannot conflict with the operator's writes.
+fn replacement(live: &Value, wanted: &Value) -> Value {
+    let mut operations = vec![json!({"op": "add", "path": "/spec", "value": wanted["spec"]})];
+    for field in ["labels", "annotations"] {
+        let pointer = |key: &str| format!("/metadata/{field}/{}", key.replace('~', "~0").replace('/', "~1"));
+        let new = &wanted["metadata"][field];
+        let Some(old) = live["metadata"][field].as_object() else {
+            operations.extend(
+                new.is_object()
+                    .then(|| json!({"op": "add", "path": format!("/metadata/{field}"), "value": new})),
+            );
+            continue;
+        };
+        let was_ours = |key: &str| {
+            let mut ours = live.items("/metadata/managedFields").iter().filter(|it| it["manager"] == MANAGER);
+            ours.any(|it| {
+                it["fieldsV1"]["f:metadata"][format!("f:{field}")].get(format!("f:{key}")).is_some()
+            })
+        };
+        let dropped = old
+            .keys()
+            .filter(|key| new.get(key).is_none() && (was_ours(key) || RECORD.contains(&key.as_str())));
+        operations.extend(dropped.map(|key| json!({"op": "remove", "path": pointer(key)})));
+        let given = new.as_object().into_iter().flatten();
+        operations
+            .extend(given.map(|(key, value)| json!({"op": "add", "path": pointer(key), "value": value})));
+    }
+    operations.into()
+}
+
+/// The API server's words may echo the object, and so the data of a Secret.
+fn refusal(error: Error, address: &Address, object: &Value) -> Error {
+    if error.kind == ErrorKind::Invalid
+        && object.group() == GROUP
+        && let Some((field, meant)) = unknown_field(object)
+    {
+        let explain = || format!("`kubectl explain {}.spec` lists its fields", object.kind().to_lowercase());
+        let hint = meant.map_or_else(explain, |meant| format!("did you mean {meant:?}?"));
+        return Error::invalid(format!("{address} has the unknown field {field}")).hint(hint);
+    }
+    let mut secrets = Secrets::default();
+    secrets.add_object(object);
+    // A refused patch is quoted whole before its cause.
+    let cause =
+        error.message.split_once("strict decoding error: ").map_or(&*error.message, |(_, cause)| cause);
+    let cause = cause.split_once("\" is invalid: ").map_or(cause, |(_, cause)| cause);
+    Error { message: secrets.message(cause), ..error }.within(address)
+}
+
+fn turn(object: &Value) -> u8 {
+    match Kind::named(object.group(), object.kind()) {
+        _ if matches!(object.kind(), "Namespace" | "CustomResourceDefinition") => 0,
+        _ if !is_custom(object.group()) => 1,
+        Kind::Repository | Kind::MemberCluster | Kind::Package | Kind::ChartOperator => 2,
+        _ => 3,
+    }
+}
+
+pub(crate) fn has_namespace(batch: &[Value], name: &str) -> bool {
+    batch.iter().any(|it| it.kind() == "Namespace" && it.name() == name)
+}
+
+/// Whether a CRD or a ChartOperator among some objects defines the kind of another.
+pub(crate) fn defines_kind(batch: &[Value], object: &Value) -> bool {
+    batch.iter().any(|it| {
+        let defined = match it.kind() {
+            "CustomResourceDefinition" => ["/spec/group", "/spec/names/kind"],
+            "ChartOperator" => ["/spec/api/group", "/spec/api/kind"],
+            _ => return false,
+        };
+        defined.map(|pointer| it.text(pointer)) == [object.group(), object.kind()]
+    })
+}

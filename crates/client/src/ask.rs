@@ -1,0 +1,173 @@
+//! Requests to the operator. They are annotations, so none changes who acts.
+
+use jiff::Timestamp;
+use kube::api::{DeleteParams, DynamicObject, Preconditions};
+use serde_json::json;
+use windlass_api::Repository;
+use windlass_api::annotations::{APPROVE, RETRY, ROLLBACK, SUSPEND, SYNC, TEST};
+use windlass_api::release::{Phase, Revision};
+use windlass_cluster::{Address, ApiError, Object, Resource};
+
+use crate::errand::Wish;
+use crate::history::listed;
+use crate::summary::is_suspended;
+use crate::{Errand, Error, Kind, Session, Subject};
+
+/// Not the manager of files, so that applying one again keeps these.
+const MANAGER: &str = "windlass-request";
+
+/// What can be asked of a resource.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum Ask {
+    /// Try again now.
+    Retry,
+    /// Restore a revision: by default the last to succeed before the newest.
+    Rollback(Option<u32>),
+    /// Run the chart's tests.
+    Test,
+    /// Carry out the held plan that has this digest.
+    Approve(String),
+    /// Leave it alone.
+    Suspend,
+    /// Look after it again.
+    Resume,
+    /// Read the Repository's index now.
+    Sync,
+}
+
+impl Ask {
+    /// The kinds that it can be asked of.
+    pub fn kinds(&self) -> &'static [Kind] {
+        use Kind::{ChartOperator, ClusterUpgrade, MemberCluster, Other, Release, Repository, ServiceGroup};
+        match self {
+            Self::Retry => &[Release, ServiceGroup, ClusterUpgrade, Other],
+            Self::Rollback(_) => Kind::RELEASES,
+            Self::Test => &[Release],
+            Self::Approve(_) => &[Release, ServiceGroup, Other],
+            Self::Suspend | Self::Resume => {
+                &[Release, ServiceGroup, Repository, MemberCluster, ChartOperator, ClusterUpgrade, Other]
+            }
+            Self::Sync => &[Repository],
+        }
+    }
+
+    fn participle(&self) -> &'static str {
+        match self {
+            Self::Retry => "retried",
+            Self::Rollback(_) => "rolled back",
+            Self::Test => "tested",
+            Self::Approve(_) => "approved",
+            Self::Suspend => "suspended",
+            Self::Resume => "resumed",
+            Self::Sync => "synced",
+        }
+    }
+}
+
+impl Session {
+    /// Asks the operator for something, unless it is clear that it would refuse. The errand tells how that goes.
+    pub async fn ask(&self, subject: &Subject, ask: &Ask) -> Result<Errand, Error> {
+        self.check(subject, ask)?;
+        let now = Timestamp::now().to_string();
+        let (key, value, wish) = match ask {
+            Ask::Retry => (RETRY, Some(now.clone()), Wish::Retried(now)),
+            Ask::Test => (TEST, Some(now.clone()), Wish::Tested(now)),
+            Ask::Sync => (SYNC, Some(now.clone()), Wish::Synced(now)),
+            Ask::Approve(digest) => (APPROVE, Some(digest.clone()), Wish::Approved(digest.clone())),
+            Ask::Suspend => (SUSPEND, Some("true".to_owned()), Wish::Suspended),
+            Ask::Resume => (SUSPEND, None, Wish::Resumed),
+            Ask::Rollback(revision) => {
+                let request = format!("{}@{now}", subject.restorable(*revision)?);
+                (ROLLBACK, Some(request.clone()), Wish::RolledBack(request))
+            }
+        };
+        // The UID keeps the request from a namesake that has been made since.
+        let patch = json!({"metadata": {"uid": subject.object.uid(), "annotations": {key: value}}});
+        let patched = self.actor().patch(&subject.address, &patch, MANAGER).await;
+        let object = patched.map_err(|error| Error::from(error).within(&subject.address))?;
+        Ok(Errand::new(Subject { address: subject.address.clone(), object }, wish))
+    }
+
+    /// Fails if it is clear that the operator would refuse.
+    pub fn check(&self, subject: &Subject, ask: &Ask) -> Result<(), Error> {
+        let (address, state) = (&subject.address, subject.state());
+        let status = format!("`{}` shows how it stands", self.command("status", address));
+        let refuse = |why: &str| Error::invalid(format!("{address} cannot be {}: {why}", ask.participle()));
+        match ask {
+            Ask::Retry if subject.kind() == Kind::Repository => {
+                Err(refuse("it is a Repository").hint(format!("run `{}`", self.command("sync", address))))
+            }
+            _ if !ask.kinds().contains(&subject.kind()) => {
+                Err(refuse("its kind has no use for that").hint(status))
+            }
+            Ask::Suspend | Ask::Resume => Ok(()),
+            _ if is_suspended(&subject.object) => {
+                Err(refuse("it is suspended")
+                    .hint(format!("run `{}` first", self.command("resume", address))))
+            }
+            Ask::Rollback(_) | Ask::Test if subject.object.is_terminating() => {
+                Err(refuse("it is being deleted").hint(status))
+            }
+            Ask::Test if state.deployed().is_none() => Err(refuse("no revision is deployed").hint(status)),
+            Ask::Approve(digest) if state.plan.is_none_or(|plan| plan.digest != *digest) => {
+                let hint =
+                    format!("`{}` shows the plan that waits, if one does", self.command("approve", address));
+                Err(refuse(&format!("no plan with the digest {digest} is held")).hint(hint))
+            }
+            _ => Ok(()),
+        }
+    }
+
+    /// Deletes a resource. With `keep`, or if it is suspended, its release's objects stay.
+    pub async fn delete(&self, subject: &Subject, keep: bool) -> Result<Errand, Error> {
+        let address = &subject.address;
+        if keep {
+            // Setting `deletionPolicy` would change the spec, and so who acts.
+            self.ask(subject, &Ask::Suspend).await?;
+        }
+        let api = address.resource.api::<DynamicObject>(self.actor().client(), &address.namespace);
+        let this_one = Preconditions { uid: Some(subject.object.uid().to_owned()), resource_version: None };
+        match api
+            .delete(&address.name, &DeleteParams::background().preconditions(this_one))
+            .await
+            .map_err(ApiError::from)
+        {
+            Err(error) if !error.is_not_found() => Err(Error::from(error).within(address)),
+            _ => Ok(Errand::new(subject.clone(), Wish::Gone)),
+        }
+    }
+}
+
+impl Subject {
+    /// Whether deleting it would leave its release's objects in place.
+    pub fn keeps_objects(&self) -> bool {
+        is_suspended(&self.object)
+            || self.kind() != Kind::Other && self.object["spec"]["deletionPolicy"] == "Orphan"
+    }
+
+    /// The Repository that a Release takes its chart from.
+    pub fn repository(&self) -> Option<Address> {
+        let chart = self.object.pointer("/spec/chart").filter(|_| self.kind() != Kind::Other)?;
+        let namespace = chart["namespace"].as_str().unwrap_or(&self.address.namespace);
+        Some(Resource::of::<Repository>().at(namespace, chart.text("/repository")))
+    }
+
+    /// The revision that a rollback would restore: this one, or by default the last to succeed before the newest.
+    fn restorable(&self, wanted: Option<u32>) -> Result<u32, Error> {
+        let (address, state) = (&self.address, self.state());
+        let has_succeeded = |entry: &Revision| matches!(entry.phase, Phase::Deployed | Phase::Superseded);
+        let newest = state.history.last().map(|entry| entry.revision);
+        let earlier = |entry: &Revision| has_succeeded(entry) && Some(entry.revision) < newest;
+        let why = match wanted.map(|number| (number, state.revision(number))) {
+            Some((number, Some(entry))) if has_succeeded(entry) => return Ok(number),
+            Some((number, Some(_))) => format!("revision {number} never succeeded"),
+            Some((number, None)) => format!("it has no revision {number}"),
+            None => match state.history.iter().rfind(|entry| earlier(entry)) {
+                Some(entry) => return Ok(entry.revision),
+                None => "no earlier revision has succeeded".to_owned(),
+            },
+        };
+        let hint = format!("the revisions that it can go back to: {}", listed(&state, earlier));
+        Err(Error::invalid(format!("{address} cannot be rolled back: {why}")).hint(hint))
+    }
+}

@@ -1,0 +1,135 @@
+//! Why something could not be done, and the way out.
+
+use std::fmt;
+
+use serde::Serialize;
+use windlass_api::admission::GUARD;
+use windlass_api::{Fault, Reason};
+use windlass_cluster::ApiError;
+
+use crate::advice;
+
+const HINT: &str = "\nhint: ";
+
+/// A cause and a way out. It displays as `cause`, a line break and `hint: way out`.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, thiserror::Error)]
+pub struct Error {
+    /// What sort of cause it is.
+    pub kind: ErrorKind,
+    /// The object and the cause.
+    pub message: String,
+    /// What to do about it.
+    pub hint: Option<String>,
+}
+
+/// What sort of cause an [`Error`] has.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
+pub enum ErrorKind {
+    /// Something does not exist.
+    NotFound,
+    /// The user's rights or login do not suffice.
+    Forbidden,
+    /// The input, or the request, is at fault.
+    Invalid,
+    /// Something else has been stored first.
+    Conflict,
+    /// A server is away, and may come back.
+    Unavailable,
+    /// What was asked for was tried, and failed.
+    Failed,
+}
+
+impl Error {
+    /// An error with no hint yet.
+    pub fn new(kind: ErrorKind, message: impl Into<String>) -> Self {
+        Self { kind, message: message.into(), hint: None }
+    }
+
+    /// The input, or the request, is at fault.
+    pub fn invalid(message: impl Into<String>) -> Self {
+        Self::new(ErrorKind::Invalid, message)
+    }
+
+    /// Something does not exist.
+    pub fn not_found(message: impl Into<String>) -> Self {
+        Self::new(ErrorKind::NotFound, message)
+    }
+
+    /// Gives the way out, in place of any other.
+    #[must_use]
+    pub fn hint(self, hint: impl Into<String>) -> Self {
+        Self { hint: Some(hint.into()), ..self }
+    }
+
+    /// Says what was being done, or to what.
+    #[must_use]
+    pub fn within(self, context: impl fmt::Display) -> Self {
+        Self { message: format!("{context}: {}", self.message), ..self }
+    }
+
+    /// An error from a message that may end in a hint of its own.
+    pub(crate) fn explained(kind: ErrorKind, text: &str, otherwise: Option<&str>) -> Self {
+        let (message, hint) =
+            text.rsplit_once(HINT).map_or((text, otherwise), |(cause, hint)| (cause, Some(hint)));
+        Self { kind, message: message.to_owned(), hint: hint.map(String::from) }
+    }
+}
+
+impl fmt::Display for Error {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(&self.message)?;
+        self.hint.iter().try_for_each(|hint| write!(f, "{HINT}{hint}"))
+    }
+}
+
+impl From<ApiError> for Error {
+    fn from(error: ApiError) -> Self {
+        let message = error.to_string();
+        let by_guard = message.split_once(GUARD).and_then(|(_, rest)| rest.split_once("denied request: "));
+        if let Some((_, why)) = by_guard {
+            return Self::new(ErrorKind::Forbidden, why).hint("`windlass doctor` shows what you may do here");
+        }
+        let missing_namespace =
+            message.strip_prefix("namespaces \"").and_then(|it| it.strip_suffix("\" not found"));
+        match (error.code(), missing_namespace) {
+            (None, _) => Self::new(ErrorKind::Unavailable, message)
+                .hint("check that the cluster runs, and that --context and --kubeconfig name the right one"),
+            (Some(401), _) => {
+                Self::new(ErrorKind::Forbidden, "the cluster does not accept the kubeconfig's login")
+                    .hint("log in again, or check --context")
+            }
+            (Some(403), _) => Self::new(ErrorKind::Forbidden, message)
+                .hint("this command works with your own rights, and they are not enough"),
+            (Some(404), Some(name)) => Self::not_found(format!("there is no namespace {name}"))
+                .hint(format!("check -n, or run `kubectl create namespace {name}`")),
+            _ if error.is_unserved() => Self::not_found("the cluster does not serve windlass.dev")
+                .hint("check --context, or install Windlass there"),
+            (Some(404), None) => Self::not_found(message).hint("`windlass list` shows what there is"),
+            (Some(409), _) => {
+                Self::new(ErrorKind::Conflict, message).hint("someone else was first: look, and try again")
+            }
+            _ if error.is_invalid() => Self::invalid(message).hint("correct it as the API server says"),
+            _ => Self::new(ErrorKind::Unavailable, message).hint("try again in a moment"),
+        }
+    }
+}
+
+impl From<kube::Error> for Error {
+    fn from(error: kube::Error) -> Self {
+        ApiError::from(error).into()
+    }
+}
+
+impl From<Fault> for Error {
+    fn from(fault: Fault) -> Self {
+        let kind = match fault.reason {
+            Reason::Forbidden | Reason::Unauthorized => ErrorKind::Forbidden,
+            Reason::ChartNotFound | Reason::VersionNotFound | Reason::ValuesNotFound => ErrorKind::NotFound,
+            Reason::ApiUnavailable | Reason::Unreachable | Reason::ClusterUnreachable => {
+                ErrorKind::Unavailable
+            }
+            _ => ErrorKind::Invalid,
+        };
+        Self::explained(kind, &fault.message, advice::on(fault.reason))
+    }
+}

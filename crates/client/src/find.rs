@@ -1,0 +1,136 @@
+//! From what a person typed to a resource.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use futures::future::join_all;
+use windlass_cluster::{Address, Object, Resource, Served};
+
+use crate::{Error, ErrorKind, Kind, Session, Subject, nearest};
+
+const SHORT_NAMES: [(&str, Kind); 6] = [
+    ("group", Kind::ServiceGroup),
+    ("sg", Kind::ServiceGroup),
+    ("repo", Kind::Repository),
+    ("member", Kind::MemberCluster),
+    ("operator", Kind::ChartOperator),
+    ("upgrade", Kind::ClusterUpgrade),
+];
+
+impl Session {
+    /// The resource that `KIND/NAME` names, or that a name alone does among some kinds. A Release or a ServiceGroup
+    /// wins over the others.
+    pub async fn find(&self, text: &str, kinds: &[Kind]) -> Result<Subject, Error> {
+        let (resources, name) = match text.split_once('/') {
+            Some((kind, name)) => (vec![self.resource(kind).await?], name),
+            None => (kinds.iter().filter_map(|kind| kind.resource()).collect(), text),
+        };
+        if name.trim_matches('.').is_empty() {
+            return Err(Error::invalid(format!("{text:?} is not a name")).hint("give NAME or KIND/NAME"));
+        }
+        let addresses: Vec<_> =
+            resources.iter().map(|resource| resource.at(self.namespace(), name)).collect();
+        let mut answers = join_all(addresses.iter().map(|address| self.get(address))).await;
+        let found = addresses.iter().zip(&mut answers).filter_map(|(address, answer)| {
+            Some(Subject { address: address.clone(), object: answer.as_mut().ok()?.take()? })
+        });
+        let (releases, others): (Vec<_>, _) = found.partition(|it| Kind::RELEASES.contains(&it.kind()));
+        let mut found = if releases.is_empty() { others } else { releases };
+        if let [one, other, ..] = &found[..] {
+            let [a, b] = [one, other].map(|it| format!("{}/{name}", it.address.resource.kind.to_lowercase()));
+            let message = format!("there are both {} and {}", one.address, other.address);
+            return Err(Error::invalid(message).hint(format!("name one as {a} or {b}")));
+        }
+        match (found.pop(), answers.into_iter().next()) {
+            (Some(subject), _) => Ok(subject),
+            (None, Some(Err(error))) => Err(error),
+            (None, _) => Err(self.missing(&resources, name).await),
+        }
+    }
+
+    /// A resource, which must exist.
+    pub async fn read(&self, address: &Address) -> Result<Subject, Error> {
+        let Some(object) = self.get(address).await? else {
+            let session = self.in_namespace(&address.namespace);
+            return Err(session.missing(std::slice::from_ref(&address.resource), &address.name).await);
+        };
+        Ok(Subject { address: address.clone(), object })
+    }
+
+    /// The resource that a word such as `releases`, `repo` or a ChartOperator's kind stands for.
+    pub async fn resource(&self, word: &str) -> Result<Arc<Resource>, Error> {
+        let word = word.to_lowercase();
+        let is_it = |it: &Arc<Resource>| {
+            [it.kind.to_lowercase(), it.plural.clone()]
+                .iter()
+                .any(|name| word == *name || word == format!("{name}.{}", it.group))
+        };
+        let short = SHORT_NAMES.iter().find(|(short, _)| *short == word.strip_suffix('s').unwrap_or(&word));
+        let ours: Vec<_> = Kind::OURS.iter().filter_map(|kind| kind.resource()).collect();
+        if let Some(found) =
+            short.and_then(|(_, kind)| kind.resource()).or_else(|| ours.iter().find(|it| is_it(it)).cloned())
+        {
+            return Ok(found);
+        }
+        let apis = self.cluster.discovery().no_older_than(Duration::from_mins(1)).await?;
+        let served = |name: String| {
+            let (api_version, kind) = name.rsplit_once('/')?;
+            let Served::Yes(resource) = apis.exact(api_version, kind) else { return None };
+            Some(resource).filter(|it| is_custom(&it.group))
+        };
+        let custom: Vec<_> = apis.names().into_iter().filter_map(served).collect();
+        custom.iter().find(|it| is_it(it)).cloned().ok_or_else(|| {
+            let names: Vec<_> = ours.iter().chain(&custom).flat_map(|it| [it.kind.to_lowercase(), it.plural.clone()]).collect();
+            Error::not_found(format!("Windlass looks after no kind {word:?}")).hint(
+                match nearest(&word, names.iter().map(String::as_str)) {
+                    Some(other) => format!("did you mean {other:?}?"),
+                    None => "the kinds are release, group, repo, member, operator, upgrade, package and those of ChartOperators".into(),
+                },
+            )
+        })
+    }
+
+    /// Says that there is no such resource, and what may have been meant.
+    pub(crate) async fn missing(&self, resources: &[Arc<Resource>], name: &str) -> Error {
+        let what = if let [only] = resources { &only.kind } else { "release" };
+        let namespace = self.namespace();
+        let place = if resources.iter().any(|it| it.namespaced) {
+            format!(" in namespace {namespace}")
+        } else {
+            String::new()
+        };
+        let error = Error::new(ErrorKind::NotFound, format!("there is no {what} {name:?}{place}"));
+        let mut all = self.names(resources, "").await;
+        if all.is_empty() {
+            all = self.names(resources, namespace).await;
+        }
+        let here = all.iter().filter(|(home, _)| home.is_empty() || home == namespace);
+        let namesakes: Vec<_> =
+            all.iter().filter(|(_, other)| other == name).map(|(home, _)| &**home).collect();
+        let meant = nearest(namespace, namesakes.iter().copied());
+        error.hint(match (meant, nearest(name, here.map(|(_, name)| &**name)), namesakes.first()) {
+            (Some(home), ..) | (None, None, Some(&home)) => {
+                format!("there is one in namespace {home}: use -n {home}")
+            }
+            (None, Some(other), _) => format!("did you mean {other:?}?"),
+            (None, None, None) => match resources {
+                [only] if Kind::of(only) != Kind::Release => {
+                    format!("`windlass list {} -A` shows those that there are", only.plural)
+                }
+                _ => "`windlass list -A` shows those that there are".into(),
+            },
+        })
+    }
+
+    /// The namespaces and names of what the user may list.
+    async fn names(&self, resources: &[Arc<Resource>], namespace: &str) -> Vec<(String, String)> {
+        let lists = join_all(resources.iter().map(|it| self.actor().list_metadata(it, namespace, ""))).await;
+        let objects = lists.iter().flatten().flat_map(|list| list.items("/items"));
+        objects.map(|object| (object.namespace().to_owned(), object.name().to_owned())).collect()
+    }
+}
+
+/// Whether a ChartOperator could serve the kinds of an API group.
+pub(crate) fn is_custom(group: &str) -> bool {
+    group.contains('.') && !group.ends_with(".k8s.io")
+}

@@ -1,0 +1,136 @@
+//! A release's revisions, what sets them apart, and the one that waits for approval.
+
+use base64::Engine;
+use base64::prelude::BASE64_STANDARD;
+use jiff::Timestamp;
+use k8s_openapi::api::core::v1::Secret;
+use serde::Serialize;
+use windlass_api::release::{self, Operation, Phase, State};
+use windlass_cluster::{Object, Resource};
+use windlass_release::{Changes, Comparison};
+
+use crate::{Error, ErrorKind, Session, Subject};
+
+/// One revision of a release.
+#[derive(Clone, Debug, Serialize)]
+pub struct Revision {
+    /// Its number, as in `helm history`.
+    pub revision: u32,
+    /// When it was started or taken over.
+    pub time: Timestamp,
+    /// How far it got.
+    pub phase: Phase,
+    /// How it came to be.
+    pub operation: Operation,
+    /// The chart's name.
+    pub chart: String,
+    /// The chart's version.
+    pub version: String,
+    /// What it was, and why it failed if it did and the user may read that.
+    pub description: String,
+}
+
+/// A change that is held for approval.
+#[derive(Clone, Debug, Serialize)]
+pub struct Held {
+    /// What [`Ask::Approve`](crate::Ask::Approve) takes, so that no other plan is approved than the one that was read.
+    pub digest: String,
+    /// The change in one line.
+    pub summary: String,
+    /// What it does.
+    pub changes: Changes,
+    /// Why `changes` has only the first objects and none of their fields, if that is so.
+    pub unseen: Option<Error>,
+}
+
+impl Session {
+    /// The revisions that the operator knows, oldest first.
+    pub async fn history(&self, subject: &Subject) -> Vec<Revision> {
+        let entries = subject.state().history;
+        let has_failure = entries.iter().any(|entry| entry.phase == Phase::Failed);
+        let mut onlooker = if has_failure { self.onlooker(subject).await.ok() } else { None };
+        let mut history = Vec::new();
+        for entry in entries {
+            let cause = match onlooker.as_mut().filter(|_| entry.phase == Phase::Failed) {
+                Some(onlooker) => onlooker.description(entry.revision).await.ok(),
+                None => None,
+            };
+            let description = cause.unwrap_or_else(|| describe(&entry));
+            let release::Revision { revision, operation, phase, origin, time, .. } = entry;
+            let (chart, version) = (origin.chart, origin.version);
+            history.push(Revision { revision, time: time.0, phase, operation, chart, version, description });
+        }
+        history
+    }
+
+    /// What sets two revisions apart: by default the newest and the one before it.
+    pub async fn compare(
+        &self,
+        subject: &Subject,
+        from: Option<u32>,
+        to: Option<u32>,
+    ) -> Result<Comparison, Error> {
+        let (address, state) = (&subject.address, subject.state());
+        let mut onlooker = self.onlooker(subject).await.map_err(|error| error.within(address))?;
+        let mut numbers = state.history.iter().map(|entry| entry.revision);
+        let to = to.or(numbers.clone().next_back());
+        let from = from.or_else(|| numbers.rfind(|number| Some(*number) < to));
+        let Some((from, to)) = from.zip(to) else {
+            let hint = "`windlass plan -f` shows what a change would do";
+            return Err(
+                Error::not_found(format!("{address} has no earlier revision to compare with")).hint(hint)
+            );
+        };
+        onlooker.compare(from, to).await.map_err(|fault| match Error::from(fault).within(address) {
+            error if error.kind == ErrorKind::Invalid => {
+                error.hint(format!("its revisions are {}", listed(&state, |_| true)))
+            }
+            error if error.kind == ErrorKind::Forbidden => {
+                error.hint("revisions are kept in Secrets, which you must be allowed to list and get")
+            }
+            error => error,
+        })
+    }
+
+    /// The plan that waits for approval.
+    pub async fn held_plan(&self, subject: &Subject) -> Result<Held, Error> {
+        let address = &subject.address;
+        let Some(plan) = subject.state().plan else {
+            let hint = format!("`{}` shows how it stands", self.command("status", address));
+            return Err(Error::not_found(format!("{address} has no plan that waits for approval")).hint(hint));
+        };
+        let secret = self.actor().fetch(&Resource::of::<Secret>().at(&address.namespace, &plan.secret)).await;
+        // The Secret keeps its name from one plan to the next, so it counts only if the plan outlasts the read.
+        if self.read(address).await?.state().plan.as_ref() != Some(&plan) {
+            let error = Error::new(ErrorKind::Conflict, format!("the plan of {address} has just changed"));
+            return Err(error.hint("try again"));
+        }
+        let (text, unseen) = match secret {
+            Ok(secret) => {
+                let bytes = BASE64_STANDARD.decode(secret.text("/data/plan")).unwrap_or_default();
+                (String::from_utf8_lossy(&bytes).into_owned(), None)
+            }
+            Err(error) => (
+                format!("\n{}", plan.changes.join("\n")),
+                Some(Error::from(error).within("its fields cannot be shown")),
+            ),
+        };
+        Ok(Held { digest: plan.digest, summary: plan.summary, changes: Changes::parse(&text), unseen })
+    }
+}
+
+fn describe(entry: &release::Revision) -> String {
+    match (entry.restores, entry.operation) {
+        (Some(restored), _) if entry.request.is_some() => format!("Rollback to {restored}"),
+        (Some(restored), _) => format!("Rollback to {restored}, after a failure"),
+        (None, Operation::TakeOver) => "Taken over".to_owned(),
+        (None, operation) => format!("{operation:?}"),
+    }
+}
+
+/// The numbers of some revisions, for a hint.
+pub(crate) fn listed(state: &State, is_wanted: impl Fn(&release::Revision) -> bool) -> String {
+    let numbers: Vec<_> =
+        state.history.iter().filter(|it| is_wanted(it)).map(|it| it.revision.to_string()).collect();
+    if numbers.is_empty() { "none".to_owned() } else { numbers.join(", ") }
+}

@@ -1,0 +1,90 @@
+//! Reaching the cluster that a release is on, with nothing but what the user has.
+
+use k8s_openapi::api::core::v1::{Namespace, Secret};
+use windlass_api::{Identity, MemberCluster};
+use windlass_cluster::{Actor, Address, Cluster, Login, Member, Object, Resource};
+use windlass_release::{Onlooker, Owner};
+use windlass_terms::member;
+
+use crate::{Error, ErrorKind, Session, Subject};
+
+/// A release's cluster, and who the user is there.
+pub(crate) struct Way {
+    pub(crate) cluster: Cluster,
+    pub(crate) actor: Actor,
+    /// The user's name there, if requests are made as the release's identity.
+    pub(crate) acts_as: Option<String>,
+}
+
+impl Session {
+    /// Reads a resource's release as the user.
+    pub(crate) async fn onlooker(&self, subject: &Subject) -> Result<Onlooker, Error> {
+        let Some((name, policy)) = subject.terms()? else {
+            let hint = format!("`{}` shows how it stands", self.command("status", &subject.address));
+            return Err(Error::invalid(format!("{} has no revisions", subject.address)).hint(hint));
+        };
+        let Way { cluster, actor, .. } = self.way_to(subject).await?;
+        Ok(Onlooker::new(&cluster, actor, name, owner(subject), policy))
+    }
+
+    /// A member is reached through the user's own login if they gave one, or else as the operator reaches it, if they
+    /// may read its kubeconfig.
+    pub(crate) async fn way_to(&self, subject: &Subject) -> Result<Way, Error> {
+        let as_user =
+            |cluster: &Cluster| Way { cluster: cluster.clone(), actor: cluster.own(), acts_as: None };
+        let Some(address) = subject.member() else { return Ok(as_user(&self.cluster)) };
+        if let Some(cluster) = &self.member {
+            let member = self.get(&address).await.ok().flatten().unwrap_or_default();
+            let ids = [&subject.object, &member].map(|it| it.text("/status/clusterID"));
+            check_is(cluster, &address, ids.into_iter().find(|id| !id.is_empty())).await?;
+            return Ok(as_user(cluster));
+        }
+        self.borrow_login(subject, &address).await.map_err(|error| {
+            let hint = "if your kubeconfig has a context for that cluster, give it with --member-context";
+            let error = if error.kind == ErrorKind::Forbidden {
+                Error::new(error.kind, "you may not read its kubeconfig")
+            } else {
+                error
+            };
+            error.within(format!("its objects are on {address}")).hint(hint)
+        })
+    }
+
+    async fn borrow_login(&self, subject: &Subject, address: &Address) -> Result<Way, Error> {
+        let found = self.read(address).await?;
+        let (summary, member) = (found.summary(), found.typed::<MemberCluster>()?);
+        if summary.standing == crate::Standing::Failed {
+            return Err(Error::new(ErrorKind::Unavailable, summary.message));
+        }
+        let reference = member.kubeconfig();
+        let secret =
+            self.actor().fetch(&Resource::of::<Secret>().at(&address.namespace, &reference.name)).await?;
+        let text = member::kubeconfig(&secret, reference.key.as_deref()).map_err(Error::invalid)?;
+        // Someone else wrote it, so it may neither run a command nor name a file here.
+        let login = Login::new(&text, member.spec.context.as_deref(), false).await;
+        let login = login.map_err(|error| Error::invalid(error.to_string()))?;
+        let cluster = Member::new(&self.cluster, login).cluster().clone();
+
+        let identity = subject.identity().ok_or_else(|| Error::invalid("it has no identity"))?;
+        let (rules, is_account) = (&member.spec.impersonation, subject.service_account().is_some());
+        let actor = member::actor(&cluster, rules, &identity, is_account)?;
+        let Identity { user, .. } = crate::requester::whoami(&actor).await?;
+        Ok(Way { cluster, actor, acts_as: Some(user) })
+    }
+}
+
+pub(crate) fn owner(subject: &Subject) -> Owner {
+    Owner { address: subject.address.clone(), uid: subject.object.uid().to_owned() }
+}
+
+/// A user who may not read `kube-system` is taken at their word.
+async fn check_is(cluster: &Cluster, member: &Address, id: Option<&str>) -> Result<(), Error> {
+    match cluster.own().fetch(&Resource::of::<Namespace>().at("", "kube-system")).await {
+        Ok(system) if id.is_some_and(|id| id != system.uid()) => {
+            Err(Error::invalid(format!("--member-context leads to another cluster than {member}"))
+                .hint("`kubectl config get-contexts` lists your contexts"))
+        }
+        Err(error) if !error.is_forbidden() => Err(Error::from(error).within(member)),
+        _ => Ok(()),
+    }
+}

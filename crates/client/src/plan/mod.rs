@@ -1,0 +1,231 @@
+//! What storing a resource would lead to, found out by dry runs.
+
+mod content;
+
+use serde::Serialize;
+use serde_json::Value;
+use windlass_api::release::Approval;
+use windlass_api::{Fault, Identity, Release, ServiceGroup};
+use windlass_cluster::{Actor, Address, Object};
+use windlass_release::{
+    Changes, Content, Inputs, ObjectChange, Onlooker, Policy, Preview, Prospect, Secrets,
+};
+use windlass_terms::{group, release};
+
+use crate::apply::{defines_kind, difference, has_namespace, placed};
+use crate::member::owner;
+use crate::summary::is_suspended;
+use crate::{Error, ErrorKind, Kind, Session, Subject, Upload, requester};
+
+/// The fields of a spec whose effect the objects show. They may hold what becomes the data of a Secret.
+const INPUTS: [&str; 4] = ["values", "manifests", "patches", "services"];
+
+/// What would be stored together with a resource, and so is read in place of what the cluster has.
+#[derive(Clone, Copy, Default)]
+pub struct Beside<'a> {
+    /// Such as its Namespace, its Repository and its sources of values.
+    pub objects: &'a [Value],
+    /// Its Package.
+    pub upload: Option<&'a Upload>,
+}
+
+/// What storing one resource would lead to.
+#[derive(Clone, Debug, Serialize)]
+pub struct Plan {
+    /// Its kind.
+    pub kind: String,
+    /// Its namespace; empty if it is cluster-scoped.
+    pub namespace: String,
+    /// Its name.
+    pub name: String,
+    /// What would become of the resource itself, unless it stays as it is.
+    pub resource: Option<ObjectChange>,
+    /// What would become of its release, if it is a Release or a ServiceGroup.
+    pub release: Option<ReleasePlan>,
+}
+
+/// What would become of a release.
+#[derive(Clone, Debug, Serialize)]
+#[serde(rename_all = "camelCase")]
+pub struct ReleasePlan {
+    /// The chart and its version, unless it is plain YAML or a service group.
+    pub chart: Option<String>,
+    /// The MemberCluster, if it is not for this cluster.
+    pub cluster: Option<String>,
+    /// The user whose rights the objects were read and tried with.
+    pub planned_as: String,
+    /// The revision, and what it does.
+    #[serde(flatten)]
+    pub preview: Preview,
+}
+
+impl Plan {
+    /// Whether anything would change.
+    pub fn has_changes(&self) -> bool {
+        self.resource.is_some()
+            || self.release.as_ref().is_some_and(|it| it.preview.prospect != Prospect::Stay)
+    }
+}
+
+impl Session {
+    /// Plans a resource, stored or not, as the identity that it would have. Nothing is written.
+    pub async fn plan(&self, object: &Value, beside: Beside<'_>) -> Result<Plan, Error> {
+        let address = match self.locate(object).await {
+            Err(error) if error.kind == ErrorKind::NotFound && defines_kind(beside.objects, object) => {
+                let namespace =
+                    Some(object.namespace()).filter(|it| !it.is_empty()).unwrap_or(self.namespace());
+                let resource = creation(object, namespace, Some("its kind comes in this change"));
+                let [kind, namespace, name] = [object.kind(), namespace, object.name()].map(String::from);
+                return Ok(Plan { kind, namespace, name, resource, release: None });
+            }
+            located => located?,
+        };
+        let (subject, resource) = self.try_storing(&address, object, beside).await?;
+        let release = match subject.kind() {
+            Kind::Release | Kind::ServiceGroup => {
+                Some(self.plan_release(&subject, beside).await.map_err(|it| it.within(&address))?)
+            }
+            _ => None,
+        };
+        let Address { resource: kind, namespace, name } = address;
+        Ok(Plan { kind: kind.kind.clone(), namespace, name, resource, release })
+    }
+
+    /// The resource as it would be stored, with its requester and its status, and how that differs from now.
+    async fn try_storing(
+        &self,
+        address: &Address,
+        object: &Value,
+        beside: Beside<'_>,
+    ) -> Result<(Subject, Option<ObjectChange>), Error> {
+        let mut object = placed(object, address);
+        match self.write(address, &object, true).await {
+            Ok(applied) => {
+                let change = match &applied.before {
+                    Some(before) => difference(&shown(before), &shown(&applied.subject.object)).objects.pop(),
+                    None => creation(&object, "", None),
+                };
+                Ok((applied.subject, change))
+            }
+            Err(error)
+                if error.kind == ErrorKind::NotFound && has_namespace(beside.objects, &address.namespace) =>
+            {
+                let change = creation(&object, "", Some("its namespace comes in this change"));
+                requester::record(&mut object, self.user().await?);
+                Ok((Subject { address: address.clone(), object }, change))
+            }
+            Err(error) => Err(error),
+        }
+    }
+
+    async fn plan_release(&self, subject: &Subject, beside: Beside<'_>) -> Result<ReleasePlan, Error> {
+        let Some((name, policy)) = subject.terms()? else { return Err(Error::invalid("it is no release")) };
+        let identity = subject.identity().ok_or_else(|| Error::invalid("it has no identity"))?;
+        let (home, acting) = self.act_as(&identity).await?;
+        let mut way = self.way_to(subject).await?;
+        let mut cautions = Vec::new();
+        let planned_as = match (subject.member(), way.acts_as.take()) {
+            (_, Some(user)) => user,
+            (Some(_), None) => {
+                cautions.push(format!(
+                    "on the member it acts for {identity}, whose rights may not be those of your context"
+                ));
+                requester::whoami(&way.actor).await?.user
+            }
+            (None, None) => {
+                way.actor = home.clone();
+                if acting != identity.user {
+                    cautions.push(format!(
+                        "it acts as {identity}, whom you may not impersonate, and whose rights may differ"
+                    ));
+                }
+                acting
+            }
+        };
+        if is_suspended(&subject.object) {
+            cautions.push("it is suspended, so nothing happens until it is resumed".into());
+        }
+        let is_held = policy.approval == Approval::Manual;
+        let create_namespace = policy.create_namespace || has_namespace(beside.objects, &name.namespace);
+        let (inputs, content) = self.inputs(subject, &home, beside).await?;
+        if subject.kind() == Kind::ServiceGroup {
+            group::check_for_istio(&subject.typed()?, &way.cluster).await?;
+        }
+        let chart = matches!(content, Content::Chart(_))
+            .then(|| format!("{} {}", inputs.origin.chart, inputs.origin.version));
+        let onlooker = Onlooker::new(
+            &way.cluster,
+            way.actor,
+            name,
+            owner(subject),
+            Policy { create_namespace, ..policy },
+        );
+        let previewed = onlooker.preview(inputs, content, subject.state()).await;
+        let mut preview =
+            previewed.map_err(|fault| Error::from(fault).within(format!("planned as {planned_as}")))?;
+        if is_held && matches!(preview.prospect, Prospect::Install | Prospect::Upgrade) {
+            cautions.push("the change will be held for approval".into());
+        }
+        preview.warnings.extend(cautions);
+        Ok(ReleasePlan { chart, cluster: subject.member().map(|it| it.name), planned_as, preview })
+    }
+
+    /// Acts as an identity if the user is it or may impersonate it, and else as the user. Says as whom.
+    async fn act_as(&self, identity: &Identity) -> Result<(Actor, String), Error> {
+        let (user, impersonator) = (&self.user().await?.user, self.cluster.acting_as(identity));
+        if *user != identity.user {
+            match requester::whoami(&impersonator).await {
+                Err(error) if error.kind == ErrorKind::Forbidden => {}
+                seen => return Ok((impersonator, seen?.user)),
+            }
+        }
+        Ok((self.actor().clone(), user.clone()))
+    }
+
+    async fn inputs(
+        &self,
+        subject: &Subject,
+        home: &Actor,
+        beside: Beside<'_>,
+    ) -> Result<(Inputs, Content), Error> {
+        if subject.kind() == Kind::ServiceGroup {
+            let group: ServiceGroup = subject.typed()?;
+            return Ok((group::inputs(&group), group::content(&group)?));
+        }
+        let (release, mut found): (Release, _) = (subject.typed()?, Vec::new());
+        for address in release::sources(&release) {
+            found.push(match self.among(beside, &address) {
+                Some(object) => Some(object.clone()),
+                None => home.get(&address).await.map_err(|error| Fault::from(error).within(&address))?,
+            });
+        }
+        let (origin, content) = self.content(&release, beside).await?;
+        let mut secrets = Secrets::default();
+        let inputs = release::inputs(&release, origin, &found, &mut secrets);
+        Ok((inputs.map_err(|fault| Fault { message: secrets.message(&fault.message), ..fault })?, content))
+    }
+
+    fn among<'a>(&self, beside: Beside<'a>, address: &Address) -> Option<&'a Value> {
+        let Address { resource, namespace, name } = address;
+        beside.objects.iter().find(|it| {
+            let home = Some(it.namespace()).filter(|own| !own.is_empty()).unwrap_or(self.namespace());
+            [it.group(), it.kind(), home, it.name()] == [&resource.group, &resource.kind, namespace, name]
+        })
+    }
+}
+
+fn creation(object: &Value, namespace: &str, untried: Option<&str>) -> Option<ObjectChange> {
+    let change = Changes::between(&[], &[shown(object)], namespace, &mut Secrets::default()).objects.pop()?;
+    Some(ObjectChange { caveat: untried.map(|why| format!("not dry-run: {why}")), ..change })
+}
+
+/// A resource without what its release's plan says better.
+fn shown(object: &Value) -> Value {
+    let mut object = object.clone();
+    if Kind::RELEASES.contains(&Kind::named(object.group(), object.kind()))
+        && let Some(spec) = object.get_mut("spec").and_then(Value::as_object_mut)
+    {
+        spec.retain(|key, _| !INPUTS.contains(&key.as_str()));
+    }
+    object
+}

@@ -1,0 +1,68 @@
+//! Who the user is, and recording that on a resource as the admission policy would.
+
+use k8s_openapi::api::authentication::v1::{SelfSubjectReview, UserInfo};
+use serde::Deserialize;
+use serde_json::{Value, json};
+use windlass_api::Identity;
+use windlass_api::annotations::{REQUESTER, REQUESTER_EXTRA, REQUESTER_GROUPS};
+use windlass_cluster::{Actor, Object, Resource};
+
+use crate::{Error, ErrorKind, MANAGER, Session};
+
+/// The annotations that make up a record.
+pub(crate) const RECORD: [&str; 3] = [REQUESTER, REQUESTER_GROUPS, REQUESTER_EXTRA];
+
+impl Session {
+    /// Who the API server takes the user to be.
+    pub async fn user(&self) -> Result<&Identity, Error> {
+        self.user.get_or_try_init(|| whoami(self.actor())).await
+    }
+
+    /// Stores a resource with a requester, whether or not the cluster records one by itself.
+    ///
+    /// The record that `object` has is tried first, so that neither an administrator's edit nor a write that leaves
+    /// the spec alone changes who acts. The guard refuses it for anyone else, who is then recorded.
+    pub async fn with_requester<T, F>(
+        &self,
+        mut object: Value,
+        write: impl Fn(Value) -> F,
+    ) -> Result<T, Error>
+    where
+        F: Future<Output = Result<T, Error>>,
+    {
+        if object.annotation(REQUESTER).is_some_and(|user| !user.is_empty()) {
+            match write(object.clone()).await {
+                Err(error) if error.kind == ErrorKind::Forbidden && error.message.contains(REQUESTER) => {}
+                written => return written,
+            }
+        }
+        record(&mut object, self.user().await?);
+        write(object).await
+    }
+}
+
+pub(crate) async fn whoami(actor: &Actor) -> Result<Identity, Error> {
+    let review = actor.create(&Resource::of::<SelfSubjectReview>().at("", ""), &json!({}), MANAGER).await?;
+    let UserInfo { username, groups, extra, .. } =
+        UserInfo::deserialize(&review["status"]["userInfo"]).unwrap_or_default();
+    // Kubernetes' own attributes describe one credential, and change with every token.
+    let lasting =
+        extra.into_iter().flatten().filter(|(key, _)| !key.starts_with("authentication.kubernetes.io/"));
+    let extra = lasting.flat_map(|(key, values)| values.into_iter().map(move |value| (key.clone(), value)));
+    Ok(Identity {
+        user: username.unwrap_or_default(),
+        groups: groups.unwrap_or_default(),
+        extra: extra.collect(),
+    })
+}
+
+pub(crate) fn record(object: &mut Value, Identity { user, groups, extra }: &Identity) {
+    let extra: Vec<_> = extra.iter().map(|(key, value)| format!("{key} {value}")).collect();
+    let lines = [user.clone(), groups.join("\n"), extra.join("\n")];
+    let marks: serde_json::Map<_, _> = RECORD
+        .into_iter()
+        .zip(lines)
+        .map(|(key, text)| (key.into(), json!(Some(text).filter(|it| !it.is_empty()))))
+        .collect();
+    json_patch::merge(object, &json!({"metadata": {"annotations": marks}}));
+}

@@ -1,0 +1,111 @@
+//! One user, on one cluster.
+
+use std::sync::Arc;
+
+use kube::api::{DynamicObject, ListParams};
+use serde_json::{Value, json};
+use tokio::sync::OnceCell;
+use windlass_api::Identity;
+use windlass_cluster::{Actor, Address, Cluster, Resource};
+
+use crate::{Error, Kind};
+
+const PAGE: u32 = 500;
+
+/// A user's connection to a cluster. Cloning it is cheap.
+#[derive(Clone)]
+pub struct Session {
+    pub(crate) cluster: Cluster,
+    actor: Actor,
+    namespace: String,
+    /// The user's own way to a member cluster.
+    pub(crate) member: Option<Cluster>,
+    /// What a command needs in order to reach this cluster.
+    flags: String,
+    pub(crate) user: Arc<OnceCell<Identity>>,
+}
+
+impl Session {
+    /// A session in the namespace of the kubeconfig's context. Nothing is sent yet.
+    pub fn new(cluster: Cluster) -> Self {
+        let actor = cluster.own();
+        let namespace = actor.client().default_namespace().to_owned();
+        Self { cluster, actor, namespace, member: None, flags: String::new(), user: Arc::default() }
+    }
+
+    /// The same, in another namespace.
+    #[must_use]
+    pub fn in_namespace(&self, namespace: &str) -> Self {
+        Self { namespace: namespace.to_owned(), ..self.clone() }
+    }
+
+    /// Reads what is on a member cluster through this connection.
+    #[must_use]
+    pub fn with_member(self, member: Cluster) -> Self {
+        Self { member: Some(member), ..self }
+    }
+
+    /// Adds flags such as `--context prod` to the commands that hints name, so that they go to the same cluster.
+    #[must_use]
+    pub fn reached_by(self, flags: String) -> Self {
+        Self { flags, ..self }
+    }
+
+    /// The cluster.
+    pub fn cluster(&self) -> &Cluster {
+        &self.cluster
+    }
+
+    /// Makes requests as the user.
+    pub fn actor(&self) -> &Actor {
+        &self.actor
+    }
+
+    /// The namespace of whatever names none.
+    pub fn namespace(&self) -> &str {
+        &self.namespace
+    }
+
+    /// The command that does `verb` to a resource, such as `windlass retry -n shop web`.
+    pub fn command(&self, verb: &str, address: &Address) -> String {
+        let Address { resource, namespace, name } = address;
+        let place = if namespace.is_empty() { String::new() } else { format!("-n {namespace}") };
+        let name = match Kind::of(resource) {
+            Kind::Release => name.clone(),
+            _ => format!("{}/{name}", resource.kind.to_lowercase()),
+        };
+        let words = ["windlass", verb, &self.flags, &place, &name];
+        words.into_iter().filter(|word| !word.is_empty()).collect::<Vec<_>>().join(" ")
+    }
+
+    /// Every object of a resource in a namespace, or in all if that is empty, a page at a time.
+    pub async fn objects(&self, resource: &Resource, namespace: &str) -> Result<Vec<Value>, Error> {
+        self.select(resource, namespace, ListParams::default()).await
+    }
+
+    pub(crate) async fn select(
+        &self,
+        resource: &Resource,
+        namespace: &str,
+        params: ListParams,
+    ) -> Result<Vec<Value>, Error> {
+        let api = resource.api::<DynamicObject>(self.actor.client(), namespace);
+        let (mut all, mut params) = (Vec::new(), params.limit(PAGE));
+        loop {
+            let page = api.list(&params).await?;
+            all.extend(page.items.iter().map(|object| json!(object)));
+            params.continue_token = page.metadata.continue_.filter(|token| !token.is_empty());
+            if params.continue_token.is_none() {
+                return Ok(all);
+            }
+        }
+    }
+
+    /// An object, if it exists. That its kind is not served is an error.
+    pub async fn get(&self, address: &Address) -> Result<Option<Value>, Error> {
+        match self.actor.fetch(address).await {
+            Err(error) if error.is_not_found() && !error.is_unserved() => Ok(None),
+            found => Ok(Some(found?)),
+        }
+    }
+}

@@ -1,0 +1,166 @@
+//! All that there is to say of how one resource stands.
+
+use jiff::Timestamp;
+use k8s_openapi::api::core::v1;
+use kube::api::ListParams;
+use serde::{Deserialize, Serialize};
+use serde_json::Value;
+use windlass_api::release::{Failure, HeldPlan};
+use windlass_api::service_group::ServiceStatus;
+use windlass_cluster::{Object, Resource};
+use windlass_release::{ObjectReport, Onlooker};
+
+use crate::summary::is_suspended;
+use crate::{Error, ErrorKind, Kind, Session, Standing, Subject, Summary, advice};
+
+/// The conditions that add to what `Ready` says.
+const REMARKS: [&str; 4] = ["Drifted", "Held", "Tested", "Healthy"];
+
+/// A resource, its objects and their pods.
+#[derive(Clone, Debug, Serialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Status {
+    /// How it stands.
+    #[serde(flatten)]
+    pub summary: Summary,
+    /// What to do about that, if anything is to be done.
+    pub hint: Option<String>,
+    /// Who it acts as.
+    pub identity: Option<String>,
+    /// What its other conditions say.
+    pub remarks: Vec<Remark>,
+    /// Why its inputs are not deployed, and when they are tried again.
+    pub failure: Option<Failure>,
+    /// The change that is held for approval.
+    pub plan: Option<HeldPlan>,
+    /// A service group's services, in the order that they start.
+    pub services: Vec<ServiceStatus>,
+    /// Its objects.
+    pub objects: Vec<ObjectReport>,
+    /// Why the objects cannot be shown, if they cannot.
+    pub unseen: Option<Error>,
+}
+
+/// A condition other than `Ready`.
+#[derive(Clone, Debug, Serialize)]
+pub struct Remark {
+    /// Its reason.
+    pub reason: String,
+    /// Its message.
+    pub message: String,
+    /// Whether it calls for attention.
+    pub warning: bool,
+}
+
+/// Something that happened to a resource.
+#[derive(Clone, Debug, Serialize)]
+pub struct Event {
+    /// When it last happened.
+    pub time: Option<Timestamp>,
+    /// Whether it calls for attention.
+    pub warning: bool,
+    /// What, in a word.
+    pub reason: String,
+    /// What, in full.
+    pub message: String,
+}
+
+impl Session {
+    /// How a resource stands, down to its pods as far as the user may see them.
+    pub async fn status(&self, subject: &Subject) -> Status {
+        self.status_through(subject, &mut None).await
+    }
+
+    /// As [`status`](Self::status), keeping the way to the release for the next time.
+    pub(crate) async fn status_through(
+        &self,
+        subject: &Subject,
+        onlooker: &mut Option<Result<Onlooker, Error>>,
+    ) -> Status {
+        let (mut status, state) = (self.outline(subject), subject.state());
+        if !state.inventory.is_empty() {
+            if onlooker.is_none() {
+                *onlooker = Some(self.onlooker(subject).await);
+            }
+            match onlooker {
+                Some(Ok(onlooker)) => status.objects = onlooker.objects(&state).await,
+                Some(Err(error)) => status.unseen = Some(error.clone()),
+                None => {}
+            }
+        }
+        status
+    }
+
+    /// What the resource says itself.
+    pub(crate) fn outline(&self, subject: &Subject) -> Status {
+        let (object, state) = (&subject.object, subject.state());
+        let conditions =
+            object.items("/status/conditions").iter().filter(|it| REMARKS.contains(&it.text("/type")));
+        let remark = |it: &Value| Remark {
+            reason: it.text("/reason").to_owned(),
+            message: it.text("/message").to_owned(),
+            warning: !matches!(it.text("/reason"), "TestsPassed" | "Testing" | "ServicesHealthy"),
+        };
+        let Error { message, hint, .. } = self.trouble(subject);
+        Status {
+            summary: Summary { message, ..subject.summary() },
+            hint,
+            identity: subject.identity().map(|it| it.user),
+            remarks: conditions.map(remark).collect(),
+            failure: state.failure,
+            plan: state.plan,
+            services: Deserialize::deserialize(&object["status"]["services"]).unwrap_or_default(),
+            objects: Vec::new(),
+            unseen: None,
+        }
+    }
+
+    /// The operator's last word on a resource, with the way out.
+    pub(crate) fn trouble(&self, subject: &Subject) -> Error {
+        let (summary, address) = (subject.summary(), &subject.address);
+        let (reason, run) = (summary.known_reason(), |verb| format!("run `{}`", self.command(verb, address)));
+        let hint = match (summary.standing, reason.and_then(advice::on)) {
+            (Standing::Ready, _) => None,
+            (Standing::Held, _) => Some(format!("to read the plan and release it, {}", run("approve"))),
+            (Standing::Suspended, _) if is_suspended(&subject.object) => Some(run("resume")),
+            _ if summary.reason.is_empty() => {
+                Some("if this lasts, `windlass doctor` checks that the operator runs".into())
+            }
+            (Standing::Failed, advice) if reason.is_some_and(advice::is_worth_a_retry) => {
+                Some(format!("{}, or {}", advice.unwrap_or("mend the cause"), run("retry")))
+            }
+            (Standing::Failed, Some(advice)) if subject.kind() == Kind::Repository => {
+                Some(format!("{advice}, then {}", run("sync")))
+            }
+            (_, advice) => advice.map(String::from),
+        };
+        // The command does what these words tell those who have only kubectl.
+        let message = summary.message.split("; to go ahead, annotate").next().unwrap_or_default();
+        Error::explained(ErrorKind::Failed, message, hint.as_deref())
+    }
+
+    /// What has happened to a resource lately, oldest first. It need not exist any more.
+    pub async fn events(&self, subject: &Subject) -> Result<Vec<Event>, Error> {
+        let namespace = Some(&*subject.address.namespace).filter(|it| !it.is_empty()).unwrap_or("default");
+        let about = ListParams::default().fields(&format!("involvedObject.uid={}", subject.object.uid()));
+        let mut events = self.select(&Resource::of::<v1::Event>(), namespace, about).await?;
+        // Times have whole seconds, and names end in nanoseconds.
+        events
+            .sort_by(|a, b| (a.text("/lastTimestamp"), a.name()).cmp(&(b.text("/lastTimestamp"), b.name())));
+        let event = |it: &Value| Event {
+            time: it.text("/lastTimestamp").parse().ok(),
+            warning: it["type"] == "Warning",
+            reason: it.text("/reason").to_owned(),
+            message: it.text("/message").to_owned(),
+        };
+        Ok(events.iter().map(event).collect())
+    }
+
+    /// The notes of the revision that is deployed.
+    pub async fn notes(&self, subject: &Subject) -> Result<String, Error> {
+        match (subject.object.text("/status/notes"), subject.state().deployed()) {
+            ("", Some(deployed)) => Ok(self.onlooker(subject).await?.notes(deployed.revision).await?),
+            (notes, _) => Ok(notes.to_owned()),
+        }
+    }
+}

@@ -1,0 +1,158 @@
+//! A resource that the operator looks after, of whatever kind.
+
+use std::sync::Arc;
+
+use serde::Deserialize;
+use serde::de::DeserializeOwned;
+use serde_json::Value;
+use windlass_api::member_cluster::ClusterRef;
+use windlass_api::release::State;
+use windlass_api::{
+    ChartOperator, ClusterUpgrade, GROUP, Identity, MemberCluster, Package, Release, Repository, ServiceGroup,
+};
+use windlass_cluster::{Address, Object, Resource};
+use windlass_release::{Policy, ReleaseName};
+use windlass_terms::{group, release};
+
+use crate::{Error, Summary};
+
+/// The kinds that commands work on.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[expect(missing_docs, reason = "the resource types describe each")]
+pub enum Kind {
+    Release,
+    ServiceGroup,
+    Repository,
+    MemberCluster,
+    ChartOperator,
+    ClusterUpgrade,
+    Package,
+    /// Any other, such as one that a ChartOperator serves.
+    Other,
+}
+
+impl Kind {
+    /// The kinds of `windlass.dev` that have a status.
+    pub const OURS: &[Self] = &[
+        Self::Release,
+        Self::ServiceGroup,
+        Self::Repository,
+        Self::MemberCluster,
+        Self::ChartOperator,
+        Self::ClusterUpgrade,
+        Self::Package,
+    ];
+    /// The kinds that stand for one release.
+    pub const RELEASES: &[Self] = &[Self::Release, Self::ServiceGroup];
+
+    /// The kind of a resource.
+    pub fn of(resource: &Resource) -> Self {
+        Self::named(&resource.group, &resource.kind)
+    }
+
+    pub(crate) fn named(group: &str, kind: &str) -> Self {
+        let ours = Self::OURS.iter().find(|it| group == GROUP && format!("{it:?}") == kind);
+        ours.copied().unwrap_or(Self::Other)
+    }
+
+    /// Where the API serves it, unless it is [`Other`](Self::Other).
+    pub fn resource(self) -> Option<Arc<Resource>> {
+        Some(match self {
+            Self::Release => Resource::of::<Release>(),
+            Self::ServiceGroup => Resource::of::<ServiceGroup>(),
+            Self::Repository => Resource::of::<Repository>(),
+            Self::MemberCluster => Resource::of::<MemberCluster>(),
+            Self::ChartOperator => Resource::of::<ChartOperator>(),
+            Self::ClusterUpgrade => Resource::of::<ClusterUpgrade>(),
+            Self::Package => Resource::of::<Package>(),
+            Self::Other => return None,
+        })
+    }
+}
+
+/// A resource as it was last read. It is not masked.
+#[derive(Clone)]
+pub struct Subject {
+    /// Where it is.
+    pub address: Address,
+    /// All of it.
+    pub object: Value,
+}
+
+impl Subject {
+    /// Its kind.
+    pub fn kind(&self) -> Kind {
+        Kind::of(&self.address.resource)
+    }
+
+    /// How it stands.
+    pub fn summary(&self) -> Summary {
+        Summary::of(&self.object)
+    }
+
+    /// What the release engine remembers of it; nothing for a kind that is no release.
+    pub fn state(&self) -> State {
+        State::deserialize(state_in(&self.object)).unwrap_or_default()
+    }
+
+    /// Who it acts as. An instance's ChartOperator says that.
+    pub fn identity(&self) -> Option<Identity> {
+        Identity::of(&Deserialize::deserialize(&self.object["metadata"]).ok()?, self.service_account())
+    }
+
+    pub(crate) fn service_account(&self) -> Option<&str> {
+        self.object["spec"]["serviceAccountName"].as_str().filter(|_| self.kind() != Kind::Other)
+    }
+
+    /// The MemberCluster that it is installed on, if not on the hub.
+    pub(crate) fn member(&self) -> Option<Address> {
+        let ClusterRef { name, namespace } = Deserialize::deserialize(&self.object["spec"]["cluster"])
+            .ok()
+            .filter(|_| self.kind() != Kind::Other)?;
+        Some(Resource::of::<MemberCluster>().at(namespace.as_ref().unwrap_or(&self.address.namespace), &name))
+    }
+
+    /// It as one of the resource types.
+    pub fn typed<K: DeserializeOwned>(&self) -> Result<K, Error> {
+        // The parser's own message could quote a value.
+        K::deserialize(&self.object).map_err(|_| {
+            let hint = format!(
+                "`kubectl explain {}.spec` describes its fields",
+                self.address.resource.kind.to_lowercase()
+            );
+            Error::invalid(format!("{} has a field of the wrong type, or lacks one", self.address)).hint(hint)
+        })
+    }
+
+    /// The name and the policy of its release, if it stands for one.
+    pub(crate) fn terms(&self) -> Result<Option<(ReleaseName, Policy)>, Error> {
+        let (usual, namespace) = (Policy::default(), &self.address.namespace);
+        Ok(match (self.kind(), self.object.text("/status/releaseName")) {
+            (Kind::Release, _) => {
+                Some(self.typed().map(|it| (release::name(&it), release::policy(&it, usual)))?)
+            }
+            (Kind::ServiceGroup, _) => {
+                Some(self.typed().map(|it| (group::name(&it), group::policy(&it, usual)))?)
+            }
+            (_, "") => None,
+            (_, name) => Some((
+                ReleaseName {
+                    name: name.to_owned(),
+                    namespace: namespace.clone(),
+                    storage_namespace: namespace.clone(),
+                },
+                usual,
+            )),
+        })
+    }
+}
+
+/// Where an object has the engine's state. An instance keeps it apart from the fields that others write.
+pub(crate) fn state_in(object: &Value) -> &Value {
+    if object.group() == GROUP { &object["status"] } else { &object["status"]["windlass"] }
+}
+
+/// One of an object's conditions.
+pub(crate) fn condition<'a>(object: &'a Value, kind: &str) -> Option<&'a Value> {
+    object.items("/status/conditions").iter().find(|condition| condition["type"] == kind)
+}

@@ -1,0 +1,186 @@
+//! One resource in one line.
+
+use jiff::Timestamp;
+use serde::{Deserialize, Serialize};
+use serde_json::Value;
+use windlass_api::annotations::{SUSPEND, is_on};
+use windlass_api::{GROUP, Reason};
+use windlass_cluster::Object;
+
+use crate::subject::{condition, state_in};
+use crate::{Error, Kind, Session};
+
+/// How a resource stands.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize)]
+pub struct Summary {
+    /// Its kind.
+    pub kind: String,
+    /// Its namespace; empty if it is cluster-scoped.
+    pub namespace: String,
+    /// Its name.
+    pub name: String,
+    /// The MemberCluster that it is installed on, if not on this cluster.
+    pub cluster: Option<String>,
+    /// The chart that is deployed, or else the one that was last tried. A service group has none.
+    pub chart: Option<String>,
+    /// That chart's version. Plain YAML has none.
+    pub version: Option<String>,
+    /// The revision that is deployed.
+    pub revision: Option<u32>,
+    /// How it stands, in a word.
+    pub standing: Standing,
+    /// The operator's reason; empty until it has seen the spec.
+    pub reason: String,
+    /// The same in full.
+    pub message: String,
+    /// Whether live objects differ from what is deployed.
+    pub drifted: bool,
+    /// When its newest revision was started, or else when it last became or stopped being ready.
+    pub updated: Option<Timestamp>,
+}
+
+/// How a resource stands, in a word.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize)]
+pub enum Standing {
+    /// Something went wrong. It may be tried again by itself.
+    Failed,
+    /// A plan waits for approval.
+    Held,
+    /// It is on its way.
+    Progressing,
+    /// It is being deleted.
+    Deleting,
+    /// It is left alone, because someone asked for that.
+    Suspended,
+    /// It is as its spec asks.
+    Ready,
+}
+
+impl Summary {
+    /// The summary of a resource of any kind, as the API server gives it.
+    pub fn of(object: &Value) -> Self {
+        let kind = Kind::named(object.group(), object.kind());
+        let newest = state_in(object).items("/history").last();
+        let origin = match kind {
+            Kind::ServiceGroup => None,
+            Kind::Package => object.get("spec"),
+            Kind::ChartOperator => object.pointer("/status/editions/0"),
+            _ => object.pointer("/status/deployed").or(newest),
+        };
+        let told = |field: &str| Some(origin?[field].as_str()?.to_owned());
+        let chart = told("chart").or_else(|| told("name"));
+        let (standing, cause) = standing(object);
+        let time =
+            newest.map(|it| &it["time"]).or(condition(object, "Ready").map(|it| &it["lastTransitionTime"]));
+        Self {
+            kind: object.kind().to_owned(),
+            namespace: object.namespace().to_owned(),
+            name: object.name().to_owned(),
+            cluster: object["spec"]["cluster"]["name"]
+                .as_str()
+                .filter(|_| object.group() == GROUP)
+                .map(String::from),
+            version: told("version")
+                .filter(|version| !(version.starts_with("0.0.0+") && chart.as_deref() == Some("manifests"))),
+            chart,
+            revision: Deserialize::deserialize(&object["status"]["deployed"]["revision"]).ok(),
+            standing,
+            reason: cause.map_or("", |it| it.text("/reason")).to_owned(),
+            message: cause.map_or("the operator has not seen it yet", |it| it.text("/message")).to_owned(),
+            drifted: condition(object, "Drifted").is_some_and(|it| it["status"] == "True"),
+            updated: time
+                .unwrap_or(&object["metadata"]["creationTimestamp"])
+                .as_str()
+                .and_then(|it| it.parse().ok()),
+        }
+    }
+
+    /// The reason, if this version knows it.
+    pub fn known_reason(&self) -> Option<Reason> {
+        Reason::deserialize(Value::from(&*self.reason)).ok()
+    }
+}
+
+/// With the condition that says why, unless the operator has said nothing of the present spec.
+fn standing(object: &Value) -> (Standing, Option<&Value>) {
+    use Reason::{
+        AnotherWriter, AwaitingApproval, DependantsRemain, DependencyNotReady, Installing, InstancesRemain,
+        Locked, OutsideWindow, Paused, Queued, RollingBack, RollingOut, Suspended, Syncing, TakenOver,
+        Uninstalling, Upgrading, Uploading,
+    };
+    let current = |kind| {
+        condition(object, kind).filter(|it| it["observedGeneration"] == object["metadata"]["generation"])
+    };
+    let ready = current("Ready");
+    let reason = ready.and_then(|it| Reason::deserialize(&it["reason"]).ok());
+    let standing = match reason {
+        _ if object.is_terminating() => Standing::Deleting,
+        _ if current("Suspended").is_some() => return (Standing::Suspended, current("Suspended")),
+        _ if is_suspended(object) => Standing::Suspended,
+        Some(Suspended | Paused) => Standing::Suspended,
+        _ if ready.is_some_and(|it| it["status"] == "True") => Standing::Ready,
+        Some(AwaitingApproval) => Standing::Held,
+        _ if current("Stalled").is_some() => Standing::Failed,
+        None
+        | Some(
+            Installing | Upgrading | RollingBack | Uninstalling | TakenOver | Syncing | Uploading | Queued
+            | DependencyNotReady | DependantsRemain | AnotherWriter | RollingOut | InstancesRemain | Locked
+            | OutsideWindow,
+        ) => Standing::Progressing,
+        Some(_) => Standing::Failed,
+    };
+    (standing, ready)
+}
+
+/// Whether it has the annotation, whatever the operator has made of that.
+pub(crate) fn is_suspended(object: &Value) -> bool {
+    is_on(&Deserialize::deserialize(&object["metadata"]["annotations"]).unwrap_or_default(), SUSPEND)
+}
+
+impl Session {
+    /// The resources of some kinds in a namespace, or in all if that is empty, by namespace and name. A kind that the
+    /// user may not list is left out, with its error, unless that leaves none.
+    pub async fn list(&self, kinds: &[Kind], namespace: &str) -> Result<(Vec<Summary>, Vec<Error>), Error> {
+        let resources: Vec<_> = kinds.iter().filter_map(|kind| kind.resource()).collect();
+        let lists = futures::future::join_all(resources.iter().map(|it| self.objects(it, namespace))).await;
+        let (mut summaries, mut refusals) = (Vec::new(), Vec::new());
+        for list in lists {
+            match list {
+                Ok(objects) => summaries.extend(objects.iter().map(Summary::of)),
+                Err(error) if error.kind == crate::ErrorKind::Forbidden => refusals.push(error),
+                Err(error) => return Err(error),
+            }
+        }
+        if !refusals.is_empty() && refusals.len() == resources.len() {
+            return Err(refusals.swap_remove(0));
+        }
+        summaries.sort_by(|a, b| (&a.namespace, &a.name).cmp(&(&b.namespace, &b.name)));
+        Ok((summaries, refusals))
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use super::*;
+
+    fn standing_of(seen: i64, status: &str, reason: &str) -> Standing {
+        let ready = json!({"type": "Ready", "status": status, "reason": reason, "observedGeneration": seen});
+        Summary::of(&json!({"metadata": {"generation": 2}, "status": {"conditions": [ready]}})).standing
+    }
+
+    #[test]
+    fn a_word_on_an_earlier_spec_counts_for_nothing() {
+        assert_eq!(standing_of(2, "True", "Installed"), Standing::Ready);
+        assert_eq!(standing_of(1, "True", "Installed"), Standing::Progressing);
+        assert_eq!(standing_of(1, "False", "HookFailed"), Standing::Progressing);
+    }
+
+    #[test]
+    fn a_fault_that_is_retried_is_a_failure_and_a_wait_is_not() {
+        assert_eq!(standing_of(2, "False", "TimedOut"), Standing::Failed);
+        assert_eq!(standing_of(2, "False", "DependencyNotReady"), Standing::Progressing);
+        assert_eq!(standing_of(2, "False", "AwaitingApproval"), Standing::Held);
+    }
+}

@@ -1,0 +1,150 @@
+//! How a release's objects and their pods stand, for people to read.
+
+use k8s_openapi::api::core::v1::Pod;
+use serde::Serialize;
+use serde_json::Value;
+use windlass_api::{Fault, Reason};
+use windlass_bundle::step::STEP;
+use windlass_cluster::Object;
+
+use super::health::Health;
+use super::pods::{cause_of, has_pods};
+use super::{Key, Site};
+use crate::{Secrets, together};
+
+/// How many pods' logs are read for one report.
+const MOST_LOGS: usize = 3;
+
+/// How one object stands.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize)]
+pub struct ObjectReport {
+    /// Its kind.
+    pub kind: String,
+    /// Its namespace; empty if it is cluster-scoped.
+    pub namespace: String,
+    /// Its name.
+    pub name: String,
+    /// The step that it is part of, if the release is in steps.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub step: Option<String>,
+    /// How far it is from ready.
+    pub readiness: Readiness,
+    /// Why it is not ready; empty if it is.
+    pub message: String,
+    /// Its pods, those that are not ready first.
+    pub pods: Vec<PodReport>,
+}
+
+/// How one pod stands.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize)]
+#[serde(rename_all = "camelCase")]
+pub struct PodReport {
+    /// Its name.
+    pub name: String,
+    /// How far it is from ready.
+    pub readiness: Readiness,
+    /// Why it is not ready; empty if it is.
+    pub message: String,
+    /// Whether something is wrong with it, rather than that it is starting.
+    pub is_in_trouble: bool,
+    /// How often its containers have been restarted.
+    pub restarts: u64,
+    /// The last lines of a container in trouble. Only one pod of a workload has them.
+    pub log: Vec<String>,
+}
+
+/// How far an object is from ready.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize)]
+pub enum Readiness {
+    /// It has failed, or is stuck.
+    Failed,
+    /// It is on its way.
+    Waiting,
+    /// It does not exist.
+    Missing,
+    /// It could not be read.
+    Unknown,
+    /// It is ready.
+    Ready,
+    /// It has run to its end.
+    Completed,
+}
+
+impl Readiness {
+    /// Whether there is nothing left to wait for.
+    pub fn is_well(self) -> bool {
+        matches!(self, Self::Ready | Self::Completed)
+    }
+
+    fn of(object: &Value) -> (Self, String) {
+        match Health::of(object) {
+            Health::Ready => (Self::Ready, String::new()),
+            Health::Completed => (Self::Completed, String::new()),
+            Health::Waiting(why) => (Self::Waiting, why),
+            Health::Stalled(why) | Health::Failed(why) => (Self::Failed, why),
+        }
+    }
+}
+
+impl Site {
+    pub(crate) async fn report(&self, keys: &[Key], secrets: &mut Secrets) -> Vec<ObjectReport> {
+        let (mut reports, mut logs) = (Vec::new(), 0..MOST_LOGS);
+        for (mut report, troubled) in together(keys.iter().map(|key| self.report_one(key)).collect()).await {
+            if let Some(pod) = troubled.filter(|_| logs.next().is_some()) {
+                let log = self.log_of(&pod, secrets).await;
+                report.pods[0].log = log.split("\n  | ").skip(1).map(|line| secrets.message(line)).collect();
+            }
+            for message in report.pods.iter_mut().map(|pod| &mut pod.message).chain([&mut report.message]) {
+                *message = secrets.message(message);
+            }
+            reports.push(report);
+        }
+        reports
+    }
+
+    /// Not yet masked, and with the first of its pods if that is in trouble.
+    async fn report_one(&self, key: &Key) -> (ObjectReport, Option<Value>) {
+        let mut pods = Vec::new();
+        let read = async {
+            let Some(address) = self.locate(key).await? else { return Ok(None) };
+            let live = self.get(&address).await?;
+            if let Some(workload) = live.as_ref().filter(|_| has_pods(&address)) {
+                pods = self.selected::<Pod>(workload).await.unwrap_or_default();
+            }
+            Ok::<_, Fault>(live)
+        };
+        let live = read.await;
+        let step = live.iter().flatten().find_map(|it| it.annotation(STEP)).map(String::from);
+        let (readiness, message) = match live {
+            Ok(Some(live)) => Readiness::of(&live),
+            Ok(None) => (Readiness::Missing, "it does not exist".into()),
+            Err(fault) if fault.reason == Reason::Forbidden => {
+                (Readiness::Unknown, "you may not read it".into())
+            }
+            Err(fault) => (Readiness::Unknown, fault.message),
+        };
+        let mut pods: Vec<_> = pods.into_iter().map(|pod| (PodReport::of(&pod), pod)).collect();
+        pods.sort_by_key(|(report, _)| (!report.is_in_trouble, report.readiness));
+        let troubled = pods.first().filter(|(report, _)| report.is_in_trouble).map(|(_, pod)| pod.clone());
+        let Key { kind, namespace, name, .. } = key.clone();
+        let pods = pods.into_iter().map(|(report, _)| report).collect();
+        (ObjectReport { kind, namespace, name, step, readiness, message, pods }, troubled)
+    }
+}
+
+impl PodReport {
+    fn of(pod: &Value) -> Self {
+        let (readiness, message) = Readiness::of(pod);
+        let containers =
+            ["/status/initContainerStatuses", "/status/containerStatuses"].map(|list| pod.items(list));
+        let cause = cause_of(pod).filter(|_| !readiness.is_well());
+        Self {
+            name: pod.name().to_owned(),
+            readiness,
+            is_in_trouble: cause.is_some(),
+            message: cause.unwrap_or(message),
+            restarts: containers.into_iter().flatten().filter_map(|it| it["restartCount"].as_u64()).sum(),
+            log: Vec::new(),
+        }
+    }
+}

@@ -1,0 +1,184 @@
+//! Looking at a release from outside its engine: nothing is written, and nothing is watched.
+
+use std::sync::Arc;
+
+use async_trait::async_trait;
+use serde::Serialize;
+use serde_json::Value;
+use windlass_api::release::{Origin, State};
+use windlass_api::{Fault, Reason};
+use windlass_cluster::{Actor, Cluster, Severity, Wake};
+
+use crate::objects::{Key, Site, diff, objects_in};
+use crate::pass::Pass;
+use crate::record::{Ledger, Record};
+use crate::secrets::harmless;
+use crate::snapshot::mask_values;
+use crate::{
+    Asks, Changes, Content, Engine, FieldChange, Host, Inputs, Memory, ObjectReport, Outcome, Owner, Policy,
+    ReleaseName, Snapshot, Writer,
+};
+
+/// Reads one release with an actor's rights. All that it returns is masked.
+pub struct Onlooker {
+    site: Site,
+    memory: Memory,
+    /// The revision whose secrets were last learnt.
+    learnt: Option<u32>,
+}
+
+/// What the engine would do with some inputs.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize)]
+pub struct Preview {
+    /// What would become of the release.
+    pub prospect: Prospect,
+    /// The revision that it would then be at.
+    pub revision: u32,
+    /// What would become of its objects.
+    pub changes: Changes,
+    /// What deserves a look, and would not stop the work.
+    pub warnings: Vec<String>,
+}
+
+/// What would become of a release.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
+pub enum Prospect {
+    /// Nothing: its newest revision answers the inputs.
+    Stay,
+    /// Another tool's revision would be taken over as it is.
+    TakeOver,
+    /// It would be installed.
+    Install,
+    /// It would be upgraded.
+    Upgrade,
+}
+
+/// What sets two revisions apart.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize)]
+pub struct Comparison {
+    /// The first revision.
+    pub from: u32,
+    /// The second.
+    pub to: u32,
+    /// The chart of each, such as `podinfo 6.9.1`.
+    pub charts: [String; 2],
+    /// The user's values. A text that the masked manifests do not show may be a password, and is masked too.
+    pub values: Vec<FieldChange>,
+    /// The objects, hooks among them.
+    pub changes: Changes,
+}
+
+impl Onlooker {
+    /// Sends nothing yet.
+    pub fn new(cluster: &Cluster, actor: Actor, name: ReleaseName, owner: Owner, policy: Policy) -> Self {
+        let (engine, wake): (_, Wake) = (Engine::new(cluster, nobody()), Arc::new(|| {}));
+        let mut memory = engine.memory(&wake);
+        memory.ledger = Ledger::unwatched();
+        memory.secrets.make_public(&name.name);
+        memory.secrets.make_public(&name.namespace);
+        let site = engine.site(name, owner, Policy { watch_objects: false, ..policy }, actor, &memory);
+        Self { site, memory, learnt: None }
+    }
+
+    /// Renders and dry-runs the change that `inputs` would make, if they would make one.
+    pub async fn preview(mut self, inputs: Inputs, content: Content, state: State) -> Result<Preview, Fault> {
+        let (host, writer) = (Bystander(content), nobody());
+        Box::pin(
+            Pass::new(self.site, Asks::default(), state, &mut self.memory, &host, &writer).preview(inputs),
+        )
+        .await
+    }
+
+    /// How the objects of the inventory stand. One that cannot be read says so.
+    pub async fn objects(&mut self, state: &State) -> Vec<ObjectReport> {
+        let newest = state.history.last().map(|entry| entry.revision);
+        // Whoever may not read the records is shown nothing but what they may read in the objects themselves.
+        if let Some(revision) = newest.filter(|_| newest != self.learnt)
+            && self.read(revision).await.is_ok()
+        {
+            self.learnt = newest;
+        }
+        let keys: Vec<_> = state.inventory.iter().filter_map(|entry| Key::parse(entry)).collect();
+        self.site.report(&keys, &mut self.memory.secrets).await
+    }
+
+    /// A revision's rendered `NOTES.txt`.
+    pub async fn notes(&mut self, revision: u32) -> Result<String, Fault> {
+        let (record, _) = self.read(revision).await?;
+        Ok(harmless(&self.memory.secrets.mask(&record.info.notes)))
+    }
+
+    /// What a revision's record says of how it went.
+    pub async fn description(&mut self, revision: u32) -> Result<String, Fault> {
+        let (record, _) = self.read(revision).await?;
+        Ok(self.memory.secrets.message(&record.info.description))
+    }
+
+    /// What sets two revisions apart. A secret of either is masked in both.
+    pub async fn compare(&mut self, from: u32, to: u32) -> Result<Comparison, Fault> {
+        let ((old, before), (new, after)) = (self.read(from).await?, self.read(to).await?);
+        let secrets = &mut self.memory.secrets;
+        let changes = Changes::between(&before, &after, &self.site.name.namespace, secrets);
+        let shown = [&old, &new].map(|record| Snapshot::of(record.revision, record, secrets).manifest);
+        let given = |record: &Record| Value::from(record.config.as_object().cloned().unwrap_or_default());
+        let values = diff::changes(&given(&old), &given(&new)).into_iter().map(|mut field| {
+            mask_values(&mut field.before, &shown[0], secrets);
+            mask_values(&mut field.after, &shown[1], secrets);
+            FieldChange { path: secrets.mask(&field.path), before: field.before, after: field.after }
+        });
+        let charts = [&old, &new].map(|record| <[&str; 2]>::from(record.chart_name()).join(" "));
+        Ok(Comparison { from, to, charts, values: values.collect(), changes })
+    }
+
+    /// A record with its objects and hooks, whose secrets are known from then on.
+    async fn read(&mut self, revision: u32) -> Result<(Arc<Record>, Vec<Value>), Fault> {
+        let Memory { ledger, secrets, .. } = &mut self.memory;
+        if ledger.head(revision).is_none() {
+            ledger.refresh(&self.site).await?;
+        }
+        let mut record = ledger.read(&self.site, revision).await;
+        if record.as_ref().is_err_and(|fault| fault.reason == Reason::ApiUnavailable) {
+            ledger.refresh(&self.site).await?;
+            record = ledger.read(&self.site, revision).await;
+        }
+        let lost = || {
+            Fault::lasting(
+                Reason::InvalidManifest,
+                format!("the record of revision {revision} is missing or damaged"),
+            )
+        };
+        let record = record?.ok_or_else(lost)?;
+        secrets.make_public(record.chart_name().0);
+        let objects = objects_in(&record, secrets).await.map_err(|_| lost())?;
+        let hooks = record.hook_objects().map_err(|_| lost())?;
+        Ok((record, [objects, hooks].concat()))
+    }
+}
+
+fn nobody() -> Writer {
+    Writer { lease: String::new(), holder: String::new() }
+}
+
+/// The host of a pass that only plans.
+struct Bystander(Content);
+
+#[async_trait]
+impl Host for Bystander {
+    async fn save(&self, _: &State, _: &Outcome) -> Result<(), Fault> {
+        Ok(())
+    }
+
+    async fn announce(&self, _: Severity, _: Reason, _: &str) {}
+
+    async fn load(&self, _: &Origin) -> Result<Content, Fault> {
+        Ok(self.0.clone())
+    }
+
+    async fn hold(&self, _: bool) -> Option<Outcome> {
+        None
+    }
+
+    fn find_owner(&self, _: &str) -> Option<String> {
+        None
+    }
+}

@@ -1,0 +1,62 @@
+//! What a pass would do with some inputs, found out without doing it.
+
+use std::sync::Arc;
+
+use windlass_api::Fault;
+use windlass_api::release::{Operation, Phase};
+
+use super::Pass;
+use crate::record::Status;
+use crate::{Changes, Inputs, Preview, Prospect};
+
+impl Pass<'_> {
+    pub(crate) async fn preview(mut self, inputs: Inputs) -> Result<Preview, Fault> {
+        self.memory.secrets.merge(&inputs.secrets);
+        self.memory.secrets.make_public(&inputs.origin.chart);
+        let preview = self.foresee(&Arc::new(inputs)).await;
+        preview.map_err(|fault| Fault { message: self.memory.secrets.message(&fault.message), ..fault })
+    }
+
+    async fn foresee(&mut self, inputs: &Arc<Inputs>) -> Result<Preview, Fault> {
+        let unchanged = |prospect, revision| Preview {
+            prospect,
+            revision,
+            changes: Changes::default(),
+            warnings: Vec::new(),
+        };
+        self.memory.ledger.refresh(&self.site).await?;
+        let mut mismatch = None;
+        if let Some(head) = self.memory.ledger.newest().cloned() {
+            match self.state.revision(head.revision) {
+                Some(entry) if entry.phase != Phase::Failed && self.answers(entry, inputs) => {
+                    return Ok(unchanged(Prospect::Stay, head.revision));
+                }
+                None if head.status == Status::Deployed => {
+                    mismatch = self.mismatch_of(&head, inputs).await?;
+                    if mismatch.is_none() {
+                        return Ok(unchanged(Prospect::TakeOver, head.revision));
+                    }
+                }
+                _ => {}
+            }
+        }
+        if self.site.policy.adopt_only && self.state.deployed().is_none() {
+            return Err(self.nothing_to_adopt(mismatch.as_deref()));
+        }
+        let (operation, prospect) = if self.has_been_deployed() {
+            (Operation::Upgrade, Prospect::Upgrade)
+        } else {
+            (Operation::Install, Prospect::Install)
+        };
+        let (draft, plan) = self.prepare(inputs, operation, true).await?;
+        let secrets = &self.memory.secrets;
+        let superseded = mismatch
+            .map(|why| format!("another tool's revision is superseded rather than taken over: {why}"));
+        Ok(Preview {
+            prospect,
+            revision: draft.record.revision,
+            changes: plan.changes(secrets),
+            warnings: superseded.iter().chain(&plan.warnings).map(|it| secrets.message(it)).collect(),
+        })
+    }
+}

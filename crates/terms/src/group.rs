@@ -1,0 +1,90 @@
+//! A ServiceGroup.
+
+use std::time::Duration;
+
+use kube::ResourceExt;
+use windlass_api::release::Origin;
+use windlass_api::service_group::{RECORD_PREFIX, Workload};
+use windlass_api::{Fault, Reason, ServiceGroup};
+use windlass_chart::{Dialect, UserValues};
+use windlass_cluster::{Apis, Cluster, Served};
+use windlass_release::{Content, Inputs, Policy, ReleaseName, Secrets};
+use windlass_services::{Group, Problems, digest, namespace_of, renumbered_members};
+
+/// What Helm knows it by.
+pub fn name(group: &ServiceGroup) -> ReleaseName {
+    let (name, home) = (group.name_any(), group.namespace().unwrap_or_default());
+    ReleaseName {
+        name: ReleaseName::shorten(&format!("{RECORD_PREFIX}{name}")),
+        namespace: namespace_of(&name, &home, &group.spec.application),
+        storage_namespace: home,
+    }
+}
+
+/// How it is looked after. `usual` has the defaults.
+pub fn policy(group: &ServiceGroup, usual: Policy) -> Policy {
+    let spec = &group.spec;
+    let drift = spec.drift.clone().unwrap_or_default();
+    Policy {
+        in_steps: true,
+        approval: spec.approval.unwrap_or(usual.approval),
+        timeout: spec.timeout.map_or(usual.timeout, |it| it.0),
+        on_failure: spec.on_failure.unwrap_or(usual.on_failure),
+        // A Service cannot become headless in place.
+        recreate: spec.recreate.iter().cloned().chain(["Service".to_owned()]).collect(),
+        create_namespace: spec.application.target_namespace.is_some(),
+        take_ownership: spec.take_ownership,
+        drift: drift.mode.unwrap_or(usual.drift),
+        ignore: drift.ignore,
+        history_limit: spec.history_limit.map_or(usual.history_limit, usize::from),
+        abandon_after: spec.abandon_after.map_or(usual.abandon_after, |it| it.0),
+        ..usual
+    }
+}
+
+/// What its next revision would be made from.
+pub fn inputs(group: &ServiceGroup) -> Inputs {
+    let digest = digest(&group.spec.application);
+    Inputs {
+        origin: Origin {
+            chart: group.name_any(),
+            version: format!("0.0.0+{}", &digest[..12]),
+            digest: format!("sha256:{digest}"),
+        },
+        values: UserValues::default(),
+        patches: Vec::new(),
+        dialect: Dialect::Helm4,
+        integers: false,
+        secrets: Secrets::default(),
+    }
+}
+
+/// Its objects, if its spec is sound and can follow what its status says is deployed.
+pub fn content(group: &ServiceGroup) -> Result<Content, Fault> {
+    let (name, application) = (group.name_any(), &group.spec.application);
+    let invalid = |problems: Problems| Fault::lasting(Reason::InvalidSpec, problems.to_string());
+    let checked =
+        Group::check(&name, &group.namespace().unwrap_or_default(), application).map_err(invalid)?;
+    if let Some(status) = group.status.as_ref().filter(|it| it.release.deployed.is_some()) {
+        let renumbered = renumbered_members(application, &status.services);
+        renumbered.map_err(|problems| Fault::lasting(Reason::ImmutableField, problems.to_string()))?;
+    }
+    Ok(Content::Bundle(checked.render()))
+}
+
+/// Fails if a service asks for the mesh, and the cluster has none.
+pub async fn check_for_istio(group: &ServiceGroup, cluster: &Cluster) -> Result<(), Fault> {
+    let mut services = group.spec.application.services.iter();
+    let Some(meshed) = services.find(|it| it.mesh.is_some() && it.workload != Workload::Job) else {
+        return Ok(());
+    };
+    let apis: &Apis = &*cluster.discovery().no_older_than(Duration::ZERO).await?;
+    if apis.exact("networking.istio.io/v1", "DestinationRule") != Served::No {
+        return Ok(());
+    }
+    let message = format!(
+        "the service {} asks for the mesh, and the cluster lacks Istio 1.22 or later: install it, or remove `mesh`",
+        meshed.name()
+    );
+    Err(Fault::passing(Reason::IstioMissing, message))
+}

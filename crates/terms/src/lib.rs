@@ -1,0 +1,12 @@
+//! Resources in the release engine's terms, so that the operator and a plan made elsewhere ask it the same.
+//!
+//! ```text
+//! Release + its sources of values ─┬─► ReleaseName, Policy, Inputs
+//! ServiceGroup ────────────────────┘   and a group's Content
+//! MemberCluster + its Secret ────────► a kubeconfig, and who acts there
+//! ```
+
+pub mod group;
+pub mod member;
+pub mod release;
+mod values;

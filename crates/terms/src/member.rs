@@ -1,0 +1,41 @@
+//! A MemberCluster.
+
+use base64::Engine;
+use base64::prelude::BASE64_STANDARD;
+use serde_json::Value;
+use windlass_api::member_cluster::Impersonation;
+use windlass_api::{Fault, Identity};
+use windlass_cluster::{Actor, Cluster};
+
+/// Cluster API's key, and the other that is common.
+const USUAL_KEYS: [&str; 2] = ["value", "kubeconfig"];
+
+/// The kubeconfig in its Secret, or what is wrong with that.
+pub fn kubeconfig(secret: &Value, key: Option<&str>) -> Result<String, String> {
+    let data = &secret["data"];
+    let encoded = if let Some(key) = key {
+        data.get(key).ok_or_else(|| format!("it has no key {key}"))?
+    } else {
+        let only = data.as_object().filter(|data| data.len() == 1).and_then(|data| data.values().next());
+        let usual = USUAL_KEYS.iter().find_map(|key| data.get(key));
+        usual.or(only).ok_or("it has neither the key value nor kubeconfig: set spec.secretRef.key")?
+    };
+    let bytes = BASE64_STANDARD.decode(encoded.as_str().unwrap_or_default()).unwrap_or_default();
+    windlass_template::yaml::decode(&bytes).map(String::from).map_err(|error| error.to_string())
+}
+
+/// Acts on a member for an identity of the hub. A service account stands for the member's of that name.
+pub fn actor(
+    member: &Cluster,
+    rules: &Impersonation,
+    identity: &Identity,
+    is_service_account: bool,
+) -> Result<Actor, Fault> {
+    Ok(if rules.disabled {
+        member.own()
+    } else if is_service_account {
+        member.acting_as(identity)
+    } else {
+        member.acting_as(&rules.translate(identity)?)
+    })
+}

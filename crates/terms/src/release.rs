@@ -1,0 +1,67 @@
+//! A Release.
+
+use kube::ResourceExt;
+use serde_json::Value;
+use windlass_api::release::Origin;
+use windlass_api::{Fault, Release};
+use windlass_chart::Dialect;
+use windlass_cluster::Address;
+use windlass_release::{Inputs, Policy, ReleaseName, Secrets};
+
+use crate::values;
+
+/// What Helm knows it by.
+pub fn name(release: &Release) -> ReleaseName {
+    let spec = &release.spec;
+    let namespace = spec.target_namespace.clone().or_else(|| release.namespace()).unwrap_or_default();
+    ReleaseName {
+        name: spec.release_name.clone().unwrap_or_else(|| ReleaseName::shorten(&release.name_any())),
+        storage_namespace: spec.storage_namespace.clone().unwrap_or_else(|| namespace.clone()),
+        namespace,
+    }
+}
+
+/// How it is looked after. `usual` has the defaults.
+pub fn policy(release: &Release, usual: Policy) -> Policy {
+    let spec = &release.spec;
+    let drift = spec.drift.clone().unwrap_or_default();
+    Policy {
+        approval: spec.approval.unwrap_or(usual.approval),
+        wait: spec.wait.unwrap_or(usual.wait),
+        timeout: spec.timeout.map_or(usual.timeout, |it| it.0),
+        skip_hooks: spec.skip_hooks,
+        on_failure: spec.on_failure.unwrap_or(usual.on_failure),
+        crds: spec.crds.unwrap_or(usual.crds),
+        recreate: spec.recreate.clone(),
+        create_namespace: spec.create_namespace,
+        take_ownership: spec.take_ownership,
+        adopt_only: spec.adopt_only,
+        drift: drift.mode.unwrap_or(usual.drift),
+        ignore: drift.ignore,
+        history_limit: spec.history_limit.map_or(usual.history_limit, usize::from),
+        abandon_after: spec.abandon_after.map_or(usual.abandon_after, |it| it.0),
+        ..usual
+    }
+}
+
+/// The Secrets and ConfigMaps that it takes values from.
+pub fn sources(release: &Release) -> Vec<Address> {
+    let namespace = release.namespace().unwrap_or_default();
+    release.spec.values_from.iter().map(|source| values::address(source, &namespace)).collect()
+}
+
+/// What its next revision would be made from, given what was `found` at each of its [`sources`].
+///
+/// On failure, `secrets` has what must be masked in the fault.
+pub fn inputs(
+    release: &Release,
+    origin: Origin,
+    found: &[Option<Value>],
+    secrets: &mut Secrets,
+) -> Result<Inputs, Fault> {
+    let spec = &release.spec;
+    let dialect = if spec.helm == Some(3) { Dialect::Helm3 } else { Dialect::Helm4 };
+    let values = values::gather(release, found, dialect, secrets)?;
+    let (patches, secrets) = (spec.patches.clone(), std::mem::take(secrets));
+    Ok(Inputs { origin, values, patches, dialect, integers: spec.integers, secrets })
+}

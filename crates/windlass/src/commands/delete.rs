@@ -1,0 +1,89 @@
+//! `windlass delete`: deletes resources, and follows their uninstall.
+
+use std::path::PathBuf;
+
+use anyhow::ensure;
+use clap::Args;
+use windlass_client::{ErrorKind, Kind, Session, Subject};
+
+use super::flags::{Reach, documents};
+use super::follow::Waiting;
+use crate::terminal;
+
+#[derive(Args)]
+pub(super) struct Delete {
+    /// Releases and service groups by NAME, or any of Windlass's resources as KIND/NAME
+    #[arg(value_name = "NAME", required_unless_present = "files", conflicts_with = "files")]
+    names: Vec<String>,
+    /// Delete Windlass's resources in a file, a folder, or - for standard input; may be repeated
+    #[arg(short = 'f', long = "filename", value_name = "PATH")]
+    files: Vec<PathBuf>,
+    /// Leave a release's objects and records in place
+    #[arg(long)]
+    orphan: bool,
+    /// It is no error if there is no such resource
+    #[arg(long)]
+    ignore_not_found: bool,
+    /// Do not ask, even on a terminal
+    #[arg(short, long)]
+    yes: bool,
+    #[command(flatten)]
+    waiting: Waiting,
+    #[command(flatten)]
+    reach: Reach,
+}
+
+impl Delete {
+    pub(super) async fn run(self) -> anyhow::Result<()> {
+        let session = self.reach.enter().await?;
+        let subjects = self.subjects(&session).await?;
+        if !self.yes && terminal::is_attended() && !subjects.is_empty() {
+            for subject in &subjects {
+                terminal::say(self.consequence(subject));
+            }
+            ensure!(
+                terminal::confirm("Delete?")?,
+                "nothing was deleted\nhint: --orphan deletes a release and keeps its objects"
+            );
+        }
+        let mut errands = Vec::new();
+        for subject in &subjects {
+            errands.push(session.delete(subject, self.orphan).await?);
+        }
+        self.waiting.follow(&session, errands).await
+    }
+
+    async fn subjects(&self, session: &Session) -> anyhow::Result<Vec<Subject>> {
+        let mut found = Vec::new();
+        for name in &self.names {
+            found.push(session.find(name, Kind::RELEASES).await);
+        }
+        if !self.files.is_empty() {
+            for document in documents(&self.files, self.reach.place.namespace.as_deref())? {
+                let address = session.locate(&document.object).await?;
+                if Kind::of(&address.resource) == Kind::Other {
+                    terminal::warn(format_args!("{address} is not one of Windlass's resources, and stays"));
+                } else {
+                    found.push(session.read(&address).await);
+                }
+            }
+        }
+        found.retain(|it| {
+            !(self.ignore_not_found && it.as_ref().is_err_and(|error| error.kind == ErrorKind::NotFound))
+        });
+        let mut subjects = found.into_iter().collect::<Result<Vec<_>, _>>()?;
+        // An uninstall on a member cluster needs its MemberCluster.
+        subjects.sort_by_key(|it| !Kind::RELEASES.contains(&it.kind()));
+        Ok(subjects)
+    }
+
+    fn consequence(&self, subject: &Subject) -> String {
+        let (address, objects) = (&subject.address, subject.state().inventory.len());
+        match objects {
+            0 => address.to_string(),
+            _ if self.orphan || subject.keeps_objects() => format!("{address}, whose objects stay"),
+            1 => format!("{address}, with its object"),
+            _ => format!("{address}, with its {objects} objects"),
+        }
+    }
+}

@@ -1,0 +1,197 @@
+//! From a chart as Helm's command line names it to a Release's `chart` or `package`.
+
+use std::path::Path;
+
+use anyhow::{Context, bail, ensure};
+use clap::Args;
+use serde::Deserialize;
+use serde_json::{Value, json};
+use windlass_api::repository::RepositorySpec;
+use windlass_api::{Package, Repository};
+use windlass_chart::Chart;
+use windlass_client::{Error, Session, Upload, files, nearest};
+use windlass_cluster::{Object, Resource};
+use windlass_source::index::{Draft, Wanted, describe};
+use windlass_source::{Credentials, Digest, Remote, names};
+
+use crate::commands::chart_source::explain;
+
+#[derive(Args)]
+pub(super) struct SourceFlags {
+    /// REPOSITORY/CHART, a folder or archive, an oci:// address, or the name of a chart that was pushed
+    chart: String,
+    /// A version, or a range such as 6.x to keep following [default: the newest there is now]
+    #[arg(long, value_name = "RANGE")]
+    version: Option<String>,
+    /// The URL of the chart's repository, for which a Repository is made if there is none
+    #[arg(long, value_name = "URL")]
+    repo: Option<String>,
+    /// Reach a new OCI Repository without TLS
+    #[arg(long)]
+    plain_http: bool,
+}
+
+/// Where a Release's chart comes from.
+pub(super) struct Source {
+    /// The fields of the spec that say so.
+    pub(super) fields: Value,
+    /// A Repository that has to be made.
+    pub(super) repository: Option<Value>,
+    /// A Package that has to be pushed.
+    pub(super) upload: Option<Upload>,
+}
+
+impl SourceFlags {
+    /// The chart, if it is on this machine.
+    pub(super) fn local(&self) -> anyhow::Result<Option<Upload>> {
+        let path = Path::new(&self.chart);
+        let is_surely_path =
+            path.is_absolute() || self.chart.starts_with('.') || self.chart.matches('/').count() > 1;
+        if self.repo.is_some()
+            || self.chart.contains("://")
+            || !(is_surely_path || path.is_file() || path.join("Chart.yaml").exists())
+        {
+            return Ok(None);
+        }
+        ensure!(path.exists(), files::missing(path));
+        let explained = |error: windlass_chart::Error| explain(&error.within(&self.chart));
+        // An archive is sent as it is, so that it has the digest that `windlass push` gives it.
+        let bytes = if path.is_dir() {
+            Chart::from_dir(path).map_err(explained)?.pack()
+        } else {
+            Chart::from_archive_file(path).map_err(explained)?;
+            std::fs::read(path).with_context(|| format!("cannot read {}", self.chart))?
+        };
+        let upload = Upload::of_archive(bytes).map_err(explained)?;
+        let own = &upload.spec.version;
+        ensure!(
+            self.version.as_deref().is_none_or(|wanted| Wanted::new(Some(wanted), None).admits(own)),
+            "{} has the version {own}\nhint: leave out --version",
+            self.chart
+        );
+        Ok(Some(upload))
+    }
+
+    pub(super) async fn choose(&self, session: &Session, local: Option<Upload>) -> anyhow::Result<Source> {
+        if let Some(mut upload) = local {
+            session.make_room_for(&mut upload).await?;
+            return Ok(Source {
+                fields: json!({"package": upload.name}),
+                repository: None,
+                upload: Some(upload),
+            });
+        }
+        match (&self.repo, self.chart.rsplit_once('/')) {
+            (Some(url), _) => self.at_url(session, url, &self.chart, self.version.as_deref()).await,
+            (None, Some((registry, last))) if registry.starts_with("oci://") => {
+                let (chart, tag) =
+                    last.split_once(':').map_or((last, None), |(chart, tag)| (chart, Some(tag)));
+                self.at_url(session, &format!("{registry}/{chart}"), chart, self.version.as_deref().or(tag))
+                    .await
+            }
+            _ if self.chart.contains("://") => {
+                bail!(
+                    "a chart cannot be followed at its archive's address\nhint: give its name, and its repository with --repo"
+                )
+            }
+            (None, Some((repository, chart))) => {
+                in_repository(session, repository, chart, self.version.as_deref()).await
+            }
+            (None, None) => self.pushed(session).await,
+        }
+    }
+
+    async fn at_url(
+        &self,
+        session: &Session,
+        url: &str,
+        chart: &str,
+        version: Option<&str>,
+    ) -> anyhow::Result<Source> {
+        let (url, (_, place)) = (url.trim_end_matches('/'), url.split_once("://").unwrap_or_default());
+        ensure!(
+            !place.split('/').next().unwrap_or_default().contains('@'),
+            "the repository's address has a login, which all who may read Repositories would see\n\
+             hint: apply a Repository with spec.secretRef, and deploy REPOSITORY/CHART"
+        );
+        let stored = session.objects(&Resource::of::<Repository>(), session.namespace()).await?;
+        if let Some(same) = stored.iter().find(|it| it.text("/spec/url").trim_end_matches('/') == url) {
+            return in_repository(session, same.name(), chart, version).await;
+        }
+        let spec =
+            RepositorySpec { url: url.to_owned(), plain_http: self.plain_http, ..RepositorySpec::default() };
+        let newest =
+            resolve(&Remote::new(&spec, Credentials::default()).map_err(Error::from)?, chart, version)
+                .await?;
+        let host = place.split(['/', ':']).next().unwrap_or_default().to_lowercase();
+        let host = host.replace(|it: char| !it.is_ascii_alphanumeric(), "-");
+        let name = format!("{:.40}-{:.6}", host.trim_start_matches('-'), Digest::of(url).hex());
+        let repository = Repository::new(name.trim_start_matches('-'), spec);
+        let fields = json!({"chart": {"repository": repository.metadata.name, "name": chart, "version": version.unwrap_or(&newest)}});
+        Ok(Source { fields, repository: Some(json!(repository)), upload: None })
+    }
+
+    async fn pushed(&self, session: &Session) -> anyhow::Result<Source> {
+        let objects = session.objects(&Resource::of::<Package>(), session.namespace()).await?;
+        let mut packages: Vec<_> = objects.iter().filter_map(|it| Package::deserialize(it).ok()).collect();
+        packages.retain(|package| package.spec.name == self.chart && package.is_offered());
+        if packages.is_empty() {
+            return Err(self.unknown(session).await.into());
+        }
+        let listing = describe(packages.iter().map(Draft::from));
+        let entry =
+            listing.select(&self.chart, &Wanted::new(self.version.as_deref(), None)).map_err(Error::from)?;
+        let holder = packages.iter().find(|package| package.spec.version == entry.version);
+        Ok(Source {
+            fields: json!({"package": holder.and_then(|it| it.metadata.name.as_ref())}),
+            repository: None,
+            upload: None,
+        })
+    }
+
+    async fn unknown(&self, session: &Session) -> Error {
+        let charts = session
+            .objects(&Resource::of::<windlass_api::Chart>(), session.namespace())
+            .await
+            .unwrap_or_default();
+        let meant = nearest(&self.chart, charts.iter().map(|chart| chart.text("/spec/name")));
+        let hint = match charts.iter().find(|chart| Some(chart.text("/spec/name")) == meant) {
+            Some(chart) => {
+                let reference = format!("{}/{}", chart.text("/spec/repository"), chart.text("/spec/name"));
+                format!("did you mean {:?}?", reference.trim_start_matches('/'))
+            }
+            None => {
+                "give REPOSITORY/CHART or a folder with a Chart.yaml; `windlass search` lists the catalogue"
+                    .into()
+            }
+        };
+        Error::not_found(format!(
+            "there is no chart {:?} here, nor in namespace {}",
+            self.chart,
+            session.namespace()
+        ))
+        .hint(hint)
+    }
+}
+
+/// The catalogue answers if it can, since the index may be large, or need credentials that are not the user's.
+async fn in_repository(
+    session: &Session,
+    repository: &str,
+    chart: &str,
+    version: Option<&str>,
+) -> anyhow::Result<Source> {
+    let entry =
+        Resource::of::<windlass_api::Chart>().at(session.namespace(), &names::chart(Some(repository), chart));
+    let newest = match session.get(&entry).await {
+        Ok(Some(entry)) => entry.text("/spec/latest/version").to_owned(),
+        _ => resolve(&session.remote(session.namespace(), repository).await?, chart, version).await?,
+    };
+    let fields =
+        json!({"chart": {"repository": repository, "name": chart, "version": version.unwrap_or(&newest)}});
+    Ok(Source { fields, repository: None, upload: None })
+}
+
+async fn resolve(remote: &Remote, chart: &str, version: Option<&str>) -> Result<String, Error> {
+    Ok(remote.index_for(chart).await?.select(chart, &Wanted::new(version, None))?.version.to_owned())
+}

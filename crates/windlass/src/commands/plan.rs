@@ -1,0 +1,107 @@
+//! `windlass plan`: shows what applying resources would do, and stores nothing.
+
+use std::path::PathBuf;
+use std::process::ExitCode;
+
+use clap::Args;
+use windlass_client::files::Document;
+use windlass_client::{Beside, Changes, Prospect, ReleasePlan, Session, Upload, Verb};
+
+use super::flags::{Output, Reach, documents};
+use crate::terminal::{self, Styled, Tone};
+
+/// The exit status for changes that were found.
+pub(super) const CHANGES_FOUND: u8 = 3;
+
+#[derive(Args)]
+pub(super) struct Plan {
+    /// A file, a folder, or - for standard input; may be repeated
+    #[arg(short = 'f', long = "filename", value_name = "PATH", required = true)]
+    files: Vec<PathBuf>,
+    /// Exit with status 3 if anything would change
+    #[arg(long)]
+    exit_code: bool,
+    /// Name the objects, and leave out their fields
+    #[arg(long)]
+    brief: bool,
+    #[command(flatten)]
+    output: Output,
+    #[command(flatten)]
+    reach: Reach,
+}
+
+impl Plan {
+    pub(super) async fn run(self) -> anyhow::Result<ExitCode> {
+        let documents = documents(&self.files, self.reach.place.namespace.as_deref())?;
+        let session = self.reach.enter().await?;
+        let has_changes = show(&session, &documents, None, self.output, !self.brief).await?;
+        Ok(if has_changes && self.exit_code { CHANGES_FOUND.into() } else { ExitCode::SUCCESS })
+    }
+}
+
+/// Prints the plan of each resource, and says whether any has changes. One that cannot be planned stops no other.
+pub(super) async fn show(
+    session: &Session,
+    documents: &[Document],
+    upload: Option<&Upload>,
+    output: Output,
+    with_fields: bool,
+) -> anyhow::Result<bool> {
+    let objects: Vec<_> = documents.iter().map(|it| it.object.clone()).collect();
+    let (mut plans, mut failures) = (Vec::new(), Vec::new());
+    for document in documents {
+        match session.plan(&document.object, Beside { objects: &objects, upload }).await {
+            Ok(plan) => plans.push(plan),
+            Err(error) => failures.push(document.blame(error)),
+        }
+    }
+    output.print(&plans, || {
+        let mut text = Styled::new();
+        for plan in plans.iter().filter(|plan| plan.has_changes() || plan.release.is_some()) {
+            if !text.is_empty() {
+                text.end();
+            }
+            text.append(&describe(plan, with_fields));
+        }
+        if text.is_empty() && failures.is_empty() {
+            text.plain("Nothing would change.").end();
+        }
+        text
+    })?;
+    failures.dedup();
+    terminal::fail_with(failures)?;
+    Ok(plans.iter().any(windlass_client::Plan::has_changes))
+}
+
+fn describe(plan: &windlass_client::Plan, with_fields: bool) -> Styled {
+    let own = Changes { objects: plan.resource.iter().cloned().collect(), hooks: Vec::new() };
+    let Some(ReleasePlan { chart, cluster, planned_as, preview }) = &plan.release else {
+        return terminal::changes(&own, with_fields);
+    };
+    let (revision, named) =
+        (preview.revision, |word| chart.as_ref().map(|it| format!("{word} {it}")).unwrap_or_default());
+    let prospect = match preview.prospect {
+        Prospect::Stay => format!("stays at revision {revision}"),
+        Prospect::TakeOver => format!("take over revision {revision} as it is"),
+        Prospect::Install => format!("install{} as revision {revision}", named("")),
+        Prospect::Upgrade => format!("upgrade{} as revision {revision}", named(" to")),
+    };
+    let place = cluster.as_ref().map(|cluster| format!(" on {cluster}")).unwrap_or_default();
+    let mut text = Styled::new();
+    text.strong(Tone::Plain, format_args!("{} {}/{}", plan.kind, plan.namespace, plan.name));
+    text.plain(format_args!(": {prospect}"))
+        .add(Tone::Faint, format_args!(" (planned as {planned_as}{place})"))
+        .end();
+    // That a new release needs a new resource goes without saying.
+    if plan.resource.as_ref().is_some_and(|it| it.verb != Verb::Create) {
+        text.append(&terminal::changes(&own, with_fields));
+    }
+    text.append(&terminal::changes(&preview.changes, with_fields));
+    if matches!(preview.prospect, Prospect::Install | Prospect::Upgrade) {
+        text.strong(Tone::Plain, "Plan: ").plain(preview.changes.summary()).end();
+    }
+    for warning in &preview.warnings {
+        text.append(&terminal::labelled(Tone::Warning, "note", warning));
+    }
+    text
+}

@@ -1,0 +1,113 @@
+//! `windlass status`: a resource, its objects and their pods, with the reason for whatever is not ready.
+
+use clap::Args;
+use serde::Serialize;
+use windlass_client::{Errand, Event, Kind, Standing};
+
+use super::flags::{Output, Reach};
+use super::follow::Waiting;
+use crate::terminal::tree::{self, Detail};
+use crate::terminal::{self, Styled, Tone};
+
+#[derive(Args)]
+pub(super) struct Status {
+    /// The resource, as NAME or KIND/NAME
+    name: String,
+    /// Also show what has happened to it lately
+    #[arg(long)]
+    events: bool,
+    /// Also show the chart's notes
+    #[arg(long)]
+    notes: bool,
+    /// Follow it until it is ready, and fail if it fails
+    #[arg(short, long, conflicts_with_all = ["events", "notes"])]
+    wait: bool,
+    /// How long to follow it
+    #[arg(long, value_name = "DURATION", default_value = "15m", requires = "wait")]
+    timeout: windlass_api::Duration,
+    #[command(flatten)]
+    output: Output,
+    #[command(flatten)]
+    reach: Reach,
+}
+
+#[derive(Serialize)]
+struct Report {
+    #[serde(flatten)]
+    status: windlass_client::Status,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    events: Option<Vec<Event>>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    notes: Option<String>,
+}
+
+impl Status {
+    pub(super) async fn run(self) -> anyhow::Result<()> {
+        let session = self.reach.enter().await?;
+        let subject = session.find(&self.name, Kind::OURS).await?;
+        if self.wait {
+            let waiting = Waiting { no_wait: false, timeout: self.timeout, output: self.output };
+            return waiting.follow(&session, vec![Errand::settle(subject)]).await;
+        }
+        let report = Report {
+            status: session.status(&subject).await,
+            events: if self.events { Some(session.events(&subject).await?) } else { None },
+            notes: if self.notes { Some(session.notes(&subject).await?) } else { None },
+        };
+        self.output.print(&report, || report.text())?;
+        report.status.unseen.iter().for_each(terminal::warn);
+        Ok(())
+    }
+}
+
+impl Report {
+    fn text(&self) -> Styled {
+        let (status, summary) = (&self.status, &self.status.summary);
+        let mut text = tree::headline(summary.standing, summary, &summary.message);
+        text.plain("  ").add(tree::sign(summary.standing).1, format_args!("{:?}", summary.standing));
+        text.add(Tone::Faint, self.facts().iter().flat_map(|fact| [" · ", fact]).collect::<String>()).end();
+        for remark in &status.remarks {
+            let tone = if remark.warning { Tone::Warning } else { Tone::Faint };
+            text.lines("  ", tone, format_args!("{}: {}", remark.reason, remark.message));
+        }
+        text.append(&tree::branches(status, Detail::Full));
+        if let Some(events) = self.events.as_ref().filter(|events| !events.is_empty()) {
+            text.end()
+                .append(&terminal::table(&["WHEN", "EVENT", "MESSAGE"], events.iter().map(cells).collect()));
+        }
+        if let Some(notes) = self.notes.as_ref().filter(|notes| !notes.trim().is_empty()) {
+            text.end().lines("", Tone::Plain, notes.trim_end().trim_start_matches('\n'));
+        }
+        if let Some(hint) = &status.hint {
+            text.append(&terminal::labelled(Tone::Busy, "hint", hint));
+        }
+        text
+    }
+
+    fn facts(&self) -> Vec<String> {
+        let (status, summary) = (&self.status, &self.status.summary);
+        let next_attempt =
+            status.failure.as_ref().and_then(|it| Some((it.attempts, it.next_attempt.as_ref()?.0)));
+        let facts = [
+            summary
+                .revision
+                .filter(|_| summary.standing != Standing::Ready)
+                .map(|it| format!("revision {it} is deployed")),
+            summary.cluster.as_ref().map(|cluster| format!("on {cluster}")),
+            summary.updated.map(|time| format!("updated {}", terminal::when(time))),
+            status.identity.as_ref().map(|user| format!("acts as {user}")),
+            next_attempt.map(|(failed, time)| {
+                format!("attempt {} is due {}", failed.saturating_add(1), terminal::when(time))
+            }),
+        ];
+        facts.into_iter().flatten().collect()
+    }
+}
+
+fn cells(event: &Event) -> Vec<Styled> {
+    vec![
+        Styled::of(Tone::Plain, event.time.map(terminal::when).unwrap_or_default()),
+        Styled::of(if event.warning { Tone::Warning } else { Tone::Plain }, &event.reason),
+        Styled::of(Tone::Plain, terminal::brief(&event.message, 200)),
+    ]
+}

@@ -1,0 +1,51 @@
+//! Plans and diffs.
+
+use windlass_client::{Changes, FieldChange, Line, Mark, ObjectChange, Verb, lines};
+
+use super::{Styled, Tone};
+
+/// Each object and hook on a line, with the fields that differ below it if `with_fields`.
+pub(crate) fn changes(changes: &Changes, with_fields: bool) -> Styled {
+    let mut text = Styled::new();
+    for ObjectChange { verb, object, caveat, fields: differing } in &changes.objects {
+        let (tone, sign) = match verb {
+            Verb::Create => (Tone::Good, '+'),
+            Verb::Change => (Tone::Warning, '~'),
+            Verb::Replace => (Tone::Bad, '±'),
+            Verb::Delete => (Tone::Bad, '-'),
+        };
+        text.strong(tone, format_args!("{sign} {} ", verb.word())).strong(Tone::Plain, object);
+        if let Some(caveat) = caveat {
+            text.add(Tone::Faint, format_args!(" ({caveat})"));
+        }
+        text.end();
+        if with_fields {
+            // Its headline has said these.
+            let is_news = |field: &&FieldChange| {
+                *verb != Verb::Create
+                    || !["apiVersion", "kind", "metadata.name", "metadata.namespace"].contains(&&*field.path)
+            };
+            text.append(&fields(differing.iter().filter(is_news)));
+        }
+    }
+    for hook in &changes.hooks {
+        text.strong(Tone::Busy, "> run ").strong(Tone::Plain, hook).end();
+    }
+    text
+}
+
+/// Fields, indented to stand under a headline.
+pub(crate) fn fields<'a>(fields: impl IntoIterator<Item = &'a FieldChange>) -> Styled {
+    let mut shown = Styled::new();
+    for Line { mark, is_nested, text } in fields.into_iter().flat_map(lines) {
+        let tone = match mark {
+            Mark::Added => Tone::Good,
+            Mark::Removed => Tone::Bad,
+            Mark::Changed => Tone::Warning,
+            Mark::Context => Tone::Faint,
+        };
+        let line = format!("{:indent$}{} {text}", "", mark.sign(), indent = if is_nested { 8 } else { 4 });
+        shown.add(tone, line.trim_end()).end();
+    }
+    shown
+}

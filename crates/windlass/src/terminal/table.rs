@@ -1,0 +1,41 @@
+//! Aligned columns.
+
+use super::{Styled, Tone};
+
+const GAP: usize = 3;
+
+/// A table with a header. Each row has a cell for each column.
+pub(crate) fn table(header: &[&str], rows: Vec<Vec<Styled>>) -> Styled {
+    let header = header.iter().map(|title| Styled::of(Tone::Faint, title)).collect();
+    let rows: Vec<Vec<_>> = [header].into_iter().chain(rows).collect();
+    let width = |column: usize| rows.iter().map(|row| row[column].width()).max().unwrap_or(0);
+    let widths: Vec<_> = (0..rows[0].len()).map(width).collect();
+    let mut text = Styled::new();
+    for row in &rows {
+        let mut owed = 0;
+        for (cell, width) in row.iter().zip(&widths) {
+            if !cell.is_empty() {
+                text.plain(" ".repeat(std::mem::take(&mut owed))).append(cell);
+            }
+            owed += width - cell.width() + GAP;
+        }
+        text.end();
+    }
+    text
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn columns_line_up_whatever_their_colour_and_script() {
+        let rows =
+            [["日本", "", "a"], ["x", "y", ""]].map(|row| row.map(|it| Styled::of(Tone::Good, it)).to_vec());
+
+        assert_eq!(
+            table(&["A", "B", "C"], rows.to_vec()).without_colour(),
+            "A      B   C\n日本       a\nx      y\n"
+        );
+    }
+}
