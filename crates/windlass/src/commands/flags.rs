@@ -82,7 +82,7 @@ impl Reach {
 #[derive(Args, Clone, Copy)]
 pub(super) struct Output {
     /// How to print the result
-    #[arg(short, long = "output", id = "output", value_name = "FORMAT", value_enum, default_value_t)]
+    #[arg(short = 'o', long = "output", id = "output", value_name = "FORMAT", value_enum, default_value_t)]
     pub(super) format: Format,
 }
 
