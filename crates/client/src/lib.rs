@@ -14,6 +14,7 @@
 mod advice;
 mod apply;
 mod ask;
+pub mod catalogue;
 mod charts;
 mod errand;
 mod error;

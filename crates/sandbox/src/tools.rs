@@ -6,6 +6,7 @@
 use std::env::consts::{ARCH, OS};
 use std::fs::{self, File, TryLockError};
 use std::io::{self, Write};
+use std::os::unix::fs::OpenOptionsExt;
 use std::path::{Path, PathBuf};
 use std::process::{Command, Stdio};
 
@@ -75,6 +76,21 @@ pub fn registry() -> Result<PathBuf, Error> {
     debian_program("docker-registry", "usr/bin")
 }
 
+/// The path of Chromium: from the `PATH`, or else Debian's, unpacked with the libraries that this system lacks.
+pub fn chromium() -> Result<PathBuf, Error> {
+    if let Some(installed) = ["chromium", "chromium-browser", "google-chrome"].into_iter().find_map(on_path) {
+        return Ok(installed);
+    }
+    let prefix = install_once("chromium", |prefix| {
+        let action = ["install", "--download-only", "--no-install-recommends", "--yes"];
+        unpack_debian("chromium", &action, prefix)?;
+        let mut options = File::options();
+        let launcher = options.write(true).create_new(true).mode(0o755).open(prefix.join("chromium"));
+        launcher.and_then(|mut file| file.write_all(CHROMIUM.as_bytes())).during("write Chromium's launcher")
+    })?;
+    Ok(prefix.join("chromium"))
+}
+
 /// The folder that holds `kubeadm`, the kubelet, `kube-proxy` and `coredns`.
 pub(crate) fn kubernetes_node() -> Result<PathBuf, Error> {
     NODE.programs()
@@ -91,25 +107,29 @@ pub(crate) fn debian_program(package: &'static str, folder: &str) -> Result<Path
     if let Some(installed) = on_path(package) {
         return Ok(installed);
     }
+    let prefix = install_once(package, |prefix| unpack_debian(package, &["download"], prefix))?;
+    Ok(prefix.join(folder).join(package))
+}
+
+/// Unpacks into `prefix` all that an `action` of `apt-get` downloads for `package`.
+fn unpack_debian(package: &'static str, action: &[&str], prefix: &Path) -> Result<(), Error> {
     let Some(apt_get) = on_path("apt-get") else {
         return Err(Error::Unsupported { tool: package, system: system(), supported: "apt-get".into() });
     };
-    let prefix = install_once(package, |prefix| {
-        let scratch = tempfile::tempdir().during("make a folder")?;
-        fs::create_dir_all(scratch.path().join("lists/partial")).during("make a folder")?;
-        for action in [&["update"][..], &["download", package]] {
-            let state = scratch.path().display();
-            run(Command::new(&apt_get)
-                .args([format!("-oDir::State::Lists={state}/lists"), format!("-oDir::Cache={state}")])
-                .args(action)
-                .current_dir(&scratch))?;
-        }
-        let mut files = fs::read_dir(&scratch).during("list a folder")?.flatten().map(|file| file.path());
-        let saved = files.find(|file| file.extension().is_some_and(|extension| extension == "deb"));
-        let saved = saved.ok_or("apt-get saved no package").during(format_args!("download {package}"))?;
-        run(Command::new("dpkg-deb").arg("--extract").arg(saved).arg(prefix))
-    })?;
-    Ok(prefix.join(folder).join(package))
+    let scratch = tempfile::tempdir().during("make a folder")?;
+    fs::create_dir_all(scratch.path().join("lists/partial")).during("make a folder")?;
+    for arguments in [vec!["update"], [action, &[package]].concat()] {
+        let state = scratch.path().display();
+        run(Command::new(&apt_get)
+            .args([format!("-oDir::State::Lists={state}/lists"), format!("-oDir::Cache={state}")])
+            .args([format!("-oDir::Cache::Archives={state}"), "-oDebug::NoLocking=true".into()])
+            .args(arguments)
+            .current_dir(&scratch))?;
+    }
+    let files = fs::read_dir(&scratch).during("list a folder")?.flatten().map(|file| file.path());
+    let saved: Vec<_> = files.filter(|file| file.extension().is_some_and(|it| it == "deb")).collect();
+    saved.first().ok_or("apt-get saved no package").during(format_args!("download {package}"))?;
+    saved.iter().try_for_each(|file| run(Command::new("dpkg-deb").arg("--extract").arg(file).arg(prefix)))
 }
 
 /// `$XDG_CACHE_HOME/windlass`, or `~/.cache/windlass`.
@@ -166,6 +186,9 @@ async def main():
     found = await rattler.solve(['conda-forge'], sys.argv[2:], virtual_packages=rattler.VirtualPackage.detect())
     await rattler.install(found, target_prefix=sys.argv[1])
 asyncio.run(main())";
+
+/// Starts an unpacked Chromium, whose own launcher looks only in the system's folders.
+const CHROMIUM: &str = include_str!("chromium.sh");
 
 /// Fills the cache's folder `name` unless that was done before. An interrupted attempt is started afresh.
 pub(crate) fn install_once(

@@ -28,6 +28,7 @@ mod status;
 mod store;
 mod target;
 mod template;
+mod ui;
 mod values;
 
 use std::process::ExitCode;
@@ -110,6 +111,8 @@ enum Command {
     /// Serve custom resources with charts, in place of operator-sdk's Helm operator
     #[command(subcommand)]
     HelmOperator(helm_operator::Action),
+    /// Serve the web console on loopback, with your own rights
+    Ui(ui::Ui),
     /// Show the main job, in a local cluster that is started for it
     Demo(demo::Demo),
     /// Start or stop a local Kubernetes control plane with simulated nodes
@@ -158,6 +161,7 @@ impl Cli {
             Command::Push(push) => online(push.run()).map(|()| ExitCode::SUCCESS),
             Command::Cluster(action) => online(action.run()).map(|()| ExitCode::SUCCESS),
             Command::HelmOperator(action) => action.run().map(|()| ExitCode::SUCCESS),
+            Command::Ui(ui) => online(ui.run()).map(|()| ExitCode::SUCCESS),
             Command::Demo(demo) => online(demo.run()).map(|()| ExitCode::SUCCESS),
             Command::Sandbox(action) => action.run(),
             Command::Completion(completion) => completion.run().map(|()| ExitCode::SUCCESS),

@@ -9,6 +9,7 @@ use rustix::process::{Pid, Signal, kill_process};
 use serde_json::json;
 use windlass_sandbox::{Options, Sandbox, tools};
 
+use crate::console::Ui;
 use crate::harness::{Client, program, resource, succeed, windlass};
 use crate::sandbox::processes_in;
 
@@ -64,7 +65,8 @@ async fn it_stays_until_ctrl_c_and_the_commands_that_it_prints_work() {
     let (output, input) = std::io::pipe().unwrap();
     let mut running = demo.stdout(Stdio::from(input)).kill_on_drop(true).spawn().unwrap();
     drop(demo);
-    let lines = BufReader::new(output).lines().map(Result::unwrap);
+    let mut lines = BufReader::new(output).lines().map(Result::unwrap);
+    let console = Ui::at(lines.find(|line| line.contains("#token=")).unwrap().trim());
     let directions = lines.skip_while(|line| !line.ends_with("In another terminal:")).skip(1);
     let script: Vec<_> = directions.take_while(|line| !line.starts_with("Ctrl-C")).collect();
 
@@ -84,6 +86,8 @@ async fn it_stays_until_ctrl_c_and_the_commands_that_it_prints_work() {
     client.ready("Release", "cache").await;
     let greets = |page: &serde_json::Value| page["data"].to_string().contains("Ahoy");
     client.within("windlass-demo").wait("ConfigMap", "hello", greets).await;
+    console.shows("/releases", "/releases/default/cache").await;
+    console.shows("/groups/windlass-demo/shop", "web: Healthy").await;
 
     kill_process(Pid::from_raw(running.id().unwrap().cast_signed()).unwrap(), Signal::INT).unwrap();
     assert!(running.wait().await.unwrap().success());

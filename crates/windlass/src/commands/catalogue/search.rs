@@ -1,14 +1,15 @@
 //! `windlass search`: finds charts in the catalogue.
 
 use clap::Args;
-use kube::core::NamespaceResourceScope;
-use kube::{Api, Resource, ResourceExt};
+use kube::ResourceExt;
 use serde::Serialize;
-use windlass_api::chart::{ChartSpec, ChartVersion};
+use windlass_api::chart::ChartVersion;
 use windlass_api::{Chart, Repository};
+use windlass_client::catalogue::{reference, search};
+use windlass_cluster::{Object, Resource};
 
-use super::{Caller, Place, list};
-use crate::commands::output::Format;
+use crate::commands::flags::{Output, Scope};
+use crate::terminal::say;
 
 const DESCRIPTION_SHOWN: usize = 60;
 
@@ -19,14 +20,10 @@ pub(crate) struct Search {
     /// Show each chart's ten newest versions
     #[arg(short = 'l', long)]
     versions: bool,
-    /// Search every namespace
-    #[arg(short = 'A', long, conflicts_with = "namespace")]
-    all_namespaces: bool,
-    /// How to print the result
-    #[arg(short, long, value_name = "FORMAT", value_enum, default_value_t)]
-    output: Format,
     #[command(flatten)]
-    place: Place,
+    output: Output,
+    #[command(flatten)]
+    scope: Scope,
 }
 
 #[derive(Serialize)]
@@ -42,42 +39,36 @@ struct Found<'a> {
 
 impl Search {
     pub(crate) async fn run(self) -> anyhow::Result<()> {
-        let caller = self.place.enter().await?;
+        let session = self.scope.place.enter().await?;
+        let (namespace, words) = (self.scope.namespace(&session), self.words.join(" "));
         // Someone who may not list Repositories can search all the same.
-        for repository in list(&self.api::<Repository>(&caller)).await.unwrap_or_default() {
-            if repository.status.as_ref().and_then(|it| it.catalogue.as_ref()).is_some_and(|it| !it.listed) {
-                eprintln!("note: the charts of Repository {} are still being written", repository.name_any());
+        for repository in session.objects(&Resource::of::<Repository>(), namespace).await.unwrap_or_default()
+        {
+            if repository["status"]["catalogue"]["listed"] == false {
+                say(format_args!(
+                    "note: the charts of Repository {} are still being written",
+                    repository.name()
+                ));
             }
         }
-        let (charts, words) = (list(&self.api::<Chart>(&caller)).await?, self.words.join(" ").to_lowercase());
-        let mut matches: Vec<_> =
-            charts.iter().filter_map(|chart| Some((distance(&chart.spec, &words)?, chart))).collect();
-        matches
-            .sort_by_cached_key(|(distance, chart)| (*distance, chart.namespace(), reference(&chart.spec)));
-        let found: Vec<_> = matches.iter().flat_map(|(_, chart)| self.rows(chart)).collect();
+        let charts = session.charts(namespace).await?;
+        let found: Vec<_> = search(&charts, &words).into_iter().flat_map(|chart| self.rows(chart)).collect();
 
-        let scope = if self.all_namespaces {
-            "any namespace".into()
-        } else {
-            format!("namespace {}", caller.namespace)
-        };
+        let scope =
+            if namespace.is_empty() { "any namespace".into() } else { format!("namespace {namespace}") };
         if charts.is_empty() {
-            eprintln!("There are no charts in {scope}. A Repository or `windlass push` adds some.");
+            say(format_args!("There are no charts in {scope}. A Repository or `windlass push` adds some."));
         } else if found.is_empty() {
-            eprintln!("No chart in {scope} matches {words:?}.");
+            say(format_args!("No chart in {scope} matches {words:?}."));
         }
-        if self.all_namespaces {
+        if self.scope.all_namespaces {
             let header = ["NAMESPACE", "NAME", "VERSION", "APP VERSION", "DESCRIPTION"];
-            return self.output.print(&found, header, Found::cells);
+            return self.output.format.print(&found, header, Found::cells);
         }
-        self.output.print(&found, ["NAME", "VERSION", "APP VERSION", "DESCRIPTION"], |found| {
+        self.output.format.print(&found, ["NAME", "VERSION", "APP VERSION", "DESCRIPTION"], |found| {
             let [_namespace, rest @ ..] = found.cells();
             rest
         })
-    }
-
-    fn api<K: Resource<DynamicType = (), Scope = NamespaceResourceScope>>(&self, caller: &Caller) -> Api<K> {
-        if self.all_namespaces { Api::all(caller.client()) } else { caller.api() }
     }
 
     fn rows<'a>(&self, chart: &'a Chart) -> impl Iterator<Item = Found<'a>> {
@@ -103,27 +94,4 @@ impl Found<'_> {
         let ChartVersion { version, app_version, .. } = self.version.clone();
         [self.namespace.clone(), self.name.clone(), version, app_version, description]
     }
-}
-
-/// `REPOSITORY/CHART`, or the name alone for a chart made of Packages.
-pub(super) fn reference(chart: &ChartSpec) -> String {
-    match &chart.repository {
-        Some(repository) => format!("{repository}/{}", chart.name),
-        None => chart.name.clone(),
-    }
-}
-
-/// How far from a chart's name the words were found, or `None` if one of them is nowhere.
-fn distance(chart: &ChartSpec, words: &str) -> Option<usize> {
-    let name = chart.name.to_lowercase();
-    let places =
-        [&name, &reference(chart), &chart.keywords.join(" "), &chart.description].map(|it| it.to_lowercase());
-    let of_word = |word: &str| {
-        if word == name {
-            Some(0)
-        } else {
-            places.iter().position(|place| place.contains(word)).map(|it| it + places.len())
-        }
-    };
-    words.split_whitespace().map(of_word).sum()
 }

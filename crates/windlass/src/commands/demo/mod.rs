@@ -8,10 +8,12 @@ mod tour;
 use std::path::Path;
 use std::time::Duration;
 
-use anyhow::bail;
+use anyhow::{Context, bail};
 use clap::Args;
 use tokio::sync::oneshot;
+use windlass_client::Session;
 use windlass_cluster::{Cluster, LeaseSettings};
+use windlass_console::Console;
 use windlass_operator::Settings;
 use windlass_sandbox::{ChartServer, Sandbox, tools};
 
@@ -58,7 +60,7 @@ impl Demo {
         let operator =
             windlass_operator::run(cluster, venue.settings(), async { finished.await.unwrap_or(()) });
         let show = async {
-            let mut shown = self.show(venue, stage).await;
+            let mut shown = self.show(venue, cluster, stage).await;
             eprintln!("\nRemoving all that the demo made.");
             if matches!(venue, Venue::Borrowed(_)) {
                 shown = shown.and(unless_interrupted(stage.clear()).await);
@@ -69,16 +71,22 @@ impl Demo {
         tokio::try_join!(operator, show)?.1
     }
 
-    async fn show(&self, venue: &Venue, stage: &Stage) -> anyhow::Result<()> {
+    async fn show(&self, venue: &Venue, cluster: &Cluster, stage: &Stage) -> anyhow::Result<()> {
         let server = ChartServer::start()?;
         unless_interrupted(stage.clear()).await?;
         unless_interrupted(Tour { stage, server: &server }.run()).await?;
         if !self.exit {
             let interrupted = super::interrupted()?;
+            let console = venue.console(cluster).await?;
+            heading("The console shows all of this, and can change it:")?;
+            indented(&console.url())?;
             heading("The operator is still running. In another terminal:")?;
             indented(&venue.directions()?)?;
             print("\nCtrl-C ends the demo and removes all that it made.\n")?;
-            interrupted.await;
+            tokio::select! {
+                () = interrupted => {}
+                ended = console.serve() => ended?,
+            }
         }
         Ok(())
     }
@@ -118,6 +126,22 @@ impl Venue {
         settings.pace.floor = Duration::from_secs(3);
         settings.watch_namespace = matches!(self, Self::Borrowed(_)).then(|| NAMESPACE.to_owned());
         settings
+    }
+
+    /// It shows what the operator serves.
+    async fn console(&self, cluster: &Cluster) -> anyhow::Result<Console> {
+        let name = match self {
+            Self::Sandbox(_) => "sandbox",
+            Self::Borrowed(context) => context,
+        };
+        let settings = windlass_console::Settings {
+            cluster: name.to_owned(),
+            namespace: self.settings().watch_namespace,
+            port: 0,
+        };
+        Console::bind(Session::new(cluster.clone()).in_namespace(NAMESPACE), settings)
+            .await
+            .context("cannot start the console")
     }
 
     /// Shell commands that look at what the demo made.

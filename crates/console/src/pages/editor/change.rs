@@ -1,0 +1,200 @@
+//! Changing a Release's values and version, and nothing else of it.
+
+use axum::Form;
+use axum::extract::State;
+use axum::http::StatusCode;
+use axum::response::{Html, IntoResponse, Response};
+use maud::{Markup, html};
+use serde::Deserialize;
+use serde_json::{Value, json};
+use windlass_api::Package;
+use windlass_chart::Dialect;
+use windlass_client::{Error, ErrorKind, FieldChange, Session, Subject};
+use windlass_cluster::Object;
+use windlass_source::index::Wanted;
+
+use super::{form, soon, values};
+use crate::app::Shared;
+use crate::pages::form::{Field, MANAGER, given};
+use crate::pages::read;
+use crate::pages::release::Named;
+use crate::reply::{Done, Page, Problem, Refusal, Result};
+use crate::widgets::{Tone, field_changes};
+
+/// The operator's writes to the status may get in between a read and a write.
+const ATTEMPTS: usize = 5;
+
+#[derive(Default, Deserialize)]
+#[serde(default)]
+pub(crate) struct Fields {
+    /// The spec that the editor was opened with.
+    basis: String,
+    /// A later spec, which the user has seen and chosen to write over.
+    over: Option<String>,
+    version: String,
+    values: String,
+}
+
+/// Where a Release's chart comes from.
+struct Source {
+    namespace: String,
+    /// As the catalogue takes it.
+    reference: String,
+    /// What the spec asks for; empty for the newest.
+    version: String,
+}
+
+impl Source {
+    async fn of(session: &Session, named: &Named) -> Result<Self> {
+        let Subject { address, object } = &named.subject;
+        if !named.has_values() {
+            return Err(Problem::missing(format_args!("chart in {address}, and so there are no values")));
+        }
+        if let Some(repository) = named.subject.repository() {
+            let reference = format!("{}/{}", repository.name, object.text("/spec/chart/name"));
+            return Ok(Self {
+                namespace: repository.namespace,
+                reference,
+                version: object.text("/spec/chart/version").into(),
+            });
+        }
+        let package = read::<Package>(session, &address.namespace, object.text("/spec/package")).await?.spec;
+        Ok(Self { namespace: address.namespace.clone(), reference: package.name, version: package.version })
+    }
+}
+
+/// Tells one spec from every other, even from that of a namesake which was made since.
+fn edition(object: &Value) -> String {
+    format!("{}.{}", object.uid(), object["metadata"]["generation"])
+}
+
+pub(crate) async fn page(State(app): Shared, named: Named) -> Result<Page> {
+    let (object, source) = (&named.subject.object, Source::of(&app.session, &named).await?);
+    let running = named.summary.version.as_ref().unwrap_or(&source.version);
+    let defaults = soon(app.shelf.open(&source.namespace, &source.reference, running)).await;
+    let suggestions = defaults.iter().flat_map(|it| &it.versions).map(|it| it.version.clone()).collect();
+    let sources = object
+        .items("/spec/valuesFrom")
+        .iter()
+        .map(|it| format!("{} {}", it.text("/kind"), it.text("/name")));
+    let sources = sources.collect::<Vec<_>>().join(", ");
+    let fields = html! {
+        input type="hidden" name="basis" value=(edition(object));
+        div.field { "Chart" span.given { (source.reference) } }
+        (Field { label: "Version or range", name: "version", value: &source.version, default: Some("The newest"), suggestions, ..Field::default() })
+        div.field { "Also takes values from" span.given { @if sources.is_empty() { "Nothing" } @else { (sources) } } }
+    };
+    let text = values::to_text(&object["spec"]["values"]);
+    let body = html! { (named.top("Values")) (form(&format!("{}/values", named.path), &fields, &text, &defaults, running)) };
+    Ok(Page::still(named.summary.name, body))
+}
+
+pub(crate) async fn plan(
+    State(app): Shared,
+    named: Result<Named>,
+    Form(fields): Form<Fields>,
+) -> Result<Response, Refusal> {
+    let named = named?;
+    let (live, source) = (&named.subject.object, Source::of(&app.session, &named).await?);
+    if !fields.has_seen(live) {
+        return Ok(fields.conflict(live, &source));
+    }
+    let changed = fields.applied_to(live, &source, &app.session).await?;
+    let metadata = json!({"name": live.name(), "namespace": live.namespace()});
+    let release = json!({"apiVersion": live["apiVersion"], "kind": live["kind"], "metadata": metadata, "spec": changed["spec"]});
+    let seen = html! { input type="hidden" name="over" value=(edition(live)); };
+    Ok(super::plan(&app.session, &release, "Apply", &format!("{}/values", named.path), seen)
+        .await?
+        .into_response())
+}
+
+pub(crate) async fn apply(
+    State(app): Shared,
+    named: Result<Named>,
+    Form(fields): Form<Fields>,
+) -> Result<Response, Refusal> {
+    let (session, mut named, mut attempts) = (&app.session, named?, 1..ATTEMPTS);
+    loop {
+        let (Subject { address, object: live }, source) =
+            (&named.subject, Source::of(session, &named).await?);
+        if !fields.has_seen(live) {
+            return Ok(fields.conflict(live, &source));
+        }
+        // It has the resource version that was read, so it replaces only what was checked.
+        let write = |object: Value| async move {
+            session.actor().replace(address, &object, MANAGER).await.map_err(Error::from)
+        };
+        match session.with_requester(fields.applied_to(live, &source, session).await?, write).await {
+            Err(error) if error.kind == ErrorKind::Conflict && attempts.next().is_some() => {}
+            written => {
+                written?;
+                let notice = format!("Applied the change to {}.", named.summary.name);
+                return Ok(Done { notice, next: named.path }.into_response());
+            }
+        }
+        named.subject = session.read(address).await?;
+    }
+}
+
+impl Fields {
+    fn has_seen(&self, live: &Value) -> bool {
+        *self.over.as_ref().unwrap_or(&self.basis) == edition(live)
+    }
+
+    async fn applied_to(&self, live: &Value, source: &Source, session: &Session) -> Result<Value> {
+        let dialect = if live["spec"]["helm"] == 3 { Dialect::Helm3 } else { Dialect::Helm4 };
+        let (mut object, version) = (live.clone(), given(&self.version));
+        let spec = &mut object["spec"];
+        set(spec, "values", values::from_text(&self.values, &live["spec"]["values"], dialect)?);
+        match spec.get_mut("chart") {
+            _ if self.version.trim() == source.version => {}
+            Some(chart) => set(chart, "version", json!(version)),
+            None => {
+                let offer = session.offer(&source.namespace, &source.reference).await?;
+                set(spec, "package", json!(offer.package(&Wanted::new(version.as_deref(), None))?));
+            }
+        }
+        Ok(object)
+    }
+
+    /// What the edit would undo of someone else's change, with the way on.
+    fn conflict(&self, live: &Value, source: &Source) -> Response {
+        let pairs = [
+            ("version", source.version.clone(), self.version.trim()),
+            ("values", values::to_text(&live["spec"]["values"]), &self.values),
+        ];
+        let differing = pairs.into_iter().filter(|(_, theirs, mine)| theirs.lines().ne(mine.lines()));
+        let fields: Vec<_> = differing
+            .map(|(path, theirs, mine)| FieldChange {
+                path: path.into(),
+                before: json!(theirs),
+                after: json!(mine),
+            })
+            .collect();
+        let panel: Markup = html! {
+            section.card.attention role="alert" {
+                header { (Tone::Held.badge("Someone has changed this release since you opened it")) }
+                p.padded {
+                    "Nothing was stored. "
+                    @if fields.is_empty() { "Its values and version are as yours." }
+                    @else { "Below, − is what it has now and + is yours. Take over what should stay, then go on." }
+                }
+                @if !fields.is_empty() { (field_changes(&fields)) }
+                footer.line {
+                    input type="hidden" name="over" value=(edition(live));
+                    button.end { "Plan mine over it" }
+                }
+            }
+        };
+        (StatusCode::CONFLICT, Html(panel.into_string())).into_response()
+    }
+}
+
+/// Null removes the field.
+fn set(object: &mut Value, key: &str, value: Value) {
+    match object.as_object_mut() {
+        Some(fields) if value.is_null() => drop(fields.remove(key)),
+        Some(fields) => drop(fields.insert(key.to_owned(), value)),
+        None => {}
+    }
+}

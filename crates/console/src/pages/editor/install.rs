@@ -1,0 +1,134 @@
+//! A new Release, of a chart in the catalogue.
+
+use axum::Form;
+use axum::extract::{Path, Query, State};
+use axum::response::Html;
+use k8s_openapi::api::core::v1::ServiceAccount;
+use kube::ResourceExt;
+use maud::{Markup, html};
+use serde::Deserialize;
+use serde_json::{Value, json};
+use windlass_api::member_cluster::ClusterRef;
+use windlass_api::release::{Approval, ChartRef, ReleaseSpec};
+use windlass_api::{Chart, MemberCluster, Release};
+use windlass_chart::Dialect;
+use windlass_client::Session;
+use windlass_client::catalogue::reference;
+use windlass_cluster::Address;
+use windlass_source::index::Wanted;
+
+use super::{form, soon, values};
+use crate::app::Shared;
+use crate::pages::chart::Choice;
+use crate::pages::form::{Field, address_of, create, given, names, namespace_field, taken};
+use crate::pages::{Heading, path_of, read};
+use crate::reply::{Done, Page, Problem, Refusal, Result};
+
+type ChartPath = Path<(String, String)>;
+
+#[derive(Default, Deserialize)]
+#[serde(default)]
+pub(crate) struct Fields {
+    name: String,
+    namespace: String,
+    version: String,
+    account: String,
+    cluster: String,
+    approval: Option<Approval>,
+    values: String,
+}
+
+pub(crate) async fn page(
+    State(app): Shared,
+    Path((home, name)): ChartPath,
+    Query(choice): Query<Choice>,
+) -> Result<Page> {
+    let chart: Chart = read(&app.session, &home, &name).await?;
+    let (spec, version, reference) = (&chart.spec, choice.version(&chart), reference(&chart.spec));
+    let (defaults, namespace, accounts, members) = tokio::join!(
+        soon(app.shelf.open(&home, &reference, version)),
+        namespace_field(&app.session, &home),
+        names::<ServiceAccount>(&app.session, &home),
+        names::<MemberCluster>(&app.session, &home),
+    );
+    let (versions, blank) = (spec.versions.iter().map(|it| it.version.clone()).collect(), Field::default);
+    let fields = html! {
+        (Field { label: "Name", name: "name", value: &spec.name, ..blank() })
+        (namespace)
+        (Field { label: "Version or range", name: "version", value: version, default: Some("The newest"), suggestions: versions, ..blank() })
+        (Field { label: "Service account", name: "account", default: Some("None: act as me"), suggestions: accounts, ..blank() })
+        (Field { label: "Member cluster", name: "cluster", default: Some("None: this cluster"), suggestions: members, ..blank() })
+        label.field {
+            "Changes"
+            select name="approval" {
+                option value="Automatic" { "Go ahead" }
+                option value="Manual" { "Wait for approval" }
+            }
+        }
+    };
+    let (title, path) = (format!("Install {}", spec.name), path_of("catalogue", &chart));
+    let body = html! {
+        (Heading::new(&title).under(&spec.name, &path, "Install"))
+        (form(&format!("{path}/install"), &fields, "", &defaults, version))
+    };
+    Ok(Page::still(title, body))
+}
+
+pub(crate) async fn plan(
+    State(app): Shared,
+    Path((home, name)): ChartPath,
+    Form(fields): Form<Fields>,
+) -> Result<Html<String>, Refusal> {
+    let chart = read(&app.session, &home, &name).await?;
+    let (address, release) = fields.release(&app.session, &chart).await?;
+    if app.session.actor().get(&address).await?.is_some() {
+        return Err(taken(&address).into());
+    }
+    let path = format!("{}/install", path_of("catalogue", &chart));
+    super::plan(&app.session, &release, "Install", &path, Markup::default()).await
+}
+
+pub(crate) async fn apply(
+    State(app): Shared,
+    Path((home, name)): ChartPath,
+    Form(fields): Form<Fields>,
+) -> Result<Done, Refusal> {
+    let (address, release) = fields.release(&app.session, &read(&app.session, &home, &name).await?).await?;
+    create(&app.session, &address, release).await?;
+    let Address { namespace, name, .. } = address;
+    Ok(Done { notice: format!("Installing {name}."), next: format!("/releases/{namespace}/{name}") })
+}
+
+impl Fields {
+    async fn release(&self, session: &Session, chart: &Chart) -> Result<(Address, Value)> {
+        let address = address_of::<Release>(self.namespace.trim(), self.name.trim())?;
+        let (home, version) = (chart.namespace().unwrap_or_default(), given(&self.version));
+        let mut spec = ReleaseSpec {
+            values: Some(values::from_text(&self.values, &Value::Null, Dialect::default())?)
+                .filter(|it| !it.is_null()),
+            service_account_name: given(&self.account),
+            cluster: given(&self.cluster).map(|name| ClusterRef { name, namespace: None }),
+            approval: self.approval.filter(|it| *it == Approval::Manual),
+            ..ReleaseSpec::default()
+        };
+        let (name, elsewhere) =
+            (chart.spec.name.clone(), Some(home.clone()).filter(|home| *home != address.namespace));
+        match chart.spec.repository.clone() {
+            Some(repository) => {
+                spec.chart = Some(ChartRef { repository, namespace: elsewhere, name, version, digest: None });
+            }
+            None if elsewhere.is_some() => {
+                return Err(Problem::invalid(format!(
+                    "An uploaded chart can be used only in its own namespace, {home}"
+                )));
+            }
+            None => {
+                spec.package =
+                    session.offer(&home, &name).await?.package(&Wanted::new(version.as_deref(), None))?;
+            }
+        }
+        let mut release = Release::new(&address.name, spec);
+        release.metadata.namespace = Some(address.namespace.clone());
+        Ok((address, json!(release)))
+    }
+}

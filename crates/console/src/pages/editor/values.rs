@@ -1,0 +1,99 @@
+//! Between `spec.values`, which is an object or YAML text, and the text in the editor. Neither way loses anything.
+
+use serde_json::Value;
+use windlass_chart::{Dialect, UserValues};
+
+use crate::reply::{Problem, Result};
+
+pub(super) fn to_text(values: &Value) -> String {
+    match values {
+        Value::String(text) => text.clone(),
+        Value::Null => String::new(),
+        Value::Object(fields) if fields.is_empty() => String::new(),
+        object => windlass_template::yaml::json_to_string(object),
+    }
+}
+
+/// What to store for `text`, in place of `old`. An object stays one, so that patches of it keep working, unless
+/// it could not hold all that was typed.
+pub(super) fn from_text(text: &str, old: &Value, dialect: Dialect) -> Result<Value> {
+    // Browsers change line ends, and nobody means that as an edit.
+    let plain = |text: &str| text.trim_start_matches('\u{feff}').replace("\r\n", "\n");
+    let text = plain(text);
+    if text == plain(&to_text(old)) {
+        return Ok(old.clone());
+    }
+    if text.trim().is_empty() {
+        return Ok(Value::Null);
+    }
+    let read = UserValues::from_yaml(&text, dialect);
+    let object = read
+        .map_err(|error| Problem::invalid("The values cannot be read").cause(error.to_string()))?
+        .to_json();
+    let holds_all = !old.is_string() && !has_null(&object) && lines(&text) == lines(&to_text(&object));
+    Ok(if holds_all { object } else { Value::String(text) })
+}
+
+/// Objects do not keep the order of their keys.
+fn lines(text: &str) -> Vec<&str> {
+    let mut lines: Vec<_> = text.lines().map(str::trim).filter(|line| !line.is_empty()).collect();
+    lines.sort_unstable();
+    lines
+}
+
+/// A null removes a default, and other tools drop it from an object.
+fn has_null(value: &Value) -> bool {
+    match value {
+        Value::Object(fields) => fields.values().any(has_null),
+        Value::Array(items) => items.iter().any(has_null),
+        other => other.is_null(),
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use super::*;
+
+    fn stored(text: &str, old: &Value) -> Value {
+        from_text(text, old, Dialect::default()).unwrap()
+    }
+
+    #[test]
+    fn values_that_were_not_edited_stay_exactly_as_they_are() {
+        let object = json!({"gone": null, "id": 9_007_199_254_740_993_i64, "on": "yes", "text": "a\n\nb"});
+        for old in [object, json!("# why\r\na: ~\r\n"), json!({}), Value::Null] {
+            assert_eq!(stored(&to_text(&old).replace("\r\n", "\n"), &old), old);
+        }
+    }
+
+    #[test]
+    fn an_object_stays_an_object() {
+        assert_eq!(stored("b: 2\r\na:\r\n  - x\r\n", &json!({"b": 1})), json!({"a": ["x"], "b": 2}));
+    }
+
+    #[test]
+    fn what_an_object_would_lose_is_stored_as_text() {
+        for text in ["a: 1 # why\n", "a: null\n", "a: &it 1\nb: *it\n", "a: 1.10\n", "a: 1\n---\nb: 2\n"] {
+            assert_eq!(stored(text, &json!({"a": 0})), json!(text));
+        }
+        assert_eq!(stored("a: 1\n", &json!("a: 0\n")), json!("a: 1\n"));
+    }
+
+    #[test]
+    fn editing_one_value_leaves_every_digit_of_another() {
+        let old = json!({"a": 1, "id": 9_007_199_254_740_993_i64, "timeout": 21_600_000});
+
+        let new = to_text(&stored(&to_text(&old).replace("a: 1", "a: 2"), &old));
+
+        assert_eq!(new, "a: 2\nid: 9007199254740993\ntimeout: 21600000\n");
+    }
+
+    #[test]
+    fn text_that_is_no_mapping_is_refused() {
+        for text in ["a: [", "- a"] {
+            assert!(from_text(text, &Value::Null, Dialect::default()).is_err(), "{text}");
+        }
+    }
+}

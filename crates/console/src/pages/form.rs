@@ -1,0 +1,91 @@
+//! What forms that store a resource share.
+
+use axum::http::StatusCode;
+use k8s_openapi::api::core::v1::Namespace;
+use kube::core::NamespaceResourceScope;
+use maud::{Markup, Render, html};
+use serde_json::Value;
+use windlass_client::{Error, Session};
+use windlass_cluster::{Address, Object, Resource};
+
+use crate::reply::{Problem, Result};
+
+/// The field manager of what the console writes.
+pub(super) const MANAGER: &str = "windlass-console";
+
+/// The address for names that someone typed.
+pub(super) fn address_of<K>(namespace: &str, name: &str) -> Result<Address>
+where
+    K: kube::Resource<DynamicType = (), Scope = NamespaceResourceScope>,
+{
+    let is_letter = |it: char| it.is_ascii_lowercase() || it.is_ascii_digit();
+    for (what, text) in [("name", name), ("namespace", namespace)] {
+        if !(text.starts_with(is_letter) && text.chars().all(|it| is_letter(it) || "-.".contains(it))) {
+            let hint =
+                "Use lower-case letters, digits, hyphens and dots, and start with a letter or a digit.";
+            return Err(Problem::invalid(format!("{text:?} cannot be a {what}")).hint(hint));
+        }
+    }
+    Ok(Resource::of::<K>().at(namespace, name))
+}
+
+/// Stores a new resource, with the user as its requester.
+pub(super) async fn create(session: &Session, address: &Address, object: Value) -> Result<()> {
+    let write = |object: Value| async move {
+        match session.actor().create(address, &object, MANAGER).await {
+            Err(error) if error.is_conflict() => Ok(false),
+            created => created.map(|_| true).map_err(Error::from),
+        }
+    };
+    if session.with_requester(object, write).await? { Ok(()) } else { Err(taken(address)) }
+}
+
+pub(super) fn taken(address: &Address) -> Problem {
+    Problem::new(StatusCode::CONFLICT, format!("{address} exists already")).hint("Choose another name.")
+}
+
+/// Text with the blanks around it removed, unless that is all there is.
+pub(super) fn given(text: &str) -> Option<String> {
+    Some(text.trim()).filter(|text| !text.is_empty()).map(String::from)
+}
+
+/// A text field under its label.
+#[derive(Default)]
+pub(super) struct Field<'a> {
+    pub(super) label: &'a str,
+    pub(super) name: &'a str,
+    pub(super) value: &'a str,
+    /// What leaving it empty means. Without this it is required.
+    pub(super) default: Option<&'a str>,
+    pub(super) help: &'a str,
+    pub(super) suggestions: Vec<String>,
+}
+
+impl Render for Field<'_> {
+    fn render(&self) -> Markup {
+        let list = (!self.suggestions.is_empty()).then(|| format!("{}-suggestions", self.name));
+        html! {
+            label.field {
+                (self.label)
+                input name=(self.name) value=(self.value) placeholder=[self.default] required[self.default.is_none()]
+                    list=[&list] autocomplete="off" spellcheck="false";
+                @if !self.help.is_empty() { small { (self.help) } }
+            }
+            @if let Some(list) = &list { datalist id=(list) { @for it in &self.suggestions { option value=(it) {} } } }
+        }
+    }
+}
+
+/// The names of a kind, to suggest. A user who may not list them types one.
+pub(super) async fn names<K: kube::Resource<DynamicType = (), Scope: 'static>>(
+    session: &Session,
+    namespace: &str,
+) -> Vec<String> {
+    let list = session.actor().list_metadata(&Resource::of::<K>(), namespace, "").await.unwrap_or_default();
+    list.items("/items").iter().map(|object| object.name().to_owned()).collect()
+}
+
+pub(super) async fn namespace_field<'a>(session: &Session, value: &'a str) -> Field<'a> {
+    let suggestions = names::<Namespace>(session, "").await;
+    Field { label: "Namespace", name: "namespace", value, suggestions, ..Field::default() }
+}

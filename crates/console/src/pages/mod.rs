@@ -1,0 +1,75 @@
+//! One module for each part of the console, and the addresses that lead to them.
+
+mod catalogue;
+mod chart;
+mod editor;
+mod form;
+mod heading;
+mod release;
+mod releases;
+mod repositories;
+mod upgrades;
+
+use std::sync::Arc;
+
+use axum::Router;
+use axum::extract::State;
+use axum::response::Html;
+use axum::routing::{get, post};
+use kube::ResourceExt;
+use kube::core::NamespaceResourceScope;
+use maud::html;
+use serde::de::DeserializeOwned;
+use windlass_client::Session;
+
+use self::editor::{change, install};
+use self::heading::Heading;
+use crate::app::{App, Shared};
+use crate::reply::{Problem, Result};
+use crate::widgets::Icon;
+
+pub(crate) fn routes() -> Router<Arc<App>> {
+    let release = Router::new()
+        .route("/", get(release::overview::page))
+        .route("/events", get(release::events::page))
+        .route("/history", get(release::history::page))
+        .route("/rollback/{revision}", get(release::history::rollback).post(release::actions::roll_back))
+        .route("/values", get(change::page).post(change::apply))
+        .route("/values/plan", post(change::plan))
+        .route("/approve", post(release::actions::approve))
+        .route("/{verb}", post(release::actions::take));
+    Router::new()
+        .route("/session", get(session))
+        .route("/releases", get(releases::list))
+        .nest("/{section}/{namespace}/{name}", release)
+        .route("/catalogue", get(catalogue::list))
+        .route("/catalogue/{namespace}/{name}", get(chart::one))
+        .route("/catalogue/{namespace}/{name}/install", get(install::page).post(install::apply))
+        .route("/catalogue/{namespace}/{name}/install/plan", post(install::plan))
+        .route("/repositories", get(repositories::list))
+        .route("/repositories/new", get(repositories::new::page).post(repositories::new::add))
+        .route("/repositories/{namespace}/{name}", get(repositories::one))
+        .route("/repositories/{namespace}/{name}/sync", post(repositories::sync))
+        .route("/upgrades", get(upgrades::list))
+        .route("/upgrades/{namespace}/{name}", get(upgrades::one))
+        .fallback(async || Problem::missing("such page"))
+}
+
+/// The cluster and the user, for the frame.
+async fn session(State(app): Shared) -> Html<String> {
+    let user = app.session.user().await.map_or("", |identity| &identity.user);
+    let both = html! { (Icon::Server) div { b title=(app.cluster) { (app.cluster) } small.faint title=(user) { (user) } } };
+    Html(both.into_string())
+}
+
+/// One resource, from the API server: it may be new, or outside what the lists show.
+async fn read<K>(session: &Session, namespace: &str, name: &str) -> Result<K>
+where
+    K: kube::Resource<DynamicType = (), Scope = NamespaceResourceScope> + DeserializeOwned,
+{
+    Ok(session.read(&form::address_of::<K>(namespace, name)?).await?.typed()?)
+}
+
+fn path_of(section: &str, object: &impl ResourceExt) -> String {
+    format!("/{section}/{}/{}", object.namespace().unwrap_or_default(), object.name_any())
+}

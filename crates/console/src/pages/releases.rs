@@ -1,0 +1,158 @@
+//! Every release and service group, those in trouble first.
+
+use axum::extract::{Query, State};
+use maud::{Markup, html};
+use serde::Deserialize;
+use windlass_client::{Standing, Summary};
+
+use super::Heading;
+use super::release::{badge, path_to};
+use crate::app::Shared;
+use crate::reply::{Page, Result};
+use crate::widgets::{Icon, Pager, Tone, ago, blank, choice, link, search_box};
+
+const PATH: &str = "/releases";
+const PAGE: usize = 100;
+/// Each with its word in an address. One that is being deleted counts as progressing.
+const STATES: [(Standing, &str); 5] = [
+    (Standing::Failed, "failed"),
+    (Standing::Held, "held"),
+    (Standing::Progressing, "progressing"),
+    (Standing::Suspended, "suspended"),
+    (Standing::Ready, "ready"),
+];
+
+#[derive(Default, Deserialize)]
+#[serde(default)]
+pub(super) struct Filter {
+    q: String,
+    namespace: String,
+    cluster: String,
+    state: String,
+    page: usize,
+}
+
+impl Filter {
+    /// By all but the state, which the tiles count.
+    fn admits(&self, row: &Row<'_>) -> bool {
+        let Summary { kind, namespace, name, chart, version, reason, .. } = row.summary;
+        let texts = [namespace, name, kind, reason].into_iter().chain(chart).chain(version);
+        let is_found = |word: &str| texts.clone().any(|text| text.to_lowercase().contains(word));
+        [(&self.namespace, &**namespace), (&self.cluster, row.cluster)]
+            .iter()
+            .all(|(wanted, its)| wanted.is_empty() || wanted == its)
+            && self.q.to_lowercase().split(|it: char| it.is_whitespace() || it == '/').all(is_found)
+    }
+
+    fn with_state<'a>(&'a self, state: &'a str) -> [(&'a str, &'a str); 4] {
+        [("q", &self.q), ("namespace", &self.namespace), ("cluster", &self.cluster), ("state", state)]
+    }
+}
+
+#[derive(Clone, Copy)]
+struct Row<'a> {
+    summary: &'a Summary,
+    cluster: &'a str,
+}
+
+impl Row<'_> {
+    fn is(&self, standing: Standing) -> bool {
+        standing
+            == if self.summary.standing == Standing::Deleting {
+                Standing::Progressing
+            } else {
+                self.summary.standing
+            }
+    }
+}
+
+pub(super) async fn list(State(app): Shared, Query(filter): Query<Filter>) -> Result<Page> {
+    let (releases, groups) = tokio::join!(app.releases.read(), app.groups.read());
+    // Someone may have rights on one of the two kinds only.
+    let either = releases.as_ref().or_else(|first| groups.as_ref().map_err(|_| first.clone()))?;
+    let summaries = releases.iter().chain(&groups).flat_map(crate::mirror::Reflection::iter);
+    let all: Vec<_> = summaries
+        .map(|summary| Row { summary, cluster: summary.cluster.as_ref().unwrap_or(&app.cluster) })
+        .collect();
+    let admitted: Vec<_> = all.iter().copied().filter(|row| filter.admits(row)).collect();
+    let state = STATES.iter().find(|(_, word)| *word == filter.state);
+    let mut rows: Vec<_> =
+        admitted.iter().filter(|row| state.is_none_or(|(standing, _)| row.is(*standing))).collect();
+    rows.sort_by_key(|Row { summary, .. }| (summary.standing, &summary.namespace, &summary.name));
+    let pager = Pager::new(rows.len(), PAGE, filter.page);
+
+    let unlisted =
+        [(&releases, "Releases"), (&groups, "Service groups")].into_iter().filter(|(it, _)| it.is_err());
+    let scope =
+        html! { (either.scope()) @for (_, kind) in unlisted { span.tag { (kind) " cannot be listed" } } };
+    let heading = Heading::new("Releases").beside(scope);
+    let install = html! { a.button.primary href="/catalogue" { "Install a chart" } };
+    let body = html! {
+        @if all.is_empty() {
+            @let advice = "Install a chart from the catalogue, or take over what Helm has installed with `windlass adopt`.";
+            (heading) (either.staleness()) (blank(Icon::Box, "No releases yet", advice, install))
+        } @else {
+            (heading.actions(install))
+            (either.staleness())
+            (tiles(&admitted, &filter))
+            form #filter.line role="search" {
+                (search_box("Filter by name, chart or reason", &filter.q))
+                (choice("namespace", "All namespaces", all.iter().map(|row| &*row.summary.namespace), &filter.namespace))
+                (choice("cluster", "All clusters", all.iter().map(|row| row.cluster), &filter.cluster))
+                input type="hidden" name="state" value=(filter.state);
+            }
+            @if rows.is_empty() {
+                @let clear = html! { a.button href=(PATH) { "Clear the filters" } };
+                (blank(Icon::Search, "No release matches", "Those that do will show here as they come.", clear))
+            } @else {
+                (table(&rows[pager.shown.clone()], all.iter().any(|row| row.summary.cluster.is_some())))
+                (pager.links(PATH, &filter.with_state(&filter.state)))
+            }
+        }
+    };
+    Ok(Page::live("Releases", body))
+}
+
+fn tiles(rows: &[Row<'_>], filter: &Filter) -> Markup {
+    let each = STATES
+        .map(|(standing, word)| (badge(standing), word, rows.iter().filter(|row| row.is(standing)).count()));
+    let all = (Tone::Idle.badge("All").with(Icon::Box), "", rows.len());
+    html! {
+        nav #states.tiles aria-label="States" {
+            @for (badge, word, count) in [all].into_iter().chain(each) {
+                @let badge = if count == 0 && badge.icon == Icon::Spinner { badge.with(Icon::Ring) } else { badge };
+                a.card.tile.none[count == 0] id={ "state-" (word) } href=(link(PATH, &filter.with_state(word)))
+                    aria-current=[(word == filter.state).then_some("true")] { (badge) b { (count) } }
+            }
+        }
+    }
+}
+
+fn table(rows: &[&Row<'_>], has_members: bool) -> Markup {
+    html! {
+        div #list.card.scrolls { table {
+            thead { tr {
+                th { "Name" } th { "Namespace" } @if has_members { th { "Cluster" } } th { "State" } th { "Chart" }
+                th.right { "Rev." } th { "Details" } th.right { "Changed" }
+            } }
+            tbody {
+                @for Row { summary: it, cluster } in rows {
+                    @let path = path_to(it);
+                    tr id=(path) {
+                        td.tight { a.row href=(path) { span.short { (it.name) } } }
+                        td.tight.faint { span.short { (it.namespace) } }
+                        @if has_members { td.tight.faint { (cluster) } }
+                        td.tight { (badge(it.standing)) @if it.drifted { " " span.tag.held { "Drifted" } } }
+                        td.tight {
+                            @if it.kind == "ServiceGroup" { span.tag { "Service group" } }
+                            span.short { (it.chart.as_deref().unwrap_or_default()) " " span.faint { (it.version.as_deref().unwrap_or_default()) } }
+                        }
+                        td.tight.right.faint { @if let Some(revision) = it.revision { (revision) } }
+                        td.clipped.faint { (it.message.lines().next().unwrap_or_default()) }
+                        td.tight.right.faint { @if let Some(updated) = it.updated { (ago(updated)) } }
+                    }
+                }
+            }
+        } }
+    }
+}

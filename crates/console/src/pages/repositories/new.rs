@@ -1,0 +1,66 @@
+//! Adding a repository.
+
+use axum::Form;
+use axum::extract::State;
+use maud::html;
+use serde::Deserialize;
+use serde_json::json;
+use windlass_api::repository::{RepositorySpec, SecretRef};
+use windlass_api::{Duration, Repository};
+use windlass_source::Location;
+
+use super::{PATH, TITLE};
+use crate::app::Shared;
+use crate::pages::Heading;
+use crate::pages::form::{Field, address_of, create, given, namespace_field};
+use crate::reply::{Done, Page, Problem, Refusal};
+
+#[derive(Default, Deserialize)]
+#[serde(default)]
+pub(crate) struct Fields {
+    name: String,
+    namespace: String,
+    url: String,
+    interval: String,
+    secret: String,
+}
+
+pub(crate) async fn page(State(app): Shared) -> Page {
+    let (title, blank) = ("Add a repository", Field::default);
+    let body = html! {
+        (Heading::new(title).under(TITLE, PATH, "New"))
+        form.stack.narrow method="post" action={ (PATH) "/new" } {
+            div.card.padded.stack {
+                (Field { label: "Address", name: "url", help: "It starts with https://, oci:// or s3://.", ..blank() })
+                div.fields {
+                    (Field { label: "Name", name: "name", ..blank() })
+                    (namespace_field(&app.session, app.session.namespace()).await)
+                }
+                div.fields {
+                    (Field { label: "Sync every", name: "interval", value: "10m", default: Some("On request"), ..blank() })
+                    (Field { label: "Secret with its credentials", name: "secret", default: Some("None"), ..blank() })
+                }
+            }
+            div.outcome {}
+            div.line { button.primary { "Add" } a.button href=(PATH) { "Cancel" } }
+        }
+    };
+    Page::still(title, body)
+}
+
+pub(crate) async fn add(State(app): Shared, Form(fields): Form<Fields>) -> Result<Done, Refusal> {
+    let address = address_of::<Repository>(fields.namespace.trim(), fields.name.trim())?;
+    let url = fields.url.trim().to_owned();
+    Location::repository(&url)
+        .map_err(|fault| Problem::invalid("The address cannot be used").cause(fault.message))?;
+    let interval = given(&fields.interval).map(|text| text.parse::<Duration>()).transpose();
+    let interval =
+        interval.map_err(|error| Problem::invalid("The interval cannot be read").cause(error.to_string()))?;
+    let secret_ref = given(&fields.secret).map(|name| SecretRef { name });
+    let spec = RepositorySpec { url, interval, secret_ref, ..RepositorySpec::default() };
+    create(&app.session, &address, json!(Repository::new(&address.name, spec))).await?;
+    Ok(Done {
+        notice: format!("Added {}.", address.name),
+        next: format!("{PATH}/{}/{}", address.namespace, address.name),
+    })
+}

@@ -1,0 +1,158 @@
+//! The three answers that the script knows: a page, an action that is done, and a problem.
+
+use axum::http::StatusCode;
+use axum::http::header::LOCATION;
+use axum::response::{Html, IntoResponse, Response};
+use maud::{Markup, Render, html};
+use windlass_client::{Error, ErrorKind};
+
+use crate::widgets::{Icon, Tone, callout, sentence, with_code};
+
+pub(crate) type Result<T, E = Problem> = std::result::Result<T, E>;
+
+pub(crate) struct Page {
+    title: String,
+    is_live: bool,
+    body: Markup,
+}
+
+impl Page {
+    /// A page that the browser keeps current.
+    pub(crate) fn live(title: impl Into<String>, body: Markup) -> Self {
+        Self { title: title.into(), is_live: true, body }
+    }
+
+    /// A page that stays as it is, such as one that is being typed in.
+    pub(crate) fn still(title: impl Into<String>, body: Markup) -> Self {
+        Self { title: title.into(), is_live: false, body }
+    }
+}
+
+impl IntoResponse for Page {
+    fn into_response(self) -> Response {
+        let page = html! { div.page data-title=(self.title) data-live[self.is_live] { (self.body) } };
+        Html(page.into_string()).into_response()
+    }
+}
+
+/// An action has been taken.
+pub(crate) struct Done {
+    pub(crate) notice: String,
+    /// The page to show next.
+    pub(crate) next: String,
+}
+
+impl IntoResponse for Done {
+    fn into_response(self) -> Response {
+        ([(LOCATION, self.next)], self.notice).into_response()
+    }
+}
+
+/// Why a page cannot be shown, or an action was not taken.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub(crate) struct Problem {
+    status: StatusCode,
+    title: String,
+    cause: Option<String>,
+    hint: Option<String>,
+}
+
+impl Problem {
+    pub(crate) fn new(status: StatusCode, title: impl Into<String>) -> Self {
+        Self { status, title: title.into(), cause: None, hint: None }
+    }
+
+    /// A mistake in what was typed.
+    pub(crate) fn invalid(title: impl Into<String>) -> Self {
+        Self::new(StatusCode::UNPROCESSABLE_ENTITY, title)
+    }
+
+    pub(crate) fn missing(what: impl std::fmt::Display) -> Self {
+        Self::new(StatusCode::NOT_FOUND, format!("There is no {what}"))
+    }
+
+    pub(crate) fn cause(self, cause: impl Into<String>) -> Self {
+        Self { cause: Some(cause.into()), ..self }
+    }
+
+    pub(crate) fn hint(self, hint: impl Into<String>) -> Self {
+        Self { hint: Some(hint.into()), ..self }
+    }
+
+    /// For one part of a page whose other parts are fine.
+    pub(crate) fn titled(self, title: &str) -> Self {
+        Self { title: title.to_owned(), cause: self.cause.or(Some(self.title)), ..self }
+    }
+
+    /// Whether the cause is this machine's network or this user's rights, which may not be the operator's.
+    pub(crate) fn is_local(&self) -> bool {
+        matches!(self.status, StatusCode::BAD_GATEWAY | StatusCode::FORBIDDEN)
+    }
+
+    pub(crate) fn details(&self) -> Markup {
+        html! {
+            @if let Some(cause) = &self.cause { pre.cause { (cause) } }
+            @if let Some(hint) = &self.hint { p.faint { (with_code(hint)) } }
+        }
+    }
+}
+
+impl From<Error> for Problem {
+    fn from(error: Error) -> Self {
+        let (status, title) = match error.kind {
+            ErrorKind::NotFound => (StatusCode::NOT_FOUND, "Not found"),
+            ErrorKind::Forbidden => (StatusCode::FORBIDDEN, "Your rights are not enough"),
+            ErrorKind::Conflict => (StatusCode::CONFLICT, "Something else was first"),
+            ErrorKind::Invalid | ErrorKind::Failed => {
+                (StatusCode::UNPROCESSABLE_ENTITY, "That does not work")
+            }
+            ErrorKind::Unavailable => (StatusCode::BAD_GATEWAY, "There is no answer"),
+        };
+        let hint = error.hint.map(|hint| sentence(&hint.replace("this command", "the console")));
+        Self { status, title: title.to_owned(), cause: Some(error.message), hint }
+    }
+}
+
+impl From<windlass_cluster::ApiError> for Problem {
+    fn from(error: windlass_cluster::ApiError) -> Self {
+        Error::from(error).into()
+    }
+}
+
+/// A problem with what a form has sent.
+pub(crate) struct Refusal(Problem);
+
+impl<E: Into<Problem>> From<E> for Refusal {
+    fn from(error: E) -> Self {
+        Self(error.into())
+    }
+}
+
+impl IntoResponse for Refusal {
+    fn into_response(self) -> Response {
+        (self.0.status, Html(html! { div role="alert" { (self.0) } }.into_string())).into_response()
+    }
+}
+
+/// As a part of a page, a form or a dialog.
+impl Render for Problem {
+    fn render(&self) -> Markup {
+        callout(Tone::Bad, &self.title, self.details())
+    }
+}
+
+/// As a whole page.
+impl IntoResponse for Problem {
+    fn into_response(self) -> Response {
+        let (tone, icon) = match self.status {
+            StatusCode::UNAUTHORIZED | StatusCode::FORBIDDEN => (Tone::Held, Icon::Lock),
+            StatusCode::NOT_FOUND => (Tone::Idle, Icon::Search),
+            _ => (Tone::Bad, Icon::Alert),
+        };
+        let body =
+            html! { div.card.blank.(tone) role="alert" { (icon) h1 { (self.title) } (self.details()) } };
+        // An outage passes by itself.
+        (self.status, Page { is_live: self.status == StatusCode::BAD_GATEWAY, title: self.title, body })
+            .into_response()
+    }
+}

@@ -1,0 +1,108 @@
+//! Installing and editing lose nothing, and show no secret.
+
+use serde_json::json;
+use windlass_sandbox::tools;
+
+use super::{FILES, Ui, greeter};
+use crate::harness::{Lab, resource, succeed, windlass};
+
+#[tokio::test]
+async fn an_edit_keeps_comments_nulls_and_other_fields_and_never_overwrites_unseen() {
+    let lab = Lab::start().await;
+    lab.publish("greeter", "1.0.0", &FILES).await;
+    lab.apply(greeter("web", &json!({"greeting": "One"}))).await;
+    lab.ready("Release", "web").await;
+    let (ui, path) = (Ui::of(&lab).await, format!("/releases/{}/web/values", lab.namespace));
+    let (editor, mine) = (ui.get(&path).await, "# The chart's is wrong here.\ngreeting: null\n");
+    let form = [("basis", editor.field("basis")), ("version", ""), ("values", mine)];
+
+    lab.patch("Release", "web", json!({"spec": {"values": {"greeting": "Theirs"}, "timeout": "7m"}})).await;
+    let refused = ui.post(&path, &form).await;
+
+    refused.assert_says(409, "Theirs");
+    assert_eq!(lab.get("Release", "web").await["spec"]["values"], json!({"greeting": "Theirs"}));
+
+    let knowingly = [&form[..], &[("over", refused.field("over"))]].concat();
+    ui.post(&path, &knowingly).await.assert_says(200, "Applied");
+
+    let spec = &lab.ready("Release", "web").await["spec"];
+    assert_eq!((&spec["values"], &spec["timeout"]), (&json!(mine), &json!("7m")));
+    assert_eq!(lab.get("ConfigMap", "web").await["data"]["greeting"], "none");
+    ui.get(&path).await.assert_says(200, mine);
+
+    let install = [("name", "web"), ("namespace", &lab.namespace), ("version", "1.0.0"), ("values", "")];
+    let chart = lab.list("Chart", "").await[0]["metadata"]["name"].as_str().unwrap().to_owned();
+    for step in ["install/plan", "install"] {
+        let path = format!("/catalogue/{}/{chart}/{step}", lab.namespace);
+        ui.post(&path, &install).await.assert_says(409, "exists");
+        ui.post(&path, &[&[("name", "../Web")], &install[1..]].concat()).await.assert_says(422, "lower-case");
+    }
+    assert_eq!(lab.get("Release", "web").await["spec"]["values"], mine);
+}
+
+#[tokio::test]
+async fn a_pushed_chart_is_installed_and_moved_to_another_version() {
+    let (lab, folder) = (Lab::start().await, tempfile::tempdir().unwrap());
+    for version in ["1.0.0", "2.0.0"] {
+        let archive = folder.path().join("greeter.tgz");
+        std::fs::write(&archive, crate::harness::chart("greeter", version, &FILES)).unwrap();
+        succeed(windlass(lab.sandbox.kubeconfig()).args(["push", "-n", &lab.namespace]).arg(archive));
+    }
+    let ui = Ui::of(&lab).await;
+    ui.shows("/catalogue", "2.0.0").await;
+    let chart = lab.list("Chart", "").await[0]["metadata"]["name"].as_str().unwrap().to_owned();
+
+    let form =
+        [("name", "web"), ("namespace", &lab.namespace), ("version", "1.0.0"), ("values", "greeting: Hi")];
+    ui.post(&format!("/catalogue/{}/{chart}/install", lab.namespace), &form)
+        .await
+        .assert_says(200, "Installing");
+    assert_eq!(lab.ready("Release", "web").await["status"]["deployed"]["version"], "1.0.0");
+
+    let path = format!("/releases/{}/web/values", lab.namespace);
+    let editor = ui.get(&path).await;
+    let form = [("basis", editor.field("basis")), ("version", "2.0.0"), ("values", "greeting: Hi\n")];
+    ui.post(&path, &form).await.assert_says(200, "Applied");
+    lab.ready("Release", "web").await;
+    let listed = lab.helm(&tools::helm4().unwrap(), &["list"]);
+    assert!(listed.contains("greeter-2.0.0"), "{listed}");
+}
+
+#[tokio::test]
+async fn no_page_plan_or_diff_shows_a_secret() {
+    const SECRETS: [&str; 3] = ["correct-horse", "battery-staple", "url-password"];
+    let lab = Lab::start().await;
+    lab.publish("greeter", "1.0.0", &[FILES[0], ("templates/NOTES.txt", "Say {{ .Values.greeting }}.")])
+        .await;
+    let login = |word| json!({"apiVersion": "v1", "kind": "Secret", "metadata": {"name": "login"}, "stringData": {"word": word}});
+    let mut release = greeter("web", &json!({}));
+    release["spec"]["valuesFrom"] =
+        json!([{"kind": "Secret", "name": "login", "key": "word", "targetPath": "greeting"}]);
+    lab.apply(login(SECRETS[0])).await;
+    lab.apply(release).await;
+    lab.ready("Release", "web").await;
+    lab.apply(login(SECRETS[1])).await;
+    lab.wait("Release", "web", |it| it["status"]["deployed"]["revision"] == 2).await;
+    let url = lab.charts().await.url().replace("://", "://ada:url-password@");
+    lab.apply(resource("Repository", "private", json!({"url": url}))).await;
+    lab.ready("Repository", "private").await;
+    let (ui, web) = (Ui::of(&lab).await, format!("/releases/{}/web", lab.namespace));
+
+    let editor = ui.get(&format!("{web}/values")).await;
+    let form = [("basis", editor.field("basis")), ("version", ""), ("values", "greeting: Public")];
+    let answers = [
+        (ui.post(&format!("{web}/values/plan"), &form).await, "Public"),
+        (ui.get(&web).await, "Say ***."),
+        (ui.get(&format!("{web}/history")).await, "data.greeting"),
+        (ui.get(&format!("{web}/rollback/1")).await, "data.greeting"),
+        (ui.get(&format!("{web}/events")).await, "Upgrad"),
+        (ui.get("/repositories").await, "private"),
+        (ui.get(&format!("/repositories/{}/private", lab.namespace)).await, "Synced"),
+        (editor, "Secret login"),
+    ];
+
+    for (answer, expected) in answers {
+        answer.assert_says(200, expected);
+        assert!(SECRETS.iter().all(|secret| !answer.text.contains(secret)), "{answer:?}");
+    }
+}

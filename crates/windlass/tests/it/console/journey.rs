@@ -1,0 +1,140 @@
+//! The console in Chromium.
+
+use serde_json::{Value, json};
+use windlass_sandbox::{WebResponse, WebServer};
+
+use super::browser::Browser;
+use super::{FILES, Ui, greeter};
+use crate::harness::Lab;
+
+fn greets(greeting: &str) -> impl Fn(&Value) -> bool {
+    move |page| page["data"]["greeting"] == greeting
+}
+
+/// Nothing was asked of another server, and the page's policy never had to step in.
+fn assert_kept_to_itself(browser: &Browser, ui: &Ui) {
+    let foreign: Vec<_> =
+        browser.requests.iter().filter(|url| !url.starts_with(&format!("{}/", ui.origin))).collect();
+    assert!(foreign.is_empty() && !browser.requests.is_empty(), "{foreign:?}");
+    assert!(browser.complaints.is_empty(), "{:?}", browser.complaints);
+}
+
+#[tokio::test]
+async fn a_chart_is_found_installed_changed_compared_and_rolled_back_and_its_script_never_runs() {
+    let Some(mut browser) = Browser::start().await else { return };
+    let (lab, elsewhere) = (Lab::start().await, WebServer::start(|_| WebResponse::ok("")).unwrap());
+    let markup = "<script>window.ran = true</script>\n\n<img src=x onerror=\"window.ran = true\">";
+    let readme = format!(
+        "# Greeter\n\n{markup}\n\n[Press here](javascript:window.ran=true)\n\n![logo]({}/logo.png)\n\n| a |\n|--:|\n| 1 |\n",
+        elsewhere.url()
+    );
+    lab.publish(
+        "greeter",
+        "1.0.0",
+        &[FILES[0], FILES[1], ("README.md", &readme), ("templates/NOTES.txt", markup)],
+    )
+    .await;
+    lab.publish("other", "1.0.0", &FILES).await;
+    let ui = Ui::of(&lab).await;
+
+    browser.open(&ui.url).await;
+    browser.sees("main", "No releases yet").await;
+    assert_eq!(browser.evaluate("location.hash").await, "");
+    browser.click("nav a", "Catalogue").await;
+    browser.sees("a.chart", "other").await;
+    browser.fill("[type=search]", "greet").await;
+    browser.sees("a.chart:only-child", "greeter").await;
+    browser.click("a.chart", "greeter").await;
+
+    browser.sees("article", "<script>window.ran = true</script>").await;
+    browser.click("article p", "Press here").await;
+    assert_eq!(browser.evaluate("document.querySelectorAll('main script, main img').length").await, 0);
+    browser.click(".tabs a", "Default values").await;
+    browser.sees("pre", "greeting: Hello").await;
+
+    browser.click("a", "Install").await;
+    browser.fill("[name=name]", "web").await;
+    browser.click("button", "Show the plan").await;
+    browser.sees(".plan", "ConfigMap").await;
+    assert_eq!(lab.find("Release", "web").await, None);
+    browser.click(".plan button", "Install").await;
+    browser.sees("#heading", "Ready").await;
+    browser.sees("#objects", "ConfigMap").await;
+    browser.sees("#notes", "<script>").await;
+    lab.wait("ConfigMap", "web", greets("Hello")).await;
+
+    browser.click(".tabs a", "Values").await;
+    browser.fill("textarea", "greeting: Ahoy\n").await;
+    browser.click("button", "Show the plan").await;
+    browser.sees(".plan del", "Hello").await;
+    browser.sees(".plan ins", "Ahoy").await;
+    browser.click(".plan button", "Apply").await;
+    lab.wait("ConfigMap", "web", greets("Ahoy")).await;
+
+    browser.sees("#objects", "ConfigMap").await;
+    browser.click(".tabs a", "History").await;
+    browser.sees("#revision-2", "Deployed").await;
+    browser.sees("#changes del", "Hello").await;
+    browser.sees("#changes ins", "Ahoy").await;
+    browser.click("#revision-1 a", "Roll back").await;
+    browser.sees("#changes ins", "Hello").await;
+    browser.click("button", "Roll back to revision 1").await;
+    browser.sees("#revision-3", "Deployed").await;
+    lab.wait("ConfigMap", "web", greets("Hello")).await;
+
+    assert_eq!(browser.evaluate("'ran' in window").await, false);
+    assert!(elsewhere.requests().is_empty());
+    assert_kept_to_itself(&browser, &ui);
+}
+
+#[tokio::test]
+async fn pages_follow_the_cluster_work_by_keyboard_and_keep_what_was_typed() {
+    let Some(mut browser) = Browser::start().await else { return };
+    let lab = Lab::start().await;
+    lab.publish("greeter", "1.0.0", &FILES).await;
+    lab.apply(greeter("first", &json!({}))).await;
+    let mut ui = Ui::of(&lab).await;
+
+    browser.open(&ui.origin).await;
+    browser.sees("main", "does not have the console's token").await;
+    browser.open(&ui.url).await;
+    browser.sees("tbody", "first").await;
+    browser.press(&["/", "h", "e"]).await;
+    browser.sees("main", "No release matches").await;
+    let mut held = greeter("held", &json!({}));
+    held["spec"]["approval"] = json!("Manual");
+    lab.apply(held).await;
+    browser.sees("tbody", "Needs approval").await;
+    assert_eq!(browser.value("[type=search]:focus").await, "he");
+
+    browser.press(&["Escape", "j", "Enter"]).await;
+    browser.sees("#held", "ConfigMap").await;
+    browser.click("#held button", "Approve").await;
+    browser.click("dialog button", "Approve").await;
+    lab.wait("ConfigMap", "held", greets("Hello")).await;
+    browser.sees("#heading", "Ready").await;
+
+    browser.click(".tabs a", "Values").await;
+    browser.fill("textarea", "greeting: Planned\n").await;
+    browser.click("button", "Show the plan").await;
+    browser.sees(".plan ins", "Planned").await;
+    browser.fill("textarea", "greeting: [\n").await;
+    assert_eq!(browser.evaluate("document.querySelector('.plan') === null").await, true);
+    browser.click("button", "Show the plan").await;
+    browser.sees(".outcome", "The values cannot be read").await;
+    browser.press(&["g", "c"]).await;
+    browser.click("dialog button", "Cancel").await;
+    assert_eq!(browser.value("textarea").await, "greeting: [\n");
+
+    browser.click("nav a", "Releases").await;
+    browser.click("dialog button", "Leave").await;
+    browser.click("a.row", "first").await;
+    browser.click("button", "Delete").await;
+    browser.click("dialog button", "Delete").await;
+    lab.gone("Release", "first").await;
+    browser.sees("tbody tr:only-child", "held").await;
+    assert_kept_to_itself(&browser, &ui);
+
+    ui.process.take().unwrap().kill().await.unwrap();
+    browser.sees("#offline", "does not answer").await;
+}

@@ -1,0 +1,121 @@
+//! `windlass ui`: in a real browser, and by the requests that its script makes.
+
+mod browser;
+mod editing;
+mod guards;
+mod journey;
+mod pages;
+
+use std::path::Path;
+use std::process::Stdio;
+
+use reqwest::{Method, RequestBuilder};
+use serde_json::{Value, json};
+use tokio::io::{AsyncBufReadExt, BufReader};
+use tokio::process::{Child, Command};
+
+use crate::harness::{Lab, eventually, resource, windlass};
+
+const PAGE: &str = "apiVersion: v1\nkind: ConfigMap\nmetadata: {name: {{ .Release.Name }}}\n\
+                    data: {greeting: {{ .Values.greeting | default \"none\" | quote }}}\n";
+const FILES: [(&str, &str); 2] = [("templates/page.yaml", PAGE), ("values.yaml", "greeting: Hello\n")];
+
+/// A Release of the chart that [`FILES`] make.
+fn greeter(name: &str, values: &Value) -> Value {
+    resource("Release", name, json!({"chart": {"repository": "charts", "name": "greeter"}, "values": values}))
+}
+
+/// A running console, as its printed address gives it.
+pub(crate) struct Ui {
+    url: String,
+    origin: String,
+    token: String,
+    process: Option<Child>,
+}
+
+/// An answer's status and body.
+#[derive(Debug)]
+pub(crate) struct Answer {
+    status: u16,
+    etag: String,
+    text: String,
+}
+
+impl Ui {
+    pub(crate) fn at(url: &str) -> Self {
+        let (origin, token) = url.split_once("/#token=").unwrap_or_else(|| panic!("{url:?} has no token"));
+        Self { url: url.to_owned(), origin: origin.to_owned(), token: token.to_owned(), process: None }
+    }
+
+    async fn start(kubeconfig: &Path, flags: &[&str]) -> Self {
+        let mut command = Command::from(windlass(kubeconfig));
+        command.arg("ui").args(flags).stdout(Stdio::piped()).stderr(Stdio::null()).kill_on_drop(true);
+        let mut process = command.spawn().unwrap();
+        let line = BufReader::new(process.stdout.take().unwrap()).lines().next_line().await.unwrap();
+        Self { process: Some(process), ..Self::at(&line.unwrap()) }
+    }
+
+    /// An administrator's console for a lab's namespace.
+    async fn of(lab: &Lab<'_>) -> Self {
+        Self::start(lab.sandbox.kubeconfig(), &["-n", &lab.namespace]).await
+    }
+
+    /// A request without the token.
+    fn bare(&self, method: Method, path: &str) -> RequestBuilder {
+        let _ = rustls::crypto::aws_lc_rs::default_provider().install_default();
+        reqwest::Client::builder()
+            .no_proxy()
+            .build()
+            .unwrap()
+            .request(method, format!("{}{path}", self.origin))
+    }
+
+    fn request(&self, method: Method, page: &str) -> RequestBuilder {
+        self.bare(method, &format!("/view{page}")).bearer_auth(&self.token)
+    }
+
+    async fn get(&self, page: &str) -> Answer {
+        Answer::to(self.request(Method::GET, page)).await
+    }
+
+    async fn post(&self, path: &str, fields: &[(&str, &str)]) -> Answer {
+        let form = url::form_urlencoded::Serializer::new(String::new()).extend_pairs(fields).finish();
+        let request = self.request(Method::POST, path).header("origin", &self.origin);
+        Answer::to(request.header("content-type", "application/x-www-form-urlencoded").body(form)).await
+    }
+
+    /// Waits until a page's HTML has this text.
+    pub(crate) async fn shows(&self, page: &str, text: &str) -> Answer {
+        eventually(async || {
+            let answer = self.get(page).await;
+            if answer.text.contains(text) {
+                Ok(answer)
+            } else {
+                Err(format!("{page} lacks {text:?}: {answer:?}"))
+            }
+        })
+        .await
+    }
+}
+
+impl Answer {
+    async fn to(request: RequestBuilder) -> Self {
+        let response = request.send().await.unwrap();
+        let etag = response.headers().get("etag").map_or("", |it| it.to_str().unwrap()).to_owned();
+        Self { status: response.status().as_u16(), etag, text: response.text().await.unwrap() }
+    }
+
+    #[track_caller]
+    fn assert_says(&self, status: u16, text: &str) {
+        assert!(
+            self.status == status && self.text.contains(text),
+            "expected {status} and {text:?}: {self:?}"
+        );
+    }
+
+    /// The value of a form's field.
+    fn field(&self, name: &str) -> &str {
+        let after = self.text.split_once(&format!("name=\"{name}\" value=\""));
+        after.unwrap_or_else(|| panic!("there is no field {name}: {self:?}")).1.split('"').next().unwrap()
+    }
+}

@@ -1,0 +1,140 @@
+//! What pages say of groups, upgrades and repositories, to a tenant, and during an outage.
+
+use reqwest::Method;
+use serde_json::json;
+use windlass_sandbox::{FaultProxy, Verdict, script};
+
+use super::{Answer, FILES, Ui, greeter};
+use crate::harness::{Lab, SANDBOX, resource};
+
+#[tokio::test]
+async fn a_groups_graph_is_coloured_by_health() {
+    let lab = Lab::start().await;
+    let services = json!([
+        {"name": "store", "image": "store"},
+        {"name": "api", "image": "api", "dependsOn": [{"name": "store"}], "annotations": {script::OUTCOME: "crash-loop"}},
+        {"name": "web", "image": "web", "dependsOn": [{"name": "api"}, {"name": "store"}]},
+    ]);
+    lab.apply(resource("ServiceGroup", "shop", json!({"services": services, "onFailure": "Keep"}))).await;
+    let ui = Ui::of(&lab).await;
+
+    let page = ui.shows(&format!("/groups/{}/shop", lab.namespace), "<title>api: Failing").await.text;
+
+    let nodes = page.split("<g class=\"node ").skip(1);
+    let tones: Vec<_> = nodes.map(|node| node.split('"').next().unwrap()).collect();
+    assert_eq!(tones, ["good", "bad", "idle"]);
+    assert_eq!((page.matches("class=\"edge").count(), page.matches("class=\"edge awaited").count()), (3, 1));
+    ui.shows("/releases", &format!("/groups/{}/shop", lab.namespace)).await;
+}
+
+#[tokio::test]
+async fn an_upgrades_grid_is_answered_anew_when_a_node_moves() {
+    let lab = Lab::idle(&SANDBOX).await;
+    lab.apply(resource(
+        "ClusterUpgrade",
+        "next",
+        json!({"version": "v1.35.0", "ssh": {"secretName": "none"}}),
+    ))
+    .await;
+    let report = async |phase: &str, step: &str| {
+        let node = |name, phase| json!({"name": name, "role": "Worker", "from": "v1.34.3", "phase": phase});
+        let mut nodes = json!([node("a", "Done"), node("b", phase), node("c", "Pending")]);
+        (nodes[1]["step"], nodes[1]["message"]) = (json!(step), json!("<b>from the host</b>"));
+        let (address, patch) =
+            (lab.address("ClusterUpgrade", "next").await, json!({"status": {"nodes": nodes}}));
+        lab.actor.patch_status(&address, &patch, "tester").await.unwrap();
+    };
+    let cells = |answer: &Answer| {
+        let cells = answer.text.split("<td class=\"step ").skip(1);
+        cells.map(|cell| cell.split('"').next().unwrap()).collect::<Vec<_>>()[5..13].join(" ")
+    };
+    report("Running", "Drain").await;
+    let (ui, path) = (Ui::of(&lab).await, format!("/upgrades/{}/next", lab.namespace));
+    let before = ui.shows(&path, "&lt;b&gt;from the host").await;
+
+    let held = Answer::to(ui.request(Method::GET, &path).header("if-none-match", &before.etag));
+    let (after, ()) = tokio::join!(held, report("Failed", "Kubelet"));
+
+    assert_eq!(cells(&before), "good good good busy idle idle idle idle");
+    assert_eq!(cells(&after), "good good good good bad idle idle idle");
+}
+
+#[tokio::test]
+async fn a_repository_is_added_and_synced_and_its_history_keeps_a_failure() {
+    let lab = Lab::start().await;
+    let (ui, server) = (Ui::of(&lab).await, lab.charts().await);
+    server.add(crate::harness::chart("greeter", "1.0.0", &FILES)).unwrap();
+    let path = format!("/repositories/{}/public", lab.namespace);
+    let form =
+        [("name", "public"), ("namespace", &lab.namespace), ("url", &server.url()), ("interval", "1h")];
+
+    ui.post("/repositories/new", &form).await.assert_says(200, "Added");
+    ui.shows(&path, "1 chart in 1 version").await;
+    ui.post("/repositories/new", &form).await.assert_says(409, "exists");
+    let chart = ui.shows("/catalogue", "greeter").await.text;
+    let chart =
+        chart.split("href=\"").find(|it| it.starts_with("/catalogue/")).unwrap().split('"').next().unwrap();
+    server.set_reachable(false).unwrap();
+    ui.post(&format!("{path}/sync"), &[]).await.assert_says(200, "sync");
+
+    ui.shows(&path, "It cannot be synced").await.assert_says(200, "Synced");
+    ui.get(chart).await.assert_says(200, "The chart cannot be read from here");
+    let form = [("name", "web"), ("namespace", &lab.namespace), ("version", "1.0.0")];
+    ui.post(&format!("{chart}/install/plan"), &form).await.assert_says(200, "Install without a plan");
+}
+
+#[tokio::test]
+async fn a_tenant_sees_their_own_namespace_and_can_do_only_what_they_may() {
+    let (lab, neighbour) = (Lab::idle(&SANDBOX).await, Lab::idle(&SANDBOX).await);
+    lab.apply(greeter("mine", &json!({}))).await;
+    neighbour.apply(greeter("theirs", &json!({}))).await;
+    let (rbac, name) = ("rbac.authorization.k8s.io", json!({"name": "reader"}));
+    let rules = json!([{"apiGroups": ["windlass.dev"], "resources": ["releases"], "verbs": ["get", "list", "watch"]}]);
+    lab.apply(json!({"apiVersion": format!("{rbac}/v1"), "kind": "Role", "metadata": name, "rules": rules}))
+        .await;
+    lab.apply(json!({
+        "apiVersion": format!("{rbac}/v1"), "kind": "RoleBinding", "metadata": name,
+        "roleRef": {"apiGroup": rbac, "kind": "Role", "name": "reader"},
+        "subjects": [{"kind": "User", "name": "console-reader"}],
+    }))
+    .await;
+    let kubeconfig = SANDBOX.kubeconfig_for("console-reader", &[]).unwrap();
+    let mut kubectl = crate::harness::program(&windlass_sandbox::tools::kubectl().unwrap(), &kubeconfig);
+    crate::harness::succeed(kubectl.args([
+        "config",
+        "set-context",
+        "--current",
+        "--namespace",
+        &lab.namespace,
+    ]));
+    let ui = Ui::start(&kubeconfig, &[]).await;
+
+    let list = ui.shows("/releases", "mine").await;
+
+    list.assert_says(200, &format!("Only in the namespace {}", lab.namespace));
+    assert!(!list.text.contains("theirs"));
+    ui.get(&format!("/releases/{}/mine", lab.namespace)).await.assert_says(200, "mine");
+    ui.get(&format!("/releases/{}/mien", lab.namespace)).await.assert_says(404, "mine");
+    ui.get(&format!("/releases/{}/theirs", neighbour.namespace)).await.assert_says(403, "rights");
+    ui.post(&format!("/releases/{}/mine/delete", lab.namespace), &[]).await.assert_says(403, "rights");
+    ui.get("/catalogue").await.assert_says(403, "rights");
+}
+
+#[tokio::test]
+async fn a_list_says_when_it_is_stale_and_catches_up() {
+    let (lab, proxy) = (Lab::idle(&SANDBOX).await, FaultProxy::start(&SANDBOX).unwrap());
+    lab.apply(greeter("before", &json!({}))).await;
+    let ui = Ui::start(proxy.kubeconfig(), &["-n", &lab.namespace]).await;
+    ui.shows("/releases", "before").await;
+    proxy.wait_for(|request| request.is_watch() && request.path.ends_with("/releases")).await;
+
+    proxy.set_rule(|_| Verdict::Fail(500, "etcd is down".into()));
+    proxy.drop_watches();
+
+    ui.shows("/releases", "This may be out of date").await.assert_says(200, "before");
+    lab.delete("Release", "before").await;
+    lab.apply(greeter("after", &json!({}))).await;
+    proxy.set_rule(|_| Verdict::Pass);
+    let list = ui.shows("/releases", "/after").await.text;
+    assert!(!list.contains("/before") && !list.contains("out of date"), "{list}");
+}
