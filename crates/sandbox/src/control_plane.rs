@@ -20,6 +20,7 @@ pub(crate) struct Ports {
 
 pub(crate) struct ControlPlane<'a> {
     pub(crate) programs: &'a Path,
+    pub(crate) recent_etcd: Option<&'a Path>,
     pub(crate) options: &'a Options,
     pub(crate) authority: &'a Authority,
     pub(crate) ports: Ports,
@@ -35,10 +36,9 @@ impl ControlPlane<'_> {
         self.write_files(processes)?;
         let Ports { etcd, etcd_peer, api } = self.ports;
         let (client, peer) = (format!("https://127.0.0.1:{etcd}"), format!("http://127.0.0.1:{etcd_peer}"));
-        let recent_etcd = recent_etcd();
-        let watch_cache = recent_etcd.is_some();
+        let watch_cache = self.recent_etcd.is_some();
         processes.start(
-            &recent_etcd.unwrap_or_else(|| self.programs.join("etcd")),
+            self.recent_etcd.unwrap_or(&self.programs.join("etcd")),
             &format!(
                 "--data-dir=etcd --unsafe-no-fsync --heartbeat-interval=100 --election-timeout=500
                  --listen-client-urls={client} --advertise-client-urls={client}
@@ -68,7 +68,7 @@ impl ControlPlane<'_> {
             flags += " --runtime-config=admissionregistration.k8s.io/v1beta1=true";
         }
         if self.options.audit_log {
-            flags += " --audit-policy-file=audit-policy.json --audit-log-path=";
+            flags += " --audit-policy-file=audit-policy.json --audit-log-maxsize=100000 --audit-log-path=";
             flags += AUDIT_LOG;
         }
         processes.start(&self.programs.join("kube-apiserver"), &flags)
@@ -124,7 +124,7 @@ impl ControlPlane<'_> {
 }
 
 /// An etcd on the `PATH` that can serve the API server's watch cache. conda-forge's newest, 3.4.16, cannot.
-fn recent_etcd() -> Option<PathBuf> {
+pub(crate) fn recent_etcd() -> Option<PathBuf> {
     let etcd = tools::on_path("etcd")?;
     let output = String::from_utf8(Command::new(&etcd).arg("--version").output().ok()?.stdout).ok()?;
     let version = output.lines().next()?.strip_prefix("etcd Version: ")?;

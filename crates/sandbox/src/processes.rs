@@ -23,7 +23,20 @@ pub(crate) struct Processes {
     /// Leads the process group, so that the janitor knows the group before anything that matters joins it.
     leader: Child,
     janitor: Child,
-    children: Vec<(String, Child)>,
+    programs: Vec<Program>,
+}
+
+struct Program {
+    name: String,
+    command: Command,
+    child: Child,
+}
+
+impl Program {
+    fn kill(&mut self) {
+        let _ = self.child.kill();
+        let _ = self.child.wait();
+    }
 }
 
 impl Processes {
@@ -34,7 +47,7 @@ impl Processes {
         let leader = shell("read -r _").spawn().during("start sh")?;
         let janitor =
             shell(JANITOR).arg(leader.id().to_string()).arg(folder.path()).spawn().during("start sh")?;
-        Ok(Self { folder: folder.keep(), leader, janitor, children: Vec::new() })
+        Ok(Self { folder: folder.keep(), leader, janitor, programs: Vec::new() })
     }
 
     pub(crate) fn folder(&self) -> &Path {
@@ -50,9 +63,10 @@ impl Processes {
     /// Starts `program` in the state folder, logging to a file there. `flags` are split at white space.
     pub(crate) fn start(&mut self, program: &Path, flags: &str) -> Result<(), Error> {
         let name = program.file_name().unwrap_or_default().to_string_lossy().into_owned();
-        let spawn = || {
+        let mut command = Command::new(program);
+        let mut spawn = || {
             let log = File::create(self.log_path(&name))?;
-            Command::new(program)
+            command
                 .args(flags.split_whitespace())
                 .current_dir(&self.folder)
                 // Proxy variables would send the control plane's traffic off this machine.
@@ -64,16 +78,22 @@ impl Processes {
                 .spawn()
         };
         let child = spawn().during(format_args!("start {}", program.display()))?;
-        self.children.push((name, child));
+        self.programs.push(Program { name, command, child });
+        Ok(())
+    }
+
+    /// Kills a program, and starts it again.
+    pub(crate) fn restart(&mut self, name: &str) -> Result<(), Error> {
+        for program in self.programs.iter_mut().filter(|program| program.name == name) {
+            program.kill();
+            program.child = program.command.spawn().during(format_args!("start {name}"))?;
+        }
         Ok(())
     }
 
     /// Kills the programs, and keeps their folder.
     pub(crate) fn stop(&mut self) {
-        for (_, mut child) in self.children.drain(..) {
-            let _ = child.kill();
-            let _ = child.wait();
-        }
+        self.programs.drain(..).for_each(|mut program| program.kill());
     }
 
     /// Waits until `program` passes a check, and fails as soon as any program has ended.
@@ -96,7 +116,7 @@ impl Processes {
     /// Fails if any of the programs has ended.
     fn check(&mut self) -> Result<(), Error> {
         let ended =
-            self.children.iter_mut().find_map(|(name, child)| Some((name.clone(), child.try_wait().ok()??)));
+            self.programs.iter_mut().find_map(|it| Some((it.name.clone(), it.child.try_wait().ok()??)));
         ended.map_or(Ok(()), |(name, status)| Err(self.failure(&name, &format!("ended with {status}"))))
     }
 

@@ -3,12 +3,12 @@ use std::sync::atomic::{AtomicUsize, Ordering};
 use std::time::Duration;
 
 use crate::background::Background;
-use crate::control_plane::{AUDIT_LOG, ControlPlane, Ports};
+use crate::control_plane::{self, AUDIT_LOG, ControlPlane, Ports};
 use crate::error::{During, Error};
 use crate::kubeconfig::{self, Login};
 use crate::processes::Processes;
 use crate::users::Users;
-use crate::{Authority, egress, http_server, nodes, tools};
+use crate::{Authority, egress, http_server, kubeadm, nodes, tools};
 
 /// What can differ between sandboxes.
 #[derive(Clone, Debug)]
@@ -47,6 +47,18 @@ impl Sandbox {
 
     /// Starts a sandbox, and blocks until pods can be created in it.
     pub fn start_with(options: &Options) -> Result<Self, Error> {
+        Self::start_on(control_plane::recent_etcd().as_deref(), options)
+    }
+
+    /// As [`Self::start_with`], and insists on the API server's watch cache, which real clusters have. Unless etcd 3.5
+    /// is on the `PATH`, it takes root to install that.
+    pub fn start_with_watch_cache(options: &Options) -> Result<Self, Error> {
+        let etcd =
+            control_plane::recent_etcd().map_or_else(|| kubeadm::etcd().map(|it| it.join("etcd")), Ok)?;
+        Self::start_on(Some(&etcd), options)
+    }
+
+    fn start_on(recent_etcd: Option<&Path>, options: &Options) -> Result<Self, Error> {
         let programs = tools::kubernetes()?;
         let mut processes = Processes::new()?;
         let authority = Authority::new()?;
@@ -56,8 +68,14 @@ impl Sandbox {
         let reserved = [http_server::reserve(0)?, http_server::reserve(0)?, http_server::reserve(0)?];
         let ports = Ports { etcd: reserved[0].1, etcd_peer: reserved[1].1, api: reserved[2].1 };
         let token_webhook = &users.webhook_url;
-        let plane =
-            ControlPlane { programs: &programs, options, authority: &authority, ports, token_webhook };
+        let plane = ControlPlane {
+            programs: &programs,
+            recent_etcd,
+            options,
+            authority: &authority,
+            ports,
+            token_webhook,
+        };
         let url = plane.url();
         let login_as = |name| {
             Ok(kubeconfig::text(&url, &authority.pem(), &Login::Certificate(&authority.administrator(name)?)))
@@ -85,6 +103,13 @@ impl Sandbox {
             _tasks: [nodes, egress],
             processes,
         })
+    }
+
+    /// Kills the API server, and blocks until another is ready in its place.
+    pub fn restart_api_server(&mut self) -> Result<(), Error> {
+        self.processes.restart("kube-apiserver")?;
+        self.processes
+            .wait_for("kube-apiserver", || Background::finish(is_served_soon(self.config.clone(), "/readyz")))
     }
 
     /// The API server's address.

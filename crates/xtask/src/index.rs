@@ -100,7 +100,7 @@ async fn sync(windlass: &Path, url: &str) -> anyhow::Result<Sync> {
         found.len(),
         catalogue.charts
     );
-    Ok(Sync { catalogue, ready_seconds, listed_seconds, peak_mib: operator.peak_mib()? })
+    Ok(Sync { catalogue, ready_seconds, listed_seconds, peak_mib: operator.usage()?.peak_mib })
 }
 
 async fn measure_sync(api: &Api<Repository>, name: &str, url: &str) -> anyhow::Result<(Catalogue, [f64; 2])> {

@@ -1,12 +1,15 @@
 //! The operator's image, and benchmarks. Each of those compares a release build with the tool that it replaces, in
 //! one run, and prints Markdown.
 
+mod admin;
+mod fleet;
 mod group;
 mod image;
 mod index;
 mod measure;
 mod operator;
 mod render;
+mod soak;
 mod upgrade;
 
 use clap::{Parser, Subcommand};
@@ -20,6 +23,8 @@ enum Task {
     Bench(Bench),
     /// Assemble the operator's image without Docker
     Image(image::Image),
+    /// Edit at random while the operator and the API server fail, and check that all converges
+    Soak(soak::Soak),
     /// Run what is too long for the ordinary tests
     #[command(subcommand)]
     E2e(EndToEnd),
@@ -39,6 +44,8 @@ enum Bench {
     Index(index::Index),
     /// How a service group's rendering grows, and how soon a dependant follows its dependency
     Group(group::Groups),
+    /// Many releases at once, against Helm and against the least that the API server must do (needs root)
+    Fleet(fleet::Fleet),
 }
 
 fn main() -> anyhow::Result<()> {
@@ -46,6 +53,8 @@ fn main() -> anyhow::Result<()> {
         Task::Bench(Bench::Render(render)) => render.run(),
         Task::Bench(Bench::Index(index)) => index.run(),
         Task::Bench(Bench::Group(groups)) => groups.run(),
+        Task::Bench(Bench::Fleet(fleet)) => fleet.run(),
+        Task::Soak(soak) => soak.run(),
         Task::E2e(EndToEnd::Upgrade(upgrade)) => upgrade.run(),
         Task::Image(image) => image.run(),
     }

@@ -7,48 +7,76 @@ use std::process::{Child, Command};
 use anyhow::Context;
 use windlass_sandbox::{Sandbox, tools};
 
-use crate::measure::output;
+use crate::measure::{Usage, output};
+
+/// Its name in the audit log.
+pub(crate) const USER: &str = "operator";
 
 /// Killed when dropped.
 pub(crate) struct Operator {
-    process: Child,
+    process: Option<Child>,
     windlass: PathBuf,
     pub(crate) sandbox: Sandbox,
 }
 
 impl Operator {
     pub(crate) fn start(windlass: &Path) -> anyhow::Result<Self> {
-        let sandbox = Sandbox::start()?;
-        let api = output(&mut command(&sandbox, windlass, &["manifests", "--api-only"]))?;
-        fs::write(sandbox.folder().join("api.yaml"), api)?;
-        let kubectl = |arguments| output(&mut command(&sandbox, &tools::kubectl()?, arguments));
+        let mut operator = Self::idle(windlass, Sandbox::start()?)?;
+        operator.restart(&[])?;
+        Ok(operator)
+    }
+
+    /// Has the sandbox serve our API. No operator runs yet.
+    pub(crate) fn idle(windlass: &Path, sandbox: Sandbox) -> anyhow::Result<Self> {
+        let idle = Self { process: None, windlass: windlass.to_owned(), sandbox };
+        fs::write(idle.sandbox.folder().join("api.yaml"), idle.windlass(&["manifests", "--api-only"])?)?;
+        let kubectl = |arguments| output(&mut idle.command(&tools::kubectl()?, arguments));
         kubectl(&["apply", "--server-side", "--filename=api.yaml"])?;
-        kubectl(&["wait", "--for=condition=Established", "crd", "--all"])?;
-        let process = command(&sandbox, windlass, &["run", "--log-level=error"]).spawn()?;
-        Ok(Self { process, windlass: windlass.to_owned(), sandbox })
+        kubectl(&["wait", "--for=condition=Established", "--timeout=5m", "crd", "--all"])?;
+        Ok(idle)
+    }
+
+    /// Kills the process if there is one, and starts another with these flags.
+    pub(crate) fn restart(&mut self, flags: &[&str]) -> anyhow::Result<()> {
+        self.kill();
+        let mut run = self.command(&self.windlass, &["run", "--log-level=error"]);
+        run.args(flags).env("KUBECONFIG", self.sandbox.kubeconfig_for(USER, &["system:masters"])?);
+        self.process = Some(run.spawn()?);
+        Ok(())
+    }
+
+    pub(crate) fn is_running(&mut self) -> bool {
+        self.process.as_mut().is_some_and(|process| matches!(process.try_wait(), Ok(None)))
     }
 
     /// Runs another `windlass` command against the sandbox, and returns what it printed.
     pub(crate) fn windlass(&self, arguments: &[&str]) -> anyhow::Result<Vec<u8>> {
-        output(&mut command(&self.sandbox, &self.windlass, arguments))
+        output(&mut self.command(&self.windlass, arguments))
     }
 
-    /// The peak that `wait4` gives would count what this process held when it started the operator.
-    pub(crate) fn peak_mib(&self) -> anyhow::Result<f64> {
-        let status = fs::read_to_string(format!("/proc/{}/status", self.process.id()))?;
-        let kib = status.lines().find_map(|line| line.strip_prefix("VmHWM:")?.split_whitespace().next());
-        Ok(kib.context("the operator has ended")?.parse::<f64>()? / 1024.0)
+    pub(crate) fn usage(&self) -> anyhow::Result<Usage> {
+        Usage::of(self.process.as_ref().context("no operator runs")?.id())
+    }
+
+    /// A program that is pointed at the sandbox, as its administrator.
+    pub(crate) fn command(&self, program: &Path, arguments: &[&str]) -> Command {
+        let mut command = Command::new(program);
+        command
+            .args(arguments)
+            .env("KUBECONFIG", self.sandbox.kubeconfig())
+            .current_dir(self.sandbox.folder());
+        command
+    }
+
+    fn kill(&mut self) {
+        if let Some(mut process) = self.process.take() {
+            let _ = process.kill().and_then(|()| process.wait());
+        }
     }
 }
 
 impl Drop for Operator {
     fn drop(&mut self) {
-        let _ = self.process.kill().and_then(|()| self.process.wait());
+        self.kill();
     }
-}
-
-fn command(sandbox: &Sandbox, program: &Path, arguments: &[&str]) -> Command {
-    let mut command = Command::new(program);
-    command.args(arguments).env("KUBECONFIG", sandbox.kubeconfig()).current_dir(sandbox.folder());
-    command
 }

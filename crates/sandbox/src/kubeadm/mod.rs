@@ -26,6 +26,7 @@ pub use self::fleet::{Fleet, FleetHost};
 pub use self::forward::Forward;
 use self::machine::Machine;
 use self::supplies::Supplies;
+pub(crate) use self::supplies::etcd;
 use crate::error::{During, Error};
 use crate::{Image, kubeconfig, tools};
 

@@ -22,11 +22,9 @@ pub(super) struct Supplies {
 impl Supplies {
     pub(super) fn get() -> Result<Self, Error> {
         let (servers, node) = (tools::kubernetes()?, tools::kubernetes_node()?);
-        // conda-forge's etcd is too old for the API server's watch cache, and so is Debian 12's.
-        let etcd = bootstrap("etcd-3.5", "trixie", "extract", "etcd-server")?.join("usr/bin");
         let system = bootstrap("node-system-1", "bookworm", "apt", PACKAGES)?;
         let runc = tools::debian_program("runc", "usr/sbin")?;
-        Ok(Self { system, runc, programs: vec![etcd, node, servers], older: None })
+        Ok(Self { system, runc, programs: vec![etcd()?, node, servers], older: None })
     }
 
     /// With an SSH server, `etcdctl`, and two versions of Kubernetes.
@@ -45,6 +43,11 @@ impl Supplies {
         let found = self.programs.iter().map(|folder| folder.join(name)).find(|path| path.exists());
         found.unwrap_or_else(|| name.into())
     }
+}
+
+/// The folder with an etcd that can serve the API server's watch cache. conda-forge's and Debian 12's are too old.
+pub(crate) fn etcd() -> Result<PathBuf, Error> {
+    Ok(bootstrap("etcd-3.5", "trixie", "extract", "etcd-server")?.join("usr/bin"))
 }
 
 /// A folder with these packages of a Debian release. A change to them needs a new `name`.

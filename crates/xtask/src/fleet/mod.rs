@@ -1,0 +1,132 @@
+//! `cargo xtask bench fleet`: the same releases by the operator, by Helm, and by a client that only writes.
+
+mod audit;
+mod floor;
+mod helm;
+mod steady;
+mod windlass;
+mod workload;
+
+use std::path::PathBuf;
+use std::time::Instant;
+
+use clap::Args;
+use windlass_sandbox::{Options, Sandbox};
+
+use self::audit::AuditLog;
+use self::workload::{Phase, Workload};
+use crate::measure;
+
+#[derive(Args)]
+pub(crate) struct Fleet {
+    /// How many releases of podinfo, in each round
+    #[arg(long, value_delimiter = ',', default_value = "100,1000")]
+    podinfo: Vec<u32>,
+    /// How many releases of argo-cd, in the last round
+    #[arg(long, default_value_t = 20)]
+    argo_cd: u32,
+    /// Measure the operator alone
+    #[arg(long)]
+    alone: bool,
+    /// Leave out the measurements at rest, which follow the largest round of podinfo
+    #[arg(long)]
+    no_rest: bool,
+    /// List the operator's requests by verb and resource
+    #[arg(long)]
+    requests: bool,
+    /// Measure this program, in place of a fresh release build
+    #[arg(long, value_name = "FILE")]
+    windlass: Option<PathBuf>,
+}
+
+/// What one contender took for one phase.
+struct Lap {
+    seconds: f64,
+    cpu_seconds: f64,
+    peak_mib: Option<f64>,
+    requests: Vec<audit::Request>,
+}
+
+/// Times a phase, and notes the requests that one user makes during it.
+struct Stopwatch {
+    started: Instant,
+    log: AuditLog,
+}
+
+impl Stopwatch {
+    fn start(sandbox: &Sandbox, user: &'static str) -> anyhow::Result<Self> {
+        Ok(Self { log: AuditLog::from_now(sandbox, user)?, started: Instant::now() })
+    }
+
+    fn stop(mut self, cpu_seconds: f64, peak_mib: Option<f64>) -> anyhow::Result<Lap> {
+        let seconds = self.started.elapsed().as_secs_f64();
+        Ok(Lap { seconds, cpu_seconds, peak_mib, requests: self.log.once_quiet()? })
+    }
+}
+
+/// Each contender has its own.
+fn fresh_sandbox() -> anyhow::Result<Sandbox> {
+    Ok(Sandbox::start_with_watch_cache(&Options { audit_log: true, ..Options::default() })?)
+}
+
+impl Fleet {
+    pub(crate) fn run(self) -> anyhow::Result<()> {
+        let program = measure::binary(self.windlass.clone())?;
+        let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
+        let largest = self.podinfo.iter().copied().max().filter(|_| !self.no_rest);
+        let mut rounds = self.podinfo.iter().map(|&count| Workload::podinfo(count)).collect::<Vec<_>>();
+        rounds.push(Workload::argo_cd(self.argo_cd));
+        let (mut parallelism, mut at_rest) = (None, None);
+
+        println!(
+            "| Releases | Phase | By | Time | Against the floor | CPU | Peak memory | Requests each |\n\
+             |---|---|---|--:|--:|--:|--:|--:|"
+        );
+        for workload in rounds {
+            let workload = workload?;
+            if workload.count == 0 {
+                continue;
+            }
+            let rests = at_rest.is_none() && Some(workload.count) == largest;
+            let ours = runtime.block_on(windlass::run(&program, &workload, rests))?;
+            let (mut contenders, mut floor_seconds) = (vec![("Windlass".to_owned(), ours.laps)], Vec::new());
+            at_rest = at_rest.or(ours.at_rest);
+            if !self.alone {
+                let floor = runtime.block_on(floor::run(&program, &workload, &ours.specimen))?;
+                floor_seconds = floor.iter().map(|lap| lap.seconds).collect();
+                let best = match parallelism {
+                    Some(known) => known,
+                    None => *parallelism.insert(runtime.block_on(helm::best_parallelism(&program))?),
+                };
+                let helm = runtime.block_on(helm::run(&program, &workload, best))?;
+                contenders.extend([(format!("Helm, {best} at once"), helm), ("The floor".to_owned(), floor)]);
+            }
+            for (index, phase) in Phase::ALL.into_iter().enumerate() {
+                for (name, laps) in &contenders {
+                    print_row(&workload, phase, name, &laps[index], floor_seconds.get(index).copied());
+                }
+                if self.requests {
+                    eprintln!("{}", audit::breakdown(&contenders[0].1[index].requests));
+                }
+            }
+        }
+        if let Some(at_rest) = at_rest {
+            println!("\n{at_rest}");
+        }
+        Ok(())
+    }
+}
+
+fn print_row(workload: &Workload, phase: Phase, contender: &str, lap: &Lap, floor_seconds: Option<f64>) {
+    let requests = u32::try_from(lap.requests.len()).map_or(f64::INFINITY, f64::from);
+    println!(
+        "| {} of {} | {phase:?} | {contender} | {:.1} s | {} | {:.1} s | {} | {:.2} |",
+        workload.count,
+        workload.chart,
+        lap.seconds,
+        floor_seconds.map(|floor| format!("{:.2}×", lap.seconds / floor)).unwrap_or_default(),
+        lap.cpu_seconds,
+        lap.peak_mib.map(|peak| format!("{peak:.0} MiB")).unwrap_or_default(),
+        requests / f64::from(workload.count),
+    );
+}

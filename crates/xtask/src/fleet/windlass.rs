@@ -1,0 +1,105 @@
+//! The operator's run. A phase lasts from the first write of a Release until the last is ready, or gone.
+
+use std::collections::HashSet;
+use std::path::Path;
+use std::time::Duration;
+
+use anyhow::{Context, ensure};
+use futures::{StreamExt, TryStreamExt};
+use k8s_openapi::api::core::v1::Secret;
+use kube::api::DynamicObject;
+use kube::runtime::WatchStreamExt;
+use kube::runtime::watcher::{self, Event};
+use serde_json::json;
+use windlass_api::Release;
+use windlass_cluster::{Object, Resource};
+use windlass_sandbox::ChartServer;
+
+use super::floor::{Specimen, record_name};
+use super::steady::{self, AtRest};
+use super::workload::{Phase, REPOSITORY, Workload};
+use super::{Lap, Stopwatch, fresh_sandbox};
+use crate::admin::{Admin, eventually, for_each, is_ready, resource};
+use crate::operator::{Operator, USER};
+
+/// The longest time in which no release changes.
+const STALLED: Duration = Duration::from_mins(3);
+
+pub(super) struct Run {
+    pub(super) laps: Vec<Lap>,
+    pub(super) specimen: Specimen,
+    pub(super) at_rest: Option<AtRest>,
+}
+
+/// With `rests`, the releases are installed once more at the end, and measured at rest.
+pub(super) async fn run(program: &Path, workload: &Workload, rests: bool) -> anyhow::Result<Run> {
+    let mut operator = Operator::idle(program, fresh_sandbox()?)?;
+    operator.restart(&[])?;
+    let (admin, charts) = (Admin::connect(operator.sandbox.config())?, ChartServer::start()?);
+    charts.add(std::fs::read(&workload.archive)?)?;
+    workload.make_namespaces(&admin).await?;
+    for_each(workload.namespaces(), async |namespace| add_repository(&admin, &namespace, &charts).await)
+        .await?;
+
+    let mut laps = vec![lap(&operator, &admin, workload, Phase::Install).await?];
+    let specimen = specimen(&admin, workload).await?;
+    for phase in [Phase::Upgrade, Phase::Uninstall] {
+        laps.push(lap(&operator, &admin, workload, phase).await?);
+    }
+    let mut at_rest = None;
+    if rests {
+        lap(&operator, &admin, workload, Phase::Install).await?;
+        at_rest = Some(steady::measure(&mut operator, &admin, workload).await?);
+    }
+    Ok(Run { laps, specimen, at_rest })
+}
+
+async fn add_repository(admin: &Admin, namespace: &str, charts: &ChartServer) -> anyhow::Result<()> {
+    let repository =
+        resource("Repository", namespace, REPOSITORY, &json!({"url": charts.url(), "interval": "24h"}));
+    eventually(STALLED, async || {
+        ensure!(is_ready(&admin.apply(&repository).await?), "the Repository is not ready");
+        Ok(())
+    })
+    .await
+}
+
+async fn lap(operator: &Operator, admin: &Admin, workload: &Workload, phase: Phase) -> anyhow::Result<Lap> {
+    let releases = Resource::of::<Release>();
+    let api = releases.api::<DynamicObject>(admin.actor.client(), "");
+    let mut events = watcher::watcher(api, watcher::Config::default()).default_backoff().boxed();
+    while !matches!(events.try_next().await?, Some(Event::InitDone)) {}
+
+    let (before, stopwatch) = (operator.usage()?, Stopwatch::start(&operator.sandbox, USER)?);
+    let ask = for_each(workload.members(), async |member| match phase {
+        Phase::Uninstall => admin.delete(&releases.at(&member.namespace, &member.name)).await,
+        _ => admin.apply(&workload.release(&member, phase.revision())).await.map(drop),
+    });
+    let wait = async {
+        let mut waiting: HashSet<_> = workload.members().map(|member| member.name).collect();
+        while !waiting.is_empty() {
+            let next = tokio::time::timeout(STALLED, events.next()).await.ok().flatten();
+            let done = match next.with_context(|| format!("{} releases are stuck", waiting.len()))? {
+                Ok(Event::Delete(gone)) => Some(json!(gone)),
+                Ok(Event::Apply(release) | Event::InitApply(release)) if phase != Phase::Uninstall => {
+                    Some(json!(release))
+                        .filter(|it| is_ready(it) && it["metadata"]["generation"] == phase.revision())
+                }
+                _ => None,
+            };
+            done.map(|release| waiting.remove(release.name()));
+        }
+        Ok(())
+    };
+    futures::try_join!(ask, wait)?;
+    let after = operator.usage()?;
+    stopwatch.stop(after.cpu_seconds - before.cpu_seconds, Some(after.peak_mib))
+}
+
+async fn specimen(admin: &Admin, workload: &Workload) -> anyhow::Result<Specimen> {
+    let member = workload.members().next().context("there is no release")?;
+    let release = admin.actor.fetch(&Resource::of::<Release>().at(&member.namespace, &member.name)).await?;
+    let record = Resource::of::<Secret>().at(&member.namespace, &record_name(&member, 1));
+    let record = admin.actor.fetch(&record).await?;
+    Ok(Specimen { status: release["status"].clone(), record_data: record["data"].clone() })
+}

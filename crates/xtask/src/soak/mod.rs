@@ -1,0 +1,134 @@
+//! `cargo xtask soak`: random edits and deletions, while the operator is killed and the API server restarted.
+//!
+//! A storm with all of that is followed by a calm with edits only, in which one process's memory is watched.
+
+mod model;
+
+use std::path::PathBuf;
+use std::time::{Duration, Instant};
+
+use anyhow::{Context, ensure};
+use clap::Args;
+use windlass_sandbox::{ChartServer, Sandbox};
+
+use self::model::Model;
+use crate::admin::{Admin, eventually};
+use crate::measure::{self, median};
+use crate::operator::Operator;
+
+/// A short Lease and short pauses, so that there is time for many failures.
+const FLAGS: [&str; 2] = ["--lease-duration=6s", "--max-backoff=2s"];
+const BETWEEN_EDITS: Duration = Duration::from_millis(100);
+const TO_CONVERGE: Duration = Duration::from_secs(90);
+/// By how much memory may grow from the middle third of the calm to the last.
+const MOST_GROWTH: f64 = 1.05;
+
+#[derive(Args)]
+pub(crate) struct Soak {
+    /// Decides the edits, the failures and their order
+    #[arg(long, default_value_t = 1)]
+    seed: u64,
+    /// For how many seconds to edit. The run takes at most three minutes more
+    #[arg(long, default_value_t = 360, value_parser = clap::value_parser!(u64).range(30..=420))]
+    seconds: u64,
+    /// Run this program, in place of a fresh release build
+    #[arg(long, value_name = "FILE")]
+    windlass: Option<PathBuf>,
+}
+
+struct Run {
+    operator: Operator,
+    admin: Admin,
+    model: Model,
+    random: fastrand::Rng,
+    edits: u32,
+}
+
+impl Soak {
+    pub(crate) fn run(self) -> anyhow::Result<()> {
+        let mut operator = Operator::idle(&measure::binary(self.windlass)?, Sandbox::start()?)?;
+        operator.restart(&FLAGS)?;
+        let (charts, length) = (ChartServer::start()?, Duration::from_secs(self.seconds));
+        let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
+        let soak = async {
+            let admin = Admin::connect(operator.sandbox.config())?;
+            let model = Model::set_up(&admin, &charts).await?;
+            let mut run =
+                Run { operator, admin, model, random: fastrand::Rng::with_seed(self.seed), edits: 0 };
+            run.storm(length * 3 / 5).await?;
+            run.converge().await?;
+            run.calm(length * 2 / 5).await?;
+            run.converge().await
+        };
+        runtime.block_on(soak).with_context(|| format!("the soak failed with --seed={}", self.seed))
+    }
+}
+
+impl Run {
+    async fn storm(&mut self, length: Duration) -> anyhow::Result<()> {
+        let (started, mut kills, mut restarts) = (Instant::now(), 0, 0);
+        while started.elapsed() < length {
+            for _ in 0..self.random.u32(80..200) {
+                self.edit().await?;
+            }
+            if self.random.u32(..3) == 0 {
+                self.operator.sandbox.restart_api_server()?;
+                restarts += 1;
+            } else {
+                self.operator.restart(&FLAGS)?;
+                kills += 1;
+            }
+        }
+        println!(
+            "storm: {} edits, {kills} operators killed, {restarts} restarts of the API server",
+            self.edits
+        );
+        Ok(())
+    }
+
+    async fn calm(&mut self, length: Duration) -> anyhow::Result<()> {
+        // A Lease that a busy machine cannot cost it.
+        self.operator.restart(&["--lease-duration=2m", FLAGS[1]])?;
+        let (started, mut resident) = (Instant::now(), Vec::new());
+        while started.elapsed() < length {
+            ensure!(self.operator.is_running(), "the operator ended by itself");
+            self.edit().await?;
+            resident.push(self.operator.usage()?.resident_mib);
+        }
+        let third = resident.len() / 3;
+        let [middle, last] = [1, 2].map(|part| median(resident[part * third..][..third].iter().copied()));
+        println!(
+            "calm: {} edits, {middle:.1} MiB in the middle third, {last:.1} MiB in the last",
+            resident.len()
+        );
+        ensure!(last <= middle * MOST_GROWTH, "memory has grown");
+        Ok(())
+    }
+
+    async fn edit(&mut self) -> anyhow::Result<()> {
+        self.revive()?;
+        self.edits += 1;
+        self.model.edit(&self.admin, &mut self.random).await?;
+        tokio::time::sleep(BETWEEN_EDITS).await;
+        Ok(())
+    }
+
+    async fn converge(&mut self) -> anyhow::Result<()> {
+        let started = Instant::now();
+        let check = async || {
+            self.revive()?;
+            self.model.check(&self.admin).await
+        };
+        let (resources, objects) = eventually(TO_CONVERGE, check).await?;
+        println!(
+            "converged in {:.1} s: {resources} resources are ready, with their {objects} objects and no others",
+            started.elapsed().as_secs_f64()
+        );
+        Ok(())
+    }
+
+    /// An operator that loses its Lease ends, and a kubelet would start another.
+    fn revive(&mut self) -> anyhow::Result<()> {
+        if self.operator.is_running() { Ok(()) } else { self.operator.restart(&FLAGS) }
+    }
+}
