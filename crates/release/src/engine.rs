@@ -3,14 +3,14 @@
 use std::sync::Arc;
 use std::time::Instant;
 
-use windlass_api::Fault;
-use windlass_api::release::State;
+use windlass_api::release::{Revision, State};
+use windlass_api::{Fault, Reason};
 use windlass_cluster::{Actor, Cluster, Follower, Wake, Watches};
 
 use crate::objects::{Site, Summary, Vigil};
 use crate::pass::{Board, Farewell, Pass, Rollout, Stumbles, Teardown, Watched};
 use crate::record::Ledger;
-use crate::{Host, Outcome, Owner, Policy, ReleaseName, Request, Secrets, Snapshot, Writer};
+use crate::{Host, Outcome, Owner, Parcel, Policy, ReleaseName, Request, Secrets, Snapshot, Writer};
 
 /// Looks after any number of releases on one cluster, with one watch for each kind.
 pub struct Engine {
@@ -56,6 +56,11 @@ impl Memory {
     /// Has the next pass read the records anew, since another process writes them and a watch may lag.
     pub fn doubt_records(&mut self) {
         self.ledger.doubt();
+    }
+
+    /// Has the next pass take a revision from this parcel, rather than from its record.
+    pub fn receive(&mut self, parcel: Parcel) {
+        self.ledger.receive(parcel);
     }
 }
 
@@ -122,6 +127,22 @@ impl Engine {
     ) -> Result<Option<Snapshot>, Fault> {
         let site = self.site(name, owner, Policy::default(), actor, memory);
         Snapshot::of_deployed(&site, &mut memory.ledger).await
+    }
+
+    /// Packs a revision for the process that will roll it out.
+    pub async fn parcel(
+        &self,
+        name: ReleaseName,
+        owner: Owner,
+        actor: Actor,
+        entry: &Revision,
+    ) -> Result<Parcel, Fault> {
+        let mut memory = self.memory(&(Arc::new(|| ()) as Wake));
+        let site = self.site(name, owner, Policy::default(), actor, &memory);
+        memory.ledger.refresh(&site).await?;
+        memory.ledger.parcel(&site, entry).await?.ok_or_else(|| {
+            Fault::passing(Reason::ApiUnavailable, format!("revision {} has just changed", entry.revision))
+        })
     }
 
     pub(crate) fn site(

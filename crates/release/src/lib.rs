@@ -36,7 +36,7 @@ pub use self::objects::{Branding, Confinement, ObjectReport, PodReport, Readines
 pub use self::onlooker::{Comparison, Onlooker, Preview, Prospect};
 pub use self::outcome::{Outcome, StepReport};
 pub use self::plan::{Changes, FieldChange, ObjectChange, Verb};
-pub use self::record::{Contents, Writer, made_from};
+pub use self::record::{Contents, Parcel, Writer, made_from};
 pub use self::request::{Asks, Content, Goal, Host, Inputs, Owner, Policy, ReleaseName, Request, Stranger};
 pub use self::secrets::Secrets;
 pub use self::snapshot::Snapshot;

@@ -14,7 +14,7 @@ use windlass_api::{Fault, Reason};
 use windlass_cluster::{Address, ApiError, Object, Propagation, Resource, Scope};
 
 use super::codec::{self, Packed};
-use super::{Record, Status, chunks};
+use super::{Parcel, Record, Status, chunks};
 use crate::objects::{MANAGER, Site};
 use crate::{Owner, off_thread};
 
@@ -81,6 +81,8 @@ pub(crate) struct Ledger {
     bodies: HashMap<u32, (String, Option<Arc<Record>>)>,
     /// Likewise. They outlast the bodies, so that a pass at rest reads nothing.
     digests: HashMap<u32, (String, Option<String>)>,
+    /// Stands in for the first read of its record, unless that has changed since.
+    received: Option<Parcel>,
 }
 
 impl Ledger {
@@ -147,6 +149,13 @@ impl Ledger {
         if let Some((_, body)) = self.bodies.get(&revision).filter(|(at, _)| at == head.secret.version()) {
             return Ok(body.clone());
         }
+        if let Some(parcel) =
+            self.received.take_if(|it| it.revision == revision && it.version == head.secret.version())
+        {
+            let record = off_thread(move || parcel.unpack().map(Arc::new)).await;
+            self.remember(&head, record.clone());
+            return Ok(record);
+        }
         let failed = |error: ApiError| Fault::from(error).within(format!("cannot read revision {revision}"));
         let secret = site.actor.get(&address(site, revision)).await.map_err(failed)?;
         let Some(secret) = secret.filter(|secret| secret.version() == head.secret.version()) else {
@@ -176,6 +185,22 @@ impl Ledger {
             self.read(site, entry.revision).await?;
         }
         Ok(self.digests.get(&entry.revision).is_some_and(|(_, it)| it.as_ref() == Some(&entry.record_digest)))
+    }
+
+    /// The record of an entry for another process, if it is the one that the entry was written for.
+    pub(crate) async fn parcel(&mut self, site: &Site, entry: &Revision) -> Result<Option<Parcel>, Fault> {
+        let (revision, record) = (entry.revision, self.read(site, entry.revision).await?);
+        let version = self.head(revision).map(|head| head.secret.version().to_owned());
+        Ok(match record.zip(version) {
+            Some((record, version)) if self.matches(site, entry).await? => {
+                Some(off_thread(move || Parcel::of(revision, version, &record)).await)
+            }
+            _ => None,
+        })
+    }
+
+    pub(crate) fn receive(&mut self, parcel: Parcel) {
+        self.received = Some(parcel);
     }
 
     /// Creates a record, which is Helm's lock too: it fails if another writer has taken the revision.

@@ -5,6 +5,7 @@ pub(crate) mod codec;
 mod contents;
 mod ledger;
 mod likeness;
+mod parcel;
 
 use base64::Engine;
 use base64::prelude::BASE64_STANDARD;
@@ -16,6 +17,7 @@ use windlass_bundle::{Bundle, DeletePolicy, Document, Hook, HookEvent, OutputLog
 
 pub use self::contents::Contents;
 pub(crate) use self::ledger::{Head, Ledger};
+pub use self::parcel::Parcel;
 use crate::digest::Digest;
 
 /// The chart's version and the user's values, unmasked, in the Secret of a record that is not chunked.

@@ -1,7 +1,7 @@
 //! The Job executor: the operator prepares a revision, and a Job of the same binary rolls it out.
 //!
 //! ```text
-//! operator: render, plan, pending record ─► Job, suspended ─► its Order ─► status ─► resumed
+//! operator: render, plan, pending record ─► Job, suspended ─► its Order, with the revision ─► status ─► resumed
 //! Job:      Order ─► hooks, apply, prune, wait ─► the record ends       (Bulletins ─► status)
 //! operator: the Job has ended ─► conclude, or another Job carries on
 //! ```
@@ -21,10 +21,10 @@ use k8s_openapi::api::core::v1::{Namespace, Pod};
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::Time;
 use kube::ResourceExt;
 use serde_json::{Value, json};
-use windlass_api::release::{ExecutorJob, ReleaseStatus, State};
+use windlass_api::release::{ExecutorJob, ReleaseStatus, Revision, State};
 use windlass_api::{Fault, Progress, Reason, Release};
 use windlass_cluster::{Actor, Address, Follower, Object, Propagation, Resource, Scope};
-use windlass_release::{Outcome, Owner, Policy};
+use windlass_release::{Outcome, Owner, Parcel, Policy};
 
 pub use self::job::{ExecutorPod, ExecutorSettings};
 use self::order::{Bulletin, Order};
@@ -240,7 +240,11 @@ impl<R: Installable> Jobs<'_, R> {
             return Ok(wait);
         }
         let (release, image) = executor;
-        let order = Order::new(release, state, self.settings.stale_after);
+        let parcel = match revision.and_then(|revision| state.revision(revision)) {
+            Some(entry) => Some(self.pack(entry).await?),
+            None => None,
+        };
+        let order = Order::new(release, state, self.settings.stale_after, parcel).seal();
         let manifest = job::manifest(release, state, image, &self.settings.executor, &order.digest());
         let created = self.own().create(&self.address(""), &manifest, MANAGER).await;
         let created = created.map_err(|error| Fault::from(error).within("cannot create its Job"))?;
@@ -255,6 +259,12 @@ impl<R: Installable> Jobs<'_, R> {
         self.report.amend(|status| (status.state, status.job) = (state.clone(), Some(job))).await?;
         // The next pass resumes it, and follows it from then on.
         Ok(outcome.again_in(Duration::ZERO))
+    }
+
+    async fn pack(&self, entry: &Revision) -> Result<Parcel, Fault> {
+        let (release, Place { link, actor, .. }) = (self.report.release(), self.place);
+        let owner = Owner { address: release.address(), uid: release.uid().unwrap_or_default() };
+        link.engine.parcel(release.release_name(), owner, actor.clone(), entry).await
     }
 
     fn pause_after(&self, last: &ExecutorJob) -> Option<Outcome> {

@@ -1,6 +1,4 @@
-//! What passes between the operator and a Job, in Secrets that the Job owns.
-//!
-//! The chart is not among it: the Job reads the rendered revision from its record, which can have any size.
+//! What passes between the operator and a Job, in as many Secrets as it takes. The Job owns them.
 
 use std::collections::BTreeMap;
 use std::time::Duration;
@@ -14,15 +12,15 @@ use serde_json::{Value, json};
 use windlass_api::release::{ReleaseSpec, ReleaseStatus, State};
 use windlass_api::{Fault, Reason, Release};
 use windlass_cluster::{Actor, Address, ApiError, Object, Resource, Severity};
-use windlass_release::Outcome;
+use windlass_release::{Outcome, Parcel};
 use windlass_source::Digest;
 
 use crate::controller::MANAGER;
 
-/// A Secret holds 1 MiB, and a status can be larger.
+/// A Secret holds 1 MiB, and a chart can be larger.
 const PART: usize = 750_000;
-/// Far more than any resource needs.
-const MOST_PARTS: usize = 16;
+/// More than the largest record that can be read takes.
+const MOST_PARTS: usize = 512;
 const BULLETIN: &str = "windlass.dev/bulletin";
 /// A bulletin goes into status, which is bounded.
 const LONGEST_BULLETIN: usize = 30_000;
@@ -33,17 +31,27 @@ const LONGEST_BULLETIN: usize = 30_000;
 pub(super) struct Order {
     pub(super) release: Release,
     pub(super) stale_after: Duration,
+    /// The revision to roll out.
+    pub(super) parcel: Option<Parcel>,
 }
 
+/// An order as it travels.
+pub(super) struct Sealed(Vec<u8>);
+
 impl Order {
-    pub(super) fn new(release: &Release, state: &State, stale_after: Duration) -> Self {
+    pub(super) fn new(
+        release: &Release,
+        state: &State,
+        stale_after: Duration,
+        parcel: Option<Parcel>,
+    ) -> Self {
         let ObjectMeta { name, namespace, uid, deletion_timestamp, .. } = release.metadata.clone();
         let release = Release {
             metadata: ObjectMeta { name, namespace, uid, deletion_timestamp, ..ObjectMeta::default() },
             spec: ReleaseSpec { values: None, manifests: None, patches: Vec::new(), ..release.spec.clone() },
             status: Some(ReleaseStatus { state: state.clone(), ..ReleaseStatus::default() }),
         };
-        Self { release, stale_after }
+        Self { release, stale_after, parcel }
     }
 
     /// The first of a Job's Secrets.
@@ -51,18 +59,40 @@ impl Order {
         Resource::of::<Secret>().at(namespace, job)
     }
 
-    /// It goes in the Job's arguments, which cannot be changed as a Secret can be replaced.
-    pub(super) fn digest(&self) -> String {
-        Digest::of(self.bytes()).to_string()
+    pub(super) fn seal(self) -> Sealed {
+        Sealed(json!(self).to_string().into_bytes())
     }
 
-    fn bytes(&self) -> Vec<u8> {
-        json!(self).to_string().into_bytes()
+    pub(super) async fn read(actor: &Actor, namespace: &str, job: &str, digest: &str) -> Result<Self, Fault> {
+        let mut sealed = Sealed(Vec::new());
+        for index in 0..MOST_PARTS {
+            let Some(secret) = actor.get(&part(namespace, job, index)).await? else { break };
+            let bytes = BASE64_STANDARD.decode(secret.text("/data/order")).unwrap_or_default();
+            sealed.0.extend(&bytes);
+            if bytes.len() < PART {
+                break;
+            }
+        }
+        if sealed.digest() != digest {
+            let message =
+                format!("{} is missing, or is not the order that was given", part(namespace, job, 0));
+            return Err(Fault::lasting(Reason::DigestMismatch, message));
+        }
+        serde_json::from_slice(&sealed.0).map_err(|_| {
+            Fault::lasting(Reason::ExecutorFailed, "the order is from another version of Windlass")
+        })
+    }
+}
+
+impl Sealed {
+    /// It goes in the Job's arguments, which cannot be changed as a Secret can be replaced.
+    pub(super) fn digest(&self) -> String {
+        Digest::of(&self.0).to_string()
     }
 
     pub(super) async fn write(&self, actor: &Actor, job: &Value) -> Result<(), Fault> {
         let owner = json!({"apiVersion": "batch/v1", "kind": "Job", "name": job.name(), "uid": job.uid()});
-        for (index, bytes) in self.bytes().chunks(PART).enumerate() {
+        for (index, bytes) in self.0.chunks(PART).enumerate() {
             let address = part(job.namespace(), job.name(), index);
             let secret = json!({
                 "metadata": {"name": address.name, "labels": job["metadata"]["labels"], "ownerReferences": [owner]},
@@ -76,22 +106,6 @@ impl Order {
                 .map_err(|error| Fault::from(error).within(&address))?;
         }
         Ok(())
-    }
-
-    pub(super) async fn read(actor: &Actor, namespace: &str, job: &str, digest: &str) -> Result<Self, Fault> {
-        let mut bytes = Vec::new();
-        for index in 0..MOST_PARTS {
-            let Some(secret) = actor.get(&part(namespace, job, index)).await? else { break };
-            bytes.extend(BASE64_STANDARD.decode(secret.text("/data/order")).unwrap_or_default());
-            if Digest::of(&bytes).to_string() == digest {
-                let other_version = |_| {
-                    Fault::lasting(Reason::ExecutorFailed, "the order is from another version of Windlass")
-                };
-                return serde_json::from_slice(&bytes).map_err(other_version);
-            }
-        }
-        let message = format!("{} is missing, or is not the order that was given", part(namespace, job, 0));
-        Err(Fault::lasting(Reason::DigestMismatch, message))
     }
 }
 

@@ -21,7 +21,7 @@ const POLL: Duration = Duration::from_secs(1);
 
 /// Carries out the order of an executor's Job. A failure is not tried again here.
 pub async fn execute(cluster: &Cluster, namespace: &str, job: &str, digest: &str) -> Result<(), Fault> {
-    let Order { release, stale_after } = Order::read(&cluster.own(), namespace, job, digest).await?;
+    let Order { release, stale_after, parcel } = Order::read(&cluster.own(), namespace, job, digest).await?;
     let state = release.status.clone().unwrap_or_default().state;
     let host =
         Errand { actor: cluster.own(), order: Order::address(namespace, job), saved: Mutex::default() };
@@ -33,6 +33,9 @@ pub async fn execute(cluster: &Cluster, namespace: &str, job: &str, digest: &str
     let woken = Arc::new(Notify::new());
     let waker = Arc::clone(&woken);
     let mut memory = engine.memory(&(Arc::new(move || waker.notify_one()) as Wake));
+    if let Some(parcel) = parcel {
+        memory.receive(parcel);
+    }
     let (timeout, mut last_untroubled) = (release.policy(Policy::default()).timeout, Instant::now());
     loop {
         let request = Request {

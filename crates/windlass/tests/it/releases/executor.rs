@@ -6,11 +6,11 @@ use serde_json::{Value, json};
 use windlass_api::Reason;
 use windlass_cluster::{Object, Propagation};
 use windlass_sandbox::script::{EXIT_CODE, HOLD};
-use windlass_sandbox::{FaultProxy, Outcome, Sandbox, Verdict};
+use windlass_sandbox::{ApiRequest, FaultProxy, Outcome, Sandbox, Verdict};
 
 use super::objects::*;
 use super::steps::record_name;
-use crate::harness::{Client, Lab, eventually, ready_condition, resource, windlass};
+use crate::harness::{Client, Lab, eventually, ready_condition, resource, succeed, windlass};
 
 const OURS: &str = "windlass.dev/executor";
 
@@ -291,20 +291,30 @@ async fn a_delete_hook_that_fails_stops_the_uninstall_and_runs_again_in_the_next
 }
 
 #[tokio::test]
-async fn a_release_that_is_too_large_for_one_secret_is_rolled_out() {
+async fn a_chart_that_is_too_large_for_one_secret_travels_in_several_that_the_job_owns() {
     let lab = lab_with(&[]).await;
     let template = "{{ range until 3 }}\n---\n{apiVersion: v1, kind: ConfigMap, metadata: {name: part-{{ . }}}, \
         data: {key: {{ randBytes 450000 | quote }} } }\n{{ end }}";
     lab.publish("large", "1.0.0", &[("templates/parts.yaml", template)]).await;
 
     let chart = json!({"repository": "charts", "name": "large"});
-    // A long setting stands in for a long inventory.
-    let large = json!({"manifests": null, "chart": chart, "recreate": ["x".repeat(1_100_000)]});
-    lab.release("web", with(in_jobs(&[]), large)).await;
+    lab.release("web", with(in_jobs(&[]), json!({"manifests": null, "chart": chart}))).await;
+    let (job, pod) = lab.next_job("install-1").await;
+    let account = format!("system:serviceaccount:{}:deployer", lab.namespace);
+    let proxy = FaultProxy::start_as(lab.sandbox, &account, &[]).unwrap();
 
-    lab.run_job("install-1").await.unwrap();
+    succeed(command_of(&pod, lab.sandbox).env("KUBECONFIG", proxy.kubeconfig()));
+    lab.patch("Pod", pod.name(), json!({"metadata": {"annotations": {HOLD: null}}})).await;
+
     assert_eq!(lab.ready("Release", "web").await["status"]["history"][0]["storage"], "Chunked");
-    assert_eq!(lab.list("Secret", OURS).await.len(), 2);
+    let inputs = lab.list("Secret", OURS).await;
+    assert!(
+        inputs.len() > 2 && inputs.iter().all(|it| it.text("/metadata/ownerReferences/0/uid") == job.uid())
+    );
+    let reads_record = |it: &ApiRequest| {
+        it.method == "GET" && (it.path.ends_with(&record_name("web", 1)) || it.query.contains("chunks"))
+    };
+    assert!(!proxy.requests().iter().any(reads_record));
     assert_eq!(lab.value_of("part-2").await.len(), 600_000);
 }
 
