@@ -7,14 +7,12 @@ use http::header::{HeaderName, HeaderValue};
 use http::{Method, Request, StatusCode};
 use kube::client::Body;
 use kube::{Client, Config};
-use parking_lot::Mutex;
 use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};
-use tokio::sync::{RwLock, RwLockReadGuard};
 use tokio::time::Instant;
 use tower::BoxError;
 use windlass_api::Identity;
 
-use crate::{Actor, ApiError, Discovery};
+use crate::{Actor, ApiError, Discovery, Fence};
 
 /// A cluster, with the credentials that the process was given.
 #[derive(Clone)]
@@ -87,11 +85,14 @@ impl Cluster {
             let fence = fence.clone().filter(|_| request.method() != Method::GET);
             let (client, headers) = (client.clone(), headers.clone());
             async move {
-                let _on_the_wire = fence.as_ref().map(Fence::admit).transpose()?;
                 for (name, value) in headers? {
                     request.headers_mut().append(name, value);
                 }
-                Ok::<_, BoxError>(client.send(request).await?)
+                let answer = match fence {
+                    Some(fence) => fence.admit(client.send(request)).await.ok_or(Unsendable::Fenced)?,
+                    None => client.send(request).await,
+                };
+                Ok::<_, BoxError>(answer?)
             }
         });
         Actor::new(Client::new(service, self.client.default_namespace()))
@@ -122,39 +123,6 @@ fn impersonation(identity: &Identity) -> Result<Vec<(HeaderName, HeaderValue)>, 
         header(&format!("impersonate-extra-{}", utf8_percent_encode(key, ESCAPED)), value)
     });
     [header("impersonate-user", &identity.user)].into_iter().chain(groups).chain(extra).collect()
-}
-
-/// Lets writes through until a deadline, which the holder of a Lease keeps moving. It closes by itself, so
-/// a process that was frozen or cut off writes nothing when it comes back.
-#[derive(Clone)]
-pub struct Fence {
-    deadline: Arc<Mutex<Instant>>,
-    /// Each write holds a share until it is answered.
-    writes: Arc<RwLock<()>>,
-}
-
-impl Fence {
-    pub(crate) fn open_until(deadline: Instant) -> Self {
-        Self { deadline: Arc::new(Mutex::new(deadline)), writes: Arc::default() }
-    }
-
-    pub(crate) fn deadline(&self) -> Instant {
-        *self.deadline.lock()
-    }
-
-    pub(crate) fn move_to(&self, deadline: Instant) {
-        *self.deadline.lock() = deadline;
-    }
-
-    /// Closes it, and waits for the answers to the writes that it has let through.
-    pub(crate) async fn close(&self) {
-        self.move_to(Instant::now());
-        drop(self.writes.write().await);
-    }
-
-    fn admit(&self) -> Result<RwLockReadGuard<'_, ()>, Unsendable> {
-        self.writes.try_read().ok().filter(|_| Instant::now() < self.deadline()).ok_or(Unsendable::Fenced)
-    }
 }
 
 #[cfg(test)]

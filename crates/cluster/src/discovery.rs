@@ -7,7 +7,13 @@ use std::time::{Duration, Instant};
 use k8s_openapi::apimachinery::pkg::version::Info;
 use kube::core::discovery::v2::{ACCEPT_AGGREGATED_DISCOVERY_V2, APIGroupDiscoveryList};
 
+use crate::api_changes::ApiChanges;
 use crate::{Actor, ApiError, Resource};
+
+/// How long a change may take to show in discovery.
+const SETTLING: Duration = Duration::from_secs(5);
+/// No watch tells of an upgrade of the API server itself.
+const LONGEST_KEPT: Duration = Duration::from_mins(1);
 
 /// A shared, refreshable view of a cluster's APIs.
 pub struct Discovery {
@@ -15,11 +21,28 @@ pub struct Discovery {
     latest: parking_lot::Mutex<Option<(Instant, Arc<Apis>)>>,
     /// Held during a refresh, so that those who queue behind it share the next one.
     refreshing: tokio::sync::Mutex<()>,
+    changes: ApiChanges,
 }
 
 impl Discovery {
     pub(crate) fn new(actor: Actor) -> Self {
-        Self { actor, latest: parking_lot::Mutex::default(), refreshing: tokio::sync::Mutex::default() }
+        Self {
+            actor,
+            latest: parking_lot::Mutex::default(),
+            refreshing: tokio::sync::Mutex::default(),
+            changes: ApiChanges::default(),
+        }
+    }
+
+    /// Watches for changes to the APIs, for the life of the process, so that [`current`](Self::current) need not ask.
+    pub async fn follow_changes(&self) {
+        self.changes.watch(&self.actor).await;
+    }
+
+    /// The APIs as they are now. An earlier answer serves if they are known not to have changed since.
+    pub async fn current(&self) -> Result<Arc<Apis>, ApiError> {
+        let unchanged_for = self.changes.last().and_then(|last| last.elapsed().checked_sub(SETTLING));
+        self.no_older_than(unchanged_for.unwrap_or_default().min(LONGEST_KEPT)).await
     }
 
     /// Has the next caller ask again, because a request has shown the last answer to be out of date.

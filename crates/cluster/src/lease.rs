@@ -4,11 +4,13 @@
 //! stay unchanged for the whole duration; the leader closes its [`Fence`] two thirds of a duration after
 //! it *sent* its last successful renewal. The last third is for writes already on the wire.
 
+use std::pin::pin;
 use std::time::Duration;
 
 use jiff::Timestamp;
 use k8s_openapi::api::coordination::v1::Lease;
 use serde_json::{Value, json};
+use tokio::sync::oneshot;
 use tokio::time::{Instant, sleep, sleep_until, timeout, timeout_at};
 
 use crate::{Actor, Address, ApiError, Cluster, Fence, Object, Resource};
@@ -56,6 +58,17 @@ impl LeaseSettings {
     }
 }
 
+/// How work under a Lease came to an end.
+#[derive(Debug, PartialEq, Eq)]
+pub enum Tenure<T> {
+    /// It was finished.
+    Done(T),
+    /// It was told to stop.
+    Stopped,
+    /// The Lease could not be renewed, and may be another's by now.
+    Lost,
+}
+
 /// A Lease that this process holds.
 pub struct Leadership {
     candidate: Candidate,
@@ -90,6 +103,38 @@ impl Leadership {
         self.fence.clone()
     }
 
+    /// Holds the Lease for some work, and frees it once that is done or `stop` completes. Renewal has a task of its
+    /// own, so that busy work cannot starve it.
+    pub async fn during<T>(
+        mut self,
+        work: impl Future<Output = T>,
+        stop: impl Future<Output = ()>,
+    ) -> Tenure<T> {
+        let (needed, no_longer_needed) = oneshot::channel::<()>();
+        let mut keeper = tokio::spawn(async move {
+            tokio::select! {
+                () = self.hold() => {}
+                _ = no_longer_needed => self.resign().await,
+            }
+        });
+        let mut work = pin!(work);
+        let tenure = tokio::select! {
+            _ = &mut keeper => return Tenure::Lost,
+            done = &mut work => Tenure::Done(done),
+            () = stop => Tenure::Stopped,
+        };
+        drop(needed);
+        if matches!(tenure, Tenure::Stopped) {
+            // It can write no more, and runs on only to hear the answers to what it has sent.
+            tokio::select! {
+                _ = &mut keeper => return tenure,
+                _ = work => {}
+            }
+        }
+        let _ = keeper.await;
+        tenure
+    }
+
     /// Renews the Lease, and returns when it is lost. The fence is closed by then.
     pub async fn hold(&mut self) {
         let mut sent = Instant::now();
@@ -114,7 +159,9 @@ impl Leadership {
     /// unanswered, and so may yet land, the Lease is kept: keep polling whatever sent it.
     pub async fn resign(mut self) {
         let free = async {
-            self.fence.close().await;
+            if let Some(unanswered) = self.fence.close().await {
+                sleep_until(unanswered + self.candidate.settings.patience()).await;
+            }
             if self.reread().await? {
                 self.lease["spec"]["holderIdentity"] = json!("");
                 self.candidate.actor.replace(&self.candidate.address, &self.lease, MANAGER).await?;

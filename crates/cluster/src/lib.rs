@@ -13,10 +13,12 @@
 
 mod access;
 mod actor;
+mod api_changes;
 mod connection;
 mod discovery;
 mod error;
 mod event;
+mod fence;
 mod kubeconfig;
 mod lease;
 mod member;
@@ -24,12 +26,13 @@ mod resource;
 mod watch;
 
 pub use actor::{Actor, Applied, Apply, Propagation};
-pub use connection::{Cluster, Fence};
+pub use connection::Cluster;
 pub use discovery::{Apis, Discovery, Served};
 pub use error::ApiError;
 pub use event::Severity;
+pub use fence::Fence;
 pub use kubeconfig::KubeconfigError;
-pub use lease::{Leadership, LeaseSettings};
+pub use lease::{Leadership, LeaseSettings, Tenure};
 pub use member::{Greeting, Login, Member};
 pub use resource::{Address, Object, Resource};
 pub use watch::{Follower, Scope, Sighting, Wake, Watches};

@@ -16,7 +16,9 @@ use tokio::sync::Notify;
 use windlass_api::release::{Origin, State};
 use windlass_api::{Fault, Reason, admission};
 use windlass_chart::{Chart, Dialect, UserValues};
-use windlass_cluster::{Actor, Apply, Cluster, Leadership, LeaseSettings, Object, Resource, Severity, Wake};
+use windlass_cluster::{
+    Actor, Apply, Cluster, Leadership, LeaseSettings, Object, Resource, Severity, Tenure, Wake,
+};
 use windlass_release::{
     Asks, Content, Engine, Goal, Host, Inputs, Outcome, Owner, Policy, ReleaseName, Request, Secrets, Writer,
 };
@@ -53,26 +55,20 @@ pub async fn install(
 ) -> Result<u32, Error> {
     let (mut stop, chart) = (std::pin::pin!(stop), Arc::new(crate::chart()?));
     let interrupted = || Error::Failed("interrupted\nhint: run this again to finish".into());
-    let lease = LeaseSettings {
-        name: INSTALLER.to_owned(),
-        duration: Duration::from_secs(30),
-        ..LeaseSettings::new(&install.installation.namespace)
-    };
+    let lease = install.installation.turn();
     let writer = Writer { lease: format!("{}/{INSTALLER}", lease.namespace), holder: lease.holder.clone() };
-    let mut leadership = tokio::select! {
+    let leadership = tokio::select! {
         leadership = prepare(cluster, &mut install, lease, progress) => leadership?,
         () = &mut stop => return Err(interrupted()),
     };
     let cluster = cluster.behind(leadership.fence());
     let installer = Installer { actor: cluster.own(), install, chart, progress, seen: Mutex::default() };
     let engine = Engine::new(&cluster, writer);
-    let result = tokio::select! {
-        result = installer.run(&engine) => result,
-        () = leadership.hold() => Err(Error::Failed("the cluster stopped answering\nhint: run this again".into())),
-        () = stop => Err(interrupted()),
-    };
-    leadership.resign().await;
-    result
+    match leadership.during(installer.run(&engine), stop).await {
+        Tenure::Done(result) => result,
+        Tenure::Stopped => Err(interrupted()),
+        Tenure::Lost => Err(Error::cut_off()),
+    }
 }
 
 /// Completes and checks the values, makes the namespace, and waits until no other install is at work.
@@ -92,11 +88,7 @@ async fn prepare(
             _ => {}
         }
     }
-    let held = actor.get(&installation.lease(INSTALLER)).await?;
-    if held.is_some_and(|lease| !lease.text("/spec/holderIdentity").is_empty()) {
-        progress("waiting for another install to end, or for its Lease to run out");
-    }
-    let leadership = Leadership::acquire(cluster, lease).await?;
+    let leadership = installation.wait_for_turn(cluster, lease, progress).await?;
     // Only now can no other install change them.
     install.values = values(&actor, install).await?;
     Ok(leadership)

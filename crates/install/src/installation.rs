@@ -1,9 +1,13 @@
 //! Where Windlass is in a cluster.
 
+use std::time::Duration;
+
 use k8s_openapi::api::coordination::v1::Lease;
 use k8s_openapi::api::rbac::v1::ClusterRoleBinding;
 use serde_json::{Value, json};
-use windlass_cluster::{Actor, Address, ApiError, Object, Resource};
+use windlass_cluster::{Actor, Address, ApiError, Cluster, Leadership, LeaseSettings, Object, Resource};
+
+use crate::Progress;
 
 /// Where Windlass goes unless it is told otherwise.
 pub const DEFAULT_NAMESPACE: &str = "windlass-system";
@@ -52,6 +56,28 @@ impl Installation {
     pub(crate) fn namespace_object(&self) -> Value {
         let labels = json!({"pod-security.kubernetes.io/enforce": "restricted"});
         json!({"apiVersion": "v1", "kind": "Namespace", "metadata": {"name": self.namespace, "labels": labels}})
+    }
+
+    /// The Lease that an install or an uninstall holds, so that no two are at work at once.
+    pub(crate) fn turn(&self) -> LeaseSettings {
+        LeaseSettings {
+            name: INSTALLER.to_owned(),
+            duration: Duration::from_secs(30),
+            ..LeaseSettings::new(&self.namespace)
+        }
+    }
+
+    pub(crate) async fn wait_for_turn(
+        &self,
+        cluster: &Cluster,
+        turn: LeaseSettings,
+        progress: Progress<'_>,
+    ) -> Result<Leadership, ApiError> {
+        let held = cluster.own().get(&self.lease(INSTALLER)).await?;
+        if held.is_some_and(|lease| !lease.text("/spec/holderIdentity").is_empty()) {
+            progress("waiting for another install to end, or for its Lease to run out");
+        }
+        Leadership::acquire(cluster, turn).await
     }
 
     pub(crate) fn lease(&self, name: &str) -> Address {

@@ -53,6 +53,12 @@ pub enum Error {
     NoImage,
 }
 
+impl Error {
+    fn cut_off() -> Self {
+        Self::Failed("the cluster stopped answering\nhint: run this again".into())
+    }
+}
+
 impl From<Fault> for Error {
     fn from(fault: Fault) -> Self {
         Self::Failed(fault.message)

@@ -10,7 +10,9 @@ use k8s_openapi::apiextensions_apiserver::pkg::apis::apiextensions::v1::CustomRe
 use serde_json::{Value, json};
 use tokio::time::Instant;
 use windlass_api::{GROUP, admission};
-use windlass_cluster::{Actor, Address, ApiError, Apis, Cluster, Object, Propagation, Resource, Served};
+use windlass_cluster::{
+    Actor, Address, ApiError, Apis, Cluster, Object, Propagation, Resource, Served, Tenure,
+};
 
 use crate::installation::{INSTALLER, LABEL, NAME};
 use crate::{Error, Installation, Progress};
@@ -45,25 +47,29 @@ pub struct Uninstall {
 
 /// Removes the operator, and takes its finalizers off every resource.
 pub async fn uninstall(cluster: &Cluster, how: &Uninstall, progress: Progress<'_>) -> Result<(), Error> {
-    let (actor, apis) = (cluster.own(), cluster.discovery().no_older_than(Duration::ZERO).await?);
-    let remover = Remover { actor, apis, timeout: how.timeout, progress };
-    match Installation::find(&remover.actor).await? {
-        Some(installation) => remover.remove_operator(&installation).await?,
-        None => progress("no operator is installed"),
+    let apis = cluster.discovery().no_older_than(Duration::ZERO).await?;
+    let remover = Remover { actor: cluster.own(), apis, timeout: how.timeout, progress };
+    let Some(installation) = Installation::find(&remover.actor).await? else {
+        progress("no operator is installed");
+        return remover.remove_traces(how.purge).await;
+    };
+    let remove = async |remover: &Remover<'_>| {
+        remover.remove_operator(&installation).await?;
+        remover.remove_traces(how.purge).await
+    };
+    match installation.wait_for_turn(cluster, installation.turn(), progress).await {
+        Ok(turn) => {
+            let fenced = Remover { actor: cluster.behind(turn.fence()).own(), ..remover.clone() };
+            match turn.during(remove(&fenced), std::future::pending()).await {
+                Tenure::Done(result) => result?,
+                Tenure::Stopped | Tenure::Lost => return Err(Error::cut_off()),
+            }
+        }
+        // Its namespace is gone or going, so no install can take a turn there either.
+        Err(error) if matches!(error.code(), Some(403 | 404)) => remove(&remover).await?,
+        Err(error) => return Err(error.into()),
     }
-    let crds = remover.actor.list(&Resource::of::<CustomResourceDefinition>(), "", "").await?;
-    let (ours, others): (Vec<_>, Vec<_>) =
-        crds.items("/items").iter().cloned().partition(|crd| crd["spec"]["group"] == GROUP);
-    let mut released = 0;
-    // Instances come first: a ChartOperator that is being deleted goes with its finalizer, and only it names them.
-    for crd in remover.served_by_chart_operators(&ours, others).await?.iter().chain(&ours) {
-        released += remover.clear_finalizers(&defined_by(crd)).await?;
-    }
-    progress(&format!("resources freed of their finalizers: {released}"));
-    if how.purge {
-        remover.remove_api(&ours).await?;
-    }
-    Ok(())
+    Ok(remover.delete(&installation.lease(INSTALLER)).await?)
 }
 
 /// Discovery no longer lists a kind whose CRD is being deleted, which is when finalizers matter most.
@@ -78,6 +84,7 @@ fn defined_by(crd: &Value) -> Arc<Resource> {
     })
 }
 
+#[derive(Clone)]
 struct Remover<'a> {
     actor: Actor,
     apis: Arc<Apis>,
@@ -96,14 +103,26 @@ impl Remover<'_> {
             (self.progress)("the operator's pods have not stopped; going on without them");
         }
         self.delete_labelled(("", "Secret"), namespace, &installation.records()).await?;
-        for lease in [NAME, INSTALLER] {
-            self.delete(&installation.lease(lease)).await?;
-        }
+        self.delete(&installation.lease(NAME)).await?;
         for kind in rest {
             self.delete_labelled(kind, namespace, selector).await?;
         }
         (self.progress)(&format!("removed the operator from the namespace {namespace}"));
         Ok(())
+    }
+
+    /// Takes our finalizers off, and with `purge` removes the API too.
+    async fn remove_traces(&self, purge: bool) -> Result<(), Error> {
+        let crds = self.actor.list(&Resource::of::<CustomResourceDefinition>(), "", "").await?;
+        let (ours, others): (Vec<_>, Vec<_>) =
+            crds.items("/items").iter().cloned().partition(|crd| crd["spec"]["group"] == GROUP);
+        let mut released = 0;
+        // Instances come first: a ChartOperator that is being deleted goes with its finalizer, and only it names them.
+        for crd in self.served_by_chart_operators(&ours, others).await?.iter().chain(&ours) {
+            released += self.clear_finalizers(&defined_by(crd)).await?;
+        }
+        (self.progress)(&format!("resources freed of their finalizers: {released}"));
+        if purge { self.remove_api(&ours).await } else { Ok(()) }
     }
 
     /// Those of the `others` that define a kind which a ChartOperator serves.

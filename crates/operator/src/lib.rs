@@ -20,7 +20,7 @@ mod upgrade;
 
 use std::sync::Arc;
 
-use windlass_cluster::{ApiError, Cluster, Leadership};
+use windlass_cluster::{ApiError, Cluster, Leadership, Tenure};
 
 use crate::catalogue::Catalogue;
 use crate::chart_operator::ChartOperators;
@@ -69,25 +69,17 @@ pub async fn run(cluster: &Cluster, settings: Settings, stop: impl Future<Output
     let mut stop = std::pin::pin!(stop);
     let monitor = settings.monitor.clone();
     let cluster = &monitor.observe(cluster);
-    let mut leadership = tokio::select! {
+    let leadership = tokio::select! {
         leadership = lead(cluster, &settings) => leadership?,
         () = &mut stop => return Ok(()),
     };
     tracing::info!(holder = settings.lease.holder, "holding the Lease");
     monitor.set_leader(true);
     let cluster = cluster.behind(leadership.fence());
-    let mut controllers = Box::pin(controllers(cluster, settings));
-    tokio::select! {
-        () = leadership.hold() => return Err(Error::LeaseLost),
-        () = &mut controllers => return Ok(()),
-        () = stop => {}
+    match leadership.during(Box::pin(controllers(cluster, settings)), stop).await {
+        Tenure::Done(()) | Tenure::Stopped => Ok(()),
+        Tenure::Lost => Err(Error::LeaseLost),
     }
-    // They can write no more, and run on only to hear the answers to what they have sent.
-    tokio::select! {
-        () = leadership.resign() => {}
-        () = controllers => {}
-    }
-    Ok(())
 }
 
 async fn lead(cluster: &Cluster, settings: &Settings) -> Result<Leadership, Error> {
@@ -118,6 +110,7 @@ async fn controllers(cluster: Cluster, settings: Settings) {
         (installs.installer(releases.handle()), installs.installer(groups.handle()));
     tokio::join!(
         context.guard.watch(&context),
+        context.cluster.discovery().follow_changes(),
         context.catalogue.keep_tidy(),
         repositories.run(&context, repository::WORKERS, Repositories::new(&context)),
         packages.run(&context, package::WORKERS, Arc::clone(&uploads)),

@@ -17,7 +17,7 @@ mod watches;
 use std::sync::Arc;
 use std::time::Duration;
 
-use windlass_cluster::{Cluster, Leadership, LeaseSettings, Resource, Served};
+use windlass_cluster::{Cluster, Leadership, LeaseSettings, Resource, Served, Tenure};
 pub use windlass_release::Snapshot;
 use windlass_release::{Engine, Reach, Writer};
 
@@ -84,27 +84,21 @@ pub async fn run(cluster: &Cluster, settings: Settings, stop: impl Future<Output
         Leadership::acquire(cluster, lease).await.map(Some).map_err(Error::Lease)
     };
     let mut stop = std::pin::pin!(stop);
-    let mut leadership = tokio::select! {
+    let leadership = tokio::select! {
         leadership = work => leadership?,
         () = &mut stop => return Ok(()),
     };
     settings.monitor.set_leader(true);
     let cluster = leadership.as_ref().map_or_else(|| cluster.clone(), |it| cluster.behind(it.fence()));
-    let lost = async {
-        match &mut leadership {
-            Some(leadership) => leadership.hold().await,
-            None => std::future::pending().await,
-        }
+    let work = serve(&cluster, Arc::new(settings), &metrics);
+    let Some(leadership) = leadership else {
+        futures::future::select(Box::pin(work), stop).await;
+        return Ok(());
     };
-    tokio::select! {
-        () = lost => return Err(Error::LeaseLost),
-        () = serve(&cluster, Arc::new(settings), &metrics) => {}
-        () = stop => {}
+    match leadership.during(work, stop).await {
+        Tenure::Done(()) | Tenure::Stopped => Ok(()),
+        Tenure::Lost => Err(Error::LeaseLost),
     }
-    if let Some(leadership) = leadership {
-        leadership.resign().await;
-    }
-    Ok(())
 }
 
 async fn serve(cluster: &Cluster, settings: Arc<Settings>, metrics: &Metrics) {

@@ -4,7 +4,6 @@ mod lookup;
 mod patch;
 
 use std::sync::Arc;
-use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
@@ -46,8 +45,11 @@ impl Site {
         secrets: &mut Secrets,
     ) -> Result<Draft, Fault> {
         // A chart may ask for an API that its dependency installed a moment ago.
-        let age = if matches!(content, Content::Chart(_)) { Duration::ZERO } else { Duration::from_mins(1) };
-        let lookups = Lookups::new(self, self.cluster.discovery().no_older_than(age).await?);
+        let apis = match content {
+            Content::Chart(_) => self.cluster.discovery().current().await?,
+            _ => self.apis(|_| true).await?,
+        };
+        let lookups = Lookups::new(self, apis);
         let drafter = Drafter { inputs: Arc::clone(inputs), release, lookups, crds: self.policy.crds };
         let (draft, looked_up) =
             off_thread(move || (drafter.draft(&content), drafter.lookups.secrets())).await;
@@ -57,7 +59,7 @@ impl Site {
 
     /// Whether every `lookup` of a draft would get the same answer now.
     pub(crate) async fn lookups_stand(&self, draft: &Draft) -> Result<bool, Fault> {
-        let apis = self.cluster.discovery().no_older_than(Duration::ZERO).await?;
+        let apis = self.cluster.discovery().current().await?;
         for answer in &draft.lookups {
             if !answer.stands(&self.actor, &apis).await? {
                 return Ok(false);

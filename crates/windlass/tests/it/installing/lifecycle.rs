@@ -74,8 +74,10 @@ async fn uninstall_needs_no_operator_and_leaves_workloads() {
     stuck.delete("Release", "web").await;
     let finalizers = json!([{"op": "add", "path": "/metadata/finalizers/-", "value": "example.com/backup"}]);
     kept.patch("Release", "web", finalizers).await;
+    let another = json!({"spec": {"holderIdentity": "another", "leaseDurationSeconds": 2}});
+    site.patch("Lease", "windlass-install", another).await;
 
-    site.windlass(&["uninstall"]).unwrap();
+    assert!(site.windlass(&["uninstall"]).unwrap().contains("waiting for another install"));
 
     assert_eq!(site.remains(), "");
     assert_eq!(stuck.find("Release", "web").await, None);

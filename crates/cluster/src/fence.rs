@@ -1,0 +1,104 @@
+//! What keeps a process from writing once another may lead.
+
+use std::sync::Arc;
+
+use parking_lot::Mutex;
+use tokio::sync::RwLock;
+use tokio::time::Instant;
+
+/// Lets writes through until a deadline, which the holder of a Lease keeps moving. It closes by itself, so
+/// a process that was frozen or cut off writes nothing when it comes back.
+#[derive(Clone)]
+pub struct Fence(Arc<Shared>);
+
+struct Shared {
+    deadline: Mutex<Instant>,
+    /// Each write holds a share until it has ended.
+    writes: RwLock<()>,
+    /// When a write last ended with no answer.
+    unanswered: Mutex<Option<Instant>>,
+}
+
+impl Fence {
+    pub(crate) fn open_until(deadline: Instant) -> Self {
+        let deadline = Mutex::new(deadline);
+        Self(Arc::new(Shared { deadline, writes: RwLock::default(), unanswered: Mutex::default() }))
+    }
+
+    pub(crate) fn deadline(&self) -> Instant {
+        *self.0.deadline.lock()
+    }
+
+    pub(crate) fn move_to(&self, deadline: Instant) {
+        *self.0.deadline.lock() = deadline;
+    }
+
+    /// Closes it, and waits for the writes that it has let through. Returns when one was last dropped or broke off,
+    /// since that one may still land.
+    pub(crate) async fn close(&self) -> Option<Instant> {
+        self.move_to(Instant::now());
+        drop(self.0.writes.write().await);
+        *self.0.unanswered.lock()
+    }
+
+    /// Sends a write, unless the fence is closed.
+    pub(crate) async fn admit<T, E>(
+        &self,
+        write: impl Future<Output = Result<T, E>>,
+    ) -> Option<Result<T, E>> {
+        let _share = self.0.writes.try_read().ok().filter(|_| Instant::now() < self.deadline())?;
+        let mut awaited = Awaited { by: &self.0, is_answered: false };
+        let answer = write.await;
+        awaited.is_answered = answer.is_ok();
+        Some(answer)
+    }
+}
+
+struct Awaited<'a> {
+    by: &'a Shared,
+    is_answered: bool,
+}
+
+impl Drop for Awaited<'_> {
+    fn drop(&mut self) {
+        if !self.is_answered {
+            *self.by.unanswered.lock() = Some(Instant::now());
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use std::future::{pending, ready};
+    use std::time::Duration;
+
+    use futures::FutureExt;
+
+    use super::*;
+
+    type Answer = Result<(), ()>;
+
+    fn open() -> Fence {
+        Fence::open_until(Instant::now() + Duration::from_hours(1))
+    }
+
+    #[tokio::test]
+    async fn a_closed_fence_admits_nothing_and_has_no_doubt_of_answered_writes() {
+        let fence = open();
+        assert_eq!(fence.admit(ready(Answer::Ok(()))).await, Some(Ok(())));
+
+        assert_eq!(fence.close().await, None);
+
+        assert_eq!(fence.admit(ready(Answer::Ok(()))).await, None);
+    }
+
+    #[tokio::test]
+    async fn a_write_that_was_dropped_or_broke_off_may_still_land() {
+        let (dropped, broken) = (open(), open());
+
+        assert_eq!(dropped.admit(pending::<Answer>()).now_or_never(), None);
+        broken.admit(ready(Answer::Err(()))).await;
+
+        assert!(dropped.close().await.is_some() && broken.close().await.is_some());
+    }
+}
