@@ -163,7 +163,7 @@ fn tested<'a>(state: &'a State, outcome: &'a Outcome) -> Option<(bool, Reason, &
 }
 
 /// What deserves an Event: a condition with a new reason, a new plan, or a new revision that came and ended
-/// within one pass. A wait that only has more to tell does not.
+/// within one pass. A wait that only has more to tell does not, nor does a new release's start.
 fn news<'a>(
     before: &ReleaseStatus,
     now: &'a ReleaseStatus,
@@ -192,6 +192,7 @@ fn news<'a>(
             );
         }
     }
+    news.retain(|(reason, ..)| *reason != Reason::Installing || newest(before).is_some());
     news.dedup_by_key(|(reason, ..)| *reason);
     news
 }

@@ -3,6 +3,9 @@
 use serde_json::Value;
 use windlass_cluster::Object;
 
+const UNSEEN: &str = "its controller has not seen it";
+const CHANGE_UNSEEN: &str = "its controller has not seen the change";
+
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub(crate) enum Health {
     Ready,
@@ -41,6 +44,11 @@ impl Health {
         health.unwrap_or(Self::Ready)
     }
 
+    /// Whether it is still in its controller's queue.
+    pub(crate) fn is_unseen(&self) -> bool {
+        matches!(self, Self::Waiting(why) if why == UNSEEN || why == CHANGE_UNSEEN)
+    }
+
     pub(crate) fn has_ended(&self) -> bool {
         matches!(self, Self::Completed | Self::Failed(_))
     }
@@ -52,7 +60,7 @@ fn unsettled(object: &Value) -> Option<Health> {
     let is_behind =
         seen.zip(object["metadata"]["generation"].as_i64()).is_some_and(|(seen, newest)| seen != newest);
     waiting_unless(!object.is_terminating(), "it is being deleted")
-        .or_else(|| waiting_unless(!is_behind, "its controller has not seen the change"))
+        .or_else(|| waiting_unless(!is_behind, CHANGE_UNSEEN))
         .or_else(|| condition(object, "Reconciling", "True").map(Health::Waiting))
         .or_else(|| condition(object, "Stalled", "True").map(Health::Stalled))
 }
@@ -117,7 +125,7 @@ fn replicas(object: &Value, counts: &[&str]) -> Option<Health> {
 }
 
 fn unseen(object: &Value) -> Option<Health> {
-    waiting_unless(count(object, "observedGeneration") > 0, "its controller has not seen it")
+    waiting_unless(count(object, "observedGeneration") > 0, UNSEEN)
 }
 
 fn short_of(object: &Value, field: &str, wanted: i64) -> Option<Health> {

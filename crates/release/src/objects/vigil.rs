@@ -13,6 +13,8 @@ use crate::outcome::some_of;
 
 /// Most waits are over by then, and cost no look at pods and no write of status.
 const BRIEF: Duration = Duration::from_secs(1);
+/// The same, for objects that their controllers have not got to. Asking after those would only slow a busy cluster.
+const BACKLOG: Duration = Duration::from_secs(15);
 const LONGEST_PAUSE: Duration = Duration::from_secs(20);
 /// How many objects are read, and have their pods looked at, in one pass.
 const EXAMINED: usize = 16;
@@ -95,6 +97,11 @@ impl Site {
         (scope, reason): (Scope, Reason),
         secrets: &mut Secrets,
     ) -> Result<Waiting, Fault> {
+        if unready.iter().all(|(_, health)| health.is_unseen())
+            && let Some(again) = BACKLOG.min(self.policy.timeout).checked_sub(vigil.since.elapsed())
+        {
+            return Ok(Waiting { what: None, again });
+        }
         vigil.trouble.take_if(|(address, _)| unready.iter().all(|(other, _)| other != address));
         for (address, health) in unready {
             let (Health::Failed(why) | Health::Stalled(why)) = health else { continue };

@@ -1,0 +1,50 @@
+//! What an install asks of the API server.
+
+use serde_json::{Value, json};
+use windlass_sandbox::ApiRequest;
+
+use super::objects::*;
+use super::steps::from_chart;
+use crate::harness::{Lab, eventually};
+
+const TEMPLATE: &str = r#"
+apiVersion: v1
+kind: ConfigMap
+metadata: {name: {{ .Release.Name }} }
+data: {key: "{{ .Capabilities.APIVersions.Has "late.example.com/v1/Comer" }}"}
+---
+apiVersion: v1
+kind: Service
+metadata: {name: {{ .Release.Name }} }
+spec: {ports: [{port: 80}]}
+"#;
+
+#[tokio::test]
+async fn an_install_of_two_objects_takes_eleven_requests_and_a_new_api_is_still_noticed() {
+    let (lab, proxy) = Lab::behind_proxy(&[]).await;
+    lab.publish("app", "1.0.0", &[("templates/all.yaml", TEMPLATE)]).await;
+    let mut count = 0;
+
+    // The first installs start the watches, and other tests' CRDs are a reason to ask for discovery again.
+    eventually(async || {
+        let (name, before) = (format!("web-{count}"), proxy.requests().len());
+        count += 1;
+        lab.deploy(&name, from_chart("app", json!({}))).await;
+        eventually(async || {
+            let events = lab.list("Event", "").await;
+            let is_last = |it: &Value| it["involvedObject"]["name"] == name && it["reason"] == "Installed";
+            events.iter().any(is_last).then_some(()).ok_or("its Event has not come".to_owned())
+        })
+        .await;
+        let sent = proxy.requests().split_off(before);
+        let sent: Vec<&ApiRequest> = sent.iter().filter(|it| !it.path.contains("/leases")).collect();
+        let described: Vec<_> = sent.iter().map(|it| format!("{} {}", it.method, it.path)).collect();
+        if sent.len() == 11 { Ok(()) } else { Err(described.join("\n")) }
+    })
+    .await;
+
+    lab.apply(crd("late.example.com", "Comer", &["v1"], &[])).await;
+    lab.address("Comer", "any").await;
+    lab.deploy("later", from_chart("app", json!({}))).await;
+    assert_eq!([lab.value_of("web-0").await, lab.value_of("later").await], ["false", "true"]);
+}
