@@ -70,6 +70,15 @@ pub(crate) fn resource(kind: &str, namespace: &str, name: &str, spec: &Value) ->
     object("windlass.dev/v1alpha1", kind, namespace, name, json!({"spec": spec}))
 }
 
+/// The binding that lets a namespace's service account `default` install there.
+pub(crate) fn default_account_as_admin(namespace: &str) -> Value {
+    let binding = json!({
+        "roleRef": {"kind": "ClusterRole", "name": "admin"},
+        "subjects": [{"kind": "ServiceAccount", "name": "default", "namespace": namespace}],
+    });
+    object("rbac.authorization.k8s.io/v1", "RoleBinding", namespace, "default", binding)
+}
+
 /// Whether a resource is ready with its newest spec.
 pub(crate) fn is_ready(resource: &Value) -> bool {
     let is_true = |it: &Value| it["type"] == "Ready" && it["status"] == "True";

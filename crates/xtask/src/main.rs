@@ -1,7 +1,9 @@
-//! The operator's image, and benchmarks. Each of those compares a release build with the tool that it replaces, in
-//! one run, and prints Markdown.
+//! What a release is made of, the tests that are too long for `cargo test`, and benchmarks. A benchmark compares a
+//! release build with the tool that it replaces, in one run, and prints Markdown.
 
 mod admin;
+mod dist;
+mod fixture;
 mod fleet;
 mod group;
 mod image;
@@ -23,6 +25,10 @@ enum Task {
     Bench(Bench),
     /// Assemble the operator's image without Docker
     Image(image::Image),
+    /// Pack a release build for this system, and the chart
+    Dist(dist::Dist),
+    /// Write down what this version stores, for later versions to be tested with
+    Fixture(fixture::Fixture),
     /// Edit at random while the operator and the API server fail, and check that all converges
     Soak(soak::Soak),
     /// Run what is too long for the ordinary tests
@@ -54,6 +60,8 @@ fn main() -> anyhow::Result<()> {
         Task::Bench(Bench::Index(index)) => index.run(),
         Task::Bench(Bench::Group(groups)) => groups.run(),
         Task::Bench(Bench::Fleet(fleet)) => fleet.run(),
+        Task::Dist(dist) => dist.run(),
+        Task::Fixture(fixture) => fixture.run(),
         Task::Soak(soak) => soak.run(),
         Task::E2e(EndToEnd::Upgrade(upgrade)) => upgrade.run(),
         Task::Image(image) => image.run(),

@@ -107,6 +107,6 @@ pub(crate) fn shared(path: &str) -> anyhow::Result<PathBuf> {
         .with_context(|| format!("this needs ../shared/{path}"))
 }
 
-fn workspace() -> PathBuf {
+pub(crate) fn workspace() -> PathBuf {
     Path::new(env!("CARGO_MANIFEST_DIR")).join("../..")
 }

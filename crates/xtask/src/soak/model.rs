@@ -11,7 +11,7 @@ use serde_json::{Value, json};
 use windlass_cluster::{Object, Resource};
 use windlass_sandbox::{ChartServer, pack_chart};
 
-use crate::admin::{Admin, eventually, is_ready, object, resource};
+use crate::admin::{Admin, default_account_as_admin, eventually, is_ready, object, resource};
 
 const NAMESPACE: &str = "default";
 const OF_EACH_KIND: u32 = 12;
@@ -19,7 +19,7 @@ const MOST_PARTS: u32 = 3;
 /// Longer than the API server takes to come back.
 const PATIENCE: Duration = Duration::from_mins(1);
 
-/// A hook, and a Deployment and a Service for each part. They are named and marked as a group's are.
+/// A hook, and a Deployment and a Service for each part.
 const TEMPLATE: &str = r#"{{ range until (int .Values.parts) }}
 {{ $name := printf "%s-%d" $.Values.name . }}
 ---
@@ -121,10 +121,6 @@ impl Model {
             ("values.yaml", "name: site\nparts: 1\nimage: app\n"),
             ("templates/parts.yaml", TEMPLATE),
         ])?)?;
-        let binding = json!({
-            "roleRef": {"kind": "ClusterRole", "name": "admin"},
-            "subjects": [{"kind": "ServiceAccount", "name": "default", "namespace": NAMESPACE}],
-        });
         let sites = json!({
             "api": {"group": "soak.example.com", "version": "v1", "kind": "Site"},
             "chart": {"namespace": NAMESPACE, "repository": "charts", "name": "parts"},
@@ -133,7 +129,7 @@ impl Model {
             "serviceAccountName": "default",
         });
         for object in [
-            object("rbac.authorization.k8s.io/v1", "RoleBinding", NAMESPACE, "sites", binding),
+            default_account_as_admin(NAMESPACE),
             resource("Repository", NAMESPACE, "charts", &json!({"url": charts.url()})),
             resource("ChartOperator", "", "sites", &sites),
         ] {
@@ -207,8 +203,17 @@ impl Model {
 }
 
 fn objects_of(subject: Subject, wish: Wish) -> impl Iterator<Item = String> {
-    let names = (0..wish.parts).map(move |part| format!("{}-{part}", subject.name()));
-    names.flat_map(move |name| [format!("Deployment {name} {}", wish.image()), format!("Service {name} ")])
+    (0..wish.parts).flat_map(move |part| {
+        let short = format!("{}-{part}", subject.name());
+        // A group's service also has objects that are named for both.
+        let long =
+            if subject.kind == Kind::Group { format!("{short}-{}", subject.name()) } else { short.clone() };
+        [
+            format!("Deployment {long} {}", wish.image()),
+            format!("Service {long} "),
+            format!("Service {short} "),
+        ]
+    })
 }
 
 /// Kind, name and image of all that a subject could have made.
