@@ -29,7 +29,7 @@ pub(crate) struct App {
 impl App {
     pub(crate) fn new(session: Session, settings: Settings) -> Self {
         let source = Source { session, namespace: settings.namespace, changes: watch::Sender::new(()) };
-        let summary = |object: Value| Some(Summary::of(&object));
+        let summary = |object| Some(summary(&object));
         Self {
             cluster: settings.cluster,
             releases: Mirror::new(&source, Resource::of::<Release>(), summary),
@@ -47,6 +47,12 @@ impl App {
     pub(crate) fn changes(&self) -> watch::Receiver<()> {
         self.changes.subscribe()
     }
+}
+
+/// A release that has no revision yet is listed with the chart that it asks for.
+fn summary(object: &Value) -> Summary {
+    let (summary, asked) = (Summary::of(object), object["spec"]["chart"]["name"].as_str());
+    Summary { chart: summary.chart.or(asked.map(String::from)), ..summary }
 }
 
 fn typed<K: DeserializeOwned>(mut object: Value) -> Option<K> {

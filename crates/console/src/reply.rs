@@ -149,8 +149,12 @@ impl IntoResponse for Problem {
             StatusCode::NOT_FOUND => (Tone::Idle, Icon::Search),
             _ => (Tone::Bad, Icon::Alert),
         };
-        let body =
-            html! { div.card.blank.(tone) role="alert" { (icon) h1 { (self.title) } (self.details()) } };
+        let body = html! {
+            div.card.blank.(tone) role="alert" {
+                (icon) h1 { (self.title) } (self.details())
+                @if self.status == StatusCode::NOT_FOUND { a.button href="/releases" { "Go to the releases" } }
+            }
+        };
         // An outage passes by itself.
         (self.status, Page { is_live: self.status == StatusCode::BAD_GATEWAY, title: self.title, body })
             .into_response()

@@ -45,7 +45,7 @@ async function fragment(response) {
   const template = document.createElement("template");
   const text = await response.text();
   if (response.headers.get("content-type")?.startsWith("text/html")) template.innerHTML = text;
-  else template.content.append(text);
+  else template.content.append(Object.assign(document.createElement("p"), { className: "callout bad", textContent: text }));
   return template.content;
 }
 
@@ -139,9 +139,11 @@ function ask(selector, content) {
   });
 }
 
-/** @param {string} question @param {string} verb */
-function agrees(question, verb) {
-  part("#confirm [value=yes]", HTMLElement).textContent = verb;
+/** @param {string} question @param {string} verb @param {boolean} destroys */
+function agrees(question, verb, destroys) {
+  const button = part("#confirm [value=yes]", HTMLElement);
+  button.textContent = verb;
+  button.classList.toggle("danger", destroys);
   return ask("#confirm", question);
 }
 
@@ -153,7 +155,7 @@ let isEdited = false;
 
 const address = () => location.pathname + location.search;
 const isLive = () => main.querySelector(":scope > [data-live]") !== null;
-const mayLeave = async () => !isEdited || agrees("Leave this page, and lose your edits?", "Leave");
+const mayLeave = async () => !isEdited || agrees("Leave this page, and lose your edits?", "Leave", true);
 
 /**
  * Shows the page at the present address. A live one is asked for again, and the server answers when it differs.
@@ -180,7 +182,8 @@ async function show(isNew) {
       draw(await fragment(response), isNew);
       isNew = false;
       etag = response.headers.get("etag") ?? "";
-      follows ||= isLive();
+      // A live page that has failed is awaited; a form must never be redrawn.
+      follows = isLive() || (follows && !response.ok);
       // A browser allows six connections to a server, so a tab in the background holds none.
       if (!follows || !etag || document.hidden) return;
     } catch {
@@ -252,7 +255,8 @@ async function send(form, submitter) {
   const [body, typed] = [fields(form, submitter), String(fields(form))];
   const path = submitter?.getAttribute("formaction") ?? form.getAttribute("action") ?? "";
   const [question, outcome, from] = [form.dataset.confirm, form.querySelector(".outcome"), address()];
-  if (form.ariaBusy || (question && !(await agrees(question, submitter?.textContent ?? "Go on")))) return;
+  const [verb, destroys] = [submitter?.textContent ?? "Go on", submitter?.matches(".danger") ?? false];
+  if (form.ariaBusy || (question && !(await agrees(question, verb, destroys)))) return;
   form.ariaBusy = "true";
   try {
     const response = await request(path, { method: "POST", body });

@@ -114,7 +114,9 @@ fn facts(chart: &Chart, version: Option<&ChartVersion>) -> Markup {
             @if is_web_address(&spec.home) { (fact("Home", html! { a href=(spec.home) { (spec.home) } })) }
             @if !spec.keywords.is_empty() {
                 (fact("Keywords", html! {
-                    span.line { @for word in &spec.keywords { a.tag.short href=(link("/catalogue", &[("q", word)])) { (word) } } }
+                    span.line {
+                        @for word in &spec.keywords { a.tag.short href=(link("/catalogue", &[("q", word)])) { (word) } }
+                    }
                 }))
             }
         }

@@ -18,7 +18,7 @@ use axum::response::Html;
 use axum::routing::{get, post};
 use kube::ResourceExt;
 use kube::core::NamespaceResourceScope;
-use maud::html;
+use maud::{Markup, html};
 use serde::de::DeserializeOwned;
 use windlass_client::Session;
 
@@ -72,4 +72,14 @@ where
 
 fn path_of(section: &str, object: &impl ResourceExt) -> String {
     format!("/{section}/{}/{}", object.namespace().unwrap_or_default(), object.name_any())
+}
+
+/// The first cell of a list's row, which makes all the row a link.
+fn name_cell(object: &impl ResourceExt, path: &str) -> Markup {
+    html! {
+        td.tight {
+            span.faint { (object.namespace().unwrap_or_default()) " / " }
+            a.row href=(path) { (object.name_any()) }
+        }
+    }
 }

@@ -145,14 +145,23 @@ fn table(rows: &[&Row<'_>], has_members: bool) -> Markup {
                         td.tight { (badge(it.standing)) @if it.drifted { " " span.tag.held { "Drifted" } } }
                         td.tight {
                             @if it.kind == "ServiceGroup" { span.tag { "Service group" } }
-                            span.short { (it.chart.as_deref().unwrap_or_default()) " " span.faint { (it.version.as_deref().unwrap_or_default()) } }
+                            span.short {
+                                @if let Some(chart) = &it.chart { (chart) }
+                                @if let Some(version) = &it.version { " " span.faint { (version) } }
+                            }
                         }
                         td.tight.right.faint { @if let Some(revision) = it.revision { (revision) } }
-                        td.clipped.faint { (it.message.lines().next().unwrap_or_default()) }
+                        td.clipped.faint { (gist(it)) }
                         td.tight.right.faint { @if let Some(updated) = it.updated { (ago(updated)) } }
                     }
                 }
             }
         } }
     }
+}
+
+/// The start of its message. That of a held plan goes on to say how to approve it with `kubectl`.
+fn gist(summary: &Summary) -> &str {
+    let end = if summary.standing == Standing::Held { ';' } else { '\n' };
+    summary.message.split(end).next().unwrap_or_default()
 }

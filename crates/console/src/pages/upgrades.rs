@@ -9,10 +9,10 @@ use windlass_api::ClusterUpgrade;
 use windlass_api::annotations::{SUSPEND, is_on};
 use windlass_api::cluster_upgrade::{ClusterUpgradeStatus, NodePhase, NodeProgress, Phase, Role, Step};
 
-use super::{Heading, path_of, read};
+use super::{Heading, name_cell, path_of, read};
 use crate::app::Shared;
 use crate::reply::{Page, Result};
-use crate::widgets::{Badge, Icon, Tone, ago, blank, callout, card, fact, ready_message, sentence};
+use crate::widgets::{Badge, Icon, Tone, ago, blank, callout, card, fact, ready_message};
 
 const TITLE: &str = "Cluster upgrades";
 
@@ -45,7 +45,7 @@ fn row(upgrade: &ClusterUpgrade, own_cluster: &str) -> Markup {
     let message = ready_message(status.map(|it| &it.conditions));
     html! {
         tr id=(path) {
-            td.tight { span.faint { (upgrade.namespace().unwrap_or_default()) " / " } a.row href=(path) { (upgrade.name_any()) } }
+            (name_cell(upgrade, &path))
             td.tight { (cluster(upgrade, own_cluster)) }
             td.tight { (upgrade.spec.version) }
             td.tight { (badge(upgrade)) }
@@ -67,7 +67,7 @@ pub(super) async fn one(State(app): Shared, Path((namespace, name)): Path<(Strin
             (heading)
             div #halt { (callout(Tone::Bad, "It has halted", html! { p.prose { (message) } })) }
         } @else {
-            (heading.says(sentence(message)))
+            (heading.says(message))
         }
         dl #facts.card.padded.facts.across {
             (fact("Cluster", cluster(upgrade, &app.cluster)))

@@ -44,27 +44,65 @@ fn entry(caption: &Markup, fields: &[FieldChange], is_open: bool) -> Markup {
 pub(crate) fn field_changes(fields: &[FieldChange]) -> Markup {
     html! {
         div.diff {
-            @for Line { mark, is_nested, text } in fields.iter().flat_map(old_over_new) {
-                @let text = if is_nested { format!("  {text}") } else { text };
-                @match mark {
-                    Mark::Added => { ins { (text) } }
-                    Mark::Removed => { del { (text) } }
-                    Mark::Changed => { div { (text) } }
-                    Mark::Context => { div.faint { (text) } }
+            @for field in fields {
+                @match &lines(field)[..] {
+                    [Line { mark: Mark::Changed, .. }] => { (replacement(field)) }
+                    several => { @for it in several { (line(it)) } }
                 }
             }
         }
     }
 }
 
-/// A value that is replaced takes a line for each side, which the eye compares faster than an arrow.
-fn old_over_new(field: &FieldChange) -> Vec<Line> {
-    match lines(field) {
-        single if matches!(single[..], [Line { mark: Mark::Changed, .. }]) => [
-            lines(&FieldChange { after: Value::Null, ..field.clone() }),
-            lines(&FieldChange { before: Value::Null, ..field.clone() }),
-        ]
-        .concat(),
-        several => several,
+fn line(Line { mark, is_nested, text }: &Line) -> Markup {
+    let text = html! { @if *is_nested { "  " } (text) };
+    match mark {
+        Mark::Added => html! { ins { (text) } },
+        Mark::Removed => html! { del { (text) } },
+        Mark::Changed => html! { div { (text) } },
+        Mark::Context => html! { div.faint { (text) } },
+    }
+}
+
+/// The old value over the new, with the words that differ marked.
+fn replacement(field: &FieldChange) -> Markup {
+    let sides = [
+        FieldChange { after: Value::Null, ..field.clone() },
+        FieldChange { before: Value::Null, ..field.clone() },
+    ];
+    let sides = sides.each_ref().map(lines);
+    let [[old], [new]] = sides.each_ref().map(Vec::as_slice) else {
+        return html! { @for it in sides.iter().flatten() { (line(it)) } };
+    };
+    let marked =
+        |[same, other, rest]: [&str; 3]| html! { (same) @if !other.is_empty() { mark { (other) } } (rest) };
+    let [old, new] = around_difference(&old.text, &new.text).map(marked);
+    html! { del { (old) } ins { (new) } }
+}
+
+/// Each text as the words that both start with, those that differ, and those that both end with.
+fn around_difference<'a>(old: &'a str, new: &'a str) -> [[&'a str; 3]; 2] {
+    let in_word = |it: char| it.is_alphanumeric() || it == '.';
+    let is_same = |(a, b): &(char, char)| a == b;
+    let start = old.chars().zip(new.chars()).take_while(is_same).map(|(it, _)| it.len_utf8()).sum();
+    let start = old[..start].trim_end_matches(in_word).len();
+    let backwards = old[start..].chars().rev().zip(new[start..].chars().rev());
+    let end: usize = backwards.take_while(is_same).map(|(it, _)| it.len_utf8()).sum();
+    let end = old[old.len() - end..].trim_start_matches(in_word).len();
+    [old, new].map(|text| [&text[..start], &text[start..text.len() - end], &text[text.len() - end..]])
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn whole_words_are_marked_as_differing() {
+        let marked = |old, new| around_difference(old, new).map(|parts| parts.join("|"));
+
+        assert_eq!(marked("web:1.21-é", "web:1.31-é"), ["web:|1.21|-é", "web:|1.31|-é"]);
+        assert_eq!(marked("a: é", "a: è"), ["a: |é|", "a: |è|"]);
+        assert_eq!(marked("a - b", "a - - b"), ["a - |b|", "a - |- b|"]);
+        assert_eq!(marked("key: ***", "key: ***"), ["key: ***||", "key: ***||"]);
     }
 }

@@ -39,25 +39,33 @@ pub(crate) fn markdown(text: &str) -> Markup {
     PreEscaped(html)
 }
 
-/// For each link or image that is open, whether it was written as a link.
+/// Links and images nest, and anchors may not.
 #[derive(Default)]
-struct Links(Vec<bool>);
+struct Links {
+    depth: usize,
+    /// The depth of the one that was written as a link.
+    written: Option<usize>,
+}
 
 impl Links {
     /// A relative address means nothing here, and other schemes could run something. Their text stays.
     fn open(&mut self, address: &str) -> Option<Event<'static>> {
+        self.depth += 1;
         let address = match address.strip_prefix('#') {
-            _ if self.0.contains(&true) => None,
-            Some(heading) => Some(format!("#{ANCHOR}{heading}")),
-            None => (is_web_address(address) || address.starts_with("mailto:")).then(|| address.to_owned()),
+            _ if self.written.is_some() => return None,
+            Some(heading) => format!("#{ANCHOR}{heading}"),
+            None if is_web_address(address) || address.starts_with("mailto:") => address.to_owned(),
+            None => return None,
         };
-        self.0.push(address.is_some());
-        let (link_type, dest_url) = (LinkType::Inline, address?.into());
+        self.written = Some(self.depth);
+        let (link_type, dest_url) = (LinkType::Inline, address.into());
         Some(Event::Start(Tag::Link { link_type, dest_url, title: "".into(), id: "".into() }))
     }
 
     fn close(&mut self) -> Option<Event<'static>> {
-        self.0.pop()?.then_some(Event::End(TagEnd::Link))
+        let closed = self.written.take_if(|depth| *depth == self.depth);
+        self.depth -= 1;
+        closed.map(|_| Event::End(TagEnd::Link))
     }
 }
 

@@ -107,8 +107,9 @@ pub(crate) fn ago(time: Timestamp) -> Markup {
 }
 
 /// Such as `1 chart` or `2 charts`.
-pub(crate) fn count(number: usize, noun: &str) -> String {
-    format!("{number} {noun}{}", if number == 1 { "" } else { "s" })
+pub(crate) fn count(number: impl std::fmt::Display, noun: &str) -> String {
+    let number = number.to_string();
+    format!("{number} {noun}{}", if number == "1" { "" } else { "s" })
 }
 
 pub(crate) fn is_web_address(address: &str) -> bool {

@@ -13,9 +13,9 @@ use windlass_client::{Error, ErrorKind, FieldChange, Session, Subject};
 use windlass_cluster::Object;
 use windlass_source::index::Wanted;
 
-use super::{form, soon, values};
+use super::{form, soon, values, version_field};
 use crate::app::Shared;
-use crate::pages::form::{Field, MANAGER, given};
+use crate::pages::form::{MANAGER, given};
 use crate::pages::read;
 use crate::pages::release::Named;
 use crate::reply::{Done, Page, Problem, Refusal, Result};
@@ -72,7 +72,6 @@ pub(crate) async fn page(State(app): Shared, named: Named) -> Result<Page> {
     let (object, source) = (&named.subject.object, Source::of(&app.session, &named).await?);
     let running = named.summary.version.as_ref().unwrap_or(&source.version);
     let defaults = soon(app.shelf.open(&source.namespace, &source.reference, running)).await;
-    let suggestions = defaults.iter().flat_map(|it| &it.versions).map(|it| it.version.clone()).collect();
     let sources = object
         .items("/spec/valuesFrom")
         .iter()
@@ -81,11 +80,14 @@ pub(crate) async fn page(State(app): Shared, named: Named) -> Result<Page> {
     let fields = html! {
         input type="hidden" name="basis" value=(edition(object));
         div.field { "Chart" span.given { (source.reference) } }
-        (Field { label: "Version or range", name: "version", value: &source.version, default: Some("The newest"), suggestions, ..Field::default() })
+        (version_field(&source.version, defaults.as_ref().map_or(&[], |it| &it.versions)))
         div.field { "Also takes values from" span.given { @if sources.is_empty() { "Nothing" } @else { (sources) } } }
     };
     let text = values::to_text(&object["spec"]["values"]);
-    let body = html! { (named.top("Values")) (form(&format!("{}/values", named.path), &fields, &text, &defaults, running)) };
+    let body = html! {
+        (named.top("Values"))
+        (form(&format!("{}/values", named.path), &fields, &text, &defaults, running))
+    };
     Ok(Page::still(named.summary.name, body))
 }
 

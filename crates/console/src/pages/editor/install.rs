@@ -17,7 +17,7 @@ use windlass_client::catalogue::reference;
 use windlass_cluster::Address;
 use windlass_source::index::Wanted;
 
-use super::{form, soon, values};
+use super::{form, soon, values, version_field};
 use crate::app::Shared;
 use crate::pages::chart::Choice;
 use crate::pages::form::{Field, address_of, create, given, names, namespace_field, taken};
@@ -51,13 +51,19 @@ pub(crate) async fn page(
         names::<ServiceAccount>(&app.session, &home),
         names::<MemberCluster>(&app.session, &home),
     );
-    let (versions, blank) = (spec.versions.iter().map(|it| it.version.clone()).collect(), Field::default);
+    let optional = |label, name, default, suggestions| Field {
+        label,
+        name,
+        default: Some(default),
+        suggestions,
+        ..Field::default()
+    };
     let fields = html! {
-        (Field { label: "Name", name: "name", value: &spec.name, ..blank() })
+        (Field { label: "Name", name: "name", value: &spec.name, ..Field::default() })
         (namespace)
-        (Field { label: "Version or range", name: "version", value: version, default: Some("The newest"), suggestions: versions, ..blank() })
-        (Field { label: "Service account", name: "account", default: Some("None: act as me"), suggestions: accounts, ..blank() })
-        (Field { label: "Member cluster", name: "cluster", default: Some("None: this cluster"), suggestions: members, ..blank() })
+        (version_field(version, &spec.versions))
+        (optional("Service account", "account", "None: act as me", accounts))
+        (optional("Member cluster", "cluster", "None: this cluster", members))
         label.field {
             "Changes"
             select name="approval" {

@@ -12,8 +12,10 @@ use std::time::Duration;
 use axum::response::Html;
 use maud::{Markup, html};
 use serde_json::Value;
+use windlass_api::chart::ChartVersion;
 use windlass_client::{Beside, Prospect, ReleasePlan, Session};
 
+use super::form::Field;
 use crate::reply::{Problem, Refusal, Result};
 use crate::shelf::Leaflet;
 use crate::widgets::{Tone, callout, card, changes, sentence, yaml};
@@ -24,6 +26,11 @@ const PATIENCE: Duration = Duration::from_secs(8);
 async fn soon<T>(leaflet: impl Future<Output = Result<T>>) -> Result<T> {
     let late = || Problem::invalid("Its repository has not answered yet.");
     tokio::time::timeout(PATIENCE, leaflet).await.unwrap_or_else(|_| Err(late()))
+}
+
+fn version_field<'a>(value: &'a str, versions: &[ChartVersion]) -> Field<'a> {
+    let (default, suggestions) = (Some("The newest"), versions.iter().map(|it| it.version.clone()).collect());
+    Field { label: "Version or range", name: "version", value, default, suggestions, ..Field::default() }
 }
 
 /// Sending it shows the plan, at `path/plan`. The plan has the button that sends it to `path`.

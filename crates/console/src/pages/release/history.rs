@@ -100,7 +100,9 @@ fn chooser(history: &[Revision], comparison: &Comparison) -> Markup {
                 label.line.faint {
                     (label)
                     select.small name=(name) {
-                        @for it in history { option id={ (name) "-" (it.revision) } selected[it.revision == chosen] { (it.revision) } }
+                        @for it in history {
+                            option id={ (name) "-" (it.revision) } selected[it.revision == chosen] { (it.revision) }
+                        }
                     }
                 }
             }

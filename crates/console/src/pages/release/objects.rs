@@ -17,14 +17,17 @@ pub(super) fn tree(objects: &[ObjectReport], namespace: &str) -> Markup {
             @for it in &objects {
                 li id={ "object-" (it.kind) "/" (it.namespace) "/" (it.name) } {
                     div.object {
-                        (badge(it.readiness).mark()) span.faint { (it.kind) } b { (it.name) }
+                        (badge(it.readiness, it.pods.iter().any(is_in_trouble)).mark())
+                        span.faint { (it.kind) } b { (it.name) }
                         @if !it.namespace.is_empty() && it.namespace != namespace { span.tag { (it.namespace) } }
-                        span.end.faint { (verdict(it.readiness, &it.message)) }
+                        (verdict(it.readiness, &it.message))
                     }
                     @if !it.pods.is_empty() {
                         ul {
                             @for it in it.pods.iter().take(PODS_SHOWN) { (pod(it)) }
-                            @if it.pods.len() > PODS_SHOWN { li.object.faint { "and " (it.pods.len() - PODS_SHOWN) " more" } }
+                            @if it.pods.len() > PODS_SHOWN {
+                                li.object.faint { "and " (it.pods.len() - PODS_SHOWN) " more" }
+                            }
                         }
                     }
                 }
@@ -35,26 +38,34 @@ pub(super) fn tree(objects: &[ObjectReport], namespace: &str) -> Markup {
 }
 
 fn pod(pod: &PodReport) -> Markup {
-    let badge = badge(pod.readiness);
+    let badge = badge(pod.readiness, is_in_trouble(pod));
     html! {
         li {
             div.object {
                 (badge.mark()) span.faint { "Pod" } span { (pod.name) }
-                @if pod.restarts > 0 { span.tag.held { (count(usize::try_from(pod.restarts).unwrap_or(usize::MAX), "restart")) } }
-                span.end.faint { (verdict(pod.readiness, &pod.message)) }
+                @if pod.restarts > 0 { span.tag.held { (count(pod.restarts, "restart")) } }
+                (verdict(pod.readiness, &pod.message))
             }
             @if !pod.log.is_empty() { pre.cause.prose.(badge.tone) aria-label="Its log" { (pod.log.join("\n")) } }
         }
     }
 }
 
-fn verdict(readiness: Readiness, message: &str) -> &str {
-    if message.is_empty() { badge(readiness).word } else { message }
+/// Kubernetes never gives up on a pod that crashes, but a spinner would promise too much.
+fn is_in_trouble(pod: &PodReport) -> bool {
+    pod.readiness == Readiness::Failed || (pod.readiness == Readiness::Waiting && pod.restarts > 0)
 }
 
-fn badge(readiness: Readiness) -> Badge<'static> {
+fn verdict(readiness: Readiness, message: &str) -> Markup {
+    html! {
+        @if message.is_empty() { span.end.faint { (badge(readiness, false).word) } } @else { span.why.faint { (message) } }
+    }
+}
+
+fn badge(readiness: Readiness, is_in_trouble: bool) -> Badge<'static> {
     match readiness {
         Readiness::Failed => Tone::Bad.badge("Failed"),
+        Readiness::Waiting if is_in_trouble => Tone::Bad.badge("Failing"),
         Readiness::Waiting => Tone::Busy.badge("Not ready"),
         Readiness::Missing => Tone::Idle.badge("Missing").with(Icon::Minus),
         Readiness::Unknown => Tone::Idle.badge("Unknown").with(Icon::Lock),

@@ -4,7 +4,7 @@ use axum::extract::State;
 use jiff::Timestamp;
 use maud::{Markup, html};
 use windlass_api::ServiceGroup;
-use windlass_client::{Error, Held, Kind, Standing, Status};
+use windlass_client::{Error, Held, Kind, Remark, Standing, Status, Summary};
 use windlass_cluster::Object;
 
 use super::{Named, badge, graph, objects};
@@ -46,32 +46,49 @@ pub(crate) async fn page(State(app): Shared, named: Named) -> Result<Page> {
 }
 
 fn news(status: &Status) -> Markup {
-    let (standing, retry) =
-        (status.summary.standing, status.failure.as_ref().and_then(|it| it.next_attempt.as_ref()));
-    let title = Some(&*status.summary.reason).filter(|it| !it.is_empty()).unwrap_or(badge(standing).word);
+    let Summary { standing, reason, message, .. } = &status.summary;
+    let title = if reason.is_empty() { badge(*standing).word.to_owned() } else { in_words(reason) };
+    let retry = status.failure.as_ref().and_then(|it| it.next_attempt.as_ref());
     let details = html! {
-        @if standing == Standing::Failed { pre { (status.summary.message) } } @else { p.prose { (sentence(&status.summary.message)) } }
-        @if let Some(hint) = status.hint.as_ref().filter(|_| standing == Standing::Failed) {
+        @if *standing == Standing::Failed {
+            pre { (message) }
             p.faint {
-                (with_code(&sentence(hint)))
-                @if let Some(next) = retry { " " (next_attempt(next.0)) }
+                @if let Some(hint) = &status.hint { (with_code(&sentence(hint))) " " }
+                @if let Some(next) = retry { (next_attempt(next.0)) }
             }
+        } @else {
+            p.prose { (message) }
         }
     };
+    // A group's graph says how its services stand.
+    let is_news = |it: &&Remark| !it.reason.starts_with("Services");
     html! {
         @if !matches!(standing, Standing::Ready | Standing::Held) {
-            div #news { (callout(badge(standing).tone, title, details)) }
+            div #news { (callout(badge(*standing).tone, &title, details)) }
         }
-        @for it in status.remarks.iter().filter(|it| it.reason != "ServicesHealthy" && standing != Standing::Held) {
+        @for it in status.remarks.iter().filter(is_news) {
             @let tone = if it.warning { Tone::Held } else if it.reason == "Testing" { Tone::Busy } else { Tone::Good };
-            div id={ "remark-" (it.reason) } { (callout(tone, &it.reason, html! { p.prose { (sentence(&it.message)) } })) }
+            div id={ "remark-" (it.reason) } { (callout(tone, &in_words(&it.reason), html! { p.prose { (it.message) } })) }
         }
     }
 }
 
+/// `WorkloadFailed` as `Workload failed`.
+fn in_words(reason: &str) -> String {
+    let mut words = String::new();
+    for letter in reason.chars() {
+        if letter.is_ascii_uppercase() && !words.is_empty() {
+            words.extend([' ', letter.to_ascii_lowercase()]);
+        } else {
+            words.push(letter);
+        }
+    }
+    words
+}
+
 fn next_attempt(time: Timestamp) -> String {
-    match usize::try_from(time.duration_since(Timestamp::now()).as_mins()) {
-        Ok(minutes @ 1..) => format!("It is tried again in {}.", count(minutes, "minute")),
+    match time.duration_since(Timestamp::now()).as_mins() {
+        minutes @ 1.. => format!("It is tried again in {}.", count(minutes, "minute")),
         _ => "It is tried again within a minute.".to_owned(),
     }
 }
@@ -108,8 +125,8 @@ fn facts(app: &App, named: &Named, status: &Status) -> Markup {
                 (fact("Chart", html! { (chart) " " (summary.version.as_deref().unwrap_or_default()) }))
             }
             @if let Some(repository) = named.subject.repository() {
-                (fact("Follows", html! {
-                    (if wanted.is_empty() { "The newest" } else { wanted }) " in "
+                (fact("Asks for", html! {
+                    (object.text("/spec/chart/name")) " " (wanted) " from "
                     a href={ "/repositories/" (repository.namespace) "/" (repository.name) } { (repository.name) }
                 }))
             }

@@ -12,7 +12,7 @@ use windlass_client::Ask;
 use windlass_source::Location;
 
 use super::form::address_of;
-use super::{Heading, path_of, read};
+use super::{Heading, name_cell, path_of, read};
 use crate::app::Shared;
 use crate::reply::{Done, Page, Refusal, Result};
 use crate::widgets::{
@@ -53,12 +53,9 @@ fn row(repository: &Repository) -> Markup {
     let failed = history.iter().filter(|sync| tone(sync) == Tone::Bad).count();
     html! {
         tr id=(path) {
-            td.tight {
-                span.faint { (repository.namespace().unwrap_or_default()) " / " }
-                a.row href=(path) { (repository.name_any()) }
-            }
+            (name_cell(repository, &path))
             td.tight { (badge(repository)) }
-            td.clipped.mono.faint { (address(repository)) }
+            td.clipped.faint { code { (address(repository)) } }
             td.tight.right { @if let Some(catalogue) = catalogue { (catalogue.charts) } }
             td.tight {
                 span.syncs role="img" aria-label={ (failed) " of the last " (history.len()) " failed" } {
@@ -85,18 +82,16 @@ pub(super) async fn one(State(app): Shared, Path((namespace, name)): Path<(Strin
             @let message = html! { p.prose { (ready_message(Some(&status.conditions))) } };
             div #failure { (callout(Tone::Bad, "It cannot be synced", message)) }
         }
-        div #columns.columns {
-            (card("Sync history", "", history_table(&status.history)))
-            dl.card.padded.facts {
-                (fact("Address", html! { code { (address(repository)) } }))
-                (fact("Synced", interval.map_or("On request".to_owned(), |interval| format!("Every {interval}"))))
-                @if let Some(it) = &status.catalogue {
-                    (fact("Catalogue", format!("{} in {}", count(it.charts, "chart"), count(it.versions, "version"))))
-                    @if it.skipped > 0 { (fact("Entries left out as invalid", it.skipped)) }
-                }
-                @if let Some(secret) = &repository.spec.secret_ref { (fact("Credentials", format!("Secret {}", secret.name))) }
+        dl #facts.card.padded.facts.across {
+            (fact("Address", html! { code { (address(repository)) } }))
+            (fact("Synced", interval.map_or("On request".to_owned(), |interval| format!("Every {interval}"))))
+            @if let Some(it) = &status.catalogue {
+                (fact("Catalogue", format!("{} in {}", count(it.charts, "chart"), count(it.versions, "version"))))
+                @if it.skipped > 0 { (fact("Entries left out as invalid", it.skipped)) }
             }
+            @if let Some(secret) = &repository.spec.secret_ref { (fact("Credentials", format!("Secret {}", secret.name))) }
         }
+        (card("Sync history", "", history_table(&status.history)))
     };
     Ok(Page::live(name, body))
 }

@@ -74,7 +74,11 @@ async fn no_page_plan_or_diff_shows_a_secret() {
     let lab = Lab::start().await;
     lab.publish("greeter", "1.0.0", &[FILES[0], ("templates/NOTES.txt", "Say {{ .Values.greeting }}.")])
         .await;
-    let login = |word| json!({"apiVersion": "v1", "kind": "Secret", "metadata": {"name": "login"}, "stringData": {"word": word}});
+    let login = |word| {
+        json!({
+            "apiVersion": "v1", "kind": "Secret", "metadata": {"name": "login"}, "stringData": {"word": word},
+        })
+    };
     let mut release = greeter("web", &json!({}));
     release["spec"]["valuesFrom"] =
         json!([{"kind": "Secret", "name": "login", "key": "word", "targetPath": "greeting"}]);

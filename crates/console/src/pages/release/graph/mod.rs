@@ -141,7 +141,7 @@ fn table(nodes: &[Node<'_>]) -> Markup {
                         @if let Some(message) = node.status.and_then(|status| status.message.as_ref()) {
                             td.prose { (message) }
                         } @else {
-                            td.prose.mono.faint { (node.address().unwrap_or_default()) }
+                            td.prose.faint { code { (node.address().unwrap_or_default()) } }
                         }
                     }
                 }
