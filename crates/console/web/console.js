@@ -18,6 +18,7 @@ function part(selector, type) {
 
 const root = document.documentElement;
 const main = part("main", HTMLElement);
+const sessionPart = part("#session", HTMLElement);
 const offline = part("#offline", HTMLElement);
 
 // Requests
@@ -27,6 +28,7 @@ function takeToken() {
   const given = /^#token=(\w+)$/.exec(location.hash)?.[1];
   if (given === undefined) return false;
   localStorage.setItem("token", given);
+  sessionPart.replaceChildren();
   history.replaceState(null, "", location.pathname + location.search);
   return true;
 }
@@ -40,12 +42,15 @@ function request(path, options) {
   return fetch(`/view${path}`, { ...options, headers: { ...options.headers, authorization } });
 }
 
+/** @param {string} textContent */
+const paragraph = (textContent, className = "") => Object.assign(document.createElement("p"), { textContent, className });
+
 /** @param {Response} response */
 async function fragment(response) {
   const template = document.createElement("template");
   const text = await response.text();
   if (response.headers.get("content-type")?.startsWith("text/html")) template.innerHTML = text;
-  else template.content.append(Object.assign(document.createElement("p"), { className: "callout bad", textContent: text }));
+  else template.content.append(paragraph(text, "callout bad"));
   return template.content;
 }
 
@@ -118,7 +123,7 @@ function draw(page, isNew) {
 
 /** @param {string} text */
 function notify(text) {
-  const notice = Object.assign(document.createElement("p"), { textContent: text });
+  const notice = paragraph(text);
   part("#notices", HTMLElement).append(notice);
   setTimeout(() => notice.remove(), NOTICE_MS);
 }
@@ -180,6 +185,7 @@ async function show(isNew) {
       offline.hidden = true;
       if (response.status === 304) continue;
       draw(await fragment(response), isNew);
+      if (response.ok && !sessionPart.hasChildNodes()) void showSession();
       isNew = false;
       etag = response.headers.get("etag") ?? "";
       // A live page that has failed is awaited; a form must never be redrawn.
@@ -197,7 +203,7 @@ async function show(isNew) {
 
 async function showSession() {
   const response = await request("/session", {}).catch(() => null);
-  if (response?.ok) part("#session", HTMLElement).replaceChildren(await fragment(response));
+  if (response?.ok) sessionPart.replaceChildren(await fragment(response));
 }
 
 /** @param {string} path */
@@ -222,8 +228,7 @@ document.addEventListener("click", async (event) => {
 });
 
 addEventListener("popstate", async () => {
-  if (takeToken()) await Promise.all([show(true), showSession()]);
-  else if (await mayLeave()) await show(true);
+  if (takeToken() || (await mayLeave())) await show(true);
   else history.pushState(null, "", shownAddress);
 });
 
@@ -355,4 +360,3 @@ if (theme) root.dataset.theme = theme;
 history.scrollRestoration = "manual";
 takeToken();
 void show(true);
-void showSession();

@@ -1,7 +1,7 @@
 //! The console in Chromium.
 
 use serde_json::{Value, json};
-use windlass_sandbox::{WebResponse, WebServer};
+use windlass_sandbox::{FaultProxy, Verdict, WebResponse, WebServer};
 
 use super::browser::Browser;
 use super::{FILES, Ui, greeter};
@@ -137,4 +137,29 @@ async fn pages_follow_the_cluster_work_by_keyboard_and_keep_what_was_typed() {
 
     ui.process.take().unwrap().kill().await.unwrap();
     browser.sees("#offline", "does not answer").await;
+}
+
+#[tokio::test]
+async fn an_editor_that_opens_after_an_outage_still_notices_someone_elses_change() {
+    let Some(mut browser) = Browser::start().await else { return };
+    let lab = Lab::start().await;
+    lab.publish("greeter", "1.0.0", &FILES).await;
+    lab.apply(greeter("web", &json!({"greeting": "One"}))).await;
+    let proxy = FaultProxy::start(lab.sandbox).unwrap();
+    proxy.set_rule(|_| Verdict::Fail(500, "etcd is down".into()));
+    let ui = Ui::start(proxy.kubeconfig(), &["-n", &lab.namespace]).await;
+    browser.open(&ui.url.replace("/#", &format!("/releases/{}/web/values#", lab.namespace))).await;
+    browser.sees("main", "etcd is down").await;
+
+    proxy.set_rule(|_| Verdict::Pass);
+    browser.fill("textarea", "greeting: Mine\n").await;
+    lab.patch("Release", "web", json!({"spec": {"values": {"greeting": "Theirs"}}})).await;
+    lab.wait("ConfigMap", "web", greets("Theirs")).await;
+    lab.ready("Release", "web").await;
+    browser.click("button", "Show the plan").await;
+
+    browser.sees(".outcome del", "Theirs").await;
+    browser.click("button", "Plan mine over it").await;
+    browser.click(".plan button", "Apply").await;
+    lab.wait("ConfigMap", "web", greets("Mine")).await;
 }
