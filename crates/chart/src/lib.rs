@@ -31,4 +31,4 @@ pub use metadata::{Dependency, Import, Maintainer, Metadata};
 pub use objects::Capabilities;
 pub use render::{ReleaseInfo, RenderRequest, Rendered};
 pub use values::{SetAs, UserValues};
-pub use windlass_template::{Dialect, Harmless, Limits};
+pub use windlass_template::{Dialect, Harmless, Limits, Replay};

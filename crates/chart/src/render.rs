@@ -6,7 +6,7 @@ use std::collections::BTreeMap;
 
 use memchr::memmem;
 use windlass_bundle::{Bundle, Document};
-use windlass_template::{Dialect, Harmless, Limits, Map, Options, Renderer, Set, Value, yaml};
+use windlass_template::{Dialect, Harmless, Limits, Map, Options, Renderer, Replay, Set, Value, yaml};
 
 use crate::chart::TemplateFile;
 use crate::family::{Family, Id, is_in_range};
@@ -50,6 +50,8 @@ pub struct RenderRequest<'a> {
     pub skip_schema: bool,
     /// What the templates may use.
     pub limits: Limits,
+    /// With one, random values and the time are those of the other renders that share it.
+    pub replay: Option<&'a Replay>,
 }
 
 impl<'a> RenderRequest<'a> {
@@ -65,6 +67,7 @@ impl<'a> RenderRequest<'a> {
             integers: false,
             skip_schema: false,
             limits,
+            replay: None,
         }
     }
 }
@@ -239,7 +242,7 @@ fn run<'j>(
     request: &RenderRequest<'_>,
     warnings: &mut Vec<String>,
 ) -> Result<Vec<(&'j str, Vec<u8>)>, Error> {
-    let RenderRequest { dialect, limits, integers, lookup, .. } = *request;
+    let RenderRequest { dialect, limits, integers, lookup, replay, .. } = *request;
     let (mut set, mut parsed_bytes) = (Set::new(), 0);
     for (Reverse((_, name)), job) in jobs {
         let template = job.file.parsed(name, dialect)?;
@@ -253,8 +256,8 @@ fn run<'j>(
         set.add(&template);
     }
     let lookup = Bridge { cluster: lookup, skipped: Cell::new(false) };
-    let mut renderer =
-        Renderer::new(&set, Options { dialect, limits, lookup: Some(&lookup), plain_numbers: integers });
+    let options = Options { dialect, limits, lookup: Some(&lookup), plain_numbers: integers };
+    let mut renderer = Renderer::new(&set, options).replaying(replay);
     let mut outputs = Vec::new();
     for (Reverse((_, name)), Job { scope, base_path, .. }) in jobs {
         if !is_partial(name) {

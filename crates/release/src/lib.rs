@@ -30,6 +30,7 @@ mod snapshot;
 
 use futures::StreamExt;
 
+pub use self::draft::patch;
 pub use self::engine::{Engine, Memory, Reach};
 pub use self::impasse::Impasse;
 pub use self::objects::{Branding, Confinement, ObjectReport, PodReport, Readiness, Replicas};

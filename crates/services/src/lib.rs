@@ -6,7 +6,7 @@
 //! ```
 //!
 //! Only a [`Group`] can be rendered, so rendering cannot fail. Every name that one object knows another by
-//! comes from `names`. [`import`] makes groups of other tools' files. Nothing here does I/O.
+//! comes from `names`. [`import`] makes our resources of other tools' files. Nothing here does I/O.
 
 mod check;
 pub mod import;

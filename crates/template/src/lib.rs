@@ -37,7 +37,7 @@ pub mod yaml;
 
 pub use dialect::Dialect;
 pub use error::{Error, ErrorKind, Frame, Harmless};
-pub use exec::{Lookup, Options, Renderer};
+pub use exec::{Lookup, Options, Renderer, Replay};
 pub use funcs::environment::expand_environment;
 pub use funcs::function_names;
 pub use go::unicode::is_printable;

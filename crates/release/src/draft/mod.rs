@@ -13,7 +13,8 @@ use windlass_bundle::Bundle;
 use windlass_chart::{Capabilities, Chart, ErrorKind, ReleaseInfo, RenderRequest};
 
 use self::lookup::{Answer, Lookups};
-pub(crate) use self::patch::patch;
+pub use self::patch::patch;
+pub(crate) use self::patch::shows_patches;
 use crate::objects::{Site, defined_by};
 use crate::record::{Info, Marks, Record, StoredHook, invalid_manifest, objects_of};
 use crate::{Content, Inputs, Secrets, off_thread};

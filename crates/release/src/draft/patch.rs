@@ -27,14 +27,11 @@ enum Change {
 }
 
 /// Patches the manifest and the hooks, and returns warnings. Documents that no patch changes keep their text.
-pub(crate) fn patch(bundle: &mut Bundle, patches: &[Patch], namespace: &str) -> Result<Vec<String>, Fault> {
+pub fn patch(bundle: &mut Bundle, patches: &[Patch], namespace: &str) -> Result<Vec<String>, Fault> {
     if patches.is_empty() {
         return Ok(Vec::new());
     }
-    let mut edits = Vec::new();
-    for (number, patch) in (1..).zip(patches) {
-        edits.extend(read(number, patch).map_err(|problem| invalid(number, &problem))?);
-    }
+    let mut edits = read_all(patches)?;
     for document in std::mem::take(&mut bundle.manifest) {
         bundle.manifest.extend(patched(document, &mut edits, namespace)?);
     }
@@ -44,6 +41,41 @@ pub(crate) fn patch(bundle: &mut Bundle, patches: &[Patch], namespace: &str) -> 
     }
     let idle = edits.iter().filter(|edit| !edit.has_matched);
     Ok(idle.map(|edit| format!("patch {} matches no object", edit.number)).collect())
+}
+
+/// Whether an object that another tool has rendered was given these patches. It was if they change it no further.
+/// Operations that remove a field or add to a list cannot be repeated, so for those it must be as we have `rendered`
+/// it in the places that they touch.
+pub(crate) fn shows_patches(
+    object: &Value,
+    rendered: Option<&Value>,
+    patches: &[Patch],
+    namespace: &str,
+) -> bool {
+    let Ok(mut edits) = read_all(patches) else { return false };
+    let document = Document::from_object("", object);
+    let is_settled = |edits: &mut [Edit]| {
+        patched(document.clone(), edits, namespace)
+            .is_ok_and(|result| result == std::slice::from_ref(&document))
+    };
+    let is_as_rendered = |edit: &Edit| match (&edit.change, rendered) {
+        (Change::Operations(operations), Some(rendered)) => operations.iter().all(|operation| {
+            let path = operation.path().as_str();
+            let is_item = |(_, last): &(&str, &str)| *last == "-" || last.parse::<usize>().is_ok();
+            let place = path.rsplit_once('/').filter(is_item).map_or(path, |(list, _)| list);
+            object.pointer(place) == rendered.pointer(place)
+        }),
+        _ => false,
+    };
+    is_settled(&mut edits) || edits.chunks_mut(1).all(|edit| is_settled(edit) || is_as_rendered(&edit[0]))
+}
+
+fn read_all(patches: &[Patch]) -> Result<Vec<Edit>, Fault> {
+    let mut edits = Vec::new();
+    for (number, patch) in (1..).zip(patches) {
+        edits.extend(read(number, patch).map_err(|problem| invalid(number, &problem))?);
+    }
+    Ok(edits)
 }
 
 fn invalid(number: usize, problem: &str) -> Fault {

@@ -5,7 +5,6 @@ use std::sync::Arc;
 use serde_json::{Value, json};
 use windlass_api::release::{Operation, Origin, Phase, Revision};
 use windlass_api::{Fault, Reason};
-use windlass_bundle::Bundle;
 use windlass_cluster::Object;
 
 use super::Pass;
@@ -135,12 +134,15 @@ impl Pass<'_> {
         let Some(record) = self.memory.ledger.read(&self.site, head.revision).await? else {
             return Ok(Err("its record cannot be read".into()));
         };
-        if let Some(why) = difference(&record, inputs, head.salt(), &self.site.name.namespace) {
+        if let Some(why) = difference(&record, inputs, head.salt()) {
             return Ok(Err(why));
         }
         let ours = self.draft(inputs, head.revision, head.revision > 1).await?.record;
         // A chart that is built into an image changes without a new version. Only our own records say so.
         let is_ours = record.marks.as_ref().is_some_and(|marks| marks.inputs.is_some());
+        if !is_ours && !has_patches(&record, &ours, inputs, &self.site.name.namespace) {
+            return Ok(Err("it lacks the patches".into()));
+        }
         if self.site.policy.inherits
             && !is_ours
             && let Some(part) = record.chart_difference(&ours)
@@ -212,7 +214,7 @@ fn taken_over(head: &Head, record: &Record, origin: &Origin) -> Revision {
     Revision { revision, phase: Phase::Deployed, record_digest, ..new_entry(Operation::TakeOver, origin) }
 }
 
-fn difference(record: &Record, inputs: &Inputs, salt: &str, namespace: &str) -> Option<String> {
+fn difference(record: &Record, inputs: &Inputs, salt: &str) -> Option<String> {
     let (name, version) = record.chart_name();
     // Flux adds the artifact's digest to the version, as build metadata.
     let is_version = version
@@ -224,16 +226,17 @@ fn difference(record: &Record, inputs: &Inputs, salt: &str, namespace: &str) -> 
     if !record.has_values(&inputs.values.to_json()) {
         return Some("it has other values".into());
     }
-    match record.marks.as_ref().and_then(|marks| marks.inputs.as_ref()) {
-        Some(made_from) => {
-            (*made_from != inputs.digest(salt)).then(|| "it was made from other inputs".into())
-        }
-        None => (!has_patches(record, inputs, namespace)).then(|| "it lacks the patches".into()),
-    }
+    let made_from = record.marks.as_ref()?.inputs.as_ref()?;
+    (*made_from != inputs.digest(salt)).then(|| "it was made from other inputs".into())
 }
 
-fn has_patches(record: &Record, inputs: &Inputs, namespace: &str) -> bool {
-    let Ok(manifest) = Bundle::parse_manifest(&record.manifest) else { return inputs.patches.is_empty() };
-    let mut patched = Bundle { manifest: manifest.clone(), ..Bundle::default() };
-    draft::patch(&mut patched, &inputs.patches, namespace).is_ok() && patched.manifest == manifest
+fn has_patches(record: &Record, ours: &Record, inputs: &Inputs, namespace: &str) -> bool {
+    let shown = |(stored, rendered): (Vec<Value>, Vec<Value>)| {
+        stored.iter().all(|object| {
+            let key = Key::guess(object, namespace);
+            let counterpart = rendered.iter().find(|it| Key::guess(it, namespace) == key);
+            draft::shows_patches(object, counterpart, &inputs.patches, namespace)
+        })
+    };
+    inputs.patches.is_empty() || record.objects().ok().zip(ours.objects().ok()).is_some_and(shown)
 }

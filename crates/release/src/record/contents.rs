@@ -3,9 +3,10 @@
 use base64::Engine;
 use base64::prelude::BASE64_STANDARD;
 use serde_json::Value;
+use windlass_chart::Chart;
 use windlass_cluster::{Actor, ApiError, Object};
 
-use super::{Record, chunks, codec};
+use super::{Record, chunks, codec, likeness};
 use crate::off_thread;
 
 /// The chart and the objects of one revision, whichever tool wrote it.
@@ -16,6 +17,18 @@ pub struct Contents {
     pub kube_version: String,
     /// The manifest's objects and the hooks', unmasked.
     pub objects: Vec<Value>,
+    /// The namespace of objects that name none.
+    pub namespace: String,
+    /// The user's values, unmasked.
+    pub values: Value,
+    /// The manifest's text, unmasked.
+    pub manifest: String,
+    /// The chart as [`Chart::record`] gives it.
+    pub stored_chart: Value,
+    /// Whether Helm 4 wrote it, or a tool that applies objects as that does.
+    pub is_of_helm4: bool,
+    /// Whether Windlass made it or took it over.
+    pub is_ours: bool,
 }
 
 impl Contents {
@@ -25,15 +38,26 @@ impl Contents {
             Some(set) => Some(chunks::read(actor, secret.namespace(), set).await?),
             None => codec::secret_bytes(secret, "release").and_then(|text| BASE64_STANDARD.decode(text).ok()),
         };
-        Ok(off_thread(move || Self::of(&codec::decompress(&bytes?)?)).await)
+        Ok(off_thread(move || Self::of(codec::decompress(&bytes?)?)).await)
     }
 
-    fn of(record: &Record) -> Option<Self> {
+    /// Names a part in which `chart` is not the one that the revision was made from, as far as its record tells.
+    pub fn chart_difference(&self, chart: &Chart) -> Option<&'static str> {
+        likeness::chart_difference(&self.stored_chart, &chart.record())
+    }
+
+    fn of(record: Record) -> Option<Self> {
         let (name, version) = record.chart_name();
         Some(Self {
             chart: format!("{name}-{version}"),
             kube_version: record.chart.text("/metadata/kubeVersion").to_owned(),
             objects: [record.objects().ok()?, record.hook_objects().ok()?].concat(),
+            is_of_helm4: record.apply_method.is_some(),
+            is_ours: record.marks.is_some(),
+            namespace: record.namespace,
+            values: record.config,
+            manifest: record.manifest,
+            stored_chart: record.chart,
         })
     }
 }

@@ -10,24 +10,29 @@ use super::{Record, as_helm_reads};
 impl Record {
     /// What of its chart differs from that of `ours`, as far as a record tells: it leaves out subcharts.
     pub(crate) fn chart_difference(&self, ours: &Self) -> Option<&'static str> {
-        let charts = [&self.chart, &ours.chart];
-        let [theirs, own] = charts.map(|chart| as_helm_reads(&chart["values"]));
-        // Helm stores the defaults after it has merged in those of the subcharts.
-        let has_subcharts = !ours.chart.items("/metadata/dependencies").is_empty();
-        let differ = |list| files(charts[0], list) != files(charts[1], list);
-        let is_current = |used: &Value| {
-            let mut declared = ours.chart.items("/metadata/dependencies").iter();
-            declared.any(|it| it["version"] == used["version"])
-        };
-        [
-            ("templates", differ("/templates")),
-            ("files", differ("/files")),
-            ("default values", !is_within(&own, &theirs) || !(has_subcharts || is_within(&theirs, &own))),
-            ("dependencies", !self.chart.items("/metadata/dependencies").iter().all(is_current)),
-        ]
-        .into_iter()
-        .find_map(|(part, differs)| differs.then_some(part))
+        chart_difference(&self.chart, &ours.chart)
     }
+}
+
+/// The same for the `chart` of each record.
+pub(super) fn chart_difference(stored: &Value, ours: &Value) -> Option<&'static str> {
+    let charts = [stored, ours];
+    let [theirs, own] = charts.map(|chart| as_helm_reads(&chart["values"]));
+    // Helm stores the defaults after it has merged in those of the subcharts.
+    let has_subcharts = !ours.items("/metadata/dependencies").is_empty();
+    let differ = |list| files(charts[0], list) != files(charts[1], list);
+    let is_current = |used: &Value| {
+        let mut declared = ours.items("/metadata/dependencies").iter();
+        declared.any(|it| it["version"] == used["version"])
+    };
+    [
+        ("templates", differ("/templates")),
+        ("files", differ("/files")),
+        ("default values", !is_within(&own, &theirs) || !(has_subcharts || is_within(&theirs, &own))),
+        ("dependencies", !stored.items("/metadata/dependencies").iter().all(is_current)),
+    ]
+    .into_iter()
+    .find_map(|(part, differs)| differs.then_some(part))
 }
 
 fn files<'a>(chart: &'a Value, list: &str) -> BTreeMap<&'a str, &'a str> {

@@ -17,7 +17,7 @@ fn is_word(text: &str, allowed: impl Fn(char) -> bool) -> bool {
 }
 
 /// A DNS label, as most names must be.
-pub(super) fn is_label(text: &str) -> bool {
+pub(crate) fn is_label(text: &str) -> bool {
     is_word(text, |c| matches!(c, 'a'..='z' | '0'..='9' | '-'))
 }
 

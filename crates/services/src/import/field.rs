@@ -6,6 +6,8 @@ use std::str::FromStr;
 use super::Remark;
 use super::node::{Content, Node};
 
+const AFTER_SUBJECT: &str = ": ";
+
 /// The warnings of one import.
 #[derive(Default)]
 pub(super) struct Warnings(RefCell<Vec<Remark>>);
@@ -38,9 +40,15 @@ impl<'a> Field<'a> {
         Self { node, path: String::new(), warnings }
     }
 
+    /// The same node as the start of paths, which follow the name of its `subject`.
+    pub(super) fn about(&self, subject: &str) -> Self {
+        Self { path: format!("{subject}{AFTER_SUBJECT}"), ..self.clone() }
+    }
+
     fn below(&self, step: &str, node: &'a Node) -> Self {
         node.is_read.set(true);
-        let dot = if self.path.is_empty() || step.starts_with('[') { "" } else { "." };
+        let is_first = self.path.is_empty() || self.path.ends_with(AFTER_SUBJECT);
+        let dot = if is_first || step.starts_with('[') { "" } else { "." };
         Self { node, path: format!("{}{dot}{step:.80}", self.path), warnings: self.warnings }
     }
 
@@ -132,7 +140,7 @@ impl<'a> Field<'a> {
     }
 
     pub(super) fn remark(&self, message: impl Into<String>) -> Remark {
-        Remark { path: self.path.clone(), ..self.node.remark(message) }
+        Remark { path: self.path.trim_end_matches(AFTER_SUBJECT).to_owned(), ..self.node.remark(message) }
     }
 
     pub(super) fn warn(&self, message: impl Into<String>) {

@@ -9,8 +9,11 @@ use windlass_template::yaml;
 use super::Remark;
 use super::node::Node;
 
-/// The most bytes in one file. A caller need read no more than one byte past this.
+/// The most bytes in one file that people write.
 pub const LARGEST_FILE: usize = 4 << 20;
+/// The most bytes in a file of Kubernetes objects, such as all those of a cluster. A caller need read no more than
+/// one byte past this.
+pub const LARGEST_LISTING: usize = MOST_BYTES;
 /// Files can name each other any number of times.
 const MOST_READS: usize = 2000;
 const MOST_BYTES: usize = 32 << 20;
@@ -46,8 +49,10 @@ impl<'a> Files<'a> {
             Err(error) if error.kind() == ErrorKind::NotFound => return Ok(None),
             Err(error) => return Err(Remark::about(&file, format!("cannot read it: {error}"))),
         };
-        if bytes.len() > LARGEST_FILE {
-            return Err(Remark::about(&file, format!("it is larger than {} MiB", LARGEST_FILE >> 20)));
+        let largest =
+            if holds_objects(&String::from_utf8_lossy(&bytes)) { LARGEST_LISTING } else { LARGEST_FILE };
+        if bytes.len() > largest {
+            return Err(Remark::about(&file, format!("it is larger than {} MiB", largest >> 20)));
         }
         self.reads.update(|reads| reads + 1);
         self.bytes.update(|sum| sum + bytes.len());
@@ -61,6 +66,16 @@ impl<'a> Files<'a> {
         })?;
         Ok(Some(text.replace("\r\n", "\n").replace('\r', "\n")))
     }
+}
+
+/// Whether a text has the keys of a Kubernetes object at its top, as YAML or as `kubectl` indents JSON.
+pub(super) fn holds_objects(text: &str) -> bool {
+    let lines = || text.trim_start_matches('\u{feff}').lines();
+    let has = |key: &str| {
+        let (in_yaml, in_json) = (format!("{key}:"), format!("    \"{key}\":"));
+        lines().any(|line| line.starts_with(&in_yaml) || line.starts_with(&in_json))
+    };
+    has("apiVersion") && has("kind")
 }
 
 /// A path as the file that names it means it.

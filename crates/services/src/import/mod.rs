@@ -1,8 +1,9 @@
-//! Other tools' files as ServiceGroups.
+//! Other tools' files as our resources.
 //!
 //! ```text
-//! bytes ─► Node ─► Format ─┬─ compose: variables, include, extends ─┬─► Application ─► check ─► resources
-//!                          └─ dice: the workspace's values, overlay ┘
+//! bytes ─► Node ─► Format ─┬─ compose: variables, include, extends ─┬─► Application ─► check ─► a ServiceGroup
+//!                          ├─ dice: the workspace's values, overlay ┘
+//!                          └─ objects: Flux's, KubeSphere's ─► Repositories, Releases, and the cut-over
 //! ```
 //!
 //! A converter reads through a `Field`, which marks what it touches. Whatever is unmarked at the end gets a
@@ -13,6 +14,7 @@ mod dice;
 mod field;
 mod files;
 mod node;
+mod objects;
 mod parts;
 
 use std::collections::BTreeMap;
@@ -26,8 +28,10 @@ use windlass_template::yaml;
 pub use self::dice::Workspace;
 use self::field::Warnings;
 use self::files::Files;
-pub use self::files::{LARGEST_FILE, Read};
+pub use self::files::{LARGEST_FILE, LARGEST_LISTING, Read};
 use self::node::Node;
+pub use self::objects::Step;
+use crate::check::syntax::{is_domain, is_label};
 use crate::{Group, Problems};
 
 /// A group's name has to fit in those of its namespace and its objects.
@@ -49,7 +53,7 @@ pub struct Options {
     pub format: Option<Format>,
     /// The group's name, in place of the one that the file gives or suggests.
     pub name: Option<String>,
-    /// The group's namespace.
+    /// The group's namespace, or that of objects that have none.
     pub namespace: Option<String>,
     /// Run beside other groups, rather than in a namespace of the group's own.
     pub shared: bool,
@@ -63,6 +67,8 @@ pub struct Options {
     pub profiles: Vec<String>,
     /// `dice.yml`: whose values and overlay to use.
     pub workspace: Workspace,
+    /// Flux and KubeSphere: the service account of resources that name none.
+    pub service_account: Option<String>,
 }
 
 /// What a file became.
@@ -72,6 +78,8 @@ pub struct Imported {
     pub resources: Vec<Value>,
     /// What was left out or changed, in the order of the file.
     pub warnings: Vec<Remark>,
+    /// The safe order in which to hand over releases that another tool runs.
+    pub cut_over: Vec<Step>,
 }
 
 /// Something to say about a place in a file. It quotes keys, and no value that could be a secret.
@@ -108,7 +116,15 @@ struct Context<'a> {
 /// Converts the file at `path`. It and the files that it names are opened with `read`.
 pub fn import(path: &Path, options: &Options, read: Read) -> Result<Imported, Error> {
     let context = Context { options, files: Files::new(read), warnings: Warnings::default() };
-    let documents = context.files.documents(path)?;
+    let (file, text) = (path.to_string_lossy(), context.files.text(path)?);
+    let is_detected = options.format.is_none();
+    if is_detected && files::holds_objects(&text) {
+        return convert_objects(context, &[(path, text)]);
+    }
+    let documents = Node::documents(&file, &text)?;
+    if is_detected && documents.iter().any(|it| it.get("apiVersion").is_some() && it.get("kind").is_some()) {
+        return convert_objects(context, &[(path, text)]);
+    }
     let format = options.format.map_or_else(|| Format::of(path, &documents), Ok)?;
     let (own_name, mut application) = match format {
         Format::Compose => compose::convert(&context, path, documents)?,
@@ -117,7 +133,32 @@ pub fn import(path: &Path, options: &Options, read: Read) -> Result<Imported, Er
     application.placement = if options.shared { Placement::Shared } else { Placement::Dedicated };
     let name = options.name.clone().unwrap_or_else(|| group_name(own_name, path));
     let group = group(&name, options.namespace.as_deref(), application)?;
-    Ok(Imported { resources: vec![group], warnings: context.warnings.into_sorted() })
+    Ok(Imported { resources: vec![group], warnings: context.warnings.into_sorted(), cut_over: Vec::new() })
+}
+
+/// Converts the Flux and KubeSphere resources of several files, which may refer to each other.
+pub fn import_objects(paths: &[PathBuf], options: &Options, read: Read) -> Result<Imported, Error> {
+    let context = Context { options, files: Files::new(read), warnings: Warnings::default() };
+    let texts = paths.iter().map(|path| Ok((&**path, context.files.text(path)?)));
+    let texts = texts.collect::<Result<Vec<_>, Remark>>()?;
+    convert_objects(context, &texts)
+}
+
+fn convert_objects(context: Context<'_>, texts: &[(&Path, String)]) -> Result<Imported, Error> {
+    let Options { namespace, service_account, .. } = context.options;
+    if !namespace.as_deref().is_none_or(is_label) {
+        return Err(Remark::about("--namespace", "expected lower-case letters, digits and hyphens").into());
+    }
+    if !service_account.as_deref().is_none_or(is_domain) {
+        return Err(Remark::about("--service-account", "expected the name of a service account").into());
+    }
+    let (mut documents, mut files) = (Vec::new(), Vec::new());
+    for (path, text) in texts {
+        let file = path.to_string_lossy();
+        documents.extend(Node::documents_with(&file, text, yaml::MAX_NODES, |tree| tree.root().to_json())?);
+        files.push(file);
+    }
+    Ok(objects::convert(context, &files.join(", "), &documents)?)
 }
 
 impl Format {
@@ -126,10 +167,6 @@ impl Format {
         let unknown = |why| Err(Remark::about(&path.to_string_lossy(), why));
         if documents.is_empty() {
             unknown("it is empty")
-        } else if has("apiVersion") && has("kind") {
-            unknown(
-                "it holds Kubernetes objects\nhint: a Release installs those as they are, from spec.manifests",
-            )
         } else if dice::is_recognised(path, documents) {
             Ok(Self::Dice)
         } else if has("services") || has("include") {

@@ -35,6 +35,17 @@ impl Node {
     /// The documents of a file that are not empty, with their aliases and merge keys resolved.
     pub(super) fn documents(file: &str, text: &str) -> Result<Vec<Self>, Remark> {
         refuse_merge_tags(file, text)?;
+        let documents = Self::documents_with(file, text, MOST_NODES, |_| ())?;
+        Ok(documents.into_iter().map(|(node, ())| node).collect())
+    }
+
+    /// The same, each with what `typed` makes of it as Helm and Kubernetes read it.
+    pub(super) fn documents_with<T>(
+        file: &str,
+        text: &str,
+        most_nodes: usize,
+        typed: impl Fn(&yaml::Tree) -> T,
+    ) -> Result<Vec<(Self, T)>, Remark> {
         let mut nodes = Vec::new();
         for (lines_before, text) in yaml::documents(text).map_err(|error| Remark::yaml(file, &error))? {
             let malformed = |error: yaml::Error| {
@@ -43,12 +54,14 @@ impl Node {
                 Remark { message, ..Remark::yaml(file, &error.below(lines_before)) }
             };
             // This bounds depth and aliases, and checks what `Reader` takes for granted.
-            if yaml::parse(text).map_err(malformed)?.size().nodes > MOST_NODES {
-                return Err(Remark::about(file, format!("it has more than {MOST_NODES} keys and values")));
+            let tree = yaml::parse(text).map_err(malformed)?;
+            if tree.size().nodes > most_nodes {
+                return Err(Remark::about(file, format!("it has more than {most_nodes} keys and values")));
             }
             let events = Events::new(text).map_err(malformed)?;
             let mut reader = Reader { events, file: file.into(), lines_before, anchors: HashMap::new() };
-            nodes.extend(reader.next()?.filter(|node| !matches!(node.content, Content::Null)));
+            let node = reader.next()?.filter(|node| !matches!(node.content, Content::Null));
+            nodes.extend(node.map(|node| (node, typed(&tree))));
         }
         Ok(nodes)
     }

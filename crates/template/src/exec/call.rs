@@ -46,7 +46,12 @@ impl Renderer<'_> {
             Action::Call(call) => {
                 self.push_arguments(cx, span, fixed, rest, arguments)?;
                 self.metered(cx, span, first, |this| {
-                    call(&mut Args::new(&this.host, &this.arguments[first..]))
+                    let (host, arguments) = (&this.host, &this.arguments[first..]);
+                    let compute = || call(&mut Args::new(host, arguments));
+                    match &this.playback {
+                        None => compute(),
+                        Some(playback) => playback.call(host, function, arguments, compute),
+                    }
                 })
             }
             Action::Include | Action::Tpl => {

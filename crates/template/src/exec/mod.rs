@@ -6,6 +6,7 @@ mod eval;
 mod host;
 mod include;
 mod paths;
+mod replay;
 mod walk;
 
 use std::rc::Rc;
@@ -14,6 +15,8 @@ use foldhash::HashMap;
 
 pub(crate) use host::Host;
 pub use host::{Lookup, Options};
+use replay::Playback;
+pub use replay::Replay;
 
 use crate::error::{Fault, Frame};
 use crate::go::strings;
@@ -43,6 +46,7 @@ pub struct Renderer<'a> {
     overlays: Vec<Rc<include::Parsed>>,
     tpl_cache: HashMap<Str, Rc<include::Parsed>>,
     tpl_cache_bytes: usize,
+    playback: Option<Playback<'a>>,
 }
 
 /// What an expression yields. Go tells the absence of a value (`None`) from a nil that was read out of a
@@ -88,12 +92,23 @@ impl<'a> Renderer<'a> {
             overlays: Vec::new(),
             tpl_cache: HashMap::default(),
             tpl_cache_bytes: 0,
+            playback: None,
         }
+    }
+
+    /// Shares random values and the time with the other renders that are given this `replay`.
+    #[must_use]
+    pub fn replaying(mut self, replay: Option<&'a Replay>) -> Self {
+        self.playback = replay.map(Playback::of);
+        self
     }
 
     /// Runs the named template with `data` as its dot.
     pub fn render(&mut self, name: &str, data: &Value) -> Result<Vec<u8>, Error> {
         self.host.paths.begin(data);
+        if let Some(playback) = &mut self.playback {
+            name.clone_into(&mut playback.file);
+        }
         let (tree, definition) =
             self.set.get(name.as_bytes()).ok_or_else(|| include::undefined(name.as_bytes()).unplaced())?;
         let stack = self.host.budget.stack(0);

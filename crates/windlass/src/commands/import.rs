@@ -7,21 +7,22 @@ use std::path::{Path, PathBuf};
 use anyhow::Context;
 use clap::{Args, ValueEnum};
 use windlass_bundle::Document;
-use windlass_services::import::{self, Imported, LARGEST_FILE, Options};
+use windlass_services::import::{self, Imported, LARGEST_LISTING, Options};
 
 use super::output;
 
 #[derive(Args)]
 pub(super) struct Import {
-    /// A Compose file or a dice.yml; - for standard input
-    file: PathBuf,
+    /// A Compose file, a dice.yml, or files of Flux's or KubeSphere's resources; - for standard input
+    #[arg(value_name = "FILE", required = true)]
+    files: Vec<PathBuf>,
     /// The file's format [default: detected]
     #[arg(long, value_name = "FORMAT")]
     format: Option<Format>,
     /// The group's name [default: the project's, the file's or its folder's]
     #[arg(long)]
     name: Option<String>,
-    /// The group's namespace [default: wherever it is applied]
+    /// The namespace of a group, or of resources that have none [default: wherever it is applied]
     #[arg(short, long)]
     namespace: Option<String>,
     /// Run in that namespace, beside other groups, rather than in one of the group's own
@@ -39,6 +40,9 @@ pub(super) struct Import {
     /// dice.yml: the workspace whose values and environment apply
     #[arg(long, default_value = "production")]
     workspace: Workspace,
+    /// Flux and KubeSphere: the service account for resources that name none [default: act as who applies them]
+    #[arg(long, value_name = "NAME")]
+    service_account: Option<String>,
 }
 
 #[derive(Clone, Copy, ValueEnum)]
@@ -57,10 +61,20 @@ enum Workspace {
 
 impl Import {
     pub(super) fn run(self) -> anyhow::Result<()> {
-        let file = self.file.clone();
-        let Imported { resources, warnings } = import::import(&file, &self.into_options(), &read)?;
+        let (files, options) = (self.files.clone(), self.into_options());
+        let Imported { resources, warnings, cut_over } = match &files[..] {
+            [file] => import::import(file, &options, &read)?,
+            files => import::import_objects(files, &options, &read)?,
+        };
         for warning in warnings {
             eprintln!("warning: {warning}");
+        }
+        if !cut_over.is_empty() {
+            eprintln!("\nCut over in this order:");
+        }
+        for (number, step) in (1..).zip(cut_over) {
+            eprintln!("{number}. {}", step.text);
+            step.commands.iter().for_each(|command| eprintln!("     {command}"));
         }
         let documents = resources.iter().map(|resource| Document::from_object("", resource).text + "\n");
         output::print(&documents.collect::<Vec<_>>().join("---\n"))
@@ -82,6 +96,7 @@ impl Import {
             environment: variables.collect(),
             env_files: self.env_files,
             profiles: self.profiles,
+            service_account: self.service_account,
             workspace: match self.workspace {
                 Workspace::Development => import::Workspace::Development,
                 Workspace::Test => import::Workspace::Test,
@@ -99,7 +114,7 @@ fn read(path: &Path) -> io::Result<Vec<u8>> {
     }
     let source: Box<dyn Read> = if path == "-" { Box::new(io::stdin()) } else { Box::new(File::open(path)?) };
     let mut bytes = Vec::new();
-    source.take(LARGEST_FILE as u64 + 1).read_to_end(&mut bytes)?;
+    source.take(LARGEST_LISTING as u64 + 1).read_to_end(&mut bytes)?;
     Ok(bytes)
 }
 

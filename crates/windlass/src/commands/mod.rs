@@ -85,7 +85,7 @@ enum Command {
     Delete(delete::Delete),
     /// Render a chart, as `helm template` does
     Template(Box<template::Template>),
-    /// Print the ServiceGroup for a Compose file or a dice.yml
+    /// Print our resources for a Compose file, a dice.yml, or Flux's or KubeSphere's resources
     Import(import::Import),
     /// Run the operator in the foreground
     Run(Box<run::Run>),

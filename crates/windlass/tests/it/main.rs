@@ -7,6 +7,7 @@ mod demo;
 mod harness;
 mod import;
 mod installing;
+mod migrating;
 mod real_node;
 mod releases;
 mod repositories;

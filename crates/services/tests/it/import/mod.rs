@@ -3,6 +3,8 @@
 mod compose;
 mod dice;
 mod files;
+mod flux;
+mod kubesphere;
 
 use std::io::ErrorKind;
 use std::path::Path;
@@ -44,6 +46,33 @@ fn try_import<T: AsRef<[u8]>>(files: &[(&str, T)], options: &Options) -> Result<
         import::import(Path::new(files[0].0), options, &read).map_err(|error| error.to_string())?;
     let warnings = imported.warnings.iter().map(ToString::to_string).collect();
     Ok(Outcome { group: imported.resources.remove(0), warnings })
+}
+
+/// Resources, and what is said about them.
+struct Converted {
+    resources: Vec<Value>,
+    warnings: Vec<String>,
+}
+
+impl Converted {
+    fn from(text: &str, options: &Options) -> Result<Self, String> {
+        let imported = import::import(Path::new("all.yaml"), options, &|_| Ok(text.into()));
+        let imported = imported.map_err(|error| error.to_string())?;
+        let warnings = imported.warnings.iter().map(|it| format!("{}: {}", it.path, it.message)).collect();
+        Ok(Self { resources: imported.resources, warnings })
+    }
+
+    fn find(&self, kind: &str, name: &str) -> Option<&Value> {
+        self.resources.iter().find(|it| it["kind"] == kind && it["metadata"]["name"] == name)
+    }
+
+    fn spec(&self, kind: &str, name: &str) -> &Value {
+        &self.find(kind, name).unwrap_or_else(|| panic!("no {kind} {name}: {:#?}", self.warnings))["spec"]
+    }
+
+    fn says(&self, text: &str) -> bool {
+        self.warnings.iter().any(|warning| warning.contains(text))
+    }
 }
 
 fn import(text: &str) -> Outcome {

@@ -1,0 +1,207 @@
+//! The objects to convert: finding them, and reading what they all have.
+
+use std::collections::BTreeMap;
+
+use k8s_openapi::apimachinery::pkg::apis::meta::v1::ObjectMeta;
+use serde_json::Value;
+use windlass_api::annotations::SUSPEND;
+
+use super::Document;
+use crate::check::syntax::{is_domain, is_label};
+use crate::import::field::{Field, Warnings};
+use crate::import::{Options, Remark};
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub(super) enum Kind {
+    HelmRelease,
+    HelmRepository,
+    OciRepository,
+    HelmChart,
+    HelmRepo,
+    Repo,
+    Application,
+    ApplicationVersion,
+    ApplicationRelease,
+}
+
+const FLUX_HELM: &str = "helm.toolkit.fluxcd.io";
+const FLUX_SOURCE: &str = "source.toolkit.fluxcd.io";
+const KUBESPHERE: &str = "application.kubesphere.io";
+
+/// Each kind's group, name and versions.
+const KINDS: [(&str, &str, &[&str], Kind); 9] = [
+    (FLUX_HELM, "HelmRelease", &["v2", "v2beta2", "v2beta1"], Kind::HelmRelease),
+    (FLUX_SOURCE, "HelmRepository", &["v1", "v1beta2", "v1beta1"], Kind::HelmRepository),
+    (FLUX_SOURCE, "OCIRepository", &["v1", "v1beta2"], Kind::OciRepository),
+    (FLUX_SOURCE, "HelmChart", &["v1", "v1beta2", "v1beta1"], Kind::HelmChart),
+    (KUBESPHERE, "HelmRepo", &["v1alpha1", "v2"], Kind::HelmRepo),
+    (KUBESPHERE, "Repo", &["v2"], Kind::Repo),
+    (KUBESPHERE, "Application", &["v2"], Kind::Application),
+    (KUBESPHERE, "ApplicationVersion", &["v2"], Kind::ApplicationVersion),
+    (KUBESPHERE, "ApplicationRelease", &["v2"], Kind::ApplicationRelease),
+];
+
+/// Tools keep their books under these domains. On a copy, such a mark could have a tool prune it.
+const BOOKKEEPERS: [&str; 6] =
+    ["fluxcd.io", "kubesphere.io", "kubectl.kubernetes.io", "helm.sh", "argoproj.io", "windlass.dev"];
+const TRACKING_LABELS: [&str; 2] = ["app.kubernetes.io/managed-by", "app.kubernetes.io/instance"];
+
+/// One of another tool's resources.
+#[derive(Clone)]
+pub(super) struct Original<'a> {
+    pub(super) kind: Kind,
+    pub(super) name: &'a str,
+    /// Its own, or else the one that the user gave.
+    pub(super) namespace: Option<&'a str>,
+    pub(super) root: Field<'a>,
+    /// The same with the types that Kubernetes would read.
+    pub(super) json: &'a Value,
+}
+
+impl<'a> Original<'a> {
+    /// Those in the documents and their lists. Other objects get a warning for each kind.
+    pub(super) fn all(
+        documents: &'a [Document],
+        options: &'a Options,
+        warnings: &'a Warnings,
+    ) -> Result<Vec<Self>, Remark> {
+        let (mut originals, mut others) = (Vec::new(), BTreeMap::<_, Vec<_>>::new());
+        for (node, json) in documents {
+            for (root, json) in objects_in(Field::root(node, warnings), json) {
+                let (api, name) = (root.require("apiVersion")?.text()?, root.require("kind")?.text()?);
+                let (group, version) = api.split_once('/').unwrap_or(("", api));
+                match KINDS.iter().find(|it| (it.0, it.1) == (group, name) && it.2.contains(&version)) {
+                    Some((.., kind)) => originals.push(Self::read(*kind, name, &root, json, options)?),
+                    None => others.entry((api, name)).or_default().push(root),
+                }
+            }
+        }
+        for ((api, kind), objects) in others {
+            let advice = if kind == "HelmRelease" { ": use `windlass adopt`" } else { "" };
+            let more = Some(objects.len() - 1).filter(|more| *more > 0);
+            let more = more.map(|more| format!(", here and {more} more")).unwrap_or_default();
+            objects[0].warn(format!("{kind:.80} ({api:.80}) is not converted{more}{advice}"));
+        }
+        Ok(originals)
+    }
+
+    fn read(
+        kind: Kind,
+        kind_name: &str,
+        root: &Field<'a>,
+        json: &'a Value,
+        options: &'a Options,
+    ) -> Result<Self, Remark> {
+        let metadata = root.require("metadata")?;
+        let name = metadata.require("name")?.name()?;
+        let own_namespace = metadata.namespace_at("namespace")?;
+        let place = own_namespace.map(|namespace| format!("{namespace}/")).unwrap_or_default();
+        let root = root.about(&format!("{kind_name} {place}{name}"));
+        Ok(Self { kind, name, namespace: own_namespace.or(options.namespace.as_deref()), root, json })
+    }
+
+    pub(super) fn key(&self) -> (Kind, Option<&'a str>, &'a str) {
+        (self.kind, self.namespace, self.name)
+    }
+
+    pub(super) fn spec(&self) -> Result<Field<'a>, Remark> {
+        self.root.require("spec")?.mapping().cloned()
+    }
+
+    /// A text that is not empty, read without a trace.
+    pub(super) fn text(&self, pointer: &str) -> Option<&'a str> {
+        self.json.pointer(pointer)?.as_str().filter(|text| !text.is_empty())
+    }
+
+    /// Its name, its namespace, and the labels and annotations that people gave it.
+    pub(super) fn metadata(&self) -> Result<ObjectMeta, Remark> {
+        let metadata = self.root.require("metadata")?;
+        if let Some(owners) = metadata.get("ownerReferences").filter(|_| self.kind == Kind::HelmRelease) {
+            owners.leave_out("change it through its owner, which would undo a suspension");
+        }
+        let marks = |field| {
+            let entries = metadata.entries_of(field)?.into_iter().filter(|(key, _)| !is_bookkeeping(key));
+            entries
+                .map(|(key, value)| Ok((key.to_owned(), value.text()?.to_owned())))
+                .collect::<Result<BTreeMap<_, _>, Remark>>()
+        };
+        let (labels, mut annotations) = (marks("labels")?, marks("annotations")?);
+        let spec = self.spec()?;
+        if let Some(suspend) = spec.switched_on("suspend")? {
+            suspend.warn("it stays suspended, so nothing is done for it until `windlass resume`");
+            annotations.insert(SUSPEND.to_owned(), "true".to_owned());
+        }
+        Ok(ObjectMeta {
+            name: Some(self.name.to_owned()),
+            namespace: self.namespace.map(str::to_owned),
+            labels: Some(labels).filter(|it| !it.is_empty()),
+            annotations: Some(annotations).filter(|it| !it.is_empty()),
+            ..ObjectMeta::default()
+        })
+    }
+
+    /// Says that nothing is made of it, and why.
+    pub(super) fn skip(&self, why: &str) {
+        self.root.warn(format!("not converted: {why}"));
+    }
+}
+
+/// A document's object, or the items of its list.
+fn objects_in<'a>(root: Field<'a>, json: &'a Value) -> Vec<(Field<'a>, &'a Value)> {
+    match json["items"].as_array() {
+        Some(items) if json["kind"].as_str().is_some_and(|kind| kind.ends_with("List")) => {
+            root.items_of("items").into_iter().zip(items).collect()
+        }
+        _ => vec![(root, json)],
+    }
+}
+
+fn is_bookkeeping(key: &str) -> bool {
+    let domain = key.split_once('/').map_or("", |(domain, _)| domain);
+    TRACKING_LABELS.contains(&key) || BOOKKEEPERS.iter().any(|keeper| domain.ends_with(keeper))
+}
+
+/// Fields in Kubernetes' spelling. A name that has passed here is safe in a shell command.
+impl<'a> Field<'a> {
+    pub(super) fn name(&self) -> Result<&'a str, Remark> {
+        self.checked(is_domain, "a name of lower-case letters, digits, hyphens and dots")
+    }
+
+    pub(super) fn name_at(&self, key: &str) -> Result<Option<&'a str>, Remark> {
+        self.given(key).map(|field| field.name()).transpose()
+    }
+
+    pub(super) fn namespace_at(&self, key: &str) -> Result<Option<&'a str>, Remark> {
+        let expected = "a namespace of up to 63 lower-case letters, digits and hyphens";
+        self.given(key).map(|field| field.checked(is_label, expected)).transpose()
+    }
+
+    pub(super) fn text_at(&self, key: &str) -> Result<Option<&'a str>, Remark> {
+        self.given(key).map(|field| field.text()).transpose()
+    }
+
+    pub(super) fn duration_at(&self, key: &str) -> Result<Option<windlass_api::Duration>, Remark> {
+        self.read(key, |it| {
+            it.text()?.parse().map_err(|_| it.remark("expected a duration such as 90s or 10m"))
+        })
+    }
+
+    /// The value of a key, unless it is empty: Go does not tell that from a missing one.
+    pub(super) fn given(&self, key: &str) -> Option<Self> {
+        self.get(key).filter(|field| field.node.text() != Some(""))
+    }
+
+    pub(super) fn switched_on(&self, key: &str) -> Result<Option<Self>, Remark> {
+        Ok(if self.is_on(key)? { self.get(key) } else { None })
+    }
+
+    fn checked(&self, is_valid: fn(&str) -> bool, expected: &str) -> Result<&'a str, Remark> {
+        match self.text()? {
+            text if is_valid(text) => Ok(text),
+            text if text.contains("${") => Err(self.remark(
+                "it holds a variable\nhint: import what `kubectl get -o yaml` or `flux build kustomization` prints",
+            )),
+            _ => Err(self.remark(format!("expected {expected}"))),
+        }
+    }
+}

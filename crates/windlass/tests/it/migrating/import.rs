@@ -1,0 +1,190 @@
+//! `windlass import` of Flux's and KubeSphere's resources, up to the take-over.
+
+use std::os::unix::fs::PermissionsExt;
+use std::path::Path;
+use std::process::Command;
+
+use base64::Engine;
+use base64::prelude::BASE64_STANDARD;
+use serde_json::{Value, json};
+use windlass_api::Reason;
+use windlass_bundle::Document;
+use windlass_cluster::Object;
+use windlass_sandbox::tools;
+
+use super::{WEB, helms, save, traces};
+use crate::harness::{Lab, SANDBOX, chart, new_namespace, program, succeed};
+
+const FILES: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/tests/it/migrating/files");
+
+/// The exit status, standard output and standard error of an import that is given `input`.
+fn import(arguments: &[&str], input: &str) -> (i32, String, String) {
+    let file = tempfile::NamedTempFile::new().unwrap();
+    std::fs::write(&file, input).unwrap();
+    let mut command = Command::new(env!("CARGO_BIN_EXE_windlass"));
+    let output = command
+        .current_dir(FILES)
+        .arg("import")
+        .args(arguments)
+        .stdin(file.reopen().unwrap())
+        .output()
+        .unwrap();
+    let [out, error] = [output.stdout, output.stderr].map(|bytes| String::from_utf8(bytes).unwrap());
+    (output.status.code().unwrap(), out, error)
+}
+
+fn resources(arguments: &[&str], input: &str) -> Vec<Value> {
+    let (status, text, error) = import(arguments, input);
+    assert_eq!(status, 0, "{error}");
+    Document { text, ..Document::default() }.objects().unwrap()
+}
+
+#[test]
+fn what_is_printed_and_said() {
+    for (name, arguments) in
+        [("flux", &["flux.yaml"][..]), ("kubesphere", &["kubesphere.yaml", "-n", "charts"])]
+    {
+        let (status, out, error) = import(arguments, "");
+
+        assert!(status == 0 && !error.contains("hunter2"), "{error}");
+        insta::assert_snapshot!(name, format!("{out}\n=== standard error\n{error}"));
+    }
+}
+
+#[test]
+fn refusals_name_the_cause_and_print_nothing() {
+    let release = "apiVersion: helm.toolkit.fluxcd.io/v2\nkind: HelmRelease\nmetadata: {name: web}\nspec:\n";
+    let cases = [
+        (&["kubesphere.yaml"][..], String::new()),
+        (&["flux.yaml", "absent.yaml"], String::new()),
+        (&["flux.yaml", "-n", "Shop"], String::new()),
+        (&["-"], "apiVersion: helm.fluxcd.io/v1\nkind: HelmRelease\n".into()),
+        (&["-"], format!("{release}  chartRef: {{kind: OCIRepository, name: web}}\n")),
+        (&["-"], format!("{release}  chartRef:\n    kind: HelmChart\n    name: ${{APP}}\n")),
+        (&["-"], format!("{release}  interval: 5m\n")),
+    ];
+    let refusals = cases.map(|(arguments, input)| {
+        let (status, out, error) = import(arguments, &input);
+        assert_eq!((status, &*out), (1, ""), "{error}");
+        error
+    });
+    insta::assert_snapshot!(refusals.join("\n"));
+}
+
+#[tokio::test]
+async fn the_api_server_accepts_the_output() {
+    let admin = new_namespace(SANDBOX.config()).await;
+    let all =
+        resources(&["flux.yaml", "kubesphere.yaml", "-n", "charts", "--service-account", "deployer"], "");
+    assert_eq!(all.len(), 9);
+    for mut resource in all {
+        resource["metadata"]["namespace"] = json!(admin.namespace);
+        admin.apply(resource).await;
+    }
+}
+
+/// Flux is Helm with Kustomize as its post-renderer, which applies the patches and adds two labels.
+fn install_as_flux(helm: &Path, folder: &Path, [home, target]: [&str; 2], patches: &Value, flags: &[&str]) {
+    let labels = json!({"helm.toolkit.fluxcd.io/name": "web", "helm.toolkit.fluxcd.io/namespace": home});
+    let kustomization = json!({"resources": ["in.yaml"], "patches": patches, "labels": [{"pairs": labels}]});
+    let (script, kubectl) = (folder.join("kustomize"), tools::kubectl().unwrap());
+    let plugin = json!({
+        "apiVersion": "v1", "type": "postrenderer/v1", "name": "kustomize", "version": "1.0.0", "runtime": "subprocess",
+        "runtimeConfig": {"platformCommand": [{"command": script}]},
+    });
+    std::fs::create_dir_all(folder.join("plugins/kustomize")).unwrap();
+    std::fs::write(folder.join("plugins/kustomize/plugin.yaml"), plugin.to_string()).unwrap();
+    std::fs::write(folder.join("kustomization.yaml"), kustomization.to_string()).unwrap();
+    std::fs::write(&script, format!("#!/bin/sh\ncat >in.yaml && exec '{}' kustomize\n", kubectl.display()))
+        .unwrap();
+    std::fs::set_permissions(&script, PermissionsExt::from_mode(0o755)).unwrap();
+    let mut command = program(helm, SANDBOX.kubeconfig());
+    command.current_dir(folder).args([
+        "install",
+        &format!("{target}-web"),
+        &save(folder, "web", &WEB),
+        "-n",
+        target,
+    ]);
+    if helm == tools::helm3().unwrap() {
+        command.arg("--post-renderer").arg(script);
+    } else {
+        command.env("HELM_PLUGINS", folder.join("plugins")).arg("--post-renderer=kustomize");
+    }
+    succeed(command.args(flags));
+}
+
+#[tokio::test]
+async fn a_release_that_flux_installed_is_taken_over_with_no_new_revision() {
+    for helm in helms() {
+        let (lab, target) = (Lab::start().await, new_namespace(SANDBOX.config()).await);
+        let (folder, name) = (tempfile::tempdir().unwrap(), format!("{}-web", target.namespace));
+        let append = "- {op: add, path: /spec/template/spec/containers/0/args/-, value: --debug}";
+        let patches = json!([
+            {"target": {"kind": "Secret"}, "patch": "- {op: move, from: /stringData/password, path: /stringData/key}"},
+            {"target": {"kind": "Deployment"}, "patch": append},
+        ]);
+        let flags = ["--set", "image=web:2,auth.password=hunter2"];
+        install_as_flux(&helm, folder.path(), [&lab.namespace, &target.namespace], &patches, &flags);
+        // Helm's command line cannot keep its records in another namespace, as Flux does.
+        let mut record = target.get("Secret", &format!("sh.helm.release.v1.{name}.v1")).await;
+        record["metadata"] = json!({"name": record.name(), "labels": record["metadata"]["labels"]});
+        target.delete("Secret", record.name()).await;
+        lab.apply(record).await;
+        let login = json!({"password": "hunter2"});
+        lab.apply(
+            json!({"apiVersion": "v1", "kind": "Secret", "metadata": {"name": "login"}, "stringData": login}),
+        )
+        .await;
+        lab.charts().await.add(chart("web", "1.0.0", &WEB)).unwrap();
+        let before = traces(&target, &lab, &name).await;
+        let input = json!({"apiVersion": "v1", "kind": "List", "items": [
+            {"apiVersion": "source.toolkit.fluxcd.io/v1", "kind": "HelmRepository", "metadata": {"name": "public"},
+             "spec": {"url": lab.charts().await.url()}},
+            {"apiVersion": "helm.toolkit.fluxcd.io/v2", "kind": "HelmRelease", "metadata": {"name": "web"}, "spec": {
+                "targetNamespace": target.namespace,
+                "chart": {"spec": {"chart": "web", "version": "1.x", "sourceRef": {"kind": "HelmRepository", "name": "public"}}},
+                "values": {"image": "web:2", "auth": {"password": "placeholder"}},
+                "valuesFrom": [{"kind": "Secret", "name": "login", "valuesKey": "password", "targetPath": "auth.password"}],
+                "postRenderers": [{"kustomize": {"patches": patches}}],
+            }},
+        ]});
+        let with_another_patch = input.to_string().replace("--debug", "--trace");
+
+        for resource in resources(&["-", "-n", &lab.namespace], &with_another_patch) {
+            lab.apply(resource).await;
+        }
+        assert!(lab.reason("Release", "web", Reason::NothingToAdopt).await.ends_with("it lacks the patches"));
+        for resource in resources(&["-", "-n", &lab.namespace], &input.to_string()) {
+            lab.apply(resource).await;
+        }
+
+        lab.reason("Release", "web", Reason::TakenOver).await;
+        assert_eq!(traces(&target, &lab, &name).await, before);
+    }
+}
+
+#[tokio::test]
+async fn a_release_that_kubesphere_installed_is_taken_over_with_no_new_revision() {
+    let (lab, folder) = (Lab::start().await, tempfile::tempdir().unwrap());
+    lab.helm(
+        &tools::helm3().unwrap(),
+        &["install", "web", &save(folder.path(), "web", &WEB), "--set", "cache=128"],
+    );
+    lab.charts().await.add(chart("web", "1.0.0", &WEB)).unwrap();
+    let before = traces(&lab, &lab, "web").await;
+    let input = json!({"apiVersion": "v1", "kind": "List", "items": [
+        {"apiVersion": "application.kubesphere.io/v2", "kind": "Repo", "metadata": {"name": "public"},
+         "spec": {"url": lab.charts().await.url(), "credential": {"username": "ada", "password": "hunter2"}}},
+        {"apiVersion": "application.kubesphere.io/v2", "kind": "ApplicationRelease",
+         "metadata": {"name": "web", "labels": {"kubesphere.io/namespace": lab.namespace}},
+         "spec": {"appID": "public-web", "appVersionID": "public-web-1.0.0", "values": BASE64_STANDARD.encode("cache: 128")}},
+    ]});
+
+    for resource in resources(&["-", "-n", &lab.namespace], &input.to_string()) {
+        lab.apply(resource).await;
+    }
+
+    lab.reason("Release", "web", Reason::TakenOver).await;
+    assert_eq!(traces(&lab, &lab, "web").await, before);
+}

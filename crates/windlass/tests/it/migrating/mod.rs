@@ -1,0 +1,57 @@
+//! Moving to Windlass: `import` of other tools' resources, and `adopt`.
+
+mod import;
+
+use std::path::{Path, PathBuf};
+
+use serde_json::{Value, json};
+use windlass_cluster::Object;
+use windlass_sandbox::tools;
+
+use crate::harness::{Client, chart};
+
+const DEPLOYMENT: &str = "
+apiVersion: apps/v1
+kind: Deployment
+metadata: {name: {{ .Release.Name }}}
+spec:
+  selector: {matchLabels: {app: {{ .Release.Name }}}}
+  template:
+    metadata:
+      labels: {app: {{ .Release.Name }}}
+      annotations: {rolls-on-each-render: {{ randAlpha 12 | quote }}}
+    spec:
+      containers:
+        - {name: app, image: {{ .Values.image }}, args: [serve, '--cache={{ .Values.cache }}']}
+";
+const SECRET: &str = "
+apiVersion: v1
+kind: Secret
+metadata: {name: {{ .Release.Name }}}
+stringData: {password: {{ .Values.auth.password | quote }}}
+";
+/// A chart whose pods any new revision would replace.
+const WEB: [(&str, &str); 3] = [
+    ("values.yaml", "image: web\ncache: 64\nauth: {password: none}\n"),
+    ("templates/deployment.yaml", DEPLOYMENT),
+    ("templates/secret.yaml", SECRET),
+];
+
+fn helms() -> [PathBuf; 2] {
+    [tools::helm3().unwrap(), tools::helm4().unwrap()]
+}
+
+/// Writes a chart's archive in a folder, and returns its path.
+fn save(folder: &Path, name: &str, files: &[(&str, &str)]) -> String {
+    let path = folder.join(format!("{name}.tgz"));
+    std::fs::write(&path, chart(name, "1.0.0", files)).unwrap();
+    path.to_str().unwrap().to_owned()
+}
+
+/// What would differ after any new revision of [`WEB`]: its Deployment's spec, and Helm's records.
+async fn traces(target: &Client, storage: &Client, release: &str) -> Value {
+    let deployment = target.get("Deployment", release).await;
+    let records = storage.list("Secret", &format!("owner=helm,name={release}")).await;
+    let records: Vec<_> = records.iter().map(|it| (it.name(), it.label("status"))).collect();
+    json!([deployment.uid(), deployment["metadata"]["generation"], records])
+}
