@@ -5,10 +5,11 @@ use std::io::{self, Read};
 use std::path::{Path, PathBuf};
 
 use serde_json::Value;
+use windlass_chart::Chart;
 use windlass_cluster::Object;
 use windlass_template::yaml;
 
-use crate::{Error, ErrorKind, nearest};
+use crate::{Error, ErrorKind, Upload, nearest};
 
 /// The size of the largest file that is read.
 pub const LARGEST: u64 = 64 << 20;
@@ -87,6 +88,24 @@ pub fn parse(source: &str, bytes: &[u8]) -> Result<Vec<Document>, Error> {
     objects.into_iter().map(document).collect()
 }
 
+/// A chart's folder or archive, as it would be pushed.
+pub fn chart(path: &Path) -> Result<Upload, Error> {
+    if !path.exists() {
+        return Err(missing(path));
+    }
+    let unusable = |error: windlass_chart::Error| {
+        Error::invalid(format!("{}: {error}", path.display())).hint("give a chart's folder or archive")
+    };
+    let bytes = if path.is_dir() {
+        Chart::from_dir(path).map_err(unusable)?.pack()
+    } else {
+        // Loading it first applies the limits.
+        Chart::from_archive_file(path).map_err(unusable)?;
+        std::fs::read(path).map_err(|error| unreadable(&path.display().to_string(), &error))?
+    };
+    Upload::of_archive(bytes).map_err(unusable)
+}
+
 fn read_from(source: &str, input: io::Result<impl Read>) -> Result<Vec<Document>, Error> {
     let mut bytes = Vec::new();
     input
@@ -134,7 +153,7 @@ fn collect(folder: &Path, files: &mut Vec<PathBuf>) -> io::Result<()> {
     Ok(())
 }
 
-fn is_chart(path: &Path) -> bool {
+pub(crate) fn is_chart(path: &Path) -> bool {
     path.join("Chart.yaml").is_file()
 }
 

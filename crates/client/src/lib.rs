@@ -5,17 +5,22 @@
 //!                     ├─ find ─► Subject ─┬─► Status, Event, history, Comparison, held plan
 //!                     │                   └─ ask, delete ─► Errand ─ look ─► Verdict
 //! files ─► Document ──┼─ apply ─► Applied ─────────────────┘
-//!                     └─ plan ──► Plan
+//!                     ├─ plan ──► Plan
+//!                     ├─ adoptions ─► Adoption
+//!                     └─ examine ─► Finding
+//! two sets of files ─► offline::compare ─► Difference
 //! ```
 //!
 //! Everything is done with the user's rights, and every view is masked. Text in a view may come from a chart or a
 //! cluster: whoever shows it must keep it text.
 
+mod adopt;
 mod advice;
 mod apply;
 mod ask;
 pub mod catalogue;
 mod charts;
+mod doctor;
 mod errand;
 mod error;
 pub mod files;
@@ -23,6 +28,7 @@ mod find;
 mod history;
 mod lines;
 mod member;
+pub mod offline;
 mod plan;
 mod requester;
 mod session;
@@ -36,9 +42,11 @@ pub use windlass_release::{
     Verb,
 };
 
+pub use self::adopt::{Adoption, AdoptionTerms};
 pub use self::apply::{Applied, Effect};
 pub use self::ask::Ask;
 pub use self::charts::Upload;
+pub use self::doctor::{Checkup, Finding, Health};
 pub use self::errand::{Errand, Sight, Verdict};
 pub use self::error::{Error, ErrorKind};
 pub use self::history::{Held, Revision};

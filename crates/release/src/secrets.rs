@@ -74,7 +74,8 @@ impl Secrets {
         self.texts.extend(other.texts.iter().cloned());
     }
 
-    pub(crate) fn make_public(&mut self, name: &str) {
+    /// Leaves a name that everyone knows unmasked, even if a Secret has it too.
+    pub fn make_public(&mut self, name: &str) {
         if !self.public.iter().any(|known| known == name) {
             self.public.push(name.to_owned());
         }

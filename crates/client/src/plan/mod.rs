@@ -18,7 +18,7 @@ use crate::summary::is_suspended;
 use crate::{Error, ErrorKind, Kind, Session, Subject, Upload, requester};
 
 /// The fields of a spec whose effect the objects show. They may hold what becomes the data of a Secret.
-const INPUTS: [&str; 4] = ["values", "manifests", "patches", "services"];
+pub(crate) const INPUTS: [&str; 4] = ["values", "manifests", "patches", "services"];
 
 /// What would be stored together with a resource, and so is read in place of what the cluster has.
 #[derive(Clone, Copy, Default)]
@@ -220,7 +220,7 @@ fn creation(object: &Value, namespace: &str, untried: Option<&str>) -> Option<Ob
 }
 
 /// A resource without what its release's plan says better.
-fn shown(object: &Value) -> Value {
+pub(crate) fn shown(object: &Value) -> Value {
     let mut object = object.clone();
     if Kind::RELEASES.contains(&Kind::named(object.group(), object.kind()))
         && let Some(spec) = object.get_mut("spec").and_then(Value::as_object_mut)

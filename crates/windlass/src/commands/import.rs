@@ -6,10 +6,10 @@ use std::path::{Path, PathBuf};
 
 use anyhow::Context;
 use clap::{Args, ValueEnum};
-use windlass_bundle::Document;
 use windlass_services::import::{self, Imported, LARGEST_LISTING, Options};
 
 use super::output;
+use crate::terminal;
 
 #[derive(Args)]
 pub(super) struct Import {
@@ -66,18 +66,18 @@ impl Import {
             [file] => import::import(file, &options, &read)?,
             files => import::import_objects(files, &options, &read)?,
         };
-        for warning in warnings {
-            eprintln!("warning: {warning}");
-        }
+        output::print_documents(&resources)?;
+        warnings.iter().for_each(terminal::warn);
         if !cut_over.is_empty() {
-            eprintln!("\nCut over in this order:");
+            terminal::say("\nCut over in this order:");
         }
         for (number, step) in (1..).zip(cut_over) {
-            eprintln!("{number}. {}", step.text);
-            step.commands.iter().for_each(|command| eprintln!("     {command}"));
+            terminal::say(format_args!("{number}. {}", step.text));
+            for command in &step.commands {
+                terminal::say(format_args!("     {command}"));
+            }
         }
-        let documents = resources.iter().map(|resource| Document::from_object("", resource).text + "\n");
-        output::print(&documents.collect::<Vec<_>>().join("---\n"))
+        Ok(())
     }
 
     fn into_options(self) -> Options {

@@ -1,5 +1,6 @@
 //! One module for each command.
 
+mod adopt;
 mod apply;
 mod approve;
 mod catalogue;
@@ -9,6 +10,7 @@ mod completion;
 mod delete;
 mod demo;
 mod deploy;
+mod doctor;
 mod execute;
 mod flags;
 mod follow;
@@ -21,6 +23,7 @@ mod logging;
 mod manifests;
 mod output;
 mod plan;
+mod plan_offline;
 mod requests;
 mod run;
 mod sandbox;
@@ -87,6 +90,10 @@ enum Command {
     Template(Box<template::Template>),
     /// Print our resources for a Compose file, a dice.yml, or Flux's or KubeSphere's resources
     Import(import::Import),
+    /// Print or apply the Releases that take over what Helm has installed
+    Adopt(adopt::Adopt),
+    /// Check the installation and your rights, and say how to mend them
+    Doctor(doctor::Doctor),
     /// Run the operator in the foreground
     Run(Box<run::Run>),
     /// Carry out the order of an executor's Job
@@ -151,6 +158,8 @@ impl Cli {
             Command::Delete(delete) => online(delete.run()).map(|()| ExitCode::SUCCESS),
             Command::Template(template) => template.run().map(|()| ExitCode::SUCCESS),
             Command::Import(import) => import.run().map(|()| ExitCode::SUCCESS),
+            Command::Adopt(adopt) => online(adopt.run()).map(|()| ExitCode::SUCCESS),
+            Command::Doctor(doctor) => online(doctor.run()),
             Command::Execute(execute) => online(execute.run()).map(|()| ExitCode::SUCCESS),
             Command::Run(run) => online(run.run()),
             Command::Install(install) => install.run().map(|()| ExitCode::SUCCESS),

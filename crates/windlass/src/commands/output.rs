@@ -59,6 +59,11 @@ pub(super) fn print(text: &str) -> anyhow::Result<()> {
     }
 }
 
+/// Prints objects as YAML documents.
+pub(super) fn print_documents(objects: &[serde_json::Value]) -> anyhow::Result<()> {
+    print(&objects.iter().map(yaml::json_to_string).collect::<Vec<_>>().join("---\n"))
+}
+
 /// Text as one word of a shell command.
 pub(super) fn shell_word(text: &str) -> String {
     format!("'{}'", text.replace('\'', r"'\''"))

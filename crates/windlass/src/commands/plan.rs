@@ -8,6 +8,7 @@ use windlass_client::files::Document;
 use windlass_client::{Beside, Changes, Prospect, ReleasePlan, Session, Upload, Verb};
 
 use super::flags::{Output, Reach, documents};
+use super::plan_offline::Offline;
 use crate::terminal::{self, Styled, Tone};
 
 /// The exit status for changes that were found.
@@ -28,13 +29,19 @@ pub(super) struct Plan {
     output: Output,
     #[command(flatten)]
     reach: Reach,
+    #[command(flatten)]
+    offline: Offline,
 }
 
 impl Plan {
     pub(super) async fn run(self) -> anyhow::Result<ExitCode> {
-        let documents = documents(&self.files, self.reach.place.namespace.as_deref())?;
-        let session = self.reach.enter().await?;
-        let has_changes = show(&session, &documents, None, self.output, !self.brief).await?;
+        let namespace = self.reach.place.namespace.as_deref();
+        let has_changes = if self.offline.is_wanted {
+            self.offline.show(&self.files, namespace.unwrap_or("default"), self.output, !self.brief).await?
+        } else {
+            let documents = documents(&self.files, namespace)?;
+            show(&self.reach.enter().await?, &documents, None, self.output, !self.brief).await?
+        };
         Ok(if has_changes && self.exit_code { CHANGES_FOUND.into() } else { ExitCode::SUCCESS })
     }
 }

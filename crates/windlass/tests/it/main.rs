@@ -8,6 +8,7 @@ mod harness;
 mod import;
 mod installing;
 mod migrating;
+mod offline_plan;
 mod real_node;
 mod releases;
 mod repositories;

@@ -4,6 +4,7 @@
 mod client;
 mod node;
 mod operator;
+mod said;
 
 use std::net::SocketAddr;
 use std::ops::Deref;
@@ -21,6 +22,7 @@ use windlass_sandbox::{ChartServer, Options, Sandbox, pack_chart, tools};
 pub(crate) use self::client::{Client, ready_condition};
 pub(crate) use self::node::{BUSYBOX, NODE, NodeLab};
 pub(crate) use self::operator::{LISTEN, Operator};
+pub(crate) use self::said::Said;
 
 /// Far longer than anything takes, for a machine that is busy with other tests.
 const PATIENCE: Duration = Duration::from_mins(3);

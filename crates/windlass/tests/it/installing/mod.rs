@@ -1,6 +1,7 @@
 //! Installing Windlass itself. Each test has a sandbox of its own, where the operator's pods are simulated; a
 //! process that logs in as their service account stands in for them.
 
+mod doctor;
 mod lifecycle;
 mod rights;
 

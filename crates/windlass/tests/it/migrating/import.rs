@@ -8,35 +8,23 @@ use base64::Engine;
 use base64::prelude::BASE64_STANDARD;
 use serde_json::{Value, json};
 use windlass_api::Reason;
-use windlass_bundle::Document;
 use windlass_cluster::Object;
 use windlass_sandbox::tools;
 
-use super::{WEB, helms, save, traces};
-use crate::harness::{Lab, SANDBOX, chart, new_namespace, program, succeed};
+use super::{WEB, helms, printed, save, traces};
+use crate::harness::{Lab, SANDBOX, Said, chart, new_namespace, program, succeed};
 
 const FILES: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/tests/it/migrating/files");
 
-/// The exit status, standard output and standard error of an import that is given `input`.
-fn import(arguments: &[&str], input: &str) -> (i32, String, String) {
+fn import(arguments: &[&str], input: &str) -> Said {
     let file = tempfile::NamedTempFile::new().unwrap();
     std::fs::write(&file, input).unwrap();
     let mut command = Command::new(env!("CARGO_BIN_EXE_windlass"));
-    let output = command
-        .current_dir(FILES)
-        .arg("import")
-        .args(arguments)
-        .stdin(file.reopen().unwrap())
-        .output()
-        .unwrap();
-    let [out, error] = [output.stdout, output.stderr].map(|bytes| String::from_utf8(bytes).unwrap());
-    (output.status.code().unwrap(), out, error)
+    Said::by(command.current_dir(FILES).arg("import").args(arguments).stdin(file.reopen().unwrap()))
 }
 
 fn resources(arguments: &[&str], input: &str) -> Vec<Value> {
-    let (status, text, error) = import(arguments, input);
-    assert_eq!(status, 0, "{error}");
-    Document { text, ..Document::default() }.objects().unwrap()
+    printed(import(arguments, input))
 }
 
 #[test]
@@ -44,10 +32,10 @@ fn what_is_printed_and_said() {
     for (name, arguments) in
         [("flux", &["flux.yaml"][..]), ("kubesphere", &["kubesphere.yaml", "-n", "charts"])]
     {
-        let (status, out, error) = import(arguments, "");
+        let said = import(arguments, "");
 
-        assert!(status == 0 && !error.contains("hunter2"), "{error}");
-        insta::assert_snapshot!(name, format!("{out}\n=== standard error\n{error}"));
+        assert!(!said.error.contains("hunter2"), "{said}");
+        insta::assert_snapshot!(name, said);
     }
 }
 
@@ -64,7 +52,7 @@ fn refusals_name_the_cause_and_print_nothing() {
         (&["-"], format!("{release}  interval: 5m\n")),
     ];
     let refusals = cases.map(|(arguments, input)| {
-        let (status, out, error) = import(arguments, &input);
+        let Said { status, out, error } = import(arguments, &input);
         assert_eq!((status, &*out), (1, ""), "{error}");
         error
     });

@@ -1,14 +1,16 @@
 //! Moving to Windlass: `import` of other tools' resources, and `adopt`.
 
+mod adopt;
 mod import;
 
 use std::path::{Path, PathBuf};
 
 use serde_json::{Value, json};
+use windlass_bundle::Document;
 use windlass_cluster::Object;
 use windlass_sandbox::tools;
 
-use crate::harness::{Client, chart};
+use crate::harness::{Client, Said, chart};
 
 const DEPLOYMENT: &str = "
 apiVersion: apps/v1
@@ -36,6 +38,10 @@ const WEB: [(&str, &str); 3] = [
     ("templates/deployment.yaml", DEPLOYMENT),
     ("templates/secret.yaml", SECRET),
 ];
+
+fn printed(said: Said) -> Vec<Value> {
+    Document { text: said.success(), ..Document::default() }.objects().unwrap()
+}
 
 fn helms() -> [PathBuf; 2] {
     [tools::helm3().unwrap(), tools::helm4().unwrap()]

@@ -1,0 +1,149 @@
+//! Finding the chart that a release was made from. Helm does not record where that came from, and two repositories
+//! may have different charts of one name and version, so each candidate is compared with the record.
+
+use std::collections::HashMap;
+
+use base64::Engine;
+use base64::prelude::BASE64_STANDARD;
+use serde_json::Value;
+use windlass_api::release::ChartRef;
+use windlass_api::{Reason, Repository};
+use windlass_chart::Chart;
+use windlass_cluster::{Address, Object, Resource};
+use windlass_release::Contents;
+use windlass_source::index::Wanted;
+use windlass_source::{Index, Remote};
+use windlass_template::yaml;
+
+use super::AdoptionTerms;
+use crate::{Error, Session, Upload};
+
+pub(super) struct Finder<'a> {
+    session: &'a Session,
+    terms: &'a AdoptionTerms,
+    /// Each is fetched once. A registry has one for each chart.
+    indexes: HashMap<(Address, Option<String>), Result<Index, windlass_api::Fault>>,
+}
+
+impl<'a> Finder<'a> {
+    pub(super) fn new(session: &'a Session, terms: &'a AdoptionTerms) -> Self {
+        Self { session, terms, indexes: HashMap::new() }
+    }
+
+    /// The chart, and its Repository if it has one.
+    pub(super) async fn find(
+        &mut self,
+        namespace: &str,
+        contents: &Contents,
+        warnings: &mut Vec<String>,
+    ) -> Result<(Option<ChartRef>, Upload), Error> {
+        let [name, version] =
+            ["/metadata/name", "/metadata/version"].map(|it| contents.stored_chart.text(it));
+        // Flux adds build metadata of its own.
+        let versions = [version, version.split('+').next().unwrap_or_default()];
+        let mut misses = Vec::new();
+        for given in self
+            .terms
+            .charts
+            .iter()
+            .filter(|it| it.spec.name == name && versions.contains(&&*it.spec.version))
+        {
+            match verified(contents, given.bytes.clone()) {
+                Ok(upload) => return Ok((None, upload)),
+                Err(error) => misses.push(format!("the chart that was given: {}", error.message)),
+            }
+        }
+        let repositories = Resource::of::<Repository>();
+        let own = self.session.objects(&repositories, namespace).await?;
+        let own = own
+            .iter()
+            .map(|it| repositories.at(namespace, it.name()))
+            .filter(|it| !self.terms.repositories.contains(it));
+        for address in self.terms.repositories.iter().cloned().chain(own).collect::<Vec<_>>() {
+            let found = self.download(&address, name, versions).await;
+            match found.and_then(|bytes| bytes.map(|bytes| verified(contents, bytes)).transpose()) {
+                Ok(Some(upload)) => {
+                    let chart = ChartRef {
+                        repository: address.name,
+                        namespace: Some(address.namespace).filter(|it| it != namespace),
+                        name: name.to_owned(),
+                        version: Some(upload.spec.version.clone()),
+                        digest: None,
+                    };
+                    return Ok((Some(chart), upload));
+                }
+                Ok(None) => {}
+                Err(error) => misses.push(format!("{address}: {}", error.message)),
+            }
+        }
+        let upload = rebuilt(contents).map_err(|why| {
+            let misses = misses.iter().flat_map(|miss| ["\n  ", miss]).collect::<String>();
+            Error::not_found(format!("no Repository has its chart {name} {version}, and {why}{misses}"))
+                .hint("add its Repository to the namespace, name one with --repository, or give the chart with --chart")
+        })?;
+        warnings.extend(misses);
+        warnings.push(format!(
+            "no Repository has {name} {version}, so that is rebuilt from Helm's record as a Package"
+        ));
+        Ok((None, upload))
+    }
+
+    async fn download(
+        &mut self,
+        repository: &Address,
+        name: &str,
+        versions: [&str; 2],
+    ) -> Result<Option<Vec<u8>>, Error> {
+        let remote: Remote = self.session.remote(&repository.namespace, &repository.name).await?;
+        let key = (repository.clone(), remote.location().is_registry().then(|| name.to_owned()));
+        if !self.indexes.contains_key(&key) {
+            self.indexes.insert(key.clone(), remote.index_for(name).await);
+        }
+        let index = match &self.indexes[&key] {
+            Err(fault) if key.1.is_some() && fault.reason == Reason::NotServed => return Ok(None),
+            index => index.as_ref().map_err(Clone::clone)?,
+        };
+        let entry = versions.into_iter().find_map(|it| index.select(name, &Wanted::new(Some(it), None)).ok());
+        let Some(entry) = entry else { return Ok(None) };
+        Ok(Some(remote.download(entry).await?.into()))
+    }
+}
+
+fn verified(contents: &Contents, archive: Vec<u8>) -> Result<Upload, Error> {
+    let unusable = |error: windlass_chart::Error| Error::invalid(error.to_string());
+    match contents.chart_difference(&Chart::from_archive(&archive).map_err(unusable)?) {
+        Some(part) => Err(Error::invalid(format!("its {} has other {part}", contents.chart))),
+        None => Upload::of_archive(archive).map_err(unusable),
+    }
+}
+
+/// The chart as the record has it. The error says why that is not the whole of it.
+fn rebuilt(contents: &Contents) -> Result<Upload, String> {
+    let stored = &contents.stored_chart;
+    let is_of_subchart =
+        |line: &str| line.starts_with("# Source: ") && line.split('/').nth(1) == Some("charts");
+    let dependencies = ["/metadata/dependencies", "/lock/dependencies"];
+    if dependencies.iter().any(|list| !stored.items(list).is_empty())
+        || contents.manifest.lines().any(is_of_subchart)
+    {
+        return Err("Helm's record leaves out its subcharts".into());
+    }
+    if stored.items("/templates").is_empty() {
+        return Err("its record has no templates".into());
+    }
+    let decoded = |data: &Value| BASE64_STANDARD.decode(data.as_str().unwrap_or_default());
+    let mut files = vec![("Chart.yaml", Ok(yaml::json_to_string(&stored["metadata"]).into_bytes()))];
+    files.extend(
+        stored["values"]
+            .is_object()
+            .then(|| ("values.yaml", Ok(yaml::json_to_string(&stored["values"]).into()))),
+    );
+    files.extend(stored["schema"].is_string().then(|| ("values.schema.json", decoded(&stored["schema"]))));
+    let listed = stored.items("/templates").iter().chain(stored.items("/files"));
+    files.extend(listed.map(|file| (file.text("/name"), decoded(&file["data"]))));
+    let files = files.into_iter().map(|(path, data)| Ok((path, data?)));
+    let files =
+        files.collect::<Result<Vec<_>, base64::DecodeError>>().map_err(|_| "its record is damaged")?;
+    let upload = Chart::from_files(files).and_then(|chart| Upload::of_archive(chart.pack()));
+    upload.map_err(|error| format!("the one in its record cannot be loaded: {error}"))
+}

@@ -1,0 +1,75 @@
+//! The values of a record, which may hold passwords.
+
+use base64::Engine;
+use base64::prelude::BASE64_STANDARD;
+use k8s_openapi::api::core::v1::Secret;
+use kube::ResourceExt;
+use serde_json::{Value, json};
+use windlass_api::Release;
+use windlass_api::release::{ValuesKind, ValuesSource};
+use windlass_cluster::Resource;
+use windlass_release::Contents;
+use windlass_template::yaml;
+
+use crate::{Error, ErrorKind, Session};
+
+/// From here on, Helm prints a number from a values file with an exponent.
+const MILLION: u64 = 1_000_000;
+
+impl Session {
+    /// Gives the Release the record's values, and returns the Secret that it then needs.
+    pub(super) async fn keep_values(
+        &self,
+        release: &mut Release,
+        contents: &Contents,
+        revision: u32,
+        inline: bool,
+    ) -> Result<Option<Value>, Error> {
+        if contents.values.as_object().is_none_or(serde_json::Map::is_empty) {
+            return Ok(None);
+        }
+        // As text, since client-side `kubectl apply` would drop the nulls from an object.
+        let text = yaml::json_to_string(&contents.values);
+        if inline {
+            release.spec.values = Some(text.into());
+            return Ok(None);
+        }
+        let (data, usual) =
+            (json!({"values.yaml": BASE64_STANDARD.encode(text)}), format!("{}-values", release.name_any()));
+        for name in [usual.clone(), format!("{usual}-{revision}")] {
+            let live = self.get(&Resource::of::<Secret>().at(self.namespace(), &name)).await?;
+            if live.is_none_or(|live| live["data"] == data) {
+                let metadata = json!({"name": name, "namespace": self.namespace()});
+                let source = ValuesSource {
+                    kind: ValuesKind::Secret,
+                    name,
+                    key: None,
+                    target_path: None,
+                    optional: false,
+                };
+                release.spec.values_from = vec![source];
+                return Ok(Some(
+                    json!({"apiVersion": "v1", "kind": "Secret", "metadata": metadata, "data": data}),
+                ));
+            }
+        }
+        let message = format!("the Secrets {usual} and {usual}-{revision} both hold something else");
+        Err(Error::new(ErrorKind::Conflict, message).hint("remove one, or give --print-values"))
+    }
+}
+
+/// A number from `--set` is printed in digits, and the same from a file as `2.16e+07`. The record does not say where
+/// one came from, but its manifest shows how it was printed.
+pub(super) fn were_integers(contents: &Contents) -> bool {
+    fn shows_in_digits(value: &Value, manifest: &str) -> bool {
+        match value {
+            Value::Array(items) => items.iter().any(|item| shows_in_digits(item, manifest)),
+            Value::Object(fields) => fields.values().any(|field| shows_in_digits(field, manifest)),
+            _ => value
+                .as_i64()
+                .is_some_and(|it| it.unsigned_abs() >= MILLION && manifest.contains(&it.to_string())),
+        }
+    }
+    let has_exponent = contents.manifest.contains("e+0") || contents.manifest.contains("e+1");
+    !has_exponent && shows_in_digits(&contents.values, &contents.manifest)
+}

@@ -1,0 +1,142 @@
+//! The cluster, our kinds and the admission policies.
+
+use k8s_openapi::apiextensions_apiserver::pkg::apis::apiextensions::v1::CustomResourceDefinition;
+use serde_json::{Value, json};
+use windlass_api::admission::{self, GUARD, PROBE};
+use windlass_api::{GROUP, Release};
+use windlass_cluster::{Apis, Apply, Object, Resource, Served};
+
+use super::Outcome;
+use crate::{Error, ErrorKind, MANAGER, Session};
+
+const ADMISSION: &str = "admissionregistration.k8s.io";
+const REINSTALL: &str = "run `windlass install`, or for an operator outside the cluster \
+                         `windlass manifests --api-only | kubectl apply --server-side --force-conflicts -f -`";
+const SCHEMA: &str = "/spec/versions/0/schema/openAPIV3Schema";
+
+pub(super) fn check_version(apis: &Apis, user: &str) -> Outcome {
+    let version = apis.version();
+    if apis.preferred(ADMISSION, "ValidatingAdmissionPolicy") == Served::No {
+        return Outcome::problem(
+            format!("Kubernetes {version} has no ValidatingAdmissionPolicy"),
+            "upgrade it to 1.30 or later",
+        );
+    }
+    Outcome::ok(format!("Kubernetes {version} knows you as {user}"))
+}
+
+pub(super) fn is_served(apis: &Apis) -> bool {
+    apis.preferred(GROUP, "Release") != Served::No
+}
+
+impl Session {
+    pub(super) async fn check_definitions(&self, apis: &Apis) -> Result<Outcome, Error> {
+        let ours = windlass_api::crds();
+        let kinds = ours.iter().map(|crd| crd.text("/spec/names/kind"));
+        let missing: Vec<_> = kinds.filter(|kind| apis.preferred(GROUP, kind) == Served::No).collect();
+        if missing.len() == ours.len() {
+            return Ok(Outcome::problem(
+                "Windlass is not installed",
+                "check --context, or run `windlass install`",
+            ));
+        }
+        if !missing.is_empty() {
+            return Ok(Outcome::problem(
+                format!("the cluster does not serve {}", missing.join(", ")),
+                REINSTALL,
+            ));
+        }
+        for crd in &ours {
+            let address = Resource::of::<CustomResourceDefinition>().at("", crd.name());
+            let live = match self.actor().fetch(&address).await {
+                Err(error) if error.is_forbidden() => return Ok(Outcome::ok("every kind is served")),
+                live => live?,
+            };
+            if live.is_terminating() {
+                let hint =
+                    "finish with `windlass uninstall --purge`, which leaves the workloads, and install again";
+                return Ok(Outcome::problem(format!("{address} is being deleted"), hint));
+            }
+            if let Some(field) = crd.pointer(SCHEMA).and_then(|ours| lacking(ours, live.pointer(SCHEMA)?)) {
+                let message = format!("{address} is of another version, and would drop the field {field}");
+                return Ok(Outcome::problem(message, REINSTALL));
+            }
+        }
+        Ok(Outcome::ok("every kind is served, with every field of this version"))
+    }
+
+    /// The operator acts for nobody unless the policy is its own, and a dry run shows it at work.
+    pub(super) async fn check_guard(&self) -> Result<Outcome, Error> {
+        let idle = |why: String| {
+            let hint =
+                format!("{REINSTALL}; neither removes what someone has added to the policy or its binding");
+            Outcome::problem(format!("{why}, so the operator acts for nobody"), hint)
+        };
+        let stored = self.compare_policy(admission::guard(), |live, ours| live == ours).await;
+        if let Ok(Some(why)) = stored {
+            return Ok(idle(why));
+        }
+        let address = Resource::of::<Release>().at(self.namespace(), "guard-probe");
+        let mut probe = json!(Release::new(&address.name, windlass_api::release::ReleaseSpec::default()));
+        (probe["spec"]["manifests"], probe["metadata"]["annotations"]) = (json!(""), json!({PROBE: ""}));
+        match self.actor().apply(&address, &probe, Apply { manager: MANAGER, dry_run: true }).await {
+            Ok(_) => Ok(idle(format!("the API server does not enforce the policy {GUARD}"))),
+            Err(refusal) if refusal.to_string().contains(GUARD) => {
+                Ok(Outcome::ok("it refuses a forged identity"))
+            }
+            // Whatever keeps the user from writing a Release is another check's finding.
+            Err(_) => stored.map(|_| Outcome::ok("it is the one that this version needs")),
+        }
+    }
+
+    pub(super) async fn check_recorder(&self, apis: &Apis) -> Result<Outcome, Error> {
+        const EFFECT: &str = "so `kubectl apply` works only for resources that name a service account";
+        let Served::Yes(resource) = apis.preferred(ADMISSION, "MutatingAdmissionPolicy") else {
+            return Ok(Outcome::warning(
+                format!("the cluster has MutatingAdmissionPolicy off, {EFFECT}"),
+                "use `windlass apply` or spec.serviceAccountName; or turn that feature on, and install again",
+            ));
+        };
+        let fault = self.compare_policy(admission::recorder(&resource.version), is_within).await?;
+        Ok(fault.map_or_else(
+            || Outcome::ok("it records who changes a resource"),
+            |why| Outcome::warning(format!("{why}, {EFFECT}"), REINSTALL),
+        ))
+    }
+
+    /// What is wrong with a policy or its binding, if anything.
+    async fn compare_policy(
+        &self,
+        ours: [Value; 2],
+        agrees: fn(&Value, &Value) -> bool,
+    ) -> Result<Option<String>, Error> {
+        for object in ours {
+            let address = match self.locate(&object).await {
+                Err(error) if error.kind == ErrorKind::NotFound => return Ok(Some(error.message)),
+                address => address?,
+            };
+            match self.get(&address).await? {
+                None => return Ok(Some(format!("{address} is missing"))),
+                Some(live) if agrees(&live["spec"], &object["spec"]) => {}
+                Some(_) => return Ok(Some(format!("{address} is not the one of this version"))),
+            }
+        }
+        Ok(None)
+    }
+}
+
+/// The first field that one schema has and the other lacks.
+fn lacking(ours: &Value, live: &Value) -> Option<String> {
+    if let Some(items) = ours.get("items") {
+        return lacking(items, &live["items"]);
+    }
+    ours["properties"].as_object()?.iter().find_map(|(name, ours)| match live["properties"].get(name) {
+        Some(live) => Some(format!("{name}.{}", lacking(ours, live)?)),
+        None => Some(name.clone()),
+    })
+}
+
+/// The API server may have added defaults.
+fn is_within(live: &Value, ours: &Value) -> bool {
+    ours.as_object().into_iter().flatten().all(|(key, field)| live[key] == *field)
+}

@@ -1,0 +1,142 @@
+//! Whether an operator is at work, and on this namespace.
+
+use std::time::{Duration, Instant};
+
+use k8s_openapi::api::apps::v1::Deployment;
+use k8s_openapi::api::coordination::v1::Lease;
+use k8s_openapi::api::core::v1::Namespace;
+use serde::Deserialize;
+use serde_json::Value;
+use windlass_api::annotations::{PAUSE, PAUSE_ALL, is_on};
+use windlass_cluster::{LeaseSettings, Object, Resource};
+use windlass_install::Installation;
+
+use super::{Checkup, Outcome};
+use crate::{Error, Session, nearest};
+
+/// Of the operator's Deployment, its service account and its Lease.
+pub(super) const NAME: &str = "windlass";
+const VERSION: &str = env!("CARGO_PKG_VERSION");
+/// A leader renews its Lease at least every two seconds.
+const LONGEST_SILENCE: Duration = Duration::from_secs(15);
+
+/// Where the operator is.
+#[derive(Clone)]
+pub(super) struct Home {
+    namespace: String,
+    /// Unless it runs outside the cluster.
+    pub(super) installation: Option<Installation>,
+}
+
+impl Session {
+    pub(super) async fn operators_home(&self, checkup: &Checkup) -> Result<Home, Error> {
+        if let Some(namespace) = checkup.operator_namespace.clone() {
+            return Ok(Home { namespace, installation: None });
+        }
+        let installation = Installation::find(self.actor()).await?;
+        let namespace = installation.as_ref().map_or(LeaseSettings::NAMESPACE, |it| &it.namespace).to_owned();
+        Ok(Home { namespace, installation })
+    }
+
+    pub(super) async fn check_operator(&self, home: &Home) -> Result<Outcome, Error> {
+        let Home { namespace, installation } = home;
+        if installation.is_none() {
+            return Ok(match self.leader(namespace).await? {
+                Ok(holder) => Outcome::ok(format!("{holder} leads")),
+                Err(why) => Outcome::problem(
+                    format!("none is installed, and {why}"),
+                    "run `windlass install`; for a `windlass run` with another --lease-namespace, give that flag here too",
+                ),
+            });
+        }
+        let address = Resource::of::<Deployment>().at(namespace, NAME);
+        let Some(deployment) = self.get(&address).await? else {
+            return Ok(Outcome::problem(format!("{address} is missing"), "run `windlass install` again"));
+        };
+        let [wanted, ready] = [&deployment["spec"]["replicas"], &deployment["status"]["readyReplicas"]]
+            .map(|it| it.as_u64().unwrap_or_default());
+        let pods = format!("-n {namespace} -l app.kubernetes.io/name={NAME}");
+        let (shortfall, look) = (
+            format!("{address} has {ready} of {wanted} pods ready"),
+            format!("see `kubectl describe pods {pods}`"),
+        );
+        if wanted == 0 {
+            return Ok(Outcome::problem(
+                format!("{address} is scaled to zero"),
+                "run `windlass install` again",
+            ));
+        }
+        if ready == 0 {
+            return Ok(Outcome::problem(shortfall, look));
+        }
+        let version = deployment.label("app.kubernetes.io/version").unwrap_or("unknown");
+        Ok(match self.leader(namespace).await? {
+            Err(why) => Outcome::problem(
+                format!("its pods are ready, but {why}"),
+                format!("see `kubectl logs {pods}`"),
+            ),
+            Ok(_) if version != VERSION => Outcome::warning(
+                format!("it is version {version}, and this command is {VERSION}"),
+                "use the command of that version, or upgrade with `windlass install`",
+            ),
+            Ok(_) if ready < wanted => Outcome::warning(shortfall, look),
+            Ok(holder) => Outcome::ok(format!("version {version} runs in {namespace}, and {holder} leads")),
+        })
+    }
+
+    /// Who holds the Lease, once they have been seen to renew it: clocks cannot be compared between machines.
+    async fn leader(&self, namespace: &str) -> Result<Result<String, String>, Error> {
+        let (address, started) = (Resource::of::<Lease>().at(namespace, NAME), Instant::now());
+        let mut first_seen = None;
+        loop {
+            let lease = self.get(&address).await?.unwrap_or_default();
+            let (holder, renewed) = (lease.text("/spec/holderIdentity"), lease.text("/spec/renewTime"));
+            // The rest of its name only tells one process from the next.
+            let host = holder.split('_').next().unwrap_or_default();
+            let duration =
+                Duration::from_secs(lease["spec"]["leaseDurationSeconds"].as_u64().unwrap_or_default());
+            if holder.is_empty() {
+                return Ok(Err(format!("nobody holds {address}")));
+            } else if first_seen.get_or_insert_with(|| renewed.to_owned()) != renewed {
+                return Ok(Ok(host.to_owned()));
+            } else if started.elapsed() > duration.min(LONGEST_SILENCE) {
+                return Ok(Err(format!("{host} has stopped renewing {address}")));
+            }
+            tokio::time::sleep(Duration::from_millis(200)).await;
+        }
+    }
+
+    pub(super) async fn check_namespace(&self, home: Option<&Home>) -> Result<Outcome, Error> {
+        let (namespaces, name) = (Resource::of::<Namespace>(), self.namespace());
+        let Some(own) = self.get(&namespaces.at("", name)).await? else {
+            let all = self.objects(&namespaces, "").await.unwrap_or_default();
+            let hint =
+                nearest(name, all.iter().map(Object::name)).map(|meant| format!("did you mean {meant:?}?"));
+            return Ok(Outcome::problem(
+                format!("there is no namespace {name}"),
+                hint.unwrap_or("check -n, or create it".into()),
+            ));
+        };
+        if own.is_terminating() {
+            return Ok(Outcome::problem(format!("{name} is being deleted"), "use another"));
+        }
+        let operators = match home {
+            Some(home) => self.get(&namespaces.at("", &home.namespace)).await.ok().flatten(),
+            None => None,
+        };
+        let is_set = |(namespace, switch): &(Value, &str)| {
+            Deserialize::deserialize(&namespace["metadata"]["annotations"])
+                .is_ok_and(|marks| is_on(&marks, switch))
+        };
+        Ok(match [(operators.unwrap_or_default(), PAUSE_ALL), (own, PAUSE)].into_iter().find(is_set) {
+            Some((paused, switch)) => Outcome::warning(
+                format!("releases in {name} are paused, by {switch} on {}", paused.name()),
+                format!(
+                    "unless a cluster upgrade is under way, run `kubectl annotate namespace {} {switch}-`",
+                    paused.name()
+                ),
+            ),
+            None => Outcome::ok(format!("{name} is not paused")),
+        })
+    }
+}

@@ -1,0 +1,186 @@
+//! Rendering a recipe with no cluster, and comparing two renderings.
+
+use std::cell::RefCell;
+
+use serde_json::Value;
+use windlass_bundle::{Bundle, Document, HookEvent};
+use windlass_chart::{Capabilities, Chart, Lookup, ReleaseInfo, RenderRequest, Replay};
+use windlass_cluster::Object;
+use windlass_release::{Changes, Content, Secrets, Verb};
+
+use super::recipe::{Recipe, unavailable};
+use crate::{Error, ErrorKind};
+
+/// What charts are told of the cluster.
+#[derive(Clone, Debug, Default)]
+pub struct Assumptions {
+    /// Its version: by default the one that `helm template` assumes.
+    pub kube_version: Option<String>,
+    /// The APIs that it serves besides Kubernetes' own.
+    pub api_versions: Vec<String>,
+}
+
+/// All that one revision would put in a cluster, unmasked.
+#[derive(Default)]
+pub(super) struct Rendering {
+    namespace: String,
+    crds: Vec<Value>,
+    objects: Vec<Value>,
+    hooks: Vec<(Vec<HookEvent>, Value)>,
+    pub(super) warnings: Vec<String>,
+}
+
+/// Finds nothing, and remembers what was asked for.
+#[derive(Default)]
+struct Unanswered(RefCell<Vec<String>>);
+
+impl Lookup for Unanswered {
+    fn lookup(&self, _: &str, kind: &str, _: &str, name: &str) -> Result<Option<Value>, String> {
+        let object = if name.is_empty() { format!("each {kind}") } else { format!("the {kind} {name}") };
+        self.0.borrow_mut().push(format!("the chart looks up {object}, and finds nothing here"));
+        Ok(None)
+    }
+}
+
+impl Recipe {
+    /// Always as an install, since many charts refuse an upgrade in which they cannot look up their passwords.
+    pub(super) fn render(
+        &self,
+        assumptions: &Assumptions,
+        replay: &Replay,
+        secrets: &mut Secrets,
+        unknowns: &mut Vec<String>,
+    ) -> Result<Rendering, Error> {
+        let mut warnings = Vec::new();
+        let mut bundle = match &self.content {
+            Content::Chart(chart) => {
+                let lookups = Unanswered::default();
+                let rendered = self.render_chart(chart, assumptions, replay, &lookups);
+                let may_work_in_a_cluster = self.is_partial || !lookups.0.borrow().is_empty();
+                unknowns.extend(lookups.0.take());
+                let rendered = rendered.map_err(|error| match error.kind() {
+                    _ if may_work_in_a_cluster => unavailable(error.to_string()),
+                    windlass_chart::ErrorKind::KubeVersion => {
+                        Error::invalid(error.to_string()).hint("give the cluster's --kube-version")
+                    }
+                    _ => Error::explained(
+                        ErrorKind::Invalid,
+                        &error.to_string(),
+                        Some("correct the values or the chart"),
+                    ),
+                })?;
+                warnings = rendered.warnings;
+                rendered.bundle
+            }
+            Content::Yaml(text) => {
+                Bundle::from_yaml("spec.manifests", text).map_err(|error| malformed(&error))?
+            }
+            Content::Bundle(bundle) => bundle.clone(),
+        };
+        // A patch that fails may quote an object.
+        objects(&bundle.manifest)?.iter().for_each(|object| secrets.add_object(object));
+        warnings.extend(windlass_release::patch(&mut bundle, &self.inputs.patches, &self.name.namespace)?);
+        let mut hooks = Vec::new();
+        for hook in &bundle.hooks {
+            let found = objects(std::slice::from_ref(&hook.document))?;
+            for object in &found {
+                secrets.add_object(object);
+            }
+            hooks.extend(
+                found.into_iter().filter(|_| self.has_hooks).map(|object| (hook.events.clone(), object)),
+            );
+        }
+        let crds = if self.has_crds { objects(&bundle.crds)? } else { Vec::new() };
+        Ok(Rendering {
+            namespace: self.name.namespace.clone(),
+            crds,
+            objects: objects(&bundle.manifest)?,
+            hooks,
+            warnings,
+        })
+    }
+
+    fn render_chart(
+        &self,
+        chart: &Chart,
+        assumptions: &Assumptions,
+        replay: &Replay,
+        lookups: &Unanswered,
+    ) -> Result<windlass_chart::Rendered, windlass_chart::Error> {
+        let (values, dialect) = (&self.inputs.values, self.inputs.dialect);
+        // The templates expect to see the chart's own CRDs, which are installed first.
+        let mut apis = assumptions.api_versions.clone();
+        for crd in objects(&chart.crds(values, dialect)?).unwrap_or_default().iter().filter(|_| self.has_crds)
+        {
+            for version in crd.items("/spec/versions") {
+                let api = format!("{}/{}", crd.text("/spec/group"), version.text("/name"));
+                apis.extend([format!("{api}/{}", crd.text("/spec/names/kind")), api]);
+            }
+        }
+        let capabilities = Capabilities::offline(dialect, assumptions.kube_version.as_deref(), &apis)?;
+        let release = ReleaseInfo {
+            name: self.name.name.clone(),
+            namespace: self.name.namespace.clone(),
+            revision: 1,
+            is_upgrade: false,
+        };
+        chart.render(&RenderRequest {
+            dialect,
+            integers: self.inputs.integers,
+            lookup: Some(lookups),
+            replay: Some(replay),
+            ..RenderRequest::new(release, values, &capabilities)
+        })
+    }
+}
+
+impl Rendering {
+    /// `exists` says on which of the two sides there is a resource at all.
+    pub(super) fn changes_to(&self, new: &Self, exists: [bool; 2], secrets: &mut Secrets) -> Changes {
+        let (current, events) = match exists {
+            [false, _] => (new, [HookEvent::PreInstall, HookEvent::PostInstall]),
+            [true, true] => (new, [HookEvent::PreUpgrade, HookEvent::PostUpgrade]),
+            [true, false] => (self, [HookEvent::PreDelete, HookEvent::PostDelete]),
+        };
+        let namespace = &current.namespace;
+        let mut between =
+            |old: &[Value], new: &[Value]| Changes::between(old, new, namespace, secrets).objects;
+        // Neither a CRD nor a hook is deleted when it leaves the chart.
+        let mut crds = between(&self.crds, &new.crds);
+        crds.retain(|change| change.verb != Verb::Delete);
+        let mut objects = between(&self.objects, &new.objects);
+        let kept: Vec<_> = self
+            .objects
+            .iter()
+            .filter(|it| it.annotation("helm.sh/resource-policy") == Some("keep"))
+            .cloned()
+            .collect();
+        let kept = between(&kept, &[]);
+        objects.retain(|change| !kept.contains(change));
+        let [old_hooks, new_hooks] =
+            [self, new].map(|it| it.hooks.iter().map(|(_, object)| object.clone()).collect::<Vec<_>>());
+        let mut hooks = between(&old_hooks, &new_hooks);
+        hooks.retain(|change| change.verb != Verb::Delete);
+        for change in &mut hooks {
+            change.caveat = Some("a hook".into());
+        }
+
+        let runs = events.iter().flat_map(|event| {
+            let due = current.hooks.iter().filter(move |(events, _)| events.contains(event));
+            due.map(move |(_, hook)| format!("{event} hook {} {}", hook.kind(), hook.name()))
+        });
+        Changes {
+            objects: [crds, objects, hooks].concat(),
+            hooks: runs.map(|run| secrets.message(&run)).collect(),
+        }
+    }
+}
+
+fn objects(documents: &[Document]) -> Result<Vec<Value>, Error> {
+    let lists = documents.iter().map(Document::objects).collect::<Result<Vec<_>, _>>();
+    Ok(lists.map_err(|error| malformed(&error))?.concat())
+}
+
+fn malformed(error: &windlass_bundle::Error) -> Error {
+    Error::invalid(error.to_string()).hint("correct the YAML at the place named")
+}

@@ -1,0 +1,216 @@
+//! `windlass plan --offline`, which is given no cluster at all.
+
+use std::path::Path;
+
+use serde_json::Value;
+use windlass_sandbox::{ChartServer, testing};
+
+use crate::harness::{Said, chart, windlass};
+
+const SECRET: &str = "
+{{- $ca := genCA `ca` 365 }}
+apiVersion: v1
+kind: Secret
+metadata: {name: {{ .Release.Name }}}
+stringData:
+  password: {{ required `auth.password is needed` .Values.auth.password | quote }}
+  token: {{ randAlphaNum 20 }}
+  ca.crt: {{ $ca.Cert | quote }}
+";
+const SETTINGS: &str = "
+{{- $old := lookup `v1` `ConfigMap` .Release.Namespace `state` }}
+apiVersion: v1
+kind: ConfigMap
+metadata:
+  name: {{ .Release.Name }}
+  annotations: {rendered: {{ now | quote }}, id: {{ randBytes 9 | sha256sum }}}
+data:
+  url: postgres://{{ .Values.host }}/app?password={{ .Values.auth.password }}
+  minute: {{ randInt 0 60 | quote }}
+";
+const HOOK: &str = "
+apiVersion: batch/v1
+kind: Job
+metadata: {name: migrate, annotations: {helm.sh/hook: pre-upgrade, run: {{ uuidv4 }} }}
+";
+const WEB: [(&str, &str); 4] = [
+    ("values.yaml", "host: db\nauth: {}"),
+    ("templates/secret.yaml", SECRET),
+    ("templates/settings.yaml", SETTINGS),
+    ("templates/hook.yaml", HOOK),
+];
+
+fn ours(kind: &str, name: &str, spec: &str) -> String {
+    format!(
+        "---\napiVersion: windlass.dev/v1alpha1\nkind: {kind}\nmetadata: {{name: {name}}}\nspec: {{{spec}}}\n"
+    )
+}
+
+fn login(password: &str) -> String {
+    format!(
+        "---\napiVersion: v1\nkind: Secret\nmetadata: {{name: login}}\nstringData: {{password: {password}}}\n"
+    )
+}
+
+fn web(version: &str, more: &str) -> String {
+    let source = "{kind: Secret, name: login, key: password, targetPath: auth.password}";
+    ours(
+        "Release",
+        "web",
+        &format!(
+            "chart: {{repository: public, name: web, version: {version}}}, valuesFrom: [{source}], {more}"
+        ),
+    )
+}
+
+fn page(name: &str, text: &str, more: &str) -> String {
+    let manifests =
+        format!("{{apiVersion: v1, kind: ConfigMap, metadata: {{name: {name}}}, data: {{text: {text}}}}}");
+    ours("Release", name, &format!("manifests: '{manifests}', {more}"))
+}
+
+/// Each side is a list of files.
+fn plan_files(base: &[(&str, &str)], new: &[(&str, &str)], flags: &[&str]) -> Said {
+    let root = tempfile::tempdir().unwrap();
+    for (folder, files) in [("base", base), ("new", new)] {
+        for (name, text) in files {
+            let path = root.path().join(folder).join(name);
+            std::fs::create_dir_all(path.parent().unwrap()).unwrap();
+            std::fs::write(path, text).unwrap();
+        }
+    }
+    let mut command = windlass(Path::new("/no/kubeconfig"));
+    Said::by(
+        command
+            .current_dir(&root)
+            .args(["plan", "--offline", "--base=base", "-f=new", "-n=shop", "--exit-code"])
+            .args(flags),
+    )
+}
+
+fn plan(base: &str, new: &str) -> Said {
+    plan_files(&[("all.yaml", base)], &[("all.yaml", new)], &[])
+}
+
+fn repository() -> (ChartServer, String) {
+    let server = ChartServer::start().unwrap();
+    let extra = (
+        "templates/a.yaml",
+        "{apiVersion: v1, kind: Secret, metadata: {name: more}, stringData: {key: {{ randAlphaNum 20 }} }}",
+    );
+    server.add(chart("web", "1.0.0", &WEB)).unwrap();
+    server.add(chart("web", "1.1.0", &[&WEB[..], &[extra]].concat())).unwrap();
+    let resource = ours("Repository", "public", &format!("url: '{}'", server.url()));
+    (server, resource)
+}
+
+#[test]
+fn only_real_changes_show_and_secrets_are_masked() {
+    let (_server, public) = repository();
+    let group =
+        |image: &str| ours("ServiceGroup", "app", &format!("services: [{{name: api, image: '{image}'}}]"));
+    let base = [&*public, &login("correct-horse"), &web("1.0.0", ""), &group("api:1"), &page("old", "a", "")];
+    let changed = web("1.x", "values: {host: replica}, timeout: 9m");
+    let new = [&*public, &login("battery-staple"), &changed, &group("api:2"), &page("fresh", "b", "")];
+
+    let said = plan(&base.concat(), &new.concat());
+
+    assert_eq!(said.status, 3, "{said}");
+    insta::assert_snapshot!(said);
+}
+
+#[test]
+fn files_that_only_look_different_are_no_change_and_fetch_nothing() {
+    let (server, public) = repository();
+    let parts = [public, login("correct-horse"), web("1.x", "")];
+    let saved_on_windows = format!("\u{feff}# a comment\r\n{}", parts[2].replace('\n', "\r\n"));
+
+    let said = plan_files(
+        &[("all.yaml", &parts.concat())],
+        &[("a/web.yml", &saved_on_windows), ("b.yaml", &parts[..2].concat())],
+        &[],
+    );
+
+    assert_eq!((said.success().as_str(), server.requests().len()), ("Nothing differs from the base.\n", 0));
+}
+
+#[test]
+fn a_package_is_rendered_from_the_chart_among_the_files() {
+    let side = |version: &str, text: &str| {
+        [
+            ("release.yaml", ours("Release", "site", &format!("package: site-{version}"))),
+            ("site/Chart.yaml", format!("{{apiVersion: v2, name: site, version: {version}}}")),
+            (
+                "site/templates/page.yaml",
+                format!(
+                    "{{apiVersion: v1, kind: ConfigMap, metadata: {{name: page}}, data: {{text: {text}}}}}"
+                ),
+            ),
+        ]
+    };
+    let (base, bumped, forgotten) = (side("1.0.0", "a"), side("1.0.1", "b"), side("1.0.0", "b"));
+    let runs = [&bumped[..], &forgotten, &bumped[..1]].map(|new| {
+        let [base, new] = [&base[..], new]
+            .map(|files| files.iter().map(|(name, text)| (*name, &**text)).collect::<Vec<_>>());
+        plan_files(&base, &new, &[]).to_string()
+    });
+    insta::assert_snapshot!(runs.join("\n"));
+}
+
+#[test]
+fn what_cannot_be_known_is_said_and_a_mistake_fails_the_check() {
+    let (server, public) = repository();
+    let known = public.clone() + &login("correct-horse");
+    let encrypted = |text| format!("{public}{}sops: {{version: 3}}\n{}", login(text), web("1.0.0", ""));
+    let (old, new) = (web("1.0.0", ""), web("1.0.0", "values: {host: replica}"));
+    let runs = [
+        ("no Repository", plan(&old, &new)),
+        ("encrypted values", plan(&encrypted("ENC-one"), &encrypted("ENC-two"))),
+        ("orphaned", plan(&page("old", "a", "deletionPolicy: Orphan"), "")),
+        ("the same revision", plan(&page("a", "a", ""), &page("a", "a", "timeout: 9m"))),
+        ("a broken base", plan(&ours("Release", "a", "manifests: '['"), &page("a", "a", ""))),
+        ("broken YAML", plan("", &ours("Release", "a", "manifests: '['"))),
+        ("no such version", plan("", &(known.clone() + &web("2.0.0", "")))),
+        ("a mistyped field", plan("", &page("a", "a", "timout: 9m"))),
+        ("an immutable field", plan(&page("a", "a", ""), &page("a", "a", "targetNamespace: other"))),
+        ("twice", plan("", &page("a", "a", "").repeat(2))),
+    ];
+    server.set_reachable(false).unwrap();
+    let unreachable = plan(&(known.clone() + &old), &(known + &new));
+    assert!(
+        unreachable.status == 3 && unreachable.out.contains("its objects cannot be compared"),
+        "{unreachable}"
+    );
+    let runs: Vec<_> = runs.into_iter().map(|(name, said)| format!("# {name}\n{said}")).collect();
+    insta::assert_snapshot!(runs.join("\n"));
+}
+
+#[test]
+fn a_public_chart_that_generates_passwords_and_certificates_shows_only_what_was_changed() {
+    let Some(shared) = testing::shared() else { return };
+    let server = ChartServer::start().unwrap();
+    server.add(std::fs::read(shared.join("charts/bitnami/redis.tgz")).unwrap()).unwrap();
+    let files = |replicas: u8| {
+        let values =
+            format!("tls: {{enabled: true, autoGenerated: true}}, replica: {{replicaCount: {replicas}}}");
+        ours("Repository", "public", &format!("url: '{}'", server.url()))
+            + &ours(
+                "Release",
+                "cache",
+                &format!("chart: {{repository: public, name: redis}}, values: {{{values}}}"),
+            )
+    };
+
+    let said = plan_files(&[("all.yaml", &files(2))], &[("all.yaml", &files(3))], &["-o=json"]);
+
+    let differences: Value = serde_json::from_str(&said.out).unwrap_or_else(|_| panic!("{said}"));
+    let objects = differences[0]["changes"]["objects"].as_array().unwrap_or_else(|| panic!("{said}"));
+    let changed = objects.iter().flat_map(|it| {
+        it["fields"].as_array().unwrap().iter().map(move |field| [&it["object"], &field["path"]])
+    });
+    assert!(
+        changed.clone().any(|it| it == ["StatefulSet shop/cache-redis-replicas", "spec.replicas"]),
+        "{said}"
+    );
+    assert_eq!(changed.count(), 1, "{said}");
+}
