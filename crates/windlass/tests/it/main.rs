@@ -4,12 +4,14 @@
 
 mod console;
 mod demo;
+mod examples;
 mod harness;
 mod import;
 mod installing;
 mod migrating;
 mod offline_plan;
 mod real_node;
+mod reference;
 mod releases;
 mod repositories;
 mod sandbox;

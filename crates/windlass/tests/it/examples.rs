@@ -1,0 +1,61 @@
+//! The commands of `examples/README.md`, in a cluster that is its own member.
+
+use std::collections::BTreeSet;
+use std::path::Path;
+use std::process::Command;
+
+use windlass_api::Reason;
+use windlass_cluster::Object;
+use windlass_sandbox::{ChartServer, Options, testing, tools};
+
+use crate::harness::{Lab, program, sandbox_with, succeed};
+
+const EXAMPLES: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/../../examples");
+const PUBLIC_REPOSITORY: &str = "https://stefanprodan.github.io/podinfo";
+
+#[tokio::test]
+async fn every_example_is_applied_and_becomes_ready() {
+    let Some(shared) = testing::shared() else { return };
+    let (sandbox, folder) = (sandbox_with(&Options::default()), tempfile::tempdir().unwrap());
+    let mut lab = Lab::idle(&sandbox).await;
+    lab.operator.cluster_wide = true;
+    lab.operator.start(sandbox.kubeconfig(), &[]);
+    let server = ChartServer::start().unwrap();
+    server.add(std::fs::read(shared.join("charts/stefanprodan/podinfo.tgz")).unwrap()).unwrap();
+    succeed(Command::new("cp").args(["-R", &format!("{EXAMPLES}/.")]).arg(folder.path()));
+    let read = |name: &str| std::fs::read_to_string(folder.path().join(name)).unwrap();
+    let repository = read("repositories/podinfo.yaml");
+    assert!(repository.contains(PUBLIC_REPOSITORY), "the test would reach out to another address");
+    std::fs::write(
+        folder.path().join("repositories/podinfo.yaml"),
+        repository.replace(PUBLIC_REPOSITORY, &server.url()),
+    )
+    .unwrap();
+    std::fs::copy(sandbox.kubeconfig(), folder.path().join("east.kubeconfig")).unwrap();
+    let commands: String =
+        read("README.md").split("```").filter_map(|block| block.strip_prefix("sh")).collect();
+
+    let script =
+        format!("kubectl() {{ \"$KUBECTL\" \"$@\"; }}\nwindlass() {{ \"$WINDLASS\" \"$@\"; }}\n{commands}");
+    let mut shell = program(Path::new("sh"), sandbox.kubeconfig());
+    shell.env("KUBECTL", tools::kubectl().unwrap()).env("WINDLASS", env!("CARGO_BIN_EXE_windlass"));
+    succeed(shell.current_dir(&folder).args(["-ec", &script]));
+
+    let (examples, mut kinds) = (lab.within("examples"), BTreeSet::from(["Package".to_owned()]));
+    for document in windlass_client::files::read(&[EXAMPLES.into()]).unwrap() {
+        let (kind, name) = (document.object.kind(), document.object.name());
+        if kind == "ClusterUpgrade" {
+            examples.reason(kind, name, Reason::Suspended).await;
+        } else if [windlass_api::GROUP, "apps.example.com"].contains(&document.object.group()) {
+            examples.ready(kind, name).await;
+        }
+        kinds.insert(kind.to_owned());
+    }
+    let crds = windlass_api::crds();
+    let unseen = crds.iter().map(|crd| crd.text("/spec/names/kind")).filter(|kind| !kinds.contains(*kind));
+    assert_eq!(
+        unseen.collect::<BTreeSet<_>>(),
+        ["Chart", "Chunk", "NodeUpgrade"].into(),
+        "only Windlass writes these"
+    );
+}
