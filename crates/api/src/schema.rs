@@ -1,6 +1,8 @@
 //! The CustomResourceDefinitions, derived from the types.
 
 use kube::CustomResourceExt;
+use schemars::JsonSchema;
+use schemars::generate::SchemaSettings;
 use serde_json::{Value, json};
 
 use crate::cluster_upgrade::{ClusterUpgrade, NodeUpgrade};
@@ -9,26 +11,43 @@ use crate::{Chart, ChartOperator, MemberCluster, Package, Release, Repository, S
 
 /// Every CustomResourceDefinition, ready to apply.
 pub fn crds() -> Vec<Value> {
-    [
-        Release::crd(),
-        ServiceGroup::crd(),
-        ChartOperator::crd(),
-        Repository::crd(),
-        MemberCluster::crd(),
-        ClusterUpgrade::crd(),
-        NodeUpgrade::crd(),
-        Chart::crd(),
-        Package::crd(),
-        Chunk::crd(),
+    vec![
+        crd::<Release>(),
+        crd::<ServiceGroup>(),
+        crd::<ChartOperator>(),
+        crd::<Repository>(),
+        crd::<MemberCluster>(),
+        crd::<ClusterUpgrade>(),
+        crd::<NodeUpgrade>(),
+        crd::<Chart>(),
+        crd::<Package>(),
+        crd::<Chunk>(),
     ]
-    .iter()
-    .map(|crd| {
-        let mut crd = json!(crd);
-        tidy(&mut crd);
-        start_unobserved(&mut crd);
-        crd
-    })
-    .collect()
+}
+
+fn crd<K: CustomResourceExt + JsonSchema>() -> Value {
+    let mut crd = json!(K::crd());
+    let generator =
+        SchemaSettings::default().with(|settings| settings.inline_subschemas = true).into_generator();
+    let as_written = generator.into_root_schema_for::<K>().to_value();
+    restore_descriptions(&mut crd["spec"]["versions"][0]["schema"]["openAPIV3Schema"], &as_written);
+    tidy(&mut crd);
+    start_unobserved(&mut crd);
+    crd
+}
+
+/// `kube` describes an optional enum field in the words of its type, and only the field's own give its default.
+fn restore_descriptions(schema: &mut Value, as_written: &Value) {
+    if let Some(items) = schema.get_mut("items") {
+        restore_descriptions(items, &as_written["items"]);
+    }
+    for (name, field) in schema.get_mut("properties").and_then(Value::as_object_mut).into_iter().flatten() {
+        let as_written = &as_written["properties"][name];
+        if field.get("enum").is_some() && as_written["description"].is_string() {
+            field["description"] = as_written["description"].clone();
+        }
+        restore_descriptions(field, as_written);
+    }
 }
 
 /// To kstatus, an object with no status is ready. One that the operator has yet to see must not pass for that.

@@ -50,6 +50,7 @@ fn the_page_of_resources_is_current() {
         page.push_str("\n| Field | Type | |\n|---|---|---|\n");
         describe_fields(&mut page, "", schema);
     }
+    assert!(page.contains("`Rollback` by default"), "an optional enum field has lost its own description");
     assert_current("resources.md", "Resources", &page);
 }
 
