@@ -53,8 +53,7 @@ impl Session {
                 live => live?,
             };
             if live.is_terminating() {
-                let hint =
-                    "finish with `windlass uninstall --purge`, which leaves the workloads, and install again";
+                let hint = "let it go, and run `windlass install`; if resources hold it up, `windlass uninstall` frees them";
                 return Ok(Outcome::problem(format!("{address} is being deleted"), hint));
             }
             if let Some(field) = crd.pointer(SCHEMA).and_then(|ours| lacking(ours, live.pointer(SCHEMA)?)) {

@@ -9,6 +9,8 @@ mod recipe;
 mod render;
 mod side;
 
+use std::collections::HashSet;
+
 use serde::Serialize;
 use serde_json::Value;
 use windlass_api::annotations::{SUSPEND, is_on};
@@ -30,7 +32,7 @@ use crate::{Error, ErrorKind, Kind};
 const IMMUTABLE: [&str; 5] = ["releaseName", "targetNamespace", "storageNamespace", "cluster", "placement"];
 
 /// How one resource differs, or what it installs.
-#[derive(Clone, Debug, Serialize)]
+#[derive(Clone, Debug, Default, Serialize)]
 pub struct Difference {
     /// Its kind.
     pub kind: String,
@@ -57,25 +59,34 @@ pub async fn compare(base: &Side, new: &Side, assumptions: &Assumptions) -> Resu
     let mut comparison =
         Comparison { sides: [base, new], assumptions, secrets, downloads: Downloads::default() };
     let gone = base.entries().filter(|entry| new.counterpart(entry).is_none());
-    let mut differences = Vec::new();
+    let mut found = Vec::new();
     for entry in new.entries().chain(gone) {
-        let difference = comparison.of(entry).await;
-        differences.extend(difference.map_err(|error| error.within(entry).within(&entry.source))?);
+        let difference = comparison.begin(entry).await.map_err(|error| {
+            let message = comparison.secrets.message(&error.message);
+            Error { message, ..error }.within(entry).within(&entry.source)
+        });
+        found.extend(difference?.map(|difference| (entry, difference)));
     }
-    Ok(differences)
+    // A ConfigMap of values may hold a password, which only its release's rendering shows to be one.
+    Ok(found.into_iter().filter_map(|(entry, difference)| comparison.finish(entry, difference)).collect())
 }
 
 struct Comparison<'a> {
     sides: [&'a Side; 2],
     assumptions: &'a Assumptions,
-    /// Those of the files.
+    /// Those of the files, and of all that has been rendered.
     secrets: Secrets,
     downloads: Downloads,
 }
 
-impl Comparison<'_> {
-    async fn of(&mut self, entry: &Entry) -> Result<Option<Difference>, Error> {
-        let [before, after] = self.sides.map(|side| side.counterpart(entry));
+impl<'a> Comparison<'a> {
+    fn versions(&self, entry: &Entry) -> [Option<&'a Entry>; 2] {
+        self.sides.map(|side| side.counterpart(entry))
+    }
+
+    /// Compares what a resource installs, unless neither it nor anything that it needs differs.
+    async fn begin(&mut self, entry: &Entry) -> Result<Option<Difference>, Error> {
+        let [before, after] = self.versions(entry);
         let is_release = Kind::RELEASES.contains(&entry.kind());
         let is_same = before.zip(after).is_some_and(|(before, after)| before.object == after.object);
         if is_same && (!is_release || self.sides[0].needs(entry) == self.sides[1].needs(entry)) {
@@ -84,100 +95,91 @@ impl Comparison<'_> {
         if let Some(after) = after.filter(|it| it.kind() != Kind::Other) {
             check(before.filter(|_| is_release), after)?;
         }
-        let mut secrets = self.secrets.clone();
-        secrets.make_public(entry.object.name());
-        secrets.make_public(&entry.namespace);
-        let mut difference = Difference {
-            kind: entry.object.kind().to_owned(),
-            namespace: entry.namespace.clone(),
-            name: entry.object.name().to_owned(),
-            resource: None,
-            charts: [None, None],
-            changes: None,
-            unknowns: Vec::new(),
-            warnings: Vec::new(),
-        };
-        if is_release {
-            let compared = self.compare_releases([before, after], &mut difference, &mut secrets).await;
-            compared.map_err(|error| Error { message: secrets.message(&error.message), ..error })?;
+        let [kind, namespace, name] =
+            [entry.object.kind(), &entry.namespace, entry.object.name()].map(String::from);
+        let mut difference = Difference { kind, namespace, name, ..Difference::default() };
+        if is_release && after.is_none() && leaves_its_objects(&entry.object) {
+            difference.warnings.push("deleting it leaves its objects in place".into());
+        } else if is_release {
+            self.secrets.make_public(&difference.name);
+            self.secrets.make_public(&difference.namespace);
+            self.compare_releases([before, after], &mut difference).await?;
         }
-        let [old, new] = [before, after].map(|side| Vec::from_iter(side.map(|it| shown(&it.object))));
-        difference.resource = Changes::between(&old, &new, &entry.namespace, &mut secrets).objects.pop();
+        Ok(Some(difference))
+    }
+
+    /// Compares the resource itself, and masks the notes.
+    fn finish(&mut self, entry: &Entry, mut difference: Difference) -> Option<Difference> {
+        let [old, new] = self.versions(entry).map(|version| version.map(|it| shown(&it.object)));
+        let own = Changes::between(old.as_slice(), new.as_slice(), &entry.namespace, &mut self.secrets);
+        difference.resource = own.objects.into_iter().next();
         for notes in [&mut difference.unknowns, &mut difference.warnings] {
-            let mut seen = std::collections::HashSet::new();
+            let mut seen = HashSet::new();
             *notes = notes
                 .iter()
-                .map(|note| secrets.message(note))
-                .filter(|note| seen.insert(note.clone()))
+                .filter(|note| seen.insert(*note))
+                .map(|note| self.secrets.message(note))
                 .collect();
         }
         let differs =
             difference.resource.is_some() || difference.changes.is_some() || !difference.unknowns.is_empty();
-        Ok(differs.then_some(difference))
+        differs.then_some(difference)
+    }
+
+    async fn recipe(
+        &mut self,
+        side: &Side,
+        entry: Option<&Entry>,
+        unknowns: &mut Vec<String>,
+    ) -> Result<Option<Recipe>, Error> {
+        let Some(entry) = entry else { return Ok(None) };
+        side.recipe(entry, &mut self.downloads, &mut self.secrets, unknowns).await.map(Some)
     }
 
     async fn compare_releases(
         &mut self,
         [before, after]: [Option<&Entry>; 2],
         difference: &mut Difference,
-        secrets: &mut Secrets,
     ) -> Result<(), Error> {
-        if after.is_none() && before.is_some_and(|entry| leaves_its_objects(&entry.object)) {
-            difference.warnings.push("deleting it leaves its objects in place".into());
-            return Ok(());
-        }
-        let (mut unknowns, mut recipes) = (Vec::new(), Vec::new());
-        for (side, entry) in self.sides.into_iter().zip([before, after]) {
-            recipes.push(match entry {
-                Some(entry) => {
-                    side.recipe(entry, &mut self.downloads, secrets, &mut unknowns).await.map(Some)
-                }
-                None => Ok(None),
-            });
-        }
-        if let [Ok(Some(old)), Ok(Some(new))] = &recipes[..] {
-            if old.makes_the_same_revision_as(new)
-                && self.sides[0].opaque(before) == self.sides[1].opaque(after)
-            {
+        let ([base, new], mut unknowns) = (self.sides, Vec::new());
+        let recipes =
+            [self.recipe(base, before, &mut unknowns).await, self.recipe(new, after, &mut unknowns).await];
+        if let [Ok(Some(earlier)), Ok(Some(later))] = &recipes {
+            if earlier.makes_the_same_revision_as(later) && base.opaque(before) == new.opaque(after) {
                 return Ok(());
             }
-            difference.warnings.extend(old.republished_as(new));
+            difference.warnings.extend(earlier.republished_as(later));
         }
-        for (chart, recipe) in difference.charts.iter_mut().zip(&recipes) {
-            *chart = recipe.as_ref().ok().and_then(Option::as_ref).and_then(Recipe::chart);
-        }
-        difference.unknowns = unknowns;
+        difference.charts = recipes.each_ref().map(|recipe| recipe.as_ref().ok()?.as_ref()?.chart());
 
         let replay = Replay::default();
-        let mut render = |recipe: Result<Option<Recipe>, Error>| match recipe? {
-            Some(recipe) => recipe.render(self.assumptions, &replay, secrets, &mut difference.unknowns),
+        let renderings = recipes.map(|recipe| match recipe? {
+            Some(recipe) => recipe.render(self.assumptions, &replay, &mut self.secrets, &mut unknowns),
             None => Ok(Rendering::default()),
-        };
-        let mut renderings = recipes.into_iter().map(&mut render).collect::<Vec<_>>().into_iter();
-        let (Some(old), Some(new)) = (renderings.next(), renderings.next()) else { return Ok(()) };
-        let why_not = match (old, new) {
-            (Ok(old), Ok(new)) => {
-                difference.changes =
-                    Some(old.changes_to(&new, [before, after].map(|it| it.is_some()), secrets));
-                difference.warnings.extend(new.warnings);
+        });
+        difference.unknowns = unknowns;
+        let why_not = match renderings {
+            [Ok(earlier), Ok(later)] => {
+                let exists = [before, after].map(|it| it.is_some());
+                difference.changes = Some(earlier.changes_to(&later, exists, &mut self.secrets));
+                difference.warnings.extend(later.warnings);
                 let varying = Vec::from_iter(replay.functions()).join(", ");
                 let note = format!(
-                    "what {varying} gave is the same on both sides, and a real revision may change it"
+                    "each revision may get other results from {varying}; here both sides got the same"
                 );
-                difference.unknowns.extend((!varying.is_empty()).then_some(note));
+                difference.unknowns.extend((!varying.is_empty() && exists == [true; 2]).then_some(note));
                 return Ok(());
             }
-            (_, Err(error)) if error.kind != ErrorKind::Unavailable => return Err(error),
-            (_, Err(error)) => error.message,
-            (Err(error), _) => format!("in the base, {}", error.message),
+            [_, Err(error)] if error.kind != ErrorKind::Unavailable => return Err(error),
+            [_, Err(error)] => error.message,
+            [Err(error), _] => format!("in the base, {}", error.message),
         };
         difference.unknowns.push(format!("its objects cannot be compared: {why_not}"));
         let differs = |field: &&str| {
             before.zip(after).is_some_and(|(a, b)| a.object["spec"][field] != b.object["spec"][field])
         };
-        difference
-            .warnings
-            .extend(INPUTS.into_iter().filter(differs).map(|field| format!("spec.{field} has changed")));
+        let changed = INPUTS.into_iter().filter(differs);
+        difference.warnings.extend(changed.map(|field| format!("spec.{field} has changed")));
         Ok(())
     }
 }

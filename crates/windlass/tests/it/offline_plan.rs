@@ -120,6 +120,24 @@ fn only_real_changes_show_and_secrets_are_masked() {
 }
 
 #[test]
+fn a_password_in_a_config_map_of_values_is_masked_there_too() {
+    let (_server, public) = repository();
+    let files = |password| {
+        let data = format!("data: {{values.yaml: 'auth: {{password: {password}}}'}}");
+        let spec = "chart: {repository: public, name: web}, valuesFrom: [{kind: ConfigMap, name: values}]";
+        format!(
+            "apiVersion: v1\nkind: ConfigMap\nmetadata: {{name: values}}\n{data}\n{public}{}",
+            ours("Release", "web", spec)
+        )
+    };
+
+    let said = plan(&files("correct-horse"), &files("battery-staple")).to_string();
+
+    assert!(said.contains("change ConfigMap shop/values"), "{said}");
+    assert!(!said.contains("correct-horse") && !said.contains("battery-staple"), "{said}");
+}
+
+#[test]
 fn files_that_only_look_different_are_no_change_and_fetch_nothing() {
     let (server, public) = repository();
     let parts = [public, login("correct-horse"), web("1.x", "")];

@@ -72,7 +72,9 @@ pub(super) fn convert(context: Context<'_>, file: &str, documents: &[Document]) 
 
 fn nothing_to_print(is_foreign: bool, warnings: &[Remark]) -> String {
     let reasons = warnings.iter().map(|warning| format!("\n  {warning}")).collect::<Vec<_>>().concat();
-    if is_foreign {
+    if is_foreign && warnings.is_empty() {
+        "it lists no objects\nhint: give `kubectl get` the right namespace, or -A".to_owned()
+    } else if is_foreign {
         format!(
             "it holds Kubernetes objects, and none that can be converted{reasons}\n\
              hint: a Release installs those as they are, from spec.manifests"

@@ -12,7 +12,7 @@ use windlass_cluster::Object;
 use windlass_sandbox::tools;
 
 use super::{WEB, helms, printed, save, traces};
-use crate::harness::{Lab, SANDBOX, Said, chart, new_namespace, program, succeed};
+use crate::harness::{Lab, SANDBOX, Said, chart, new_namespace, program, succeed, windlass};
 
 const FILES: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/tests/it/migrating/files");
 
@@ -50,6 +50,7 @@ fn refusals_name_the_cause_and_print_nothing() {
         (&["-"], format!("{release}  chartRef: {{kind: OCIRepository, name: web}}\n")),
         (&["-"], format!("{release}  chartRef:\n    kind: HelmChart\n    name: ${{APP}}\n")),
         (&["-"], format!("{release}  interval: 5m\n")),
+        (&["-"], "apiVersion: v1\nkind: List\nitems: []\n".into()),
     ];
     let refusals = cases.map(|(arguments, input)| {
         let Said { status, out, error } = import(arguments, &input);
@@ -143,9 +144,11 @@ async fn a_release_that_flux_installed_is_taken_over_with_no_new_revision() {
             lab.apply(resource).await;
         }
         assert!(lab.reason("Release", "web", Reason::NothingToAdopt).await.ends_with("it lacks the patches"));
-        for resource in resources(&["-", "-n", &lab.namespace], &input.to_string()) {
-            lab.apply(resource).await;
-        }
+        let output = folder.path().join("windlass.yaml");
+        std::fs::write(&output, import(&["-", "-n", &lab.namespace], &input.to_string()).success()).unwrap();
+        let run = |command| succeed(windlass(SANDBOX.kubeconfig()).args([command, "-f"]).arg(&output));
+        assert!(run("plan").contains("take over revision 1 as it is"));
+        run("apply");
 
         lab.reason("Release", "web", Reason::TakenOver).await;
         assert_eq!(traces(&target, &lab, &name).await, before);
