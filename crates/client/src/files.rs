@@ -157,7 +157,7 @@ pub(crate) fn is_chart(path: &Path) -> bool {
     path.join("Chart.yaml").is_file()
 }
 
-fn unreadable(source: &str, error: &io::Error) -> Error {
+pub(crate) fn unreadable(source: &str, error: &io::Error) -> Error {
     Error::invalid(format!("cannot read {source}: {error}")).hint("check the path, and your right to read it")
 }
 

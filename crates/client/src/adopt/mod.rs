@@ -7,6 +7,7 @@
 //! A Release is offered only once the engine has said, in a dry run, that it would make no revision.
 
 mod chart;
+mod likeness;
 mod owner;
 mod values;
 
@@ -16,12 +17,13 @@ use std::time::Duration;
 use k8s_openapi::api::core::v1::Secret;
 use serde_json::{Value, json};
 use windlass_api::Release;
-use windlass_api::release::{Approval, CrdPolicy, ReleaseSpec};
+use windlass_api::release::{CrdPolicy, ReleaseSpec};
+use windlass_chart::ReleaseInfo;
 use windlass_cluster::{Address, Object, Resource};
 use windlass_release::Contents;
 
 use self::chart::Finder;
-use self::owner::Owner;
+use self::likeness::Sample;
 use crate::{Beside, Error, ErrorKind, MANAGER, Session, Upload, nearest};
 
 /// What a record does not say.
@@ -132,27 +134,33 @@ impl Session {
             Error::invalid(format!("its record {} cannot be read", head.name()))
                 .hint("restore it from a backup")
         })?;
-        let status = record.label("status").unwrap_or("unknown");
+        let (status, revision) = (record.label("status").unwrap_or("unknown"), revision(&record));
         if !is_asked_for && (contents.is_ours || status == "uninstalled") {
             return Ok(None);
         }
-        let owner = self.owner_of(name, &record, &contents).await?;
+        let mut release = Release::new(name, spec_for(&contents, self.namespace(), terms));
+        release.metadata.namespace = Some(self.namespace().to_owned());
+        let mut warnings = Vec::new();
+        if let Some(predecessor) = self.predecessor(&mut release, &record, &contents).await? {
+            if !predecessor.has_let_go && !is_asked_for {
+                return Err(Error::new(ErrorKind::Conflict, predecessor.caution)
+                    .hint("see to that, and adopt it by name"));
+            }
+            warnings.push(predecessor.caution);
+        }
         if status != "deployed" {
-            let message = format!("its newest revision, {}, is {status}", revision(&record));
+            let message = format!("its newest revision, {revision}, is {status}");
             return Err(Error::new(ErrorKind::Conflict, message)
                 .hint("let Helm finish, or use it to roll back or upgrade"));
         }
 
-        let mut release = Release::new(name, spec_for(&contents, self.namespace(), terms));
-        release.metadata.namespace = Some(self.namespace().to_owned());
-        let mut warnings = Vec::new();
-        if owner == Owner::Flux {
-            warnings.push("Flux installed it, and may have patched its objects, so its next change is held for approval".into());
-            release.spec.approval = Some(Approval::Manual);
-        }
-        let secret =
-            self.keep_values(&mut release, &contents, revision(&record), terms.inline_values).await?;
+        let secret = self.keep_values(&mut release, &contents, revision, terms.inline_values).await?;
         let (repository, mut upload) = finder.find(self.namespace(), &contents, &mut warnings).await?;
+        let apis = self.cluster.discovery().no_older_than(Duration::from_mins(1)).await?;
+        let namespace = release.spec.target_namespace.clone().unwrap_or_else(|| self.namespace().to_owned());
+        let made = ReleaseInfo { name: name.to_owned(), namespace, revision, is_upgrade: revision > 1 };
+        let sample = Sample { release: made, contents: &contents, archive: &upload.bytes, apis: &apis };
+        warnings.extend(sample.match_with(&mut release.spec));
 
         // The chart is at hand, so the dry run need not download it again.
         release.spec.package = Some(upload.name.clone());
@@ -165,14 +173,7 @@ impl Session {
         let chart = format!("{} {}", upload.spec.name, upload.spec.version);
         let upload = repository.is_none().then_some(upload);
         (release.spec.chart, release.spec.package) = (repository, upload.as_ref().map(|it| it.name.clone()));
-        Ok(Some(Adoption {
-            release: json!(release),
-            revision: revision(&record),
-            chart,
-            secret,
-            upload,
-            warnings,
-        }))
+        Ok(Some(Adoption { release: json!(release), revision, chart, secret, upload, warnings }))
     }
 }
 
@@ -189,7 +190,6 @@ fn spec_for(contents: &Contents, home: &str, terms: &AdoptionTerms) -> ReleaseSp
     ReleaseSpec {
         adopt_only: true,
         helm: (!contents.is_of_helm4).then_some(3),
-        integers: values::were_integers(contents),
         // Helm never upgrades CRDs, and a record does not show those of subcharts.
         crds: (has_crds || has_subcharts).then_some(CrdPolicy::Create),
         service_account_name: terms.service_account.clone(),

@@ -13,9 +13,6 @@ use windlass_template::yaml;
 
 use crate::{Error, ErrorKind, Session};
 
-/// From here on, Helm prints a number from a values file with an exponent.
-const MILLION: u64 = 1_000_000;
-
 impl Session {
     /// Gives the Release the record's values, and returns the Secret that it then needs.
     pub(super) async fn keep_values(
@@ -56,20 +53,4 @@ impl Session {
         let message = format!("the Secrets {usual} and {usual}-{revision} both hold something else");
         Err(Error::new(ErrorKind::Conflict, message).hint("remove one, or give --print-values"))
     }
-}
-
-/// A number from `--set` is printed in digits, and the same from a file as `2.16e+07`. The record does not say where
-/// one came from, but its manifest shows how it was printed.
-pub(super) fn were_integers(contents: &Contents) -> bool {
-    fn shows_in_digits(value: &Value, manifest: &str) -> bool {
-        match value {
-            Value::Array(items) => items.iter().any(|item| shows_in_digits(item, manifest)),
-            Value::Object(fields) => fields.values().any(|field| shows_in_digits(field, manifest)),
-            _ => value
-                .as_i64()
-                .is_some_and(|it| it.unsigned_abs() >= MILLION && manifest.contains(&it.to_string())),
-        }
-    }
-    let has_exponent = contents.manifest.contains("e+0") || contents.manifest.contains("e+1");
-    !has_exponent && shows_in_digits(&contents.values, &contents.manifest)
 }

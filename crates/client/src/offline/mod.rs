@@ -10,6 +10,7 @@ mod render;
 mod side;
 
 use std::collections::HashSet;
+use std::path::Path;
 
 use serde::Serialize;
 use serde_json::Value;
@@ -21,7 +22,7 @@ use windlass_release::{Changes, ObjectChange, Secrets};
 
 use self::recipe::{Downloads, Recipe};
 pub use self::render::Assumptions;
-use self::render::Rendering;
+use self::render::{Rendering, Setting};
 use self::side::Entry;
 pub use self::side::Side;
 use crate::plan::{INPUTS, shown};
@@ -52,6 +53,15 @@ pub struct Difference {
     pub warnings: Vec<String>,
 }
 
+impl Difference {
+    fn of_kustomization(path: &Path) -> Self {
+        let unknown =
+            "it differs, and Kustomize is not run: give what `kustomize build` prints for each side";
+        let (kind, name) = ("Kustomization".into(), path.display().to_string());
+        Self { kind, name, unknowns: vec![unknown.into()], ..Self::default() }
+    }
+}
+
 /// The resources that differ. A mistake in the new files is an error, and one in the base's is not.
 pub async fn compare(base: &Side, new: &Side, assumptions: &Assumptions) -> Result<Vec<Difference>, Error> {
     let mut secrets = Secrets::default();
@@ -68,7 +78,16 @@ pub async fn compare(base: &Side, new: &Side, assumptions: &Assumptions) -> Resu
         found.extend(difference?.map(|difference| (entry, difference)));
     }
     // A ConfigMap of values may hold a password, which only its release's rendering shows to be one.
-    Ok(found.into_iter().filter_map(|(entry, difference)| comparison.finish(entry, difference)).collect())
+    let unrendered = found.iter().filter(|(_, difference)| difference.changes.is_none());
+    let unrendered: Vec<_> = unrendered.flat_map(|(entry, _)| comparison.versions(entry)).flatten().collect();
+    let differences = found.into_iter().filter_map(|(entry, difference)| {
+        comparison.finish(
+            entry,
+            difference,
+            unrendered.iter().any(|release| release.takes_values_from(entry)),
+        )
+    });
+    Ok(differences.chain(base.kustomizations_unlike(new).map(Difference::of_kustomization)).collect())
 }
 
 struct Comparison<'a> {
@@ -108,11 +127,26 @@ impl<'a> Comparison<'a> {
         Ok(Some(difference))
     }
 
-    /// Compares the resource itself, and masks the notes.
-    fn finish(&mut self, entry: &Entry, mut difference: Difference) -> Option<Difference> {
+    /// Compares the resource itself, and masks the notes. Of values that were not rendered, any may be a password.
+    fn finish(
+        &mut self,
+        entry: &Entry,
+        mut difference: Difference,
+        has_unrendered_values: bool,
+    ) -> Option<Difference> {
         let [old, new] = self.versions(entry).map(|version| version.map(|it| shown(&it.object)));
         let own = Changes::between(old.as_slice(), new.as_slice(), &entry.namespace, &mut self.secrets);
         difference.resource = own.objects.into_iter().next();
+        for field in difference.resource.iter_mut().flat_map(|change| &mut change.fields) {
+            let is_under = |parts: &[&str]| parts.iter().any(|part| field.path.starts_with(part));
+            if is_under(&["spec.values", "spec.credential"]) && !is_under(&["spec.valuesFrom"])
+                || has_unrendered_values && is_under(&["data", "binaryData"])
+            {
+                for value in [&mut field.before, &mut field.after].into_iter().filter(|it| !it.is_null()) {
+                    *value = "***".into();
+                }
+            }
+        }
         for notes in [&mut difference.unknowns, &mut difference.warnings] {
             let mut seen = HashSet::new();
             *notes = notes
@@ -136,6 +170,34 @@ impl<'a> Comparison<'a> {
         side.recipe(entry, &mut self.downloads, &mut self.secrets, unknowns).await.map(Some)
     }
 
+    fn render(
+        &mut self,
+        recipes: &[Result<Option<Recipe>, Error>; 2],
+        replay: &Replay,
+        is_upgrade: bool,
+        unknowns: &mut Vec<String>,
+    ) -> [Result<Rendering, Error>; 2] {
+        let setting = Setting { assumptions: self.assumptions, replay, is_upgrade };
+        let renderings = recipes.each_ref().map(|recipe| match recipe.as_ref().map_err(Clone::clone)? {
+            Some(recipe) => recipe.render(setting, &mut self.secrets, unknowns),
+            None => Ok(Rendering::default()),
+        });
+        // Many charts refuse an upgrade in which they cannot look up their passwords.
+        let needs_a_cluster =
+            |it: &Result<_, Error>| it.as_ref().is_err_and(|error| error.kind == ErrorKind::Unavailable);
+        if is_upgrade && renderings.iter().any(needs_a_cluster) {
+            let as_installs = self.render(recipes, replay, false, unknowns);
+            if as_installs.iter().all(Result::is_ok) {
+                unknowns.push(
+                    "the chart refuses an upgrade without a cluster, so both sides are rendered as installs"
+                        .into(),
+                );
+                return as_installs;
+            }
+        }
+        renderings
+    }
+
     async fn compare_releases(
         &mut self,
         [before, after]: [Option<&Entry>; 2],
@@ -153,14 +215,11 @@ impl<'a> Comparison<'a> {
         difference.charts = recipes.each_ref().map(|recipe| recipe.as_ref().ok()?.as_ref()?.chart());
 
         let replay = Replay::default();
-        let renderings = recipes.map(|recipe| match recipe? {
-            Some(recipe) => recipe.render(self.assumptions, &replay, &mut self.secrets, &mut unknowns),
-            None => Ok(Rendering::default()),
-        });
+        let exists = [before, after].map(|it| it.is_some());
+        let renderings = self.render(&recipes, &replay, exists == [true; 2], &mut unknowns);
         difference.unknowns = unknowns;
         let why_not = match renderings {
             [Ok(earlier), Ok(later)] => {
-                let exists = [before, after].map(|it| it.is_some());
                 difference.changes = Some(earlier.changes_to(&later, exists, &mut self.secrets));
                 difference.warnings.extend(later.warnings);
                 let varying = Vec::from_iter(replay.functions()).join(", ");

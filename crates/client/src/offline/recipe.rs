@@ -100,7 +100,7 @@ impl Side {
             (None, None, Some(name)) => {
                 let upload = self.package(entry).ok_or_else(|| {
                     unavailable(format!(
-                        "no chart among the files makes the Package {name}; name one with --chart"
+                        "no chart among the files makes the Package {name}; name one with --chart or --base-chart"
                     ))
                 })?;
                 let package = upload.spec.clone();

@@ -20,6 +20,14 @@ pub struct Assumptions {
     pub api_versions: Vec<String>,
 }
 
+/// What is the same for the two sides of a comparison.
+#[derive(Clone, Copy)]
+pub(super) struct Setting<'a> {
+    pub(super) assumptions: &'a Assumptions,
+    pub(super) replay: &'a Replay,
+    pub(super) is_upgrade: bool,
+}
+
 /// All that one revision would put in a cluster, unmasked.
 #[derive(Default)]
 pub(super) struct Rendering {
@@ -43,11 +51,9 @@ impl Lookup for Unanswered {
 }
 
 impl Recipe {
-    /// Always as an install, since many charts refuse an upgrade in which they cannot look up their passwords.
     pub(super) fn render(
         &self,
-        assumptions: &Assumptions,
-        replay: &Replay,
+        setting: Setting,
         secrets: &mut Secrets,
         unknowns: &mut Vec<String>,
     ) -> Result<Rendering, Error> {
@@ -55,7 +61,7 @@ impl Recipe {
         let mut bundle = match &self.content {
             Content::Chart(chart) => {
                 let lookups = Unanswered::default();
-                let rendered = self.render_chart(chart, assumptions, replay, &lookups);
+                let rendered = self.render_chart(chart, setting, &lookups);
                 let may_work_in_a_cluster = self.is_partial || !lookups.0.borrow().is_empty();
                 unknowns.extend(lookups.0.take());
                 let rendered = rendered.map_err(|error| match error.kind() {
@@ -103,8 +109,7 @@ impl Recipe {
     fn render_chart(
         &self,
         chart: &Chart,
-        assumptions: &Assumptions,
-        replay: &Replay,
+        Setting { assumptions, replay, is_upgrade }: Setting,
         lookups: &Unanswered,
     ) -> Result<windlass_chart::Rendered, windlass_chart::Error> {
         let (values, dialect) = (&self.inputs.values, self.inputs.dialect);
@@ -121,8 +126,8 @@ impl Recipe {
         let release = ReleaseInfo {
             name: self.name.name.clone(),
             namespace: self.name.namespace.clone(),
-            revision: 1,
-            is_upgrade: false,
+            revision: if is_upgrade { 2 } else { 1 },
+            is_upgrade,
         };
         chart.render(&RenderRequest {
             dialect,

@@ -1,6 +1,6 @@
 //! The files on one side of a comparison: their objects, and the charts that lie among them.
 
-use std::collections::HashMap;
+use std::collections::{BTreeMap, HashMap};
 use std::fmt;
 use std::path::{Path, PathBuf};
 
@@ -12,11 +12,14 @@ use crate::files::{self, Document};
 use crate::{Error, Kind, Upload};
 
 /// The resources in some files.
+#[derive(Default)]
 pub struct Side {
     entries: Vec<Entry>,
     /// By group, kind, namespace and name.
     places: HashMap<[String; 4], usize>,
     packages: Vec<Upload>,
+    /// The content of Kustomize's files, by their paths below the folders that were given.
+    kustomizations: BTreeMap<PathBuf, Vec<Vec<u8>>>,
 }
 
 pub(super) struct Entry {
@@ -29,6 +32,13 @@ pub(super) struct Entry {
 impl Entry {
     pub(super) fn kind(&self) -> Kind {
         Kind::named(self.object.group(), self.object.kind())
+    }
+
+    pub(super) fn takes_values_from(&self, other: &Self) -> bool {
+        let is_it = |source: &Value| {
+            (source.kind(), source.text("/name")) == (other.object.kind(), other.object.name())
+        };
+        self.namespace == other.namespace && self.object.items("/spec/valuesFrom").iter().any(is_it)
     }
 
     fn key(&self) -> [String; 4] {
@@ -46,7 +56,7 @@ impl Side {
     /// Reads files and folders, with `namespace` for objects that name none. The charts in those folders, and then
     /// those at `charts`, stand for the Packages that they would be pushed as.
     pub fn read(paths: &[PathBuf], charts: &[PathBuf], namespace: &str) -> Result<Self, Error> {
-        let mut side = Self { entries: Vec::new(), places: HashMap::new(), packages: Vec::new() };
+        let mut side = Self::default();
         for Document { source, mut object } in files::read(paths)? {
             let namespace =
                 Some(object.namespace()).filter(|own| !own.is_empty()).unwrap_or(namespace).to_owned();
@@ -63,15 +73,25 @@ impl Side {
             return Err(files::missing(path));
         }
         for path in paths.iter().chain(charts) {
-            side.add_charts(path)?;
+            side.add_others(path, path)?;
         }
         Ok(side)
     }
 
-    fn add_charts(&mut self, path: &Path) -> Result<(), Error> {
+    /// Finds the files that are not resources.
+    fn add_others(&mut self, root: &Path, path: &Path) -> Result<(), Error> {
         if files::is_chart(path) || path.extension().is_some_and(|it| it == "tgz") {
             self.packages.push(files::chart(path)?);
             return Ok(());
+        }
+        if path.file_stem().is_some_and(|stem| stem.eq_ignore_ascii_case("kustomization")) && path.is_file() {
+            let mut content = std::fs::read(path)
+                .map_err(|error| files::unreadable(&path.display().to_string(), &error))?;
+            content.retain(|byte| *byte != b'\r');
+            self.kustomizations
+                .entry(path.strip_prefix(root).unwrap_or(path).to_owned())
+                .or_default()
+                .push(content);
         }
         let entries = path.read_dir().into_iter().flatten().flatten();
         // A link is not followed, since it may lead in a circle.
@@ -81,7 +101,15 @@ impl Side {
             .map(|it| it.path())
             .collect();
         paths.sort();
-        paths.iter().try_for_each(|path| self.add_charts(path))
+        paths.iter().try_for_each(|path| self.add_others(root, path))
+    }
+
+    /// The paths of Kustomize's files that the other side lacks, has besides, or has otherwise.
+    pub(super) fn kustomizations_unlike<'a>(&'a self, other: &'a Self) -> impl Iterator<Item = &'a Path> {
+        let added = other.kustomizations.keys().filter(|path| !self.kustomizations.contains_key(*path));
+        let changed =
+            self.kustomizations.iter().filter(|(path, files)| other.kustomizations.get(*path) != Some(files));
+        changed.map(|(path, _)| path).chain(added).map(PathBuf::as_path)
     }
 
     pub(super) fn entries(&self) -> impl Iterator<Item = &Entry> {

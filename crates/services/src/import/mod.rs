@@ -69,6 +69,8 @@ pub struct Options {
     pub workspace: Workspace,
     /// Flux and KubeSphere: the service account of resources that name none.
     pub service_account: Option<String>,
+    /// Flux: the major version of Helm that its controller has, if its API does not tell.
+    pub helm: Option<u8>,
 }
 
 /// What a file became.

@@ -114,12 +114,11 @@ impl Adopt {
 
     fn describe(&self, Adoption { release, revision, chart, secret, upload, warnings }: &Adoption) {
         let name = format!("{}/{}", release.namespace(), release.name());
-        let source = match upload {
-            Some(upload) => format!("the Package {}", upload.name),
-            None => {
-                let home = release["spec"]["chart"]["namespace"].as_str().unwrap_or(release.namespace());
-                format!("the Repository {home}/{}", release.text("/spec/chart/repository"))
-            }
+        let source = if let Some(upload) = upload {
+            format!("the Package {}", upload.name)
+        } else {
+            let home = release["spec"]["chart"]["namespace"].as_str().unwrap_or(release.namespace());
+            format!("the Repository {home}/{}", release.text("/spec/chart/repository"))
         };
         let values = secret
             .as_ref()

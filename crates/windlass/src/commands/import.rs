@@ -43,6 +43,9 @@ pub(super) struct Import {
     /// Flux and KubeSphere: the service account for resources that name none [default: act as who applies them]
     #[arg(long, value_name = "NAME")]
     service_account: Option<String>,
+    /// Flux: the Helm version to render as, which is 3 before Flux 2.8 [default: 3 for a beta API, else 4]
+    #[arg(long, value_name = "VERSION", value_parser = clap::value_parser!(u8).range(3..=4))]
+    helm: Option<u8>,
 }
 
 #[derive(Clone, Copy, ValueEnum)]
@@ -97,6 +100,7 @@ impl Import {
             env_files: self.env_files,
             profiles: self.profiles,
             service_account: self.service_account,
+            helm: self.helm,
             workspace: match self.workspace {
                 Workspace::Development => import::Workspace::Development,
                 Workspace::Test => import::Workspace::Test,

@@ -24,6 +24,9 @@ pub(super) struct Offline {
     /// A chart, or a folder of them, for Packages whose charts are not among the files; may be repeated
     #[arg(long = "chart", value_name = "PATH", requires = "offline")]
     charts: Vec<PathBuf>,
+    /// The same for the base; may be repeated
+    #[arg(long = "base-chart", value_name = "PATH", requires = "offline")]
+    base_charts: Vec<PathBuf>,
     /// The Kubernetes version that charts are told of
     #[arg(long, value_name = "VERSION", requires = "offline")]
     kube_version: Option<String>,
@@ -41,8 +44,10 @@ impl Offline {
         output: Output,
         with_fields: bool,
     ) -> anyhow::Result<bool> {
-        let (base, new) =
-            (Side::read(&self.base, &self.charts, namespace)?, Side::read(files, &self.charts, namespace)?);
+        let (base, new) = (
+            Side::read(&self.base, &self.base_charts, namespace)?,
+            Side::read(files, &self.charts, namespace)?,
+        );
         let assumptions = Assumptions { kube_version: self.kube_version, api_versions: self.api_versions };
         let differences = offline::compare(&base, &new, &assumptions).await?;
         output.print(&differences, || {
@@ -78,8 +83,8 @@ fn describe(difference: &Difference, with_fields: bool) -> Styled {
         [_, Some(chart)] => format!(" {chart}"),
         [_, None] => String::new(),
     };
-    let mut text = Styled::new();
-    text.strong(Tone::Plain, format_args!("{kind} {namespace}/{name}"))
+    let (mut text, slash) = (Styled::new(), if namespace.is_empty() { "" } else { "/" });
+    text.strong(Tone::Plain, format_args!("{kind} {namespace}{slash}{name}"))
         .plain(format_args!(": {action}{chart}"))
         .end();
     // That a release comes or goes with its resource goes without saying, unless there is no more to show.

@@ -131,10 +131,40 @@ fn a_password_in_a_config_map_of_values_is_masked_there_too() {
         )
     };
 
-    let said = plan(&files("correct-horse"), &files("battery-staple")).to_string();
+    // The second time there is no Repository, so nothing can be rendered.
+    for unwanted in ["", &public] {
+        let [base, new] = ["correct-horse", "battery-staple"].map(|it| files(it).replace(unwanted, ""));
 
-    assert!(said.contains("change ConfigMap shop/values"), "{said}");
-    assert!(!said.contains("correct-horse") && !said.contains("battery-staple"), "{said}");
+        let said = plan(&base, &new).to_string();
+
+        assert!(said.contains("change ConfigMap shop/values"), "{said}");
+        assert!(!said.contains("correct-horse") && !said.contains("battery-staple"), "{said}");
+    }
+}
+
+#[test]
+fn a_change_that_only_an_upgrade_a_chart_elsewhere_or_kustomize_shows_fails_the_check() {
+    let release = ours("Release", "site", "package: site-1.0.0");
+    let only_on_upgrade =
+        "{{ if .Release.IsUpgrade }}{apiVersion: v1, kind: Pod, metadata: {name: migrate}}{{ end }}";
+    let common = [
+        ("deploy/all.yaml", &*release),
+        (".charts/site/Chart.yaml", "{apiVersion: v2, name: site, version: 1.0.0}"),
+    ];
+    let base = [&common[..], &[("kustomization.yaml", "resources: [deploy]")]].concat();
+    let new = [
+        &common[..],
+        &[("kustomization.yaml", "resources: []"), (".charts/site/templates/a.yaml", only_on_upgrade)],
+    ]
+    .concat();
+
+    let said = plan_files(&base, &new, &["--chart=new/.charts", "--base-chart=base/.charts"]);
+
+    assert!(
+        said.out.contains("create Pod shop/migrate") && said.out.contains("Kustomization kustomization.yaml"),
+        "{said}"
+    );
+    assert!(plan_files(&base, &new, &["--chart=new/.charts"]).out.contains("--base-chart"));
 }
 
 #[test]

@@ -11,6 +11,9 @@ mod original;
 use std::collections::BTreeMap;
 use std::collections::btree_map::Entry;
 
+use k8s_openapi::ByteString;
+use k8s_openapi::api::core::v1::Secret;
+use k8s_openapi::apimachinery::pkg::apis::meta::v1::ObjectMeta;
 use serde::Serialize;
 use serde_json::{Value, json};
 
@@ -61,7 +64,7 @@ pub(super) fn convert(context: Context<'_>, file: &str, documents: &[Document]) 
         }
     }
     flux::check_dependencies(&conversion)?;
-    let cut_over = cut_over::steps(&conversion.handed_over);
+    let cut_over = cut_over::steps(&conversion.handed_over, context.options);
     let resources: Vec<_> = conversion.resources.into_values().collect();
     let (is_foreign, warnings) = (originals.is_empty(), context.warnings.into_sorted());
     if resources.is_empty() {
@@ -90,6 +93,23 @@ fn nothing_to_print(is_foreign: bool, warnings: &[Remark]) -> String {
 impl<'a> Conversion<'a> {
     fn find(&self, kind: Kind, namespace: Option<&'a str>, name: &'a str) -> Option<&Original<'a>> {
         self.originals.get(&(kind, namespace, name))
+    }
+
+    /// Adds a Secret with what an object holds in the open.
+    fn add_secret(
+        &mut self,
+        name: &str,
+        namespace: Option<&str>,
+        data: BTreeMap<String, ByteString>,
+        source: &Field,
+    ) -> Result<(), Remark> {
+        source.warn(format!("the output has it in the Secret {name}: keep that out of Git"));
+        let metadata = ObjectMeta {
+            name: Some(name.into()),
+            namespace: namespace.map(Into::into),
+            ..ObjectMeta::default()
+        };
+        self.add(&Secret { metadata, data: Some(data), ..Secret::default() }, source)
     }
 
     /// Adds a resource to the output. Several objects may ask for the same one.

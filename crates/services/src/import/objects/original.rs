@@ -113,11 +113,40 @@ impl<'a> Original<'a> {
         self.json.pointer(pointer)?.as_str().filter(|text| !text.is_empty())
     }
 
+    pub(super) fn is_beta(&self) -> bool {
+        self.text("/apiVersion").is_some_and(|api| api.contains("beta"))
+    }
+
+    /// Whether it was read from a cluster, and bears no sign that anything would create it again.
+    pub(super) fn stands_alone(&self) -> bool {
+        const APPLIERS: [&str; 4] = [
+            "kustomize.toolkit.fluxcd.io/",
+            "meta.helm.sh/",
+            "argocd.argoproj.io/",
+            "app.kubernetes.io/instance",
+        ];
+        let metadata = &self.json["metadata"];
+        let mut marks =
+            ["labels", "annotations"].into_iter().filter_map(|it| metadata[it].as_object()).flatten();
+        self.text("/metadata/uid").is_some()
+            && metadata["ownerReferences"].is_null()
+            && !marks.any(|(key, _)| APPLIERS.iter().any(|applier| key.starts_with(applier)))
+    }
+
     /// Its name, its namespace, and the labels and annotations that people gave it.
     pub(super) fn metadata(&self) -> Result<ObjectMeta, Remark> {
         let metadata = self.root.require("metadata")?;
         if let Some(owners) = metadata.get("ownerReferences").filter(|_| self.kind == Kind::HelmRelease) {
             owners.leave_out("change it through its owner, which would undo a suspension");
+        }
+        if let Some(parent) = metadata
+            .at(&["annotations", "meta.helm.sh/release-name"])
+            .filter(|_| self.kind == Kind::HelmRelease)
+        {
+            parent.warn(format!(
+                "the chart of the release {:.53} makes it: suspend it and remove it there",
+                parent.text()?
+            ));
         }
         let marks = |field| {
             let entries = metadata.entries_of(field)?.into_iter().filter(|(key, _)| !is_bookkeeping(key));

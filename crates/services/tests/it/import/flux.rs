@@ -293,3 +293,31 @@ fn no_message_quotes_a_credential() {
         assert!(!said.is_empty() && !said.contains("unter2"), "{spec}: {said}");
     }
 }
+
+#[test]
+fn inline_values_stay_where_flux_lets_them_win() {
+    let text = |path| {
+        let source = format!("{{kind: Secret, name: a, targetPath: {path}}}");
+        helm_release(&format!("{CHART}, values: {{top: 1, in: {{side: 1}}}}, valuesFrom: [{source}]"))
+    };
+    for text in [text("top"), text("in.side").replace("v2", "v2beta1")] {
+        assert_eq!(convert(&text).spec("Release", "web")["values"], json!({"top": 1, "in": {"side": 1}}));
+    }
+}
+
+#[test]
+fn the_flags_stand_in_for_those_of_fluxs_controller() {
+    let options = Options { service_account: Some("tenant".into()), helm: Some(3), ..Options::default() };
+
+    let converted = Converted::from(
+        &helm_release(&format!("{CHART}, kubeConfig: {{secretRef: {{name: edge}}}}")),
+        &options,
+    )
+    .unwrap();
+
+    let spec = converted.spec("Release", "web");
+    assert_eq!(
+        json!([spec["serviceAccountName"], spec["helm"], spec["cluster"]["name"]]),
+        json!(["tenant", 3, "edge-impersonated"])
+    );
+}

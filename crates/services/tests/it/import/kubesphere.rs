@@ -35,7 +35,10 @@ fn a_release_goes_where_it_is_installed_with_the_chart_that_its_ids_name() {
         json!({"repository": "my-repo", "namespace": "charts", "name": "pod-info", "version": "6.9.1-rc.1"});
     let release = converted.find("Release", "web").unwrap();
     assert_eq!(release["metadata"], json!({"name": "web", "namespace": "shop"}));
-    assert_eq!(json!([release["spec"]["chart"], release["spec"]["values"]]), json!([chart, "a: 1\n"]));
+    assert_eq!(json!([release["spec"]["chart"], release["spec"]["values"]]), json!([chart, null]));
+    let secret =
+        converted.find("Secret", release["spec"]["valuesFrom"][0]["name"].as_str().unwrap()).unwrap();
+    assert_eq!([&secret["metadata"]["namespace"], &secret["data"]["values.yaml"]], ["shop", "YTogMQo="]);
 }
 
 #[test]

@@ -144,30 +144,82 @@ async fn what_cannot_be_taken_over_unchanged_is_refused_with_the_way_out() {
     insta::assert_snapshot!(runs.join("\n"));
 }
 
-#[tokio::test]
-async fn a_release_of_fluxs_is_adopted_only_while_its_helm_release_is_suspended() {
-    let (lab, folder) = (Lab::start().await, tempfile::tempdir().unwrap());
+/// Serves another tool's kind, with no controller behind it.
+async fn define(lab: &Lab<'_>, group: &str, kind: &str, scope: &str) {
+    let plural = format!("{}s", kind.to_lowercase());
     let schema = json!({"openAPIV3Schema": {"type": "object", "x-kubernetes-preserve-unknown-fields": true}});
     lab.apply(json!({
         "apiVersion": "apiextensions.k8s.io/v1", "kind": "CustomResourceDefinition",
-        "metadata": {"name": "helmreleases.helm.toolkit.fluxcd.io"},
+        "metadata": {"name": format!("{plural}.{group}")},
         "spec": {
-            "group": "helm.toolkit.fluxcd.io", "scope": "Namespaced", "names": {"kind": "HelmRelease", "plural": "helmreleases"},
+            "group": group, "scope": scope, "names": {"kind": kind, "plural": plural},
             "versions": [{"name": "v2", "served": true, "storage": true, "schema": schema}],
         },
     }))
     .await;
-    let source = json!({"chart": "web", "sourceRef": {"kind": "HelmRepository", "name": "public"}});
-    let metadata = json!({"name": "web", "namespace": lab.namespace});
-    let helm_release = lab.apply(json!({"apiVersion": "helm.toolkit.fluxcd.io/v2", "kind": "HelmRelease", "metadata": metadata, "spec": {"chart": {"spec": source}}})).await;
+}
+
+#[tokio::test]
+async fn what_a_post_renderer_did_is_not_undone_without_approval() {
+    let (lab, folder) = (Lab::start().await, tempfile::tempdir().unwrap());
+    let mirror = ["--post-renderer=sed", "--post-renderer-args=s,image: web,image: mirror/web,"];
+    lab.helm(
+        &tools::helm3().unwrap(),
+        &[&["install", "web", &save(folder.path(), "web", &WEB)][..], &mirror].concat(),
+    );
+
+    let said = adopt(&lab, &[]);
+
+    assert!(
+        said.error.contains("do not give spec.template.spec.containers[app].image of Deployment"),
+        "{said}"
+    );
+    assert!(!said.error.contains("rolls-on-each-render"), "{said}");
+    assert_eq!(printed(said)[0]["spec"]["approval"], "Manual");
+}
+
+#[tokio::test]
+async fn a_release_of_kubespheres_is_adopted_only_by_name() {
+    let (lab, folder) = (Lab::start().await, tempfile::tempdir().unwrap());
+    define(&lab, "application.kubesphere.io", "ApplicationRelease", "Cluster").await;
+    let metadata = json!({"name": "blog", "labels": {"kubesphere.io/namespace": lab.namespace}});
+    lab.apply(json!({"apiVersion": "application.kubesphere.io/v2", "kind": "ApplicationRelease", "metadata": metadata})).await;
+    lab.helm(&tools::helm3().unwrap(), &["install", "blog", &save(folder.path(), "web", &WEB)]);
+
+    let (unasked, named) = (adopt(&lab, &[]), adopt(&lab, &["blog"]));
+
+    assert_eq!((unasked.status, named.status), (1, 0), "{unasked}{named}");
+    assert!(named.error.contains("neither edit nor delete its ApplicationRelease blog"), "{named}");
+}
+
+#[tokio::test]
+async fn a_release_of_fluxs_is_adopted_only_while_its_helm_release_is_suspended() {
+    let (lab, folder) = (Lab::start().await, tempfile::tempdir().unwrap());
     let labels =
         json!({"helm.toolkit.fluxcd.io/name": "web", "helm.toolkit.fluxcd.io/namespace": lab.namespace});
     let page =
         json!({"apiVersion": "v1", "kind": "ConfigMap", "metadata": {"name": "page", "labels": labels}});
-    lab.helm(
-        &tools::helm4().unwrap(),
-        &["install", "web", &save(folder.path(), "web", &[("templates/page.yaml", &page.to_string())])],
-    );
+    let archive = save(folder.path(), "web", &[("templates/page.yaml", &page.to_string())]);
+    lab.helm(&tools::helm4().unwrap(), &["install", "web", &archive]);
+    assert!(adopt(&lab, &[]).error.contains("may be on another cluster: suspend it there\nhint: "));
+    define(&lab, "helm.toolkit.fluxcd.io", "HelmRelease", "Namespaced").await;
+    let source = json!({"chart": "web", "sourceRef": {"kind": "HelmRepository", "name": "public"}});
+    let helm_release = json!({
+        "apiVersion": "helm.toolkit.fluxcd.io/v2", "kind": "HelmRelease", "metadata": {"name": "web"},
+        "spec": {"chart": {"spec": source}, "serviceAccountName": "tenant"},
+    });
+    let helm_release = lab.apply(helm_release).await;
+    let account = format!("--serviceaccount={}:tenant", lab.namespace);
+    let mut kubectl = program(&tools::kubectl().unwrap(), SANDBOX.kubeconfig());
+    succeed(kubectl.args([
+        "create",
+        "rolebinding",
+        "tenant",
+        "--clusterrole=cluster-admin",
+        &account,
+        "-n",
+        &lab.namespace,
+    ]));
     assert!(adopt(&lab, &["web"]).error.contains("Flux looks after it"));
 
     // The first command of the cut-over that `import` prints.
@@ -178,7 +230,7 @@ async fn a_release_of_fluxs_is_adopted_only_while_its_helm_release_is_suspended(
     let script = format!("'{}' {suspend}", tools::kubectl().unwrap().display());
     succeed(program(Path::new("sh"), SANDBOX.kubeconfig()).args(["-c", &script]));
 
-    assert_eq!(printed(adopt(&lab, &["web"]))[0]["spec"]["approval"], "Manual");
+    assert_eq!(printed(adopt(&lab, &[]))[0]["spec"]["serviceAccountName"], "tenant");
 }
 
 #[tokio::test]
@@ -195,6 +247,7 @@ async fn a_public_chart_with_a_library_and_generated_passwords_is_taken_over_unc
     adopt(&lab, &["--apply"]).success();
 
     lab.reason("Release", "cache", Reason::TakenOver).await;
+    assert_eq!(lab.get("Release", "cache").await["spec"]["approval"], Value::Null);
     assert_eq!(lab.list("Secret", "owner=helm").await.len(), 1);
     assert_eq!(lab.get("Secret", "cache-redis").await["data"], password);
 }

@@ -35,7 +35,7 @@ pub(super) fn release<'a>(conversion: &mut Conversion<'a>, original: &Original<'
     patches::carry(original, &source, &mut spec)?;
     actions::carry(&source, &mut spec)?;
     // These versions went before Flux came to Helm 4.
-    spec.helm = original.text("/apiVersion").is_some_and(|api| api.contains("beta")).then_some(3);
+    spec.helm = conversion.options.helm.or(original.is_beta().then_some(3));
     for dependency in source.items_of("dependsOn") {
         let name = dependency.require("name")?.name()?.to_owned();
         let namespace = dependency.namespace_at("namespace")?.map(str::to_owned);
@@ -44,7 +44,8 @@ pub(super) fn release<'a>(conversion: &mut Conversion<'a>, original: &Original<'
     let own_account = source.name_at("serviceAccountName")?;
     spec.service_account_name = own_account.map(str::to_owned).or(conversion.options.service_account.clone());
     if let Some(login) = source.get("kubeConfig") {
-        spec.cluster = Some(member_cluster(conversion, original, &login, own_account.is_some())?);
+        spec.cluster =
+            Some(member_cluster(conversion, original, &login, spec.service_account_name.is_some())?);
     }
     if let (Some(account), Some(namespace)) =
         (own_account, spec.chart.as_ref().and_then(|it| it.namespace.as_ref()))
@@ -116,8 +117,9 @@ fn member_cluster(
         ..MemberClusterSpec::default()
     };
     let name = if impersonates { format!("{name}-impersonated") } else { name.to_owned() };
+    let effect = if impersonates { "" } else { ". Whoever has that gets all the rights of the kubeconfig" };
     login.warn(format!(
-        "it becomes the MemberCluster {name}, on which the Release's identity needs the verb `use`"
+        "it becomes the MemberCluster {name}, on which the Release's identity needs the verb `use`{effect}"
     ));
     let mut member = MemberCluster::new(&name, spec);
     member.metadata.namespace = original.namespace.map(str::to_owned);

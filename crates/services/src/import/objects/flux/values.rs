@@ -38,7 +38,7 @@ pub(super) fn carry(original: &Original, source: &Field, spec: &mut ReleaseSpec)
                     "the value is taken as plain text, where Flux reads numbers, booleans, lists and quotes",
                 );
             }
-            give_way(&mut values, &path, values_source.optional)?;
+            give_way(&mut values, &path, !values_source.optional && !original.is_beta())?;
         }
         spec.values_from.push(values_source);
     }
@@ -51,8 +51,9 @@ pub(super) fn carry(original: &Original, source: &Field, spec: &mut ReleaseSpec)
     Ok(())
 }
 
-/// In Flux a `targetPath` wins over the inline values, and in a Release those win over all.
-fn give_way(values: &mut Value, path: &Field, is_optional: bool) -> Result<(), Remark> {
+/// In a Release the inline values win over all. So they did in early Flux, where now a `targetPath` wins, unless it
+/// is a key at the top.
+fn give_way(values: &mut Value, path: &Field, is_overridden: bool) -> Result<(), Remark> {
     let text = path.text()?;
     let (plain, is_in_list) = text.split_once('[').map_or((text, false), |(list, _)| (list, true));
     let keys: Vec<_> = plain.replace(r"\.", "\0").split('.').map(|key| key.replace('\0', ".")).collect();
@@ -61,13 +62,15 @@ fn give_way(values: &mut Value, path: &Field, is_optional: bool) -> Result<(), R
     let Some(parent) = parent.and_then(Value::as_object_mut).filter(|it| it.contains_key(last)) else {
         return Ok(());
     };
-    if is_in_list || is_optional {
+    if is_overridden && !is_in_list && !parents.is_empty() {
+        parent.remove(last);
         path.warn(
-            "spec.values sets this too, and now wins: move that part to a ConfigMap earlier in valuesFrom",
+            "what spec.values has at this path is left out: put it back if the take-over finds other values",
         );
     } else {
-        parent.remove(last);
-        path.warn("what spec.values has at this path is left out, since in a Release it would win");
+        path.warn(
+            "spec.values sets this too, and wins: take it out there if the take-over finds other values",
+        );
     }
     Ok(())
 }

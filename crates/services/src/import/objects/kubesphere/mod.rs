@@ -6,9 +6,12 @@ mod repository;
 
 use base64::Engine;
 use base64::prelude::BASE64_STANDARD;
+use k8s_openapi::ByteString;
 use windlass_api::Release;
 use windlass_api::member_cluster::ClusterRef;
-use windlass_api::release::{Approval, CrdPolicy, Drift, DriftMode, OnFailure, ReleaseSpec};
+use windlass_api::release::{
+    Approval, CrdPolicy, Drift, DriftMode, OnFailure, ReleaseSpec, ValuesKind, ValuesSource,
+};
 use windlass_template::yaml;
 
 pub(super) use self::repository::repository;
@@ -54,13 +57,29 @@ pub(super) fn release<'a>(conversion: &mut Conversion<'a>, original: &Original<'
                 return Ok(());
             };
             chart.namespace = Some(home()?.to_owned()).filter(|it| Some(it) != metadata.namespace.as_ref());
-            (spec.chart, spec.values) = (Some(chart), text.map(Into::into));
+            spec.chart = Some(chart);
+            // They were typed into a console, passwords and all.
+            if let Some((field, text)) = source.given("values").zip(text) {
+                let (name, data) = (
+                    format!("{}-kubesphere-values", original.name),
+                    [("values.yaml".into(), ByteString(text.into()))],
+                );
+                conversion.add_secret(&name, metadata.namespace.as_deref(), data.into(), &field)?;
+                let kind = ValuesKind::Secret;
+                spec.values_from =
+                    vec![ValuesSource { kind, name, key: None, target_path: None, optional: false }];
+            }
             (spec.helm, spec.crds, spec.adopt_only) = (Some(3), Some(CrdPolicy::Create), true);
         }
         Some("yaml" | "edge") => {
             original
                 .root
                 .warn("plain YAML has no Helm record, so the Release holds its first revision for approval");
+            if text.as_ref().is_some_and(|text| text.contains("Secret")) {
+                source
+                    .require("values")?
+                    .warn("whoever may read the Release can read any Secret in its manifests");
+            }
             spec.manifests = Some(text.ok_or_else(|| source.remark("values is missing"))?);
             (spec.take_ownership, spec.approval, spec.wait) = (true, Some(Approval::Manual), Some(false));
         }

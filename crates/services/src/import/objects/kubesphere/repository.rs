@@ -4,8 +4,6 @@ use std::collections::BTreeMap;
 use std::time::Duration;
 
 use k8s_openapi::ByteString;
-use k8s_openapi::api::core::v1::Secret;
-use k8s_openapi::apimachinery::pkg::apis::meta::v1::ObjectMeta;
 use windlass_api::Repository;
 use windlass_api::repository::{RepositorySpec, SecretRef};
 
@@ -54,13 +52,7 @@ pub(in crate::import::objects) fn repository(
             credential.given(key).inspect(|file| file.leave_out(why));
         }
         if !data.is_empty() {
-            credential.warn(format!("the output has it in the Secret {name}: keep that out of Git"));
-            let metadata = ObjectMeta {
-                name: Some(name.clone()),
-                namespace: metadata.namespace.clone(),
-                ..ObjectMeta::default()
-            };
-            conversion.add(&Secret { metadata, data: Some(data), ..Secret::default() }, &credential)?;
+            conversion.add_secret(&name, original.namespace, data, &credential)?;
             spec.secret_ref = Some(SecretRef { name });
             spec.service_account_name.clone_from(&conversion.options.service_account);
         }

@@ -23,6 +23,7 @@ items:
     metadata:
       name: web
       namespace: flux-system
+      uid: 7f3e
       labels: {team: shop, kustomize.toolkit.fluxcd.io/name: apps}
       finalizers: [finalizers.fluxcd.io]
     spec:
@@ -49,7 +50,7 @@ items:
     status: {observedGeneration: 4}
   - apiVersion: helm.toolkit.fluxcd.io/v2beta2
     kind: HelmRelease
-    metadata: {name: cache, namespace: flux-system}
+    metadata: {name: cache, namespace: flux-system, uid: 4a1c}
     spec:
       interval: 10m
       suspend: true

@@ -1,0 +1,93 @@
+//! Whether the Release's next revision would start from the objects that run. A take-over renders nothing into the
+//! cluster, so what a post-renderer did would otherwise be undone, unseen, by the first small change.
+
+use std::collections::BTreeSet;
+
+use serde_json::Value;
+use windlass_api::release::{Approval, ReleaseSpec};
+use windlass_bundle::{Bundle, Document};
+use windlass_chart::{Capabilities, Chart, Dialect, ReleaseInfo, RenderRequest, UserValues};
+use windlass_cluster::Apis;
+use windlass_release::{Changes, Contents, Secrets, Verb};
+
+use super::owner::FLUX;
+
+const MOST_NAMED: usize = 5;
+
+/// A revision, and what it was made from.
+pub(super) struct Sample<'a> {
+    pub(super) release: ReleaseInfo,
+    pub(super) contents: &'a Contents,
+    pub(super) archive: &'a [u8],
+    pub(super) apis: &'a Apis,
+}
+
+impl Sample<'_> {
+    /// Sets `integers` as the record shows it. If a render still differs, it holds the next change and says why.
+    pub(super) fn match_with(&self, spec: &mut ReleaseSpec) -> Option<String> {
+        let dialect = if spec.helm == Some(3) { Dialect::Helm3 } else { Dialect::Helm4 };
+        let why = match self.departures(dialect, false) {
+            None => "its chart cannot be rendered here, to be compared with its record".to_owned(),
+            Some(mut places) => {
+                // A number from `--set` is printed in digits, and the same from a file as `2.16e+07`.
+                let in_digits = (!places.is_empty()).then(|| self.departures(dialect, true)).flatten();
+                if let Some(fewer) = in_digits.filter(|it| it.len() < places.len()) {
+                    (spec.integers, places) = (true, fewer);
+                }
+                let more = places.len().checked_sub(1)?.saturating_sub(MOST_NAMED - 1);
+                let named: Vec<_> = places.into_iter().take(MOST_NAMED).collect();
+                let more = if more > 0 { format!(" and {more} more") } else { String::new() };
+                format!(
+                    "its chart and values do not give {}{more}, as after a post-renderer",
+                    named.join(", ")
+                )
+            }
+        };
+        spec.approval = Some(Approval::Manual);
+        Some(format!("{why}, so its next change is held for approval"))
+    }
+
+    /// Where a render differs from the record, but for where it also differs from another render.
+    fn departures(&self, dialect: Dialect, integers: bool) -> Option<BTreeSet<String>> {
+        let chart = Chart::from_archive(self.archive).ok()?;
+        let values = UserValues::from_json(&self.contents.values).ok()?;
+        let capabilities = Capabilities::new(self.apis.version(), self.apis.names()).ok()?;
+        let render_as = |is_upgrade| {
+            let release = ReleaseInfo { is_upgrade, ..self.release.clone() };
+            let request =
+                RenderRequest { dialect, integers, ..RenderRequest::new(release, &values, &capabilities) };
+            objects(&chart.render(&request).ok()?.bundle.manifest)
+        };
+        // Many charts refuse an upgrade in which they cannot look up their passwords.
+        let render = || render_as(self.release.is_upgrade).or_else(|| render_as(false));
+        let (stored, ours) = (objects(&Bundle::parse_manifest(&self.contents.manifest).ok()?)?, render()?);
+        let differing = self.places(&stored, &ours);
+        if differing.is_empty() {
+            return Some(differing);
+        }
+        Some(&differing - &self.places(&ours, &render()?))
+    }
+
+    fn places(&self, before: &[Value], after: &[Value]) -> BTreeSet<String> {
+        let changes = Changes::between(before, after, &self.release.namespace, &mut Secrets::default());
+        let places = changes.objects.into_iter().flat_map(|change| match change.verb {
+            Verb::Change => {
+                change.fields.iter().map(|field| format!("{} of {}", field.path, change.object)).collect()
+            }
+            _ => vec![change.object],
+        });
+        places.collect()
+    }
+}
+
+/// Without the labels that Flux adds to each.
+fn objects(documents: &[Document]) -> Option<Vec<Value>> {
+    let mut objects = documents.iter().map(Document::objects).collect::<Result<Vec<_>, _>>().ok()?.concat();
+    for metadata in objects.iter_mut().filter_map(|it| it.get_mut("metadata")?.as_object_mut()) {
+        if let Some(Value::Object(mut labels)) = metadata.remove("labels") {
+            labels.retain(|key, _| !key.starts_with(FLUX));
+            metadata.extend((!labels.is_empty()).then(|| ("labels".to_owned(), labels.into())));
+        }
+    }
+    Some(objects)
+}
