@@ -18,10 +18,12 @@ use crate::files::Document;
 use crate::find::is_custom;
 use crate::requester::RECORD;
 use crate::spelling::unknown_field;
+use crate::subject::condition;
 use crate::{Error, ErrorKind, Kind, MANAGER, Session, Subject, nearest};
 
 /// How long a kind that was defined a moment ago may take to be served.
 const NEW_KIND: Duration = Duration::from_mins(1);
+const PAUSE: Duration = Duration::from_millis(250);
 
 /// A resource that was stored.
 pub struct Applied {
@@ -62,10 +64,12 @@ impl Session {
         documents.sort_by_key(|it| turn(&it.object));
         let mut all = Vec::new();
         for document @ Document { object, .. } in documents {
-            let applied = async { self.write(&self.locate_when_served(object).await?, object, false).await };
-            let applied = applied.await.map_err(|error| document.blame(error))?;
+            let applied = self.write_when_served(object).await.map_err(|error| document.blame(error))?;
             tell(&applied);
             all.push(applied);
+        }
+        for crd in all.iter().filter(|it| it.subject.object.kind() == "CustomResourceDefinition") {
+            self.wait_until_established(&crd.subject.address).await;
         }
         Ok(all)
     }
@@ -101,6 +105,8 @@ impl Session {
             Err(error) if error.kind == ErrorKind::NotFound && has_namespace(batch, &address.namespace) => {
                 Ok(())
             }
+            // Admission is so for some seconds after a CRD has been applied. The write waits for it.
+            Err(error) if error.kind == ErrorKind::Unavailable => Ok(()),
             // Admission may want something that comes in the same batch, such as a pod's service account.
             Err(error)
                 if error.kind == ErrorKind::Forbidden
@@ -136,15 +142,35 @@ impl Session {
         Err(Error::not_found(format!("the cluster does not serve {wanted}")).hint(hint))
     }
 
-    async fn locate_when_served(&self, object: &Value) -> Result<Address, Error> {
+    /// Tries again while a kind that was defined a moment ago is not served, or admission does not know it yet.
+    async fn write_when_served(&self, object: &Value) -> Result<Applied, Error> {
         let started = Instant::now();
         loop {
-            match self.locate(object).await {
-                Err(error) if error.kind == ErrorKind::NotFound && started.elapsed() < NEW_KIND => {}
-                located => return located,
+            let written = match self.locate(object).await {
+                Ok(address) => self.write(&address, object, false).await,
+                Err(error) if error.kind == ErrorKind::NotFound => {
+                    Err(Error { kind: ErrorKind::Unavailable, ..error })
+                }
+                Err(error) => Err(error),
+            };
+            match written {
+                Err(error) if error.kind == ErrorKind::Unavailable && started.elapsed() < NEW_KIND => {}
+                written => return written,
             }
-            tokio::time::sleep(Duration::from_millis(250)).await;
+            tokio::time::sleep(PAUSE).await;
             self.cluster.discovery().forget();
+        }
+    }
+
+    /// So that the next command finds a CRD's kind served.
+    async fn wait_until_established(&self, crd: &Address) {
+        let is_established =
+            |crd: Value| condition(&crd, "Established").is_some_and(|it| it["status"] == "True");
+        let started = Instant::now();
+        while started.elapsed() < NEW_KIND
+            && matches!(self.get(crd).await.map(|it| it.map(is_established)), Ok(Some(false)))
+        {
+            tokio::time::sleep(PAUSE).await;
         }
     }
 

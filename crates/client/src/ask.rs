@@ -121,8 +121,12 @@ impl Session {
     /// Deletes a resource. With `keep`, or if it is suspended, its release's objects stay.
     pub async fn delete(&self, subject: &Subject, keep: bool) -> Result<Errand, Error> {
         let address = &subject.address;
-        if keep {
-            // Setting `deletionPolicy` would change the spec, and so who acts.
+        if keep && subject.kind() == Kind::ChartOperator {
+            let error = Error::invalid(format!("{address} cannot be asked to keep its instances' objects"));
+            return Err(error.hint("set its spec.deletionPolicy to Orphan"));
+        }
+        // Setting `deletionPolicy` would change the spec, and so who acts. A refused deletion must not leave it suspended.
+        if keep && subject.terms()?.is_some() && self.actor().may("delete", address).await? {
             self.ask(subject, &Ask::Suspend).await?;
         }
         let api = address.resource.api::<DynamicObject>(self.actor().client(), &address.namespace);
@@ -167,7 +171,10 @@ impl Subject {
                 None => "no earlier revision has succeeded".to_owned(),
             },
         };
-        let hint = format!("the revisions that it can go back to: {}", listed(&state, earlier));
+        let hint = match listed(&state, earlier) {
+            Some(numbers) => format!("the revisions that it can go back to: {numbers}"),
+            None => "apply or deploy it with the inputs that it should have".to_owned(),
+        };
         Err(Error::invalid(format!("{address} cannot be rolled back: {why}")).hint(hint))
     }
 }

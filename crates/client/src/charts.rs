@@ -11,6 +11,7 @@ use windlass_cluster::{Address, Object, Resource};
 use windlass_source::store::Blob;
 use windlass_source::{Credentials, Digest, Remote, names};
 
+use crate::subject::condition;
 use crate::{Error, ErrorKind, MANAGER, Session, Standing, Subject};
 
 /// What is to become a Package.
@@ -129,8 +130,7 @@ impl Session {
     async fn wait_until_stored(&self, address: &Address, state: &mut String) -> Result<(), Error> {
         loop {
             let package = self.read(address).await?;
-            let (summary, is_stalled) =
-                (package.summary(), crate::subject::condition(&package.object, "Stalled").is_some());
+            let (summary, is_stalled) = (package.summary(), condition(&package.object, "Stalled").is_some());
             if summary.standing == Standing::Ready {
                 return Ok(());
             }

@@ -1,5 +1,6 @@
 //! Following what was asked of the operator to its end.
 
+use windlass_api::annotations::SUSPEND;
 use windlass_api::release::Phase;
 use windlass_api::{ChartOperator, Fault, Reason};
 use windlass_cluster::{Object, Resource};
@@ -75,7 +76,7 @@ impl Errand {
         !matches!(self.wish, Wish::Gone) && settled_revision(&self.subject) != self.started_at
     }
 
-    /// Looks again, and at the objects too if the errand is about them.
+    /// Looks again, and at the objects too if they are being worked on.
     pub async fn look(&mut self, session: &Session) -> Result<Sight, Error> {
         let found = session.get(&self.subject.address).await?;
         let Some(object) = found.filter(|it| it.uid() == self.subject.object.uid()) else {
@@ -86,9 +87,14 @@ impl Errand {
         };
         self.subject.object = object;
         let verdict = self.judge(session).await;
-        let status = match self.wish {
-            Wish::Tested(_) | Wish::Suspended => session.outline(&self.subject),
-            _ => session.status_through(&self.subject, &mut self.onlooker).await,
+        let is_busy = matches!(
+            self.subject.summary().known_reason(),
+            Some(Reason::Installing | Reason::Upgrading | Reason::RollingBack | Reason::Uninstalling)
+        );
+        let status = if is_busy || self.has_new_revision() {
+            session.status_through(&self.subject, &mut self.onlooker).await
+        } else {
+            session.outline(&self.subject)
         };
         Ok(Sight { status, verdict })
     }
@@ -99,7 +105,7 @@ impl Errand {
             Wish::Settled => true,
             Wish::Suspended => return Some(Verdict::Done("suspended".into())),
             Wish::Gone => return self.stuck_deleting(session),
-            Wish::Resumed => summary.known_reason() != Some(Reason::Suspended),
+            Wish::Resumed => summary.standing != Standing::Suspended || !summary.message.contains(SUSPEND),
             Wish::Synced(request) => object.text("/status/lastAttempt/request") == request,
             Wish::Retried(request) => {
                 state.handled.retry.as_ref() == Some(request) || object.text("/status/lastRetry") == request
@@ -144,7 +150,15 @@ impl Errand {
             )),
             Standing::Failed if !is_heard => self.is_kept_from_work().then_some(Verdict::Faltering(trouble)),
             _ if !is_heard => None,
-            Standing::Ready => Some(Verdict::Done(summary.message)),
+            Standing::Ready => Some(Verdict::Done(match summary.revision {
+                // A rollback's message says why it stays.
+                Some(revision)
+                    if !self.has_new_revision() && summary.known_reason() != Some(Reason::RolledBack) =>
+                {
+                    format!("ready, and stays at revision {revision}")
+                }
+                _ => summary.message,
+            })),
             Standing::Held if matches!(self.wish, Wish::Approved(_)) => {
                 let message = format!(
                     "the plan no longer said what would happen, and was not applied; now {}",
@@ -203,7 +217,8 @@ impl Errand {
             Some((Reason::Abandoned, message)) => {
                 Verdict::Failed(Fault::lasting(Reason::Abandoned, message).into())
             }
-            Some((_, message)) => Verdict::Done(format!("deleted; {message}")),
+            Some((Reason::Orphaned, message)) => Verdict::Done(format!("deleted; {message}")),
+            Some((_, message)) => Verdict::Done(message),
             None => Verdict::Done("deleted".into()),
         }
     }

@@ -92,7 +92,10 @@ impl Session {
 
     /// Says that there is no such resource, and what may have been meant.
     pub(crate) async fn missing(&self, resources: &[Arc<Resource>], name: &str) -> Error {
-        let what = if let [only] = resources { &only.kind } else { "release" };
+        let what = match resources {
+            [first, _, ..] if Kind::of(first) == Kind::Release => "release",
+            _ => resources.first().map_or("resource", |first| &first.kind),
+        };
         let namespace = self.namespace();
         let place = if resources.iter().any(|it| it.namespaced) {
             format!(" in namespace {namespace}")

@@ -82,9 +82,10 @@ impl Session {
             );
         };
         onlooker.compare(from, to).await.map_err(|fault| match Error::from(fault).within(address) {
-            error if error.kind == ErrorKind::Invalid => {
-                error.hint(format!("its revisions are {}", listed(&state, |_| true)))
-            }
+            error if error.kind == ErrorKind::Invalid => error.hint(format!(
+                "its revisions are {}",
+                listed(&state, |_| true).as_deref().unwrap_or("yet to come")
+            )),
             error if error.kind == ErrorKind::Forbidden => {
                 error.hint("revisions are kept in Secrets, which you must be allowed to list and get")
             }
@@ -129,8 +130,8 @@ fn describe(entry: &release::Revision) -> String {
 }
 
 /// The numbers of some revisions, for a hint.
-pub(crate) fn listed(state: &State, is_wanted: impl Fn(&release::Revision) -> bool) -> String {
+pub(crate) fn listed(state: &State, is_wanted: impl Fn(&release::Revision) -> bool) -> Option<String> {
     let numbers: Vec<_> =
         state.history.iter().filter(|it| is_wanted(it)).map(|it| it.revision.to_string()).collect();
-    if numbers.is_empty() { "none".to_owned() } else { numbers.join(", ") }
+    (!numbers.is_empty()).then(|| numbers.join(", "))
 }

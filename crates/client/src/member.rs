@@ -6,7 +6,8 @@ use windlass_cluster::{Actor, Address, Cluster, Login, Member, Object, Resource}
 use windlass_release::{Onlooker, Owner};
 use windlass_terms::member;
 
-use crate::{Error, ErrorKind, Session, Subject};
+use crate::requester::whoami;
+use crate::{Error, ErrorKind, Session, Standing, Subject};
 
 /// A release's cluster, and who the user is there.
 pub(crate) struct Way {
@@ -53,7 +54,7 @@ impl Session {
     async fn borrow_login(&self, subject: &Subject, address: &Address) -> Result<Way, Error> {
         let found = self.read(address).await?;
         let (summary, member) = (found.summary(), found.typed::<MemberCluster>()?);
-        if summary.standing == crate::Standing::Failed {
+        if summary.standing == Standing::Failed {
             return Err(Error::new(ErrorKind::Unavailable, summary.message));
         }
         let reference = member.kubeconfig();
@@ -68,7 +69,7 @@ impl Session {
         let identity = subject.identity().ok_or_else(|| Error::invalid("it has no identity"))?;
         let (rules, is_account) = (&member.spec.impersonation, subject.service_account().is_some());
         let actor = member::actor(&cluster, rules, &identity, is_account)?;
-        let Identity { user, .. } = crate::requester::whoami(&actor).await?;
+        let Identity { user, .. } = whoami(&actor).await?;
         Ok(Way { cluster, actor, acts_as: Some(user) })
     }
 }

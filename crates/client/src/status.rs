@@ -134,9 +134,7 @@ impl Session {
             }
             (_, advice) => advice.map(String::from),
         };
-        // The command does what these words tell those who have only kubectl.
-        let message = summary.message.split("; to go ahead, annotate").next().unwrap_or_default();
-        Error::explained(ErrorKind::Failed, message, hint.as_deref())
+        Error::explained(ErrorKind::Failed, &summary.message, hint.as_deref())
     }
 
     /// What has happened to a resource lately, oldest first. It need not exist any more.

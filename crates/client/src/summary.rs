@@ -8,7 +8,7 @@ use windlass_api::{GROUP, Reason};
 use windlass_cluster::Object;
 
 use crate::subject::{condition, state_in};
-use crate::{Error, Kind, Session};
+use crate::{Error, ErrorKind, Kind, Session};
 
 /// How a resource stands.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize)]
@@ -70,6 +70,16 @@ impl Summary {
         let told = |field: &str| Some(origin?[field].as_str()?.to_owned());
         let chart = told("chart").or_else(|| told("name"));
         let (standing, cause) = standing(object);
+        let message = match cause.map(|it| it.text("/message")) {
+            _ if standing == Standing::Suspended && is_suspended(object) => {
+                "it is suspended, so nothing is done for it"
+            }
+            // What follows is for those who have only kubectl.
+            Some(message) => {
+                message.split_once("; to go ahead, annotate").map_or(message, |(start, _)| start)
+            }
+            None => "the operator has not seen it yet",
+        };
         let time =
             newest.map(|it| &it["time"]).or(condition(object, "Ready").map(|it| &it["lastTransitionTime"]));
         Self {
@@ -86,7 +96,7 @@ impl Summary {
             revision: Deserialize::deserialize(&object["status"]["deployed"]["revision"]).ok(),
             standing,
             reason: cause.map_or("", |it| it.text("/reason")).to_owned(),
-            message: cause.map_or("the operator has not seen it yet", |it| it.text("/message")).to_owned(),
+            message: message.to_owned(),
             drifted: condition(object, "Drifted").is_some_and(|it| it["status"] == "True"),
             updated: time
                 .unwrap_or(&object["metadata"]["creationTimestamp"])
@@ -147,7 +157,7 @@ impl Session {
         for list in lists {
             match list {
                 Ok(objects) => summaries.extend(objects.iter().map(Summary::of)),
-                Err(error) if error.kind == crate::ErrorKind::Forbidden => refusals.push(error),
+                Err(error) if error.kind == ErrorKind::Forbidden => refusals.push(error),
                 Err(error) => return Err(error),
             }
         }

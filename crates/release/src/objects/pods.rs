@@ -221,8 +221,8 @@ fn secret_names<'a>(value: &'a Value, names: &mut Vec<&'a str>) {
 }
 
 /// What is wrong with a pod, if anything is.
-pub(super) fn cause_of(pod: &Value) -> Option<String> {
-    examine(pod, false).map(|finding| finding.cause)
+pub(super) fn cause_of(pod: &Value) -> Option<(Outlook, String)> {
+    examine(pod, false).map(|finding| (finding.outlook, finding.cause))
 }
 
 /// `retries` is for a Job, which decides by itself how many crashes are too many.

@@ -8,7 +8,7 @@ use windlass_bundle::step::STEP;
 use windlass_cluster::Object;
 
 use super::health::Health;
-use super::pods::{cause_of, has_pods};
+use super::pods::{Outlook, cause_of, has_pods};
 use super::{Key, Site};
 use crate::{Secrets, together};
 
@@ -29,7 +29,7 @@ pub struct ObjectReport {
     pub step: Option<String>,
     /// How far it is from ready.
     pub readiness: Readiness,
-    /// Why it is not ready; empty if it is.
+    /// Why it is not ready, or what of it cannot be seen.
     pub message: String,
     /// Its pods, those that are not ready first.
     pub pods: Vec<PodReport>,
@@ -45,7 +45,7 @@ pub struct PodReport {
     pub readiness: Readiness,
     /// Why it is not ready; empty if it is.
     pub message: String,
-    /// Whether something is wrong with it, rather than that it is starting.
+    /// Whether `message` is a cause, rather than only that it is not ready yet.
     pub is_in_trouble: bool,
     /// How often its containers have been restarted.
     pub restarts: u64,
@@ -104,18 +104,18 @@ impl Site {
 
     /// Not yet masked, and with the first of its pods if that is in trouble.
     async fn report_one(&self, key: &Key) -> (ObjectReport, Option<Value>) {
-        let mut pods = Vec::new();
+        let mut pods = Some(Vec::new());
         let read = async {
             let Some(address) = self.locate(key).await? else { return Ok(None) };
             let live = self.get(&address).await?;
             if let Some(workload) = live.as_ref().filter(|_| has_pods(&address)) {
-                pods = self.selected::<Pod>(workload).await.unwrap_or_default();
+                pods = self.selected::<Pod>(workload).await;
             }
             Ok::<_, Fault>(live)
         };
         let live = read.await;
         let step = live.iter().flatten().find_map(|it| it.annotation(STEP)).map(String::from);
-        let (readiness, message) = match live {
+        let (readiness, mut message) = match live {
             Ok(Some(live)) => Readiness::of(&live),
             Ok(None) => (Readiness::Missing, "it does not exist".into()),
             Err(fault) if fault.reason == Reason::Forbidden => {
@@ -123,7 +123,11 @@ impl Site {
             }
             Err(fault) => (Readiness::Unknown, fault.message),
         };
-        let mut pods: Vec<_> = pods.into_iter().map(|pod| (PodReport::of(&pod), pod)).collect();
+        if pods.is_none() {
+            message +=
+                if message.is_empty() { "its pods cannot be listed" } else { "; its pods cannot be listed" };
+        }
+        let mut pods: Vec<_> = pods.into_iter().flatten().map(|pod| (PodReport::of(&pod), pod)).collect();
         pods.sort_by_key(|(report, _)| (!report.is_in_trouble, report.readiness));
         let troubled = pods.first().filter(|(report, _)| report.is_in_trouble).map(|(_, pod)| pod.clone());
         let Key { kind, namespace, name, .. } = key.clone();
@@ -138,11 +142,12 @@ impl PodReport {
         let containers =
             ["/status/initContainerStatuses", "/status/containerStatuses"].map(|list| pod.items(list));
         let cause = cause_of(pod).filter(|_| !readiness.is_well());
+        let is_stuck = cause.as_ref().is_some_and(|(outlook, _)| *outlook > Outlook::Running);
         Self {
             name: pod.name().to_owned(),
-            readiness,
+            readiness: if is_stuck { Readiness::Failed } else { readiness },
             is_in_trouble: cause.is_some(),
-            message: cause.unwrap_or(message),
+            message: cause.map_or(message, |(_, cause)| cause),
             restarts: containers.into_iter().flatten().filter_map(|it| it["restartCount"].as_u64()).sum(),
             log: Vec::new(),
         }

@@ -70,12 +70,16 @@ impl Index {
         let squashed = |name: &str| name.to_lowercase().replace(['-', '_'], "");
         let wanted = squashed(name);
         let similar = self.charts().map(|(other, _)| other).filter(|other| squashed(other).contains(&wanted));
-        let message =
-            match (listing.and_then(|it| it.skipped.first()), similar.min_by_key(|other| other.len())) {
-                (Some((_, why)), _) => format!("the chart {name:?} was skipped: {why}"),
-                (None, Some(other)) => format!("there is no chart {name:?}; did you mean {other:?}?"),
-                (None, None) => format!("there is no chart {name:?}"),
-            };
+        let slips = self.charts().map(|(other, _)| (strsim::osa_distance(&wanted, &squashed(other)), other));
+        let mistyped = || slips.min().filter(|(slips, _)| *slips <= wanted.len() / 4).map(|(_, other)| other);
+        let message = match (
+            listing.and_then(|it| it.skipped.first()),
+            similar.min_by_key(|other| other.len()).or_else(mistyped),
+        ) {
+            (Some((_, why)), _) => format!("the chart {name:?} was skipped: {why}"),
+            (None, Some(other)) => format!("there is no chart {name:?}; did you mean {other:?}?"),
+            (None, None) => format!("there is no chart {name:?}"),
+        };
         Err(Fault::lasting(Reason::ChartNotFound, message))
     }
 

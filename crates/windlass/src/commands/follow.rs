@@ -5,6 +5,7 @@ use std::time::{Duration, Instant};
 
 use anyhow::bail;
 use clap::Args;
+use futures::StreamExt;
 use serde::Serialize;
 use windlass_api::Reason;
 use windlass_client::{Errand, Error, ErrorKind, Readiness, Session, Sight, Standing, Status, Verdict};
@@ -20,6 +21,7 @@ const GRACE: Duration = Duration::from_secs(5);
 const SILENCE: Duration = Duration::from_secs(15);
 /// Past this many, a live view has only a line for each.
 const MOST_TREES: usize = 3;
+const LOOKS_AT_ONCE: usize = 8;
 
 /// The flags of a command that waits for the operator.
 #[derive(Args)]
@@ -130,8 +132,10 @@ impl Follower<'_> {
     }
 
     async fn look(&mut self) -> anyhow::Result<()> {
-        for Followed { errand, sight } in &mut self.pending {
-            match errand.look(self.session).await {
+        let looks = self.pending.iter_mut().map(|it| it.errand.look(self.session));
+        let looks: Vec<_> = futures::stream::iter(looks).buffered(LOOKS_AT_ONCE).collect().await;
+        for (Followed { errand, sight }, look) in self.pending.iter_mut().zip(looks) {
+            match look {
                 Ok(seen) => *sight = Some(seen),
                 Err(error) if error.kind == ErrorKind::Unavailable && sight.is_some() => {}
                 Err(error) => bail!(error.within(format!("cannot follow {}", errand.subject().address))),
@@ -261,11 +265,12 @@ impl Followed {
 }
 
 fn failures(endings: Vec<Ending>) -> anyhow::Result<()> {
-    let failures =
-        endings.into_iter().filter_map(|it| Some(it.error?.within(tree::title(&it.status.summary))));
-    terminal::fail_with(
-        failures.map(|it| Error { message: it.message.replace('\n', "\n  "), ..it }).collect(),
-    )
+    let failure = |Ending { status, error, .. }| {
+        let error = error?;
+        let message = tree::in_two(&error.message).replace('\n', "\n  ");
+        Some(Error { message, ..error }.within(tree::title(&status.summary)))
+    };
+    terminal::fail_with(endings.into_iter().filter_map(failure).collect())
 }
 
 fn waiting(status: &Status) -> Error {
@@ -285,16 +290,12 @@ fn activity(status: &Status) -> String {
 /// What there is to say of a resource and of each of its objects.
 fn states(Sight { status, verdict }: &Sight) -> Vec<(String, String)> {
     let own = verdict.is_none().then(|| (tree::title(&status.summary), activity(status)));
-    // Before the operator has begun, they are those of the last revision.
-    let has_begun = verdict.is_some()
-        || status.summary.standing == Standing::Progressing && !status.summary.reason.is_empty();
-    let objects =
-        status.objects.iter().filter(|it| has_begun && it.readiness != Readiness::Missing).map(|object| {
-            let slash = if object.namespace.is_empty() { "" } else { "/" };
-            (
-                format!("{} {}{slash}{}", object.kind, object.namespace, object.name),
-                tree::state_of(object).replace('\n', " "),
-            )
-        });
+    let objects = status.objects.iter().filter(|it| it.readiness != Readiness::Missing).map(|object| {
+        let slash = if object.namespace.is_empty() { "" } else { "/" };
+        (
+            format!("{} {}{slash}{}", object.kind, object.namespace, object.name),
+            tree::state_of(object).replace('\n', " "),
+        )
+    });
     own.into_iter().chain(objects).collect()
 }

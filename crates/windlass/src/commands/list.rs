@@ -7,8 +7,8 @@ use super::flags::{Output, Scope};
 use crate::terminal::{self, Styled, Tone, tree};
 
 const MESSAGE_SHOWN: usize = 60;
-const COLUMNS: [&str; 9] =
-    ["NAMESPACE", "NAME", "KIND", "CLUSTER", "CHART", "REVISION", "STATE", "UPDATED", "MESSAGE"];
+const COLUMNS: [&str; 10] =
+    ["NAMESPACE", "NAME", "KIND", "CLUSTER", "CHART", "REVISION", "STATE", "UPDATED", "REASON", "MESSAGE"];
 
 #[derive(Args)]
 pub(super) struct List {
@@ -70,7 +70,9 @@ impl List {
 }
 
 fn cells(summary: &Summary, with_namespace: bool, with_kind: bool) -> [Styled; COLUMNS.len()] {
-    let Summary { kind, namespace, name, cluster, chart, version, revision, standing, message, .. } = summary;
+    let Summary {
+        kind, namespace, name, cluster, chart, version, revision, standing, reason, message, ..
+    } = summary;
     let plain = |text: Option<&String>| Styled::of(Tone::Plain, text.map_or("", String::as_str));
     let chart = [chart, version].into_iter().flatten().cloned().collect::<Vec<_>>().join(" ");
     let mut state = Styled::of(tree::sign(*standing).1, format_args!("{standing:?}"));
@@ -89,6 +91,7 @@ fn cells(summary: &Summary, with_namespace: bool, with_kind: bool) -> [Styled; C
         plain(revision.map(|it| it.to_string()).as_ref()),
         state,
         plain(summary.updated.map(terminal::when).as_ref()),
+        plain(matches!(standing, Standing::Failed | Standing::Progressing).then_some(reason)),
         plain(is_news.then(|| terminal::brief(message, MESSAGE_SHOWN)).as_ref()),
     ]
 }

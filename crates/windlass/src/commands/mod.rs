@@ -195,3 +195,13 @@ fn interrupted() -> anyhow::Result<impl Future<Output = ()>> {
         }
     })
 }
+
+#[cfg(test)]
+mod tests {
+    use clap::CommandFactory;
+
+    #[test]
+    fn no_command_has_flags_that_clash() {
+        super::Cli::command().debug_assert();
+    }
+}

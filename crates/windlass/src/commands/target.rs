@@ -52,6 +52,9 @@ impl Target {
             return anyhow!("the kubeconfig has no context {name:?}\nhint: {hint}");
         }
         let hint = "give one with --kubeconfig or KUBECONFIG; `windlass sandbox up` starts a cluster to try things on";
+        if let KubeconfigError::ReadConfig(cause, path) = error {
+            return anyhow!("cannot read the kubeconfig {}: {cause}\nhint: {hint}", path.display());
+        }
         anyhow!("cannot read the kubeconfig: {error}\nhint: {hint}")
     }
 

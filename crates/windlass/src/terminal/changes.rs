@@ -4,6 +4,17 @@ use windlass_client::{Changes, FieldChange, Line, Mark, ObjectChange, Verb, line
 
 use super::{Styled, Tone};
 
+/// The fields of a new object that its headline has said, or that all of a release's have.
+const IMPLIED: [&str; 7] = [
+    "apiVersion",
+    "kind",
+    "metadata.name",
+    "metadata.namespace",
+    r#"metadata.annotations["meta.helm.sh/release-name"]"#,
+    r#"metadata.annotations["meta.helm.sh/release-namespace"]"#,
+    r#"metadata.labels["app.kubernetes.io/managed-by"]"#,
+];
+
 /// Each object and hook on a line, with the fields that differ below it if `with_fields`.
 pub(crate) fn changes(changes: &Changes, with_fields: bool) -> Styled {
     let mut text = Styled::new();
@@ -20,11 +31,7 @@ pub(crate) fn changes(changes: &Changes, with_fields: bool) -> Styled {
         }
         text.end();
         if with_fields {
-            // Its headline has said these.
-            let is_news = |field: &&FieldChange| {
-                *verb != Verb::Create
-                    || !["apiVersion", "kind", "metadata.name", "metadata.namespace"].contains(&&*field.path)
-            };
+            let is_news = |field: &&FieldChange| *verb != Verb::Create || !IMPLIED.contains(&&*field.path);
             text.append(&fields(differing.iter().filter(is_news)));
         }
     }

@@ -45,7 +45,8 @@ pub(crate) fn title(Summary { kind, namespace, name, .. }: &Summary) -> String {
 
 /// A resource's sign and title, and the first line of a message. The rest follows indented.
 pub(crate) fn headline(standing: Standing, summary: &Summary, message: &str) -> Styled {
-    let ((sign, tone), (first, rest)) = (sign(standing), message.split_once('\n').unwrap_or((message, "")));
+    let message = in_two(message);
+    let ((sign, tone), (first, rest)) = (sign(standing), message.split_once('\n').unwrap_or((&message, "")));
     let mut text = Styled::new();
     text.strong(tone, sign)
         .plain(" ")
@@ -54,6 +55,16 @@ pub(crate) fn headline(standing: Standing, summary: &Summary, message: &str) -> 
         .end();
     text.lines("  ", Tone::Plain, rest);
     text
+}
+
+/// The operator's message on a revision, with its cause on a line of its own.
+pub(crate) fn in_two(message: &str) -> String {
+    match message.split_once(": ") {
+        Some((what, why)) if what.contains(" failed") || what.contains(" is under way") => {
+            format!("{what}\n{why}")
+        }
+        _ => message.to_owned(),
+    }
 }
 
 /// All that hangs from a resource. A service group's objects hang from their services.
@@ -134,10 +145,8 @@ impl Node {
         let restarts = usize::try_from(pod.restarts).ok().filter(|it| *it > 0).map(|it| count(it, "restart"));
         let remarks: Vec<_> =
             [pod.message.clone()].into_iter().chain(restarts).filter(|it| !it.is_empty()).collect();
-        let readiness =
-            if pod.is_in_trouble && detail == Detail::Full { Readiness::Failed } else { pod.readiness };
         let log = if detail == Detail::Full { pod.log.clone() } else { Vec::new() };
-        Self { log, ..Self::new(readiness, format_args!("Pod {}", pod.name), &remarks.join(", ")) }
+        Self { log, ..Self::new(pod.readiness, format_args!("Pod {}", pod.name), &remarks.join(", ")) }
     }
 
     fn service(service: &ServiceStatus) -> Self {

@@ -9,7 +9,7 @@ use tempfile::TempDir;
 use windlass_sandbox::tools;
 
 /// A cache folder with a lock file of its own, so that the developer's sandbox is left alone.
-fn private_cache() -> TempDir {
+pub(crate) fn private_cache() -> TempDir {
     tools::kubernetes().expect("Kubernetes is installed");
     let cache = tempfile::tempdir().expect("a folder");
     std::fs::create_dir(cache.path().join("windlass")).expect("a folder");

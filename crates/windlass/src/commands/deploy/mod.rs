@@ -4,14 +4,14 @@ mod source;
 
 use std::time::Duration;
 
-use anyhow::Context;
+use anyhow::{Context, ensure};
 use clap::Args;
 use k8s_openapi::api::core::v1::Namespace;
 use serde_json::{Value, json};
 use windlass_api::Release;
 use windlass_chart::{Dialect, UserValues};
 use windlass_client::files::Document;
-use windlass_client::{Session, Upload};
+use windlass_client::{Applied, Ask, Effect, Session, Standing, Upload};
 use windlass_cluster::Resource;
 use windlass_template::yaml;
 
@@ -72,9 +72,9 @@ impl Deploy {
 
     async fn deploy(self, values: UserValues, local: Option<Upload>) -> anyhow::Result<()> {
         let session = self.reach.enter().await?;
+        let namespace = self.missing_namespace(&session).await?;
         let Source { fields, repository, upload } = self.source.choose(&session, local).await?;
         let release = self.release(&session, &fields, values).await?;
-        let namespace = self.missing_namespace(&session).await;
         let mut documents: Vec<_> =
             [namespace, repository, Some(release)].into_iter().flatten().map(Document::made).collect();
         if self.dry_run {
@@ -94,7 +94,16 @@ impl Deploy {
         let patience = self.timeout.map_or(SHORTEST_WAIT, |it| it.0.saturating_mul(4).max(SHORTEST_WAIT));
         let waiting =
             Waiting { no_wait: self.no_wait, timeout: windlass_api::Duration(patience), output: self.output };
-        waiting.follow(&session, session.errands_after(&applied).await?).await
+        let errands = match &applied[..] {
+            // As with Helm, the same line again is another attempt.
+            [Applied { subject, effect: Effect::Unchanged, .. }]
+                if subject.summary().standing == Standing::Failed =>
+            {
+                vec![session.ask(subject, &Ask::Retry).await?]
+            }
+            _ => session.errands_after(&applied).await?,
+        };
+        waiting.follow(&session, errands).await
     }
 
     /// The Release as it is stored, or a new one, with what the flags say and nothing else changed.
@@ -148,12 +157,17 @@ impl Deploy {
         Ok(release)
     }
 
-    async fn missing_namespace(&self, session: &Session) -> Option<Value> {
-        let address = Resource::of::<Namespace>().at("", session.namespace());
+    async fn missing_namespace(&self, session: &Session) -> anyhow::Result<Option<Value>> {
+        let name = session.namespace();
         // A tenant may not read even their own, and could not create it.
-        let is_missing = self.create_namespace && matches!(session.get(&address).await, Ok(None));
-        is_missing
-            .then(|| json!({"apiVersion": "v1", "kind": "Namespace", "metadata": {"name": address.name}}))
+        if !matches!(session.get(&Resource::of::<Namespace>().at("", name)).await, Ok(None)) {
+            return Ok(None);
+        }
+        ensure!(
+            self.create_namespace,
+            "there is no namespace {name}\nhint: check -n, or add --create-namespace"
+        );
+        Ok(Some(json!({"apiVersion": "v1", "kind": "Namespace", "metadata": {"name": name}})))
     }
 }
 

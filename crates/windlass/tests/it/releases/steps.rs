@@ -72,7 +72,7 @@ impl Lab<'_> {
     }
 
     /// Gives a user these rights in the namespace, in place of any earlier ones.
-    pub(super) async fn grant(&self, user: &str, rules: Value) -> Client {
+    pub(crate) async fn grant(&self, user: &str, rules: Value) -> Client {
         let rbac = |kind, rest| object("rbac.authorization.k8s.io/v1", kind, user, rest);
         self.apply(rbac("Role", json!({"rules": rules}))).await;
         let binding =

@@ -1,0 +1,164 @@
+//! `apply`, `plan` and `approve`.
+
+use insta::assert_snapshot;
+use serde_json::json;
+use windlass_cluster::Object;
+
+use super::{Shell, config_map, plain, release, stocked};
+use crate::harness::{Lab, resource};
+
+#[tokio::test]
+async fn a_folder_is_planned_applied_changed_and_deleted() {
+    let lab = Lab::start().await;
+    let mut shell = Shell::of(&lab);
+    lab.charts().await.add(shell.pack("1.0.0")).unwrap();
+    let repository = resource("Repository", "charts", json!({"url": lab.charts().await.url()}));
+    let settings = |yaml| config_map("settings", "values.yaml", yaml);
+    shell.write(
+        "app/a.yaml",
+        &[release("web", json!({"valuesFrom": [{"kind": "ConfigMap", "name": "settings"}]}))],
+    );
+    shell.write("app/b/repository.yml", &[repository]);
+    shell.write("app/settings.yaml", &[settings("replicas: 2")]);
+
+    shell.run("windlass plan -f app --exit-code");
+    assert!(lab.find("Repository", "charts").await.is_none() && lab.list("Secret", "").await.is_empty());
+    let progress = shell.run("windlass apply -f app");
+    shell.run("windlass plan -f app --exit-code");
+    shell.run("windlass apply -f - < app/a.yaml");
+    // The Release itself stays as it is.
+    shell.write("app/settings.yaml", &[settings("{greeting: Ahoy, password: battery-staple}")]);
+    shell.run("windlass plan -f app");
+    shell.run("windlass plan -f app --brief");
+    shell.run("windlass apply -f app/settings.yaml -f app/a.yaml");
+    shell.run("windlass delete -f app | sort");
+
+    assert!(progress.contains(&format!("s] Deployment {}/web: ready\n", lab.namespace)), "{progress}");
+    assert_snapshot!(shell.transcript());
+}
+
+#[tokio::test]
+async fn a_file_gives_the_whole_spec_and_requests_outlast_it() {
+    let lab = Lab::start().await;
+    let mut shell = Shell::of(&lab);
+    lab.apply(plain("web", "1", json!({"timeout": "1m", "values": {"theirs": 1}}))).await;
+    lab.ready("Release", "web").await;
+    let mut labelled = plain("web", "1", json!({}));
+    labelled["metadata"]["labels"] = json!({"example.com/team": "a"});
+    labelled["spec"]["values"] = json!({"probe": null});
+    shell.write("labelled.yaml", &[labelled.clone()]);
+    shell.write("web.yaml", &[plain("web", "2", json!({}))]);
+
+    shell.quietly("windlass apply -f labelled.yaml");
+    assert_eq!(lab.get("Release", "web").await["spec"], labelled["spec"]);
+    shell.run("windlass suspend web");
+    shell.run("windlass apply -f web.yaml");
+    assert_eq!(lab.get("Release", "web").await.label("example.com/team"), None);
+    shell.run("windlass rollback web");
+    shell.run("windlass resume web");
+    shell.run("windlass delete web --orphan");
+
+    assert_eq!(lab.get("ConfigMap", "web").await["data"]["value"], "2");
+    assert_snapshot!(shell.transcript());
+}
+
+#[tokio::test]
+async fn a_held_plan_is_shown_and_only_the_one_that_was_read_is_approved() {
+    let (lab, mut shell) = stocked().await;
+    shell.quietly("windlass deploy web charts/store");
+    let held = |greeting| {
+        release(
+            "web",
+            json!({"approval": "Manual", "values": {"greeting": greeting, "password": "battery-staple"}}),
+        )
+    };
+    shell.write("first.yaml", &[held("Ahoy")]);
+    shell.write("second.yaml", &[held("Avast")]);
+
+    shell.run("windlass approve web");
+    shell.run("windlass plan -f first.yaml");
+    shell.run("windlass apply -f first.yaml");
+    shell.run("windlass list");
+    shell.run("windlass approve web");
+    let first = shell.json("windlass approve web --show");
+    shell.quietly("windlass apply -f second.yaml");
+    shell.run(&format!("windlass approve web --digest {} > /dev/null", first.text("/digest")));
+    let second = shell.json("windlass approve web --show");
+    shell.run(&format!("windlass approve web --digest {}", second.text("/digest")));
+
+    assert!(lab.get("ConfigMap", "web").await.text("/data/site.conf").contains("Avast"));
+    assert_snapshot!(shell.transcript());
+}
+
+#[tokio::test]
+async fn one_that_fails_ends_the_wait_of_those_that_depend_on_it() {
+    let lab = Lab::start().await;
+    let mut shell = Shell::of(&lab);
+    let lacking = json!({"valuesFrom": [{"kind": "Secret", "name": "absent"}]});
+    shell.write(
+        "all.yaml",
+        &[plain("db", "1", lacking), plain("web", "1", json!({"dependsOn": [{"name": "db"}]}))],
+    );
+
+    shell.run("windlass apply -f all.yaml");
+    shell.run("windlass plan -f all.yaml --brief");
+    shell.run("windlass status web --wait --timeout 5s");
+
+    assert_snapshot!(shell.transcript());
+}
+
+#[tokio::test]
+async fn a_service_group_has_the_same_commands() {
+    let lab = Lab::start().await;
+    let mut shell = Shell::of(&lab);
+    let group = |tag: &str| {
+        let store = json!({"name": "store", "image": "sandbox.invalid/store:1", "ports": [{"port": 6379}]});
+        let web = json!({"name": "web", "image": format!("sandbox.invalid/web:{tag}"), "dependsOn": [{"name": "store"}]});
+        resource("ServiceGroup", "app", json!({"services": [web, store]}))
+    };
+    shell.write("1.yaml", &[group("1")]);
+    shell.write("2.yaml", &[group("2")]);
+
+    shell.run("windlass apply -f 1.yaml");
+    shell.run("windlass status app");
+    shell.run("windlass plan -f 2.yaml");
+    shell.run("windlass apply -f 2.yaml");
+    shell.run("windlass diff app");
+    shell.run("windlass rollback app");
+    shell.run("windlass history app");
+    shell.run("windlass test app");
+    lab.apply(plain("app", "1", json!({}))).await;
+    lab.ready("Release", "app").await;
+    shell.run("windlass list");
+    shell.run("windlass delete app");
+    shell.run("windlass delete group/app");
+
+    assert_snapshot!(shell.transcript());
+}
+
+#[tokio::test]
+async fn a_chart_operator_and_its_instance_are_applied_together() {
+    let (lab, mut shell) = stocked().await;
+    let (name, group) = (&lab.namespace, format!("{}.example.com", lab.namespace));
+    let binding = json!({
+        "apiVersion": "rbac.authorization.k8s.io/v1", "kind": "RoleBinding", "metadata": {"name": "deployer"},
+        "roleRef": {"kind": "ClusterRole", "name": "cluster-admin"},
+        "subjects": [{"kind": "ServiceAccount", "name": "deployer", "namespace": name}],
+    });
+    let spec = json!({
+        "api": {"group": group, "version": "v1", "kind": "Kiosk"},
+        "chart": {"namespace": name, "repository": "charts", "name": "store"},
+        "allowedValues": ["*"], "allowedKinds": ["*"], "serviceAccountName": "deployer", "releaseNames": "Instance",
+    });
+    let instance = json!({"apiVersion": format!("{group}/v1"), "kind": "Kiosk", "metadata": {"name": "corner"}, "spec": {"replicas": 1}});
+    shell.write("all.yaml", &[instance, resource("ChartOperator", name, spec), binding]);
+
+    shell.quietly("windlass apply -f all.yaml");
+    shell.run("windlass list kiosks");
+    shell.run("windlass status kiosk/corner");
+    shell.run("windlass retry kiosk/corner");
+    shell.run("windlass rollback kiosk/corner");
+    shell.quietly(&format!("windlass delete kiosk/corner && windlass delete operator/{name}"));
+
+    assert_snapshot!(shell.transcript());
+}

@@ -1,0 +1,59 @@
+//! `deploy`, from each kind of source, and `sync`.
+
+use insta::assert_snapshot;
+use serde_json::json;
+use windlass_cluster::Object;
+use windlass_sandbox::tools;
+
+use super::{Shell, stocked};
+use crate::harness::{Lab, resource};
+
+#[tokio::test]
+async fn a_folder_is_pushed_and_may_change_without_a_new_version() {
+    let lab = Lab::start().await;
+    let mut shell = Shell::of(&lab);
+
+    shell.run("windlass deploy web ./store --dry-run | head -n 3");
+    assert!(lab.list("Package", "").await.is_empty());
+    shell.run("windlass deploy web ./store --install --wait --set replicas=2,greeting=20240101");
+    shell.write_text("store/templates/NOTES.txt", "Edited.");
+    shell.run("windlass deploy web store --reuse-values --set replicas=1,outcome=null");
+    let release = lab.get("Release", "web").await;
+    shell.write("other.yaml", &[resource("Release", "other", json!({"package": "store-1.0.0"}))]);
+    shell.run("windlass plan -f other.yaml --brief");
+
+    assert_eq!(release["spec"]["values"], "greeting: 20240101\noutcome: null\nreplicas: 1\n");
+    assert!(lab.get("ConfigMap", "web").await.text("/data/site.conf").contains("greeting 20240101"));
+    assert_snapshot!(shell.transcript());
+}
+
+#[tokio::test]
+async fn the_newest_version_is_pinned_unless_a_range_is_to_be_followed() {
+    let lab = Lab::start().await;
+    let (mut shell, server) = (Shell::of(&lab), lab.charts().await);
+    server.add(shell.pack("1.0.0")).unwrap();
+
+    shell.run(&format!("windlass deploy pinned store --repo {}", server.url()));
+    shell.run(&format!("windlass deploy following store --repo {}/ --version 1.x", server.url()));
+    server.add(shell.pack("1.1.0")).unwrap();
+    shell.run("windlass sync following");
+    shell.run("windlass sync");
+    shell.run("windlass list");
+
+    assert_eq!(lab.list("Repository", "").await.len(), 1);
+    assert_snapshot!(shell.transcript());
+}
+
+#[tokio::test]
+async fn a_plan_says_whether_helms_release_would_be_taken_over() {
+    let (lab, mut shell) = stocked().await;
+    let helm = tools::helm3().unwrap();
+    shell.quietly(&format!("{} install web ./store --set replicas=2", helm.display()));
+
+    shell.run("windlass deploy web charts/store --set replicas=3 --dry-run");
+    shell.run("windlass deploy web charts/store --set replicas=2 --dry-run");
+    shell.run("windlass deploy web charts/store --set replicas=2");
+
+    assert_eq!(lab.get("Release", "web").await["status"]["deployed"]["revision"], 1);
+    assert_snapshot!(shell.transcript());
+}

@@ -1,0 +1,45 @@
+//! The daily commands, typed into a shell. What they print is compared with the transcripts in `snapshots`; after a
+//! change that is meant, `INSTA_UPDATE=always` writes those anew.
+
+mod applying;
+mod deploying;
+mod guide;
+mod mistakes;
+mod releases;
+mod rights;
+mod shell;
+mod terminal;
+
+use serde_json::{Value, json};
+
+use self::shell::Shell;
+use crate::harness::{Lab, resource};
+
+/// A Release of the chart `store`, from the Repository `charts`.
+#[expect(clippy::needless_pass_by_value, reason = "callers write the fields in place")]
+fn release(name: &str, more: Value) -> Value {
+    let mut spec = json!({"chart": {"repository": "charts", "name": "store"}});
+    json_patch::merge(&mut spec, &more);
+    resource("Release", name, spec)
+}
+
+fn config_map(name: &str, key: &str, value: &str) -> Value {
+    json!({"apiVersion": "v1", "kind": "ConfigMap", "metadata": {"name": name}, "data": {key: value}})
+}
+
+/// A Release of one ConfigMap.
+#[expect(clippy::needless_pass_by_value, reason = "callers write the fields in place")]
+fn plain(name: &str, value: &str, more: Value) -> Value {
+    let mut spec = json!({"manifests": config_map(name, "value", value).to_string()});
+    json_patch::merge(&mut spec, &more);
+    resource("Release", name, spec)
+}
+
+/// A lab whose Repository `charts` has `store` 1.0.0, and an administrator's shell in it.
+async fn stocked() -> (Lab<'static>, Shell) {
+    let lab = Lab::start().await;
+    let shell = Shell::of(&lab);
+    lab.publish_archive(shell.pack("1.0.0")).await;
+    lab.wait("Repository", "charts", |it| it["status"]["catalogue"]["listed"] == true).await;
+    (lab, shell)
+}

@@ -1,0 +1,61 @@
+//! Looking at a release, and asking things of it.
+
+use insta::assert_snapshot;
+use serde_json::json;
+use windlass_cluster::Object;
+
+use super::stocked;
+
+#[tokio::test]
+async fn a_release_is_upgraded_compared_tested_and_rolled_back() {
+    let (lab, mut shell) = stocked().await;
+    shell.run("windlass deploy web charts/store");
+    lab.publish_archive(shell.pack("1.1.0")).await;
+    lab.ready("Repository", "charts").await;
+
+    shell.run("windlass diff web");
+    shell.run("windlass deploy web charts/store --version 1.1.0 --set greeting=Ahoy,password=battery-staple,testExit=1");
+    shell.run("windlass diff web --exit-code");
+    shell.run("windlass test web");
+    shell.run("windlass rollback web 7");
+    shell.run("windlass rollback web");
+    shell.run("windlass test web");
+    shell.run("windlass diff web 1 3 --exit-code");
+    shell.run("windlass diff web 9");
+    shell.run("windlass history web");
+    shell.run("windlass status web --notes");
+    shell.run("windlass list -o yaml");
+    shell.run("windlass list repos");
+    let everywhere = shell.json("windlass list -A");
+    let events = shell.json("windlass status web --events");
+    shell.run("windlass delete web");
+    shell.run("windlass delete web --ignore-not-found");
+    shell.run("windlass list");
+
+    assert!(
+        everywhere.items("").iter().any(|it| it["namespace"] == json!(lab.namespace) && it["revision"] == 3)
+    );
+    assert!(events.items("/events").iter().any(|it| it["reason"] == "TestsFailed" && it["warning"] == true));
+    assert_snapshot!(shell.transcript());
+}
+
+#[tokio::test]
+async fn a_failure_is_told_with_its_log_wherever_one_looks() {
+    let (lab, mut shell) = stocked().await;
+    shell.quietly("windlass deploy web charts/store");
+
+    shell.run("windlass deploy web charts/store --set migrationExit=3");
+    shell.run("windlass retry web");
+    shell.run("windlass deploy web charts/store --set migrationExit=3");
+    shell.run("windlass rollback web 2");
+    shell.run("windlass history web");
+    shell.run("windlass list --not-ready");
+    shell.run("windlass deploy new charts/store --set outcome=never-ready --no-wait");
+    lab.wait("Release", "new", |it| it["status"].to_string().contains("runs and is not ready")).await;
+    shell.run("windlass status new");
+    let ending = shell.quietly("! windlass status web --wait -o json");
+
+    let ending: serde_json::Value = serde_json::from_str(&ending).unwrap();
+    assert_eq!((&ending[0]["standing"], &ending[0]["error"]["kind"]), (&json!("Failed"), &json!("Failed")));
+    assert_snapshot!(shell.transcript());
+}

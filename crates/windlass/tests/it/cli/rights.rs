@@ -1,0 +1,120 @@
+//! Who a command acts as, and what it says where the user's rights end.
+
+use std::sync::LazyLock;
+
+use insta::assert_snapshot;
+use serde_json::{Value, json};
+use windlass_api::annotations::{REQUESTER, REQUESTER_GROUPS};
+use windlass_cluster::Object;
+use windlass_sandbox::{Options, Sandbox};
+
+use super::{Shell, plain, release, stocked};
+use crate::harness::{Client, Lab, resource, sandbox_with};
+
+/// As Kubernetes 1.34 comes. It also serves as a member.
+static WITHOUT_RECORDER: LazyLock<Sandbox> =
+    LazyLock::new(|| sandbox_with(&Options { mutating_admission_policy: false, ..Options::default() }));
+
+fn rules(groups: &[&str], resources: &[&str], verbs: &[&str]) -> Value {
+    json!([{"apiGroups": groups, "resources": resources, "verbs": verbs}])
+}
+
+#[tokio::test]
+async fn the_requester_is_recorded_on_a_cluster_that_records_none() {
+    let mut lab = Lab::idle(&WITHOUT_RECORDER).await;
+    lab.operator.start(WITHOUT_RECORDER.kubeconfig(), &[]);
+    let mut shell = Shell::of(&lab);
+    let mut requesters = Vec::new();
+    for user in ["ada", "bob"] {
+        lab.grant(user, rules(&["*"], &["*"], &["get", "list", "create", "patch", "update", "delete"])).await;
+    }
+
+    for (user, value) in [("ada", "1"), ("bob", "1"), ("bob", "2"), ("admin", "3")] {
+        if user == "admin" {
+            shell.use_contexts(&[("hub", WITHOUT_RECORDER.kubeconfig())]);
+        } else {
+            shell.become_user(&lab, user);
+        }
+        shell.write("web.yaml", &[plain("web", value, json!({}))]);
+        let planned_as = shell.json("windlass plan -f web.yaml")[0]["release"]["plannedAs"].take();
+        shell.quietly("windlass apply -f web.yaml");
+        let stored = lab.get("Release", "web").await;
+        assert_eq!(lab.get("ConfigMap", "web").await["data"]["value"], value);
+        assert_eq!(stored.annotation(REQUESTER_GROUPS), Some("dev\nsystem:authenticated"));
+        requesters.push(format!(
+            "{} planned as {}",
+            stored.annotation(REQUESTER).unwrap(),
+            planned_as.text("")
+        ));
+    }
+
+    // Neither an apply that changes nothing, nor an administrator's, changes who acts.
+    assert_eq!(
+        requesters,
+        ["ada planned as ada", "ada planned as bob", "bob planned as bob", "bob planned as bob"]
+    );
+}
+
+#[tokio::test]
+async fn each_user_is_shown_what_they_may_see_and_told_where_that_ends() {
+    let (lab, mut shell) = stocked().await;
+    shell.quietly("windlass deploy web charts/store");
+    shell.quietly("windlass deploy web charts/store --set replicas=2");
+    shell.write("weak.yaml", &[release("weak", json!({"serviceAccountName": "weak"}))]);
+    shell.write("held.yaml", &[plain("held", "1", json!({"approval": "Manual"}))]);
+    shell.quietly("windlass apply -f held.yaml");
+    lab.grant("viewer", rules(&["windlass.dev", "apps"], &["releases", "deployments"], &["get", "list"]))
+        .await;
+    lab.grant("editor", rules(&["windlass.dev"], &["*"], &["get", "list", "create", "patch"])).await;
+
+    shell.run("windlass plan -f weak.yaml");
+    shell.become_user(&lab, "viewer");
+    for line in ["list", "list -A", "status web", "history web", "diff web", "rollback web", "delete web"] {
+        shell.run(&format!("windlass {line}"));
+    }
+    shell.become_user(&lab, "editor");
+    shell.run("windlass approve held --yes");
+    shell.run("windlass apply -f weak.yaml");
+
+    assert_snapshot!(shell.transcript());
+}
+
+#[tokio::test]
+async fn a_member_is_reached_with_its_kubeconfig_or_the_users_own_context() {
+    let (lab, mut shell) = stocked().await;
+    let (member, there) = (&*WITHOUT_RECORDER, Client::new(WITHOUT_RECORDER.config(), &lab.namespace));
+    // Labs of its own have names of the same sort, so this one gets another.
+    let target = format!("{}-away", lab.namespace);
+    let kubeconfig = std::fs::read_to_string(member.kubeconfig()).unwrap();
+    lab.apply(json!({"apiVersion": "v1", "kind": "Secret", "metadata": {"name": "east-kubeconfig"}, "stringData": {"value": kubeconfig}})).await;
+    let impersonation = json!({"prefix": "", "keepSystemNames": true});
+    lab.apply(resource("MemberCluster", "east", json!({"timeout": "1m", "impersonation": impersonation})))
+        .await;
+    lab.ready("MemberCluster", "east").await;
+    let away = |replicas: u8| {
+        let spec = json!({"cluster": {"name": "east"}, "targetNamespace": target, "createNamespace": true, "values": {"replicas": replicas}});
+        release("web", spec)
+    };
+    shell.write("0.yaml", &[away(0)]);
+    shell.write("1.yaml", &[away(1)]);
+
+    shell.run("windlass apply -f 0.yaml");
+    shell.run("windlass plan -f 1.yaml");
+    shell.run("windlass apply -f 1.yaml");
+    shell.run("windlass list");
+    lab.grant("viewer", rules(&["windlass.dev"], &["*"], &["get", "list"])).await;
+    shell.become_user(&lab, "viewer");
+    shell.use_contexts(&[
+        ("hub", &lab.sandbox.kubeconfig_for("viewer", &[]).unwrap()),
+        ("east", member.kubeconfig()),
+        ("home", lab.sandbox.kubeconfig()),
+    ]);
+    shell.run("windlass status web");
+    shell.run("windlass diff web");
+    shell.run("windlass status web --member-context east");
+    shell.run("windlass diff web --member-context east");
+    shell.run("windlass diff web --member-context home");
+
+    assert_eq!(there.within(&target).get("Deployment", "web").await["spec"]["replicas"], 1);
+    assert_snapshot!(shell.transcript());
+}
