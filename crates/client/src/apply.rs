@@ -1,7 +1,8 @@
 //! Storing resources.
 //!
 //! One of ours gets the spec that its file gives and no other, whoever wrote the last. Any other object is applied on
-//! the server.
+//! the server. One that has a `generation` is an edit of that generation: it keeps the labels and annotations that it
+//! does not name, and is refused if the spec has moved on.
 
 use std::collections::HashSet;
 use std::time::{Duration, Instant};
@@ -11,7 +12,7 @@ use serde::Serialize;
 use serde_json::{Value, json};
 use windlass_api::GROUP;
 use windlass_api::annotations::REQUESTER;
-use windlass_cluster::{Address, Apply, Object, Served};
+use windlass_cluster::{Address, Apply, Object};
 use windlass_release::{Changes, Secrets};
 
 use crate::files::Document;
@@ -19,7 +20,7 @@ use crate::find::is_custom;
 use crate::requester::RECORD;
 use crate::spelling::unknown_field;
 use crate::subject::condition;
-use crate::{Error, ErrorKind, Kind, MANAGER, Session, Subject, nearest};
+use crate::{Error, ErrorKind, Kind, MANAGER, Session, Subject};
 
 /// How long a kind that was defined a moment ago may take to be served.
 const NEW_KIND: Duration = Duration::from_mins(1);
@@ -105,13 +106,10 @@ impl Session {
             Err(error) if error.kind == ErrorKind::NotFound && has_namespace(batch, &address.namespace) => {
                 Ok(())
             }
-            // Admission is so for some seconds after a CRD has been applied. The write waits for it.
-            Err(error) if error.kind == ErrorKind::Unavailable => Ok(()),
-            // Admission may want something that comes in the same batch, such as a pod's service account.
+            Err(error) if is_too_soon(&error) => Ok(()),
             Err(error)
-                if error.kind == ErrorKind::Forbidden
-                    && object.group() != GROUP
-                    && !error.message.contains(" cannot ") =>
+                if error.message.contains("error looking up service account")
+                    && batch.iter().any(|it| it.kind() == "ServiceAccount") =>
             {
                 Ok(())
             }
@@ -119,43 +117,17 @@ impl Session {
         }
     }
 
-    /// Where an object would be stored.
-    pub async fn locate(&self, object: &Value) -> Result<Address, Error> {
-        let (api_version, kind) = (object.text("/apiVersion"), object.kind());
-        let namespace = Some(object.namespace()).filter(|own| !own.is_empty()).unwrap_or(self.namespace());
-        let apis = self.cluster.discovery().no_older_than(Duration::from_mins(1)).await?;
-        if let Served::Yes(resource) = apis.exact(api_version, kind) {
-            return Ok(resource.at(namespace, object.name()));
-        }
-        let (names, wanted) = (apis.names(), format!("{api_version}/{kind}"));
-        let of_kind = names.iter().filter_map(|name| name.strip_suffix(kind)?.strip_suffix('/'));
-        let in_version = names.iter().filter_map(|name| name.strip_prefix(api_version)?.strip_prefix('/'));
-        let hint = match (
-            of_kind.min_by_key(|other| strsim::levenshtein(other, api_version)),
-            nearest(kind, in_version),
-        ) {
-            (_, Some(other)) => format!("did you mean the kind {other}?"),
-            (Some(other), None) => format!("did you mean the apiVersion {other}?"),
-            _ if object.group() == GROUP => "check --context, or install Windlass there".into(),
-            _ => "install its CRD first".into(),
-        };
-        Err(Error::not_found(format!("the cluster does not serve {wanted}")).hint(hint))
-    }
-
     /// Tries again while a kind that was defined a moment ago is not served, or admission does not know it yet.
     async fn write_when_served(&self, object: &Value) -> Result<Applied, Error> {
         let started = Instant::now();
         loop {
-            let written = match self.locate(object).await {
-                Ok(address) => self.write(&address, object, false).await,
-                Err(error) if error.kind == ErrorKind::NotFound => {
-                    Err(Error { kind: ErrorKind::Unavailable, ..error })
-                }
-                Err(error) => Err(error),
-            };
-            match written {
-                Err(error) if error.kind == ErrorKind::Unavailable && started.elapsed() < NEW_KIND => {}
-                written => return written,
+            let is_patient = started.elapsed() < NEW_KIND;
+            match self.locate(object).await {
+                Err(error) if is_patient && error.kind == ErrorKind::NotFound => {}
+                located => match self.write(&located?, object, false).await {
+                    Err(error) if is_patient && is_too_soon(&error) => {}
+                    written => return written,
+                },
             }
             tokio::time::sleep(PAUSE).await;
             self.cluster.discovery().forget();
@@ -184,6 +156,13 @@ impl Session {
         if before.as_ref().is_some_and(Object::is_terminating) {
             let error = Error::new(ErrorKind::Conflict, format!("{address} is being deleted"));
             return Err(error.hint("wait until it has gone"));
+        }
+        let read_at = &object["metadata"]["generation"];
+        if !read_at.is_null() && before.as_ref().is_none_or(|live| live["metadata"]["generation"] != *read_at)
+        {
+            let error =
+                Error::new(ErrorKind::Conflict, format!("{address} has been changed since it was read"));
+            return Err(error.hint("look at what has changed, and try again"));
         }
         let mut wanted = placed(object, address);
         let written = match (Kind::of(&address.resource), &before) {
@@ -232,6 +211,11 @@ impl Session {
     }
 }
 
+/// Admission answers so for some seconds after a CRD has been applied.
+fn is_too_soon(error: &Error) -> bool {
+    error.message.contains("There can be a delay between when CustomResourceDefinitions are created")
+}
+
 /// The object, with the namespace of its address.
 pub(crate) fn placed(object: &Value, address: &Address) -> Value {
     let mut object = object.clone();
@@ -247,7 +231,10 @@ pub(crate) fn difference(before: &Value, after: &Value) -> Changes {
 /// A JSON Patch that replaces the spec, and those labels and annotations that came from an earlier file. Unlike an
 /// update, it cannot conflict with the operator's writes.
 fn replacement(live: &Value, wanted: &Value) -> Value {
-    let mut operations = vec![json!({"op": "add", "path": "/spec", "value": wanted["spec"]})];
+    let read_at = wanted["metadata"].get("generation");
+    let mut operations =
+        Vec::from_iter(read_at.map(|it| json!({"op": "test", "path": "/metadata/generation", "value": it})));
+    operations.push(json!({"op": "add", "path": "/spec", "value": wanted["spec"]}));
     for field in ["labels", "annotations"] {
         let pointer = |key: &str| format!("/metadata/{field}/{}", key.replace('~', "~0").replace('/', "~1"));
         let new = &wanted["metadata"][field];
@@ -264,9 +251,9 @@ fn replacement(live: &Value, wanted: &Value) -> Value {
                 it["fieldsV1"]["f:metadata"][format!("f:{field}")].get(format!("f:{key}")).is_some()
             })
         };
-        let dropped = old
-            .keys()
-            .filter(|key| new.get(key).is_none() && (was_ours(key) || RECORD.contains(&key.as_str())));
+        let dropped = old.keys().filter(|key| {
+            new.get(key).is_none() && (read_at.is_none() && was_ours(key) || RECORD.contains(&key.as_str()))
+        });
         operations.extend(dropped.map(|key| json!({"op": "remove", "path": pointer(key)})));
         let given = new.as_object().into_iter().flatten();
         operations

@@ -108,7 +108,9 @@ impl Session {
             Ask::Rollback(_) | Ask::Test if subject.object.is_terminating() => {
                 Err(refuse("it is being deleted").hint(status))
             }
-            Ask::Test if state.deployed().is_none() => Err(refuse("no revision is deployed").hint(status)),
+            Ask::Test if state.history.last().is_none_or(|newest| newest.phase != Phase::Deployed) => {
+                Err(refuse("its newest revision is not deployed").hint(status))
+            }
             Ask::Approve(digest) if state.plan.is_none_or(|plan| plan.digest != *digest) => {
                 let hint =
                     format!("`{}` shows the plan that waits, if one does", self.command("approve", address));
@@ -126,7 +128,10 @@ impl Session {
             return Err(error.hint("set its spec.deletionPolicy to Orphan"));
         }
         // Setting `deletionPolicy` would change the spec, and so who acts. A refused deletion must not leave it suspended.
-        if keep && subject.terms()?.is_some() && self.actor().may("delete", address).await? {
+        if keep
+            && matches!(subject.kind(), Kind::Release | Kind::ServiceGroup | Kind::Other)
+            && self.actor().may("delete", address).await?
+        {
             self.ask(subject, &Ask::Suspend).await?;
         }
         let api = address.resource.api::<DynamicObject>(self.actor().client(), &address.namespace);

@@ -1,15 +1,20 @@
 //! Following what was asked of the operator to its end.
 
+use std::time::{Duration, Instant};
+
+use jiff::Timestamp;
+use serde_json::Value;
 use windlass_api::annotations::SUSPEND;
 use windlass_api::release::Phase;
-use windlass_api::{ChartOperator, Fault, Reason};
-use windlass_cluster::{Object, Resource};
+use windlass_api::{Fault, Reason};
+use windlass_cluster::Object;
 use windlass_release::Onlooker;
 
-use crate::apply::defines_kind;
-use crate::find::is_custom;
 use crate::subject::condition;
-use crate::{Applied, Ask, Effect, Error, ErrorKind, Kind, Session, Standing, Status, Subject};
+use crate::{Error, ErrorKind, Kind, Session, Standing, Status, Subject};
+
+/// How long a chart that is missing may wait for the sync that it causes.
+const LONGEST_SYNC: Duration = Duration::from_mins(2);
 
 /// Something that was asked of a resource.
 pub struct Errand {
@@ -19,6 +24,21 @@ pub struct Errand {
     onlooker: Option<Result<Onlooker, Error>>,
     /// The newest revision that had ended when it was asked.
     started_at: Option<u32>,
+    /// The status then.
+    first_status: Value,
+    asked: Instant,
+    demand: Demand,
+}
+
+/// Which endings that are no fault count as a failure all the same.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Demand {
+    /// None: a plan may be held, and a rollback may stand in for the spec.
+    Usual,
+    /// Any but ready.
+    Ready,
+    /// A rollback that stands in for the spec.
+    AsSpecified,
 }
 
 /// What is waited for, with the value of the annotation that asked for it.
@@ -58,12 +78,35 @@ pub enum Verdict {
 impl Errand {
     pub(crate) fn new(subject: Subject, wish: Wish) -> Self {
         let started_at = settled_revision(&subject);
-        Self { subject, wish, onlooker: None, started_at }
+        let first_status = subject.object["status"].clone();
+        Self {
+            subject,
+            wish,
+            onlooker: None,
+            started_at,
+            first_status,
+            asked: Instant::now(),
+            demand: Demand::Usual,
+        }
     }
 
     /// Waits for a resource to be as its spec asks.
     pub fn settle(subject: Subject) -> Self {
         Self::new(subject, Wish::Settled)
+    }
+
+    /// The same, with another idea of what will do.
+    #[must_use]
+    pub fn demanding(self, demand: Demand) -> Self {
+        Self { demand, ..self }
+    }
+
+    /// Whether the operator has so far said nothing of what was asked.
+    pub fn is_unanswered(&self) -> bool {
+        match self.wish {
+            Wish::Settled => self.subject.summary().reason.is_empty(),
+            _ => self.subject.object["status"] == self.first_status,
+        }
     }
 
     /// The resource, as it was last seen.
@@ -143,13 +186,25 @@ impl Errand {
         };
         let trouble = session.trouble(&self.subject);
         match summary.standing {
-            Standing::Suspended if is_heard => Some(Verdict::Halted(trouble)),
-            Standing::Suspended if !matches!(self.wish, Wish::Resumed) => Some(Verdict::Failed(trouble)),
+            Standing::Suspended | Standing::Held if is_heard && self.demand == Demand::Ready => {
+                Some(Verdict::Failed(trouble))
+            }
+            // It was ready at this very spec when it was suspended.
+            Standing::Suspended if is_heard && is_ready(object) => Some(Verdict::Halted(trouble)),
+            Standing::Suspended if is_heard || !matches!(self.wish, Wish::Resumed) => {
+                Some(Verdict::Failed(trouble))
+            }
             Standing::Deleting => Some(Verdict::Failed(
                 Error::new(ErrorKind::Conflict, "it is being deleted").hint("wait until it has gone"),
             )),
             Standing::Failed if !is_heard => self.is_kept_from_work().then_some(Verdict::Faltering(trouble)),
             _ if !is_heard => None,
+            Standing::Ready
+                if self.demand == Demand::AsSpecified
+                    && summary.known_reason() == Some(Reason::RolledBack) =>
+            {
+                Some(Verdict::Failed(self.held_back(session)))
+            }
             Standing::Ready => Some(Verdict::Done(match summary.revision {
                 // A rollback's message says why it stays.
                 Some(revision)
@@ -167,6 +222,7 @@ impl Errand {
                 Some(Verdict::Failed(Error { message, ..trouble }))
             }
             Standing::Held => Some(Verdict::Halted(trouble)),
+            Standing::Failed if self.awaits_sync(session).await => None,
             Standing::Failed if self.may_mend() => Some(Verdict::Faltering(trouble)),
             Standing::Failed => Some(Verdict::Failed(trouble)),
             Standing::Progressing | Standing::Suspended => None,
@@ -185,25 +241,73 @@ impl Errand {
         }
     }
 
-    /// A chart that is missing has its Repository synced, and a passing fault is soon tried again.
+    fn held_back(&self, session: &Session) -> Error {
+        let (history, command) =
+            (self.subject.state().history, session.command("rollback", &self.subject.address));
+        let inputs = history.last().map(|newest| &newest.inputs_digest);
+        let made_from_them =
+            history.iter().rfind(|it| it.restores.is_none() && Some(&it.inputs_digest) == inputs);
+        let hint = match made_from_them.filter(|it| it.phase == Phase::Superseded) {
+            Some(entry) => format!(
+                "change the chart or the values, or go forward again with `{command} {}`",
+                entry.revision
+            ),
+            None => "change the chart or the values".to_owned(),
+        };
+        Error::new(
+            ErrorKind::Conflict,
+            "it was rolled back from this very chart and these values, and stays so",
+        )
+        .hint(hint)
+    }
+
+    /// A chart that is missing has its Repository synced. Both times are the cluster's.
+    async fn awaits_sync(&self, session: &Session) -> bool {
+        let Some(repository) =
+            self.subject.repository().filter(|_| self.lacks_chart() && self.asked.elapsed() < LONGEST_SYNC)
+        else {
+            return false;
+        };
+        let time = |text: &str| text.parse::<Timestamp>().ok();
+        let writes = self
+            .subject
+            .object
+            .items("/metadata/managedFields")
+            .iter()
+            .filter(|it| it["subresource"].is_null());
+        let written = writes
+            .filter(|it| it.text("/manager").starts_with("windlass-"))
+            .filter_map(|it| time(it.text("/time")))
+            .max();
+        matches!(session.get(&repository).await, Ok(Some(it)) if time(it.text("/status/history/0/time")) < written)
+    }
+
+    fn lacks_chart(&self) -> bool {
+        matches!(self.subject.summary().known_reason(), Some(Reason::ChartNotFound | Reason::VersionNotFound))
+    }
+
+    /// A passing fault is soon tried again, and a member is soon checked again.
     fn may_mend(&self) -> bool {
-        use Reason::{ChartNotFound, VersionNotFound};
         let made_revision = self.subject.state().failure.is_some_and(|failure| failure.revision.is_some());
-        let is_stalled = condition(&self.subject.object, "Stalled").is_some();
-        matches!(self.subject.summary().known_reason(), Some(ChartNotFound | VersionNotFound))
-            || !(is_stalled || made_revision || self.subject.kind() == Kind::Repository)
+        match self.subject.kind() {
+            Kind::Repository => false,
+            Kind::MemberCluster => true,
+            _ => {
+                self.lacks_chart() || !(made_revision || condition(&self.subject.object, "Stalled").is_some())
+            }
+        }
     }
 
     fn stuck_deleting(&self, session: &Session) -> Option<Verdict> {
         use Reason::{DependantsRemain, InstancesRemain, Paused, Uninstalling};
         let (summary, trouble) = (self.subject.summary(), session.trouble(&self.subject));
-        let is_ready = condition(&self.subject.object, "Ready").is_some_and(|it| it["status"] == "True");
+
         match summary.known_reason()? {
             Uninstalling => None,
             DependantsRemain | InstancesRemain | Paused => {
                 Some(Verdict::Faltering(trouble.within("it goes later")))
             }
-            _ if is_ready => None,
+            _ if is_ready(&self.subject.object) => None,
             _ => Some(Verdict::Faltering(trouble.within("it cannot go yet"))),
         }
     }
@@ -244,49 +348,12 @@ impl Errand {
     }
 }
 
-fn settled_revision(subject: &Subject) -> Option<u32> {
-    subject.state().history.iter().rfind(|entry| entry.phase != Phase::Pending).map(|entry| entry.revision)
+fn is_ready(object: &Value) -> bool {
+    condition(object, "Ready").is_some_and(|it| {
+        it["status"] == "True" && it["observedGeneration"] == object["metadata"]["generation"]
+    })
 }
 
-impl Session {
-    /// What there is to wait for after an apply. A Release that is itself unchanged is asked to look again if its
-    /// values or its Repository may have changed, since its status would not tell old news from new.
-    pub async fn errands_after(&self, applied: &[Applied]) -> Result<Vec<Errand>, Error> {
-        let changed: Vec<_> = applied
-            .iter()
-            .filter(|it| it.effect != Effect::Unchanged)
-            .map(|it| &it.subject.address)
-            .collect();
-        let mut errands = Vec::new();
-        for Applied { subject, before, .. } in applied {
-            let has_same_spec = before.as_ref().is_some_and(|it| it["spec"] == subject.object["spec"]);
-            match subject.kind() {
-                Kind::Release if has_same_spec && subject.summary().standing != Standing::Suspended => {
-                    let mut sources = windlass_terms::release::sources(&subject.typed()?)
-                        .into_iter()
-                        .chain(subject.repository());
-                    errands.push(if sources.any(|source| changed.contains(&&source)) {
-                        self.ask(subject, &Ask::Retry).await?
-                    } else {
-                        Errand::settle(subject.clone())
-                    });
-                }
-                Kind::Other if !self.is_instance(subject).await => {}
-                // A cluster upgrade takes hours, and has a command that follows it.
-                Kind::ClusterUpgrade | Kind::Package => {}
-                _ => errands.push(Errand::settle(subject.clone())),
-            }
-        }
-        Ok(errands)
-    }
-
-    /// A tenant may not list ChartOperators, and then only its status can tell.
-    async fn is_instance(&self, subject: &Subject) -> bool {
-        if !is_custom(subject.object.group()) {
-            return false;
-        }
-        let operators = self.objects(&Resource::of::<ChartOperator>(), "").await;
-        subject.object["status"]["windlass"].is_object()
-            || operators.is_ok_and(|all| defines_kind(&all, &subject.object))
-    }
+fn settled_revision(subject: &Subject) -> Option<u32> {
+    subject.state().history.iter().rfind(|entry| entry.phase != Phase::Pending).map(|entry| entry.revision)
 }

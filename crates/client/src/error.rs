@@ -98,6 +98,9 @@ impl From<ApiError> for Error {
                 Self::new(ErrorKind::Forbidden, "the cluster does not accept the kubeconfig's login")
                     .hint("log in again, or check --context")
             }
+            _ if error.is_from_webhook() && message.contains("denied the request") => {
+                Self::invalid(message).hint("correct it as the cluster's policy says")
+            }
             (Some(403), _) => Self::new(ErrorKind::Forbidden, message)
                 .hint("this command works with your own rights, and they are not enough"),
             (Some(404), Some(name)) => Self::not_found(format!("there is no namespace {name}"))
@@ -108,7 +111,9 @@ impl From<ApiError> for Error {
             (Some(409), _) => {
                 Self::new(ErrorKind::Conflict, message).hint("someone else was first: look, and try again")
             }
-            _ if error.is_invalid() => Self::invalid(message).hint("correct it as the API server says"),
+            (code, _) if error.is_invalid() || matches!(code, Some(400 | 422)) => {
+                Self::invalid(message).hint("correct it as the API server says")
+            }
             _ => Self::new(ErrorKind::Unavailable, message).hint("try again in a moment"),
         }
     }

@@ -34,7 +34,9 @@ impl Document {
 
     /// Names its file in an error that is about it, and not about the cluster.
     pub fn blame(&self, error: Error) -> Error {
-        if self.source.is_empty() || error.kind == ErrorKind::Unavailable {
+        if self.source.is_empty()
+            || error.kind == ErrorKind::Unavailable && !error.message.contains(self.object.name())
+        {
             error
         } else {
             error.within(&self.source)
@@ -47,13 +49,21 @@ impl Document {
 /// A folder gives its `.yaml`, `.yml` and `.json` files at any depth, but for hidden ones, Kustomize's own and those
 /// of charts.
 pub fn read(paths: &[PathBuf]) -> Result<Vec<Document>, Error> {
+    read_where(paths, |_, _| true)
+}
+
+/// As [`read`], from the files that are wanted. `is_wanted` is given the path that led to a file, and the file.
+pub fn read_where(
+    paths: &[PathBuf],
+    mut is_wanted: impl FnMut(&Path, &Path) -> bool,
+) -> Result<Vec<Document>, Error> {
     let mut documents = Vec::new();
     for path in paths {
         if path.as_os_str() == "-" {
             documents.extend(read_from("standard input", Ok(io::stdin()))?);
             continue;
         }
-        for file in files_at(path)? {
+        for file in files_at(path)?.into_iter().filter(|file| is_wanted(path, file)) {
             documents.extend(read_from(&file.display().to_string(), File::open(&file))?);
         }
     }

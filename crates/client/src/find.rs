@@ -4,8 +4,11 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use futures::future::join_all;
+use serde_json::Value;
+use windlass_api::{ChartOperator, GROUP};
 use windlass_cluster::{Address, Object, Resource, Served};
 
+use crate::apply::defines_kind;
 use crate::{Error, ErrorKind, Kind, Session, Subject, nearest};
 
 const SHORT_NAMES: [(&str, Kind); 6] = [
@@ -19,7 +22,7 @@ const SHORT_NAMES: [(&str, Kind); 6] = [
 
 impl Session {
     /// The resource that `KIND/NAME` names, or that a name alone does among some kinds. A Release or a ServiceGroup
-    /// wins over the others.
+    /// wins over the kinds after it.
     pub async fn find(&self, text: &str, kinds: &[Kind]) -> Result<Subject, Error> {
         let (resources, name) = match text.split_once('/') {
             Some((kind, name)) => (vec![self.resource(kind).await?], name),
@@ -30,22 +33,62 @@ impl Session {
         }
         let addresses: Vec<_> =
             resources.iter().map(|resource| resource.at(self.namespace(), name)).collect();
-        let mut answers = join_all(addresses.iter().map(|address| self.get(address))).await;
-        let found = addresses.iter().zip(&mut answers).filter_map(|(address, answer)| {
-            Some(Subject { address: address.clone(), object: answer.as_mut().ok()?.take()? })
-        });
-        let (releases, others): (Vec<_>, _) = found.partition(|it| Kind::RELEASES.contains(&it.kind()));
-        let mut found = if releases.is_empty() { others } else { releases };
+        let answers = join_all(addresses.iter().map(|address| self.get(address))).await;
+        let (mut found, mut refusal) = (Vec::new(), None);
+        for (index, (address, answer)) in addresses.into_iter().zip(answers).enumerate() {
+            match answer {
+                Ok(object) => found.extend(object.map(|object| Subject { address, object })),
+                // What the user may not read cannot be what they mean to work on.
+                Err(error) if error.kind == ErrorKind::Forbidden => {
+                    refusal = refusal.or((index == 0).then_some(error));
+                }
+                Err(error) => return Err(error),
+            }
+        }
+        let is_release = |it: &Subject| Kind::RELEASES.contains(&it.kind());
+        if let Some(is_first_a_release) = found.first().map(is_release) {
+            found.retain(|it| is_release(it) == is_first_a_release);
+        }
         if let [one, other, ..] = &found[..] {
             let [a, b] = [one, other].map(|it| format!("{}/{name}", it.address.resource.kind.to_lowercase()));
             let message = format!("there are both {} and {}", one.address, other.address);
             return Err(Error::invalid(message).hint(format!("name one as {a} or {b}")));
         }
-        match (found.pop(), answers.into_iter().next()) {
-            (Some(subject), _) => Ok(subject),
-            (None, Some(Err(error))) => Err(error),
-            (None, _) => Err(self.missing(&resources, name).await),
+        match (found.pop(), refusal) {
+            (Some(subject), _) => self.check_is_ours(&subject).await.map(|()| subject),
+            (None, Some(error)) => Err(error),
+            (None, None) => Err(self.missing(&resources, name).await),
         }
+    }
+
+    /// Fails for an object that is neither of Windlass's kinds nor an instance of a ChartOperator.
+    pub async fn check_is_ours(&self, subject: &Subject) -> Result<(), Error> {
+        if subject.kind() != Kind::Other || self.is_instance(subject).await == Some(true) {
+            return Ok(());
+        }
+        let message = format!(
+            "{} of {} is not looked after by Windlass",
+            subject.address,
+            subject.address.resource.api_version()
+        );
+        Err(Error::invalid(message)
+            .hint("use kubectl for it; `windlass list all` shows what Windlass has here"))
+    }
+
+    /// `None` if only the list of ChartOperators could tell, which a tenant may not read.
+    async fn is_instance(&self, subject: &Subject) -> Option<bool> {
+        let object = &subject.object;
+        if !is_custom(object.group())
+            || object["status"]["releaseName"].is_string() && object["status"]["windlass"].is_object()
+        {
+            return Some(is_custom(object.group()));
+        }
+        let operators = self.objects(&Resource::of::<ChartOperator>(), "").await;
+        operators.ok().map(|all| defines_kind(&all, object))
+    }
+
+    pub(crate) async fn may_be_instance(&self, subject: &Subject) -> bool {
+        self.is_instance(subject).await != Some(false)
     }
 
     /// A resource, which must exist.
@@ -55,6 +98,29 @@ impl Session {
             return Err(session.missing(std::slice::from_ref(&address.resource), &address.name).await);
         };
         Ok(Subject { address: address.clone(), object })
+    }
+
+    /// Where an object would be stored.
+    pub async fn locate(&self, object: &Value) -> Result<Address, Error> {
+        let (api_version, kind) = (object.text("/apiVersion"), object.kind());
+        let namespace = Some(object.namespace()).filter(|own| !own.is_empty()).unwrap_or(self.namespace());
+        let apis = self.cluster.discovery().no_older_than(Duration::from_mins(1)).await?;
+        if let Served::Yes(resource) = apis.exact(api_version, kind) {
+            return Ok(resource.at(namespace, object.name()));
+        }
+        let (names, wanted) = (apis.names(), format!("{api_version}/{kind}"));
+        let of_kind = names.iter().filter_map(|name| name.strip_suffix(kind)?.strip_suffix('/'));
+        let in_version = names.iter().filter_map(|name| name.strip_prefix(api_version)?.strip_prefix('/'));
+        let hint = match (
+            of_kind.min_by_key(|other| strsim::levenshtein(other, api_version)),
+            nearest(kind, in_version),
+        ) {
+            (_, Some(other)) => format!("did you mean the kind {other}?"),
+            (Some(other), None) => format!("did you mean the apiVersion {other}?"),
+            _ if object.group() == GROUP => "check --context, or install Windlass there".into(),
+            _ => "install its CRD first".into(),
+        };
+        Err(Error::not_found(format!("the cluster does not serve {wanted}")).hint(hint))
     }
 
     /// The resource that a word such as `releases`, `repo` or a ChartOperator's kind stands for.
@@ -79,9 +145,18 @@ impl Session {
             Some(resource).filter(|it| is_custom(&it.group))
         };
         let custom: Vec<_> = apis.names().into_iter().filter_map(served).collect();
-        custom.iter().find(|it| is_it(it)).cloned().ok_or_else(|| {
+        let mut matching = custom.iter().filter(|it| is_it(it));
+        let first = matching.next();
+        if let Some((one, other)) =
+            first.and_then(|one| Some((one, matching.find(|it| it.group != one.group)?)))
+        {
+            let [a, b] = [one, other].map(|it| format!("{}.{}", it.plural, it.group));
+            return Err(Error::invalid(format!("{word:?} names several kinds"))
+                .hint(format!("give it as {a} or {b}")));
+        }
+        first.cloned().ok_or_else(|| {
             let names: Vec<_> = ours.iter().chain(&custom).flat_map(|it| [it.kind.to_lowercase(), it.plural.clone()]).collect();
-            Error::not_found(format!("Windlass looks after no kind {word:?}")).hint(
+            Error::invalid(format!("Windlass looks after no kind {word:?}")).hint(
                 match nearest(&word, names.iter().map(String::as_str)) {
                     Some(other) => format!("did you mean {other:?}?"),
                     None => "the kinds are release, group, repo, member, operator, upgrade, package and those of ChartOperators".into(),

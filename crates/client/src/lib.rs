@@ -16,6 +16,7 @@
 
 mod adopt;
 mod advice;
+mod aftermath;
 mod apply;
 mod ask;
 pub mod catalogue;
@@ -47,7 +48,7 @@ pub use self::apply::{Applied, Effect};
 pub use self::ask::Ask;
 pub use self::charts::Upload;
 pub use self::doctor::{Checkup, Finding, Health};
-pub use self::errand::{Errand, Sight, Verdict};
+pub use self::errand::{Demand, Errand, Sight, Verdict};
 pub use self::error::{Error, ErrorKind};
 pub use self::history::{Held, Revision};
 pub use self::lines::{Line, Mark, lines};

@@ -16,7 +16,7 @@ use crate::secrets::harmless;
 use crate::snapshot::mask_values;
 use crate::{
     Asks, Changes, Content, Engine, FieldChange, Host, Inputs, Memory, ObjectReport, Outcome, Owner, Policy,
-    ReleaseName, Snapshot, Writer,
+    ReleaseName, Secrets, Snapshot, Writer,
 };
 
 /// Reads one release with an actor's rights. All that it returns is masked.
@@ -80,13 +80,22 @@ impl Onlooker {
         Self { site, memory, learnt: None }
     }
 
-    /// Renders and dry-runs the change that `inputs` would make, if they would make one.
-    pub async fn preview(mut self, inputs: Inputs, content: Content, state: State) -> Result<Preview, Fault> {
+    /// Renders and dry-runs the change that `inputs` would make, if they would make one. `secrets` are masked too, and
+    /// learn those of the release.
+    pub async fn preview(
+        mut self,
+        inputs: Inputs,
+        content: Content,
+        state: State,
+        secrets: &mut Secrets,
+    ) -> Result<Preview, Fault> {
         let (host, writer) = (Bystander(content), nobody());
-        Box::pin(
-            Pass::new(self.site, Asks::default(), state, &mut self.memory, &host, &writer).preview(inputs),
-        )
-        .await
+        self.memory.secrets.merge(secrets);
+        let pass = Pass::new(self.site, Asks::default(), state, &mut self.memory, &host, &writer);
+        let preview = Box::pin(pass.preview(inputs)).await;
+        secrets.merge(&self.memory.secrets);
+        self.memory.secrets.public_names().for_each(|name| secrets.make_public(name));
+        preview
     }
 
     /// How the objects of the inventory stand. One that cannot be read says so.

@@ -81,6 +81,10 @@ impl Secrets {
         }
     }
 
+    pub(crate) fn public_names(&self) -> impl Iterator<Item = &str> {
+        self.public.iter().map(String::as_str)
+    }
+
     /// Those that show, in any form, in one of these texts.
     pub(crate) fn found_in(&self, texts: &[&str]) -> Vec<String> {
         let shows =

@@ -59,7 +59,21 @@ pub struct ReleasePlan {
     pub preview: Preview,
 }
 
+impl Beside<'_> {
+    fn secrets(self) -> Secrets {
+        let mut secrets = Secrets::default();
+        self.objects.iter().for_each(|object| secrets.add_object(object));
+        secrets
+    }
+}
+
 impl Plan {
+    fn masked(mut self, secrets: &Secrets) -> Self {
+        let of_release = self.release.iter_mut().flat_map(|release| &mut release.preview.changes.objects);
+        self.resource.iter_mut().chain(of_release).for_each(|change| change.mask(secrets));
+        self
+    }
+
     /// Whether anything would change.
     pub fn has_changes(&self) -> bool {
         self.resource.is_some()
@@ -70,20 +84,45 @@ impl Plan {
 impl Session {
     /// Plans a resource, stored or not, as the identity that it would have. Nothing is written.
     pub async fn plan(&self, object: &Value, beside: Beside<'_>) -> Result<Plan, Error> {
+        let mut secrets = beside.secrets();
+        self.plan_knowing(object, beside, &mut secrets).await.map(|plan| plan.masked(&secrets))
+    }
+
+    /// Plans each of some objects beside the others. A secret of any is masked in all.
+    pub async fn plan_all(&self, all: Beside<'_>) -> Vec<Result<Plan, Error>> {
+        let (mut secrets, mut plans) = (all.secrets(), Vec::new());
+        for object in all.objects {
+            plans.push(self.plan_knowing(object, all, &mut secrets).await);
+        }
+        plans.into_iter().map(|plan| plan.map(|plan| plan.masked(&secrets))).collect()
+    }
+
+    async fn plan_knowing(
+        &self,
+        object: &Value,
+        beside: Beside<'_>,
+        secrets: &mut Secrets,
+    ) -> Result<Plan, Error> {
         let address = match self.locate(object).await {
             Err(error) if error.kind == ErrorKind::NotFound && defines_kind(beside.objects, object) => {
                 let namespace =
                     Some(object.namespace()).filter(|it| !it.is_empty()).unwrap_or(self.namespace());
-                let resource = creation(object, namespace, Some("its kind comes in this change"));
+                let mut resource = creation(object, namespace, Some("its kind comes in this change"));
+                hide_texts(resource.as_mut(), "spec");
                 let [kind, namespace, name] = [object.kind(), namespace, object.name()].map(String::from);
                 return Ok(Plan { kind, namespace, name, resource, release: None });
             }
             located => located?,
         };
-        let (subject, resource) = self.try_storing(&address, object, beside).await?;
+        let (subject, mut resource) = self.try_storing(&address, object, beside).await?;
+        match subject.kind() {
+            Kind::ChartOperator => hide_texts(resource.as_mut(), "spec.values"),
+            Kind::Other if self.may_be_instance(&subject).await => hide_texts(resource.as_mut(), "spec"),
+            _ => {}
+        }
         let release = match subject.kind() {
             Kind::Release | Kind::ServiceGroup => {
-                Some(self.plan_release(&subject, beside).await.map_err(|it| it.within(&address))?)
+                Some(self.plan_release(&subject, beside, secrets).await.map_err(|it| it.within(&address))?)
             }
             _ => None,
         };
@@ -118,7 +157,12 @@ impl Session {
         }
     }
 
-    async fn plan_release(&self, subject: &Subject, beside: Beside<'_>) -> Result<ReleasePlan, Error> {
+    async fn plan_release(
+        &self,
+        subject: &Subject,
+        beside: Beside<'_>,
+        secrets: &mut Secrets,
+    ) -> Result<ReleasePlan, Error> {
         let Some((name, policy)) = subject.terms()? else { return Err(Error::invalid("it is no release")) };
         let identity = subject.identity().ok_or_else(|| Error::invalid("it has no identity"))?;
         let (home, acting) = self.act_as(&identity).await?;
@@ -160,7 +204,7 @@ impl Session {
             owner(subject),
             Policy { create_namespace, ..policy },
         );
-        let previewed = onlooker.preview(inputs, content, subject.state()).await;
+        let previewed = onlooker.preview(inputs, content, subject.state(), secrets).await;
         let mut preview =
             previewed.map_err(|fault| Error::from(fault).within(format!("planned as {planned_as}")))?;
         if is_held && matches!(preview.prospect, Prospect::Install | Prospect::Upgrade) {
@@ -219,9 +263,29 @@ fn creation(object: &Value, namespace: &str, untried: Option<&str>) -> Option<Ob
     Some(ObjectChange { caveat: untried.map(|why| format!("not dry-run: {why}")), ..change })
 }
 
+/// Values that are not rendered here: any text among them may be a password.
+fn hide_texts(change: Option<&mut ObjectChange>, below: &str) {
+    fn hide(value: &mut Value) {
+        match value {
+            Value::String(text) => *text = "***".into(),
+            Value::Array(items) => items.iter_mut().for_each(hide),
+            Value::Object(fields) => fields.values_mut().for_each(hide),
+            _ => {}
+        }
+    }
+    let fields = change
+        .into_iter()
+        .flat_map(|change| &mut change.fields)
+        .filter(|field| field.path.starts_with(below));
+    fields.flat_map(|field| [&mut field.before, &mut field.after]).for_each(hide);
+}
+
 /// A resource without what its release's plan says better.
 pub(crate) fn shown(object: &Value) -> Value {
     let mut object = object.clone();
+    if let Some(annotations) = object.pointer_mut("/metadata/annotations").and_then(Value::as_object_mut) {
+        annotations.remove("kubectl.kubernetes.io/last-applied-configuration");
+    }
     if Kind::RELEASES.contains(&Kind::named(object.group(), object.kind()))
         && let Some(spec) = object.get_mut("spec").and_then(Value::as_object_mut)
     {

@@ -29,6 +29,8 @@ impl Pass<'_> {
         if let Some(head) = self.memory.ledger.newest().cloned() {
             match self.state.revision(head.revision) {
                 Some(entry) if entry.phase != Phase::Failed && self.answers(entry, inputs) => {
+                    // For its secrets, which what is planned beside it may show.
+                    self.previous().await?;
                     return Ok(unchanged(Prospect::Stay, head.revision));
                 }
                 None if head.status == Status::Deployed => {

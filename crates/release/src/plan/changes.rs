@@ -126,6 +126,13 @@ impl Changes {
 }
 
 impl ObjectChange {
+    /// Masks secrets that have become known since it was made.
+    pub fn mask(&mut self, secrets: &Secrets) {
+        for value in self.fields.iter_mut().flat_map(|field| [&mut field.before, &mut field.after]) {
+            *value = from_masked(&secrets.mask(&value.to_string()));
+        }
+    }
+
     fn parse(line: &str) -> Option<Self> {
         let (word, rest) = line.split_once(' ')?;
         let verb = Verb::ALL.into_iter().find(|verb| verb.word() == word)?;

@@ -6,7 +6,7 @@ use clap::Args;
 use windlass_client::files::Document;
 use windlass_client::{Applied, Effect, Session};
 
-use super::flags::{Reach, documents};
+use super::flags::{Depth, Reach, documents};
 use super::follow::Waiting;
 use crate::terminal::{self, Styled, Tone};
 
@@ -16,6 +16,8 @@ pub(super) struct Apply {
     #[arg(short = 'f', long = "filename", value_name = "PATH", required = true)]
     files: Vec<PathBuf>,
     #[command(flatten)]
+    depth: Depth,
+    #[command(flatten)]
     waiting: Waiting,
     #[command(flatten)]
     reach: Reach,
@@ -23,7 +25,7 @@ pub(super) struct Apply {
 
 impl Apply {
     pub(super) async fn run(self) -> anyhow::Result<()> {
-        let documents = documents(&self.files, self.reach.place.namespace.as_deref())?;
+        let documents = documents(&self.files, self.depth, self.reach.place.namespace.as_deref())?;
         let session = self.reach.enter().await?;
         let applied = store(&session, &documents).await?;
         self.waiting.follow(&session, session.errands_after(&applied).await?).await

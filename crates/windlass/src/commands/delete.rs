@@ -6,7 +6,7 @@ use anyhow::ensure;
 use clap::Args;
 use windlass_client::{ErrorKind, Kind, Session, Subject};
 
-use super::flags::{Reach, documents};
+use super::flags::{Depth, Reach, documents};
 use super::follow::Waiting;
 use crate::terminal;
 
@@ -18,6 +18,8 @@ pub(super) struct Delete {
     /// Delete Windlass's resources in a file, a folder, or - for standard input; may be repeated
     #[arg(short = 'f', long = "filename", value_name = "PATH")]
     files: Vec<PathBuf>,
+    #[command(flatten)]
+    depth: Depth,
     /// Leave a release's objects and records in place
     #[arg(long)]
     orphan: bool,
@@ -59,12 +61,16 @@ impl Delete {
             found.push(session.find(name, Kind::RELEASES).await);
         }
         if !self.files.is_empty() {
-            for document in documents(&self.files, self.reach.place.namespace.as_deref())? {
+            for document in documents(&self.files, self.depth, self.reach.place.namespace.as_deref())? {
                 let address = session.locate(&document.object).await?;
-                if Kind::of(&address.resource) == Kind::Other {
-                    terminal::warn(format_args!("{address} is not one of Windlass's resources, and stays"));
-                } else {
-                    found.push(session.read(&address).await);
+                match session.get(&address).await?.map(|object| Subject { address: address.clone(), object })
+                {
+                    Some(subject) if session.check_is_ours(&subject).await.is_ok() => found.push(Ok(subject)),
+                    Some(_) => {
+                        terminal::warn(format_args!("{address} is not looked after by Windlass, and stays"));
+                    }
+                    None if Kind::of(&address.resource) == Kind::Other => {}
+                    None => found.push(session.read(&address).await),
                 }
             }
         }
@@ -72,8 +78,8 @@ impl Delete {
             !(self.ignore_not_found && it.as_ref().is_err_and(|error| error.kind == ErrorKind::NotFound))
         });
         let mut subjects = found.into_iter().collect::<Result<Vec<_>, _>>()?;
-        // An uninstall on a member cluster needs its MemberCluster.
-        subjects.sort_by_key(|it| !Kind::RELEASES.contains(&it.kind()));
+        // An uninstall needs its MemberCluster or its ChartOperator.
+        subjects.sort_by_key(|it| !matches!(it.kind(), Kind::Release | Kind::ServiceGroup | Kind::Other));
         Ok(subjects)
     }
 

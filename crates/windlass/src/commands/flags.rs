@@ -12,7 +12,7 @@ use windlass_cluster::Object;
 
 use super::output::{Format, shell_word};
 use super::target::Target;
-use crate::terminal::Styled;
+use crate::terminal::{self, Styled};
 
 /// The flags that choose a namespace of a cluster.
 #[derive(Args)]
@@ -97,9 +97,34 @@ impl Output {
     }
 }
 
+/// How much of a folder `-f` reads.
+#[derive(Args, Clone, Copy)]
+pub(super) struct Depth {
+    /// Read the folders within a folder too
+    #[arg(short = 'R', long)]
+    recursive: bool,
+}
+
 /// The objects in some files. As with `kubectl`, one that names a namespace must agree with `-n`.
-pub(super) fn documents(paths: &[PathBuf], namespace: Option<&str>) -> anyhow::Result<Vec<Document>> {
-    let documents = files::read(paths)?;
+pub(super) fn documents(
+    paths: &[PathBuf],
+    depth: Depth,
+    namespace: Option<&str>,
+) -> anyhow::Result<Vec<Document>> {
+    let mut passed_over = None;
+    let documents = files::read_where(paths, |given, file| {
+        let is_wanted = depth.recursive || file == given || file.parent() == Some(given);
+        if !is_wanted {
+            passed_over.get_or_insert_with(|| file.to_owned());
+        }
+        is_wanted
+    })?;
+    if let Some(file) = passed_over {
+        terminal::warn(format_args!(
+            "files in deeper folders, such as {}, are read only with -R",
+            file.display()
+        ));
+    }
     ensure!(
         !documents.is_empty(),
         "there are no resources in what -f names\nhint: a folder gives its .yaml, .yml and .json files"

@@ -111,10 +111,8 @@ impl Follower<'_> {
                 let ended = self.pending.remove(index);
                 self.conclude(ended).await?;
             }
-            let is_unseen =
-                |it: &Followed| it.sight.as_ref().is_some_and(|it| it.status.summary.reason.is_empty());
             if self.started.elapsed() > SILENCE
-                && self.pending.iter().any(is_unseen)
+                && self.pending.iter().any(|it| it.errand.is_unanswered())
                 && !std::mem::replace(&mut has_warned, true)
             {
                 self.above(|| {
@@ -146,9 +144,14 @@ impl Follower<'_> {
 
     /// Whether all that is left falters, or waits for another of these that will not get ready.
     fn is_stuck(&self) -> bool {
-        let has_setback = self.pending.iter().any(Followed::falters)
-            || self.endings.iter().any(|it| it.status.summary.standing != Standing::Ready);
-        has_setback && self.pending.iter().all(|it| it.falters() || it.waits_for_another())
+        let unready =
+            self.endings.iter().map(|it| &it.status.summary).filter(|it| it.standing != Standing::Ready);
+        let mut setbacks: Vec<_> = unready.map(tree::title).collect();
+        let mut hopeful: Vec<_> = self.pending.iter().collect();
+        while let Some(index) = hopeful.iter().position(|it| it.falters() || it.waits_for_one_of(&setbacks)) {
+            setbacks.push(hopeful.swap_remove(index).errand.subject().address.to_string());
+        }
+        hopeful.is_empty()
     }
 
     fn show(&mut self) {
@@ -192,7 +195,12 @@ impl Follower<'_> {
                     &why.hint.map(|hint| terminal::labelled(Tone::Busy, "hint", hint)).unwrap_or_default(),
                 );
             }
-            Verdict::Faltering(why) | Verdict::Failed(why) => error = Some(why),
+            Verdict::Faltering(why) => {
+                let hint =
+                    why.hint.iter().map(String::as_str).chain(["the operator goes on by itself once it can"]);
+                error = Some(Error { hint: Some(hint.collect::<Vec<_>>().join("; ")), ..why });
+            }
+            Verdict::Failed(why) => error = Some(why),
         }
         if !notes.trim().is_empty() {
             text.end().lines("", Tone::Plain, notes.trim_end().trim_start_matches('\n'));
@@ -257,10 +265,10 @@ impl Followed {
         matches!(self.sight, Some(Sight { verdict: Some(Verdict::Faltering(_)), .. }))
     }
 
-    fn waits_for_another(&self) -> bool {
-        self.sight
-            .as_ref()
-            .is_some_and(|it| it.status.summary.known_reason() == Some(Reason::DependencyNotReady))
+    fn waits_for_one_of(&self, others: &[String]) -> bool {
+        let Some(Sight { status: Status { summary, .. }, .. }) = &self.sight else { return false };
+        summary.known_reason() == Some(Reason::DependencyNotReady)
+            && others.iter().any(|other| summary.message.contains(&format!("{other} ")))
     }
 }
 

@@ -1,7 +1,8 @@
 //! `windlass list`: one line for each resource.
 
 use clap::Args;
-use windlass_client::{Kind, Standing, Summary};
+use windlass_client::{Kind, Standing, Subject, Summary};
+use windlass_cluster::Object;
 
 use super::flags::{Output, Scope};
 use crate::terminal::{self, Styled, Tone, tree};
@@ -33,6 +34,14 @@ impl List {
             Some(word) => {
                 let resource = session.resource(word).await?;
                 let objects = session.objects(&resource, namespace).await?;
+                if let Some(object) = objects.first().cloned() {
+                    session
+                        .check_is_ours(&Subject {
+                            address: resource.at(object.namespace(), object.name()),
+                            object,
+                        })
+                        .await?;
+                }
                 (resource.plural.clone(), (objects.iter().map(Summary::of).collect(), Vec::new()))
             }
         };

@@ -48,7 +48,7 @@ impl Format {
 pub(super) fn print(text: &str) -> anyhow::Result<()> {
     let mut out = io::stdout().lock();
     let written = if out.is_terminal() {
-        out.write_all(text.replace(|c: char| c.is_control() && c != '\n' && c != '\t', "").as_bytes())
+        out.write_all(text.replace(terminal::steers, "").as_bytes())
     } else {
         out.write_all(text.as_bytes())
     };

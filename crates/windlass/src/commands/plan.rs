@@ -7,7 +7,7 @@ use clap::Args;
 use windlass_client::files::Document;
 use windlass_client::{Beside, Changes, Prospect, ReleasePlan, Session, Upload, Verb};
 
-use super::flags::{Output, Reach, documents};
+use super::flags::{Depth, Output, Reach, documents};
 use super::plan_offline::Offline;
 use crate::terminal::{self, Styled, Tone};
 
@@ -19,6 +19,8 @@ pub(super) struct Plan {
     /// A file, a folder, or - for standard input; may be repeated
     #[arg(short = 'f', long = "filename", value_name = "PATH", required = true)]
     files: Vec<PathBuf>,
+    #[command(flatten)]
+    depth: Depth,
     /// Exit with status 3 if anything would change
     #[arg(long)]
     exit_code: bool,
@@ -39,7 +41,7 @@ impl Plan {
         let has_changes = if self.offline.is_wanted {
             self.offline.show(&self.files, namespace.unwrap_or("default"), self.output, !self.brief).await?
         } else {
-            let documents = documents(&self.files, namespace)?;
+            let documents = documents(&self.files, self.depth, namespace)?;
             show(&self.reach.enter().await?, &documents, None, self.output, !self.brief).await?
         };
         Ok(if has_changes && self.exit_code { CHANGES_FOUND.into() } else { ExitCode::SUCCESS })
@@ -56,8 +58,9 @@ pub(super) async fn show(
 ) -> anyhow::Result<bool> {
     let objects: Vec<_> = documents.iter().map(|it| it.object.clone()).collect();
     let (mut plans, mut failures) = (Vec::new(), Vec::new());
-    for document in documents {
-        match session.plan(&document.object, Beside { objects: &objects, upload }).await {
+    for (document, plan) in documents.iter().zip(session.plan_all(Beside { objects: &objects, upload }).await)
+    {
+        match plan {
             Ok(plan) => plans.push(plan),
             Err(error) => failures.push(document.blame(error)),
         }

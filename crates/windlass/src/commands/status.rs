@@ -2,7 +2,7 @@
 
 use clap::Args;
 use serde::Serialize;
-use windlass_client::{Errand, Event, Kind, Standing};
+use windlass_client::{Demand, Errand, Event, Kind, Standing};
 
 use super::flags::{Output, Reach};
 use super::follow::Waiting;
@@ -47,7 +47,7 @@ impl Status {
         let subject = session.find(&self.name, Kind::OURS).await?;
         if self.wait {
             let waiting = Waiting { no_wait: false, timeout: self.timeout, output: self.output };
-            return waiting.follow(&session, vec![Errand::settle(subject)]).await;
+            return waiting.follow(&session, vec![Errand::settle(subject).demanding(Demand::Ready)]).await;
         }
         let report = Report {
             status: session.status(&subject).await,

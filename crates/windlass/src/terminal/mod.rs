@@ -1,4 +1,4 @@
-//! The printer: all that commands say to people goes through here.
+//! The printer: what commands say to people. Text that must stay exact in a pipe goes through `commands::output`.
 //!
 //! Data goes to standard output, and everything else to standard error. Colour is for a terminal without `NO_COLOR`.
 
@@ -17,7 +17,7 @@ use windlass_cluster::ApiError;
 
 pub(crate) use self::changes::{changes, fields};
 pub(crate) use self::live::Live;
-pub(crate) use self::styled::{Styled, Tone};
+pub(crate) use self::styled::{Styled, Tone, steers};
 pub(crate) use self::table::table;
 
 /// Writes to standard output.

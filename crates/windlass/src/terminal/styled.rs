@@ -98,10 +98,7 @@ impl Styled {
         let style = if text.trim().is_empty() { Style::new() } else { style };
         let _ = write!(self.0, "{style}");
         for character in text.chars() {
-            // The second sort reorders the text around it.
-            if character.is_control() && character != '\t'
-                || matches!(character, '\u{202a}'..='\u{202e}' | '\u{2066}'..='\u{2069}')
-            {
+            if steers(character) || character == '\n' {
                 self.0.extend(character.escape_default());
             } else {
                 self.0.push(character);
@@ -110,6 +107,12 @@ impl Styled {
         let _ = write!(self.0, "{style:#}");
         self
     }
+}
+
+/// Whether a terminal would obey a character, or reorder the text around it.
+pub(crate) fn steers(character: char) -> bool {
+    character.is_control() && !matches!(character, '\n' | '\t')
+        || matches!(character, '\u{202a}'..='\u{202e}' | '\u{2066}'..='\u{2069}')
 }
 
 #[cfg(test)]

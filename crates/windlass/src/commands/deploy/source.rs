@@ -9,7 +9,7 @@ use serde_json::{Value, json};
 use windlass_api::repository::RepositorySpec;
 use windlass_api::{Package, Repository};
 use windlass_chart::Chart;
-use windlass_client::{Error, Session, Upload, files, nearest};
+use windlass_client::{Error, Session, Subject, Upload, files, nearest};
 use windlass_cluster::{Object, Resource};
 use windlass_source::index::{Draft, Wanted, describe};
 use windlass_source::{Credentials, Digest, Remote, names};
@@ -72,7 +72,13 @@ impl SourceFlags {
         Ok(Some(upload))
     }
 
-    pub(super) async fn choose(&self, session: &Session, local: Option<Upload>) -> anyhow::Result<Source> {
+    /// A Repository that the `stored` Release names in another namespace is still found there.
+    pub(super) async fn choose(
+        &self,
+        session: &Session,
+        local: Option<Upload>,
+        stored: &Subject,
+    ) -> anyhow::Result<Source> {
         if let Some(mut upload) = local {
             session.make_room_for(&mut upload).await?;
             return Ok(Source {
@@ -84,6 +90,10 @@ impl SourceFlags {
         match (&self.repo, self.chart.rsplit_once('/')) {
             (Some(url), _) => self.at_url(session, url, &self.chart, self.version.as_deref()).await,
             (None, Some((registry, last))) if registry.starts_with("oci://") => {
+                ensure!(
+                    !last.contains('@'),
+                    "a Release pins the digest of a chart's archive, and not that of its OCI manifest\nhint: give the version instead"
+                );
                 let (chart, tag) =
                     last.split_once(':').map_or((last, None), |(chart, tag)| (chart, Some(tag)));
                 self.at_url(session, &format!("{registry}/{chart}"), chart, self.version.as_deref().or(tag))
@@ -95,7 +105,16 @@ impl SourceFlags {
                 )
             }
             (None, Some((repository, chart))) => {
-                in_repository(session, repository, chart, self.version.as_deref()).await
+                let shared = stored
+                    .repository()
+                    .filter(|it| it.name == repository && it.namespace != session.namespace());
+                let home =
+                    shared.as_ref().map_or_else(|| session.clone(), |it| session.in_namespace(&it.namespace));
+                let mut source = in_repository(&home, repository, chart, self.version.as_deref()).await?;
+                if let Some(shared) = shared {
+                    source.fields["chart"]["namespace"] = json!(shared.namespace);
+                }
+                Ok(source)
             }
             (None, None) => self.pushed(session).await,
         }

@@ -85,7 +85,7 @@ impl Template {
         };
         let rendered = chart.render(&request).map_err(|error| explain(&error))?;
         for warning in &rendered.warnings {
-            eprintln!("warning: {warning}");
+            crate::terminal::warn(warning);
         }
         self.output.write(&rendered.bundle, &request.release.name, dialect)
     }

@@ -21,17 +21,18 @@ async fn a_folder_is_planned_applied_changed_and_deleted() {
     shell.write("app/b/repository.yml", &[repository]);
     shell.write("app/settings.yaml", &[settings("replicas: 2")]);
 
-    shell.run("windlass plan -f app --exit-code");
+    shell.run("windlass plan -Rf app --exit-code");
     assert!(lab.find("Repository", "charts").await.is_none() && lab.list("Secret", "").await.is_empty());
-    let progress = shell.run("windlass apply -f app");
-    shell.run("windlass plan -f app --exit-code");
+    let progress = shell.run("windlass apply -Rf app");
+    shell.run("windlass plan -Rf app --exit-code");
     shell.run("windlass apply -f - < app/a.yaml");
     // The Release itself stays as it is.
     shell.write("app/settings.yaml", &[settings("{greeting: Ahoy, password: battery-staple}")]);
-    shell.run("windlass plan -f app");
+    let planned = shell.run("windlass plan -Rf app");
+    assert!(!planned.contains("battery-staple"));
     shell.run("windlass plan -f app --brief");
     shell.run("windlass apply -f app/settings.yaml -f app/a.yaml");
-    shell.run("windlass delete -f app | sort");
+    shell.run("windlass delete -Rf app | sort");
 
     assert!(progress.contains(&format!("s] Deployment {}/web: ready\n", lab.namespace)), "{progress}");
     assert_snapshot!(shell.transcript());
@@ -79,6 +80,7 @@ async fn a_held_plan_is_shown_and_only_the_one_that_was_read_is_approved() {
     shell.run("windlass plan -f first.yaml");
     shell.run("windlass apply -f first.yaml");
     shell.run("windlass list");
+    shell.run("windlass status web --wait");
     shell.run("windlass approve web");
     let first = shell.json("windlass approve web --show");
     shell.quietly("windlass apply -f second.yaml");
@@ -150,15 +152,32 @@ async fn a_chart_operator_and_its_instance_are_applied_together() {
         "chart": {"namespace": name, "repository": "charts", "name": "store"},
         "allowedValues": ["*"], "allowedKinds": ["*"], "serviceAccountName": "deployer", "releaseNames": "Instance",
     });
-    let instance = json!({"apiVersion": format!("{group}/v1"), "kind": "Kiosk", "metadata": {"name": "corner"}, "spec": {"replicas": 1}});
+    let instance = json!({"apiVersion": format!("{group}/v1"), "kind": "Kiosk", "metadata": {"name": "corner"}, "spec": {"replicas": 1, "password": "battery-staple"}});
     shell.write("all.yaml", &[instance, resource("ChartOperator", name, spec), binding]);
 
+    assert!(!shell.quietly("windlass plan -f all.yaml").contains("battery-staple"));
     shell.quietly("windlass apply -f all.yaml");
     shell.run("windlass list kiosks");
     shell.run("windlass status kiosk/corner");
     shell.run("windlass retry kiosk/corner");
     shell.run("windlass rollback kiosk/corner");
-    shell.quietly(&format!("windlass delete kiosk/corner && windlass delete operator/{name}"));
+    shell.run("windlass delete -f all.yaml | sort");
+
+    assert_snapshot!(shell.transcript());
+}
+
+#[tokio::test]
+async fn a_mended_secret_is_followed_to_the_sync_that_uses_it() {
+    let lab = Lab::start().await;
+    let mut shell = Shell::of(&lab);
+    lab.charts().await.add(shell.pack("1.0.0")).unwrap();
+    let spec = json!({"url": lab.charts().await.url(), "secretRef": {"name": "login"}});
+    let login = |data| json!({"apiVersion": "v1", "kind": "Secret", "metadata": {"name": "login"}, "stringData": data});
+
+    for data in [json!({"ca.crt": "no certificate"}), json!({"ca.crt": "", "token": "correct-horse"})] {
+        shell.write("all.yaml", &[resource("Repository", "charts", spec.clone()), login(data)]);
+        shell.run("windlass apply -f all.yaml");
+    }
 
     assert_snapshot!(shell.transcript());
 }

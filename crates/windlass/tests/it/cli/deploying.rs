@@ -2,11 +2,12 @@
 
 use insta::assert_snapshot;
 use serde_json::json;
-use windlass_cluster::Object;
+use windlass_client::{ErrorKind, Session};
+use windlass_cluster::{Cluster, Object};
 use windlass_sandbox::tools;
 
-use super::{Shell, stocked};
-use crate::harness::{Lab, resource};
+use super::{Shell, plain, stocked};
+use crate::harness::{Lab, SANDBOX, resource};
 
 #[tokio::test]
 async fn a_folder_is_pushed_and_may_change_without_a_new_version() {
@@ -38,6 +39,9 @@ async fn the_newest_version_is_pinned_unless_a_range_is_to_be_followed() {
     server.add(shell.pack("1.1.0")).unwrap();
     shell.run("windlass sync following");
     shell.run("windlass sync");
+    server.add(shell.pack("2.0.0")).unwrap();
+    // The operator has yet to hear of that version.
+    shell.run(&format!("windlass deploy new store --repo {} --version 2.0.0", server.url()));
     shell.run("windlass list");
 
     assert_eq!(lab.list("Repository", "").await.len(), 1);
@@ -50,10 +54,48 @@ async fn a_plan_says_whether_helms_release_would_be_taken_over() {
     let helm = tools::helm3().unwrap();
     shell.quietly(&format!("{} install web ./store --set replicas=2", helm.display()));
 
-    shell.run("windlass deploy web charts/store --set replicas=3 --dry-run");
+    shell.run("windlass deploy web charts/store");
+    shell.run("windlass deploy web charts/store --set replicas=3 --dry-run=server");
     shell.run("windlass deploy web charts/store --set replicas=2 --dry-run");
     shell.run("windlass deploy web charts/store --set replicas=2");
 
     assert_eq!(lab.get("Release", "web").await["status"]["deployed"]["revision"], 1);
     assert_snapshot!(shell.transcript());
+}
+
+#[tokio::test]
+async fn values_are_kept_unless_others_are_given_and_a_rollback_is_never_undone_unawares() {
+    let (lab, mut shell) = stocked().await;
+    let spec = async || lab.get("Release", "web").await["spec"].take();
+    lab.apply(json!({"apiVersion": "v1", "kind": "Secret", "metadata": {"name": "login"}, "stringData": {"values.yaml": "password: battery-staple"}})).await;
+    shell.quietly(
+        "windlass deploy web charts/store --set greeting=Ahoy --atomic=false --values-from-secret login",
+    );
+    lab.patch("Release", "web", json!({"metadata": {"labels": {"team": "a"}}})).await;
+
+    shell.run("windlass deploy web charts/store --atomic");
+    assert_eq!(
+        (&spec().await["values"], &spec().await["onFailure"]),
+        (&json!({"greeting": "Ahoy"}), &json!("Rollback"))
+    );
+    shell.quietly("windlass deploy web charts/store --set greeting=Avast && windlass rollback web");
+    shell.run("windlass deploy web charts/store --set greeting=Avast");
+    shell.run("windlass deploy web charts/store --reuse-values --set replicas=2");
+    shell.run("windlass deploy web charts/store --reset-values");
+
+    assert_eq!((&spec().await["values"], spec().await.text("/valuesFrom/0/name")), (&json!(null), "login"));
+    assert_eq!(lab.get("Release", "web").await.label("team"), Some("a"));
+    assert_snapshot!(shell.transcript());
+}
+
+#[tokio::test]
+async fn an_edit_of_a_spec_that_has_moved_on_is_refused() {
+    let lab = Lab::idle(&SANDBOX).await;
+    let session = Session::new(Cluster::connect(SANDBOX.config()).unwrap()).in_namespace(&lab.namespace);
+    lab.apply(plain("web", "1", json!({}))).await;
+    lab.apply(plain("web", "2", json!({}))).await;
+    let mut edit = plain("web", "3", json!({}));
+    edit["metadata"]["generation"] = json!(1);
+
+    assert_eq!(session.apply(&edit).await.err().map(|error| error.kind), Some(ErrorKind::Conflict));
 }

@@ -3,8 +3,8 @@
 use insta::assert_snapshot;
 use serde_json::json;
 
-use super::{config_map, plain, release, stocked};
-use crate::harness::resource;
+use super::{Shell, config_map, plain, release, stocked};
+use crate::harness::{Lab, SANDBOX, resource};
 
 #[tokio::test]
 async fn a_mistyped_name_suggests_the_nearest() {
@@ -85,5 +85,34 @@ async fn a_mistake_in_one_file_stores_none() {
     shell.run("windlass deploy web ./store --set password=null --dry-run");
 
     assert!(lab.find("ConfigMap", "good").await.is_none());
+    assert_snapshot!(shell.transcript());
+}
+
+#[tokio::test]
+async fn another_tools_resource_is_left_alone() {
+    let lab = Lab::idle(&SANDBOX).await;
+    let (mut shell, group) = (Shell::of(&lab), format!("{}.example.com", lab.namespace));
+    let version = json!({"name": "v1", "served": true, "storage": true, "schema": {"openAPIV3Schema": {"type": "object"}}});
+    let crd = json!({
+        "apiVersion": "apiextensions.k8s.io/v1", "kind": "CustomResourceDefinition", "metadata": {"name": format!("silos.{group}")},
+        "spec": {"group": group, "scope": "Namespaced", "names": {"kind": "Silo", "plural": "silos"}, "versions": [version]},
+    });
+    shell.write(
+        "all.yaml",
+        &[json!({"apiVersion": format!("{group}/v1"), "kind": "Silo", "metadata": {"name": "prod"}}), crd],
+    );
+
+    for line in [
+        "apply -f all.yaml",
+        "delete silo/prod",
+        "suspend silo/prod",
+        "list silos",
+        "delete -f all.yaml",
+        "delete --ignore-not-found relase/web",
+    ] {
+        shell.run(&format!("windlass {line}"));
+    }
+
+    assert_eq!(lab.get("Silo", "prod").await["metadata"]["annotations"], json!(null));
     assert_snapshot!(shell.transcript());
 }

@@ -82,7 +82,7 @@ impl Shell {
     /// Gives `./store` a version, and returns its archive.
     pub(super) fn pack(&self, version: &str) -> Vec<u8> {
         self.write_text("store/Chart.yaml", &format!("apiVersion: v2\nname: store\nversion: {version}\n"));
-        Chart::from_dir(&self.path("store")).unwrap().pack()
+        Chart::from_dir(self.path("store")).unwrap().pack()
     }
 
     /// Runs a command line, adds it to the transcript with all that it printed, and returns that as it was.

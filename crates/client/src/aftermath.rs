@@ -1,0 +1,49 @@
+//! What there is to wait for once resources have been stored.
+//!
+//! The status of one whose own spec is unchanged would not tell old news from new. So if something that it reads has
+//! changed, the operator is asked to look at it again, and the answer to that is awaited.
+
+use k8s_openapi::api::core::v1::Secret;
+use windlass_cluster::{Address, Object, Resource};
+
+use crate::{Applied, Ask, Effect, Errand, Error, Kind, Session, Standing, Subject};
+
+impl Session {
+    /// The errands for what [`apply_all`](Self::apply_all) has stored.
+    pub async fn errands_after(&self, applied: &[Applied]) -> Result<Vec<Errand>, Error> {
+        let changed = applied.iter().filter(|it| it.effect != Effect::Unchanged);
+        let mut changed: Vec<_> = changed.map(|it| &it.subject.address).collect();
+        let mut errands = Vec::new();
+        for Applied { subject, before, .. } in applied {
+            let is_stale = before.as_ref().is_some_and(|it| it["spec"] == subject.object["spec"])
+                && subject.summary().standing != Standing::Suspended
+                && read_by(subject)?.iter().any(|source| changed.contains(&source));
+            match subject.kind() {
+                Kind::Repository if is_stale => {
+                    changed.push(&subject.address);
+                    errands.push(self.ask(subject, &Ask::Sync).await?);
+                }
+                Kind::Release if is_stale => errands.push(self.ask(subject, &Ask::Retry).await?),
+                Kind::Other if self.check_is_ours(subject).await.is_err() => {}
+                // A cluster upgrade takes hours, and has a command that follows it. A Package waits for `push`.
+                Kind::ClusterUpgrade | Kind::Package => {}
+                _ => errands.push(Errand::settle(subject.clone())),
+            }
+        }
+        Ok(errands)
+    }
+}
+
+fn read_by(subject: &Subject) -> Result<Vec<Address>, Error> {
+    Ok(match subject.kind() {
+        Kind::Release => windlass_terms::release::sources(&subject.typed()?)
+            .into_iter()
+            .chain(subject.repository())
+            .collect(),
+        Kind::Repository => vec![
+            Resource::of::<Secret>()
+                .at(&subject.address.namespace, subject.object.text("/spec/secretRef/name")),
+        ],
+        _ => Vec::new(),
+    })
+}
