@@ -1,12 +1,10 @@
 //! A release's revisions, what sets them apart, and the one that waits for approval.
 
-use base64::Engine;
-use base64::prelude::BASE64_STANDARD;
 use jiff::Timestamp;
 use k8s_openapi::api::core::v1::Secret;
 use serde::Serialize;
 use windlass_api::release::{self, Operation, Phase, State};
-use windlass_cluster::{Object, Resource};
+use windlass_cluster::Resource;
 use windlass_release::{Changes, Comparison};
 
 use crate::{Error, ErrorKind, Session, Subject};
@@ -100,23 +98,28 @@ impl Session {
             let hint = format!("`{}` shows how it stands", self.command("status", address));
             return Err(Error::not_found(format!("{address} has no plan that waits for approval")).hint(hint));
         };
-        let secret = self.actor().fetch(&Resource::of::<Secret>().at(&address.namespace, &plan.secret)).await;
-        // The Secret keeps its name from one plan to the next, so it counts only if the plan outlasts the read.
-        if self.read(address).await?.state().plan.as_ref() != Some(&plan) {
-            let error = Error::new(ErrorKind::Conflict, format!("the plan of {address} has just changed"));
-            return Err(error.hint("try again"));
-        }
-        let (text, unseen) = match secret {
-            Ok(secret) => {
-                let bytes = BASE64_STANDARD.decode(secret.text("/data/plan")).unwrap_or_default();
-                (String::from_utf8_lossy(&bytes).into_owned(), None)
-            }
-            Err(error) => (
-                format!("\n{}", plan.changes.join("\n")),
-                Some(Error::from(error).within("its fields cannot be shown")),
-            ),
+        let read = async {
+            let secret =
+                self.actor().fetch(&Resource::of::<Secret>().at(&address.namespace, &plan.secret)).await?;
+            Changes::held_in(self.actor(), &secret, &plan.digest).await
         };
-        Ok(Held { digest: plan.digest, summary: plan.summary, changes: Changes::parse(&text), unseen })
+        let (changes, unseen) = match read.await {
+            Ok(Some(changes)) => (changes, None),
+            Err(error) if error.is_forbidden() => {
+                let outline = Changes::parse(&format!("\n{}", plan.changes.join("\n")));
+                (outline, Some(Error::from(error).within("its fields cannot be shown")))
+            }
+            Err(error) if !error.is_not_found() => return Err(error.into()),
+            Ok(None) | Err(_) => {
+                let message = format!("the plan of {address} is no longer the one that its digest is for");
+                let hint = format!(
+                    "try again; if this lasts, `{}` has it made anew",
+                    self.command("retry", address)
+                );
+                return Err(Error::new(ErrorKind::Conflict, message).hint(hint));
+            }
+        };
+        Ok(Held { digest: plan.digest, summary: plan.summary, changes, unseen })
     }
 }
 

@@ -5,7 +5,7 @@ use std::collections::HashMap;
 use serde::Serialize;
 use serde_json::{Value, json};
 
-use super::{Entry, Plan};
+use super::{Entry, LONGEST_VALUE, Plan};
 use crate::Secrets;
 use crate::objects::{Key, diff, is_crd};
 
@@ -103,12 +103,21 @@ impl Changes {
             } else if let Some(object) = ObjectChange::parse(line) {
                 changes.objects.push(object);
             } else if let Some(object) = changes.objects.last_mut().filter(|_| !line.is_empty()) {
-                if let Some(field) = FieldChange::parse(line) {
-                    object.fields.push(field);
-                } else {
-                    let more = object.caveat.take().into_iter().chain([line.trim().to_owned()]);
-                    object.caveat = Some(more.collect::<Vec<_>>().join("; "));
-                }
+                let field = FieldChange::parse(line);
+                let caveat = match &field {
+                    Some(field) if line.len() > LONGEST_VALUE && line.contains('…') => {
+                        Some(format!("{} is too long to be shown whole", field.path))
+                    }
+                    Some(_) => None,
+                    None => Some(line.trim().to_owned()),
+                };
+                object.caveat = object
+                    .caveat
+                    .take()
+                    .into_iter()
+                    .chain(caveat)
+                    .reduce(|all, next| format!("{all}; {next}"));
+                object.fields.extend(field);
             }
         }
         changes

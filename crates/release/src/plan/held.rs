@@ -4,15 +4,15 @@ use base64::Engine;
 use base64::prelude::BASE64_STANDARD;
 use k8s_openapi::api::core::v1::Secret;
 use serde::{Deserialize, Serialize};
-use serde_json::json;
+use serde_json::{Value, json};
 use windlass_api::Fault;
-use windlass_cluster::{Address, Apply, Object, Propagation, Resource};
+use windlass_cluster::{Actor, Address, ApiError, Apply, Object, Propagation, Resource};
 
 use crate::digest::{Digest, sha256};
 use crate::draft::Draft;
 use crate::objects::{MANAGER, Site, about};
 use crate::record::{chunks, codec};
-use crate::{Owner, off_thread};
+use crate::{Changes, Owner, off_thread};
 
 #[derive(Serialize, Deserialize)]
 pub(crate) struct Held {
@@ -27,6 +27,23 @@ pub(crate) struct Held {
 /// Covers what is shown as well as what would be written.
 fn digest(gzip: &[u8], text: &[u8]) -> String {
     Digest::new(&sha256(gzip)).text(&sha256(text)).short(24)
+}
+
+/// The draft and the text in a plan's Secret, if they have this digest.
+async fn open(actor: &Actor, secret: &Value, expected: &str) -> Result<Option<(Vec<u8>, Vec<u8>)>, ApiError> {
+    let gzip = match secret.annotation(chunks::SET) {
+        Some(set) => chunks::read(actor, secret.namespace(), set).await?,
+        None => codec::secret_bytes(secret, "draft").unwrap_or_default(),
+    };
+    let text = codec::secret_bytes(secret, "plan").unwrap_or_default();
+    Ok((digest(&gzip, &text) == expected).then_some((gzip, text)))
+}
+
+impl Changes {
+    /// What the Secret of a held plan shows, unless it has been rewritten since it had this digest.
+    pub async fn held_in(actor: &Actor, secret: &Value, digest: &str) -> Result<Option<Self>, ApiError> {
+        Ok(open(actor, secret, digest).await?.map(|(_, text)| Self::parse(&String::from_utf8_lossy(&text))))
+    }
 }
 
 impl Site {
@@ -65,13 +82,9 @@ impl Site {
     pub(crate) async fn held_plan(&self, expected: &str) -> Result<Option<Held>, Fault> {
         let address = self.plan_address();
         let Some(secret) = self.home.get(&address).await.map_err(about(&address))? else { return Ok(None) };
-        let gzip = match secret.annotation(chunks::SET) {
-            Some(set) => chunks::read(&self.home, &address.namespace, set).await.map_err(about(&address))?,
-            None => codec::secret_bytes(&secret, "draft").unwrap_or_default(),
-        };
-        if digest(&gzip, &codec::secret_bytes(&secret, "plan").unwrap_or_default()) != expected {
+        let Some((gzip, _)) = open(&self.home, &secret, expected).await.map_err(about(&address))? else {
             return Ok(None);
-        }
+        };
         Ok(off_thread(move || codec::decompress(&gzip)).await)
     }
 

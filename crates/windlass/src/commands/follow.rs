@@ -168,7 +168,7 @@ impl Follower<'_> {
         };
         let mut view = Styled::new();
         for status in &statuses {
-            view.append(&tree::headline(Standing::Progressing, &status.summary, &activity(status)));
+            view.append(&tree::headline(Standing::Progressing, &status.summary, activity(status)));
             if statuses.len() <= MOST_TREES {
                 view.append(&tree::branches(status, Detail::Glance));
             }
@@ -286,18 +286,24 @@ fn waiting(status: &Status) -> Error {
 }
 
 /// What is going on, in one line. Until the operator has taken up a request, its last word is old news.
-fn activity(status: &Status) -> String {
+fn activity(status: &Status) -> &str {
     let testing = status.remarks.iter().find(|remark| remark.reason == Reason::Testing.to_string());
     match (testing, status.summary.standing) {
-        (Some(testing), _) => terminal::brief(&testing.message, 200),
-        (None, Standing::Ready | Standing::Held | Standing::Suspended) => "waiting for the operator".into(),
-        (None, _) => terminal::brief(&status.summary.message, 200),
+        (Some(testing), _) => terminal::brief(&testing.message),
+        (None, Standing::Ready | Standing::Held | Standing::Suspended) => "waiting for the operator",
+        // An object that is waited for has a line of its own.
+        (None, Standing::Progressing)
+            if status.objects.iter().any(|it| it.readiness == Readiness::Waiting) =>
+        {
+            terminal::brief(&status.summary.message).split(": waiting for ").next().unwrap_or_default()
+        }
+        (None, _) => terminal::brief(&status.summary.message),
     }
 }
 
 /// What there is to say of a resource and of each of its objects.
 fn states(Sight { status, verdict }: &Sight) -> Vec<(String, String)> {
-    let own = verdict.is_none().then(|| (tree::title(&status.summary), activity(status)));
+    let own = verdict.is_none().then(|| (tree::title(&status.summary), activity(status).to_owned()));
     let objects = status.objects.iter().filter(|it| it.readiness != Readiness::Missing).map(|object| {
         let slash = if object.namespace.is_empty() { "" } else { "/" };
         (

@@ -10,8 +10,6 @@ use super::flags::{Output, Reach};
 use super::plan::CHANGES_FOUND;
 use crate::terminal::{self, Styled, Tone};
 
-const DESCRIPTION_SHOWN: usize = 100;
-
 #[derive(Args)]
 pub(super) struct History {
     /// The release, as NAME or KIND/NAME
@@ -36,7 +34,7 @@ impl History {
             return Ok(());
         }
         let header = ["REVISION", "STARTED", "STATE", "CHART", "DESCRIPTION"];
-        self.output.print(&history, || terminal::table(&header, history.iter().map(cells).collect()))
+        self.output.print(&history, || terminal::table(&header, history.iter().map(cells).collect()).fitted())
     }
 }
 
@@ -52,7 +50,7 @@ fn cells(Revision { revision, time, phase, chart, version, description, .. }: &R
         Styled::of(Tone::Plain, terminal::when(*time)),
         Styled::of(tone, format_args!("{phase:?}")),
         Styled::of(Tone::Plain, format_args!("{chart} {version}")),
-        Styled::of(Tone::Plain, terminal::brief(description, DESCRIPTION_SHOWN)),
+        Styled::of(Tone::Plain, terminal::brief(description)),
     ]
 }
 

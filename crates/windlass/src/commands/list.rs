@@ -7,7 +7,6 @@ use windlass_cluster::Object;
 use super::flags::{Output, Scope};
 use crate::terminal::{self, Styled, Tone, tree};
 
-const MESSAGE_SHOWN: usize = 60;
 const COLUMNS: [&str; 10] =
     ["NAMESPACE", "NAME", "KIND", "CLUSTER", "CHART", "REVISION", "STATE", "UPDATED", "REASON", "MESSAGE"];
 
@@ -59,7 +58,7 @@ impl List {
             });
             return Ok(());
         }
-        self.output.print(&summaries, || self.table(&summaries))
+        self.output.print(&summaries, || self.table(&summaries).fitted())
     }
 
     /// A column that says nothing is left out.
@@ -101,6 +100,6 @@ fn cells(summary: &Summary, with_namespace: bool, with_kind: bool) -> [Styled; C
         state,
         plain(summary.updated.map(terminal::when).as_ref()),
         plain(matches!(standing, Standing::Failed | Standing::Progressing).then_some(reason)),
-        plain(is_news.then(|| terminal::brief(message, MESSAGE_SHOWN)).as_ref()),
+        plain(is_news.then(|| terminal::brief(message).to_owned()).as_ref()),
     ]
 }

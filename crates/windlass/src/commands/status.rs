@@ -72,8 +72,9 @@ impl Report {
         }
         text.append(&tree::branches(status, Detail::Full));
         if let Some(events) = self.events.as_ref().filter(|events| !events.is_empty()) {
-            text.end()
-                .append(&terminal::table(&["WHEN", "EVENT", "MESSAGE"], events.iter().map(cells).collect()));
+            text.end().append(
+                &terminal::table(&["WHEN", "EVENT", "MESSAGE"], events.iter().map(cells).collect()).fitted(),
+            );
         }
         if let Some(notes) = self.notes.as_ref().filter(|notes| !notes.trim().is_empty()) {
             text.end().lines("", Tone::Plain, notes.trim_end().trim_start_matches('\n'));
@@ -108,6 +109,6 @@ fn cells(event: &Event) -> Vec<Styled> {
     vec![
         Styled::of(Tone::Plain, event.time.map(terminal::when).unwrap_or_default()),
         Styled::of(if event.warning { Tone::Warning } else { Tone::Plain }, &event.reason),
-        Styled::of(Tone::Plain, terminal::brief(&event.message, 200)),
+        Styled::of(Tone::Plain, terminal::brief(&event.message)),
     ]
 }

@@ -102,12 +102,7 @@ pub(crate) fn when(time: Timestamp) -> String {
     if ago < 0 { format!("in {span}") } else { format!("{span} ago") }
 }
 
-/// The first line of a text, cut to a width.
-pub(crate) fn brief(text: &str, width: usize) -> String {
-    let line = text.lines().next().unwrap_or_default();
-    if line.chars().count() > width {
-        line.chars().take(width - 1).chain(['…']).collect()
-    } else {
-        line.to_owned()
-    }
+/// The first line of a text.
+pub(crate) fn brief(text: &str) -> &str {
+    text.lines().next().unwrap_or_default()
 }

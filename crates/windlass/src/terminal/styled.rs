@@ -3,6 +3,7 @@
 use std::fmt::{Display, Write};
 
 use anstyle::{AnsiColor, Style};
+use console::{Term, truncate_str};
 use unicode_width::UnicodeWidthStr;
 
 /// What a piece of text means, and so its colour.
@@ -88,6 +89,13 @@ impl Styled {
 
     pub(crate) fn without_colour(&self) -> String {
         anstream::adapter::strip_str(&self.0).to_string()
+    }
+
+    /// Its lines, cut to the width of the terminal if standard output is one.
+    #[must_use]
+    pub(crate) fn fitted(self) -> Self {
+        let Some((_, columns)) = Term::stdout().size_checked() else { return self };
+        Self(self.0.lines().map(|line| truncate_str(line, columns.into(), "…").into_owned() + "\n").collect())
     }
 
     pub(super) fn as_str(&self) -> &str {

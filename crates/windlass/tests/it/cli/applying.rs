@@ -181,3 +181,18 @@ async fn a_mended_secret_is_followed_to_the_sync_that_uses_it() {
 
     assert_snapshot!(shell.transcript());
 }
+
+#[tokio::test]
+async fn a_held_plan_whose_text_has_been_rewritten_is_not_shown() {
+    let mut lab = Lab::start().await;
+    let mut shell = Shell::of(&lab);
+    shell.write("held.yaml", &[plain("web", "1", json!({"approval": "Manual"}))]);
+    let held = shell.json("windlass apply -f held.yaml");
+    lab.operator.kill();
+
+    lab.patch("Secret", held[0].text("/plan/secret"), json!({"stringData": {"plan": "no object changes"}}))
+        .await;
+    shell.run("windlass approve web --yes");
+
+    assert_snapshot!(shell.transcript());
+}

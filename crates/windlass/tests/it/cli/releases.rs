@@ -52,6 +52,7 @@ async fn a_failure_is_told_with_its_log_wherever_one_looks() {
     shell.run("windlass list --not-ready");
     shell.run("windlass deploy new charts/store --set outcome=never-ready --no-wait");
     lab.wait("Release", "new", |it| it["status"].to_string().contains("runs and is not ready")).await;
+    lab.wait("Deployment", "new", |it| it["status"]["updatedReplicas"] == 1).await;
     shell.run("windlass status new");
     let ending = shell.quietly("! windlass status web --wait -o json");
 

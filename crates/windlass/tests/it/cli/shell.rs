@@ -122,7 +122,7 @@ impl Shell {
     fn command(&self, line: &str) -> Command {
         let mut command = program(Path::new("bash"), &self.path(".kubeconfig"));
         command.current_dir(&self.folder).args(["-c", line]).env("PATH", path_with_windlass());
-        command.env_remove("NO_COLOR").env_remove("CLICOLOR_FORCE").env_remove("CLICOLOR");
+        command.env("LC_ALL", "C").env_remove("NO_COLOR").env_remove("CLICOLOR_FORCE").env_remove("CLICOLOR");
         command
     }
 }

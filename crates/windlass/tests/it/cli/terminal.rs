@@ -22,7 +22,7 @@ async fn a_terminal_gets_colour_and_a_live_tree_and_cannot_be_steered_by_a_chart
         .write_text("store/templates/fail.yaml", "{{ if .Values.fail }}{{ fail .Values.greeting }}{{ end }}");
 
     let deployed = shell.quietly(&on_terminal("", "", "windlass deploy web ./store -f hostile.yaml"));
-    let planned = shell.quietly(&on_terminal("", "", "windlass deploy web ./store --dry-run"));
+    let planned = shell.quietly(&on_terminal("", "", "windlass deploy web ./store --reset-values --dry-run"));
     let failed =
         shell.run(&on_terminal("", "", "windlass deploy web ./store -f hostile.yaml --set fail=1 --dry-run"));
     let without_colour = shell.quietly(&on_terminal("NO_COLOR=1", "", "windlass status web --notes"));
