@@ -1,14 +1,17 @@
 //! What every page is made from.
 
+use std::collections::HashMap;
+
 use serde::de::DeserializeOwned;
 use serde_json::Value;
-use tokio::sync::watch;
+use tokio::sync::broadcast;
 use windlass_api::{Chart, ClusterUpgrade, Release, Repository, ServiceGroup};
-use windlass_client::{Session, Summary};
-use windlass_cluster::Resource;
+use windlass_client::{Comparison, Session, Summary};
+use windlass_cluster::{Cluster, Resource};
 
 use crate::Settings;
-use crate::mirror::{Mirror, Source};
+use crate::leaflet::Leaflets;
+use crate::mirror::{Change, Mirror, Source};
 use crate::shelf::Shelf;
 
 /// As a handler's argument.
@@ -22,13 +25,17 @@ pub(crate) struct App {
     pub(crate) charts: Mirror<Chart>,
     pub(crate) repositories: Mirror<Repository>,
     pub(crate) upgrades: Mirror<ClusterUpgrade>,
-    pub(crate) shelf: Shelf,
-    changes: watch::Sender<()>,
+    pub(crate) leaflets: Leaflets,
+    /// A revision's record does not change, and live pages would read it again and again.
+    pub(crate) notes: Shelf<String>,
+    pub(crate) comparisons: Shelf<Comparison>,
+    members: HashMap<String, Cluster>,
+    changes: broadcast::Sender<Change>,
 }
 
 impl App {
     pub(crate) fn new(session: Session, settings: Settings) -> Self {
-        let source = Source { session, namespace: settings.namespace, changes: watch::Sender::new(()) };
+        let source = Source { session, namespace: settings.namespace, changes: broadcast::Sender::new(256) };
         let summary = |object| Some(summary(&object));
         Self {
             cluster: settings.cluster,
@@ -37,14 +44,25 @@ impl App {
             charts: Mirror::new(&source, Resource::of::<Chart>(), typed),
             repositories: Mirror::new(&source, Resource::of::<Repository>(), typed),
             upgrades: Mirror::new(&source, Resource::of::<ClusterUpgrade>(), typed),
-            shelf: Shelf::new(source.session.clone()),
+            leaflets: Leaflets::new(source.session.clone()),
+            notes: Shelf::new(16),
+            comparisons: Shelf::new(16),
+            members: settings.members,
             session: source.session,
             changes: source.changes,
         }
     }
 
-    /// Tells when any mirror has changed.
-    pub(crate) fn changes(&self) -> watch::Receiver<()> {
+    /// The session in which to read a resource's release, on whichever cluster that is.
+    pub(crate) fn session_for(&self, resource: &Value) -> Session {
+        match resource["spec"]["cluster"]["name"].as_str().and_then(|name| self.members.get(name)) {
+            Some(member) => self.session.clone().with_member(member.clone()),
+            None => self.session.clone(),
+        }
+    }
+
+    /// Tells of each change to a mirror.
+    pub(crate) fn changes(&self) -> broadcast::Receiver<Change> {
         self.changes.subscribe()
     }
 }

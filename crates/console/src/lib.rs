@@ -12,6 +12,7 @@
 
 mod app;
 mod guard;
+mod leaflet;
 mod live;
 mod mirror;
 mod pages;
@@ -20,6 +21,7 @@ mod shelf;
 mod shell;
 mod widgets;
 
+use std::collections::HashMap;
 use std::io;
 use std::net::{Ipv4Addr, SocketAddr};
 use std::sync::Arc;
@@ -28,6 +30,7 @@ use axum::extract::DefaultBodyLimit;
 use axum::middleware::from_fn_with_state;
 use tokio::net::TcpListener;
 use windlass_client::Session;
+use windlass_cluster::Cluster;
 
 use self::app::App;
 use self::guard::Guard;
@@ -36,12 +39,14 @@ use self::guard::Guard;
 const LARGEST_FORM: usize = 8 << 20;
 
 /// What a console shows, and where.
-#[derive(Clone, Debug, Default)]
+#[derive(Clone, Default)]
 pub struct Settings {
     /// The name to show for the cluster, such as that of its kubeconfig context.
     pub cluster: String,
     /// The namespace to list. By default all are, or the session's own if the user may not list all.
     pub namespace: Option<String>,
+    /// The user's own ways to member clusters, by the MemberCluster's name.
+    pub members: HashMap<String, Cluster>,
     /// The port on loopback, or 0 for any that is free.
     pub port: u16,
 }

@@ -10,9 +10,11 @@ use axum::http::header::{ETAG, IF_NONE_MATCH};
 use axum::http::{Method, StatusCode};
 use axum::middleware::Next;
 use axum::response::{IntoResponse, Response};
+use tokio::sync::broadcast::Receiver;
 use tokio::time::{Instant, sleep, timeout};
 
 use crate::app::App;
+use crate::mirror::Change;
 
 /// For what no watch reports: pods, Events and the passing of time.
 const LOOK_AGAIN: Duration = Duration::from_secs(3);
@@ -30,13 +32,12 @@ pub(crate) async fn hold_until_changed(
         return next.run(request).await;
     }
     let (head, asked) = (request.into_parts().0, Instant::now());
-    let mut changes = app.changes();
     let known = head.headers.get(IF_NONE_MATCH);
     if known.is_some() {
         sleep(SHORTEST_REST).await;
     }
     loop {
-        changes.mark_unchanged();
+        let changes = app.changes();
         let started = Instant::now();
         let (parts, body) =
             next.clone().run(Request::from_parts(head.clone(), Body::empty())).await.into_parts();
@@ -49,7 +50,19 @@ pub(crate) async fn hold_until_changed(
             return StatusCode::NOT_MODIFIED.into_response();
         }
         let rest = SHORTEST_REST.max(started.elapsed() * REST_PER_WORK);
-        let _ = tokio::join!(sleep(rest), timeout(LOOK_AGAIN, changes.changed()));
+        let _ = tokio::join!(sleep(rest), timeout(LOOK_AGAIN, change_to(head.uri.path(), changes)));
+    }
+}
+
+/// A path such as `/releases/shop/web/history` is about one object, and a list is about all.
+async fn change_to(path: &str, mut changes: Receiver<Change>) {
+    let [_, _, namespace, name, ..] = path.split('/').collect::<Vec<_>>()[..] else {
+        return drop(changes.recv().await);
+    };
+    while let Ok(Some((its_namespace, its_name))) = changes.recv().await {
+        if its_namespace == namespace && its_name == name {
+            return;
+        }
     }
 }
 

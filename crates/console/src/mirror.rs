@@ -11,19 +11,26 @@ use kube::api::DynamicObject;
 use kube::runtime::watcher::{self, Event, watcher};
 use maud::{Markup, html};
 use serde_json::Value;
-use tokio::sync::watch;
+use tokio::sync::{broadcast, watch};
 use tokio::task::JoinSet;
+use tokio::time::{Instant, sleep, timeout};
 use windlass_client::Session;
 use windlass_cluster::{ApiError, Resource};
 
 use crate::reply::{Problem, Result};
 use crate::widgets::{Tone, callout};
 
-const RETRY: Duration = Duration::from_secs(2);
+const FIRST_PAUSE: Duration = Duration::from_secs(1);
+const LONGEST_PAUSE: Duration = Duration::from_secs(30);
+/// How often the API server is asked for a sign of life, and how long it has to give one.
+const PULSE: Duration = Duration::from_secs(10);
 const PATIENCE: Duration = Duration::from_secs(20);
 
 /// By namespace and name.
 type Items<T> = BTreeMap<(String, String), Arc<T>>;
+
+/// The namespace and name of the object that has changed, unless any may have.
+pub(crate) type Change = Option<(String, String)>;
 
 /// What the mirrors of one console share.
 #[derive(Clone)]
@@ -31,7 +38,7 @@ pub(crate) struct Source {
     pub(crate) session: Session,
     /// The one namespace to watch, if the user named one.
     pub(crate) namespace: Option<String>,
-    pub(crate) changes: watch::Sender<()>,
+    pub(crate) changes: broadcast::Sender<Change>,
 }
 
 /// It starts to watch when it is first read, and stops when it is dropped.
@@ -64,8 +71,17 @@ impl<T> Reflection<T> {
         self.items.iter().flat_map(|items| items.values()).map(|item| &**item)
     }
 
+    /// The namespace that it is confined to, if there is one.
+    pub(crate) fn namespace(&self) -> Option<&str> {
+        self.namespace.as_deref()
+    }
+
     pub(crate) fn scope(&self) -> Markup {
         html! { @if let Some(namespace) = &self.namespace { span.tag { "Only in the namespace " (namespace) } } }
+    }
+
+    pub(crate) fn is_stale(&self) -> bool {
+        self.trouble.is_some()
     }
 
     /// A warning, while the content is not being kept current.
@@ -93,7 +109,7 @@ impl<T: Clone + Send + Sync + 'static> Mirror<T> {
         self.start();
         let mut latest = self.watch.latest.subscribe();
         let answered = latest.wait_for(|it| it.items.is_some() || it.trouble.is_some());
-        let Ok(Ok(reflection)) = tokio::time::timeout(PATIENCE, answered).await else {
+        let Ok(Ok(reflection)) = timeout(PATIENCE, answered).await else {
             return Err(Problem::new(StatusCode::BAD_GATEWAY, "The API server has not answered yet"));
         };
         match &*reflection {
@@ -105,17 +121,44 @@ impl<T: Clone + Send + Sync + 'static> Mirror<T> {
 
 impl<T: Clone> Watch<T> {
     async fn run(self) {
-        let Source { session, namespace, .. } = &self.source;
+        let mut pause = FIRST_PAUSE;
         loop {
-            let mut followed = self.follow(namespace.as_deref()).await;
-            if namespace.is_none() && followed.as_ref().is_err_and(ApiError::is_forbidden) {
-                followed = self.follow(Some(session.namespace())).await;
+            let started = Instant::now();
+            let followed = tokio::select! {
+                followed = self.follow_what_is_allowed() => followed,
+                () = self.silence() => Err(ApiError::NoAnswer("it has fallen silent".into()).into()),
+            };
+            if let Err(trouble) = followed {
+                self.update(None, |it| it.trouble = Some(trouble));
             }
-            if let Err(error) = followed {
-                self.update(|it| it.trouble = Some(error.into()));
-            }
-            tokio::time::sleep(RETRY).await;
+            pause =
+                if started.elapsed() > LONGEST_PAUSE { FIRST_PAUSE } else { LONGEST_PAUSE.min(pause * 2) };
+            sleep(pause).await;
         }
+    }
+
+    /// Ends when the API server stops answering. Where packets are lost, a watch looks merely quiet for minutes.
+    async fn silence(&self) {
+        let client = self.source.session.actor().client();
+        loop {
+            sleep(PULSE).await;
+            if timeout(PULSE, client.apiserver_version()).await.is_err() {
+                return;
+            }
+        }
+    }
+
+    async fn follow_what_is_allowed(&self) -> Result<()> {
+        let Source { session, namespace, .. } = &self.source;
+        let mut followed = self.follow(namespace.as_deref()).await;
+        if namespace.is_none() && followed.as_ref().is_err_and(ApiError::is_forbidden) {
+            followed = self.follow(Some(session.namespace())).await;
+        }
+        followed.map_err(|error| {
+            let hint =
+                "If your rights are in another namespace, start the console with `windlass ui -n NAMESPACE`.";
+            if error.is_forbidden() { Problem::from(error).hint(hint) } else { error.into() }
+        })
     }
 
     /// Lists, and watches until that breaks. Only a list can fail: the next one makes up for a broken watch.
@@ -127,12 +170,14 @@ impl<T: Clone> Watch<T> {
             match events.next().await {
                 Some(Ok(Event::Init)) => listed.clear(),
                 Some(Ok(Event::InitApply(object))) => self.put(&mut listed, &object),
-                Some(Ok(Event::InitDone)) => self.update(|it| {
+                Some(Ok(Event::InitDone)) => self.update(None, |it| {
                     let items = Some(Arc::new(std::mem::take(&mut listed)));
                     *it = Reflection { items, namespace: namespace.map(String::from), trouble: None };
                 }),
-                Some(Ok(Event::Apply(object))) => self.edit(|items| self.put(items, &object)),
-                Some(Ok(Event::Delete(object))) => self.edit(|items| drop(items.remove(&key(&object)))),
+                Some(Ok(Event::Apply(object))) => self.edit(&object, |items| self.put(items, &object)),
+                Some(Ok(Event::Delete(object))) => {
+                    self.edit(&object, |items| drop(items.remove(&key(&object))));
+                }
                 Some(Err(watcher::Error::InitialListFailed(error))) => return Err(error.into()),
                 Some(Err(_)) | None => return Ok(()),
             }
@@ -146,13 +191,14 @@ impl<T: Clone> Watch<T> {
         };
     }
 
-    fn edit(&self, edit: impl FnOnce(&mut Items<T>)) {
-        self.update(|it| edit(Arc::make_mut(it.items.get_or_insert_default())));
+    fn edit(&self, object: &DynamicObject, edit: impl FnOnce(&mut Items<T>)) {
+        self.update(Some(key(object)), |it| edit(Arc::make_mut(it.items.get_or_insert_default())));
     }
 
-    fn update(&self, update: impl FnOnce(&mut Reflection<T>)) {
+    fn update(&self, change: Change, update: impl FnOnce(&mut Reflection<T>)) {
         self.latest.send_modify(update);
-        self.source.changes.send_replace(());
+        // No page may be open.
+        let _ = self.source.changes.send(change);
     }
 }
 

@@ -71,6 +71,11 @@ impl Problem {
         Self::new(StatusCode::NOT_FOUND, format!("There is no {what}"))
     }
 
+    /// What the user went by no longer holds.
+    pub(crate) fn overtaken() -> Self {
+        Self::new(StatusCode::CONFLICT, "It has changed since you looked, so nothing was done")
+    }
+
     pub(crate) fn cause(self, cause: impl Into<String>) -> Self {
         Self { cause: Some(cause.into()), ..self }
     }
@@ -84,9 +89,8 @@ impl Problem {
         Self { title: title.to_owned(), cause: self.cause.or(Some(self.title)), ..self }
     }
 
-    /// Whether the cause is this machine's network or this user's rights, which may not be the operator's.
-    pub(crate) fn is_local(&self) -> bool {
-        matches!(self.status, StatusCode::BAD_GATEWAY | StatusCode::FORBIDDEN)
+    pub(crate) fn is_forbidden(&self) -> bool {
+        self.status == StatusCode::FORBIDDEN
     }
 
     pub(crate) fn details(&self) -> Markup {

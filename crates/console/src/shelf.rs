@@ -1,56 +1,71 @@
-//! The charts that were last opened, since opening one may download a whole index.
+//! Answers that are slow to get and slow to change, kept for a while.
 
 use std::collections::VecDeque;
-use std::sync::Arc;
 use std::time::{Duration, Instant};
 
+use futures::FutureExt;
+use futures::future::{BoxFuture, Shared};
 use parking_lot::Mutex;
-use windlass_api::chart::ChartVersion;
-use windlass_client::Session;
-use windlass_source::index::Wanted;
-use windlass_source::store::Preview;
 
 use crate::reply::Result;
 
-const KEPT: usize = 16;
 const KEPT_FOR: Duration = Duration::from_mins(2);
 
-/// What there is to read about one version of a chart.
-pub(crate) struct Leaflet {
-    pub(crate) files: Preview,
-    /// All of the chart's, newest first.
-    pub(crate) versions: Vec<ChartVersion>,
+pub(crate) struct Shelf<T> {
+    room: usize,
+    entries: Mutex<VecDeque<Entry<T>>>,
 }
 
-struct Entry {
-    key: [String; 3],
-    opened: Instant,
-    leaflet: Arc<Leaflet>,
+struct Entry<T> {
+    key: String,
+    asked: Instant,
+    answer: Shared<BoxFuture<'static, Result<T>>>,
 }
 
-pub(crate) struct Shelf {
-    session: Session,
-    entries: Mutex<VecDeque<Entry>>,
-}
-
-impl Shelf {
-    pub(crate) fn new(session: Session) -> Self {
-        Self { session, entries: Mutex::default() }
+impl<T: Clone + Send + Sync + 'static> Shelf<T> {
+    pub(crate) fn new(room: usize) -> Self {
+        Self { room, entries: Mutex::default() }
     }
 
-    /// `reference` is `REPOSITORY/CHART`, or the name alone for a chart made of Packages.
-    pub(crate) async fn open(&self, namespace: &str, reference: &str, version: &str) -> Result<Arc<Leaflet>> {
-        let key = [namespace, reference, version].map(String::from);
-        let is_it = |entry: &&Entry| entry.key == key && entry.opened.elapsed() < KEPT_FOR;
-        if let Some(entry) = self.entries.lock().iter().find(is_it) {
-            return Ok(Arc::clone(&entry.leaflet));
-        }
-        let offer = self.session.offer(namespace, reference).await?;
-        let files = offer.preview(&Wanted::new(Some(version), None)).await?;
-        let leaflet = Arc::new(Leaflet { files, versions: offer.versions()? });
-        let mut entries = self.entries.lock();
-        entries.push_front(Entry { key, opened: Instant::now(), leaflet: Arc::clone(&leaflet) });
-        entries.truncate(KEPT);
-        Ok(leaflet)
+    /// Runs `fetch` unless `key` has been answered or is being answered. It goes on if the caller gives up, so that a
+    /// second look finds what took too long for the first. A failure is not kept.
+    pub(crate) async fn get(
+        &self,
+        key: String,
+        fetch: impl Future<Output = Result<T>> + Send + 'static,
+    ) -> Result<T> {
+        let answer = {
+            let mut entries = self.entries.lock();
+            entries.retain(|it| it.asked.elapsed() < KEPT_FOR && it.answer.peek().is_none_or(Result::is_ok));
+            if let Some(entry) = entries.iter().find(|entry| entry.key == key) {
+                entry.answer.clone()
+            } else {
+                let answer = fetch.boxed().shared();
+                tokio::spawn(answer.clone());
+                entries.push_front(Entry { key, asked: Instant::now(), answer: answer.clone() });
+                entries.truncate(self.room);
+                answer
+            }
+        };
+        answer.await
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use std::future::ready;
+
+    use super::*;
+    use crate::reply::Problem;
+
+    #[tokio::test]
+    async fn an_answer_is_kept_though_its_caller_gave_up_and_a_failure_is_not() {
+        let (shelf, (send, slow)) = (Shelf::new(2), tokio::sync::oneshot::channel());
+        assert!(shelf.get("a".into(), ready(Err(Problem::invalid("no")))).await.is_err());
+        assert_eq!(shelf.get("a".into(), async { slow.await.unwrap() }).now_or_never(), None);
+
+        send.send(Ok(1)).unwrap();
+
+        assert_eq!(shelf.get("a".into(), ready(Ok(2))).await, Ok(1));
     }
 }

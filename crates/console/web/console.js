@@ -24,13 +24,15 @@ const offline = part("#offline", HTMLElement);
 // Requests
 
 // Storage, unlike a cookie, is not shared with other ports, and no other page can have it sent.
-function takeToken() {
+async function takeToken() {
   const given = /^#token=(\w+)$/.exec(location.hash)?.[1];
-  if (given === undefined) return false;
+  if (given === undefined) return;
+  history.replaceState(null, "", address());
+  // An old address, or a link from elsewhere, must not cost the other tabs their token.
+  const tried = await fetch("/view/session", { headers: { authorization: `Bearer ${given}` } }).catch(() => null);
+  if (tried?.status === 401) return;
   localStorage.setItem("token", given);
   sessionPart.replaceChildren();
-  history.replaceState(null, "", location.pathname + location.search);
-  return true;
 }
 
 /**
@@ -105,11 +107,28 @@ function copyAttributes(shown, wanted) {
   }
 }
 
+let planBeingRead = "";
+
+/**
+ * A held plan is never swapped for another under its reader, who might approve that unread.
+ * @param {DocumentFragment} page
+ * @param {boolean} isNew
+ */
+function withholdOtherPlan(page, isNew) {
+  const plan = page.querySelector("[data-digest]");
+  const digest = plan?.getAttribute("data-digest") ?? "";
+  if (isNew || !planBeingRead) planBeingRead = digest;
+  if (!plan || digest === planBeingRead) return;
+  plan.remove();
+  page.querySelector("#replaced")?.removeAttribute("hidden");
+}
+
 /** @param {DocumentFragment} page @param {boolean} isNew Whether it is another page than the one shown. */
 function draw(page, isNew) {
   const focused = document.activeElement;
   document.title = `${page.firstElementChild?.getAttribute("data-title") ?? "Console"} · Windlass`;
   main.removeAttribute("aria-busy");
+  withholdOtherPlan(page, isNew);
   if (!isNew) {
     morph(main, page);
     if (focused instanceof HTMLElement && focused !== document.activeElement) focused.focus({ preventScroll: true });
@@ -157,6 +176,7 @@ function agrees(question, verb, destroys) {
 let visit = new AbortController();
 let shownAddress = "";
 let isEdited = false;
+let follows = false;
 
 const address = () => location.pathname + location.search;
 const isLive = () => main.querySelector(":scope > [data-live]") !== null;
@@ -178,8 +198,10 @@ async function show(isNew) {
     link.ariaCurrent = section.startsWith(link.getAttribute("href") ?? "") ? "page" : null;
   }
   let etag = "";
-  let follows = false;
+  if (isNew) follows = false;
   while (!signal.aborted) {
+    // A browser allows six connections to a server, so a tab in the background holds none.
+    if (etag && document.hidden) return;
     try {
       const response = await request(shownAddress, { signal, headers: etag ? { "if-none-match": etag } : {} });
       offline.hidden = true;
@@ -190,8 +212,7 @@ async function show(isNew) {
       etag = response.headers.get("etag") ?? "";
       // A live page that has failed is awaited; a form must never be redrawn.
       follows = isLive() || (follows && !response.ok);
-      // A browser allows six connections to a server, so a tab in the background holds none.
-      if (!follows || !etag || document.hidden) return;
+      if (!follows || !etag) return;
     } catch {
       if (signal.aborted) return;
       offline.hidden = false;
@@ -228,7 +249,8 @@ document.addEventListener("click", async (event) => {
 });
 
 addEventListener("popstate", async () => {
-  if (takeToken() || (await mayLeave())) await show(true);
+  await takeToken();
+  if (await mayLeave()) await show(true);
   else history.pushState(null, "", shownAddress);
 });
 
@@ -237,7 +259,7 @@ addEventListener("beforeunload", (event) => {
 });
 
 document.addEventListener("visibilitychange", () => {
-  if (!isLive() || main.hasAttribute("aria-busy")) return;
+  if (!follows || main.hasAttribute("aria-busy")) return;
   if (document.hidden) visit.abort();
   else void show(false);
 });
@@ -324,7 +346,7 @@ const showKeys = () => part("#keys", HTMLDialogElement).showModal();
 
 /** @type {Record<string, (() => void) | undefined>} */
 const KEYS = {
-  "/": () => main.querySelector("input")?.focus(),
+  "/": () => main.querySelector("input[type=search]")?.closest("label")?.click(),
   j: () => moveAmongRows(1),
   k: () => moveAmongRows(-1),
   t: switchTheme,
@@ -358,5 +380,6 @@ part("#show-keys", HTMLElement).addEventListener("click", showKeys);
 const theme = localStorage.getItem("theme");
 if (theme) root.dataset.theme = theme;
 history.scrollRestoration = "manual";
-takeToken();
-void show(true);
+main.ariaBusy = "true";
+await takeToken();
+await show(true);

@@ -58,7 +58,7 @@ pub(super) async fn one(
 ) -> Result<Page> {
     let chart = read::<Chart>(&app.session, &namespace, &name).await?;
     let (spec, path, version) = (&chart.spec, path_of("catalogue", &chart), choice.version(&chart));
-    let leaflet = app.shelf.open(&namespace, &reference(spec), version).await;
+    let leaflet = app.leaflets.open(&namespace, &reference(spec), version).await;
     let versions = leaflet.as_ref().map_or(&spec.versions, |leaflet| &leaflet.versions);
     let lacks =
         |file| blank(Icon::Box, &format!("No {file}"), "This version of the chart does not have one.", "");

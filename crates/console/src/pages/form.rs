@@ -3,12 +3,12 @@
 use axum::http::StatusCode;
 use k8s_openapi::api::core::v1::Namespace;
 use kube::core::NamespaceResourceScope;
-use maud::{Markup, Render, html};
 use serde_json::Value;
 use windlass_client::{Error, Session};
 use windlass_cluster::{Address, Object, Resource};
 
 use crate::reply::{Problem, Result};
+use crate::widgets::Field;
 
 /// The field manager of what the console writes.
 pub(super) const MANAGER: &str = "windlass-console";
@@ -47,33 +47,6 @@ pub(super) fn taken(address: &Address) -> Problem {
 /// Text with the blanks around it removed, unless that is all there is.
 pub(super) fn given(text: &str) -> Option<String> {
     Some(text.trim()).filter(|text| !text.is_empty()).map(String::from)
-}
-
-/// A text field under its label.
-#[derive(Default)]
-pub(super) struct Field<'a> {
-    pub(super) label: &'a str,
-    pub(super) name: &'a str,
-    pub(super) value: &'a str,
-    /// What leaving it empty means. Without this it is required.
-    pub(super) default: Option<&'a str>,
-    pub(super) help: &'a str,
-    pub(super) suggestions: Vec<String>,
-}
-
-impl Render for Field<'_> {
-    fn render(&self) -> Markup {
-        let list = (!self.suggestions.is_empty()).then(|| format!("{}-suggestions", self.name));
-        html! {
-            label.field {
-                (self.label)
-                input name=(self.name) value=(self.value) placeholder=[self.default] required[self.default.is_none()]
-                    list=[&list] autocomplete="off" spellcheck="false";
-                @if !self.help.is_empty() { small { (self.help) } }
-            }
-            @if let Some(list) = &list { datalist id=(list) { @for it in &self.suggestions { option value=(it) {} } } }
-        }
-    }
 }
 
 /// The names of a kind, to suggest. A user who may not list them types one.

@@ -8,6 +8,7 @@ use windlass_client::{Standing, Summary};
 use super::Heading;
 use super::release::{badge, path_to};
 use crate::app::Shared;
+use crate::mirror::Reflection;
 use crate::reply::{Page, Result};
 use crate::widgets::{Icon, Pager, Tone, ago, blank, choice, link, search_box};
 
@@ -68,9 +69,16 @@ impl Row<'_> {
 
 pub(super) async fn list(State(app): Shared, Query(filter): Query<Filter>) -> Result<Page> {
     let (releases, groups) = tokio::join!(app.releases.read(), app.groups.read());
-    // Someone may have rights on one of the two kinds only.
+    // Someone may have rights on one of the two kinds only. After any other failure, half a list would mislead.
+    if let Some(problem) =
+        [&releases, &groups].into_iter().find_map(|it| it.as_ref().err().filter(|it| !it.is_forbidden()))
+    {
+        return Err(problem.clone());
+    }
     let either = releases.as_ref().or_else(|first| groups.as_ref().map_err(|_| first.clone()))?;
-    let summaries = releases.iter().chain(&groups).flat_map(crate::mirror::Reflection::iter);
+    let both = || releases.iter().chain(&groups);
+    let (summaries, staleness) =
+        (both().flat_map(Reflection::iter), both().find(|it| it.is_stale()).unwrap_or(either).staleness());
     let all: Vec<_> = summaries
         .map(|summary| Row { summary, cluster: summary.cluster.as_ref().unwrap_or(&app.cluster) })
         .collect();
@@ -81,19 +89,25 @@ pub(super) async fn list(State(app): Shared, Query(filter): Query<Filter>) -> Re
     rows.sort_by_key(|Row { summary, .. }| (summary.standing, &summary.namespace, &summary.name));
     let pager = Pager::new(rows.len(), PAGE, filter.page);
 
-    let unlisted =
-        [(&releases, "Releases"), (&groups, "Service groups")].into_iter().filter(|(it, _)| it.is_err());
-    let scope =
-        html! { (either.scope()) @for (_, kind) in unlisted { span.tag { (kind) " cannot be listed" } } };
+    let scope = html! {
+        (either.scope())
+        @for (kind, mirror) in [("Releases", &releases), ("Service groups", &groups)] {
+            @match mirror.as_ref().map(Reflection::namespace) {
+                Err(_) => { span.tag { (kind) " cannot be listed" } }
+                Ok(Some(its)) if either.namespace().is_none() => { span.tag { (kind) " only in " (its) } }
+                Ok(_) => {}
+            }
+        }
+    };
     let heading = Heading::new("Releases").beside(scope);
     let install = html! { a.button.primary href="/catalogue" { "Install a chart" } };
     let body = html! {
         @if all.is_empty() {
             @let advice = "Install a chart from the catalogue, or take over what Helm has installed with `windlass adopt`.";
-            (heading) (either.staleness()) (blank(Icon::Box, "No releases yet", advice, install))
+            (heading) (staleness) (blank(Icon::Box, "No releases yet", advice, install))
         } @else {
             (heading.actions(install))
-            (either.staleness())
+            (staleness)
             (tiles(&admitted, &filter))
             form #filter.line role="search" {
                 (search_box("Filter by name, chart or reason", &filter.q))
@@ -151,17 +165,11 @@ fn table(rows: &[&Row<'_>], has_members: bool) -> Markup {
                             }
                         }
                         td.tight.right.faint { @if let Some(revision) = it.revision { (revision) } }
-                        td.clipped.faint { (gist(it)) }
+                        td.clipped.faint { (it.message.lines().next().unwrap_or_default()) }
                         td.tight.right.faint { @if let Some(updated) = it.updated { (ago(updated)) } }
                     }
                 }
             }
         } }
     }
-}
-
-/// The start of its message. That of a held plan goes on to say how to approve it with `kubectl`.
-fn gist(summary: &Summary) -> &str {
-    let end = if summary.standing == Standing::Held { ';' } else { '\n' };
-    summary.message.split(end).next().unwrap_or_default()
 }

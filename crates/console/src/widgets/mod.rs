@@ -1,6 +1,7 @@
 //! The parts that pages are made of.
 
 mod changes;
+mod field;
 mod icon;
 mod markdown;
 mod pager;
@@ -11,6 +12,7 @@ use jiff::Timestamp;
 use maud::{Markup, Render, html};
 
 pub(crate) use self::changes::{changes, field_changes, values_change};
+pub(crate) use self::field::Field;
 pub(crate) use self::icon::Icon;
 pub(crate) use self::markdown::markdown;
 pub(crate) use self::pager::Pager;

@@ -28,8 +28,8 @@ impl Pager {
                 nav #pages.line aria-label="Pages" {
                     span.faint { (self.shown.start + 1) "–" (self.shown.end) " of " (self.total) }
                     span.line.end {
-                        @if self.page > 1 { a.button href=(to(self.page - 1)) { "Previous" } }
-                        @if self.shown.end < self.total { a.button href=(to(self.page + 1)) { "Next" } }
+                        @if self.page > 1 { a #previous.button href=(to(self.page - 1)) { "Previous" } }
+                        @if self.shown.end < self.total { a #next.button href=(to(self.page + 1)) { "Next" } }
                     }
                 }
             }

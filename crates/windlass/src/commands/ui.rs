@@ -1,11 +1,13 @@
 //! `windlass ui`: serves the console.
 
-use anyhow::anyhow;
+use std::collections::HashMap;
+
+use anyhow::{Context, anyhow};
 use clap::Args;
 use kube::config::Kubeconfig;
 use windlass_console::{Console, Settings};
 
-use super::flags::Reach;
+use super::flags::Place;
 use super::output::print;
 use super::target::Target;
 use crate::terminal::say;
@@ -16,15 +18,22 @@ pub(super) struct Ui {
     /// The port on 127.0.0.1 [default: any that is free]
     #[arg(long)]
     port: Option<u16>,
+    /// The kubeconfig's context that leads to a member cluster; may be repeated
+    #[arg(long, value_name = "MEMBER=CONTEXT", value_parser = member_context)]
+    member_context: Vec<(String, String)>,
     #[command(flatten)]
-    reach: Reach,
+    place: Place,
 }
 
 impl Ui {
     pub(super) async fn run(self) -> anyhow::Result<()> {
-        let (session, place) = (self.reach.enter().await?, self.reach.place);
+        let (session, place, mut members) = (self.place.enter().await?, self.place, HashMap::new());
+        for (member, context) in self.member_context {
+            let target = Target { kubeconfig: place.target.kubeconfig.clone(), context: Some(context) };
+            members.insert(member, target.connect().await?);
+        }
         let (cluster, port) = (context(&place.target), self.port.unwrap_or(0));
-        let settings = Settings { cluster: cluster.clone(), namespace: place.namespace, port };
+        let settings = Settings { cluster: cluster.clone(), namespace: place.namespace, members, port };
         let console = Console::bind(session, settings).await.map_err(|error| {
             anyhow!("cannot listen on port {port}: {error}\nhint: without --port, any that is free is taken")
         })?;
@@ -48,4 +57,10 @@ fn context(target: &Target) -> String {
         .clone()
         .or_else(|| kubeconfig().ok()?.current_context)
         .unwrap_or_else(|| "this cluster".into())
+}
+
+fn member_context(text: &str) -> anyhow::Result<(String, String)> {
+    let (member, context) =
+        text.split_once('=').context("the console shows many members, so name one: MEMBER=CONTEXT")?;
+    Ok((member.to_owned(), context.to_owned()))
 }

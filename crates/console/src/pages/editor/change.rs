@@ -1,7 +1,7 @@
 //! Changing a Release's values and version, and nothing else of it.
 
 use axum::Form;
-use axum::extract::State;
+use axum::extract::{Query, State};
 use axum::http::StatusCode;
 use axum::response::{Html, IntoResponse, Response};
 use maud::{Markup, html};
@@ -13,16 +13,19 @@ use windlass_client::{Error, ErrorKind, FieldChange, Session, Subject};
 use windlass_cluster::Object;
 use windlass_source::index::Wanted;
 
-use super::{form, soon, values, version_field};
+use super::{Proposal, form, values, version_field};
 use crate::app::Shared;
 use crate::pages::form::{MANAGER, given};
 use crate::pages::read;
 use crate::pages::release::Named;
+use crate::pages::release::actions::Sight;
 use crate::reply::{Done, Page, Problem, Refusal, Result};
-use crate::widgets::{Tone, field_changes};
+use crate::widgets::{Tone, callout, field_changes, link};
 
 /// The operator's writes to the status may get in between a read and a write.
 const ATTEMPTS: usize = 5;
+const BECOMES_TEXT: &str = "the values are stored as YAML text from now on, since an object cannot hold comments, anchors \
+                            or nulls. A merge patch of spec.values then replaces all of them";
 
 #[derive(Default, Deserialize)]
 #[serde(default)]
@@ -71,7 +74,7 @@ fn edition(object: &Value) -> String {
 pub(crate) async fn page(State(app): Shared, named: Named) -> Result<Page> {
     let (object, source) = (&named.subject.object, Source::of(&app.session, &named).await?);
     let running = named.summary.version.as_ref().unwrap_or(&source.version);
-    let defaults = soon(app.shelf.open(&source.namespace, &source.reference, running)).await;
+    let defaults = app.leaflets.open(&source.namespace, &source.reference, running).await;
     let sources = object
         .items("/spec/valuesFrom")
         .iter()
@@ -79,13 +82,19 @@ pub(crate) async fn page(State(app): Shared, named: Named) -> Result<Page> {
     let sources = sources.collect::<Vec<_>>().join(", ");
     let fields = html! {
         input type="hidden" name="basis" value=(edition(object));
-        div.field { "Chart" span.given { (source.reference) } }
+        div.field { "Chart" span.given {
+            (source.reference) @if object["spec"]["chart"]["digest"].is_string() { ", pinned by its digest" }
+        } }
         (version_field(&source.version, defaults.as_ref().map_or(&[], |it| &it.versions)))
         div.field { "Also takes values from" span.given { @if sources.is_empty() { "Nothing" } @else { (sources) } } }
     };
     let text = values::to_text(&object["spec"]["values"]);
     let body = html! {
-        (named.top("Values"))
+        (named.still_top("Values"))
+        @if let Some(restored) = named.subject.state().deployed().filter(|it| it.request.is_some()).and_then(|it| it.restores) {
+            @let effect = html! { p { "The values below are the spec's, which are not running. Changing them ends the rollback." } };
+            (callout(Tone::Held, &format!("It is rolled back to revision {restored}"), effect))
+        }
         (form(&format!("{}/values", named.path), &fields, &text, &defaults, running))
     };
     Ok(Page::still(named.summary.name, body))
@@ -104,14 +113,22 @@ pub(crate) async fn plan(
     let changed = fields.applied_to(live, &source, &app.session).await?;
     let metadata = json!({"name": live.name(), "namespace": live.namespace()});
     let release = json!({"apiVersion": live["apiVersion"], "kind": live["kind"], "metadata": metadata, "spec": changed["spec"]});
-    let seen = html! { input type="hidden" name="over" value=(edition(live)); };
-    Ok(super::plan(&app.session, &release, "Apply", &format!("{}/values", named.path), seen)
-        .await?
+    let (old, new) = (&live["spec"], &changed["spec"]);
+    let notes = [
+        (old["values"].is_object() && new["values"].is_string(), BECOMES_TEXT),
+        (old["chart"]["digest"] != new["chart"]["digest"], "the chart is no longer pinned by its digest"),
+    ];
+    let notes = notes.into_iter().filter_map(|(applies, note)| applies.then_some(note)).collect();
+    let path = link(&format!("{}/values", named.path), &[("seen", &named.before_change())]);
+    let plan = Proposal { release: &release, verb: "Apply", path, notes }.plan(&app).await?;
+    // Beside the plan, this outlasts further typing.
+    Ok(Html(html! { input type="hidden" name="over" value=(edition(live)); (plan) }.into_string())
         .into_response())
 }
 
 pub(crate) async fn apply(
     State(app): Shared,
+    Query(sight): Query<Sight>,
     named: Result<Named>,
     Form(fields): Form<Fields>,
 ) -> Result<Response, Refusal> {
@@ -122,6 +139,7 @@ pub(crate) async fn apply(
         if !fields.has_seen(live) {
             return Ok(fields.conflict(live, &source));
         }
+        sight.check(&named.before_change()).map_err(|problem| problem.hint("Show the plan again."))?;
         // It has the resource version that was read, so it replaces only what was checked.
         let write = |object: Value| async move {
             session.actor().replace(address, &object, MANAGER).await.map_err(Error::from)
@@ -150,7 +168,10 @@ impl Fields {
         set(spec, "values", values::from_text(&self.values, &live["spec"]["values"], dialect)?);
         match spec.get_mut("chart") {
             _ if self.version.trim() == source.version => {}
-            Some(chart) => set(chart, "version", json!(version)),
+            Some(chart) => {
+                set(chart, "version", json!(version));
+                set(chart, "digest", Value::Null);
+            }
             None => {
                 let offer = session.offer(&source.namespace, &source.reference).await?;
                 set(spec, "package", json!(offer.package(&Wanted::new(version.as_deref(), None))?));

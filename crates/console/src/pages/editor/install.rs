@@ -5,7 +5,7 @@ use axum::extract::{Path, Query, State};
 use axum::response::Html;
 use k8s_openapi::api::core::v1::ServiceAccount;
 use kube::ResourceExt;
-use maud::{Markup, html};
+use maud::html;
 use serde::Deserialize;
 use serde_json::{Value, json};
 use windlass_api::member_cluster::ClusterRef;
@@ -17,12 +17,13 @@ use windlass_client::catalogue::reference;
 use windlass_cluster::Address;
 use windlass_source::index::Wanted;
 
-use super::{form, soon, values, version_field};
+use super::{Proposal, form, values, version_field};
 use crate::app::Shared;
 use crate::pages::chart::Choice;
-use crate::pages::form::{Field, address_of, create, given, names, namespace_field, taken};
+use crate::pages::form::{address_of, create, given, names, namespace_field, taken};
 use crate::pages::{Heading, path_of, read};
 use crate::reply::{Done, Page, Problem, Refusal, Result};
+use crate::widgets::Field;
 
 type ChartPath = Path<(String, String)>;
 
@@ -45,11 +46,14 @@ pub(crate) async fn page(
 ) -> Result<Page> {
     let chart: Chart = read(&app.session, &home, &name).await?;
     let (spec, version, reference) = (&chart.spec, choice.version(&chart), reference(&chart.spec));
+    // A catalogue may be shared from elsewhere. `default` is seldom a choice, and a Package serves only its own namespace.
+    let own = app.session.namespace();
+    let target = if own == "default" || spec.repository.is_none() { &*home } else { own };
     let (defaults, namespace, accounts, members) = tokio::join!(
-        soon(app.shelf.open(&home, &reference, version)),
-        namespace_field(&app.session, &home),
-        names::<ServiceAccount>(&app.session, &home),
-        names::<MemberCluster>(&app.session, &home),
+        app.leaflets.open(&home, &reference, version),
+        namespace_field(&app.session, target),
+        names::<ServiceAccount>(&app.session, target),
+        names::<MemberCluster>(&app.session, target),
     );
     let optional = |label, name, default, suggestions| Field {
         label,
@@ -91,7 +95,12 @@ pub(crate) async fn plan(
         return Err(taken(&address).into());
     }
     let path = format!("{}/install", path_of("catalogue", &chart));
-    super::plan(&app.session, &release, "Install", &path, Markup::default()).await
+    Ok(Html(
+        Proposal { release: &release, verb: "Install", path, notes: Vec::new() }
+            .plan(&app)
+            .await?
+            .into_string(),
+    ))
 }
 
 pub(crate) async fn apply(

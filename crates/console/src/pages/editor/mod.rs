@@ -7,26 +7,17 @@ pub(super) mod install;
 mod values;
 
 use std::sync::Arc;
-use std::time::Duration;
 
-use axum::response::Html;
 use maud::{Markup, html};
 use serde_json::Value;
 use windlass_api::chart::ChartVersion;
-use windlass_client::{Beside, Prospect, ReleasePlan, Session};
+use windlass_client::{Beside, Error, ErrorKind, Prospect, ReleasePlan, Session};
+use windlass_cluster::Object;
 
-use super::form::Field;
-use crate::reply::{Problem, Refusal, Result};
-use crate::shelf::Leaflet;
-use crate::widgets::{Tone, callout, card, changes, sentence, yaml};
-
-/// Defaults only help, so the editor does not wait long for them.
-const PATIENCE: Duration = Duration::from_secs(8);
-
-async fn soon<T>(leaflet: impl Future<Output = Result<T>>) -> Result<T> {
-    let late = || Problem::invalid("Its repository has not answered yet.");
-    tokio::time::timeout(PATIENCE, leaflet).await.unwrap_or_else(|_| Err(late()))
-}
+use crate::app::App;
+use crate::leaflet::Leaflet;
+use crate::reply::{Problem, Result};
+use crate::widgets::{Field, Tone, callout, card, changes, sentence, yaml};
 
 fn version_field<'a>(value: &'a str, versions: &[ChartVersion]) -> Field<'a> {
     let (default, suggestions) = (Some("The newest"), versions.iter().map(|it| it.version.clone()).collect());
@@ -62,30 +53,56 @@ fn form(path: &str, fields: &Markup, values: &str, defaults: &Result<Arc<Leaflet
     }
 }
 
-/// What storing `release` would do, over the button that does it. `hidden` is sent with that.
-async fn plan(
-    session: &Session,
-    release: &Value,
-    verb: &str,
-    path: &str,
-    hidden: Markup,
-) -> Result<Html<String>, Refusal> {
-    let button = |label: &str| html! { (hidden) button.primary.end formaction=(path) { (label) } };
-    let planned = session.plan(release, Beside::default()).await.map_err(Problem::from);
-    let panel = match planned.map(|plan| plan.release) {
-        Ok(Some(plan)) => panel(&plan, &button(verb)),
-        Ok(None) => return Err(Problem::invalid("It is no release").into()),
-        Err(problem) if problem.is_local() => {
-            let way_on = html! {
-                (problem.details())
-                p { "The operator may be able to read what you cannot." }
-                div.line { (button(&format!("{verb} without a plan"))) }
-            };
-            html! { div.plan { (callout(Tone::Held, "No plan can be made from here", way_on)) } }
+/// A Release that could be stored.
+struct Proposal<'a> {
+    release: &'a Value,
+    /// On the button that stores it.
+    verb: &'a str,
+    /// Where that button sends the form.
+    path: String,
+    /// What the objects do not show.
+    notes: Vec<&'a str>,
+}
+
+impl Proposal<'_> {
+    /// What storing it would do, over the button that does it.
+    async fn plan(self, app: &App) -> Result<Markup> {
+        let session = app.session_for(self.release);
+        match session.plan(self.release, Beside::default()).await.map(|plan| plan.release) {
+            Ok(Some(mut plan)) => {
+                plan.preview.warnings.extend(self.notes.into_iter().map(String::from));
+                Ok(panel(&plan, &html! { button.primary.end formaction=(self.path) { (self.verb) } }))
+            }
+            Ok(None) => Err(Problem::invalid("It is no release")),
+            Err(error) if self.may_be_local(&session, &error).await => {
+                let way_on = html! {
+                    (Problem::from(error).details())
+                    p { "It can work only if the operator has the access that was lacking here." }
+                    div.line { button.end formaction=(self.path) { (self.verb) " without a plan" } }
+                };
+                Ok(html! { div.plan { (callout(Tone::Held, "No plan can be made from here", way_on)) } })
+            }
+            Err(error) => Err(Problem::from(error).titled("This would fail")),
         }
-        Err(problem) => return Err(problem.titled("This would fail").into()),
-    };
-    Ok(Html(panel.into_string()))
+    }
+
+    /// Whether the operator could fare better: it has another network, and at times other rights than the user's.
+    async fn may_be_local(&self, session: &Session, error: &Error) -> bool {
+        let spec = &self.release["spec"];
+        match (error.kind, spec["chart"]["repository"].as_str()) {
+            (ErrorKind::Unavailable, _) => true,
+            (ErrorKind::Forbidden, _)
+                if spec["serviceAccountName"].is_string() || spec["cluster"].is_object() =>
+            {
+                true
+            }
+            (ErrorKind::Forbidden, Some(repository)) => {
+                let namespace = spec["chart"]["namespace"].as_str().unwrap_or(self.release.namespace());
+                session.remote(namespace, repository).await.is_err()
+            }
+            _ => false,
+        }
+    }
 }
 
 fn panel(ReleasePlan { chart, cluster, planned_as, preview }: &ReleasePlan, button: &Markup) -> Markup {

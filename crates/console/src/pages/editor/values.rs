@@ -30,15 +30,16 @@ pub(super) fn from_text(text: &str, old: &Value, dialect: Dialect) -> Result<Val
     let object = read
         .map_err(|error| Problem::invalid("The values cannot be read").cause(error.to_string()))?
         .to_json();
-    let holds_all = !old.is_string() && !has_null(&object) && lines(&text) == lines(&to_text(&object));
+    let holds_all = !old.is_string() && !has_null(&object) && words(&text) == words(&to_text(&object));
     Ok(if holds_all { object } else { Value::String(text) })
 }
 
-/// Objects do not keep the order of their keys.
-fn lines(text: &str) -> Vec<&str> {
-    let mut lines: Vec<_> = text.lines().map(str::trim).filter(|line| !line.is_empty()).collect();
-    lines.sort_unstable();
-    lines
+/// What a text says, apart from order, quoting and layout. Comments, anchors and a number's spelling count.
+fn words(text: &str) -> Vec<&str> {
+    let words = text.split(|it: char| it.is_whitespace() || "\"',:[]{}".contains(it));
+    let mut words: Vec<_> = words.filter(|word| !["", "-", "|", "|-"].contains(word)).collect();
+    words.sort_unstable();
+    words
 }
 
 /// A null removes a default, and other tools drop it from an object.
@@ -71,6 +72,11 @@ mod tests {
     #[test]
     fn an_object_stays_an_object() {
         assert_eq!(stored("b: 2\r\na:\r\n  - x\r\n", &json!({"b": 1})), json!({"a": ["x"], "b": 2}));
+        let styled = "tag: \"abc\"\nhosts: [a, 'b#c']\nmap: {k: \"1.10\"}\n";
+        assert_eq!(
+            stored(styled, &json!({"b": 1})),
+            json!({"tag": "abc", "hosts": ["a", "b#c"], "map": {"k": "1.10"}})
+        );
     }
 
     #[test]

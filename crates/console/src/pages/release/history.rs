@@ -4,13 +4,13 @@ use axum::extract::{Path, Query, State};
 use maud::{Markup, Render, html};
 use serde::Deserialize;
 use windlass_api::release::Phase;
-use windlass_client::{Comparison, Error, Kind, Revision};
+use windlass_client::{Comparison, Kind, Revision};
 
 use super::Named;
 use super::actions::Target;
-use crate::app::Shared;
+use crate::app::{App, Shared};
 use crate::reply::{Page, Problem, Result};
-use crate::widgets::{Badge, Icon, Tone, action, ago, blank, callout, card, changes, values_change};
+use crate::widgets::{Badge, Icon, Tone, action, ago, blank, callout, card, changes, link, values_change};
 
 /// The revisions to compare: by default the newest and the one before it.
 #[derive(Deserialize)]
@@ -20,9 +20,8 @@ pub(crate) struct Pair {
 }
 
 pub(crate) async fn page(State(app): Shared, Query(Pair { from, to }): Query<Pair>, named: Named) -> Page {
-    let history = app.session.history(&named.subject).await;
-    let comparison =
-        if history.len() > 1 { Some(app.session.compare(&named.subject, from, to).await) } else { None };
+    let history = named.session.history(&named.subject).await;
+    let comparison = if history.len() > 1 { Some(compare(&app, &named, from, to).await) } else { None };
     let body = html! {
         (named.top("History"))
         @if history.is_empty() {
@@ -46,22 +45,30 @@ pub(crate) async fn rollback(
     let state = named.subject.state();
     state.revision(revision).ok_or_else(|| Problem::missing(format_args!("revision {revision}")))?;
     let newest = state.history.last().map_or(revision, |newest| newest.revision);
-    let comparison = app.session.compare(&named.subject, Some(newest), Some(revision)).await;
+    let comparison = compare(&app, &named, Some(newest), Some(revision)).await;
     let label = format!("Roll back to revision {revision}");
+    let path = link(&format!("{}/rollback/{revision}", named.path), &[("seen", &named.before_change())]);
     let explanation = html! {
         p { "This makes a new revision with what " (revision) " had. The spec stays as it is, and the rollback holds until \
              the chart or the values next change." }
         div.line.spaced {
-            (action(&label, "primary", &format!("{}/rollback/{revision}", named.path), None))
+            (action(&label, "primary", &path, None))
             a.button href={ (named.path) "/history" } { "Cancel" }
         }
     };
     let body = html! {
-        (named.top("History"))
+        (named.still_top("History"))
         (callout(Tone::Held, &format!("{label}?"), explanation))
         (difference(comparison, html! { span.faint { "from revision " (newest) " to " (revision) } }))
     };
-    Ok(Page::live(named.summary.name, body))
+    // The diff that is agreed to must not change under its reader.
+    Ok(Page::still(named.summary.name, body))
+}
+
+async fn compare(app: &App, named: &Named, from: Option<u32>, to: Option<u32>) -> Result<Comparison> {
+    let (session, subject) = (named.session.clone(), named.subject.clone());
+    let key = format!("{} {from:?} {to:?}", named.before_change());
+    app.comparisons.get(key, async move { Ok(session.compare(&subject, from, to).await?) }).await
 }
 
 fn table(history: &[Revision], named: &Named) -> Markup {
@@ -110,10 +117,10 @@ fn chooser(history: &[Revision], comparison: &Comparison) -> Markup {
     }
 }
 
-fn difference(comparison: Result<Comparison, Error>, between: Markup) -> Markup {
+fn difference(comparison: Result<Comparison>, between: Markup) -> Markup {
     let Comparison { charts: [old, new], values, changes: objects, .. } = match comparison {
         Ok(comparison) => comparison,
-        Err(error) => return Problem::from(error).titled("The revisions cannot be compared").render(),
+        Err(problem) => return problem.titled("The revisions cannot be compared").render(),
     };
     let body = html! {
         @if old != new { div.change { div { span.verb.busy { "change" } b { "Chart" } (old) " → " (new) } } }

@@ -13,20 +13,23 @@ use axum::extract::{FromRequestParts, Path};
 use axum::http::request::Parts;
 use maud::{Markup, html};
 use serde::Deserialize;
-use windlass_api::annotations::{SUSPEND, is_on};
+use windlass_api::annotations::{ROLLBACK, SUSPEND, is_on};
 use windlass_api::{Release, ServiceGroup};
-use windlass_client::{Kind, Standing, Subject, Summary};
+use windlass_client::{Kind, Session, Standing, Subject, Summary};
+use windlass_cluster::Object;
 
 use super::Heading;
 use super::form::address_of;
 use crate::app::App;
 use crate::reply::Problem;
-use crate::widgets::{Badge, Icon, Tone, action, tabs};
+use crate::widgets::{Badge, Icon, Tone, action, link, tabs};
 
 /// The resource that a request's path names, as it is now.
 pub(super) struct Named {
     pub(super) subject: Subject,
     pub(super) summary: Summary,
+    /// It has the user's way to the release's cluster.
+    pub(super) session: Session,
     /// Of its first page.
     pub(super) path: String,
 }
@@ -49,14 +52,23 @@ impl FromRequestParts<Arc<App>> for Named {
             _ => return Err(Problem::missing("such page")),
         };
         mirror.start();
-        Ok(Self::new(app.session.read(&address).await?))
+        let subject = app.session.read(&address).await?;
+        let (summary, session) = (subject.summary(), app.session_for(&subject.object));
+        Ok(Self { path: path_to(&summary), summary, session, subject })
     }
 }
 
 impl Named {
-    fn new(subject: Subject) -> Self {
-        let summary = subject.summary();
-        Self { path: path_to(&summary), summary, subject }
+    /// All that a deletion's question goes by, for the answer to carry.
+    fn before_deletion(&self) -> String {
+        format!("{}.{}", self.subject.object.uid(), self.subject.keeps_objects())
+    }
+
+    /// The same for a diff or a plan against what runs, which a rollback changes with no change to the spec.
+    pub(super) fn before_change(&self) -> String {
+        let (object, newest) =
+            (&self.subject.object, self.subject.state().history.last().map_or(0, |it| it.revision));
+        format!("{}.{newest}.{}", object.uid(), object.annotation(ROLLBACK).unwrap_or_default())
     }
 
     /// Whether it has a chart or a Package, and so values.
@@ -69,24 +81,34 @@ impl Named {
         is_on(&annotations.unwrap_or_default(), SUSPEND)
     }
 
-    /// The top of the page on which `tab` is chosen.
-    pub(super) fn top(&self, tab: &str) -> Markup {
-        let Self { summary, path, .. } = self;
+    /// The top of a live page on which `tab` is chosen.
+    fn top(&self, tab: &str) -> Markup {
+        html! { (self.heading().beside(badge(self.summary.standing)).actions(self.buttons())) (self.tabs(tab)) }
+    }
+
+    /// The same without what would go out of date.
+    pub(super) fn still_top(&self, tab: &str) -> Markup {
+        html! { (self.heading()) (self.tabs(tab)) }
+    }
+
+    fn heading(&self) -> Heading<'_> {
+        Heading::new(&self.summary.name).under("Releases", "/releases", &self.summary.namespace)
+    }
+
+    fn tabs(&self, chosen: &str) -> Markup {
         let views = [("Overview", ""), ("Values", "/values"), ("History", "/history"), ("Events", "/events")];
         let views = views.into_iter().filter(|(name, _)| *name != "Values" || self.has_values());
-        let heading = Heading::new(&summary.name).under("Releases", "/releases", &summary.namespace);
-        html! {
-            // The editor is not live, so it shows nothing that would go out of date.
-            @if tab == "Values" { (heading) } @else { (heading.beside(badge(summary.standing)).actions(self.buttons())) }
-            (tabs(views.map(|(name, view)| (name, format!("{path}{view}"))), tab))
-        }
+        tabs(views.map(|(name, view)| (name, format!("{}{view}", self.path))), chosen)
     }
 
     fn buttons(&self) -> Markup {
         let to = |verb| format!("{}/{verb}", self.path);
-        let is_orphaned = self.is_suspended() || self.subject.object["spec"]["deletionPolicy"] == "Orphan";
-        let effect =
-            if is_orphaned { "Its objects stay in the cluster." } else { "This uninstalls its objects." };
+        let delete = link(&to("delete"), &[("seen", &self.before_deletion())]);
+        let effect = if self.subject.keeps_objects() {
+            "Its objects stay in the cluster."
+        } else {
+            "This uninstalls its objects."
+        };
         let question = format!("Delete {}? {effect}", self.subject.address);
         html! {
             @if self.is_suspended() {
@@ -96,7 +118,7 @@ impl Named {
                 @if self.has_values() && self.summary.revision.is_some() { (action("Run tests", "", &to("test"), None)) }
                 (action("Suspend", "", &to("suspend"), None))
             }
-            @if self.summary.standing != Standing::Deleting { (action("Delete", "danger", &to("delete"), Some(&question))) }
+            @if self.summary.standing != Standing::Deleting { (action("Delete", "danger", &delete, Some(&question))) }
         }
     }
 }

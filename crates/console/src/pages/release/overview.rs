@@ -13,10 +13,10 @@ use crate::reply::{Page, Problem, Result};
 use crate::widgets::{Icon, Tone, ago, blank, callout, card, changes, count, fact, sentence, with_code};
 
 pub(crate) async fn page(State(app): Shared, named: Named) -> Result<Page> {
-    let (session, subject) = (&app.session, &named.subject);
+    let (session, subject) = (&named.session, &named.subject);
     let held =
         async { if subject.state().plan.is_some() { Some(session.held_plan(subject).await) } else { None } };
-    let (status, notes, held) = tokio::join!(session.status(subject), session.notes(subject), held);
+    let (status, notes, held) = tokio::join!(session.status(subject), notes(&app, &named), held);
     let group =
         (subject.kind() == Kind::ServiceGroup).then(|| subject.typed::<ServiceGroup>()).transpose()?;
     let home = subject.object["spec"]["targetNamespace"].as_str().unwrap_or(&subject.address.namespace);
@@ -43,6 +43,12 @@ pub(crate) async fn page(State(app): Shared, named: Named) -> Result<Page> {
         }
     };
     Ok(Page::live(named.summary.name, body))
+}
+
+async fn notes(app: &App, named: &Named) -> Result<String> {
+    let (session, subject) = (named.session.clone(), named.subject.clone());
+    let key = format!("{} {:?}", subject.object.uid(), named.summary.revision);
+    app.notes.get(key, async move { Ok(session.notes(&subject).await?) }).await
 }
 
 fn news(status: &Status) -> Markup {
@@ -101,7 +107,11 @@ fn approval(held: Result<Held, Error>, named: &Named) -> Markup {
     };
     let question = format!("Carry out this plan for {}: {}?", named.subject.address, held.summary);
     html! {
-        section #held.card.attention {
+        // The script shows this in place of a plan that has come while another was being read.
+        div #replaced hidden {
+            (callout(Tone::Held, "The plan has changed", html! { p { a href=(named.path) { "Show the new plan" } } }))
+        }
+        section #held.card.attention data-digest=(held.digest) {
             header { (Tone::Held.badge("Held for approval")) span.faint { (held.summary) } }
             @if let Some(error) = held.unseen { p.padded.faint { (sentence(&error.message)) } }
             (changes(&held.changes))

@@ -12,8 +12,9 @@ use windlass_source::Location;
 use super::{PATH, TITLE};
 use crate::app::Shared;
 use crate::pages::Heading;
-use crate::pages::form::{Field, address_of, create, given, namespace_field};
+use crate::pages::form::{address_of, create, given, namespace_field};
 use crate::reply::{Done, Page, Problem, Refusal};
+use crate::widgets::Field;
 
 #[derive(Default, Deserialize)]
 #[serde(default)]

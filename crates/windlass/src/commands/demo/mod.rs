@@ -137,7 +137,7 @@ impl Venue {
         let settings = windlass_console::Settings {
             cluster: name.to_owned(),
             namespace: self.settings().watch_namespace,
-            port: 0,
+            ..windlass_console::Settings::default()
         };
         Console::bind(Session::new(cluster.clone()).in_namespace(NAMESPACE), settings)
             .await

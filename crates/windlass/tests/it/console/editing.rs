@@ -1,6 +1,7 @@
 //! Installing and editing lose nothing, and show no secret.
 
 use serde_json::json;
+use windlass_api::annotations::{ROLLBACK, SUSPEND};
 use windlass_sandbox::tools;
 
 use super::{FILES, Ui, greeter};
@@ -23,7 +24,8 @@ async fn an_edit_keeps_comments_nulls_and_other_fields_and_never_overwrites_unse
     assert_eq!(lab.get("Release", "web").await["spec"]["values"], json!({"greeting": "Theirs"}));
 
     let knowingly = [&form[..], &[("over", refused.field("over"))]].concat();
-    ui.post(&path, &knowingly).await.assert_says(200, "Applied");
+    ui.post(&format!("{path}/plan"), &knowingly).await.assert_says(200, "stored as YAML text");
+    ui.plan_and_apply(&path, &knowingly).await.assert_says(200, "Applied");
 
     let spec = &lab.ready("Release", "web").await["spec"];
     assert_eq!((&spec["values"], &spec["timeout"]), (&json!(mine), &json!("7m")));
@@ -62,7 +64,7 @@ async fn a_pushed_chart_is_installed_and_moved_to_another_version() {
     let path = format!("/releases/{}/web/values", lab.namespace);
     let editor = ui.get(&path).await;
     let form = [("basis", editor.field("basis")), ("version", "2.0.0"), ("values", "greeting: Hi\n")];
-    ui.post(&path, &form).await.assert_says(200, "Applied");
+    ui.plan_and_apply(&path, &form).await.assert_says(200, "Applied");
     lab.ready("Release", "web").await;
     let listed = lab.helm(&tools::helm4().unwrap(), &["list"]);
     assert!(listed.contains("greeter-2.0.0"), "{listed}");
@@ -109,4 +111,34 @@ async fn no_page_plan_or_diff_shows_a_secret() {
         answer.assert_says(200, expected);
         assert!(SECRETS.iter().all(|secret| !answer.text.contains(secret)), "{answer:?}");
     }
+}
+
+#[tokio::test]
+async fn nothing_is_done_to_a_release_that_has_moved_on_from_what_was_shown() {
+    let lab = Lab::start().await;
+    lab.publish("greeter", "1.0.0", &FILES).await;
+    for greeting in ["One", "Two"] {
+        lab.apply(greeter("web", &json!({"greeting": greeting}))).await;
+        lab.ready("Release", "web").await;
+    }
+    let (ui, web) = (Ui::of(&lab).await, format!("/releases/{}/web", lab.namespace));
+    let (editor, rollback) =
+        (ui.get(&format!("{web}/values")).await, ui.get(&format!("{web}/rollback/1")).await);
+    let form = [("basis", editor.field("basis")), ("version", ""), ("values", "greeting: Three")];
+    let plan = ui.post(&format!("{web}/values/plan"), &form).await;
+
+    lab.annotate("Release", "web", ROLLBACK, "1").await;
+
+    ui.post(plan.address("?seen="), &form).await.assert_says(409, "Show the plan again");
+    ui.post(rollback.address("?seen="), &[]).await.assert_says(409, "nothing was done");
+    ui.shows(&format!("{web}/values"), "It is rolled back to revision 1").await;
+
+    lab.annotate("Release", "web", SUSPEND, "true").await;
+    let suspended = ui.shows(&web, "Its objects stay").await;
+    lab.annotate("Release", "web", SUSPEND, "false").await;
+    ui.post(suspended.address("/delete"), &[]).await.assert_says(409, "nothing was done");
+    let release = lab.get("Release", "web").await;
+    assert!(
+        release["metadata"]["deletionTimestamp"].is_null() && release["spec"]["values"]["greeting"] == "Two"
+    );
 }

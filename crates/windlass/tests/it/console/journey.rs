@@ -99,6 +99,8 @@ async fn pages_follow_the_cluster_work_by_keyboard_and_keep_what_was_typed() {
     browser.sees("main", "does not have the console's token").await;
     browser.open(&ui.url).await;
     browser.sees("tbody", "first").await;
+    browser.open(&format!("{}/?#token=earlier", ui.origin)).await;
+    browser.sees("tbody", "first").await;
     browser.press(&["/", "h", "e"]).await;
     browser.sees("main", "No release matches").await;
     let mut held = greeter("held", &json!({}));
@@ -109,9 +111,12 @@ async fn pages_follow_the_cluster_work_by_keyboard_and_keep_what_was_typed() {
 
     browser.press(&["Escape", "j", "Enter"]).await;
     browser.sees("#held", "ConfigMap").await;
+    lab.patch("Release", "held", json!({"spec": {"values": {"greeting": "Later"}}})).await;
+    browser.click("#replaced a", "Show the new plan").await;
+    browser.sees("#held", "Later").await;
     browser.click("#held button", "Approve").await;
     browser.click("dialog button", "Approve").await;
-    lab.wait("ConfigMap", "held", greets("Hello")).await;
+    lab.wait("ConfigMap", "held", greets("Later")).await;
     browser.sees("#heading", "Ready").await;
 
     browser.click(".tabs a", "Values").await;

@@ -30,6 +30,7 @@ pub(crate) struct Ui {
     url: String,
     origin: String,
     token: String,
+    client: reqwest::Client,
     process: Option<Child>,
 }
 
@@ -44,7 +45,15 @@ pub(crate) struct Answer {
 impl Ui {
     pub(crate) fn at(url: &str) -> Self {
         let (origin, token) = url.split_once("/#token=").unwrap_or_else(|| panic!("{url:?} has no token"));
-        Self { url: url.to_owned(), origin: origin.to_owned(), token: token.to_owned(), process: None }
+        let _ = rustls::crypto::aws_lc_rs::default_provider().install_default();
+        let client = reqwest::Client::builder().no_proxy().build().unwrap();
+        Self {
+            url: url.to_owned(),
+            origin: origin.to_owned(),
+            token: token.to_owned(),
+            client,
+            process: None,
+        }
     }
 
     async fn start(kubeconfig: &Path, flags: &[&str]) -> Self {
@@ -62,12 +71,7 @@ impl Ui {
 
     /// A request without the token.
     fn bare(&self, method: Method, path: &str) -> RequestBuilder {
-        let _ = rustls::crypto::aws_lc_rs::default_provider().install_default();
-        reqwest::Client::builder()
-            .no_proxy()
-            .build()
-            .unwrap()
-            .request(method, format!("{}{path}", self.origin))
+        self.client.request(method, format!("{}{path}", self.origin))
     }
 
     fn request(&self, method: Method, page: &str) -> RequestBuilder {
@@ -82,6 +86,11 @@ impl Ui {
         let form = url::form_urlencoded::Serializer::new(String::new()).extend_pairs(fields).finish();
         let request = self.request(Method::POST, path).header("origin", &self.origin);
         Answer::to(request.header("content-type", "application/x-www-form-urlencoded").body(form)).await
+    }
+
+    /// Sends an editor's form for its plan, and then presses the plan's button.
+    async fn plan_and_apply(&self, path: &str, fields: &[(&str, &str)]) -> Answer {
+        self.post(self.post(&format!("{path}/plan"), fields).await.address("?seen="), fields).await
     }
 
     /// Waits until a page's HTML has this text.
@@ -111,6 +120,14 @@ impl Answer {
             self.status == status && self.text.contains(text),
             "expected {status} and {text:?}: {self:?}"
         );
+    }
+
+    /// The address in the first attribute that has `part` in it.
+    fn address(&self, part: &str) -> &str {
+        self.text
+            .split('"')
+            .find(|it| it.starts_with('/') && it.contains(part))
+            .unwrap_or_else(|| panic!("no {part}: {self:?}"))
     }
 
     /// The value of a form's field.

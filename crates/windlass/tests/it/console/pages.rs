@@ -5,7 +5,7 @@ use serde_json::json;
 use windlass_sandbox::{FaultProxy, Verdict, script};
 
 use super::{Answer, FILES, Ui, greeter};
-use crate::harness::{Lab, SANDBOX, resource};
+use crate::harness::{Lab, SANDBOX, eventually, resource};
 
 #[tokio::test]
 async fn a_groups_graph_is_coloured_by_health() {
@@ -71,9 +71,8 @@ async fn a_repository_is_added_and_synced_and_its_history_keeps_a_failure() {
     ui.post("/repositories/new", &form).await.assert_says(200, "Added");
     ui.shows(&path, "1 chart in 1 version").await;
     ui.post("/repositories/new", &form).await.assert_says(409, "exists");
-    let chart = ui.shows("/catalogue", "greeter").await.text;
-    let chart =
-        chart.split("href=\"").find(|it| it.starts_with("/catalogue/")).unwrap().split('"').next().unwrap();
+    let catalogue = ui.shows("/catalogue", "greeter").await;
+    let chart = catalogue.address("/catalogue/");
     server.set_reachable(false).unwrap();
     ui.post(&format!("{path}/sync"), &[]).await.assert_says(200, "sync");
 
@@ -113,10 +112,10 @@ async fn a_tenant_sees_their_own_namespace_and_can_do_only_what_they_may() {
 
     list.assert_says(200, &format!("Only in the namespace {}", lab.namespace));
     assert!(!list.text.contains("theirs"));
-    ui.get(&format!("/releases/{}/mine", lab.namespace)).await.assert_says(200, "mine");
+    let mine = ui.get(&format!("/releases/{}/mine", lab.namespace)).await;
     ui.get(&format!("/releases/{}/mien", lab.namespace)).await.assert_says(404, "mine");
     ui.get(&format!("/releases/{}/theirs", neighbour.namespace)).await.assert_says(403, "rights");
-    ui.post(&format!("/releases/{}/mine/delete", lab.namespace), &[]).await.assert_says(403, "rights");
+    ui.post(mine.address("/delete"), &[]).await.assert_says(403, "rights");
     ui.get("/catalogue").await.assert_says(403, "rights");
 }
 
@@ -135,6 +134,13 @@ async fn a_list_says_when_it_is_stale_and_catches_up() {
     lab.delete("Release", "before").await;
     lab.apply(greeter("after", &json!({}))).await;
     proxy.set_rule(|_| Verdict::Pass);
-    let list = ui.shows("/releases", "/after").await.text;
-    assert!(!list.contains("/before") && !list.contains("out of date"), "{list}");
+    eventually(async || {
+        let list = ui.shows("/releases", "/after").await.text;
+        if list.contains("/before") || list.contains("out of date") { Err(list) } else { Ok(()) }
+    })
+    .await;
+
+    // As when packets are lost, the watches stay open.
+    proxy.set_rule(|_| Verdict::Hold);
+    ui.shows("/releases", "fallen silent").await.assert_says(200, "/after");
 }

@@ -1,0 +1,58 @@
+//! What there is to read about one version of a chart.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use axum::http::StatusCode;
+use futures::FutureExt;
+use windlass_api::chart::ChartVersion;
+use windlass_client::Session;
+use windlass_client::catalogue::Offer;
+use windlass_source::index::Wanted;
+use windlass_source::store::Preview;
+
+use crate::reply::{Problem, Result};
+use crate::shelf::Shelf;
+
+/// A page has other things to show, and waits no longer than this.
+const PATIENCE: Duration = Duration::from_secs(15);
+
+pub(crate) struct Leaflet {
+    pub(crate) files: Preview,
+    /// All of the chart's, newest first.
+    pub(crate) versions: Vec<ChartVersion>,
+}
+
+/// Opening a chart downloads a whole index, so both are kept.
+pub(crate) struct Leaflets {
+    session: Session,
+    offers: Arc<Shelf<Arc<Offer>>>,
+    opened: Shelf<Arc<Leaflet>>,
+}
+
+impl Leaflets {
+    pub(crate) fn new(session: Session) -> Self {
+        Self { session, offers: Arc::new(Shelf::new(4)), opened: Shelf::new(16) }
+    }
+
+    /// `reference` is `REPOSITORY/CHART`, or the name alone for a chart made of Packages.
+    pub(crate) async fn open(&self, namespace: &str, reference: &str, version: &str) -> Result<Arc<Leaflet>> {
+        let (session, offers, wanted) =
+            (self.session.clone(), Arc::clone(&self.offers), Wanted::new(Some(version), None));
+        let chart = format!("{namespace}/{reference}");
+        let [namespace, reference] = [namespace, reference].map(String::from);
+        let leaflet = self.opened.get(format!("{chart} {version}"), async move {
+            let fetch = async move { Ok(Arc::new(session.offer(&namespace, &reference).await?)) }.shared();
+            let mut offer = offers.get(chart, fetch.clone()).await?;
+            if !offer.versions()?.iter().any(|it| wanted.admits(&it.version)) {
+                // It may be newer than the index that was kept.
+                offer = fetch.await?;
+            }
+            Ok(Arc::new(Leaflet { files: offer.preview(&wanted).await?, versions: offer.versions()? }))
+        });
+        tokio::time::timeout(PATIENCE, leaflet).await.unwrap_or_else(|_| {
+            Err(Problem::new(StatusCode::BAD_GATEWAY, "It is still being downloaded.")
+                .hint("Look again in a moment."))
+        })
+    }
+}
