@@ -87,6 +87,8 @@ pub enum Reason {
     Locked,
     /// The maintenance window is closed.
     OutsideWindow,
+    /// A node that was upgraded is not Ready at the version, so no other starts.
+    AwaitingNodes,
     /// A host showed a key that is not known to be its own.
     HostKeyRejected,
     /// A step failed, and no further node starts.

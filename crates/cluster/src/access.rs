@@ -6,11 +6,14 @@ use serde_json::json;
 use crate::{Actor, Address, ApiError, Resource};
 
 impl Actor {
-    /// Whether this identity has a verb on an object, which need not exist.
+    /// Whether this identity has a verb on an object, which need not exist. As in a role, a resource's plural
+    /// may name a subresource: `pods/eviction`.
     pub async fn may(&self, verb: &str, address: &Address) -> Result<bool, ApiError> {
         let Address { resource, namespace, name } = address;
+        let (plural, subresource) = resource.plural.split_once('/').unwrap_or((&resource.plural, ""));
         let review = json!({"spec": {"resourceAttributes": {
-            "verb": verb, "group": resource.group, "resource": resource.plural, "namespace": namespace, "name": name,
+            "verb": verb, "group": resource.group, "resource": plural, "subresource": subresource,
+            "namespace": namespace, "name": name,
         }}});
         let reviews = Resource::of::<SelfSubjectAccessReview>().at("", "");
         Ok(self.create(&reviews, &review, "windlass").await?["status"]["allowed"] == true)

@@ -11,6 +11,8 @@ use windlass_source::{blocking, download};
 
 use crate::Version;
 
+pub(crate) const PROGRAMS: [&str; 3] = ["kubeadm", "kubelet", "kubectl"];
+const ARCHITECTURES: [&str; 5] = ["amd64", "arm64", "arm", "ppc64le", "s390x"];
 const UPSTREAM: &str = "https://dl.k8s.io/release";
 const LARGEST: usize = 256 << 20;
 
@@ -34,6 +36,11 @@ impl Depot {
         arch: &str,
         name: &str,
     ) -> Result<Binary, Fault> {
+        // The node's own word goes into an address.
+        if !ARCHITECTURES.contains(&arch) {
+            let message = format!("Kubernetes has no programs for the architecture {arch:?}");
+            return Err(Fault::lasting(Reason::PreflightFailed, message));
+        }
         let mirror = from.mirror.as_deref().unwrap_or(UPSTREAM).trim_end_matches('/');
         let key = (
             format!("{mirror}/{version}/bin/linux/{arch}/{name}"),
@@ -53,6 +60,12 @@ impl Depot {
     pub(crate) async fn forget_failures(&self) {
         self.0.lock().await.retain(|_, result| result.is_ok());
     }
+}
+
+/// The keys of `checksums` that name no program. A misspelt one would leave the mirror to vouch for itself.
+pub(crate) fn stray_checksums(from: &Binaries) -> impl Iterator<Item = &String> {
+    let is_known = |(arch, name)| ARCHITECTURES.contains(&arch) && PROGRAMS.contains(&name);
+    from.checksums.keys().filter(move |key| !key.split_once('/').is_some_and(is_known))
 }
 
 async fn fetch(url: &str, given: Option<String>) -> Result<Binary, Fault> {

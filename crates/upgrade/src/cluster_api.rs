@@ -78,6 +78,11 @@ impl Family {
         self.cluster.object["spec"]["paused"].as_bool()
     }
 
+    /// All that an upgrade may have to patch.
+    pub(crate) fn addresses(&self) -> impl Iterator<Item = &Address> {
+        [&self.cluster].into_iter().chain(&self.parts).map(|part| &part.address)
+    }
+
     /// Why these nodes cannot be upgraded in place.
     pub(crate) fn objections(&self, nodes: &[&str]) -> Vec<String> {
         let (Part { address, object }, mut found) = (&self.cluster, Vec::new());

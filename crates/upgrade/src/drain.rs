@@ -11,9 +11,18 @@ use crate::{MANAGER, Site, api};
 
 const CORDONED_BY: &str = "windlass.dev/cordoned-by";
 
+/// Whether some upgrade has cordoned a node, and not seen it through.
+pub(crate) fn is_left_cordoned(node: &Value) -> bool {
+    is_cordoned(node) && node.annotation(CORDONED_BY).is_some()
+}
+
+pub(crate) fn is_cordoned(node: &Value) -> bool {
+    node["spec"]["unschedulable"] == true
+}
+
 /// Cordons a node, unless somebody has.
 pub(crate) async fn cordon(actor: &Actor, node: &Value, holder: &str) -> Result<(), ApiError> {
-    if node["spec"]["unschedulable"] == true { Ok(()) } else { set_cordon(actor, node, Some(holder)).await }
+    if is_cordoned(node) { Ok(()) } else { set_cordon(actor, node, Some(holder)).await }
 }
 
 /// Lifts a cordon, if `holder` set it.

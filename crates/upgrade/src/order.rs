@@ -50,6 +50,7 @@ pub(crate) fn begin(node: &NodeProgress, step: Step, now: Timestamp) -> NodeProg
         since: Some(MicroTime(now)),
         healthy_since: None,
         touched: node.touched || step == Step::Kubeadm,
+        busy: matches!(step, Step::Kubeadm | Step::Kubelet),
         failures: 0,
         message: String::new(),
         ..node.clone()
@@ -69,8 +70,13 @@ pub(crate) fn after(
     now: Timestamp,
 ) -> NodeProgress {
     let at = |phase, message| NodeProgress { phase, message, ..node.clone() };
-    let ended =
-        |phase| NodeProgress { step: None, since: None, healthy_since: None, ..at(phase, String::new()) };
+    let ended = |phase| NodeProgress {
+        step: None,
+        since: None,
+        healthy_since: None,
+        busy: false,
+        ..at(phase, String::new())
+    };
     match (outcome, lapsed) {
         (Outcome::Finished, _) => match Step::ALL.into_iter().find(|step| Some(*step) > node.step) {
             Some(step) => begin(node, step, now),

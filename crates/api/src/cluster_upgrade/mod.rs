@@ -94,7 +94,7 @@ pub struct ClusterUpgradeSpec {
     /// Options of `kubeadm upgrade`.
     #[serde(default, skip_serializing_if = "is_default")]
     pub kubeadm: Kubeadm,
-    /// How long any step but a drain may take: 10m by default.
+    /// How long the snapshot, or any step but a drain, may take: 10m by default.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub step_timeout: Option<Duration>,
     /// How long an upgraded node must stay healthy before it counts as done: 1m by default, which is longer

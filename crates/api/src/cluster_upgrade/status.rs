@@ -27,6 +27,9 @@ pub struct ClusterUpgradeStatus {
     /// The part of the work that it is in.
     #[serde(default, skip_serializing_if = "is_default")]
     pub phase: Phase,
+    /// When the snapshot of etcd was begun.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub saving_since: Option<MicroTime>,
     /// Nodes done, out of all.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub progress: Option<String>,
@@ -39,6 +42,9 @@ pub struct ClusterUpgradeStatus {
     /// Its name on the lock, and on the cordons and the pause that it sets.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub holder: Option<String>,
+    /// Whether a restore has lost the record of work that was done under that name.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub has_lost_record: bool,
     /// Its folder under `/var/lib/windlass/upgrades` on each host.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub run: Option<String>,
@@ -127,6 +133,9 @@ pub struct NodeProgress {
     /// Whether this upgrade may have run kubeadm on it.
     #[serde(default, skip_serializing_if = "is_default")]
     pub touched: bool,
+    /// Whether its host may be running a job whose end has not been seen.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub busy: bool,
     /// Counts every repetition of a step, so that each has files of its own on the host.
     #[serde(default, skip_serializing_if = "is_default")]
     pub attempt: u32,

@@ -59,7 +59,7 @@ impl Upgrades {
     async fn pass(&self, cached: &ClusterUpgrade) -> Result<Option<Duration>, ApiError> {
         let own = self.context.cluster.own();
         // The cache may not have the last move yet.
-        let Some(live) = own.get(&cached.address()).await? else { return Ok(None) };
+        let live = own.fetch(&cached.address()).await?;
         let mut upgrade: ClusterUpgrade = typed(live)?;
         let mut status = own_status(&upgrade);
         let is_deleted = upgrade.metadata.deletion_timestamp.is_some();

@@ -3,7 +3,7 @@
 use jiff::Timestamp;
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::Time;
 use kube::{Resource as _, ResourceExt};
-use serde_json::json;
+use serde_json::{Value, json};
 use windlass_api::cluster_upgrade::{
     ClusterUpgradeStatus, NodePhase, NodeProgress, NodeUpgrade, NodeUpgradeStatus,
 };
@@ -44,7 +44,7 @@ pub(super) async fn save(
     write_status(own, upgrade, &status).await?;
 
     let (address, uid) = (upgrade.address(), upgrade.uid().unwrap_or_default());
-    for (_, node) in changes.iter().filter(|(old, new)| old.phase != new.phase) {
+    for (_, node) in changes.iter().filter(|(old, new)| is_news(old, new)) {
         let (progress, reason, message) = standing(node);
         own.announce(&address, &uid, severity(progress), reason, &format!("{}: {message}", node.name)).await;
     }
@@ -54,6 +54,11 @@ pub(super) async fn save(
         own.announce(&address, &uid, severity(report.progress), report.reason, &report.message).await;
     }
     Ok(())
+}
+
+/// A node has started or ended, or says for the first time in this step what it waits for.
+fn is_news(old: &NodeProgress, new: &NodeProgress) -> bool {
+    old.phase != new.phase || (old.message.is_empty() && !new.message.is_empty())
 }
 
 fn severity(progress: Progress) -> Severity {
@@ -83,6 +88,14 @@ async fn copy(
     let name = format!("{}.{}", upgrade.name_any(), node.name);
     let name = name[name.len().saturating_sub(LONGEST_NAME)..].trim_start_matches(['-', '.']);
     let address = Resource::of::<NodeUpgrade>().at(&upgrade.namespace().unwrap_or_default(), name);
+    // Nearly always the record is there, as it was made, and one write will do.
+    if old.phase == NodePhase::Running {
+        match own.patch_status(&address, &step_taken(old, node, Some(1)), MANAGER).await {
+            Ok(live) if live["metadata"]["generation"] == 1 => return Ok(()),
+            Err(error) if !error.is_not_found() => return Err(error),
+            _ => {}
+        }
+    }
     let object = json!({
         "apiVersion": address.resource.api_version(),
         "kind": address.resource.kind,
@@ -90,10 +103,15 @@ async fn copy(
         "spec": {"node": node.name, "version": upgrade.spec.version},
     });
     let live = own.apply(&address, &object, Apply { manager: MANAGER, dry_run: false }).await?.object;
-    let generation = live["metadata"]["generation"].as_i64();
+    let patch = step_taken(old, node, live["metadata"]["generation"].as_i64());
+    own.patch_status(&address, &patch, MANAGER).await.map(drop)
+}
+
+/// A merge patch, so that the steps add up.
+fn step_taken(old: &NodeProgress, node: &NodeProgress, generation: Option<i64>) -> Value {
     let (mut conditions, (progress, reason, message)) = (Conditions::default(), standing(node));
     conditions.report(progress, reason, &message, generation);
-    let finished = old.step.filter(|_| old.step != node.step && node.phase != NodePhase::Skipped);
+    let finished = old.step.filter(|_| old.step < node.step || node.phase == NodePhase::Done);
     let status = NodeUpgradeStatus {
         observed_generation: generation,
         conditions,
@@ -101,6 +119,5 @@ async fn copy(
         step: node.step,
         finished: finished.map(|step| (format!("{step:?}"), Time(Timestamp::now()))).into_iter().collect(),
     };
-    // A merge, so that the steps add up.
-    own.patch_status(&address, &json!({"status": status}), MANAGER).await.map(drop)
+    json!({"status": status})
 }

@@ -11,6 +11,7 @@ use std::sync::Arc;
 use super::{
     ADMIN, API_PORT, Enclosure, Forward, Machine, Supplies, await_dns, configuration, images, log_in,
 };
+use crate::Image;
 use crate::error::{During, Error};
 use crate::tools::{KUBERNETES_VERSION, OLDER_KUBERNETES_VERSION};
 
@@ -113,11 +114,31 @@ impl Fleet {
         self.machines.get(position).ok_or("there is no such machine").during("run a command")?.run(command)
     }
 
+    /// Makes an image available to pods on every machine.
+    pub fn load(&self, image: &Image) -> Result<(), Error> {
+        self.machines.iter().try_for_each(|machine| machine.load(image))
+    }
+
+    /// Serves the newer programs to pods, as dl.k8s.io would, and returns the address.
+    pub fn serve_mirror(&self) -> Result<String, Error> {
+        let first = self.machines.first().ok_or("there is no machine").during("serve a mirror")?;
+        first.run(&["sh", "-ec", SERVE_MIRROR, "sh", KUBERNETES_VERSION])?;
+        Ok(format!("http://{}:8000", first.address()))
+    }
+
     /// The content of `kubeadm`, `kubelet` or `kubectl` at the version to upgrade to.
     pub fn newer_program(name: &str) -> Result<Vec<u8>, Error> {
         fs::read(Supplies::get()?.program(name)).during(format_args!("read {name}"))
     }
 }
+
+/// Argument: the version.
+const SERVE_MIRROR: &str = r#"
+    mkdir -p "/srv/mirror/v$1/bin/linux/amd64"
+    cd "/srv/mirror/v$1/bin/linux/amd64"
+    ln -s "/opt/kubernetes/$1"/* .
+    for program in *; do sha256sum "$program" >"$program.sha256"; done
+    systemd-run --quiet busybox httpd -f -p 8000 -h /srv/mirror"#;
 
 /// Argument: the version.
 const INSTALL_FILES: &str = r#"cp "/opt/kubernetes/$1"/* /usr/local/bin"#;

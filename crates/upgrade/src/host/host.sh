@@ -1,3 +1,4 @@
+# shellcheck shell=sh
 # All that an upgrade does on a host, as root. Arguments: the run, the version, a verb, and the verb's own.
 # The caller has this text in $script. Every verb is safe to repeat.
 set -eu
@@ -6,11 +7,14 @@ run=$1 version=$2 verb=$3
 shift 3
 folder=${WINDLASS_FOLDER:-/var/lib/windlass/upgrades}/$run
 unit=windlass-upgrade
-etcd_manifest=/etc/kubernetes/manifests/etcd.yaml
+etcd_manifest=${WINDLASS_MANIFESTS:-/etc/kubernetes/manifests}/etcd.yaml
 
 fail() { echo "$*" >&2; exit 1; }
 sum() { sha256sum <"$1" | cut -d ' ' -f 1; }
 make_folder() { (umask 077 && mkdir -p "$folder"); }
+free_kib() { df -Pk "$1" | awk 'NR == 2 { print $4 }'; }
+is_busy() { systemctl is-active --quiet "$unit"; }
+etcd_flag() { sed -n "s/^ *- --$1=\([^,]*\).*/\1/p" "$etcd_manifest"; }
 
 # The file that a program really is. For the kubelet that is what its unit runs, whatever the PATH says.
 locate() {
@@ -84,7 +88,7 @@ replace() {
   if [ "$manager" != file ]; then
     install_package
   elif ! is_target "$1" "$path"; then
-    install -m 755 "$folder/$1" "$path.new"
+    install -m 755 "$folder/$1" "$path.new" || { rm -f "$path.new"; fail "cannot write $path.new"; }
     is_target "$1" "$path.new" || { rm "$path.new"; fail "the new $1 does not run, or is not $version"; }
     sync "$path.new"
     mv -f "$path.new" "$path"
@@ -94,28 +98,44 @@ replace() {
 }
 
 # The etcd of the static pod has the only etcdctl on most hosts. It is known by holding the host's own key.
+etcd_process() {
+  identity() { stat --dereference --format=%d:%i "$1" 2>/dev/null; }
+  own=$(identity "$1") || return 1
+  for process in /proc/[0-9]*; do
+    { read -r name <"$process/comm"; } 2>/dev/null || continue
+    if [ "$name" = etcd ] && [ "$(identity "$process/root$1")" = "$own" ]; then
+      echo "${process#/proc/}"
+      return
+    fi
+  done
+  return 1
+}
+
+# It can write only to etcd's own disk, where nothing may be left behind. Argument: the seconds that it may take.
 snapshot() {
   [ -e "$etcd_manifest" ] || { echo external; return; }
-  flag() { sed -n "s/^ *- --$1=\([^,]*\).*/\1/p" "$etcd_manifest"; }
-  key=$(flag key-file) saved=$(flag data-dir)/windlass-snapshot.db
-  for process in $(grep -lx etcd /proc/[0-9]*/comm 2>/dev/null); do
-    process=${process%/comm}
-    [ "$process/root$key" -ef "$key" ] || continue
-    nsenter --target "${process#/proc/}" --mount etcdctl --endpoints "$(flag listen-client-urls)" \
-      --cacert "$(flag trusted-ca-file)" --cert "$(flag cert-file)" --key "$key" snapshot save "$saved"
-    mv "$process/root$saved" "$folder/etcd.db"
-    sync "$folder/etcd.db"
-    echo "$(stat --format=%s "$folder/etcd.db") $(sum "$folder/etcd.db") $folder/etcd.db"
-    return
-  done
-  fail "etcd is not running"
+  key=$(etcd_flag key-file) saved=$(etcd_flag data-dir)/windlass-snapshot.db
+  pid=$(etcd_process "$key") || fail "etcd is not running"
+  trap 'rm -f "/proc/$pid/root$saved" "/proc/$pid/root$saved.part"' EXIT
+  timeout --verbose --kill-after=10 "$1" nsenter --target "$pid" --mount etcdctl \
+    --endpoints "$(etcd_flag listen-client-urls)" --cacert "$(etcd_flag trusted-ca-file)" \
+    --cert "$(etcd_flag cert-file)" --key "$key" snapshot save "$saved"
+  mv "/proc/$pid/root$saved" "$folder/etcd.db"
+  sync "$folder/etcd.db"
+  echo "$(stat --format=%s "$folder/etcd.db") $(sum "$folder/etcd.db") $folder/etcd.db"
 }
 
 case $verb in
   survey)
     command -v systemd-run >/dev/null || fail "it has no systemd-run"
     echo "machine $(cat /etc/machine-id)"
-    echo "free $(df -Pk /var/lib | awk 'NR == 2 { print $4 }')"
+    echo "free $(free_kib /var/lib)"
+    if is_busy; then echo "unit busy"; fi
+    if [ -e "$etcd_manifest" ]; then
+      data=$(etcd_flag data-dir)
+      echo "etcd-size $(du -k --apparent-size "$data/member/snap/db" | cut -f 1)"
+      echo "etcd-free $(free_kib "$data")"
+    fi
     for program in kubeadm kubelet kubectl; do
       inspect "$program" || continue
       if [ "$manager" = file ]; then
@@ -126,6 +146,7 @@ case $verb in
       fi
     done
     ;;
+  unit) if is_busy; then echo "unit busy"; else echo "unit idle"; fi ;;
   receive) # NAME SHA256, with the content as input
     make_folder
     cat >"$folder/$1.$$"
@@ -137,13 +158,13 @@ case $verb in
     job=$folder/$1
     if [ "$2" = snapshot ] && ls "$folder"/kubeadm-*.log >/dev/null 2>&1; then
       echo overtaken
-    elif [ ! -e "$job.status" ] && systemctl is-active --quiet "$unit"; then
+    elif [ ! -e "$job.status" ] && is_busy; then
       echo running
     elif [ -e "$job.log" ]; then
       echo "ended $(cat "$job.status" 2>/dev/null || echo interrupted)"
       tail -n 20 "$job.log"
     else
-      printf '%s\n' "$script" >"$folder/host.$$"
+      printf '%s\n' "${script:?}" >"$folder/host.$$"
       mv "$folder/host.$$" "$folder/host.sh"
       systemd-run --quiet --collect --unit="$unit" /bin/sh "$folder/host.sh" "$run" "$version" record "$@"
       echo running
@@ -156,7 +177,7 @@ case $verb in
     echo "$result" >"$job.part"
     mv "$job.part" "$job.status"
     ;;
-  snapshot) snapshot ;;
+  snapshot) snapshot "$1" ;;
   kubeadm) # The arguments of `kubeadm upgrade`
     replace kubeadm
     "$path" upgrade "$@"

@@ -2,6 +2,7 @@
 
 mod credentials;
 mod ssh;
+mod survey;
 
 use std::collections::HashMap;
 
@@ -14,14 +15,13 @@ use windlass_cluster::Object;
 
 pub(crate) use self::credentials::Credentials;
 use self::ssh::{Endpoint, Session};
+use self::survey::Survey;
 use crate::Version;
 use crate::binaries::{Binary, Depot};
 
 const SCRIPT: &str = include_str!("host.sh");
 /// Runs its first argument, which can then save itself for a detached job.
 const LOADER: &str = r#"script=$1; shift; eval "$script""#;
-/// Room for the programs, and for kubeadm's copies of the manifests.
-const LEAST_FREE_MIB: u64 = 1024;
 
 /// The connections to nodes that are under way.
 #[derive(Default)]
@@ -46,8 +46,9 @@ pub(crate) struct Host<'a> {
 /// How a detached job stands.
 pub(crate) enum Job {
     Running,
-    /// With the end of its output.
+    /// With the last line of its output, which is to be parsed and never shown.
     Succeeded(String),
+    /// With the end of its output.
     Failed(String),
     /// The host has gone further than the status knows.
     Overtaken,
@@ -56,37 +57,19 @@ pub(crate) enum Job {
 impl Host<'_> {
     /// Checks that the host can be upgraded, and returns the programs that it must be sent.
     pub(crate) async fn needs(&self, depot: &Depot) -> Result<Vec<(&'static str, Binary)>, Fault> {
-        let unfit = |message: String| Fault::lasting(Reason::PreflightFailed, message);
-        let survey = self.ask(&["survey"], Bytes::new()).await?;
-        let fact = |name: &str| survey.lines().find_map(|line| line.strip_prefix(name)?.strip_prefix(' '));
-        let machine = self.node.text("/status/nodeInfo/machineID");
-        if !machine.is_empty() && fact("machine") != Some(machine) {
-            return Err(unfit("its address leads to another host: the machine ID is not the Node's".into()));
-        }
-        let free = fact("free").and_then(|kib| kib.parse::<u64>().ok()).unwrap_or_default() >> 10;
-        if free < LEAST_FREE_MIB {
-            return Err(unfit(format!("/var/lib has {free} MiB free, and needs {LEAST_FREE_MIB}")));
-        }
-        let mut needed = Vec::new();
-        for name in ["kubeadm", "kubelet", "kubectl"] {
-            match fact(name).map(|fact| fact.split_once(' ').unwrap_or((fact, ""))) {
-                None if name == "kubectl" => {}
-                None => return Err(unfit(format!("cannot find {name} on it"))),
-                Some(("file", staged)) => {
-                    let arch = self.node.text("/status/nodeInfo/architecture");
-                    let binary = depot.get(&self.spec.binaries, self.version, arch, name).await?;
-                    needed.extend((binary.sha256 != staged).then_some((name, binary)));
-                }
-                Some((manager, "")) => {
-                    let version = self.version;
-                    return Err(unfit(format!(
-                        "{manager} offers no {name} at {version}: add that version's repository"
-                    )));
-                }
-                Some(_) => {}
-            }
+        let survey = Survey(self.ask(&["survey"], Bytes::new()).await?);
+        survey.check(self.node.text("/status/nodeInfo/machineID"))?;
+        let (arch, mut needed) = (self.node.text("/status/nodeInfo/architecture"), Vec::new());
+        for (name, staged) in survey.plain_files(self.version)? {
+            let binary = depot.get(&self.spec.binaries, self.version, arch, name).await?;
+            needed.extend((binary.sha256 != staged).then_some((name, binary)));
         }
         Ok(needed)
+    }
+
+    /// Whether any job is running on it.
+    pub(crate) async fn is_busy(&self) -> Result<bool, Fault> {
+        Ok(Survey(self.ask(&["unit"], Bytes::new()).await?).is_busy())
     }
 
     /// Puts a program in the run's folder, where nothing runs it.
@@ -102,9 +85,10 @@ impl Host<'_> {
             .lines()
             .skip_while(|it| !matches!(*it, "running" | "overtaken") && !it.starts_with("ended "));
         let state = lines.next().unwrap_or_default();
-        let output = self.credentials.presentable(&lines.collect::<Vec<_>>().join("\n"));
+        let lines: Vec<_> = lines.collect();
+        let output = self.credentials.presentable(&lines.join("\n"));
         Ok(match state.strip_prefix("ended ") {
-            Some("0") => Job::Succeeded(output),
+            Some("0") => Job::Succeeded(lines.last().copied().unwrap_or_default().to_owned()),
             Some(status) => Job::Failed(match status.parse::<u8>() {
                 Ok(status) => format!("it exited with status {status}:\n{output}"),
                 Err(_) => format!("it was interrupted:\n{output}"),

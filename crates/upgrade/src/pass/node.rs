@@ -9,17 +9,14 @@ use windlass_api::Fault;
 use windlass_api::cluster_upgrade::{Kubeadm, NodePhase, NodeProgress, Role, Step};
 use windlass_cluster::Object;
 
-use super::Pass;
+use super::{Pass, age};
 use crate::host::Job;
 use crate::order::{self, Outcome};
 use crate::{Version, api, drain, some_of};
 
-const STEP_TIMEOUT: Duration = Duration::from_mins(10);
 const DRAIN_TIMEOUT: Duration = Duration::from_mins(30);
 /// A Node stays Ready for up to 50 seconds after its kubelet has died.
 const SETTLE_TIME: Duration = Duration::from_mins(1);
-/// What a step is given after a restart, even if its time ran out while no operator was there.
-const GRACE: Duration = Duration::from_mins(2);
 
 impl Pass<'_> {
     pub(super) async fn move_node(&self, node: &NodeProgress) -> NodeProgress {
@@ -52,14 +49,12 @@ impl Pass<'_> {
 
     /// A step's time limit, if it has passed.
     fn lapsed(&self, step: Step, node: &NodeProgress) -> Option<Duration> {
-        let spec = &self.upgrade.spec;
-        let usual = spec.step_timeout.map_or(STEP_TIMEOUT, |it| it.0);
         let limit = match step {
-            Step::Drain => spec.drain.timeout.map_or(DRAIN_TIMEOUT, |it| it.0),
-            Step::Verify => usual + self.settle_time(),
-            _ => usual,
+            Step::Drain => self.upgrade.spec.drain.timeout.map_or(DRAIN_TIMEOUT, |it| it.0),
+            Step::Verify => self.step_timeout() + self.settle_time(),
+            _ => self.step_timeout(),
         };
-        (age(node.since.as_ref()) > limit && self.memory.since.elapsed() > limit.min(GRACE)).then_some(limit)
+        self.is_overdue(node.since.as_ref(), limit).then_some(limit)
     }
 
     fn settle_time(&self) -> Duration {
@@ -82,9 +77,7 @@ impl Pass<'_> {
                 if let Some(why) = api::shortfall(&node, self.version) {
                     return Ok(Outcome::Waiting(why));
                 }
-                if progress.role != Role::Worker
-                    && let Some(why) = api::control_plane_trouble(&self.site.target).await?
-                {
+                if let Some(why) = self.trouble_around(progress).await? {
                     return Ok(Outcome::Waiting(why));
                 }
                 progress.healthy_since = healthy_since.or_else(|| Some(MicroTime(Timestamp::now())));
@@ -116,14 +109,20 @@ impl Pass<'_> {
     async fn run_job(
         &self,
         node: &Value,
-        progress: &NodeProgress,
+        progress: &mut NodeProgress,
         verb: &str,
         arguments: &[String],
     ) -> Result<Outcome, Fault> {
         let command: Vec<_> = [verb].into_iter().chain(arguments.iter().map(String::as_str)).collect();
-        Ok(match self.host(node).await?.job(&format!("{verb}-{}", progress.attempt), &command).await? {
+        let job = self.host(node).await?.job(&format!("{verb}-{}", progress.attempt), &command).await?;
+        progress.busy = matches!(job, Job::Running | Job::Overtaken);
+        Ok(match job {
             Job::Running | Job::Overtaken => Outcome::Waiting("it is running on the host".into()),
             Job::Succeeded(_) => Outcome::Finished,
+            // A kubelet's swap is still worth repeating, since the node is out of service until that is done.
+            Job::Failed(why) if self.is_cancelled() && progress.step == Some(Step::Kubeadm) => {
+                Outcome::Refused(why)
+            }
             Job::Failed(why) => Outcome::Failed(why),
         })
     }
@@ -131,24 +130,31 @@ impl Pass<'_> {
     async fn drain(&self, node: &Value, progress: &NodeProgress) -> Result<Outcome, Fault> {
         drain::cordon(&self.site.target, node, &self.holder).await?;
         let is_excused = progress.drain_limit.is_some_and(|limit| age(progress.since.as_ref()) >= limit.0);
-        if self.upgrade.spec.drain.disabled || is_excused {
-            return Ok(Outcome::Finished);
+        if !self.upgrade.spec.drain.disabled && !is_excused {
+            let since = progress.since.as_ref().map_or(Timestamp::MAX, |since| since.0);
+            let remaining = drain::evict(self.site, node.name(), since).await?;
+            if !remaining.is_empty() {
+                return Ok(Outcome::Waiting(some_of(&remaining, ", ")));
+            }
         }
-        let since = progress.since.as_ref().map_or(Timestamp::MAX, |since| since.0);
-        let remaining = drain::evict(self.site, node.name(), since).await?;
-        Ok(if remaining.is_empty() { Outcome::Finished } else { Outcome::Waiting(some_of(&remaining, ", ")) })
+        // A new kubelet may restart this node's etcd, which with another member down would lose the quorum.
+        Ok(self.trouble_around(progress).await?.map_or(Outcome::Finished, Outcome::Waiting))
     }
 
-    async fn lift_cordon(&self, name: &str) -> Result<(), Fault> {
+    /// What is wrong with the control plane, if this node is part of that.
+    async fn trouble_around(&self, progress: &NodeProgress) -> Result<Option<String>, Fault> {
+        if progress.role == Role::Worker {
+            return Ok(None);
+        }
+        Ok(api::control_plane_trouble(&self.site.target).await?)
+    }
+
+    pub(super) async fn lift_cordon(&self, name: &str) -> Result<(), Fault> {
         if let Some(node) = self.site.target.get(&api::node(name)).await? {
             drain::uncordon(&self.site.target, &node, &self.holder).await?;
         }
         Ok(())
     }
-}
-
-fn age(since: Option<&MicroTime>) -> Duration {
-    since.and_then(|since| Timestamp::now().duration_since(since.0).try_into().ok()).unwrap_or_default()
 }
 
 /// What follows `kubeadm upgrade`. Its own checks, and its upgrade of etcd, stay on unless they are turned off.
@@ -163,4 +169,27 @@ fn kubeadm_arguments(options: &Kubeadm, role: Role, version: Version) -> Vec<Str
     arguments.extend(options.skip_etcd_upgrade.then(|| "--etcd-upgrade=false".into()));
     arguments.extend(options.patches.iter().map(|folder| format!("--patches={folder}")));
     arguments
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn kubeadm_is_given_only_the_options_that_were_asked_for() {
+        let line = |options: &Kubeadm, role| {
+            kubeadm_arguments(options, role, Version::target("1.34.3").unwrap()).join(" ")
+        };
+        let all = Kubeadm {
+            ignore_preflight_errors: vec!["Swap".into(), "Mem".into()],
+            skip_etcd_upgrade: true,
+            patches: Some("/patches".into()),
+        };
+
+        assert_eq!(line(&Kubeadm::default(), Role::FirstControlPlane), "apply v1.34.3 --yes");
+        assert_eq!(
+            line(&all, Role::ControlPlane),
+            "node --ignore-preflight-errors=Swap,Mem --etcd-upgrade=false --patches=/patches"
+        );
+    }
 }

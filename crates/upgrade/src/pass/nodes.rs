@@ -4,7 +4,6 @@ use std::collections::HashSet;
 
 use futures::future::join_all;
 use jiff::Timestamp;
-use serde_json::Value;
 use windlass_api::cluster_upgrade::{NodePhase, NodeProgress, Phase, Role, Step};
 use windlass_api::{Fault, Reason};
 use windlass_cluster::Object;
@@ -45,33 +44,6 @@ impl Pass<'_> {
         } else {
             self.check(status).await
         }
-    }
-
-    /// Why no node may start just now. Even an error is only that, since nodes under way must carry on.
-    pub(super) async fn hindrance(&self, status: &Status) -> Option<Report> {
-        let found = async {
-            if let Some(report) = self.restraint()? {
-                return Ok(Some(report));
-            }
-            // A fault that shows only after a while must not spread to the other nodes.
-            if let Some(report) = self.awaited(status, &api::nodes(&self.site.target, "").await?) {
-                return Ok(Some(report));
-            }
-            self.keep_paused(status).await
-        };
-        found.await.unwrap_or_else(|fault: Fault| Some(fault.into()))
-    }
-
-    /// Names the nodes that count as done, and are not Ready at the version.
-    fn awaited(&self, status: &Status, all: &[Value]) -> Option<Report> {
-        let done: HashSet<_> =
-            status.nodes.iter().filter(|it| it.phase == NodePhase::Done).map(|it| &*it.name).collect();
-        let describe =
-            |node: &Value| Some(format!("{}: {}", node.name(), api::shortfall(node, self.version)?));
-        let awaited: Vec<_> =
-            all.iter().filter(|node| done.contains(node.name())).filter_map(describe).collect();
-        let message = format!("waiting for {}", some_of(&awaited, "; "));
-        (!awaited.is_empty()).then(|| Report::waiting(Reason::Upgrading, message, SOON))
     }
 
     /// Gives each node that is under way one look at its step.

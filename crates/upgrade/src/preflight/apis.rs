@@ -35,6 +35,11 @@ const REMOVED: &[(u16, &str, &[&str])] = &[
     (27, "storage.k8s.io/v1beta1", &["CSIStorageCapacity"]),
     (29, "flowcontrol.apiserver.k8s.io/v1beta2", &[]),
     (32, "flowcontrol.apiserver.k8s.io/v1beta3", &[]),
+    (
+        34,
+        "admissionregistration.k8s.io/v1beta1",
+        &["ValidatingAdmissionPolicy", "ValidatingAdmissionPolicyBinding"],
+    ),
 ];
 
 /// The minor version that removed a kind, if `target` is without it.

@@ -3,7 +3,7 @@
 #![expect(clippy::unwrap_used, reason = "a failed step should fail its test")]
 
 use std::fs;
-use std::process::Command;
+use std::process::{Command, Stdio};
 
 use tempfile::TempDir;
 
@@ -35,6 +35,7 @@ impl Host {
         shell.env("PATH", format!("{}/bin:/usr/bin:/bin", folder.display())).env("script", SCRIPT);
         let output = shell
             .env("WINDLASS_FOLDER", folder.join("runs"))
+            .env("WINDLASS_MANIFESTS", folder)
             .current_dir(folder)
             .args(arguments)
             .output()
@@ -80,4 +81,36 @@ fn the_kubelet_is_replaced_where_its_unit_runs_it_and_only_by_the_target() {
 
     assert_eq!([swap("kubelet-1"), swap("kubelet-2")], ["running\nended 0\n"; 2]);
     assert!(host.read("opt/kubelet").contains("v1.34.3") && host.read("bin/kubelet").contains("v1.33.4"));
+}
+
+#[test]
+fn a_snapshot_that_hangs_is_ended_and_leaves_nothing_on_etcds_disk() {
+    /// A process that is called etcd, and an `nsenter` that plays etcdctl.
+    const ETCD: &str = r#"
+        mkdir -p data/member/snap
+        head -c 8192 /dev/zero >data/member/snap/db
+        touch key
+        printf '    - --%s\n' "data-dir=$PWD/data" "key-file=$PWD/key" >etcd.yaml
+        ln -s "$(command -v sh)" bin/etcd
+        printf '#!/bin/sh\nfor to; do :; done; echo saved >$to.part; test -e hang && exec sleep 600; mv $to.part $to' >bin/nsenter
+        chmod +x bin/nsenter"#;
+    let host = Host::new();
+    host.shell(&["-ec", ETCD]);
+    let mut etcd = Command::new(host.0.path().join("bin/etcd")).stdin(Stdio::piped()).spawn().unwrap();
+    let save = |name, seconds| [(); 2].map(|()| host.job(&[name, "snapshot", seconds])).concat();
+    assert!(
+        host.shell(&["-c", SCRIPT, "host", "run", "v1.34.3", "survey"]).contains("etcd-size 8\netcd-free ")
+    );
+
+    host.shell(&["-c", "touch hang"]);
+    let hung = save("first", "1");
+    assert!(hung.starts_with("running\nended 124\n"), "{hung}");
+    assert_eq!(host.shell(&["-c", "ls data; rm hang"]), "member\n");
+
+    assert!(save("second", "600").starts_with("running\nended 0\n6 "));
+    assert_eq!(
+        (host.read("runs/run/etcd.db"), host.shell(&["-c", "ls data"])),
+        ("saved\n".into(), "member\n".into())
+    );
+    etcd.wait().unwrap();
 }

@@ -1,3 +1,4 @@
+#!/bin/sh -e
 # Makes a local apt repository with the programs of versions $1 and $2, then installs and holds those of $1.
 mkdir /srv/packages
 cd /srv/packages

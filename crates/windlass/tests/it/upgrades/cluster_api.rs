@@ -5,7 +5,7 @@ use windlass_api::Reason;
 use windlass_cluster::Object;
 use windlass_sandbox::testing;
 
-use super::{CLUSTER, KIND, NEW, NODES, OLD, Rig};
+use super::{CLUSTER, KIND, NEW, NODES, OLD, Rig, place_pod};
 use crate::harness::{Client, eventually, resource};
 
 const CRD: &str = "CustomResourceDefinition";
@@ -16,6 +16,22 @@ async fn v1beta1_is_paused_aligned_and_keeps_a_pause_that_a_person_set() {
     let Some(rig) = owned_by("v1beta1").await else { return };
     rig.patch("Cluster", "c", json!({"spec": {"paused": true}})).await;
     assert!(rig.refusal("part", json!({"nodeSelector": "pool=node-1"})).await.contains("would be replaced"));
+    let rules = json!([
+        {"apiGroups": ["*"], "resources": ["*"], "verbs": ["get", "list"]},
+        {"apiGroups": ["", "coordination.k8s.io", "cluster.x-k8s.io"], "resources": ["*"], "verbs": ["*"]},
+    ]);
+    rig.service_account("mild", rules).await;
+    let message = rig.refusal("mild", json!({"serviceAccountName": "mild"})).await;
+    assert!(
+        message.starts_with("Rights: its identity may not patch kubeadmcontrolplanes\nhint"),
+        "{message}"
+    );
+    let foreign =
+        json!({"controlPlaneRef": {"kind": "TalosControlPlane"}, "topology": {"class": "c", "version": OLD}});
+    rig.patch("Cluster", "c", json!({"spec": foreign})).await;
+    let message = rig.refusal("foreign", json!({})).await;
+    assert!(message.contains("is a TalosControlPlane") && message.contains("has spec.topology"), "{message}");
+    rig.patch("Cluster", "c", json!({"spec": {"controlPlaneRef": {"kind": PLANE}, "topology": null}})).await;
 
     rig.upgrade("up", json!({"concurrency": 3})).await;
 
@@ -30,6 +46,12 @@ async fn v1beta2_is_upgraded_as_a_member_once_it_has_paused() {
     rig.apply(json!({"apiVersion": "v1", "kind": "Secret", "metadata": {"name": "c-kubeconfig"}, "stringData": data})).await;
     rig.apply(resource("MemberCluster", "c", json!({"impersonation": {"disabled": true}, "timeout": "1m"})))
         .await;
+    let annotate =
+        async |name: &str| rig.annotate("Node", "cp-1", "cluster.x-k8s.io/cluster-name", name).await;
+    annotate("neighbour").await;
+    let message = rig.refusal("astray", json!({"cluster": {"name": "c"}})).await;
+    assert!(message.contains("/neighbour owns them: if so, use a MemberCluster"), "{message}");
+    annotate("c").await;
     let confirm_pause = async |status: &str| {
         let paused = json!({"type": "Paused", "status": status, "reason": "Paused", "message": "", "lastTransitionTime": "2026-01-01T00:00:00Z"});
         rig.actor
@@ -59,6 +81,7 @@ async fn v1beta2_is_upgraded_as_a_member_once_it_has_paused() {
         rig.started(job).await;
         confirm_pause("False").await;
         rig.patch("Cluster", "c", json!({"spec": {"paused": false}})).await;
+        rig.patch("MachineDeployment", "pool", json!({"spec": {"replicas": 7}})).await;
         rig.world.lock().held.remove(job);
         rig.wait("Cluster", "c", is_paused).await;
         assert_eq!(rig.get(PLANE, "plane").await["spec"]["version"], OLD);
@@ -67,10 +90,16 @@ async fn v1beta2_is_upgraded_as_a_member_once_it_has_paused() {
 
     assert_aligned(&rig).await;
     assert!(rig.get("Cluster", "c").await["spec"]["paused"].is_null());
+    assert_eq!(
+        rig.get("MachineDeployment", "pool").await["spec"]["replicas"],
+        7,
+        "another writer's change stays"
+    );
 }
 
 async fn assert_aligned(rig: &Rig) {
     rig.ready(KIND, "up").await;
+    assert!(rig.find("Pod", "stuck").await.is_some() && rig.cordoned().await.is_empty());
     for object in [rig.list("Machine", "").await, rig.list(PLANE, "").await].concat() {
         assert_eq!(object["spec"]["version"], NEW, "{}", object.name());
     }
@@ -144,5 +173,13 @@ async fn owned_by(api: &str) -> Option<Rig> {
         let marks = json!({"cluster.x-k8s.io/cluster-name": "c", "cluster.x-k8s.io/cluster-namespace": rig.namespace});
         rig.patch("Node", node, json!({"metadata": {"annotations": marks}})).await;
     }
+    // Only its Machine's timeout ends this node's drain.
+    place_pod(&rig, "node-2", json!({"name": "stuck", "finalizers": ["example.com/stuck"]})).await;
+    let limit = if is_old {
+        json!({"nodeDrainTimeout": "2s"})
+    } else {
+        json!({"deletion": {"nodeDrainTimeoutSeconds": 2}})
+    };
+    rig.patch("Machine", "node-2", json!({"spec": limit})).await;
     Some(rig)
 }

@@ -1,30 +1,23 @@
 //! Upgrades that reach their end.
 
-use std::process::Stdio;
-
 use serde_json::json;
 use windlass_api::Reason;
 use windlass_api::annotations::SUSPEND;
 use windlass_cluster::Object;
-use windlass_sandbox::{FaultProxy, Verdict};
+use windlass_sandbox::Verdict;
 
 use super::hosts::PASSWORD;
-use super::{CLUSTER, KIND, NEW, Rig, report_version};
-use crate::harness::{eventually, resource, windlass};
+use super::{CLUSTER, KIND, NEW, Rig, place_pod, report_version};
+use crate::harness::{eventually, resource};
 
 #[tokio::test]
 async fn each_step_is_taken_once_and_in_order_through_an_outage_and_a_crash() {
-    let (mut rig, proxy) = (Rig::idle(0).await, FaultProxy::start(&CLUSTER).unwrap());
-    rig.lab.operator.start(proxy.kubeconfig(), &[]);
+    let (mut rig, proxy) = Rig::proxied().await;
     report_version(&rig, "node-3", "v1.34.3+vendor.1").await;
     rig.patch("Node", "node-2", json!({"spec": {"unschedulable": true}})).await;
     rig.apply(resource("NodeUpgrade", "stray", json!({"node": "node-3", "version": "v1.35.0"}))).await;
     rig.world.lock().held.insert("cp-1 kubeadm");
-    let (spec, name) = (CLUSTER.folder().join("spec.yaml"), "to-v1.34.3");
-    std::fs::write(&spec, rig.spec(json!({})).to_string()).unwrap();
-    let mut command = tokio::process::Command::from(windlass(CLUSTER.kubeconfig()));
-    command.args(["cluster", "upgrade", "1.34.3", "-n", &rig.namespace, "--spec"]).arg(spec);
-    let command = command.stdout(Stdio::piped()).kill_on_drop(true).spawn().unwrap();
+    let (command, name) = (rig.command("upgrade", json!({})).spawn().unwrap(), "to-v1.34.3");
 
     rig.started("cp-1 kubeadm").await;
     rig.upgrade("rival", json!({})).await;
@@ -41,14 +34,12 @@ async fn each_step_is_taken_once_and_in_order_through_an_outage_and_a_crash() {
         Verdict::Fail(503, "away".into())
     });
     refusals.recv().await;
-    rig.lab.operator.kill();
-    rig.delete("Lease", "windlass").await;
     rig.world.lock().held.clear();
-    rig.lab.operator.start(CLUSTER.kubeconfig(), &[]);
+    rig.replace_operator().await;
 
     let done = rig.ready(KIND, name).await;
     let mut expected =
-        vec!["cp-1 snapshot".into(), format!("cp-1 kubeadm apply {NEW} --yes"), "cp-1 kubelet".into()];
+        vec!["cp-1 snapshot 600".into(), format!("cp-1 kubeadm apply {NEW} --yes"), "cp-1 kubelet".into()];
     expected.extend(
         ["cp-2", "node-1", "node-2"]
             .iter()
@@ -65,7 +56,7 @@ async fn each_step_is_taken_once_and_in_order_through_an_outage_and_a_crash() {
     assert!(!rig.lab.operator.log().contains(PASSWORD));
     let output = command.wait_with_output().await.unwrap();
     let printed = String::from_utf8(output.stdout).unwrap();
-    assert!(output.status.success() && printed.contains("node-1   done    done"), "{printed}");
+    assert!(output.status.success() && printed.contains("node-1   done      done"), "{printed}");
 }
 
 #[tokio::test]
@@ -100,6 +91,30 @@ async fn nothing_starts_while_restored_outside_the_window_or_suspended() {
     assert!(!rig.jobs().iter().any(|job| job.starts_with("node-1") || job.starts_with("node-3")));
 }
 
+#[tokio::test]
+async fn an_operator_drains_its_own_node_and_is_there_to_uncordon_it() {
+    let mut rig = Rig::idle(0).await;
+    for name in ["leader", "standby"] {
+        place_pod(&rig, "node-1", json!({"name": name})).await;
+    }
+    rig.lab.operator.env.push(("HOSTNAME", "leader".into()));
+    rig.lab.operator.start(CLUSTER.kubeconfig(), &[]);
+    rig.world.lock().held.insert("node-1 kubelet");
+
+    rig.upgrade("up", json!({"nodeSelector": "pool=node-1"})).await;
+
+    rig.started("node-1 kubelet").await;
+    assert!(rig.find("Pod", "standby").await.is_none());
+    assert!(!rig.get("Pod", "leader").await.is_terminating(), "it has no other node to go to");
+    assert_eq!(rig.cordoned().await, ["node-1"]);
+    // A new kubelet may restart every container.
+    rig.replace_operator().await;
+    rig.world.lock().held.clear();
+    rig.ready(KIND, "up").await;
+    assert!(rig.cordoned().await.is_empty());
+    assert_eq!(rig.jobs()[5..], ["node-1 kubeadm node", "node-1 kubelet"]);
+}
+
 #[tokio::test(flavor = "multi_thread", worker_threads = 2)]
 async fn two_hundred_nodes_never_exceed_their_concurrency() {
     const CONCURRENCY: usize = 40;
@@ -117,7 +132,7 @@ async fn two_hundred_nodes_never_exceed_their_concurrency() {
             let count =
                 |phase| upgrade.items("/status/nodes").iter().filter(|it| it["phase"] == phase).count();
             most = most.max(count("Running"));
-            tokio::time::sleep(std::time::Duration::from_millis(500)).await;
+            tokio::time::sleep(std::time::Duration::from_secs(1)).await;
             Some(count("Done"))
                 .filter(|done| *done > finished)
                 .ok_or(upgrade["status"]["conditions"].to_string())

@@ -4,9 +4,10 @@ use serde_json::json;
 use windlass_api::Reason;
 use windlass_api::annotations::{RETRY, SUSPEND};
 use windlass_api::cluster_upgrade::CANCEL;
+use windlass_cluster::Object;
+use windlass_sandbox::Verdict;
 
-use super::{KIND, LEFTOVER, NEW, OLD, Rig, report_version};
-use crate::harness::ready_condition;
+use super::{KIND, LEFTOVER, NEW, OLD, Rig, place_pod, report_version};
 
 #[tokio::test]
 async fn a_failing_kubeadm_halts_until_it_is_retried_and_a_lost_kubelet_stays_cordoned() {
@@ -47,10 +48,8 @@ async fn a_failing_kubeadm_halts_until_it_is_retried_and_a_lost_kubelet_stays_co
 
 #[tokio::test]
 async fn a_budget_is_respected_and_named_and_the_untouched_node_is_uncordoned() {
-    let rig = Rig::start().await;
-    let spec = json!({"nodeName": "node-1", "containers": [{"name": "db", "image": "db:1"}]});
-    rig.apply(json!({"apiVersion": "v1", "kind": "ServiceAccount", "metadata": {"name": "default"}})).await;
-    rig.apply(json!({"apiVersion": "v1", "kind": "Pod", "metadata": {"name": "db", "labels": {"app": "db"}}, "spec": spec})).await;
+    let mut rig = Rig::start().await;
+    place_pod(&rig, "node-1", json!({"name": "db", "labels": {"app": "db"}})).await;
     rig.apply(json!({
         "apiVersion": "policy/v1", "kind": "PodDisruptionBudget",
         "metadata": {"name": "keep-db", "labels": {LEFTOVER: ""}},
@@ -61,9 +60,14 @@ async fn a_budget_is_respected_and_named_and_the_untouched_node_is_uncordoned() 
     rig.patch("Node", "node-3", json!({"spec": {"unschedulable": true}})).await;
     assert!(rig.refusal("up", json!({})).await.contains("keep-db allows no eviction"));
 
-    rig.upgrade("up", json!({"ignore": ["DisruptionBudgets"], "drain": {"timeout": "1s"}})).await;
+    rig.upgrade("up", json!({"ignore": ["DisruptionBudgets"]})).await;
+    let draining = rig.says("up", "cannot be evicted").await;
+    rig.replace_operator().await;
+    rig.patch(KIND, "up", json!({"spec": {"drain": {"timeout": "1s"}}})).await;
 
     let message = rig.reason(KIND, "up", Reason::Halted).await;
+    let since = "/status/nodes/2/since";
+    assert_eq!(rig.get(KIND, "up").await.text(since), draining.text(since), "a restart resets no clock");
     assert!(
         message.contains(&format!("{}/db cannot be evicted", rig.namespace)) && message.contains("keep-db"),
         "{message}"
@@ -72,7 +76,7 @@ async fn a_budget_is_respected_and_named_and_the_untouched_node_is_uncordoned() 
 
     rig.patch(KIND, "up", json!({"spec": {"drain": {"timeout": "1h"}}})).await;
     rig.retry("up").await;
-    rig.wait(KIND, "up", |it| ready_condition(it)["message"].to_string().contains("keep-db")).await;
+    rig.says("up", "keep-db").await;
     assert_eq!(rig.cordoned().await, ["node-1", "node-3"]);
     rig.delete(KIND, "up").await;
     rig.gone(KIND, "up").await;
@@ -84,6 +88,7 @@ async fn a_budget_is_respected_and_named_and_the_untouched_node_is_uncordoned() 
     rig.upgrade("again", json!({"concurrency": 3})).await;
     rig.ready(KIND, "again").await;
     assert!(rig.find("Pod", "db").await.is_none());
+    assert!(rig.events(Reason::Upgrading).await.iter().any(|it| it.starts_with("node-1: at Drain: the pod")));
 }
 
 #[tokio::test]
@@ -98,8 +103,8 @@ async fn nodes_that_relapse_rejoin_or_are_uncordoned_meanwhile_are_not_taken_on_
 
     report_version(&rig, "node-1", OLD).await;
     rig.delete("Node", "node-2").await;
-    rig.wait(KIND, "up", |it| ready_condition(it)["message"].to_string().contains("waiting for node-1"))
-        .await;
+    let awaited = rig.reason(KIND, "up", Reason::AwaitingNodes).await;
+    assert_eq!(awaited, format!("waiting for node-1: its kubelet reports {OLD:?}"));
     assert_eq!(rig.jobs().last().unwrap(), "node-2 kubeadm node");
 
     rig.apply(json!({"apiVersion": "v1", "kind": "Node", "metadata": {"name": "node-2"}})).await;
@@ -115,4 +120,59 @@ async fn nodes_that_relapse_rejoin_or_are_uncordoned_meanwhile_are_not_taken_on_
     rig.world.lock().held.clear();
     rig.ready(KIND, "up").await;
     assert_eq!(rig.jobs().last().unwrap(), "node-2 kubelet");
+    assert_eq!(rig.events(Reason::AwaitingNodes).await, [awaited], "a wait is told once");
+}
+
+#[tokio::test]
+async fn a_step_that_is_not_seen_to_succeed_halts_and_is_taken_up_again() {
+    let (rig, proxy) = Rig::proxied().await;
+    let halts_at = async |start: &str, cause: &str| {
+        let message = rig.reason(KIND, "up", Reason::Halted).await;
+        assert!(message.starts_with(start) && message.contains(cause), "{message}");
+    };
+    let refuse = |what: &'static str| {
+        proxy.set_rule(move |request| {
+            let is_meant =
+                request.query.contains(what) || String::from_utf8_lossy(&request.body).contains(what);
+            if is_meant { Verdict::Fail(500, "out of order".into()) } else { Verdict::Pass }
+        });
+    };
+    rig.world.lock().held.insert("cp-1 snapshot");
+    rig.world.lock().unwell.insert("cp-1");
+    refuse("spec.nodeName");
+
+    rig.upgrade(
+        "up",
+        json!({"stepTimeout": "1s", "drain": {"timeout": "1s"}, "nodeSelector": "pool=node-1"}),
+    )
+    .await;
+    halts_at("cannot save etcd on cp-1", "not finished after 1s").await;
+    assert_eq!(rig.jobs(), ["cp-1 snapshot 1"]);
+
+    rig.world.lock().held.clear();
+    rig.retry("up").await;
+    halts_at("cp-1 failed at Drain", "out of order").await;
+    assert!(rig.jobs().last().unwrap().starts_with("cp-1 kubeadm"), "pods that cannot be seen are not gone");
+
+    proxy.set_rule(|_| Verdict::Pass);
+    rig.break_etcd().await;
+    rig.retry("up").await;
+    halts_at("cp-1 failed at Drain", "etcd is not Ready").await;
+
+    refuse(r#""unschedulable":null"#);
+    rig.within("kube-system").delete("Pod", "etcd").await;
+    rig.within("kube-system").gone("Pod", "etcd").await;
+    rig.retry("up").await;
+    halts_at("cp-1 failed at Verify", "it is not Ready").await;
+
+    report_version(&rig, "cp-1", NEW).await;
+    rig.retry("up").await;
+    halts_at("cp-1 failed at Uncordon", "out of order").await;
+    assert_eq!(rig.cordoned().await, ["cp-1"]);
+    assert_eq!(rig.jobs().last().unwrap(), "cp-1 kubelet");
+
+    proxy.set_rule(|_| Verdict::Pass);
+    rig.retry("up").await;
+    rig.ready(KIND, "up").await;
+    assert!(rig.cordoned().await.is_empty());
 }

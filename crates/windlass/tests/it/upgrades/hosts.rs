@@ -30,7 +30,21 @@ pub(super) struct World {
     pub(super) failing: HashSet<&'static str>,
     /// Nodes whose kubelet does not come back.
     pub(super) silent: HashSet<&'static str>,
+    /// Nodes whose kubelet comes back, and is not Ready.
+    pub(super) unwell: HashSet<&'static str>,
+    /// Nodes whose user may not use sudo.
+    pub(super) powerless: HashSet<&'static str>,
+    /// What a node's survey says besides, or instead.
+    pub(super) facts: HashMap<&'static str, &'static str>,
     results: HashMap<String, String>,
+}
+
+impl World {
+    fn unit(&self, node: &str) -> &'static str {
+        let is_running =
+            |held: &&str| held.starts_with(node) && self.jobs.iter().any(|job| job.starts_with(held));
+        if self.held.iter().any(is_running) { "unit busy\n" } else { "unit idle\n" }
+    }
 }
 
 pub(super) fn host_key(seed: u8) -> PrivateKey {
@@ -100,13 +114,19 @@ impl Host {
             None => "\n".into(),
         };
         channel.data_bytes(answer).await?;
-        channel.exit_status(0).await?;
+        let is_refused = line.starts_with("sudo") && self.world.lock().powerless.contains(&*self.node);
+        channel.exit_status(is_refused.into()).await?;
         channel.close().await
     }
 
     async fn answer(&self, arguments: &[&str], input: &[u8]) -> String {
         match arguments {
-            [_, _, "survey"] => "free 9000000\nkubeadm file \nkubelet file \n".into(),
+            [_, _, "survey"] => {
+                let world = self.world.lock();
+                let more = world.facts.get(&*self.node).unwrap_or(&"");
+                format!("free 9000000\nkubeadm file \nkubelet file \n{}{more}", world.unit(&self.node))
+            }
+            [_, _, "unit"] => self.world.lock().unit(&self.node).into(),
             [_, _, "receive", name, sum] => {
                 assert_eq!(hex::encode(Sha256::digest(input)), *sum);
                 self.world.lock().received.push(format!("{} {name}", self.node));
@@ -115,7 +135,8 @@ impl Host {
             [run, version, "job", name, command @ ..] => {
                 let (answer, restarts_kubelet) = self.job(run, name, command);
                 if restarts_kubelet {
-                    super::report_version(&self.cluster, &self.node, version).await;
+                    let is_ready = !self.world.lock().unwell.contains(&*self.node);
+                    super::report(&self.cluster, &self.node, version, is_ready).await;
                 }
                 answer
             }
@@ -131,7 +152,7 @@ impl Host {
             let result = if world.failing.contains(&*what) {
                 format!("ended 1\n[ERROR ImagePull]: no luck with {PASSWORD}\n")
             } else {
-                "ended 0\n4096 abcdef /var/lib/windlass/etcd.db\n".into()
+                format!("ended 0\n4096 {} /var/lib/windlass/etcd.db\n", "5".repeat(64))
             };
             world.results.insert(id.clone(), result);
             world.jobs.push(format!("{node} {}", command.join(" ")));

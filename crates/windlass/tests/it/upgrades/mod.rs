@@ -2,6 +2,7 @@
 //!
 //! An upgrade takes a whole cluster, so these tests have one sandbox of their own, and take turns.
 
+mod cancelling;
 mod cluster_api;
 mod flow;
 mod halts;
@@ -9,18 +10,21 @@ mod hosts;
 mod preflight;
 
 use std::ops::Deref;
+use std::process::Stdio;
 use std::sync::{Arc, LazyLock};
 
+use futures::StreamExt;
+use futures::stream::iter;
 use k8s_openapi::api::core::v1::Node;
 use parking_lot::Mutex;
 use serde_json::{Map, Value, json};
 use sha2::{Digest, Sha256};
 use windlass_api::Reason;
 use windlass_cluster::{Object, Resource};
-use windlass_sandbox::{Options, Sandbox, WebResponse, WebServer};
+use windlass_sandbox::{FaultProxy, Options, Sandbox, WebResponse, WebServer, script};
 
 use self::hosts::{PASSWORD, World, host_key};
-use crate::harness::{Client, Lab, eventually, resource, sandbox_with};
+use crate::harness::{Client, Lab, eventually, ready_condition, resource, sandbox_with, windlass};
 
 const KIND: &str = "ClusterUpgrade";
 const OLD: &str = "v1.33.4";
@@ -29,6 +33,7 @@ const NODES: [&str; 5] = ["cp-1", "cp-2", "node-1", "node-2", "node-3"];
 const LOCK: &str = "windlass-cluster-upgrade";
 /// The label of whatever must not outlive its test.
 const LEFTOVER: &str = "leftover";
+const AT_ONCE: usize = 16;
 
 static CLUSTER: LazyLock<Sandbox> = LazyLock::new(|| sandbox_with(&Options::default()));
 static TURN: tokio::sync::Mutex<()> = tokio::sync::Mutex::const_new(());
@@ -59,6 +64,20 @@ impl Rig {
         rig
     }
 
+    /// With the operator behind a proxy.
+    async fn proxied() -> (Self, FaultProxy) {
+        let (mut rig, proxy) = (Self::idle(0).await, FaultProxy::start(&CLUSTER).unwrap());
+        rig.lab.operator.start(proxy.kubeconfig(), &[]);
+        (rig, proxy)
+    }
+
+    /// Kills the operator, and has another take over at once.
+    async fn replace_operator(&mut self) {
+        self.lab.operator.kill();
+        self.delete("Lease", "windlass").await;
+        self.lab.operator.start(CLUSTER.kubeconfig(), &[]);
+    }
+
     async fn idle(more_workers: usize) -> Self {
         let turn = TURN.lock().await;
         let (lab, world) = (Lab::idle(&CLUSTER).await, Arc::default());
@@ -85,34 +104,39 @@ impl Rig {
 
     async fn reset(&self) {
         let system = self.within("kube-system");
+        for pod in self.within("").list("Pod", "").await {
+            let (home, name) = (self.within(pod.namespace()), pod.name());
+            let _ = home.try_patch("Pod", name, json!({"metadata": {"finalizers": null}})).await;
+            home.delete("Pod", name).await;
+            home.gone("Pod", name).await;
+        }
         for kind in ["Node", "PodDisruptionBudget", "Secret"] {
-            for object in self.within("").list(kind, LEFTOVER).await {
-                self.within(object.namespace()).delete(kind, object.name()).await;
-            }
+            let leftovers = self.within("").list(kind, LEFTOVER).await;
+            iter(&leftovers)
+                .for_each_concurrent(AT_ONCE, async |it| {
+                    self.within(it.namespace()).delete(kind, it.name()).await;
+                })
+                .await;
         }
         system.delete("Lease", LOCK).await;
         let data = json!({"ClusterConfiguration": format!("kind: ClusterConfiguration\nkubernetesVersion: {OLD}\n")});
         system.apply(json!({"apiVersion": "v1", "kind": "ConfigMap", "metadata": {"name": "kubeadm-config"}, "data": data})).await;
-        for name in &self.nodes {
-            let labels = match name.split('-').next() {
-                Some("cp") => json!({"node-role.kubernetes.io/control-plane": ""}),
-                Some("worker") => json!({LEFTOVER: ""}),
-                _ => json!({"pool": name}),
-            };
-            self.apply(
-                json!({"apiVersion": "v1", "kind": "Node", "metadata": {"name": name, "labels": labels}}),
-            )
+        iter(&self.nodes).for_each_concurrent(AT_ONCE, |name| self.reset_node(name)).await;
+    }
+
+    async fn reset_node(&self, name: &str) {
+        let labels = match name.split('-').next() {
+            Some("cp") => json!({"node-role.kubernetes.io/control-plane": ""}),
+            Some("worker") => json!({LEFTOVER: ""}),
+            _ => json!({"pool": name}),
+        };
+        self.apply(json!({"apiVersion": "v1", "kind": "Node", "metadata": {"name": name, "labels": labels}}))
             .await;
-            if NODES.contains(&&**name) {
-                self.patch(
-                    "Node",
-                    name,
-                    json!({"metadata": {"annotations": null}, "spec": {"unschedulable": null}}),
-                )
-                .await;
-            }
-            report_version(self, name, OLD).await;
+        if NODES.contains(&name) {
+            let fresh = json!({"metadata": {"annotations": null}, "spec": {"unschedulable": null}});
+            self.patch("Node", name, fresh).await;
         }
+        report_version(self, name, OLD).await;
     }
 
     async fn trust_host_key(&self, seed: u8) {
@@ -154,6 +178,52 @@ impl Rig {
         self.reason(KIND, name, Reason::PreflightFailed).await
     }
 
+    /// Its pod is on one of the nodes that the sandbox plays the kubelet of.
+    async fn break_etcd(&self) {
+        let (labels, script) = (json!({"tier": "control-plane"}), json!({script::OUTCOME: "crash-loop"}));
+        let metadata = json!({"name": "etcd", "labels": labels, "annotations": script});
+        place_pod(&self.within("kube-system"), "node-3", metadata).await;
+    }
+
+    /// Waits until an upgrade's message has this text.
+    async fn says(&self, name: &str, text: &str) -> Value {
+        self.wait(KIND, name, |it| ready_condition(it).text("/message").contains(text)).await
+    }
+
+    /// The messages of the Events with this reason.
+    async fn events(&self, reason: Reason) -> Vec<String> {
+        let events = self.list("Event", "").await;
+        events
+            .iter()
+            .filter(|it| it["reason"] == json!(reason))
+            .map(|it| it.text("/message").to_owned())
+            .collect()
+    }
+
+    /// A service account with these rights in the whole cluster.
+    async fn service_account(&self, name: &str, rules: Value) {
+        let (api, metadata) =
+            ("rbac.authorization.k8s.io/v1", json!({"name": format!("{}-{name}", self.namespace)}));
+        self.apply(json!({"apiVersion": api, "kind": "ClusterRole", "metadata": metadata, "rules": rules}))
+            .await;
+        self.apply(json!({
+            "apiVersion": api, "kind": "ClusterRoleBinding", "metadata": metadata,
+            "roleRef": {"apiGroup": "rbac.authorization.k8s.io", "kind": "ClusterRole", "name": metadata["name"]},
+            "subjects": [{"kind": "ServiceAccount", "name": name, "namespace": self.namespace}],
+        }))
+        .await;
+    }
+
+    /// `windlass cluster VERB`, for a spec with these changes.
+    fn command(&self, verb: &str, changes: Value) -> tokio::process::Command {
+        let spec = CLUSTER.folder().join("spec.yaml");
+        std::fs::write(&spec, self.spec(changes).to_string()).unwrap();
+        let mut command = tokio::process::Command::from(windlass(CLUSTER.kubeconfig()));
+        command.args(["cluster", verb, "1.34.3", "-n", &self.namespace, "--spec"]).arg(spec);
+        command.stdout(Stdio::piped()).stderr(Stdio::piped()).kill_on_drop(true);
+        command
+    }
+
     fn jobs(&self) -> Vec<String> {
         self.world.lock().jobs.clone()
     }
@@ -180,12 +250,22 @@ impl Rig {
     }
 }
 
-/// Does what a kubelet does when it has started.
+async fn place_pod(home: &Client, node: &str, metadata: Value) {
+    home.apply(json!({"apiVersion": "v1", "kind": "ServiceAccount", "metadata": {"name": "default"}})).await;
+    let spec = json!({"nodeName": node, "containers": [{"name": "main", "image": "main:1"}]});
+    home.apply(json!({"apiVersion": "v1", "kind": "Pod", "metadata": metadata, "spec": spec})).await;
+}
+
 async fn report_version(cluster: &Client, node: &str, version: &str) {
+    report(cluster, node, version, true).await;
+}
+
+/// Does what a kubelet does when it has started.
+async fn report(cluster: &Client, node: &str, version: &str, is_ready: bool) {
     let status = json!({"status": {
         "nodeInfo": {"kubeletVersion": version, "architecture": "amd64"},
         "addresses": [{"type": "InternalIP", "address": "127.0.0.1"}],
-        "conditions": [{"type": "Ready", "status": "True"}],
+        "conditions": [{"type": "Ready", "status": if is_ready { "True" } else { "False" }}],
     }});
     cluster.actor.patch_status(&Resource::of::<Node>().at("", node), &status, "kubelet").await.unwrap();
 }

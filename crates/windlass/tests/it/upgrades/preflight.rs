@@ -4,7 +4,7 @@ use serde_json::json;
 use windlass_api::Reason;
 use windlass_sandbox::tools;
 
-use super::{CLUSTER, KIND, LEFTOVER, Rig};
+use super::{CLUSTER, KIND, LEFTOVER, OLD, Rig, report, report_version};
 use crate::harness::{chart, resource, windlass};
 
 #[tokio::test]
@@ -17,6 +17,16 @@ async fn a_bad_target_host_key_checksum_or_identity_changes_nothing() {
     assert!(rig.refusal("lost", json!({"ssh": {"secretName": "lost"}})).await.contains("does not exist"));
     rig.apply(resource(KIND, "tenant", rig.spec(json!({"serviceAccountName": "default"})))).await;
     assert!(rig.reason(KIND, "tenant", Reason::Forbidden).await.contains(":default"));
+    let rules = json!([{"apiGroups": ["", "policy", "coordination.k8s.io"], "verbs": ["*"], "resources": [
+        "nodes", "pods", "secrets", "configmaps", "poddisruptionbudgets", "leases",
+    ]}]);
+    rig.service_account("mild", rules).await;
+    let message = rig.refusal("mild", json!({"serviceAccountName": "mild"})).await;
+    assert!(message.starts_with("Rights: its identity may not create pods/eviction\nhint"), "{message}");
+    let nowhere = rig.spec(json!({"binaries": {"mirror": "mirror.example.com"}}));
+    assert!(
+        rig.try_apply(resource(KIND, "nowhere", nowhere)).await.unwrap_err().to_string().contains("mirror")
+    );
     rig.trust_host_key(2).await;
     assert!(rig.refusal("key", json!({})).await.contains("is not the one in known_hosts"));
     assert_eq!(rig.world.lock().logins, 0, "no password goes to a stranger");
@@ -29,6 +39,65 @@ async fn a_bad_target_host_key_checksum_or_identity_changes_nothing() {
     assert!(rig.refusal("other", json!({})).await.contains("only clusters that kubeadm built"));
     assert!(rig.jobs().is_empty() && rig.world.lock().received.is_empty());
     assert!(rig.cordoned().await.is_empty() && !rig.is_locked().await);
+}
+
+#[tokio::test]
+async fn a_plan_names_every_node_and_host_that_is_unfit() {
+    let rig = Rig::idle(0).await;
+    let blockers = async |changes| {
+        let output = rig.command("plan", changes).output().await.unwrap();
+        let printed = String::from_utf8(output.stdout).unwrap();
+        let found: Vec<_> =
+            printed.lines().filter_map(|it| it.strip_prefix("blocked ")).map(String::from).collect();
+        assert_eq!(output.status.success(), found.is_empty(), "{printed}");
+        found
+    };
+    assert_eq!(blockers(json!({})).await, [""; 0]);
+
+    report(&rig, "node-1", OLD, false).await;
+    rig.break_etcd().await;
+    rig.world.lock().powerless.insert("cp-2");
+    rig.world.lock().facts.extend([
+        ("cp-1", "etcd-size 1024000\netcd-free 1024000"),
+        ("node-2", "free 102400"),
+        ("node-3", "kubelet apt "),
+    ]);
+    let misspelt = json!({"binaries": {"checksums": {"x86_64/kubelet": "0".repeat(64)}}});
+    assert_eq!(
+        blockers(misspelt).await,
+        [
+            "Nodes: the node node-1 is not Ready",
+            "ControlPlane: the pod kube-system/etcd is not Ready",
+            r#"Hosts: binaries.checksums has "x86_64/kubelet", and wants keys such as amd64/kubelet"#,
+            "Hosts: the node cp-1: etcd's disk has 1000 MiB free, and needs 1256",
+            &format!(
+                "Hosts: the node cp-2: ssh cp-2@127.0.0.1:{}: sudo is refused, or wants a password that the Secret does not have",
+                rig.port
+            ),
+            "Hosts: the node node-2: /var/lib has 100 MiB free, and needs 1024",
+            "Hosts: the node node-3: apt offers no kubelet at v1.34.3: add that version's repository",
+        ]
+    );
+
+    let logins = rig.world.lock().logins;
+    for (version, maker) in [("v1.33.4+k3s1", "k3s"), ("v1.33.4-eks-a737599", "EKS")] {
+        report_version(&rig, "node-1", version).await;
+        let found = blockers(json!({})).await;
+        assert!(found[0].starts_with(&format!("Kubeadm: the node node-1 is of {maker}, and")), "{found:?}");
+    }
+    report_version(&rig, "node-1", OLD).await;
+    // A Node that has just been registered has neither annotations nor a status.
+    rig.apply(
+        json!({"apiVersion": "v1", "kind": "Node", "metadata": {"name": "new", "labels": {LEFTOVER: ""}}}),
+    )
+    .await;
+    assert!(
+        blockers(json!({}))
+            .await
+            .contains(&r#"Versions: the node new reports no version that can be read: """#.into())
+    );
+    assert_eq!(rig.world.lock().logins, logins, "no host is dialled for an upgrade that could not be");
+    assert!(rig.jobs().is_empty() && rig.world.lock().received.is_empty());
 }
 
 #[tokio::test]

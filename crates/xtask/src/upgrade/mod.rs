@@ -1,19 +1,19 @@
 //! A real cluster of three nodes, upgraded through a ClusterUpgrade while its operator is killed.
 
-use std::collections::HashMap;
+mod operator;
+
 use std::fs;
 use std::path::{Path, PathBuf};
-use std::process::{Child, Command, Stdio};
+use std::process::{Command, Stdio};
 use std::time::{Duration, Instant};
 
 use anyhow::ensure;
-use bytes::Bytes;
 use clap::Args;
-use serde_json::{Map, Value, json};
-use sha2::{Digest, Sha256};
+use serde_json::{Value, json};
+use windlass_sandbox::Fleet;
 use windlass_sandbox::tools::{self, KUBERNETES_VERSION};
-use windlass_sandbox::{Fleet, WebResponse, WebServer};
 
+use self::operator::{Operator, Process};
 use crate::measure::{binary, output};
 
 const NODES: u8 = 3;
@@ -27,15 +27,9 @@ pub(crate) struct Upgrade {
     /// How many of the nodes are of the control plane
     #[arg(long, default_value_t = 1, value_parser = clap::value_parser!(u8).range(1..=3))]
     control_planes: u8,
-}
-
-/// Killed when dropped.
-struct Process(Child);
-
-impl Drop for Process {
-    fn drop(&mut self) {
-        let _ = self.0.kill().and_then(|()| self.0.wait());
-    }
+    /// Install the operator in the cluster, so that it has to drain its own node
+    #[arg(long)]
+    in_cluster: bool,
 }
 
 struct Stage {
@@ -45,24 +39,27 @@ struct Stage {
 
 impl Upgrade {
     pub(crate) fn run(self) -> anyhow::Result<()> {
-        let (windlass, mirror) = (binary(self.windlass)?, mirror()?);
+        let windlass = binary(self.windlass)?;
         let stage = Stage { fleet: Fleet::start(NODES, self.control_planes)?, windlass };
         println!("The cluster is up, and its kubeconfig is {}", stage.fleet.kubeconfig().display());
-        stage.furnish(&mirror)?;
+        let mut operator = if self.in_cluster { Operator::install(&stage)? } else { Operator::run(&stage)? };
+        stage.furnish(&operator)?;
         stage.kubectl(&["exec", "store-0", "--", "sh", "-c", "echo kept >/data/note"])?;
         let pod = || stage.kubectl(&["get", "pod/store-0", "--output=jsonpath={.metadata.uid}"]);
         let first_pod = pod()?;
         println!("Before:\n{}", stage.kubectl(&["get", "nodes"])?);
 
-        stage.upgrade()?;
+        stage.upgrade(&mut operator)?;
 
         println!("After:\n{}", stage.kubectl(&["get", "nodes"])?);
         let nodes =
             "--output=jsonpath={range .items[*]}{.status.nodeInfo.kubeletVersion}{.spec.unschedulable} {end}";
         let expected = format!("v{KUBERNETES_VERSION} ").repeat(NODES.into());
         ensure!(stage.kubectl(&["get", "nodes", nodes])? == expected, "a node is old or cordoned");
-        let server = stage.kubectl(&["get", "--raw=/version"])?;
-        ensure!(server.contains(KUBERNETES_VERSION), "the API server is old: {server}");
+        let images = "--output=jsonpath={.items[*].spec.containers[0].image}";
+        let servers = stage.kubectl(&["get", "pods", "-A", "--selector=component=kube-apiserver", images])?;
+        let current = servers.matches(KUBERNETES_VERSION).count();
+        ensure!(current == usize::from(self.control_planes), "an API server is old: {servers}");
         stage.kubectl(&["rollout", "status", "--timeout=5m", "statefulset/store"])?;
         ensure!(pod()? != first_pod, "the StatefulSet's pod was never evicted");
         ensure!(
@@ -91,10 +88,9 @@ impl Stage {
         self.kubectl(&["apply", "--server-side", "--filename=objects.yaml"]).map(drop)
     }
 
-    /// Our API, the workloads, the SSH Secret, and the upgrade's spec.
-    fn furnish(&self, mirror: &WebServer) -> anyhow::Result<()> {
-        self.apply(include_str!("upgrade.yaml"))?;
-        self.apply(output(&mut self.command(&self.windlass, &["manifests", "--api-only"]))?)?;
+    /// The workloads, the SSH Secret, and the upgrade's spec.
+    fn furnish(&self, operator: &Operator) -> anyhow::Result<()> {
+        self.apply(include_str!("workloads.yaml"))?;
         let hosts = self.fleet.hosts();
         let known: Vec<_> = hosts.iter().map(|host| format!("{} {}", host.name, host.key)).collect();
         let login = json!({"ssh-privatekey": self.fleet.private_key(), "password": Fleet::PASSWORD, "known_hosts": known.join("\n")});
@@ -102,30 +98,28 @@ impl Stage {
             json!({"apiVersion": "v1", "kind": "Secret", "metadata": {"name": "ssh"}, "stringData": login})
                 .to_string(),
         )?;
-        let ways = hosts
-            .iter()
-            .map(|it| (it.name.clone(), json!({"address": it.address().ip(), "port": it.address().port()})));
         let spec = json!({
             "serviceAccountName": "upgrader",
             "settleTime": "10s",
-            "ssh": {"secretName": "ssh", "user": Fleet::USER, "hosts": ways.collect::<Map<_, _>>()},
-            "binaries": {"mirror": mirror.url()},
+            "ssh": {"secretName": "ssh", "user": Fleet::USER, "hosts": operator.ways_to(hosts)},
+            "binaries": {"mirror": operator.mirror()},
         });
         fs::write(self.fleet.folder().join("spec.yaml"), spec.to_string())?;
-        self.kubectl(&["wait", "--for=condition=Established", "--timeout=5m", "crd", "--all"])?;
         for workload in ["deployment/web", "statefulset/store"] {
             self.kubectl(&["rollout", "status", "--timeout=5m", workload])?;
         }
-        self.kubectl(&["wait", "--for=jsonpath={.status.disruptionsAllowed}=1", "--timeout=5m", "pdb/web"])
-            .map(drop)
+        let allows_one = "--for=jsonpath={.status.disruptionsAllowed}=1";
+        self.kubectl(&["wait", allows_one, "--timeout=5m", "pdb", "--all", "--all-namespaces"]).map(drop)
     }
 
-    /// Follows the upgrade to its end, and starts the operator again whenever it ends, as a kubelet would.
-    fn upgrade(&self) -> anyhow::Result<()> {
-        let start = |arguments: &[&str]| self.command(&self.windlass, arguments).spawn().map(Process);
-        let mut operator = start(&["run"])?;
-        let mut upgrade = start(&["cluster", "upgrade", KUBERNETES_VERSION, "--spec=spec.yaml"])?;
-        let (started, mut was_killed, mut restarts, mut looks) = (Instant::now(), false, 0, 0);
+    fn start(&self, arguments: &[&str]) -> anyhow::Result<Process> {
+        Ok(Process(self.command(&self.windlass, arguments).spawn()?))
+    }
+
+    /// Follows the upgrade to its end.
+    fn upgrade(&self, operator: &mut Operator) -> anyhow::Result<()> {
+        let mut upgrade = self.start(&["cluster", "upgrade", KUBERNETES_VERSION, "--spec=spec.yaml"])?;
+        let (started, mut was_killed, mut looks) = (Instant::now(), false, 0);
         let ended = loop {
             if let Some(ended) = upgrade.0.try_wait()? {
                 break ended;
@@ -134,10 +128,10 @@ impl Stage {
             if !was_killed && self.fleet.run_on(0, &["pgrep", "--full", "bin/kubeadm upgrade apply"]).is_ok()
             {
                 println!("Killing the operator, while kubeadm runs.");
-                (operator, was_killed) = (operator.0.kill().and_then(|()| start(&["run"]))?, true);
-            } else if operator.0.try_wait()?.is_some() {
-                (operator, restarts) = (start(&["run"])?, restarts + 1);
+                operator.kill(self)?;
+                was_killed = true;
             }
+            operator.revive(self)?;
             if let Some(ready) = self.ready_web_pods() {
                 ensure!(ready > 0, "the Deployment has no ready pod");
                 looks += 1;
@@ -146,10 +140,7 @@ impl Stage {
         };
         ensure!(ended.success(), "the upgrade failed");
         ensure!(was_killed, "kubeadm was never seen to run");
-        println!(
-            "It took {} s. The operator ended {restarts} times for want of its API server.",
-            started.elapsed().as_secs()
-        );
+        println!("It took {} s. {}", started.elapsed().as_secs(), operator.history(self)?);
         println!("The Deployment had a ready pod at each of {looks} looks.");
         Ok(())
     }
@@ -189,18 +180,4 @@ impl Stage {
         println!("The last node's three packages are upgraded, and still held.");
         Ok(())
     }
-}
-
-/// Serves the new programs as dl.k8s.io would.
-fn mirror() -> anyhow::Result<WebServer> {
-    let mut files = HashMap::new();
-    for name in ["kubeadm", "kubelet", "kubectl"] {
-        let (path, content) =
-            (format!("/v{KUBERNETES_VERSION}/bin/linux/amd64/{name}"), Fleet::newer_program(name)?);
-        files.insert(format!("{path}.sha256"), Bytes::from(hex::encode(Sha256::digest(&content))));
-        files.insert(path, content.into());
-    }
-    Ok(WebServer::start(move |request| {
-        files.get(&request.path).cloned().map_or(WebResponse::status(404), WebResponse::ok)
-    })?)
 }

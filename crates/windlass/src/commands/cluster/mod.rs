@@ -1,21 +1,22 @@
 //! `windlass cluster plan` and `windlass cluster upgrade`.
 
-use std::io::IsTerminal;
+mod follow;
+
 use std::path::PathBuf;
-use std::time::Duration;
 
 use anyhow::{Context, bail, ensure};
 use clap::{Args, Subcommand};
 use serde_json::{Value, json};
-use windlass_api::cluster_upgrade::{ClusterUpgradeSpec, NodePhase, NodeProgress, Role, Step};
+use windlass_api::ClusterUpgrade;
+use windlass_api::cluster_upgrade::{ClusterUpgradeSpec, NodePhase, Role};
 use windlass_api::member_cluster::ClusterRef;
-use windlass_api::{ClusterUpgrade, Condition};
-use windlass_cluster::{Actor, Address, Cluster, Resource};
-use windlass_upgrade::{Memory, Plan, Site, Version, preflight};
+use windlass_client::Session;
+use windlass_cluster::{Address, Resource};
+use windlass_upgrade::{Check, Memory, Plan, Site, Version, preflight};
 
-use super::output::{Format, print, table};
-use super::target::Target;
-use crate::terminal::{Styled, Tone};
+use self::follow::follow;
+use super::flags::{Output, Place};
+use crate::terminal::{Styled, Tone, say, table};
 
 #[derive(Subcommand)]
 pub(super) enum Action {
@@ -23,9 +24,8 @@ pub(super) enum Action {
     Plan {
         #[command(flatten)]
         wish: Wish,
-        /// How to print the plan
-        #[arg(short, long, value_enum, default_value_t)]
-        output: Format,
+        #[command(flatten)]
+        output: Output,
     },
     /// Upgrade a kubeadm cluster's nodes in place, and follow their steps
     Upgrade {
@@ -48,9 +48,6 @@ pub(super) struct Wish {
     /// The Kubernetes version, such as v1.34.3
     #[arg(id = "target_version", value_name = "VERSION")]
     version: String,
-    /// The namespace of the Secret and of the ClusterUpgrade
-    #[arg(short, long)]
-    namespace: Option<String>,
     /// The Secret with the SSH login and the hosts' keys
     #[arg(long, value_name = "NAME")]
     ssh_secret: Option<String>,
@@ -70,22 +67,20 @@ pub(super) struct Wish {
     #[arg(long, value_name = "FILE")]
     spec: Option<PathBuf>,
     #[command(flatten)]
-    target: Target,
+    place: Place,
 }
 
 impl Action {
     pub(super) async fn run(self) -> anyhow::Result<()> {
         match self {
             Self::Plan { wish, output } => {
-                let (spec, site) = (wish.spec()?, wish.site().await?);
+                let spec = wish.spec()?;
                 ensure!(
                     spec.cluster.is_none(),
                     "a plan is for the kubeconfig's own cluster\nhint: use --context"
                 );
-                let plan = preflight(&site, &spec, &Memory::default()).await?;
-                output.print_either(&plan, || {
-                    Styled::new().lines("", Tone::Plain, describe(&plan, &spec.version)).clone()
-                })?;
+                let plan = preflight(&site(&wish.place.enter().await?), &spec, &Memory::default()).await?;
+                output.print(&plan, || describe(&plan, &spec.version))?;
                 ensure!(plan.messages(true).is_empty(), "the cluster cannot go to {} as it is", spec.version);
                 Ok(())
             }
@@ -96,10 +91,10 @@ impl Action {
                 spec.service_account_name = service_account.or(spec.service_account_name);
                 let cluster = spec.cluster.as_ref().map(|it| format!("{}-", it.name)).unwrap_or_default();
                 let name = name.unwrap_or_else(|| format!("{cluster}to-{}", spec.version));
-                let site = wish.site().await?;
-                let address = Resource::of::<ClusterUpgrade>().at(&site.namespace, &name);
-                create(&site.home, &address, spec).await?;
-                follow(&site.home, &address).await
+                let session = wish.place.enter().await?;
+                let address = Resource::of::<ClusterUpgrade>().at(session.namespace(), &name);
+                create(&session, &address, spec).await?;
+                follow(session.actor(), &address).await
             }
         }
     }
@@ -130,13 +125,6 @@ impl Wish {
         spec.concurrency = self.concurrency.or(spec.concurrency);
         Ok(spec)
     }
-
-    async fn site(&self) -> anyhow::Result<Site> {
-        let config = self.target.config().await?;
-        let namespace = self.namespace.clone().unwrap_or_else(|| config.default_namespace.clone());
-        let hub = Cluster::connect(config).context("cannot use the kubeconfig")?;
-        Ok(Site { home: hub.own(), target: hub.own(), hub, namespace, own_pod: None })
-    }
 }
 
 /// A field that was given a value, and did not survive being read. A misspelt `window` must not pass.
@@ -149,28 +137,47 @@ fn dropped(given: &Value, kept: &Value) -> Option<String> {
     })
 }
 
-fn describe(plan: &Plan, version: &str) -> String {
+fn site(session: &Session) -> Site {
+    let (actor, namespace) = (session.actor(), session.namespace().to_owned());
+    Site {
+        hub: session.cluster().clone(),
+        home: actor.clone(),
+        target: actor.clone(),
+        namespace,
+        own_pod: None,
+    }
+}
+
+fn describe(plan: &Plan, version: &str) -> Styled {
+    let is_foreign = plan.findings.iter().any(|finding| finding.check == Check::Kubeadm);
     let rows = plan.nodes.iter().map(|node| {
         let action = match (node.phase, node.role) {
+            _ if is_foreign => "-",
             (NodePhase::Done, _) => "none",
             (_, Role::FirstControlPlane) => "kubeadm upgrade apply",
             (_, Role::ControlPlane) => "kubeadm upgrade node, alone",
             (_, Role::Worker) => "kubeadm upgrade node",
         };
-        [node.name.clone(), node.from.clone(), version.to_owned(), action.to_owned()]
+        [&node.name, &node.from, version, action].map(|cell| Styled::of(Tone::Plain, cell)).to_vec()
     });
-    let lines = |word: &'static str, blocking| {
-        plan.messages(blocking).into_iter().map(move |it| format!("{word} {it}\n"))
-    };
-    let findings: String = lines("warning", false).chain(lines("blocked", true)).collect();
-    format!("{}\n{findings}", table(["NODE", "FROM", "TO", "ACTION"], rows))
+    let mut text = table(&["NODE", "FROM", "TO", "ACTION"], rows.collect());
+    if !plan.findings.is_empty() {
+        text.end();
+    }
+    for (tone, word, blocking) in [(Tone::Warning, "warning", false), (Tone::Bad, "blocked", true)] {
+        for message in plan.messages(blocking) {
+            text.strong(tone, word).plain(" ").lines("", Tone::Plain, message);
+        }
+    }
+    text
 }
 
 /// The same command again follows the upgrade that it made before.
-async fn create(actor: &Actor, address: &Address, spec: ClusterUpgradeSpec) -> anyhow::Result<()> {
-    let upgrade = json!(ClusterUpgrade::new(&address.name, spec));
-    match actor.create(address, &upgrade, "windlass-cli").await {
-        Ok(_) => eprintln!("Created {address}. It carries on if you stop watching."),
+async fn create(session: &Session, address: &Address, spec: ClusterUpgradeSpec) -> anyhow::Result<()> {
+    let (actor, upgrade) = (session.actor(), json!(ClusterUpgrade::new(&address.name, spec)));
+    let write = |object| async move { Ok(actor.create(address, &object, "windlass-cli").await) };
+    match session.with_requester(upgrade.clone(), write).await? {
+        Ok(_) => say(format_args!("Created {address}. It carries on if you stop watching.")),
         Err(error) if error.is_conflict() => ensure!(
             actor.fetch(address).await?["spec"] == upgrade["spec"],
             "{address} exists with another spec\nhint: edit or delete it, or choose another --name"
@@ -181,61 +188,4 @@ async fn create(actor: &Actor, address: &Address, spec: ClusterUpgradeSpec) -> a
         Err(error) => return Err(error).with_context(|| format!("cannot create {address}")),
     }
     Ok(())
-}
-
-async fn follow(actor: &Actor, address: &Address) -> anyhow::Result<()> {
-    let (mut shown, mut board) = (String::new(), String::new());
-    loop {
-        let mut ready: Option<Condition> = None;
-        let mut has_stalled = false;
-        let line = match actor.get(address).await {
-            Ok(found) => {
-                let upgrade: ClusterUpgrade =
-                    serde_json::from_value(found.context("the upgrade was deleted")?)?;
-                let status = upgrade.status.unwrap_or_default();
-                board = steps(&status.nodes);
-                has_stalled = status.conditions.holds("Stalled", upgrade.metadata.generation);
-                ready = status.conditions.get("Ready").cloned();
-                ready.as_ref().map_or_else(|| "waiting for the operator".into(), |it| it.message.clone())
-            }
-            Err(error) if matches!(error.code(), None | Some(429 | 500..)) => "the API server is away".into(),
-            // One that is starting refuses everybody for a moment.
-            Err(error) => error.to_string(),
-        };
-        if has_stalled {
-            print(&board)?;
-            bail!("{address} has stopped: {line}");
-        }
-        let is_done = ready.is_some_and(|ready| ready.status == "True");
-        let is_live = std::io::stdout().is_terminal();
-        let view = if is_live || is_done { format!("{board}{line}\n") } else { format!("{line}\n") };
-        if view != shown {
-            if is_live {
-                print!("\x1b[H\x1b[J");
-            }
-            print(&view)?;
-            shown = view;
-        }
-        if is_done {
-            return Ok(());
-        }
-        tokio::time::sleep(Duration::from_secs(1)).await;
-    }
-}
-
-/// Nodes by steps.
-fn steps(nodes: &[NodeProgress]) -> String {
-    let row = |node: &NodeProgress| {
-        let cell = |step| match node.phase {
-            NodePhase::Done => "done",
-            NodePhase::Skipped => "skipped",
-            _ if Some(step) < node.step => "done",
-            NodePhase::Running if Some(step) == node.step => "running",
-            NodePhase::Failed if Some(step) == node.step => "FAILED",
-            _ => "-",
-        };
-        std::array::from_fn(|at| at.checked_sub(1).map_or(&*node.name, |at| cell(Step::ALL[at])).to_owned())
-    };
-    let header = ["NODE", "STAGE", "KUBEADM", "DRAIN", "KUBELET", "VERIFY", "UNCORDON"];
-    if nodes.is_empty() { String::new() } else { table(header, nodes.iter().map(row)) }
 }

@@ -1,0 +1,114 @@
+//! The operator that carries out the upgrade: a process beside the cluster, or pods in it.
+
+use std::collections::HashMap;
+use std::process::Child;
+
+use anyhow::ensure;
+use bytes::Bytes;
+use serde_json::{Map, Value, json};
+use sha2::{Digest, Sha256};
+use windlass_sandbox::tools::KUBERNETES_VERSION;
+use windlass_sandbox::{Fleet, FleetHost, Image, WebResponse, WebServer};
+
+use super::Stage;
+use crate::measure::output;
+
+/// Killed when dropped.
+pub(super) struct Process(pub(super) Child);
+
+impl Drop for Process {
+    fn drop(&mut self) {
+        let _ = self.0.kill().and_then(|()| self.0.wait());
+    }
+}
+
+pub(super) enum Operator {
+    Beside { process: Process, restarts: u32, mirror: WebServer },
+    Inside { mirror: String },
+}
+
+impl Operator {
+    pub(super) fn run(stage: &Stage) -> anyhow::Result<Self> {
+        stage.apply(output(&mut stage.command(&stage.windlass, &["manifests", "--api-only"]))?)?;
+        stage.kubectl(&["wait", "--for=condition=Established", "--timeout=5m", "crd", "--all"])?;
+        Ok(Self::Beside { process: stage.start(&["run"])?, restarts: 0, mirror: mirror()? })
+    }
+
+    pub(super) fn install(stage: &Stage) -> anyhow::Result<Self> {
+        let image = Image::of_windlass("sandbox.invalid/windlass:1", &stage.windlass)?;
+        stage.fleet.load(&image)?;
+        let install = ["install", "--service-accounts-only", "--image", image.name()];
+        output(&mut stage.command(&stage.windlass, &install))?;
+        Ok(Self::Inside { mirror: stage.fleet.serve_mirror()? })
+    }
+
+    pub(super) fn mirror(&self) -> String {
+        match self {
+            Self::Beside { mirror, .. } => mirror.url(),
+            Self::Inside { mirror } => mirror.clone(),
+        }
+    }
+
+    /// What `ssh.hosts` must say. A pod reaches each host at its Node's address.
+    pub(super) fn ways_to(&self, hosts: &[FleetHost]) -> Map<String, Value> {
+        let way = |it: &FleetHost| {
+            (it.name.clone(), json!({"address": it.address().ip(), "port": it.address().port()}))
+        };
+        match self {
+            Self::Beside { .. } => hosts.iter().map(way).collect(),
+            Self::Inside { .. } => Map::new(),
+        }
+    }
+
+    /// Ends every replica, with no chance to tidy up.
+    pub(super) fn kill(&mut self, stage: &Stage) -> anyhow::Result<()> {
+        if let Self::Beside { process, .. } = self {
+            return Ok(process.0.kill()?);
+        }
+        let mut killed = 0;
+        for position in 0..stage.fleet.hosts().len() {
+            // Each machine has process numbers of its own.
+            let found = stage.fleet.run_on(position, &["pgrep", "--exact", "windlass"]).unwrap_or_default();
+            for pid in found.lines() {
+                stage.fleet.run_on(position, &["kill", "-KILL", pid])?;
+                killed += 1;
+            }
+        }
+        ensure!(killed > 0, "no node runs the operator");
+        Ok(())
+    }
+
+    /// Starts a process again if it has ended, as a kubelet does for a pod.
+    pub(super) fn revive(&mut self, stage: &Stage) -> anyhow::Result<()> {
+        if let Self::Beside { process, restarts, .. } = self
+            && process.0.try_wait()?.is_some()
+        {
+            (*process, *restarts) = (stage.start(&["run"])?, *restarts + 1);
+        }
+        Ok(())
+    }
+
+    pub(super) fn history(&self, stage: &Stage) -> anyhow::Result<String> {
+        Ok(match self {
+            Self::Beside { restarts, .. } => format!("The operator was started again {restarts} times."),
+            Self::Inside { .. } => {
+                let pods = stage.kubectl(&["get", "pods", "--namespace=windlass-system", "--output=wide"])?;
+                format!("The operator's pods:\n{pods}")
+            }
+        })
+    }
+}
+
+/// Serves the new programs as dl.k8s.io would.
+fn mirror() -> anyhow::Result<WebServer> {
+    let mut files = HashMap::new();
+    for name in ["kubeadm", "kubelet", "kubectl"] {
+        let (path, content) =
+            (format!("/v{KUBERNETES_VERSION}/bin/linux/amd64/{name}"), Fleet::newer_program(name)?);
+        files.insert(format!("{path}.sha256"), Bytes::from(hex::encode(Sha256::digest(&content))));
+        files.insert(path, content.into());
+    }
+    Ok(WebServer::start(move |request| {
+        files.get(&request.path).cloned().map_or(WebResponse::status(404), WebResponse::ok)
+    })?)
+}
