@@ -79,6 +79,15 @@ pub(crate) async fn nodes_with_api_server_at(
     Ok(current.map(|pod| pod.text("/spec/nodeName").to_owned()).collect())
 }
 
+pub(crate) async fn server_version(actor: &Actor) -> Result<String, ApiError> {
+    let answer = serde_json::from_str::<Value>(&page(actor, "/version").await?).unwrap_or_default();
+    Ok(answer.text("/gitVersion").to_owned())
+}
+
+pub(crate) async fn has_stacked_etcd(actor: &Actor) -> Result<bool, ApiError> {
+    Ok(!actor.list(&Resource::of::<Pod>(), SYSTEM, "component=etcd").await?.items("/items").is_empty())
+}
+
 /// One of the API server's pages that is no resource.
 pub(crate) async fn page(actor: &Actor, path: &str) -> Result<String, ApiError> {
     let request =

@@ -77,13 +77,16 @@ fn must_leave(pod: &Value) -> bool {
     !is_daemon && !has_ended && pod.annotation("kubernetes.io/config.mirror").is_none()
 }
 
-/// A pod that tolerates the cordon may be replaced on the same node, as often as it is evicted.
+/// A pod that tolerates the cordon, or that names its node and so needs no scheduler, may
+/// be replaced on the same node, as often as it is evicted.
 fn has_come_back(pod: &Value, since: Timestamp) -> bool {
     let tolerates = |it: &Value| {
         matches!(it.text("/key"), "" | "node.kubernetes.io/unschedulable")
             && matches!(it.text("/effect"), "" | "NoSchedule")
     };
     let created = pod.text("/metadata/creationTimestamp").parse::<Timestamp>();
-    pod.items("/spec/tolerations").iter().any(tolerates)
+    let names_node = |writer: &Value| writer["fieldsV1"]["f:spec"].get("f:nodeName").is_some();
+    (pod.items("/spec/tolerations").iter().any(tolerates)
+        || pod.items("/metadata/managedFields").iter().any(names_node))
         && created.is_ok_and(|it| it.as_second() >= since.as_second())
 }

@@ -42,7 +42,7 @@ pub struct Site {
     pub namespace: String,
     /// The identity on the cluster that is upgraded.
     pub target: Actor,
-    /// The namespace and name of the pod that this runs in, if it is in that cluster.
+    /// The namespace and name of the pod that this runs in, which no drain evicts.
     pub own_pod: Option<(String, String)>,
 }
 

@@ -25,6 +25,17 @@ pub(crate) async fn take(actor: &Actor, name: &str) -> Result<bool, ApiError> {
     actor.create(&address(), &lease, MANAGER).await.map(|_| true)
 }
 
+/// Takes the lock from the `original` of a copy, or from another copy of that, and says whether `name` has it.
+pub(crate) async fn take_over(actor: &Actor, original: &str, name: &str) -> Result<bool, ApiError> {
+    let Some(kin) = holder(actor).await?.filter(|holder| holder.starts_with(original)) else {
+        return Ok(false);
+    };
+    if kin != name {
+        release(actor, &kin).await?;
+    }
+    take(actor, name).await
+}
+
 pub(crate) async fn release(actor: &Actor, name: &str) -> Result<(), ApiError> {
     match actor.get(&address()).await?.filter(|lease| lease.text("/spec/holderIdentity") == name) {
         Some(lease) => actor.delete(&address(), &lease, Propagation::Background).await,

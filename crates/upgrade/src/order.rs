@@ -19,6 +19,8 @@ pub(crate) enum Outcome {
     Failed(String),
     /// It cannot finish until someone acts.
     Refused(String),
+    /// It was never begun, and is no longer wanted.
+    Withdrawn,
     /// The Node has been deleted.
     Gone,
 }
@@ -30,7 +32,7 @@ pub(crate) fn is_settled(node: &NodeProgress) -> bool {
 /// The positions of the nodes that may start: the control plane one at a time, then the workers.
 pub(crate) fn next_nodes(nodes: &[NodeProgress], concurrency: usize) -> Vec<usize> {
     let count = |phase| nodes.iter().filter(|node| node.phase == phase).count();
-    if count(NodePhase::Failed) > 0 {
+    if count(NodePhase::Failed) + count(NodePhase::Stopped) > 0 {
         return Vec::new();
     }
     let Some(turn) = nodes.iter().filter(|node| !is_settled(node)).map(|node| node.role).min() else {
@@ -50,11 +52,18 @@ pub(crate) fn begin(node: &NodeProgress, step: Step, now: Timestamp) -> NodeProg
         since: Some(MicroTime(now)),
         healthy_since: None,
         touched: node.touched || step == Step::Kubeadm,
-        busy: matches!(step, Step::Kubeadm | Step::Kubelet),
+        busy: node.busy || matches!(step, Step::Kubeadm | Step::Kubelet),
         failures: 0,
         message: String::new(),
         ..node.clone()
     }
+}
+
+/// A node that is in service with its old kubelet, waiting for another turn.
+pub(crate) fn requeue(node: &NodeProgress) -> NodeProgress {
+    let attempt = node.attempt + u32::from(node.step == Some(Step::Kubeadm));
+    let message = String::new();
+    NodeProgress { phase: NodePhase::Pending, step: None, since: None, attempt, message, ..node.clone() }
 }
 
 /// A failed node, about to try its step again.
@@ -82,6 +91,7 @@ pub(crate) fn after(
             Some(step) => begin(node, step, now),
             None => ended(NodePhase::Done),
         },
+        (Outcome::Withdrawn, _) => at(NodePhase::Stopped, "the upgrade was cancelled".into()),
         (Outcome::Gone, _) => ended(NodePhase::Skipped),
         (Outcome::Waiting(why), None) => at(NodePhase::Running, why),
         (Outcome::Waiting(why), Some(limit)) => {
@@ -94,14 +104,14 @@ pub(crate) fn after(
     }
 }
 
-/// Whether a cancelled upgrade may leave a node at this step: nothing runs on it, and its kubelet is the old one.
+/// Whether an upgrade may leave a node at this step: nothing runs on it, and its kubelet is the old one.
 pub(crate) fn may_stop_at(step: Step) -> bool {
     matches!(step, Step::Stage | Step::Drain)
 }
 
 #[cfg(test)]
 mod tests {
-    use NodePhase::{Done, Failed, Pending, Running, Skipped};
+    use NodePhase::{Done, Failed, Pending, Running, Skipped, Stopped};
 
     use super::*;
 
@@ -129,6 +139,7 @@ mod tests {
         assert_eq!(next([Done, Done, Done, Done, Running, Pending]), [5]);
         assert!(next([Done, Done, Done, Running, Running, Pending]).is_empty());
         assert!(next([Done, Done, Done, Failed, Done, Pending]).is_empty());
+        assert!(next([Done, Done, Done, Stopped, Done, Pending]).is_empty());
     }
 
     #[test]

@@ -42,7 +42,7 @@ pub struct ClusterUpgradeStatus {
     /// Its name on the lock, and on the cordons and the pause that it sets.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub holder: Option<String>,
-    /// Whether a restore has lost the record of work that was done under that name.
+    /// Whether work was done under that name which `nodes` does not show, as after a restore.
     #[serde(default, skip_serializing_if = "is_default")]
     pub has_lost_record: bool,
     /// Its folder under `/var/lib/windlass/upgrades` on each host.

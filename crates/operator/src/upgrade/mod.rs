@@ -99,19 +99,19 @@ impl Upgrades {
         let identity = upgrade.identity().ok_or_else(nobody)?;
         let (home, namespace) =
             (context.cluster.acting_as(&identity), upgrade.namespace().unwrap_or_default());
-        let (target, own_pod) = if let Some(cluster) = &upgrade.spec.cluster {
+        let target = if let Some(cluster) = &upgrade.spec.cluster {
             let key =
                 member::Key::new(&cluster.name).within(cluster.namespace.as_ref().unwrap_or(&namespace));
             let unchecked =
                 || Fault::passing(Reason::ClusterUnreachable, "its MemberCluster has not been checked yet");
             let link = context.links.get(context, &key, &home).await?.ok_or_else(unchecked)?;
-            (link.actor(&identity, upgrade.spec.service_account_name.is_some())?, None)
+            link.actor(&identity, upgrade.spec.service_account_name.is_some())?
         } else {
-            (
-                home.clone(),
-                std::env::var("HOSTNAME").ok().map(|pod| (context.settings.lease.namespace.clone(), pod)),
-            )
+            home.clone()
         };
+        // A member may be this very cluster.
+        let own_pod =
+            std::env::var("HOSTNAME").ok().map(|pod| (context.settings.lease.namespace.clone(), pod));
         Ok(Site { hub: context.cluster.clone(), home, namespace, target, own_pod })
     }
 }

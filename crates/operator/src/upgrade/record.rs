@@ -70,7 +70,8 @@ fn standing(node: &NodeProgress) -> (Progress, Reason, String) {
     let at =
         if node.message.is_empty() { format!("at {step}") } else { format!("at {step}: {}", node.message) };
     match node.phase {
-        NodePhase::Pending | NodePhase::Running => (Progress::Reconciling, Reason::Upgrading, at),
+        NodePhase::Pending => (Progress::Reconciling, Reason::Upgrading, "it waits for another turn".into()),
+        NodePhase::Running => (Progress::Reconciling, Reason::Upgrading, at),
         NodePhase::Done => (Progress::Ready, Reason::Upgraded, "it is Ready at the new version".into()),
         NodePhase::Skipped => (Progress::Stalled, Reason::Cancelled, "the Node was deleted".into()),
         NodePhase::Stopped => (Progress::Stalled, Reason::Cancelled, format!("stopped {at}")),

@@ -111,15 +111,41 @@ etcd_process() {
   return 1
 }
 
+# Arguments: the seconds that it may take, and its own. It runs beside the etcd whose process is $pid.
+etcdctl() {
+  seconds=$1
+  shift
+  timeout --verbose --kill-after=10 "$seconds" nsenter --target "$pid" --mount etcdctl \
+    --endpoints "$(etcd_flag listen-client-urls)" --cacert "$(etcd_flag trusted-ca-file)" \
+    --cert "$(etcd_flag cert-file)" --key "$(etcd_flag key-file)" "$@"
+}
+
+# Prints "healthy", "down" if this host's member is, or "degraded" and the members that are.
+etcd_health() {
+  set -- 60 --dial-timeout=10s --command-timeout=15s endpoint health
+  if ! pid=$(etcd_process "$(etcd_flag key-file)") || ! etcdctl "$@" >/dev/null 2>&1; then
+    echo down
+  elif said=$(etcdctl "$@" --cluster 2>&1); then
+    echo healthy
+  else
+    echo "degraded $(echo "$said" | sed -n 's/ is unhealthy.*//p' | paste -s -d ' ')"
+  fi
+}
+
+# kubeadm and a new kubelet both restart this host's member. One that is down already has no vote to lose.
+guard_quorum() {
+  [ -e "$etcd_manifest" ] || return 0
+  health=$(etcd_health)
+  [ "${health%% *}" != degraded ] || fail "etcd could lose its quorum, since another member is down:${health#degraded}"
+}
+
 # It can write only to etcd's own disk, where nothing may be left behind. Argument: the seconds that it may take.
 snapshot() {
   [ -e "$etcd_manifest" ] || { echo external; return; }
-  key=$(etcd_flag key-file) saved=$(etcd_flag data-dir)/windlass-snapshot.db
-  pid=$(etcd_process "$key") || fail "etcd is not running"
+  saved=$(etcd_flag data-dir)/windlass-snapshot.db
+  pid=$(etcd_process "$(etcd_flag key-file)") || fail "etcd is not running"
   trap 'rm -f "/proc/$pid/root$saved" "/proc/$pid/root$saved.part"' EXIT
-  timeout --verbose --kill-after=10 "$1" nsenter --target "$pid" --mount etcdctl \
-    --endpoints "$(etcd_flag listen-client-urls)" --cacert "$(etcd_flag trusted-ca-file)" \
-    --cert "$(etcd_flag cert-file)" --key "$key" snapshot save "$saved"
+  etcdctl "$1" snapshot save "$saved"
   mv "/proc/$pid/root$saved" "$folder/etcd.db"
   sync "$folder/etcd.db"
   echo "$(stat --format=%s "$folder/etcd.db") $(sum "$folder/etcd.db") $folder/etcd.db"
@@ -135,6 +161,7 @@ case $verb in
       data=$(etcd_flag data-dir)
       echo "etcd-size $(du -k --apparent-size "$data/member/snap/db" | cut -f 1)"
       echo "etcd-free $(free_kib "$data")"
+      echo "etcd-health $(etcd_health)"
     fi
     for program in kubeadm kubelet kubectl; do
       inspect "$program" || continue
@@ -153,16 +180,18 @@ case $verb in
     [ "$(sum "$folder/$1.$$")" = "$2" ] || { rm "$folder/$1.$$"; fail "$1 was damaged on its way"; }
     mv "$folder/$1.$$" "$folder/$1"
     ;;
-  job) # NAME VERB...: starts it unless it has been, and says how it stands. One unit serves all, so none overlap.
+  job) # NAME [VERB...]: says how it stands, and with a verb starts it unless it has been. One unit serves all.
     make_folder
     job=$folder/$1
-    if [ "$2" = snapshot ] && ls "$folder"/kubeadm-*.log >/dev/null 2>&1; then
+    if [ "${2:-}" = snapshot ] && ls "$folder"/kubeadm-*.log >/dev/null 2>&1; then
       echo overtaken
     elif [ ! -e "$job.status" ] && is_busy; then
       echo running
     elif [ -e "$job.log" ]; then
       echo "ended $(cat "$job.status" 2>/dev/null || echo interrupted)"
       tail -n 20 "$job.log"
+    elif [ $# = 1 ]; then
+      echo unstarted
     else
       printf '%s\n' "${script:?}" >"$folder/host.$$"
       mv "$folder/host.$$" "$folder/host.sh"
@@ -179,10 +208,12 @@ case $verb in
     ;;
   snapshot) snapshot "$1" ;;
   kubeadm) # The arguments of `kubeadm upgrade`
+    guard_quorum
     replace kubeadm
     "$path" upgrade "$@"
     ;;
   kubelet)
+    guard_quorum
     replace kubelet
     if inspect kubectl; then replace kubectl; fi
     systemctl daemon-reload

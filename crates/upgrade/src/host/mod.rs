@@ -45,6 +45,8 @@ pub(crate) struct Host<'a> {
 
 /// How a detached job stands.
 pub(crate) enum Job {
+    /// It was only asked after, and has not been started.
+    Unstarted,
     Running,
     /// With the last line of its output, which is to be parsed and never shown.
     Succeeded(String),
@@ -77,13 +79,13 @@ impl Host<'_> {
         self.ask(&["receive", name, &binary.sha256], binary.content).await.map(drop)
     }
 
-    /// Starts a job unless one of this name has been, and says how it stands.
+    /// Starts a job unless one of this name has been, and says how it stands. With no command it only looks.
     pub(crate) async fn job(&self, name: &str, command: &[&str]) -> Result<Job, Fault> {
         let answer = self.ask(&[&["job", name], command].concat(), Bytes::new()).await?;
         // A login script may have spoken first.
-        let mut lines = answer
-            .lines()
-            .skip_while(|it| !matches!(*it, "running" | "overtaken") && !it.starts_with("ended "));
+        let mut lines = answer.lines().skip_while(|it| {
+            !matches!(*it, "running" | "overtaken" | "unstarted") && !it.starts_with("ended ")
+        });
         let state = lines.next().unwrap_or_default();
         let lines: Vec<_> = lines.collect();
         let output = self.credentials.presentable(&lines.join("\n"));
@@ -94,6 +96,7 @@ impl Host<'_> {
                 Err(_) => format!("it was interrupted:\n{output}"),
             }),
             None if state == "overtaken" => Job::Overtaken,
+            None if state == "unstarted" => Job::Unstarted,
             None => Job::Running,
         })
     }

@@ -14,13 +14,23 @@ const ETCD_RESERVE_MIB: u64 = 256;
 pub(super) struct Survey(pub(super) String);
 
 impl Survey {
-    /// Checks that this is the machine that was meant, that it is idle, and that it has room.
+    /// Checks that this is the machine that was meant, that it is idle, and that its etcd and disks will do.
     pub(super) fn check(&self, machine_id: &str) -> Result<(), Fault> {
         if !machine_id.is_empty() && self.fact("machine") != Some(machine_id) {
             return Err(unfit("its address leads to another host: the machine ID is not the Node's".into()));
         }
         if self.is_busy() {
             let message = "its host still runs an earlier job, in the unit windlass-upgrade";
+            return Err(Fault::passing(Reason::PreflightFailed, message));
+        }
+        if let Some(health) = self.fact("etcd-health").filter(|health| *health != "healthy") {
+            let message = match health.strip_prefix("degraded ") {
+                Some(members) => format!(
+                    "a member of etcd is down, and needs mending or `etcdctl member remove`: {:.500}",
+                    members.replace(char::is_control, " ")
+                ),
+                None => "its member of etcd is not healthy".into(),
+            };
             return Err(Fault::passing(Reason::PreflightFailed, message));
         }
         let room = |place: &str, free: u64, needed: u64| {

@@ -2,7 +2,6 @@
 
 use jiff::Timestamp;
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::MicroTime;
-use windlass_api::annotations::RETRY;
 use windlass_api::cluster_upgrade::Phase;
 use windlass_api::{Fault, Reason};
 
@@ -12,22 +11,6 @@ use crate::{lock, preflight, some_of};
 const MOST_WARNINGS: usize = 100;
 
 impl Pass<'_> {
-    /// A copy from a backup starts nothing, but answers for the lock if its original had that.
-    pub(super) async fn await_consent(&self, status: &mut Status) -> Result<Report, Fault> {
-        self.inherit_lock(status).await?;
-        let message =
-            format!("this is a copy from a backup: to go ahead, give the annotation {RETRY} a new value");
-        Ok(Report::stalled(Reason::Restored, message))
-    }
-
-    /// An upgrade names its holder before it takes the lock, so one that it has without is from before a restore.
-    pub(super) async fn inherit_lock(&self, status: &mut Status) -> Result<(), Fault> {
-        if status.holder.is_none() && self.has_lock().await? {
-            (status.holder, status.has_lost_record) = (Some(self.holder.clone()), true);
-        }
-        Ok(())
-    }
-
     pub(super) async fn plan(&self, status: &mut Status) -> Result<Report, Fault> {
         if status.observed_generation != self.upgrade.metadata.generation {
             status.halt = None;
@@ -35,8 +18,7 @@ impl Pass<'_> {
         if let Some(why) = &status.halt {
             return Ok(refused(why));
         }
-        self.inherit_lock(status).await?;
-        if let Some(other) = lock::holder(&self.site.target).await?.filter(|other| *other != self.holder) {
+        if let Some(other) = lock::holder(&self.site.target).await?.filter(|other| *other != self.claim) {
             let message = format!("the upgrade {other} holds {}", lock::address());
             return Ok(Report::waiting(Reason::Locked, message, 5 * SOON));
         }
@@ -68,7 +50,7 @@ impl Pass<'_> {
     }
 
     pub(super) async fn prepare(&self, status: &mut Status) -> Result<Report, Fault> {
-        if !lock::take(&self.site.target, &self.holder).await? {
+        if !lock::take(&self.site.target, &self.claim).await? {
             status.phase = Phase::Preflight;
             return Ok(Report::moved("another upgrade took the lock first"));
         }

@@ -9,12 +9,19 @@ use crate::{api, lock, order, some_of};
 
 impl Pass<'_> {
     pub(super) async fn cancel(&self, status: &mut Status) -> Result<Report, Fault> {
-        if status.phase == Phase::Restored {
-            self.inherit_lock(status).await?;
-        }
         if status.holder.is_none() {
+            let mut message = "it was cancelled before it changed anything".to_owned();
+            // The original may be at work on another hub.
+            if status.phase == Phase::Restored
+                && lock::holder(&self.site.target).await?.is_some_and(|it| it.starts_with(&self.holder))
+            {
+                message = format!(
+                    "{message}; its original holds {}: delete that if the original is gone",
+                    lock::address()
+                );
+            }
             status.phase = Phase::Cancelled;
-            return Ok(Report::stalled(Reason::Cancelled, "it was cancelled before it changed anything"));
+            return Ok(Report::stalled(Reason::Cancelled, message));
         }
         if !self.has_lock().await? {
             self.abandon_nodes(status).await?;
@@ -25,7 +32,7 @@ impl Pass<'_> {
         }
         let mut lines = vec!["it was cancelled".to_owned()];
         if status.has_lost_record {
-            lines.push("whatever it paused or cordoned before the restore stays so".into());
+            lines.push("whatever it paused or cordoned in an earlier run stays so".into());
         } else if let Some(owner) = &status.cluster_api {
             if status.nodes.iter().any(|node| node.touched) {
                 lines.push(format!("the Cluster {} stays paused, or it would replace machines", owner.name));
@@ -35,13 +42,13 @@ impl Pass<'_> {
         }
         lines
             .extend(status.nodes.iter().filter(|node| node.touched && !order::is_settled(node)).map(left_as));
-        lock::release(&self.site.target, &self.holder).await?;
+        lock::release(&self.site.target, &self.claim).await?;
         status.phase = Phase::Cancelled;
         Ok(Report::stalled(Reason::Cancelled, some_of(&lines, "; ")))
     }
 
     /// Without the lock no step may be taken, but a node that was only being drained can go back to work.
-    async fn abandon_nodes(&self, status: &mut Status) -> Result<(), Fault> {
+    pub(super) async fn abandon_nodes(&self, status: &mut Status) -> Result<(), Fault> {
         for node in status.nodes.iter_mut().filter(|node| node.phase == NodePhase::Running) {
             if node.step == Some(Step::Drain) {
                 self.lift_cordon(&node.name).await?;

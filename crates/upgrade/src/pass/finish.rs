@@ -20,7 +20,7 @@ impl Pass<'_> {
             }
             family.unpause(self.site, &self.holder, owner.paused).await?;
         }
-        lock::release(&self.site.target, &self.holder).await?;
+        lock::release(&self.site.target, &self.claim).await?;
         status.phase = Phase::Succeeded;
         let count = status.nodes.iter().filter(|node| node.phase == NodePhase::Done).count();
         let message = format!("every selected node is Ready at {} ({count} in all)", self.version);

@@ -54,12 +54,14 @@ pub async fn advance(site: &Site, upgrade: &ClusterUpgrade, status: &mut Status,
     };
     let first_uid = upgrade.annotations().get(FIRST_UID).cloned().unwrap_or_default();
     let name = || format!("{}/{}/{first_uid}", site.namespace, upgrade.name_any());
+    let (holder, uid) = (status.holder.clone().unwrap_or_else(name), upgrade.uid().unwrap_or_default());
     let pass = Pass {
         site,
         upgrade,
         version,
         memory,
-        holder: status.holder.clone().unwrap_or_else(name),
+        claim: if uid == first_uid { holder.clone() } else { format!("{holder}/{uid}") },
+        holder,
         run: status.run.clone().unwrap_or_default(),
         credentials: OnceCell::new(),
     };
@@ -75,7 +77,10 @@ struct Pass<'a> {
     upgrade: &'a ClusterUpgrade,
     version: Version,
     memory: &'a Memory,
+    /// The name on cordons and on a pause, which a copy from a backup shares with its original.
     holder: String,
+    /// The name on the lock, which it does not.
+    claim: String,
     run: String,
     credentials: OnceCell<Result<Credentials, Fault>>,
 }
@@ -92,11 +97,12 @@ impl Pass<'_> {
             return Ok(Report::halted(why));
         }
         if matches!(status.phase, Phase::Snapshot | Phase::Nodes) && !self.has_lock().await? {
+            self.abandon_nodes(status).await?;
             return Ok(halt(status, format!("the lock, {}, was taken from this upgrade", lock::address())));
         }
         match status.phase {
             Phase::Preflight => self.plan(status).await,
-            Phase::Restored => self.await_consent(status).await,
+            Phase::Restored => Ok(Report::restored()),
             Phase::Preparing => self.prepare(status).await,
             Phase::Snapshot => self.snapshot(status).await,
             Phase::Nodes => self.upgrade_nodes(status).await,
@@ -110,7 +116,7 @@ impl Pass<'_> {
     }
 
     async fn has_lock(&self) -> Result<bool, Fault> {
-        Ok(lock::holder(&self.site.target).await?.as_ref() == Some(&self.holder))
+        Ok(lock::holder(&self.site.target).await?.as_ref() == Some(&self.claim))
     }
 
     fn step_timeout(&self) -> Duration {

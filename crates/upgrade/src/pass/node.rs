@@ -19,23 +19,21 @@ const DRAIN_TIMEOUT: Duration = Duration::from_mins(30);
 const SETTLE_TIME: Duration = Duration::from_mins(1);
 
 impl Pass<'_> {
-    pub(super) async fn move_node(&self, node: &NodeProgress) -> NodeProgress {
+    /// Once another node `has_failed`, this one goes no further than it must.
+    pub(super) async fn move_node(&self, node: &NodeProgress, has_failed: bool) -> NodeProgress {
         let (mut node, step) = (node.clone(), node.step.unwrap_or(Step::Stage));
         let mut moved = if self.is_cancelled() && order::may_stop_at(step) {
-            NodeProgress {
-                phase: NodePhase::Stopped,
-                message: "the upgrade was cancelled".into(),
-                ..node.clone()
-            }
+            order::after(&node, Outcome::Withdrawn, None, Timestamp::now())
+        } else if has_failed && order::may_stop_at(step) {
+            order::requeue(&node)
         } else {
             let outcome = self.take(step, &mut node).await.unwrap_or_else(|fault| {
                 if fault.passing { Outcome::Waiting(fault.message) } else { Outcome::Refused(fault.message) }
             });
             order::after(&node, outcome, self.lapsed(step, &node), Timestamp::now())
         };
-        let has_stopped = matches!(moved.phase, NodePhase::Failed | NodePhase::Stopped);
         // Its kubelet is untouched, so it can go back to work.
-        if has_stopped
+        if moved.phase != NodePhase::Running
             && step == Step::Drain
             && let Err(fault) = self.lift_cordon(&node.name).await
         {
@@ -50,7 +48,10 @@ impl Pass<'_> {
     /// A step's time limit, if it has passed.
     fn lapsed(&self, step: Step, node: &NodeProgress) -> Option<Duration> {
         let limit = match step {
-            Step::Drain => self.upgrade.spec.drain.timeout.map_or(DRAIN_TIMEOUT, |it| it.0),
+            Step::Drain => match self.upgrade.spec.drain.timeout {
+                Some(given) => given.0,
+                None => DRAIN_TIMEOUT + node.drain_limit.unwrap_or_default().0,
+            },
             Step::Verify => self.step_timeout() + self.settle_time(),
             _ => self.step_timeout(),
         };
@@ -65,6 +66,11 @@ impl Pass<'_> {
         let healthy_since = progress.healthy_since.take();
         let node = self.site.target.get(&api::node(&progress.name)).await?;
         let Some(node) = node.filter(|node| !node.is_terminating()) else { return Ok(Outcome::Gone) };
+        if step <= Step::Kubelet
+            && let Some(why) = self.overtaken(step, &node).await?
+        {
+            return Ok(Outcome::Refused(why));
+        }
         match step {
             Step::Stage => self.stage(&node).await,
             Step::Kubeadm => {
@@ -95,6 +101,18 @@ impl Pass<'_> {
         }
     }
 
+    /// The plan may be days old, and someone may have changed the cluster's versions since.
+    async fn overtaken(&self, step: Step, node: &Value) -> Result<Option<String>, Fault> {
+        let refusal = |what: &str, version: &str| {
+            Some(format!("{what} {}", self.version.refuses_upgrade_from(Version::reported(version)?)?))
+        };
+        let mut why = refusal("its kubelet", api::kubelet_version(node));
+        if why.is_none() && step <= Step::Kubeadm {
+            why = refusal("the API server", &api::server_version(&self.site.target).await?);
+        }
+        Ok(why)
+    }
+
     async fn stage(&self, node: &Value) -> Result<Outcome, Fault> {
         let host = self.host(node).await?;
         for (name, binary) in host.needs(&self.memory.depot).await? {
@@ -114,15 +132,19 @@ impl Pass<'_> {
         arguments: &[String],
     ) -> Result<Outcome, Fault> {
         let command: Vec<_> = [verb].into_iter().chain(arguments.iter().map(String::as_str)).collect();
-        let job = self.host(node).await?.job(&format!("{verb}-{}", progress.attempt), &command).await?;
+        // After a cancel kubeadm is only watched. A kubelet's swap goes on, since the node is drained for it.
+        let only_looks = self.is_cancelled() && progress.step == Some(Step::Kubeadm);
+        let command = if only_looks { &[] } else { &command[..] };
+        let job = self.host(node).await?.job(&format!("{verb}-{}", progress.attempt), command).await?;
         progress.busy = matches!(job, Job::Running | Job::Overtaken);
         Ok(match job {
             Job::Running | Job::Overtaken => Outcome::Waiting("it is running on the host".into()),
             Job::Succeeded(_) => Outcome::Finished,
-            // A kubelet's swap is still worth repeating, since the node is out of service until that is done.
-            Job::Failed(why) if self.is_cancelled() && progress.step == Some(Step::Kubeadm) => {
-                Outcome::Refused(why)
+            Job::Unstarted => {
+                progress.touched &= progress.attempt > 0;
+                Outcome::Withdrawn
             }
+            Job::Failed(why) if only_looks => Outcome::Refused(why),
             Job::Failed(why) => Outcome::Failed(why),
         })
     }

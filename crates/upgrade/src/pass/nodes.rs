@@ -48,11 +48,12 @@ impl Pass<'_> {
 
     /// Gives each node that is under way one look at its step.
     pub(super) async fn move_nodes(&self, status: &mut Status) -> Result<Report, Fault> {
+        let has_failed = status.nodes.iter().any(|node| node.phase == NodePhase::Failed);
         let mut moves = Vec::new();
         for node in status.nodes.iter_mut().filter(|node| node.phase == NodePhase::Running) {
             moves.push(async move {
                 let before = (node.phase, node.step);
-                *node = self.move_node(node).await;
+                *node = self.move_node(node, has_failed).await;
                 before != (node.phase, node.step)
             });
         }

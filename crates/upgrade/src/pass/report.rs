@@ -36,6 +36,12 @@ impl Report {
         Self { progress: Progress::Stalled, reason, message: message.into(), again: None }
     }
 
+    pub(super) fn restored() -> Self {
+        let message =
+            format!("this is a copy from a backup: to go ahead, give the annotation {RETRY} a new value");
+        Self::stalled(Reason::Restored, message)
+    }
+
     pub(super) fn halted(why: &str) -> Self {
         Self::stalled(
             Reason::Halted,

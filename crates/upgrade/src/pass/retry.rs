@@ -4,7 +4,7 @@ use jiff::Timestamp;
 use kube::ResourceExt;
 use windlass_api::Fault;
 use windlass_api::annotations::RETRY;
-use windlass_api::cluster_upgrade::{NodePhase, NodeProgress, Phase, Step};
+use windlass_api::cluster_upgrade::{NodePhase, NodeProgress, Phase, Role, Step};
 
 use super::{Pass, Report, Status};
 use crate::{api, drain, lock, order};
@@ -31,13 +31,27 @@ impl Pass<'_> {
 
     async fn retry(&self, status: &mut Status) -> Result<(), Fault> {
         match status.phase {
-            Phase::Restored => status.phase = Phase::Preflight,
+            Phase::Restored => {
+                if lock::take_over(&self.site.target, &self.holder, &self.claim).await? {
+                    (status.holder, status.has_lost_record) = (Some(self.holder.clone()), true);
+                }
+                status.phase = Phase::Preflight;
+            }
             Phase::Snapshot if status.halt.is_some() => status.phase = Phase::Preflight,
-            // If another upgrade has it by now, this one halts again.
-            Phase::Nodes => drop(lock::take(&self.site.target, &self.holder).await?),
+            // Anything may have happened to the cluster while it was not locked.
+            Phase::Nodes if !self.has_lock().await? => {
+                status.has_lost_record |= status.nodes.iter().any(|node| node.touched);
+                (status.phase, status.halt) = (Phase::Preflight, None);
+                return Ok(());
+            }
             _ => {}
         }
         for node in status.nodes.iter_mut().filter(|node| node.phase == NodePhase::Failed) {
+            // Workers that are in service take turns as ever.
+            if node.role == Role::Worker && node.step < Some(Step::Kubelet) {
+                *node = order::requeue(node);
+                continue;
+            }
             // If someone has uncordoned it meanwhile, it has pods again.
             let live = self.site.target.get(&api::node(&node.name)).await?;
             if node.step == Some(Step::Kubelet) && live.is_some_and(|it| !drain::is_cordoned(&it)) {

@@ -22,7 +22,7 @@ impl Pass<'_> {
                 status.has_lost_record = true;
                 return Ok(halt(status, "etcd was restored to a time before kubeadm ran".into()));
             }
-            Ok(Job::Running) => "it is running on the host".into(),
+            Ok(Job::Running | Job::Unstarted) => "it is running on the host".into(),
             Err(fault) if fault.passing => fault.message,
             Ok(Job::Failed(why)) | Err(Fault { message: why, .. }) => {
                 return Ok(halt(status, format!("cannot save etcd on {name}: {why}")));
@@ -47,8 +47,7 @@ impl Pass<'_> {
 /// Takes in the last line that the host printed.
 fn record(status: &mut Status, node: &str, line: &str) -> Report {
     let message = if line == "external" {
-        status.warnings.push("etcd is external, so no snapshot was taken".into());
-        "etcd is external".into()
+        "etcd is external, so no snapshot was taken".into()
     } else if let Some(snapshot) = described(node, line) {
         format!("etcd is saved in {} on {node}", status.snapshot.insert(snapshot).path)
     } else {
@@ -74,14 +73,14 @@ mod tests {
         let outcome = |line: &str| {
             let mut status = Status::default();
             record(&mut status, "cp-1", line);
-            (status.phase == Phase::Nodes, status.snapshot.map(|it| it.size), status.warnings.len())
+            (status.phase == Phase::Nodes, status.snapshot.map(|it| it.size))
         };
         let sum = "a".repeat(64);
 
-        assert_eq!(outcome(&format!("4096 {sum} /etcd.db")), (true, Some(4096), 0));
-        assert_eq!(outcome("external"), (true, None, 1));
+        assert_eq!(outcome(&format!("4096 {sum} /etcd.db")), (true, Some(4096)));
+        assert_eq!(outcome("external"), (true, None));
         for line in [&*format!("0 {sum} /etcd.db"), &format!(" {sum} /etcd.db"), "4096  /etcd.db", ""] {
-            assert_eq!(outcome(line), (false, None, 0), "{line}");
+            assert_eq!(outcome(line), (false, None), "{line}");
         }
     }
 }

@@ -51,11 +51,12 @@ pub(super) fn removed_by(target: Version, api_version: &str, kind: &str) -> Opti
 }
 
 /// The API server counts requests for deprecated APIs, and knows when each goes, however new it is.
+/// Kubernetes' own controllers watch every API that is served, so a request is no reason to stop.
 pub(super) async fn check_requests(actor: &Actor, target: Version) -> Vec<Finding> {
     match api::page(actor, "/metrics").await {
         Ok(metrics) => {
             let doomed = metrics.lines().filter_map(|line| doomed_request(line, target));
-            doomed.map(|message| Finding::blocker(Check::RemovedApis, message)).collect()
+            doomed.map(|message| Finding::warning(Check::RemovedApis, message)).collect()
         }
         Err(error) => {
             vec![Finding::warning(

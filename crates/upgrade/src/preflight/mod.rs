@@ -10,7 +10,6 @@ mod releases;
 mod rights;
 
 use k8s_openapi::api::policy::v1::PodDisruptionBudget;
-use serde_json::Value;
 use windlass_api::Fault;
 use windlass_api::cluster_upgrade::{ClusterUpgradeSpec, Waiver};
 use windlass_cluster::{Object, Resource};
@@ -23,8 +22,7 @@ use crate::{Memory, Site, Version, api};
 pub async fn preflight(site: &Site, spec: &ClusterUpgradeSpec, memory: &Memory) -> Result<Plan, Fault> {
     let mut checks = Checks { site, spec, version: Version::target(&spec.version)?, plan: Plan::default() };
     let all = api::nodes(&site.target, "").await?;
-    let server = api::page(&site.target, "/version").await?;
-    let server = serde_json::from_str::<Value>(&server).unwrap_or_default().text("/gitVersion").to_owned();
+    let server = api::server_version(&site.target).await?;
     let chosen = selected(site, spec, &all).await?;
     let configured = checks.maker(&server, &chosen).await?;
     checks.order(&chosen, configured.as_deref()).await?;
@@ -32,6 +30,9 @@ pub async fn preflight(site: &Site, spec: &ClusterUpgradeSpec, memory: &Memory) 
     checks.versions(&all, &server, configured.as_deref());
     if let Some(trouble) = api::control_plane_trouble(&site.target).await? {
         checks.block(Check::ControlPlane, trouble);
+    }
+    if configured.is_some() && !api::has_stacked_etcd(&site.target).await? {
+        checks.warn(Check::ControlPlane, "etcd is external, and will be neither checked nor saved".into());
     }
     let family = checks.machines(&all).await?;
     checks.budgets().await?;

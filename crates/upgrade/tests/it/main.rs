@@ -3,7 +3,7 @@
 #![expect(clippy::unwrap_used, reason = "a failed step should fail its test")]
 
 use std::fs;
-use std::process::{Command, Stdio};
+use std::process::{Child, Command, Stdio};
 
 use tempfile::TempDir;
 
@@ -19,6 +19,22 @@ const FURNISH: &str = r#"
     program bin/kubectl 'echo v1.34.3'
     program runs/run/kubelet 'echo v1.34.3'
     program runs/run/kubeadm '[ $1 = version ] && echo v1.34.3 || { echo "$*" | tee -a calls; exit 7; }'"#;
+
+/// An etcd, and an `nsenter` that plays its etcdctl.
+const ETCD: &str = r#"
+    mkdir -p data/member/snap
+    head -c 8192 /dev/zero >data/member/snap/db
+    touch key
+    printf '    - --%s\n' "data-dir=$PWD/data" "key-file=$PWD/key" >etcd.yaml
+    ln -s "$(command -v sh)" bin/etcd
+    echo '#!/bin/sh
+        for last; do :; done
+        case $last in
+          health) ;;
+          --cluster) ! cat unhealthy 2>/dev/null ;;
+          *) echo saved >$last.part; test -e hang && exec sleep 600; mv $last.part $last ;;
+        esac' >bin/nsenter
+    chmod +x bin/nsenter"#;
 
 struct Host(TempDir);
 
@@ -48,6 +64,12 @@ impl Host {
         self.shell(&[&["-c", SCRIPT, "host", "run", "v1.34.3", "job"], words].concat())
     }
 
+    /// It runs until it is waited for.
+    fn start_etcd(&self) -> Child {
+        self.shell(&["-ec", ETCD]);
+        Command::new(self.0.path().join("bin/etcd")).stdin(Stdio::piped()).spawn().unwrap()
+    }
+
     fn read(&self, path: &str) -> String {
         fs::read_to_string(self.0.path().join(path)).unwrap()
     }
@@ -59,6 +81,7 @@ fn a_job_waits_for_the_unit_runs_once_and_keeps_its_failure() {
     host.shell(&["-c", "touch busy"]);
     assert_eq!([host.job(&job), host.job(&job)], ["running\n"; 2]);
     host.shell(&["-c", "rm busy"]);
+    assert_eq!(host.job(&job[..1]), "unstarted\n");
 
     assert_eq!(host.job(&job), "running\n");
 
@@ -85,18 +108,8 @@ fn the_kubelet_is_replaced_where_its_unit_runs_it_and_only_by_the_target() {
 
 #[test]
 fn a_snapshot_that_hangs_is_ended_and_leaves_nothing_on_etcds_disk() {
-    /// A process that is called etcd, and an `nsenter` that plays etcdctl.
-    const ETCD: &str = r#"
-        mkdir -p data/member/snap
-        head -c 8192 /dev/zero >data/member/snap/db
-        touch key
-        printf '    - --%s\n' "data-dir=$PWD/data" "key-file=$PWD/key" >etcd.yaml
-        ln -s "$(command -v sh)" bin/etcd
-        printf '#!/bin/sh\nfor to; do :; done; echo saved >$to.part; test -e hang && exec sleep 600; mv $to.part $to' >bin/nsenter
-        chmod +x bin/nsenter"#;
     let host = Host::new();
-    host.shell(&["-ec", ETCD]);
-    let mut etcd = Command::new(host.0.path().join("bin/etcd")).stdin(Stdio::piped()).spawn().unwrap();
+    let mut etcd = host.start_etcd();
     let save = |name, seconds| [(); 2].map(|()| host.job(&[name, "snapshot", seconds])).concat();
     assert!(
         host.shell(&["-c", SCRIPT, "host", "run", "v1.34.3", "survey"]).contains("etcd-size 8\netcd-free ")
@@ -113,4 +126,20 @@ fn a_snapshot_that_hangs_is_ended_and_leaves_nothing_on_etcds_disk() {
         ("saved\n".into(), "member\n".into())
     );
     etcd.wait().unwrap();
+}
+
+#[test]
+fn a_member_of_etcd_is_not_restarted_while_another_is_down_unless_it_is_down_itself() {
+    let host = Host::new();
+    let mut etcd = host.start_etcd();
+    let run = |name, verb| [(); 2].map(|()| host.job(&[name, verb])).concat();
+    host.shell(&["-c", "echo 'https://b:2379 is unhealthy: failed to commit proposal' >unhealthy"]);
+
+    for verb in ["kubeadm", "kubelet"] {
+        let refusal = "etcd could lose its quorum, since another member is down: https://b:2379";
+        assert_eq!(run(verb, verb), format!("running\nended 1\n{refusal}\n"));
+    }
+
+    etcd.wait().unwrap();
+    assert_eq!(run("again", "kubelet"), "running\nended 0\n");
 }

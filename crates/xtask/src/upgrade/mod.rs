@@ -139,6 +139,7 @@ impl Stage {
             std::thread::sleep(Duration::from_secs(2));
         };
         ensure!(ended.success(), "the upgrade failed");
+        ensure!(looks >= 20, "the Deployment was seen only {looks} times");
         ensure!(was_killed, "kubeadm was never seen to run");
         println!("It took {} s. {}", started.elapsed().as_secs(), operator.history(self)?);
         println!("The Deployment had a ready pod at each of {looks} looks.");

@@ -2,6 +2,7 @@
 
 use serde_json::json;
 use windlass_api::Reason;
+use windlass_api::annotations::SUSPEND;
 use windlass_api::cluster_upgrade::{CANCEL, FIRST_UID};
 use windlass_cluster::Object;
 
@@ -29,7 +30,7 @@ async fn a_kubeadm_that_outlives_its_step_holds_back_a_cancel_and_any_other_upgr
 }
 
 #[tokio::test]
-async fn a_restored_copy_finishes_its_originals_node_or_gives_up_its_lock() {
+async fn a_restored_copy_finishes_its_originals_node_and_takes_its_lock_only_when_asked() {
     let mut rig = Rig::start().await;
     let spec = json!({"nodeSelector": "pool=node-1"});
     rig.world.lock().held.insert("node-1 kubelet");
@@ -60,6 +61,33 @@ async fn a_restored_copy_finishes_its_originals_node_or_gives_up_its_lock() {
     restore(&rig).await;
     rig.reason(KIND, "up", Reason::Restored).await;
     rig.annotate(KIND, "up", CANCEL, "true").await;
-    assert!(rig.reason(KIND, "up", Reason::Cancelled).await.contains("before the restore stays so"));
+    assert!(rig.reason(KIND, "up", Reason::Cancelled).await.contains("its original holds Lease"));
+    assert!(rig.is_locked().await, "the original may be at work on another hub");
+
+    restore(&rig).await;
+    rig.reason(KIND, "up", Reason::Restored).await;
+    rig.annotate(KIND, "up", SUSPEND, "true").await;
+    rig.retry("up").await;
+    assert_ne!(system.get("Lease", LOCK).await["spec"], lease["spec"]);
+    rig.annotate(KIND, "up", CANCEL, "true").await;
+    assert!(rig.reason(KIND, "up", Reason::Cancelled).await.contains("in an earlier run stays so"));
     assert!(!rig.is_locked().await);
+}
+
+#[tokio::test]
+async fn a_lost_lock_means_a_new_preflight_and_a_cancel_starts_no_kubeadm() {
+    let rig = Rig::start().await;
+    rig.world.lock().deaf.insert("cp-1 kubeadm");
+    rig.upgrade("up", json!({})).await;
+    let first = rig.says("up", "cp-1 is at Kubeadm").await;
+    rig.within("kube-system").delete("Lease", LOCK).await;
+    assert!(rig.reason(KIND, "up", Reason::Halted).await.contains("was taken from this upgrade"));
+    rig.retry("up").await;
+    let second = rig.says("up", "cp-1 is at Kubeadm").await;
+    assert_ne!(first["status"]["run"], second["status"]["run"]);
+
+    rig.annotate(KIND, "up", CANCEL, "true").await;
+
+    assert!(!rig.reason(KIND, "up", Reason::Cancelled).await.contains("has had kubeadm run"));
+    assert_eq!(rig.jobs(), ["cp-1 snapshot 600"; 2]);
 }

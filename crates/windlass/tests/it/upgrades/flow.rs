@@ -7,7 +7,7 @@ use windlass_cluster::Object;
 use windlass_sandbox::Verdict;
 
 use super::hosts::PASSWORD;
-use super::{CLUSTER, KIND, NEW, Rig, place_pod, report_version};
+use super::{CLUSTER, KIND, LEFTOVER, NEW, Rig, place_pod, report_version};
 use crate::harness::{eventually, resource};
 
 #[tokio::test]
@@ -97,6 +97,15 @@ async fn an_operator_drains_its_own_node_and_is_there_to_uncordon_it() {
     for name in ["leader", "standby"] {
         place_pod(&rig, "node-1", json!({"name": name})).await;
     }
+    // Each time that this is evicted, it comes back on the same node.
+    let (labels, containers) = (json!({"app": "pinned"}), json!([{"name": "main", "image": "main:1"}]));
+    let template =
+        json!({"metadata": {"labels": labels}, "spec": {"nodeName": "node-1", "containers": containers}});
+    rig.apply(json!({
+        "apiVersion": "apps/v1", "kind": "ReplicaSet", "metadata": {"name": "pinned", "labels": {LEFTOVER: ""}},
+        "spec": {"selector": {"matchLabels": labels}, "template": template},
+    }))
+    .await;
     rig.lab.operator.env.push(("HOSTNAME", "leader".into()));
     rig.lab.operator.start(CLUSTER.kubeconfig(), &[]);
     rig.world.lock().held.insert("node-1 kubelet");

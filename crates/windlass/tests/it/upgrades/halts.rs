@@ -176,3 +176,30 @@ async fn a_step_that_is_not_seen_to_succeed_halts_and_is_taken_up_again() {
     rig.ready(KIND, "up").await;
     assert!(rig.cordoned().await.is_empty());
 }
+
+#[tokio::test]
+async fn a_failure_sends_untouched_nodes_back_to_work_and_a_stale_plan_downgrades_nothing() {
+    let rig = Rig::start().await;
+    place_pod(&rig, "node-2", json!({"name": "slow", "finalizers": ["example.com/slow"]})).await;
+    rig.world.lock().held.extend(["cp-2 kubeadm", "node-1 kubelet"]);
+    rig.world.lock().failing.insert("node-1 kubelet");
+    rig.upgrade("up", json!({"concurrency": 2})).await;
+    rig.started("cp-2 kubeadm").await;
+    report_version(&rig, "node-3", "v1.34.5").await;
+    rig.world.lock().held.remove("cp-2 kubeadm");
+    rig.says("up", "slow is terminating").await;
+
+    rig.world.lock().held.clear();
+
+    assert!(rig.reason(KIND, "up", Reason::Halted).await.starts_with("node-1 failed at Kubelet"));
+    assert_eq!(rig.cordoned().await, ["node-1"]);
+    assert!(!rig.jobs().contains(&"node-2 kubelet".into()));
+
+    rig.world.lock().failing.clear();
+    rig.patch("Pod", "slow", json!({"metadata": {"finalizers": null}})).await;
+    rig.patch(KIND, "up", json!({"spec": {"concurrency": 1}})).await;
+    rig.retry("up").await;
+    let message = rig.reason(KIND, "up", Reason::Halted).await;
+    assert!(message.starts_with("node-3 failed at Stage: its kubelet is at v1.34.5"), "{message}");
+    assert!(rig.jobs().ends_with(&["node-1 kubelet".into(), "node-2 kubelet".into()]));
+}

@@ -26,6 +26,8 @@ pub(super) struct World {
     pub(super) logins: usize,
     /// Jobs, as `node verb`, that run for as long as they are here.
     pub(super) held: HashSet<&'static str>,
+    /// Jobs that do not get started while they are here.
+    pub(super) deaf: HashSet<&'static str>,
     /// Jobs that fail if they are started while they are here.
     pub(super) failing: HashSet<&'static str>,
     /// Nodes whose kubelet does not come back.
@@ -146,8 +148,12 @@ impl Host {
 
     fn job(&self, run: &str, name: &str, command: &[&str]) -> (String, bool) {
         let (mut world, node) = (self.world.lock(), &self.node);
-        let (id, what) = (format!("{node}/{run}/{name}"), format!("{node} {}", command[0]));
+        let verb = name.split('-').next().unwrap();
+        let (id, what) = (format!("{node}/{run}/{name}"), format!("{node} {verb}"));
         let is_new = !world.results.contains_key(&id);
+        if is_new && (command.is_empty() || world.deaf.contains(&*what)) {
+            return (if command.is_empty() { "unstarted\n" } else { "running\n" }.into(), false);
+        }
         if is_new {
             let result = if world.failing.contains(&*what) {
                 format!("ended 1\n[ERROR ImagePull]: no luck with {PASSWORD}\n")

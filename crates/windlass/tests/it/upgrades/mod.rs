@@ -104,19 +104,19 @@ impl Rig {
 
     async fn reset(&self) {
         let system = self.within("kube-system");
-        for pod in self.within("").list("Pod", "").await {
-            let (home, name) = (self.within(pod.namespace()), pod.name());
-            let _ = home.try_patch("Pod", name, json!({"metadata": {"finalizers": null}})).await;
-            home.delete("Pod", name).await;
-            home.gone("Pod", name).await;
-        }
-        for kind in ["Node", "PodDisruptionBudget", "Secret"] {
+        for kind in ["Node", "PodDisruptionBudget", "ReplicaSet", "Secret"] {
             let leftovers = self.within("").list(kind, LEFTOVER).await;
             iter(&leftovers)
                 .for_each_concurrent(AT_ONCE, async |it| {
                     self.within(it.namespace()).delete(kind, it.name()).await;
                 })
                 .await;
+        }
+        for pod in self.within("").list("Pod", "").await {
+            let (home, name) = (self.within(pod.namespace()), pod.name());
+            let _ = home.try_patch("Pod", name, json!({"metadata": {"finalizers": null}})).await;
+            home.delete("Pod", name).await;
+            home.gone("Pod", name).await;
         }
         system.delete("Lease", LOCK).await;
         let data = json!({"ClusterConfiguration": format!("kind: ClusterConfiguration\nkubernetesVersion: {OLD}\n")});

@@ -59,6 +59,7 @@ async fn a_plan_names_every_node_and_host_that_is_unfit() {
     rig.world.lock().powerless.insert("cp-2");
     rig.world.lock().facts.extend([
         ("cp-1", "etcd-size 1024000\netcd-free 1024000"),
+        ("node-1", "etcd-health degraded https://10.0.0.2:2379"),
         ("node-2", "free 102400"),
         ("node-3", "kubelet apt "),
     ]);
@@ -74,6 +75,7 @@ async fn a_plan_names_every_node_and_host_that_is_unfit() {
                 "Hosts: the node cp-2: ssh cp-2@127.0.0.1:{}: sudo is refused, or wants a password that the Secret does not have",
                 rig.port
             ),
+            "Hosts: the node node-1: a member of etcd is down, and needs mending or `etcdctl member remove`: https://10.0.0.2:2379",
             "Hosts: the node node-2: /var/lib has 100 MiB free, and needs 1024",
             "Hosts: the node node-3: apt offers no kubelet at v1.34.3: add that version's repository",
         ]
