@@ -5,7 +5,7 @@ use windlass_api::Reason;
 use windlass_cluster::Object;
 use windlass_sandbox::testing;
 
-use super::{CLUSTER, KIND, NEW, NODES, OLD, Rig, place_pod};
+use super::{CLUSTER, KIND, NEW, NODES, OLD, Rig};
 use crate::harness::{Client, eventually, resource};
 
 const CRD: &str = "CustomResourceDefinition";
@@ -33,7 +33,8 @@ async fn v1beta1_is_paused_aligned_and_keeps_a_pause_that_a_person_set() {
     assert!(message.contains("is a TalosControlPlane") && message.contains("has spec.topology"), "{message}");
     rig.patch("Cluster", "c", json!({"spec": {"controlPlaneRef": {"kind": PLANE}, "topology": null}})).await;
 
-    rig.upgrade("up", json!({"concurrency": 3})).await;
+    rig.guard_pod("node-2").await;
+    rig.upgrade("up", json!({"concurrency": 3, "ignore": ["DisruptionBudgets"]})).await;
 
     assert_aligned(&rig).await;
     assert_eq!(rig.get("Cluster", "c").await["spec"]["paused"], true);
@@ -72,7 +73,9 @@ async fn v1beta2_is_upgraded_as_a_member_once_it_has_paused() {
     rig.reason(KIND, "early", Reason::Cancelled).await;
     assert!(rig.jobs().is_empty() && !is_paused(&rig.get("Cluster", "c").await));
 
-    rig.upgrade("up", json!({"cluster": {"name": "c"}, "concurrency": 3})).await;
+    rig.guard_pod("node-2").await;
+    rig.upgrade("up", json!({"cluster": {"name": "c"}, "concurrency": 3, "ignore": ["DisruptionBudgets"]}))
+        .await;
     rig.wait("Cluster", "c", is_paused).await;
     rig.world.lock().held.extend(["cp-1 kubeadm", "node-3 kubelet"]);
     confirm_pause("True").await;
@@ -99,7 +102,7 @@ async fn v1beta2_is_upgraded_as_a_member_once_it_has_paused() {
 
 async fn assert_aligned(rig: &Rig) {
     rig.ready(KIND, "up").await;
-    assert!(rig.find("Pod", "stuck").await.is_some() && rig.cordoned().await.is_empty());
+    assert!(!rig.get("Pod", "db").await.is_terminating() && rig.cordoned().await.is_empty());
     for object in [rig.list("Machine", "").await, rig.list(PLANE, "").await].concat() {
         assert_eq!(object["spec"]["version"], NEW, "{}", object.name());
     }
@@ -174,7 +177,6 @@ async fn owned_by(api: &str) -> Option<Rig> {
         rig.patch("Node", node, json!({"metadata": {"annotations": marks}})).await;
     }
     // Only its Machine's timeout ends this node's drain.
-    place_pod(&rig, "node-2", json!({"name": "stuck", "finalizers": ["example.com/stuck"]})).await;
     let limit = if is_old {
         json!({"nodeDrainTimeout": "2s"})
     } else {

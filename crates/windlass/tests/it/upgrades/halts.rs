@@ -7,7 +7,7 @@ use windlass_api::cluster_upgrade::CANCEL;
 use windlass_cluster::Object;
 use windlass_sandbox::Verdict;
 
-use super::{KIND, LEFTOVER, NEW, OLD, Rig, place_pod, report_version};
+use super::{KIND, NEW, OLD, Rig, report_version};
 
 #[tokio::test]
 async fn a_failing_kubeadm_halts_until_it_is_retried_and_a_lost_kubelet_stays_cordoned() {
@@ -49,14 +49,7 @@ async fn a_failing_kubeadm_halts_until_it_is_retried_and_a_lost_kubelet_stays_co
 #[tokio::test]
 async fn a_budget_is_respected_and_named_and_the_untouched_node_is_uncordoned() {
     let mut rig = Rig::start().await;
-    place_pod(&rig, "node-1", json!({"name": "db", "labels": {"app": "db"}})).await;
-    rig.apply(json!({
-        "apiVersion": "policy/v1", "kind": "PodDisruptionBudget",
-        "metadata": {"name": "keep-db", "labels": {LEFTOVER: ""}},
-        "spec": {"minAvailable": 1, "selector": {"matchLabels": {"app": "db"}}},
-    }))
-    .await;
-    rig.wait("PodDisruptionBudget", "keep-db", |it| it["status"]["currentHealthy"] == 1).await;
+    rig.guard_pod("node-1").await;
     rig.patch("Node", "node-3", json!({"spec": {"unschedulable": true}})).await;
     assert!(rig.refusal("up", json!({})).await.contains("keep-db allows no eviction"));
 
@@ -180,14 +173,14 @@ async fn a_step_that_is_not_seen_to_succeed_halts_and_is_taken_up_again() {
 #[tokio::test]
 async fn a_failure_sends_untouched_nodes_back_to_work_and_a_stale_plan_downgrades_nothing() {
     let rig = Rig::start().await;
-    place_pod(&rig, "node-2", json!({"name": "slow", "finalizers": ["example.com/slow"]})).await;
+    rig.guard_pod("node-2").await;
     rig.world.lock().held.extend(["cp-2 kubeadm", "node-1 kubelet"]);
     rig.world.lock().failing.insert("node-1 kubelet");
-    rig.upgrade("up", json!({"concurrency": 2})).await;
+    rig.upgrade("up", json!({"concurrency": 2, "ignore": ["DisruptionBudgets"]})).await;
     rig.started("cp-2 kubeadm").await;
     report_version(&rig, "node-3", "v1.34.5").await;
     rig.world.lock().held.remove("cp-2 kubeadm");
-    rig.says("up", "slow is terminating").await;
+    rig.says("up", "cannot be evicted").await;
 
     rig.world.lock().held.clear();
 
@@ -196,7 +189,7 @@ async fn a_failure_sends_untouched_nodes_back_to_work_and_a_stale_plan_downgrade
     assert!(!rig.jobs().contains(&"node-2 kubelet".into()));
 
     rig.world.lock().failing.clear();
-    rig.patch("Pod", "slow", json!({"metadata": {"finalizers": null}})).await;
+    rig.delete("PodDisruptionBudget", "keep-db").await;
     rig.patch(KIND, "up", json!({"spec": {"concurrency": 1}})).await;
     rig.retry("up").await;
     let message = rig.reason(KIND, "up", Reason::Halted).await;

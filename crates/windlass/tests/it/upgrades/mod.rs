@@ -114,7 +114,6 @@ impl Rig {
         }
         for pod in self.within("").list("Pod", "").await {
             let (home, name) = (self.within(pod.namespace()), pod.name());
-            let _ = home.try_patch("Pod", name, json!({"metadata": {"finalizers": null}})).await;
             home.delete("Pod", name).await;
             home.gone("Pod", name).await;
         }
@@ -176,6 +175,18 @@ impl Rig {
     async fn refusal(&self, name: &str, changes: Value) -> String {
         self.upgrade(name, changes).await;
         self.reason(KIND, name, Reason::PreflightFailed).await
+    }
+
+    /// Puts the pod `db` on a node, under the budget `keep-db`, which allows no eviction.
+    async fn guard_pod(&self, node: &str) {
+        place_pod(self, node, json!({"name": "db", "labels": {"app": "db"}})).await;
+        self.apply(json!({
+            "apiVersion": "policy/v1", "kind": "PodDisruptionBudget",
+            "metadata": {"name": "keep-db", "labels": {LEFTOVER: ""}},
+            "spec": {"minAvailable": 1, "selector": {"matchLabels": {"app": "db"}}},
+        }))
+        .await;
+        self.wait("PodDisruptionBudget", "keep-db", |it| it["status"]["currentHealthy"] == 1).await;
     }
 
     /// Its pod is on one of the nodes that the sandbox plays the kubelet of.
