@@ -5,6 +5,7 @@
 use std::fs;
 use std::process::{Child, Command, Stdio};
 
+use parking_lot::Mutex;
 use tempfile::TempDir;
 
 const SCRIPT: &str = include_str!("../../src/host/host.sh");
@@ -30,11 +31,14 @@ const ETCD: &str = r#"
     echo '#!/bin/sh
         for last; do :; done
         case $last in
-          health) ;;
+          health) test ! -e down ;;
           --cluster) ! cat unhealthy 2>/dev/null ;;
           *) echo saved >$last.part; test -e hang && exec sleep 600; mv $last.part $last ;;
         esac' >bin/nsenter
     chmod +x bin/nsenter"#;
+
+/// With no container between them, one test's etcd would pass for another's.
+static ETCD_TURN: Mutex<()> = Mutex::new(());
 
 struct Host(TempDir);
 
@@ -108,7 +112,7 @@ fn the_kubelet_is_replaced_where_its_unit_runs_it_and_only_by_the_target() {
 
 #[test]
 fn a_snapshot_that_hangs_is_ended_and_leaves_nothing_on_etcds_disk() {
-    let host = Host::new();
+    let (_turn, host) = (ETCD_TURN.lock(), Host::new());
     let mut etcd = host.start_etcd();
     let save = |name, seconds| [(); 2].map(|()| host.job(&[name, "snapshot", seconds])).concat();
     assert!(
@@ -130,7 +134,7 @@ fn a_snapshot_that_hangs_is_ended_and_leaves_nothing_on_etcds_disk() {
 
 #[test]
 fn a_member_of_etcd_is_not_restarted_while_another_is_down_unless_it_is_down_itself() {
-    let host = Host::new();
+    let (_turn, host) = (ETCD_TURN.lock(), Host::new());
     let mut etcd = host.start_etcd();
     let run = |name, verb| [(); 2].map(|()| host.job(&[name, verb])).concat();
     host.shell(&["-c", "echo 'https://b:2379 is unhealthy: failed to commit proposal' >unhealthy"]);
@@ -140,6 +144,7 @@ fn a_member_of_etcd_is_not_restarted_while_another_is_down_unless_it_is_down_its
         assert_eq!(run(verb, verb), format!("running\nended 1\n{refusal}\n"));
     }
 
-    etcd.wait().unwrap();
+    host.shell(&["-c", "touch down"]);
     assert_eq!(run("again", "kubelet"), "running\nended 0\n");
+    etcd.wait().unwrap();
 }
