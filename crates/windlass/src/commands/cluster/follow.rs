@@ -13,7 +13,6 @@ use crate::terminal::{Live, Styled, Tone, brief, print, say, table};
 
 /// So that a large cluster fits a small terminal.
 const MOST_LIVE_ROWS: usize = 12;
-const LONGEST_LIVE_LINE: usize = 400;
 
 pub(super) async fn follow(actor: &Actor, address: &Address) -> anyhow::Result<()> {
     let (screen, mut board, mut said) = (Live::start(), Styled::new(), String::new());
@@ -43,7 +42,7 @@ pub(super) async fn follow(actor: &Actor, address: &Address) -> anyhow::Result<(
             Err(error) => error.to_string(),
         };
         match &screen {
-            Some(screen) => screen.show(board.clone().plain(brief(&line, LONGEST_LIVE_LINE)).end()),
+            Some(screen) => screen.show(board.clone().plain(brief(&line)).end()),
             None if line != said => say(&line),
             None => {}
         }
