@@ -23,3 +23,11 @@ jobs:
           persist-credentials: false
       - run: rustup toolchain install 1.95 --profile minimal && rustup default 1.95
       - run: sudo --preserve-env env "PATH=$PATH" "HOME=$HOME" cargo xtask ${{ matrix.task }}
+
+  image:
+    runs-on: ubuntu-24.04
+    steps:
+      - uses: actions/checkout@v5
+        with:
+          persist-credentials: false
+      - run: docker build --tag windlass . && docker run --rm --read-only windlass --version

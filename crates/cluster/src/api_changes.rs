@@ -4,6 +4,7 @@ use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use futures::StreamExt;
+use http::{Method, Request};
 use k8s_openapi::apiextensions_apiserver::pkg::apis::apiextensions::v1::CustomResourceDefinition;
 use k8s_openapi::kube_aggregator::pkg::apis::apiregistration::v1::APIService;
 use kube::api::DynamicObject;
@@ -26,6 +27,15 @@ impl ApiChanges {
         Some((*definitions.lock())?.max((*services.lock())?))
     }
 
+    /// Takes note of a change that this process has made itself.
+    pub(crate) fn note(&self) {
+        for last in &self.0 {
+            if let Some(last) = &mut *last.lock() {
+                *last = Instant::now();
+            }
+        }
+    }
+
     pub(crate) async fn watch(&self, actor: &Actor) {
         let [definitions, services] = &self.0;
         tokio::join!(
@@ -33,6 +43,12 @@ impl ApiChanges {
             note_changes(actor, Resource::of::<APIService>(), services),
         );
     }
+}
+
+pub(crate) fn changes_apis<B>(request: &Request<B>) -> bool {
+    let is_of = |group| request.uri().path().starts_with(group);
+    request.method() != Method::GET
+        && (is_of("/apis/apiextensions.k8s.io/") || is_of("/apis/apiregistration.k8s.io/"))
 }
 
 async fn note_changes(actor: &Actor, kind: Arc<Resource>, last: &Mutex<Option<Instant>>) {

@@ -12,6 +12,7 @@ use tokio::time::Instant;
 use tower::BoxError;
 use windlass_api::Identity;
 
+use crate::api_changes::changes_apis;
 use crate::{Actor, ApiError, Discovery, Fence};
 
 /// A cluster, with the credentials that the process was given.
@@ -80,10 +81,12 @@ impl Cluster {
     }
 
     fn actor(&self, headers: Result<Vec<(HeaderName, HeaderValue)>, Unsendable>) -> Actor {
-        let (client, fence) = (self.client.clone(), self.fence.clone());
+        let (client, fence, discovery) =
+            (self.client.clone(), self.fence.clone(), Arc::clone(&self.discovery));
         let service = tower::service_fn(move |mut request: Request<Body>| {
             let fence = fence.clone().filter(|_| request.method() != Method::GET);
             let (client, headers) = (client.clone(), headers.clone());
+            let changed_apis = changes_apis(&request).then(|| Arc::clone(&discovery));
             async move {
                 for (name, value) in headers? {
                     request.headers_mut().append(name, value);
@@ -92,6 +95,8 @@ impl Cluster {
                     Some(fence) => fence.admit(client.send(request)).await.ok_or(Unsendable::Fenced)?,
                     None => client.send(request).await,
                 };
+                // The watch that would tell of it may lag.
+                changed_apis.inspect(|discovery| discovery.changes.note());
                 Ok::<_, BoxError>(answer?)
             }
         });

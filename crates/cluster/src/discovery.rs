@@ -21,7 +21,7 @@ pub struct Discovery {
     latest: parking_lot::Mutex<Option<(Instant, Arc<Apis>)>>,
     /// Held during a refresh, so that those who queue behind it share the next one.
     refreshing: tokio::sync::Mutex<()>,
-    changes: ApiChanges,
+    pub(crate) changes: ApiChanges,
 }
 
 impl Discovery {

@@ -2,6 +2,7 @@
 
 use std::sync::Arc;
 
+use http::{Response, StatusCode};
 use parking_lot::Mutex;
 use tokio::sync::RwLock;
 use tokio::time::Instant;
@@ -42,14 +43,16 @@ impl Fence {
     }
 
     /// Sends a write, unless the fence is closed.
-    pub(crate) async fn admit<T, E>(
+    pub(crate) async fn admit<B, E>(
         &self,
-        write: impl Future<Output = Result<T, E>>,
-    ) -> Option<Result<T, E>> {
+        write: impl Future<Output = Result<Response<B>, E>>,
+    ) -> Option<Result<Response<B>, E>> {
         let _share = self.0.writes.try_read().ok().filter(|_| Instant::now() < self.deadline())?;
         let mut awaited = Awaited { by: &self.0, is_answered: false };
         let answer = write.await;
-        awaited.is_answered = answer.is_ok();
+        // These two only say that whoever passed it on has stopped waiting.
+        let is_open = |status| [StatusCode::BAD_GATEWAY, StatusCode::GATEWAY_TIMEOUT].contains(&status);
+        awaited.is_answered = answer.as_ref().is_ok_and(|answer| !is_open(answer.status()));
         Some(answer)
     }
 }
@@ -76,7 +79,11 @@ mod tests {
 
     use super::*;
 
-    type Answer = Result<(), ()>;
+    type Answer = Result<Response<()>, ()>;
+
+    fn answered(status: u16) -> impl Future<Output = Answer> {
+        ready(Ok(Response::builder().status(status).body(()).unwrap()))
+    }
 
     fn open() -> Fence {
         Fence::open_until(Instant::now() + Duration::from_hours(1))
@@ -85,20 +92,23 @@ mod tests {
     #[tokio::test]
     async fn a_closed_fence_admits_nothing_and_has_no_doubt_of_answered_writes() {
         let fence = open();
-        assert_eq!(fence.admit(ready(Answer::Ok(()))).await, Some(Ok(())));
+        assert!(fence.admit(answered(409)).await.is_some());
 
         assert_eq!(fence.close().await, None);
 
-        assert_eq!(fence.admit(ready(Answer::Ok(()))).await, None);
+        assert!(fence.admit(answered(200)).await.is_none());
     }
 
     #[tokio::test]
-    async fn a_write_that_was_dropped_or_broke_off_may_still_land() {
-        let (dropped, broken) = (open(), open());
+    async fn a_write_that_was_dropped_broke_off_or_timed_out_may_still_land() {
+        let (dropped, broken, late) = (open(), open(), open());
 
-        assert_eq!(dropped.admit(pending::<Answer>()).now_or_never(), None);
+        assert!(dropped.admit(pending::<Answer>()).now_or_never().is_none());
         broken.admit(ready(Answer::Err(()))).await;
+        late.admit(answered(504)).await;
 
-        assert!(dropped.close().await.is_some() && broken.close().await.is_some());
+        for fence in [dropped, broken, late] {
+            assert!(fence.close().await.is_some());
+        }
     }
 }

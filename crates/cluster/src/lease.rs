@@ -10,12 +10,16 @@ use std::time::Duration;
 use jiff::Timestamp;
 use k8s_openapi::api::coordination::v1::Lease;
 use serde_json::{Value, json};
-use tokio::sync::oneshot;
+use tokio::sync::mpsc;
 use tokio::time::{Instant, sleep, sleep_until, timeout, timeout_at};
 
 use crate::{Actor, Address, ApiError, Cluster, Fence, Object, Resource};
 
 const MANAGER: &str = "windlass";
+/// The longest that a Lease which could be freed is kept for a write that went unanswered.
+const LANDING: Duration = Duration::from_secs(5);
+/// Work that has had no turn for this many of the Lease's durations is stuck, and must not keep it.
+const STUCK: u32 = 4;
 
 /// Which Lease to hold, and as whom.
 #[derive(Clone, Debug)]
@@ -104,26 +108,33 @@ impl Leadership {
     }
 
     /// Holds the Lease for some work, and frees it once that is done or `stop` completes. Renewal has a task of its
-    /// own, so that busy work cannot starve it.
+    /// own, so that busy work cannot starve it. The Lease is given up if the work blocks for good.
     pub async fn during<T>(
         mut self,
         work: impl Future<Output = T>,
         stop: impl Future<Output = ()>,
     ) -> Tenure<T> {
-        let (needed, no_longer_needed) = oneshot::channel::<()>();
+        let LeaseSettings { duration, .. } = self.candidate.settings;
+        let (pulse, mut beats) = mpsc::channel(1);
         let mut keeper = tokio::spawn(async move {
+            let is_needed = async { while timeout(duration * STUCK, beats.recv()).await == Ok(Some(())) {} };
             tokio::select! {
                 () = self.hold() => {}
-                _ = no_longer_needed => self.resign().await,
+                () = is_needed => self.resign().await,
             }
         });
+        let beat = async move {
+            while pulse.send(()).await.is_ok() {
+                sleep(duration).await;
+            }
+        };
         let mut work = pin!(work);
         let tenure = tokio::select! {
             _ = &mut keeper => return Tenure::Lost,
+            () = beat => return Tenure::Lost,
             done = &mut work => Tenure::Done(done),
             () = stop => Tenure::Stopped,
         };
-        drop(needed);
         if matches!(tenure, Tenure::Stopped) {
             // It can write no more, and runs on only to hear the answers to what it has sent.
             tokio::select! {
@@ -160,7 +171,7 @@ impl Leadership {
     pub async fn resign(mut self) {
         let free = async {
             if let Some(unanswered) = self.fence.close().await {
-                sleep_until(unanswered + self.candidate.settings.patience()).await;
+                sleep_until(unanswered + LANDING.min(self.candidate.settings.patience())).await;
             }
             if self.reread().await? {
                 self.lease["spec"]["holderIdentity"] = json!("");

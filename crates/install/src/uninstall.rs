@@ -5,7 +5,7 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use k8s_openapi::api::core::v1::Pod;
+use k8s_openapi::api::core::v1::{Namespace, Pod};
 use k8s_openapi::apiextensions_apiserver::pkg::apis::apiextensions::v1::CustomResourceDefinition;
 use serde_json::{Value, json};
 use tokio::time::Instant;
@@ -57,19 +57,18 @@ pub async fn uninstall(cluster: &Cluster, how: &Uninstall, progress: Progress<'_
         remover.remove_operator(&installation).await?;
         remover.remove_traces(how.purge).await
     };
-    match installation.wait_for_turn(cluster, installation.turn(), progress).await {
-        Ok(turn) => {
-            let fenced = Remover { actor: cluster.behind(turn.fence()).own(), ..remover.clone() };
-            match turn.during(remove(&fenced), std::future::pending()).await {
-                Tenure::Done(result) => result?,
-                Tenure::Stopped | Tenure::Lost => return Err(Error::cut_off()),
-            }
-        }
-        // Its namespace is gone or going, so no install can take a turn there either.
-        Err(error) if matches!(error.code(), Some(403 | 404)) => remove(&remover).await?,
-        Err(error) => return Err(error.into()),
+    let namespace = remover.actor.get(&Resource::of::<Namespace>().at("", &installation.namespace)).await?;
+    // No install can take a turn there either.
+    if namespace.is_none_or(|namespace| namespace.is_terminating()) {
+        return remove(&remover).await;
     }
-    Ok(remover.delete(&installation.lease(INSTALLER)).await?)
+    let turn = installation.wait_for_turn(cluster, installation.turn(), progress).await?;
+    let fenced = Remover { actor: cluster.behind(turn.fence()).own(), ..remover.clone() };
+    match turn.during(remove(&fenced), std::future::pending()).await {
+        Tenure::Done(result) => result?,
+        Tenure::Stopped | Tenure::Lost => return Err(Error::cut_off()),
+    }
+    Ok(remover.delete_if_free(&installation.lease(INSTALLER)).await?)
 }
 
 /// Discovery no longer lists a kind whose CRD is being deleted, which is when finalizers matter most.
@@ -221,6 +220,18 @@ impl Remover<'_> {
             }
         }
         Ok(())
+    }
+
+    /// An install that was waiting may have taken the Lease by now.
+    async fn delete_if_free(&self, lease: &Address) -> Result<(), ApiError> {
+        let live = self.actor.get(lease).await?;
+        let Some(free) = live.filter(|live| live.text("/spec/holderIdentity").is_empty()) else {
+            return Ok(());
+        };
+        match self.actor.delete(lease, &free, Propagation::Background).await {
+            Err(error) if error.is_conflict() => Ok(()),
+            other => other,
+        }
     }
 
     /// Says whether it came true in time.

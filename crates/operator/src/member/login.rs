@@ -1,5 +1,7 @@
 //! From a MemberCluster's Secret to a login.
 
+use std::time::Duration;
+
 use k8s_openapi::api::core::v1::Secret;
 use kube::ResourceExt;
 use windlass_api::{Fault, MemberCluster, Reason};
@@ -38,7 +40,9 @@ impl Session {
         if let Some((login, _)) = self.login.as_ref().filter(|(_, earlier)| *earlier == source) {
             return Ok(login.clone());
         }
-        let login = Login::new(&source.0, source.1.as_deref(), context.settings.trust_kubeconfigs).await;
+        let login = Login::new(&source.0, source.1.as_deref(), context.settings.trust_kubeconfigs);
+        let silent = |_| Fault { passing: true, ..invalid("its command did not end within a minute".into()) };
+        let login = tokio::time::timeout(Duration::from_mins(1), login).await.map_err(silent)?;
         let login = login.map_err(|error| invalid(error.to_string()))?;
         self.login = Some((login.clone(), source));
         Ok(login)

@@ -197,7 +197,16 @@ impl<R: Installable> Installer<R> {
         if is_deleted && waiting.is_none() {
             waiting = jobs.uninstall().await;
         }
+        // A member can pass its checks and serve nothing else.
+        let is_stranded = |outcome: &Outcome| {
+            is_deleted && place.link.id().is_some() && outcome.reason == Reason::ApiUnavailable
+        };
         if let Some(waiting) = waiting {
+            if is_stranded(&waiting) {
+                return installs
+                    .wait_for_member(report, Fault::passing(waiting.reason, waiting.message), impasse)
+                    .await;
+            }
             return report.show(None, &waiting).await.map(|()| waiting.again);
         }
         let goal = if is_deleted {
@@ -218,8 +227,7 @@ impl<R: Installable> Installer<R> {
             .with_latest(|it| it.common().status.map(|status| status.state.clone()))
             .unwrap_or_default();
         let outcome = place.link.engine.pass(request, state, &mut work.memory, &host).await;
-        // A member can pass its checks and serve nothing else.
-        if is_deleted && place.link.id().is_some() && outcome.reason == Reason::ApiUnavailable {
+        if is_stranded(&outcome) {
             let fault = Fault::passing(outcome.reason, outcome.message);
             return installs.wait_for_member(report, fault, impasse).await;
         }

@@ -97,10 +97,15 @@ impl Site {
         (scope, reason): (Scope, Reason),
         secrets: &mut Secrets,
     ) -> Result<Waiting, Fault> {
-        if unready.iter().all(|(_, health)| health.is_unseen())
-            && let Some(again) = BACKLOG.min(self.policy.timeout).checked_sub(vigil.since.elapsed())
-        {
-            return Ok(Waiting { what: None, again });
+        let is_queued = |(address, health): &(Address, Health)| {
+            health.is_unseen() && self.objects.sighting(address, scope).is_some()
+        };
+        // Half of the timeout is left for reading them, in case it is the watch that lags.
+        if unready.iter().all(is_queued) && vigil.since.elapsed() < BACKLOG.min(self.policy.timeout / 2) {
+            if vigil.is_due() {
+                vigil.next_look = Instant::now() + vigil.pause();
+            }
+            return Ok(Waiting { what: None, again: vigil.until_due().min(self.policy.timeout / 2) });
         }
         vigil.trouble.take_if(|(address, _)| unready.iter().all(|(other, _)| other != address));
         for (address, health) in unready {

@@ -182,7 +182,11 @@ impl Cli {
 fn online<T>(command: impl Future<Output = anyhow::Result<T>>) -> anyhow::Result<T> {
     // This fails only when a provider is already installed, which serves as well.
     let _ = rustls::crypto::aws_lc_rs::default_provider().install_default();
-    tokio::runtime::Runtime::new().context("cannot start the async runtime")?.block_on(command)
+    let runtime = tokio::runtime::Runtime::new().context("cannot start the async runtime")?;
+    let result = runtime.block_on(command);
+    // A blocking thread, such as one in a kubeconfig's command, may never end.
+    runtime.shutdown_timeout(std::time::Duration::from_secs(2));
+    result
 }
 
 /// Completes on Ctrl-C or SIGTERM, which from this call on no longer end the process.

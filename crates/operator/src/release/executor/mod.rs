@@ -240,9 +240,11 @@ impl<R: Installable> Jobs<'_, R> {
             return Ok(wait);
         }
         let (release, image) = executor;
+        // Records that are kept in another namespace are kept from this one's readers, and so is what they hold.
+        let is_kept_here = self.report.release().release_name().storage_namespace == self.namespace();
         let parcel = match revision.and_then(|revision| state.revision(revision)) {
-            Some(entry) => Some(self.pack(entry).await?),
-            None => None,
+            Some(entry) if is_kept_here => Some(self.pack(entry).await?),
+            _ => None,
         };
         let order = Order::new(release, state, self.settings.stale_after, parcel).seal();
         let manifest = job::manifest(release, state, image, &self.settings.executor, &order.digest());

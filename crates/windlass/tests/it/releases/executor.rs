@@ -1,7 +1,11 @@
 //! The Job executor. Simulated nodes run no container, so each Job's pod is held while the test runs its command.
 
+use std::io::Read;
 use std::process::{Child, Command, Stdio};
 
+use base64::Engine;
+use base64::prelude::BASE64_STANDARD;
+use flate2::read::GzDecoder;
 use serde_json::{Value, json};
 use windlass_api::Reason;
 use windlass_cluster::{Object, Propagation};
@@ -9,8 +13,8 @@ use windlass_sandbox::script::{EXIT_CODE, HOLD};
 use windlass_sandbox::{ApiRequest, FaultProxy, Outcome, Sandbox, Verdict};
 
 use super::objects::*;
-use super::steps::record_name;
-use crate::harness::{Client, Lab, eventually, ready_condition, resource, succeed, windlass};
+use super::steps::{from_chart, record_name};
+use crate::harness::{Client, Lab, eventually, new_namespace, ready_condition, resource, succeed, windlass};
 
 const OURS: &str = "windlass.dev/executor";
 
@@ -147,7 +151,6 @@ async fn each_change_is_a_job_and_drift_is_repaired_without_one() {
     assert_eq!(pod["spec"]["nodeSelector"], json!({"kubernetes.io/os": "linux"}));
     let order = lab.get("Secret", job.name()).await;
     assert_eq!(order.text("/metadata/ownerReferences/0/uid"), job.uid());
-    assert!(!revealed(&order, "order").contains("first-secret"));
     lab.run_job("install-1").await.unwrap();
     lab.at_revision("web", 1).await;
     lab.wait("Job", job.name(), |it| it["spec"]["ttlSecondsAfterFinished"] == 5400).await;
@@ -316,6 +319,34 @@ async fn a_chart_that_is_too_large_for_one_secret_travels_in_several_that_the_jo
     };
     assert!(!proxy.requests().iter().any(reads_record));
     assert_eq!(lab.value_of("part-2").await.len(), 600_000);
+}
+
+#[tokio::test]
+async fn no_credential_reaches_an_order_and_no_value_leaves_a_namespace_that_is_kept_for_records() {
+    let lab = lab_with(&[]).await;
+    let vault = new_namespace(lab.sandbox.config()).await;
+    vault.make_admin(json!({"kind": "ServiceAccount", "name": "deployer", "namespace": lab.namespace})).await;
+    lab.publish("app", "1.0.0", &[("templates/a.yaml", &config_map("{{ .Release.Name }}", "1").to_string())])
+        .await;
+    lab.apply(secret("login", "token", "hunter2")).await;
+    lab.patch("Repository", "charts", json!({"spec": {"secretRef": {"name": "login"}}})).await;
+    let spec = with(in_jobs(&[]), from_chart("app", json!({"key": "some-value"})));
+    let spec = with(spec, json!({"manifests": null}));
+
+    lab.release("near", spec.clone()).await;
+    lab.release("web", with(spec, json!({"storageNamespace": vault.namespace}))).await;
+
+    for (name, has_values) in [("near", true), ("web", false)] {
+        let release = lab.wait("Release", name, |it| it["status"]["job"].is_object()).await;
+        let mut order = revealed(&lab.get("Secret", release.text("/status/job/name")).await, "order");
+        let parcel = serde_json::from_str::<Value>(&order).unwrap()["parcel"]["record"].clone();
+        if let Some(packed) = parcel.as_str() {
+            GzDecoder::new(&BASE64_STANDARD.decode(packed).unwrap()[..]).read_to_string(&mut order).unwrap();
+        }
+        assert_eq!((order.contains("some-value"), order.contains("hunter2")), (has_values, false), "{name}");
+    }
+    lab.run_job("install-1").await.unwrap();
+    lab.at_revision("web", 1).await;
 }
 
 #[tokio::test]

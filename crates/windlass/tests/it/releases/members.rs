@@ -122,6 +122,17 @@ async fn a_release_lives_on_the_member_and_all_is_done_there_as_its_identity() {
         let expected = json!({"username": format!("hub:{name}"), "groups": ["system:authenticated"]});
         assert_eq!(event["impersonatedUser"], expected, "{} {}", event["verb"], event["requestURI"]);
     }
+    // The shared watches span namespaces, and are all that is done there as the hub, discovery aside.
+    for event in
+        audited("").iter().filter(|it| it["objectRef"].is_object() && it["impersonatedUser"].is_null())
+    {
+        assert!(
+            ["list", "watch"].contains(&event.text("/verb")),
+            "{} {}",
+            event["verb"],
+            event["requestURI"]
+        );
+    }
 }
 
 #[tokio::test]
@@ -228,7 +239,7 @@ async fn an_executors_job_runs_on_the_member() {
         json!({"kind": "ServiceAccount", "name": "deployer", "namespace": lab.namespace}),
     )
     .await;
-    lab.register("east", &read(MEMBER.kubeconfig()), json!({})).await;
+    lab.register("east", &BY_THE_MANUAL, json!({})).await;
 
     lab.release("web", on("east", in_jobs(&[config_map("a", "1")]))).await;
 
@@ -435,11 +446,24 @@ async fn a_member_that_is_made_anew_and_leads_elsewhere_gets_no_release() {
 
 #[tokio::test]
 async fn a_member_that_answers_only_its_checks_holds_no_finalizer_for_ever() {
-    let lab = Lab::start().await;
+    for executor in ["Operator", "Job"] {
+        abandons_a_half_dead_member(executor).await;
+    }
+}
+
+async fn abandons_a_half_dead_member(executor: &str) {
+    let lab = lab_with(&[]).await;
     let (there, proxy) = (namesake(&lab).await, FaultProxy::start(&MEMBER).unwrap());
+    there.add_deployer().await;
+    lab.let_use(
+        "deployer",
+        json!({"kind": "ServiceAccount", "name": "deployer", "namespace": lab.namespace}),
+    )
+    .await;
     lab.register("east", &read(proxy.kubeconfig()), json!({})).await;
-    let spec = with(manifests(&[config_map("a", "1")]), json!({"abandonAfter": "1s"}));
-    lab.deploy("web", on("east", spec)).await;
+    let settings = json!({"abandonAfter": "1s", "serviceAccountName": "deployer"});
+    lab.deploy("web", on("east", with(manifests(&[config_map("a", "1")]), settings))).await;
+    lab.patch("Release", "web", json!({"spec": {"executor": executor}})).await;
     proxy.set_rule(|request| match request.impersonated_user {
         Some(_) => Verdict::Fail(503, "away".into()),
         None => Verdict::Pass,

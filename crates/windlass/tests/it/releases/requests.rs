@@ -1,11 +1,11 @@
 //! What an install asks of the API server.
 
 use serde_json::{Value, json};
-use windlass_sandbox::ApiRequest;
+use windlass_sandbox::{ApiRequest, FaultProxy, Options};
 
 use super::objects::*;
 use super::steps::from_chart;
-use crate::harness::{Lab, eventually};
+use crate::harness::{Lab, eventually, sandbox_with};
 
 const TEMPLATE: &str = r#"
 apiVersion: v1
@@ -21,11 +21,14 @@ spec: {ports: [{port: 80}]}
 
 #[tokio::test]
 async fn an_install_of_two_objects_takes_eleven_requests_and_a_new_api_is_still_noticed() {
-    let (lab, proxy) = Lab::behind_proxy(&[]).await;
+    // Other tests' CRDs would be a reason to ask for discovery again.
+    let sandbox = sandbox_with(&Options::default());
+    let (mut lab, proxy) = (Lab::idle(&sandbox).await, FaultProxy::start(&sandbox).unwrap());
+    lab.operator.start(proxy.kubeconfig(), &[]);
     lab.publish("app", "1.0.0", &[("templates/all.yaml", TEMPLATE)]).await;
     let mut count = 0;
 
-    // The first installs start the watches, and other tests' CRDs are a reason to ask for discovery again.
+    // The first installs start the watches.
     eventually(async || {
         let (name, before) = (format!("web-{count}"), proxy.requests().len());
         count += 1;
