@@ -121,7 +121,8 @@ impl Errand {
 
     /// Looks again, and at the objects too if they are being worked on.
     pub async fn look(&mut self, session: &Session) -> Result<Sight, Error> {
-        let found = session.get(&self.subject.address).await?;
+        // A kind that is no longer served has gone too: a ChartOperator's CRD follows its last instance at once.
+        let found = session.actor().get(&self.subject.address).await?;
         let Some(object) = found.filter(|it| it.uid() == self.subject.object.uid()) else {
             return Ok(Sight {
                 status: session.outline(&self.subject),

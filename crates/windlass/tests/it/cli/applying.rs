@@ -2,10 +2,11 @@
 
 use insta::assert_snapshot;
 use serde_json::json;
-use windlass_cluster::Object;
+use windlass_client::{Errand, Kind, Session, Verdict};
+use windlass_cluster::{Cluster, Object};
 
 use super::{Shell, config_map, plain, release, stocked};
-use crate::harness::{Lab, resource};
+use crate::harness::{Lab, eventually, resource};
 
 #[tokio::test]
 async fn a_folder_is_planned_applied_changed_and_deleted() {
@@ -161,9 +162,18 @@ async fn a_chart_operator_and_its_instance_are_applied_together() {
     shell.run("windlass status kiosk/corner");
     shell.run("windlass retry kiosk/corner");
     shell.run("windlass rollback kiosk/corner");
+    let session = Session::new(Cluster::connect(lab.sandbox.config()).unwrap()).in_namespace(name);
+    let mut slow_follower = Errand::settle(session.find("kiosk/corner", Kind::RELEASES).await.unwrap());
     shell.run("windlass delete -f all.yaml | sort");
 
     assert_snapshot!(shell.transcript());
+    eventually(async || {
+        let found = session.get(&slow_follower.subject().address).await;
+        found.err().ok_or("the kind is still served".into())
+    })
+    .await;
+    let verdict = slow_follower.look(&session).await.unwrap().verdict;
+    assert!(matches!(verdict, Some(Verdict::Failed(why)) if why.message == "it has been deleted meanwhile"));
 }
 
 #[tokio::test]
