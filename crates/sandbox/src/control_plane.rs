@@ -19,8 +19,11 @@ pub(crate) struct Ports {
 }
 
 pub(crate) struct ControlPlane<'a> {
+    pub(crate) version: &'a str,
+    /// The folder with the Kubernetes servers of that version.
     pub(crate) programs: &'a Path,
-    pub(crate) recent_etcd: Option<&'a Path>,
+    pub(crate) etcd: &'a Path,
+    pub(crate) watch_cache: bool,
     pub(crate) options: &'a Options,
     pub(crate) authority: &'a Authority,
     pub(crate) ports: Ports,
@@ -36,9 +39,9 @@ impl ControlPlane<'_> {
         self.write_files(processes)?;
         let Ports { etcd, etcd_peer, api } = self.ports;
         let (client, peer) = (format!("https://127.0.0.1:{etcd}"), format!("http://127.0.0.1:{etcd_peer}"));
-        let watch_cache = self.recent_etcd.is_some();
+        let watch_cache = self.watch_cache;
         processes.start(
-            self.recent_etcd.unwrap_or(&self.programs.join("etcd")),
+            self.etcd,
             &format!(
                 "--data-dir=etcd --unsafe-no-fsync --heartbeat-interval=100 --election-timeout=500
                  --listen-client-urls={client} --advertise-client-urls={client}
@@ -65,7 +68,12 @@ impl ControlPlane<'_> {
         );
         if self.options.mutating_admission_policy {
             flags += " --feature-gates=MutatingAdmissionPolicy=true";
-            flags += " --runtime-config=admissionregistration.k8s.io/v1beta1=true";
+            flags += " --runtime-config=admissionregistration.k8s.io/";
+            flags += if self.version == tools::OLDER_KUBERNETES_VERSION {
+                "v1alpha1=true"
+            } else {
+                "v1beta1=true"
+            };
         }
         if self.options.audit_log {
             flags += " --audit-policy-file=audit-policy.json --audit-log-maxsize=100000 --audit-log-path=";

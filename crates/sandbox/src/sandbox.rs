@@ -59,7 +59,8 @@ impl Sandbox {
     }
 
     fn start_on(recent_etcd: Option<&Path>, options: &Options) -> Result<Self, Error> {
-        let programs = tools::kubernetes()?;
+        let (version, programs) = (tools::sandbox_version()?, tools::sandbox_kubernetes()?);
+        let pinned_etcd = tools::kubernetes()?.join("etcd");
         let mut processes = Processes::new()?;
         let authority = Authority::new()?;
         let users = Users::start(&authority)?;
@@ -69,8 +70,10 @@ impl Sandbox {
         let ports = Ports { etcd: reserved[0].1, etcd_peer: reserved[1].1, api: reserved[2].1 };
         let token_webhook = &users.webhook_url;
         let plane = ControlPlane {
+            version,
             programs: &programs,
-            recent_etcd,
+            etcd: recent_etcd.unwrap_or(&pinned_etcd),
+            watch_cache: recent_etcd.is_some(),
             options,
             authority: &authority,
             ports,
@@ -88,7 +91,7 @@ impl Sandbox {
         let serves = |path| Background::finish(is_served_soon(config.clone(), path));
         processes.wait_for("kube-apiserver", || serves("/readyz"))?;
         plane.start_controllers(&mut processes)?;
-        let nodes = nodes::start(kubeconfig::config(&login_as("sandbox-nodes")?)?, &authority)?;
+        let nodes = nodes::start(kubeconfig::config(&login_as("sandbox-nodes")?)?, &authority, version)?;
         let account = "/api/v1/namespaces/default/serviceaccounts/default";
         processes.wait_for("kube-controller-manager", || serves(account))?;
 

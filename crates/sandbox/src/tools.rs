@@ -12,10 +12,12 @@ use std::process::{Command, Stdio};
 
 use crate::error::{During, Error};
 
-/// The version of the sandbox's control plane.
+/// The version of a real node, and of a sandbox unless [`sandbox_version`] gives the older one.
 pub const KUBERNETES_VERSION: &str = "1.34.3";
 /// The version that a [`Fleet`](crate::Fleet) starts at.
 pub const OLDER_KUBERNETES_VERSION: &str = "1.33.4";
+/// The environment variable that chooses between the two for every sandbox.
+const VERSION_VARIABLE: &str = "WINDLASS_SANDBOX_KUBERNETES";
 
 const LINUX: &[&str] = &["linux x86_64"];
 const UNIX: &[&str] = &["linux x86_64", "linux aarch64", "macos x86_64", "macos aarch64"];
@@ -58,12 +60,35 @@ pub fn helm3() -> Result<PathBuf, Error> {
 
 /// The path of the `kubectl` that matches the sandbox.
 pub fn kubectl() -> Result<PathBuf, Error> {
-    Ok(kubernetes()?.join("kubectl"))
+    Ok(sandbox_kubernetes()?.join("kubectl"))
 }
 
-/// The folder that holds etcd, the Kubernetes servers and `kubectl`.
+/// The folder that holds etcd, and the Kubernetes servers and `kubectl` at [`KUBERNETES_VERSION`].
 pub fn kubernetes() -> Result<PathBuf, Error> {
     KUBERNETES.programs()
+}
+
+/// The Kubernetes version of every sandbox: [`KUBERNETES_VERSION`], unless the environment variable
+/// `WINDLASS_SANDBOX_KUBERNETES` names [`OLDER_KUBERNETES_VERSION`]. Any other version is an error.
+pub fn sandbox_version() -> Result<&'static str, Error> {
+    pinned_version(&std::env::var_os(VERSION_VARIABLE).unwrap_or_default().to_string_lossy())
+}
+
+fn pinned_version(wanted: &str) -> Result<&'static str, Error> {
+    match wanted {
+        "" | KUBERNETES_VERSION => Ok(KUBERNETES_VERSION),
+        OLDER_KUBERNETES_VERSION => Ok(OLDER_KUBERNETES_VERSION),
+        _ => Err(format!("{VERSION_VARIABLE} must be {KUBERNETES_VERSION} or {OLDER_KUBERNETES_VERSION}"))
+            .during(format_args!("run Kubernetes {wanted:?}")),
+    }
+}
+
+/// The folder that holds the Kubernetes servers and `kubectl` at [`sandbox_version`].
+pub(crate) fn sandbox_kubernetes() -> Result<PathBuf, Error> {
+    let version = sandbox_version()?;
+    // Either version needs the etcd that comes with these.
+    let newer = kubernetes()?;
+    if version == KUBERNETES_VERSION { Ok(newer) } else { older_kubernetes() }
 }
 
 /// The path of `weed`, which is an S3 server among other things.
@@ -248,6 +273,14 @@ pub(crate) fn on_path(program: &str) -> Option<PathBuf> {
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[test]
+    fn only_a_pinned_version_can_be_chosen() {
+        let chosen = ["", "1.34.3", "1.33.4"].map(|wanted| pinned_version(wanted).unwrap());
+
+        assert_eq!(chosen, ["1.34.3", "1.34.3", "1.33.4"]);
+        assert_eq!(pinned_version("1.33").unwrap_err().to_string(), "cannot run Kubernetes \"1.33\"");
+    }
 
     #[test]
     fn an_unsupported_system_is_told_what_is_supported() {

@@ -23,16 +23,20 @@ use serde_json::{Value, json};
 
 use crate::background::Background;
 use crate::error::{During, Error};
-use crate::{Authority, http_server, tools};
+use crate::{Authority, http_server};
 
 /// Three, so that charts which spread their replicas over nodes can be scheduled.
 const NODES: [&str; 3] = ["node-1", "node-2", "node-3"];
 const PODS_PER_NODE: &str = "1000";
 
-pub(crate) fn start(config: kube::Config, authority: &Authority) -> Result<Background, Error> {
+pub(crate) fn start(
+    config: kube::Config,
+    authority: &Authority,
+    version: &'static str,
+) -> Result<Background, Error> {
     let (listener, port) = http_server::listen(0)?;
     let tls = authority.acceptor(true)?;
-    Background::finish(register(config.clone(), port))?;
+    Background::finish(register(config.clone(), port, version))?;
     Background::spawn(async move {
         let Ok(client) = Client::try_from(config) else { return };
         let reader = client.clone();
@@ -63,10 +67,10 @@ where
         .await;
 }
 
-async fn register(config: kube::Config, kubelet_port: u16) -> Result<(), Error> {
+async fn register(config: kube::Config, kubelet_port: u16, version: &str) -> Result<(), Error> {
     let client = Client::try_from(config).during("make a client")?;
     for name in NODES {
-        create::<Node>(&client, node(name, kubelet_port)).await.during("register a node")?;
+        create::<Node>(&client, node(name, kubelet_port, version)).await.during("register a node")?;
     }
     create::<StorageClass>(&client, volumes::default_class()).await.during("create the default StorageClass")
 }
@@ -83,7 +87,7 @@ where
     }
 }
 
-fn node(name: &str, kubelet_port: u16) -> Value {
+fn node(name: &str, kubelet_port: u16, version: &str) -> Value {
     let room = json!({"cpu": "1000", "memory": "4Ti", "ephemeral-storage": "100Ti", "pods": PODS_PER_NODE});
     let now = jiff::Timestamp::now();
     json!({
@@ -103,7 +107,7 @@ fn node(name: &str, kubelet_port: u16) -> Value {
             "daemonEndpoints": {"kubeletEndpoint": {"Port": kubelet_port}},
             "conditions": [{"type": "Ready", "status": "True", "reason": "KubeletReady", "lastTransitionTime": now}],
             "nodeInfo": {
-                "kubeletVersion": format!("v{}", tools::KUBERNETES_VERSION),
+                "kubeletVersion": format!("v{version}"),
                 "operatingSystem": "linux",
                 "architecture": "amd64",
                 "containerRuntimeVersion": "simulated://1",

@@ -1,4 +1,4 @@
-use windlass_sandbox::{WebResponse, WebServer};
+use windlass_sandbox::{WebResponse, WebServer, tools};
 
 use crate::{SANDBOX, apply, kubectl, kubectl_with, try_kubectl, wait_for};
 
@@ -16,9 +16,17 @@ fn a_made_up_user_is_authenticated_with_all_groups_and_no_rights() {
 
 #[test]
 fn mutating_admission_policies_are_served() {
-    assert!(
-        kubectl("get --raw /apis/admissionregistration.k8s.io/v1beta1").contains("MutatingAdmissionPolicy")
-    );
+    kubectl("get mutatingadmissionpolicies.admissionregistration.k8s.io");
+}
+
+#[test]
+fn the_api_server_and_the_nodes_are_of_the_chosen_version() {
+    let version = format!("v{}", tools::sandbox_version().unwrap());
+
+    let server = kubectl("get --raw /version");
+
+    assert!(server.contains(&version), "{server}");
+    assert_eq!(kubectl("get node node-1 -o jsonpath={.status.nodeInfo.kubeletVersion}"), version);
 }
 
 /// The message names the gate's socket, which shows that the API server dials nothing itself.

@@ -10,7 +10,7 @@ use windlass_sandbox::tools;
 
 /// A cache folder with a lock file of its own, so that the developer's sandbox is left alone.
 pub(crate) fn private_cache() -> TempDir {
-    tools::kubernetes().expect("Kubernetes is installed");
+    tools::kubectl().expect("Kubernetes is installed");
     let cache = tempfile::tempdir().expect("a folder");
     std::fs::create_dir(cache.path().join("windlass")).expect("a folder");
     let installed = tools::cache_folder().expect("a cache folder").join("tools");
