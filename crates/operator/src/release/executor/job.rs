@@ -12,14 +12,13 @@ use windlass_api::release::State;
 use windlass_cluster::Object;
 use windlass_release::Owner;
 
+use super::failure::Failure;
 use crate::controller::Kind;
 
-/// Its value stands for the release.
+/// The label by which a release finds its Jobs. Its value stands for the release.
 pub(super) const LABEL: &str = "windlass.dev/executor";
 /// The process stops at once when it is told to.
 pub(super) const GRACE_SECONDS: u64 = 3;
-pub(super) const NEVER_STARTED: &str =
-    "its pod did not start within the timeout; `kubectl describe job` says why";
 /// For a Job whose end the operator never sees.
 const LAST_RESORT_TTL: Duration = Duration::from_hours(24 * 7);
 
@@ -123,7 +122,7 @@ pub(super) fn seconds(duration: Duration) -> i32 {
 }
 
 /// How a Job has ended, if it has.
-pub(super) fn ending(job: &Value) -> Option<Result<(), String>> {
+pub(super) fn ending(job: &Value) -> Option<Result<(), Failure>> {
     let holds = |kind: &str| {
         job.items("/status/conditions").iter().find(|it| it["type"] == kind && it["status"] == "True")
     };
@@ -131,7 +130,8 @@ pub(super) fn ending(job: &Value) -> Option<Result<(), String>> {
         return Some(Ok(()));
     }
     Some(Err(match holds("Failed")?.text("/reason") {
-        "DeadlineExceeded" => NEVER_STARTED.to_owned(),
-        _ => "its pod stopped before the work was done".to_owned(),
+        // A Job is given a deadline only to end it, when its pod has not started.
+        "DeadlineExceeded" => Failure::NeverStarted,
+        _ => Failure::Stopped,
     }))
 }

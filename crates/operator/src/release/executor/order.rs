@@ -15,11 +15,12 @@ use windlass_cluster::{Actor, Address, ApiError, Object, Resource, Severity};
 use windlass_release::{Outcome, Parcel};
 use windlass_source::Digest;
 
+use super::failure::Failure;
 use crate::controller::MANAGER;
 
 /// A Secret holds 1 MiB, and a chart can be larger.
 const PART: usize = 750_000;
-/// More than the largest record that can be read takes.
+/// Enough for the largest record that can be read.
 const MOST_PARTS: usize = 512;
 const BULLETIN: &str = "windlass.dev/bulletin";
 /// A bulletin goes into status, which is bounded.
@@ -168,8 +169,7 @@ impl Bulletin {
         Some(self.message.as_str()).filter(|message| !message.is_empty())
     }
 
-    /// It starts with the reason.
-    pub(super) fn failure(&self) -> Option<String> {
-        Some(format!("{}: {}", self.trouble?, self.message))
+    pub(super) fn failure(&self) -> Option<Failure> {
+        Some(Failure::Reported { reason: self.trouble?, message: self.message.clone() })
     }
 }

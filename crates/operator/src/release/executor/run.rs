@@ -62,8 +62,8 @@ pub async fn execute(cluster: &Cluster, namespace: &str, job: &str, digest: &str
         let is_transient = matches!(outcome.reason, Reason::ApiUnavailable | Reason::KindNotServed);
         if outcome.severity != Severity::Warning {
             last_untroubled = Instant::now();
-        // A token whose service account has been deleted looks like an outage that never ends.
         } else if !is_transient || last_untroubled.elapsed() > timeout {
+            // Outages count too: a token whose service account has been deleted looks like one that never ends.
             return Err(Fault::lasting(outcome.reason, outcome.message));
         }
         let _ =
