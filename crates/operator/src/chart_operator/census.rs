@@ -34,6 +34,7 @@ pub(super) enum Turn {
     Failed,
 }
 
+/// In the order in which turns are given. Those after `Failed` get none.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub(super) enum Health {
     Ready,
@@ -58,6 +59,7 @@ pub(super) struct Tally {
     on_turn: usize,
     /// Those that have failed their trial of the current edition.
     casualties: Vec<Place>,
+    /// The first few of all instances, for a message to name.
     first: Vec<Place>,
 }
 
@@ -106,13 +108,13 @@ impl Census {
                 let Some(left) = free.checked_sub(1) else { continue };
                 free = left;
             }
-            let fresh = if standing.health == Health::Failed { Turn::Excused } else { Turn::Trial };
             let turn = match standing.assignment.turn {
-                Some(Turn::Trial | Turn::Failed) => Some(Turn::Trial),
-                other => other.or(Some(fresh)),
+                Some(Turn::Excused) => Turn::Excused,
+                None if standing.health == Health::Failed => Turn::Excused,
+                Some(Turn::Trial | Turn::Failed) | None => Turn::Trial,
             };
             *standing = Standing {
-                assignment: Assignment { edition: Some(current.to_owned()), turn },
+                assignment: Assignment { edition: Some(current.to_owned()), turn: Some(turn) },
                 health: Health::Progressing,
             };
             granted.push(place.clone());

@@ -1,42 +1,25 @@
-//! The CRD of a ChartOperator's kind: made from the chart, or found and checked.
+//! A ChartOperator's kind in the cluster: applying or finding its CRD, and reaching its instances.
 
 use std::sync::Arc;
 use std::time::Duration;
 
 use k8s_openapi::api::authorization::v1::SelfSubjectAccessReview;
-use k8s_openapi::apiextensions_apiserver::pkg::apis::apiextensions::v1::CustomResourceDefinition;
 use kube::ResourceExt;
-use kube::core::{ApiResource, GroupVersionKind};
 use serde_json::{Value, json};
 use windlass_api::chart_operator::{Api, Edition};
 use windlass_api::{ChartOperator, Fault, Reason};
-use windlass_chart::Chart;
 use windlass_cluster::{Address, Apply, Follower, Object, Resource, Scope, Served};
 use windlass_source::blocking;
 
-use super::values::{self, Allowed};
-use super::{ChartOperators, edition};
+use super::crd::{MADE_BY, address, generate, plural, unfitness};
+use super::{ChartOperators, edition, values};
 use crate::Context;
 use crate::controller::MANAGER;
-
-/// Names the ChartOperator that made a CRD. An owner reference would let the garbage collector delete it, and with
-/// it every instance.
-pub(super) const MADE_BY: &str = "windlass.dev/chart-operator";
-const OPEN: &str = "x-kubernetes-preserve-unknown-fields";
 
 pub(super) struct Definition {
     follower: Follower<()>,
     /// The spec's generation, the edition and the CRD's resource version that were last found in order.
     in_order: Option<(Option<i64>, String, u64)>,
-}
-
-pub(super) fn address(plural: &str, group: &str) -> Address {
-    Resource::of::<CustomResourceDefinition>().at("", &format!("{plural}.{group}"))
-}
-
-pub(super) fn plural(api: &Api) -> String {
-    let guess = || ApiResource::from_gvk(&GroupVersionKind::gvk(&api.group, &api.version, &api.kind)).plural;
-    api.plural.clone().unwrap_or_else(guess)
 }
 
 impl Definition {
@@ -59,8 +42,8 @@ impl Definition {
         if seen.is_some_and(|seen| self.in_order == Some(key(seen.version))) {
             return Ok(());
         }
-        let (own, about) =
-            (context.cluster.own(), |error| with_remedy(Fault::from(error).within(&address), &api.group));
+        let own = context.cluster.own();
+        let about = |error| with_remedy(Fault::from(error).within(&address), &api.group);
         let conflict = |problem: &str| Fault::passing(Reason::CrdConflict, format!("{address} {problem}"));
         let chart = edition::load(context, edition).await?;
         let crd = match own.get(&address).await.map_err(about)? {
@@ -121,7 +104,13 @@ impl ChartOperators {
             [("list", ""), ("watch", ""), ("get", ""), ("patch", ""), ("patch", "status")]
         {
             let namespace = &self.context.settings.watch_namespace;
-            let attributes = json!({"verb": verb, "group": group, "resource": plural, "subresource": subresource, "namespace": namespace});
+            let attributes = json!({
+                "verb": verb,
+                "group": group,
+                "resource": plural,
+                "subresource": subresource,
+                "namespace": namespace,
+            });
             let review =
                 own.create(&reviews, &json!({"spec": {"resourceAttributes": attributes}}), MANAGER).await?;
             if review["status"]["allowed"] != true {
@@ -171,66 +160,4 @@ async fn existing(context: &Context, api: &Api) -> Result<Address, Fault> {
         Reason::CrdConflict,
         format!("api.existing is set, and the cluster does not serve {kind} in {group}/{version}"),
     ))
-}
-
-/// Why a CRD's instances cannot be served, if they cannot.
-fn unfitness(crd: &Value, version: &str) -> Option<String> {
-    let mut conditions = crd.items("/status/conditions").iter();
-    if let Some(refusal) = conditions.find(|it| it["type"] == "NamesAccepted" && it["status"] == "False") {
-        return Some(format!("is refused its names: {}", refusal.text("/message")));
-    }
-    let version = crd.items("/spec/versions").iter().find(|it| it["name"] == version).unwrap_or(&Value::Null);
-    let root = &version["schema"]["openAPIV3Schema"];
-    let problem = if crd.text("/spec/scope") != "Namespaced" {
-        "is cluster-scoped, and a release is confined to its instance's namespace"
-    } else if version.pointer("/subresources/status").is_none() {
-        "lacks the status subresource"
-    } else if root["properties"].get("status").unwrap_or(root)[OPEN] != true {
-        "would prune the status of instances: give that x-kubernetes-preserve-unknown-fields"
-    } else {
-        return None;
-    };
-    Some(problem.to_owned())
-}
-
-fn generate(operator: &ChartOperator, chart: &Chart, pinned: &Value) -> Value {
-    let (api, metadata) = (&operator.spec.api, chart.metadata());
-    let mut spec = chart.values_openapi();
-    Allowed::new(&operator.spec.allowed_values).trim(&mut spec, Some(pinned));
-    spec["description"] = json!(format!("The values of the chart {} {}.", metadata.name, metadata.version));
-    let described = |kind: &str, text: &str| json!({"type": kind, "description": text});
-    let schema = json!({"type": "object", "description": metadata.description, "properties": {
-        "spec": spec,
-        "status": {"type": "object", "description": "How the release stands.", OPEN: true, "properties": {
-            "observedGeneration": described("integer", "The generation of the spec that this status describes."),
-            "releaseName": described("string", "The name of the Helm release."),
-            "notes": described("string", "The chart's notes."),
-        }},
-    }});
-    let ready = |field: &str| format!(".status.conditions[?(@.type==\"Ready\")].{field}");
-    json!({
-        "apiVersion": "apiextensions.k8s.io/v1",
-        "kind": "CustomResourceDefinition",
-        "metadata": {"name": address(&plural(api), &api.group).name, "annotations": {MADE_BY: operator.name_any()}},
-        "spec": {
-            "group": api.group,
-            "scope": "Namespaced",
-            "names": {"kind": api.kind, "plural": plural(api), "shortNames": api.short_names},
-            "versions": [{
-                "name": api.version,
-                "served": true,
-                "storage": true,
-                "subresources": {"status": {}},
-                "schema": {"openAPIV3Schema": schema},
-                "additionalPrinterColumns": [
-                    {"name": "Version", "type": "string", "jsonPath": ".status.deployed.version"},
-                    {"name": "Revision", "type": "integer", "jsonPath": ".status.deployed.revision"},
-                    {"name": "Ready", "type": "string", "jsonPath": ready("status")},
-                    {"name": "Reason", "type": "string", "jsonPath": ready("reason")},
-                    {"name": "Age", "type": "date", "jsonPath": ".metadata.creationTimestamp"},
-                    {"name": "Message", "type": "string", "jsonPath": ready("message"), "priority": 1},
-                ],
-            }],
-        },
-    })
 }

@@ -6,7 +6,7 @@ use windlass_api::{ChartOperator, Fault, GROUP, Progress, Reason};
 use windlass_cluster::{Object, Propagation, Severity};
 use windlass_release::Outcome;
 
-use super::definition::{self, MADE_BY};
+use super::crd::{self, MADE_BY};
 use super::instances::UNINSTALL;
 use super::{ChartOperators, FINALIZER, Notes, Report, Service};
 use crate::instances::Instance;
@@ -78,14 +78,14 @@ impl ChartOperators {
         if operator.spec.deletion_policy == Some(DeletionPolicy::Orphan) {
             return Ok(Some("that is its deletion policy"));
         }
-        let ours = definition::address(&ChartOperator::api_resource().plural, GROUP);
+        let ours = crd::address(&ChartOperator::api_resource().plural, GROUP);
         let is_going = self.context.cluster.own().get(&ours).await?.is_none_or(|crd| crd.is_terminating());
         Ok(is_going.then_some("Windlass is being removed"))
     }
 
     async fn delete_definition(&self, operator: &ChartOperator) -> Result<(), Fault> {
         let (own, api) = (self.context.cluster.own(), &operator.spec.api);
-        let address = definition::address(&definition::plural(api), &api.group);
+        let address = crd::address(&crd::plural(api), &api.group);
         let is_ours =
             |crd: &serde_json::Value| !api.existing && crd.annotation(MADE_BY) == Some(&operator.name_any());
         if let Some(crd) = own.get(&address).await?.filter(is_ours) {

@@ -10,6 +10,7 @@
 //! revision starts. So a rollout carries on after a restart.
 
 mod census;
+mod crd;
 mod definition;
 mod deletion;
 mod edition;
@@ -34,11 +35,12 @@ use self::edition::Subscription;
 use self::instances::{Instances, Terms};
 use self::report::Report;
 use crate::Context;
-use crate::instances::{Fleet, Instance, Tender, Visit};
+use crate::instances::{Backoff, Fleet, Instance, Tender, Visit};
 use crate::release::Installs;
 
 const FINALIZER: &str = "windlass.dev/instances";
 const WORKERS: usize = 4;
+const FIRST_BACKOFF: Duration = Duration::from_millis(250);
 
 pub(crate) struct ChartOperators {
     context: Arc<Context>,
@@ -51,8 +53,7 @@ pub(crate) struct Notes {
     subscription: Option<Subscription>,
     definition: Option<Definition>,
     service: Option<Service>,
-    /// How many passes in a row have met a passing fault.
-    failures: u32,
+    backoff: Backoff,
 }
 
 /// The controller of one kind's instances, which runs while this lives.
@@ -209,13 +210,11 @@ impl Tender for ChartOperators {
             return None;
         };
         let Err(fault) = self.reconcile(&Report { instance, operator: &operator }, notes, wake).await else {
-            notes.failures = 0;
+            notes.backoff.reset();
             return None;
         };
         tracing::debug!(object = %instance.address, reason = %fault.reason, "a pass was cut short");
-        let pause = Duration::from_millis(250 << notes.failures.min(20));
-        notes.failures = notes.failures.saturating_add(1);
-        Some(pause.min(self.context.settings.max_backoff))
+        Some(notes.backoff.after_failure(FIRST_BACKOFF, self.context.settings.max_backoff))
     }
 
     /// Another may have waited for its kind.

@@ -53,10 +53,11 @@ impl Allowed {
     }
 
     fn check(&self, path: &str, value: &Value, pinned: Option<&Value>, refused: &mut Vec<String>) {
+        // Even an empty mapping is refused where nothing is allowed or pinned: a template can tell it from none.
+        let is_known = !self.0.is_empty() || pinned.is_some();
         match value {
             Value::Object(fields)
-                if pinned.is_none_or(Value::is_object)
-                    && (!fields.is_empty() || !self.0.is_empty() || pinned.is_some()) =>
+                if pinned.is_none_or(Value::is_object) && (is_known || !fields.is_empty()) =>
             {
                 for (key, field) in fields {
                     self.below(key).check(

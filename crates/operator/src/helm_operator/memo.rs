@@ -26,14 +26,16 @@ pub(super) struct Memo {
     pub(super) reported: String,
 }
 
-pub(super) struct Shelf<'a> {
+/// One instance's memo, for one pass.
+pub(super) struct MemoStore<'a> {
     instance: &'a Instance,
     own: &'a Actor,
+    /// `None` where status holds the memo.
     secret: Option<Address>,
     memo: Mutex<Memo>,
 }
 
-impl<'a> Shelf<'a> {
+impl<'a> MemoStore<'a> {
     /// Only a write tells whether status can hold the memo, so `is_pruned` remembers that it cannot.
     pub(super) async fn open(
         instance: &'a Instance,

@@ -10,6 +10,7 @@ mod diff;
 mod memo;
 mod metrics;
 mod report;
+mod selector;
 mod status;
 mod tender;
 mod watches;

@@ -12,7 +12,7 @@ use windlass_cluster::Severity;
 use windlass_release::{Content, Memory, Outcome, Secrets, Snapshot};
 
 use super::annotations::Annotations;
-use super::memo::{Memo, Shelf};
+use super::memo::{Memo, MemoStore};
 use super::status::{self, Troubles};
 use super::tender::Controller;
 use super::{Done, Step, diff};
@@ -29,7 +29,7 @@ pub(super) struct Pass<'a> {
     pub(super) controller: &'a Controller,
     pub(super) order: Order<'a>,
     pub(super) annotations: Annotations,
-    pub(super) shelf: Shelf<'a>,
+    pub(super) memos: MemoStore<'a>,
 }
 
 impl Pass<'_> {
@@ -47,7 +47,7 @@ impl Pass<'_> {
         kept: &mut Option<Arc<Snapshot>>,
     ) -> Result<Ending, Fault> {
         let (Order { instance, name, .. }, settings) = (&self.order, &self.controller.settings);
-        let (mut troubles, mut memo) = (Troubles::of(ended, instance.object()), self.shelf.memo());
+        let (mut troubles, mut memo) = (Troubles::of(ended, instance.object()), self.memos.memo());
         let in_order = ended.state.deployed().filter(|_| ended.outcome.progress == Progress::Ready);
         let (mut shown, mut refusal) = (None, None);
         if let Some(entry) = in_order {
@@ -91,7 +91,7 @@ impl Pass<'_> {
             }
             troubles.show(status);
         };
-        self.shelf.put(memo, show).await?;
+        self.memos.put(memo, show).await?;
         let is_at_rest = in_order.is_some() && ended.outcome.drift.is_none();
         let again = self.period().into_iter().chain(ended.outcome.again.filter(|_| !is_at_rest)).min();
         refusal.map_or(Ok(Ending { troubles, again }), Err)
@@ -156,7 +156,7 @@ fn log_change(step: Step, before: Option<&Snapshot>, after: &Snapshot) {
 #[async_trait]
 impl Mode for Pass<'_> {
     async fn save(&self, state: &State, _outcome: &Outcome) -> Result<(), Fault> {
-        self.shelf.put(Memo { state: state.clone(), ..self.shelf.memo() }, status::show_initialized).await
+        self.memos.put(Memo { state: state.clone(), ..self.memos.memo() }, status::show_initialized).await
     }
 
     async fn load(&self, _origin: &Origin) -> Result<Content, Fault> {

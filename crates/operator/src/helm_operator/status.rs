@@ -6,7 +6,7 @@ use windlass_api::Reason;
 use windlass_cluster::{Object, Severity};
 use windlass_release::Snapshot;
 
-use crate::instances::Passed;
+use crate::instances::{Passed, without_release_advice};
 
 const DEPLOYED: &str = "Deployed";
 const RELEASE_FAILED: &str = "ReleaseFailed";
@@ -33,7 +33,8 @@ impl Troubles {
             return Self { failed: None, irreconcilable: warning.or_else(|| outcome.drift.clone()) };
         };
         // The outcome says more, unless it is about something else, such as the rollback that is under way.
-        let cause = warning.take_if(|_| outcome.reason == failure.reason).unwrap_or(failure.message.clone());
+        let cause = warning.take_if(|_| outcome.reason == failure.reason);
+        let cause = cause.unwrap_or_else(|| without_release_advice(&failure.message));
         let is_upgrade = state.deployed().is_some() || is_deployed(&instance["status"]);
         match failure.reason {
             Reason::RenderFailed | Reason::InvalidValues | Reason::InvalidChart | Reason::InvalidManifest
@@ -125,7 +126,35 @@ fn edit_conditions(status: &mut Value, edit: impl FnOnce(&mut Vec<Value>)) {
 
 #[cfg(test)]
 mod tests {
+    use k8s_openapi::apimachinery::pkg::apis::meta::v1::Time;
+    use windlass_api::Progress;
+    use windlass_api::release::{Failure, State};
+    use windlass_release::Outcome;
+
     use super::*;
+
+    #[test]
+    fn a_cause_that_is_shown_during_a_retry_names_no_field_of_a_release() {
+        let failure = Failure {
+            reason: Reason::ImmutableField,
+            message: "Job a cannot be changed in place (to replace it, add Job to recreate)".to_owned(),
+            latest: None,
+            since: Time(Timestamp::now()),
+            attempts: 1,
+            next_attempt: None,
+            revision: None,
+        };
+        let ended = Passed {
+            outcome: Outcome::new(Progress::Reconciling, Reason::Installing, "waiting for a hook"),
+            state: State { failure: Some(failure), ..State::default() },
+            is_hiccup: false,
+            is_contested: false,
+        };
+
+        let troubles = Troubles::of(&ended, &json!({}));
+
+        assert_eq!(troubles.failed, Some(("InstallError", "Job a cannot be changed in place".to_owned())));
+    }
 
     #[test]
     fn an_old_reason_is_overwritten_in_place_and_keeps_its_time() {

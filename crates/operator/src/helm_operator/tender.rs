@@ -14,12 +14,12 @@ use windlass_release::{
 };
 
 use super::annotations::{Annotations, PREFIX};
-use super::memo::Shelf;
+use super::memo::MemoStore;
 use super::metrics::Meter;
 use super::report::{Ending, Pass};
 use super::status::{self, Troubles};
 use super::{Settings, Watch};
-use crate::instances::{Instance, Order, SDK_FINALIZERS, Tender, Visit};
+use crate::instances::{Backoff, Instance, Order, SDK_FINALIZERS, Tender, Visit};
 
 const LONGEST_NAME: usize = 53;
 const FIRST_BACKOFF: Duration = Duration::from_millis(5);
@@ -41,8 +41,7 @@ pub(super) struct Notes {
     is_status_pruned: bool,
     /// The deployed revision, kept only for diffs and the callback.
     release: Option<Arc<Snapshot>>,
-    /// The passes in a row that have failed outside the engine, which has a back-off of its own.
-    failures: u32,
+    backoff: Backoff,
 }
 
 impl Tender for Controller {
@@ -60,16 +59,17 @@ impl Tender for Controller {
         );
         let (has_failed, again) = match self.reconcile(visit, notes).instrument(span.clone()).await {
             Ok(Ending { troubles, again }) => {
-                notes.failures = 0;
-                let failures =
-                    troubles.messages().map(|error| tracing::error!(parent: &span, error, "Release failed"));
-                (failures.count() > 0, again)
+                notes.backoff.reset();
+                for error in troubles.messages() {
+                    tracing::error!(parent: &span, error, "Release failed");
+                }
+                let has_failed = troubles.messages().next().is_some();
+                (has_failed, again)
             }
             Err(fault) => {
-                tracing::error!(parent: &span, error = Secrets::default().message(&fault.message), "Reconciler error");
-                let pause = FIRST_BACKOFF.saturating_mul(2_u32.saturating_pow(notes.failures));
-                notes.failures = notes.failures.saturating_add(1);
-                (true, Some(pause.min(LONGEST_BACKOFF)))
+                let error = Secrets::default().message(&fault.message);
+                tracing::error!(parent: &span, error, "Reconciler error");
+                (true, Some(notes.backoff.after_failure(FIRST_BACKOFF, LONGEST_BACKOFF)))
             }
         };
         self.meter.passed(visit.waited, started.elapsed(), has_failed, again);
@@ -109,14 +109,14 @@ impl Controller {
         let respecified =
             notes.annotations.replace(annotations.clone()).is_some_and(|old| old != annotations);
         let order = self.order(instance, &annotations, respecified);
-        let opened =
-            Shelf::open(instance, &self.own, &order.name.namespace, &mut notes.is_status_pruned).await?;
+        let memos =
+            MemoStore::open(instance, &self.own, &order.name.namespace, &mut notes.is_status_pruned).await?;
         let memory = notes.memory.get_or_insert_with(|| self.engine.memory(wake));
-        let pass = Pass { controller: self, order, annotations, shelf: opened };
+        let pass = Pass { controller: self, order, annotations, memos };
         if notes.release.is_none() && tracing::enabled!(Level::DEBUG) {
             notes.release = pass.snapshot(memory).await.unwrap_or_default();
         }
-        let (state, inputs) = (pass.shelf.memo().state, self.inputs(instance.object()));
+        let (state, inputs) = (pass.memos.memo().state, self.inputs(instance.object()));
         let ended = pass.order.carry_out(&self.engine, memory, state, inputs, &pass).await;
         notes.release.take_if(|_| ended.is_contested);
         if (ended.outcome.progress, ended.outcome.severity) == (Progress::Reconciling, Severity::Normal) {

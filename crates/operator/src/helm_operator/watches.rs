@@ -5,12 +5,13 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::time::Duration;
 
-use k8s_openapi::apimachinery::pkg::apis::meta::v1::LabelSelector;
 use windlass_api::release::Origin;
 use windlass_chart::{Chart, Dialect, SetAs, UserValues};
 use windlass_source::Digest;
 use windlass_template::yaml::{self, Node};
 use windlass_template::{Options, Renderer, Set, Template, Value, expand_environment, parse_duration};
+
+use super::selector;
 
 /// One entry of `watches.yaml`.
 #[derive(Clone, Debug)]
@@ -118,7 +119,7 @@ fn read(entry: Node<'_>) -> Result<Watch, String> {
 
     let switch = |node: Node<'_>| Ok(node.is_null() || node.boolean()?);
     watch.watch_dependent_resources = field(entry, "watchDependentResources", switch)?;
-    watch.selector = selector(field(entry, "selector", |node| Ok(node.to_json()))?)
+    watch.selector = selector::to_query(field(entry, "selector", |node| Ok(node.to_json()))?)
         .map_err(|problem| format!("selector: {problem}"))?;
     let period = text(entry, "reconcilePeriod")?;
     if !period.is_empty() {
@@ -157,61 +158,9 @@ fn expand(value: &str) -> Result<String, String> {
     rendered.map(|text| String::from_utf8_lossy(&text).into_owned()).map_err(|error| error.to_string())
 }
 
-fn selector(written: serde_json::Value) -> Result<String, String> {
-    let written: Option<LabelSelector> =
-        serde_json::from_value(written).map_err(|error| error.to_string())?;
-    let LabelSelector { match_labels, match_expressions } = written.unwrap_or_default();
-    let labels = match_labels.into_iter().flatten().map(|(key, value)| (key, "In".to_owned(), vec![value]));
-    let expressions = match_expressions
-        .into_iter()
-        .flatten()
-        .map(|it| (it.key, it.operator, it.values.unwrap_or_default()));
-    let terms = labels.chain(expressions).map(|(key, operator, values)| {
-        let (prefix, name) = key.split_once('/').unwrap_or(("a", &key));
-        if !is_word(name, 63)
-            || !is_word(prefix, 253)
-            || prefix.contains(|it: char| it == '_' || it.is_uppercase())
-        {
-            return Err(format!("{key:?} is not a label's key"));
-        }
-        if let Some(value) = values.iter().find(|value| !value.is_empty() && !is_word(value, 63)) {
-            return Err(format!("{value:?} is not a label's value"));
-        }
-        match (&*operator, values.is_empty()) {
-            ("In", false) => Ok(format!("{key} in ({})", values.join(","))),
-            ("NotIn", false) => Ok(format!("{key} notin ({})", values.join(","))),
-            ("Exists", true) => Ok(key),
-            ("DoesNotExist", true) => Ok(format!("!{key}")),
-            ("In" | "NotIn", true) => Err(format!("{key}: {operator} needs values")),
-            ("Exists" | "DoesNotExist", false) => Err(format!("{key}: {operator} takes no values")),
-            _ => Err(format!("{key}: the operator {operator:?} is not In, NotIn, Exists or DoesNotExist")),
-        }
-    });
-    Ok(terms.collect::<Result<Vec<_>, _>>()?.join(","))
-}
-
-fn is_word(text: &str, longest: usize) -> bool {
-    let is_plain = |it: char| it.is_ascii_alphanumeric();
-    text.len() <= longest
-        && text.starts_with(is_plain)
-        && text.ends_with(is_plain)
-        && text.chars().all(|it| is_plain(it) || "-_.".contains(it))
-}
-
 #[cfg(test)]
 mod tests {
-    use serde_json::json;
-
     use super::*;
-
-    #[test]
-    fn a_selector_has_a_term_for_each_label_and_expression() {
-        let written = json!({"matchLabels": {"a.io/tier": "gold"}, "matchExpressions": [
-            {"key": "zone", "operator": "NotIn", "values": ["a", "b"]},
-            {"key": "paused", "operator": "DoesNotExist"},
-        ]});
-        assert_eq!(selector(written).unwrap(), "a.io/tier in (gold),zone notin (a,b),!paused");
-    }
 
     #[test]
     fn the_digest_of_a_chart_is_the_one_that_earlier_versions_stored() {

@@ -158,7 +158,8 @@ impl Fleet {
                 Ok(Event::InitDone) => {
                     seen = std::mem::take(&mut listed);
                     let present: HashSet<_> = seen.iter().map(|object| self.address(object)).collect();
-                    self.remove(|it| ["", &it.namespace].contains(&namespace) && !present.contains(it));
+                    let is_watched_here = |it: &Address| namespace.is_empty() || it.namespace == namespace;
+                    self.remove(|it| is_watched_here(it) && !present.contains(it));
                 }
                 Ok(Event::Apply(object)) => seen.push(json!(object)),
                 Ok(Event::Delete(object)) => {
@@ -229,6 +230,7 @@ impl Fleet {
         slot.object.clone()
     }
 
+    /// An object's task. It goes on with a successor of the same name, and ends when there is none.
     async fn attend<T: Tender>(self: Arc<Self>, mut instance: Instance, due: Arc<Notify>, tender: Arc<T>) {
         let (address, mut notes) = (instance.address.clone(), T::Notes::default());
         let wake: Wake = Arc::new({

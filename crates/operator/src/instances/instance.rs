@@ -62,7 +62,12 @@ impl Instance {
     }
 
     pub(crate) async fn add_finalizer(&self, name: &str) -> Result<(), Fault> {
-        self.edit_finalizers(|all| all.extend((!all.contains(&json!(name))).then(|| json!(name)))).await
+        let add = |all: &mut Vec<Value>| {
+            if !all.contains(&json!(name)) {
+                all.push(json!(name));
+            }
+        };
+        self.edit_finalizers(add).await
     }
 
     pub(crate) async fn remove_finalizers(&self, names: &[&str]) -> Result<(), Fault> {

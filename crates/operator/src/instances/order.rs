@@ -9,14 +9,7 @@ use windlass_release::{
     Asks, Content, Engine, Goal, Host, Inputs, Memory, Outcome, Policy, ReleaseName, Request, Stranger,
 };
 
-use super::Instance;
-
-/// The engine's advice on fields of a Release, which an instance does not have.
-const RELEASE_ADVICE: [&str; 3] = [
-    " (to adopt it, set takeOwnership)",
-    " (to leave it, see drift.ignore)",
-    "\nto uninstall without hooks, set skipHooks",
-];
+use super::{Instance, without_release_advice};
 
 /// What the two ways of serving a kind do differently during a pass.
 #[async_trait]
@@ -90,6 +83,7 @@ struct Stage<'a> {
     order: &'a Order<'a>,
     mode: &'a dyn Mode,
     saved: Mutex<(State, Option<Outcome>)>,
+    /// Whose the release of this name was last found to be, if not the instance's.
     rival: Mutex<Option<String>>,
 }
 
@@ -109,12 +103,7 @@ impl Stage<'_> {
                 format!("duplicate release name: found existing release with name {name:?} for {rival}");
         }
         for text in [&mut outcome.message].into_iter().chain(&mut outcome.drift) {
-            *text = RELEASE_ADVICE.iter().fold(std::mem::take(text), |text, advice| text.replace(advice, ""));
-            while let Some((before, rest)) = text.split_once(" (to replace it, add ")
-                && let Some((_, after)) = rest.split_once(')')
-            {
-                *text = format!("{before}{after}");
-            }
+            *text = without_release_advice(text);
         }
         outcome
     }

@@ -16,15 +16,15 @@ use windlass_release::{Memory, Outcome};
 
 use self::pass::Pass;
 use self::status::Status;
-use super::census::{Census, Health, Place, Standing, Tally};
-use super::definition;
+use super::census::{Census, Health, Place, Tally};
+use super::crd;
 use crate::Context;
-use crate::instances::{Fleet, Instance, Mode, SDK_FINALIZERS, Tender, Visit};
+use crate::instances::{Backoff, Fleet, Instance, Mode, SDK_FINALIZERS, Tender, Visit};
 use crate::release::Installs;
 
 pub(super) const UNINSTALL: &str = "windlass.dev/uninstall";
-/// After a failed write to the instance itself. It doubles.
-const RETRY_PAUSE: Duration = Duration::from_millis(250);
+/// After a failed write to the instance itself.
+const FIRST_BACKOFF: Duration = Duration::from_millis(500);
 
 /// What a ChartOperator asks of its instances.
 pub(super) struct Terms {
@@ -57,8 +57,7 @@ pub(super) struct Notes {
     memory: Option<Memory>,
     /// The ChartOperator's generation at the last pass.
     generation: Option<i64>,
-    /// How many passes in a row were cut short.
-    failures: u32,
+    backoff: Backoff,
 }
 
 impl Instances {
@@ -104,13 +103,14 @@ impl Instances {
         board.is_listed.then(|| board.census.tally(&board.terms.editions[0].id))
     }
 
-    /// Likewise. It includes the one that a new instance would get.
+    /// `None` until the instances have been listed. It includes the edition that a new instance would get.
     pub(super) fn editions_in_use(&self) -> Option<BTreeSet<String>> {
         let board = self.board.lock();
         let offered = board.terms.editions[0].id.clone();
         board.is_listed.then(|| board.census.editions().into_iter().chain([offered]).collect())
     }
 
+    /// `change` says whether it has changed anything.
     fn update(&self, change: impl FnOnce(&mut Board) -> bool) {
         let mut board = self.board.lock();
         if change(&mut board) {
@@ -147,16 +147,11 @@ impl Instances {
         if !is_deleted {
             instance.add_finalizer(UNINSTALL).await?;
         }
-        let generation = pass.terms.operator.metadata.generation;
-        let respecified = notes
-            .generation
-            .replace(generation.unwrap_or_default())
-            .is_some_and(|old| Some(old) != generation)
-            || before.observed_generation != instance.object()["metadata"]["generation"].as_i64();
-        let (order, memory) = (
-            pass.order(respecified),
-            notes.memory.get_or_insert_with(|| self.installs.engine().memory(wake)),
-        );
+        let generation = pass.terms.operator.metadata.generation.unwrap_or_default();
+        let has_new_terms = notes.generation.replace(generation).is_some_and(|old| old != generation);
+        let has_new_spec = before.observed_generation != instance.object()["metadata"]["generation"].as_i64();
+        let order = pass.order(has_new_terms || has_new_spec);
+        let memory = notes.memory.get_or_insert_with(|| self.installs.engine().memory(wake));
         let ended =
             order.carry_out(self.installs.engine(), memory, before.memo.state, pass.inputs(), pass).await;
         if ended.outcome.is_final() {
@@ -182,8 +177,7 @@ impl Instances {
         if !instance.has_finalizer(&pass.finalizers()) {
             return Ok(true);
         }
-        let crd =
-            self.context.cluster.own().get(&definition::address(&resource.plural, &resource.group)).await?;
+        let crd = self.context.cluster.own().get(&crd::address(&resource.plural, &resource.group)).await?;
         let why = match crd {
             _ if pass.is_suspended() => "it is suspended",
             Some(crd) if !crd.is_terminating() => return Ok(false),
@@ -214,25 +208,25 @@ impl Tender for Instances {
         let pass = Pass { context: &self.context, instance, terms: &terms, assignment };
         let again = match self.reconcile(&pass, notes, wake).await {
             Ok(again) => {
-                notes.failures = 0;
+                notes.backoff.reset();
                 again
             }
             Err(fault) => {
                 tracing::warn!(object = %instance.address, reason = %fault.reason, "a pass was cut short");
-                notes.failures = notes.failures.saturating_add(1);
-                Some((RETRY_PAUSE * (1 << notes.failures.min(20))).min(self.context.settings.max_backoff))
+                Some(notes.backoff.after_failure(FIRST_BACKOFF, self.context.settings.max_backoff))
             }
         };
         if let Ok(latest) = instance.latest().await {
             let now = Status::of(&latest).standing(&latest);
             self.update(|board| {
+                let Some(old) = board.census.0.get_mut(&place) else { return false };
                 // A turn may have been granted meanwhile, or not be in status yet.
-                let is_news = |old: &&mut Standing| {
-                    **old != now
-                        && (old.assignment.edition == now.assignment.edition
-                            || now.health == Health::Deleting)
-                };
-                board.census.0.get_mut(&place).filter(is_news).map(|old| *old = now.clone()).is_some()
+                let is_up_to_date = old.assignment.edition == now.assignment.edition;
+                let is_news = *old != now && (is_up_to_date || now.health == Health::Deleting);
+                if is_news {
+                    *old = now;
+                }
+                is_news
             });
         }
         again
