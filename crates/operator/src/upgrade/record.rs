@@ -32,8 +32,8 @@ pub(super) async fn save(
     };
     let changes: Vec<_> = before.nodes.iter().zip(&status.nodes).filter(has_changed).collect();
     // These come first: should the status not be written, the move is made again, and so are they.
-    let copies = changes.iter().map(|(old, new)| copy(own, upgrade, old, new));
-    for result in futures::future::join_all(copies.collect::<Vec<_>>()).await {
+    let writes = changes.iter().map(|(old, new)| update_node_upgrade(own, upgrade, old, new));
+    for result in futures::future::join_all(writes.collect::<Vec<_>>()).await {
         match result {
             Err(error) if error.code().is_none() => return Err(error),
             // A quota, say, or a namespace that is being deleted. That must not strand a node.
@@ -79,16 +79,21 @@ fn standing(node: &NodeProgress) -> (Progress, Reason, String) {
     }
 }
 
-/// Brings a node's NodeUpgrade up to date.
-async fn copy(
+/// Cut from the front if it is too long, since the end is what tells nodes apart.
+fn node_upgrade_name(upgrade: &str, node: &str) -> String {
+    let name = format!("{upgrade}.{node}");
+    let start = name.ceil_char_boundary(name.len().saturating_sub(LONGEST_NAME));
+    name[start..].trim_start_matches(['-', '.']).to_owned()
+}
+
+async fn update_node_upgrade(
     own: &Actor,
     upgrade: &ClusterUpgrade,
     old: &NodeProgress,
     node: &NodeProgress,
 ) -> Result<(), ApiError> {
-    let name = format!("{}.{}", upgrade.name_any(), node.name);
-    let name = name[name.len().saturating_sub(LONGEST_NAME)..].trim_start_matches(['-', '.']);
-    let address = Resource::of::<NodeUpgrade>().at(&upgrade.namespace().unwrap_or_default(), name);
+    let name = node_upgrade_name(&upgrade.name_any(), &node.name);
+    let address = Resource::of::<NodeUpgrade>().at(&upgrade.namespace().unwrap_or_default(), &name);
     // Nearly always the record is there, as it was made, and one write will do.
     if old.phase == NodePhase::Running {
         match own.patch_status(&address, &step_taken(old, node, Some(1)), MANAGER).await {
@@ -121,4 +126,18 @@ fn step_taken(old: &NodeProgress, node: &NodeProgress, generation: Option<i64>) 
         finished: finished.map(|step| (format!("{step:?}"), Time(Timestamp::now()))).into_iter().collect(),
     };
     json!({"status": status})
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_long_name_keeps_the_nodes_part_whatever_status_calls_the_node() {
+        let node = "n".repeat(LONGEST_NAME - 1);
+
+        assert_eq!(node_upgrade_name("next", "worker-1"), "next.worker-1");
+        assert_eq!(node_upgrade_name("next", &node), node);
+        assert_eq!(node_upgrade_name("next", &"é".repeat(200)), "é".repeat(126));
+    }
 }
