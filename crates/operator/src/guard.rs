@@ -20,9 +20,12 @@ use crate::Context;
 
 const REMEDY: &str = "apply the output of `windlass manifests --api-only`";
 
-/// `None` until the first check; then why the guard is not in force, if it is not.
+/// Why the guard is not in force, if it is not.
+type Verdict = Result<(), String>;
+
+/// The last verdict, or `None` until the first check.
 #[derive(Default)]
-pub(crate) struct Guard(watch::Sender<Option<Result<(), String>>>);
+pub(crate) struct Guard(watch::Sender<Option<Verdict>>);
 
 impl Guard {
     /// Fails, with a message for a condition, unless the guard is in force.
@@ -30,11 +33,13 @@ impl Guard {
         self.0.borrow().clone().unwrap_or_else(|| Err("the admission policy has not been checked yet".into()))
     }
 
+    /// Waits for the first verdict.
     pub(crate) async fn checked(&self) {
         // The sender is `self`, so the channel cannot close.
         let _ = self.0.subscribe().wait_for(Option::is_some).await;
     }
 
+    /// Calls `act` at each new verdict, until dropped.
     pub(crate) async fn on_change(&self, act: impl Fn()) {
         let mut verdicts = self.0.subscribe();
         while verdicts.changed().await.is_ok() {
@@ -66,7 +71,7 @@ impl Guard {
         }
     }
 
-    fn publish(&self, verdict: &Result<(), String>) {
+    fn publish(&self, verdict: &Verdict) {
         if self.0.borrow().as_ref() != Some(verdict) {
             if let Err(why) = verdict {
                 tracing::error!("acting for nobody: {why}");
@@ -87,7 +92,8 @@ where
     })
 }
 
-async fn check(own: &Actor, namespace: &str) -> Result<Result<(), String>, ApiError> {
+/// Compares the policy with ours, and then has it refuse a probe. An error leaves the last verdict standing.
+async fn check(own: &Actor, namespace: &str) -> Result<Verdict, ApiError> {
     let resources =
         [Resource::of::<ValidatingAdmissionPolicy>(), Resource::of::<ValidatingAdmissionPolicyBinding>()];
     for (resource, expected) in resources.iter().zip(admission::guard()) {
@@ -112,6 +118,7 @@ async fn check(own: &Actor, namespace: &str) -> Result<Result<(), String>, ApiEr
     let dry_run = PostParams { dry_run: true, field_manager: None };
     match Api::namespaced(own.client(), namespace).create(&dry_run, &probe).await.map_err(ApiError::from) {
         Ok(_) => Ok(Err(format!("the API server does not enforce ValidatingAdmissionPolicy {GUARD}"))),
+        // Only its text tells our policy's refusal from that of RBAC or of another policy.
         Err(refusal) if refusal.is_forbidden() && refusal.to_string().contains(GUARD) => Ok(Ok(())),
         Err(other) => Err(other),
     }

@@ -80,8 +80,8 @@ impl Catalogue {
     async fn admit(&self, query: &Query<'_>) -> Result<(), Fault> {
         let Query { release, actor, source, .. } = *query;
         let identity = release.identity();
-        if self.interests.with(release, |it| it.admitted.is_none() || it.admitted != identity) != Some(false)
-        {
+        let admitted = self.interests.with(release, |interest| interest.admitted.clone()).flatten();
+        if admitted.is_none() || admitted != identity {
             self.interests.with(release, |interest| interest.chart = None);
             may_use(release, actor, source).await?;
             self.interests.with(release, |interest| interest.admitted = identity);

@@ -92,8 +92,8 @@ impl Catalogue {
     }
 
     fn start_download(self: &Arc<Self>, offer: Offer) -> Download {
-        let (catalogue, started, (report, outcome)) =
-            (Arc::clone(self), Instant::now(), watch::channel(None));
+        let (catalogue, started) = (Arc::clone(self), Instant::now());
+        let (report, outcome) = watch::channel(None);
         tokio::spawn(async move {
             let result = catalogue.fetch_and_store(&offer).await;
             report.send_replace(Some((Instant::now(), result)));

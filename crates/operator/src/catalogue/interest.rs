@@ -120,7 +120,8 @@ impl Interests {
         wanted
     }
 
-    pub(super) fn hold(&self, source: &Source, digest: Digest) -> bool {
+    /// Whether any Release runs these bytes, or has just been told to.
+    pub(super) fn is_in_use(&self, source: &Source, digest: Digest) -> bool {
         let mut held = false;
         self.each(source, |interest| {
             held |= interest.offered == Some(digest) || interest.pins.contains(&digest);

@@ -49,9 +49,9 @@ impl Catalogue {
         }
         // Memory knows nothing of suspended releases, nor of any just after a start.
         let mut unused: HashSet<_> = unused.into_iter().collect();
-        self.each(|repository: Repository| unused.retain(|key| !is_index_of(&repository, key))).await?;
-        self.each(|package: Package| unused.retain(|key| !is_content_of(&package, key))).await?;
-        self.each(|release: Release| {
+        self.list_each(|repository: Repository| unused.retain(|key| !is_index_of(&repository, key))).await?;
+        self.list_each(|package: Package| unused.retain(|key| !is_content_of(&package, key))).await?;
+        self.list_each(|release: Release| {
             // Its spec may name another source by now, while it still runs what the last one gave.
             let (pins, namespace) = (pins(&release), release.metadata.namespace.unwrap_or_default());
             unused.retain(|key| {
@@ -78,15 +78,16 @@ impl Catalogue {
             Shelf::Index => {
                 self.mirrors.lock().get(&source).is_some_and(|it| it.digests.lock().contains(&key.digest))
             }
-            Shelf::Chart => self.interests.hold(&source, key.digest),
+            Shelf::Chart => self.interests.is_in_use(&source, key.digest),
             Shelf::Package => {
                 self.packages.cache.get(&source.to_ref()).is_some_and(|package| is_content_of(&package, key))
-                    || self.interests.hold(&source, key.digest)
+                    || self.interests.is_in_use(&source, key.digest)
             }
         }
     }
 
-    async fn each<K: Kind>(&self, mut act: impl FnMut(K)) -> Result<(), ApiError> {
+    /// Asks the API server a page at a time, since a cache may not have filled yet.
+    async fn list_each<K: Kind>(&self, mut act: impl FnMut(K)) -> Result<(), ApiError> {
         let client = self.cluster.own().client();
         let api = match &self.watch_namespace {
             Some(namespace) => Api::namespaced(client, namespace),

@@ -13,8 +13,14 @@ use crate::Context;
 /// What is kept of a member between checks.
 pub(super) struct Session {
     secret: Follower<()>,
-    /// With the kubeconfig and the context that it was made from.
-    login: Option<(Login, (String, Option<String>))>,
+    /// The last login, with what it was made from.
+    login: Option<(Login, Source)>,
+}
+
+#[derive(PartialEq)]
+struct Source {
+    kubeconfig: String,
+    context: Option<String>,
 }
 
 impl Session {
@@ -35,12 +41,15 @@ impl Session {
         let invalid = |problem: String| Fault::lasting(Reason::InvalidCredentials, problem).within(&address);
         let secret = context.cluster.acting_as(&identity).get(&address).await?;
         let secret = secret.ok_or_else(|| Fault { passing: true, ..invalid("it does not exist".into()) })?;
-        let source =
-            (kubeconfig(&secret, reference.key.as_deref()).map_err(invalid)?, member.spec.context.clone());
+        let source = Source {
+            kubeconfig: kubeconfig(&secret, reference.key.as_deref()).map_err(invalid)?,
+            context: member.spec.context.clone(),
+        };
         if let Some((login, _)) = self.login.as_ref().filter(|(_, earlier)| *earlier == source) {
             return Ok(login.clone());
         }
-        let login = Login::new(&source.0, source.1.as_deref(), context.settings.trust_kubeconfigs);
+        let login =
+            Login::new(&source.kubeconfig, source.context.as_deref(), context.settings.trust_kubeconfigs);
         let silent = |_| Fault { passing: true, ..invalid("its command did not end within a minute".into()) };
         let login = tokio::time::timeout(Duration::from_mins(1), login).await.map_err(silent)?;
         let login = login.map_err(|error| invalid(error.to_string()))?;

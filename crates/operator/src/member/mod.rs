@@ -54,8 +54,8 @@ impl Reconciler for Members {
         } else {
             self.context.links.forget(&key);
         }
-        // Trouble with the hub says nothing about the member, which stands as it did.
-        Some(checked.map_or(SECOND, |()| member.spec.interval.map_or(USUAL_INTERVAL, |it| it.0.max(SECOND))))
+        let interval = member.spec.interval.map_or(USUAL_INTERVAL, |it| it.0.max(SECOND));
+        Some(if checked.is_ok() { interval } else { SECOND })
     }
 
     fn changed(&self, old: Option<&MemberCluster>, new: Option<&MemberCluster>) {
@@ -77,6 +77,7 @@ impl Members {
         Arc::new(Self { context: Arc::clone(context), handle, secrets, sessions: Mutex::default() })
     }
 
+    /// Fails only on trouble with the hub, which says nothing about the member: that stands as it did.
     async fn check(&self, cached: &MemberCluster, session: &mut Session) -> Result<(), Fault> {
         // The cache may not have the pin yet that the last pass wrote.
         let Some(live) = self.context.cluster.own().get(&cached.address()).await? else { return Ok(()) };

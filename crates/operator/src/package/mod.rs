@@ -43,8 +43,8 @@ impl Reconciler for Packages {
         if package.metadata.deletion_timestamp.is_some() {
             return None;
         }
-        let done = self.look_after(&package).await;
-        (!matches!(done, Ok(true))).then(|| self.context.settings.pace.shortest())
+        let is_settled = self.look_after(&package).await.unwrap_or(false);
+        (!is_settled).then(|| self.context.settings.pace.shortest())
     }
 
     fn changed(&self, old: Option<&Package>, new: Option<&Package>) {

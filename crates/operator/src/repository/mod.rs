@@ -59,7 +59,8 @@ impl Reconciler for Repositories {
             if error.is_conflict() {
                 return Some(Duration::from_millis(100));
             }
-            tracing::warn!(object = %repository.address(), code = error.code(), "cannot write, and will try again");
+            let object = repository.address();
+            tracing::warn!(%object, code = error.code(), "cannot write, and will try again");
             Some(pace.hold())
         })
     }

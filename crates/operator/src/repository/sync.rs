@@ -27,10 +27,9 @@ impl Pass<'_> {
             && self.status.history.first().is_some_and(|last| last.reason == Reason::Synced);
 
         let known = self.known(&inputs, index.as_deref());
-        let outcome =
-            self.fetch(remote, &known, inputs.generation).await.map(|read| index = read.or(index.take()));
-        let (reason, message) = match outcome {
-            Ok(()) => {
+        let (reason, message) = match self.fetch(remote, &known, inputs.generation).await {
+            Ok(read) => {
+                index = read.or(index);
                 (Reason::Synced, index.as_ref().map(|index| summary(remote, index)).unwrap_or_default())
             }
             Err(fault) => (fault.reason, fault.message),
