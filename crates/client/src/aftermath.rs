@@ -14,21 +14,22 @@ impl Session {
         let changed = applied.iter().filter(|it| it.effect != Effect::Unchanged);
         let mut changed: Vec<_> = changed.map(|it| &it.subject.address).collect();
         let mut errands = Vec::new();
-        for Applied { subject, before, .. } in applied {
+        for Applied { subject, before, revision_before, .. } in applied {
             let is_stale = before.as_ref().is_some_and(|it| it["spec"] == subject.object["spec"])
                 && subject.summary().standing != Standing::Suspended
                 && read_by(subject)?.iter().any(|source| changed.contains(&source));
-            match subject.kind() {
+            let errand = match subject.kind() {
                 Kind::Repository if is_stale => {
                     changed.push(&subject.address);
-                    errands.push(self.ask(subject, &Ask::Sync).await?);
+                    self.ask(subject, &Ask::Sync).await?
                 }
-                Kind::Release if is_stale => errands.push(self.ask(subject, &Ask::Retry).await?),
-                Kind::Other if self.check_is_ours(subject).await.is_err() => {}
+                Kind::Release if is_stale => self.ask(subject, &Ask::Retry).await?,
+                Kind::Other if self.check_is_ours(subject).await.is_err() => continue,
                 // A cluster upgrade takes hours, and has a command that follows it. A Package waits for `push`.
-                Kind::ClusterUpgrade | Kind::Package => {}
-                _ => errands.push(Errand::settle(subject.clone())),
-            }
+                Kind::ClusterUpgrade | Kind::Package => continue,
+                _ => Errand::settle(subject.clone()),
+            };
+            errands.push(errand.since(*revision_before));
         }
         Ok(errands)
     }

@@ -4,7 +4,7 @@
 //! the server. One that has a `generation` is an edit of that generation: it keeps the labels and annotations that it
 //! does not name, and is refused if the spec has moved on.
 
-use std::collections::HashSet;
+use std::collections::{HashMap, HashSet};
 use std::time::{Duration, Instant};
 
 use kube::api::{DynamicObject, Patch, PatchParams};
@@ -34,6 +34,8 @@ pub struct Applied {
     pub effect: Effect,
     /// As it was.
     pub(crate) before: Option<Value>,
+    /// The newest revision that had ended before it, or anything that came with it, was stored.
+    pub(crate) revision_before: Option<u32>,
 }
 
 /// What storing a resource did.
@@ -60,12 +62,14 @@ impl Session {
         documents: &[Document],
         mut tell: impl FnMut(&Applied),
     ) -> Result<Vec<Applied>, Error> {
-        self.rehearse_all(documents).await?;
+        let revisions = self.rehearsal(documents).await?;
         let mut documents: Vec<_> = documents.iter().collect();
         documents.sort_by_key(|it| turn(&it.object));
         let mut all = Vec::new();
         for document @ Document { object, .. } in documents {
-            let applied = self.write_when_served(object).await.map_err(|error| document.blame(error))?;
+            let mut applied = self.write_when_served(object).await.map_err(|error| document.blame(error))?;
+            // Its values were stored before it, and the operator may have acted on those already.
+            applied.revision_before = revisions.get(&applied.subject.address).copied();
             tell(&applied);
             all.push(applied);
         }
@@ -77,24 +81,35 @@ impl Session {
 
     /// Tries resources in dry runs, as far as that can be done before the first is stored.
     pub async fn rehearse_all(&self, documents: &[Document]) -> Result<(), Error> {
-        let objects: Vec<_> = documents.iter().map(|it| it.object.clone()).collect();
-        let mut seen = HashSet::new();
-        for document in documents {
-            self.rehearse(&document.object, &objects, &mut seen)
-                .await
-                .map_err(|error| document.blame(error))?;
-        }
-        Ok(())
+        self.rehearsal(documents).await.map(drop)
     }
 
+    /// Returns the newest revision that has ended, of each resource that has one.
+    async fn rehearsal(&self, documents: &[Document]) -> Result<HashMap<Address, u32>, Error> {
+        let objects: Vec<_> = documents.iter().map(|it| it.object.clone()).collect();
+        let (mut seen, mut revisions) = (HashSet::new(), HashMap::new());
+        for document in documents {
+            let tried = self.rehearse(&document.object, &objects, &mut seen).await;
+            if let Some(Applied { subject, revision_before: Some(revision), .. }) =
+                tried.map_err(|error| document.blame(error))?
+            {
+                revisions.insert(subject.address, revision);
+            }
+        }
+        Ok(revisions)
+    }
+
+    /// `None` for an object that cannot be tried until others of its batch are stored.
     async fn rehearse(
         &self,
         object: &Value,
         batch: &[Value],
         seen: &mut HashSet<Address>,
-    ) -> Result<(), Error> {
+    ) -> Result<Option<Applied>, Error> {
         let address = match self.locate(object).await {
-            Err(error) if error.kind == ErrorKind::NotFound && defines_kind(batch, object) => return Ok(()),
+            Err(error) if error.kind == ErrorKind::NotFound && defines_kind(batch, object) => {
+                return Ok(None);
+            }
             located => located?,
         };
         if !seen.insert(address.clone()) {
@@ -102,18 +117,15 @@ impl Session {
                 Error::invalid(format!("{address} is given twice")).hint("remove or rename one of them")
             );
         }
+        let lacks_namespace =
+            |error: &Error| error.kind == ErrorKind::NotFound && has_namespace(batch, &address.namespace);
+        let lacks_account = |error: &Error| {
+            error.message.contains("error looking up service account")
+                && batch.iter().any(|it| it.kind() == "ServiceAccount")
+        };
         match self.write(&address, object, true).await {
-            Err(error) if error.kind == ErrorKind::NotFound && has_namespace(batch, &address.namespace) => {
-                Ok(())
-            }
-            Err(error) if is_too_soon(&error) => Ok(()),
-            Err(error)
-                if error.message.contains("error looking up service account")
-                    && batch.iter().any(|it| it.kind() == "ServiceAccount") =>
-            {
-                Ok(())
-            }
-            tried => tried.map(drop),
+            Err(error) if lacks_namespace(&error) || lacks_account(&error) || is_too_soon(&error) => Ok(None),
+            tried => tried.map(Some),
         }
     }
 
@@ -184,7 +196,8 @@ impl Session {
             Some(before) if difference(before, &object).is_empty() => Effect::Unchanged,
             Some(_) => Effect::Configured,
         };
-        Ok(Applied { subject: Subject { address: address.clone(), object }, effect, before })
+        let subject = Subject { address: address.clone(), object };
+        Ok(Applied { revision_before: subject.settled_revision(), subject, effect, before })
     }
 
     async fn put(
@@ -281,6 +294,7 @@ fn refusal(error: Error, address: &Address, object: &Value) -> Error {
     Error { message: secrets.message(cause), ..error }.within(address)
 }
 
+/// Where an object comes in the order of storing: after those that it may need.
 fn turn(object: &Value) -> u8 {
     match Kind::named(object.group(), object.kind()) {
         _ if matches!(object.kind(), "Namespace" | "CustomResourceDefinition") => 0,

@@ -10,7 +10,6 @@ use windlass_cluster::{Address, ApiError, Object, Resource};
 
 use crate::errand::Wish;
 use crate::history::listed;
-use crate::summary::is_suspended;
 use crate::{Errand, Error, Kind, Session, Subject};
 
 /// Not the manager of files, so that applying one again keeps these.
@@ -85,7 +84,8 @@ impl Session {
         let patch = json!({"metadata": {"uid": subject.object.uid(), "annotations": {key: value}}});
         let patched = self.actor().patch(&subject.address, &patch, MANAGER).await;
         let object = patched.map_err(|error| Error::from(error).within(&subject.address))?;
-        Ok(Errand::new(Subject { address: subject.address.clone(), object }, wish))
+        let asked = Subject { address: subject.address.clone(), object };
+        Ok(Errand::new(asked, wish).since(subject.settled_revision()))
     }
 
     /// Fails if it is clear that the operator would refuse.
@@ -101,7 +101,7 @@ impl Session {
                 Err(refuse("its kind has no use for that").hint(status))
             }
             Ask::Suspend | Ask::Resume => Ok(()),
-            _ if is_suspended(&subject.object) => {
+            _ if subject.is_suspended() => {
                 Err(refuse("it is suspended")
                     .hint(format!("run `{}` first", self.command("resume", address))))
             }
@@ -150,8 +150,7 @@ impl Session {
 impl Subject {
     /// Whether deleting it would leave its release's objects in place.
     pub fn keeps_objects(&self) -> bool {
-        is_suspended(&self.object)
-            || self.kind() != Kind::Other && self.object["spec"]["deletionPolicy"] == "Orphan"
+        self.is_suspended() || self.kind() != Kind::Other && self.object["spec"]["deletionPolicy"] == "Orphan"
     }
 
     /// The Repository that a Release takes its chart from.

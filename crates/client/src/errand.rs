@@ -4,13 +4,13 @@ use std::time::{Duration, Instant};
 
 use jiff::Timestamp;
 use serde_json::Value;
-use windlass_api::annotations::SUSPEND;
+use windlass_api::annotations::PAUSE;
 use windlass_api::release::Phase;
 use windlass_api::{Fault, Reason};
 use windlass_cluster::Object;
 use windlass_release::Onlooker;
 
-use crate::subject::condition;
+use crate::subject::{condition, has_switch};
 use crate::{Error, ErrorKind, Kind, Session, Standing, Status, Subject};
 
 /// How long a chart that is missing may wait for the sync that it causes.
@@ -22,9 +22,9 @@ pub struct Errand {
     wish: Wish,
     /// The way to its objects, once they have been looked at.
     onlooker: Option<Result<Onlooker, Error>>,
-    /// The newest revision that had ended when it was asked.
-    started_at: Option<u32>,
-    /// The status then.
+    /// The newest revision that had ended before the work that is followed.
+    revision_before: Option<u32>,
+    /// The status when it was asked.
     first_status: Value,
     asked: Instant,
     demand: Demand,
@@ -77,13 +77,13 @@ pub enum Verdict {
 
 impl Errand {
     pub(crate) fn new(subject: Subject, wish: Wish) -> Self {
-        let started_at = settled_revision(&subject);
+        let revision_before = subject.settled_revision();
         let first_status = subject.object["status"].clone();
         Self {
             subject,
             wish,
             onlooker: None,
-            started_at,
+            revision_before,
             first_status,
             asked: Instant::now(),
             demand: Demand::Usual,
@@ -93,6 +93,11 @@ impl Errand {
     /// Waits for a resource to be as its spec asks.
     pub fn settle(subject: Subject) -> Self {
         Self::new(subject, Wish::Settled)
+    }
+
+    /// Counts whatever has ended after `revision` as its outcome. The operator may be done before it is asked.
+    pub(crate) fn since(self, revision: Option<u32>) -> Self {
+        Self { revision_before: revision, ..self }
     }
 
     /// The same, with another idea of what will do.
@@ -116,7 +121,7 @@ impl Errand {
 
     /// Whether a revision has ended since it was asked.
     pub fn has_new_revision(&self) -> bool {
-        !matches!(self.wish, Wish::Gone) && settled_revision(&self.subject) != self.started_at
+        !matches!(self.wish, Wish::Gone) && self.subject.settled_revision() != self.revision_before
     }
 
     /// Looks again, and at the objects too if they are being worked on.
@@ -149,8 +154,8 @@ impl Errand {
             Wish::Settled => true,
             Wish::Suspended => return Some(Verdict::Done("suspended".into())),
             Wish::Gone => return self.stuck_deleting(session),
-            Wish::Resumed => summary.standing != Standing::Suspended || !summary.message.contains(SUSPEND),
-            Wish::Synced(request) => object.text("/status/lastAttempt/request") == request,
+            Wish::Resumed => !is_yet_to_resume(&self.subject),
+            Wish::Synced(request) => has_synced(&self.subject, request),
             Wish::Retried(request) => {
                 state.handled.retry.as_ref() == Some(request) || object.text("/status/lastRetry") == request
             }
@@ -262,7 +267,8 @@ impl Errand {
         .hint(hint)
     }
 
-    /// A chart that is missing has its Repository synced. Both times are the cluster's.
+    /// Whether its chart is missing, and the sync that this causes is yet to come: the Repository's last is older than
+    /// our last write to the resource. Both times are the cluster's.
     async fn awaits_sync(&self, session: &Session) -> bool {
         let Some(repository) =
             self.subject.repository().filter(|_| self.lacks_chart() && self.asked.elapsed() < LONGEST_SYNC)
@@ -302,7 +308,6 @@ impl Errand {
     fn stuck_deleting(&self, session: &Session) -> Option<Verdict> {
         use Reason::{DependantsRemain, InstancesRemain, Paused, Uninstalling};
         let (summary, trouble) = (self.subject.summary(), session.trouble(&self.subject));
-
         match summary.known_reason()? {
             Uninstalling => None,
             DependantsRemain | InstancesRemain | Paused => {
@@ -355,6 +360,75 @@ fn is_ready(object: &Value) -> bool {
     })
 }
 
-fn settled_revision(subject: &Subject) -> Option<u32> {
-    subject.state().history.iter().rfind(|entry| entry.phase != Phase::Pending).map(|entry| entry.revision)
+/// Whether its status still tells of a suspension whose annotation has gone.
+fn is_yet_to_resume(subject: &Subject) -> bool {
+    let says_suspended = match subject.summary().known_reason() {
+        Some(Reason::Suspended) => true,
+        // A member has one reason for both annotations.
+        Some(Reason::Paused) => subject.kind() == Kind::MemberCluster && !has_switch(&subject.object, PAUSE),
+        _ => false,
+    };
+    says_suspended && !subject.is_suspended()
+}
+
+/// A Repository is ready before its Charts are written, and the next command may go by those.
+fn has_synced(repository: &Subject, request: &str) -> bool {
+    let object = &repository.object;
+    let is_listing = is_ready(object) && object["status"]["catalogue"]["listed"] == false;
+    object.text("/status/lastAttempt/request") == request && !is_listing
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use super::*;
+
+    fn subject(kind: Kind, reason: &str, more: &Value) -> Subject {
+        let status = if reason == "Synced" { "True" } else { "False" };
+        let ready = json!({"type": "Ready", "status": status, "reason": reason, "observedGeneration": 1});
+        let mut object = json!({"metadata": {"generation": 1}, "status": {"conditions": [ready]}});
+        json_patch::merge(&mut object, more);
+        Subject { address: kind.resource().unwrap().at("shop", "web"), object }
+    }
+
+    #[test]
+    fn a_resumption_is_awaited_until_the_operator_has_seen_it() {
+        let awaits = |kind, reason, annotations: Value| {
+            is_yet_to_resume(&subject(kind, reason, &json!({"metadata": {"annotations": annotations}})))
+        };
+
+        assert!(awaits(Kind::Repository, "Suspended", json!({})));
+        assert!(awaits(Kind::MemberCluster, "Paused", json!({})));
+        assert!(!awaits(Kind::Repository, "Synced", json!({})));
+        assert!(!awaits(Kind::Release, "Paused", json!({})));
+        assert!(!awaits(Kind::MemberCluster, "Paused", json!({PAUSE: "true"})));
+        assert!(!awaits(Kind::Release, "Suspended", json!({"windlass.dev/suspend": "true"})));
+    }
+
+    #[test]
+    fn a_sync_ends_with_its_charts_written_or_with_its_failure() {
+        let has_ended = |reason, request: &str, listed: bool| {
+            let status = json!({"lastAttempt": {"request": request}, "catalogue": {"listed": listed}});
+            has_synced(&subject(Kind::Repository, reason, &json!({"status": status})), "ours")
+        };
+
+        assert!(has_ended("Synced", "ours", true));
+        assert!(has_ended("Unreachable", "ours", false));
+        assert!(!has_ended("Synced", "ours", false));
+        assert!(!has_ended("Synced", "earlier", true));
+    }
+
+    #[test]
+    fn a_revision_that_ended_before_the_request_was_stored_is_news_all_the_same() {
+        let upgrade = json!({
+            "revision": 2, "operation": "Upgrade", "phase": "Deployed", "chart": "store", "version": "1.1.0",
+            "digest": "", "recordDigest": "", "time": "2026-01-01T00:00:00Z",
+        });
+        let more = json!({"apiVersion": "windlass.dev/v1alpha1", "status": {"history": [upgrade]}});
+        let errand = |before| Errand::settle(subject(Kind::Release, "Upgraded", &more)).since(Some(before));
+
+        assert!(errand(1).has_new_revision());
+        assert!(!errand(2).has_new_revision());
+    }
 }

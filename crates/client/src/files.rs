@@ -34,13 +34,9 @@ impl Document {
 
     /// Names its file in an error that is about it, and not about the cluster.
     pub fn blame(&self, error: Error) -> Error {
-        if self.source.is_empty()
-            || error.kind == ErrorKind::Unavailable && !error.message.contains(self.object.name())
-        {
-            error
-        } else {
-            error.within(&self.source)
-        }
+        let is_of_cluster =
+            error.kind == ErrorKind::Unavailable && !error.message.contains(self.object.name());
+        if self.source.is_empty() || is_of_cluster { error } else { error.within(&self.source) }
     }
 }
 

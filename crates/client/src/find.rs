@@ -78,10 +78,11 @@ impl Session {
     /// `None` if only the list of ChartOperators could tell, which a tenant may not read.
     async fn is_instance(&self, subject: &Subject) -> Option<bool> {
         let object = &subject.object;
-        if !is_custom(object.group())
-            || object["status"]["releaseName"].is_string() && object["status"]["windlass"].is_object()
-        {
-            return Some(is_custom(object.group()));
+        if !is_custom(object.group()) {
+            return Some(false);
+        }
+        if object["status"]["releaseName"].is_string() && object["status"]["windlass"].is_object() {
+            return Some(true);
         }
         let operators = self.objects(&Resource::of::<ChartOperator>(), "").await;
         operators.ok().map(|all| defines_kind(&all, object))
@@ -103,7 +104,7 @@ impl Session {
     /// Where an object would be stored.
     pub async fn locate(&self, object: &Value) -> Result<Address, Error> {
         let (api_version, kind) = (object.text("/apiVersion"), object.kind());
-        let namespace = Some(object.namespace()).filter(|own| !own.is_empty()).unwrap_or(self.namespace());
+        let namespace = self.namespace_of(object);
         let apis = self.cluster.discovery().no_older_than(Duration::from_mins(1)).await?;
         if let Served::Yes(resource) = apis.exact(api_version, kind) {
             return Ok(resource.at(namespace, object.name()));

@@ -6,7 +6,7 @@ use kube::api::{DynamicObject, ListParams};
 use serde_json::{Value, json};
 use tokio::sync::OnceCell;
 use windlass_api::Identity;
-use windlass_cluster::{Actor, Address, Cluster, Resource};
+use windlass_cluster::{Actor, Address, Cluster, Object, Resource};
 
 use crate::{Error, Kind};
 
@@ -64,6 +64,11 @@ impl Session {
     /// The namespace of whatever names none.
     pub fn namespace(&self) -> &str {
         &self.namespace
+    }
+
+    /// The namespace that an object is meant for: its own, or else the session's.
+    pub(crate) fn namespace_of<'a>(&'a self, object: &'a Value) -> &'a str {
+        Some(object.namespace()).filter(|own| !own.is_empty()).unwrap_or(&self.namespace)
     }
 
     /// The command that does `verb` to a resource, such as `windlass retry -n shop web`.

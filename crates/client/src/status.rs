@@ -10,7 +10,6 @@ use windlass_api::service_group::ServiceStatus;
 use windlass_cluster::{Object, Resource};
 use windlass_release::{ObjectReport, Onlooker};
 
-use crate::summary::is_suspended;
 use crate::{Error, ErrorKind, Kind, Session, Standing, Subject, Summary, advice};
 
 /// The conditions that add to what `Ready` says.
@@ -122,7 +121,7 @@ impl Session {
         let hint = match (summary.standing, reason.and_then(advice::on)) {
             (Standing::Ready, _) => None,
             (Standing::Held, _) => Some(format!("to read the plan and release it, {}", run("approve"))),
-            (Standing::Suspended, _) if is_suspended(&subject.object) => Some(run("resume")),
+            (Standing::Suspended, _) if subject.is_suspended() => Some(run("resume")),
             _ if summary.reason.is_empty() => {
                 Some("if this lasts, `windlass doctor` checks that the operator runs".into())
             }

@@ -5,8 +5,9 @@ use std::sync::Arc;
 use serde::Deserialize;
 use serde::de::DeserializeOwned;
 use serde_json::Value;
+use windlass_api::annotations::{SUSPEND, is_on};
 use windlass_api::member_cluster::ClusterRef;
-use windlass_api::release::State;
+use windlass_api::release::{Dependency, DependencyKind, Phase, State};
 use windlass_api::{
     ChartOperator, ClusterUpgrade, GROUP, Identity, MemberCluster, Package, Release, Repository, ServiceGroup,
 };
@@ -95,6 +96,31 @@ impl Subject {
         State::deserialize(state_in(&self.object)).unwrap_or_default()
     }
 
+    /// The newest of its revisions that has ended.
+    pub(crate) fn settled_revision(&self) -> Option<u32> {
+        self.state().history.iter().rfind(|entry| entry.phase != Phase::Pending).map(|entry| entry.revision)
+    }
+
+    /// Whether it has the annotation that suspends it, whatever the operator has made of that.
+    pub fn is_suspended(&self) -> bool {
+        has_switch(&self.object, SUSPEND)
+    }
+
+    /// The releases and service groups that its `dependsOn` names.
+    pub fn dependencies(&self) -> Vec<Address> {
+        let named: Vec<Dependency> =
+            Deserialize::deserialize(&self.object["spec"]["dependsOn"]).unwrap_or_default();
+        let address = |Dependency { kind, name, namespace }| {
+            let resource = match kind {
+                Some(DependencyKind::Release) => Resource::of::<Release>(),
+                Some(DependencyKind::ServiceGroup) => Resource::of::<ServiceGroup>(),
+                None => Arc::clone(&self.address.resource),
+            };
+            resource.at(namespace.as_ref().unwrap_or(&self.address.namespace), &name)
+        };
+        named.into_iter().filter(|_| Kind::RELEASES.contains(&self.kind())).map(address).collect()
+    }
+
     /// Who it acts as. An instance's ChartOperator says that.
     pub fn identity(&self) -> Option<Identity> {
         Identity::of(&Deserialize::deserialize(&self.object["metadata"]).ok()?, self.service_account())
@@ -155,4 +181,27 @@ pub(crate) fn state_in(object: &Value) -> &Value {
 /// One of an object's conditions.
 pub(crate) fn condition<'a>(object: &'a Value, kind: &str) -> Option<&'a Value> {
     object.items("/status/conditions").iter().find(|condition| condition["type"] == kind)
+}
+
+/// Whether an annotation such as [`SUSPEND`] is on.
+pub(crate) fn has_switch(object: &Value, switch: &str) -> bool {
+    is_on(&Deserialize::deserialize(&object["metadata"]["annotations"]).unwrap_or_default(), switch)
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use super::*;
+
+    #[test]
+    fn a_dependency_has_its_dependants_kind_and_namespace_unless_it_names_others() {
+        let named = json!([{"name": "db"}, {"kind": "Release", "namespace": "infra", "name": "mesh"}]);
+        let address = Resource::of::<ServiceGroup>().at("shop", "web");
+
+        let found = Subject { address, object: json!({"spec": {"dependsOn": named}}) }.dependencies();
+
+        let found: Vec<_> = found.iter().map(Address::to_string).collect();
+        assert_eq!(found, ["ServiceGroup shop/db", "Release infra/mesh"]);
+    }
 }

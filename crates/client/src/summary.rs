@@ -3,11 +3,11 @@
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
-use windlass_api::annotations::{SUSPEND, is_on};
+use windlass_api::annotations::SUSPEND;
 use windlass_api::{GROUP, Reason};
 use windlass_cluster::Object;
 
-use crate::subject::{condition, state_in};
+use crate::subject::{condition, has_switch, state_in};
 use crate::{Error, ErrorKind, Kind, Session};
 
 /// How a resource stands.
@@ -71,7 +71,7 @@ impl Summary {
         let chart = told("chart").or_else(|| told("name"));
         let (standing, cause) = standing(object);
         let message = match cause.map(|it| it.text("/message")) {
-            _ if standing == Standing::Suspended && is_suspended(object) => {
+            _ if standing == Standing::Suspended && has_switch(object, SUSPEND) => {
                 "it is suspended, so nothing is done for it"
             }
             // What follows is for those who have only kubectl.
@@ -126,7 +126,7 @@ fn standing(object: &Value) -> (Standing, Option<&Value>) {
     let standing = match reason {
         _ if object.is_terminating() => Standing::Deleting,
         _ if current("Suspended").is_some() => return (Standing::Suspended, current("Suspended")),
-        _ if is_suspended(object) => Standing::Suspended,
+        _ if has_switch(object, SUSPEND) => Standing::Suspended,
         Some(Suspended | Paused) => Standing::Suspended,
         _ if ready.is_some_and(|it| it["status"] == "True") => Standing::Ready,
         Some(AwaitingApproval) => Standing::Held,
@@ -140,11 +140,6 @@ fn standing(object: &Value) -> (Standing, Option<&Value>) {
         Some(_) => Standing::Failed,
     };
     (standing, ready)
-}
-
-/// Whether it has the annotation, whatever the operator has made of that.
-pub(crate) fn is_suspended(object: &Value) -> bool {
-    is_on(&Deserialize::deserialize(&object["metadata"]["annotations"]).unwrap_or_default(), SUSPEND)
 }
 
 impl Session {

@@ -34,7 +34,10 @@ impl Sample<'_> {
                 if let Some(fewer) = in_digits.filter(|it| it.len() < places.len()) {
                     (spec.integers, places) = (true, fewer);
                 }
-                let more = places.len().checked_sub(1)?.saturating_sub(MOST_NAMED - 1);
+                if places.is_empty() {
+                    return None;
+                }
+                let more = places.len().saturating_sub(MOST_NAMED);
                 let named: Vec<_> = places.into_iter().take(MOST_NAMED).collect();
                 let more = if more > 0 { format!(" and {more} more") } else { String::new() };
                 format!(

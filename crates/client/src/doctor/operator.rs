@@ -5,13 +5,13 @@ use std::time::{Duration, Instant};
 use k8s_openapi::api::apps::v1::Deployment;
 use k8s_openapi::api::coordination::v1::Lease;
 use k8s_openapi::api::core::v1::Namespace;
-use serde::Deserialize;
 use serde_json::Value;
-use windlass_api::annotations::{PAUSE, PAUSE_ALL, is_on};
+use windlass_api::annotations::{PAUSE, PAUSE_ALL};
 use windlass_cluster::{LeaseSettings, Object, Resource};
 use windlass_install::Installation;
 
 use super::{Checkup, Outcome};
+use crate::subject::has_switch;
 use crate::{Error, Session, nearest};
 
 /// Of the operator's Deployment, its service account and its Lease.
@@ -124,10 +124,7 @@ impl Session {
             Some(home) => self.get(&namespaces.at("", &home.namespace)).await.ok().flatten(),
             None => None,
         };
-        let is_set = |(namespace, switch): &(Value, &str)| {
-            Deserialize::deserialize(&namespace["metadata"]["annotations"])
-                .is_ok_and(|marks| is_on(&marks, switch))
-        };
+        let is_set = |(namespace, switch): &(Value, &str)| has_switch(namespace, switch);
         Ok(match [(operators.unwrap_or_default(), PAUSE_ALL), (own, PAUSE)].into_iter().find(is_set) {
             Some((paused, switch)) => Outcome::warning(
                 format!("releases in {name} are paused, by {switch} on {}", paused.name()),

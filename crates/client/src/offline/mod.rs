@@ -14,7 +14,7 @@ use std::path::Path;
 
 use serde::Serialize;
 use serde_json::Value;
-use windlass_api::annotations::{SUSPEND, is_on};
+use windlass_api::annotations::SUSPEND;
 use windlass_api::release::DeletionPolicy;
 use windlass_chart::Replay;
 use windlass_cluster::Object;
@@ -27,6 +27,7 @@ use self::side::Entry;
 pub use self::side::Side;
 use crate::plan::{INPUTS, shown};
 use crate::spelling::unknown_field;
+use crate::subject::has_switch;
 use crate::{Error, ErrorKind, Kind};
 
 /// The API server refuses a change to these, since it would strand the install.
@@ -263,7 +264,6 @@ fn check(before: Option<&Entry>, after: &Entry) -> Result<(), Error> {
 }
 
 fn leaves_its_objects(resource: &Value) -> bool {
-    let marks = serde::Deserialize::deserialize(&resource["metadata"]["annotations"]);
     resource["spec"]["deletionPolicy"] == serde_json::json!(DeletionPolicy::Orphan)
-        || marks.is_ok_and(|it| is_on(&it, SUSPEND))
+        || has_switch(resource, SUSPEND)
 }

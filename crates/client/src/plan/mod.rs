@@ -14,7 +14,6 @@ use windlass_terms::{group, release};
 
 use crate::apply::{defines_kind, difference, has_namespace, placed};
 use crate::member::owner;
-use crate::summary::is_suspended;
 use crate::{Error, ErrorKind, Kind, Session, Subject, Upload, requester};
 
 /// The fields of a spec whose effect the objects show. They may hold what becomes the data of a Secret.
@@ -105,8 +104,7 @@ impl Session {
     ) -> Result<Plan, Error> {
         let address = match self.locate(object).await {
             Err(error) if error.kind == ErrorKind::NotFound && defines_kind(beside.objects, object) => {
-                let namespace =
-                    Some(object.namespace()).filter(|it| !it.is_empty()).unwrap_or(self.namespace());
+                let namespace = self.namespace_of(object);
                 let mut resource = creation(object, namespace, Some("its kind comes in this change"));
                 hide_texts(resource.as_mut(), "spec");
                 let [kind, namespace, name] = [object.kind(), namespace, object.name()].map(String::from);
@@ -186,7 +184,7 @@ impl Session {
                 acting
             }
         };
-        if is_suspended(&subject.object) {
+        if subject.is_suspended() {
             cautions.push("it is suspended, so nothing happens until it is resumed".into());
         }
         let is_held = policy.approval == Approval::Manual;
@@ -252,7 +250,7 @@ impl Session {
     fn among<'a>(&self, beside: Beside<'a>, address: &Address) -> Option<&'a Value> {
         let Address { resource, namespace, name } = address;
         beside.objects.iter().find(|it| {
-            let home = Some(it.namespace()).filter(|own| !own.is_empty()).unwrap_or(self.namespace());
+            let home = self.namespace_of(it);
             [it.group(), it.kind(), home, it.name()] == [&resource.group, &resource.kind, namespace, name]
         })
     }

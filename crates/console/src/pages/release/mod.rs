@@ -13,7 +13,7 @@ use axum::extract::{FromRequestParts, Path};
 use axum::http::request::Parts;
 use maud::{Markup, html};
 use serde::Deserialize;
-use windlass_api::annotations::{ROLLBACK, SUSPEND, is_on};
+use windlass_api::annotations::ROLLBACK;
 use windlass_api::{Release, ServiceGroup};
 use windlass_client::{Kind, Session, Standing, Subject, Summary};
 use windlass_cluster::Object;
@@ -76,11 +76,6 @@ impl Named {
         self.subject.kind() == Kind::Release && self.subject.object["spec"]["manifests"].is_null()
     }
 
-    fn is_suspended(&self) -> bool {
-        let annotations = Deserialize::deserialize(&self.subject.object["metadata"]["annotations"]);
-        is_on(&annotations.unwrap_or_default(), SUSPEND)
-    }
-
     /// The top of a live page on which `tab` is chosen.
     fn top(&self, tab: &str) -> Markup {
         html! { (self.heading().beside(badge(self.summary.standing)).actions(self.buttons())) (self.tabs(tab)) }
@@ -111,7 +106,7 @@ impl Named {
         };
         let question = format!("Delete {}? {effect}", self.subject.address);
         html! {
-            @if self.is_suspended() {
+            @if self.subject.is_suspended() {
                 (action("Resume", "primary", &to("resume"), None))
             } @else if self.summary.standing != Standing::Deleting {
                 @if self.summary.standing == Standing::Failed { (action("Retry", "primary", &to("retry"), None)) }
