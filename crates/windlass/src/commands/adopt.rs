@@ -3,17 +3,15 @@
 use std::path::PathBuf;
 use std::time::Duration;
 
-use anyhow::{anyhow, bail};
 use clap::Args;
-use serde_json::json;
 use windlass_api::Repository;
 use windlass_client::files::{self, Document};
 use windlass_client::{Adoption, AdoptionTerms, Session};
 use windlass_cluster::{Object, Resource};
 
+use super::apply;
 use super::flags::Scope;
 use super::follow::Waiting;
-use super::{apply, output};
 use crate::terminal;
 
 /// How long the operator may take to store a Package.
@@ -70,13 +68,7 @@ impl Adopt {
                 "Nothing was stored. --prepare stores what these Releases need, and --apply the Releases too.",
             );
         }
-        if self.waiting.output.format == output::Format::Json {
-            return self.waiting.output.print(
-                &json!({"apiVersion": "v1", "kind": "List", "items": releases}),
-                terminal::Styled::new,
-            );
-        }
-        output::print_documents(&releases)
+        self.waiting.output.print_objects(&releases)
     }
 
     /// A release that was named must be fit to adopt. Of the rest, one that is not stops no other.
@@ -100,11 +92,8 @@ impl Adopt {
         }
         if self.names.is_empty() && !adoptions.is_empty() {
             refusals.iter().for_each(terminal::warn);
-        } else if let Some(last) = refusals.pop() {
-            for refusal in refusals {
-                terminal::error(&anyhow!(refusal));
-            }
-            bail!(last);
+        } else if !refusals.is_empty() {
+            terminal::fail_with(refusals)?;
         } else if adoptions.is_empty() {
             let place = if self.scope.all_namespaces { "the cluster" } else { session.namespace() };
             terminal::say(format_args!("Helm has no release in {place} that is left to adopt."));

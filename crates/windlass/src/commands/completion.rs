@@ -16,6 +16,6 @@ impl Completion {
     pub(super) fn run(self) -> anyhow::Result<()> {
         let mut script = Vec::new();
         clap_complete::generate(self.shell, &mut super::Cli::command(), "windlass", &mut script);
-        super::output::print(&String::from_utf8_lossy(&script))
+        crate::terminal::print_verbatim(&String::from_utf8_lossy(&script))
     }
 }

@@ -5,7 +5,8 @@ use std::process::ExitCode;
 use clap::Args;
 use windlass_client::{Checkup, Finding, Health};
 
-use super::flags::{Output, Place, namespace};
+use super::flags::{Place, namespace};
+use super::output::Output;
 use crate::terminal::{Styled, Tone};
 
 #[derive(Args)]

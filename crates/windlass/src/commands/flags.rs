@@ -2,17 +2,19 @@
 
 use std::ffi::OsString;
 use std::path::PathBuf;
+use std::process::ExitCode;
 
 use anyhow::{bail, ensure};
 use clap::Args;
-use serde::Serialize;
 use windlass_client::Session;
 use windlass_client::files::{self, Document};
 use windlass_cluster::Object;
 
-use super::output::{Format, shell_word};
 use super::target::Target;
-use crate::terminal::{self, Styled};
+use crate::terminal::{self, shell_word};
+
+/// The exit status for changes that were found.
+const CHANGES_FOUND: u8 = 3;
 
 /// The flags that choose a namespace of a cluster.
 #[derive(Args)]
@@ -79,21 +81,24 @@ impl Reach {
     }
 }
 
+/// The flags of a command that shows changes.
 #[derive(Args, Clone, Copy)]
-pub(super) struct Output {
-    /// How to print the result
-    #[arg(short = 'o', long = "output", id = "output", value_name = "FORMAT", value_enum, default_value_t)]
-    pub(super) format: Format,
+pub(super) struct ChangeFlags {
+    /// Exit with status 3 if anything would change
+    #[arg(long)]
+    exit_code: bool,
+    /// Name the objects, and leave out their fields
+    #[arg(long)]
+    brief: bool,
 }
 
-impl Output {
-    /// Prints `data`, or for people its `text`.
-    pub(super) fn print(self, data: &impl Serialize, text: impl FnOnce() -> Styled) -> anyhow::Result<()> {
-        self.format.print_either(data, text)
+impl ChangeFlags {
+    pub(super) fn with_fields(self) -> bool {
+        !self.brief
     }
 
-    pub(super) fn is_for_people(self) -> bool {
-        self.format == Format::Table
+    pub(super) fn exit_status(self, has_changes: bool) -> ExitCode {
+        if has_changes && self.exit_code { CHANGES_FOUND.into() } else { ExitCode::SUCCESS }
     }
 }
 

@@ -6,8 +6,8 @@ use clap::Args;
 use windlass_api::release::Phase;
 use windlass_client::{Comparison, Kind, Revision};
 
-use super::flags::{Output, Reach};
-use super::plan::CHANGES_FOUND;
+use super::flags::{ChangeFlags, Reach};
+use super::output::Output;
 use crate::terminal::{self, Styled, Tone};
 
 #[derive(Args)]
@@ -55,6 +55,7 @@ fn cells(Revision { revision, time, phase, chart, version, description, .. }: &R
 }
 
 #[derive(Args)]
+#[command(mut_arg("exit_code", |it| it.help("Exit with status 3 if they differ")))]
 pub(super) struct Diff {
     /// The release, as NAME or KIND/NAME
     name: String,
@@ -62,12 +63,8 @@ pub(super) struct Diff {
     from: Option<u32>,
     /// The second [default: the newest]
     to: Option<u32>,
-    /// Exit with status 3 if they differ
-    #[arg(long)]
-    exit_code: bool,
-    /// Name the objects, and leave out their fields
-    #[arg(long)]
-    brief: bool,
+    #[command(flatten)]
+    changes: ChangeFlags,
     #[command(flatten)]
     output: Output,
     #[command(flatten)]
@@ -81,6 +78,7 @@ impl Diff {
         let comparison = session.compare(&subject, self.from, self.to).await?;
         let Comparison { from, to, charts: [old, new], values, changes } = &comparison;
         let differ = old != new || !values.is_empty() || !changes.is_empty();
+        let with_fields = self.changes.with_fields();
         self.output.print(&comparison, || {
             let mut text = Styled::new();
             text.strong(Tone::Plain, &subject.address).plain(format_args!(": from revision {from} to {to}"));
@@ -88,14 +86,14 @@ impl Diff {
                 .end();
             if !values.is_empty() {
                 text.strong(Tone::Warning, "~ change ").strong(Tone::Plain, "values").end();
-                text.append(&terminal::fields(values.iter().filter(|_| !self.brief)));
+                text.append(&terminal::fields(values.iter().filter(|_| with_fields)));
             }
-            text.append(&terminal::changes(changes, !self.brief));
+            text.append(&terminal::changes(changes, with_fields));
             if changes.is_empty() {
                 text.plain("Their objects are the same.").end();
             }
             text
         })?;
-        Ok(if differ && self.exit_code { CHANGES_FOUND.into() } else { ExitCode::SUCCESS })
+        Ok(self.changes.exit_status(differ))
     }
 }

@@ -4,7 +4,8 @@ use clap::Args;
 use windlass_client::{Kind, Standing, Subject, Summary};
 use windlass_cluster::Object;
 
-use super::flags::{Output, Scope};
+use super::flags::Scope;
+use super::output::Output;
 use crate::terminal::{self, Styled, Tone, tree};
 
 const COLUMNS: [&str; 10] =

@@ -15,6 +15,7 @@ use windlass_install::{DEFAULT_NAMESPACE, Installation};
 use super::install::OperatorFlags;
 use super::target::Target;
 use super::values::ValueFlags;
+use crate::terminal;
 
 #[derive(Args)]
 pub(super) struct Manifests {
@@ -53,7 +54,7 @@ impl Manifests {
         })?;
         let mut text = String::new();
         documents.iter().try_for_each(|document| writeln!(text, "---\n{}", document.text))?;
-        super::output::print(&text)
+        terminal::print_verbatim(&text)
     }
 }
 
@@ -70,8 +71,8 @@ pub(super) async fn api_objects(cluster: &Cluster) -> anyhow::Result<Vec<Value>>
     if let Served::Yes(resource) = served("MutatingAdmissionPolicy") {
         objects.extend(admission::recorder(&resource.version));
     } else {
-        eprintln!(
-            "note: this cluster has MutatingAdmissionPolicy off, so each Release must name a service account"
+        terminal::say(
+            "note: this cluster has MutatingAdmissionPolicy off, so each Release must name a service account",
         );
     }
     objects.extend(windlass_api::crds());

@@ -7,12 +7,10 @@ use clap::Args;
 use windlass_client::files::Document;
 use windlass_client::{Beside, Changes, Prospect, ReleasePlan, Session, Upload, Verb};
 
-use super::flags::{Depth, Output, Reach, documents};
+use super::flags::{ChangeFlags, Depth, Reach, documents};
+use super::output::Output;
 use super::plan_offline::Offline;
 use crate::terminal::{self, Styled, Tone};
-
-/// The exit status for changes that were found.
-pub(super) const CHANGES_FOUND: u8 = 3;
 
 #[derive(Args)]
 pub(super) struct Plan {
@@ -21,12 +19,8 @@ pub(super) struct Plan {
     files: Vec<PathBuf>,
     #[command(flatten)]
     depth: Depth,
-    /// Exit with status 3 if anything would change
-    #[arg(long)]
-    exit_code: bool,
-    /// Name the objects, and leave out their fields
-    #[arg(long)]
-    brief: bool,
+    #[command(flatten)]
+    changes: ChangeFlags,
     #[command(flatten)]
     output: Output,
     #[command(flatten)]
@@ -38,13 +32,14 @@ pub(super) struct Plan {
 impl Plan {
     pub(super) async fn run(self) -> anyhow::Result<ExitCode> {
         let namespace = self.reach.place.namespace.as_deref();
+        let with_fields = self.changes.with_fields();
         let has_changes = if self.offline.is_wanted {
-            self.offline.show(&self.files, namespace.unwrap_or("default"), self.output, !self.brief).await?
+            self.offline.show(&self.files, namespace.unwrap_or("default"), self.output, with_fields).await?
         } else {
             let documents = documents(&self.files, self.depth, namespace)?;
-            show(&self.reach.enter().await?, &documents, None, self.output, !self.brief).await?
+            show(&self.reach.enter().await?, &documents, None, self.output, with_fields).await?
         };
-        Ok(if has_changes && self.exit_code { CHANGES_FOUND.into() } else { ExitCode::SUCCESS })
+        Ok(self.changes.exit_status(has_changes))
     }
 }
 

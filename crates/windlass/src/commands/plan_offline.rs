@@ -6,7 +6,7 @@ use clap::Args;
 use windlass_client::offline::{self, Assumptions, Difference, Side};
 use windlass_client::{Changes, Verb};
 
-use super::flags::Output;
+use super::output::Output;
 use crate::terminal::{self, Styled, Tone};
 
 const LIMITS: &str = "Offline, nothing was tried on an API server: its validation, rights, admission, and how the \

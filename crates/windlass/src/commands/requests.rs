@@ -88,6 +88,7 @@ impl Sync {
             return self.waiting.follow(&session, syncs).await;
         }
         self.waiting.follow_step(&session, syncs).await?;
+        // They were read before the sync, so an upgrade that it has already led to is told as news.
         self.waiting.follow(&session, ask_all(&session, &releases, &Ask::Retry).await?).await
     }
 }

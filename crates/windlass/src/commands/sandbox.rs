@@ -6,14 +6,14 @@
 use std::fs::{self, File, TryLockError};
 use std::io::{self, BufRead, BufReader, Read, Write};
 use std::os::unix::process::CommandExt;
-use std::process::{Command, ExitCode, Stdio};
+use std::process::{Command, Stdio};
 
 use anyhow::{Context, bail};
 use clap::{Args, Subcommand};
 use rustix::process::{Pid, Signal, kill_process};
 use windlass_sandbox::{Options, Sandbox, tools};
 
-use super::output::shell_word;
+use crate::terminal::{print_verbatim, say, shell_word};
 
 #[derive(Subcommand)]
 pub(super) enum Action {
@@ -40,13 +40,12 @@ pub(super) struct Up {
 }
 
 impl Action {
-    pub(super) fn run(self) -> anyhow::Result<ExitCode> {
+    pub(super) fn run(self) -> anyhow::Result<()> {
         match self {
-            Self::Up(up) if up.foreground || up.detached => super::online(up.serve())?,
-            Self::Up(_) => start_in_background()?,
-            Self::Down => down()?,
+            Self::Up(up) if up.foreground || up.detached => super::online(up.serve()),
+            Self::Up(_) => start_in_background(),
+            Self::Down => down(),
         }
-        Ok(ExitCode::SUCCESS)
     }
 }
 
@@ -79,13 +78,12 @@ impl Up {
 
 fn start_in_background() -> anyhow::Result<()> {
     if let Lock::Held { export: Some(export), .. } = Lock::take()? {
-        eprintln!("The sandbox is already running, with the options that it was started with.");
-        println!("{export}");
-        return Ok(());
+        say("The sandbox is already running, with the options that it was started with.");
+        return print_verbatim(&format!("{export}\n"));
     }
     // Installed here rather than in the background, so that the progress shows.
     let kubectl = tools::kubectl()?;
-    eprintln!("Starting Kubernetes {} on loopback", tools::KUBERNETES_VERSION);
+    say(format_args!("Starting Kubernetes {} on loopback", tools::KUBERNETES_VERSION));
     let mut child = Command::new(std::env::current_exe()?)
         .args(std::env::args_os().skip(1))
         .arg("--detached")
@@ -102,21 +100,24 @@ fn start_in_background() -> anyhow::Result<()> {
         bail!("the sandbox did not start: {}", complaint.trim_start_matches("error: ").trim_end());
     }
     child.stdin.take().context("no pipe to the sandbox")?.write_all(b"\n")?;
-    print!("{export}");
-    eprintln!("Its nodes are simulated: pods become ready, but no container runs.");
-    eprintln!("There is a kubectl at {}. Stop the sandbox with `windlass sandbox down`.", kubectl.display());
+    print_verbatim(&export)?;
+    say("Its nodes are simulated: pods become ready, but no container runs.");
+    say(format_args!(
+        "There is a kubectl at {}. Stop the sandbox with `windlass sandbox down`.",
+        kubectl.display()
+    ));
     Ok(())
 }
 
 fn down() -> anyhow::Result<()> {
     let Lock::Held { file, owner, .. } = Lock::take()? else {
-        eprintln!("No sandbox is running.");
+        say("No sandbox is running.");
         return Ok(());
     };
     let owner = owner.context("the sandbox is only just starting\nhint: try again")?;
     kill_process(owner, Signal::TERM).context("cannot signal the sandbox's process")?;
     file.lock()?;
-    eprintln!("The sandbox is stopped and deleted.");
+    say("The sandbox is stopped and deleted.");
     Ok(())
 }
 

@@ -4,8 +4,9 @@ use clap::Args;
 use serde::Serialize;
 use windlass_client::{Demand, Errand, Event, Kind, Standing};
 
-use super::flags::{Output, Reach};
+use super::flags::Reach;
 use super::follow::Waiting;
+use super::output::Output;
 use crate::terminal::tree::{self, Detail};
 use crate::terminal::{self, Styled, Tone};
 

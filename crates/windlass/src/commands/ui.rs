@@ -8,9 +8,8 @@ use kube::config::Kubeconfig;
 use windlass_console::{Console, Settings};
 
 use super::flags::Place;
-use super::output::print;
 use super::target::Target;
-use crate::terminal::say;
+use crate::terminal::{print_verbatim, say};
 
 #[derive(Args)]
 #[command(mut_arg("namespace", |it| it.help("List only this namespace [default: all, or the context's if you may not list all]")))]
@@ -41,7 +40,7 @@ impl Ui {
         say(format_args!(
             "Open the console for {cluster} here. Until Ctrl-C, whoever has this address can act as you."
         ));
-        print(&format!("{}\n", console.url()))?;
+        print_verbatim(&format!("{}\n", console.url()))?;
         tokio::select! {
             () = interrupted => Ok(()),
             served = console.serve() => Ok(served?),

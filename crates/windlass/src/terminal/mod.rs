@@ -1,4 +1,4 @@
-//! The printer: what commands say to people. Text that must stay exact in a pipe goes through `commands::output`.
+//! The printer: what commands say to people.
 //!
 //! Data goes to standard output, and everything else to standard error. Colour is for a terminal without `NO_COLOR`.
 
@@ -9,24 +9,44 @@ mod table;
 pub(crate) mod tree;
 
 use std::fmt::Display;
-use std::io::{self, ErrorKind, IsTerminal, Write};
+use std::io::{self, BufWriter, ErrorKind, IsTerminal, Write};
 
+use anyhow::Context;
 use jiff::Timestamp;
 use windlass_client::Error;
 use windlass_cluster::ApiError;
 
 pub(crate) use self::changes::{changes, fields};
 pub(crate) use self::live::Live;
-pub(crate) use self::styled::{Styled, Tone, steers};
-pub(crate) use self::table::table;
+use self::styled::steers;
+pub(crate) use self::styled::{Styled, Tone};
+pub(crate) use self::table::{plain_table, table};
 
 /// Writes to standard output.
-pub(crate) fn print(text: &Styled) -> io::Result<()> {
-    let mut out = anstream::stdout().lock();
-    match out.write_all(text.as_str().as_bytes()).and_then(|()| out.flush()) {
+pub(crate) fn print(text: &Styled) -> anyhow::Result<()> {
+    write_out(anstream::stdout().lock(), &[text.as_str()])
+}
+
+/// Writes text to standard output as it is, but for what would steer a terminal if it goes to one.
+pub(crate) fn print_verbatim(text: &str) -> anyhow::Result<()> {
+    print_pieces(&[text])
+}
+
+/// As [`print_verbatim`], for a large text that is not worth joining.
+pub(crate) fn print_pieces(pieces: &[&str]) -> anyhow::Result<()> {
+    let out = io::stdout().lock();
+    if out.is_terminal() {
+        write_out(out, &[&pieces.concat().replace(steers, "")])
+    } else {
+        write_out(BufWriter::with_capacity(64 << 10, out), pieces)
+    }
+}
+
+fn write_out(mut out: impl Write, pieces: &[&str]) -> anyhow::Result<()> {
+    match pieces.iter().try_for_each(|piece| out.write_all(piece.as_bytes())).and_then(|()| out.flush()) {
         // The reader, `head` perhaps, has seen enough.
         Err(error) if error.kind() == ErrorKind::BrokenPipe => Ok(()),
-        other => other,
+        written => written.context("cannot write the output"),
     }
 }
 
@@ -105,4 +125,9 @@ pub(crate) fn when(time: Timestamp) -> String {
 /// The first line of a text.
 pub(crate) fn brief(text: &str) -> &str {
     text.lines().next().unwrap_or_default()
+}
+
+/// Text as one word of a shell command.
+pub(crate) fn shell_word(text: &str) -> String {
+    format!("'{}'", text.replace('\'', r"'\''"))
 }

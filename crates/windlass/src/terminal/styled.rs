@@ -118,7 +118,7 @@ impl Styled {
 }
 
 /// Whether a terminal would obey a character, or reorder the text around it.
-pub(crate) fn steers(character: char) -> bool {
+pub(super) fn steers(character: char) -> bool {
     character.is_control() && !matches!(character, '\n' | '\t')
         || matches!(character, '\u{202a}'..='\u{202e}' | '\u{2066}'..='\u{2069}')
 }

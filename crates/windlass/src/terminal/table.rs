@@ -24,9 +24,27 @@ pub(crate) fn table(header: &[&str], rows: Vec<Vec<Styled>>) -> Styled {
     text
 }
 
+/// A table of text that someone else wrote, such as a chart's author. Every cell stays on its line.
+pub(crate) fn plain_table<const N: usize>(
+    header: [&str; N],
+    rows: impl Iterator<Item = [String; N]>,
+) -> Styled {
+    let cell = |text: String| Styled::of(Tone::Plain, text.replace(char::is_control, " ").trim_end());
+    table(&header, rows.map(|row| row.map(cell).to_vec()).collect())
+}
+
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[test]
+    fn a_cell_stays_text_on_one_line() {
+        let rows = [["café", "a\nb\u{1b}[2J"], ["cache-x", ""]].map(|row| row.map(String::from));
+
+        let shown = plain_table(["NAME", "NOTE"], rows.into_iter()).without_colour();
+
+        assert_eq!(shown, "NAME      NOTE\ncafé      a b [2J\ncache-x\n");
+    }
 
     #[test]
     fn columns_line_up_whatever_their_colour_and_script() {

@@ -15,7 +15,6 @@ use windlass_template::semver::Version;
 use windlass_template::yaml;
 
 use crate::commands::flags::Place;
-use crate::commands::output::print;
 use crate::terminal;
 
 #[derive(Args)]
@@ -44,7 +43,7 @@ impl Push {
             "Pushed {name} {version} to namespace {}, with the digest {digest}.",
             address.namespace
         ));
-        print(&format!("{}\n", address.name))
+        terminal::print_verbatim(&format!("{}\n", address.name))
     }
 
     /// Makes the operator's checks here, so that nothing it would refuse takes up a version.

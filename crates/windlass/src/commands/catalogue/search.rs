@@ -8,7 +8,8 @@ use windlass_api::{Chart, Repository};
 use windlass_client::catalogue::{reference, search};
 use windlass_cluster::{Object, Resource};
 
-use crate::commands::flags::{Output, Scope};
+use crate::commands::flags::Scope;
+use crate::commands::output::Output;
 use crate::terminal::say;
 
 const DESCRIPTION_SHOWN: usize = 60;
@@ -63,9 +64,9 @@ impl Search {
         }
         if self.scope.all_namespaces {
             let header = ["NAMESPACE", "NAME", "VERSION", "APP VERSION", "DESCRIPTION"];
-            return self.output.format.print(&found, header, Found::cells);
+            return self.output.print_rows(&found, header, Found::cells);
         }
-        self.output.format.print(&found, ["NAME", "VERSION", "APP VERSION", "DESCRIPTION"], |found| {
+        self.output.print_rows(&found, ["NAME", "VERSION", "APP VERSION", "DESCRIPTION"], |found| {
             let [_namespace, rest @ ..] = found.cells();
             rest
         })

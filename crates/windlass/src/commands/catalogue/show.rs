@@ -5,9 +5,9 @@ use windlass_client::catalogue::Offer;
 use windlass_source::index::Wanted;
 use windlass_source::store::Preview;
 
-use crate::commands::flags::{Output, Place};
-use crate::commands::output::print;
-use crate::terminal::say;
+use crate::commands::flags::Place;
+use crate::commands::output::Output;
+use crate::terminal::{print_verbatim, say};
 
 #[derive(Subcommand)]
 pub(crate) enum Show {
@@ -74,7 +74,7 @@ impl OneVersion {
             say(format_args!("{} has no {file}.", self.subject.chart));
             return Ok(());
         };
-        print(&text)
+        print_verbatim(&text)
     }
 }
 
@@ -83,7 +83,7 @@ impl AllVersions {
         let versions = self.subject.offer().await?.versions()?;
         let is_pushed = versions.iter().any(|it| it.package.is_some());
         let header = ["VERSION", "APP VERSION", "CREATED", if is_pushed { "PACKAGE" } else { "DIGEST" }];
-        self.output.format.print(&versions, header, |it| {
+        self.output.print_rows(&versions, header, |it| {
             [&it.version, &it.app_version, &it.created, it.package.as_ref().unwrap_or(&it.digest)]
                 .map(String::clone)
         })

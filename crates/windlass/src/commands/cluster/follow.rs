@@ -32,7 +32,7 @@ pub(super) async fn follow(actor: &Actor, address: &Address) -> anyhow::Result<(
                     } else if !has_succeeded {
                         bail!("{address} has stopped: {line}");
                     }
-                    return Ok(print(Styled::new().lines("", Tone::Good, line))?);
+                    return print(Styled::new().lines("", Tone::Good, line));
                 }
                 board = excerpt(nodes);
                 line.to_owned()

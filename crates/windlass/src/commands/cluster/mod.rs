@@ -15,7 +15,8 @@ use windlass_cluster::{Address, Resource};
 use windlass_upgrade::{Check, Memory, Plan, Site, Version, preflight};
 
 use self::follow::follow;
-use super::flags::{Output, Place};
+use super::flags::Place;
+use super::output::Output;
 use crate::terminal::{Styled, Tone, say, table};
 
 #[derive(Subcommand)]

@@ -19,8 +19,8 @@ use windlass_sandbox::{ChartServer, Sandbox, tools};
 
 use self::stage::{NAMESPACE, Stage};
 use self::tour::{RELEASE, Tour, heading, indented};
-use super::output::{print, shell_word};
 use super::target::Target;
+use crate::terminal::{print_verbatim, say, shell_word};
 
 #[derive(Args)]
 pub(super) struct Demo {
@@ -61,7 +61,7 @@ impl Demo {
             windlass_operator::run(cluster, venue.settings(), async { finished.await.unwrap_or(()) });
         let show = async {
             let mut shown = self.show(venue, cluster, stage).await;
-            eprintln!("\nRemoving all that the demo made.");
+            say("\nRemoving all that the demo made.");
             if matches!(venue, Venue::Borrowed(_)) {
                 shown = shown.and(unless_interrupted(stage.clear()).await);
             }
@@ -82,7 +82,7 @@ impl Demo {
             indented(&console.url())?;
             heading("The operator is still running. In another terminal:")?;
             indented(&venue.directions()?)?;
-            print("\nCtrl-C ends the demo and removes all that it made.\n")?;
+            print_verbatim("\nCtrl-C ends the demo and removes all that it made.\n")?;
             tokio::select! {
                 () = interrupted => {}
                 ended = console.serve() => ended?,
@@ -103,10 +103,10 @@ async fn unless_interrupted(step: impl Future<Output = anyhow::Result<()>>) -> a
 impl Venue {
     fn sandbox() -> anyhow::Result<Self> {
         tools::kubernetes()?;
-        eprintln!(
+        say(format_args!(
             "Starting Kubernetes {} on loopback. Its nodes are simulated: pods become ready, but no container runs.",
             tools::KUBERNETES_VERSION
-        );
+        ));
         Ok(Self::Sandbox(Box::new(Sandbox::start()?)))
     }
 

@@ -9,8 +9,7 @@ use windlass_bundle::Document;
 use windlass_cluster::{Address, Object, Propagation, Resource};
 
 use super::stage::{ACCOUNT, MANAGER, NAMESPACE, Stage, wait};
-use super::tour::{Tour, condition, holds, indented};
-use crate::commands::output::table;
+use super::tour::{Tour, condition, holds, indented, table};
 
 const GROUP: &str = "windlass-demo.example.com";
 

@@ -14,7 +14,7 @@ use windlass_sandbox::ChartServer;
 
 use super::examples;
 use super::stage::{ACCOUNT, NAMESPACE, Stage, wait};
-use crate::commands::output::{print, table};
+use crate::terminal::{plain_table, print_verbatim};
 
 pub(super) const RELEASE: &str = "hello";
 
@@ -165,10 +165,14 @@ pub(super) fn holds(object: &Value, kind: &str) -> bool {
     condition(object, kind)["status"] == "True"
 }
 
+pub(super) fn table<const N: usize>(header: [&str; N], rows: impl Iterator<Item = [String; N]>) -> String {
+    plain_table(header, rows).without_colour()
+}
+
 pub(super) fn heading(text: &str) -> anyhow::Result<()> {
-    print(&format!("\n{text}\n\n"))
+    print_verbatim(&format!("\n{text}\n\n"))
 }
 
 pub(super) fn indented(text: &str) -> anyhow::Result<()> {
-    text.lines().try_for_each(|line| print(&format!("{}\n", format!("   {line}").trim_end())))
+    text.lines().try_for_each(|line| print_verbatim(&format!("{}\n", format!("   {line}").trim_end())))
 }

@@ -17,8 +17,9 @@ use windlass_cluster::{Object, Resource};
 
 use self::source::{Source, SourceFlags};
 use self::values::ValueChoice;
-use super::flags::{Output, Reach};
+use super::flags::Reach;
 use super::follow::Waiting;
+use super::output::Output;
 use super::{apply, plan};
 use crate::terminal;
 

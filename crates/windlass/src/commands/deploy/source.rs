@@ -4,14 +4,14 @@ use std::path::Path;
 
 use anyhow::{Context, bail, ensure};
 use clap::Args;
-use serde::Deserialize;
 use serde_json::{Value, json};
+use windlass_api::Repository;
 use windlass_api::repository::RepositorySpec;
-use windlass_api::{Package, Repository};
 use windlass_chart::Chart;
-use windlass_client::{Error, Session, Subject, Upload, files, nearest};
+use windlass_client::catalogue::reference;
+use windlass_client::{Error, ErrorKind, Session, Subject, Upload, files, nearest};
 use windlass_cluster::{Object, Resource};
-use windlass_source::index::{Draft, Wanted, describe};
+use windlass_source::index::Wanted;
 use windlass_source::{Credentials, Digest, Remote, names};
 
 use crate::commands::chart_source::explain;
@@ -151,34 +151,19 @@ impl SourceFlags {
     }
 
     async fn pushed(&self, session: &Session) -> anyhow::Result<Source> {
-        let objects = session.objects(&Resource::of::<Package>(), session.namespace()).await?;
-        let mut packages: Vec<_> = objects.iter().filter_map(|it| Package::deserialize(it).ok()).collect();
-        packages.retain(|package| package.spec.name == self.chart && package.is_offered());
-        if packages.is_empty() {
-            return Err(self.unknown(session).await.into());
-        }
-        let listing = describe(packages.iter().map(Draft::from));
-        let entry =
-            listing.select(&self.chart, &Wanted::new(self.version.as_deref(), None)).map_err(Error::from)?;
-        let holder = packages.iter().find(|package| package.spec.version == entry.version);
-        Ok(Source {
-            fields: json!({"package": holder.and_then(|it| it.metadata.name.as_ref())}),
-            repository: None,
-            upload: None,
-        })
+        let offer = match session.offer(session.namespace(), &self.chart).await {
+            Err(error) if error.kind == ErrorKind::NotFound => bail!(self.unknown(session).await),
+            offer => offer?,
+        };
+        let package = offer.package(&Wanted::new(self.version.as_deref(), None))?;
+        Ok(Source { fields: json!({"package": package}), repository: None, upload: None })
     }
 
     async fn unknown(&self, session: &Session) -> Error {
-        let charts = session
-            .objects(&Resource::of::<windlass_api::Chart>(), session.namespace())
-            .await
-            .unwrap_or_default();
-        let meant = nearest(&self.chart, charts.iter().map(|chart| chart.text("/spec/name")));
-        let hint = match charts.iter().find(|chart| Some(chart.text("/spec/name")) == meant) {
-            Some(chart) => {
-                let reference = format!("{}/{}", chart.text("/spec/repository"), chart.text("/spec/name"));
-                format!("did you mean {:?}?", reference.trim_start_matches('/'))
-            }
+        let charts = session.charts(session.namespace()).await.unwrap_or_default();
+        let meant = nearest(&self.chart, charts.iter().map(|chart| &*chart.spec.name));
+        let hint = match charts.iter().find(|chart| Some(&*chart.spec.name) == meant) {
+            Some(chart) => format!("did you mean {:?}?", reference(&chart.spec)),
             None => {
                 "give REPOSITORY/CHART or a folder with a Chart.yaml; `windlass search` lists the catalogue"
                     .into()

@@ -13,8 +13,8 @@ use windlass_operator::helm_operator::{self, Settings, Watch};
 use windlass_operator::monitor::{AddressError, ListenAddress, Monitor, Protection, Routes, Server, Tls};
 
 use self::zap::ZapFlags;
-use super::output::print;
 use super::target::{Target, is_in_pod};
+use crate::terminal::print_verbatim;
 
 const NAME: &str = "helm-operator";
 /// Under the folder for temporary files, where controller-runtime looks.
@@ -47,7 +47,9 @@ impl Action {
     pub(super) fn run(self) -> anyhow::Result<()> {
         match self {
             Self::Run(run) => super::online(run.run()),
-            Self::Version => print(&format!("{NAME} version: \"windlass {}\"\n", env!("CARGO_PKG_VERSION"))),
+            Self::Version => {
+                print_verbatim(&format!("{NAME} version: \"windlass {}\"\n", env!("CARGO_PKG_VERSION")))
+            }
         }
     }
 }

@@ -2,7 +2,6 @@
 
 use std::collections::BTreeMap;
 use std::fs;
-use std::io::{self, BufWriter, Write};
 use std::path::{Component, Path, PathBuf};
 
 use anyhow::{Context, ensure};
@@ -10,6 +9,8 @@ use clap::Args;
 use windlass_bundle::{Bundle, Document, Hook, HookEvent, split_documents};
 use windlass_chart::wildcard::Wildcard;
 use windlass_chart::{Dialect, Harmless};
+
+use crate::terminal::print_pieces;
 
 #[derive(Args)]
 #[command(next_help_heading = "Output")]
@@ -51,9 +52,9 @@ impl Output {
         pieces.push("\n");
         pieces.extend(hooks.flat_map(Document::framed));
         if self.show_only.is_empty() {
-            print(&pieces)
+            print_pieces(&pieces)
         } else {
-            print(&select(&pieces.concat(), &self.show_only, dialect)?)
+            print_pieces(&select(&pieces.concat(), &self.show_only, dialect)?)
         }
     }
 }
@@ -102,18 +103,7 @@ fn save<'a>(documents: impl Iterator<Item = (&'a Path, &'a Document)>) -> anyhow
         let name = Harmless(&path.to_string_lossy()).to_string();
         let written = path.parent().map_or(Ok(()), fs::create_dir_all).and_then(|()| fs::write(&path, text));
         written.with_context(|| format!("cannot write {name}"))?;
-        print(&["wrote ", &name, "\n"])?;
+        print_pieces(&["wrote ", &name, "\n"])?;
     }
     Ok(())
-}
-
-/// A reader that has seen enough, such as `head`, is no failure.
-fn print(pieces: &[&str]) -> anyhow::Result<()> {
-    let mut out = BufWriter::with_capacity(64 << 10, io::stdout().lock());
-    match pieces.iter().try_for_each(|piece| out.write_all(piece.as_bytes())).and_then(|()| out.flush()) {
-        Err(error) if error.kind() != io::ErrorKind::BrokenPipe => {
-            Err(error).context("cannot write the output")
-        }
-        _ => Ok(()),
-    }
 }

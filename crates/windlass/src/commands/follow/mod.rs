@@ -1,6 +1,7 @@
-//! Following errands to their end: a live tree on a terminal, and a line for each change elsewhere.
+//! Following errands to their end, and telling how each ended.
 
-use std::collections::HashMap;
+mod progress;
+
 use std::time::{Duration, Instant};
 
 use anyhow::bail;
@@ -8,19 +9,19 @@ use clap::Args;
 use futures::StreamExt;
 use serde::Serialize;
 use windlass_api::Reason;
-use windlass_client::{Errand, Error, ErrorKind, Readiness, Session, Sight, Standing, Status, Verdict};
+use windlass_client::{Errand, Error, ErrorKind, Session, Sight, Standing, Status, Verdict};
+use windlass_cluster::Address;
 
-use super::flags::Output;
+use self::progress::Progress;
+use super::output::Output;
 use crate::terminal::tree::{self, Detail};
-use crate::terminal::{self, Live, Styled, Tone};
+use crate::terminal::{self, Styled, Tone};
 
 const PAUSE: Duration = Duration::from_millis(250);
 /// How long a fault that may pass has to last, with nothing else on its way.
 const GRACE: Duration = Duration::from_secs(5);
 /// How long the operator may take to notice something before that is worth a word.
 const SILENCE: Duration = Duration::from_secs(15);
-/// Past this many, a live view has only a line for each.
-const MOST_TREES: usize = 3;
 const LOOKS_AT_ONCE: usize = 8;
 
 /// The flags of a command that waits for the operator.
@@ -55,12 +56,11 @@ struct Followed {
 struct Follower<'a> {
     session: &'a Session,
     output: Output,
-    live: Option<Live>,
-    started: Instant,
-    /// The last that was said of each resource and object, where there is no live view.
-    said: HashMap<String, String>,
+    progress: Progress,
     pending: Vec<Followed>,
     endings: Vec<Ending>,
+    /// Those that have ended without getting ready, and so hold up their dependants.
+    setbacks: Vec<Address>,
 }
 
 impl Waiting {
@@ -86,9 +86,14 @@ impl Waiting {
 
     async fn run(&self, session: &Session, errands: Vec<Errand>) -> anyhow::Result<Vec<Ending>> {
         let pending = errands.into_iter().map(|errand| Followed { errand, sight: None }).collect();
-        let (live, started, output) = (Live::start(), Instant::now(), self.output);
-        let mut follower =
-            Follower { session, output, live, started, said: HashMap::new(), pending, endings: Vec::new() };
+        let mut follower = Follower {
+            session,
+            output: self.output,
+            progress: Progress::start(),
+            pending,
+            endings: Vec::new(),
+            setbacks: Vec::new(),
+        };
         let why_not = tokio::select! {
             ended = follower.run() => ended.map(|()| String::new())?,
             () = tokio::time::sleep(self.timeout.0) => format!("not done after {}", self.timeout),
@@ -100,22 +105,21 @@ impl Waiting {
 
 impl Follower<'_> {
     async fn run(&mut self) -> anyhow::Result<()> {
-        let (mut stuck_since, mut has_warned) = (None, false);
+        let (started, mut stuck_since, mut has_warned) = (Instant::now(), None, false);
         while !self.pending.is_empty() {
             let round = Instant::now();
             self.look().await?;
-            self.show();
+            self.progress.show(&self.pending);
             stuck_since = self.is_stuck().then(|| stuck_since.unwrap_or(round));
             let gives_up = stuck_since.is_some_and(|since| round - since > GRACE);
             while let Some(index) = self.pending.iter().position(|it| gives_up || it.has_ended()) {
                 let ended = self.pending.remove(index);
                 self.conclude(ended).await?;
             }
-            if self.started.elapsed() > SILENCE
-                && self.pending.iter().any(|it| it.errand.is_unanswered())
-                && !std::mem::replace(&mut has_warned, true)
-            {
-                self.above(|| {
+            let is_unanswered = self.pending.iter().any(|it| it.errand.is_unanswered());
+            if is_unanswered && !has_warned && started.elapsed() > SILENCE {
+                has_warned = true;
+                self.progress.above(|| {
                     terminal::warn(
                         "the operator has said nothing so far\nhint: `windlass doctor` checks that it runs",
                     );
@@ -144,36 +148,12 @@ impl Follower<'_> {
 
     /// Whether all that is left falters, or waits for another of these that will not get ready.
     fn is_stuck(&self) -> bool {
-        let unready =
-            self.endings.iter().map(|it| &it.status.summary).filter(|it| it.standing != Standing::Ready);
-        let mut setbacks: Vec<_> = unready.map(tree::title).collect();
+        let mut setbacks: Vec<_> = self.setbacks.iter().collect();
         let mut hopeful: Vec<_> = self.pending.iter().collect();
         while let Some(index) = hopeful.iter().position(|it| it.falters() || it.waits_for_one_of(&setbacks)) {
-            setbacks.push(hopeful.swap_remove(index).errand.subject().address.to_string());
+            setbacks.push(&hopeful.swap_remove(index).errand.subject().address);
         }
         hopeful.is_empty()
-    }
-
-    fn show(&mut self) {
-        let statuses: Vec<_> =
-            self.pending.iter().filter_map(|it| Some(&it.sight.as_ref()?.status)).collect();
-        let Some(live) = &self.live else {
-            let unfinished = self.pending.iter().filter(|it| !it.has_ended() || it.errand.has_new_revision());
-            for (what, state) in unfinished.filter_map(|it| it.sight.as_ref()).flat_map(states) {
-                if self.said.insert(what.clone(), state.clone()).as_ref() != Some(&state) {
-                    terminal::say(format_args!("[{:>3}s] {what}: {state}", self.started.elapsed().as_secs()));
-                }
-            }
-            return;
-        };
-        let mut view = Styled::new();
-        for status in &statuses {
-            view.append(&tree::headline(Standing::Progressing, &status.summary, activity(status)));
-            if statuses.len() <= MOST_TREES {
-                view.append(&tree::branches(status, Detail::Glance));
-            }
-        }
-        live.show(&view);
     }
 
     async fn conclude(&mut self, Followed { errand, sight }: Followed) -> anyhow::Result<()> {
@@ -183,7 +163,7 @@ impl Follower<'_> {
             Verdict::Done(message) => {
                 text = tree::headline(Standing::Ready, &status.summary, &message);
                 if errand.has_new_revision() {
-                    if self.live.is_some() {
+                    if self.progress.is_live() {
                         text.append(&tree::branches(&status, Detail::Glance));
                     }
                     notes = self.notes(&errand, &status).await;
@@ -206,8 +186,14 @@ impl Follower<'_> {
             text.end().lines("", Tone::Plain, notes.trim_end().trim_start_matches('\n'));
         }
         if self.output.is_for_people() {
-            self.show();
-            self.above(|| terminal::print(&text))?;
+            self.progress.show(&self.pending);
+            self.progress.above(|| terminal::print(&text))?;
+        }
+        // One that was ready when it was suspended still is, and ends with no error.
+        let standing = status.summary.standing;
+        let is_ready = standing == Standing::Ready || (standing == Standing::Suspended && error.is_none());
+        if !is_ready {
+            self.setbacks.push(errand.subject().address.clone());
         }
         self.endings.push(Ending { status, error, notes });
         Ok(())
@@ -226,7 +212,7 @@ impl Follower<'_> {
             None => self.session.notes(errand.subject()).await,
         };
         notes.unwrap_or_else(|error| {
-            self.above(|| {
+            self.progress.above(|| {
                 terminal::warn(error.within(format!("cannot show all of {}", errand.subject().address)));
             });
             String::new()
@@ -247,13 +233,6 @@ impl Follower<'_> {
         }
         Ok(self.endings)
     }
-
-    fn above<T>(&self, write: impl FnOnce() -> T) -> T {
-        match &self.live {
-            Some(live) => live.above(write),
-            None => write(),
-        }
-    }
 }
 
 impl Followed {
@@ -265,10 +244,10 @@ impl Followed {
         matches!(self.sight, Some(Sight { verdict: Some(Verdict::Faltering(_)), .. }))
     }
 
-    fn waits_for_one_of(&self, others: &[String]) -> bool {
-        let Some(Sight { status: Status { summary, .. }, .. }) = &self.sight else { return false };
-        summary.known_reason() == Some(Reason::DependencyNotReady)
-            && others.iter().any(|other| summary.message.contains(&format!("{other} ")))
+    fn waits_for_one_of(&self, others: &[&Address]) -> bool {
+        let subject = self.errand.subject();
+        subject.summary().known_reason() == Some(Reason::DependencyNotReady)
+            && subject.dependencies().iter().any(|it| others.contains(&it))
     }
 }
 
@@ -283,33 +262,4 @@ fn failures(endings: Vec<Ending>) -> anyhow::Result<()> {
 
 fn waiting(status: &Status) -> Error {
     Error { hint: status.hint.clone(), ..Error::new(ErrorKind::Failed, &status.summary.message) }
-}
-
-/// What is going on, in one line. Until the operator has taken up a request, its last word is old news.
-fn activity(status: &Status) -> &str {
-    let testing = status.remarks.iter().find(|remark| remark.reason == Reason::Testing.to_string());
-    match (testing, status.summary.standing) {
-        (Some(testing), _) => terminal::brief(&testing.message),
-        (None, Standing::Ready | Standing::Held | Standing::Suspended) => "waiting for the operator",
-        // An object that is waited for has a line of its own.
-        (None, Standing::Progressing)
-            if status.objects.iter().any(|it| it.readiness == Readiness::Waiting) =>
-        {
-            terminal::brief(&status.summary.message).split(": waiting for ").next().unwrap_or_default()
-        }
-        (None, _) => terminal::brief(&status.summary.message),
-    }
-}
-
-/// What there is to say of a resource and of each of its objects.
-fn states(Sight { status, verdict }: &Sight) -> Vec<(String, String)> {
-    let own = verdict.is_none().then(|| (tree::title(&status.summary), activity(status).to_owned()));
-    let objects = status.objects.iter().filter(|it| it.readiness != Readiness::Missing).map(|object| {
-        let slash = if object.namespace.is_empty() { "" } else { "/" };
-        (
-            format!("{} {}{slash}{}", object.kind, object.namespace, object.name),
-            tree::state_of(object).replace('\n', " "),
-        )
-    });
-    own.into_iter().chain(objects).collect()
 }
