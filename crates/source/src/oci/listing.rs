@@ -2,7 +2,7 @@
 
 use std::collections::BTreeSet;
 
-use futures::{StreamExt, TryStreamExt, stream};
+use futures::{StreamExt, stream};
 use serde_json::Value;
 use windlass_api::{Fault, Reason};
 use windlass_template::semver::Version;
@@ -12,6 +12,43 @@ use crate::index::{About, Builder, Draft, compare, is_stable};
 use crate::{Digest, Index, Known, Location};
 
 const CHARTS_AT_ONCE: usize = 4;
+
+/// Why a name is looked for. With none of these, it is only because a Release wants it.
+#[derive(Clone, Copy)]
+struct Grounds {
+    is_configured: bool,
+    was_listed: bool,
+    /// Only the URL or the registry's catalogue suggests it.
+    is_guess: bool,
+}
+
+/// What becomes of a sync when one chart cannot be read.
+enum Consequence {
+    /// The chart is left out without a word.
+    Ignore,
+    /// The chart is left out, and the index says why.
+    Skip,
+    /// The same if another chart can be read. If none can, the fault is the registry's or the login's.
+    SkipUnlessAllFail,
+    /// The sync fails.
+    Fail,
+}
+
+impl Grounds {
+    fn consequence(self, reason: Reason) -> Consequence {
+        match reason {
+            Reason::InvalidIndex => Consequence::SkipUnlessAllFail,
+            // Many registries answer 401 for a name that they lack, so only a configured name fails the rest.
+            Reason::Unauthorized if self.is_configured => Consequence::Fail,
+            // One chart that is refused now may have been deleted.
+            Reason::Unauthorized | Reason::InvalidChart if self.was_listed => Consequence::SkipUnlessAllFail,
+            Reason::Unauthorized | Reason::InvalidChart if self.is_guess => Consequence::Ignore,
+            Reason::NotServed if !self.is_configured => Consequence::Ignore,
+            Reason::Unauthorized | Reason::InvalidChart | Reason::NotServed => Consequence::Skip,
+            _ => Consequence::Fail,
+        }
+    }
+}
 
 /// Lists the chart at `root`, and those directly below it that are `configured`, known, wanted or in the registry's
 /// catalogue.
@@ -29,40 +66,43 @@ pub(crate) async fn list(
         guesses.extend(own_name(root).map(str::to_owned));
         guesses.extend(catalogue(registry, root).await?);
     }
-    guesses.retain(|guess| names.insert(guess.clone()));
+    guesses.retain(|guess| !names.contains(guess));
+    names.extend(guesses.iter().cloned());
 
-    let (mut builder, mut has_read_any, mut refusal) = (Builder::default(), false, None);
+    let (mut builder, mut has_read_any, mut suspicion) = (Builder::default(), false, None);
     let mut charts = stream::iter(names)
         .map(|name| async move {
-            let versions = described(registry, root, &name, known.wanted.get(&name)).await;
-            Ok::<_, Fault>((name, versions))
+            let drafts = described(registry, root, &name, known.wanted.get(&name)).await;
+            (name, drafts)
         })
         .buffered(CHARTS_AT_ONCE);
-    while let Some((name, versions)) = charts.try_next().await? {
-        match versions {
+    while let Some((name, drafts)) = charts.next().await {
+        let grounds = Grounds {
+            is_configured: configured.contains(&name),
+            was_listed: known.listed.contains(&name),
+            is_guess: guesses.contains(&name),
+        };
+        match drafts {
             Ok(drafts) => {
                 has_read_any = true;
                 drafts.into_iter().try_for_each(|draft| builder.add(draft))?;
             }
-            // Many registries answer 401 for a name that they lack, and one mistyped name must not fail the rest.
-            Err(fault)
-                if !is_absence(&fault)
-                    || (fault.reason == Reason::Unauthorized && configured.contains(&name)) =>
-            {
-                return Err(fault);
-            }
-            Err(fault) if fault.reason != Reason::NotServed && known.listed.contains(&name) => {
-                builder.skip("", &fault.message);
-                refusal = Some(fault);
-            }
-            Err(_) if guesses.contains(&name) => {}
-            Err(fault) if fault.reason == Reason::NotServed && !configured.contains(&name) => {}
-            Err(fault) => builder.skip("", &fault.message),
+            Err(fault) => match grounds.consequence(fault.reason) {
+                Consequence::Ignore => {}
+                Consequence::Skip => builder.skip("", &fault.message),
+                Consequence::SkipUnlessAllFail => {
+                    builder.skip("", &fault.message);
+                    suspicion = Some(fault);
+                }
+                Consequence::Fail => return Err(fault),
+            },
         }
         builder.end_chart(&name)?;
     }
-    // One chart that is refused now may have been deleted. If all are, the login has lost its rights.
-    refusal.filter(|_| !has_read_any).map_or(Ok(builder.finish()), Err)
+    match suspicion {
+        Some(fault) if !has_read_any => Err(fault),
+        _ => Ok(builder.finish()),
+    }
 }
 
 /// Lists one chart's versions, and nothing else.
@@ -74,6 +114,7 @@ pub(crate) async fn list_one(registry: &Registry<'_>, root: &Location, name: &st
     Ok(builder.finish())
 }
 
+/// Whether this is one of the ways in which registries say that they have no such chart.
 fn is_absence(fault: &Fault) -> bool {
     matches!(fault.reason, Reason::NotServed | Reason::Unauthorized | Reason::InvalidChart)
 }
@@ -122,6 +163,7 @@ async fn versions(
     if own_name(root) != Some(name) {
         return at(below(root, name)).await;
     }
+    // The URL may name the chart itself, or a folder that has a chart of its own name.
     match at(root.path().to_owned()).await {
         Ok((_, versions)) if versions.is_empty() => at(below(root, name)).await,
         Err(fault) if is_absence(&fault) => match at(below(root, name)).await {
@@ -158,6 +200,7 @@ async fn described(
             match add_details(registry, &path, draft).await {
                 // The tag went while we looked. The other versions are still there.
                 Err(fault) if fault.reason == Reason::NotServed => {}
+                // One tag that is no chart condemns the name only if it is the latest, and nobody wants the chart.
                 Err(fault)
                     if fault.reason == Reason::InvalidChart && (place != latest || watched.is_some()) => {}
                 other => other?,

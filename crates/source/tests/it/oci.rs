@@ -172,6 +172,43 @@ async fn a_registry_that_refuses_every_known_chart_fails_the_sync() {
     assert_eq!(synced.unwrap_err().reason, Reason::Unauthorized);
 }
 
+/// Answers with a web page for all but the chart `team/web` and the tags of `team/half`.
+fn behind_a_portal() -> WebServer {
+    let answer = |request: &WebRequest| {
+        WebResponse::ok(match request.path.as_str() {
+            "/v2/team/web/tags/list" | "/v2/team/half/tags/list" => json!({"tags": ["1.0.0"]}).to_string(),
+            "/v2/team/web/manifests/1.0.0" => manifest("1.0.0").to_string(),
+            path if path.starts_with("/v2/team/web/blobs/") => "{}".to_owned(),
+            _ => "<html>Sign in</html>".to_owned(),
+        })
+    };
+    WebServer::start(answer).unwrap()
+}
+
+#[tokio::test]
+async fn a_web_page_in_place_of_tags_or_a_manifest_fails_only_that_chart() {
+    let server = behind_a_portal();
+    let mut spec = spec_of(&server, "team");
+    spec["charts"] = json!(["db", "half", "web"]);
+
+    let index = sync(&remote(spec, &[])).await.unwrap();
+
+    assert_eq!(contents(&index), ["web 1.0.0"]);
+    for name in ["db", "half"] {
+        let message = index.chart(name).unwrap_err().message;
+        assert!(message.ends_with("did not answer as a registry does"), "{message}");
+    }
+}
+
+#[tokio::test]
+async fn a_server_that_answers_only_with_web_pages_fails_the_sync() {
+    let server = behind_a_portal();
+
+    let synced = sync(&remote(spec_of(&server, "elsewhere"), &[])).await;
+
+    assert_eq!(synced.unwrap_err().reason, Reason::InvalidIndex);
+}
+
 #[tokio::test]
 async fn an_index_may_link_to_a_registry() {
     let registry = hosted([&["1.0.0"], &[]], None);
