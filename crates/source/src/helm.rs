@@ -1,5 +1,6 @@
 //! Fetches a chart as Helm's command line would, with the repositories and logins that Helm has saved.
 
+use std::collections::BTreeMap;
 use std::io::Write;
 use std::path::{Path, PathBuf};
 use std::process::{Command, Stdio};
@@ -107,30 +108,14 @@ impl Pull {
     }
 
     fn remote(&self, url: &str) -> Result<Remote, Fault> {
-        let read = |path: &Option<PathBuf>| {
-            let read = |path| std::fs::read_to_string(path).map_err(|error| (path, error));
-            let text = path.as_deref().map(read).transpose();
-            text.map_err(|(path, error)| unusable(format!("cannot read {}: {error}", path.display())))
-        };
+        let read = |path: &Option<PathBuf>| path.as_deref().map(read_pem).transpose();
         let mut credentials = Credentials::default();
         credentials.tls.authorities = read(&self.ca_file)?;
         credentials.tls.client =
             read(&self.cert_file)?.zip(read(&self.key_file)?).map(|(pem, key)| format!("{pem}\n{key}"));
-        credentials.login = (self.username.clone())
-            .map(|user| Login::Basic { user, password: self.password.clone().unwrap_or_default() });
-        let location = Location::parse(url)?;
-        let helm =
-            config_file(self.registry_config.as_deref(), "HELM_REGISTRY_CONFIG", "registry/config.json");
-        let docker = variable("DOCKER_CONFIG").unwrap_or_else(|| home().join(".docker")).join("config.json");
-        // Helm's own logins win over Docker's.
-        for file in self.registry_config.is_none().then_some(docker).into_iter().chain([helm]) {
-            let Ok(config) = std::fs::read_to_string(&file) else { continue };
-            credentials.registries.extend(docker_logins(&config).unwrap_or_default());
-            if location.is_registry() && credentials.login.is_none() {
-                let registry = registry_name(location.authority());
-                credentials.registries.extend(ask_helper(&config, &registry).map(|login| (registry, login)));
-            }
-        }
+        let password = self.password.clone().unwrap_or_default();
+        credentials.login = self.username.clone().map(|user| Login::Basic { user, password });
+        credentials.registries = self.saved_logins(&Location::parse(url)?);
         let spec = RepositorySpec {
             url: url.to_owned(),
             plain_http: self.plain_http,
@@ -140,6 +125,29 @@ impl Pull {
         };
         Remote::new(&spec, credentials)
     }
+
+    /// The logins for registries that Docker and Helm have saved. Helm's own win.
+    fn saved_logins(&self, location: &Location) -> BTreeMap<String, Login> {
+        let helm =
+            config_file(self.registry_config.as_deref(), "HELM_REGISTRY_CONFIG", "registry/config.json");
+        let docker = variable("DOCKER_CONFIG").unwrap_or_else(|| home().join(".docker")).join("config.json");
+        let files = if self.registry_config.is_some() { vec![helm] } else { vec![docker, helm] };
+        let mut logins = BTreeMap::new();
+        for file in files {
+            let Ok(config) = std::fs::read_to_string(&file) else { continue };
+            logins.extend(docker_logins(&config).unwrap_or_default());
+            if location.is_registry() && self.username.is_none() {
+                let registry = registry_name(location.authority());
+                logins.extend(ask_helper(&config, &registry).map(|login| (registry, login)));
+            }
+        }
+        logins
+    }
+}
+
+fn read_pem(path: &Path) -> Result<String, Fault> {
+    std::fs::read_to_string(path)
+        .map_err(|error| unusable(format!("cannot read {}: {error}", path.display())))
 }
 
 /// Asks the credential helper that the user's own config names. The operator never does: a Secret's Docker
@@ -159,6 +167,7 @@ fn ask_helper(config: &str, registry: &str) -> Option<Login> {
     })
 }
 
+/// Where Helm has the file `name`, unless a flag or the variable `overriding` says otherwise.
 fn config_file(flag: Option<&Path>, overriding: &str, name: &str) -> PathBuf {
     flag.map(Path::to_owned).or_else(|| variable(overriding)).unwrap_or_else(|| {
         let system = if cfg!(target_os = "macos") { "Library/Preferences" } else { ".config" };

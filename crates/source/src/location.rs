@@ -29,6 +29,7 @@ fn invalid(problem: impl fmt::Display) -> Fault {
 impl Location {
     /// Reads a repository's URL. A final slash or `index.yaml` makes no difference.
     pub fn repository(text: &str) -> Result<Self, Fault> {
+        // A password with `/`, `?` or `#` in it could be read as a port and a path, and so be shown.
         let after_scheme = text.split_once("://").map_or("", |(_, rest)| rest);
         if let Some((authority, rest)) = after_scheme.split_once(['/', '?', '#'])
             && authority.contains(':')

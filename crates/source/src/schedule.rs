@@ -79,7 +79,9 @@ impl Pace {
         let Situation { interval, history, demand, started, turn } = situation;
         let Some(last) = history.first().map(|last| last.time.0) else { return Next::Now };
         let failures = history.iter().take(HISTORY_KEPT).take_while(|sync| sync.reason != Reason::Synced);
-        let gap = match (demand, failures.map(|_| self.hold()).reduce(|sum, step| sum + step)) {
+        // One hold for each failure in a row, and none at all after a success.
+        let back_off = failures.map(|_| self.hold()).reduce(|sum, step| sum + step);
+        let gap = match (demand, back_off) {
             (Demand::NewChart, None) => self.shortest(),
             (Demand::NewChart | Demand::Forced, _) => self.hold(),
             (Demand::None, Some(back_off)) => back_off,

@@ -74,6 +74,7 @@ enum Start {
 /// The fields of an entry that we keep, and `<<`, which merges in those of another.
 #[derive(Clone, Copy)]
 enum Field {
+    /// By its place in [`TEXT_FIELDS`].
     Text(usize),
     Urls,
     Keywords,

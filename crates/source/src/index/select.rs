@@ -5,7 +5,7 @@ use std::fmt;
 use windlass_api::{Fault, Reason};
 use windlass_template::semver::{Constraints, Version};
 
-use super::{Entry, Index, Listing, is_stable};
+use super::{Entry, Index, Listing, compare, is_stable};
 use crate::Digest;
 
 /// Which versions of a chart will do.
@@ -37,9 +37,12 @@ impl Wanted {
 
     /// Whether the version that is `running`, which will do, should give way to one that is `offered`.
     pub fn prefers(&self, offered: &str, running: &str) -> bool {
-        let newer =
-            || Some(super::compare(&Version::parse(offered).ok()?, &Version::parse(running).ok()?).is_gt());
-        running != self.text && offered != running && (offered == self.text || newer() == Some(true))
+        // The version that is spelt exactly as asked wins over any other.
+        if running == self.text || offered == running {
+            return false;
+        }
+        let versions = Version::parse(offered).ok().zip(Version::parse(running).ok());
+        offered == self.text || versions.is_some_and(|(offered, running)| compare(&offered, &running).is_gt())
     }
 
     /// Fails if another digest is required than the one that a version has.
@@ -67,20 +70,27 @@ impl Index {
         if let Some(listing) = listing.filter(|listing| !listing.versions.is_empty()) {
             return Ok(listing);
         }
-        let squashed = |name: &str| name.to_lowercase().replace(['-', '_'], "");
-        let wanted = squashed(name);
-        let similar = self.charts().map(|(other, _)| other).filter(|other| squashed(other).contains(&wanted));
-        let slips = self.charts().map(|(other, _)| (strsim::osa_distance(&wanted, &squashed(other)), other));
-        let mistyped = || slips.min().filter(|(slips, _)| *slips <= wanted.len() / 4).map(|(_, other)| other);
-        let message = match (
-            listing.and_then(|it| it.skipped.first()),
-            similar.min_by_key(|other| other.len()).or_else(mistyped),
-        ) {
-            (Some((_, why)), _) => format!("the chart {name:?} was skipped: {why}"),
-            (None, Some(other)) => format!("there is no chart {name:?}; did you mean {other:?}?"),
-            (None, None) => format!("there is no chart {name:?}"),
+        let message = if let Some((_, why)) = listing.and_then(|listing| listing.skipped.first()) {
+            format!("the chart {name:?} was skipped: {why}")
+        } else if let Some(other) = self.closest_name(name) {
+            format!("there is no chart {name:?}; did you mean {other:?}?")
+        } else {
+            format!("there is no chart {name:?}")
         };
         Err(Fault::lasting(Reason::ChartNotFound, message))
+    }
+
+    /// The shortest name that contains this one, else the nearest that is a few slips of the finger away.
+    fn closest_name(&self, name: &str) -> Option<&str> {
+        let squashed = |name: &str| name.to_lowercase().replace(['-', '_'], "");
+        let wanted = squashed(name);
+        let names = || self.charts().map(|(other, _)| other);
+        let containing = names().filter(|other| squashed(other).contains(&wanted));
+        containing.min_by_key(|other| other.len()).or_else(|| {
+            let (slips, nearest) =
+                names().map(|other| (strsim::osa_distance(&wanted, &squashed(other)), other)).min()?;
+            (slips <= wanted.len() / 4).then_some(nearest)
+        })
     }
 
     /// The version of a chart that [`Listing::select`] chooses.

@@ -39,11 +39,15 @@ pub(super) fn scalar(text: &str, plain: bool) -> Token<'_> {
 pub(super) struct Yaml<'a> {
     events: Events<'a>,
     depth: usize,
+    /// The tokens of every anchored node.
     tape: Vec<Taped>,
+    /// Where each anchored node is on the tape.
     anchors: HashMap<String, Range<usize>>,
     /// The anchored nodes that have begun and not ended: name, start on the tape, and depth.
     open: Vec<(String, usize, usize)>,
+    /// The part of the tape that the current alias has yet to repeat.
     replaying: Range<usize>,
+    /// How much of [`ALIAS_BUDGET`] is used.
     spent: usize,
 }
 
@@ -69,6 +73,7 @@ impl<'a> Yaml<'a> {
 
 impl Tokens for Yaml<'_> {
     fn next(&mut self) -> Result<Token<'_>, Fault> {
+        // A token from the parser, with its anchor. Without one, the token comes from the tape.
         let mut live = None;
         if self.replaying.is_empty() {
             live = match self.events.next_event().map_err(invalid)? {
@@ -106,8 +111,9 @@ impl Tokens for Yaml<'_> {
             return Ok(token);
         }
 
-        self.spent +=
-            size_of::<Taped>() + if let Token::Scalar(scalar) = token { scalar.text.len() } else { 0 };
+        // The token is repeated from the tape, or goes onto it, or both.
+        let text = if let Token::Scalar(scalar) = token { scalar.text } else { "" };
+        self.spent += size_of::<Taped>() + text.len();
         if self.spent > ALIAS_BUDGET {
             return Err(over_limit(&format!("more than {} MiB of anchors and aliases", ALIAS_BUDGET >> 20)));
         }

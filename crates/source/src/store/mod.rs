@@ -7,6 +7,7 @@
 mod bucket;
 mod chunks;
 mod key;
+mod preview;
 
 use std::collections::HashMap;
 use std::sync::Arc;
@@ -15,18 +16,17 @@ use std::time::Duration;
 use bytes::Bytes;
 use jiff::{SignedDuration, Timestamp};
 use parking_lot::Mutex;
-use serde::{Deserialize, Serialize};
 use tokio::sync::RwLock;
 use tokio::time::Instant;
 use windlass_api::package::Chunk;
 use windlass_api::{Fault, Reason};
-use windlass_chart::Chart;
 use windlass_cluster::{Actor, Object, Resource};
 
 pub use self::bucket::Bucket;
 pub use self::chunks::Blob;
 use self::chunks::{BLOB_LABEL, KEY_ANNOTATION};
 pub use self::key::{Key, Shelf};
+pub use self::preview::Preview;
 use crate::MAX_ARCHIVE;
 
 /// A failure that takes this long counts as a wait in vain.
@@ -46,29 +46,6 @@ pub struct Store {
     known: Mutex<HashMap<Key, bool>>,
     /// Held alone while deleting, so that nobody is told of bytes that are on their way out.
     tidying: RwLock<()>,
-}
-
-/// The files of a chart that `windlass show` prints.
-#[derive(Default, Serialize, Deserialize)]
-pub struct Preview {
-    /// `Chart.yaml`.
-    pub chart: Option<String>,
-    /// `values.yaml`.
-    pub values: Option<String>,
-    /// The README.
-    pub readme: Option<String>,
-}
-
-impl Preview {
-    /// Those files of a chart.
-    pub fn of(chart: &Chart) -> Self {
-        let text = |file: Option<&[u8]>| file.map(|bytes| String::from_utf8_lossy(bytes).into_owned());
-        Self {
-            chart: text(chart.file("Chart.yaml")),
-            values: text(chart.values_yaml()),
-            readme: text(chart.readme()),
-        }
-    }
 }
 
 fn unavailable(cause: impl std::fmt::Display) -> Fault {
@@ -98,6 +75,7 @@ impl Store {
         Ok(())
     }
 
+    /// Says whether the bucket took the bytes.
     async fn put_in_bucket(&self, key: &Key, bytes: &Bytes) -> Result<bool, Fault> {
         let Some(bucket) = &self.bucket else { return Ok(false) };
         self.blob(key).write_receipt().await.map_err(unavailable)?;
@@ -183,7 +161,7 @@ impl Store {
         if let Some(bucket) = &self.bucket
             && blob.presence().await.map_err(unavailable)?.receipt
         {
-            // Every write waits for this.
+            // Every write waits while `tidying` is held, so the bucket gets little time.
             let silent = |_| Fault::passing(Reason::Unreachable, "object storage does not answer");
             self.unless_resting(async {
                 tokio::time::timeout(SLOW, bucket.delete(key)).await.map_err(silent)?

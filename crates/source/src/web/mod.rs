@@ -31,7 +31,7 @@ const MAX_REDIRECTS: usize = 10;
 pub async fn download(url: &str, limit: usize) -> Result<Bytes, Fault> {
     let location = Location::parse(url)?;
     let web = Web::new(location.clone(), &Tls::default(), Trust::default())?;
-    web.send(Request::get(location, None)).await?.success()?.bytes(limit).await
+    web.send(Request::get(location, None)).await?.bytes(limit).await
 }
 
 /// An HTTP client for one repository.
@@ -176,6 +176,7 @@ impl Web {
     }
 }
 
+/// The headers that present a login. Signing may respell `url`.
 fn proof(login: &Login, request: &Request<'_>, url: &mut url::Url) -> Vec<(&'static str, String)> {
     match login {
         Login::Basic { user, password } => {
