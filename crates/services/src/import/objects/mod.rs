@@ -7,6 +7,7 @@ mod cut_over;
 mod flux;
 mod kubesphere;
 mod original;
+mod syntax;
 
 use std::collections::BTreeMap;
 use std::collections::btree_map::Entry;

@@ -7,7 +7,6 @@ use serde_json::Value;
 use windlass_api::annotations::SUSPEND;
 
 use super::Document;
-use crate::check::syntax::{is_domain, is_label};
 use crate::import::field::{Field, Warnings};
 use crate::import::{Options, Remark};
 
@@ -187,50 +186,18 @@ fn objects_in<'a>(root: Field<'a>, json: &'a Value) -> Vec<(Field<'a>, &'a Value
 
 fn is_bookkeeping(key: &str) -> bool {
     let domain = key.split_once('/').map_or("", |(domain, _)| domain);
-    TRACKING_LABELS.contains(&key) || BOOKKEEPERS.iter().any(|keeper| domain.ends_with(keeper))
+    let is_under =
+        |keeper: &str| domain.strip_suffix(keeper).is_some_and(|rest| rest.is_empty() || rest.ends_with('.'));
+    TRACKING_LABELS.contains(&key) || BOOKKEEPERS.into_iter().any(is_under)
 }
 
-/// Fields in Kubernetes' spelling. A name that has passed here is safe in a shell command.
-impl<'a> Field<'a> {
-    pub(super) fn name(&self) -> Result<&'a str, Remark> {
-        self.checked(is_domain, "a name of lower-case letters, digits, hyphens and dots")
-    }
+#[cfg(test)]
+mod tests {
+    use super::*;
 
-    pub(super) fn name_at(&self, key: &str) -> Result<Option<&'a str>, Remark> {
-        self.given(key).map(|field| field.name()).transpose()
-    }
-
-    pub(super) fn namespace_at(&self, key: &str) -> Result<Option<&'a str>, Remark> {
-        let expected = "a namespace of up to 63 lower-case letters, digits and hyphens";
-        self.given(key).map(|field| field.checked(is_label, expected)).transpose()
-    }
-
-    pub(super) fn text_at(&self, key: &str) -> Result<Option<&'a str>, Remark> {
-        self.given(key).map(|field| field.text()).transpose()
-    }
-
-    pub(super) fn duration_at(&self, key: &str) -> Result<Option<windlass_api::Duration>, Remark> {
-        self.read(key, |it| {
-            it.text()?.parse().map_err(|_| it.remark("expected a duration such as 90s or 10m"))
-        })
-    }
-
-    /// The value of a key, unless it is empty: Go does not tell that from a missing one.
-    pub(super) fn given(&self, key: &str) -> Option<Self> {
-        self.get(key).filter(|field| field.node.text() != Some(""))
-    }
-
-    pub(super) fn switched_on(&self, key: &str) -> Result<Option<Self>, Remark> {
-        Ok(if self.is_on(key)? { self.get(key) } else { None })
-    }
-
-    fn checked(&self, is_valid: fn(&str) -> bool, expected: &str) -> Result<&'a str, Remark> {
-        match self.text()? {
-            text if is_valid(text) => Ok(text),
-            text if text.contains("${") => Err(self.remark(
-                "it holds a variable\nhint: import what `kubectl get -o yaml` or `flux build kustomization` prints",
-            )),
-            _ => Err(self.remark(format!("expected {expected}"))),
-        }
+    #[test]
+    fn a_domain_that_only_ends_like_a_tools_is_the_users_own() {
+        assert!(["helm.sh/chart", "kustomize.toolkit.fluxcd.io/name"].into_iter().all(is_bookkeeping));
+        assert!(!["overwhelm.sh/team", "my-windlass.dev/tier", "team"].into_iter().any(is_bookkeeping));
     }
 }

@@ -126,18 +126,15 @@ fn version_in_registry(
     let tag = text("tag")?.map(|tag| tag.replace('_', "+"));
     let tag = tag.filter(|tag| Version::parse_strict(tag.trim_start_matches('v')).is_ok());
     let wanted = text("semver")?.map(str::to_owned).or(tag);
-    let (unmatched, why) = match (given("digest"), given("semverFilter"), wanted) {
-        (Some(digest), _, wanted) => {
-            ((digest, wanted), "it is a manifest's digest, and a Release pins an archive's")
-        }
-        (None, Some(filter), wanted) => ((filter, wanted), "a range cannot be filtered"),
-        (None, None, Some(wanted)) => return Ok(Some(wanted)),
-        (None, None, None) => (
-            (given("tag").unwrap_or(source.require("url")?), None),
-            "only tags that are versions are followed",
-        ),
+    let (field, why) = if let Some(digest) = given("digest") {
+        (digest, "it is a manifest's digest, and a Release pins an archive's")
+    } else if let Some(filter) = given("semverFilter") {
+        (filter, "a range cannot be filtered")
+    } else if wanted.is_none() {
+        (given("tag").unwrap_or(source.require("url")?), "only tags that are versions are followed")
+    } else {
+        return Ok(wanted);
     };
-    let (field, wanted) = unmatched;
     // Flux adds the artifact's digest to the version, as build metadata.
     let running =
         release.text("/status/history/0/chartVersion").and_then(|version| version.split('+').next());
