@@ -52,7 +52,8 @@ impl<'a> Field<'a> {
         Self { node, path: format!("{}{dot}{step:.80}", self.path), warnings: self.warnings }
     }
 
-    /// The value of a key, unless it is absent or null.
+    /// The value of a key, unless it is absent or null. The key then counts as read, so a call whose result is
+    /// dropped leaves the key out with no warning.
     pub(super) fn get(&self, key: &str) -> Option<Self> {
         Some(self.below(key, self.node.get(key)?)).filter(|field| !field.is_null())
     }

@@ -12,9 +12,6 @@ use super::{Options, Remark};
 use crate::check::MOST_SERVICES;
 use crate::check::syntax::{is_domain, is_key, is_label_value};
 
-/// As many as a group may list.
-pub(super) const MOST_CLAIMS: usize = 500;
-
 /// Lower-case letters and digits, with one dash for each run of anything else.
 pub(super) fn dns_label(name: &str) -> String {
     let words = name.split(|c: char| !c.is_ascii_alphanumeric()).filter(|word| !word.is_empty());
@@ -54,16 +51,13 @@ pub(super) fn check_services(root: &Field, names: &[&str], options: &Options) ->
 pub(super) fn image(name: &str, source: &Field, options: &Options) -> Result<String, Remark> {
     let own = source.read("image", Field::text)?.filter(|image| !image.trim().is_empty());
     let given = options.images.iter().find(|(given, _)| service_name(given) == service_name(name));
-    Ok(given.map(|(_, image)| image.as_str()).or(own).map_or_else(
-        || {
-            let placeholder = format!("placeholder.invalid/{}", service_name(name));
-            source.warn(format!(
-                "it has no image, so {placeholder} stands in: push one, and pass --image {name}=REF"
-            ));
-            placeholder
-        },
-        |image| image.trim().to_owned(),
-    ))
+    if let Some(image) = given.map(|(_, image)| image.as_str()).or(own) {
+        return Ok(image.trim().to_owned());
+    }
+    let placeholder = format!("placeholder.invalid/{}", service_name(name));
+    source
+        .warn(format!("it has no image, so {placeholder} stands in: push one, and pass --image {name}=REF"));
+    Ok(placeholder)
 }
 
 /// Text that Kubernetes passes on as it is, where it would read `$(NAME)` as a variable and `$$` as `$`.
@@ -88,7 +82,7 @@ pub(super) fn variable(name: &str, value: String) -> EnvVar {
 
 /// Adds a label. One that Kubernetes would refuse becomes an annotation, if it can.
 pub(super) fn add_label(service: &mut Service, key: &str, value: &str, source: &Field) {
-    if is_label(key, value) {
+    if can_be_label(key, value) {
         service.labels.insert(key.to_owned(), value.to_owned());
     } else if is_key(key) {
         source.warn("it cannot be a label in Kubernetes, and is an annotation instead");
@@ -98,7 +92,7 @@ pub(super) fn add_label(service: &mut Service, key: &str, value: &str, source: &
     }
 }
 
-pub(super) fn is_label(key: &str, value: &str) -> bool {
+pub(super) fn can_be_label(key: &str, value: &str) -> bool {
     is_key(key) && (value.is_empty() || is_label_value(value))
 }
 

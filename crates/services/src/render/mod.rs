@@ -16,6 +16,8 @@ use crate::Group;
 const GROUP: &str = "windlass.dev/group";
 /// What Services select pods by. A Job's pods lack it, and so are behind none.
 const SERVICE: &str = "windlass.dev/service";
+/// The annotation that keeps an uninstall, Helm's too, from deleting an object.
+const KEEP: (&str, &str) = ("helm.sh/resource-policy", "keep");
 
 impl Group<'_> {
     /// The group's objects. The same spec always gives the same bytes.
@@ -60,9 +62,6 @@ fn shared_object(api_version: &str, kind: &str, name: &str) -> Value {
     let metadata = json!({"name": name, "labels": {SHARED: "true"}, "annotations": {KEEP.0: KEEP.1}});
     json!({"apiVersion": api_version, "kind": kind, "metadata": metadata})
 }
-
-/// The annotation that keeps an uninstall, Helm's too, from deleting an object.
-const KEEP: (&str, &str) = ("helm.sh/resource-policy", "keep");
 
 fn document(source: &str, mut object: Value) -> Document {
     drop_unset(&mut object);

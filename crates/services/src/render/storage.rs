@@ -44,12 +44,13 @@ impl Group<'_> {
     /// that controller's, which would delete them along with a set that failed.
     pub(super) fn member_claims(&self, set: &Service) -> Vec<Value> {
         let members = if set.workload == Workload::StatefulSet { set.size() } else { 0 };
-        let of_members = |claim| (0..members).map(move |number| (claim, number));
-        let each = self.claims_of(set).into_iter().flat_map(of_members);
-        each.map(|(claim, number): (&Claim, _)| {
-            self.claim(&self.member_claim(&claim.name, set, number), claim)
-        })
-        .collect()
+        let mut objects = Vec::new();
+        for claim in self.claims_of(set) {
+            for number in 0..members {
+                objects.push(self.claim(&self.member_claim(&claim.name, set, number), claim));
+            }
+        }
+        objects
     }
 
     pub(super) fn claim_templates(&self, set: &Service) -> Value {

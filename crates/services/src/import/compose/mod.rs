@@ -72,7 +72,10 @@ pub(super) fn convert(
 fn is_enabled(source: &Field, wanted: &[String]) -> Result<bool, Remark> {
     let profiles = source.items_of("profiles").iter().map(Field::text).collect::<Result<Vec<_>, _>>()?;
     let is_wanted = |profile: &&str| wanted.iter().any(|wanted| wanted == profile || wanted == "*");
-    let Some(first) = profiles.first().filter(|_| !profiles.iter().any(is_wanted)) else { return Ok(true) };
+    if profiles.iter().any(is_wanted) {
+        return Ok(true);
+    }
+    let Some(first) = profiles.first() else { return Ok(true) };
     source.leave_out(format!("it needs --profile {first}"));
     Ok(false)
 }

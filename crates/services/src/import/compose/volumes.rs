@@ -1,6 +1,6 @@
 //! Volumes: named ones become claims, absolute paths stay on the node, and the rest are empty directories.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, HashSet};
 
 use windlass_api::service_group::{Claim, Service, Volume};
 
@@ -41,12 +41,10 @@ impl<'a> Claims<'a> {
     pub(super) fn volumes(&mut self, service: &Service, source: &Field<'a>) -> Result<Vec<Volume>, Remark> {
         let mut volumes = Vec::new();
         for entry in source.items_of("volumes") {
-            let Some((origin, volume)) =
-                (if entry.is_mapping() { long(&entry)? } else { Some(short(&entry)?) })
-            else {
-                continue;
-            };
-            volumes.extend(self.attach(origin, volume, service, &entry)?);
+            let mount = if entry.is_mapping() { long(&entry)? } else { Some(short(&entry)?) };
+            if let Some((origin, volume)) = mount {
+                volumes.extend(self.attach(origin, volume, service, &entry)?);
+            }
         }
         for entry in source.items_of("tmpfs") {
             volumes.push(tmpfs(&entry)?);
@@ -55,17 +53,14 @@ impl<'a> Claims<'a> {
             volumes.push(Volume {
                 memory: true,
                 size_limit: Some(parts::size(bytes)),
-                ..at("/dev/shm", source)?
+                ..mounted_at("/dev/shm", source)?
             });
         }
-        let last: BTreeMap<_, _> =
-            volumes.iter().map(|volume| volume.mount_path.clone()).zip(0_usize..).collect();
-        Ok(volumes
-            .into_iter()
-            .zip(0..)
-            .filter(|(it, index)| last[&it.mount_path] == *index)
-            .map(|(it, _)| it)
-            .collect())
+        let mut paths = HashSet::new();
+        volumes.reverse();
+        volumes.retain(|volume| paths.insert(volume.mount_path.clone()));
+        volumes.reverse();
+        Ok(volumes)
     }
 
     fn attach(
@@ -124,7 +119,7 @@ impl<'a> Claims<'a> {
     }
 }
 
-fn at(target: &str, entry: &Field) -> Result<Volume, Remark> {
+fn mounted_at(target: &str, entry: &Field) -> Result<Volume, Remark> {
     if !target.starts_with('/') {
         return Err(entry.remark("the path in the container must be absolute"));
     }
@@ -147,7 +142,7 @@ fn short<'a>(entry: &Field<'a>) -> Result<(Origin<'a>, Volume), Remark> {
         _ => ("", text),
     };
     let (target, options) = rest.split_once(':').unwrap_or((rest, ""));
-    let mut volume = at(target, entry)?;
+    let mut volume = mounted_at(target, entry)?;
     for option in options.split(',') {
         match option {
             "ro" => volume.read_only = true,
@@ -179,7 +174,7 @@ fn long<'a>(entry: &Field<'a>) -> Result<Option<(Origin<'a>, Volume)>, Remark> {
         read_only: entry.is_on("read_only")?,
         sub_path: entry.at(&["volume", "subpath"]).as_ref().map(Field::text).transpose()?.map(str::to_owned),
         size_limit: entry.at(&["tmpfs", "size"]).as_ref().map(syntax::bytes).transpose()?.map(parts::size),
-        ..at(entry.require("target")?.text()?, entry)?
+        ..mounted_at(entry.require("target")?.text()?, entry)?
     };
     Ok(Some((origin, volume)))
 }
@@ -188,7 +183,7 @@ fn long<'a>(entry: &Field<'a>) -> Result<Option<(Origin<'a>, Volume)>, Remark> {
 fn tmpfs(entry: &Field) -> Result<Volume, Remark> {
     let text = entry.text()?;
     let (target, options) = text.split_once(':').unwrap_or((text, ""));
-    let mut volume = Volume { memory: true, ..at(target, entry)? };
+    let mut volume = Volume { memory: true, ..mounted_at(target, entry)? };
     for option in options.split(',').filter(|option| !matches!(*option, "" | "rw")) {
         match option.strip_prefix("size=").and_then(syntax::bytes_in) {
             Some(bytes) => volume.size_limit = Some(parts::size(bytes)),

@@ -54,7 +54,7 @@ pub(super) fn convert(context: &Context, documents: Vec<Node>) -> Result<Applica
             ("SERVICE_DISCOVERY_MODE", "GLOBAL") => application.discovery = Discovery::All,
             ("SERVICE_DISCOVERY_MODE", "DEPEND") => {}
             ("SERVICE_DISCOVERY_MODE", _) => return Err(value.remark("expected DEPEND or GLOBAL")),
-            (key, text) if parts::is_label(key, text) => {
+            (key, text) if parts::can_be_label(key, text) => {
                 application.labels.insert(key.into(), text.into());
             }
             _ => value.leave_out("it cannot be a label in Kubernetes"),

@@ -49,6 +49,7 @@ impl Converter<'_> {
         }
         for line in source.items_of("hosts") {
             let text = line.text()?.trim();
+            // A line with no name gets one that is no host name, so that it is reported.
             let (address, names) = text.split_once(char::is_whitespace).unwrap_or((text, "?"));
             names.split_whitespace().for_each(|name| parts::add_host(&mut service, name, address, &line));
         }
@@ -160,7 +161,7 @@ fn selector(key: &str, field: &Field) -> Result<NodeSelectorRequirement, Remark>
     let text = field.text()?.trim();
     let (operator, list) = text.strip_prefix("NOT ").map_or(("In", text), |list| ("NotIn", list));
     let values: Vec<_> = list.split(" OR ").map(|value| value.trim().to_owned()).collect();
-    if !values.iter().all(|value| parts::is_label(key, value)) {
+    if !values.iter().all(|value| parts::can_be_label(key, value)) {
         return Err(field.remark("expected a node's label, with the value `a OR b` or `NOT a`"));
     }
     Ok(NodeSelectorRequirement { key: key.to_owned(), operator: operator.to_owned(), values: Some(values) })

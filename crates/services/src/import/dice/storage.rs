@@ -7,6 +7,8 @@ use crate::import::{Remark, parts};
 
 /// The size of a volume in GiB, and the least that Erda gives one.
 const USUAL_SIZE: u32 = 20;
+/// As many as `spec.claims` may list.
+const MOST_CLAIMS: usize = 500;
 
 /// A volume as the file asks for it.
 #[derive(Default)]
@@ -49,8 +51,8 @@ pub(super) fn add_volumes(
         let mut claim = Claim { name: name.clone(), size, access_mode, ..Claim::default() };
         parts::share_if_needed(&mut claim, service, &entry);
         claims.push(claim);
-        if claims.len() > parts::MOST_CLAIMS {
-            return Err(entry.remark(format!("a group may have {} claims", parts::MOST_CLAIMS)));
+        if claims.len() > MOST_CLAIMS {
+            return Err(entry.remark(format!("a group may have {MOST_CLAIMS} claims")));
         }
         let (mount_path, read_only) = (Some(wanted.path.to_owned()), wanted.read_only);
         service.volumes.push(Volume { claim: Some(name), mount_path, read_only, ..Volume::default() });
