@@ -10,7 +10,7 @@ use async_trait::async_trait;
 use k8s_openapi::api::admissionregistration::v1::{
     ValidatingAdmissionPolicy, ValidatingAdmissionPolicyBinding,
 };
-use k8s_openapi::api::core::v1::{Namespace, Secret};
+use k8s_openapi::api::core::v1::Namespace;
 use parking_lot::Mutex;
 use tokio::sync::Notify;
 use windlass_api::release::{Origin, State};
@@ -24,7 +24,7 @@ use windlass_release::{
 };
 
 use crate::installation::INSTALLER;
-use crate::{Error, Installation, Progress};
+use crate::{Error, Installation, Progress, values};
 
 /// The engine's field manager, which is Helm's.
 const MANAGER: &str = "helm";
@@ -80,7 +80,7 @@ async fn prepare(
 ) -> Result<Leadership, Error> {
     let (actor, installation) = (cluster.own(), &install.installation);
     // Values that cannot be rendered must leave not even a namespace behind.
-    crate::manifests(cluster, installation, &values(&actor, install).await?).await?;
+    crate::manifests(cluster, installation, &values::complete(&actor, install).await?).await?;
     let namespace = Resource::of::<Namespace>().at("", &installation.namespace);
     if actor.get(&namespace).await?.is_none() {
         match actor.create(&namespace, &installation.namespace_object(), MANAGER).await {
@@ -90,49 +90,8 @@ async fn prepare(
     }
     let leadership = installation.wait_for_turn(cluster, lease, progress).await?;
     // Only now can no other install change them.
-    install.values = values(&actor, install).await?;
+    install.values = values::complete(&actor, install).await?;
     Ok(leadership)
-}
-
-/// The deployed revision's values with the new ones on top, so that no upgrade widens the operator's rights by
-/// leaving out a flag. An image belongs to one version.
-async fn values(actor: &Actor, install: &Install) -> Result<UserValues, Error> {
-    let Install { installation, reset_values, .. } = install;
-    let records =
-        actor.list(&Resource::of::<Secret>(), &installation.namespace, &installation.records()).await?;
-    // A first install that failed has values to keep too.
-    let newest = records.items("/items").iter().max_by_key(|record| {
-        (
-            record.label("status") == Some("deployed"),
-            record.label("version").and_then(|it| it.parse::<u32>().ok()),
-        )
-    });
-    let installed = newest.and_then(windlass_release::made_from).map(|(version, _)| version);
-    if let Some(newer) =
-        installed.filter(|it| is_newer(it, env!("CARGO_PKG_VERSION")) && !install.allow_downgrade)
-    {
-        return Err(Error::Downgrade(newer));
-    }
-    let mut values = UserValues::default();
-    if let Some(record) = newest.filter(|_| !reset_values) {
-        let unreadable =
-            || format!("cannot read the values in Secret {}\nhint: give --reset-values", record.name());
-        let (version, mut earlier) =
-            windlass_release::made_from(record).ok_or_else(|| Error::Failed(unreadable()))?;
-        if version != env!("CARGO_PKG_VERSION") {
-            earlier.remove("image");
-        }
-        values = UserValues::from_json(&earlier.into())?;
-    }
-    values.merge(install.values.clone());
-    Ok(values)
-}
-
-fn is_newer(version: &str, than: &str) -> bool {
-    let numbers = |version: &str| {
-        version.split(['.', '-', '+']).take(3).map(|it| it.parse::<u64>().ok()).collect::<Vec<_>>()
-    };
-    numbers(version) > numbers(than)
 }
 
 struct Installer<'a> {

@@ -12,6 +12,7 @@ mod chart;
 mod install;
 mod installation;
 mod uninstall;
+mod values;
 
 use windlass_api::Fault;
 use windlass_cluster::ApiError;
