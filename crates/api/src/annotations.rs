@@ -1,5 +1,6 @@
-//! Annotations that people set. They are not spec, so they survive a re-apply from Git and never change
-//! who acts.
+//! The annotations that people set, and the marks that Windlass adds.
+//!
+//! What people ask for by annotation is not spec, so it survives a re-apply from Git and never changes who acts.
 
 use std::collections::BTreeMap;
 

@@ -1,4 +1,4 @@
-//! A ServiceGroup.
+//! A ServiceGroup in the engine's terms.
 
 use std::time::Duration;
 
@@ -7,11 +7,11 @@ use windlass_api::release::Origin;
 use windlass_api::service_group::{RECORD_PREFIX, Workload};
 use windlass_api::{Fault, Reason, ServiceGroup};
 use windlass_chart::{Dialect, UserValues};
-use windlass_cluster::{Apis, Cluster, Served};
+use windlass_cluster::{Cluster, Served};
 use windlass_release::{Content, Inputs, Policy, ReleaseName, Secrets};
 use windlass_services::{Group, Problems, digest, namespace_of, renumbered_members};
 
-/// What Helm knows it by.
+/// The name and the namespaces of a group's Helm release.
 pub fn name(group: &ServiceGroup) -> ReleaseName {
     let (name, home) = (group.name_any(), group.namespace().unwrap_or_default());
     ReleaseName {
@@ -21,7 +21,7 @@ pub fn name(group: &ServiceGroup) -> ReleaseName {
     }
 }
 
-/// How it is looked after. `usual` has the defaults.
+/// The policy that a group's spec asks for. `usual` has the defaults.
 pub fn policy(group: &ServiceGroup, usual: Policy) -> Policy {
     let spec = &group.spec;
     let drift = spec.drift.clone().unwrap_or_default();
@@ -78,7 +78,7 @@ pub async fn check_for_istio(group: &ServiceGroup, cluster: &Cluster) -> Result<
     let Some(meshed) = services.find(|it| it.mesh.is_some() && it.workload != Workload::Job) else {
         return Ok(());
     };
-    let apis: &Apis = &*cluster.discovery().no_older_than(Duration::ZERO).await?;
+    let apis = cluster.discovery().no_older_than(Duration::ZERO).await?;
     if apis.exact("networking.istio.io/v1", "DestinationRule") != Served::No {
         return Ok(());
     }

@@ -1,4 +1,4 @@
-//! A MemberCluster.
+//! A MemberCluster's kubeconfig, and who acts on that cluster.
 
 use base64::Engine;
 use base64::prelude::BASE64_STANDARD;
@@ -10,7 +10,7 @@ use windlass_cluster::{Actor, Cluster};
 /// Cluster API's key, and the other that is common.
 const USUAL_KEYS: [&str; 2] = ["value", "kubeconfig"];
 
-/// The kubeconfig in its Secret, or what is wrong with that.
+/// The kubeconfig in a member's Secret, or what is wrong with that.
 pub fn kubeconfig(secret: &Value, key: Option<&str>) -> Result<String, String> {
     let data = &secret["data"];
     let encoded = if let Some(key) = key {

@@ -1,4 +1,4 @@
-//! A Release.
+//! A Release in the engine's terms.
 
 use kube::ResourceExt;
 use serde_json::Value;
@@ -10,7 +10,7 @@ use windlass_release::{Inputs, Policy, ReleaseName, Secrets};
 
 use crate::values;
 
-/// What Helm knows it by.
+/// The name and the namespaces of a Release's Helm release.
 pub fn name(release: &Release) -> ReleaseName {
     let spec = &release.spec;
     let namespace = spec.target_namespace.clone().or_else(|| release.namespace()).unwrap_or_default();
@@ -21,7 +21,7 @@ pub fn name(release: &Release) -> ReleaseName {
     }
 }
 
-/// How it is looked after. `usual` has the defaults.
+/// The policy that a Release's spec asks for. `usual` has the defaults.
 pub fn policy(release: &Release, usual: Policy) -> Policy {
     let spec = &release.spec;
     let drift = spec.drift.clone().unwrap_or_default();

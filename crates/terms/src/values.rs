@@ -11,6 +11,7 @@ use windlass_chart::{Dialect, UserValues};
 use windlass_cluster::{Address, Resource};
 use windlass_release::Secrets;
 
+/// Merges `valuesFrom` in order, then `spec.values`. All that comes from a Secret is added to `secrets`.
 pub(crate) fn gather(
     release: &Release,
     found: &[Option<Value>],

@@ -141,6 +141,7 @@ impl Pass<'_> {
             Job::Running | Job::Overtaken => Outcome::Waiting("it is running on the host".into()),
             Job::Succeeded(_) => Outcome::Finished,
             Job::Unstarted => {
+                // Only an earlier attempt can have run kubeadm here.
                 progress.touched &= progress.attempt > 0;
                 Outcome::Withdrawn
             }

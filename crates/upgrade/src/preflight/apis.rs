@@ -5,7 +5,8 @@ use windlass_cluster::Actor;
 use super::{Check, Finding};
 use crate::{Version, api};
 
-/// The minor version that first lacks it, an `apiVersion`, and its kinds. No kind stands for all the rest.
+/// The minor version that first lacks it, an `apiVersion`, and its kinds. An empty list stands for all the rest.
+/// Kubernetes records these versions in `zz_generated.prerelease-lifecycle.go`, beside each API's types.
 const REMOVED: &[(u16, &str, &[&str])] = &[
     (16, "apps/v1beta1", &[]),
     (16, "apps/v1beta2", &[]),

@@ -63,6 +63,7 @@ struct Checks<'a> {
 }
 
 impl Checks<'_> {
+    /// Whether Windlass itself is to upgrade the hosts.
     fn is_for_real(&self) -> bool {
         !self.spec.ssh.secret_name.is_empty()
     }
@@ -88,7 +89,7 @@ impl Checks<'_> {
         self.add(Finding::warning(check, message));
     }
 
-    /// Blocks an upgrade by us. A plan without hosts is also for clusters that something else upgrades.
+    /// For what only Windlass cannot upgrade. A plan without hosts just warns, since another tool may do the work.
     fn decline(&mut self, check: Check, message: String) {
         self.add(Finding { check, blocks: self.is_for_real(), message });
     }
