@@ -3,6 +3,8 @@
 use serde_json::Value;
 use windlass_template::yaml::{self, Node};
 
+use crate::manifest::HEADER;
+
 /// A piece of YAML and the file that it came from.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct Document {
@@ -41,7 +43,9 @@ impl Document {
     /// Writes an object as a document.
     pub fn from_object(source: &str, object: &Value) -> Self {
         let mut text = yaml::json_to_string(object);
-        text.truncate(text.strip_suffix('\n').map_or(text.len(), str::len));
+        if text.ends_with('\n') {
+            text.pop();
+        }
         Self { source: source.to_owned(), text, kind: object["kind"].as_str().unwrap_or_default().to_owned() }
     }
 
@@ -61,7 +65,7 @@ impl Document {
 
     /// The pieces of the document as it stands in a manifest, and as `helm template` prints it.
     pub fn framed(&self) -> [&str; 5] {
-        ["---\n# Source: ", &self.source, "\n", &self.text, "\n"]
+        [HEADER, &self.source, "\n", &self.text, "\n"]
     }
 }
 

@@ -7,6 +7,9 @@ use windlass_template::Dialect;
 
 use crate::{Document, Error};
 
+/// What precedes the name of each document's source in a manifest.
+pub(crate) const HEADER: &str = "---\n# Source: ";
+
 /// Where the documents of a rendered template are. Helm cuts at any `---` that starts a line, even
 /// inside a scalar, and takes the white space around it along.
 pub fn split(file: &str, dialect: Dialect) -> Vec<Range<usize>> {
@@ -32,12 +35,12 @@ pub fn split(file: &str, dialect: Dialect) -> Vec<Range<usize>> {
 }
 
 pub(crate) fn parse(manifest: &str) -> Result<Vec<Document>, Error> {
-    const HEADER: &str = "---\n# Source: ";
     let headers = memmem::find_iter(manifest.as_bytes(), HEADER)
         .filter(|&at| at == 0 || manifest.as_bytes()[at - 1] == b'\n');
     let (mut documents, mut start) = (Vec::new(), 0);
     for end in headers.chain([manifest.len()]) {
-        let section = &manifest[std::mem::replace(&mut start, end)..end];
+        let section = &manifest[start..end];
+        start = end;
         let (source, text) = match section.strip_prefix(HEADER) {
             Some(rest) => rest.split_once('\n').unwrap_or((rest, "")),
             None => ("", section),

@@ -54,6 +54,7 @@ impl<'a> Rank<'a> {
     const UNLISTED: usize = usize::MAX;
 
     pub(crate) fn of(kind: &'a str, dialect: Dialect) -> Self {
+        // Helm 3 does not list the webhook configurations.
         let is_listed = dialect == Dialect::Helm4 || !kind.ends_with("WebhookConfiguration");
         let position = INSTALL_ORDER.iter().position(|&listed| listed == kind).filter(|_| is_listed);
         Self { position: position.unwrap_or(Self::UNLISTED), kind }
