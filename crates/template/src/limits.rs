@@ -12,7 +12,7 @@ const MIB: usize = 1 << 20;
 const BYTES_PER_STEP: usize = 16;
 
 /// Nested work checks the stack once in this many levels, and wants this much left for them and a leaf call.
-const LEVELS_PER_STACK_CHECK: usize = 8;
+pub(crate) const LEVELS_PER_STACK_CHECK: usize = 8;
 const STACK_RESERVE: usize = if cfg!(debug_assertions) { MIB } else { MIB / 4 };
 const STACK_SEGMENT: usize = 4 * MIB;
 
@@ -88,6 +88,12 @@ impl Budget {
             return Err(exceeded_size("the render needs more memory than", self.limits.memory));
         }
         Ok(())
+    }
+
+    /// Refuses if what is held already is past the limit.
+    #[inline]
+    pub(crate) fn check_memory(&self) -> Result<(), Fault> {
+        self.reserve(0)
     }
 
     /// Refuses unless there is room for a list of this length.

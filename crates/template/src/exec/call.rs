@@ -62,7 +62,7 @@ impl Renderer<'_> {
                     Action::Include => self.include(cx, span, &subject, data)?,
                     _ => self.tpl(cx, span, &subject, data)?,
                 };
-                self.host.budget.reserve(0).map(|()| text.into()).map_err(|fault| cx.error(span, fault))
+                self.host.budget.check_memory().map(|()| text.into()).map_err(|fault| cx.error(span, fault))
             }
         };
         self.arguments.truncate(first);
@@ -86,6 +86,7 @@ impl Renderer<'_> {
             match receiver {
                 // The one method that walks values which a template can shape.
                 Value::Map(_) if method.name == "YAML" => crate::funcs::encode(&this.host, receiver, call),
+                // Those of `.Files` and `.Capabilities.APIVersions` may look at every element.
                 Value::Map(map) if map.go_type().element.is_some() => {
                     this.host.budget.spend(map.len()).and_then(|()| call())
                 }
@@ -117,7 +118,7 @@ impl Renderer<'_> {
             if gained > 0 {
                 budget.charge_bytes(gained.cast_unsigned());
                 budget.check_text(result.as_string().map_or(0, |text| text.len()))?;
-                budget.reserve(0)?;
+                budget.check_memory()?;
             }
             Ok(result)
         };

@@ -5,7 +5,8 @@ use std::rc::Rc;
 
 use foldhash::HashMap;
 
-use super::paths::{Paths, prints_with_exponent};
+use super::exponents::{Exponents, prints_with_exponent};
+use super::paths::Paths;
 use crate::error::Fault;
 use crate::limits::Budget;
 use crate::regex::Regex;
@@ -39,6 +40,7 @@ pub struct Options<'a> {
     pub plain_numbers: bool,
 }
 
+/// The state of one render that its functions may use.
 pub(crate) struct Host<'a> {
     pub(crate) dialect: Dialect,
     pub(crate) lookup: Option<&'a dyn Lookup>,
@@ -46,6 +48,7 @@ pub(crate) struct Host<'a> {
     pub(crate) cycles: Cycles,
     pub(crate) regexes: RefCell<HashMap<Str, Rc<Regex>>>,
     pub(super) paths: Paths,
+    pub(super) exponents: Exponents,
     plain_numbers: bool,
     scratch: Cell<Vec<u8>>,
 }
@@ -59,6 +62,7 @@ impl<'a> Host<'a> {
             cycles: Cycles::default(),
             regexes: RefCell::default(),
             paths: Paths::default(),
+            exponents: Exponents::default(),
             plain_numbers,
             scratch: Cell::default(),
         }
@@ -79,7 +83,7 @@ impl<'a> Host<'a> {
     pub(crate) fn entry(&self, map: &Map, key: &[u8]) -> Value {
         match map.get(key) {
             Some(Value::Float(number)) if prints_with_exponent(number) => {
-                self.paths.read(map, key);
+                self.exponents.read(map, key);
                 Value::Float(number)
             }
             Some(value) => value,
@@ -92,7 +96,7 @@ impl<'a> Host<'a> {
     pub(crate) fn spells_out(&self, number: f64) -> bool {
         let surprising = prints_with_exponent(number);
         if surprising && !self.plain_numbers {
-            self.paths.printed(number);
+            self.exponents.printed(number);
         }
         surprising && self.plain_numbers
     }

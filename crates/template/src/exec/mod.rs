@@ -3,6 +3,7 @@
 
 mod call;
 mod eval;
+mod exponents;
 mod host;
 mod include;
 mod paths;
@@ -118,13 +119,13 @@ impl<'a> Renderer<'a> {
         self.out.clear();
         text.inspect(|text| {
             self.rendered += text.len();
-            self.host.paths.finish(name, text);
+            self.host.exponents.finish(name, text, &self.host.paths);
         })
     }
 
     /// What the templates did that matches Helm but is unlikely to be what their user meant.
     pub fn take_warnings(&mut self) -> Vec<String> {
-        self.host.paths.take_warnings()
+        self.host.exponents.take_warnings()
     }
 
     /// Runs one level of nesting, on a new stack segment if need be.

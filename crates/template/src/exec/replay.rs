@@ -77,10 +77,10 @@ impl<'a> Playback<'a> {
         };
         let arguments = arguments.iter().map(|it| fmt::to_string(host, it)).collect::<Result<_, _>>()?;
         let call = Call { file: self.file.clone(), function, arguments };
-        let count = *self.counts.borrow_mut().entry(call.clone()).and_modify(|it| *it += 1).or_default();
+        let position = *self.counts.borrow_mut().entry(call.clone()).and_modify(|it| *it += 1).or_default();
         let mut calls = self.replay.0.borrow_mut();
         let results = calls.entry(call).or_default();
-        if let Some(earlier) = results.get(count) {
+        if let Some(earlier) = results.get(position) {
             return Ok(earlier.clone());
         }
         compute().inspect(|result| results.push(result.clone()))
@@ -98,6 +98,13 @@ mod tests {
         let mut renderer = Renderer::new(&set, Options::default()).replaying(Some(replay));
         let text = String::from_utf8(renderer.render("main", &Value::Nil).unwrap()).unwrap();
         text.split('|').map(String::from).collect()
+    }
+
+    #[test]
+    fn each_varying_name_is_a_function() {
+        for name in VARYING {
+            assert!(crate::funcs::find(name.as_bytes(), Dialect::Helm4).is_some(), "{name}");
+        }
     }
 
     #[test]

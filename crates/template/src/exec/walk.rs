@@ -83,6 +83,7 @@ impl Renderer<'_> {
                 let start = self.out.len();
                 let printed = Printer::new(&mut self.out, &self.host).dereferenced(&value);
                 self.host.budget.charge_bytes(self.out.len() - start);
+                // The printer wrote to the output itself, so the limits are yet to be checked.
                 printed.and_then(|()| self.write(b""))
             }
         };

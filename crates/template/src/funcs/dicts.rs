@@ -70,8 +70,9 @@ fn store(host: &Host<'_>, map: &Map, key: &Str, value: &Value) -> Outcome<()> {
 }
 
 fn dig(arguments: &[Value]) -> Outcome {
-    let [keys @ .., _, _] = arguments else { return Err("dig needs at least three arguments".into()) };
-    let (fallback, root) = (&arguments[keys.len()], &arguments[keys.len() + 1]);
+    let [keys @ .., fallback, root] = arguments else {
+        return Err("dig needs at least three arguments".into());
+    };
     let keys: Option<Vec<_>> = keys.iter().map(Value::as_string).collect();
     let keys = keys.filter(|keys| !keys.is_empty()).ok_or("dig needs one or more strings as keys")?;
     let mut current = root.clone();
@@ -93,7 +94,7 @@ fn deep_copy(host: &Host<'_>, value: &Value) -> Outcome {
     let budget = &host.budget;
     match value {
         Value::Map(map) => budget.descend(|| {
-            budget.reserve(0)?;
+            budget.check_memory()?;
             Ok(map.copy_with(|child| deep_copy(host, child))?.into())
         }),
         Value::List(list) if !list.is_nil() => budget.descend(|| {
@@ -130,7 +131,7 @@ impl Merge<'_> {
         }
         let budget = &self.host.budget;
         budget.spend(4 * source.len())?;
-        budget.reserve(0)?;
+        budget.check_memory()?;
         let _held = crate::value::memory::Held::new(2 * source.len() * size_of::<Value>());
         budget
             .descend(|| source.snapshot().iter().try_for_each(|(key, value)| self.entry(target, key, value)))

@@ -35,7 +35,7 @@ pub(super) static FUNCTIONS: &[Function] = &[
     function!("floor", |value: &Value| to_float(value).floor()),
     function!("ceil", |value: &Value| to_float(value).ceil()),
     function!("round", |value: &Value, places: i64, thresholds: Rest<f64>| {
-        round(to_float(value), places, { thresholds }.next().unwrap_or(0.5))
+        round(to_float(value), places, thresholds.first().unwrap_or(0.5))
     }),
     function!("until", |host: &Host, stop: i64| integers(host, 0, stop, if stop < 0 { -1 } else { 1 })?),
     function!("untilStep", |host: &Host, start: i64, stop: i64, step: i64| {

@@ -111,6 +111,12 @@ impl<'a, T: Single<'a>> Argument<'a> for Rest<'a, T> {
     }
 }
 
+impl<'a, T: Single<'a>> Rest<'a, T> {
+    pub(super) fn first(mut self) -> Option<T> {
+        self.next()
+    }
+}
+
 impl<'a, T: Single<'a>> Iterator for Rest<'a, T> {
     type Item = T;
 

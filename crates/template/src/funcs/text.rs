@@ -76,7 +76,7 @@ pub(super) fn to_string(host: &Host<'_>, value: &Value) -> Outcome<Str> {
 /// A `[]string` of a list's items, or of a lone value, without nils. One that already is one is not copied.
 pub(super) fn to_strings(host: &Host<'_>, value: &Value) -> Outcome<List> {
     let convert = |item| {
-        host.budget.reserve(0)?;
+        host.budget.check_memory()?;
         host.budget.spend(1)?;
         to_string(host, item)
     };

@@ -71,7 +71,8 @@ pub(crate) fn split<'a>(
 
 /// How many times `replace` would replace.
 pub(crate) fn count(text: &[u8], needle: &[u8]) -> usize {
-    split(text, needle, usize::MAX).count() + usize::from(needle.is_empty()) - usize::from(!needle.is_empty())
+    let pieces = split(text, needle, usize::MAX).count();
+    if needle.is_empty() { pieces + 1 } else { pieces - 1 }
 }
 
 /// Replaces every `old`. An empty one is found before each character and at the end.

@@ -21,6 +21,7 @@ pub(super) fn element(tag: u8, content: &[u8]) -> Vec<u8> {
         out.push(short);
     } else {
         let length: Vec<u8> = content.len().to_be_bytes().into_iter().skip_while(|&byte| byte == 0).collect();
+        // The long form: the top bit, and how many bytes the length takes.
         out.push(length.iter().fold(0x80, |count, _| count + 1));
         out.extend(length);
     }

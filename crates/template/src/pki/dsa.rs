@@ -14,8 +14,8 @@ pub(super) fn generate() -> Result<[BigUint; 5], String> {
     let q = prime(256, &2_u8.into(), &small_primes)?;
     let p = prime(2048, &(&q * 2_u8), &small_primes)?;
     let cofactor = (&p - 1_u8) / &q;
-    let generators = (2_u32..).map(|base| BigUint::from(base).modpow(&cofactor, &p));
-    let g = { generators }.find(|g| g.bits() > 1).unwrap_or_default();
+    let mut generators = (2_u32..).map(|base| BigUint::from(base).modpow(&cofactor, &p));
+    let g = generators.find(|g| g.bits() > 1).unwrap_or_default();
     let private = random(512)? % (&q - 1_u8) + 1_u8;
     let public = g.modpow(&private, &p);
     Ok([p, q, g, public, private])

@@ -1,3 +1,5 @@
+//! Version ranges: how they are written, and what they admit.
+
 use std::borrow::Cow;
 use std::str::FromStr;
 
@@ -113,6 +115,7 @@ fn skip_space(text: &str) -> &str {
     text.trim_ascii_start()
 }
 
+/// Helm's pattern for a number also takes in `|`.
 fn scan_bound(text: &str) -> Option<(Pieces<'_>, &str)> {
     Pieces::scan(text, |c| c.is_ascii_digit() || matches!(c, 'x' | 'X' | '*' | '|'))
 }

@@ -1,3 +1,5 @@
+//! Versions: how they are written, and their order.
+
 use std::cmp::Ordering;
 use std::fmt;
 use std::str::FromStr;

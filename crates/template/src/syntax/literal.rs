@@ -2,8 +2,9 @@
 
 use super::lexer::Kind;
 use crate::Str;
-use crate::go::number::{parse_float, parse_integer, to_float, to_integer};
+use crate::go::number::{parse_float, parse_integer, to_float};
 use crate::go::quote;
+use crate::json::number::whole;
 use crate::value::Complex;
 
 /// A numeric literal. Like a Go constant, it takes the type of the parameter that it is passed to.
@@ -30,12 +31,7 @@ impl Number {
     }
 
     fn float(float: f64) -> Self {
-        let whole = float.fract() == 0.0 && (to_float(i64::MIN)..to_float(i64::MAX)).contains(&float);
-        Self {
-            untyped: Constant::Float(float),
-            as_int: whole.then(|| to_integer(float)),
-            as_float: Some(float),
-        }
+        Self { untyped: Constant::Float(float), as_int: whole(float), as_float: Some(float) }
     }
 
     fn complex(real: f64, imaginary: f64) -> Self {

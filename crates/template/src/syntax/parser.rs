@@ -10,7 +10,7 @@ use super::{literal, mistake};
 use crate::error::{Fault, Frame};
 use crate::funcs::Function;
 use crate::go::{quote::quoted, strings};
-use crate::limits::Stack;
+use crate::limits::{LEVELS_PER_STACK_CHECK, Stack};
 use crate::{Dialect, Error, ErrorKind, Str};
 
 /// How deep blocks and parentheses may nest in one file. Each `else if` is a level.
@@ -129,7 +129,8 @@ impl<'s> Parser<'s> {
             );
         }
         self.nesting += 1;
-        let stack = if self.nesting.is_multiple_of(8) { Stack::for_bytes(0) } else { Stack::Enough };
+        let checks_stack = self.nesting.is_multiple_of(LEVELS_PER_STACK_CHECK);
+        let stack = if checks_stack { Stack::for_bytes(0) } else { Stack::Enough };
         let parsed = stack.run(|| parse(self));
         self.nesting -= 1;
         parsed
@@ -290,7 +291,10 @@ impl<'s> Parser<'s> {
     }
 
     fn definition_of(&self, body: Run<Node>) -> Definition {
-        let is_blank = |node: &Node| matches!(node, Node::Text(span) if strings::trim_space(self.lexer.text_of(*span)).is_empty());
+        let is_blank = |node: &Node| match node {
+            Node::Text(span) => strings::trim_space(self.lexer.text_of(*span)).is_empty(),
+            _ => false,
+        };
         Definition { body, blank: self.tree.nodes[body].iter().all(is_blank) }
     }
 }

@@ -39,7 +39,8 @@ impl Parser<'_> {
         let start = self.operands.len();
         let mut assigns = false;
         while self.token.kind == Kind::Variable {
-            let sign = { self.lexer }.token()?.kind;
+            let mut lookahead = self.lexer;
+            let sign = lookahead.token()?.kind;
             if !matches!(sign, Kind::Declare | Kind::Assign | Kind::Comma) {
                 break;
             }

@@ -2,6 +2,7 @@
 
 use super::Error;
 use crate::json::number;
+use crate::time::TIME;
 use crate::{Dialect, Encoded, Str, Value};
 
 /// Writes a value: plain keys first, then tables, each level indented by two spaces.
@@ -154,7 +155,7 @@ impl Writer {
             }
             Value::Map(_) => self.inline_table(value)?,
             Value::Object(object) => match object.encoded() {
-                Encoded::Value(Value::String(time)) if object.go_type().name == "time.Time" => {
+                Encoded::Value(Value::String(time)) if *object.go_type() == TIME => {
                     self.out.extend_from_slice(&time);
                 }
                 Encoded::Value(value) => self.inline(&value)?,

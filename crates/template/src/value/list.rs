@@ -1,3 +1,5 @@
+//! Slices, and parts of them that share their items.
+
 use std::cell::{Ref, RefCell};
 use std::fmt;
 use std::ops::Range;

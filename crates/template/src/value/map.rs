@@ -1,3 +1,5 @@
+//! Maps, and the breaking of the cycles that templates can make with them.
+
 use std::cell::{Cell, Ref, RefCell};
 use std::collections::BTreeMap;
 use std::convert::Infallible;

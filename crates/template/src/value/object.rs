@@ -1,3 +1,5 @@
+//! Values that are neither plain data nor containers, and the methods of named types.
+
 use std::any::Any;
 use std::fmt::Debug;
 

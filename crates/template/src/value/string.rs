@@ -1,3 +1,5 @@
+//! Strings, which in Go are any bytes.
+
 use std::borrow::{Borrow, Cow};
 use std::cmp::Ordering;
 use std::fmt;

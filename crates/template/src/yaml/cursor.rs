@@ -28,6 +28,7 @@ impl Position {
 pub(super) struct Cursor<'a> {
     pub text: &'a str,
     pub at: Position,
+    /// Whether a line may end in something other than `\n`, which rules out the fast paths.
     pub odd_breaks: bool,
 }
 
