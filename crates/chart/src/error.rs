@@ -76,15 +76,6 @@ impl Error {
         error
     }
 
-    /// A template's output that is not YAML, or without an `error` is in UTF-16.
-    pub(crate) fn manifest(template: &str, error: Option<&yaml::Error>, output: &[u8]) -> Self {
-        match error {
-            Some(error) => Self::yaml(ErrorKind::Manifest, error, output),
-            None => Self::new(ErrorKind::Manifest, "the output is not UTF-8"),
-        }
-        .within(template)
-    }
-
     pub(crate) fn schema(violations: Vec<String>) -> Self {
         Self::with_cause(ErrorKind::Schema, Cause::Violations(violations))
     }

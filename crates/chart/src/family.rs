@@ -14,6 +14,8 @@ use crate::{Chart, Dependency, Error, Import, limits};
 
 /// How many bytes of metadata count as one step of merging.
 const BYTES_PER_STEP: usize = 32;
+/// Helm copies a chart, and its children, each time that it is listed. This many copies count as one subchart.
+const COPIES_PER_SUBCHART: usize = 4;
 
 /// A chart in one of its places. The same chart can have several, under different names.
 #[derive(Clone)]
@@ -92,8 +94,7 @@ impl<'a> Family<'a> {
 
     fn add(&mut self, member: Member<'a>) -> Result<Id, Error> {
         self.members.push(member);
-        // Helm copies a chart, and its children, each time that it is listed.
-        check_count(self.members.len() / 4)?;
+        check_count(self.members.len() / COPIES_PER_SUBCHART)?;
         Ok(Id(self.members.len() - 1))
     }
 

@@ -3,10 +3,9 @@
 use base64::Engine;
 use base64::engine::general_purpose::STANDARD;
 use serde_json::{Value, json};
-use windlass_template::Dialect;
 
+use crate::Chart;
 use crate::chart::File;
-use crate::{Chart, values};
 
 impl Chart {
     /// The `chart` of a Helm release record, which leaves out subcharts.
@@ -16,12 +15,11 @@ impl Chart {
     pub fn record(&self) -> Value {
         let encode = |file: &File| json!({"name": file.path, "data": STANDARD.encode(&file.data)});
         let list = |files: Vec<Value>| (!files.is_empty()).then_some(files);
-        let defaults = self.defaults.read(Dialect::Helm4).or_else(|_| self.defaults.read(Dialect::Helm3));
         json!({
             "metadata": self.metadata,
             "lock": self.lock,
             "templates": list(self.templates.iter().map(|template| encode(&template.source)).collect()),
-            "values": values::UserValues::from_map(&defaults.unwrap_or_default()).to_json(),
+            "values": self.defaults.to_json(),
             "schema": self.schema.as_ref().map(|schema| STANDARD.encode(&schema.source)),
             "files": list(self.files.iter().map(encode).collect()),
         })

@@ -4,6 +4,9 @@ use std::collections::HashMap;
 
 use windlass_template::yaml::{self, Node, Shape};
 
+/// How many lines above a key are read.
+const MOST_LINES: usize = 40;
+
 /// A key's description, and those of the keys below it.
 #[derive(Default)]
 pub(super) struct Comments {
@@ -65,9 +68,7 @@ impl Reader<'_> {
         }
         block.retain(|text| !text.starts_with('@') && text.contains(char::is_alphanumeric));
         block.reverse();
-        let after = line
-            .split_once(" # ")
-            .filter(|(value, _)| ['"', '\''].iter().all(|it| value.matches(*it).count() % 2 == 0));
+        let after = line.split_once(" # ").filter(|(value, _)| !leaves_a_quote_open(value));
         match after {
             Some((_, text)) if block.is_empty() && !text.starts_with('@') => text.trim().to_owned(),
             _ => block.join("\n"),
@@ -75,10 +76,12 @@ impl Reader<'_> {
     }
 }
 
-const MOST_LINES: usize = 40;
-
 fn comment(line: &str) -> Option<&str> {
     Some(line.trim().strip_prefix('#')?.trim_start_matches('#').trim())
+}
+
+fn leaves_a_quote_open(text: &str) -> bool {
+    ['"', '\''].iter().any(|&quote| text.matches(quote).count() % 2 == 1)
 }
 
 fn indent(line: &str) -> usize {

@@ -10,11 +10,10 @@ mod rules;
 use std::collections::BTreeSet;
 
 use serde_json::{Map, Value, json};
-use windlass_template::Dialect;
 
 use self::comments::Comments;
 use self::rules::Rules;
-use crate::{Chart, UserValues};
+use crate::Chart;
 
 const OPEN: &str = "x-kubernetes-preserve-unknown-fields";
 /// What is nested deeper is kept, but not described.
@@ -30,11 +29,16 @@ impl Chart {
     pub fn values_openapi(&self) -> Value {
         let schema = self.schema.as_ref().and_then(|file| serde_json::from_slice(&file.source).ok());
         let schema: Value = schema.unwrap_or_default();
-        let defaults = self.defaults.read(Dialect::Helm4).or_else(|_| self.defaults.read(Dialect::Helm3));
-        let defaults = UserValues::from_map(&defaults.unwrap_or_default()).to_json();
+        let defaults = self.defaults.to_json();
         let comments = Comments::read(self.values_yaml().unwrap_or_default());
-        let top = Place { rules: Rules::of(&schema), defaults: vec![&defaults], comments: Some(&comments) };
-        let properties = (1..=DEEPEST).rev().find_map(|depth| top.properties(depth, &mut { MOST_BYTES }));
+        // As many levels as fit.
+        let properties = (1..=DEEPEST).rev().find_map(|depth| {
+            let budget = crate::schema::pattern_budget();
+            let rules = Rules::of(&schema, &budget);
+            let top = Place { rules, defaults: vec![&defaults], comments: Some(&comments) };
+            let mut room = MOST_BYTES;
+            top.properties(depth, &mut room)
+        });
         json!({"type": "object", OPEN: true, "properties": properties.unwrap_or_default()})
     }
 }
@@ -95,6 +99,7 @@ impl Place<'_> {
         let comment = self.comments.map(|comments| &*comments.text);
         let text = self.rules.description().or(comment).unwrap_or_default().trim();
         let text = &text[..text.floor_char_boundary(LONGEST_DESCRIPTION)];
+        // Only a key of `values.yaml` itself has comments and one default. What is in a list has neither.
         let default =
             self.comments.and(self.defaults.first()).filter(|value| !value.is_object() && !value.is_null());
         let default = default.map(ToString::to_string).filter(|shown| shown.len() <= LONGEST_DEFAULT);
@@ -161,6 +166,20 @@ mod tests {
         );
         assert_eq!(found["unset"], json!({"type": "string", "nullable": true}));
         assert_eq!((&found["either"], &found["hosts"]["items"]), (&open, &open));
+    }
+
+    #[test]
+    fn all_the_patterns_of_a_schema_share_one_budget() {
+        let schema = json!({"properties": {
+            "costly": {"type": "string", "pattern": "(a?){500}b"},
+            "later": {"type": "string", "pattern": "^x"},
+        }});
+
+        let after_a_short_text = properties("costly: b", &schema);
+        let after_a_long_text = properties(&format!("costly: {}", "a".repeat(100_000)), &schema);
+
+        assert_eq!(after_a_short_text["later"]["pattern"], "^x");
+        assert_eq!(after_a_long_text["later"], json!({"type": "string", "nullable": true}));
     }
 
     #[test]

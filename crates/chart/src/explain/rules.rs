@@ -1,7 +1,7 @@
 //! What a chart's `values.schema.json` says about one value, as far as a CRD can say it too.
 
 use serde_json::{Map, Value, json};
-use windlass_template::Regex;
+use windlass_template::{Budget, Regex};
 
 /// How many references and `allOf` are followed for one value.
 const MOST_SCHEMAS: usize = 32;
@@ -11,17 +11,19 @@ const BOUNDS: [&str; 2] = ["minimum", "maximum"];
 #[derive(Clone)]
 pub(super) struct Rules<'a> {
     root: &'a Value,
+    /// For all the patterns of the file. Those that come after it is spent are left out.
+    budget: &'a Budget,
     schemas: Vec<&'a Value>,
     description: Option<&'a str>,
 }
 
 impl<'a> Rules<'a> {
-    pub(super) fn of(root: &'a Value) -> Self {
-        Self::resolve(root, vec![root])
+    pub(super) fn of(root: &'a Value, budget: &'a Budget) -> Self {
+        Self::resolve(root, budget, vec![root])
     }
 
-    fn resolve(root: &'a Value, mut pending: Vec<&'a Value>) -> Self {
-        let mut rules = Self { root, schemas: Vec::new(), description: None };
+    fn resolve(root: &'a Value, budget: &'a Budget, mut pending: Vec<&'a Value>) -> Self {
+        let mut rules = Self { root, budget, schemas: Vec::new(), description: None };
         for index in 0..MOST_SCHEMAS {
             let Some(&schema) = pending.get(index) else { break };
             rules.description = rules.description.or(schema["description"].as_str());
@@ -45,12 +47,14 @@ impl<'a> Rules<'a> {
     }
 
     pub(super) fn property(&self, name: &str) -> Self {
-        Self::resolve(self.root, self.schemas.iter().filter_map(|it| it["properties"].get(name)).collect())
+        let schemas = self.schemas.iter().filter_map(|it| it["properties"].get(name));
+        Self::resolve(self.root, self.budget, schemas.collect())
     }
 
     pub(super) fn items(&self) -> Self {
         let uniform = self.schemas.iter().filter(|schema| schema.get("prefixItems").is_none());
-        Self::resolve(self.root, uniform.map(|it| &it["items"]).filter(|it| it.is_object()).collect())
+        let schemas = uniform.map(|it| &it["items"]).filter(|it| it.is_object());
+        Self::resolve(self.root, self.budget, schemas.collect())
     }
 
     /// The keywords for a CRD. One that any of the chart's own `defaults` breaks is left out.
@@ -67,10 +71,10 @@ impl<'a> Rules<'a> {
             _ => &[],
         };
         for &keyword in keywords {
-            let Some(rule) = self.keyword(keyword).and_then(|rule| translate(keyword, rule, kind)) else {
-                continue;
-            };
-            if defaults.iter().all(|value| obeys(value, keyword, &rule)) {
+            if let Some(written) = self.keyword(keyword)
+                && let Some(rule) = translate(keyword, written, kind, self.budget)
+                && defaults.iter().all(|value| obeys(value, keyword, &rule, self.budget))
+            {
                 kept.insert(keyword.into(), rule);
             }
         }
@@ -91,11 +95,11 @@ impl<'a> Rules<'a> {
 }
 
 /// A keyword's value as the API server takes it, if it does.
-fn translate(keyword: &str, rule: &Value, kind: &str) -> Option<Value> {
+fn translate(keyword: &str, rule: &Value, kind: &str, budget: &Budget) -> Option<Value> {
     match keyword {
         // The API server refuses null under any enum, even one that lists it.
         "enum" => rule.as_array()?.iter().all(Value::is_string).then(|| rule.clone()),
-        "pattern" => Regex::new(rule.as_str()?).ok().map(|_| rule.clone()),
+        "pattern" => Regex::new_within(rule.as_str()?, budget).ok().map(|_| rule.clone()),
         _ if kind == "integer" => {
             rule.as_i64().and_then(|bound| i32::try_from(bound).ok()).map(|bound| json!(bound))
         }
@@ -103,12 +107,13 @@ fn translate(keyword: &str, rule: &Value, kind: &str) -> Option<Value> {
     }
 }
 
-fn obeys(value: &Value, keyword: &str, rule: &Value) -> bool {
+fn obeys(value: &Value, keyword: &str, rule: &Value, budget: &Budget) -> bool {
     match keyword {
         "enum" => rule.as_array().is_some_and(|allowed| allowed.contains(value)),
         _ if value.is_null() => true,
         "pattern" => rule.as_str().zip(value.as_str()).is_some_and(|(pattern, text)| {
-            Regex::new(pattern).and_then(|regex| regex.is_match(text)).unwrap_or(false)
+            let regex = Regex::new_within(pattern, budget);
+            regex.and_then(|regex| regex.is_match_within(text, budget)).unwrap_or(false)
         }),
         "minimum" => value.as_f64() >= rule.as_f64(),
         _ => value.as_f64() <= rule.as_f64(),

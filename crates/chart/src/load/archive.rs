@@ -24,6 +24,7 @@ pub(crate) fn unpack(archive: &[u8], allowance: &mut Allowance) -> Result<Vec<Fi
         return Err(too_large());
     }
     let files = files?;
+    // Headers beyond the usual count as content, or each subchart's archive would get that room anew.
     let counted: usize = files.iter().map(|file| file.data.len() + ENTRY_OVERHEAD).sum();
     let headers = (room - usize::try_from(left).unwrap_or(room)).saturating_sub(counted);
     allowance.bytes = (allowance.bytes + headers).min(limits::CHART_BYTES);

@@ -53,10 +53,13 @@ impl Capabilities {
         let bare = kube_version.trim().strip_prefix('v').unwrap_or(kube_version.trim());
         let digits = bare.split(|c: char| !c.is_ascii_digit() && c != '.').next().unwrap_or_default();
         let numbers: Vec<u64> = digits.split('.').map_while(|number| number.parse().ok()).collect();
-        let ([major, minor, ..], false) = (&*numbers, matches!(bare.as_bytes(), [b'0', b'0'..=b'9', ..]))
-        else {
-            let message = format!("{kube_version:?} is not a Kubernetes version such as 1.34.3");
-            return Err(Error::new(ErrorKind::KubeVersion, message));
+        let has_leading_zero = matches!(bare.as_bytes(), [b'0', b'0'..=b'9', ..]);
+        let (major, minor) = match numbers[..] {
+            [major, minor, ..] if !has_leading_zero => (major, minor),
+            _ => {
+                let message = format!("{kube_version:?} is not a Kubernetes version such as 1.34.3");
+                return Err(Error::new(ErrorKind::KubeVersion, message));
+            }
         };
         Ok(Self {
             version: format!("v{bare}"),

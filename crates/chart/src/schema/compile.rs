@@ -4,8 +4,10 @@ use std::collections::{BTreeSet, HashMap};
 
 use windlass_template::{Budget, Map, Str, Value, json};
 
+use super::draft::Draft;
 use super::format::Format;
-use super::survey::{Draft, Identity, Survey, identity, join, split};
+use super::survey::{Identity, Survey, identity};
+use super::uri::{join, not_opened, split};
 use super::{Node, NodeId, Rule, Schema, Side, Type, canonical};
 
 const SIZES: [(&str, Type, Side); 6] = [
@@ -25,6 +27,7 @@ pub(super) fn compile(source: &[u8], pattern_budget: &Budget) -> Result<Schema, 
     compiler.survey.schema(&top, None)?;
     compiler.node(&top);
     let mut dynamic_anchors = Vec::new();
+    // Either arm can find more work for the other.
     loop {
         if let Some((id, keywords)) = compiler.pending.pop() {
             let resource = compiler.survey.homes.get(&identity(&keywords)).copied().unwrap_or_default();
@@ -36,10 +39,6 @@ pub(super) fn compile(source: &[u8], pattern_budget: &Budget) -> Result<Schema, 
             return Ok(Schema { nodes: compiler.nodes, dynamic_anchors, unchecked: compiler.unchecked });
         }
     }
-}
-
-pub(super) fn outside(url: &str) -> String {
-    format!("the schema refers to {url}, and Windlass opens no file or URL for a chart")
 }
 
 struct Compiler<'a> {
@@ -98,6 +97,7 @@ impl Compiler<'_> {
             rules.extend(self.properties(keywords)?);
             rules.extend(self.items(keywords, draft));
         }
+        // A wrong type ends the check, and what is unevaluated is known only at the end.
         rules.sort_by_key(|rule| (!matches!(rule, Rule::Type(_)), matches!(rule, Rule::Unevaluated { .. })));
         Ok(rules)
     }
@@ -203,7 +203,7 @@ impl Compiler<'_> {
         let url = join(&self.survey.resources[from].url, address);
         let Some(&home) = self.survey.by_url.get(&url) else {
             if !url.starts_with("urn:") && Draft::at(&url).is_none() {
-                return Err(outside(reference));
+                return Err(not_opened(reference));
             }
             self.unchecked.insert(url);
             return Ok(true.into());
@@ -231,7 +231,7 @@ impl Compiler<'_> {
 
 /// The rule of a keyword that looks at nothing but the value.
 fn assertion(keyword: &str, value: &Value, keywords: &Map, draft: Draft) -> Option<Rule> {
-    let side = if keyword.ends_with("inimum") { Side::Lower } else { Side::Upper };
+    let side = if matches!(keyword, "minimum" | "exclusiveMinimum") { Side::Lower } else { Side::Upper };
     match (keyword, value) {
         ("type", Value::List(names)) => {
             Some(Rule::Type(names.items().iter().filter_map(|name| Type::named(name.as_str()?)).collect()))

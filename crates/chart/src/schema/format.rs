@@ -5,6 +5,8 @@ use std::net::{Ipv4Addr, Ipv6Addr};
 use windlass_template::semver::Version;
 use windlass_template::{Budget, Regex, is_url};
 
+use super::uri::has_scheme;
+
 #[derive(Clone, Copy)]
 pub(super) struct Format {
     pub name: &'static str,
@@ -138,13 +140,6 @@ fn is_email(text: &str) -> bool {
         None => is_hostname(domain),
     };
     text.len() < 255 && user.len() <= 64 && is_user && is_domain
-}
-
-pub(super) fn has_scheme(text: &str) -> bool {
-    text.split_once(':').is_some_and(|(scheme, _)| {
-        scheme.starts_with(|c: char| c.is_ascii_alphabetic())
-            && scheme.chars().all(|c| c.is_ascii_alphanumeric() || "+-.".contains(c))
-    })
 }
 
 fn is_uri(text: &str) -> bool {

@@ -7,8 +7,10 @@
 //! A schema is untrusted. Its references reach nothing outside its own file, and validation is bounded.
 
 mod compile;
+mod draft;
 mod format;
 mod survey;
+mod uri;
 mod validate;
 
 use std::collections::{BTreeSet, HashMap};
@@ -178,6 +180,11 @@ fn canonical(value: &Value) -> String {
     windlass_template::json::to_raw(value).unwrap_or_default().trim_end().to_owned()
 }
 
+/// What all the patterns of a chart's schemas may use between them.
+pub(crate) fn pattern_budget() -> Budget {
+    Budget::new(Limits { steps: limits::SCHEMA_STEPS, ..Limits::default() })
+}
+
 /// Checks the values of each chart in use against its schema, and lists all that is wrong.
 pub(crate) fn check(
     family: &Family,
@@ -185,8 +192,7 @@ pub(crate) fn check(
     dialect: Dialect,
     warnings: &mut Vec<String>,
 ) -> Result<(), Error> {
-    let [compiling, matching] =
-        [(); 2].map(|()| Budget::new(Limits { steps: limits::SCHEMA_STEPS, ..Limits::default() }));
+    let (compiling, matching) = (pattern_budget(), pattern_budget());
     let mut validator = Validator::default();
     let mut pending: Vec<(Id, ValuePath, Map)> = vec![(Family::ROOT, ValuePath::default(), values.clone())];
     while let Some((id, path, values)) = pending.pop() {
@@ -205,7 +211,7 @@ pub(crate) fn check(
         let schema = schema.map_err(|problem| refuse(problem))?;
         for url in &schema.unchecked {
             if dialect == Dialect::Helm3 && url.starts_with("urn:") {
-                return Err(refuse(&compile::outside(url)));
+                return Err(refuse(&uri::not_opened(url)));
             }
             if warnings.len() >= limits::WARNINGS {
                 break;

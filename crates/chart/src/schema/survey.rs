@@ -5,21 +5,14 @@ use std::sync::Arc;
 
 use windlass_template::{Budget, Map, Regex, Str, Value};
 
+use super::draft::{Draft, Form, form};
+use super::uri::{join, not_opened, split};
 use super::{Pattern, Type, canonical, format};
 use crate::limits;
 use crate::values::ValuePath;
 
 /// Where Helm takes the file to be, which relative references start from.
 const LOCATION: &str = "file:///values.schema.json";
-
-#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
-pub(super) enum Draft {
-    Four,
-    Six,
-    Seven,
-    Y2019,
-    Y2020,
-}
 
 /// The whole file, or a part of it with an `$id` of its own.
 pub(super) struct Resource {
@@ -45,79 +38,6 @@ pub(super) type Identity = usize;
 
 pub(super) fn identity(schema: &Map) -> Identity {
     std::ptr::from_ref(&*schema.entries()).addr()
-}
-
-/// What a keyword's value must be.
-#[derive(Clone, Copy)]
-enum Form {
-    Schema,
-    SchemaOrBoolean,
-    Schemas,
-    SchemaOrSchemas,
-    SchemaOrKeys,
-    /// A mapping whose values have this form.
-    Each(&'static Form),
-    /// A mapping from patterns to schemas.
-    ByPattern,
-    Is(Type),
-    Count,
-    Positive,
-    Keys,
-    Choices,
-    Types,
-    Pattern,
-    Reference,
-    Id,
-    Anchor,
-}
-
-fn form(keyword: &[u8], draft: Draft) -> Option<Form> {
-    use Draft::{Four, Seven, Six, Y2019, Y2020};
-    let (since, form) = match keyword {
-        b"description" | b"title" | b"format" | b"$schema" => (Four, Form::Is(Type::String)),
-        b"type" => (Four, Form::Types),
-        b"properties" | b"definitions" => (Four, Form::Each(&Form::Schema)),
-        b"patternProperties" => (Four, Form::ByPattern),
-        b"additionalProperties" => (Four, Form::SchemaOrBoolean),
-        b"additionalItems" if draft < Y2020 => (Four, Form::SchemaOrBoolean),
-        b"items" => (Four, if draft < Y2020 { Form::SchemaOrSchemas } else { Form::Schema }),
-        b"dependencies" => (Four, Form::Each(&Form::SchemaOrKeys)),
-        b"allOf" | b"anyOf" | b"oneOf" => (Four, Form::Schemas),
-        b"not" => (Four, Form::Schema),
-        b"required" => (Four, Form::Keys),
-        b"enum" => (Four, if draft < Y2019 { Form::Choices } else { Form::Is(Type::Array) }),
-        b"pattern" => (Four, Form::Pattern),
-        b"minimum" | b"maximum" => (Four, Form::Is(Type::Number)),
-        b"exclusiveMinimum" | b"exclusiveMaximum" => {
-            (Four, Form::Is(if draft == Four { Type::Boolean } else { Type::Number }))
-        }
-        b"multipleOf" => (Four, Form::Positive),
-        b"minLength" | b"maxLength" | b"minItems" | b"maxItems" | b"minProperties" | b"maxProperties" => {
-            (Four, Form::Count)
-        }
-        b"uniqueItems" => (Four, Form::Is(Type::Boolean)),
-        b"id" | b"$ref" if draft == Four => (Four, Form::Is(Type::String)),
-        b"$ref" => (Six, Form::Reference),
-        b"$id" => (Six, if draft < Y2019 { Form::Reference } else { Form::Id }),
-        b"contains" | b"propertyNames" => (Six, Form::Schema),
-        b"if" | b"then" | b"else" => (Seven, Form::Schema),
-        b"examples" => (Seven, Form::Is(Type::Array)),
-        b"$comment" | b"contentMediaType" | b"contentEncoding" => (Seven, Form::Is(Type::String)),
-        b"readOnly" | b"writeOnly" => (Seven, Form::Is(Type::Boolean)),
-        b"$defs" | b"dependentSchemas" => (Y2019, Form::Each(&Form::Schema)),
-        b"dependentRequired" => (Y2019, Form::Each(&Form::Keys)),
-        b"unevaluatedItems" | b"unevaluatedProperties" | b"contentSchema" => (Y2019, Form::Schema),
-        b"minContains" | b"maxContains" => (Y2019, Form::Count),
-        b"deprecated" => (Y2019, Form::Is(Type::Boolean)),
-        b"$anchor" => (Y2019, Form::Anchor),
-        b"$recursiveRef" => (Y2019, Form::Reference),
-        b"$recursiveAnchor" => (Y2019, if draft == Y2019 { Form::Is(Type::Boolean) } else { Form::Anchor }),
-        b"prefixItems" => (Y2020, Form::Schemas),
-        b"$dynamicRef" => (Y2020, Form::Reference),
-        b"$dynamicAnchor" => (Y2020, Form::Anchor),
-        _ => return None,
-    };
-    (draft >= since).then_some(form)
 }
 
 impl<'a> Survey<'a> {
@@ -146,8 +66,8 @@ impl<'a> Survey<'a> {
     }
 
     fn check(&mut self, form: Form, value: &Value, home: usize) -> Result<(), String> {
-        let (text, number) =
-            (value.as_str(), if let Value::Float(number) = value { *number } else { f64::NAN });
+        let text = value.as_str();
+        let number = if let Value::Float(number) = value { *number } else { f64::NAN };
         let is_type = |name: &Value| name.as_str().and_then(Type::named).is_some();
         let is_reference = || text.is_some_and(format::is_uri_reference);
         match (form, value) {
@@ -226,8 +146,8 @@ impl<'a> Survey<'a> {
         let (base, inherited) = outer.map_or((LOCATION, Draft::Y2020), |outer| {
             (&*self.resources[outer].url, self.resources[outer].draft)
         });
-        let declared =
-            text("$schema").map(|url| Draft::at(&url).ok_or_else(|| super::compile::outside(&url)));
+        let declared = text("$schema").map(|url| Draft::at(&url).ok_or_else(|| not_opened(&url)));
+        // `$schema` counts only at the top of a resource.
         let declared =
             declared.transpose()?.filter(|&draft| outer.is_none() || !split(&id(draft)).0.is_empty());
         let draft = declared.unwrap_or(inherited);
@@ -269,21 +189,6 @@ impl<'a> Survey<'a> {
     }
 }
 
-impl Draft {
-    pub(super) fn at(url: &str) -> Option<Self> {
-        let url = split(url).0;
-        let address = url.strip_prefix("http://").or_else(|| url.strip_prefix("https://"))?;
-        match address.strip_prefix("json-schema.org/")? {
-            "draft-04/schema" => Some(Self::Four),
-            "draft-06/schema" => Some(Self::Six),
-            "draft-07/schema" => Some(Self::Seven),
-            "draft/2019-09/schema" => Some(Self::Y2019),
-            "draft/2020-12/schema" | "schema" => Some(Self::Y2020),
-            _ => None,
-        }
-    }
-}
-
 fn is_set(value: &Value, least: usize, is_member: impl Fn(&Value) -> bool) -> bool {
     let mut seen = HashSet::new();
     value.as_list().is_some_and(|list| {
@@ -294,33 +199,4 @@ fn is_set(value: &Value, least: usize, is_member: impl Fn(&Value) -> bool) -> bo
 fn is_anchor(name: &str) -> bool {
     name.starts_with(|c: char| c.is_ascii_alphabetic() || c == '_')
         && name.chars().all(|c| c.is_ascii_alphanumeric() || "-._:".contains(c))
-}
-
-/// A URI's address and its fragment.
-pub(super) fn split(uri: &str) -> (&str, &str) {
-    uri.split_once('#').unwrap_or((uri, ""))
-}
-
-/// Resolves an address against an absolute one.
-pub(super) fn join(base: &str, address: &str) -> String {
-    if address.is_empty() {
-        return base.to_owned();
-    }
-    let Some((scheme, rest)) = base.split_once("://").filter(|_| !format::has_scheme(address)) else {
-        return address.to_owned();
-    };
-    if address.starts_with("//") {
-        return format!("{scheme}:{address}");
-    }
-    let (host, path) = rest.split_once('/').unwrap_or((rest, ""));
-    let mut parts: Vec<&str> = if address.starts_with('/') { Vec::new() } else { path.split('/').collect() };
-    parts.pop();
-    for part in address.trim_start_matches('/').split('/') {
-        match part {
-            "." => {}
-            ".." => drop(parts.pop()),
-            _ => parts.push(part),
-        }
-    }
-    format!("{scheme}://{host}/{}", parts.join("/"))
 }

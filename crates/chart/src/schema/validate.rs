@@ -43,7 +43,7 @@ impl Validator {
             messages: Some(Vec::new()),
         };
         run.apply(0, value, &mut None)?;
-        run.spend(0)?;
+        run.check_steps()?;
         self.steps = run.steps;
         self.violations.extend(run.messages.unwrap_or_default());
         self.violations.truncate(MAX_VIOLATIONS);
@@ -93,7 +93,9 @@ impl Run<'_> {
             }
         }
         // Keys that failed are reported once, not again as unevaluated.
-        if let (Some(evaluated), true) = (evaluated, self.failures == failures || self.messages.is_some()) {
+        if let Some(evaluated) = evaluated
+            && (self.failures == failures || self.messages.is_some())
+        {
             self.steps += own.as_ref().map_or(0, HashSet::len);
             evaluated.extend(own.into_iter().flatten());
         }
@@ -150,7 +152,7 @@ impl Run<'_> {
                 Rule::Properties { named, patterns, rest } => {
                     schemas.extend(named.binary_search_by_key(&key, |(name, _)| name).map(|at| named[at].1));
                     for (pattern, id) in patterns {
-                        self.spend(0)?;
+                        self.check_steps()?;
                         schemas.extend(self.matches(pattern, key).then_some(id));
                     }
                     schemas.extend(rest.filter(|_| schemas.is_empty()));
@@ -351,6 +353,7 @@ impl Run<'_> {
 
     fn matches(&mut self, pattern: &Pattern, text: &Str) -> bool {
         let verdict = pattern.regex.is_match_within(&text.to_string_lossy(), self.pattern_budget);
+        // A search that runs out of budget ends the run at the next check of its steps.
         self.steps += if verdict.is_ok() { 1 } else { limits::SCHEMA_STEPS };
         verdict.unwrap_or(false)
     }
@@ -363,6 +366,11 @@ impl Run<'_> {
 
     fn spend(&mut self, steps: usize) -> Result<(), Stop> {
         self.steps += steps;
+        self.check_steps()
+    }
+
+    /// What cannot fail only adds to `steps`, and leaves the refusal to this.
+    fn check_steps(&self) -> Result<(), Stop> {
         if self.steps > limits::SCHEMA_STEPS {
             return Err(format!(
                 "checking the values takes more than the limit of {} steps",

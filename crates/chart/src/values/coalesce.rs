@@ -91,20 +91,23 @@ impl Merger {
         nulls: Nulls,
     ) -> Result<(), Error> {
         let member = &family[id];
-        let drops_null_defaults = |dialect, nulls| dialect == Dialect::Helm4 && nulls == Nulls::Clear;
         for (key, default) in self.copy(&member.defaults)?.snapshot() {
             match (values.get(&key), default) {
+                (None, Value::Nil) if self.drops_null_defaults(nulls) => {}
                 (None, default) => {
-                    if !drops_null_defaults(self.dialect, nulls) || !remove_nulls(&default) {
-                        values.insert(key, default);
+                    if self.drops_null_defaults(nulls)
+                        && let Value::Map(default) = &default
+                    {
+                        remove_nulls(default);
                     }
+                    values.insert(key, default);
                 }
                 (Some(Value::Nil), _) if nulls == Nulls::Clear => drop(values.remove(&key)),
                 (Some(Value::Map(given)), Value::Map(default)) => {
                     let is_subchart = member.children.iter().any(|&child| key == family[child].name);
                     let nulls = if is_subchart { Nulls::Keep } else { nulls };
-                    if drops_null_defaults(self.dialect, nulls) {
-                        remove_nulls(&default.clone().into());
+                    if self.drops_null_defaults(nulls) {
+                        remove_nulls(&default);
                     }
                     self.under(&key, |this| this.fill(&given, &default, nulls))?;
                 }
@@ -127,6 +130,10 @@ impl Merger {
             })?;
         }
         Ok(())
+    }
+
+    fn drops_null_defaults(&self, nulls: Nulls) -> bool {
+        self.dialect == Dialect::Helm4 && nulls == Nulls::Clear
     }
 
     /// Adds `table` to `values` at a dotted path, or `.` for the top. What is already there wins.
@@ -237,6 +244,7 @@ impl Merger {
         Ok(())
     }
 
+    /// Whether `wanted` is this value, or is in it at any level.
     fn holds(&mut self, value: &Value, wanted: &Map) -> Result<bool, Error> {
         let Value::Map(map) = value else { return Ok(false) };
         self.spend(map.len())?;
@@ -263,6 +271,7 @@ impl Merger {
         }
     }
 
+    /// Does some work one level down, at `key`.
     fn under<T>(&mut self, key: &Str, work: impl FnOnce(&mut Self) -> Result<T, Error>) -> Result<T, Error> {
         if self.path.depth() >= limits::VALUES_DEPTH {
             return Err(Error::values(format!(
@@ -277,20 +286,19 @@ impl Merger {
     }
 }
 
-/// Removes the nulls from maps at every level, and says whether the value itself is null.
-fn remove_nulls(value: &Value) -> bool {
-    if let Value::Map(map) = value {
-        let nulls: Vec<Str> = map
-            .entries()
-            .iter()
-            .filter(|(_, value)| remove_nulls(value))
-            .map(|(key, _)| key.clone())
-            .collect();
-        for key in nulls {
-            map.remove(key);
+/// Removes the nulls from a map, and from the maps in it at every level.
+fn remove_nulls(map: &Map) {
+    let mut nulls = Vec::new();
+    for (key, value) in map.entries().iter() {
+        match value {
+            Value::Nil => nulls.push(key.clone()),
+            Value::Map(inner) => remove_nulls(inner),
+            _ => {}
         }
     }
-    value.is_nil()
+    for key in nulls {
+        map.remove(key);
+    }
 }
 
 /// The mapping at a dotted path.

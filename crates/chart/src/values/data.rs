@@ -14,7 +14,7 @@ pub(super) enum Data {
     #[default]
     Null,
     Bool(bool),
-    /// No file makes integers.
+    /// From `--set` or a Kubernetes object. A number in a file is always a float.
     Integer(i64),
     Float(f64),
     String(Str),

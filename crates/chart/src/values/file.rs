@@ -7,7 +7,7 @@ use windlass_template::yaml::{self, Tree};
 use windlass_template::{Dialect, Map, Str, Value};
 
 use crate::load::Allowance;
-use crate::{Error, ErrorKind};
+use crate::{Error, ErrorKind, UserValues};
 
 /// A chart's `values.yaml`, parsed once for each dialect that is asked for.
 #[derive(Default)]
@@ -33,7 +33,13 @@ impl Defaults {
         self.documents(dialect).map(merge)
     }
 
-    pub(crate) fn documents(&self, dialect: Dialect) -> Result<&[Tree], Error> {
+    /// The values as JSON, in Helm 4's reading or else in Helm 3's.
+    pub(crate) fn to_json(&self) -> serde_json::Value {
+        let values = self.read(Dialect::Helm4).or_else(|_| self.read(Dialect::Helm3));
+        UserValues::from_map(&values.unwrap_or_default()).to_json()
+    }
+
+    fn documents(&self, dialect: Dialect) -> Result<&[Tree], Error> {
         let cell = if dialect == Dialect::Helm3 { &self.helm3 } else { &self.helm4 };
         cell.get_or_init(|| parse(&self.source, dialect, ErrorKind::Chart)).as_deref().map_err(Clone::clone)
     }

@@ -7,6 +7,8 @@ use crate::family::{Family, Id};
 
 /// How many nulls are followed up.
 const MAX_NULLS: usize = 1000;
+/// The position of the user's layer.
+const USER: usize = 0;
 
 /// Values from one source, and the path at which they apply.
 struct Layer {
@@ -14,14 +16,20 @@ struct Layer {
     values: Map,
 }
 
+struct Null {
+    /// The position of the layer that has it. Earlier layers win over later ones.
+    source: usize,
+    path: Vec<Str>,
+}
+
 /// Compares the nulls of the user, and those that a chart gives its subcharts, with the `result`.
 pub(crate) fn ineffective_nulls(family: &Family, user: Map, result: &Map) -> Vec<String> {
     let mut nulls = Vec::new();
-    find_nulls(&user, &mut Vec::new(), 0, &mut nulls);
+    find_nulls(&user, &mut Vec::new(), USER, &mut nulls);
     let mut layers = vec![Layer { prefix: Vec::new(), values: user }];
     add_layers(family, Family::ROOT, &[], &mut layers, &mut nulls);
 
-    let judge = |(source, path): (usize, Vec<Str>)| {
+    let judge = |Null { source, path }| {
         let outcome = value_at(result, &path)?;
         let in_layer = |layer: &Layer| value_at(&layer.values, path.strip_prefix(&*layer.prefix)?);
         if layers[..source].iter().any(|layer| in_layer(layer).is_some()) {
@@ -33,7 +41,7 @@ pub(crate) fn ineffective_nulls(family: &Family, user: Map, result: &Map) -> Vec
             (true, false) => "does not remove the default",
             (true, true) => "hides the default but stays as a key",
             // A global may have its default in any subchart.
-            (false, true) if source == 0 && defaults.is_empty() && path[0] != "global" => {
+            (false, true) if source == USER && defaults.is_empty() && path[0] != "global" => {
                 "has no default to remove and stays as a key"
             }
             _ => return None,
@@ -43,13 +51,7 @@ pub(crate) fn ineffective_nulls(family: &Family, user: Map, result: &Map) -> Vec
     nulls.into_iter().filter_map(judge).collect()
 }
 
-fn add_layers(
-    family: &Family,
-    id: Id,
-    prefix: &[Str],
-    layers: &mut Vec<Layer>,
-    nulls: &mut Vec<(usize, Vec<Str>)>,
-) {
+fn add_layers(family: &Family, id: Id, prefix: &[Str], layers: &mut Vec<Layer>, nulls: &mut Vec<Null>) {
     let (member, source) = (&family[id], layers.len());
     layers.push(Layer { prefix: prefix.to_vec(), values: member.own_defaults.clone() });
     for &child in &member.children {
@@ -62,11 +64,11 @@ fn add_layers(
     }
 }
 
-fn find_nulls(values: &Map, path: &mut Vec<Str>, source: usize, nulls: &mut Vec<(usize, Vec<Str>)>) {
+fn find_nulls(values: &Map, path: &mut Vec<Str>, source: usize, nulls: &mut Vec<Null>) {
     for (key, value) in values.entries().iter() {
         path.push(key.clone());
         match value {
-            Value::Nil if nulls.len() < MAX_NULLS => nulls.push((source, path.clone())),
+            Value::Nil if nulls.len() < MAX_NULLS => nulls.push(Null { source, path: path.clone() }),
             Value::Map(inner) => find_nulls(inner, path, source, nulls),
             _ => {}
         }

@@ -1,0 +1,152 @@
+//! From a chart and values to a [`Bundle`].
+
+mod request;
+mod templates;
+
+use memchr::memmem;
+pub use request::{ReleaseInfo, RenderRequest};
+use windlass_bundle::{Bundle, Document};
+use windlass_template::{Dialect, Harmless, yaml};
+
+use crate::family::{Family, Id, is_in_range};
+use crate::load::extension;
+use crate::values::{Merger, ineffective_nulls};
+use crate::{Chart, Error, ErrorKind, UserValues, limits, schema};
+
+const NOTES: &str = "NOTES.txt";
+
+/// The result of a render.
+#[derive(Clone, Debug)]
+pub struct Rendered {
+    /// What to put in the cluster.
+    pub bundle: Bundle,
+    /// What went as in Helm, but is unlikely to be what the user meant. Each is one line and quotes no value.
+    pub warnings: Vec<String>,
+}
+
+impl Chart {
+    /// Renders the chart. This blocks, and needs no more stack than an ordinary thread has.
+    pub fn render(&self, request: &RenderRequest<'_>) -> Result<Rendered, Error> {
+        self.check_installable(request)?;
+        let (values, mut merger) = (request.values.to_map(), Merger::new(request.dialect));
+        let family = Family::resolve(self, &values, &mut merger)?;
+        let members = family.walk()?;
+        check_size(&family, &members)?;
+        merger.finish(&family, &values)?;
+
+        let mut warnings = Vec::from_iter(merger.warnings);
+        if self.metadata.deprecated {
+            warnings.push(format!("the chart {} is deprecated", self.metadata.name));
+        }
+        warnings.extend(ineffective_nulls(&family, request.values.to_map(), &values));
+        if !request.skip_schema {
+            schema::check(&family, &values, request.dialect, &mut warnings)?;
+        }
+
+        let jobs = templates::jobs(&family, &values, request);
+        let outputs = templates::run(&jobs, request, &mut warnings)?;
+        let mut bundle = self.bundle(&outputs, request.dialect, &mut warnings)?;
+        bundle.crds = members.into_iter().flat_map(|id| crds(&family, id)).collect();
+        warnings.truncate(limits::WARNINGS);
+        Ok(Rendered { bundle, warnings: warnings.iter().map(|text| Harmless(text).to_string()).collect() })
+    }
+
+    /// The files of `crds/` that a render with these values would give. No template is run.
+    pub fn crds(&self, values: &UserValues, dialect: Dialect) -> Result<Vec<Document>, Error> {
+        let family = Family::resolve(self, &values.to_map(), &mut Merger::new(dialect))?;
+        let members = family.walk()?;
+        check_size(&family, &members)?;
+        Ok(members.into_iter().flat_map(|id| crds(&family, id)).collect())
+    }
+
+    fn check_installable(&self, request: &RenderRequest<'_>) -> Result<(), Error> {
+        let (name, range) = (&self.metadata.name, &self.metadata.kube_version);
+        if self.metadata.is_library() {
+            return Err(Error::chart(format!("{name} is a library chart, which only other charts can use")));
+        }
+        let version = request.capabilities.comparable_version(request.dialect);
+        if !range.is_empty() && !is_in_range(version, range) {
+            let message =
+                format!("{name} needs Kubernetes {range} (its kubeVersion), which rules out {version}");
+            return Err(Error::new(ErrorKind::KubeVersion, message));
+        }
+        Ok(())
+    }
+
+    fn bundle(
+        &self,
+        outputs: &[(&str, Vec<u8>)],
+        dialect: Dialect,
+        warnings: &mut Vec<String>,
+    ) -> Result<Bundle, Error> {
+        let (mut manifests, mut notes) = (Vec::new(), String::new());
+        let own_notes = format!("{}/templates/{NOTES}", self.metadata.name);
+        for (name, output) in outputs {
+            if *name == own_notes {
+                notes = String::from_utf8_lossy(output).into();
+            } else if !name.ends_with(NOTES) {
+                manifests.push((*name, str::from_utf8(output).map_err(|_| not_utf8(output).within(name))?));
+            }
+        }
+        let separators = |(_, text): &(&str, &str)| memmem::find_iter(text.as_bytes(), "\n---").count();
+        if manifests.iter().map(separators).sum::<usize>() > limits::DOCUMENTS {
+            let message =
+                format!("the templates give more than the limit of {} documents", limits::DOCUMENTS);
+            return Err(Error::new(ErrorKind::Manifest, message));
+        }
+        let dropped = |error| warnings.push(format!("{error}, so Helm leaves the document out"));
+        let bundle = Bundle::from_rendered(manifests, dialect, dropped).map_err(|error| {
+            let output =
+                outputs.iter().find(|(name, _)| *name == error.file).map_or(&[][..], |(_, output)| output);
+            Error::yaml(ErrorKind::Manifest, &error.yaml, output).within(&error.file)
+        })?;
+        Ok(Bundle { notes, ..bundle })
+    }
+}
+
+fn not_utf8(output: &[u8]) -> Error {
+    match yaml::decode(output) {
+        Err(error) => Error::yaml(ErrorKind::Manifest, &error, output),
+        // It is UTF-16, which only an input file may be.
+        Ok(_) => Error::new(ErrorKind::Manifest, "the output is not UTF-8"),
+    }
+}
+
+fn is_crd(path: &str) -> bool {
+    path.starts_with("crds/")
+        && ["yaml", "yml", "json"].iter().any(|known| extension(path).eq_ignore_ascii_case(known))
+}
+
+fn crds<'a>(family: &'a Family<'a>, id: Id) -> impl Iterator<Item = Document> {
+    family[id].chart.files.iter().filter(|file| is_crd(&file.path)).map(move |file| Document {
+        source: format!("{}/{}", family.path(id), file.path),
+        text: windlass_template::json::valid_utf8(&file.data).into(),
+        kind: "CustomResourceDefinition".into(),
+    })
+}
+
+/// Aliases multiply a subchart, so a small archive could otherwise ask for any amount of memory.
+fn check_size(family: &Family<'_>, members: &[Id]) -> Result<(), Error> {
+    /// What a file costs beyond its name and content.
+    const OVERHEAD: usize = 256;
+    let (mut total, mut template_bytes) = (0, 0);
+    for &id in members {
+        let (chart, per_file) = (family[id].chart, OVERHEAD + family.path(id).len());
+        let templates = chart.templates.iter().map(|file| &file.source);
+        template_bytes += templates.clone().map(|file| file.data.len()).sum::<usize>();
+        total += chart.metadata_weight
+            + chart.files.iter().filter(|file| is_crd(&file.path)).map(|file| file.data.len()).sum::<usize>()
+            + templates.chain(&chart.files).map(|file| per_file + file.path.len()).sum::<usize>();
+        for (what, size, limit) in
+            [("templates", template_bytes, limits::TEMPLATE_BYTES), ("files", total, limits::CHART_BYTES)]
+        {
+            if size > limit {
+                let limit = limit >> 20;
+                return Err(Error::chart(format!(
+                    "counting each alias, the {what} are larger than the limit of {limit} MiB"
+                )));
+            }
+        }
+    }
+    Ok(())
+}
