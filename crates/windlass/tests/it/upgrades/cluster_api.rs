@@ -5,7 +5,7 @@ use windlass_api::Reason;
 use windlass_cluster::Object;
 use windlass_sandbox::testing;
 
-use super::{CLUSTER, KIND, NEW, NODES, OLD, Rig};
+use super::{KIND, NEW, NODES, OLD, Rig};
 use crate::harness::{Client, eventually, resource};
 
 const CRD: &str = "CustomResourceDefinition";
@@ -43,7 +43,7 @@ async fn v1beta1_is_paused_aligned_and_keeps_a_pause_that_a_person_set() {
 #[tokio::test]
 async fn v1beta2_is_upgraded_as_a_member_once_it_has_paused() {
     let Some(rig) = owned_by("v1beta2").await else { return };
-    let data = json!({"value": std::fs::read_to_string(CLUSTER.kubeconfig()).unwrap()});
+    let data = json!({"value": std::fs::read_to_string(rig.lab.sandbox.kubeconfig()).unwrap()});
     rig.apply(json!({"apiVersion": "v1", "kind": "Secret", "metadata": {"name": "c-kubeconfig"}, "stringData": data})).await;
     rig.apply(resource("MemberCluster", "c", json!({"impersonation": {"disabled": true}, "timeout": "1m"})))
         .await;
@@ -133,7 +133,7 @@ async fn owned_by(api: &str) -> Option<Rig> {
     }
     // A client remembers the version that the last test had.
     rig.client = eventually(async || {
-        let client = Client::new(CLUSTER.config(), &rig.namespace);
+        let client = Client::new(rig.lab.sandbox.config(), &rig.namespace);
         for kind in ["Cluster", PLANE, "MachineDeployment", "MachineSet", "Machine"] {
             if client.address(kind, "").await.resource.version != api {
                 return Err(format!("{kind} is not served in {api}"));

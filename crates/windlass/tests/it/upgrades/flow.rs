@@ -7,7 +7,7 @@ use windlass_cluster::Object;
 use windlass_sandbox::Verdict;
 
 use super::hosts::PASSWORD;
-use super::{CLUSTER, KIND, LEFTOVER, NEW, Rig, place_pod, report_version};
+use super::{KIND, LEFTOVER, NEW, Rig, place_pod, report_version};
 use crate::harness::{eventually, resource};
 
 #[tokio::test]
@@ -107,7 +107,7 @@ async fn an_operator_drains_its_own_node_and_is_there_to_uncordon_it() {
     }))
     .await;
     rig.lab.operator.env.push(("HOSTNAME", "leader".into()));
-    rig.lab.operator.start(CLUSTER.kubeconfig(), &[]);
+    rig.start_operator();
     rig.world.lock().held.insert("node-1 kubelet");
 
     rig.upgrade("up", json!({"nodeSelector": "pool=node-1"})).await;
@@ -128,7 +128,7 @@ async fn an_operator_drains_its_own_node_and_is_there_to_uncordon_it() {
 async fn two_hundred_nodes_never_exceed_their_concurrency() {
     const CONCURRENCY: usize = 40;
     let mut rig = Rig::idle(195).await;
-    rig.lab.operator.start(CLUSTER.kubeconfig(), &[]);
+    rig.start_operator();
 
     rig.upgrade("up", json!({"concurrency": CONCURRENCY})).await;
 

@@ -1,6 +1,6 @@
 //! Cluster upgrades, on a real API server with simulated nodes and hosts. `cargo xtask e2e upgrade` has real ones.
 //!
-//! An upgrade takes a whole cluster, so these tests have one sandbox of their own, and take turns.
+//! An upgrade takes a whole cluster, so each test has a sandbox to itself, and hands it on to the next.
 
 mod cancelling;
 mod cluster_api;
@@ -11,7 +11,7 @@ mod preflight;
 
 use std::ops::Deref;
 use std::process::Stdio;
-use std::sync::{Arc, LazyLock};
+use std::sync::Arc;
 
 use futures::StreamExt;
 use futures::stream::iter;
@@ -35,8 +35,24 @@ const LOCK: &str = "windlass-cluster-upgrade";
 const LEFTOVER: &str = "leftover";
 const AT_ONCE: usize = 16;
 
-static CLUSTER: LazyLock<Sandbox> = LazyLock::new(|| sandbox_with(&Options::default()));
-static TURN: tokio::sync::Mutex<()> = tokio::sync::Mutex::const_new(());
+/// The sandboxes that no test is using. There are never more in all than tests run at once.
+static VACANT: Mutex<Vec<&Sandbox>> = Mutex::new(Vec::new());
+
+/// The sole use of a sandbox, until this is dropped.
+struct Turn(&'static Sandbox);
+
+impl Turn {
+    fn take() -> Self {
+        let vacant = VACANT.lock().pop();
+        Self(vacant.unwrap_or_else(|| Box::leak(Box::new(sandbox_with(&Options::default())))))
+    }
+}
+
+impl Drop for Turn {
+    fn drop(&mut self) {
+        VACANT.lock().push(self.0);
+    }
+}
 
 /// A kubeadm cluster at [`OLD`], with an operator, hosts and a mirror.
 struct Rig {
@@ -46,7 +62,8 @@ struct Rig {
     mirror: WebServer,
     port: u16,
     nodes: Vec<String>,
-    _turn: tokio::sync::MutexGuard<'static, ()>,
+    /// Dropped after the operator, which must not act on the next test's nodes.
+    _turn: Turn,
 }
 
 impl Deref for Rig {
@@ -60,27 +77,32 @@ impl Deref for Rig {
 impl Rig {
     async fn start() -> Self {
         let mut rig = Self::idle(0).await;
-        rig.lab.operator.start(CLUSTER.kubeconfig(), &[]);
+        rig.start_operator();
         rig
     }
 
     /// With the operator behind a proxy.
     async fn proxied() -> (Self, FaultProxy) {
-        let (mut rig, proxy) = (Self::idle(0).await, FaultProxy::start(&CLUSTER).unwrap());
+        let mut rig = Self::idle(0).await;
+        let proxy = FaultProxy::start(rig.lab.sandbox).unwrap();
         rig.lab.operator.start(proxy.kubeconfig(), &[]);
         (rig, proxy)
+    }
+
+    fn start_operator(&mut self) {
+        self.lab.operator.start(self.lab.sandbox.kubeconfig(), &[]);
     }
 
     /// Kills the operator, and has another take over at once.
     async fn replace_operator(&mut self) {
         self.lab.operator.kill();
         self.delete("Lease", "windlass").await;
-        self.lab.operator.start(CLUSTER.kubeconfig(), &[]);
+        self.start_operator();
     }
 
     async fn idle(more_workers: usize) -> Self {
-        let turn = TURN.lock().await;
-        let (lab, world) = (Lab::idle(&CLUSTER).await, Arc::default());
+        let turn = Turn::take();
+        let (lab, world) = (Lab::idle(turn.0).await, Arc::default());
         let port = hosts::serve(&world, &lab).await;
         let mirror = WebServer::start(|request| match request.path.strip_suffix(".sha256") {
             Some(file) => WebResponse::ok(format!("{}  name\r\n", hex::encode(Sha256::digest(file)))),
@@ -227,9 +249,9 @@ impl Rig {
 
     /// `windlass cluster VERB`, for a spec with these changes.
     fn command(&self, verb: &str, changes: Value) -> tokio::process::Command {
-        let spec = CLUSTER.folder().join("spec.yaml");
+        let spec = self.lab.sandbox.folder().join("spec.yaml");
         std::fs::write(&spec, self.spec(changes).to_string()).unwrap();
-        let mut command = tokio::process::Command::from(windlass(CLUSTER.kubeconfig()));
+        let mut command = tokio::process::Command::from(windlass(self.lab.sandbox.kubeconfig()));
         command.args(["cluster", verb, "1.34.3", "-n", &self.namespace, "--spec"]).arg(spec);
         command.stdout(Stdio::piped()).stderr(Stdio::piped()).kill_on_drop(true);
         command

@@ -4,7 +4,7 @@ use serde_json::json;
 use windlass_api::Reason;
 use windlass_sandbox::tools;
 
-use super::{CLUSTER, KIND, LEFTOVER, OLD, Rig, report, report_version};
+use super::{KIND, LEFTOVER, OLD, Rig, report, report_version};
 use crate::harness::{chart, resource, windlass};
 
 #[tokio::test]
@@ -107,7 +107,8 @@ async fn a_plan_names_helm_releases_that_the_target_would_break_on_any_cluster()
     let rig = Rig::idle(0).await;
     rig.within("kube-system").delete("ConfigMap", "kubeadm-config").await;
     let plan = |version| {
-        let output = windlass(CLUSTER.kubeconfig()).args(["cluster", "plan", version]).output().unwrap();
+        let output =
+            windlass(rig.lab.sandbox.kubeconfig()).args(["cluster", "plan", version]).output().unwrap();
         (output.status.success(), String::from_utf8(output.stdout).unwrap())
     };
     let (passes, printed) = plan("1.34.3");
@@ -121,7 +122,7 @@ async fn a_plan_names_helm_releases_that_the_target_would_break_on_any_cluster()
         ("cron", chart("cron", "1.0.0", &[("templates/hook.yaml", hook)])),
     ];
     for (name, archive) in archives {
-        let path = CLUSTER.folder().join(format!("{name}.tgz"));
+        let path = rig.lab.sandbox.folder().join(format!("{name}.tgz"));
         std::fs::write(&path, archive).unwrap();
         let label = format!("--labels={LEFTOVER}=yes");
         rig.lab.helm(&tools::helm3().unwrap(), &["install", name, path.to_str().unwrap(), &label]);
