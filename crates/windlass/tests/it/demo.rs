@@ -15,6 +15,8 @@ use crate::sandbox::processes_in;
 
 /// The demo, away from the checkout, with its sandbox's files in `folder`.
 fn demo(folder: &Path) -> Command {
+    // Left to the demo, an installer might put temporary files of its own in `folder`.
+    tools::kubectl().unwrap();
     let mut command = Command::new(env!("CARGO_BIN_EXE_windlass"));
     command.arg("demo").current_dir(folder).env("TMPDIR", folder).env("KUBECONFIG", "/dev/null");
     command
