@@ -6,7 +6,7 @@ use windlass_api::annotations::{RETRY, SYNC};
 use windlass_cluster::Object;
 use windlass_sandbox::Authority;
 
-use crate::harness::{BUSYBOX, NODE, NodeLab, eventually, fetch, resource, succeed, windlass};
+use crate::harness::{BUSYBOX, NodeLab, eventually, fetch, resource, succeed, windlass};
 
 /// The spec of a Release of a web server, with a hook that runs `script` once the server is ready.
 fn site_with_hook(script: &str) -> Value {
@@ -88,15 +88,62 @@ async fn a_failed_hooks_real_log_tail_shows_in_status() {
     assert!(message.contains("| 1000") && !message.contains("| 500"), "{message}");
 }
 
-/// Has the node answer every request on a port with an empty index. `listen` is an address for `socat`.
-fn serve_index(listen: &str) {
-    let answer = r"sed -n '/^.$/q'; printf 'HTTP/1.0 200 OK\r\n\r\napiVersion: v1\nentries: {}\n'";
-    write_on_node("/run/index.sh", answer);
-    NODE.run_on_node(&["systemd-run", "socat", &format!("{listen},fork"), "EXEC:sh /run/index.sh"]).unwrap();
+#[tokio::test]
+async fn a_groups_three_layers_start_in_order_and_reach_each_other() {
+    let Some(lab) = NodeLab::start().await else { return };
+    // Each serves what it has fetched from the one before. A new address takes a moment to reach DNS and the proxy.
+    let layer = |name: &str, make_page: &str, dependencies: &[&str]| {
+        let script = format!(
+            "set -e; {{ echo {name}; {make_page}; }} >/tmp/index.html; exec httpd -f -p 8080 -h /tmp"
+        );
+        let dependencies: Vec<_> = dependencies.iter().map(|name| json!({"name": name})).collect();
+        json!({
+            "name": name,
+            "image": BUSYBOX,
+            "dependsOn": dependencies,
+            "command": ["sh", "-c", script],
+            "ports": [{"port": 8080, "protocol": "HTTP"}],
+            "healthCheck": {"http": {}, "interval": "1s"},
+            "terminationGracePeriod": "1s",
+        })
+    };
+    let fetch =
+        |from: &str| format!("until timeout 5 wget -qO- http://${from}_HOST:${from}_PORT/; do sleep 1; done");
+    let layers = [
+        layer("front", &fetch("BACK_END"), &["back-end"]),
+        layer("back-end", &fetch("STORE"), &["store"]),
+        layer("store", "sleep 3", &[]),
+    ];
+
+    lab.apply(resource("ServiceGroup", "site", json!({"services": layers}))).await;
+    lab.ready("ServiceGroup", "site").await;
+
+    let page = lab.kubectl(&["exec", "deploy/front-site", "--", "wget", "-qO-", "http://127.0.0.1:8080/"]);
+    assert_eq!(page, "front\nback-end\nstore\n");
+    let pod_of = async |service| lab.list("Pod", &format!("windlass.dev/step={service}")).await.remove(0);
+    for (first, second) in [("store", "back-end"), ("back-end", "front")] {
+        let (first, second) = (pod_of(first).await, pod_of(second).await);
+        let ready = first.items("/status/conditions").iter().find(|it| it["type"] == "Ready").unwrap();
+        assert!(
+            ready.text("/lastTransitionTime") <= second.text("/metadata/creationTimestamp"),
+            "{first:#}\n{second:#}"
+        );
+    }
+    lab.delete("ServiceGroup", "site").await;
+    lab.gone("ServiceGroup", "site").await;
 }
 
-fn write_on_node(path: &str, text: &str) {
-    NODE.run_on_node(&["sh", "-c", r#"printf %s "$1" >"$0""#, path, text]).unwrap();
+/// Has the node answer every request on a port with an empty index. `listen` is an address for `socat`.
+fn serve_index(lab: &NodeLab, listen: &str) {
+    let answer = r"sed -n '/^.$/q'; printf 'HTTP/1.0 200 OK\r\n\r\napiVersion: v1\nentries: {}\n'";
+    write_on_node(lab, "/run/index.sh", answer);
+    lab.node
+        .run_on_node(&["systemd-run", "socat", &format!("{listen},fork"), "EXEC:sh /run/index.sh"])
+        .unwrap();
+}
+
+fn write_on_node(lab: &NodeLab, path: &str, text: &str) {
+    lab.node.run_on_node(&["sh", "-c", r#"printf %s "$1" >"$0""#, path, text]).unwrap();
 }
 
 #[tokio::test]
@@ -104,12 +151,12 @@ async fn an_upgrade_of_windlass_brings_its_proxy_and_authority_and_makes_no_revi
     let Some(lab) = NodeLab::start().await else { return };
     let home = lab.within("windlass-system");
     let node = lab.get("Node", "node-1").await.text("/status/addresses/0/address").to_owned();
-    let (authority, ca_file) = (Authority::new().unwrap(), NODE.folder().join("ca.crt"));
+    let (authority, ca_file) = (Authority::new().unwrap(), lab.node.folder().join("ca.crt"));
     let certificate = authority.server_at(&node).unwrap();
     std::fs::write(&ca_file, authority.pem()).unwrap();
-    write_on_node("/run/server.pem", &(certificate.pem + &certificate.key_pem));
-    serve_index("OPENSSL-LISTEN:8443,cert=/run/server.pem,verify=0");
-    serve_index("TCP-LISTEN:3128");
+    write_on_node(&lab, "/run/server.pem", &(certificate.pem + &certificate.key_pem));
+    serve_index(&lab, "OPENSSL-LISTEN:8443,cert=/run/server.pem,verify=0");
+    serve_index(&lab, "TCP-LISTEN:3128");
     let repositories =
         [("private", format!("https://{node}:8443")), ("proxied", "http://charts.invalid".into())];
     for (name, url) in &repositories {
@@ -122,7 +169,7 @@ async fn an_upgrade_of_windlass_brings_its_proxy_and_authority_and_makes_no_revi
     let old_pods = home.list("Pod", "").await;
 
     let proxy = [format!("--http-proxy=http://{node}:3128"), "--no-proxy=10.0.0.0/8,.svc".into()];
-    succeed(windlass(NODE.kubeconfig()).args(["install", "--ca-file"]).arg(ca_file).args(proxy));
+    succeed(windlass(lab.node.kubeconfig()).args(["install", "--ca-file"]).arg(ca_file).args(proxy));
 
     for pod in &old_pods {
         home.gone("Pod", pod.name()).await;
@@ -137,7 +184,7 @@ async fn an_upgrade_of_windlass_brings_its_proxy_and_authority_and_makes_no_revi
     assert_eq!(lab.list("Secret", "owner=helm").await.len(), 1);
 
     let leader = home.get("Pod", holder().await.split('_').next().unwrap()).await;
-    let port = NODE.forward(leader.text("/status/podIP").parse().unwrap(), 8080).unwrap();
+    let port = lab.node.forward(leader.text("/status/podIP").parse().unwrap(), 8080).unwrap();
     let series = format!(r#"resource_namespace="{}",name="site",state="ready""#, lab.namespace);
     eventually(async || {
         Some(fetch(port.address(), "/metrics").await.1)
@@ -152,11 +199,12 @@ async fn an_upgrade_of_windlass_brings_its_proxy_and_authority_and_makes_no_revi
 
 #[tokio::test]
 async fn the_operator_runs_as_no_root_on_a_read_only_file_system() {
-    let Some(_lab) = NodeLab::start().await else { return };
+    let Some(lab) = NodeLab::start().await else { return };
 
     let script = r"cd /proc/$(pgrep -nf '^windlass run') && grep -E '^(Uid|CapEff|NoNewPrivs)' status && grep '^overlay / ' mounts";
     let seen =
-        eventually(async || NODE.run_on_node(&["sh", "-c", script]).map_err(|error| error.to_string())).await;
+        eventually(async || lab.node.run_on_node(&["sh", "-c", script]).map_err(|error| error.to_string()))
+            .await;
 
     for fact in ["Uid:\t65532", "CapEff:\t0000000000000000", "NoNewPrivs:\t1", "overlay / overlay ro,"] {
         assert!(seen.contains(fact), "{seen}");

@@ -1,7 +1,5 @@
 //! Who a command acts as, and what it says where the user's rights end.
 
-use std::sync::LazyLock;
-
 use insta::assert_snapshot;
 use serde_json::{Value, json};
 use windlass_api::annotations::{REQUESTER, REQUESTER_GROUPS};
@@ -9,11 +7,11 @@ use windlass_cluster::Object;
 use windlass_sandbox::{Options, Sandbox};
 
 use super::{Shell, plain, release, stocked};
-use crate::harness::{Client, Lab, resource, sandbox_with};
+use crate::harness::{Client, Lab, OnDemand, resource, sandbox_with};
 
 /// As Kubernetes 1.34 comes. It also serves as a member.
-static WITHOUT_RECORDER: LazyLock<Sandbox> =
-    LazyLock::new(|| sandbox_with(&Options { mutating_admission_policy: false, ..Options::default() }));
+static WITHOUT_RECORDER: OnDemand<Sandbox> =
+    OnDemand::new(|| sandbox_with(&Options { mutating_admission_policy: false, ..Options::default() }));
 
 fn rules(groups: &[&str], resources: &[&str], verbs: &[&str]) -> Value {
     json!([{"apiGroups": groups, "resources": resources, "verbs": verbs}])
@@ -21,8 +19,9 @@ fn rules(groups: &[&str], resources: &[&str], verbs: &[&str]) -> Value {
 
 #[tokio::test]
 async fn the_requester_is_recorded_on_a_cluster_that_records_none() {
-    let mut lab = Lab::idle(&WITHOUT_RECORDER).await;
-    lab.operator.start(WITHOUT_RECORDER.kubeconfig(), &[]);
+    let sandbox = WITHOUT_RECORDER.get();
+    let mut lab = Lab::idle(&sandbox).await;
+    lab.operator.start(sandbox.kubeconfig(), &[]);
     let mut shell = Shell::of(&lab);
     let mut requesters = Vec::new();
     for user in ["ada", "bob"] {
@@ -31,7 +30,7 @@ async fn the_requester_is_recorded_on_a_cluster_that_records_none() {
 
     for (user, value) in [("ada", "1"), ("bob", "1"), ("bob", "2"), ("admin", "3")] {
         if user == "admin" {
-            shell.use_contexts(&[("hub", WITHOUT_RECORDER.kubeconfig())]);
+            shell.use_contexts(&[("hub", sandbox.kubeconfig())]);
         } else {
             shell.become_user(&lab, user);
         }
@@ -81,8 +80,9 @@ async fn each_user_is_shown_what_they_may_see_and_told_where_that_ends() {
 
 #[tokio::test]
 async fn a_member_is_reached_with_its_kubeconfig_or_the_users_own_context() {
+    let member = WITHOUT_RECORDER.get();
     let (lab, mut shell) = stocked().await;
-    let (member, there) = (&*WITHOUT_RECORDER, Client::new(WITHOUT_RECORDER.config(), &lab.namespace));
+    let there = Client::new(member.config(), &lab.namespace);
     // Labs of its own have names of the same sort, so this one gets another.
     let target = format!("{}-away", lab.namespace);
     let kubeconfig = std::fs::read_to_string(member.kubeconfig()).unwrap();

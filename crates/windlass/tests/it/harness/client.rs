@@ -143,6 +143,15 @@ impl Client {
         .await
     }
 
+    /// Waits until the newest Event with this reason has a message that is as `wanted`.
+    pub(crate) async fn newest_event(&self, reason: Reason, wanted: impl Fn(&str) -> bool) {
+        eventually(async || {
+            let message = self.event(reason).await;
+            if wanted(&message) { Ok(()) } else { Err(format!("the newest Event says {message:?}")) }
+        })
+        .await;
+    }
+
     /// Policies come into force a moment after they are applied.
     pub(super) async fn admission_is_in_force(&self) {
         let address = self.address("Release", "probe").await;
@@ -159,13 +168,14 @@ impl Client {
         let repositories = self.address("Repository", "probe").await;
         let dry_run = Apply { manager: MANAGER, dry_run: true };
         eventually(async || {
+            if !self.actor.apply(&address, &probe, dry_run).await.is_err_and(|error| error.is_forbidden()) {
+                return Err("the guard is not in force".to_owned());
+            }
+            // Only now does an admitted Release show that its requester has been recorded.
             for (address, object) in [(&address, &plain), (&repositories, &repository)] {
                 self.actor.apply(address, object, dry_run).await.map_err(|error| error.to_string())?;
             }
-            match self.actor.apply(&address, &probe, dry_run).await {
-                Err(error) if error.is_forbidden() => Ok(()),
-                _ => Err("the guard is not in force".to_owned()),
-            }
+            Ok(())
         })
         .await;
     }

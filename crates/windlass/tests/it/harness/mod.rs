@@ -2,7 +2,9 @@
 //! of its own.
 
 mod client;
+mod leftovers;
 mod node;
+mod on_demand;
 mod operator;
 mod said;
 
@@ -20,7 +22,9 @@ use tokio::net::TcpStream;
 use windlass_sandbox::{ChartServer, Options, Sandbox, pack_chart, tools};
 
 pub(crate) use self::client::{Client, ready_condition};
-pub(crate) use self::node::{BUSYBOX, NODE, NodeLab};
+pub(crate) use self::leftovers::Leftovers;
+pub(crate) use self::node::{BUSYBOX, NodeLab};
+pub(crate) use self::on_demand::OnDemand;
 pub(crate) use self::operator::{LISTEN, Operator};
 pub(crate) use self::said::Said;
 
@@ -37,14 +41,20 @@ pub(crate) fn sandbox_with(options: &Options) -> Sandbox {
     std::fs::write(&manifests, succeed(windlass(kubeconfig).args(["manifests", "--api-only"]))).unwrap();
     let kubectl = || program(&tools::kubectl().unwrap(), kubeconfig);
     succeed(kubectl().args(["apply", "--server-side", "-f"]).arg(manifests));
-    succeed(kubectl().args(["wait", "--for=condition=Established", "--timeout=3m", "crd", "--all"]));
+    let mut wait = kubectl();
+    wait.args(["wait", "--for=condition=Established", "--timeout=3m", "crd", "--all"]);
+    // kubectl gives up at once on a CRD that has no conditions yet.
+    if !(0..3).any(|_| wait.output().unwrap().status.success()) {
+        succeed(&mut wait);
+    }
     sandbox
 }
 
 /// Makes a namespace, and returns an administrator's client for it.
 pub(crate) async fn new_namespace(config: kube::Config) -> Client {
     static COUNT: AtomicUsize = AtomicUsize::new(0);
-    let namespace = format!("lab-{}", COUNT.fetch_add(1, Ordering::Relaxed));
+    // Of one length, so that no name is the start of another.
+    let namespace = format!("lab-{:04}", COUNT.fetch_add(1, Ordering::Relaxed));
     let admin = Client::new(config, &namespace);
     admin.apply(json!({"apiVersion": "v1", "kind": "Namespace", "metadata": {"name": namespace}})).await;
     admin.admission_is_in_force().await;
@@ -57,6 +67,8 @@ pub(crate) struct Lab<'a> {
     pub(crate) operator: Operator,
     charts: tokio::sync::OnceCell<ChartServer>,
     admin: Client,
+    /// Dropped after the operator, which would restore them.
+    _leftovers: Option<Leftovers>,
 }
 
 impl Deref for Lab<'_> {
@@ -85,10 +97,12 @@ impl<'a> Lab<'a> {
     /// A new namespace whose operator has not been started.
     pub(crate) async fn idle(sandbox: &'a Sandbox) -> Self {
         let admin = new_namespace(sandbox.config()).await;
+        let is_shared = LazyLock::get(&SANDBOX).is_some_and(|shared| std::ptr::eq(shared, sandbox));
         Self {
             sandbox,
             operator: Operator::new(&admin.namespace),
             charts: tokio::sync::OnceCell::new(),
+            _leftovers: is_shared.then(|| Leftovers(admin.namespace.clone())),
             admin,
         }
     }
@@ -109,7 +123,6 @@ impl<'a> Lab<'a> {
         let server = self.charts().await;
         server.add(archive).unwrap();
         // After a changed spec, new releases wait for the sync, so none can see the index of before.
-
         let interval = format!("{}s", 3600 + SYNCS.fetch_add(1, Ordering::Relaxed));
         self.apply(resource("Repository", "charts", json!({"url": server.url(), "interval": interval})))
             .await;

@@ -1,18 +1,20 @@
 //! One real node for all tests that need containers to run. Each has a [`NodeLab`]: a namespace of its own.
+//!
+//! The node ends with the last of them, so they belong together in `real_node`.
 
 use std::ops::Deref;
 use std::path::Path;
-use std::sync::LazyLock;
+use std::sync::Arc;
 
 use windlass_sandbox::{Image, KubeadmCluster, testing, tools};
 
-use super::{Client, new_namespace, program, succeed, windlass};
+use super::{Client, OnDemand, new_namespace, program, succeed, windlass};
 
 /// An image with `sh`, `httpd`, `wget` and a `/tmp`. Its `wget -T` crashes: use `timeout N wget`.
 pub(crate) const BUSYBOX: &str = KubeadmCluster::BUSYBOX;
 
 /// Its operator is the binary under test, in pods that `windlass install` made, with the chart's rights.
-pub(crate) static NODE: LazyLock<KubeadmCluster> = LazyLock::new(|| {
+static NODE: OnDemand<KubeadmCluster> = OnDemand::new(|| {
     let node = KubeadmCluster::start().unwrap();
     let image =
         Image::of_windlass("sandbox.invalid/windlass:1", Path::new(env!("CARGO_BIN_EXE_windlass"))).unwrap();
@@ -26,6 +28,7 @@ pub(crate) static NODE: LazyLock<KubeadmCluster> = LazyLock::new(|| {
 /// A test's namespace on the real node. It reads and writes there as an administrator.
 pub(crate) struct NodeLab {
     admin: Client,
+    pub(crate) node: Arc<KubeadmCluster>,
 }
 
 impl Deref for NodeLab {
@@ -40,12 +43,13 @@ impl NodeLab {
     /// Without root the test is reported as skipped, and should return.
     pub(crate) async fn start() -> Option<Self> {
         testing::is_root().then_some(())?;
-        Some(Self { admin: new_namespace(NODE.config()).await })
+        let node = NODE.get();
+        Some(Self { admin: new_namespace(node.config()).await, node })
     }
 
     /// Runs `kubectl` in the namespace, for `logs` or `exec` say, and returns what it printed.
     pub(crate) fn kubectl(&self, arguments: &[&str]) -> String {
-        let mut kubectl = program(&tools::kubectl().unwrap(), NODE.kubeconfig());
+        let mut kubectl = program(&tools::kubectl().unwrap(), self.node.kubeconfig());
         succeed(kubectl.args(["-n", &self.namespace]).args(arguments))
     }
 }
@@ -54,7 +58,7 @@ impl Drop for NodeLab {
     fn drop(&mut self) {
         if std::thread::panicking() {
             let logs = ["logs", "-n", "windlass-system", "-l", "windlass.dev/installation", "--tail=50"];
-            let _ = program(&tools::kubectl().unwrap(), NODE.kubeconfig()).args(logs).status();
+            let _ = program(&tools::kubectl().unwrap(), self.node.kubeconfig()).args(logs).status();
         }
     }
 }

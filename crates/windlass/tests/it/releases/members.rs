@@ -403,10 +403,15 @@ async fn a_deletion_waits_out_a_brief_outage_and_gives_up_on_a_cluster_that_is_g
         lab.reason("Release", name, reason).await;
         lab.patch("Release", name, json!({"spec": {"abandonAfter": "1s"}})).await;
         lab.uninstall(name).await;
-        let events = lab.list("Event", "").await;
-        let event =
-            events.iter().find(|it| it["reason"] == "Abandoned" && it["involvedObject"]["name"] == name);
-        assert!(event.unwrap().text("/message").contains(&format!("ConfigMap {}/{name}", lab.namespace)));
+        let is_its_own = |it: &Value| it["reason"] == "Abandoned" && it["involvedObject"]["name"] == name;
+        let event = eventually(async || {
+            lab.list("Event", "")
+                .await
+                .into_iter()
+                .find(is_its_own)
+                .ok_or(format!("{name} has no such Event"))
+        });
+        assert!(event.await.text("/message").contains(&format!("ConfigMap {}/{name}", lab.namespace)));
     }
     assert_eq!(there.managed("ConfigMap").await, ["no-cluster", "no-secret"]);
 }

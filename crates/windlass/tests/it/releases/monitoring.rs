@@ -31,13 +31,7 @@ async fn a_resources_series_follow_its_state_and_go_with_it() {
     lab.publish("any", "1.0.0", &ANY).await;
 
     lab.deploy("web", from_chart("any", json!({"objects": [config_map("a", "1")]}))).await;
-    let metrics = lab.operator.shows(&state(r#"state="ready",reason="Installed""#)).await;
-    lab.refused("web", json!({"manifests": "kind: ["}), Reason::InvalidManifest).await;
-    let stalled = lab.operator.shows(&state(r#"state="stalled",reason="InvalidManifest""#)).await;
-    lab.suspend("web").await;
-    lab.operator.shows(&state(r#"state="suspended",reason="Suspended""#)).await;
-    lab.uninstall("web").await;
-
+    lab.operator.shows(&state(r#"state="ready",reason="Installed""#)).await;
     for series in [
         "windlass_leader 1",
         "windlass_guard_in_force 1",
@@ -45,8 +39,14 @@ async fn a_resources_series_follow_its_state_and_go_with_it() {
         r#"windlass_api_requests_total{method="PATCH",code="201"}"#,
         &format!("windlass_repository_sync_age_seconds{{{}}} ", names("charts")),
     ] {
-        assert!(metrics.contains(series), "{series} is not in\n{metrics}");
+        lab.operator.shows(series).await;
     }
+    lab.refused("web", json!({"manifests": "kind: ["}), Reason::InvalidManifest).await;
+    let stalled = lab.operator.shows(&state(r#"state="stalled",reason="InvalidManifest""#)).await;
+    lab.suspend("web").await;
+    lab.operator.shows(&state(r#"state="suspended",reason="Suspended""#)).await;
+    lab.uninstall("web").await;
+
     assert_eq!(stalled.matches(r#"name="web""#).count(), 1);
     lab.operator.shows(r#"windlass_queue_depth{kind="Release"} 0"#).await;
     eventually(async || {

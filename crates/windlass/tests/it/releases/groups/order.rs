@@ -2,7 +2,7 @@
 
 use super::super::objects::{config_map, image_of, manifests};
 use super::*;
-use crate::harness::{BUSYBOX, Lab, NodeLab};
+use crate::harness::Lab;
 
 /// A database, a migration and an application, listed last first.
 fn chain(version: u8, change: impl Fn(Value) -> Value) -> Value {
@@ -158,43 +158,6 @@ async fn groups_and_releases_wait_for_each_other_and_go_in_reverse() {
         .filter(|it| is_member(it) && matches!(it.outcome, Outcome::Answered(..300)));
     let order: Vec<_> = done.map(|it| it.path.rsplit('/').next().unwrap().to_owned()).collect();
     assert_eq!(order.join(" "), "db api-middle app db api-middle app app api-middle db");
-}
-
-#[tokio::test]
-async fn on_a_real_node_three_layers_start_in_order_and_reach_each_other() {
-    let Some(lab) = NodeLab::start().await else { return };
-    // Each serves what it has fetched from the one before. A new address takes a moment to reach DNS and the proxy.
-    let layer = |name: &str, make_page: &str, dependencies: &[&str]| {
-        let script = format!(
-            "set -e; {{ echo {name}; {make_page}; }} >/tmp/index.html; exec httpd -f -p 8080 -h /tmp"
-        );
-        let fields = json!({
-            "name": name,
-            "command": ["sh", "-c", script],
-            "ports": [{"port": 8080, "protocol": "HTTP"}],
-            "healthCheck": {"http": {}, "interval": "1s"},
-            "terminationGracePeriod": "1s",
-        });
-        with(service(BUSYBOX, fields), after(dependencies))
-    };
-    let fetch =
-        |from: &str| format!("until timeout 5 wget -qO- http://${from}_HOST:${from}_PORT/; do sleep 1; done");
-    let layers = [
-        layer("front", &fetch("BACK_END"), &["back-end"]),
-        layer("back-end", &fetch("STORE"), &["store"]),
-        layer("store", "sleep 3", &[]),
-    ];
-
-    lab.run_group("site", services(&layers)).await;
-
-    let page = lab.kubectl(&["exec", "deploy/front-site", "--", "wget", "-qO-", "http://127.0.0.1:8080/"]);
-    assert_eq!(page, "front\nback-end\nstore\n");
-    for (first, second) in [("store", "back-end"), ("back-end", "front")] {
-        let (first, second) = (lab.pods_of(first).await.remove(0), lab.pods_of(second).await.remove(0));
-        let ready = super::super::steps::condition(&first, "Ready").text("/lastTransitionTime");
-        assert!(ready <= second.text("/metadata/creationTimestamp"), "{first:#}\n{second:#}");
-    }
-    lab.remove_group("site").await;
 }
 
 #[tokio::test]

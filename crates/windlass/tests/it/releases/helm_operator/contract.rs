@@ -40,13 +40,13 @@ async fn overrides_are_expanded_strings_and_whole_numbers_are_integers() {
 
     let image = r#"{"name":"mirror/app","ports":["1","2"],"pull":true,"tag":"V1"}"#;
     assert_eq!(project.value_of("page").await, format!("1e+07 10000000 int64 {image}"));
-    let event = project.event(Reason::OverrideValuesInUse).await;
-    assert_eq!(event, r#"Chart value "image.tag" overridden to "V1" by operator's watches.yaml"#);
+    let last = r#"Chart value "image.tag" overridden to "V1" by operator's watches.yaml"#;
+    project.newest_event(Reason::OverrideValuesInUse, |message| message == last).await;
 
     start(&mut project, &["--suppress-override-values"]);
     project.patch("App", "web", json!({"spec": {"fromSpec": 1}})).await;
     project.settled("App", "web", 2).await;
-    assert!(project.event(Reason::OverrideValuesInUse).await.contains(r#"to "****""#));
+    project.newest_event(Reason::OverrideValuesInUse, |message| message.contains(r#"to "****""#)).await;
 }
 
 #[tokio::test]
