@@ -83,7 +83,7 @@ fn start_in_background() -> anyhow::Result<()> {
     }
     // Installed here rather than in the background, so that the progress shows.
     let kubectl = tools::kubectl()?;
-    say(format_args!("Starting Kubernetes {} on loopback", tools::KUBERNETES_VERSION));
+    say(format_args!("Starting Kubernetes {} on loopback", tools::sandbox_version()?));
     let mut child = Command::new(std::env::current_exe()?)
         .args(std::env::args_os().skip(1))
         .arg("--detached")

@@ -105,7 +105,7 @@ impl Venue {
         tools::kubernetes()?;
         say(format_args!(
             "Starting Kubernetes {} on loopback. Its nodes are simulated: pods become ready, but no container runs.",
-            tools::KUBERNETES_VERSION
+            tools::sandbox_version()?
         ));
         Ok(Self::Sandbox(Box::new(Sandbox::start()?)))
     }

@@ -10,15 +10,13 @@ use windlass_sandbox::{testing, tools};
 
 use crate::harness::eventually;
 
-const FLAGS: [&str; 13] = [
+const FLAGS: [&str; 12] = [
     "--headless",
     "--remote-debugging-pipe",
     "--window-size=1280,900",
     "--no-first-run",
     "--disable-gpu",
     "--disable-dev-shm-usage",
-    // Its sandbox refuses root, and for others needs a setuid helper or user namespaces. It opens only our own pages.
-    "--no-sandbox",
     // With these, nothing can leave loopback.
     "--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE 127.0.0.1",
     "--no-proxy-server",
@@ -50,6 +48,7 @@ impl Browser {
         // It reads commands from descriptor 3, and answers on 4.
         command.args(["-c", r#"exec "$@" 3<&0 4>&1 </dev/null >&2"#, "sh"]).arg(chromium).args(FLAGS);
         command.arg(format!("--user-data-dir={}", profile.path().display())).env("HOME", profile.path());
+        command.args(rustix::process::geteuid().is_root().then_some("--no-sandbox"));
         command.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::null());
         let mut process = command.kill_on_drop(true).spawn().unwrap();
         let mut browser = Self {
