@@ -105,7 +105,7 @@ impl Drafter {
             namespace: self.release.namespace.clone(),
             revision: self.release.revision,
             info: Info { notes: bundle.notes, ..Info::default() },
-            chart,
+            chart: chart.into(),
             config: values.to_json(),
             marks,
             manifest,

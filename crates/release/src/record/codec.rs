@@ -34,7 +34,7 @@ impl Packed {
         }
         // Helm reads a chart's files back only to render it again, which it does from a fresh copy.
         let chart = json!({"metadata": record.chart["metadata"], "values": record.chart["values"]});
-        let gzip = compress(&Record { chart, ..record.clone() });
+        let gzip = compress(&Record { chart: chart.into(), ..record.clone() });
         let storage = if fits(&gzip) { Storage::WithoutChartFiles } else { Storage::Chunked };
         Self { gzip, storage: Some(storage) }
     }
@@ -80,7 +80,8 @@ mod tests {
     #[test]
     fn the_charts_files_go_before_the_record_is_chunked() {
         let chart = json!({"metadata": {"name": "web"}, "files": [{"data": noise(1_600_000)}]});
-        let mut record = Record { chart, manifest: "kind: Service".into(), ..Record::default() };
+        let mut record =
+            Record { chart: chart.into(), manifest: "kind: Service".into(), ..Record::default() };
 
         let packed = Packed::of(&record);
         let read: Record = decompress(&packed.gzip).unwrap();

@@ -57,7 +57,7 @@ impl Contents {
             namespace: record.namespace,
             values: record.config,
             manifest: record.manifest,
-            stored_chart: record.chart,
+            stored_chart: Value::clone(&record.chart),
         })
     }
 }

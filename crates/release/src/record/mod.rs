@@ -6,6 +6,7 @@ mod contents;
 mod ledger;
 mod likeness;
 mod parcel;
+mod stored_chart;
 
 use base64::Engine;
 use base64::prelude::BASE64_STANDARD;
@@ -18,6 +19,7 @@ use windlass_bundle::{Bundle, DeletePolicy, Document, Hook, HookEvent, OutputLog
 pub use self::contents::Contents;
 pub(crate) use self::ledger::{Head, Ledger};
 pub use self::parcel::Parcel;
+use self::stored_chart::StoredChart;
 use crate::digest::Digest;
 
 /// The chart's version and the user's values, unmasked, in the Secret of a record that is not chunked.
@@ -36,7 +38,7 @@ pub(crate) struct Record {
     #[serde(rename = "version")]
     pub(crate) revision: u32,
     pub(crate) info: Info,
-    pub(crate) chart: Value,
+    pub(crate) chart: StoredChart,
     /// The user's values.
     pub(crate) config: Value,
     pub(crate) manifest: String,
