@@ -35,4 +35,4 @@ pub use kubeconfig::KubeconfigError;
 pub use lease::{Leadership, LeaseSettings, Tenure};
 pub use member::{Greeting, Login, Member};
 pub use resource::{Address, Object, Resource};
-pub use watch::{Follower, Scope, Sighting, Wake, Watches};
+pub use watch::{Follower, LIST_PAGE, Scope, Sighting, Wake, Watches};

@@ -18,6 +18,9 @@ use tokio::task::AbortHandle;
 
 use crate::{Address, Cluster, Object, Resource};
 
+/// How many objects a watch lists at once. A page is parsed whole, at tens of kilobytes an object.
+pub const LIST_PAGE: u32 = 100;
+
 /// Called when something that is followed has changed. It must not block.
 pub type Wake = Arc<dyn Fn() + Send + Sync>;
 
@@ -114,7 +117,7 @@ impl<S: Clone + PartialEq + Send + 'static> Watches<S> {
         let (resource, scope, namespace) = &key;
         let mut pause = Duration::from_millis(100);
         loop {
-            let config = watcher::Config::default().page_size(250);
+            let config = watcher::Config::default().page_size(LIST_PAGE);
             let started = tokio::time::Instant::now();
             let error = match scope {
                 Scope::Labelled(labels) => {

@@ -1,8 +1,5 @@
 //! The way to one cluster: the hub, or a member for as long as it answers.
 
-use std::sync::Arc;
-
-use tokio::sync::{OwnedSemaphorePermit, Semaphore};
 use tokio_util::sync::CancellationToken;
 use windlass_api::member_cluster::{Impersonation, MemberClusterSpec};
 use windlass_api::{Fault, Identity, Reason};
@@ -10,6 +7,7 @@ use windlass_cluster::{Actor, Cluster, Login, Member};
 use windlass_release::{Engine, Writer};
 
 use crate::Context;
+use crate::controller::Workers;
 
 /// How many passes may be at work on one member.
 pub(crate) const MEMBER_WORKERS: u16 = 8;
@@ -18,7 +16,7 @@ pub(crate) const MEMBER_WORKERS: u16 = 8;
 pub(crate) struct Link {
     pub(crate) cluster: Cluster,
     pub(crate) engine: Engine,
-    workers: Arc<Semaphore>,
+    pub(crate) workers: Workers,
     is_cut: CancellationToken,
     remote: Option<Remote>,
 }
@@ -52,7 +50,7 @@ impl Link {
         let lease = &context.settings.lease;
         let writer =
             Writer { lease: format!("{}/{}", lease.namespace, lease.name), holder: lease.holder.clone() };
-        let (engine, workers) = (Engine::new(&cluster, writer), Arc::new(Semaphore::new(workers.into())));
+        let (engine, workers) = (Engine::new(&cluster, writer), Workers::new(workers));
         Self { cluster, engine, workers, is_cut: CancellationToken::new(), remote }
     }
 
@@ -96,10 +94,6 @@ impl Link {
             ),
             None => Ok(self.cluster.acting_as(identity)),
         }
-    }
-
-    pub(crate) async fn worker(&self) -> Option<OwnedSemaphorePermit> {
-        Arc::clone(&self.workers).acquire_owned().await.ok()
     }
 
     /// Drops the work where it stands if the link is cut.

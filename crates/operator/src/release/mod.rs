@@ -18,7 +18,6 @@ use std::time::Duration;
 use kube::ResourceExt;
 use kube::runtime::reflector::ObjectRef;
 use parking_lot::Mutex;
-use tokio::sync::{OwnedSemaphorePermit, Semaphore};
 use windlass_api::{Conditions, Fault, Reason};
 use windlass_cluster::{Follower, Wake};
 use windlass_release::{Engine, Goal, Impasse, Memory, Outcome};
@@ -34,7 +33,7 @@ use self::place::{Obstacle, Place};
 use self::report::Report;
 use self::turns::Turns;
 use crate::Context;
-use crate::controller::{Handle, Kind, Reconciler, typed};
+use crate::controller::{Handle, Kind, Reconciler, Urgency, Worker, Workers, typed};
 use crate::member::{Link, MEMBER_WORKERS};
 
 const FINALIZER: &str = "windlass.dev/uninstall";
@@ -47,7 +46,7 @@ pub(crate) struct Installs {
     peers: Peers,
     hub: Arc<Link>,
     /// Workers for releases whose member has no link. It may have one by their turn, and then hang.
-    unlinked: Arc<Semaphore>,
+    unlinked: Workers,
     pauses: Pauses,
     turns: Turns,
 }
@@ -57,7 +56,7 @@ pub(crate) struct Installer<R: Installable> {
     installs: Arc<Installs>,
     handle: Handle<R>,
     /// A release's entry is taken out for the length of its pass.
-    tended: Mutex<HashMap<Key, Tended<R>>>,
+    tended: Mutex<HashMap<Key, Box<Tended<R>>>>,
 }
 
 /// What is kept of a release between passes.
@@ -76,6 +75,15 @@ enum Known<R> {
     Written(Arc<R>),
     /// A write failed, and may have landed.
     Unsure,
+}
+
+impl<R: Installable> Known<R> {
+    /// Frees its own copy once the cache has as new a one.
+    fn defer_to(&mut self, cached: &R) {
+        if matches!(self, Self::Written(written) if is_caught_up(cached, written)) {
+            *self = Self::AsCached;
+        }
+    }
 }
 
 pub(crate) struct Work {
@@ -98,7 +106,7 @@ impl Installs {
             context: Arc::clone(context),
             peers,
             hub: Arc::new(Link::to_hub(context)),
-            unlinked: Arc::new(Semaphore::new(MEMBER_WORKERS.into())),
+            unlinked: Workers::new(MEMBER_WORKERS),
             pauses: Pauses::default(),
             turns: Turns::new(context.settings.max_upgrades),
         })
@@ -136,10 +144,8 @@ impl Installs {
 
 impl<R: Installable> Installer<R> {
     async fn newest(&self, cached: Arc<R>, known: &Known<R>) -> Result<Option<Arc<R>>, Fault> {
-        let version = |release: &R| release.resource_version().and_then(|it| it.parse::<u64>().ok());
-        // The write that lets a resource go gives it no new version.
         match known {
-            Known::Written(written) if version(written) >= version(&cached) => Ok(Some(Arc::clone(written))),
+            Known::Written(written) if !is_caught_up(&*cached, written) => Ok(Some(Arc::clone(written))),
             Known::Written(_) | Known::AsCached => Ok(Some(cached)),
             Known::Unsure => {
                 let live = self.installs.context.cluster.own().get(&cached.address()).await?;
@@ -262,22 +268,28 @@ impl<R: Installable> Reconciler for Installer<R> {
         Some(&release.common().status?.conditions)
     }
 
-    async fn worker(&self, release: &R) -> Option<OwnedSemaphorePermit> {
-        let installs = &self.installs;
-        match release.common().member().map(|key| installs.context.links.peek(&key)) {
-            None => installs.hub.worker().await,
-            Some(Some(link)) => link.worker().await,
-            Some(None) => Arc::clone(&installs.unlinked).acquire_owned().await.ok(),
-        }
+    async fn worker(&self, release: &R) -> Option<Worker> {
+        let (installs, common) = (&self.installs, release.common());
+        let is_pending = common.status.is_some_and(|status| status.state.pending().is_some());
+        let urgency = if is_pending { Urgency::UnderWay } else { Urgency::Fresh };
+        Some(match common.member().map(|key| installs.context.links.peek(&key)) {
+            None => installs.hub.workers.take(urgency).await,
+            Some(Some(link)) => link.workers.take(urgency).await,
+            Some(None) => installs.unlinked.take(urgency).await,
+        })
     }
 
     async fn reconcile(&self, cached: Arc<R>) -> Option<Duration> {
         let installs = &self.installs;
         installs.pauses.are_known().await;
-        let (key, uid) = (cached.common().key(), cached.uid());
-        let tended = self.tended.lock().remove(&key).filter(|tended| tended.uid == uid);
-        let mut tended =
-            tended.unwrap_or(Tended { uid, known: Known::AsCached, work: None, impasse: Impasse::default() });
+        let key = cached.common().key();
+        let tended = self.tended.lock().remove(&key);
+        // Read again, since until now the entry may have deferred to a newer copy.
+        let cached = self.handle.cache.get(&key.to_ref())?;
+        let uid = cached.uid();
+        let mut tended = tended.filter(|tended| tended.uid == uid).unwrap_or_else(|| {
+            Box::new(Tended { uid, known: Known::AsCached, work: None, impasse: Impasse::default() })
+        });
         let again = match self.newest(cached, &tended.known).await {
             Ok(Some(release)) => {
                 let report = Report::new(&installs.context, release);
@@ -292,7 +304,8 @@ impl<R: Installable> Reconciler for Installer<R> {
             Err(fault) => Err(fault),
         };
         let mut all = self.tended.lock();
-        if installs.peers.get(&key).is_some() {
+        if let Some(cached) = self.handle.cache.get(&key.to_ref()) {
+            tended.known.defer_to(&cached);
             all.insert(key, tended);
         }
         again.unwrap_or_else(|fault| {
@@ -311,11 +324,23 @@ impl<R: Installable> Reconciler for Installer<R> {
             (None, Some(found)) if turns::is_upgrading(found) => installs.turns.resume(found.key()),
             _ => {}
         }
+        if let Some((now, cached)) = now.as_ref().zip(new)
+            && let Some(tended) = self.tended.lock().get_mut(&now.key())
+        {
+            tended.known.defer_to(cached);
+        }
         if let Some(old) = old {
             old.has_become(&installs.context, new);
         }
         installs.wake_related(before.as_ref(), now.as_ref());
     }
+}
+
+/// Whether the cache has seen a write. The one that lets a resource go gives it no new version.
+fn is_caught_up<R: Kind>(cached: &R, written: &R) -> bool {
+    let version = |release: &R| release.resource_version().and_then(|it| it.parse::<u64>().ok());
+    version(cached) > version(written)
+        || (version(cached) == version(written) && cached.finalizers() == written.finalizers())
 }
 
 fn has_finalizer(release: &impl Kind) -> bool {

@@ -28,7 +28,7 @@ impl Key {
         resource.at(&self.namespace, &self.name)
     }
 
-    fn to_ref<K: kube::Resource<DynamicType = ()>>(&self) -> ObjectRef<K> {
+    pub(super) fn to_ref<K: kube::Resource<DynamicType = ()>>(&self) -> ObjectRef<K> {
         ObjectRef::new(&self.name).within(&self.namespace)
     }
 

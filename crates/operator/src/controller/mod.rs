@@ -1,16 +1,17 @@
 //! What all controllers share: a cache, a queue, and the writing of status and finalizers.
 
-use std::convert::Infallible;
+mod queue;
+mod workers;
+
 use std::fmt::Debug;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::Duration;
 
+use futures::StreamExt;
 use futures::channel::mpsc;
-use futures::{FutureExt, StreamExt};
 use k8s_openapi::NamespaceResourceScope;
 use kube::runtime::WatchStreamExt;
-use kube::runtime::controller::{Action, Config, applier};
 use kube::runtime::reflector::store::Writer;
 use kube::runtime::reflector::{ObjectRef, Store};
 use kube::runtime::watcher::{self, Event};
@@ -18,19 +19,18 @@ use kube::{Api, ResourceExt};
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 use serde_json::{Value, json};
-use tokio::sync::OwnedSemaphorePermit;
-use tokio_util::task::AbortOnDropHandle;
 use windlass_api::Conditions;
-use windlass_cluster::{Actor, Address, ApiError, Resource, Wake};
+use windlass_cluster::{Actor, Address, ApiError, LIST_PAGE, Resource, Wake};
 
+pub(crate) use self::workers::{Urgency, Worker, Workers};
 use crate::Context;
 use crate::monitor::{Meter, Standing};
 
 /// The field manager of the operator's writes to its own resources.
 pub(crate) const MANAGER: &str = "windlass";
 
-/// As a number of workers: as many as there are resources.
-pub(crate) const UNLIMITED: u16 = 0;
+/// As a number of workers: in effect as many as there are resources.
+pub(crate) const UNLIMITED: u16 = u16::MAX;
 
 /// One of our namespaced resource types.
 pub(crate) trait Kind:
@@ -66,7 +66,7 @@ pub(crate) trait Reconciler: Send + Sync + 'static {
     fn reconcile(&self, resource: Arc<Self::Kind>) -> impl Future<Output = Option<Duration>> + Send;
 
     /// Waits for a worker, where resources do not all share the controller's. It is held for one pass.
-    fn worker(&self, _resource: &Self::Kind) -> impl Future<Output = Option<OwnedSemaphorePermit>> + Send {
+    fn worker(&self, _resource: &Self::Kind) -> impl Future<Output = Option<Worker>> + Send {
         std::future::ready(None)
     }
 
@@ -156,23 +156,21 @@ impl<K: Kind> Controller<K> {
                 meter.queued(woken);
             }
         });
-        let pass = |resource: Arc<K>, reconciler: Arc<R>| {
-            let (key, cache, meter) = (ObjectRef::from_obj(&*resource), handle.cache.clone(), meter.clone());
-            AbortOnDropHandle::new(tokio::spawn(async move {
-                let _worker = reconciler.worker(&resource).await;
+        let workers = Arc::new(Workers::new(workers));
+        let pass = |key: ObjectRef<K>| {
+            let (cache, meter) = (handle.cache.clone(), meter.clone());
+            let (workers, reconciler) = (Arc::clone(&workers), Arc::clone(&reconciler));
+            async move {
+                let _own = reconciler.worker(&*cache.get(&key)?).await;
+                let _shared = workers.take(Urgency::Fresh).await;
                 meter.dequeued(&key);
-                // It may have changed during the wait.
-                meter.pass(reconciler.reconcile(cache.get(&key)?)).await
-            }))
-            .map(|again| again.map(|again| again.map_or_else(Action::await_change, Action::requeue)))
+                // It may have changed during the wait. The box keeps a pass small while it only waits.
+                Box::pin(meter.pass(reconciler.reconcile(cache.get(&key)?))).await
+            }
         };
-        let after_panic = |_, _: &_, _| Action::requeue(Duration::from_mins(1));
         let passes = async {
             context.guard.checked().await;
-            let (queue, config) = (queue.map(Ok::<_, Infallible>), Config::default().concurrency(workers));
-            applier(pass, after_panic, Arc::clone(&reconciler), handle.cache.clone(), queue, config)
-                .count()
-                .await
+            queue::run(queue, pass).await;
         };
         let guard = context.guard.on_change(|| handle.wake_where(|_| true));
         tokio::join!(passes, guard, fill_cache(context, writer, &handle, &meter, &*reconciler));
@@ -200,7 +198,7 @@ async fn fill_cache<R: Reconciler>(
             handle.wake(ObjectRef::from_obj(new));
         }
     };
-    let mut events = watcher::watcher(api, watcher::Config::default())
+    let mut events = watcher::watcher(api, watcher::Config::default().page_size(LIST_PAGE))
         .default_backoff()
         .modify(|resource: &mut R::Kind| kube::Resource::meta_mut(resource).managed_fields = None)
         .boxed();
