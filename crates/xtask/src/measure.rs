@@ -98,6 +98,16 @@ pub(crate) fn release_binary() -> anyhow::Result<PathBuf> {
         .context("Cargo built no program")
 }
 
+/// Runs this very command line with a release build of this program.
+pub(crate) fn run_again_optimised() -> anyhow::Result<()> {
+    let mut cargo = Command::new(env!("CARGO"));
+    cargo
+        .args(["run", "--release", "--package=xtask", "--manifest-path"])
+        .arg(workspace().join("Cargo.toml"));
+    ensure!(cargo.arg("--").args(std::env::args_os().skip(1)).status()?.success(), "the run failed");
+    Ok(())
+}
+
 /// A path within the folder `shared` beside the workspace.
 pub(crate) fn shared(path: &str) -> anyhow::Result<PathBuf> {
     workspace()

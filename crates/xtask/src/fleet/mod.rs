@@ -10,7 +10,7 @@ mod workload;
 use std::path::PathBuf;
 use std::time::Instant;
 
-use clap::Args;
+use clap::{Args, ValueEnum};
 use windlass_sandbox::{Options, Sandbox};
 
 use self::audit::AuditLog;
@@ -25,9 +25,9 @@ pub(crate) struct Fleet {
     /// How many releases of argo-cd, in the last round
     #[arg(long, default_value_t = 20)]
     argo_cd: u32,
-    /// Measure the operator alone
-    #[arg(long)]
-    alone: bool,
+    /// Leave out the floor, Helm or both
+    #[arg(long, value_delimiter = ',')]
+    without: Vec<Rival>,
     /// Leave out the measurements at rest, which follow the largest round of podinfo
     #[arg(long)]
     no_rest: bool,
@@ -37,6 +37,12 @@ pub(crate) struct Fleet {
     /// Measure this program, in place of a fresh release build
     #[arg(long, value_name = "FILE")]
     windlass: Option<PathBuf>,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq, ValueEnum)]
+enum Rival {
+    Floor,
+    Helm,
 }
 
 /// What one contender took for one phase.
@@ -71,6 +77,10 @@ fn fresh_sandbox() -> anyhow::Result<Sandbox> {
 
 impl Fleet {
     pub(crate) fn run(self) -> anyhow::Result<()> {
+        if cfg!(debug_assertions) && self.windlass.is_none() {
+            // The floor runs in this process, and a slow one would flatter the operator.
+            return measure::run_again_optimised();
+        }
         let program = measure::binary(self.windlass.clone())?;
         let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
         let largest = self.podinfo.iter().copied().max().filter(|_| !self.no_rest);
@@ -91,15 +101,18 @@ impl Fleet {
             let ours = runtime.block_on(windlass::run(&program, &workload, rests))?;
             let (mut contenders, mut floor_seconds) = (vec![("Windlass".to_owned(), ours.laps)], Vec::new());
             at_rest = at_rest.or(ours.at_rest);
-            if !self.alone {
+            if !self.without.contains(&Rival::Floor) {
                 let floor = runtime.block_on(floor::run(&program, &workload, &ours.specimen))?;
                 floor_seconds = floor.iter().map(|lap| lap.seconds).collect();
+                contenders.push(("The floor".to_owned(), floor));
+            }
+            if !self.without.contains(&Rival::Helm) {
                 let best = match parallelism {
                     Some(known) => known,
                     None => *parallelism.insert(runtime.block_on(helm::best_parallelism(&program))?),
                 };
                 let helm = runtime.block_on(helm::run(&program, &workload, best))?;
-                contenders.extend([(format!("Helm, {best} at once"), helm), ("The floor".to_owned(), floor)]);
+                contenders.push((format!("Helm, {best} at once"), helm));
             }
             for (index, phase) in Phase::ALL.into_iter().enumerate() {
                 for (name, laps) in &contenders {
