@@ -54,6 +54,10 @@ impl Processes {
         &self.folder
     }
 
+    pub(crate) fn ids(&self) -> Vec<u32> {
+        self.programs.iter().map(|program| program.child.id()).collect()
+    }
+
     pub(crate) fn write(&self, name: &str, content: impl AsRef<[u8]>) -> Result<PathBuf, Error> {
         let path = self.folder.join(name);
         fs::write(&path, content).during(format_args!("write {}", path.display()))?;

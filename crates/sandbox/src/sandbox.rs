@@ -150,6 +150,11 @@ impl Sandbox {
         self.processes.folder()
     }
 
+    /// The processes of etcd and of Kubernetes.
+    pub fn process_ids(&self) -> Vec<u32> {
+        self.processes.ids()
+    }
+
     pub(crate) fn login(&self, server: &str, user: &str, groups: &[&str]) -> Result<String, Error> {
         Ok(kubeconfig::text(server, &self.authority.pem(), &Login::Token(&self.users.token(user, groups)?)))
     }

@@ -1,6 +1,7 @@
 //! `cargo xtask bench fleet`: the same releases by the operator, by Helm, and by a client that only writes.
 
 mod audit;
+mod control_plane;
 mod floor;
 mod helm;
 mod steady;
@@ -14,6 +15,7 @@ use clap::{Args, ValueEnum};
 use windlass_sandbox::{Options, Sandbox};
 
 use self::audit::AuditLog;
+use self::control_plane::ControlPlane;
 use self::workload::{Phase, Workload};
 use crate::measure;
 
@@ -49,6 +51,7 @@ enum Rival {
 struct Lap {
     seconds: f64,
     cpu_seconds: f64,
+    control_plane_cpu_seconds: f64,
     peak_mib: Option<f64>,
     requests: Vec<audit::Request>,
 }
@@ -57,16 +60,25 @@ struct Lap {
 struct Stopwatch {
     started: Instant,
     log: AuditLog,
+    control_plane: ControlPlane,
 }
 
 impl Stopwatch {
     fn start(sandbox: &Sandbox, user: &'static str) -> anyhow::Result<Self> {
-        Ok(Self { log: AuditLog::from_now(sandbox, user)?, started: Instant::now() })
+        let (log, control_plane) = (AuditLog::from_now(sandbox, user)?, ControlPlane::from_now(sandbox)?);
+        Ok(Self { log, control_plane, started: Instant::now() })
     }
 
     fn stop(mut self, cpu_seconds: f64, peak_mib: Option<f64>) -> anyhow::Result<Lap> {
         let seconds = self.started.elapsed().as_secs_f64();
-        Ok(Lap { seconds, cpu_seconds, peak_mib, requests: self.log.once_quiet()? })
+        let control_plane_cpu_seconds = self.control_plane.cpu_seconds()?;
+        Ok(Lap {
+            seconds,
+            cpu_seconds,
+            control_plane_cpu_seconds,
+            peak_mib,
+            requests: self.log.once_quiet()?,
+        })
     }
 }
 
@@ -89,8 +101,8 @@ impl Fleet {
         let (mut parallelism, mut at_rest) = (None, None);
 
         println!(
-            "| Releases | Phase | By | Time | Against the floor | CPU | Peak memory | Requests each |\n\
-             |---|---|---|--:|--:|--:|--:|--:|"
+            "| Releases | Phase | By | Time | Against the floor | Its CPU | The control plane's CPU | Peak memory | Requests each |\n\
+             |---|---|---|--:|--:|--:|--:|--:|--:|"
         );
         for workload in rounds {
             let workload = workload?;
@@ -133,12 +145,13 @@ impl Fleet {
 fn print_row(workload: &Workload, phase: Phase, contender: &str, lap: &Lap, floor_seconds: Option<f64>) {
     let requests = u32::try_from(lap.requests.len()).map_or(f64::INFINITY, f64::from);
     println!(
-        "| {} of {} | {phase:?} | {contender} | {:.1} s | {} | {:.1} s | {} | {:.2} |",
+        "| {} of {} | {phase:?} | {contender} | {:.1} s | {} | {:.1} s | {:.1} s | {} | {:.2} |",
         workload.count,
         workload.chart,
         lap.seconds,
         floor_seconds.map(|floor| format!("{:.2}×", lap.seconds / floor)).unwrap_or_default(),
         lap.cpu_seconds,
+        lap.control_plane_cpu_seconds,
         lap.peak_mib.map(|peak| format!("{peak:.0} MiB")).unwrap_or_default(),
         requests / f64::from(workload.count),
     );
