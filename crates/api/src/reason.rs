@@ -1,8 +1,10 @@
 //! The one word that says why, in a condition, an Event and a log line alike.
 
 use std::fmt;
+use std::str::FromStr;
 
 use schemars::JsonSchema;
+use serde::de::value::{Error, StrDeserializer};
 use serde::{Deserialize, Serialize};
 
 /// Why a resource is as it is.
@@ -228,5 +230,25 @@ pub enum Reason {
 impl fmt::Display for Reason {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         fmt::Debug::fmt(self, f)
+    }
+}
+
+/// Reads the word back from a condition or an Event.
+impl FromStr for Reason {
+    type Err = Error;
+
+    fn from_str(word: &str) -> Result<Self, Error> {
+        Self::deserialize(StrDeserializer::new(word))
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn only_a_reasons_own_word_is_read_back() {
+        assert_eq!(Reason::TimedOut.to_string().parse(), Ok(Reason::TimedOut));
+        assert!("timedout".parse::<Reason>().is_err());
     }
 }

@@ -179,6 +179,6 @@ fn trouble(repository: &Repository) -> Option<Fault> {
     else {
         return Some(Fault::passing(Reason::Syncing, ""));
     };
-    let reason = serde_json::from_value(ready.reason.clone().into()).unwrap_or(Reason::Unreachable);
+    let reason = ready.reason.parse().unwrap_or(Reason::Unreachable);
     (ready.status != "True").then(|| Fault::passing(reason, &ready.message))
 }

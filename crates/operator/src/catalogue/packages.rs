@@ -38,7 +38,7 @@ fn usable(package: &Package) -> Result<(), Fault> {
     match ready.filter(|ready| ready.observed_generation == package.metadata.generation) {
         Some(ready) if ready.status == "True" => Ok(()),
         Some(ready) => {
-            let reason = serde_json::from_value(ready.reason.clone().into()).unwrap_or(Reason::InvalidChart);
+            let reason = ready.reason.parse().unwrap_or(Reason::InvalidChart);
             Err(Fault::passing(reason, &ready.message))
         }
         None => Err(Fault::passing(Reason::Uploading, "it has not been checked yet")),

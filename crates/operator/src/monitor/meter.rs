@@ -11,7 +11,6 @@ use prometheus_client::metrics::counter::Counter;
 use prometheus_client::metrics::family::Family;
 use prometheus_client::metrics::histogram::Histogram;
 use prometheus_client::registry::Registry;
-use serde_json::json;
 use windlass_api::{Conditions, Reason};
 
 use super::{Labels, Sampled, Sampler, durations};
@@ -117,7 +116,7 @@ impl Standing {
     /// A resource as its conditions describe it.
     pub fn of(resource: &ObjectMeta, conditions: Option<&Conditions>) -> Self {
         // Whoever may write a status could make up any number of reasons, so only ours are shown.
-        let reason = |kind| serde_json::from_value(json!(conditions?.get(kind)?.reason)).ok();
+        let reason = |kind| conditions?.get(kind)?.reason.parse::<Reason>().ok();
         let holds = |kind| conditions.is_some_and(|all| all.holds(kind, resource.generation));
         let (state, reason) = match reason("Suspended").or_else(|| reason("Ready")) {
             reason @ Some(Reason::Suspended | Reason::Paused) => ("suspended", reason),
@@ -140,6 +139,7 @@ impl Standing {
 
 #[cfg(test)]
 mod tests {
+    use serde_json::json;
     use windlass_api::Release;
 
     use super::*;

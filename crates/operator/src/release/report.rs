@@ -186,9 +186,7 @@ fn news<'a>(
             || (kind == "Ready" && has_moved_on)
         {
             news.extend(
-                serde_json::from_value(json!(condition.reason))
-                    .ok()
-                    .map(|reason| (reason, &*condition.message, severity)),
+                condition.reason.parse::<Reason>().ok().map(|reason| (reason, &*condition.message, severity)),
             );
         }
     }

@@ -110,7 +110,7 @@ impl Status {
     }
 
     pub(super) fn reason(&self) -> Option<Reason> {
-        serde_json::from_value(json!(self.conditions.get("Ready")?.reason)).ok()
+        self.conditions.get("Ready")?.reason.parse().ok()
     }
 
     pub(super) fn standing(&self, instance: &Value) -> Standing {
