@@ -14,6 +14,7 @@ use serde::de::DeserializeOwned;
 use tokio::sync::watch;
 use windlass_api::admission::{self, GUARD, PROBE};
 use windlass_api::release::{Release, ReleaseSpec};
+use windlass_api::{Fault, Reason};
 use windlass_cluster::{Actor, ApiError, Object, Resource};
 
 use crate::Context;
@@ -28,9 +29,11 @@ type Verdict = Result<(), String>;
 pub(crate) struct Guard(watch::Sender<Option<Verdict>>);
 
 impl Guard {
-    /// Fails, with a message for a condition, unless the guard is in force.
-    pub(crate) fn in_force(&self) -> Result<(), String> {
-        self.0.borrow().clone().unwrap_or_else(|| Err("the admission policy has not been checked yet".into()))
+    /// Fails unless the guard is in force.
+    pub(crate) fn in_force(&self) -> Result<(), Fault> {
+        let unchecked = || Err("the admission policy has not been checked yet".into());
+        let verdict = self.0.borrow().clone().unwrap_or_else(unchecked);
+        verdict.map_err(|why| Fault::passing(Reason::GuardMissing, why))
     }
 
     /// Waits for the first verdict.

@@ -132,7 +132,7 @@ impl ChartOperators {
             let message = format!("ChartOperator {} has the annotation {SUSPEND}", operator.name_any());
             return Some(Outcome::new(Progress::Reconciling, Reason::Suspended, message));
         }
-        self.context.guard.in_force().err().map(|why| Fault::passing(Reason::GuardMissing, why).into())
+        self.context.guard.in_force().err().map(Outcome::from)
     }
 
     /// The edition that the spec names now, once the kind is defined for it.

@@ -30,7 +30,7 @@ impl Session {
 
     /// The Secret is read each time, so that taking away the right to it ends the login too.
     pub(super) async fn login(&mut self, context: &Context, member: &MemberCluster) -> Result<Login, Fault> {
-        context.guard.in_force().map_err(|why| Fault::passing(Reason::GuardMissing, why))?;
+        context.guard.in_force()?;
         let nobody = "nobody is named to read its Secret as: set spec.serviceAccountName";
         let identity = member.identity().ok_or_else(|| Fault::lasting(Reason::NoIdentity, nobody))?;
         let reference = member.kubeconfig();

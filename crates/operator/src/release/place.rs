@@ -52,7 +52,7 @@ impl Installs {
         if let Some(why) = self.pauses.of(release) {
             return Err(resting(Reason::Paused, why));
         }
-        self.context.guard.in_force().map_err(|why| Fault::passing(Reason::GuardMissing, why))?;
+        self.context.guard.in_force()?;
         let nobody = || {
             Fault::lasting(Reason::NoIdentity, "it has no requester to act as: set spec.serviceAccountName")
         };

@@ -136,7 +136,7 @@ impl Repositories {
             self.followers.lock().remove(&source);
             return Ok((catalogue::open(repository, None)?, String::new()));
         };
-        guard.in_force().map_err(|why| Fault::passing(Reason::GuardMissing, why))?;
+        guard.in_force()?;
         let address = Resource::of::<Secret>().at(&source.namespace, &secret.name);
         {
             let mut followers = self.followers.lock();

@@ -92,7 +92,7 @@ impl Upgrades {
 
     async fn site(&self, upgrade: &ClusterUpgrade) -> Result<Site, Fault> {
         let context = &self.context;
-        context.guard.in_force().map_err(|why| Fault::passing(Reason::GuardMissing, why))?;
+        context.guard.in_force()?;
         let nobody = || {
             Fault::lasting(Reason::NoIdentity, "it has no requester to act as: set spec.serviceAccountName")
         };
