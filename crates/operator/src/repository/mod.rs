@@ -158,10 +158,15 @@ impl Pass<'_> {
             self.report(Progress::Stalled, Reason::Suspended, "it is suspended").await?;
             return Ok(None);
         }
+        let request =
+            schedule::cut(self.repository.annotations().get(annotations::SYNC).map_or("", String::as_str));
         let (remote, secret_version) = match self.controller.open(&self.repository).await {
             Ok(opened) => opened,
             // The server was not asked, so this is no sync, and its cure need not wait for the schedule.
             Err(fault) => {
+                if matches!(fault.reason, Reason::InvalidCredentials | Reason::InvalidUrl) {
+                    note_refused(&mut self.status.last_attempt, request);
+                }
                 let progress = if fault.passing { Progress::Reconciling } else { Progress::Stalled };
                 if self.report(progress, fault.reason, &fault.message).await? {
                     self.announce(fault.reason, &fault.message).await;
@@ -171,9 +176,7 @@ impl Pass<'_> {
         };
         let inputs = SyncInputs {
             generation: self.repository.metadata.generation.unwrap_or_default(),
-            request: schedule::cut(
-                self.repository.annotations().get(annotations::SYNC).map_or("", String::as_str),
-            ),
+            request,
             secret_version,
         };
         let mut index = catalogue.index(&self.repository).await.ok().flatten();
@@ -262,5 +265,37 @@ impl Pass<'_> {
         let severity = if reason == Reason::Synced { Severity::Normal } else { Severity::Warning };
         let (address, uid) = (self.repository.address(), self.repository.uid().unwrap_or_default());
         self.controller.own.announce(&address, &uid, severity, reason, &schedule::cut(message)).await;
+    }
+}
+
+/// Answers a request for a sync that cannot start, so that whoever waits for it hears why.
+///
+/// The generation stays, since clients take it as proof that this spec may use its Secret. The Secret's version goes,
+/// so that the sync is still made once it can be.
+fn note_refused(last_attempt: &mut Option<SyncInputs>, request: String) {
+    let last = last_attempt.clone().unwrap_or_default();
+    if last.request != request {
+        *last_attempt = Some(SyncInputs { request, secret_version: String::new(), ..last });
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_refused_request_is_answered_and_passes_for_no_sync() {
+        let attempt = |generation, request: &str, version: &str| {
+            Some(SyncInputs { generation, request: request.into(), secret_version: version.into() })
+        };
+        let after = |mut last_attempt, request: &str| {
+            note_refused(&mut last_attempt, request.into());
+            last_attempt
+        };
+
+        assert_eq!(after(None, ""), None);
+        assert_eq!(after(None, "new"), attempt(0, "new", ""));
+        assert_eq!(after(attempt(3, "old", "70"), "old"), attempt(3, "old", "70"));
+        assert_eq!(after(attempt(3, "old", "70"), "new"), attempt(3, "new", ""));
     }
 }
