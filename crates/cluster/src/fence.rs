@@ -51,8 +51,9 @@ impl Fence {
         let mut awaited = Awaited { by: &self.0, is_answered: false };
         let answer = write.await;
         // These two only say that whoever passed it on has stopped waiting.
-        let is_open = |status| [StatusCode::BAD_GATEWAY, StatusCode::GATEWAY_TIMEOUT].contains(&status);
-        awaited.is_answered = answer.as_ref().is_ok_and(|answer| !is_open(answer.status()));
+        let is_inconclusive =
+            |status| [StatusCode::BAD_GATEWAY, StatusCode::GATEWAY_TIMEOUT].contains(&status);
+        awaited.is_answered = answer.as_ref().is_ok_and(|answer| !is_inconclusive(answer.status()));
         Some(answer)
     }
 }

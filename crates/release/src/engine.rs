@@ -3,13 +3,13 @@
 use std::sync::Arc;
 use std::time::Instant;
 
+use windlass_api::Fault;
 use windlass_api::release::{Revision, State};
-use windlass_api::{Fault, Reason};
 use windlass_cluster::{Actor, Cluster, Follower, Wake, Watches};
 
 use crate::objects::{Site, Summary, Vigil};
 use crate::pass::{Board, Farewell, Pass, Rollout, Stumbles, Teardown, Watched};
-use crate::record::Ledger;
+use crate::record::{Ledger, just_changed};
 use crate::{Host, Outcome, Owner, Parcel, Policy, ReleaseName, Request, Secrets, Snapshot, Writer};
 
 /// Looks after any number of releases on one cluster, with one watch for each kind.
@@ -140,9 +140,7 @@ impl Engine {
         let mut memory = self.memory(&(Arc::new(|| ()) as Wake));
         let site = self.site(name, owner, Policy::default(), actor, &memory);
         memory.ledger.refresh(&site).await?;
-        memory.ledger.parcel(&site, entry).await?.ok_or_else(|| {
-            Fault::passing(Reason::ApiUnavailable, format!("revision {} has just changed", entry.revision))
-        })
+        memory.ledger.parcel(&site, entry).await?.ok_or_else(|| just_changed(entry.revision))
     }
 
     pub(crate) fn site(

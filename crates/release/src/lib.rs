@@ -13,6 +13,7 @@
 //! The engine knows no resource type. Its [`Host`] stores the state and fetches charts. An
 //! [`Onlooker`] plans and reads with the same code, and writes nothing.
 
+mod advice;
 mod decide;
 mod digest;
 mod draft;
@@ -30,6 +31,7 @@ mod snapshot;
 
 use futures::StreamExt;
 
+pub use self::advice::without_release_advice;
 pub use self::draft::patch;
 pub use self::engine::{Engine, Memory, Reach};
 pub use self::impasse::Impasse;

@@ -73,6 +73,9 @@ pub struct Owner {
 }
 
 impl Owner {
+    /// The label of a record that holds its owner's [`token`](Self::token).
+    pub const LABEL: &str = "windlass.dev/owner";
+
     /// How records name the resource at an address. It outlasts a restore from backup, as a UID would not.
     pub fn token(address: &Address) -> String {
         Digest::new("").text(&address.resource.group).text(&address.to_string()).short(32)

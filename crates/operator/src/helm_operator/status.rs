@@ -4,9 +4,9 @@ use jiff::Timestamp;
 use serde_json::{Value, json};
 use windlass_api::Reason;
 use windlass_cluster::{Object, Severity};
-use windlass_release::Snapshot;
+use windlass_release::{Snapshot, without_release_advice};
 
-use crate::instances::{Passed, without_release_advice};
+use crate::instances::Passed;
 
 const DEPLOYED: &str = "Deployed";
 const RELEASE_FAILED: &str = "ReleaseFailed";

@@ -7,13 +7,11 @@
 //! The two tenders, [`helm_operator`](crate::helm_operator) and [`chart_operator`](crate::chart_operator), differ
 //! in where the chart and the policy come from, and in how status reads.
 
-mod advice;
 mod backoff;
 mod fleet;
 mod instance;
 mod order;
 
-pub(crate) use self::advice::without_release_advice;
 pub(crate) use self::backoff::Backoff;
 pub(crate) use self::fleet::{Fleet, Phase, Tender, Visit};
 pub(crate) use self::instance::Instance;

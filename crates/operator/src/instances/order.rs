@@ -6,10 +6,11 @@ use windlass_api::release::{DriftMode, Origin, State};
 use windlass_api::{Fault, Progress, Reason};
 use windlass_cluster::{Actor, Object, Severity};
 use windlass_release::{
-    Asks, Content, Engine, Goal, Host, Inputs, Memory, Outcome, Policy, ReleaseName, Request, Stranger,
+    Asks, Content, Engine, Goal, Host, Inputs, Memory, Outcome, Owner, Policy, ReleaseName, Request,
+    Stranger, without_release_advice,
 };
 
-use super::{Instance, without_release_advice};
+use super::Instance;
 
 /// What the two ways of serving a kind do differently during a pass.
 #[async_trait]
@@ -150,8 +151,7 @@ impl Host for Stage<'_> {
         let other = controllers.find(|it| {
             (it.group(), it.kind(), it.text("/name")) != (&own.resource.group, &own.resource.kind, &own.name)
         });
-        let is_unmarked =
-            stranger.owner_references.is_empty() && stranger.labels["windlass.dev/owner"].is_null();
+        let is_unmarked = stranger.owner_references.is_empty() && stranger.labels[Owner::LABEL].is_null();
         let chart = stranger.chart.filter(|chart| *chart != self.order.chart);
         self.note_rival(match (chart, other) {
             (Some(chart), _) => Some(format!("chart {chart:?}")),

@@ -9,7 +9,7 @@ use super::concede::{Purpose, concede};
 use super::fields::{self, Others};
 use super::ownership::{self, Ownership};
 use super::{Key, MANAGED, MANAGER, Site, Summary, Target, about, diff, is_job, selects};
-use crate::Policy;
+use crate::{Policy, advice};
 
 /// What came of putting an object in place.
 pub(crate) enum Put {
@@ -254,10 +254,8 @@ pub(crate) fn names_retired_version(error: &ApiError) -> bool {
 }
 
 pub(crate) fn immutable_fault(address: &Address, fields: &[String]) -> Fault {
-    let (fields, kind) = (fields.join(", "), &address.resource.kind);
-    let message =
-        format!("{address}: {fields} cannot be changed in place (to replace it, add {kind} to recreate)");
-    Fault::lasting(Reason::ImmutableField, message)
+    let (fields, advice) = (fields.join(", "), advice::to_recreate(&address.resource.kind));
+    Fault::lasting(Reason::ImmutableField, format!("{address}: {fields} cannot be changed in place{advice}"))
 }
 
 /// The fields that the API server refused to change in place; none if it refused for another reason.

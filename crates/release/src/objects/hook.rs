@@ -7,7 +7,6 @@ use windlass_cluster::{Address, Object};
 
 use super::health::Health;
 use super::ownership::Ownership;
-
 use super::{HOOK_RUN, HOOKS, Kinds, Site, Summary, Target, about, is_crd, is_job};
 use crate::Secrets;
 use crate::digest::Digest;
@@ -64,10 +63,6 @@ fn runs(address: &Address) -> bool {
     is_job(address) || (address.resource.kind == "Pod" && address.resource.group.is_empty())
 }
 
-fn has_ended(health: &Health) -> bool {
-    matches!(health, Health::Completed | Health::Failed(_))
-}
-
 impl Site {
     /// The hooks of an event, in the order to run them. `run` tells this run of them from any other.
     pub(crate) fn hook_steps(
@@ -104,7 +99,7 @@ impl Site {
         let Target { address, body } = &step.target;
         // With a TTL of zero, the watch is the only witness of a Job's end.
         match self.objects.sighting(address, HOOKS).filter(|seen| step.made(&seen.summary)) {
-            Some(seen) if !seen.gone || has_ended(&seen.summary.health) => {
+            Some(seen) if !seen.gone || seen.summary.health.has_ended() => {
                 return Ok(step.state(seen.summary.health));
             }
             Some(_) if step.runs() => {
@@ -160,7 +155,7 @@ impl Site {
             return Ok(false);
         };
         Ok(step.made(&summary)
-            && !has_ended(&summary.health)
+            && !summary.health.has_ended()
             && (self.has_running_container(&live).await || self.trouble(&live, secrets).await.is_none()))
     }
 
@@ -172,7 +167,7 @@ impl Site {
         let Some(live) = live.filter(|live| live.label(HOOK_RUN) == Some(&step.token)) else { return Ok(()) };
         let goes = match step.state(Health::of(&live)) {
             HookState::Done => step.goes_on_success(),
-            HookState::Unfinished(health) if abandoned && !has_ended(&health) => true,
+            HookState::Unfinished(health) if abandoned && !health.has_ended() => true,
             _ => step.has(&DeletePolicy::HookFailed),
         };
         if goes { self.delete(&step.target.address, &live).await } else { Ok(()) }

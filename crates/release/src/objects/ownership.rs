@@ -5,6 +5,7 @@ use windlass_api::{Fault, Reason};
 use windlass_cluster::{Address, Object};
 
 use crate::ReleaseName;
+use crate::advice::TO_ADOPT;
 
 const MANAGED_BY: &str = "app.kubernetes.io/managed-by";
 const NAME: &str = "meta.helm.sh/release-name";
@@ -28,10 +29,7 @@ impl Ownership {
             Self::Other(release) => format!("belongs to the release {release}"),
             _ => "exists and belongs to no release".to_owned(),
         };
-        Fault::passing(
-            Reason::OwnershipConflict,
-            format!("{address} {whose} (to adopt it, set takeOwnership)"),
-        )
+        Fault::passing(Reason::OwnershipConflict, format!("{address} {whose}{TO_ADOPT}"))
     }
 }
 

@@ -114,11 +114,7 @@ impl Pass<'_> {
             )
             .await;
         }
-        self.state
-            .history
-            .iter_mut()
-            .filter(|it| it.phase == Phase::Pending)
-            .for_each(|it| it.phase = Phase::Failed);
+        self.fail_pending_entries();
         Ok(())
     }
 }

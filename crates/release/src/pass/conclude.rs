@@ -29,7 +29,7 @@ impl Pass<'_> {
         }
         self.memory.rollout = None;
         if !has_succeeded && entry.operation == Operation::Install && self.site.policy.remove_failed_install {
-            self.undo_install(&entry).await;
+            self.remove_failed_install(&entry).await;
         }
         let trimmed = self.trim_history().await;
         self.unless_lasting(trimmed, "old revisions are kept").await?;
@@ -37,7 +37,7 @@ impl Pass<'_> {
     }
 
     /// Removes a failed install, so that the next attempt is revision 1 again. What holds data stays for that.
-    async fn undo_install(&mut self, entry: &Revision) {
+    async fn remove_failed_install(&mut self, entry: &Revision) {
         // The back-off has to outlast the record.
         if let Some(inputs) = self.inputs.as_ref().filter(|inputs| self.answers(entry, inputs)) {
             self.memory.failed_inputs = Some(inputs.digest(""));
@@ -49,8 +49,8 @@ impl Pass<'_> {
             }
             Ok::<_, Fault>(())
         };
-        if let Some((fault, failure)) = undone.await.err().zip(self.state.failure.as_mut()) {
-            failure.latest = Some(self.memory.secrets.message(&format!("the clean-up failed too: {fault}")));
+        if let Err(fault) = undone.await {
+            self.note_failed_clean_up(&fault);
         }
         self.memory.ledger.doubt();
     }
@@ -58,6 +58,11 @@ impl Pass<'_> {
     pub(super) fn supersede_entries(&mut self) {
         let deployed = self.state.history.iter_mut().filter(|entry| entry.phase == Phase::Deployed);
         deployed.for_each(|entry| (entry.phase, entry.unproven) = (Phase::Superseded, false));
+    }
+
+    pub(super) fn fail_pending_entries(&mut self) {
+        let pending = self.state.history.iter_mut().filter(|entry| entry.phase == Phase::Pending);
+        pending.for_each(|entry| entry.phase = Phase::Failed);
     }
 
     async fn prune_the_rest(&mut self, entry: &Revision) -> Result<(), Fault> {

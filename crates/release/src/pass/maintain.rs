@@ -9,6 +9,7 @@ use windlass_api::{Fault, Progress, Reason};
 use windlass_cluster::{Address, Scope, Severity};
 
 use super::{Pass, Step};
+use crate::advice::TO_IGNORE_DRIFT;
 use crate::objects::health::Health;
 use crate::objects::{CONTRIBUTED, Drift, MANAGED, Manifest, Put, Site, Summary, Target, Trust, about};
 use crate::outcome::some_of;
@@ -174,9 +175,7 @@ impl Pass<'_> {
                     }
                 }
             } else {
-                left.push(format!(
-                    "{description}, and something undoes each repair (to leave it, see drift.ignore)"
-                ));
+                left.push(format!("{description}, and something undoes each repair{TO_IGNORE_DRIFT}"));
             }
         }
         if !repaired.is_empty() {

@@ -20,7 +20,7 @@ mod teardown;
 mod test;
 mod uninstall;
 
-use std::collections::HashSet;
+use std::collections::{BTreeSet, HashSet};
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -36,7 +36,7 @@ pub(crate) use self::teardown::Teardown;
 pub(crate) use self::uninstall::Farewell;
 use crate::decide::{Action, decide};
 use crate::objects::{Key, Site, Waiting};
-use crate::record::Record;
+use crate::record::{Record, just_changed};
 use crate::{Asks, Goal, Host, Inputs, Memory, Outcome, Secrets, StepReport, Writer};
 
 /// Far more than a take-over, a change, its failure and a rollback take together.
@@ -208,10 +208,7 @@ impl<'a> Pass<'a> {
 
     /// The record of an entry that was found trusted a moment ago.
     async fn record_of(&mut self, entry: &Revision) -> Result<Arc<Record>, Fault> {
-        let changed = || {
-            Fault::passing(Reason::ApiUnavailable, format!("revision {} has just changed", entry.revision))
-        };
-        self.trusted(entry).await?.ok_or_else(changed)
+        self.trusted(entry).await?.ok_or_else(|| just_changed(entry.revision))
     }
 
     async fn rewrite(&mut self, entry: &Revision, change: impl FnOnce(&mut Record)) -> Result<(), Fault> {
@@ -220,7 +217,7 @@ impl<'a> Pass<'a> {
         self.memory.ledger.update(&self.site, entry.revision, record).await
     }
 
-    fn inventory(&self) -> std::collections::BTreeSet<Key> {
+    fn inventory(&self) -> BTreeSet<Key> {
         self.state.inventory.iter().filter_map(|entry| Key::parse(entry)).collect()
     }
 

@@ -148,6 +148,7 @@ impl Pass<'_> {
         }
     }
 
+    /// Runs the hooks of one of the operation's [`events`](Self::events): 0 is that before it, and 1 that after.
     async fn hooks_at(&mut self, entry: &Revision, index: usize) -> Result<Option<Waiting>, Fault> {
         let Some(&event) = self.events(entry.operation).get(index) else { return Ok(None) };
         if self.record_of(entry).await?.hooks.iter().all(|hook| !hook.events.contains(&event)) {

@@ -82,6 +82,13 @@ impl Pass<'_> {
         failure.next_attempt = at.ok().filter(|_| fault.passing || self.site.policy.retry_all).map(Time);
     }
 
+    /// Adds to the failure of an install that what it made could not be removed.
+    pub(super) fn note_failed_clean_up(&mut self, fault: &Fault) {
+        if let Some(failure) = &mut self.state.failure {
+            failure.latest = Some(self.memory.secrets.message(&format!("the clean-up failed too: {fault}")));
+        }
+    }
+
     /// How a release stands that has nothing under way.
     pub(super) fn standing(&self) -> Outcome {
         match (&self.hold, &self.state.failure, self.state.deployed()) {

@@ -106,11 +106,7 @@ impl Pass<'_> {
     fn enter(&mut self, entry: Revision, manifest: &Manifest) {
         self.state.history.retain(|other| other.revision != entry.revision);
         self.supersede_entries();
-        self.state
-            .history
-            .iter_mut()
-            .filter(|it| it.phase == Phase::Pending)
-            .for_each(|it| it.phase = Phase::Failed);
+        self.fail_pending_entries();
         self.state.history.push(entry);
         self.state.inventory = self.inventory().union(&manifest.keys).map(Key::entry).collect();
         self.memory.watched.doubt();

@@ -153,7 +153,7 @@ impl Pass<'_> {
             && self.inventory().iter().any(is_made)
     }
 
-    /// Removes what failed installs have made, but for claims.
+    /// Removes what failed installs have made, last step first. Claims, what was there before, and the records stay.
     pub(super) async fn undo_creation(&mut self) -> Result<Step, Fault> {
         let undone = async {
             self.spare_what_data_needs().await?;
@@ -174,8 +174,7 @@ impl Pass<'_> {
             Err(fault) if self.may_pass(&fault) => Err(fault),
             Err(fault) => {
                 self.memory.undo_failed = self.state.history.last().map(|entry| entry.revision);
-                let told = self.memory.secrets.message(&format!("the clean-up failed too: {fault}"));
-                self.state.failure.iter_mut().for_each(|failure| failure.latest = Some(told.clone()));
+                self.note_failed_clean_up(&fault);
                 Ok(Step::Again)
             }
         }

@@ -9,6 +9,7 @@ use windlass_cluster::{Address, Object};
 
 use super::Pass;
 use super::hooks::Run;
+use crate::advice::TO_SKIP_HOOKS;
 use crate::decide::Newest;
 use crate::objects::{Fate, Key, Waiting, is_built_in, objects_in};
 use crate::outcome::{backoff, some_of};
@@ -117,8 +118,7 @@ impl Pass<'_> {
             return Ok(());
         };
         let record = self.memory.ledger.read(&self.site, revision).await?;
-        let mut events = record.iter().flat_map(|record| &record.hooks).flat_map(|hook| &hook.events);
-        if events.any(|event| matches!(event, HookEvent::PreDelete | HookEvent::PostDelete)) {
+        if record.is_some_and(|record| record.has_delete_hooks()) {
             self.caution(&format!(
                 "the delete hooks of revision {revision} were not run, since it was never taken over"
             ))
@@ -131,11 +131,9 @@ impl Pass<'_> {
         let Some(entry) = self.state.deployed().filter(|_| !self.site.policy.skip_hooks).cloned() else {
             return Ok(None);
         };
-        let Some(record) = self.trusted(&entry).await? else { return Ok(None) };
-        let mut events = record.hooks.iter().flat_map(|hook| &hook.events);
-        if !events.any(|event| matches!(event, HookEvent::PreDelete | HookEvent::PostDelete)) {
+        let Some(record) = self.trusted(&entry).await?.filter(|record| record.has_delete_hooks()) else {
             return Ok(None);
-        }
+        };
         // For the secrets that a hook's log may show.
         objects_in(&record, &mut self.memory.secrets).await?;
         Ok(self.site.namespace_is_alive(&self.site.name.namespace).await?.then_some(entry))
@@ -165,8 +163,7 @@ impl Pass<'_> {
             other => return Ok(other?.map(uninstalling)),
         };
         self.clear_hooks(&run, false).await?;
-        let message =
-            self.memory.secrets.message(&format!("{fault}\nto uninstall without hooks, set skipHooks"));
+        let message = self.memory.secrets.message(&format!("{fault}{TO_SKIP_HOOKS}"));
         let (farewell, fault) = (&mut self.memory.farewell, Fault::passing(fault.reason, message));
         farewell.failures[index] = farewell.failures[index].saturating_add(1);
         let pause = backoff(AFTER_FAILED_HOOK, farewell.failures[index], self.site.policy.max_backoff);

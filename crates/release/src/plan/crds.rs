@@ -47,7 +47,8 @@ impl Site {
 
     async fn judge_crd(&self, mut target: Target, kinds: &Kinds) -> Result<Verdict, Fault> {
         let address = target.address.clone();
-        let is_installed = defined_by(&target.body).map(|it| kinds.is_served(&it)).min() == Some(true);
+        let versions: Vec<_> = defined_by(&target.body).collect();
+        let is_installed = !versions.is_empty() && versions.iter().all(|it| kinds.is_served(it));
         // A tenant may use a chart whose CRDs an administrator has installed.
         let unless_installed = |fault: Fault| match fault.reason {
             Reason::Forbidden if is_installed => {

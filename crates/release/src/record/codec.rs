@@ -67,6 +67,11 @@ pub(crate) fn secret_bytes(secret: &Value, key: &str) -> Option<Vec<u8>> {
     BASE64_STANDARD.decode(secret["data"][key].as_str()?).ok()
 }
 
+/// The reverse of [`Packed::secret_value`], for a record that is not chunked.
+pub(super) fn record_bytes(secret: &Value) -> Option<Vec<u8>> {
+    BASE64_STANDARD.decode(secret_bytes(secret, "release")?).ok()
+}
+
 #[cfg(test)]
 mod tests {
     use super::*;

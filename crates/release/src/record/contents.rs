@@ -1,7 +1,5 @@
 //! What a record holds, for a reader that is not its release's engine.
 
-use base64::Engine;
-use base64::prelude::BASE64_STANDARD;
 use serde_json::Value;
 use windlass_chart::Chart;
 use windlass_cluster::{Actor, ApiError, Object};
@@ -36,7 +34,7 @@ impl Contents {
     pub async fn read(actor: &Actor, secret: &Value) -> Result<Option<Self>, ApiError> {
         let bytes = match secret.annotation(chunks::SET) {
             Some(set) => Some(chunks::read(actor, secret.namespace(), set).await?),
-            None => codec::secret_bytes(secret, "release").and_then(|text| BASE64_STANDARD.decode(text).ok()),
+            None => codec::record_bytes(secret),
         };
         Ok(off_thread(move || Self::of(codec::decompress(&bytes?)?)).await)
     }

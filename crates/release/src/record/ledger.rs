@@ -14,12 +14,11 @@ use windlass_api::{Fault, Reason};
 use windlass_cluster::{Address, ApiError, Object, Propagation, Resource, Scope};
 
 use super::codec::{self, Packed};
-use super::{Parcel, Record, Status, chunks};
+use super::{Parcel, Record, Status, chunks, just_changed};
 use crate::objects::{MANAGER, Site};
 use crate::{Owner, off_thread};
 
 const SALT: &str = "windlass.dev/salt";
-const OWNER: &str = "windlass.dev/owner";
 /// Not base64, so Helm skips the record rather than take it for an empty release.
 const CHUNKED: &str = "This record is too large for Helm: Windlass keeps it in chunks.";
 
@@ -57,7 +56,7 @@ impl Head {
     }
 
     pub(crate) fn owner(&self) -> Option<&str> {
-        self.secret.label(OWNER)
+        self.secret.label(Owner::LABEL)
     }
 
     pub(crate) fn labels(&self) -> &Value {
@@ -160,18 +159,13 @@ impl Ledger {
         let secret = site.actor.get(&address(site, revision)).await.map_err(failed)?;
         let Some(secret) = secret.filter(|secret| secret.version() == head.secret.version()) else {
             self.doubt();
-            return Err(Fault::passing(
-                Reason::ApiUnavailable,
-                format!("revision {revision} has just changed"),
-            ));
+            return Err(just_changed(revision));
         };
         let bytes = match secret.annotation(chunks::SET) {
             Some(set) => {
                 Some(chunks::read(&site.actor, &site.name.storage_namespace, set).await.map_err(failed)?)
             }
-            None => {
-                codec::secret_bytes(&secret, "release").and_then(|text| BASE64_STANDARD.decode(text).ok())
-            }
+            None => codec::record_bytes(&secret),
         };
         let record = off_thread(move || codec::decompress(&bytes?).map(Arc::new)).await;
         self.remember(&head, record.clone());
@@ -305,7 +299,7 @@ impl Ledger {
             ("name", json!(site.name.name)),
             ("version", json!(revision.to_string())),
             ("status", json!(record.info.status)),
-            (OWNER, json!(Owner::token(&site.owner.address))),
+            (Owner::LABEL, json!(Owner::token(&site.owner.address))),
         ];
         for (key, value) in labels {
             metadata["labels"][key] = value;

@@ -8,8 +8,6 @@ mod likeness;
 mod parcel;
 mod stored_chart;
 
-use base64::Engine;
-use base64::prelude::BASE64_STANDARD;
 use jiff::Timestamp;
 use serde::{Deserialize, Deserializer, Serialize};
 use serde_json::{Map, Value, json};
@@ -24,8 +22,7 @@ use crate::digest::Digest;
 
 /// The chart's version and the user's values, unmasked, in the Secret of a record that is not chunked.
 pub fn made_from(secret: &Value) -> Option<(String, Map<String, Value>)> {
-    let bytes = BASE64_STANDARD.decode(codec::secret_bytes(secret, "release")?).ok()?;
-    let record: Record = codec::decompress(&bytes)?;
+    let record: Record = codec::decompress(&codec::record_bytes(secret)?)?;
     Some((record.chart_name().1.to_owned(), record.config.as_object().cloned().unwrap_or_default()))
 }
 
@@ -189,6 +186,11 @@ impl Record {
         Ok(self.hooks.iter().map(StoredHook::objects).collect::<Result<Vec<_>, _>>()?.concat())
     }
 
+    pub(crate) fn has_delete_hooks(&self) -> bool {
+        let mut events = self.hooks.iter().flat_map(|hook| &hook.events);
+        events.any(|event| matches!(event, HookEvent::PreDelete | HookEvent::PostDelete))
+    }
+
     pub(crate) fn marks_mut(&mut self) -> &mut Marks {
         self.marks.get_or_insert_default()
     }
@@ -213,6 +215,11 @@ pub(crate) fn objects_of(documents: &[Document]) -> Result<Vec<Value>, Fault> {
 
 pub(crate) fn invalid_manifest(error: &windlass_bundle::Error) -> Fault {
     Fault::lasting(Reason::InvalidManifest, error.to_string())
+}
+
+/// For a record that was rewritten between two looks at it. The next pass sees what it has become.
+pub(crate) fn just_changed(revision: u32) -> Fault {
+    Fault::passing(Reason::ApiUnavailable, format!("revision {revision} has just changed"))
 }
 
 /// Helm holds every number as a float, and leaves out values that are empty.
