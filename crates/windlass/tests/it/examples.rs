@@ -1,18 +1,39 @@
-//! The commands of `examples/README.md`, in a cluster that is its own member.
+//! The examples: those of the README, and the folder `examples`.
 
 use std::collections::BTreeSet;
 use std::path::Path;
 use std::process::Command;
 
+use serde_json::json;
 use windlass_api::Reason;
-use windlass_cluster::Object;
+use windlass_cluster::{Apply, Object};
 use windlass_sandbox::{ChartServer, Options, testing, tools};
 
-use crate::harness::{Lab, program, sandbox_with, succeed};
+use crate::harness::{Lab, SANDBOX, program, sandbox_with, succeed};
 
+const README: &str = include_str!("../../../../README.md");
 const EXAMPLES: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/../../examples");
 const PUBLIC_REPOSITORY: &str = "https://stefanprodan.github.io/podinfo";
 
+#[tokio::test]
+async fn the_api_server_accepts_the_resources_in_the_readme() {
+    let (lab, file) = (Lab::idle(&SANDBOX).await, tempfile::NamedTempFile::new().unwrap());
+    let blocks: Vec<_> = README.split("```").filter_map(|block| block.strip_prefix("yaml\n")).collect();
+    std::fs::write(&file, blocks.join("---\n")).unwrap();
+    let mut kinds = Vec::new();
+
+    for document in windlass_client::files::read(&[file.path().into()]).unwrap() {
+        let mut object = document.object;
+        object["metadata"]["namespace"] = json!(lab.namespace);
+        let address = lab.address(object.kind(), object.name()).await;
+        lab.actor.apply(&address, &object, Apply { manager: "reader", dry_run: true }).await.unwrap();
+        kinds.push(object.kind().to_owned());
+    }
+
+    assert_eq!(kinds, ["Repository", "Release"]);
+}
+
+/// Runs the commands of `examples/README.md`, in a cluster that is its own member.
 #[tokio::test]
 async fn every_example_is_applied_and_becomes_ready() {
     let Some(shared) = testing::shared() else { return };

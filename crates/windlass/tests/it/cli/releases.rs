@@ -3,8 +3,9 @@
 use insta::assert_snapshot;
 use serde_json::json;
 use windlass_cluster::Object;
+use windlass_sandbox::FaultProxy;
 
-use super::stocked;
+use super::{release, stocked};
 
 #[tokio::test]
 async fn a_release_is_upgraded_compared_tested_and_rolled_back() {
@@ -59,4 +60,25 @@ async fn a_failure_is_told_with_its_log_wherever_one_looks() {
     let ending: serde_json::Value = serde_json::from_str(&ending).unwrap();
     assert_eq!((&ending[0]["standing"], &ending[0]["error"]["kind"]), (&json!("Failed"), &json!("Failed")));
     assert_snapshot!(shell.transcript());
+}
+
+#[tokio::test]
+async fn looking_at_a_release_writes_nothing_and_starts_no_watch() {
+    let (lab, shell) = stocked().await;
+    shell.quietly("windlass deploy web charts/store");
+    shell.write("web.yaml", &[release("web", json!({"values": {"greeting": "Ahoy"}}))]);
+    let proxy = FaultProxy::start(lab.sandbox).unwrap();
+    shell.use_contexts(&[("hub", proxy.kubeconfig())]);
+
+    let plan = shell.quietly("windlass plan -f web.yaml");
+    shell.quietly("windlass status web --notes");
+    shell.quietly("windlass history web");
+
+    let requests = proxy.requests();
+    assert!(
+        requests.iter().any(|it| it.path.ends_with("/configmaps/web") && it.query.contains("dryRun")),
+        "{plan}"
+    );
+    let unwanted: Vec<_> = requests.iter().filter(|it| it.is_write() || it.is_watch()).collect();
+    assert!(unwanted.is_empty(), "{unwanted:#?}");
 }

@@ -1,7 +1,8 @@
-//! `dependsOn`.
+//! The order of Releases by `dependsOn`, and the steps that they cannot ask for.
 
 use serde_json::{Value, json};
 use windlass_api::Reason;
+use windlass_bundle::step::{AFTER, STEP};
 use windlass_sandbox::script;
 
 use super::objects::*;
@@ -80,4 +81,16 @@ async fn a_dependency_elsewhere_is_read_as_the_dependant() {
     let message = lab.tenant().await.refused("app", spec, Reason::Forbidden).await;
 
     assert!(message.starts_with("Release default/db"), "{message}");
+}
+
+#[tokio::test]
+async fn the_annotations_of_steps_hold_nothing_back_in_a_release() {
+    let lab = Lab::start().await;
+    let step = |name| annotated(deployment(name, "v1"), STEP, name);
+    let objects = [never_ready(step("db")), annotated(step("web"), AFTER, "db=healthy")];
+
+    lab.release("shop", manifests(&objects)).await;
+
+    lab.wait("Deployment", "web", |it| it["status"]["readyReplicas"] == 1).await;
+    lab.wait("Deployment", "db", |it| it["status"]["unavailableReplicas"] == 1).await;
 }

@@ -1,4 +1,4 @@
-//! What an install asks of the API server.
+//! What installs ask of the API server.
 
 use serde_json::{Value, json};
 use windlass_sandbox::{ApiRequest, FaultProxy, Options};
@@ -50,4 +50,27 @@ async fn an_install_of_two_objects_takes_eleven_requests_and_a_new_api_is_still_
     lab.address("Comer", "any").await;
     lab.deploy("later", from_chart("app", json!({}))).await;
     assert_eq!([lab.value_of("web-0").await, lab.value_of("later").await], ["false", "true"]);
+}
+
+#[tokio::test]
+async fn ten_releases_share_the_watches_on_their_objects_and_records() {
+    let (lab, proxy) = Lab::behind_proxy(&[]).await;
+    let watches_of = |plural: &str| {
+        let mut requests = proxy.requests();
+        requests.retain(|it| it.is_watch() && it.path.ends_with(plural));
+        requests
+    };
+
+    for number in 0..10 {
+        let name = format!("web-{number}");
+        lab.deploy(&name, manifests(&[config_map(&name, "1")])).await;
+    }
+
+    for plural in ["/configmaps", "/secrets"] {
+        eventually(async || watches_of(plural).pop().ok_or(format!("{plural} is not watched"))).await;
+        // The API server may end a watch, which is then opened again.
+        let watches = watches_of(plural);
+        assert!(watches.len() <= 2, "{watches:#?}");
+    }
+    assert!(watches_of("/configmaps").iter().all(|it| it.query.contains("labelSelector=")));
 }
