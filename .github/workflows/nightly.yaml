@@ -31,3 +31,4 @@ jobs:
         with:
           persist-credentials: false
       - run: docker build --tag windlass . && docker run --rm --read-only windlass --version
+      - run: docker build --tag helm-operator --target helm-operator . && docker run --rm --read-only helm-operator --help
