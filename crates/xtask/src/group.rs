@@ -56,17 +56,23 @@ impl Groups {
 
 /// Layers of `width` services, each of which depends on up to three of the layer before.
 fn layered(width: usize, condition: &str, fields: &Value) -> anyhow::Result<Application> {
-    let services = (0..width * LAYERS).map(|index| {
-        let before = (index / width).checked_sub(1).into_iter();
-        let names = before.flat_map(|layer| (0..width.min(3)).map(move |it| layer * width + (index + it) % width));
-        let mut service = fields.clone();
-        service["image"] = json!(format!("{}-{index}", condition.to_lowercase()));
-        service["dependsOn"] = names
-            .map(|name| json!({"name": format!("{}-{name}", condition.to_lowercase()), "condition": condition}))
-            .collect();
-        service
-    });
-    Ok(serde_json::from_value(json!({"services": services.collect::<Vec<_>>()}))?)
+    let name = |layer: usize, place: usize| {
+        format!("{}-{}", condition.to_lowercase(), layer * width + place % width)
+    };
+    let mut services = Vec::new();
+    for layer in 0..LAYERS {
+        for place in 0..width {
+            let dependencies = if layer == 0 { 0 } else { width.min(3) };
+            let dependency =
+                |offset: usize| json!({"name": name(layer - 1, place + offset), "condition": condition});
+            let mut service = fields.clone();
+            // A service is named for its image.
+            service["image"] = json!(name(layer, place));
+            service["dependsOn"] = (0..dependencies).map(dependency).collect();
+            services.push(service);
+        }
+    }
+    Ok(serde_json::from_value(json!({"services": services}))?)
 }
 
 fn seconds_per_service(size: u16) -> anyhow::Result<f64> {

@@ -26,7 +26,7 @@ pub(crate) struct Image {
 
 impl Image {
     pub(crate) fn run(self) -> anyhow::Result<()> {
-        let binary = self.binary.map_or_else(measure::release_binary, Ok)?;
+        let binary = measure::binary(self.binary)?;
         let image = windlass_sandbox::Image::of_windlass(&self.tag, &binary)?;
         if let Some(folder) = self.unpack {
             return Ok(image.unpack(&folder)?);

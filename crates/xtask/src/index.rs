@@ -32,7 +32,7 @@ pub(crate) struct Index {
 }
 
 /// One sync, by an operator that has done nothing else. Times count from the creation of the Repository.
-struct Sync {
+struct Measurement {
     catalogue: Catalogue,
     /// Until the Repository is ready, and Releases can choose from it.
     ready_seconds: f64,
@@ -85,7 +85,7 @@ fn helm_repo_add(url: &str) -> anyhow::Result<Cost> {
 }
 
 /// Each sync has a sandbox of its own, so that none meets the objects of another.
-async fn sync(windlass: &Path, url: &str) -> anyhow::Result<Sync> {
+async fn sync(windlass: &Path, url: &str) -> anyhow::Result<Measurement> {
     let operator = Operator::start(windlass)?;
     let api = Api::<Repository>::default_namespaced(Client::try_from(operator.sandbox.config())?);
     // Once an empty repository is synced, the operator and the API server have finished starting.
@@ -100,9 +100,10 @@ async fn sync(windlass: &Path, url: &str) -> anyhow::Result<Sync> {
         found.len(),
         catalogue.charts
     );
-    Ok(Sync { catalogue, ready_seconds, listed_seconds, peak_mib: operator.usage()?.peak_mib })
+    Ok(Measurement { catalogue, ready_seconds, listed_seconds, peak_mib: operator.usage()?.peak_mib })
 }
 
+/// Makes a Repository. Returns its catalogue, and the seconds until it is ready and until it is listed.
 async fn measure_sync(api: &Api<Repository>, name: &str, url: &str) -> anyhow::Result<(Catalogue, [f64; 2])> {
     let repository =
         Repository::new(name, RepositorySpec { url: url.to_owned(), ..RepositorySpec::default() });

@@ -32,7 +32,9 @@ impl Operator {
         fs::write(idle.sandbox.folder().join("api.yaml"), idle.windlass(&["manifests", "--api-only"])?)?;
         let kubectl = |arguments| output(&mut idle.command(&tools::kubectl()?, arguments));
         kubectl(&["apply", "--server-side", "--filename=api.yaml"])?;
-        kubectl(&["wait", "--for=condition=Established", "--timeout=5m", "crd", "--all"])?;
+        let wait = || kubectl(&["wait", "--for=condition=Established", "--timeout=5m", "crd", "--all"]);
+        // kubectl gives up at once on a CRD that has no conditions yet.
+        wait().or_else(|_| wait())?;
         Ok(idle)
     }
 

@@ -18,6 +18,9 @@ const WELL_KNOWN: [&str; 6] = [
     "argoproj/argo-cd",
     "prometheus-community/kube-prometheus-stack",
 ];
+/// Both programs take the same.
+const ARGUMENTS: [&str; 5] =
+    ["template", "demo", "--namespace=demo", "--kube-version=1.34.3", "--include-crds"];
 /// How often a chart with a row of its own is rendered.
 const RUNS: usize = 11;
 
@@ -34,7 +37,7 @@ struct Programs([PathBuf; 2]);
 impl Render {
     pub(crate) fn run(self) -> anyhow::Result<()> {
         let charts = measure::shared("charts")?;
-        let programs = Programs([tools::helm4()?, self.windlass.map_or_else(measure::release_binary, Ok)?]);
+        let programs = Programs([tools::helm4()?, measure::binary(self.windlass)?]);
 
         println!(
             "| Chart | Helm | Windlass | Speed-up | Helm's memory | Windlass's memory |\n|---|--:|--:|--:|--:|--:|"
@@ -61,16 +64,8 @@ impl Programs {
         for _ in 0..runs {
             for (program, costs) in self.0.iter().zip(&mut costs) {
                 let mut command = Command::new(program);
-                command.args([
-                    "template",
-                    "demo",
-                    "--namespace=demo",
-                    "--kube-version=1.34.3",
-                    "--include-crds",
-                ]);
-                let Some(cost) = measure::run(command.arg(chart).env("KUBECONFIG", "/dev/null"))? else {
-                    return Ok(None);
-                };
+                command.args(ARGUMENTS).arg(chart).env("KUBECONFIG", "/dev/null");
+                let Some(cost) = measure::run(&mut command)? else { return Ok(None) };
                 costs.push(cost);
             }
         }

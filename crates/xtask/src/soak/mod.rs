@@ -18,6 +18,8 @@ use crate::operator::Operator;
 
 /// A short Lease and short pauses, so that there is time for many failures.
 const FLAGS: [&str; 2] = ["--lease-duration=6s", "--max-backoff=2s"];
+/// A Lease that a busy machine cannot cost the one process of the calm.
+const CALM_FLAGS: [&str; 2] = ["--lease-duration=2m", "--max-backoff=2s"];
 const BETWEEN_EDITS: Duration = Duration::from_millis(100);
 const TO_CONVERGE: Duration = Duration::from_secs(90);
 /// By how much memory may grow from the middle third of the calm to the last.
@@ -87,8 +89,7 @@ impl Run {
     }
 
     async fn calm(&mut self, length: Duration) -> anyhow::Result<()> {
-        // A Lease that a busy machine cannot cost it.
-        self.operator.restart(&["--lease-duration=2m", FLAGS[1]])?;
+        self.operator.restart(&CALM_FLAGS)?;
         let (started, mut resident) = (Instant::now(), Vec::new());
         while started.elapsed() < length {
             ensure!(self.operator.is_running(), "the operator ended by itself");

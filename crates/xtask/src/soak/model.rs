@@ -78,7 +78,12 @@ impl Subject {
     }
 
     fn name(self) -> String {
-        format!("{}-{}", ["release", "group", "instance"][self.kind as usize], self.number)
+        let kind = match self.kind {
+            Kind::Release => "release",
+            Kind::Group => "group",
+            Kind::Instance => "instance",
+        };
+        format!("{kind}-{}", self.number)
     }
 
     fn resource(self, wish: Wish) -> Value {
@@ -156,6 +161,7 @@ impl Model {
                 self.wishes.remove(&subject);
             }
             _ => {
+                // An edit does not save one that is still being deleted.
                 if !admin.apply_soon(&resource).await?.is_terminating() {
                     self.wishes.insert(subject, wish);
                 }
@@ -202,6 +208,7 @@ impl Model {
     }
 }
 
+/// What [`objects`] must find of a subject. A Service has no image.
 fn objects_of(subject: Subject, wish: Wish) -> impl Iterator<Item = String> {
     (0..wish.parts).flat_map(move |part| {
         let short = format!("{}-{part}", subject.name());

@@ -18,6 +18,8 @@ use crate::measure::{binary, output};
 
 const NODES: u8 = 3;
 const PATIENCE: Duration = Duration::from_mins(40);
+/// With fewer looks at the Deployment, an outage could have gone unseen.
+const FEWEST_LOOKS: u32 = 20;
 
 #[derive(Args)]
 pub(crate) struct Upgrade {
@@ -139,7 +141,7 @@ impl Stage {
             std::thread::sleep(Duration::from_secs(2));
         };
         ensure!(ended.success(), "the upgrade failed");
-        ensure!(looks >= 20, "the Deployment was seen only {looks} times");
+        ensure!(looks >= FEWEST_LOOKS, "the Deployment was seen only {looks} times");
         ensure!(was_killed, "kubeadm was never seen to run");
         println!("It took {} s. {}", started.elapsed().as_secs(), operator.history(self)?);
         println!("The Deployment had a ready pod at each of {looks} looks.");
@@ -158,6 +160,7 @@ impl Stage {
         Some(list["items"].as_array()?.iter().filter(is_ready).count())
     }
 
+    /// Checks that kubeadm succeeded once, that etcd's snapshot is whole, and that the packages are still held.
     fn check_hosts(&self) -> anyhow::Result<()> {
         let shell = |position, script: &str| self.fleet.run_on(position, &["sh", "-ec", script]);
         let runs = shell(0, "cd /var/lib/windlass/upgrades/v*; grep . kubeadm-*.status")?;
