@@ -1,3 +1,5 @@
+//! The crate's one error type.
+
 use std::fmt::Display;
 
 /// Why a sandbox, one of its servers or one of its tools could not be set up.

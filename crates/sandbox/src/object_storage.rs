@@ -14,6 +14,9 @@ use crate::{http_server, tools};
 
 /// The parts of `weed server`, each of which listens on two ports.
 const PARTS: [&str; 4] = ["s3", "filer", "master", "volume"];
+/// Positions in [`PARTS`].
+const S3: usize = 0;
+const FILER: usize = 1;
 
 /// Seaweed on loopback, without TLS, with one bucket and one pair of keys.
 ///
@@ -21,7 +24,7 @@ const PARTS: [&str; 4] = ["s3", "filer", "master", "volume"];
 /// can be checked against it.
 pub struct ObjectStorage {
     program: PathBuf,
-    /// Held while the server is stopped, too. In the order of [`PARTS`].
+    /// For HTTP and for gRPC, in the order of [`PARTS`]. They are held while the server is stopped, too.
     ports: Vec<[(TcpSocket, u16); 2]>,
     processes: Processes,
 }
@@ -52,7 +55,7 @@ impl ObjectStorage {
 
     /// The `s3://` URL of a prefix in the bucket.
     pub fn url(&self, prefix: &str) -> String {
-        format!("s3://127.0.0.1:{}/{}/{prefix}", self.ports[0][0].1, Self::BUCKET)
+        format!("s3://127.0.0.1:{}/{}/{prefix}", self.http_port(S3), Self::BUCKET)
     }
 
     /// Kills the server. Its data and its address stay.
@@ -106,7 +109,12 @@ impl ObjectStorage {
     }
 
     fn file(&self, key: &str) -> String {
-        format!("http://127.0.0.1:{}/buckets/{}/{key}", self.ports[1][0].1, Self::BUCKET)
+        format!("http://127.0.0.1:{}/buckets/{}/{key}", self.http_port(FILER), Self::BUCKET)
+    }
+
+    fn http_port(&self, part: usize) -> u16 {
+        let [(_, http), _] = &self.ports[part];
+        *http
     }
 }
 

@@ -9,7 +9,7 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use super::{
-    ADMIN, API_PORT, Enclosure, Forward, Machine, Supplies, await_dns, configuration, images, log_in,
+    API_PORT, Enclosure, Forward, Machine, Supplies, await_dns, configuration, images, init, kubectl, log_in,
 };
 use crate::Image;
 use crate::error::{During, Error};
@@ -26,6 +26,17 @@ const ACCEPT_SSH: &str = r#"
     ssh-keygen -q -t ecdsa -N '' -f /etc/ssh/ssh_host_ecdsa_key
     systemctl restart ssh
     cat /etc/ssh/ssh_host_ecdsa_key.pub"#;
+
+/// Argument: the version.
+const SERVE_MIRROR: &str = r#"
+    mkdir -p "/srv/mirror/v$1/bin/linux/amd64"
+    cd "/srv/mirror/v$1/bin/linux/amd64"
+    ln -s "/opt/kubernetes/$1"/* .
+    for program in *; do sha256sum "$program" >"$program.sha256"; done
+    systemd-run --quiet busybox httpd -f -p 8000 -h /srv/mirror"#;
+
+/// Argument: the version.
+const INSTALL_FILES: &str = r#"cp "/opt/kubernetes/$1"/* /usr/local/bin"#;
 
 /// A running cluster of real nodes. Like a [`KubeadmCluster`](super::KubeadmCluster), it cannot outlive its owner.
 pub struct Fleet {
@@ -132,27 +143,16 @@ impl Fleet {
     }
 }
 
-/// Argument: the version.
-const SERVE_MIRROR: &str = r#"
-    mkdir -p "/srv/mirror/v$1/bin/linux/amd64"
-    cd "/srv/mirror/v$1/bin/linux/amd64"
-    ln -s "/opt/kubernetes/$1"/* .
-    for program in *; do sha256sum "$program" >"$program.sha256"; done
-    systemd-run --quiet busybox httpd -f -p 8000 -h /srv/mirror"#;
-
-/// Argument: the version.
-const INSTALL_FILES: &str = r#"cp "/opt/kubernetes/$1"/* /usr/local/bin"#;
-
 fn form_cluster(first: &Machine, others: &[Machine], control_planes: u8) -> Result<(), Error> {
     let endpoint = format!("controlPlaneEndpoint: {}:{API_PORT}\nimageRepository:", first.address());
     let mut config = configuration(first, OLDER_KUBERNETES_VERSION).replace("imageRepository:", &endpoint);
     // That version has the policies only as an alpha.
     config = config.replace("k8s.io/v1beta1=true", "k8s.io/v1=true").replace("Policy=true", "Policy=false");
     if control_planes == 1 {
+        // There are workers for the pods, so it keeps kubeadm's usual taint.
         config = config.replace("  taints: []\n", "");
     }
-    first.write("/etc/kubernetes/kubeadm.yaml", &config)?;
-    first.run(&["kubeadm", "init", "--config=/etc/kubernetes/kubeadm.yaml"])?;
+    init(first, &config)?;
     let join = first.run(&["kubeadm", "token", "create", "--print-join-command"])?;
     for (number, machine) in (2..).zip(others) {
         let mut join = join.trim().to_owned();
@@ -166,15 +166,6 @@ fn form_cluster(first: &Machine, others: &[Machine], control_planes: u8) -> Resu
         }
         machine.run(&["sh", "-c", &join])?;
     }
-    first.run(&[
-        "kubectl",
-        "--kubeconfig",
-        ADMIN,
-        "wait",
-        "--for=condition=Ready",
-        "--timeout=5m",
-        "node",
-        "--all",
-    ])?;
+    kubectl(first, &["wait", "--for=condition=Ready", "--timeout=5m", "node", "--all"])?;
     await_dns(first)
 }

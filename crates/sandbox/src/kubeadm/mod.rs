@@ -53,7 +53,8 @@ impl KubeadmCluster {
         let supplies = Supplies::get()?;
         let enclosure = Arc::new(Enclosure::new(&supplies)?);
         let node = Machine::boot(&enclosure, &supplies, 1, Some(&images::store(&supplies)?))?;
-        init(&node)?;
+        init(&node, &configuration(&node, tools::KUBERNETES_VERSION))?;
+        await_dns(&node)?;
         let (api, kubeconfig, config) = log_in(&enclosure, &node)?;
         Ok(Self { kubeconfig, config, _api: api, node, enclosure })
     }
@@ -90,10 +91,9 @@ impl KubeadmCluster {
 }
 
 /// Makes a machine the control plane of a new cluster.
-fn init(node: &Machine) -> Result<(), Error> {
-    node.write("/etc/kubernetes/kubeadm.yaml", &configuration(node, tools::KUBERNETES_VERSION))?;
-    node.run(&["kubeadm", "init", "--config=/etc/kubernetes/kubeadm.yaml"])?;
-    await_dns(node)
+fn init(node: &Machine, configuration: &str) -> Result<(), Error> {
+    node.write("/etc/kubernetes/kubeadm.yaml", configuration)?;
+    node.run(&["kubeadm", "init", "--config=/etc/kubernetes/kubeadm.yaml"]).map(drop)
 }
 
 fn configuration(node: &Machine, version: &str) -> String {
@@ -114,6 +114,9 @@ fn log_in(enclosure: &Arc<Enclosure>, node: &Machine) -> Result<(Forward, PathBu
 
 /// A node is Ready well before Services work, and DNS needs those.
 fn await_dns(node: &Machine) -> Result<(), Error> {
-    let wait = ["rollout", "status", "--namespace=kube-system", "--timeout=5m", "deployment/coredns"];
-    node.run(&[&["kubectl", "--kubeconfig", ADMIN], &wait[..]].concat()).map(drop)
+    kubectl(node, &["rollout", "status", "--namespace=kube-system", "--timeout=5m", "deployment/coredns"])
+}
+
+fn kubectl(node: &Machine, arguments: &[&str]) -> Result<(), Error> {
+    node.run(&[&["kubectl", "--kubeconfig", ADMIN], arguments].concat()).map(drop)
 }

@@ -31,13 +31,10 @@ fn log(pod: &Pod, container: &str, query: &str) -> Result<Vec<u8>, String> {
     if previous && !has_restarted {
         return Err(format!("previous terminated {which} not found"));
     }
-    if let Some(waiting) =
-        status.state.as_ref().and_then(|state| state.waiting.as_ref()).filter(|_| !has_restarted)
-    {
-        return Err(format!(
-            "{which} is waiting to start: {}",
-            waiting.reason.as_deref().unwrap_or_default()
-        ));
+    let waiting = status.state.as_ref().and_then(|state| state.waiting.as_ref());
+    if !has_restarted && let Some(waiting) = waiting {
+        let reason = waiting.reason.as_deref().unwrap_or_default();
+        return Err(format!("{which} is waiting to start: {reason}"));
     }
 
     let annotations = pod.annotations();
