@@ -107,7 +107,7 @@ impl Summary {
 
     /// The reason, if this version knows it.
     pub fn known_reason(&self) -> Option<Reason> {
-        Reason::deserialize(Value::from(&*self.reason)).ok()
+        self.reason.parse().ok()
     }
 }
 
@@ -122,7 +122,7 @@ fn standing(object: &Value) -> (Standing, Option<&Value>) {
         condition(object, kind).filter(|it| it["observedGeneration"] == object["metadata"]["generation"])
     };
     let ready = current("Ready");
-    let reason = ready.and_then(|it| Reason::deserialize(&it["reason"]).ok());
+    let reason = ready.and_then(|it| it.text("/reason").parse().ok());
     let standing = match reason {
         _ if object.is_terminating() => Standing::Deleting,
         _ if current("Suspended").is_some() => return (Standing::Suspended, current("Suspended")),

@@ -79,3 +79,29 @@ impl Recent {
         slot
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use windlass_source::Digest;
+
+    use super::*;
+
+    #[tokio::test]
+    async fn bytes_are_asked_for_again_only_once_enough_others_have_been_used() {
+        let recent = Recent::default();
+        let is_asked_for = async |number: usize| {
+            let (digest, mut is_asked) = (Digest::of(number.to_string()), false);
+            let key = Key { namespace: "shop".into(), shelf: Shelf::Package, source: "web".into(), digest };
+            let bytes = async {
+                is_asked = true;
+                Ok(Bytes::from("kind: Service"))
+            };
+            assert!(recent.load(&key, bytes).await.is_ok());
+            is_asked
+        };
+        for number in 0..=KEPT {
+            assert!(is_asked_for(number).await);
+        }
+        assert_eq!([is_asked_for(1).await, is_asked_for(0).await], [false, true]);
+    }
+}

@@ -93,7 +93,7 @@ impl<K: Kind> Clone for Handle<K> {
 }
 
 impl<K: Kind> Handle<K> {
-    /// Whether the cache has had its first list.
+    /// Whether the cache has had its first list, and its reconciler has heard of all in it.
     pub(crate) fn is_filled(&self) -> bool {
         self.is_filled.load(Ordering::Acquire)
     }
@@ -221,7 +221,6 @@ async fn fill_cache<R: Reconciler>(
             Event::Apply(new) => report(before.first().map(Arc::as_ref), Some(new)),
             Event::Delete(old) => report(Some(old), None),
             Event::InitDone => {
-                handle.is_filled.store(true, Ordering::Release);
                 let mut before: std::collections::HashMap<_, _> =
                     before.into_iter().map(|old| (ObjectRef::from_obj(&*old), old)).collect();
                 for new in handle.cache.state() {
@@ -230,6 +229,7 @@ async fn fill_cache<R: Reconciler>(
                 for old in before.values() {
                     report(Some(old), None);
                 }
+                handle.is_filled.store(true, Ordering::Release);
             }
             Event::Init | Event::InitApply(_) => {}
         }

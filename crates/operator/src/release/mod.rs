@@ -1,6 +1,7 @@
 //! The controllers of Releases and ServiceGroups: a spec in, a request to the engine, a status out.
 
 mod deletion;
+mod dependants;
 mod executor;
 mod kinds;
 mod order;
@@ -22,6 +23,7 @@ use windlass_api::{Conditions, Fault, Reason};
 use windlass_cluster::{Follower, Wake};
 use windlass_release::{Engine, Goal, Impasse, Memory, Outcome};
 
+use self::dependants::Dependants;
 use self::executor::Jobs;
 pub use self::executor::{ExecutorPod, ExecutorSettings, execute};
 use self::kinds::Installable;
@@ -36,7 +38,7 @@ use crate::Context;
 use crate::controller::{Handle, Kind, Reconciler, Urgency, Worker, Workers, typed};
 use crate::member::{Link, MEMBER_WORKERS};
 
-const FINALIZER: &str = "windlass.dev/uninstall";
+pub(crate) const FINALIZER: &str = "windlass.dev/uninstall";
 /// After a failed write to the resource itself.
 const RETRY: Duration = Duration::from_secs(1);
 
@@ -44,6 +46,7 @@ const RETRY: Duration = Duration::from_secs(1);
 pub(crate) struct Installs {
     context: Arc<Context>,
     peers: Peers,
+    dependants: Dependants,
     hub: Arc<Link>,
     /// Workers for releases whose member has no link. It may have one by their turn, and then hang.
     unlinked: Workers,
@@ -105,6 +108,7 @@ impl Installs {
         Arc::new(Self {
             context: Arc::clone(context),
             peers,
+            dependants: Dependants::default(),
             hub: Arc::new(Link::to_hub(context)),
             unlinked: Workers::new(MEMBER_WORKERS),
             pauses: Pauses::default(),
@@ -138,7 +142,12 @@ impl Installs {
     }
 
     fn end_turn(&self, key: &Key) {
-        self.turns.end(key).iter().for_each(|next| self.peers.wake(next));
+        let mut heir = self.turns.end(key);
+        // One that was deleted while it waited has no pass in which to hand the turn on.
+        while let Some(gone) = heir.take_if(|it| self.peers.get(it).is_none()) {
+            heir = self.turns.end(&gone);
+        }
+        heir.inspect(|next| self.peers.wake(next));
     }
 }
 

@@ -9,7 +9,7 @@ use windlass_cluster::Actor;
 use windlass_release::Outcome;
 
 use super::Installs;
-use super::kinds::{Common, Peer};
+use super::kinds::Common;
 use super::peers::Key;
 
 /// The files of one `kubectl apply` arrive one by one, in any order. A release gives the others
@@ -97,13 +97,11 @@ impl Installs {
             return Err(Fault::passing(Reason::ApiUnavailable, "its dependants have not been listed yet"));
         }
         let key = release.key();
-        let depends = |other: &dyn Peer| {
-            let other = other.common();
-            other.status.is_some_and(|it| !it.state.history.is_empty())
-                && other.dependencies().any(|it| it == key)
-        };
-        for dependant in self.peers.filter(depends) {
+        for dependant in self.dependants.of(&key).iter().filter_map(|it| self.peers.get(it)) {
             let dependant = dependant.common();
+            if dependant.status.is_none_or(|it| it.state.history.is_empty()) {
+                continue;
+            }
             if self.path(release, &dependant.key()).is_none() && self.may_hold_up(&dependant, &key).await? {
                 let message = format!("{} depends on it, and must be removed first", dependant.key());
                 return Ok(Some(waiting(Reason::DependantsRemain, message)));
@@ -129,14 +127,13 @@ impl Installs {
         let edges = |release: Option<&Common>| {
             release.map(|it| it.dependencies().collect::<Vec<_>>()).unwrap_or_default()
         };
-        if edges(old) != edges(new) {
+        let (before, now) = (edges(old), edges(new));
+        if before != now {
+            self.dependants.update(&key, &before, &now);
             // A cycle may have opened or closed anywhere along the chain.
-            self.peers.wake_where(|other| !other.depends_on.is_empty());
-            for dependency in &edges(old) {
-                self.peers.wake(dependency);
-            }
+            self.dependants.behind(&key).iter().chain(&before).for_each(|other| self.peers.wake(other));
         } else if old.map(Common::is_ready) != new.map(Common::is_ready) {
-            self.peers.wake_where(|other| other.dependencies().any(|it| it == key));
+            self.dependants.of(&key).iter().for_each(|other| self.peers.wake(other));
         }
     }
 }

@@ -20,6 +20,11 @@ pub(super) struct Key {
 }
 
 impl Key {
+    #[cfg(test)]
+    pub(super) fn named(name: &str) -> Self {
+        Self { kind: DependencyKind::Release, namespace: "shop".into(), name: name.into() }
+    }
+
     pub(super) fn address(&self) -> Address {
         let resource = match self.kind {
             DependencyKind::Release => Resource::of::<Release>(),

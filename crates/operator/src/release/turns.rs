@@ -1,6 +1,6 @@
 //! The cap on upgrades that are under way at once.
 
-use std::collections::HashSet;
+use std::collections::{HashSet, VecDeque};
 
 use parking_lot::Mutex;
 use windlass_api::release::Operation;
@@ -18,7 +18,7 @@ pub(super) struct Turns {
 #[derive(Default)]
 struct Queue {
     upgrading: HashSet<Key>,
-    waiting: Vec<Key>,
+    waiting: VecDeque<Key>,
 }
 
 /// The rollback of a failed upgrade is part of its turn.
@@ -41,7 +41,7 @@ impl Turns {
             return None;
         }
         if !queue.waiting.contains(&release) {
-            queue.waiting.push(release);
+            queue.waiting.push_back(release);
         }
         let message = format!("the limit of upgrades under way at once is {cap}");
         Some(Outcome::new(Progress::Reconciling, Reason::Queued, message))
@@ -52,9 +52,31 @@ impl Turns {
         self.queue.lock().upgrading.insert(release);
     }
 
-    /// Ends a release's turn, if it has one, and returns those to wake, the longest waiting first.
-    pub(super) fn end(&self, release: &Key) -> Vec<Key> {
+    /// Ends a release's turn, if it has one, and gives it to the one that has waited longest. That one must be woken.
+    pub(super) fn end(&self, release: &Key) -> Option<Key> {
         let mut queue = self.queue.lock();
-        if queue.upgrading.remove(release) { std::mem::take(&mut queue.waiting) } else { Vec::new() }
+        if !queue.upgrading.remove(release) || queue.upgrading.len() >= self.cap? {
+            return None;
+        }
+        let heir = queue.waiting.pop_front()?;
+        queue.upgrading.insert(heir.clone());
+        Some(heir)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_turn_goes_to_the_one_that_has_waited_longest_and_wakes_no_other() {
+        let (turns, [a, b, c, late]) = (Turns::new(Some(1)), ["a", "b", "c", "late"].map(Key::named));
+        let waits = |key: &Key| turns.take(key.clone()).is_some();
+        assert_eq!([&a, &b, &c, &b].map(waits), [false, true, true, true]);
+
+        assert_eq!([turns.end(&c), turns.end(&a)], [None, Some(b.clone())]);
+
+        assert_eq!([&late, &b].map(waits), [true, false]);
+        assert_eq!(turns.end(&b), Some(c));
     }
 }

@@ -20,9 +20,9 @@ use super::census::{Census, Health, Place, Tally};
 use super::crd;
 use crate::Context;
 use crate::instances::{Backoff, Fleet, Instance, Mode, SDK_FINALIZERS, Tender, Visit};
+pub(super) use crate::release::FINALIZER as UNINSTALL;
 use crate::release::Installs;
 
-pub(super) const UNINSTALL: &str = "windlass.dev/uninstall";
 /// After a failed write to the instance itself.
 const FIRST_BACKOFF: Duration = Duration::from_millis(500);
 
