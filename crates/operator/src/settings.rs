@@ -43,7 +43,7 @@ impl Settings {
         Self {
             lease,
             watch_namespace: None,
-            workers: 32,
+            workers: 16,
             max_upgrades: None,
             max_backoff: Duration::from_mins(10),
             stale_after: Duration::from_mins(15),

@@ -1,6 +1,8 @@
 //! The `windlass` binary: arguments in, text out.
 
 mod commands;
+#[cfg(all(target_os = "linux", target_env = "gnu"))]
+mod heap;
 mod terminal;
 
 use std::process::ExitCode;

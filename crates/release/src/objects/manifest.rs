@@ -31,6 +31,11 @@ impl Manifest {
         &self.targets[..self.steps.first().map_or(self.targets.len(), |step| step.targets.start)]
     }
 
+    /// Frees most of its memory, since any number of releases may be waiting at once.
+    pub(crate) fn shed_bodies(&mut self) {
+        self.targets.iter_mut().for_each(|target| target.body = Value::Null);
+    }
+
     pub(crate) fn addresses(&self) -> Vec<Address> {
         self.targets.iter().map(|target| target.address.clone()).collect()
     }

@@ -23,6 +23,7 @@ const CRD_SETTLES: Duration = Duration::from_secs(10);
 /// How far a pending revision has got. After a restart it starts over, and skips the hooks that are done.
 pub(crate) struct Rollout {
     revision: u32,
+    /// It has no bodies once the revision only waits.
     manifest: Manifest,
     stage: Stage,
     /// How many of the targets have been applied.
@@ -99,13 +100,17 @@ impl Pass<'_> {
     }
 
     async fn resume(&mut self, entry: &Revision) -> Result<Rollout, Fault> {
-        let record = self.record_of(entry).await?;
-        let manifest = self.site.manifest(&record, &record.hook_objects()?, &mut self.memory.secrets).await?;
+        let manifest = self.recorded_manifest(entry).await?;
         // Its CRDs may have been applied just before the last process died.
         self.memory.crds_changed = Some(Instant::now());
         self.memory.board = Board::default();
         self.memory.board.start(entry.revision, &manifest.steps);
         Ok(Rollout::new(entry.revision, manifest))
+    }
+
+    async fn recorded_manifest(&mut self, entry: &Revision) -> Result<Manifest, Fault> {
+        let record = self.record_of(entry).await?;
+        self.site.manifest(&record, &record.hook_objects()?, &mut self.memory.secrets).await
     }
 
     async fn go_through_stages(
@@ -135,6 +140,7 @@ impl Pass<'_> {
                         !key.holds_data()
                     })
                     .await?;
+                    rollout.manifest.shed_bodies();
                     (None, Stage::Wait)
                 }
                 Stage::Wait => (self.wait_until_ready(entry, rollout).await?, Stage::HooksAfter),
@@ -235,12 +241,12 @@ impl Pass<'_> {
             return Ok(None);
         }
         let mut unready = Vec::new();
-        for target in rollout.manifest.targets.iter().filter(|it| !rollout.skipped.contains(&it.address)) {
-            let address = &target.address;
+        let addresses = rollout.manifest.targets.iter().map(|target| &target.address);
+        for address in addresses.filter(|address| !rollout.skipped.contains(address)) {
             let health = match self.health(address).await? {
                 Some(health) => health,
                 None if is_job(address) => Health::Completed,
-                None => self.site.create(target).await?.health,
+                None => self.create_again(entry, address).await?.health,
             };
             if !matches!(health, Health::Ready | Health::Completed) {
                 unready.push((address.clone(), health));
@@ -254,6 +260,15 @@ impl Pass<'_> {
             .keep_vigil(vigil, &unready, (MANAGED, Reason::WorkloadFailed), &mut self.memory.secrets)
             .await
             .map(Some)
+    }
+
+    /// For an object that was deleted while the revision waited.
+    async fn create_again(&mut self, entry: &Revision, address: &Address) -> Result<Summary, Fault> {
+        let manifest = self.recorded_manifest(entry).await?;
+        let unserved = || Fault::passing(Reason::KindNotServed, format!("{address} is no longer served"));
+        self.site
+            .create(manifest.targets.iter().find(|it| it.address == *address).ok_or_else(unserved)?)
+            .await
     }
 
     pub(super) async fn health(&self, address: &Address) -> Result<Option<Health>, Fault> {

@@ -184,6 +184,8 @@ impl Cli {
 fn online<T>(command: impl Future<Output = anyhow::Result<T>>) -> anyhow::Result<T> {
     // This fails only when a provider is already installed, which serves as well.
     let _ = rustls::crypto::aws_lc_rs::default_provider().install_default();
+    #[cfg(all(target_os = "linux", target_env = "gnu"))]
+    crate::heap::keep_compact();
     let runtime = tokio::runtime::Runtime::new().context("cannot start the async runtime")?;
     let result = runtime.block_on(command);
     // A blocking thread, such as one in a kubeconfig's command, may never end.

@@ -27,7 +27,7 @@ pub(super) struct Run {
     /// How long other operators wait for a silent leader [default: 15s]
     #[arg(long, value_name = "DURATION", value_parser = at_least_a_second)]
     lease_duration: Option<std::time::Duration>,
-    /// How many releases are worked on at once; one that waits is not counted [default: 32]
+    /// How many releases are worked on at once; one that waits is not counted [default: 16]
     #[arg(long, value_name = "COUNT", value_parser = clap::value_parser!(u16).range(1..))]
     workers: Option<u16>,
     /// How many upgrades may be under way at once [default: no limit]

@@ -25,6 +25,9 @@ use crate::operator::{Operator, USER};
 /// The longest time in which no release changes.
 const STALLED: Duration = Duration::from_mins(3);
 
+/// For this long a new operator trusts no answer of discovery's, since a CRD may just have changed.
+const START_UP: Duration = Duration::from_secs(6);
+
 pub(super) struct Run {
     pub(super) laps: Vec<Lap>,
     pub(super) specimen: Specimen,
@@ -40,6 +43,8 @@ pub(super) async fn run(program: &Path, workload: &Workload, rests: bool) -> any
     workload.make_namespaces(&admin).await?;
     for_each(workload.namespaces(), async |namespace| add_repository(&admin, &namespace, &charts).await)
         .await?;
+
+    tokio::time::sleep(START_UP).await;
 
     let mut laps = vec![lap(&operator, &admin, workload, Phase::Install).await?];
     let specimen = specimen(&admin, workload).await?;

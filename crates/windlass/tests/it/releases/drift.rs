@@ -221,3 +221,16 @@ async fn a_restart_at_rest_writes_nothing_at_all() {
         "{written:?}"
     );
 }
+
+#[tokio::test]
+async fn an_object_that_is_deleted_while_its_revision_waits_is_made_again() {
+    let lab = Lab::start().await;
+    lab.release("web", manifests(&[config_map("settings", "1"), never_ready(deployment("web", "v1"))])).await;
+    lab.wait("Release", "web", |it| condition(it, "Ready").text("/message").contains("waiting for")).await;
+    let first = lab.get("ConfigMap", "settings").await;
+
+    lab.delete("ConfigMap", "settings").await;
+
+    let second = lab.wait("ConfigMap", "settings", |it| it.uid() != first.uid()).await;
+    assert_eq!(second["data"], first["data"]);
+}
