@@ -130,13 +130,24 @@ enum Command {
     Completion(completion::Completion),
 }
 
+/// Tried first, since setting up every command's flags takes a tenth as long as a small render. Help and errors are
+/// left to [`Cli`].
+#[derive(Parser)]
+enum Hurried {
+    Template(Box<template::Template>),
+}
+
 impl Cli {
     /// Reads the arguments, which are those of a subcommand if the binary is called by its name.
     pub(crate) fn read() -> Self {
         if helm_operator::Alias::is_called() {
             return Self { command: Command::HelmOperator(helm_operator::Alias::parse().action) };
         }
-        Self::parse_from(flags::after_command(std::env::args_os().collect()))
+        let arguments = flags::after_command(std::env::args_os().collect());
+        if let Ok(Hurried::Template(template)) = Hurried::try_parse_from(&arguments) {
+            return Self { command: Command::Template(template) };
+        }
+        Self::parse_from(arguments)
     }
 
     pub(crate) fn run(self) -> anyhow::Result<ExitCode> {
