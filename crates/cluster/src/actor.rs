@@ -20,6 +20,7 @@ const PATIENCE: Duration = Duration::from_secs(65);
 /// How often to repeat a request that was throttled, and so certainly not carried out.
 const THROTTLED_RETRIES: u32 = 3;
 const JSON: &str = "application/json";
+const METADATA: &str = "application/json;as=PartialObjectMetadata;g=meta.k8s.io;v=v1,application/json";
 const METADATA_LIST: &str = "application/json;as=PartialObjectMetadataList;g=meta.k8s.io;v=v1";
 
 /// Reads and writes objects of any kind with one identity's rights.
@@ -45,6 +46,15 @@ pub struct Applied {
     pub object: Value,
     /// Whether it did not exist before.
     pub created: bool,
+}
+
+/// How to write a whole object.
+#[derive(Clone, Copy)]
+pub enum Store {
+    /// It must not exist yet.
+    Create,
+    /// It must exist.
+    Replace,
 }
 
 /// What becomes of a deleted object's dependents.
@@ -122,6 +132,24 @@ impl Actor {
         parse(&self.write(Method::PUT, &path, JSON, object).await?.1)
     }
 
+    /// As [`create`](Self::create) or [`replace`](Self::replace). The answer has only the object's metadata, which
+    /// spares both sides the work for a large one.
+    pub async fn store(
+        &self,
+        address: &Address,
+        object: &Value,
+        how: Store,
+        manager: &str,
+    ) -> Result<Value, ApiError> {
+        let (method, path) = match how {
+            Store::Create => (Method::POST, address.resource.path(&address.namespace)),
+            Store::Replace => (Method::PUT, address.path()),
+        };
+        let (path, formats) =
+            (format!("{path}?fieldManager={manager}"), [(CONTENT_TYPE, JSON), (ACCEPT, METADATA)]);
+        parse(&self.send(method, &path, &formats, object.to_string().into()).await?.1)
+    }
+
     /// Patches an object: with JSON Patch if `patch` is a list, else with a JSON merge patch.
     pub async fn patch(&self, address: &Address, patch: &Value, manager: &str) -> Result<Value, ApiError> {
         self.patch_at(&address.path(), patch, manager).await
@@ -162,12 +190,12 @@ impl Actor {
     ) -> Result<String, ApiError> {
         let mut path = format!("{}/log?container={}", pod.path(), escape(container));
         let _ = write!(path, "&previous={previous}&tailLines={lines}&limitBytes={}", 64 << 10);
-        let (_, body) = self.send(Method::GET, &path, (ACCEPT, "*/*"), Bytes::new()).await?;
+        let (_, body) = self.send(Method::GET, &path, &[(ACCEPT, "*/*")], Bytes::new()).await?;
         Ok(String::from_utf8_lossy(&body).into_owned())
     }
 
     pub(crate) async fn read<T: DeserializeOwned>(&self, path: &str, accept: &str) -> Result<T, ApiError> {
-        parse(&self.send(Method::GET, path, (ACCEPT, accept), Bytes::new()).await?.1)
+        parse(&self.send(Method::GET, path, &[(ACCEPT, accept)], Bytes::new()).await?.1)
     }
 
     async fn patch_at(&self, url: &str, patch: &Value, manager: &str) -> Result<Value, ApiError> {
@@ -183,19 +211,20 @@ impl Actor {
         format: &str,
         body: &Value,
     ) -> Result<(StatusCode, Bytes), ApiError> {
-        self.send(method, path, (CONTENT_TYPE, format), body.to_string().into()).await
+        self.send(method, path, &[(CONTENT_TYPE, format)], body.to_string().into()).await
     }
 
     async fn send(
         &self,
         method: Method,
         path: &str,
-        (header, media_type): (http::HeaderName, &str),
+        headers: &[(http::HeaderName, &str)],
         body: Bytes,
     ) -> Result<(StatusCode, Bytes), ApiError> {
         let mut retries = 0;
         loop {
-            let request = Request::builder().method(&method).uri(path).header(&header, media_type);
+            let request = Request::builder().method(&method).uri(path);
+            let request = headers.iter().fold(request, |request, (name, value)| request.header(name, *value));
             let request = request.body(body.clone().into()).map_err(|error| ApiError::no_answer(&error))?;
             let exchange = async {
                 let (head, body) = self.client.send(request).await?.into_parts();

@@ -25,7 +25,7 @@ mod member;
 mod resource;
 mod watch;
 
-pub use actor::{Actor, Applied, Apply, Propagation};
+pub use actor::{Actor, Applied, Apply, Propagation, Store};
 pub use connection::Cluster;
 pub use discovery::{Apis, Discovery, Served};
 pub use error::ApiError;

@@ -11,7 +11,7 @@ use serde::de::DeserializeOwned;
 use serde_json::{Value, json};
 use windlass_api::release::Storage;
 
-use super::Record;
+use super::{Record, StoredChart};
 
 /// A Secret holds 1 MiB. The rest is room for Helm, whose rewriting of a record may come out longer.
 const LARGEST_TEXT: usize = 1_000_000;
@@ -28,13 +28,13 @@ pub(crate) struct Packed {
 impl Packed {
     pub(crate) fn of(record: &Record) -> Self {
         let fits = |gzip: &[u8]| gzip.len().div_ceil(3) * 4 <= LARGEST_TEXT;
-        let gzip = compress(record);
+        let gzip = compress_record(record, &record.chart);
         if fits(&gzip) {
             return Self { gzip, storage: None };
         }
         // Helm reads a chart's files back only to render it again, which it does from a fresh copy.
         let chart = json!({"metadata": record.chart["metadata"], "values": record.chart["values"]});
-        let gzip = compress(&Record { chart: chart.into(), ..record.clone() });
+        let gzip = compress_record(record, &chart.into());
         let storage = if fits(&gzip) { Storage::WithoutChartFiles } else { Storage::Chunked };
         Self { gzip, storage: Some(storage) }
     }
@@ -45,8 +45,19 @@ impl Packed {
     }
 }
 
+/// The chart goes first, so that it is compressed once for all the records that have it.
+fn compress_record(record: &Record, chart: &StoredChart) -> Vec<u8> {
+    let mut other_fields = to_json(&Record { chart: StoredChart::default(), ..record.clone() });
+    other_fields[0] = b',';
+    chart.opening().followed_by(&other_fields)
+}
+
+fn to_json(value: &impl Serialize) -> Vec<u8> {
+    serde_json::to_vec(value).expect("JSON values and their like serialise")
+}
+
 pub(crate) fn compress(value: &impl Serialize) -> Vec<u8> {
-    let json = serde_json::to_vec(value).expect("JSON values and their like serialise");
+    let json = to_json(value);
     let mut gzip = Vec::new();
     GzEncoder::new(&json[..], Compression::default()).read_to_end(&mut gzip).expect("memory does not fail");
     gzip

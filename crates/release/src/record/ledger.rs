@@ -11,7 +11,7 @@ use serde::Deserialize;
 use serde_json::{Value, json};
 use windlass_api::release::{Revision, Storage};
 use windlass_api::{Fault, Reason};
-use windlass_cluster::{Address, ApiError, Object, Propagation, Resource, Scope};
+use windlass_cluster::{Address, ApiError, Object, Propagation, Resource, Scope, Store};
 
 use super::codec::{self, Packed};
 use super::{Parcel, Record, Status, chunks, just_changed};
@@ -292,7 +292,8 @@ impl Ledger {
         record: Record,
         packed: Packed,
     ) -> Result<(), Fault> {
-        let (revision, exists) = (record.revision, metadata.get("uid").is_some());
+        let revision = record.revision;
+        let how = if metadata.get("uid").is_some() { Store::Replace } else { Store::Create };
         let failed = |error: ApiError| Fault::from(error).within(format!("cannot write revision {revision}"));
         let labels = [
             ("owner", json!("helm")),
@@ -319,11 +320,7 @@ impl Ledger {
         };
         let secret =
             json!({"metadata": metadata, "type": "helm.sh/release.v1", "data": {"release": release}});
-        let written = if exists {
-            site.actor.replace(&address, &secret, MANAGER).await
-        } else {
-            site.actor.create(&address, &secret, MANAGER).await
-        };
+        let written = site.actor.store(&address, &secret, how, MANAGER).await;
         if let Some(head) = self.place(site, written.map_err(failed)?) {
             self.remember(&head, Some(Arc::new(record)));
         }

@@ -3,6 +3,7 @@
 pub(crate) mod chunks;
 pub(crate) mod codec;
 mod contents;
+mod gzip;
 mod ledger;
 mod likeness;
 mod parcel;
@@ -35,6 +36,7 @@ pub(crate) struct Record {
     #[serde(rename = "version")]
     pub(crate) revision: u32,
     pub(crate) info: Info,
+    #[serde(skip_serializing_if = "StoredChart::is_absent")]
     pub(crate) chart: StoredChart,
     /// The user's values.
     pub(crate) config: Value,

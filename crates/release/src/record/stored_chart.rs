@@ -1,28 +1,50 @@
 //! The chart in a record. It is most of the record, so those that are in memory at once share one copy.
 
 use std::ops::Deref;
-use std::sync::{Arc, Weak};
+use std::sync::{Arc, OnceLock, Weak};
 
 use parking_lot::Mutex;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
-static IN_USE: Mutex<Vec<Weak<Value>>> = Mutex::new(Vec::new());
+use super::gzip;
+
+static IN_USE: Mutex<Vec<Weak<Shared>>> = Mutex::new(Vec::new());
 
 #[derive(Clone, Default, Serialize, Deserialize)]
 #[serde(from = "Value")]
-pub(crate) struct StoredChart(Arc<Value>);
+pub(crate) struct StoredChart(Arc<Shared>);
+
+#[derive(Default, Serialize)]
+#[serde(transparent)]
+struct Shared {
+    chart: Value,
+    #[serde(skip)]
+    opening: OnceLock<gzip::Start>,
+}
+
+impl StoredChart {
+    pub(super) fn is_absent(&self) -> bool {
+        self.is_null()
+    }
+
+    /// A record's JSON up to the end of its first field, which is this chart.
+    pub(super) fn opening(&self) -> &gzip::Start {
+        self.0.opening.get_or_init(|| gzip::Start::of(format!(r#"{{"chart":{}"#, self.0.chart).as_bytes()))
+    }
+}
 
 impl From<Value> for StoredChart {
     fn from(chart: Value) -> Self {
         let mut in_use = IN_USE.lock();
         in_use.retain(|other| other.strong_count() > 0);
         // Metadata tells most charts apart, and is short.
-        let is_same = |other: &Arc<Value>| other["metadata"] == chart["metadata"] && **other == chart;
+        let is_same =
+            |other: &Arc<Shared>| other.chart["metadata"] == chart["metadata"] && other.chart == chart;
         if let Some(same) = in_use.iter().filter_map(Weak::upgrade).find(is_same) {
             return Self(same);
         }
-        let first = Arc::new(chart);
+        let first = Arc::new(Shared { chart, opening: OnceLock::new() });
         in_use.push(Arc::downgrade(&first));
         Self(first)
     }
@@ -32,7 +54,7 @@ impl Deref for StoredChart {
     type Target = Value;
 
     fn deref(&self) -> &Value {
-        &self.0
+        &self.0.chart
     }
 }
 

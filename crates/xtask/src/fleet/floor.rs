@@ -7,7 +7,7 @@ use k8s_openapi::api::core::v1::Secret;
 use serde_json::{Value, json};
 use windlass_api::Release;
 use windlass_bundle::Bundle;
-use windlass_cluster::{Address, Apply, Resource};
+use windlass_cluster::{Address, Apply, Resource, Store};
 
 use super::workload::{Member, Phase, Workload};
 use super::{Lap, Stopwatch, fresh_sandbox};
@@ -92,13 +92,17 @@ impl Writer<'_> {
         if revision == 1 {
             self.set_finalizers(&["windlass.dev/uninstall"]).await?;
         }
-        actor.create(&self.record(revision), &self.record_body(revision, "pending"), USER).await?;
+        actor
+            .store(&self.record(revision), &self.record_body(revision, "pending"), Store::Create, USER)
+            .await?;
         for (address, object) in &self.objects {
             actor.apply(address, object, Apply { manager: "helm", dry_run: false }).await?;
         }
         for (revision, status) in [(revision - 1, "superseded"), (revision, "deployed")] {
             if revision > 0 {
-                actor.replace(&self.record(revision), &self.record_body(revision, status), USER).await?;
+                actor
+                    .store(&self.record(revision), &self.record_body(revision, status), Store::Replace, USER)
+                    .await?;
             }
         }
         let mut status = self.specimen.status.clone();
