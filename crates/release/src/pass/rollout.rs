@@ -23,7 +23,7 @@ const CRD_SETTLES: Duration = Duration::from_secs(10);
 /// How far a pending revision has got. After a restart it starts over, and skips the hooks that are done.
 pub(crate) struct Rollout {
     revision: u32,
-    /// It has no bodies once the revision only waits.
+    /// It has no bodies from [`Stage::Wait`] on.
     manifest: Manifest,
     stage: Stage,
     /// How many of the targets have been applied.
@@ -240,13 +240,19 @@ impl Pass<'_> {
         if !self.site.policy.wait {
             return Ok(None);
         }
-        let mut unready = Vec::new();
+        let (mut unready, mut recorded) = (Vec::new(), None);
         let addresses = rollout.manifest.targets.iter().map(|target| &target.address);
         for address in addresses.filter(|address| !rollout.skipped.contains(address)) {
             let health = match self.health(address).await? {
                 Some(health) => health,
                 None if is_job(address) => Health::Completed,
-                None => self.create_again(entry, address).await?.health,
+                None => {
+                    let manifest = match &mut recorded {
+                        Some(manifest) => manifest,
+                        unread => unread.insert(self.recorded_manifest(entry).await?),
+                    };
+                    self.create_again(manifest, address).await?.health
+                }
             };
             if !matches!(health, Health::Ready | Health::Completed) {
                 unready.push((address.clone(), health));
@@ -263,8 +269,7 @@ impl Pass<'_> {
     }
 
     /// For an object that was deleted while the revision waited.
-    async fn create_again(&mut self, entry: &Revision, address: &Address) -> Result<Summary, Fault> {
-        let manifest = self.recorded_manifest(entry).await?;
+    async fn create_again(&self, manifest: &Manifest, address: &Address) -> Result<Summary, Fault> {
         let unserved = || Fault::passing(Reason::KindNotServed, format!("{address} is no longer served"));
         self.site
             .create(manifest.targets.iter().find(|it| it.address == *address).ok_or_else(unserved)?)
