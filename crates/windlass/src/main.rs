@@ -1,18 +1,6 @@
-//! The `windlass` binary: arguments in, text out.
+//! The `windlass` binary. It is a crate apart because link-time optimisation follows the level of the binary's
+//! crate, which must be speed, while the commands are built for size.
 
-mod commands;
-#[cfg(all(target_os = "linux", target_env = "gnu"))]
-mod heap;
-mod terminal;
-
-use std::process::ExitCode;
-
-fn main() -> ExitCode {
-    match commands::Cli::read().run() {
-        Ok(status) => status,
-        Err(error) => {
-            terminal::error(&error);
-            ExitCode::FAILURE
-        }
-    }
+fn main() -> std::process::ExitCode {
+    windlass_cli::run()
 }
