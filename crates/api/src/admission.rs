@@ -138,6 +138,9 @@ pub fn recorder(version: &str) -> [Value; 2] {
         set(REQUESTER_GROUPS, 1),
         set(REQUESTER_EXTRA, 2),
     );
+    // Before 1.34, the API server may check a mutation against the variables of any other policy, and then refuses
+    // every request. Without a type, there is nothing to check.
+    let patch = patch.replace("variables.", "dyn(variables).");
     let spec = json!({
         "failurePolicy": "Fail",
         "reinvocationPolicy": "IfNeeded",

@@ -60,6 +60,19 @@ fn with_exit_it_shows_the_main_job_and_leaves_nothing() {
     assert!(is_left_clean(folder.path()));
 }
 
+/// Its API server mixes up the variables of policies that it compiles at one time, as it does when ours are installed.
+#[test]
+fn it_runs_on_the_older_kubernetes() {
+    let (folder, older) = (tempfile::tempdir().unwrap(), tools::OLDER_KUBERNETES_VERSION);
+
+    let output =
+        demo(folder.path()).arg("--exit").env("WINDLASS_SANDBOX_KUBERNETES", older).output().unwrap();
+
+    let said = String::from_utf8_lossy(&output.stderr);
+    assert!(output.status.success() && said.contains(&format!("Kubernetes {older}")), "{said}");
+    assert_shows_the_main_job(&String::from_utf8_lossy(&output.stdout));
+}
+
 #[tokio::test]
 async fn it_stays_until_ctrl_c_and_the_commands_that_it_prints_work() {
     let folder = tempfile::tempdir().unwrap();
