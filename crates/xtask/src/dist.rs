@@ -11,7 +11,7 @@ use flate2::Compression;
 use flate2::write::GzEncoder;
 use sha2::{Digest, Sha256};
 
-use crate::measure;
+use crate::workspace::{self, Binary};
 
 const VERSION: &str = env!("CARGO_PKG_VERSION");
 
@@ -20,20 +20,21 @@ pub(crate) struct Dist {
     /// Where to write the archives and their checksums
     #[arg(long, value_name = "FOLDER", default_value = "target/dist")]
     output: PathBuf,
-    /// The binary to use [default: a release build]
-    #[arg(long, value_name = "FILE")]
-    binary: Option<PathBuf>,
+    #[command(flatten)]
+    binary: Binary,
 }
 
 impl Dist {
     pub(crate) fn run(self) -> anyhow::Result<()> {
-        let binary = measure::binary(self.binary)?;
+        let binary = self.binary.path()?;
         fs::create_dir_all(&self.output).with_context(|| format!("cannot make {}", self.output.display()))?;
         let name = format!("windlass-{VERSION}-{OS}-{ARCH}");
         let (archive, chart) = (format!("{name}.tar.gz"), format!("windlass-{VERSION}.tgz"));
 
         pack(&binary, &name, File::create(self.output.join(&archive))?)?;
-        measure::output(Command::new(&binary).args(["manifests", "--chart"]).arg(self.output.join(&chart)))?;
+        workspace::output(
+            Command::new(&binary).args(["manifests", "--chart"]).arg(self.output.join(&chart)),
+        )?;
 
         for file in [archive, chart] {
             let digest = hex::encode(Sha256::digest(fs::read(self.output.join(&file))?));
@@ -50,7 +51,7 @@ fn pack(binary: &Path, folder: &str, to: File) -> anyhow::Result<()> {
     archive.mode(tar::HeaderMode::Deterministic);
     archive.append_path_with_name(binary, format!("{folder}/windlass"))?;
     for file in ["LICENSE", "README.md"] {
-        archive.append_path_with_name(measure::workspace().join(file), format!("{folder}/{file}"))?;
+        archive.append_path_with_name(workspace::root().join(file), format!("{folder}/{file}"))?;
     }
     archive.into_inner()?.finish()?;
     Ok(())

@@ -3,7 +3,6 @@
 //! The test `releases::formats` restores each such file, and knows these resources by name.
 
 use std::fs;
-use std::path::PathBuf;
 use std::time::Duration;
 
 use anyhow::ensure;
@@ -13,8 +12,8 @@ use windlass_cluster::Object;
 use windlass_sandbox::{ChartServer, Sandbox, pack_chart, tools};
 
 use crate::admin::{Admin, default_account_as_admin, eventually, is_ready, object, resource};
-use crate::measure::{self, output};
 use crate::operator::Operator;
+use crate::workspace::{self, Binary, output};
 
 const HOME: &str = "default";
 /// Each owner comes before what it owns. Workloads are left out, so that the records must bring them back.
@@ -26,17 +25,16 @@ const PAGE: &str = "apiVersion: v1\nkind: ConfigMap\nmetadata: {name: {{ .Values
 
 #[derive(Args)]
 pub(crate) struct Fixture {
-    /// Run this program, in place of a fresh release build
-    #[arg(long, value_name = "FILE")]
-    windlass: Option<PathBuf>,
+    #[command(flatten)]
+    binary: Binary,
 }
 
 impl Fixture {
     pub(crate) fn run(self) -> anyhow::Result<()> {
         let path = concat!("crates/windlass/tests/stored/", env!("CARGO_PKG_VERSION"), ".jsonl");
-        let file = measure::workspace().join(path);
+        let file = workspace::root().join(path);
         ensure!(!file.exists(), "{path} exists, and a version's fixture is never written again");
-        let mut operator = Operator::idle(&measure::binary(self.windlass)?, Sandbox::start()?)?;
+        let mut operator = Operator::idle(&self.binary.path()?, Sandbox::start()?)?;
         operator.restart(&["--lease-namespace", HOME])?;
         let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
         runtime.block_on(populate(&operator))?;

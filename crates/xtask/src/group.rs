@@ -2,7 +2,6 @@
 
 use std::collections::HashMap;
 use std::hint::black_box;
-use std::path::PathBuf;
 use std::time::{Duration, Instant};
 
 use anyhow::Context;
@@ -18,22 +17,22 @@ use windlass_bundle::step::STEP;
 use windlass_sandbox::script;
 use windlass_services::Group;
 
-use crate::measure::{self, median};
+use crate::measure::median;
 use crate::operator::Operator;
+use crate::workspace::Binary;
 
 const LAYERS: usize = 10;
 const PATIENCE: Duration = Duration::from_mins(5);
 
 #[derive(Args)]
 pub(crate) struct Groups {
-    /// Measure this program, in place of a fresh release build
-    #[arg(long, value_name = "FILE")]
-    windlass: Option<PathBuf>,
+    #[command(flatten)]
+    binary: Binary,
 }
 
 impl Groups {
     pub(crate) fn run(self) -> anyhow::Result<()> {
-        let windlass = measure::binary(self.windlass)?;
+        let windlass = self.binary.path()?;
         println!("| Services | Time per service, against 50 |\n|--:|--:|");
         let sizes = [50, 100, 200, 400];
         let times = sizes.map(seconds_per_service).into_iter().collect::<anyhow::Result<Vec<_>>>()?;

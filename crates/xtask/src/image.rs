@@ -6,7 +6,7 @@ use std::path::PathBuf;
 use anyhow::Context;
 use clap::Args;
 
-use crate::measure;
+use crate::workspace::Binary;
 
 #[derive(Args)]
 pub(crate) struct Image {
@@ -19,14 +19,13 @@ pub(crate) struct Image {
     /// Write only the image's files, into this folder
     #[arg(long, value_name = "FOLDER", conflicts_with_all = ["tag", "output"])]
     unpack: Option<PathBuf>,
-    /// The binary to use [default: a release build]
-    #[arg(long, value_name = "FILE")]
-    binary: Option<PathBuf>,
+    #[command(flatten)]
+    binary: Binary,
 }
 
 impl Image {
     pub(crate) fn run(self) -> anyhow::Result<()> {
-        let binary = measure::binary(self.binary)?;
+        let binary = self.binary.path()?;
         let image = windlass_sandbox::Image::of_windlass(&self.tag, &binary)?;
         if let Some(folder) = self.unpack {
             return Ok(image.unpack(&folder)?);

@@ -1,6 +1,6 @@
 //! `cargo xtask bench index`.
 
-use std::path::{Path, PathBuf};
+use std::path::Path;
 use std::process::Command;
 use std::time::{Duration, Instant};
 
@@ -13,8 +13,9 @@ use kube::{Api, Client};
 use windlass_api::repository::{Catalogue, Repository, RepositorySpec};
 use windlass_sandbox::{ChartServer, WebResponse, WebServer, tools};
 
-use crate::measure::{self, Cost, median, output};
+use crate::measure::{self, Cost, median};
 use crate::operator::Operator;
+use crate::workspace::{self, Binary, output};
 
 const PATIENCE: Duration = Duration::from_mins(5);
 
@@ -26,9 +27,8 @@ pub(crate) struct Index {
     /// How often to measure each
     #[arg(long, default_value_t = 3, value_parser = clap::value_parser!(u8).range(1..))]
     runs: u8,
-    /// Measure this program, in place of a fresh release build
-    #[arg(long, value_name = "FILE")]
-    windlass: Option<PathBuf>,
+    #[command(flatten)]
+    binary: Binary,
 }
 
 /// One sync, by an operator that has done nothing else. Times count from the creation of the Repository.
@@ -43,8 +43,8 @@ struct Measurement {
 
 impl Index {
     pub(crate) fn run(self) -> anyhow::Result<()> {
-        let make_index = measure::shared("tools/make-index")?;
-        let windlass = measure::binary(self.windlass)?;
+        let make_index = workspace::shared("tools/make-index")?;
+        let windlass = self.binary.path()?;
         let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
         println!(
             "| Index | Charts | Versions | Helm | Ready | Speed-up | All Charts written | Speed-up \

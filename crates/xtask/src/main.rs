@@ -13,6 +13,7 @@ mod operator;
 mod render;
 mod soak;
 mod upgrade;
+mod workspace;
 
 use clap::{Parser, Subcommand};
 

@@ -1,10 +1,9 @@
-//! Builds the binary, and measures whole processes.
+//! Measures whole processes.
 
-use std::path::{Path, PathBuf};
 use std::process::{Command, Stdio};
 use std::time::Instant;
 
-use anyhow::{Context, ensure};
+use anyhow::Context;
 use wait4::Wait4;
 
 /// What a process took.
@@ -70,53 +69,4 @@ pub(crate) fn median(numbers: impl IntoIterator<Item = f64>) -> f64 {
     let mut numbers = Vec::from_iter(numbers);
     numbers.sort_by(f64::total_cmp);
     numbers.get(numbers.len() / 2).copied().unwrap_or(f64::NAN)
-}
-
-/// Runs a command that must succeed, and returns what it printed.
-pub(crate) fn output(command: &mut Command) -> anyhow::Result<Vec<u8>> {
-    let output =
-        command.stderr(Stdio::inherit()).output().with_context(|| format!("cannot run {command:?}"))?;
-    ensure!(output.status.success(), "{command:?} failed");
-    Ok(output.stdout)
-}
-
-/// The full path of the program that was asked for, or else of a fresh release build.
-pub(crate) fn binary(given: Option<PathBuf>) -> anyhow::Result<PathBuf> {
-    let path = given.map_or_else(release_binary, Ok)?;
-    path.canonicalize().with_context(|| format!("cannot find {}", path.display()))
-}
-
-/// Builds `windlass` in release mode, and returns its path.
-pub(crate) fn release_binary() -> anyhow::Result<PathBuf> {
-    let mut cargo = Command::new(env!("CARGO"));
-    cargo.args(["build", "--release", "--bin=windlass", "--message-format=json-render-diagnostics"]);
-    let built = cargo.current_dir(workspace()).stderr(Stdio::inherit()).output()?;
-    ensure!(built.status.success(), "the release build failed");
-    let mut messages = serde_json::Deserializer::from_slice(&built.stdout).into_iter::<serde_json::Value>();
-    messages
-        .find_map(|message| Some(message.ok()?["executable"].as_str()?.into()))
-        .context("Cargo built no program")
-}
-
-/// Runs this very command line with a release build of this program.
-pub(crate) fn run_again_optimised() -> anyhow::Result<()> {
-    let mut cargo = Command::new(env!("CARGO"));
-    cargo
-        .args(["run", "--release", "--package=xtask", "--manifest-path"])
-        .arg(workspace().join("Cargo.toml"));
-    ensure!(cargo.arg("--").args(std::env::args_os().skip(1)).status()?.success(), "the run failed");
-    Ok(())
-}
-
-/// A path within the folder `shared` beside the workspace.
-pub(crate) fn shared(path: &str) -> anyhow::Result<PathBuf> {
-    workspace()
-        .join("../shared")
-        .join(path)
-        .canonicalize()
-        .with_context(|| format!("this needs ../shared/{path}"))
-}
-
-pub(crate) fn workspace() -> PathBuf {
-    Path::new(env!("CARGO_MANIFEST_DIR")).join("../..")
 }

@@ -5,9 +5,10 @@ use std::path::{Path, PathBuf};
 use std::process::{Child, Command};
 
 use anyhow::Context;
-use windlass_sandbox::{Sandbox, tools};
+use windlass_sandbox::Sandbox;
 
-use crate::measure::{Usage, output};
+use crate::measure::Usage;
+use crate::workspace::output;
 
 /// Its name in the audit log.
 pub(crate) const USER: &str = "operator";
@@ -30,11 +31,7 @@ impl Operator {
     pub(crate) fn idle(windlass: &Path, sandbox: Sandbox) -> anyhow::Result<Self> {
         let idle = Self { process: None, windlass: windlass.to_owned(), sandbox };
         fs::write(idle.sandbox.folder().join("api.yaml"), idle.windlass(&["manifests", "--api-only"])?)?;
-        let kubectl = |arguments| output(&mut idle.command(&tools::kubectl()?, arguments));
-        kubectl(&["apply", "--server-side", "--filename=api.yaml"])?;
-        let wait = || kubectl(&["wait", "--for=condition=Established", "--timeout=5m", "crd", "--all"]);
-        // kubectl gives up at once on a CRD that has no conditions yet.
-        wait().or_else(|_| wait())?;
+        idle.windlass(&["apply", "--filename=api.yaml"])?;
         Ok(idle)
     }
 

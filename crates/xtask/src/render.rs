@@ -9,6 +9,7 @@ use clap::Args;
 use windlass_sandbox::{pack_chart, tools};
 
 use crate::measure::{self, Cost, median};
+use crate::workspace::{self, Binary};
 
 const WELL_KNOWN: [&str; 6] = [
     "stefanprodan/podinfo",
@@ -26,9 +27,8 @@ const RUNS: usize = 11;
 
 #[derive(Args)]
 pub(crate) struct Render {
-    /// Measure this program, in place of a fresh release build
-    #[arg(long, value_name = "FILE")]
-    windlass: Option<PathBuf>,
+    #[command(flatten)]
+    binary: Binary,
 }
 
 /// Helm, then Windlass.
@@ -36,8 +36,8 @@ struct Programs([PathBuf; 2]);
 
 impl Render {
     pub(crate) fn run(self) -> anyhow::Result<()> {
-        let charts = measure::shared("charts")?;
-        let programs = Programs([tools::helm4()?, measure::binary(self.windlass)?]);
+        let charts = workspace::shared("charts")?;
+        let programs = Programs([tools::helm4()?, self.binary.path()?]);
 
         println!(
             "| Chart | Helm | Windlass | Speed-up | Helm's memory | Windlass's memory |\n|---|--:|--:|--:|--:|--:|"

@@ -8,7 +8,6 @@ mod steady;
 mod windlass;
 mod workload;
 
-use std::path::PathBuf;
 use std::time::Instant;
 
 use clap::{Args, ValueEnum};
@@ -17,7 +16,7 @@ use windlass_sandbox::{Options, Sandbox};
 use self::audit::AuditLog;
 use self::control_plane::ControlPlane;
 use self::workload::{Phase, Workload};
-use crate::measure;
+use crate::workspace::{self, Binary};
 
 #[derive(Args)]
 pub(crate) struct Fleet {
@@ -36,9 +35,8 @@ pub(crate) struct Fleet {
     /// List the operator's requests by verb and resource
     #[arg(long)]
     requests: bool,
-    /// Measure this program, in place of a fresh release build
-    #[arg(long, value_name = "FILE")]
-    windlass: Option<PathBuf>,
+    #[command(flatten)]
+    binary: Binary,
 }
 
 #[derive(Clone, Copy, PartialEq, Eq, ValueEnum)]
@@ -91,9 +89,9 @@ impl Fleet {
     pub(crate) fn run(self) -> anyhow::Result<()> {
         if cfg!(debug_assertions) && self.windlass.is_none() {
             // The floor runs in this process, and a slow one would flatter the operator.
-            return measure::run_again_optimised();
+            return workspace::run_again_optimised();
         }
-        let program = measure::binary(self.windlass.clone())?;
+        let program = self.binary.path()?;
         let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
         let largest = self.podinfo.iter().copied().max().filter(|_| !self.no_rest);
         let mut rounds = self.podinfo.iter().map(|&count| Workload::podinfo(count)).collect::<Vec<_>>();

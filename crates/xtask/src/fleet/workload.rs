@@ -5,7 +5,7 @@ use std::path::PathBuf;
 use serde_json::{Value, json};
 
 use crate::admin::{Admin, for_each, object, resource};
-use crate::measure;
+use crate::workspace;
 
 /// The name of the Repository in each namespace.
 pub(super) const REPOSITORY: &str = "charts";
@@ -44,14 +44,14 @@ pub(super) struct Member {
 impl Workload {
     /// With no replicas, as in Flux's benchmark, so that no time goes to pods.
     pub(super) fn podinfo(count: u32) -> anyhow::Result<Self> {
-        let archive = measure::shared("charts/stefanprodan/podinfo.tgz")?;
+        let archive = workspace::shared("charts/stefanprodan/podinfo.tgz")?;
         let values = |revision| json!({"replicaCount": 0, "ui": {"message": format!("revision {revision}")}});
         Ok(Self { chart: "podinfo", archive, count, shares_namespace: true, values })
     }
 
     /// Without its CRDs, which only one release could own, and its hook, which the floor could not run.
     pub(super) fn argo_cd(count: u32) -> anyhow::Result<Self> {
-        let archive = measure::shared("charts/argoproj/argo-cd.tgz")?;
+        let archive = workspace::shared("charts/argoproj/argo-cd.tgz")?;
         let values = |revision: u32| {
             json!({
                 "crds": {"install": false},

@@ -4,7 +4,6 @@
 
 mod model;
 
-use std::path::PathBuf;
 use std::time::{Duration, Instant};
 
 use anyhow::{Context, ensure};
@@ -13,13 +12,15 @@ use windlass_sandbox::{ChartServer, Sandbox};
 
 use self::model::Model;
 use crate::admin::{Admin, eventually};
-use crate::measure::{self, median};
+use crate::measure::median;
 use crate::operator::Operator;
+use crate::workspace::Binary;
 
 /// A short Lease and short pauses, so that there is time for many failures.
 const FLAGS: [&str; 2] = ["--lease-duration=6s", "--max-backoff=2s"];
 /// A Lease that a busy machine cannot cost the one process of the calm.
 const CALM_FLAGS: [&str; 2] = ["--lease-duration=2m", "--max-backoff=2s"];
+const LONGEST: Duration = Duration::from_mins(10);
 const BETWEEN_EDITS: Duration = Duration::from_millis(100);
 const TO_CONVERGE: Duration = Duration::from_secs(90);
 /// By how much memory may grow from the middle third of the calm to the last.
@@ -30,12 +31,11 @@ pub(crate) struct Soak {
     /// Decides the edits, the failures and their order
     #[arg(long, default_value_t = 1)]
     seed: u64,
-    /// For how many seconds to edit. The run takes at most three minutes more
+    /// For how many seconds to edit. A run that lasts ten minutes fails
     #[arg(long, default_value_t = 360, value_parser = clap::value_parser!(u64).range(30..=420))]
     seconds: u64,
-    /// Run this program, in place of a fresh release build
-    #[arg(long, value_name = "FILE")]
-    windlass: Option<PathBuf>,
+    #[command(flatten)]
+    binary: Binary,
 }
 
 struct Run {
@@ -48,7 +48,7 @@ struct Run {
 
 impl Soak {
     pub(crate) fn run(self) -> anyhow::Result<()> {
-        let mut operator = Operator::idle(&measure::binary(self.windlass)?, Sandbox::start()?)?;
+        let mut operator = Operator::idle(&self.binary.path()?, Sandbox::start()?)?;
         operator.restart(&FLAGS)?;
         let (charts, length) = (ChartServer::start()?, Duration::from_secs(self.seconds));
         let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
@@ -62,7 +62,8 @@ impl Soak {
             run.calm(length * 2 / 5).await?;
             run.converge().await
         };
-        runtime.block_on(soak).with_context(|| format!("the soak failed with --seed={}", self.seed))
+        let bounded = async { tokio::time::timeout(LONGEST, soak).await.context("it took ten minutes")? };
+        runtime.block_on(bounded).with_context(|| format!("the soak failed with --seed={}", self.seed))
     }
 }
 

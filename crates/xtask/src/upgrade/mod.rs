@@ -14,7 +14,7 @@ use windlass_sandbox::Fleet;
 use windlass_sandbox::tools::{self, KUBERNETES_VERSION};
 
 use self::operator::{Operator, Process};
-use crate::measure::{binary, output};
+use crate::workspace::{Binary, output};
 
 const NODES: u8 = 3;
 const PATIENCE: Duration = Duration::from_mins(40);
@@ -23,9 +23,8 @@ const FEWEST_LOOKS: u32 = 20;
 
 #[derive(Args)]
 pub(crate) struct Upgrade {
-    /// The binary to run, in place of a fresh release build
-    #[arg(long, value_name = "FILE")]
-    windlass: Option<PathBuf>,
+    #[command(flatten)]
+    binary: Binary,
     /// How many of the nodes are of the control plane
     #[arg(long, default_value_t = 1, value_parser = clap::value_parser!(u8).range(1..=3))]
     control_planes: u8,
@@ -41,7 +40,7 @@ struct Stage {
 
 impl Upgrade {
     pub(crate) fn run(self) -> anyhow::Result<()> {
-        let windlass = binary(self.windlass)?;
+        let windlass = self.binary.path()?;
         let stage = Stage { fleet: Fleet::start(NODES, self.control_planes)?, windlass };
         println!("The cluster is up, and its kubeconfig is {}", stage.fleet.kubeconfig().display());
         let mut operator = if self.in_cluster { Operator::install(&stage)? } else { Operator::run(&stage)? };

@@ -11,7 +11,7 @@ use windlass_sandbox::tools::KUBERNETES_VERSION;
 use windlass_sandbox::{Fleet, FleetHost, Image, WebResponse, WebServer};
 
 use super::Stage;
-use crate::measure::output;
+use crate::workspace::output;
 
 /// Killed when dropped.
 pub(super) struct Process(pub(super) Child);
@@ -29,8 +29,9 @@ pub(super) enum Operator {
 
 impl Operator {
     pub(super) fn run(stage: &Stage) -> anyhow::Result<Self> {
-        stage.apply(output(&mut stage.command(&stage.windlass, &["manifests", "--api-only"]))?)?;
-        stage.kubectl(&["wait", "--for=condition=Established", "--timeout=5m", "crd", "--all"])?;
+        let windlass = |arguments| output(&mut stage.command(&stage.windlass, arguments));
+        std::fs::write(stage.fleet.folder().join("api.yaml"), windlass(&["manifests", "--api-only"])?)?;
+        windlass(&["apply", "--filename=api.yaml"])?;
         Ok(Self::Beside { process: stage.start(&["run"])?, restarts: 0, mirror: mirror()? })
     }
 
