@@ -22,6 +22,11 @@ jobs:
         with:
           persist-credentials: false
       - run: rustup toolchain install 1.95 --profile minimal && rustup default 1.95
+      - name: Give a real node what Ubuntu lacks
+        run: |
+          sudo apt-get update
+          sudo apt-get install --yes debian-archive-keyring mmdebstrap
+          sudo modprobe br_netfilter
       - run: sudo --preserve-env env "PATH=$PATH" "HOME=$HOME" cargo xtask ${{ matrix.task }}
 
   image:
