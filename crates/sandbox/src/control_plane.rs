@@ -46,7 +46,7 @@ impl ControlPlane<'_> {
                 "--data-dir=etcd --unsafe-no-fsync --heartbeat-interval=100 --election-timeout=500
                  --listen-client-urls={client} --advertise-client-urls={client}
                  --cert-file=server.crt --key-file=server.key --client-cert-auth --trusted-ca-file=ca.crt
-                 --enable-grpc-gateway=false
+                 --enable-grpc-gateway=false --quota-backend-bytes=8589934592
                  --listen-peer-urls={peer} --initial-advertise-peer-urls={peer} --initial-cluster=default={peer}"
             ),
         )?;

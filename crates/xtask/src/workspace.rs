@@ -14,6 +14,10 @@ pub(crate) struct Binary {
 }
 
 impl Binary {
+    pub(crate) fn is_given(&self) -> bool {
+        self.windlass.is_some()
+    }
+
     /// The full path of the program that was asked for, or else of a fresh release build.
     pub(crate) fn path(&self) -> anyhow::Result<PathBuf> {
         let path = self.windlass.clone().map_or_else(release_binary, Ok)?;

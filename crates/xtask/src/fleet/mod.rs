@@ -87,7 +87,7 @@ fn fresh_sandbox() -> anyhow::Result<Sandbox> {
 
 impl Fleet {
     pub(crate) fn run(self) -> anyhow::Result<()> {
-        if cfg!(debug_assertions) && self.windlass.is_none() {
+        if cfg!(debug_assertions) && !self.binary.is_given() {
             // The floor runs in this process, and a slow one would flatter the operator.
             return workspace::run_again_optimised();
         }

@@ -5,8 +5,9 @@ use std::path::Path;
 use std::time::Duration;
 
 use anyhow::{Context, ensure};
-use futures::{StreamExt, TryStreamExt};
+use futures::{Stream, StreamExt, TryStreamExt};
 use k8s_openapi::api::core::v1::Secret;
+use kube::ResourceExt;
 use kube::api::DynamicObject;
 use kube::runtime::WatchStreamExt;
 use kube::runtime::watcher::{self, Event};
@@ -80,25 +81,41 @@ async fn lap(operator: &Operator, admin: &Admin, workload: &Workload, phase: Pha
         Phase::Uninstall => admin.delete(&releases.at(&member.namespace, &member.name)).await,
         _ => admin.apply(&workload.release(&member, phase.revision())).await.map(drop),
     });
-    let wait = async {
-        let mut waiting: HashSet<_> = workload.members().map(|member| member.name).collect();
-        while !waiting.is_empty() {
-            let next = tokio::time::timeout(STALLED, events.next()).await.ok().flatten();
-            let done = match next.with_context(|| format!("{} releases are stuck", waiting.len()))? {
-                Ok(Event::Delete(gone)) => Some(json!(gone)),
-                Ok(Event::Apply(release) | Event::InitApply(release)) if phase != Phase::Uninstall => {
-                    Some(json!(release))
-                        .filter(|it| is_ready(it) && it["metadata"]["generation"] == phase.revision())
-                }
-                _ => None,
-            };
-            done.map(|release| waiting.remove(release.name()));
-        }
-        Ok(())
-    };
-    futures::try_join!(ask, wait)?;
+    futures::try_join!(ask, until_done(events, workload, phase))?;
     let after = operator.usage()?;
-    stopwatch.stop(after.cpu_seconds - before.cpu_seconds, Some(after.peak_mib))
+    let lap = stopwatch.stop(after.cpu_seconds - before.cpu_seconds, Some(after.peak_mib))?;
+    eprintln!("{phase:?} of {} took {:.1} s", workload.count, lap.seconds);
+    Ok(lap)
+}
+
+async fn until_done(
+    mut events: impl Stream<Item = watcher::Result<Event<DynamicObject>>> + Unpin,
+    workload: &Workload,
+    phase: Phase,
+) -> anyhow::Result<()> {
+    let mut waiting: HashSet<_> = workload.members().map(|member| member.name).collect();
+    let mut listed = HashSet::new();
+    while !waiting.is_empty() {
+        let next = tokio::time::timeout(STALLED, events.next()).await.ok().flatten();
+        let Ok(event) = next.with_context(|| format!("{} releases are stuck", waiting.len()))? else {
+            continue;
+        };
+        match (phase, event) {
+            (Phase::Uninstall, Event::Delete(gone)) => drop(waiting.remove(&gone.name_any())),
+            // A watch that fell behind lists anew, and tells of no deletion that it missed.
+            (Phase::Uninstall, Event::Init) => listed.clear(),
+            (Phase::Uninstall, Event::InitApply(release)) => drop(listed.insert(release.name_any())),
+            (Phase::Uninstall, Event::InitDone) => waiting.retain(|name| listed.contains(name)),
+            (Phase::Install | Phase::Upgrade, Event::Apply(release) | Event::InitApply(release)) => {
+                let release = json!(release);
+                if is_ready(&release) && release["metadata"]["generation"] == phase.revision() {
+                    waiting.remove(release.name());
+                }
+            }
+            _ => {}
+        }
+    }
+    Ok(())
 }
 
 async fn specimen(admin: &Admin, workload: &Workload) -> anyhow::Result<Specimen> {

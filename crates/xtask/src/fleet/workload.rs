@@ -30,8 +30,9 @@ pub(super) struct Workload {
     pub(super) chart: &'static str,
     pub(super) archive: PathBuf,
     pub(super) count: u32,
-    /// Some charts give objects fixed names, so that a namespace can hold only one release.
-    shares_namespace: bool,
+    /// Some charts give objects fixed names, so that a namespace can hold only one release. For the others there is
+    /// a limit too, since each sync of a Deployment goes through all the ReplicaSets of its namespace.
+    per_namespace: u32,
     values: fn(revision: u32) -> Value,
 }
 
@@ -46,7 +47,7 @@ impl Workload {
     pub(super) fn podinfo(count: u32) -> anyhow::Result<Self> {
         let archive = workspace::shared("charts/stefanprodan/podinfo.tgz")?;
         let values = |revision| json!({"replicaCount": 0, "ui": {"message": format!("revision {revision}")}});
-        Ok(Self { chart: "podinfo", archive, count, shares_namespace: true, values })
+        Ok(Self { chart: "podinfo", archive, count, per_namespace: 1000, values })
     }
 
     /// Without its CRDs, which only one release could own, and its hook, which the floor could not run.
@@ -59,13 +60,13 @@ impl Workload {
                 "global": {"podAnnotations": {"revision": revision.to_string()}},
             })
         };
-        Ok(Self { chart: "argo-cd", archive, count, shares_namespace: false, values })
+        Ok(Self { chart: "argo-cd", archive, count, per_namespace: 1, values })
     }
 
     pub(super) fn members(&self) -> impl Iterator<Item = Member> {
-        (0..self.count).map(|index| {
-            let name = format!("{}-{index}", self.chart);
-            Member { namespace: if self.shares_namespace { "fleet".into() } else { name.clone() }, name }
+        (0..self.count).map(|index| Member {
+            namespace: format!("fleet-{}", index / self.per_namespace),
+            name: format!("{}-{index}", self.chart),
         })
     }
 
