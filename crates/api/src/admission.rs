@@ -113,6 +113,13 @@ pub fn guard() -> [Value; 2] {
     ]
 }
 
+/// Whether the refusal of a probe shows that the API server enforces policies, and so a guard that it holds.
+///
+/// Of several policies that refuse a request, it names one at random.
+pub fn shows_enforcement(refusal: &str) -> bool {
+    refusal.contains("ValidatingAdmissionPolicy '")
+}
+
 /// The MutatingAdmissionPolicy and its binding, in the API version that the cluster serves.
 pub fn recorder(version: &str) -> [Value; 2] {
     let mut variables = variables();

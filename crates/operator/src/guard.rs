@@ -1,7 +1,7 @@
 //! Knows whether the admission policy that guards identities is in force. Without it a requester could be
 //! forged, so nobody is impersonated.
 
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use futures::{Stream, StreamExt};
 use k8s_openapi::api::admissionregistration::v1::{
@@ -20,6 +20,8 @@ use windlass_cluster::{Actor, ApiError, Object, Resource};
 use crate::Context;
 
 const REMEDY: &str = "apply the output of `windlass manifests --api-only`";
+/// Until the first verdict nothing is done and no status says why, so a refusal that lasts this long becomes one.
+const FIRST_VERDICT: Duration = Duration::from_secs(10);
 
 /// Why the guard is not in force, if it is not.
 type Verdict = Result<(), String>;
@@ -58,10 +60,15 @@ impl Guard {
             futures::stream::select(policy, changes::<ValidatingAdmissionPolicyBinding>(&own)).boxed();
         let help = "Whether the admission policy that guards identities is in force";
         let in_force: Gauge = context.settings.monitor.register("guard_in_force", help, Gauge::default());
+        let started = Instant::now();
+        let is_overdue = || self.0.borrow().is_none() && started.elapsed() > FIRST_VERDICT;
         loop {
             let verdict = check(&own, &context.settings.lease.namespace).await;
             match &verdict {
                 Ok(verdict) => self.publish(verdict),
+                Err(error) if is_overdue() && (error.is_from_webhook() || error.is_forbidden()) => {
+                    self.publish(&Err(format!("the admission policy cannot be checked: {error}")));
+                }
                 Err(error) => tracing::warn!(%error, "cannot check the admission policy"),
             }
             in_force.set(self.in_force().is_ok().into());
@@ -121,8 +128,7 @@ async fn check(own: &Actor, namespace: &str) -> Result<Verdict, ApiError> {
     let dry_run = PostParams { dry_run: true, field_manager: None };
     match Api::namespaced(own.client(), namespace).create(&dry_run, &probe).await.map_err(ApiError::from) {
         Ok(_) => Ok(Err(format!("the API server does not enforce ValidatingAdmissionPolicy {GUARD}"))),
-        // Only its text tells our policy's refusal from that of RBAC or of another policy.
-        Err(refusal) if refusal.is_forbidden() && refusal.to_string().contains(GUARD) => Ok(Ok(())),
+        Err(refusal) if admission::shows_enforcement(&refusal.to_string()) => Ok(Ok(())),
         Err(other) => Err(other),
     }
 }

@@ -78,11 +78,12 @@ impl Session {
         let address = Resource::of::<Release>().at(self.namespace(), "guard-probe");
         let mut probe = json!(Release::new(&address.name, windlass_api::release::ReleaseSpec::default()));
         (probe["spec"]["manifests"], probe["metadata"]["annotations"]) = (json!(""), json!({PROBE: ""}));
+        // For a user who may not read the policy, only its own name is proof.
+        let is_proof =
+            |text: &str| text.contains(GUARD) || (stored.is_ok() && admission::shows_enforcement(text));
         match self.actor().apply(&address, &probe, Apply { manager: MANAGER, dry_run: true }).await {
             Ok(_) => Ok(idle(format!("the API server does not enforce the policy {GUARD}"))),
-            Err(refusal) if refusal.to_string().contains(GUARD) => {
-                Ok(Outcome::ok("it refuses a forged identity"))
-            }
+            Err(refusal) if is_proof(&refusal.to_string()) => Ok(Outcome::ok("it refuses a forged identity")),
             // Whatever keeps the user from writing a Release is another check's finding.
             Err(_) => stored.map(|_| Outcome::ok("it is the one that this version needs")),
         }

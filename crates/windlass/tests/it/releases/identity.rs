@@ -8,7 +8,7 @@ use windlass_sandbox::{ApiRequest, FaultProxy, Options, Verdict};
 
 use super::objects::*;
 use super::steps::{ANY, from_chart, writes};
-use crate::harness::{Lab, Operator, resource, sandbox_with};
+use crate::harness::{Lab, Operator, SANDBOX, resource, sandbox_with};
 
 fn in_namespace(object: Value, namespace: &str) -> Value {
     with(object, json!({"metadata": {"namespace": namespace}}))
@@ -151,6 +151,26 @@ async fn a_service_account_serves_without_the_mutating_policy_and_nothing_withou
     assert_eq!(lab.value_of("a").await, "1");
     lab.apply(binding).await;
     lab.at_revision("web", 2).await;
+}
+
+#[tokio::test]
+async fn a_webhook_that_stops_the_guards_probe_is_named_and_another_policy_stops_nothing() {
+    let (mut lab, proxy) = (Lab::idle(&SANDBOX).await, FaultProxy::start(&SANDBOX).unwrap());
+    let refuse_probes = |code, message: &'static str| {
+        proxy.set_rule(move |it| {
+            let is_probe = it.method == "POST" && it.path.ends_with("/releases");
+            if is_probe { Verdict::Fail(code, message.into()) } else { Verdict::Pass }
+        });
+    };
+    refuse_probes(500, "failed calling webhook \"labels.example.com\": connection refused");
+    lab.operator.start(proxy.kubeconfig(), &[]);
+
+    let message = lab.refused("web", manifests(&[config_map("a", "1")]), Reason::GuardMissing).await;
+
+    assert!(message.contains("labels.example.com"), "{message}");
+    assert!(lab.managed("ConfigMap").await.is_empty());
+    refuse_probes(422, "ValidatingAdmissionPolicy 'labels' with binding 'labels' denied request: no team");
+    lab.at_revision("web", 1).await;
 }
 
 #[tokio::test]
