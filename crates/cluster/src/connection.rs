@@ -15,6 +15,9 @@ use windlass_api::Identity;
 use crate::api_changes::changes_apis;
 use crate::{Actor, ApiError, Discovery, Fence};
 
+/// Longer than a quiet watch, which the API server ends after 290 seconds.
+const LONGEST_SILENCE: Duration = Duration::from_secs(310);
+
 /// A cluster, with the credentials that the process was given.
 #[derive(Clone)]
 pub struct Cluster {
@@ -25,10 +28,8 @@ pub struct Cluster {
 
 impl Cluster {
     /// Sets up a connection pool. Nothing is sent yet.
-    pub fn connect(mut config: Config) -> Result<Self, ApiError> {
-        // The client's own retries would hold a worker for minutes; controllers requeue instead.
-        config.default_retry = false;
-        let client = Client::try_from(config)?;
+    pub fn connect(config: Config) -> Result<Self, ApiError> {
+        let client = Client::try_from(bounded(config))?;
         let discovery = Arc::new(Discovery::new(Actor::new(client.clone())));
         Ok(Self { client, discovery, fence: None })
     }
@@ -104,6 +105,16 @@ impl Cluster {
     }
 }
 
+/// Settings under which no request waits for ever.
+pub(crate) fn bounded(mut config: Config) -> Config {
+    // The client's own retries would hold a worker for minutes; controllers requeue instead.
+    config.default_retry = false;
+    // The list before a watch has no other limit, and a load balancer may drop a connection without a word.
+    config.read_timeout = Some(LONGEST_SILENCE);
+    config.reset_reader_on_write = true;
+    config
+}
+
 #[derive(Clone, Copy, Debug, thiserror::Error)]
 enum Unsendable {
     #[error("the write was not sent, since this operator no longer holds its Lease")]
@@ -132,6 +143,8 @@ fn impersonation(identity: &Identity) -> Result<Vec<(HeaderName, HeaderValue)>, 
 
 #[cfg(test)]
 mod tests {
+    use kube::api::{Request, WatchParams};
+
     use super::*;
 
     fn user(name: &str) -> Identity {
@@ -143,6 +156,17 @@ mod tests {
         for name in ["", " ", " admin", "ada\r\nImpersonate-Group: system:masters"] {
             assert!(impersonation(&user(name)).is_err(), "{name:?}");
         }
+    }
+
+    #[test]
+    fn a_silent_connection_is_given_up_but_not_before_a_quiet_watch_ends() {
+        let watch = Request::new("/api/v1/pods").watch(&WatchParams::default(), "0").unwrap();
+        let (_, rest) = watch.uri().query().unwrap().split_once("timeoutSeconds=").unwrap();
+        let quiet = Duration::from_secs(rest.split('&').next().unwrap().parse().unwrap());
+
+        let config = bounded(Config::new("https://127.0.0.1".parse().unwrap()));
+
+        assert!(config.read_timeout.is_some_and(|limit| limit > quiet) && config.reset_reader_on_write);
     }
 
     #[test]

@@ -9,6 +9,7 @@ use kube::Client;
 use kube::client::Body;
 use parking_lot::Mutex;
 
+use crate::connection::bounded;
 use crate::kubeconfig::{self, KubeconfigError};
 use crate::{Actor, ApiError, Cluster, Object, Resource};
 
@@ -31,8 +32,7 @@ pub struct Greeting {
 impl Login {
     /// Reads one context of a kubeconfig. Only one that `is_trusted` may run a command or name a file.
     pub async fn new(text: &str, context: Option<&str>, is_trusted: bool) -> Result<Self, KubeconfigError> {
-        let mut config = kubeconfig::load(text, context, is_trusted).await?;
-        config.default_retry = false;
+        let config = bounded(kubeconfig::load(text, context, is_trusted).await?);
         let server = config.cluster_url.clone();
         // This is where a trusted kubeconfig's command runs.
         match tokio::task::spawn_blocking(|| Client::try_from(config)).await {
