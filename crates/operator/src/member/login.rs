@@ -28,6 +28,11 @@ impl Session {
         Self { secret, login: None }
     }
 
+    /// Has the next login made anew, which runs a kubeconfig's command again.
+    pub(super) fn forget_login(&mut self) {
+        self.login = None;
+    }
+
     /// The Secret is read each time, so that taking away the right to it ends the login too.
     pub(super) async fn login(&mut self, context: &Context, member: &MemberCluster) -> Result<Login, Fault> {
         context.guard.in_force()?;

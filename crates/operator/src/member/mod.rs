@@ -108,19 +108,15 @@ impl Members {
         }
         let timeout =
             member.spec.timeout.map_or(USUAL_TIMEOUT, |it| it.0.clamp(SECOND, Duration::from_mins(1)));
-        let login = session.login(&self.context, member).await?;
-        // A pooled connection may have been closed, so one failure means little.
-        let greeting = tokio::time::timeout(timeout, async {
-            match login.greet().await {
-                Err(ApiError::NoAnswer(_)) => login.greet().await,
-                answered => answered,
-            }
-        });
-        let silent = |_| {
-            let message = format!("its API server did not answer within {}", windlass_api::Duration(timeout));
-            Fault::passing(Reason::ClusterUnreachable, message)
-        };
-        let greeting = greeting.await.map_err(silent)?.map_err(|error| refusal(&error))?;
+        let mut login = session.login(&self.context, member).await?;
+        let mut greeting = greet(&login, timeout).await;
+        if greeting.as_ref().is_err_and(|fault| fault.reason == Reason::Unauthorized) {
+            // A certificate from a command, or a token with no expiry, is not renewed by the client itself.
+            session.forget_login();
+            login = session.login(&self.context, member).await?;
+            greeting = greet(&login, timeout).await;
+        }
+        let greeting = greeting?;
         let pinned =
             member.spec.cluster_id.as_ref().or(member.status.as_ref().and_then(|it| it.cluster_id.as_ref()));
         match pinned.filter(|pinned| **pinned != greeting.id) {
@@ -152,6 +148,21 @@ impl Members {
         }
         Ok(())
     }
+}
+
+async fn greet(login: &Login, timeout: Duration) -> Result<Greeting, Fault> {
+    // A pooled connection may have been closed, so one failure means little.
+    let greeting = tokio::time::timeout(timeout, async {
+        match login.greet().await {
+            Err(ApiError::NoAnswer(_)) => login.greet().await,
+            answered => answered,
+        }
+    });
+    let silent = |_| {
+        let message = format!("its API server did not answer within {}", windlass_api::Duration(timeout));
+        Fault::passing(Reason::ClusterUnreachable, message)
+    };
+    greeting.await.map_err(silent)?.map_err(|error| refusal(&error))
 }
 
 /// A kubeconfig can name any server, so nothing that it answers is quoted.

@@ -296,13 +296,14 @@ async fn rotated_credentials_are_used_and_another_cluster_is_not() {
 async fn a_kubeconfig_runs_a_command_only_if_the_operators_owner_allows_it() {
     let mut lab = Lab::start().await;
     let folder = tempfile::tempdir().unwrap();
-    let witness = folder.path().join("ran");
+    let (witness, answer) = (folder.path().join("ran"), folder.path().join("answer.json"));
     let mut kubeconfig: Value =
         serde_json::from_str(&read(&MEMBER.kubeconfig_for("ada", &["system:masters"]).unwrap())).unwrap();
     let version = "client.authentication.k8s.io/v1";
-    let answer =
-        json!({"apiVersion": version, "kind": "ExecCredential", "status": kubeconfig["users"][0]["user"]});
-    let arguments = json!(["-c", r#"touch "$0"; echo "$1""#, witness, answer.to_string()]);
+    let credential = |status| json!({"apiVersion": version, "kind": "ExecCredential", "status": status});
+    let (good, expired) = (kubeconfig["users"][0]["user"].take(), json!({"token": "expired"}));
+    std::fs::write(&answer, credential(expired).to_string()).unwrap();
+    let arguments = json!(["-c", r#"touch "$0"; cat "$1""#, witness, answer]);
     kubeconfig["users"][0]["user"] = json!({"exec": {"apiVersion": version, "command": "sh", "args": arguments, "interactiveMode": "Never"}});
 
     lab.register("east", &kubeconfig.to_string(), json!({})).await;
@@ -311,8 +312,12 @@ async fn a_kubeconfig_runs_a_command_only_if_the_operators_owner_allows_it() {
     assert!(message.contains("it uses exec") && !witness.exists(), "{message}");
     lab.stop().await;
     lab.operator.start(lab.sandbox.kubeconfig(), &["--trust-kubeconfigs"]);
-    lab.ready(KIND, "east").await;
+    lab.reason(KIND, "east", Reason::Unauthorized).await;
     assert!(witness.exists());
+
+    // The command named no expiry, so only the refusal tells that it must run again.
+    std::fs::write(&answer, credential(good).to_string()).unwrap();
+    lab.ready(KIND, "east").await;
 }
 
 #[tokio::test]
