@@ -79,6 +79,13 @@ impl Watched {
     }
 }
 
+#[derive(Default)]
+struct Findings {
+    drifted: Vec<(Target, Drift)>,
+    /// Why an object could not be compared. The others are repaired all the same: they may be its webhook.
+    fault: Option<Fault>,
+}
+
 impl Pass<'_> {
     pub(super) async fn maintain(&mut self) -> Result<Step, Fault> {
         let Some(entry) = self.state.deployed().cloned() else { return Ok(Step::Stop(self.standing())) };
@@ -87,11 +94,12 @@ impl Pass<'_> {
             self.memory.watched = Watched::default();
             self.site.objects.retain(|_, scope| scope != MANAGED);
         } else {
-            let drifted = self.find_drift(&entry).await?;
+            let Findings { drifted, fault } = self.find_drift(&entry).await?;
             if !drifted.is_empty() && self.has_new_record().await? {
                 return Ok(Step::Again);
             }
             outcome = self.answer_drift(&entry, drifted, outcome).await?;
+            fault.map_or(Ok(()), Err)?;
         }
         let policy = &self.site.policy;
         if policy.inherits && self.memory.ledger.heads().len() > policy.history_limit {
@@ -111,12 +119,12 @@ impl Pass<'_> {
         Ok(Step::Stop(outcome))
     }
 
-    async fn find_drift(&mut self, entry: &Revision) -> Result<Vec<(Target, Drift)>, Fault> {
+    async fn find_drift(&mut self, entry: &Revision) -> Result<Findings, Fault> {
         let watched = &self.memory.watched;
         if watched.revision == Some(entry.revision)
             && !watched.objects.keys().any(|it| watched.is_suspect(it, &self.site))
         {
-            return Ok(Vec::new());
+            return Ok(Findings::default());
         }
         let record = self.record_of(entry).await?;
         let manifest = self.site.manifest(&record, &[], &mut self.memory.secrets).await?;
@@ -127,18 +135,19 @@ impl Pass<'_> {
             manifest.targets.into_iter().filter(|it| watched.is_suspect(&it.address, &self.site)).collect();
         let found =
             together(suspects.iter().map(|target| self.site.drift(target, Trust::Whole)).collect()).await;
-        let mut drifted = Vec::new();
+        let mut findings = Findings::default();
         for (target, drift) in suspects.into_iter().zip(found) {
-            match drift? {
-                Drift::None(summary) => watched.verify(&target.address, summary.as_ref()),
-                drift => drifted.push((target, drift)),
+            match drift {
+                Ok(Drift::None(summary)) => watched.verify(&target.address, summary.as_ref()),
+                Ok(drift) => findings.drifted.push((target, drift)),
+                Err(fault) => findings.fault = findings.fault.or(Some(fault)),
             }
         }
         watched.unserved = manifest.unserved.into_iter().map(|fault| fault.message).collect();
         if !watched.unserved.is_empty() {
             watched.doubt();
         }
-        Ok(drifted)
+        Ok(findings)
     }
 
     /// What looks like drift may be the start of a `helm upgrade` that the watch on records has yet to show.

@@ -3,7 +3,7 @@
 use serde_json::{Value, json};
 use windlass_api::Reason;
 use windlass_cluster::Object;
-use windlass_sandbox::FaultProxy;
+use windlass_sandbox::{FaultProxy, Verdict};
 
 use super::objects::*;
 use super::steps::{condition, from_chart, writes};
@@ -148,6 +148,25 @@ async fn scaling_by_hand_is_drift() {
     lab.patch("Deployment", "web", json!({"spec": {"replicas": 3}})).await;
 
     lab.wait("Deployment", "web", |it| it["spec"]["replicas"] == 1).await;
+}
+
+#[tokio::test]
+async fn a_webhooks_deployment_is_restored_although_that_webhook_refuses_another_object() {
+    let (lab, proxy) = Lab::behind_proxy(&["--max-backoff", "2s"]).await;
+    lab.deploy("web", app()).await;
+    proxy.set_rule(|it| {
+        let is_covered = it.method == "PATCH" && it.path.ends_with("/configmaps/a");
+        if is_covered { Verdict::Fail(500, "failed calling webhook \"web\"".into()) } else { Verdict::Pass }
+    });
+    lab.patch("ConfigMap", "a", json!({"data": {"key": "edited"}})).await;
+    lab.says("failed calling webhook").await;
+
+    lab.delete("Deployment", "web").await;
+
+    lab.wait("Deployment", "web", |it| image_of(it) == "v1").await;
+    proxy.set_rule(|_| Verdict::Pass);
+    lab.wait("ConfigMap", "a", |it| it["data"]["key"] == "1").await;
+    lab.ready("Release", "web").await;
 }
 
 #[tokio::test]

@@ -14,7 +14,7 @@ use windlass_sandbox::{ApiRequest, FaultProxy, Outcome, Sandbox, Verdict};
 
 use super::objects::*;
 use super::steps::{from_chart, record_name};
-use crate::harness::{Client, Lab, eventually, new_namespace, ready_condition, resource, succeed, windlass};
+use crate::harness::{Client, Lab, eventually, new_namespace, resource, succeed, windlass};
 
 const OURS: &str = "windlass.dev/executor";
 
@@ -126,10 +126,6 @@ impl Lab<'_> {
         assert!(self.history("web").await.is_empty());
         self.patch("Pod", &running.pod, json!({"metadata": {"annotations": {HOLD: null}}})).await;
         self.gone("Release", "web").await;
-    }
-
-    async fn says(&self, words: &str) {
-        self.wait("Release", "web", |it| ready_condition(it).text("/message").contains(words)).await;
     }
 }
 

@@ -14,7 +14,7 @@ use windlass_cluster::Object;
 use windlass_sandbox::{ApiRequest, FaultProxy};
 
 use super::objects::{object, revealed, with};
-use crate::harness::{Client, Lab, SANDBOX, eventually, resource};
+use crate::harness::{Client, Lab, SANDBOX, eventually, ready_condition, resource};
 
 /// A chart that renders the list `objects` of its values, each as a template.
 pub(super) const ANY: [(&str, &str); 1] =
@@ -100,6 +100,11 @@ impl Client {
     pub(super) async fn refused(&self, name: &str, spec: Value, reason: Reason) -> String {
         self.release(name, spec).await;
         self.reason("Release", name, reason).await
+    }
+
+    /// Waits until the Release `web` says this of its readiness.
+    pub(super) async fn says(&self, words: &str) {
+        self.wait("Release", "web", |it| ready_condition(it).text("/message").contains(words)).await;
     }
 
     /// Waits until a revision is deployed and the Release is ready.
