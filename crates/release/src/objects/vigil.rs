@@ -123,7 +123,14 @@ impl Site {
         }
         if vigil.is_due() || vigil.since.elapsed() >= self.policy.timeout {
             vigil.next_look = Instant::now() + vigil.pause();
-            self.look_at_pods(vigil, unready.iter().map(|(address, _)| address), scope, secrets).await?;
+            let addresses = || unready.iter().map(|(address, _)| address);
+            let known_ready = || addresses().filter(|address| self.is_known_ready(address, scope)).count();
+            let before = known_ready();
+            self.look_at_pods(vigil, addresses(), scope, secrets).await?;
+            if known_ready() > before {
+                // The watch was behind, so `unready` is out of date.
+                return Ok(Waiting { what: None, again: Duration::ZERO });
+            }
         }
         let Some((address, Trouble { outlook, cause, log, .. })) = &vigil.trouble else {
             let described = unready.iter().map(|(address, health)| match health {
@@ -154,6 +161,11 @@ impl Site {
         let Some(workload) = self.get(address).await? else { return Ok(()) };
         vigil.trouble = self.trouble(&workload, secrets).await.map(|trouble| (address.clone(), trouble));
         Ok(())
+    }
+
+    fn is_known_ready(&self, address: &Address, scope: Scope) -> bool {
+        let seen = self.objects.sighting(address, scope).filter(|seen| !seen.gone);
+        seen.is_some_and(|seen| matches!(seen.summary.health, Health::Ready | Health::Completed))
     }
 
     async fn look_at_pods(

@@ -1,5 +1,7 @@
 //! Revisions that fail, and what comes after.
 
+use std::time::{Duration, Instant};
+
 use serde_json::json;
 use windlass_api::Reason;
 use windlass_cluster::Object;
@@ -112,6 +114,33 @@ async fn an_upgrade_that_timed_out_is_tried_again_unasked() {
 
     assert_eq!(release["status"]["failure"]["reason"], "TimedOut");
     lab.ready("Release", "web").await;
+}
+
+#[tokio::test]
+async fn a_silent_watch_does_not_fail_what_became_ready_since_the_last_look() {
+    const TIMEOUT: Duration = Duration::from_secs(20);
+    let (lab, proxy) = Lab::behind_proxy(&["--max-backoff", "1s"]).await;
+    let mut written = None;
+    // The first read that gets through comes after the deadline.
+    proxy.set_rule(move |it| {
+        let is_deployment = it.path.ends_with("/deployments/web");
+        if it.is_watch() && it.path.ends_with("/deployments") {
+            return Verdict::Hold;
+        }
+        if is_deployment && it.is_write() {
+            written.get_or_insert_with(Instant::now);
+        }
+        let is_early = written.is_some_and(|at| at.elapsed() < TIMEOUT + Duration::from_secs(1));
+        if is_deployment && it.method == "GET" && is_early {
+            Verdict::Fail(503, "the API server is busy".into())
+        } else {
+            Verdict::Pass
+        }
+    });
+
+    lab.deploy("web", with(manifests(&[deployment("web", "v1")]), json!({"timeout": "20s"}))).await;
+
+    assert_eq!(lab.history("web").await, ["deployed"]);
 }
 
 #[tokio::test]
