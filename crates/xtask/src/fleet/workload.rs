@@ -31,7 +31,7 @@ pub(super) struct Workload {
     pub(super) archive: PathBuf,
     pub(super) count: u32,
     /// Some charts give objects fixed names, so that a namespace can hold only one release. For the others there is
-    /// a limit too, since each sync of a Deployment goes through all the ReplicaSets of its namespace.
+    /// a limit too, since each sync of a Deployment goes through all the replica sets of its namespace.
     per_namespace: u32,
     values: fn(revision: u32) -> Value,
 }
