@@ -3,10 +3,14 @@
 use std::fs;
 use std::path::{Path, PathBuf};
 use std::process::{Child, Command};
+use std::time::{Duration, Instant};
 
-use anyhow::Context;
-use windlass_sandbox::Sandbox;
+use anyhow::{Context, ensure};
+use serde_json::json;
+use windlass_api::annotations::REQUESTER;
+use windlass_sandbox::{Sandbox, tools};
 
+use crate::admin::resource;
 use crate::measure::Usage;
 use crate::workspace::output;
 
@@ -32,7 +36,21 @@ impl Operator {
         let idle = Self { process: None, windlass: windlass.to_owned(), sandbox };
         fs::write(idle.sandbox.folder().join("api.yaml"), idle.windlass(&["manifests", "--api-only"])?)?;
         idle.windlass(&["apply", "--filename=api.yaml"])?;
+        idle.wait_for_admission()?;
         Ok(idle)
+    }
+
+    /// A policy comes into force a moment after it is applied, and then refuses a new kind for some seconds.
+    fn wait_for_admission(&self) -> anyhow::Result<()> {
+        let probe = resource("Release", "default", "probe", &json!({"manifests": ""}));
+        fs::write(self.sandbox.folder().join("probe.json"), probe.to_string())?;
+        let arguments = ["create", "--filename=probe.json", "--dry-run=server", "--output=json"];
+        let (mut create, started) = (self.command(&tools::kubectl()?, &arguments), Instant::now());
+        while !output(&mut create).is_ok_and(|it| String::from_utf8_lossy(&it).contains(REQUESTER)) {
+            ensure!(started.elapsed() < Duration::from_mins(2), "the API server records no requester");
+            std::thread::sleep(Duration::from_millis(250));
+        }
+        Ok(())
     }
 
     /// Kills the process if there is one, and starts another with these flags.

@@ -11,7 +11,7 @@ use windlass_cluster::{Address, Apply, Resource, Store};
 
 use super::workload::{Member, Phase, Workload};
 use super::{Lap, Stopwatch, fresh_sandbox};
-use crate::admin::{Admin, for_each, resource};
+use crate::admin::{Admin, for_each};
 use crate::measure::Usage;
 use crate::operator::Operator;
 
@@ -35,7 +35,6 @@ pub(super) async fn run(
     let site = Operator::idle(program, fresh_sandbox()?)?;
     let admin = Admin::connect(site.sandbox.config_for(USER, &["system:masters"])?)?;
     workload.make_namespaces(&admin).await?;
-    admin.apply_soon(&resource("Release", "default", "first", &json!({"manifests": ""}))).await?;
 
     let mut laps = Vec::new();
     for phase in Phase::ALL {
