@@ -4,7 +4,7 @@ use insta::assert_snapshot;
 use serde_json::json;
 use windlass_client::{ErrorKind, Session};
 use windlass_cluster::{Cluster, Object};
-use windlass_sandbox::tools;
+use windlass_sandbox::{Registry, tools};
 
 use super::{Shell, plain, stocked};
 use crate::harness::{Lab, SANDBOX, resource};
@@ -42,6 +42,32 @@ async fn the_newest_version_is_pinned_unless_a_range_is_to_be_followed() {
     server.add(shell.pack("2.0.0")).unwrap();
     // The operator has yet to hear of that version.
     shell.run(&format!("windlass deploy new store --repo {} --version 2.0.0", server.url()));
+    shell.run("windlass list");
+
+    assert_eq!(lab.list("Repository", "").await.len(), 1);
+    assert_snapshot!(shell.transcript());
+}
+
+#[tokio::test]
+async fn an_oci_address_is_deployed_through_the_repository_that_has_its_login() {
+    let (lab, registry) = (Lab::start().await, Registry::start().unwrap());
+    let (mut shell, address) = (Shell::of(&lab), registry.url("team/store"));
+    for version in ["1.0.0", "1.1.0"] {
+        registry.push("team", &shell.pack(version)).unwrap();
+    }
+    let login =
+        json!({"username": Registry::USER, "password": Registry::PASSWORD, "ca.crt": registry.authority()});
+    lab.apply(
+        json!({"apiVersion": "v1", "kind": "Secret", "metadata": {"name": "login"}, "stringData": login}),
+    )
+    .await;
+    lab.apply(resource("Repository", "private", json!({"url": address, "secretRef": {"name": "login"}})))
+        .await;
+    lab.ready("Repository", "private").await;
+
+    shell.run(&format!("windlass deploy newest {address}"));
+    shell.run(&format!("windlass deploy tagged {address}:1.0.0"));
+    shell.run(&format!("windlass deploy digest {address}@sha256:{}", "0".repeat(64)));
     shell.run("windlass list");
 
     assert_eq!(lab.list("Repository", "").await.len(), 1);
