@@ -7,6 +7,7 @@ use windlass_cluster::Object;
 use windlass_sandbox::{Options, Sandbox};
 
 use super::{Shell, plain, release, stocked};
+use crate::console::Ui;
 use crate::harness::{Client, Lab, OnDemand, resource, sandbox_with};
 
 /// As Kubernetes 1.34 comes. It also serves as a member.
@@ -114,6 +115,9 @@ async fn a_member_is_reached_with_its_kubeconfig_or_the_users_own_context() {
     shell.run("windlass status web --member-context east");
     shell.run("windlass diff web --member-context east");
     shell.run("windlass diff web --member-context home");
+    let page = format!("/releases/{}/web", lab.namespace);
+    Ui::start(&shell.kubeconfig(), &[]).await.shows(&page, "may not read its kubeconfig").await;
+    Ui::start(&shell.kubeconfig(), &["--member-context=east=east"]).await.shows(&page, "Deployment").await;
 
     assert_eq!(there.within(&target).get("Deployment", "web").await["spec"]["replicas"], 1);
     assert_snapshot!(shell.transcript());

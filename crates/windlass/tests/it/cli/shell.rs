@@ -115,12 +115,16 @@ impl Shell {
             .fold(text, |text, (pattern, stand_in)| pattern.replace_all(&text, *stand_in).into_owned())
     }
 
+    pub(super) fn kubeconfig(&self) -> PathBuf {
+        self.path(".kubeconfig")
+    }
+
     fn path(&self, file: &str) -> PathBuf {
         self.folder.path().join(file)
     }
 
     fn command(&self, line: &str) -> Command {
-        let mut command = program(Path::new("bash"), &self.path(".kubeconfig"));
+        let mut command = program(Path::new("bash"), &self.kubeconfig());
         command.current_dir(&self.folder).args(["-c", line]).env("PATH", path_with_windlass());
         command.env("LC_ALL", "C").env_remove("NO_COLOR").env_remove("CLICOLOR_FORCE").env_remove("CLICOLOR");
         command

@@ -56,7 +56,7 @@ impl Ui {
         }
     }
 
-    async fn start(kubeconfig: &Path, flags: &[&str]) -> Self {
+    pub(crate) async fn start(kubeconfig: &Path, flags: &[&str]) -> Self {
         let mut command = Command::from(windlass(kubeconfig));
         command.arg("ui").args(flags).stdout(Stdio::piped()).stderr(Stdio::null()).kill_on_drop(true);
         let mut process = command.spawn().unwrap();
