@@ -18,6 +18,8 @@ async fn an_edit_keeps_comments_nulls_and_other_fields_and_never_overwrites_unse
     let form = [("basis", editor.field("basis")), ("version", ""), ("values", mine)];
 
     lab.patch("Release", "web", json!({"spec": {"values": {"greeting": "Theirs"}, "timeout": "7m"}})).await;
+    // A revision that began after the plan would have the plan refused.
+    lab.ready("Release", "web").await;
     let refused = ui.post(&path, &form).await;
 
     refused.assert_says(409, "Theirs");
@@ -33,6 +35,7 @@ async fn an_edit_keeps_comments_nulls_and_other_fields_and_never_overwrites_unse
     ui.get(&path).await.assert_says(200, mine);
 
     let install = [("name", "web"), ("namespace", &lab.namespace), ("version", "1.0.0"), ("values", "")];
+    lab.wait("Repository", "charts", |it| it["status"]["catalogue"]["listed"] == true).await;
     let chart = lab.list("Chart", "").await[0]["metadata"]["name"].as_str().unwrap().to_owned();
     for step in ["install/plan", "install"] {
         let path = format!("/catalogue/{}/{chart}/{step}", lab.namespace);
