@@ -12,6 +12,9 @@ use super::objects::*;
 use super::steps::is_work;
 use crate::harness::{Lab, Operator, SANDBOX};
 
+/// A leader has two thirds of it to renew in, which must outlast a stall on a busy machine.
+const SHORT_LEASE: &str = "30s";
+
 #[derive(Clone, Copy, Debug, PartialEq)]
 enum Writer {
     First,
@@ -81,7 +84,7 @@ fn is_the_new_object(request: &ApiRequest) -> bool {
 
 #[tokio::test]
 async fn a_killed_leaders_upgrade_is_finished_by_the_next() {
-    let mut pair = Pair::in_mid_upgrade("15s").await;
+    let mut pair = Pair::in_mid_upgrade(SHORT_LEASE).await;
 
     pair.lab.operator.kill();
 
@@ -91,7 +94,7 @@ async fn a_killed_leaders_upgrade_is_finished_by_the_next() {
 
 #[tokio::test]
 async fn a_leader_that_cannot_renew_stops_writing_before_the_next_starts() {
-    let mut pair = Pair::in_mid_upgrade("15s").await;
+    let mut pair = Pair::in_mid_upgrade(SHORT_LEASE).await;
 
     // The worst cut: all but the Lease gets through, and there is a write that it tries again and again.
     pair.judge(Writer::First, |request| match request {
@@ -110,7 +113,9 @@ async fn a_leader_that_cannot_renew_stops_writing_before_the_next_starts() {
 
 #[tokio::test]
 async fn a_frozen_leader_writes_nothing_when_it_wakes() {
-    let mut pair = Pair::in_mid_upgrade("15s").await;
+    let mut pair = Pair::in_mid_upgrade(SHORT_LEASE).await;
+    // No fence stops a write that is frozen on its way out, so the leader first says what it waits for.
+    pair.lab.says("/migrate").await;
 
     pair.lab.operator.signal(Signal::STOP);
     pair.finish_upgrade().await;

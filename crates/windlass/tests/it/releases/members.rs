@@ -399,6 +399,8 @@ async fn a_deletion_waits_out_a_brief_outage_and_gives_up_on_a_cluster_that_is_g
     );
     proxy.set_rule(|_| Verdict::Pass);
     lab.gone("Release", "brief").await;
+    // Or the reason that the outage left would pass for the one awaited next.
+    lab.ready("Release", "no-secret").await;
 
     for (name, kind, lost, reason) in [
         ("no-secret", "Secret", "east-kubeconfig", Reason::ClusterUnreachable),
