@@ -93,8 +93,13 @@ async fn an_author_needs_every_right_that_the_operator_uses_for_them() {
             .enumerate()
             .filter(|(index, _)| *index != lacking)
             .map(|(_, (rule, _))| rule.clone());
-        let rules: Vec<_> = rules.chain([rule("windlass.dev", "chartoperators", "*")]).collect();
+        // It shows when this round's role is in force, or one request could get rights from two rounds.
+        let mark = format!("round-{lacking}");
+        let marked = with(rule("", "configmaps", "get"), json!({"resourceNames": [mark]}));
+        let rules: Vec<_> = rules.chain([rule("windlass.dev", "chartoperators", "*"), marked]).collect();
         lab.apply(object(RBAC, "ClusterRole", &name, json!({"rules": rules}))).await;
+        let mark = lab.address("ConfigMap", &mark).await;
+        eventually(async || author.actor.get(&mark).await.map_err(|error| error.to_string())).await;
         eventually(async || match (author.try_apply(offer.operator(json!({}))).await, needed.get(lacking)) {
             (Ok(_), None) => Ok(()),
             (Ok(_), Some((rule, _))) => panic!("it was admitted without {rule}"),

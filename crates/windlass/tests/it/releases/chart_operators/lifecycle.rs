@@ -124,6 +124,8 @@ async fn an_existing_crd_is_used_only_when_asked_and_its_releases_are_taken_over
     let (offer, twin) = (lab.offer("App"), lab.offer("Twin"));
     let mut theirs = crd(&offer.group(), &offer.kind, &["v1"], &[]);
     lab.apply(theirs.clone()).await;
+    // A kind that is not served yet is a conflict too, in other words.
+    lab.address(&offer.kind, "web").await;
     offer.propose(json!({})).await;
     assert!(offer.says(Reason::CrdConflict).await.contains("set api.existing"));
     lab.delete("ChartOperator", &offer.name).await;

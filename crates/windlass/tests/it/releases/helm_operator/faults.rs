@@ -202,6 +202,8 @@ async fn random_output_makes_no_upgrade_and_a_change_to_a_hook_alone_does() {
 
     assert_eq!(revealed(&project.wait("Secret", "login", |_| true).await, "key"), password);
     project.settled("App", "web", 1).await;
+    let is_seen = |it: &Value| it["status"]["observedGeneration"] == it["metadata"]["generation"];
+    project.wait("Deployment", "web", is_seen).await;
     assert_eq!(project.list("ReplicaSet", "").await.len(), 1);
 
     project.write("any/templates/hook.yaml", &hook(config_map("hooked", "1"), "post-upgrade").to_string());
