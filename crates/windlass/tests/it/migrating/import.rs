@@ -1,6 +1,5 @@
 //! `windlass import` of Flux's and KubeSphere's resources, up to the take-over.
 
-use std::os::unix::fs::PermissionsExt;
 use std::path::Path;
 use std::process::Command;
 
@@ -79,14 +78,13 @@ fn install_as_flux(helm: &Path, folder: &Path, [home, target]: [&str; 2], patche
     let (script, kubectl) = (folder.join("kustomize"), tools::kubectl().unwrap());
     let plugin = json!({
         "apiVersion": "v1", "type": "postrenderer/v1", "name": "kustomize", "version": "1.0.0", "runtime": "subprocess",
-        "runtimeConfig": {"platformCommand": [{"command": script}]},
+        "runtimeConfig": {"platformCommand": [{"command": "sh", "args": [script]}]},
     });
     std::fs::create_dir_all(folder.join("plugins/kustomize")).unwrap();
     std::fs::write(folder.join("plugins/kustomize/plugin.yaml"), plugin.to_string()).unwrap();
     std::fs::write(folder.join("kustomization.yaml"), kustomization.to_string()).unwrap();
-    std::fs::write(&script, format!("#!/bin/sh\ncat >in.yaml && exec '{}' kustomize\n", kubectl.display()))
-        .unwrap();
-    std::fs::set_permissions(&script, PermissionsExt::from_mode(0o755)).unwrap();
+    // `sh` reads it, since it could not be executed while another thread's child has it open for writing.
+    std::fs::write(&script, format!("cat >in.yaml && exec '{}' kustomize\n", kubectl.display())).unwrap();
     let mut command = program(helm, SANDBOX.kubeconfig());
     command.current_dir(folder).args([
         "install",
@@ -96,7 +94,7 @@ fn install_as_flux(helm: &Path, folder: &Path, [home, target]: [&str; 2], patche
         target,
     ]);
     if helm == tools::helm3().unwrap() {
-        command.arg("--post-renderer").arg(script);
+        command.args(["--post-renderer=sh", "--post-renderer-args"]).arg(script);
     } else {
         command.env("HELM_PLUGINS", folder.join("plugins")).arg("--post-renderer=kustomize");
     }

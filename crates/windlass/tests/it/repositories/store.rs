@@ -60,6 +60,7 @@ async fn a_withdrawn_package_keeps_its_releases_and_takes_no_new_one() {
         lab.patch("Package", &package, json!({"spec": {"withdrawn": withdrawn}})).await
     };
 
+    lab.wait("Chart", "shop", |_| true).await;
     withdraw(true).await;
     lab.gone("Chart", "shop").await;
     lab.release("new", json!({"package": package})).await;

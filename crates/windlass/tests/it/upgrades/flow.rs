@@ -113,7 +113,7 @@ async fn an_operator_drains_its_own_node_and_is_there_to_uncordon_it() {
     rig.upgrade("up", json!({"nodeSelector": "pool=node-1"})).await;
 
     rig.started("node-1 kubelet").await;
-    assert!(rig.find("Pod", "standby").await.is_none());
+    rig.assert_evicted("standby").await;
     assert!(!rig.get("Pod", "leader").await.is_terminating(), "it has no other node to go to");
     assert_eq!(rig.cordoned().await, ["node-1"]);
     // A new kubelet may restart every container.

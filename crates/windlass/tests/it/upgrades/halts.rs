@@ -80,7 +80,7 @@ async fn a_budget_is_respected_and_named_and_the_untouched_node_is_uncordoned() 
     rig.delete("PodDisruptionBudget", "keep-db").await;
     rig.upgrade("again", json!({"concurrency": 3})).await;
     rig.ready(KIND, "again").await;
-    assert!(rig.find("Pod", "db").await.is_none());
+    rig.assert_evicted("db").await;
     assert!(rig.events(Reason::Upgrading).await.iter().any(|it| it.starts_with("node-1: at Drain: the pod")));
 }
 

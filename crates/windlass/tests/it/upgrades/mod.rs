@@ -211,6 +211,12 @@ impl Rig {
         self.wait("PodDisruptionBudget", "keep-db", |it| it["status"]["currentHealthy"] == 1).await;
     }
 
+    /// A drain waits only until a pod has ended. Its kubelet removes it after that.
+    async fn assert_evicted(&self, name: &str) {
+        assert!(self.find("Pod", name).await.is_none_or(|pod| pod["status"]["phase"] == "Succeeded"));
+        self.gone("Pod", name).await;
+    }
+
     /// Its pod is on one of the nodes that the sandbox plays the kubelet of.
     async fn break_etcd(&self) {
         let (labels, script) = (json!({"tier": "control-plane"}), json!({script::OUTCOME: "crash-loop"}));
@@ -287,6 +293,10 @@ async fn place_pod(home: &Client, node: &str, metadata: Value) {
     home.apply(json!({"apiVersion": "v1", "kind": "ServiceAccount", "metadata": {"name": "default"}})).await;
     let spec = json!({"nodeName": node, "containers": [{"name": "main", "image": "main:1"}]});
     home.apply(json!({"apiVersion": "v1", "kind": "Pod", "metadata": metadata, "spec": spec})).await;
+    // A drain that began in the same second would take it for a replacement, and leave it.
+    let second = || jiff::Timestamp::now().as_second();
+    let placed = second();
+    eventually(async || (second() > placed).then_some(()).ok_or("the pod is too new".to_owned())).await;
 }
 
 async fn report_version(cluster: &Client, node: &str, version: &str) {
