@@ -83,12 +83,15 @@ impl Lab<'_> {
     async fn next_job(&self, task: &str) -> (Value, Value) {
         let is_current =
             |it: &Value| it.text("/status/job/name").contains(task) && it["status"]["job"]["ended"].is_null();
-        let name = self.wait("Release", "web", is_current).await.text("/status/job/name").to_owned();
-        let pod = eventually(async || {
-            self.list("Pod", &format!("job-name={name}")).await.pop().ok_or(format!("{name} has no pod"))
-        });
-        let pod = pod.await;
-        (self.get("Job", &name).await, pod)
+        // A short timeout may end a Job before its pod is seen, and then another follows.
+        eventually(async || {
+            let name = self.wait("Release", "web", is_current).await.text("/status/job/name").to_owned();
+            match self.list("Pod", &format!("job-name={name}")).await.pop() {
+                Some(pod) => Ok((self.get("Job", &name).await, pod)),
+                None => Err(format!("{name} has no pod")),
+            }
+        })
+        .await
     }
 
     async fn start_job(&self, task: &str) -> Running {
@@ -433,6 +436,8 @@ async fn nothing_is_written_while_a_deleted_jobs_pod_runs_on() {
     let lab = lab_with(&[]).await;
     lab.release("web", in_jobs(&[config_map("a", "1")])).await;
     let (job, pod) = lab.next_job("install-1").await;
+    // The garbage collector orphans only a pod that has reached the cache it shares with the Job controller.
+    lab.wait("Job", job.name(), |it| it["status"]["ready"] == 1).await;
     let address = lab.address("Job", job.name()).await;
     eventually(async || {
         let live = lab.get("Job", job.name()).await;

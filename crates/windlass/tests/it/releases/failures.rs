@@ -124,7 +124,8 @@ async fn a_silent_watch_does_not_fail_what_became_ready_since_the_last_look() {
     // The first read that gets through comes after the deadline.
     proxy.set_rule(move |it| {
         let is_deployment = it.path.ends_with("/deployments/web");
-        if it.is_watch() && it.path.ends_with("/deployments") {
+        // The watch's list too: a late one would start the reads, and so the outage, too early.
+        if it.method == "GET" && it.path.ends_with("/deployments") {
             return Verdict::Hold;
         }
         if is_deployment && it.is_write() {

@@ -8,7 +8,7 @@ use windlass_sandbox::{ApiRequest, FaultProxy, Options, Verdict};
 
 use super::objects::*;
 use super::steps::{ANY, from_chart, writes};
-use crate::harness::{Lab, Operator, SANDBOX, resource, sandbox_with};
+use crate::harness::{Lab, Operator, SANDBOX, eventually, resource, sandbox_with};
 
 fn in_namespace(object: Value, namespace: &str) -> Value {
     with(object, json!({"metadata": {"namespace": namespace}}))
@@ -206,6 +206,8 @@ async fn a_kind_that_comes_with_its_crd_needs_its_rights_before_anything_is_writ
         json!({"roleRef": {"kind": "ClusterRole", "name": name}, "subjects": subjects}),
     ))
     .await;
+    let any_crd = lab.address("CustomResourceDefinition", "any").await;
+    eventually(async || tenant.actor.get(&any_crd).await.map_err(|error| error.to_string())).await;
     let elsewhere = in_namespace(object("denied.example.com/v1", "Latch", "one", json!({})), "default");
 
     let message = tenant
