@@ -8,7 +8,7 @@ use serde_json::json;
 use crate::error::{During, Error};
 use crate::kubeconfig::{self, Login};
 use crate::processes::Processes;
-use crate::{Authority, Options, egress, tools};
+use crate::{Authority, Options, egress, pki, tools};
 
 pub(crate) const AUDIT_LOG: &str = "audit.log";
 
@@ -108,7 +108,7 @@ impl ControlPlane<'_> {
             processes.write(&format!("{name}.crt"), certificate.pem)?;
             processes.write(&format!("{name}.key"), certificate.key_pem)?;
         }
-        let accounts = rcgen::KeyPair::generate().during("make the service accounts' key")?;
+        let accounts = pki::new_key().during("make the service accounts' key")?;
         processes.write("accounts.key", accounts.serialize_pem())?;
         processes.write("accounts.pub", accounts.public_key_pem())?;
         for program in ["kube-controller-manager", "kube-scheduler"] {

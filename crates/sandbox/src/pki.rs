@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use rcgen::{
     BasicConstraints, CertificateParams, CertifiedIssuer, DistinguishedName, DnType, ExtendedKeyUsagePurpose,
-    IsCa, KeyPair,
+    IsCa, KeyPair, PKCS_ECDSA_P256_SHA256,
 };
 use rustls::pki_types::pem::PemObject;
 use rustls::pki_types::{CertificateDer, PrivateKeyDer};
@@ -31,7 +31,7 @@ impl Authority {
         let mut params = CertificateParams::default();
         params.distinguished_name = named("Windlass sandbox authority");
         params.is_ca = IsCa::Ca(BasicConstraints::Unconstrained);
-        KeyPair::generate()
+        new_key()
             .and_then(|key| CertifiedIssuer::self_signed(params, key))
             .map(Self)
             .during("make a certificate authority")
@@ -78,7 +78,7 @@ impl Authority {
             let mut params = CertificateParams::new(hosts)?;
             params.distinguished_name = subject;
             params.extended_key_usages = vec![usage];
-            let key = KeyPair::generate()?;
+            let key = new_key()?;
             let pem = params.signed_by(&key, &self.0)?.pem();
             Ok::<_, rcgen::Error>(Certificate { pem, key_pem: key.serialize_pem() })
         };
@@ -106,6 +106,11 @@ impl Authority {
         };
         Ok(Arc::new(configure().during("configure TLS")?).into())
     }
+}
+
+/// Go is many times slower with P-384, the default, and the API server checks a certificate for each request.
+pub(crate) fn new_key() -> Result<KeyPair, rcgen::Error> {
+    KeyPair::generate_for(&PKCS_ECDSA_P256_SHA256)
 }
 
 fn named(common_name: &str) -> DistinguishedName {
