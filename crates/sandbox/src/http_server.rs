@@ -29,13 +29,13 @@ pub(crate) fn listen(port: u16) -> Result<(TcpListener, u16), Error> {
     bind().during("listen on loopback")
 }
 
-/// Holds a port without listening on it. Connections are refused and the system gives the port to nobody who
+/// Holds a free port without listening on it. Connections are refused and the system gives the port to nobody who
 /// asks for a free one, yet a server that names it can bind it.
-pub(crate) fn reserve(port: u16) -> Result<(TcpSocket, u16), Error> {
+pub(crate) fn reserve() -> Result<(TcpSocket, u16), Error> {
     let bind = || {
         let socket = TcpSocket::new_v4()?;
         socket.set_reuseaddr(true)?;
-        socket.bind(SocketAddr::from((Ipv4Addr::LOCALHOST, port)))?;
+        socket.bind(SocketAddr::from((Ipv4Addr::LOCALHOST, 0)))?;
         let port = socket.local_addr()?.port();
         Ok::<_, std::io::Error>((socket, port))
     };

@@ -40,7 +40,7 @@ impl ObjectStorage {
     /// Starts the server, installing it first if need be.
     pub fn start() -> Result<Self, Error> {
         let program = tools::seaweedfs()?;
-        let ports = PARTS.iter().map(|_| Ok([http_server::reserve(0)?, http_server::reserve(0)?]));
+        let ports = PARTS.iter().map(|_| Ok([http_server::reserve()?, http_server::reserve()?]));
         let ports = ports.collect::<Result<_, Error>>()?;
         let mut storage = Self { program, ports, processes: Processes::new()? };
         let identity = json!({

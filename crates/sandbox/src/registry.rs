@@ -26,7 +26,7 @@ impl Registry {
     pub fn start() -> Result<Self, Error> {
         let program = tools::registry()?;
         let (mut processes, authority) = (Processes::new()?, Authority::new()?);
-        let (_reservation, port) = http_server::reserve(0)?;
+        let (_reservation, port) = http_server::reserve()?;
         let (certificate, hash) = (authority.server()?, bcrypt::hash(Self::PASSWORD, 4));
         processes.write("ca.crt", authority.pem())?;
         processes.write("server.crt", certificate.pem)?;

@@ -66,7 +66,7 @@ impl Sandbox {
         let users = Users::start(&authority)?;
         let egress = egress::start(processes.folder())?;
 
-        let reserved = [http_server::reserve(0)?, http_server::reserve(0)?, http_server::reserve(0)?];
+        let reserved = [http_server::reserve()?, http_server::reserve()?, http_server::reserve()?];
         let ports = Ports { etcd: reserved[0].1, etcd_peer: reserved[1].1, api: reserved[2].1 };
         let token_webhook = &users.webhook_url;
         let plane = ControlPlane {

@@ -1,6 +1,7 @@
 //! A web server whose answers come from a closure.
 
-use std::net::TcpListener;
+use std::net::{Shutdown, TcpStream};
+use std::os::fd::OwnedFd;
 use std::sync::Arc;
 
 use bytes::Bytes;
@@ -13,6 +14,7 @@ use tokio::net::TcpSocket;
 use tokio_rustls::TlsAcceptor;
 
 use crate::background::Background;
+use crate::error::During;
 use crate::http_server::{self, Body, BoxError};
 use crate::{Authority, Error};
 
@@ -100,13 +102,23 @@ pub struct WebServer {
     port: u16,
     tls: Option<TlsAcceptor>,
     site: Arc<Site>,
-    state: Mutex<State>,
+    serving: Mutex<Option<Serving>>,
+    /// Keeps the port from others while the server is unreachable.
+    _reservation: TcpSocket,
 }
 
-#[derive(Default)]
-struct State {
-    serving: Option<Background>,
-    reservation: Option<TcpSocket>,
+struct Serving {
+    task: Option<Background>,
+    /// The listening socket, as the type that can be shut down.
+    socket: TcpStream,
+}
+
+impl Drop for Serving {
+    fn drop(&mut self) {
+        drop(self.task.take());
+        // Closing is not enough: a process that another thread is just starting holds a copy, which would listen on.
+        let _ = self.socket.shutdown(Shutdown::Both);
+    }
 }
 
 impl WebServer {
@@ -128,17 +140,20 @@ impl WebServer {
         tls: Option<TlsAcceptor>,
         answer: impl Fn(&WebRequest) -> WebResponse + Send + Sync + 'static,
     ) -> Result<Self, Error> {
-        let (listener, port) = http_server::listen(0)?;
+        let (reservation, port) = http_server::reserve()?;
         let site = Arc::new(Site { answer: Box::new(answer), log: Mutex::default() });
-        let server = Self { port, tls, site, state: Mutex::default() };
-        server.state.lock().serving = Some(server.serve(listener)?);
+        let server = Self { port, tls, site, serving: Mutex::default(), _reservation: reservation };
+        server.set_reachable(true)?;
         Ok(server)
     }
 
-    fn serve(&self, listener: TcpListener) -> Result<Background, Error> {
+    fn serve(&self) -> Result<Serving, Error> {
+        let (listener, _) = http_server::listen(self.port)?;
+        let socket = OwnedFd::from(listener.try_clone().during("listen on loopback")?).into();
         let site = Arc::clone(&self.site);
         let handle = move |request| std::future::ready(site.handle(request));
-        Background::spawn(http_server::serve(listener, self.tls.clone(), handle))
+        let task = Background::spawn(http_server::serve(listener, self.tls.clone(), handle))?;
+        Ok(Serving { task: Some(task), socket })
     }
 
     /// The server's address, with no final slash.
@@ -158,14 +173,9 @@ impl WebServer {
 
     /// Closes every connection and refuses new ones, or comes back on the same port.
     pub fn set_reachable(&self, reachable: bool) -> Result<(), Error> {
-        let mut state = self.state.lock();
-        if reachable != state.serving.is_some() {
-            *state = State::default();
-            if reachable {
-                state.serving = Some(self.serve(http_server::listen(self.port)?.0)?);
-            } else {
-                state.reservation = Some(http_server::reserve(self.port)?.0);
-            }
+        let mut serving = self.serving.lock();
+        if reachable != serving.is_some() {
+            *serving = reachable.then(|| self.serve()).transpose()?;
         }
         Ok(())
     }

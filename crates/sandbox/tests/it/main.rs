@@ -5,6 +5,7 @@ mod control_plane;
 mod fault_proxy;
 mod kubeadm;
 mod nodes;
+mod web_server;
 
 use std::io::Write;
 use std::path::Path;
