@@ -147,6 +147,9 @@ function notify(text) {
   setTimeout(() => notice.remove(), NOTICE_MS);
 }
 
+/** @type {Map<HTMLDialogElement, () => void>} For each dialog, what gives the answer to its latest question. */
+const settlers = new Map();
+
 /**
  * Shows a dialog, and tells whether it was closed with its main button.
  * @param {string} selector
@@ -155,11 +158,15 @@ function notify(text) {
  */
 function ask(selector, content) {
   const dialog = part(selector, HTMLDialogElement);
+  settlers.get(dialog)?.();
   part(`${selector} .content`, HTMLElement).replaceChildren(content);
   dialog.returnValue = "";
   dialog.showModal();
   return new Promise((resolve) => {
-    dialog.addEventListener("close", () => resolve(dialog.returnValue === "yes"), { once: true });
+    const settle = () => resolve(dialog.returnValue === "yes");
+    settlers.set(dialog, settle);
+    // The event comes with the next frame, so it may be about the question before this one.
+    dialog.onclose = () => dialog.open || settle();
   });
 }
 

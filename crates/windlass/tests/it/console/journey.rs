@@ -131,7 +131,11 @@ async fn pages_follow_the_cluster_work_by_keyboard_and_keep_what_was_typed() {
     browser.click("dialog button", "Cancel").await;
     assert_eq!(browser.value("textarea").await, "greeting: [\n");
 
-    browser.click("nav a", "Releases").await;
+    // The next question follows a refusal within one frame, and its answer counts for it alone.
+    browser.click("nav a", "Catalogue").await;
+    browser.sees("dialog button", "Cancel").await;
+    let click = |selector| format!("document.querySelector('{selector}').click();");
+    browser.evaluate(&(click("#confirm button") + &click("nav.sections a"))).await;
     browser.click("dialog button", "Leave").await;
     browser.click("a.row", "first").await;
     browser.click("button", "Delete").await;
