@@ -30,6 +30,7 @@ pub(super) fn record_name(member: &Member, revision: u32) -> String {
 pub(super) async fn run(
     program: &Path,
     workload: &Workload,
+    phases: &[Phase],
     specimen: &Specimen,
 ) -> anyhow::Result<Vec<Lap>> {
     let site = Operator::idle(program, fresh_sandbox()?)?;
@@ -37,7 +38,7 @@ pub(super) async fn run(
     workload.make_namespaces(&admin).await?;
 
     let mut laps = Vec::new();
-    for phase in Phase::ALL {
+    for &phase in phases {
         let mut writers = Vec::new();
         for member in workload.members() {
             let objects = render(&site, &admin, workload, &member, phase.revision()).await?;

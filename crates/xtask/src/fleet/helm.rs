@@ -31,9 +31,14 @@ pub(super) async fn best_parallelism(program: &Path) -> anyhow::Result<u32> {
     Ok(best.1)
 }
 
-pub(super) async fn run(program: &Path, workload: &Workload, parallelism: u32) -> anyhow::Result<Vec<Lap>> {
+pub(super) async fn run(
+    program: &Path,
+    workload: &Workload,
+    phases: &[Phase],
+    parallelism: u32,
+) -> anyhow::Result<Vec<Lap>> {
     let site = site(program, workload).await?;
-    Phase::ALL.into_iter().map(|phase| lap(&site, workload, phase, parallelism)).collect()
+    phases.iter().map(|&phase| lap(&site, workload, phase, parallelism)).collect()
 }
 
 async fn site(program: &Path, workload: &Workload) -> anyhow::Result<Operator> {

@@ -29,6 +29,9 @@ pub(crate) struct Fleet {
     /// Leave out the floor, Helm or both
     #[arg(long, value_delimiter = ',')]
     without: Vec<Rival>,
+    /// Leave out the upgrades, the uninstalls and the measurements at rest
+    #[arg(long)]
+    only_install: bool,
     /// Leave out the measurements at rest, which follow the largest round of podinfo
     #[arg(long)]
     no_rest: bool,
@@ -93,7 +96,8 @@ impl Fleet {
         }
         let program = self.binary.path()?;
         let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
-        let largest = self.podinfo.iter().copied().max().filter(|_| !self.no_rest);
+        let largest = self.podinfo.iter().copied().max().filter(|_| !self.no_rest && !self.only_install);
+        let phases = if self.only_install { &[Phase::Install][..] } else { &Phase::ALL };
         let mut rounds = self.podinfo.iter().map(|&count| Workload::podinfo(count)).collect::<Vec<_>>();
         rounds.push(Workload::argo_cd(self.argo_cd));
         let (mut parallelism, mut at_rest) = (None, None);
@@ -108,11 +112,11 @@ impl Fleet {
                 continue;
             }
             let rests = at_rest.is_none() && Some(workload.count) == largest;
-            let ours = runtime.block_on(windlass::run(&program, &workload, rests))?;
+            let ours = runtime.block_on(windlass::run(&program, &workload, phases, rests))?;
             let (mut contenders, mut floor_seconds) = (vec![("Windlass".to_owned(), ours.laps)], Vec::new());
             at_rest = at_rest.or(ours.at_rest);
             if !self.without.contains(&Rival::Floor) {
-                let floor = runtime.block_on(floor::run(&program, &workload, &ours.specimen))?;
+                let floor = runtime.block_on(floor::run(&program, &workload, phases, &ours.specimen))?;
                 floor_seconds = floor.iter().map(|lap| lap.seconds).collect();
                 contenders.push(("The floor".to_owned(), floor));
             }
@@ -121,10 +125,10 @@ impl Fleet {
                     Some(known) => known,
                     None => *parallelism.insert(runtime.block_on(helm::best_parallelism(&program))?),
                 };
-                let helm = runtime.block_on(helm::run(&program, &workload, best))?;
+                let helm = runtime.block_on(helm::run(&program, &workload, phases, best))?;
                 contenders.push((format!("Helm, {best} at once"), helm));
             }
-            for (index, phase) in Phase::ALL.into_iter().enumerate() {
+            for (index, &phase) in phases.iter().enumerate() {
                 for (name, laps) in &contenders {
                     print_row(&workload, phase, name, &laps[index], floor_seconds.get(index).copied());
                 }

@@ -36,7 +36,12 @@ pub(super) struct Run {
 }
 
 /// With `rests`, the releases are installed once more at the end, and measured at rest.
-pub(super) async fn run(program: &Path, workload: &Workload, rests: bool) -> anyhow::Result<Run> {
+pub(super) async fn run(
+    program: &Path,
+    workload: &Workload,
+    phases: &[Phase],
+    rests: bool,
+) -> anyhow::Result<Run> {
     let mut operator = Operator::idle(program, fresh_sandbox()?)?;
     operator.restart(&[])?;
     let (admin, charts) = (Admin::connect(operator.sandbox.config())?, ChartServer::start()?);
@@ -49,7 +54,7 @@ pub(super) async fn run(program: &Path, workload: &Workload, rests: bool) -> any
 
     let mut laps = vec![lap(&operator, &admin, workload, Phase::Install).await?];
     let specimen = specimen(&admin, workload).await?;
-    for phase in [Phase::Upgrade, Phase::Uninstall] {
+    for &phase in phases.iter().filter(|&&phase| phase != Phase::Install) {
         laps.push(lap(&operator, &admin, workload, phase).await?);
     }
     let mut at_rest = None;
