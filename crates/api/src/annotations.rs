@@ -16,6 +16,13 @@ pub const SYNC: &str = "windlass.dev/sync";
 pub const TEST: &str = "windlass.dev/test";
 /// The digest of the held plan to release. Setting it needs the RBAC verb `approve`.
 pub const APPROVE: &str = "windlass.dev/approve";
+/// Any new value: delete what the release has retained. A value that starts with `list:` names one list by its
+/// digest, and does nothing if the list has changed.
+pub const PRUNE: &str = "windlass.dev/prune";
+/// Set by `windlass apply` while it stores a Release's inputs. No revision starts until it is removed.
+pub const APPLYING: &str = "windlass.dev/applying";
+/// How a value of [`RETRY`] starts if a command only says that it has stored all inputs, and no person asks to retry.
+pub const INPUTS_STORED: &str = "stored@";
 /// `"true"` on a Namespace: releases in it, or aimed at it, are left alone.
 pub const PAUSE: &str = "windlass.dev/pause";
 /// `"true"` on the operator's own Namespace: every release is left alone.
@@ -23,6 +30,9 @@ pub const PAUSE_ALL: &str = "windlass.dev/pause-all";
 
 /// A label on the objects and records of a ChartOperator's instance: the instance's kind.
 pub const INSTANCE_KIND: &str = "windlass.dev/instance-kind";
+
+/// A label on a ChartOperator's instance, by which an admission policy selects it.
+pub const INSTANCE: &str = "windlass.dev/instance";
 
 /// The user whom a resource acts as, recorded at admission.
 pub const REQUESTER: &str = "windlass.dev/requester";

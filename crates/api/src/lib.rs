@@ -14,6 +14,7 @@ mod duration;
 mod fault;
 mod identity;
 pub mod member_cluster;
+pub mod orphan;
 pub mod package;
 mod reason;
 pub mod release;

@@ -51,6 +51,8 @@ pub enum Reason {
     DigestMismatch,
     /// The version in use has been published again with other bytes.
     Republished,
+    /// The chart has a newer major version, which a release with no `version` does not move to.
+    NewMajorVersion,
     /// There is no such Package.
     PackageNotFound,
     /// The Package's bytes have not all arrived.
@@ -139,6 +141,12 @@ pub enum Reason {
     // A release that failed.
     /// A Secret or ConfigMap in `valuesFrom`, or its key, is missing.
     ValuesNotFound,
+    /// An optional source of values that was in use is missing.
+    ValuesVanished,
+    /// Each revision changes a source of the release's own values.
+    ValuesLoop,
+    /// Its release Secrets were deleted, and its objects are still there.
+    RecordsMissing,
     /// The values cannot be read, or the chart's schema refuses them.
     InvalidValues,
     /// The chart's templates failed.
@@ -207,6 +215,12 @@ pub enum Reason {
     Drifted,
     /// Live objects were restored to the deployed revision.
     DriftRepaired,
+    /// Objects that hold data are no longer the release's, and were left in place.
+    Retained,
+    /// What was retained has been deleted, as asked.
+    Pruned,
+    /// Something that was retained has not been deleted, although that was asked for.
+    PruneRefused,
     /// A revision that cannot be trusted is being replaced.
     ForeignRevision,
     /// An unfinished revision was set aside.

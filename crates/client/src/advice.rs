@@ -31,6 +31,11 @@ pub(crate) fn on(reason: Reason) -> Option<&'static str> {
         AnotherWriter => "let Helm finish",
         Queued => "wait, or raise the operator's --max-upgrades",
         ValuesNotFound => "create it, or mark it optional in spec.valuesFrom",
+        ValuesVanished => "restore it, or take it out of spec.valuesFrom",
+        ValuesLoop => {
+            "take that source out of spec.valuesFrom, or have the chart keep what it generates with lookup"
+        }
+        RecordsMissing => "restore the release's Secrets from a backup",
         InvalidValues | RenderFailed | InvalidManifest | InvalidPatch | InvalidSpec | NotAllowed => {
             "correct the input at the place named"
         }
@@ -52,6 +57,11 @@ pub(crate) fn on(reason: Reason) -> Option<&'static str> {
 
 /// Whether the same input may work once its cause is mended, so that a retry is worth naming.
 pub(crate) fn is_worth_a_retry(reason: Reason) -> bool {
-    use Reason::{ExecutorFailed, Halted, HookFailed, TimedOut, WorkloadFailed};
-    matches!(reason, HookFailed | WorkloadFailed | ExecutorFailed | TimedOut | Halted)
+    use Reason::{
+        ExecutorFailed, Halted, HookFailed, RecordsMissing, TimedOut, ValuesVanished, WorkloadFailed,
+    };
+    matches!(
+        reason,
+        HookFailed | WorkloadFailed | ExecutorFailed | TimedOut | Halted | ValuesVanished | RecordsMissing
+    )
 }

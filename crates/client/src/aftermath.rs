@@ -1,7 +1,8 @@
 //! What there is to wait for once resources have been stored.
 //!
 //! The status of one whose own spec is unchanged would not tell old news from new. So if something that it reads has
-//! changed, the operator is asked to look at it again, and the answer to that is awaited.
+//! changed, the operator is asked to look at it again, and the answer to that is awaited. The same request tells the
+//! operator that a Release's inputs are whole, so that it need not wait for more.
 
 use k8s_openapi::api::core::v1::Secret;
 use windlass_cluster::{Address, Object, Resource};
@@ -14,16 +15,25 @@ impl Session {
         let changed = applied.iter().filter(|it| it.effect != Effect::Unchanged);
         let mut changed: Vec<_> = changed.map(|it| &it.subject.address).collect();
         let mut errands = Vec::new();
-        for Applied { subject, before, revision_before, .. } in applied {
-            let is_stale = before.as_ref().is_some_and(|it| it["spec"] == subject.object["spec"])
-                && subject.summary().standing != Standing::Suspended
+        for Applied { subject, before, revision_before, effect } in applied {
+            let is_active = subject.summary().standing != Standing::Suspended;
+            let is_stale = is_active
+                && before.as_ref().is_some_and(|it| it["spec"] == subject.object["spec"])
                 && read_by(subject)?.iter().any(|source| changed.contains(&source));
+            let sources = subject.object.items("/spec/valuesFrom");
+            let would_wait = match effect {
+                Effect::Created => sources.iter().any(|source| source["optional"] == true),
+                Effect::Configured => !sources.is_empty(),
+                Effect::Unchanged => false,
+            };
             let errand = match subject.kind() {
                 Kind::Repository if is_stale => {
                     changed.push(&subject.address);
                     self.ask(subject, &Ask::Sync).await?
                 }
-                Kind::Release if is_stale => self.ask(subject, &Ask::Retry).await?,
+                Kind::Release if is_stale || (is_active && would_wait) => {
+                    self.ask(subject, &Ask::Refresh).await?
+                }
                 Kind::Other if self.check_is_ours(subject).await.is_err() => continue,
                 // A cluster upgrade takes hours, and has a command that follows it. A Package waits for `push`.
                 Kind::ClusterUpgrade | Kind::Package => continue,
@@ -35,7 +45,8 @@ impl Session {
     }
 }
 
-fn read_by(subject: &Subject) -> Result<Vec<Address>, Error> {
+/// The objects whose content goes into what the operator does for a resource.
+pub(crate) fn read_by(subject: &Subject) -> Result<Vec<Address>, Error> {
     Ok(match subject.kind() {
         Kind::Release => windlass_terms::release::sources(&subject.typed()?)
             .into_iter()

@@ -7,14 +7,16 @@
 use std::collections::{HashMap, HashSet};
 use std::time::{Duration, Instant};
 
+use jiff::Timestamp;
 use kube::api::{DynamicObject, Patch, PatchParams};
 use serde::Serialize;
 use serde_json::{Value, json};
 use windlass_api::GROUP;
-use windlass_api::annotations::REQUESTER;
+use windlass_api::annotations::{APPLYING, REQUESTER};
 use windlass_cluster::{Address, Apply, Object};
 use windlass_release::{Changes, Secrets};
 
+use crate::aftermath::read_by;
 use crate::files::Document;
 use crate::find::is_custom;
 use crate::requester::RECORD;
@@ -36,6 +38,12 @@ pub struct Applied {
     pub(crate) before: Option<Value>,
     /// The newest revision that had ended before it, or anything that came with it, was stored.
     pub(crate) revision_before: Option<u32>,
+}
+
+impl Applied {
+    fn was_held(&self) -> bool {
+        self.before.as_ref().is_some_and(|before| before.annotation(APPLYING).is_some())
+    }
 }
 
 /// What storing a resource did.
@@ -62,14 +70,19 @@ impl Session {
         documents: &[Document],
         mut tell: impl FnMut(&Applied),
     ) -> Result<Vec<Applied>, Error> {
-        let revisions = self.rehearsal(documents).await?;
+        let mut rehearsed = self.rehearsal(documents).await?;
+        self.hold_releases(&rehearsed).await?;
         let mut documents: Vec<_> = documents.iter().collect();
         documents.sort_by_key(|it| turn(&it.object));
         let mut all = Vec::new();
         for document @ Document { object, .. } in documents {
             let mut applied = self.write_when_served(object).await.map_err(|error| document.blame(error))?;
-            // Its values were stored before it, and the operator may have acted on those already.
-            applied.revision_before = revisions.get(&applied.subject.address).copied();
+            let rehearsal = rehearsed.remove(&applied.subject.address);
+            applied.revision_before = rehearsal.as_ref().and_then(|rehearsal| rehearsal.revision_before);
+            // Setting the hold and lifting it again is no change.
+            if let Some(Applied { effect, before, .. }) = rehearsal.filter(|_| applied.was_held()) {
+                applied = Applied { effect, before, ..applied };
+            }
             tell(&applied);
             all.push(applied);
         }
@@ -84,19 +97,38 @@ impl Session {
         self.rehearsal(documents).await.map(drop)
     }
 
-    /// Returns the newest revision that has ended, of each resource that has one.
-    async fn rehearsal(&self, documents: &[Document]) -> Result<HashMap<Address, u32>, Error> {
+    /// What storing each resource would do, of those that can be tried.
+    async fn rehearsal(&self, documents: &[Document]) -> Result<HashMap<Address, Applied>, Error> {
         let objects: Vec<_> = documents.iter().map(|it| it.object.clone()).collect();
-        let (mut seen, mut revisions) = (HashSet::new(), HashMap::new());
+        let mut seen = HashSet::new();
+        let mut rehearsed = HashMap::new();
         for document in documents {
             let tried = self.rehearse(&document.object, &objects, &mut seen).await;
-            if let Some(Applied { subject, revision_before: Some(revision), .. }) =
-                tried.map_err(|error| document.blame(error))?
-            {
-                revisions.insert(subject.address, revision);
+            if let Some(applied) = tried.map_err(|error| document.blame(error))? {
+                rehearsed.insert(applied.subject.address.clone(), applied);
             }
         }
-        Ok(revisions)
+        Ok(rehearsed)
+    }
+
+    /// Keeps each Release from making a revision of inputs that are partly stored. Storing the Release, which comes
+    /// after all that it reads, lifts the hold.
+    async fn hold_releases(&self, rehearsed: &HashMap<Address, Applied>) -> Result<(), Error> {
+        let changes =
+            |address: &Address| rehearsed.get(address).is_some_and(|other| other.effect != Effect::Unchanged);
+        for Applied { subject, before, .. } in
+            rehearsed.values().filter(|applied| applied.subject.kind() == Kind::Release)
+        {
+            let Some(before) = before else { continue };
+            let stored = Subject { address: subject.address.clone(), object: before.clone() };
+            // A stored spec that cannot be read makes no revision.
+            if read_by(&stored).unwrap_or_default().iter().any(changes) {
+                let hold = json!({"metadata": {"annotations": {APPLYING: Timestamp::now()}}});
+                let held = self.actor().patch(&subject.address, &hold, MANAGER).await;
+                held.map_err(|error| Error::from(error).within(&subject.address))?;
+            }
+        }
+        Ok(())
     }
 
     /// `None` for an object that cannot be tried until others of its batch are stored.
@@ -265,7 +297,8 @@ fn replacement(live: &Value, wanted: &Value) -> Value {
             })
         };
         let dropped = old.keys().filter(|key| {
-            new.get(key).is_none() && (read_at.is_none() && was_ours(key) || RECORD.contains(&key.as_str()))
+            let is_transient = *key == APPLYING || RECORD.contains(&key.as_str());
+            new.get(key).is_none() && (read_at.is_none() && was_ours(key) || is_transient)
         });
         operations.extend(dropped.map(|key| json!({"op": "remove", "path": pointer(key)})));
         let given = new.as_object().into_iter().flatten();

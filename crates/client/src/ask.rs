@@ -4,9 +4,10 @@ use jiff::Timestamp;
 use kube::api::{DeleteParams, DynamicObject, Preconditions};
 use serde_json::json;
 use windlass_api::Repository;
-use windlass_api::annotations::{APPROVE, RETRY, ROLLBACK, SUSPEND, SYNC, TEST};
+use windlass_api::annotations::{APPROVE, INPUTS_STORED, PRUNE, RETRY, ROLLBACK, SUSPEND, SYNC, TEST};
 use windlass_api::release::{Phase, Revision};
 use windlass_cluster::{Address, ApiError, Object, Resource};
+use windlass_release::Asks;
 
 use crate::errand::Wish;
 use crate::history::listed;
@@ -20,7 +21,11 @@ const MANAGER: &str = "windlass-request";
 pub enum Ask {
     /// Try again now.
     Retry,
-    /// Restore a revision: by default the last to succeed before the newest.
+    /// Act on the inputs now, since all of them are stored. Unlike a retry, this accepts no vanished values.
+    Refresh,
+    /// Delete what is retained, unless the list has changed since the resource was read.
+    Prune,
+    /// Restore a revision: by default the last to succeed that differs from the newest.
     Rollback(Option<u32>),
     /// Run the chart's tests.
     Test,
@@ -41,8 +46,8 @@ impl Ask {
         match self {
             Self::Retry => &[Release, ServiceGroup, ClusterUpgrade, Other],
             Self::Rollback(_) => Kind::RELEASES,
-            Self::Test => &[Release],
-            Self::Approve(_) => &[Release, ServiceGroup, Other],
+            Self::Test | Self::Refresh => &[Release],
+            Self::Approve(_) | Self::Prune => &[Release, ServiceGroup, Other],
             Self::Suspend | Self::Resume => {
                 &[Release, ServiceGroup, Repository, MemberCluster, ChartOperator, ClusterUpgrade, Other]
             }
@@ -52,7 +57,8 @@ impl Ask {
 
     fn participle(&self) -> &'static str {
         match self {
-            Self::Retry => "retried",
+            Self::Retry | Self::Refresh => "retried",
+            Self::Prune => "pruned",
             Self::Rollback(_) => "rolled back",
             Self::Test => "tested",
             Self::Approve(_) => "approved",
@@ -70,6 +76,15 @@ impl Session {
         let now = Timestamp::now().to_string();
         let (key, value, wish) = match ask {
             Ask::Retry => (RETRY, Some(now.clone()), Wish::Retried(now)),
+            Ask::Refresh => {
+                let request = format!("{INPUTS_STORED}{now}");
+                (RETRY, Some(request.clone()), Wish::Retried(request))
+            }
+            Ask::Prune => {
+                let retained = subject.state().retained;
+                let request = format!("{}@{now}", Asks::prune_of(&retained));
+                (PRUNE, Some(request.clone()), Wish::Pruned(request, retained))
+            }
             Ask::Test => (TEST, Some(now.clone()), Wish::Tested(now)),
             Ask::Sync => (SYNC, Some(now.clone()), Wish::Synced(now)),
             Ask::Approve(digest) => (APPROVE, Some(digest.clone()), Wish::Approved(digest.clone())),
@@ -105,7 +120,7 @@ impl Session {
                 Err(refuse("it is suspended")
                     .hint(format!("run `{}` first", self.command("resume", address))))
             }
-            Ask::Rollback(_) | Ask::Test if subject.object.is_terminating() => {
+            Ask::Rollback(_) | Ask::Test | Ask::Prune if subject.object.is_terminating() => {
                 Err(refuse("it is being deleted").hint(status))
             }
             Ask::Test if state.history.last().is_none_or(|newest| newest.phase != Phase::Deployed) => {
@@ -160,18 +175,20 @@ impl Subject {
         Some(Resource::of::<Repository>().at(namespace, chart.text("/repository")))
     }
 
-    /// The revision that a rollback would restore: this one, or by default the last to succeed before the newest.
+    /// The revision that a rollback would restore: this one, or by default the previous one.
     fn restorable(&self, wanted: Option<u32>) -> Result<u32, Error> {
         let (address, state) = (&self.address, self.state());
-        let has_succeeded = |entry: &Revision| matches!(entry.phase, Phase::Deployed | Phase::Superseded);
         let newest = state.history.last().map(|entry| entry.revision);
-        let earlier = |entry: &Revision| has_succeeded(entry) && Some(entry.revision) < newest;
+        let earlier = |entry: &Revision| entry.has_succeeded() && Some(entry.revision) < newest;
         let why = match wanted.map(|number| (number, state.revision(number))) {
-            Some((number, Some(entry))) if has_succeeded(entry) => return Ok(number),
+            Some((number, Some(entry))) if entry.has_succeeded() => return Ok(number),
             Some((number, Some(_))) => format!("revision {number} never succeeded"),
             Some((number, None)) => format!("it has no revision {number}"),
-            None => match state.history.iter().rfind(|entry| earlier(entry)) {
+            None => match state.previous() {
                 Some(entry) => return Ok(entry.revision),
+                None if state.history.iter().any(earlier) => {
+                    "every earlier good revision is what runs now".to_owned()
+                }
                 None => "no earlier revision has succeeded".to_owned(),
             },
         };

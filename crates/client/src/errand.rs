@@ -5,7 +5,7 @@ use std::time::{Duration, Instant};
 use jiff::Timestamp;
 use serde_json::Value;
 use windlass_api::annotations::PAUSE;
-use windlass_api::release::Phase;
+use windlass_api::release::{Phase, Retained};
 use windlass_api::{Fault, Reason};
 use windlass_cluster::Object;
 use windlass_release::Onlooker;
@@ -47,6 +47,8 @@ pub(crate) enum Wish {
     Retried(String),
     RolledBack(String),
     Tested(String),
+    /// With what was retained when it was asked.
+    Pruned(String, Vec<Retained>),
     Approved(String),
     Synced(String),
     Suspended,
@@ -188,7 +190,10 @@ impl Errand {
                     Some(_) => true,
                 }
             }
-            Wish::Tested(_) | Wish::RolledBack(_) => false,
+            Wish::Pruned(request, asked) if state.handled.prune.as_ref() == Some(request) => {
+                return Some(self.after_prune(session, asked, &state.retained).await);
+            }
+            Wish::Tested(_) | Wish::RolledBack(_) | Wish::Pruned(..) => false,
         };
         let trouble = session.trouble(&self.subject);
         match summary.standing {
@@ -227,6 +232,7 @@ impl Errand {
                 );
                 Some(Verdict::Failed(Error { message, ..trouble }))
             }
+            Standing::Held if state.plan.is_some_and(|plan| plan.suspect) => Some(Verdict::Failed(trouble)),
             Standing::Held => Some(Verdict::Halted(trouble)),
             Standing::Failed if self.awaits_sync(session).await => None,
             Standing::Failed if self.may_mend() => Some(Verdict::Faltering(trouble)),
@@ -331,6 +337,18 @@ impl Errand {
             Some((_, message)) => Verdict::Done(message),
             None => Verdict::Done("deleted".into()),
         }
+    }
+
+    async fn after_prune(&self, session: &Session, asked: &[Retained], left: &[Retained]) -> Verdict {
+        if !asked.iter().any(|object| left.contains(object)) {
+            let deleted: Vec<_> = asked.iter().map(Retained::to_string).collect();
+            return Verdict::Done(format!("deleted {}", deleted.join(", ")));
+        }
+        let why = self.last_word(session, &[Reason::PruneRefused]).await;
+        let why = why.map_or_else(|| "not all was deleted".into(), |(_, why)| why);
+        let hint =
+            format!("`{}` shows what is still retained", session.command("status", &self.subject.address));
+        Verdict::Failed(Error::new(ErrorKind::Failed, why).hint(hint))
     }
 
     async fn refusal(&self, session: &Session) -> Verdict {

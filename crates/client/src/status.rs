@@ -5,7 +5,8 @@ use k8s_openapi::api::core::v1;
 use kube::api::ListParams;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
-use windlass_api::release::{Failure, HeldPlan};
+use windlass_api::Reason;
+use windlass_api::release::{Failure, HeldPlan, Retained};
 use windlass_api::service_group::ServiceStatus;
 use windlass_cluster::{Object, Resource};
 use windlass_release::{ObjectReport, Onlooker};
@@ -32,6 +33,9 @@ pub struct Status {
     pub failure: Option<Failure>,
     /// The change that is held for approval.
     pub plan: Option<HeldPlan>,
+    /// The objects that have left it, and stay for the sake of their data.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub retained: Vec<Retained>,
     /// A service group's services, in the order that they start.
     pub services: Vec<ServiceStatus>,
     /// Its objects.
@@ -105,13 +109,26 @@ impl Session {
             summary: Summary { message, ..subject.summary() },
             hint,
             identity: subject.identity().map(|it| it.user),
-            remarks: conditions.map(remark).collect(),
+            remarks: conditions
+                .map(remark)
+                .chain(self.remark_on_retained(subject, &state.retained))
+                .collect(),
+            retained: state.retained,
             failure: state.failure,
             plan: state.plan,
             services: Deserialize::deserialize(&object["status"]["services"]).unwrap_or_default(),
             objects: Vec::new(),
             unseen: None,
         }
+    }
+
+    fn remark_on_retained(&self, subject: &Subject, retained: &[Retained]) -> Option<Remark> {
+        let objects =
+            retained.iter().map(Retained::to_string).reduce(|all, next| format!("{all}, {next}"))?;
+        let command = self.command("prune", &subject.address);
+        let message =
+            format!("{objects}\nNo longer in the release, and not deleted. To delete, run `{command}`.");
+        Some(Remark { reason: Reason::Retained.to_string(), message, warning: true })
     }
 
     /// The operator's last word on a resource, with the way out.

@@ -31,6 +31,7 @@ pub fn chart() -> Result<Chart, Error> {
     let metadata = include_str!("../chart/Chart.yaml").replace("$VERSION", env!("CARGO_PKG_VERSION"));
     let mut files =
         vec![("Chart.yaml".to_owned(), metadata), ("api/guard.yaml".to_owned(), kept(admission::guard()))];
+    files.push(("api/orphan.yaml".to_owned(), kept(windlass_api::orphan::policy())));
     files.extend(written.map(|(path, text)| (path.to_owned(), text.to_owned())));
     files.extend(
         windlass_api::crds().into_iter().map(|crd| (format!("api/{}.yaml", crd.name()), kept([crd]))),

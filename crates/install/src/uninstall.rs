@@ -190,7 +190,9 @@ impl Remover<'_> {
                 )));
             }
         }
-        for policy in admission::recorder("v1").iter().chain(&admission::guard()) {
+        for policy in
+            admission::recorder("v1").iter().chain(&admission::guard()).chain(&windlass_api::orphan::policy())
+        {
             if let Served::Yes(resource) = self.apis.preferred(ADMISSION, policy.kind()) {
                 self.delete(&resource.at("", policy.name())).await?;
             }

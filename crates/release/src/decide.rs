@@ -9,6 +9,7 @@ pub(crate) struct Situation {
     pub(crate) inputs: Demand,
     pub(crate) rollback_asked: bool,
     pub(crate) test_asked: bool,
+    pub(crate) prune_asked: bool,
 }
 
 /// The release's newest record.
@@ -16,6 +17,8 @@ pub(crate) struct Situation {
 pub(crate) enum Newest {
     /// There is none.
     Missing,
+    /// That of the deployed revision has been deleted, and the objects are still there.
+    Deleted { may_upgrade: bool },
     /// It belongs to this other resource.
     Claimed(String),
     /// Another writer has not finished it, and has this long left.
@@ -53,6 +56,10 @@ pub(crate) enum Action {
     LetFinish(Duration),
     /// Make the newest record ours, if it matches.
     TakeOver,
+    /// Write the deployed revision's record again, if the inputs render to what is live.
+    RestoreRecord,
+    /// Delete what is retained.
+    Prune,
     /// Render the inputs and start a revision.
     Change,
     /// Start a revision that restores the one that a person named.
@@ -76,9 +83,12 @@ pub(crate) fn decide(situation: Situation) -> Action {
     match (situation.newest, situation.inputs) {
         (Newest::Claimed(owner), _) => Action::GiveWay(owner),
         (Newest::Busy(patience), _) => Action::LetFinish(patience),
+        // This comes first, so that a request deletes nothing that was retained after it was made.
+        _ if situation.prune_asked => Action::Prune,
         (Newest::Ended, _) => Action::Conclude,
         _ if situation.rollback_asked => Action::RollBackAsAsked,
         (Newest::Foreign { may_take_over: true }, New | Due) => Action::TakeOver,
+        (Newest::Deleted { may_upgrade: false }, New | Due) => Action::RestoreRecord,
         // A correction waits neither for a doomed revision nor for its rollback. A mere retry does.
         (Newest::Pending | Newest::Failed { .. }, New) => Action::Change,
         (Newest::Pending, _) => Action::RollOut,
@@ -86,7 +96,9 @@ pub(crate) fn decide(situation: Situation) -> Action {
         (_, New | Due) => Action::Change,
         (Newest::Deployed, _) if situation.test_asked => Action::Test,
         (Newest::Deployed, _) => Action::Maintain,
-        (Newest::Missing | Newest::Foreign { .. } | Newest::Failed { .. }, _) => Action::Rest,
+        (Newest::Missing | Newest::Deleted { .. } | Newest::Foreign { .. } | Newest::Failed { .. }, _) => {
+            Action::Rest
+        }
     }
 }
 
@@ -99,8 +111,15 @@ mod tests {
     const MINUTE: Duration = Duration::from_mins(1);
 
     fn row(newest: &Newest, rollback_asked: bool, test_asked: bool) -> [Action; 4] {
-        [Met, New, Due, Blocked]
-            .map(|inputs| decide(Situation { newest: newest.clone(), inputs, rollback_asked, test_asked }))
+        [Met, New, Due, Blocked].map(|inputs| {
+            decide(Situation {
+                newest: newest.clone(),
+                inputs,
+                rollback_asked,
+                test_asked,
+                prune_asked: false,
+            })
+        })
     }
 
     #[test]
@@ -109,6 +128,8 @@ mod tests {
         let table = [
             //                                          Met       New       Due       Blocked
             (Newest::Missing,                          [Rest,     Change,   Change,   Rest]),
+            (Newest::Deleted { may_upgrade: false },   [Rest, RestoreRecord, RestoreRecord, Rest]),
+            (Newest::Deleted { may_upgrade: true },    [Rest,     Change,   Change,   Rest]),
             (Newest::Foreign { may_take_over: true },  [Rest,     TakeOver, TakeOver, Rest]),
             (Newest::Foreign { may_take_over: false }, [Rest,     Change,   Change,   Rest]),
             (Newest::Pending,                          [RollOut,  Change,   RollOut,  RollOut]),

@@ -4,7 +4,7 @@ use std::sync::Arc;
 use std::time::Instant;
 
 use windlass_api::Fault;
-use windlass_api::release::{Revision, State};
+use windlass_api::release::{Origin, Revision, State};
 use windlass_cluster::{Actor, Cluster, Follower, Wake, Watches};
 
 use crate::objects::{Site, Summary, Vigil};
@@ -48,6 +48,8 @@ pub struct Memory {
     pub(crate) undo_failed: Option<u32>,
     /// The last revision of another writer's that was noticed.
     pub(crate) foreign: Option<u32>,
+    /// When the retained objects were last looked at.
+    pub(crate) retained_checked: Option<Instant>,
     /// When a CRD was last applied.
     pub(crate) crds_changed: Option<Instant>,
 }
@@ -94,6 +96,7 @@ impl Engine {
             failed_inputs: None,
             undo_failed: None,
             foreign: None,
+            retained_checked: None,
             crds_changed: None,
         }
     }
@@ -127,6 +130,18 @@ impl Engine {
     ) -> Result<Option<Snapshot>, Fault> {
         let site = self.site(name, owner, Policy::default(), actor, memory);
         Snapshot::of_deployed(&site, &mut memory.ledger).await
+    }
+
+    /// The chart and version of the revision whose record says that it is deployed, whoever wrote that.
+    pub async fn installed_chart(
+        &self,
+        name: ReleaseName,
+        owner: Owner,
+        actor: Actor,
+        memory: &mut Memory,
+    ) -> Result<Option<Origin>, Fault> {
+        let site = self.site(name, owner, Policy::default(), actor, memory);
+        memory.ledger.installed_chart(&site).await
     }
 
     /// Packs a revision for the process that will roll it out.

@@ -98,6 +98,11 @@ impl Onlooker {
         preview
     }
 
+    /// The chart and version of the revision whose record says that it is deployed.
+    pub async fn installed_chart(&mut self) -> Result<Option<Origin>, Fault> {
+        self.memory.ledger.installed_chart(&self.site).await
+    }
+
     /// How the objects of the inventory stand. One that cannot be read says so.
     pub async fn objects(&mut self, state: &State) -> Vec<ObjectReport> {
         let newest = state.history.last().map(|entry| entry.revision);

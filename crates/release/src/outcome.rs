@@ -62,6 +62,15 @@ impl Outcome {
         }
     }
 
+    /// The end of a deletion that removes nothing.
+    pub fn orphaned(why: &str) -> Self {
+        Self::new(
+            Progress::Ready,
+            Reason::Orphaned,
+            format!("its objects and records are left in place, since {why}"),
+        )
+    }
+
     /// Asks for another pass, unless one is due sooner.
     #[must_use]
     pub fn again_in(self, pause: Duration) -> Self {
@@ -70,7 +79,7 @@ impl Outcome {
 
     /// Whether an uninstall is over, so that the release's resource may go.
     pub fn is_final(&self) -> bool {
-        matches!(self.reason, Reason::Uninstalled | Reason::Abandoned)
+        matches!(self.reason, Reason::Uninstalled | Reason::Orphaned | Reason::Abandoned)
     }
 }
 

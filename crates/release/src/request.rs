@@ -5,7 +5,9 @@ use std::time::Duration;
 
 use async_trait::async_trait;
 use serde_json::{Value, json};
-use windlass_api::release::{Approval, CrdPolicy, DriftMode, IgnoreRule, OnFailure, Origin, Patch, State};
+use windlass_api::release::{
+    Approval, CrdPolicy, DriftMode, IgnoreRule, OnFailure, Origin, Patch, Retained, State,
+};
 use windlass_api::{Fault, Reason};
 use windlass_bundle::Bundle;
 use windlass_chart::{Chart, UserValues};
@@ -14,6 +16,9 @@ use windlass_template::Dialect;
 
 use crate::digest::{self, Digest};
 use crate::{Branding, Confinement, Outcome, Secrets};
+
+/// How a request to prune starts if it names the list that it is meant for.
+pub(crate) const ONE_LIST: &str = "list:";
 
 /// One release, as it should be now.
 pub struct Request {
@@ -110,8 +115,9 @@ pub struct Policy {
     pub replace_on_upgrade: bool,
     /// The same for a rollback.
     pub replace_on_rollback: bool,
-    /// Whether even a failure that seems to need new input is tried again, with back-off.
-    pub retry_all: bool,
+    /// Whether no person can be asked. Every failure is then tried again with back-off, and no change that looks
+    /// like a mistake is held for approval.
+    pub unattended: bool,
     /// Whether a failed install is removed with its record, but for what holds data.
     pub remove_failed_install: bool,
     /// Whether the owner answers for the release of its name, whoever wrote that. Drift then does not stand in
@@ -120,7 +126,7 @@ pub struct Policy {
     pub inherits: bool,
     /// Whether the manifest is in [steps](windlass_bundle::step). Removal is then in their reverse order, a Job runs
     /// until it has succeeded once, a failed install removes what it made, and a namespace among the objects is
-    /// never adopted, nor deleted while it holds a claim.
+    /// never adopted.
     pub in_steps: bool,
     /// Whether drift wakes the release. If not, it is found at the next pass.
     pub watch_objects: bool,
@@ -152,7 +158,7 @@ impl Default for Policy {
             removal_timeout: None,
             replace_on_upgrade: false,
             replace_on_rollback: false,
-            retry_all: false,
+            unattended: false,
             remove_failed_install: false,
             inherits: false,
             in_steps: false,
@@ -172,10 +178,20 @@ pub struct Asks {
     pub rollback: Option<String>,
     /// Run the chart's tests.
     pub test: Option<String>,
+    /// Delete what is retained.
+    pub prune: Option<String>,
     /// Carry out the plan with this digest.
     pub approve: Option<String>,
     /// The policy or the identity may have changed since the last pass, which counts as a retry.
     pub respecified: bool,
+}
+
+impl Asks {
+    /// How a request to prune starts if it is meant for this list and no other.
+    pub fn prune_of(retained: &[Retained]) -> String {
+        let digest = retained.iter().fold(Digest::new(""), |digest, object| digest.text(&object.uid));
+        format!("{ONE_LIST}{}", digest.short(24))
+    }
 }
 
 /// What a revision is made from. A change to these, and to nothing else, makes a new one.

@@ -8,5 +8,7 @@
 
 pub mod group;
 pub mod member;
+pub mod optional;
 pub mod release;
 mod values;
+pub mod version;

@@ -21,7 +21,7 @@ pub(crate) fn gather(
     let namespace = release.namespace().unwrap_or_default();
     let mut values = UserValues::default();
     for (source, object) in release.spec.values_from.iter().zip(found) {
-        let (address, key) = (address(source, &namespace), source.key.as_deref().unwrap_or("values.yaml"));
+        let (address, key) = (address(source, &namespace), key_of(source));
         let Some(bytes) = object.as_ref().and_then(|object| content(object, source.kind, key)) else {
             if source.optional {
                 continue;
@@ -66,7 +66,11 @@ pub(crate) fn address(source: &ValuesSource, namespace: &str) -> Address {
     }
 }
 
-fn content(object: &Value, kind: ValuesKind, key: &str) -> Option<Vec<u8>> {
+pub(crate) fn key_of(source: &ValuesSource) -> &str {
+    source.key.as_deref().unwrap_or("values.yaml")
+}
+
+pub(crate) fn content(object: &Value, kind: ValuesKind, key: &str) -> Option<Vec<u8>> {
     let decoded = |field: &str| BASE64_STANDARD.decode(object[field][key].as_str()?).ok();
     match kind {
         // Only a Secret that is still a file has `stringData`.

@@ -2,6 +2,7 @@
 
 mod executor;
 mod options;
+mod retained;
 mod state;
 
 use kube::CustomResource;
@@ -10,10 +11,11 @@ use serde::{Deserialize, Serialize};
 
 pub use executor::*;
 pub use options::*;
+pub use retained::*;
 pub use state::*;
 
 use crate::member_cluster::ClusterRef;
-use crate::schema::{DNS_LABEL, DNS_SUBDOMAIN, anything};
+use crate::schema::{DNS_LABEL, DNS_SUBDOMAIN, anything, is_default};
 use crate::{Conditions, Duration, Identity};
 
 /// What to install, where, and how to look after it.
@@ -130,7 +132,7 @@ pub struct ReleaseSpec {
     #[serde(skip_serializing_if = "Option::is_none")]
     #[schemars(length(max = 63), pattern(DNS_LABEL))]
     pub target_namespace: Option<String>,
-    /// Create the target namespace if it is missing. It is never deleted.
+    /// Create the target namespace if it is missing. It is never deleted, even if the chart has it too.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub create_namespace: bool,
     /// The namespace of Helm's release records: by default the target namespace. Immutable.
@@ -208,9 +210,24 @@ pub struct ReleaseStatus {
     /// With `executor: Job`, the newest Job.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub job: Option<ExecutorJob>,
+    /// What the operator remembers of `spec.valuesFrom`.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub values_from: ValuesStatus,
     /// What the release engine must remember.
     #[serde(flatten)]
     pub state: State,
+}
+
+/// What the operator remembers of a Release's sources of values.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+pub struct ValuesStatus {
+    /// The optional sources that are in use, as `Kind/name/key`. If one vanishes, the release is not changed.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub optional: Vec<String>,
+    /// How many times in a row a revision has led to a change in a source.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub feedback: u32,
 }
 
 impl AsRef<Self> for ReleaseStatus {

@@ -24,7 +24,8 @@ pub struct ChartRef {
     /// The chart's name.
     #[schemars(length(min = 1, max = 253))]
     pub name: String,
-    /// A version, or a range such as `6.x`: by default the newest that is not a pre-release.
+    /// A version, or a range such as `6.x`: by default the newest that is not a pre-release, within the
+    /// major version that is installed.
     #[serde(skip_serializing_if = "Option::is_none")]
     #[schemars(length(max = 256))]
     pub version: Option<String>,
@@ -51,7 +52,8 @@ pub struct ValuesSource {
     #[serde(skip_serializing_if = "Option::is_none")]
     #[schemars(length(min = 1, max = 1024))]
     pub target_path: Option<String>,
-    /// Go on without it if the object or the key is missing.
+    /// Go on without it if the object or the key is missing. If it vanishes while in use, the release waits until it
+    /// is back, the spec changes or a retry is asked for.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub optional: bool,
 }

@@ -9,7 +9,9 @@ use k8s_openapi::apimachinery::pkg::apis::meta::v1::Time;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
+use super::Retained;
 use crate::Reason;
+use crate::schema::is_default;
 
 /// What the release engine must remember.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
@@ -22,8 +24,10 @@ pub struct State {
     /// object is listed before it is first applied.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub inventory: Vec<String>,
-    /// Until an install has succeeded, those of the inventory that its failure does not remove, such as
-    /// what was there before it.
+    /// Objects that hold data and have left the release. They stay until `windlass prune` deletes them.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub retained: Vec<Retained>,
+    /// Objects to keep if the first install fails, such as those that existed before it.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub spared: Vec<String>,
     /// Why the current inputs are not deployed.
@@ -54,6 +58,25 @@ impl State {
     /// The revision that is being rolled out.
     pub fn pending(&self) -> Option<&Revision> {
         self.history.last().filter(|entry| entry.phase == Phase::Pending)
+    }
+
+    /// The revision that a rollback with no number restores: the last that succeeded and differs from the newest.
+    pub fn previous(&self) -> Option<&Revision> {
+        let (newest, earlier) = self.history.split_last()?;
+        let is_running = |entry: &Revision| {
+            newest.has_succeeded()
+                && (entry.record_digest == newest.record_digest
+                    || self.original(entry) == self.original(newest))
+        };
+        earlier.iter().rfind(|entry| entry.has_succeeded() && !is_running(entry))
+    }
+
+    /// The number of the revision that an entry is a copy of, through any number of rollbacks.
+    fn original(&self, entry: &Revision) -> u32 {
+        self.history.iter().rev().fold(entry.revision, |number, earlier| match earlier.restores {
+            Some(restored) if earlier.revision == number => restored,
+            _ => number,
+        })
     }
 }
 
@@ -90,10 +113,36 @@ pub struct Revision {
     /// For each run of hooks that is under way, how many have succeeded.
     #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
     pub hooks_done: BTreeMap<String, usize>,
+    /// While an upgrade is under way, the workloads whose ready pods it may replace.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub ready_before: Vec<ReadyWorkload>,
     /// Set if its record did not fit in a Secret: `WithoutChartFiles`, which Helm still reads, or `Chunked`,
     /// which it does not.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub storage: Option<Storage>,
+}
+
+impl Revision {
+    /// Whether it was deployed, whatever has come since.
+    pub fn has_succeeded(&self) -> bool {
+        matches!(self.phase, Phase::Deployed | Phase::Superseded)
+    }
+
+    /// Whether it is the automatic rollback of a failed upgrade.
+    pub fn is_automatic_rollback(&self) -> bool {
+        self.restores.is_some() && self.request.is_none()
+    }
+}
+
+/// A workload as an upgrade found it.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+pub struct ReadyWorkload {
+    /// The workload, as `group/Kind/namespace/name`.
+    pub object: String,
+    /// Its UID and generation.
+    pub version: String,
+    /// How many of its pods were ready.
+    pub pods: u32,
 }
 
 /// What had to give for a record to be stored.
@@ -186,6 +235,9 @@ pub struct Failure {
     pub since: Time,
     /// How many attempts have failed.
     pub attempts: u32,
+    /// How many of them ran a hook or took ready pods down. After three such attempts there is no automatic one.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub disruptions: u32,
     /// When it will be tried again. Absent if it waits for new input.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub next_attempt: Option<Time>,
@@ -207,6 +259,9 @@ pub struct HeldPlan {
     /// The first of the objects and hooks that it touches.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub changes: Vec<String>,
+    /// Set if the change looks like a mistake, such as a render with no objects.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub suspect: bool,
 }
 
 /// The outcome of a chart's tests.
@@ -229,6 +284,9 @@ pub struct Handled {
     /// Of `windlass.dev/rollback`.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub rollback: Option<String>,
+    /// Of `windlass.dev/prune`.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub prune: Option<String>,
     /// Of `windlass.dev/test`.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub test: Option<String>,
@@ -237,5 +295,41 @@ pub struct Handled {
 impl Handled {
     fn is_empty(&self) -> bool {
         *self == Self::default()
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use super::*;
+
+    /// Each revision is its phase and, for a rollback, the revision that it restores.
+    fn previous(revisions: &[(&str, Option<u32>)]) -> Option<u32> {
+        let entry = |(revision, (phase, restores)): (u32, &(&str, Option<u32>))| {
+            json!({
+                "revision": revision, "operation": "Upgrade", "phase": phase, "restores": restores, "chart": "web",
+                "version": "1.0.0", "recordDigest": revision.to_string(), "time": "2026-01-01T00:00:00Z",
+            })
+        };
+        let history: Vec<_> = (1..).zip(revisions).map(entry).collect();
+        State::deserialize(json!({"history": history})).unwrap().previous().map(|entry| entry.revision)
+    }
+
+    #[test]
+    fn the_previous_revision_is_never_a_copy_of_what_runs() {
+        let [good, failed] = [("Superseded", None), ("Failed", None)];
+
+        assert_eq!(
+            previous(&[good, good, failed, ("Superseded", Some(2)), failed, ("Deployed", Some(4))]),
+            Some(1)
+        );
+        assert_eq!(previous(&[good, good, ("Deployed", Some(1))]), Some(2));
+        assert_eq!(previous(&[good, failed, ("Deployed", Some(1))]), None);
+    }
+
+    #[test]
+    fn after_a_failure_that_was_kept_the_previous_revision_is_the_deployed_one() {
+        assert_eq!(previous(&[("Superseded", None), ("Deployed", None), ("Failed", None)]), Some(2));
     }
 }

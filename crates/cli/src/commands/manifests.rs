@@ -68,6 +68,7 @@ pub(super) async fn api_objects(cluster: &Cluster) -> anyhow::Result<Vec<Value>>
         apis.version()
     );
     let mut objects = admission::guard().to_vec();
+    objects.extend(windlass_api::orphan::policy());
     if let Served::Yes(resource) = served("MutatingAdmissionPolicy") {
         objects.extend(admission::recorder(&resource.version));
     } else {

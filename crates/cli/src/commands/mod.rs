@@ -24,6 +24,7 @@ mod manifests;
 mod output;
 mod plan;
 mod plan_offline;
+mod prune;
 mod requests;
 mod run;
 mod sandbox;
@@ -84,6 +85,8 @@ enum Command {
     Test(requests::Request),
     /// Read repositories' indexes now
     Sync(requests::Sync),
+    /// List the data that has left a release, ask, and delete it
+    Prune(prune::Prune),
     /// Delete resources, and uninstall their releases
     Delete(delete::Delete),
     /// Render a chart, as `helm template` does
@@ -167,6 +170,7 @@ impl Cli {
             Command::Resume(request) => online(request.run(Ask::Resume)),
             Command::Test(request) => online(request.run(Ask::Test)),
             Command::Sync(sync) => online(sync.run()),
+            Command::Prune(prune) => online(prune.run()),
             Command::Delete(delete) => online(delete.run()),
             Command::Template(template) => template.run(),
             Command::Import(import) => import.run(),

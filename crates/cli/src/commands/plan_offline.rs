@@ -76,7 +76,7 @@ fn describe(difference: &Difference, with_fields: bool) -> Styled {
         Verb::Create => "install",
         Verb::Delete => "remove",
         _ if changes.is_none() => "change",
-        Verb::Change | Verb::Replace => "upgrade",
+        Verb::Change | Verb::Replace | Verb::Retain => "upgrade",
     };
     let chart = match charts {
         [Some(old), Some(new)] if old != new => format!(" from {old} to {new}"),

@@ -33,7 +33,7 @@ impl Request {
 pub(super) struct Rollback {
     /// The release, as NAME or KIND/NAME
     name: String,
-    /// The revision to restore [default: the last to succeed before the newest]
+    /// The revision to restore [default: the last to succeed that differs from what runs]
     revision: Option<u32>,
     #[command(flatten)]
     waiting: Waiting,
@@ -89,7 +89,7 @@ impl Sync {
         }
         self.waiting.follow_step(&session, syncs).await?;
         // They were read before the sync, so an upgrade that it has already led to is told as news.
-        self.waiting.follow(&session, ask_all(&session, &releases, &Ask::Retry).await?).await
+        self.waiting.follow(&session, ask_all(&session, &releases, &Ask::Refresh).await?).await
     }
 }
 

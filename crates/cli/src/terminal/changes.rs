@@ -24,6 +24,7 @@ pub(crate) fn changes(changes: &Changes, with_fields: bool) -> Styled {
             Verb::Change => (Tone::Warning, '~'),
             Verb::Replace => (Tone::Bad, '±'),
             Verb::Delete => (Tone::Bad, '-'),
+            Verb::Retain => (Tone::Warning, '!'),
         };
         text.strong(tone, format_args!("{sign} {} ", verb.word())).strong(Tone::Plain, object);
         if let Some(caveat) = caveat {

@@ -162,6 +162,15 @@ impl Rendering {
             .collect();
         let kept = between(&kept, &[]);
         objects.retain(|change| !kept.contains(change));
+        if exists == [true, true] {
+            let new_hooks = new.hooks.iter().map(|(_, hook)| hook);
+            let shipped = between(&new.crds.iter().chain(new_hooks).cloned().collect::<Vec<_>>(), &[]);
+            objects.retain(|change| !shipped.contains(change));
+            for change in objects.iter_mut().filter(|change| change.verb == Verb::Delete && change.is_data())
+            {
+                change.verb = Verb::Retain;
+            }
+        }
         let [old_hooks, new_hooks] =
             [self, new].map(|it| it.hooks.iter().map(|(_, object)| object.clone()).collect::<Vec<_>>());
         let mut hooks = between(&old_hooks, &new_hooks);

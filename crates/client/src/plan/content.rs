@@ -12,6 +12,7 @@ use windlass_release::{Content, Inputs};
 use windlass_source::index::Wanted;
 use windlass_source::store::Blob;
 use windlass_source::{Credentials, Digest, Remote, blocking, is_archive};
+use windlass_terms::version::implied_range;
 
 use super::Beside;
 use crate::charts::credentials;
@@ -21,12 +22,15 @@ impl Session {
     pub(super) async fn content(
         &self,
         release: &Release,
+        installed: Option<&Origin>,
         beside: Beside<'_>,
     ) -> Result<(Origin, Content), Error> {
         let (spec, namespace) = (&release.spec, release.namespace().unwrap_or_default());
         let (origin, bytes) = match (&spec.manifests, &spec.chart, &spec.package) {
             (Some(text), ..) => return Ok((Inputs::origin_of_yaml(text), Content::Yaml(text.clone()))),
             (_, Some(chart), _) => {
+                let version = implied_range(chart, installed).or_else(|| chart.version.clone());
+                let chart = &ChartRef { version, ..chart.clone() };
                 let running =
                     release.status.as_ref().and_then(|status| Some(&status.deployed.as_ref()?.origin));
                 self.download(chart, chart.namespace.as_ref().unwrap_or(&namespace), running, beside).await?

@@ -10,7 +10,7 @@ use windlass_cluster::{Actor, Address, Object};
 use windlass_release::{
     Changes, Content, Inputs, ObjectChange, Onlooker, Policy, Preview, Prospect, Secrets,
 };
-use windlass_terms::{group, release};
+use windlass_terms::{group, optional, release, version};
 
 use crate::apply::{defines_kind, difference, has_namespace, placed};
 use crate::member::owner;
@@ -189,19 +189,14 @@ impl Session {
         }
         let is_held = policy.approval == Approval::Manual;
         let create_namespace = policy.create_namespace || has_namespace(beside.objects, &name.namespace);
-        let (inputs, content) = self.inputs(subject, &home, beside).await?;
+        let policy = Policy { create_namespace, ..policy };
+        let mut onlooker = Onlooker::new(&way.cluster, way.actor, name, owner(subject), policy);
+        let (inputs, content) = self.inputs(subject, &home, beside, &mut onlooker).await?;
         if subject.kind() == Kind::ServiceGroup {
             group::check_for_istio(&subject.typed()?, &way.cluster).await?;
         }
         let chart = matches!(content, Content::Chart(_))
             .then(|| format!("{} {}", inputs.origin.chart, inputs.origin.version));
-        let onlooker = Onlooker::new(
-            &way.cluster,
-            way.actor,
-            name,
-            owner(subject),
-            Policy { create_namespace, ..policy },
-        );
         let previewed = onlooker.preview(inputs, content, subject.state(), secrets).await;
         let mut preview =
             previewed.map_err(|fault| Error::from(fault).within(format!("planned as {planned_as}")))?;
@@ -229,6 +224,7 @@ impl Session {
         subject: &Subject,
         home: &Actor,
         beside: Beside<'_>,
+        onlooker: &mut Onlooker,
     ) -> Result<(Inputs, Content), Error> {
         if subject.kind() == Kind::ServiceGroup {
             let group: ServiceGroup = subject.typed()?;
@@ -241,7 +237,12 @@ impl Session {
                 None => home.get(&address).await.map_err(|error| Fault::from(error).within(&address))?,
             });
         }
-        let (origin, content) = self.content(&release, beside).await?;
+        optional::check(&release, &found)?;
+        let mut installed = version::in_status(&release).cloned();
+        if installed.is_none() && version::is_open(&release) {
+            installed = onlooker.installed_chart().await?;
+        }
+        let (origin, content) = self.content(&release, installed.as_ref(), beside).await?;
         let mut secrets = Secrets::default();
         let inputs = release::inputs(&release, origin, &found, &mut secrets);
         Ok((inputs.map_err(|fault| Fault { message: secrets.message(&fault.message), ..fault })?, content))

@@ -12,7 +12,7 @@ pub(crate) fn changes(changes: &Changes) -> Markup {
             @let tone = match it.verb {
                 Verb::Create => Tone::Good,
                 Verb::Change => Tone::Busy,
-                Verb::Replace => Tone::Held,
+                Verb::Replace | Verb::Retain => Tone::Held,
                 Verb::Delete => Tone::Bad,
             };
             @let caption = html! {

@@ -76,6 +76,37 @@ impl Catalogue {
         })
     }
 
+    /// Chooses within `range` for a chart with no version, and reports a newer version beyond it.
+    pub(super) async fn choose_within_major(
+        self: &Arc<Self>,
+        release: &Release,
+        actor: &Actor,
+        source: &Source,
+        chart: &ChartRef,
+        range: String,
+    ) -> Result<Choice, Fault> {
+        let within = ChartRef { version: Some(range), ..chart.clone() };
+        let explain = |fault: Fault| match fault.reason {
+            Reason::VersionNotFound => {
+                fault.within("with no chart.version, the installed major version is kept")
+            }
+            _ => fault,
+        };
+        let mut choice = self.choose_chart(release, actor, source, &within).await.map_err(explain)?;
+        let any = Query { release, actor, source, chart, wanted: Wanted::new(None, None) };
+        if let Ok((Offer { version, .. }, _)) = self.look_up(&any).await
+            && any.wanted.prefers(&version, &choice.origin.version)
+            && !Wanted::new(within.version.as_deref(), None).admits(&version)
+        {
+            let message = format!(
+                "{source} has {} {version}, a new major version, and {} is kept; set chart.version to move to it",
+                chart.name, choice.origin.version
+            );
+            choice.caution.get_or_insert(Fault::lasting(Reason::NewMajorVersion, message));
+        }
+        Ok(choice)
+    }
+
     /// Asks once for each identity. Bytes are never handed out on the strength of this alone.
     async fn admit(&self, query: &Query<'_>) -> Result<(), Fault> {
         let Query { release, actor, source, .. } = *query;

@@ -33,6 +33,7 @@ use windlass_cluster::{Actor, Cluster, Resource, Wake};
 use windlass_source::Digest;
 use windlass_source::schedule::Pace;
 use windlass_source::store::{Key, Shelf, Store};
+use windlass_terms::version::implied_range;
 
 pub(crate) use self::download::{open, read_secret};
 pub(crate) use self::interest::Interests;
@@ -154,12 +155,14 @@ impl Catalogue {
 
     /// The chart or package that the spec names now. `wake` is called when the answer may have changed.
     ///
-    /// What is deployed stays the answer while it satisfies the spec and its source has nothing newer to give.
+    /// What is deployed stays the answer while it satisfies the spec and its source has nothing newer to give. A spec
+    /// with no version keeps to the major version that is `installed`.
     /// The reasons `Syncing` and `Uploading` mean that there is no answer yet, and that nothing has failed.
     /// Call this only while the guard is in force: a download impersonates the Repository's identity.
     pub(crate) async fn resolve(
         self: &Arc<Self>,
         release: &Release,
+        installed: Option<&Origin>,
         actor: &Actor,
         wake: &Wake,
     ) -> Result<Origin, Fault> {
@@ -168,7 +171,10 @@ impl Catalogue {
             self.sweep_soon();
         }
         let choice = match &release.spec.chart {
-            Some(chart) => self.choose_chart(release, actor, &source, chart).await,
+            Some(chart) => match implied_range(chart, installed) {
+                Some(range) => self.choose_within_major(release, actor, &source, chart, range).await,
+                None => self.choose_chart(release, actor, &source, chart).await,
+            },
             None => self.choose_package(release, &source).await,
         };
         let caution = choice.as_ref().ok().and_then(|choice| choice.caution.clone());

@@ -2,7 +2,7 @@
 
 use kube::{CustomResourceExt, ResourceExt};
 use windlass_api::release::DeletionPolicy;
-use windlass_api::{ChartOperator, Fault, GROUP, Progress, Reason};
+use windlass_api::{ChartOperator, Fault, GROUP, Progress, Reason, orphan};
 use windlass_cluster::{Object, Propagation, Severity};
 use windlass_release::Outcome;
 
@@ -77,6 +77,9 @@ impl ChartOperators {
     async fn reason_to_orphan(&self, operator: &ChartOperator) -> Result<Option<&'static str>, Fault> {
         if operator.spec.deletion_policy == Some(DeletionPolicy::Orphan) {
             return Ok(Some("that is its deletion policy"));
+        }
+        if operator.finalizers().iter().any(|finalizer| finalizer == orphan::FINALIZER) {
+            return Ok(Some("it was deleted with --cascade=orphan"));
         }
         let ours = crd::address(&ChartOperator::api_resource().plural, GROUP);
         let is_going = self.context.cluster.own().get(&ours).await?.is_none_or(|crd| crd.is_terminating());

@@ -45,7 +45,8 @@ impl Subscription {
             stand_in: stand_in.clone(),
         });
 
-        let origin = context.catalogue.resolve(&stand_in, &context.cluster.own(), wake).await?;
+        let installed = current.map(|edition| &edition.origin);
+        let origin = context.catalogue.resolve(&stand_in, installed, &context.cluster.own(), wake).await?;
         let mut edition = Edition {
             id: String::new(),
             origin,

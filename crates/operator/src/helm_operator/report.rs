@@ -132,7 +132,10 @@ impl Pass<'_> {
         instance.edit_status(show).await?;
         if outcome.is_final() {
             instance.remove_finalizers(&SDK_FINALIZERS).await?;
-            if outcome.severity == Severity::Warning || ended.is_contested {
+            if outcome.severity == Severity::Warning
+                || outcome.reason == Reason::Orphaned
+                || ended.is_contested
+            {
                 instance.announce(outcome.severity, outcome.reason, &outcome.message).await;
             } else {
                 tracing::info!("Uninstalled release");

@@ -5,6 +5,7 @@ use std::time::{Duration, Instant};
 
 use serde_json::Value;
 use tracing::{Instrument, Level};
+use windlass_api::annotations::PRUNE;
 use windlass_api::release::CrdPolicy;
 use windlass_api::{Fault, Progress, Reason};
 use windlass_chart::{Dialect, UserValues};
@@ -159,7 +160,7 @@ impl Controller {
             replace_on_rollback: annotations.rollback_force,
             // Letting the instance go would hand its objects to the garbage collector.
             abandon_after: Duration::MAX,
-            retry_all: true,
+            unattended: true,
             remove_failed_install: true,
             inherits: true,
             watch_objects: self.watch.watch_dependent_resources,
@@ -175,7 +176,8 @@ impl Controller {
             namespace: namespace.clone(),
             storage_namespace: namespace.clone(),
         };
-        let asks = Asks { respecified, ..Asks::default() };
+        let prune = instance.object().annotation(PRUNE).map(String::from);
+        let asks = Asks { prune, respecified, ..Asks::default() };
         Order { instance, name, chart: &origin.chart, actor: self.own.clone(), policy, asks }
     }
 

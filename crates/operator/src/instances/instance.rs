@@ -70,6 +70,14 @@ impl Instance {
         self.edit_finalizers(add).await
     }
 
+    pub(crate) async fn add_label(&self, key: &str) -> Result<(), Fault> {
+        self.edit("/metadata/labels", |latest| {
+            let mut labels = latest["metadata"]["labels"].as_object().cloned().unwrap_or_default();
+            labels.insert(key.to_owned(), json!("true")).is_none().then(|| labels.into())
+        })
+        .await
+    }
+
     pub(crate) async fn remove_finalizers(&self, names: &[&str]) -> Result<(), Fault> {
         self.edit_finalizers(|all| all.retain(|it| names.iter().all(|name| it != name))).await
     }

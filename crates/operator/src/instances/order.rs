@@ -3,7 +3,7 @@
 use async_trait::async_trait;
 use parking_lot::Mutex;
 use windlass_api::release::{DriftMode, Origin, State};
-use windlass_api::{Fault, Progress, Reason};
+use windlass_api::{Fault, Progress, Reason, orphan};
 use windlass_cluster::{Actor, Object, Severity};
 use windlass_release::{
     Asks, Content, Engine, Goal, Host, Inputs, Memory, Outcome, Owner, Policy, ReleaseName, Request,
@@ -59,6 +59,11 @@ impl Order<'_> {
         let installed = self.request(Goal::Installed(inputs));
         if !self.instance.object().is_terminating() {
             return host.pass(engine, installed, memory).await;
+        }
+        if self.instance.has_finalizer(&[orphan::FINALIZER]) {
+            let outcome = Outcome::orphaned("it was deleted with --cascade=orphan");
+            let (state, _) = host.saved.into_inner();
+            return Passed { outcome, state, is_hiccup: false, is_contested: false };
         }
         // Delete hooks run only from a revision that has been taken over.
         if is_untaken {

@@ -4,12 +4,13 @@ use k8s_openapi::apiextensions_apiserver::pkg::apis::apiextensions::v1::CustomRe
 use kube::ResourceExt;
 use windlass_api::annotations::{SUSPEND, is_on};
 use windlass_api::release::DeletionPolicy;
-use windlass_api::{Fault, Progress, Reason};
+use windlass_api::{Fault, Reason, orphan};
 use windlass_cluster::{Object, Resource};
 use windlass_release::Outcome;
 
 use super::executor::stop_job;
-use super::kinds::Installable;
+use super::kinds::{Installable, Peer};
+use super::peers::Key;
 use super::{Installs, Report, has_finalizer};
 
 impl Installs {
@@ -28,8 +29,7 @@ impl Installs {
         }
         let Some(why) = self.reason_to_orphan(release).await? else { return Ok(false) };
         self.stop_executor(release).await?;
-        let message = format!("its objects and records are left in place, since {why}");
-        report.finish(&Outcome::new(Progress::Ready, Reason::Orphaned, message)).await.map(|()| true)
+        report.finish(&Outcome::orphaned(&why)).await.map(|()| true)
     }
 
     /// An uninstall's Job would go on removing what is to be left. A member that is away must not hold this up.
@@ -46,17 +46,44 @@ impl Installs {
         Ok(())
     }
 
-    async fn reason_to_orphan(&self, release: &impl Installable) -> Result<Option<&'static str>, Fault> {
+    async fn reason_to_orphan(&self, release: &impl Installable) -> Result<Option<String>, Fault> {
         if release.common().deletion_policy == Some(DeletionPolicy::Orphan) {
-            return Ok(Some("that is its deletion policy"));
+            return Ok(Some("that is its deletion policy".into()));
         }
         if is_on(release.annotations(), SUSPEND) {
-            return Ok(Some("it is suspended"));
+            return Ok(Some("it is suspended".into()));
+        }
+        if release.finalizers().iter().any(|finalizer| finalizer == orphan::FINALIZER) {
+            return Ok(Some("it was deleted with --cascade=orphan".into()));
+        }
+        if let Some(successor) = self.successors(release).first() {
+            return Ok(Some(format!(
+                "{successor} is waiting for the release name, and takes the release over"
+            )));
         }
         let kind = release.address().resource;
         let crd =
             Resource::of::<CustomResourceDefinition>().at("", &format!("{}.{}", kind.plural, kind.group));
         let is_going = self.context.cluster.own().get(&crd).await?.is_none_or(|crd| crd.is_terminating());
-        Ok(is_going.then_some("Windlass is being removed"))
+        Ok(is_going.then(|| "Windlass is being removed".into()))
+    }
+
+    /// The resources that wait for a release's name. One in another namespace counts only once it has read the
+    /// records, so that a user with no rights to the release cannot keep it from being uninstalled.
+    pub(super) fn successors(&self, release: &impl Peer) -> Vec<Key> {
+        let own = release.common();
+        let name = release.release_name();
+        let is_waiting = |peer: &dyn Peer| {
+            let other = peer.common();
+            let reason =
+                other.status.and_then(|status| status.conditions.get("Ready")).map(|ready| &ready.reason);
+            let has_read_records = reason.is_some_and(|reason| reason.parse() == Ok(Reason::NameConflict));
+            other.metadata.deletion_timestamp.is_none()
+                && other.metadata.uid != own.metadata.uid
+                && (other.metadata.namespace == own.metadata.namespace || has_read_records)
+                && other.member() == own.member()
+                && peer.release_name() == name
+        };
+        self.peers.filter(is_waiting).iter().map(|peer| peer.common().key()).collect()
     }
 }

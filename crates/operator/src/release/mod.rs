@@ -11,6 +11,7 @@ mod place;
 mod report;
 mod request;
 mod turns;
+mod values_sources;
 
 use std::collections::HashMap;
 use std::sync::Arc;
@@ -34,6 +35,7 @@ pub(crate) use self::peers::Peers;
 use self::place::{Obstacle, Place};
 use self::report::Report;
 use self::turns::Turns;
+use self::values_sources::ValuesSources;
 use crate::Context;
 use crate::controller::{Handle, Kind, Reconciler, Urgency, Worker, Workers, typed};
 use crate::member::{Link, MEMBER_WORKERS};
@@ -94,8 +96,8 @@ pub(crate) struct Work {
     /// The cluster whose engine has this memory.
     link: Arc<Link>,
     memory: Memory,
-    /// Follows the Secrets and ConfigMaps that hold values.
-    sources: Follower<()>,
+    /// The Secrets and ConfigMaps that hold values.
+    sources: ValuesSources,
     /// Follows an executor's Job.
     job: Arc<Follower<()>>,
     /// How many passes in a row could not get the inputs.
@@ -233,10 +235,20 @@ impl<R: Installable> Installer<R> {
             if let Some(id) = place.link.id() {
                 report.amend(|status| status.cluster_id = Some(id.to_owned())).await?;
             }
-            let inputs = installs.inputs(release, &place.home, work).await;
+            let inputs = installs.inputs(release, place, work).await;
+            if let Some(values_from) = work.sources.take_status() {
+                report.amend(|status| status.values_from = values_from).await?;
+            }
             Goal::Installed(jobs.executor().map_err(Outcome::from).and(inputs))
         };
-        let host = request::Stage { installs, report, place, settling: &work.settling, jobs };
+        let host = request::Stage {
+            installs,
+            report,
+            place,
+            settling: &work.settling,
+            sources: &work.sources,
+            jobs,
+        };
         let request = installs.request(release, place.actor.clone(), goal);
         let state = report
             .with_latest(|it| it.common().status.map(|status| status.state.clone()))
@@ -256,7 +268,8 @@ impl<R: Installable> Installer<R> {
 
     fn new_work(&self, release: &R, link: &Arc<Link>) -> Work {
         let wake = self.handle.waker(ObjectRef::from_obj(release));
-        let (memory, sources) = (link.engine.memory(&wake), self.installs.hub.engine.follower(&wake));
+        let memory = link.engine.memory(&wake);
+        let sources = ValuesSources::new(self.installs.hub.engine.follower(&wake));
         let job = Arc::new(link.engine.follower(&wake));
         Work {
             wake,
@@ -337,6 +350,9 @@ impl<R: Installable> Reconciler for Installer<R> {
             && let Some(tended) = self.tended.lock().get_mut(&now.key())
         {
             tended.known.defer_to(cached);
+        }
+        if let Some(old) = old.filter(|old| has_finalizer(*old) && !new.is_some_and(has_finalizer)) {
+            installs.successors(old).iter().for_each(|successor| installs.peers.wake(successor));
         }
         if let Some(old) = old {
             old.has_become(&installs.context, new);

@@ -1,4 +1,4 @@
-//! The annotations on Namespaces that pause the releases of one, or of all.
+//! The annotations on Namespaces that pause the releases of one, or of all, and the Namespaces that are being deleted.
 
 use std::collections::BTreeSet;
 
@@ -18,11 +18,20 @@ use crate::Context;
 #[derive(Default)]
 pub(crate) struct Pauses(watch::Sender<Option<Paused>>);
 
-#[derive(Clone, Default, PartialEq)]
+#[derive(Clone, Default)]
 struct Paused {
     namespaces: BTreeSet<String>,
     /// The operator's own namespace, if that pauses everything.
     by: Option<String>,
+    /// The namespaces that are being deleted.
+    terminating: BTreeSet<String>,
+}
+
+/// The deletion of a namespace is no reason to reconcile every release.
+impl PartialEq for Paused {
+    fn eq(&self, other: &Self) -> bool {
+        self.namespaces == other.namespaces && self.by == other.by
+    }
 }
 
 impl Paused {
@@ -31,6 +40,11 @@ impl Paused {
             (namespace.name_any(), |switch| exists && is_on(namespace.annotations(), switch));
         if name == own {
             self.by = is_set(PAUSE_ALL).then(|| name.clone());
+        }
+        if exists && namespace.metadata.deletion_timestamp.is_some() {
+            self.terminating.insert(name.clone());
+        } else {
+            self.terminating.remove(&name);
         }
         if is_set(PAUSE) {
             self.namespaces.insert(name);
@@ -46,6 +60,10 @@ impl Pauses {
         let _ = self.0.subscribe().wait_for(Option::is_some).await;
     }
 
+    pub(crate) fn is_terminating(&self, namespace: &str) -> bool {
+        self.0.borrow().as_ref().is_some_and(|paused| paused.terminating.contains(namespace))
+    }
+
     /// Why a release is paused, if it is.
     pub(super) fn of(&self, release: &impl Peer) -> Option<String> {
         let common = release.common();
@@ -58,7 +76,7 @@ impl Pauses {
     /// Why a release that has to do with these namespaces is paused, if it is.
     pub(crate) fn within(&self, its: &[String]) -> Option<String> {
         let paused = self.0.borrow();
-        let Paused { namespaces, by } = paused.as_ref()?;
+        let Paused { namespaces, by, .. } = paused.as_ref()?;
         let one =
             its.iter().find(|namespace| namespaces.contains(*namespace)).map(|namespace| (namespace, PAUSE));
         let (namespace, switch) = by.as_ref().map(|own| (own, PAUSE_ALL)).or(one)?;

@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use async_trait::async_trait;
 use kube::ResourceExt;
-use windlass_api::annotations::{APPROVE, INSTANCE_KIND, RETRY, ROLLBACK, TEST};
+use windlass_api::annotations::{APPROVE, INSTANCE_KIND, PRUNE, RETRY, ROLLBACK, TEST};
 use windlass_api::release::{Origin, State};
 use windlass_api::{Fault, Progress, Reason};
 use windlass_cluster::{Actor, Severity};
@@ -15,7 +15,8 @@ use windlass_release::{
 use super::executor::Jobs;
 use super::kinds::{Installable, Peer};
 use super::order::Settling;
-use super::{Installs, Place, Report, Work};
+use super::values_sources::ValuesSources;
+use super::{FINALIZER, Installs, Place, Report, Work};
 
 impl Installs {
     pub(super) fn request(&self, release: &impl Installable, actor: Actor, goal: Goal) -> Request {
@@ -34,6 +35,7 @@ impl Installs {
                 retry: asked(RETRY),
                 rollback: asked(ROLLBACK),
                 test: asked(TEST),
+                prune: asked(PRUNE),
                 approve: asked(APPROVE),
                 respecified: observed != release.meta().generation,
             },
@@ -44,11 +46,11 @@ impl Installs {
     pub(super) async fn inputs(
         &self,
         release: &impl Installable,
-        actor: &Actor,
+        place: &Place,
         work: &mut Work,
     ) -> Result<Inputs, Outcome> {
         let mut secrets = Secrets::default();
-        let gathered = release.inputs(&self.context, actor, work, &mut secrets).await;
+        let gathered = release.inputs(&self.context, place, work, &mut secrets).await;
         let fault = match self.check_for_cycle(&release.common()).and(gathered) {
             Ok(inputs) => {
                 work.failures = 0;
@@ -74,6 +76,7 @@ pub(super) struct Stage<'a, R> {
     pub(super) report: &'a Report<'a, R>,
     pub(super) place: &'a Place,
     pub(super) settling: &'a Settling,
+    pub(super) sources: &'a ValuesSources,
     pub(super) jobs: &'a Jobs<'a, R>,
 }
 
@@ -93,6 +96,18 @@ impl<R: Installable> Host for Stage<'_, R> {
 
     async fn hold(&self, is_upgrade: bool) -> Option<Outcome> {
         let release = self.report.release().common();
+        let namespace = release.key().namespace;
+        // Its sources of values are being deleted, one by one.
+        if self.installs.pauses.is_terminating(&namespace) {
+            let message = format!("Namespace {namespace} is being deleted, so the release is not changed");
+            return Some(Outcome::new(Progress::Reconciling, Reason::Paused, message));
+        }
+        let values_from = self.report.with_latest(|latest| Some(latest.common().status?.values_from.clone()));
+        if let Some(waiting) =
+            self.sources.hold(self.report.release(), &values_from.unwrap_or_default(), is_upgrade)
+        {
+            return Some(waiting);
+        }
         let waiting = self.installs.wait_for_dependencies(&release, &self.place.home, self.settling).await;
         waiting.or_else(|| is_upgrade.then(|| self.installs.turns.take(release.key())).flatten())
     }
@@ -119,7 +134,12 @@ impl<R: Installable> Host for Stage<'_, R> {
         let ours = self.report.release().release_name();
         let is_owner = |other: &dyn Peer| {
             let name = other.release_name();
+            let metadata = other.common().metadata;
+            // One that has let its release go may still wait for the garbage collector.
+            let has_let_go = metadata.deletion_timestamp.is_some()
+                && metadata.finalizers.iter().flatten().all(|finalizer| finalizer != FINALIZER);
             (name.name == ours.name && name.storage_namespace == ours.storage_namespace)
+                && !has_let_go
                 && Owner::token(&other.common().key().address()) == token
         };
         self.installs.peers.filter(is_owner).first().map(|owner| owner.common().key().to_string())

@@ -34,6 +34,11 @@ impl Draft {
     pub(crate) fn copy_of(record: Arc<Record>) -> Self {
         Self { record, crds: Vec::new(), warnings: Vec::new(), lookups: Vec::new() }
     }
+
+    /// Whether the render depends on objects in the cluster.
+    pub(crate) fn has_lookups(&self) -> bool {
+        !self.lookups.is_empty()
+    }
 }
 
 impl Site {
@@ -123,12 +128,17 @@ impl Drafter {
     ) -> Result<Bundle, Fault> {
         let Inputs { values, dialect, integers, .. } = &*self.inputs;
         let failed = |error| self.fault(&error);
-        if self.crds != CrdPolicy::Skip {
-            *crds = objects_of(&chart.crds(values, *dialect).map_err(failed)?)?;
+        let read_crds = || objects_of(&chart.crds(values, *dialect).map_err(failed)?);
+        let installs_crds = self.crds != CrdPolicy::Skip;
+        if installs_crds {
+            *crds = read_crds()?;
+        } else if self.release.is_upgrade {
+            // They are not applied, and an upgrade must still know not to prune them.
+            *crds = read_crds().unwrap_or_default();
         }
         // Helm installs a chart's CRDs before it renders, so the templates expect to see them.
         let mut names = self.lookups.apis.names();
-        for resource in crds.iter().flat_map(defined_by) {
+        for resource in crds.iter().filter(|_| installs_crds).flat_map(defined_by) {
             names.extend([format!("{}/{}", resource.api_version(), resource.kind), resource.api_version()]);
         }
         let capabilities = Capabilities::new(self.lookups.apis.version(), names).map_err(failed)?;

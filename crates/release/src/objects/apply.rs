@@ -8,6 +8,7 @@ use windlass_cluster::{Address, ApiError, Applied, Apply, Object, Resource};
 use super::concede::{Purpose, concede};
 use super::fields::{self, Others};
 use super::ownership::{self, Ownership};
+use super::stateful_set::keep_claims_while_shrinking;
 use super::{Key, MANAGED, MANAGER, Site, Summary, Target, about, diff, is_job, selects};
 use crate::{Policy, advice};
 
@@ -61,12 +62,31 @@ impl Site {
         match immutable_fields(&error, &body, &live) {
             fields if fields.is_empty() => return Err(about(address)(error)),
             fields if !self.policy.may_recreate(address) => return Err(immutable_fault(address, &fields)),
-            _ => self.delete(address, &live).await?,
+            fields => self.delete_to_recreate(address, &live, &fields).await?,
         }
         match self.get(address).await? {
             Some(_) => Ok(Put::Occupied),
             None => self.create(target).await.map(Put::Applied),
         }
+    }
+
+    /// Naming a kind in `recreate` is consent to lose its objects, but not the claims that they own.
+    async fn delete_to_recreate(
+        &self,
+        address: &Address,
+        live: &Value,
+        fields: &[String],
+    ) -> Result<(), Fault> {
+        if !Key::of(address).may_own_data() {
+            return self.delete(address, live).await;
+        }
+        if self.delete_without_data(address, live).await? {
+            return Ok(());
+        }
+        let fields = fields.join(", ");
+        let message =
+            format!("{address}: {fields} cannot be changed in place, and deleting it would delete its data");
+        Err(Fault::lasting(Reason::ImmutableField, message))
     }
 
     /// Replaces an object whole. `None` if that is refused, as it is where `body` lacks an immutable field
@@ -135,6 +155,8 @@ impl Site {
         if body["spec"].get("replicas").is_some() && self.is_autoscaled(&target.address, live).await? {
             body["spec"].as_object_mut().map(|spec| spec.remove("replicas"));
         }
+        keep_claims_while_shrinking(&mut body, live);
+        self.name.keep_newer_crd(&mut body, live);
         Ok(body)
     }
 
@@ -209,7 +231,7 @@ impl Site {
 }
 
 /// A claim that has grown cannot shrink, and insisting would fail the whole rollback or repair.
-fn keep_claim_size(body: &mut Value, live: &Value) {
+pub(super) fn keep_claim_size(body: &mut Value, live: &Value) {
     const SIZE: &str = "/spec/resources/requests/storage";
     if let Some((wanted, size)) = body.pointer_mut(SIZE).zip(live.pointer(SIZE))
         && Key::guess(live, "").is_claim()

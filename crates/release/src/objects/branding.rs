@@ -5,8 +5,8 @@ use std::collections::BTreeMap;
 use serde_json::{Value, json};
 use windlass_cluster::{Address, Object};
 
-use super::Target;
 use super::ownership::is_kept;
+use super::{Target, is_crd};
 use crate::Owner;
 
 /// What a release's objects, hooks and CRDs are marked with, besides Helm's marks.
@@ -15,7 +15,7 @@ pub struct Branding {
     /// Labels for all of them, and for the records.
     pub labels: BTreeMap<String, String>,
     /// Whether they, and the records, get an owner reference. None is given to an object that the garbage
-    /// collector would not link to the owner, or that asks to be kept.
+    /// collector would not link to the owner, that asks to be kept, or that is a CRD, which others may use too.
     pub owner_references: bool,
     /// Annotations for those that get no owner reference.
     pub unowned_annotations: BTreeMap<String, String>,
@@ -23,7 +23,7 @@ pub struct Branding {
 
 impl Branding {
     pub(super) fn mark(&self, Target { address, body }: &mut Target, owner: &Owner) {
-        let is_owned = self.may_own(address, owner) && !is_kept(body);
+        let is_owned = self.may_own(address, owner) && !is_kept(body) && !is_crd(body);
         let metadata = &mut body["metadata"];
         self.label(metadata);
         if is_owned {

@@ -5,12 +5,20 @@ use windlass_api::{Fault, Reason};
 use windlass_bundle::{DeletePolicy, HookEvent};
 use windlass_cluster::{Address, Object};
 
+use super::apply::keep_claim_size;
 use super::health::Health;
-use super::ownership::Ownership;
-use super::{HOOK_RUN, HOOKS, Kinds, Site, Summary, Target, about, is_crd, is_job};
+use super::ownership::{Ownership, is_kept};
+use super::{
+    HOOK_RUN, HOOKS, Key, Kinds, Site, Summary, Target, about, immutable_fault, immutable_fields, is_crd,
+    is_job,
+};
 use crate::Secrets;
 use crate::digest::Digest;
 use crate::record::Record;
+use crate::secrets::is_secret;
+
+/// The annotation by which an attempt knows the hook objects of earlier attempts with the same inputs.
+const ATTEMPTS: &str = "windlass.dev/hook-inputs";
 
 /// One object of one run of hooks.
 pub(crate) struct HookStep {
@@ -41,8 +49,18 @@ impl HookStep {
 
     fn has(&self, policy: &DeletePolicy) -> bool {
         let is_default = self.policies.is_empty() && *policy == DeletePolicy::BeforeHookCreation;
-        // Deleting a CRD would take all its objects along.
-        (is_default || self.policies.contains(policy)) && !is_crd(&self.target.body)
+        is_default || self.policies.contains(policy)
+    }
+
+    /// Marks the hook as one of a series of attempts. Only a Job or a Pod is replaced within a series.
+    pub(crate) fn join_attempts(&mut self, series: &str) {
+        if !self.runs() {
+            self.target.body["metadata"]["annotations"][ATTEMPTS] = json!(series);
+        }
+    }
+
+    fn is_earlier_attempt(&self, live: &Value) -> bool {
+        live.annotation(ATTEMPTS).is_some_and(|series| Some(series) == self.target.body.annotation(ATTEMPTS))
     }
 
     fn made(&self, summary: &Summary) -> bool {
@@ -87,6 +105,7 @@ impl Site {
                 }
                 let mut target = self.target(object, kinds, &mut Vec::new())?;
                 target.body["metadata"]["labels"][HOOK_RUN] = json!(token);
+                self.name.sign_crd(&mut target.body);
                 steps.retain(|earlier| earlier.runs() || earlier.target.address != target.address);
                 steps.push(HookStep { target, policies: hook.delete_policies.clone(), token });
             }
@@ -110,21 +129,60 @@ impl Site {
             }
             _ => {}
         }
-        let mut live = None;
         if let Some((found, summary)) = self.observe(address, HOOKS).await? {
             if step.made(&summary) {
                 return Ok(step.state(summary.health));
             }
-            if self.make_room(step, &found).await? {
-                if self.get(address).await?.is_some() {
-                    return Ok(HookState::Occupied);
-                }
-            } else {
-                live = Some(found);
+            if !self.make_room(step, &found).await? {
+                return self.update_hook(step, &found).await;
+            }
+            if self.get(address).await?.is_some() {
+                return Ok(HookState::Occupied);
             }
         }
-        let applied = self.apply(address, body, live.as_ref()).await.map_err(about(address))?;
+        let applied = self.apply(address, body, None).await.map_err(about(address))?;
         Ok(step.state(self.objects.saw(address, HOOKS, &applied).health))
+    }
+
+    /// Applies a hook to the object that has its name.
+    async fn update_hook(&self, step: &HookStep, live: &Value) -> Result<HookState, Fault> {
+        let address = &step.target.address;
+        let mut body = step.target.body.clone();
+        // An object that was in the manifest stays the release's, so that a later manifest can have it again.
+        if self.name.ownership(live) == Ownership::Ours {
+            self.name.mark(&mut body);
+        }
+        if is_secret(live) && step.is_earlier_attempt(live) {
+            body["data"] = live["data"].clone();
+        }
+        keep_claim_size(&mut body, live);
+        self.name.keep_newer_crd(&mut body, live);
+        let error = match self.apply(address, &body, Some(live)).await {
+            Ok(applied) => return Ok(step.state(self.objects.saw(address, HOOKS, &applied).health)),
+            Err(error) => error,
+        };
+        match immutable_fields(&error, &body, live) {
+            fields if fields.is_empty() => Err(about(address)(error)),
+            _ if Key::of(address).holds_data() && self.policy.may_recreate(address) => {
+                self.delete(address, live).await.map(|()| HookState::Occupied)
+            }
+            fields => Err(immutable_fault(address, &fields)),
+        }
+    }
+
+    /// A Job or a Pod that is marked `keep` cannot be replaced, so its next run gets a name of its own.
+    pub(crate) async fn avoid_kept_run(&self, step: &mut HookStep) -> Result<(), Fault> {
+        if !step.runs() || !is_kept(&step.target.body) {
+            return Ok(());
+        }
+        let Target { address, body } = &mut step.target;
+        let live = self.get(address).await?;
+        if live.is_some_and(|live| is_kept(&live) && live.label(HOOK_RUN) != Some(&step.token)) {
+            let prefix = format!("{:.57}", address.name);
+            address.name = format!("{}-{:.5}", prefix.trim_end_matches('.'), step.token);
+            body["metadata"]["name"] = json!(address.name);
+        }
+        Ok(())
     }
 
     /// Deletes what has a hook's name, if it has to go, and says whether it had to.
@@ -141,8 +199,20 @@ impl Site {
             }
             _ => {}
         }
+        if step.runs() && is_kept(live) && !live.is_terminating() {
+            let message = format!(
+                "{address} is marked keep, so it is not replaced: delete it, or remove the annotation"
+            );
+            return Err(Fault::passing(Reason::OwnershipConflict, message));
+        }
         // Helm would refuse to go on past a Job that an earlier failure left, whatever has been mended since.
-        let must_go = step.has(&DeletePolicy::BeforeHookCreation) || step.runs() || live.is_terminating();
+        let must_go = step.runs()
+            || live.is_terminating()
+            || (step.has(&DeletePolicy::BeforeHookCreation)
+                && !step.is_earlier_attempt(live)
+                && !is_kept(live)
+                && !is_kept(&step.target.body)
+                && !self.has_data(address, live).await?);
         if must_go {
             self.delete(address, live).await?;
         }
@@ -159,17 +229,36 @@ impl Site {
             && (self.has_running_container(&live).await || self.trouble(&live, secrets).await.is_none()))
     }
 
+    /// Whether a hook's object is there, and was made by this very run.
+    pub(crate) async fn has_started_hook(&self, step: &HookStep) -> Result<bool, Fault> {
+        Ok(self
+            .get(&step.target.address)
+            .await?
+            .is_some_and(|live| live.label(HOOK_RUN) == Some(&step.token)))
+    }
+
     /// Deletes a hook if its policy says so for how it went. One that is `abandoned` unfinished goes in any case.
-    pub(crate) async fn clear_hook(&self, step: &HookStep, abandoned: bool) -> Result<(), Fault> {
+    /// Returns the object if it stays only because it has data.
+    pub(crate) async fn clear_hook(&self, step: &HookStep, abandoned: bool) -> Result<Option<Value>, Fault> {
+        let address = &step.target.address;
         let may_go =
             step.goes_on_success() || (step.runs() && (abandoned || step.has(&DeletePolicy::HookFailed)));
-        let live = if may_go { self.get(&step.target.address).await? } else { None };
-        let Some(live) = live.filter(|live| live.label(HOOK_RUN) == Some(&step.token)) else { return Ok(()) };
+        let live = if may_go { self.get(address).await? } else { None };
+        let Some(live) = live.filter(|live| live.label(HOOK_RUN) == Some(&step.token)) else {
+            return Ok(None);
+        };
         let goes = match step.state(Health::of(&live)) {
             HookState::Done => step.goes_on_success(),
             HookState::Unfinished(health) if abandoned && !health.has_ended() => true,
             _ => step.has(&DeletePolicy::HookFailed),
         };
-        if goes { self.delete(&step.target.address, &live).await } else { Ok(()) }
+        // Charts install CRDs as hooks so that they outlast the release.
+        if !goes || is_crd(&live) || (is_kept(&live) && !step.runs()) {
+            return Ok(None);
+        }
+        if self.has_data(address, &live).await? {
+            return Ok(Some(live));
+        }
+        self.delete(address, &live).await.map(|()| None)
     }
 }

@@ -5,6 +5,14 @@ use std::fmt;
 use serde_json::Value;
 use windlass_cluster::{Address, Object};
 
+/// The groups and kinds of the objects that hold data.
+pub(crate) const DATA_KINDS: [(&str, &str); 4] = [
+    ("", "PersistentVolumeClaim"),
+    ("", "PersistentVolume"),
+    ("", "Namespace"),
+    ("apiextensions.k8s.io", "CustomResourceDefinition"),
+];
+
 #[derive(Clone, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
 pub(crate) struct Key {
     pub(crate) group: String,
@@ -51,11 +59,12 @@ impl Key {
 
     /// Whether deleting it can destroy data that no manifest would bring back.
     pub(crate) fn holds_data(&self) -> bool {
-        matches!(
-            (&*self.group, &*self.kind),
-            ("", "PersistentVolumeClaim" | "PersistentVolume" | "Namespace")
-                | ("apiextensions.k8s.io", "CustomResourceDefinition")
-        )
+        DATA_KINDS.contains(&(&self.group, &self.kind))
+    }
+
+    /// Whether it is of a kind whose objects commonly own claims.
+    pub(crate) fn may_own_data(&self) -> bool {
+        (&*self.group, &*self.kind) == ("apps", "StatefulSet") || !is_built_in(&self.group)
     }
 }
 

@@ -7,6 +7,7 @@ use serde_json::Value;
 use windlass_api::Fault;
 use windlass_cluster::Address;
 
+use super::stateful_set::deletes_claims_when_scaled;
 use super::{Key, Kinds, Site, StepLayout, Target, shape, steps};
 use crate::off_thread;
 use crate::record::Record;
@@ -19,6 +20,8 @@ pub(crate) struct Manifest {
     pub(crate) steps: Vec<StepLayout>,
     /// Of all its objects, served or not.
     pub(crate) keys: BTreeSet<Key>,
+    /// The StatefulSets that would delete the claims of pods that they lose. They keep their bodies.
+    pub(crate) sets_deleting_claims: Vec<Target>,
     /// Why some objects are not among the targets. An old revision may hold kinds that have since gone.
     pub(crate) unserved: Vec<Fault>,
     pub(crate) warnings: Vec<String>,
@@ -62,7 +65,14 @@ impl Site {
         let mut targets = shape::manifest(served, &kinds, self, &mut warnings)?;
         let steps = if self.policy.in_steps { steps::lay_out(&targets)? } else { Vec::new() };
         self.name_owners(&mut targets, &steps);
-        Ok(Manifest { targets, steps, keys, unserved, warnings, kinds })
+        let sets_deleting_claims =
+            targets.iter().filter(|target| deletes_claims_when_scaled(&target.body)).cloned().collect();
+        Ok(Manifest { targets, steps, keys, sets_deleting_claims, unserved, warnings, kinds })
+    }
+
+    /// The objects of a record's hooks, whatever their events.
+    pub(crate) fn hook_keys(&self, record: &Record, kinds: &Kinds) -> Result<BTreeSet<Key>, Fault> {
+        Ok(record.hook_objects()?.iter().map(|hook| kinds.key_of(hook, &self.name.namespace)).collect())
     }
 }
 

@@ -205,7 +205,7 @@ impl Site {
     }
 }
 
-fn secret_names<'a>(value: &'a Value, names: &mut Vec<&'a str>) {
+pub(super) fn secret_names<'a>(value: &'a Value, names: &mut Vec<&'a str>) {
     match value {
         Value::Array(items) => items.iter().for_each(|item| secret_names(item, names)),
         Value::Object(fields) => {

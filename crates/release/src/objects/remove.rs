@@ -1,9 +1,8 @@
 //! Deleting one object, if it is the release's to delete.
 
-use k8s_openapi::api::core::v1::{ConfigMap, PersistentVolumeClaim, Secret};
 use serde_json::Value;
 use windlass_api::Fault;
-use windlass_cluster::{Address, Object, Propagation, Resource};
+use windlass_cluster::{Address, Object, Propagation};
 
 use super::ownership::{Ownership, is_kept};
 use super::pods::has_pods;
@@ -12,12 +11,12 @@ use super::{Key, Site, about};
 
 /// What becomes of an object that leaves its release.
 pub(crate) enum Fate {
-    /// It is gone already, is no longer the release's, or asks to be kept.
+    /// It is gone already, or is no longer the release's.
     Left,
+    /// It asks to be kept.
+    Kept(Address, Value),
     /// The cluster no longer has its kind.
     KindGone,
-    /// It is a namespace that still holds claims.
-    Held,
     /// It stays for other releases, less this one's part.
     Shared(Address, Value),
     /// It is deleted. This is how it was last seen.
@@ -52,11 +51,11 @@ impl Site {
                 Stake::Whole => Fate::Deleted(address, live),
             });
         }
-        if self.name.ownership(&live) != Ownership::Ours || is_kept(&live) {
+        if self.name.ownership(&live) != Ownership::Ours {
             return Ok(Fate::Left);
         }
-        if self.policy.in_steps && key.kind == "Namespace" && self.holds_claims(&address, &live).await? {
-            return Ok(Fate::Held);
+        if is_kept(&live) {
+            return Ok(Fate::Kept(address, live));
         }
         // One object can be served in two API groups, as Ingress once was.
         let is_namesake = |it: &&Address| {
@@ -70,11 +69,10 @@ impl Site {
         Ok(Fate::Deleted(address, live))
     }
 
-    /// Brings about an object's [`fate`](Self::fate).
-    pub(crate) async fn remove(&self, key: &Key, staying: &[Address]) -> Result<Fate, Fault> {
+    /// Brings about an object's [`fate`](Self::fate), and returns what that has turned out to be.
+    pub(crate) async fn remove(&self, key: &Key, mut fate: Fate, staying: &[Address]) -> Result<Fate, Fault> {
         let mut tries = 0;
         loop {
-            let fate = self.fate(key, staying).await?;
             let (address, done) = match &fate {
                 Fate::Deleted(address, live) if !live.is_terminating() => {
                     // The step before it must not go while its pods still run.
@@ -83,6 +81,7 @@ impl Site {
                     (address, self.actor.delete(address, live, dependents).await)
                 }
                 Fate::Shared(address, live) => (address, self.withdraw(address, live).await),
+                Fate::Kept(address, _) => return self.disown(address).await.map(|()| fate),
                 _ => return Ok(fate),
             };
             match done {
@@ -91,28 +90,16 @@ impl Site {
                 Err(error) => return Err(about(address)(error)),
                 Ok(()) => return Ok(fate),
             }
+            fate = self.fate(key, staying).await?;
         }
     }
 
-    /// Whether a namespace has a Secret or a ConfigMap, besides the certificates that every namespace is given.
-    pub(crate) async fn holds_settings(&self, namespace: &str) -> Result<bool, Fault> {
-        const GIVEN: [&str; 2] = ["kube-root-ca.crt", "istio-ca-root-cert"];
-        for resource in [Resource::of::<Secret>(), Resource::of::<ConfigMap>()] {
-            let list = self.actor.list_metadata(&resource, namespace, "").await?;
-            if list.items("/items").iter().any(|it| !GIVEN.contains(&it.name())) {
-                return Ok(true);
-            }
+    /// Keeps the garbage collector from deleting an object together with the release's resource.
+    pub(crate) async fn disown(&self, address: &Address) -> Result<(), Fault> {
+        if !self.policy.branding.owner_references {
+            return Ok(());
         }
-        Ok(false)
-    }
-
-    async fn holds_claims(&self, address: &Address, namespace: &Value) -> Result<bool, Fault> {
-        if namespace.is_terminating() {
-            return Ok(false);
-        }
-        let claims =
-            self.actor.list_metadata(&Resource::of::<PersistentVolumeClaim>(), &address.name, "").await;
-        Ok(claims.map_err(about(address))?.items("/items").iter().any(|claim| !claim.is_terminating()))
+        self.remove_owner(address, |uid| uid == self.owner.uid).await
     }
 
     /// Deletes the object as it was seen, unless it is on its way already.

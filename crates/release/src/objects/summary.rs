@@ -8,6 +8,7 @@ use windlass_cluster::Object;
 
 use super::HOOK_RUN;
 use super::health::Health;
+use super::stateful_set::is_shrinking;
 
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub(crate) struct Summary {
@@ -28,7 +29,7 @@ pub struct Replicas {
 }
 
 impl Replicas {
-    fn of(workload: &Value) -> Option<Self> {
+    pub(crate) fn of(workload: &Value) -> Option<Self> {
         let count = |value: &Value| value.as_u64().and_then(|count| count.try_into().ok()).unwrap_or(0);
         let status = &workload["status"];
         let (wanted, ready) = match (workload.group(), workload.kind()) {
@@ -58,6 +59,8 @@ impl Summary {
         ["labels", "ownerReferences", "finalizers", "deletionTimestamp"]
             .map(|key| &metadata[key])
             .hash(&mut hasher);
+        // A set gets the manifest's retention policy back once it has shrunk, so it must then be compared again.
+        is_shrinking(object).hash(&mut hasher);
         Self {
             content: hasher.finish(),
             health: Health::of(object),

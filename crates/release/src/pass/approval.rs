@@ -10,27 +10,61 @@ use windlass_cluster::Severity;
 use super::Pass;
 use super::standing::chart;
 use crate::draft::Draft;
-use crate::plan::{Held, Plan};
-use crate::{Inputs, Outcome, digest};
+use crate::plan::{Entry, Held, Plan, Verb};
+use crate::{Inputs, Outcome, Owner, digest};
 
 /// How many of a plan's objects and hooks status names.
 const NAMED_IN_STATUS: usize = 20;
 
+/// Why a change must be approved.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(super) enum Cause {
+    Policy,
+    OldCopy,
+    OtherChart,
+    EmptyRender,
+}
+
+impl Cause {
+    pub(super) fn explanation(self) -> Option<&'static str> {
+        match self {
+            Self::Policy => None,
+            Self::OldCopy => {
+                Some("Windlass made the newest revision from other inputs, so this spec may be an old copy")
+            }
+            Self::OtherChart => Some("the release of this name that is installed is of another chart"),
+            Self::EmptyRender => Some("it has no objects, and the release has some"),
+        }
+    }
+}
+
 impl Pass<'_> {
-    /// What to add to the message, if a change must be approved.
-    pub(super) async fn needs_approval(&mut self, inputs: &Inputs) -> Result<Option<&'static str>, Fault> {
+    /// Why a change must be approved, as far as that is known before it is rendered.
+    pub(super) async fn needs_approval(&mut self, inputs: &Inputs) -> Result<Option<Cause>, Fault> {
         let unknown =
             self.memory.ledger.newest().filter(|head| self.state.revision(head.revision).is_none()).cloned();
         if let Some(head) = unknown.filter(|_| !self.site.policy.inherits)
             && let Some(record) = self.memory.ledger.read(&self.site, head.revision).await?
-            && let Some(made_from) = record.marks.as_ref().and_then(|marks| marks.inputs.as_ref())
-            && *made_from != inputs.digest(head.salt())
         {
-            return Ok(Some(
-                " (Windlass made the newest revision from other inputs, so this spec may be an old copy)",
-            ));
+            let is_own = head.owner() == Some(&Owner::token(&self.site.owner.address));
+            let made_from = record.marks.as_ref().and_then(|marks| marks.inputs.as_ref());
+            if is_own && made_from.is_some_and(|made_from| *made_from != inputs.digest(head.salt())) {
+                return Ok(Some(Cause::OldCopy));
+            }
+            if self.state.history.is_empty()
+                && self.has_been_deployed()
+                && record.chart_name().0 != inputs.origin.chart
+            {
+                return Ok(Some(Cause::OtherChart));
+            }
         }
-        Ok((self.site.policy.approval == Approval::Manual).then_some(""))
+        Ok((self.site.policy.approval == Approval::Manual).then_some(Cause::Policy))
+    }
+
+    /// Whether a change would leave a release that has objects with none, which is nearly always a mistake.
+    pub(super) fn removes_everything(&self, plan: &Plan) -> bool {
+        let is_lost = |entry: &Entry| matches!(entry.verb, Verb::Delete | Verb::Retain);
+        !self.site.policy.unattended && plan.manifest.keys.is_empty() && plan.entries.iter().any(is_lost)
     }
 
     /// The held draft, once its plan is approved and still true. Until then the change is on hold.
@@ -38,17 +72,16 @@ impl Pass<'_> {
         &mut self,
         inputs: &Arc<Inputs>,
         operation: Operation,
-        why: &str,
+        cause: Cause,
     ) -> Result<Option<(Draft, Plan)>, Fault> {
         if let Some(summary) = self.state.plan.clone() {
             let is_approved = self.asks.approve.as_deref().map(str::trim) == Some(&summary.digest);
             let held = self.site.held_plan(&summary.digest).await?.filter(|held| {
-                held.inputs == inputs.digest(&held.salt)
-                    && held.draft.record.revision == self.memory.ledger.next_revision()
+                held.inputs == inputs.digest(&held.salt) && held.draft.record.revision == self.next_revision()
             });
             if let Some(held) = held {
                 if !is_approved {
-                    self.hold = Some(awaiting(inputs, &summary, why));
+                    self.hold = Some(awaiting(inputs, &summary, cause));
                     return Ok(None);
                 }
                 let plan = self.plan(&held.draft, operation, true).await?;
@@ -66,13 +99,18 @@ impl Pass<'_> {
                 self.announce(Severity::Warning, Reason::PlanStale, &message).await;
             }
         }
-        let summary = self.hold_new_plan(inputs, operation).await?;
-        self.hold = Some(awaiting(inputs, &summary, why));
+        let summary = self.hold_new_plan(inputs, operation, cause).await?;
+        self.hold = Some(awaiting(inputs, &summary, cause));
         self.state.plan = Some(summary);
         Ok(None)
     }
 
-    async fn hold_new_plan(&mut self, inputs: &Arc<Inputs>, operation: Operation) -> Result<HeldPlan, Fault> {
+    async fn hold_new_plan(
+        &mut self,
+        inputs: &Arc<Inputs>,
+        operation: Operation,
+        cause: Cause,
+    ) -> Result<HeldPlan, Fault> {
         let (draft, plan) = self.prepare(inputs, operation, true).await?;
         let (salt, secrets) = (digest::new_salt(), &self.memory.secrets);
         let held = Held { inputs: inputs.digest(&salt), salt, draft, fingerprint: plan.fingerprint() };
@@ -81,11 +119,13 @@ impl Pass<'_> {
             secret: self.site.plan_address().name,
             summary: plan.summary(),
             changes: plan.headlines().take(NAMED_IN_STATUS).map(|line| secrets.message(&line)).collect(),
+            suspect: cause != Cause::Policy || self.removes_everything(&plan),
         })
     }
 }
 
-fn awaiting(inputs: &Inputs, plan: &HeldPlan, why: &str) -> Outcome {
+fn awaiting(inputs: &Inputs, plan: &HeldPlan, cause: Cause) -> Outcome {
+    let why = cause.explanation().map(|why| format!(" ({why})")).unwrap_or_default();
     let HeldPlan { digest, summary, .. } = plan;
     let message = format!(
         "{} is held{why}: {summary}; to go ahead, annotate with {APPROVE}={digest}",

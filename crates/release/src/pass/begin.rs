@@ -33,12 +33,13 @@ pub(super) fn new_entry(operation: Operation, origin: &Origin) -> Revision {
         request: None,
         unproven: false,
         hooks_done: BTreeMap::new(),
+        ready_before: Vec::new(),
         storage: None,
     }
 }
 
 impl Pass<'_> {
-    /// `disowned` objects leave the inventory without being pruned.
+    /// `disowned` objects, and those that are now hooks, leave the inventory without being pruned.
     pub(super) async fn begin(
         &mut self,
         mut entry: Revision,
@@ -54,15 +55,18 @@ impl Pass<'_> {
         }
         let mut inventory = self.inventory();
         inventory.extend(self.strays().await?);
-        inventory.retain(|key| !disowned.contains(key));
+        let mut shipped = self.site.hook_keys(&record, &manifest.kinds)?;
+        shipped.extend(disowned.iter().cloned());
+        inventory.retain(|key| !shipped.contains(key));
         inventory.extend(manifest.keys.iter().cloned());
         self.set_aside().await?;
 
-        entry.revision = self.memory.ledger.next_revision();
+        entry.revision = self.next_revision();
         self.stamp(&mut record, &entry).await?;
         let (packed, record) = off_thread(move || (Packed::of(&record), record)).await;
         (entry.record_digest, entry.storage) = (record.digest(salt), packed.storage);
         self.state.inventory = inventory.iter().map(Key::entry).collect();
+        self.take_back(&manifest, &shipped);
         self.state.history.push(entry.clone());
         if let Err(fault) = self.save(self.under_way(&entry, None)).await {
             self.state.history.pop();

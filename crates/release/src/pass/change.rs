@@ -12,6 +12,7 @@ use windlass_chart::ReleaseInfo;
 use windlass_cluster::{Address, Resource, Severity};
 
 use super::Pass;
+use super::approval::Cause;
 use super::begin::new_entry;
 use crate::draft::Draft;
 use crate::objects::{Key, MANAGER, Manifest, Target, about, objects_in};
@@ -34,8 +35,13 @@ impl Pass<'_> {
             return Ok(());
         }
         let prepared = match self.needs_approval(inputs).await? {
-            Some(why) => self.approved(inputs, operation, why).await?,
-            None => Some(self.prepare(inputs, operation, false).await?),
+            Some(cause) => self.approved(inputs, operation, cause).await?,
+            None => match self.prepare(inputs, operation, false).await? {
+                (_, plan) if self.removes_everything(&plan) => {
+                    self.approved(inputs, operation, Cause::EmptyRender).await?
+                }
+                prepared => Some(prepared),
+            },
         };
         let Some((draft, plan)) = prepared else { return Ok(()) };
 
@@ -43,14 +49,18 @@ impl Pass<'_> {
         self.vouch_for_base().await?;
         self.lay_ground(&plan).await?;
         self.clear_failed_jobs().await?;
+        let ready_before = plan.ready_before();
         let absent: HashSet<_> =
             plan.entries.into_iter().filter(|it| it.verb == Verb::Create).map(|it| it.key).collect();
         if operation == Operation::Install && self.site.policy.in_steps {
             self.note_what_is_there(&plan.manifest, &absent);
         }
-        let salt = self.memory.ledger.newest().map_or_else(digest::new_salt, |head| head.salt().to_owned());
-        let entry =
-            Revision { inputs_digest: Some(inputs.digest(&salt)), ..new_entry(operation, &inputs.origin) };
+        let salt = self.salt();
+        let entry = Revision {
+            inputs_digest: Some(inputs.digest(&salt)),
+            ready_before,
+            ..new_entry(operation, &inputs.origin)
+        };
         let mut record = Arc::unwrap_or_clone(draft.record);
         record.marks_mut().inputs.clone_from(&entry.inputs_digest);
 
@@ -60,6 +70,11 @@ impl Pass<'_> {
             self.caution(&some_of(&plan.warnings, 10, "\n")).await;
         }
         Ok(())
+    }
+
+    /// The salt of the next record, which is that of the one before it.
+    pub(super) fn salt(&self) -> String {
+        self.memory.ledger.newest().map_or_else(digest::new_salt, |head| head.salt().to_owned())
     }
 
     pub(super) fn nothing_to_adopt(&self, mismatch: Option<&str>) -> Fault {
@@ -89,9 +104,10 @@ impl Pass<'_> {
     /// After a failed install the next attempt is an install too, so that its hooks get to run.
     pub(super) fn has_been_deployed(&self) -> bool {
         let since_uninstall = self.memory.ledger.heads().iter().rev().map(|head| head.status);
-        since_uninstall
-            .take_while(|it| *it != Status::Uninstalled)
-            .any(|it| matches!(it, Status::Deployed | Status::Superseded))
+        self.unrecorded().is_some()
+            || since_uninstall
+                .take_while(|it| *it != Status::Uninstalled)
+                .any(|it| matches!(it, Status::Deployed | Status::Superseded))
     }
 
     pub(super) async fn prepare(
@@ -100,8 +116,8 @@ impl Pass<'_> {
         operation: Operation,
         is_detailed: bool,
     ) -> Result<(Draft, Plan), Fault> {
-        let draft =
-            self.draft(inputs, self.memory.ledger.next_revision(), operation == Operation::Upgrade).await?;
+        let mut draft = self.draft(inputs, self.next_revision(), operation == Operation::Upgrade).await?;
+        self.reuse_failed_render(&mut draft, inputs, operation).await?;
         let plan = self.plan(&draft, operation, is_detailed).await?;
         Ok((draft, plan))
     }

@@ -7,7 +7,6 @@ use windlass_api::{Fault, Reason};
 
 use super::standing::undertaking;
 use super::{Pass, Step};
-use crate::objects::Key;
 use crate::record::Status;
 
 impl Pass<'_> {
@@ -19,13 +18,17 @@ impl Pass<'_> {
             self.prune_the_rest(&entry).await?;
             self.supersede_entries();
             self.state.spared.clear();
+            self.announce_retained(&entry).await;
         } else {
+            let fault = self.recorded_fault(&entry).await?;
+            let was_disruptive = self.was_disruptive(&entry, &fault).await?;
             self.clear_hooks_of(&entry, false).await?;
-            self.take_the_blame(&entry).await?;
+            self.take_the_blame(&entry, fault, was_disruptive);
         }
         if let Some(last) = self.state.history.last_mut() {
             last.phase = if has_succeeded { Phase::Deployed } else { Phase::Failed };
             last.hooks_done.clear();
+            last.ready_before.clear();
         }
         self.memory.rollout = None;
         if !has_succeeded && entry.operation == Operation::Install && self.site.policy.remove_failed_install {
@@ -43,7 +46,7 @@ impl Pass<'_> {
             self.memory.failed_inputs = Some(inputs.digest(""));
         }
         let undone = async {
-            self.prune(&BTreeSet::new(), &[], |key| !key.holds_data()).await?;
+            self.prune_before_success(entry, &BTreeSet::new(), &[]).await?;
             for revision in self.memory.ledger.revisions(|_| true) {
                 self.memory.ledger.delete(&self.site, revision).await?;
             }
@@ -62,16 +65,17 @@ impl Pass<'_> {
 
     pub(super) fn fail_pending_entries(&mut self) {
         let pending = self.state.history.iter_mut().filter(|entry| entry.phase == Phase::Pending);
-        pending.for_each(|entry| entry.phase = Phase::Failed);
+        for entry in pending {
+            entry.phase = Phase::Failed;
+            entry.ready_before.clear();
+        }
     }
 
     async fn prune_the_rest(&mut self, entry: &Revision) -> Result<(), Fault> {
         let manifest = self.take_rollout(entry).await?.into_manifest();
-        // What a rollback finds may have been adopted, or filled by a migration. The next upgrade decides on it.
-        let in_steps = self.site.policy.in_steps;
-        let is_spared = |key: &Key| key.holds_data() || (in_steps && key.is_job());
-        let may_go = |key: &Key| entry.operation != Operation::Rollback || !is_spared(key);
-        let pruned = self.prune(&manifest.keys, &manifest.addresses(), may_go).await;
+        // In steps, a Job that a failed upgrade has run stays, so that the next attempt need not run it again.
+        let keeps_jobs = self.site.policy.in_steps && entry.operation == Operation::Rollback;
+        let pruned = self.prune_after_success(entry, &manifest, |key| !(keeps_jobs && key.is_job())).await;
         self.unless_lasting(pruned, "an object stays until the next revision").await
     }
 
@@ -93,8 +97,7 @@ impl Pass<'_> {
         Ok(recorded.unwrap_or_else(|| Fault::passing(Reason::Interrupted, "it was set aside unfinished")))
     }
 
-    async fn take_the_blame(&mut self, entry: &Revision) -> Result<(), Fault> {
-        let fault = self.recorded_fault(entry).await?;
+    fn take_the_blame(&mut self, entry: &Revision, fault: Fault, was_disruptive: bool) {
         let is_answer = self.inputs.as_ref().is_some_and(|inputs| self.answers(entry, inputs));
         match (&mut self.state.failure, entry.operation, &entry.request) {
             (Some(failure), Operation::Rollback, None) => {
@@ -107,27 +110,12 @@ impl Pass<'_> {
             }
             // The failure of newer inputs is the one that counts.
             (Some(_), ..) if !is_answer => {}
-            _ => self.note_failure(&fault, Some(entry.revision)),
+            _ => {
+                self.note_failure(&fault, Some(entry.revision));
+                if was_disruptive {
+                    self.note_disruption();
+                }
+            }
         }
-        Ok(())
-    }
-
-    /// Oldest first, and never what a rollback or the failure still refers to.
-    pub(super) async fn trim_history(&mut self) -> Result<(), Fault> {
-        let ledger = &mut self.memory.ledger;
-        let needed = [
-            self.state.deployed().map(|entry| entry.revision),
-            self.state.failure.as_ref().and_then(|failure| failure.revision),
-            ledger.newest().map(|head| head.revision),
-        ];
-        let excess = ledger.heads().len().saturating_sub(self.site.policy.history_limit);
-        let spare = ledger
-            .revisions(|status| status != Status::Deployed)
-            .into_iter()
-            .filter(|it| !needed.contains(&Some(*it)));
-        for revision in spare.take(excess).collect::<Vec<_>>() {
-            ledger.delete(&self.site, revision).await?;
-        }
-        ledger.sweep(&self.site).await
     }
 }

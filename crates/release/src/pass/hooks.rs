@@ -5,6 +5,7 @@ use std::time::Duration;
 use windlass_api::release::{Operation, Revision};
 use windlass_api::{Fault, Progress, Reason};
 use windlass_bundle::HookEvent;
+use windlass_cluster::Object;
 
 use super::Pass;
 use crate::Outcome;
@@ -55,7 +56,15 @@ impl Pass<'_> {
         let name = format!("{}/{}/{}", run.entry.record_digest, run.entry.revision, run.key());
         let done =
             self.state.revision(run.entry.revision).and_then(|it| it.hooks_done.get(&run.key()).copied());
-        Ok((self.site.hook_steps(&record, run.event, &name, &kinds)?, done.unwrap_or(0)))
+        let mut steps = self.site.hook_steps(&record, run.event, &name, &kinds)?;
+        let is_retried =
+            run.entry.restores.is_none() && self.events(run.entry.operation).contains(&run.event);
+        let series = self.series_of(run.entry, &record).filter(|_| is_retried);
+        for step in &mut steps {
+            self.site.avoid_kept_run(step).await?;
+            series.iter().for_each(|series| step.join_attempts(series));
+        }
+        Ok((steps, done.unwrap_or(0)))
     }
 
     /// Carries a run forward. It is over, and has succeeded, when there is nothing to wait for.
@@ -74,7 +83,7 @@ impl Pass<'_> {
                 self.note_done(run, index + 1).await?;
             }
         }
-        self.clear(&steps, false).await?;
+        self.clear(run.entry, &steps, false).await?;
         Ok(None)
     }
 
@@ -122,12 +131,13 @@ impl Pass<'_> {
     }
 
     /// Applies the delete policies, last hook first. A hook that cannot be deleted fails nothing.
-    async fn clear(&mut self, steps: &[HookStep], abandoned: bool) -> Result<(), Fault> {
+    async fn clear(&mut self, entry: &Revision, steps: &[HookStep], abandoned: bool) -> Result<(), Fault> {
         for step in steps.iter().rev() {
             match self.site.clear_hook(step, abandoned).await {
                 Err(fault) if self.may_pass(&fault) => return Err(fault),
                 Err(fault) => self.caution(&format!("a hook is left behind: {fault}")).await,
-                Ok(()) => {}
+                Ok(Some(data)) => self.retain(entry, &step.target.address, data.uid()).await?,
+                Ok(None) => {}
             }
         }
         Ok(())
@@ -136,7 +146,7 @@ impl Pass<'_> {
     /// Clears up after a run that did not get to its end.
     pub(super) async fn clear_hooks(&mut self, run: &Run<'_>, abandoned: bool) -> Result<(), Fault> {
         match self.steps(run).await {
-            Ok((steps, _)) => self.clear(&steps, abandoned).await,
+            Ok((steps, _)) => self.clear(run.entry, &steps, abandoned).await,
             Err(fault) if fault.reason == Reason::ApiUnavailable && self.may_pass(&fault) => Err(fault),
             // Hooks that cannot be read were never started.
             Err(_) => Ok(()),

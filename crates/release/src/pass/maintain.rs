@@ -11,7 +11,7 @@ use windlass_cluster::{Address, Scope, Severity};
 use super::{Pass, Step};
 use crate::advice::TO_IGNORE_DRIFT;
 use crate::objects::health::Health;
-use crate::objects::{CONTRIBUTED, Drift, MANAGED, Manifest, Put, Site, Summary, Target, Trust, about};
+use crate::objects::{CONTRIBUTED, Drift, Key, MANAGED, Manifest, Put, Site, Summary, Target, Trust, about};
 use crate::outcome::some_of;
 use crate::{Outcome, together};
 
@@ -105,6 +105,7 @@ impl Pass<'_> {
         if policy.inherits && self.memory.ledger.heads().len() > policy.history_limit {
             self.trim_history().await?;
         }
+        self.check_retained().await;
         if entry.unproven {
             outcome = self.prove(outcome).await?;
         }
@@ -173,8 +174,15 @@ impl Pass<'_> {
             if self.site.policy.drift == DriftMode::Report || matches!(drift, Drift::Taken(_)) {
                 left.push(description);
             } else if self.memory.watched.may_repair(address) {
+                let has_lost_data = matches!(drift, Drift::Missing) && Key::of(address).holds_data();
                 match repair(&self.site, &target, drift).await {
                     Ok(summary) => {
+                        if has_lost_data {
+                            self.caution(&format!(
+                                "{address} was deleted, and is made again without its data"
+                            ))
+                            .await;
+                        }
                         self.memory.watched.verify(address, Some(&summary));
                         repaired.push(description);
                     }

@@ -5,12 +5,17 @@ mod begin;
 mod board;
 mod change;
 mod conclude;
+mod deleted_record;
 mod errand;
+mod history;
 mod hooks;
 mod jobs;
 mod maintain;
 mod observe;
 mod preview;
+mod prune;
+mod retained;
+mod retry;
 mod rollback;
 mod rollout;
 mod standing;
@@ -149,7 +154,8 @@ impl<'a> Pass<'a> {
         match action {
             Action::GiveWay(owner) => Ok(Step::Stop(self.give_way(&owner))),
             Action::LetFinish(patience) => Ok(Step::Stop(self.let_finish(patience))),
-            Action::TakeOver | Action::Change => Ok(self.attempt(&action).await),
+            Action::TakeOver | Action::RestoreRecord | Action::Change => Ok(self.attempt(&action).await),
+            Action::Prune => self.prune_as_asked().await,
             Action::RollBackAsAsked => self.roll_back_as_asked().await,
             Action::Recover => self.recover().await,
             Action::RollOut => self.roll_out().await,
@@ -163,10 +169,10 @@ impl<'a> Pass<'a> {
     /// Tries something with the inputs. A fault is held against them.
     async fn attempt(&mut self, action: &Action) -> Step {
         let Some(inputs) = self.inputs.clone() else { return Step::Stop(self.standing()) };
-        let tried = if *action == Action::TakeOver {
-            self.take_over(&inputs).await
-        } else {
-            self.change(&inputs).await
+        let tried = match action {
+            Action::TakeOver => self.take_over(&inputs).await,
+            Action::RestoreRecord => self.restore_record(&inputs).await,
+            _ => self.change(&inputs).await,
         };
         if let Err(fault) = tried {
             self.note_failure(&fault, None);

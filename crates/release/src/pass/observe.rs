@@ -4,8 +4,8 @@ use std::time::Duration;
 
 use jiff::Timestamp;
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::Time;
-use windlass_api::Fault;
 use windlass_api::release::{OnFailure, Operation, Phase, Revision};
+use windlass_api::{Fault, Reason};
 
 use super::Pass;
 use crate::decide::{Demand, Newest, Situation};
@@ -20,15 +20,17 @@ impl Pass<'_> {
             handled.rollback.clone_from(&self.asks.rollback);
         }
         handled.test.take_if(|_| self.asks.test.is_none());
+        handled.prune.take_if(|_| self.asks.prune.is_none());
         let previous = std::mem::replace(&mut handled.retry, self.asks.retry.clone());
         if self.asks.respecified || (self.asks.retry.is_some() && self.asks.retry != previous) {
             self.retry_now();
             self.memory.watched.doubt();
+            self.memory.retained_checked = None;
             self.memory.farewell.retry_now();
         }
     }
 
-    fn retry_now(&mut self) {
+    pub(super) fn retry_now(&mut self) {
         if let Some(failure) = &mut self.state.failure {
             failure.next_attempt = Some(Time(Timestamp::now()));
         }
@@ -38,6 +40,9 @@ impl Pass<'_> {
         self.memory.ledger.refresh(&self.site).await?;
         self.forget_lost_revisions().await?;
         let newest = match self.memory.ledger.newest().cloned() {
+            _ if self.state.history.last().is_some_and(|newest| Some(newest) == self.unrecorded()) => {
+                Newest::Deleted { may_upgrade: self.awaits_consent() }
+            }
             Some(head) => self.classify(&head).await?,
             None => Newest::Missing,
         };
@@ -56,11 +61,12 @@ impl Pass<'_> {
                 && self.asks.test != handled.test
                 && self.testing.is_none()
                 && is_proven,
+            prune_asked: self.asks.prune.is_some() && self.asks.prune != handled.prune,
         })
     }
 
     /// An entry is saved before its record is created, which may then fail, or lose a race.
-    async fn forget_lost_revisions(&mut self) -> Result<(), Fault> {
+    pub(super) async fn forget_lost_revisions(&mut self) -> Result<(), Fault> {
         if let Some(entry) = self.state.pending().cloned()
             && !self.memory.ledger.matches(&self.site, &entry).await?
         {
@@ -68,7 +74,11 @@ impl Pass<'_> {
             self.state.handled.rollback.take_if(|_| entry.request.is_some());
             self.memory.rollout = None;
         }
-        self.state.history.retain(|entry| self.memory.ledger.head(entry.revision).is_some());
+        let is_still_deployed = self.has_lost_only_its_record().await?;
+        self.state.history.retain(|entry| {
+            self.memory.ledger.head(entry.revision).is_some()
+                || (is_still_deployed && entry.phase == Phase::Deployed)
+        });
         Ok(())
     }
 
@@ -126,7 +136,8 @@ impl Pass<'_> {
             (Phase::Pending, Status::Deployed | Status::Failed) => Some(Newest::Ended),
             (Phase::Deployed, Status::Deployed) => Some(Newest::Deployed),
             (Phase::Failed, Status::Failed) => {
-                let has_way_back = self.state.deployed().is_some() || self.has_creation_to_undo(entry);
+                let has_way_back = (self.state.deployed().is_some() && self.unrecorded().is_none())
+                    || self.has_creation_to_undo(entry);
                 Some(Newest::Failed { roll_back: may_roll_back && has_way_back })
             }
             _ => None,
@@ -172,8 +183,15 @@ impl Pass<'_> {
     /// A failure that made no revision is forgotten in a restart: it changed nothing, so it is just tried again.
     fn have_failed(&self, inputs: &Inputs) -> bool {
         let revision = self.state.failure.as_ref().and_then(|failure| self.state.revision(failure.revision?));
-        revision.is_some_and(|entry| self.answers(entry, inputs))
+        self.awaits_consent()
+            || revision.is_some_and(|entry| self.answers(entry, inputs))
             || self.memory.failed_inputs.as_ref().is_some_and(|failed| *failed == inputs.digest(""))
+    }
+
+    /// Whether a deleted record could not be restored, so that only a retry or a new spec leads on.
+    fn awaits_consent(&self) -> bool {
+        let failure = self.state.failure.as_ref().filter(|_| self.unrecorded().is_some());
+        failure.is_some_and(|failure| failure.reason == Reason::RecordsMissing && failure.revision.is_none())
     }
 
     pub(super) fn answers(&self, entry: &Revision, inputs: &Inputs) -> bool {

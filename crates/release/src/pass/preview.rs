@@ -6,6 +6,7 @@ use windlass_api::Fault;
 use windlass_api::release::{Operation, Phase};
 
 use super::Pass;
+use super::approval::Cause;
 use crate::record::Status;
 use crate::{Changes, Inputs, Preview, Prospect};
 
@@ -25,6 +26,7 @@ impl Pass<'_> {
             warnings: Vec::new(),
         };
         self.memory.ledger.refresh(&self.site).await?;
+        self.forget_lost_revisions().await?;
         let mut mismatch = None;
         if let Some(head) = self.memory.ledger.newest().cloned() {
             match self.state.revision(head.revision) {
@@ -51,6 +53,11 @@ impl Pass<'_> {
             (Operation::Install, Prospect::Install)
         };
         let (draft, plan) = self.prepare(inputs, operation, true).await?;
+        let cause = match self.needs_approval(inputs).await? {
+            _ if self.removes_everything(&plan) => Some(Cause::EmptyRender),
+            cause => cause,
+        };
+        let held = cause.and_then(Cause::explanation).map(|why| format!("the change needs approval: {why}"));
         let secrets = &self.memory.secrets;
         let superseded = mismatch
             .map(|why| format!("another tool's revision is superseded rather than taken over: {why}"));
@@ -58,7 +65,12 @@ impl Pass<'_> {
             prospect,
             revision: draft.record.revision,
             changes: plan.changes(secrets),
-            warnings: superseded.iter().chain(&plan.warnings).map(|it| secrets.message(it)).collect(),
+            warnings: superseded
+                .iter()
+                .chain(&held)
+                .chain(&plan.warnings)
+                .map(|it| secrets.message(it))
+                .collect(),
         })
     }
 }

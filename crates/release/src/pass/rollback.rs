@@ -75,14 +75,10 @@ impl Pass<'_> {
     fn named_by(&self, request: &str) -> Result<Revision, Fault> {
         let refuse = |why: String| Fault::lasting(Reason::RollbackRefused, why);
         let wanted = request.split('@').next().unwrap_or_default().trim();
-        let history = &self.state.history;
-        let has_succeeded = |entry: &&Revision| matches!(entry.phase, Phase::Deployed | Phase::Superseded);
         if wanted.eq_ignore_ascii_case("previous") {
-            let newest = self.memory.ledger.next_revision() - 1;
-            let found = history.iter().filter(has_succeeded).rfind(|entry| entry.revision < newest);
-            return found
-                .cloned()
-                .ok_or_else(|| refuse("no earlier revision in the history has succeeded".into()));
+            let previous = self.state.previous().cloned();
+            return previous
+                .ok_or_else(|| refuse("no earlier, different revision in the history has succeeded".into()));
         }
         let number =
             wanted.parse().map_err(|_| refuse(format!("{wanted:?} is neither a revision nor `previous`")))?;
@@ -91,7 +87,7 @@ impl Pass<'_> {
             .revision(number)
             .ok_or_else(|| refuse(format!("revision {number} is not in status.history")))?;
         Some(found)
-            .filter(has_succeeded)
+            .filter(|entry| entry.has_succeeded())
             .cloned()
             .ok_or_else(|| refuse(format!("revision {number} never succeeded")))
     }

@@ -7,13 +7,12 @@ use std::time::{Duration, Instant};
 use serde_json::json;
 use windlass_api::release::{Operation, Revision};
 use windlass_api::{Fault, Reason};
-use windlass_bundle::uninstall_rank;
 use windlass_cluster::Address;
 
 use super::hooks::Run;
 use super::{Board, Pass, Step};
 use crate::objects::health::Health;
-use crate::objects::{Fate, Key, MANAGED, Manifest, Put, Summary, Waiting, is_built_in, is_crd, is_job};
+use crate::objects::{Key, MANAGED, Manifest, Put, Summary, Waiting, is_built_in, is_crd, is_job};
 use crate::record::{Status, now};
 use crate::together;
 
@@ -135,11 +134,8 @@ impl Pass<'_> {
                 }
                 Stage::Apply => (self.apply(entry, rollout).await?, Stage::Prune),
                 Stage::Prune => {
-                    // What holds data stays until the revision has succeeded, so that a rollback loses nothing.
-                    self.prune(&rollout.manifest.keys, &rollout.manifest.addresses(), |key| {
-                        !key.holds_data()
-                    })
-                    .await?;
+                    self.prune_before_success(entry, &rollout.manifest.keys, &rollout.manifest.addresses())
+                        .await?;
                     rollout.manifest.shed_bodies();
                     (None, Stage::Wait)
                 }
@@ -208,28 +204,6 @@ impl Pass<'_> {
             return Fault::passing(Reason::KindNotServed, fault.message);
         }
         fault
-    }
-
-    /// Removes the listed objects that are `chosen` and are not among `keys`.
-    pub(super) async fn prune(
-        &mut self,
-        keys: &BTreeSet<Key>,
-        staying: &[Address],
-        chosen: impl Fn(&Key) -> bool,
-    ) -> Result<(), Fault> {
-        let mut leaving: Vec<_> =
-            self.inventory().difference(keys).filter(|key| chosen(key)).cloned().collect();
-        leaving.sort_by(|a, b| uninstall_rank(&a.kind).cmp(&uninstall_rank(&b.kind)));
-        for key in leaving {
-            if let Fate::KindGone = self.site.remove(&key, staying).await? {
-                self.caution(&format!(
-                    "{key} is dropped from the release: the cluster no longer serves its kind"
-                ))
-                .await;
-            }
-            self.strike_off(&key);
-        }
-        Ok(())
     }
 
     async fn wait_until_ready(

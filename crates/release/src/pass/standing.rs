@@ -9,6 +9,7 @@ use windlass_api::release::{Failure, Operation, Origin, Phase, Revision, Storage
 use windlass_api::{Fault, Progress, Reason};
 
 use super::Pass;
+use super::retry::MOST_DISRUPTIONS;
 use crate::Outcome;
 use crate::objects::Waiting;
 use crate::outcome::backoff;
@@ -63,6 +64,7 @@ impl Pass<'_> {
             latest: None,
             since: Time(now),
             attempts: 0,
+            disruptions: 0,
             next_attempt: None,
             revision: None,
         });
@@ -79,7 +81,17 @@ impl Pass<'_> {
         let at = now
             .checked_add(pause + Duration::from_millis(999))
             .and_then(|at| Timestamp::from_second(at.as_second()));
-        failure.next_attempt = at.ok().filter(|_| fault.passing || self.site.policy.retry_all).map(Time);
+        failure.next_attempt = at.ok().filter(|_| fault.passing || self.site.policy.unattended).map(Time);
+    }
+
+    /// Notes that the attempt that has just failed ran a hook or took ready pods down.
+    pub(super) fn note_disruption(&mut self) {
+        if let Some(failure) = &mut self.state.failure {
+            failure.disruptions = failure.disruptions.saturating_add(1);
+            failure
+                .next_attempt
+                .take_if(|_| failure.disruptions >= MOST_DISRUPTIONS && !self.site.policy.unattended);
+        }
     }
 
     /// Adds to the failure of an install that what it made could not be removed.
@@ -118,6 +130,13 @@ impl Pass<'_> {
         message.push_str(&failure.message);
         if let Some(latest) = &failure.latest {
             let _ = write!(message, "\nsince then: {latest}");
+        }
+        if failure.disruptions >= MOST_DISRUPTIONS && failure.next_attempt.is_none() {
+            let _ = write!(
+                message,
+                "\n{} attempts have run a hook or taken ready pods down, so the next waits for new input or a retry",
+                failure.disruptions
+            );
         }
         let outcome =
             Outcome::from(Fault { reason: failure.reason, message, passing: failure.next_attempt.is_some() });

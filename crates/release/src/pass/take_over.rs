@@ -2,15 +2,14 @@
 
 use std::sync::Arc;
 
-use serde_json::{Value, json};
+use serde_json::Value;
 use windlass_api::release::{Operation, Origin, Phase, Revision};
 use windlass_api::{Fault, Reason};
-use windlass_cluster::Object;
 
 use super::Pass;
 use super::begin::new_entry;
 use super::standing::chart;
-use crate::objects::{Key, MANAGER, Manifest, Target, Trust, about, objects_in};
+use crate::objects::{Key, Manifest, Target, Trust, objects_in};
 use crate::record::{Head, Marks, Record, Status};
 use crate::{Inputs, draft, together};
 
@@ -66,14 +65,7 @@ impl Pass<'_> {
         for object in objects.iter().chain(&record.hook_objects().unwrap_or_default()) {
             let address = self.site.locate(&kinds.key_of(object, &self.site.name.namespace)).await?;
             let Some(address) = address.filter(|it| self.site.admit(it).is_ok()) else { continue };
-            let Some(live) = self.site.get(&address).await? else { continue };
-            let references = live.items("/metadata/ownerReferences");
-            let others: Vec<_> = references.iter().filter(|it| !is_to_owner(it)).collect();
-            if others.len() < references.len() {
-                let patch =
-                    json!({"metadata": {"resourceVersion": live.version(), "ownerReferences": others}});
-                self.site.actor.patch(&address, &patch, MANAGER).await.map_err(about(&address))?;
-            }
+            self.site.remove_owner(&address, |uid| uid == self.site.owner.uid).await?;
         }
         Ok(())
     }
@@ -93,17 +85,12 @@ impl Pass<'_> {
         let Some(head) = head else { return Ok(()) };
         let Some(record) = self.memory.ledger.read(&self.site, head.revision).await? else { return Ok(()) };
         if let Ok(manifest) = self.check_live(&record, &[]).await? {
-            let (chart, version) = record.chart_name();
-            let [chart, version] = [chart, version].map(|text| format!("{text:.253}"));
-            self.enter(
-                taken_over(&head, &record, &Origin { chart, version, digest: String::new() }),
-                &manifest,
-            );
+            self.enter(taken_over(&head, &record, &record.origin()), &manifest);
         }
         Ok(())
     }
 
-    fn enter(&mut self, entry: Revision, manifest: &Manifest) {
+    pub(super) fn enter(&mut self, entry: Revision, manifest: &Manifest) {
         self.state.history.retain(|other| other.revision != entry.revision);
         self.supersede_entries();
         self.fail_pending_entries();
@@ -134,14 +121,15 @@ impl Pass<'_> {
             return Ok(Err(why));
         }
         let ours = self.draft(inputs, head.revision, head.revision > 1).await?.record;
-        // A chart that is built into an image changes without a new version. Only our own records say so.
+        // A chart can change without a new version. Only our own records have a digest that says so.
         let is_ours = record.marks.as_ref().is_some_and(|marks| marks.inputs.is_some());
         if !is_ours && !has_patches(&record, &ours, inputs, &self.site.name.namespace) {
             return Ok(Err("it lacks the patches".into()));
         }
-        if self.site.policy.inherits
-            && !is_ours
+        // Flux merges `valuesFiles` into the chart's defaults, so those count only where no other tool did that.
+        if !is_ours
             && let Some(part) = record.chart_difference(&ours)
+            && (self.site.policy.inherits || !record.chart_name().1.contains('+') || part == "templates")
         {
             return Ok(Err(format!("its chart had other {part}")));
         }
@@ -161,7 +149,7 @@ impl Pass<'_> {
 
     /// The inner error says how the live objects differ from the record. An ignored field may differ only if it
     /// is as we have `rendered` it.
-    async fn check_live(
+    pub(super) async fn check_live(
         &mut self,
         record: &Arc<Record>,
         rendered: &[Target],

@@ -153,12 +153,12 @@ impl Pass<'_> {
             && self.inventory().iter().any(is_made)
     }
 
-    /// Removes what failed installs have made, last step first. Claims, what was there before, and the records stay.
+    /// Removes what failed installs have made, last step first. Data, what was there before, and the records stay.
     pub(super) async fn undo_creation(&mut self) -> Result<Step, Fault> {
         let undone = async {
             self.spare_what_data_needs().await?;
             let spared: HashSet<_> = self.state.spared.iter().filter_map(|entry| Key::parse(entry)).collect();
-            self.take_down(|key| !key.is_claim() && !spared.contains(key)).await
+            self.take_down(|key| !key.holds_data() && !spared.contains(key)).await
         };
         match undone.await {
             Ok(Some(Waiting { again, .. })) => {
@@ -180,8 +180,7 @@ impl Pass<'_> {
         }
     }
 
-    /// With claims stay the Jobs that have filled them, or each attempt would fill them again. A namespace stays
-    /// for claims, and for the Secrets and ConfigMaps that people can add only once it exists.
+    /// With claims stay the Jobs that have filled them, or each attempt would fill them again.
     async fn spare_what_data_needs(&mut self) -> Result<(), Fault> {
         let inventory = self.inventory();
         let mut has_claim = false;
@@ -190,12 +189,7 @@ impl Pass<'_> {
         }
         let jobs =
             self.live_jobs().await?.into_iter().filter(|(_, job)| Health::of(job) == Health::Completed);
-        let mut spared: Vec<_> = jobs.filter(|_| has_claim).map(|(address, _)| Key::of(&address)).collect();
-        for namespace in inventory.into_iter().filter(|key| key.kind == "Namespace") {
-            if has_claim || self.site.holds_settings(&namespace.name).await? {
-                spared.push(namespace);
-            }
-        }
+        let spared: Vec<_> = jobs.filter(|_| has_claim).map(|(address, _)| Key::of(&address)).collect();
         self.spare(&spared);
         Ok(())
     }

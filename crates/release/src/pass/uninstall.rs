@@ -1,14 +1,17 @@
 //! Removing a release: hooks, the objects of the inventory, hooks, and last of all the records.
 
+use std::collections::BTreeSet;
 use std::time::{Duration, Instant};
 
+use serde_json::Value;
 use windlass_api::release::Revision;
 use windlass_api::{Fault, Progress, Reason};
 use windlass_bundle::{HookEvent, uninstall_rank};
-use windlass_cluster::{Address, Object};
+use windlass_cluster::{Address, Object, Severity};
 
 use super::Pass;
 use super::hooks::Run;
+use super::retained::NAMED;
 use crate::advice::TO_SKIP_HOOKS;
 use crate::decide::Newest;
 use crate::objects::{Fate, Key, Waiting, is_built_in, objects_in};
@@ -28,6 +31,21 @@ pub(crate) struct Farewell {
     failed: Option<(Fault, Instant)>,
     /// Objects that are deleted, and that their finalizers have held for longer than the timeout.
     lingering: Vec<Key>,
+    /// The objects of the deployed revision's hooks, which keep no Namespace and no CRD from being deleted.
+    hooks: BTreeSet<Key>,
+    /// Whether the deployed record cannot be believed, so that a backup hook in it may have been skipped.
+    keeps_data: bool,
+}
+
+/// How far the removal of one object has got.
+enum Removal {
+    Done,
+    /// It is deleted, and has not gone yet.
+    UnderWay,
+    /// It stays, since deleting it could cost data that nobody has asked to lose.
+    Refused {
+        uid: String,
+    },
 }
 
 impl Farewell {
@@ -66,6 +84,7 @@ impl Pass<'_> {
         if let Some(outcome) = self.run_delete_hooks(hooks.as_ref(), HookEvent::PreDelete).await? {
             return Ok(outcome);
         }
+        self.detach_retained().await?;
         if let Some(waiting) = self.remove_objects().await? {
             return Ok(uninstalling(waiting));
         }
@@ -78,19 +97,34 @@ impl Pass<'_> {
             }
             self.delete_records().await?;
         }
+        let mut message = "uninstalled".to_owned();
+        if !self.state.retained.is_empty() {
+            let left = format!("left in place: {}", some_of(&self.state.retained, NAMED, ", "));
+            self.announce(Severity::Warning, Reason::Retained, &left).await;
+            message = format!("{message}; {left}");
+        }
         let lingering = &self.memory.farewell.lingering;
-        let rest = if lingering.is_empty() {
-            String::new()
-        } else {
-            format!("; finalizers still hold {}", some_of(lingering, 10, ", "))
-        };
-        Ok(Outcome::new(Progress::Ready, Reason::Uninstalled, format!("uninstalled{rest}")))
+        if !lingering.is_empty() {
+            message = format!("{message}; finalizers still hold {}", some_of(lingering, 10, ", "));
+        }
+        Ok(Outcome::new(Progress::Ready, Reason::Uninstalled, message))
     }
 
     /// Ends the pass if the release is not ours to remove, or not yet.
     async fn take_stock(&mut self) -> Result<Option<Outcome>, Fault> {
+        let records_have_owner = self.site.policy.branding.owner_references;
+        if records_have_owner {
+            self.memory.ledger.doubt();
+        }
         self.memory.ledger.refresh(&self.site).await?;
         let Some(head) = self.memory.ledger.newest().cloned() else { return Ok(None) };
+        // The garbage collector takes these references away when it is asked to orphan.
+        if records_have_owner
+            && self.state.revision(head.revision).is_some()
+            && head.owner_references().is_empty()
+        {
+            return Ok(Some(Outcome::orphaned("it was deleted with --cascade=orphan")));
+        }
         match self.classify(&head).await? {
             Newest::Claimed(owner) => {
                 return Ok(Some(Outcome::new(
@@ -128,12 +162,18 @@ impl Pass<'_> {
     }
 
     async fn entry_with_delete_hooks(&mut self) -> Result<Option<Revision>, Fault> {
-        let Some(entry) = self.state.deployed().filter(|_| !self.site.policy.skip_hooks).cloned() else {
+        let Some(entry) = self.state.deployed().cloned() else { return Ok(None) };
+        let Some(record) = self.trusted(&entry).await? else {
+            self.memory.farewell.keeps_data = !self.site.policy.skip_hooks;
             return Ok(None);
         };
-        let Some(record) = self.trusted(&entry).await?.filter(|record| record.has_delete_hooks()) else {
+        if self.inventory().iter().any(Key::holds_data) {
+            self.memory.farewell.hooks =
+                self.site.hook_keys(&record, &self.site.kinds_for(&[], &[]).await?)?;
+        }
+        if self.site.policy.skip_hooks || !record.has_delete_hooks() {
             return Ok(None);
-        };
+        }
         // For the secrets that a hook's log may show.
         objects_in(&record, &mut self.memory.secrets).await?;
         Ok(self.site.namespace_is_alive(&self.site.name.namespace).await?.then_some(entry))
@@ -198,11 +238,20 @@ impl Pass<'_> {
         keys.sort_by(|a, b| uninstall_rank(&a.kind).cmp(&uninstall_rank(&b.kind)));
         let (mut going, mut first_fault) = (Vec::new(), None);
         for keys in keys.chunk_by(|a, b| a.kind == b.kind) {
+            // What could not be deleted would pass for someone else's in a Namespace or of a CRD.
+            if first_fault.is_some() && keys[0].holds_data() {
+                continue;
+            }
             let removed = together(keys.iter().map(|key| self.remove(key)).collect()).await;
             for (key, removed) in keys.iter().zip(removed) {
                 match removed {
-                    Ok(Some(_)) => going.push(key.clone()),
-                    Ok(None) => self.strike_off(key),
+                    Ok(Removal::UnderWay) => going.push(key.clone()),
+                    Ok(Removal::Done) => self.strike_off(key),
+                    Ok(Removal::Refused { uid }) => {
+                        let revision = self.state.history.last().map_or(0, |entry| entry.revision);
+                        self.list_as_retained(key, &uid, revision, None);
+                        self.strike_off(key);
+                    }
                     Err(fault) => first_fault = first_fault.or(Some(fault)),
                 }
             }
@@ -229,33 +278,49 @@ impl Pass<'_> {
         Ok(waiting)
     }
 
-    /// Deletes an object, and returns its address if it is still there to be waited for.
-    async fn remove(&self, key: &Key) -> Result<Option<Address>, Fault> {
-        match self.site.remove(key, &[]).await {
+    /// An object whose namespace is being deleted goes with that, whatever the identity may still do.
+    async fn remove(&self, key: &Key) -> Result<Removal, Fault> {
+        match self.try_to_remove(key).await {
+            Err(_) if !key.namespace.is_empty() && !self.site.namespace_is_alive(&key.namespace).await? => {
+                Ok(Removal::Done)
+            }
+            removal => removal,
+        }
+    }
+
+    async fn try_to_remove(&self, key: &Key) -> Result<Removal, Fault> {
+        let fate = self.site.fate(key, &[]).await?;
+        if let Fate::Deleted(address, live) = &fate
+            && let Some(why) = self.reason_to_leave(address, live).await?
+        {
+            self.site.disown(address).await?;
+            self.caution(&format!("{key} is left in place: {why}")).await;
+            return Ok(Removal::Refused { uid: live.uid().to_owned() });
+        }
+        match self.site.remove(key, fate, &[]).await? {
             // A namespace goes only when all in it has, which may include the release's own resource.
-            Ok(Fate::Deleted(address, live)) if key.kind != "Namespace" => {
+            Fate::Deleted(address, live) if key.kind != "Namespace" => {
                 // Another release may have made a shared object anew in the meantime.
                 let found = self.site.observe(&address, self.site.scope_of(&live)).await?;
-                Ok(found.filter(|(now, _)| now.uid() == live.uid()).map(|_| address))
+                let is_there = found.is_some_and(|(now, _)| now.uid() == live.uid());
+                Ok(if is_there { Removal::UnderWay } else { Removal::Done })
             }
-            Ok(Fate::Held) => {
-                self.caution(&format!(
-                    "{key} stays, since it holds volume claims: delete it to delete their data"
-                ))
-                .await;
-                Ok(None)
-            }
-            Ok(Fate::KindGone) => {
+            Fate::KindGone => {
                 self.caution(&format!("{key} needs no removal: the cluster no longer serves its kind")).await;
-                Ok(None)
+                Ok(Removal::Done)
             }
-            Err(fault)
-                if key.namespace.is_empty() || self.site.namespace_is_alive(&key.namespace).await? =>
-            {
-                Err(fault)
-            }
-            _ => Ok(None),
+            _ => Ok(Removal::Done),
         }
+    }
+
+    async fn reason_to_leave(&self, address: &Address, live: &Value) -> Result<Option<String>, Fault> {
+        let Farewell { hooks, keeps_data, .. } = &self.memory.farewell;
+        if *keeps_data && self.site.has_data(address, live).await? {
+            return Ok(Some(
+                "the release's record is missing or changed, so no backup hook could run".into(),
+            ));
+        }
+        self.site.reason_to_leave(live, hooks).await
     }
 
     async fn delete_records(&mut self) -> Result<(), Fault> {

@@ -7,7 +7,7 @@ use serde_json::{Value, json};
 
 use super::{Entry, LONGEST_VALUE, Plan};
 use crate::Secrets;
-use crate::objects::{Key, diff, is_crd};
+use crate::objects::{DATA_KINDS, Key, diff, is_crd};
 
 /// What a change does, or what sets two revisions apart.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize)]
@@ -55,10 +55,12 @@ pub enum Verb {
     Replace,
     /// It goes.
     Delete,
+    /// It leaves the release and stays in the cluster, since it holds data.
+    Retain,
 }
 
 impl Verb {
-    const ALL: [Self; 4] = [Self::Create, Self::Change, Self::Replace, Self::Delete];
+    const ALL: [Self; 5] = [Self::Create, Self::Change, Self::Replace, Self::Delete, Self::Retain];
 
     /// Its name, in lower case.
     pub fn word(self) -> &'static str {
@@ -67,6 +69,7 @@ impl Verb {
             Self::Change => "change",
             Self::Replace => "replace",
             Self::Delete => "delete",
+            Self::Retain => "retain",
         }
     }
 }
@@ -135,6 +138,11 @@ impl Changes {
 }
 
 impl ObjectChange {
+    /// Whether its object is of a kind that no revision deletes.
+    pub fn is_data(&self) -> bool {
+        DATA_KINDS.iter().any(|(_, kind)| self.object.split(' ').next() == Some(kind))
+    }
+
     /// Masks secrets that have become known since it was made.
     pub fn mask(&mut self, secrets: &Secrets) {
         for value in self.fields.iter_mut().flat_map(|field| [&mut field.before, &mut field.after]) {

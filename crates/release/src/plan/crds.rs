@@ -7,6 +7,7 @@ use windlass_cluster::Object;
 
 use super::{Entry, Plan, Verb};
 use crate::objects::concede::{Purpose, is_in_effect};
+use crate::objects::crd_version::{copy_writer, downgrade_warning};
 use crate::objects::ownership::Ownership;
 use crate::objects::{Key, Kinds, Site, Target, about, defined_by, diff};
 use crate::together;
@@ -21,6 +22,10 @@ enum Verdict {
 impl Site {
     pub(super) async fn plan_crds(&self, crds: &[Value], plan: &mut Plan) -> Result<(), Fault> {
         let kinds = &plan.manifest.kinds;
+        plan.disowned = crds.iter().map(|crd| kinds.key_of(crd, &self.name.namespace)).collect();
+        if self.policy.crds == CrdPolicy::Skip {
+            return Ok(());
+        }
         let mut targets = Vec::<Target>::new();
         for crd in crds {
             let target = self.target(crd.clone(), kinds, &mut plan.warnings)?;
@@ -29,12 +34,12 @@ impl Site {
                 targets.push(target);
             }
         }
-        plan.disowned = targets.iter().map(|target| Key::of(&target.address)).collect();
         for verdict in
             together(targets.into_iter().map(|target| self.judge_crd(target, kinds)).collect()).await
         {
             match verdict? {
-                Verdict::Apply(target, entry) => {
+                Verdict::Apply(mut target, entry) => {
+                    self.name.sign_crd(&mut target.body);
                     plan.crds.push(*target);
                     plan.entries.push(entry);
                 }
@@ -69,7 +74,11 @@ impl Site {
                     "{address} belongs to the release {release}, so it is left as it is"
                 )));
             }
+            if self.name.would_downgrade(&target.body, live) {
+                return Ok(Verdict::Warn(downgrade_warning(&address)));
+            }
             check_stored_versions(&target, live)?;
+            copy_writer(&mut target.body, live);
             target.body = self.intended(&target, live, Purpose::Change).await?;
             // What the new version drops shows only in a dry run.
             if is_in_effect(&target.body, live) && target.body["spec"]["versions"] == live["spec"]["versions"]

@@ -2,12 +2,14 @@
 
 mod changes;
 mod crds;
+mod departures;
 mod held;
 mod preflight;
 
 use std::fmt::Write;
 
 use serde_json::Value;
+use windlass_api::release::ReadyWorkload;
 
 pub use self::changes::{Changes, FieldChange, ObjectChange, Verb};
 pub(crate) use self::held::Held;
@@ -26,7 +28,7 @@ pub(crate) struct Plan {
     pub(crate) manifest: Manifest,
     /// The objects of `crds/` that are to be applied.
     pub(crate) crds: Vec<Target>,
-    /// What must not be pruned, even if an earlier manifest had it, such as the objects of `crds/`.
+    /// The objects of `crds/`, which must not be pruned even if an earlier manifest had them.
     pub(crate) disowned: Vec<Key>,
     /// Objects that stay as they are have none.
     pub(crate) entries: Vec<Entry>,
@@ -41,11 +43,13 @@ pub(crate) struct Entry {
     fields: Vec<diff::FieldChange>,
     /// Why the API server could not try it.
     untried: Option<String>,
+    /// Set for a workload with ready pods that the change replaces or removes.
+    ready_before: Option<ReadyWorkload>,
 }
 
 impl Entry {
     fn new(key: Key, verb: Verb) -> Self {
-        Self { key, verb, fields: Vec::new(), untried: None }
+        Self { key, verb, fields: Vec::new(), untried: None, ready_before: None }
     }
 
     fn headline(&self) -> String {
@@ -82,6 +86,11 @@ impl Plan {
     /// Such as `2 to create, 1 to change, 1 hook to run`.
     pub(crate) fn summary(&self) -> String {
         changes::summary(&self.entries.iter().map(|entry| entry.verb).collect::<Vec<_>>(), self.hooks.len())
+    }
+
+    /// The workloads whose ready pods the change replaces or removes.
+    pub(crate) fn ready_before(&self) -> Vec<ReadyWorkload> {
+        self.entries.iter().filter_map(|entry| entry.ready_before.clone()).collect()
     }
 
     /// A line for each object and hook, not yet masked.

@@ -2,7 +2,9 @@
 
 use std::collections::{BTreeSet, HashMap};
 
+use parking_lot::Mutex;
 use serde_json::Value;
+use windlass_api::release::CrdPolicy;
 use windlass_api::{Fault, Reason};
 use windlass_bundle::HookEvent;
 use windlass_bundle::step::STEP;
@@ -10,9 +12,11 @@ use windlass_cluster::{Address, ApiError, Object};
 
 use super::{Entry, Plan, Verb};
 use crate::draft::Draft;
+use crate::objects::crd_version::downgrade_warning;
+use crate::objects::disruption::{ready_workload, takes_pods_down};
 use crate::objects::ownership::Ownership;
 use crate::objects::{
-    Fate, Key, Manifest, Site, Target, about, defined_by, diff, has_part, immutable_fault, immutable_fields,
+    Key, Manifest, Site, Target, about, defined_by, diff, has_part, immutable_fault, immutable_fields,
     is_crd, is_held_by_old_manager, is_job, names_retired_version,
 };
 use crate::outcome::some_of;
@@ -42,14 +46,17 @@ struct Coming<'a> {
     namespaces: BTreeSet<&'a str>,
     /// The groups and kinds whose CRDs change.
     kinds: BTreeSet<(String, String)>,
+    /// The plan's warnings, which the dry runs add to side by side.
+    warnings: Mutex<&'a mut Vec<String>>,
 }
 
 impl Preflight<'_> {
     pub(crate) async fn plan(&self, draft: &Draft, secrets: &mut Secrets) -> Result<Plan, Fault> {
         let site = self.site;
         let hook_objects = draft.record.hook_objects()?;
+        let installed = if site.policy.crds == CrdPolicy::Skip { &[] } else { &draft.crds[..] };
         let earlier: Vec<_> =
-            draft.crds.iter().chain(&hook_objects).filter(|it| is_crd(it)).cloned().collect();
+            installed.iter().chain(&hook_objects).filter(|it| is_crd(it)).cloned().collect();
         let mut manifest = site.manifest(&draft.record, &earlier, secrets).await?;
         let mut warnings = [draft.warnings.clone(), std::mem::take(&mut manifest.warnings)].concat();
         for fault in &manifest.unserved {
@@ -61,6 +68,13 @@ impl Preflight<'_> {
         let mut hooks = Vec::new();
         for event in &self.events {
             let steps = site.hook_steps(&draft.record, *event, "", &manifest.kinds)?;
+            for Target { address, body } in
+                steps.iter().map(|step| &step.target).filter(|hook| is_crd(&hook.body))
+            {
+                if site.get(address).await?.is_some_and(|live| site.name.would_downgrade(body, &live)) {
+                    warnings.push(downgrade_warning(address));
+                }
+            }
             hooks.extend(steps.iter().map(|step| format!("{event} hook {}", step.target.address)));
         }
         if !self.is_rollback {
@@ -69,16 +83,17 @@ impl Preflight<'_> {
         let mut plan =
             Plan { manifest, crds: Vec::new(), disowned: Vec::new(), entries: Vec::new(), hooks, warnings };
         site.plan_crds(&draft.crds, &mut plan).await?;
-        let entries = self.try_all(&plan, &hook_objects).await?;
-        plan.entries.extend(entries);
-        self.leave_claims(&mut plan).await?;
-        self.plan_deletions(&mut plan).await?;
+        self.try_all(&mut plan, &hook_objects).await?;
+        let hook_keys = site.hook_keys(&draft.record, &plan.manifest.kinds)?;
+        let mut leaving = &self.inventory - &plan.manifest.keys;
+        leaving.retain(|key| !plan.disowned.contains(key) && !hook_keys.contains(key));
+        site.plan_departures(&Vec::from_iter(leaving), &mut plan).await?;
         Ok(plan)
     }
 
-    async fn try_all(&self, plan: &Plan, hooks: &[Value]) -> Result<Vec<Entry>, Fault> {
-        let Plan { manifest, crds, .. } = plan;
-        let objects = || manifest.targets.iter().chain(crds).map(|target| &target.body).chain(hooks);
+    async fn try_all(&self, plan: &mut Plan, hooks: &[Value]) -> Result<(), Fault> {
+        let Plan { manifest, crds, entries, warnings, .. } = plan;
+        let objects = || manifest.targets.iter().chain(&*crds).map(|target| &target.body).chain(hooks);
         let namespaces = objects().filter(|it| it.kind() == "Namespace").map(Object::name);
         let coming = Coming {
             manifest,
@@ -86,8 +101,9 @@ impl Preflight<'_> {
                 .chain(self.site.policy.create_namespace.then_some(&*self.site.name.namespace))
                 .collect(),
             kinds: objects().flat_map(defined_by).map(|it| (it.group.clone(), it.kind.clone())).collect(),
+            warnings: Mutex::new(warnings),
         };
-        let (mut entries, mut faults) = (Vec::new(), Vec::new());
+        let mut faults = Vec::new();
         for tried in
             together(manifest.targets.iter().map(|target| self.try_one(target, &coming)).collect()).await
         {
@@ -100,7 +116,7 @@ impl Preflight<'_> {
         faults.sort_by_key(|fault| fault.passing);
         match faults.first() {
             Some(first) => Err(Fault { message: some_of(&faults, 10, "\n"), ..first.clone() }),
-            None => Ok(entries),
+            None => Ok(()),
         }
     }
 
@@ -170,6 +186,9 @@ impl Preflight<'_> {
         if site.runs_once(address) {
             return Ok(None);
         }
+        if site.name.would_downgrade(&target.body, live) {
+            coming.warnings.lock().push(downgrade_warning(address));
+        }
         let body = site.intended_change(target, live, self.is_rollback).await?;
         let (verb, untried, mut result) = match site.dry_run(address, &body).await {
             Ok(applied) => (Verb::Change, None, applied.object),
@@ -193,7 +212,10 @@ impl Preflight<'_> {
             diff::drop_removed(&mut result, previous, &target.body);
         }
         let fields = diff::changes(live, &result);
-        Ok((!fields.is_empty() || verb == Verb::Replace).then_some(Entry { key, verb, fields, untried }))
+        let ready_before =
+            ready_workload(&key, live).filter(|_| verb == Verb::Replace || takes_pods_down(&fields));
+        let is_change = !fields.is_empty() || verb == Verb::Replace;
+        Ok(is_change.then_some(Entry { key, verb, fields, untried, ready_before }))
     }
 
     /// Why a dry run keeps fields that the change will remove, and so may be refused where the change is not.
@@ -206,30 +228,6 @@ impl Preflight<'_> {
         diff::drop_removed(&mut rest, previous, &target.body);
         (is_held_by_old_manager(live) && rest != *previous)
             .then_some("an earlier field manager holds fields that it drops")
-    }
-
-    /// In steps, a claim also leaves the manifest when its set is scaled down or renamed, and nobody means by that
-    /// that its data should go.
-    async fn leave_claims(&self, plan: &mut Plan) -> Result<(), Fault> {
-        let leaving = self.inventory.difference(&plan.manifest.keys);
-        for claim in leaving.filter(|key| self.site.policy.in_steps && key.is_claim()) {
-            if self.site.bears_our_marks(claim).await? {
-                plan.warnings
-                    .push(format!("{claim} is no longer used, and stays: delete it to delete its data"));
-            }
-            plan.disowned.push(claim.clone());
-        }
-        Ok(())
-    }
-
-    async fn plan_deletions(&self, plan: &mut Plan) -> Result<(), Fault> {
-        let staying = plan.manifest.addresses();
-        for key in self.inventory.difference(&plan.manifest.keys).filter(|key| !plan.disowned.contains(key)) {
-            if let Fate::Deleted(..) = self.site.fate(key, &staying).await? {
-                plan.entries.push(Entry::new(key.clone(), Verb::Delete));
-            }
-        }
-        Ok(())
     }
 }
 

@@ -9,7 +9,7 @@ use jiff::Timestamp;
 use k8s_openapi::api::core::v1::Secret;
 use serde::Deserialize;
 use serde_json::{Value, json};
-use windlass_api::release::{Revision, Storage};
+use windlass_api::release::{Origin, Revision, Storage};
 use windlass_api::{Fault, Reason};
 use windlass_cluster::{Address, ApiError, Object, Propagation, Resource, Scope, Store};
 
@@ -170,6 +170,15 @@ impl Ledger {
         let record = off_thread(move || codec::decompress(&bytes?).map(Arc::new)).await;
         self.remember(&head, record.clone());
         Ok(record)
+    }
+
+    /// The chart and version of the deployed record. A record has no digest of its chart.
+    pub(crate) async fn installed_chart(&mut self, site: &Site) -> Result<Option<Origin>, Fault> {
+        self.refresh(site).await?;
+        let Some(revision) = self.revisions(|status| status == Status::Deployed).pop() else {
+            return Ok(None);
+        };
+        Ok(self.read(site, revision).await?.map(|record| record.origin()))
     }
 
     /// Whether the record is the one that the entry was written for.

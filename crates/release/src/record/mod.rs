@@ -12,6 +12,7 @@ mod stored_chart;
 use jiff::Timestamp;
 use serde::{Deserialize, Deserializer, Serialize};
 use serde_json::{Map, Value, json};
+use windlass_api::release::Origin;
 use windlass_api::{Fault, Reason};
 use windlass_bundle::{Bundle, DeletePolicy, Document, Hook, HookEvent, OutputLogPolicy};
 
@@ -173,6 +174,12 @@ impl Record {
     pub(crate) fn chart_name(&self) -> (&str, &str) {
         let field = |name| self.chart["metadata"][name].as_str().unwrap_or_default();
         (field("name"), field("version"))
+    }
+
+    /// The chart's name and version, cut to what status can hold.
+    pub(crate) fn origin(&self) -> Origin {
+        let (chart, version) = self.chart_name();
+        Origin { chart: format!("{chart:.253}"), version: format!("{version:.253}"), digest: String::new() }
     }
 
     pub(crate) fn has_values(&self, values: &Value) -> bool {

@@ -182,6 +182,12 @@ impl Follower<'_> {
             }
             Verdict::Failed(why) => error = Some(why),
         }
+        if let Some(remark) =
+            status.remarks.iter().find(|remark| remark.reason.parse() == Ok(Reason::Retained))
+            && errand.has_new_revision()
+        {
+            text.append(&terminal::labelled(Tone::Warning, "retained", &remark.message));
+        }
         if !notes.trim().is_empty() {
             text.end().lines("", Tone::Plain, notes.trim_end().trim_start_matches('\n'));
         }

@@ -9,8 +9,9 @@ use std::time::Duration;
 
 use parking_lot::Mutex;
 use serde_json::Value;
+use windlass_api::annotations::INSTANCE;
 use windlass_api::chart_operator::Edition;
-use windlass_api::{ChartOperator, Fault, Progress, Reason};
+use windlass_api::{ChartOperator, Fault, Progress, Reason, orphan};
 use windlass_cluster::{Address, Object, Severity, Wake};
 use windlass_release::{Memory, Outcome};
 
@@ -145,6 +146,7 @@ impl Instances {
             return pass.save(&before.memo.state, &why).await.map(|()| None);
         }
         if !is_deleted {
+            instance.add_label(INSTANCE).await?;
             instance.add_finalizer(UNINSTALL).await?;
         }
         let generation = pass.terms.operator.metadata.generation.unwrap_or_default();
@@ -180,6 +182,7 @@ impl Instances {
         let crd = self.context.cluster.own().get(&crd::address(&resource.plural, &resource.group)).await?;
         let why = match crd {
             _ if pass.is_suspended() => "it is suspended",
+            _ if instance.has_finalizer(&[orphan::FINALIZER]) => "it was deleted with --cascade=orphan",
             Some(crd) if !crd.is_terminating() => return Ok(false),
             _ => "its CRD is being deleted",
         };

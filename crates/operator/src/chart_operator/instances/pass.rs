@@ -3,7 +3,7 @@
 use async_trait::async_trait;
 use serde::Deserialize;
 use serde_json::json;
-use windlass_api::annotations::{APPROVE, INSTANCE_KIND, RETRY, SUSPEND, is_on};
+use windlass_api::annotations::{APPROVE, INSTANCE_KIND, PRUNE, RETRY, SUSPEND, is_on};
 use windlass_api::chart_operator::{Edition, ReleaseNames};
 use windlass_api::release::{CrdPolicy, Origin, State};
 use windlass_api::{Fault, Progress, Reason};
@@ -102,7 +102,13 @@ impl Pass<'_> {
                 confinement: Some(Confinement { kinds: spec.allowed_kinds.clone() }),
                 ..usual
             },
-            asks: Asks { retry: asked(RETRY), approve: asked(APPROVE), respecified, ..Asks::default() },
+            asks: Asks {
+                retry: asked(RETRY),
+                approve: asked(APPROVE),
+                prune: asked(PRUNE),
+                respecified,
+                ..Asks::default()
+            },
         }
     }
 

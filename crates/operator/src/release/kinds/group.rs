@@ -4,7 +4,6 @@ use async_trait::async_trait;
 use windlass_api::release::{DependencyKind, Origin, StepHealth};
 use windlass_api::service_group::{ServiceGroupStatus, ServiceStatus};
 use windlass_api::{Fault, Reason, ServiceGroup};
-use windlass_cluster::Actor;
 use windlass_release::{Content, Inputs, Outcome, Policy, ReleaseName, Secrets, StepReport};
 use windlass_terms::group as terms;
 
@@ -41,7 +40,7 @@ impl Installable for ServiceGroup {
         terms::policy(self, usual)
     }
 
-    async fn inputs(&self, _: &Context, _: &Actor, _: &Work, _: &mut Secrets) -> Result<Inputs, Fault> {
+    async fn inputs(&self, _: &Context, _: &Place, _: &mut Work, _: &mut Secrets) -> Result<Inputs, Fault> {
         Ok(terms::inputs(self))
     }
 

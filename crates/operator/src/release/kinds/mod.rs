@@ -9,7 +9,6 @@ use serde::Serialize;
 use windlass_api::member_cluster::ClusterRef;
 use windlass_api::release::{DeletionPolicy, Dependency, DependencyKind, Origin, ReleaseStatus};
 use windlass_api::{Fault, Identity, Release};
-use windlass_cluster::Actor;
 use windlass_release::{Content, Inputs, Outcome, Policy, ReleaseName, Secrets};
 
 use super::{Place, Work};
@@ -66,8 +65,8 @@ pub(crate) trait Installable: Kind + Peer {
     async fn inputs(
         &self,
         context: &Context,
-        actor: &Actor,
-        work: &Work,
+        place: &Place,
+        work: &mut Work,
         secrets: &mut Secrets,
     ) -> Result<Inputs, Fault>;
 

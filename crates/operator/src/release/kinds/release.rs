@@ -1,16 +1,16 @@
 //! A Release in the engine's terms.
 
 use async_trait::async_trait;
-use serde_json::Value;
+use kube::ResourceExt;
 use windlass_api::release::{DependencyKind, Executor, Origin, ReleaseStatus};
 use windlass_api::{Fault, Release};
-use windlass_cluster::{Actor, Follower, Scope};
-use windlass_release::{Content, Inputs, Outcome, Policy, ReleaseName, Secrets};
-use windlass_terms::release as terms;
+use windlass_release::{Content, Inputs, Outcome, Owner, Policy, ReleaseName, Secrets};
+use windlass_terms::{release as terms, version};
 
 use super::{Common, Installable, Peer, Place, Work};
 use crate::Context;
 use crate::catalogue::Loaded;
+use crate::controller::Kind;
 
 impl Peer for Release {
     fn common(&self) -> Common<'_> {
@@ -45,8 +45,8 @@ impl Installable for Release {
     async fn inputs(
         &self,
         context: &Context,
-        actor: &Actor,
-        work: &Work,
+        place: &Place,
+        work: &mut Work,
         secrets: &mut Secrets,
     ) -> Result<Inputs, Fault> {
         let (spec, catalogue) = (&self.spec, &context.catalogue);
@@ -55,9 +55,12 @@ impl Installable for Release {
                 catalogue.forget(self);
                 Inputs::origin_of_yaml(text)
             }
-            None => catalogue.resolve(self, actor, &work.wake).await?,
+            None => {
+                let installed = installed_chart(self, place, work).await?;
+                catalogue.resolve(self, installed.as_ref(), &place.home, &work.wake).await?
+            }
         };
-        let sources = read_sources(self, actor, &work.sources).await?;
+        let sources = work.sources.read(self, &place.home).await?;
         terms::inputs(self, origin, &sources, secrets)
     }
 
@@ -92,25 +95,17 @@ impl Installable for Release {
     }
 }
 
-/// Reads the sources of a Release's values, and follows them from then on.
-async fn read_sources(
-    release: &Release,
-    actor: &Actor,
-    follower: &Follower<()>,
-) -> Result<Vec<Option<Value>>, Fault> {
-    let addresses = terms::sources(release);
-    for address in &addresses {
-        follower.follow(address, Scope::Metadata);
+/// The chart that is installed, if the choice of a version depends on that. A release that is about to be adopted
+/// has it only in its record.
+async fn installed_chart(release: &Release, place: &Place, work: &mut Work) -> Result<Option<Origin>, Fault> {
+    let known = version::in_status(release);
+    if known.is_some() || !version::is_open(release) {
+        return Ok(known.cloned());
     }
-    follower.retain(|address, _| addresses.contains(address));
-
-    let mut sources = Vec::new();
-    for address in &addresses {
-        let object = actor.get(address).await.map_err(|error| Fault::from(error).within(address))?;
-        if let Some(object) = &object {
-            follower.saw(address, Scope::Metadata, object);
-        }
-        sources.push(object);
-    }
-    Ok(sources)
+    let owner = Owner { address: release.address(), uid: release.uid().unwrap_or_default() };
+    place
+        .link
+        .engine
+        .installed_chart(terms::name(release), owner, place.actor.clone(), &mut work.memory)
+        .await
 }

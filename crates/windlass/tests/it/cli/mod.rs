@@ -5,6 +5,7 @@ mod applying;
 mod deploying;
 mod guide;
 mod mistakes;
+mod pruning;
 mod releases;
 mod rights;
 mod shell;

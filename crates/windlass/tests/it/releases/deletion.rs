@@ -59,6 +59,106 @@ async fn an_orphaned_or_suspended_release_leaves_everything_for_the_next() {
 }
 
 #[tokio::test]
+async fn an_uninstall_leaves_a_namespace_or_a_crd_that_others_use() {
+    let lab = Lab::start().await;
+    let [empty, used, made] = ["empty", "used", "made"].map(|end| format!("{}-{end}", lab.namespace));
+    let group = format!("{}.example.com", lab.namespace);
+    let [own_kind, shared_kind] =
+        ["Own", "Shared"].map(|start| format!("{start}{}", lab.namespace.replace('-', "")));
+    let custom = |kind: &str, name| object(&format!("{group}/v1"), kind, name, json!({}));
+    let definitions = [&own_kind, &shared_kind].map(|kind| crd(&group, kind, &["v1"], &[]));
+    let within_empty = |object| with(object, json!({"metadata": {"namespace": empty}}));
+    let mut objects = [&empty, &used, &made].map(|name| namespace(name)).to_vec();
+    objects.extend(definitions.clone());
+    objects.extend(
+        [deployment("web", "v1"), hook(job("seed", "v1"), "post-install"), custom(&own_kind, "own")]
+            .map(within_empty),
+    );
+    lab.deploy("web", with(manifests(&objects), json!({"targetNamespace": made, "createNamespace": true})))
+        .await;
+    lab.within(&used).apply(config_map("bystander", "1")).await;
+    lab.apply(custom(&shared_kind, "bystander")).await;
+
+    lab.uninstall("web").await;
+
+    let left = format!(
+        "left in place: CustomResourceDefinition {}, Namespace {made}, Namespace {used}",
+        definitions[1].name()
+    );
+    assert_eq!(lab.event(Reason::Uninstalled).await, format!("uninstalled; {left}"));
+    assert!(lab.find("Namespace", &empty).await.is_none_or(|namespace| namespace.is_terminating()));
+    assert!(!lab.get("Namespace", &used).await.is_terminating());
+    lab.gone("CustomResourceDefinition", definitions[0].name()).await;
+}
+
+#[tokio::test]
+async fn an_uninstall_that_may_not_look_into_a_namespace_leaves_it() {
+    let lab = Lab::start().await;
+    let space = format!("{}-space", lab.namespace);
+    let tenant = lab.tenant().await;
+    let rbac = |kind, rest| object("rbac.authorization.k8s.io/v1", kind, &space, rest);
+    let rule = json!({"apiGroups": [""], "resources": ["namespaces"], "verbs": ["*"]});
+    let subject = json!({"kind": "User", "name": format!("tenant-of-{}", lab.namespace)});
+    lab.apply(rbac("ClusterRole", json!({"rules": [rule]}))).await;
+    let binding = json!({"roleRef": {"kind": "ClusterRole", "name": space}, "subjects": [subject]});
+    lab.apply(rbac("ClusterRoleBinding", binding)).await;
+    tenant.deploy("web", manifests(&[namespace(&space)])).await;
+
+    lab.uninstall("web").await;
+
+    assert!(lab.event(Reason::Caution).await.contains("cannot be listed"));
+    assert!(!lab.get("Namespace", &space).await.is_terminating());
+}
+
+#[tokio::test]
+async fn an_uninstall_that_cannot_run_its_hooks_leaves_the_data() {
+    let mut lab = Lab::start().await;
+    let objects = [claim("data", "standard"), config_map("a", "1"), hook(job("backup", "v1"), "pre-delete")];
+    lab.deploy("web", manifests(&objects)).await;
+    lab.stop().await;
+    lab.delete("Secret", &record_name("web", 1)).await;
+    lab.delete("Release", "web").await;
+
+    lab.restart().await;
+
+    lab.gone("Release", "web").await;
+    assert_eq!(lab.managed("PersistentVolumeClaim").await, ["data"]);
+    assert!(lab.managed("ConfigMap").await.is_empty());
+}
+
+#[tokio::test]
+async fn cascade_orphan_orphans_even_while_the_operator_is_down() {
+    let mut lab = Lab::start().await;
+    lab.deploy("web", manifests(&[config_map("a", "1")])).await;
+    lab.stop().await;
+    lab.delete_orphaning("Release", "web").await;
+    lab.garbage_collector_has_run().await;
+
+    lab.restart().await;
+
+    lab.gone("Release", "web").await;
+    assert!(lab.event(Reason::Orphaned).await.ends_with("--cascade=orphan"));
+    assert_eq!(lab.managed("ConfigMap").await, ["a"]);
+}
+
+#[tokio::test]
+async fn a_renamed_release_is_handed_over() {
+    let lab = Lab::start().await;
+    let spec = |value| {
+        with(manifests(&[claim("data", "standard"), config_map("a", value)]), json!({"releaseName": "db"}))
+    };
+    lab.deploy("old", spec("1")).await;
+    let data = lab.get("PersistentVolumeClaim", "data").await;
+    lab.refused("new", spec("2"), Reason::NameConflict).await;
+
+    lab.uninstall("old").await;
+
+    lab.at_revision("new", 2).await;
+    assert_eq!(lab.value_of("a").await, "2");
+    lab.still_has(&[data]).await;
+}
+
+#[tokio::test]
 async fn cluster_scoped_objects_go_even_if_the_namespace_and_the_record_went_first() {
     let mut lab = Lab::start().await;
     let target = lab.within(&format!("{}-target", lab.namespace));

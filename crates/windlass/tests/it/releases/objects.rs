@@ -72,6 +72,32 @@ pub(super) fn claim(name: &str, class: &str) -> Value {
     object("v1", "PersistentVolumeClaim", name, json!({"spec": spec}))
 }
 
+/// A StatefulSet with the claims `data-NAME-N`, and this policy for them.
+#[expect(clippy::needless_pass_by_value, reason = "callers write the policy in place")]
+pub(super) fn set_with_claims(name: &str, replicas: u32, policy: Value) -> Value {
+    let template = json!({"metadata": {"name": "data"}, "spec": claim("data", "standard")["spec"]});
+    let spec = json!({"replicas": replicas, "volumeClaimTemplates": [template], "persistentVolumeClaimRetentionPolicy": policy});
+    with(workload("StatefulSet", name, "v1"), json!({"spec": spec}))
+}
+
+pub(super) fn namespace(name: &str) -> Value {
+    object("v1", "Namespace", name, json!({}))
+}
+
+pub(super) fn owned_by(object: Value, owner: &Value) -> Value {
+    let reference = json!({"apiVersion": owner["apiVersion"], "kind": owner.kind(), "name": owner.name(), "uid": owner.uid()});
+    with(object, json!({"metadata": {"ownerReferences": [reference]}}))
+}
+
+pub(super) fn kept(object: Value) -> Value {
+    annotated(object, "helm.sh/resource-policy", "keep")
+}
+
+/// A Secret whose password differs in each render of the chart `any`.
+pub(super) fn generated(name: &str) -> Value {
+    secret(name, "password", "x{{ randAlphaNum 16 }}")
+}
+
 pub(super) fn hook(object: Value, events: &str) -> Value {
     annotated(object, "helm.sh/hook", events)
 }

@@ -9,11 +9,11 @@ use flate2::read::GzDecoder;
 use flate2::write::GzEncoder;
 use serde_json::{Value, json};
 use windlass_api::Reason;
-use windlass_api::annotations::{RETRY, SUSPEND};
-use windlass_cluster::Object;
+use windlass_api::annotations::{PRUNE, RETRY, SUSPEND};
+use windlass_cluster::{Object, Propagation};
 use windlass_sandbox::{ApiRequest, FaultProxy};
 
-use super::objects::{object, revealed, with};
+use super::objects::{config_map, object, revealed, with};
 use crate::harness::{Client, Lab, SANDBOX, eventually, ready_condition, resource};
 
 /// A chart that renders the list `objects` of its values, each as a template.
@@ -29,6 +29,15 @@ pub(super) fn from_chart(name: &str, values: Value) -> Value {
 
 pub(super) fn condition<'a>(release: &'a Value, kind: &str) -> &'a Value {
     release.items("/status/conditions").iter().find(|it| it["type"] == kind).unwrap_or(&Value::Null)
+}
+
+/// The names of what a status, or an instance's `status.windlass`, lists as retained, in order.
+pub(super) fn retained(state: &Value) -> Vec<&str> {
+    let objects = state.items("/retained").iter();
+    let mut names: Vec<_> =
+        objects.filter_map(|retained| retained.text("/object").rsplit('/').next()).collect();
+    names.sort_unstable();
+    names
 }
 
 pub(super) fn record_name(release: &str, revision: u32) -> String {
@@ -164,6 +173,40 @@ impl Client {
     pub(super) async fn managed(&self, kind: &str) -> Vec<String> {
         let objects = self.list(kind, "app.kubernetes.io/managed-by=Helm").await;
         objects.iter().filter(|it| !it.is_terminating()).map(|it| it.name().to_owned()).collect()
+    }
+
+    /// Fails unless each of these very objects is still there, and is not being deleted.
+    pub(super) async fn still_has(&self, objects: &[Value]) {
+        for object in objects {
+            let live = self.get(object.kind(), object.name()).await;
+            assert!(live.uid() == object.uid() && !live.is_terminating(), "{} was deleted", object.name());
+        }
+    }
+
+    /// Asks for what a resource has retained to be deleted, and waits until that has been acted on.
+    pub(super) async fn prune(&self, kind: &str, name: &str) -> Value {
+        let request = self.get(kind, name).await.version().to_owned();
+        self.annotate(kind, name, PRUNE, &request).await;
+        let is_handled = |state: &Value| state["handled"]["prune"] == request;
+        self.wait(kind, name, |live| is_handled(&live["status"]) || is_handled(&live["status"]["windlass"]))
+            .await
+    }
+
+    /// Deletes an object as `kubectl delete --cascade=orphan` does.
+    pub(super) async fn delete_orphaning(&self, kind: &str, name: &str) {
+        let address = self.address(kind, name).await;
+        eventually(async || {
+            let live = self.get(kind, name).await;
+            self.actor.delete(&address, &live, Propagation::Orphan).await.map_err(|error| error.to_string())
+        })
+        .await;
+    }
+
+    /// Waits until the garbage collector has tried to let an object go that was deleted with `--cascade=orphan`.
+    pub(super) async fn garbage_collector_has_run(&self) {
+        self.apply(config_map("collected", "")).await;
+        self.delete_orphaning("ConfigMap", "collected").await;
+        self.gone("ConfigMap", "collected").await;
     }
 
     pub(super) async fn value_of(&self, config_map: &str) -> String {

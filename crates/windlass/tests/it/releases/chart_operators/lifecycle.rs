@@ -7,8 +7,10 @@ use windlass_cluster::Object;
 use windlass_sandbox::{pack_chart, tools};
 
 use crate::harness::{LISTEN, Lab, eventually, program, succeed, windlass};
-use crate::releases::objects::{config_map, crd, deployment, manifests, revealed, scripted, secret, with};
-use crate::releases::steps::{ANY, record_name};
+use crate::releases::objects::{
+    claim, config_map, crd, deployment, manifests, revealed, scripted, secret, with,
+};
+use crate::releases::steps::{ANY, record_name, retained};
 
 #[tokio::test]
 async fn a_chart_becomes_a_documented_kind_that_a_tenant_can_use_with_no_other_right() {
@@ -298,4 +300,30 @@ async fn a_kind_that_is_not_served_for_now_is_not_taken_to_have_no_instances() {
 
     lab.offer("App").says(Reason::KindNotServed).await;
     assert!(!lab.get("CustomResourceDefinition", &crd_name).await.is_terminating());
+}
+
+#[tokio::test]
+async fn an_instance_retains_its_data_and_can_be_orphaned_while_the_operator_is_down() {
+    let mut lab = Lab::with_offers().await;
+    let offer = lab.offer("Store");
+    offer.serve(json!({})).await;
+    offer.deploy("db", json!({"objects": [claim("data", "standard"), config_map("a", "1")]})).await;
+    let kind = offer.kind.clone();
+
+    let instance = offer.deploy("db", json!({"objects": [config_map("a", "1")]})).await;
+    assert_eq!(retained(&instance["status"]["windlass"]), ["data"]);
+    lab.prune(&kind, "db").await;
+    lab.gone("PersistentVolumeClaim", "data").await;
+    // The garbage collector learns of a new kind within half a minute.
+    lab.apply(offer.instance("probe", json!({}))).await;
+    lab.ready(&kind, "probe").await;
+    lab.delete_orphaning(&kind, "probe").await;
+    lab.gone(&kind, "probe").await;
+    lab.stop().await;
+    lab.delete_orphaning(&kind, "db").await;
+    lab.garbage_collector_has_run().await;
+    lab.restart().await;
+
+    lab.gone(&kind, "db").await;
+    assert_eq!(lab.managed("ConfigMap").await, ["a"]);
 }

@@ -1,6 +1,7 @@
 //! The drop-in for operator-sdk's Helm operator.
 
 mod contract;
+mod data;
 mod faults;
 mod library;
 mod process;

@@ -1,0 +1,121 @@
+//! What becomes of the objects that a revision no longer has. Plans and pruning both go by this.
+
+use std::collections::BTreeSet;
+
+use serde_json::Value;
+use windlass_api::Fault;
+use windlass_cluster::{Address, Object};
+
+use super::owned_data::{DataFinder, OwnedData};
+use super::ownership::Ownership;
+use super::pods::secret_names;
+use super::stateful_set::{self, makes_claims};
+use super::{Fate, Key, Site, Target};
+use crate::together;
+
+/// An object that leaves its release.
+pub(crate) struct Departure {
+    pub(crate) key: Key,
+    pub(crate) disposal: Disposal,
+    /// The data that it made or owns, and that stays when it goes. Each is given with its UID.
+    pub(crate) leaves: Vec<(Key, String)>,
+}
+
+/// What is done with an object that leaves its release.
+pub(crate) enum Disposal {
+    /// It has no bearing on data, so it meets its fate at once.
+    Remove(Fate),
+    /// It is deleted once the revision has succeeded, and the data that it owns has been detached.
+    RemoveLast(Address, Value),
+    /// It is left in place.
+    Retain(Address, Value),
+}
+
+impl Site {
+    /// Says what becomes of the `leaving` objects, while those of `staying` stay.
+    pub(crate) async fn departures(
+        &self,
+        leaving: &[Key],
+        staying: &[Address],
+    ) -> Result<Vec<Departure>, Fault> {
+        let fates = together(leaving.iter().map(|key| self.fate(key, staying)).collect()).await;
+        let fates = fates.into_iter().collect::<Result<Vec<_>, _>>()?;
+        let credentials_of = |fate: &Fate| match fate {
+            Fate::Deleted(_, live) => credentials_of_data(live, leaving),
+            _ => Vec::new(),
+        };
+        let credentials: BTreeSet<_> = fates.iter().flat_map(credentials_of).collect();
+        let mut finder = DataFinder::new(self);
+        let mut departures = Vec::new();
+        for (key, fate) in leaving.iter().cloned().zip(fates) {
+            // Once the workload has gone, nothing would tell which Secrets its data needs.
+            let names_credentials = !credentials_of(&fate).is_empty();
+            let mut data = Vec::new();
+            let disposal = match fate {
+                Fate::Deleted(_, ref live) if live.is_terminating() => Disposal::Remove(fate),
+                Fate::Deleted(address, live) | Fate::Kept(address, live) if key.holds_data() => {
+                    Disposal::Retain(address, live)
+                }
+                Fate::Deleted(address, live) if credentials.contains(&key) => Disposal::Retain(address, live),
+                Fate::Deleted(address, live) => {
+                    let owned = finder.owned_by(&live).await?;
+                    if makes_claims(&live) && !matches!(owned, OwnedData::Attached) {
+                        data = finder.claims_in(&address.namespace).await?;
+                        data.retain(|(claim, _)| stateful_set::ordinal_of(&claim.name, &live).is_some());
+                    }
+                    match owned {
+                        OwnedData::Attached => Disposal::Retain(address, live),
+                        OwnedData::Nothing if !names_credentials => {
+                            Disposal::Remove(Fate::Deleted(address, live))
+                        }
+                        OwnedData::Direct(owned) => {
+                            data.extend(owned);
+                            Disposal::RemoveLast(address, live)
+                        }
+                        OwnedData::Nothing | OwnedData::Unknown => Disposal::RemoveLast(address, live),
+                    }
+                }
+                other => Disposal::Remove(other),
+            };
+            departures.push(Departure { key, disposal, leaves: self.unlisted(data) });
+        }
+        Ok(departures)
+    }
+
+    /// The claims of a StatefulSet's pods that it does not have once the target is applied, each with its UID.
+    pub(crate) async fn surplus_claims(&self, set: &Target) -> Result<Vec<(Key, String)>, Fault> {
+        let Some(live) = self.get(&set.address).await? else { return Ok(Vec::new()) };
+        let body = self.intended_change(set, &live, false).await?;
+        let wanted = stateful_set::ordinals_after(&body, &live);
+        let mut claims = DataFinder::new(self).claims_in(&set.address.namespace).await?;
+        claims.retain(|(claim, _)| {
+            stateful_set::ordinal_of(&claim.name, &live).is_some_and(|ordinal| !wanted.contains(&ordinal))
+        });
+        Ok(self.unlisted(claims))
+    }
+
+    /// An object that a release's manifest lists is looked after by that release.
+    fn unlisted(&self, mut objects: Vec<(Address, Value)>) -> Vec<(Key, String)> {
+        objects.retain(|(_, live)| self.name.ownership(live) == Ownership::Nobody);
+        let keyed = objects.iter().map(|(address, live)| (Key::of(address), live.uid().to_owned()));
+        keyed.collect::<BTreeSet<_>>().into_iter().collect()
+    }
+}
+
+/// The leaving Secrets that a workload reads, if its claims leave too. A database cannot be opened with a new password.
+fn credentials_of_data(workload: &Value, leaving: &[Key]) -> Vec<Key> {
+    let pod = &workload["spec"]["template"]["spec"];
+    let is_leaving = |kind: &str, name: &str| {
+        leaving.iter().find(|key| {
+            (&*key.group, &*key.kind, &*key.namespace, &*key.name) == ("", kind, workload.namespace(), name)
+        })
+    };
+    let mounts_leaving_claim = |volume: &Value| {
+        is_leaving("PersistentVolumeClaim", volume.text("/persistentVolumeClaim/claimName")).is_some()
+    };
+    let mut names = Vec::new();
+    if makes_claims(workload) || pod.items("/volumes").iter().any(mounts_leaving_claim) {
+        secret_names(pod, &mut names);
+    }
+    names.into_iter().filter_map(|name| is_leaving("Secret", name)).cloned().collect()
+}

@@ -1,0 +1,94 @@
+//! Removing the objects that a revision no longer has. Data is retained instead.
+
+use std::collections::BTreeSet;
+
+use windlass_api::Fault;
+use windlass_api::release::Revision;
+use windlass_bundle::uninstall_rank;
+use windlass_cluster::{Address, Object};
+
+use super::Pass;
+use crate::objects::{Departure, Disposal, Fate, Key, Manifest};
+
+impl Pass<'_> {
+    /// Removes the listed objects that are not among `keys`, but for those that bear on data. These stay in the
+    /// inventory, so that a failure of the revision costs nothing that a rollback could not bring back.
+    pub(super) async fn prune_before_success(
+        &mut self,
+        entry: &Revision,
+        keys: &BTreeSet<Key>,
+        staying: &[Address],
+    ) -> Result<(), Fault> {
+        let leaving = self.leaving(keys, |_| true);
+        for Departure { key, disposal, leaves } in self.site.departures(&leaving, staying).await? {
+            if let Disposal::Remove(fate) = disposal {
+                self.remove_leaving(&key, fate, staying).await?;
+                self.retain_claims(entry, leaves, Some(&key));
+            }
+        }
+        Ok(())
+    }
+
+    /// Removes or retains all that is left of the objects that a revision does not have, if they are `chosen`.
+    pub(super) async fn prune_after_success(
+        &mut self,
+        entry: &Revision,
+        manifest: &Manifest,
+        chosen: impl Fn(&Key) -> bool,
+    ) -> Result<(), Fault> {
+        let staying = manifest.addresses();
+        let mut departures = self.site.departures(&self.leaving(&manifest.keys, chosen), &staying).await?;
+        // What is to be retained is recorded before anything that names it is deleted.
+        departures.sort_by_key(|departure| !matches!(departure.disposal, Disposal::Retain(..)));
+        for Departure { key, disposal, leaves } in departures {
+            match disposal {
+                Disposal::Retain(address, live) => self.retain(entry, &address, live.uid()).await?,
+                Disposal::Remove(fate) => {
+                    self.remove_leaving(&key, fate, &staying).await?;
+                    self.retain_claims(entry, leaves, Some(&key));
+                }
+                Disposal::RemoveLast(address, live) => {
+                    self.retain_claims(entry, leaves, Some(&key));
+                    self.save(self.under_way(entry, None)).await?;
+                    if self.site.delete_without_data(&address, &live).await? {
+                        self.strike_off(&key);
+                    } else {
+                        self.retain(entry, &address, live.uid()).await?;
+                    }
+                }
+            }
+        }
+        self.retain_surplus_claims(entry, manifest).await
+    }
+
+    /// A StatefulSet that has been scaled down kept its claims, whatever its manifest says. It now gets that policy back.
+    async fn retain_surplus_claims(&mut self, entry: &Revision, manifest: &Manifest) -> Result<(), Fault> {
+        for set in &manifest.sets_deleting_claims {
+            let claims = self.site.surplus_claims(set).await?;
+            if !claims.is_empty() {
+                self.retain_claims(entry, claims, None);
+                self.site.put(set, entry.restores.is_some(), false).await?;
+            }
+        }
+        Ok(())
+    }
+
+    /// In the order to remove them.
+    fn leaving(&self, keys: &BTreeSet<Key>, chosen: impl Fn(&Key) -> bool) -> Vec<Key> {
+        let mut leaving: Vec<_> =
+            self.inventory().difference(keys).filter(|key| chosen(key)).cloned().collect();
+        leaving.sort_by(|a, b| uninstall_rank(&a.kind).cmp(&uninstall_rank(&b.kind)));
+        leaving
+    }
+
+    async fn remove_leaving(&mut self, key: &Key, fate: Fate, staying: &[Address]) -> Result<(), Fault> {
+        if let Fate::KindGone = self.site.remove(key, fate, staying).await? {
+            self.caution(&format!(
+                "{key} is dropped from the release: the cluster no longer serves its kind"
+            ))
+            .await;
+        }
+        self.strike_off(key);
+        Ok(())
+    }
+}

@@ -1,0 +1,99 @@
+//! Keeping another attempt with the same inputs from doing harm.
+
+use std::sync::Arc;
+
+use serde_json::json;
+use windlass_api::release::{Operation, Revision};
+use windlass_api::{Fault, Reason};
+use windlass_cluster::Object;
+
+use super::Pass;
+use super::hooks::Run;
+use crate::Inputs;
+use crate::digest::Digest;
+use crate::draft::Draft;
+use crate::objects::{Key, objects_in};
+use crate::record::Record;
+
+/// The first attempt and two retries.
+pub(super) const MOST_DISRUPTIONS: u32 = 3;
+
+impl Pass<'_> {
+    /// Gives a retry the render of the attempt that failed, whose generated passwords may be in use by now. A render
+    /// that depends on the cluster stays, since a change in the cluster may be what mends the failure.
+    pub(super) async fn reuse_failed_render(
+        &mut self,
+        draft: &mut Draft,
+        inputs: &Inputs,
+        operation: Operation,
+    ) -> Result<(), Fault> {
+        let failed = self.state.failure.as_ref().and_then(|failure| self.state.revision(failure.revision?));
+        let failed =
+            failed.filter(|entry| entry.operation == operation && self.answers(entry, inputs)).cloned();
+        let Some(entry) = failed.filter(|_| !draft.has_lookups()) else { return Ok(()) };
+        let Some(record) = self.trusted(&entry).await? else { return Ok(()) };
+        if self.kinds_in(&record).await? == self.kinds_in(&draft.record).await? {
+            draft.record =
+                Arc::new(Record { revision: draft.record.revision, ..Arc::unwrap_or_clone(record) });
+        }
+        Ok(())
+    }
+
+    /// These differ between two renders of the same inputs if the cluster's APIs have changed.
+    async fn kinds_in(&mut self, record: &Arc<Record>) -> Result<Vec<String>, Fault> {
+        let objects = objects_in(record, &mut self.memory.secrets).await?;
+        Ok(objects.iter().map(|object| format!("{} {}", object.text("/apiVersion"), object.kind())).collect())
+    }
+
+    /// What the attempts at one install or upgrade have in common.
+    pub(super) fn series_of(&self, entry: &Revision, record: &Record) -> Option<String> {
+        // The salt of the inputs' digest goes with the record of a failed install that is removed.
+        let inputs = if self.site.policy.remove_failed_install {
+            json!([self.site.owner.uid, entry.origin, record.config])
+        } else {
+            json!(entry.inputs_digest.as_ref()?)
+        };
+        Some(Digest::new("").json(&json!([entry.operation, inputs])).short(20))
+    }
+
+    /// Whether a failed upgrade ran a hook or a new Job, or took ready pods down. Its hooks have not been cleared yet.
+    pub(super) async fn was_disruptive(&mut self, entry: &Revision, cause: &Fault) -> Result<bool, Fault> {
+        if entry.operation != Operation::Upgrade || cause.reason == Reason::ApiUnavailable {
+            return Ok(false);
+        }
+        match self.look_for_disruption(entry, cause).await {
+            Err(fault) if self.may_pass(&fault) => Err(fault),
+            found => Ok(found.unwrap_or(true)),
+        }
+    }
+
+    async fn look_for_disruption(&mut self, entry: &Revision, cause: &Fault) -> Result<bool, Fault> {
+        if cause.reason == Reason::HookFailed {
+            return Ok(true);
+        }
+        for event in self.events(entry.operation) {
+            let (steps, done) = self.steps(&Run::once(entry, event)).await?;
+            for (index, step) in steps.iter().enumerate().filter(|(_, step)| step.runs()) {
+                if index < done || self.site.has_started_hook(step).await? {
+                    return Ok(true);
+                }
+            }
+        }
+        for workload in &entry.ready_before {
+            if self.site.has_lost_pods(workload).await? {
+                return Ok(true);
+            }
+        }
+        // The rollback prunes a new Job, so that each attempt runs it again. In steps, it stays once it has run.
+        let jobs: Vec<_> = self.inventory().into_iter().filter(Key::is_job).collect();
+        if !jobs.is_empty() && !self.site.policy.in_steps {
+            let deployed = self.previous().await?.objects;
+            for job in jobs.iter().filter(|job| !deployed.contains_key(job)) {
+                if self.site.bears_our_marks(job).await? {
+                    return Ok(true);
+                }
+            }
+        }
+        Ok(false)
+    }
+}

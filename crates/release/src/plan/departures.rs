@@ -1,0 +1,31 @@
+//! The part of a plan that says what is deleted and what is retained.
+
+use windlass_api::Fault;
+
+use super::{Entry, Plan, Verb};
+use crate::objects::disruption::ready_workload;
+use crate::objects::{Departure, Disposal, Fate, Key, Site};
+
+impl Site {
+    pub(super) async fn plan_departures(&self, leaving: &[Key], plan: &mut Plan) -> Result<(), Fault> {
+        let mut claims = Vec::new();
+        for Departure { key, disposal, leaves } in
+            self.departures(leaving, &plan.manifest.addresses()).await?
+        {
+            match disposal {
+                Disposal::Remove(Fate::Deleted(_, live)) | Disposal::RemoveLast(_, live) => {
+                    let ready_before = ready_workload(&key, &live);
+                    plan.entries.push(Entry { ready_before, ..Entry::new(key, Verb::Delete) });
+                }
+                Disposal::Retain(..) => plan.entries.push(Entry::new(key, Verb::Retain)),
+                Disposal::Remove(_) => {}
+            }
+            claims.extend(leaves);
+        }
+        for set in &plan.manifest.sets_deleting_claims {
+            claims.extend(self.surplus_claims(set).await?);
+        }
+        plan.entries.extend(claims.into_iter().map(|(claim, _)| Entry::new(claim, Verb::Retain)));
+        Ok(())
+    }
+}

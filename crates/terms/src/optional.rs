@@ -1,0 +1,50 @@
+//! Optional sources of values. One that vanishes while it is in use is not taken for a wish to drop its values.
+
+use serde_json::Value;
+use windlass_api::release::ValuesSource;
+use windlass_api::{Fault, Reason, Release};
+
+use crate::values::{content, key_of};
+
+/// The optional sources that have values, as status lists them. `found` is what is at each source's address.
+pub fn in_use(release: &Release, found: &[Option<Value>]) -> Vec<String> {
+    sources(release, found).filter(|(_, is_there)| *is_there).map(|(source, _)| entry(source)).collect()
+}
+
+/// Fails if a source that status lists as in use has vanished, and the spec has not changed since.
+pub fn check(release: &Release, found: &[Option<Value>]) -> Result<(), Fault> {
+    let Some(status) = &release.status else { return Ok(()) };
+    if status.observed_generation != release.metadata.generation || status.state.history.is_empty() {
+        return Ok(());
+    }
+    let has_vanished = |(source, is_there): &(&ValuesSource, bool)| {
+        !is_there && status.values_from.optional.contains(&entry(source))
+    };
+    let Some((source, _)) = sources(release, found).find(has_vanished) else { return Ok(()) };
+    let message = format!(
+        "the optional values in {:?} {}, key {}, were in use and have vanished, so the release stays as it is",
+        source.kind,
+        source.name,
+        key_of(source)
+    );
+    Err(Fault::lasting(Reason::ValuesVanished, message))
+}
+
+/// Whether any optional source has no values.
+pub fn any_is_missing(release: &Release, found: &[Option<Value>]) -> bool {
+    sources(release, found).any(|(_, is_there)| !is_there)
+}
+
+fn sources<'a>(
+    release: &'a Release,
+    found: &'a [Option<Value>],
+) -> impl Iterator<Item = (&'a ValuesSource, bool)> {
+    let optional = release.spec.values_from.iter().zip(found).filter(|(source, _)| source.optional);
+    optional.map(|(source, object)| {
+        (source, object.as_ref().and_then(|object| content(object, source.kind, key_of(source))).is_some())
+    })
+}
+
+fn entry(source: &ValuesSource) -> String {
+    format!("{:?}/{}/{}", source.kind, source.name, key_of(source))
+}

@@ -1,0 +1,49 @@
+//! A chart's copy of a CRD that is older than the one in the cluster.
+
+use serde_json::{Value, json};
+use windlass_api::Reason;
+use windlass_cluster::Object;
+
+use super::objects::*;
+use super::steps::from_chart;
+use crate::harness::Lab;
+
+fn routes(lab: &Lab<'_>, fields: &[&str]) -> Value {
+    crd(&format!("{}.example.com", lab.namespace), "Route", &["v1"], fields)
+}
+
+async fn live_fields(lab: &Lab<'_>) -> Vec<String> {
+    let live = lab.get("CustomResourceDefinition", routes(lab, &[]).name()).await;
+    let fields = live.pointer("/spec/versions/0/schema/openAPIV3Schema/properties/spec/properties");
+    fields.unwrap().as_object().unwrap().keys().cloned().collect()
+}
+
+#[tokio::test]
+async fn only_the_release_that_wrote_a_crd_takes_fields_out_of_it() {
+    let lab = Lab::start().await;
+    lab.publish("old", "1.0.0", &[("crds/route.yaml", &routes(&lab, &["host"]).to_string())]).await;
+    lab.publish("new", "1.0.0", &[("crds/route.yaml", &routes(&lab, &["cors", "host"]).to_string())]).await;
+    lab.deploy("writer", from_chart("new", json!({}))).await;
+
+    lab.deploy("other", from_chart("old", json!({}))).await;
+    assert!(lab.event(Reason::Caution).await.contains("has versions or fields that the chart's copy lacks"));
+    assert_eq!(live_fields(&lab).await, ["cors", "host"]);
+
+    lab.deploy("writer", from_chart("old", json!({}))).await;
+    assert_eq!(live_fields(&lab).await, ["host"]);
+}
+
+#[tokio::test]
+async fn neither_a_template_nor_a_hook_nor_a_repair_downgrades_a_crd() {
+    let lab = Lab::start().await;
+    lab.apply(routes(&lab, &["cors", "host"])).await;
+    let older = routes(&lab, &["host"]);
+
+    lab.deploy("hooked", manifests(&[hook(older.clone(), "pre-install")])).await;
+    lab.deploy("adopter", with(manifests(&[older]), json!({"takeOwnership": true}))).await;
+    lab.reconcile("adopter").await;
+
+    assert_eq!(live_fields(&lab).await, ["cors", "host"]);
+    let events = lab.list("Event", "").await;
+    assert_eq!(events.iter().filter(|event| event["reason"] == json!(Reason::Caution)).count(), 2);
+}

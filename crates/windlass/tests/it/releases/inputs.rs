@@ -1,0 +1,160 @@
+//! The operator acts on whole inputs, and takes nothing that is missing for a request.
+
+use serde_json::{Value, json};
+use windlass_api::Reason;
+use windlass_api::annotations::{APPLYING, RETRY};
+use windlass_cluster::Object;
+
+use super::objects::*;
+use super::steps::{ANY, condition, from_chart, record_name};
+use crate::harness::Lab;
+
+fn values(name: &str, text: &str) -> Value {
+    object("v1", "ConfigMap", name, json!({"data": {"values.yaml": text}}))
+}
+
+/// A Release whose ConfigMap `out` has `prefix`, and the value `word` of the optional source `settings`.
+fn showing(prefix: &str) -> Value {
+    let out = config_map("out", &format!("{prefix}-{{{{ .Values.word }}}}"));
+    let source = json!({"kind": "ConfigMap", "name": "settings", "optional": true});
+    with(from_chart("any", json!({"objects": [out]})), json!({"valuesFrom": [source]}))
+}
+
+async fn lab_with_settings() -> Lab<'static> {
+    let lab = Lab::start().await;
+    lab.publish("any", "1.0.0", &ANY).await;
+    lab.apply(values("settings", "word: one")).await;
+    lab.deploy("web", showing("a")).await;
+    lab
+}
+
+#[tokio::test]
+async fn a_source_and_its_spec_make_one_revision_in_either_order() {
+    let lab = lab_with_settings().await;
+
+    lab.apply(values("settings", "word: two")).await;
+    lab.says("waiting a few seconds").await;
+    lab.deploy("web", showing("b")).await;
+    lab.release("web", showing("c")).await;
+    lab.says("waiting a few seconds").await;
+    lab.apply(values("settings", "word: three")).await;
+
+    lab.wait("ConfigMap", "out", |out| out["data"]["key"] == "c-three").await;
+    assert_eq!(lab.ready("Release", "web").await["status"]["deployed"]["revision"], 3);
+}
+
+#[tokio::test]
+async fn an_apply_that_has_not_finished_holds_the_release() {
+    let lab = lab_with_settings().await;
+    lab.annotate("Release", "web", APPLYING, "now").await;
+    lab.apply(values("settings", "word: two")).await;
+
+    lab.reconcile("web").await;
+
+    lab.says("is storing its inputs").await;
+    assert_eq!(lab.value_of("out").await, "a-one");
+}
+
+#[tokio::test]
+async fn a_vanished_source_holds_the_release_until_it_is_back_or_someone_retries() {
+    let mut lab = lab_with_settings().await;
+    lab.stop().await;
+    lab.delete("ConfigMap", "settings").await;
+    lab.restart().await;
+
+    lab.reason("Release", "web", Reason::ValuesVanished).await;
+    lab.apply(values("settings", "word: one")).await;
+    lab.at_revision("web", 1).await;
+    lab.patch("ConfigMap", "settings", json!({"data": null})).await;
+    lab.reason("Release", "web", Reason::ValuesVanished).await;
+    assert_eq!(lab.value_of("out").await, "a-one");
+    lab.annotate("Release", "web", RETRY, "now").await;
+
+    lab.at_revision("web", 2).await;
+    assert_eq!(lab.value_of("out").await, "a-");
+}
+
+#[tokio::test]
+async fn nothing_is_upgraded_in_a_namespace_that_is_being_deleted() {
+    let lab = Lab::start().await;
+    let target = format!("{}-target", lab.namespace);
+    let spec = |value| {
+        with(
+            manifests(&[config_map("a", value)]),
+            json!({"targetNamespace": target, "createNamespace": true}),
+        )
+    };
+    lab.deploy("web", spec("1")).await;
+    lab.delete("Namespace", &lab.namespace).await;
+    lab.wait("Namespace", &lab.namespace, Object::is_terminating).await;
+
+    // The namespace controller waits five seconds before it deletes anything.
+    let changed = lab.try_patch("Release", "web", json!({"spec": spec("2")})).await;
+
+    if changed.is_ok() {
+        let is_over = |release: Option<Value>| {
+            release.is_none_or(|release| {
+                release.is_terminating() || condition(&release, "Ready")["reason"] == "Paused"
+            })
+        };
+        crate::harness::eventually(async || {
+            is_over(lab.find("Release", "web").await).then_some(()).ok_or("it is not paused".to_owned())
+        })
+        .await;
+    }
+    assert!(lab.within(&target).find("Secret", &record_name("web", 2)).await.is_none());
+}
+
+#[tokio::test]
+async fn a_deleted_record_is_written_again_and_nothing_is_installed() {
+    let lab = Lab::start().await;
+    lab.deploy(
+        "web",
+        manifests(&[config_map("a", "1"), hook(job("seed", "v1"), "post-install,post-upgrade")]),
+    )
+    .await;
+    let seed = lab.get("Job", "seed").await;
+
+    lab.delete("Secret", &record_name("web", 1)).await;
+
+    lab.reason("Release", "web", Reason::TakenOver).await;
+    assert_eq!(lab.history("web").await, ["deployed"]);
+    lab.still_has(&[seed]).await;
+}
+
+#[tokio::test]
+async fn a_deleted_record_that_no_render_can_replace_waits_for_a_retry() {
+    let mut lab = Lab::start().await;
+    lab.publish("any", "1.0.0", &ANY).await;
+    let objects = json!({"objects": [generated("login"), hook(job("seed", "v1"), "post-install")]});
+    lab.deploy("web", from_chart("any", objects)).await;
+    let [login, seed] = [lab.get("Secret", "login").await, lab.get("Job", "seed").await];
+
+    lab.delete("Secret", &record_name("web", 1)).await;
+    lab.reason("Release", "web", Reason::RecordsMissing).await;
+    lab.restart().await;
+    assert_eq!(lab.get("Secret", "login").await["data"], login["data"]);
+    lab.annotate("Release", "web", RETRY, "now").await;
+
+    assert_eq!(condition(&lab.at_revision("web", 2).await, "Ready")["reason"], "Upgraded");
+    lab.still_has(&[seed]).await;
+}
+
+#[tokio::test]
+async fn a_release_with_no_version_keeps_to_its_major_version_also_when_it_is_adopted() {
+    let lab = Lab::start().await;
+    lab.publish("any", "1.0.0", &ANY).await;
+    let spec = from_chart("any", json!({"objects": [config_map("a", "1")]}));
+    lab.deploy("web", with(spec.clone(), json!({"deletionPolicy": "Orphan"}))).await;
+    lab.publish("any", "2.0.0", &ANY).await;
+    lab.publish("any", "1.1.0", &ANY).await;
+
+    assert_eq!(lab.at_revision("web", 2).await["status"]["deployed"]["version"], "1.1.0");
+    assert!(lab.event(Reason::NewMajorVersion).await.contains("has any 2.0.0"));
+    lab.uninstall("web").await;
+    assert_eq!(lab.deploy("web", spec.clone()).await["status"]["deployed"]["version"], "1.1.0");
+
+    let release = lab.deploy("web", with(spec, json!({"chart": {"version": "*"}}))).await;
+    assert_eq!(release["status"]["deployed"]["version"], "2.0.0");
+    assert!(condition(&release, "Held").is_null());
+}

@@ -1,0 +1,128 @@
+//! Trying the same inputs again does no harm.
+
+use serde_json::{Value, json};
+use windlass_api::Reason;
+use windlass_api::annotations::{RETRY, ROLLBACK};
+use windlass_cluster::Object;
+
+use super::objects::*;
+use super::steps::{ANY, condition, from_chart};
+use crate::harness::Lab;
+
+const EAGER: [&str; 2] = ["--max-backoff", "1s"];
+
+/// A spec whose failures are found at once, and are worth a retry.
+fn failing_soon(objects: &[Value]) -> Value {
+    with(manifests(objects), json!({"timeout": "10m", "historyLimit": 3}))
+}
+
+/// A workload whose image is missing, which a later attempt may find.
+fn without_image(workload: Value) -> Value {
+    scripted(workload, windlass_sandbox::script::OUTCOME, "image-pull-failure")
+}
+
+async fn given_up(lab: &Lab<'_>, name: &str) -> Value {
+    lab.wait("Release", name, |release| {
+        condition(release, "Stalled")["status"] == "True" && release["status"]["failure"].is_object()
+    })
+    .await
+}
+
+#[tokio::test]
+async fn an_upgrade_that_disturbs_is_retried_twice_and_one_that_does_not_goes_on() {
+    let lab = Lab::start_with(&EAGER).await;
+    let recreated = |workload| with(workload, json!({"spec": {"strategy": {"type": "Recreate"}}}));
+    for name in ["hooked", "rolling"] {
+        lab.release(name, failing_soon(&[deployment(name, "v1")])).await;
+    }
+    lab.deploy("outage", failing_soon(&[recreated(deployment("outage", "v1"))])).await;
+    for name in ["hooked", "rolling"] {
+        lab.ready("Release", name).await;
+    }
+
+    let migration = hook(job("migrate", "v2"), "pre-upgrade");
+    lab.release("hooked", failing_soon(&[without_image(deployment("hooked", "v2")), migration])).await;
+    lab.release("outage", failing_soon(&[without_image(recreated(deployment("outage", "v2")))])).await;
+    lab.release("rolling", failing_soon(&[without_image(deployment("rolling", "v2"))])).await;
+
+    for name in ["hooked", "outage"] {
+        assert_eq!(given_up(&lab, name).await["status"]["failure"]["attempts"], 3, "{name}");
+    }
+    lab.wait("Release", "rolling", |release| release["status"]["failure"]["attempts"].as_u64() > Some(3))
+        .await;
+    lab.annotate("Release", "hooked", RETRY, "now").await;
+    lab.wait("Release", "hooked", |release| release["status"]["failure"]["attempts"] == 4).await;
+    assert!(
+        condition(&given_up(&lab, "hooked").await, "Ready").text("/message").contains("waits for new input")
+    );
+}
+
+#[tokio::test]
+async fn failures_push_no_good_revision_out_and_a_rollback_passes_over_copies() {
+    let lab = Lab::start().await;
+    for image in ["v1", "v2", "v3"] {
+        lab.deploy("web", failing_soon(&[deployment("web", image)])).await;
+    }
+    for image in ["v4", "v5"] {
+        lab.refused("web", failing_soon(&[doomed(deployment("web", image))]), Reason::WorkloadFailed).await;
+    }
+    assert_eq!(lab.history("web").await, ["superseded", "superseded", "superseded", "failed", "deployed"]);
+
+    lab.annotate("Release", "web", ROLLBACK, "previous").await;
+
+    lab.at_revision("web", 8).await;
+    assert_eq!(image_of(&lab.get("Deployment", "web").await), "v2");
+    assert_eq!(lab.history("web").await, ["superseded", "superseded", "deployed"]);
+}
+
+#[tokio::test]
+async fn a_retried_install_keeps_its_generated_passwords_and_runs_its_jobs_again() {
+    let lab = Lab::start_with(&EAGER).await;
+    lab.publish("any", "1.0.0", &ANY).await;
+    let spec = |name: &str, more: Value| {
+        let hooks =
+            [generated(&format!("{name}-hook")), job(name, "v1")].map(|object| hook(object, "pre-install"));
+        from_chart(
+            "any",
+            json!({"objects": [hooks[0], hooks[1], without_image(deployment(name, "v1")), more]}),
+        )
+    };
+    lab.release("plain", spec("plain", generated("plain-login"))).await;
+    lab.release(
+        "looking",
+        spec("looking", config_map("found", r#"{{ lookup "v1" "Secret" "x" "y" | len }}x"#)),
+    )
+    .await;
+    let mut before = Vec::new();
+    for name in ["plain-hook", "plain-login", "looking-hook"] {
+        before.push(lab.wait("Secret", name, |_| true).await);
+    }
+
+    for name in ["plain", "looking"] {
+        let first = lab.wait("Job", name, |_| true).await;
+        lab.wait("Job", name, |job| job.uid() != first.uid()).await;
+        lab.wait("Release", name, |release| release["status"]["failure"]["attempts"].as_u64() > Some(1))
+            .await;
+    }
+
+    lab.still_has(&before).await;
+    for secret in &before {
+        assert_eq!(lab.get("Secret", secret.name()).await["data"], secret["data"], "{}", secret.name());
+    }
+}
+
+#[tokio::test]
+async fn a_release_that_keeps_changing_its_own_values_is_stopped() {
+    let mut lab = Lab::start().await;
+    lab.publish("any", "1.0.0", &ANY).await;
+    let source = json!({"kind": "Secret", "name": "db", "key": "password", "targetPath": "password", "optional": true});
+    let spec =
+        with(from_chart("any", json!({"objects": [generated("db")]})), json!({"valuesFrom": [source]}));
+
+    let message = lab.refused("web", spec, Reason::ValuesLoop).await;
+
+    assert!(message.contains(&format!("Secret {}/db", lab.namespace)), "{message}");
+    lab.restart().await;
+    lab.says("a source in valuesFrom").await;
+    assert_eq!(lab.history("web").await.len(), 4);
+}
