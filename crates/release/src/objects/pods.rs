@@ -7,7 +7,7 @@ use k8s_openapi::api::apps::v1::ReplicaSet;
 use k8s_openapi::api::core::v1::{Pod, Secret};
 use serde_json::Value;
 use windlass_api::{Fault, Reason};
-use windlass_cluster::{Address, Object, Resource};
+use windlass_cluster::{Address, ApiError, Object, Resource};
 
 use super::Site;
 use super::health::condition;
@@ -89,8 +89,8 @@ impl Site {
         let mut tail = String::new();
         if let Some((container, previous)) = log
             && let Ok(text) = self.actor.log_tail(&address, container, previous, LOG_LINES).await
+            && self.learn_secrets_of(pod, secrets).await.is_ok()
         {
-            self.learn_secrets_of(pod, secrets).await;
             for line in secrets.mask(&text).lines() {
                 let _ = write!(tail, "\n  | {}", &line[..line.floor_char_boundary(LOG_LINE_LENGTH)]);
             }
@@ -189,19 +189,19 @@ impl Site {
         Some((label, current.filter(|_| is_seen).unwrap_or_default()))
     }
 
-    /// A log may show any Secret that its pod reads, and the release need not know of that Secret.
-    async fn learn_secrets_of(&self, pod: &Value, secrets: &mut Secrets) {
+    /// A log may show any Secret that its pod reads, and the release need not know of that Secret. If one cannot
+    /// be read, the log cannot be masked.
+    async fn learn_secrets_of(&self, pod: &Value, secrets: &mut Secrets) -> Result<(), ApiError> {
         let mut names = Vec::new();
         secret_names(&pod["spec"], &mut names);
         names.sort_unstable();
         names.dedup();
         for name in names {
-            if let Ok(Some(secret)) =
-                self.actor.get(&Resource::of::<Secret>().at(pod.namespace(), name)).await
-            {
+            if let Some(secret) = self.actor.get(&Resource::of::<Secret>().at(pod.namespace(), name)).await? {
                 secrets.add_object(&secret);
             }
         }
+        Ok(())
     }
 }
 
