@@ -95,6 +95,12 @@ impl Chart {
         self.sources.iter().map(|file| (&*file.path, &*file.data))
     }
 
+    /// Whether a text is in any file of the chart or of a subchart, and so is known to all who have the chart.
+    pub fn mentions(&self, text: &str) -> bool {
+        self.sources.iter().any(|file| memchr::memmem::find(&file.data, text.as_bytes()).is_some())
+            || self.subcharts.iter().any(|subchart| subchart.mentions(text))
+    }
+
     /// At least the bytes of its files and its subcharts' files. Those of a subchart in a folder count twice.
     pub fn unpacked_size(&self) -> usize {
         let own: usize = self.sources.iter().map(|file| file.data.len()).sum();

@@ -30,5 +30,5 @@ pub use lookup::Lookup;
 pub use metadata::{Dependency, Import, Maintainer, Metadata};
 pub use objects::Capabilities;
 pub use render::{ReleaseInfo, RenderRequest, Rendered};
-pub use values::{SetAs, UserValues};
+pub use values::{SetAs, UserValues, key_in_message};
 pub use windlass_template::{Dialect, Harmless, Limits, Replay};

@@ -41,7 +41,7 @@ pub use self::outcome::{Outcome, StepReport};
 pub use self::plan::{Changes, FieldChange, ObjectChange, Verb};
 pub use self::record::{Contents, Parcel, Writer, made_from};
 pub use self::request::{Asks, Content, Goal, Host, Inputs, Owner, Policy, ReleaseName, Request, Stranger};
-pub use self::secrets::Secrets;
+pub use self::secrets::{SecretValues, Secrets};
 pub use self::snapshot::Snapshot;
 
 /// Runs work that would hold up the other passes of its thread.

@@ -1,5 +1,6 @@
 //! Looking at a release from outside its engine: nothing is written, and nothing is watched.
 
+use std::collections::BTreeSet;
 use std::sync::Arc;
 
 use async_trait::async_trait;
@@ -7,6 +8,7 @@ use serde::Serialize;
 use serde_json::Value;
 use windlass_api::release::{Origin, State};
 use windlass_api::{Fault, Reason};
+use windlass_chart::ReleaseInfo;
 use windlass_cluster::{Actor, Cluster, Severity, Wake};
 
 use crate::objects::{Key, Site, diff, objects_in};
@@ -98,6 +100,25 @@ impl Onlooker {
         preview
     }
 
+    /// Those of the `candidates`, which are JSON pointers into the values, that end up in a Secret. It is `None` if the
+    /// chart cannot be rendered.
+    pub async fn values_in_secrets(
+        &self,
+        inputs: Inputs,
+        content: Content,
+        state: &State,
+        candidates: BTreeSet<String>,
+    ) -> Option<BTreeSet<String>> {
+        let Content::Chart(chart) = content else { return Some(BTreeSet::new()) };
+        let release = ReleaseInfo {
+            name: self.site.name.name.clone(),
+            namespace: self.site.name.namespace.clone(),
+            revision: state.history.last().map_or(1, |entry| entry.revision.saturating_add(1)),
+            is_upgrade: state.deployed().is_some(),
+        };
+        self.site.values_in_secrets(chart, inputs, release, candidates).await
+    }
+
     /// How the objects of the inventory stand. One that cannot be read says so.
     pub async fn objects(&mut self, state: &State) -> Vec<ObjectReport> {
         let newest = state.history.last().map(|entry| entry.revision);
@@ -131,8 +152,8 @@ impl Onlooker {
         let shown = [&old, &new].map(|record| Snapshot::of(record.revision, record, secrets).manifest);
         let given = |record: &Record| Value::from(record.config.as_object().cloned().unwrap_or_default());
         let values = diff::changes(&given(&old), &given(&new)).into_iter().map(|mut field| {
-            mask_values(&mut field.before, &shown[0], secrets);
-            mask_values(&mut field.after, &shown[1], secrets);
+            mask_values(&field.path, &mut field.before, &shown[0], secrets);
+            mask_values(&field.path, &mut field.after, &shown[1], secrets);
             FieldChange { path: secrets.mask(&field.path), before: field.before, after: field.after }
         });
         let charts = [&old, &new].map(|record| <[&str; 2]>::from(record.chart_name()).join(" "));

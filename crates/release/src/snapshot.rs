@@ -47,7 +47,7 @@ impl Snapshot {
         let manifest = documents.into_iter().flat_map(without_secret_data).collect();
         let manifest = harmless(&secrets.mask(&Bundle { manifest, ..Bundle::default() }.manifest_text()));
         let mut values = record.config.clone();
-        mask_values(&mut values, &manifest, secrets);
+        mask_values("", &mut values, &manifest, secrets);
         Self { revision, manifest, notes: harmless(&secrets.mask(&record.info.notes)), values }
     }
 }
@@ -75,10 +75,20 @@ fn without_secret_data(document: Document) -> Vec<Document> {
     objects.iter().map(|object| Document::from_object(&document.source, object)).collect()
 }
 
-pub(crate) fn mask_values(value: &mut Value, manifest: &str, secrets: &Secrets) {
+/// Masks the values at a path, which is empty for all of them.
+pub(crate) fn mask_values(path: &str, value: &mut Value, manifest: &str, secrets: &Secrets) {
+    secrets.hide_credentials(path, value);
+    mask_leaves(value, manifest, secrets);
+}
+
+fn mask_leaves(value: &mut Value, manifest: &str, secrets: &Secrets) {
     match value {
-        Value::Object(fields) => fields.values_mut().for_each(|it| mask_values(it, manifest, secrets)),
-        Value::Array(items) => items.iter_mut().for_each(|it| mask_values(it, manifest, secrets)),
+        Value::Object(fields) => {
+            fields.values_mut().for_each(|field| mask_leaves(field, manifest, secrets));
+            *fields =
+                std::mem::take(fields).into_iter().map(|(key, field)| (secrets.mask(&key), field)).collect();
+        }
+        Value::Array(items) => items.iter_mut().for_each(|item| mask_leaves(item, manifest, secrets)),
         Value::String(text) if manifest.contains(&**text) => *text = secrets.mask(text),
         Value::Number(number) if !secrets.mask(&number.to_string()).contains(MASK) => {}
         Value::String(_) | Value::Number(_) => *value = MASK.into(),

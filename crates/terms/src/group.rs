@@ -45,6 +45,8 @@ pub fn policy(group: &ServiceGroup, usual: Policy) -> Policy {
 /// What its next revision would be made from.
 pub fn inputs(group: &ServiceGroup) -> Inputs {
     let digest = digest(&group.spec.application);
+    let mut secrets = Secrets::default();
+    secrets.add_credentials(&serde_json::json!(group.spec.application));
     Inputs {
         origin: Origin {
             chart: group.name_any(),
@@ -55,7 +57,7 @@ pub fn inputs(group: &ServiceGroup) -> Inputs {
         patches: Vec::new(),
         dialect: Dialect::Helm4,
         integers: false,
-        secrets: Secrets::default(),
+        secrets,
     }
 }
 

@@ -40,7 +40,7 @@ pub(crate) fn gather(
             }),
         };
         match read {
-            Ok(tree) if is_secret => secrets.add_leaves(&tree),
+            Ok(tree) if is_secret => secrets.add_values_from(object.as_ref().unwrap_or(&Value::Null), &tree),
             Ok(_) => {}
             Err(error) => {
                 if is_secret {

@@ -13,6 +13,7 @@ pub(crate) use coalesce::{Merger, Nulls, table_at};
 pub(crate) use file::Defaults;
 pub(crate) use nulls::ineffective_nulls;
 pub(crate) use path::ValuePath;
+pub use path::key_in_message;
 pub use set::SetAs;
 use windlass_template::yaml::Size;
 use windlass_template::{Dialect, Map};

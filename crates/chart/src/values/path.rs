@@ -1,11 +1,22 @@
 //! Places within values, as messages name them.
 
+use std::borrow::Cow;
 use std::fmt;
 
 use windlass_template::Str;
 
 /// How much of a key a message shows.
 const MAX_KEY: usize = 200;
+
+/// A key as a path in a message spells it, without the quotes that may be around it.
+pub fn key_in_message(key: &str) -> String {
+    let quoted = format!("{:?}", shortened(key.as_bytes()));
+    quoted[1..quoted.len() - 1].to_owned()
+}
+
+fn shortened(key: &[u8]) -> Cow<'_, str> {
+    String::from_utf8_lossy(&key[..key.len().min(MAX_KEY)])
+}
 
 /// A path such as `ingress.hosts[0].name`.
 #[derive(Clone, Default)]
@@ -55,7 +66,7 @@ impl fmt::Display for ValuePath {
         self.0.iter().enumerate().try_for_each(|(position, step)| match step {
             Step::Index(index) => write!(f, "[{index}]"),
             Step::Key(key) => {
-                let key = String::from_utf8_lossy(&key[..key.len().min(MAX_KEY)]);
+                let key = shortened(key);
                 if key.is_empty() || !key.chars().all(|c| c.is_alphanumeric() || "_-$".contains(c)) {
                     write!(f, "[{key:?}]")
                 } else {

@@ -25,7 +25,8 @@ pub use self::render::Assumptions;
 use self::render::{Rendering, Setting};
 use self::side::Entry;
 pub use self::side::Side;
-use crate::plan::{INPUTS, shown};
+use crate::apply::defines_kind;
+use crate::plan::{INPUTS, hide_texts, shown};
 use crate::spelling::unknown_field;
 use crate::subject::has_switch;
 use crate::{Error, ErrorKind, Kind};
@@ -104,6 +105,13 @@ impl<'a> Comparison<'a> {
         self.sides.map(|side| side.counterpart(entry))
     }
 
+    /// Whether a ChartOperator among the files defines its kind, so that its spec is values that are not rendered here.
+    fn is_instance(&self, entry: &Entry) -> bool {
+        let entries = self.sides.iter().flat_map(|side| side.entries());
+        let mut operators = entries.filter(|other| other.kind() == Kind::ChartOperator);
+        operators.any(|operator| defines_kind(std::slice::from_ref(&operator.object), &entry.object))
+    }
+
     /// Compares what a resource installs, unless neither it nor anything that it needs differs.
     async fn begin(&mut self, entry: &Entry) -> Result<Option<Difference>, Error> {
         let [before, after] = self.versions(entry);
@@ -138,6 +146,9 @@ impl<'a> Comparison<'a> {
         let [old, new] = self.versions(entry).map(|version| version.map(|it| shown(&it.object)));
         let own = Changes::between(old.as_slice(), new.as_slice(), &entry.namespace, &mut self.secrets);
         difference.resource = own.objects.into_iter().next();
+        if self.is_instance(entry) {
+            hide_texts(difference.resource.as_mut(), "spec");
+        }
         for field in difference.resource.iter_mut().flat_map(|change| &mut change.fields) {
             let is_under = |parts: &[&str]| parts.iter().any(|part| field.path.starts_with(part));
             if is_under(&["spec.values", "spec.credential"]) && !is_under(&["spec.valuesFrom"])

@@ -57,6 +57,8 @@ impl Recipe {
         secrets: &mut Secrets,
         unknowns: &mut Vec<String>,
     ) -> Result<Rendering, Error> {
+        let values = self.inputs.values.to_json();
+        secrets.add_credentials(&values);
         let mut warnings = Vec::new();
         let mut bundle = match &self.content {
             Content::Chart(chart) => {
@@ -64,18 +66,20 @@ impl Recipe {
                 let rendered = self.render_chart(chart, setting, &lookups);
                 let may_work_in_a_cluster = self.is_partial || !lookups.0.borrow().is_empty();
                 unknowns.extend(lookups.0.take());
+                let describe =
+                    |error: &windlass_chart::Error| secrets.without_keys(&error.to_string(), chart);
                 let rendered = rendered.map_err(|error| match error.kind() {
-                    _ if may_work_in_a_cluster => unavailable(error.to_string()),
+                    _ if may_work_in_a_cluster => unavailable(describe(&error)),
                     windlass_chart::ErrorKind::KubeVersion => {
-                        Error::invalid(error.to_string()).hint("give the cluster's --kube-version")
+                        Error::invalid(describe(&error)).hint("give the cluster's --kube-version")
                     }
                     _ => Error::explained(
                         ErrorKind::Invalid,
-                        &error.to_string(),
+                        &describe(&error),
                         Some("correct the values or the chart"),
                     ),
                 })?;
-                warnings = rendered.warnings;
+                warnings.extend(rendered.warnings.iter().map(|warning| secrets.without_keys(warning, chart)));
                 rendered.bundle
             }
             Content::Yaml(text) => {
@@ -84,14 +88,12 @@ impl Recipe {
             Content::Bundle(bundle) => bundle.clone(),
         };
         // A patch that fails may quote an object.
-        objects(&bundle.manifest)?.iter().for_each(|object| secrets.add_object(object));
+        secrets.add_revision(&values, objects(&bundle.manifest)?.iter());
         warnings.extend(windlass_release::patch(&mut bundle, &self.inputs.patches, &self.name.namespace)?);
         let mut hooks = Vec::new();
         for hook in &bundle.hooks {
             let found = objects(std::slice::from_ref(&hook.document))?;
-            for object in &found {
-                secrets.add_object(object);
-            }
+            secrets.add_revision(&values, found.iter());
             hooks.extend(
                 found.into_iter().filter(|_| self.has_hooks).map(|object| (hook.events.clone(), object)),
             );

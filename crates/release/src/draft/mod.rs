@@ -2,7 +2,9 @@
 
 mod lookup;
 mod patch;
+mod trace;
 
+use std::collections::BTreeSet;
 use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
@@ -45,6 +47,7 @@ impl Site {
         release: ReleaseInfo,
         secrets: &mut Secrets,
     ) -> Result<Draft, Fault> {
+        secrets.add_credentials(&inputs.values.to_json());
         // A chart may ask for an API that its dependency installed a moment ago.
         let apis = match content {
             Content::Chart(_) => self.cluster.discovery().current().await?,
@@ -56,6 +59,19 @@ impl Site {
             off_thread(move || (drafter.draft(&content), drafter.lookups.secrets())).await;
         secrets.merge(&looked_up);
         draft
+    }
+
+    /// Those of the `candidates`, which are JSON pointers into the values, that end up in a Secret of the chart.
+    pub(crate) async fn values_in_secrets(
+        &self,
+        chart: Arc<Chart>,
+        inputs: Inputs,
+        release: ReleaseInfo,
+        candidates: BTreeSet<String>,
+    ) -> Option<BTreeSet<String>> {
+        let lookups = Lookups::new(self, self.cluster.discovery().current().await.ok()?);
+        let drafter = Drafter { inputs: Arc::new(inputs), release, lookups, crds: self.policy.crds };
+        off_thread(move || drafter.values_in_secrets(&chart, &candidates)).await
     }
 
     /// Whether every `lookup` of a draft would get the same answer now.
@@ -121,8 +137,30 @@ impl Drafter {
         crds: &mut Vec<Value>,
         warnings: &mut Vec<String>,
     ) -> Result<Bundle, Fault> {
-        let Inputs { values, dialect, integers, .. } = &*self.inputs;
-        let failed = |error| self.fault(&error);
+        let capabilities = self.capabilities(chart, crds)?;
+        let rendered =
+            chart.render(&self.request(&capabilities)).map_err(|error| self.fault(&error, chart))?;
+        warnings
+            .extend(rendered.warnings.iter().map(|warning| self.inputs.secrets.without_keys(warning, chart)));
+        Ok(rendered.bundle)
+    }
+
+    /// A chart may make a Secret only when it is installed, or may prefer a password that it looks up to the one that
+    /// it is given. So it is also rendered for the other operation, and without lookups.
+    fn values_in_secrets(&self, chart: &Chart, candidates: &BTreeSet<String>) -> Option<BTreeSet<String>> {
+        let capabilities = self.capabilities(chart, &mut Vec::new()).ok()?;
+        let request = self.request(&capabilities);
+        let release = ReleaseInfo { is_upgrade: !self.release.is_upgrade, ..self.release.clone() };
+        let other = RenderRequest { release, lookup: None, ..request.clone() };
+        let candidates: Vec<_> = candidates.iter().map(String::as_str).collect();
+        let found = [request, other].map(|request| trace::values_in_secrets(chart, &request, &candidates));
+        found.into_iter().flatten().reduce(|first, second| &first | &second)
+    }
+
+    /// What the chart is told of the cluster. `crds` gets those of its `crds/` that are to be installed.
+    fn capabilities(&self, chart: &Chart, crds: &mut Vec<Value>) -> Result<Capabilities, Fault> {
+        let Inputs { values, dialect, .. } = &*self.inputs;
+        let failed = |error| self.fault(&error, chart);
         if self.crds != CrdPolicy::Skip {
             *crds = objects_of(&chart.crds(values, *dialect).map_err(failed)?)?;
         }
@@ -131,19 +169,19 @@ impl Drafter {
         for resource in crds.iter().flat_map(defined_by) {
             names.extend([format!("{}/{}", resource.api_version(), resource.kind), resource.api_version()]);
         }
-        let capabilities = Capabilities::new(self.lookups.apis.version(), names).map_err(failed)?;
-        let request = RenderRequest {
-            dialect: *dialect,
-            integers: *integers,
-            lookup: Some(&self.lookups),
-            ..RenderRequest::new(self.release.clone(), values, &capabilities)
-        };
-        let rendered = chart.render(&request).map_err(failed)?;
-        warnings.extend(rendered.warnings);
-        Ok(rendered.bundle)
+        Capabilities::new(self.lookups.apis.version(), names).map_err(failed)
     }
 
-    fn fault(&self, error: &windlass_chart::Error) -> Fault {
+    fn request<'a>(&'a self, capabilities: &'a Capabilities) -> RenderRequest<'a> {
+        RenderRequest {
+            dialect: self.inputs.dialect,
+            integers: self.inputs.integers,
+            lookup: Some(&self.lookups),
+            ..RenderRequest::new(self.release.clone(), &self.inputs.values, capabilities)
+        }
+    }
+
+    fn fault(&self, error: &windlass_chart::Error, chart: &Chart) -> Fault {
         let reason = match error.kind() {
             ErrorKind::Chart => Reason::InvalidChart,
             ErrorKind::Values | ErrorKind::Schema => Reason::InvalidValues,
@@ -152,6 +190,6 @@ impl Drafter {
         };
         // What depends on the cluster can come right without new input.
         let passing = error.kind() == ErrorKind::KubeVersion || self.lookups.were_made();
-        Fault { reason, message: error.to_string(), passing }
+        Fault { reason, message: self.inputs.secrets.without_keys(&error.to_string(), chart), passing }
     }
 }

@@ -157,6 +157,8 @@ async fn a_chart_operator_and_its_instance_are_applied_together() {
     shell.write("all.yaml", &[instance, resource("ChartOperator", name, spec), binding]);
 
     assert!(!shell.quietly("windlass plan -f all.yaml").contains("battery-staple"));
+    let offline = shell.quietly("mkdir none && windlass plan --offline --base none -f all.yaml");
+    assert!(offline.contains("spec.password") && !offline.contains("battery-staple"), "{offline}");
     shell.quietly("windlass apply -f all.yaml");
     shell.run("windlass list kiosks");
     shell.run("windlass status kiosk/corner");

@@ -194,3 +194,38 @@ async fn a_tests_log_is_masked_long_after_the_render() {
 
     assert!(lab.event(Reason::TestsFailed).await.ends_with("| *** ***"));
 }
+
+#[tokio::test]
+async fn no_warning_or_error_quotes_a_key_from_a_values_secret() {
+    let lab = Lab::start_with(&LISTEN).await;
+    let schema = r#"{"properties": {"strict": {"additionalProperties": false}}}"#;
+    let files = [ANY[0], ("values.yaml", "password: ''\nlogin: ''"), ("values.schema.json", schema)];
+    lab.publish("any", "1.0.0", &files).await;
+    lab.apply(secret("values", "values.yaml", "password: {canary_in_values}\nlogin: {canary_looked_up}"))
+        .await;
+    let mut onlooker = Onlooker::default();
+
+    lab.deploy("web", spec(&[])).await;
+    assert!(lab.event(Reason::Caution).await.contains("the null at login.*** has no default"));
+    lab.apply(secret("values", "values.yaml", "strict: {canary_in_values: 1}")).await;
+    assert!(lab.reason("Release", "web", Reason::InvalidValues).await.contains("strict.***"));
+
+    onlooker.look(&lab).await;
+    onlooker.assert_saw_nothing(&lab);
+}
+
+#[tokio::test]
+async fn secrets_in_a_spec_are_masked_in_messages() {
+    let lab = Lab::start().await;
+    lab.publish("any", "1.0.0", &ANY).await;
+    let log = "{{ .Values.apiKey }} {{ .Values.login }} {{ .Values.tag }}";
+    let failing =
+        scripted(scripted(hook(pod("migrate"), "pre-install"), script::EXIT_CODE, "1"), script::LOG, log);
+    let objects = [secret("db", "conf", "login as {{ .Values.login }} today"), failing];
+    let values =
+        json!({"objects": objects, "apiKey": "by-its-key", "login": "by-its-use", "tag": "readable"});
+
+    let message = lab.refused("web", from_chart("any", values), Reason::HookFailed).await;
+
+    assert!(message.contains("| *** *** readable"), "{message}");
+}

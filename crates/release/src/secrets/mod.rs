@@ -1,4 +1,12 @@
 //! Masking: the one way by which text from a chart, a pod or the API server gets out of the engine.
+//!
+//! A secret is the data of a Secret, a value that ends up in such data, or a value whose key names a credential.
+
+mod credentials;
+mod fields;
+mod names;
+mod rendered;
+mod values;
 
 use std::collections::BTreeSet;
 use std::ops::Range;
@@ -8,7 +16,13 @@ use base64::Engine;
 use base64::prelude::{BASE64_STANDARD, BASE64_STANDARD_NO_PAD};
 use regex::Regex;
 use serde_json::Value;
+use windlass_chart::{Chart, Dialect, UserValues};
 use windlass_cluster::Object;
+
+use self::credentials::{Position, embedded, is_placeholder, leaves};
+pub(crate) use self::rendered::SecretData;
+use self::rendered::decoded;
+pub use self::values::SecretValues;
 
 pub(crate) const MASK: &str = "***";
 /// Anything shorter would be found everywhere, and masking it would give it away.
@@ -25,6 +39,8 @@ static URL_CREDENTIALS: LazyLock<Regex> =
 #[derive(Clone, Default)]
 pub struct Secrets {
     texts: BTreeSet<String>,
+    /// The keys of the values that came from Secrets. A slip in YAML makes a key of a password.
+    keys: BTreeSet<String>,
     /// Names that everyone knows. A user name such as `postgres` is no reason to hide the chart's.
     public: Vec<String>,
 }
@@ -46,32 +62,117 @@ impl Secrets {
     }
 
     /// Adds every text and number in a tree of values.
-    pub fn add_leaves(&mut self, value: &Value) {
-        match value {
-            Value::String(text) => self.add(text),
-            Value::Number(number) => self.add(&number.to_string()),
-            Value::Array(items) => items.iter().for_each(|item| self.add_leaves(item)),
-            Value::Object(fields) => fields.values().for_each(|field| self.add_leaves(field)),
-            Value::Null | Value::Bool(_) => {}
+    fn add_leaves(&mut self, tree: &Value) {
+        leaves(tree, Position::Ordinary, &mut |leaf| {
+            for text in texts_of(leaf.value) {
+                self.add(&text);
+            }
+        });
+    }
+
+    /// Adds the values that were read from a Secret, with their keys.
+    pub fn add_values_from(&mut self, secret: &Value, values: &Value) {
+        match SecretValues::from_secret(secret) {
+            Some(stored) => self.add_stored(&stored),
+            None => self.add_leaves(values),
+        }
+        self.add_credentials(values);
+        self.add_keys(values);
+    }
+
+    fn add_stored(&mut self, SecretValues { values, secrets }: &SecretValues) {
+        secrets.iter().filter_map(|pointer| values.pointer(pointer)).for_each(|leaf| self.add_leaves(leaf));
+    }
+
+    fn add_keys(&mut self, values: &Value) {
+        match values {
+            Value::Array(items) => items.iter().for_each(|item| self.add_keys(item)),
+            Value::Object(fields) => {
+                self.keys.extend(fields.keys().cloned());
+                fields.values().for_each(|field| self.add_keys(field));
+            }
+            _ => {}
         }
     }
 
-    /// Adds the data of an object, if it is a Secret.
+    /// Adds the values whose keys name credentials, and the credentials within longer texts.
+    pub fn add_credentials(&mut self, tree: &Value) {
+        leaves(tree, Position::Ordinary, &mut |leaf| {
+            if let Some(key) = leaf.mistaken_key {
+                self.add(key);
+            } else if leaf.position.is_credential(leaf.value) {
+                self.add_leaves(leaf.value);
+            } else if let Some(text) = leaf.value.as_str() {
+                // Prose can look like a setting, and its short words would then be masked everywhere.
+                let distinctive = embedded(text).into_iter().filter(|place| place.len() >= DISTINCTIVE);
+                distinctive.for_each(|place| self.add(&text[place]));
+            }
+        });
+    }
+
+    /// Adds the secrets of a revision: those of its objects, and those among the values that they were made from.
+    pub fn add_revision<'a>(&mut self, values: &Value, objects: impl Iterator<Item = &'a Value> + Clone) {
+        objects.clone().for_each(|object| self.add_object(object));
+        self.add_credentials(values);
+        let data = SecretData::of(objects);
+        leaves(values, Position::Ordinary, &mut |leaf| {
+            let is_trivial =
+                leaf.value.as_str().is_some_and(|text| text.len() < SHORTEST || is_placeholder(text));
+            if !is_trivial && data.contains(leaf.value) {
+                self.add_leaves(leaf.value);
+            }
+        });
+    }
+
+    /// Adds the data of a Secret, or the credentials in any other object.
     pub fn add_object(&mut self, object: &Value) {
-        if !is_secret(object) {
-            return;
+        if let Some(stored) = SecretValues::from_secret(object) {
+            self.add_stored(&stored);
+            self.add_leaves(&object["data"]);
+        } else if is_secret(object) {
+            self.add_leaves(&object["stringData"]);
+            self.add_leaves(&object["data"]);
+            let entries = object["data"].as_object().into_iter().flat_map(|data| data.values());
+            entries.filter_map(decoded).for_each(|text| self.add(&text));
+        } else if object.kind() != "CustomResourceDefinition" {
+            let fields = object.as_object().into_iter().flatten();
+            for (_, content) in fields.filter(|(key, _)| !["metadata", "status"].contains(&key.as_str())) {
+                self.add_credentials(content);
+            }
+            self.add_yaml_files(object);
         }
-        self.add_leaves(&object["stringData"]);
-        self.add_leaves(&object["data"]);
-        for encoded in object["data"].as_object().into_iter().flatten().filter_map(|(_, it)| it.as_str()) {
-            if let Ok(bytes) = BASE64_STANDARD.decode(encoded.replace(['\r', '\n'], "")) {
-                self.add(&String::from_utf8_lossy(&bytes));
+    }
+
+    /// A ConfigMap may hold values as YAML text, and so may a resource's `spec.values`.
+    fn add_yaml_files(&mut self, object: &Value) {
+        let is_yaml =
+            |name: &str| name.rsplit_once('.').is_some_and(|(_, end)| ["yaml", "yml"].contains(&end));
+        let files = object["data"].as_object().into_iter().flatten().filter(|(name, _)| is_yaml(name));
+        for text in files.map(|(_, file)| file).chain([&object["spec"]["values"]]).filter_map(Value::as_str) {
+            if let Ok(values) = UserValues::from_yaml(text, Dialect::Helm4) {
+                self.add_credentials(&values.to_json());
             }
         }
     }
 
     pub(crate) fn merge(&mut self, other: &Self) {
         self.texts.extend(other.texts.iter().cloned());
+        self.keys.extend(other.keys.iter().cloned());
+    }
+
+    /// A warning or an error of a chart, without the keys that came from Secrets. Those that the chart has too stay.
+    pub fn without_keys(&self, text: &str, chart: &Chart) -> String {
+        let mut hidden = Vec::new();
+        for key in self.keys.iter().filter(|key| !key.is_empty()) {
+            let forms = [key.clone(), windlass_chart::key_in_message(key)];
+            let found =
+                forms.iter().flat_map(|form| text.match_indices(form).map(|(at, _)| at..at + form.len()));
+            let mut found = found.filter(|place| is_word(text, place)).peekable();
+            if found.peek().is_some() && !chart.mentions(key) {
+                hidden.extend(found);
+            }
+        }
+        hide(text, hidden)
     }
 
     /// Leaves a name that everyone knows unmasked, even if a Secret has it too.
@@ -98,20 +199,9 @@ impl Secrets {
             URL_CREDENTIALS.captures_iter(text).filter_map(|url| Some(url.get(1)?.range())).collect();
         let candidates = self.texts.iter().filter(|secret| secret.len() <= text.len());
         for secret in candidates.filter(|secret| !self.public.iter().any(|name| name.contains(*secret))) {
-            for form in forms(secret) {
-                let places = text.match_indices(&form).map(|(at, _)| at..at + form.len());
-                hidden.extend(places.filter(|place| form.len() >= DISTINCTIVE || is_word(text, place)));
-            }
+            hidden.extend(places(secret, text));
         }
-        hidden.sort_unstable_by_key(|place| place.start);
-        let (mut masked, mut copied) = (String::new(), 0);
-        for place in hidden {
-            if place.start > copied || masked.is_empty() {
-                masked.extend([&text[copied..place.start], MASK]);
-            }
-            copied = copied.max(place.end);
-        }
-        masked + &text[copied..]
+        hide(text, hidden)
     }
 
     /// `text` fit for a condition, an Event or a log: masked, harmless to a terminal, and of bounded length.
@@ -140,6 +230,44 @@ pub(crate) fn harmless(text: &str) -> String {
         }
     }
     safe
+}
+
+/// Replaces some parts of a text, which may overlap, with the mask.
+fn hide(text: &str, mut hidden: Vec<Range<usize>>) -> String {
+    hidden.sort_unstable_by_key(|place| place.start);
+    let mut masked = String::new();
+    let mut copied = 0;
+    for place in hidden {
+        if place.start > copied || masked.is_empty() {
+            masked.extend([&text[copied..place.start], MASK]);
+        }
+        copied = copied.max(place.end);
+    }
+    masked + &text[copied..]
+}
+
+/// Where a secret shows in a text, in any of its forms.
+fn places(secret: &str, text: &str) -> Vec<Range<usize>> {
+    let mut found = Vec::new();
+    for form in forms(secret).iter().filter(|form| text.contains(*form)) {
+        let places = text.match_indices(form).map(|(at, _)| at..at + form.len());
+        found.extend(places.filter(|place| form.len() >= DISTINCTIVE || is_word(text, place)));
+    }
+    found
+}
+
+/// The ways in which a template prints a text or a number. Go gives a large float an exponent.
+fn texts_of(leaf: &Value) -> Vec<String> {
+    match leaf {
+        Value::String(text) => vec![text.clone()],
+        Value::Number(number) => {
+            let large = number.as_f64().filter(|float| float.abs() >= 1e6).map(|float| format!("{float:e}"));
+            let parts = large.as_ref().and_then(|text| text.split_once('e'));
+            let as_go = parts.map(|(digits, exponent)| format!("{digits}e+{exponent:0>2}"));
+            as_go.into_iter().chain([number.to_string()]).collect()
+        }
+        _ => Vec::new(),
+    }
 }
 
 /// The ways in which a secret may be written.
@@ -226,6 +354,18 @@ mod tests {
             json!({"good": BASE64_STANDARD.encode("hunter2hunter2"), "bad": "not base64!", "pin": 86_753});
         secrets.add_object(&json!({"apiVersion": "v1", "kind": "Secret", "data": data}));
         assert_eq!(secrets.mask("hunter2hunter2, not base64!, 86753"), "***, ***, ***");
+    }
+
+    #[test]
+    fn a_value_is_masked_if_its_key_names_a_credential_or_it_ends_up_in_a_secret() {
+        let values = json!({"token": "by-key", "login": "in-file", "number": 12_345_678, "tag": "public"});
+        let file = BASE64_STANDARD.encode("login in-file, number 1.2345678e+07");
+        let objects = [json!({"apiVersion": "v1", "kind": "Secret", "data": {"file": file}})];
+        let mut secrets = Secrets::default();
+
+        secrets.add_revision(&values, objects.iter());
+
+        assert_eq!(secrets.mask("by-key in-file 12345678 1.2345678e+07 public"), "*** *** *** *** public");
     }
 
     #[test]
