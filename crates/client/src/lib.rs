@@ -32,6 +32,7 @@ mod member;
 pub mod offline;
 mod plan;
 mod requester;
+pub mod secrets;
 mod session;
 mod spelling;
 mod status;
@@ -40,7 +41,7 @@ mod summary;
 
 pub use windlass_release::{
     Changes, Comparison, FieldChange, ObjectChange, ObjectReport, PodReport, Preview, Prospect, Readiness,
-    Verb,
+    SecretValues, Secrets, Verb,
 };
 
 pub use self::adopt::{Adoption, AdoptionTerms};

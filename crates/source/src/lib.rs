@@ -25,7 +25,7 @@ mod web;
 pub use credentials::Credentials;
 pub use digest::Digest;
 pub use index::Index;
-pub use location::Location;
+pub use location::{Location, UrlLogin};
 pub use remote::{Known, Remote, Synced, Validators};
 pub use web::download;
 

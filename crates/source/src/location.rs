@@ -13,6 +13,16 @@ use crate::credentials::Login;
 #[derive(Clone, PartialEq, Eq)]
 pub struct Location(Url);
 
+/// The parts of a URL that has a login. It has no `Debug`, so that it cannot be logged.
+pub struct UrlLogin {
+    /// The URL without the login.
+    pub url: String,
+    /// The user, decoded.
+    pub user: String,
+    /// The password, decoded.
+    pub password: String,
+}
+
 /// The protocol of a [`Location`].
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(crate) enum Protocol {
@@ -46,6 +56,13 @@ impl Location {
             return Err(invalid("it must read s3://HOST/BUCKET/PREFIX"));
         }
         Ok(location)
+    }
+
+    /// Splits a repository's URL into its login and the rest, if it has a login.
+    pub fn take_login(text: &str) -> Result<Option<UrlLogin>, Fault> {
+        let Some(Login::Basic { user, password }) = Self::repository(text)?.login() else { return Ok(None) };
+        let url = Self::parse(text)?.to_url().as_str().trim_end_matches('/').to_owned();
+        Ok(Some(UrlLogin { url, user, password }))
     }
 
     pub(crate) fn parse(text: &str) -> Result<Self, Fault> {

@@ -6,6 +6,9 @@ use std::path::{Path, PathBuf};
 
 use anyhow::Context;
 use clap::{Args, ValueEnum};
+use serde_json::Value;
+use windlass_client::secrets;
+use windlass_cluster::Object;
 use windlass_services::import::{self, Imported, LARGEST_LISTING, Options};
 
 use super::output;
@@ -69,8 +72,10 @@ impl Import {
             [file] => import::import(file, &options, &read)?,
             files => import::import_objects(files, &options, &read)?,
         };
+        let (resources, moved) = with_secrets_apart(resources);
         output::print_documents(&resources)?;
         warnings.iter().for_each(terminal::warn);
+        moved.iter().for_each(terminal::warn);
         if !cut_over.is_empty() {
             terminal::say("\nCut over in this order:");
         }
@@ -109,6 +114,33 @@ impl Import {
             },
         }
     }
+}
+
+/// Puts a Secret with its credentials before each Release and Repository that has any, and says so of each.
+fn with_secrets_apart(resources: Vec<Value>) -> (Vec<Value>, Vec<String>) {
+    let mut all = Vec::new();
+    let mut warnings = Vec::new();
+    for mut resource in resources {
+        let separated = match resource.kind() {
+            "Release" => secrets::separate_credentials(&mut resource),
+            "Repository" => secrets::separate_login(&mut resource),
+            _ => Ok(None),
+        };
+        let subject = format!("{} {}", resource.kind(), resource.name());
+        match separated {
+            Ok(Some(secret)) => {
+                let name = secret.name();
+                warnings.push(format!(
+                    "the credentials of {subject} are in the Secret {name}: keep that out of Git"
+                ));
+                all.push(secret);
+            }
+            Ok(None) => {}
+            Err(error) => warnings.push(error.within(subject).to_string()),
+        }
+        all.push(resource);
+    }
+    (all, warnings)
 }
 
 fn read(path: &Path) -> io::Result<Vec<u8>> {

@@ -3,12 +3,11 @@
 use std::fs::File;
 use std::io::{self, Read};
 
-use anyhow::{Context, ensure};
+use anyhow::{Context, anyhow, ensure};
 use clap::Args;
 use windlass_chart::{Dialect, SetAs, UserValues, limits};
+use windlass_client::Secrets;
 use windlass_source::helm::Pull;
-
-use super::chart_source::explain;
 
 const STANDARD_INPUT: &str = "-";
 
@@ -46,7 +45,12 @@ impl ValueFlags {
         let mut values = UserValues::default();
         for file in &self.files {
             let read = UserValues::from_yaml(contents(file)?, dialect);
-            values.merge(read.map_err(|error| explain(&error.within(&label(file))))?);
+            // The report quotes the line that is at fault.
+            values.merge(
+                read.map_err(|error| {
+                    anyhow!(Secrets::mask_credentials(&error.within(&label(file)).report()))
+                })?,
+            );
         }
         let read_file = |file: &str| contents(file).map_err(|error| format!("{error:#}"));
         for (flag, arguments, how) in [
@@ -56,10 +60,23 @@ impl ValueFlags {
             ("--set-file", &self.set_file, SetAs::File(&read_file)),
             ("--set-literal", &self.set_literal, SetAs::Literal),
         ] {
-            arguments.iter().try_for_each(|argument| values.set(argument, how)).context(flag)?;
+            arguments.iter().try_for_each(|argument| set(&mut values, argument, how)).context(flag)?;
         }
         Ok(values)
     }
+}
+
+/// What follows a comma in a password is read as a key, which the error would quote.
+fn set(values: &mut UserValues, argument: &str, how: SetAs<'_>) -> anyhow::Result<()> {
+    let Err(error) = values.set(argument, how) else { return Ok(()) };
+    let may_quote_credential = matches!(how, SetAs::Typed | SetAs::String)
+        && argument.contains(',')
+        && Secrets::mask_credentials(argument) != argument;
+    ensure!(
+        !may_quote_credential,
+        "an argument with a credential in it is malformed\nhint: write \\, for a comma within a value, or use --set-literal"
+    );
+    Err(error.into())
 }
 
 fn contents(file: &str) -> anyhow::Result<Vec<u8>> {

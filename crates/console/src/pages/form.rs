@@ -40,6 +40,23 @@ pub(super) async fn create(session: &Session, address: &Address, object: Value) 
     if session.with_requester(object, write).await? { Ok(()) } else { Err(taken(address)) }
 }
 
+/// Stores a Secret that was made for a resource, and then has `write` store the resource, which was `before`.
+pub(super) async fn with_secret<T>(
+    session: &Session,
+    address: &Address,
+    before: &Value,
+    secret: Option<&Value>,
+    write: impl Future<Output = T>,
+) -> Result<T> {
+    if let Some(secret) = secret {
+        session.apply(secret).await?;
+    }
+    let written = write.await;
+    // A Secret that is left over is no reason to say that the change has failed.
+    let _ = session.clean_up_secrets(address, before, secret).await;
+    Ok(written)
+}
+
 pub(super) fn taken(address: &Address) -> Problem {
     Problem::new(StatusCode::CONFLICT, format!("{address} exists already")).hint("Choose another name.")
 }

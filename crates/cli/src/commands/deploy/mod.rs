@@ -9,11 +9,11 @@ use anyhow::ensure;
 use clap::Args;
 use k8s_openapi::api::core::v1::Namespace;
 use serde_json::{Value, json};
-use windlass_api::Release;
+use windlass_api::{Release, Repository};
 use windlass_chart::{Dialect, UserValues};
 use windlass_client::files::Document;
-use windlass_client::{Applied, Ask, Demand, Effect, Session, Standing, Subject, Upload};
-use windlass_cluster::{Object, Resource};
+use windlass_client::{Applied, Ask, Beside, Demand, Effect, Session, Standing, Subject, Upload};
+use windlass_cluster::{Address, Object, Resource};
 
 use self::source::{Source, SourceFlags};
 use self::values::ValueChoice;
@@ -79,22 +79,27 @@ impl Deploy {
         let address = Resource::of::<Release>().at(session.namespace(), &self.name);
         let stored = Subject { object: session.get(&address).await?.unwrap_or_default(), address };
         let Source { fields, repository, upload } = self.source.choose(&session, local, &stored).await?;
-        let release = self.release(&stored, &[fields, self.values.fields(&session, &stored, values).await?]);
-        let mut documents: Vec<_> =
-            [namespace, repository, Some(release)].into_iter().flatten().map(Document::made).collect();
+        let secrets = session.stored_secrets(&stored.object).await?;
+        let edit = self.values.edit(&stored, &secrets, &values)?;
+        let mut release =
+            self.release(&stored, &[fields, self.values.fields(&session, &stored, values).await?]);
+        let of_repository = repository.iter().flat_map(|edit| edit.secret.iter().chain([&edit.object]));
+        let needed: Vec<_> = namespace.iter().chain(of_repository).cloned().collect();
+        let beside = Beside { objects: &needed, upload: upload.as_ref() };
+        let separated = session.separate_secrets(&mut release, edit, beside).await?;
+        separated.note.into_iter().for_each(terminal::warn);
+        let own = separated.secret.iter().cloned().chain([release]);
+        let documents: Vec<_> = needed.iter().cloned().chain(own).map(Document::made).collect();
         if self.dry_run.as_deref().is_some_and(|how| !["none", "false"].contains(&how)) {
             return plan::show(&session, &documents, upload.as_ref(), self.output, true).await.map(drop);
         }
-        if let Some(upload) = &upload {
-            // The Package needs its namespace, and should not be left behind by a Release that is refused.
-            let release = documents.split_off(documents.len() - 1);
-            apply::store(&session, &documents).await?;
-            session.rehearse_all(&release).await?;
-            let address = session.push(upload, Duration::from_mins(2)).await?;
-            terminal::say(format_args!("{address} pushed"));
-            documents = release;
+        let applied = store(&session, &documents, needed.len(), upload.as_ref()).await;
+        clean_up(&session, &stored.address, &stored.object, separated.secret.as_ref()).await;
+        if let Some(edit) = &repository {
+            let address = Resource::of::<Repository>().at(session.namespace(), edit.object.name());
+            clean_up(&session, &address, &edit.before, edit.secret.as_ref()).await;
         }
-        let applied = apply::store(&session, &documents).await?;
+        let applied = applied?;
         // A revision has hooks before and after its wait, and then perhaps a rollback.
         let patience = self.timeout.map_or(SHORTEST_WAIT, |it| it.0.saturating_mul(4).max(SHORTEST_WAIT));
         let waiting =
@@ -152,5 +157,29 @@ impl Deploy {
             "there is no namespace {name}\nhint: check -n, or add --create-namespace"
         );
         Ok(Some(json!({"apiVersion": "v1", "kind": "Namespace", "metadata": {"name": name}})))
+    }
+}
+
+/// Stores the documents and the Package. The first `needed` documents are those that the Package may need.
+async fn store(
+    session: &Session,
+    documents: &[Document],
+    needed: usize,
+    upload: Option<&Upload>,
+) -> anyhow::Result<Vec<Applied>> {
+    let Some(upload) = upload else { return apply::store(session, documents).await };
+    // The Package needs its namespace, and should not be left behind by a Release that is refused.
+    let (needed, release) = documents.split_at(needed);
+    apply::store(session, needed).await?;
+    session.rehearse_all(release).await?;
+    let address = session.push(upload, Duration::from_mins(2)).await?;
+    terminal::say(format_args!("{address} pushed"));
+    apply::store(session, release).await
+}
+
+/// A Secret that is left over does not make the deployment fail.
+async fn clean_up(session: &Session, resource: &Address, before: &Value, made: Option<&Value>) {
+    if let Err(error) = session.clean_up_secrets(resource, before, made).await {
+        terminal::warn(error.within("a Secret may be left behind"));
     }
 }

@@ -9,6 +9,7 @@ use windlass_api::Repository;
 use windlass_api::repository::RepositorySpec;
 use windlass_chart::Chart;
 use windlass_client::catalogue::reference;
+use windlass_client::secrets::without_login;
 use windlass_client::{Error, ErrorKind, Session, Subject, Upload, files, nearest};
 use windlass_cluster::{Object, Resource};
 use windlass_source::index::Wanted;
@@ -35,10 +36,19 @@ pub(super) struct SourceFlags {
 pub(super) struct Source {
     /// The fields of the spec that say so.
     pub(super) fields: Value,
-    /// A Repository that has to be made.
-    pub(super) repository: Option<Value>,
+    /// A Repository that has to be made, or to get a login.
+    pub(super) repository: Option<RepositoryEdit>,
     /// A Package that has to be pushed.
     pub(super) upload: Option<Upload>,
+}
+
+/// A Repository to store.
+pub(super) struct RepositoryEdit {
+    pub(super) object: Value,
+    /// A Secret with the login that its URL had.
+    pub(super) secret: Option<Value>,
+    /// As it is stored, or null.
+    pub(super) before: Value,
 }
 
 impl SourceFlags {
@@ -127,27 +137,36 @@ impl SourceFlags {
         chart: &str,
         version: Option<&str>,
     ) -> anyhow::Result<Source> {
-        let (url, (_, place)) = (url.trim_end_matches('/'), url.split_once("://").unwrap_or_default());
-        ensure!(
-            !place.split('/').next().unwrap_or_default().contains('@'),
-            "the repository's address has a login, which all who may read Repositories would see\n\
-             hint: apply a Repository with spec.secretRef, and deploy REPOSITORY/CHART"
-        );
+        let url = url.trim_end_matches('/');
+        let public_url = without_login(url)?;
         let stored = session.objects(&Resource::of::<Repository>(), session.namespace()).await?;
-        if let Some(same) = stored.iter().find(|it| it.text("/spec/url").trim_end_matches('/') == url) {
-            return in_repository(session, same.name(), chart, version).await;
+        let is_same = |repository: &Value| {
+            without_login(repository.text("/spec/url").trim_end_matches('/'))
+                .is_ok_and(|url| url == public_url)
+        };
+        let before = stored.into_iter().find(is_same).unwrap_or_default();
+        let mut object = if before.is_null() {
+            let spec = RepositorySpec { plain_http: self.plain_http, ..RepositorySpec::default() };
+            json!(Repository::new(&repository_name(&public_url), spec))
+        } else if public_url == url {
+            return in_repository(session, before.name(), chart, version).await;
+        } else {
+            let metadata = json!({"name": before.name(), "generation": before["metadata"]["generation"]});
+            let api_version = Resource::of::<Repository>().api_version();
+            json!({"apiVersion": api_version, "kind": "Repository", "metadata": metadata, "spec": before["spec"]})
+        };
+        object["spec"]["url"] = json!(url);
+        // The login is tried before it replaces one that may work.
+        let spec: RepositorySpec = serde_json::from_value(object["spec"].clone())?;
+        let secret = session.separate_login(&mut object, &before).await?;
+        if object["spec"] == before["spec"] {
+            return in_repository(session, before.name(), chart, version).await;
         }
-        let spec =
-            RepositorySpec { url: url.to_owned(), plain_http: self.plain_http, ..RepositorySpec::default() };
         let newest =
             resolve(&Remote::new(&spec, Credentials::default()).map_err(Error::from)?, chart, version)
                 .await?;
-        let host = place.split(['/', ':']).next().unwrap_or_default().to_lowercase();
-        let host = host.replace(|it: char| !it.is_ascii_alphanumeric(), "-");
-        let name = format!("{:.40}-{:.6}", host.trim_start_matches('-'), Digest::of(url).hex());
-        let repository = Repository::new(name.trim_start_matches('-'), spec);
-        let fields = json!({"chart": {"repository": repository.metadata.name, "name": chart, "version": version.unwrap_or(&newest)}});
-        Ok(Source { fields, repository: Some(json!(repository)), upload: None })
+        let fields = json!({"chart": {"repository": object.name(), "name": chart, "version": version.unwrap_or(&newest)}});
+        Ok(Source { fields, repository: Some(RepositoryEdit { object, secret, before }), upload: None })
     }
 
     async fn pushed(&self, session: &Session) -> anyhow::Result<Source> {
@@ -176,6 +195,14 @@ impl SourceFlags {
         ))
         .hint(hint)
     }
+}
+
+fn repository_name(url: &str) -> String {
+    let (_, place) = url.split_once("://").unwrap_or_default();
+    let host = place.split(['/', ':']).next().unwrap_or_default().to_lowercase();
+    let host = host.replace(|character: char| !character.is_ascii_alphanumeric(), "-");
+    let name = format!("{:.40}-{:.6}", host.trim_start_matches('-'), Digest::of(url).hex());
+    name.trim_start_matches('-').to_owned()
 }
 
 /// The catalogue answers if it can, since the index may be large, or need credentials that are not the user's.

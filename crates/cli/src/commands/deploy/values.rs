@@ -5,12 +5,11 @@ use clap::Args;
 use k8s_openapi::api::core::v1::Secret;
 use serde_json::{Value, json};
 use windlass_chart::{Dialect, UserValues};
+use windlass_client::secrets::{StoredSecrets, ValuesEdit, spec_values};
 use windlass_client::{Session, Subject};
 use windlass_cluster::{Object, Resource};
-use windlass_template::yaml;
 
 use crate::commands::values::ValueFlags;
-use crate::terminal;
 
 /// From here on, a number that has been through JSON prints with an exponent.
 const LARGE: f64 = 1e6;
@@ -20,8 +19,7 @@ const IN_FULL: &str = "give them in full with -f or --set, or drop them with --r
 pub(super) struct ValueChoice {
     #[command(flatten)]
     pub(super) flags: ValueFlags,
-    /// A Secret whose key values.yaml has more values. Those of the other flags are stored in the Release, for all
-    /// who may read that
+    /// A Secret whose key values.yaml has more values. Those of the other flags win over them
     #[arg(long, value_name = "SECRET")]
     values_from_secret: Vec<String>,
     /// Add the values that are given to those that the Release has, rather than replace them
@@ -33,6 +31,27 @@ pub(super) struct ValueChoice {
 }
 
 impl ValueChoice {
+    fn reuses(&self, given: &UserValues) -> bool {
+        !self.reset_values && (given.is_empty() || self.reuse_values)
+    }
+
+    /// What becomes of the values that the `stored` Release has in a Secret.
+    pub(super) fn edit<'a>(
+        &self,
+        stored: &'a Subject,
+        secrets: &'a StoredSecrets,
+        given: &UserValues,
+    ) -> anyhow::Result<ValuesEdit<'a>> {
+        let reuses = self.reuses(given);
+        if reuses && let StoredSecrets::Missing(secret) = secrets {
+            bail!(
+                "{secret}, which had the secret values of {}, is gone\nhint: restore it; or {IN_FULL}",
+                stored.address
+            );
+        }
+        Ok(ValuesEdit { stored: &stored.object, secrets, kept: reuses.then(|| secrets.values()) })
+    }
+
     /// The fields of the spec that have to do with values. `stored` is null for a new Release.
     pub(super) async fn fields(
         &self,
@@ -40,18 +59,13 @@ impl ValueChoice {
         stored: &Subject,
         given: UserValues,
     ) -> anyhow::Result<Value> {
-        if let Some(key) = password_in(&given.to_json()) {
-            terminal::warn(format_args!(
-                "the value {key} is stored in the Release, for all who may read that\nhint: --values-from-secret keeps it in a Secret"
-            ));
-        }
         let old = &stored.object["spec"]["values"];
-        let reuses = !self.reset_values && (given.is_empty() || self.reuse_values);
+        let reuses = self.reuses(&given);
         if reuses {
             check_are_deployed(session, stored).await?;
         }
         let values = if !reuses {
-            stored_form(given.to_json())
+            spec_values(given.to_json())
         } else if given.is_empty() {
             Some(old.clone())
         } else {
@@ -62,7 +76,7 @@ impl ValueChoice {
             };
             let mut all = read.with_context(|| format!("cannot reuse the values of {}", stored.address))?;
             all.merge(given.clone());
-            stored_form(all.to_json())
+            spec_values(all.to_json())
         };
         // Helm keeps a number from --set whole.
         let is_large = |value: &Value| value.as_f64().is_some_and(|number| number.abs() >= LARGE);
@@ -113,27 +127,6 @@ async fn check_are_deployed(session: &Session, stored: &Subject) -> anyhow::Resu
         bail!("{address} was rolled back, so its spec has other values than those that run\nhint: {IN_FULL}");
     }
     Ok(())
-}
-
-/// The first key that sounds as if its text were secret.
-fn password_in(values: &Value) -> Option<&str> {
-    values.as_object()?.iter().find_map(|(key, value)| {
-        let sounds_secret = ["password", "token", "apikey", "secretkey"]
-            .iter()
-            .any(|word| key.to_lowercase().ends_with(word));
-        if sounds_secret && value.as_str().is_some_and(|text| !text.is_empty()) {
-            Some(key.as_str())
-        } else {
-            password_in(value)
-        }
-    })
-}
-
-/// An object, unless it has a null: that lasts through other tools' hands only as text.
-fn stored_form(values: Value) -> Option<Value> {
-    let has_any = values.as_object().is_some_and(|fields| !fields.is_empty());
-    has_any
-        .then(|| if holds(&values, &Value::is_null) { yaml::json_to_string(&values).into() } else { values })
 }
 
 fn holds(value: &Value, is_it: &impl Fn(&Value) -> bool) -> bool {

@@ -9,13 +9,14 @@ use serde::Deserialize;
 use serde_json::{Value, json};
 use windlass_api::Package;
 use windlass_chart::Dialect;
-use windlass_client::{Error, ErrorKind, FieldChange, Session, Subject};
+use windlass_client::secrets::{Separated, ValuesEdit};
+use windlass_client::{Beside, Error, ErrorKind, FieldChange, Secrets, Session, Subject};
 use windlass_cluster::Object;
 use windlass_source::index::Wanted;
 
-use super::{Proposal, form, values, version_field};
-use crate::app::Shared;
-use crate::pages::form::{MANAGER, given};
+use super::{Proposal, form, secrets, values, version_field};
+use crate::app::{App, Shared};
+use crate::pages::form::{MANAGER, given, with_secret};
 use crate::pages::read;
 use crate::pages::release::Named;
 use crate::pages::release::actions::Sight;
@@ -36,6 +37,8 @@ pub(crate) struct Fields {
     over: Option<String>,
     version: String,
     values: String,
+    /// The values that are kept in a Secret. Without the field, they stay as they are.
+    secrets: Option<String>,
 }
 
 /// Where a Release's chart comes from.
@@ -89,13 +92,14 @@ pub(crate) async fn page(State(app): Shared, named: Named) -> Result<Page> {
         div.field { "Also takes values from" span.given { @if sources.is_empty() { "Nothing" } @else { (sources) } } }
     };
     let text = values::to_text(&object["spec"]["values"]);
+    let secrets = secrets::editor(&app.session.stored_secrets(object).await?);
     let body = html! {
         (named.still_top("Values"))
         @if let Some(restored) = named.subject.state().deployed().filter(|it| it.request.is_some()).and_then(|it| it.restores) {
             @let effect = html! { p { "The values below are the spec's, which are not running. Changing them ends the rollback." } };
             (callout(Tone::Held, &format!("It is rolled back to revision {restored}"), effect))
         }
-        (form(&format!("{}/values", named.path), &fields, &text, &defaults, running))
+        (form(&format!("{}/values", named.path), &fields, &text, &secrets, &defaults, running))
     };
     Ok(Page::still(named.summary.name, body))
 }
@@ -110,7 +114,7 @@ pub(crate) async fn plan(
     if !fields.has_seen(live) {
         return Ok(fields.conflict(live, &source));
     }
-    let changed = fields.applied_to(live, &source, &app.session).await?;
+    let (changed, separated) = fields.applied_to(live, &source, &app).await?;
     let metadata = json!({"name": live.name(), "namespace": live.namespace()});
     let release = json!({"apiVersion": live["apiVersion"], "kind": live["kind"], "metadata": metadata, "spec": changed["spec"]});
     let (old, new) = (&live["spec"], &changed["spec"]);
@@ -120,7 +124,8 @@ pub(crate) async fn plan(
     ];
     let notes = notes.into_iter().filter_map(|(applies, note)| applies.then_some(note)).collect();
     let path = link(&format!("{}/values", named.path), &[("seen", &named.before_change())]);
-    let plan = Proposal { release: &release, verb: "Apply", path, notes }.plan(&app).await?;
+    let plan =
+        Proposal { release: &release, separated: &separated, verb: "Apply", path, notes }.plan(&app).await?;
     // Beside the plan, this outlasts further typing.
     Ok(Html(html! { input type="hidden" name="over" value=(edition(live)); (plan) }.into_string())
         .into_response())
@@ -144,7 +149,9 @@ pub(crate) async fn apply(
         let write = |object: Value| async move {
             session.actor().replace(address, &object, MANAGER).await.map_err(Error::from)
         };
-        match session.with_requester(fields.applied_to(live, &source, session).await?, write).await {
+        let (changed, separated) = fields.applied_to(live, &source, &app).await?;
+        let write = session.with_requester(changed, write);
+        match with_secret(session, address, live, separated.secret.as_ref(), write).await? {
             Err(error) if error.kind == ErrorKind::Conflict && attempts.next().is_some() => {}
             written => {
                 written?;
@@ -161,11 +168,13 @@ impl Fields {
         *self.over.as_ref().unwrap_or(&self.basis) == edition(live)
     }
 
-    async fn applied_to(&self, live: &Value, source: &Source, session: &Session) -> Result<Value> {
+    async fn applied_to(&self, live: &Value, source: &Source, app: &App) -> Result<(Value, Separated)> {
+        let session = app.session_for(live);
         let dialect = if live["spec"]["helm"] == 3 { Dialect::Helm3 } else { Dialect::Helm4 };
         let (mut object, version) = (live.clone(), given(&self.version));
         let spec = &mut object["spec"];
         set(spec, "values", values::from_text(&self.values, &live["spec"]["values"], dialect)?);
+        secrets::check_has_no_placeholder(&values::read(&self.values, dialect)?)?;
         match spec.get_mut("chart") {
             _ if self.version.trim() == source.version => {}
             Some(chart) => {
@@ -177,7 +186,14 @@ impl Fields {
                 set(spec, "package", json!(offer.package(&Wanted::new(version.as_deref(), None))?));
             }
         }
-        Ok(object)
+        let stored = session.stored_secrets(live).await?;
+        let kept = match &self.secrets {
+            Some(text) => secrets::from_text(text, &stored.values(), dialect)?,
+            None => stored.values(),
+        };
+        let edit = ValuesEdit { stored: live, secrets: &stored, kept: Some(kept) };
+        let separated = session.separate_secrets(&mut object, edit, Beside::default()).await?;
+        Ok((object, separated))
     }
 
     /// What the edit would undo of someone else's change, with the way on.
@@ -190,8 +206,8 @@ impl Fields {
         let fields: Vec<_> = differing
             .map(|(path, theirs, mine)| FieldChange {
                 path: path.into(),
-                before: json!(theirs),
-                after: json!(mine),
+                before: json!(Secrets::mask_credentials(&theirs)),
+                after: json!(Secrets::mask_credentials(mine)),
             })
             .collect();
         let panel: Markup = html! {

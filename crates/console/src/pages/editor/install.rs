@@ -12,15 +12,16 @@ use windlass_api::member_cluster::ClusterRef;
 use windlass_api::release::{Approval, ChartRef, ReleaseSpec};
 use windlass_api::{Chart, MemberCluster, Release};
 use windlass_chart::Dialect;
-use windlass_client::Session;
+use windlass_client::Beside;
 use windlass_client::catalogue::reference;
+use windlass_client::secrets::{Separated, StoredSecrets, ValuesEdit};
 use windlass_cluster::Address;
 use windlass_source::index::Wanted;
 
 use super::{Proposal, form, values, version_field};
-use crate::app::Shared;
+use crate::app::{App, Shared};
 use crate::pages::chart::Choice;
-use crate::pages::form::{address_of, create, given, names, namespace_field, taken};
+use crate::pages::form::{address_of, create, given, names, namespace_field, taken, with_secret};
 use crate::pages::{Heading, path_of, read};
 use crate::reply::{Done, Page, Problem, Refusal, Result};
 use crate::widgets::Field;
@@ -79,7 +80,7 @@ pub(crate) async fn page(
     let (title, path) = (format!("Install {}", spec.name), path_of("catalogue", &chart));
     let body = html! {
         (Heading::new(&title).under(&spec.name, &path, "Install"))
-        (form(&format!("{path}/install"), &fields, "", &defaults, version))
+        (form(&format!("{path}/install"), &fields, "", &html! {}, &defaults, version))
     };
     Ok(Page::still(title, body))
 }
@@ -90,13 +91,13 @@ pub(crate) async fn plan(
     Form(fields): Form<Fields>,
 ) -> Result<Html<String>, Refusal> {
     let chart = read(&app.session, &home, &name).await?;
-    let (address, release) = fields.release(&app.session, &chart).await?;
+    let (address, release, separated) = fields.release(&app, &chart).await?;
     if app.session.actor().get(&address).await?.is_some() {
         return Err(taken(&address).into());
     }
     let path = format!("{}/install", path_of("catalogue", &chart));
     Ok(Html(
-        Proposal { release: &release, verb: "Install", path, notes: Vec::new() }
+        Proposal { release: &release, separated: &separated, verb: "Install", path, notes: Vec::new() }
             .plan(&app)
             .await?
             .into_string(),
@@ -108,14 +109,16 @@ pub(crate) async fn apply(
     Path((home, name)): ChartPath,
     Form(fields): Form<Fields>,
 ) -> Result<Done, Refusal> {
-    let (address, release) = fields.release(&app.session, &read(&app.session, &home, &name).await?).await?;
-    create(&app.session, &address, release).await?;
+    let (address, release, separated) =
+        fields.release(&app, &read(&app.session, &home, &name).await?).await?;
+    let write = create(&app.session, &address, release);
+    with_secret(&app.session, &address, &Value::Null, separated.secret.as_ref(), write).await??;
     let Address { namespace, name, .. } = address;
     Ok(Done { notice: format!("Installing {name}."), next: format!("/releases/{namespace}/{name}") })
 }
 
 impl Fields {
-    async fn release(&self, session: &Session, chart: &Chart) -> Result<(Address, Value)> {
+    async fn release(&self, app: &App, chart: &Chart) -> Result<(Address, Value, Separated)> {
         let address = address_of::<Release>(self.namespace.trim(), self.name.trim())?;
         let (home, version) = (chart.namespace().unwrap_or_default(), given(&self.version));
         let mut spec = ReleaseSpec {
@@ -139,11 +142,15 @@ impl Fields {
             }
             None => {
                 spec.package =
-                    session.offer(&home, &name).await?.package(&Wanted::new(version.as_deref(), None))?;
+                    app.session.offer(&home, &name).await?.package(&Wanted::new(version.as_deref(), None))?;
             }
         }
         let mut release = Release::new(&address.name, spec);
         release.metadata.namespace = Some(address.namespace.clone());
-        Ok((address, json!(release)))
+        let mut release = json!(release);
+        let edit = ValuesEdit { stored: &Value::Null, secrets: &StoredSecrets::None, kept: None };
+        let separated =
+            app.session_for(&release).separate_secrets(&mut release, edit, Beside::default()).await?;
+        Ok((address, release, separated))
     }
 }

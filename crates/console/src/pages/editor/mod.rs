@@ -4,6 +4,7 @@
 
 pub(super) mod change;
 pub(super) mod install;
+mod secrets;
 mod values;
 
 use std::sync::Arc;
@@ -11,6 +12,7 @@ use std::sync::Arc;
 use maud::{Markup, html};
 use serde_json::Value;
 use windlass_api::chart::ChartVersion;
+use windlass_client::secrets::Separated;
 use windlass_client::{Beside, Error, ErrorKind, Prospect, ReleasePlan, Session};
 use windlass_cluster::Object;
 
@@ -19,13 +21,22 @@ use crate::leaflet::Leaflet;
 use crate::reply::{Problem, Result};
 use crate::widgets::{Field, Tone, callout, card, changes, sentence, yaml};
 
+const MOVED: &str = "secret values are stored in a Secret, and not in the Release";
+
 fn version_field<'a>(value: &'a str, versions: &[ChartVersion]) -> Field<'a> {
     let (default, suggestions) = (Some("The newest"), versions.iter().map(|it| it.version.clone()).collect());
     Field { label: "Version or range", name: "version", value, default, suggestions, ..Field::default() }
 }
 
 /// Sending it shows the plan, at `path/plan`. The plan has the button that sends it to `path`.
-fn form(path: &str, fields: &Markup, values: &str, defaults: &Result<Arc<Leaflet>>, version: &str) -> Markup {
+fn form(
+    path: &str,
+    fields: &Markup,
+    values: &str,
+    secrets: &Markup,
+    defaults: &Result<Arc<Leaflet>>,
+    version: &str,
+) -> Markup {
     let editor = html! {
         // A parser drops the first line break.
         textarea name="values" aria-label="Values, as YAML" spellcheck="false" autocapitalize="off"
@@ -43,6 +54,7 @@ fn form(path: &str, fields: &Markup, values: &str, defaults: &Result<Arc<Leaflet
                 (card("Your values", html! { span.faint { "YAML" } }, editor))
                 (card("Defaults", html! { span.faint { (version) } }, defaults))
             }
+            (secrets)
             div.line {
                 button.primary { "Show the plan" }
                 span.faint { "Nothing is stored until you have seen it." }
@@ -56,6 +68,8 @@ fn form(path: &str, fields: &Markup, values: &str, defaults: &Result<Arc<Leaflet
 /// A Release that could be stored.
 struct Proposal<'a> {
     release: &'a Value,
+    /// What it needs, now that its secrets are out of it.
+    separated: &'a Separated,
     /// On the button that stores it.
     verb: &'a str,
     /// Where that button sends the form.
@@ -68,9 +82,11 @@ impl Proposal<'_> {
     /// What storing it would do, over the button that does it.
     async fn plan(self, app: &App) -> Result<Markup> {
         let session = app.session_for(self.release);
-        match session.plan(self.release, Beside::default()).await.map(|plan| plan.release) {
+        let beside = Beside { objects: self.separated.secret.as_slice(), upload: None };
+        let moved = self.separated.secret.as_ref().map(|_| self.separated.note.unwrap_or(MOVED));
+        match session.plan(self.release, beside).await.map(|plan| plan.release) {
             Ok(Some(mut plan)) => {
-                plan.preview.warnings.extend(self.notes.into_iter().map(String::from));
+                plan.preview.warnings.extend(self.notes.into_iter().chain(moved).map(String::from));
                 Ok(panel(&plan, &html! { button.primary.end formaction=(self.path) { (self.verb) } }))
             }
             Ok(None) => Err(Problem::invalid("It is no release")),

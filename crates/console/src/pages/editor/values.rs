@@ -26,12 +26,16 @@ pub(super) fn from_text(text: &str, old: &Value, dialect: Dialect) -> Result<Val
     if text.trim().is_empty() {
         return Ok(Value::Null);
     }
-    let read = UserValues::from_yaml(&text, dialect);
-    let object = read
-        .map_err(|error| Problem::invalid("The values cannot be read").cause(error.to_string()))?
-        .to_json();
+    let object = read(&text, dialect)?;
     let holds_all = !old.is_string() && !has_null(&object) && words(&text) == words(&to_text(&object));
     Ok(if holds_all { object } else { Value::String(text) })
+}
+
+pub(super) fn read(text: &str, dialect: Dialect) -> Result<Value> {
+    let values = UserValues::from_yaml(text, dialect);
+    Ok(values
+        .map_err(|error| Problem::invalid("The values cannot be read").cause(error.to_string()))?
+        .to_json())
 }
 
 /// What a text says, apart from order, quoting and layout. Comments, anchors and a number's spelling count.

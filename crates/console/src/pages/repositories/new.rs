@@ -4,7 +4,7 @@ use axum::Form;
 use axum::extract::State;
 use maud::html;
 use serde::Deserialize;
-use serde_json::json;
+use serde_json::{Value, json};
 use windlass_api::repository::{RepositorySpec, SecretRef};
 use windlass_api::{Duration, Repository};
 use windlass_source::Location;
@@ -12,7 +12,7 @@ use windlass_source::Location;
 use super::{PATH, TITLE};
 use crate::app::Shared;
 use crate::pages::Heading;
-use crate::pages::form::{address_of, create, given, namespace_field};
+use crate::pages::form::{address_of, create, given, namespace_field, with_secret};
 use crate::reply::{Done, Page, Problem, Refusal};
 use crate::widgets::Field;
 
@@ -59,7 +59,11 @@ pub(crate) async fn add(State(app): Shared, Form(fields): Form<Fields>) -> Resul
         interval.map_err(|error| Problem::invalid("The interval cannot be read").cause(error.to_string()))?;
     let secret_ref = given(&fields.secret).map(|name| SecretRef { name });
     let spec = RepositorySpec { url, interval, secret_ref, ..RepositorySpec::default() };
-    create(&app.session, &address, json!(Repository::new(&address.name, spec))).await?;
+    let mut repository = json!(Repository::new(&address.name, spec));
+    let session = app.session.in_namespace(&address.namespace);
+    let secret = session.separate_login(&mut repository, &Value::Null).await?;
+    with_secret(&session, &address, &Value::Null, secret.as_ref(), create(&session, &address, repository))
+        .await??;
     Ok(Done {
         notice: format!("Added {}.", address.name),
         next: format!("{PATH}/{}/{}", address.namespace, address.name),

@@ -140,7 +140,7 @@ fn repository_url(url: &Field) -> Result<String, Remark> {
         return Err(url.remark("it must start with https://, http://, oci:// or s3://"));
     }
     if rest.split('/').next().is_some_and(|authority| authority.contains('@')) {
-        url.warn("it holds a login, and so does the output: move that to a Secret, and name it in secretRef");
+        url.warn("it holds a login, and so does the output: keep that out of Git");
     }
     Ok(text.to_owned())
 }

@@ -7,6 +7,7 @@ mod guide;
 mod mistakes;
 mod releases;
 mod rights;
+mod secrets;
 mod shell;
 mod terminal;
 

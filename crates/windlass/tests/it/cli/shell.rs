@@ -14,7 +14,7 @@ use windlass_template::yaml;
 use crate::harness::{Lab, program, succeed};
 
 /// What differs from run to run, and what stands for it.
-static VARYING: LazyLock<[(Regex, &str); 11]> = LazyLock::new(|| {
+static VARYING: LazyLock<[(Regex, &str); 12]> = LazyLock::new(|| {
     [
         // Which steps of the work are seen depends on when they are looked at.
         (r"(?m)^\[ *\d+s\] .*\n", ""),
@@ -25,6 +25,7 @@ static VARYING: LazyLock<[(Regex, &str); 11]> = LazyLock::new(|| {
         (r"-[b-df-hj-np-tv-z2-9]{6,10}-[b-df-hj-np-tv-z2-9]{5}\b", "-[pod]"),
         (r"\b[0-9a-f]{24,}\b", "[digest]"),
         (r"-[0-9a-f]{8} pushed", "-[content] pushed"),
+        (r"-secret-values-[0-9a-f]{8}", "-secret-values-[random]"),
         (r"127\.0\.0\.1:\d+", "[server]"),
         (r"127-0-0-1-[0-9a-f]{6}", "[repository]"),
         (r"(UPDATED|STARTED|WHEN) {3,}", "$1   "),

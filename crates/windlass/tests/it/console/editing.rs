@@ -1,7 +1,10 @@
 //! Installing and editing lose nothing, and show no secret.
 
+use base64::Engine;
+use base64::prelude::BASE64_STANDARD;
 use serde_json::json;
 use windlass_api::annotations::{ROLLBACK, SUSPEND};
+use windlass_cluster::Object;
 use windlass_sandbox::tools;
 
 use super::{FILES, Ui, greeter};
@@ -144,4 +147,48 @@ async fn nothing_is_done_to_a_release_that_has_moved_on_from_what_was_shown() {
     assert!(
         release["metadata"]["deletionTimestamp"].is_null() && release["spec"]["values"]["greeting"] == "Two"
     );
+}
+
+#[tokio::test]
+async fn the_forms_keep_secrets_out_of_releases_and_repositories() {
+    const SECRET: &str = "{apiVersion: v1, kind: Secret, metadata: {name: db}, \
+                          stringData: {all: '{{ .Values.login }} {{ .Values.token }}'}}";
+    let lab = Lab::start().await;
+    lab.publish("greeter", "1.0.0", &[FILES[0], ("templates/secret.yaml", SECRET)]).await;
+    lab.wait("Repository", "charts", |it| it["status"]["catalogue"]["listed"] == true).await;
+    let ui = Ui::of(&lab).await;
+    let install = format!("/catalogue/{}/{}/install", lab.namespace, lab.list("Chart", "").await[0].name());
+    let path = format!("/releases/{}/web/values", lab.namespace);
+    let rendered = async || {
+        lab.ready("Release", "web").await;
+        String::from_utf8(BASE64_STANDARD.decode(lab.get("Secret", "db").await.text("/data/all")).unwrap())
+            .unwrap()
+    };
+
+    let typed = "# Why.\ngreeting: Hi\nlogin: MARK-1\ntoken: MARK-2\n";
+    let form = [("name", "web"), ("namespace", &lab.namespace), ("version", "1.0.0"), ("values", typed)];
+    let plan = ui.post(&format!("{install}/plan"), &form).await;
+    plan.assert_says(200, "stored in a Secret");
+    ui.post(&install, &form).await.assert_says(200, "Installing");
+    assert_eq!(rendered().await, "MARK-1 MARK-2");
+    assert_eq!(lab.get("Release", "web").await["spec"]["values"], "# Why.\ngreeting: Hi\n");
+
+    let editor = ui.get(&path).await;
+    editor.assert_says(200, "login: stored(/login)");
+    let secrets = ("secrets", "login: stored(/login)\ntoken: MARK-3\n");
+    let form = [("basis", editor.field("basis")), ("version", "1.0.0"), ("values", "greeting: Ho"), secrets];
+    ui.plan_and_apply(&path, &form).await.assert_says(200, "Applied");
+    assert_eq!(rendered().await, "MARK-1 MARK-3");
+
+    let url = lab.charts().await.url().replace("://", "://ada:MARK-4@");
+    let form = [("name", "private"), ("namespace", &lab.namespace), ("url", &url)];
+    ui.post("/repositories/new", &form).await.assert_says(200, "Added");
+    ui.post("/repositories/new", &form).await.assert_says(409, "exists");
+
+    let stored = [lab.get("Release", "web").await, lab.ready("Repository", "private").await];
+    let shown = json!([plan.text, editor.text, stored]).to_string();
+    assert!(!shown.contains("MARK"), "{shown}");
+    let made = lab.list("Secret", "windlass.dev/purpose").await;
+    let owners: Vec<_> = made.iter().map(|secret| secret.text("/metadata/ownerReferences/0/name")).collect();
+    assert_eq!(owners, ["private", "web"]);
 }

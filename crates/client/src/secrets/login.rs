@@ -1,0 +1,77 @@
+//! Moving the login in a Repository's URL to a Secret.
+
+use base64::Engine;
+use base64::prelude::BASE64_STANDARD;
+use k8s_openapi::api::core::v1::Secret;
+use serde_json::{Value, json};
+use windlass_api::Repository;
+use windlass_cluster::{Object, Resource};
+use windlass_source::Location;
+
+use super::{LOGIN, edit_last_applied, generated_names, new_metadata, printed_metadata};
+use crate::{Error, Session};
+
+/// A repository's URL without its user and password.
+pub fn without_login(url: &str) -> Result<String, Error> {
+    Ok(Location::take_login(url)?.map_or_else(|| url.to_owned(), |login| login.url))
+}
+
+/// Moves the login in a Repository's URL to the Secret `NAME-login`, which it returns.
+pub fn separate_login(repository: &mut Value) -> Result<Option<Value>, Error> {
+    let Some(data) = take_login(repository)? else { return Ok(None) };
+    let metadata = printed_metadata(repository, LOGIN);
+    Ok(Some(refer_to(repository, &metadata, &data)))
+}
+
+impl Session {
+    /// Moves the login in a Repository's URL to a Secret, which it returns unless the `stored` Repository has that
+    /// login already. `stored` is null for a new Repository.
+    pub async fn separate_login(
+        &self,
+        repository: &mut Value,
+        stored: &Value,
+    ) -> Result<Option<Value>, Error> {
+        let earlier = generated_names(stored).next();
+        let is_replaced = earlier.is_some() && Location::take_login(repository.text("/spec/url"))?.is_some();
+        if is_replaced {
+            repository["spec"]["secretRef"].take();
+        }
+        let Some(data) = take_login(repository)? else { return Ok(None) };
+        let url = repository["spec"]["url"].clone();
+        edit_last_applied(repository, stored, |spec| spec["url"] = url);
+        let address = Resource::of::<Repository>().at(self.namespace_of(repository), repository.name());
+        if let Some(name) = earlier {
+            let secret = self.get(&Resource::of::<Secret>().at(&address.namespace, name)).await?;
+            if secret.is_some_and(|secret| secret["data"] == data) {
+                repository["spec"]["secretRef"] = json!({"name": name});
+                return Ok(None);
+            }
+        }
+        Ok(Some(refer_to(repository, &new_metadata(&address, LOGIN)?, &data)))
+    }
+}
+
+/// Takes the login out of the URL, as the data of a Secret.
+fn take_login(repository: &mut Value) -> Result<Option<Value>, Error> {
+    let Some(login) = Location::take_login(repository.text("/spec/url"))? else { return Ok(None) };
+    if !repository["spec"]["secretRef"].is_null() {
+        let name = repository.text("/spec/secretRef/name");
+        let error =
+            Error::invalid(format!("the repository has a login both in its URL and in the Secret {name}"));
+        return Err(error.hint("leave the login out of the URL"));
+    }
+    if login.user.is_empty() || login.password.is_empty() {
+        let error = Error::invalid("the login in the repository's URL lacks a user or a password");
+        return Err(
+            error.hint("give both, or put a token in a Secret and name that in the Repository's secretRef")
+        );
+    }
+    repository["spec"]["url"] = json!(login.url);
+    let [username, password] = [login.user, login.password].map(|text| BASE64_STANDARD.encode(text));
+    Ok(Some(json!({"username": username, "password": password})))
+}
+
+fn refer_to(repository: &mut Value, metadata: &Value, data: &Value) -> Value {
+    repository["spec"]["secretRef"] = json!({"name": metadata["name"]});
+    json!({"apiVersion": "v1", "kind": "Secret", "metadata": metadata, "data": data})
+}
