@@ -80,7 +80,13 @@ impl Site {
 pub(crate) async fn objects_in(record: &Arc<Record>, secrets: &mut Secrets) -> Result<Vec<Value>, Fault> {
     record.marks.iter().flat_map(|marks| &marks.secrets).for_each(|secret| secrets.add(secret));
     let record = Arc::clone(record);
-    let (objects, hooks) = off_thread(move || (record.objects(), record.hook_objects())).await;
-    objects.iter().chain(&hooks).flatten().for_each(|object| secrets.add_object(object));
+    let (objects, learnt) = off_thread(move || {
+        let objects = record.objects();
+        let mut learnt = Secrets::default();
+        learnt.add_revision(&record.config, objects.iter().chain(&record.hook_objects()).flatten());
+        (objects, learnt)
+    })
+    .await;
+    secrets.merge(&learnt);
     objects
 }

@@ -8,6 +8,7 @@ mod mistakes;
 mod pruning;
 mod releases;
 mod rights;
+mod secrets;
 mod shell;
 mod terminal;
 
