@@ -75,7 +75,8 @@ impl Remote {
                 || credentials.for_registry(home.authority()).filter(|_| location.is_registry()).cloned();
             credentials.login.clone().or_else(in_docker_config).or_else(|| home.login())
         };
-        let trust = Trust { any_certificate: spec.insecure_skip_tls_verify, any_host: spec.pass_credentials };
+        let trust =
+            Trust { any_certificate: spec.insecure_skip_tls_verify, pass_credentials: spec.pass_credentials };
         let web = Web::new(home.clone(), &credentials.tls, trust)?;
         Ok(Self {
             location,

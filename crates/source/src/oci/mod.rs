@@ -142,7 +142,8 @@ impl<'a> Registry<'a> {
     }
 
     fn login(&self) -> Option<&Login> {
-        let allowed = self.login.as_ref().filter(|(_, origin)| self.web.may_share(origin, &self.host));
+        let allowed =
+            self.login.as_ref().filter(|(_, origin)| self.web.may_share(origin, &self.host, &self.host));
         allowed.map(|(login, _)| login)
     }
 
@@ -153,7 +154,11 @@ impl<'a> Registry<'a> {
     }
 
     async fn get(&self, location: Location, scope: &str) -> Result<Answer, Fault> {
-        let request = |login| Request::get(location.clone(), login).header(ACCEPT, Some(ACCEPTED));
+        // The link to a next page is the registry's own choice, as a redirect is.
+        let request = |login| {
+            let request = Request { named: self.host.clone(), ..Request::get(location.clone(), login) };
+            request.header(ACCEPT, Some(ACCEPTED))
+        };
         let token = self.tokens.lock().get(scope).cloned();
         let given = self.login.as_ref().map(|(login, origin)| (login, origin));
         let answer =

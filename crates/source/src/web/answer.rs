@@ -24,6 +24,7 @@ pub(super) enum Offered {
     Nothing,
     Credentials,
     Withheld,
+    WithheldFromRedirect,
 }
 
 impl Answer {
@@ -48,6 +49,11 @@ impl Answer {
                 Reason::Unauthorized,
                 ": the credentials were withheld, since its scheme, host or port is not the repository's; \
                  set passCredentials to send them",
+            ),
+            (401 | 403, Offered::WithheldFromRedirect) => (
+                Reason::Unauthorized,
+                ": the credentials were withheld, since they never follow a redirect to another scheme, host or \
+                 port; name that address in the repository's URL or its index",
             ),
             (404 | 410, _) => (Reason::NotServed, ""),
             _ => (Reason::Unreachable, ""),

@@ -48,7 +48,8 @@ pub(crate) struct Web {
 #[derive(Clone, Copy, Default)]
 pub(crate) struct Trust {
     pub(crate) any_certificate: bool,
-    pub(crate) any_host: bool,
+    /// Whether credentials also go to the origin of a chart's URL.
+    pub(crate) pass_credentials: bool,
 }
 
 /// What `reqwest` fixes for each client, and we choose for each request.
@@ -62,6 +63,8 @@ struct Route {
 pub(crate) struct Request<'a> {
     pub(crate) method: Method,
     pub(crate) location: Location,
+    /// The address that the repository or its index gave. Unlike `location`, a redirect does not change it.
+    pub(crate) named: Location,
     pub(crate) headers: HeaderMap,
     pub(crate) body: Bytes,
     /// A login, and the origin that it is for.
@@ -70,7 +73,8 @@ pub(crate) struct Request<'a> {
 
 impl<'a> Request<'a> {
     pub(crate) fn get(location: Location, login: Option<(&'a Login, &'a Location)>) -> Self {
-        Self { method: Method::GET, location, headers: HeaderMap::new(), body: Bytes::new(), login }
+        let named = location.clone();
+        Self { method: Method::GET, location, named, headers: HeaderMap::new(), body: Bytes::new(), login }
     }
 
     /// Adds a header, unless it is absent or is not fit to send.
@@ -94,15 +98,17 @@ impl Web {
         Ok(Self { home, trust, authorities, identity, clients: Mutex::default() })
     }
 
-    /// Whether what is meant for `origin` may go to `location`.
-    pub(crate) fn may_share(&self, origin: &Location, location: &Location) -> bool {
-        self.trust.any_host || origin.same_origin(location)
+    /// Whether what is meant for `origin` may go to `location`, in a request that set out for `named`.
+    pub(crate) fn may_share(&self, origin: &Location, named: &Location, location: &Location) -> bool {
+        let is_named = named.same_origin(location) || adds_tls(named, location);
+        origin.same_origin(location) || (self.trust.pass_credentials && is_named)
     }
 
     /// Sends a request and follows its redirects. Any status is an answer.
     pub(crate) async fn send(&self, mut request: Request<'_>) -> Result<Answer, Fault> {
         for _ in 0..=MAX_REDIRECTS {
-            let answer = self.send_once(&request).await?;
+            // The box keeps the futures of all who download small.
+            let answer = Box::pin(self.send_once(&request)).await?;
             let moved = matches!(answer.status(), 301 | 302 | 303 | 307 | 308);
             let Some(link) = answer.header(LOCATION).filter(|_| moved) else { return Ok(answer) };
             let from = request.location;
@@ -123,14 +129,16 @@ impl Web {
             return Err(Fault::lasting(Reason::InvalidUrl, format!("{location}: {}", address::REFUSAL)));
         }
         let written = location.login();
-        let given = request.login.filter(|(_, origin)| self.may_share(origin, location));
+        let named = &request.named;
+        let given = request.login.filter(|(_, origin)| self.may_share(origin, named, location));
         let login = given.map(|(login, _)| login).or(written.as_ref());
-        let shows_certificate = self.identity.is_some() && self.may_share(&self.home, location);
+        let shows_certificate = self.identity.is_some() && self.may_share(&self.home, named, location);
         let offered = match login {
             Some(_) => Offered::Credentials,
             None if shows_certificate => Offered::Credentials,
-            None if request.login.is_some() || self.identity.is_some() => Offered::Withheld,
-            None => Offered::Nothing,
+            None if request.login.is_none() && self.identity.is_none() => Offered::Nothing,
+            None if named.same_origin(location) => Offered::Withheld,
+            None => Offered::WithheldFromRedirect,
         };
         let mut headers = request.headers.clone();
         for (name, value) in login.map(|login| proof(login, request, &mut url)).unwrap_or_default() {
@@ -176,6 +184,13 @@ impl Web {
     }
 }
 
+/// Whether `to` is the same host as `from`, on the usual port for HTTPS in place of that for HTTP.
+fn adds_tls(from: &Location, to: &Location) -> bool {
+    let [from, to] = [from, to].map(Location::to_url);
+    (from.scheme(), from.port(), to.scheme(), to.port()) == ("http", None, "https", None)
+        && from.host() == to.host()
+}
+
 /// The headers that present a login. Signing may respell `url`.
 fn proof(login: &Login, request: &Request<'_>, url: &mut url::Url) -> Vec<(&'static str, String)> {
     match login {
@@ -185,6 +200,30 @@ fn proof(login: &Login, request: &Request<'_>, url: &mut url::Url) -> Vec<(&'sta
         Login::Bearer(token) => vec![("authorization", format!("Bearer {token}"))],
         Login::S3 { keys, region } => {
             sigv4::sign(keys, region, (request.method.as_str(), url, &request.body), jiff::Timestamp::now())
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn passed_credentials_follow_a_redirect_only_within_the_charts_host() {
+        let at = |url| Location::parse(url).unwrap();
+        let home = at("https://index.test");
+        let trust = Trust { pass_credentials: true, ..Trust::default() };
+        let web = Web::new(home.clone(), &Tls::default(), trust).unwrap();
+
+        for (chart, redirect, is_shared) in [
+            ("https://charts.test/a", "https://charts.test/b", true),
+            ("https://charts.test/a", "https://index.test/b", true),
+            ("http://charts.test/a", "https://charts.test/a", true),
+            ("https://charts.test/a", "http://charts.test/a", false),
+            ("http://charts.test/a", "https://charts.test:8443/a", false),
+            ("http://charts.test/a", "https://cdn.charts.test/a", false),
+        ] {
+            assert_eq!(web.may_share(&home, &at(chart), &at(redirect)), is_shared, "{chart} to {redirect}");
         }
     }
 }

@@ -85,26 +85,73 @@ async fn each_kind_of_login_opens_a_private_repository() {
 }
 
 #[tokio::test]
-async fn credentials_follow_a_link_or_a_redirect_to_another_origin_only_when_allowed() {
+async fn credentials_follow_a_link_to_another_origin_only_when_allowed() {
     let other = private(BASIC, simple_site());
-    let (link, moved) = (format!("{}/1.0.0.tgz", other.url()), format!("{}/2.0.0.tgz", other.url()));
-    let index = site(&[("1.0.0", &link), ("2.0.0", "moved")]);
-    let home = private(BASIC, move |request| match request.path.as_str() {
-        "/moved" => WebResponse::status(302).header("location", &moved),
-        _ => index(request),
-    });
+    let home = private(BASIC, site(&[("1.0.0", &format!("{}/1.0.0.tgz", other.url()))]));
 
-    for version in ["1.0.0", "2.0.0"] {
-        let fault = download(&remote(json!({"url": home.url()}), LOGIN), "web", version).await.unwrap_err();
-        assert!(fault.message.contains("withheld") && fault.message.contains("passCredentials"), "{fault}");
-    }
-    assert_eq!(other.requests().len(), 2);
-    assert!(other.requests().iter().all(|request| !format!("{request:?}").contains("authorization")));
+    let fault = download(&remote(json!({"url": home.url()}), LOGIN), "web", "1.0.0").await.unwrap_err();
 
+    assert!(fault.message.contains("withheld") && fault.message.contains("passCredentials"), "{fault}");
+    assert_eq!(authorizations(&other), [None]);
     let trusting = remote(json!({"url": home.url(), "passCredentials": true}), LOGIN);
-    for version in ["1.0.0", "2.0.0"] {
-        assert_eq!(download(&trusting, "web", version).await.unwrap(), archive("web", version));
+    assert_eq!(download(&trusting, "web", "1.0.0").await.unwrap(), archive("web", "1.0.0"));
+}
+
+fn authorizations(server: &WebServer) -> Vec<Option<String>> {
+    server.requests().iter().map(|request| request.header("authorization").map(String::from)).collect()
+}
+
+/// Redirects what is under `/away` to another server, and what is under `/near` to itself.
+fn redirecting(
+    other: &WebServer,
+    site: impl Fn(&WebRequest) -> WebResponse + Send + Sync + 'static,
+) -> impl Fn(&WebRequest) -> WebResponse + Send + Sync + 'static {
+    let other = other.url();
+    move |request| match (request.path.strip_prefix("/away"), request.path.strip_prefix("/near")) {
+        (Some(path), _) => WebResponse::status(302).header("location", format!("{other}{path}")),
+        (_, Some(path)) => WebResponse::status(302).header("location", path),
+        _ => site(request),
     }
+}
+
+#[tokio::test]
+async fn credentials_never_follow_a_redirect_to_another_origin() {
+    let stranger = private(BASIC, simple_site());
+    let charts = private(BASIC, redirecting(&stranger, simple_site()));
+    let [away, near] = ["away/2.0.0.tgz", "near/3.0.0.tgz"].map(|path| format!("{}/{path}", charts.url()));
+    let index = site(&[("1.0.0", "away/1.0.0.tgz"), ("2.0.0", &away), ("3.0.0", &near)]);
+    let home = private(BASIC, redirecting(&stranger, index));
+    let trusting = |url: String| remote(json!({"url": url, "passCredentials": true}), LOGIN);
+    let repository = trusting(format!("{}/", home.url()));
+
+    for fault in [
+        sync(&trusting(format!("{}/away", home.url()))).await.unwrap_err(),
+        download(&remote(json!({"url": home.url()}), LOGIN), "web", "1.0.0").await.unwrap_err(),
+        download(&repository, "web", "1.0.0").await.unwrap_err(),
+        download(&repository, "web", "2.0.0").await.unwrap_err(),
+    ] {
+        assert!(fault.message.contains("never follow a redirect"), "{fault}");
+    }
+
+    assert_eq!(authorizations(&stranger), [None, None, None, None]);
+    assert_eq!(download(&repository, "web", "3.0.0").await.unwrap(), archive("web", "3.0.0"));
+}
+
+#[tokio::test]
+async fn a_passed_client_certificate_does_not_follow_a_redirect() {
+    let authority = Authority::new().unwrap();
+    let other = WebServer::start_tls(&authority, true, simple_site()).unwrap();
+    let index = site(&[("1.0.0", "away/1.0.0.tgz"), ("2.0.0", &format!("{}/2.0.0.tgz", other.url()))]);
+    let home = WebServer::start_tls(&authority, true, redirecting(&other, index)).unwrap();
+    let pem = authority.pem();
+    let client = authority.client("ada").unwrap();
+    let secret = [("ca.crt", pem.as_str()), ("tls.crt", &client.pem), ("tls.key", &client.key_pem)];
+    let trusting = remote(json!({"url": home.url(), "passCredentials": true}), &secret);
+
+    download(&trusting, "web", "1.0.0").await.unwrap_err();
+
+    assert!(other.requests().is_empty());
+    download(&trusting, "web", "2.0.0").await.unwrap();
 }
 
 #[tokio::test]
