@@ -29,9 +29,7 @@ impl Target {
             Some(path) => {
                 async { Config::from_custom_kubeconfig(Kubeconfig::read_from(path)?, &options).await }.await
             }
-            None if self.context.is_none() && is_in_pod() => {
-                return Config::incluster().context("cannot read the pod's service account");
-            }
+            None if self.may_use_pod_account() && !has_current_context() => return pod_account(),
             None => Config::from_kubeconfig(&options).await,
         };
         let mut config = config.map_err(|error| self.explain(&error))?;
@@ -39,6 +37,15 @@ impl Target {
             config.proxy_url = None;
         }
         Ok(config)
+    }
+
+    /// As [`config`](Self::config), in the order of operator-sdk: a pod's account comes before `~/.kube/config`.
+    pub(super) async fn operator_sdk_config(&self) -> anyhow::Result<Config> {
+        if self.may_use_pod_account() { pod_account() } else { self.config().await }
+    }
+
+    fn may_use_pod_account(&self) -> bool {
+        self.kubeconfig.is_none() && self.context.is_none() && is_in_pod()
     }
 
     fn explain(&self, error: &KubeconfigError) -> anyhow::Error {
@@ -60,6 +67,21 @@ impl Target {
 
     pub(super) async fn connect(&self) -> anyhow::Result<Cluster> {
         Cluster::connect(self.config().await?).context("cannot use the kubeconfig")
+    }
+}
+
+fn pod_account() -> anyhow::Result<Config> {
+    Config::incluster().context("cannot read the pod's service account")
+}
+
+/// Whether the default kubeconfig chooses a cluster. One that cannot be read counts, so that its error is shown and
+/// the command does not go to another cluster.
+fn has_current_context() -> bool {
+    match Kubeconfig::read() {
+        Ok(kubeconfig) => kubeconfig.current_context.is_some_and(|name| !name.is_empty()),
+        Err(KubeconfigError::FindPath) => false,
+        Err(KubeconfigError::ReadConfig(_, path)) => path.exists(),
+        Err(_) => true,
     }
 }
 

@@ -4,6 +4,7 @@
 mod applying;
 mod deploying;
 mod guide;
+mod in_pod;
 mod mistakes;
 mod releases;
 mod rights;
