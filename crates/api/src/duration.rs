@@ -85,7 +85,7 @@ impl JsonSchema for Duration {
         "Duration".into()
     }
 
-    /// Admits only what parses: one resource that could not be read would stop the watch of all.
+    /// Admits only what parses, so that a mistake is refused when it is made.
     fn json_schema(_: &mut SchemaGenerator) -> Schema {
         json_schema!({"type": "string", "maxLength": 32, "pattern": r"^([0-9]+(\.[0-9]+)?(ms|s|m|h))+$"})
     }
