@@ -1,7 +1,8 @@
-//! The admission policies that record and guard a resource's identity, with no webhook to run.
+//! The admission policies that record and guard a resource's identity and its approvals, with no webhook to run.
 //!
 //! The guard decides; the recorder only saves people from writing the annotations themselves.
 
+use serde::Serialize;
 use serde_json::{Value, json};
 
 use crate::GROUP;
@@ -14,6 +15,19 @@ pub const RECORDER: &str = "windlass-requester";
 /// The guard refuses whatever carries this annotation, which lets a dry run prove that it is in force.
 pub const PROBE: &str = "windlass.dev/guard-probe";
 
+/// Asks the operator to delete retained data.
+const PRUNE: &str = "windlass.dev/prune";
+
+/// The resources that have `spec.approval`.
+const APPROVABLE: [&str; 2] = ["releases", "servicegroups"];
+/// Who deletes for the namespace controller and the garbage collector. The last is both of them, where controllers
+/// have no accounts of their own. The removal of a CRD does not pass through admission.
+const CONTROLLERS: [&str; 3] = [
+    "system:serviceaccount:kube-system:namespace-controller",
+    "system:serviceaccount:kube-system:generic-garbage-collector",
+    "system:kube-controller-manager",
+];
+
 /// The resources that act as someone.
 const RESOURCES: [&str; 6] =
     ["chartoperators", "releases", "repositories", "servicegroups", "memberclusters", "clusterupgrades"];
@@ -21,8 +35,7 @@ const RESOURCES: [&str; 6] =
 /// The ValidatingAdmissionPolicy and its binding. Defaults are spelt out, so that the operator can tell
 /// by equality that the live ones are these.
 pub fn guard() -> [Value; 2] {
-    let forbid = |unless: &str, message: &str| json!({"expression": unless, "message": message, "reason": "Forbidden"});
-    let validations = [
+    let mut validations = vec![
         forbid(&format!("!('{PROBE}' in variables.marks)"), "this was a probe of the guard"),
         forbid(
             "!variables.specChanged || variables.account != '' || variables.recorded[0] != '' \
@@ -61,21 +74,10 @@ pub fn guard() -> [Value; 2] {
             "a ChartOperator needs the rights to patch everything in its API group and, unless api.existing is set, \
              to delete CustomResourceDefinitions",
         ),
-        forbid(
-            &format!(
-                "(variables.marks[?'{APPROVE}'].orValue('') in ['', variables.oldMarks[?'{APPROVE}'].orValue('')] \
-                 && (oldObject == null || oldObject.spec.?approval.orValue('') != 'Manual' \
-                 || object.spec.?approval.orValue('') == 'Manual')) \
-                 || authorizer.requestResource.check('approve').allowed()"
-            ),
-            "approving a plan, or turning manual approval off, needs the RBAC verb approve",
-        ),
         // Status says which records to believe, and `*` in a namespace's Role covers it.
         forbid(
             "request.?subResource.orValue('') != 'status' || (variables.account == '' && variables.wasRecorded[0] == '') \
-             || (request.resource.resource != 'chartoperators' \
-                 && authorizer.group(request.resource.group).resource(request.resource.resource)\
-                    .subresource('status').check('patch').allowed()) \
+             || (request.resource.resource != 'chartoperators' && variables.mayWriteAnyStatus) \
              || (variables.account == '' \
                  ? authorizer.group('').resource('users').name(variables.wasRecorded[0]) \
                  : authorizer.group('').resource('serviceaccounts').namespace(variables.accountNamespace)\
@@ -84,7 +86,9 @@ pub fn guard() -> [Value; 2] {
              impersonate the resource's identity",
         ),
     ];
+    validations.extend(approval_validations());
     let mut variables = variables();
+    variables.extend(approval_variables());
     // A ChartOperator that names no namespace uses the account in any, which an empty one stands for.
     variables.push(variable(
         "accountNamespace",
@@ -98,7 +102,7 @@ pub fn guard() -> [Value; 2] {
     ));
     let spec = json!({
         "failurePolicy": "Fail",
-        "matchConstraints": constraints(&["", "/status"]),
+        "matchConstraints": constraints(&[writes(&["", "/status"]), rule(&["DELETE"], &APPROVABLE)]),
         "variables": variables,
         "validations": validations,
     });
@@ -111,6 +115,97 @@ pub fn guard() -> [Value; 2] {
             &json!({"policyName": GUARD, "validationActions": ["Deny"]}),
         ),
     ]
+}
+
+/// Refuses a creation or an update. A deletion has no new object to judge.
+fn forbid(unless: &str, message: &str) -> Value {
+    validation(&format!("request.operation == 'DELETE' || ({unless})"), message)
+}
+
+fn validation(expression: &str, message: &str) -> Value {
+    json!({"expression": expression, "message": message, "reason": "Forbidden"})
+}
+
+/// What needs the verb `approve`: an approval, and each way to do without one.
+fn approval_validations() -> [Value; 5] {
+    let is_not_asked = |annotation: &str| {
+        format!(
+            "variables.marks[?'{annotation}'].orValue('') in ['', variables.oldMarks[?'{annotation}'].orValue('')]"
+        )
+    };
+    let controllers = CONTROLLERS.map(|user| format!("'{user}'")).join(", ");
+    [
+        forbid(
+            &format!(
+                "({} && (!variables.wasManual || variables.isManual)) || variables.mayApprove",
+                is_not_asked(APPROVE)
+            ),
+            "approving a plan, or turning manual approval off, needs the RBAC verb approve",
+        ),
+        forbid(
+            &format!("!variables.isManual || {} || variables.mayApprove", is_not_asked(PRUNE)),
+            "deleting the retained data of a release with approval: Manual needs the RBAC verb approve",
+        ),
+        validation(
+            &format!(
+                "request.operation != 'DELETE' || !variables.isProtected \
+                 || request.userInfo.username in [{controllers}] || variables.mayApprove"
+            ),
+            "deleting a deployed release with approval: Manual needs the RBAC verb approve, even if its objects \
+             are to stay; a GitOps tool that prunes it needs that verb too",
+        ),
+        // The garbage collector deletes a resource whose owners do not exist.
+        forbid(
+            "!variables.isProtected || object.metadata.?ownerReferences.orValue([]).all(owner, \
+               oldObject.metadata.?ownerReferences.orValue([]).exists(known, known.uid == owner.uid \
+                 && known.apiVersion == owner.apiVersion && known.kind == owner.kind && known.name == owner.name)) \
+             || variables.mayApprove",
+            "giving an owner to a deployed release with approval: Manual needs the RBAC verb approve, since it is \
+             deleted with its owner",
+        ),
+        forbid(
+            &format!(
+                "!variables.isProtected || {} || variables.mayWriteAnyStatus || variables.mayApprove",
+                has_deployed("object")
+            ),
+            "marking a release with approval: Manual as never deployed needs the RBAC verb approve",
+        ),
+    ]
+}
+
+fn approval_variables() -> [Value; 5] {
+    [
+        variable("isManual", "object.spec.?approval.orValue('') == 'Manual'"),
+        variable("wasManual", "oldObject != null && oldObject.spec.?approval.orValue('') == 'Manual'"),
+        variable(
+            "isProtected",
+            &format!(
+                "variables.wasManual && !has(oldObject.metadata.deletionTimestamp) && {}",
+                has_deployed("oldObject")
+            ),
+        ),
+        // The request itself names no object if it deletes a collection.
+        variable(
+            "mayApprove",
+            "authorizer.group(request.resource.group).resource(request.resource.resource)
+             .namespace(request.?namespace.orValue(''))
+             .name(oldObject == null ? request.?name.orValue('') : oldObject.metadata.name).check('approve').allowed()",
+        ),
+        variable(
+            "mayWriteAnyStatus",
+            "authorizer.group(request.resource.group).resource(request.resource.resource)
+             .subresource('status').check('patch').allowed()",
+        ),
+    ]
+}
+
+/// Whether a revision has ever succeeded. An inventory with no history means that the release Secrets were deleted.
+fn has_deployed(resource: &str) -> String {
+    format!(
+        "({resource}.?status.?deployed.hasValue() \
+         || {resource}.?status.?history.orValue([]).exists(entry, entry.phase in ['Deployed', 'Superseded']) \
+         || ({resource}.?status.?inventory.hasValue() && !{resource}.?status.?history.hasValue()))"
+    )
 }
 
 /// Whether the refusal of a probe shows that the API server enforces policies, and so a guard that it holds.
@@ -151,7 +246,7 @@ pub fn recorder(version: &str) -> [Value; 2] {
     let spec = json!({
         "failurePolicy": "Fail",
         "reinvocationPolicy": "IfNeeded",
-        "matchConstraints": constraints(&[""]),
+        "matchConstraints": constraints(&[writes(&[""])]),
         "variables": variables,
         "mutations": [{"patchType": "JSONPatch", "jsonPatch": {"expression": patch}}],
     });
@@ -201,20 +296,24 @@ fn variable(name: &str, expression: &str) -> Value {
     json!({"name": name, "expression": expression.lines().map(str::trim).collect::<Vec<_>>().join(" ")})
 }
 
-fn constraints(parts: &[&str]) -> Value {
+fn constraints(rules: &[Value]) -> Value {
+    json!({"matchPolicy": "Equivalent", "namespaceSelector": {}, "objectSelector": {}, "resourceRules": rules})
+}
+
+/// The creations and updates of these parts of every resource that acts as someone.
+fn writes(parts: &[&str]) -> Value {
     let resources: Vec<_> =
         parts.iter().flat_map(|part| RESOURCES.map(|whole| format!("{whole}{part}"))).collect();
+    rule(&["CREATE", "UPDATE"], &resources)
+}
+
+fn rule(operations: &[&str], resources: &[impl Serialize]) -> Value {
     json!({
-        "matchPolicy": "Equivalent",
-        "namespaceSelector": {},
-        "objectSelector": {},
-        "resourceRules": [{
-            "apiGroups": [GROUP],
-            "apiVersions": ["*"],
-            "operations": ["CREATE", "UPDATE"],
-            "resources": resources,
-            "scope": "*",
-        }],
+        "apiGroups": [GROUP],
+        "apiVersions": ["*"],
+        "operations": operations,
+        "resources": resources,
+        "scope": "*",
     })
 }
 
@@ -225,4 +324,20 @@ fn object(version: &str, kind: &str, name: &str, spec: &Value) -> Value {
         "metadata": {"name": name},
         "spec": spec,
     })
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn the_deletion_of_every_kind_with_approval_is_guarded() {
+        let approval = "/spec/versions/0/schema/openAPIV3Schema/properties/spec/properties/approval";
+        let crds = crate::crds();
+
+        let with_approval = crds.iter().filter(|crd| crd.pointer(approval).is_some());
+
+        let plurals: Vec<_> = with_approval.map(|crd| &crd["spec"]["names"]["plural"]).collect();
+        assert_eq!(plurals, APPROVABLE);
+    }
 }

@@ -2,11 +2,11 @@
 
 use std::sync::Arc;
 
-use kube::api::{DynamicObject, ListParams};
+use kube::api::{DeleteParams, DynamicObject, ListParams};
 use serde_json::{Value, json};
 use tokio::sync::OnceCell;
 use windlass_api::Identity;
-use windlass_cluster::{Actor, Address, Cluster, Object, Resource};
+use windlass_cluster::{Actor, Address, ApiError, Cluster, Object, Resource};
 
 use crate::{Error, Kind};
 
@@ -103,6 +103,15 @@ impl Session {
             if params.continue_token.is_none() {
                 return Ok(all);
             }
+        }
+    }
+
+    /// Fails if the API server would refuse to delete a resource, as a dry run shows. One that has gone is no error.
+    pub async fn check_deletion(&self, address: &Address) -> Result<(), Error> {
+        let api = address.resource.api::<DynamicObject>(self.actor.client(), &address.namespace);
+        match api.delete(&address.name, &DeleteParams::background().dry_run()).await.map_err(ApiError::from) {
+            Err(error) if !error.is_not_found() => Err(Error::from(error).within(address)),
+            _ => Ok(()),
         }
     }
 

@@ -39,6 +39,10 @@ impl Delete {
     pub(super) async fn run(self) -> anyhow::Result<()> {
         let session = self.reach.enter().await?;
         let subjects = self.subjects(&session).await?;
+        // Every refusal comes before the first change, so that none leaves the work half done.
+        for subject in &subjects {
+            session.check_deletion(&subject.address).await?;
+        }
         if !self.yes && terminal::is_attended() && !subjects.is_empty() {
             for subject in &subjects {
                 terminal::say(self.consequence(subject));

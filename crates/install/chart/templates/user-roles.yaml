@@ -25,7 +25,7 @@ rules:
 ---
 {{ include "windlass.userRole" (dict "role" "admin" "root" .) }}
 rules:
-  # Approving a held plan, and turning manual approval off.
+  # Approving a held plan, turning manual approval off, and deleting a release that has it or its retained data.
   - apiGroups: [windlass.dev]
     resources: [releases, servicegroups]
     verbs: [approve]

@@ -1,5 +1,6 @@
 //! Releases, from the outside: resources in, objects, records and status out.
 
+mod approval_guard;
 mod bad_input;
 mod borrowing;
 mod chart_operators;
