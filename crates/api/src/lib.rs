@@ -10,6 +10,7 @@ pub mod chart;
 pub mod chart_operator;
 pub mod cluster_upgrade;
 mod condition;
+pub mod decode;
 mod duration;
 mod fault;
 mod identity;

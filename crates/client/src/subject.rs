@@ -6,6 +6,7 @@ use serde::Deserialize;
 use serde::de::DeserializeOwned;
 use serde_json::Value;
 use windlass_api::annotations::{SUSPEND, is_on};
+use windlass_api::decode::{DecodeError, decode, readable_part};
 use windlass_api::member_cluster::ClusterRef;
 use windlass_api::release::{Dependency, DependencyKind, Phase, State};
 use windlass_api::{
@@ -140,14 +141,18 @@ impl Subject {
 
     /// It as one of the resource types.
     pub fn typed<K: DeserializeOwned>(&self) -> Result<K, Error> {
-        // The parser's own message could quote a value.
-        K::deserialize(&self.object).map_err(|_| {
-            let hint = format!(
-                "`kubectl explain {}.spec` describes its fields",
-                self.address.resource.kind.to_lowercase()
-            );
-            Error::invalid(format!("{} has a field of the wrong type, or lacks one", self.address)).hint(hint)
-        })
+        decode(&self.object).map_err(|error| self.undecodable(&error))
+    }
+
+    /// As [`typed`](Self::typed), without the fields that cannot be decoded. It serves only to show the resource.
+    fn readable_part<K: DeserializeOwned>(&self) -> Result<K, Error> {
+        readable_part(&self.object).map_or_else(|| self.typed(), Ok)
+    }
+
+    fn undecodable(&self, error: &DecodeError) -> Error {
+        let kind = self.address.resource.kind.to_lowercase();
+        let hint = format!("correct it; `kubectl explain {kind}.spec` describes its fields");
+        Error::invalid(error.to_string()).within(&self.address).hint(hint)
     }
 
     /// The name and the policy of its release, if it stands for one.
@@ -155,10 +160,10 @@ impl Subject {
         let (usual, namespace) = (Policy::default(), &self.address.namespace);
         Ok(match (self.kind(), self.object.text("/status/releaseName")) {
             (Kind::Release, _) => {
-                Some(self.typed().map(|it| (release::name(&it), release::policy(&it, usual)))?)
+                Some(self.readable_part().map(|it| (release::name(&it), release::policy(&it, usual)))?)
             }
             (Kind::ServiceGroup, _) => {
-                Some(self.typed().map(|it| (group::name(&it), group::policy(&it, usual)))?)
+                Some(self.readable_part().map(|it| (group::name(&it), group::policy(&it, usual)))?)
             }
             (_, "") => None,
             (_, name) => Some((

@@ -4,7 +4,7 @@ use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 use windlass_api::annotations::SUSPEND;
-use windlass_api::{GROUP, Reason};
+use windlass_api::{GROUP, Reason, decode};
 use windlass_cluster::Object;
 
 use crate::subject::{condition, has_switch, state_in};
@@ -59,6 +59,22 @@ pub enum Standing {
 impl Summary {
     /// The summary of a resource of any kind, as the API server gives it.
     pub fn of(object: &Value) -> Self {
+        let reported = Self::as_reported(object);
+        // The operator says the same, but may be down. It alone judges the status, which a later version may have written.
+        match decode::check(object) {
+            Err(error) if !error.is_in_status() && reported.known_reason() != Some(Reason::InvalidSpec) => {
+                Self {
+                    standing: if object.is_terminating() { Standing::Deleting } else { Standing::Failed },
+                    reason: Reason::InvalidSpec.to_string(),
+                    message: error.to_string(),
+                    ..reported
+                }
+            }
+            _ => reported,
+        }
+    }
+
+    fn as_reported(object: &Value) -> Self {
         let kind = Kind::named(object.group(), object.kind());
         let newest = state_in(object).items("/history").last();
         let origin = match kind {

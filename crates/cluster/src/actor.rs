@@ -12,6 +12,7 @@ use kube::core::Status;
 use serde::de::DeserializeOwned;
 use serde_json::{Value, json};
 
+use crate::json_filter::OMITTED;
 use crate::resource::escape;
 use crate::{Address, ApiError, Object, Resource};
 
@@ -221,6 +222,10 @@ impl Actor {
         headers: &[(http::HeaderName, &str)],
         body: Bytes,
     ) -> Result<(StatusCode, Bytes), ApiError> {
+        if memchr::memmem::find(&body, OMITTED.as_bytes()).is_some() {
+            let message = "the object is nested too deeply to be read in full, so it is not written back";
+            return Err(ApiError::Refused(Status::failure(message, "Invalid").with_code(422).boxed()));
+        }
         let mut retries = 0;
         loop {
             let request = Request::builder().method(&method).uri(path);

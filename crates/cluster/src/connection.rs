@@ -13,6 +13,7 @@ use tower::BoxError;
 use windlass_api::Identity;
 
 use crate::api_changes::changes_apis;
+use crate::json_filter::filtered;
 use crate::{Actor, ApiError, Discovery, Fence};
 
 /// Longer than a quiet watch, which the API server ends after 290 seconds.
@@ -98,7 +99,7 @@ impl Cluster {
                 };
                 // The watch that would tell of it may lag.
                 changed_apis.inspect(|discovery| discovery.changes.note());
-                Ok::<_, BoxError>(answer?)
+                Ok::<_, BoxError>(filtered(answer?))
             }
         });
         Actor::new(Client::new(service, self.client.default_namespace()))

@@ -19,6 +19,7 @@ mod discovery;
 mod error;
 mod event;
 mod fence;
+mod json_filter;
 mod kubeconfig;
 mod lease;
 mod member;

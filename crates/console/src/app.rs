@@ -75,5 +75,6 @@ fn summary(object: &Value) -> Summary {
 
 fn typed<K: DeserializeOwned>(mut object: Value) -> Option<K> {
     object["metadata"].as_object_mut()?.remove("managedFields");
-    serde_json::from_value(object).ok()
+    // A resource that cannot be decoded is still listed, with the condition that says so.
+    windlass_api::decode::readable_part(&object)
 }

@@ -2,6 +2,7 @@
 
 mod api;
 mod operator;
+mod resources;
 mod rights;
 
 use std::time::Duration;
@@ -97,6 +98,7 @@ impl Session {
         if is_missing {
             return Ok(findings);
         }
+        findings.extend(self.check_decoding().await.map(|outcome| Finding::of("decoding", Ok(outcome))));
         let identity = checkup.identity(self.namespace(), user);
         findings.push(Finding::of("admission", self.check_admission(checkup, &identity).await));
         if let Some(installation) = home.ok().and_then(|home| home.installation) {

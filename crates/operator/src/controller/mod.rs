@@ -1,8 +1,11 @@
 //! What all controllers share: a cache, a queue, and the writing of status and finalizers.
 
+mod cache;
 mod queue;
+mod undecodable;
 mod workers;
 
+use std::collections::HashMap;
 use std::fmt::Debug;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
@@ -11,20 +14,23 @@ use std::time::Duration;
 use futures::StreamExt;
 use futures::channel::mpsc;
 use k8s_openapi::NamespaceResourceScope;
-use kube::runtime::WatchStreamExt;
+use kube::ResourceExt;
 use kube::runtime::reflector::store::Writer;
 use kube::runtime::reflector::{ObjectRef, Store};
-use kube::runtime::watcher::{self, Event};
-use kube::{Api, ResourceExt};
+use parking_lot::RwLock;
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 use serde_json::{Value, json};
 use windlass_api::Conditions;
-use windlass_cluster::{Actor, Address, ApiError, LIST_PAGE, Resource, Wake};
+use windlass_api::decode::{decode, readable_part};
+use windlass_cluster::{Actor, Address, ApiError, Resource, Wake};
 
+use self::cache::Reflector;
+use self::undecodable::Undecodable;
+pub(crate) use self::undecodable::{Decoded, report_undecodable};
 pub(crate) use self::workers::{Urgency, Worker, Workers};
 use crate::Context;
-use crate::monitor::{Meter, Standing};
+use crate::monitor::Standing;
 
 /// The field manager of the operator's writes to its own resources.
 pub(crate) const MANAGER: &str = "windlass";
@@ -71,7 +77,16 @@ pub(crate) trait Reconciler: Send + Sync + 'static {
     }
 
     /// Hears of every change to the cache, status included, with `None` for a resource that is not there.
+    /// For a resource that cannot be decoded, it is given the readable part.
     fn changed(&self, _old: Option<&Self::Kind>, _new: Option<&Self::Kind>) {}
+
+    /// Takes the place of a pass over a resource that cannot be decoded, to free what earlier passes hold for it.
+    fn stop_work(&self, _readable_part: &Self::Kind) {}
+
+    /// Whether a deleted resource that cannot be decoded may go without the clean-up that its finalizer stands for.
+    fn may_orphan(_object: &Value) -> bool {
+        true
+    }
 
     /// A resource's conditions, for the metrics.
     fn conditions(_resource: &Self::Kind) -> Option<&Conditions> {
@@ -81,14 +96,21 @@ pub(crate) trait Reconciler: Send + Sync + 'static {
 
 /// A controller's cache, and the way to queue a pass.
 pub(crate) struct Handle<K: Kind> {
+    /// The resources that can be decoded. To ask whether one exists, use [`get_existing`](Self::get_existing).
     pub(crate) cache: Store<K>,
+    undecodable: Arc<RwLock<HashMap<ObjectRef<K>, Undecodable<K>>>>,
     is_filled: Arc<AtomicBool>,
     queue: mpsc::UnboundedSender<ObjectRef<K>>,
 }
 
 impl<K: Kind> Clone for Handle<K> {
     fn clone(&self) -> Self {
-        Self { cache: self.cache.clone(), is_filled: Arc::clone(&self.is_filled), queue: self.queue.clone() }
+        Self {
+            cache: self.cache.clone(),
+            undecodable: Arc::clone(&self.undecodable),
+            is_filled: Arc::clone(&self.is_filled),
+            queue: self.queue.clone(),
+        }
     }
 }
 
@@ -96,6 +118,25 @@ impl<K: Kind> Handle<K> {
     /// Whether the cache has had its first list, and its reconciler has heard of all in it.
     pub(crate) fn is_filled(&self) -> bool {
         self.is_filled.load(Ordering::Acquire)
+    }
+
+    /// A resource or, if it cannot be decoded, its readable part. That must never be deployed or written back.
+    pub(crate) fn get_existing(&self, key: &ObjectRef<K>) -> Option<Arc<K>> {
+        let undecodable = self.undecodable.read();
+        self.cache.get(key).or_else(|| undecodable.get(key)?.readable_part.clone())
+    }
+
+    /// As [`get_existing`](Self::get_existing), for all that are wanted.
+    pub(crate) fn filter_existing(&self, is_wanted: impl Fn(&K) -> bool) -> Vec<Arc<K>> {
+        let undecodable = self.undecodable.read();
+        let parts = undecodable.values().filter_map(|resource| resource.readable_part.clone());
+        let mut wanted = self.cache.state_filter(&is_wanted);
+        wanted.extend(parts.filter(|part| is_wanted(part)));
+        wanted
+    }
+
+    fn is_undecodable(&self, key: &ObjectRef<K>) -> bool {
+        self.undecodable.read().contains_key(key)
     }
 
     /// Queues a pass. Passes that are queued for one resource merge into one.
@@ -128,7 +169,12 @@ impl<K: Kind> Controller<K> {
         let writer = Writer::default();
         let (sender, queue) = mpsc::unbounded();
         Self {
-            handle: Handle { cache: writer.as_reader(), is_filled: Arc::default(), queue: sender },
+            handle: Handle {
+                cache: writer.as_reader(),
+                undecodable: Arc::default(),
+                is_filled: Arc::default(),
+                queue: sender,
+            },
             writer,
             queue,
         }
@@ -147,9 +193,10 @@ impl<K: Kind> Controller<K> {
         reconciler: Arc<R>,
     ) {
         let Self { handle, writer, queue } = self;
-        let cache = handle.cache.clone();
+        let metered = handle.clone();
         let meter = context.settings.monitor.meter(&K::kind(&()), move || {
-            cache.state().iter().map(|it| Standing::of(it.meta(), R::conditions(it))).collect()
+            let resources = metered.filter_existing(|_| true);
+            resources.iter().map(|resource| Standing::of(resource.meta(), R::conditions(resource))).collect()
         });
         let queue = queue.inspect(|woken| {
             if handle.cache.get(woken).is_some() {
@@ -157,10 +204,22 @@ impl<K: Kind> Controller<K> {
             }
         });
         let workers = Arc::new(Workers::new(workers));
+        let own = context.cluster.own();
         let pass = |key: ObjectRef<K>| {
-            let (cache, meter) = (handle.cache.clone(), meter.clone());
+            let handle = handle.clone();
+            let meter = meter.clone();
+            let own = own.clone();
             let (workers, reconciler) = (Arc::clone(&workers), Arc::clone(&reconciler));
             async move {
+                if handle.is_undecodable(&key) {
+                    meter.dequeued(&key);
+                    if let Some(readable_part) = handle.get_existing(&key) {
+                        reconciler.stop_work(&readable_part);
+                    }
+                    let address = Resource::of::<K>().at(key.namespace.as_deref()?, &key.name);
+                    return Box::pin(meter.pass(report_undecodable(&own, &address, R::may_orphan))).await;
+                }
+                let cache = &handle.cache;
                 let _own = reconciler.worker(&*cache.get(&key)?).await;
                 let _shared = workers.take(Urgency::Fresh).await;
                 meter.dequeued(&key);
@@ -173,73 +232,9 @@ impl<K: Kind> Controller<K> {
             queue::run(queue, pass).await;
         };
         let guard = context.guard.on_change(|| handle.wake_where(|_| true));
-        tokio::join!(passes, guard, fill_cache(context, writer, &handle, &meter, &*reconciler));
+        let reflector = Reflector { writer, handle: &handle, meter: &meter, reconciler: &*reconciler };
+        tokio::join!(passes, guard, reflector.run(context));
     }
-}
-
-async fn fill_cache<R: Reconciler>(
-    context: &Context,
-    mut writer: Writer<R::Kind>,
-    handle: &Handle<R::Kind>,
-    meter: &Meter,
-    reconciler: &R,
-) {
-    let client = context.cluster.own().client();
-    let api = match &context.settings.watch_namespace {
-        Some(namespace) => Api::namespaced(client, namespace),
-        None => Api::all(client),
-    };
-    let report = |old: Option<&R::Kind>, new: Option<&R::Kind>| {
-        reconciler.changed(old, new);
-        if let (Some(gone), None) = (old, new) {
-            meter.dequeued(&ObjectRef::from_obj(gone));
-        }
-        if let Some(new) = new.filter(|new| old.is_none_or(|old| asks_for_more(old, *new))) {
-            handle.wake(ObjectRef::from_obj(new));
-        }
-    };
-    let mut events = watcher::watcher(api, watcher::Config::default().page_size(LIST_PAGE))
-        .default_backoff()
-        .modify(|resource: &mut R::Kind| kube::Resource::meta_mut(resource).managed_fields = None)
-        .boxed();
-    while let Some(event) = events.next().await {
-        let Ok(event) = event else {
-            tracing::warn!(
-                kind = Resource::of::<R::Kind>().kind,
-                "a watch broke off and will be started again"
-            );
-            continue;
-        };
-        let cached = |resource| handle.cache.get(&ObjectRef::from_obj(resource));
-        let before = match &event {
-            Event::Apply(resource) | Event::Delete(resource) => cached(resource).into_iter().collect(),
-            Event::InitDone => handle.cache.state(),
-            Event::Init | Event::InitApply(_) => Vec::new(),
-        };
-        writer.apply_watcher_event(&event);
-        match &event {
-            Event::Apply(new) => report(before.first().map(Arc::as_ref), Some(new)),
-            Event::Delete(old) => report(Some(old), None),
-            Event::InitDone => {
-                let mut before: std::collections::HashMap<_, _> =
-                    before.into_iter().map(|old| (ObjectRef::from_obj(&*old), old)).collect();
-                for new in handle.cache.state() {
-                    report(before.remove(&ObjectRef::from_obj(&*new)).as_deref(), Some(&new));
-                }
-                for old in before.values() {
-                    report(Some(old), None);
-                }
-                handle.is_filled.store(true, Ordering::Release);
-            }
-            Event::Init | Event::InitApply(_) => {}
-        }
-    }
-}
-
-fn asks_for_more<K: Kind>(old: &K, new: &K) -> bool {
-    let (old, new) = (old.meta(), new.meta());
-    (&old.uid, old.generation, &old.annotations, &old.deletion_timestamp)
-        != (&new.uid, new.generation, &new.annotations, &new.deletion_timestamp)
 }
 
 /// Replaces a resource's status, unless it has been deleted and made again meanwhile.
@@ -270,9 +265,19 @@ pub(crate) async fn set_finalizer<K: Kind>(
 }
 
 /// Reads an answer as one of our resources.
-pub(crate) fn typed<K: Kind>(object: Value) -> Result<K, ApiError> {
-    let mut resource: K = serde_json::from_value(object)
-        .map_err(|_| ApiError::NoAnswer(format!("the answer is not a {}", K::kind(&()))))?;
-    resource.meta_mut().managed_fields = None;
-    Ok(resource)
+pub(crate) fn typed<K: Kind>(mut object: Value) -> Result<K, ApiError> {
+    drop_managed_fields(&mut object);
+    decode(&object).map_err(|error| ApiError::NoAnswer(format!("in the {}, {error}", K::kind(&()))))
+}
+
+/// As [`typed`], for a resource that is only looked at: one that cannot be decoded gives its readable part.
+pub(crate) fn typed_part<K: Kind>(object: Value) -> Result<K, ApiError> {
+    readable_part(&object).map_or_else(|| typed(object), Ok)
+}
+
+/// Nothing here reads them, and they are often the larger part of a resource.
+fn drop_managed_fields(object: &mut Value) {
+    if let Some(metadata) = object.get_mut("metadata").and_then(Value::as_object_mut) {
+        metadata.remove("managedFields");
+    }
 }

@@ -66,6 +66,11 @@ impl Reconciler for Members {
         }
     }
 
+    fn stop_work(&self, member: &MemberCluster) {
+        self.sessions.lock().remove(&Key::from_obj(member));
+        self.context.links.close(member, &Fault::lasting(Reason::InvalidSpec, "it cannot be decoded"));
+    }
+
     fn conditions(member: &MemberCluster) -> Option<&Conditions> {
         member.status.as_ref().map(|status| &status.conditions)
     }

@@ -46,6 +46,11 @@ impl Reconciler for Upgrades {
         }
     }
 
+    /// An upgrade that has begun may have cordoned nodes and paused releases, which only cancelling it undoes.
+    fn may_orphan(upgrade: &serde_json::Value) -> bool {
+        upgrade["status"]["holder"].is_null()
+    }
+
     fn conditions(upgrade: &ClusterUpgrade) -> Option<&Conditions> {
         upgrade.status.as_ref().map(|status| &status.conditions)
     }

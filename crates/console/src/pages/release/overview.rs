@@ -17,8 +17,9 @@ pub(crate) async fn page(State(app): Shared, named: Named) -> Result<Page> {
     let held =
         async { if subject.state().plan.is_some() { Some(session.held_plan(subject).await) } else { None } };
     let (status, notes, held) = tokio::join!(session.status(subject), notes(&app, &named), held);
+    // The summary says why a group cannot be decoded, and the page then has no graph.
     let group =
-        (subject.kind() == Kind::ServiceGroup).then(|| subject.typed::<ServiceGroup>()).transpose()?;
+        (subject.kind() == Kind::ServiceGroup).then(|| subject.typed::<ServiceGroup>().ok()).flatten();
     let home = subject.object["spec"]["targetNamespace"].as_str().unwrap_or(&subject.address.namespace);
     let body = html! {
         (named.top("Overview"))

@@ -28,3 +28,4 @@ mod records;
 mod requests;
 mod secrets;
 mod steps;
+pub(crate) mod undecodable;

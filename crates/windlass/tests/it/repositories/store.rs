@@ -10,6 +10,7 @@ use super::{
     GREETER, greeter, greeting, push, repository, runs, store_flag, store_settles, stored, with_store,
 };
 use crate::harness::{Lab, chart, eventually};
+use crate::releases::undecodable::spoil;
 
 /// The sweep deletes whatever is unused, so once it has deleted a decoy, all that is left has been spared.
 async fn sweep(lab: &Lab<'_>) {
@@ -24,6 +25,23 @@ async fn sweep(lab: &Lab<'_>) {
 
 async fn greet(lab: &Lab<'_>, name: &str, text: &str) {
     lab.patch("Release", name, json!({"spec": {"values": {"greeting": text}}})).await;
+}
+
+#[tokio::test]
+async fn the_sweep_goes_on_beside_an_undecodable_release_and_spares_what_it_runs() {
+    let mut lab = Lab::start().await;
+    let package = push(&lab, greeter("shop", "1.0.0", ""), &[]).unwrap();
+    lab.release("shop", json!({"package": package})).await;
+    runs(&lab, "shop", "1.0.0").await;
+    lab.delete("Package", &package).await;
+    spoil(&lab, "shop").await;
+    lab.restart().await;
+
+    sweep(&lab).await;
+
+    lab.patch("Release", "shop", json!({"spec": {"values": {"a": null, "greeting": "still here"}}})).await;
+    runs(&lab, "shop", "1.0.0").await;
+    assert_eq!(greeting(&lab, "shop").await, "still here");
 }
 
 #[tokio::test]

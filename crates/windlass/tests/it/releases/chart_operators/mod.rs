@@ -4,6 +4,7 @@ mod confinement;
 mod lifecycle;
 mod rollout;
 mod schemas;
+mod undecodable;
 
 use serde_json::{Value, json};
 use windlass_cluster::Object;

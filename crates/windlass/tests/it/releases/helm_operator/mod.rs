@@ -5,6 +5,7 @@ mod faults;
 mod library;
 mod process;
 mod sample;
+mod undecodable;
 
 use std::ops::Deref;
 use std::path::{Path, PathBuf};

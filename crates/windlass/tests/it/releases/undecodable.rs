@@ -1,0 +1,162 @@
+//! A resource that the API server stores and that cannot be decoded fails alone, and loses nothing.
+
+use serde_json::{Value, json};
+use windlass_api::Reason;
+use windlass_cluster::Object;
+
+use super::objects::{config_map, crd, manifests, object, with};
+use super::steps::condition;
+use crate::console::Ui;
+use crate::harness::{Lab, SANDBOX, Said, eventually, resource, windlass};
+
+pub(crate) const TOO_DEEP: &str = "cannot be read: it is nested more than 120 levels deep";
+
+/// A map that is nested more deeply than the JSON parser reads.
+pub(crate) fn deep() -> Value {
+    (0..140).fold(json!(1), |inner, _| json!({"a": inner}))
+}
+
+fn map(name: &str, value: &str) -> Value {
+    manifests(&[config_map(name, value)])
+}
+
+/// Gives a Release values that cannot be decoded, and waits until it says so.
+pub(crate) async fn spoil(lab: &Lab<'_>, name: &str) {
+    lab.patch("Release", name, json!({"spec": {"values": deep()}})).await;
+    let message = lab.reason("Release", name, Reason::InvalidSpec).await;
+    assert!(message.contains(&format!("spec.values {TOO_DEEP}")), "{message}");
+}
+
+fn run(lab: &Lab<'_>, line: &str) -> Said {
+    Said::by(windlass(lab.sandbox.kubeconfig()).args(line.split(' ')).args(["-n", &lab.namespace]))
+}
+
+#[tokio::test]
+async fn the_others_are_served_and_a_correction_carries_on_from_the_last_revision() {
+    let mut lab = Lab::start().await;
+    let before = lab.deploy("web", map("a", "1")).await;
+    spoil(&lab, "web").await;
+    assert!(lab.event(Reason::InvalidSpec).await.contains(TOO_DEEP));
+    lab.release("reserved", with(map("c", "1"), json!({"values": {"$serde_json::private::RawValue": 1}})))
+        .await;
+    lab.deploy("seen-by-the-watch", map("b", "1")).await;
+
+    lab.restart().await;
+
+    lab.deploy("seen-by-the-list", map("d", "1")).await;
+    lab.reason("Release", "reserved", Reason::InvalidSpec).await;
+    let spoilt = lab.get("Release", "web").await;
+    assert_eq!(condition(&spoilt, "Stalled")["status"], "True");
+    assert_eq!(spoilt["status"]["history"], before["status"]["history"]);
+
+    lab.patch("Release", "web", json!({"spec": map("a", "2")})).await;
+    lab.patch("Release", "web", json!({"spec": {"values": null}})).await;
+    lab.ready("Release", "web").await;
+    assert_eq!(lab.value_of("a").await, "2");
+    assert_eq!(lab.history("web").await, ["superseded", "deployed"]);
+}
+
+#[tokio::test]
+async fn it_keeps_its_release_name_and_its_dependency_and_its_deletion_removes_nothing() {
+    let mut lab = Lab::start().await;
+    lab.deploy("db", map("db", "1")).await;
+    lab.deploy("web", with(map("a", "1"), json!({"dependsOn": [{"name": "db"}]}))).await;
+    spoil(&lab, "web").await;
+    lab.restart().await;
+
+    lab.refused("second", with(map("a", "2"), json!({"releaseName": "web"})), Reason::NameConflict).await;
+    lab.uninstall("second").await;
+    lab.delete("Release", "db").await;
+    lab.reason("Release", "db", Reason::DependantsRemain).await;
+    let said = run(&lab, "delete web").success();
+
+    assert!(said.contains("left in place"), "{said}");
+    assert_eq!(lab.value_of("a").await, "1");
+    assert_eq!(lab.history("web").await, ["deployed"]);
+    lab.gone("Release", "db").await;
+}
+
+#[tokio::test]
+async fn a_status_that_does_not_fit_its_type_is_reported_for_each_kind_of_release() {
+    let lab = Lab::start().await;
+    let services = json!({"services": [{"name": "shop", "image": "shop:1"}]});
+    let failure = json!({"reason": "Unheard", "message": "", "since": "2026-01-01T00:00:00Z", "attempts": 1});
+
+    for (kind, spec) in [("Release", map("a", "1")), ("ServiceGroup", services)] {
+        lab.apply(resource(kind, "web", spec)).await;
+        lab.ready(kind, "web").await;
+        let address = lab.address(kind, "web").await;
+        // The operator may replace the status once more after it has reported readiness.
+        eventually(async || {
+            lab.actor
+                .patch_status(&address, &json!({"status": {"failure": failure}}), "editor")
+                .await
+                .unwrap();
+            let ready = condition(&lab.get(kind, "web").await, "Ready").clone();
+            ready.text("/message").starts_with("status").then_some(()).ok_or(ready.to_string())
+        })
+        .await;
+
+        lab.actor.patch_status(&address, &json!({"status": {"failure": null}}), "editor").await.unwrap();
+        lab.ready(kind, "web").await;
+    }
+}
+
+#[tokio::test]
+async fn the_commands_and_the_console_show_it_even_while_no_operator_runs() {
+    let lab = Lab::idle(&SANDBOX).await;
+    lab.release("deep", with(map("a", "1"), json!({"values": deep()}))).await;
+    lab.release("innocent", map("b", "1")).await;
+
+    let listed: Value = serde_json::from_str(&run(&lab, "list -o json").success()).unwrap();
+
+    assert_eq!(
+        [&listed[0]["standing"], &listed[0]["reason"], &listed[1]["name"]],
+        ["Failed", "InvalidSpec", "innocent"]
+    );
+    for line in ["status deep", "doctor"] {
+        let said = run(&lab, line).to_string().split_whitespace().collect::<Vec<_>>().join(" ");
+        assert!(said.contains(TOO_DEEP), "{said}");
+    }
+    let console = Ui::start(lab.sandbox.kubeconfig(), &["-n", &lab.namespace]).await;
+    console.shows("/releases", "innocent").await;
+    console.shows("/releases", TOO_DEEP).await;
+    console.shows(&format!("/releases/{}/deep", lab.namespace), TOO_DEEP).await;
+}
+
+#[tokio::test]
+async fn a_number_that_its_type_cannot_hold_is_refused() {
+    let lab = Lab::idle(&SANDBOX).await;
+    let services = json!({"services": [{"name": "web", "image": "web:1", "replicas": 3_000_000_000_u32}]});
+
+    let refusal = lab.try_apply(resource("ServiceGroup", "web", services)).await.unwrap_err().to_string();
+
+    assert!(refusal.contains("spec.services[0].replicas"), "{refusal}");
+}
+
+#[tokio::test]
+async fn a_deep_object_does_not_stop_the_shared_watch_on_its_kind() {
+    let lab = Lab::start().await;
+    let group = format!("{}.example.com", lab.namespace);
+    let kind = format!("Tree{}", lab.namespace.replace('-', ""));
+    let mut definition = crd(&group, &kind, &["v1"], &[]);
+    definition["spec"]["versions"][0]["schema"]["openAPIV3Schema"]["properties"] =
+        json!({"spec": {"type": "object", "x-kubernetes-preserve-unknown-fields": true}});
+    lab.apply(definition).await;
+    let tree = |name, spec: Value| object(&format!("{group}/v1"), &kind, name, json!({"spec": spec}));
+    lab.address(&kind, "any").await;
+    lab.deploy("web", manifests(&[tree("ours", json!({"size": 1}))])).await;
+    let labels = lab.get(&kind, "ours").await["metadata"]["labels"].clone();
+    lab.apply(with(tree("deep", deep()), json!({"metadata": {"labels": labels}}))).await;
+
+    for size in [2, 3] {
+        lab.patch(&kind, "ours", json!({"spec": {"size": size}})).await;
+        lab.wait(&kind, "ours", |live| live["spec"]["size"] == 1).await;
+    }
+
+    let log = lab.operator.log();
+    assert!(!log.lines().any(|line| line.contains("a watch broke off") && line.contains(&kind)), "{log}");
+    let address = lab.address(&kind, "deep").await;
+    let refusal = lab.actor.replace(&address, &lab.get(&kind, "deep").await, "editor").await.unwrap_err();
+    assert!(refusal.to_string().contains("not written back"), "{refusal}");
+}
