@@ -6,7 +6,7 @@ use serde::Serialize;
 use serde_json::{Value, json};
 
 use crate::GROUP;
-use crate::annotations::{APPROVE, REQUESTER, REQUESTER_EXTRA, REQUESTER_GROUPS};
+use crate::annotations::{APPROVE, PRUNE, REQUESTER, REQUESTER_EXTRA, REQUESTER_GROUPS};
 
 /// The name of the ValidatingAdmissionPolicy and of its binding.
 pub const GUARD: &str = "windlass-guard";
@@ -14,9 +14,6 @@ pub const GUARD: &str = "windlass-guard";
 pub const RECORDER: &str = "windlass-requester";
 /// The guard refuses whatever carries this annotation, which lets a dry run prove that it is in force.
 pub const PROBE: &str = "windlass.dev/guard-probe";
-
-/// Asks the operator to delete retained data.
-const PRUNE: &str = "windlass.dev/prune";
 
 /// The resources that have `spec.approval`.
 const APPROVABLE: [&str; 2] = ["releases", "servicegroups"];

@@ -19,6 +19,8 @@ pub const APPROVE: &str = "windlass.dev/approve";
 /// Any new value: delete what the release has retained. A value that starts with `list:` names one list by its
 /// digest, and does nothing if the list has changed.
 pub const PRUNE: &str = "windlass.dev/prune";
+/// The label of a Secret that a command or the console made for a resource. Its value is what the Secret is for.
+pub const PURPOSE: &str = "windlass.dev/purpose";
 /// Set by `windlass apply` while it stores a Release's inputs. No revision starts until it is removed.
 pub const APPLYING: &str = "windlass.dev/applying";
 /// How a value of [`RETRY`] starts if a command only says that it has stored all inputs, and no person asks to retry.

@@ -78,7 +78,8 @@ pub struct RepositorySpec {
     /// Accept any server certificate.
     #[serde(default, rename = "insecureSkipTLSVerify", skip_serializing_if = "is_default")]
     pub insecure_skip_tls_verify: bool,
-    /// Send the credentials to every host that the index or a redirect names, not only to the repository's own.
+    /// Send the credentials to the host in a chart's own URL too, not only to the repository's. They never follow a
+    /// redirect to another host.
     #[serde(default, skip_serializing_if = "is_default")]
     pub pass_credentials: bool,
 }

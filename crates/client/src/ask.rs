@@ -143,10 +143,8 @@ impl Session {
             return Err(error.hint("set its spec.deletionPolicy to Orphan"));
         }
         // Setting `deletionPolicy` would change the spec, and so who acts. A refused deletion must not leave it suspended.
-        if keep
-            && matches!(subject.kind(), Kind::Release | Kind::ServiceGroup | Kind::Other)
-            && self.actor().may("delete", address).await?
-        {
+        if keep && matches!(subject.kind(), Kind::Release | Kind::ServiceGroup | Kind::Other) {
+            self.check_deletion(address).await?;
             self.ask(subject, &Ask::Suspend).await?;
         }
         let api = address.resource.api::<DynamicObject>(self.actor().client(), &address.namespace);
@@ -165,7 +163,15 @@ impl Session {
 impl Subject {
     /// Whether deleting it would leave its release's objects in place.
     pub fn keeps_objects(&self) -> bool {
-        self.is_suspended() || self.kind() != Kind::Other && self.object["spec"]["deletionPolicy"] == "Orphan"
+        self.is_suspended()
+            || windlass_api::decode::check(&self.object).is_err()
+            || self.kind() != Kind::Other && self.object["spec"]["deletionPolicy"] == "Orphan"
+    }
+
+    /// A sentence on the data among its objects, for whoever is about to uninstall it.
+    pub fn data_warning(&self) -> Option<String> {
+        let data = windlass_release::data_among(&self.state().inventory);
+        (!data.is_empty()).then(|| format!("These hold data: {}.", data.join(", ")))
     }
 
     /// The Repository that a Release takes its chart from.

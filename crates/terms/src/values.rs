@@ -9,7 +9,7 @@ use windlass_api::release::{ValuesKind, ValuesSource};
 use windlass_api::{Fault, Reason, Release};
 use windlass_chart::{Dialect, UserValues};
 use windlass_cluster::{Address, Resource};
-use windlass_release::Secrets;
+use windlass_release::{SecretValues, Secrets};
 
 /// Merges `valuesFrom` in order, then `spec.values`. All that comes from a Secret is added to `secrets`.
 pub(crate) fn gather(
@@ -30,6 +30,11 @@ pub(crate) fn gather(
                 if object.is_some() { format!("has no key {key}") } else { "does not exist".to_owned() };
             return Err(Fault::passing(Reason::ValuesNotFound, format!("{address} {problem}")));
         };
+        if source.digest.as_ref().is_some_and(|pinned| *pinned != SecretValues::digest_of(&bytes)) {
+            let message =
+                format!("{address}, key {key}, does not have the digest that spec.valuesFrom gives");
+            return Err(Fault::passing(Reason::DigestMismatch, message));
+        }
         let is_secret = source.kind == ValuesKind::Secret;
         let read = match &source.target_path {
             Some(path) => values.set_at(path, &bytes).map(|()| Value::from(String::from_utf8_lossy(&bytes))),

@@ -56,6 +56,18 @@ pub struct ValuesSource {
     /// is back, the spec changes or a retry is asked for.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub optional: bool,
+    /// The digest that the key's content must have, as `sha256:` and 64 hexadecimal digits. Whoever may write the
+    /// object can then no longer change the release.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    #[schemars(length(max = 71), pattern(DIGEST))]
+    pub digest: Option<String>,
+}
+
+impl ValuesSource {
+    /// The key `values.yaml` of an object that must exist.
+    pub fn new(kind: ValuesKind, name: String) -> Self {
+        Self { kind, name, key: None, target_path: None, optional: false, digest: None }
+    }
 }
 
 /// The kinds that can hold values.

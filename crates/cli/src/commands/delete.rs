@@ -89,11 +89,12 @@ impl Delete {
 
     fn consequence(&self, subject: &Subject) -> String {
         let (address, objects) = (&subject.address, subject.state().inventory.len());
+        let data = subject.data_warning().map(|warning| format!(". {warning}")).unwrap_or_default();
         match objects {
             0 => address.to_string(),
             _ if self.orphan || subject.keeps_objects() => format!("{address}, whose objects stay"),
-            1 => format!("{address}, with its object"),
-            _ => format!("{address}, with its {objects} objects"),
+            1 => format!("{address}, with its object{data}"),
+            _ => format!("{address}, with its {objects} objects{data}"),
         }
     }
 }

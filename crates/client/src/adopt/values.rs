@@ -37,14 +37,7 @@ impl Session {
             let live = self.get(&Resource::of::<Secret>().at(self.namespace(), &name)).await?;
             if live.is_none_or(|live| live["data"] == data) {
                 let metadata = json!({"name": name, "namespace": self.namespace()});
-                let source = ValuesSource {
-                    kind: ValuesKind::Secret,
-                    name,
-                    key: None,
-                    target_path: None,
-                    optional: false,
-                };
-                release.spec.values_from = vec![source];
+                release.spec.values_from = vec![ValuesSource::new(ValuesKind::Secret, name)];
                 return Ok(Some(
                     json!({"apiVersion": "v1", "kind": "Secret", "metadata": metadata, "data": data}),
                 ));

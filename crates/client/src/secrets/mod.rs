@@ -5,8 +5,9 @@
 //! Repository with a login ───┘
 //! ```
 //!
-//! Other content gets a Secret of another name, so one write of the resource changes both, or neither. The resource
-//! owns its Secret, and so takes that with it when it is deleted.
+//! Other content gets a Secret of another name, so one write of the resource changes both, or neither. A Repository
+//! owns its Secret. A Release does not, since an orphaned release needs its values again: the operator deletes that
+//! Secret after an uninstall.
 
 mod login;
 mod text;
@@ -14,6 +15,7 @@ mod values;
 
 use k8s_openapi::api::core::v1::Secret;
 use serde_json::{Value, json};
+use windlass_api::annotations::PURPOSE;
 use windlass_cluster::{Address, Object, Propagation, Resource};
 
 pub use self::login::{separate_login, without_login};
@@ -21,15 +23,13 @@ pub use self::text::spec_values;
 pub use self::values::{Separated, StoredSecrets, ValuesEdit, separate_credentials};
 use crate::{Error, ErrorKind, MANAGER, Session};
 
-/// The label of a Secret that was made here. Its value is what the Secret is for.
-const PURPOSE: &str = "windlass.dev/purpose";
 const VALUES: &str = "secret-values";
 const LOGIN: &str = "login";
 const SUFFIX_DIGITS: usize = 8;
 
 impl Session {
     /// To be called after a resource was written, even in vain, with the resource as it was `before` and the Secret
-    /// that was `made` for it. It owns the Secrets that it now names, and those that no resource names are deleted.
+    /// that was `made` for it. The Secrets that no resource names are deleted.
     pub async fn clean_up_secrets(
         &self,
         address: &Address,
@@ -60,7 +60,9 @@ impl Session {
                 return Ok(self.actor().delete(address, &secret, Propagation::Background).await?);
             }
             owners.retain(|owner| owner["uid"] != live.uid());
-        } else if owners.iter().all(|owner| owner["uid"] != live.uid()) {
+        } else if secret.label(PURPOSE) == Some(LOGIN)
+            && owners.iter().all(|owner| owner["uid"] != live.uid())
+        {
             owners.push(
                 json!({"apiVersion": live["apiVersion"], "kind": live.kind(), "name": live.name(), "uid": live.uid()}),
             );
@@ -80,7 +82,8 @@ fn generated_names(resource: &Value) -> impl Iterator<Item = &str> {
 
 /// The Secret's name, if an entry of `valuesFrom` is one that was made here.
 fn generated_source(source: &Value) -> Option<&str> {
-    Some(source.text("/name")).filter(|name| source.kind() == "Secret" && is_generated(name, VALUES))
+    let is_pinned_secret = source.kind() == "Secret" && source["digest"].is_string();
+    Some(source.text("/name")).filter(|name| is_pinned_secret && is_generated(name, VALUES))
 }
 
 fn is_generated(name: &str, purpose: &str) -> bool {

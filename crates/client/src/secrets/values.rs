@@ -17,11 +17,11 @@ use crate::{Beside, Error, ErrorKind, Session, Subject, requester};
 pub enum StoredSecrets {
     /// There are none.
     None,
-    /// The Secret's name, and its values.
-    Read(String, SecretValues),
+    /// The Secret's entry in `valuesFrom`, and its values.
+    Read(Value, SecretValues),
     /// The user may not read the Secret. An edit that keeps its values leaves it among the sources.
     Forbidden,
-    /// The Secret does not exist.
+    /// The Secret does not exist, or someone has replaced it.
     Missing(Address),
 }
 
@@ -57,7 +57,8 @@ impl StoredSecrets {
 
     fn name(&self) -> Option<&str> {
         match self {
-            Self::Read(name, _) | Self::Missing(Address { name, .. }) => Some(name),
+            Self::Read(source, _) => Some(source.text("/name")),
+            Self::Missing(address) => Some(&address.name),
             Self::None | Self::Forbidden => None,
         }
     }
@@ -71,7 +72,7 @@ pub fn separate_credentials(release: &mut Value) -> Result<Option<Value>, Error>
     let Some(taken) = SecretValues::take(&mut values, credentials, &BTreeSet::new()) else { return Ok(None) };
     let secret = taken.to_plain_secret(&printed_metadata(release, VALUES));
     text::write(&mut release["spec"], values);
-    edit_sources(release, |sources| sources.push(source(secret.name())));
+    edit_sources(release, |sources| sources.push(json!({"kind": "Secret", "name": secret.name()})));
     Ok(Some(secret))
 }
 
@@ -79,16 +80,17 @@ impl Session {
     /// The values that a stored Release has in a Secret that was made for it. That is its last source: once another
     /// comes after it, it is a source like any other.
     pub async fn stored_secrets(&self, release: &Value) -> Result<StoredSecrets, Error> {
-        let Some(name) = release.items("/spec/valuesFrom").last().and_then(generated_source) else {
-            return Ok(StoredSecrets::None);
-        };
+        let source = release.items("/spec/valuesFrom").last().unwrap_or(&Value::Null);
+        let Some(name) = generated_source(source) else { return Ok(StoredSecrets::None) };
         let address = Resource::of::<Secret>().at(release.namespace(), name);
         Ok(match self.get(&address).await {
             Err(error) if error.kind == ErrorKind::Forbidden => StoredSecrets::Forbidden,
             Err(error) => return Err(error.within(&address)),
-            Ok(None) => StoredSecrets::Missing(address),
-            Ok(Some(secret)) => SecretValues::from_secret(&secret)
-                .map_or(StoredSecrets::None, |values| StoredSecrets::Read(address.name, values)),
+            Ok(Some(secret)) if SecretValues::source_for(&secret)["digest"] == source["digest"] => {
+                SecretValues::from_secret(&secret)
+                    .map_or(StoredSecrets::None, |values| StoredSecrets::Read(source.clone(), values))
+            }
+            Ok(_) => StoredSecrets::Missing(address),
         })
     }
 
@@ -135,12 +137,15 @@ impl Session {
         });
         text::write(&mut release["spec"], values);
         let mut secret = None;
-        let name = match (taken, edit.secrets) {
+        let source = match (taken, edit.secrets) {
             (None, _) => None,
-            (Some(taken), StoredSecrets::Read(name, stored)) if taken == *stored => Some(name.as_str()),
-            (Some(taken), _) => Some(secret.insert(taken.to_secret(&new_metadata(&address, VALUES)?)).name()),
+            (Some(taken), StoredSecrets::Read(source, stored)) if taken == *stored => Some(source.clone()),
+            (Some(taken), _) => {
+                let made = taken.to_secret(&new_metadata(&address, VALUES)?);
+                Some(SecretValues::source_for(secret.insert(made)))
+            }
         };
-        edit_sources(release, |sources| sources.extend(name.map(source)));
+        edit_sources(release, |sources| sources.extend(source));
         let note = (secret.is_some() && !unchecked.is_empty()).then_some(UNCHECKED);
         Ok(Separated { secret, note })
     }
@@ -166,10 +171,6 @@ impl Session {
         let (inputs, content) = self.inputs(&release, self.actor(), beside, &mut onlooker).await.ok()?;
         onlooker.values_in_secrets(inputs, content, &release.state(), candidates.clone()).await
     }
-}
-
-fn source(name: &str) -> Value {
-    json!({"kind": "Secret", "name": name})
 }
 
 fn edit_sources(release: &mut Value, edit: impl FnOnce(&mut Vec<Value>)) {

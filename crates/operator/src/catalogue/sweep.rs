@@ -12,7 +12,7 @@ use windlass_source::Digest;
 use windlass_source::store::{Key, Shelf};
 
 use super::{Catalogue, Source, pins};
-use crate::controller::Kind;
+use crate::controller::{Decoded, Kind};
 
 const ROUTINE: Duration = Duration::from_hours(1);
 
@@ -91,12 +91,13 @@ impl Catalogue {
         let client = self.cluster.own().client();
         let api = match &self.watch_namespace {
             Some(namespace) => Api::namespaced(client, namespace),
-            None => Api::<K>::all(client),
+            None => Api::<Decoded<K>>::all(client),
         };
         let mut params = ListParams::default().limit(100);
         loop {
             let page = api.list(&params).await?;
-            page.items.into_iter().for_each(&mut act);
+            // A resource that cannot be decoded still needs what its readable part names.
+            page.items.into_iter().filter_map(Decoded::into_readable_part).for_each(&mut act);
             params.continue_token = page.metadata.continue_.filter(|token| !token.is_empty());
             if params.continue_token.is_none() {
                 return Ok(());

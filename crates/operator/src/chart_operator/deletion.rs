@@ -19,7 +19,10 @@ impl ChartOperators {
             return Ok(true);
         }
         let has_served = !report.editions().is_empty();
-        let why_orphan = self.reason_to_orphan(report.operator).await?;
+        let why_orphan = match windlass_api::decode::check(report.instance.object()) {
+            Ok(()) => self.reason_to_orphan(report.operator).await?,
+            Err(_) => Some("it cannot be read"),
+        };
         let is_needed = |service: &Service| service.instances.tally().is_none_or(|it| it.counts.total > 0);
         if why_orphan.is_none() && notes.service.as_ref().is_some_and(is_needed) {
             return Ok(false);

@@ -25,7 +25,8 @@ use kube::ResourceExt;
 use serde::Deserialize;
 use tokio_util::task::AbortOnDropHandle;
 use windlass_api::annotations::{SUSPEND, is_on};
-use windlass_api::chart_operator::Edition;
+use windlass_api::chart_operator::{ChartOperatorStatus, Edition};
+use windlass_api::decode::{self, readable_part};
 use windlass_api::{ChartOperator, Fault, Progress, Reason};
 use windlass_cluster::{Object, Resource, Wake};
 use windlass_release::Outcome;
@@ -35,6 +36,7 @@ use self::edition::Subscription;
 use self::instances::{Instances, Terms};
 use self::report::Report;
 use crate::Context;
+use crate::controller::report_undecodable;
 use crate::instances::{Backoff, Fleet, Instance, Tender, Visit};
 use crate::release::Installs;
 
@@ -67,7 +69,7 @@ impl ChartOperators {
         let fleet = Fleet::new(Resource::of::<ChartOperator>(), context.cluster.own(), WORKERS);
         let served = context.settings.watch_namespace.clone();
         fleet.report_to(&context.settings.monitor, "ChartOperator", move |object| {
-            ChartOperator::deserialize(object).is_ok_and(|operator| is_served(served.as_deref(), &operator))
+            readable_part(object).is_some_and(|operator| is_served(served.as_deref(), &operator))
         });
         Arc::new(Self { context: Arc::clone(context), installs: Arc::clone(installs), fleet })
     }
@@ -92,7 +94,10 @@ impl ChartOperators {
         if !is_deleted {
             report.instance.add_finalizer(FINALIZER).await?;
         }
-        let resting = self.reason_to_rest(operator);
+        let undecodable = decode::check(report.instance.object()).err().map(|error| {
+            Outcome::from(Fault::from(error).within(format_args!("ChartOperator {}", operator.name_any())))
+        });
+        let resting = undecodable.or_else(|| self.reason_to_rest(operator));
         let edition = match &resting {
             Some(why) => Err(Fault::lasting(why.reason, why.message.clone())),
             None => self.offer(operator, notes, wake).await,
@@ -162,7 +167,7 @@ impl ChartOperators {
         };
         let api = &operator.spec.api;
         let others = self.fleet.objects().into_iter().filter(|other| other.name() != operator.name_any());
-        let elder = others.filter_map(|other| ChartOperator::deserialize(&*other).ok()).find(|other| {
+        let elder = others.filter_map(|other| readable_part::<ChartOperator>(&other)).find(|other| {
             (&other.spec.api.group, &other.spec.api.kind) == (&api.group, &api.kind)
                 && self.serves(other)
                 && rank(other) < rank(operator)
@@ -204,10 +209,17 @@ impl Tender for ChartOperators {
     type Notes = Notes;
 
     async fn tend(&self, Visit { instance, wake, .. }: Visit<'_>, notes: &mut Notes) -> Option<Duration> {
-        let operator = ChartOperator::deserialize(&**instance.object()).ok().filter(|it| self.serves(it));
-        let Some(operator) = operator else {
+        // The readable part of a spec is enough to tell the instances why they wait. It is never offered to them.
+        let operator = readable_part::<ChartOperator>(instance.object());
+        if operator.as_ref().is_some_and(|operator| !self.serves(operator)) {
             *notes = Notes::default();
             return None;
+        }
+        let has_readable_status =
+            Option::<ChartOperatorStatus>::deserialize(&instance.object()["status"]).is_ok();
+        let Some(operator) = operator.filter(|_| has_readable_status) else {
+            *notes = Notes::default();
+            return report_undecodable(&self.context.cluster.own(), &instance.address, |_| true).await;
         };
         let Err(fault) = self.reconcile(&Report { instance, operator: &operator }, notes, wake).await else {
             notes.backoff.reset();

@@ -136,6 +136,7 @@ mod tests {
     #[test]
     fn a_cause_that_is_shown_during_a_retry_names_no_field_of_a_release() {
         let failure = Failure {
+            disruptions: 0,
             reason: Reason::ImmutableField,
             message: "Job a cannot be changed in place (to replace it, add Job to recreate)".to_owned(),
             latest: None,

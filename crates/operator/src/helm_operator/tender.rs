@@ -7,7 +7,7 @@ use serde_json::Value;
 use tracing::{Instrument, Level};
 use windlass_api::annotations::PRUNE;
 use windlass_api::release::CrdPolicy;
-use windlass_api::{Fault, Progress, Reason};
+use windlass_api::{Fault, Progress, Reason, decode};
 use windlass_chart::{Dialect, UserValues};
 use windlass_cluster::{Actor, Object, Severity};
 use windlass_release::{
@@ -40,6 +40,8 @@ pub(super) struct Notes {
     memory: Option<Memory>,
     annotations: Option<Annotations>,
     is_status_pruned: bool,
+    /// Why the last pass could not read the instance, so that its Event is recorded once.
+    decode_error: Option<decode::DecodeError>,
     /// The deployed revision, kept only for diffs and the callback.
     release: Option<Arc<Snapshot>>,
     backoff: Backoff,
@@ -117,6 +119,11 @@ impl Controller {
         if notes.release.is_none() && tracing::enabled!(Level::DEBUG) {
             notes.release = pass.snapshot(memory).await.unwrap_or_default();
         }
+        let decode_error = decode::check(instance.object()).err();
+        if let Some(error) = decode_error.as_ref().filter(|_| notes.decode_error != decode_error) {
+            instance.announce(Severity::Warning, Reason::InvalidSpec, &error.to_string()).await;
+        }
+        notes.decode_error = decode_error;
         let (state, inputs) = (pass.memos.memo().state, self.inputs(instance.object()));
         let ended = pass.order.carry_out(&self.engine, memory, state, inputs, &pass).await;
         notes.release.take_if(|_| ended.is_contested);
@@ -182,6 +189,7 @@ impl Controller {
     }
 
     fn inputs(&self, instance: &Value) -> Result<Inputs, Outcome> {
+        decode::check(instance).map_err(Fault::from)?;
         let mut values = UserValues::from_object(&instance["spec"])
             .map_err(|error| Fault::lasting(Reason::InvalidValues, format!("spec: {error}")))?;
         values.merge(self.watch.override_values.clone());

@@ -1,11 +1,12 @@
-//! Deleted resources that go without an uninstall.
+//! What the deletion of a resource means besides an uninstall.
 
+use k8s_openapi::api::core::v1::Secret;
 use k8s_openapi::apiextensions_apiserver::pkg::apis::apiextensions::v1::CustomResourceDefinition;
 use kube::ResourceExt;
-use windlass_api::annotations::{SUSPEND, is_on};
-use windlass_api::release::DeletionPolicy;
+use windlass_api::annotations::{PURPOSE, SUSPEND, is_on};
+use windlass_api::release::{DeletionPolicy, ValuesKind};
 use windlass_api::{Fault, Reason, orphan};
-use windlass_cluster::{Object, Resource};
+use windlass_cluster::{Object, Propagation, Resource};
 use windlass_release::Outcome;
 
 use super::executor::stop_job;
@@ -25,11 +26,40 @@ impl Installs {
         }
         let state = release.common().status.map(|status| &status.state);
         if state.is_none_or(|state| state.history.is_empty() && state.inventory.is_empty()) {
+            if self.reason_to_orphan(release).await?.is_none() {
+                self.delete_values_secrets(release).await;
+            }
             return report.set_finalizer(false).await.map(|()| true);
         }
         let Some(why) = self.reason_to_orphan(release).await? else { return Ok(false) };
         self.stop_executor(release).await?;
         report.finish(&Outcome::orphaned(&why)).await.map(|()| true)
+    }
+
+    /// Deletes the Secrets that `deploy` or the console made for a Release's values, unless another Release uses them.
+    /// One that cannot be deleted does not hold the Release up.
+    pub(super) async fn delete_values_secrets(&self, release: &impl Peer) {
+        let own = release.common();
+        let Some(identity) = own.identity().filter(|_| self.context.guard.in_force().is_ok()) else { return };
+        let (home, namespace) =
+            (self.context.cluster.acting_as(&identity), own.metadata.namespace.as_deref());
+        for source in own.values_from.iter().filter(|source| source.kind == ValuesKind::Secret) {
+            let uses_it = |peer: &dyn Peer| {
+                let other = peer.common();
+                other.metadata.namespace.as_deref() == namespace
+                    && other.metadata.uid != own.metadata.uid
+                    && other.values_from.iter().any(|other| other.name == source.name)
+            };
+            let address = Resource::of::<Secret>().at(namespace.unwrap_or_default(), &source.name);
+            if source.digest.is_some()
+                && self.peers.filter(uses_it).is_empty()
+                && let Ok(Some(secret)) = home.get(&address).await
+                && secret.label(PURPOSE).is_some()
+                && let Err(error) = home.delete(&address, &secret, Propagation::Background).await
+            {
+                tracing::warn!(%address, %error, "a deleted Release's Secret is left in place");
+            }
+        }
     }
 
     /// An uninstall's Job would go on removing what is to be left. A member that is away must not hold this up.

@@ -261,6 +261,9 @@ impl<R: Installable> Installer<R> {
         *impasse = Impasse::default();
         if outcome.is_final() {
             jobs.clear().await?;
+            if outcome.reason == Reason::Uninstalled {
+                installs.delete_values_secrets(release).await;
+            }
             report.finish(&outcome).await?;
         }
         Ok(outcome.again)
@@ -334,6 +337,12 @@ impl<R: Installable> Reconciler for Installer<R> {
             tracing::debug!(reason = %fault.reason, "a pass over a release was cut short");
             Some(RETRY)
         })
+    }
+
+    fn stop_work(&self, release: &R) {
+        let key = release.common().key();
+        self.tended.lock().remove(&key);
+        self.installs.end_turn(&key);
     }
 
     fn changed(&self, old: Option<&R>, new: Option<&R>) {

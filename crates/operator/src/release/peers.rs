@@ -9,7 +9,7 @@ use windlass_api::{Fault, Release, ServiceGroup};
 use windlass_cluster::{Actor, Address, Resource};
 
 use super::kinds::{Common, Peer};
-use crate::controller::{Handle, typed};
+use crate::controller::{Handle, typed_part};
 
 /// Names a resource of either kind.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
@@ -41,8 +41,8 @@ impl Key {
     pub(super) async fn read_as(&self, actor: &Actor) -> Result<Option<Arc<dyn Peer>>, Fault> {
         let Some(live) = actor.get(&self.address()).await? else { return Ok(None) };
         Ok(Some(match self.kind {
-            DependencyKind::Release => Arc::new(typed::<Release>(live)?),
-            DependencyKind::ServiceGroup => Arc::new(typed::<ServiceGroup>(live)?),
+            DependencyKind::Release => Arc::new(typed_part::<Release>(live)?),
+            DependencyKind::ServiceGroup => Arc::new(typed_part::<ServiceGroup>(live)?),
         }))
     }
 }
@@ -88,16 +88,16 @@ impl Peers {
 
     pub(super) fn get(&self, key: &Key) -> Option<Arc<dyn Peer>> {
         Some(match key.kind {
-            DependencyKind::Release => self.releases.cache.get(&key.to_ref())?,
-            DependencyKind::ServiceGroup => self.groups.cache.get(&key.to_ref())?,
+            DependencyKind::Release => self.releases.get_existing(&key.to_ref())?,
+            DependencyKind::ServiceGroup => self.groups.get_existing(&key.to_ref())?,
         })
     }
 
     pub(super) fn filter(&self, is_wanted: impl Fn(&dyn Peer) -> bool) -> Vec<Arc<dyn Peer>> {
         let releases =
-            self.releases.cache.state_filter(|it| is_wanted(it)).into_iter().map(|it| it as Arc<dyn Peer>);
+            self.releases.filter_existing(|it| is_wanted(it)).into_iter().map(|it| it as Arc<dyn Peer>);
         let groups =
-            self.groups.cache.state_filter(|it| is_wanted(it)).into_iter().map(|it| it as Arc<dyn Peer>);
+            self.groups.filter_existing(|it| is_wanted(it)).into_iter().map(|it| it as Arc<dyn Peer>);
         releases.chain(groups).collect()
     }
 

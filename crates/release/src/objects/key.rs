@@ -68,6 +68,16 @@ impl Key {
     }
 }
 
+/// The entries of an inventory that hold data, in words.
+pub fn data_among(inventory: &[String]) -> Vec<String> {
+    inventory
+        .iter()
+        .filter_map(|entry| Key::parse(entry))
+        .filter(Key::holds_data)
+        .map(|key| key.to_string())
+        .collect()
+}
+
 impl fmt::Display for Key {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let slash = if self.namespace.is_empty() { "" } else { "/" };

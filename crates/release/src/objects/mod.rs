@@ -43,6 +43,7 @@ pub(crate) use self::departure::{Departure, Disposal};
 pub(crate) use self::drift::{Drift, Trust};
 pub(crate) use self::fields::is_held_by_old_manager;
 pub(crate) use self::hook::{HookState, HookStep};
+pub use self::key::data_among;
 pub(crate) use self::key::{DATA_KINDS, Key, is_built_in};
 pub(crate) use self::manifest::{Manifest, objects_in};
 pub(crate) use self::remove::Fate;

@@ -10,6 +10,7 @@ use windlass_template::yaml;
 
 use super::credentials::{Position, leaves, push_key};
 use super::rendered::decoded;
+use crate::digest::{new_salt, sha256};
 
 const TYPE: &str = "windlass.dev/values.v1";
 const VALUES_KEY: &str = "values.yaml";
@@ -59,10 +60,11 @@ impl SecretValues {
         Some(Self { values, secrets: serde_json::from_str(&entry(POINTERS_KEY)?).ok()? })
     }
 
-    /// A Secret that can be a source of values, and that [`from_secret`](Self::from_secret) reads. It is immutable, so
-    /// that other values need another spec.
+    /// A Secret that can be a source of values, and that [`from_secret`](Self::from_secret) reads. A salt keeps its
+    /// values from being guessed from its digest.
     pub fn to_secret(&self, metadata: &Value) -> Value {
-        let mut secret = self.to_plain_secret(metadata);
+        let mut secret =
+            secret(metadata, &format!("# {}\n{}", new_salt(), yaml::json_to_string(&self.values)));
         secret["type"] = TYPE.into();
         secret["immutable"] = true.into();
         secret["data"][POINTERS_KEY] = BASE64_STANDARD.encode(json!(self.secrets).to_string()).into();
@@ -71,9 +73,24 @@ impl SecretValues {
 
     /// A Secret with only the values, for a user to look after.
     pub fn to_plain_secret(&self, metadata: &Value) -> Value {
-        let data = json!({VALUES_KEY: BASE64_STANDARD.encode(yaml::json_to_string(&self.values))});
-        json!({"apiVersion": "v1", "kind": "Secret", "metadata": metadata, "data": data})
+        secret(metadata, &yaml::json_to_string(&self.values))
     }
+
+    /// The `digest` of a source of values whose key has this content.
+    pub fn digest_of(content: &[u8]) -> String {
+        format!("sha256:{}", sha256(content))
+    }
+
+    /// The entry of `valuesFrom` for exactly this content of a Secret.
+    pub fn source_for(secret: &Value) -> Value {
+        let digest = Self::digest_of(decoded(&secret["data"][VALUES_KEY]).unwrap_or_default().as_bytes());
+        json!({"kind": "Secret", "name": secret["metadata"]["name"], "digest": digest})
+    }
+}
+
+fn secret(metadata: &Value, values: &str) -> Value {
+    let data = json!({VALUES_KEY: BASE64_STANDARD.encode(values)});
+    json!({"apiVersion": "v1", "kind": "Secret", "metadata": metadata, "data": data})
 }
 
 fn take_from(

@@ -5,8 +5,8 @@ use std::path::Path;
 use anyhow::{Context, bail, ensure};
 use clap::Args;
 use serde_json::{Value, json};
-use windlass_api::Repository;
 use windlass_api::repository::RepositorySpec;
+use windlass_api::{Duration, Repository};
 use windlass_chart::Chart;
 use windlass_client::catalogue::reference;
 use windlass_client::secrets::without_login;
@@ -16,6 +16,9 @@ use windlass_source::index::Wanted;
 use windlass_source::{Credentials, Digest, Remote, names};
 
 use crate::commands::chart_source::explain;
+
+/// Of a Repository that is made here, so that a range of versions is followed.
+const SYNC_INTERVAL: Duration = Duration(std::time::Duration::from_mins(10));
 
 #[derive(Args)]
 pub(super) struct SourceFlags {
@@ -146,10 +149,14 @@ impl SourceFlags {
         };
         let before = stored.into_iter().find(is_same).unwrap_or_default();
         let mut object = if before.is_null() {
-            let spec = RepositorySpec { plain_http: self.plain_http, ..RepositorySpec::default() };
+            let spec = RepositorySpec {
+                plain_http: self.plain_http,
+                interval: Some(SYNC_INTERVAL),
+                ..RepositorySpec::default()
+            };
             json!(Repository::new(&repository_name(&public_url), spec))
         } else if public_url == url {
-            return in_repository(session, before.name(), chart, version).await;
+            return at_remote(session, before.name(), chart, version).await;
         } else {
             let metadata = json!({"name": before.name(), "generation": before["metadata"]["generation"]});
             let api_version = Resource::of::<Repository>().api_version();
@@ -160,7 +167,7 @@ impl SourceFlags {
         let spec: RepositorySpec = serde_json::from_value(object["spec"].clone())?;
         let secret = session.separate_login(&mut object, &before).await?;
         if object["spec"] == before["spec"] {
-            return in_repository(session, before.name(), chart, version).await;
+            return at_remote(session, before.name(), chart, version).await;
         }
         let newest =
             resolve(&Remote::new(&spec, Credentials::default()).map_err(Error::from)?, chart, version)
@@ -203,6 +210,23 @@ fn repository_name(url: &str) -> String {
     let host = host.replace(|character: char| !character.is_ascii_alphanumeric(), "-");
     let name = format!("{:.40}-{:.6}", host.trim_start_matches('-'), Digest::of(url).hex());
     name.trim_start_matches('-').to_owned()
+}
+
+/// With `--repo`, as in Helm, the newest version is the newest at that address. The catalogue may be behind, so it
+/// answers only if the address cannot be read from here.
+async fn at_remote(
+    session: &Session,
+    repository: &str,
+    chart: &str,
+    version: Option<&str>,
+) -> anyhow::Result<Source> {
+    let mut newest = None;
+    if version.is_none()
+        && let Ok(remote) = session.remote(session.namespace(), repository).await
+    {
+        newest = resolve(&remote, chart, None).await.ok();
+    }
+    in_repository(session, repository, chart, version.or(newest.as_deref())).await
 }
 
 /// The catalogue answers if it can, since the index may be large, or need credentials that are not the user's.

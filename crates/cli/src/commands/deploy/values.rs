@@ -45,7 +45,7 @@ impl ValueChoice {
         let reuses = self.reuses(given);
         if reuses && let StoredSecrets::Missing(secret) = secrets {
             bail!(
-                "{secret}, which had the secret values of {}, is gone\nhint: restore it; or {IN_FULL}",
+                "{secret}, which had the secret values of {}, is gone or was replaced\nhint: restore it; or {IN_FULL}",
                 stored.address
             );
         }

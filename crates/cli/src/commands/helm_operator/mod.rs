@@ -156,7 +156,7 @@ impl Run {
         let stop = super::interrupted()?;
         let mut settings = Settings::new(Watch::read_all(&self.watches_file)?);
         self.ports.check()?;
-        let config = self.target.config().await?;
+        let config = self.target.operator_sdk_config().await?;
         settings.lease = self.election.lease(is_in_pod().then_some(&config.default_namespace))?;
         settings.release_namespace =
             self.release_namespace.unwrap_or_else(|| config.default_namespace.clone());

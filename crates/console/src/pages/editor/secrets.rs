@@ -18,7 +18,11 @@ pub(super) fn editor(stored: &StoredSecrets) -> Markup {
         StoredSecrets::None | StoredSecrets::Forbidden => html! {},
         StoredSecrets::Missing(address) => {
             let effect = html! { p { "Restore it, or give its values again below. A change without them drops them." } };
-            callout(Tone::Bad, &format!("{address}, which had this release's secret values, is gone"), effect)
+            callout(
+                Tone::Bad,
+                &format!("{address}, which had this release's secret values, is gone or was replaced"),
+                effect,
+            )
         }
         StoredSecrets::Read(_, stored) => {
             let text = html! {

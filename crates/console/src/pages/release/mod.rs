@@ -100,9 +100,10 @@ impl Named {
         let to = |verb| format!("{}/{verb}", self.path);
         let delete = link(&to("delete"), &[("seen", &self.before_deletion())]);
         let effect = if self.subject.keeps_objects() {
-            "Its objects stay in the cluster."
+            "Its objects stay in the cluster.".to_owned()
         } else {
-            "This uninstalls its objects."
+            let data = self.subject.data_warning().map(|warning| format!(" {warning}")).unwrap_or_default();
+            format!("This uninstalls its objects.{data}")
         };
         let question = format!("Delete {}? {effect}", self.subject.address);
         html! {

@@ -183,6 +183,7 @@ impl Instances {
         let why = match crd {
             _ if pass.is_suspended() => "it is suspended",
             _ if instance.has_finalizer(&[orphan::FINALIZER]) => "it was deleted with --cascade=orphan",
+            _ if windlass_api::decode::check(instance.object()).is_err() => "it cannot be read",
             Some(crd) if !crd.is_terminating() => return Ok(false),
             _ => "its CRD is being deleted",
         };

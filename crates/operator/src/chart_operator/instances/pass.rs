@@ -113,6 +113,7 @@ impl Pass<'_> {
     }
 
     pub(super) fn inputs(&self) -> Result<Inputs, Outcome> {
+        windlass_api::decode::check(self.instance.object()).map_err(Fault::from)?;
         let queued =
             || Outcome::new(Progress::Reconciling, Reason::Queued, "it waits for its turn to get the chart");
         let edition = self.edition().ok_or_else(queued)?;

@@ -18,6 +18,7 @@ impl Peer for ServiceGroup {
             service_account_name: self.spec.service_account_name.as_deref(),
             cluster: self.spec.cluster.as_ref(),
             depends_on: &self.spec.depends_on,
+            values_from: &[],
             deletion_policy: self.spec.deletion_policy,
             status: self.status.as_ref().map(AsRef::as_ref),
         }

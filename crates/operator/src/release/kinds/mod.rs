@@ -7,7 +7,9 @@ use async_trait::async_trait;
 use kube::api::ObjectMeta;
 use serde::Serialize;
 use windlass_api::member_cluster::ClusterRef;
-use windlass_api::release::{DeletionPolicy, Dependency, DependencyKind, Origin, ReleaseStatus};
+use windlass_api::release::{
+    DeletionPolicy, Dependency, DependencyKind, Origin, ReleaseStatus, ValuesSource,
+};
 use windlass_api::{Fault, Identity, Release};
 use windlass_release::{Content, Inputs, Outcome, Policy, ReleaseName, Secrets};
 
@@ -22,6 +24,7 @@ pub(crate) struct Common<'a> {
     pub(super) service_account_name: Option<&'a str>,
     pub(super) cluster: Option<&'a ClusterRef>,
     pub(super) depends_on: &'a [Dependency],
+    pub(super) values_from: &'a [ValuesSource],
     pub(super) deletion_policy: Option<DeletionPolicy>,
     pub(super) status: Option<&'a ReleaseStatus>,
 }

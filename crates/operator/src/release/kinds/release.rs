@@ -20,6 +20,7 @@ impl Peer for Release {
             service_account_name: self.spec.service_account_name.as_deref(),
             cluster: self.spec.cluster.as_ref(),
             depends_on: &self.spec.depends_on,
+            values_from: &self.spec.values_from,
             deletion_policy: self.spec.deletion_policy,
             status: self.status.as_ref(),
         }

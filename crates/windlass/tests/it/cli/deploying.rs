@@ -43,7 +43,10 @@ async fn the_newest_version_is_pinned_unless_a_range_is_to_be_followed() {
     // The operator has yet to hear of that version.
     shell.run(&format!("windlass deploy new store --repo {} --version 2.0.0", server.url()));
     shell.run("windlass list");
+    server.add(shell.pack("2.1.0")).unwrap();
+    shell.quietly(&format!("windlass deploy new store --repo {}", server.url()));
 
+    assert_eq!(lab.get("Release", "new").await["spec"]["chart"]["version"], "2.1.0");
     assert_eq!(lab.list("Repository", "").await.len(), 1);
     assert_snapshot!(shell.transcript());
 }

@@ -111,18 +111,28 @@ async fn stored_secrets_are_kept_changed_and_dropped_as_other_values_are() {
 }
 
 #[tokio::test]
-async fn the_secret_goes_with_its_release_and_its_loss_is_never_passed_over() {
+async fn the_secret_goes_only_with_an_uninstall_and_cannot_be_lost_or_replaced_unnoticed() {
     let lab = Lab::start().await;
     let mut shell = with_chart(&lab);
     let name = async || lab.list("Secret", OURS).await[0].name().to_owned();
     shell.run("windlass deploy db ./db --set login=MARK-1");
 
-    lab.delete("Secret", &name().await).await;
+    // Whoever may write Secrets must not get to choose what is rendered as the Release's requester.
+    let mut forged = lab.get("Secret", &name().await).await;
+    lab.delete("Secret", forged.name()).await;
     assert!(shell.run("windlass deploy db ./db").contains("is gone"));
+    forged["metadata"] = json!({"name": forged.name(), "labels": forged["metadata"]["labels"]});
+    forged["data"]["values.yaml"] = json!("bG9naW46IGZvcmdlZA==");
+    lab.apply(forged).await;
+    lab.reason("Release", "db", Reason::DigestMismatch).await;
+    assert!(shell.run("windlass deploy db ./db").contains("was replaced"));
     assert_eq!(rendered(&lab).await["login"], "MARK-1");
 
     shell.quietly("windlass deploy db ./db --set login=MARK-2");
-    let last = name().await;
+    let (last, spec) = (name().await, lab.get("Release", "db").await["spec"].clone());
+    shell.quietly("windlass delete db --orphan --yes");
+    lab.apply(resource("Release", "db", spec)).await;
+    lab.ready("Release", "db").await;
     shell.quietly("windlass delete db --yes");
     lab.gone("Secret", &last).await;
 }
@@ -223,7 +233,10 @@ async fn the_login_in_a_repositorys_address_goes_in_a_secret() {
 
     let [secret] = &lab.list("Secret", OURS).await[..] else { panic!("there is not one Secret") };
     let [repository] = &lab.list("Repository", "").await[..] else { panic!("there is not one Repository") };
-    assert_eq!(repository["spec"], json!({"url": server.url(), "secretRef": {"name": secret.name()}}));
+    assert_eq!(
+        repository["spec"],
+        json!({"url": server.url(), "interval": "10m", "secretRef": {"name": secret.name()}})
+    );
     assert_eq!(secret["data"]["password"], "TUFSS0Ay");
     assert_eq!(secret.text("/metadata/ownerReferences/0/uid"), repository.uid());
     assert!(server.requests().iter().all(|request| request.header("authorization").is_some()));

@@ -190,5 +190,5 @@ async fn the_forms_keep_secrets_out_of_releases_and_repositories() {
     assert!(!shown.contains("MARK"), "{shown}");
     let made = lab.list("Secret", "windlass.dev/purpose").await;
     let owners: Vec<_> = made.iter().map(|secret| secret.text("/metadata/ownerReferences/0/name")).collect();
-    assert_eq!(owners, ["private", "web"]);
+    assert_eq!(owners, ["private", ""]);
 }

@@ -136,7 +136,7 @@ async fn a_manual_release_that_never_deployed_may_be_deleted() {
 #[tokio::test]
 async fn pruning_a_new_owner_and_a_cleared_status_need_the_verb() {
     let (lab, developer) = with_developer().await;
-    let prune = |value: &str| json!({"metadata": {"annotations": {"windlass.dev/prune": value}}});
+    let prune = |value: &str| json!({"metadata": {"annotations": {windlass_api::annotations::PRUNE: value}}});
     deploy_manual(&lab, "Release", one_map()).await;
     lab.suspend("web").await;
     lab.patch("Release", "web", json!({"spec": {"serviceAccountName": "default"}})).await;

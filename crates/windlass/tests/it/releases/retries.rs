@@ -16,9 +16,10 @@ fn failing_soon(objects: &[Value]) -> Value {
     with(manifests(objects), json!({"timeout": "10m", "historyLimit": 3}))
 }
 
-/// A workload whose image is missing, which a later attempt may find.
-fn without_image(workload: Value) -> Value {
-    scripted(workload, windlass_sandbox::script::OUTCOME, "image-pull-failure")
+/// A Deployment that soon misses its progress deadline, which a later attempt may meet.
+fn stalling(mut deployment: Value) -> Value {
+    deployment["spec"]["progressDeadlineSeconds"] = json!(2);
+    never_ready(deployment)
 }
 
 async fn given_up(lab: &Lab<'_>, name: &str) -> Value {
@@ -41,9 +42,9 @@ async fn an_upgrade_that_disturbs_is_retried_twice_and_one_that_does_not_goes_on
     }
 
     let migration = hook(job("migrate", "v2"), "pre-upgrade");
-    lab.release("hooked", failing_soon(&[without_image(deployment("hooked", "v2")), migration])).await;
-    lab.release("outage", failing_soon(&[without_image(recreated(deployment("outage", "v2")))])).await;
-    lab.release("rolling", failing_soon(&[without_image(deployment("rolling", "v2"))])).await;
+    lab.release("hooked", failing_soon(&[stalling(deployment("hooked", "v2")), migration])).await;
+    lab.release("outage", failing_soon(&[stalling(recreated(deployment("outage", "v2")))])).await;
+    lab.release("rolling", failing_soon(&[stalling(deployment("rolling", "v2"))])).await;
 
     for name in ["hooked", "outage"] {
         assert_eq!(given_up(&lab, name).await["status"]["failure"]["attempts"], 3, "{name}");
@@ -82,10 +83,7 @@ async fn a_retried_install_keeps_its_generated_passwords_and_runs_its_jobs_again
     let spec = |name: &str, more: Value| {
         let hooks =
             [generated(&format!("{name}-hook")), job(name, "v1")].map(|object| hook(object, "pre-install"));
-        from_chart(
-            "any",
-            json!({"objects": [hooks[0], hooks[1], without_image(deployment(name, "v1")), more]}),
-        )
+        from_chart("any", json!({"objects": [hooks[0], hooks[1], stalling(deployment(name, "v1")), more]}))
     };
     lab.release("plain", spec("plain", generated("plain-login"))).await;
     lab.release(

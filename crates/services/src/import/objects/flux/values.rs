@@ -30,6 +30,7 @@ pub(super) fn carry(original: &Original, source: &Field, spec: &mut ReleaseSpec)
             key: entry.text_at("valuesKey")?.map(str::to_owned),
             target_path: entry.text_at("targetPath")?.map(str::to_owned),
             optional: entry.is_on("optional")?,
+            digest: None,
         };
         let is_literal = entry.is_on("literal")?;
         if let Some(path) = entry.given("targetPath") {

@@ -66,8 +66,7 @@ pub(super) fn release<'a>(conversion: &mut Conversion<'a>, original: &Original<'
                 );
                 conversion.add_secret(&name, metadata.namespace.as_deref(), data.into(), &field)?;
                 let kind = ValuesKind::Secret;
-                spec.values_from =
-                    vec![ValuesSource { kind, name, key: None, target_path: None, optional: false }];
+                spec.values_from = vec![ValuesSource::new(kind, name)];
             }
             (spec.helm, spec.crds, spec.adopt_only) = (Some(3), Some(CrdPolicy::Create), true);
         }
