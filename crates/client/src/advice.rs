@@ -30,7 +30,9 @@ pub(crate) fn on(reason: Reason) -> Option<&'static str> {
         DependencyCycle => "take one entry of dependsOn out of the path shown",
         AnotherWriter => "let Helm finish",
         Queued => "wait, or raise the operator's --max-upgrades",
-        ValuesNotFound => "create it, or mark it optional in spec.valuesFrom",
+        ValuesNotFound => {
+            "create it, or mark it optional in spec.valuesFrom; if `deploy` made it, deploy the values again"
+        }
         ValuesVanished => "restore it, or take it out of spec.valuesFrom",
         ValuesLoop => {
             "take that source out of spec.valuesFrom, or have the chart keep what it generates with lookup"
@@ -43,8 +45,12 @@ pub(crate) fn on(reason: Reason) -> Option<&'static str> {
         ObjectRejected => "correct the object as the API server says",
         ImmutableField => "undo the change, or add the kind to spec.recreate",
         CrdConflict => "migrate the stored objects, or set spec.crds to Create",
-        OwnershipConflict => "remove or rename the object, or set spec.takeOwnership",
-        NameConflict => "delete one of the two, and give it another spec.releaseName",
+        OwnershipConflict => {
+            "remove or rename the object, or set spec.takeOwnership; a renamed Release needs its old name in spec.releaseName"
+        }
+        NameConflict => {
+            "delete the older one to hand its release over, or create this one again with another spec.releaseName"
+        }
         NothingToAdopt => "make the spec match, or unset spec.adoptOnly",
         HookFailed | WorkloadFailed | ExecutorFailed => "fix the chart or the values",
         TimedOut => "mend what was awaited, or raise spec.timeout",

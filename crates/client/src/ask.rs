@@ -193,7 +193,7 @@ impl Subject {
             None => match state.previous() {
                 Some(entry) => return Ok(entry.revision),
                 None if state.history.iter().any(earlier) => {
-                    "every earlier good revision is what runs now".to_owned()
+                    "every earlier good revision is the same as what runs now".to_owned()
                 }
                 None => "no earlier revision has succeeded".to_owned(),
             },

@@ -190,7 +190,7 @@ impl Errand {
                     Some(_) => true,
                 }
             }
-            Wish::Pruned(request, asked) if state.handled.prune.as_ref() == Some(request) => {
+            Wish::Pruned(request, asked) if state.handled.prune.contains(request) => {
                 return Some(self.after_prune(session, asked, &state.retained).await);
             }
             Wish::Tested(_) | Wish::RolledBack(_) | Wish::Pruned(..) => false,

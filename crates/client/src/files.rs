@@ -78,7 +78,13 @@ pub fn parse(source: &str, bytes: &[u8]) -> Result<Vec<Document>, Error> {
     let objects = whole.objects().map_err(|error| malformed(error.to_string()))?;
     let document = |mut object: Value| {
         if object.name().is_empty() {
-            return Err(malformed(format!("{source}: a {} has no metadata.name", object.kind())));
+            let problem = match object["metadata"]["name"] {
+                Value::Bool(_) | Value::Number(_) => {
+                    "has a metadata.name that YAML does not read as text: quote it"
+                }
+                _ => "has no metadata.name",
+            };
+            return Err(malformed(format!("{source}: a {} {problem}", object.kind())));
         }
         for field in ["labels", "annotations"] {
             if !matches!(object["metadata"][field], Value::Null | Value::Object(_)) {

@@ -251,6 +251,11 @@ pub trait Host: Send + Sync {
     /// Stores the state where the release's users cannot rewrite it, and shows how things stand.
     async fn save(&self, state: &State, outcome: &Outcome) -> Result<(), Fault>;
 
+    /// Whether [`save`](Self::save) stores all of the state. An executor passes on only its progress.
+    fn stores_state(&self) -> bool {
+        true
+    }
+
     /// Tells of something that happened along the way.
     async fn announce(&self, severity: Severity, reason: Reason, message: &str);
 
@@ -277,6 +282,11 @@ pub trait Host: Send + Sync {
 
     /// Names the living resource that has this [`Owner::token`], if there is one.
     fn find_owner(&self, token: &str) -> Option<String>;
+
+    /// Whether another release, given as `NAMESPACE/NAME` of its records, has manual approval.
+    fn has_manual_approval(&self, _release: &str) -> bool {
+        false
+    }
 
     /// Names what else a release belongs to, if its newest record is not ours and must be left alone.
     fn find_rival(&self, _stranger: &Stranger<'_>) -> Option<String> {

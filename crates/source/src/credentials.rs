@@ -62,10 +62,12 @@ impl Credentials {
             (first, second) => Ok(first.zip(second)),
         };
         let token = text(&["token", "bearerToken"]);
-        let basic = pair(
-            &["username"],
-            if text(&["username"]).is_some() { &["password", "token"] } else { &["password"] },
-        )?;
+        let basic = match (text(&["username"]), text(&["password", "token"])) {
+            // Some servers take a token as the user's name, with an empty password.
+            (Some(user), None) if data.contains_key("password") => Some((user, String::new())),
+            (Some(_), _) => pair(&["username"], &["password", "token"])?,
+            (None, _) => pair(&["username"], &["password"])?,
+        };
         let s3 = pair(
             &["accessKeyID", "accessKeyId", "accesskey", "AWS_ACCESS_KEY_ID"],
             &["secretAccessKey", "secretkey", "AWS_SECRET_ACCESS_KEY"],
@@ -153,6 +155,12 @@ mod tests {
     #[test]
     fn a_token_beside_a_user_is_the_password() {
         assert!(is_ada(read(&[("username", "ada"), ("token", "a:b")]).unwrap().login.as_ref()));
+    }
+
+    #[test]
+    fn a_password_may_be_empty_but_not_absent() {
+        assert!(read(&[("username", "ada"), ("password", "")]).unwrap().login.is_some());
+        assert!(read(&[("username", "ada")]).is_err());
     }
 
     #[test]

@@ -12,6 +12,13 @@ pub fn is_open(release: &Release) -> bool {
 /// What a Release's status says that it runs, or is about to.
 pub fn in_status(release: &Release) -> Option<&Origin> {
     let status = release.status.as_ref()?;
+    // A rollback that was asked for holds while the inputs stay the same, and the chosen version is among those.
+    let history = &status.state.history;
+    if history.last().is_some_and(|entry| entry.request.is_some())
+        && let Some(specified) = history.iter().rfind(|entry| entry.restores.is_none())
+    {
+        return Some(&specified.origin);
+    }
     let pending = status.state.pending().map(|entry| &entry.origin);
     pending.or(status.deployed.as_ref().map(|deployed| &deployed.origin))
 }

@@ -284,9 +284,9 @@ pub struct Handled {
     /// Of `windlass.dev/rollback`.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub rollback: Option<String>,
-    /// Of `windlass.dev/prune`.
-    #[serde(skip_serializing_if = "Option::is_none")]
-    pub prune: Option<String>,
+    /// Of `windlass.dev/prune`, with the newest last. An earlier value that comes back deletes nothing.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub prune: Vec<String>,
     /// Of `windlass.dev/test`.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub test: Option<String>,

@@ -51,6 +51,10 @@ impl Delete {
                 terminal::confirm("Delete?")?,
                 "nothing was deleted\nhint: --orphan deletes a release and keeps its objects"
             );
+        } else {
+            for subject in subjects.iter().filter(|subject| self.data_warning(subject).is_some()) {
+                terminal::warn(format_args!("deleting {}", self.consequence(subject)));
+            }
         }
         let mut errands = Vec::new();
         for subject in &subjects {
@@ -87,9 +91,13 @@ impl Delete {
         Ok(subjects)
     }
 
+    fn data_warning(&self, subject: &Subject) -> Option<String> {
+        subject.data_warning().filter(|_| !self.orphan && !subject.keeps_objects())
+    }
+
     fn consequence(&self, subject: &Subject) -> String {
         let (address, objects) = (&subject.address, subject.state().inventory.len());
-        let data = subject.data_warning().map(|warning| format!(". {warning}")).unwrap_or_default();
+        let data = self.data_warning(subject).map(|warning| format!(". {warning}")).unwrap_or_default();
         match objects {
             0 => address.to_string(),
             _ if self.orphan || subject.keeps_objects() => format!("{address}, whose objects stay"),

@@ -60,10 +60,10 @@ fn take_login(repository: &mut Value) -> Result<Option<Value>, Error> {
             Error::invalid(format!("the repository has a login both in its URL and in the Secret {name}"));
         return Err(error.hint("leave the login out of the URL"));
     }
-    if login.user.is_empty() || login.password.is_empty() {
-        let error = Error::invalid("the login in the repository's URL lacks a user or a password");
+    if login.user.is_empty() {
+        let error = Error::invalid("the login in the repository's URL lacks a user");
         return Err(
-            error.hint("give both, or put a token in a Secret and name that in the Repository's secretRef")
+            error.hint("give one, or put a token in a Secret and name that in the Repository's secretRef")
         );
     }
     repository["spec"]["url"] = json!(login.url);

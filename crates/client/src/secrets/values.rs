@@ -51,7 +51,7 @@ impl StoredSecrets {
     pub fn values(&self) -> SecretValues {
         match self {
             Self::Read(_, values) => values.clone(),
-            _ => SecretValues { values: json!({}), secrets: BTreeSet::new() },
+            _ => SecretValues { values: json!({}), secrets: BTreeSet::new(), unchecked: BTreeSet::new() },
         }
     }
 
@@ -69,7 +69,7 @@ impl StoredSecrets {
 pub fn separate_credentials(release: &mut Value) -> Result<Option<Value>, Error> {
     let mut values = text::read(&release["spec"])?.to_json();
     let credentials = SecretValues::credentials_in(&values);
-    let Some(taken) = SecretValues::take(&mut values, credentials, &BTreeSet::new()) else { return Ok(None) };
+    let Some(taken) = SecretValues::take(&mut values, credentials, BTreeSet::new()) else { return Ok(None) };
     let secret = taken.to_plain_secret(&printed_metadata(release, VALUES));
     text::write(&mut release["spec"], values);
     edit_sources(release, |sources| sources.push(json!({"kind": "Secret", "name": secret.name()})));
@@ -129,7 +129,8 @@ impl Session {
         let shown = text::read(&edit.stored["spec"]).unwrap_or_default().to_json();
         unchecked.retain(|pointer| shown.pointer(pointer) != values.pointer(pointer));
 
-        let taken = SecretValues::take(&mut values, secrets, &unchecked);
+        let is_checked = unchecked.is_empty();
+        let taken = SecretValues::take(&mut values, secrets, unchecked);
         edit_last_applied(release, edit.stored, |spec| {
             let mut earlier = text::read(spec).unwrap_or_default().to_json();
             update_from(&mut earlier, &values);
@@ -146,7 +147,7 @@ impl Session {
             }
         };
         edit_sources(release, |sources| sources.extend(source));
-        let note = (secret.is_some() && !unchecked.is_empty()).then_some(UNCHECKED);
+        let note = (secret.is_some() && !is_checked).then_some(UNCHECKED);
         Ok(Separated { secret, note })
     }
 

@@ -179,7 +179,7 @@ impl Tally {
 
     pub(super) fn awaiting_deletion(&self) -> Outcome {
         let message = format!(
-            "it goes once its instances have: delete {}, or set deletionPolicy to Orphan to leave them running",
+            "it still has instances: delete {}, or set deletionPolicy to Orphan to leave them running",
             named(&self.first, self.counts.total)
         );
         Outcome::new(Progress::Reconciling, Reason::InstancesRemain, message)

@@ -4,7 +4,7 @@ use k8s_openapi::api::core::v1::Secret;
 use k8s_openapi::apiextensions_apiserver::pkg::apis::apiextensions::v1::CustomResourceDefinition;
 use kube::ResourceExt;
 use windlass_api::annotations::{PURPOSE, SUSPEND, is_on};
-use windlass_api::release::{DeletionPolicy, ValuesKind};
+use windlass_api::release::{DeletionPolicy, State, ValuesKind};
 use windlass_api::{Fault, Reason, orphan};
 use windlass_cluster::{Object, Propagation, Resource};
 use windlass_release::Outcome;
@@ -33,7 +33,13 @@ impl Installs {
         }
         let Some(why) = self.reason_to_orphan(release).await? else { return Ok(false) };
         self.stop_executor(release).await?;
-        report.finish(&Outcome::orphaned(&why)).await.map(|()| true)
+        let mut outcome = Outcome::orphaned(&why);
+        if let Some(State { retained, .. }) = state.filter(|state| !state.retained.is_empty()) {
+            let names: Vec<_> = retained.iter().map(ToString::to_string).collect();
+            outcome.message =
+                format!("{}; so is what it had retained: {}", outcome.message, names.join(", "));
+        }
+        report.finish(&outcome).await.map(|()| true)
     }
 
     /// Deletes the Secrets that `deploy` or the console made for a Release's values, unless another Release uses them.

@@ -130,6 +130,17 @@ impl<R: Installable> Host for Stage<'_, R> {
         Some(format!("an instance of {kind}, by the label {INSTANCE_KIND} on its record"))
     }
 
+    fn has_manual_approval(&self, release: &str) -> bool {
+        let member = self.report.release().common().member();
+        let is_it = |other: &dyn Peer| {
+            let (common, name) = (other.common(), other.release_name());
+            common.is_manual
+                && common.member() == member
+                && release == format!("{}/{}", name.storage_namespace, name.name)
+        };
+        !self.installs.peers.filter(is_it).is_empty()
+    }
+
     fn find_owner(&self, token: &str) -> Option<String> {
         let ours = self.report.release().release_name();
         let is_owner = |other: &dyn Peer| {

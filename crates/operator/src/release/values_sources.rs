@@ -33,8 +33,8 @@ pub(super) struct ValuesSources {
     seen: Option<(Option<i64>, Vec<u64>)>,
     /// When the changes that have not come to rest began, and when the last of them was seen.
     changing: Option<(Instant, Instant)>,
-    /// The source that a revision last led to a change in.
-    fed: Option<Address>,
+    /// The source that a revision last led to a change in, and that revision, which counts only once.
+    fed: Option<(Address, Option<u32>)>,
     /// What status should say, once the sources have been read.
     status: Option<ValuesStatus>,
 }
@@ -103,12 +103,16 @@ impl ValuesSources {
         let mut feedback = status.values_from.feedback;
         let earlier = before.map(|(_, hashes)| hashes).unwrap_or_default();
         let changed = (0..earlier.len().min(found.len())).find(|&index| earlier[index] != now.1[index]);
-        if has_new_spec || is_persons_retry {
+        if has_new_spec || retry.is_some() {
             feedback = 0;
-        } else if let Some(index) = changed.filter(|_| feedback < MOST_FEEDBACK) {
-            let is_fed = found[index].as_ref().is_some_and(|source| is_output(source, release));
-            feedback = if is_fed { feedback + 1 } else { 0 };
-            self.fed = Some(addresses[index].clone());
+        } else if let Some(index) = changed {
+            let revision = status.state.history.last().map(|entry| entry.revision);
+            if !found[index].as_ref().is_some_and(|source| is_output(source, release)) {
+                feedback = 0;
+            } else if self.fed.as_ref().is_none_or(|(_, counted)| *counted != revision) {
+                feedback = MOST_FEEDBACK.min(feedback + 1);
+                self.fed = Some((addresses[index].clone(), revision));
+            }
         }
 
         if !is_persons_retry {
@@ -138,7 +142,10 @@ impl ValuesSources {
             )));
         }
         if status.feedback >= MOST_FEEDBACK {
-            let source = self.fed.as_ref().map_or("a source in valuesFrom".to_owned(), Address::to_string);
+            let source = self
+                .fed
+                .as_ref()
+                .map_or("a source in valuesFrom".to_owned(), |(source, _)| source.to_string());
             let message = format!(
                 "each revision changes {source}, from which the release takes values, so no more are made"
             );

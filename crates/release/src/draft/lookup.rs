@@ -27,8 +27,8 @@ struct Question {
 }
 
 /// What a template was told, kept so that a held plan can tell when it has gone stale.
-#[derive(Serialize, Deserialize)]
-pub(super) struct Answer {
+#[derive(PartialEq, Eq, Serialize, Deserialize)]
+pub(crate) struct Answer {
     question: Question,
     digest: String,
 }

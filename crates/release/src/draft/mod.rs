@@ -14,7 +14,8 @@ use windlass_api::{Fault, Reason};
 use windlass_bundle::Bundle;
 use windlass_chart::{Capabilities, Chart, ErrorKind, ReleaseInfo, RenderRequest};
 
-use self::lookup::{Answer, Lookups};
+pub(crate) use self::lookup::Answer;
+use self::lookup::Lookups;
 pub use self::patch::patch;
 pub(crate) use self::patch::shows_patches;
 use crate::objects::{Site, defined_by};
@@ -28,18 +29,14 @@ pub(crate) struct Draft {
     /// The objects of `crds/`, which no record lists.
     pub(crate) crds: Vec<Value>,
     pub(crate) warnings: Vec<String>,
-    lookups: Vec<Answer>,
+    /// What the render depends on in the cluster.
+    pub(crate) lookups: Vec<Answer>,
 }
 
 impl Draft {
     /// The draft of a revision that copies an earlier one.
     pub(crate) fn copy_of(record: Arc<Record>) -> Self {
         Self { record, crds: Vec::new(), warnings: Vec::new(), lookups: Vec::new() }
-    }
-
-    /// Whether the render depends on objects in the cluster.
-    pub(crate) fn has_lookups(&self) -> bool {
-        !self.lookups.is_empty()
     }
 }
 

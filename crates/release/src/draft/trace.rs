@@ -37,6 +37,10 @@ pub(super) fn values_in_secrets(
         }
         secret_data(chart, &request, &values)
     };
+    // Altering a document that the chart parses would only break it.
+    let is_document =
+        |pointer: &&&str| values.pointer(pointer).is_some_and(|leaf| unaltered.is_quoted_by(leaf));
+    found.extend(candidates.iter().filter(is_document).map(|pointer| (*pointer).to_owned()));
     // Most values have no effect on any Secret, so they are tried in groups, which are halved while they have one.
     let mut groups = vec![candidates];
     for _ in 0..MOST_RENDERS {
@@ -111,6 +115,7 @@ data: {given: {{ .Values.encoded }}, url: {{ printf "db://%v@db" .Values.short |
 stringData:
   generated: {{ randAlphaNum 20 }}
   hashed: {{ sha256sum .Values.hashed }}
+  parsed: {{ (fromJson .Values.document).conn }}
   one: "1"
   level: {{ if eq .Values.mode "strict" }}high{{ else }}low{{ end }}
 ---
@@ -126,7 +131,7 @@ stringData: {users: {{ range .Values.users }}{{ .login }}{{ end }}, number: "{{ 
             [("Chart.yaml", "{apiVersion: v2, name: db, version: 1.0.0}"), ("templates/a.yaml", TEMPLATE)];
         let given = json!({
             "name": "db", "encoded": "YWJj", "short": "x", "hashed": "abc", "mode": "strict", "replicas": 1,
-            "users": [{"login": "ada", "shell": "sh"}], "number": 12_345_678,
+            "users": [{"login": "ada", "shell": "sh"}], "number": 12_345_678, "document": r#"{"conn": "Wr3nch9qpl"}"#,
         });
         let values = UserValues::from_json(&given).unwrap();
         let capabilities = Capabilities::offline(Dialect::Helm4, None, &[]).unwrap();
@@ -142,7 +147,7 @@ stringData: {users: {{ range .Values.users }}{{ .login }}{{ end }}, number: "{{ 
 
         assert_eq!(
             Vec::from_iter(found.unwrap()),
-            ["/encoded", "/hashed", "/number", "/short", "/users/0/login"]
+            ["/document", "/encoded", "/hashed", "/number", "/short", "/users/0/login"]
         );
     }
 }

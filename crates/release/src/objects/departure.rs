@@ -1,6 +1,6 @@
 //! What becomes of the objects that a revision no longer has. Plans and pruning both go by this.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeSet, HashMap};
 
 use serde_json::Value;
 use windlass_api::Fault;
@@ -11,6 +11,8 @@ use super::ownership::Ownership;
 use super::pods::secret_names;
 use super::stateful_set::{self, makes_claims};
 use super::{Fate, Key, Site, Target};
+use crate::record::Record;
+use crate::secrets::{has_word_beyond, is_secret};
 use crate::together;
 
 /// An object that leaves its release.
@@ -32,11 +34,13 @@ pub(crate) enum Disposal {
 }
 
 impl Site {
-    /// Says what becomes of the `leaving` objects, while those of `staying` stay.
+    /// Says what becomes of the `leaving` objects, while those of `staying` stay. `passwords` are
+    /// [Secrets that data needs](generated_passwords).
     pub(crate) async fn departures(
         &self,
         leaving: &[Key],
         staying: &[Address],
+        passwords: &BTreeSet<Key>,
     ) -> Result<Vec<Departure>, Fault> {
         let fates = together(leaving.iter().map(|key| self.fate(key, staying)).collect()).await;
         let fates = fates.into_iter().collect::<Result<Vec<_>, _>>()?;
@@ -44,7 +48,8 @@ impl Site {
             Fate::Deleted(_, live) => credentials_of_data(live, leaving),
             _ => Vec::new(),
         };
-        let credentials: BTreeSet<_> = fates.iter().flat_map(credentials_of).collect();
+        let credentials: BTreeSet<_> =
+            fates.iter().flat_map(credentials_of).chain(passwords.iter().cloned()).collect();
         let mut finder = DataFinder::new(self);
         let mut departures = Vec::new();
         for (key, fate) in leaving.iter().cloned().zip(fates) {
@@ -118,4 +123,20 @@ fn credentials_of_data(workload: &Value, leaving: &[Key]) -> Vec<Key> {
         secret_names(pod, &mut names);
     }
     names.into_iter().filter_map(|name| is_leaving("Secret", name)).cloned().collect()
+}
+
+/// The Secrets of a revision that a workload with claims reads, and that have a word which is not among the values.
+/// The chart has probably generated that, and could not do so again.
+pub(crate) fn generated_passwords(record: &Record, objects: &HashMap<Key, Value>) -> BTreeSet<Key> {
+    let mut names = Vec::new();
+    for workload in objects.values().filter(|_| !record.chart.items("/templates").is_empty()) {
+        let pod = &workload["spec"]["template"]["spec"];
+        let mounts_claim =
+            pod.items("/volumes").iter().any(|volume| volume["persistentVolumeClaim"].is_object());
+        if mounts_claim || makes_claims(workload) {
+            secret_names(pod, &mut names);
+        }
+    }
+    let read = objects.iter().filter(|(key, object)| is_secret(object) && names.contains(&&*key.name));
+    read.filter(|(_, secret)| has_word_beyond(secret, &record.config)).map(|(key, _)| key.clone()).collect()
 }

@@ -172,7 +172,7 @@ impl Site {
 
     /// A Job or a Pod that is marked `keep` cannot be replaced, so its next run gets a name of its own.
     pub(crate) async fn avoid_kept_run(&self, step: &mut HookStep) -> Result<(), Fault> {
-        if !step.runs() || !is_kept(&step.target.body) {
+        if !step.runs() {
             return Ok(());
         }
         let Target { address, body } = &mut step.target;

@@ -39,7 +39,7 @@ use windlass_cluster::{Actor, Address, ApiError, Apis, Cluster, Follower, Object
 pub(crate) use self::apply::{Put, immutable_fault, immutable_fields, names_retired_version};
 pub use self::branding::Branding;
 pub use self::confinement::Confinement;
-pub(crate) use self::departure::{Departure, Disposal};
+pub(crate) use self::departure::{Departure, Disposal, generated_passwords};
 pub(crate) use self::drift::{Drift, Trust};
 pub(crate) use self::fields::is_held_by_old_manager;
 pub(crate) use self::hook::{HookState, HookStep};

@@ -7,6 +7,7 @@ use serde_json::Value;
 use windlass_api::Fault;
 use windlass_cluster::{Apis, Object, Resource, Served};
 
+use super::ownership::is_kept;
 use super::{Key, Site, defined_by, is_crd};
 use crate::together;
 
@@ -25,7 +26,7 @@ const DEFAULTS: [(&str, &str); 3] =
 
 impl Site {
     /// Why an uninstall must leave an object, if deleting it would or might delete what is not the release's.
-    /// `hooks` are the release's too.
+    /// `hooks` are the release's too, unless they are data or marked `keep`.
     pub(crate) async fn reason_to_leave(
         &self,
         live: &Value,
@@ -64,7 +65,7 @@ impl Site {
             for object in list.items("/items") {
                 let key = Key::of(&resource.at(object.namespace(), object.name()));
                 let is_accounted_for = object.is_terminating()
-                    || hooks.contains(&key)
+                    || (hooks.contains(&key) && !key.holds_data() && !is_kept(object))
                     || (is_namespace && self.goes_with_namespace(&key, object, &apis));
                 if !is_accounted_for {
                     return Ok(Some(format!("it holds {key}")));

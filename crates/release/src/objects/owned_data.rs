@@ -6,6 +6,7 @@ use std::time::{Duration, Instant};
 
 use k8s_openapi::api::core::v1::{Namespace, PersistentVolume, PersistentVolumeClaim};
 use serde_json::{Value, json};
+use windlass_api::release::Retained;
 use windlass_api::{Fault, GROUP, Reason};
 use windlass_cluster::{Address, Object, Propagation, Resource, Served};
 
@@ -156,6 +157,20 @@ impl Site {
             self.actor.delete(address, &now, dependents).await.map_err(about(address))?;
         }
         Ok(true)
+    }
+
+    /// A retained claim may still name a StatefulSet that an uninstall is about to delete.
+    pub(crate) async fn detach_claims(&self, retained: &[Retained]) -> Result<(), Fault> {
+        let mut finder = DataFinder::new(self);
+        for Retained { object, uid, .. } in retained {
+            let Some(key) = Key::parse(object).filter(Key::is_claim) else { continue };
+            for (address, claim) in finder.claims_in(&key.namespace).await? {
+                if claim.uid() == uid && !claim.items(OWNERS).is_empty() {
+                    self.remove_owner(&address, |_| true).await?;
+                }
+            }
+        }
+        Ok(())
     }
 
     /// Returns whether the data has stayed detached.

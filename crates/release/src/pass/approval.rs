@@ -1,5 +1,6 @@
 //! Holding a change until someone has approved its plan.
 
+use std::collections::BTreeSet;
 use std::sync::Arc;
 
 use windlass_api::annotations::APPROVE;
@@ -23,6 +24,7 @@ pub(super) enum Cause {
     OldCopy,
     OtherChart,
     EmptyRender,
+    TakesApproved,
 }
 
 impl Cause {
@@ -34,6 +36,7 @@ impl Cause {
             }
             Self::OtherChart => Some("the release of this name that is installed is of another chart"),
             Self::EmptyRender => Some("it has no objects, and the release has some"),
+            Self::TakesApproved => Some("it takes objects from a release that has manual approval"),
         }
     }
 }
@@ -61,8 +64,18 @@ impl Pass<'_> {
         Ok((self.site.policy.approval == Approval::Manual).then_some(Cause::Policy))
     }
 
+    /// Why a change must be approved, if only its plan shows that.
+    pub(super) fn cause_in(&self, plan: &Plan) -> Option<Cause> {
+        let others: BTreeSet<_> =
+            plan.entries.iter().filter_map(|entry| entry.taken_from.as_deref()).collect();
+        if others.into_iter().any(|release| self.host.has_manual_approval(release)) {
+            return Some(Cause::TakesApproved);
+        }
+        self.removes_everything(plan).then_some(Cause::EmptyRender)
+    }
+
     /// Whether a change would leave a release that has objects with none, which is nearly always a mistake.
-    pub(super) fn removes_everything(&self, plan: &Plan) -> bool {
+    fn removes_everything(&self, plan: &Plan) -> bool {
         let is_lost = |entry: &Entry| matches!(entry.verb, Verb::Delete | Verb::Retain);
         !self.site.policy.unattended && plan.manifest.keys.is_empty() && plan.entries.iter().any(is_lost)
     }

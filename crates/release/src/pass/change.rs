@@ -12,10 +12,10 @@ use windlass_chart::ReleaseInfo;
 use windlass_cluster::{Address, Resource, Severity};
 
 use super::Pass;
-use super::approval::Cause;
 use super::begin::new_entry;
+use super::retry::Attempt;
 use crate::draft::Draft;
-use crate::objects::{Key, MANAGER, Manifest, Target, about, objects_in};
+use crate::objects::{Key, MANAGER, Manifest, Target, about, generated_passwords, objects_in};
 use crate::outcome::some_of;
 use crate::plan::{Plan, Preflight, Previous, Verb};
 use crate::record::Status;
@@ -36,12 +36,13 @@ impl Pass<'_> {
         }
         let prepared = match self.needs_approval(inputs).await? {
             Some(cause) => self.approved(inputs, operation, cause).await?,
-            None => match self.prepare(inputs, operation, false).await? {
-                (_, plan) if self.removes_everything(&plan) => {
-                    self.approved(inputs, operation, Cause::EmptyRender).await?
+            None => {
+                let (draft, plan) = self.prepare(inputs, operation, false).await?;
+                match self.cause_in(&plan) {
+                    Some(cause) => self.approved(inputs, operation, cause).await?,
+                    None => Some((draft, plan)),
                 }
-                prepared => Some(prepared),
-            },
+            }
         };
         let Some((draft, plan)) = prepared else { return Ok(()) };
 
@@ -61,6 +62,7 @@ impl Pass<'_> {
             ready_before,
             ..new_entry(operation, &inputs.origin)
         };
+        self.memory.attempt = Attempt { lookups: draft.lookups, removed_record: None };
         let mut record = Arc::unwrap_or_clone(draft.record);
         record.marks_mut().inputs.clone_from(&entry.inputs_digest);
 
@@ -150,13 +152,25 @@ impl Pass<'_> {
         let mut inventory = self.inventory();
         inventory.extend(self.strays().await?);
         let (events, is_rollback) = (self.events(operation), operation == Operation::Rollback);
-        let preflight = Preflight { site: &self.site, previous, inventory, events, is_rollback, is_detailed };
+        let preflight = Preflight {
+            site: &self.site,
+            previous,
+            inventory,
+            retained: &self.state.retained,
+            events,
+            is_rollback,
+            is_detailed,
+        };
         preflight.plan(draft, &mut self.memory.secrets).await
     }
 
     pub(super) async fn previous(&mut self) -> Result<Previous, Fault> {
         let head = self.memory.ledger.heads().iter().rfind(|head| head.status == Status::Deployed);
-        let Some(revision) = head.map(|head| head.revision) else { return Ok(Previous::default()) };
+        self.as_previous(head.map(|head| head.revision)).await
+    }
+
+    pub(super) async fn as_previous(&mut self, revision: Option<u32>) -> Result<Previous, Fault> {
+        let Some(revision) = revision else { return Ok(Previous::default()) };
         let Some(record) = self.memory.ledger.read(&self.site, revision).await? else {
             return Ok(Previous::default());
         };
@@ -168,7 +182,8 @@ impl Pass<'_> {
         let kinds = self.site.kinds_for(&[], &[]).await?;
         let keyed =
             objects.into_iter().map(|object| (kinds.key_of(&object, &self.site.name.namespace), object));
-        Ok(Previous { objects: keyed.collect(), is_trusted })
+        let objects = keyed.collect();
+        Ok(Previous { passwords: generated_passwords(&record, &objects), objects, is_trusted })
     }
 
     /// What other writers' revisions have added to the release. Their records only say where to look: an

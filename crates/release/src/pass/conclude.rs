@@ -15,6 +15,10 @@ impl Pass<'_> {
         let has_succeeded =
             self.memory.ledger.head(entry.revision).is_some_and(|head| head.status == Status::Deployed);
         if has_succeeded {
+            // The process that rolled it out could not list the hooks' data as retained.
+            if self.host.vouches_for(entry.revision) {
+                self.clear_hooks_of(&entry, false).await?;
+            }
             self.prune_the_rest(&entry).await?;
             self.supersede_entries();
             self.state.spared.clear();
@@ -44,6 +48,7 @@ impl Pass<'_> {
         // The back-off has to outlast the record.
         if let Some(inputs) = self.inputs.as_ref().filter(|inputs| self.answers(entry, inputs)) {
             self.memory.failed_inputs = Some(inputs.digest(""));
+            self.memory.attempt.removed_record = self.record_of(entry).await.ok();
         }
         let undone = async {
             self.prune_before_success(entry, &BTreeSet::new(), &[]).await?;

@@ -113,6 +113,8 @@ impl Pass<'_> {
              or retry to upgrade the release from the present inputs",
             lost.revision
         );
+        // An earlier failure would pass for the cause.
+        self.state.failure.take_if(|failure| failure.revision.is_some());
         self.note_failure(&Fault::lasting(Reason::RecordsMissing, message), None);
         if self.asks.respecified {
             self.retry_now();

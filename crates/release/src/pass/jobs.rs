@@ -1,4 +1,4 @@
-//! The Jobs of a release that is in steps. Each is named for its spec, and runs until it has succeeded once.
+//! The Jobs of a manifest. In a release that is in steps, each is named for its spec, and runs until it has succeeded once.
 
 use std::collections::BTreeSet;
 use std::time::Duration;
@@ -48,9 +48,16 @@ impl Pass<'_> {
         Ok(None)
     }
 
-    /// Before a revision starts, deletes the Jobs that have failed, so that it runs them again.
-    pub(super) async fn clear_failed_jobs(&self) -> Result<(), Fault> {
-        for (address, live) in self.live_jobs().await? {
+    /// Before a revision starts, deletes the Jobs that have failed, so that it runs them again. Outside steps, only
+    /// a retry does so, and only with the Jobs that an earlier attempt made.
+    pub(super) async fn clear_failed_jobs(&mut self) -> Result<(), Fault> {
+        let mut keys = self.inventory();
+        keys.retain(|key| key.is_job() && (self.site.policy.in_steps || self.state.failure.is_some()));
+        if !keys.is_empty() && !self.site.policy.in_steps {
+            let deployed = self.previous().await?.objects;
+            keys.retain(|key| !deployed.contains_key(key));
+        }
+        for (address, live) in self.live_jobs_among(&keys).await? {
             if let Health::Failed(_) = Health::of(&live) {
                 self.site.delete(&address, &live).await?;
             }
@@ -59,8 +66,12 @@ impl Pass<'_> {
     }
 
     pub(super) async fn live_jobs(&self) -> Result<Vec<(Address, Value)>, Fault> {
+        if self.site.policy.in_steps { self.live_jobs_among(&self.inventory()).await } else { Ok(Vec::new()) }
+    }
+
+    async fn live_jobs_among(&self, keys: &BTreeSet<Key>) -> Result<Vec<(Address, Value)>, Fault> {
         let mut jobs = Vec::new();
-        for key in self.inventory().iter().filter(|key| self.site.policy.in_steps && key.is_job()) {
+        for key in keys.iter().filter(|key| key.is_job()) {
             let Some(address) = self.site.locate(key).await? else { continue };
             let live = self.site.get(&address).await?;
             jobs.extend(

@@ -35,6 +35,7 @@ use windlass_cluster::Severity;
 
 pub(crate) use self::board::Board;
 pub(crate) use self::maintain::Watched;
+pub(crate) use self::retry::Attempt;
 pub(crate) use self::rollout::Rollout;
 pub(crate) use self::standing::Stumbles;
 pub(crate) use self::teardown::Teardown;
@@ -107,6 +108,7 @@ impl<'a> Pass<'a> {
 
     pub(crate) async fn run(mut self, goal: Goal) -> Outcome {
         self.take_up_asks();
+        self.refuse_prune_from_file().await;
         let ended = match goal {
             Goal::Installed(inputs) => self.keep_installed(inputs).await,
             Goal::RolledOut => self.run_errand().await,

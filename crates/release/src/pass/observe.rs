@@ -4,10 +4,12 @@ use std::time::Duration;
 
 use jiff::Timestamp;
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::Time;
-use windlass_api::release::{OnFailure, Operation, Phase, Revision};
+use windlass_api::annotations::INPUTS_STORED;
+use windlass_api::release::{Failure, OnFailure, Operation, Phase, Revision};
 use windlass_api::{Fault, Reason};
 
 use super::Pass;
+use super::retry::MOST_DISRUPTIONS;
 use crate::decide::{Demand, Newest, Situation};
 use crate::record::{Head, Status};
 use crate::{Inputs, Owner, Stranger};
@@ -20,10 +22,13 @@ impl Pass<'_> {
             handled.rollback.clone_from(&self.asks.rollback);
         }
         handled.test.take_if(|_| self.asks.test.is_none());
-        handled.prune.take_if(|_| self.asks.prune.is_none());
         let previous = std::mem::replace(&mut handled.retry, self.asks.retry.clone());
         if self.asks.respecified || (self.asks.retry.is_some() && self.asks.retry != previous) {
-            self.retry_now();
+            // News that the inputs are stored is no consent to what waits for a person.
+            let is_news = self.asks.retry.as_ref().is_some_and(|retry| retry.starts_with(INPUTS_STORED));
+            if self.asks.respecified || !is_news || !self.state.failure.as_ref().is_some_and(needs_consent) {
+                self.retry_now();
+            }
             self.memory.watched.doubt();
             self.memory.retained_checked = None;
             self.memory.farewell.retry_now();
@@ -61,7 +66,7 @@ impl Pass<'_> {
                 && self.asks.test != handled.test
                 && self.testing.is_none()
                 && is_proven,
-            prune_asked: self.asks.prune.is_some() && self.asks.prune != handled.prune,
+            prune_asked: self.asks.prune.as_ref().is_some_and(|request| !handled.prune.contains(request)),
         })
     }
 
@@ -168,6 +173,7 @@ impl Pass<'_> {
         {
             self.state.failure = None;
             self.memory.failed_inputs = None;
+            self.memory.attempt.removed_record = None;
         }
         match &self.state.failure {
             _ if is_met => Demand::Met,
@@ -198,4 +204,8 @@ impl Pass<'_> {
         let head = self.memory.ledger.head(entry.revision);
         head.is_some_and(|head| entry.inputs_digest == Some(inputs.digest(head.salt())))
     }
+}
+
+fn needs_consent(failure: &Failure) -> bool {
+    failure.reason == Reason::RecordsMissing || failure.disruptions >= MOST_DISRUPTIONS
 }

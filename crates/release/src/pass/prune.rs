@@ -19,12 +19,17 @@ impl Pass<'_> {
         keys: &BTreeSet<Key>,
         staying: &[Address],
     ) -> Result<(), Fault> {
-        let leaving = self.leaving(keys, |_| true);
-        for Departure { key, disposal, leaves } in self.site.departures(&leaving, staying).await? {
-            if let Disposal::Remove(fate) = disposal {
-                self.remove_leaving(&key, fate, staying).await?;
+        for Departure { key, disposal, leaves } in self.departures(keys, staying, |_| true).await? {
+            let Disposal::Remove(fate) = disposal else { continue };
+            // Once the object has gone, nothing says which claims were its own, so they are stored first.
+            if !leaves.is_empty() {
+                if !self.host.stores_state() {
+                    continue;
+                }
                 self.retain_claims(entry, leaves, Some(&key));
+                self.save(self.under_way(entry, None)).await?;
             }
+            self.remove_leaving(&key, fate, staying).await?;
         }
         Ok(())
     }
@@ -37,7 +42,7 @@ impl Pass<'_> {
         chosen: impl Fn(&Key) -> bool,
     ) -> Result<(), Fault> {
         let staying = manifest.addresses();
-        let mut departures = self.site.departures(&self.leaving(&manifest.keys, chosen), &staying).await?;
+        let mut departures = self.departures(&manifest.keys, &staying, chosen).await?;
         // What is to be retained is recorded before anything that names it is deleted.
         departures.sort_by_key(|departure| !matches!(departure.disposal, Disposal::Retain(..)));
         for Departure { key, disposal, leaves } in departures {
@@ -73,12 +78,19 @@ impl Pass<'_> {
         Ok(())
     }
 
-    /// In the order to remove them.
-    fn leaving(&self, keys: &BTreeSet<Key>, chosen: impl Fn(&Key) -> bool) -> Vec<Key> {
+    /// What becomes of the listed objects that are `chosen` and not among `keys`, in the order to remove them.
+    async fn departures(
+        &mut self,
+        keys: &BTreeSet<Key>,
+        staying: &[Address],
+        chosen: impl Fn(&Key) -> bool,
+    ) -> Result<Vec<Departure>, Fault> {
         let mut leaving: Vec<_> =
             self.inventory().difference(keys).filter(|key| chosen(key)).cloned().collect();
         leaving.sort_by(|a, b| uninstall_rank(&a.kind).cmp(&uninstall_rank(&b.kind)));
-        leaving
+        let deployed = self.state.deployed().filter(|_| leaving.iter().any(|key| key.kind == "Secret"));
+        let previous = self.as_previous(deployed.map(|entry| entry.revision)).await?;
+        self.site.departures(&leaving, staying, &previous.passwords).await
     }
 
     async fn remove_leaving(&mut self, key: &Key, fate: Fate, staying: &[Address]) -> Result<(), Fault> {

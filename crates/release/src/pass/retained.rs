@@ -5,6 +5,7 @@ use std::time::{Duration, Instant};
 
 use k8s_openapi::api::core::v1::Pod;
 use serde_json::Value;
+use windlass_api::annotations::PRUNE;
 use windlass_api::release::{Retained, Revision};
 use windlass_api::{Fault, Reason};
 use windlass_bundle::uninstall_rank;
@@ -19,6 +20,8 @@ use crate::request::ONE_LIST;
 
 /// No watch follows a retained object, so the list is checked at most this often.
 const RECHECK: Duration = Duration::from_mins(1);
+/// How many requests to prune are known again if they come back.
+const REMEMBERED: usize = 10;
 /// How many objects a message names.
 pub(super) const NAMED: usize = 30;
 
@@ -105,16 +108,6 @@ impl Pass<'_> {
         }
     }
 
-    /// A retained claim may still name a StatefulSet that an uninstall is about to delete.
-    pub(super) async fn detach_retained(&self) -> Result<(), Fault> {
-        for retained in self.state.retained.iter().filter(|object| object.kind() == "PersistentVolumeClaim") {
-            if let Some((address, _)) = self.find_retained(retained).await? {
-                self.site.remove_owner(&address, |_| true).await?;
-            }
-        }
-        Ok(())
-    }
-
     async fn find_retained(&self, retained: &Retained) -> Result<Option<(Address, Value)>, Fault> {
         let Some(key) = Key::parse(&retained.object) else { return Ok(None) };
         let Some(address) = self.site.locate(&key).await? else { return Ok(None) };
@@ -151,8 +144,32 @@ impl Pass<'_> {
             self.announce(Severity::Warning, Reason::PruneRefused, &some_of(&refusals, 10, "\n")).await;
         }
         self.state.retained.retain(|object| !deleted.contains(object));
-        self.state.handled.prune = Some(request);
+        self.note_prune_handled(request);
         Ok(Step::Again)
+    }
+
+    /// A request that comes with a new spec is from a file. It may be an old export that is meant to bring data back.
+    pub(super) async fn refuse_prune_from_file(&mut self) {
+        let is_unseen =
+            |request: &String| !request.starts_with(ONE_LIST) && !self.state.handled.prune.contains(request);
+        let Some(request) =
+            self.asks.prune.clone().filter(|request| self.asks.respecified && is_unseen(request))
+        else {
+            return;
+        };
+        self.note_prune_handled(request);
+        if !self.state.retained.is_empty() {
+            let message = format!(
+                "nothing is deleted, since {PRUNE} came with a change to the spec: give it a new value"
+            );
+            self.announce(Severity::Warning, Reason::PruneRefused, &message).await;
+        }
+    }
+
+    fn note_prune_handled(&mut self, request: String) {
+        let handled = &mut self.state.handled.prune;
+        handled.push(request);
+        handled.drain(..handled.len().saturating_sub(REMEMBERED));
     }
 
     async fn delete_retained(&self, retained: &Retained) -> Result<(), Fault> {

@@ -11,27 +11,43 @@ use super::Pass;
 use super::hooks::Run;
 use crate::Inputs;
 use crate::digest::Digest;
-use crate::draft::Draft;
+use crate::draft::{Answer, Draft};
 use crate::objects::{Key, objects_in};
 use crate::record::Record;
 
 /// The first attempt and two retries.
 pub(super) const MOST_DISRUPTIONS: u32 = 3;
 
+/// What the records do not say about the last attempt.
+#[derive(Default)]
+pub(crate) struct Attempt {
+    /// The answers that its render got.
+    pub(super) lookups: Vec<Answer>,
+    /// Its record, if it was a failed install that has been removed.
+    pub(super) removed_record: Option<Arc<Record>>,
+}
+
 impl Pass<'_> {
-    /// Gives a retry the render of the attempt that failed, whose generated passwords may be in use by now. A render
-    /// that depends on the cluster stays, since a change in the cluster may be what mends the failure.
+    /// Gives a retry the render of the attempt that failed, whose generated passwords may be in use by now. The new
+    /// render stays if a `lookup` has another answer, since that may be what mends the failure.
     pub(super) async fn reuse_failed_render(
         &mut self,
         draft: &mut Draft,
         inputs: &Inputs,
         operation: Operation,
     ) -> Result<(), Fault> {
-        let failed = self.state.failure.as_ref().and_then(|failure| self.state.revision(failure.revision?));
-        let failed =
-            failed.filter(|entry| entry.operation == operation && self.answers(entry, inputs)).cloned();
-        let Some(entry) = failed.filter(|_| !draft.has_lookups()) else { return Ok(()) };
-        let Some(record) = self.trusted(&entry).await? else { return Ok(()) };
+        if !draft.lookups.is_empty() && draft.lookups != self.memory.attempt.lookups {
+            return Ok(());
+        }
+        let Some(failure) = &self.state.failure else { return Ok(()) };
+        let record = match failure.revision.and_then(|revision| self.state.revision(revision)).cloned() {
+            Some(entry) if entry.operation == operation && self.answers(&entry, inputs) => {
+                self.trusted(&entry).await?
+            }
+            Some(_) => None,
+            None => self.memory.attempt.removed_record.clone(),
+        };
+        let Some(record) = record else { return Ok(()) };
         if self.kinds_in(&record).await? == self.kinds_in(&draft.record).await? {
             draft.record =
                 Arc::new(Record { revision: draft.record.revision, ..Arc::unwrap_or_clone(record) });

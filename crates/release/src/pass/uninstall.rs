@@ -84,7 +84,7 @@ impl Pass<'_> {
         if let Some(outcome) = self.run_delete_hooks(hooks.as_ref(), HookEvent::PreDelete).await? {
             return Ok(outcome);
         }
-        self.detach_retained().await?;
+        self.site.detach_claims(&self.state.retained).await?;
         if let Some(waiting) = self.remove_objects().await? {
             return Ok(uninstalling(waiting));
         }
@@ -168,8 +168,9 @@ impl Pass<'_> {
             return Ok(None);
         };
         if self.inventory().iter().any(Key::holds_data) {
-            self.memory.farewell.hooks =
-                self.site.hook_keys(&record, &self.site.kinds_for(&[], &[]).await?)?;
+            let mut hooks = self.site.hook_keys(&record, &self.site.kinds_for(&[], &[]).await?)?;
+            hooks.retain(|key| self.state.retained.iter().all(|retained| retained.object != key.entry()));
+            self.memory.farewell.hooks = hooks;
         }
         if self.site.policy.skip_hooks || !record.has_delete_hooks() {
             return Ok(None);
@@ -315,7 +316,7 @@ impl Pass<'_> {
 
     async fn reason_to_leave(&self, address: &Address, live: &Value) -> Result<Option<String>, Fault> {
         let Farewell { hooks, keeps_data, .. } = &self.memory.farewell;
-        if *keeps_data && self.site.has_data(address, live).await? {
+        if *keeps_data && !live.is_terminating() && self.site.has_data(address, live).await? {
             return Ok(Some(
                 "the release's record is missing or changed, so no backup hook could run".into(),
             ));

@@ -1,5 +1,7 @@
 //! The part of a plan that says what is deleted and what is retained.
 
+use std::collections::BTreeSet;
+
 use windlass_api::Fault;
 
 use super::{Entry, Plan, Verb};
@@ -7,10 +9,15 @@ use crate::objects::disruption::ready_workload;
 use crate::objects::{Departure, Disposal, Fate, Key, Site};
 
 impl Site {
-    pub(super) async fn plan_departures(&self, leaving: &[Key], plan: &mut Plan) -> Result<(), Fault> {
+    pub(super) async fn plan_departures(
+        &self,
+        leaving: &[Key],
+        passwords: &BTreeSet<Key>,
+        plan: &mut Plan,
+    ) -> Result<(), Fault> {
         let mut claims = Vec::new();
         for Departure { key, disposal, leaves } in
-            self.departures(leaving, &plan.manifest.addresses()).await?
+            self.departures(leaving, &plan.manifest.addresses(), passwords).await?
         {
             match disposal {
                 Disposal::Remove(Fate::Deleted(_, live)) | Disposal::RemoveLast(_, live) => {

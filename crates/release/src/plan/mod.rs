@@ -45,11 +45,13 @@ pub(crate) struct Entry {
     untried: Option<String>,
     /// Set for a workload with ready pods that the change replaces or removes.
     ready_before: Option<ReadyWorkload>,
+    /// The other release that the object is taken from.
+    pub(crate) taken_from: Option<String>,
 }
 
 impl Entry {
     fn new(key: Key, verb: Verb) -> Self {
-        Self { key, verb, fields: Vec::new(), untried: None, ready_before: None }
+        Self { key, verb, fields: Vec::new(), untried: None, ready_before: None, taken_from: None }
     }
 
     fn headline(&self) -> String {

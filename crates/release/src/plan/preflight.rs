@@ -4,7 +4,7 @@ use std::collections::{BTreeSet, HashMap};
 
 use parking_lot::Mutex;
 use serde_json::Value;
-use windlass_api::release::CrdPolicy;
+use windlass_api::release::{CrdPolicy, Retained};
 use windlass_api::{Fault, Reason};
 use windlass_bundle::HookEvent;
 use windlass_bundle::step::STEP;
@@ -27,12 +27,15 @@ use crate::{Secrets, together};
 pub(crate) struct Previous {
     pub(crate) objects: HashMap<Key, Value>,
     pub(crate) is_trusted: bool,
+    /// The Secrets among them whose generated passwords the data needs.
+    pub(crate) passwords: BTreeSet<Key>,
 }
 
 pub(crate) struct Preflight<'a> {
     pub(crate) site: &'a Site,
     pub(crate) previous: Previous,
     pub(crate) inventory: BTreeSet<Key>,
+    pub(crate) retained: &'a [Retained],
     /// The events whose hooks would run.
     pub(crate) events: Vec<HookEvent>,
     pub(crate) is_rollback: bool,
@@ -87,7 +90,7 @@ impl Preflight<'_> {
         let hook_keys = site.hook_keys(&draft.record, &plan.manifest.kinds)?;
         let mut leaving = &self.inventory - &plan.manifest.keys;
         leaving.retain(|key| !plan.disowned.contains(key) && !hook_keys.contains(key));
-        site.plan_departures(&Vec::from_iter(leaving), &mut plan).await?;
+        site.plan_departures(&Vec::from_iter(leaving), &self.previous.passwords, &mut plan).await?;
         Ok(plan)
     }
 
@@ -178,6 +181,7 @@ impl Preflight<'_> {
             Ownership::Ours
                 if previous.is_some()
                     || self.inventory.contains(&key)
+                    || self.retained.iter().any(|retained| retained.uid == live.uid())
                     || site.name.owns_beyond_doubt(live) => {}
             Ownership::Nobody
                 if was_ours || (site.policy.in_steps && key.is_claim() && is_of_same_step(live, target)) => {}
@@ -215,7 +219,9 @@ impl Preflight<'_> {
         let ready_before =
             ready_workload(&key, live).filter(|_| verb == Verb::Replace || takes_pods_down(&fields));
         let is_change = !fields.is_empty() || verb == Verb::Replace;
-        Ok(is_change.then_some(Entry { key, verb, fields, untried, ready_before }))
+        let taken_from =
+            if let Ownership::Other(release) = site.name.ownership(live) { Some(release) } else { None };
+        Ok(is_change.then_some(Entry { key, verb, fields, untried, ready_before, taken_from }))
     }
 
     /// Why a dry run keeps fields that the change will remove, and so may be refused where the change is not.

@@ -14,10 +14,14 @@ const SWITCHES: [&str; 9] = ["", "true", "false", "yes", "no", "on", "off", "non
 /// The key of a setting in a configuration file, a command line or a query, up to where its value starts.
 static SETTING: LazyLock<Regex> =
     LazyLock::new(|| Regex::new(r#"([A-Za-z0-9_.-]+)["']?[ \t]*[:=][ \t]*"#).expect("the pattern is valid"));
-/// A URL's password, even one with characters that should have been percent-encoded, or else a private key.
+/// A URL's password, even one with characters that should have been percent-encoded; a token that is a
+/// URL's whole login; the password in a Go data source name; or a private key.
 static UNNAMED: LazyLock<Regex> = LazyLock::new(|| {
     let password = r#"://[^ \t\r\n/:"]*:((?:[0-9]*[^0-9/ \t\r\n"][^ \t\r\n"]*)|[0-9]+)@"#;
-    Regex::new(&format!("{password}|PRIVATE KEY-----([^-]+)-----END")).expect("the pattern is valid")
+    let token = r#"https?://([^ \t\r\n/:@"]+)@"#;
+    let in_dsn = r":([^ \t\r\n:@]+)@(?:tcp|unix)\(";
+    Regex::new(&format!("{password}|{token}|{in_dsn}|PRIVATE KEY-----([^-]+)-----END"))
+        .expect("the pattern is valid")
 });
 
 /// What the keys above a value say about it.
@@ -35,8 +39,10 @@ impl Position {
         match (self, meaning(key)) {
             (Self::InReference, _) | (_, Meaning::Reference) => Self::InReference,
             (_, Meaning::Credential) => Self::Credential,
-            (_, Meaning::Credentials) | (Self::AmongCredentials, Meaning::Other) => Self::AmongCredentials,
             (Self::Credential, _) if key == "value" => Self::Credential,
+            (_, Meaning::Credentials) | (Self::Credential | Self::AmongCredentials, Meaning::Other) => {
+                Self::AmongCredentials
+            }
             _ => Self::Ordinary,
         }
     }
@@ -134,7 +140,7 @@ pub(super) fn embedded(text: &str) -> Vec<Range<usize>> {
         return Vec::new();
     }
     let unnamed =
-        UNNAMED.captures_iter(text).filter_map(|found| Some(found.get(1).or(found.get(2))?.range()));
+        UNNAMED.captures_iter(text).filter_map(|found| Some(found.iter().skip(1).flatten().next()?.range()));
     let mut places: Vec<_> = unnamed.collect();
     let mut searched = 0;
     for setting in SETTING.find_iter(text) {
@@ -199,6 +205,7 @@ mod tests {
             "args": ["--token", "x", "--password", "--verbose", "y"],
             "credentials": {"username": "ada", "github": "x"},
             "env": [{"name": "DB_PASSWORD", "value": "x"}, {"name": "LEVEL", "value": "debug"}],
+            "existingDatabase": {"password": {"ada": "x", "policy": "strict"}},
             "token": {"Tr0ub4dor": null},
         });
 
@@ -208,6 +215,7 @@ mod tests {
             "/a~1b/pin",
             "/credentials/github",
             "/env/0/value",
+            "/existingDatabase/password/ada",
             "/token/Tr0ub4dor",
         ];
         assert_eq!(found(&values), expected);
@@ -234,6 +242,8 @@ mod tests {
             ("Server=db;Password=abc;Pooling=true", "abc"),
             ("https://example.com/?token=abc&page=2", "abc"),
             ("postgres://ada:it's/é@db/shop", "it's/é"),
+            ("https://abc@example.com/shop.git", "abc"),
+            ("root:abc@tcp(db:3306)/shop", "abc"),
             ("redis://:1234@cache", "1234"),
         ] {
             let credentials: Vec<_> = embedded(text).into_iter().map(|place| &text[place]).collect();

@@ -20,8 +20,9 @@ use windlass_chart::{Chart, Dialect, UserValues};
 use windlass_cluster::Object;
 
 use self::credentials::{Position, embedded, is_placeholder, leaves};
-pub(crate) use self::rendered::SecretData;
+use self::names::is_credential_word;
 use self::rendered::decoded;
+pub(crate) use self::rendered::{SecretData, has_word_beyond};
 pub use self::values::SecretValues;
 
 pub(crate) const MASK: &str = "***";
@@ -80,8 +81,11 @@ impl Secrets {
         self.add_keys(values);
     }
 
-    fn add_stored(&mut self, SecretValues { values, secrets }: &SecretValues) {
-        secrets.iter().filter_map(|pointer| values.pointer(pointer)).for_each(|leaf| self.add_leaves(leaf));
+    fn add_stored(&mut self, SecretValues { values, secrets, unchecked }: &SecretValues) {
+        secrets
+            .union(unchecked)
+            .filter_map(|pointer| values.pointer(pointer))
+            .for_each(|leaf| self.add_leaves(leaf));
     }
 
     fn add_keys(&mut self, values: &Value) {
@@ -89,6 +93,10 @@ impl Secrets {
             Value::Array(items) => items.iter().for_each(|item| self.add_keys(item)),
             Value::Object(fields) => {
                 self.keys.extend(fields.keys().cloned());
+                // `dsn: {Tr0ub4dor}` is a key with no value. A plain word there more likely removes a default.
+                let is_word = |key: &str| key.chars().all(char::is_alphabetic);
+                let slips = fields.iter().filter(|(key, field)| field.is_null() && !is_word(key));
+                slips.for_each(|(key, _)| self.add(key));
                 fields.values().for_each(|field| self.add_keys(field));
             }
             _ => {}
@@ -101,10 +109,13 @@ impl Secrets {
             if let Some(key) = leaf.mistaken_key {
                 self.add(key);
             } else if leaf.position.is_credential(leaf.value) {
-                self.add_leaves(leaf.value);
+                if !leaf.value.as_str().is_some_and(is_credential_word) {
+                    self.add_leaves(leaf.value);
+                }
             } else if let Some(text) = leaf.value.as_str() {
                 // Prose can look like a setting, and its short words would then be masked everywhere.
-                let distinctive = embedded(text).into_iter().filter(|place| place.len() >= DISTINCTIVE);
+                let shortest = if text.contains(char::is_whitespace) { DISTINCTIVE } else { SHORTEST };
+                let distinctive = embedded(text).into_iter().filter(|place| place.len() >= shortest);
                 distinctive.for_each(|place| self.add(&text[place]));
             }
         });
@@ -199,7 +210,7 @@ impl Secrets {
             URL_CREDENTIALS.captures_iter(text).filter_map(|url| Some(url.get(1)?.range())).collect();
         let candidates = self.texts.iter().filter(|secret| secret.len() <= text.len());
         for secret in candidates.filter(|secret| !self.public.iter().any(|name| name.contains(*secret))) {
-            hidden.extend(places(secret, text));
+            hidden.extend(places(&forms(secret), text));
         }
         hide(text, hidden)
     }
@@ -247,9 +258,9 @@ fn hide(text: &str, mut hidden: Vec<Range<usize>>) -> String {
 }
 
 /// Where a secret shows in a text, in any of its forms.
-fn places(secret: &str, text: &str) -> Vec<Range<usize>> {
+fn places(forms: &BTreeSet<String>, text: &str) -> Vec<Range<usize>> {
     let mut found = Vec::new();
-    for form in forms(secret).iter().filter(|form| text.contains(*form)) {
+    for form in forms.iter().filter(|form| text.contains(*form)) {
         let places = text.match_indices(form).map(|(at, _)| at..at + form.len());
         found.extend(places.filter(|place| form.len() >= DISTINCTIVE || is_word(text, place)));
     }
@@ -366,6 +377,15 @@ mod tests {
         secrets.add_revision(&values, objects.iter());
 
         assert_eq!(secrets.mask("by-key in-file 12345678 1.2345678e+07 public"), "*** *** *** *** public");
+    }
+
+    #[test]
+    fn a_slip_that_made_a_key_of_a_secret_is_masked_and_common_words_are_not() {
+        let mut secrets = Secrets::default();
+        secrets
+            .add_values_from(&Value::Null, &json!({"dsn": {"Tr0ub4dor": null}, "limits": {"memory": null}}));
+        secrets.add_credentials(&json!({"secretKey": "password"}));
+        assert_eq!(secrets.mask("map[Tr0ub4dor:<nil>] memory password"), "map[***:<nil>] memory password");
     }
 
     #[test]

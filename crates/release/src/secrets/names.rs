@@ -1,7 +1,9 @@
 //! Which keys name a credential.
 
 /// Endings of a word that name a credential whatever comes before, as in `PGPASSWORD`.
-const ENDINGS: [&str; 8] = [
+const ENDINGS: [&str; 10] = [
+    "pw",
+    "pwd",
     "password",
     "passwd",
     "passphrase",
@@ -11,10 +13,27 @@ const ENDINGS: [&str; 8] = [
     "authorization",
     "dockerconfigjson",
 ];
-const ABBREVIATIONS: [&str; 4] = ["pwd", "pw", "pin", "cred"];
+const ABBREVIATIONS: [&str; 2] = ["pin", "cred"];
 /// Last words that say only how a value is written, as in `passwordBase64`.
 const ENCODINGS: [&str; 12] =
     ["b", "base", "data", "encoded", "hash", "hex", "json", "override", "pem", "plain", "string", "value"];
+/// Last words that say only whose or which one a value is, as in `DB_PASSWORD_PROD`.
+const QUALIFIERS: [&str; 14] = [
+    "admin",
+    "current",
+    "db",
+    "dev",
+    "new",
+    "old",
+    "previous",
+    "primary",
+    "prod",
+    "production",
+    "root",
+    "secondary",
+    "staging",
+    "test",
+];
 /// What makes a `key` a credential, rather than the key of a map, a label or a Secret.
 const KEY_KINDS: [&str; 27] = [
     "access",
@@ -46,11 +65,10 @@ const KEY_KINDS: [&str; 27] = [
     "tls",
 ];
 /// What makes a `secret` the name of a Kubernetes Secret, as in `tlsSecret`.
-const SECRET_CONTENTS: [&str; 14] = [
+const SECRET_CONTENTS: [&str; 15] = [
     "ca",
     "cert",
     "certificate",
-    "certs",
     "config",
     "configuration",
     "env",
@@ -58,6 +76,8 @@ const SECRET_CONTENTS: [&str; 14] = [
     "from",
     "pull",
     "registry",
+    "script",
+    "sealed",
     "ssl",
     "tls",
     "vars",
@@ -65,15 +85,21 @@ const SECRET_CONTENTS: [&str; 14] = [
 /// What makes a `pass` something else, as in `proxy_pass`.
 const OTHER_PASSES: [&str; 6] = ["by", "com", "fastcgi", "grpc", "proxy", "uwsgi"];
 /// Words with which a key only points to a credential.
-const REFERENCES: [&str; 4] = ["checksum", "existing", "ref", "refs"];
+const REFERENCES: [&str; 2] = ["checksum", "ref"];
+/// First words of keys that count something, as in `MAX_TOKENS`.
+const BOUNDS: [&str; 2] = ["max", "min"];
 /// Last words of keys that describe the credentials beside them.
-const DESCRIPTIONS: [&str; 19] = [
+const DESCRIPTIONS: [&str; 26] = [
+    "algorithm",
     "annotations",
+    "audience",
     "backend",
     "dir",
     "enabled",
     "file",
+    "format",
     "host",
+    "issuer",
     "key",
     "keys",
     "kind",
@@ -82,9 +108,12 @@ const DESCRIPTIONS: [&str; 19] = [
     "name",
     "namespace",
     "path",
+    "policy",
     "port",
     "provider",
+    "ttl",
     "type",
+    "url",
     "user",
     "username",
 ];
@@ -105,10 +134,17 @@ pub(super) enum Meaning {
 
 pub(super) fn meaning(key: &str) -> Meaning {
     let mut words = words(key);
-    if words.iter().any(|word| REFERENCES.contains(&word.as_str())) {
+    let has = |wanted: &str| words.iter().any(|word| word.strip_suffix('s').unwrap_or(word) == wanted);
+    // An annotation such as `example.com/auth-secret` has the name of a Secret, as `existingSecret` does.
+    let names_a_secret = has("secret") && (has("existing") || key.contains('/'));
+    if names_a_secret || REFERENCES.into_iter().any(has) {
         return Meaning::Reference;
     }
-    while words.len() > 1 && words.pop_if(|last| ENCODINGS.contains(&last.as_str())).is_some() {}
+    if words.first().is_some_and(|first| BOUNDS.contains(&first.as_str())) {
+        return Meaning::Description;
+    }
+    let says_little = |word: &str| ENCODINGS.contains(&word) || QUALIFIERS.contains(&word);
+    while words.len() > 1 && words.pop_if(|last| says_little(last)).is_some() {}
     let Some((last, before)) = words.split_last() else { return Meaning::Other };
     if is_credential(before, last) {
         Meaning::Credential
@@ -119,6 +155,11 @@ pub(super) fn meaning(key: &str) -> Meaning {
     } else {
         Meaning::Other
     }
+}
+
+/// Whether a text is only the word for a credential, as the `secretKey` of a reference often is.
+pub(super) fn is_credential_word(text: &str) -> bool {
+    ENDINGS.contains(&text)
 }
 
 fn is_credential(before: &[String], last: &str) -> bool {
@@ -138,7 +179,7 @@ fn is_credential(before: &[String], last: &str) -> bool {
     if let Some((rest, content)) = qualified("secret") {
         let singular = content.strip_suffix('s').unwrap_or(content);
         let holds_credential = ENDINGS.contains(&singular) || (content == "key" && rest.len() == 1);
-        return !SECRET_CONTENTS.contains(&content) && !holds_credential;
+        return ![content, singular].iter().any(|word| SECRET_CONTENTS.contains(word)) && !holds_credential;
     }
     if let Some((_, kind)) = qualified("pass") {
         return !OTHER_PASSES.contains(&kind);
@@ -173,7 +214,8 @@ mod tests {
     fn a_credential_is_known_in_any_spelling() {
         let keys = "password adminPassword DB_PASSWORD PGPASSWORD db.passwd smtp-pass dbpass MYSQL_PWD password2 token \
                     authToken apiKey APIKey api_key apikey secretKey AWS_SECRET_ACCESS_KEY privateKey tls.key secret \
-                    clientSecret JWT_SECRET SECRET_KEY_BASE passwordBase64 htpasswd .dockerconfigjson Authorization";
+                    clientSecret JWT_SECRET SECRET_KEY_BASE passwordBase64 htpasswd .dockerconfigjson Authorization \
+                    existingPassword DB_PASSWORD_PROD passwordAdmin bindpw dbpwd";
         for key in keys.split_whitespace() {
             assert_eq!(meaning(key), Meaning::Credential, "{key}");
         }
@@ -187,7 +229,8 @@ mod tests {
         let keys = "existingSecret existingSecretPasswordKey secretName passwordKey passwordSecretKey passwordSecret \
                     credentialsSecret apiKeySecret tlsSecret imagePullSecrets extraEnvVarsSecret secretKeyRef key \
                     passwordFile tokenTTL passwordLength topologyKey publicKey checksum/secret proxy_pass bypass \
-                    class username value é";
+                    class username value é certificatesSecret scriptsSecret example.com/auth-secret sealed-secrets \
+                    MAX_TOKENS passwordUpdateJob";
         for key in keys.split_whitespace().chain([""]) {
             assert!(!matches!(meaning(key), Meaning::Credential | Meaning::Credentials), "{key}");
         }

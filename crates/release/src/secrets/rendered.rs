@@ -4,7 +4,7 @@ use base64::Engine;
 use base64::prelude::BASE64_STANDARD;
 use serde_json::Value;
 
-use super::{is_secret, places, texts_of};
+use super::{SHORTEST, forms, is_secret, places, texts_of};
 
 /// The data of some Secrets, both as it is written and decoded, without their names and keys.
 #[derive(PartialEq, Eq)]
@@ -28,13 +28,23 @@ impl SecretData {
 
     /// Whether a text or a number is in the data. A text of several lines may have been indented.
     pub(crate) fn contains(&self, leaf: &Value) -> bool {
-        let is_in = |data: &String, text: &str| {
-            let mut lines = text.lines().map(str::trim).filter(|line| !line.is_empty());
-            !places(text, data).is_empty() || (text.contains('\n') && lines.all(|line| data.contains(line)))
+        let is_in_data = |text: &str| {
+            let mut long_enough = self.0.iter().filter(|data| text.len() <= data.len()).peekable();
+            let forms = long_enough.peek().map(|_| forms(text)).unwrap_or_default();
+            long_enough.any(|data| {
+                let mut lines = text.lines().map(str::trim).filter(|line| !line.is_empty());
+                !places(&forms, data).is_empty()
+                    || (text.contains('\n') && lines.all(|line| data.contains(line)))
+            })
         };
-        let texts = texts_of(leaf);
-        let mut texts = texts.iter().map(|text| text.trim()).filter(|text| !text.is_empty());
-        texts.any(|text| self.0.iter().any(|data| text.len() <= data.len() && is_in(data, text)))
+        texts_of(leaf).iter().map(|text| text.trim()).any(|text| !text.is_empty() && is_in_data(text))
+    }
+
+    /// Whether a value is a document that has some of the data in it, as an entry of `extraObjects` may be.
+    pub(crate) fn is_quoted_by(&self, leaf: &Value) -> bool {
+        let document = leaf.as_str().filter(|text| text.contains(['\n', '{']));
+        let mut data = self.0.iter().map(|data| data.trim()).filter(|data| data.len() >= SHORTEST);
+        document.is_some_and(|document| data.any(|data| document.contains(data)))
     }
 }
 
@@ -42,4 +52,14 @@ impl SecretData {
 pub(super) fn decoded(entry: &Value) -> Option<String> {
     let bytes = BASE64_STANDARD.decode(entry.as_str()?.replace(['\r', '\n'], "")).ok()?;
     Some(String::from_utf8_lossy(&bytes).into_owned())
+}
+
+/// Whether an entry of a Secret is a single word, as a password is, that is not among the `values`.
+pub(crate) fn has_word_beyond(secret: &Value, values: &Value) -> bool {
+    let entries = |field: &str| secret[field].as_object().into_iter().flat_map(|data| data.values());
+    let mut texts = entries("stringData").flat_map(texts_of).chain(entries("data").filter_map(decoded));
+    let values = values.to_string();
+    texts.any(|text| {
+        !text.contains(char::is_whitespace) && !forms(&text).iter().any(|form| values.contains(form))
+    })
 }

@@ -14,15 +14,18 @@ use crate::digest::{new_salt, sha256};
 
 const TYPE: &str = "windlass.dev/values.v1";
 const VALUES_KEY: &str = "values.yaml";
-const POINTERS_KEY: &str = "secrets.json";
+const SECRETS_KEY: &str = "secrets.json";
+const UNCHECKED_KEY: &str = "unchecked.json";
 
 /// The part of a release's values that is kept in a Secret. It has no `Debug`, so that it cannot be logged.
 #[derive(Clone, PartialEq, Eq)]
 pub struct SecretValues {
     /// The values. A list is here whole, since Helm does not merge lists.
     pub values: Value,
-    /// JSON pointers to those that are known to be secrets. The others are masked as `spec.values` would be.
+    /// JSON pointers to those that are known to be secrets.
     pub secrets: BTreeSet<String>,
+    /// JSON pointers to those that may be secrets, which are masked until a render shows that they are not.
+    pub unchecked: BTreeSet<String>,
 }
 
 impl SecretValues {
@@ -48,16 +51,17 @@ impl SecretValues {
 
     /// Takes `secrets` out of `values`, and also `unchecked`, which may be secrets. Laying what is left over what was
     /// taken gives the same values again.
-    pub fn take(values: &mut Value, secrets: BTreeSet<String>, unchecked: &BTreeSet<String>) -> Option<Self> {
-        let taken = take_from(values.as_object_mut()?, "", &secrets.union(unchecked).cloned().collect());
-        (!taken.is_empty()).then(|| Self { values: taken.into(), secrets })
+    pub fn take(values: &mut Value, secrets: BTreeSet<String>, unchecked: BTreeSet<String>) -> Option<Self> {
+        let taken = take_from(values.as_object_mut()?, "", &(&secrets | &unchecked));
+        (!taken.is_empty()).then(|| Self { values: taken.into(), secrets, unchecked })
     }
 
     /// Reads a Secret that [`to_secret`](Self::to_secret) made.
     pub fn from_secret(secret: &Value) -> Option<Self> {
         let entry = |key: &str| decoded(&secret["data"][key]).filter(|_| secret["type"] == TYPE);
         let values = UserValues::from_yaml(entry(VALUES_KEY)?, Dialect::Helm4).ok()?.to_json();
-        Some(Self { values, secrets: serde_json::from_str(&entry(POINTERS_KEY)?).ok()? })
+        let pointers = |key: &str| serde_json::from_str(&entry(key)?).ok();
+        Some(Self { values, secrets: pointers(SECRETS_KEY)?, unchecked: pointers(UNCHECKED_KEY)? })
     }
 
     /// A Secret that can be a source of values, and that [`from_secret`](Self::from_secret) reads. A salt keeps its
@@ -67,7 +71,9 @@ impl SecretValues {
             secret(metadata, &format!("# {}\n{}", new_salt(), yaml::json_to_string(&self.values)));
         secret["type"] = TYPE.into();
         secret["immutable"] = true.into();
-        secret["data"][POINTERS_KEY] = BASE64_STANDARD.encode(json!(self.secrets).to_string()).into();
+        for (key, pointers) in [(SECRETS_KEY, &self.secrets), (UNCHECKED_KEY, &self.unchecked)] {
+            secret["data"][key] = BASE64_STANDARD.encode(json!(pointers).to_string()).into();
+        }
         secret
     }
 
@@ -134,7 +140,7 @@ mod tests {
         });
         let mut readable = all.clone();
 
-        let taken = SecretValues::take(&mut readable, SecretValues::credentials_in(&all), &BTreeSet::new());
+        let taken = SecretValues::take(&mut readable, SecretValues::credentials_in(&all), BTreeSet::new());
 
         let stored = SecretValues::from_secret(&taken.unwrap().to_secret(&json!({}))).unwrap();
         assert_eq!(readable, json!({"auth": {"user": "ada", "gone": null, "empty": {}}, "auth-proxy": "on"}));

@@ -1,6 +1,6 @@
 //! The values of the Release that `deploy` writes. As with Helm, none given means those that it has.
 
-use anyhow::{Context, bail};
+use anyhow::{Context, anyhow, bail};
 use clap::Args;
 use k8s_openapi::api::core::v1::Secret;
 use serde_json::{Value, json};
@@ -62,6 +62,10 @@ impl ValueChoice {
         let old = &stored.object["spec"]["values"];
         let reuses = self.reuses(&given);
         if reuses {
+            // What is nested too deeply has been cut from this copy.
+            windlass_api::decode::check(&stored.object).map_err(|error| {
+                anyhow!("cannot reuse the values of {}: {error}\nhint: {IN_FULL}", stored.address)
+            })?;
             check_are_deployed(session, stored).await?;
         }
         let values = if !reuses {
@@ -110,7 +114,7 @@ async fn check_are_deployed(session: &Session, stored: &Subject) -> anyhow::Resu
             .any(|(_, values)| !values.is_empty())
         {
             bail!(
-                "Helm has installed {} with values, which a new Release would lose\nhint: `windlass adopt` takes it over with them; or {IN_FULL}",
+                "{} is installed already, with values, which a new Release would lose\nhint: `windlass adopt` takes it over with them; or {IN_FULL}",
                 address.name
             );
         }

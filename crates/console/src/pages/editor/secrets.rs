@@ -1,5 +1,7 @@
 //! The values that a Release keeps in a Secret, as the editor shows them: with a placeholder for each secret.
 
+use std::collections::BTreeSet;
+
 use maud::{Markup, html};
 use serde_json::Value;
 use windlass_chart::Dialect;
@@ -65,7 +67,7 @@ pub(super) fn from_text(text: &str, stored: &SecretValues, dialect: Dialect) -> 
             })?;
         }
     }
-    Ok(SecretValues { values: edited, secrets })
+    Ok(SecretValues { values: edited, secrets, unchecked: BTreeSet::new() })
 }
 
 /// Fails if a placeholder is among the other values, where the chart would get it as it is.
@@ -92,7 +94,11 @@ mod tests {
     fn a_placeholder_keeps_its_value_wherever_it_is_moved() {
         let values =
             json!({"users": [{"name": "ada", "password": "first"}, {"name": "bob", "password": "second"}]});
-        let stored = SecretValues { secrets: SecretValues::credentials_in(&values), values };
+        let stored = SecretValues {
+            secrets: SecretValues::credentials_in(&values),
+            values,
+            unchecked: BTreeSet::new(),
+        };
         let edit = |text: &str| from_text(text, &stored, Dialect::default());
 
         assert!(!to_text(&stored).contains("first") && edit(&to_text(&stored)).unwrap() == stored);

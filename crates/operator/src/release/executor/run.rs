@@ -86,6 +86,10 @@ impl Errand {
 
 #[async_trait]
 impl Host for Errand {
+    fn stores_state(&self) -> bool {
+        false
+    }
+
     async fn save(&self, state: &State, outcome: &Outcome) -> Result<(), Fault> {
         let bulletin = Bulletin::of(state, outcome);
         let is_news = self.saved.lock().1 != bulletin;

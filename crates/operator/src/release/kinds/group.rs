@@ -1,7 +1,7 @@
 //! A ServiceGroup in the engine's terms, and the engine's steps as its services.
 
 use async_trait::async_trait;
-use windlass_api::release::{DependencyKind, Origin, StepHealth};
+use windlass_api::release::{Approval, DependencyKind, Origin, StepHealth};
 use windlass_api::service_group::{ServiceGroupStatus, ServiceStatus};
 use windlass_api::{Fault, Reason, ServiceGroup};
 use windlass_release::{Content, Inputs, Outcome, Policy, ReleaseName, Secrets, StepReport};
@@ -20,6 +20,7 @@ impl Peer for ServiceGroup {
             depends_on: &self.spec.depends_on,
             values_from: &[],
             deletion_policy: self.spec.deletion_policy,
+            is_manual: self.spec.approval == Some(Approval::Manual),
             status: self.status.as_ref().map(AsRef::as_ref),
         }
     }

@@ -26,6 +26,7 @@ pub(crate) struct Common<'a> {
     pub(super) depends_on: &'a [Dependency],
     pub(super) values_from: &'a [ValuesSource],
     pub(super) deletion_policy: Option<DeletionPolicy>,
+    pub(super) is_manual: bool,
     pub(super) status: Option<&'a ReleaseStatus>,
 }
 

@@ -2,7 +2,7 @@
 
 use async_trait::async_trait;
 use kube::ResourceExt;
-use windlass_api::release::{DependencyKind, Executor, Origin, ReleaseStatus};
+use windlass_api::release::{Approval, DependencyKind, Executor, Origin, ReleaseStatus};
 use windlass_api::{Fault, Release};
 use windlass_release::{Content, Inputs, Outcome, Owner, Policy, ReleaseName, Secrets};
 use windlass_terms::{release as terms, version};
@@ -22,6 +22,7 @@ impl Peer for Release {
             depends_on: &self.spec.depends_on,
             values_from: &self.spec.values_from,
             deletion_policy: self.spec.deletion_policy,
+            is_manual: self.spec.approval == Some(Approval::Manual),
             status: self.status.as_ref(),
         }
     }
@@ -51,6 +52,8 @@ impl Installable for Release {
         secrets: &mut Secrets,
     ) -> Result<Inputs, Fault> {
         let (spec, catalogue) = (&self.spec, &context.catalogue);
+        // These come first, since a new spec or a retry counts for them even if the chart is not there yet.
+        let sources = work.sources.read(self, &place.home).await;
         let origin = match &spec.manifests {
             Some(text) => {
                 catalogue.forget(self);
@@ -61,8 +64,7 @@ impl Installable for Release {
                 catalogue.resolve(self, installed.as_ref(), &place.home, &work.wake).await?
             }
         };
-        let sources = work.sources.read(self, &place.home).await?;
-        terms::inputs(self, origin, &sources, secrets)
+        terms::inputs(self, origin, &sources?, secrets)
     }
 
     async fn load(&self, context: &Context, place: &Place, origin: &Origin) -> Result<Content, Fault> {

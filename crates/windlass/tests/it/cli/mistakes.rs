@@ -36,7 +36,7 @@ async fn a_mistyped_name_suggests_the_nearest() {
         "deploy web chrats/store",
         "deploy web charts/stoer",
         "deploy web ./store --version 2",
-        "deploy web store --repo http://secret@127.0.0.1:1",
+        "deploy web store --repo http://:secret@127.0.0.1:1",
         "deploy web ./store -n absent",
         "deploy Web ./store",
     ] {

@@ -26,7 +26,7 @@ apiVersion: v1
 kind: ConfigMap
 metadata: {name: {{ .Release.Name }}}
 data: {all: {{ omit .Values "hashed" | toJson | quote }}}
-{{ if .Values.broken }}{{ fail (print "no use for " .Values.auth.password) }}{{ end }}
+{{ if .Values.broken }}{{ fail (print "no use for " .Values.auth.password " " .Values.login) }}{{ end }}
 "#;
 
 /// A shell whose folder has the chart `./db`.

@@ -21,13 +21,27 @@ async fn an_adopted_object_outlives_all_that_its_first_release_does() {
     assert!(message.contains(&format!("belongs to the release {}/a", lab.namespace)), "{message}");
     lab.deploy("b", with(manifests(&[set]), json!({"takeOwnership": true}))).await;
     lab.wait("Release", "a", |it| condition(it, "Drifted").text("/message").contains("now belongs to")).await;
-    lab.deploy("a", manifests(&[])).await;
+    lab.deploy("a", manifests(&[config_map("a", "1")])).await;
     lab.annotate("Release", "a", ROLLBACK, "1").await;
     lab.at_revision("a", 3).await;
     lab.uninstall("a").await;
 
     let after = lab.get("StatefulSet", "db").await;
     assert_eq!((after.uid(), after.annotation("meta.helm.sh/release-name")), (before.uid(), Some("b")));
+}
+
+#[tokio::test]
+async fn taking_an_object_from_a_release_with_manual_approval_waits_for_approval() {
+    let lab = Lab::start().await;
+    let spec = manifests(&[config_map("a", "1")]);
+    lab.deploy("first", spec.clone()).await;
+    lab.deploy("first", with(spec.clone(), json!({"approval": "Manual"}))).await;
+
+    let message =
+        lab.refused("second", with(spec, json!({"takeOwnership": true})), Reason::AwaitingApproval).await;
+
+    assert!(message.contains("takes objects from a release that has manual approval"), "{message}");
+    assert_eq!(lab.get("ConfigMap", "a").await.annotation("meta.helm.sh/release-name"), Some("first"));
 }
 
 #[tokio::test]
@@ -61,15 +75,20 @@ async fn an_orphaned_or_suspended_release_leaves_everything_for_the_next() {
 #[tokio::test]
 async fn an_uninstall_leaves_a_namespace_or_a_crd_that_others_use() {
     let lab = Lab::start().await;
-    let [empty, used, made] = ["empty", "used", "made"].map(|end| format!("{}-{end}", lab.namespace));
+    let [empty, hooked, used, made] =
+        ["empty", "hooked", "used", "made"].map(|end| format!("{}-{end}", lab.namespace));
     let group = format!("{}.example.com", lab.namespace);
     let [own_kind, shared_kind] =
         ["Own", "Shared"].map(|start| format!("{start}{}", lab.namespace.replace('-', "")));
     let custom = |kind: &str, name| object(&format!("{group}/v1"), kind, name, json!({}));
     let definitions = [&own_kind, &shared_kind].map(|kind| crd(&group, kind, &["v1"], &[]));
     let within_empty = |object| with(object, json!({"metadata": {"namespace": empty}}));
-    let mut objects = [&empty, &used, &made].map(|name| namespace(name)).to_vec();
+    let mut objects = [&empty, &hooked, &used, &made].map(|name| namespace(name)).to_vec();
     objects.extend(definitions.clone());
+    objects.push(with(
+        hook(claim("backup", "standard"), "post-install"),
+        json!({"metadata": {"namespace": hooked}}),
+    ));
     objects.extend(
         [deployment("web", "v1"), hook(job("seed", "v1"), "post-install"), custom(&own_kind, "own")]
             .map(within_empty),
@@ -82,7 +101,7 @@ async fn an_uninstall_leaves_a_namespace_or_a_crd_that_others_use() {
     lab.uninstall("web").await;
 
     let left = format!(
-        "left in place: CustomResourceDefinition {}, Namespace {made}, Namespace {used}",
+        "left in place: CustomResourceDefinition {}, Namespace {hooked}, Namespace {made}, Namespace {used}",
         definitions[1].name()
     );
     assert_eq!(lab.event(Reason::Uninstalled).await, format!("uninstalled; {left}"));

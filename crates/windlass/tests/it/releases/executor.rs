@@ -13,7 +13,7 @@ use windlass_sandbox::script::{EXIT_CODE, HOLD};
 use windlass_sandbox::{ApiRequest, FaultProxy, Outcome, Sandbox, Verdict};
 
 use super::objects::*;
-use super::steps::{from_chart, record_name};
+use super::steps::{from_chart, record_name, retained};
 use crate::harness::{Client, Lab, eventually, new_namespace, resource, succeed, windlass};
 
 const OURS: &str = "windlass.dev/executor";
@@ -519,4 +519,17 @@ async fn a_job_that_is_shut_out_for_the_whole_timeout_ends() {
         eventually(async || running.process.try_wait().unwrap().ok_or("the Job still runs".to_owned()));
     assert!(!status.await.success());
     assert!(proxy.requests().iter().filter(|it| it.outcome == Outcome::Failed(401)).count() > 1);
+}
+
+#[tokio::test]
+async fn data_that_a_job_leaves_behind_is_listed_as_retained() {
+    let lab = lab_with(&[]).await;
+    lab.release("web", in_jobs(&[set_with_claims("db", 1, json!({}))])).await;
+    lab.run_job("install-1").await.unwrap();
+    let scratch = deleted_when(hook(claim("scratch", "standard"), "pre-upgrade"), "hook-succeeded");
+
+    lab.release("web", in_jobs(&[config_map("a", "1"), scratch])).await;
+    lab.run_job("upgrade-2").await.unwrap();
+
+    assert_eq!(retained(&lab.at_revision("web", 2).await["status"]), ["data-db-0", "scratch"]);
 }

@@ -2,7 +2,7 @@
 
 use serde_json::{Value, json};
 use windlass_api::Reason;
-use windlass_api::annotations::{APPLYING, RETRY};
+use windlass_api::annotations::{APPLYING, INPUTS_STORED, RETRY, ROLLBACK};
 use windlass_cluster::Object;
 
 use super::objects::*;
@@ -133,6 +133,9 @@ async fn a_deleted_record_that_no_render_can_replace_waits_for_a_retry() {
     lab.delete("Secret", &record_name("web", 1)).await;
     lab.reason("Release", "web", Reason::RecordsMissing).await;
     lab.restart().await;
+    let refresh = format!("{INPUTS_STORED}now");
+    lab.annotate("Release", "web", RETRY, &refresh).await;
+    lab.wait("Release", "web", |release| release["status"]["handled"]["retry"] == refresh).await;
     assert_eq!(lab.get("Secret", "login").await["data"], login["data"]);
     lab.annotate("Release", "web", RETRY, "now").await;
 
@@ -154,7 +157,13 @@ async fn a_release_with_no_version_keeps_to_its_major_version_also_when_it_is_ad
     lab.uninstall("web").await;
     assert_eq!(lab.deploy("web", spec.clone()).await["status"]["deployed"]["version"], "1.1.0");
 
-    let release = lab.deploy("web", with(spec, json!({"chart": {"version": "*"}}))).await;
+    let release = lab.deploy("web", with(spec.clone(), json!({"chart": {"version": "*"}}))).await;
     assert_eq!(release["status"]["deployed"]["version"], "2.0.0");
     assert!(condition(&release, "Held").is_null());
+
+    // A rollback to an earlier major version stays, as any other does.
+    lab.deploy("web", spec).await;
+    lab.annotate("Release", "web", ROLLBACK, "2").await;
+    lab.at_revision("web", 4).await;
+    assert_eq!(condition(&lab.reconcile("web").await, "Ready")["reason"], "RolledBack");
 }

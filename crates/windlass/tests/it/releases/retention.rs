@@ -217,3 +217,62 @@ async fn a_render_with_no_objects_waits_for_approval() {
     assert!(lab.event(Reason::Uninstalled).await.contains("left in place: PersistentVolumeClaim"));
     assert_eq!(lab.managed(CLAIM).await, ["data"]);
 }
+
+#[tokio::test]
+async fn a_retained_claim_that_the_identity_may_not_read_does_not_hold_up_an_uninstall() {
+    let lab = Lab::start().await;
+    let resources = ["releases", "secrets", "configmaps", "statefulsets"];
+    let rules = json!([{"apiGroups": ["*"], "resources": resources, "verbs": ["*"]}]);
+    let tenant = lab.grant(&format!("narrow-{}", lab.namespace), rules).await;
+    tenant.deploy("web", beside_config(&[set_with_claims("db", 1, json!({}))])).await;
+    assert_eq!(retained(&tenant.deploy("web", beside_config(&[])).await["status"]), ["data-db-0"]);
+
+    lab.uninstall("web").await;
+
+    assert!(lab.event(Reason::Uninstalled).await.contains("data-db-0"));
+    assert!(lab.managed("ConfigMap").await.is_empty());
+}
+
+#[tokio::test]
+async fn a_generated_password_is_retained_when_a_workload_with_claims_stops_reading_it() {
+    let lab = Lab::start().await;
+    lab.publish("any", "1.0.0", &ANY).await;
+    let spec = |secrets: &[Value]| {
+        let sources: Vec<_> =
+            secrets.iter().map(|secret| json!({"secretRef": {"name": secret.name()}})).collect();
+        let pod = json!({"containers": [{"name": "main", "image": "v1", "envFrom": sources}]});
+        let set = with(set_with_claims("db", 1, json!({})), json!({"spec": {"template": {"spec": pod}}}));
+        from_chart("any", json!({"objects": ([secrets, &[set]].concat())}))
+    };
+    lab.deploy("web", spec(&[generated("login"), secret("given", "password", "correct-horse")])).await;
+
+    let release = lab.deploy("web", spec(&[])).await;
+
+    assert_eq!(retained(&release["status"]), ["login"]);
+    assert_eq!(lab.managed("Secret").await, ["login"]);
+}
+
+#[tokio::test]
+async fn a_request_to_prune_that_comes_back_or_comes_from_a_file_deletes_nothing() {
+    let lab = Lab::start().await;
+    let with_claim = |name| beside_config(&[claim(name, "standard")]);
+    let is_handled = |request: &'static str| {
+        move |release: &Value| release.items("/status/handled/prune").contains(&json!(request))
+    };
+    lab.deploy("web", with_claim("data")).await;
+    for request in ["first", "second"] {
+        lab.annotate("Release", "web", PRUNE, request).await;
+        lab.wait("Release", "web", is_handled(request)).await;
+    }
+    let data = lab.get(CLAIM, "data").await;
+    lab.deploy("web", with_claim("slip")).await;
+
+    lab.annotate("Release", "web", PRUNE, "first").await;
+    lab.reconcile("web").await;
+    let export = json!({"metadata": {"annotations": {PRUNE: "forgotten"}}, "spec": with_claim("data")});
+    lab.patch("Release", "web", export).await;
+
+    assert_eq!(retained(&lab.at_revision("web", 3).await["status"]), ["slip"]);
+    assert!(lab.event(Reason::PruneRefused).await.contains("came with a change to the spec"));
+    lab.still_has(&[data]).await;
+}

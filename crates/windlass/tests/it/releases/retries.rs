@@ -86,13 +86,14 @@ async fn a_retried_install_keeps_its_generated_passwords_and_runs_its_jobs_again
         from_chart("any", json!({"objects": [hooks[0], hooks[1], stalling(deployment(name, "v1")), more]}))
     };
     lab.release("plain", spec("plain", generated("plain-login"))).await;
-    lab.release(
-        "looking",
-        spec("looking", config_map("found", r#"{{ lookup "v1" "Secret" "x" "y" | len }}x"#)),
-    )
-    .await;
+    let looking = secret(
+        "looking-login",
+        "password",
+        r#"x{{ lookup "v1" "Secret" "x" "y" | len }}{{ randAlphaNum 16 }}"#,
+    );
+    lab.release("looking", spec("looking", looking)).await;
     let mut before = Vec::new();
-    for name in ["plain-hook", "plain-login", "looking-hook"] {
+    for name in ["plain-hook", "plain-login", "looking-hook", "looking-login"] {
         before.push(lab.wait("Secret", name, |_| true).await);
     }
 
@@ -107,6 +108,20 @@ async fn a_retried_install_keeps_its_generated_passwords_and_runs_its_jobs_again
     for secret in &before {
         assert_eq!(lab.get("Secret", secret.name()).await["data"], secret["data"], "{}", secret.name());
     }
+}
+
+#[tokio::test]
+async fn a_retry_runs_a_failed_job_of_the_manifest_again() {
+    let lab = Lab::start_with(&EAGER).await;
+    let migration = scripted(job("migrate", "v1"), windlass_sandbox::script::EXIT_CODE, "1");
+    let spec = manifests(&[with(migration, json!({"spec": {"backoffLimit": 0}}))]);
+
+    lab.release("web", spec).await;
+
+    let first = lab.wait("Job", "migrate", |_| true).await;
+    lab.wait("Release", "web", |release| release["status"]["failure"].is_object()).await;
+    lab.annotate("Release", "web", RETRY, "now").await;
+    assert_ne!(lab.wait("Job", "migrate", |job| job.uid() != first.uid()).await.uid(), first.uid());
 }
 
 #[tokio::test]

@@ -187,7 +187,7 @@ impl Client {
     pub(super) async fn prune(&self, kind: &str, name: &str) -> Value {
         let request = self.get(kind, name).await.version().to_owned();
         self.annotate(kind, name, PRUNE, &request).await;
-        let is_handled = |state: &Value| state["handled"]["prune"] == request;
+        let is_handled = |state: &Value| state.items("/handled/prune").contains(&json!(request));
         self.wait(kind, name, |live| is_handled(&live["status"]) || is_handled(&live["status"]["windlass"]))
             .await
     }

@@ -3,9 +3,10 @@
 use serde_json::json;
 use windlass_api::Reason;
 use windlass_cluster::Object;
+use windlass_sandbox::script::EXIT_CODE;
 
 use super::{Project, app};
-use crate::releases::objects::{claim, config_map, set_with_claims};
+use crate::releases::objects::*;
 use crate::releases::steps::retained;
 
 #[tokio::test]
@@ -42,4 +43,19 @@ async fn cascade_orphan_orphans_even_while_the_operator_is_down() {
 
     project.gone("App", "web").await;
     assert_eq!(project.managed("ConfigMap").await, ["a"]);
+}
+
+#[tokio::test]
+async fn a_failed_install_that_is_removed_keeps_its_generated_password_for_the_next_attempt() {
+    let project = Project::running().await;
+    let seed = scripted(hook(job("seed", "v1"), "post-install"), EXIT_CODE, "1");
+    let seed = with(seed, json!({"spec": {"backoffLimit": 0}}));
+    project.apply(app("web", &[kept(generated("login")), seed])).await;
+    let first = project.wait("Secret", "login", |_| true).await;
+
+    project
+        .wait("App", "web", |app| app["status"]["windlass"]["failure"]["attempts"].as_u64() > Some(1))
+        .await;
+
+    assert_eq!(project.get("Secret", "login").await["data"], first["data"]);
 }
