@@ -45,9 +45,7 @@ pub(crate) async fn evict(site: &Site, node: &str, since: Timestamp) -> Result<V
     let mut remaining = Vec::new();
     for pod in pods.items.iter().map(|pod| json!(pod)) {
         let (namespace, name) = (pod.namespace(), pod.name());
-        // Evicted, the operator might find no other node, and so never lift this cordon.
-        let is_own = site.own_pod.as_ref().is_some_and(|own| own.0 == namespace && own.1 == name);
-        if is_own || !must_leave(&pod) || has_come_back(&pod, since) {
+        if !must_leave(site, &pod) || has_come_back(&pod, since) {
             continue;
         }
         let mut why = "is terminating".to_owned();
@@ -68,13 +66,16 @@ pub(crate) async fn evict(site: &Site, node: &str, since: Timestamp) -> Result<V
     Ok(remaining)
 }
 
-fn must_leave(pod: &Value) -> bool {
+/// Whether a drain of its node evicts a pod.
+pub(crate) fn must_leave(site: &Site, pod: &Value) -> bool {
+    // Evicted, the operator might find no other node, and so never lift this cordon.
+    let is_own = site.own_pod.as_ref().is_some_and(|own| own.0 == pod.namespace() && own.1 == pod.name());
     let is_daemon = pod
         .items("/metadata/ownerReferences")
         .iter()
         .any(|it| it["kind"] == "DaemonSet" && it["controller"] == true);
     let has_ended = matches!(pod.text("/status/phase"), "Succeeded" | "Failed");
-    !is_daemon && !has_ended && pod.annotation("kubernetes.io/config.mirror").is_none()
+    !is_own && !is_daemon && !has_ended && pod.annotation("kubernetes.io/config.mirror").is_none()
 }
 
 /// A pod that tolerates the cordon, or that names its node and so needs no scheduler, may

@@ -223,6 +223,8 @@ pub enum Waiver {
     KubeVersion,
     /// Disruption budgets that allow no eviction.
     DisruptionBudgets,
+    /// Pods whose `emptyDir` data a drain would delete.
+    EmptyDirData,
 }
 
 impl ClusterUpgrade {

@@ -1,6 +1,7 @@
 //! All that can be known before anything changes.
 
 mod apis;
+mod empty_dirs;
 mod hosts;
 mod machines;
 mod maker;
@@ -36,6 +37,7 @@ pub async fn preflight(site: &Site, spec: &ClusterUpgradeSpec, memory: &Memory) 
     }
     let family = checks.machines(&all).await?;
     checks.budgets().await?;
+    checks.empty_dirs().await?;
     for finding in releases::check(&site.target, checks.version).await? {
         checks.add(finding);
     }
@@ -73,6 +75,7 @@ impl Checks<'_> {
             Check::RemovedApis => Some(Waiver::RemovedApis),
             Check::KubeVersion => Some(Waiver::KubeVersion),
             Check::DisruptionBudgets => Some(Waiver::DisruptionBudgets),
+            Check::EmptyDirData => Some(Waiver::EmptyDirData),
             _ => None,
         };
         finding.blocks &= !waiver.is_some_and(|waiver| self.spec.ignore.contains(&waiver));

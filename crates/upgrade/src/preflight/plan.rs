@@ -46,6 +46,8 @@ pub enum Check {
     Hosts,
     /// No disruption budget would hold a drain for ever.
     DisruptionBudgets,
+    /// No drain would delete the data in a pod's `emptyDir`.
+    EmptyDirData,
     /// Nothing uses an API that the target does not serve.
     RemovedApis,
     /// No chart excludes the target.

@@ -4,7 +4,7 @@ use serde_json::json;
 use windlass_api::Reason;
 use windlass_sandbox::tools;
 
-use super::{KIND, LEFTOVER, OLD, Rig, report, report_version};
+use super::{KIND, LEFTOVER, NEW, OLD, Rig, report, report_version};
 use crate::harness::{chart, resource, windlass};
 
 #[tokio::test]
@@ -100,6 +100,51 @@ async fn a_plan_names_every_node_and_host_that_is_unfit() {
     );
     assert_eq!(rig.world.lock().logins, logins, "no host is dialled for an upgrade that could not be");
     assert!(rig.jobs().is_empty() && rig.world.lock().received.is_empty());
+}
+
+#[tokio::test]
+async fn pods_that_a_drain_would_cost_their_empty_dir_block_unless_that_is_waived() {
+    let rig = Rig::start().await;
+    rig.apply(json!({"apiVersion": "v1", "kind": "ServiceAccount", "metadata": {"name": "default"}})).await;
+    // The garbage collector leaves a pod alone while it cannot find its owner's kind.
+    let daemon_set = json!({"apiVersion": "none.example.com/v1", "kind": "DaemonSet", "name": "agent", "uid": "1", "controller": true});
+    let on_disk = json!({});
+    for (name, node, empty_dir, changes) in [
+        ("db", "node-1", &on_disk, json!({})),
+        ("cache", "node-1", &json!({"medium": "Memory"}), json!({})),
+        ("agent", "node-1", &on_disk, json!({"metadata": {"ownerReferences": [daemon_set]}})),
+        (
+            "static",
+            "node-1",
+            &on_disk,
+            json!({"metadata": {"annotations": {"kubernetes.io/config.mirror": "1"}}}),
+        ),
+        ("done", "node-1", &on_disk, json!({"spec": {"restartPolicy": "Never"}})),
+        ("upgraded", "node-2", &on_disk, json!({})),
+    ] {
+        let volumes = json!([{"name": "data", "emptyDir": empty_dir}]);
+        let spec = json!({"nodeName": node, "containers": [{"name": "main", "image": "main:1"}], "volumes": volumes});
+        let mut pod = json!({"apiVersion": "v1", "kind": "Pod", "metadata": {"name": name}, "spec": spec});
+        json_patch::merge(&mut pod, &changes);
+        rig.apply(pod).await;
+    }
+    rig.wait("Pod", "done", |pod| pod["status"]["phase"] == "Succeeded").await;
+    report_version(&rig, "node-2", NEW).await;
+    let finding =
+        format!("EmptyDirData: a drain would delete the emptyDir data of these pods: {}/db;", rig.namespace);
+    let passing_plan = async |changes| {
+        let output = rig.command("plan", changes).output().await.unwrap();
+        let printed = String::from_utf8(output.stdout).unwrap();
+        assert!(output.status.success(), "{printed}");
+        printed
+    };
+
+    let message = rig.refusal("up", json!({})).await;
+
+    assert!(message.starts_with(&finding), "{message}");
+    assert!(rig.jobs().is_empty() && rig.cordoned().await.is_empty());
+    assert!(passing_plan(json!({"ignore": ["EmptyDirData"]})).await.contains(&format!("warning {finding}")));
+    assert!(!passing_plan(json!({"drain": {"disabled": true}})).await.contains("EmptyDirData"));
 }
 
 #[tokio::test]
