@@ -9,6 +9,7 @@ mod callback;
 mod diff;
 mod memo;
 mod metrics;
+mod overrides;
 mod report;
 mod selector;
 mod status;
@@ -48,7 +49,7 @@ pub struct Settings {
     pub workers: usize,
     /// The Lease to hold, if several replicas run.
     pub lease: Option<LeaseSettings>,
-    /// Whether Events leave out the values of overrides.
+    /// Whether Events leave out the values of all overrides, and not only the secret ones.
     pub suppress_override_values: bool,
     /// What to call after each install, upgrade and reconcile.
     pub callback: Option<Callback>,

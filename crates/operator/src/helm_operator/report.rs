@@ -9,7 +9,7 @@ use tracing::Level;
 use windlass_api::release::{Operation, Origin, State};
 use windlass_api::{Fault, Progress, Reason};
 use windlass_cluster::Severity;
-use windlass_release::{Content, Memory, Outcome, Secrets, Snapshot};
+use windlass_release::{Content, Memory, Outcome, Snapshot};
 
 use super::annotations::Annotations;
 use super::memo::{Memo, MemoStore};
@@ -98,14 +98,14 @@ impl Pass<'_> {
     }
 
     async fn call_back(&self, step: Step, release: Option<Arc<Snapshot>>) -> Result<(), String> {
-        let Controller { settings, own, .. } = self.controller;
+        let Controller { watch, settings, own, .. } = self.controller;
         let Some((callback, release)) = settings.callback.as_ref().zip(release) else { return Ok(()) };
         let done =
             Done { step, instance: Arc::clone(self.order.instance.object()), release, client: own.client() };
         callback
             .call(done)
             .await
-            .map_err(|error| Secrets::default().message(&format!("the callback failed: {error}")))
+            .map_err(|error| watch.overrides.secrets.message(&format!("the callback failed: {error}")))
     }
 
     fn period(&self) -> Option<Duration> {
@@ -168,10 +168,7 @@ impl Mode for Pass<'_> {
 
     async fn before_change(&self) {
         let Controller { watch, settings, .. } = self.controller;
-        for (key, value) in &watch.overrides {
-            let value = if settings.suppress_override_values { "****" } else { value };
-            let message = format!("Chart value {key:?} overridden to {value:?} by operator's watches.yaml");
-            let message = Secrets::default().message(&message);
+        for message in watch.overrides.messages(settings.suppress_override_values) {
             self.order.instance.announce(Severity::Warning, Reason::OverrideValuesInUse, &message).await;
         }
     }

@@ -184,8 +184,9 @@ impl Controller {
     fn inputs(&self, instance: &Value) -> Result<Inputs, Outcome> {
         let mut values = UserValues::from_object(&instance["spec"])
             .map_err(|error| Fault::lasting(Reason::InvalidValues, format!("spec: {error}")))?;
-        values.merge(self.watch.override_values.clone());
-        let (origin, secrets) = (self.watch.origin.clone(), Secrets::default());
+        values.merge(self.watch.overrides.values.clone());
+        let origin = self.watch.origin.clone();
+        let secrets = self.watch.overrides.secrets.clone();
         Ok(Inputs { origin, values, patches: Vec::new(), dialect: Dialect::Helm3, integers: false, secrets })
     }
 }

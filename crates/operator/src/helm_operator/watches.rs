@@ -6,11 +6,12 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use windlass_api::release::Origin;
-use windlass_chart::{Chart, Dialect, SetAs, UserValues};
+use windlass_chart::Chart;
 use windlass_source::Digest;
+use windlass_template::parse_duration;
 use windlass_template::yaml::{self, Node};
-use windlass_template::{Options, Renderer, Set, Template, Value, expand_environment, parse_duration};
 
+use super::overrides::Overrides;
 use super::selector;
 
 /// One entry of `watches.yaml`.
@@ -30,9 +31,7 @@ pub struct Watch {
     pub reconcile_period: Option<Duration>,
     pub(super) chart: Arc<Chart>,
     pub(super) origin: Origin,
-    /// As written, after expansion.
-    pub(super) overrides: BTreeMap<String, String>,
-    pub(super) override_values: UserValues,
+    pub(super) overrides: Overrides,
 }
 
 /// Why a `watches.yaml` cannot be used.
@@ -64,16 +63,13 @@ impl Watch {
             reconcile_period: None,
             origin: origin_of(&chart),
             chart: Arc::new(chart),
-            overrides: BTreeMap::new(),
-            override_values: UserValues::default(),
+            overrides: Overrides::default(),
         }
     }
 
     /// Sets a value for every instance, as `--set-string KEY=VALUE` does.
     pub fn override_value(&mut self, key: &str, value: &str) -> Result<(), windlass_chart::Error> {
-        self.override_values.set(&format!("{key}={value}"), SetAs::String)?;
-        self.overrides.insert(key.to_owned(), value.to_owned());
-        Ok(())
+        self.overrides.set(key, value)
     }
 
     pub(super) fn api_version(&self) -> String {
@@ -129,7 +125,7 @@ fn read(entry: Node<'_>) -> Result<Watch, String> {
     }
     // `dryRunOption` needs no reading: no trial render decides on an upgrade, and every real one reads the cluster.
     for (key, value) in field(entry, "overrideValues", Node::text_map)? {
-        let set = expand(&value).and_then(|it| watch.override_value(&key, &it).map_err(|it| it.to_string()));
+        let set = watch.overrides.expand_and_set(&key, &value);
         set.map_err(|problem| format!("overrideValues: {key}: {problem}"))?;
     }
     Ok(watch)
@@ -145,17 +141,6 @@ fn field<'a, T>(
 
 fn text(entry: Node<'_>, key: &str) -> Result<String, String> {
     field(entry, key, Node::text).map(String::from)
-}
-
-fn expand(value: &str) -> Result<String, String> {
-    const NAME: &str = "override";
-    let (dialect, mut set) = (Dialect::Helm3, Set::new());
-    let rendered =
-        Template::parse_with_environment(NAME, &*expand_environment(value), dialect).and_then(|template| {
-            set.add(&template);
-            Renderer::new(&set, Options { dialect, ..Options::default() }).render(NAME, &Value::Nil)
-        });
-    rendered.map(|text| String::from_utf8_lossy(&text).into_owned()).map_err(|error| error.to_string())
 }
 
 #[cfg(test)]

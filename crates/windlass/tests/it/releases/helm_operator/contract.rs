@@ -6,7 +6,7 @@ use windlass_cluster::Object;
 use windlass_sandbox::{FaultProxy, script};
 
 use super::{FINALIZER, GROUP, Project, app, entry, instance, open_crd, sdk};
-use crate::harness::{SANDBOX, new_namespace};
+use crate::harness::{SANDBOX, eventually, new_namespace};
 use crate::releases::objects::{annotated, config_map, crd, deployment, hook, job, scripted, with};
 
 #[tokio::test]
@@ -47,6 +47,36 @@ async fn overrides_are_expanded_strings_and_whole_numbers_are_integers() {
     project.patch("App", "web", json!({"spec": {"fromSpec": 1}})).await;
     project.settled("App", "web", 2).await;
     project.newest_event(Reason::OverrideValuesInUse, |message| message.contains(r#"to "****""#)).await;
+}
+
+#[tokio::test]
+async fn an_override_from_the_environment_is_masked_in_events_status_and_errors() {
+    const PASSWORD: &str = "correct-horse";
+    let mut project = Project::new().await;
+    let overrides = json!({"login": "$LOGIN", "peers": "{a,{{ env \"PEER\" }}}", "proxy": "$PROXY"});
+    project.watch(&[with(entry("App"), json!({"overrideValues": overrides}))]);
+    let mut command = project.command(SANDBOX.kubeconfig());
+    command.envs([("LOGIN", PASSWORD), ("PEER", "battery-staple"), ("PROXY", "quay.io/team/proxy:1")]);
+    project.start_with(command, &[]);
+
+    let shown = "x {{ .Values.login }} {{ last .Values.peers }}";
+    let installed = project.install(app("web", &[config_map("page", shown)])).await;
+    project.apply(app("web", &[config_map("page", "x{{ fail .Values.login }}")])).await;
+
+    let failure = project.says("App", "web", "Irreconcilable", "ReconcileError").await;
+    assert!(failure.contains("***"), "{failure}");
+    assert_eq!(project.value_of("page").await, "x correct-horse battery-staple");
+    assert!(installed.text("/status/deployedRelease/manifest").contains("x *** ***"), "{installed}");
+    for text in [r#""login" overridden to "****""#, r#"to "quay.io/team/proxy:1""#] {
+        eventually(async || {
+            let events = project.list("Event", "").await;
+            let is_there = events.iter().any(|event| event.text("/message").contains(text));
+            is_there.then_some(()).ok_or(format!("no Event says {text}"))
+        })
+        .await;
+    }
+    let everything = format!("{failure} {} {}", json!(project.list("Event", "").await), project.log());
+    assert!(!everything.contains(PASSWORD) && !everything.contains("battery-staple"), "{everything}");
 }
 
 #[tokio::test]
