@@ -1,8 +1,15 @@
-//! `cargo xtask soak`: random edits and deletions, while the operator is killed and the API server restarted.
+//! `cargo xtask soak`: random edits, slips and deletions, while the operator is killed and the API server restarted.
 //!
 //! A storm with all of that is followed by a calm with edits only, in which one process's memory is watched.
+//! Throughout, no claim and no generated password may change unless the soak asked for that.
 
+mod chart;
+mod convergence;
+mod data;
+mod edits;
+mod journal;
 mod model;
+mod subject;
 
 use std::time::{Duration, Instant};
 
@@ -16,22 +23,29 @@ use crate::measure::median;
 use crate::operator::Operator;
 use crate::workspace::Binary;
 
+const NAMESPACE: &str = "default";
+/// Longer than the API server takes to come back.
+const PATIENCE: Duration = Duration::from_mins(1);
 /// A short Lease and short pauses, so that there is time for many failures.
 const FLAGS: [&str; 2] = ["--lease-duration=6s", "--max-backoff=2s"];
 /// A Lease that a busy machine cannot cost the one process of the calm.
 const CALM_FLAGS: [&str; 2] = ["--lease-duration=2m", "--max-backoff=2s"];
 const LONGEST: Duration = Duration::from_mins(10);
 const BETWEEN_EDITS: Duration = Duration::from_millis(100);
+/// The claims and passwords are checked after this many edits.
+const EDITS_PER_CHECK: u32 = 10;
 const TO_CONVERGE: Duration = Duration::from_secs(90);
 /// By how much memory may grow from the middle third of the calm to the last.
 const MOST_GROWTH: f64 = 1.05;
+/// The first third of a calm must be long enough for the operator to get the Lease and read every release.
+const SHORTEST_CALM: Duration = Duration::from_mins(1);
 
 #[derive(Args)]
 pub(crate) struct Soak {
-    /// Decides the edits, the failures and their order
+    /// Decides the edits, the slips, the failures and their order
     #[arg(long, default_value_t = 1)]
     seed: u64,
-    /// For how many seconds to edit. A run that lasts ten minutes fails
+    /// For how many seconds to edit. Memory is judged from 150 on. A run that lasts ten minutes fails
     #[arg(long, default_value_t = 360, value_parser = clap::value_parser!(u64).range(30..=420))]
     seconds: u64,
     #[command(flatten)]
@@ -54,13 +68,13 @@ impl Soak {
         let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
         let soak = async {
             let admin = Admin::connect(operator.sandbox.config())?;
-            let model = Model::set_up(&admin, &charts).await?;
+            chart::publish(&admin, &charts).await?;
+            let model = Model::new();
             let mut run =
                 Run { operator, admin, model, random: fastrand::Rng::with_seed(self.seed), edits: 0 };
-            run.storm(length * 3 / 5).await?;
-            run.converge().await?;
-            run.calm(length * 2 / 5).await?;
-            run.converge().await
+            let result = run.storm_and_calm(length).await;
+            run.summarize();
+            result
         };
         let bounded = async { tokio::time::timeout(LONGEST, soak).await.context("it took ten minutes")? };
         runtime.block_on(bounded).with_context(|| format!("the soak failed with --seed={}", self.seed))
@@ -68,6 +82,22 @@ impl Soak {
 }
 
 impl Run {
+    async fn storm_and_calm(&mut self, length: Duration) -> anyhow::Result<()> {
+        self.storm(length * 3 / 5).await?;
+        self.converge().await?;
+        self.calm(length * 2 / 5).await?;
+        self.converge().await
+    }
+
+    fn summarize(&self) {
+        let Model { journal, data, .. } = &self.model;
+        println!("slips: {}", journal.slips());
+        println!(
+            "data: {} claims and passwords followed, of which {} were deleted on request",
+            data.followed, data.lost_on_request
+        );
+    }
+
     async fn storm(&mut self, length: Duration) -> anyhow::Result<()> {
         let (started, mut kills, mut restarts) = (Instant::now(), 0, 0);
         while started.elapsed() < length {
@@ -76,9 +106,11 @@ impl Run {
             }
             if self.random.u32(..3) == 0 {
                 self.operator.sandbox.restart_api_server()?;
+                self.model.journal.note(None, "the API server was restarted");
                 restarts += 1;
             } else {
                 self.operator.restart(&FLAGS)?;
+                self.model.journal.note(None, "the operator was killed");
                 kills += 1;
             }
         }
@@ -91,6 +123,7 @@ impl Run {
 
     async fn calm(&mut self, length: Duration) -> anyhow::Result<()> {
         self.operator.restart(&CALM_FLAGS)?;
+        self.model.journal.note(None, "the operator was killed");
         let (started, mut resident) = (Instant::now(), Vec::new());
         while started.elapsed() < length {
             ensure!(self.operator.is_running(), "the operator ended by itself");
@@ -103,14 +136,22 @@ impl Run {
             "calm: {} edits, {middle:.1} MiB in the middle third, {last:.1} MiB in the last",
             resident.len()
         );
-        ensure!(last <= middle * MOST_GROWTH, "memory has grown");
+        if length < SHORTEST_CALM {
+            println!("memory is not judged: in so short a calm the operator is still starting");
+        } else {
+            ensure!(last <= middle * MOST_GROWTH, "memory has grown");
+        }
         Ok(())
     }
 
     async fn edit(&mut self) -> anyhow::Result<()> {
         self.revive()?;
         self.edits += 1;
-        self.model.edit(&self.admin, &mut self.random).await?;
+        // An edit has a generator of its own, so that its timing cannot change what the seed gives the later ones.
+        edits::make_random(&mut self.model, &self.admin, self.random.fork()).await?;
+        if self.edits.is_multiple_of(EDITS_PER_CHECK) {
+            self.model.check_data(&self.admin).await?;
+        }
         tokio::time::sleep(BETWEEN_EDITS).await;
         Ok(())
     }
@@ -119,9 +160,13 @@ impl Run {
         let started = Instant::now();
         let check = async || {
             self.revive()?;
-            self.model.check(&self.admin).await
+            edits::correct_slips(&mut self.model, &self.admin).await?;
+            convergence::check(&self.model, &self.admin).await
         };
-        let (resources, objects) = eventually(TO_CONVERGE, check).await?;
+        let converged = eventually(TO_CONVERGE, check).await;
+        // Lost data may be why the cluster has not converged, so it is reported first.
+        self.model.check_data(&self.admin).await?;
+        let (resources, objects) = converged?;
         println!(
             "converged in {:.1} s: {resources} resources are ready, with their {objects} objects and no others",
             started.elapsed().as_secs_f64()
@@ -131,6 +176,10 @@ impl Run {
 
     /// An operator that loses its Lease ends, and a kubelet would start another.
     fn revive(&mut self) -> anyhow::Result<()> {
-        if self.operator.is_running() { Ok(()) } else { self.operator.restart(&FLAGS) }
+        if self.operator.is_running() {
+            return Ok(());
+        }
+        self.model.journal.note(None, "the operator had ended, and was started again");
+        self.operator.restart(&FLAGS)
     }
 }

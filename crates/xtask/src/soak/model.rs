@@ -1,240 +1,136 @@
 //! What the soak has asked for, and so what the cluster must come to hold.
 
 use std::collections::{BTreeMap, BTreeSet};
-use std::sync::Arc;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
-use anyhow::ensure;
-use k8s_openapi::api::apps::v1::Deployment;
-use k8s_openapi::api::core::v1::{ConfigMap, Secret, Service};
-use serde_json::{Value, json};
-use windlass_cluster::{Object, Resource};
-use windlass_sandbox::{ChartServer, pack_chart};
+use anyhow::anyhow;
+use serde_json::Value;
+use windlass_cluster::{Address, Object};
 
-use crate::admin::{Admin, default_account_as_admin, eventually, is_ready, object, resource};
+use super::PATIENCE;
+use super::data::{Data, Listing, Violation};
+use super::journal::Journal;
+use super::subject::{Subject, Wish};
+use crate::admin::{Admin, eventually, is_ready};
 
-const NAMESPACE: &str = "default";
-const OF_EACH_KIND: u32 = 12;
-const MOST_PARTS: u32 = 3;
-/// Longer than the API server takes to come back.
-const PATIENCE: Duration = Duration::from_mins(1);
+/// The operator waits half a minute at most for a spec and its source to come to rest, and then acts on what there is.
+/// So the edits of one Release go on for this long at most, and are followed by a pause.
+const LONGEST_BURST: Duration = Duration::from_secs(15);
+const AFTER_BURST: Duration = Duration::from_secs(10);
 
-/// A hook, and a Deployment and a Service for each part.
-const TEMPLATE: &str = r#"{{ range until (int .Values.parts) }}
-{{ $name := printf "%s-%d" $.Values.name . }}
----
-apiVersion: apps/v1
-kind: Deployment
-metadata: {name: {{ $name }} }
-spec:
-  selector: {matchLabels: {app: {{ $name }} } }
-  template:
-    metadata: {labels: {app: {{ $name }} } }
-    spec: {containers: [{name: main, image: {{ $.Values.image | quote }} }]}
----
-apiVersion: v1
-kind: Service
-metadata: {name: {{ $name }} }
-spec: {selector: {app: {{ $name }} }, ports: [{port: 80}]}
-{{ end }}
----
-apiVersion: v1
-kind: ConfigMap
-metadata:
-  name: {{ .Values.name }}-hook
-  annotations: {helm.sh/hook: "pre-install,pre-upgrade,pre-delete", helm.sh/hook-delete-policy: "before-hook-creation,hook-succeeded"}
-"#;
-
-#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
-enum Kind {
-    Release,
-    Group,
-    Instance,
-}
-
-#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
-struct Subject {
-    kind: Kind,
-    number: u32,
-}
-
-/// What a subject is to be: so many parts, all with an image that no other edit has.
-#[derive(Clone, Copy)]
-struct Wish {
-    parts: u32,
-    edit: u32,
-}
-
-#[derive(Default)]
 pub(super) struct Model {
-    wishes: BTreeMap<Subject, Wish>,
-    edits: u32,
+    pub(super) subjects: BTreeMap<Subject, Asked>,
+    pub(super) data: Data,
+    pub(super) journal: Journal,
+    pub(super) edits: u32,
 }
 
-impl Subject {
-    fn all() -> impl Iterator<Item = Self> {
-        let of_kind = |kind| (0..OF_EACH_KIND).map(move |number| Self { kind, number });
-        [Kind::Release, Kind::Group, Kind::Instance].into_iter().flat_map(of_kind)
-    }
-
-    fn name(self) -> String {
-        let kind = match self.kind {
-            Kind::Release => "release",
-            Kind::Group => "group",
-            Kind::Instance => "instance",
-        };
-        format!("{kind}-{}", self.number)
-    }
-
-    fn resource(self, wish: Wish) -> Value {
-        let (name, image) = (self.name(), wish.image());
-        let values = json!({"name": name, "parts": wish.parts, "image": image});
-        match self.kind {
-            Kind::Release => {
-                let spec = json!({"chart": {"repository": "charts", "name": "parts"}, "values": values});
-                resource("Release", NAMESPACE, &name, &spec)
-            }
-            Kind::Group => {
-                let service = |part: u32| {
-                    let before =
-                        part.checked_sub(1).map(|before| json!({"name": format!("{name}-{before}")}));
-                    let (name, before) = (format!("{name}-{part}"), Vec::from_iter(before));
-                    json!({"name": name, "image": image, "ports": [{"port": 80}], "dependsOn": before})
-                };
-                let services: Vec<_> = (0..wish.parts).map(service).collect();
-                resource("ServiceGroup", NAMESPACE, &name, &json!({"services": services}))
-            }
-            Kind::Instance => {
-                object("soak.example.com/v1", "Site", NAMESPACE, &name, json!({"spec": values}))
-            }
-        }
-    }
+/// What has been asked of one subject.
+#[derive(Default)]
+pub(super) struct Asked {
+    /// The name of its resource.
+    pub(super) name: String,
+    /// None once it has been deleted.
+    pub(super) wish: Option<Wish>,
+    /// The newest installation, even if that has been deleted.
+    pub(super) installation: Option<u32>,
+    pub(super) has_lost_source: bool,
+    pub(super) awaited: Option<Awaited>,
+    /// When the current burst of changes to its spec and source began, and when the last of them was made.
+    burst: Option<(Instant, Instant)>,
 }
 
-impl Wish {
-    const ANY: Self = Self { parts: 1, edit: 0 };
+/// A request whose effect would be in doubt if the subject were edited before the operator has handled it.
+pub(super) enum Awaited {
+    Prune(String),
+    HandOver,
+}
 
-    fn image(self) -> String {
-        format!("app:{}", self.edit)
+impl Asked {
+    pub(super) fn may_change_inputs(&self) -> bool {
+        self.burst.is_none_or(|(first, last)| first.elapsed() < LONGEST_BURST || last.elapsed() > AFTER_BURST)
+    }
+
+    pub(super) fn note_change_of_inputs(&mut self) {
+        let ongoing = self.burst.filter(|(_, last)| last.elapsed() <= AFTER_BURST);
+        self.burst = Some((ongoing.map_or_else(Instant::now, |(first, _)| first), Instant::now()));
     }
 }
 
 impl Model {
-    pub(super) async fn set_up(admin: &Admin, charts: &ChartServer) -> anyhow::Result<Self> {
-        charts.add(pack_chart(&[
-            ("Chart.yaml", "apiVersion: v2\nname: parts\nversion: 1.0.0\n"),
-            ("values.yaml", "name: site\nparts: 1\nimage: app\n"),
-            ("templates/parts.yaml", TEMPLATE),
-        ])?)?;
-        let sites = json!({
-            "api": {"group": "soak.example.com", "version": "v1", "kind": "Site"},
-            "chart": {"namespace": NAMESPACE, "repository": "charts", "name": "parts"},
-            "allowedValues": ["*"],
-            "allowedKinds": ["Deployment.apps", "Service", "ConfigMap"],
-            "serviceAccountName": "default",
-        });
-        for object in [
-            default_account_as_admin(NAMESPACE),
-            resource("Repository", NAMESPACE, "charts", &json!({"url": charts.url()})),
-            resource("ChartOperator", "", "sites", &sites),
-        ] {
-            admin.apply_soon(&object).await?;
-        }
-        Ok(Self::default())
+    pub(super) fn new() -> Self {
+        let subjects =
+            Subject::all().map(|subject| (subject, Asked { name: subject.name(), ..Asked::default() }));
+        Self { subjects: subjects.collect(), data: Data::default(), journal: Journal::new(), edits: 0 }
     }
 
-    /// Changes one subject, deletes it, or deletes one of its objects behind its back.
-    pub(super) async fn edit(&mut self, admin: &Admin, random: &mut fastrand::Rng) -> anyhow::Result<()> {
-        self.edits += 1;
-        let subjects: Vec<_> = Subject::all().collect();
-        let subject = subjects[random.usize(..subjects.len())];
-        let wish = Wish { parts: random.u32(1..=MOST_PARTS), edit: self.edits };
-        let resource = subject.resource(wish);
-        match random.u32(..10) {
-            0 => {
-                let service = Resource::of::<Service>().at(NAMESPACE, &format!("{}-0", subject.name()));
-                eventually(PATIENCE, async || admin.delete(&service).await).await?;
+    pub(super) fn asked(&mut self, subject: Subject) -> &mut Asked {
+        self.subjects.entry(subject).or_default()
+    }
+
+    pub(super) fn note(&mut self, subject: Subject, text: &str) {
+        let Asked { name, installation, .. } = &self.subjects[&subject];
+        if installation.is_some() {
+            self.journal.note(*installation, &format!("{name}: {text}"));
+        }
+    }
+
+    /// Where a subject's resource belongs, and what is there, which is null if nothing is.
+    pub(super) async fn find(&self, admin: &Admin, subject: Subject) -> anyhow::Result<(Address, Value)> {
+        let resource = subject.resource(&self.subjects[&subject].name, Wish { parts: 1, ..Wish::default() });
+        eventually(PATIENCE, async || {
+            let address = admin.address(&resource, "").await?;
+            let live = admin.actor.get(&address).await?;
+            Ok((address, live.unwrap_or_default()))
+        })
+        .await
+    }
+
+    /// Whether the operator has yet to handle a request, which is forgotten once it has.
+    pub(super) fn is_waiting(&mut self, subject: Subject, live: &Value) -> bool {
+        match &self.subjects[&subject].awaited {
+            Some(Awaited::HandOver) if !is_ready(live) => return true,
+            Some(Awaited::Prune(request)) if subject.state(live)["handled"]["prune"] != **request => {
+                return true;
             }
-            1 | 2 => {
-                eventually(PATIENCE, async || admin.delete(&admin.address(&resource, "").await?).await)
-                    .await?;
-                self.wishes.remove(&subject);
+            Some(Awaited::Prune(_)) => {
+                let refused = retained(subject, live);
+                self.data.pruned.retain(|uid| !refused.contains(uid));
             }
-            _ => {
-                // An edit does not save one that is still being deleted.
-                if !admin.apply_soon(&resource).await?.is_terminating() {
-                    self.wishes.insert(subject, wish);
-                }
-            }
+            _ => {}
+        }
+        self.asked(subject).awaited = None;
+        false
+    }
+
+    /// Fails if a claim or a password has changed unasked, or if a hook has run with half-applied inputs.
+    pub(super) async fn check_data(&mut self, admin: &Admin) -> anyhow::Result<()> {
+        let listing = eventually(PATIENCE, async || Listing::read(admin).await).await?;
+        let left_behind = match self.data.compare(&listing) {
+            Ok(left_behind) => left_behind,
+            Err(violation) => return Err(self.explain(admin, violation).await),
+        };
+        for address in &left_behind {
+            eventually(PATIENCE, async || admin.delete(address).await).await?;
         }
         Ok(())
     }
 
-    /// Fails unless the cluster holds all that was asked for and nothing else. Counts the resources and objects.
-    pub(super) async fn check(&self, admin: &Admin) -> anyhow::Result<(usize, usize)> {
-        for subject in Subject::all() {
-            let address = admin.address(&subject.resource(Wish::ANY), "").await?;
-            match (admin.actor.get(&address).await?, self.wishes.contains_key(&subject)) {
-                (None, is_wanted) => ensure!(!is_wanted, "{address} is missing"),
-                (Some(live), is_wanted) => {
-                    let should_be = if is_wanted { "ready" } else { "gone" };
-                    ensure!(is_wanted && is_ready(&live), "{address} is not {should_be}: {}", live["status"]);
-                }
-            }
+    async fn explain(&mut self, admin: &Admin, violation: Violation) -> anyhow::Error {
+        let Violation { installation, message } = violation;
+        self.journal.note(Some(installation), "the soak notices");
+        let mut status = Value::Null;
+        let owner = self.subjects.iter().find(|(_, asked)| asked.installation == Some(installation));
+        if let Some((subject, _)) = owner
+            && let Ok((_, live)) = self.find(admin, *subject).await
+        {
+            status = live["status"].clone();
         }
-        let wanted: BTreeSet<_> =
-            self.wishes.iter().flat_map(|(subject, wish)| objects_of(*subject, *wish)).collect();
-        let found = objects(admin).await?;
-        let missing: Vec<_> = wanted.difference(&found).collect();
-        let orphans: Vec<_> = found.difference(&wanted).collect();
-        ensure!(missing.is_empty() && orphans.is_empty(), "missing: {missing:?}\nleft over: {orphans:?}");
-        self.check_records(admin).await?;
-        Ok((self.wishes.len(), found.len()))
-    }
-
-    /// Each subject has one deployed record and none that is pending, and no record is of anything else.
-    async fn check_records(&self, admin: &Admin) -> anyhow::Result<()> {
-        let records = admin.actor.list_metadata(&Resource::of::<Secret>(), NAMESPACE, "owner=helm").await?;
-        let mut statuses = BTreeMap::<_, Vec<_>>::new();
-        for record in records.items("/items") {
-            statuses.entry(record.label("name")).or_default().extend(record.label("status"));
-        }
-        for (name, statuses) in &mut statuses {
-            statuses.retain(|status| !["superseded", "failed"].contains(status));
-            ensure!(statuses == &["deployed"], "the records of {name:?} are {statuses:?}");
-        }
-        ensure!(statuses.len() == self.wishes.len(), "there are records of {:?}", statuses.keys());
-        Ok(())
+        anyhow!("{message}, after this:\n{}\nstatus: {status}", self.journal.sequence(installation))
     }
 }
 
-/// What [`objects`] must find of a subject. A Service has no image.
-fn objects_of(subject: Subject, wish: Wish) -> impl Iterator<Item = String> {
-    (0..wish.parts).flat_map(move |part| {
-        let short = format!("{}-{part}", subject.name());
-        // A group's service also has objects that are named for both.
-        let long =
-            if subject.kind == Kind::Group { format!("{short}-{}", subject.name()) } else { short.clone() };
-        [
-            format!("Deployment {long} {}", wish.image()),
-            format!("Service {long} "),
-            format!("Service {short} "),
-        ]
-    })
-}
-
-/// Kind, name and image of all that a subject could have made.
-async fn objects(admin: &Admin) -> anyhow::Result<BTreeSet<String>> {
-    let kinds: [Arc<Resource>; 3] =
-        [Resource::of::<Deployment>(), Resource::of::<Service>(), Resource::of::<ConfigMap>()];
-    let mut found = BTreeSet::new();
-    for kind in kinds {
-        for object in admin.actor.list(&kind, NAMESPACE, "").await?.items("/items") {
-            if !["kubernetes", "kube-root-ca.crt"].contains(&object.name()) {
-                let image = object.text("/spec/template/spec/containers/0/image");
-                found.insert(format!("{} {} {image}", kind.kind, object.name()));
-            }
-        }
-    }
-    Ok(found)
+/// The UIDs of the objects that a resource lists as retained.
+pub(super) fn retained(subject: Subject, live: &Value) -> BTreeSet<String> {
+    subject.state(live).items("/retained").iter().map(|object| object.text("/uid").to_owned()).collect()
 }
