@@ -219,7 +219,7 @@ impl Session {
         Ok((self.actor().clone(), user.clone()))
     }
 
-    async fn inputs(
+    pub(crate) async fn inputs(
         &self,
         subject: &Subject,
         home: &Actor,
@@ -263,7 +263,7 @@ fn creation(object: &Value, namespace: &str, untried: Option<&str>) -> Option<Ob
 }
 
 /// Values that are not rendered here: any text among them may be a password.
-fn hide_texts(change: Option<&mut ObjectChange>, below: &str) {
+pub(crate) fn hide_texts(change: Option<&mut ObjectChange>, below: &str) {
     fn hide(value: &mut Value) {
         match value {
             Value::String(text) => *text = "***".into(),

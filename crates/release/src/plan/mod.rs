@@ -78,7 +78,7 @@ impl Entry {
         // Of a Secret's annotations, kubectl's holds all its data.
         let is_hidden = (&*self.key.group, &*self.key.kind) == ("", "Secret")
             && ["data", "stringData", "metadata.annotations"].iter().any(|it| field.path.starts_with(it));
-        if is_hidden { MASK.to_owned() } else { secrets.mask(&value.to_string()) }
+        if is_hidden { MASK.to_owned() } else { secrets.mask_field(&field.path, value) }
     }
 }
 

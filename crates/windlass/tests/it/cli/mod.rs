@@ -4,10 +4,12 @@
 mod applying;
 mod deploying;
 mod guide;
+mod in_pod;
 mod mistakes;
 mod pruning;
 mod releases;
 mod rights;
+mod secrets;
 mod shell;
 mod terminal;
 
