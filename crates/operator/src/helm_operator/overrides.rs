@@ -1,11 +1,11 @@
-//! `overrideValues`: expanding them, and keeping those from the environment out of messages.
+//! `overrideValues`: expanding them, and keeping the secret ones out of messages.
 
 use std::collections::BTreeMap;
 use std::fmt;
 
 use serde_json::Value as Json;
 use windlass_chart::{Dialect, SetAs, UserValues};
-use windlass_release::Secrets;
+use windlass_release::{SecretValues, Secrets};
 use windlass_template::{Options, Renderer, Set, Template, Value, expand_environment};
 
 /// What operator-sdk shows in place of a value.
@@ -23,10 +23,25 @@ pub(super) struct Overrides {
 }
 
 impl Overrides {
-    /// Sets a value as `--set-string KEY=VALUE` does.
-    pub(super) fn set(&mut self, key: &str, value: &str) -> Result<(), windlass_chart::Error> {
-        self.values.set(&format!("{key}={value}"), SetAs::String)?;
-        self.shown.insert(key.to_owned(), value.to_owned());
+    /// Sets a value as `--set-string KEY=VALUE` does. It is a secret if it is said to be, or if it has a credential.
+    pub(super) fn set(
+        &mut self,
+        key: &str,
+        value: &str,
+        is_secret: bool,
+    ) -> Result<(), windlass_chart::Error> {
+        let assignment = format!("{key}={value}");
+        self.values.set(&assignment, SetAs::String)?;
+        // The chart sees a list's items apart, and a text without its escapes.
+        let mut alone = UserValues::default();
+        alone.set(&assignment, SetAs::String)?;
+        let tree = alone.to_json();
+        self.secrets.add_credentials(&tree);
+        if is_secret {
+            add_texts(&mut self.secrets, &tree);
+        }
+        let is_masked = is_secret || !SecretValues::credentials_in(&tree).is_empty();
+        self.shown.insert(key.to_owned(), if is_masked { MASK } else { value }.to_owned());
         Ok(())
     }
 
@@ -42,18 +57,9 @@ impl Overrides {
         let value =
             render(&substituted).map_err(|error| explain(error, "it is not a template that renders"))?;
         let is_secret = reads_environment && !is_image(key, &value);
-        let refusal = |error: windlass_chart::Error| {
+        self.set(key, &value, is_secret).map_err(|error| {
             explain(error.to_string(), r"--set-string would refuse it; a comma must be written as \,")
-        };
-        self.set(key, &value).map_err(refusal)?;
-        if is_secret {
-            // The chart sees a list's items apart, and a text without its escapes.
-            let mut parsed = UserValues::default();
-            parsed.set(&format!("{key}={value}"), SetAs::String).map_err(refusal)?;
-            add_texts(&mut self.secrets, &parsed.to_json());
-            self.shown.insert(key.to_owned(), MASK.to_owned());
-        }
-        Ok(())
+        })
     }
 
     /// The message of an Event for each override.
@@ -144,6 +150,22 @@ mod tests {
             ("webhook", "https://example.com/bot1:abc", false),
         ] {
             assert_eq!(is_image(key, value), expected, "{key}={value}");
+        }
+    }
+
+    #[test]
+    fn a_value_is_masked_if_its_key_names_a_credential_and_not_if_it_points_to_one() {
+        for (key, shown) in [
+            ("db.password", MASK),
+            ("users[0].apiKey", MASK),
+            ("token", MASK),
+            ("db.existingSecret", "abc"),
+            ("tls.secretName", "abc"),
+        ] {
+            let mut overrides = Overrides::default();
+            overrides.expand_and_set(key, "abc").unwrap();
+            let message = overrides.messages(false).next().unwrap();
+            assert!(message.contains(&format!("{key:?} overridden to {shown:?}")), "{message}");
         }
     }
 

@@ -69,7 +69,7 @@ impl Watch {
 
     /// Sets a value for every instance, as `--set-string KEY=VALUE` does.
     pub fn override_value(&mut self, key: &str, value: &str) -> Result<(), windlass_chart::Error> {
-        self.overrides.set(key, value)
+        self.overrides.set(key, value, false)
     }
 
     pub(super) fn api_version(&self) -> String {

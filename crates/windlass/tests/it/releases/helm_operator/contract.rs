@@ -50,23 +50,23 @@ async fn overrides_are_expanded_strings_and_whole_numbers_are_integers() {
 }
 
 #[tokio::test]
-async fn an_override_from_the_environment_is_masked_in_events_status_and_errors() {
+async fn an_override_that_is_a_credential_or_from_the_environment_is_masked_in_events_status_and_errors() {
     const PASSWORD: &str = "correct-horse";
     let mut project = Project::new().await;
-    let overrides = json!({"login": "$LOGIN", "peers": "{a,{{ env \"PEER\" }}}", "proxy": "$PROXY"});
+    let overrides = json!({"db.password": "tr0ub4dor", "login": "$LOGIN", "peers": "{a,{{ env \"PEER\" }}}", "proxy": "$PROXY"});
     project.watch(&[with(entry("App"), json!({"overrideValues": overrides}))]);
     let mut command = project.command(SANDBOX.kubeconfig());
     command.envs([("LOGIN", PASSWORD), ("PEER", "battery-staple"), ("PROXY", "quay.io/team/proxy:1")]);
     project.start_with(command, &[]);
 
-    let shown = "x {{ .Values.login }} {{ last .Values.peers }}";
+    let shown = "x {{ .Values.login }} {{ last .Values.peers }} {{ .Values.db.password }}";
     let installed = project.install(app("web", &[config_map("page", shown)])).await;
     project.apply(app("web", &[config_map("page", "x{{ fail .Values.login }}")])).await;
 
     let failure = project.says("App", "web", "Irreconcilable", "ReconcileError").await;
     assert!(failure.contains("***"), "{failure}");
-    assert_eq!(project.value_of("page").await, "x correct-horse battery-staple");
-    assert!(installed.text("/status/deployedRelease/manifest").contains("x *** ***"), "{installed}");
+    assert_eq!(project.value_of("page").await, "x correct-horse battery-staple tr0ub4dor");
+    assert!(installed.text("/status/deployedRelease/manifest").contains("x *** *** ***"), "{installed}");
     for text in [r#""login" overridden to "****""#, r#"to "quay.io/team/proxy:1""#] {
         eventually(async || {
             let events = project.list("Event", "").await;
@@ -76,7 +76,9 @@ async fn an_override_from_the_environment_is_masked_in_events_status_and_errors(
         .await;
     }
     let everything = format!("{failure} {} {}", json!(project.list("Event", "").await), project.log());
-    assert!(!everything.contains(PASSWORD) && !everything.contains("battery-staple"), "{everything}");
+    for secret in [PASSWORD, "battery-staple", "tr0ub4dor"] {
+        assert!(!everything.contains(secret), "{everything}");
+    }
 }
 
 #[tokio::test]
