@@ -85,8 +85,15 @@ impl Run {
     async fn storm_and_calm(&mut self, length: Duration) -> anyhow::Result<()> {
         self.storm(length * 3 / 5).await?;
         self.converge().await?;
-        self.calm(length * 2 / 5).await?;
-        self.converge().await
+        let calm = length * 2 / 5;
+        let growth = self.calm(calm).await?;
+        self.converge().await?;
+        if calm < SHORTEST_CALM {
+            println!("memory is not judged: in so short a calm the operator is still starting");
+        } else {
+            ensure!(growth <= MOST_GROWTH, "memory has grown");
+        }
+        Ok(())
     }
 
     fn summarize(&self) {
@@ -101,10 +108,12 @@ impl Run {
     async fn storm(&mut self, length: Duration) -> anyhow::Result<()> {
         let (started, mut kills, mut restarts) = (Instant::now(), 0, 0);
         while started.elapsed() < length {
-            for _ in 0..self.random.u32(80..200) {
+            let restarts_api_server = self.random.u32(..3) == 0;
+            // On a busy machine, a whole round of edits can take minutes.
+            for _ in (0..self.random.u32(80..200)).take_while(|_| started.elapsed() < length) {
                 self.edit().await?;
             }
-            if self.random.u32(..3) == 0 {
+            if restarts_api_server {
                 self.operator.sandbox.restart_api_server()?;
                 self.model.journal.note(None, "the API server was restarted");
                 restarts += 1;
@@ -121,7 +130,8 @@ impl Run {
         Ok(())
     }
 
-    async fn calm(&mut self, length: Duration) -> anyhow::Result<()> {
+    /// Returns the factor by which the operator's memory grew.
+    async fn calm(&mut self, length: Duration) -> anyhow::Result<f64> {
         self.operator.restart(&CALM_FLAGS)?;
         self.model.journal.note(None, "the operator was killed");
         let (started, mut resident) = (Instant::now(), Vec::new());
@@ -136,12 +146,7 @@ impl Run {
             "calm: {} edits, {middle:.1} MiB in the middle third, {last:.1} MiB in the last",
             resident.len()
         );
-        if length < SHORTEST_CALM {
-            println!("memory is not judged: in so short a calm the operator is still starting");
-        } else {
-            ensure!(last <= middle * MOST_GROWTH, "memory has grown");
-        }
-        Ok(())
+        Ok(last / middle)
     }
 
     async fn edit(&mut self) -> anyhow::Result<()> {
