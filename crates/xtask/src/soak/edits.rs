@@ -134,7 +134,7 @@ impl<'a> Edit<'a> {
         Ok(())
     }
 
-    /// Creates the Release under a new name and deletes the old one, as a GitOps tool does.
+    /// Creates the Release under a new name and deletes the old one, as Flux or Argo CD does.
     async fn rename(&mut self) -> anyhow::Result<()> {
         let Some(wish) = self.asked().wish else { return Ok(()) };
         let name = format!("{}-renamed-{}", self.subject.name(), self.model.edits);
