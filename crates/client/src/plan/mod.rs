@@ -5,7 +5,7 @@ mod content;
 use serde::Serialize;
 use serde_json::Value;
 use windlass_api::release::Approval;
-use windlass_api::{Fault, Identity, Release, ServiceGroup};
+use windlass_api::{Fault, Identity, Reason, Release, ServiceGroup};
 use windlass_cluster::{Actor, Address, Object};
 use windlass_release::{
     Changes, Content, Inputs, ObjectChange, Onlooker, Policy, Preview, Prospect, Secrets,
@@ -240,7 +240,11 @@ impl Session {
         optional::check(&release, &found)?;
         let mut installed = version::in_status(&release).cloned();
         if installed.is_none() && version::is_open(&release) {
-            installed = onlooker.installed_chart().await?;
+            installed = match onlooker.installed_chart().await {
+                // A preview reports this, and says whose right is missing.
+                Err(fault) if fault.reason == Reason::Forbidden => None,
+                found => found?,
+            };
         }
         let (origin, content) = self.content(&release, installed.as_ref(), beside).await?;
         let mut secrets = Secrets::default();

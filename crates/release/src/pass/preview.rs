@@ -53,10 +53,7 @@ impl Pass<'_> {
             (Operation::Install, Prospect::Install)
         };
         let (draft, plan) = self.prepare(inputs, operation, true).await?;
-        let cause = match self.needs_approval(inputs).await? {
-            _ if self.removes_everything(&plan) => Some(Cause::EmptyRender),
-            cause => cause,
-        };
+        let cause = self.cause_in(&plan).or(self.needs_approval(inputs).await?);
         let held = cause.and_then(Cause::explanation).map(|why| format!("the change needs approval: {why}"));
         let secrets = &self.memory.secrets;
         let superseded = mismatch
