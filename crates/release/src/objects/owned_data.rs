@@ -33,10 +33,12 @@ pub(crate) enum OwnedData {
     Unknown,
 }
 
+type List = Arc<[Value]>;
+
 /// Lists of objects' metadata, each read once. `None` stands for one that may not be read.
 pub(crate) struct DataFinder<'a> {
     site: &'a Site,
-    lists: HashMap<(Arc<Resource>, String), Option<Arc<[Value]>>>,
+    lists: HashMap<(Arc<Resource>, String), Option<List>>,
 }
 
 impl<'a> DataFinder<'a> {
@@ -110,11 +112,7 @@ impl<'a> DataFinder<'a> {
 
     /// An identity need not be allowed to list claims, so the operator's own right stands in. What it finds can only
     /// keep something from being deleted.
-    async fn list(
-        &mut self,
-        resource: &Arc<Resource>,
-        namespace: &str,
-    ) -> Result<Option<Arc<[Value]>>, Fault> {
+    async fn list(&mut self, resource: &Arc<Resource>, namespace: &str) -> Result<Option<List>, Fault> {
         let key = (Arc::clone(resource), namespace.to_owned());
         if let Some(known) = self.lists.get(&key) {
             return Ok(known.clone());

@@ -62,7 +62,9 @@ impl Pass<'_> {
         let series = self.series_of(run.entry, &record).filter(|_| is_retried);
         for step in &mut steps {
             self.site.avoid_kept_run(step).await?;
-            series.iter().for_each(|series| step.join_attempts(series));
+            if let Some(series) = &series {
+                step.join_attempts(series);
+            }
         }
         Ok((steps, done.unwrap_or(0)))
     }

@@ -8,7 +8,7 @@ use windlass_cluster::Object;
 use windlass_sandbox::{Verdict, script};
 
 use super::objects::*;
-use super::steps::condition;
+use super::steps::{condition, retained};
 use crate::harness::Lab;
 
 #[tokio::test]
@@ -191,7 +191,7 @@ async fn failed_upgrades_leave_no_orphans() {
     let release = lab.deploy("web", spec(&[config_map("c", "1")])).await;
 
     assert_eq!(lab.managed("ConfigMap").await, ["c"]);
-    assert!(lab.managed("PersistentVolumeClaim").await.is_empty());
+    assert_eq!(retained(&release["status"]), ["a", "b"]);
     assert_eq!(release["status"]["inventory"], json!([format!("/ConfigMap/{}/c", lab.namespace)]));
     assert_eq!(lab.history("web").await, ["deployed"]);
 }
@@ -203,7 +203,12 @@ async fn a_failed_upgrade_does_not_cost_a_volume_claim() {
     let before = lab.get("PersistentVolumeClaim", "data").await;
 
     let failing = scripted(hook(pod("check"), "post-upgrade"), script::EXIT_CODE, "1");
-    lab.refused("db", with(manifests(&[failing]), json!({"wait": false})), Reason::HookFailed).await;
+    lab.refused(
+        "db",
+        with(manifests(&[failing, config_map("a", "1")]), json!({"wait": false})),
+        Reason::HookFailed,
+    )
+    .await;
 
     assert_eq!(lab.get("PersistentVolumeClaim", "data").await.uid(), before.uid());
 }

@@ -58,8 +58,9 @@ async fn hooks_go_by_weight_then_name_and_are_deleted_by_policy() {
     lab.deploy("web", manifests(&[&hooks[..], &[config_map("app", "1")]].concat())).await;
     assert_eq!(trace(&proxy), "+z +b +c +a -a -b +z +b -c +c +a -a -b +app");
 
-    lab.deploy("web", with(manifests(&hooks), json!({"skipHooks": true}))).await;
-    assert!(trace(&proxy).ends_with("+app -app"));
+    let renamed = manifests(&[&hooks[..], &[config_map("next", "1")]].concat());
+    lab.deploy("web", with(renamed, json!({"skipHooks": true}))).await;
+    assert!(trace(&proxy).ends_with("+app +next -app"));
 }
 
 #[tokio::test]

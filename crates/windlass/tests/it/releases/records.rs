@@ -197,7 +197,8 @@ async fn a_restore_from_a_stale_backup_downgrades_nothing_and_raises_nobody() {
 async fn a_record_that_claims_success_skips_no_hook_and_prunes_nothing() {
     let lab = Lab::start().await;
     lab.deploy("web", manifests(&[config_map("old", "1")])).await;
-    lab.release("web", manifests(&[scripted(hook(pod("migrate"), "pre-upgrade"), script::HOLD, "")])).await;
+    let migration = scripted(hook(pod("migrate"), "pre-upgrade"), script::HOLD, "");
+    lab.release("web", manifests(&[migration, config_map("new", "1")])).await;
     lab.pod_of("migrate").await;
 
     lab.rewrite_record("web", 2, json!({"info": {"status": "deployed"}})).await;

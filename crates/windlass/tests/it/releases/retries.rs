@@ -43,11 +43,13 @@ async fn an_upgrade_that_disturbs_is_retried_twice_and_one_that_does_not_goes_on
 
     let migration = hook(job("migrate", "v2"), "pre-upgrade");
     lab.release("hooked", failing_soon(&[stalling(deployment("hooked", "v2")), migration])).await;
-    lab.release("outage", failing_soon(&[stalling(recreated(deployment("outage", "v2")))])).await;
+    // Kubernetes sets no progress deadline when it recreates the pods of a ReplicaSet that it has already.
+    let outage = failing_soon(&[stalling(recreated(deployment("outage", "v2")))]);
+    lab.release("outage", with(outage, json!({"timeout": "8s"}))).await;
     lab.release("rolling", failing_soon(&[stalling(deployment("rolling", "v2"))])).await;
 
     for name in ["hooked", "outage"] {
-        assert_eq!(given_up(&lab, name).await["status"]["failure"]["attempts"], 3, "{name}");
+        assert_eq!(given_up(&lab, name).await["status"]["failure"]["disruptions"], 3, "{name}");
     }
     lab.wait("Release", "rolling", |release| release["status"]["failure"]["attempts"].as_u64() > Some(3))
         .await;

@@ -29,7 +29,9 @@ impl Lab<'_> {
         let lab = Lab::with_offers().await;
         lab.publish_app("1.0.0", &Value::Null).await;
         let offer = lab.offer("App");
-        offer.serve(json!({"chart": {"name": "app"}, "rollout": {"maxAtOnce": at_once}})).await;
+        offer
+            .serve(json!({"chart": {"name": "app", "version": "*"}, "rollout": {"maxAtOnce": at_once}}))
+            .await;
         for name in NAMES {
             offer.deploy(name, json!({"name": name, "text": "old"})).await;
         }

@@ -74,7 +74,7 @@ async fn a_failed_creation_removes_what_it_made_and_nothing_else() {
 }
 
 #[tokio::test]
-async fn a_failed_creation_takes_its_namespace_along_and_a_correction_makes_it_again() {
+async fn a_failed_creation_leaves_only_its_namespace_which_a_correction_uses() {
     let lab = Lab::start().await;
     let (name, dedicated) = (format!("{}--shop", lab.namespace), json!({"placement": "Dedicated"}));
     let app = service("app", json!({}));
@@ -86,7 +86,8 @@ async fn a_failed_creation_takes_its_namespace_along_and_a_correction_makes_it_a
     )
     .await;
 
-    assert!(lab.find("Namespace", &name).await.is_none_or(|it| it.is_terminating()));
+    assert!(!lab.get("Namespace", &name).await.is_terminating());
+    assert!(lab.within(&name).names("Deployment").await.is_empty());
     lab.run_group("shop", with(services(&[app]), dedicated)).await;
     assert_eq!(lab.within(&name).names("Deployment").await, ["app"]);
 }

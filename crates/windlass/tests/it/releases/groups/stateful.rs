@@ -2,6 +2,7 @@
 
 use super::*;
 use crate::harness::Lab;
+use crate::releases::steps::retained;
 
 fn set(image: &str, members: &[&str]) -> Value {
     let members: Vec<_> = members.iter().map(|name| json!({"name": name})).collect();
@@ -80,8 +81,8 @@ async fn claims_are_kept_and_found_again_unless_the_spec_says_otherwise() {
     lab.run_group("shop", stateful(&[set("db", &["a", "b"])], deleting.clone())).await;
     assert_eq!(claims(&lab).await, kept);
     let paused = with(set("db", &[]), json!({"members": null, "replicas": 0}));
-    lab.run_group("shop", stateful(&[paused], deleting.clone())).await;
-    assert!(lab.event(Reason::Caution).await.contains("data-db-shop-1 is no longer used, and stays"));
+    let group = lab.run_group("shop", stateful(&[paused], deleting.clone())).await;
+    assert_eq!(retained(&group["status"]), ["data-db-shop-0", "data-db-shop-1"]);
     lab.run_group("shop", stateful(&[set("db", &["a", "b"])], deleting)).await;
     assert_eq!(claims(&lab).await, kept);
     lab.remove_group("shop").await;
@@ -98,7 +99,9 @@ async fn a_dedicated_namespace_stays_for_as_long_as_it_holds_kept_claims() {
 
     lab.remove_group("shop").await;
 
-    assert!(lab.event(Reason::Caution).await.contains("--shop stays, since it holds volume claims"));
+    assert!(
+        lab.event(Reason::Caution).await.contains("--shop is left in place: it holds PersistentVolumeClaim")
+    );
     assert_eq!(there.names("StatefulSet").await, [""; 0]);
     lab.run_group("shop", spec(json!({"retention": "Delete"}))).await;
     assert_eq!(claims(&there).await, kept);
