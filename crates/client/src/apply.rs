@@ -124,8 +124,8 @@ impl Session {
             // A stored spec that cannot be read makes no revision.
             if read_by(&stored).unwrap_or_default().iter().any(changes) {
                 let hold = json!({"metadata": {"annotations": {APPLYING: Timestamp::now()}}});
-                let held = self.actor().patch(&subject.address, &hold, MANAGER).await;
-                held.map_err(|error| Error::from(error).within(&subject.address))?;
+                let patched = self.actor().patch(&subject.address, &hold, MANAGER).await;
+                patched.map_err(|error| Error::from(error).within(&subject.address))?;
             }
         }
         Ok(())

@@ -34,14 +34,13 @@ impl Pass<'_> {
         if self.hold.is_some() {
             return Ok(());
         }
-        let prepared = match self.needs_approval(inputs).await? {
-            Some(cause) => self.approved(inputs, operation, cause).await?,
-            None => {
-                let (draft, plan) = self.prepare(inputs, operation, false).await?;
-                match self.cause_in(&plan) {
-                    Some(cause) => self.approved(inputs, operation, cause).await?,
-                    None => Some((draft, plan)),
-                }
+        let prepared = if let Some(cause) = self.needs_approval(inputs).await? {
+            self.approved(inputs, operation, cause).await?
+        } else {
+            let (draft, plan) = self.prepare(inputs, operation, false).await?;
+            match self.cause_in(&plan) {
+                Some(cause) => self.approved(inputs, operation, cause).await?,
+                None => Some((draft, plan)),
             }
         };
         let Some((draft, plan)) = prepared else { return Ok(()) };

@@ -13,7 +13,7 @@ use crate::objects::{Key, Kinds, Site, Target, about, defined_by, diff};
 use crate::together;
 
 enum Verdict {
-    Apply(Box<Target>, Entry),
+    Apply(Box<Target>, Box<Entry>),
     Leave,
     /// It is left as it is, for this reason.
     Warn(String),
@@ -41,7 +41,7 @@ impl Site {
                 Verdict::Apply(mut target, entry) => {
                     self.name.sign_crd(&mut target.body);
                     plan.crds.push(*target);
-                    plan.entries.push(entry);
+                    plan.entries.push(*entry);
                 }
                 Verdict::Leave => {}
                 Verdict::Warn(warning) => plan.warnings.push(warning),
@@ -92,9 +92,11 @@ impl Site {
         };
         let (key, target) = (Key::of(&address), Box::new(target));
         Ok(match live.map(|live| diff::changes(&live, &result)) {
-            None => Verdict::Apply(target, Entry::new(key, Verb::Create)),
+            None => Verdict::Apply(target, Box::new(Entry::new(key, Verb::Create))),
             Some(fields) if fields.is_empty() => Verdict::Leave,
-            Some(fields) => Verdict::Apply(target, Entry { fields, ..Entry::new(key, Verb::Change) }),
+            Some(fields) => {
+                Verdict::Apply(target, Box::new(Entry { fields, ..Entry::new(key, Verb::Change) }))
+            }
         })
     }
 }

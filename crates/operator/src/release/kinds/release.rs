@@ -54,15 +54,12 @@ impl Installable for Release {
         let (spec, catalogue) = (&self.spec, &context.catalogue);
         // These come first, since a new spec or a retry counts for them even if the chart is not there yet.
         let sources = work.sources.read(self, &place.home).await;
-        let origin = match &spec.manifests {
-            Some(text) => {
-                catalogue.forget(self);
-                Inputs::origin_of_yaml(text)
-            }
-            None => {
-                let installed = installed_chart(self, place, work).await?;
-                catalogue.resolve(self, installed.as_ref(), &place.home, &work.wake).await?
-            }
+        let origin = if let Some(text) = &spec.manifests {
+            catalogue.forget(self);
+            Inputs::origin_of_yaml(text)
+        } else {
+            let installed = installed_chart(self, place, work).await?;
+            catalogue.resolve(self, installed.as_ref(), &place.home, &work.wake).await?
         };
         terms::inputs(self, origin, &sources?, secrets)
     }
