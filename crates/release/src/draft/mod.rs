@@ -154,9 +154,17 @@ impl Drafter {
         let request = self.request(&capabilities);
         let release = ReleaseInfo { is_upgrade: !self.release.is_upgrade, ..self.release.clone() };
         let other = RenderRequest { release, lookup: None, ..request.clone() };
-        let candidates: Vec<_> = candidates.iter().map(String::as_str).collect();
-        let found = [request, other].map(|request| trace::values_in_secrets(chart, &request, &candidates));
-        found.into_iter().flatten().reduce(|first, second| &first | &second)
+        let mut found = None;
+        for request in [request, other] {
+            let is_open = |pointer: &&String| {
+                !found.as_ref().is_some_and(|found: &BTreeSet<_>| found.contains(*pointer))
+            };
+            let open: Vec<_> = candidates.iter().filter(is_open).map(String::as_str).collect();
+            if let Some(more) = trace::values_in_secrets(chart, &request, &open) {
+                found.get_or_insert_default().extend(more);
+            }
+        }
+        found
     }
 
     /// What the chart is told of the cluster. `crds` gets the objects of its `crds/`.

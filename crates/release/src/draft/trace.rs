@@ -37,12 +37,21 @@ pub(super) fn values_in_secrets(
         }
         secret_data(chart, &request, &values)
     };
-    // Altering a document that the chart parses would only break it.
-    let is_document =
-        |pointer: &&&str| values.pointer(pointer).is_some_and(|leaf| unaltered.is_quoted_by(leaf));
-    found.extend(candidates.iter().filter(is_document).map(|pointer| (*pointer).to_owned()));
+    let leaves: Vec<_> =
+        candidates.iter().map(|pointer| values.pointer(pointer).unwrap_or(&Value::Null)).collect();
+    let (mut copied, mut others) = (Vec::new(), Vec::new());
+    for ((pointer, leaf), is_in_data) in candidates.iter().zip(&leaves).zip(unaltered.contains_each(&leaves))
+    {
+        // Altering a document that the chart parses would only break it.
+        if unaltered.is_quoted_by(leaf) {
+            found.insert((*pointer).to_owned());
+        } else {
+            (if is_in_data { &mut copied } else { &mut others }).push(*pointer);
+        }
+    }
     // Most values have no effect on any Secret, so they are tried in groups, which are halved while they have one.
-    let mut groups = vec![candidates];
+    let mut groups = vec![&others[..], &copied[..]];
+    groups.retain(|group| !group.is_empty());
     for _ in 0..MOST_RENDERS {
         let Some(group) = groups.pop() else { break };
         let first = altered(group, 1);
@@ -51,8 +60,7 @@ pub(super) fn values_in_secrets(
             [] => {}
             [pointer] => {
                 // A value that only chooses a branch of a template has the same effect however it is altered.
-                let is_copied = values.pointer(pointer).is_some_and(|leaf| unaltered.contains(leaf));
-                if is_copied || first != altered(group, 2) {
+                if copied.contains(pointer) || first != altered(group, 2) {
                     found.insert((*pointer).to_owned());
                 }
             }

@@ -78,16 +78,16 @@ impl Position {
 }
 
 /// A text, a number, a boolean or a null in a tree.
-pub(super) struct Leaf<'a> {
+pub(super) struct Leaf<'a, 'tree> {
     /// A JSON pointer.
     pub(super) pointer: &'a str,
     pub(super) position: Position,
-    pub(super) value: &'a Value,
+    pub(super) value: &'tree Value,
     /// Its key, if it is a null in a credential's place: YAML reads `password: {text}` in that way.
     pub(super) mistaken_key: Option<&'a str>,
 }
 
-impl Leaf<'_> {
+impl Leaf<'_, '_> {
     pub(super) fn holds_credential(&self) -> bool {
         self.position.is_credential(self.value)
             || self.mistaken_key.is_some()
@@ -96,16 +96,16 @@ impl Leaf<'_> {
 }
 
 /// Visits every leaf of a tree that is at `position`.
-pub(super) fn leaves(tree: &Value, position: Position, visit: &mut impl FnMut(Leaf<'_>)) {
+pub(super) fn leaves<'tree>(tree: &'tree Value, position: Position, visit: &mut impl FnMut(Leaf<'_, 'tree>)) {
     walk(tree, position, None, &mut String::new(), visit);
 }
 
-fn walk(
-    value: &Value,
+fn walk<'tree>(
+    value: &'tree Value,
     position: Position,
     mistaken_key: Option<&str>,
     pointer: &mut String,
-    visit: &mut impl FnMut(Leaf<'_>),
+    visit: &mut impl FnMut(Leaf<'_, 'tree>),
 ) {
     let length = pointer.len();
     match value {

@@ -126,13 +126,20 @@ impl Secrets {
         objects.clone().for_each(|object| self.add_object(object));
         self.add_credentials(values);
         let data = SecretData::of(objects);
+        if data.is_empty() {
+            return;
+        }
+        let mut candidates = Vec::new();
         leaves(values, Position::Ordinary, &mut |leaf| {
             let is_trivial =
                 leaf.value.as_str().is_some_and(|text| text.len() < SHORTEST || is_placeholder(text));
-            if !is_trivial && data.contains(leaf.value) {
-                self.add_leaves(leaf.value);
-            }
+            candidates.extend((!is_trivial).then_some(leaf.value));
         });
+        for (leaf, is_in_data) in candidates.iter().zip(data.contains_each(&candidates)) {
+            if is_in_data {
+                self.add_leaves(leaf);
+            }
+        }
     }
 
     /// Adds the data of a Secret, or the credentials in any other object.
@@ -210,7 +217,7 @@ impl Secrets {
             URL_CREDENTIALS.captures_iter(text).filter_map(|url| Some(url.get(1)?.range())).collect();
         let candidates = self.texts.iter().filter(|secret| secret.len() <= text.len());
         for secret in candidates.filter(|secret| !self.public.iter().any(|name| name.contains(*secret))) {
-            hidden.extend(places(&forms(secret), text));
+            hidden.extend(places(secret, text));
         }
         hide(text, hidden)
     }
@@ -258,11 +265,11 @@ fn hide(text: &str, mut hidden: Vec<Range<usize>>) -> String {
 }
 
 /// Where a secret shows in a text, in any of its forms.
-fn places(forms: &BTreeSet<String>, text: &str) -> Vec<Range<usize>> {
+fn places(secret: &str, text: &str) -> Vec<Range<usize>> {
     let mut found = Vec::new();
-    for form in forms.iter().filter(|form| text.contains(*form)) {
+    for form in forms(secret).iter().filter(|form| text.contains(*form)) {
         let places = text.match_indices(form).map(|(at, _)| at..at + form.len());
-        found.extend(places.filter(|place| form.len() >= DISTINCTIVE || is_word(text, place)));
+        found.extend(places.filter(|place| stands_out(text, place)));
     }
     found
 }
@@ -302,6 +309,11 @@ fn forms(secret: &str) -> BTreeSet<String> {
         }
     }
     forms
+}
+
+/// Whether a part of a text is unlikely to be there by chance.
+fn stands_out(text: &str, place: &Range<usize>) -> bool {
+    place.len() >= DISTINCTIVE || is_word(text, place)
 }
 
 fn is_word(text: &str, place: &Range<usize>) -> bool {

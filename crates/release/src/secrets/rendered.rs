@@ -1,10 +1,15 @@
 //! What the Secrets among some objects hold.
 
+use std::collections::BTreeMap;
+
+use aho_corasick::Input;
+use aho_corasick::automaton::Automaton;
+use aho_corasick::nfa::noncontiguous::NFA;
 use base64::Engine;
 use base64::prelude::BASE64_STANDARD;
 use serde_json::Value;
 
-use super::{SHORTEST, forms, is_secret, places, texts_of};
+use super::{SHORTEST, forms, is_secret, stands_out, texts_of};
 
 /// The data of some Secrets, both as it is written and decoded, without their names and keys.
 #[derive(PartialEq, Eq)]
@@ -26,18 +31,40 @@ impl SecretData {
         self.0.is_empty()
     }
 
-    /// Whether a text or a number is in the data. A text of several lines may have been indented.
-    pub(crate) fn contains(&self, leaf: &Value) -> bool {
-        let is_in_data = |text: &str| {
-            let mut long_enough = self.0.iter().filter(|data| text.len() <= data.len()).peekable();
-            let forms = long_enough.peek().map(|_| forms(text)).unwrap_or_default();
-            long_enough.any(|data| {
-                let mut lines = text.lines().map(str::trim).filter(|line| !line.is_empty());
-                !places(&forms, data).is_empty()
-                    || (text.contains('\n') && lines.all(|line| data.contains(line)))
-            })
-        };
-        texts_of(leaf).iter().map(|text| text.trim()).any(|text| !text.is_empty() && is_in_data(text))
+    /// For each text or number, whether it is in the data. A text of several lines may have been indented.
+    ///
+    /// A chart may have thousands of values, so the data is searched once for all of them.
+    pub(crate) fn contains_each(&self, leaves: &[&Value]) -> Vec<bool> {
+        let mut is_in_data = vec![false; leaves.len()];
+        let longest = self.0.iter().map(String::len).max().unwrap_or_default();
+        let mut patterns = BTreeMap::<String, Vec<usize>>::new();
+        for (index, leaf) in leaves.iter().enumerate() {
+            let texts = texts_of(leaf);
+            for text in
+                texts.iter().map(|text| text.trim()).filter(|text| (1..=longest).contains(&text.len()))
+            {
+                if text.contains('\n') && self.has_lines_of(text) {
+                    is_in_data[index] = true;
+                }
+                forms(text).into_iter().for_each(|form| patterns.entry(form).or_default().push(index));
+            }
+        }
+        // The limit is billions of states. Past it, a value is taken for a secret rather than shown.
+        let Ok(searcher) = NFA::new(patterns.keys()) else { return vec![true; leaves.len()] };
+        let mut owners: Vec<_> = patterns.into_values().collect();
+        for data in &self.0 {
+            let matches = searcher.try_find_overlapping_iter(Input::new(data)).into_iter().flatten();
+            for found in matches.filter(|found| stands_out(data, &found.range())) {
+                owners[found.pattern()].drain(..).for_each(|index| is_in_data[index] = true);
+            }
+        }
+        is_in_data
+    }
+
+    fn has_lines_of(&self, text: &str) -> bool {
+        self.0
+            .iter()
+            .any(|data| text.len() <= data.len() && text.lines().all(|line| data.contains(line.trim())))
     }
 
     /// Whether a value is a document that has some of the data in it, as an entry of `extraObjects` may be.

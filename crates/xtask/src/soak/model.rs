@@ -90,7 +90,9 @@ impl Model {
     pub(super) fn is_waiting(&mut self, subject: Subject, live: &Value) -> bool {
         match &self.subjects[&subject].awaited {
             Some(Awaited::HandOver) if !is_ready(live) => return true,
-            Some(Awaited::Prune(request)) if subject.state(live)["handled"]["prune"] != **request => {
+            Some(Awaited::Prune(request))
+                if !subject.state(live).items("/handled/prune").contains(&request.as_str().into()) =>
+            {
                 return true;
             }
             Some(Awaited::Prune(_)) => {
