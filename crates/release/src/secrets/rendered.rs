@@ -46,7 +46,9 @@ impl SecretData {
                 if text.contains('\n') && self.has_lines_of(text) {
                     is_in_data[index] = true;
                 }
-                forms(text).into_iter().for_each(|form| patterns.entry(form).or_default().push(index));
+                for form in forms(text) {
+                    patterns.entry(form).or_default().push(index);
+                }
             }
         }
         // The limit is billions of states. Past it, a value is taken for a secret rather than shown.
