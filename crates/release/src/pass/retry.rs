@@ -29,7 +29,7 @@ pub(crate) struct Attempt {
 
 impl Pass<'_> {
     /// Gives a retry the render of the attempt that failed, whose generated passwords may be in use by now. The new
-    /// render stays if a `lookup` has another answer, since that may be what mends the failure.
+    /// render stays if a `lookup` has another answer, since that may be what fixes the failure.
     pub(super) async fn reuse_failed_render(
         &mut self,
         draft: &mut Draft,
