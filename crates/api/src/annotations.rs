@@ -29,6 +29,8 @@ pub const INPUTS_STORED: &str = "stored@";
 pub const PAUSE: &str = "windlass.dev/pause";
 /// `"true"` on the operator's own Namespace: every release is left alone.
 pub const PAUSE_ALL: &str = "windlass.dev/pause-all";
+/// The copy of a file that client-side `kubectl apply` keeps on an object.
+pub const LAST_APPLIED: &str = "kubectl.kubernetes.io/last-applied-configuration";
 
 /// A label on the objects and records of a ChartOperator's instance: the instance's kind.
 pub const INSTANCE_KIND: &str = "windlass.dev/instance-kind";

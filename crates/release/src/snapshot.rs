@@ -4,6 +4,7 @@ use std::sync::Arc;
 
 use serde_json::Value;
 use windlass_api::Fault;
+use windlass_api::annotations::LAST_APPLIED;
 use windlass_bundle::{Bundle, Document};
 use windlass_cluster::Object;
 
@@ -67,9 +68,8 @@ fn without_secret_data(document: Document) -> Vec<Document> {
             }
         }
         // kubectl's copy of the object holds all its data.
-        let copy = "kubectl.kubernetes.io/last-applied-configuration";
-        if secret.annotation(copy).is_some() {
-            secret["metadata"]["annotations"][copy] = MASK.into();
+        if secret.annotation(LAST_APPLIED).is_some() {
+            secret["metadata"]["annotations"][LAST_APPLIED] = MASK.into();
         }
     }
     objects.iter().map(|object| Document::from_object(&document.source, object)).collect()

@@ -6,9 +6,12 @@
 //! MemberCluster + its Secret ────────► a kubeconfig, and who acts there
 //! ```
 
+mod dropped_nulls;
 pub mod group;
 pub mod member;
 pub mod optional;
 pub mod release;
 mod values;
 pub mod version;
+
+pub use self::dropped_nulls::DroppedNulls;

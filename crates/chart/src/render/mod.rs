@@ -59,6 +59,15 @@ impl Chart {
         Ok(members.into_iter().flat_map(|id| crds(&family, id)).collect())
     }
 
+    /// The values that the templates would see, as `helm get values --all` prints them. No template is run.
+    pub fn computed_values(&self, values: &UserValues, dialect: Dialect) -> Result<serde_json::Value, Error> {
+        let values = values.to_map();
+        let mut merger = Merger::new(dialect);
+        let family = Family::resolve(self, &values, &mut merger)?;
+        merger.finish(&family, &values)?;
+        Ok(UserValues::from_map(&values).to_json())
+    }
+
     fn check_installable(&self, request: &RenderRequest<'_>) -> Result<(), Error> {
         let (name, range) = (&self.metadata.name, &self.metadata.kube_version);
         if self.metadata.is_library() {

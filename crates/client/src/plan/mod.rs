@@ -4,6 +4,7 @@ mod content;
 
 use serde::Serialize;
 use serde_json::Value;
+use windlass_api::annotations::LAST_APPLIED;
 use windlass_api::release::Approval;
 use windlass_api::{Fault, Identity, Reason, Release, ServiceGroup};
 use windlass_cluster::{Actor, Address, Object};
@@ -287,7 +288,7 @@ pub(crate) fn hide_texts(change: Option<&mut ObjectChange>, below: &str) {
 pub(crate) fn shown(object: &Value) -> Value {
     let mut object = object.clone();
     if let Some(annotations) = object.pointer_mut("/metadata/annotations").and_then(Value::as_object_mut) {
-        annotations.remove("kubectl.kubernetes.io/last-applied-configuration");
+        annotations.remove(LAST_APPLIED);
     }
     if Kind::RELEASES.contains(&Kind::named(object.group(), object.kind()))
         && let Some(spec) = object.get_mut("spec").and_then(Value::as_object_mut)

@@ -15,7 +15,7 @@ mod values;
 
 use k8s_openapi::api::core::v1::Secret;
 use serde_json::{Value, json};
-use windlass_api::annotations::PURPOSE;
+use windlass_api::annotations::{LAST_APPLIED, PURPOSE};
 use windlass_cluster::{Address, Object, Propagation, Resource};
 
 pub use self::login::{separate_login, without_login};
@@ -114,7 +114,6 @@ fn printed_metadata(resource: &Value, purpose: &str) -> Value {
 
 /// Edits kubectl's copy of the `stored` resource, which would otherwise keep what is taken out of the spec.
 fn edit_last_applied(resource: &mut Value, stored: &Value, edit: impl FnOnce(&mut Value)) {
-    const LAST_APPLIED: &str = "kubectl.kubernetes.io/last-applied-configuration";
     let Some(copy) =
         stored.annotation(LAST_APPLIED).and_then(|text| serde_json::from_str::<Value>(text).ok())
     else {

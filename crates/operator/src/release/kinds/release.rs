@@ -4,8 +4,8 @@ use async_trait::async_trait;
 use kube::ResourceExt;
 use windlass_api::release::{Approval, DependencyKind, Executor, Origin, ReleaseStatus};
 use windlass_api::{Fault, Release};
-use windlass_release::{Content, Inputs, Outcome, Owner, Policy, ReleaseName, Secrets};
-use windlass_terms::{release as terms, version};
+use windlass_release::{Content, Inputs, Outcome, Owner, Policy, ReleaseName, Secrets, off_thread};
+use windlass_terms::{DroppedNulls, release as terms, version};
 
 use super::{Common, Installable, Peer, Place, Work};
 use crate::Context;
@@ -61,7 +61,13 @@ impl Installable for Release {
             let installed = installed_chart(self, place, work).await?;
             catalogue.resolve(self, installed.as_ref(), &place.home, &work.wake).await?
         };
-        terms::inputs(self, origin, &sources?, secrets)
+        let inputs = terms::inputs(self, origin, &sources?, secrets)?;
+        if let Some(nulls) = DroppedNulls::of(self)
+            && let Content::Chart(chart) = self.load(context, place, &inputs.origin).await?
+        {
+            return off_thread(move || nulls.check(&chart, &inputs).map(|()| inputs)).await;
+        }
+        Ok(inputs)
     }
 
     async fn load(&self, context: &Context, place: &Place, origin: &Origin) -> Result<Content, Fault> {

@@ -4,10 +4,11 @@ use serde_json::{Value, json};
 use windlass_api::Reason;
 use windlass_api::annotations::{APPLYING, INPUTS_STORED, RETRY, ROLLBACK};
 use windlass_cluster::Object;
+use windlass_sandbox::tools;
 
 use super::objects::*;
 use super::steps::{ANY, condition, from_chart, record_name};
-use crate::harness::Lab;
+use crate::harness::{Lab, eventually, program, resource, succeed};
 
 fn values(name: &str, text: &str) -> Value {
     object("v1", "ConfigMap", name, json!({"data": {"values.yaml": text}}))
@@ -97,7 +98,7 @@ async fn nothing_is_upgraded_in_a_namespace_that_is_being_deleted() {
                 release.is_terminating() || condition(&release, "Ready")["reason"] == "Paused"
             })
         };
-        crate::harness::eventually(async || {
+        eventually(async || {
             is_over(lab.find("Release", "web").await).then_some(()).ok_or("it is not paused".to_owned())
         })
         .await;
@@ -141,6 +142,50 @@ async fn a_deleted_record_that_no_render_can_replace_waits_for_a_retry() {
 
     assert_eq!(condition(&lab.at_revision("web", 2).await, "Ready")["reason"], "Upgraded");
     lab.still_has(&[seed]).await;
+}
+
+#[tokio::test]
+async fn a_record_that_is_deleted_after_a_failed_upgrade_waits_for_a_retry_too() {
+    let lab = Lab::start().await;
+    lab.publish("any", "1.0.0", &ANY).await;
+    let spec = |workload| from_chart("any", json!({"objects": [generated("login"), workload]}));
+    lab.deploy("web", spec(deployment("web", "v1"))).await;
+    lab.release("web", spec(doomed(deployment("web", "v2")))).await;
+    lab.says("was rolled back").await;
+    let login = lab.get("Secret", "login").await;
+
+    for revision in 1..=3 {
+        lab.delete("Secret", &record_name("web", revision)).await;
+    }
+
+    lab.reason("Release", "web", Reason::RecordsMissing).await;
+    assert_eq!(lab.get("Secret", "login").await["data"], login["data"]);
+    assert!(lab.history("web").await.is_empty());
+}
+
+#[tokio::test]
+async fn a_null_that_kubectl_has_dropped_stops_the_release_if_it_would_have_removed_a_default() {
+    let lab = Lab::start().await;
+    let out = config_map("out", "{{ .Values.probe.http }}:{{ .Values.probe.tcp }}").to_string();
+    let defaults = "{probe: {http: /health, tcp: 80}, labels: {}}";
+    lab.publish("probed", "1.0.0", &[("values.yaml", defaults), ("templates/out.yaml", &out)]).await;
+    let apply = |values: Value, flags: &[&str]| {
+        let file = tempfile::NamedTempFile::new().unwrap();
+        std::fs::write(&file, resource("Release", "web", from_chart("probed", values)).to_string()).unwrap();
+        let mut kubectl = program(&tools::kubectl().unwrap(), lab.sandbox.kubeconfig());
+        succeed(kubectl.args(["apply", "-n", &lab.namespace, "-f"]).arg(file.path()).args(flags));
+    };
+    apply(json!({"probe": {"tcp": 81}, "labels": null, "unknown": null}), &[]);
+    lab.at_revision("web", 1).await;
+    let values = json!({"probe": {"http": null, "tcp": 82}});
+
+    apply(values.clone(), &[]);
+
+    let message = lab.reason("Release", "web", Reason::InvalidValues).await;
+    assert!(message.starts_with("spec.values.probe.http is null"), "{message}");
+    apply(values, &["--server-side"]);
+    lab.at_revision("web", 2).await;
+    assert_eq!(lab.value_of("out").await, ":82");
 }
 
 #[tokio::test]
