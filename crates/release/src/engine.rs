@@ -8,7 +8,7 @@ use windlass_api::release::{Origin, Revision, State};
 use windlass_cluster::{Actor, Cluster, Follower, Wake, Watches};
 
 use crate::objects::{Site, Summary, Vigil};
-use crate::pass::{Attempt, Board, Farewell, Pass, Rollout, Stumbles, Teardown, Watched};
+use crate::pass::{Board, Farewell, Pass, Rollout, Stumbles, Teardown, Watched};
 use crate::record::{Ledger, just_changed};
 use crate::{Host, Outcome, Owner, Parcel, Policy, ReleaseName, Request, Secrets, Snapshot, Writer};
 
@@ -42,7 +42,6 @@ pub struct Memory {
     pub(crate) teardown: Teardown,
     pub(crate) stumbles: Stumbles,
     pub(crate) farewell: Farewell,
-    pub(crate) attempt: Attempt,
     /// The digest of the inputs that last failed before they made a revision.
     pub(crate) failed_inputs: Option<String>,
     /// The failed install that could not be cleared away.
@@ -94,7 +93,6 @@ impl Engine {
             teardown: Teardown::default(),
             stumbles: Stumbles::default(),
             farewell: Farewell::default(),
-            attempt: Attempt::default(),
             failed_inputs: None,
             undo_failed: None,
             foreign: None,

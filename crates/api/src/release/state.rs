@@ -33,6 +33,11 @@ pub struct State {
     /// Why the current inputs are not deployed.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub failure: Option<Failure>,
+    /// The digest of the Secret that holds the render of a failed install. Only drop-in mode removes such an
+    /// install's record, so no CRD of ours has this field.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    #[schemars(skip)]
+    pub failed_install: Option<String>,
     /// The change that is held for approval.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub plan: Option<HeldPlan>,

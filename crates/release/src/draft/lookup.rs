@@ -27,8 +27,8 @@ struct Question {
 }
 
 /// What a template was told, kept so that a held plan can tell when it has gone stale.
-#[derive(PartialEq, Eq, Serialize, Deserialize)]
-pub(crate) struct Answer {
+#[derive(Serialize, Deserialize)]
+pub(super) struct Answer {
     question: Question,
     digest: String,
 }

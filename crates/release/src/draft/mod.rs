@@ -14,10 +14,10 @@ use windlass_api::{Fault, Reason};
 use windlass_bundle::Bundle;
 use windlass_chart::{Capabilities, Chart, ErrorKind, ReleaseInfo, RenderRequest};
 
-pub(crate) use self::lookup::Answer;
-use self::lookup::Lookups;
+use self::lookup::{Answer, Lookups};
 pub use self::patch::patch;
 pub(crate) use self::patch::shows_patches;
+use crate::digest::Digest;
 use crate::objects::{Site, defined_by};
 use crate::record::{Info, Marks, Record, StoredHook, invalid_manifest, objects_of};
 use crate::{Content, Inputs, Secrets, off_thread};
@@ -30,7 +30,7 @@ pub(crate) struct Draft {
     pub(crate) crds: Vec<Value>,
     pub(crate) warnings: Vec<String>,
     /// What the render depends on in the cluster.
-    pub(crate) lookups: Vec<Answer>,
+    lookups: Vec<Answer>,
 }
 
 impl Draft {
@@ -117,7 +117,9 @@ impl Drafter {
         secrets.merge(&self.inputs.secrets);
         let texts: Vec<_> =
             hooks.iter().map(|hook| &*hook.manifest).chain([&*manifest, &bundle.notes]).collect();
-        let marks = Some(Marks { secrets: secrets.found_in(&texts), ..Marks::default() });
+        let answers = self.lookups.answers();
+        let lookups = (!answers.is_empty()).then(|| Digest::new("").json(&json!(answers)).versioned());
+        let marks = Some(Marks { secrets: secrets.found_in(&texts), lookups, ..Marks::default() });
         let record = Record {
             name: self.release.name.clone(),
             namespace: self.release.namespace.clone(),
@@ -130,7 +132,7 @@ impl Drafter {
             hooks,
             ..Record::default()
         };
-        Ok(Draft { record: Arc::new(record), crds, warnings, lookups: self.lookups.answers() })
+        Ok(Draft { record: Arc::new(record), crds, warnings, lookups: answers })
     }
 
     fn render(

@@ -2,10 +2,12 @@
 
 use k8s_openapi::api::autoscaling::v2::HorizontalPodAutoscaler;
 use serde_json::{Value, json};
+use windlass_api::release::{Operation, Revision};
 use windlass_api::{Fault, Reason};
 use windlass_cluster::{Address, ApiError, Applied, Apply, Object, Resource};
 
 use super::concede::{Purpose, concede};
+use super::crd_version::keep_added_fields;
 use super::fields::{self, Others};
 use super::ownership::{self, Ownership};
 use super::stateful_set::keep_claims_while_shrinking;
@@ -23,13 +25,9 @@ pub(crate) enum Put {
 
 impl Site {
     /// Puts an object of a revision in place. `is_absent` spares the read of one that was missing a moment ago.
-    pub(crate) async fn put(
-        &self,
-        target: &Target,
-        is_rollback: bool,
-        is_absent: bool,
-    ) -> Result<Put, Fault> {
+    pub(crate) async fn put(&self, target: &Target, entry: &Revision, is_absent: bool) -> Result<Put, Fault> {
         let address = &target.address;
+        let is_rollback = entry.operation == Operation::Rollback;
         if is_rollback && is_job(address) {
             return Ok(Put::Skipped);
         }
@@ -49,7 +47,10 @@ impl Site {
             }
             _ => {}
         }
-        let body = self.intended_change(target, &live, is_rollback).await?;
+        let mut body = self.intended_change(target, &live, is_rollback).await?;
+        if entry.is_automatic_rollback() {
+            keep_added_fields(&mut body, &live);
+        }
         if self.policy.replaces(is_rollback)
             && let Some(replaced) = self.replace(address, &body, &live).await?
         {

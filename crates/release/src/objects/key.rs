@@ -57,6 +57,10 @@ impl Key {
         (&*self.group, &*self.kind) == ("batch", "Job")
     }
 
+    pub(crate) fn is_stateful_set(&self) -> bool {
+        (&*self.group, &*self.kind) == ("apps", "StatefulSet")
+    }
+
     /// Whether deleting it can destroy data that no manifest would bring back.
     pub(crate) fn holds_data(&self) -> bool {
         DATA_KINDS.contains(&(&self.group, &self.kind))
@@ -64,7 +68,7 @@ impl Key {
 
     /// Whether it is of a kind whose objects commonly own claims.
     pub(crate) fn may_own_data(&self) -> bool {
-        (&*self.group, &*self.kind) == ("apps", "StatefulSet") || !is_built_in(&self.group)
+        self.is_stateful_set() || !is_built_in(&self.group)
     }
 }
 

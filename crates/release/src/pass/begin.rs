@@ -99,7 +99,7 @@ impl Pass<'_> {
         record.hooks.iter_mut().for_each(|hook| hook.last_run = json!({"phase": ""}));
         let marks = record.marks_mut();
         (marks.writer, marks.fault) = (Some(self.writer.clone()), None);
-
+        marks.retained.clone_from(&self.state.retained);
         Ok(())
     }
 

@@ -13,7 +13,6 @@ use windlass_cluster::{Address, Resource, Severity};
 
 use super::Pass;
 use super::begin::new_entry;
-use super::retry::Attempt;
 use crate::draft::Draft;
 use crate::objects::{Key, MANAGER, Manifest, Target, about, generated_passwords, objects_in};
 use crate::outcome::some_of;
@@ -26,6 +25,7 @@ impl Pass<'_> {
         if self.site.policy.adopt_only && self.state.deployed().is_none() {
             return Err(self.nothing_to_adopt(self.mismatch.as_deref()));
         }
+        self.inherit_retained().await?;
         let operation = if self.has_been_deployed() { Operation::Upgrade } else { Operation::Install };
         self.hold = self.host.hold(operation == Operation::Upgrade).await;
         if self.hold.is_none() {
@@ -61,7 +61,6 @@ impl Pass<'_> {
             ready_before,
             ..new_entry(operation, &inputs.origin)
         };
-        self.memory.attempt = Attempt { lookups: draft.lookups, removed_record: None };
         let mut record = Arc::unwrap_or_clone(draft.record);
         record.marks_mut().inputs.clone_from(&entry.inputs_digest);
 

@@ -14,16 +14,26 @@ impl Pass<'_> {
         let Some(entry) = self.state.pending().cloned() else { return Ok(Step::Again) };
         let has_succeeded =
             self.memory.ledger.head(entry.revision).is_some_and(|head| head.status == Status::Deployed);
+        let is_to_be_removed =
+            !has_succeeded && entry.operation == Operation::Install && self.site.policy.remove_failed_install;
         if has_succeeded {
             // The process that rolled it out could not list the hooks' data as retained.
             if self.host.vouches_for(entry.revision) {
                 self.clear_hooks_of(&entry, false).await?;
             }
             self.prune_the_rest(&entry).await?;
+            let copied = self.copy_retained_to_record(&entry).await;
+            self.unless_lasting(copied, "only status lists what is retained").await?;
+            let dropped = self.drop_failed_install().await;
+            self.unless_lasting(dropped, "the render of a failed install is kept").await?;
             self.supersede_entries();
             self.state.spared.clear();
             self.announce_retained(&entry).await;
         } else {
+            if is_to_be_removed {
+                let kept = self.keep_failed_install(&entry).await;
+                self.unless_lasting(kept, "a retry will render the chart again").await?;
+            }
             let fault = self.recorded_fault(&entry).await?;
             let was_disruptive = self.was_disruptive(&entry, &fault).await?;
             self.clear_hooks_of(&entry, false).await?;
@@ -35,7 +45,7 @@ impl Pass<'_> {
             last.ready_before.clear();
         }
         self.memory.rollout = None;
-        if !has_succeeded && entry.operation == Operation::Install && self.site.policy.remove_failed_install {
+        if is_to_be_removed {
             self.remove_failed_install(&entry).await;
         }
         let trimmed = self.trim_history().await;
@@ -48,7 +58,6 @@ impl Pass<'_> {
         // The back-off has to outlast the record.
         if let Some(inputs) = self.inputs.as_ref().filter(|inputs| self.answers(entry, inputs)) {
             self.memory.failed_inputs = Some(inputs.digest(""));
-            self.memory.attempt.removed_record = self.record_of(entry).await.ok();
         }
         let undone = async {
             self.prune_before_success(entry, &BTreeSet::new(), &[]).await?;

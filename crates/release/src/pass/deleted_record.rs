@@ -87,6 +87,7 @@ impl Pass<'_> {
         record.info.last_deployed = now();
         record.apply_method = Some("ssa".into());
         record.marks_mut().inputs = Some(inputs.digest(&salt));
+        record.marks_mut().retained.clone_from(&self.state.retained);
         let (packed, record) = off_thread(move || (Packed::of(&record), record)).await;
         let entry = Revision {
             revision,

@@ -35,7 +35,6 @@ use windlass_cluster::Severity;
 
 pub(crate) use self::board::Board;
 pub(crate) use self::maintain::Watched;
-pub(crate) use self::retry::Attempt;
 pub(crate) use self::rollout::Rollout;
 pub(crate) use self::standing::Stumbles;
 pub(crate) use self::teardown::Teardown;

@@ -173,7 +173,6 @@ impl Pass<'_> {
         {
             self.state.failure = None;
             self.memory.failed_inputs = None;
-            self.memory.attempt.removed_record = None;
         }
         match &self.state.failure {
             _ if is_met => Demand::Met,

@@ -26,7 +26,7 @@ impl Pass<'_> {
                 if !self.host.stores_state() {
                     continue;
                 }
-                self.retain_claims(entry, leaves, Some(&key));
+                self.retain_claims(entry.revision, leaves, Some(&key));
                 self.save(self.under_way(entry, None)).await?;
             }
             self.remove_leaving(&key, fate, staying).await?;
@@ -50,10 +50,10 @@ impl Pass<'_> {
                 Disposal::Retain(address, live) => self.retain(entry, &address, live.uid()).await?,
                 Disposal::Remove(fate) => {
                     self.remove_leaving(&key, fate, &staying).await?;
-                    self.retain_claims(entry, leaves, Some(&key));
+                    self.retain_claims(entry.revision, leaves, Some(&key));
                 }
                 Disposal::RemoveLast(address, live) => {
-                    self.retain_claims(entry, leaves, Some(&key));
+                    self.retain_claims(entry.revision, leaves, Some(&key));
                     self.save(self.under_way(entry, None)).await?;
                     if self.site.delete_without_data(&address, &live).await? {
                         self.strike_off(&key);
@@ -71,8 +71,8 @@ impl Pass<'_> {
         for set in &manifest.sets_deleting_claims {
             let claims = self.site.surplus_claims(set).await?;
             if !claims.is_empty() {
-                self.retain_claims(entry, claims, None);
-                self.site.put(set, entry.restores.is_some(), false).await?;
+                self.retain_claims(entry.revision, claims, None);
+                self.site.put(set, entry, false).await?;
             }
         }
         Ok(())

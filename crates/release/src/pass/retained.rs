@@ -14,7 +14,7 @@ use windlass_cluster::{Address, Object, Resource, Severity};
 use super::{Pass, Step};
 use crate::Asks;
 use crate::objects::ownership::{Ownership, is_kept};
-use crate::objects::{Key, Manifest, defined_by, stateful_set};
+use crate::objects::{Departure, Disposal, Key, Manifest, defined_by, stateful_set};
 use crate::outcome::some_of;
 use crate::request::ONE_LIST;
 
@@ -41,14 +41,9 @@ impl Pass<'_> {
     }
 
     /// Lists claims that no manifest had. `owner` is the object that made them, if that goes.
-    pub(super) fn retain_claims(
-        &mut self,
-        entry: &Revision,
-        claims: Vec<(Key, String)>,
-        owner: Option<&Key>,
-    ) {
+    pub(super) fn retain_claims(&mut self, revision: u32, claims: Vec<(Key, String)>, owner: Option<&Key>) {
         for (claim, uid) in claims {
-            self.list_as_retained(&claim, &uid, entry.revision, owner);
+            self.list_as_retained(&claim, &uid, revision, owner);
         }
     }
 
@@ -93,6 +88,45 @@ impl Pass<'_> {
             );
             self.announce(Severity::Warning, Reason::Retained, &message).await;
         }
+    }
+
+    /// Status goes with its resource, so the record of a revision that has succeeded gets a copy of the list.
+    pub(super) async fn copy_retained_to_record(&mut self, entry: &Revision) -> Result<(), Fault> {
+        let retained = self.state.retained.clone();
+        let record = self.record_of(entry).await?;
+        if record.marks.as_ref().is_none_or(|marks| marks.retained == retained) {
+            return Ok(());
+        }
+        self.rewrite(entry, |record| record.marks_mut().retained = retained).await
+    }
+
+    /// Lists what the release had retained under an earlier resource, as after a rename or a restore from backup.
+    /// Anyone who may edit Secrets could have added to that copy, so an object must also look like the release's.
+    pub(super) async fn inherit_retained(&mut self) -> Result<(), Fault> {
+        let newest = self.memory.ledger.newest().filter(|_| self.state.history.is_empty());
+        let Some(revision) = newest.map(|head| head.revision) else { return Ok(()) };
+        let record = self.memory.ledger.read(&self.site, revision).await?;
+        for retained in record.iter().flat_map(|record| &record.marks).flat_map(|marks| &marks.retained) {
+            let Some(key) = Key::parse(&retained.object) else { continue };
+            let is_claim_here = key.is_claim() && key.namespace == self.site.name.namespace;
+            if !self.state.retained.contains(retained)
+                && (is_claim_here || self.site.bears_our_marks(&key).await?)
+            {
+                self.state.retained.push(retained.clone());
+            }
+        }
+        Ok(())
+    }
+
+    /// Lists the claims that stay when these objects are deleted, and that nothing would tell from others afterwards.
+    pub(super) async fn retain_claims_of(&mut self, leaving: &[Key], revision: u32) -> Result<(), Fault> {
+        let sets: Vec<_> = leaving.iter().filter(|key| key.is_stateful_set()).cloned().collect();
+        for Departure { key, disposal, leaves } in self.site.departures(&sets, &[], &BTreeSet::new()).await? {
+            if matches!(disposal, Disposal::Remove(_)) {
+                self.retain_claims(revision, leaves, Some(&key));
+            }
+        }
+        Ok(())
     }
 
     /// Takes off the list what has been deleted by other means, or adopted by another release.

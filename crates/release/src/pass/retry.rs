@@ -11,21 +11,13 @@ use super::Pass;
 use super::hooks::Run;
 use crate::Inputs;
 use crate::digest::Digest;
-use crate::draft::{Answer, Draft};
+use crate::draft::Draft;
 use crate::objects::{Key, objects_in};
+use crate::plan::Held;
 use crate::record::Record;
 
 /// The first attempt and two retries.
 pub(super) const MOST_DISRUPTIONS: u32 = 3;
-
-/// What the records do not say about the last attempt.
-#[derive(Default)]
-pub(crate) struct Attempt {
-    /// The answers that its render got.
-    pub(super) lookups: Vec<Answer>,
-    /// Its record, if it was a failed install that has been removed.
-    pub(super) removed_record: Option<Arc<Record>>,
-}
 
 impl Pass<'_> {
     /// Gives a retry the render of the attempt that failed, whose generated passwords may be in use by now. The new
@@ -36,21 +28,49 @@ impl Pass<'_> {
         inputs: &Inputs,
         operation: Operation,
     ) -> Result<(), Fault> {
-        if !draft.lookups.is_empty() && draft.lookups != self.memory.attempt.lookups {
-            return Ok(());
-        }
-        let Some(failure) = &self.state.failure else { return Ok(()) };
-        let record = match failure.revision.and_then(|revision| self.state.revision(revision)).cloned() {
-            Some(entry) if entry.operation == operation && self.answers(&entry, inputs) => {
-                self.trusted(&entry).await?
-            }
-            Some(_) => None,
-            None => self.memory.attempt.removed_record.clone(),
-        };
-        let Some(record) = record else { return Ok(()) };
-        if self.kinds_in(&record).await? == self.kinds_in(&draft.record).await? {
+        let Some(record) = self.failed_render(inputs, operation).await? else { return Ok(()) };
+        if record.has_lookups_of(&draft.record)
+            && self.kinds_in(&record).await? == self.kinds_in(&draft.record).await?
+        {
             draft.record =
                 Arc::new(Record { revision: draft.record.revision, ..Arc::unwrap_or_clone(record) });
+        }
+        Ok(())
+    }
+
+    /// The record of the last attempt at these inputs, if that failed.
+    async fn failed_render(
+        &mut self,
+        inputs: &Inputs,
+        operation: Operation,
+    ) -> Result<Option<Arc<Record>>, Fault> {
+        let failed = self.state.failure.as_ref().and_then(|failure| self.state.revision(failure.revision?));
+        if let Some(entry) = failed.cloned() {
+            let is_same_change = entry.operation == operation && self.answers(&entry, inputs);
+            return if is_same_change { self.trusted(&entry).await } else { Ok(None) };
+        }
+        let Some(digest) = &self.state.failed_install else { return Ok(None) };
+        let held = self.site.held_plan(digest).await?;
+        Ok(held.filter(|held| held.inputs == inputs.digest(&held.salt)).map(|held| held.draft.record))
+    }
+
+    /// Holds the render of a failed install for the next attempt, since its record is about to be removed.
+    pub(super) async fn keep_failed_install(&mut self, entry: &Revision) -> Result<(), Fault> {
+        let Some(inputs) = self.inputs.clone().filter(|inputs| self.answers(entry, inputs)) else {
+            return Ok(());
+        };
+        let salt = self.salt();
+        let draft = Draft::copy_of(self.record_of(entry).await?);
+        let held = Held { inputs: inputs.digest(&salt), salt, draft, fingerprint: String::new() };
+        self.state.failed_install = Some(self.site.hold_plan(held, "").await?);
+        self.save(self.under_way(entry, None)).await.map(drop)
+    }
+
+    /// Deletes that render, once an install has succeeded.
+    pub(super) async fn drop_failed_install(&mut self) -> Result<(), Fault> {
+        if self.state.failed_install.is_some() {
+            self.site.drop_plan().await?;
+            self.state.failed_install = None;
         }
         Ok(())
     }

@@ -174,8 +174,7 @@ impl Pass<'_> {
             .chunk_by(|a, b| a.address.resource == b.address.resource)
         {
             let is_absent = |address| self.absent.contains(&Key::of(address));
-            let puts =
-                targets.iter().map(|it| self.site.put(it, is_rollback, is_absent(&it.address))).collect();
+            let puts = targets.iter().map(|it| self.site.put(it, entry, is_absent(&it.address))).collect();
             for (target, put) in targets.iter().zip(together(puts).await) {
                 let address = &target.address;
                 match put.map_err(|fault| self.unless_crd_is_new(address, fault))? {

@@ -4,7 +4,7 @@
 use std::collections::BTreeSet;
 use std::time::{Duration, Instant};
 
-use windlass_api::release::{Operation, Revision};
+use windlass_api::release::Revision;
 use windlass_api::{Fault, Reason};
 use windlass_cluster::Address;
 
@@ -97,11 +97,9 @@ impl Pass<'_> {
         finished: &BTreeSet<Key>,
         due: &[(usize, usize)],
     ) -> Result<Vec<Waiting>, Fault> {
-        let is_rollback = entry.operation == Operation::Rollback;
         let rest =
             |&(index, next): &(usize, usize)| &manifest.targets[next..manifest.steps[index].targets.end];
-        let stints =
-            together(due.iter().map(|it| self.stint(rest(it), is_rollback, finished)).collect()).await;
+        let stints = together(due.iter().map(|it| self.stint(rest(it), entry, finished)).collect()).await;
         let (mut waits, mut stumbled) = (Vec::new(), None);
         for (&(index, next), Stint { applied, end }) in due.iter().zip(stints) {
             let is_passing = end.as_ref().is_err_and(|fault| self.may_pass(fault));
@@ -141,7 +139,7 @@ impl Pass<'_> {
     async fn stint<'a>(
         &self,
         targets: &'a [Target],
-        is_rollback: bool,
+        entry: &Revision,
         finished: &BTreeSet<Key>,
     ) -> Stint<'a> {
         let mut applied = Vec::new();
@@ -150,7 +148,7 @@ impl Pass<'_> {
             let put = if finished.contains(&key) {
                 Ok(Put::Skipped)
             } else {
-                self.site.put(target, is_rollback, self.absent.contains(&key)).await
+                self.site.put(target, entry, self.absent.contains(&key)).await
             };
             match put {
                 Ok(Put::Applied(summary)) => applied.push((address, Some(summary))),

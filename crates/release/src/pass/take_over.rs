@@ -23,6 +23,7 @@ struct Match {
 impl Pass<'_> {
     pub(super) async fn take_over(&mut self, inputs: &Arc<Inputs>) -> Result<(), Fault> {
         let Some(head) = self.memory.ledger.newest().cloned() else { return Ok(()) };
+        self.inherit_retained().await?;
         if self.site.policy.inherits && !self.site.policy.branding.owner_references {
             self.cut_owner_references(&head).await?;
         }
@@ -40,7 +41,8 @@ impl Pass<'_> {
         secrets.extend(record.marks.iter().flat_map(|marks| marks.secrets.clone()));
         secrets.sort_unstable();
         secrets.dedup();
-        let marks = Some(Marks { inputs: inputs_digest.clone(), secrets, ..Marks::default() });
+        let retained = self.state.retained.clone();
+        let marks = Some(Marks { inputs: inputs_digest.clone(), secrets, retained, ..Marks::default() });
         let record = Record { hooks: ours.hooks, marks, ..Arc::unwrap_or_clone(record) };
         let entry = Revision {
             inputs_digest,

@@ -141,6 +141,11 @@ impl Pass<'_> {
         };
         let places = &self.memory.teardown.0;
         leaving.retain(|key| places.get(key).is_some_and(|place| !is_spared(place) && chosen(key, place)));
+        let listed = self.state.retained.len();
+        self.retain_claims_of(&leaving, entry.revision).await?;
+        if self.state.retained.len() > listed {
+            self.save(self.under_way(entry, None)).await?;
+        }
         self.take_down(|key| leaving.binary_search(key).is_ok()).await
     }
 

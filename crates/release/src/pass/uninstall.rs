@@ -85,6 +85,7 @@ impl Pass<'_> {
             return Ok(outcome);
         }
         self.site.detach_claims(&self.state.retained).await?;
+        self.list_claims_that_stay().await?;
         if let Some(waiting) = self.remove_objects().await? {
             return Ok(uninstalling(waiting));
         }
@@ -215,6 +216,21 @@ impl Pass<'_> {
         Ok(Some(Outcome::from(fault).again_in(pause)))
     }
 
+    /// Those in a namespace that is being deleted do not stay.
+    async fn list_claims_that_stay(&mut self) -> Result<(), Fault> {
+        let mut sets = Vec::new();
+        for set in self.inventory().into_iter().filter(Key::is_stateful_set) {
+            if self.site.namespace_is_alive(&set.namespace).await? {
+                sets.push(set);
+            }
+        }
+        self.retain_claims_of(&sets, self.newest_revision()).await
+    }
+
+    fn newest_revision(&self) -> u32 {
+        self.state.history.last().map_or(0, |entry| entry.revision)
+    }
+
     async fn remove_objects(&mut self) -> Result<Option<Waiting>, Fault> {
         if self.site.policy.in_steps {
             return self.take_down(|_| true).await;
@@ -249,8 +265,7 @@ impl Pass<'_> {
                     Ok(Removal::UnderWay) => going.push(key.clone()),
                     Ok(Removal::Done) => self.strike_off(key),
                     Ok(Removal::Refused { uid }) => {
-                        let revision = self.state.history.last().map_or(0, |entry| entry.revision);
-                        self.list_as_retained(key, &uid, revision, None);
+                        self.list_as_retained(key, &uid, self.newest_revision(), None);
                         self.strike_off(key);
                     }
                     Err(fault) => first_fault = first_fault.or(Some(fault)),

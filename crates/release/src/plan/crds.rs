@@ -3,11 +3,10 @@
 use serde_json::Value;
 use windlass_api::release::CrdPolicy;
 use windlass_api::{Fault, Reason};
-use windlass_cluster::Object;
 
 use super::{Entry, Plan, Verb};
 use crate::objects::concede::{Purpose, is_in_effect};
-use crate::objects::crd_version::{copy_writer, downgrade_warning};
+use crate::objects::crd_version::{copy_writer, downgrade_warning, dropped_stored_version};
 use crate::objects::ownership::Ownership;
 use crate::objects::{Key, Kinds, Site, Target, about, defined_by, diff};
 use crate::together;
@@ -102,9 +101,7 @@ impl Site {
 }
 
 fn check_stored_versions(target: &Target, live: &Value) -> Result<(), Fault> {
-    let is_dropped =
-        |stored: &&Value| target.body.items("/spec/versions").iter().all(|it| it["name"] != **stored);
-    let Some(version) = live.items("/status/storedVersions").iter().find(is_dropped) else { return Ok(()) };
+    let Some(version) = dropped_stored_version(&target.body, live) else { return Ok(()) };
     let message = format!(
         "{} would lose the version {version}, in which objects are stored: migrate them and take it out of \
          status.storedVersions, or set crds to Create",

@@ -1,4 +1,5 @@
-//! A plan that waits for approval, in a Secret beside the release's resource.
+//! A render that is held in a Secret beside the release's resource: a plan that waits for approval, or a failed
+//! install that has been removed and waits for its next attempt.
 
 use base64::Engine;
 use base64::prelude::BASE64_STANDARD;

@@ -12,7 +12,7 @@ mod stored_chart;
 use jiff::Timestamp;
 use serde::{Deserialize, Deserializer, Serialize};
 use serde_json::{Map, Value, json};
-use windlass_api::release::Origin;
+use windlass_api::release::{Origin, Retained};
 use windlass_api::{Fault, Reason};
 use windlass_bundle::{Bundle, DeletePolicy, Document, Hook, HookEvent, OutputLogPolicy};
 
@@ -143,6 +143,12 @@ pub(crate) struct Marks {
     /// Secret values that show in the manifest, to be masked long after their Secret has changed or gone.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub(crate) secrets: Vec<String>,
+    /// The digest of the answers to the render's lookups, if it made any.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub(crate) lookups: Option<String>,
+    /// A copy of the list in status, for a resource that adopts the release.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub(crate) retained: Vec<Retained>,
 }
 
 /// Who writes a pending revision.
@@ -198,6 +204,12 @@ impl Record {
     pub(crate) fn has_delete_hooks(&self) -> bool {
         let mut events = self.hooks.iter().flat_map(|hook| &hook.events);
         events.any(|event| matches!(event, HookEvent::PreDelete | HookEvent::PostDelete))
+    }
+
+    /// Whether two renders were told the same about the cluster.
+    pub(crate) fn has_lookups_of(&self, other: &Self) -> bool {
+        let [own, others] = [self, other].map(|record| record.marks.as_ref()?.lookups.as_ref());
+        own == others
     }
 
     pub(crate) fn marks_mut(&mut self) -> &mut Marks {

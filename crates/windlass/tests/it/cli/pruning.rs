@@ -35,6 +35,8 @@ async fn a_claim_that_leaves_is_named_everywhere_and_deleted_only_by_prune() {
     shell.run("windlass prune web --yes");
     lab.gone("PersistentVolumeClaim", "data").await;
     shell.run("windlass prune web");
+    shell.quietly("windlass apply -f whole.yaml");
+    shell.run("windlass delete web");
 
     assert_snapshot!(shell.transcript());
 }

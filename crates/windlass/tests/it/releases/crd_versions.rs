@@ -47,3 +47,19 @@ async fn neither_a_template_nor_a_hook_nor_a_repair_downgrades_a_crd() {
     let events = lab.list("Event", "").await;
     assert_eq!(events.iter().filter(|event| event["reason"] == json!(Reason::Caution)).count(), 2);
 }
+
+#[tokio::test]
+async fn an_automatic_rollback_keeps_the_fields_that_the_failed_upgrade_added() {
+    let lab = Lab::start().await;
+    lab.deploy("web", manifests(&[routes(&lab, &["cors", "host"])])).await;
+    let failing = manifests(&[routes(&lab, &["host", "tls"]), doomed(deployment("web", "v2"))]);
+
+    lab.release("web", failing).await;
+
+    lab.says("was rolled back to revision 1").await;
+    assert_eq!(live_fields(&lab).await, ["cors", "host", "tls"]);
+    let unlabelled = json!({"metadata": {"labels": {"app.kubernetes.io/managed-by": "hand"}}});
+    lab.patch("CustomResourceDefinition", routes(&lab, &[]).name(), unlabelled).await;
+    lab.event(Reason::DriftRepaired).await;
+    assert_eq!(live_fields(&lab).await, ["cors", "host", "tls"]);
+}

@@ -1,13 +1,13 @@
 //! Deleting Releases, and whose objects go with them.
 
-use serde_json::json;
+use serde_json::{Value, json};
 use windlass_api::Reason;
 use windlass_api::annotations::ROLLBACK;
 use windlass_cluster::Object;
 use windlass_sandbox::{Options, Verdict};
 
 use super::objects::*;
-use super::steps::{condition, record_name};
+use super::steps::{condition, record_name, retained};
 use crate::harness::{Lab, eventually, sandbox_with};
 
 #[tokio::test]
@@ -161,20 +161,53 @@ async fn cascade_orphan_orphans_even_while_the_operator_is_down() {
 }
 
 #[tokio::test]
-async fn a_renamed_release_is_handed_over() {
+async fn a_renamed_release_is_handed_over_with_what_it_has_retained() {
     let lab = Lab::start().await;
-    let spec = |value| {
-        with(manifests(&[claim("data", "standard"), config_map("a", value)]), json!({"releaseName": "db"}))
+    let spec = |value, more: &[Value]| {
+        let objects = [&[claim("data", "standard"), config_map("a", value)], more].concat();
+        with(manifests(&objects), json!({"releaseName": "db"}))
     };
-    lab.deploy("old", spec("1")).await;
+    lab.deploy("old", spec("1", &[claim("spare", "standard"), set_with_claims("db", 1, json!({}))])).await;
+    lab.deploy("old", spec("1", &[])).await;
     let data = lab.get("PersistentVolumeClaim", "data").await;
-    lab.refused("new", spec("2"), Reason::NameConflict).await;
+    lab.refused("new", spec("2", &[]), Reason::NameConflict).await;
 
     lab.uninstall("old").await;
 
-    lab.at_revision("new", 2).await;
+    assert_eq!(retained(&lab.at_revision("new", 3).await["status"]), ["data-db-0", "spare"]);
     assert_eq!(lab.value_of("a").await, "2");
     lab.still_has(&[data]).await;
+}
+
+#[tokio::test]
+async fn an_adopted_release_lists_as_retained_only_what_can_be_its_own() {
+    let lab = Lab::start().await;
+    let spec = manifests(&[config_map("a", "1")]);
+    lab.deploy("web", manifests(&[config_map("a", "1"), claim("data", "standard")])).await;
+    let orphaned = lab.deploy("web", with(spec.clone(), json!({"deletionPolicy": "Orphan"}))).await;
+    lab.uninstall("web").await;
+    let bystander = lab.apply(config_map("bystander", "")).await;
+    let object = format!("/ConfigMap/{}/bystander", lab.namespace);
+    let list =
+        json!([orphaned["status"]["retained"][0], {"object": object, "uid": bystander.uid(), "revision": 2}]);
+    lab.rewrite_record("web", 2, json!({"windlass": {"retained": list}})).await;
+
+    let release = lab.deploy("web", spec).await;
+
+    assert_eq!(retained(&release["status"]), ["data"]);
+}
+
+#[tokio::test]
+async fn an_uninstall_names_the_claims_that_its_stateful_sets_leave() {
+    let lab = Lab::start().await;
+    let deleting = set_with_claims("cache", 1, json!({"whenDeleted": "Delete"}));
+    lab.deploy("web", manifests(&[set_with_claims("db", 1, json!({})), deleting])).await;
+
+    lab.uninstall("web").await;
+
+    let left = format!("uninstalled; left in place: PersistentVolumeClaim {}/data-db-0", lab.namespace);
+    assert_eq!(lab.event(Reason::Uninstalled).await, left);
+    lab.gone("PersistentVolumeClaim", "data-cache-0").await;
 }
 
 #[tokio::test]

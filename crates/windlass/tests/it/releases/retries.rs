@@ -80,7 +80,7 @@ async fn failures_push_no_good_revision_out_and_a_rollback_passes_over_copies() 
 
 #[tokio::test]
 async fn a_retried_install_keeps_its_generated_passwords_and_runs_its_jobs_again() {
-    let lab = Lab::start_with(&EAGER).await;
+    let mut lab = Lab::start_with(&EAGER).await;
     lab.publish("any", "1.0.0", &ANY).await;
     let spec = |name: &str, more: Value| {
         let hooks =
@@ -99,11 +99,15 @@ async fn a_retried_install_keeps_its_generated_passwords_and_runs_its_jobs_again
         before.push(lab.wait("Secret", name, |_| true).await);
     }
 
+    // The next process must know what the first one's lookups were told.
+    lab.stop().await;
+    lab.operator.start(lab.sandbox.kubeconfig(), &EAGER);
     for name in ["plain", "looking"] {
+        let attempts = |release: &Value| release["status"]["failure"]["attempts"].as_u64().unwrap_or(0);
         let first = lab.wait("Job", name, |_| true).await;
+        let earlier = attempts(&lab.get("Release", name).await);
         lab.wait("Job", name, |job| job.uid() != first.uid()).await;
-        lab.wait("Release", name, |release| release["status"]["failure"]["attempts"].as_u64() > Some(1))
-            .await;
+        lab.wait("Release", name, |release| attempts(release) > earlier + 1).await;
     }
 
     lab.still_has(&before).await;

@@ -137,6 +137,19 @@ async fn a_claim_that_the_set_made_when_it_was_scaled_by_hand_is_adopted() {
 }
 
 #[tokio::test]
+async fn a_claim_that_the_set_made_when_it_was_scaled_by_hand_is_retained_when_the_set_leaves() {
+    let lab = Lab::start().await;
+    let spec = stateful(&[set("db", &["a"]), service("web", json!({}))], json!({}));
+    lab.run_group("shop", with(spec, json!({"drift": {"mode": "Report"}}))).await;
+    lab.patch("StatefulSet", "db-shop", json!({"spec": {"replicas": 2}})).await;
+    lab.wait("PersistentVolumeClaim", "data-db-shop-1", |_| true).await;
+
+    let group = lab.run_group("shop", services(&[service("web", json!({}))])).await;
+
+    assert_eq!(retained(&group["status"]), ["data-db-shop-0", "data-db-shop-1"]);
+}
+
+#[tokio::test]
 async fn claims_can_grow_and_a_rollback_leaves_them_grown() {
     let lab = Lab::start().await;
     let class = json!({"provisioner": "example.com/any", "allowVolumeExpansion": true});

@@ -1,6 +1,6 @@
 //! Data outlasts mistakes in an instance's spec, with no approval and no owner reference.
 
-use serde_json::json;
+use serde_json::{Value, json};
 use windlass_api::Reason;
 use windlass_cluster::Object;
 use windlass_sandbox::script::EXIT_CODE;
@@ -46,16 +46,23 @@ async fn cascade_orphan_orphans_even_while_the_operator_is_down() {
 }
 
 #[tokio::test]
-async fn a_failed_install_that_is_removed_keeps_its_generated_password_for_the_next_attempt() {
-    let project = Project::running().await;
+async fn a_failed_install_that_is_removed_keeps_its_generated_password_across_a_restart() {
+    let mut project = Project::running().await;
     let seed = scripted(hook(job("seed", "v1"), "post-install"), EXIT_CODE, "1");
-    let seed = with(seed, json!({"spec": {"backoffLimit": 0}}));
     project.apply(app("web", &[kept(generated("login")), seed])).await;
-    let first = project.wait("Secret", "login", |_| true).await;
+    let is_removed = |app: &Value| {
+        let state = &app["status"]["windlass"];
+        state["failure"].is_object() && state["history"].is_null()
+    };
+    project.wait("App", "web", is_removed).await;
+    let [login, first_run] = [project.get("Secret", "login").await, project.get("Job", "seed").await];
 
-    project
-        .wait("App", "web", |app| app["status"]["windlass"]["failure"]["attempts"].as_u64() > Some(1))
-        .await;
+    project.start(&[]);
 
-    assert_eq!(project.get("Secret", "login").await["data"], first["data"]);
+    project.wait("Job", "seed", |job| job.uid() != first_run.uid()).await;
+    assert_eq!(project.get("Secret", "login").await["data"], login["data"]);
+    project.wait("App", "web", is_removed).await;
+    project.install(app("web", &[config_map("a", "1")])).await;
+    let secrets = project.list("Secret", "").await;
+    assert!(secrets.iter().all(|secret| secret["type"] != "windlass.dev/plan.v1"));
 }
