@@ -103,6 +103,49 @@ async fn a_status_that_does_not_fit_its_type_is_reported_for_each_kind_of_releas
 }
 
 #[tokio::test]
+async fn the_kinds_that_are_no_releases_are_decoded_one_at_a_time_too() {
+    let mut lab = Lab::start().await;
+    let kinds = [
+        ("Repository", json!({"url": "http://127.0.0.1:1"})),
+        ("MemberCluster", json!({})),
+        (
+            "ClusterUpgrade",
+            json!({"version": "v1.34.3", "cluster": {"name": "absent"}, "ssh": {"secretName": "ssh"}}),
+        ),
+    ];
+    // The schema takes the last day of the year 9999, and the library for times does not.
+    let unreadable = json!({"status": {"conditions": [{
+        "type": "Ready", "status": "False", "reason": "Late", "message": "",
+        "lastTransitionTime": "9999-12-31T23:59:59Z",
+    }]}});
+    lab.stop().await;
+    for (kind, spec) in &kinds {
+        for name in ["bad", "good"] {
+            lab.apply(resource(kind, name, spec.clone())).await;
+        }
+        lab.actor.patch_status(&lab.address(kind, "bad").await, &unreadable, "editor").await.unwrap();
+    }
+
+    lab.restart().await;
+
+    for (kind, _) in kinds {
+        lab.wait(kind, "good", |good| !good.items("/status/conditions").is_empty()).await;
+        let is_report = |event: &Value| {
+            event["involvedObject"]["kind"] == kind && event.text("/message").contains("cannot be read")
+        };
+        eventually(async || {
+            lab.list("Event", "")
+                .await
+                .iter()
+                .any(is_report)
+                .then_some(())
+                .ok_or(format!("no Event on the {kind}"))
+        })
+        .await;
+    }
+}
+
+#[tokio::test]
 async fn the_commands_and_the_console_show_it_even_while_no_operator_runs() {
     let lab = Lab::idle(&SANDBOX).await;
     lab.release("deep", with(map("a", "1"), json!({"values": deep()}))).await;
