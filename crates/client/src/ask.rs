@@ -170,8 +170,7 @@ impl Subject {
 
     /// A sentence on the data among its objects, for whoever is about to uninstall it.
     pub fn data_warning(&self) -> Option<String> {
-        let data = windlass_release::data_among(&self.state().inventory);
-        (!data.is_empty()).then(|| format!("These hold data: {}.", data.join(", ")))
+        windlass_release::data_warning(&self.state().inventory)
     }
 
     /// The Repository that a Release takes its chart from.

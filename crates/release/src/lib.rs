@@ -35,7 +35,7 @@ pub use self::advice::without_release_advice;
 pub use self::draft::patch;
 pub use self::engine::{Engine, Memory, Reach};
 pub use self::impasse::Impasse;
-pub use self::objects::{Branding, Confinement, ObjectReport, PodReport, Readiness, Replicas, data_among};
+pub use self::objects::{Branding, Confinement, ObjectReport, PodReport, Readiness, Replicas, data_warning};
 pub use self::onlooker::{Comparison, Onlooker, Preview, Prospect};
 pub use self::outcome::{Outcome, StepReport};
 pub use self::plan::{Changes, FieldChange, ObjectChange, Verb};

@@ -223,7 +223,7 @@ impl Inputs {
 
     /// A stored format: if it changed, every release would be upgraded. A new input must leave the digest as
     /// it is while it has its default.
-    pub(crate) fn digest(&self, salt: &str) -> String {
+    pub fn digest(&self, salt: &str) -> String {
         let patches: Vec<Value> = self.patches.iter().map(|it| json!([it.target, it.patch])).collect();
         let Origin { chart, version, digest } = &self.origin;
         Digest::new(salt)

@@ -11,6 +11,7 @@ use windlass_chart::Chart;
 use windlass_release::Inputs;
 
 /// The paths of the dropped nulls.
+#[derive(PartialEq, Eq)]
 pub struct DroppedNulls(Vec<Vec<String>>);
 
 impl DroppedNulls {
@@ -23,7 +24,7 @@ impl DroppedNulls {
         (values == stored).then_some(Self(paths))
     }
 
-    /// Fails if one of them would have removed a value. An empty default is as good as none.
+    /// Fails if one of them would have removed a value.
     pub fn check(&self, chart: &Chart, inputs: &Inputs) -> Result<(), Fault> {
         // The render reports values that cannot be merged.
         let Ok(computed) = chart.computed_values(&inputs.values, inputs.dialect) else { return Ok(()) };
@@ -32,7 +33,8 @@ impl DroppedNulls {
         let Some(path) = self.0.iter().find(has_value) else { return Ok(()) };
         let message = format!(
             "spec.values.{} is null in {LAST_APPLIED}, but client-side `kubectl apply` has dropped that null, so it \
-             would remove nothing; write `values: |` as text, or apply with --server-side",
+             would remove nothing; write `values: |` as text, or apply with --server-side; to keep the value, \
+             remove that annotation",
             path.join(".")
         );
         Err(Fault::lasting(Reason::InvalidValues, message))
@@ -51,12 +53,11 @@ fn take_nulls(values: &mut Value) -> Vec<Vec<String>> {
     paths
 }
 
-/// Whether a template's `if` takes a value for false.
+/// Files often have a key with nothing after it, such as `resources:`, where the default is empty too.
 fn is_empty(value: &Value) -> bool {
     match value {
         Value::Null => true,
-        Value::Bool(is_on) => !is_on,
-        Value::Number(number) => number.as_f64() == Some(0.0),
+        Value::Bool(_) | Value::Number(_) => false,
         Value::String(text) => text.is_empty(),
         Value::Array(items) => items.is_empty(),
         Value::Object(fields) => fields.is_empty(),

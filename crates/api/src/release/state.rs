@@ -33,11 +33,14 @@ pub struct State {
     /// Why the current inputs are not deployed.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub failure: Option<Failure>,
-    /// The digest of the Secret that holds the render of a failed install. Only drop-in mode removes such an
+    /// The digest of a failed install's render, which a Secret holds. Only drop-in mode removes such an
     /// install's record, so no CRD of ours has this field.
     #[serde(skip_serializing_if = "Option::is_none")]
     #[schemars(skip)]
     pub failed_install: Option<String>,
+    /// Whether it has waited for the name of a release with manual approval. Its first change to that is held too.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub inherits_approval: bool,
     /// The change that is held for approval.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub plan: Option<HeldPlan>,

@@ -64,6 +64,7 @@ impl Chart {
         let values = values.to_map();
         let mut merger = Merger::new(dialect);
         let family = Family::resolve(self, &values, &mut merger)?;
+        check_size(&family, &family.walk()?)?;
         merger.finish(&family, &values)?;
         Ok(UserValues::from_map(&values).to_json())
     }

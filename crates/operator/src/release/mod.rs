@@ -23,6 +23,7 @@ use parking_lot::Mutex;
 use windlass_api::{Conditions, Fault, Reason};
 use windlass_cluster::{Follower, Wake};
 use windlass_release::{Engine, Goal, Impasse, Memory, Outcome};
+use windlass_terms::DroppedNulls;
 
 use self::dependants::Dependants;
 use self::executor::Jobs;
@@ -103,6 +104,8 @@ pub(crate) struct Work {
     /// How many passes in a row could not get the inputs.
     failures: u32,
     settling: Settling,
+    /// Dropped nulls that make no difference to the inputs with this digest.
+    harmless_nulls: Option<(DroppedNulls, String)>,
 }
 
 impl Installs {
@@ -282,6 +285,7 @@ impl<R: Installable> Installer<R> {
             sources,
             failures: 0,
             settling: Settling::default(),
+            harmless_nulls: None,
         }
     }
 }

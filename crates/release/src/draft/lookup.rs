@@ -1,7 +1,7 @@
 //! The template function `lookup`, answered as the release's identity.
 
 use std::cell::{Cell, RefCell};
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
@@ -11,7 +11,7 @@ use windlass_api::{Fault, Reason};
 use windlass_cluster::{Actor, Apis, Object, Served};
 
 use crate::digest::Digest;
-use crate::objects::{Site, unavailable};
+use crate::objects::{Key, Site, has_only_our_data, unavailable};
 use crate::{Confinement, Secrets};
 
 /// How many different questions one render may put to the API server.
@@ -26,11 +26,14 @@ struct Question {
     name: String,
 }
 
-/// What a template was told, kept so that a held plan can tell when it has gone stale.
-#[derive(Serialize, Deserialize)]
-pub(super) struct Answer {
+/// What a template was told, kept so that a held plan or a retry can tell when that has changed.
+#[derive(Clone, Serialize, Deserialize)]
+pub(crate) struct Answer {
     question: Question,
     digest: String,
+    /// The Secret or ConfigMap that was found, if only Windlass has written its data.
+    #[serde(skip)]
+    unedited: Option<Key>,
 }
 
 /// The lookups of one render, which runs on a thread that may block.
@@ -86,6 +89,7 @@ impl Lookups {
         let answer = |(question, found): (&Question, &Option<Value>)| Answer {
             question: question.clone(),
             digest: digest(found.as_ref()),
+            unedited: found.as_ref().filter(|live| has_only_our_data(live)).map(|live| Key::guess(live, "")),
         };
         answered.iter().map(answer).collect()
     }
@@ -121,6 +125,12 @@ impl windlass_chart::Lookup for Lookups {
 }
 
 impl Answer {
+    /// Whether an `earlier` render was told the same, or has itself `written` what was found.
+    pub(super) fn is_known_to(&self, earlier: &[Self], written: &BTreeSet<Key>) -> bool {
+        earlier.iter().any(|answer| answer.question == self.question && answer.digest == self.digest)
+            || self.unedited.as_ref().is_some_and(|key| written.contains(key))
+    }
+
     pub(super) async fn stands(&self, actor: &Actor, apis: &Apis) -> Result<bool, Fault> {
         Ok(digest(self.question.ask(actor, apis).await?.as_ref()) == self.digest)
     }

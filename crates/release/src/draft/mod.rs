@@ -14,11 +14,11 @@ use windlass_api::{Fault, Reason};
 use windlass_bundle::Bundle;
 use windlass_chart::{Capabilities, Chart, ErrorKind, ReleaseInfo, RenderRequest};
 
-use self::lookup::{Answer, Lookups};
+pub(crate) use self::lookup::Answer;
+use self::lookup::Lookups;
 pub use self::patch::patch;
 pub(crate) use self::patch::shows_patches;
-use crate::digest::Digest;
-use crate::objects::{Site, defined_by};
+use crate::objects::{Key, Site, defined_by};
 use crate::record::{Info, Marks, Record, StoredHook, invalid_manifest, objects_of};
 use crate::{Content, Inputs, Secrets, off_thread};
 
@@ -37,6 +37,12 @@ impl Draft {
     /// The draft of a revision that copies an earlier one.
     pub(crate) fn copy_of(record: Arc<Record>) -> Self {
         Self { record, crds: Vec::new(), warnings: Vec::new(), lookups: Vec::new() }
+    }
+
+    /// Whether a `lookup` has found something that an `earlier` render neither knew nor has `written`.
+    pub(crate) fn has_learnt_since(&self, earlier: &Record, written: &BTreeSet<Key>) -> bool {
+        let known = earlier.marks.as_ref().map_or(&[][..], |marks| &marks.lookups);
+        self.lookups.iter().any(|answer| !answer.is_known_to(known, written))
     }
 }
 
@@ -117,9 +123,9 @@ impl Drafter {
         secrets.merge(&self.inputs.secrets);
         let texts: Vec<_> =
             hooks.iter().map(|hook| &*hook.manifest).chain([&*manifest, &bundle.notes]).collect();
-        let answers = self.lookups.answers();
-        let lookups = (!answers.is_empty()).then(|| Digest::new("").json(&json!(answers)).versioned());
-        let marks = Some(Marks { secrets: secrets.found_in(&texts), lookups, ..Marks::default() });
+        let lookups = self.lookups.answers();
+        let marks =
+            Some(Marks { secrets: secrets.found_in(&texts), lookups: lookups.clone(), ..Marks::default() });
         let record = Record {
             name: self.release.name.clone(),
             namespace: self.release.namespace.clone(),
@@ -132,7 +138,7 @@ impl Drafter {
             hooks,
             ..Record::default()
         };
-        Ok(Draft { record: Arc::new(record), crds, warnings, lookups: answers })
+        Ok(Draft { record: Arc::new(record), crds, warnings, lookups })
     }
 
     fn render(

@@ -7,7 +7,7 @@ use windlass_api::{Fault, Reason};
 use windlass_cluster::{Address, ApiError, Applied, Apply, Object, Resource};
 
 use super::concede::{Purpose, concede};
-use super::crd_version::keep_added_fields;
+use super::crd_rollback::{keep_additions, keep_earlier_additions};
 use super::fields::{self, Others};
 use super::ownership::{self, Ownership};
 use super::stateful_set::keep_claims_while_shrinking;
@@ -49,7 +49,7 @@ impl Site {
         }
         let mut body = self.intended_change(target, &live, is_rollback).await?;
         if entry.is_automatic_rollback() {
-            keep_added_fields(&mut body, &live);
+            keep_additions(&mut body, &live);
         }
         if self.policy.replaces(is_rollback)
             && let Some(replaced) = self.replace(address, &body, &live).await?
@@ -157,6 +157,7 @@ impl Site {
             body["spec"].as_object_mut().map(|spec| spec.remove("replicas"));
         }
         keep_claims_while_shrinking(&mut body, live);
+        keep_earlier_additions(&mut body, live);
         self.name.keep_newer_crd(&mut body, live);
         Ok(body)
     }

@@ -12,9 +12,8 @@ use crate::ReleaseName;
 
 /// The release that last wrote a CRD's versions, where Helm's annotations do not say so. Empty for anyone else.
 const WRITER: &str = "windlass.dev/written-by";
-const SCHEMA: &str = "/schema/openAPIV3Schema";
 /// The keys of a schema that describe the entries of a list or a map.
-const NESTED: [&str; 2] = ["items", "additionalProperties"];
+pub(super) const NESTED: [&str; 2] = ["items", "additionalProperties"];
 
 impl ReleaseName {
     /// Whether `body` is an older copy of a live CRD that this release did not write.
@@ -44,59 +43,13 @@ impl ReleaseName {
         };
         is_ours && !Others::of(live).field("spec").field("versions").own_any()
     }
-
-    fn signature(&self) -> String {
-        format!("{}/{}", self.storage_namespace, self.name)
-    }
 }
 
-/// Rewrites the `body` of a rollback that nobody asked for, so that a CRD's objects keep what has been written to them
-/// since. The CRD then counts as another's, so that a drift repair does not take the fields out.
-pub(super) fn keep_added_fields(body: &mut Value, live: &Value) {
-    if !is_crd(body) {
-        return;
-    }
-    let restored = body["spec"].clone();
-    if dropped_stored_version(body, live).is_some() {
-        body["spec"] = live["spec"].clone();
-    }
-    for version in body["spec"]["versions"].as_array_mut().into_iter().flatten() {
-        let later = live.items("/spec/versions").iter().find(|later| later["name"] == version["name"]);
-        if let Some((schema, later)) =
-            version.pointer_mut(SCHEMA).zip(later.and_then(|it| it.pointer(SCHEMA)))
-        {
-            add_fields(schema, later);
-        }
-    }
-    if body["spec"] != restored {
-        body["metadata"]["annotations"][WRITER] = "".into();
-    }
-}
-
-fn add_fields(schema: &mut Value, later: &Value) {
-    if schema["type"] != later["type"] || !schema.is_object() {
-        return;
-    }
-    // A schema cannot have both properties and additional ones.
-    let fields = later["properties"].as_object().filter(|_| schema["additionalProperties"].is_null());
-    for (name, field) in fields.into_iter().flatten() {
-        match &mut schema["properties"][name] {
-            missing @ Value::Null => missing.clone_from(field),
-            present => add_fields(present, field),
-        }
-    }
-    for key in NESTED {
-        if let Some(nested) = schema.get_mut(key) {
-            add_fields(nested, &later[key]);
-        }
-    }
-}
-
-/// A version in which objects are stored, and which `body` lacks.
-pub(crate) fn dropped_stored_version<'a>(body: &Value, live: &'a Value) -> Option<&'a Value> {
+/// The versions in which objects are stored, and which `body` lacks.
+pub(crate) fn dropped_stored_versions<'a>(body: &Value, live: &'a Value) -> Vec<&'a Value> {
     let versions = body.items("/spec/versions");
     let is_dropped = |stored: &&Value| versions.iter().all(|version| version["name"] != **stored);
-    live.items("/status/storedVersions").iter().find(is_dropped)
+    live.items("/status/storedVersions").iter().filter(is_dropped).collect()
 }
 
 /// Gives `body` the live CRD's writer, so that a new writer alone is no change.
@@ -145,7 +98,7 @@ mod tests {
         let fields: Value = fields.iter().map(|field| (*field, json!({}))).collect();
         let schema = json!({"openAPIV3Schema": {"properties": {"rules": {"items": {"properties": fields}}}}});
         let versions: Vec<_> = versions.iter().map(|name| json!({"name": name, "schema": schema})).collect();
-        json!({"apiVersion": "apiextensions.k8s.io/v1", "kind": "CustomResourceDefinition", "spec": {"versions": versions}})
+        json!({"spec": {"versions": versions}})
     }
 
     #[test]
@@ -157,19 +110,5 @@ mod tests {
         assert!(!is_older(&live, &live));
         assert!(!is_older(&crd(&["v1"], &["host", "tls"]), &live));
         assert!(!is_older(&crd(&["v3"], &["host"]), &live));
-    }
-
-    #[test]
-    fn an_automatic_rollback_restores_dropped_fields_and_keeps_added_fields_and_stored_versions() {
-        let rolled_back = |stored: &[&str]| {
-            let mut live = crd(&["v1", "v2"], &["host", "tls"]);
-            live["status"]["storedVersions"] = json!(stored);
-            let mut body = crd(&["v1"], &["cors", "host"]);
-            keep_added_fields(&mut body, &live);
-            body["spec"].take()
-        };
-
-        assert_eq!(rolled_back(&["v1"]), crd(&["v1"], &["cors", "host", "tls"])["spec"]);
-        assert_eq!(rolled_back(&["v1", "v2"]), crd(&["v1", "v2"], &["host", "tls"])["spec"]);
     }
 }

@@ -21,6 +21,12 @@ pub(crate) fn is_held_by_old_manager(live: &Value) -> bool {
     })
 }
 
+/// Whether an object is a Secret or a ConfigMap whose data nobody else has written.
+pub(crate) fn has_only_our_data(live: &Value) -> bool {
+    matches!((live.group(), live.kind()), ("", "Secret" | "ConfigMap"))
+        && ["data", "stringData", "binaryData"].iter().all(|part| !Others::of(live).field(part).own_any())
+}
+
 /// The entries, with all that our predecessors set merged into the one that our applies use.
 pub(super) fn inherited(live: &Value) -> Vec<Value> {
     let (ours, mut entries): (Vec<_>, Vec<_>) =

@@ -72,14 +72,18 @@ impl Key {
     }
 }
 
-/// The entries of an inventory that hold data, in words.
-pub fn data_among(inventory: &[String]) -> Vec<String> {
-    inventory
-        .iter()
-        .filter_map(|entry| Key::parse(entry))
-        .filter(Key::holds_data)
-        .map(|key| key.to_string())
-        .collect()
+/// Says what an uninstall would do to the data among the objects of an inventory, if there can be any.
+pub fn data_warning(inventory: &[String]) -> Option<String> {
+    let sentence = |start: &str, is_meant: fn(&Key) -> bool| {
+        let keys = inventory.iter().filter_map(|entry| Key::parse(entry)).filter(is_meant);
+        let names: Vec<_> = keys.map(|key| key.to_string()).collect();
+        (!names.is_empty()).then(|| format!("{start}: {}.", names.join(", ")))
+    };
+    let sentences = [
+        sentence("These hold data, and go unless they are marked keep", Key::holds_data),
+        sentence("These take their claims along if their whenDeleted is Delete", Key::is_stateful_set),
+    ];
+    sentences.into_iter().flatten().reduce(|first, second| format!("{first} {second}"))
 }
 
 impl fmt::Display for Key {

@@ -12,6 +12,8 @@ const NAME: &str = "meta.helm.sh/release-name";
 const NAMESPACE: &str = "meta.helm.sh/release-namespace";
 /// Two releases can share Helm's marks if their records are in different namespaces. This tells them apart.
 pub(super) const STORAGE: &str = "windlass.dev/storage-namespace";
+/// The release that has retained an object which lacks Helm's marks, such as a StatefulSet's claim.
+pub(super) const RETAINED_BY: &str = "windlass.dev/retained-by";
 
 /// Whose a live object is.
 #[derive(Debug, PartialEq, Eq)]
@@ -53,6 +55,16 @@ impl ReleaseName {
     pub(crate) fn owns_beyond_doubt(&self, live: &Value) -> bool {
         self.ownership(live) == Ownership::Ours
             && live.annotation(STORAGE).unwrap_or(&self.namespace) == self.storage_namespace
+    }
+
+    /// Whether an object bears out that this release has retained it.
+    pub(crate) fn could_have_retained(&self, live: &Value) -> bool {
+        self.ownership(live) == Ownership::Ours || live.annotation(RETAINED_BY) == Some(&self.signature())
+    }
+
+    /// How our own annotations name this release.
+    pub(crate) fn signature(&self) -> String {
+        format!("{}/{}", self.storage_namespace, self.name)
     }
 
     /// Marks an object whose shape has been checked.

@@ -1,13 +1,13 @@
 //! Deleting one object, if it is the release's to delete.
 
-use serde_json::Value;
+use serde_json::{Value, json};
 use windlass_api::Fault;
 use windlass_cluster::{Address, Object, Propagation};
 
-use super::ownership::{Ownership, is_kept};
+use super::ownership::{Ownership, RETAINED_BY, is_kept};
 use super::pods::has_pods;
 use super::shared::Stake;
-use super::{Key, Site, about};
+use super::{Key, MANAGER, Site, about};
 
 /// What becomes of an object that leaves its release.
 pub(crate) enum Fate {
@@ -100,6 +100,13 @@ impl Site {
             return Ok(());
         }
         self.remove_owner(address, |uid| uid == self.owner.uid).await
+    }
+
+    /// Notes on an object that this release has retained it. Only a later adoption needs that, so it may fail.
+    pub(crate) async fn mark_as_retained(&self, key: &Key, uid: &str) {
+        let Ok(Some(address)) = self.locate(key).await else { return };
+        let patch = json!({"metadata": {"uid": uid, "annotations": {RETAINED_BY: self.name.signature()}}});
+        self.actor.patch(&address, &patch, MANAGER).await.ok();
     }
 
     /// Deletes the object as it was seen, unless it is on its way already.

@@ -61,7 +61,15 @@ impl Pass<'_> {
                 return Ok(Some(Cause::OtherChart));
             }
         }
-        Ok((self.site.policy.approval == Approval::Manual).then_some(Cause::Policy))
+        if self.site.policy.approval == Approval::Manual {
+            return Ok(Some(Cause::Policy));
+        }
+        Ok(self.state.inherits_approval.then_some(Cause::TakesApproved))
+    }
+
+    /// Once the resource that has the release's name has gone, nothing says that it had manual approval.
+    pub(super) fn note_approval_of_owner(&mut self) {
+        self.state.inherits_approval |= self.host.has_manual_approval(&self.site.name.signature());
     }
 
     /// Why a change must be approved, if only its plan shows that.

@@ -63,10 +63,12 @@ impl Pass<'_> {
 
         entry.revision = self.next_revision();
         self.stamp(&mut record, &entry).await?;
+        self.take_back(&manifest, &shipped);
+        record.marks_mut().retained.clone_from(&self.state.retained);
         let (packed, record) = off_thread(move || (Packed::of(&record), record)).await;
         (entry.record_digest, entry.storage) = (record.digest(salt), packed.storage);
         self.state.inventory = inventory.iter().map(Key::entry).collect();
-        self.take_back(&manifest, &shipped);
+        self.state.inherits_approval = false;
         self.state.history.push(entry.clone());
         if let Err(fault) = self.save(self.under_way(&entry, None)).await {
             self.state.history.pop();
@@ -99,7 +101,6 @@ impl Pass<'_> {
         record.hooks.iter_mut().for_each(|hook| hook.last_run = json!({"phase": ""}));
         let marks = record.marks_mut();
         (marks.writer, marks.fault) = (Some(self.writer.clone()), None);
-        marks.retained.clone_from(&self.state.retained);
         Ok(())
     }
 

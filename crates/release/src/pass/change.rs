@@ -25,7 +25,6 @@ impl Pass<'_> {
         if self.site.policy.adopt_only && self.state.deployed().is_none() {
             return Err(self.nothing_to_adopt(self.mismatch.as_deref()));
         }
-        self.inherit_retained().await?;
         let operation = if self.has_been_deployed() { Operation::Upgrade } else { Operation::Install };
         self.hold = self.host.hold(operation == Operation::Upgrade).await;
         if self.hold.is_none() {
@@ -46,6 +45,7 @@ impl Pass<'_> {
         let Some((draft, plan)) = prepared else { return Ok(()) };
 
         self.notice_foreign_revision().await;
+        self.inherit_retained().await?;
         self.vouch_for_base().await?;
         self.lay_ground(&plan).await?;
         self.clear_failed_jobs().await?;

@@ -5,7 +5,6 @@ use std::time::Duration;
 use windlass_api::release::{Operation, Revision};
 use windlass_api::{Fault, Progress, Reason};
 use windlass_bundle::HookEvent;
-use windlass_cluster::Object;
 
 use super::Pass;
 use crate::Outcome;
@@ -138,7 +137,7 @@ impl Pass<'_> {
             match self.site.clear_hook(step, abandoned).await {
                 Err(fault) if self.may_pass(&fault) => return Err(fault),
                 Err(fault) => self.caution(&format!("a hook is left behind: {fault}")).await,
-                Ok(Some(data)) => self.retain(entry, &step.target.address, data.uid()).await?,
+                Ok(Some(data)) => self.retain(entry, &step.target.address, &data).await?,
                 Ok(None) => {}
             }
         }

@@ -14,6 +14,7 @@ mod maintain;
 mod observe;
 mod preview;
 mod prune;
+mod prune_request;
 mod retained;
 mod retry;
 mod rollback;
@@ -153,7 +154,10 @@ impl<'a> Pass<'a> {
 
     async fn act(&mut self, action: Action) -> Result<Step, Fault> {
         match action {
-            Action::GiveWay(owner) => Ok(Step::Stop(self.give_way(&owner))),
+            Action::GiveWay(owner) => {
+                self.note_approval_of_owner();
+                Ok(Step::Stop(self.give_way(&owner)))
+            }
             Action::LetFinish(patience) => Ok(Step::Stop(self.let_finish(patience))),
             Action::TakeOver | Action::RestoreRecord | Action::Change => Ok(self.attempt(&action).await),
             Action::Prune => self.prune_as_asked().await,

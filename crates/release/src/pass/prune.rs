@@ -5,7 +5,7 @@ use std::collections::BTreeSet;
 use windlass_api::Fault;
 use windlass_api::release::Revision;
 use windlass_bundle::uninstall_rank;
-use windlass_cluster::{Address, Object};
+use windlass_cluster::Address;
 
 use super::Pass;
 use crate::objects::{Departure, Disposal, Fate, Key, Manifest};
@@ -26,7 +26,7 @@ impl Pass<'_> {
                 if !self.host.stores_state() {
                     continue;
                 }
-                self.retain_claims(entry.revision, leaves, Some(&key));
+                self.retain_claims(entry.revision, leaves, Some(&key)).await;
                 self.save(self.under_way(entry, None)).await?;
             }
             self.remove_leaving(&key, fate, staying).await?;
@@ -47,18 +47,18 @@ impl Pass<'_> {
         departures.sort_by_key(|departure| !matches!(departure.disposal, Disposal::Retain(..)));
         for Departure { key, disposal, leaves } in departures {
             match disposal {
-                Disposal::Retain(address, live) => self.retain(entry, &address, live.uid()).await?,
+                Disposal::Retain(address, live) => self.retain(entry, &address, &live).await?,
                 Disposal::Remove(fate) => {
                     self.remove_leaving(&key, fate, &staying).await?;
-                    self.retain_claims(entry.revision, leaves, Some(&key));
+                    self.retain_claims(entry.revision, leaves, Some(&key)).await;
                 }
                 Disposal::RemoveLast(address, live) => {
-                    self.retain_claims(entry.revision, leaves, Some(&key));
+                    self.retain_claims(entry.revision, leaves, Some(&key)).await;
                     self.save(self.under_way(entry, None)).await?;
                     if self.site.delete_without_data(&address, &live).await? {
                         self.strike_off(&key);
                     } else {
-                        self.retain(entry, &address, live.uid()).await?;
+                        self.retain(entry, &address, &live).await?;
                     }
                 }
             }
@@ -71,7 +71,7 @@ impl Pass<'_> {
         for set in &manifest.sets_deleting_claims {
             let claims = self.site.surplus_claims(set).await?;
             if !claims.is_empty() {
-                self.retain_claims(entry.revision, claims, None);
+                self.retain_claims(entry.revision, claims, None).await;
                 self.site.put(set, entry, false).await?;
             }
         }

@@ -21,7 +21,7 @@ pub(super) const MOST_DISRUPTIONS: u32 = 3;
 
 impl Pass<'_> {
     /// Gives a retry the render of the attempt that failed, whose generated passwords may be in use by now. The new
-    /// render stays if a `lookup` has another answer, since that may be what fixes the failure.
+    /// render stays if someone else has changed what a `lookup` finds, since that may be what fixes the failure.
     pub(super) async fn reuse_failed_render(
         &mut self,
         draft: &mut Draft,
@@ -29,7 +29,9 @@ impl Pass<'_> {
         operation: Operation,
     ) -> Result<(), Fault> {
         let Some(record) = self.failed_render(inputs, operation).await? else { return Ok(()) };
-        if record.has_lookups_of(&draft.record)
+        let (objects, hooks) = (objects_in(&record, &mut self.memory.secrets).await?, record.hook_objects()?);
+        let written = objects.iter().chain(&hooks).map(|it| Key::guess(it, &record.namespace)).collect();
+        if !draft.has_learnt_since(&record, &written)
             && self.kinds_in(&record).await? == self.kinds_in(&draft.record).await?
         {
             draft.record =
@@ -49,7 +51,10 @@ impl Pass<'_> {
             let is_same_change = entry.operation == operation && self.answers(&entry, inputs);
             return if is_same_change { self.trusted(&entry).await } else { Ok(None) };
         }
-        let Some(digest) = &self.state.failed_install else { return Ok(None) };
+        let Some(digest) = self.state.failed_install.as_ref().filter(|_| operation == Operation::Install)
+        else {
+            return Ok(None);
+        };
         let held = self.site.held_plan(digest).await?;
         Ok(held.filter(|held| held.inputs == inputs.digest(&held.salt)).map(|held| held.draft.record))
     }
@@ -66,7 +71,7 @@ impl Pass<'_> {
         self.save(self.under_way(entry, None)).await.map(drop)
     }
 
-    /// Deletes that render, once an install has succeeded.
+    /// Deletes the held render of a failed install, once a revision is deployed.
     pub(super) async fn drop_failed_install(&mut self) -> Result<(), Fault> {
         if self.state.failed_install.is_some() {
             self.site.drop_plan().await?;

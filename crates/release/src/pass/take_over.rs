@@ -23,7 +23,6 @@ struct Match {
 impl Pass<'_> {
     pub(super) async fn take_over(&mut self, inputs: &Arc<Inputs>) -> Result<(), Fault> {
         let Some(head) = self.memory.ledger.newest().cloned() else { return Ok(()) };
-        self.inherit_retained().await?;
         if self.site.policy.inherits && !self.site.policy.branding.owner_references {
             self.cut_owner_references(&head).await?;
         }
@@ -34,6 +33,10 @@ impl Pass<'_> {
                 return Ok(());
             }
         };
+        self.inherit_retained().await?;
+        self.take_back(&manifest, &self.site.hook_keys(&ours, &manifest.kinds)?);
+        self.drop_failed_install().await?;
+        self.state.inherits_approval = false;
         // No live object vouches for a hook, so those of our own render take the place of the record's.
         let ours = Arc::unwrap_or_clone(ours);
         let inputs_digest = Some(inputs.digest(head.salt()));

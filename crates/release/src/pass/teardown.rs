@@ -163,7 +163,10 @@ impl Pass<'_> {
         let undone = async {
             self.spare_what_data_needs().await?;
             let spared: HashSet<_> = self.state.spared.iter().filter_map(|entry| Key::parse(entry)).collect();
-            self.take_down(|key| !key.holds_data() && !spared.contains(key)).await
+            let is_made = |key: &Key| !key.holds_data() && !spared.contains(key);
+            let made: Vec<_> = self.inventory().into_iter().filter(is_made).collect();
+            self.retain_claims_of(&made, self.newest_revision()).await?;
+            self.take_down(is_made).await
         };
         match undone.await {
             Ok(Some(Waiting { again, .. })) => {

@@ -216,7 +216,7 @@ impl Pass<'_> {
         Ok(Some(Outcome::from(fault).again_in(pause)))
     }
 
-    /// Those in a namespace that is being deleted do not stay.
+    /// Finds the claims that the StatefulSets leave behind, for the last Event. A missing right holds nothing up.
     async fn list_claims_that_stay(&mut self) -> Result<(), Fault> {
         let mut sets = Vec::new();
         for set in self.inventory().into_iter().filter(Key::is_stateful_set) {
@@ -224,10 +224,13 @@ impl Pass<'_> {
                 sets.push(set);
             }
         }
-        self.retain_claims_of(&sets, self.newest_revision()).await
+        match self.retain_claims_of(&sets, self.newest_revision()).await {
+            Err(fault) if fault.reason == Reason::Forbidden => Ok(()),
+            other => other,
+        }
     }
 
-    fn newest_revision(&self) -> u32 {
+    pub(super) fn newest_revision(&self) -> u32 {
         self.state.history.last().map_or(0, |entry| entry.revision)
     }
 
@@ -321,6 +324,7 @@ impl Pass<'_> {
                 let is_there = found.is_some_and(|(now, _)| now.uid() == live.uid());
                 Ok(if is_there { Removal::UnderWay } else { Removal::Done })
             }
+            Fate::Kept(_, live) if key.holds_data() => Ok(Removal::Refused { uid: live.uid().to_owned() }),
             Fate::KindGone => {
                 self.caution(&format!("{key} needs no removal: the cluster no longer serves its kind")).await;
                 Ok(Removal::Done)

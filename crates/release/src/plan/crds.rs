@@ -6,7 +6,7 @@ use windlass_api::{Fault, Reason};
 
 use super::{Entry, Plan, Verb};
 use crate::objects::concede::{Purpose, is_in_effect};
-use crate::objects::crd_version::{copy_writer, downgrade_warning, dropped_stored_version};
+use crate::objects::crd_version::{copy_writer, downgrade_warning, dropped_stored_versions};
 use crate::objects::ownership::Ownership;
 use crate::objects::{Key, Kinds, Site, Target, about, defined_by, diff};
 use crate::together;
@@ -101,7 +101,7 @@ impl Site {
 }
 
 fn check_stored_versions(target: &Target, live: &Value) -> Result<(), Fault> {
-    let Some(version) = dropped_stored_version(&target.body, live) else { return Ok(()) };
+    let Some(version) = dropped_stored_versions(&target.body, live).pop() else { return Ok(()) };
     let message = format!(
         "{} would lose the version {version}, in which objects are stored: migrate them and take it out of \
          status.storedVersions, or set crds to Create",

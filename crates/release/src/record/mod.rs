@@ -21,6 +21,7 @@ pub(crate) use self::ledger::{Head, Ledger};
 pub use self::parcel::Parcel;
 use self::stored_chart::StoredChart;
 use crate::digest::Digest;
+use crate::draft::Answer;
 
 /// The chart's version and the user's values, unmasked, in the Secret of a record that is not chunked.
 pub fn made_from(secret: &Value) -> Option<(String, Map<String, Value>)> {
@@ -143,9 +144,9 @@ pub(crate) struct Marks {
     /// Secret values that show in the manifest, to be masked long after their Secret has changed or gone.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub(crate) secrets: Vec<String>,
-    /// The digest of the answers to the render's lookups, if it made any.
-    #[serde(skip_serializing_if = "Option::is_none")]
-    pub(crate) lookups: Option<String>,
+    /// What the render's lookups were told.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub(crate) lookups: Vec<Answer>,
     /// A copy of the list in status, for a resource that adopts the release.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub(crate) retained: Vec<Retained>,
@@ -204,12 +205,6 @@ impl Record {
     pub(crate) fn has_delete_hooks(&self) -> bool {
         let mut events = self.hooks.iter().flat_map(|hook| &hook.events);
         events.any(|event| matches!(event, HookEvent::PreDelete | HookEvent::PostDelete))
-    }
-
-    /// Whether two renders were told the same about the cluster.
-    pub(crate) fn has_lookups_of(&self, other: &Self) -> bool {
-        let [own, others] = [self, other].map(|record| record.marks.as_ref()?.lookups.as_ref());
-        own == others
     }
 
     pub(crate) fn marks_mut(&mut self) -> &mut Marks {

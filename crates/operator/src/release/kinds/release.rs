@@ -62,12 +62,10 @@ impl Installable for Release {
             catalogue.resolve(self, installed.as_ref(), &place.home, &work.wake).await?
         };
         let inputs = terms::inputs(self, origin, &sources?, secrets)?;
-        if let Some(nulls) = DroppedNulls::of(self)
-            && let Content::Chart(chart) = self.load(context, place, &inputs.origin).await?
-        {
-            return off_thread(move || nulls.check(&chart, &inputs).map(|()| inputs)).await;
+        match DroppedNulls::of(self) {
+            Some(nulls) => check_nulls(self, context, place, work, nulls, inputs).await,
+            None => Ok(inputs),
         }
-        Ok(inputs)
     }
 
     async fn load(&self, context: &Context, place: &Place, origin: &Origin) -> Result<Content, Fault> {
@@ -99,6 +97,28 @@ impl Installable for Release {
             None => context.catalogue.forget(self),
         }
     }
+}
+
+/// Returns the inputs if the dropped `nulls` make no difference. That takes the chart, so the answer is kept.
+async fn check_nulls(
+    release: &Release,
+    context: &Context,
+    place: &Place,
+    work: &mut Work,
+    nulls: DroppedNulls,
+    inputs: Inputs,
+) -> Result<Inputs, Fault> {
+    let checked = (nulls, inputs.digest(""));
+    if work.harmless_nulls.as_ref() == Some(&checked) {
+        return Ok(inputs);
+    }
+    let Content::Chart(chart) = release.load(context, place, &inputs.origin).await? else {
+        return Ok(inputs);
+    };
+    let (checked, inputs) =
+        off_thread(move || checked.0.check(&chart, &inputs).map(|()| (checked, inputs))).await?;
+    work.harmless_nulls = Some(checked);
+    Ok(inputs)
 }
 
 /// The chart that is installed, if the choice of a version depends on that. A release that is about to be adopted

@@ -62,4 +62,36 @@ async fn an_automatic_rollback_keeps_the_fields_that_the_failed_upgrade_added() 
     lab.patch("CustomResourceDefinition", routes(&lab, &[]).name(), unlabelled).await;
     lab.event(Reason::DriftRepaired).await;
     assert_eq!(live_fields(&lab).await, ["cors", "host", "tls"]);
+    let mut corrected = routes(&lab, &["cors", "host"]);
+    corrected["spec"]["names"]["shortNames"] = json!(["rt"]);
+    lab.deploy("web", manifests(&[corrected.clone()])).await;
+    assert_eq!(live_fields(&lab).await, ["cors", "host", "tls"]);
+    assert_eq!(lab.get(corrected.kind(), corrected.name()).await["spec"]["names"]["shortNames"][0], "rt");
+
+    // Once the manifest has caught up, the release may take its own fields out again.
+    lab.deploy("web", manifests(&[routes(&lab, &["cors", "host", "tls"])])).await;
+    lab.deploy("web", manifests(&[routes(&lab, &["host"])])).await;
+    assert_eq!(live_fields(&lab).await, ["host"]);
+}
+
+#[tokio::test]
+async fn a_stored_version_that_a_failed_upgrade_added_outlasts_the_rollback_a_repair_and_an_upgrade() {
+    let lab = Lab::start().await;
+    let first = routes(&lab, &["cors", "host"]);
+    let second = crd(first.text("/spec/group"), "Route", &["v2", "v1"], &["host"]);
+    let versions = async || {
+        let live = lab.get("CustomResourceDefinition", first.name()).await;
+        json!(live.items("/spec/versions").iter().map(|it| [&it["name"], &it["storage"]]).collect::<Vec<_>>())
+    };
+    lab.deploy("web", manifests(std::slice::from_ref(&first))).await;
+
+    lab.release("web", manifests(&[second, doomed(deployment("web", "v2"))])).await;
+
+    lab.says("was rolled back to revision 1").await;
+    let unlabelled = json!({"metadata": {"labels": {"app.kubernetes.io/managed-by": "hand"}}});
+    lab.patch("CustomResourceDefinition", first.name(), unlabelled).await;
+    lab.event(Reason::DriftRepaired).await;
+    lab.deploy("web", manifests(&[first.clone(), config_map("a", "1")])).await;
+    assert_eq!(versions().await, json!([["v1", true], ["v2", false]]));
+    assert_eq!(live_fields(&lab).await, ["cors", "host"]);
 }

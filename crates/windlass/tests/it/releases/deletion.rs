@@ -2,7 +2,7 @@
 
 use serde_json::{Value, json};
 use windlass_api::Reason;
-use windlass_api::annotations::ROLLBACK;
+use windlass_api::annotations::{APPROVE, ROLLBACK};
 use windlass_cluster::Object;
 use windlass_sandbox::{Options, Verdict};
 
@@ -180,14 +180,32 @@ async fn a_renamed_release_is_handed_over_with_what_it_has_retained() {
 }
 
 #[tokio::test]
+async fn a_rename_does_not_carry_out_the_change_that_was_held_under_the_old_name() {
+    let lab = Lab::start().await;
+    let spec = |value| with(manifests(&[config_map("a", value)]), json!({"releaseName": "db"}));
+    lab.deploy("old", spec("1")).await;
+    lab.refused("old", with(spec("2"), json!({"approval": "Manual"})), Reason::AwaitingApproval).await;
+    lab.refused("new", spec("2"), Reason::NameConflict).await;
+
+    lab.uninstall("old").await;
+
+    assert!(lab.reason("Release", "new", Reason::AwaitingApproval).await.contains("has manual approval"));
+    assert_eq!(lab.value_of("a").await, "1");
+    let held = lab.get("Release", "new").await;
+    lab.annotate("Release", "new", APPROVE, held.text("/status/plan/digest")).await;
+    lab.at_revision("new", 2).await;
+    lab.deploy("new", spec("3")).await;
+}
+
+#[tokio::test]
 async fn an_adopted_release_lists_as_retained_only_what_can_be_its_own() {
     let lab = Lab::start().await;
     let spec = manifests(&[config_map("a", "1")]);
     lab.deploy("web", manifests(&[config_map("a", "1"), claim("data", "standard")])).await;
     let orphaned = lab.deploy("web", with(spec.clone(), json!({"deletionPolicy": "Orphan"}))).await;
     lab.uninstall("web").await;
-    let bystander = lab.apply(config_map("bystander", "")).await;
-    let object = format!("/ConfigMap/{}/bystander", lab.namespace);
+    let bystander = lab.apply(claim("bystander", "standard")).await;
+    let object = format!("/PersistentVolumeClaim/{}/bystander", lab.namespace);
     let list =
         json!([orphaned["status"]["retained"][0], {"object": object, "uid": bystander.uid(), "revision": 2}]);
     lab.rewrite_record("web", 2, json!({"windlass": {"retained": list}})).await;
@@ -198,15 +216,33 @@ async fn an_adopted_release_lists_as_retained_only_what_can_be_its_own() {
 }
 
 #[tokio::test]
-async fn an_uninstall_names_the_claims_that_its_stateful_sets_leave() {
+async fn a_release_that_has_not_adopted_anything_has_nothing_to_prune() {
+    let lab = Lab::start().await;
+    let spec = |value| with(manifests(&[config_map("a", value)]), json!({"deletionPolicy": "Orphan"}));
+    lab.deploy("web", manifests(&[config_map("a", "1"), claim("data", "standard")])).await;
+    lab.deploy("web", spec("1")).await;
+    lab.uninstall("web").await;
+
+    lab.refused("web", with(spec("2"), json!({"approval": "Manual"})), Reason::AwaitingApproval).await;
+
+    assert_eq!(retained(&lab.get("Release", "web").await["status"]), [""; 0]);
+}
+
+#[tokio::test]
+async fn an_uninstall_names_the_claims_that_stay() {
     let lab = Lab::start().await;
     let deleting = set_with_claims("cache", 1, json!({"whenDeleted": "Delete"}));
-    lab.deploy("web", manifests(&[set_with_claims("db", 1, json!({})), deleting])).await;
+    let keep = json!({"metadata": {"annotations": {"helm.sh/resource-policy": "keep"}}});
+    let kept = with(claim("kept", "standard"), keep);
+    lab.deploy("web", manifests(&[set_with_claims("db", 1, json!({})), deleting, kept])).await;
 
     lab.uninstall("web").await;
 
-    let left = format!("uninstalled; left in place: PersistentVolumeClaim {}/data-db-0", lab.namespace);
-    assert_eq!(lab.event(Reason::Uninstalled).await, left);
+    let left = ["data-db-0", "kept"].map(|name| format!("PersistentVolumeClaim {}/{name}", lab.namespace));
+    assert_eq!(
+        lab.event(Reason::Uninstalled).await,
+        format!("uninstalled; left in place: {}", left.join(", "))
+    );
     lab.gone("PersistentVolumeClaim", "data-cache-0").await;
 }
 

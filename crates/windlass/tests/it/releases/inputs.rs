@@ -167,7 +167,7 @@ async fn a_record_that_is_deleted_after_a_failed_upgrade_waits_for_a_retry_too()
 async fn a_null_that_kubectl_has_dropped_stops_the_release_if_it_would_have_removed_a_default() {
     let lab = Lab::start().await;
     let out = config_map("out", "{{ .Values.probe.http }}:{{ .Values.probe.tcp }}").to_string();
-    let defaults = "{probe: {http: /health, tcp: 80}, labels: {}}";
+    let defaults = "{probe: {http: /health, tcp: 80}, labels: {}, runAsUser: 0}";
     lab.publish("probed", "1.0.0", &[("values.yaml", defaults), ("templates/out.yaml", &out)]).await;
     let apply = |values: Value, flags: &[&str]| {
         let file = tempfile::NamedTempFile::new().unwrap();
@@ -177,12 +177,14 @@ async fn a_null_that_kubectl_has_dropped_stops_the_release_if_it_would_have_remo
     };
     apply(json!({"probe": {"tcp": 81}, "labels": null, "unknown": null}), &[]);
     lab.at_revision("web", 1).await;
+    apply(json!({"probe": {"tcp": 81}, "runAsUser": null}), &[]);
+    lab.says("spec.values.runAsUser is null").await;
     let values = json!({"probe": {"http": null, "tcp": 82}});
 
     apply(values.clone(), &[]);
 
-    let message = lab.reason("Release", "web", Reason::InvalidValues).await;
-    assert!(message.starts_with("spec.values.probe.http is null"), "{message}");
+    lab.says("spec.values.probe.http is null").await;
+    lab.reason("Release", "web", Reason::InvalidValues).await;
     apply(values, &["--server-side"]);
     lab.at_revision("web", 2).await;
     assert_eq!(lab.value_of("out").await, ":82");

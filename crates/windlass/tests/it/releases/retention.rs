@@ -17,6 +17,22 @@ fn beside_config(objects: &[Value]) -> Value {
 }
 
 #[tokio::test]
+async fn what_a_held_change_has_again_is_not_pruned() {
+    let lab = Lab::start().await;
+    let [back, spare] = ["back", "spare"].map(|name| claim(name, "standard"));
+    lab.deploy("web", beside_config(&[back.clone(), spare])).await;
+    lab.deploy("web", beside_config(&[])).await;
+    let manual = with(beside_config(&[back]), json!({"approval": "Manual"}));
+    lab.refused("web", manual, Reason::AwaitingApproval).await;
+
+    let release = lab.prune("Release", "web").await;
+
+    assert_eq!(retained(&release["status"]), ["back"]);
+    assert!(lab.event(Reason::PruneRefused).await.contains("has it again"));
+    lab.gone(CLAIM, "spare").await;
+}
+
+#[tokio::test]
 async fn data_that_leaves_is_retained_taken_back_and_pruned_on_request() {
     let lab = Lab::start().await;
     let space = format!("{}-space", lab.namespace);

@@ -91,7 +91,7 @@ async fn a_retried_install_keeps_its_generated_passwords_and_runs_its_jobs_again
     let looking = secret(
         "looking-login",
         "password",
-        r#"x{{ lookup "v1" "Secret" "x" "y" | len }}{{ randAlphaNum 16 }}"#,
+        r#"x{{ lookup "v1" "Secret" .Release.Namespace "looking-login" | len }}{{ randAlphaNum 16 }}"#,
     );
     lab.release("looking", spec("looking", looking)).await;
     let mut before = Vec::new();
@@ -114,6 +114,21 @@ async fn a_retried_install_keeps_its_generated_passwords_and_runs_its_jobs_again
     for secret in &before {
         assert_eq!(lab.get("Secret", secret.name()).await["data"], secret["data"], "{}", secret.name());
     }
+}
+
+#[tokio::test]
+async fn a_retry_renders_again_once_a_person_has_edited_what_the_chart_looks_up() {
+    let lab = Lab::start_with(&EAGER).await;
+    lab.publish("any", "1.0.0", &ANY).await;
+    let kept = r#"{{ lookup "v1" "ConfigMap" .Release.Namespace "a" | dig "data" "key" "first" }}"#;
+    let objects = [config_map("a", kept), config_map("b", kept), stalling(deployment("web", "v1"))];
+    lab.refused("web", from_chart("any", json!({"objects": objects})), Reason::WorkloadFailed).await;
+    lab.suspend("web").await;
+
+    lab.patch("ConfigMap", "a", json!({"data": {"key": "restored"}})).await;
+    lab.resume("web").await;
+
+    lab.wait("ConfigMap", "b", |copy| copy["data"]["key"] == "restored").await;
 }
 
 #[tokio::test]
