@@ -19,15 +19,20 @@ pub(super) fn keep_additions(body: &mut Value, live: &Value) {
     let restored = body["spec"].clone();
     let stored = dropped_stored_versions(body, live);
     let Some(versions) = body.pointer_mut("/spec/versions").and_then(Value::as_array_mut) else { return };
-    for later in live.items("/spec/versions") {
-        if stored.contains(&&later["name"]) {
-            let mut kept = later.clone();
-            kept["storage"] = false.into();
-            versions.push(kept);
-        } else if let Some(version) = versions.iter_mut().find(|version| version["name"] == later["name"])
-            && let Some((schema, later)) = version.pointer_mut(SCHEMA).zip(later.pointer(SCHEMA))
-        {
-            add_fields(schema, later);
+    let later_versions = live.items("/spec/versions");
+    for later in later_versions.iter().filter(|later| stored.contains(&&later["name"])) {
+        let mut kept = later.clone();
+        kept["storage"] = false.into();
+        versions.push(kept);
+    }
+    // With no webhook to convert it, an object loses each field that any version on its way lacks.
+    let shares_fields = !stored.is_empty() && live["spec"]["conversion"]["strategy"] != "Webhook";
+    for version in versions {
+        let name = version["name"].clone();
+        let Some(schema) = version.pointer_mut(SCHEMA) else { continue };
+        let others = later_versions.iter().chain(restored.items("/versions"));
+        for other in others.filter(|other| shares_fields || other["name"] == name) {
+            add_fields(schema, other.pointer(SCHEMA).unwrap_or_default());
         }
     }
     // Without the later conversion, an object that is stored in a later version would be read with fields missing.

@@ -45,7 +45,7 @@ impl Pass<'_> {
         let Some((draft, plan)) = prepared else { return Ok(()) };
 
         self.notice_foreign_revision().await;
-        self.inherit_retained().await?;
+        self.state.retained = self.retained_with_inherited().await?;
         self.vouch_for_base().await?;
         self.lay_ground(&plan).await?;
         self.clear_failed_jobs().await?;
@@ -149,12 +149,13 @@ impl Pass<'_> {
         let previous = self.previous().await?;
         let mut inventory = self.inventory();
         inventory.extend(self.strays().await?);
+        let retained = self.retained_with_inherited().await?;
         let (events, is_rollback) = (self.events(operation), operation == Operation::Rollback);
         let preflight = Preflight {
             site: &self.site,
             previous,
             inventory,
-            retained: &self.state.retained,
+            retained: &retained,
             events,
             is_rollback,
             is_detailed,

@@ -55,13 +55,14 @@ impl Pass<'_> {
         Ok(Step::Again)
     }
 
-    /// What inputs that have not been tried would take back. After a failure, pruning may be what they need.
+    /// What a held or untried change would take back. After a failure, pruning may be what they need.
     async fn wanted_by_waiting_change(&mut self) -> Result<Vec<Retained>, Fault> {
-        let is_untried = |inputs: &Arc<Inputs>| {
-            self.state.failure.is_none()
-                && self.state.history.last().is_some_and(|newest| !self.answers(newest, inputs))
+        let is_waiting = |inputs: &Arc<Inputs>| {
+            self.state.plan.is_some()
+                || (self.state.failure.is_none()
+                    && self.state.history.last().is_some_and(|newest| !self.answers(newest, inputs)))
         };
-        let Some(inputs) = self.inputs.clone().filter(is_untried) else { return Ok(Vec::new()) };
+        let Some(inputs) = self.inputs.clone().filter(is_waiting) else { return Ok(Vec::new()) };
         let coming = async {
             let draft = self.draft(&inputs, self.next_revision(), true).await?;
             let manifest = self.site.manifest(&draft.record, &draft.crds, &mut self.memory.secrets).await?;

@@ -89,11 +89,12 @@ impl Pass<'_> {
         self.rewrite(entry, |record| record.marks_mut().retained = retained).await
     }
 
-    /// Lists what the release had retained under an earlier resource, as after a rename. Anyone who may edit Secrets
-    /// could have added to that copy, so each object must bear it out.
-    pub(super) async fn inherit_retained(&mut self) -> Result<(), Fault> {
+    /// The list, with what the release had retained under an earlier resource, as after a rename. Anyone who may edit
+    /// Secrets could have added to that copy, so each object must bear it out.
+    pub(super) async fn retained_with_inherited(&mut self) -> Result<Vec<Retained>, Fault> {
+        let mut list = self.state.retained.clone();
         let newest = self.memory.ledger.newest().filter(|_| self.state.history.is_empty());
-        let Some(revision) = newest.map(|head| head.revision) else { return Ok(()) };
+        let Some(revision) = newest.map(|head| head.revision) else { return Ok(list) };
         let record = self.memory.ledger.read(&self.site, revision).await?;
         for retained in record.iter().flat_map(|record| &record.marks).flat_map(|marks| &marks.retained) {
             let found = match self.find_retained(retained).await {
@@ -101,12 +102,12 @@ impl Pass<'_> {
                 found => found.unwrap_or_default(),
             };
             if found.is_some_and(|(_, live)| self.site.name.could_have_retained(&live))
-                && !self.state.retained.contains(retained)
+                && !list.contains(retained)
             {
-                self.state.retained.push(retained.clone());
+                list.push(retained.clone());
             }
         }
-        Ok(())
+        Ok(list)
     }
 
     /// Lists the claims that stay when these objects are deleted, and that nothing would tell from others afterwards.

@@ -33,7 +33,7 @@ impl Pass<'_> {
                 return Ok(());
             }
         };
-        self.inherit_retained().await?;
+        self.state.retained = self.retained_with_inherited().await?;
         self.take_back(&manifest, &self.site.hook_keys(&ours, &manifest.kinds)?);
         self.drop_failed_install().await?;
         self.state.inherits_approval = false;

@@ -78,7 +78,9 @@ async fn an_automatic_rollback_keeps_the_fields_that_the_failed_upgrade_added() 
 async fn a_stored_version_that_a_failed_upgrade_added_outlasts_the_rollback_a_repair_and_an_upgrade() {
     let lab = Lab::start().await;
     let first = routes(&lab, &["cors", "host"]);
-    let second = crd(first.text("/spec/group"), "Route", &["v2", "v1"], &["host"]);
+    let mut second = crd(first.text("/spec/group"), "Route", &["v2", "v1"], &["host"]);
+    second["spec"]["versions"][0]["schema"] =
+        routes(&lab, &["host", "tls"])["spec"]["versions"][0]["schema"].take();
     let versions = async || {
         let live = lab.get("CustomResourceDefinition", first.name()).await;
         json!(live.items("/spec/versions").iter().map(|it| [&it["name"], &it["storage"]]).collect::<Vec<_>>())
@@ -93,5 +95,5 @@ async fn a_stored_version_that_a_failed_upgrade_added_outlasts_the_rollback_a_re
     lab.event(Reason::DriftRepaired).await;
     lab.deploy("web", manifests(&[first.clone(), config_map("a", "1")])).await;
     assert_eq!(versions().await, json!([["v1", true], ["v2", false]]));
-    assert_eq!(live_fields(&lab).await, ["cors", "host"]);
+    assert_eq!(live_fields(&lab).await, ["cors", "host", "tls"]);
 }
