@@ -38,7 +38,7 @@ pub struct State {
     #[serde(skip_serializing_if = "Option::is_none")]
     #[schemars(skip)]
     pub failed_install: Option<String>,
-    /// Whether it has waited for the name of a release with manual approval. Taking that over with other inputs is held.
+    /// Set while it waits to adopt a release with manual approval. If its inputs differ, it then awaits approval.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub inherits_approval: bool,
     /// The change that is held for approval.

@@ -1,4 +1,4 @@
-//! `windlass doctor`: checks the installation and the user's rights, and says how to mend them.
+//! `windlass doctor`: checks the installation and the user's rights, and says how to fix them.
 
 use std::process::ExitCode;
 

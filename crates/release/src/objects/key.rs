@@ -112,3 +112,20 @@ pub(crate) fn is_built_in(group: &str) -> bool {
     ];
     !group.contains('.') || group.strip_suffix(".k8s.io").is_some_and(|name| NAMED.contains(&name))
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn the_warning_before_an_uninstall_names_data_and_stateful_sets() {
+        let inventory = ["/ConfigMap/shop/a", "/PersistentVolumeClaim/shop/data", "apps/StatefulSet/shop/db"]
+            .map(String::from);
+
+        let warning = data_warning(&inventory).unwrap();
+
+        assert!(warning.contains("keep: PersistentVolumeClaim shop/data. "), "{warning}");
+        assert!(warning.ends_with("Delete: StatefulSet shop/db."), "{warning}");
+        assert_eq!(data_warning(&inventory[..1]), None);
+    }
+}

@@ -57,7 +57,7 @@ impl ReleaseName {
             && live.annotation(STORAGE).unwrap_or(&self.namespace) == self.storage_namespace
     }
 
-    /// Whether an object bears out that this release has retained it.
+    /// Whether an object's metadata names this release as its owner, or as having retained it.
     pub(crate) fn could_have_retained(&self, live: &Value) -> bool {
         self.ownership(live) == Ownership::Ours || live.annotation(RETAINED_BY) == Some(&self.signature())
     }

@@ -1,7 +1,5 @@
 //! Deleting retained objects when a person asks.
 
-use std::sync::Arc;
-
 use k8s_openapi::api::core::v1::Pod;
 use serde_json::Value;
 use windlass_api::annotations::PRUNE;
@@ -12,11 +10,11 @@ use windlass_cluster::{Object, Resource, Severity};
 
 use super::retained::{NAMED, comes_back};
 use super::{Pass, Step};
+use crate::Asks;
 use crate::objects::ownership::is_kept;
 use crate::objects::{Key, defined_by};
 use crate::outcome::some_of;
 use crate::request::ONE_LIST;
-use crate::{Asks, Inputs};
 
 /// How many requests to prune are known again if they come back.
 const REMEMBERED: usize = 10;
@@ -31,9 +29,13 @@ impl Pass<'_> {
             retained.clear();
         }
         retained.sort_by(|a, b| uninstall_rank(a.kind()).cmp(&uninstall_rank(b.kind())));
-        for awaited in self.wanted_by_waiting_change().await? {
-            refusals.push(format!("{awaited} is not deleted: a change that has not begun yet has it again"));
-            retained.retain(|object| *object != awaited);
+        if let Some(needed) = self.needed_by_waiting_change().await? {
+            let is_needed = |object: &mut Retained| needed.contains(object);
+            let refusal = |object| format!("{object} is not deleted: a waiting change has it again");
+            refusals.extend(retained.extract_if(.., is_needed).map(refusal));
+        } else if !std::mem::take(&mut retained).is_empty() {
+            refusals
+                .push("nothing is deleted, since the spec cannot be rendered now and may need it".to_owned());
         }
         let mut deleted = Vec::new();
         for object in retained {
@@ -55,29 +57,25 @@ impl Pass<'_> {
         Ok(Step::Again)
     }
 
-    /// What a held or untried change would take back. After a failure, pruning may be what they need.
-    async fn wanted_by_waiting_change(&mut self) -> Result<Vec<Retained>, Fault> {
-        let is_waiting = |inputs: &Arc<Inputs>| {
-            self.state.plan.is_some()
-                || (self.state.failure.is_none()
-                    && self.state.history.last().is_some_and(|newest| !self.answers(newest, inputs)))
-        };
-        let Some(inputs) = self.inputs.clone().filter(is_waiting) else { return Ok(Vec::new()) };
-        let coming = async {
+    /// The retained objects that a waiting change has again, or `None` if that cannot be known. A change that has failed
+    /// does not count, since pruning may be what fixes it.
+    async fn needed_by_waiting_change(&mut self) -> Result<Option<Vec<Retained>>, Fault> {
+        let Some(inputs) = self.inputs.clone() else { return Ok(None) };
+        let is_untried = self.state.failure.is_none()
+            && self.state.history.last().is_some_and(|newest| !self.answers(newest, &inputs));
+        if !is_untried && self.state.plan.is_none() {
+            return Ok(Some(Vec::new()));
+        }
+        let needed = async {
             let draft = self.draft(&inputs, self.next_revision(), true).await?;
             let manifest = self.site.manifest(&draft.record, &draft.crds, &mut self.memory.secrets).await?;
-            Ok::<_, Fault>((self.site.hook_keys(&draft.record, &manifest.kinds)?, manifest))
+            let hooks = self.site.hook_keys(&draft.record, &manifest.kinds)?;
+            let retained = self.state.retained.iter();
+            Ok::<_, Fault>(retained.filter(|it| comes_back(it, &manifest, &hooks)).cloned().collect())
         };
-        match coming.await {
-            Ok((hooks, manifest)) => Ok(self
-                .state
-                .retained
-                .iter()
-                .filter(|it| comes_back(it, &manifest, &hooks))
-                .cloned()
-                .collect()),
+        match needed.await {
             Err(fault) if fault.reason == Reason::ApiUnavailable => Err(fault),
-            Err(_) => Ok(Vec::new()),
+            needed => Ok(needed.ok()),
         }
     }
 

@@ -90,7 +90,7 @@ impl Pass<'_> {
     }
 
     /// The list, with what the release had retained under an earlier resource, as after a rename. Anyone who may edit
-    /// Secrets could have added to that copy, so each object must bear it out.
+    /// Secrets could have added to that copy, so each object's own metadata must name the release.
     pub(super) async fn retained_with_inherited(&mut self) -> Result<Vec<Retained>, Fault> {
         let mut list = self.state.retained.clone();
         let newest = self.memory.ledger.newest().filter(|_| self.state.history.is_empty());

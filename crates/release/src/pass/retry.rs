@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use serde_json::json;
+use serde_json::{Value, json};
 use windlass_api::release::{Operation, Revision};
 use windlass_api::{Fault, Reason};
 use windlass_cluster::Object;
@@ -31,9 +31,8 @@ impl Pass<'_> {
         let Some(record) = self.failed_render(inputs, operation).await? else { return Ok(()) };
         let (objects, hooks) = (objects_in(&record, &mut self.memory.secrets).await?, record.hook_objects()?);
         let written = objects.iter().chain(&hooks).map(|it| Key::guess(it, &record.namespace)).collect();
-        if !draft.has_learnt_since(&record, &written)
-            && self.kinds_in(&record).await? == self.kinds_in(&draft.record).await?
-        {
+        let fresh = objects_in(&draft.record, &mut self.memory.secrets).await?;
+        if !draft.has_learnt_since(&record, &written) && kinds_of(&objects).eq(kinds_of(&fresh)) {
             draft.record =
                 Arc::new(Record { revision: draft.record.revision, ..Arc::unwrap_or_clone(record) });
         }
@@ -78,12 +77,6 @@ impl Pass<'_> {
             self.state.failed_install = None;
         }
         Ok(())
-    }
-
-    /// These differ between two renders of the same inputs if the cluster's APIs have changed.
-    async fn kinds_in(&mut self, record: &Arc<Record>) -> Result<Vec<String>, Fault> {
-        let objects = objects_in(record, &mut self.memory.secrets).await?;
-        Ok(objects.iter().map(|object| format!("{} {}", object.text("/apiVersion"), object.kind())).collect())
     }
 
     /// What the attempts at one install or upgrade have in common.
@@ -137,4 +130,9 @@ impl Pass<'_> {
         }
         Ok(false)
     }
+}
+
+/// The kinds differ between two renders of the same inputs if the cluster's APIs have changed.
+fn kinds_of(objects: &[Value]) -> impl Iterator<Item = (&str, &str)> {
+    objects.iter().map(|object| (object.text("/apiVersion"), object.kind()))
 }

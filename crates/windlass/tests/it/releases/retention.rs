@@ -17,18 +17,22 @@ fn beside_config(objects: &[Value]) -> Value {
 }
 
 #[tokio::test]
-async fn what_a_held_change_has_again_is_not_pruned() {
+async fn what_a_waiting_change_has_or_may_have_again_is_not_pruned() {
     let lab = Lab::start().await;
+    lab.publish("any", "1.0.0", &ANY).await;
     let [back, spare] = ["back", "spare"].map(|name| claim(name, "standard"));
     lab.deploy("web", beside_config(&[back.clone(), spare])).await;
     lab.deploy("web", beside_config(&[])).await;
+    let unreadable = json!({"valuesFrom": [{"kind": "Secret", "name": "absent"}]});
+    lab.refused("web", with(from_chart("any", json!({})), unreadable), Reason::ValuesNotFound).await;
+    assert_eq!(retained(&lab.prune("Release", "web").await["status"]), ["back", "spare"]);
     let manual = with(beside_config(&[back]), json!({"approval": "Manual"}));
     lab.refused("web", manual, Reason::AwaitingApproval).await;
 
     let release = lab.prune("Release", "web").await;
 
     assert_eq!(retained(&release["status"]), ["back"]);
-    assert!(lab.event(Reason::PruneRefused).await.contains("has it again"));
+    lab.newest_event(Reason::PruneRefused, |message| message.contains("has it again")).await;
     lab.gone(CLAIM, "spare").await;
 }
 
