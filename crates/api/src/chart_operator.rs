@@ -189,7 +189,7 @@ pub struct ChartOperatorStatus {
     pub instances: Option<Counts>,
     /// The current edition, and after it those that instances still have.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
-    pub editions: Vec<Edition>,
+    pub editions: Vec<OperatorRevision>,
 }
 
 /// Instances by state.
@@ -215,7 +215,7 @@ pub struct Counts {
 /// What the author gives to instances: a chart, with pinned values.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
-pub struct Edition {
+pub struct OperatorRevision {
     /// How an instance's status names it.
     pub id: String,
     /// The chart.

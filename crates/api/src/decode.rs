@@ -8,7 +8,9 @@ use serde_json::{Map, Value, json};
 use serde_path_to_error::Segment;
 
 use crate::cluster_upgrade::ClusterUpgrade;
-use crate::{ChartOperator, Fault, GROUP, MemberCluster, Package, Reason, Release, Repository, ServiceGroup};
+use crate::{
+    ChartOperator, GROUP, MemberCluster, Package, Reason, ReconcileError, Release, Repository, ServiceGroup,
+};
 
 /// How many levels of maps and lists a resource may have, itself included.
 pub const MAX_DEPTH: usize = 120;
@@ -58,9 +60,9 @@ impl DecodeError {
     }
 }
 
-impl From<DecodeError> for Fault {
+impl From<DecodeError> for ReconcileError {
     fn from(error: DecodeError) -> Self {
-        Self::lasting(Reason::InvalidSpec, error.to_string())
+        Self::terminal(Reason::InvalidSpec, error.to_string())
     }
 }
 

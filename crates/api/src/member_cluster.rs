@@ -5,7 +5,7 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use crate::schema::{DNS_LABEL, DNS_SUBDOMAIN, is_default};
-use crate::{Conditions, Duration, Fault, Identity, Reason};
+use crate::{Conditions, Duration, Identity, Reason, ReconcileError};
 
 /// The RBAC verb that lets an identity install on a MemberCluster.
 pub const USE: &str = "use";
@@ -148,13 +148,13 @@ impl MemberCluster {
 
 impl Impersonation {
     /// Who a user of the hub is on the member.
-    pub fn translate(&self, requester: &Identity) -> Result<Identity, Fault> {
+    pub fn translate(&self, requester: &Identity) -> Result<Identity, ReconcileError> {
         let prefixed = |name: &String| format!("{}{name}", self.prefix.as_deref().unwrap_or("hub:"));
         let is_allowed = |name: &String| self.keep_system_names || !name.starts_with(SYSTEM);
         let user = prefixed(&requester.user);
         if !is_allowed(&user) {
             let message = format!("{user} is a name of the cluster's own: set spec.serviceAccountName");
-            return Err(Fault::lasting(Reason::NoIdentity, message));
+            return Err(ReconcileError::terminal(Reason::NoIdentity, message));
         }
         // A prefix could also complete a name of the system's.
         let groups =
@@ -169,7 +169,11 @@ impl Impersonation {
 mod tests {
     use super::*;
 
-    fn translate(user: &str, prefix: Option<&str>, keep_system_names: bool) -> Result<Vec<String>, Fault> {
+    fn translate(
+        user: &str,
+        prefix: Option<&str>,
+        keep_system_names: bool,
+    ) -> Result<Vec<String>, ReconcileError> {
         let groups = ["system:masters", "dev", ":nodes"].map(String::from).into();
         let rules = Impersonation { prefix: prefix.map(String::from), keep_system_names, disabled: false };
         let there = rules.translate(&Identity { user: user.into(), groups, extra: Vec::new() })?;

@@ -88,8 +88,10 @@ impl Role {
         let tree = yaml::parse(text)?;
         let root = tree.root();
         root.field("apiVersion")?.text()?;
-        let (kind, metadata) = (root.field("kind")?.text()?.into_owned(), root.field("metadata")?);
-        let (name, annotations_node) = (metadata.field("name")?.text()?, metadata.field("annotations")?);
+        let kind = root.field("kind")?.text()?.into_owned();
+        let metadata = root.field("metadata")?;
+        let name = metadata.field("name")?.text()?;
+        let annotations_node = metadata.field("annotations")?;
         let annotations = annotations_node.text_map()?;
         let document = Document { source: source.to_owned(), text: text.to_owned(), kind };
 

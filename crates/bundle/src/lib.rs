@@ -48,7 +48,8 @@ impl Bundle {
         files.sort_unstable_by_key(|&(source, _)| source);
         let mut bundle = Self::default();
         for (source, file) in files {
-            let (mut counted, mut lines) = (0, 0);
+            let mut counted = 0;
+            let mut lines = 0;
             for range in manifest::split(file, dialect) {
                 lines += memchr::memchr_iter(b'\n', &file.as_bytes()[counted..range.start]).count();
                 counted = range.start;

@@ -37,7 +37,8 @@ pub fn split(file: &str, dialect: Dialect) -> Vec<Range<usize>> {
 pub(crate) fn parse(manifest: &str) -> Result<Vec<Document>, Error> {
     let headers = memmem::find_iter(manifest.as_bytes(), HEADER)
         .filter(|&at| at == 0 || manifest.as_bytes()[at - 1] == b'\n');
-    let (mut documents, mut start) = (Vec::new(), 0);
+    let mut documents = Vec::new();
+    let mut start = 0;
     for end in headers.chain([manifest.len()]) {
         let section = &manifest[start..end];
         start = end;

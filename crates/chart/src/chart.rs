@@ -73,7 +73,8 @@ impl Chart {
     ) -> Result<Self, Error> {
         let mut allowance = Allowance::default();
         let files = files.into_iter().map(|(path, data)| {
-            let (path, data) = (load::inner_path(path.as_ref())?, data.as_ref());
+            let path = load::inner_path(path.as_ref())?;
+            let data = data.as_ref();
             allowance.take(&path, data.len() as u64)?;
             Ok(File::new(path, data))
         });

@@ -67,7 +67,8 @@ impl<'a> Family<'a> {
 
     /// The members in use, each before its children.
     pub(crate) fn walk(&self) -> Result<Vec<Id>, Error> {
-        let (mut found, mut pending) = (Vec::new(), vec![Self::ROOT]);
+        let mut found = Vec::new();
+        let mut pending = vec![Self::ROOT];
         while let Some(id) = pending.pop() {
             found.push(id);
             pending.extend(self[id].children.iter().rev());
@@ -190,7 +191,8 @@ impl<'a> Family<'a> {
     /// Folds the defaults of the subcharts into a member's own, and applies `import-values`.
     fn import(&mut self, id: Id, merger: &mut Merger) -> Result<(), Error> {
         let Some(requirements) = self.requirements(id) else { return Ok(()) };
-        let (mut defaults, imported) = (Map::new(), Map::new());
+        let mut defaults = Map::new();
+        let imported = Map::new();
         merger.coalesce(self, id, &defaults, Nulls::Keep)?;
         for requirement in requirements {
             let mut requirement = requirement.borrow_mut();
@@ -295,7 +297,8 @@ fn check_present(chart: &Chart) -> Result<(), Error> {
     if missing.is_empty() {
         return Ok(());
     }
-    let (name, missing) = (&chart.metadata.name, missing.join(", "));
+    let name = &chart.metadata.name;
+    let missing = missing.join(", ");
     Err(Error::chart(format!("{name} depends on charts that are not in its charts/ folder: {missing}"))
         .hint("`helm dependency build` fetches them"))
 }

@@ -32,7 +32,8 @@ enum Step {
 impl Wildcard {
     /// Reads the syntax of `.helmignore` and `--show-only`: `*`, `?`, `[a-z]`, `[^a-z]` and `\`.
     pub fn shell(pattern: &str) -> Option<Self> {
-        let (mut rest, mut steps) = (pattern.chars(), Vec::new());
+        let mut rest = pattern.chars();
+        let mut steps = Vec::new();
         while let Some(c) = rest.next() {
             steps.push(match c {
                 '*' => Step::Many { crosses: false },
@@ -116,7 +117,8 @@ fn shell_class(rest: &mut Chars) -> Option<Step> {
         '\\' => rest.next(),
         other => Some(other),
     };
-    let (negated, mut ranges) = (eat(rest, '^'), Vec::new());
+    let negated = eat(rest, '^');
+    let mut ranges = Vec::new();
     while ranges.is_empty() || !eat(rest, ']') {
         let low = member(rest)?;
         ranges.push(low..=if eat(rest, '-') { member(rest)? } else { low });
@@ -142,7 +144,9 @@ fn glob_sequence(rest: &mut Chars, steps: &mut Vec<Step>, nesting: usize) -> Opt
 }
 
 fn glob_alternatives(rest: &mut Chars, steps: &mut Vec<Step>, nesting: usize) -> Option<()> {
-    let (fork, mut starts, mut exits) = (steps.len(), Vec::new(), Vec::new());
+    let fork = steps.len();
+    let mut starts = Vec::new();
+    let mut exits = Vec::new();
     steps.push(Step::Branch(Vec::new()));
     let mut more = true;
     while more {
@@ -160,9 +164,11 @@ fn glob_alternatives(rest: &mut Chars, steps: &mut Vec<Step>, nesting: usize) ->
 
 /// A class here is either one range or a list of characters, never both.
 fn glob_class(rest: &mut Chars) -> Option<Step> {
-    let (negated, mut ranges) = (eat(rest, '!'), Vec::new());
+    let negated = eat(rest, '!');
+    let mut ranges = Vec::new();
     if rest.clone().nth(1) == Some('-') {
-        let (low, high) = (rest.next()?, rest.nth(1)?);
+        let low = rest.next()?;
+        let high = rest.nth(1)?;
         return (low <= high && eat(rest, ']')).then(|| Step::Class { negated, ranges: vec![low..=high] });
     }
     while !eat(rest, ']') {

@@ -7,11 +7,11 @@
 use k8s_openapi::api::core::v1::Secret;
 use windlass_cluster::{Address, Object, Resource};
 
-use crate::{Applied, Ask, Effect, Errand, Error, Kind, Session, Standing, Subject};
+use crate::{Applied, Ask, Effect, Error, Kind, Session, Standing, Subject, Waiter};
 
 impl Session {
     /// The errands for what [`apply_all`](Self::apply_all) has stored.
-    pub async fn errands_after(&self, applied: &[Applied]) -> Result<Vec<Errand>, Error> {
+    pub async fn errands_after(&self, applied: &[Applied]) -> Result<Vec<Waiter>, Error> {
         let changed = applied.iter().filter(|it| it.effect != Effect::Unchanged);
         let mut changed: Vec<_> = changed.map(|it| &it.subject.address).collect();
         let mut errands = Vec::new();
@@ -37,7 +37,7 @@ impl Session {
                 Kind::Other if self.check_is_ours(subject).await.is_err() => continue,
                 // A cluster upgrade takes hours, and has a command that follows it. A Package waits for `push`.
                 Kind::ClusterUpgrade | Kind::Package => continue,
-                _ => Errand::settle(subject.clone()),
+                _ => Waiter::settle(subject.clone()),
             };
             errands.push(errand.since(*revision_before));
         }

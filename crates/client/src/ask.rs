@@ -7,11 +7,11 @@ use windlass_api::Repository;
 use windlass_api::annotations::{APPROVE, INPUTS_STORED, PRUNE, RETRY, ROLLBACK, SUSPEND, SYNC, TEST};
 use windlass_api::release::{Phase, Revision};
 use windlass_cluster::{Address, ApiError, Object, Resource};
-use windlass_release::Asks;
+use windlass_release::Requests;
 
-use crate::errand::Wish;
+use crate::errand::WaitCondition;
 use crate::history::listed;
-use crate::{Errand, Error, Kind, Session, Subject};
+use crate::{Error, Kind, Session, Subject, Waiter};
 
 /// Not the manager of files, so that applying one again keeps these.
 const MANAGER: &str = "windlass-request";
@@ -71,28 +71,28 @@ impl Ask {
 
 impl Session {
     /// Asks the operator for something, unless it is clear that it would refuse. The errand tells how that goes.
-    pub async fn ask(&self, subject: &Subject, ask: &Ask) -> Result<Errand, Error> {
+    pub async fn ask(&self, subject: &Subject, ask: &Ask) -> Result<Waiter, Error> {
         self.check(subject, ask)?;
         let now = Timestamp::now().to_string();
         let (key, value, wish) = match ask {
-            Ask::Retry => (RETRY, Some(now.clone()), Wish::Retried(now)),
+            Ask::Retry => (RETRY, Some(now.clone()), WaitCondition::Retried(now)),
             Ask::Refresh => {
                 let request = format!("{INPUTS_STORED}{now}");
-                (RETRY, Some(request.clone()), Wish::Retried(request))
+                (RETRY, Some(request.clone()), WaitCondition::Retried(request))
             }
             Ask::Prune => {
                 let retained = subject.state().retained;
-                let request = format!("{}@{now}", Asks::prune_of(&retained));
-                (PRUNE, Some(request.clone()), Wish::Pruned(request, retained))
+                let request = format!("{}@{now}", Requests::prune_of(&retained));
+                (PRUNE, Some(request.clone()), WaitCondition::Pruned(request, retained))
             }
-            Ask::Test => (TEST, Some(now.clone()), Wish::Tested(now)),
-            Ask::Sync => (SYNC, Some(now.clone()), Wish::Synced(now)),
-            Ask::Approve(digest) => (APPROVE, Some(digest.clone()), Wish::Approved(digest.clone())),
-            Ask::Suspend => (SUSPEND, Some("true".to_owned()), Wish::Suspended),
-            Ask::Resume => (SUSPEND, None, Wish::Resumed),
+            Ask::Test => (TEST, Some(now.clone()), WaitCondition::Tested(now)),
+            Ask::Sync => (SYNC, Some(now.clone()), WaitCondition::Synced(now)),
+            Ask::Approve(digest) => (APPROVE, Some(digest.clone()), WaitCondition::Approved(digest.clone())),
+            Ask::Suspend => (SUSPEND, Some("true".to_owned()), WaitCondition::Suspended),
+            Ask::Resume => (SUSPEND, None, WaitCondition::Resumed),
             Ask::Rollback(revision) => {
                 let request = format!("{}@{now}", subject.restorable(*revision)?);
-                (ROLLBACK, Some(request.clone()), Wish::RolledBack(request))
+                (ROLLBACK, Some(request.clone()), WaitCondition::RolledBack(request))
             }
         };
         // The UID keeps the request from a namesake that has been made since.
@@ -100,12 +100,13 @@ impl Session {
         let patched = self.actor().patch(&subject.address, &patch, MANAGER).await;
         let object = patched.map_err(|error| Error::from(error).within(&subject.address))?;
         let asked = Subject { address: subject.address.clone(), object };
-        Ok(Errand::new(asked, wish).since(subject.settled_revision()))
+        Ok(Waiter::new(asked, wish).since(subject.settled_revision()))
     }
 
     /// Fails if it is clear that the operator would refuse.
     pub fn check(&self, subject: &Subject, ask: &Ask) -> Result<(), Error> {
-        let (address, state) = (&subject.address, subject.state());
+        let address = &subject.address;
+        let state = subject.state();
         let status = format!("`{}` shows how it stands", self.command("status", address));
         let refuse = |why: &str| Error::invalid(format!("{address} cannot be {}: {why}", ask.participle()));
         match ask {
@@ -136,7 +137,7 @@ impl Session {
     }
 
     /// Deletes a resource. With `keep`, or if it is suspended, its release's objects stay.
-    pub async fn delete(&self, subject: &Subject, keep: bool) -> Result<Errand, Error> {
+    pub async fn delete(&self, subject: &Subject, keep: bool) -> Result<Waiter, Error> {
         let address = &subject.address;
         if keep && subject.kind() == Kind::ChartOperator {
             let error = Error::invalid(format!("{address} cannot be asked to keep its instances' objects"));
@@ -155,7 +156,7 @@ impl Session {
             .map_err(ApiError::from)
         {
             Err(error) if !error.is_not_found() => Err(Error::from(error).within(address)),
-            _ => Ok(Errand::new(subject.clone(), Wish::Gone)),
+            _ => Ok(Waiter::new(subject.clone(), WaitCondition::Gone)),
         }
     }
 }
@@ -182,7 +183,8 @@ impl Subject {
 
     /// The revision that a rollback would restore: this one, or by default the previous one.
     fn restorable(&self, wanted: Option<u32>) -> Result<u32, Error> {
-        let (address, state) = (&self.address, self.state());
+        let address = &self.address;
+        let state = self.state();
         let newest = state.history.last().map(|entry| entry.revision);
         let earlier = |entry: &Revision| entry.has_succeeded() && Some(entry.revision) < newest;
         let why = match wanted.map(|number| (number, state.revision(number))) {

@@ -4,10 +4,11 @@ use kube::ResourceExt;
 use serde::Deserialize;
 use windlass_api::chart::{ChartSpec, ChartVersion};
 use windlass_api::{Chart, Package};
-use windlass_cluster::{Actor, Resource};
+use windlass_cluster::{Client, Resource};
 use windlass_source::index::{Draft, Listing, Wanted, describe};
 use windlass_source::store::{Blob, Preview};
-use windlass_source::{Index, Remote, blocking};
+use windlass_source::{Index, Remote};
+use windlass_task::blocking;
 
 use crate::{Error, Session, nearest};
 
@@ -55,7 +56,7 @@ enum Source {
 }
 
 struct Uploads {
-    actor: Actor,
+    actor: Client,
     listing: Listing,
     packages: Vec<Package>,
 }

@@ -49,7 +49,8 @@ impl Session {
     /// A Repository's server, with the credentials in its Secret if the user may read them.
     pub async fn remote(&self, namespace: &str, name: &str) -> Result<Remote, Error> {
         let found = self.read(&Resource::of::<Repository>().at(namespace, name)).await?;
-        let (address, repository) = (&found.address, found.typed::<Repository>()?);
+        let address = &found.address;
+        let repository = found.typed::<Repository>()?;
         let Some(secret) = repository.spec.secret_ref.as_ref().map(|secret| &secret.name) else {
             return Ok(Remote::new(&repository.spec, Credentials::default())?);
         };
@@ -130,7 +131,8 @@ impl Session {
     async fn wait_until_stored(&self, address: &Address, state: &mut String) -> Result<(), Error> {
         loop {
             let package = self.read(address).await?;
-            let (summary, is_stalled) = (package.summary(), condition(&package.object, "Stalled").is_some());
+            let summary = package.summary();
+            let is_stalled = condition(&package.object, "Stalled").is_some();
             if summary.standing == Standing::Ready {
                 return Ok(());
             }

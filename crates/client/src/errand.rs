@@ -6,9 +6,9 @@ use jiff::Timestamp;
 use serde_json::Value;
 use windlass_api::annotations::PAUSE;
 use windlass_api::release::{Phase, Retained};
-use windlass_api::{Fault, Reason};
+use windlass_api::{Reason, ReconcileError};
 use windlass_cluster::Object;
-use windlass_release::Onlooker;
+use windlass_release::ReleaseReader;
 
 use crate::subject::{condition, has_switch};
 use crate::{Error, ErrorKind, Kind, Session, Standing, Status, Subject};
@@ -17,11 +17,11 @@ use crate::{Error, ErrorKind, Kind, Session, Standing, Status, Subject};
 const LONGEST_SYNC: Duration = Duration::from_mins(2);
 
 /// Something that was asked of a resource.
-pub struct Errand {
+pub struct Waiter {
     subject: Subject,
-    wish: Wish,
+    wish: WaitCondition,
     /// The way to its objects, once they have been looked at.
-    onlooker: Option<Result<Onlooker, Error>>,
+    reader: Option<Result<ReleaseReader, Error>>,
     /// The newest revision that had ended before the work that is followed.
     revision_before: Option<u32>,
     /// The status when it was asked.
@@ -42,7 +42,7 @@ pub enum Demand {
 }
 
 /// What is waited for, with the value of the annotation that asked for it.
-pub(crate) enum Wish {
+pub(crate) enum WaitCondition {
     Settled,
     Retried(String),
     RolledBack(String),
@@ -77,14 +77,14 @@ pub enum Verdict {
     Failed(Error),
 }
 
-impl Errand {
-    pub(crate) fn new(subject: Subject, wish: Wish) -> Self {
+impl Waiter {
+    pub(crate) fn new(subject: Subject, wish: WaitCondition) -> Self {
         let revision_before = subject.settled_revision();
         let first_status = subject.object["status"].clone();
         Self {
             subject,
             wish,
-            onlooker: None,
+            reader: None,
             revision_before,
             first_status,
             asked: Instant::now(),
@@ -94,7 +94,7 @@ impl Errand {
 
     /// Waits for a resource to be as its spec asks.
     pub fn settle(subject: Subject) -> Self {
-        Self::new(subject, Wish::Settled)
+        Self::new(subject, WaitCondition::Settled)
     }
 
     /// Counts whatever has ended after `revision` as its outcome. The operator may be done before it is asked.
@@ -111,7 +111,7 @@ impl Errand {
     /// Whether the operator has so far said nothing of what was asked.
     pub fn is_unanswered(&self) -> bool {
         match self.wish {
-            Wish::Settled => self.subject.summary().reason.is_empty(),
+            WaitCondition::Settled => self.subject.summary().reason.is_empty(),
             _ => self.subject.object["status"] == self.first_status,
         }
     }
@@ -123,7 +123,7 @@ impl Errand {
 
     /// Whether a revision has ended since it was asked.
     pub fn has_new_revision(&self) -> bool {
-        !matches!(self.wish, Wish::Gone) && self.subject.settled_revision() != self.revision_before
+        !matches!(self.wish, WaitCondition::Gone) && self.subject.settled_revision() != self.revision_before
     }
 
     /// Looks again, and at the objects too if they are being worked on.
@@ -143,7 +143,7 @@ impl Errand {
             Some(Reason::Installing | Reason::Upgrading | Reason::RollingBack | Reason::Uninstalling)
         );
         let status = if is_busy || self.has_new_revision() {
-            session.status_through(&self.subject, &mut self.onlooker).await
+            session.status_through(&self.subject, &mut self.reader).await
         } else {
             session.outline(&self.subject)
         };
@@ -151,21 +151,23 @@ impl Errand {
     }
 
     async fn judge(&self, session: &Session) -> Option<Verdict> {
-        let (object, state, summary) = (&self.subject.object, self.subject.state(), self.subject.summary());
+        let object = &self.subject.object;
+        let state = self.subject.state();
+        let summary = self.subject.summary();
         let is_heard = match &self.wish {
-            Wish::Settled => true,
-            Wish::Suspended => return Some(Verdict::Done("suspended".into())),
-            Wish::Gone => return self.stuck_deleting(session),
-            Wish::Resumed => !is_yet_to_resume(&self.subject),
-            Wish::Synced(request) => has_synced(&self.subject, request),
-            Wish::Retried(request) => {
+            WaitCondition::Settled => true,
+            WaitCondition::Suspended => return Some(Verdict::Done("suspended".into())),
+            WaitCondition::Gone => return self.stuck_deleting(session),
+            WaitCondition::Resumed => !is_yet_to_resume(&self.subject),
+            WaitCondition::Synced(request) => has_synced(&self.subject, request),
+            WaitCondition::Retried(request) => {
                 state.handled.retry.as_ref() == Some(request) || object.text("/status/lastRetry") == request
             }
-            Wish::Approved(digest) => {
+            WaitCondition::Approved(digest) => {
                 summary.standing != Standing::Held
                     || state.plan.as_ref().is_none_or(|it| it.digest != *digest)
             }
-            Wish::Tested(request) if state.handled.test.as_ref() == Some(request) => {
+            WaitCondition::Tested(request) if state.handled.test.as_ref() == Some(request) => {
                 let tests = state.tests?;
                 let hint = "fix the chart or the values: the release itself stays as it is";
                 return Some(if tests.passed {
@@ -174,7 +176,7 @@ impl Errand {
                     Verdict::Failed(Error::new(ErrorKind::Failed, tests.message).hint(hint))
                 });
             }
-            Wish::RolledBack(request) if state.handled.rollback.as_ref() == Some(request) => {
+            WaitCondition::RolledBack(request) if state.handled.rollback.as_ref() == Some(request) => {
                 match state.history.iter().find(|entry| entry.request.as_ref() == Some(request)) {
                     None => return Some(self.refusal(session).await),
                     // Its inputs may be unusable all the same, which is no fault of the rollback's.
@@ -190,10 +192,10 @@ impl Errand {
                     Some(_) => true,
                 }
             }
-            Wish::Pruned(request, asked) if state.handled.prune.contains(request) => {
+            WaitCondition::Pruned(request, asked) if state.handled.prune.contains(request) => {
                 return Some(self.after_prune(session, asked, &state.retained).await);
             }
-            Wish::Tested(_) | Wish::RolledBack(_) | Wish::Pruned(..) => false,
+            WaitCondition::Tested(_) | WaitCondition::RolledBack(_) | WaitCondition::Pruned(..) => false,
         };
         let trouble = session.trouble(&self.subject);
         match summary.standing {
@@ -202,7 +204,7 @@ impl Errand {
             }
             // It was ready at this very spec when it was suspended.
             Standing::Suspended if is_heard && is_ready(object) => Some(Verdict::Halted(trouble)),
-            Standing::Suspended if is_heard || !matches!(self.wish, Wish::Resumed) => {
+            Standing::Suspended if is_heard || !matches!(self.wish, WaitCondition::Resumed) => {
                 Some(Verdict::Failed(trouble))
             }
             Standing::Deleting => Some(Verdict::Failed(
@@ -225,7 +227,7 @@ impl Errand {
                 }
                 _ => summary.message,
             })),
-            Standing::Held if matches!(self.wish, Wish::Approved(_)) => {
+            Standing::Held if matches!(self.wish, WaitCondition::Approved(_)) => {
                 let message = format!(
                     "the plan no longer said what would happen, and was not applied; now {}",
                     trouble.message
@@ -254,8 +256,8 @@ impl Errand {
     }
 
     fn held_back(&self, session: &Session) -> Error {
-        let (history, command) =
-            (self.subject.state().history, session.command("rollback", &self.subject.address));
+        let history = self.subject.state().history;
+        let command = session.command("rollback", &self.subject.address);
         let inputs = history.last().map(|newest| &newest.inputs_digest);
         let made_from_them =
             history.iter().rfind(|it| it.restores.is_none() && Some(&it.inputs_digest) == inputs);
@@ -313,7 +315,8 @@ impl Errand {
 
     fn stuck_deleting(&self, session: &Session) -> Option<Verdict> {
         use Reason::{DependantsRemain, InstancesRemain, Paused, Uninstalling};
-        let (summary, trouble) = (self.subject.summary(), session.trouble(&self.subject));
+        let summary = self.subject.summary();
+        let trouble = session.trouble(&self.subject);
         match summary.known_reason()? {
             Uninstalling => None,
             DependantsRemain | InstancesRemain | Paused => {
@@ -325,13 +328,13 @@ impl Errand {
     }
 
     async fn after_deletion(&self, session: &Session) -> Verdict {
-        if !matches!(self.wish, Wish::Gone) {
+        if !matches!(self.wish, WaitCondition::Gone) {
             return Verdict::Failed(Error::not_found("it has been deleted meanwhile").hint("apply it again"));
         }
         let ends = [Reason::Uninstalled, Reason::Orphaned, Reason::Abandoned];
         match self.last_word(session, &ends).await {
             Some((Reason::Abandoned, message)) => {
-                Verdict::Failed(Fault::lasting(Reason::Abandoned, message).into())
+                Verdict::Failed(ReconcileError::terminal(Reason::Abandoned, message).into())
             }
             Some((Reason::Orphaned, message)) => Verdict::Done(format!("deleted; {message}")),
             Some((_, message)) => Verdict::Done(message),
@@ -444,7 +447,7 @@ mod tests {
             "digest": "", "recordDigest": "", "time": "2026-01-01T00:00:00Z",
         });
         let more = json!({"apiVersion": "windlass.dev/v1alpha1", "status": {"history": [upgrade]}});
-        let errand = |before| Errand::settle(subject(Kind::Release, "Upgraded", &more)).since(Some(before));
+        let errand = |before| Waiter::settle(subject(Kind::Release, "Upgraded", &more)).since(Some(before));
 
         assert!(errand(1).has_new_revision());
         assert!(!errand(2).has_new_revision());

@@ -4,7 +4,7 @@ use std::fmt;
 
 use serde::Serialize;
 use windlass_api::admission::GUARD;
-use windlass_api::{Fault, Reason};
+use windlass_api::{Reason, ReconcileError};
 use windlass_cluster::ApiError;
 
 use crate::advice;
@@ -125,8 +125,8 @@ impl From<kube::Error> for Error {
     }
 }
 
-impl From<Fault> for Error {
-    fn from(fault: Fault) -> Self {
+impl From<ReconcileError> for Error {
+    fn from(fault: ReconcileError) -> Self {
         let kind = match fault.reason {
             Reason::Forbidden | Reason::Unauthorized => ErrorKind::Forbidden,
             Reason::ChartNotFound | Reason::VersionNotFound | Reason::ValuesNotFound => ErrorKind::NotFound,

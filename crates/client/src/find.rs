@@ -34,7 +34,8 @@ impl Session {
         let addresses: Vec<_> =
             resources.iter().map(|resource| resource.at(self.namespace(), name)).collect();
         let answers = join_all(addresses.iter().map(|address| self.get(address))).await;
-        let (mut found, mut refusal) = (Vec::new(), None);
+        let mut found = Vec::new();
+        let mut refusal = None;
         for (index, (address, answer)) in addresses.into_iter().zip(answers).enumerate() {
             match answer {
                 Ok(object) => found.extend(object.map(|object| Subject { address, object })),
@@ -103,13 +104,15 @@ impl Session {
 
     /// Where an object would be stored.
     pub async fn locate(&self, object: &Value) -> Result<Address, Error> {
-        let (api_version, kind) = (object.text("/apiVersion"), object.kind());
+        let api_version = object.text("/apiVersion");
+        let kind = object.kind();
         let namespace = self.namespace_of(object);
         let apis = self.cluster.discovery().no_older_than(Duration::from_mins(1)).await?;
         if let Served::Yes(resource) = apis.exact(api_version, kind) {
             return Ok(resource.at(namespace, object.name()));
         }
-        let (names, wanted) = (apis.names(), format!("{api_version}/{kind}"));
+        let names = apis.names();
+        let wanted = format!("{api_version}/{kind}");
         let of_kind = names.iter().filter_map(|name| name.strip_suffix(kind)?.strip_suffix('/'));
         let in_version = names.iter().filter_map(|name| name.strip_prefix(api_version)?.strip_prefix('/'));
         let hint = match (

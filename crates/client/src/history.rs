@@ -46,16 +46,17 @@ impl Session {
     pub async fn history(&self, subject: &Subject) -> Vec<Revision> {
         let entries = subject.state().history;
         let has_failure = entries.iter().any(|entry| entry.phase == Phase::Failed);
-        let mut onlooker = if has_failure { self.onlooker(subject).await.ok() } else { None };
+        let mut reader = if has_failure { self.reader(subject).await.ok() } else { None };
         let mut history = Vec::new();
         for entry in entries {
-            let cause = match onlooker.as_mut().filter(|_| entry.phase == Phase::Failed) {
-                Some(onlooker) => onlooker.description(entry.revision).await.ok(),
+            let cause = match reader.as_mut().filter(|_| entry.phase == Phase::Failed) {
+                Some(reader) => reader.description(entry.revision).await.ok(),
                 None => None,
             };
             let description = cause.unwrap_or_else(|| describe(&entry));
             let release::Revision { revision, operation, phase, origin, time, .. } = entry;
-            let (chart, version) = (origin.chart, origin.version);
+            let chart = origin.chart;
+            let version = origin.version;
             history.push(Revision { revision, time: time.0, phase, operation, chart, version, description });
         }
         history
@@ -68,8 +69,9 @@ impl Session {
         from: Option<u32>,
         to: Option<u32>,
     ) -> Result<Comparison, Error> {
-        let (address, state) = (&subject.address, subject.state());
-        let mut onlooker = self.onlooker(subject).await.map_err(|error| error.within(address))?;
+        let address = &subject.address;
+        let state = subject.state();
+        let mut reader = self.reader(subject).await.map_err(|error| error.within(address))?;
         let mut numbers = state.history.iter().map(|entry| entry.revision);
         let to = to.or(numbers.clone().next_back());
         let from = from.or_else(|| numbers.rfind(|number| Some(*number) < to));
@@ -79,7 +81,7 @@ impl Session {
                 Error::not_found(format!("{address} has no earlier revision to compare with")).hint(hint)
             );
         };
-        onlooker.compare(from, to).await.map_err(|fault| match Error::from(fault).within(address) {
+        reader.compare(from, to).await.map_err(|fault| match Error::from(fault).within(address) {
             error if error.kind == ErrorKind::Invalid => error.hint(format!(
                 "its revisions are {}",
                 listed(&state, |_| true).as_deref().unwrap_or("yet to come")

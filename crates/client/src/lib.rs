@@ -40,8 +40,8 @@ mod subject;
 mod summary;
 
 pub use windlass_release::{
-    Changes, Comparison, FieldChange, ObjectChange, ObjectReport, PodReport, Preview, Prospect, Readiness,
-    SecretValues, Secrets, Verb,
+    Changes, Comparison, FieldChange, ObjectChange, ObjectReport, PlannedAction, PodReport, Preview,
+    Readiness, SecretValues, Secrets, Verb,
 };
 
 pub use self::adopt::{Adoption, AdoptionTerms};
@@ -49,7 +49,7 @@ pub use self::apply::{Applied, Effect};
 pub use self::ask::Ask;
 pub use self::charts::Upload;
 pub use self::doctor::{Checkup, Finding, Health};
-pub use self::errand::{Demand, Errand, Sight, Verdict};
+pub use self::errand::{Demand, Sight, Verdict, Waiter};
 pub use self::error::{Error, ErrorKind};
 pub use self::history::{Held, Revision};
 pub use self::lines::{Line, Mark, lines};

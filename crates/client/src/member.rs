@@ -2,8 +2,8 @@
 
 use k8s_openapi::api::core::v1::{Namespace, Secret};
 use windlass_api::{Identity, MemberCluster};
-use windlass_cluster::{Actor, Address, Cluster, Login, Member, Object, Resource};
-use windlass_release::{Onlooker, Owner};
+use windlass_cluster::{Address, Client, Cluster, Login, Member, Object, Resource};
+use windlass_release::{Owner, ReleaseReader};
 use windlass_terms::member;
 
 use crate::requester::whoami;
@@ -12,20 +12,20 @@ use crate::{Error, ErrorKind, Session, Standing, Subject};
 /// A release's cluster, and who the user is there.
 pub(crate) struct Way {
     pub(crate) cluster: Cluster,
-    pub(crate) actor: Actor,
+    pub(crate) actor: Client,
     /// The user's name there, if requests are made as the release's identity.
     pub(crate) acts_as: Option<String>,
 }
 
 impl Session {
     /// Reads a resource's release as the user.
-    pub(crate) async fn onlooker(&self, subject: &Subject) -> Result<Onlooker, Error> {
+    pub(crate) async fn reader(&self, subject: &Subject) -> Result<ReleaseReader, Error> {
         let Some((name, policy)) = subject.terms()? else {
             let hint = format!("`{}` shows how it stands", self.command("status", &subject.address));
             return Err(Error::invalid(format!("{} has no revisions", subject.address)).hint(hint));
         };
         let Way { cluster, actor, .. } = self.way_to(subject).await?;
-        Ok(Onlooker::new(&cluster, actor, name, owner(subject), policy))
+        Ok(ReleaseReader::new(&cluster, actor, name, owner(subject), policy))
     }
 
     /// A member is reached through the user's own login if they gave one, or else as the operator reaches it, if they
@@ -53,7 +53,8 @@ impl Session {
 
     async fn borrow_login(&self, subject: &Subject, address: &Address) -> Result<Way, Error> {
         let found = self.read(address).await?;
-        let (summary, member) = (found.summary(), found.typed::<MemberCluster>()?);
+        let summary = found.summary();
+        let member = found.typed::<MemberCluster>()?;
         if summary.standing == Standing::Failed {
             return Err(Error::new(ErrorKind::Unavailable, summary.message));
         }
@@ -67,7 +68,8 @@ impl Session {
         let cluster = Member::new(&self.cluster, login).cluster().clone();
 
         let identity = subject.identity().ok_or_else(|| Error::invalid("it has no identity"))?;
-        let (rules, is_account) = (&member.spec.impersonation, subject.service_account().is_some());
+        let rules = &member.spec.impersonation;
+        let is_account = subject.service_account().is_some();
         let actor = member::actor(&cluster, rules, &identity, is_account)?;
         let Identity { user, .. } = whoami(&actor).await?;
         Ok(Way { cluster, actor, acts_as: Some(user) })

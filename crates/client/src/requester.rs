@@ -5,7 +5,7 @@ use serde::Deserialize;
 use serde_json::{Value, json};
 use windlass_api::Identity;
 use windlass_api::annotations::{REQUESTER, REQUESTER_EXTRA, REQUESTER_GROUPS};
-use windlass_cluster::{Actor, Object, Resource};
+use windlass_cluster::{Client, Object, Resource};
 
 use crate::{Error, ErrorKind, MANAGER, Session};
 
@@ -41,14 +41,14 @@ impl Session {
     }
 }
 
-pub(crate) async fn whoami(actor: &Actor) -> Result<Identity, Error> {
+pub(crate) async fn whoami(actor: &Client) -> Result<Identity, Error> {
     let review = actor.create(&Resource::of::<SelfSubjectReview>().at("", ""), &json!({}), MANAGER).await?;
     let UserInfo { username, groups, extra, .. } =
         UserInfo::deserialize(&review["status"]["userInfo"]).unwrap_or_default();
     // Kubernetes' own attributes describe one credential, and change with every token.
-    let lasting =
+    let terminal =
         extra.into_iter().flatten().filter(|(key, _)| !key.starts_with("authentication.kubernetes.io/"));
-    let extra = lasting.flat_map(|(key, values)| values.into_iter().map(move |value| (key.clone(), value)));
+    let extra = terminal.flat_map(|(key, values)| values.into_iter().map(move |value| (key.clone(), value)));
     Ok(Identity {
         user: username.unwrap_or_default(),
         groups: groups.unwrap_or_default(),

@@ -6,7 +6,7 @@ use kube::api::{DeleteParams, DynamicObject, ListParams};
 use serde_json::{Value, json};
 use tokio::sync::OnceCell;
 use windlass_api::Identity;
-use windlass_cluster::{Actor, Address, ApiError, Cluster, Object, Resource};
+use windlass_cluster::{Address, ApiError, Client, Cluster, Object, Resource};
 
 use crate::{Error, Kind};
 
@@ -16,7 +16,7 @@ const PAGE: u32 = 500;
 #[derive(Clone)]
 pub struct Session {
     pub(crate) cluster: Cluster,
-    actor: Actor,
+    actor: Client,
     namespace: String,
     /// The user's own way to a member cluster.
     pub(crate) member: Option<Cluster>,
@@ -57,7 +57,7 @@ impl Session {
     }
 
     /// Makes requests as the user.
-    pub fn actor(&self) -> &Actor {
+    pub fn actor(&self) -> &Client {
         &self.actor
     }
 
@@ -95,7 +95,8 @@ impl Session {
         params: ListParams,
     ) -> Result<Vec<Value>, Error> {
         let api = resource.api::<DynamicObject>(self.actor.client(), namespace);
-        let (mut all, mut params) = (Vec::new(), params.limit(PAGE));
+        let mut all = Vec::new();
+        let mut params = params.limit(PAGE);
         loop {
             let page = api.list(&params).await?;
             all.extend(page.items.iter().map(|object| json!(object)));

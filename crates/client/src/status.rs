@@ -6,10 +6,10 @@ use kube::api::ListParams;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 use windlass_api::Reason;
-use windlass_api::release::{Failure, HeldPlan, Retained};
+use windlass_api::release::{Failure, PendingPlan, Retained};
 use windlass_api::service_group::ServiceStatus;
 use windlass_cluster::{Object, Resource};
-use windlass_release::{ObjectReport, Onlooker};
+use windlass_release::{ObjectReport, ReleaseReader};
 
 use crate::{Error, ErrorKind, Kind, Session, Standing, Subject, Summary, advice};
 
@@ -32,7 +32,7 @@ pub struct Status {
     /// Why its inputs are not deployed, and when they are tried again.
     pub failure: Option<Failure>,
     /// The change that is held for approval.
-    pub plan: Option<HeldPlan>,
+    pub plan: Option<PendingPlan>,
     /// The objects that have left it, and stay for the sake of their data.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub retained: Vec<Retained>,
@@ -78,15 +78,16 @@ impl Session {
     pub(crate) async fn status_through(
         &self,
         subject: &Subject,
-        onlooker: &mut Option<Result<Onlooker, Error>>,
+        reader: &mut Option<Result<ReleaseReader, Error>>,
     ) -> Status {
-        let (mut status, state) = (self.outline(subject), subject.state());
+        let mut status = self.outline(subject);
+        let state = subject.state();
         if !state.inventory.is_empty() {
-            if onlooker.is_none() {
-                *onlooker = Some(self.onlooker(subject).await);
+            if reader.is_none() {
+                *reader = Some(self.reader(subject).await);
             }
-            match onlooker {
-                Some(Ok(onlooker)) => status.objects = onlooker.objects(&state).await,
+            match reader {
+                Some(Ok(reader)) => status.objects = reader.objects(&state).await,
                 Some(Err(error)) => status.unseen = Some(error.clone()),
                 None => {}
             }
@@ -96,7 +97,8 @@ impl Session {
 
     /// What the resource says itself.
     pub(crate) fn outline(&self, subject: &Subject) -> Status {
-        let (object, state) = (&subject.object, subject.state());
+        let object = &subject.object;
+        let state = subject.state();
         let conditions =
             object.items("/status/conditions").iter().filter(|it| REMARKS.contains(&it.text("/type")));
         let remark = |it: &Value| Remark {
@@ -133,8 +135,10 @@ impl Session {
 
     /// The operator's last word on a resource, with the way out.
     pub(crate) fn trouble(&self, subject: &Subject) -> Error {
-        let (summary, address) = (subject.summary(), &subject.address);
-        let (reason, run) = (summary.known_reason(), |verb| format!("run `{}`", self.command(verb, address)));
+        let summary = subject.summary();
+        let address = &subject.address;
+        let reason = summary.known_reason();
+        let run = |verb| format!("run `{}`", self.command(verb, address));
         let hint = match (summary.standing, reason.and_then(advice::on)) {
             (Standing::Ready, _) => None,
             (Standing::Held, _) => Some(format!("to read the plan and release it, {}", run("approve"))),
@@ -173,7 +177,7 @@ impl Session {
     /// The notes of the revision that is deployed.
     pub async fn notes(&self, subject: &Subject) -> Result<String, Error> {
         match (subject.object.text("/status/notes"), subject.state().deployed()) {
-            ("", Some(deployed)) => Ok(self.onlooker(subject).await?.notes(deployed.revision).await?),
+            ("", Some(deployed)) => Ok(self.reader(subject).await?.notes(deployed.revision).await?),
             (notes, _) => Ok(notes.to_owned()),
         }
     }

@@ -157,7 +157,8 @@ impl Subject {
 
     /// The name and the policy of its release, if it stands for one.
     pub(crate) fn terms(&self) -> Result<Option<(ReleaseName, Policy)>, Error> {
-        let (usual, namespace) = (Policy::default(), &self.address.namespace);
+        let usual = Policy::default();
+        let namespace = &self.address.namespace;
         Ok(match (self.kind(), self.object.text("/status/releaseName")) {
             (Kind::Release, _) => {
                 Some(self.readable_part().map(|it| (release::name(&it), release::policy(&it, usual)))?)

@@ -164,7 +164,8 @@ impl Session {
     pub async fn list(&self, kinds: &[Kind], namespace: &str) -> Result<(Vec<Summary>, Vec<Error>), Error> {
         let resources: Vec<_> = kinds.iter().filter_map(|kind| kind.resource()).collect();
         let lists = futures::future::join_all(resources.iter().map(|it| self.objects(it, namespace))).await;
-        let (mut summaries, mut refusals) = (Vec::new(), Vec::new());
+        let mut summaries = Vec::new();
+        let mut refusals = Vec::new();
         for list in lists {
             match list {
                 Ok(objects) => summaries.extend(objects.iter().map(Summary::of)),

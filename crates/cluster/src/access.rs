@@ -3,9 +3,9 @@
 use k8s_openapi::api::authorization::v1::SelfSubjectAccessReview;
 use serde_json::json;
 
-use crate::{Actor, Address, ApiError, Resource};
+use crate::{Address, ApiError, Client, Resource};
 
-impl Actor {
+impl Client {
     /// Whether this identity has a verb on an object, which need not exist. As in a role, a resource's plural
     /// may name a subresource: `pods/eviction`.
     pub async fn may(&self, verb: &str, address: &Address) -> Result<bool, ApiError> {

@@ -12,7 +12,7 @@ use kube::core::PartialObjectMeta;
 use kube::runtime::watcher::{self, Event};
 use parking_lot::Mutex;
 
-use crate::{Actor, Resource};
+use crate::{Client, Resource};
 
 const AFTER_ERROR: Duration = Duration::from_secs(30);
 
@@ -36,7 +36,7 @@ impl ApiChanges {
         }
     }
 
-    pub(crate) async fn watch(&self, actor: &Actor) {
+    pub(crate) async fn watch(&self, actor: &Client) {
         let [definitions, services] = &self.0;
         tokio::join!(
             note_changes(actor, Resource::of::<CustomResourceDefinition>(), definitions),
@@ -51,7 +51,7 @@ pub(crate) fn changes_apis<B>(request: &Request<B>) -> bool {
         && (is_of("/apis/apiextensions.k8s.io/") || is_of("/apis/apiregistration.k8s.io/"))
 }
 
-async fn note_changes(actor: &Actor, kind: Arc<Resource>, last: &Mutex<Option<Instant>>) {
+async fn note_changes(actor: &Client, kind: Arc<Resource>, last: &Mutex<Option<Instant>>) {
     let api = kind.api::<PartialObjectMeta<DynamicObject>>(actor.client(), "");
     loop {
         let mut events = watcher::watcher(api.clone(), watcher::Config::default()).boxed();

@@ -5,8 +5,8 @@ use std::time::Duration;
 
 use http::header::{HeaderName, HeaderValue};
 use http::{Method, Request, StatusCode};
+use kube::Config;
 use kube::client::Body;
-use kube::{Client, Config};
 use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};
 use tokio::time::Instant;
 use tower::BoxError;
@@ -14,7 +14,7 @@ use windlass_api::Identity;
 
 use crate::api_changes::changes_apis;
 use crate::json_filter::filtered;
-use crate::{Actor, ApiError, Discovery, Fence};
+use crate::{ApiError, Client, Discovery, Fence};
 
 /// Longer than a quiet watch, which the API server ends after 290 seconds.
 const LONGEST_SILENCE: Duration = Duration::from_secs(310);
@@ -22,7 +22,7 @@ const LONGEST_SILENCE: Duration = Duration::from_secs(310);
 /// A cluster, with the credentials that the process was given.
 #[derive(Clone)]
 pub struct Cluster {
-    client: Client,
+    client: kube::Client,
     discovery: Arc<Discovery>,
     fence: Option<Fence>,
 }
@@ -30,8 +30,8 @@ pub struct Cluster {
 impl Cluster {
     /// Sets up a connection pool. Nothing is sent yet.
     pub fn connect(config: Config) -> Result<Self, ApiError> {
-        let client = Client::try_from(bounded(config))?;
-        let discovery = Arc::new(Discovery::new(Actor::new(client.clone())));
+        let client = kube::Client::try_from(bounded(config))?;
+        let discovery = Arc::new(Discovery::new(Client::new(client.clone())));
         Ok(Self { client, discovery, fence: None })
     }
 
@@ -50,20 +50,22 @@ impl Cluster {
     ) -> Self {
         let client = self.client.clone();
         let service = tower::service_fn(move |request: Request<Body>| {
-            let (client, observe) = (client.clone(), observe.clone());
+            let client = client.clone();
+            let observe = observe.clone();
             async move {
-                let (method, sent) = (request.method().clone(), Instant::now());
+                let method = request.method().clone();
+                let sent = Instant::now();
                 let answer = client.send(request).await;
                 observe(&method, answer.as_ref().ok().map(http::Response::status), sent.elapsed());
                 answer
             }
         });
-        self.through(Client::new(service, self.client.default_namespace()))
+        self.through(kube::Client::new(service, self.client.default_namespace()))
     }
 
     /// Whichever cluster a client leads to, behind the same fence.
-    pub(crate) fn through(&self, client: Client) -> Self {
-        let discovery = Arc::new(Discovery::new(Actor::new(client.clone())));
+    pub(crate) fn through(&self, client: kube::Client) -> Self {
+        let discovery = Arc::new(Discovery::new(Client::new(client.clone())));
         Self { client, discovery, ..self.clone() }
     }
 
@@ -73,21 +75,23 @@ impl Cluster {
     }
 
     /// Acts with the process's own rights.
-    pub fn own(&self) -> Actor {
+    pub fn own(&self) -> Client {
         self.actor(Ok(Vec::new()))
     }
 
     /// Acts with the rights of an identity, and no others.
-    pub fn acting_as(&self, identity: &Identity) -> Actor {
+    pub fn acting_as(&self, identity: &Identity) -> Client {
         self.actor(impersonation(identity))
     }
 
-    fn actor(&self, headers: Result<Vec<(HeaderName, HeaderValue)>, Unsendable>) -> Actor {
-        let (client, fence, discovery) =
-            (self.client.clone(), self.fence.clone(), Arc::clone(&self.discovery));
+    fn actor(&self, headers: Result<Vec<(HeaderName, HeaderValue)>, Unsendable>) -> Client {
+        let client = self.client.clone();
+        let fence = self.fence.clone();
+        let discovery = Arc::clone(&self.discovery);
         let service = tower::service_fn(move |mut request: Request<Body>| {
             let fence = fence.clone().filter(|_| request.method() != Method::GET);
-            let (client, headers) = (client.clone(), headers.clone());
+            let client = client.clone();
+            let headers = headers.clone();
             let changed_apis = changes_apis(&request).then(|| Arc::clone(&discovery));
             async move {
                 for (name, value) in headers? {
@@ -102,7 +106,7 @@ impl Cluster {
                 Ok::<_, BoxError>(filtered(answer?))
             }
         });
-        Actor::new(Client::new(service, self.client.default_namespace()))
+        Client::new(kube::Client::new(service, self.client.default_namespace()))
     }
 }
 

@@ -8,7 +8,7 @@ use k8s_openapi::apimachinery::pkg::version::Info;
 use kube::core::discovery::v2::{ACCEPT_AGGREGATED_DISCOVERY_V2, APIGroupDiscoveryList};
 
 use crate::api_changes::ApiChanges;
-use crate::{Actor, ApiError, Resource};
+use crate::{ApiError, Client, Resource};
 
 /// How long a change may take to show in discovery.
 const SETTLING: Duration = Duration::from_secs(5);
@@ -17,7 +17,7 @@ const LONGEST_KEPT: Duration = Duration::from_mins(1);
 
 /// A shared, refreshable view of a cluster's APIs.
 pub struct Discovery {
-    actor: Actor,
+    actor: Client,
     latest: parking_lot::Mutex<Option<(Instant, Arc<Apis>)>>,
     /// Held during a refresh, so that those who queue behind it share the next one.
     refreshing: tokio::sync::Mutex<()>,
@@ -25,7 +25,7 @@ pub struct Discovery {
 }
 
 impl Discovery {
-    pub(crate) fn new(actor: Actor) -> Self {
+    pub(crate) fn new(actor: Client) -> Self {
         Self {
             actor,
             latest: parking_lot::Mutex::default(),

@@ -3,7 +3,7 @@
 use std::error::Error;
 
 use kube::core::Status;
-use windlass_api::{Fault, Reason};
+use windlass_api::{Reason, ReconcileError};
 
 /// A request that the API server refused, or that got no answer. The text may echo the request's body,
 /// so mask it before showing it.
@@ -91,14 +91,14 @@ impl From<kube::Error> for ApiError {
     }
 }
 
-impl From<ApiError> for Fault {
+impl From<ApiError> for ReconcileError {
     fn from(error: ApiError) -> Self {
         let reason = match error.code() {
-            _ if error.is_invalid() => return Self::lasting(Reason::ObjectRejected, error.to_string()),
+            _ if error.is_invalid() => return Self::terminal(Reason::ObjectRejected, error.to_string()),
             Some(403) if !error.is_from_webhook() => Reason::Forbidden,
             Some(400 | 403 | 404 | 405 | 422) => Reason::ObjectRejected,
             _ => Reason::ApiUnavailable,
         };
-        Self::passing(reason, error.to_string())
+        Self::transient(reason, error.to_string())
     }
 }

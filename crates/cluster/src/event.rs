@@ -5,7 +5,7 @@ use k8s_openapi::api::core::v1::Event;
 use serde_json::json;
 use windlass_api::Reason;
 
-use crate::{Actor, Address, Resource};
+use crate::{Address, Client, Resource};
 
 /// Whether an Event calls for attention.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -16,10 +16,10 @@ pub enum Severity {
     Warning,
 }
 
-impl Actor {
+impl Client {
     /// Logs what happened to an object and records it as an Event. `message` must hold no secret. An Event
     /// that cannot be written is dropped: it is never worth failing the work that it reports.
-    pub async fn announce(
+    pub async fn record_event(
         &self,
         about: &Address,
         uid: &str,

@@ -102,7 +102,9 @@ mod tests {
 
     #[tokio::test]
     async fn a_write_that_was_dropped_broke_off_or_timed_out_may_still_land() {
-        let (dropped, broken, late) = (open(), open(), open());
+        let dropped = open();
+        let broken = open();
+        let late = open();
 
         assert!(dropped.admit(pending::<Answer>()).now_or_never().is_none());
         broken.admit(ready(Answer::Err(()))).await;

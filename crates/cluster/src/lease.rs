@@ -13,7 +13,7 @@ use serde_json::{Value, json};
 use tokio::sync::mpsc;
 use tokio::time::{Instant, sleep, sleep_until, timeout, timeout_at};
 
-use crate::{Actor, Address, ApiError, Cluster, Fence, Object, Resource};
+use crate::{Address, ApiError, Client, Cluster, Fence, Object, Resource};
 
 const MANAGER: &str = "windlass";
 /// The longest that a Lease which could be freed is kept for a write that went unanswered.
@@ -64,7 +64,7 @@ impl LeaseSettings {
 
 /// How work under a Lease came to an end.
 #[derive(Debug, PartialEq, Eq)]
-pub enum Tenure<T> {
+pub enum LeaseOutcome<T> {
     /// It was finished.
     Done(T),
     /// It was told to stop.
@@ -113,7 +113,7 @@ impl Leadership {
         mut self,
         work: impl Future<Output = T>,
         stop: impl Future<Output = ()>,
-    ) -> Tenure<T> {
+    ) -> LeaseOutcome<T> {
         let LeaseSettings { duration, .. } = self.candidate.settings;
         let (pulse, mut beats) = mpsc::channel(1);
         let mut keeper = tokio::spawn(async move {
@@ -130,12 +130,12 @@ impl Leadership {
         };
         let mut work = pin!(work);
         let tenure = tokio::select! {
-            _ = &mut keeper => return Tenure::Lost,
-            () = beat => return Tenure::Lost,
-            done = &mut work => Tenure::Done(done),
-            () = stop => Tenure::Stopped,
+            _ = &mut keeper => return LeaseOutcome::Lost,
+            () = beat => return LeaseOutcome::Lost,
+            done = &mut work => LeaseOutcome::Done(done),
+            () = stop => LeaseOutcome::Stopped,
         };
-        if matches!(tenure, Tenure::Stopped) {
+        if matches!(tenure, LeaseOutcome::Stopped) {
             // It can write no more, and runs on only to hear the answers to what it has sent.
             tokio::select! {
                 _ = &mut keeper => return tenure,
@@ -208,7 +208,7 @@ impl Leadership {
 }
 
 struct Candidate {
-    actor: Actor,
+    actor: Client,
     address: Address,
     settings: LeaseSettings,
 }

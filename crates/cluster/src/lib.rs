@@ -1,19 +1,19 @@
 //! Talking to a cluster: identity, discovery, shared watches and leases.
 //!
 //! ```text
-//! Config ─► Cluster ─┬─ acting_as(identity) ─► Actor ─► reads and writes, impersonated
-//!                    ├─ own() ───────────────► Actor ─► the operator's own resources
+//! Config ─► Cluster ─┬─ acting_as(identity) ─► Client ─► reads and writes, impersonated
+//!                    ├─ own() ───────────────► Client ─► the operator's own resources
 //!                    └─ discovery() ─────────► kinds to URLs, shared by everyone
 //! kubeconfig ─► Login ─► Member ─► another Cluster, whose login can be renewed
 //! Leadership ─► Fence ─► every write is refused once the Lease may have been lost
-//! Watches ─► Follower ─► wakes a release when one of its objects changes
+//! Watches ─► Subscription ─► wakes a release when one of its objects changes
 //! ```
 //!
 //! Objects are plain JSON throughout, since a chart may hold any kind.
 
 mod access;
-mod actor;
 mod api_changes;
+mod client;
 mod connection;
 mod discovery;
 mod error;
@@ -26,14 +26,14 @@ mod member;
 mod resource;
 mod watch;
 
-pub use actor::{Actor, Applied, Apply, Propagation, Store};
+pub use client::{Applied, Apply, Client, Propagation, Store};
 pub use connection::Cluster;
 pub use discovery::{Apis, Discovery, Served};
 pub use error::ApiError;
 pub use event::Severity;
 pub use fence::Fence;
 pub use kubeconfig::KubeconfigError;
-pub use lease::{Leadership, LeaseSettings, Tenure};
-pub use member::{Greeting, Login, Member};
+pub use lease::{Leadership, LeaseOutcome, LeaseSettings};
+pub use member::{ClusterInfo, Login, Member};
 pub use resource::{Address, Object, Resource};
-pub use watch::{Follower, LIST_PAGE, Scope, Sighting, Wake, Watches};
+pub use watch::{CachedObject, LIST_PAGE, Scope, Subscription, Wake, Watches};

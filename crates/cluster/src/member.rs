@@ -5,24 +5,23 @@ use std::sync::Arc;
 use http::{Request, Uri};
 use k8s_openapi::api::core::v1::Namespace;
 use k8s_openapi::apimachinery::pkg::version::Info;
-use kube::Client;
 use kube::client::Body;
 use parking_lot::Mutex;
 
 use crate::connection::bounded;
 use crate::kubeconfig::{self, KubeconfigError};
-use crate::{Actor, ApiError, Cluster, Object, Resource};
+use crate::{ApiError, Client, Cluster, Object, Resource};
 
 /// A server, and a way to log in to it.
 #[derive(Clone)]
 pub struct Login {
     server: Uri,
-    client: Client,
+    client: kube::Client,
 }
 
 /// What a cluster says of itself.
 #[derive(Clone, Debug, PartialEq, Eq)]
-pub struct Greeting {
+pub struct ClusterInfo {
     /// The UID of its `kube-system` namespace.
     pub id: String,
     /// Its Kubernetes version.
@@ -35,15 +34,15 @@ impl Login {
         let config = bounded(kubeconfig::load(text, context, is_trusted).await?);
         let server = config.cluster_url.clone();
         // This is where a trusted kubeconfig's command runs.
-        match tokio::task::spawn_blocking(|| Client::try_from(config)).await {
+        match tokio::task::spawn_blocking(|| kube::Client::try_from(config)).await {
             Ok(Ok(client)) => Ok(Self { server, client }),
             _ => Err(KubeconfigError::Unusable),
         }
     }
 
     /// Asks the cluster which it is.
-    pub async fn greet(&self) -> Result<Greeting, ApiError> {
-        let actor = Actor::new(self.client.clone());
+    pub async fn greet(&self) -> Result<ClusterInfo, ApiError> {
+        let actor = Client::new(self.client.clone());
         let system = actor.fetch(&Resource::of::<Namespace>().at("", "kube-system")).await?;
         let version = actor.read::<Info>("/version", "application/json").await?.git_version;
         if system.kind() != "Namespace" || system.uid().is_empty() {
@@ -51,7 +50,7 @@ impl Login {
         }
         // Both go into status.
         let short = |text: &str| text.chars().filter(char::is_ascii_graphic).take(64).collect();
-        Ok(Greeting { id: short(system.uid()), version: short(&version) })
+        Ok(ClusterInfo { id: short(system.uid()), version: short(&version) })
     }
 }
 
@@ -70,7 +69,7 @@ impl Member {
             let client = current.lock().client.clone();
             async move { client.send(request).await }
         });
-        Self { cluster: hub.through(Client::new(service, "default")), login }
+        Self { cluster: hub.through(kube::Client::new(service, "default")), login }
     }
 
     /// The cluster, with whatever login is current.

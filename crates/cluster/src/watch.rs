@@ -35,7 +35,7 @@ pub enum Scope {
 
 /// The newest that is known of an object.
 #[derive(Clone, Debug, PartialEq, Eq)]
-pub struct Sighting<S> {
+pub struct CachedObject<S> {
     /// Its resource version.
     pub version: u64,
     /// Whether it has since been deleted, or has left the watch's selection.
@@ -63,19 +63,19 @@ struct Feed<S> {
 }
 
 struct Followed<S> {
-    sighting: Option<Sighting<S>>,
+    cached: Option<CachedObject<S>>,
     followers: Vec<Wake>,
 }
 
 impl<S: PartialEq> Followed<S> {
     /// Keeps the sighting if it is the newest, and says whether it is news.
-    fn update(&mut self, new: Sighting<S>, scope: Scope) -> bool {
-        let news = match &self.sighting {
+    fn update(&mut self, new: CachedObject<S>, scope: Scope) -> bool {
+        let news = match &self.cached {
             Some(old) if (old.version, old.gone) >= (new.version, new.gone) => return false,
             Some(old) => scope == Scope::Metadata || old.gone != new.gone || old.summary != new.summary,
             None => true,
         };
-        self.sighting = Some(new);
+        self.cached = Some(new);
         news
     }
 
@@ -96,13 +96,13 @@ impl<S: Clone + PartialEq + Send + 'static> Watches<S> {
     }
 
     /// A follower of nothing yet.
-    pub fn follower(self: &Arc<Self>, wake: Wake) -> Follower<S> {
+    pub fn follower(self: &Arc<Self>, wake: Wake) -> Subscription<S> {
         // A wake of its own, so that the follower can be told from others that share the caller's.
-        Follower { watches: Arc::clone(self), wake: Arc::new(move || wake()), followed: Mutex::default() }
+        Subscription { watches: Arc::clone(self), wake: Arc::new(move || wake()), followed: Mutex::default() }
     }
 
-    fn sight(&self, object: &Value, gone: bool) -> Sighting<S> {
-        Sighting {
+    fn sight(&self, object: &Value, gone: bool) -> CachedObject<S> {
+        CachedObject {
             version: object.version().parse().unwrap_or_default(),
             gone,
             summary: (self.summarise)(object),
@@ -133,7 +133,7 @@ impl<S: Clone + PartialEq + Send + 'static> Watches<S> {
             tracing::debug!(kind = resource.kind, code = error.and_then(status_code), "a watch broke off");
             self.with_feed(&key, |feed| {
                 feed.down = true;
-                feed.followed.values_mut().for_each(|followed| followed.sighting = None);
+                feed.followed.values_mut().for_each(|followed| followed.cached = None);
                 Some(())
             });
             if started.elapsed() > Duration::from_secs(5) {
@@ -175,10 +175,10 @@ impl<S: Clone + PartialEq + Send + 'static> Watches<S> {
         let mut object = json!(object);
         object["apiVersion"] = json!(key.0.api_version());
         object["kind"] = json!(key.0.kind);
-        let sighting = self.sight(&object, gone);
+        let cached = self.sight(&object, gone);
         self.with_feed(key, |feed| {
             let followed = feed.followed.get_mut(&place)?;
-            followed.update(sighting, key.1).then(|| followed.wake())
+            followed.update(cached, key.1).then(|| followed.wake())
         });
         Some(place)
     }
@@ -188,7 +188,7 @@ impl<S: Clone + PartialEq + Send + 'static> Watches<S> {
         self.with_feed(key, |feed| {
             let was_down = std::mem::take(&mut feed.down);
             for (_, followed) in feed.followed.iter_mut().filter(|(place, _)| !listed.contains(*place)) {
-                if followed.sighting.take().is_some() || was_down {
+                if followed.cached.take().is_some() || was_down {
                     followed.wake();
                 }
             }
@@ -210,13 +210,13 @@ fn status_code(error: watcher::Error) -> Option<u16> {
 }
 
 /// One party's interest in a set of objects. Dropping it ends the watches that nobody else needs.
-pub struct Follower<S> {
+pub struct Subscription<S> {
     watches: Arc<Watches<S>>,
     wake: Wake,
     followed: Mutex<HashSet<(Address, Scope)>>,
 }
 
-impl<S: Clone + PartialEq + Send + 'static> Follower<S> {
+impl<S: Clone + PartialEq + Send + 'static> Subscription<S> {
     /// Asks to be woken when an object appears, changes or goes. Call it *before* reading the object, so
     /// that no change can fall between the two.
     pub fn follow(&self, address: &Address, scope: Scope) {
@@ -230,8 +230,7 @@ impl<S: Clone + PartialEq + Send + 'static> Follower<S> {
             down: false,
             followed: HashMap::new(),
         });
-        let followed =
-            feed.followed.entry(place).or_insert(Followed { sighting: None, followers: Vec::new() });
+        let followed = feed.followed.entry(place).or_insert(Followed { cached: None, followers: Vec::new() });
         followed.followers.push(Arc::clone(&self.wake));
     }
 
@@ -239,11 +238,11 @@ impl<S: Clone + PartialEq + Send + 'static> Follower<S> {
     /// something older and the echo wakes nobody needlessly. Returns the object's summary.
     pub fn saw(&self, address: &Address, scope: Scope, object: &Value) -> S {
         let (key, place) = self.watches.locate(address, scope);
-        let sighting = self.watches.sight(object, false);
-        let summary = sighting.summary.clone();
+        let cached = self.watches.sight(object, false);
+        let summary = cached.summary.clone();
         self.watches.with_feed(&key, |feed| {
             let followed = feed.followed.get_mut(&place).filter(|_| !feed.down)?;
-            let others = followed.update(sighting, scope).then_some(&followed.followers)?;
+            let others = followed.update(cached, scope).then_some(&followed.followers)?;
             others.iter().filter(|wake| !Arc::ptr_eq(wake, &self.wake)).for_each(|wake| wake());
             Some(())
         });
@@ -251,13 +250,13 @@ impl<S: Clone + PartialEq + Send + 'static> Follower<S> {
     }
 
     /// The newest that is known of a followed object.
-    pub fn sighting(&self, address: &Address, scope: Scope) -> Option<Sighting<S>> {
+    pub fn cached(&self, address: &Address, scope: Scope) -> Option<CachedObject<S>> {
         let (key, place) = self.watches.locate(address, scope);
-        self.watches.with_feed(&key, |feed| feed.followed.get(&place)?.sighting.clone())
+        self.watches.with_feed(&key, |feed| feed.followed.get(&place)?.cached.clone())
     }
 }
 
-impl<S> Follower<S> {
+impl<S> Subscription<S> {
     /// Stops following the objects that `keep` refuses.
     pub fn retain(&self, keep: impl Fn(&Address, Scope) -> bool) {
         let dropped: Vec<_> =
@@ -280,7 +279,7 @@ impl<S> Follower<S> {
     }
 }
 
-impl<S> Drop for Follower<S> {
+impl<S> Drop for Subscription<S> {
     fn drop(&mut self) {
         self.retain(|_, _| false);
     }

@@ -10,9 +10,9 @@ use windlass_client::{Comparison, Session, Summary};
 use windlass_cluster::{Cluster, Resource};
 
 use crate::Settings;
-use crate::leaflet::Leaflets;
-use crate::mirror::{Change, Mirror, Source};
-use crate::shelf::Shelf;
+use crate::leaflet::ChartDetailsCache;
+use crate::mirror::{Change, Reflector, Source};
+use crate::shelf::TtlCache;
 
 /// As a handler's argument.
 pub(crate) type Shared = axum::extract::State<std::sync::Arc<App>>;
@@ -20,15 +20,15 @@ pub(crate) type Shared = axum::extract::State<std::sync::Arc<App>>;
 pub(crate) struct App {
     pub(crate) session: Session,
     pub(crate) cluster: String,
-    pub(crate) releases: Mirror<Summary>,
-    pub(crate) groups: Mirror<Summary>,
-    pub(crate) charts: Mirror<Chart>,
-    pub(crate) repositories: Mirror<Repository>,
-    pub(crate) upgrades: Mirror<ClusterUpgrade>,
-    pub(crate) leaflets: Leaflets,
+    pub(crate) releases: Reflector<Summary>,
+    pub(crate) groups: Reflector<Summary>,
+    pub(crate) charts: Reflector<Chart>,
+    pub(crate) repositories: Reflector<Repository>,
+    pub(crate) upgrades: Reflector<ClusterUpgrade>,
+    pub(crate) leaflets: ChartDetailsCache,
     /// A revision's record does not change, and live pages would read it again and again.
-    pub(crate) notes: Shelf<String>,
-    pub(crate) comparisons: Shelf<Comparison>,
+    pub(crate) notes: TtlCache<String>,
+    pub(crate) comparisons: TtlCache<Comparison>,
     members: HashMap<String, Cluster>,
     changes: broadcast::Sender<Change>,
 }
@@ -39,14 +39,14 @@ impl App {
         let summary = |object| Some(summary(&object));
         Self {
             cluster: settings.cluster,
-            releases: Mirror::new(&source, Resource::of::<Release>(), summary),
-            groups: Mirror::new(&source, Resource::of::<ServiceGroup>(), summary),
-            charts: Mirror::new(&source, Resource::of::<Chart>(), typed),
-            repositories: Mirror::new(&source, Resource::of::<Repository>(), typed),
-            upgrades: Mirror::new(&source, Resource::of::<ClusterUpgrade>(), typed),
-            leaflets: Leaflets::new(source.session.clone()),
-            notes: Shelf::new(16),
-            comparisons: Shelf::new(16),
+            releases: Reflector::new(&source, Resource::of::<Release>(), summary),
+            groups: Reflector::new(&source, Resource::of::<ServiceGroup>(), summary),
+            charts: Reflector::new(&source, Resource::of::<Chart>(), typed),
+            repositories: Reflector::new(&source, Resource::of::<Repository>(), typed),
+            upgrades: Reflector::new(&source, Resource::of::<ClusterUpgrade>(), typed),
+            leaflets: ChartDetailsCache::new(source.session.clone()),
+            notes: TtlCache::new(16),
+            comparisons: TtlCache::new(16),
             members: settings.members,
             session: source.session,
             changes: source.changes,
@@ -69,7 +69,8 @@ impl App {
 
 /// A release that has no revision yet is listed with the chart that it asks for.
 fn summary(object: &Value) -> Summary {
-    let (summary, asked) = (Summary::of(object), object["spec"]["chart"]["name"].as_str());
+    let summary = Summary::of(object);
+    let asked = object["spec"]["chart"]["name"].as_str();
     Summary { chart: summary.chart.or(asked.map(String::from)), ..summary }
 }
 

@@ -12,33 +12,39 @@ use windlass_source::index::Wanted;
 use windlass_source::store::Preview;
 
 use crate::reply::{Problem, Result};
-use crate::shelf::Shelf;
+use crate::shelf::TtlCache;
 
 /// A page has other things to show, and waits no longer than this.
 const PATIENCE: Duration = Duration::from_secs(15);
 
-pub(crate) struct Leaflet {
+pub(crate) struct ChartDetails {
     pub(crate) files: Preview,
     /// All of the chart's, newest first.
     pub(crate) versions: Vec<ChartVersion>,
 }
 
 /// Opening a chart downloads a whole index, so both are kept.
-pub(crate) struct Leaflets {
+pub(crate) struct ChartDetailsCache {
     session: Session,
-    offers: Arc<Shelf<Arc<Offer>>>,
-    opened: Shelf<Arc<Leaflet>>,
+    offers: Arc<TtlCache<Arc<Offer>>>,
+    opened: TtlCache<Arc<ChartDetails>>,
 }
 
-impl Leaflets {
+impl ChartDetailsCache {
     pub(crate) fn new(session: Session) -> Self {
-        Self { session, offers: Arc::new(Shelf::new(4)), opened: Shelf::new(16) }
+        Self { session, offers: Arc::new(TtlCache::new(4)), opened: TtlCache::new(16) }
     }
 
     /// `reference` is `REPOSITORY/CHART`, or the name alone for a chart made of Packages.
-    pub(crate) async fn open(&self, namespace: &str, reference: &str, version: &str) -> Result<Arc<Leaflet>> {
-        let (session, offers, wanted) =
-            (self.session.clone(), Arc::clone(&self.offers), Wanted::new(Some(version), None));
+    pub(crate) async fn open(
+        &self,
+        namespace: &str,
+        reference: &str,
+        version: &str,
+    ) -> Result<Arc<ChartDetails>> {
+        let session = self.session.clone();
+        let offers = Arc::clone(&self.offers);
+        let wanted = Wanted::new(Some(version), None);
         let chart = format!("{namespace}/{reference}");
         let [namespace, reference] = [namespace, reference].map(String::from);
         let leaflet = self.opened.get(format!("{chart} {version}"), async move {
@@ -48,7 +54,7 @@ impl Leaflets {
                 // It may be newer than the index that was kept.
                 offer = fetch.await?;
             }
-            Ok(Arc::new(Leaflet { files: offer.preview(&wanted).await?, versions: offer.versions()? }))
+            Ok(Arc::new(ChartDetails { files: offer.preview(&wanted).await?, versions: offer.versions()? }))
         });
         tokio::time::timeout(PATIENCE, leaflet).await.unwrap_or_else(|_| {
             Err(Problem::new(StatusCode::BAD_GATEWAY, "It is still being downloaded.")

@@ -63,7 +63,8 @@ impl Console {
     /// Takes its port, and makes a token.
     pub async fn bind(session: Session, settings: Settings) -> io::Result<Self> {
         let listener = TcpListener::bind((Ipv4Addr::LOCALHOST, settings.port)).await?;
-        let (address, guard) = (listener.local_addr()?, Arc::new(Guard::new()?));
+        let address = listener.local_addr()?;
+        let guard = Arc::new(Guard::new()?);
         Ok(Self { listener, address, guard, app: Arc::new(App::new(session, settings)) })
     }
 

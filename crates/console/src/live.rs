@@ -31,7 +31,8 @@ pub(crate) async fn hold_until_changed(
     if request.method() != Method::GET {
         return next.run(request).await;
     }
-    let (head, asked) = (request.into_parts().0, Instant::now());
+    let head = request.into_parts().0;
+    let asked = Instant::now();
     let known = head.headers.get(IF_NONE_MATCH);
     if known.is_some() {
         sleep(SHORTEST_REST).await;

@@ -42,7 +42,7 @@ pub(crate) struct Source {
 }
 
 /// It starts to watch when it is first read, and stops when it is dropped.
-pub(crate) struct Mirror<T> {
+pub(crate) struct Reflector<T> {
     watch: Watch<T>,
     task: OnceLock<JoinSet<()>>,
 }
@@ -94,7 +94,7 @@ impl<T> Reflection<T> {
     }
 }
 
-impl<T: Clone + Send + Sync + 'static> Mirror<T> {
+impl<T: Clone + Send + Sync + 'static> Reflector<T> {
     pub(crate) fn new(source: &Source, resource: Arc<Resource>, digest: fn(Value) -> Option<T>) -> Self {
         let latest = watch::Sender::new(Reflection { items: None, namespace: None, trouble: None });
         Self { watch: Watch { source: source.clone(), resource, digest, latest }, task: OnceLock::new() }

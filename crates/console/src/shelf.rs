@@ -11,7 +11,7 @@ use crate::reply::Result;
 
 const KEPT_FOR: Duration = Duration::from_mins(2);
 
-pub(crate) struct Shelf<T> {
+pub(crate) struct TtlCache<T> {
     room: usize,
     entries: Mutex<VecDeque<Entry<T>>>,
 }
@@ -22,7 +22,7 @@ struct Entry<T> {
     answer: Shared<BoxFuture<'static, Result<T>>>,
 }
 
-impl<T: Clone + Send + Sync + 'static> Shelf<T> {
+impl<T: Clone + Send + Sync + 'static> TtlCache<T> {
     pub(crate) fn new(room: usize) -> Self {
         Self { room, entries: Mutex::default() }
     }
@@ -60,7 +60,8 @@ mod tests {
 
     #[tokio::test]
     async fn an_answer_is_kept_though_its_caller_gave_up_and_a_failure_is_not() {
-        let (shelf, (send, slow)) = (Shelf::new(2), tokio::sync::oneshot::channel());
+        let shelf = TtlCache::new(2);
+        let (send, slow) = tokio::sync::oneshot::channel();
         assert!(shelf.get("a".into(), ready(Err(Problem::invalid("no")))).await.is_err());
         assert_eq!(shelf.get("a".into(), async { slow.await.unwrap() }).now_or_never(), None);
 

@@ -89,7 +89,8 @@ mod tests {
 
     fn objects(values: &Value) -> Vec<Value> {
         let apis = ["admissionregistration.k8s.io/v1beta1/MutatingAdmissionPolicy"];
-        let (capabilities, values) = (Capabilities::new("1.34.3", apis), UserValues::from_json(values));
+        let capabilities = Capabilities::new("1.34.3", apis);
+        let values = UserValues::from_json(values);
         let documents = render(&Installation::in_namespace("123"), &values.unwrap(), &capabilities.unwrap());
         documents.unwrap().iter().flat_map(|document| document.objects().unwrap()).collect()
     }

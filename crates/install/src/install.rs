@@ -14,13 +14,14 @@ use k8s_openapi::api::core::v1::Namespace;
 use parking_lot::Mutex;
 use tokio::sync::Notify;
 use windlass_api::release::{Origin, State};
-use windlass_api::{Fault, Reason, admission};
+use windlass_api::{Reason, ReconcileError, admission};
 use windlass_chart::{Chart, Dialect, UserValues};
 use windlass_cluster::{
-    Actor, Apply, Cluster, Leadership, LeaseSettings, Object, Resource, Severity, Tenure, Wake,
+    Apply, Client, Cluster, Leadership, LeaseOutcome, LeaseSettings, Object, Resource, Severity, Wake,
 };
 use windlass_release::{
-    Asks, Content, Engine, Goal, Host, Inputs, Outcome, Owner, Policy, ReleaseName, Request, Secrets, Writer,
+    Content, Engine, Goal, Inputs, Outcome, Owner, Policy, ReconcileContext, ReleaseName, Request, Requests,
+    Secrets, Writer,
 };
 
 use crate::installation::INSTALLER;
@@ -53,7 +54,8 @@ pub async fn install(
     progress: Progress<'_>,
     stop: impl Future<Output = ()>,
 ) -> Result<u32, Error> {
-    let (mut stop, chart) = (std::pin::pin!(stop), Arc::new(crate::chart()?));
+    let mut stop = std::pin::pin!(stop);
+    let chart = Arc::new(crate::chart()?);
     let interrupted = || Error::Failed("interrupted\nhint: run this again to finish".into());
     let lease = install.installation.turn();
     let writer = Writer { lease: format!("{}/{INSTALLER}", lease.namespace), holder: lease.holder.clone() };
@@ -65,9 +67,9 @@ pub async fn install(
     let installer = Installer { actor: cluster.own(), install, chart, progress, seen: Mutex::default() };
     let engine = Engine::new(&cluster, writer);
     match leadership.during(installer.run(&engine), stop).await {
-        Tenure::Done(result) => result,
-        Tenure::Stopped => Err(interrupted()),
-        Tenure::Lost => Err(Error::cut_off()),
+        LeaseOutcome::Done(result) => result,
+        LeaseOutcome::Stopped => Err(interrupted()),
+        LeaseOutcome::Lost => Err(Error::cut_off()),
     }
 }
 
@@ -78,7 +80,8 @@ async fn prepare(
     lease: LeaseSettings,
     progress: Progress<'_>,
 ) -> Result<Leadership, Error> {
-    let (actor, installation) = (cluster.own(), &install.installation);
+    let actor = cluster.own();
+    let installation = &install.installation;
     // Values that cannot be rendered must leave not even a namespace behind.
     crate::manifests(cluster, installation, &values::complete(&actor, install).await?).await?;
     let namespace = Resource::of::<Namespace>().at("", &installation.namespace);
@@ -95,7 +98,7 @@ async fn prepare(
 }
 
 struct Installer<'a> {
-    actor: Actor,
+    actor: Client,
     install: Install,
     chart: Arc<Chart>,
     progress: Progress<'a>,
@@ -170,12 +173,12 @@ impl Installer<'_> {
                 ..Policy::default()
             },
             goal: Goal::Installed(Ok(inputs)),
-            asks: Asks::default(),
+            asks: Requests::default(),
         }
     }
 
     /// Helm's order puts policies after CRDs, which would leave a new kind unguarded for a moment.
-    async fn put_guard_first(&self) -> Result<(), Fault> {
+    async fn put_guard_first(&self) -> Result<(), ReconcileError> {
         let kinds =
             [Resource::of::<ValidatingAdmissionPolicy>(), Resource::of::<ValidatingAdmissionPolicyBinding>()];
         for (resource, object) in kinds.iter().zip(admission::guard()) {
@@ -189,8 +192,8 @@ impl Installer<'_> {
 }
 
 #[async_trait]
-impl Host for Installer<'_> {
-    async fn save(&self, state: &State, outcome: &Outcome) -> Result<(), Fault> {
+impl ReconcileContext for Installer<'_> {
+    async fn save(&self, state: &State, outcome: &Outcome) -> Result<(), ReconcileError> {
         // A revision is saved once it has passed every check, and before anything of it is applied.
         let pending = state.pending().filter(|entry| entry.restores.is_none());
         if pending.is_some_and(|entry| self.seen.lock().state.revision(entry.revision).is_none()) {
@@ -207,14 +210,14 @@ impl Host for Installer<'_> {
         Ok(())
     }
 
-    async fn announce(&self, _: Severity, reason: Reason, message: &str) {
+    async fn record_event(&self, _: Severity, reason: Reason, message: &str) {
         // To a command without state every earlier revision is foreign.
         if reason != Reason::ForeignRevision {
             (self.progress)(message);
         }
     }
 
-    async fn load(&self, _: &Origin) -> Result<Content, Fault> {
+    async fn load(&self, _: &Origin) -> Result<Content, ReconcileError> {
         Ok(Content::Chart(Arc::clone(&self.chart)))
     }
 

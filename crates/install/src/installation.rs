@@ -5,7 +5,7 @@ use std::time::Duration;
 use k8s_openapi::api::coordination::v1::Lease;
 use k8s_openapi::api::rbac::v1::ClusterRoleBinding;
 use serde_json::{Value, json};
-use windlass_cluster::{Actor, Address, ApiError, Cluster, Leadership, LeaseSettings, Object, Resource};
+use windlass_cluster::{Address, ApiError, Client, Cluster, Leadership, LeaseSettings, Object, Resource};
 
 use crate::Progress;
 
@@ -34,7 +34,7 @@ impl Installation {
     }
 
     /// The one that the cluster has, whichever tool made it.
-    pub async fn find(actor: &Actor) -> Result<Option<Self>, ApiError> {
+    pub async fn find(actor: &Client) -> Result<Option<Self>, ApiError> {
         let binding = actor.get(&Resource::of::<ClusterRoleBinding>().at("", NAME)).await?;
         Ok(binding.and_then(|binding| {
             let name = binding.annotation("meta.helm.sh/release-name").unwrap_or(NAME).to_owned();
@@ -43,7 +43,7 @@ impl Installation {
     }
 
     /// The one to upgrade if there is one, else a new one in the namespace that is asked for or the usual one.
-    pub async fn choose(actor: &Actor, namespace: Option<&str>) -> Result<Self, crate::Error> {
+    pub async fn choose(actor: &Client, namespace: Option<&str>) -> Result<Self, crate::Error> {
         match Self::find(actor).await? {
             Some(found) if namespace.is_none_or(|asked| asked == found.namespace) => Ok(found),
             Some(found) => Err(crate::Error::InstalledElsewhere(found.namespace)),

@@ -14,7 +14,7 @@ mod installation;
 mod uninstall;
 mod values;
 
-use windlass_api::Fault;
+use windlass_api::ReconcileError;
 use windlass_cluster::ApiError;
 
 pub use self::chart::{chart, manifests};
@@ -60,8 +60,8 @@ impl Error {
     }
 }
 
-impl From<Fault> for Error {
-    fn from(fault: Fault) -> Self {
+impl From<ReconcileError> for Error {
+    fn from(fault: ReconcileError) -> Self {
         Self::Failed(fault.message)
     }
 }

@@ -11,7 +11,7 @@ use serde_json::{Value, json};
 use tokio::time::Instant;
 use windlass_api::{GROUP, admission};
 use windlass_cluster::{
-    Actor, Address, ApiError, Apis, Cluster, Object, Propagation, Resource, Served, Tenure,
+    Address, ApiError, Apis, Client, Cluster, LeaseOutcome, Object, Propagation, Resource, Served,
 };
 
 use crate::installation::{INSTALLER, LABEL, NAME};
@@ -65,8 +65,8 @@ pub async fn uninstall(cluster: &Cluster, how: &Uninstall, progress: Progress<'_
     let turn = installation.wait_for_turn(cluster, installation.turn(), progress).await?;
     let fenced = Remover { actor: cluster.behind(turn.fence()).own(), ..remover.clone() };
     match turn.during(remove(&fenced), std::future::pending()).await {
-        Tenure::Done(result) => result?,
-        Tenure::Stopped | Tenure::Lost => return Err(Error::cut_off()),
+        LeaseOutcome::Done(result) => result?,
+        LeaseOutcome::Stopped | LeaseOutcome::Lost => return Err(Error::cut_off()),
     }
     Ok(remover.delete_if_free(&installation.lease(INSTALLER)).await?)
 }
@@ -85,7 +85,7 @@ fn defined_by(crd: &Value) -> Arc<Resource> {
 
 #[derive(Clone)]
 struct Remover<'a> {
-    actor: Actor,
+    actor: Client,
     apis: Arc<Apis>,
     timeout: Duration,
     progress: Progress<'a>,
@@ -93,7 +93,8 @@ struct Remover<'a> {
 
 impl Remover<'_> {
     async fn remove_operator(&self, installation: &Installation) -> Result<(), Error> {
-        let (namespace, selector) = (&installation.namespace, &format!("{LABEL}={}", installation.namespace));
+        let namespace = &installation.namespace;
+        let selector = &format!("{LABEL}={}", installation.namespace);
         let [deployment, rest @ ..] = KINDS;
         self.delete_labelled(deployment, namespace, selector).await?;
         // While it runs it would put its finalizers back. One that will not stop is about to lose its rights.

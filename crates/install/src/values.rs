@@ -3,7 +3,7 @@
 use k8s_openapi::api::core::v1::Secret;
 use serde_json::Value;
 use windlass_chart::UserValues;
-use windlass_cluster::{Actor, Object, Resource};
+use windlass_cluster::{Client, Object, Resource};
 
 use crate::{Error, Install, Installation};
 
@@ -11,7 +11,7 @@ const THIS_VERSION: &str = env!("CARGO_PKG_VERSION");
 
 /// The deployed revision's values with the new ones on top, so that no upgrade widens the operator's rights by
 /// leaving out a flag. Fails if that revision is of a newer version, unless that is allowed.
-pub(crate) async fn complete(actor: &Actor, install: &Install) -> Result<UserValues, Error> {
+pub(crate) async fn complete(actor: &Client, install: &Install) -> Result<UserValues, Error> {
     let Some(record) = current_record(actor, &install.installation).await? else {
         return Ok(with_new(UserValues::default(), install));
     };
@@ -42,7 +42,7 @@ fn with_new(mut earlier: UserValues, install: &Install) -> UserValues {
 }
 
 /// The deployed revision's record, or else the last: a first install that failed has values to keep too.
-async fn current_record(actor: &Actor, installation: &Installation) -> Result<Option<Value>, Error> {
+async fn current_record(actor: &Client, installation: &Installation) -> Result<Option<Value>, Error> {
     let records =
         actor.list(&Resource::of::<Secret>(), &installation.namespace, &installation.records()).await?;
     let current = records.items("/items").iter().max_by_key(|record| {

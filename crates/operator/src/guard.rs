@@ -14,8 +14,8 @@ use serde::de::DeserializeOwned;
 use tokio::sync::watch;
 use windlass_api::admission::{self, GUARD, PROBE};
 use windlass_api::release::{Release, ReleaseSpec};
-use windlass_api::{Fault, Reason};
-use windlass_cluster::{Actor, ApiError, Object, Resource};
+use windlass_api::{Reason, ReconcileError};
+use windlass_cluster::{ApiError, Client, Object, Resource};
 
 use crate::Context;
 
@@ -32,10 +32,10 @@ pub(crate) struct Guard(watch::Sender<Option<Verdict>>);
 
 impl Guard {
     /// Fails unless the guard is in force.
-    pub(crate) fn in_force(&self) -> Result<(), Fault> {
+    pub(crate) fn in_force(&self) -> Result<(), ReconcileError> {
         let unchecked = || Err("the admission policy has not been checked yet".into());
         let verdict = self.0.borrow().clone().unwrap_or_else(unchecked);
-        verdict.map_err(|why| Fault::passing(Reason::GuardMissing, why))
+        verdict.map_err(|why| ReconcileError::transient(Reason::GuardMissing, why))
     }
 
     /// Waits for the first verdict.
@@ -91,7 +91,7 @@ impl Guard {
     }
 }
 
-fn changes<K>(own: &Actor) -> impl Stream<Item = ()> + Send + use<K>
+fn changes<K>(own: &Client) -> impl Stream<Item = ()> + Send + use<K>
 where
     K: kube::Resource<DynamicType = ()> + Clone + std::fmt::Debug + DeserializeOwned + Send + 'static,
 {
@@ -103,7 +103,7 @@ where
 }
 
 /// Compares the policy with ours, and then has it refuse a probe. An error leaves the last verdict standing.
-async fn check(own: &Actor, namespace: &str) -> Result<Verdict, ApiError> {
+async fn check(own: &Client, namespace: &str) -> Result<Verdict, ApiError> {
     let resources =
         [Resource::of::<ValidatingAdmissionPolicy>(), Resource::of::<ValidatingAdmissionPolicyBinding>()];
     for (resource, expected) in resources.iter().zip(admission::guard()) {

@@ -20,16 +20,16 @@ mod upgrade;
 
 use std::sync::Arc;
 
-use windlass_cluster::{ApiError, Cluster, Leadership, Tenure};
+use windlass_cluster::{ApiError, Cluster, Leadership, LeaseOutcome};
 
 use crate::catalogue::Catalogue;
 use crate::chart_operator::ChartOperators;
 use crate::controller::{Controller, UNLIMITED};
 use crate::guard::Guard;
-use crate::member::{Links, Members};
+use crate::member::{ClusterConnections, Members};
 use crate::package::Packages;
 pub use crate::release::{ExecutorPod, ExecutorSettings, execute};
-use crate::release::{Installs, Peers};
+use crate::release::{Peers, ReleaseReconciler};
 use crate::repository::Repositories;
 pub use crate::settings::Settings;
 use crate::upgrade::Upgrades;
@@ -60,7 +60,7 @@ pub(crate) struct Context {
     pub(crate) settings: Settings,
     pub(crate) guard: Guard,
     pub(crate) catalogue: Arc<Catalogue>,
-    pub(crate) links: Links,
+    pub(crate) links: ClusterConnections,
 }
 
 /// Runs the operator until `stop` completes. Work in progress is dropped where it stands: every step is
@@ -77,8 +77,8 @@ pub async fn run(cluster: &Cluster, settings: Settings, stop: impl Future<Output
     monitor.set_leader(true);
     let cluster = cluster.behind(leadership.fence());
     match leadership.during(Box::pin(controllers(cluster, settings)), stop).await {
-        Tenure::Done(()) | Tenure::Stopped => Ok(()),
-        Tenure::Lost => Err(Error::LeaseLost),
+        LeaseOutcome::Done(()) | LeaseOutcome::Stopped => Ok(()),
+        LeaseOutcome::Lost => Err(Error::LeaseLost),
     }
 }
 
@@ -98,16 +98,25 @@ async fn lead(cluster: &Cluster, settings: &Settings) -> Result<Leadership, Erro
 }
 
 async fn controllers(cluster: Cluster, settings: Settings) {
-    let (repositories, packages, releases) = (Controller::new(), Controller::new(), Controller::new());
+    let repositories = Controller::new();
+    let packages = Controller::new();
+    let releases = Controller::new();
     let catalogue = Catalogue::new(&cluster, &settings, repositories.handle(), packages.handle());
-    let context =
-        Arc::new(Context { cluster, settings, guard: Guard::default(), catalogue, links: Links::default() });
+    let context = Arc::new(Context {
+        cluster,
+        settings,
+        guard: Guard::default(),
+        catalogue,
+        links: ClusterConnections::default(),
+    });
     let uploads = Packages::new(&context);
-    let (groups, members) = (Controller::new(), Controller::new());
+    let groups = Controller::new();
+    let members = Controller::new();
     let fleet = Members::new(&context, members.handle());
-    let installs = Installs::new(&context, Peers { releases: releases.handle(), groups: groups.handle() });
-    let (of_releases, of_groups) =
-        (installs.installer(releases.handle()), installs.installer(groups.handle()));
+    let installs =
+        ReleaseReconciler::new(&context, Peers { releases: releases.handle(), groups: groups.handle() });
+    let of_releases = installs.installer(releases.handle());
+    let of_groups = installs.installer(groups.handle());
     tokio::join!(
         context.guard.watch(&context),
         context.cluster.discovery().follow_changes(),

@@ -4,9 +4,9 @@ use std::time::Duration;
 
 /// All that the next action depends on.
 #[derive(Clone, Debug)]
-pub(crate) struct Situation {
+pub(crate) struct ObservedState {
     pub(crate) newest: Newest,
-    pub(crate) inputs: Demand,
+    pub(crate) inputs: SyncStatus,
     pub(crate) rollback_asked: bool,
     pub(crate) test_asked: bool,
     pub(crate) prune_asked: bool,
@@ -37,7 +37,7 @@ pub(crate) enum Newest {
 
 /// What the inputs call for.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(crate) enum Demand {
+pub(crate) enum SyncStatus {
     /// The newest revision answers them.
     Met,
     /// They have not been tried.
@@ -51,9 +51,9 @@ pub(crate) enum Demand {
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub(crate) enum Action {
     /// Write nothing: the name is this other resource's.
-    GiveWay(String),
+    NameConflict(String),
     /// Write nothing for up to this long.
-    LetFinish(Duration),
+    WaitForLock(Duration),
     /// Make the newest record ours, if it matches.
     TakeOver,
     /// Write the deployed revision's record again, if the inputs render to what is live.
@@ -78,11 +78,11 @@ pub(crate) enum Action {
     Rest,
 }
 
-pub(crate) fn decide(situation: Situation) -> Action {
-    use Demand::{Due, New};
+pub(crate) fn decide(situation: ObservedState) -> Action {
+    use SyncStatus::{Due, New};
     match (situation.newest, situation.inputs) {
-        (Newest::Claimed(owner), _) => Action::GiveWay(owner),
-        (Newest::Busy(patience), _) => Action::LetFinish(patience),
+        (Newest::Claimed(owner), _) => Action::NameConflict(owner),
+        (Newest::Busy(patience), _) => Action::WaitForLock(patience),
         // This comes first, so that a request deletes nothing that was retained after it was made.
         _ if situation.prune_asked => Action::Prune,
         (Newest::Ended, _) => Action::Conclude,
@@ -105,14 +105,14 @@ pub(crate) fn decide(situation: Situation) -> Action {
 #[cfg(test)]
 mod tests {
     use super::Action::*;
-    use super::Demand::*;
+    use super::SyncStatus::*;
     use super::*;
 
     const MINUTE: Duration = Duration::from_mins(1);
 
     fn row(newest: &Newest, rollback_asked: bool, test_asked: bool) -> [Action; 4] {
         [Met, New, Due, Blocked].map(|inputs| {
-            decide(Situation {
+            decide(ObservedState {
                 newest: newest.clone(),
                 inputs,
                 rollback_asked,
@@ -145,8 +145,10 @@ mod tests {
 
     #[test]
     fn nothing_is_done_beside_another_writer_whatever_is_asked() {
-        assert!(row(&Newest::Busy(MINUTE), true, true).iter().all(|it| *it == LetFinish(MINUTE)));
-        assert!(row(&Newest::Claimed("x".into()), true, true).iter().all(|it| *it == GiveWay("x".into())));
+        assert!(row(&Newest::Busy(MINUTE), true, true).iter().all(|it| *it == WaitForLock(MINUTE)));
+        assert!(
+            row(&Newest::Claimed("x".into()), true, true).iter().all(|it| *it == NameConflict("x".into()))
+        );
     }
 
     #[test]

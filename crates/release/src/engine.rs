@@ -3,14 +3,17 @@
 use std::sync::Arc;
 use std::time::Instant;
 
-use windlass_api::Fault;
+use windlass_api::ReconcileError;
 use windlass_api::release::{Origin, Revision, State};
-use windlass_cluster::{Actor, Cluster, Follower, Wake, Watches};
+use windlass_cluster::{Client, Cluster, Subscription, Wake, Watches};
 
-use crate::objects::{Site, Summary, Vigil};
-use crate::pass::{Board, Farewell, Pass, Rollout, Stumbles, Teardown, Watched};
-use crate::record::{Ledger, just_changed};
-use crate::{Host, Outcome, Owner, Parcel, Policy, ReleaseName, Request, Secrets, Snapshot, Writer};
+use crate::objects::{ReadinessWait, ReleaseContext, Summary};
+use crate::pass::{Pass, RetryState, Rollout, StepTracker, Teardown, UninstallState, Watched};
+use crate::record::{ReleaseStorage, just_changed};
+use crate::{
+    Outcome, Owner, Policy, ReconcileContext, ReleaseName, Request, RevisionPayload, Secrets, Snapshot,
+    Writer,
+};
 
 /// Looks after any number of releases on one cluster, with one watch for each kind.
 pub struct Engine {
@@ -22,7 +25,7 @@ pub struct Engine {
 
 /// Which of an engine's watches keep to the namespaces that releases use, rather than span the cluster.
 #[derive(Clone, Copy, Debug, Default)]
-pub struct Reach {
+pub struct WatchScope {
     /// Those on the releases' objects.
     pub objects_by_namespace: bool,
     /// Those on records, and on other metadata.
@@ -30,18 +33,18 @@ pub struct Reach {
 }
 
 /// What one release's passes hand to each other. Losing it costs some reads, and restarts the clocks.
-pub struct Memory {
-    objects: Arc<Follower<Summary>>,
-    records: Arc<Follower<()>>,
-    pub(crate) ledger: Ledger,
+pub struct ReleaseCache {
+    objects: Arc<Subscription<Summary>>,
+    records: Arc<Subscription<()>>,
+    pub(crate) storage: ReleaseStorage,
     pub(crate) secrets: Secrets,
-    pub(crate) vigil: Vigil,
+    pub(crate) readiness_wait: ReadinessWait,
     pub(crate) rollout: Option<Rollout>,
     pub(crate) watched: Watched,
-    pub(crate) board: Board,
+    pub(crate) board: StepTracker,
     pub(crate) teardown: Teardown,
-    pub(crate) stumbles: Stumbles,
-    pub(crate) farewell: Farewell,
+    pub(crate) retry_state: RetryState,
+    pub(crate) farewell: UninstallState,
     /// The digest of the inputs that last failed before they made a revision.
     pub(crate) failed_inputs: Option<String>,
     /// The failed install that could not be cleared away.
@@ -54,45 +57,45 @@ pub struct Memory {
     pub(crate) crds_changed: Option<Instant>,
 }
 
-impl Memory {
+impl ReleaseCache {
     /// Has the next pass read the records anew, since another process writes them and a watch may lag.
-    pub fn doubt_records(&mut self) {
-        self.ledger.doubt();
+    pub fn invalidate_storage(&mut self) {
+        self.storage.doubt();
     }
 
     /// Has the next pass take a revision from this parcel, rather than from its record.
-    pub fn receive(&mut self, parcel: Parcel) {
-        self.ledger.receive(parcel);
+    pub fn receive(&mut self, parcel: RevisionPayload) {
+        self.storage.receive(parcel);
     }
 }
 
 impl Engine {
     /// An engine that signs its pending revisions as `writer`, and watches with the cluster's own credentials.
     pub fn new(cluster: &Cluster, writer: Writer) -> Self {
-        Self::with_reach(cluster, writer, Reach::default())
+        Self::with_reach(cluster, writer, WatchScope::default())
     }
 
     /// As [`new`](Self::new), for credentials that may not watch the whole cluster.
-    pub fn with_reach(cluster: &Cluster, writer: Writer, reach: Reach) -> Self {
+    pub fn with_reach(cluster: &Cluster, writer: Writer, reach: WatchScope) -> Self {
         let objects = Watches::split(cluster, Summary::of, reach.objects_by_namespace);
         let metadata = Watches::split(cluster, |_| (), reach.records_by_namespace);
         Self { cluster: cluster.clone(), writer, objects, metadata }
     }
 
     /// A memory for one release. While it lives, `wake` is called whenever another pass is due.
-    pub fn memory(&self, wake: &Wake) -> Memory {
-        Memory {
+    pub fn memory(&self, wake: &Wake) -> ReleaseCache {
+        ReleaseCache {
             objects: Arc::new(self.objects.follower(Arc::clone(wake))),
             records: Arc::new(self.follower(wake)),
-            ledger: Ledger::default(),
+            storage: ReleaseStorage::default(),
             secrets: Secrets::default(),
-            vigil: Vigil::default(),
+            readiness_wait: ReadinessWait::default(),
             rollout: None,
             watched: Watched::default(),
-            board: Board::default(),
+            board: StepTracker::default(),
             teardown: Teardown::default(),
-            stumbles: Stumbles::default(),
-            farewell: Farewell::default(),
+            retry_state: RetryState::default(),
+            farewell: UninstallState::default(),
             failed_inputs: None,
             undo_failed: None,
             foreign: None,
@@ -102,7 +105,7 @@ impl Engine {
     }
 
     /// A share in the engine's watches on metadata, with which a caller can follow the sources of its inputs.
-    pub fn follower(&self, wake: &Wake) -> Follower<()> {
+    pub fn follower(&self, wake: &Wake) -> Subscription<()> {
         self.metadata.follower(Arc::clone(wake))
     }
 
@@ -111,12 +114,12 @@ impl Engine {
         &self,
         request: Request,
         state: State,
-        memory: &mut Memory,
-        host: &dyn Host,
+        memory: &mut ReleaseCache,
+        host: &dyn ReconcileContext,
     ) -> Outcome {
         let Request { name, owner, actor, policy, goal, asks } = request;
         let site = self.site(name, owner, policy, actor, memory);
-        let site = Site { home: host.home().unwrap_or(site.home), ..site };
+        let site = ReleaseContext { home: host.home().unwrap_or(site.home), ..site };
         Box::pin(Pass::new(site, asks, state, memory, host, &self.writer).run(goal)).await
     }
 
@@ -125,11 +128,11 @@ impl Engine {
         &self,
         name: ReleaseName,
         owner: Owner,
-        actor: Actor,
-        memory: &mut Memory,
-    ) -> Result<Option<Snapshot>, Fault> {
+        actor: Client,
+        memory: &mut ReleaseCache,
+    ) -> Result<Option<Snapshot>, ReconcileError> {
         let site = self.site(name, owner, Policy::default(), actor, memory);
-        Snapshot::of_deployed(&site, &mut memory.ledger).await
+        Snapshot::of_deployed(&site, &mut memory.storage).await
     }
 
     /// The chart and version of the revision whose record says that it is deployed, whoever wrote that.
@@ -137,11 +140,11 @@ impl Engine {
         &self,
         name: ReleaseName,
         owner: Owner,
-        actor: Actor,
-        memory: &mut Memory,
-    ) -> Result<Option<Origin>, Fault> {
+        actor: Client,
+        memory: &mut ReleaseCache,
+    ) -> Result<Option<Origin>, ReconcileError> {
         let site = self.site(name, owner, Policy::default(), actor, memory);
-        memory.ledger.installed_chart(&site).await
+        memory.storage.installed_chart(&site).await
     }
 
     /// Packs a revision for the process that will roll it out.
@@ -149,13 +152,13 @@ impl Engine {
         &self,
         name: ReleaseName,
         owner: Owner,
-        actor: Actor,
+        actor: Client,
         entry: &Revision,
-    ) -> Result<Parcel, Fault> {
+    ) -> Result<RevisionPayload, ReconcileError> {
         let mut memory = self.memory(&(Arc::new(|| ()) as Wake));
         let site = self.site(name, owner, Policy::default(), actor, &memory);
-        memory.ledger.refresh(&site).await?;
-        memory.ledger.parcel(&site, entry).await?.ok_or_else(|| just_changed(entry.revision))
+        memory.storage.refresh(&site).await?;
+        memory.storage.parcel(&site, entry).await?.ok_or_else(|| just_changed(entry.revision))
     }
 
     pub(crate) fn site(
@@ -163,11 +166,12 @@ impl Engine {
         name: ReleaseName,
         owner: Owner,
         policy: Policy,
-        actor: Actor,
-        memory: &Memory,
-    ) -> Site {
-        let (objects, records) = (Arc::clone(&memory.objects), Arc::clone(&memory.records));
-        Site {
+        actor: Client,
+        memory: &ReleaseCache,
+    ) -> ReleaseContext {
+        let objects = Arc::clone(&memory.objects);
+        let records = Arc::clone(&memory.records);
+        ReleaseContext {
             name,
             owner,
             policy,

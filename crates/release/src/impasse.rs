@@ -3,7 +3,7 @@
 use std::time::{Duration, Instant};
 
 use windlass_api::release::State;
-use windlass_api::{Fault, Reason};
+use windlass_api::{Reason, ReconcileError};
 
 use crate::objects::Key;
 use crate::outcome::some_of;
@@ -11,23 +11,23 @@ use crate::{Outcome, ReleaseName};
 
 /// The clock of an uninstall that cannot go on. A new one has not started.
 #[derive(Default)]
-pub struct Impasse(Option<Instant>);
+pub struct AbandonTimer(Option<Instant>);
 
-impl Impasse {
+impl AbandonTimer {
     /// Fails with the fault until it has lasted for `patience`. Then the outcome is final, and lists what is left.
     pub fn face(
         &mut self,
-        fault: &Fault,
+        fault: &ReconcileError,
         patience: Duration,
         name: &ReleaseName,
         state: &State,
-    ) -> Result<Outcome, Fault> {
+    ) -> Result<Outcome, ReconcileError> {
         if patience == Duration::MAX {
             return Err(fault.clone());
         }
         if self.0.get_or_insert_with(Instant::now).elapsed() < patience {
             let patience = windlass_api::Duration(patience);
-            return Err(Fault {
+            return Err(ReconcileError {
                 message: format!("{fault}\nthe uninstall is abandoned if this lasts {patience}"),
                 ..*fault
             });
@@ -37,6 +37,6 @@ impl Impasse {
             objects.chain([format!("the records in {}", name.storage_namespace)]).collect();
         let message =
             format!("the uninstall is abandoned, leaving {}\n{fault}", some_of(&leftovers, 40, ", "));
-        Ok(Fault::lasting(Reason::Abandoned, message).into())
+        Ok(ReconcileError::terminal(Reason::Abandoned, message).into())
     }
 }

@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use windlass_api::release::StepHealth;
-use windlass_api::{Fault, Progress, Reason};
+use windlass_api::{Progress, Reason, ReconcileError};
 use windlass_cluster::Severity;
 
 use crate::Replicas;
@@ -73,7 +73,7 @@ impl Outcome {
 
     /// Asks for another pass, unless one is due sooner.
     #[must_use]
-    pub fn again_in(self, pause: Duration) -> Self {
+    pub fn requeue_after(self, pause: Duration) -> Self {
         Self { again: Some(self.again.map_or(pause, |sooner| sooner.min(pause))), ..self }
     }
 
@@ -83,9 +83,9 @@ impl Outcome {
     }
 }
 
-impl From<Fault> for Outcome {
-    fn from(fault: Fault) -> Self {
-        let progress = if fault.passing { Progress::Reconciling } else { Progress::Stalled };
+impl From<ReconcileError> for Outcome {
+    fn from(fault: ReconcileError) -> Self {
+        let progress = if fault.transient { Progress::Reconciling } else { Progress::Stalled };
         Self { severity: Severity::Warning, ..Self::new(progress, fault.reason, fault.message) }
     }
 }

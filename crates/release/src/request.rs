@@ -8,14 +8,14 @@ use serde_json::{Value, json};
 use windlass_api::release::{
     Approval, CrdPolicy, DriftMode, IgnoreRule, OnFailure, Origin, Patch, Retained, State,
 };
-use windlass_api::{Fault, Reason};
+use windlass_api::{Reason, ReconcileError};
 use windlass_bundle::Bundle;
 use windlass_chart::{Chart, UserValues};
-use windlass_cluster::{Actor, Address, Severity};
+use windlass_cluster::{Address, Client, Severity};
 use windlass_template::Dialect;
 
 use crate::digest::{self, Digest};
-use crate::{Branding, Confinement, Outcome, Secrets};
+use crate::{CommonMetadata, Confinement, Outcome, Secrets};
 
 /// How a request to prune starts if it names the list that it is meant for.
 pub(crate) const ONE_LIST: &str = "list:";
@@ -27,13 +27,13 @@ pub struct Request {
     /// The resource that it belongs to.
     pub owner: Owner,
     /// Everything that is read or written for it goes through this.
-    pub actor: Actor,
+    pub actor: Client,
     /// How it is looked after.
     pub policy: Policy,
     /// Whether it should be there.
     pub goal: Goal,
     /// What people have asked for.
-    pub asks: Asks,
+    pub asks: Requests,
 }
 
 /// Whether a release should be there.
@@ -131,7 +131,7 @@ pub struct Policy {
     /// Whether drift wakes the release. If not, it is found at the next pass.
     pub watch_objects: bool,
     /// More marks for its objects.
-    pub branding: Branding,
+    pub common_metadata: CommonMetadata,
     /// The bounds of its objects, hooks and lookups.
     pub confinement: Option<Confinement>,
 }
@@ -163,7 +163,7 @@ impl Default for Policy {
             inherits: false,
             in_steps: false,
             watch_objects: true,
-            branding: Branding::default(),
+            common_metadata: CommonMetadata::default(),
             confinement: None,
         }
     }
@@ -171,7 +171,7 @@ impl Default for Policy {
 
 /// What people have asked for, mostly in annotations. Each value is acted on once.
 #[derive(Clone, Debug, Default)]
-pub struct Asks {
+pub struct Requests {
     /// Try again now.
     pub retry: Option<String>,
     /// Restore an earlier revision.
@@ -183,10 +183,10 @@ pub struct Asks {
     /// Carry out the plan with this digest.
     pub approve: Option<String>,
     /// The policy or the identity may have changed since the last pass, which counts as a retry.
-    pub respecified: bool,
+    pub spec_changed: bool,
 }
 
-impl Asks {
+impl Requests {
     /// How a request to prune starts if it is meant for this list and no other.
     pub fn prune_of(retained: &[Retained]) -> String {
         let digest = retained.iter().fold(Digest::new(""), |digest, object| digest.text(&object.uid));
@@ -247,9 +247,9 @@ pub enum Content {
 
 /// What the engine needs from its caller. Every message that it passes is masked already.
 #[async_trait]
-pub trait Host: Send + Sync {
+pub trait ReconcileContext: Send + Sync {
     /// Stores the state where the release's users cannot rewrite it, and shows how things stand.
-    async fn save(&self, state: &State, outcome: &Outcome) -> Result<(), Fault>;
+    async fn save(&self, state: &State, outcome: &Outcome) -> Result<(), ReconcileError>;
 
     /// Whether [`save`](Self::save) stores all of the state. An executor passes on only its progress.
     fn stores_state(&self) -> bool {
@@ -257,16 +257,16 @@ pub trait Host: Send + Sync {
     }
 
     /// Tells of something that happened along the way.
-    async fn announce(&self, severity: Severity, reason: Reason, message: &str);
+    async fn record_event(&self, severity: Severity, reason: Reason, message: &str);
 
     /// Fetches a chart or YAML. It is asked only when there is something to render.
-    async fn load(&self, origin: &Origin) -> Result<Content, Fault>;
+    async fn load(&self, origin: &Origin) -> Result<Content, ReconcileError>;
 
     /// Says why a change may not start yet, if it may not. The host wakes the release once it may.
     async fn hold(&self, is_upgrade: bool) -> Option<Outcome>;
 
     /// Has another process roll out the pending revision, and says how that stands. With `None`, this one does.
-    async fn delegate(&self, _state: &State) -> Result<Option<Outcome>, Fault> {
+    async fn delegate(&self, _state: &State) -> Result<Option<Outcome>, ReconcileError> {
         Ok(None)
     }
 
@@ -276,7 +276,7 @@ pub trait Host: Send + Sync {
     }
 
     /// The release's identity on its resource's cluster, if it is installed on another.
-    fn home(&self) -> Option<Actor> {
+    fn home(&self) -> Option<Client> {
         None
     }
 
@@ -289,13 +289,13 @@ pub trait Host: Send + Sync {
     }
 
     /// Names what else a release belongs to, if its newest record is not ours and must be left alone.
-    fn find_rival(&self, _stranger: &Stranger<'_>) -> Option<String> {
+    fn find_other_owner(&self, _stranger: &UnmanagedRelease<'_>) -> Option<String> {
         None
     }
 }
 
 /// What another writer's record says about whose it is.
-pub struct Stranger<'a> {
+pub struct UnmanagedRelease<'a> {
     /// The name of its chart, if it can be read.
     pub chart: Option<&'a str>,
     /// The labels of its Secret.

@@ -3,15 +3,16 @@
 use std::sync::Arc;
 
 use serde_json::Value;
-use windlass_api::Fault;
+use windlass_api::ReconcileError;
 use windlass_api::annotations::LAST_APPLIED;
 use windlass_bundle::{Bundle, Document};
 use windlass_cluster::Object;
+use windlass_task::blocking;
 
-use crate::objects::{Site, objects_in};
-use crate::record::{Ledger, Record, Status};
+use crate::Secrets;
+use crate::objects::{ReleaseContext, objects_in};
+use crate::record::{Record, ReleaseStorage, Status};
 use crate::secrets::{MASK, harmless, is_secret};
-use crate::{Secrets, off_thread};
 
 /// A revision as its record has it, with every secret masked.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
@@ -27,11 +28,14 @@ pub struct Snapshot {
 }
 
 impl Snapshot {
-    pub(crate) async fn of_deployed(site: &Site, ledger: &mut Ledger) -> Result<Option<Self>, Fault> {
-        ledger.refresh(site).await?;
-        let Some(revision) = ledger.revisions(|it| it == Status::Deployed).pop() else { return Ok(None) };
-        let Some(record) = ledger.read(site, revision).await? else { return Ok(None) };
-        ledger.shed();
+    pub(crate) async fn of_deployed(
+        site: &ReleaseContext,
+        storage: &mut ReleaseStorage,
+    ) -> Result<Option<Self>, ReconcileError> {
+        storage.refresh(site).await?;
+        let Some(revision) = storage.revisions(|it| it == Status::Deployed).pop() else { return Ok(None) };
+        let Some(record) = storage.read(site, revision).await? else { return Ok(None) };
+        storage.shed();
         let mut secrets = Secrets::default();
         for name in [&*site.name.name, &site.name.namespace, record.chart_name().0] {
             secrets.make_public(name);
@@ -40,7 +44,7 @@ impl Snapshot {
         if objects_in(&record, &mut secrets).await.is_err() {
             return Ok(Some(Self { revision, ..Self::default() }));
         }
-        Ok(Some(off_thread(move || Self::of(revision, &record, &secrets)).await))
+        Ok(Some(blocking(move || Self::of(revision, &record, &secrets)).await))
     }
 
     pub(crate) fn of(revision: u32, record: &Arc<Record>, secrets: &Secrets) -> Self {

@@ -38,7 +38,8 @@ impl ControlPlane<'_> {
     pub(crate) fn start_api_server(&self, processes: &mut Processes) -> Result<(), Error> {
         self.write_files(processes)?;
         let Ports { etcd, etcd_peer, api } = self.ports;
-        let (client, peer) = (format!("https://127.0.0.1:{etcd}"), format!("http://127.0.0.1:{etcd_peer}"));
+        let client = format!("https://127.0.0.1:{etcd}");
+        let peer = format!("http://127.0.0.1:{etcd_peer}");
         let watch_cache = self.watch_cache;
         processes.start(
             self.etcd,

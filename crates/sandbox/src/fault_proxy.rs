@@ -186,7 +186,8 @@ impl Shared {
             outcome: Outcome::Pending,
         };
         let verdict = (self.rule.lock())(&seen);
-        let (is_watch, body) = (seen.is_watch(), seen.body.clone());
+        let is_watch = seen.is_watch();
+        let body = seen.body.clone();
         let mut dropped = self.drop_watches.subscribe();
         let mut position = 0;
         self.log.send_modify(|log| {

@@ -61,7 +61,8 @@ pub(crate) async fn serve<F>(
             continue;
         };
         let _ = stream.set_nodelay(true);
-        let (tls, service) = (tls.clone(), hyper::service::service_fn(handle.clone()));
+        let tls = tls.clone();
+        let service = hyper::service::service_fn(handle.clone());
         tokio::spawn(async move {
             let http = http1::Builder::new();
             match tls {

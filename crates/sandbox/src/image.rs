@@ -194,7 +194,8 @@ fn header(kind: EntryType, mode: u32, size: u64) -> Header {
 }
 
 fn sha256(content: &mut impl Read) -> io::Result<String> {
-    let (mut hash, mut buffer) = (Sha256::new(), vec![0; 1 << 16]);
+    let mut hash = Sha256::new();
+    let mut buffer = vec![0; 1 << 16];
     loop {
         match content.read(&mut buffer)? {
             0 => return Ok(hex::encode(hash.finalize())),

@@ -76,7 +76,8 @@ impl ObjectStorage {
             ports.collect::<Vec<_>>().join(" "),
         );
         self.processes.start(&self.program, &flags)?;
-        let (probe, s3) = (self.file("probe"), self.url("").replace("s3:", "http:"));
+        let probe = self.file("probe");
+        let s3 = self.url("").replace("s3:", "http:");
         self.processes.wait_for("weed", || {
             let writes = send(Method::PUT, probe.clone(), "probe".into()).is_ok_and(|it| it.0.is_success());
             Ok(writes && send(Method::GET, s3.clone(), Bytes::new()).is_ok())

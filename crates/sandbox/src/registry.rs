@@ -25,9 +25,11 @@ impl Registry {
     /// Starts an empty registry, installing it first if need be.
     pub fn start() -> Result<Self, Error> {
         let program = tools::registry()?;
-        let (mut processes, authority) = (Processes::new()?, Authority::new()?);
+        let mut processes = Processes::new()?;
+        let authority = Authority::new()?;
         let (_reservation, port) = http_server::reserve()?;
-        let (certificate, hash) = (authority.server()?, bcrypt::hash(Self::PASSWORD, 4));
+        let certificate = authority.server()?;
+        let hash = bcrypt::hash(Self::PASSWORD, 4);
         processes.write("ca.crt", authority.pem())?;
         processes.write("server.crt", certificate.pem)?;
         processes.write("server.key", certificate.key_pem)?;

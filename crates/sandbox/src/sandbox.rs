@@ -59,7 +59,8 @@ impl Sandbox {
     }
 
     fn start_on(recent_etcd: Option<&Path>, options: &Options) -> Result<Self, Error> {
-        let (version, programs) = (tools::sandbox_version()?, tools::sandbox_kubernetes()?);
+        let version = tools::sandbox_version()?;
+        let programs = tools::sandbox_kubernetes()?;
         let pinned_etcd = tools::kubernetes()?.join("etcd");
         let mut processes = Processes::new()?;
         let authority = Authority::new()?;

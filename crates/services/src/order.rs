@@ -43,7 +43,8 @@ impl Graph {
         let mut is_settled: Vec<_> = layers.iter().map(Option::is_some).collect();
         let mut cycles = Vec::new();
         for start in 0..self.0.len() {
-            let (mut path, mut next) = (Vec::new(), Some(start));
+            let mut path = Vec::new();
+            let mut next = Some(start);
             while let Some(service) = next.filter(|&service| !is_settled[service]) {
                 is_settled[service] = true;
                 path.push(service);

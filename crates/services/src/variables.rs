@@ -3,7 +3,7 @@
 use std::collections::HashSet;
 
 use k8s_openapi::api::core::v1::{EnvVar, EnvVarSource, ObjectFieldSelector};
-use windlass_api::service_group::{Companion, Discovery, Member, Port, Service, Workload};
+use windlass_api::service_group::{Discovery, ExtraContainer, Member, Port, Service, Workload};
 
 use crate::Group;
 use crate::names::variable_prefix;
@@ -17,7 +17,7 @@ impl Group<'_> {
         last_of_each(self.injected(service).into_iter().chain(given).collect())
     }
 
-    pub(crate) fn companion_variables(&self, service: &Service, companion: &Companion) -> Vec<EnvVar> {
+    pub(crate) fn companion_variables(&self, service: &Service, companion: &ExtraContainer) -> Vec<EnvVar> {
         last_of_each([self.injected(service), companion.program.env.clone()].concat())
     }
 

@@ -6,7 +6,7 @@ use base64::Engine;
 use base64::prelude::BASE64_STANDARD;
 use k8s_openapi::api::core::v1::Secret;
 use serde_json::Value;
-use windlass_api::{Fault, Reason};
+use windlass_api::{Reason, ReconcileError};
 
 use crate::web::sigv4::Keys;
 
@@ -37,18 +37,20 @@ pub(crate) struct Tls {
     pub(crate) client: Option<String>,
 }
 
-pub(crate) fn unusable(problem: impl Into<String>) -> Fault {
-    Fault::lasting(Reason::InvalidCredentials, problem)
+pub(crate) fn unusable(problem: impl Into<String>) -> ReconcileError {
+    ReconcileError::terminal(Reason::InvalidCredentials, problem)
 }
 
 impl Credentials {
     /// Reads a Secret's data.
-    pub fn from_secret(secret: &Secret) -> Result<Self, Fault> {
+    pub fn from_secret(secret: &Secret) -> Result<Self, ReconcileError> {
         Self::from_keys(secret.data.iter().flatten().map(|(key, value)| (key.as_str(), value.0.as_slice())))
     }
 
     /// Reads the keys that a Secret may have, under our names or those that Flux and AWS use.
-    pub fn from_keys<'a>(data: impl IntoIterator<Item = (&'a str, &'a [u8])>) -> Result<Self, Fault> {
+    pub fn from_keys<'a>(
+        data: impl IntoIterator<Item = (&'a str, &'a [u8])>,
+    ) -> Result<Self, ReconcileError> {
         let data: BTreeMap<_, _> = data.into_iter().collect();
         // Editors and `echo` add marks that are never part of a credential.
         let text = |names: &[&str]| {
@@ -102,7 +104,7 @@ impl Credentials {
     }
 }
 
-pub(crate) fn docker_logins(config: &str) -> Result<BTreeMap<String, Login>, Fault> {
+pub(crate) fn docker_logins(config: &str) -> Result<BTreeMap<String, Login>, ReconcileError> {
     // The parser's own message could quote the text.
     let config: Value =
         serde_json::from_str(config).map_err(|_| unusable("the Docker config is not JSON"))?;
@@ -138,7 +140,7 @@ pub(crate) fn registry_name(text: &str) -> String {
 mod tests {
     use super::*;
 
-    fn read(data: &[(&str, &str)]) -> Result<Credentials, Fault> {
+    fn read(data: &[(&str, &str)]) -> Result<Credentials, ReconcileError> {
         Credentials::from_keys(data.iter().map(|(key, value)| (*key, value.as_bytes())))
     }
 

@@ -3,7 +3,7 @@
 use std::fmt;
 
 use aws_lc_rs::digest::{SHA256, digest};
-use windlass_api::{Fault, Reason};
+use windlass_api::{Reason, ReconcileError};
 
 /// The SHA-256 of some bytes. It prints as `sha256:` and 64 hexadecimal digits.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash)]
@@ -35,12 +35,15 @@ impl Digest {
     }
 
     /// Fails unless `bytes`, which the message calls `what`, have this digest.
-    pub fn verify(&self, bytes: &[u8], what: impl fmt::Display) -> Result<(), Fault> {
+    pub fn verify(&self, bytes: &[u8], what: impl fmt::Display) -> Result<(), ReconcileError> {
         let found = Self::of(bytes);
         if found == *self {
             return Ok(());
         }
-        Err(Fault::passing(Reason::DigestMismatch, format!("{what} has the digest {found}, not {self}")))
+        Err(ReconcileError::transient(
+            Reason::DigestMismatch,
+            format!("{what} has the digest {found}, not {self}"),
+        ))
     }
 }
 

@@ -8,7 +8,7 @@ use std::process::{Command, Stdio};
 use bytes::Bytes;
 use serde_json::Value;
 use windlass_api::repository::RepositorySpec;
-use windlass_api::{Fault, Reason};
+use windlass_api::{Reason, ReconcileError};
 use windlass_template::semver::Version;
 use windlass_template::yaml;
 
@@ -49,7 +49,7 @@ pub struct Pull {
 
 impl Pull {
     /// The archive of `chart`: a name in `repo`, `ALIAS/NAME`, an `oci://` reference or an archive's URL.
-    pub async fn archive(mut self, chart: &str) -> Result<Bytes, Fault> {
+    pub async fn archive(mut self, chart: &str) -> Result<Bytes, ReconcileError> {
         let version = self.version.clone().or_else(|| self.devel.then(|| ">=0.0.0-0".into()));
         let (url, name) = match (self.repo.clone(), chart.split_once('/')) {
             (Some(url), _) => (url, chart.to_owned()),
@@ -68,7 +68,7 @@ impl Pull {
             (None, None) => {
                 let message =
                     format!("there is no file or folder {chart:?}; for a repository's chart, give --repo");
-                return Err(Fault::lasting(Reason::ChartNotFound, message));
+                return Err(ReconcileError::terminal(Reason::ChartNotFound, message));
             }
         };
         let remote = self.remote(&url)?;
@@ -78,7 +78,7 @@ impl Pull {
     }
 
     /// Takes the settings of a saved repository wherever no flag was given, and returns its URL.
-    fn adopt_saved(&mut self, alias: &str) -> Result<String, Fault> {
+    fn adopt_saved(&mut self, alias: &str) -> Result<String, ReconcileError> {
         let file =
             config_file(self.repository_config.as_deref(), "HELM_REPOSITORY_CONFIG", "repositories.yaml");
         let text = std::fs::read(&file).unwrap_or_default();
@@ -88,7 +88,7 @@ impl Pull {
             saved["repositories"].as_array().into_iter().flatten().find(|entry| entry["name"] == alias);
         let entry = entry.ok_or_else(|| {
             let message = format!("{alias:?} is neither a folder nor a repository in {}", file.display());
-            Fault::lasting(Reason::RepositoryNotFound, message)
+            ReconcileError::terminal(Reason::RepositoryNotFound, message)
         })?;
         let text = |key: &str| entry[key].as_str().filter(|text| !text.is_empty()).map(str::to_owned);
         for (flag, key) in [(&mut self.username, "username"), (&mut self.password, "password")] {
@@ -107,7 +107,7 @@ impl Pull {
         Ok(text("url").unwrap_or_default())
     }
 
-    fn remote(&self, url: &str) -> Result<Remote, Fault> {
+    fn remote(&self, url: &str) -> Result<Remote, ReconcileError> {
         let read = |path: &Option<PathBuf>| path.as_deref().map(read_pem).transpose();
         let mut credentials = Credentials::default();
         credentials.tls.authorities = read(&self.ca_file)?;
@@ -145,7 +145,7 @@ impl Pull {
     }
 }
 
-fn read_pem(path: &Path) -> Result<String, Fault> {
+fn read_pem(path: &Path) -> Result<String, ReconcileError> {
     std::fs::read_to_string(path)
         .map_err(|error| unusable(format!("cannot read {}: {error}", path.display())))
 }

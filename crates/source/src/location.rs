@@ -4,7 +4,7 @@ use std::fmt;
 
 use percent_encoding::percent_decode_str;
 use url::Url;
-use windlass_api::{Fault, Reason};
+use windlass_api::{Reason, ReconcileError};
 
 use crate::credentials::Login;
 
@@ -32,13 +32,13 @@ pub(crate) enum Protocol {
 }
 
 /// The text is never quoted: where a URL cannot be read, its password cannot be found.
-fn invalid(problem: impl fmt::Display) -> Fault {
-    Fault::lasting(Reason::InvalidUrl, format!("the URL cannot be used: {problem}"))
+fn invalid(problem: impl fmt::Display) -> ReconcileError {
+    ReconcileError::terminal(Reason::InvalidUrl, format!("the URL cannot be used: {problem}"))
 }
 
 impl Location {
     /// Reads a repository's URL. A final slash or `index.yaml` makes no difference.
-    pub fn repository(text: &str) -> Result<Self, Fault> {
+    pub fn repository(text: &str) -> Result<Self, ReconcileError> {
         // A password with `/`, `?` or `#` in it could be read as a port and a path, and so be shown.
         let after_scheme = text.split_once("://").map_or("", |(_, rest)| rest);
         if let Some((authority, rest)) = after_scheme.split_once(['/', '?', '#'])
@@ -59,17 +59,17 @@ impl Location {
     }
 
     /// Splits a repository's URL into its login and the rest, if it has a login.
-    pub fn take_login(text: &str) -> Result<Option<UrlLogin>, Fault> {
+    pub fn take_login(text: &str) -> Result<Option<UrlLogin>, ReconcileError> {
         let Some(Login::Basic { user, password }) = Self::repository(text)?.login() else { return Ok(None) };
         let url = Self::parse(text)?.to_url().as_str().trim_end_matches('/').to_owned();
         Ok(Some(UrlLogin { url, user, password }))
     }
 
-    pub(crate) fn parse(text: &str) -> Result<Self, Fault> {
+    pub(crate) fn parse(text: &str) -> Result<Self, ReconcileError> {
         Self::checked(Url::parse(text.trim()).map_err(invalid)?)
     }
 
-    fn checked(url: Url) -> Result<Self, Fault> {
+    fn checked(url: Url) -> Result<Self, ReconcileError> {
         if !matches!(url.scheme(), "http" | "https" | "oci" | "s3") {
             return Err(invalid("it must start with https://, http://, oci:// or s3://"));
         }
@@ -80,12 +80,12 @@ impl Location {
     }
 
     /// Where a link leads, as a browser would have it.
-    pub(crate) fn follow(&self, link: &str) -> Result<Self, Fault> {
+    pub(crate) fn follow(&self, link: &str) -> Result<Self, ReconcileError> {
         Self::checked(self.0.join(link).map_err(invalid)?)
     }
 
     /// Where a file of this repository is. As in Helm, a relative link inherits the repository's query.
-    pub(crate) fn file(&self, link: &str) -> Result<Self, Fault> {
+    pub(crate) fn file(&self, link: &str) -> Result<Self, ReconcileError> {
         let Self(mut url) = self.follow(link)?;
         if Url::parse(link).is_err() && url.authority() == self.0.authority() && url.query().is_none() {
             url.set_query(self.0.query());
@@ -94,7 +94,7 @@ impl Location {
     }
 
     /// The HTTP address behind an `oci` or `s3` URL. Any other stays as it is.
-    pub(crate) fn on_the_web(&self, plain_http: bool) -> Result<Self, Fault> {
+    pub(crate) fn on_the_web(&self, plain_http: bool) -> Result<Self, ReconcileError> {
         if self.protocol() == Protocol::Http {
             return Ok(self.clone());
         }
@@ -141,7 +141,8 @@ impl Location {
     /// The user and password written in the URL.
     pub(crate) fn login(&self) -> Option<Login> {
         let decode = |text| percent_decode_str(text).decode_utf8_lossy().into_owned();
-        let (user, password) = (self.0.username(), self.0.password());
+        let user = self.0.username();
+        let password = self.0.password();
         (!user.is_empty() || password.is_some())
             .then(|| Login::Basic { user: decode(user), password: decode(password.unwrap_or_default()) })
     }

@@ -8,14 +8,15 @@ use bytes::{Buf, Bytes};
 use reqwest::header::{ACCEPT_ENCODING, ETAG, IF_MODIFIED_SINCE, IF_NONE_MATCH, LAST_MODIFIED};
 use tokio::sync::mpsc;
 use windlass_api::repository::RepositorySpec;
-use windlass_api::{Fault, Reason};
+use windlass_api::{Reason, ReconcileError};
+use windlass_task::blocking;
 
 use crate::credentials::Login;
 use crate::index::{Entry, MAX_INDEX};
 use crate::location::Protocol;
 use crate::oci::{self, Registry};
 use crate::web::{Answer, Request, Trust, Web, address, sigv4};
-use crate::{Credentials, Index, Location, MAX_ARCHIVE, blocking};
+use crate::{Credentials, Index, Location, MAX_ARCHIVE};
 
 /// For all the requests of one sync of a registry together.
 const LISTING_TIMEOUT: Duration = Duration::from_mins(10);
@@ -63,7 +64,7 @@ pub enum Synced {
 
 impl Remote {
     /// Checks the URL and the credentials. Nothing is sent yet.
-    pub fn new(spec: &RepositorySpec, credentials: Credentials) -> Result<Self, Fault> {
+    pub fn new(spec: &RepositorySpec, credentials: Credentials) -> Result<Self, ReconcileError> {
         let location = Location::repository(&spec.url)?;
         let home = location.on_the_web(spec.plain_http)?;
         let login = if location.protocol() == Protocol::S3 {
@@ -95,13 +96,17 @@ impl Remote {
     }
 
     /// Finds out what it offers. The result is complete, or it is an error.
-    pub async fn sync(&self, known: &Known) -> Result<Synced, Fault> {
+    pub async fn sync(&self, known: &Known) -> Result<Synced, ReconcileError> {
         if self.location.is_registry() {
             let registry = self.registry(&self.location)?;
             let listing = oci::list(&registry, &self.location, &self.charts, known);
             let index = tokio::time::timeout(LISTING_TIMEOUT, listing).await.map_err(|_| {
-                let (location, minutes) = (&self.location, LISTING_TIMEOUT.as_secs() / 60);
-                Fault::passing(Reason::Unreachable, format!("listing {location} took over {minutes} minutes"))
+                let location = &self.location;
+                let minutes = LISTING_TIMEOUT.as_secs() / 60;
+                ReconcileError::transient(
+                    Reason::Unreachable,
+                    format!("listing {location} took over {minutes} minutes"),
+                )
             })??;
             return Ok(Synced::Read(index, Validators::default()));
         }
@@ -120,7 +125,7 @@ impl Remote {
     }
 
     /// Its index, for a caller who keeps none and cares about one chart.
-    pub async fn index_for(&self, chart: &str) -> Result<Index, Fault> {
+    pub async fn index_for(&self, chart: &str) -> Result<Index, ReconcileError> {
         if self.location.is_registry() {
             return oci::list_one(&self.registry(&self.location)?, &self.location, chart).await;
         }
@@ -128,7 +133,7 @@ impl Remote {
     }
 
     /// Downloads a version's archive, and checks it against its digest if it has one.
-    pub async fn download(&self, entry: Entry<'_>) -> Result<Bytes, Fault> {
+    pub async fn download(&self, entry: Entry<'_>) -> Result<Bytes, ReconcileError> {
         let location = self.locate(entry.link)?;
         let archive = self.fetch(&location, entry.version).await?;
         if let Some(digest) = entry.digest {
@@ -138,14 +143,14 @@ impl Remote {
     }
 
     /// `version` serves as the tag of an OCI reference that has none.
-    pub(crate) async fn fetch(&self, location: &Location, version: &str) -> Result<Bytes, Fault> {
+    pub(crate) async fn fetch(&self, location: &Location, version: &str) -> Result<Bytes, ReconcileError> {
         if location.is_registry() {
             return self.registry(location)?.pull(location.path(), version).await;
         }
         self.web.send(self.get(location.on_the_web(self.plain_http)?)).await?.bytes(MAX_ARCHIVE).await
     }
 
-    fn locate(&self, link: &str) -> Result<Location, Fault> {
+    fn locate(&self, link: &str) -> Result<Location, ReconcileError> {
         // The helm-s3 plugin writes `s3://BUCKET/KEY`, with no host.
         let bucket =
             self.location.path().split('/').next().filter(|_| self.location.protocol() == Protocol::S3);
@@ -159,7 +164,7 @@ impl Remote {
         Request::get(location, self.login.as_ref().map(|login| (login, &self.home)))
     }
 
-    fn registry(&self, location: &Location) -> Result<Registry<'_>, Fault> {
+    fn registry(&self, location: &Location) -> Result<Registry<'_>, ReconcileError> {
         // An index that is served without TLS cannot mean TLS for its own port, or for loopback.
         let plain = location.on_the_web(true)?;
         let beside = plain.same_origin(&self.home) || address::is_loopback(&plain.to_url());
@@ -173,7 +178,7 @@ impl Remote {
 }
 
 /// Parses on another thread while the download goes on.
-async fn read_index(mut answer: Answer) -> Result<Index, Fault> {
+async fn read_index(mut answer: Answer) -> Result<Index, ReconcileError> {
     let location = answer.location.clone();
     let (sender, chunks) = mpsc::channel(8);
     let download = async move {
@@ -183,14 +188,14 @@ async fn read_index(mut answer: Answer) -> Result<Index, Fault> {
         } {
             let _ = sender.send(chunk).await;
         }
-        Ok::<_, Fault>(())
+        Ok::<_, ReconcileError>(())
     };
     let parse = blocking(|| {
         let mut arriving = Arriving { chunks, current: Bytes::new() };
         let index = Index::read(&mut arriving)?;
         // The parser may be done before the download is, and whether a break counts must not be a race.
         let _ = io::copy(&mut arriving.take(MAX_INDEX as u64), &mut io::sink());
-        Ok::<_, Fault>(index)
+        Ok::<_, ReconcileError>(index)
     });
     let (downloaded, index) = tokio::join!(download, parse);
     // The part before a break may well be a valid index.

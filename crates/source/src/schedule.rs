@@ -14,7 +14,7 @@ const DEFAULT_FLOOR: Duration = Duration::from_mins(3);
 
 /// The operator's limits on how often a repository is asked.
 #[derive(Clone, Copy, Debug)]
-pub struct Pace {
+pub struct SyncIntervals {
     /// The shortest interval. Below the default of three minutes, every other wait shrinks in proportion.
     pub floor: Duration,
 }
@@ -57,13 +57,13 @@ pub enum Next {
     Never,
 }
 
-impl Default for Pace {
+impl Default for SyncIntervals {
     fn default() -> Self {
         Self { floor: DEFAULT_FLOOR }
     }
 }
 
-impl Pace {
+impl SyncIntervals {
     /// How long a forced sync is held after the last one, and the step by which retries slow down: a minute.
     pub fn hold(self) -> Duration {
         self.floor.clamp(Duration::from_millis(300), DEFAULT_FLOOR) / 3
@@ -150,7 +150,7 @@ mod tests {
 
     #[test]
     fn the_first_sync_is_at_once_even_with_no_interval() {
-        assert_eq!(Pace::default().next(situation(None, &[], Demand::None), at(NOW)), Next::Now);
+        assert_eq!(SyncIntervals::default().next(situation(None, &[], Demand::None), at(NOW)), Next::Now);
     }
 
     #[test]
@@ -174,7 +174,8 @@ mod tests {
             (None, 1, 0, NewChart, after(60)),
             (Some(600), 0, -86_400, Demand::None, Next::Now),
         ] {
-            let next = Pace::default().next(situation(interval, &history(failures, age), demand), at(NOW));
+            let next =
+                SyncIntervals::default().next(situation(interval, &history(failures, age), demand), at(NOW));
             assert_eq!(next, expected, "{interval:?}, {failures} failures, {age} s ago, {demand:?}");
         }
     }
@@ -185,15 +186,16 @@ mod tests {
         let restarted =
             |turn| Situation { started: at(NOW), turn, ..situation(Some(600), &history, Demand::None) };
 
-        let waits = [0.0, 0.5, 1.0].map(|turn| Pace::default().next(restarted(turn), at(NOW)));
+        let waits = [0.0, 0.5, 1.0].map(|turn| SyncIntervals::default().next(restarted(turn), at(NOW)));
 
         assert_eq!(waits, [Next::Now, after(30), after(60)]);
-        assert_eq!(Pace::default().next(restarted(0.5), at(NOW + 30)), Next::Now);
+        assert_eq!(SyncIntervals::default().next(restarted(0.5), at(NOW + 30)), Next::Now);
     }
 
     #[test]
     fn a_higher_floor_does_not_slow_forced_syncs() {
-        let (pace, history) = (Pace { floor: Duration::from_hours(1) }, history(0, 0));
+        let pace = SyncIntervals { floor: Duration::from_hours(1) };
+        let history = history(0, 0);
 
         assert_eq!(pace.next(situation(Some(600), &history, Demand::None), at(NOW)), after(3600));
         assert_eq!(pace.next(situation(Some(600), &history, Forced), at(NOW)), after(60));

@@ -6,7 +6,7 @@
 use kube::ResourceExt;
 use serde_json::Value;
 use windlass_api::annotations::LAST_APPLIED;
-use windlass_api::{Fault, Reason, Release};
+use windlass_api::{Reason, ReconcileError, Release};
 use windlass_chart::Chart;
 use windlass_release::Inputs;
 
@@ -25,7 +25,7 @@ impl DroppedNulls {
     }
 
     /// Fails if one of them would have removed a value.
-    pub fn check(&self, chart: &Chart, inputs: &Inputs) -> Result<(), Fault> {
+    pub fn check(&self, chart: &Chart, inputs: &Inputs) -> Result<(), ReconcileError> {
         // The render reports values that cannot be merged.
         let Ok(computed) = chart.computed_values(&inputs.values, inputs.dialect) else { return Ok(()) };
         let has_value =
@@ -37,7 +37,7 @@ impl DroppedNulls {
              remove that annotation",
             path.join(".")
         );
-        Err(Fault::lasting(Reason::InvalidValues, message))
+        Err(ReconcileError::terminal(Reason::InvalidValues, message))
     }
 }
 

@@ -5,7 +5,7 @@ use std::time::Duration;
 use kube::ResourceExt;
 use windlass_api::release::Origin;
 use windlass_api::service_group::{RECORD_PREFIX, Workload};
-use windlass_api::{Fault, Reason, ServiceGroup};
+use windlass_api::{Reason, ReconcileError, ServiceGroup};
 use windlass_chart::{Dialect, UserValues};
 use windlass_cluster::{Cluster, Served};
 use windlass_release::{Content, Inputs, Policy, ReleaseName, Secrets};
@@ -13,7 +13,8 @@ use windlass_services::{Group, Problems, digest, namespace_of, renumbered_member
 
 /// The name and the namespaces of a group's Helm release.
 pub fn name(group: &ServiceGroup) -> ReleaseName {
-    let (name, home) = (group.name_any(), group.namespace().unwrap_or_default());
+    let name = group.name_any();
+    let home = group.namespace().unwrap_or_default();
     ReleaseName {
         name: ReleaseName::shorten(&format!("{RECORD_PREFIX}{name}")),
         namespace: namespace_of(&name, &home, &group.spec.application),
@@ -62,20 +63,22 @@ pub fn inputs(group: &ServiceGroup) -> Inputs {
 }
 
 /// Its objects, if its spec is sound and can follow what its status says is deployed.
-pub fn content(group: &ServiceGroup) -> Result<Content, Fault> {
-    let (name, application) = (group.name_any(), &group.spec.application);
-    let invalid = |problems: Problems| Fault::lasting(Reason::InvalidSpec, problems.to_string());
+pub fn content(group: &ServiceGroup) -> Result<Content, ReconcileError> {
+    let name = group.name_any();
+    let application = &group.spec.application;
+    let invalid = |problems: Problems| ReconcileError::terminal(Reason::InvalidSpec, problems.to_string());
     let checked =
         Group::check(&name, &group.namespace().unwrap_or_default(), application).map_err(invalid)?;
     if let Some(status) = group.status.as_ref().filter(|it| it.release.deployed.is_some()) {
         let renumbered = renumbered_members(application, &status.services);
-        renumbered.map_err(|problems| Fault::lasting(Reason::ImmutableField, problems.to_string()))?;
+        renumbered
+            .map_err(|problems| ReconcileError::terminal(Reason::ImmutableField, problems.to_string()))?;
     }
     Ok(Content::Bundle(checked.render()))
 }
 
 /// Fails if a service asks for the mesh, and the cluster has none.
-pub async fn check_for_istio(group: &ServiceGroup, cluster: &Cluster) -> Result<(), Fault> {
+pub async fn check_for_istio(group: &ServiceGroup, cluster: &Cluster) -> Result<(), ReconcileError> {
     let mut services = group.spec.application.services.iter();
     let Some(meshed) = services.find(|it| it.mesh.is_some() && it.workload != Workload::Job) else {
         return Ok(());
@@ -88,5 +91,5 @@ pub async fn check_for_istio(group: &ServiceGroup, cluster: &Cluster) -> Result<
         "the service {} asks for the mesh, and the cluster lacks Istio 1.22 or later: install it, or remove `mesh`",
         meshed.name()
     );
-    Err(Fault::passing(Reason::IstioMissing, message))
+    Err(ReconcileError::transient(Reason::IstioMissing, message))
 }

@@ -4,8 +4,8 @@ use base64::Engine;
 use base64::prelude::BASE64_STANDARD;
 use serde_json::Value;
 use windlass_api::member_cluster::Impersonation;
-use windlass_api::{Fault, Identity};
-use windlass_cluster::{Actor, Cluster};
+use windlass_api::{Identity, ReconcileError};
+use windlass_cluster::{Client, Cluster};
 
 /// Cluster API's key, and the other that is common.
 const USUAL_KEYS: [&str; 2] = ["value", "kubeconfig"];
@@ -30,7 +30,7 @@ pub fn actor(
     rules: &Impersonation,
     identity: &Identity,
     is_service_account: bool,
-) -> Result<Actor, Fault> {
+) -> Result<Client, ReconcileError> {
     Ok(if rules.disabled {
         member.own()
     } else if is_service_account {

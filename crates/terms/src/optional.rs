@@ -2,7 +2,7 @@
 
 use serde_json::Value;
 use windlass_api::release::ValuesSource;
-use windlass_api::{Fault, Reason, Release};
+use windlass_api::{Reason, ReconcileError, Release};
 
 use crate::values::{content, key_of};
 
@@ -12,7 +12,7 @@ pub fn in_use(release: &Release, found: &[Option<Value>]) -> Vec<String> {
 }
 
 /// Fails if a source that status lists as in use has vanished, and the spec has not changed since.
-pub fn check(release: &Release, found: &[Option<Value>]) -> Result<(), Fault> {
+pub fn check(release: &Release, found: &[Option<Value>]) -> Result<(), ReconcileError> {
     let Some(status) = &release.status else { return Ok(()) };
     if status.observed_generation != release.metadata.generation || status.state.history.is_empty() {
         return Ok(());
@@ -27,7 +27,7 @@ pub fn check(release: &Release, found: &[Option<Value>]) -> Result<(), Fault> {
         source.name,
         key_of(source)
     );
-    Err(Fault::lasting(Reason::ValuesVanished, message))
+    Err(ReconcileError::terminal(Reason::ValuesVanished, message))
 }
 
 /// Whether any optional source has no values.

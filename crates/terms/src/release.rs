@@ -3,7 +3,7 @@
 use kube::ResourceExt;
 use serde_json::Value;
 use windlass_api::release::Origin;
-use windlass_api::{Fault, Release};
+use windlass_api::{ReconcileError, Release};
 use windlass_chart::Dialect;
 use windlass_cluster::Address;
 use windlass_release::{Inputs, Policy, ReleaseName, Secrets};
@@ -58,10 +58,11 @@ pub fn inputs(
     origin: Origin,
     found: &[Option<Value>],
     secrets: &mut Secrets,
-) -> Result<Inputs, Fault> {
+) -> Result<Inputs, ReconcileError> {
     let spec = &release.spec;
     let dialect = if spec.helm == Some(3) { Dialect::Helm3 } else { Dialect::Helm4 };
     let values = values::gather(release, found, dialect, secrets)?;
-    let (patches, secrets) = (spec.patches.clone(), std::mem::take(secrets));
+    let patches = spec.patches.clone();
+    let secrets = std::mem::take(secrets);
     Ok(Inputs { origin, values, patches, dialect, integers: spec.integers, secrets })
 }

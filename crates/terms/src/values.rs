@@ -6,7 +6,7 @@ use k8s_openapi::api::core::v1::{ConfigMap, Secret};
 use kube::ResourceExt;
 use serde_json::Value;
 use windlass_api::release::{ValuesKind, ValuesSource};
-use windlass_api::{Fault, Reason, Release};
+use windlass_api::{Reason, ReconcileError, Release};
 use windlass_chart::{Dialect, UserValues};
 use windlass_cluster::{Address, Resource};
 use windlass_release::{SecretValues, Secrets};
@@ -17,23 +17,24 @@ pub(crate) fn gather(
     found: &[Option<Value>],
     dialect: Dialect,
     secrets: &mut Secrets,
-) -> Result<UserValues, Fault> {
+) -> Result<UserValues, ReconcileError> {
     let namespace = release.namespace().unwrap_or_default();
     let mut values = UserValues::default();
     for (source, object) in release.spec.values_from.iter().zip(found) {
-        let (address, key) = (address(source, &namespace), key_of(source));
+        let address = address(source, &namespace);
+        let key = key_of(source);
         let Some(bytes) = object.as_ref().and_then(|object| content(object, source.kind, key)) else {
             if source.optional {
                 continue;
             }
             let problem =
                 if object.is_some() { format!("has no key {key}") } else { "does not exist".to_owned() };
-            return Err(Fault::passing(Reason::ValuesNotFound, format!("{address} {problem}")));
+            return Err(ReconcileError::transient(Reason::ValuesNotFound, format!("{address} {problem}")));
         };
         if source.digest.as_ref().is_some_and(|pinned| *pinned != SecretValues::digest_of(&bytes)) {
             let message =
                 format!("{address}, key {key}, does not have the digest that spec.valuesFrom gives");
-            return Err(Fault::passing(Reason::DigestMismatch, message));
+            return Err(ReconcileError::transient(Reason::DigestMismatch, message));
         }
         let is_secret = source.kind == ValuesKind::Secret;
         let read = match &source.target_path {
@@ -86,6 +87,6 @@ pub(crate) fn content(object: &Value, kind: ValuesKind, key: &str) -> Option<Vec
     }
 }
 
-fn invalid(error: &windlass_chart::Error) -> Fault {
-    Fault::lasting(Reason::InvalidValues, error.to_string())
+fn invalid(error: &windlass_chart::Error) -> ReconcileError {
+    ReconcileError::terminal(Reason::InvalidValues, error.to_string())
 }

@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use k8s_openapi::api::core::v1::{Node, Pod};
 use serde_json::Value;
-use windlass_cluster::{Actor, Address, ApiError, Object, Resource};
+use windlass_cluster::{Address, ApiError, Client, Object, Resource};
 
 use crate::Version;
 
@@ -15,7 +15,7 @@ pub(crate) fn node(name: &str) -> Address {
 }
 
 /// The nodes that match a label selector, but for those being deleted.
-pub(crate) async fn nodes(actor: &Actor, selector: &str) -> Result<Vec<Value>, ApiError> {
+pub(crate) async fn nodes(actor: &Client, selector: &str) -> Result<Vec<Value>, ApiError> {
     let list = actor.list(&Resource::of::<Node>(), "", selector).await?;
     Ok(list.items("/items").iter().filter(|node| !node.is_terminating()).cloned().collect())
 }
@@ -49,7 +49,7 @@ pub(crate) fn shortfall(node: &Value, version: Version) -> Option<String> {
 }
 
 /// What is wrong with the API servers, etcd, or the other static pods of the control plane.
-pub(crate) async fn control_plane_trouble(actor: &Actor) -> Result<Option<String>, ApiError> {
+pub(crate) async fn control_plane_trouble(actor: &Client) -> Result<Option<String>, ApiError> {
     let pods = actor.list(&Resource::of::<Pod>(), SYSTEM, "tier=control-plane").await?;
     if let Some(pod) = pods.items("/items").iter().find(|pod| !is_ready(pod)) {
         return Ok(Some(format!("the pod {SYSTEM}/{} is not Ready", pod.name())));
@@ -66,7 +66,7 @@ pub(crate) async fn control_plane_trouble(actor: &Actor) -> Result<Option<String
 
 /// The names of the nodes whose API server has an image of this version.
 pub(crate) async fn nodes_with_api_server_at(
-    actor: &Actor,
+    actor: &Client,
     version: Version,
 ) -> Result<Vec<String>, ApiError> {
     let pods = actor.list(&Resource::of::<Pod>(), SYSTEM, "component=kube-apiserver").await?;
@@ -79,17 +79,17 @@ pub(crate) async fn nodes_with_api_server_at(
     Ok(current.map(|pod| pod.text("/spec/nodeName").to_owned()).collect())
 }
 
-pub(crate) async fn server_version(actor: &Actor) -> Result<String, ApiError> {
+pub(crate) async fn server_version(actor: &Client) -> Result<String, ApiError> {
     let answer = serde_json::from_str::<Value>(&page(actor, "/version").await?).unwrap_or_default();
     Ok(answer.text("/gitVersion").to_owned())
 }
 
-pub(crate) async fn has_stacked_etcd(actor: &Actor) -> Result<bool, ApiError> {
+pub(crate) async fn has_stacked_etcd(actor: &Client) -> Result<bool, ApiError> {
     Ok(!actor.list(&Resource::of::<Pod>(), SYSTEM, "component=etcd").await?.items("/items").is_empty())
 }
 
 /// One of the API server's pages that is no resource.
-pub(crate) async fn page(actor: &Actor, path: &str) -> Result<String, ApiError> {
+pub(crate) async fn page(actor: &Client, path: &str) -> Result<String, ApiError> {
     let request =
         http::Request::get(path).body(Vec::new()).map_err(|error| ApiError::NoAnswer(error.to_string()))?;
     in_time(actor.client().request_text(request)).await

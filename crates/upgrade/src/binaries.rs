@@ -6,8 +6,9 @@ use bytes::Bytes;
 use sha2::{Digest, Sha256};
 use tokio::sync::Mutex;
 use windlass_api::cluster_upgrade::Binaries;
-use windlass_api::{Fault, Reason};
-use windlass_source::{blocking, download};
+use windlass_api::{Reason, ReconcileError};
+use windlass_source::download;
+use windlass_task::blocking;
 
 use crate::Version;
 
@@ -26,20 +27,20 @@ pub(crate) struct Binary {
 type Source = (String, Option<String>);
 
 #[derive(Default)]
-pub(crate) struct Depot(Mutex<HashMap<Source, Result<Binary, Fault>>>);
+pub(crate) struct BinaryCache(Mutex<HashMap<Source, Result<Binary, ReconcileError>>>);
 
-impl Depot {
+impl BinaryCache {
     pub(crate) async fn get(
         &self,
         from: &Binaries,
         version: Version,
         arch: &str,
         name: &str,
-    ) -> Result<Binary, Fault> {
+    ) -> Result<Binary, ReconcileError> {
         // The node's own word goes into an address.
         if !ARCHITECTURES.contains(&arch) {
             let message = format!("Kubernetes has no programs for the architecture {arch:?}");
-            return Err(Fault::lasting(Reason::PreflightFailed, message));
+            return Err(ReconcileError::terminal(Reason::PreflightFailed, message));
         }
         let mirror = from.mirror.as_deref().unwrap_or(UPSTREAM).trim_end_matches('/');
         let key = (
@@ -68,12 +69,12 @@ pub(crate) fn stray_checksums(from: &Binaries) -> impl Iterator<Item = &String> 
     from.checksums.keys().filter(move |key| !key.split_once('/').is_some_and(is_known))
 }
 
-async fn fetch(url: &str, given: Option<String>) -> Result<Binary, Fault> {
+async fn fetch(url: &str, given: Option<String>) -> Result<Binary, ReconcileError> {
     let text = match given {
         Some(sum) => sum,
         None => String::from_utf8_lossy(&download(&format!("{url}.sha256"), 4096).await?).into_owned(),
     };
-    let mismatch = |message| Fault::lasting(Reason::DigestMismatch, message);
+    let mismatch = |message| ReconcileError::terminal(Reason::DigestMismatch, message);
     let expected =
         sum_in(&text).ok_or_else(|| mismatch(format!("the checksum for {url} is not a SHA-256")))?;
     let content = download(url, LARGEST).await?;

@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use serde_json::{Value, json};
 use windlass_api::cluster_upgrade::MachineOwner;
-use windlass_api::{Fault, Reason};
+use windlass_api::{Reason, ReconcileError};
 use windlass_cluster::{Address, Object, Served};
 
 use crate::{MANAGER, Site, Version};
@@ -36,7 +36,7 @@ pub(crate) struct Family {
 }
 
 impl Family {
-    pub(crate) async fn read(site: &Site, owner: &MachineOwner) -> Result<Self, Fault> {
+    pub(crate) async fn read(site: &Site, owner: &MachineOwner) -> Result<Self, ReconcileError> {
         let MachineOwner { namespace, name, .. } = owner;
         let apis = site.hub.discovery().no_older_than(Duration::ZERO).await?;
         let elsewhere = || {
@@ -44,13 +44,13 @@ impl Family {
                 "Cluster API's Cluster {namespace}/{name} owns the nodes, and is not here: \
                  create the upgrade on the management cluster, and name a MemberCluster in it"
             );
-            Fault::lasting(Reason::ClusterNotFound, message)
+            ReconcileError::terminal(Reason::ClusterNotFound, message)
         };
         let resource = |group: &str, kind| match apis.preferred(group, kind) {
             Served::Yes(resource) => Ok(resource),
             Served::No => Err(elsewhere()),
             Served::Unknown => {
-                Err(Fault::passing(Reason::ApiUnavailable, format!("{group} does not answer")))
+                Err(ReconcileError::transient(Reason::ApiUnavailable, format!("{group} does not answer")))
             }
         };
         let address = resource(GROUP, "Cluster")?.at(namespace, name);
@@ -85,7 +85,8 @@ impl Family {
 
     /// Why these nodes cannot be upgraded in place.
     pub(crate) fn objections(&self, nodes: &[&str]) -> Vec<String> {
-        let (Part { address, object }, mut found) = (&self.cluster, Vec::new());
+        let Part { address, object } = &self.cluster;
+        let mut found = Vec::new();
         if object["spec"]["topology"].is_object() {
             found.push(format!(
                 "{address} has spec.topology, whose controller would put the old version back"
@@ -119,7 +120,7 @@ impl Family {
     }
 
     /// Pauses the Cluster, and says what has yet to notice.
-    pub(crate) async fn pause(&self, site: &Site, holder: &str) -> Result<Option<String>, Fault> {
+    pub(crate) async fn pause(&self, site: &Site, holder: &str) -> Result<Option<String>, ReconcileError> {
         if self.paused() != Some(true) {
             self.set_pause(site, Some(true), Some(holder)).await?;
         }
@@ -129,7 +130,12 @@ impl Family {
     }
 
     /// Puts back what was there `before`, if `holder` set the pause.
-    pub(crate) async fn unpause(&self, site: &Site, holder: &str, before: Option<bool>) -> Result<(), Fault> {
+    pub(crate) async fn unpause(
+        &self,
+        site: &Site,
+        holder: &str,
+        before: Option<bool>,
+    ) -> Result<(), ReconcileError> {
         if self.cluster.object.annotation(PAUSED_BY) != Some(holder) {
             return Ok(());
         }
@@ -137,7 +143,12 @@ impl Family {
         self.set_pause(site, before.filter(|paused| !paused), None).await
     }
 
-    async fn set_pause(&self, site: &Site, paused: Option<bool>, holder: Option<&str>) -> Result<(), Fault> {
+    async fn set_pause(
+        &self,
+        site: &Site,
+        paused: Option<bool>,
+        holder: Option<&str>,
+    ) -> Result<(), ReconcileError> {
         let patch = json!({
             "metadata": {"resourceVersion": self.cluster.object.version(), "annotations": {PAUSED_BY: holder}},
             "spec": {"paused": paused},
@@ -151,18 +162,19 @@ impl Family {
     }
 
     /// Writes the version wherever it differs.
-    pub(crate) async fn align(&self, site: &Site, version: Version) -> Result<(), Fault> {
+    pub(crate) async fn align(&self, site: &Site, version: Version) -> Result<(), ReconcileError> {
         for (address, patch) in self.corrections(version) {
             site.home
                 .patch(address, &patch, MANAGER)
                 .await
-                .map_err(|error| Fault::from(error).within(address))?;
+                .map_err(|error| ReconcileError::from(error).within(address))?;
         }
         Ok(())
     }
 
     fn corrections(&self, version: Version) -> Vec<(&Address, Value)> {
-        let (version, mut corrections) = (version.to_string(), Vec::new());
+        let version = version.to_string();
+        let mut corrections = Vec::new();
         let spec = json!({"spec": {"version": version}});
         for Part { address, object } in &self.parts {
             let (pointer, patch) = match address.resource.kind.as_str() {

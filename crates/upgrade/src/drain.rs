@@ -5,7 +5,7 @@ use k8s_openapi::api::core::v1::Pod;
 use kube::Api;
 use kube::api::{EvictParams, ListParams};
 use serde_json::{Value, json};
-use windlass_cluster::{Actor, ApiError, Object};
+use windlass_cluster::{ApiError, Client, Object};
 
 use crate::{MANAGER, Site, api};
 
@@ -21,16 +21,16 @@ pub(crate) fn is_cordoned(node: &Value) -> bool {
 }
 
 /// Cordons a node, unless somebody has.
-pub(crate) async fn cordon(actor: &Actor, node: &Value, holder: &str) -> Result<(), ApiError> {
+pub(crate) async fn cordon(actor: &Client, node: &Value, holder: &str) -> Result<(), ApiError> {
     if is_cordoned(node) { Ok(()) } else { set_cordon(actor, node, Some(holder)).await }
 }
 
 /// Lifts a cordon, if `holder` set it.
-pub(crate) async fn uncordon(actor: &Actor, node: &Value, holder: &str) -> Result<(), ApiError> {
+pub(crate) async fn uncordon(actor: &Client, node: &Value, holder: &str) -> Result<(), ApiError> {
     if node.annotation(CORDONED_BY) == Some(holder) { set_cordon(actor, node, None).await } else { Ok(()) }
 }
 
-async fn set_cordon(actor: &Actor, node: &Value, holder: Option<&str>) -> Result<(), ApiError> {
+async fn set_cordon(actor: &Client, node: &Value, holder: Option<&str>) -> Result<(), ApiError> {
     let patch = json!({
         "metadata": {"resourceVersion": node.version(), "annotations": {CORDONED_BY: holder}},
         "spec": {"unschedulable": holder.map(|_| true)},
@@ -44,7 +44,8 @@ pub(crate) async fn evict(site: &Site, node: &str, since: Timestamp) -> Result<V
     let pods = api::in_time(Api::<Pod>::all(site.target.client()).list(&here)).await?;
     let mut remaining = Vec::new();
     for pod in pods.items.iter().map(|pod| json!(pod)) {
-        let (namespace, name) = (pod.namespace(), pod.name());
+        let namespace = pod.namespace();
+        let name = pod.name();
         if !must_leave(site, &pod) || has_come_back(&pod, since) {
             continue;
         }

@@ -23,7 +23,7 @@ mod preflight;
 mod version;
 mod window;
 
-use windlass_cluster::{Actor, Cluster};
+use windlass_cluster::{Client, Cluster};
 
 pub use self::pass::{Memory, Report, advance};
 pub use self::preflight::{Check, Finding, Plan, preflight};
@@ -37,11 +37,11 @@ pub struct Site {
     /// The cluster that has the SSH Secret, and Cluster API's objects.
     pub hub: Cluster,
     /// The identity there.
-    pub home: Actor,
+    pub home: Client,
     /// The namespace of the Secret.
     pub namespace: String,
     /// The identity on the cluster that is upgraded.
-    pub target: Actor,
+    pub target: Client,
     /// The namespace and name of the pod that this runs in, which no drain evicts.
     pub own_pod: Option<(String, String)>,
 }

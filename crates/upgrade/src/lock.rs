@@ -3,7 +3,7 @@
 
 use k8s_openapi::api::coordination::v1::Lease;
 use serde_json::json;
-use windlass_cluster::{Actor, Address, ApiError, Object, Propagation, Resource};
+use windlass_cluster::{Address, ApiError, Client, Object, Propagation, Resource};
 
 use crate::MANAGER;
 use crate::api::SYSTEM;
@@ -12,12 +12,12 @@ pub(crate) fn address() -> Address {
     Resource::of::<Lease>().at(SYSTEM, "windlass-cluster-upgrade")
 }
 
-pub(crate) async fn holder(actor: &Actor) -> Result<Option<String>, ApiError> {
+pub(crate) async fn holder(actor: &Client) -> Result<Option<String>, ApiError> {
     Ok(actor.get(&address()).await?.map(|lease| lease.text("/spec/holderIdentity").to_owned()))
 }
 
 /// Takes the lock if it is free, and says whether `name` has it.
-pub(crate) async fn take(actor: &Actor, name: &str) -> Result<bool, ApiError> {
+pub(crate) async fn take(actor: &Client, name: &str) -> Result<bool, ApiError> {
     if let Some(holder) = holder(actor).await? {
         return Ok(holder == name);
     }
@@ -26,7 +26,7 @@ pub(crate) async fn take(actor: &Actor, name: &str) -> Result<bool, ApiError> {
 }
 
 /// Takes the lock from the `original` of a copy, or from another copy of that, and says whether `name` has it.
-pub(crate) async fn take_over(actor: &Actor, original: &str, name: &str) -> Result<bool, ApiError> {
+pub(crate) async fn take_over(actor: &Client, original: &str, name: &str) -> Result<bool, ApiError> {
     let Some(kin) = holder(actor).await?.filter(|holder| holder.starts_with(original)) else {
         return Ok(false);
     };
@@ -36,7 +36,7 @@ pub(crate) async fn take_over(actor: &Actor, original: &str, name: &str) -> Resu
     take(actor, name).await
 }
 
-pub(crate) async fn release(actor: &Actor, name: &str) -> Result<(), ApiError> {
+pub(crate) async fn release(actor: &Client, name: &str) -> Result<(), ApiError> {
     match actor.get(&address()).await?.filter(|lease| lease.text("/spec/holderIdentity") == name) {
         Some(lease) => actor.delete(&address(), &lease, Propagation::Background).await,
         None => Ok(()),

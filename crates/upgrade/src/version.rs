@@ -2,7 +2,7 @@
 
 use std::fmt;
 
-use windlass_api::{Fault, Reason};
+use windlass_api::{Reason, ReconcileError};
 
 /// A Kubernetes version, without what a distribution adds to it.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -14,9 +14,9 @@ pub struct Version {
 
 impl Version {
     /// Reads a version to upgrade to, such as `v1.34.3` or `1.34.3`.
-    pub fn target(text: &str) -> Result<Self, Fault> {
+    pub fn target(text: &str) -> Result<Self, ReconcileError> {
         Self::reported(text).filter(|_| !text.contains(['-', '+'])).ok_or_else(|| {
-            Fault::lasting(
+            ReconcileError::terminal(
                 Reason::InvalidSpec,
                 format!("{text:?} is not a Kubernetes version such as v1.34.3"),
             )

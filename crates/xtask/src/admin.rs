@@ -6,14 +6,14 @@ use anyhow::{Context, bail};
 use futures::{StreamExt, TryStreamExt};
 use kube::api::{DeleteParams, DynamicObject};
 use serde_json::{Value, json};
-use windlass_cluster::{Actor, Address, Apply, Cluster, Object, Served};
+use windlass_cluster::{Address, Apply, Client, Cluster, Object, Served};
 
 /// How many requests a client has under way at once.
 pub(crate) const AT_ONCE: usize = 16;
 
 pub(crate) struct Admin {
     cluster: Cluster,
-    pub(crate) actor: Actor,
+    pub(crate) actor: Client,
 }
 
 impl Admin {
@@ -35,8 +35,8 @@ impl Admin {
     }
 
     pub(crate) async fn apply(&self, object: &Value) -> anyhow::Result<Value> {
-        let (address, how) =
-            (self.address(object, "default").await?, Apply { manager: "xtask", dry_run: false });
+        let address = self.address(object, "default").await?;
+        let how = Apply { manager: "xtask", dry_run: false };
         Ok(self.actor.apply(&address, object, how).await.with_context(|| address.to_string())?.object)
     }
 

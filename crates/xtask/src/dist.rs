@@ -29,7 +29,8 @@ impl Dist {
         let binary = self.binary.path()?;
         fs::create_dir_all(&self.output).with_context(|| format!("cannot make {}", self.output.display()))?;
         let name = format!("windlass-{VERSION}-{OS}-{ARCH}");
-        let (archive, chart) = (format!("{name}.tar.gz"), format!("windlass-{VERSION}.tgz"));
+        let archive = format!("{name}.tar.gz");
+        let chart = format!("windlass-{VERSION}.tgz");
 
         pack(&binary, &name, File::create(self.output.join(&archive))?)?;
         workspace::output(

@@ -58,7 +58,8 @@ fn get(operator: &Operator, kinds: &str) -> anyhow::Result<Vec<Value>> {
 }
 
 async fn populate(operator: &Operator) -> anyhow::Result<()> {
-    let (admin, charts) = (Admin::connect(operator.sandbox.config())?, ChartServer::start()?);
+    let admin = Admin::connect(operator.sandbox.config())?;
+    let charts = ChartServer::start()?;
     charts.add(pack_chart(&[
         ("Chart.yaml", "apiVersion: v2\nname: page\nversion: 1.0.0\n"),
         ("values.yaml", "name: page\ntext: none\n"),

@@ -104,7 +104,8 @@ async fn delays(operator: &Operator, condition: &str) -> anyhow::Result<Vec<f64>
         tokio::time::sleep(Duration::from_millis(200)).await;
     }
 
-    let (mut appeared, mut met) = (HashMap::new(), HashMap::new());
+    let mut appeared = HashMap::new();
+    let mut met = HashMap::new();
     while !names.iter().all(|name| appeared.contains_key(name)) {
         let pod = pods.try_next().await?.context("the watch ended")?;
         let Some(name) = pod.labels().get(STEP).cloned() else { continue };

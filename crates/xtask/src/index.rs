@@ -54,7 +54,8 @@ impl Index {
         for size in self.sizes {
             let index = Bytes::from(output(Command::new("python3").arg(&make_index).arg(size.to_string()))?);
             let server = WebServer::start(move |_| WebResponse::ok(index.clone()))?;
-            let (mut adds, mut syncs) = (Vec::new(), Vec::new());
+            let mut adds = Vec::new();
+            let mut syncs = Vec::new();
             for _ in 0..self.runs {
                 adds.push(helm_repo_add(&server.url())?);
                 syncs.push(runtime.block_on(sync(&windlass, &server.url()))?);
@@ -116,6 +117,7 @@ async fn measure_sync(api: &Api<Repository>, name: &str, url: &str) -> anyhow::R
         anyhow::Ok((synced.as_ref().and_then(catalogue).unwrap_or_default(), started.elapsed().as_secs_f64()))
     };
     api.create(&PostParams::default(), &repository).await?;
-    let ((_, ready), (catalogue, listed)) = (until(|_| true).await?, until(|it| it.listed).await?);
+    let (_, ready) = until(|_| true).await?;
+    let (catalogue, listed) = until(|it| it.listed).await?;
     Ok((catalogue, [ready, listed]))
 }

@@ -36,7 +36,8 @@ impl Usage {
     pub(crate) fn of(process: u32) -> anyhow::Result<Self> {
         const TICKS_PER_SECOND: f64 = 100.0;
         let read = |file| std::fs::read_to_string(format!("/proc/{process}/{file}"));
-        let (status, stat) = (read("status")?, read("stat")?);
+        let status = read("status")?;
+        let stat = read("stat")?;
         let mib = |field| {
             let kib = status.lines().find_map(|line| line.strip_prefix(field)?.split_whitespace().next());
             anyhow::Ok(kib.context("the process has ended")?.parse::<f64>()? / 1024.0)

@@ -45,7 +45,8 @@ impl Operator {
         let probe = resource("Release", "default", "probe", &json!({"manifests": ""}));
         fs::write(self.sandbox.folder().join("probe.json"), probe.to_string())?;
         let arguments = ["create", "--filename=probe.json", "--dry-run=server", "--output=json"];
-        let (mut create, started) = (self.command(&tools::kubectl()?, &arguments), Instant::now());
+        let mut create = self.command(&tools::kubectl()?, &arguments);
+        let started = Instant::now();
         while !output(&mut create).is_ok_and(|it| String::from_utf8_lossy(&it).contains(REQUESTER)) {
             ensure!(started.elapsed() < Duration::from_mins(2), "the API server records no requester");
             std::thread::sleep(Duration::from_millis(250));

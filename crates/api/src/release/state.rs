@@ -43,7 +43,7 @@ pub struct State {
     pub inherits_approval: bool,
     /// The change that is held for approval.
     #[serde(skip_serializing_if = "Option::is_none")]
-    pub plan: Option<HeldPlan>,
+    pub plan: Option<PendingPlan>,
     /// The outcome of the tests that were last asked for.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub tests: Option<TestResult>,
@@ -257,7 +257,7 @@ pub struct Failure {
 /// A change that is held for approval.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
-pub struct HeldPlan {
+pub struct PendingPlan {
     /// The value to give the `windlass.dev/approve` annotation.
     pub digest: String,
     /// The Secret, in this namespace, whose key `plan` shows the change field by field.

@@ -54,7 +54,7 @@ pub enum PullPolicy {
 /// A sidecar or an init container. It gets the injected variables, and nothing of the main container's.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
-pub struct Companion {
+pub struct ExtraContainer {
     /// Its name.
     pub name: String,
     /// What it runs.

@@ -8,7 +8,7 @@ use k8s_openapi::api::core::v1::{
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use super::{Companion, HealthCheck, Program, Volume};
+use super::{ExtraContainer, HealthCheck, Program, Volume};
 use crate::Duration;
 use crate::schema::is_default;
 
@@ -61,10 +61,10 @@ pub struct Service {
     pub volumes: Vec<Volume>,
     /// Containers that run to their end, in order, before the others start.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
-    pub init_containers: Vec<Companion>,
+    pub init_containers: Vec<ExtraContainer>,
     /// Containers that run beside the main one.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
-    pub sidecars: Vec<Companion>,
+    pub sidecars: Vec<ExtraContainer>,
 
     /// Entries for its pods' hosts file.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
@@ -111,7 +111,7 @@ impl Service {
     }
 
     /// Its init containers and sidecars, each with the name of its list and its index there.
-    pub fn companions(&self) -> impl Iterator<Item = (&'static str, usize, &Companion)> {
+    pub fn extra_containers(&self) -> impl Iterator<Item = (&'static str, usize, &ExtraContainer)> {
         let lists = [("initContainers", &self.init_containers), ("sidecars", &self.sidecars)];
         lists
             .into_iter()

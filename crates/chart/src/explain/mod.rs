@@ -115,7 +115,8 @@ mod tests {
     use super::*;
 
     fn properties(values: &str, schema: &Value) -> Value {
-        let (metadata, schema) = ("apiVersion: v2\nname: web\nversion: 1.0.0\n", schema.to_string());
+        let metadata = "apiVersion: v2\nname: web\nversion: 1.0.0\n";
+        let schema = schema.to_string();
         let files = [("Chart.yaml", metadata), ("values.yaml", values), ("values.schema.json", &schema)];
         Chart::from_files(files).unwrap().values_openapi()["properties"].take()
     }

@@ -33,7 +33,8 @@ pub(crate) fn unpack(archive: &[u8], allowance: &mut Allowance) -> Result<Vec<Fi
 
 fn entries(tar: &mut tar::Archive<impl Read>, allowance: &mut Allowance) -> Result<Vec<File>, Error> {
     let damaged = |error: io::Error| Error::chart(format!("the archive is damaged or cut short: {error}"));
-    let (mut files, mut buffer) = (Vec::new(), Vec::new());
+    let mut files = Vec::new();
+    let mut buffer = Vec::new();
     for entry in tar.entries().map_err(damaged)? {
         let mut entry = entry.map_err(damaged)?;
         let name = String::from_utf8_lossy(&entry.path_bytes()).replace('\\', "/");

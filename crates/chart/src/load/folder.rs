@@ -13,7 +13,8 @@ const IGNORE_FILE: &str = ".helmignore";
 
 /// The bytes of an archive, which is never larger than what it holds by more than a trifle.
 pub(crate) fn read_archive(path: &Path) -> Result<Vec<u8>, Error> {
-    let (file, limit) = (fs::File::open(path).map_err(unreadable)?, limits::CHART_BYTES as u64);
+    let file = fs::File::open(path).map_err(unreadable)?;
+    let limit = limits::CHART_BYTES as u64;
     let size = file.metadata().map_or(0, |facts| facts.len().min(limit));
     let mut archive = Vec::with_capacity(usize::try_from(size).unwrap_or(0));
     file.take(limit + 1).read_to_end(&mut archive).map_err(unreadable)?;

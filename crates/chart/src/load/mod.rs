@@ -105,8 +105,12 @@ pub(crate) fn assemble(sources: Vec<File>, allowance: &mut Allowance, depth: usi
     }
     let metadata_weight = allowance.weight() - before;
 
-    let (mut lock, mut defaults, mut schema) = (None, Defaults::default(), None);
-    let (mut templates, mut files, mut nested) = (Vec::new(), Vec::new(), BTreeMap::<_, Vec<_>>::new());
+    let mut lock = None;
+    let mut defaults = Defaults::default();
+    let mut schema = None;
+    let mut templates = Vec::new();
+    let mut files = Vec::new();
+    let mut nested = BTreeMap::<_, Vec<_>>::new();
     for file @ File { path, data } in &sources {
         let here = |error: Error| error.within(path);
         match &**path {

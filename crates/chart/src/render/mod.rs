@@ -28,7 +28,8 @@ impl Chart {
     /// Renders the chart. This blocks, and needs no more stack than an ordinary thread has.
     pub fn render(&self, request: &RenderRequest<'_>) -> Result<Rendered, Error> {
         self.check_installable(request)?;
-        let (values, mut merger) = (request.values.to_map(), Merger::new(request.dialect));
+        let values = request.values.to_map();
+        let mut merger = Merger::new(request.dialect);
         let family = Family::resolve(self, &values, &mut merger)?;
         let members = family.walk()?;
         check_size(&family, &members)?;
@@ -70,7 +71,8 @@ impl Chart {
     }
 
     fn check_installable(&self, request: &RenderRequest<'_>) -> Result<(), Error> {
-        let (name, range) = (&self.metadata.name, &self.metadata.kube_version);
+        let name = &self.metadata.name;
+        let range = &self.metadata.kube_version;
         if self.metadata.is_library() {
             return Err(Error::chart(format!("{name} is a library chart, which only other charts can use")));
         }
@@ -89,7 +91,8 @@ impl Chart {
         dialect: Dialect,
         warnings: &mut Vec<String>,
     ) -> Result<Bundle, Error> {
-        let (mut manifests, mut notes) = (Vec::new(), String::new());
+        let mut manifests = Vec::new();
+        let mut notes = String::new();
         let own_notes = format!("{}/templates/{NOTES}", self.metadata.name);
         for (name, output) in outputs {
             if *name == own_notes {
@@ -139,9 +142,11 @@ fn crds<'a>(family: &'a Family<'a>, id: Id) -> impl Iterator<Item = Document> {
 fn check_size(family: &Family<'_>, members: &[Id]) -> Result<(), Error> {
     /// What a file costs beyond its name and content.
     const OVERHEAD: usize = 256;
-    let (mut total, mut template_bytes) = (0, 0);
+    let mut total = 0;
+    let mut template_bytes = 0;
     for &id in members {
-        let (chart, per_file) = (family[id].chart, OVERHEAD + family.path(id).len());
+        let chart = family[id].chart;
+        let per_file = OVERHEAD + family.path(id).len();
         let templates = chart.templates.iter().map(|file| &file.source);
         template_bytes += templates.clone().map(|file| file.data.len()).sum::<usize>();
         total += chart.metadata_weight

@@ -61,14 +61,16 @@ impl<'a> Scopes<'a> {
 
     /// Lists the templates of a member and its subcharts, and gives its dot for the parent's `.Subcharts`.
     fn add(&mut self, id: Id, values: &Map) -> Map {
-        let (family, dialect) = (self.family, self.dialect);
+        let family = self.family;
+        let dialect = self.dialect;
         let member = &family[id];
         let subcharts = member.children.iter().map(|&child| {
             let name = family[child].name;
             (name, self.add(child, &table_at(values, name).unwrap_or_default()))
         });
         let subcharts: Map = subcharts.collect();
-        let (chart, is_root) = (member.chart, id == Family::ROOT);
+        let chart = member.chart;
+        let is_root = id == Family::ROOT;
         let scope = Map::from_iter([
             (
                 "Chart",
@@ -101,7 +103,8 @@ pub(super) fn run<'j>(
     warnings: &mut Vec<String>,
 ) -> Result<Vec<(&'j str, Vec<u8>)>, Error> {
     let RenderRequest { dialect, limits, integers, lookup, replay, .. } = *request;
-    let (mut set, mut parsed_bytes) = (Set::new(), 0);
+    let mut set = Set::new();
+    let mut parsed_bytes = 0;
     for (Reverse((_, name)), job) in jobs {
         let template = job.file.parsed(name, dialect)?;
         parsed_bytes += template.bytes();

@@ -184,7 +184,8 @@ impl Compiler<'_> {
 
     /// Such a reference is an ordinary one unless its target offers to be overridden.
     fn dynamic_reference(&mut self, reference: &str, home: usize) -> Result<Rule, String> {
-        let (target, anchor) = (self.resolve(reference, home)?, split(reference).1);
+        let target = self.resolve(reference, home)?;
+        let anchor = split(reference).1;
         let (keyword, offer) = if anchor.is_empty() {
             ("$recursiveAnchor", true.into())
         } else {

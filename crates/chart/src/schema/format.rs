@@ -64,7 +64,8 @@ fn is_date(text: &str) -> bool {
 fn is_time(text: &str) -> bool {
     let minutes = |clock: &str| {
         let (hours, minutes) = clock.split_once(':').filter(|_| has_shape(clock, "00:00"))?;
-        let (hours, minutes) = (hours.parse::<i32>().ok()?, minutes.parse::<i32>().ok()?);
+        let hours = hours.parse::<i32>().ok()?;
+        let minutes = minutes.parse::<i32>().ok()?;
         (hours < 24 && minutes < 60).then_some(hours * 60 + minutes)
     };
     let check = || {

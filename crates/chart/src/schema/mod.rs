@@ -192,7 +192,8 @@ pub(crate) fn check(
     dialect: Dialect,
     warnings: &mut Vec<String>,
 ) -> Result<(), Error> {
-    let (compiling, matching) = (pattern_budget(), pattern_budget());
+    let compiling = pattern_budget();
+    let matching = pattern_budget();
     let mut validator = Validator::default();
     let mut pending: Vec<(Id, ValuePath, Map)> = vec![(Family::ROOT, ValuePath::default(), values.clone())];
     while let Some((id, path, values)) = pending.pop() {

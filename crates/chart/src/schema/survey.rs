@@ -158,7 +158,8 @@ impl<'a> Survey<'a> {
         let home = match outer {
             Some(outer) if address.is_empty() => outer,
             _ => {
-                let (url, home) = (join(base, address), self.resources.len());
+                let url = join(base, address);
+                let home = self.resources.len();
                 if url.len() > limits::PATH_BYTES {
                     return Err(format!("an id is longer than the limit of {} bytes", limits::PATH_BYTES));
                 }

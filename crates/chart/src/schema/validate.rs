@@ -74,7 +74,8 @@ struct Run<'a> {
 
 impl Run<'_> {
     fn apply(&mut self, id: NodeId, value: &Value, evaluated: &mut Evaluated) -> Result<(), Stop> {
-        let (rules, depth) = (&self.schema.nodes[id].rules, self.path.depth());
+        let rules = &self.schema.nodes[id].rules;
+        let depth = self.path.depth();
         self.spend(1 + rules.len() + self.open.len() / BYTES_PER_STEP)?;
         if self.open.len() >= limits::SCHEMA_DEPTH {
             return Err(format!("the schema nests deeper than the limit of {}", limits::SCHEMA_DEPTH));
@@ -85,7 +86,8 @@ impl Run<'_> {
         }
         self.open.push((id, depth));
         let is_tracked = evaluated.is_some() || matches!(rules.last(), Some(Rule::Unevaluated { .. }));
-        let (mut own, failures) = (is_tracked.then(HashSet::new), self.failures);
+        let mut own = is_tracked.then(HashSet::new);
+        let failures = self.failures;
         for rule in rules {
             self.rule(rule, value, &mut own)?;
             if self.failures > failures && (self.messages.is_none() || matches!(rule, Rule::Type(_))) {
@@ -241,7 +243,8 @@ impl Run<'_> {
     /// The first fault that each alternative finds.
     fn reasons(&mut self, options: &[NodeId], value: &Value) -> Result<Vec<String>, Stop> {
         let Some(outer) = self.messages.take() else { return Ok(Vec::new()) };
-        let (mut reasons, own_path) = (Vec::new(), format!("{} ", self.path));
+        let mut reasons = Vec::new();
+        let own_path = format!("{} ", self.path);
         for &id in options {
             self.messages = Some(Vec::new());
             self.apply(id, value, &mut None)?;
@@ -333,7 +336,8 @@ impl Run<'_> {
 
     /// Runs a check for its verdict alone.
     fn passes(&mut self, check: impl FnOnce(&mut Self) -> Result<(), Stop>) -> Result<bool, Stop> {
-        let (failures, messages) = (self.failures, self.messages.take());
+        let failures = self.failures;
+        let messages = self.messages.take();
         check(self)?;
         self.messages = messages;
         Ok(std::mem::replace(&mut self.failures, failures) == failures)

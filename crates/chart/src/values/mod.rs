@@ -31,7 +31,8 @@ impl UserValues {
         let documents = file::parse(source.as_ref(), dialect, ErrorKind::Values)?;
         let total = |part: fn(Size) -> usize| documents.iter().map(|tree| part(tree.size())).sum::<usize>();
         if total(|size| size.nodes) > limits::YAML_VALUES || total(|size| size.bytes) > limits::VALUES_BYTES {
-            let (values, size) = (limits::YAML_VALUES, limits::VALUES_BYTES >> 20);
+            let values = limits::YAML_VALUES;
+            let size = limits::VALUES_BYTES >> 20;
             return Err(Error::values(format!(
                 "the file holds more than the limit of {values} values or {size} MiB"
             )));

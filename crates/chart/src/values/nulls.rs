@@ -52,7 +52,8 @@ pub(crate) fn ineffective_nulls(family: &Family, user: Map, result: &Map) -> Vec
 }
 
 fn add_layers(family: &Family, id: Id, prefix: &[Str], layers: &mut Vec<Layer>, nulls: &mut Vec<Null>) {
-    let (member, source) = (&family[id], layers.len());
+    let member = &family[id];
+    let source = layers.len();
     layers.push(Layer { prefix: prefix.to_vec(), values: member.own_defaults.clone() });
     for &child in &member.children {
         let name = family[child].name;

@@ -123,7 +123,8 @@ impl Reader<'_> {
 
     /// The text before the next of `stops`, without its escapes.
     fn until(&mut self, stops: &[char]) -> String {
-        let (mut text, mut rest) = (String::new(), self.rest.chars());
+        let mut text = String::new();
+        let mut rest = self.rest.chars();
         while let Some(c) = rest.next().filter(|&c| !stops.contains(&c) || (self.literal && c == ',')) {
             text.extend(if c == '\\' && !self.literal { rest.next() } else { Some(c) });
             self.rest = rest.as_str();
@@ -132,7 +133,8 @@ impl Reader<'_> {
     }
 
     fn path(&mut self) -> Result<Vec<Step>, String> {
-        let (mut steps, mut indexes) = (Vec::new(), 0);
+        let mut steps = Vec::new();
+        let mut indexes = 0;
         loop {
             let key = self.until(&['=', '[', ',', '.']);
             if key.is_empty() {

@@ -185,8 +185,8 @@ fn warnings_are_bounded_and_keep_their_lines() {
 
 #[test]
 fn a_schema_opens_no_file_and_no_url() {
-    let (server, file) =
-        (WebServer::start(|_| WebResponse::ok("{}")).unwrap(), tempfile::NamedTempFile::new().unwrap());
+    let server = WebServer::start(|_| WebResponse::ok("{}")).unwrap();
+    let file = tempfile::NamedTempFile::new().unwrap();
     std::fs::write(&file, "{}").unwrap();
 
     for keyword in ["$ref", "$schema"] {

@@ -94,7 +94,8 @@ fn values_read_the_same_in_any_encoding_and_line_ending() {
     let clean = "# é\n---\nname: café\nscript: |\n  one\n  two\nports: [80,\n  443]\n";
     let utf16 =
         |text: &str, bytes: fn(u16) -> [u8; 2]| text.encode_utf16().flat_map(bytes).collect::<Vec<_>>();
-    let (marked, windows) = (format!("\u{feff}{clean}"), format!("\u{feff}{}", clean.replace('\n', "\r\n")));
+    let marked = format!("\u{feff}{clean}");
+    let windows = format!("\u{feff}{}", clean.replace('\n', "\r\n"));
     let variants = [
         utf16(&marked, u16::to_be_bytes),
         utf16(&windows, u16::to_le_bytes),
@@ -123,8 +124,8 @@ fn a_render_leaves_no_trace_in_the_next() {
     let template =
         r#"{{ $_ := set .Values.seen "count" (add1 .Values.seen.count) }}count: {{ .Values.seen.count }}"#;
     let chart = Files::template(template).with("values.yaml", "seen: {count: 0}").load().unwrap();
-    let (values, capabilities) =
-        (UserValues::default(), crate::Capabilities::offline(Dialect::Helm4, None, &[]).unwrap());
+    let values = UserValues::default();
+    let capabilities = crate::Capabilities::offline(Dialect::Helm4, None, &[]).unwrap();
     let render =
         || chart.render(&crate::RenderRequest::new(crate::release(), &values, &capabilities)).unwrap().bundle;
 

@@ -27,7 +27,8 @@ fn render(arguments: &str, lookup: Option<&dyn Lookup>) -> Result<Rendered, Erro
     let template = format!(
         r#"found: '{{{{ lookup "v1" "Secret" {arguments} | dig "metadata" "generation" "nothing" }}}}'"#
     );
-    let (values, capabilities) = (UserValues::default(), Capabilities::offline(Dialect::Helm4, None, &[])?);
+    let values = UserValues::default();
+    let capabilities = Capabilities::offline(Dialect::Helm4, None, &[])?;
     Files::template(&template)
         .load()?
         .render(&RenderRequest { lookup, ..RenderRequest::new(release(), &values, &capabilities) })

@@ -83,7 +83,8 @@ impl Adopt {
             inline_values: self.print_values,
             service_account: self.service_account.clone(),
         };
-        let (mut adoptions, mut refusals) = (Vec::new(), Vec::new());
+        let mut adoptions = Vec::new();
+        let mut refusals = Vec::new();
         for answer in session.adoptions(self.scope.namespace(session), &self.names, &terms).await? {
             match answer {
                 Ok(adoption) => adoptions.push(adoption),

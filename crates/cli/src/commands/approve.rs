@@ -31,7 +31,8 @@ impl Approve {
     pub(super) async fn run(self) -> anyhow::Result<()> {
         let session = self.reach.enter().await?;
         let subject = session.find(&self.name, Kind::RELEASES).await?;
-        let (held, address) = (session.held_plan(&subject).await?, &subject.address);
+        let held = session.held_plan(&subject).await?;
+        let address = &subject.address;
         let mut text = Styled::new();
         text.strong(Tone::Plain, address).plain(": held for approval");
         text.add(Tone::Faint, format_args!(" (digest {})", held.digest)).end();

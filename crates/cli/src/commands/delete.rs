@@ -96,7 +96,8 @@ impl Delete {
     }
 
     fn consequence(&self, subject: &Subject) -> String {
-        let (address, objects) = (&subject.address, subject.state().inventory.len());
+        let address = &subject.address;
+        let objects = subject.state().inventory.len();
         let data = self.data_warning(subject).map(|warning| format!(". {warning}")).unwrap_or_default();
         match objects {
             0 => address.to_string(),

@@ -35,8 +35,8 @@ impl Doctor {
 }
 
 fn describe(findings: &[Finding]) -> Styled {
-    let (mut text, width) =
-        (Styled::new(), findings.iter().map(|it| it.check.len()).max().unwrap_or_default());
+    let mut text = Styled::new();
+    let width = findings.iter().map(|it| it.check.len()).max().unwrap_or_default();
     for Finding { check, health, message, hint } in findings {
         let (tone, word) = match health {
             Health::Ok => (Tone::Good, "ok"),

@@ -30,7 +30,8 @@ pub(super) struct Execute {
 impl Execute {
     pub(super) async fn run(self) -> anyhow::Result<()> {
         self.log.start();
-        let (stop, cluster) = (super::interrupted()?, self.target.connect().await?);
+        let stop = super::interrupted()?;
+        let cluster = self.target.connect().await?;
         tokio::select! {
             done = windlass_operator::execute(&cluster, &self.namespace, &self.job, &self.digest) => Ok(done?),
             () = stop => bail!("stopped before the work was done"),

@@ -67,7 +67,8 @@ enum Workspace {
 
 impl Import {
     pub(super) fn run(self) -> anyhow::Result<()> {
-        let (files, options) = (self.files.clone(), self.into_options());
+        let files = self.files.clone();
+        let options = self.into_options();
         let Imported { resources, warnings, cut_over } = match &files[..] {
             [file] => import::import(file, &options, &read)?,
             files => import::import_objects(files, &options, &read)?,

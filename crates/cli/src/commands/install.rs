@@ -169,7 +169,8 @@ mod tests {
     #[test]
     fn only_the_certificates_of_a_file_are_taken_however_it_is_saved() {
         let authority = windlass_sandbox::Authority::new().unwrap();
-        let (pem, key) = (authority.pem(), authority.server().unwrap().key_pem);
+        let pem = authority.pem();
+        let key = authority.server().unwrap().key_pem;
         let read = |text: &str| {
             let file = tempfile::NamedTempFile::new().unwrap();
             std::fs::write(&file, text).unwrap();

@@ -136,7 +136,7 @@ enum Command {
 /// Tried first, since setting up every command's flags takes a tenth as long as a small render. Help and errors are
 /// left to [`Cli`].
 #[derive(Parser)]
-enum Hurried {
+enum FastPath {
     Template(Box<template::Template>),
 }
 
@@ -147,7 +147,7 @@ impl Cli {
             return Self { command: Command::HelmOperator(helm_operator::Alias::parse().action) };
         }
         let arguments = flags::after_command(std::env::args_os().collect());
-        if let Ok(Hurried::Template(template)) = Hurried::try_parse_from(&arguments) {
+        if let Ok(FastPath::Template(template)) = FastPath::try_parse_from(&arguments) {
             return Self { command: Command::Template(template) };
         }
         Self::parse_from(arguments)
@@ -210,7 +210,8 @@ fn online<T>(command: impl Future<Output = anyhow::Result<T>>) -> anyhow::Result
 
 /// Completes on Ctrl-C or SIGTERM, which from this call on no longer end the process.
 fn interrupted() -> anyhow::Result<impl Future<Output = ()>> {
-    let (mut interrupt, mut terminate) = (signal(SignalKind::interrupt())?, signal(SignalKind::terminate())?);
+    let mut interrupt = signal(SignalKind::interrupt())?;
+    let mut terminate = signal(SignalKind::terminate())?;
     Ok(async move {
         tokio::select! {
             _ = interrupt.recv() => {}

@@ -5,7 +5,7 @@ use std::process::ExitCode;
 
 use clap::Args;
 use windlass_client::files::Document;
-use windlass_client::{Beside, Changes, Prospect, ReleasePlan, Session, Upload, Verb};
+use windlass_client::{Beside, Changes, PlannedAction, ReleasePlan, Session, Upload, Verb};
 
 use super::flags::{ChangeFlags, Depth, Reach, documents};
 use super::output::Output;
@@ -52,7 +52,8 @@ pub(super) async fn show(
     with_fields: bool,
 ) -> anyhow::Result<bool> {
     let objects: Vec<_> = documents.iter().map(|it| it.object.clone()).collect();
-    let (mut plans, mut failures) = (Vec::new(), Vec::new());
+    let mut plans = Vec::new();
+    let mut failures = Vec::new();
     for (document, plan) in documents.iter().zip(session.plan_all(Beside { objects: &objects, upload }).await)
     {
         match plan {
@@ -83,13 +84,13 @@ fn describe(plan: &windlass_client::Plan, with_fields: bool) -> Styled {
     let Some(ReleasePlan { chart, cluster, planned_as, preview }) = &plan.release else {
         return terminal::changes(&own, with_fields);
     };
-    let (revision, named) =
-        (preview.revision, |word| chart.as_ref().map(|it| format!("{word} {it}")).unwrap_or_default());
+    let revision = preview.revision;
+    let named = |word| chart.as_ref().map(|it| format!("{word} {it}")).unwrap_or_default();
     let prospect = match preview.prospect {
-        Prospect::Stay => format!("stays at revision {revision}"),
-        Prospect::TakeOver => format!("take over revision {revision} as it is"),
-        Prospect::Install => format!("install{} as revision {revision}", named("")),
-        Prospect::Upgrade => format!("upgrade{} as revision {revision}", named(" to")),
+        PlannedAction::Stay => format!("stays at revision {revision}"),
+        PlannedAction::TakeOver => format!("take over revision {revision} as it is"),
+        PlannedAction::Install => format!("install{} as revision {revision}", named("")),
+        PlannedAction::Upgrade => format!("upgrade{} as revision {revision}", named(" to")),
     };
     let place = cluster.as_ref().map(|cluster| format!(" on {cluster}")).unwrap_or_default();
     let mut text = Styled::new();
@@ -102,7 +103,7 @@ fn describe(plan: &windlass_client::Plan, with_fields: bool) -> Styled {
         text.append(&terminal::changes(&own, with_fields));
     }
     text.append(&terminal::changes(&preview.changes, with_fields));
-    if matches!(preview.prospect, Prospect::Install | Prospect::Upgrade) {
+    if matches!(preview.prospect, PlannedAction::Install | PlannedAction::Upgrade) {
         text.strong(Tone::Plain, "Plan: ").plain(preview.changes.summary()).end();
     }
     for warning in &preview.warnings {

@@ -44,10 +44,8 @@ impl Offline {
         output: Output,
         with_fields: bool,
     ) -> anyhow::Result<bool> {
-        let (base, new) = (
-            Side::read(&self.base, &self.base_charts, namespace)?,
-            Side::read(files, &self.charts, namespace)?,
-        );
+        let base = Side::read(&self.base, &self.base_charts, namespace)?;
+        let new = Side::read(files, &self.charts, namespace)?;
         let assumptions = Assumptions { kube_version: self.kube_version, api_versions: self.api_versions };
         let differences = offline::compare(&base, &new, &assumptions).await?;
         output.print(&differences, || {
@@ -83,7 +81,8 @@ fn describe(difference: &Difference, with_fields: bool) -> Styled {
         [_, Some(chart)] => format!(" {chart}"),
         [_, None] => String::new(),
     };
-    let (mut text, slash) = (Styled::new(), if namespace.is_empty() { "" } else { "/" });
+    let mut text = Styled::new();
+    let slash = if namespace.is_empty() { "" } else { "/" };
     text.strong(Tone::Plain, format_args!("{kind} {namespace}{slash}{name}"))
         .plain(format_args!(": {action}{chart}"))
         .end();

@@ -3,7 +3,7 @@
 use anyhow::Context;
 use clap::Args;
 use windlass_api::Repository;
-use windlass_client::{Ask, Errand, Kind, Session, Standing, Subject};
+use windlass_client::{Ask, Kind, Session, Standing, Subject, Waiter};
 use windlass_cluster::{Object, Resource};
 
 use super::flags::{Place, Reach};
@@ -94,7 +94,8 @@ impl Sync {
 }
 
 async fn every_repository(session: &Session) -> anyhow::Result<Vec<Subject>> {
-    let (resource, namespace) = (Resource::of::<Repository>(), session.namespace());
+    let resource = Resource::of::<Repository>();
+    let namespace = session.namespace();
     let objects = session.objects(&resource, namespace).await?.into_iter();
     let mut all: Vec<_> =
         objects.map(|object| Subject { address: resource.at(namespace, object.name()), object }).collect();
@@ -117,7 +118,7 @@ async fn find_all(session: &Session, names: &[String], kinds: &[Kind]) -> anyhow
     Ok(subjects)
 }
 
-async fn ask_all(session: &Session, subjects: &[Subject], ask: &Ask) -> anyhow::Result<Vec<Errand>> {
+async fn ask_all(session: &Session, subjects: &[Subject], ask: &Ask) -> anyhow::Result<Vec<Waiter>> {
     subjects.iter().try_for_each(|subject| session.check(subject, ask))?;
     let mut errands = Vec::new();
     for subject in subjects {

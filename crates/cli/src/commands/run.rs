@@ -65,7 +65,8 @@ impl Run {
     }
 
     async fn operate(&self) -> anyhow::Result<()> {
-        let (stop, settings) = (super::interrupted()?, self.settings()?);
+        let stop = super::interrupted()?;
+        let settings = self.settings()?;
         let address =
             self.listen.clone().or_else(|| is_in_pod().then(|| ListenAddress::everywhere(POD_PORT)));
         let _server = match &address {

@@ -2,7 +2,7 @@
 
 use clap::Args;
 use serde::Serialize;
-use windlass_client::{Demand, Errand, Event, Kind, Standing};
+use windlass_client::{Demand, Event, Kind, Standing, Waiter};
 
 use super::flags::Reach;
 use super::follow::Waiting;
@@ -48,7 +48,7 @@ impl Status {
         let subject = session.find(&self.name, Kind::OURS).await?;
         if self.wait {
             let waiting = Waiting { no_wait: false, timeout: self.timeout, output: self.output };
-            return waiting.follow(&session, vec![Errand::settle(subject).demanding(Demand::Ready)]).await;
+            return waiting.follow(&session, vec![Waiter::settle(subject).demanding(Demand::Ready)]).await;
         }
         let report = Report {
             status: session.status(&subject).await,
@@ -63,7 +63,8 @@ impl Status {
 
 impl Report {
     fn text(&self) -> Styled {
-        let (status, summary) = (&self.status, &self.status.summary);
+        let status = &self.status;
+        let summary = &self.status.summary;
         let mut text = tree::headline(summary.standing, summary, &summary.message);
         text.plain("  ").add(tree::sign(summary.standing).1, format_args!("{:?}", summary.standing));
         text.add(Tone::Faint, self.facts().iter().flat_map(|fact| [" · ", fact]).collect::<String>()).end();
@@ -87,7 +88,8 @@ impl Report {
     }
 
     fn facts(&self) -> Vec<String> {
-        let (status, summary) = (&self.status, &self.status.summary);
+        let status = &self.status;
+        let summary = &self.status.summary;
         let next_attempt =
             status.failure.as_ref().and_then(|it| Some((it.attempts, it.next_attempt.as_ref()?.0)));
         let facts = [

@@ -26,12 +26,15 @@ pub(super) struct Ui {
 
 impl Ui {
     pub(super) async fn run(self) -> anyhow::Result<()> {
-        let (session, place, mut members) = (self.place.enter().await?, self.place, HashMap::new());
+        let session = self.place.enter().await?;
+        let place = self.place;
+        let mut members = HashMap::new();
         for (member, context) in self.member_context {
             let target = Target { kubeconfig: place.target.kubeconfig.clone(), context: Some(context) };
             members.insert(member, target.connect().await?);
         }
-        let (cluster, port) = (context(&place.target), self.port.unwrap_or(0));
+        let cluster = context(&place.target);
+        let port = self.port.unwrap_or(0);
         let settings = Settings { cluster: cluster.clone(), namespace: place.namespace, members, port };
         let console = Console::bind(session, settings).await.map_err(|error| {
             anyhow!("cannot listen on port {port}: {error}\nhint: without --port, any that is free is taken")

@@ -86,7 +86,8 @@ pub(crate) fn fail_with(mut errors: Vec<Error>) -> anyhow::Result<()> {
 
 /// `label: message`, in which a line that starts with `hint:` stands out.
 pub(crate) fn labelled(tone: Tone, label: &str, message: impl Display) -> Styled {
-    let (mut text, message) = (Styled::new(), message.to_string());
+    let mut text = Styled::new();
+    let message = message.to_string();
     text.strong(tone, format_args!("{label}:")).plain(" ");
     for line in message.split('\n') {
         match line.strip_prefix("hint:") {

@@ -46,7 +46,8 @@ pub(crate) fn title(Summary { kind, namespace, name, .. }: &Summary) -> String {
 /// A resource's sign and title, and the first line of a message. The rest follows indented.
 pub(crate) fn headline(standing: Standing, summary: &Summary, message: &str) -> Styled {
     let message = in_two(message);
-    let ((sign, tone), (first, rest)) = (sign(standing), message.split_once('\n').unwrap_or((&message, "")));
+    let (sign, tone) = sign(standing);
+    let (first, rest) = message.split_once('\n').unwrap_or((&message, ""));
     let mut text = Styled::new();
     text.strong(tone, sign)
         .plain(" ")

@@ -22,7 +22,7 @@ pub(super) struct Finder<'a> {
     session: &'a Session,
     terms: &'a AdoptionTerms,
     /// Each is fetched once. A registry has one for each chart.
-    indexes: HashMap<(Address, Option<String>), Result<Index, windlass_api::Fault>>,
+    indexes: HashMap<(Address, Option<String>), Result<Index, windlass_api::ReconcileError>>,
 }
 
 impl<'a> Finder<'a> {

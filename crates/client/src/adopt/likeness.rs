@@ -63,7 +63,8 @@ impl Sample<'_> {
         };
         // Many charts refuse an upgrade in which they cannot look up their passwords.
         let render = || render_as(self.release.is_upgrade).or_else(|| render_as(false));
-        let (stored, ours) = (objects(&Bundle::parse_manifest(&self.contents.manifest).ok()?)?, render()?);
+        let stored = objects(&Bundle::parse_manifest(&self.contents.manifest).ok()?)?;
+        let ours = render()?;
         let differing = self.places(&stored, &ours);
         if differing.is_empty() {
             return Some(differing);

@@ -76,7 +76,8 @@ impl Session {
             return Err(Error::not_found(format!("Helm has no release {name:?} in {place}")).hint(hint));
         }
         records.retain(|(_, name), _| names.is_empty() || names.contains(name));
-        let (mut finder, mut answers) = (Finder::new(self, terms), Vec::new());
+        let mut finder = Finder::new(self, terms);
+        let mut answers = Vec::new();
         for ((namespace, name), head) in &records {
             let session = self.in_namespace(namespace);
             let adoption = session.adoption(name, head, !names.is_empty(), terms, &mut finder).await;
@@ -134,7 +135,8 @@ impl Session {
             Error::invalid(format!("its record {} cannot be read", head.name()))
                 .hint("restore it from a backup")
         })?;
-        let (status, revision) = (record.label("status").unwrap_or("unknown"), revision(&record));
+        let status = record.label("status").unwrap_or("unknown");
+        let revision = revision(&record);
         if !is_asked_for && (contents.is_ours || status == "uninstalled") {
             return Ok(None);
         }

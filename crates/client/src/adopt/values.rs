@@ -31,8 +31,8 @@ impl Session {
             release.spec.values = Some(text.into());
             return Ok(None);
         }
-        let (data, usual) =
-            (json!({"values.yaml": BASE64_STANDARD.encode(text)}), format!("{}-values", release.name_any()));
+        let data = json!({"values.yaml": BASE64_STANDARD.encode(text)});
+        let usual = format!("{}-values", release.name_any());
         for name in [usual.clone(), format!("{usual}-{revision}")] {
             let live = self.get(&Resource::of::<Secret>().at(self.namespace(), &name)).await?;
             if live.is_none_or(|live| live["data"] == data) {

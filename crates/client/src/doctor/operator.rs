@@ -56,10 +56,8 @@ impl Session {
         let [wanted, ready] = [&deployment["spec"]["replicas"], &deployment["status"]["readyReplicas"]]
             .map(|it| it.as_u64().unwrap_or_default());
         let pods = format!("-n {namespace} -l app.kubernetes.io/name={NAME}");
-        let (shortfall, look) = (
-            format!("{address} has {ready} of {wanted} pods ready"),
-            format!("see `kubectl describe pods {pods}`"),
-        );
+        let shortfall = format!("{address} has {ready} of {wanted} pods ready");
+        let look = format!("see `kubectl describe pods {pods}`");
         if wanted == 0 {
             return Ok(Outcome::problem(
                 format!("{address} is scaled to zero"),
@@ -86,11 +84,13 @@ impl Session {
 
     /// Who holds the Lease, once they have been seen to renew it: clocks cannot be compared between machines.
     async fn leader(&self, namespace: &str) -> Result<Result<String, String>, Error> {
-        let (address, started) = (Resource::of::<Lease>().at(namespace, NAME), Instant::now());
+        let address = Resource::of::<Lease>().at(namespace, NAME);
+        let started = Instant::now();
         let mut first_seen = None;
         loop {
             let lease = self.get(&address).await?.unwrap_or_default();
-            let (holder, renewed) = (lease.text("/spec/holderIdentity"), lease.text("/spec/renewTime"));
+            let holder = lease.text("/spec/holderIdentity");
+            let renewed = lease.text("/spec/renewTime");
             // The rest of its name only tells one process from the next.
             let host = holder.split('_').next().unwrap_or_default();
             let duration =
@@ -107,7 +107,8 @@ impl Session {
     }
 
     pub(super) async fn check_namespace(&self, home: Option<&Home>) -> Result<Outcome, Error> {
-        let (namespaces, name) = (Resource::of::<Namespace>(), self.namespace());
+        let namespaces = Resource::of::<Namespace>();
+        let name = self.namespace();
         let Some(own) = self.get(&namespaces.at("", name)).await? else {
             let all = self.objects(&namespaces, "").await.unwrap_or_default();
             let hint =

@@ -10,7 +10,7 @@ use k8s_openapi::api::core::v1::{ConfigMap, Secret, Service, ServiceAccount};
 use serde_json::{Value, json};
 use windlass_api::release::ReleaseSpec;
 use windlass_api::{Identity, Release};
-use windlass_cluster::{Actor, Object, Resource};
+use windlass_cluster::{Client, Object, Resource};
 use windlass_install::Installation;
 
 use super::operator::NAME;
@@ -22,9 +22,9 @@ const ON_RECORDS: &[&str] = &["get", "list", "create", "update", "patch", "delet
 const ON_OBJECTS: &[&str] = &["get", "create", "patch", "delete"];
 
 /// A way to learn what an identity may do.
-enum Witness<'a> {
+enum AccessChecker<'a> {
     /// Asking as it.
-    Itself(Actor),
+    Itself(Client),
     /// Asking about it.
     Review(&'a Session, &'a Identity),
 }
@@ -129,11 +129,11 @@ impl Session {
         }
         let impersonator = self.cluster.acting_as(identity);
         let witness = if whoami(&impersonator).await.is_ok() {
-            Witness::Itself(impersonator)
+            AccessChecker::Itself(impersonator)
         } else {
-            Witness::Review(self, identity)
+            AccessChecker::Review(self, identity)
         };
-        let own = Witness::Itself(self.actor().clone()).refused(namespace).await?;
+        let own = AccessChecker::Itself(self.actor().clone()).refused(namespace).await?;
         let (refused, how) = match witness.refused(namespace).await {
             Err(error) if error.kind == ErrorKind::Forbidden && checkup.service_account.is_none() => {
                 (own.clone(), "by your own login, since you may not try impersonation")
@@ -166,7 +166,7 @@ fn judge(who: &str, refused: &Refused, is_lost: bool, grant: String) -> Outcome 
     }
 }
 
-impl Witness<'_> {
+impl AccessChecker<'_> {
     async fn refused(&self, namespace: &str) -> Result<Refused, Error> {
         let needs = [
             (Resource::of::<Secret>(), ON_RECORDS),

@@ -59,7 +59,8 @@ impl Difference {
     fn of_kustomization(path: &Path) -> Self {
         let unknown =
             "it differs, and Kustomize is not run: give what `kustomize build` prints for each side";
-        let (kind, name) = ("Kustomization".into(), path.display().to_string());
+        let kind = "Kustomization".into();
+        let name = path.display().to_string();
         Self { kind, name, unknowns: vec![unknown.into()], ..Self::default() }
     }
 }

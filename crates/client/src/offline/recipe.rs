@@ -9,7 +9,7 @@ use serde::Deserialize;
 use serde::de::DeserializeOwned;
 use serde_json::{Value, json};
 use windlass_api::release::{ChartRef, CrdPolicy, Origin};
-use windlass_api::{Fault, Reason, Release, Repository, ServiceGroup};
+use windlass_api::{Reason, ReconcileError, Release, Repository, ServiceGroup};
 use windlass_chart::Chart;
 use windlass_release::{Content, Inputs, ReleaseName, Secrets};
 use windlass_source::index::Wanted;
@@ -34,7 +34,7 @@ pub(super) struct Recipe {
 #[derive(Default)]
 pub(super) struct Downloads {
     /// A registry has one for each chart.
-    indexes: HashMap<(String, Option<String>), Result<Index, Fault>>,
+    indexes: HashMap<(String, Option<String>), Result<Index, ReconcileError>>,
     charts: HashMap<(String, String, String), (Digest, Arc<Chart>)>,
 }
 
@@ -70,8 +70,9 @@ impl Side {
     ) -> Result<Recipe, Error> {
         if entry.kind() == Kind::ServiceGroup {
             let group: ServiceGroup = typed(&entry.object)?;
-            let (name, inputs, content) =
-                (group::name(&group), group::inputs(&group), group::content(&group)?);
+            let name = group::name(&group);
+            let inputs = group::inputs(&group);
+            let content = group::content(&group)?;
             return Ok(Recipe {
                 name,
                 inputs,
@@ -82,7 +83,8 @@ impl Side {
             });
         }
         let mut release: Release = typed(&entry.object)?;
-        let (mut found, mut is_partial) = (Vec::new(), false);
+        let mut found = Vec::new();
+        let mut is_partial = false;
         for (address, source) in release::sources(&release).iter().zip(&mut release.spec.values_from) {
             let object = self.readable(&address.resource.kind, &address.namespace, &address.name);
             if object.is_none() {
@@ -117,7 +119,8 @@ impl Side {
         secrets.make_public(&origin.chart);
         let mut inputs = release::inputs(&release, origin, &found, secrets)?;
         *secrets = std::mem::take(&mut inputs.secrets);
-        let (has_hooks, has_crds) = (!spec.skip_hooks, spec.crds != Some(CrdPolicy::Skip));
+        let has_hooks = !spec.skip_hooks;
+        let has_crds = spec.crds != Some(CrdPolicy::Skip);
         Ok(Recipe { name: release::name(&release), inputs, content, has_hooks, has_crds, is_partial })
     }
 
@@ -165,7 +168,7 @@ pub(super) fn unavailable(message: String) -> Error {
 }
 
 /// The operator may have a way to the repository, or a login, that this machine lacks.
-fn from_repository(fault: Fault) -> Error {
+fn from_repository(fault: ReconcileError) -> Error {
     if matches!(fault.reason, Reason::Unreachable | Reason::Unauthorized) {
         unavailable(fault.message)
     } else {

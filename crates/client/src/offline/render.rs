@@ -114,7 +114,8 @@ impl Recipe {
         Setting { assumptions, replay, is_upgrade }: Setting,
         lookups: &Unanswered,
     ) -> Result<windlass_chart::Rendered, windlass_chart::Error> {
-        let (values, dialect) = (&self.inputs.values, self.inputs.dialect);
+        let values = &self.inputs.values;
+        let dialect = self.inputs.dialect;
         // The templates expect to see the chart's own CRDs, which are installed first.
         let mut apis = assumptions.api_versions.clone();
         for crd in objects(&chart.crds(values, dialect)?).unwrap_or_default().iter().filter(|_| self.has_crds)

@@ -11,7 +11,8 @@ use windlass_cluster::Resource;
 use windlass_release::{Content, Inputs};
 use windlass_source::index::Wanted;
 use windlass_source::store::Blob;
-use windlass_source::{Credentials, Digest, Remote, blocking, is_archive};
+use windlass_source::{Credentials, Digest, Remote, is_archive};
+use windlass_task::blocking;
 use windlass_terms::version::implied_range;
 
 use super::Beside;
@@ -25,7 +26,8 @@ impl Session {
         installed: Option<&Origin>,
         beside: Beside<'_>,
     ) -> Result<(Origin, Content), Error> {
-        let (spec, namespace) = (&release.spec, release.namespace().unwrap_or_default());
+        let spec = &release.spec;
+        let namespace = release.namespace().unwrap_or_default();
         let (origin, bytes) = match (&spec.manifests, &spec.chart, &spec.package) {
             (Some(text), ..) => return Ok((Inputs::origin_of_yaml(text), Content::Yaml(text.clone()))),
             (_, Some(chart), _) => {

@@ -6,10 +6,10 @@ use serde::Serialize;
 use serde_json::Value;
 use windlass_api::annotations::LAST_APPLIED;
 use windlass_api::release::Approval;
-use windlass_api::{Fault, Identity, Reason, Release, ServiceGroup};
-use windlass_cluster::{Actor, Address, Object};
+use windlass_api::{Identity, Reason, ReconcileError, Release, ServiceGroup};
+use windlass_cluster::{Address, Client, Object};
 use windlass_release::{
-    Changes, Content, Inputs, ObjectChange, Onlooker, Policy, Preview, Prospect, Secrets,
+    Changes, Content, Inputs, ObjectChange, PlannedAction, Policy, Preview, ReleaseReader, Secrets,
 };
 use windlass_terms::{group, optional, release, version};
 
@@ -77,7 +77,7 @@ impl Plan {
     /// Whether anything would change.
     pub fn has_changes(&self) -> bool {
         self.resource.is_some()
-            || self.release.as_ref().is_some_and(|it| it.preview.prospect != Prospect::Stay)
+            || self.release.as_ref().is_some_and(|it| it.preview.prospect != PlannedAction::Stay)
     }
 }
 
@@ -90,7 +90,8 @@ impl Session {
 
     /// Plans each of some objects beside the others. A secret of any is masked in all.
     pub async fn plan_all(&self, all: Beside<'_>) -> Vec<Result<Plan, Error>> {
-        let (mut secrets, mut plans) = (all.secrets(), Vec::new());
+        let mut secrets = all.secrets();
+        let mut plans = Vec::new();
         for object in all.objects {
             plans.push(self.plan_knowing(object, all, &mut secrets).await);
         }
@@ -191,17 +192,17 @@ impl Session {
         let is_held = policy.approval == Approval::Manual;
         let create_namespace = policy.create_namespace || has_namespace(beside.objects, &name.namespace);
         let policy = Policy { create_namespace, ..policy };
-        let mut onlooker = Onlooker::new(&way.cluster, way.actor, name, owner(subject), policy);
-        let (inputs, content) = self.inputs(subject, &home, beside, &mut onlooker).await?;
+        let mut reader = ReleaseReader::new(&way.cluster, way.actor, name, owner(subject), policy);
+        let (inputs, content) = self.inputs(subject, &home, beside, &mut reader).await?;
         if subject.kind() == Kind::ServiceGroup {
             group::check_for_istio(&subject.typed()?, &way.cluster).await?;
         }
         let chart = matches!(content, Content::Chart(_))
             .then(|| format!("{} {}", inputs.origin.chart, inputs.origin.version));
-        let previewed = onlooker.preview(inputs, content, subject.state(), secrets).await;
+        let previewed = reader.preview(inputs, content, subject.state(), secrets).await;
         let mut preview =
             previewed.map_err(|fault| Error::from(fault).within(format!("planned as {planned_as}")))?;
-        if is_held && matches!(preview.prospect, Prospect::Install | Prospect::Upgrade) {
+        if is_held && matches!(preview.prospect, PlannedAction::Install | PlannedAction::Upgrade) {
             cautions.push("the change will be held for approval".into());
         }
         preview.warnings.extend(cautions);
@@ -209,8 +210,9 @@ impl Session {
     }
 
     /// Acts as an identity if the user is it or may impersonate it, and else as the user. Says as whom.
-    async fn act_as(&self, identity: &Identity) -> Result<(Actor, String), Error> {
-        let (user, impersonator) = (&self.user().await?.user, self.cluster.acting_as(identity));
+    async fn act_as(&self, identity: &Identity) -> Result<(Client, String), Error> {
+        let user = &self.user().await?.user;
+        let impersonator = self.cluster.acting_as(identity);
         if *user != identity.user {
             match requester::whoami(&impersonator).await {
                 Err(error) if error.kind == ErrorKind::Forbidden => {}
@@ -223,9 +225,9 @@ impl Session {
     pub(crate) async fn inputs(
         &self,
         subject: &Subject,
-        home: &Actor,
+        home: &Client,
         beside: Beside<'_>,
-        onlooker: &mut Onlooker,
+        reader: &mut ReleaseReader,
     ) -> Result<(Inputs, Content), Error> {
         if subject.kind() == Kind::ServiceGroup {
             let group: ServiceGroup = subject.typed()?;
@@ -235,13 +237,15 @@ impl Session {
         for address in release::sources(&release) {
             found.push(match self.among(beside, &address) {
                 Some(object) => Some(object.clone()),
-                None => home.get(&address).await.map_err(|error| Fault::from(error).within(&address))?,
+                None => {
+                    home.get(&address).await.map_err(|error| ReconcileError::from(error).within(&address))?
+                }
             });
         }
         optional::check(&release, &found)?;
         let mut installed = version::in_status(&release).cloned();
         if installed.is_none() && version::is_open(&release) {
-            installed = match onlooker.installed_chart().await {
+            installed = match reader.installed_chart().await {
                 // A preview reports this, and says whose right is missing.
                 Err(fault) if fault.reason == Reason::Forbidden => None,
                 found => found?,
@@ -250,7 +254,10 @@ impl Session {
         let (origin, content) = self.content(&release, installed.as_ref(), beside).await?;
         let mut secrets = Secrets::default();
         let inputs = release::inputs(&release, origin, &found, &mut secrets);
-        Ok((inputs.map_err(|fault| Fault { message: secrets.message(&fault.message), ..fault })?, content))
+        Ok((
+            inputs.map_err(|fault| ReconcileError { message: secrets.message(&fault.message), ..fault })?,
+            content,
+        ))
     }
 
     fn among<'a>(&self, beside: Beside<'a>, address: &Address) -> Option<&'a Value> {

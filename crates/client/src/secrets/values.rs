@@ -7,7 +7,7 @@ use serde_json::{Value, json};
 use windlass_api::Release;
 use windlass_chart::UserValues;
 use windlass_cluster::{Address, Object, Resource};
-use windlass_release::{Onlooker, SecretValues};
+use windlass_release::{ReleaseReader, SecretValues};
 
 use super::{VALUES, edit_last_applied, generated_source, new_metadata, printed_metadata, text};
 use crate::member::owner;
@@ -162,15 +162,15 @@ impl Session {
             return Some(BTreeSet::new());
         }
         requester::record(&mut release.object, self.user().await.ok()?);
-        let mut onlooker = if let Ok(onlooker) = self.onlooker(&release).await {
-            onlooker
+        let mut reader = if let Ok(reader) = self.reader(&release).await {
+            reader
         } else {
             // Its member cluster is out of the user's reach, and this cluster is the nearest thing to that one.
             let (name, policy) = release.terms().ok()??;
-            Onlooker::new(&self.cluster, self.actor().clone(), name, owner(&release), policy)
+            ReleaseReader::new(&self.cluster, self.actor().clone(), name, owner(&release), policy)
         };
-        let (inputs, content) = self.inputs(&release, self.actor(), beside, &mut onlooker).await.ok()?;
-        onlooker.values_in_secrets(inputs, content, &release.state(), candidates.clone()).await
+        let (inputs, content) = self.inputs(&release, self.actor(), beside, &mut reader).await.ok()?;
+        reader.values_in_secrets(inputs, content, &release.state(), candidates.clone()).await
     }
 }
 

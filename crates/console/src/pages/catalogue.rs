@@ -75,7 +75,8 @@ pub(super) fn origin(chart: &Chart) -> String {
 }
 
 fn tile(chart: &Chart) -> Markup {
-    let (spec, path) = (&chart.spec, path_of("catalogue", chart));
+    let spec = &chart.spec;
+    let path = path_of("catalogue", chart);
     html! {
         a.card.chart.row id=(path) href=(path) {
             div { (monogram(&spec.name)) div { h2 { (spec.name) } small.faint { (origin(chart)) } } }

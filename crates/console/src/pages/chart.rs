@@ -57,7 +57,9 @@ pub(super) async fn one(
     Query(choice): Query<Choice>,
 ) -> Result<Page> {
     let chart = read::<Chart>(&app.session, &namespace, &name).await?;
-    let (spec, path, version) = (&chart.spec, path_of("catalogue", &chart), choice.version(&chart));
+    let spec = &chart.spec;
+    let path = path_of("catalogue", &chart);
+    let version = choice.version(&chart);
     let leaflet = app.leaflets.open(&namespace, &reference(spec), version).await;
     let versions = leaflet.as_ref().map_or(&spec.versions, |leaflet| &leaflet.versions);
     let lacks =

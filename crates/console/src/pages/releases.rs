@@ -77,8 +77,8 @@ pub(super) async fn list(State(app): Shared, Query(filter): Query<Filter>) -> Re
     }
     let either = releases.as_ref().or_else(|first| groups.as_ref().map_err(|_| first.clone()))?;
     let both = || releases.iter().chain(&groups);
-    let (summaries, staleness) =
-        (both().flat_map(Reflection::iter), both().find(|it| it.is_stale()).unwrap_or(either).staleness());
+    let summaries = both().flat_map(Reflection::iter);
+    let staleness = both().find(|it| it.is_stale()).unwrap_or(either).staleness();
     let all: Vec<_> = summaries
         .map(|summary| Row { summary, cluster: summary.cluster.as_ref().unwrap_or(&app.cluster) })
         .collect();

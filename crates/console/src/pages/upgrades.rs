@@ -41,7 +41,8 @@ pub(super) async fn list(State(app): Shared) -> Result<Page> {
 }
 
 fn row(upgrade: &ClusterUpgrade, own_cluster: &str) -> Markup {
-    let (path, status) = (path_of("upgrades", upgrade), upgrade.status.as_ref());
+    let path = path_of("upgrades", upgrade);
+    let status = upgrade.status.as_ref();
     let message = ready_message(status.map(|it| &it.conditions));
     html! {
         tr id=(path) {
@@ -59,7 +60,8 @@ fn row(upgrade: &ClusterUpgrade, own_cluster: &str) -> Markup {
 pub(super) async fn one(State(app): Shared, Path((namespace, name)): Path<(String, String)>) -> Result<Page> {
     app.upgrades.start();
     let upgrade = &read::<ClusterUpgrade>(&app.session, &namespace, &name).await?;
-    let (status, badge) = (upgrade.status.clone().unwrap_or_default(), badge(upgrade));
+    let status = upgrade.status.clone().unwrap_or_default();
+    let badge = badge(upgrade);
     let message = ready_message(Some(&status.conditions));
     let heading = Heading::new(&name).under(TITLE, "/upgrades", &namespace).beside(badge);
     let body = html! {

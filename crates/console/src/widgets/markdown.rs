@@ -58,7 +58,8 @@ impl Links {
             None => return None,
         };
         self.written = Some(self.depth);
-        let (link_type, dest_url) = (LinkType::Inline, address.into());
+        let link_type = LinkType::Inline;
+        let dest_url = address.into();
         Some(Event::Start(Tag::Link { link_type, dest_url, title: "".into(), id: "".into() }))
     }
 

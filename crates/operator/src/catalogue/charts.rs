@@ -5,8 +5,8 @@ use std::sync::Arc;
 use kube::ResourceExt;
 use tokio::time::Instant;
 use windlass_api::release::{ChartRef, Origin};
-use windlass_api::{Fault, Reason, Release, Repository, annotations};
-use windlass_cluster::Actor;
+use windlass_api::{Reason, ReconcileError, Release, Repository, annotations};
+use windlass_cluster::Client;
 use windlass_source::index::Wanted;
 use windlass_source::{Digest, Location};
 
@@ -16,7 +16,7 @@ use super::{Catalogue, Choice, Source, may_use};
 /// One Release's question.
 struct Query<'a> {
     release: &'a Release,
-    actor: &'a Actor,
+    actor: &'a Client,
     source: &'a Source,
     chart: &'a ChartRef,
     wanted: Wanted,
@@ -26,10 +26,10 @@ impl Catalogue {
     pub(super) async fn choose_chart(
         self: &Arc<Self>,
         release: &Release,
-        actor: &Actor,
+        actor: &Client,
         source: &Source,
         chart: &ChartRef,
-    ) -> Result<Choice, Fault> {
+    ) -> Result<Choice, ReconcileError> {
         let wanted = Wanted::new(chart.version.as_deref(), chart.digest.as_deref().and_then(Digest::parse));
         let query = Query { release, actor, source, chart, wanted };
         self.admit(&query).await?;
@@ -80,13 +80,13 @@ impl Catalogue {
     pub(super) async fn choose_within_major(
         self: &Arc<Self>,
         release: &Release,
-        actor: &Actor,
+        actor: &Client,
         source: &Source,
         chart: &ChartRef,
         range: String,
-    ) -> Result<Choice, Fault> {
+    ) -> Result<Choice, ReconcileError> {
         let within = ChartRef { version: Some(range), ..chart.clone() };
-        let explain = |fault: Fault| match fault.reason {
+        let explain = |fault: ReconcileError| match fault.reason {
             Reason::VersionNotFound => {
                 fault.within("with no chart.version, the installed major version is kept")
             }
@@ -102,13 +102,13 @@ impl Catalogue {
                 "{source} has {} {version}, a new major version, and {} is kept; set chart.version to move to it",
                 chart.name, choice.origin.version
             );
-            choice.caution.get_or_insert(Fault::lasting(Reason::NewMajorVersion, message));
+            choice.caution.get_or_insert(ReconcileError::terminal(Reason::NewMajorVersion, message));
         }
         Ok(choice)
     }
 
     /// Asks once for each identity. Bytes are never handed out on the strength of this alone.
-    async fn admit(&self, query: &Query<'_>) -> Result<(), Fault> {
+    async fn admit(&self, query: &Query<'_>) -> Result<(), ReconcileError> {
         let Query { release, actor, source, .. } = *query;
         let identity = release.identity();
         let admitted = self.interests.with(release, |interest| interest.admitted.clone()).flatten();
@@ -121,16 +121,16 @@ impl Catalogue {
     }
 
     /// The version that the Repository offers, with its digest if the index gives one.
-    async fn look_up(&self, query: &Query<'_>) -> Result<(Offer, Option<Digest>), Fault> {
+    async fn look_up(&self, query: &Query<'_>) -> Result<(Offer, Option<Digest>), ReconcileError> {
         let Query { source, chart, wanted, .. } = query;
         if let Some(served) = self.watch_namespace.as_ref().filter(|served| **served != source.namespace) {
             let message = format!("this operator serves only the namespace {served}");
-            return Err(Fault::lasting(Reason::RepositoryNotFound, message));
+            return Err(ReconcileError::terminal(Reason::RepositoryNotFound, message));
         }
-        let absent = || Fault::lasting(Reason::RepositoryNotFound, "it does not exist");
+        let absent = || ReconcileError::terminal(Reason::RepositoryNotFound, "it does not exist");
         let repository = self.find(&self.repositories, source).await?.ok_or_else(absent)?;
         let trouble = trouble(&repository);
-        let syncing = || Fault::passing(Reason::Syncing, "it has not been synced yet");
+        let syncing = || ReconcileError::transient(Reason::Syncing, "it has not been synced yet");
         let index = match (self.index(&repository).await, trouble.clone()) {
             (_, Some(fault)) if fault.reason == Reason::Syncing => return Err(syncing()),
             (Ok(Some(index)), _) => index,
@@ -139,14 +139,15 @@ impl Catalogue {
         };
         match (index.select(&chart.name, wanted), trouble) {
             (Ok(entry), _) => {
-                let (version, digest) = (entry.version.to_owned(), entry.digest);
+                let version = entry.version.to_owned();
+                let digest = entry.digest;
                 Ok((
                     Offer { repository, index: Arc::clone(&index), chart: chart.name.clone(), version },
                     digest,
                 ))
             }
             (Err(fault), Some(trouble)) => {
-                Err(Fault { message: format!("{fault}; and it is not current: {trouble}"), ..fault })
+                Err(ReconcileError { message: format!("{fault}; and it is not current: {trouble}"), ..fault })
             }
             (Err(fault), None) => {
                 let is_registry = Location::repository(&repository.spec.url).is_ok_and(|it| it.is_registry());
@@ -162,12 +163,13 @@ impl Catalogue {
         query: &Query<'_>,
         offer: Offer,
         listed: Option<Digest>,
-    ) -> Result<Origin, Fault> {
-        let (chart, version) = (offer.chart.clone(), offer.version.clone());
+    ) -> Result<Origin, ReconcileError> {
+        let chart = offer.chart.clone();
+        let version = offer.version.clone();
         let take = |digest: Digest| {
             query.wanted.check_digest(&chart, &version, digest)?;
             self.interests.with(query.release, |interest| interest.offered = Some(digest));
-            Ok::<_, Fault>(Origin {
+            Ok::<_, ReconcileError>(Origin {
                 chart: chart.clone(),
                 version: version.clone(),
                 digest: digest.to_string(),
@@ -185,7 +187,7 @@ impl Catalogue {
     }
 
     /// Asks for one sync if a newer index might cure the fault.
-    fn after_miss(&self, query: &Query<'_>, fault: Fault) -> Fault {
+    fn after_miss(&self, query: &Query<'_>, fault: ReconcileError) -> ReconcileError {
         use Reason::{ChartNotFound, DigestMismatch, NotServed, Syncing, VersionNotFound};
         let Some(repository) = self.repositories.cache.get(&query.source.to_ref()) else { return fault };
         if fault.reason == Syncing {
@@ -204,12 +206,12 @@ impl Catalogue {
 }
 
 /// Why a Repository is not ready at its current spec, if it is not.
-fn trouble(repository: &Repository) -> Option<Fault> {
+fn trouble(repository: &Repository) -> Option<ReconcileError> {
     let ready = repository.status.as_ref().and_then(|status| status.conditions.get("Ready"));
     let Some(ready) = ready.filter(|ready| ready.observed_generation == repository.metadata.generation)
     else {
-        return Some(Fault::passing(Reason::Syncing, ""));
+        return Some(ReconcileError::transient(Reason::Syncing, ""));
     };
     let reason = ready.reason.parse().unwrap_or(Reason::Unreachable);
-    (ready.status != "True").then(|| Fault::passing(reason, &ready.message))
+    (ready.status != "True").then(|| ReconcileError::transient(reason, &ready.message))
 }

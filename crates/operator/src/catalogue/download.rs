@@ -10,7 +10,7 @@ use serde_json::Value;
 use tokio::sync::watch;
 use tokio::time::Instant;
 use windlass_api::release::Origin;
-use windlass_api::{Fault, Reason, Repository};
+use windlass_api::{Reason, ReconcileError, Repository};
 use windlass_cluster::{Cluster, Resource};
 use windlass_source::index::Wanted;
 use windlass_source::{Credentials, Digest, Index, Remote};
@@ -20,7 +20,7 @@ use super::{Catalogue, Source};
 /// How long after its start a download is waited for. After that, its end wakes the releases.
 const PATIENCE: Duration = Duration::from_secs(5);
 
-type Outcome = (Instant, Result<Digest, Fault>);
+type Outcome = (Instant, Result<Digest, ReconcileError>);
 
 #[derive(Clone)]
 pub(super) struct Download {
@@ -31,8 +31,9 @@ pub(super) struct Download {
 impl Download {
     /// When it ended and how, if it has.
     pub(super) fn outcome(&self) -> Option<Outcome> {
-        let abandoned =
-            || (self.started, Err(Fault::passing(Reason::Unreachable, "the download was abandoned")));
+        let abandoned = || {
+            (self.started, Err(ReconcileError::transient(Reason::Unreachable, "the download was abandoned")))
+        };
         let is_over = self.outcome.has_changed().is_err();
         self.outcome.borrow().clone().or_else(|| is_over.then(abandoned))
     }
@@ -56,13 +57,19 @@ impl Catalogue {
 
     /// Joins the download that is under way, or repeats a recent failure, or else starts a download. One that
     /// has succeeded since the caller `looked` in the store is not repeated either.
-    pub(super) async fn download(self: &Arc<Self>, offer: Offer, looked: Instant) -> Result<Digest, Fault> {
-        let (mirror, name) = (self.mirror(&offer.repository), (offer.chart.clone(), offer.version.clone()));
-        let waiting = Fault::passing(Reason::Syncing, format!("{} {} is being downloaded", name.0, name.1));
+    pub(super) async fn download(
+        self: &Arc<Self>,
+        offer: Offer,
+        looked: Instant,
+    ) -> Result<Digest, ReconcileError> {
+        let mirror = self.mirror(&offer.repository);
+        let name = (offer.chart.clone(), offer.version.clone());
+        let waiting =
+            ReconcileError::transient(Reason::Syncing, format!("{} {} is being downloaded", name.0, name.1));
         let still_counts = |download: &&Download| match download.outcome() {
             None => true,
             Some((ended, Ok(_))) => ended >= looked || ended.elapsed() < self.pace.shortest(),
-            Some((ended, Err(fault))) => !fault.passing || ended.elapsed() < self.pace.shortest(),
+            Some((ended, Err(fault))) => !fault.transient || ended.elapsed() < self.pace.shortest(),
         };
         let mut download = {
             let mut downloads = mirror.downloads.lock();
@@ -83,8 +90,9 @@ impl Catalogue {
         source: &Source,
         origin: &Origin,
         looked: Instant,
-    ) -> Result<(), Fault> {
-        let gone = || Fault::passing(Reason::VersionNotFound, "the repository no longer has those bytes");
+    ) -> Result<(), ReconcileError> {
+        let gone =
+            || ReconcileError::transient(Reason::VersionNotFound, "the repository no longer has those bytes");
         let repository = self.find(&self.repositories, source).await?.ok_or_else(gone)?;
         let index = self.index(&repository).await?.ok_or_else(gone)?;
         let offer = Offer { repository, index, chart: origin.chart.clone(), version: origin.version.clone() };
@@ -92,7 +100,8 @@ impl Catalogue {
     }
 
     fn start_download(self: &Arc<Self>, offer: Offer) -> Download {
-        let (catalogue, started) = (Arc::clone(self), Instant::now());
+        let catalogue = Arc::clone(self);
+        let started = Instant::now();
         let (report, outcome) = watch::channel(None);
         tokio::spawn(async move {
             let result = catalogue.fetch_and_store(&offer).await;
@@ -104,7 +113,7 @@ impl Catalogue {
         Download { started, outcome }
     }
 
-    async fn fetch_and_store(&self, offer: &Offer) -> Result<Digest, Fault> {
+    async fn fetch_and_store(&self, offer: &Offer) -> Result<Digest, ReconcileError> {
         let Offer { repository, index, chart, version } = offer;
         let mirror = self.mirror(repository);
         let _turn = mirror.turns.acquire().await;
@@ -120,17 +129,21 @@ impl Catalogue {
 }
 
 /// A Repository's Secret, if it names one, read with the rights of its identity.
-pub(crate) async fn read_secret(cluster: &Cluster, repository: &Repository) -> Result<Option<Value>, Fault> {
+pub(crate) async fn read_secret(
+    cluster: &Cluster,
+    repository: &Repository,
+) -> Result<Option<Value>, ReconcileError> {
     let Some(secret) = &repository.spec.secret_ref else { return Ok(None) };
     let nobody = "nobody is named to read its Secret as: set spec.serviceAccountName";
-    let identity = repository.identity().ok_or_else(|| Fault::lasting(Reason::NoIdentity, nobody))?;
+    let identity =
+        repository.identity().ok_or_else(|| ReconcileError::terminal(Reason::NoIdentity, nobody))?;
     let address = Resource::of::<Secret>().at(&Source::repository(repository).namespace, &secret.name);
-    let missing = || Fault::passing(Reason::InvalidCredentials, format!("there is no {address}"));
+    let missing = || ReconcileError::transient(Reason::InvalidCredentials, format!("there is no {address}"));
     cluster.acting_as(&identity).get(&address).await?.ok_or_else(missing).map(Some)
 }
 
 /// A Repository's server, with the credentials in its Secret and no others.
-pub(crate) fn open(repository: &Repository, secret: Option<&Value>) -> Result<Remote, Fault> {
+pub(crate) fn open(repository: &Repository, secret: Option<&Value>) -> Result<Remote, ReconcileError> {
     let credentials =
         secret.map(|secret| Credentials::from_secret(&Secret::deserialize(secret).unwrap_or_default()));
     let remote = credentials.transpose().and_then(|it| Remote::new(&repository.spec, it.unwrap_or_default()));

@@ -7,7 +7,7 @@ use kube::ResourceExt;
 use kube::api::{Api, ListParams, ObjectMeta};
 use serde_json::json;
 use windlass_api::Chart;
-use windlass_cluster::{Actor, ApiError, Object, Resource};
+use windlass_cluster::{ApiError, Client, Object, Resource};
 use windlass_source::Digest;
 
 use crate::controller::MANAGER;
@@ -18,7 +18,7 @@ const WRITES_AT_ONCE: usize = 8;
 
 /// Makes the namespace's Charts that carry a label be exactly these, writing only what differs.
 pub(crate) async fn publish(
-    own: &Actor,
+    own: &Client,
     namespace: &str,
     (label, value): (&str, &str),
     charts: impl Iterator<Item = Chart>,
@@ -40,7 +40,8 @@ pub(crate) async fn publish(
     }
 
     let changed = charts.filter_map(|mut chart| {
-        let (name, content) = (chart.name_any(), Digest::of(json!(chart).to_string()).hex());
+        let name = chart.name_any();
+        let content = Digest::of(json!(chart).to_string()).hex();
         // People's own labels and annotations stay.
         let mut metadata = stale.remove(&name).unwrap_or_default();
         if metadata.annotations.get_or_insert_default().insert(CONTENT.into(), content.clone())
@@ -69,8 +70,9 @@ pub(crate) async fn publish(
 }
 
 /// A first sync spends most of its time here, and applying costs the API server more than creating does.
-async fn write(own: &Actor, namespace: &str, chart: Chart) -> Result<(), ApiError> {
-    let (address, mut object) = (Resource::of::<Chart>().at(namespace, &chart.name_any()), json!(chart));
+async fn write(own: &Client, namespace: &str, chart: Chart) -> Result<(), ApiError> {
+    let address = Resource::of::<Chart>().at(namespace, &chart.name_any());
+    let mut object = json!(chart);
     if chart.metadata.resource_version.is_none() {
         match own.create(&address, &object, MANAGER).await {
             // It was not listed because someone has taken its label off.

@@ -7,14 +7,14 @@ use std::time::Duration;
 use kube::runtime::reflector::ObjectRef;
 use parking_lot::Mutex;
 use tokio_util::task::AbortOnDropHandle;
-use windlass_api::{Fault, Identity, Release};
+use windlass_api::{Identity, ReconcileError, Release};
 use windlass_cluster::Wake;
 use windlass_source::Digest;
 
 use super::{Source, pins};
 
 #[derive(Default)]
-pub(crate) struct Interests(Mutex<Followers>);
+pub(crate) struct Subscribers(Mutex<Followers>);
 
 #[derive(Default)]
 struct Followers {
@@ -26,10 +26,10 @@ struct Followers {
 struct Following {
     /// Whether the API server has said that the source does not exist. The cache overrules it.
     missing: bool,
-    releases: HashMap<ObjectRef<Release>, Interest>,
+    releases: HashMap<ObjectRef<Release>, Subscriber>,
 }
 
-pub(super) struct Interest {
+pub(super) struct Subscriber {
     wake: Wake,
     timer: Option<AbortOnDropHandle<()>>,
     /// From its status.
@@ -42,10 +42,10 @@ pub(super) struct Interest {
     pub(super) chart: Option<(String, BTreeSet<String>)>,
     /// What it last asked a sync for, so that it asks only once.
     pub(super) lacked: Option<String>,
-    pub(super) caution: Option<Fault>,
+    pub(super) caution: Option<ReconcileError>,
 }
 
-impl Interest {
+impl Subscriber {
     pub(super) fn wake_after(&mut self, pause: Duration) {
         let wake = Arc::clone(&self.wake);
         self.timer = Some(AbortOnDropHandle::new(tokio::spawn(async move {
@@ -66,17 +66,18 @@ impl Followers {
     }
 }
 
-impl Interests {
+impl Subscribers {
     /// Notes that a Release follows a source, and says whether it has let go of any bytes.
     pub(super) fn follow(&self, release: &Release, source: &Source, wake: &Wake) -> bool {
-        let (mut followers, name) = (self.0.lock(), ObjectRef::from_obj(release));
+        let mut followers = self.0.lock();
+        let name = ObjectRef::from_obj(release);
         let moved = followers.sources.get(&name).is_some_and(|followed| followed != source);
         if moved {
             followers.remove(&name);
         }
         followers.sources.insert(name.clone(), source.clone());
         let releases = &mut followers.by_source.entry(source.clone()).or_default().releases;
-        let interest = releases.entry(name).or_insert_with(|| Interest {
+        let interest = releases.entry(name).or_insert_with(|| Subscriber {
             wake: Arc::clone(wake),
             timer: None,
             pins: Vec::new(),
@@ -93,14 +94,16 @@ impl Interests {
 
     /// Says whether the Release was following anything.
     pub(super) fn forget(&self, release: &Release) -> bool {
-        let (mut followers, name) = (self.0.lock(), ObjectRef::from_obj(release));
+        let mut followers = self.0.lock();
+        let name = ObjectRef::from_obj(release);
         let was_following = followers.sources.contains_key(&name);
         followers.remove(&name);
         was_following
     }
 
-    pub(super) fn with<T>(&self, release: &Release, act: impl FnOnce(&mut Interest) -> T) -> Option<T> {
-        let (Followers { sources, by_source }, name) = (&mut *self.0.lock(), ObjectRef::from_obj(release));
+    pub(super) fn with<T>(&self, release: &Release, act: impl FnOnce(&mut Subscriber) -> T) -> Option<T> {
+        let Followers { sources, by_source } = &mut *self.0.lock();
+        let name = ObjectRef::from_obj(release);
         by_source.get_mut(sources.get(&name)?)?.releases.get_mut(&name).map(act)
     }
 
@@ -139,7 +142,7 @@ impl Interests {
         }
     }
 
-    fn each(&self, source: &Source, act: impl FnMut(&Interest)) {
+    fn each(&self, source: &Source, act: impl FnMut(&Subscriber)) {
         self.0.lock().by_source.get(source).into_iter().flat_map(|it| it.releases.values()).for_each(act);
     }
 }

@@ -6,10 +6,11 @@ use std::sync::Arc;
 use bytes::Bytes;
 use parking_lot::Mutex;
 use tokio::sync::OnceCell;
-use windlass_api::{Fault, Reason};
+use windlass_api::{Reason, ReconcileError};
 use windlass_chart::Chart;
-use windlass_source::store::{Key, Shelf};
-use windlass_source::{blocking, is_archive};
+use windlass_source::is_archive;
+use windlass_source::store::{ArtifactKind, Key};
+use windlass_task::blocking;
 
 const KEPT: usize = 64;
 /// Counted unpacked, since a small archive can hold large files.
@@ -24,16 +25,16 @@ pub(crate) enum Loaded {
 
 impl Loaded {
     /// A Package may be gone while its bytes are in use, so they must say what they are.
-    pub(crate) async fn from_bytes(shelf: Shelf, bytes: Bytes) -> Result<Self, Fault> {
-        if shelf == Shelf::Package && !is_archive(&bytes) {
+    pub(crate) async fn from_bytes(shelf: ArtifactKind, bytes: Bytes) -> Result<Self, ReconcileError> {
+        if shelf == ArtifactKind::Package && !is_archive(&bytes) {
             let text = String::from_utf8(bytes.into());
             return text
                 .map(Self::Yaml)
-                .map_err(|_| Fault::lasting(Reason::InvalidManifest, "it is not UTF-8"));
+                .map_err(|_| ReconcileError::terminal(Reason::InvalidManifest, "it is not UTF-8"));
         }
         let chart = blocking(move || Chart::from_archive(&bytes)).await;
         Ok(Self::Chart(Arc::new(
-            chart.map_err(|error| Fault::lasting(Reason::InvalidChart, error.to_string()))?,
+            chart.map_err(|error| ReconcileError::terminal(Reason::InvalidChart, error.to_string()))?,
         )))
     }
 }
@@ -50,15 +51,15 @@ impl Recent {
     pub(super) async fn load(
         &self,
         key: &Key,
-        bytes: impl Future<Output = Result<Bytes, Fault>>,
-    ) -> Result<Loaded, Fault> {
+        bytes: impl Future<Output = Result<Bytes, ReconcileError>>,
+    ) -> Result<Loaded, ReconcileError> {
         let fill = || async {
             let loaded = Loaded::from_bytes(key.shelf, bytes.await?).await?;
             let size = match &loaded {
                 Loaded::Chart(chart) => chart.unpacked_size(),
                 Loaded::Yaml(text) => text.len(),
             };
-            Ok::<_, Fault>((loaded, size))
+            Ok::<_, ReconcileError>((loaded, size))
         };
         Ok(self.slot(key).get_or_try_init(fill).await?.0.clone())
     }
@@ -90,8 +91,10 @@ mod tests {
     async fn bytes_are_asked_for_again_only_once_enough_others_have_been_used() {
         let recent = Recent::default();
         let is_asked_for = async |number: usize| {
-            let (digest, mut is_asked) = (Digest::of(number.to_string()), false);
-            let key = Key { namespace: "shop".into(), shelf: Shelf::Package, source: "web".into(), digest };
+            let digest = Digest::of(number.to_string());
+            let mut is_asked = false;
+            let key =
+                Key { namespace: "shop".into(), shelf: ArtifactKind::Package, source: "web".into(), digest };
             let bytes = async {
                 is_asked = true;
                 Ok(Bytes::from("kind: Service"))

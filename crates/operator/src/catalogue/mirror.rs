@@ -7,8 +7,9 @@ use std::sync::atomic::{AtomicBool, Ordering};
 use kube::ResourceExt;
 use parking_lot::Mutex;
 use tokio::sync::Semaphore;
-use windlass_api::{Fault, Repository};
-use windlass_source::{Digest, Index, Location, blocking};
+use windlass_api::{ReconcileError, Repository};
+use windlass_source::{Digest, Index, Location};
+use windlass_task::blocking;
 
 use super::download::Download;
 use super::{Catalogue, Source};
@@ -16,7 +17,7 @@ use super::{Catalogue, Source};
 /// For each Repository, so that a slow one holds up no other.
 const DOWNLOADS_AT_ONCE: usize = 4;
 
-pub(crate) struct Mirror {
+pub(crate) struct RepositoryCache {
     pub(crate) source: Source,
     uid: Option<String>,
     /// Locked while it is read from the store, so that it is read once.
@@ -42,12 +43,13 @@ struct IndexCopy {
 }
 
 impl Catalogue {
-    pub(crate) fn mirror(&self, repository: &Repository) -> Arc<Mirror> {
-        let (source, mut mirrors) = (Source::repository(repository), self.mirrors.lock());
+    pub(crate) fn mirror(&self, repository: &Repository) -> Arc<RepositoryCache> {
+        let source = Source::repository(repository);
+        let mut mirrors = self.mirrors.lock();
         if let Some(mirror) = mirrors.get(&source).filter(|mirror| mirror.uid == repository.uid()) {
             return Arc::clone(mirror);
         }
-        let mirror = Arc::new(Mirror {
+        let mirror = Arc::new(RepositoryCache {
             source: source.clone(),
             uid: repository.uid(),
             copy: tokio::sync::Mutex::default(),
@@ -67,7 +69,7 @@ impl Catalogue {
     }
 
     /// The last good index of the URL that the spec names, from memory or else from the store.
-    pub(crate) async fn index(&self, repository: &Repository) -> Result<Option<Arc<Index>>, Fault> {
+    pub(crate) async fn index(&self, repository: &Repository) -> Result<Option<Arc<Index>>, ReconcileError> {
         let mirror = self.mirror(repository);
         let mut copy = mirror.copy.lock().await;
         let summary = repository.status.as_ref().and_then(|status| status.catalogue.as_ref());
@@ -86,10 +88,10 @@ impl Catalogue {
     /// Stores a new index and then puts it in place of the old. If it cannot be stored, the old one stays.
     pub(crate) async fn replace_index(
         &self,
-        mirror: &Mirror,
+        mirror: &RepositoryCache,
         location: &Location,
         index: Arc<Index>,
-    ) -> Result<Digest, Fault> {
+    ) -> Result<Digest, ReconcileError> {
         let encoding = Arc::clone(&index);
         let bytes = blocking(move || encoding.encode()).await;
         let digest = Digest::of(&bytes);
@@ -103,13 +105,13 @@ impl Catalogue {
         Ok(digest)
     }
 
-    pub(super) fn ask_for_sync(&self, mirror: &Mirror) {
+    pub(super) fn ask_for_sync(&self, mirror: &RepositoryCache) {
         mirror.lacking.store(true, Ordering::Relaxed);
         self.repositories.wake(mirror.source.to_ref());
     }
 }
 
-impl Mirror {
+impl RepositoryCache {
     /// Forgets how finished downloads went, since after a sync they may go otherwise.
     pub(crate) fn forget_downloads(&self) {
         self.downloads.lock().retain(|_, download| download.outcome().is_none());

@@ -28,31 +28,31 @@ use parking_lot::Mutex;
 use tokio::sync::Notify;
 use tokio::time::Instant;
 use windlass_api::release::Origin;
-use windlass_api::{Fault, Package, Reason, Release, Repository};
-use windlass_cluster::{Actor, Cluster, Resource, Wake};
+use windlass_api::{Package, Reason, ReconcileError, Release, Repository};
+use windlass_cluster::{Client, Cluster, Resource, Wake};
 use windlass_source::Digest;
-use windlass_source::schedule::Pace;
-use windlass_source::store::{Key, Shelf, Store};
+use windlass_source::schedule::SyncIntervals;
+use windlass_source::store::{ArtifactKind, Key, Store};
 use windlass_terms::version::implied_range;
 
 pub(crate) use self::download::{open, read_secret};
-pub(crate) use self::interest::Interests;
+pub(crate) use self::interest::Subscribers;
 pub(crate) use self::loaded::Loaded;
 use self::loaded::Recent;
-pub(crate) use self::mirror::Mirror;
+pub(crate) use self::mirror::RepositoryCache;
 use crate::Settings;
 use crate::controller::{Handle, Kind, typed};
 
 /// All that the operator knows of where charts come from.
 pub(crate) struct Catalogue {
     pub(crate) store: Store,
-    pub(crate) interests: Interests,
+    pub(crate) interests: Subscribers,
     pub(crate) repositories: Handle<Repository>,
     pub(crate) packages: Handle<Package>,
     cluster: Cluster,
-    pace: Pace,
+    pace: SyncIntervals,
     watch_namespace: Option<String>,
-    mirrors: Mutex<HashMap<Source, Arc<Mirror>>>,
+    mirrors: Mutex<HashMap<Source, Arc<RepositoryCache>>>,
     recent: Recent,
     untidy: Notify,
 }
@@ -63,31 +63,35 @@ pub(crate) struct Source {
     pub(crate) namespace: String,
     pub(crate) name: String,
     /// Where the store keeps what releases get from it.
-    shelf: Shelf,
+    shelf: ArtifactKind,
 }
 
 impl Source {
     pub(crate) fn repository(repository: &Repository) -> Self {
-        Self::resource(repository, Shelf::Chart)
+        Self::resource(repository, ArtifactKind::Chart)
     }
 
     pub(crate) fn package(package: &Package) -> Self {
-        Self::resource(package, Shelf::Package)
+        Self::resource(package, ArtifactKind::Package)
     }
 
-    fn resource(resource: &impl Kind, shelf: Shelf) -> Self {
+    fn resource(resource: &impl Kind, shelf: ArtifactKind) -> Self {
         Self { namespace: resource.namespace().unwrap_or_default(), name: resource.name_any(), shelf }
     }
 
-    fn named_by(release: &Release) -> Result<Self, Fault> {
+    fn named_by(release: &Release) -> Result<Self, ReconcileError> {
         let own = release.namespace().unwrap_or_default();
         match (&release.spec.chart, &release.spec.package) {
             (Some(chart), _) => {
                 let namespace = chart.namespace.clone().unwrap_or(own);
-                Ok(Self { namespace, name: chart.repository.clone(), shelf: Shelf::Chart })
+                Ok(Self { namespace, name: chart.repository.clone(), shelf: ArtifactKind::Chart })
             }
-            (None, Some(name)) => Ok(Self { namespace: own, name: name.clone(), shelf: Shelf::Package }),
-            (None, None) => Err(Fault::lasting(Reason::ChartNotFound, "it names no chart and no package")),
+            (None, Some(name)) => {
+                Ok(Self { namespace: own, name: name.clone(), shelf: ArtifactKind::Package })
+            }
+            (None, None) => {
+                Err(ReconcileError::terminal(Reason::ChartNotFound, "it names no chart and no package"))
+            }
         }
     }
 
@@ -96,7 +100,7 @@ impl Source {
     }
 
     fn index_key(&self, digest: Digest) -> Key {
-        Key { shelf: Shelf::Index, ..self.key(digest) }
+        Key { shelf: ArtifactKind::Index, ..self.key(digest) }
     }
 
     fn to_ref<K: Kind>(&self) -> ObjectRef<K> {
@@ -106,7 +110,7 @@ impl Source {
 
 impl std::fmt::Display for Source {
     fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
-        let kind = if self.shelf == Shelf::Package { "Package" } else { "Repository" };
+        let kind = if self.shelf == ArtifactKind::Package { "Package" } else { "Repository" };
         write!(f, "{kind} {}/{}", self.namespace, self.name)
     }
 }
@@ -115,7 +119,7 @@ impl std::fmt::Display for Source {
 struct Choice {
     origin: Origin,
     /// Why that is not what its source offers now, if its owner should know.
-    caution: Option<Fault>,
+    caution: Option<ReconcileError>,
 }
 
 impl Choice {
@@ -128,7 +132,7 @@ impl Choice {
         let message = format!(
             "{source} now has {chart} {version} with the digest {offered}, and {digest} is kept; {way_out}"
         );
-        Self { origin: running, caution: Some(Fault::lasting(Reason::Republished, message)) }
+        Self { origin: running, caution: Some(ReconcileError::terminal(Reason::Republished, message)) }
     }
 }
 
@@ -141,7 +145,7 @@ impl Catalogue {
     ) -> Arc<Self> {
         Arc::new(Self {
             store: Store::new(cluster.own(), &settings.lease.namespace, settings.bucket.clone()),
-            interests: Interests::default(),
+            interests: Subscribers::default(),
             repositories,
             packages,
             cluster: cluster.clone(),
@@ -163,9 +167,9 @@ impl Catalogue {
         self: &Arc<Self>,
         release: &Release,
         installed: Option<&Origin>,
-        actor: &Actor,
+        actor: &Client,
         wake: &Wake,
-    ) -> Result<Origin, Fault> {
+    ) -> Result<Origin, ReconcileError> {
         let source = Source::named_by(release)?;
         if self.interests.follow(release, &source, wake) {
             self.sweep_soon();
@@ -183,7 +187,7 @@ impl Catalogue {
     }
 
     /// Why the last answer of [`resolve`](Self::resolve) is not what the source offers, if someone should know.
-    pub(crate) fn caution(&self, release: &Release) -> Option<Fault> {
+    pub(crate) fn caution(&self, release: &Release) -> Option<ReconcileError> {
         self.interests.with(release, |interest| interest.caution.clone()).flatten()
     }
 
@@ -191,20 +195,23 @@ impl Catalogue {
     pub(crate) async fn load(
         self: &Arc<Self>,
         release: &Release,
-        actor: &Actor,
+        actor: &Client,
         origin: &Origin,
-    ) -> Result<Loaded, Fault> {
+    ) -> Result<Loaded, ReconcileError> {
         let source = Source::named_by(release)?;
         may_use(release, actor, &source).await?;
         let lost = || {
             let Origin { chart, version, .. } = origin;
-            Fault::passing(Reason::StoreUnavailable, format!("{chart} {version} is no longer in the store"))
+            ReconcileError::transient(
+                Reason::StoreUnavailable,
+                format!("{chart} {version} is no longer in the store"),
+            )
         };
         let key = source.key(Digest::parse(&origin.digest).ok_or_else(lost)?);
         let from_store = || self.recent.load(&key, async { self.store.get(&key).await?.ok_or_else(lost) });
         let looked = Instant::now();
         match from_store().await {
-            Err(fault) if source.shelf == Shelf::Chart && fault.passing => {
+            Err(fault) if source.shelf == ArtifactKind::Chart && fault.transient => {
                 let again = self.download_again(&source, origin, looked).await;
                 again.map_err(|other| other.within(&fault).within(&source))?;
                 from_store().await
@@ -230,7 +237,11 @@ impl Catalogue {
     }
 
     /// The cache may not have filled yet, so only the API server's word counts for absence.
-    async fn find<K: Kind>(&self, handle: &Handle<K>, source: &Source) -> Result<Option<Arc<K>>, Fault> {
+    async fn find<K: Kind>(
+        &self,
+        handle: &Handle<K>,
+        source: &Source,
+    ) -> Result<Option<Arc<K>>, ReconcileError> {
         let found = match handle.cache.get(&source.to_ref()) {
             Some(cached) => Some(cached),
             None if self.interests.is_missing(source) => None,
@@ -245,7 +256,11 @@ impl Catalogue {
     }
 
     /// The deployed origin, if its bytes came from this source.
-    async fn running(&self, release: &Release, source: &Source) -> Result<Option<(Origin, Digest)>, Fault> {
+    async fn running(
+        &self,
+        release: &Release,
+        source: &Source,
+    ) -> Result<Option<(Origin, Digest)>, ReconcileError> {
         let deployed = release.status.as_ref().and_then(|status| status.deployed.as_ref());
         let pinned = deployed.and_then(|it| Some((it.origin.clone(), Digest::parse(&it.origin.digest)?)));
         let Some((origin, digest)) = pinned else { return Ok(None) };
@@ -255,10 +270,10 @@ impl Catalogue {
 
 /// Fails unless the source is in the Release's namespace, or the Release's identity may get it. RBAC answers
 /// before the lookup does, so this also holds for a Repository that is gone.
-async fn may_use(release: &Release, actor: &Actor, source: &Source) -> Result<(), Fault> {
+async fn may_use(release: &Release, actor: &Client, source: &Source) -> Result<(), ReconcileError> {
     if release.metadata.namespace.as_ref() != Some(&source.namespace) {
         let address = Resource::of::<Repository>().at(&source.namespace, &source.name);
-        actor.get(&address).await.map_err(|error| Fault::from(error).within(source))?;
+        actor.get(&address).await.map_err(|error| ReconcileError::from(error).within(source))?;
     }
     Ok(())
 }

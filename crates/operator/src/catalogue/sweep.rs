@@ -6,10 +6,10 @@ use std::time::Duration;
 
 use kube::api::{Api, ListParams};
 use tokio::time::Instant;
-use windlass_api::{ChartOperator, Fault, Package, Release, Repository};
+use windlass_api::{ChartOperator, Package, ReconcileError, Release, Repository};
 use windlass_cluster::{ApiError, Object, Resource};
 use windlass_source::Digest;
-use windlass_source::store::{Key, Shelf};
+use windlass_source::store::{ArtifactKind, Key};
 
 use super::{Catalogue, Source, pins};
 use crate::controller::{Decoded, Kind};
@@ -39,7 +39,7 @@ impl Catalogue {
         }
     }
 
-    async fn sweep(&self) -> Result<(), Fault> {
+    async fn sweep(&self) -> Result<(), ReconcileError> {
         let mut unused = self.store.settled_keys().await?;
         let is_served =
             |key: &Key| self.watch_namespace.as_ref().is_none_or(|served| *served == key.namespace);
@@ -53,9 +53,11 @@ impl Catalogue {
         self.list_each(|package: Package| unused.retain(|key| !is_content_of(&package, key))).await?;
         self.list_each(|release: Release| {
             // Its spec may name another source by now, while it still runs what the last one gave.
-            let (pins, namespace) = (pins(&release), release.metadata.namespace.unwrap_or_default());
+            let pins = pins(&release);
+            let namespace = release.metadata.namespace.unwrap_or_default();
             unused.retain(|key| {
-                !(pins.contains(&key.digest) && (key.shelf == Shelf::Chart || key.namespace == namespace))
+                !(pins.contains(&key.digest)
+                    && (key.shelf == ArtifactKind::Chart || key.namespace == namespace))
             });
         })
         .await?;
@@ -72,14 +74,15 @@ impl Catalogue {
 
     /// Whether this process knows of a use, which may be too new for any status to show.
     fn is_in_hand(&self, key: &Key) -> bool {
-        let home = if key.shelf == Shelf::Package { Shelf::Package } else { Shelf::Chart };
+        let home =
+            if key.shelf == ArtifactKind::Package { ArtifactKind::Package } else { ArtifactKind::Chart };
         let source = Source { namespace: key.namespace.clone(), name: key.source.clone(), shelf: home };
         match key.shelf {
-            Shelf::Index => {
+            ArtifactKind::Index => {
                 self.mirrors.lock().get(&source).is_some_and(|it| it.digests.lock().contains(&key.digest))
             }
-            Shelf::Chart => self.interests.is_in_use(&source, key.digest),
-            Shelf::Package => {
+            ArtifactKind::Chart => self.interests.is_in_use(&source, key.digest),
+            ArtifactKind::Package => {
                 self.packages.cache.get(&source.to_ref()).is_some_and(|package| is_content_of(&package, key))
                     || self.interests.is_in_use(&source, key.digest)
             }

@@ -3,8 +3,8 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use serde::{Deserialize, Serialize};
-use windlass_api::chart_operator::{Counts, Edition, Rollout};
-use windlass_api::{ChartOperator, Fault, Progress, Reason};
+use windlass_api::chart_operator::{Counts, OperatorRevision, Rollout};
+use windlass_api::{ChartOperator, Progress, Reason, ReconcileError};
 use windlass_release::Outcome;
 
 const AT_ONCE: u16 = 3;
@@ -155,8 +155,9 @@ impl Tally {
         self.casualties.len() > rollout.max_failures.unwrap_or(0).into()
     }
 
-    pub(super) fn outcome(&self, operator: &ChartOperator, edition: &Edition) -> Outcome {
-        let (Counts { total, outdated, .. }, api) = (self.counts, &operator.spec.api);
+    pub(super) fn outcome(&self, operator: &ChartOperator, edition: &OperatorRevision) -> Outcome {
+        let Counts { total, outdated, .. } = self.counts;
+        let api = &operator.spec.api;
         let chart = format!("{} {}", edition.origin.chart, edition.origin.version);
         if self.is_halted(operator.spec.rollout) {
             let message = format!(
@@ -164,7 +165,7 @@ impl Tally {
                  mend those or the chart, go back to the earlier one, or raise rollout.maxFailures",
                 named(&self.casualties, self.casualties.len())
             );
-            Fault::lasting(Reason::RolloutHalted, message).into()
+            ReconcileError::terminal(Reason::RolloutHalted, message).into()
         } else if outdated + self.on_turn > 0 {
             let message = format!(
                 "{} of {total} instances have yet to reach {chart}",

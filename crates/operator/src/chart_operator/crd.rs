@@ -47,7 +47,8 @@ pub(super) fn unfitness(crd: &Value, version: &str) -> Option<String> {
 
 /// A CRD whose `spec` documents those of the chart's values that an instance may set.
 pub(super) fn generate(operator: &ChartOperator, chart: &Chart, pinned: &Value) -> Value {
-    let (api, metadata) = (&operator.spec.api, chart.metadata());
+    let api = &operator.spec.api;
+    let metadata = chart.metadata();
     let mut spec = chart.values_openapi();
     Allowed::new(&operator.spec.allowed_values).trim(&mut spec, Some(pinned));
     spec["description"] = json!(format!("The values of the chart {} {}.", metadata.name, metadata.version));

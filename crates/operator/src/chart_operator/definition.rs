@@ -6,10 +6,10 @@ use std::time::Duration;
 use k8s_openapi::api::authorization::v1::SelfSubjectAccessReview;
 use kube::ResourceExt;
 use serde_json::{Value, json};
-use windlass_api::chart_operator::{Api, Edition};
-use windlass_api::{ChartOperator, Fault, Reason};
-use windlass_cluster::{Address, Apply, Follower, Object, Resource, Scope, Served};
-use windlass_source::blocking;
+use windlass_api::chart_operator::{Api, OperatorRevision};
+use windlass_api::{ChartOperator, Reason, ReconcileError};
+use windlass_cluster::{Address, Apply, Object, Resource, Scope, Served, Subscription};
+use windlass_task::blocking;
 
 use super::crd::{MADE_BY, address, generate, plural, unfitness};
 use super::{ChartOperators, edition, values};
@@ -17,13 +17,13 @@ use crate::Context;
 use crate::controller::MANAGER;
 
 pub(super) struct Definition {
-    follower: Follower<()>,
+    follower: Subscription<()>,
     /// The spec's generation, the edition and the CRD's resource version that were last found in order.
     in_order: Option<(Option<i64>, String, u64)>,
 }
 
 impl Definition {
-    pub(super) fn new(follower: Follower<()>) -> Self {
+    pub(super) fn new(follower: Subscription<()>) -> Self {
         Self { follower, in_order: None }
     }
 
@@ -31,20 +31,21 @@ impl Definition {
         &mut self,
         context: &Context,
         operator: &ChartOperator,
-        edition: &Edition,
-    ) -> Result<(), Fault> {
+        edition: &OperatorRevision,
+    ) -> Result<(), ReconcileError> {
         let api = &operator.spec.api;
         let address =
             if api.existing { existing(context, api).await? } else { address(&plural(api), &api.group) };
         let key = |version| (operator.metadata.generation, edition.id.clone(), version);
         self.follower.follow(&address, Scope::Metadata);
-        let seen = self.follower.sighting(&address, Scope::Metadata).filter(|seen| !seen.gone);
+        let seen = self.follower.cached(&address, Scope::Metadata).filter(|seen| !seen.gone);
         if seen.is_some_and(|seen| self.in_order == Some(key(seen.version))) {
             return Ok(());
         }
         let own = context.cluster.own();
-        let about = |error| with_remedy(Fault::from(error).within(&address), &api.group);
-        let conflict = |problem: &str| Fault::passing(Reason::CrdConflict, format!("{address} {problem}"));
+        let about = |error| with_remedy(ReconcileError::from(error).within(&address), &api.group);
+        let conflict =
+            |problem: &str| ReconcileError::transient(Reason::CrdConflict, format!("{address} {problem}"));
         let chart = edition::load(context, edition).await?;
         let crd = match own.get(&address).await.map_err(about)? {
             Some(live) if live.is_terminating() => return Err(conflict("is being deleted")),
@@ -56,7 +57,8 @@ impl Definition {
                 ));
             }
             _ => {
-                let (operator, pinned) = (operator.clone(), values::pinned(edition)?.to_json());
+                let operator = operator.clone();
+                let pinned = values::pinned(edition)?.to_json();
                 let crd = blocking(move || generate(&operator, &chart, &pinned)).await;
                 own.apply(&address, &crd, Apply { manager: MANAGER, dry_run: false })
                     .await
@@ -75,7 +77,10 @@ impl Definition {
 
 impl ChartOperators {
     /// The kind of a ChartOperator's instances, unless it has no CRD.
-    pub(super) async fn resource_of(&self, operator: &ChartOperator) -> Result<Option<Arc<Resource>>, Fault> {
+    pub(super) async fn resource_of(
+        &self,
+        operator: &ChartOperator,
+    ) -> Result<Option<Arc<Resource>>, ReconcileError> {
         let api = &operator.spec.api;
         if let Some(resource) = served(&self.context, api, Duration::ZERO).await? {
             return Ok(Some(resource));
@@ -87,7 +92,7 @@ impl ChartOperators {
                 let Api { group, version, kind, .. } = api.clone();
                 Ok(Some(Arc::new(Resource { group, version, kind, plural: plural(api), namespaced: true })))
             }
-            Some(_) => Err(Fault::passing(
+            Some(_) => Err(ReconcileError::transient(
                 Reason::KindNotServed,
                 format!("{address} does not serve {} now", api.version),
             )),
@@ -96,9 +101,9 @@ impl ChartOperators {
     }
 
     /// A missing right would otherwise show only in the log, since it is the right to write status.
-    pub(super) async fn check_rights(&self, resource: &Resource) -> Result<(), Fault> {
-        let (own, reviews) =
-            (self.context.cluster.own(), Resource::of::<SelfSubjectAccessReview>().at("", ""));
+    pub(super) async fn check_rights(&self, resource: &Resource) -> Result<(), ReconcileError> {
+        let own = self.context.cluster.own();
+        let reviews = Resource::of::<SelfSubjectAccessReview>().at("", "");
         let Resource { group, plural, .. } = resource;
         for (verb, subresource) in
             [("list", ""), ("watch", ""), ("get", ""), ("patch", ""), ("patch", "status")]
@@ -117,23 +122,23 @@ impl ChartOperators {
                 let what = format!("{plural}/{subresource}");
                 let message =
                     format!("the operator may not {verb} {} in {group}", what.trim_end_matches('/'));
-                return Err(with_remedy(Fault::passing(Reason::Forbidden, message), group));
+                return Err(with_remedy(ReconcileError::transient(Reason::Forbidden, message), group));
             }
         }
         Ok(())
     }
 
     /// The metadata of all instances.
-    pub(super) async fn instances_of(&self, resource: &Resource) -> Result<Vec<Value>, Fault> {
+    pub(super) async fn instances_of(&self, resource: &Resource) -> Result<Vec<Value>, ReconcileError> {
         let list = self.context.cluster.own().list_metadata(resource, "", "").await;
         Ok(list
-            .map_err(|error| Fault::from(error).within("cannot list the instances"))?
+            .map_err(|error| ReconcileError::from(error).within("cannot list the instances"))?
             .items("/items")
             .to_vec())
     }
 }
 
-fn with_remedy(mut fault: Fault, group: &str) -> Fault {
+fn with_remedy(mut fault: ReconcileError, group: &str) -> ReconcileError {
     if fault.reason == Reason::Forbidden {
         fault.message =
             format!("{fault}\nadd {group} to chartOperatorGroups in the values of Windlass's own chart");
@@ -141,7 +146,11 @@ fn with_remedy(mut fault: Fault, group: &str) -> Fault {
     fault
 }
 
-async fn served(context: &Context, api: &Api, age: Duration) -> Result<Option<Arc<Resource>>, Fault> {
+async fn served(
+    context: &Context,
+    api: &Api,
+    age: Duration,
+) -> Result<Option<Arc<Resource>>, ReconcileError> {
     let apis = context.cluster.discovery().no_older_than(age).await?;
     Ok(match apis.exact(&format!("{}/{}", api.group, api.version), &api.kind) {
         Served::Yes(resource) => Some(resource),
@@ -149,14 +158,14 @@ async fn served(context: &Context, api: &Api, age: Duration) -> Result<Option<Ar
     })
 }
 
-async fn existing(context: &Context, api: &Api) -> Result<Address, Fault> {
+async fn existing(context: &Context, api: &Api) -> Result<Address, ReconcileError> {
     for age in [Duration::from_mins(10), Duration::ZERO] {
         if let Some(resource) = served(context, api, age).await? {
             return Ok(address(&resource.plural, &api.group));
         }
     }
     let Api { group, version, kind, .. } = api;
-    Err(Fault::passing(
+    Err(ReconcileError::transient(
         Reason::CrdConflict,
         format!("api.existing is set, and the cluster does not serve {kind} in {group}/{version}"),
     ))

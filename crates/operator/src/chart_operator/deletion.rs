@@ -2,7 +2,7 @@
 
 use kube::{CustomResourceExt, ResourceExt};
 use windlass_api::release::DeletionPolicy;
-use windlass_api::{ChartOperator, Fault, GROUP, Progress, Reason, orphan};
+use windlass_api::{ChartOperator, GROUP, Progress, Reason, ReconcileError, orphan};
 use windlass_cluster::{Object, Propagation, Severity};
 use windlass_release::Outcome;
 
@@ -13,7 +13,11 @@ use crate::instances::Instance;
 
 impl ChartOperators {
     /// Lets a deleted ChartOperator go, unless it must go on serving instances. Says whether it did.
-    pub(super) async fn let_go(&self, report: &Report<'_>, notes: &mut Notes) -> Result<bool, Fault> {
+    pub(super) async fn let_go(
+        &self,
+        report: &Report<'_>,
+        notes: &mut Notes,
+    ) -> Result<bool, ReconcileError> {
         if !report.instance.has_finalizer(&[FINALIZER]) {
             *notes = Notes::default();
             return Ok(true);
@@ -52,7 +56,7 @@ impl ChartOperators {
                 }
                 let message =
                     format!("the CRD, the instances and their workloads are left in place, since {why}");
-                report.instance.announce(Severity::Normal, Reason::Orphaned, &message).await;
+                report.instance.record_event(Severity::Normal, Reason::Orphaned, &message).await;
             }
             (None, _) if instances.iter().any(|it| self.is_within_reach(it.namespace())) => return Ok(false),
             (None, _) if let Some(stranger) = instances.first() => {
@@ -64,7 +68,7 @@ impl ChartOperators {
                 report
                     .show(&Outcome::new(Progress::Reconciling, Reason::InstancesRemain, &message), None, None)
                     .await?;
-                return Err(Fault::passing(Reason::InstancesRemain, message));
+                return Err(ReconcileError::transient(Reason::InstancesRemain, message));
             }
             // One that never served may have been refused the CRD of an earlier namesake, with instances.
             (None, Some(_)) => self.delete_definition(report.operator).await?,
@@ -77,7 +81,10 @@ impl ChartOperators {
         self.context.settings.watch_namespace.as_ref().is_none_or(|served| served == namespace)
     }
 
-    async fn reason_to_orphan(&self, operator: &ChartOperator) -> Result<Option<&'static str>, Fault> {
+    async fn reason_to_orphan(
+        &self,
+        operator: &ChartOperator,
+    ) -> Result<Option<&'static str>, ReconcileError> {
         if operator.spec.deletion_policy == Some(DeletionPolicy::Orphan) {
             return Ok(Some("that is its deletion policy"));
         }
@@ -89,8 +96,9 @@ impl ChartOperators {
         Ok(is_going.then_some("Windlass is being removed"))
     }
 
-    async fn delete_definition(&self, operator: &ChartOperator) -> Result<(), Fault> {
-        let (own, api) = (self.context.cluster.own(), &operator.spec.api);
+    async fn delete_definition(&self, operator: &ChartOperator) -> Result<(), ReconcileError> {
+        let own = self.context.cluster.own();
+        let api = &operator.spec.api;
         let address = crd::address(&crd::plural(api), &api.group);
         let is_ours =
             |crd: &serde_json::Value| !api.existing && crd.annotation(MADE_BY) == Some(&operator.name_any());

@@ -7,9 +7,9 @@ use std::sync::Arc;
 
 use kube::ResourceExt;
 use serde_json::json;
-use windlass_api::chart_operator::Edition;
+use windlass_api::chart_operator::OperatorRevision;
 use windlass_api::release::{ChartRef, Deployed, ReleaseSpec, ReleaseStatus};
-use windlass_api::{ChartOperator, Fault, Reason, Release};
+use windlass_api::{ChartOperator, Reason, ReconcileError, Release};
 use windlass_chart::Chart;
 use windlass_cluster::Wake;
 use windlass_source::Digest;
@@ -31,8 +31,9 @@ impl Subscription {
         context: &Context,
         operator: &ChartOperator,
         wake: &Wake,
-    ) -> Result<Edition, Fault> {
-        let (spec, package) = (&operator.spec, operator.spec.package.as_ref().map(|it| it.name.clone()));
+    ) -> Result<OperatorRevision, ReconcileError> {
+        let spec = &operator.spec;
+        let package = operator.spec.package.as_ref().map(|it| it.name.clone());
         let mut stand_in =
             stand_in(&operator.name_any(), spec.source_namespace(), spec.chart.clone(), package.clone());
         stand_in.metadata.annotations.clone_from(&operator.metadata.annotations);
@@ -47,7 +48,7 @@ impl Subscription {
 
         let installed = current.map(|edition| &edition.origin);
         let origin = context.catalogue.resolve(&stand_in, installed, &context.cluster.own(), wake).await?;
-        let mut edition = Edition {
+        let mut edition = OperatorRevision {
             id: String::new(),
             origin,
             namespace: spec.source_namespace().to_owned(),
@@ -62,7 +63,7 @@ impl Subscription {
     }
 
     /// Why the edition is not what its source offers, if someone should know.
-    pub(super) fn caution(&self) -> Option<Fault> {
+    pub(super) fn caution(&self) -> Option<ReconcileError> {
         self.catalogue.caution(&self.stand_in)
     }
 }
@@ -75,23 +76,28 @@ impl Drop for Subscription {
 
 /// The list for status: the current edition first. While it is not known which are `in_use`, all stay.
 pub(super) fn updated(
-    before: &[Edition],
-    current: Option<&Edition>,
+    before: &[OperatorRevision],
+    current: Option<&OperatorRevision>,
     in_use: Option<&BTreeSet<String>>,
-) -> Vec<Edition> {
+) -> Vec<OperatorRevision> {
     let Some(current) = current.or(before.first()) else { return Vec::new() };
-    let stays = |old: &&Edition| old.id != current.id && in_use.is_none_or(|ids| ids.contains(&old.id));
+    let stays =
+        |old: &&OperatorRevision| old.id != current.id && in_use.is_none_or(|ids| ids.contains(&old.id));
     [current].into_iter().chain(before.iter().filter(stays)).cloned().collect()
 }
 
-pub(super) async fn load(context: &Context, edition: &Edition) -> Result<Arc<Chart>, Fault> {
+pub(super) async fn load(
+    context: &Context,
+    edition: &OperatorRevision,
+) -> Result<Arc<Chart>, ReconcileError> {
     let chart = edition.repository.clone().map(|repository| ChartRef { repository, ..ChartRef::default() });
     let stand_in = stand_in("", &edition.namespace, chart, edition.package.clone());
     match context.catalogue.load(&stand_in, &context.cluster.own(), &edition.origin).await? {
         Loaded::Chart(chart) => Ok(chart),
-        Loaded::Yaml(_) => {
-            Err(Fault::lasting(Reason::InvalidChart, "the Package is plain YAML, which takes no values"))
-        }
+        Loaded::Yaml(_) => Err(ReconcileError::terminal(
+            Reason::InvalidChart,
+            "the Package is plain YAML, which takes no values",
+        )),
     }
 }
 

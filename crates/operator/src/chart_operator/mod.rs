@@ -25,9 +25,9 @@ use kube::ResourceExt;
 use serde::Deserialize;
 use tokio_util::task::AbortOnDropHandle;
 use windlass_api::annotations::{SUSPEND, is_on};
-use windlass_api::chart_operator::{ChartOperatorStatus, Edition};
+use windlass_api::chart_operator::{ChartOperatorStatus, OperatorRevision};
 use windlass_api::decode::{self, readable_part};
-use windlass_api::{ChartOperator, Fault, Progress, Reason};
+use windlass_api::{ChartOperator, Progress, Reason, ReconcileError};
 use windlass_cluster::{Object, Resource, Wake};
 use windlass_release::Outcome;
 
@@ -38,7 +38,7 @@ use self::report::Report;
 use crate::Context;
 use crate::controller::report_undecodable;
 use crate::instances::{Backoff, Fleet, Instance, Tender, Visit};
-use crate::release::Installs;
+use crate::release::ReleaseReconciler;
 
 const FINALIZER: &str = "windlass.dev/instances";
 const WORKERS: usize = 4;
@@ -46,7 +46,7 @@ const FIRST_BACKOFF: Duration = Duration::from_millis(250);
 
 pub(crate) struct ChartOperators {
     context: Arc<Context>,
-    installs: Arc<Installs>,
+    installs: Arc<ReleaseReconciler>,
     fleet: Arc<Fleet>,
 }
 
@@ -65,7 +65,7 @@ struct Service {
 }
 
 impl ChartOperators {
-    pub(crate) fn new(context: &Arc<Context>, installs: &Arc<Installs>) -> Arc<Self> {
+    pub(crate) fn new(context: &Arc<Context>, installs: &Arc<ReleaseReconciler>) -> Arc<Self> {
         let fleet = Fleet::new(Resource::of::<ChartOperator>(), context.cluster.own(), WORKERS);
         let served = context.settings.watch_namespace.clone();
         fleet.report_to(&context.settings.monitor, "ChartOperator", move |object| {
@@ -85,7 +85,12 @@ impl ChartOperators {
         is_served(self.context.settings.watch_namespace.as_deref(), operator)
     }
 
-    async fn reconcile(&self, report: &Report<'_>, notes: &mut Notes, wake: &Wake) -> Result<(), Fault> {
+    async fn reconcile(
+        &self,
+        report: &Report<'_>,
+        notes: &mut Notes,
+        wake: &Wake,
+    ) -> Result<(), ReconcileError> {
         let operator = report.operator;
         let is_deleted = operator.metadata.deletion_timestamp.is_some();
         if is_deleted && self.let_go(report, notes).await? {
@@ -95,11 +100,13 @@ impl ChartOperators {
             report.instance.add_finalizer(FINALIZER).await?;
         }
         let undecodable = decode::check(report.instance.object()).err().map(|error| {
-            Outcome::from(Fault::from(error).within(format_args!("ChartOperator {}", operator.name_any())))
+            Outcome::from(
+                ReconcileError::from(error).within(format_args!("ChartOperator {}", operator.name_any())),
+            )
         });
         let resting = undecodable.or_else(|| self.reason_to_rest(operator));
         let edition = match &resting {
-            Some(why) => Err(Fault::lasting(why.reason, why.message.clone())),
+            Some(why) => Err(ReconcileError::terminal(why.reason, why.message.clone())),
             None => self.offer(operator, notes, wake).await,
         };
         // Whatever is wrong with the new edition, instances keep those that they have.
@@ -127,7 +134,7 @@ impl ChartOperators {
             (Ok(_), None) => Ok(()),
             (Err(fault), tally) => {
                 report.show(&report::waiting_or_failed(&fault), tally.as_ref(), None).await?;
-                if fault.passing { Err(fault) } else { Ok(()) }
+                if fault.transient { Err(fault) } else { Ok(()) }
             }
         }
     }
@@ -146,7 +153,7 @@ impl ChartOperators {
         operator: &ChartOperator,
         notes: &mut Notes,
         wake: &Wake,
-    ) -> Result<Edition, Fault> {
+    ) -> Result<OperatorRevision, ReconcileError> {
         self.check_for_elder(operator)?;
         let edition = Subscription::resolve(&mut notes.subscription, &self.context, operator, wake).await?;
         let definition =
@@ -156,7 +163,7 @@ impl ChartOperators {
     }
 
     /// Of several ChartOperators for one kind, the first serves it.
-    fn check_for_elder(&self, operator: &ChartOperator) -> Result<(), Fault> {
+    fn check_for_elder(&self, operator: &ChartOperator) -> Result<(), ReconcileError> {
         // Times are in whole seconds, and one that has been at work must not give way to a twin.
         let rank = |it: &ChartOperator| {
             (
@@ -174,11 +181,11 @@ impl ChartOperators {
         });
         let taken =
             |elder: ChartOperator| format!("ChartOperator {} serves {} already", elder.name_any(), api.kind);
-        elder.map_or(Ok(()), |elder| Err(Fault::lasting(Reason::CrdConflict, taken(elder))))
+        elder.map_or(Ok(()), |elder| Err(ReconcileError::terminal(Reason::CrdConflict, taken(elder))))
     }
 
     /// Hands the terms to the controller of the instances, which is started if it can be.
-    async fn serve(&self, terms: Terms, notes: &mut Notes, wake: &Wake) -> Result<(), Fault> {
+    async fn serve(&self, terms: Terms, notes: &mut Notes, wake: &Wake) -> Result<(), ReconcileError> {
         if terms.editions.is_empty() || self.check_for_elder(&terms.operator).is_err() {
             notes.service = None;
             return Ok(());
@@ -187,10 +194,11 @@ impl ChartOperators {
             service.instances.set_terms(terms);
             return Ok(());
         }
-        let unserved = || Fault::passing(Reason::KindNotServed, "its CRD is not established yet");
+        let unserved = || ReconcileError::transient(Reason::KindNotServed, "its CRD is not established yet");
         let resource = self.resource_of(&terms.operator).await?.ok_or_else(unserved)?;
         self.check_rights(&resource).await?;
-        let (settings, kind) = (&self.context.settings, format!("{}.{}", resource.kind, resource.group));
+        let settings = &self.context.settings;
+        let kind = format!("{}.{}", resource.kind, resource.group);
         let fleet = Fleet::new(resource, self.context.cluster.own(), settings.workers.into());
         fleet.report_to(&settings.monitor, &kind, |_| true);
         let instances = Instances::new(&self.context, &self.installs, fleet, terms, wake);

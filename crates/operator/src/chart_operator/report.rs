@@ -2,8 +2,8 @@
 
 use serde::Deserialize;
 use serde_json::{Value, json};
-use windlass_api::chart_operator::{ChartOperatorStatus, Edition};
-use windlass_api::{ChartOperator, Fault, Progress, Reason};
+use windlass_api::chart_operator::{ChartOperatorStatus, OperatorRevision};
+use windlass_api::{ChartOperator, Progress, Reason, ReconcileError};
 use windlass_release::{Outcome, Secrets};
 
 use super::census::Tally;
@@ -15,12 +15,12 @@ pub(super) struct Report<'a> {
 }
 
 impl Report<'_> {
-    pub(super) fn editions(&self) -> &[Edition] {
+    pub(super) fn editions(&self) -> &[OperatorRevision] {
         self.operator.status.as_ref().map_or(&[], |status| &status.editions)
     }
 
     /// Says whether they have changed.
-    pub(super) async fn keep_editions(&self, editions: &[Edition]) -> Result<bool, Fault> {
+    pub(super) async fn keep_editions(&self, editions: &[OperatorRevision]) -> Result<bool, ReconcileError> {
         if editions == self.editions() {
             return Ok(false);
         }
@@ -28,7 +28,8 @@ impl Report<'_> {
         let keep = |status: &mut ChartOperatorStatus| {
             status.editions = editions.to_vec();
             if is_new {
-                let (message, generation) = ("there is a new edition", self.operator.metadata.generation);
+                let message = "there is a new edition";
+                let generation = self.operator.metadata.generation;
                 status.conditions.report(Progress::Reconciling, Reason::RollingOut, message, generation);
             }
         };
@@ -39,10 +40,10 @@ impl Report<'_> {
         &self,
         outcome: &Outcome,
         tally: Option<&Tally>,
-        caution: Option<&Fault>,
-    ) -> Result<(), Fault> {
-        let (generation, message) =
-            (self.operator.metadata.generation, Secrets::default().message(&outcome.message));
+        caution: Option<&ReconcileError>,
+    ) -> Result<(), ReconcileError> {
+        let generation = self.operator.metadata.generation;
+        let message = Secrets::default().message(&outcome.message);
         let show = |status: &mut ChartOperatorStatus| {
             status.observed_generation = generation;
             status.instances = tally.map(|tally| tally.counts).or(status.instances);
@@ -57,12 +58,12 @@ impl Report<'_> {
         self.edit(show).await?;
         let before = self.operator.status.as_ref().and_then(|status| status.conditions.get("Ready"));
         if before.is_none_or(|before| before.reason != outcome.reason.to_string()) {
-            self.instance.announce(outcome.severity, outcome.reason, &message).await;
+            self.instance.record_event(outcome.severity, outcome.reason, &message).await;
         }
         Ok(())
     }
 
-    async fn edit(&self, edit: impl Fn(&mut ChartOperatorStatus)) -> Result<(), Fault> {
+    async fn edit(&self, edit: impl Fn(&mut ChartOperatorStatus)) -> Result<(), ReconcileError> {
         let typed = |stored: &mut Value| {
             let mut status = ChartOperatorStatus::deserialize(&*stored).unwrap_or_default();
             edit(&mut status);
@@ -73,7 +74,7 @@ impl Report<'_> {
 }
 
 /// Some faults only mean that it is too early.
-pub(super) fn waiting_or_failed(fault: &Fault) -> Outcome {
+pub(super) fn waiting_or_failed(fault: &ReconcileError) -> Outcome {
     match fault.reason {
         Reason::Syncing | Reason::Uploading | Reason::KindNotServed => {
             Outcome::new(Progress::Reconciling, fault.reason, fault.message.clone())

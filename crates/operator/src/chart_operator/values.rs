@@ -1,23 +1,23 @@
 //! Which values are the author's, and which an instance may set.
 
 use serde_json::Value;
-use windlass_api::chart_operator::Edition;
-use windlass_api::{Fault, Reason};
+use windlass_api::chart_operator::OperatorRevision;
+use windlass_api::{Reason, ReconcileError};
 use windlass_chart::{Dialect, UserValues};
 
 /// How many refused values a message names.
 const NAMED: usize = 10;
 
-pub(super) fn dialect(edition: &Edition) -> Dialect {
+pub(super) fn dialect(edition: &OperatorRevision) -> Dialect {
     if edition.helm == Some(3) { Dialect::Helm3 } else { Dialect::Helm4 }
 }
 
-pub(super) fn pinned(edition: &Edition) -> Result<UserValues, Fault> {
+pub(super) fn pinned(edition: &OperatorRevision) -> Result<UserValues, ReconcileError> {
     let read = match &edition.values {
         Some(Value::String(text)) => UserValues::from_yaml(text, dialect(edition)),
         other => UserValues::from_json(other.as_ref().unwrap_or(&Value::Null)),
     };
-    read.map_err(|error| Fault::lasting(Reason::InvalidValues, format!("spec.values: {error}")))
+    read.map_err(|error| ReconcileError::terminal(Reason::InvalidValues, format!("spec.values: {error}")))
 }
 
 /// The paths below one place in the values that may be set. An empty path stands for all that is there.
@@ -29,14 +29,14 @@ impl Allowed {
     }
 
     /// An instance's values: its `spec`, with the pinned ones on top.
-    pub(super) fn admit(&self, spec: &Value, pinned: UserValues) -> Result<UserValues, Fault> {
+    pub(super) fn admit(&self, spec: &Value, pinned: UserValues) -> Result<UserValues, ReconcileError> {
         let mut values = UserValues::from_json(spec)
-            .map_err(|error| Fault::lasting(Reason::InvalidValues, format!("spec: {error}")))?;
+            .map_err(|error| ReconcileError::terminal(Reason::InvalidValues, format!("spec: {error}")))?;
         let mut refused = Vec::new();
         self.check("spec", &values.to_json(), Some(&pinned.to_json()), &mut refused);
         if !refused.is_empty() {
             refused.truncate(NAMED);
-            return Err(Fault::lasting(Reason::NotAllowed, refused.join("; ")));
+            return Err(ReconcileError::terminal(Reason::NotAllowed, refused.join("; ")));
         }
         values.merge(pinned);
         Ok(values)
@@ -46,7 +46,8 @@ impl Allowed {
     pub(super) fn trim(&self, schema: &mut Value, pinned: Option<&Value>) {
         let Some(properties) = schema.get_mut("properties").and_then(Value::as_object_mut) else { return };
         properties.retain(|key, property| {
-            let (below, pinned) = (self.below(key), pinned.and_then(|it| it.get(key)));
+            let below = self.below(key);
+            let pinned = pinned.and_then(|it| it.get(key));
             below.trim(property, pinned);
             !below.0.is_empty() && pinned.is_none_or(Value::is_object)
         });

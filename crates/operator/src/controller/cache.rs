@@ -137,7 +137,8 @@ fn key_of<K: Kind>(item: &Decoded<K>) -> ObjectRef<K> {
 }
 
 fn asks_for_more<K: Kind>(old: &K, new: &K) -> bool {
-    let (old, new) = (old.meta(), new.meta());
+    let old = old.meta();
+    let new = new.meta();
     (&old.uid, old.generation, &old.annotations, &old.deletion_timestamp)
         != (&new.uid, new.generation, &new.annotations, &new.deletion_timestamp)
 }

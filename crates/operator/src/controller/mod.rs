@@ -23,7 +23,7 @@ use serde::de::DeserializeOwned;
 use serde_json::{Value, json};
 use windlass_api::Conditions;
 use windlass_api::decode::{decode, readable_part};
-use windlass_cluster::{Actor, Address, ApiError, Resource, Wake};
+use windlass_cluster::{Address, ApiError, Client, Resource, Wake};
 
 use self::cache::Reflector;
 use self::undecodable::Undecodable;
@@ -209,7 +209,8 @@ impl<K: Kind> Controller<K> {
             let handle = handle.clone();
             let meter = meter.clone();
             let own = own.clone();
-            let (workers, reconciler) = (Arc::clone(&workers), Arc::clone(&reconciler));
+            let workers = Arc::clone(&workers);
+            let reconciler = Arc::clone(&reconciler);
             async move {
                 if handle.is_undecodable(&key) {
                     meter.dequeued(&key);
@@ -239,7 +240,7 @@ impl<K: Kind> Controller<K> {
 
 /// Replaces a resource's status, unless it has been deleted and made again meanwhile.
 pub(crate) async fn write_status<K: Kind>(
-    own: &Actor,
+    own: &Client,
     resource: &K,
     status: &impl Serialize,
 ) -> Result<K, ApiError> {
@@ -252,7 +253,7 @@ pub(crate) async fn write_status<K: Kind>(
 
 /// Adds or removes one finalizer, leaving the others. Fails with a conflict if `resource` is out of date.
 pub(crate) async fn set_finalizer<K: Kind>(
-    own: &Actor,
+    own: &Client,
     resource: &K,
     name: &str,
     present: bool,

@@ -88,11 +88,13 @@ mod tests {
 
     /// The keys of the passes that follow from some wakes. `again` is given a key's number of passes so far.
     async fn passes(wakes: &str, again: fn(usize) -> Option<Duration>) -> String {
-        let (log, gate) = (Arc::new(Mutex::new(String::new())), Arc::new(tokio::sync::Semaphore::new(0)));
+        let log = Arc::new(Mutex::new(String::new()));
+        let gate = Arc::new(tokio::sync::Semaphore::new(0));
         // No pass ends before all the wakes are in.
         let open = stream::once(async { gate.close() }).filter_map(async |()| None);
         run(Box::pin(stream::iter(wakes.chars()).chain(open)), |key| {
-            let (log, gate) = (Arc::clone(&log), Arc::clone(&gate));
+            let log = Arc::clone(&log);
+            let gate = Arc::clone(&gate);
             async move {
                 let _ = gate.acquire().await;
                 log.lock().push(key);

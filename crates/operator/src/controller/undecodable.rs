@@ -10,7 +10,7 @@ use serde::{Deserialize, Deserializer};
 use serde_json::{Value, json};
 use windlass_api::decode::{self, DecodeError};
 use windlass_api::{Conditions, GROUP, Progress, Reason};
-use windlass_cluster::{Actor, Address, ApiError, Object, Severity};
+use windlass_cluster::{Address, ApiError, Client, Object, Severity};
 
 use super::{Kind, MANAGER, drop_managed_fields};
 
@@ -93,7 +93,7 @@ impl<K: Kind> kube::Resource for Decoded<K> {
 /// Gives an undecodable resource its condition and Event. If it is deleted and `may_orphan` it, removes our finalizers
 /// and nothing else. Returns when to try again.
 pub(crate) async fn report_undecodable(
-    own: &Actor,
+    own: &Client,
     address: &Address,
     may_orphan: fn(&Value) -> bool,
 ) -> Option<Duration> {
@@ -114,7 +114,7 @@ pub(crate) async fn report_undecodable(
 
 /// Changes no other field of the status, so that the work carries on from there once the resource is corrected.
 async fn set_condition(
-    own: &Actor,
+    own: &Client,
     address: &Address,
     live: &Value,
     error: &DecodeError,
@@ -132,11 +132,11 @@ async fn set_condition(
         "status": {"observedGeneration": generation, "conditions": conditions},
     });
     own.patch_status(address, &patch, MANAGER).await?;
-    own.announce(address, live.uid(), Severity::Warning, Reason::InvalidSpec, &message).await;
+    own.record_event(address, live.uid(), Severity::Warning, Reason::InvalidSpec, &message).await;
     Ok(())
 }
 
-async fn orphan(own: &Actor, address: &Address, live: &Value, error: &DecodeError) -> Result<(), ApiError> {
+async fn orphan(own: &Client, address: &Address, live: &Value, error: &DecodeError) -> Result<(), ApiError> {
     let is_ours =
         |finalizer: &&Value| finalizer.text("").split_once('/').is_some_and(|(domain, _)| domain == GROUP);
     let (ours, others): (Vec<_>, Vec<_>) = live.items("/metadata/finalizers").iter().partition(is_ours);
@@ -144,7 +144,7 @@ async fn orphan(own: &Actor, address: &Address, live: &Value, error: &DecodeErro
         return Ok(());
     }
     let message = format!("all that it has installed is left in place, since {error}");
-    own.announce(address, live.uid(), Severity::Warning, Reason::Orphaned, &message).await;
+    own.record_event(address, live.uid(), Severity::Warning, Reason::Orphaned, &message).await;
     let patch = json!({"metadata": {"resourceVersion": live.version(), "finalizers": others}});
     own.patch(address, &patch, MANAGER).await.map(drop)
 }

@@ -48,8 +48,8 @@ mod tests {
     async fn work_under_way_overtakes_fresh_work_and_both_get_their_turn() {
         let workers = Workers::new(1);
         let busy = workers.take(Urgency::Fresh).await;
-        let (mut fresh, mut under_way) =
-            (pin!(workers.take(Urgency::Fresh)), pin!(workers.take(Urgency::UnderWay)));
+        let mut fresh = pin!(workers.take(Urgency::Fresh));
+        let mut under_way = pin!(workers.take(Urgency::UnderWay));
         assert!(poll!(&mut fresh).is_pending() && poll!(&mut under_way).is_pending());
 
         drop(busy);

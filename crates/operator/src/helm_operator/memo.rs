@@ -9,9 +9,9 @@ use k8s_openapi::api::core::v1::Secret;
 use parking_lot::Mutex;
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
-use windlass_api::Fault;
+use windlass_api::ReconcileError;
 use windlass_api::release::State;
-use windlass_cluster::{Actor, Address, Apply, Object, Resource};
+use windlass_cluster::{Address, Apply, Client, Object, Resource};
 use windlass_release::Owner;
 
 use crate::controller::MANAGER;
@@ -29,7 +29,7 @@ pub(super) struct Memo {
 /// One instance's memo, for one pass.
 pub(super) struct MemoStore<'a> {
     instance: &'a Instance,
-    own: &'a Actor,
+    own: &'a Client,
     /// `None` where status holds the memo.
     secret: Option<Address>,
     memo: Mutex<Memo>,
@@ -39,10 +39,10 @@ impl<'a> MemoStore<'a> {
     /// Only a write tells whether status can hold the memo, so `is_pruned` remembers that it cannot.
     pub(super) async fn open(
         instance: &'a Instance,
-        own: &'a Actor,
+        own: &'a Client,
         namespace: &str,
         is_pruned: &mut bool,
-    ) -> Result<Self, Fault> {
+    ) -> Result<Self, ReconcileError> {
         let has_none = |object: &Value| object["status"][MEMO].is_null();
         if !*is_pruned && has_none(instance.object()) {
             instance.edit_status(|status| status[MEMO] = json!({})).await?;
@@ -64,7 +64,7 @@ impl<'a> MemoStore<'a> {
     }
 
     /// Stores a memo, and makes another change to status in the same write.
-    pub(super) async fn put(&self, memo: Memo, edit: impl Fn(&mut Value)) -> Result<(), Fault> {
+    pub(super) async fn put(&self, memo: Memo, edit: impl Fn(&mut Value)) -> Result<(), ReconcileError> {
         let stored = json!(memo);
         if let Some(address) = self.secret.as_ref().filter(|_| stored != json!(self.memo())) {
             self.write_secret(address, &stored).await?;
@@ -80,9 +80,10 @@ impl<'a> MemoStore<'a> {
         Ok(())
     }
 
-    async fn write_secret(&self, address: &Address, memo: &Value) -> Result<(), Fault> {
+    async fn write_secret(&self, address: &Address, memo: &Value) -> Result<(), ReconcileError> {
         let Owner { address: owner, uid } = self.instance.owner();
-        let (api_version, kind) = (owner.resource.api_version(), &owner.resource.kind);
+        let api_version = owner.resource.api_version();
+        let kind = &owner.resource.kind;
         let reference = json!({"apiVersion": api_version, "kind": kind, "name": owner.name, "uid": uid});
         let secret = json!({
             "apiVersion": "v1",
@@ -94,7 +95,7 @@ impl<'a> MemoStore<'a> {
         match self.own.apply(address, &secret, Apply { manager: MANAGER, dry_run: false }).await {
             // A namespace that is being deleted takes no new Secret, and must not keep its instances for that.
             Err(error) if error.is_forbidden() && self.instance.object().is_terminating() => Ok(()),
-            written => written.map(drop).map_err(|error| Fault::from(error).within(address)),
+            written => written.map(drop).map_err(|error| ReconcileError::from(error).within(address)),
         }
     }
 }

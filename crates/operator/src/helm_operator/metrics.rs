@@ -87,7 +87,8 @@ impl Metrics {
         let controller = vec![("controller", name.clone())];
         let queue = vec![("controller", name.clone()), ("name", name)];
         let sample = |gauge: &Sampled, labels: &Labels, read: fn(&[Phase], usize) -> usize| {
-            let (fleet, labels) = (Arc::clone(fleet), labels.clone());
+            let fleet = Arc::clone(fleet);
+            let labels = labels.clone();
             gauge.sample(move || {
                 vec![(labels.clone(), read(&fleet.phases(), workers).try_into().unwrap_or(i64::MAX))]
             })

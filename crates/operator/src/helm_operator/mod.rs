@@ -19,9 +19,9 @@ mod watches;
 use std::sync::Arc;
 use std::time::Duration;
 
-use windlass_cluster::{Cluster, Leadership, LeaseSettings, Resource, Served, Tenure};
+use windlass_cluster::{Cluster, Leadership, LeaseOutcome, LeaseSettings, Resource, Served};
 pub use windlass_release::Snapshot;
-use windlass_release::{Engine, Reach, Writer};
+use windlass_release::{Engine, WatchScope, Writer};
 
 pub use self::annotations::parse_bool;
 pub use self::callback::{Callback, CallbackError, Done, Step};
@@ -98,15 +98,16 @@ pub async fn run(cluster: &Cluster, settings: Settings, stop: impl Future<Output
         return Ok(());
     };
     match leadership.during(work, stop).await {
-        Tenure::Done(()) | Tenure::Stopped => Ok(()),
-        Tenure::Lost => Err(Error::LeaseLost),
+        LeaseOutcome::Done(()) | LeaseOutcome::Stopped => Ok(()),
+        LeaseOutcome::Lost => Err(Error::LeaseLost),
     }
 }
 
 async fn serve(cluster: &Cluster, settings: Arc<Settings>, metrics: &Metrics) {
     let lease = settings.lease.clone().unwrap_or_else(|| LeaseSettings::new("helm-operator"));
     let writer = Writer { lease: format!("{}/{}", lease.namespace, lease.name), holder: lease.holder };
-    let reach = Reach { objects_by_namespace: !settings.namespaces.is_empty(), records_by_namespace: true };
+    let reach =
+        WatchScope { objects_by_namespace: !settings.namespaces.is_empty(), records_by_namespace: true };
     let engine = Arc::new(Engine::with_reach(cluster, writer, reach));
     let kinds = settings.watches.iter().map(async |watch| {
         let fleet = Fleet::new(resource_of(cluster, watch).await, cluster.own(), settings.workers.max(1));

@@ -7,9 +7,9 @@ use async_trait::async_trait;
 use serde_json::Value;
 use tracing::Level;
 use windlass_api::release::{Operation, Origin, State};
-use windlass_api::{Fault, Progress, Reason};
+use windlass_api::{Progress, Reason, ReconcileError};
 use windlass_cluster::Severity;
-use windlass_release::{Content, Memory, Outcome, Snapshot};
+use windlass_release::{Content, Outcome, ReleaseCache, Snapshot};
 
 use super::annotations::Annotations;
 use super::memo::{Memo, MemoStore};
@@ -33,7 +33,10 @@ pub(super) struct Pass<'a> {
 }
 
 impl Pass<'_> {
-    pub(super) async fn snapshot(&self, memory: &mut Memory) -> Result<Option<Arc<Snapshot>>, Fault> {
+    pub(super) async fn snapshot(
+        &self,
+        memory: &mut ReleaseCache,
+    ) -> Result<Option<Arc<Snapshot>>, ReconcileError> {
         let Order { instance, name, actor, .. } = &self.order;
         let engine = &self.controller.engine;
         Ok(engine.snapshot(name.clone(), instance.owner(), actor.clone(), memory).await?.map(Arc::new))
@@ -43,13 +46,16 @@ impl Pass<'_> {
     pub(super) async fn report(
         &self,
         ended: &Passed,
-        memory: &mut Memory,
+        memory: &mut ReleaseCache,
         kept: &mut Option<Arc<Snapshot>>,
-    ) -> Result<Ending, Fault> {
-        let (Order { instance, name, .. }, settings) = (&self.order, &self.controller.settings);
-        let (mut troubles, mut memo) = (Troubles::of(ended, instance.object()), self.memos.memo());
+    ) -> Result<Ending, ReconcileError> {
+        let Order { instance, name, .. } = &self.order;
+        let settings = &self.controller.settings;
+        let mut troubles = Troubles::of(ended, instance.object());
+        let mut memo = self.memos.memo();
         let in_order = ended.state.deployed().filter(|_| ended.outcome.progress == Progress::Ready);
-        let (mut shown, mut refusal) = (None, None);
+        let mut shown = None;
+        let mut refusal = None;
         if let Some(entry) = in_order {
             let is_news = entry.record_digest != memo.reported;
             let step = match entry.operation {
@@ -60,7 +66,8 @@ impl Pass<'_> {
             let is_needed = settings.callback.is_some() || tracing::enabled!(Level::DEBUG);
             if is_news || !status::is_deployed(&instance.object()["status"]) || (is_needed && kept.is_none())
             {
-                let changed = || Fault::passing(Reason::AnotherWriter, "the release has just changed");
+                let changed =
+                    || ReconcileError::transient(Reason::AnotherWriter, "the release has just changed");
                 let release = self.snapshot(memory).await?.filter(|it| it.revision == entry.revision);
                 let release = release.ok_or_else(changed)?;
                 log_change(step, kept.replace(Arc::clone(&release)).as_deref(), &release);
@@ -74,7 +81,7 @@ impl Pass<'_> {
                         Step::Upgrade => troubles.failed = Some(("UpgradeError", message.clone())),
                         Step::Reconcile => troubles.irreconcilable = Some(message.clone()),
                     }
-                    refusal = Some(Fault::passing(Reason::HookFailed, message));
+                    refusal = Some(ReconcileError::transient(Reason::HookFailed, message));
                 }
             }
             kept.take_if(|_| !is_needed);
@@ -118,8 +125,9 @@ impl Pass<'_> {
         &self,
         ended: &Passed,
         release: Option<&Snapshot>,
-    ) -> Result<Ending, Fault> {
-        let (instance, outcome) = (self.order.instance, &ended.outcome);
+    ) -> Result<Ending, ReconcileError> {
+        let instance = self.order.instance;
+        let outcome = &ended.outcome;
         let troubles = Troubles::of(ended, instance.object());
         let show = |status: &mut Value| {
             if outcome.is_final() {
@@ -136,7 +144,7 @@ impl Pass<'_> {
                 || outcome.reason == Reason::Orphaned
                 || ended.is_contested
             {
-                instance.announce(outcome.severity, outcome.reason, &outcome.message).await;
+                instance.record_event(outcome.severity, outcome.reason, &outcome.message).await;
             } else {
                 tracing::info!("Uninstalled release");
                 if let Some(release) = release.filter(|_| tracing::enabled!(Level::DEBUG)) {
@@ -158,18 +166,18 @@ fn log_change(step: Step, before: Option<&Snapshot>, after: &Snapshot) {
 
 #[async_trait]
 impl Mode for Pass<'_> {
-    async fn save(&self, state: &State, _outcome: &Outcome) -> Result<(), Fault> {
+    async fn save(&self, state: &State, _outcome: &Outcome) -> Result<(), ReconcileError> {
         self.memos.put(Memo { state: state.clone(), ..self.memos.memo() }, status::show_initialized).await
     }
 
-    async fn load(&self, _origin: &Origin) -> Result<Content, Fault> {
+    async fn load(&self, _origin: &Origin) -> Result<Content, ReconcileError> {
         Ok(Content::Chart(Arc::clone(&self.controller.watch.chart)))
     }
 
     async fn before_change(&self) {
         let Controller { watch, settings, .. } = self.controller;
         for message in watch.overrides.messages(settings.suppress_override_values) {
-            self.order.instance.announce(Severity::Warning, Reason::OverrideValuesInUse, &message).await;
+            self.order.instance.record_event(Severity::Warning, Reason::OverrideValuesInUse, &message).await;
         }
     }
 }

@@ -7,11 +7,11 @@ use serde_json::Value;
 use tracing::{Instrument, Level};
 use windlass_api::annotations::PRUNE;
 use windlass_api::release::CrdPolicy;
-use windlass_api::{Fault, Progress, Reason, decode};
+use windlass_api::{Progress, Reason, ReconcileError, decode};
 use windlass_chart::{Dialect, UserValues};
-use windlass_cluster::{Actor, Object, Severity};
+use windlass_cluster::{Client, Object, Severity};
 use windlass_release::{
-    Asks, Branding, Engine, Inputs, Memory, Outcome, Policy, ReleaseName, Secrets, Snapshot,
+    CommonMetadata, Engine, Inputs, Outcome, Policy, ReleaseCache, ReleaseName, Requests, Secrets, Snapshot,
 };
 
 use super::annotations::{Annotations, PREFIX};
@@ -31,13 +31,13 @@ pub(super) struct Controller {
     pub(super) watch: Watch,
     pub(super) settings: Arc<Settings>,
     pub(super) engine: Arc<Engine>,
-    pub(super) own: Actor,
+    pub(super) own: Client,
     pub(super) meter: Meter,
 }
 
 #[derive(Default)]
 pub(super) struct Notes {
-    memory: Option<Memory>,
+    memory: Option<ReleaseCache>,
     annotations: Option<Annotations>,
     is_status_pruned: bool,
     /// Why the last pass could not read the instance, so that its Event is recorded once.
@@ -51,7 +51,8 @@ impl Tender for Controller {
     type Notes = Notes;
 
     async fn tend(&self, visit: Visit<'_>, notes: &mut Notes) -> Option<Duration> {
-        let (started, address) = (Instant::now(), &visit.instance.address);
+        let started = Instant::now();
+        let address = &visit.instance.address;
         let span = tracing::error_span!(
             "reconcile",
             namespace = address.namespace,
@@ -88,7 +89,7 @@ impl Tender for Controller {
                 "its labels no longer match {}, so this operator leaves its release and its finalizer alone",
                 self.watch.selector
             );
-            instance.announce(Severity::Warning, Reason::Deselected, &message).await;
+            instance.record_event(Severity::Warning, Reason::Deselected, &message).await;
         }
     }
 }
@@ -98,7 +99,7 @@ impl Controller {
         &self,
         Visit { instance, wake, .. }: Visit<'_>,
         notes: &mut Notes,
-    ) -> Result<Ending, Fault> {
+    ) -> Result<Ending, ReconcileError> {
         let is_deleted = instance.object().is_terminating();
         match (instance.has_finalizer(&SDK_FINALIZERS), is_deleted) {
             (false, true) => return Ok(Ending::default()),
@@ -109,9 +110,9 @@ impl Controller {
             return refuse_name(instance).await;
         }
         let annotations = Annotations::of(instance.object());
-        let respecified =
+        let spec_changed =
             notes.annotations.replace(annotations.clone()).is_some_and(|old| old != annotations);
-        let order = self.order(instance, &annotations, respecified);
+        let order = self.order(instance, &annotations, spec_changed);
         let memos =
             MemoStore::open(instance, &self.own, &order.name.namespace, &mut notes.is_status_pruned).await?;
         let memory = notes.memory.get_or_insert_with(|| self.engine.memory(wake));
@@ -121,10 +122,11 @@ impl Controller {
         }
         let decode_error = decode::check(instance.object()).err();
         if let Some(error) = decode_error.as_ref().filter(|_| notes.decode_error != decode_error) {
-            instance.announce(Severity::Warning, Reason::InvalidSpec, &error.to_string()).await;
+            instance.record_event(Severity::Warning, Reason::InvalidSpec, &error.to_string()).await;
         }
         notes.decode_error = decode_error;
-        let (state, inputs) = (pass.memos.memo().state, self.inputs(instance.object()));
+        let state = pass.memos.memo().state;
+        let inputs = self.inputs(instance.object());
         let ended = pass.order.carry_out(&self.engine, memory, state, inputs, &pass).await;
         notes.release.take_if(|_| ended.is_contested);
         if (ended.outcome.progress, ended.outcome.severity) == (Progress::Reconciling, Severity::Normal) {
@@ -144,9 +146,10 @@ impl Controller {
         &'a self,
         instance: &'a Instance,
         annotations: &Annotations,
-        respecified: bool,
+        spec_changed: bool,
     ) -> Order<'a> {
-        let (Watch { origin, group, kind, .. }, address) = (&self.watch, &instance.address);
+        let Watch { origin, group, kind, .. } = &self.watch;
+        let address = &instance.address;
         let namespace =
             if address.resource.namespaced { &address.namespace } else { &self.settings.release_namespace };
         let unowned_annotations = [
@@ -171,7 +174,7 @@ impl Controller {
             remove_failed_install: true,
             inherits: true,
             watch_objects: self.watch.watch_dependent_resources,
-            branding: Branding {
+            common_metadata: CommonMetadata {
                 labels: [(format!("{PREFIX}chart"), origin.chart.clone())].into(),
                 owner_references: true,
                 unowned_annotations: unowned_annotations.map(|(key, value)| (key.to_owned(), value)).into(),
@@ -184,14 +187,14 @@ impl Controller {
             storage_namespace: namespace.clone(),
         };
         let prune = instance.object().annotation(PRUNE).map(String::from);
-        let asks = Asks { prune, respecified, ..Asks::default() };
+        let asks = Requests { prune, spec_changed, ..Requests::default() };
         Order { instance, name, chart: &origin.chart, actor: self.own.clone(), policy, asks }
     }
 
     fn inputs(&self, instance: &Value) -> Result<Inputs, Outcome> {
-        decode::check(instance).map_err(Fault::from)?;
+        decode::check(instance).map_err(ReconcileError::from)?;
         let mut values = UserValues::from_object(&instance["spec"])
-            .map_err(|error| Fault::lasting(Reason::InvalidValues, format!("spec: {error}")))?;
+            .map_err(|error| ReconcileError::terminal(Reason::InvalidValues, format!("spec: {error}")))?;
         values.merge(self.watch.overrides.values.clone());
         let origin = self.watch.origin.clone();
         let secrets = self.watch.overrides.secrets.clone();
@@ -199,7 +202,7 @@ impl Controller {
     }
 }
 
-async fn refuse_name(instance: &Instance) -> Result<Ending, Fault> {
+async fn refuse_name(instance: &Instance) -> Result<Ending, ReconcileError> {
     if instance.object().is_terminating() {
         return instance.remove_finalizers(&SDK_FINALIZERS).await.map(|()| Ending::default());
     }

@@ -109,7 +109,9 @@ fn parse(bytes: &[u8]) -> Result<Vec<Watch>, String> {
 fn read(entry: Node<'_>) -> Result<Watch, String> {
     let required =
         |key| Some(text(entry, key)?).filter(|it| !it.is_empty()).ok_or(format!("{key} is missing"));
-    let (version, kind, folder) = (required("version")?, required("kind")?, required("chart")?);
+    let version = required("version")?;
+    let kind = required("kind")?;
+    let folder = required("chart")?;
     let chart = Chart::from_dir(&folder).map_err(|error| format!("chart {folder}: {error}"))?;
     let mut watch = Watch::new(&text(entry, "group")?, &version, &kind, chart);
 

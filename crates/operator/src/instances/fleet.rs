@@ -17,7 +17,7 @@ use serde_json::{Value, json};
 use tokio::sync::{Notify, Semaphore};
 use tokio::task::JoinSet;
 use windlass_api::Release;
-use windlass_cluster::{Actor, Address, ApiError, Object, Resource, Wake};
+use windlass_cluster::{Address, ApiError, Client, Object, Resource, Wake};
 
 use super::Instance;
 use crate::monitor::{Meter, Monitor, Standing};
@@ -66,7 +66,7 @@ pub(crate) enum Phase {
 
 pub(crate) struct Fleet {
     resource: Arc<Resource>,
-    own: Actor,
+    own: Client,
     workers: Semaphore,
     slots: Mutex<HashMap<Address, Slot>>,
     meter: OnceLock<Meter>,
@@ -81,8 +81,10 @@ struct Slot {
 }
 
 impl Fleet {
-    pub(crate) fn new(resource: Arc<Resource>, own: Actor, workers: usize) -> Arc<Self> {
-        let (workers, slots, meter) = (Semaphore::new(workers), Mutex::default(), OnceLock::new());
+    pub(crate) fn new(resource: Arc<Resource>, own: Client, workers: usize) -> Arc<Self> {
+        let workers = Semaphore::new(workers);
+        let slots = Mutex::default();
+        let meter = OnceLock::new();
         Arc::new(Self { resource, own, workers, slots, meter })
     }
 
@@ -149,9 +151,11 @@ impl Fleet {
             .default_backoff()
             .modify(|object| object.metadata.managed_fields = None)
             .boxed();
-        let (mut tasks, mut listed) = (JoinSet::new(), Vec::new());
+        let mut tasks = JoinSet::new();
+        let mut listed = Vec::new();
         while let Some(event) = events.next().await {
-            let (mut seen, is_whole) = (Vec::new(), matches!(event, Ok(Event::InitDone)));
+            let mut seen = Vec::new();
+            let is_whole = matches!(event, Ok(Event::InitDone));
             match event {
                 Ok(Event::Init) => listed.clear(),
                 Ok(Event::InitApply(object)) => listed.push(json!(object)),
@@ -203,7 +207,8 @@ impl Fleet {
 
     /// Returns what a task needs, if the object has none yet.
     fn place(&self, object: Value, tender: &impl Tender) -> Option<(Instance, Arc<Notify>)> {
-        let (address, object) = (self.address(&object), Arc::new(object));
+        let address = self.address(&object);
+        let object = Arc::new(object);
         if let Some(slot) = self.slots.lock().get_mut(&address) {
             if slot.object.replace(Arc::clone(&object)).is_none_or(|old| asks_for_more(&old, &object)) {
                 slot.due.notify_one();
@@ -232,7 +237,8 @@ impl Fleet {
 
     /// An object's task. It goes on with a successor of the same name, and ends when there is none.
     async fn attend<T: Tender>(self: Arc<Self>, mut instance: Instance, due: Arc<Notify>, tender: Arc<T>) {
-        let (address, mut notes) = (instance.address.clone(), T::Notes::default());
+        let address = instance.address.clone();
+        let mut notes = T::Notes::default();
         let wake: Wake = Arc::new({
             let due = Arc::clone(&due);
             move || due.notify_one()

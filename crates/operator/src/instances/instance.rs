@@ -4,8 +4,8 @@ use std::sync::Arc;
 
 use parking_lot::Mutex;
 use serde_json::{Value, json};
-use windlass_api::{Fault, Reason};
-use windlass_cluster::{Actor, Address, ApiError, Object, Severity};
+use windlass_api::{Reason, ReconcileError};
+use windlass_cluster::{Address, ApiError, Client, Object, Severity};
 use windlass_release::Owner;
 
 use crate::controller::MANAGER;
@@ -15,7 +15,7 @@ const CONFLICTS: usize = 4;
 
 pub(crate) struct Instance {
     pub(crate) address: Address,
-    own: Actor,
+    own: Client,
     /// As the pass found it. The answer to a write may have a newer spec, of which this pass says nothing.
     object: Arc<Value>,
     /// `None` after a write that failed, and may have landed.
@@ -23,12 +23,12 @@ pub(crate) struct Instance {
 }
 
 impl Instance {
-    pub(crate) fn new(own: Actor, address: Address, object: Arc<Value>) -> Self {
+    pub(crate) fn new(own: Client, address: Address, object: Arc<Value>) -> Self {
         Self { address, own, latest: Mutex::new(Some(Arc::clone(&object))), object }
     }
 
     /// Starts a pass from the watch's copy, unless that lags behind our own writes.
-    pub(super) async fn catch_up(&mut self, cached: Arc<Value>) -> Result<(), Fault> {
+    pub(super) async fn catch_up(&mut self, cached: Arc<Value>) -> Result<(), ReconcileError> {
         let version = |object: &Value| object.version().parse::<u64>().ok();
         let latest = self.latest().await?;
         self.object = if version(&latest) >= version(&cached) { latest } else { cached };
@@ -44,11 +44,11 @@ impl Instance {
         Owner { address: self.address.clone(), uid: self.object.uid().to_owned() }
     }
 
-    pub(crate) async fn latest(&self) -> Result<Arc<Value>, Fault> {
+    pub(crate) async fn latest(&self) -> Result<Arc<Value>, ReconcileError> {
         if let Some(latest) = self.latest.lock().clone() {
             return Ok(latest);
         }
-        let gone = || Fault::passing(Reason::ApiUnavailable, format!("{} has gone", self.address));
+        let gone = || ReconcileError::transient(Reason::ApiUnavailable, format!("{} has gone", self.address));
         Ok(self.keep(self.live().await?.ok_or_else(gone)?))
     }
 
@@ -61,7 +61,7 @@ impl Instance {
         self.object.items("/metadata/finalizers").iter().any(|it| names.iter().any(|name| it == name))
     }
 
-    pub(crate) async fn add_finalizer(&self, name: &str) -> Result<(), Fault> {
+    pub(crate) async fn add_finalizer(&self, name: &str) -> Result<(), ReconcileError> {
         let add = |all: &mut Vec<Value>| {
             if !all.contains(&json!(name)) {
                 all.push(json!(name));
@@ -70,7 +70,7 @@ impl Instance {
         self.edit_finalizers(add).await
     }
 
-    pub(crate) async fn add_label(&self, key: &str) -> Result<(), Fault> {
+    pub(crate) async fn add_label(&self, key: &str) -> Result<(), ReconcileError> {
         self.edit("/metadata/labels", |latest| {
             let mut labels = latest["metadata"]["labels"].as_object().cloned().unwrap_or_default();
             labels.insert(key.to_owned(), json!("true")).is_none().then(|| labels.into())
@@ -78,11 +78,11 @@ impl Instance {
         .await
     }
 
-    pub(crate) async fn remove_finalizers(&self, names: &[&str]) -> Result<(), Fault> {
+    pub(crate) async fn remove_finalizers(&self, names: &[&str]) -> Result<(), ReconcileError> {
         self.edit_finalizers(|all| all.retain(|it| names.iter().all(|name| it != name))).await
     }
 
-    async fn edit_finalizers(&self, edit: impl Fn(&mut Vec<Value>)) -> Result<(), Fault> {
+    async fn edit_finalizers(&self, edit: impl Fn(&mut Vec<Value>)) -> Result<(), ReconcileError> {
         self.edit("/metadata/finalizers", |latest| {
             let before = latest.items("/metadata/finalizers");
             let mut after = before.to_vec();
@@ -93,7 +93,7 @@ impl Instance {
     }
 
     /// Writes the status if `edit` changes it. `edit` is given an object, and is called again after a conflict.
-    pub(crate) async fn edit_status(&self, edit: impl Fn(&mut Value)) -> Result<(), Fault> {
+    pub(crate) async fn edit_status(&self, edit: impl Fn(&mut Value)) -> Result<(), ReconcileError> {
         self.edit("/status", |latest| {
             let mut status =
                 Some(&latest["status"]).filter(|it| it.is_object()).cloned().unwrap_or(json!({}));
@@ -103,11 +103,11 @@ impl Instance {
         .await
     }
 
-    pub(crate) async fn announce(&self, severity: Severity, reason: Reason, message: &str) {
-        self.own.announce(&self.address, self.object.uid(), severity, reason, message).await;
+    pub(crate) async fn record_event(&self, severity: Severity, reason: Reason, message: &str) {
+        self.own.record_event(&self.address, self.object.uid(), severity, reason, message).await;
     }
 
-    async fn edit(&self, path: &str, edited: impl Fn(&Value) -> Option<Value>) -> Result<(), Fault> {
+    async fn edit(&self, path: &str, edited: impl Fn(&Value) -> Option<Value>) -> Result<(), ReconcileError> {
         let mut conflicts = 0;
         loop {
             let latest = self.latest().await?;
@@ -130,7 +130,7 @@ impl Instance {
                 Err(error) if error.is_conflict() && conflicts < CONFLICTS => conflicts += 1,
                 Err(error) => {
                     let message = format!("cannot update {path} of {}: {error}", self.address);
-                    return Err(Fault::passing(Reason::ApiUnavailable, message));
+                    return Err(ReconcileError::transient(Reason::ApiUnavailable, message));
                 }
             }
         }

@@ -3,11 +3,11 @@
 use async_trait::async_trait;
 use parking_lot::Mutex;
 use windlass_api::release::{DriftMode, Origin, State};
-use windlass_api::{Fault, Progress, Reason, orphan};
-use windlass_cluster::{Actor, Object, Severity};
+use windlass_api::{Progress, Reason, ReconcileError, orphan};
+use windlass_cluster::{Client, Object, Severity};
 use windlass_release::{
-    Asks, Content, Engine, Goal, Host, Inputs, Memory, Outcome, Owner, Policy, ReleaseName, Request,
-    Stranger, without_release_advice,
+    Content, Engine, Goal, Inputs, Outcome, Owner, Policy, ReconcileContext, ReleaseCache, ReleaseName,
+    Request, Requests, UnmanagedRelease, without_release_advice,
 };
 
 use super::Instance;
@@ -15,9 +15,9 @@ use super::Instance;
 /// What the two ways of serving a kind do differently during a pass.
 #[async_trait]
 pub(crate) trait Mode: Sync {
-    async fn save(&self, state: &State, outcome: &Outcome) -> Result<(), Fault>;
+    async fn save(&self, state: &State, outcome: &Outcome) -> Result<(), ReconcileError>;
 
-    async fn load(&self, origin: &Origin) -> Result<Content, Fault>;
+    async fn load(&self, origin: &Origin) -> Result<Content, ReconcileError>;
 
     /// Hears that an install or an upgrade is about to be tried.
     async fn before_change(&self) {}
@@ -29,9 +29,9 @@ pub(crate) struct Order<'a> {
     pub(crate) name: ReleaseName,
     /// The name of the chart. Another chart's release is a stranger's.
     pub(crate) chart: &'a str,
-    pub(crate) actor: Actor,
+    pub(crate) actor: Client,
     pub(crate) policy: Policy,
-    pub(crate) asks: Asks,
+    pub(crate) asks: Requests,
 }
 
 /// How a pass ended.
@@ -49,7 +49,7 @@ impl Order<'_> {
     pub(crate) async fn carry_out(
         &self,
         engine: &Engine,
-        memory: &mut Memory,
+        memory: &mut ReleaseCache,
         state: State,
         inputs: Result<Inputs, Outcome>,
         mode: &dyn Mode,
@@ -79,7 +79,10 @@ impl Order<'_> {
 
     fn request(&self, goal: Goal) -> Request {
         let Self { instance, name, actor, policy, asks, .. } = self;
-        let (name, actor, policy, asks) = (name.clone(), actor.clone(), policy.clone(), asks.clone());
+        let name = name.clone();
+        let actor = actor.clone();
+        let policy = policy.clone();
+        let asks = asks.clone();
         Request { name, owner: instance.owner(), actor, policy, goal, asks }
     }
 }
@@ -94,7 +97,7 @@ struct Stage<'a> {
 }
 
 impl Stage<'_> {
-    async fn pass(&self, engine: &Engine, request: Request, memory: &mut Memory) -> Passed {
+    async fn pass(&self, engine: &Engine, request: Request, memory: &mut ReleaseCache) -> Passed {
         let state = self.saved.lock().0.clone();
         let outcome = self.reworded(engine.pass(request, state, memory, self).await);
         let (state, saved) = self.saved.lock().clone();
@@ -121,19 +124,19 @@ impl Stage<'_> {
 }
 
 #[async_trait]
-impl Host for Stage<'_> {
-    async fn save(&self, state: &State, outcome: &Outcome) -> Result<(), Fault> {
+impl ReconcileContext for Stage<'_> {
+    async fn save(&self, state: &State, outcome: &Outcome) -> Result<(), ReconcileError> {
         let outcome = self.reworded(outcome.clone());
         self.mode.save(state, &outcome).await?;
         *self.saved.lock() = (state.clone(), Some(outcome));
         Ok(())
     }
 
-    async fn announce(&self, severity: Severity, reason: Reason, message: &str) {
-        self.order.instance.announce(severity, reason, message).await;
+    async fn record_event(&self, severity: Severity, reason: Reason, message: &str) {
+        self.order.instance.record_event(severity, reason, message).await;
     }
 
-    async fn load(&self, origin: &Origin) -> Result<Content, Fault> {
+    async fn load(&self, origin: &Origin) -> Result<Content, ReconcileError> {
         self.mode.load(origin).await
     }
 
@@ -150,7 +153,7 @@ impl Host for Stage<'_> {
         self.note_rival(Some("another resource".to_owned()))
     }
 
-    fn find_rival(&self, stranger: &Stranger<'_>) -> Option<String> {
+    fn find_other_owner(&self, stranger: &UnmanagedRelease<'_>) -> Option<String> {
         let own = &self.order.instance.address;
         let mut controllers = stranger.owner_references.iter().filter(|it| it["controller"] == true);
         let other = controllers.find(|it| {

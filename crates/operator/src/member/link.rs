@@ -2,8 +2,8 @@
 
 use tokio_util::sync::CancellationToken;
 use windlass_api::member_cluster::{Impersonation, MemberClusterSpec};
-use windlass_api::{Fault, Identity, Reason};
-use windlass_cluster::{Actor, Cluster, Login, Member};
+use windlass_api::{Identity, Reason, ReconcileError};
+use windlass_cluster::{Client, Cluster, Login, Member};
 use windlass_release::{Engine, Writer};
 
 use crate::Context;
@@ -13,7 +13,7 @@ use crate::controller::Workers;
 pub(crate) const MEMBER_WORKERS: u16 = 8;
 
 /// Each cluster has its own engine and workers, so that one which hangs holds up no other.
-pub(crate) struct Link {
+pub(crate) struct ClusterConnection {
     pub(crate) cluster: Cluster,
     pub(crate) engine: Engine,
     pub(crate) workers: Workers,
@@ -29,7 +29,7 @@ struct Remote {
     impersonation: Impersonation,
 }
 
-impl Link {
+impl ClusterConnection {
     pub(crate) fn to_hub(context: &Context) -> Self {
         Self::new(context, context.cluster.clone(), context.settings.workers, None)
     }
@@ -50,7 +50,8 @@ impl Link {
         let lease = &context.settings.lease;
         let writer =
             Writer { lease: format!("{}/{}", lease.namespace, lease.name), holder: lease.holder.clone() };
-        let (engine, workers) = (Engine::new(&cluster, writer), Workers::new(workers));
+        let engine = Engine::new(&cluster, writer);
+        let workers = Workers::new(workers);
         Self { cluster, engine, workers, is_cut: CancellationToken::new(), remote }
     }
 
@@ -70,21 +71,25 @@ impl Link {
     }
 
     /// Fails if a release is installed on another cluster. A MemberCluster that is made anew has lost its pin.
-    pub(crate) fn check_is(&self, installed_on: Option<&str>) -> Result<(), Fault> {
+    pub(crate) fn check_is(&self, installed_on: Option<&str>) -> Result<(), ReconcileError> {
         match (&self.remote, installed_on) {
             (Some(Remote { id, is_named: false, .. }), Some(other)) if id != other => {
                 let message = format!(
                     "it is installed on the cluster {other}, and its MemberCluster now leads to {id}\n\
                      hint: if that is meant, set the MemberCluster's spec.clusterID to {id}"
                 );
-                Err(Fault::lasting(Reason::ClusterChanged, message))
+                Err(ReconcileError::terminal(Reason::ClusterChanged, message))
             }
             _ => Ok(()),
         }
     }
 
     /// Acts here for an identity of the hub. A service account stands for this cluster's of that name.
-    pub(crate) fn actor(&self, identity: &Identity, is_service_account: bool) -> Result<Actor, Fault> {
+    pub(crate) fn actor(
+        &self,
+        identity: &Identity,
+        is_service_account: bool,
+    ) -> Result<Client, ReconcileError> {
         match &self.remote {
             Some(remote) => windlass_terms::member::actor(
                 &self.cluster,

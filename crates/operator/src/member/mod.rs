@@ -1,4 +1,4 @@
-//! The MemberCluster controller: logs in to each member, checks that it answers, and keeps its [`Link`].
+//! The MemberCluster controller: logs in to each member, checks that it answers, and keeps its [`ClusterConnection`].
 //!
 //! Checks are not limited in number, since members that are down would use up the workers.
 
@@ -16,11 +16,11 @@ use parking_lot::Mutex;
 use serde_json::json;
 use windlass_api::annotations::{PAUSE, SUSPEND, is_on};
 use windlass_api::member_cluster::MemberClusterStatus;
-use windlass_api::{Conditions, Fault, MemberCluster, Progress, Reason};
-use windlass_cluster::{ApiError, Greeting, Login, Severity, Watches};
+use windlass_api::{Conditions, MemberCluster, Progress, Reason, ReconcileError};
+use windlass_cluster::{ApiError, ClusterInfo, Login, Severity, Watches};
 
-pub(crate) use self::link::{Link, MEMBER_WORKERS};
-pub(crate) use self::links::Links;
+pub(crate) use self::link::{ClusterConnection, MEMBER_WORKERS};
+pub(crate) use self::links::ClusterConnections;
 use self::login::Session;
 use crate::Context;
 use crate::controller::{Handle, Kind, Reconciler, typed, write_status};
@@ -68,7 +68,9 @@ impl Reconciler for Members {
 
     fn stop_work(&self, member: &MemberCluster) {
         self.sessions.lock().remove(&Key::from_obj(member));
-        self.context.links.close(member, &Fault::lasting(Reason::InvalidSpec, "it cannot be decoded"));
+        self.context
+            .links
+            .close(member, &ReconcileError::terminal(Reason::InvalidSpec, "it cannot be decoded"));
     }
 
     fn conditions(member: &MemberCluster) -> Option<&Conditions> {
@@ -83,13 +85,13 @@ impl Members {
     }
 
     /// Fails only on trouble with the hub, which says nothing about the member: that stands as it did.
-    async fn check(&self, cached: &MemberCluster, session: &mut Session) -> Result<(), Fault> {
+    async fn check(&self, cached: &MemberCluster, session: &mut Session) -> Result<(), ReconcileError> {
         // The cache may not have the pin yet that the last pass wrote.
         let Some(live) = self.context.cluster.own().get(&cached.address()).await? else { return Ok(()) };
         let member: MemberCluster = typed(live)?;
         let mut status = member.status.clone().unwrap_or_default();
         match self.reach(&member, session).await {
-            Ok((login, Greeting { id, version })) => {
+            Ok((login, ClusterInfo { id, version })) => {
                 let message = format!("Kubernetes {version} answers");
                 (status.cluster_id, status.version) = (Some(id.clone()), Some(version));
                 // Pinned before it is used.
@@ -100,16 +102,20 @@ impl Members {
             Err(fault) if fault.reason == Reason::ApiUnavailable => Err(fault),
             Err(fault) => {
                 self.context.links.close(&member, &fault);
-                let progress = if fault.passing { Progress::Reconciling } else { Progress::Stalled };
+                let progress = if fault.transient { Progress::Reconciling } else { Progress::Stalled };
                 self.report(&member, status, progress, fault.reason, &fault.message).await
             }
         }
     }
 
-    async fn reach(&self, member: &MemberCluster, session: &mut Session) -> Result<(Login, Greeting), Fault> {
+    async fn reach(
+        &self,
+        member: &MemberCluster,
+        session: &mut Session,
+    ) -> Result<(Login, ClusterInfo), ReconcileError> {
         if let Some(switch) = [PAUSE, SUSPEND].into_iter().find(|switch| is_on(member.annotations(), switch))
         {
-            return Err(Fault::lasting(Reason::Paused, format!("the annotation {switch} is set")));
+            return Err(ReconcileError::terminal(Reason::Paused, format!("the annotation {switch} is set")));
         }
         let timeout =
             member.spec.timeout.map_or(USUAL_TIMEOUT, |it| it.0.clamp(SECOND, Duration::from_mins(1)));
@@ -137,7 +143,7 @@ impl Members {
         progress: Progress,
         reason: Reason,
         message: &str,
-    ) -> Result<(), Fault> {
+    ) -> Result<(), ReconcileError> {
         let is_news = status.conditions.get("Ready").is_none_or(|ready| ready.reason != reason.to_string());
         status.observed_generation = member.metadata.generation;
         status.conditions.report(progress, reason, message, member.metadata.generation);
@@ -148,14 +154,14 @@ impl Members {
         if is_news {
             let is_fine = matches!(reason, Reason::Reachable | Reason::Paused);
             let severity = if is_fine { Severity::Normal } else { Severity::Warning };
-            own.announce(&member.address(), &member.uid().unwrap_or_default(), severity, reason, message)
+            own.record_event(&member.address(), &member.uid().unwrap_or_default(), severity, reason, message)
                 .await;
         }
         Ok(())
     }
 }
 
-async fn greet(login: &Login, timeout: Duration) -> Result<Greeting, Fault> {
+async fn greet(login: &Login, timeout: Duration) -> Result<ClusterInfo, ReconcileError> {
     // A pooled connection may have been closed, so one failure means little.
     let greeting = tokio::time::timeout(timeout, async {
         match login.greet().await {
@@ -165,29 +171,33 @@ async fn greet(login: &Login, timeout: Duration) -> Result<Greeting, Fault> {
     });
     let silent = |_| {
         let message = format!("its API server did not answer within {}", windlass_api::Duration(timeout));
-        Fault::passing(Reason::ClusterUnreachable, message)
+        ReconcileError::transient(Reason::ClusterUnreachable, message)
     };
     greeting.await.map_err(silent)?.map_err(|error| refusal(&error))
 }
 
 /// A kubeconfig can name any server, so nothing that it answers is quoted.
-fn refusal(error: &ApiError) -> Fault {
+fn refusal(error: &ApiError) -> ReconcileError {
     match error.code() {
-        Some(401) => Fault::passing(Reason::Unauthorized, "its API server does not accept the credentials"),
-        Some(403) => {
-            Fault::passing(Reason::Forbidden, "the credentials may not get the Namespace kube-system")
+        Some(401) => {
+            ReconcileError::transient(Reason::Unauthorized, "its API server does not accept the credentials")
         }
-        Some(code) => {
-            Fault::passing(Reason::ClusterUnreachable, format!("its API server answered with {code}"))
-        }
-        None => Fault::passing(Reason::ClusterUnreachable, error.to_string()),
+        Some(403) => ReconcileError::transient(
+            Reason::Forbidden,
+            "the credentials may not get the Namespace kube-system",
+        ),
+        Some(code) => ReconcileError::transient(
+            Reason::ClusterUnreachable,
+            format!("its API server answered with {code}"),
+        ),
+        None => ReconcileError::transient(Reason::ClusterUnreachable, error.to_string()),
     }
 }
 
-fn another_cluster(pinned: &str, found: &str) -> Fault {
+fn another_cluster(pinned: &str, found: &str) -> ReconcileError {
     let message = format!(
         "the kubeconfig leads to the cluster {found}, and not to {pinned}\n\
          hint: if that is meant, set spec.clusterID to {found}"
     );
-    Fault::lasting(Reason::ClusterChanged, message)
+    ReconcileError::terminal(Reason::ClusterChanged, message)
 }

@@ -40,9 +40,11 @@ impl Meters {
         kind: &str,
         resources: impl Fn() -> Vec<Standing> + Send + Sync + 'static,
     ) -> Meter {
-        let (kind, waiting) = (vec![("kind", kind.to_owned())], Arc::<Mutex<HashSet<_>>>::default());
+        let kind = vec![("kind", kind.to_owned())];
+        let waiting = Arc::<Mutex<HashSet<_>>>::default();
         let queue_depth = self.queue_depth.sample({
-            let (kind, waiting) = (kind.clone(), Arc::clone(&waiting));
+            let kind = kind.clone();
+            let waiting = Arc::clone(&waiting);
             move || vec![(kind.clone(), waiting.lock().len().try_into().unwrap_or(i64::MAX))]
         });
         let states = self.states.sample({

@@ -55,7 +55,9 @@ struct Shared {
 impl Default for Monitor {
     fn default() -> Self {
         let mut registry = Registry::with_prefix("windlass");
-        let (leader, requests, request_seconds) = (Gauge::default(), Family::default(), durations());
+        let leader = Gauge::default();
+        let requests = Family::default();
+        let request_seconds = durations();
         registry.register("build", "The version", Info::new([("version", env!("CARGO_PKG_VERSION"))]));
         registry.register("leader", "Whether this process holds the Lease", leader.clone());
         registry.register("api_requests", "Requests sent to the API server", requests.clone());
@@ -64,7 +66,8 @@ impl Default for Monitor {
             "The time until the API server began to answer",
             request_seconds.clone(),
         );
-        let (meters, is_ready) = (Meters::new(&mut registry), AtomicBool::new(false));
+        let meters = Meters::new(&mut registry);
+        let is_ready = AtomicBool::new(false);
         Self(Arc::new(Shared {
             registry: registry.into(),
             unprefixed: RwLock::default(),

@@ -13,7 +13,7 @@ use rustls::pki_types::pem::PemObject;
 use rustls::pki_types::{CertificateDer, PrivateKeyDer};
 use serde_json::json;
 use tokio_rustls::TlsAcceptor;
-use windlass_cluster::{Actor, ApiError, Resource};
+use windlass_cluster::{ApiError, Client, Resource};
 
 use crate::controller::MANAGER;
 
@@ -23,7 +23,7 @@ pub struct Protection {
     /// Serve HTTPS.
     pub tls: Option<Tls>,
     /// Have the API server, asked as this actor, say who each caller is and whether they may get the path.
-    pub reviewer: Option<Actor>,
+    pub reviewer: Option<Client>,
 }
 
 /// A server's certificate.
@@ -73,7 +73,7 @@ impl Protection {
     }
 }
 
-async fn review(reviewer: &Actor, request: &Parts) -> Result<Option<StatusCode>, ApiError> {
+async fn review(reviewer: &Client, request: &Parts) -> Result<Option<StatusCode>, ApiError> {
     let header = request.headers.get(AUTHORIZATION).and_then(|it| it.to_str().ok()?.trim().split_once(' '));
     let Some((_, token)) = header.filter(|(scheme, _)| scheme.eq_ignore_ascii_case("bearer")) else {
         return Ok(Some(StatusCode::UNAUTHORIZED));

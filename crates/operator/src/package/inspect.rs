@@ -2,21 +2,21 @@
 
 use bytes::Bytes;
 use windlass_api::package::{PackageFormat, PackageSpec, Stored};
-use windlass_api::{Fault, Reason};
+use windlass_api::{Reason, ReconcileError};
 use windlass_bundle::Bundle;
 use windlass_chart::Chart;
-use windlass_source::blocking;
 use windlass_source::index::{About, Wanted};
-use windlass_source::store::{Preview, Shelf};
+use windlass_source::store::{ArtifactKind, Preview};
+use windlass_task::blocking;
 
 use crate::catalogue::Loaded;
 
-pub(super) async fn inspect(spec: &PackageSpec, bytes: Bytes) -> Result<(Stored, Preview), Fault> {
+pub(super) async fn inspect(spec: &PackageSpec, bytes: Bytes) -> Result<(Stored, Preview), ReconcileError> {
     let size = bytes.len();
-    let (stored, preview) = match (spec.format, Loaded::from_bytes(Shelf::Package, bytes).await?) {
+    let (stored, preview) = match (spec.format, Loaded::from_bytes(ArtifactKind::Package, bytes).await?) {
         (PackageFormat::Chart, Loaded::Chart(chart)) => describe(spec, &chart)?,
         (PackageFormat::Manifests, Loaded::Yaml(text)) => {
-            let invalid = |problem: String| Fault::lasting(Reason::InvalidManifest, problem);
+            let invalid = |problem: String| ReconcileError::terminal(Reason::InvalidManifest, problem);
             if !Wanted::new(Some(">=0.0.0-0"), None).admits(&spec.version) {
                 return Err(invalid(format!("{:?} is not a version such as 1.2.3", spec.version)));
             }
@@ -25,7 +25,7 @@ pub(super) async fn inspect(spec: &PackageSpec, bytes: Bytes) -> Result<(Stored,
             Default::default()
         }
         (format, _) => {
-            return Err(Fault::lasting(
+            return Err(ReconcileError::terminal(
                 Reason::InvalidChart,
                 format!("its bytes are not of the format {format:?}"),
             ));
@@ -34,12 +34,13 @@ pub(super) async fn inspect(spec: &PackageSpec, bytes: Bytes) -> Result<(Stored,
     Ok((Stored { size, ..stored }, preview))
 }
 
-fn describe(spec: &PackageSpec, chart: &Chart) -> Result<(Stored, Preview), Fault> {
+fn describe(spec: &PackageSpec, chart: &Chart) -> Result<(Stored, Preview), ReconcileError> {
     let metadata = chart.metadata().clone();
     if (&metadata.name, &metadata.version) != (&spec.name, &spec.version) {
-        let (name, version) = (metadata.name, metadata.version);
+        let name = metadata.name;
+        let version = metadata.version;
         let message = format!("the archive holds {name} {version}, not {} {}", spec.name, spec.version);
-        return Err(Fault::lasting(Reason::InvalidChart, message));
+        return Err(ReconcileError::terminal(Reason::InvalidChart, message));
     }
     let about = About {
         description: metadata.description,

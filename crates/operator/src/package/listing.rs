@@ -17,7 +17,8 @@ impl Packages {
     pub(crate) async fn keep_listed(&self) {
         loop {
             self.relist.notified().await;
-            let (namespaces, mut failed) = (std::mem::take(&mut *self.unlisted.lock()), false);
+            let namespaces = std::mem::take(&mut *self.unlisted.lock());
+            let mut failed = false;
             for namespace in namespaces {
                 let charts = self.charts_of(&namespace).into_iter();
                 if let Err(error) =

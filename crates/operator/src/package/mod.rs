@@ -12,8 +12,8 @@ use kube::ResourceExt;
 use parking_lot::Mutex;
 use tokio::sync::Notify;
 use windlass_api::package::Stored;
-use windlass_api::{Conditions, Fault, Package, Progress, Reason};
-use windlass_cluster::{Actor, Severity};
+use windlass_api::{Conditions, Package, Progress, Reason, ReconcileError};
+use windlass_cluster::{Client, Severity};
 use windlass_source::store::{Blob, Key};
 use windlass_source::{Digest, schedule};
 
@@ -26,7 +26,7 @@ pub(crate) const WORKERS: u16 = 2;
 
 pub(crate) struct Packages {
     context: Arc<Context>,
-    own: Actor,
+    own: Client,
     /// The namespaces whose Charts may be out of date.
     unlisted: Mutex<BTreeSet<String>>,
     relist: Notify,
@@ -49,7 +49,8 @@ impl Reconciler for Packages {
 
     fn changed(&self, old: Option<&Package>, new: Option<&Package>) {
         let Some(package) = new.or(old) else { return };
-        let (catalogue, source) = (&self.context.catalogue, Source::package(package));
+        let catalogue = &self.context.catalogue;
+        let source = Source::package(package);
         catalogue.interests.wake(&source);
         if old.is_some_and(|old| new.is_none_or(|new| new.uid() != old.uid())) {
             catalogue.sweep_soon();
@@ -61,12 +62,14 @@ impl Reconciler for Packages {
 
 impl Packages {
     pub(crate) fn new(context: &Arc<Context>) -> Arc<Self> {
-        let (own, unlisted, relist) = (context.cluster.own(), Mutex::default(), Notify::new());
+        let own = context.cluster.own();
+        let unlisted = Mutex::default();
+        let relist = Notify::new();
         Arc::new(Self { context: Arc::clone(context), own, unlisted, relist })
     }
 
     /// Says whether there is nothing to try again.
-    async fn look_after(&self, package: &Package) -> Result<bool, Fault> {
+    async fn look_after(&self, package: &Package) -> Result<bool, ReconcileError> {
         let upload = Blob::upload(&self.own, package);
         let uploaded = upload.read().await?;
         let has_upload = uploaded.is_some();
@@ -83,10 +86,11 @@ impl Packages {
                 Reason::Uploading,
                 "its bytes have not arrived: `windlass push` sends them",
             ),
-            Err(fault) if fault.passing => (Progress::Reconciling, fault.reason, fault.message.as_str()),
+            Err(fault) if fault.transient => (Progress::Reconciling, fault.reason, fault.message.as_str()),
             Err(fault) => (Progress::Stalled, fault.reason, fault.message.as_str()),
         };
-        let (mut status, message) = (package.status.clone().unwrap_or_default(), schedule::cut(message));
+        let mut status = package.status.clone().unwrap_or_default();
+        let message = schedule::cut(message);
         status.observed_generation = package.metadata.generation;
         status.conditions.report(progress, reason, &message, package.metadata.generation);
         status.stored = stored.clone().unwrap_or(status.stored);
@@ -95,27 +99,31 @@ impl Packages {
             if reason != Reason::Uploading {
                 let severity = if stored.is_ok() { Severity::Normal } else { Severity::Warning };
                 let uid = package.uid().unwrap_or_default();
-                self.own.announce(&package.address(), &uid, severity, reason, &message).await;
+                self.own.record_event(&package.address(), &uid, severity, reason, &message).await;
             }
         }
         if has_upload && stored.is_ok() {
             upload.delete().await?;
         }
-        Ok(!stored.is_err_and(|fault| fault.passing))
+        Ok(!stored.is_err_and(|fault| fault.transient))
     }
 
     /// Makes sure that the store has the Package's bytes, if they have arrived.
-    async fn store(&self, package: &Package, uploaded: Option<Bytes>) -> Result<Option<Stored>, Fault> {
+    async fn store(
+        &self,
+        package: &Package,
+        uploaded: Option<Bytes>,
+    ) -> Result<Option<Stored>, ReconcileError> {
         let store = &self.context.catalogue.store;
         let digest = Digest::parse(&package.spec.digest);
         let key = Source::package(package)
-            .key(digest.ok_or_else(|| Fault::lasting(Reason::InvalidChart, "it has no digest"))?);
+            .key(digest.ok_or_else(|| ReconcileError::terminal(Reason::InvalidChart, "it has no digest"))?);
         let earlier = package.status.as_ref().and_then(|status| status.stored.clone());
         let earlier = if earlier.is_some() && store.contains(&key).await? { earlier } else { None };
         match uploaded.map(|bytes| key.digest.verify(&bytes, "the upload").map(|()| bytes)) {
             Some(Ok(bytes)) => self.accept(package, &key, bytes).await.map(Some),
             _ if earlier.is_some() => Ok(earlier),
-            Some(Err(mismatch)) => Err(Fault { passing: false, ..mismatch }),
+            Some(Err(mismatch)) => Err(ReconcileError { transient: false, ..mismatch }),
             // After a restore from backup, the store may have what the status has lost.
             None => match store.get(&key).await {
                 Ok(Some(bytes)) => self.accept(package, &key, bytes).await.map(Some),
@@ -125,7 +133,7 @@ impl Packages {
         }
     }
 
-    async fn accept(&self, package: &Package, key: &Key, bytes: Bytes) -> Result<Stored, Fault> {
+    async fn accept(&self, package: &Package, key: &Key, bytes: Bytes) -> Result<Stored, ReconcileError> {
         let (stored, preview) = inspect::inspect(&package.spec, bytes.clone()).await?;
         self.context.catalogue.store.put(key, bytes.clone()).await?;
         if bytes.len() <= Blob::LARGEST_COPY {

@@ -5,21 +5,21 @@ use k8s_openapi::apiextensions_apiserver::pkg::apis::apiextensions::v1::CustomRe
 use kube::ResourceExt;
 use windlass_api::annotations::{PURPOSE, SUSPEND, is_on};
 use windlass_api::release::{DeletionPolicy, State, ValuesKind};
-use windlass_api::{Fault, Reason, orphan};
+use windlass_api::{Reason, ReconcileError, orphan};
 use windlass_cluster::{Object, Propagation, Resource};
 use windlass_release::Outcome;
 
 use super::executor::stop_job;
 use super::kinds::{Installable, Peer};
 use super::peers::Key;
-use super::{Installs, Report, has_finalizer};
+use super::{ReleaseReconciler, Report, has_finalizer};
 
-impl Installs {
+impl ReleaseReconciler {
     /// Lets a deleted resource go if nothing is to be removed, which needs no identity. Says whether it did.
     pub(super) async fn let_go_untouched(
         &self,
         report: &Report<'_, impl Installable>,
-    ) -> Result<bool, Fault> {
+    ) -> Result<bool, ReconcileError> {
         let release = report.release();
         if !has_finalizer(release) {
             return Ok(true);
@@ -47,8 +47,8 @@ impl Installs {
     pub(super) async fn delete_values_secrets(&self, release: &impl Peer) {
         let own = release.common();
         let Some(identity) = own.identity().filter(|_| self.context.guard.in_force().is_ok()) else { return };
-        let (home, namespace) =
-            (self.context.cluster.acting_as(&identity), own.metadata.namespace.as_deref());
+        let home = self.context.cluster.acting_as(&identity);
+        let namespace = own.metadata.namespace.as_deref();
         for source in own.values_from.iter().filter(|source| source.kind == ValuesKind::Secret) {
             let uses_it = |peer: &dyn Peer| {
                 let other = peer.common();
@@ -69,8 +69,9 @@ impl Installs {
     }
 
     /// An uninstall's Job would go on removing what is to be left. A member that is away must not hold this up.
-    async fn stop_executor(&self, release: &impl Installable) -> Result<(), Fault> {
-        let (common, namespace) = (release.common(), release.release_name().namespace);
+    async fn stop_executor(&self, release: &impl Installable) -> Result<(), ReconcileError> {
+        let common = release.common();
+        let namespace = release.release_name().namespace;
         let job = common.status.and_then(|status| status.job.as_ref());
         let Some(job) = job.filter(|job| job.ended.is_none()) else { return Ok(()) };
         let Some(member) = common.member() else {
@@ -82,7 +83,7 @@ impl Installs {
         Ok(())
     }
 
-    async fn reason_to_orphan(&self, release: &impl Installable) -> Result<Option<String>, Fault> {
+    async fn reason_to_orphan(&self, release: &impl Installable) -> Result<Option<String>, ReconcileError> {
         if release.common().deletion_policy == Some(DeletionPolicy::Orphan) {
             return Ok(Some("that is its deletion policy".into()));
         }

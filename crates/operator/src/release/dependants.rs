@@ -30,7 +30,8 @@ impl Dependants {
 
     /// Those that name a release, those that name them, and so on.
     pub(super) fn behind(&self, release: &Key) -> HashSet<Key> {
-        let (mut found, mut unvisited) = (HashSet::new(), self.of(release));
+        let mut found = HashSet::new();
+        let mut unvisited = self.of(release);
         while let Some(next) = unvisited.pop() {
             if found.insert(next.clone()) {
                 unvisited.extend(self.of(&next));

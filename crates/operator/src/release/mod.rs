@@ -20,9 +20,9 @@ use std::time::Duration;
 use kube::ResourceExt;
 use kube::runtime::reflector::ObjectRef;
 use parking_lot::Mutex;
-use windlass_api::{Conditions, Fault, Reason};
-use windlass_cluster::{Follower, Wake};
-use windlass_release::{Engine, Goal, Impasse, Memory, Outcome};
+use windlass_api::{Conditions, Reason, ReconcileError};
+use windlass_cluster::{Subscription, Wake};
+use windlass_release::{AbandonTimer, Engine, Goal, Outcome, ReleaseCache};
 use windlass_terms::DroppedNulls;
 
 use self::dependants::Dependants;
@@ -33,24 +33,24 @@ use self::order::Settling;
 use self::pause::Pauses;
 use self::peers::Key;
 pub(crate) use self::peers::Peers;
-use self::place::{Obstacle, Place};
+use self::place::{Blocked, Place};
 use self::report::Report;
 use self::turns::Turns;
 use self::values_sources::ValuesSources;
 use crate::Context;
 use crate::controller::{Handle, Kind, Reconciler, Urgency, Worker, Workers, typed};
-use crate::member::{Link, MEMBER_WORKERS};
+use crate::member::{ClusterConnection, MEMBER_WORKERS};
 
 pub(crate) const FINALIZER: &str = "windlass.dev/uninstall";
 /// After a failed write to the resource itself.
 const RETRY: Duration = Duration::from_secs(1);
 
 /// What the two controllers share.
-pub(crate) struct Installs {
+pub(crate) struct ReleaseReconciler {
     context: Arc<Context>,
     peers: Peers,
     dependants: Dependants,
-    hub: Arc<Link>,
+    hub: Arc<ClusterConnection>,
     /// Workers for releases whose member has no link. It may have one by their turn, and then hang.
     unlinked: Workers,
     pauses: Pauses,
@@ -59,7 +59,7 @@ pub(crate) struct Installs {
 
 /// The controller of one kind.
 pub(crate) struct Installer<R: Installable> {
-    installs: Arc<Installs>,
+    installs: Arc<ReleaseReconciler>,
     handle: Handle<R>,
     /// A release's entry is taken out for the length of its pass.
     tended: Mutex<HashMap<Key, Box<Tended<R>>>>,
@@ -72,7 +72,7 @@ struct Tended<R> {
     /// Absent while the release is left alone, so that it holds no watch and its clocks start afresh.
     work: Option<Work>,
     /// Runs while it is deleted and its member cluster cannot be used.
-    impasse: Impasse,
+    impasse: AbandonTimer,
 }
 
 /// What the last pass knew of the resource, which the cache may not know yet.
@@ -95,12 +95,12 @@ impl<R: Installable> Known<R> {
 pub(crate) struct Work {
     wake: Wake,
     /// The cluster whose engine has this memory.
-    link: Arc<Link>,
-    memory: Memory,
+    link: Arc<ClusterConnection>,
+    memory: ReleaseCache,
     /// The Secrets and ConfigMaps that hold values.
     sources: ValuesSources,
     /// Follows an executor's Job.
-    job: Arc<Follower<()>>,
+    job: Arc<Subscription<()>>,
     /// How many passes in a row could not get the inputs.
     failures: u32,
     settling: Settling,
@@ -108,13 +108,13 @@ pub(crate) struct Work {
     harmless_nulls: Option<(DroppedNulls, String)>,
 }
 
-impl Installs {
+impl ReleaseReconciler {
     pub(crate) fn new(context: &Arc<Context>, peers: Peers) -> Arc<Self> {
         Arc::new(Self {
             context: Arc::clone(context),
             peers,
             dependants: Dependants::default(),
-            hub: Arc::new(Link::to_hub(context)),
+            hub: Arc::new(ClusterConnection::to_hub(context)),
             unlinked: Workers::new(MEMBER_WORKERS),
             pauses: Pauses::default(),
             turns: Turns::new(context.settings.max_upgrades),
@@ -157,7 +157,7 @@ impl Installs {
 }
 
 impl<R: Installable> Installer<R> {
-    async fn newest(&self, cached: Arc<R>, known: &Known<R>) -> Result<Option<Arc<R>>, Fault> {
+    async fn newest(&self, cached: Arc<R>, known: &Known<R>) -> Result<Option<Arc<R>>, ReconcileError> {
         match known {
             Known::Written(written) if !is_caught_up(&*cached, written) => Ok(Some(Arc::clone(written))),
             Known::Written(_) | Known::AsCached => Ok(Some(cached)),
@@ -168,8 +168,13 @@ impl<R: Installable> Installer<R> {
         }
     }
 
-    async fn tend(&self, report: &Report<'_, R>, tended: &mut Tended<R>) -> Result<Option<Duration>, Fault> {
-        let (installs, release) = (&*self.installs, report.release());
+    async fn tend(
+        &self,
+        report: &Report<'_, R>,
+        tended: &mut Tended<R>,
+    ) -> Result<Option<Duration>, ReconcileError> {
+        let installs = &*self.installs;
+        let release = report.release();
         let is_deleted = release.meta().deletion_timestamp.is_some();
         if is_deleted && installs.let_go_untouched(report).await? {
             return Ok(None);
@@ -177,13 +182,13 @@ impl<R: Installable> Installer<R> {
         let Tended { impasse, work, .. } = tended;
         let place = match installs.place(release).await {
             Ok(place) => place,
-            Err(Obstacle::Away(fault)) if fault.reason == Reason::ApiUnavailable => return Err(fault),
+            Err(Blocked::Away(fault)) if fault.reason == Reason::ApiUnavailable => return Err(fault),
             Err(obstacle) => {
                 *work = None;
                 return match obstacle {
-                    Obstacle::AtHome(why) => report.left_alone(&why).await.map(|()| None),
-                    Obstacle::Away(fault) => installs.wait_for_member(report, fault, impasse).await,
-                    Obstacle::Unchecked => Ok(None),
+                    Blocked::AtHome(why) => report.left_alone(&why).await.map(|()| None),
+                    Blocked::Away(fault) => installs.wait_for_member(report, fault, impasse).await,
+                    Blocked::Unchecked => Ok(None),
                 };
             }
         };
@@ -201,14 +206,16 @@ impl<R: Installable> Installer<R> {
         report: &Report<'_, R>,
         place: &Place,
         work: &mut Work,
-        impasse: &mut Impasse,
-    ) -> Result<Option<Duration>, Fault> {
-        let (installs, release) = (&*self.installs, report.release());
-        let (settings, follower) = (&installs.context.settings, Arc::clone(&work.job));
+        impasse: &mut AbandonTimer,
+    ) -> Result<Option<Duration>, ReconcileError> {
+        let installs = &*self.installs;
+        let release = report.release();
+        let settings = &installs.context.settings;
+        let follower = Arc::clone(&work.job);
         let jobs = &Jobs { settings, report, place, follower: &follower };
         let is_deleted = release.meta().deletion_timestamp.is_some();
         if jobs.current().is_some() {
-            work.memory.doubt_records();
+            work.memory.invalidate_storage();
         }
         let mut waiting = jobs.supervise().await;
         if is_deleted && waiting.is_none() {
@@ -224,7 +231,11 @@ impl<R: Installable> Installer<R> {
         if let Some(waiting) = waiting {
             if is_stranded(&waiting) {
                 return installs
-                    .wait_for_member(report, Fault::passing(waiting.reason, waiting.message), impasse)
+                    .wait_for_member(
+                        report,
+                        ReconcileError::transient(waiting.reason, waiting.message),
+                        impasse,
+                    )
                     .await;
             }
             return report.show(None, &waiting).await.map(|()| waiting.again);
@@ -258,10 +269,10 @@ impl<R: Installable> Installer<R> {
             .unwrap_or_default();
         let outcome = place.link.engine.pass(request, state, &mut work.memory, &host).await;
         if is_stranded(&outcome) {
-            let fault = Fault::passing(outcome.reason, outcome.message);
+            let fault = ReconcileError::transient(outcome.reason, outcome.message);
             return installs.wait_for_member(report, fault, impasse).await;
         }
-        *impasse = Impasse::default();
+        *impasse = AbandonTimer::default();
         if outcome.is_final() {
             jobs.clear().await?;
             if outcome.reason == Reason::Uninstalled {
@@ -272,7 +283,7 @@ impl<R: Installable> Installer<R> {
         Ok(outcome.again)
     }
 
-    fn new_work(&self, release: &R, link: &Arc<Link>) -> Work {
+    fn new_work(&self, release: &R, link: &Arc<ClusterConnection>) -> Work {
         let wake = self.handle.waker(ObjectRef::from_obj(release));
         let memory = link.engine.memory(&wake);
         let sources = ValuesSources::new(self.installs.hub.engine.follower(&wake));
@@ -298,7 +309,8 @@ impl<R: Installable> Reconciler for Installer<R> {
     }
 
     async fn worker(&self, release: &R) -> Option<Worker> {
-        let (installs, common) = (&self.installs, release.common());
+        let installs = &self.installs;
+        let common = release.common();
         let is_pending = common.status.is_some_and(|status| status.state.pending().is_some());
         let urgency = if is_pending { Urgency::UnderWay } else { Urgency::Fresh };
         Some(match common.member().map(|key| installs.context.links.peek(&key)) {
@@ -317,7 +329,7 @@ impl<R: Installable> Reconciler for Installer<R> {
         let cached = self.handle.cache.get(&key.to_ref())?;
         let uid = cached.uid();
         let mut tended = tended.filter(|tended| tended.uid == uid).unwrap_or_else(|| {
-            Box::new(Tended { uid, known: Known::AsCached, work: None, impasse: Impasse::default() })
+            Box::new(Tended { uid, known: Known::AsCached, work: None, impasse: AbandonTimer::default() })
         });
         let again = match self.newest(cached, &tended.known).await {
             Ok(Some(release)) => {
@@ -350,7 +362,9 @@ impl<R: Installable> Reconciler for Installer<R> {
     }
 
     fn changed(&self, old: Option<&R>, new: Option<&R>) {
-        let (installs, before, now) = (&self.installs, old.map(R::common), new.map(R::common));
+        let installs = &self.installs;
+        let before = old.map(R::common);
+        let now = new.map(R::common);
         match (&before, &now) {
             (Some(gone), None) => {
                 self.tended.lock().remove(&gone.key());

@@ -4,11 +4,11 @@ use std::collections::HashSet;
 use std::time::{Duration, Instant};
 
 use parking_lot::Mutex;
-use windlass_api::{Fault, Progress, Reason};
-use windlass_cluster::Actor;
+use windlass_api::{Progress, Reason, ReconcileError};
+use windlass_cluster::Client;
 use windlass_release::Outcome;
 
-use super::Installs;
+use super::ReleaseReconciler;
 use super::kinds::Common;
 use super::peers::Key;
 
@@ -31,14 +31,14 @@ impl Settling {
 }
 
 fn waiting(reason: Reason, message: String) -> Outcome {
-    Outcome::new(Progress::Reconciling, reason, message).again_in(RECHECK)
+    Outcome::new(Progress::Reconciling, reason, message).requeue_after(RECHECK)
 }
 
-impl Installs {
+impl ReleaseReconciler {
     pub(super) async fn wait_for_dependencies(
         &self,
         release: &Common<'_>,
-        actor: &Actor,
+        actor: &Client,
         settling: &Settling,
     ) -> Option<Outcome> {
         let first = release.dependencies().next()?;
@@ -50,20 +50,21 @@ impl Installs {
                 Ok(Some(dependency)) if dependency.common().is_ready() => continue,
                 Ok(Some(_)) => "is not ready",
                 Ok(None) => "does not exist",
-                Err(fault) => return Some(Outcome::from(fault.within(key)).again_in(RECHECK)),
+                Err(fault) => return Some(Outcome::from(fault.within(key)).requeue_after(RECHECK)),
             };
             return Some(waiting(Reason::DependencyNotReady, format!("{key} {problem}")));
         }
         if let Some(left) = settle {
             return Some(
-                waiting(Reason::DependencyNotReady, format!("{first} may be about to change")).again_in(left),
+                waiting(Reason::DependencyNotReady, format!("{first} may be about to change"))
+                    .requeue_after(left),
             );
         }
         *settling.0.lock() = None;
         None
     }
 
-    pub(super) fn check_for_cycle(&self, release: &Common) -> Result<(), Fault> {
+    pub(super) fn check_for_cycle(&self, release: &Common) -> Result<(), ReconcileError> {
         let own = release.key();
         let Some(path) = self.path(release, &own) else { return Ok(()) };
         let names = [&own].into_iter().chain(&path).map(|key| {
@@ -73,7 +74,7 @@ impl Installs {
             format!("{kind}{namespace}{}", key.name)
         });
         let message = format!("dependsOn forms a cycle: {}", names.collect::<Vec<_>>().join(" -> "));
-        Err(Fault::lasting(Reason::DependencyCycle, message))
+        Err(ReconcileError::terminal(Reason::DependencyCycle, message))
     }
 
     /// A chain of dependencies that leads from a release to `goal`.
@@ -92,9 +93,15 @@ impl Installs {
         None
     }
 
-    pub(super) async fn wait_for_dependants(&self, release: &Common<'_>) -> Result<Option<Outcome>, Fault> {
+    pub(super) async fn wait_for_dependants(
+        &self,
+        release: &Common<'_>,
+    ) -> Result<Option<Outcome>, ReconcileError> {
         if !self.peers.are_known() {
-            return Err(Fault::passing(Reason::ApiUnavailable, "its dependants have not been listed yet"));
+            return Err(ReconcileError::transient(
+                Reason::ApiUnavailable,
+                "its dependants have not been listed yet",
+            ));
         }
         let key = release.key();
         for dependant in self.dependants.of(&key).iter().filter_map(|it| self.peers.get(it)) {
@@ -111,7 +118,7 @@ impl Installs {
     }
 
     /// A stranger cannot block a deletion by naming the release.
-    async fn may_hold_up(&self, dependant: &Common<'_>, release: &Key) -> Result<bool, Fault> {
+    async fn may_hold_up(&self, dependant: &Common<'_>, release: &Key) -> Result<bool, ReconcileError> {
         if dependant.key().namespace == release.namespace {
             return Ok(true);
         }
@@ -127,7 +134,8 @@ impl Installs {
         let edges = |release: Option<&Common>| {
             release.map(|it| it.dependencies().collect::<Vec<_>>()).unwrap_or_default()
         };
-        let (before, now) = (edges(old), edges(new));
+        let before = edges(old);
+        let now = edges(new);
         if before != now {
             self.dependants.update(&key, &before, &now);
             // A cycle may have opened or closed anywhere along the chain.

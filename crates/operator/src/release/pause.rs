@@ -36,8 +36,8 @@ impl PartialEq for Paused {
 
 impl Paused {
     fn note(&mut self, namespace: &PartialObjectMeta<Namespace>, exists: bool, own: &str) {
-        let (name, is_set) =
-            (namespace.name_any(), |switch| exists && is_on(namespace.annotations(), switch));
+        let name = namespace.name_any();
+        let is_set = |switch| exists && is_on(namespace.annotations(), switch);
         if name == own {
             self.by = is_set(PAUSE_ALL).then(|| name.clone());
         }
@@ -95,7 +95,8 @@ impl Pauses {
     pub(super) async fn watch(&self, context: &Context, on_change: impl Fn()) {
         let api = Api::<PartialObjectMeta<Namespace>>::all(context.cluster.own().client());
         let mut events = watcher::watcher(api, watcher::Config::default()).default_backoff().boxed();
-        let (mut paused, own) = (Paused::default(), &context.settings.lease.namespace);
+        let mut paused = Paused::default();
+        let own = &context.settings.lease.namespace;
         while let Some(event) = events.next().await {
             match &event {
                 Ok(Event::Init) => paused = Paused::default(),

@@ -5,8 +5,8 @@ use std::sync::Arc;
 
 use kube::runtime::reflector::ObjectRef;
 use windlass_api::release::DependencyKind;
-use windlass_api::{Fault, Release, ServiceGroup};
-use windlass_cluster::{Actor, Address, Resource};
+use windlass_api::{ReconcileError, Release, ServiceGroup};
+use windlass_cluster::{Address, Client, Resource};
 
 use super::kinds::{Common, Peer};
 use crate::controller::{Handle, typed_part};
@@ -38,7 +38,7 @@ impl Key {
     }
 
     /// The resource as someone may read it, rather than as the operator has cached it.
-    pub(super) async fn read_as(&self, actor: &Actor) -> Result<Option<Arc<dyn Peer>>, Fault> {
+    pub(super) async fn read_as(&self, actor: &Client) -> Result<Option<Arc<dyn Peer>>, ReconcileError> {
         let Some(live) = actor.get(&self.address()).await? else { return Ok(None) };
         Ok(Some(match self.kind {
             DependencyKind::Release => Arc::new(typed_part::<Release>(live)?),

@@ -5,14 +5,14 @@ use std::time::Duration;
 
 use kube::ResourceExt;
 use windlass_api::annotations::{SUSPEND, is_on};
-use windlass_api::{Fault, Reason};
-use windlass_cluster::Actor;
-use windlass_release::{Impasse, Outcome, Policy};
+use windlass_api::{Reason, ReconcileError};
+use windlass_cluster::Client;
+use windlass_release::{AbandonTimer, Outcome, Policy};
 
-use super::Installs;
+use super::ReleaseReconciler;
 use super::kinds::Installable;
 use super::report::{self, Report};
-use crate::member::Link;
+use crate::member::ClusterConnection;
 
 /// Nothing wakes a release when it is granted a right.
 const RECHECK: Duration = Duration::from_secs(10);
@@ -20,32 +20,32 @@ const RECHECK: Duration = Duration::from_secs(10);
 /// The means to act for one release.
 pub(crate) struct Place {
     /// The cluster that it is installed on.
-    pub(super) link: Arc<Link>,
+    pub(super) link: Arc<ClusterConnection>,
     /// Its identity on that cluster.
-    pub(super) actor: Actor,
+    pub(super) actor: Client,
     /// Its identity on the hub, where its inputs are.
-    pub(super) home: Actor,
+    pub(super) home: Client,
 }
 
 /// Why nothing is done for a release.
-pub(super) enum Obstacle {
+pub(super) enum Blocked {
     /// The hub says so.
     AtHome(Outcome),
     /// Its member cluster cannot be used.
-    Away(Fault),
+    Away(ReconcileError),
     /// Its member cluster has not had its first check, and wakes it after that.
     Unchecked,
 }
 
-impl From<Fault> for Obstacle {
-    fn from(fault: Fault) -> Self {
+impl From<ReconcileError> for Blocked {
+    fn from(fault: ReconcileError) -> Self {
         Self::AtHome(fault.into())
     }
 }
 
-impl Installs {
-    pub(super) async fn place(&self, release: &impl Installable) -> Result<Place, Obstacle> {
-        let resting = |reason, why| Obstacle::AtHome(report::resting(reason, why));
+impl ReleaseReconciler {
+    pub(super) async fn place(&self, release: &impl Installable) -> Result<Place, Blocked> {
+        let resting = |reason, why| Blocked::AtHome(report::resting(reason, why));
         if is_on(release.annotations(), SUSPEND) {
             return Err(resting(Reason::Suspended, format!("the annotation {SUSPEND} is set")));
         }
@@ -54,7 +54,10 @@ impl Installs {
         }
         self.context.guard.in_force()?;
         let nobody = || {
-            Fault::lasting(Reason::NoIdentity, "it has no requester to act as: set spec.serviceAccountName")
+            ReconcileError::terminal(
+                Reason::NoIdentity,
+                "it has no requester to act as: set spec.serviceAccountName",
+            )
         };
         let common = release.common();
         let identity = common.identity().ok_or_else(nobody)?;
@@ -63,13 +66,13 @@ impl Installs {
             return Ok(Place { link: Arc::clone(&self.hub), actor: home.clone(), home });
         };
         let link = match self.context.links.get(&self.context, &member, &home).await {
-            Ok(link) => link.ok_or(Obstacle::Unchecked)?,
+            Ok(link) => link.ok_or(Blocked::Unchecked)?,
             Err(fault) if fault.reason == Reason::Paused => return Err(resting(fault.reason, fault.message)),
-            Err(fault) => return Err(Obstacle::Away(fault)),
+            Err(fault) => return Err(Blocked::Away(fault)),
         };
         link.check_is(common.status.and_then(|status| status.cluster_id.as_deref()))
-            .map_err(Obstacle::Away)?;
-        let actor = link.actor(&identity, common.service_account_name.is_some()).map_err(Obstacle::Away)?;
+            .map_err(Blocked::Away)?;
+        let actor = link.actor(&identity, common.service_account_name.is_some()).map_err(Blocked::Away)?;
         Ok(Place { link, actor, home })
     }
 
@@ -77,10 +80,11 @@ impl Installs {
     pub(super) async fn wait_for_member(
         &self,
         report: &Report<'_, impl Installable>,
-        fault: Fault,
-        impasse: &mut Impasse,
-    ) -> Result<Option<Duration>, Fault> {
-        let (release, pause) = (report.release(), RECHECK.min(self.context.settings.max_backoff));
+        fault: ReconcileError,
+        impasse: &mut AbandonTimer,
+    ) -> Result<Option<Duration>, ReconcileError> {
+        let release = report.release();
+        let pause = RECHECK.min(self.context.settings.max_backoff);
         let Some(status) = release.common().status.filter(|_| release.meta().deletion_timestamp.is_some())
         else {
             let again = (fault.reason == Reason::Forbidden).then_some(pause);

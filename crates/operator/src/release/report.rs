@@ -6,7 +6,7 @@ use kube::ResourceExt;
 use parking_lot::Mutex;
 use serde_json::json;
 use windlass_api::release::{Deployed, ReleaseStatus, State};
-use windlass_api::{Conditions, Fault, Progress, Reason};
+use windlass_api::{Conditions, Progress, Reason, ReconcileError};
 use windlass_cluster::{ApiError, Severity};
 use windlass_release::Outcome;
 
@@ -55,8 +55,9 @@ impl<'a, R: Installable> Report<'a, R> {
     }
 
     /// Shows how the release stands, with the engine's state if that has been at work.
-    pub(super) async fn show(&self, state: Option<&State>, outcome: &Outcome) -> Result<(), Fault> {
-        let (mut whole, generation) = (self.status(), self.release.meta().generation);
+    pub(super) async fn show(&self, state: Option<&State>, outcome: &Outcome) -> Result<(), ReconcileError> {
+        let mut whole = self.status();
+        let generation = self.release.meta().generation;
         let status = whole.as_mut();
         status.conditions.report(outcome.progress, outcome.reason, &outcome.message, generation);
         status.conditions.remove(SUSPENDED);
@@ -81,11 +82,12 @@ impl<'a, R: Installable> Report<'a, R> {
 
     /// Says why nothing is done. A release that was ready when it was suspended still is, so that suspending
     /// one does not hold up its dependants.
-    pub(super) async fn left_alone(&self, why: &Outcome) -> Result<(), Fault> {
+    pub(super) async fn left_alone(&self, why: &Outcome) -> Result<(), ReconcileError> {
         if !matches!(why.reason, Reason::Suspended | Reason::Paused) {
             return self.show(None, why).await;
         }
-        let (mut whole, generation) = (self.status(), self.release.meta().generation);
+        let mut whole = self.status();
+        let generation = self.release.meta().generation;
         let status = whole.as_mut();
         if !self.release.common().is_ready() {
             status.conditions.report(why.progress, why.reason, &why.message, generation);
@@ -95,33 +97,35 @@ impl<'a, R: Installable> Report<'a, R> {
     }
 
     /// Changes the status, and says nothing of how the release stands.
-    pub(super) async fn amend(&self, change: impl FnOnce(&mut ReleaseStatus)) -> Result<(), Fault> {
+    pub(super) async fn amend(&self, change: impl FnOnce(&mut ReleaseStatus)) -> Result<(), ReconcileError> {
         let mut whole = self.status();
         change(whole.as_mut());
         self.write(whole, Severity::Normal).await
     }
 
     /// Lets a deleted resource go.
-    pub(super) async fn finish(&self, outcome: &Outcome) -> Result<(), Fault> {
-        self.announce(outcome.severity, outcome.reason, &outcome.message).await;
+    pub(super) async fn finish(&self, outcome: &Outcome) -> Result<(), ReconcileError> {
+        self.record_event(outcome.severity, outcome.reason, &outcome.message).await;
         self.set_finalizer(false).await
     }
 
-    pub(super) async fn set_finalizer(&self, present: bool) -> Result<(), Fault> {
-        let (own, latest) = (self.context.cluster.own(), self.with_latest(R::clone));
+    pub(super) async fn set_finalizer(&self, present: bool) -> Result<(), ReconcileError> {
+        let own = self.context.cluster.own();
+        let latest = self.with_latest(R::clone);
         self.note(set_finalizer(&own, &latest, FINALIZER, present).await)
     }
 
-    pub(super) async fn announce(&self, severity: Severity, reason: Reason, message: &str) {
-        let (address, uid) = (self.release.address(), self.release.uid().unwrap_or_default());
-        self.context.cluster.own().announce(&address, &uid, severity, reason, message).await;
+    pub(super) async fn record_event(&self, severity: Severity, reason: Reason, message: &str) {
+        let address = self.release.address();
+        let uid = self.release.uid().unwrap_or_default();
+        self.context.cluster.own().record_event(&address, &uid, severity, reason, message).await;
     }
 
     fn status(&self) -> R::Status {
         self.with_latest(|latest| latest.status().cloned().unwrap_or_default())
     }
 
-    async fn write(&self, status: R::Status, severity: Severity) -> Result<(), Fault> {
+    async fn write(&self, status: R::Status, severity: Severity) -> Result<(), ReconcileError> {
         let before = self.status();
         let is_sure = !matches!(*self.known.lock(), Known::Unsure);
         // As JSON, since times lose their fractions of a second there.
@@ -130,17 +134,17 @@ impl<'a, R: Installable> Report<'a, R> {
         }
         self.note(write_status(&self.context.cluster.own(), &*self.release, &status).await)?;
         for (reason, message, severity) in news(before.as_ref(), status.as_ref(), severity) {
-            self.announce(severity, reason, message).await;
+            self.record_event(severity, reason, message).await;
         }
         Ok(())
     }
 
-    fn note(&self, written: Result<R, ApiError>) -> Result<(), Fault> {
+    fn note(&self, written: Result<R, ApiError>) -> Result<(), ReconcileError> {
         let (known, result) = match written {
             Ok(release) => (Known::Written(Arc::new(release)), Ok(())),
             Err(error) => (
                 Known::Unsure,
-                Err(Fault::passing(
+                Err(ReconcileError::transient(
                     Reason::ApiUnavailable,
                     format!("cannot update the {}: {error}", R::kind(&())),
                 )),

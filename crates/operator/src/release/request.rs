@@ -6,38 +6,39 @@ use async_trait::async_trait;
 use kube::ResourceExt;
 use windlass_api::annotations::{APPROVE, INSTANCE_KIND, PRUNE, RETRY, ROLLBACK, TEST};
 use windlass_api::release::{Origin, State};
-use windlass_api::{Fault, Progress, Reason};
-use windlass_cluster::{Actor, Severity};
+use windlass_api::{Progress, Reason, ReconcileError};
+use windlass_cluster::{Client, Severity};
 use windlass_release::{
-    Asks, Content, Goal, Host, Inputs, Outcome, Owner, Policy, Request, Secrets, Stranger,
+    Content, Goal, Inputs, Outcome, Owner, Policy, ReconcileContext, Request, Requests, Secrets,
+    UnmanagedRelease,
 };
 
 use super::executor::Jobs;
 use super::kinds::{Installable, Peer};
 use super::order::Settling;
 use super::values_sources::ValuesSources;
-use super::{FINALIZER, Installs, Place, Report, Work};
+use super::{FINALIZER, Place, ReleaseReconciler, Report, Work};
 
-impl Installs {
-    pub(super) fn request(&self, release: &impl Installable, actor: Actor, goal: Goal) -> Request {
+impl ReleaseReconciler {
+    pub(super) fn request(&self, release: &impl Installable, actor: Client, goal: Goal) -> Request {
         let asked =
             |key: &str| release.annotations().get(key).filter(|value| !value.trim().is_empty()).cloned();
         let observed = release.common().status.and_then(|status| status.observed_generation);
-        let (max_backoff, stale_after) =
-            (self.context.settings.max_backoff, self.context.settings.stale_after);
+        let max_backoff = self.context.settings.max_backoff;
+        let stale_after = self.context.settings.stale_after;
         Request {
             name: release.release_name(),
             owner: Owner { address: release.address(), uid: release.uid().unwrap_or_default() },
             actor,
             policy: release.policy(Policy { max_backoff, stale_after, ..Policy::default() }),
             goal,
-            asks: Asks {
+            asks: Requests {
                 retry: asked(RETRY),
                 rollback: asked(ROLLBACK),
                 test: asked(TEST),
                 prune: asked(PRUNE),
                 approve: asked(APPROVE),
-                respecified: observed != release.meta().generation,
+                spec_changed: observed != release.meta().generation,
             },
         }
     }
@@ -56,23 +57,23 @@ impl Installs {
                 work.failures = 0;
                 return Ok(inputs);
             }
-            Err(fault) => Fault { message: secrets.message(&fault.message), ..fault },
+            Err(fault) => ReconcileError { message: secrets.message(&fault.message), ..fault },
         };
         if matches!(fault.reason, Reason::Syncing | Reason::Uploading) {
             return Err(Outcome::new(Progress::Reconciling, fault.reason, fault.message));
         }
-        if !fault.passing {
+        if !fault.transient {
             return Err(fault.into());
         }
         let pause = Duration::from_secs(1 << work.failures.min(20)).min(self.context.settings.max_backoff);
         work.failures = work.failures.saturating_add(1);
-        Err(Outcome::from(fault).again_in(pause))
+        Err(Outcome::from(fault).requeue_after(pause))
     }
 }
 
 /// The engine's host for one pass over one resource.
 pub(super) struct Stage<'a, R> {
-    pub(super) installs: &'a Installs,
+    pub(super) installs: &'a ReleaseReconciler,
     pub(super) report: &'a Report<'a, R>,
     pub(super) place: &'a Place,
     pub(super) settling: &'a Settling,
@@ -81,16 +82,16 @@ pub(super) struct Stage<'a, R> {
 }
 
 #[async_trait]
-impl<R: Installable> Host for Stage<'_, R> {
-    async fn save(&self, state: &State, outcome: &Outcome) -> Result<(), Fault> {
+impl<R: Installable> ReconcileContext for Stage<'_, R> {
+    async fn save(&self, state: &State, outcome: &Outcome) -> Result<(), ReconcileError> {
         self.report.show(Some(state), outcome).await
     }
 
-    async fn announce(&self, severity: Severity, reason: Reason, message: &str) {
-        self.report.announce(severity, reason, message).await;
+    async fn record_event(&self, severity: Severity, reason: Reason, message: &str) {
+        self.report.record_event(severity, reason, message).await;
     }
 
-    async fn load(&self, origin: &Origin) -> Result<Content, Fault> {
+    async fn load(&self, origin: &Origin) -> Result<Content, ReconcileError> {
         self.report.release().load(&self.installs.context, self.place, origin).await
     }
 
@@ -112,7 +113,7 @@ impl<R: Installable> Host for Stage<'_, R> {
         waiting.or_else(|| is_upgrade.then(|| self.installs.turns.take(release.key())).flatten())
     }
 
-    async fn delegate(&self, state: &State) -> Result<Option<Outcome>, Fault> {
+    async fn delegate(&self, state: &State) -> Result<Option<Outcome>, ReconcileError> {
         self.jobs.roll_out(state).await
     }
 
@@ -120,12 +121,12 @@ impl<R: Installable> Host for Stage<'_, R> {
         self.jobs.has_rolled_out(revision)
     }
 
-    fn home(&self) -> Option<Actor> {
+    fn home(&self) -> Option<Client> {
         Some(self.place.home.clone())
     }
 
     /// The kinds of instances are served later than ours, so no cache could say that one does not exist.
-    fn find_rival(&self, stranger: &Stranger<'_>) -> Option<String> {
+    fn find_other_owner(&self, stranger: &UnmanagedRelease<'_>) -> Option<String> {
         let kind = stranger.labels[INSTANCE_KIND].as_str()?;
         Some(format!("an instance of {kind}, by the label {INSTANCE_KIND} on its record"))
     }
@@ -133,7 +134,8 @@ impl<R: Installable> Host for Stage<'_, R> {
     fn has_manual_approval(&self, release: &str) -> bool {
         let member = self.report.release().common().member();
         let is_it = |other: &dyn Peer| {
-            let (common, name) = (other.common(), other.release_name());
+            let common = other.common();
+            let name = other.release_name();
             common.is_manual
                 && common.member() == member
                 && release == format!("{}/{}", name.storage_namespace, name.name)

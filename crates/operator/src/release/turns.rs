@@ -35,7 +35,8 @@ impl Turns {
 
     /// Starts a release's turn, or says that it must wait for one.
     pub(super) fn take(&self, release: Key) -> Option<Outcome> {
-        let (cap, mut queue) = (self.cap?, self.queue.lock());
+        let cap = self.cap?;
+        let mut queue = self.queue.lock();
         if queue.upgrading.len() < cap || queue.upgrading.contains(&release) {
             queue.upgrading.insert(release);
             return None;
@@ -70,7 +71,8 @@ mod tests {
 
     #[test]
     fn a_turn_goes_to_the_one_that_has_waited_longest_and_wakes_no_other() {
-        let (turns, [a, b, c, late]) = (Turns::new(Some(1)), ["a", "b", "c", "late"].map(Key::named));
+        let turns = Turns::new(Some(1));
+        let [a, b, c, late] = ["a", "b", "c", "late"].map(Key::named);
         let waits = |key: &Key| turns.take(key.clone()).is_some();
         assert_eq!([&a, &b, &c, &b].map(waits), [false, true, true, true]);
 

@@ -11,8 +11,8 @@ use kube::ResourceExt;
 use serde_json::Value;
 use windlass_api::annotations::{APPLYING, INPUTS_STORED, RETRY};
 use windlass_api::release::ValuesStatus;
-use windlass_api::{Fault, Progress, Reason, Release};
-use windlass_cluster::{Actor, Address, Follower, Object, Scope};
+use windlass_api::{Progress, Reason, ReconcileError, Release};
+use windlass_cluster::{Address, Client, Object, Scope, Subscription};
 use windlass_release::Outcome;
 use windlass_terms::{optional, release as terms};
 
@@ -27,7 +27,7 @@ const ECHO: Duration = Duration::from_secs(30);
 
 /// The sources of one Release.
 pub(super) struct ValuesSources {
-    follower: Follower<()>,
+    follower: Subscription<()>,
     hasher: RandomState,
     /// The generation of the spec and a hash of each source's data, as they were last read.
     seen: Option<(Option<i64>, Vec<u64>)>,
@@ -40,7 +40,7 @@ pub(super) struct ValuesSources {
 }
 
 impl ValuesSources {
-    pub(super) fn new(follower: Follower<()>) -> Self {
+    pub(super) fn new(follower: Subscription<()>) -> Self {
         Self { follower, hasher: RandomState::new(), seen: None, changing: None, fed: None, status: None }
     }
 
@@ -48,8 +48,8 @@ impl ValuesSources {
     pub(super) async fn read(
         &mut self,
         release: &Release,
-        actor: &Actor,
-    ) -> Result<Vec<Option<Value>>, Fault> {
+        actor: &Client,
+    ) -> Result<Vec<Option<Value>>, ReconcileError> {
         let addresses = terms::sources(release);
         for address in &addresses {
             self.follower.follow(address, Scope::Metadata);
@@ -58,7 +58,8 @@ impl ValuesSources {
 
         let mut found = Vec::new();
         for address in &addresses {
-            let object = actor.get(address).await.map_err(|error| Fault::from(error).within(address))?;
+            let object =
+                actor.get(address).await.map_err(|error| ReconcileError::from(error).within(address))?;
             if let Some(object) = &object {
                 self.follower.saw(address, Scope::Metadata, object);
             }
@@ -78,7 +79,7 @@ impl ValuesSources {
         release: &Release,
         addresses: &[Address],
         found: &[Option<Value>],
-    ) -> Result<(), Fault> {
+    ) -> Result<(), ReconcileError> {
         let status = release.status.clone().unwrap_or_default();
         let retry = release.annotations().get(RETRY).filter(|retry| !retry.trim().is_empty());
         let retry = retry.filter(|retry| Some(*retry) != status.state.handled.retry.as_ref());
@@ -149,12 +150,12 @@ impl ValuesSources {
             let message = format!(
                 "each revision changes {source}, from which the release takes values, so no more are made"
             );
-            return Some(Fault::lasting(Reason::ValuesLoop, message).into());
+            return Some(ReconcileError::terminal(Reason::ValuesLoop, message).into());
         }
         let left = self.time_to_rest()?;
         Some(
             waiting("waiting a few seconds for the rest of a change to its spec and values".into())
-                .again_in(left),
+                .requeue_after(left),
         )
     }
 }

@@ -15,13 +15,13 @@ use kube::{Resource as _, ResourceExt};
 use parking_lot::Mutex;
 use windlass_api::chart::REPOSITORY_LABEL;
 use windlass_api::repository::{RepositoryStatus, SyncInputs};
-use windlass_api::{Chart, Conditions, Fault, Progress, Reason, Repository, annotations};
-use windlass_cluster::{Actor, ApiError, Follower, Object, Resource, Scope, Severity, Watches};
+use windlass_api::{Chart, Conditions, Progress, Reason, ReconcileError, Repository, annotations};
+use windlass_cluster::{ApiError, Client, Object, Resource, Scope, Severity, Subscription, Watches};
 use windlass_source::schedule::{self, Demand, Next, Situation};
 use windlass_source::{Digest, Index, Remote, names};
 
 use crate::Context;
-use crate::catalogue::{self, Mirror, Source, entries};
+use crate::catalogue::{self, RepositoryCache, Source, entries};
 use crate::controller::{Kind, Reconciler, set_finalizer, typed, write_status};
 use crate::monitor::Sampler;
 
@@ -31,10 +31,10 @@ pub(crate) const WORKERS: u16 = 8;
 
 pub(crate) struct Repositories {
     context: Arc<Context>,
-    own: Actor,
+    own: Client,
     started: Timestamp,
     secrets: Arc<Watches<()>>,
-    followers: Mutex<HashMap<Source, Follower<()>>>,
+    followers: Mutex<HashMap<Source, Subscription<()>>>,
     _metrics: [Sampler; 2],
 }
 
@@ -43,7 +43,7 @@ struct Pass<'a> {
     controller: &'a Repositories,
     repository: Repository,
     status: RepositoryStatus,
-    mirror: Arc<Mirror>,
+    mirror: Arc<RepositoryCache>,
 }
 
 impl Reconciler for Repositories {
@@ -67,7 +67,8 @@ impl Reconciler for Repositories {
 
     fn changed(&self, old: Option<&Repository>, new: Option<&Repository>) {
         let Some(repository) = new.or(old) else { return };
-        let (catalogue, source) = (&self.context.catalogue, Source::repository(repository));
+        let catalogue = &self.context.catalogue;
+        let source = Source::repository(repository);
         if new.is_none() {
             self.followers.lock().remove(&source);
             catalogue.drop_mirror(repository);
@@ -113,7 +114,8 @@ impl Repositories {
         if !has_finalizer {
             repository = set_finalizer(&self.own, &repository, FINALIZER, true).await?;
         }
-        let (status, mirror) = (repository.status.clone(), self.context.catalogue.mirror(&repository));
+        let status = repository.status.clone();
+        let mirror = self.context.catalogue.mirror(&repository);
         Pass { controller: self, repository, status: status.unwrap_or_default(), mirror }.run().await
     }
 
@@ -129,7 +131,7 @@ impl Repositories {
     }
 
     /// The server, and the resource version of the Secret, which is followed from now on.
-    async fn open(&self, repository: &Repository) -> Result<(Remote, String), Fault> {
+    async fn open(&self, repository: &Repository) -> Result<(Remote, String), ReconcileError> {
         let Context { cluster, catalogue, guard, .. } = &*self.context;
         let source = Source::repository(repository);
         let Some(secret) = &repository.spec.secret_ref else {
@@ -167,11 +169,11 @@ impl Pass<'_> {
                 if matches!(fault.reason, Reason::InvalidCredentials | Reason::InvalidUrl) {
                     note_refused(&mut self.status.last_attempt, request);
                 }
-                let progress = if fault.passing { Progress::Reconciling } else { Progress::Stalled };
+                let progress = if fault.transient { Progress::Reconciling } else { Progress::Stalled };
                 if self.report(progress, fault.reason, &fault.message).await? {
-                    self.announce(fault.reason, &fault.message).await;
+                    self.record_event(fault.reason, &fault.message).await;
                 }
-                return Ok(fault.passing.then(|| settings.pace.hold()));
+                return Ok(fault.transient.then(|| settings.pace.hold()));
             }
         };
         let inputs = SyncInputs {
@@ -261,10 +263,11 @@ impl Pass<'_> {
         Ok(differs)
     }
 
-    async fn announce(&self, reason: Reason, message: &str) {
+    async fn record_event(&self, reason: Reason, message: &str) {
         let severity = if reason == Reason::Synced { Severity::Normal } else { Severity::Warning };
-        let (address, uid) = (self.repository.address(), self.repository.uid().unwrap_or_default());
-        self.controller.own.announce(&address, &uid, severity, reason, &schedule::cut(message)).await;
+        let address = self.repository.address();
+        let uid = self.repository.uid().unwrap_or_default();
+        self.controller.own.record_event(&address, &uid, severity, reason, &schedule::cut(message)).await;
     }
 }
 

@@ -5,7 +5,7 @@ use std::sync::atomic::Ordering;
 
 use jiff::Timestamp;
 use windlass_api::repository::{Catalogue, SyncInputs};
-use windlass_api::{Fault, Reason};
+use windlass_api::{Reason, ReconcileError};
 use windlass_cluster::ApiError;
 use windlass_source::{Index, Known, Remote, Synced, Validators, schedule};
 
@@ -49,7 +49,7 @@ impl Pass<'_> {
             catalogue.interests.wake(&self.mirror.source);
         }
         if !was_routine || has_changed || reason != Reason::Synced {
-            self.announce(reason, &message).await;
+            self.record_event(reason, &message).await;
         }
         Ok(index)
     }
@@ -76,11 +76,12 @@ impl Pass<'_> {
         remote: &Remote,
         known: &Known,
         generation: i64,
-    ) -> Result<Option<Arc<Index>>, Fault> {
+    ) -> Result<Option<Arc<Index>>, ReconcileError> {
         let Synced::Read(index, Validators { etag, last_modified }) = remote.sync(known).await? else {
             return Ok(None);
         };
-        let (catalogue, index) = (&self.controller.context.catalogue, Arc::new(index));
+        let catalogue = &self.controller.context.catalogue;
+        let index = Arc::new(index);
         let digest =
             catalogue.replace_index(&self.mirror, remote.location(), Arc::clone(&index)).await?.to_string();
         self.status.catalogue = Some(Catalogue {

@@ -11,7 +11,7 @@ use parking_lot::Mutex;
 use serde_json::json;
 use windlass_api::annotations::RETRY;
 use windlass_api::cluster_upgrade::{ClusterUpgradeStatus, FIRST_UID, Phase};
-use windlass_api::{ClusterUpgrade, Conditions, Fault, Reason};
+use windlass_api::{ClusterUpgrade, Conditions, Reason, ReconcileError};
 use windlass_cluster::ApiError;
 use windlass_upgrade::{Memory, Site, advance};
 
@@ -95,20 +95,27 @@ impl Upgrades {
         Ok(if has_ended { Some(Duration::ZERO) } else { report.again })
     }
 
-    async fn site(&self, upgrade: &ClusterUpgrade) -> Result<Site, Fault> {
+    async fn site(&self, upgrade: &ClusterUpgrade) -> Result<Site, ReconcileError> {
         let context = &self.context;
         context.guard.in_force()?;
         let nobody = || {
-            Fault::lasting(Reason::NoIdentity, "it has no requester to act as: set spec.serviceAccountName")
+            ReconcileError::terminal(
+                Reason::NoIdentity,
+                "it has no requester to act as: set spec.serviceAccountName",
+            )
         };
         let identity = upgrade.identity().ok_or_else(nobody)?;
-        let (home, namespace) =
-            (context.cluster.acting_as(&identity), upgrade.namespace().unwrap_or_default());
+        let home = context.cluster.acting_as(&identity);
+        let namespace = upgrade.namespace().unwrap_or_default();
         let target = if let Some(cluster) = &upgrade.spec.cluster {
             let key =
                 member::Key::new(&cluster.name).within(cluster.namespace.as_ref().unwrap_or(&namespace));
-            let unchecked =
-                || Fault::passing(Reason::ClusterUnreachable, "its MemberCluster has not been checked yet");
+            let unchecked = || {
+                ReconcileError::transient(
+                    Reason::ClusterUnreachable,
+                    "its MemberCluster has not been checked yet",
+                )
+            };
             let link = context.links.get(context, &key, &home).await?.ok_or_else(unchecked)?;
             link.actor(&identity, upgrade.spec.service_account_name.is_some())?
         } else {
@@ -123,7 +130,8 @@ impl Upgrades {
 
 /// The status that was written for this very resource. A copy from a backup starts from nothing, and waits.
 fn own_status(upgrade: &ClusterUpgrade) -> ClusterUpgradeStatus {
-    let (uid, status) = (upgrade.uid(), upgrade.status.clone().unwrap_or_default());
+    let uid = upgrade.uid();
+    let status = upgrade.status.clone().unwrap_or_default();
     if status.uid == uid {
         return status;
     }

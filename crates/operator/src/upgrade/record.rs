@@ -8,7 +8,7 @@ use windlass_api::cluster_upgrade::{
     ClusterUpgradeStatus, NodePhase, NodeProgress, NodeUpgrade, NodeUpgradeStatus,
 };
 use windlass_api::{ClusterUpgrade, Conditions, Progress, Reason};
-use windlass_cluster::{Actor, ApiError, Apply, Resource, Severity};
+use windlass_cluster::{ApiError, Apply, Client, Resource, Severity};
 use windlass_upgrade::Report;
 
 use crate::controller::{Kind, MANAGER, write_status};
@@ -16,7 +16,7 @@ use crate::controller::{Kind, MANAGER, write_status};
 const LONGEST_NAME: usize = 253;
 
 pub(super) async fn save(
-    own: &Actor,
+    own: &Client,
     upgrade: &ClusterUpgrade,
     mut status: ClusterUpgradeStatus,
     report: &Report,
@@ -43,15 +43,17 @@ pub(super) async fn save(
     }
     write_status(own, upgrade, &status).await?;
 
-    let (address, uid) = (upgrade.address(), upgrade.uid().unwrap_or_default());
+    let address = upgrade.address();
+    let uid = upgrade.uid().unwrap_or_default();
     for (_, node) in changes.iter().filter(|(old, new)| is_news(old, new)) {
         let (progress, reason, message) = standing(node);
-        own.announce(&address, &uid, severity(progress), reason, &format!("{}: {message}", node.name)).await;
+        own.record_event(&address, &uid, severity(progress), reason, &format!("{}: {message}", node.name))
+            .await;
     }
     let is_new_reason =
         before.conditions.get("Ready").is_none_or(|it| it.reason != report.reason.to_string());
     if is_new_reason || before.phase != status.phase {
-        own.announce(&address, &uid, severity(report.progress), report.reason, &report.message).await;
+        own.record_event(&address, &uid, severity(report.progress), report.reason, &report.message).await;
     }
     Ok(())
 }
@@ -87,7 +89,7 @@ fn node_upgrade_name(upgrade: &str, node: &str) -> String {
 }
 
 async fn update_node_upgrade(
-    own: &Actor,
+    own: &Client,
     upgrade: &ClusterUpgrade,
     old: &NodeProgress,
     node: &NodeProgress,
@@ -115,7 +117,8 @@ async fn update_node_upgrade(
 
 /// A merge patch, so that the steps add up.
 fn step_taken(old: &NodeProgress, node: &NodeProgress, generation: Option<i64>) -> Value {
-    let (mut conditions, (progress, reason, message)) = (Conditions::default(), standing(node));
+    let mut conditions = Conditions::default();
+    let (progress, reason, message) = standing(node);
     conditions.report(progress, reason, &message, generation);
     let finished = old.step.filter(|_| old.step < node.step || node.phase == NodePhase::Done);
     let status = NodeUpgradeStatus {

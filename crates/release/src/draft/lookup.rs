@@ -7,11 +7,11 @@ use std::sync::Arc;
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 use tokio::runtime::Handle;
-use windlass_api::{Fault, Reason};
-use windlass_cluster::{Actor, Apis, Object, Served};
+use windlass_api::{Reason, ReconcileError};
+use windlass_cluster::{Apis, Client, Object, Served};
 
 use crate::digest::Digest;
-use crate::objects::{Key, Site, has_only_our_data, unavailable};
+use crate::objects::{Key, ReleaseContext, has_only_our_data, unavailable};
 use crate::{Confinement, Secrets};
 
 /// How many different questions one render may put to the API server.
@@ -39,7 +39,7 @@ pub(crate) struct Answer {
 /// The lookups of one render, which runs on a thread that may block.
 pub(super) struct Lookups {
     pub(super) apis: Arc<Apis>,
-    actor: Actor,
+    actor: Client,
     confinement: Option<Confinement>,
     namespace: String,
     runtime: Handle,
@@ -48,7 +48,7 @@ pub(super) struct Lookups {
 }
 
 impl Lookups {
-    pub(super) fn new(site: &Site, apis: Arc<Apis>) -> Self {
+    pub(super) fn new(site: &ReleaseContext, apis: Arc<Apis>) -> Self {
         Self {
             apis,
             actor: site.actor.clone(),
@@ -60,7 +60,7 @@ impl Lookups {
         }
     }
 
-    fn admit(&self, question: &Question) -> Result<(), Fault> {
+    fn admit(&self, question: &Question) -> Result<(), ReconcileError> {
         match (&self.confinement, self.apis.exact(&question.api_version, &question.kind)) {
             (Some(confinement), Served::Yes(resource)) => {
                 confinement.admit(&resource, &question.namespace, &self.namespace)
@@ -112,7 +112,7 @@ impl windlass_chart::Lookup for Lookups {
         let found = if answered.len() < MOST_QUESTIONS {
             self.admit(&question).and_then(|()| self.runtime.block_on(question.ask(&self.actor, &self.apis)))
         } else {
-            Err(Fault::lasting(
+            Err(ReconcileError::terminal(
                 Reason::LimitExceeded,
                 format!("a chart may make {MOST_QUESTIONS} different lookups"),
             ))
@@ -131,13 +131,13 @@ impl Answer {
             || self.unedited.as_ref().is_some_and(|key| written.contains(key))
     }
 
-    pub(super) async fn stands(&self, actor: &Actor, apis: &Apis) -> Result<bool, Fault> {
+    pub(super) async fn stands(&self, actor: &Client, apis: &Apis) -> Result<bool, ReconcileError> {
         Ok(digest(self.question.ask(actor, apis).await?.as_ref()) == self.digest)
     }
 }
 
 impl Question {
-    async fn ask(&self, actor: &Actor, apis: &Apis) -> Result<Option<Value>, Fault> {
+    async fn ask(&self, actor: &Client, apis: &Apis) -> Result<Option<Value>, ReconcileError> {
         let resource = match apis.exact(&self.api_version, &self.kind) {
             Served::Yes(resource) => resource,
             // The chart's own CRDs are not installed until it has rendered.

@@ -10,17 +10,18 @@ use std::sync::Arc;
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 use windlass_api::release::CrdPolicy;
-use windlass_api::{Fault, Reason};
+use windlass_api::{Reason, ReconcileError};
 use windlass_bundle::Bundle;
 use windlass_chart::{Capabilities, Chart, ErrorKind, ReleaseInfo, RenderRequest};
+use windlass_task::blocking;
 
 pub(crate) use self::lookup::Answer;
 use self::lookup::Lookups;
 pub use self::patch::patch;
 pub(crate) use self::patch::shows_patches;
-use crate::objects::{Key, Site, defined_by};
+use crate::objects::{Key, ReleaseContext, defined_by};
 use crate::record::{Info, Marks, Record, StoredHook, invalid_manifest, objects_of};
-use crate::{Content, Inputs, Secrets, off_thread};
+use crate::{Content, Inputs, Secrets};
 
 /// A revision that has been rendered and not yet started.
 #[derive(Serialize, Deserialize)]
@@ -46,7 +47,7 @@ impl Draft {
     }
 }
 
-impl Site {
+impl ReleaseContext {
     /// Renders and patches. `secrets` learns what the templates look up, even if they then fail.
     pub(crate) async fn draft(
         &self,
@@ -54,7 +55,7 @@ impl Site {
         inputs: &Arc<Inputs>,
         release: ReleaseInfo,
         secrets: &mut Secrets,
-    ) -> Result<Draft, Fault> {
+    ) -> Result<Draft, ReconcileError> {
         secrets.add_credentials(&inputs.values.to_json());
         // A chart may ask for an API that its dependency installed a moment ago.
         let apis = match content {
@@ -63,8 +64,7 @@ impl Site {
         };
         let lookups = Lookups::new(self, apis);
         let drafter = Drafter { inputs: Arc::clone(inputs), release, lookups, crds: self.policy.crds };
-        let (draft, looked_up) =
-            off_thread(move || (drafter.draft(&content), drafter.lookups.secrets())).await;
+        let (draft, looked_up) = blocking(move || (drafter.draft(&content), drafter.lookups.secrets())).await;
         secrets.merge(&looked_up);
         draft
     }
@@ -79,11 +79,11 @@ impl Site {
     ) -> Option<BTreeSet<String>> {
         let lookups = Lookups::new(self, self.cluster.discovery().current().await.ok()?);
         let drafter = Drafter { inputs: Arc::new(inputs), release, lookups, crds: self.policy.crds };
-        off_thread(move || drafter.values_in_secrets(&chart, &candidates)).await
+        blocking(move || drafter.values_in_secrets(&chart, &candidates)).await
     }
 
     /// Whether every `lookup` of a draft would get the same answer now.
-    pub(crate) async fn lookups_stand(&self, draft: &Draft) -> Result<bool, Fault> {
+    pub(crate) async fn lookups_stand(&self, draft: &Draft) -> Result<bool, ReconcileError> {
         let apis = self.cluster.discovery().current().await?;
         for answer in &draft.lookups {
             if !answer.stands(&self.actor, &apis).await? {
@@ -102,9 +102,10 @@ struct Drafter {
 }
 
 impl Drafter {
-    fn draft(&self, content: &Content) -> Result<Draft, Fault> {
+    fn draft(&self, content: &Content) -> Result<Draft, ReconcileError> {
         let Inputs { origin, values, patches, .. } = &*self.inputs;
-        let (mut crds, mut warnings) = (Vec::new(), Vec::new());
+        let mut crds = Vec::new();
+        let mut warnings = Vec::new();
         let no_chart =
             || json!({"metadata": {"apiVersion": "v2", "name": origin.chart, "version": origin.version}});
         let (mut bundle, chart) = match content {
@@ -146,7 +147,7 @@ impl Drafter {
         chart: &Chart,
         crds: &mut Vec<Value>,
         warnings: &mut Vec<String>,
-    ) -> Result<Bundle, Fault> {
+    ) -> Result<Bundle, ReconcileError> {
         let capabilities = self.capabilities(chart, crds)?;
         let rendered =
             chart.render(&self.request(&capabilities)).map_err(|error| self.fault(&error, chart))?;
@@ -176,7 +177,7 @@ impl Drafter {
     }
 
     /// What the chart is told of the cluster. `crds` gets the objects of its `crds/`.
-    fn capabilities(&self, chart: &Chart, crds: &mut Vec<Value>) -> Result<Capabilities, Fault> {
+    fn capabilities(&self, chart: &Chart, crds: &mut Vec<Value>) -> Result<Capabilities, ReconcileError> {
         let Inputs { values, dialect, .. } = &*self.inputs;
         let failed = |error| self.fault(&error, chart);
         let read_crds = || objects_of(&chart.crds(values, *dialect).map_err(failed)?);
@@ -204,7 +205,7 @@ impl Drafter {
         }
     }
 
-    fn fault(&self, error: &windlass_chart::Error, chart: &Chart) -> Fault {
+    fn fault(&self, error: &windlass_chart::Error, chart: &Chart) -> ReconcileError {
         let reason = match error.kind() {
             ErrorKind::Chart => Reason::InvalidChart,
             ErrorKind::Values | ErrorKind::Schema => Reason::InvalidValues,
@@ -212,7 +213,11 @@ impl Drafter {
             _ => self.lookups.refusal().unwrap_or(Reason::RenderFailed),
         };
         // What depends on the cluster can come right without new input.
-        let passing = error.kind() == ErrorKind::KubeVersion || self.lookups.were_made();
-        Fault { reason, message: self.inputs.secrets.without_keys(&error.to_string(), chart), passing }
+        let transient = error.kind() == ErrorKind::KubeVersion || self.lookups.were_made();
+        ReconcileError {
+            reason,
+            message: self.inputs.secrets.without_keys(&error.to_string(), chart),
+            transient,
+        }
     }
 }

@@ -2,7 +2,7 @@
 
 use serde_json::{Map, Value};
 use windlass_api::release::{Patch, Selector};
-use windlass_api::{Fault, Reason};
+use windlass_api::{Reason, ReconcileError};
 use windlass_bundle::{Bundle, Document, Hook};
 use windlass_cluster::Object;
 use windlass_template::yaml;
@@ -27,7 +27,7 @@ enum Change {
 }
 
 /// Patches the manifest and the hooks, and returns warnings. Documents that no patch changes keep their text.
-pub fn patch(bundle: &mut Bundle, patches: &[Patch], namespace: &str) -> Result<Vec<String>, Fault> {
+pub fn patch(bundle: &mut Bundle, patches: &[Patch], namespace: &str) -> Result<Vec<String>, ReconcileError> {
     if patches.is_empty() {
         return Ok(Vec::new());
     }
@@ -70,7 +70,7 @@ pub(crate) fn shows_patches(
     is_settled(&mut edits) || edits.chunks_mut(1).all(|edit| is_settled(edit) || is_as_rendered(&edit[0]))
 }
 
-fn read_all(patches: &[Patch]) -> Result<Vec<Edit>, Fault> {
+fn read_all(patches: &[Patch]) -> Result<Vec<Edit>, ReconcileError> {
     let mut edits = Vec::new();
     for (number, patch) in (1..).zip(patches) {
         edits.extend(read(number, patch).map_err(|problem| invalid(number, &problem))?);
@@ -78,8 +78,8 @@ fn read_all(patches: &[Patch]) -> Result<Vec<Edit>, Fault> {
     Ok(edits)
 }
 
-fn invalid(number: usize, problem: &str) -> Fault {
-    Fault::lasting(Reason::InvalidPatch, format!("patch {number}: {problem}"))
+fn invalid(number: usize, problem: &str) -> ReconcileError {
+    ReconcileError::terminal(Reason::InvalidPatch, format!("patch {number}: {problem}"))
 }
 
 fn read(number: usize, patch: &Patch) -> Result<Vec<Edit>, String> {
@@ -133,7 +133,7 @@ fn without_identity(mut object: Value) -> Value {
     object
 }
 
-fn patched(document: Document, edits: &mut [Edit], namespace: &str) -> Result<Vec<Document>, Fault> {
+fn patched(document: Document, edits: &mut [Edit], namespace: &str) -> Result<Vec<Document>, ReconcileError> {
     let before = document.objects().map_err(|error| invalid_manifest(&error))?;
     let mut objects = before.clone();
     for edit in edits {
@@ -218,7 +218,7 @@ mod tests {
     const POD: &str = "# kept\napiVersion: v1\nkind: Pod\nmetadata: {name: web, labels: {a: b}}
 spec: {containers: [{name: app, image: one, args: [x]}, {name: side}]}";
 
-    fn with(text: &str, kind: Option<&str>) -> Result<(Bundle, Vec<String>), Fault> {
+    fn with(text: &str, kind: Option<&str>) -> Result<(Bundle, Vec<String>), ReconcileError> {
         let mut bundle = Bundle::from_yaml("test", POD).unwrap();
         let target = kind.map(|kind| Selector { kind: Some(kind.into()), ..Selector::default() });
         let warnings = patch(&mut bundle, &[Patch { target, patch: text.into() }], "shop")?;

@@ -39,7 +39,8 @@ pub(super) fn values_in_secrets(
     };
     let leaves: Vec<_> =
         candidates.iter().map(|pointer| values.pointer(pointer).unwrap_or(&Value::Null)).collect();
-    let (mut copied, mut others) = (Vec::new(), Vec::new());
+    let mut copied = Vec::new();
+    let mut others = Vec::new();
     for ((pointer, leaf), is_in_data) in candidates.iter().zip(&leaves).zip(unaltered.contains_each(&leaves))
     {
         // Altering a document that the chart parses would only break it.

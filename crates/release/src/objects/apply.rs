@@ -3,7 +3,7 @@
 use k8s_openapi::api::autoscaling::v2::HorizontalPodAutoscaler;
 use serde_json::{Value, json};
 use windlass_api::release::{Operation, Revision};
-use windlass_api::{Fault, Reason};
+use windlass_api::{Reason, ReconcileError};
 use windlass_cluster::{Address, ApiError, Applied, Apply, Object, Resource};
 
 use super::concede::{Purpose, concede};
@@ -11,7 +11,7 @@ use super::crd_rollback::{keep_additions, keep_earlier_additions};
 use super::fields::{self, Others};
 use super::ownership::{self, Ownership};
 use super::stateful_set::keep_claims_while_shrinking;
-use super::{Key, MANAGED, MANAGER, Site, Summary, Target, about, diff, is_job, selects};
+use super::{Key, MANAGED, MANAGER, ReleaseContext, Summary, Target, about, diff, is_job, selects};
 use crate::{Policy, advice};
 
 /// What came of putting an object in place.
@@ -23,9 +23,14 @@ pub(crate) enum Put {
     Occupied,
 }
 
-impl Site {
+impl ReleaseContext {
     /// Puts an object of a revision in place. `is_absent` spares the read of one that was missing a moment ago.
-    pub(crate) async fn put(&self, target: &Target, entry: &Revision, is_absent: bool) -> Result<Put, Fault> {
+    pub(crate) async fn put(
+        &self,
+        target: &Target,
+        entry: &Revision,
+        is_absent: bool,
+    ) -> Result<Put, ReconcileError> {
         let address = &target.address;
         let is_rollback = entry.operation == Operation::Rollback;
         if is_rollback && is_job(address) {
@@ -77,7 +82,7 @@ impl Site {
         address: &Address,
         live: &Value,
         fields: &[String],
-    ) -> Result<(), Fault> {
+    ) -> Result<(), ReconcileError> {
         if !Key::of(address).may_own_data() {
             return self.delete(address, live).await;
         }
@@ -87,12 +92,17 @@ impl Site {
         let fields = fields.join(", ");
         let message =
             format!("{address}: {fields} cannot be changed in place, and deleting it would delete its data");
-        Err(Fault::lasting(Reason::ImmutableField, message))
+        Err(ReconcileError::terminal(Reason::ImmutableField, message))
     }
 
     /// Replaces an object whole. `None` if that is refused, as it is where `body` lacks an immutable field
     /// that the cluster has filled in.
-    async fn replace(&self, address: &Address, body: &Value, live: &Value) -> Result<Option<Value>, Fault> {
+    async fn replace(
+        &self,
+        address: &Address,
+        body: &Value,
+        live: &Value,
+    ) -> Result<Option<Value>, ReconcileError> {
         let mut whole = body.clone();
         whole["metadata"]["resourceVersion"] = json!(live.version());
         // Dropping the one would skip another controller's clean-up, and dropping the other would scale to one.
@@ -121,17 +131,17 @@ impl Site {
     }
 
     /// Fails for a namespace that the release wants to itself and did not make: it would go with the release.
-    pub(crate) fn check_namespace(&self, address: &Address, live: &Value) -> Result<(), Fault> {
+    pub(crate) fn check_namespace(&self, address: &Address, live: &Value) -> Result<(), ReconcileError> {
         if self.policy.in_steps && live.kind() == "Namespace" && self.name.ownership(live) != Ownership::Ours
         {
             let message =
                 format!("{address} exists and was not made for this release, so it is never taken over");
-            return Err(Fault::passing(Reason::OwnershipConflict, message));
+            return Err(ReconcileError::transient(Reason::OwnershipConflict, message));
         }
         Ok(())
     }
 
-    pub(crate) async fn create(&self, Target { address, body }: &Target) -> Result<Summary, Fault> {
+    pub(crate) async fn create(&self, Target { address, body }: &Target) -> Result<Summary, ReconcileError> {
         let created = self.apply(address, body, None).await.map_err(about(address))?;
         Ok(self.objects.saw(address, MANAGED, &created))
     }
@@ -142,7 +152,7 @@ impl Site {
         target: &Target,
         live: &Value,
         purpose: Purpose,
-    ) -> Result<Value, Fault> {
+    ) -> Result<Value, ReconcileError> {
         let mut ignored =
             if purpose == Purpose::Verify { Vec::new() } else { self.policy.ignored_in(&target.body) };
         // Objects that were taken over lack it until their next revision.
@@ -168,7 +178,7 @@ impl Site {
         target: &Target,
         live: &Value,
         is_rollback: bool,
-    ) -> Result<Value, Fault> {
+    ) -> Result<Value, ReconcileError> {
         let mut body = self.intended(target, live, Purpose::Change).await?;
         if is_rollback {
             keep_claim_size(&mut body, live);
@@ -177,7 +187,7 @@ impl Site {
     }
 
     /// Whether an autoscaler has set the replicas. Until one has, leaving them out would reset them to one.
-    async fn is_autoscaled(&self, address: &Address, live: &Value) -> Result<bool, Fault> {
+    async fn is_autoscaled(&self, address: &Address, live: &Value) -> Result<bool, ReconcileError> {
         if !Others::of(live).field("spec").field("replicas").own_all() {
             return Ok(false);
         }
@@ -277,9 +287,13 @@ pub(crate) fn names_retired_version(error: &ApiError) -> bool {
     error.to_string().contains("request to convert CR to an invalid group/version")
 }
 
-pub(crate) fn immutable_fault(address: &Address, fields: &[String]) -> Fault {
-    let (fields, advice) = (fields.join(", "), advice::to_recreate(&address.resource.kind));
-    Fault::lasting(Reason::ImmutableField, format!("{address}: {fields} cannot be changed in place{advice}"))
+pub(crate) fn immutable_fault(address: &Address, fields: &[String]) -> ReconcileError {
+    let fields = fields.join(", ");
+    let advice = advice::to_recreate(&address.resource.kind);
+    ReconcileError::terminal(
+        Reason::ImmutableField,
+        format!("{address}: {fields} cannot be changed in place{advice}"),
+    )
 }
 
 /// The fields that the API server refused to change in place; none if it refused for another reason.

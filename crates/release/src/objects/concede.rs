@@ -143,8 +143,8 @@ mod tests {
 
     #[test]
     fn additions_are_no_drift_unless_they_replace_a_whole() {
-        let (wanted, live) =
-            (json!({"selector": {"app": "web"}}), json!({"selector": {"app": "web", "x": "y"}}));
+        let wanted = json!({"selector": {"app": "web"}});
+        let live = json!({"selector": {"app": "web", "x": "y"}});
 
         assert!(is_in_effect(&wanted, &set_by_injector(live.clone(), &json!({"f:selector": {"f:x": {}}}))));
         assert!(!is_in_effect(&wanted, &set_by_injector(live, &json!({"f:selector": {}}))));

@@ -1,10 +1,10 @@
 //! Keeping a release within its namespace and to certain kinds, whatever its identity may do.
 
-use windlass_api::{Fault, Reason};
+use windlass_api::{Reason, ReconcileError};
 use windlass_bundle::HookEvent;
 use windlass_cluster::{Address, Resource};
 
-use super::{Manifest, Site};
+use super::{Manifest, ReleaseContext};
 use crate::record::Record;
 
 /// The bounds of a release whose values come from someone with fewer rights than its identity. Values can
@@ -17,7 +17,12 @@ pub struct Confinement {
 
 impl Confinement {
     /// Fails unless a release in `home` may touch the objects of a resource in `namespace`.
-    pub(crate) fn admit(&self, resource: &Resource, namespace: &str, home: &str) -> Result<(), Fault> {
+    pub(crate) fn admit(
+        &self,
+        resource: &Resource,
+        namespace: &str,
+        home: &str,
+    ) -> Result<(), ReconcileError> {
         let kind = format!("{}.{}", resource.kind, resource.group);
         let kind = kind.trim_end_matches('.');
         let problem = if !resource.namespaced || namespace != home {
@@ -27,24 +32,24 @@ impl Confinement {
         } else {
             format!("{kind} is not among the allowed kinds")
         };
-        Err(Fault::lasting(Reason::NotAllowed, problem))
+        Err(ReconcileError::terminal(Reason::NotAllowed, problem))
     }
 }
 
-impl Site {
+impl ReleaseContext {
     /// The one bound that holds for a revision which is ours already. Its kinds were allowed when it was made, and
     /// it must stay possible to repair, restore and uninstall it.
-    pub(super) fn keep_within_namespace(&self, address: &Address) -> Result<(), Fault> {
+    pub(super) fn keep_within_namespace(&self, address: &Address) -> Result<(), ReconcileError> {
         let any_kind = self.policy.confinement.as_ref().map(|_| Confinement { kinds: vec!["*".into()] });
         self.confine(any_kind.as_ref(), address)
     }
 
-    pub(crate) fn admit(&self, address: &Address) -> Result<(), Fault> {
+    pub(crate) fn admit(&self, address: &Address) -> Result<(), ReconcileError> {
         self.confine(self.policy.confinement.as_ref(), address)
     }
 
     /// Checks the objects of a new render, and every hook that may ever run from it.
-    pub(crate) fn admit_all(&self, record: &Record, manifest: &Manifest) -> Result<(), Fault> {
+    pub(crate) fn admit_all(&self, record: &Record, manifest: &Manifest) -> Result<(), ReconcileError> {
         manifest.targets.iter().try_for_each(|target| self.admit(&target.address))?;
         let events = record.hooks.iter().flat_map(|hook| &hook.events).filter(|it| **it != HookEvent::Test);
         let mut seen = Vec::new();
@@ -58,7 +63,7 @@ impl Site {
         Ok(())
     }
 
-    fn confine(&self, bounds: Option<&Confinement>, address: &Address) -> Result<(), Fault> {
+    fn confine(&self, bounds: Option<&Confinement>, address: &Address) -> Result<(), ReconcileError> {
         let Some(bounds) = bounds else { return Ok(()) };
         let admitted = bounds.admit(&address.resource, &address.namespace, &self.name.namespace);
         admitted.map_err(|fault| fault.within(address))

@@ -97,7 +97,8 @@ mod tests {
 
     #[test]
     fn an_object_that_is_free_form_in_either_revision_stays_so() {
-        let (free, typed) = (json!({FREE_FORM: true}), json!({"properties": {"db": {"type": "object"}}}));
+        let free = json!({FREE_FORM: true});
+        let typed = json!({"properties": {"db": {"type": "object"}}});
 
         assert_eq!(merged(free.clone(), &typed), free);
         assert_eq!(merged(typed, &free)[FREE_FORM], true);

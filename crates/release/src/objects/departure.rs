@@ -3,14 +3,14 @@
 use std::collections::{BTreeSet, HashMap};
 
 use serde_json::Value;
-use windlass_api::Fault;
+use windlass_api::ReconcileError;
 use windlass_cluster::{Address, Object};
 
 use super::owned_data::{DataFinder, OwnedData};
 use super::ownership::Ownership;
 use super::pods::secret_names;
 use super::stateful_set::{self, makes_claims};
-use super::{Fate, Key, Site, Target};
+use super::{DeleteResult, Key, ReleaseContext, Target};
 use crate::record::Record;
 use crate::secrets::{has_word_beyond, is_secret};
 use crate::together;
@@ -26,14 +26,14 @@ pub(crate) struct Departure {
 /// What is done with an object that leaves its release.
 pub(crate) enum Disposal {
     /// It has no bearing on data, so it meets its fate at once.
-    Remove(Fate),
+    Remove(DeleteResult),
     /// It is deleted once the revision has succeeded, and the data that it owns has been detached.
     RemoveLast(Address, Value),
     /// It is left in place.
     Retain(Address, Value),
 }
 
-impl Site {
+impl ReleaseContext {
     /// Says what becomes of the `leaving` objects, while those of `staying` stay. `passwords` are
     /// [Secrets that data needs](generated_passwords).
     pub(crate) async fn departures(
@@ -41,11 +41,11 @@ impl Site {
         leaving: &[Key],
         staying: &[Address],
         passwords: &BTreeSet<Key>,
-    ) -> Result<Vec<Departure>, Fault> {
+    ) -> Result<Vec<Departure>, ReconcileError> {
         let fates = together(leaving.iter().map(|key| self.fate(key, staying)).collect()).await;
         let fates = fates.into_iter().collect::<Result<Vec<_>, _>>()?;
-        let credentials_of = |fate: &Fate| match fate {
-            Fate::Deleted(_, live) => credentials_of_data(live, leaving),
+        let credentials_of = |fate: &DeleteResult| match fate {
+            DeleteResult::Deleted(_, live) => credentials_of_data(live, leaving),
             _ => Vec::new(),
         };
         let credentials: BTreeSet<_> =
@@ -57,12 +57,16 @@ impl Site {
             let names_credentials = !credentials_of(&fate).is_empty();
             let mut data = Vec::new();
             let disposal = match fate {
-                Fate::Deleted(_, ref live) if live.is_terminating() => Disposal::Remove(fate),
-                Fate::Deleted(address, live) | Fate::Kept(address, live) if key.holds_data() => {
+                DeleteResult::Deleted(_, ref live) if live.is_terminating() => Disposal::Remove(fate),
+                DeleteResult::Deleted(address, live) | DeleteResult::Kept(address, live)
+                    if key.holds_data() =>
+                {
                     Disposal::Retain(address, live)
                 }
-                Fate::Deleted(address, live) if credentials.contains(&key) => Disposal::Retain(address, live),
-                Fate::Deleted(address, live) => {
+                DeleteResult::Deleted(address, live) if credentials.contains(&key) => {
+                    Disposal::Retain(address, live)
+                }
+                DeleteResult::Deleted(address, live) => {
                     let owned = finder.owned_by(&live).await?;
                     if makes_claims(&live) && !matches!(owned, OwnedData::Attached) {
                         data = finder.claims_in(&address.namespace).await?;
@@ -71,7 +75,7 @@ impl Site {
                     match owned {
                         OwnedData::Attached => Disposal::Retain(address, live),
                         OwnedData::Nothing if !names_credentials => {
-                            Disposal::Remove(Fate::Deleted(address, live))
+                            Disposal::Remove(DeleteResult::Deleted(address, live))
                         }
                         OwnedData::Direct(owned) => {
                             data.extend(owned);
@@ -88,7 +92,7 @@ impl Site {
     }
 
     /// The claims of a StatefulSet's pods that it does not have once the target is applied, each with its UID.
-    pub(crate) async fn surplus_claims(&self, set: &Target) -> Result<Vec<(Key, String)>, Fault> {
+    pub(crate) async fn surplus_claims(&self, set: &Target) -> Result<Vec<(Key, String)>, ReconcileError> {
         let Some(live) = self.get(&set.address).await? else { return Ok(Vec::new()) };
         let body = self.intended_change(set, &live, false).await?;
         let wanted = stateful_set::ordinals_after(&body, &live);

@@ -125,7 +125,8 @@ mod tests {
 
     #[test]
     fn a_new_order_is_a_change() {
-        let (a, b) = (json!({"name": "a"}), json!({"name": "b"}));
+        let a = json!({"name": "a"});
+        let b = json!({"name": "b"});
         assert_eq!(paths(&json!({"init": [a, b]}), &json!({"init": [b, a]})), ["init"]);
     }
 

@@ -1,12 +1,12 @@
 //! Whether an upgrade has taken down pods that were ready before it.
 
 use serde_json::Value;
-use windlass_api::Fault;
+use windlass_api::ReconcileError;
 use windlass_api::release::ReadyWorkload;
 use windlass_cluster::Object;
 
 use super::diff::FieldChange;
-use super::{Key, Replicas, Site};
+use super::{Key, ReleaseContext, Replicas};
 
 /// A workload as it is now, if it has ready pods.
 pub(crate) fn ready_workload(key: &Key, live: &Value) -> Option<ReadyWorkload> {
@@ -22,9 +22,9 @@ pub(crate) fn takes_pods_down(fields: &[FieldChange]) -> bool {
     })
 }
 
-impl Site {
+impl ReleaseContext {
     /// Whether a workload has fewer of its earlier pods left than were ready.
-    pub(crate) async fn has_lost_pods(&self, before: &ReadyWorkload) -> Result<bool, Fault> {
+    pub(crate) async fn has_lost_pods(&self, before: &ReadyWorkload) -> Result<bool, ReconcileError> {
         let Some(key) = Key::parse(&before.object) else { return Ok(false) };
         let Some(address) = self.locate(&key).await? else { return Ok(false) };
         let Some(live) = self.get(&address).await? else { return Ok(true) };

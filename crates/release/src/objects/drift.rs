@@ -1,12 +1,12 @@
 //! Whether a live object is as a revision has it.
 
 use serde_json::Value;
-use windlass_api::Fault;
+use windlass_api::ReconcileError;
 use windlass_cluster::{Address, Object};
 
 use super::concede::{Purpose, concede, is_in_effect};
 use super::ownership::Ownership;
-use super::{MANAGED, Site, Summary, Target, about, diff, immutable_fields, is_job};
+use super::{MANAGED, ReleaseContext, Summary, Target, about, diff, immutable_fields, is_job};
 use crate::outcome::some_of;
 
 pub(crate) enum Drift {
@@ -46,8 +46,8 @@ pub(crate) enum Trust {
     None,
 }
 
-impl Site {
-    pub(crate) async fn drift(&self, target: &Target, trust: Trust) -> Result<Drift, Fault> {
+impl ReleaseContext {
+    pub(crate) async fn drift(&self, target: &Target, trust: Trust) -> Result<Drift, ReconcileError> {
         if self.is_shared(&target.body) {
             return self.drift_of_part(target).await;
         }
@@ -66,7 +66,7 @@ impl Site {
         let mut body = self.intended(target, &live, purpose).await?;
         if trust != Trust::Whole {
             // No record has these marks, and a repair adds them later.
-            concede(&mut body, &live, &self.policy.branding.paths(), Purpose::Repair);
+            concede(&mut body, &live, &self.policy.common_metadata.paths(), Purpose::Repair);
         }
         // What is being deleted can be restored only once it has gone.
         if trust == Trust::Whole && (live.is_terminating() || is_in_effect(&body, &live)) {

@@ -1,7 +1,7 @@
 //! One hook: putting it in place, learning how it went, and clearing it away.
 
 use serde_json::{Value, json};
-use windlass_api::{Fault, Reason};
+use windlass_api::{Reason, ReconcileError};
 use windlass_bundle::{DeletePolicy, HookEvent};
 use windlass_cluster::{Address, Object};
 
@@ -9,8 +9,8 @@ use super::apply::keep_claim_size;
 use super::health::Health;
 use super::ownership::{Ownership, is_kept};
 use super::{
-    HOOK_RUN, HOOKS, Key, Kinds, Site, Summary, Target, about, immutable_fault, immutable_fields, is_crd,
-    is_job,
+    HOOK_RUN, HOOKS, Key, Kinds, ReleaseContext, Summary, Target, about, immutable_fault, immutable_fields,
+    is_crd, is_job,
 };
 use crate::Secrets;
 use crate::digest::Digest;
@@ -81,7 +81,7 @@ fn runs(address: &Address) -> bool {
     is_job(address) || (address.resource.kind == "Pod" && address.resource.group.is_empty())
 }
 
-impl Site {
+impl ReleaseContext {
     /// The hooks of an event, in the order to run them. `run` tells this run of them from any other.
     pub(crate) fn hook_steps(
         &self,
@@ -89,7 +89,7 @@ impl Site {
         event: HookEvent,
         run: &str,
         kinds: &Kinds,
-    ) -> Result<Vec<HookStep>, Fault> {
+    ) -> Result<Vec<HookStep>, ReconcileError> {
         let mut hooks: Vec<_> =
             record.hooks.iter().enumerate().filter(|(_, hook)| hook.events.contains(&event)).collect();
         hooks.sort_by_key(|(_, hook)| (hook.weight, &hook.name));
@@ -114,15 +114,15 @@ impl Site {
     }
 
     /// Starts a hook unless it has been started, and says how far it has got.
-    pub(crate) async fn run_hook(&self, step: &HookStep) -> Result<HookState, Fault> {
+    pub(crate) async fn run_hook(&self, step: &HookStep) -> Result<HookState, ReconcileError> {
         let Target { address, body } = &step.target;
         // With a TTL of zero, the watch is the only witness of a Job's end.
-        match self.objects.sighting(address, HOOKS).filter(|seen| step.made(&seen.summary)) {
+        match self.objects.cached(address, HOOKS).filter(|seen| step.made(&seen.summary)) {
             Some(seen) if !seen.gone || seen.summary.health.has_ended() => {
                 return Ok(step.state(seen.summary.health));
             }
             Some(_) if step.runs() => {
-                return Err(Fault::passing(
+                return Err(ReconcileError::transient(
                     Reason::HookFailed,
                     format!("{address} was deleted before it finished"),
                 ));
@@ -145,7 +145,7 @@ impl Site {
     }
 
     /// Applies a hook to the object that has its name.
-    async fn update_hook(&self, step: &HookStep, live: &Value) -> Result<HookState, Fault> {
+    async fn update_hook(&self, step: &HookStep, live: &Value) -> Result<HookState, ReconcileError> {
         let address = &step.target.address;
         let mut body = step.target.body.clone();
         // An object that was in the manifest stays the release's, so that a later manifest can have it again.
@@ -171,7 +171,7 @@ impl Site {
     }
 
     /// A Job or a Pod that is marked `keep` cannot be replaced, so its next run gets a name of its own.
-    pub(crate) async fn avoid_kept_run(&self, step: &mut HookStep) -> Result<(), Fault> {
+    pub(crate) async fn avoid_kept_run(&self, step: &mut HookStep) -> Result<(), ReconcileError> {
         if !step.runs() {
             return Ok(());
         }
@@ -186,13 +186,13 @@ impl Site {
     }
 
     /// Deletes what has a hook's name, if it has to go, and says whether it had to.
-    async fn make_room(&self, step: &HookStep, live: &Value) -> Result<bool, Fault> {
+    async fn make_room(&self, step: &HookStep, live: &Value) -> Result<bool, ReconcileError> {
         let address = &step.target.address;
         let is_hook = live.annotation("helm.sh/hook").is_some() || is_crd(live);
         match self.name.ownership(live) {
             Ownership::Other(release) => {
                 let message = format!("{address} belongs to the release {release}");
-                return Err(Fault::passing(Reason::OwnershipConflict, message));
+                return Err(ReconcileError::transient(Reason::OwnershipConflict, message));
             }
             nobody @ Ownership::Nobody if !is_hook && !self.policy.take_ownership => {
                 return Err(nobody.conflict(address));
@@ -203,7 +203,7 @@ impl Site {
             let message = format!(
                 "{address} is marked keep, so it is not replaced: delete it, or remove the annotation"
             );
-            return Err(Fault::passing(Reason::OwnershipConflict, message));
+            return Err(ReconcileError::transient(Reason::OwnershipConflict, message));
         }
         // Helm would refuse to go on past a Job that an earlier failure left, whatever has been mended since.
         let must_go = step.runs()
@@ -220,7 +220,11 @@ impl Site {
     }
 
     /// Whether a hook is at work, as opposed to finished, not started or unable to start.
-    pub(crate) async fn is_at_work(&self, step: &HookStep, secrets: &mut Secrets) -> Result<bool, Fault> {
+    pub(crate) async fn is_at_work(
+        &self,
+        step: &HookStep,
+        secrets: &mut Secrets,
+    ) -> Result<bool, ReconcileError> {
         let Some((live, summary)) = self.observe(&step.target.address, HOOKS).await? else {
             return Ok(false);
         };
@@ -230,7 +234,7 @@ impl Site {
     }
 
     /// Whether a hook's object is there, and was made by this very run.
-    pub(crate) async fn has_started_hook(&self, step: &HookStep) -> Result<bool, Fault> {
+    pub(crate) async fn has_started_hook(&self, step: &HookStep) -> Result<bool, ReconcileError> {
         Ok(self
             .get(&step.target.address)
             .await?
@@ -239,7 +243,11 @@ impl Site {
 
     /// Deletes a hook if its policy says so for how it went. One that is `abandoned` unfinished goes in any case.
     /// Returns the object if it stays only because it has data.
-    pub(crate) async fn clear_hook(&self, step: &HookStep, abandoned: bool) -> Result<Option<Value>, Fault> {
+    pub(crate) async fn clear_hook(
+        &self,
+        step: &HookStep,
+        abandoned: bool,
+    ) -> Result<Option<Value>, ReconcileError> {
         let address = &step.target.address;
         let may_go =
             step.goes_on_success() || (step.runs() && (abandoned || step.has(&DeletePolicy::HookFailed)));

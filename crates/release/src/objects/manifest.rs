@@ -4,12 +4,12 @@ use std::collections::BTreeSet;
 use std::sync::Arc;
 
 use serde_json::Value;
-use windlass_api::Fault;
+use windlass_api::ReconcileError;
 use windlass_cluster::Address;
+use windlass_task::blocking;
 
 use super::stateful_set::deletes_claims_when_scaled;
-use super::{Key, Kinds, Site, StepLayout, Target, shape, steps};
-use crate::off_thread;
+use super::{Key, Kinds, ReleaseContext, StepLayout, Target, shape, steps};
 use crate::record::Record;
 use crate::secrets::Secrets;
 
@@ -23,7 +23,7 @@ pub(crate) struct Manifest {
     /// The StatefulSets that would delete the claims of pods that they lose. They keep their bodies.
     pub(crate) sets_deleting_claims: Vec<Target>,
     /// Why some objects are not among the targets. An old revision may hold kinds that have since gone.
-    pub(crate) unserved: Vec<Fault>,
+    pub(crate) unserved: Vec<ReconcileError>,
     pub(crate) warnings: Vec<String>,
     pub(crate) kinds: Kinds,
 }
@@ -44,18 +44,20 @@ impl Manifest {
     }
 }
 
-impl Site {
+impl ReleaseContext {
     /// Reads a record's manifest, and learns the secrets in the record. `earlier` may define more kinds.
     pub(crate) async fn manifest(
         &self,
         record: &Arc<Record>,
         earlier: &[Value],
         secrets: &mut Secrets,
-    ) -> Result<Manifest, Fault> {
+    ) -> Result<Manifest, ReconcileError> {
         let objects = objects_in(record, secrets).await?;
         let kinds = self.kinds_for(&objects, earlier).await?;
         let keys = objects.iter().map(|object| kinds.key_of(object, &self.name.namespace)).collect();
-        let (mut served, mut unserved, mut warnings) = (Vec::new(), Vec::new(), Vec::new());
+        let mut served = Vec::new();
+        let mut unserved = Vec::new();
+        let mut warnings = Vec::new();
         for object in objects {
             match kinds.resource_of(&object) {
                 Ok(_) => served.push(object),
@@ -71,16 +73,19 @@ impl Site {
     }
 
     /// The objects of a record's hooks, whatever their events.
-    pub(crate) fn hook_keys(&self, record: &Record, kinds: &Kinds) -> Result<BTreeSet<Key>, Fault> {
+    pub(crate) fn hook_keys(&self, record: &Record, kinds: &Kinds) -> Result<BTreeSet<Key>, ReconcileError> {
         Ok(record.hook_objects()?.iter().map(|hook| kinds.key_of(hook, &self.name.namespace)).collect())
     }
 }
 
 /// The objects of a record's manifest. Its secrets are learnt first, so that no message can give one away.
-pub(crate) async fn objects_in(record: &Arc<Record>, secrets: &mut Secrets) -> Result<Vec<Value>, Fault> {
+pub(crate) async fn objects_in(
+    record: &Arc<Record>,
+    secrets: &mut Secrets,
+) -> Result<Vec<Value>, ReconcileError> {
     record.marks.iter().flat_map(|marks| &marks.secrets).for_each(|secret| secrets.add(secret));
     let record = Arc::clone(record);
-    let (objects, learnt) = off_thread(move || {
+    let (objects, learnt) = blocking(move || {
         let objects = record.objects();
         let mut learnt = Secrets::default();
         learnt.add_revision(&record.config, objects.iter().chain(&record.hook_objects()).flatten());

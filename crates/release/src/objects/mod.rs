@@ -1,7 +1,7 @@
 //! A release's objects in the cluster: what each should be, what it is, and how to get from one to the other.
 
 mod apply;
-mod branding;
+mod common_metadata;
 pub(crate) mod concede;
 mod confinement;
 mod crd_rollback;
@@ -19,6 +19,7 @@ mod occupants;
 mod owned_data;
 pub(crate) mod ownership;
 pub(crate) mod pods;
+mod readiness_wait;
 mod remove;
 mod report;
 pub(crate) mod shape;
@@ -26,7 +27,6 @@ mod shared;
 pub(crate) mod stateful_set;
 mod steps;
 mod summary;
-mod vigil;
 
 use std::sync::Arc;
 use std::time::Duration;
@@ -34,11 +34,13 @@ use std::time::Duration;
 use k8s_openapi::api::core::v1::Namespace;
 use serde_json::Value;
 use windlass_api::release::Selector;
-use windlass_api::{Fault, Reason};
-use windlass_cluster::{Actor, Address, ApiError, Apis, Cluster, Follower, Object, Resource, Scope, Served};
+use windlass_api::{Reason, ReconcileError};
+use windlass_cluster::{
+    Address, ApiError, Apis, Client, Cluster, Object, Resource, Scope, Served, Subscription,
+};
 
 pub(crate) use self::apply::{Put, immutable_fault, immutable_fields, names_retired_version};
-pub use self::branding::Branding;
+pub use self::common_metadata::CommonMetadata;
 pub use self::confinement::Confinement;
 pub(crate) use self::departure::{Departure, Disposal, generated_passwords};
 pub(crate) use self::drift::{Drift, Trust};
@@ -47,13 +49,13 @@ pub(crate) use self::hook::{HookState, HookStep};
 pub use self::key::data_warning;
 pub(crate) use self::key::{DATA_KINDS, Key, is_built_in};
 pub(crate) use self::manifest::{Manifest, objects_in};
-pub(crate) use self::remove::Fate;
+pub(crate) use self::readiness_wait::{ReadinessWait, Waiting};
+pub(crate) use self::remove::DeleteResult;
 pub use self::report::{ObjectReport, PodReport, Readiness};
 pub(crate) use self::shared::{CONTRIBUTED, has_part};
 pub(crate) use self::steps::StepLayout;
 pub use self::summary::Replicas;
 pub(crate) use self::summary::Summary;
-pub(crate) use self::vigil::{Vigil, Waiting};
 use crate::{Owner, Policy, ReleaseName};
 
 /// Helm's own field manager, so that either tool can carry on from the other without conflicts.
@@ -66,16 +68,16 @@ pub(crate) const HOOK_RUN: &str = "windlass.dev/hook";
 pub(crate) const HOOKS: Scope = Scope::Labelled(HOOK_RUN);
 
 /// Where a release lives, and the means to act there for one pass.
-pub(crate) struct Site {
+pub(crate) struct ReleaseContext {
     pub(crate) name: ReleaseName,
     pub(crate) owner: Owner,
     pub(crate) policy: Policy,
-    pub(crate) actor: Actor,
+    pub(crate) actor: Client,
     /// The same identity on the owner's cluster, where plans are held.
-    pub(crate) home: Actor,
+    pub(crate) home: Client,
     pub(crate) cluster: Cluster,
-    pub(crate) objects: Arc<Follower<Summary>>,
-    pub(crate) records: Arc<Follower<()>>,
+    pub(crate) objects: Arc<Subscription<Summary>>,
+    pub(crate) records: Arc<Subscription<()>>,
 }
 
 /// An object as it is to be applied.
@@ -112,14 +114,15 @@ impl Kinds {
         }
     }
 
-    pub(crate) fn resource_of(&self, object: &Value) -> Result<Arc<Resource>, Fault> {
-        let (api_version, kind) = (object.text("/apiVersion"), object.kind());
+    pub(crate) fn resource_of(&self, object: &Value) -> Result<Arc<Resource>, ReconcileError> {
+        let api_version = object.text("/apiVersion");
+        let kind = object.kind();
         let coming = self.coming.iter().find(|it| it.kind == kind && it.api_version() == api_version);
         match (self.apis.exact(api_version, kind), coming) {
             (Served::Yes(resource), _) => Ok(resource),
             (_, Some(resource)) => Ok(Arc::clone(resource)),
             (Served::Unknown, None) => Err(unavailable(api_version)),
-            (Served::No, None) => Err(Fault::passing(
+            (Served::No, None) => Err(ReconcileError::transient(
                 Reason::KindNotServed,
                 format!("the cluster does not serve {kind} in {api_version}, which {} needs", object.name()),
             )),
@@ -160,18 +163,18 @@ pub(crate) fn selects(selector: &Selector, object: &Value, namespace: &str) -> b
         && labels.iter().all(|(key, value)| object.label(key) == Some(value))
 }
 
-pub(crate) fn unavailable(api: &str) -> Fault {
-    Fault::passing(Reason::ApiUnavailable, format!("the server of the API {api} does not answer"))
+pub(crate) fn unavailable(api: &str) -> ReconcileError {
+    ReconcileError::transient(Reason::ApiUnavailable, format!("the server of the API {api} does not answer"))
 }
 
 /// Names the object in an error of the API server's.
-pub(crate) fn about(address: &Address) -> impl Fn(ApiError) -> Fault {
-    move |error| Fault::from(error).within(address)
+pub(crate) fn about(address: &Address) -> impl Fn(ApiError) -> ReconcileError {
+    move |error| ReconcileError::from(error).within(address)
 }
 
-impl Site {
+impl ReleaseContext {
     /// What the cluster serves. A recent answer will do if it has `enough`: kinds come more often than they go.
-    pub(crate) async fn apis(&self, enough: impl Fn(&Apis) -> bool) -> Result<Arc<Apis>, Fault> {
+    pub(crate) async fn apis(&self, enough: impl Fn(&Apis) -> bool) -> Result<Arc<Apis>, ReconcileError> {
         let recent = self.cluster.discovery().no_older_than(Duration::from_mins(1)).await?;
         if enough(&recent) {
             return Ok(recent);
@@ -180,7 +183,11 @@ impl Site {
     }
 
     /// The kinds for some objects, which may be defined by CRDs among them or among `earlier`.
-    pub(crate) async fn kinds_for(&self, objects: &[Value], earlier: &[Value]) -> Result<Kinds, Fault> {
+    pub(crate) async fn kinds_for(
+        &self,
+        objects: &[Value],
+        earlier: &[Value],
+    ) -> Result<Kinds, ReconcileError> {
         let is_served =
             |apis: &Apis, it: &Value| matches!(apis.exact(it.text("/apiVersion"), it.kind()), Served::Yes(_));
         let apis = self.apis(|apis| objects.iter().all(|object| is_served(apis, object))).await?;
@@ -188,7 +195,7 @@ impl Site {
     }
 
     /// Where a listed object lives now, whichever version it was applied in. `None` if its kind is gone.
-    pub(crate) async fn locate(&self, key: &Key) -> Result<Option<Address>, Fault> {
+    pub(crate) async fn locate(&self, key: &Key) -> Result<Option<Address>, ReconcileError> {
         let served = |apis: &Apis| apis.preferred(&key.group, &key.kind);
         match served(&*self.apis(|apis| matches!(served(apis), Served::Yes(_))).await?) {
             Served::Yes(resource) => Ok(Some(resource.at(&key.namespace, &key.name))),
@@ -197,7 +204,7 @@ impl Site {
         }
     }
 
-    pub(crate) async fn get(&self, address: &Address) -> Result<Option<Value>, Fault> {
+    pub(crate) async fn get(&self, address: &Address) -> Result<Option<Value>, ReconcileError> {
         match self.actor.fetch(address).await {
             Ok(live) => Ok(Some(live)),
             // The object may live on in another version, so it must not pass for deleted.
@@ -205,7 +212,7 @@ impl Site {
                 self.cluster.discovery().forget();
                 let message =
                     format!("{address}: the cluster does not serve {}", address.resource.api_version());
-                Err(Fault::passing(Reason::KindNotServed, message))
+                Err(ReconcileError::transient(Reason::KindNotServed, message))
             }
             Err(error) if error.is_not_found() => Ok(None),
             Err(error) => Err(about(address)(error)),
@@ -214,7 +221,7 @@ impl Site {
 
     /// Whether a namespace exists and is not being deleted. A tenant may not read even their own, so this is
     /// the one probe that a pass makes with the operator's rights.
-    pub(crate) async fn namespace_is_alive(&self, name: &str) -> Result<bool, Fault> {
+    pub(crate) async fn namespace_is_alive(&self, name: &str) -> Result<bool, ReconcileError> {
         match self.cluster.own().get(&Resource::of::<Namespace>().at("", name)).await {
             // An executor's Job has only the tenant's rights. It goes on until a request is refused.
             Err(error) if error.is_forbidden() => Ok(true),
@@ -228,10 +235,10 @@ impl Site {
         object: Value,
         kinds: &Kinds,
         warnings: &mut Vec<String>,
-    ) -> Result<Target, Fault> {
+    ) -> Result<Target, ReconcileError> {
         let mut target = shape::unmarked(object, kinds, &self.name.namespace, warnings)?;
         self.keep_within_namespace(&target.address)?;
-        self.policy.branding.mark(&mut target, &self.owner);
+        self.policy.common_metadata.mark(&mut target, &self.owner);
         Ok(target)
     }
 
@@ -246,7 +253,7 @@ impl Site {
         &self,
         address: &Address,
         scope: Scope,
-    ) -> Result<Option<(Value, Summary)>, Fault> {
+    ) -> Result<Option<(Value, Summary)>, ReconcileError> {
         self.follow(address, scope);
         Ok(self.get(address).await?.map(|live| {
             let summary = self.objects.saw(address, scope, &live);

@@ -4,11 +4,11 @@ use std::collections::BTreeSet;
 use std::sync::Arc;
 
 use serde_json::Value;
-use windlass_api::Fault;
+use windlass_api::ReconcileError;
 use windlass_cluster::{Apis, Object, Resource, Served};
 
 use super::ownership::is_kept;
-use super::{Key, Site, defined_by, is_crd};
+use super::{Key, ReleaseContext, defined_by, is_crd};
 use crate::together;
 
 /// Kinds whose objects only tell of other objects, or are never stored.
@@ -24,14 +24,14 @@ const DERIVED: [(&str, &str); 6] = [
 const DEFAULTS: [(&str, &str); 3] =
     [("ServiceAccount", "default"), ("ConfigMap", "kube-root-ca.crt"), ("ConfigMap", "istio-ca-root-cert")];
 
-impl Site {
+impl ReleaseContext {
     /// Why an uninstall must leave an object, if deleting it would or might delete what is not the release's.
     /// `hooks` are the release's too, unless they are data or marked `keep`.
     pub(crate) async fn reason_to_leave(
         &self,
         live: &Value,
         hooks: &BTreeSet<Key>,
-    ) -> Result<Option<String>, Fault> {
+    ) -> Result<Option<String>, ReconcileError> {
         let is_namespace = (live.group(), live.kind()) == ("", "Namespace");
         if live.is_terminating() || !(is_namespace || is_crd(live)) {
             return Ok(None);

@@ -7,11 +7,11 @@ use std::time::{Duration, Instant};
 use k8s_openapi::api::core::v1::{Namespace, PersistentVolume, PersistentVolumeClaim};
 use serde_json::{Value, json};
 use windlass_api::release::Retained;
-use windlass_api::{Fault, GROUP, Reason};
+use windlass_api::{GROUP, Reason, ReconcileError};
 use windlass_cluster::{Address, Object, Propagation, Resource, Served};
 
 use super::stateful_set::deletes_claims_when_deleted;
-use super::{Key, MANAGER, Site, about, is_built_in};
+use super::{Key, MANAGER, ReleaseContext, about, is_built_in};
 
 const OWNERS: &str = "/metadata/ownerReferences";
 /// Owner references may form a cycle, and no real chain is as long as this.
@@ -37,16 +37,16 @@ type List = Arc<[Value]>;
 
 /// Lists of objects' metadata, each read once. `None` stands for one that may not be read.
 pub(crate) struct DataFinder<'a> {
-    site: &'a Site,
+    site: &'a ReleaseContext,
     lists: HashMap<(Arc<Resource>, String), Option<List>>,
 }
 
 impl<'a> DataFinder<'a> {
-    pub(crate) fn new(site: &'a Site) -> Self {
+    pub(crate) fn new(site: &'a ReleaseContext) -> Self {
         Self { site, lists: HashMap::new() }
     }
 
-    pub(crate) async fn owned_by(&mut self, live: &Value) -> Result<OwnedData, Fault> {
+    pub(crate) async fn owned_by(&mut self, live: &Value) -> Result<OwnedData, ReconcileError> {
         if uninstalls_data(live) {
             return Ok(OwnedData::Attached);
         }
@@ -82,14 +82,21 @@ impl<'a> DataFinder<'a> {
     }
 
     /// The metadata of a namespace's claims, or nothing if nobody may list them.
-    pub(crate) async fn claims_in(&mut self, namespace: &str) -> Result<Vec<(Address, Value)>, Fault> {
+    pub(crate) async fn claims_in(
+        &mut self,
+        namespace: &str,
+    ) -> Result<Vec<(Address, Value)>, ReconcileError> {
         let listed = self.list(&claims(), namespace).await?.unwrap_or_default();
         let alive = listed.iter().filter(|claim| !claim.is_terminating());
         Ok(alive.map(|claim| (claims().at(namespace, claim.name()), claim.clone())).collect())
     }
 
     /// Follows an object's owners upwards. A pod's ephemeral volume is meant to go with the pod, and is no data.
-    async fn through_others(&mut self, object: &Value, root: &Value) -> Result<Option<OwnedData>, Fault> {
+    async fn through_others(
+        &mut self,
+        object: &Value,
+        root: &Value,
+    ) -> Result<Option<OwnedData>, ReconcileError> {
         let apis = self.site.apis(|_| true).await?;
         let mut references = object.items(OWNERS).to_vec();
         for _ in 0..LONGEST_CHAIN {
@@ -112,7 +119,11 @@ impl<'a> DataFinder<'a> {
 
     /// An identity need not be allowed to list claims, so the operator's own right stands in. What it finds can only
     /// keep something from being deleted.
-    async fn list(&mut self, resource: &Arc<Resource>, namespace: &str) -> Result<Option<List>, Fault> {
+    async fn list(
+        &mut self,
+        resource: &Arc<Resource>,
+        namespace: &str,
+    ) -> Result<Option<List>, ReconcileError> {
         let key = (Arc::clone(resource), namespace.to_owned());
         if let Some(known) = self.lists.get(&key) {
             return Ok(known.clone());
@@ -130,9 +141,9 @@ impl<'a> DataFinder<'a> {
     }
 }
 
-impl Site {
+impl ReleaseContext {
     /// Whether an object is data, or may take data with it.
-    pub(crate) async fn has_data(&self, address: &Address, live: &Value) -> Result<bool, Fault> {
+    pub(crate) async fn has_data(&self, address: &Address, live: &Value) -> Result<bool, ReconcileError> {
         let key = Key::of(address);
         Ok(key.holds_data()
             || (key.may_own_data()
@@ -140,7 +151,11 @@ impl Site {
     }
 
     /// Deletes an object and none of the data that it owns. Returns false, and leaves it, if that cannot be done.
-    pub(crate) async fn delete_without_data(&self, address: &Address, live: &Value) -> Result<bool, Fault> {
+    pub(crate) async fn delete_without_data(
+        &self,
+        address: &Address,
+        live: &Value,
+    ) -> Result<bool, ReconcileError> {
         let dependents = match DataFinder::new(self).owned_by(live).await? {
             OwnedData::Nothing => Propagation::Background,
             OwnedData::Unknown => Propagation::Orphan,
@@ -158,7 +173,7 @@ impl Site {
     }
 
     /// A retained claim may still name a StatefulSet that an uninstall is about to delete.
-    pub(crate) async fn detach_claims(&self, retained: &[Retained]) -> Result<(), Fault> {
+    pub(crate) async fn detach_claims(&self, retained: &[Retained]) -> Result<(), ReconcileError> {
         let mut finder = DataFinder::new(self);
         for Retained { object, uid, .. } in retained {
             let Some(key) = Key::parse(object).filter(Key::is_claim) else { continue };
@@ -172,7 +187,7 @@ impl Site {
     }
 
     /// Returns whether the data has stayed detached.
-    async fn detach_data(&self, address: &Address, live: &Value) -> Result<bool, Fault> {
+    async fn detach_data(&self, address: &Address, live: &Value) -> Result<bool, ReconcileError> {
         let mut owner = live.clone();
         if deletes_claims_when_deleted(live) {
             let Some(retaining) = self.retain_claims_of_set(address).await? else { return Ok(false) };
@@ -190,7 +205,7 @@ impl Site {
     }
 
     /// Changes a StatefulSet's policy, and returns the set once its controller has seen that.
-    async fn retain_claims_of_set(&self, address: &Address) -> Result<Option<Value>, Fault> {
+    async fn retain_claims_of_set(&self, address: &Address) -> Result<Option<Value>, ReconcileError> {
         let policy = json!({"whenDeleted": "Retain", "whenScaled": "Retain"});
         let patch = json!({"spec": {"persistentVolumeClaimRetentionPolicy": policy}});
         let patched = self.actor.patch(address, &patch, MANAGER).await.map_err(about(address))?;
@@ -211,7 +226,7 @@ impl Site {
         &self,
         address: &Address,
         unwanted: impl Fn(&str) -> bool,
-    ) -> Result<(), Fault> {
+    ) -> Result<(), ReconcileError> {
         let Some(live) = self.get(address).await? else { return Ok(()) };
         let references = live.items(OWNERS);
         let others: Vec<_> = references.iter().filter(|owner| !unwanted(owner.text("/uid"))).collect();

@@ -1,7 +1,7 @@
 //! Helm's marks of ownership, which decide what a release may change or delete.
 
 use serde_json::Value;
-use windlass_api::{Fault, Reason};
+use windlass_api::{Reason, ReconcileError};
 use windlass_cluster::{Address, Object};
 
 use crate::ReleaseName;
@@ -26,12 +26,12 @@ pub(crate) enum Ownership {
 
 impl Ownership {
     /// The refusal to touch an object that has this owner. It may yet be deleted or handed over.
-    pub(crate) fn conflict(&self, address: &Address) -> Fault {
+    pub(crate) fn conflict(&self, address: &Address) -> ReconcileError {
         let whose = match self {
             Self::Other(release) => format!("belongs to the release {release}"),
             _ => "exists and belongs to no release".to_owned(),
         };
-        Fault::passing(Reason::OwnershipConflict, format!("{address} {whose}{TO_ADOPT}"))
+        ReconcileError::transient(Reason::OwnershipConflict, format!("{address} {whose}{TO_ADOPT}"))
     }
 }
 
@@ -112,7 +112,8 @@ mod tests {
 
     #[test]
     fn namesakes_with_records_elsewhere_do_not_share_objects() {
-        let (here, elsewhere) = (release("web", "shop"), release("web", "ops"));
+        let here = release("web", "shop");
+        let elsewhere = release("web", "ops");
 
         assert_eq!(here.ownership(&marked_by(&elsewhere)), Ownership::Other("ops/web".into()));
         assert!(!elsewhere.owns_beyond_doubt(&marked_by(&here)));

@@ -6,10 +6,10 @@ use std::fmt::Write;
 use k8s_openapi::api::apps::v1::ReplicaSet;
 use k8s_openapi::api::core::v1::{Pod, Secret};
 use serde_json::Value;
-use windlass_api::{Fault, Reason};
+use windlass_api::{Reason, ReconcileError};
 use windlass_cluster::{Address, ApiError, Object, Resource};
 
-use super::Site;
+use super::ReleaseContext;
 use super::health::condition;
 use crate::Secrets;
 
@@ -20,8 +20,8 @@ const HOPELESS_RESTARTS: u64 = 5;
 
 /// What is wrong with a pod.
 #[derive(Clone, Debug, PartialEq, Eq)]
-pub(crate) struct Trouble {
-    pub(crate) outlook: Outlook,
+pub(crate) struct PodFailure {
+    pub(crate) outlook: Recoverability,
     pub(crate) reason: Reason,
     pub(crate) cause: String,
     /// The end of the container's log, each line after a line break.
@@ -30,7 +30,7 @@ pub(crate) struct Trouble {
 
 /// Whether waiting can help, from best to worst.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
-pub(crate) enum Outlook {
+pub(crate) enum Recoverability {
     /// The container runs.
     Running,
     /// It cannot start, so far.
@@ -44,7 +44,7 @@ pub(crate) enum Outlook {
 }
 
 struct Finding<'a> {
-    outlook: Outlook,
+    outlook: Recoverability,
     reason: Reason,
     cause: String,
     pod: &'a Value,
@@ -59,10 +59,10 @@ pub(super) fn has_pods(address: &Address) -> bool {
     )
 }
 
-impl Site {
+impl ReleaseContext {
     /// The worst that is wrong with the pods of a workload's current revision. An older pod's crashes must not
     /// fail the upgrade that fixes them.
-    pub(crate) async fn trouble(&self, workload: &Value, secrets: &mut Secrets) -> Option<Trouble> {
+    pub(crate) async fn trouble(&self, workload: &Value, secrets: &mut Secrets) -> Option<PodFailure> {
         let pods = self.selected::<Pod>(workload).await?;
         let retries = workload.kind() == "Job";
         let mut findings: Vec<_> = pods.iter().filter_map(|pod| examine(pod, retries)).collect();
@@ -83,7 +83,7 @@ impl Site {
         }
     }
 
-    async fn tell(&self, finding: Finding<'_>, secrets: &mut Secrets) -> Trouble {
+    async fn tell(&self, finding: Finding<'_>, secrets: &mut Secrets) -> PodFailure {
         let Finding { outlook, reason, cause, pod, log } = finding;
         let address = Resource::of::<Pod>().at(pod.namespace(), pod.name());
         let mut tail = String::new();
@@ -95,11 +95,11 @@ impl Site {
                 let _ = write!(tail, "\n  | {}", &line[..line.floor_char_boundary(LOG_LINE_LENGTH)]);
             }
         }
-        Trouble { outlook, reason, cause: format!("pod {}: {cause}", pod.name()), log: tail }
+        PodFailure { outlook, reason, cause: format!("pod {}: {cause}", pod.name()), log: tail }
     }
 
     /// Whether a pod of a workload's current revision has all its containers running.
-    pub(crate) async fn has_started(&self, address: &Address) -> Result<bool, Fault> {
+    pub(crate) async fn has_started(&self, address: &Address) -> Result<bool, ReconcileError> {
         let Some(workload) = self.get(address).await? else { return Ok(false) };
         let mut pods = self.selected::<Pod>(&workload).await.unwrap_or_default();
         pods.retain(|pod| {
@@ -135,7 +135,7 @@ impl Site {
             let is_its = pod.items("/metadata/ownerReferences").iter().any(|owner| owner["uid"] == set.uid());
             // A pod of the last good revision may just be starting slowly.
             let is_stuck = examine(&pod, false)
-                .is_some_and(|it| it.outlook > Outlook::Blocked || !is_of("currentRevision"));
+                .is_some_and(|it| it.outlook > Recoverability::Blocked || !is_of("currentRevision"));
             if is_its && is_stuck && !is_of("updateRevision") {
                 let _ = self.delete(&Resource::of::<Pod>().at(pod.namespace(), pod.name()), &pod).await;
             }
@@ -221,7 +221,7 @@ pub(super) fn secret_names<'a>(value: &'a Value, names: &mut Vec<&'a str>) {
 }
 
 /// What is wrong with a pod, if anything is.
-pub(super) fn cause_of(pod: &Value) -> Option<(Outlook, String)> {
+pub(super) fn cause_of(pod: &Value) -> Option<(Recoverability, String)> {
     examine(pod, false).map(|finding| (finding.outlook, finding.cause))
 }
 
@@ -230,7 +230,8 @@ fn examine(pod: &Value, retries: bool) -> Option<Finding<'_>> {
     let init = pod.items("/status/initContainerStatuses").iter();
     let containers = init.chain(pod.items("/status/containerStatuses")).filter(|it| it["ready"] != true);
     let findings = containers.filter_map(|container| {
-        let (name, waiting) = (container.text("/name"), &container["state"]["waiting"]);
+        let name = container.text("/name");
+        let waiting = &container["state"]["waiting"];
         let exit = |state: &str| {
             Some(&container[state]["terminated"])
                 .filter(|it| it["exitCode"].as_i64().is_some_and(|it| it != 0))
@@ -243,7 +244,7 @@ fn examine(pod: &Value, retries: bool) -> Option<Finding<'_>> {
                 .into_iter()
                 .filter(|it| !["", "Error"].contains(it));
             let reasons: String = reasons.flat_map(|reason| [" (", reason, ")"]).collect();
-            let outlook = if is_past_hope { Outlook::Hopeless } else { Outlook::Exited };
+            let outlook = if is_past_hope { Recoverability::Hopeless } else { Recoverability::Exited };
             (
                 outlook,
                 Reason::Crashing,
@@ -251,18 +252,24 @@ fn examine(pod: &Value, retries: bool) -> Option<Finding<'_>> {
                 Some((name, waiting.is_object())),
             )
         } else if container["state"]["running"].is_object() {
-            (Outlook::Running, Reason::ProbeFailed, "runs and is not ready".to_owned(), Some((name, false)))
+            (
+                Recoverability::Running,
+                Reason::ProbeFailed,
+                "runs and is not ready".to_owned(),
+                Some((name, false)),
+            )
         } else {
-            let (reason, message) = (waiting["reason"].as_str()?, waiting.text("/message"));
+            let reason = waiting["reason"].as_str()?;
+            let message = waiting.text("/message");
             let outlook = match reason {
                 "ContainerCreating" | "PodInitializing" => return None,
-                "InvalidImageName" | "ErrImageNeverPull" => Outlook::Hopeless,
+                "InvalidImageName" | "ErrImageNeverPull" => Recoverability::Hopeless,
                 "ErrImagePull" | "ImagePullBackOff"
                     if message.contains("not found") || message.contains("manifest unknown") =>
                 {
-                    Outlook::Missing
+                    Recoverability::Missing
                 }
-                _ => Outlook::Blocked,
+                _ => Recoverability::Blocked,
             };
             let word =
                 if reason.contains("Image") { Reason::ImagePullFailed } else { Reason::ContainerCannotStart };
@@ -272,7 +279,13 @@ fn examine(pod: &Value, retries: bool) -> Option<Finding<'_>> {
     });
     findings.max_by_key(|it| it.outlook).or_else(|| {
         let cause = condition(pod, "PodScheduled", "False")?;
-        Some(Finding { outlook: Outlook::Blocked, reason: Reason::Unschedulable, cause, pod, log: None })
+        Some(Finding {
+            outlook: Recoverability::Blocked,
+            reason: Reason::Unschedulable,
+            cause,
+            pod,
+            log: None,
+        })
     })
 }
 
@@ -282,7 +295,7 @@ mod tests {
 
     use super::*;
 
-    fn outlook(container: &Value, retries: bool) -> Option<Outlook> {
+    fn outlook(container: &Value, retries: bool) -> Option<Recoverability> {
         examine(&json!({"status": {"containerStatuses": [container]}}), retries).map(|it| it.outlook)
     }
 
@@ -293,10 +306,10 @@ mod tests {
         };
 
         assert_eq!(waiting("ContainerCreating", ""), None);
-        assert_eq!(waiting("CreateContainerConfigError", "secret not found"), Some(Outlook::Blocked));
-        assert_eq!(waiting("ErrImagePull", "connection refused"), Some(Outlook::Blocked));
-        assert_eq!(waiting("ErrImagePull", "web:9: not found"), Some(Outlook::Missing));
-        assert_eq!(waiting("InvalidImageName", ""), Some(Outlook::Hopeless));
+        assert_eq!(waiting("CreateContainerConfigError", "secret not found"), Some(Recoverability::Blocked));
+        assert_eq!(waiting("ErrImagePull", "connection refused"), Some(Recoverability::Blocked));
+        assert_eq!(waiting("ErrImagePull", "web:9: not found"), Some(Recoverability::Missing));
+        assert_eq!(waiting("InvalidImageName", ""), Some(Recoverability::Hopeless));
     }
 
     #[test]
@@ -306,8 +319,8 @@ mod tests {
             "lastState": {"terminated": {"exitCode": 1}}})
         };
 
-        assert_eq!(outlook(&crashed(4), false), Some(Outlook::Exited));
-        assert_eq!(outlook(&crashed(5), false), Some(Outlook::Hopeless));
-        assert_eq!(outlook(&crashed(5), true), Some(Outlook::Exited));
+        assert_eq!(outlook(&crashed(4), false), Some(Recoverability::Exited));
+        assert_eq!(outlook(&crashed(5), false), Some(Recoverability::Hopeless));
+        assert_eq!(outlook(&crashed(5), true), Some(Recoverability::Exited));
     }
 }

@@ -1,16 +1,16 @@
 //! Deleting one object, if it is the release's to delete.
 
 use serde_json::{Value, json};
-use windlass_api::Fault;
+use windlass_api::ReconcileError;
 use windlass_cluster::{Address, Object, Propagation};
 
 use super::ownership::{Ownership, RETAINED_BY, is_kept};
 use super::pods::has_pods;
-use super::shared::Stake;
-use super::{Key, MANAGER, Site, about};
+use super::shared::SharedOwnership;
+use super::{Key, MANAGER, ReleaseContext, about};
 
 /// What becomes of an object that leaves its release.
-pub(crate) enum Fate {
+pub(crate) enum DeleteResult {
     /// It is gone already, or is no longer the release's.
     Left,
     /// It asks to be kept.
@@ -23,9 +23,9 @@ pub(crate) enum Fate {
     Deleted(Address, Value),
 }
 
-impl Site {
+impl ReleaseContext {
     /// Whether an object exists and says that it is the release's. One that may not be read does not.
-    pub(crate) async fn bears_our_marks(&self, key: &Key) -> Result<bool, Fault> {
+    pub(crate) async fn bears_our_marks(&self, key: &Key) -> Result<bool, ReconcileError> {
         let Some(address) = self.locate(key).await? else { return Ok(false) };
         if self.admit(&address).is_err() {
             return Ok(false);
@@ -38,24 +38,24 @@ impl Site {
     }
 
     /// Says what would become of a listed object, while those of `staying` stay.
-    pub(crate) async fn fate(&self, key: &Key, staying: &[Address]) -> Result<Fate, Fault> {
-        let Some(address) = self.locate(key).await? else { return Ok(Fate::KindGone) };
+    pub(crate) async fn fate(&self, key: &Key, staying: &[Address]) -> Result<DeleteResult, ReconcileError> {
+        let Some(address) = self.locate(key).await? else { return Ok(DeleteResult::KindGone) };
         if self.keep_within_namespace(&address).is_err() {
-            return Ok(Fate::Left);
+            return Ok(DeleteResult::Left);
         }
-        let Some(live) = self.get(&address).await? else { return Ok(Fate::Left) };
+        let Some(live) = self.get(&address).await? else { return Ok(DeleteResult::Left) };
         if self.is_shared(&live) {
             return Ok(match self.stake_in(&live) {
-                Stake::None => Fate::Left,
-                Stake::Part => Fate::Shared(address, live),
-                Stake::Whole => Fate::Deleted(address, live),
+                SharedOwnership::None => DeleteResult::Left,
+                SharedOwnership::Part => DeleteResult::Shared(address, live),
+                SharedOwnership::Whole => DeleteResult::Deleted(address, live),
             });
         }
         if self.name.ownership(&live) != Ownership::Ours {
-            return Ok(Fate::Left);
+            return Ok(DeleteResult::Left);
         }
         if is_kept(&live) {
-            return Ok(Fate::Kept(address, live));
+            return Ok(DeleteResult::Kept(address, live));
         }
         // One object can be served in two API groups, as Ingress once was.
         let is_namesake = |it: &&Address| {
@@ -63,25 +63,30 @@ impl Site {
         };
         for namesake in staying.iter().filter(is_namesake) {
             if self.get(namesake).await?.is_some_and(|other| other.uid() == live.uid()) {
-                return Ok(Fate::Left);
+                return Ok(DeleteResult::Left);
             }
         }
-        Ok(Fate::Deleted(address, live))
+        Ok(DeleteResult::Deleted(address, live))
     }
 
     /// Brings about an object's [`fate`](Self::fate), and returns what that has turned out to be.
-    pub(crate) async fn remove(&self, key: &Key, mut fate: Fate, staying: &[Address]) -> Result<Fate, Fault> {
+    pub(crate) async fn remove(
+        &self,
+        key: &Key,
+        mut fate: DeleteResult,
+        staying: &[Address],
+    ) -> Result<DeleteResult, ReconcileError> {
         let mut tries = 0;
         loop {
             let (address, done) = match &fate {
-                Fate::Deleted(address, live) if !live.is_terminating() => {
+                DeleteResult::Deleted(address, live) if !live.is_terminating() => {
                     // The step before it must not go while its pods still run.
                     let waits = self.policy.in_steps && has_pods(address);
                     let dependents = if waits { Propagation::Foreground } else { Propagation::Background };
                     (address, self.actor.delete(address, live, dependents).await)
                 }
-                Fate::Shared(address, live) => (address, self.withdraw(address, live).await),
-                Fate::Kept(address, _) => return self.disown(address).await.map(|()| fate),
+                DeleteResult::Shared(address, live) => (address, self.withdraw(address, live).await),
+                DeleteResult::Kept(address, _) => return self.disown(address).await.map(|()| fate),
                 _ => return Ok(fate),
             };
             match done {
@@ -95,8 +100,8 @@ impl Site {
     }
 
     /// Keeps the garbage collector from deleting an object together with the release's resource.
-    pub(crate) async fn disown(&self, address: &Address) -> Result<(), Fault> {
-        if !self.policy.branding.owner_references {
+    pub(crate) async fn disown(&self, address: &Address) -> Result<(), ReconcileError> {
+        if !self.policy.common_metadata.owner_references {
             return Ok(());
         }
         self.remove_owner(address, |uid| uid == self.owner.uid).await
@@ -110,7 +115,7 @@ impl Site {
     }
 
     /// Deletes the object as it was seen, unless it is on its way already.
-    pub(crate) async fn delete(&self, address: &Address, live: &Value) -> Result<(), Fault> {
+    pub(crate) async fn delete(&self, address: &Address, live: &Value) -> Result<(), ReconcileError> {
         if live.is_terminating() {
             return Ok(());
         }

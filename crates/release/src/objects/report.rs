@@ -3,13 +3,13 @@
 use k8s_openapi::api::core::v1::Pod;
 use serde::Serialize;
 use serde_json::Value;
-use windlass_api::{Fault, Reason};
+use windlass_api::{Reason, ReconcileError};
 use windlass_bundle::step::STEP;
 use windlass_cluster::Object;
 
 use super::health::Health;
-use super::pods::{Outlook, cause_of, has_pods};
-use super::{Key, Site};
+use super::pods::{Recoverability, cause_of, has_pods};
+use super::{Key, ReleaseContext};
 use crate::{Secrets, together};
 
 /// How many pods' logs are read for one report.
@@ -86,9 +86,10 @@ impl Readiness {
     }
 }
 
-impl Site {
+impl ReleaseContext {
     pub(crate) async fn report(&self, keys: &[Key], secrets: &mut Secrets) -> Vec<ObjectReport> {
-        let (mut reports, mut logs) = (Vec::new(), 0..MOST_LOGS);
+        let mut reports = Vec::new();
+        let mut logs = 0..MOST_LOGS;
         for (mut report, troubled) in together(keys.iter().map(|key| self.report_one(key)).collect()).await {
             if let Some(pod) = troubled.filter(|_| logs.next().is_some()) {
                 let log = self.log_of(&pod, secrets).await;
@@ -111,7 +112,7 @@ impl Site {
             if let Some(workload) = live.as_ref().filter(|_| has_pods(&address)) {
                 pods = self.selected::<Pod>(workload).await;
             }
-            Ok::<_, Fault>(live)
+            Ok::<_, ReconcileError>(live)
         };
         let live = read.await;
         let step = live.iter().flatten().find_map(|it| it.annotation(STEP)).map(String::from);
@@ -142,7 +143,7 @@ impl PodReport {
         let containers =
             ["/status/initContainerStatuses", "/status/containerStatuses"].map(|list| pod.items(list));
         let cause = cause_of(pod).filter(|_| !readiness.is_well());
-        let is_stuck = cause.as_ref().is_some_and(|(outlook, _)| *outlook > Outlook::Running);
+        let is_stuck = cause.as_ref().is_some_and(|(outlook, _)| *outlook > Recoverability::Running);
         Self {
             name: pod.name().to_owned(),
             readiness: if is_stuck { Readiness::Failed } else { readiness },

@@ -5,10 +5,10 @@ use std::collections::HashMap;
 use base64::Engine;
 use base64::prelude::BASE64_STANDARD;
 use serde_json::{Map, Value};
-use windlass_api::{Fault, Reason};
+use windlass_api::{Reason, ReconcileError};
 use windlass_cluster::Object;
 
-use super::{Kinds, Site, Target, is_built_in};
+use super::{Kinds, ReleaseContext, Target, is_built_in};
 use crate::secrets::is_secret;
 
 /// What the API server sets, and `kubectl get -o yaml` leaves in a pasted manifest.
@@ -19,10 +19,11 @@ const SERVERS_OWN: [&str; 6] =
 pub(crate) fn manifest(
     objects: Vec<Value>,
     kinds: &Kinds,
-    site: &Site,
+    site: &ReleaseContext,
     warnings: &mut Vec<String>,
-) -> Result<Vec<Target>, Fault> {
-    let (mut targets, mut places) = (Vec::<Target>::new(), HashMap::new());
+) -> Result<Vec<Target>, ReconcileError> {
+    let mut targets = Vec::<Target>::new();
+    let mut places = HashMap::new();
     for object in objects {
         let mut target = site.target(object, kinds, warnings)?;
         if !site.is_shared(&target.body) {
@@ -45,8 +46,8 @@ pub(super) fn unmarked(
     kinds: &Kinds,
     namespace: &str,
     warnings: &mut Vec<String>,
-) -> Result<Target, Fault> {
-    let invalid = |problem: String| Fault::lasting(Reason::InvalidManifest, problem);
+) -> Result<Target, ReconcileError> {
+    let invalid = |problem: String| ReconcileError::terminal(Reason::InvalidManifest, problem);
     check(&body).map_err(|problem| invalid(format!("{} {:?}: {problem}", body.kind(), body.name())))?;
     let namespace = Some(body.namespace()).filter(|own| !own.is_empty()).unwrap_or(namespace);
     let address = kinds.resource_of(&body)?.at(namespace, body.name());

@@ -4,13 +4,13 @@
 //! reference to its workload, so the object is the union of the parts and goes with the last workload.
 
 use serde_json::{Value, json};
-use windlass_api::{Fault, Reason};
+use windlass_api::{Reason, ReconcileError};
 use windlass_bundle::step::SHARED;
 use windlass_cluster::{Address, ApiError, Apply, Object, Scope};
 
 use super::ownership::Ownership;
 use super::steps::StepLayout;
-use super::{Drift, MANAGED, Put, Site, Target, about};
+use super::{Drift, MANAGED, Put, ReleaseContext, Target, about};
 use crate::Owner;
 
 /// The watch that sees every shared object.
@@ -19,14 +19,14 @@ pub(crate) const CONTRIBUTED: Scope = Scope::Labelled(SHARED);
 const OWNERS: &str = "/metadata/ownerReferences";
 
 /// What a release has to do with a live shared object.
-pub(super) enum Stake {
+pub(super) enum SharedOwnership {
     None,
     /// Other releases' workloads own it too.
     Part,
     Whole,
 }
 
-impl Site {
+impl ReleaseContext {
     pub(crate) fn is_shared(&self, object: &Value) -> bool {
         self.policy.in_steps && object.label(SHARED).is_some()
     }
@@ -39,7 +39,8 @@ impl Site {
     /// Names each shared object's owner. Its UID is filled in when the object is applied.
     pub(super) fn name_owners(&self, targets: &mut [Target], steps: &[StepLayout]) {
         for StepLayout { targets: range, workload, .. } in steps {
-            let (api_version, kind) = (workload.resource.api_version(), &workload.resource.kind);
+            let api_version = workload.resource.api_version();
+            let kind = &workload.resource.kind;
             for Target { body, .. } in targets[range.clone()].iter_mut().filter(|it| self.is_shared(&it.body))
             {
                 body["metadata"]["ownerReferences"] =
@@ -49,17 +50,17 @@ impl Site {
     }
 
     /// Fails if a live object of that name is not one to add to. None is adopted: it would go with the workload.
-    pub(crate) fn may_join(&self, address: &Address, live: &Value) -> Result<(), Fault> {
+    pub(crate) fn may_join(&self, address: &Address, live: &Value) -> Result<(), ReconcileError> {
         if self.is_shared(live) {
             return Ok(());
         }
         let message =
             format!("{address} exists and is not one that groups share: remove it, or rename the service");
-        Err(Fault::passing(Reason::OwnershipConflict, message))
+        Err(ReconcileError::transient(Reason::OwnershipConflict, message))
     }
 
     /// Applies this release's part.
-    pub(crate) async fn contribute(&self, target: &Target) -> Result<Put, Fault> {
+    pub(crate) async fn contribute(&self, target: &Target) -> Result<Put, ReconcileError> {
         let address = &target.address;
         let live = self.observe(address, CONTRIBUTED).await?.map(|(live, _)| live);
         if let Some(live) = &live {
@@ -68,14 +69,18 @@ impl Site {
                 return Ok(Put::Occupied);
             }
         }
-        let gone =
-            || Fault::passing(Reason::ApiUnavailable, format!("{address}: its workload has just gone"));
+        let gone = || {
+            ReconcileError::transient(
+                Reason::ApiUnavailable,
+                format!("{address}: its workload has just gone"),
+            )
+        };
         let part = self.with_owner(target).await?.ok_or_else(gone)?;
         let applied = self.apply_part(address, part, live.as_ref()).await.map_err(about(address))?;
         Ok(Put::Applied(self.objects.saw(address, CONTRIBUTED, &applied)))
     }
 
-    pub(super) async fn drift_of_part(&self, target: &Target) -> Result<Drift, Fault> {
+    pub(super) async fn drift_of_part(&self, target: &Target) -> Result<Drift, ReconcileError> {
         let Some((live, summary)) = self.observe(&target.address, CONTRIBUTED).await? else {
             return Ok(Drift::Missing);
         };
@@ -88,15 +93,15 @@ impl Site {
         })
     }
 
-    pub(super) fn stake_in(&self, live: &Value) -> Stake {
+    pub(super) fn stake_in(&self, live: &Value) -> SharedOwnership {
         let manager = self.part_manager();
         let Some(entry) = live.items("/metadata/managedFields").iter().find(|it| it["manager"] == manager)
         else {
-            return Stake::None;
+            return SharedOwnership::None;
         };
         let ours = &entry["fieldsV1"]["f:metadata"]["f:ownerReferences"];
         let is_ours = |owner: &Value| ours.get(format!("k:{}", json!({"uid": owner["uid"]}))).is_some();
-        if live.items(OWNERS).iter().all(is_ours) { Stake::Whole } else { Stake::Part }
+        if live.items(OWNERS).iter().all(is_ours) { SharedOwnership::Whole } else { SharedOwnership::Part }
     }
 
     /// Takes this release's part out. Fails with a conflict if another release has done the same since `live`
@@ -137,7 +142,7 @@ impl Site {
     }
 
     /// `None` if the workload is missing.
-    async fn with_owner(&self, Target { address, body }: &Target) -> Result<Option<Value>, Fault> {
+    async fn with_owner(&self, Target { address, body }: &Target) -> Result<Option<Value>, ReconcileError> {
         let mut part = body.clone();
         let Some(owner) = part.pointer_mut(&format!("{OWNERS}/0")) else { return Ok(None) };
         let resource = self.kinds_for(&[], &[]).await?.resource_of(owner)?;

@@ -3,7 +3,7 @@
 use std::collections::HashMap;
 use std::ops::Range;
 
-use windlass_api::{Fault, Reason};
+use windlass_api::{Reason, ReconcileError};
 use windlass_bundle::step::{AFTER, Edge, FACTS, Milestone, STEP};
 use windlass_cluster::{Address, Object};
 
@@ -22,13 +22,16 @@ pub(crate) struct StepLayout {
 }
 
 /// Objects of no step come first, then each step's together, after all that it waits for.
-pub(super) fn lay_out(targets: &[Target]) -> Result<Vec<StepLayout>, Fault> {
-    let (mut steps, mut earlier, mut end) = (Vec::new(), HashMap::new(), 0);
+pub(super) fn lay_out(targets: &[Target]) -> Result<Vec<StepLayout>, ReconcileError> {
+    let mut steps = Vec::new();
+    let mut earlier = HashMap::new();
+    let mut end = 0;
     for chunk in targets.chunk_by(|a, b| a.body.annotation(STEP) == b.body.annotation(STEP)) {
         let start = end;
         end += chunk.len();
-        let invalid =
-            |problem| Fault::lasting(Reason::InvalidManifest, format!("{}: {problem}", chunk[0].address));
+        let invalid = |problem| {
+            ReconcileError::terminal(Reason::InvalidManifest, format!("{}: {problem}", chunk[0].address))
+        };
         let Some(name) = chunk[0].body.annotation(STEP) else {
             if start == 0 {
                 continue;

@@ -4,8 +4,8 @@ use std::collections::BTreeSet;
 use std::sync::Arc;
 
 use windlass_api::annotations::APPROVE;
-use windlass_api::release::{Approval, HeldPlan, Operation};
-use windlass_api::{Fault, Progress, Reason};
+use windlass_api::release::{Approval, Operation, PendingPlan};
+use windlass_api::{Progress, Reason, ReconcileError};
 use windlass_cluster::Severity;
 
 use super::Pass;
@@ -43,11 +43,11 @@ impl Cause {
 
 impl Pass<'_> {
     /// Why a change must be approved, as far as that is known before it is rendered.
-    pub(super) async fn needs_approval(&mut self, inputs: &Inputs) -> Result<Option<Cause>, Fault> {
+    pub(super) async fn needs_approval(&mut self, inputs: &Inputs) -> Result<Option<Cause>, ReconcileError> {
         let unknown =
-            self.memory.ledger.newest().filter(|head| self.state.revision(head.revision).is_none()).cloned();
+            self.memory.storage.newest().filter(|head| self.state.revision(head.revision).is_none()).cloned();
         if let Some(head) = unknown.filter(|_| !self.site.policy.inherits)
-            && let Some(record) = self.memory.ledger.read(&self.site, head.revision).await?
+            && let Some(record) = self.memory.storage.read(&self.site, head.revision).await?
         {
             let is_own = head.owner() == Some(&Owner::token(&self.site.owner.address));
             let made_from = record.marks.as_ref().and_then(|marks| marks.inputs.as_ref());
@@ -94,7 +94,7 @@ impl Pass<'_> {
         inputs: &Arc<Inputs>,
         operation: Operation,
         cause: Cause,
-    ) -> Result<Option<(Draft, Plan)>, Fault> {
+    ) -> Result<Option<(Draft, Plan)>, ReconcileError> {
         if let Some(summary) = self.state.plan.clone() {
             let is_approved = self.asks.approve.as_deref().map(str::trim) == Some(&summary.digest);
             let held = self.site.held_plan(&summary.digest).await?.filter(|held| {
@@ -117,7 +117,7 @@ impl Pass<'_> {
                     "the plan {} no longer says what would happen, and is not applied",
                     summary.digest
                 );
-                self.announce(Severity::Warning, Reason::PlanStale, &message).await;
+                self.record_event(Severity::Warning, Reason::PlanStale, &message).await;
             }
         }
         let summary = self.hold_new_plan(inputs, operation, cause).await?;
@@ -131,11 +131,12 @@ impl Pass<'_> {
         inputs: &Arc<Inputs>,
         operation: Operation,
         cause: Cause,
-    ) -> Result<HeldPlan, Fault> {
+    ) -> Result<PendingPlan, ReconcileError> {
         let (draft, plan) = self.prepare(inputs, operation, true).await?;
-        let (salt, secrets) = (digest::new_salt(), &self.memory.secrets);
+        let salt = digest::new_salt();
+        let secrets = &self.memory.secrets;
         let held = Held { inputs: inputs.digest(&salt), salt, draft, fingerprint: plan.fingerprint() };
-        Ok(HeldPlan {
+        Ok(PendingPlan {
             digest: self.site.hold_plan(held, &plan.text(secrets)).await?,
             secret: self.site.plan_address().name,
             summary: plan.summary(),
@@ -145,9 +146,9 @@ impl Pass<'_> {
     }
 }
 
-fn awaiting(inputs: &Inputs, plan: &HeldPlan, cause: Cause) -> Outcome {
+fn awaiting(inputs: &Inputs, plan: &PendingPlan, cause: Cause) -> Outcome {
     let why = cause.explanation().map(|why| format!(" ({why})")).unwrap_or_default();
-    let HeldPlan { digest, summary, .. } = plan;
+    let PendingPlan { digest, summary, .. } = plan;
     let message = format!(
         "{} is held{why}: {summary}; to go ahead, annotate with {APPROVE}={digest}",
         chart(&inputs.origin)

@@ -6,12 +6,12 @@ use jiff::Timestamp;
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::Time;
 use serde_json::json;
 use windlass_api::release::{Operation, Origin, Phase, Revision};
-use windlass_api::{Fault, Reason};
+use windlass_api::{Reason, ReconcileError};
 use windlass_cluster::Severity;
+use windlass_task::blocking;
 
-use super::{Board, Pass, Rollout, Teardown};
-use crate::objects::{Key, Manifest, Vigil};
-use crate::off_thread;
+use super::{Pass, Rollout, StepTracker, Teardown};
+use crate::objects::{Key, Manifest, ReadinessWait};
 use crate::record::codec::Packed;
 use crate::record::{Record, Status, now};
 
@@ -47,11 +47,11 @@ impl Pass<'_> {
         salt: &str,
         manifest: Manifest,
         disowned: &[Key],
-    ) -> Result<(), Fault> {
+    ) -> Result<(), ReconcileError> {
         if manifest.keys.len() > MOST_OBJECTS {
             let message =
                 format!("a release may have {MOST_OBJECTS} objects, and this has {}", manifest.keys.len());
-            return Err(Fault::lasting(Reason::LimitExceeded, message));
+            return Err(ReconcileError::terminal(Reason::LimitExceeded, message));
         }
         let mut inventory = self.inventory();
         inventory.extend(self.strays().await?);
@@ -65,7 +65,7 @@ impl Pass<'_> {
         self.stamp(&mut record, &entry).await?;
         self.take_back(&manifest, &shipped);
         record.marks_mut().retained.clone_from(&self.state.retained);
-        let (packed, record) = off_thread(move || (Packed::of(&record), record)).await;
+        let (packed, record) = blocking(move || (Packed::of(&record), record)).await;
         (entry.record_digest, entry.storage) = (record.digest(salt), packed.storage);
         self.state.inventory = inventory.iter().map(Key::entry).collect();
         self.state.inherits_approval = false;
@@ -75,15 +75,15 @@ impl Pass<'_> {
             self.state.handled.rollback.take_if(|_| entry.request.is_some());
             return Err(fault);
         }
-        self.memory.ledger.create(&self.site, record, packed, salt).await?;
-        self.memory.board = Board::default();
+        self.memory.storage.create(&self.site, record, packed, salt).await?;
+        self.memory.board = StepTracker::default();
         self.memory.board.start(entry.revision, &manifest.steps);
-        (self.memory.teardown, self.memory.vigil) = (Teardown::default(), Vigil::default());
+        (self.memory.teardown, self.memory.readiness_wait) = (Teardown::default(), ReadinessWait::default());
         self.memory.rollout = Some(Rollout::new(entry.revision, manifest));
         Ok(())
     }
 
-    async fn stamp(&mut self, record: &mut Record, entry: &Revision) -> Result<(), Fault> {
+    async fn stamp(&mut self, record: &mut Record, entry: &Revision) -> Result<(), ReconcileError> {
         match entry.restores {
             Some(revision) => record.set_status(Status::PendingRollback, format!("Rollback to {revision}")),
             None if entry.operation == Operation::Install => {
@@ -91,7 +91,7 @@ impl Pass<'_> {
             }
             None => record.set_status(Status::PendingUpgrade, "Preparing upgrade"),
         }
-        let previous = self.memory.ledger.read(&self.site, entry.revision - 1).await?;
+        let previous = self.memory.storage.read(&self.site, entry.revision - 1).await?;
         let first = previous.map(|previous| previous.info.first_deployed.clone());
         // Helm skips a record with a time that it cannot read.
         let first = first.filter(|time| time.as_str().is_some_and(|time| time.parse::<Timestamp>().is_ok()));
@@ -105,14 +105,14 @@ impl Pass<'_> {
     }
 
     /// Ends the revisions that are unfinished, ours or a dead writer's. They stay in the history as failed.
-    async fn set_aside(&mut self) -> Result<(), Fault> {
+    async fn set_aside(&mut self) -> Result<(), ReconcileError> {
         if let Some(entry) = self.state.pending().cloned() {
             self.clear_hooks_of(&entry, true).await?;
         }
         let unfinished = |status: Status| status.is_pending() || status == Status::Uninstalling;
-        for revision in self.memory.ledger.revisions(unfinished) {
-            self.memory.ledger.close(&self.site, revision, Status::Failed, Some(INTERRUPTED)).await?;
-            self.announce(
+        for revision in self.memory.storage.revisions(unfinished) {
+            self.memory.storage.close(&self.site, revision, Status::Failed, Some(INTERRUPTED)).await?;
+            self.record_event(
                 Severity::Normal,
                 Reason::Interrupted,
                 &format!("revision {revision} is set aside unfinished"),

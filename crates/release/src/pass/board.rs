@@ -3,12 +3,12 @@
 use std::time::{Duration, Instant};
 
 use windlass_api::release::StepHealth;
-use windlass_api::{Fault, Reason};
+use windlass_api::{Reason, ReconcileError};
 use windlass_bundle::step::Milestone;
 
 use crate::objects::health::Health;
-use crate::objects::pods::Outlook;
-use crate::objects::{Replicas, StepLayout, Summary, Vigil, is_job};
+use crate::objects::pods::Recoverability;
+use crate::objects::{ReadinessWait, Replicas, StepLayout, Summary, is_job};
 use crate::outcome::{StepReport, some_of};
 
 /// No watch tells when a container starts, and its dependants should follow within a second.
@@ -16,7 +16,7 @@ pub(super) const START_POLL: Duration = Duration::from_millis(400);
 
 /// The steps of the revision that is under way or deployed. A release that is not in steps has none.
 #[derive(Default)]
-pub(crate) struct Board {
+pub(crate) struct StepTracker {
     revision: Option<u32>,
     pub(super) steps: Vec<Tracked>,
 }
@@ -27,7 +27,7 @@ pub(super) struct Tracked {
     /// Of its workload, when last seen.
     pub(super) health: Health,
     replicas: Option<Replicas>,
-    pub(super) vigil: Vigil,
+    pub(super) readiness_wait: ReadinessWait,
     /// When to ask again whether it has started. `None` once it has.
     pub(super) start_poll: Option<Instant>,
 }
@@ -41,7 +41,7 @@ pub(super) enum Phase {
     Applied,
     /// It has been ready, whatever it is now.
     Done,
-    Failed(Fault),
+    Failed(ReconcileError),
     /// It was part of an install that failed.
     Removed,
 }
@@ -56,7 +56,7 @@ impl Phase {
     }
 }
 
-impl Board {
+impl StepTracker {
     /// Follows a revision's steps from their start, unless it does already.
     pub(super) fn start(&mut self, revision: u32, layouts: &[StepLayout]) {
         if self.revision.replace(revision) != Some(revision) {
@@ -98,10 +98,10 @@ impl Board {
     }
 
     /// The failures of all steps as one. A fault that waiting will not mend is the one to act on.
-    pub(super) fn failure(&self) -> Option<Fault> {
+    pub(super) fn failure(&self) -> Option<ReconcileError> {
         let mut faults: Vec<_> = self.steps.iter().filter_map(Tracked::fault).collect();
-        faults.sort_by_key(|fault| fault.passing);
-        faults.first().map(|&first| Fault { message: some_of(&faults, 5, "\n"), ..first.clone() })
+        faults.sort_by_key(|fault| fault.transient);
+        faults.first().map(|&first| ReconcileError { message: some_of(&faults, 5, "\n"), ..first.clone() })
     }
 
     /// Notes that the objects of a failed install have gone. The failed steps keep their causes.
@@ -120,7 +120,7 @@ impl Board {
     }
 
     fn report(&self, step: &Tracked) -> StepReport {
-        let trouble = step.vigil.trouble();
+        let trouble = step.readiness_wait.trouble();
         let (health, reason, message) = match (&step.phase, &step.health, trouble) {
             (Phase::Queued, ..) => {
                 (StepHealth::Waiting, Some(Reason::DependencyNotReady), self.awaited_by(step))
@@ -140,7 +140,8 @@ impl Board {
             (_, Health::Completed, _) => (StepHealth::Completed, None, String::new()),
             (phase, _, Some(trouble)) => {
                 // A container that runs and is not ready yet is the usual way to start.
-                let is_starting = matches!(phase, Phase::Applied) && trouble.outlook == Outlook::Running;
+                let is_starting =
+                    matches!(phase, Phase::Applied) && trouble.outlook == Recoverability::Running;
                 let health = if is_starting { StepHealth::Progressing } else { StepHealth::Failing };
                 (health, Some(trouble.reason), trouble.cause.clone())
             }
@@ -173,7 +174,7 @@ impl Tracked {
             phase: Phase::Queued,
             health: Health::Waiting("it has not been seen yet".into()),
             replicas: None,
-            vigil: Vigil::default(),
+            readiness_wait: ReadinessWait::default(),
             start_poll: Some(Instant::now()),
         }
     }
@@ -182,7 +183,7 @@ impl Tracked {
         matches!(self.phase, Phase::Done) || (milestone == Milestone::Started && self.start_poll.is_none())
     }
 
-    fn fault(&self) -> Option<&Fault> {
+    fn fault(&self) -> Option<&ReconcileError> {
         if let Phase::Failed(fault) = &self.phase { Some(fault) } else { None }
     }
 
@@ -200,7 +201,7 @@ impl Tracked {
         };
         if self.is_ready() {
             self.phase = Phase::Done;
-            self.vigil = Vigil::default();
+            self.readiness_wait = ReadinessWait::default();
         }
     }
 }

@@ -7,7 +7,7 @@ use std::time::Instant;
 use k8s_openapi::api::core::v1::Namespace;
 use serde_json::json;
 use windlass_api::release::{Operation, Revision};
-use windlass_api::{Fault, Reason};
+use windlass_api::{Reason, ReconcileError};
 use windlass_chart::ReleaseInfo;
 use windlass_cluster::{Address, Resource, Severity};
 
@@ -21,7 +21,7 @@ use crate::record::Status;
 use crate::{Inputs, digest, together};
 
 impl Pass<'_> {
-    pub(super) async fn change(&mut self, inputs: &Arc<Inputs>) -> Result<(), Fault> {
+    pub(super) async fn change(&mut self, inputs: &Arc<Inputs>) -> Result<(), ReconcileError> {
         if self.site.policy.adopt_only && self.state.deployed().is_none() {
             return Err(self.nothing_to_adopt(self.mismatch.as_deref()));
         }
@@ -74,12 +74,12 @@ impl Pass<'_> {
 
     /// The salt of the next record, which is that of the one before it.
     pub(super) fn salt(&self) -> String {
-        self.memory.ledger.newest().map_or_else(digest::new_salt, |head| head.salt().to_owned())
+        self.memory.storage.newest().map_or_else(digest::new_salt, |head| head.salt().to_owned())
     }
 
-    pub(super) fn nothing_to_adopt(&self, mismatch: Option<&str>) -> Fault {
+    pub(super) fn nothing_to_adopt(&self, mismatch: Option<&str>) -> ReconcileError {
         let why = mismatch.unwrap_or("no revision of that name is deployed");
-        Fault::passing(
+        ReconcileError::transient(
             Reason::NothingToAdopt,
             format!("there is no matching release {} to adopt: {why}", self.site.name.name),
         )
@@ -103,7 +103,7 @@ impl Pass<'_> {
 
     /// After a failed install the next attempt is an install too, so that its hooks get to run.
     pub(super) fn has_been_deployed(&self) -> bool {
-        let since_uninstall = self.memory.ledger.heads().iter().rev().map(|head| head.status);
+        let since_uninstall = self.memory.storage.heads().iter().rev().map(|head| head.status);
         self.unrecorded().is_some()
             || since_uninstall
                 .take_while(|it| *it != Status::Uninstalled)
@@ -115,7 +115,7 @@ impl Pass<'_> {
         inputs: &Arc<Inputs>,
         operation: Operation,
         is_detailed: bool,
-    ) -> Result<(Draft, Plan), Fault> {
+    ) -> Result<(Draft, Plan), ReconcileError> {
         let mut draft = self.draft(inputs, self.next_revision(), operation == Operation::Upgrade).await?;
         self.reuse_failed_render(&mut draft, inputs, operation).await?;
         let plan = self.plan(&draft, operation, is_detailed).await?;
@@ -127,9 +127,10 @@ impl Pass<'_> {
         inputs: &Arc<Inputs>,
         revision: u32,
         is_upgrade: bool,
-    ) -> Result<Draft, Fault> {
+    ) -> Result<Draft, ReconcileError> {
         let content = self.host.load(&inputs.origin).await?;
-        let (name, namespace) = (self.site.name.name.clone(), self.site.name.namespace.clone());
+        let name = self.site.name.name.clone();
+        let namespace = self.site.name.namespace.clone();
         self.site
             .draft(
                 content,
@@ -145,12 +146,13 @@ impl Pass<'_> {
         draft: &Draft,
         operation: Operation,
         is_detailed: bool,
-    ) -> Result<Plan, Fault> {
+    ) -> Result<Plan, ReconcileError> {
         let previous = self.previous().await?;
         let mut inventory = self.inventory();
         inventory.extend(self.strays().await?);
         let retained = self.retained_with_inherited().await?;
-        let (events, is_rollback) = (self.events(operation), operation == Operation::Rollback);
+        let events = self.events(operation);
+        let is_rollback = operation == Operation::Rollback;
         let preflight = Preflight {
             site: &self.site,
             previous,
@@ -163,18 +165,18 @@ impl Pass<'_> {
         preflight.plan(draft, &mut self.memory.secrets).await
     }
 
-    pub(super) async fn previous(&mut self) -> Result<Previous, Fault> {
-        let head = self.memory.ledger.heads().iter().rfind(|head| head.status == Status::Deployed);
+    pub(super) async fn previous(&mut self) -> Result<Previous, ReconcileError> {
+        let head = self.memory.storage.heads().iter().rfind(|head| head.status == Status::Deployed);
         self.as_previous(head.map(|head| head.revision)).await
     }
 
-    pub(super) async fn as_previous(&mut self, revision: Option<u32>) -> Result<Previous, Fault> {
+    pub(super) async fn as_previous(&mut self, revision: Option<u32>) -> Result<Previous, ReconcileError> {
         let Some(revision) = revision else { return Ok(Previous::default()) };
-        let Some(record) = self.memory.ledger.read(&self.site, revision).await? else {
+        let Some(record) = self.memory.storage.read(&self.site, revision).await? else {
             return Ok(Previous::default());
         };
         let is_trusted = match self.state.revision(revision) {
-            Some(entry) => self.memory.ledger.matches(&self.site, entry).await?,
+            Some(entry) => self.memory.storage.matches(&self.site, entry).await?,
             None => false,
         };
         let objects = objects_in(&record, &mut self.memory.secrets).await.unwrap_or_default();
@@ -187,14 +189,14 @@ impl Pass<'_> {
 
     /// What other writers' revisions have added to the release. Their records only say where to look: an
     /// object counts if it bears the release's marks.
-    pub(super) async fn strays(&mut self) -> Result<BTreeSet<Key>, Fault> {
-        let heads = self.memory.ledger.heads();
+    pub(super) async fn strays(&mut self) -> Result<BTreeSet<Key>, ReconcileError> {
+        let heads = self.memory.storage.heads();
         let recent = &heads[heads.iter().rposition(|head| head.status == Status::Deployed).unwrap_or(0)..];
         let foreign: Vec<_> =
             recent.iter().map(|head| head.revision).filter(|it| self.state.revision(*it).is_none()).collect();
         let mut keys = BTreeSet::new();
         for revision in foreign {
-            let Some(record) = self.memory.ledger.read(&self.site, revision).await? else { continue };
+            let Some(record) = self.memory.storage.read(&self.site, revision).await? else { continue };
             let objects = objects_in(&record, &mut self.memory.secrets).await.unwrap_or_default();
             let kinds = self.site.kinds_for(&[], &[]).await?;
             keys.extend(objects.iter().map(|object| kinds.key_of(object, &self.site.name.namespace)));
@@ -211,12 +213,12 @@ impl Pass<'_> {
     async fn notice_foreign_revision(&self) {
         if let Some((revision, why)) = self.memory.foreign.zip(self.mismatch.as_ref()) {
             let message = format!("revision {revision} is superseded rather than taken over: {why}");
-            self.announce(Severity::Warning, Reason::ForeignRevision, &message).await;
+            self.record_event(Severity::Warning, Reason::ForeignRevision, &message).await;
         }
     }
 
     /// Puts in place what belongs to no revision: the namespace and the CRDs.
-    async fn lay_ground(&mut self, plan: &Plan) -> Result<(), Fault> {
+    async fn lay_ground(&mut self, plan: &Plan) -> Result<(), ReconcileError> {
         let Self { site, .. } = &*self;
         if site.policy.create_namespace {
             let address = Resource::of::<Namespace>().at("", &site.name.namespace);

@@ -3,17 +3,17 @@
 use std::collections::BTreeSet;
 
 use windlass_api::release::{Operation, Phase, Revision};
-use windlass_api::{Fault, Reason};
+use windlass_api::{Reason, ReconcileError};
 
 use super::standing::undertaking;
 use super::{Pass, Step};
 use crate::record::Status;
 
 impl Pass<'_> {
-    pub(super) async fn conclude(&mut self) -> Result<Step, Fault> {
+    pub(super) async fn conclude(&mut self) -> Result<Step, ReconcileError> {
         let Some(entry) = self.state.pending().cloned() else { return Ok(Step::Again) };
         let has_succeeded =
-            self.memory.ledger.head(entry.revision).is_some_and(|head| head.status == Status::Deployed);
+            self.memory.storage.head(entry.revision).is_some_and(|head| head.status == Status::Deployed);
         let is_to_be_removed =
             !has_succeeded && entry.operation == Operation::Install && self.site.policy.remove_failed_install;
         if has_succeeded {
@@ -61,15 +61,15 @@ impl Pass<'_> {
         }
         let undone = async {
             self.prune_before_success(entry, &BTreeSet::new(), &[]).await?;
-            for revision in self.memory.ledger.revisions(|_| true) {
-                self.memory.ledger.delete(&self.site, revision).await?;
+            for revision in self.memory.storage.revisions(|_| true) {
+                self.memory.storage.delete(&self.site, revision).await?;
             }
-            Ok::<_, Fault>(())
+            Ok::<_, ReconcileError>(())
         };
         if let Err(fault) = undone.await {
             self.note_failed_clean_up(&fault);
         }
-        self.memory.ledger.doubt();
+        self.memory.storage.doubt();
     }
 
     pub(super) fn supersede_entries(&mut self) {
@@ -85,7 +85,7 @@ impl Pass<'_> {
         }
     }
 
-    async fn prune_the_rest(&mut self, entry: &Revision) -> Result<(), Fault> {
+    async fn prune_the_rest(&mut self, entry: &Revision) -> Result<(), ReconcileError> {
         let manifest = self.take_rollout(entry).await?.into_manifest();
         // In steps, a Job that a failed upgrade has run stays, so that the next attempt need not run it again.
         let keeps_jobs = self.site.policy.in_steps && entry.operation == Operation::Rollback;
@@ -94,7 +94,11 @@ impl Pass<'_> {
     }
 
     /// Tidying up must not keep a release from its next change.
-    async fn unless_lasting(&self, result: Result<(), Fault>, consequence: &str) -> Result<(), Fault> {
+    async fn unless_lasting(
+        &self,
+        result: Result<(), ReconcileError>,
+        consequence: &str,
+    ) -> Result<(), ReconcileError> {
         match result {
             Err(fault) if !self.may_pass(&fault) => {
                 self.caution(&format!("{consequence}: {fault}")).await;
@@ -105,13 +109,17 @@ impl Pass<'_> {
     }
 
     /// Why a revision failed, as its record has it.
-    pub(super) async fn recorded_fault(&mut self, entry: &Revision) -> Result<Fault, Fault> {
+    pub(super) async fn recorded_fault(
+        &mut self,
+        entry: &Revision,
+    ) -> Result<ReconcileError, ReconcileError> {
         let record = self.record_of(entry).await?;
         let recorded = record.marks.as_ref().and_then(|marks| marks.fault.clone());
-        Ok(recorded.unwrap_or_else(|| Fault::passing(Reason::Interrupted, "it was set aside unfinished")))
+        Ok(recorded
+            .unwrap_or_else(|| ReconcileError::transient(Reason::Interrupted, "it was set aside unfinished")))
     }
 
-    fn take_the_blame(&mut self, entry: &Revision, fault: Fault, was_disruptive: bool) {
+    fn take_the_blame(&mut self, entry: &Revision, fault: ReconcileError, was_disruptive: bool) {
         let is_answer = self.inputs.as_ref().is_some_and(|inputs| self.answers(entry, inputs));
         match (&mut self.state.failure, entry.operation, &entry.request) {
             (Some(failure), Operation::Rollback, None) => {
@@ -120,7 +128,7 @@ impl Pass<'_> {
             }
             // Trying again would mean the upgrade that the person was getting away from.
             (_, Operation::Rollback, Some(_)) => {
-                self.note_failure(&Fault { passing: false, ..fault }, Some(entry.revision));
+                self.note_failure(&ReconcileError { transient: false, ..fault }, Some(entry.revision));
             }
             // The failure of newer inputs is the one that counts.
             (Some(_), ..) if !is_answer => {}

@@ -4,31 +4,32 @@
 use std::sync::Arc;
 
 use windlass_api::release::{Operation, Phase, Revision};
-use windlass_api::{Fault, Reason};
+use windlass_api::{Reason, ReconcileError};
 use windlass_cluster::Object;
+use windlass_task::blocking;
 
 use super::Pass;
 use super::begin::new_entry;
+use crate::Inputs;
 use crate::objects::ownership::{Ownership, is_kept};
 use crate::record::codec::Packed;
 use crate::record::{Status, now};
-use crate::{Inputs, off_thread};
 
 impl Pass<'_> {
     /// The deployed revision, if it has no record.
     pub(super) fn unrecorded(&self) -> Option<&Revision> {
-        self.state.deployed().filter(|entry| self.memory.ledger.head(entry.revision).is_none())
+        self.state.deployed().filter(|entry| self.memory.storage.head(entry.revision).is_none())
     }
 
     /// The number of the next revision, which follows one that has no record too.
     pub(super) fn next_revision(&self) -> u32 {
         let after_unrecorded = self.unrecorded().map_or(0, |entry| entry.revision.saturating_add(1));
-        self.memory.ledger.next_revision().max(after_unrecorded)
+        self.memory.storage.next_revision().max(after_unrecorded)
     }
 
     /// Whether the deployed revision has lost its record and nothing else, as opposed to being uninstalled or replaced.
-    pub(super) async fn has_lost_only_its_record(&self) -> Result<bool, Fault> {
-        let is_replaced = self.memory.ledger.heads().iter().any(|head| {
+    pub(super) async fn has_lost_only_its_record(&self) -> Result<bool, ReconcileError> {
+        let is_replaced = self.memory.storage.heads().iter().any(|head| {
             self.state.revision(head.revision).is_none()
                 && !matches!(head.status, Status::Superseded | Status::Failed)
         });
@@ -59,9 +60,9 @@ impl Pass<'_> {
     }
 
     /// Writes the record again, with no hook and no change to any object. Fails unless the inputs render to what is live.
-    pub(super) async fn restore_record(&mut self, inputs: &Arc<Inputs>) -> Result<(), Fault> {
+    pub(super) async fn restore_record(&mut self, inputs: &Arc<Inputs>) -> Result<(), ReconcileError> {
         let Some(lost) = self.unrecorded().cloned() else { return Ok(()) };
-        let revision = lost.revision.max(self.memory.ledger.next_revision());
+        let revision = lost.revision.max(self.memory.storage.next_revision());
         let record = self.draft(inputs, revision, true).await?.record;
         let manifest = match self.check_live(&record, &[]).await? {
             Ok(_) if inputs.origin != lost.origin => {
@@ -88,7 +89,7 @@ impl Pass<'_> {
         record.apply_method = Some("ssa".into());
         record.marks_mut().inputs = Some(inputs.digest(&salt));
         record.marks_mut().retained.clone_from(&self.state.retained);
-        let (packed, record) = off_thread(move || (Packed::of(&record), record)).await;
+        let (packed, record) = blocking(move || (Packed::of(&record), record)).await;
         let entry = Revision {
             revision,
             phase: Phase::Deployed,
@@ -98,7 +99,7 @@ impl Pass<'_> {
             ..new_entry(Operation::TakeOver, &inputs.origin)
         };
         // If the process dies after this, the next one adopts the record.
-        self.memory.ledger.create(&self.site, record, packed, &salt).await?;
+        self.memory.storage.create(&self.site, record, packed, &salt).await?;
         self.enter(entry, &manifest);
         self.caution(&format!(
             "the record of revision {} was deleted, and has been written again",
@@ -116,8 +117,8 @@ impl Pass<'_> {
         );
         // An earlier failure would pass for the cause.
         self.state.failure.take_if(|failure| failure.revision.is_some());
-        self.note_failure(&Fault::lasting(Reason::RecordsMissing, message), None);
-        if self.asks.respecified {
+        self.note_failure(&ReconcileError::terminal(Reason::RecordsMissing, message), None);
+        if self.asks.spec_changed {
             self.retry_now();
         }
     }

@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use windlass_api::release::{Operation, Revision};
-use windlass_api::{Fault, Progress, Reason};
+use windlass_api::{Progress, Reason, ReconcileError};
 use windlass_bundle::HookEvent;
 
 use super::Pass;
@@ -42,7 +42,7 @@ impl Pass<'_> {
     }
 
     /// A run's steps, and how many of them are recorded as done.
-    pub(super) async fn steps(&mut self, run: &Run<'_>) -> Result<(Vec<HookStep>, usize), Fault> {
+    pub(super) async fn steps(&mut self, run: &Run<'_>) -> Result<(Vec<HookStep>, usize), ReconcileError> {
         let record = self.record_of(run.entry).await?;
         let mut objects = Vec::new();
         for hook in record.hooks.iter().filter(|hook| hook.events.contains(&run.event)) {
@@ -69,7 +69,7 @@ impl Pass<'_> {
     }
 
     /// Carries a run forward. It is over, and has succeeded, when there is nothing to wait for.
-    pub(super) async fn run_hooks(&mut self, run: &Run<'_>) -> Result<Option<Waiting>, Fault> {
+    pub(super) async fn run_hooks(&mut self, run: &Run<'_>) -> Result<Option<Waiting>, ReconcileError> {
         let (steps, done) = self.steps(run).await?;
         for (index, step) in steps.iter().enumerate().skip(done) {
             let waiting = self
@@ -93,21 +93,23 @@ impl Pass<'_> {
         run: &Run<'_>,
         index: usize,
         step: &HookStep,
-    ) -> Result<Option<Waiting>, Fault> {
+    ) -> Result<Option<Waiting>, ReconcileError> {
         let address = &step.target.address;
         let state = self.site.run_hook(step).await.map_err(|fault| self.unless_crd_is_new(address, fault))?;
         if is_crd(&step.target.body) {
             self.memory.crds_changed = Some(std::time::Instant::now());
         }
-        let vigil = self.memory.vigil.over(format!("{}/{}/{index}", run.entry.revision, run.key()));
+        let readiness_wait =
+            self.memory.readiness_wait.over(format!("{}/{}/{index}", run.entry.revision, run.key()));
         match state {
             HookState::Done => Ok(None),
-            HookState::Occupied => {
-                vigil.wait(&format!("the earlier {address} to go"), self.site.policy.timeout).map(Some)
-            }
+            HookState::Occupied => readiness_wait
+                .wait(&format!("the earlier {address} to go"), self.site.policy.timeout)
+                .map(Some),
             HookState::Unfinished(health) => {
-                let (unready, how) = ([(address.clone(), health)], (HOOKS, Reason::HookFailed));
-                self.site.keep_vigil(vigil, &unready, how, &mut self.memory.secrets).await.map(Some)
+                let unready = [(address.clone(), health)];
+                let how = (HOOKS, Reason::HookFailed);
+                self.site.keep_vigil(readiness_wait, &unready, how, &mut self.memory.secrets).await.map(Some)
             }
         }
     }
@@ -119,7 +121,7 @@ impl Pass<'_> {
         }
     }
 
-    async fn note_done(&mut self, run: &Run<'_>, done: usize) -> Result<(), Fault> {
+    async fn note_done(&mut self, run: &Run<'_>, done: usize) -> Result<(), ReconcileError> {
         self.set_done(run, done);
         let outcome = match run.event {
             HookEvent::Test => Outcome { testing: Some("the tests are running".into()), ..self.standing() },
@@ -132,7 +134,12 @@ impl Pass<'_> {
     }
 
     /// Applies the delete policies, last hook first. A hook that cannot be deleted fails nothing.
-    async fn clear(&mut self, entry: &Revision, steps: &[HookStep], abandoned: bool) -> Result<(), Fault> {
+    async fn clear(
+        &mut self,
+        entry: &Revision,
+        steps: &[HookStep],
+        abandoned: bool,
+    ) -> Result<(), ReconcileError> {
         for step in steps.iter().rev() {
             match self.site.clear_hook(step, abandoned).await {
                 Err(fault) if self.may_pass(&fault) => return Err(fault),
@@ -145,7 +152,7 @@ impl Pass<'_> {
     }
 
     /// Clears up after a run that did not get to its end.
-    pub(super) async fn clear_hooks(&mut self, run: &Run<'_>, abandoned: bool) -> Result<(), Fault> {
+    pub(super) async fn clear_hooks(&mut self, run: &Run<'_>, abandoned: bool) -> Result<(), ReconcileError> {
         match self.steps(run).await {
             Ok((steps, _)) => self.clear(run.entry, &steps, abandoned).await,
             Err(fault) if fault.reason == Reason::ApiUnavailable && self.may_pass(&fault) => Err(fault),
@@ -154,7 +161,11 @@ impl Pass<'_> {
         }
     }
 
-    pub(super) async fn clear_hooks_of(&mut self, entry: &Revision, abandoned: bool) -> Result<(), Fault> {
+    pub(super) async fn clear_hooks_of(
+        &mut self,
+        entry: &Revision,
+        abandoned: bool,
+    ) -> Result<(), ReconcileError> {
         for event in self.events(entry.operation) {
             self.clear_hooks(&Run::once(entry, event), abandoned).await?;
         }
@@ -162,7 +173,7 @@ impl Pass<'_> {
     }
 
     /// A hook of the pending revision that is at work is allowed to finish: it may be half-way through a migration.
-    pub(super) async fn wait_for_running_hook(&mut self) -> Result<Option<Outcome>, Fault> {
+    pub(super) async fn wait_for_running_hook(&mut self) -> Result<Option<Outcome>, ReconcileError> {
         let Some(entry) = self.state.pending().cloned() else { return Ok(None) };
         for event in self.events(entry.operation) {
             let (steps, done) = match self.steps(&Run::once(&entry, event)).await {
@@ -175,7 +186,7 @@ impl Pass<'_> {
             {
                 let message = format!("{} is allowed to finish first", step.target.address);
                 let outcome = Outcome::new(Progress::Reconciling, Reason::Upgrading, message);
-                return Ok(Some(outcome.again_in(Duration::from_secs(2))));
+                return Ok(Some(outcome.requeue_after(Duration::from_secs(2))));
             }
         }
         Ok(None)

@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use serde_json::Value;
 use windlass_api::release::{Operation, Revision};
-use windlass_api::{Fault, Progress, Reason};
+use windlass_api::{Progress, Reason, ReconcileError};
 use windlass_cluster::Address;
 
 use super::Pass;
@@ -20,7 +20,7 @@ impl Pass<'_> {
         &mut self,
         entry: &Revision,
         manifest: &Manifest,
-    ) -> Result<BTreeSet<Key>, Fault> {
+    ) -> Result<BTreeSet<Key>, ReconcileError> {
         let mut jobs: BTreeSet<_> = manifest.keys.iter().filter(|key| key.is_job()).cloned().collect();
         if entry.operation != Operation::Rollback && !jobs.is_empty() {
             let deployed = self.previous().await?.objects;
@@ -31,7 +31,7 @@ impl Pass<'_> {
 
     /// A migration must neither be killed half-way, nor run beside its successor. The timeout of the revision
     /// that started it bounds this wait.
-    pub(super) async fn wait_for_running_work(&mut self) -> Result<Option<Outcome>, Fault> {
+    pub(super) async fn wait_for_running_work(&mut self) -> Result<Option<Outcome>, ReconcileError> {
         if !self.site.policy.in_steps || self.state.pending().is_none() {
             return self.wait_for_running_hook().await;
         }
@@ -42,7 +42,7 @@ impl Pass<'_> {
             {
                 let message = format!("{address} is allowed to finish first");
                 let outcome = Outcome::new(Progress::Reconciling, Reason::Upgrading, message);
-                return Ok(Some(outcome.again_in(Duration::from_secs(2))));
+                return Ok(Some(outcome.requeue_after(Duration::from_secs(2))));
             }
         }
         Ok(None)
@@ -50,7 +50,7 @@ impl Pass<'_> {
 
     /// Before a revision starts, deletes the Jobs that have failed, so that it runs them again. Outside steps, only
     /// a retry does so, and only with the Jobs that an earlier attempt made.
-    pub(super) async fn clear_failed_jobs(&mut self) -> Result<(), Fault> {
+    pub(super) async fn clear_failed_jobs(&mut self) -> Result<(), ReconcileError> {
         let mut keys = self.inventory();
         keys.retain(|key| key.is_job() && (self.site.policy.in_steps || self.state.failure.is_some()));
         if !keys.is_empty() && !self.site.policy.in_steps {
@@ -65,11 +65,11 @@ impl Pass<'_> {
         Ok(())
     }
 
-    pub(super) async fn live_jobs(&self) -> Result<Vec<(Address, Value)>, Fault> {
+    pub(super) async fn live_jobs(&self) -> Result<Vec<(Address, Value)>, ReconcileError> {
         if self.site.policy.in_steps { self.live_jobs_among(&self.inventory()).await } else { Ok(Vec::new()) }
     }
 
-    async fn live_jobs_among(&self, keys: &BTreeSet<Key>) -> Result<Vec<(Address, Value)>, Fault> {
+    async fn live_jobs_among(&self, keys: &BTreeSet<Key>) -> Result<Vec<(Address, Value)>, ReconcileError> {
         let mut jobs = Vec::new();
         for key in keys.iter().filter(|key| key.is_job()) {
             let Some(address) = self.site.locate(key).await? else { continue };

@@ -5,13 +5,15 @@ use std::collections::{HashMap, VecDeque};
 use std::time::{Duration, Instant};
 
 use windlass_api::release::{DriftMode, Revision};
-use windlass_api::{Fault, Progress, Reason};
+use windlass_api::{Progress, Reason, ReconcileError};
 use windlass_cluster::{Address, Scope, Severity};
 
 use super::{Pass, Step};
 use crate::advice::TO_IGNORE_DRIFT;
 use crate::objects::health::Health;
-use crate::objects::{CONTRIBUTED, Drift, Key, MANAGED, Manifest, Put, Site, Summary, Target, Trust, about};
+use crate::objects::{
+    CONTRIBUTED, Drift, Key, MANAGED, Manifest, Put, ReleaseContext, Summary, Target, Trust, about,
+};
 use crate::outcome::some_of;
 use crate::{Outcome, together};
 
@@ -42,7 +44,7 @@ enum Verified {
 
 impl Watched {
     /// Follows the objects of a revision, and no others.
-    pub(super) fn start(&mut self, revision: u32, site: &Site, manifest: &Manifest) {
+    pub(super) fn start(&mut self, revision: u32, site: &ReleaseContext, manifest: &Manifest) {
         if self.revision != Some(revision) || self.objects.len() != manifest.targets.len() {
             let unverified = |it: &Target| (it.address.clone(), (site.scope_of(&it.body), Verified::Not));
             self.objects = manifest.targets.iter().map(unverified).collect();
@@ -64,9 +66,9 @@ impl Watched {
         }
     }
 
-    fn is_suspect(&self, address: &Address, site: &Site) -> bool {
+    fn is_suspect(&self, address: &Address, site: &ReleaseContext) -> bool {
         self.objects.get(address).is_none_or(|&(scope, verified)| {
-            let seen = site.objects.sighting(address, scope).filter(|seen| !seen.gone);
+            let seen = site.objects.cached(address, scope).filter(|seen| !seen.gone);
             verified != seen.map_or(Verified::Absent, |it| Verified::Content(it.summary.content))
         })
     }
@@ -83,13 +85,13 @@ impl Watched {
 struct Findings {
     drifted: Vec<(Target, Drift)>,
     /// Why an object could not be compared. The others are repaired all the same: they may be its webhook.
-    fault: Option<Fault>,
+    fault: Option<ReconcileError>,
 }
 
 impl Pass<'_> {
-    pub(super) async fn maintain(&mut self) -> Result<Step, Fault> {
+    pub(super) async fn maintain(&mut self) -> Result<Step, ReconcileError> {
         let Some(entry) = self.state.deployed().cloned() else { return Ok(Step::Stop(self.standing())) };
-        let mut outcome = self.standing().again_in(CHECK_UP);
+        let mut outcome = self.standing().requeue_after(CHECK_UP);
         if self.site.policy.drift == DriftMode::Ignore && !entry.unproven && !self.site.policy.in_steps {
             self.memory.watched = Watched::default();
             self.site.objects.retain(|_, scope| scope != MANAGED);
@@ -102,7 +104,7 @@ impl Pass<'_> {
             fault.map_or(Ok(()), Err)?;
         }
         let policy = &self.site.policy;
-        if policy.inherits && self.memory.ledger.heads().len() > policy.history_limit {
+        if policy.inherits && self.memory.storage.heads().len() > policy.history_limit {
             self.trim_history().await?;
         }
         self.check_retained().await;
@@ -113,14 +115,14 @@ impl Pass<'_> {
         match self.testing.take() {
             Some(waiting) => {
                 outcome.testing = Some(waiting.what.unwrap_or_else(|| "the tests have started".into()));
-                outcome = outcome.again_in(waiting.again);
+                outcome = outcome.requeue_after(waiting.again);
             }
             None => self.site.objects.retain(|_, scope| is_of_manifest(scope)),
         }
         Ok(Step::Stop(outcome))
     }
 
-    async fn find_drift(&mut self, entry: &Revision) -> Result<Findings, Fault> {
+    async fn find_drift(&mut self, entry: &Revision) -> Result<Findings, ReconcileError> {
         let watched = &self.memory.watched;
         if watched.revision == Some(entry.revision)
             && !watched.objects.keys().any(|it| watched.is_suspect(it, &self.site))
@@ -152,12 +154,12 @@ impl Pass<'_> {
     }
 
     /// What looks like drift may be the start of a `helm upgrade` that the watch on records has yet to show.
-    async fn has_new_record(&mut self) -> Result<bool, Fault> {
-        let ledger = &mut self.memory.ledger;
-        let before = ledger.newest().map(|head| (head.revision, head.status));
-        ledger.doubt();
-        ledger.refresh(&self.site).await?;
-        Ok(ledger.newest().map(|head| (head.revision, head.status)) != before)
+    async fn has_new_record(&mut self) -> Result<bool, ReconcileError> {
+        let storage = &mut self.memory.storage;
+        let before = storage.newest().map(|head| (head.revision, head.status));
+        storage.doubt();
+        storage.refresh(&self.site).await?;
+        Ok(storage.newest().map(|head| (head.revision, head.status)) != before)
     }
 
     async fn answer_drift(
@@ -165,12 +167,13 @@ impl Pass<'_> {
         entry: &Revision,
         drifted: Vec<(Target, Drift)>,
         mut outcome: Outcome,
-    ) -> Result<Outcome, Fault> {
-        let (mut repaired, mut left, mut first_fault) =
-            (Vec::new(), self.memory.watched.unserved.clone(), None);
+    ) -> Result<Outcome, ReconcileError> {
+        let mut repaired = Vec::new();
+        let mut left = self.memory.watched.unserved.clone();
+        let mut first_fault = None;
         for (target, drift) in drifted.into_iter().filter(|_| self.site.policy.drift != DriftMode::Ignore) {
-            let (address, description) =
-                (&target.address, drift.describe(&target.address).unwrap_or_default());
+            let address = &target.address;
+            let description = drift.describe(&target.address).unwrap_or_default();
             if self.site.policy.drift == DriftMode::Report || matches!(drift, Drift::Taken(_)) {
                 left.push(description);
             } else if self.memory.watched.may_repair(address) {
@@ -198,18 +201,19 @@ impl Pass<'_> {
         if !repaired.is_empty() {
             let message =
                 format!("restored to revision {}: {}", entry.revision, some_of(&repaired, 10, "; "));
-            self.announce(Severity::Normal, Reason::DriftRepaired, &message).await;
+            self.record_event(Severity::Normal, Reason::DriftRepaired, &message).await;
         }
         if !left.is_empty() {
             // No watch tells when a fight is over, or a kind is back.
-            outcome = Outcome { drift: Some(some_of(&left, 10, "; ")), ..outcome.again_in(FIGHT_WINDOW) };
+            outcome =
+                Outcome { drift: Some(some_of(&left, 10, "; ")), ..outcome.requeue_after(FIGHT_WINDOW) };
         }
         first_fault.map_or(Ok(outcome), Err)
     }
 
     /// A revision that was taken over is ready once its objects have been. It has no timeout, since there is
     /// nothing to go back to.
-    async fn prove(&mut self, outcome: Outcome) -> Result<Outcome, Fault> {
+    async fn prove(&mut self, outcome: Outcome) -> Result<Outcome, ReconcileError> {
         let mut unready = Vec::new();
         for address in self.memory.watched.objects.keys().filter(|_| self.site.policy.wait) {
             if let Some(Health::Waiting(why) | Health::Stalled(why) | Health::Failed(why)) =
@@ -221,7 +225,7 @@ impl Pass<'_> {
         if unready.is_empty() {
             self.state.history.iter_mut().for_each(|entry| entry.unproven = false);
             // Tests that were asked for have waited for this.
-            return Ok(outcome.again_in(Duration::ZERO));
+            return Ok(outcome.requeue_after(Duration::ZERO));
         }
         if outcome.progress != Progress::Ready {
             return Ok(outcome);
@@ -236,10 +240,10 @@ fn is_of_manifest(scope: Scope) -> bool {
     [MANAGED, CONTRIBUTED].contains(&scope)
 }
 
-async fn repair(site: &Site, target: &Target, drift: Drift) -> Result<Summary, Fault> {
+async fn repair(site: &ReleaseContext, target: &Target, drift: Drift) -> Result<Summary, ReconcileError> {
     if site.is_shared(&target.body) {
         let Put::Applied(summary) = site.contribute(target).await? else {
-            return Err(Fault::passing(
+            return Err(ReconcileError::transient(
                 Reason::ApiUnavailable,
                 format!("{} is being deleted", target.address),
             ));

@@ -31,19 +31,19 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use windlass_api::release::{Revision, State};
-use windlass_api::{Fault, Progress, Reason};
+use windlass_api::{Progress, Reason, ReconcileError};
 use windlass_cluster::Severity;
 
-pub(crate) use self::board::Board;
+pub(crate) use self::board::StepTracker;
 pub(crate) use self::maintain::Watched;
 pub(crate) use self::rollout::Rollout;
-pub(crate) use self::standing::Stumbles;
+pub(crate) use self::standing::RetryState;
 pub(crate) use self::teardown::Teardown;
-pub(crate) use self::uninstall::Farewell;
+pub(crate) use self::uninstall::UninstallState;
 use crate::decide::{Action, decide};
-use crate::objects::{Key, Site, Waiting};
+use crate::objects::{Key, ReleaseContext, Waiting};
 use crate::record::{Record, just_changed};
-use crate::{Asks, Goal, Host, Inputs, Memory, Outcome, Secrets, StepReport, Writer};
+use crate::{Goal, Inputs, Outcome, ReconcileContext, ReleaseCache, Requests, Secrets, StepReport, Writer};
 
 /// Far more than a take-over, a change, its failure and a rollback take together.
 const MOST_ACTIONS: usize = 24;
@@ -53,11 +53,11 @@ const RIVAL_CHECK: Duration = Duration::from_secs(15);
 const LONGEST_STEP_MESSAGE: usize = 400;
 
 pub(crate) struct Pass<'a> {
-    site: Site,
-    asks: Asks,
+    site: ReleaseContext,
+    asks: Requests,
     state: State,
-    memory: &'a mut Memory,
-    host: &'a dyn Host,
+    memory: &'a mut ReleaseCache,
+    host: &'a dyn ReconcileContext,
     writer: &'a Writer,
     inputs: Option<Arc<Inputs>>,
     /// Why no change starts in this pass. What is under way, or deployed, is still looked after.
@@ -82,14 +82,17 @@ enum Step {
 
 impl<'a> Pass<'a> {
     pub(crate) fn new(
-        site: Site,
-        asks: Asks,
+        site: ReleaseContext,
+        asks: Requests,
         state: State,
-        memory: &'a mut Memory,
-        host: &'a dyn Host,
+        memory: &'a mut ReleaseCache,
+        host: &'a dyn ReconcileContext,
         writer: &'a Writer,
     ) -> Self {
-        let (inputs, hold, mismatch, testing) = (None, None, None, None);
+        let inputs = None;
+        let hold = None;
+        let mismatch = None;
+        let testing = None;
         Self {
             site,
             asks,
@@ -121,7 +124,7 @@ impl<'a> Pass<'a> {
         };
         let outcome = match saved {
             Ok(outcome) => {
-                self.memory.stumbles = Stumbles::default();
+                self.memory.retry_state = RetryState::default();
                 outcome
             }
             Err(fault) => self.stumble(fault).await,
@@ -132,7 +135,7 @@ impl<'a> Pass<'a> {
         outcome
     }
 
-    async fn keep_installed(&mut self, inputs: Result<Inputs, Outcome>) -> Result<Outcome, Fault> {
+    async fn keep_installed(&mut self, inputs: Result<Inputs, Outcome>) -> Result<Outcome, ReconcileError> {
         self.memory.secrets.make_public(&self.site.name.name);
         self.memory.secrets.make_public(&self.site.name.namespace);
         match inputs {
@@ -149,16 +152,16 @@ impl<'a> Pass<'a> {
                 return Ok(outcome);
             }
         }
-        Err(Fault::passing(Reason::AnotherWriter, "the release's records keep changing"))
+        Err(ReconcileError::transient(Reason::AnotherWriter, "the release's records keep changing"))
     }
 
-    async fn act(&mut self, action: Action) -> Result<Step, Fault> {
+    async fn act(&mut self, action: Action) -> Result<Step, ReconcileError> {
         match action {
-            Action::GiveWay(owner) => {
+            Action::NameConflict(owner) => {
                 self.note_approval_of_owner();
                 Ok(Step::Stop(self.give_way(&owner)))
             }
-            Action::LetFinish(patience) => Ok(Step::Stop(self.let_finish(patience))),
+            Action::WaitForLock(patience) => Ok(Step::Stop(self.let_finish(patience))),
             Action::TakeOver | Action::RestoreRecord | Action::Change => Ok(self.attempt(&action).await),
             Action::Prune => self.prune_as_asked().await,
             Action::RollBackAsAsked => self.roll_back_as_asked().await,
@@ -192,22 +195,22 @@ impl<'a> Pass<'a> {
             self.state.inventory.clear();
         }
         let message = format!("the release name {} is taken by {owner}", self.site.name.name);
-        Outcome::from(Fault::lasting(Reason::NameConflict, message)).again_in(RIVAL_CHECK)
+        Outcome::from(ReconcileError::terminal(Reason::NameConflict, message)).requeue_after(RIVAL_CHECK)
     }
 
     fn let_finish(&self, patience: Duration) -> Outcome {
-        let revision = self.memory.ledger.next_revision() - 1;
+        let revision = self.memory.storage.next_revision() - 1;
         let stale_after = windlass_api::Duration(self.site.policy.stale_after);
         let message =
             format!("another writer is at work on revision {revision}, and has up to {stale_after} for it");
-        Outcome::new(Progress::Reconciling, Reason::AnotherWriter, message).again_in(patience)
+        Outcome::new(Progress::Reconciling, Reason::AnotherWriter, message).requeue_after(patience)
     }
 
     /// The record of an entry, if it is still the one that the entry was written for.
-    async fn trusted(&mut self, entry: &Revision) -> Result<Option<Arc<Record>>, Fault> {
-        let ledger = &mut self.memory.ledger;
-        let record = ledger.read(&self.site, entry.revision).await?;
-        let Some(mut record) = ledger.matches(&self.site, entry).await?.then_some(record).flatten() else {
+    async fn trusted(&mut self, entry: &Revision) -> Result<Option<Arc<Record>>, ReconcileError> {
+        let storage = &mut self.memory.storage;
+        let record = storage.read(&self.site, entry.revision).await?;
+        let Some(mut record) = storage.matches(&self.site, entry).await?.then_some(record).flatten() else {
             return Ok(None);
         };
         // Only its objects were checked, and not against a render of ours.
@@ -218,14 +221,18 @@ impl<'a> Pass<'a> {
     }
 
     /// The record of an entry that was found trusted a moment ago.
-    async fn record_of(&mut self, entry: &Revision) -> Result<Arc<Record>, Fault> {
+    async fn record_of(&mut self, entry: &Revision) -> Result<Arc<Record>, ReconcileError> {
         self.trusted(entry).await?.ok_or_else(|| just_changed(entry.revision))
     }
 
-    async fn rewrite(&mut self, entry: &Revision, change: impl FnOnce(&mut Record)) -> Result<(), Fault> {
+    async fn rewrite(
+        &mut self,
+        entry: &Revision,
+        change: impl FnOnce(&mut Record),
+    ) -> Result<(), ReconcileError> {
         let mut record = Arc::unwrap_or_clone(self.record_of(entry).await?);
         change(&mut record);
-        self.memory.ledger.update(&self.site, entry.revision, record).await
+        self.memory.storage.update(&self.site, entry.revision, record).await
     }
 
     fn inventory(&self) -> BTreeSet<Key> {
@@ -239,7 +246,8 @@ impl<'a> Pass<'a> {
 
     fn masked(&self, outcome: Outcome) -> Outcome {
         let mask = |text: String| self.memory.secrets.message(&text);
-        let (drift, testing) = (outcome.drift.map(mask), outcome.testing.map(mask));
+        let drift = outcome.drift.map(mask);
+        let testing = outcome.testing.map(mask);
         let mut steps = self.memory.board.reports();
         for StepReport { message, .. } in steps.iter_mut().flatten() {
             *message = mask(std::mem::take(message));
@@ -249,23 +257,23 @@ impl<'a> Pass<'a> {
         Outcome { message: mask(outcome.message), drift, testing, steps, ..outcome }
     }
 
-    async fn save(&self, outcome: Outcome) -> Result<Outcome, Fault> {
+    async fn save(&self, outcome: Outcome) -> Result<Outcome, ReconcileError> {
         let outcome = self.masked(outcome);
         self.host.save(&self.state, &outcome).await?;
         Ok(outcome)
     }
 
-    async fn announce(&self, severity: Severity, reason: Reason, message: &str) {
-        self.host.announce(severity, reason, &self.memory.secrets.message(message)).await;
+    async fn record_event(&self, severity: Severity, reason: Reason, message: &str) {
+        self.host.record_event(severity, reason, &self.memory.secrets.message(message)).await;
     }
 
     async fn caution(&self, message: &str) {
-        self.announce(Severity::Warning, Reason::Caution, message).await;
+        self.record_event(Severity::Warning, Reason::Caution, message).await;
     }
 
     /// A release at rest keeps no manifest and no secret.
     fn shed(&mut self) {
-        self.memory.ledger.shed();
+        self.memory.storage.shed();
         self.memory.rollout = None;
         self.memory.secrets = Secrets::default();
     }

@@ -1,4 +1,4 @@
-//! Reducing the records, the state and the inputs to a [`Situation`].
+//! Reducing the records, the state and the inputs to a [`ObservedState`].
 
 use std::time::Duration;
 
@@ -6,13 +6,13 @@ use jiff::Timestamp;
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::Time;
 use windlass_api::annotations::INPUTS_STORED;
 use windlass_api::release::{Failure, OnFailure, Operation, Phase, Revision};
-use windlass_api::{Fault, Reason};
+use windlass_api::{Reason, ReconcileError};
 
 use super::Pass;
 use super::retry::MOST_DISRUPTIONS;
-use crate::decide::{Demand, Newest, Situation};
+use crate::decide::{Newest, ObservedState, SyncStatus};
 use crate::record::{Head, Status};
-use crate::{Inputs, Owner, Stranger};
+use crate::{Inputs, Owner, UnmanagedRelease};
 
 impl Pass<'_> {
     pub(super) fn take_up_asks(&mut self) {
@@ -23,10 +23,10 @@ impl Pass<'_> {
         }
         handled.test.take_if(|_| self.asks.test.is_none());
         let previous = std::mem::replace(&mut handled.retry, self.asks.retry.clone());
-        if self.asks.respecified || (self.asks.retry.is_some() && self.asks.retry != previous) {
+        if self.asks.spec_changed || (self.asks.retry.is_some() && self.asks.retry != previous) {
             // News that the inputs are stored is no consent to what waits for a person.
             let is_news = self.asks.retry.as_ref().is_some_and(|retry| retry.starts_with(INPUTS_STORED));
-            if self.asks.respecified || !is_news || !self.state.failure.as_ref().is_some_and(needs_consent) {
+            if self.asks.spec_changed || !is_news || !self.state.failure.as_ref().is_some_and(needs_consent) {
                 self.retry_now();
             }
             self.memory.watched.doubt();
@@ -41,10 +41,10 @@ impl Pass<'_> {
         }
     }
 
-    pub(super) async fn observe(&mut self) -> Result<Situation, Fault> {
-        self.memory.ledger.refresh(&self.site).await?;
+    pub(super) async fn observe(&mut self) -> Result<ObservedState, ReconcileError> {
+        self.memory.storage.refresh(&self.site).await?;
         self.forget_lost_revisions().await?;
-        let newest = match self.memory.ledger.newest().cloned() {
+        let newest = match self.memory.storage.newest().cloned() {
             _ if self.state.history.last().is_some_and(|newest| Some(newest) == self.unrecorded()) => {
                 Newest::Deleted { may_upgrade: self.awaits_consent() }
             }
@@ -52,13 +52,13 @@ impl Pass<'_> {
             None => Newest::Missing,
         };
         let inputs = self.demand(&newest);
-        if inputs == Demand::Met && self.state.plan.is_some() {
+        if inputs == SyncStatus::Met && self.state.plan.is_some() {
             self.site.drop_plan().await?;
             self.state.plan = None;
         }
         let handled = &self.state.handled;
         let is_proven = self.state.deployed().is_some_and(|entry| !entry.unproven);
-        Ok(Situation {
+        Ok(ObservedState {
             newest,
             inputs,
             rollback_asked: self.asks.rollback.is_some() && self.asks.rollback != handled.rollback,
@@ -71,9 +71,9 @@ impl Pass<'_> {
     }
 
     /// An entry is saved before its record is created, which may then fail, or lose a race.
-    pub(super) async fn forget_lost_revisions(&mut self) -> Result<(), Fault> {
+    pub(super) async fn forget_lost_revisions(&mut self) -> Result<(), ReconcileError> {
         if let Some(entry) = self.state.pending().cloned()
-            && !self.memory.ledger.matches(&self.site, &entry).await?
+            && !self.memory.storage.matches(&self.site, &entry).await?
         {
             self.state.history.pop();
             self.state.handled.rollback.take_if(|_| entry.request.is_some());
@@ -81,20 +81,20 @@ impl Pass<'_> {
         }
         let is_still_deployed = self.has_lost_only_its_record().await?;
         self.state.history.retain(|entry| {
-            self.memory.ledger.head(entry.revision).is_some()
+            self.memory.storage.head(entry.revision).is_some()
                 || (is_still_deployed && entry.phase == Phase::Deployed)
         });
         Ok(())
     }
 
-    pub(super) async fn classify(&mut self, head: &Head) -> Result<Newest, Fault> {
+    pub(super) async fn classify(&mut self, head: &Head) -> Result<Newest, ReconcileError> {
         let other = head.owner().filter(|token| *token != Owner::token(&self.site.owner.address));
         if let Some(owner) = other.and_then(|token| self.host.find_owner(token)) {
             return Ok(Newest::Claimed(owner));
         }
         let entry = self.state.revision(head.revision).cloned();
         let is_rewritten = match &entry {
-            Some(entry) => !self.memory.ledger.matches(&self.site, entry).await?,
+            Some(entry) => !self.memory.storage.matches(&self.site, entry).await?,
             None => false,
         };
         if let Some(ours) =
@@ -119,10 +119,10 @@ impl Pass<'_> {
         Ok(Newest::Foreign { may_take_over: head.status == Status::Deployed && self.mismatch.is_none() })
     }
 
-    async fn rival_for(&mut self, head: &Head) -> Result<Option<String>, Fault> {
-        let record = self.memory.ledger.read(&self.site, head.revision).await?;
+    async fn rival_for(&mut self, head: &Head) -> Result<Option<String>, ReconcileError> {
+        let record = self.memory.storage.read(&self.site, head.revision).await?;
         let chart = record.as_ref().map(|record| record.chart_name().0);
-        Ok(self.host.find_rival(&Stranger {
+        Ok(self.host.find_other_owner(&UnmanagedRelease {
             chart,
             labels: head.labels(),
             owner_references: head.owner_references(),
@@ -150,9 +150,9 @@ impl Pass<'_> {
     }
 
     /// How long the writer of an unfinished revision has left. One that held our Lease has none.
-    async fn patience_for(&mut self, head: &Head) -> Result<Option<Duration>, Fault> {
+    async fn patience_for(&mut self, head: &Head) -> Result<Option<Duration>, ReconcileError> {
         if head.status.is_pending() {
-            let record = self.memory.ledger.read(&self.site, head.revision).await?;
+            let record = self.memory.storage.read(&self.site, head.revision).await?;
             let writer = record.as_ref().and_then(|record| record.marks.as_ref()?.writer.as_ref());
             if writer.is_some_and(|writer| writer.lease == self.writer.lease) {
                 return Ok(None);
@@ -164,8 +164,8 @@ impl Pass<'_> {
         Ok(self.site.policy.stale_after.checked_sub(age))
     }
 
-    fn demand(&mut self, newest: &Newest) -> Demand {
-        let Some(inputs) = self.inputs.clone() else { return Demand::Blocked };
+    fn demand(&mut self, newest: &Newest) -> SyncStatus {
+        let Some(inputs) = self.inputs.clone() else { return SyncStatus::Blocked };
         let is_met = matches!(newest, Newest::Pending | Newest::Ended | Newest::Deployed)
             && self.state.history.last().is_some_and(|entry| self.answers(entry, &inputs));
         if self.state.failure.is_some()
@@ -175,13 +175,13 @@ impl Pass<'_> {
             self.memory.failed_inputs = None;
         }
         match &self.state.failure {
-            _ if is_met => Demand::Met,
-            _ if self.hold.is_some() || self.has_failed => Demand::Blocked,
-            None => Demand::New,
+            _ if is_met => SyncStatus::Met,
+            _ if self.hold.is_some() || self.has_failed => SyncStatus::Blocked,
+            None => SyncStatus::New,
             Some(failure) if failure.next_attempt.as_ref().is_some_and(|at| at.0 <= Timestamp::now()) => {
-                Demand::Due
+                SyncStatus::Due
             }
-            Some(_) => Demand::Blocked,
+            Some(_) => SyncStatus::Blocked,
         }
     }
 
@@ -200,7 +200,7 @@ impl Pass<'_> {
     }
 
     pub(super) fn answers(&self, entry: &Revision, inputs: &Inputs) -> bool {
-        let head = self.memory.ledger.head(entry.revision);
+        let head = self.memory.storage.head(entry.revision);
         head.is_some_and(|head| entry.inputs_digest == Some(inputs.digest(head.salt())))
     }
 }

@@ -2,43 +2,44 @@
 
 use std::sync::Arc;
 
-use windlass_api::Fault;
+use windlass_api::ReconcileError;
 use windlass_api::release::{Operation, Phase};
 
 use super::Pass;
 use super::approval::Cause;
 use crate::record::Status;
-use crate::{Changes, Inputs, Preview, Prospect};
+use crate::{Changes, Inputs, PlannedAction, Preview};
 
 impl Pass<'_> {
-    pub(crate) async fn preview(mut self, inputs: Inputs) -> Result<Preview, Fault> {
+    pub(crate) async fn preview(mut self, inputs: Inputs) -> Result<Preview, ReconcileError> {
         self.memory.secrets.merge(&inputs.secrets);
         self.memory.secrets.make_public(&inputs.origin.chart);
         let preview = self.foresee(&Arc::new(inputs)).await;
-        preview.map_err(|fault| Fault { message: self.memory.secrets.message(&fault.message), ..fault })
+        preview
+            .map_err(|fault| ReconcileError { message: self.memory.secrets.message(&fault.message), ..fault })
     }
 
-    async fn foresee(&mut self, inputs: &Arc<Inputs>) -> Result<Preview, Fault> {
+    async fn foresee(&mut self, inputs: &Arc<Inputs>) -> Result<Preview, ReconcileError> {
         let unchanged = |prospect, revision| Preview {
             prospect,
             revision,
             changes: Changes::default(),
             warnings: Vec::new(),
         };
-        self.memory.ledger.refresh(&self.site).await?;
+        self.memory.storage.refresh(&self.site).await?;
         self.forget_lost_revisions().await?;
         let mut mismatch = None;
-        if let Some(head) = self.memory.ledger.newest().cloned() {
+        if let Some(head) = self.memory.storage.newest().cloned() {
             match self.state.revision(head.revision) {
                 Some(entry) if entry.phase != Phase::Failed && self.answers(entry, inputs) => {
                     // For its secrets, which what is planned beside it may show.
                     self.previous().await?;
-                    return Ok(unchanged(Prospect::Stay, head.revision));
+                    return Ok(unchanged(PlannedAction::Stay, head.revision));
                 }
                 None if head.status == Status::Deployed => {
                     mismatch = self.mismatch_of(&head, inputs).await?;
                     if mismatch.is_none() {
-                        return Ok(unchanged(Prospect::TakeOver, head.revision));
+                        return Ok(unchanged(PlannedAction::TakeOver, head.revision));
                     }
                 }
                 _ => {}
@@ -48,9 +49,9 @@ impl Pass<'_> {
             return Err(self.nothing_to_adopt(mismatch.as_deref()));
         }
         let (operation, prospect) = if self.has_been_deployed() {
-            (Operation::Upgrade, Prospect::Upgrade)
+            (Operation::Upgrade, PlannedAction::Upgrade)
         } else {
-            (Operation::Install, Prospect::Install)
+            (Operation::Install, PlannedAction::Install)
         };
         let (draft, plan) = self.prepare(inputs, operation, true).await?;
         let cause = self.cause_in(&plan).or(self.needs_approval(inputs).await?);

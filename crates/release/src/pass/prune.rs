@@ -2,13 +2,13 @@
 
 use std::collections::BTreeSet;
 
-use windlass_api::Fault;
+use windlass_api::ReconcileError;
 use windlass_api::release::Revision;
 use windlass_bundle::uninstall_rank;
 use windlass_cluster::Address;
 
 use super::Pass;
-use crate::objects::{Departure, Disposal, Fate, Key, Manifest};
+use crate::objects::{DeleteResult, Departure, Disposal, Key, Manifest};
 
 impl Pass<'_> {
     /// Removes the listed objects that are not among `keys`, but for those that bear on data. These stay in the
@@ -18,7 +18,7 @@ impl Pass<'_> {
         entry: &Revision,
         keys: &BTreeSet<Key>,
         staying: &[Address],
-    ) -> Result<(), Fault> {
+    ) -> Result<(), ReconcileError> {
         for Departure { key, disposal, leaves } in self.departures(keys, staying, |_| true).await? {
             let Disposal::Remove(fate) = disposal else { continue };
             // Once the object has gone, nothing says which claims were its own, so they are stored first.
@@ -40,7 +40,7 @@ impl Pass<'_> {
         entry: &Revision,
         manifest: &Manifest,
         chosen: impl Fn(&Key) -> bool,
-    ) -> Result<(), Fault> {
+    ) -> Result<(), ReconcileError> {
         let staying = manifest.addresses();
         let mut departures = self.departures(&manifest.keys, &staying, chosen).await?;
         // What is to be retained is recorded before anything that names it is deleted.
@@ -67,7 +67,11 @@ impl Pass<'_> {
     }
 
     /// A StatefulSet that has been scaled down kept its claims, whatever its manifest says. It now gets that policy back.
-    async fn retain_surplus_claims(&mut self, entry: &Revision, manifest: &Manifest) -> Result<(), Fault> {
+    async fn retain_surplus_claims(
+        &mut self,
+        entry: &Revision,
+        manifest: &Manifest,
+    ) -> Result<(), ReconcileError> {
         for set in &manifest.sets_deleting_claims {
             let claims = self.site.surplus_claims(set).await?;
             if !claims.is_empty() {
@@ -84,7 +88,7 @@ impl Pass<'_> {
         keys: &BTreeSet<Key>,
         staying: &[Address],
         chosen: impl Fn(&Key) -> bool,
-    ) -> Result<Vec<Departure>, Fault> {
+    ) -> Result<Vec<Departure>, ReconcileError> {
         let mut leaving: Vec<_> =
             self.inventory().difference(keys).filter(|key| chosen(key)).cloned().collect();
         leaving.sort_by(|a, b| uninstall_rank(&a.kind).cmp(&uninstall_rank(&b.kind)));
@@ -93,8 +97,13 @@ impl Pass<'_> {
         self.site.departures(&leaving, staying, &previous.passwords).await
     }
 
-    async fn remove_leaving(&mut self, key: &Key, fate: Fate, staying: &[Address]) -> Result<(), Fault> {
-        if let Fate::KindGone = self.site.remove(key, fate, staying).await? {
+    async fn remove_leaving(
+        &mut self,
+        key: &Key,
+        fate: DeleteResult,
+        staying: &[Address],
+    ) -> Result<(), ReconcileError> {
+        if let DeleteResult::KindGone = self.site.remove(key, fate, staying).await? {
             self.caution(&format!(
                 "{key} is dropped from the release: the cluster no longer serves its kind"
             ))

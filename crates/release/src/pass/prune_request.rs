@@ -4,13 +4,13 @@ use k8s_openapi::api::core::v1::Pod;
 use serde_json::Value;
 use windlass_api::annotations::PRUNE;
 use windlass_api::release::Retained;
-use windlass_api::{Fault, Reason};
+use windlass_api::{Reason, ReconcileError};
 use windlass_bundle::uninstall_rank;
 use windlass_cluster::{Object, Resource, Severity};
 
 use super::retained::{NAMED, comes_back};
 use super::{Pass, Step};
-use crate::Asks;
+use crate::Requests;
 use crate::objects::ownership::is_kept;
 use crate::objects::{Key, defined_by};
 use crate::outcome::some_of;
@@ -20,11 +20,11 @@ use crate::request::ONE_LIST;
 const REMEMBERED: usize = 10;
 
 impl Pass<'_> {
-    pub(super) async fn prune_as_asked(&mut self) -> Result<Step, Fault> {
+    pub(super) async fn prune_as_asked(&mut self) -> Result<Step, ReconcileError> {
         let request = self.asks.prune.clone().unwrap_or_default();
         let mut retained = self.state.retained.clone();
         let mut refusals = Vec::new();
-        if request.starts_with(ONE_LIST) && !request.starts_with(&Asks::prune_of(&retained)) {
+        if request.starts_with(ONE_LIST) && !request.starts_with(&Requests::prune_of(&retained)) {
             refusals.push("the list of retained objects has changed since it was read".to_owned());
             retained.clear();
         }
@@ -47,10 +47,10 @@ impl Pass<'_> {
         }
         if !deleted.is_empty() {
             let message = format!("deleted {}", some_of(&deleted, NAMED, ", "));
-            self.announce(Severity::Normal, Reason::Pruned, &message).await;
+            self.record_event(Severity::Normal, Reason::Pruned, &message).await;
         }
         if !refusals.is_empty() {
-            self.announce(Severity::Warning, Reason::PruneRefused, &some_of(&refusals, 10, "\n")).await;
+            self.record_event(Severity::Warning, Reason::PruneRefused, &some_of(&refusals, 10, "\n")).await;
         }
         self.state.retained.retain(|object| !deleted.contains(object));
         self.note_prune_handled(request);
@@ -59,7 +59,7 @@ impl Pass<'_> {
 
     /// The retained objects that a waiting change has again, or `None` if that cannot be known. A change that has failed
     /// does not count, since pruning may be what fixes it.
-    async fn needed_by_waiting_change(&mut self) -> Result<Option<Vec<Retained>>, Fault> {
+    async fn needed_by_waiting_change(&mut self) -> Result<Option<Vec<Retained>>, ReconcileError> {
         let Some(inputs) = self.inputs.clone() else { return Ok(None) };
         let is_untried = self.state.failure.is_none()
             && self.state.history.last().is_some_and(|newest| !self.answers(newest, &inputs));
@@ -71,7 +71,9 @@ impl Pass<'_> {
             let manifest = self.site.manifest(&draft.record, &draft.crds, &mut self.memory.secrets).await?;
             let hooks = self.site.hook_keys(&draft.record, &manifest.kinds)?;
             let retained = self.state.retained.iter();
-            Ok::<_, Fault>(retained.filter(|it| comes_back(it, &manifest, &hooks)).cloned().collect())
+            Ok::<_, ReconcileError>(
+                retained.filter(|it| comes_back(it, &manifest, &hooks)).cloned().collect(),
+            )
         };
         match needed.await {
             Err(fault) if fault.reason == Reason::ApiUnavailable => Err(fault),
@@ -84,7 +86,7 @@ impl Pass<'_> {
         let is_unseen =
             |request: &String| !request.starts_with(ONE_LIST) && !self.state.handled.prune.contains(request);
         let Some(request) =
-            self.asks.prune.clone().filter(|request| self.asks.respecified && is_unseen(request))
+            self.asks.prune.clone().filter(|request| self.asks.spec_changed && is_unseen(request))
         else {
             return;
         };
@@ -93,7 +95,7 @@ impl Pass<'_> {
             let message = format!(
                 "nothing is deleted, since {PRUNE} came with a change to the spec: give it a new value"
             );
-            self.announce(Severity::Warning, Reason::PruneRefused, &message).await;
+            self.record_event(Severity::Warning, Reason::PruneRefused, &message).await;
         }
     }
 
@@ -103,7 +105,7 @@ impl Pass<'_> {
         handled.drain(..handled.len().saturating_sub(REMEMBERED));
     }
 
-    async fn delete_retained(&self, retained: &Retained) -> Result<(), Fault> {
+    async fn delete_retained(&self, retained: &Retained) -> Result<(), ReconcileError> {
         let Some((address, live)) = self.find_retained(retained).await? else { return Ok(()) };
         // In a release that is in steps, the annotation only says what an uninstall does.
         let objection = if is_kept(&live) && !self.site.policy.in_steps {
@@ -112,15 +114,16 @@ impl Pass<'_> {
             self.user_of(&live).await?.map(|user| format!("{user} still needs it"))
         };
         match objection {
-            Some(why) => {
-                Err(Fault::lasting(Reason::PruneRefused, format!("{address} is not deleted: {why}")))
-            }
+            Some(why) => Err(ReconcileError::terminal(
+                Reason::PruneRefused,
+                format!("{address} is not deleted: {why}"),
+            )),
             None => self.site.delete(&address, &live).await,
         }
     }
 
     /// Something that is running, or is the release's, and would be deleted with a retained object or lose its data.
-    async fn user_of(&self, live: &Value) -> Result<Option<String>, Fault> {
+    async fn user_of(&self, live: &Value) -> Result<Option<String>, ReconcileError> {
         let name = live.name();
         let listed =
             |uses: &dyn Fn(&Key) -> bool| self.inventory().into_iter().find(uses).map(|key| key.to_string());
@@ -143,7 +146,7 @@ impl Pass<'_> {
         })
     }
 
-    async fn pod_mounting(&self, claim: &Value) -> Result<Option<String>, Fault> {
+    async fn pod_mounting(&self, claim: &Value) -> Result<Option<String>, ReconcileError> {
         let resource = Resource::of::<Pod>();
         let pods = match self.site.actor.list(&resource, claim.namespace(), "").await {
             Err(error) if error.is_forbidden() => {

@@ -5,7 +5,7 @@ use std::time::{Duration, Instant};
 
 use serde_json::Value;
 use windlass_api::release::{Retained, Revision};
-use windlass_api::{Fault, Reason};
+use windlass_api::{Reason, ReconcileError};
 use windlass_cluster::{Address, Object, Severity};
 
 use super::Pass;
@@ -25,7 +25,7 @@ impl Pass<'_> {
         entry: &Revision,
         address: &Address,
         live: &Value,
-    ) -> Result<(), Fault> {
+    ) -> Result<(), ReconcileError> {
         self.site.disown(address).await?;
         let key = Key::of(address);
         if !self.site.name.could_have_retained(live) {
@@ -75,12 +75,12 @@ impl Pass<'_> {
                 entry.revision,
                 some_of(&new, NAMED, ", ")
             );
-            self.announce(Severity::Warning, Reason::Retained, &message).await;
+            self.record_event(Severity::Warning, Reason::Retained, &message).await;
         }
     }
 
     /// Status goes with its resource, so the record of a revision that has succeeded gets a copy of the list.
-    pub(super) async fn copy_retained_to_record(&mut self, entry: &Revision) -> Result<(), Fault> {
+    pub(super) async fn copy_retained_to_record(&mut self, entry: &Revision) -> Result<(), ReconcileError> {
         let retained = self.state.retained.clone();
         let record = self.record_of(entry).await?;
         if record.marks.as_ref().is_none_or(|marks| marks.retained == retained) {
@@ -91,11 +91,11 @@ impl Pass<'_> {
 
     /// The list, with what the release had retained under an earlier resource, as after a rename. Anyone who may edit
     /// Secrets could have added to that copy, so each object's own metadata must name the release.
-    pub(super) async fn retained_with_inherited(&mut self) -> Result<Vec<Retained>, Fault> {
+    pub(super) async fn retained_with_inherited(&mut self) -> Result<Vec<Retained>, ReconcileError> {
         let mut list = self.state.retained.clone();
-        let newest = self.memory.ledger.newest().filter(|_| self.state.history.is_empty());
+        let newest = self.memory.storage.newest().filter(|_| self.state.history.is_empty());
         let Some(revision) = newest.map(|head| head.revision) else { return Ok(list) };
-        let record = self.memory.ledger.read(&self.site, revision).await?;
+        let record = self.memory.storage.read(&self.site, revision).await?;
         for retained in record.iter().flat_map(|record| &record.marks).flat_map(|marks| &marks.retained) {
             let found = match self.find_retained(retained).await {
                 Err(fault) if fault.reason == Reason::ApiUnavailable => return Err(fault),
@@ -111,7 +111,11 @@ impl Pass<'_> {
     }
 
     /// Lists the claims that stay when these objects are deleted, and that nothing would tell from others afterwards.
-    pub(super) async fn retain_claims_of(&mut self, leaving: &[Key], revision: u32) -> Result<(), Fault> {
+    pub(super) async fn retain_claims_of(
+        &mut self,
+        leaving: &[Key],
+        revision: u32,
+    ) -> Result<(), ReconcileError> {
         let sets: Vec<_> = leaving.iter().filter(|key| key.is_stateful_set()).cloned().collect();
         for Departure { key, disposal, leaves } in self.site.departures(&sets, &[], &BTreeSet::new()).await? {
             if matches!(disposal, Disposal::Remove(_)) {
@@ -134,7 +138,10 @@ impl Pass<'_> {
         }
     }
 
-    pub(super) async fn find_retained(&self, retained: &Retained) -> Result<Option<(Address, Value)>, Fault> {
+    pub(super) async fn find_retained(
+        &self,
+        retained: &Retained,
+    ) -> Result<Option<(Address, Value)>, ReconcileError> {
         let Some(key) = Key::parse(&retained.object) else { return Ok(None) };
         let Some(address) = self.site.locate(&key).await? else { return Ok(None) };
         let live = self.site.get(&address).await?.filter(|live| {

@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use serde_json::{Value, json};
 use windlass_api::release::{Operation, Revision};
-use windlass_api::{Fault, Reason};
+use windlass_api::{Reason, ReconcileError};
 use windlass_cluster::Object;
 
 use super::Pass;
@@ -27,9 +27,10 @@ impl Pass<'_> {
         draft: &mut Draft,
         inputs: &Inputs,
         operation: Operation,
-    ) -> Result<(), Fault> {
+    ) -> Result<(), ReconcileError> {
         let Some(record) = self.failed_render(inputs, operation).await? else { return Ok(()) };
-        let (objects, hooks) = (objects_in(&record, &mut self.memory.secrets).await?, record.hook_objects()?);
+        let objects = objects_in(&record, &mut self.memory.secrets).await?;
+        let hooks = record.hook_objects()?;
         let written = objects.iter().chain(&hooks).map(|it| Key::guess(it, &record.namespace)).collect();
         let fresh = objects_in(&draft.record, &mut self.memory.secrets).await?;
         if !draft.has_learnt_since(&record, &written) && kinds_of(&objects).eq(kinds_of(&fresh)) {
@@ -44,7 +45,7 @@ impl Pass<'_> {
         &mut self,
         inputs: &Inputs,
         operation: Operation,
-    ) -> Result<Option<Arc<Record>>, Fault> {
+    ) -> Result<Option<Arc<Record>>, ReconcileError> {
         let failed = self.state.failure.as_ref().and_then(|failure| self.state.revision(failure.revision?));
         if let Some(entry) = failed.cloned() {
             let is_same_change = entry.operation == operation && self.answers(&entry, inputs);
@@ -59,7 +60,7 @@ impl Pass<'_> {
     }
 
     /// Holds the render of a failed install for the next attempt, since its record is about to be removed.
-    pub(super) async fn keep_failed_install(&mut self, entry: &Revision) -> Result<(), Fault> {
+    pub(super) async fn keep_failed_install(&mut self, entry: &Revision) -> Result<(), ReconcileError> {
         let Some(inputs) = self.inputs.clone().filter(|inputs| self.answers(entry, inputs)) else {
             return Ok(());
         };
@@ -71,7 +72,7 @@ impl Pass<'_> {
     }
 
     /// Deletes the held render of a failed install, once a revision is deployed.
-    pub(super) async fn drop_failed_install(&mut self) -> Result<(), Fault> {
+    pub(super) async fn drop_failed_install(&mut self) -> Result<(), ReconcileError> {
         if self.state.failed_install.is_some() {
             self.site.drop_plan().await?;
             self.state.failed_install = None;
@@ -91,7 +92,11 @@ impl Pass<'_> {
     }
 
     /// Whether a failed upgrade ran a hook or a new Job, or took ready pods down. Its hooks have not been cleared yet.
-    pub(super) async fn was_disruptive(&mut self, entry: &Revision, cause: &Fault) -> Result<bool, Fault> {
+    pub(super) async fn was_disruptive(
+        &mut self,
+        entry: &Revision,
+        cause: &ReconcileError,
+    ) -> Result<bool, ReconcileError> {
         if entry.operation != Operation::Upgrade || cause.reason == Reason::ApiUnavailable {
             return Ok(false);
         }
@@ -101,7 +106,11 @@ impl Pass<'_> {
         }
     }
 
-    async fn look_for_disruption(&mut self, entry: &Revision, cause: &Fault) -> Result<bool, Fault> {
+    async fn look_for_disruption(
+        &mut self,
+        entry: &Revision,
+        cause: &ReconcileError,
+    ) -> Result<bool, ReconcileError> {
         if cause.reason == Reason::HookFailed {
             return Ok(true);
         }

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use windlass_api::release::{Operation, Phase, Revision};
-use windlass_api::{Fault, Reason};
+use windlass_api::{Reason, ReconcileError};
 use windlass_cluster::Severity;
 
 use super::begin::new_entry;
@@ -11,11 +11,11 @@ use super::{Pass, Step};
 use crate::draft::Draft;
 
 impl Pass<'_> {
-    pub(super) async fn recover(&mut self) -> Result<Step, Fault> {
+    pub(super) async fn recover(&mut self) -> Result<Step, ReconcileError> {
         let Some(base) = self.state.deployed().cloned() else { return self.undo_creation().await };
         let Some(record) = self.trusted(&base).await? else {
             self.state.history.retain(|entry| entry.revision != base.revision);
-            self.announce(Severity::Warning, Reason::RollbackRefused, &rewritten(&base).message).await;
+            self.record_event(Severity::Warning, Reason::RollbackRefused, &rewritten(&base).message).await;
             return Ok(Step::Again);
         };
         let manifest = self.site.manifest(&record, &[], &mut self.memory.secrets).await?;
@@ -24,7 +24,7 @@ impl Pass<'_> {
         Ok(Step::Again)
     }
 
-    pub(super) async fn roll_back_as_asked(&mut self) -> Result<Step, Fault> {
+    pub(super) async fn roll_back_as_asked(&mut self) -> Result<Step, ReconcileError> {
         if let Some(hold) = self.wait_for_running_work().await? {
             (self.hold, self.asks.rollback) = (Some(hold), None);
             return Ok(Step::Again);
@@ -37,7 +37,7 @@ impl Pass<'_> {
                     entry.phase == Phase::Pending && entry.request.as_ref() == Some(&request)
                 });
                 self.state.handled.rollback = Some(request);
-                self.announce(
+                self.record_event(
                     Severity::Warning,
                     Reason::RollbackRefused,
                     &format!("cannot roll back: {fault}"),
@@ -49,7 +49,7 @@ impl Pass<'_> {
         Ok(Step::Again)
     }
 
-    async fn restore(&mut self, request: &str) -> Result<(), Fault> {
+    async fn restore(&mut self, request: &str) -> Result<(), ReconcileError> {
         let wanted = self.named_by(request)?;
         let record = self.trusted(&wanted).await?.ok_or_else(|| rewritten(&wanted))?;
         let draft = Draft::copy_of(record);
@@ -72,8 +72,8 @@ impl Pass<'_> {
         begun.inspect_err(|_| (self.state.failure, self.state.handled.rollback) = (failure, None))
     }
 
-    fn named_by(&self, request: &str) -> Result<Revision, Fault> {
-        let refuse = |why: String| Fault::lasting(Reason::RollbackRefused, why);
+    fn named_by(&self, request: &str) -> Result<Revision, ReconcileError> {
+        let refuse = |why: String| ReconcileError::terminal(Reason::RollbackRefused, why);
         let wanted = request.split('@').next().unwrap_or_default().trim();
         if wanted.eq_ignore_ascii_case("previous") {
             let previous = self.state.previous().cloned();
@@ -93,7 +93,7 @@ impl Pass<'_> {
     }
 
     fn salt_of(&self, entry: &Revision) -> String {
-        self.memory.ledger.head(entry.revision).map(|head| head.salt().to_owned()).unwrap_or_default()
+        self.memory.storage.head(entry.revision).map(|head| head.salt().to_owned()).unwrap_or_default()
     }
 }
 
@@ -101,8 +101,8 @@ fn restoring(earlier: &Revision) -> Revision {
     Revision { restores: Some(earlier.revision), ..new_entry(Operation::Rollback, &earlier.origin) }
 }
 
-fn rewritten(entry: &Revision) -> Fault {
+fn rewritten(entry: &Revision) -> ReconcileError {
     let message =
         format!("the record of revision {} has been rewritten, so it is not restored", entry.revision);
-    Fault::lasting(Reason::RollbackRefused, message)
+    ReconcileError::terminal(Reason::RollbackRefused, message)
 }

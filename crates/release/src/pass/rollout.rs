@@ -6,11 +6,11 @@ use std::time::{Duration, Instant};
 
 use serde_json::json;
 use windlass_api::release::{Operation, Revision};
-use windlass_api::{Fault, Reason};
+use windlass_api::{Reason, ReconcileError};
 use windlass_cluster::Address;
 
 use super::hooks::Run;
-use super::{Board, Pass, Step};
+use super::{Pass, Step, StepTracker};
 use crate::objects::health::Health;
 use crate::objects::{Key, MANAGED, Manifest, Put, Summary, Waiting, is_built_in, is_crd, is_job};
 use crate::record::{Status, now};
@@ -48,7 +48,8 @@ enum Stage {
 
 impl Rollout {
     pub(super) fn new(revision: u32, manifest: Manifest) -> Self {
-        let (skipped, finished) = (Vec::new(), BTreeSet::new());
+        let skipped = Vec::new();
+        let finished = BTreeSet::new();
         Self { revision, manifest, stage: Stage::HooksBefore, applied: 0, skipped, finished }
     }
 
@@ -62,7 +63,7 @@ impl Rollout {
 }
 
 impl Pass<'_> {
-    pub(super) async fn roll_out(&mut self) -> Result<Step, Fault> {
+    pub(super) async fn roll_out(&mut self) -> Result<Step, ReconcileError> {
         let Some(entry) = self.state.pending().cloned() else { return Ok(Step::Again) };
         match self.host.delegate(&self.state).await {
             Ok(Some(outcome)) => {
@@ -83,7 +84,7 @@ impl Pass<'_> {
         Ok(Step::Again)
     }
 
-    async fn advance(&mut self, entry: &Revision) -> Result<Option<Waiting>, Fault> {
+    async fn advance(&mut self, entry: &Revision) -> Result<Option<Waiting>, ReconcileError> {
         let mut rollout = self.take_rollout(entry).await?;
         let progress = self.go_through_stages(entry, &mut rollout).await;
         self.memory.rollout = Some(rollout);
@@ -91,23 +92,23 @@ impl Pass<'_> {
     }
 
     /// From the memory, or else from the record.
-    pub(super) async fn take_rollout(&mut self, entry: &Revision) -> Result<Rollout, Fault> {
+    pub(super) async fn take_rollout(&mut self, entry: &Revision) -> Result<Rollout, ReconcileError> {
         match self.memory.rollout.take().filter(|it| it.revision == entry.revision) {
             Some(rollout) => Ok(rollout),
             None => self.resume(entry).await,
         }
     }
 
-    async fn resume(&mut self, entry: &Revision) -> Result<Rollout, Fault> {
+    async fn resume(&mut self, entry: &Revision) -> Result<Rollout, ReconcileError> {
         let manifest = self.recorded_manifest(entry).await?;
         // Its CRDs may have been applied just before the last process died.
         self.memory.crds_changed = Some(Instant::now());
-        self.memory.board = Board::default();
+        self.memory.board = StepTracker::default();
         self.memory.board.start(entry.revision, &manifest.steps);
         Ok(Rollout::new(entry.revision, manifest))
     }
 
-    async fn recorded_manifest(&mut self, entry: &Revision) -> Result<Manifest, Fault> {
+    async fn recorded_manifest(&mut self, entry: &Revision) -> Result<Manifest, ReconcileError> {
         let record = self.record_of(entry).await?;
         self.site.manifest(&record, &record.hook_objects()?, &mut self.memory.secrets).await
     }
@@ -116,7 +117,7 @@ impl Pass<'_> {
         &mut self,
         entry: &Revision,
         rollout: &mut Rollout,
-    ) -> Result<Option<Waiting>, Fault> {
+    ) -> Result<Option<Waiting>, ReconcileError> {
         loop {
             let (waiting, next) = match rollout.stage {
                 Stage::HooksBefore => (self.hooks_at(entry, 0).await?, Stage::Apply),
@@ -151,7 +152,7 @@ impl Pass<'_> {
     }
 
     /// Runs the hooks of one of the operation's [`events`](Self::events): 0 is that before it, and 1 that after.
-    async fn hooks_at(&mut self, entry: &Revision, index: usize) -> Result<Option<Waiting>, Fault> {
+    async fn hooks_at(&mut self, entry: &Revision, index: usize) -> Result<Option<Waiting>, ReconcileError> {
         let Some(&event) = self.events(entry.operation).get(index) else { return Ok(None) };
         if self.record_of(entry).await?.hooks.iter().all(|hook| !hook.events.contains(&event)) {
             return Ok(None);
@@ -162,9 +163,13 @@ impl Pass<'_> {
     }
 
     /// Applies the objects that are of no step in their order, those of one kind together.
-    async fn apply(&mut self, entry: &Revision, rollout: &mut Rollout) -> Result<Option<Waiting>, Fault> {
+    async fn apply(
+        &mut self,
+        entry: &Revision,
+        rollout: &mut Rollout,
+    ) -> Result<Option<Waiting>, ReconcileError> {
         let is_rollback = entry.operation == Operation::Rollback;
-        let is_excused = |fault: &&Fault| is_rollback && fault.reason == Reason::KindNotServed;
+        let is_excused = |fault: &&ReconcileError| is_rollback && fault.reason == Reason::KindNotServed;
         if let Some(fault) = rollout.manifest.unserved.iter().find(|fault| !is_excused(fault)).cloned() {
             *rollout = self.resume(entry).await?;
             return Err(fault);
@@ -181,8 +186,9 @@ impl Pass<'_> {
                     Put::Applied(summary) => self.memory.watched.verify(address, Some(&summary)),
                     Put::Skipped => rollout.skipped.push(address.clone()),
                     Put::Occupied => {
-                        let vigil = self.memory.vigil.over(format!("{}/{address}", entry.revision));
-                        return vigil
+                        let readiness_wait =
+                            self.memory.readiness_wait.over(format!("{}/{address}", entry.revision));
+                        return readiness_wait
                             .wait(&format!("the earlier {address} to go"), self.site.policy.timeout)
                             .map(Some);
                     }
@@ -197,10 +203,10 @@ impl Pass<'_> {
     }
 
     /// Nothing announces when a new CRD, or a new field of one, comes into force.
-    pub(super) fn unless_crd_is_new(&self, address: &Address, fault: Fault) -> Fault {
+    pub(super) fn unless_crd_is_new(&self, address: &Address, fault: ReconcileError) -> ReconcileError {
         let is_new = self.memory.crds_changed.is_some_and(|at| at.elapsed() < CRD_SETTLES);
         if is_new && fault.reason == Reason::ObjectRejected && !is_built_in(&address.resource.group) {
-            return Fault::passing(Reason::KindNotServed, fault.message);
+            return ReconcileError::transient(Reason::KindNotServed, fault.message);
         }
         fault
     }
@@ -209,11 +215,12 @@ impl Pass<'_> {
         &mut self,
         entry: &Revision,
         rollout: &Rollout,
-    ) -> Result<Option<Waiting>, Fault> {
+    ) -> Result<Option<Waiting>, ReconcileError> {
         if !self.site.policy.wait {
             return Ok(None);
         }
-        let (mut unready, mut recorded) = (Vec::new(), None);
+        let mut unready = Vec::new();
+        let mut recorded = None;
         let addresses = rollout.manifest.targets.iter().map(|target| &target.address);
         for address in addresses.filter(|address| !rollout.skipped.contains(address)) {
             let health = match self.health(address).await? {
@@ -234,28 +241,29 @@ impl Pass<'_> {
         if unready.is_empty() {
             return Ok(None);
         }
-        let vigil = self.memory.vigil.over(format!("{}/ready", entry.revision));
+        let readiness_wait = self.memory.readiness_wait.over(format!("{}/ready", entry.revision));
         self.site
-            .keep_vigil(vigil, &unready, (MANAGED, Reason::WorkloadFailed), &mut self.memory.secrets)
+            .keep_vigil(readiness_wait, &unready, (MANAGED, Reason::WorkloadFailed), &mut self.memory.secrets)
             .await
             .map(Some)
     }
 
     /// For an object that was deleted while the revision waited.
-    async fn create_again(&self, manifest: &Manifest, address: &Address) -> Result<Summary, Fault> {
-        let unserved = || Fault::passing(Reason::KindNotServed, format!("{address} is no longer served"));
+    async fn create_again(&self, manifest: &Manifest, address: &Address) -> Result<Summary, ReconcileError> {
+        let unserved =
+            || ReconcileError::transient(Reason::KindNotServed, format!("{address} is no longer served"));
         self.site
             .create(manifest.targets.iter().find(|it| it.address == *address).ok_or_else(unserved)?)
             .await
     }
 
-    pub(super) async fn health(&self, address: &Address) -> Result<Option<Health>, Fault> {
+    pub(super) async fn health(&self, address: &Address) -> Result<Option<Health>, ReconcileError> {
         Ok(self.summary(address).await?.map(|summary| summary.health))
     }
 
     /// From the watch where it knows. `None` for an object that is missing.
-    pub(super) async fn summary(&self, address: &Address) -> Result<Option<Summary>, Fault> {
-        match self.site.objects.sighting(address, MANAGED) {
+    pub(super) async fn summary(&self, address: &Address) -> Result<Option<Summary>, ReconcileError> {
+        match self.site.objects.cached(address, MANAGED) {
             Some(seen) if !seen.gone || (is_job(address) && seen.summary.health.has_ended()) => {
                 Ok(Some(seen.summary))
             }
@@ -264,10 +272,10 @@ impl Pass<'_> {
     }
 
     /// The old revision is superseded first, so that there are never two that are deployed.
-    async fn mark_deployed(&mut self, entry: &Revision) -> Result<(), Fault> {
-        let deployed = self.memory.ledger.revisions(|status| status == Status::Deployed);
+    async fn mark_deployed(&mut self, entry: &Revision) -> Result<(), ReconcileError> {
+        let deployed = self.memory.storage.revisions(|status| status == Status::Deployed);
         for revision in deployed.into_iter().filter(|revision| *revision != entry.revision) {
-            self.memory.ledger.close(&self.site, revision, Status::Superseded, None).await?;
+            self.memory.storage.close(&self.site, revision, Status::Superseded, None).await?;
         }
         let description = match entry.restores {
             Some(revision) => format!("Rollback to {revision}"),
@@ -288,8 +296,8 @@ impl Pass<'_> {
     }
 
     /// The cause goes into the record before any hook is deleted, and with it the pod that told the cause.
-    async fn mark_failed(&mut self, entry: &Revision, fault: Fault) -> Result<(), Fault> {
-        let fault = Fault { message: self.memory.secrets.message(&fault.message), ..fault };
+    async fn mark_failed(&mut self, entry: &Revision, fault: ReconcileError) -> Result<(), ReconcileError> {
+        let fault = ReconcileError { message: self.memory.secrets.message(&fault.message), ..fault };
         let what = match entry.operation {
             Operation::Upgrade => "Upgrade",
             Operation::Rollback => "Rollback",

@@ -6,7 +6,7 @@ use std::time::{Duration, Instant};
 use jiff::Timestamp;
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::Time;
 use windlass_api::release::{Failure, Operation, Origin, Phase, Revision, Storage};
-use windlass_api::{Fault, Progress, Reason};
+use windlass_api::{Progress, Reason, ReconcileError};
 
 use super::Pass;
 use super::retry::MOST_DISRUPTIONS;
@@ -24,25 +24,28 @@ const QUIET_STUMBLES: u32 = 3;
 
 /// The passes in a row that a fault has cut short, without failing any revision.
 #[derive(Default)]
-pub(crate) struct Stumbles {
+pub(crate) struct RetryState {
     count: u32,
     since: Option<Instant>,
 }
 
 /// Whether the same request may well succeed in a moment.
-pub(super) fn is_transient(fault: &Fault) -> bool {
+pub(super) fn is_transient(fault: &ReconcileError) -> bool {
     matches!(fault.reason, Reason::ApiUnavailable | Reason::KindNotServed)
 }
 
 impl Pass<'_> {
-    pub(super) async fn stumble(&mut self, fault: Fault) -> Outcome {
-        let stumbles = &mut self.memory.stumbles;
-        stumbles.count = stumbles.count.saturating_add(1);
-        stumbles.since.get_or_insert_with(Instant::now);
-        let pause =
-            backoff(AFTER_STUMBLE, stumbles.count, self.site.policy.max_backoff.min(LONGEST_STUMBLE_PAUSE));
-        let is_quiet = is_transient(&fault) && stumbles.count <= QUIET_STUMBLES;
-        let outcome = self.masked(Outcome::from(fault).again_in(pause));
+    pub(super) async fn stumble(&mut self, fault: ReconcileError) -> Outcome {
+        let retry_state = &mut self.memory.retry_state;
+        retry_state.count = retry_state.count.saturating_add(1);
+        retry_state.since.get_or_insert_with(Instant::now);
+        let pause = backoff(
+            AFTER_STUMBLE,
+            retry_state.count,
+            self.site.policy.max_backoff.min(LONGEST_STUMBLE_PAUSE),
+        );
+        let is_quiet = is_transient(&fault) && retry_state.count <= QUIET_STUMBLES;
+        let outcome = self.masked(Outcome::from(fault).requeue_after(pause));
         if !is_quiet {
             // If this fails too, the next pass says it.
             let _ = self.host.save(&self.state, &outcome).await;
@@ -51,13 +54,14 @@ impl Pass<'_> {
     }
 
     /// Whether a fault should only interrupt a step, rather than fail it.
-    pub(super) fn may_pass(&self, fault: &Fault) -> bool {
+    pub(super) fn may_pass(&self, fault: &ReconcileError) -> bool {
         is_transient(fault)
-            && self.memory.stumbles.since.is_none_or(|since| since.elapsed() < self.site.policy.timeout)
+            && self.memory.retry_state.since.is_none_or(|since| since.elapsed() < self.site.policy.timeout)
     }
 
-    pub(super) fn note_failure(&mut self, fault: &Fault, revision: Option<u32>) {
-        let (now, message) = (Timestamp::now(), self.memory.secrets.message(&fault.message));
+    pub(super) fn note_failure(&mut self, fault: &ReconcileError, revision: Option<u32>) {
+        let now = Timestamp::now();
+        let message = self.memory.secrets.message(&fault.message);
         let failure = self.state.failure.get_or_insert_with(|| Failure {
             reason: fault.reason,
             message: message.clone(),
@@ -69,7 +73,7 @@ impl Pass<'_> {
             revision: None,
         });
         // What now waits for a person matters more than what came first.
-        if !fault.passing {
+        if !fault.transient {
             (failure.reason, failure.message) = (fault.reason, message.clone());
         }
         failure.latest = (message != failure.message).then_some(message);
@@ -81,7 +85,7 @@ impl Pass<'_> {
         let at = now
             .checked_add(pause + Duration::from_millis(999))
             .and_then(|at| Timestamp::from_second(at.as_second()));
-        failure.next_attempt = at.ok().filter(|_| fault.passing || self.site.policy.unattended).map(Time);
+        failure.next_attempt = at.ok().filter(|_| fault.transient || self.site.policy.unattended).map(Time);
     }
 
     /// Notes that the attempt that has just failed ran a hook or took ready pods down.
@@ -95,7 +99,7 @@ impl Pass<'_> {
     }
 
     /// Adds to the failure of an install that what it made could not be removed.
-    pub(super) fn note_failed_clean_up(&mut self, fault: &Fault) {
+    pub(super) fn note_failed_clean_up(&mut self, fault: &ReconcileError) {
         if let Some(failure) = &mut self.state.failure {
             failure.latest = Some(self.memory.secrets.message(&format!("the clean-up failed too: {fault}")));
         }
@@ -138,8 +142,11 @@ impl Pass<'_> {
                 failure.disruptions
             );
         }
-        let outcome =
-            Outcome::from(Fault { reason: failure.reason, message, passing: failure.next_attempt.is_some() });
+        let outcome = Outcome::from(ReconcileError {
+            reason: failure.reason,
+            message,
+            transient: failure.next_attempt.is_some(),
+        });
         self.in_time_for_retry(outcome)
     }
 
@@ -147,7 +154,7 @@ impl Pass<'_> {
         let Some(at) = self.state.failure.as_ref().and_then(|failure| failure.next_attempt.as_ref()) else {
             return outcome;
         };
-        outcome.again_in(
+        outcome.requeue_after(
             Duration::try_from(at.0.duration_since(Timestamp::now())).unwrap_or(AFTER_FAILED_PREPARATION),
         )
     }
@@ -166,12 +173,13 @@ impl Pass<'_> {
         }
         let outcome = Outcome::new(Progress::Reconciling, reason, message);
         let pauses = [waiting.map(|it| it.again), self.hold.as_ref().and_then(|hold| hold.again)];
-        pauses.into_iter().flatten().fold(outcome, Outcome::again_in)
+        pauses.into_iter().flatten().fold(outcome, Outcome::requeue_after)
     }
 }
 
 fn deployed(entry: &Revision) -> Outcome {
-    let (chart, revision) = (chart(&entry.origin), entry.revision);
+    let chart = chart(&entry.origin);
+    let revision = entry.revision;
     let (reason, mut message) = match entry.operation {
         Operation::Install => (Reason::Installed, format!("installed {chart}")),
         Operation::Upgrade => (Reason::Upgraded, format!("upgraded to {chart}")),

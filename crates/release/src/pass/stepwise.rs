@@ -5,7 +5,7 @@ use std::collections::BTreeSet;
 use std::time::{Duration, Instant};
 
 use windlass_api::release::Revision;
-use windlass_api::{Fault, Reason};
+use windlass_api::{Reason, ReconcileError};
 use windlass_cluster::Address;
 
 use super::Pass;
@@ -23,10 +23,10 @@ const SOON: Duration = Duration::from_millis(100);
 const LONGEST_SWEEP: Duration = Duration::from_secs(2);
 
 /// How far a step's objects got in one go.
-struct Stint<'a> {
+struct StepProgress<'a> {
     applied: Vec<(&'a Address, Option<Summary>)>,
     /// `Some` for an object whose predecessor has not gone yet.
-    end: Result<Option<&'a Address>, Fault>,
+    end: Result<Option<&'a Address>, ReconcileError>,
 }
 
 impl Pass<'_> {
@@ -36,12 +36,15 @@ impl Pass<'_> {
         entry: &Revision,
         manifest: &Manifest,
         finished: &BTreeSet<Key>,
-    ) -> Result<Option<Waiting>, Fault> {
-        let (began, mut tried, mut waits) = (Instant::now(), BTreeSet::new(), Vec::new());
+    ) -> Result<Option<Waiting>, ReconcileError> {
+        let began = Instant::now();
+        let mut tried = BTreeSet::new();
+        let mut waits = Vec::new();
         loop {
             self.see_workloads(manifest).await?;
             self.notice_starts().await?;
-            let (is_first, mut due) = (tried.is_empty(), self.memory.board.due());
+            let is_first = tried.is_empty();
+            let mut due = self.memory.board.due();
             due.retain(|&(index, _)| tried.insert(index));
             if due.is_empty() {
                 break;
@@ -63,7 +66,7 @@ impl Pass<'_> {
         Ok(Some(Waiting { what: (!told.is_empty()).then(|| some_of(&told, 3, "; ")), again }))
     }
 
-    async fn see_workloads(&mut self, manifest: &Manifest) -> Result<(), Fault> {
+    async fn see_workloads(&mut self, manifest: &Manifest) -> Result<(), ReconcileError> {
         for index in self.steps_in(|phase| matches!(phase, Phase::Applied | Phase::Done)) {
             let step = &self.memory.board.steps[index];
             let mut seen = self.summary(&step.layout.workload).await?;
@@ -78,7 +81,7 @@ impl Pass<'_> {
         Ok(())
     }
 
-    async fn notice_starts(&mut self) -> Result<(), Fault> {
+    async fn notice_starts(&mut self) -> Result<(), ReconcileError> {
         let board = &mut self.memory.board;
         let mut due = board.awaited_starts();
         due.retain(|&index| board.steps[index].start_poll.is_some_and(|at| at <= Instant::now()));
@@ -96,12 +99,13 @@ impl Pass<'_> {
         manifest: &Manifest,
         finished: &BTreeSet<Key>,
         due: &[(usize, usize)],
-    ) -> Result<Vec<Waiting>, Fault> {
+    ) -> Result<Vec<Waiting>, ReconcileError> {
         let rest =
             |&(index, next): &(usize, usize)| &manifest.targets[next..manifest.steps[index].targets.end];
         let stints = together(due.iter().map(|it| self.stint(rest(it), entry, finished)).collect()).await;
-        let (mut waits, mut stumbled) = (Vec::new(), None);
-        for (&(index, next), Stint { applied, end }) in due.iter().zip(stints) {
+        let mut waits = Vec::new();
+        let mut stumbled = None;
+        for (&(index, next), StepProgress { applied, end }) in due.iter().zip(stints) {
             let is_passing = end.as_ref().is_err_and(|fault| self.may_pass(fault));
             let step = &mut self.memory.board.steps[index];
             step.phase = Phase::Applying(next + applied.len());
@@ -118,12 +122,12 @@ impl Pass<'_> {
                 }
                 Ok(None) => {
                     step.phase = Phase::Applied;
-                    step.vigil.over("ready".into());
+                    step.readiness_wait.over("ready".into());
                     continue;
                 }
                 Ok(Some(occupied)) => {
-                    let vigil = step.vigil.over(occupied.to_string());
-                    vigil.wait(&format!("the earlier {occupied} to go"), self.site.policy.timeout)
+                    let readiness_wait = step.readiness_wait.over(occupied.to_string());
+                    readiness_wait.wait(&format!("the earlier {occupied} to go"), self.site.policy.timeout)
                 }
                 Err(fault) => Err(fault),
             };
@@ -141,10 +145,11 @@ impl Pass<'_> {
         targets: &'a [Target],
         entry: &Revision,
         finished: &BTreeSet<Key>,
-    ) -> Stint<'a> {
+    ) -> StepProgress<'a> {
         let mut applied = Vec::new();
         for target in targets {
-            let (address, key) = (&target.address, Key::of(&target.address));
+            let address = &target.address;
+            let key = Key::of(&target.address);
             let put = if finished.contains(&key) {
                 Ok(Put::Skipped)
             } else {
@@ -153,27 +158,29 @@ impl Pass<'_> {
             match put {
                 Ok(Put::Applied(summary)) => applied.push((address, Some(summary))),
                 Ok(Put::Skipped) => applied.push((address, None)),
-                Ok(Put::Occupied) => return Stint { applied, end: Ok(Some(address)) },
-                Err(fault) => return Stint { applied, end: Err(fault) },
+                Ok(Put::Occupied) => return StepProgress { applied, end: Ok(Some(address)) },
+                Err(fault) => return StepProgress { applied, end: Err(fault) },
             }
         }
-        Stint { applied, end: Ok(None) }
+        StepProgress { applied, end: Ok(None) }
     }
 
     /// Each step has the whole timeout to itself.
-    async fn wait_for_workloads(&mut self) -> Result<Vec<Waiting>, Fault> {
-        let (mut waits, mut examined) = (Vec::new(), 0);
+    async fn wait_for_workloads(&mut self) -> Result<Vec<Waiting>, ReconcileError> {
+        let mut waits = Vec::new();
+        let mut examined = 0;
         for index in self.steps_in(|phase| matches!(phase, Phase::Applied)) {
-            let (step, secrets) = (&mut self.memory.board.steps[index], &mut self.memory.secrets);
-            examined += usize::from(step.vigil.is_due());
-            if step.vigil.is_due() && examined > EXAMINED {
+            let step = &mut self.memory.board.steps[index];
+            let secrets = &mut self.memory.secrets;
+            examined += usize::from(step.readiness_wait.is_due());
+            if step.readiness_wait.is_due() && examined > EXAMINED {
                 waits.push(Waiting { what: None, again: SOON });
                 continue;
             }
             let unready = [(step.layout.workload.clone(), step.health.clone())];
             match self
                 .site
-                .keep_vigil(&mut step.vigil, &unready, (MANAGED, Reason::WorkloadFailed), secrets)
+                .keep_vigil(&mut step.readiness_wait, &unready, (MANAGED, Reason::WorkloadFailed), secrets)
                 .await
             {
                 Ok(waiting) => waits.push(waiting),
@@ -181,7 +188,8 @@ impl Pass<'_> {
                 Err(mut fault) => {
                     let step = &mut self.memory.board.steps[index];
                     // A Job that is merely slow would be as slow again, with its dependencies changing under it.
-                    fault.passing &= !is_job(&step.layout.workload) || step.vigil.trouble().is_some();
+                    fault.transient &=
+                        !is_job(&step.layout.workload) || step.readiness_wait.trouble().is_some();
                     step.phase = Phase::Failed(fault);
                 }
             }
@@ -190,23 +198,24 @@ impl Pass<'_> {
     }
 
     /// Keeps the board current for a revision that has ended. Nothing fails here: there is only more to tell.
-    pub(super) async fn review_steps(&mut self, mut outcome: Outcome) -> Result<Outcome, Fault> {
+    pub(super) async fn review_steps(&mut self, mut outcome: Outcome) -> Result<Outcome, ReconcileError> {
         let mut examined = 0;
         for index in self.steps_in(Phase::has_run) {
             let seen = self.summary(&self.memory.board.steps[index].layout.workload).await?;
-            let (step, secrets) = (&mut self.memory.board.steps[index], &mut self.memory.secrets);
+            let step = &mut self.memory.board.steps[index];
+            let secrets = &mut self.memory.secrets;
             if seen.is_some() || matches!(step.phase, Phase::Done) {
                 step.see(seen);
             }
             if step.is_ready() || !matches!(step.phase, Phase::Done) {
                 continue;
             }
-            let vigil = step.vigil.over("unwell".into());
-            if vigil.is_due() && examined < EXAMINED {
+            let readiness_wait = step.readiness_wait.over("unwell".into());
+            if readiness_wait.is_due() && examined < EXAMINED {
                 examined += 1;
-                self.site.diagnose(vigil, &step.layout.workload, secrets).await?;
+                self.site.diagnose(readiness_wait, &step.layout.workload, secrets).await?;
             }
-            outcome = outcome.again_in(vigil.until_due().max(SOON));
+            outcome = outcome.requeue_after(readiness_wait.until_due().max(SOON));
         }
         Ok(outcome)
     }

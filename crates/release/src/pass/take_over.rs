@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use serde_json::Value;
 use windlass_api::release::{Operation, Origin, Phase, Revision};
-use windlass_api::{Fault, Reason};
+use windlass_api::{Reason, ReconcileError};
 
 use super::Pass;
 use super::begin::new_entry;
@@ -21,9 +21,9 @@ struct Match {
 }
 
 impl Pass<'_> {
-    pub(super) async fn take_over(&mut self, inputs: &Arc<Inputs>) -> Result<(), Fault> {
-        let Some(head) = self.memory.ledger.newest().cloned() else { return Ok(()) };
-        if self.site.policy.inherits && !self.site.policy.branding.owner_references {
+    pub(super) async fn take_over(&mut self, inputs: &Arc<Inputs>) -> Result<(), ReconcileError> {
+        let Some(head) = self.memory.storage.newest().cloned() else { return Ok(()) };
+        if self.site.policy.inherits && !self.site.policy.common_metadata.owner_references {
             self.cut_owner_references(&head).await?;
         }
         let Match { record, manifest, ours } = match self.check_match(&head, inputs).await? {
@@ -53,18 +53,18 @@ impl Pass<'_> {
             storage: head.storage(),
             ..taken_over(&head, &record, &inputs.origin)
         };
-        self.memory.ledger.update(&self.site, head.revision, record).await?;
+        self.memory.storage.update(&self.site, head.revision, record).await?;
         self.enter(entry, &manifest);
         Ok(())
     }
 
     /// Another tool's references to the owner would have the garbage collector delete what we promise to leave.
-    async fn cut_owner_references(&mut self, head: &Head) -> Result<(), Fault> {
+    async fn cut_owner_references(&mut self, head: &Head) -> Result<(), ReconcileError> {
         let is_to_owner = |reference: &Value| reference["uid"] == self.site.owner.uid;
         if !head.owner_references().iter().any(is_to_owner) {
             return Ok(());
         }
-        let Some(record) = self.memory.ledger.read(&self.site, head.revision).await? else { return Ok(()) };
+        let Some(record) = self.memory.storage.read(&self.site, head.revision).await? else { return Ok(()) };
         let objects = objects_in(&record, &mut self.memory.secrets).await.unwrap_or_default();
         let kinds = self.site.kinds_for(&[], &[]).await?;
         for object in objects.iter().chain(&record.hook_objects().unwrap_or_default()) {
@@ -76,19 +76,19 @@ impl Pass<'_> {
     }
 
     /// A release that has nothing to roll back to may use another tool's deployed revision, without its hooks.
-    pub(super) async fn vouch_for_base(&mut self) -> Result<(), Fault> {
+    pub(super) async fn vouch_for_base(&mut self) -> Result<(), ReconcileError> {
         let is_base =
             |head: &&Head| head.status == Status::Deployed && self.state.revision(head.revision).is_none();
         let head = self
             .memory
-            .ledger
+            .storage
             .heads()
             .iter()
             .rfind(is_base)
             .filter(|_| self.state.history.is_empty())
             .cloned();
         let Some(head) = head else { return Ok(()) };
-        let Some(record) = self.memory.ledger.read(&self.site, head.revision).await? else { return Ok(()) };
+        let Some(record) = self.memory.storage.read(&self.site, head.revision).await? else { return Ok(()) };
         if let Ok(manifest) = self.check_live(&record, &[]).await? {
             self.enter(taken_over(&head, &record, &record.origin()), &manifest);
         }
@@ -109,7 +109,7 @@ impl Pass<'_> {
         &mut self,
         head: &Head,
         inputs: &Arc<Inputs>,
-    ) -> Result<Option<String>, Fault> {
+    ) -> Result<Option<String>, ReconcileError> {
         Ok(self.check_match(head, inputs).await?.err())
     }
 
@@ -118,8 +118,8 @@ impl Pass<'_> {
         &mut self,
         head: &Head,
         inputs: &Arc<Inputs>,
-    ) -> Result<Result<Match, String>, Fault> {
-        let Some(record) = self.memory.ledger.read(&self.site, head.revision).await? else {
+    ) -> Result<Result<Match, String>, ReconcileError> {
+        let Some(record) = self.memory.storage.read(&self.site, head.revision).await? else {
             return Ok(Err("its record cannot be read".into()));
         };
         if let Some(why) = difference(&record, inputs, head.salt()) {
@@ -158,8 +158,8 @@ impl Pass<'_> {
         &mut self,
         record: &Arc<Record>,
         rendered: &[Target],
-    ) -> Result<Result<Manifest, String>, Fault> {
-        let verdict = |fault: Fault| {
+    ) -> Result<Result<Manifest, String>, ReconcileError> {
+        let verdict = |fault: ReconcileError| {
             if fault.reason == Reason::ApiUnavailable { Err(fault) } else { Ok(Err(fault.message)) }
         };
         let manifest = match self.site.manifest(record, &[], &mut self.memory.secrets).await {
@@ -190,7 +190,7 @@ impl Pass<'_> {
                 Ok(None) => {}
                 Ok(Some(why)) => return Ok(Err(why)),
                 // A right that is missing today is no reason to restart pods tomorrow.
-                Err(fault) if fault.passing && self.state.history.is_empty() => return Err(fault),
+                Err(fault) if fault.transient && self.state.history.is_empty() => return Err(fault),
                 Err(fault) => return verdict(fault),
             }
         }
@@ -199,7 +199,8 @@ impl Pass<'_> {
 }
 
 fn taken_over(head: &Head, record: &Record, origin: &Origin) -> Revision {
-    let (revision, record_digest) = (head.revision, record.digest(head.salt()));
+    let revision = head.revision;
+    let record_digest = record.digest(head.salt());
     Revision { revision, phase: Phase::Deployed, record_digest, ..new_entry(Operation::TakeOver, origin) }
 }
 

@@ -5,14 +5,14 @@ use std::collections::{HashMap, HashSet};
 
 use serde_json::Value;
 use windlass_api::release::{Operation, Revision};
-use windlass_api::{Fault, Progress, Reason};
+use windlass_api::{Progress, Reason, ReconcileError};
 use windlass_bundle::step::{AFTER, Edge, STEP};
 use windlass_cluster::Object;
 
 use super::jobs::is_running;
 use super::{Pass, Step};
 use crate::objects::health::Health;
-use crate::objects::{Key, Manifest, Target, Vigil, Waiting};
+use crate::objects::{Key, Manifest, ReadinessWait, Target, Waiting};
 use crate::{Outcome, together};
 
 /// Where each object that is to go stands in the order.
@@ -71,11 +71,12 @@ impl Pass<'_> {
     pub(super) async fn take_down(
         &mut self,
         chosen: impl Fn(&Key) -> bool + Send + Sync,
-    ) -> Result<Option<Waiting>, Fault> {
+    ) -> Result<Option<Waiting>, ReconcileError> {
         loop {
             let leaving: Vec<_> = self.inventory().into_iter().filter(&chosen).collect();
             if leaving.is_empty() {
-                (self.memory.teardown, self.memory.vigil) = (Teardown::default(), Vigil::default());
+                (self.memory.teardown, self.memory.readiness_wait) =
+                    (Teardown::default(), ReadinessWait::default());
                 return Ok(None);
             }
             self.learn_places(&leaving).await?;
@@ -89,7 +90,7 @@ impl Pass<'_> {
         }
     }
 
-    async fn learn_places(&mut self, keys: &[Key]) -> Result<(), Fault> {
+    async fn learn_places(&mut self, keys: &[Key]) -> Result<(), ReconcileError> {
         let unknown: Vec<_> = keys.iter().filter(|key| !self.memory.teardown.0.contains_key(key)).collect();
         let found = together(unknown.iter().map(|key| self.place_of(key)).collect()).await;
         for (key, place) in unknown.into_iter().zip(found) {
@@ -99,7 +100,7 @@ impl Pass<'_> {
     }
 
     /// An object that may not be read has no place. Its removal will tell whether that matters.
-    async fn place_of(&self, key: &Key) -> Result<Place, Fault> {
+    async fn place_of(&self, key: &Key) -> Result<Place, ReconcileError> {
         let Some(address) = self.site.locate(key).await? else { return Ok(Place::default()) };
         match self.site.get(&address).await {
             Err(fault) if fault.reason == Reason::Forbidden => Ok(Place::default()),
@@ -113,7 +114,7 @@ impl Pass<'_> {
         &mut self,
         entry: &Revision,
         coming: &Manifest,
-    ) -> Result<Option<Waiting>, Fault> {
+    ) -> Result<Option<Waiting>, ReconcileError> {
         let mut wanted: HashSet<_> = coming.targets.iter().flat_map(|it| claims_in(&it.body)).collect();
         let is_for_many = |it: &&Target| it.body.items("/spec/accessModes").contains(&"ReadWriteMany".into());
         for claim in coming.targets.iter().filter(is_for_many) {
@@ -132,7 +133,7 @@ impl Pass<'_> {
         entry: &Revision,
         coming: &Manifest,
         chosen: impl Fn(&Key, &Place) -> bool + Send,
-    ) -> Result<Option<Waiting>, Fault> {
+    ) -> Result<Option<Waiting>, ReconcileError> {
         let mut leaving: Vec<_> = self.inventory().difference(&coming.keys).cloned().collect();
         leaving.retain(|key| !key.holds_data());
         self.learn_places(&leaving).await?;
@@ -159,7 +160,7 @@ impl Pass<'_> {
     }
 
     /// Removes what failed installs have made, last step first. Data, what was there before, and the records stay.
-    pub(super) async fn undo_creation(&mut self) -> Result<Step, Fault> {
+    pub(super) async fn undo_creation(&mut self) -> Result<Step, ReconcileError> {
         let undone = async {
             self.spare_what_data_needs().await?;
             let spared: HashSet<_> = self.state.spared.iter().filter_map(|entry| Key::parse(entry)).collect();
@@ -172,7 +173,7 @@ impl Pass<'_> {
             Ok(Some(Waiting { again, .. })) => {
                 let message = format!("{}\nwhat it made is being removed", self.standing().message);
                 Ok(Step::Stop(
-                    Outcome::new(Progress::Reconciling, Reason::RollingBack, message).again_in(again),
+                    Outcome::new(Progress::Reconciling, Reason::RollingBack, message).requeue_after(again),
                 ))
             }
             Ok(None) => {
@@ -189,7 +190,7 @@ impl Pass<'_> {
     }
 
     /// With claims stay the Jobs that have filled them, or each attempt would fill them again.
-    async fn spare_what_data_needs(&mut self) -> Result<(), Fault> {
+    async fn spare_what_data_needs(&mut self) -> Result<(), ReconcileError> {
         let inventory = self.inventory();
         let mut has_claim = false;
         for claim in inventory.iter().filter(|key| key.is_claim()) {

@@ -1,7 +1,7 @@
 //! Running a chart's tests on request. Their result changes nothing else.
 
 use windlass_api::release::TestResult;
-use windlass_api::{Fault, Reason};
+use windlass_api::{Reason, ReconcileError};
 use windlass_bundle::HookEvent;
 use windlass_cluster::Severity;
 
@@ -11,7 +11,7 @@ use crate::digest::Digest;
 use crate::objects::objects_in;
 
 impl Pass<'_> {
-    pub(super) async fn test(&mut self) -> Result<Step, Fault> {
+    pub(super) async fn test(&mut self) -> Result<Step, ReconcileError> {
         let Some(entry) = self.state.deployed().cloned() else { return Ok(Step::Again) };
         // A test's log may show any secret of the revision.
         objects_in(&self.record_of(&entry).await?, &mut self.memory.secrets).await?;
@@ -39,7 +39,7 @@ impl Pass<'_> {
         self.state.handled.test.clone_from(&self.asks.test);
         self.state.tests = Some(TestResult { revision: entry.revision, passed, message: message.clone() });
         self.save(self.standing()).await?;
-        self.announce(severity, reason, &message).await;
+        self.record_event(severity, reason, &message).await;
         if !passed {
             self.clear_hooks(&run, false).await?;
         }

@@ -5,7 +5,7 @@ use std::time::{Duration, Instant};
 
 use serde_json::Value;
 use windlass_api::release::Revision;
-use windlass_api::{Fault, Progress, Reason};
+use windlass_api::{Progress, Reason, ReconcileError};
 use windlass_bundle::{HookEvent, uninstall_rank};
 use windlass_cluster::{Address, Object, Severity};
 
@@ -14,21 +14,21 @@ use super::hooks::Run;
 use super::retained::NAMED;
 use crate::advice::TO_SKIP_HOOKS;
 use crate::decide::Newest;
-use crate::objects::{Fate, Key, Waiting, is_built_in, objects_in};
+use crate::objects::{DeleteResult, Key, Waiting, is_built_in, objects_in};
 use crate::outcome::{backoff, some_of};
 use crate::record::Status;
-use crate::{Impasse, Outcome, together};
+use crate::{AbandonTimer, Outcome, together};
 
 const AFTER_FAILED_HOOK: Duration = Duration::from_secs(15);
 
 /// What the passes of an uninstall hand to each other.
 #[derive(Default)]
-pub(crate) struct Farewell {
-    impasse: Impasse,
+pub(crate) struct UninstallState {
+    impasse: AbandonTimer,
     /// How often each of the two events' hooks have failed.
     failures: [u32; 2],
     /// The last of those failures, and when to try again.
-    failed: Option<(Fault, Instant)>,
+    failed: Option<(ReconcileError, Instant)>,
     /// Objects that are deleted, and that their finalizers have held for longer than the timeout.
     lingering: Vec<Key>,
     /// The objects of the deployed revision's hooks, which keep no Namespace and no CRD from being deleted.
@@ -48,21 +48,21 @@ enum Removal {
     },
 }
 
-impl Farewell {
+impl UninstallState {
     pub(super) fn retry_now(&mut self) {
         self.failed = None;
     }
 }
 
 impl Pass<'_> {
-    pub(super) async fn uninstall(&mut self) -> Result<Outcome, Fault> {
+    pub(super) async fn uninstall(&mut self) -> Result<Outcome, ReconcileError> {
         if self.state.history.is_empty() && self.state.inventory.is_empty() && !self.site.policy.inherits {
             return Ok(Outcome::new(Progress::Ready, Reason::Uninstalled, "nothing was installed"));
         }
         let fault = match self.dismantle().await {
             Err(fault) if fault.reason == Reason::Forbidden => fault,
             other => {
-                self.memory.farewell.impasse = Impasse::default();
+                self.memory.farewell.impasse = AbandonTimer::default();
                 return other;
             }
         };
@@ -74,7 +74,7 @@ impl Pass<'_> {
         )
     }
 
-    async fn dismantle(&mut self) -> Result<Outcome, Fault> {
+    async fn dismantle(&mut self) -> Result<Outcome, ReconcileError> {
         // A namespace that is being deleted takes along the records, and the rights to read them.
         let has_records = self.site.namespace_is_alive(&self.site.name.storage_namespace).await?;
         if has_records && let Some(outcome) = self.take_stock().await? {
@@ -101,7 +101,7 @@ impl Pass<'_> {
         let mut message = "uninstalled".to_owned();
         if !self.state.retained.is_empty() {
             let left = format!("left in place: {}", some_of(&self.state.retained, NAMED, ", "));
-            self.announce(Severity::Warning, Reason::Retained, &left).await;
+            self.record_event(Severity::Warning, Reason::Retained, &left).await;
             message = format!("{message}; {left}");
         }
         let lingering = &self.memory.farewell.lingering;
@@ -112,13 +112,13 @@ impl Pass<'_> {
     }
 
     /// Ends the pass if the release is not ours to remove, or not yet.
-    async fn take_stock(&mut self) -> Result<Option<Outcome>, Fault> {
-        let records_have_owner = self.site.policy.branding.owner_references;
+    async fn take_stock(&mut self) -> Result<Option<Outcome>, ReconcileError> {
+        let records_have_owner = self.site.policy.common_metadata.owner_references;
         if records_have_owner {
-            self.memory.ledger.doubt();
+            self.memory.storage.doubt();
         }
-        self.memory.ledger.refresh(&self.site).await?;
-        let Some(head) = self.memory.ledger.newest().cloned() else { return Ok(None) };
+        self.memory.storage.refresh(&self.site).await?;
+        let Some(head) = self.memory.storage.newest().cloned() else { return Ok(None) };
         // The garbage collector takes these references away when it is asked to orphan.
         if records_have_owner
             && self.state.revision(head.revision).is_some()
@@ -143,16 +143,16 @@ impl Pass<'_> {
         Ok(None)
     }
 
-    async fn interrupt(&mut self) -> Result<(), Fault> {
+    async fn interrupt(&mut self) -> Result<(), ReconcileError> {
         let Some(entry) = self.state.pending().cloned() else { return Ok(()) };
         self.clear_hooks_of(&entry, true).await
     }
 
-    async fn own_up_to_skipped_hooks(&mut self) -> Result<(), Fault> {
-        let Some(revision) = self.memory.ledger.revisions(|it| it == Status::Deployed).pop() else {
+    async fn own_up_to_skipped_hooks(&mut self) -> Result<(), ReconcileError> {
+        let Some(revision) = self.memory.storage.revisions(|it| it == Status::Deployed).pop() else {
             return Ok(());
         };
-        let record = self.memory.ledger.read(&self.site, revision).await?;
+        let record = self.memory.storage.read(&self.site, revision).await?;
         if record.is_some_and(|record| record.has_delete_hooks()) {
             self.caution(&format!(
                 "the delete hooks of revision {revision} were not run, since it was never taken over"
@@ -162,7 +162,7 @@ impl Pass<'_> {
         Ok(())
     }
 
-    async fn entry_with_delete_hooks(&mut self) -> Result<Option<Revision>, Fault> {
+    async fn entry_with_delete_hooks(&mut self) -> Result<Option<Revision>, ReconcileError> {
         let Some(entry) = self.state.deployed().cloned() else { return Ok(None) };
         let Some(record) = self.trusted(&entry).await? else {
             self.memory.farewell.keeps_data = !self.site.policy.skip_hooks;
@@ -186,11 +186,11 @@ impl Pass<'_> {
         &mut self,
         entry: Option<&Revision>,
         event: HookEvent,
-    ) -> Result<Option<Outcome>, Fault> {
+    ) -> Result<Option<Outcome>, ReconcileError> {
         let Some(entry) = entry else { return Ok(None) };
         if let Some((fault, at)) = self.memory.farewell.failed.as_ref().filter(|(_, at)| *at > Instant::now())
         {
-            return Ok(Some(Outcome::from(fault.clone()).again_in(*at - Instant::now())));
+            return Ok(Some(Outcome::from(fault.clone()).requeue_after(*at - Instant::now())));
         }
         let index = usize::from(event == HookEvent::PostDelete);
         // After a restart, the state says which attempt got somewhere.
@@ -206,18 +206,19 @@ impl Pass<'_> {
         };
         self.clear_hooks(&run, false).await?;
         let message = self.memory.secrets.message(&format!("{fault}{TO_SKIP_HOOKS}"));
-        let (farewell, fault) = (&mut self.memory.farewell, Fault::passing(fault.reason, message));
+        let farewell = &mut self.memory.farewell;
+        let fault = ReconcileError::transient(fault.reason, message);
         farewell.failures[index] = farewell.failures[index].saturating_add(1);
         let pause = backoff(AFTER_FAILED_HOOK, farewell.failures[index], self.site.policy.max_backoff);
         farewell.failed = Some((fault.clone(), Instant::now() + pause));
         // Another process must not take the hook that failed for its own run.
         let occasion = format!("@{}", farewell.failures[index]);
         self.set_done(&Run { entry, event, occasion: &occasion }, 0);
-        Ok(Some(Outcome::from(fault).again_in(pause)))
+        Ok(Some(Outcome::from(fault).requeue_after(pause)))
     }
 
     /// Finds the claims that the StatefulSets leave behind, for the last Event. A missing right holds nothing up.
-    async fn list_claims_that_stay(&mut self) -> Result<(), Fault> {
+    async fn list_claims_that_stay(&mut self) -> Result<(), ReconcileError> {
         let mut sets = Vec::new();
         for set in self.inventory().into_iter().filter(Key::is_stateful_set) {
             if self.site.namespace_is_alive(&set.namespace).await? {
@@ -234,7 +235,7 @@ impl Pass<'_> {
         self.state.history.last().map_or(0, |entry| entry.revision)
     }
 
-    async fn remove_objects(&mut self) -> Result<Option<Waiting>, Fault> {
+    async fn remove_objects(&mut self) -> Result<Option<Waiting>, ReconcileError> {
         if self.site.policy.in_steps {
             return self.take_down(|_| true).await;
         }
@@ -254,9 +255,10 @@ impl Pass<'_> {
         &mut self,
         mut keys: Vec<Key>,
         subject: String,
-    ) -> Result<Option<Waiting>, Fault> {
+    ) -> Result<Option<Waiting>, ReconcileError> {
         keys.sort_by(|a, b| uninstall_rank(&a.kind).cmp(&uninstall_rank(&b.kind)));
-        let (mut going, mut first_fault) = (Vec::new(), None);
+        let mut going = Vec::new();
+        let mut first_fault = None;
         for keys in keys.chunk_by(|a, b| a.kind == b.kind) {
             // What could not be deleted would pass for someone else's in a Namespace or of a CRD.
             if first_fault.is_some() && keys[0].holds_data() {
@@ -284,7 +286,7 @@ impl Pass<'_> {
         let timeout = self.site.policy.removal_timeout.unwrap_or(self.site.policy.timeout);
         let waiting = self
             .memory
-            .vigil
+            .readiness_wait
             .over(subject)
             .wait(&format!("{} to go", some_of(&going, 3, ", ")), timeout)
             .ok();
@@ -298,7 +300,7 @@ impl Pass<'_> {
     }
 
     /// An object whose namespace is being deleted goes with that, whatever the identity may still do.
-    async fn remove(&self, key: &Key) -> Result<Removal, Fault> {
+    async fn remove(&self, key: &Key) -> Result<Removal, ReconcileError> {
         match self.try_to_remove(key).await {
             Err(_) if !key.namespace.is_empty() && !self.site.namespace_is_alive(&key.namespace).await? => {
                 Ok(Removal::Done)
@@ -307,9 +309,9 @@ impl Pass<'_> {
         }
     }
 
-    async fn try_to_remove(&self, key: &Key) -> Result<Removal, Fault> {
+    async fn try_to_remove(&self, key: &Key) -> Result<Removal, ReconcileError> {
         let fate = self.site.fate(key, &[]).await?;
-        if let Fate::Deleted(address, live) = &fate
+        if let DeleteResult::Deleted(address, live) = &fate
             && let Some(why) = self.reason_to_leave(address, live).await?
         {
             self.site.disown(address).await?;
@@ -318,14 +320,16 @@ impl Pass<'_> {
         }
         match self.site.remove(key, fate, &[]).await? {
             // A namespace goes only when all in it has, which may include the release's own resource.
-            Fate::Deleted(address, live) if key.kind != "Namespace" => {
+            DeleteResult::Deleted(address, live) if key.kind != "Namespace" => {
                 // Another release may have made a shared object anew in the meantime.
                 let found = self.site.observe(&address, self.site.scope_of(&live)).await?;
                 let is_there = found.is_some_and(|(now, _)| now.uid() == live.uid());
                 Ok(if is_there { Removal::UnderWay } else { Removal::Done })
             }
-            Fate::Kept(_, live) if key.holds_data() => Ok(Removal::Refused { uid: live.uid().to_owned() }),
-            Fate::KindGone => {
+            DeleteResult::Kept(_, live) if key.holds_data() => {
+                Ok(Removal::Refused { uid: live.uid().to_owned() })
+            }
+            DeleteResult::KindGone => {
                 self.caution(&format!("{key} needs no removal: the cluster no longer serves its kind")).await;
                 Ok(Removal::Done)
             }
@@ -333,8 +337,12 @@ impl Pass<'_> {
         }
     }
 
-    async fn reason_to_leave(&self, address: &Address, live: &Value) -> Result<Option<String>, Fault> {
-        let Farewell { hooks, keeps_data, .. } = &self.memory.farewell;
+    async fn reason_to_leave(
+        &self,
+        address: &Address,
+        live: &Value,
+    ) -> Result<Option<String>, ReconcileError> {
+        let UninstallState { hooks, keeps_data, .. } = &self.memory.farewell;
         if *keeps_data && !live.is_terminating() && self.site.has_data(address, live).await? {
             return Ok(Some(
                 "the release's record is missing or changed, so no backup hook could run".into(),
@@ -343,17 +351,17 @@ impl Pass<'_> {
         self.site.reason_to_leave(live, hooks).await
     }
 
-    async fn delete_records(&mut self) -> Result<(), Fault> {
-        for revision in self.memory.ledger.revisions(|_| true) {
-            self.memory.ledger.delete(&self.site, revision).await?;
+    async fn delete_records(&mut self) -> Result<(), ReconcileError> {
+        for revision in self.memory.storage.revisions(|_| true) {
+            self.memory.storage.delete(&self.site, revision).await?;
         }
-        self.memory.ledger.doubt();
-        self.memory.ledger.refresh(&self.site).await?;
-        self.memory.ledger.sweep(&self.site).await
+        self.memory.storage.doubt();
+        self.memory.storage.refresh(&self.site).await?;
+        self.memory.storage.sweep(&self.site).await
     }
 }
 
 fn uninstalling(Waiting { what, again }: Waiting) -> Outcome {
     Outcome::new(Progress::Reconciling, Reason::Uninstalling, what.unwrap_or_else(|| "uninstalling".into()))
-        .again_in(again)
+        .requeue_after(again)
 }

@@ -2,13 +2,13 @@
 
 use serde_json::Value;
 use windlass_api::release::CrdPolicy;
-use windlass_api::{Fault, Reason};
+use windlass_api::{Reason, ReconcileError};
 
 use super::{Entry, Plan, Verb};
 use crate::objects::concede::{Purpose, is_in_effect};
 use crate::objects::crd_version::{copy_writer, downgrade_warning, dropped_stored_versions};
 use crate::objects::ownership::Ownership;
-use crate::objects::{Key, Kinds, Site, Target, about, defined_by, diff};
+use crate::objects::{Key, Kinds, ReleaseContext, Target, about, defined_by, diff};
 use crate::together;
 
 enum Verdict {
@@ -18,8 +18,8 @@ enum Verdict {
     Warn(String),
 }
 
-impl Site {
-    pub(super) async fn plan_crds(&self, crds: &[Value], plan: &mut Plan) -> Result<(), Fault> {
+impl ReleaseContext {
+    pub(super) async fn plan_crds(&self, crds: &[Value], plan: &mut Plan) -> Result<(), ReconcileError> {
         let kinds = &plan.manifest.kinds;
         plan.disowned = crds.iter().map(|crd| kinds.key_of(crd, &self.name.namespace)).collect();
         if self.policy.crds == CrdPolicy::Skip {
@@ -49,12 +49,12 @@ impl Site {
         Ok(())
     }
 
-    async fn judge_crd(&self, mut target: Target, kinds: &Kinds) -> Result<Verdict, Fault> {
+    async fn judge_crd(&self, mut target: Target, kinds: &Kinds) -> Result<Verdict, ReconcileError> {
         let address = target.address.clone();
         let versions: Vec<_> = defined_by(&target.body).collect();
         let is_installed = !versions.is_empty() && versions.iter().all(|it| kinds.is_served(it));
         // A tenant may use a chart whose CRDs an administrator has installed.
-        let unless_installed = |fault: Fault| match fault.reason {
+        let unless_installed = |fault: ReconcileError| match fault.reason {
             Reason::Forbidden if is_installed => {
                 Ok(Verdict::Warn(format!("{fault}, so it is left as it is")))
             }
@@ -89,7 +89,8 @@ impl Site {
             Ok(applied) => applied.object,
             Err(error) => return unless_installed(about(&address)(error)),
         };
-        let (key, target) = (Key::of(&address), Box::new(target));
+        let key = Key::of(&address);
+        let target = Box::new(target);
         Ok(match live.map(|live| diff::changes(&live, &result)) {
             None => Verdict::Apply(target, Box::new(Entry::new(key, Verb::Create))),
             Some(fields) if fields.is_empty() => Verdict::Leave,
@@ -100,12 +101,12 @@ impl Site {
     }
 }
 
-fn check_stored_versions(target: &Target, live: &Value) -> Result<(), Fault> {
+fn check_stored_versions(target: &Target, live: &Value) -> Result<(), ReconcileError> {
     let Some(version) = dropped_stored_versions(&target.body, live).pop() else { return Ok(()) };
     let message = format!(
         "{} would lose the version {version}, in which objects are stored: migrate them and take it out of \
          status.storedVersions, or set crds to Create",
         target.address
     );
-    Err(Fault::lasting(Reason::CrdConflict, message))
+    Err(ReconcileError::terminal(Reason::CrdConflict, message))
 }

@@ -2,25 +2,25 @@
 
 use std::collections::BTreeSet;
 
-use windlass_api::Fault;
+use windlass_api::ReconcileError;
 
 use super::{Entry, Plan, Verb};
 use crate::objects::disruption::ready_workload;
-use crate::objects::{Departure, Disposal, Fate, Key, Site};
+use crate::objects::{DeleteResult, Departure, Disposal, Key, ReleaseContext};
 
-impl Site {
+impl ReleaseContext {
     pub(super) async fn plan_departures(
         &self,
         leaving: &[Key],
         passwords: &BTreeSet<Key>,
         plan: &mut Plan,
-    ) -> Result<(), Fault> {
+    ) -> Result<(), ReconcileError> {
         let mut claims = Vec::new();
         for Departure { key, disposal, leaves } in
             self.departures(leaving, &plan.manifest.addresses(), passwords).await?
         {
             match disposal {
-                Disposal::Remove(Fate::Deleted(_, live)) | Disposal::RemoveLast(_, live) => {
+                Disposal::Remove(DeleteResult::Deleted(_, live)) | Disposal::RemoveLast(_, live) => {
                     let ready_before = ready_workload(&key, &live);
                     plan.entries.push(Entry { ready_before, ..Entry::new(key, Verb::Delete) });
                 }

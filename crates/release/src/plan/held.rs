@@ -6,14 +6,15 @@ use base64::prelude::BASE64_STANDARD;
 use k8s_openapi::api::core::v1::Secret;
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
-use windlass_api::Fault;
-use windlass_cluster::{Actor, Address, ApiError, Apply, Object, Propagation, Resource};
+use windlass_api::ReconcileError;
+use windlass_cluster::{Address, ApiError, Apply, Client, Object, Propagation, Resource};
+use windlass_task::blocking;
 
 use crate::digest::{Digest, sha256};
 use crate::draft::Draft;
-use crate::objects::{MANAGER, Site, about};
+use crate::objects::{MANAGER, ReleaseContext, about};
 use crate::record::{chunks, codec};
-use crate::{Changes, Owner, off_thread};
+use crate::{Changes, Owner};
 
 #[derive(Serialize, Deserialize)]
 pub(crate) struct Held {
@@ -31,7 +32,11 @@ fn digest(gzip: &[u8], text: &[u8]) -> String {
 }
 
 /// The draft and the text in a plan's Secret, if they have this digest.
-async fn open(actor: &Actor, secret: &Value, expected: &str) -> Result<Option<(Vec<u8>, Vec<u8>)>, ApiError> {
+async fn open(
+    actor: &Client,
+    secret: &Value,
+    expected: &str,
+) -> Result<Option<(Vec<u8>, Vec<u8>)>, ApiError> {
     let gzip = match secret.annotation(chunks::SET) {
         Some(set) => chunks::read(actor, secret.namespace(), set).await?,
         None => codec::secret_bytes(secret, "draft").unwrap_or_default(),
@@ -42,12 +47,12 @@ async fn open(actor: &Actor, secret: &Value, expected: &str) -> Result<Option<(V
 
 impl Changes {
     /// What the Secret of a held plan shows, unless it has been rewritten since it had this digest.
-    pub async fn held_in(actor: &Actor, secret: &Value, digest: &str) -> Result<Option<Self>, ApiError> {
+    pub async fn held_in(actor: &Client, secret: &Value, digest: &str) -> Result<Option<Self>, ApiError> {
         Ok(open(actor, secret, digest).await?.map(|(_, text)| Self::parse(&String::from_utf8_lossy(&text))))
     }
 }
 
-impl Site {
+impl ReleaseContext {
     pub(crate) fn plan_address(&self) -> Address {
         let owner = &self.owner.address;
         let namespace =
@@ -56,10 +61,11 @@ impl Site {
     }
 
     /// Stores a plan in place of any other, and returns its digest.
-    pub(crate) async fn hold_plan(&self, held: Held, text: &str) -> Result<String, Fault> {
+    pub(crate) async fn hold_plan(&self, held: Held, text: &str) -> Result<String, ReconcileError> {
         self.drop_plan().await?;
-        let (address, Owner { address: owner, uid }) = (self.plan_address(), &self.owner);
-        let gzip = off_thread(move || codec::compress(&held)).await;
+        let address = self.plan_address();
+        let Owner { address: owner, uid } = &self.owner;
+        let gzip = blocking(move || codec::compress(&held)).await;
         let mut metadata = json!({"ownerReferences": [
             {"apiVersion": owner.resource.api_version(), "kind": owner.resource.kind, "name": owner.name, "uid": uid},
         ]});
@@ -80,16 +86,16 @@ impl Site {
     }
 
     /// The held plan, unless it is missing or no longer has this digest.
-    pub(crate) async fn held_plan(&self, expected: &str) -> Result<Option<Held>, Fault> {
+    pub(crate) async fn held_plan(&self, expected: &str) -> Result<Option<Held>, ReconcileError> {
         let address = self.plan_address();
         let Some(secret) = self.home.get(&address).await.map_err(about(&address))? else { return Ok(None) };
         let Some((gzip, _)) = open(&self.home, &secret, expected).await.map_err(about(&address))? else {
             return Ok(None);
         };
-        Ok(off_thread(move || codec::decompress(&gzip)).await)
+        Ok(blocking(move || codec::decompress(&gzip)).await)
     }
 
-    pub(crate) async fn drop_plan(&self) -> Result<(), Fault> {
+    pub(crate) async fn drop_plan(&self) -> Result<(), ReconcileError> {
         let address = self.plan_address();
         let Some(secret) = self.home.get(&address).await.map_err(about(&address))? else { return Ok(()) };
         let set = secret.annotation(chunks::SET).unwrap_or_default();

@@ -67,7 +67,8 @@ impl Entry {
             }
             text
         };
-        let (path, diff::FieldChange { before, after, .. }) = (secrets.mask(&field.path), field);
+        let path = secrets.mask(&field.path);
+        let diff::FieldChange { before, after, .. } = field;
         match (before, after) {
             (Value::Null, _) => format!("+ {path}: {}", show(after)),
             (_, Value::Null) => format!("- {path}: {}", show(before)),

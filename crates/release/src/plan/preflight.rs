@@ -5,7 +5,7 @@ use std::collections::{BTreeSet, HashMap};
 use parking_lot::Mutex;
 use serde_json::Value;
 use windlass_api::release::{CrdPolicy, Retained};
-use windlass_api::{Fault, Reason};
+use windlass_api::{Reason, ReconcileError};
 use windlass_bundle::HookEvent;
 use windlass_bundle::step::STEP;
 use windlass_cluster::{Address, ApiError, Object};
@@ -16,8 +16,8 @@ use crate::objects::crd_version::downgrade_warning;
 use crate::objects::disruption::{ready_workload, takes_pods_down};
 use crate::objects::ownership::Ownership;
 use crate::objects::{
-    Key, Manifest, Site, Target, about, defined_by, diff, has_part, immutable_fault, immutable_fields,
-    is_crd, is_held_by_old_manager, is_job, names_retired_version,
+    Key, Manifest, ReleaseContext, Target, about, defined_by, diff, has_part, immutable_fault,
+    immutable_fields, is_crd, is_held_by_old_manager, is_job, names_retired_version,
 };
 use crate::outcome::some_of;
 use crate::{Secrets, together};
@@ -32,7 +32,7 @@ pub(crate) struct Previous {
 }
 
 pub(crate) struct Preflight<'a> {
-    pub(crate) site: &'a Site,
+    pub(crate) site: &'a ReleaseContext,
     pub(crate) previous: Previous,
     pub(crate) inventory: BTreeSet<Key>,
     pub(crate) retained: &'a [Retained],
@@ -54,7 +54,7 @@ struct Coming<'a> {
 }
 
 impl Preflight<'_> {
-    pub(crate) async fn plan(&self, draft: &Draft, secrets: &mut Secrets) -> Result<Plan, Fault> {
+    pub(crate) async fn plan(&self, draft: &Draft, secrets: &mut Secrets) -> Result<Plan, ReconcileError> {
         let site = self.site;
         let hook_objects = draft.record.hook_objects()?;
         let installed = if site.policy.crds == CrdPolicy::Skip { &[] } else { &draft.crds[..] };
@@ -94,7 +94,7 @@ impl Preflight<'_> {
         Ok(plan)
     }
 
-    async fn try_all(&self, plan: &mut Plan, hooks: &[Value]) -> Result<(), Fault> {
+    async fn try_all(&self, plan: &mut Plan, hooks: &[Value]) -> Result<(), ReconcileError> {
         let Plan { manifest, crds, entries, warnings, .. } = plan;
         let objects = || manifest.targets.iter().chain(&*crds).map(|target| &target.body).chain(hooks);
         let namespaces = objects().filter(|it| it.kind() == "Namespace").map(Object::name);
@@ -116,15 +116,17 @@ impl Preflight<'_> {
             }
         }
         // A fault that waiting will not mend is the one to act on.
-        faults.sort_by_key(|fault| fault.passing);
+        faults.sort_by_key(|fault| fault.transient);
         match faults.first() {
-            Some(first) => Err(Fault { message: some_of(&faults, 10, "\n"), ..first.clone() }),
+            Some(first) => Err(ReconcileError { message: some_of(&faults, 10, "\n"), ..first.clone() }),
             None => Ok(()),
         }
     }
 
-    async fn try_one(&self, target: &Target, coming: &Coming<'_>) -> Result<Option<Entry>, Fault> {
-        let (site, address, key) = (self.site, &target.address, Key::of(&target.address));
+    async fn try_one(&self, target: &Target, coming: &Coming<'_>) -> Result<Option<Entry>, ReconcileError> {
+        let site = self.site;
+        let address = &target.address;
+        let key = Key::of(&target.address);
         if self.is_rollback && is_job(address) {
             return Ok(None);
         }
@@ -170,8 +172,10 @@ impl Preflight<'_> {
         target: &Target,
         live: &Value,
         coming: &Coming<'_>,
-    ) -> Result<Option<Entry>, Fault> {
-        let (site, address, key) = (self.site, &target.address, Key::of(&target.address));
+    ) -> Result<Option<Entry>, ReconcileError> {
+        let site = self.site;
+        let address = &target.address;
+        let key = Key::of(&target.address);
         let previous = self.previous.objects.get(&key);
         site.check_namespace(address, live)?;
         let was_ours = previous.is_some() && self.previous.is_trusted;
@@ -246,7 +250,7 @@ const ITS_CRD_COMES: &str = "its CRD comes in this change";
 
 impl Coming<'_> {
     /// Why a dry run's failure says nothing about the real thing; or the fault, if it does.
-    fn excuse(&self, address: &Address, error: ApiError) -> Result<String, Fault> {
+    fn excuse(&self, address: &Address, error: ApiError) -> Result<String, ReconcileError> {
         let kind = (address.resource.group.clone(), address.resource.kind.clone());
         let lacks_namespace = error.is_not_found() && error.to_string().starts_with("namespaces ");
         if lacks_namespace && self.namespaces.contains(&*address.namespace) {

@@ -7,7 +7,7 @@ use base64::Engine;
 use base64::prelude::BASE64_STANDARD;
 use k8s_openapi::api::core::v1::Secret;
 use serde_json::{Value, json};
-use windlass_cluster::{Actor, ApiError, Object, Resource};
+use windlass_cluster::{ApiError, Client, Object, Resource};
 
 use super::codec::secret_bytes;
 use crate::digest::{Digest, sha256};
@@ -19,7 +19,7 @@ pub(crate) const SIZE: usize = 750_000;
 
 /// Writes the chunks with the labels and owners of `metadata`, and returns the name of their set.
 pub(crate) async fn write(
-    actor: &Actor,
+    actor: &Client,
     namespace: &str,
     metadata: &Value,
     bytes: &[u8],
@@ -41,7 +41,7 @@ pub(crate) async fn write(
 }
 
 /// Whatever chunks of a set there are, in order.
-pub(crate) async fn list(actor: &Actor, namespace: &str, set: &str) -> Result<Vec<Value>, ApiError> {
+pub(crate) async fn list(actor: &Client, namespace: &str, set: &str) -> Result<Vec<Value>, ApiError> {
     if set.is_empty() || !set.bytes().all(|digit| digit.is_ascii_hexdigit()) {
         return Ok(Vec::new());
     }
@@ -52,7 +52,7 @@ pub(crate) async fn list(actor: &Actor, namespace: &str, set: &str) -> Result<Ve
 }
 
 /// Joins the chunks of a set. If one is missing, gzip's checksum will tell.
-pub(crate) async fn read(actor: &Actor, namespace: &str, set: &str) -> Result<Vec<u8>, ApiError> {
+pub(crate) async fn read(actor: &Client, namespace: &str, set: &str) -> Result<Vec<u8>, ApiError> {
     let chunks = list(actor, namespace, set).await?;
     Ok(chunks.iter().filter_map(|chunk| secret_bytes(chunk, "chunk")).flatten().collect())
 }

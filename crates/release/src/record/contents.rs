@@ -2,10 +2,10 @@
 
 use serde_json::Value;
 use windlass_chart::Chart;
-use windlass_cluster::{Actor, ApiError, Object};
+use windlass_cluster::{ApiError, Client, Object};
+use windlass_task::blocking;
 
 use super::{Record, chunks, codec, likeness};
-use crate::off_thread;
 
 /// The chart and the objects of one revision, whichever tool wrote it.
 pub struct Contents {
@@ -31,12 +31,12 @@ pub struct Contents {
 
 impl Contents {
     /// Reads a record's Secret, and its chunks if it has any. `None` if it is damaged.
-    pub async fn read(actor: &Actor, secret: &Value) -> Result<Option<Self>, ApiError> {
+    pub async fn read(actor: &Client, secret: &Value) -> Result<Option<Self>, ApiError> {
         let bytes = match secret.annotation(chunks::SET) {
             Some(set) => Some(chunks::read(actor, secret.namespace(), set).await?),
             None => codec::record_bytes(secret),
         };
-        Ok(off_thread(move || Self::of(codec::decompress(&bytes?)?)).await)
+        Ok(blocking(move || Self::of(codec::decompress(&bytes?)?)).await)
     }
 
     /// Names a part in which `chart` is not the one that the revision was made from, as far as its record tells.

@@ -23,7 +23,8 @@ impl Start {
     }
 
     pub(super) fn followed_by(&self, rest: &[u8]) -> Vec<u8> {
-        let (last_blocks, mut crc) = (deflate(rest, FlushCompress::Finish), Crc::new());
+        let last_blocks = deflate(rest, FlushCompress::Finish);
+        let mut crc = Crc::new();
         crc.combine(&self.crc);
         crc.update(rest);
         [&HEADER[..], &self.blocks, &last_blocks, &crc.sum().to_le_bytes(), &crc.amount().to_le_bytes()]
@@ -34,7 +35,8 @@ impl Start {
 fn deflate(text: &[u8], ending: FlushCompress) -> Vec<u8> {
     let spare = SPARE.lock().take();
     let mut compressor = spare.unwrap_or_else(|| Compress::new(Compression::default(), false));
-    let (mut blocks, mut unread) = (Vec::new(), text);
+    let mut blocks = Vec::new();
+    let mut unread = text;
     loop {
         blocks.reserve(text.len() / 4 + 64);
         let status =
@@ -64,7 +66,8 @@ mod tests {
     #[test]
     fn a_start_and_any_rest_unpack_to_both() {
         let noise: String = (0..4000_u32).map(|index| sha256(&index.to_be_bytes())).collect();
-        let (repeats, short) = ("ab".repeat(70_000), (0..400).map(|length| &noise[..length]));
+        let repeats = "ab".repeat(70_000);
+        let short = (0..400).map(|length| &noise[..length]);
         let texts = ["", "a", &repeats, &noise];
         // Each short one fills the buffer to another byte.
         for first in texts.into_iter().chain(short) {

@@ -4,21 +4,21 @@ pub(crate) mod chunks;
 pub(crate) mod codec;
 mod contents;
 mod gzip;
-mod ledger;
 mod likeness;
 mod parcel;
+mod storage;
 mod stored_chart;
 
 use jiff::Timestamp;
 use serde::{Deserialize, Deserializer, Serialize};
 use serde_json::{Map, Value, json};
 use windlass_api::release::{Origin, Retained};
-use windlass_api::{Fault, Reason};
+use windlass_api::{Reason, ReconcileError};
 use windlass_bundle::{Bundle, DeletePolicy, Document, Hook, HookEvent, OutputLogPolicy};
 
 pub use self::contents::Contents;
-pub(crate) use self::ledger::{Head, Ledger};
-pub use self::parcel::Parcel;
+pub use self::parcel::RevisionPayload;
+pub(crate) use self::storage::{Head, ReleaseStorage};
 use self::stored_chart::StoredChart;
 use crate::digest::Digest;
 use crate::draft::Answer;
@@ -123,7 +123,7 @@ impl From<&Hook> for StoredHook {
 }
 
 impl StoredHook {
-    pub(crate) fn objects(&self) -> Result<Vec<Value>, Fault> {
+    pub(crate) fn objects(&self) -> Result<Vec<Value>, ReconcileError> {
         objects_of(&[Document {
             source: self.path.clone(),
             text: self.manifest.clone(),
@@ -140,7 +140,7 @@ pub(crate) struct Marks {
     pub(crate) inputs: Option<String>,
     pub(crate) writer: Option<Writer>,
     #[serde(skip_serializing_if = "Option::is_none")]
-    pub(crate) fault: Option<Fault>,
+    pub(crate) fault: Option<ReconcileError>,
     /// Secret values that show in the manifest, to be masked long after their Secret has changed or gone.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub(crate) secrets: Vec<String>,
@@ -194,11 +194,11 @@ impl Record {
     }
 
     /// The objects of the manifest.
-    pub(crate) fn objects(&self) -> Result<Vec<Value>, Fault> {
+    pub(crate) fn objects(&self) -> Result<Vec<Value>, ReconcileError> {
         objects_of(&Bundle::parse_manifest(&self.manifest).map_err(|error| invalid_manifest(&error))?)
     }
 
-    pub(crate) fn hook_objects(&self) -> Result<Vec<Value>, Fault> {
+    pub(crate) fn hook_objects(&self) -> Result<Vec<Value>, ReconcileError> {
         Ok(self.hooks.iter().map(StoredHook::objects).collect::<Result<Vec<_>, _>>()?.concat())
     }
 
@@ -221,7 +221,7 @@ pub(crate) fn now() -> Value {
     json!(Timestamp::now())
 }
 
-pub(crate) fn objects_of(documents: &[Document]) -> Result<Vec<Value>, Fault> {
+pub(crate) fn objects_of(documents: &[Document]) -> Result<Vec<Value>, ReconcileError> {
     let mut objects = Vec::new();
     for document in documents {
         objects.extend(document.objects().map_err(|error| invalid_manifest(&error))?);
@@ -229,13 +229,13 @@ pub(crate) fn objects_of(documents: &[Document]) -> Result<Vec<Value>, Fault> {
     Ok(objects)
 }
 
-pub(crate) fn invalid_manifest(error: &windlass_bundle::Error) -> Fault {
-    Fault::lasting(Reason::InvalidManifest, error.to_string())
+pub(crate) fn invalid_manifest(error: &windlass_bundle::Error) -> ReconcileError {
+    ReconcileError::terminal(Reason::InvalidManifest, error.to_string())
 }
 
 /// For a record that was rewritten between two looks at it. The next pass sees what it has become.
-pub(crate) fn just_changed(revision: u32) -> Fault {
-    Fault::passing(Reason::ApiUnavailable, format!("revision {revision} has just changed"))
+pub(crate) fn just_changed(revision: u32) -> ReconcileError {
+    ReconcileError::transient(Reason::ApiUnavailable, format!("revision {revision} has just changed"))
 }
 
 /// Helm holds every number as a float, and leaves out values that are empty.

@@ -8,14 +8,14 @@ use super::{Record, codec};
 
 /// All that a revision is made of: its chart, its values, and what they render to. It holds secrets.
 #[derive(Clone, Serialize, Deserialize)]
-pub struct Parcel {
+pub struct RevisionPayload {
     pub(super) revision: u32,
     /// The resource version of the record that it was packed from.
     pub(super) version: String,
     record: String,
 }
 
-impl Parcel {
+impl RevisionPayload {
     pub(super) fn of(revision: u32, version: String, record: &Record) -> Self {
         Self { revision, version, record: BASE64_STANDARD.encode(codec::compress(record)) }
     }

@@ -18,7 +18,8 @@ pub struct Forward {
 
 impl Forward {
     pub(super) fn start(enclosure: &Arc<Enclosure>, target: SocketAddr) -> Result<Self, Error> {
-        let ((listener, port), enclosure) = (http_server::listen(0)?, Arc::clone(enclosure));
+        let (listener, port) = http_server::listen(0)?;
+        let enclosure = Arc::clone(enclosure);
         let task = Background::spawn(async move {
             if let Err(error) = relay(listener, &enclosure, target).await {
                 tracing::error!(%error, %target, "cannot forward");

@@ -50,7 +50,8 @@ fn fill(
 }
 
 fn all(supplies: &Supplies) -> Result<Vec<Image>, Error> {
-    let (system, version) = (&supplies.system, &format!("v{KUBERNETES_VERSION}"));
+    let system = &supplies.system;
+    let version = &format!("v{KUBERNETES_VERSION}");
     let server = |name, tag| server(name, tag, supplies.program(name), system);
     let coredns = with_busybox(server("coredns", "v1.12.1")?, system)?.text("/Corefile", COREFILE);
     Ok(vec![
@@ -66,7 +67,8 @@ fn all(supplies: &Supplies) -> Result<Vec<Image>, Error> {
 }
 
 fn older(supplies: &Supplies) -> Result<Vec<Image>, Error> {
-    let (system, folder) = (&supplies.system, supplies.older.clone().unwrap_or_default());
+    let system = &supplies.system;
+    let folder = supplies.older.clone().unwrap_or_default();
     let old = |name| server(name, &format!("v{OLDER_KUBERNETES_VERSION}"), folder.join(name), system);
     let etcd = server("etcd", "3.5.16-0", supplies.program("etcd"), system)?;
     Ok(vec![

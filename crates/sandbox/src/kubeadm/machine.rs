@@ -119,7 +119,8 @@ impl Machine {
 
     /// Writes runc's bundle: its configuration, and what this machine adds to the shared root file system.
     fn lay_out(&self, supplies: &Supplies) -> std::io::Result<()> {
-        let (folder, name) = (self.folder(), self.name());
+        let folder = self.folder();
+        let name = self.name();
         for empty in VOLUMES.into_iter().chain(["root", "work"]) {
             fs::create_dir_all(folder.join(empty))?;
         }

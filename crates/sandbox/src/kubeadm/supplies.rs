@@ -21,7 +21,8 @@ pub(super) struct Supplies {
 
 impl Supplies {
     pub(super) fn get() -> Result<Self, Error> {
-        let (servers, node) = (tools::kubernetes()?, tools::kubernetes_node()?);
+        let servers = tools::kubernetes()?;
+        let node = tools::kubernetes_node()?;
         let system = bootstrap("node-system-1", "bookworm", "apt", PACKAGES)?;
         let runc = tools::debian_program("runc", "usr/sbin")?;
         Ok(Self { system, runc, programs: vec![etcd()?, node, servers], older: None })

@@ -88,7 +88,8 @@ fn use_the_network(cluster: &KubeadmCluster) {
     assert_eq!(kubectl("logs front", ""), "hello\nhello\nhello\n");
 
     let forward = cluster.forward(address.parse().unwrap(), 8080).unwrap();
-    let (mut stream, mut page) = (TcpStream::connect(forward.address()).unwrap(), String::new());
+    let mut stream = TcpStream::connect(forward.address()).unwrap();
+    let mut page = String::new();
     stream.write_all(b"GET / HTTP/1.0\r\n\r\n").unwrap();
     stream.read_to_string(&mut page).unwrap();
     assert!(page.ends_with("hello\n"), "{page}");

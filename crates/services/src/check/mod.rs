@@ -100,7 +100,8 @@ impl<'a> Group<'a> {
     fn check_dependencies(&self, service: &Service, at: &mut At) {
         let mut seen = Seen::default();
         for (index, dependency) in service.depends_on.iter().enumerate() {
-            let (at, name) = (&mut at.item("dependsOn", index), &dependency.name);
+            let at = &mut at.item("dependsOn", index);
+            let name = &dependency.name;
             seen.once(name, &mut at.field("name"));
             match self.services.get(&**name) {
                 None => at.field("name").refuse(format!("the group has no service {name:?}")),

@@ -55,8 +55,9 @@ fn check_containers(service: &Service, at: &mut At) {
     check_image(&service.program, at);
     let mut seen = Seen::default();
     seen.once(service.name(), &mut at.field("name"));
-    for (list, index, companion) in service.companions() {
-        let (at, name) = (&mut at.item(list, index), &companion.name);
+    for (list, index, companion) in service.extra_containers() {
+        let at = &mut at.item(list, index);
+        let name = &companion.name;
         check_image(&companion.program, at);
         at.field("name").require(syntax::is_label(name), || syntax::not_a_label(name));
         seen.once(name, &mut at.field("name"));

@@ -29,7 +29,8 @@ impl Group<'_> {
         if service.volumes.len() > MOST_VOLUMES {
             return at.field("volumes").refuse(format!("a service may have {MOST_VOLUMES}"));
         }
-        let (mut names, mut paths) = (Seen::default(), Seen::default());
+        let mut names = Seen::default();
+        let mut paths = Seen::default();
         for (index, volume) in service.volumes.iter().enumerate() {
             let at = &mut at.item("volumes", index);
             self.check_source(volume, service, at);
@@ -46,8 +47,9 @@ impl Group<'_> {
                 check_mount(path, volume.sub_path.as_deref(), &mut paths, at);
             }
         }
-        for (list, index, companion) in service.companions() {
-            let (at, mut paths) = (&mut at.item(list, index), Seen::default());
+        for (list, index, companion) in service.extra_containers() {
+            let at = &mut at.item(list, index);
+            let mut paths = Seen::default();
             for (index, mount) in companion.volume_mounts.iter().enumerate() {
                 let at = &mut at.item("volumeMounts", index);
                 let is_known = service.volumes.iter().any(|volume| volume.is_named(&mount.name));

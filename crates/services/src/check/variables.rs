@@ -33,7 +33,7 @@ impl Group<'_> {
             if is_small {
                 check_references(&service.program, &self.variables(service), at);
             }
-            for (list, index, companion) in service.companions() {
+            for (list, index, companion) in service.extra_containers() {
                 let at = &mut at.item(list, index);
                 check_list(&companion.program.env, at);
                 if is_small {
@@ -49,7 +49,7 @@ impl Group<'_> {
         let of_service = |service: &Service| {
             let injected: usize = self.visible_to(service).into_iter().chain([service]).map(addresses).sum();
             (injected * BYTES_PER_ADDRESS)
-                .saturating_mul(service.companions().count() + 1)
+                .saturating_mul(service.extra_containers().count() + 1)
                 .saturating_add(common)
         };
         self.application.services.iter().map(of_service).fold(0, usize::saturating_add)

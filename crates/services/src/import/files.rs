@@ -72,7 +72,8 @@ impl<'a> Files<'a> {
 pub(super) fn holds_objects(text: &str) -> bool {
     let lines = || text.trim_start_matches('\u{feff}').lines();
     let has = |key: &str| {
-        let (in_yaml, in_json) = (format!("{key}:"), format!("    \"{key}\":"));
+        let in_yaml = format!("{key}:");
+        let in_json = format!("    \"{key}\":");
         lines().any(|line| line.starts_with(&in_yaml) || line.starts_with(&in_json))
     };
     has("apiVersion") && has("kind")

@@ -118,7 +118,8 @@ struct Context<'a> {
 /// Converts the file at `path`. It and the files that it names are opened with `read`.
 pub fn import(path: &Path, options: &Options, read: Read) -> Result<Imported, Error> {
     let context = Context { options, files: Files::new(read), warnings: Warnings::default() };
-    let (file, text) = (path.to_string_lossy(), context.files.text(path)?);
+    let file = path.to_string_lossy();
+    let text = context.files.text(path)?;
     let is_detected = options.format.is_none();
     if is_detected && files::holds_objects(&text) {
         return convert_objects(context, &[(path, text)]);
@@ -154,7 +155,8 @@ fn convert_objects(context: Context<'_>, texts: &[(&Path, String)]) -> Result<Im
     if !service_account.as_deref().is_none_or(is_domain) {
         return Err(Remark::about("--service-account", "expected the name of a service account").into());
     }
-    let (mut documents, mut files) = (Vec::new(), Vec::new());
+    let mut documents = Vec::new();
+    let mut files = Vec::new();
     for (path, text) in texts {
         let file = path.to_string_lossy();
         documents.extend(Node::documents_with(&file, text, yaml::MAX_NODES, |tree| tree.root().to_json())?);

@@ -223,7 +223,9 @@ impl Reader<'_> {
 
     /// A mapping's own keys win over merged ones wherever the `<<` stands, and an earlier source over a later.
     fn entries(&mut self) -> Result<Vec<(String, Node)>, Remark> {
-        let (mut entries, mut merged, mut seen) = (Vec::new(), Vec::new(), HashSet::new());
+        let mut entries = Vec::new();
+        let mut merged = Vec::new();
+        let mut seen = HashSet::new();
         while let Some(key) = self.next()? {
             let Some(mut value) = self.next()? else { break };
             match key.text().unwrap_or_default() {

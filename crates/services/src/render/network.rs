@@ -13,7 +13,8 @@ pub(super) fn port_name(port: Port) -> String {
 
 /// The target is the name, so that a port leads only to those pods behind a Service that have it.
 fn service_port(port: Port) -> Value {
-    let (name, transport) = (port_name(port), port.protocol.transport());
+    let name = port_name(port);
+    let transport = port.protocol.transport();
     let carried = match port.protocol {
         Protocol::Http => Some("http"),
         Protocol::Https => Some("https"),
@@ -53,7 +54,8 @@ impl Group<'_> {
     }
 
     pub(super) fn ingress(&self, service: &Service) -> Option<Value> {
-        let (ingress, name) = (service.ingress.as_ref()?, self.own(service.name()));
+        let ingress = service.ingress.as_ref()?;
+        let name = self.own(service.name());
         let port = ingress.port.or_else(|| service.tcp_ports().next())?;
         let backend = json!({"service": {"name": name, "port": {"number": port}}});
         let path =

@@ -4,7 +4,7 @@ use k8s_openapi::api::core::v1::EnvVar;
 use serde_json::{Value, json};
 use windlass_api::Duration;
 use windlass_api::service_group::{
-    Companion, HealthCheck, Port, Program, Protocol, Service, Spread, Workload,
+    ExtraContainer, HealthCheck, Port, Program, Protocol, Service, Spread, Workload,
 };
 use windlass_bundle::step::STEP;
 
@@ -33,7 +33,7 @@ impl Group<'_> {
 
     pub(super) fn pod_template(&self, service: &Service) -> Value {
         let is_job = service.workload == Workload::Job;
-        let companion = |it: &Companion| self.companion(service, it);
+        let companion = |it: &ExtraContainer| self.companion(service, it);
         let mut init: Vec<_> = service.init_containers.iter().map(companion).collect();
         let mut containers = vec![self.main_container(service)];
         for mut sidecar in service.sidecars.iter().map(companion) {
@@ -45,7 +45,8 @@ impl Group<'_> {
                 containers.push(sidecar);
             }
         }
-        let (mut labels, mut annotations) = (self.labels(service), service.annotations.clone());
+        let mut labels = self.labels(service);
+        let mut annotations = service.annotations.clone();
         // An ordinary proxy would keep a Job from ever completing, in a namespace that injects unasked too.
         if service.mesh.is_some() || is_job {
             labels["sidecar.istio.io/inject"] = service.mesh.is_some().to_string().into();
@@ -92,7 +93,7 @@ impl Group<'_> {
         main
     }
 
-    fn companion(&self, service: &Service, companion: &Companion) -> Value {
+    fn companion(&self, service: &Service, companion: &ExtraContainer) -> Value {
         let variables = self.companion_variables(service, companion);
         let mut container = container(&companion.name, &companion.program, &variables);
         container["volumeMounts"] = companion_mounts(service, companion);

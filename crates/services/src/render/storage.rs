@@ -3,7 +3,7 @@
 use std::collections::HashSet;
 
 use serde_json::{Value, json};
-use windlass_api::service_group::{AccessMode, Claim, Companion, Retention, Service, Volume, Workload};
+use windlass_api::service_group::{AccessMode, Claim, ExtraContainer, Retention, Service, Volume, Workload};
 
 use super::KEEP;
 use crate::Group;
@@ -33,7 +33,8 @@ impl Group<'_> {
             let services = self.order.iter().filter(|it| (it.workload == Workload::StatefulSet) == by_sets);
             services.flat_map(|it| &it.volumes).filter_map(|it| it.claim.as_ref()).collect()
         };
-        let (by_sets, by_others) = (mounted(true), mounted(false));
+        let by_sets = mounted(true);
+        let by_others = mounted(false);
         let claims = self.application.claims.iter();
         claims
             .filter(move |claim| by_others.contains(&claim.name) || !by_sets.contains(&claim.name))
@@ -116,7 +117,7 @@ pub(super) fn main_mounts(service: &Service) -> Value {
     mounts.collect()
 }
 
-pub(super) fn companion_mounts(service: &Service, companion: &Companion) -> Value {
+pub(super) fn companion_mounts(service: &Service, companion: &ExtraContainer) -> Value {
     let mounts = companion.volume_mounts.iter().filter_map(|it| {
         let index = service.volumes.iter().position(|volume| volume.is_named(&it.name))?;
         let volume = pod_volume(service, index);

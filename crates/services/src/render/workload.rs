@@ -72,7 +72,8 @@ impl Group<'_> {
     /// of removal when the Job has been deleted.
     fn edges(&self, service: &Service) -> Vec<Edge> {
         let mut awaited: VecDeque<_> = service.depends_on.iter().collect();
-        let (mut edges, mut seen) = (Vec::new(), HashSet::new());
+        let mut edges = Vec::new();
+        let mut seen = HashSet::new();
         while let Some(ServiceDependency { name, condition }) = awaited.pop_front() {
             if !seen.insert(name) {
                 continue;

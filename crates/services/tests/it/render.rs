@@ -127,7 +127,8 @@ fn sidecars_keep_their_own_command_and_variables_and_share_several_directories()
             volumeMounts: [{name: logs, mountPath: /in}, {name: run, mountPath: /sock}]",
     );
 
-    let (pod, sidecar) = (rendered.pod("Deployment"), &rendered.pod("Deployment")["containers"][1]);
+    let pod = rendered.pod("Deployment");
+    let sidecar = &rendered.pod("Deployment")["containers"][1];
     assert_eq!(
         (&sidecar["command"], &variables(sidecar)[1..]),
         (&json!(["follow"]), &["ROLE=side".to_owned()][..])
@@ -246,10 +247,8 @@ fn mutual_tls_selects_the_services_pods_and_spares_its_other_ports() {
         "services: [{image: web, mesh: {mutualTls: true}, ports: [{port: 80, protocol: HTTP}, {port: 6379}]}]",
     );
 
-    let (labels, peers) = (
-        &rendered.get("Deployment")["spec"]["template"]["metadata"]["labels"],
-        &rendered.get("PeerAuthentication")["spec"],
-    );
+    let labels = &rendered.get("Deployment")["spec"]["template"]["metadata"]["labels"];
+    let peers = &rendered.get("PeerAuthentication")["spec"];
     assert!(
         peers["selector"]["matchLabels"]
             .as_object()

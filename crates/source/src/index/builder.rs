@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use std::fmt::Write;
 
 use windlass_api::package::Stored;
-use windlass_api::{Fault, Package, Reason};
+use windlass_api::{Package, Reason, ReconcileError};
 use windlass_template::semver::Version;
 
 use super::{About, FORMAT, Index, Listing, is_stable};
@@ -99,7 +99,7 @@ struct Line {
 
 impl Builder {
     /// Adds a version to the current chart, or notes why it cannot be.
-    pub(crate) fn add(&mut self, draft: Draft) -> Result<(), Fault> {
+    pub(crate) fn add(&mut self, draft: Draft) -> Result<(), ReconcileError> {
         match Version::parse(&draft.version) {
             Err(_) if draft.version.is_empty() => self.skip("", "it has no version"),
             Err(error) => self.skip(&draft.version, &error.to_string()),
@@ -126,7 +126,7 @@ impl Builder {
     }
 
     /// Files all that was added since the last call under this name.
-    pub(crate) fn end_chart(&mut self, name: &str) -> Result<(), Fault> {
+    pub(crate) fn end_chart(&mut self, name: &str) -> Result<(), ReconcileError> {
         let shown = tidy(name, MAX_NAME);
         if shown != name || name.is_empty() {
             for line in std::mem::take(&mut self.chart.lines) {
@@ -138,7 +138,10 @@ impl Builder {
         self.size += keywords.iter().chain([description, icon, home]).map(String::len).sum::<usize>();
         if !listing.versions.is_empty() {
             if self.charts.insert(shown, listing).is_some_and(|earlier| !earlier.versions.is_empty()) {
-                return Err(Fault::passing(Reason::InvalidIndex, format!("it lists the chart {name} twice")));
+                return Err(ReconcileError::transient(
+                    Reason::InvalidIndex,
+                    format!("it lists the chart {name} twice"),
+                ));
             }
         } else if !listing.skipped.is_empty() {
             self.charts.entry(shown).or_insert(listing);
@@ -213,6 +216,6 @@ fn tidy(text: &str, limit: usize) -> String {
     spaced.filter(|c| !c.is_control()).take(limit).collect()
 }
 
-pub(super) fn over_limit(what: &str) -> Fault {
-    Fault::lasting(Reason::LimitExceeded, format!("it has {what}, which is the limit"))
+pub(super) fn over_limit(what: &str) -> ReconcileError {
+    ReconcileError::terminal(Reason::LimitExceeded, format!("it has {what}, which is the limit"))
 }

@@ -103,7 +103,8 @@ impl Index {
         let summary = format!("{charts}, {}", count(self.version_count(), "version", "versions"));
         let example = self.charts.iter().find_map(|(name, listing)| Some((name, listing.skipped.first()?)));
         let Some((name, (version, why))) = example else { return summary };
-        let (skipped, entry) = (count(self.skipped, "entry", "entries"), format!("{name} {version}"));
+        let skipped = count(self.skipped, "entry", "entries");
+        let entry = format!("{name} {version}");
         format!("{summary}; {skipped} skipped, such as {}: {why}", entry.trim_end())
     }
 

@@ -3,7 +3,7 @@
 use std::io::{BufReader, Cursor, Read};
 
 use flate2::read::MultiGzDecoder;
-use windlass_api::Fault;
+use windlass_api::ReconcileError;
 use windlass_template::yaml::{self, RawScalar};
 
 use super::builder::{KEYWORDS_KEPT, over_limit};
@@ -17,11 +17,11 @@ const MAX_UTF16: u64 = 16 << 20;
 
 impl Index {
     /// Reads an index in YAML or JSON, compressed with gzip or not. Invalid entries are counted and left out.
-    pub fn read(reader: impl Read) -> Result<Self, Fault> {
+    pub fn read(reader: impl Read) -> Result<Self, ReconcileError> {
         Self::read_at_most(reader, MAX_INDEX)
     }
 
-    fn read_at_most(reader: impl Read, limit: usize) -> Result<Self, Fault> {
+    fn read_at_most(reader: impl Read, limit: usize) -> Result<Self, ReconcileError> {
         let (head, reader) = peek(reader)?;
         let reader: Box<dyn Read> = if head.starts_with(&[0x1f, 0x8b]) {
             Box::new(MultiGzDecoder::new(reader))
@@ -35,13 +35,13 @@ impl Index {
 }
 
 /// The first bytes, and a reader that still gives them.
-fn peek(mut reader: impl Read) -> Result<(Vec<u8>, impl Read), Fault> {
+fn peek(mut reader: impl Read) -> Result<(Vec<u8>, impl Read), ReconcileError> {
     let mut head = Vec::new();
     reader.by_ref().take(256).read_to_end(&mut head).map_err(invalid)?;
     Ok((head.clone(), Cursor::new(head).chain(reader)))
 }
 
-fn read_text(reader: &mut dyn Read) -> Result<Index, Fault> {
+fn read_text(reader: &mut dyn Read) -> Result<Index, ReconcileError> {
     let (head, mut reader) = peek(reader)?;
     if matches!(head[..], [0xFF, 0xFE, ..] | [0xFE, 0xFF, ..]) {
         let mut bytes = Vec::new();
@@ -103,11 +103,13 @@ struct Fields {
 }
 
 impl<T: Tokens> Parser<T> {
-    fn index(mut self) -> Result<Index, Fault> {
+    fn index(mut self) -> Result<Index, ReconcileError> {
         if !matches!(self.start()?, Start::Map) {
             return Err(invalid("it has no apiVersion"));
         }
-        let (mut builder, mut has_version, mut has_entries) = (Builder::default(), false, false);
+        let mut builder = Builder::default();
+        let mut has_version = false;
+        let mut has_entries = false;
         while let Some(key) = self.key()? {
             match key.as_str() {
                 "apiVersion" => has_version = !self.text()?.is_empty(),
@@ -125,7 +127,7 @@ impl<T: Tokens> Parser<T> {
         }
     }
 
-    fn charts(&mut self, builder: &mut Builder) -> Result<(), Fault> {
+    fn charts(&mut self, builder: &mut Builder) -> Result<(), ReconcileError> {
         match self.start()? {
             Start::Map => {}
             Start::Null => return Ok(()),
@@ -145,7 +147,7 @@ impl<T: Tokens> Parser<T> {
         Ok(())
     }
 
-    fn versions(&mut self, builder: &mut Builder) -> Result<(), Fault> {
+    fn versions(&mut self, builder: &mut Builder) -> Result<(), ReconcileError> {
         loop {
             match self.start()? {
                 Start::End => return Ok(()),
@@ -159,7 +161,7 @@ impl<T: Tokens> Parser<T> {
     }
 
     /// Reads the rest of an entry's map.
-    fn fields(&mut self) -> Result<Fields, Fault> {
+    fn fields(&mut self) -> Result<Fields, ReconcileError> {
         let mut fields = Fields::default();
         loop {
             let field = match self.0.next()? {
@@ -178,7 +180,7 @@ impl<T: Tokens> Parser<T> {
     }
 
     /// Fills gaps from the next node: a map, or a list of maps. Returns how that node started.
-    fn merge_into(&mut self, fields: &mut Fields) -> Result<Start, Fault> {
+    fn merge_into(&mut self, fields: &mut Fields) -> Result<Start, ReconcileError> {
         let start = self.start()?;
         match start {
             Start::Map => fields.fill_from(self.fields()?),
@@ -188,7 +190,7 @@ impl<T: Tokens> Parser<T> {
         Ok(start)
     }
 
-    fn start(&mut self) -> Result<Start, Fault> {
+    fn start(&mut self) -> Result<Start, ReconcileError> {
         Ok(match self.0.next()? {
             Token::Map => Start::Map,
             Token::List => Start::List,
@@ -198,7 +200,7 @@ impl<T: Tokens> Parser<T> {
     }
 
     /// The next key of a map, or `None` at its end.
-    fn key(&mut self) -> Result<Option<String>, Fault> {
+    fn key(&mut self) -> Result<Option<String>, ReconcileError> {
         match self.0.next()? {
             Token::End => Ok(None),
             Token::Scalar(key) => Ok(Some(key.text.to_owned())),
@@ -207,7 +209,7 @@ impl<T: Tokens> Parser<T> {
     }
 
     /// The next node's text, which is empty unless it is a scalar.
-    fn text(&mut self) -> Result<String, Fault> {
+    fn text(&mut self) -> Result<String, ReconcileError> {
         match self.start()? {
             Start::Text(text) => Ok(text),
             other => self.finish(&other).map(|()| String::new()),
@@ -215,7 +217,7 @@ impl<T: Tokens> Parser<T> {
     }
 
     /// The first few texts of the next node, which should be a list.
-    fn texts(&mut self, limit: usize) -> Result<Vec<String>, Fault> {
+    fn texts(&mut self, limit: usize) -> Result<Vec<String>, ReconcileError> {
         let mut texts = Vec::new();
         match self.start()? {
             Start::Text(only) => texts.push(only),
@@ -231,7 +233,7 @@ impl<T: Tokens> Parser<T> {
         Ok(texts)
     }
 
-    fn skip(&mut self) -> Result<(), Fault> {
+    fn skip(&mut self) -> Result<(), ReconcileError> {
         match self.0.next()? {
             Token::Map | Token::List => self.finish(&Start::Map),
             Token::End => Err(invalid("a key has no value")),
@@ -240,7 +242,7 @@ impl<T: Tokens> Parser<T> {
     }
 
     /// Skips the rest of a node that has started.
-    fn finish(&mut self, start: &Start) -> Result<(), Fault> {
+    fn finish(&mut self, start: &Start) -> Result<(), ReconcileError> {
         let mut depth = match start {
             Start::Map | Start::List => 1,
             Start::End => return Err(invalid("a key has no value")),
@@ -285,7 +287,7 @@ impl Fields {
         self.keywords = self.keywords.take().or(other.keywords);
     }
 
-    fn add_to(self, builder: &mut Builder) -> Result<(), Fault> {
+    fn add_to(self, builder: &mut Builder) -> Result<(), ReconcileError> {
         let [name, version, app_version, created, digest, description, icon, home, deprecated, kind] =
             self.texts.map(Option::unwrap_or_default);
         if name.is_empty() {

@@ -2,7 +2,7 @@
 
 use std::fmt;
 
-use windlass_api::{Fault, Reason};
+use windlass_api::{Reason, ReconcileError};
 use windlass_template::semver::{Constraints, Version};
 
 use super::{Entry, Index, Listing, compare, is_stable};
@@ -46,10 +46,10 @@ impl Wanted {
     }
 
     /// Fails if another digest is required than the one that a version has.
-    pub fn check_digest(&self, chart: &str, version: &str, digest: Digest) -> Result<(), Fault> {
+    pub fn check_digest(&self, chart: &str, version: &str, digest: Digest) -> Result<(), ReconcileError> {
         let Some(required) = self.digest.filter(|required| *required != digest) else { return Ok(()) };
         let message = format!("{chart} {version} has the digest {digest}, and {required} is required");
-        Err(Fault::lasting(Reason::DigestMismatch, message))
+        Err(ReconcileError::terminal(Reason::DigestMismatch, message))
     }
 }
 
@@ -65,7 +65,7 @@ impl fmt::Display for Wanted {
 
 impl Index {
     /// A chart's listing, or why there is none.
-    pub fn chart(&self, name: &str) -> Result<&Listing, Fault> {
+    pub fn chart(&self, name: &str) -> Result<&Listing, ReconcileError> {
         let listing = self.charts.get(name);
         if let Some(listing) = listing.filter(|listing| !listing.versions.is_empty()) {
             return Ok(listing);
@@ -77,7 +77,7 @@ impl Index {
         } else {
             format!("there is no chart {name:?}")
         };
-        Err(Fault::lasting(Reason::ChartNotFound, message))
+        Err(ReconcileError::terminal(Reason::ChartNotFound, message))
     }
 
     /// The shortest name that contains this one, else the nearest that is a few slips of the finger away.
@@ -94,19 +94,19 @@ impl Index {
     }
 
     /// The version of a chart that [`Listing::select`] chooses.
-    pub fn select(&self, name: &str, wanted: &Wanted) -> Result<Entry<'_>, Fault> {
+    pub fn select(&self, name: &str, wanted: &Wanted) -> Result<Entry<'_>, ReconcileError> {
         self.chart(name)?.select(name, wanted)
     }
 }
 
 impl Listing {
     /// The version with the required digest, else the one spelt exactly as asked, else the newest that will do.
-    pub fn select(&self, name: &str, wanted: &Wanted) -> Result<Entry<'_>, Fault> {
+    pub fn select(&self, name: &str, wanted: &Wanted) -> Result<Entry<'_>, ReconcileError> {
         let admitted = || self.entries().filter(|entry| wanted.admits(entry.version));
         let chosen = (wanted.digest.and_then(|digest| admitted().find(|entry| entry.digest == Some(digest))))
             .or_else(|| self.entries().find(|entry| entry.version == wanted.text))
             .or_else(|| admitted().next());
-        chosen.ok_or_else(|| Fault::lasting(Reason::VersionNotFound, self.why_not(name, wanted)))
+        chosen.ok_or_else(|| ReconcileError::terminal(Reason::VersionNotFound, self.why_not(name, wanted)))
     }
 
     fn why_not(&self, name: &str, wanted: &Wanted) -> String {

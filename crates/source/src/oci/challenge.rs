@@ -11,7 +11,8 @@ impl Challenge {
     pub(super) fn parse(header: &str) -> Option<Self> {
         let (_, mut rest) =
             header.split_once(' ').filter(|(scheme, _)| scheme.eq_ignore_ascii_case("bearer"))?;
-        let (mut realm, mut service) = (None, "");
+        let mut realm = None;
+        let mut service = "";
         while let Some((name, after)) = rest.split_once('=') {
             let value;
             (value, rest) = match after.strip_prefix('"') {

@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 
 use futures::{StreamExt, stream};
 use serde_json::Value;
-use windlass_api::{Fault, Reason};
+use windlass_api::{Reason, ReconcileError};
 use windlass_template::semver::Version;
 
 use super::{MAX_DOCUMENT, Registry};
@@ -57,7 +57,7 @@ pub(crate) async fn list(
     root: &Location,
     configured: &[String],
     known: &Known,
-) -> Result<Index, Fault> {
+) -> Result<Index, ReconcileError> {
     registry.greet().await?;
     let mut names: BTreeSet<_> =
         configured.iter().chain(&known.listed).chain(known.wanted.keys()).cloned().collect();
@@ -69,7 +69,9 @@ pub(crate) async fn list(
     guesses.retain(|guess| !names.contains(guess));
     names.extend(guesses.iter().cloned());
 
-    let (mut builder, mut has_read_any, mut suspicion) = (Builder::default(), false, None);
+    let mut builder = Builder::default();
+    let mut has_read_any = false;
+    let mut suspicion = None;
     let mut charts = stream::iter(names)
         .map(|name| async move {
             let drafts = described(registry, root, &name, known.wanted.get(&name)).await;
@@ -106,7 +108,11 @@ pub(crate) async fn list(
 }
 
 /// Lists one chart's versions, and nothing else.
-pub(crate) async fn list_one(registry: &Registry<'_>, root: &Location, name: &str) -> Result<Index, Fault> {
+pub(crate) async fn list_one(
+    registry: &Registry<'_>,
+    root: &Location,
+    name: &str,
+) -> Result<Index, ReconcileError> {
     let (path, versions) = versions(registry, root, name).await?;
     let mut builder = Builder::default();
     versions.iter().try_for_each(|version| builder.add(draft(root, &path, version)))?;
@@ -115,7 +121,7 @@ pub(crate) async fn list_one(registry: &Registry<'_>, root: &Location, name: &st
 }
 
 /// Whether this is one of the ways in which registries say that they have no such chart.
-fn is_absence(fault: &Fault) -> bool {
+fn is_absence(fault: &ReconcileError) -> bool {
     matches!(fault.reason, Reason::NotServed | Reason::Unauthorized | Reason::InvalidChart)
 }
 
@@ -130,7 +136,7 @@ fn below(root: &Location, name: &str) -> String {
 
 /// Registries that lack a catalogue say so in every way that there is, so a failure counts as having none.
 /// Nothing is lost by that: the charts of the last sync are looked for anyway.
-async fn catalogue(registry: &Registry<'_>, root: &Location) -> Result<Vec<String>, Fault> {
+async fn catalogue(registry: &Registry<'_>, root: &Location) -> Result<Vec<String>, ReconcileError> {
     let paths = match registry.repositories().await {
         Err(fault) if fault.reason == Reason::LimitExceeded => return Err(fault),
         paths => paths.unwrap_or_default(),
@@ -145,20 +151,20 @@ async fn versions(
     registry: &Registry<'_>,
     root: &Location,
     name: &str,
-) -> Result<(String, Vec<Version>), Fault> {
+) -> Result<(String, Vec<Version>), ReconcileError> {
     // Anything else could lead out of the repository's path, with its credentials.
     let is_part = |part: &str| {
         part.starts_with(|c: char| c.is_ascii_alphanumeric())
             && part.bytes().all(|byte| matches!(byte, b'a'..=b'z' | b'0'..=b'9' | b'.' | b'_' | b'-'))
     };
     if !name.split('/').all(is_part) {
-        return Err(Fault::lasting(Reason::InvalidChart, "no registry allows such a name"));
+        return Err(ReconcileError::terminal(Reason::InvalidChart, "no registry allows such a name"));
     }
     let at = |path: String| async {
         let mut versions: Vec<_> =
             registry.tags(&path).await?.iter().filter_map(|tag| version_of(tag)).collect();
         versions.sort_by(|a, b| compare(b, a));
-        Ok::<_, Fault>((path, versions))
+        Ok::<_, ReconcileError>((path, versions))
     };
     if own_name(root) != Some(name) {
         return at(below(root, name)).await;
@@ -191,7 +197,7 @@ async fn described(
     root: &Location,
     name: &str,
     watched: Option<&BTreeSet<String>>,
-) -> Result<Vec<Draft>, Fault> {
+) -> Result<Vec<Draft>, ReconcileError> {
     let (path, versions) = versions(registry, root, name).await?;
     let mut drafts: Vec<_> = versions.iter().map(|version| draft(root, &path, version)).collect();
     let latest = drafts.iter().position(|draft| is_stable(&draft.version)).unwrap_or_default();
@@ -210,10 +216,10 @@ async fn described(
     Ok(drafts)
 }
 
-async fn add_details(registry: &Registry<'_>, path: &str, draft: &mut Draft) -> Result<(), Fault> {
+async fn add_details(registry: &Registry<'_>, path: &str, draft: &mut Draft) -> Result<(), ReconcileError> {
     let mut manifest = registry.manifest(path, &draft.version.replace('+', "_")).await?;
     let (Some(archive), Some(config)) = (manifest.archive(), Digest::parse(&manifest.config.digest)) else {
-        return Err(Fault::lasting(
+        return Err(ReconcileError::terminal(
             Reason::InvalidChart,
             format!("{path}:{} is not a Helm chart", draft.version),
         ));

@@ -10,7 +10,7 @@ use parking_lot::Mutex;
 use reqwest::header::{ACCEPT, LINK, WWW_AUTHENTICATE};
 use serde::Deserialize;
 use serde::de::DeserializeOwned;
-use windlass_api::{Fault, Reason};
+use windlass_api::{Reason, ReconcileError};
 
 use self::challenge::Challenge;
 pub(crate) use self::listing::{list, list_one};
@@ -69,17 +69,17 @@ impl<'a> Registry<'a> {
     }
 
     /// Downloads the archive of `NAME`, `NAME:TAG`, `NAME@DIGEST` or `NAME:TAG@DIGEST`.
-    pub(crate) async fn pull(&self, reference: &str, version: &str) -> Result<Bytes, Fault> {
+    pub(crate) async fn pull(&self, reference: &str, version: &str) -> Result<Bytes, ReconcileError> {
         let (tagged, pinned) = reference.split_once('@').map_or((reference, None), |(a, b)| (a, Some(b)));
         let (name, tag) = tagged.split_once(':').unwrap_or((tagged, version));
         let manifest = self.manifest(name, &pinned.unwrap_or(tag).replace('+', "_")).await?;
         let not_a_chart =
-            || Fault::lasting(Reason::InvalidChart, format!("{name}:{tag} is not a Helm chart"));
+            || ReconcileError::terminal(Reason::InvalidChart, format!("{name}:{tag} is not a Helm chart"));
         self.blob(name, manifest.archive().ok_or_else(not_a_chart)?, MAX_ARCHIVE).await
     }
 
     /// Fails if this is no registry, or if it will not have us.
-    async fn greet(&self) -> Result<(), Fault> {
+    async fn greet(&self) -> Result<(), ReconcileError> {
         let location = self.host.follow("/v2/")?;
         if self.login().is_some() {
             return self.get(location, "").await?.success().map(drop);
@@ -89,21 +89,22 @@ impl<'a> Registry<'a> {
         if self.challenge(&answer).is_some() { Ok(()) } else { answer.success().map(drop) }
     }
 
-    async fn tags(&self, name: &str) -> Result<Vec<String>, Fault> {
+    async fn tags(&self, name: &str) -> Result<Vec<String>, ReconcileError> {
         self.names(&format!("/v2/{name}/tags/list"), &pull_scope(name)).await
     }
 
-    async fn repositories(&self) -> Result<Vec<String>, Fault> {
+    async fn repositories(&self) -> Result<Vec<String>, ReconcileError> {
         self.names("/v2/_catalog", "registry:catalog:*").await
     }
 
-    async fn names(&self, path: &str, scope: &str) -> Result<Vec<String>, Fault> {
+    async fn names(&self, path: &str, scope: &str) -> Result<Vec<String>, ReconcileError> {
         #[derive(Deserialize)]
         struct Page {
             #[serde(alias = "repositories", deserialize_with = "Option::deserialize")]
             tags: Option<Vec<String>>,
         }
-        let (mut names, mut location) = (Vec::new(), self.host.follow(path)?);
+        let mut names = Vec::new();
+        let mut location = self.host.follow(path)?;
         for _ in 0..MAX_PAGES {
             let answer = self.get(location.clone(), scope).await?;
             let next =
@@ -111,7 +112,7 @@ impl<'a> Registry<'a> {
             if matches!(answer.status(), 400 | 405 | 422) {
                 let message =
                     format!("{location} answered {}: the registry allows no such name", answer.status());
-                return Err(Fault::lasting(Reason::InvalidChart, message));
+                return Err(ReconcileError::terminal(Reason::InvalidChart, message));
             }
             let page = json::<Page>(answer).await?.tags.unwrap_or_default();
             names.extend(page.into_iter().filter(|name| name.len() <= MAX_NAME));
@@ -123,10 +124,10 @@ impl<'a> Registry<'a> {
         }
         let message =
             format!("{location} lists more than the limit of {MAX_NAMES} names or {MAX_PAGES} pages");
-        Err(Fault::lasting(Reason::LimitExceeded, message))
+        Err(ReconcileError::terminal(Reason::LimitExceeded, message))
     }
 
-    async fn manifest(&self, name: &str, reference: &str) -> Result<Manifest, Fault> {
+    async fn manifest(&self, name: &str, reference: &str) -> Result<Manifest, ReconcileError> {
         let location = self.host.follow(&format!("/v2/{name}/manifests/{reference}"))?;
         let body = self.get(location.clone(), &pull_scope(name)).await?.bytes(MAX_DOCUMENT).await?;
         if let Some(digest) = Digest::parse(reference).filter(|_| reference.contains(':')) {
@@ -135,7 +136,7 @@ impl<'a> Registry<'a> {
         parse(&body, &location)
     }
 
-    async fn blob(&self, name: &str, digest: Digest, limit: usize) -> Result<Bytes, Fault> {
+    async fn blob(&self, name: &str, digest: Digest, limit: usize) -> Result<Bytes, ReconcileError> {
         let location = self.host.follow(&format!("/v2/{name}/blobs/{digest}"))?;
         let body = self.get(location.clone(), &pull_scope(name)).await?.bytes(limit).await?;
         digest.verify(&body, &location).map(|()| body)
@@ -153,7 +154,7 @@ impl<'a> Registry<'a> {
         Challenge::parse(header).filter(|_| answer.location.same_origin(&self.host))
     }
 
-    async fn get(&self, location: Location, scope: &str) -> Result<Answer, Fault> {
+    async fn get(&self, location: Location, scope: &str) -> Result<Answer, ReconcileError> {
         // The link to a next page is the registry's own choice, as a redirect is.
         let request = |login| {
             let request = Request { named: self.host.clone(), ..Request::get(location.clone(), login) };
@@ -171,7 +172,7 @@ impl<'a> Registry<'a> {
         Ok(if again.status() == 401 && self.login().is_none() { answer } else { again })
     }
 
-    async fn token(&self, challenge: &Challenge, scope: &str) -> Result<Login, Fault> {
+    async fn token(&self, challenge: &Challenge, scope: &str) -> Result<Login, ReconcileError> {
         #[derive(Deserialize)]
         struct Grant {
             token: Option<String>,
@@ -180,7 +181,7 @@ impl<'a> Registry<'a> {
         let mut realm =
             Location::parse(&challenge.realm).map_err(|fault| fault.within("the token service"))?;
         if realm.is_plain_http() && !self.host.is_plain_http() {
-            return Err(Fault::passing(
+            return Err(ReconcileError::transient(
                 Reason::Unauthorized,
                 format!("the token service {realm} has no TLS"),
             ));
@@ -196,7 +197,7 @@ impl<'a> Registry<'a> {
         let token = grant.token.filter(|token| !token.is_empty()).or(grant.access_token);
         token
             .map(Login::Bearer)
-            .ok_or_else(|| Fault::passing(Reason::Unauthorized, format!("{realm} gave no token")))
+            .ok_or_else(|| ReconcileError::transient(Reason::Unauthorized, format!("{realm} gave no token")))
     }
 }
 
@@ -204,14 +205,17 @@ fn pull_scope(name: &str) -> String {
     format!("repository:{name}:pull")
 }
 
-async fn json<T: DeserializeOwned>(answer: Answer) -> Result<T, Fault> {
+async fn json<T: DeserializeOwned>(answer: Answer) -> Result<T, ReconcileError> {
     let location = answer.location.clone();
     parse(&answer.bytes(MAX_DOCUMENT).await?, &location)
 }
 
-fn parse<T: DeserializeOwned>(body: &[u8], location: &Location) -> Result<T, Fault> {
+fn parse<T: DeserializeOwned>(body: &[u8], location: &Location) -> Result<T, ReconcileError> {
     // The parser's own message could quote the body.
     serde_json::from_slice(body).map_err(|_| {
-        Fault::passing(Reason::InvalidIndex, format!("{location} did not answer as a registry does"))
+        ReconcileError::transient(
+            Reason::InvalidIndex,
+            format!("{location} did not answer as a registry does"),
+        )
     })
 }

@@ -2,7 +2,7 @@
 
 use bytes::Bytes;
 use reqwest::Method;
-use windlass_api::Fault;
+use windlass_api::ReconcileError;
 
 use super::Key;
 use crate::credentials::{Login, unusable};
@@ -19,11 +19,11 @@ pub struct Bucket {
 
 impl Bucket {
     /// `url` reads `s3://HOST/BUCKET/PREFIX`, or has `http://` for a server without TLS. Nothing is sent yet.
-    pub fn new(url: &str, region: Option<&str>, credentials: &Credentials) -> Result<Self, Fault> {
+    pub fn new(url: &str, region: Option<&str>, credentials: &Credentials) -> Result<Self, ReconcileError> {
         let location = Location::repository(url)?;
         if location.protocol() == Protocol::Oci || location.path().is_empty() {
             let message = "the store's URL must read s3://HOST/BUCKET/PREFIX, or http://HOST/BUCKET/PREFIX";
-            return Err(Fault::lasting(windlass_api::Reason::InvalidUrl, message));
+            return Err(ReconcileError::terminal(windlass_api::Reason::InvalidUrl, message));
         }
         let root = location.on_the_web(false)?;
         let keys = credentials.s3.clone().ok_or_else(|| unusable("the store has no S3 keys"))?;
@@ -32,22 +32,22 @@ impl Bucket {
         Ok(Self { root, login: Login::S3 { keys, region }, web })
     }
 
-    pub(super) async fn get(&self, key: &Key) -> Result<Option<Bytes>, Fault> {
+    pub(super) async fn get(&self, key: &Key) -> Result<Option<Bytes>, ReconcileError> {
         let answer = self.send(Method::GET, key, Bytes::new()).await?;
         if answer.status() == 404 { Ok(None) } else { answer.bytes(MAX_ARCHIVE).await.map(Some) }
     }
 
     /// One request, so there is never a half-finished upload to abort.
-    pub(super) async fn put(&self, key: &Key, bytes: Bytes) -> Result<(), Fault> {
+    pub(super) async fn put(&self, key: &Key, bytes: Bytes) -> Result<(), ReconcileError> {
         self.send(Method::PUT, key, bytes).await?.success().map(drop)
     }
 
-    pub(super) async fn delete(&self, key: &Key) -> Result<(), Fault> {
+    pub(super) async fn delete(&self, key: &Key) -> Result<(), ReconcileError> {
         let answer = self.send(Method::DELETE, key, Bytes::new()).await?;
         if answer.status() == 404 { Ok(()) } else { answer.success().map(drop) }
     }
 
-    async fn send(&self, method: Method, key: &Key, body: Bytes) -> Result<Answer, Fault> {
+    async fn send(&self, method: Method, key: &Key, body: Bytes) -> Result<Answer, ReconcileError> {
         let location = self.root.follow(&key.to_string())?;
         self.web
             .send(Request { method, body, ..Request::get(location, Some((&self.login, &self.root))) })

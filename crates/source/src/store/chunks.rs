@@ -6,7 +6,7 @@ use serde::Deserialize;
 use serde_json::{Value, json};
 use windlass_api::Package;
 use windlass_api::package::{Chunk, ChunkSpec};
-use windlass_cluster::{Actor, Address, ApiError, Apply, Object, Propagation, Resource};
+use windlass_cluster::{Address, ApiError, Apply, Client, Object, Propagation, Resource};
 
 use crate::{Digest, MAX_ARCHIVE};
 
@@ -22,7 +22,7 @@ const RECEIPT: &str = "s3";
 
 /// The Chunks that hold one run of bytes.
 pub struct Blob<'a> {
-    actor: &'a Actor,
+    actor: &'a Client,
     namespace: String,
     key: String,
     id: String,
@@ -39,28 +39,28 @@ impl<'a> Blob<'a> {
     /// The size of the largest Package that has a [`copy`](Self::copy).
     pub const LARGEST_COPY: usize = 2 * PIECE;
 
-    pub(super) fn new(actor: &'a Actor, namespace: &str, key: String) -> Self {
+    pub(super) fn new(actor: &'a Client, namespace: &str, key: String) -> Self {
         let id = Digest::of(&key).hex()[..40].to_owned();
         Self { actor, namespace: namespace.to_owned(), key, id, owners: Vec::new() }
     }
 
     /// Where a Package's bytes wait for the operator: in its own namespace, so that its owner can write them.
-    pub fn upload(actor: &'a Actor, package: &Package) -> Self {
+    pub fn upload(actor: &'a Client, package: &Package) -> Self {
         Self::beside(actor, package, "upload")
     }
 
     /// Where the operator leaves a Package's [`Preview`](super::Preview), for whoever may read that namespace.
-    pub fn preview(actor: &'a Actor, package: &Package) -> Self {
+    pub fn preview(actor: &'a Client, package: &Package) -> Self {
         Self::beside(actor, package, "preview")
     }
 
     /// Where the operator leaves a copy of a Package of up to [`LARGEST_COPY`](Self::LARGEST_COPY) bytes, so that
     /// those who may install it can plan that.
-    pub fn copy(actor: &'a Actor, package: &Package) -> Self {
+    pub fn copy(actor: &'a Client, package: &Package) -> Self {
         Self::beside(actor, package, "copy")
     }
 
-    fn beside(actor: &'a Actor, package: &Package, purpose: &str) -> Self {
+    fn beside(actor: &'a Client, package: &Package, purpose: &str) -> Self {
         let [namespace, name, uid] =
             [&package.metadata.namespace, &package.metadata.name, &package.metadata.uid]
                 .map(|text| text.as_deref().unwrap_or_default());
@@ -81,7 +81,8 @@ impl<'a> Blob<'a> {
 
     /// The bytes, if every piece is there and they are within the size limit.
     pub async fn read(&self) -> Result<Option<Bytes>, ApiError> {
-        let (mut bytes, mut number) = (Vec::new(), 0);
+        let mut bytes = Vec::new();
+        let mut number = 0;
         loop {
             let chunk = self.actor.get(&self.address(&number.to_string())).await?;
             let piece = chunk.and_then(|chunk| ChunkSpec::deserialize(&chunk["spec"]).ok());

@@ -6,7 +6,7 @@ use crate::Digest;
 
 /// The kind of thing that a key names.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
-pub enum Shelf {
+pub enum ArtifactKind {
     /// A Repository's index, in its stored form.
     Index,
     /// An archive from a Repository.
@@ -21,14 +21,14 @@ pub struct Key {
     /// The namespace of their source.
     pub namespace: String,
     /// What they are.
-    pub shelf: Shelf,
+    pub shelf: ArtifactKind,
     /// The name of the Repository or Package.
     pub source: String,
     /// Their digest.
     pub digest: Digest,
 }
 
-impl Shelf {
+impl ArtifactKind {
     fn name(self) -> &'static str {
         match self {
             Self::Index => "indexes",
@@ -41,7 +41,9 @@ impl Shelf {
 impl Key {
     pub(super) fn parse(text: &str) -> Option<Self> {
         let [namespace, shelf, source, digest] = text.split('/').collect::<Vec<_>>()[..] else { return None };
-        let shelf = [Shelf::Index, Shelf::Chart, Shelf::Package].into_iter().find(|it| it.name() == shelf)?;
+        let shelf = [ArtifactKind::Index, ArtifactKind::Chart, ArtifactKind::Package]
+            .into_iter()
+            .find(|it| it.name() == shelf)?;
         // A key becomes a path in a bucket.
         let is_name = |name: &str| {
             name.starts_with(|c: char| c.is_ascii_alphanumeric())
@@ -71,7 +73,7 @@ mod tests {
     fn a_key_reads_back_and_nothing_else_reads_as_one() {
         let key = Key {
             namespace: "shop".into(),
-            shelf: Shelf::Chart,
+            shelf: ArtifactKind::Chart,
             source: "a.b".into(),
             digest: Digest::of(""),
         };

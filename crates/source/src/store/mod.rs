@@ -19,13 +19,13 @@ use parking_lot::Mutex;
 use tokio::sync::RwLock;
 use tokio::time::Instant;
 use windlass_api::package::Chunk;
-use windlass_api::{Fault, Reason};
-use windlass_cluster::{Actor, Object, Resource};
+use windlass_api::{Reason, ReconcileError};
+use windlass_cluster::{Client, Object, Resource};
 
 pub use self::bucket::Bucket;
 pub use self::chunks::Blob;
 use self::chunks::{BLOB_LABEL, KEY_ANNOTATION};
-pub use self::key::{Key, Shelf};
+pub use self::key::{ArtifactKind, Key};
 pub use self::preview::Preview;
 use crate::MAX_ARCHIVE;
 
@@ -38,7 +38,7 @@ const STRANGERS_KEPT: SignedDuration = SignedDuration::from_hours(1);
 
 /// The store of one operator.
 pub struct Store {
-    own: Actor,
+    own: Client,
     namespace: String,
     bucket: Option<Arc<Bucket>>,
     resting_until: Mutex<Instant>,
@@ -48,23 +48,24 @@ pub struct Store {
     tidying: RwLock<()>,
 }
 
-fn unavailable(cause: impl std::fmt::Display) -> Fault {
-    Fault::passing(Reason::StoreUnavailable, format!("the store is unavailable: {cause}"))
+fn unavailable(cause: impl std::fmt::Display) -> ReconcileError {
+    ReconcileError::transient(Reason::StoreUnavailable, format!("the store is unavailable: {cause}"))
 }
 
 impl Store {
     /// A store whose Chunks are in `namespace`.
-    pub fn new(own: Actor, namespace: &str, bucket: Option<Arc<Bucket>>) -> Self {
-        let (resting_until, known, tidying) =
-            (Mutex::new(Instant::now()), Mutex::default(), RwLock::default());
+    pub fn new(own: Client, namespace: &str, bucket: Option<Arc<Bucket>>) -> Self {
+        let resting_until = Mutex::new(Instant::now());
+        let known = Mutex::default();
+        let tidying = RwLock::default();
         Self { own, namespace: namespace.to_owned(), bucket, resting_until, known, tidying }
     }
 
     /// Keeps bytes, which must have the key's digest.
-    pub async fn put(&self, key: &Key, bytes: Bytes) -> Result<(), Fault> {
+    pub async fn put(&self, key: &Key, bytes: Bytes) -> Result<(), ReconcileError> {
         if bytes.len() > MAX_ARCHIVE {
             let message = format!("the store takes nothing larger than {} MiB", MAX_ARCHIVE >> 20);
-            return Err(Fault::lasting(Reason::LimitExceeded, message));
+            return Err(ReconcileError::terminal(Reason::LimitExceeded, message));
         }
         key.digest.verify(&bytes, "what is to be stored")?;
         let _shared = self.tidying.read().await;
@@ -76,7 +77,7 @@ impl Store {
     }
 
     /// Says whether the bucket took the bytes.
-    async fn put_in_bucket(&self, key: &Key, bytes: &Bytes) -> Result<bool, Fault> {
+    async fn put_in_bucket(&self, key: &Key, bytes: &Bytes) -> Result<bool, ReconcileError> {
         let Some(bucket) = &self.bucket else { return Ok(false) };
         self.blob(key).write_receipt().await.map_err(unavailable)?;
         let Err(fault) = self.unless_resting(bucket.put(key, bytes.clone())).await else { return Ok(true) };
@@ -85,7 +86,10 @@ impl Store {
     }
 
     /// Sends a request to the bucket, unless that has lately kept another waiting in vain.
-    async fn unless_resting<T>(&self, request: impl Future<Output = Result<T, Fault>>) -> Result<T, Fault> {
+    async fn unless_resting<T>(
+        &self,
+        request: impl Future<Output = Result<T, ReconcileError>>,
+    ) -> Result<T, ReconcileError> {
         let started = Instant::now();
         if started < *self.resting_until.lock() {
             return Err(unavailable("object storage has stopped answering"));
@@ -99,7 +103,7 @@ impl Store {
 
     /// The bytes, checked against the key's digest. `None` means that no back end has them; if one could not
     /// say, or has them damaged, that is an error.
-    pub async fn get(&self, key: &Key) -> Result<Option<Bytes>, Fault> {
+    pub async fn get(&self, key: &Key) -> Result<Option<Bytes>, ReconcileError> {
         let checked = |found: Option<Bytes>| {
             found.map(|bytes| key.digest.verify(&bytes, "the stored copy").map(|()| bytes)).transpose()
         };
@@ -115,7 +119,7 @@ impl Store {
     }
 
     /// Whether the bytes were put and not deleted. It asks the cluster once for each key that is there.
-    pub async fn contains(&self, key: &Key) -> Result<bool, Fault> {
+    pub async fn contains(&self, key: &Key) -> Result<bool, ReconcileError> {
         if let Some(whole) = self.known.lock().get(key) {
             return Ok(*whole);
         }
@@ -129,7 +133,7 @@ impl Store {
     }
 
     /// The keys that may be deleted if nothing needs them: all but those that lately appeared from elsewhere.
-    pub async fn settled_keys(&self) -> Result<Vec<Key>, Fault> {
+    pub async fn settled_keys(&self) -> Result<Vec<Key>, ReconcileError> {
         let chunks = self.own.list_metadata(&Resource::of::<Chunk>(), &self.namespace, BLOB_LABEL).await;
         let mut newest = HashMap::<Key, Timestamp>::new();
         for chunk in chunks.map_err(unavailable)?.items("/items") {
@@ -138,7 +142,8 @@ impl Store {
                 newest.entry(key).and_modify(|time| *time = created.max(*time)).or_insert(created);
             }
         }
-        let (known, now) = (self.known.lock(), Timestamp::now());
+        let known = self.known.lock();
+        let now = Timestamp::now();
         newest
             .retain(|key, created| known.contains_key(key) || now.duration_since(*created) > STRANGERS_KEPT);
         Ok(newest.into_keys().collect())
@@ -146,7 +151,7 @@ impl Store {
 
     /// Deletes bytes from both back ends, unless they are `needed` at the last moment. After a failure, the key
     /// is still among the [settled](Self::settled_keys).
-    pub async fn delete_unless(&self, key: &Key, needed: impl Fn() -> bool) -> Result<(), Fault> {
+    pub async fn delete_unless(&self, key: &Key, needed: impl Fn() -> bool) -> Result<(), ReconcileError> {
         let _alone = self.tidying.write().await;
         {
             // Whoever comes to need the bytes after this check finds them missing, and puts them again.
@@ -162,7 +167,7 @@ impl Store {
             && blob.presence().await.map_err(unavailable)?.receipt
         {
             // Every write waits while `tidying` is held, so the bucket gets little time.
-            let silent = |_| Fault::passing(Reason::Unreachable, "object storage does not answer");
+            let silent = |_| ReconcileError::transient(Reason::Unreachable, "object storage does not answer");
             self.unless_resting(async {
                 tokio::time::timeout(SLOW, bucket.delete(key)).await.map_err(silent)?
             })

@@ -5,7 +5,7 @@ use std::error::Error;
 
 use bytes::Bytes;
 use reqwest::header::HeaderName;
-use windlass_api::{Fault, Reason};
+use windlass_api::{Reason, ReconcileError};
 
 use super::address::REFUSAL;
 use crate::Location;
@@ -37,7 +37,7 @@ impl Answer {
     }
 
     /// Fails unless the status says that all is well.
-    pub(crate) fn success(self) -> Result<Self, Fault> {
+    pub(crate) fn success(self) -> Result<Self, ReconcileError> {
         let status = self.response.status();
         let (reason, advice) = match (status.as_u16(), self.offered) {
             (200 | 201 | 204, _) => return Ok(self),
@@ -58,11 +58,11 @@ impl Answer {
             (404 | 410, _) => (Reason::NotServed, ""),
             _ => (Reason::Unreachable, ""),
         };
-        Err(Fault::passing(reason, format!("{} answered {status}{advice}", self.location)))
+        Err(ReconcileError::transient(reason, format!("{} answered {status}{advice}", self.location)))
     }
 
     /// Fails if the body is announced as longer than `limit`.
-    pub(crate) fn at_most(self, limit: usize) -> Result<Self, Fault> {
+    pub(crate) fn at_most(self, limit: usize) -> Result<Self, ReconcileError> {
         match self.response.content_length() {
             Some(length) if length > limit as u64 => Err(self.too_large(limit)),
             _ => Ok(self),
@@ -70,10 +70,10 @@ impl Answer {
     }
 
     /// The next part of the body.
-    pub(crate) async fn chunk(&mut self) -> Result<Option<Bytes>, Fault> {
+    pub(crate) async fn chunk(&mut self) -> Result<Option<Bytes>, ReconcileError> {
         self.response.chunk().await.map_err(|error| {
             let cause = root_cause(&error.without_url());
-            Fault::passing(
+            ReconcileError::transient(
                 Reason::Unreachable,
                 format!("the download of {} broke off: {cause}", self.location),
             )
@@ -81,7 +81,7 @@ impl Answer {
     }
 
     /// The whole body of a successful answer.
-    pub(crate) async fn bytes(self, limit: usize) -> Result<Bytes, Fault> {
+    pub(crate) async fn bytes(self, limit: usize) -> Result<Bytes, ReconcileError> {
         let mut answer = self.success()?.at_most(limit)?;
         let mut body = Vec::new();
         while let Some(chunk) = answer.chunk().await? {
@@ -93,17 +93,17 @@ impl Answer {
         Ok(body.into())
     }
 
-    fn too_large(&self, limit: usize) -> Fault {
+    fn too_large(&self, limit: usize) -> ReconcileError {
         let message = format!("{} is larger than the limit of {} MiB", self.location, limit >> 20);
-        Fault::lasting(Reason::LimitExceeded, message)
+        ReconcileError::terminal(Reason::LimitExceeded, message)
     }
 }
 
-pub(super) fn unreachable(location: &Location, error: reqwest::Error) -> Fault {
+pub(super) fn unreachable(location: &Location, error: reqwest::Error) -> ReconcileError {
     let cause = root_cause(&error.without_url());
     let advice = match &cause {
         cause if cause == REFUSAL => {
-            return Fault::lasting(Reason::InvalidUrl, format!("{location}: {cause}"));
+            return ReconcileError::terminal(Reason::InvalidUrl, format!("{location}: {cause}"));
         }
         cause if cause.contains("UnknownIssuer") => "; give its authority as ca.crt",
         cause if cause.contains("CertificateRequired") => {
@@ -112,7 +112,7 @@ pub(super) fn unreachable(location: &Location, error: reqwest::Error) -> Fault {
         cause if cause.contains("InvalidContentType") => "; if it has no TLS, use http:// or set plainHTTP",
         _ => "",
     };
-    Fault::passing(Reason::Unreachable, format!("cannot reach {location}: {cause}{advice}"))
+    ReconcileError::transient(Reason::Unreachable, format!("cannot reach {location}: {cause}{advice}"))
 }
 
 /// The innermost cause says what happened; the layers above only say who noticed.

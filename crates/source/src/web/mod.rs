@@ -14,7 +14,7 @@ use bytes::Bytes;
 use parking_lot::Mutex;
 use reqwest::header::{HeaderMap, HeaderName, HeaderValue, LOCATION};
 use reqwest::{Certificate, Client, Identity, Method};
-use windlass_api::{Fault, Reason};
+use windlass_api::{Reason, ReconcileError};
 
 pub(crate) use self::answer::Answer;
 use self::answer::{Offered, unreachable};
@@ -28,7 +28,7 @@ const REQUEST_TIMEOUT: Duration = Duration::from_mins(5);
 const MAX_REDIRECTS: usize = 10;
 
 /// Fetches a public file of at most `limit` bytes, under the same rules of address as a chart.
-pub async fn download(url: &str, limit: usize) -> Result<Bytes, Fault> {
+pub async fn download(url: &str, limit: usize) -> Result<Bytes, ReconcileError> {
     let location = Location::parse(url)?;
     let web = Web::new(location.clone(), &Tls::default(), Trust::default())?;
     web.send(Request::get(location, None)).await?.bytes(limit).await
@@ -85,7 +85,7 @@ impl<'a> Request<'a> {
 }
 
 impl Web {
-    pub(crate) fn new(home: Location, tls: &Tls, trust: Trust) -> Result<Self, Fault> {
+    pub(crate) fn new(home: Location, tls: &Tls, trust: Trust) -> Result<Self, ReconcileError> {
         let authorities = tls.authorities.as_ref().map(|pem| {
             let found = Certificate::from_pem_bundle(pem.as_bytes()).ok().filter(|found| !found.is_empty());
             found.ok_or_else(|| unusable("ca.crt holds no certificate in PEM form"))
@@ -94,7 +94,8 @@ impl Web {
             Identity::from_pem(pem.as_bytes())
                 .map_err(|_| unusable("tls.crt and tls.key are not a certificate and a key in PEM form"))
         });
-        let (authorities, identity) = (authorities.transpose()?.unwrap_or_default(), identity.transpose()?);
+        let authorities = authorities.transpose()?.unwrap_or_default();
+        let identity = identity.transpose()?;
         Ok(Self { home, trust, authorities, identity, clients: Mutex::default() })
     }
 
@@ -105,7 +106,7 @@ impl Web {
     }
 
     /// Sends a request and follows its redirects. Any status is an answer.
-    pub(crate) async fn send(&self, mut request: Request<'_>) -> Result<Answer, Fault> {
+    pub(crate) async fn send(&self, mut request: Request<'_>) -> Result<Answer, ReconcileError> {
         for _ in 0..=MAX_REDIRECTS {
             // The box keeps the futures of all who download small.
             let answer = Box::pin(self.send_once(&request)).await?;
@@ -116,17 +117,23 @@ impl Web {
                 from.follow(link).map_err(|fault| fault.within(format_args!("{from} redirects")))?;
         }
         let message = format!("{} redirects more than {MAX_REDIRECTS} times", request.location);
-        Err(Fault::passing(Reason::Unreachable, message))
+        Err(ReconcileError::transient(Reason::Unreachable, message))
     }
 
-    async fn send_once(&self, request: &Request<'_>) -> Result<Answer, Fault> {
+    async fn send_once(&self, request: &Request<'_>) -> Result<Answer, ReconcileError> {
         let location = &request.location;
         let mut url = location.to_url();
         if location.protocol() != Protocol::Http {
-            return Err(Fault::lasting(Reason::InvalidUrl, format!("{location} is not an HTTP address")));
+            return Err(ReconcileError::terminal(
+                Reason::InvalidUrl,
+                format!("{location} is not an HTTP address"),
+            ));
         }
         if address::names_refused(&url) {
-            return Err(Fault::lasting(Reason::InvalidUrl, format!("{location}: {}", address::REFUSAL)));
+            return Err(ReconcileError::terminal(
+                Reason::InvalidUrl,
+                format!("{location}: {}", address::REFUSAL),
+            ));
         }
         let written = location.login();
         let named = &request.named;
@@ -156,7 +163,7 @@ impl Web {
         Ok(Answer { response, location: location.clone(), offered })
     }
 
-    fn client(&self, route: Route) -> Result<Client, Fault> {
+    fn client(&self, route: Route) -> Result<Client, ReconcileError> {
         let builder = || {
             let mut builder = Client::builder()
                 .user_agent(concat!("windlass/", env!("CARGO_PKG_VERSION")))

@@ -42,7 +42,8 @@ pub(super) fn sign(
     query.sort();
     let query = query.iter().map(|(name, value)| format!("{name}={value}")).collect::<Vec<_>>().join("&");
 
-    let (time, content) = (now.strftime("%Y%m%dT%H%M%SZ").to_string(), Digest::of(body).hex());
+    let time = now.strftime("%Y%m%dT%H%M%SZ").to_string();
+    let content = Digest::of(body).hex();
     let mut headers = vec![
         ("host", url[Position::BeforeHost..Position::AfterPort].to_owned()),
         ("x-amz-content-sha256", content.clone()),
@@ -64,7 +65,9 @@ pub(super) fn sign(
         .fold(format!("AWS4{}", keys.secret).into_bytes(), |key, part| {
             hmac::sign(&hmac::Key::new(hmac::HMAC_SHA256, &key), part.as_bytes()).as_ref().to_vec()
         });
-    let (id, scope, signature) = (&keys.id, scope.join("/"), hex::encode(signature));
+    let id = &keys.id;
+    let scope = scope.join("/");
+    let signature = hex::encode(signature);
     let proof =
         format!("AWS4-HMAC-SHA256 Credential={id}/{scope}, SignedHeaders={names}, Signature={signature}");
     headers.push(("authorization", proof));

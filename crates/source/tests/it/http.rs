@@ -65,7 +65,8 @@ async fn each_form_of_link_fetches_its_path_however_the_repository_is_spelt() {
 
 #[tokio::test]
 async fn each_kind_of_login_opens_a_private_repository() {
-    let (basic, bearer) = (private(BASIC, simple_site()), private("Bearer MARK", simple_site()));
+    let basic = private(BASIC, simple_site());
+    let bearer = private("Bearer MARK", simple_site());
     let docker = json!({"auths": {bearer.url(): {"username": "ada", "password": "MARK"}}}).to_string();
 
     for (url, secret) in [
@@ -156,7 +157,8 @@ async fn a_passed_client_certificate_does_not_follow_a_redirect() {
 
 #[tokio::test]
 async fn a_certificate_is_verified_unless_that_is_turned_off() {
-    let (authority, stranger) = (Authority::new().unwrap(), Authority::new().unwrap());
+    let authority = Authority::new().unwrap();
+    let stranger = Authority::new().unwrap();
     let server = WebServer::start_tls(&authority, false, simple_site()).unwrap();
     let spec = json!({"url": server.url()});
 
@@ -181,7 +183,8 @@ async fn a_client_certificate_is_shown_to_the_repository_and_to_nobody_else() {
     let link = format!("{}/2.0.0.tgz", other.url());
     let home =
         WebServer::start_tls(&authority, true, site(&[("1.0.0", "1.0.0.tgz"), ("2.0.0", &link)])).unwrap();
-    let (pem, client) = (authority.pem(), authority.client("ada").unwrap());
+    let pem = authority.pem();
+    let client = authority.client("ada").unwrap();
     let secret = [("ca.crt", pem.as_str()), ("tls.crt", &client.pem), ("tls.key", &client.key_pem)];
     let spec = json!({"url": home.url()});
 
@@ -202,7 +205,8 @@ async fn either_validator_spares_the_second_download() {
             Some(known) if known == value => WebResponse::status(304),
             _ => site(request).header(given, value),
         });
-        let (server, mut known) = (server.unwrap(), Known::default());
+        let server = server.unwrap();
+        let mut known = Known::default();
         let remote = remote(json!({"url": server.url()}), &[]);
 
         let Synced::Read(_, validators) = remote.sync(&known).await.unwrap() else {

@@ -2,7 +2,7 @@
 
 use std::fmt::Write;
 
-use windlass_api::{Fault, Reason};
+use windlass_api::{Reason, ReconcileError};
 use windlass_source::index::Wanted;
 use windlass_source::{Digest, Index};
 
@@ -24,7 +24,7 @@ entries:
   empty:
 ";
 
-fn read(text: &str) -> Result<Index, Fault> {
+fn read(text: &str) -> Result<Index, ReconcileError> {
     Index::read(text.as_bytes())
 }
 
@@ -119,7 +119,7 @@ fn what_is_not_an_index_is_named_without_being_quoted() {
         ("apiVersion: v1\nentries:\n  a: [*MARK]\n", ""),
         ("apiVersion: v1\nentries:\n  a: [\"MARK\n", "line "),
     ] {
-        let Fault { reason, message, .. } = read(text).unwrap_err();
+        let ReconcileError { reason, message, .. } = read(text).unwrap_err();
 
         assert_eq!(reason, Reason::InvalidIndex);
         assert!(message.contains(expected) && !message.contains("MARK"), "{text:?}: {message}");
@@ -151,7 +151,8 @@ fn an_index_past_a_limit_is_refused() {
 #[test]
 fn no_damage_to_an_index_panics_and_whatever_is_read_survives_storage() {
     let json = crate::index_of(&[("1.0.0", "a.tgz"), ("2.0.0", "b\\\"é.tgz")]);
-    let (marks, mut seed) = (b"{}[]:,\"'&*!|>-#\\\n\t\r \0\xff<0", 5_usize);
+    let marks = b"{}[]:,\"'&*!|>-#\\\n\t\r \0\xff<0";
+    let mut seed = 5_usize;
     let mut below = |bound: usize| {
         seed = seed.wrapping_mul(6_364_136_223_846_793_005).wrapping_add(1);
         (seed >> 33) % bound
@@ -160,7 +161,8 @@ fn no_damage_to_an_index_panics_and_whatever_is_read_survives_storage() {
     for round in 0..3000 {
         let mut bytes = if round % 2 == 0 { MIXED } else { &json }.as_bytes().to_vec();
         for _ in 0..=below(3) {
-            let (place, mark) = (below(bytes.len()), marks[below(marks.len())]);
+            let place = below(bytes.len());
+            let mark = marks[below(marks.len())];
             bytes.splice(place..place + below(2), [mark]);
         }
         if let Ok(index) = Index::read(&bytes[..]) {

@@ -11,7 +11,7 @@ mod s3;
 
 use bytes::Bytes;
 use serde_json::{Value, json};
-use windlass_api::Fault;
+use windlass_api::ReconcileError;
 use windlass_source::index::Wanted;
 use windlass_source::{Credentials, Digest, Index, Known, Remote, Synced};
 
@@ -23,18 +23,18 @@ fn remote(spec: Value, secret: &[(&str, &str)]) -> Remote {
     Remote::new(&serde_json::from_value(spec).unwrap(), credentials.unwrap()).unwrap()
 }
 
-async fn sync(remote: &Remote) -> Result<Index, Fault> {
+async fn sync(remote: &Remote) -> Result<Index, ReconcileError> {
     sync_knowing(remote, &Known::default()).await
 }
 
-async fn sync_knowing(remote: &Remote, known: &Known) -> Result<Index, Fault> {
+async fn sync_knowing(remote: &Remote, known: &Known) -> Result<Index, ReconcileError> {
     match remote.sync(known).await? {
         Synced::Read(index, _) => Ok(index),
         Synced::Unchanged => panic!("no index is in hand"),
     }
 }
 
-async fn download(remote: &Remote, chart: &str, version: &str) -> Result<Bytes, Fault> {
+async fn download(remote: &Remote, chart: &str, version: &str) -> Result<Bytes, ReconcileError> {
     remote.download(sync(remote).await?.select(chart, &Wanted::new(Some(version), None))?).await
 }
 

@@ -72,7 +72,8 @@ async fn a_wrong_or_missing_login_fails_the_sync_rather_than_emptying_the_catalo
 fn hosted(pages: [&'static [&'static str]; 2], login: Option<&'static str>) -> WebServer {
     let document = |value: Value| WebResponse::ok(value.to_string());
     let answer = move |request: &WebRequest| {
-        let (path, authorization) = (request.path.as_str(), request.header("authorization"));
+        let path = request.path.as_str();
+        let authorization = request.header("authorization");
         if let Some(query) = path.strip_prefix("/token?service=hosted") {
             let token = if query.contains("team%2Fweb%3Apull") { "for-web" } else { "for-nothing" };
             return if authorization == login {
@@ -141,7 +142,8 @@ async fn a_build_on_any_page_of_tags_is_found_by_its_version_and_by_a_range() {
 #[tokio::test]
 async fn without_a_catalogue_the_charts_are_those_named_wanted_or_known() {
     let server = hosted([&["1.0.0"], &[]], Some("Basic YWRhOk1BUks="));
-    let (spec, login) = (spec_of(&server, "team"), [("username", "ada"), ("password", "MARK")]);
+    let spec = spec_of(&server, "team");
+    let login = [("username", "ada"), ("password", "MARK")];
     let mut naming = spec.clone();
     naming["charts"] = json!(["web"]);
     let wanted = ["web", "mistyped", "bad-"].map(|name| (name.to_owned(), [].into())).into();

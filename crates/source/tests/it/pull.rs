@@ -24,7 +24,8 @@ fn after_helm(home: &Path, arguments: &[&str]) -> Pull {
 
 #[tokio::test]
 async fn a_chart_is_found_by_alias_by_repository_or_by_url() {
-    let (home, server) = (tempfile::tempdir().unwrap(), ChartServer::start().unwrap());
+    let home = tempfile::tempdir().unwrap();
+    let server = ChartServer::start().unwrap();
     for version in ["1.0.0", "1.1.0", "2.0.0-rc.1"] {
         server.add(archive("web", version)).unwrap();
     }

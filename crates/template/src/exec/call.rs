@@ -38,7 +38,8 @@ impl Renderer<'_> {
         function: &Function,
         arguments: Arguments<'_>,
     ) -> Result<Value, Error> {
-        let (fixed, rest) = (function.signature.fixed(), function.signature.rest);
+        let fixed = function.signature.fixed();
+        let rest = function.signature.rest;
         check_count(cx, span, fixed.len(), rest.is_some(), arguments.len())?;
         let first = self.arguments.len();
         let result = match function.action {
@@ -46,7 +47,8 @@ impl Renderer<'_> {
             Action::Call(call) => {
                 self.push_arguments(cx, span, fixed, rest, arguments)?;
                 self.metered(cx, span, first, |this| {
-                    let (host, arguments) = (&this.host, &this.arguments[first..]);
+                    let host = &this.host;
+                    let arguments = &this.arguments[first..];
                     let compute = || call(&mut Args::new(host, arguments));
                     match &this.playback {
                         None => compute(),

@@ -102,7 +102,8 @@ impl Renderer<'_> {
             return Ok(without_no_value(source).map_or_else(|| source.clone(), Str::from));
         }
         let parsed = self.parse_tpl(source).map_err(|error| error.called_from(cx.frame(span)))?;
-        let (start, outer_overlays) = (self.out.len(), self.overlays.len());
+        let start = self.out.len();
+        let outer_overlays = self.overlays.len();
         if !parsed.tree.definitions.is_empty() {
             self.overlays.push(Rc::clone(&parsed));
         }

@@ -58,7 +58,9 @@ fn is_connector(c: char) -> bool {
 /// are lowered after the first.
 fn pascal_case(text: &[u8]) -> String {
     let mut out = String::with_capacity(text.len());
-    let (mut seen_word, mut in_word, mut in_capitals) = (false, false, false);
+    let mut seen_word = false;
+    let mut in_word = false;
+    let mut in_capitals = false;
     for c in unicode::chars(text) {
         if is_connector(c) {
             out.push(c);
@@ -138,7 +140,8 @@ fn connect_words(text: &[u8], connector: char) -> String {
     let text = crate::json::valid_utf8(text);
     let mut words = words(&text).peekable();
     let mut out = String::with_capacity(text.len());
-    let (mut previous, mut after_number) = (Class::Connector, false);
+    let mut previous = Class::Connector;
+    let mut after_number = false;
     while let Some((class, word)) = words.next() {
         let starts_anew = match class {
             _ if class.separates() || previous.separates() => false,

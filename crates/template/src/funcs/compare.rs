@@ -99,7 +99,8 @@ pub(super) fn deep_equal(host: &Host<'_>, a: &Value, b: &Value) -> Outcome<bool>
             if !alike || x.is_same(y) {
                 return Ok(alike);
             }
-            let (x, y) = (x.items(), y.items());
+            let x = x.items();
+            let y = y.items();
             host.budget.descend(|| Ok(!any(x.iter().zip(y.iter()), |(a, b)| Ok(!deep_equal(host, a, b)?))?))
         }
         (Value::Map(x), Value::Map(y)) => {
@@ -107,7 +108,8 @@ pub(super) fn deep_equal(host: &Host<'_>, a: &Value, b: &Value) -> Outcome<bool>
             if !alike || x.is_same(y) {
                 return Ok(alike);
             }
-            let (x, y) = (x.entries(), y.entries());
+            let x = x.entries();
+            let y = y.entries();
             let pairs = x.iter().zip(y.iter());
             host.budget.descend(|| {
                 Ok(!any(pairs, |((key, a), (other_key, b))| {
@@ -117,7 +119,8 @@ pub(super) fn deep_equal(host: &Host<'_>, a: &Value, b: &Value) -> Outcome<bool>
             })
         }
         (Value::Object(x), Value::Object(y)) if x.go_type() == y.go_type() && x.underlying().is_none() => {
-            let (x, y) = (x.fields(), y.fields());
+            let x = x.fields();
+            let y = y.fields();
             let differs = |((_, a), (_, b)): (&(_, Value), &(_, Value))| Ok(!deep_equal(host, a, b)?);
             Ok(x.len() == y.len() && !any(x.iter().zip(&y), differs)?)
         }

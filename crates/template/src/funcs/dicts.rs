@@ -78,7 +78,8 @@ fn dig(arguments: &[Value]) -> Outcome {
     let mut current = root.clone();
     for key in keys {
         let Some(map) = current.as_map().filter(|map| *map.go_type() == types::MAP) else {
-            let (given, wanted) = (current.go_type().name, types::MAP.name);
+            let given = current.go_type().name;
+            let wanted = types::MAP.name;
             return Err(Fault::about(
                 root,
                 format!("interface conversion: interface {{}} is {given}, not {wanted}"),

@@ -72,7 +72,8 @@ fn first_match(host: &Host<'_>, regex: &Regex, text: &[u8]) -> Outcome<Option<Ra
 fn matches(host: &Host<'_>, pattern: &Str, text: &[u8], limit: i64) -> Outcome<Vec<Range<usize>>> {
     let regex = compile(host, pattern)?;
     let mut search = regex.search(text, &host.budget);
-    let (mut found, most) = (Vec::new(), usize::try_from(limit).unwrap_or(usize::MAX));
+    let mut found = Vec::new();
+    let most = usize::try_from(limit).unwrap_or(usize::MAX);
     while found.len() < most
         && let Some(captures) = search.next_match()?
     {
@@ -92,7 +93,8 @@ fn split(host: &Host<'_>, pattern: &Str, text: &[u8], limit: i64) -> Outcome<Lis
         return Ok(List::nil(&types::STRING_LIST));
     }
     let mut pieces = Vec::new();
-    let (mut last, most) = (0..0, usize::try_from(limit).unwrap_or(usize::MAX));
+    let mut last = 0..0;
+    let most = usize::try_from(limit).unwrap_or(usize::MAX);
     for separator in separators {
         if pieces.len() + 1 == most {
             break;

@@ -157,7 +157,8 @@ fn indent(host: &Host<'_>, prefix: &[u8], width: i64, text: &[u8]) -> Outcome<St
     host.budget.spend(lines)?;
     Ok(Str::filled(length, b' ', |out| {
         out[..prefix.len()].copy_from_slice(prefix);
-        let (mut read, mut written) = (0, prefix.len());
+        let mut read = 0;
+        let mut written = prefix.len();
         for end in memchr::memchr_iter(b'\n', text).map(|newline| newline + 1).chain([text.len()]) {
             written += width;
             out[written..written + end - read].copy_from_slice(&text[read..end]);

@@ -63,7 +63,9 @@ impl Encoding {
     /// Returns the data, that byte's offset, and how many digits the last group has.
     fn read_digits(&self, text: &[u8]) -> (Vec<u8>, usize, usize) {
         let mut out = Vec::with_capacity(text.len() * self.bits / 8);
-        let (mut pending, mut pending_bits, mut digits) = (0_u16, 0, 0);
+        let mut pending = 0_u16;
+        let mut pending_bits = 0;
+        let mut digits = 0;
         for (offset, &byte) in text.iter().enumerate().filter(|(_, byte)| !is_line_break(**byte)) {
             let Some(digit) = (self.digit)(byte) else { return (out, offset, digits % self.group) };
             pending = pending << self.bits | u16::from(digit);

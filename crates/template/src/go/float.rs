@@ -56,7 +56,8 @@ pub(crate) fn general(value: f64, significant: Option<usize>) -> String {
 
 /// The value as `mantissa * 2^exponent`.
 fn decompose(value: f64) -> (u64, i64) {
-    let (fraction, biased) = (value.to_bits() & ((1 << 52) - 1), (value.to_bits() >> 52).cast_signed());
+    let fraction = value.to_bits() & ((1 << 52) - 1);
+    let biased = (value.to_bits() >> 52).cast_signed();
     if biased == 0 { (fraction, -1074) } else { (fraction | 1 << 52, biased - 1075) }
 }
 

@@ -64,7 +64,8 @@ fn parse_hex_float(text: &str) -> Option<f64> {
         exponent.parse::<i64>().ok()?.clamp(-1 << 40, 1 << 40) - 4 * i64::try_from(fraction.len()).ok()?;
     let mut mantissa = None;
     for c in whole.chars().chain(fraction.chars()) {
-        let (digit, mantissa) = (u64::from(c.to_digit(16)?), mantissa.get_or_insert(0_u64));
+        let digit = u64::from(c.to_digit(16)?);
+        let mantissa = mantissa.get_or_insert(0_u64);
         if *mantissa >> 60 == 0 {
             *mantissa = *mantissa << 4 | digit;
         } else {

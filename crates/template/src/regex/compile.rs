@@ -78,7 +78,8 @@ impl Compiler<'_> {
 
     fn choice(&mut self, nodes: &[Node]) -> Result<bool, Fault> {
         let Some((last, others)) = nodes.split_last() else { return Ok(true) };
-        let (mut exits, mut empty) = (Vec::new(), false);
+        let mut exits = Vec::new();
+        let mut empty = false;
         for node in others {
             let gap = self.gap();
             empty |= self.node(node)?;
@@ -93,7 +94,9 @@ impl Compiler<'_> {
     }
 
     fn repeat(&mut self, node: &Node, min: usize, max: Option<usize>, lazy: bool) -> Result<bool, Fault> {
-        let (mut optional, mut last, mut empty) = (Vec::new(), 0, false);
+        let mut optional = Vec::new();
+        let mut last = 0;
+        let mut empty = false;
         for copy in 0..max.unwrap_or(min.max(1)) {
             if copy >= min {
                 optional.push(self.gap());

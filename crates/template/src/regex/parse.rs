@@ -302,7 +302,8 @@ impl<'a> Parser<'a> {
     /// Reads what follows `[`.
     fn bracketed(&mut self) -> Outcome<ClassUnicode> {
         let negated = self.eat("^");
-        let (mut named, mut ranges) = (ClassUnicode::empty(), Vec::new());
+        let mut named = ClassUnicode::empty();
+        let mut ranges = Vec::new();
         loop {
             if let Some(set) = self.posix_class()?.map_or_else(|| self.class_escape(), |set| Ok(Some(set)))? {
                 self.budget.spend(named.ranges().len())?;

@@ -156,7 +156,8 @@ impl<'a> Search<'a> {
 
     fn first_try(&mut self, fork: usize, at: usize) -> Result<bool, Fault> {
         let bit = (at - self.from) * self.captures.regex.forks + fork;
-        let (word, mask) = (bit / 64, 1 << (bit % 64));
+        let word = bit / 64;
+        let mask = 1 << (bit % 64);
         if word >= self.tried.len() {
             self.budget.reserve(2 * word * size_of::<u64>())?;
             self.budget.charge((word - self.tried.len()) / 2);
@@ -170,7 +171,8 @@ impl<'a> Search<'a> {
 
 impl Anchor {
     fn holds(self, text: &[u8], at: usize) -> bool {
-        let (before, after) = (text[..at].last(), text.get(at));
+        let before = text[..at].last();
+        let after = text.get(at);
         let is_word =
             |byte: Option<&u8>| byte.is_some_and(|&byte| byte.is_ascii_alphanumeric() || byte == b'_');
         match self {

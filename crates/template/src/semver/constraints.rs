@@ -135,7 +135,8 @@ fn expand_hyphen_ranges(text: &str) -> Cow<'_, str> {
     if !text.as_bytes().windows(2).any(|pair| pair[0].is_ascii_whitespace() && pair[1] == b'-') {
         return text.into();
     }
-    let (mut expanded, mut rest) = (String::new(), text);
+    let mut expanded = String::new();
+    let mut rest = text;
     while let Some(next) = rest.chars().next() {
         if let Some((low, high, after)) = range_at(skip_space(rest)) {
             expanded.extend([">= ", low, ", <= ", high, " "]);

@@ -55,7 +55,8 @@ impl Version {
         if pieces.prerelease.split('.').any(has_leading_zero) {
             return Err(Error::LeadingZero);
         }
-        let (prerelease, metadata) = (pieces.prerelease.into(), pieces.metadata.into());
+        let prerelease = pieces.prerelease.into();
+        let metadata = pieces.metadata.into();
         Ok(Self { numbers, prerelease, metadata, original: original.into() })
     }
 

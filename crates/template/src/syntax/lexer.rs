@@ -93,7 +93,8 @@ impl<'s> Lexer<'s> {
 
     /// Reads text up to and including the next `{{`, or the whole comment that it opens.
     pub(super) fn text(&mut self) -> Parsed<(Span, Next)> {
-        let (start, rest) = (self.at, self.rest());
+        let start = self.at;
+        let rest = self.rest();
         let opening = if rest.starts_with(b"{{") {
             Some(0)
         } else {
@@ -141,7 +142,8 @@ impl<'s> Lexer<'s> {
     pub(super) fn token(&mut self) -> Parsed<Token> {
         let previous_end = self.at;
         self.skip(is_space);
-        let (start, after_space) = (self.at, self.at > previous_end);
+        let start = self.at;
+        let after_space = self.at > previous_end;
         let Some(&first) = self.source.get(start) else {
             return mistake(self.since(start), "unclosed action");
         };
@@ -202,7 +204,8 @@ impl<'s> Lexer<'s> {
 
     #[cold]
     fn letter_beyond_ascii(&mut self) -> Parsed<()> {
-        let (start, (c, width)) = (self.at, unicode::decode(self.rest()).unwrap_or_default());
+        let start = self.at;
+        let (c, width) = unicode::decode(self.rest()).unwrap_or_default();
         self.at += width;
         if unicode::is_word(c) {
             return Ok(());

@@ -170,7 +170,8 @@ impl<'s> Parser<'s> {
     /// Parses an action into the open list, or says how it ends the list.
     fn action(&mut self, opening: Span) -> Parsed<Option<Stop>> {
         self.advance()?;
-        let (word, span) = (self.text(), opening.to(self.token.span));
+        let word = self.text();
+        let span = opening.to(self.token.span);
         let node = match word {
             b"if" | b"with" | b"range" => self.nested(Self::block)?,
             b"end" => {

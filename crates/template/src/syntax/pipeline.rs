@@ -102,7 +102,8 @@ impl Parser<'_> {
 
     /// Parses a term, and stays on its last token.
     fn term(&mut self, context: &str) -> Parsed<Term> {
-        let (text, span) = (self.text(), self.token.span);
+        let text = self.text();
+        let span = self.token.span;
         Ok(match self.token.kind {
             Kind::Dot | Kind::Field => Term::Dot,
             Kind::Word => match text {

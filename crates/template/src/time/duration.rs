@@ -31,7 +31,8 @@ impl Duration {
         if unit <= 0 {
             return self;
         }
-        let (magnitude, unit) = (i128::from(self.0).abs(), i128::from(unit));
+        let magnitude = i128::from(self.0).abs();
+        let unit = i128::from(unit);
         let rounded = (2 * magnitude + unit) / (2 * unit) * unit * i128::from(self.0.signum());
         Self(rounded.try_into().unwrap_or(if self.0 < 0 { i64::MIN } else { i64::MAX }))
     }

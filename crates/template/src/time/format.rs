@@ -45,7 +45,8 @@ impl Reading {
         match piece {
             Piece::Literal(_) => "".into(),
             Piece::Number(field, padding) => {
-                let (number, width) = (self.number(field), field.width());
+                let number = self.number(field);
+                let width = field.width();
                 match padding {
                     Padding::None => number.to_string().into(),
                     Padding::Spaces => format!("{number:width$}").into(),

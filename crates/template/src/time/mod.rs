@@ -124,7 +124,8 @@ impl Time {
     /// Days past the end of a month run into the next one.
     fn add_date(&self, years: i64, months: i64, days: i64) -> Self {
         let Reading { year, civil, offset, .. } = self.reading();
-        let (month, day) = (months.wrapping_add(civil.month().into()), days.wrapping_add(civil.day().into()));
+        let month = months.wrapping_add(civil.month().into());
+        let day = days.wrapping_add(civil.day().into());
         let clock = self.seconds.wrapping_add(offset.into()).rem_euclid(DAY);
         let local = midnight(year.wrapping_add(years), month, day).wrapping_add(clock);
         let shifted = |guess| local.wrapping_sub(self.zone.at(guess).1.into());
@@ -135,7 +136,8 @@ impl Time {
 /// The Unix time at which a day starts in UTC. The month and the day may be out of range.
 fn midnight(year: i64, month: i64, day: i64) -> i64 {
     let months = i128::from(year) * 12 + i128::from(month) - 1;
-    let (year, month) = (wrap(months.div_euclid(12)), months.rem_euclid(12) + 1);
+    let year = wrap(months.div_euclid(12));
+    let month = months.rem_euclid(12) + 1;
     let first =
         Date::new(year.rem_euclid(CYCLE_YEARS).try_into().unwrap_or(0), month.try_into().unwrap_or(1), 1);
     let in_cycle = first.unwrap_or_default().duration_since(civil::date(1970, 1, 1)).as_secs();

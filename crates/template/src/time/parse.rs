@@ -144,7 +144,8 @@ impl Reader<'_> {
     }
 
     fn start_of_day(&self) -> Option<i64> {
-        let (month, day) = (self.month.unwrap_or(1), self.day.unwrap_or(1));
+        let month = self.month.unwrap_or(1);
+        let day = self.day.unwrap_or(1);
         let start = self
             .day_of_year
             .map_or_else(|| midnight(self.year, month, day), |day| midnight(self.year, 1, day));

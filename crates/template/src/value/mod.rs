@@ -252,7 +252,8 @@ mod tests {
     #[test]
     fn clones_of_a_map_alias_it_and_deep_copies_do_not() {
         let map = Map::new();
-        let (alias, copy) = (map.with_type(&types::STRING_MAP), map.deep_copy());
+        let alias = map.with_type(&types::STRING_MAP);
+        let copy = map.deep_copy();
 
         map.insert("key", "value");
 

@@ -137,7 +137,8 @@ impl Composer {
     fn is_excessively_aliased(&self) -> bool {
         const SMALL: u64 = 400_000;
         const HUGE: u64 = 4_000_000;
-        let (total, aliased) = (self.tree.size.nodes as u64, self.aliased.nodes as u64);
+        let total = self.tree.size.nodes as u64;
+        let aliased = self.aliased.nodes as u64;
         let allowed_per_mille = 990 - 890 * (total.clamp(SMALL, HUGE) - SMALL) / (HUGE - SMALL);
         (total > 1000 && aliased * 1000 > total * allowed_per_mille) || self.aliased.bytes > MAX_ALIASED_BYTES
     }
@@ -151,7 +152,8 @@ impl Composer {
 
     fn open(&mut self, is_map: bool, anchor: Option<&str>, at: Mark) -> Result<(), Error> {
         self.check_depth(1, at)?;
-        let (before, is_anchored) = (self.tree.size, anchor.is_some());
+        let before = self.tree.size;
+        let is_anchored = anchor.is_some();
         let slot = self.push(Content::Null, anchor, at);
         self.open.push(Open {
             slot,
@@ -186,7 +188,8 @@ impl Composer {
     #[inline]
     fn place(&mut self, slot: usize, height: usize, at: Mark) {
         let content = self.tree.slots[slot].content;
-        let (mut is_key, mut is_merged) = (false, false);
+        let mut is_key = false;
+        let mut is_merged = false;
         if let Some(parent) = self.open.last_mut() {
             is_key = parent.is_map && parent.children.is_multiple_of(2);
             is_merged = std::mem::replace(&mut parent.merging, is_key && matches!(content, Content::Merge));

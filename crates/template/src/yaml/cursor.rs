@@ -105,7 +105,8 @@ impl<'a> Cursor<'a> {
     /// Moves past a line break, and returns what it stands for in a scalar.
     #[inline]
     pub(super) fn take_break(&mut self) -> Option<&'a str> {
-        let (start, length) = (self.at.offset, self.break_len(0));
+        let start = self.at.offset;
+        let length = self.break_len(0);
         if length == 0 {
             return None;
         }

@@ -190,7 +190,8 @@ impl Emitter {
     }
 
     fn escape(&mut self, character: char) {
-        let (start, code) = (self.out.len(), u32::from(character));
+        let start = self.out.len();
+        let code = u32::from(character);
         let letter =
             ESCAPES.iter().find(|&&(_, known)| known == character).map(|&(letter, _)| char::from(letter));
         // Writing to a string cannot fail.
@@ -238,8 +239,10 @@ fn style(text: &str, flavor: Flavor) -> Style {
     if text.starts_with(|first: char| first.is_ascii_alphanumeric()) && text.bytes().all(is_word) {
         return if reads_as_text(text) { Style::Plain } else { Style::Double };
     }
-    let (mut space_then_break, mut break_then_space, mut has_break, mut previous) =
-        (false, false, false, 'x');
+    let mut space_then_break = false;
+    let mut break_then_space = false;
+    let mut has_break = false;
+    let mut previous = 'x';
     for character in text.chars() {
         let is_allowed_tab = character == '\t' && flavor == Flavor::Pretty && text.contains('\n');
         if !is_printable(character) && !is_allowed_tab {

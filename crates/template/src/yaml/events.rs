@@ -151,7 +151,8 @@ impl<'a> Events<'a> {
     pub(super) fn next_with_mark(&mut self) -> Result<Option<(Event<'_>, Mark)>, Error> {
         (self.anchor, self.tag) = (None, None);
         let Some(found) = self.advance().inspect_err(|_| self.expected.clear())? else { return Ok(None) };
-        let (anchor, tag) = (self.anchor.as_deref(), self.tag.as_deref());
+        let anchor = self.anchor.as_deref();
+        let tag = self.tag.as_deref();
         let event = match found {
             Found::Bare(event) => event,
             Found::Mapping => Event::MappingStart { anchor },

@@ -29,7 +29,8 @@ fn precedes(a: &Str, b: &Str, flavor: Flavor) -> bool {
         (Some(_), Some(_)) => {}
         _ => return a.len() < b.len(),
     }
-    let (a, b) = (a.to_string_lossy(), b.to_string_lossy());
+    let a = a.to_string_lossy();
+    let b = b.to_string_lossy();
     let same = a.floor_char_boundary(same);
     let (Some((shared, a)), Some(b)) = (a.split_at_checked(same), b.get(same..)) else { return a < b };
     let digits_before = &shared[shared.trim_end_matches(|c: char| c.is_ascii_digit()).len()..];

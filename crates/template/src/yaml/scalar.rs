@@ -76,14 +76,16 @@ pub(super) fn plain(cursor: &mut Cursor, in_flow: bool, margin: usize) -> Result
 #[inline]
 fn plain_line(cursor: &mut Cursor, in_flow: bool) -> Range<usize> {
     static MAY_END: [bool; 256] = {
-        let (mut table, mut bytes) = ([false; 256], b"\n\r\xC2\xE2:#,?[]{}".as_slice());
+        let mut table = [false; 256];
+        let mut bytes = b"\n\r\xC2\xE2:#,?[]{}".as_slice();
         while let [byte, rest @ ..] = bytes {
             table[*byte as usize] = true;
             bytes = rest;
         }
         table
     };
-    let (start, bytes) = (cursor.at.offset, cursor.text.as_bytes());
+    let start = cursor.at.offset;
+    let bytes = cursor.text.as_bytes();
     loop {
         let rest = cursor.rest();
         cursor.advance(rest.iter().position(|&byte| MAY_END[usize::from(byte)]).unwrap_or(rest.len()));
@@ -102,10 +104,12 @@ fn plain_line(cursor: &mut Cursor, in_flow: bool) -> Range<usize> {
 
 /// Reads a scalar in single or double quotes.
 pub(super) fn quoted(cursor: &mut Cursor) -> Result<Text, Error> {
-    let (opening, quote) = (cursor.at.mark(), cursor.byte(0));
+    let opening = cursor.at.mark();
+    let quote = cursor.byte(0);
     let escape = if quote == b'"' { b'\\' } else { quote };
     cursor.advance(1);
-    let (start, mut out) = (cursor.at.offset, String::new());
+    let start = cursor.at.offset;
+    let mut out = String::new();
     loop {
         let piece = cursor.at.offset;
         if cursor.odd_breaks {
@@ -207,7 +211,8 @@ fn code_point(cursor: &mut Cursor, digits: usize) -> Result<char, Error> {
 pub(super) fn block(cursor: &mut Cursor, margin: usize) -> Result<Text, Error> {
     let folds = cursor.byte(0) == b'>';
     cursor.advance(1);
-    let (mut chomping, mut indent) = (None, None);
+    let mut chomping = None;
+    let mut indent = None;
     loop {
         match cursor.byte(0) {
             sign @ (b'+' | b'-') if chomping.is_none() => chomping = Some(sign),
@@ -221,7 +226,8 @@ pub(super) fn block(cursor: &mut Cursor, margin: usize) -> Result<Text, Error> {
     }
     cursor.finish_line()?;
 
-    let (mut out, mut breaks) = (String::new(), Breaks::default());
+    let mut out = String::new();
+    let mut breaks = Breaks::default();
     let widest = skip_empty_lines(cursor, indent.unwrap_or(usize::MAX), &mut breaks.others)?;
     let indent = indent.unwrap_or(widest.max(margin).max(1));
     let mut previous_is_indented = false;

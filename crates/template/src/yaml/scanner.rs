@@ -190,13 +190,15 @@ impl<'a> Scanner<'a> {
         if self.tokens.is_empty() && self.input.forget(self.at.offset) {
             self.at = self.at.rebased();
         }
-        let (in_flow, key_allowed) = (self.in_flow(), self.key_allowed);
+        let in_flow = self.in_flow();
+        let key_allowed = self.key_allowed;
         self.key_allowed = self.lex(|cursor| Ok(skip_to_token(cursor, in_flow, key_allowed)))?;
         let mut mark = self.at.mark();
         self.close_blocks(mark.column + 1, mark);
 
         let cursor = self.cursor();
-        let (first, stands_alone) = (cursor.byte(0), cursor.is_gap(1));
+        let first = cursor.byte(0);
+        let stands_alone = cursor.is_gap(1);
         let margin = self.margin;
         let kind = match first {
             0 => {
@@ -249,7 +251,8 @@ impl<'a> Scanner<'a> {
             b'!' => (Kind::Tag, Payload::Tag(Box::new(self.lex(property::tag)?))),
             b'\'' | b'"' => (Kind::Quoted, Payload::Text(self.lex(scalar::quoted)?)),
             _ => {
-                let (in_flow, margin) = (self.in_flow(), self.margin);
+                let in_flow = self.in_flow();
+                let margin = self.margin;
                 let (text, ended_line) = self.lex(|cursor| scalar::plain(cursor, in_flow, margin))?;
                 self.key_allowed = ended_line;
                 (Kind::Plain, Payload::Text(text))
@@ -302,7 +305,8 @@ impl<'a> Scanner<'a> {
     #[inline]
     fn colon(&mut self) -> Result<Kind, Error> {
         if let Some(key) = Self::still_possible(&mut self.candidate, self.at, &self.input.text)? {
-            let (index, mark) = (key.token.saturating_sub(self.taken), key.at.mark());
+            let index = key.token.saturating_sub(self.taken);
+            let mark = key.at.mark();
             self.tokens.insert(index, (Kind::Key, mark));
             self.open_block(Kind::BlockMapping, index, mark)?;
             self.candidate = None;

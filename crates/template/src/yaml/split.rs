@@ -6,7 +6,9 @@ use super::error::{Error, Mark, Step};
 pub fn documents(text: &str) -> Result<Vec<(usize, &str)>, Error> {
     let count_lines = |text: &str| memchr::memchr_iter(b'\n', text.as_bytes()).count();
     let later_separators = memchr::memmem::find_iter(text.as_bytes(), b"\n---").map(|newline| newline + 1);
-    let (mut documents, mut start, mut line) = (Vec::new(), 0, 0);
+    let mut documents = Vec::new();
+    let mut start = 0;
+    let mut line = 0;
     for separator in text.starts_with("---").then_some(0).into_iter().chain(later_separators) {
         let document = &text[start..separator];
         documents.push((line, document));

@@ -106,7 +106,8 @@ fn growing_values_meet_the_limit_on_memory() {
 
 #[test]
 fn variables_and_arguments_count_against_the_limits() {
-    let (numbers, declarations) = ("1 ".repeat(5000), "{{ $a := 1 }}".repeat(5000));
+    let numbers = "1 ".repeat(5000);
+    let declarations = "{{ $a := 1 }}".repeat(5000);
 
     assert_refused(&format!("{{{{ range 1000 }}}}{{{{ seq {numbers} }}}}{{{{ end }}}}"), SMALL, "steps");
     assert_refused(&format!(r#"{{{{ list {numbers} (include "main" .) }}}}"#), SMALL, "memory");

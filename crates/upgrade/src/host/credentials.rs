@@ -8,7 +8,7 @@ use base64::prelude::BASE64_STANDARD;
 use k8s_openapi::api::core::v1::Secret;
 use russh::keys::{PrivateKey, PublicKey, decode_secret_key, parse_public_key_base64};
 use serde_json::Value;
-use windlass_api::{Fault, Reason};
+use windlass_api::{Reason, ReconcileError};
 use windlass_cluster::Resource;
 
 use crate::Site;
@@ -20,10 +20,11 @@ pub(crate) struct Credentials {
 }
 
 impl Credentials {
-    pub(crate) async fn read(site: &Site, name: &str) -> Result<Self, Fault> {
+    pub(crate) async fn read(site: &Site, name: &str) -> Result<Self, ReconcileError> {
         let address = Resource::of::<Secret>().at(&site.namespace, name);
         let parsed = site.home.get(&address).await?.ok_or("does not exist").and_then(|it| Self::parse(&it));
-        parsed.map_err(|why| Fault::passing(Reason::InvalidCredentials, format!("{address} {why}")))
+        parsed
+            .map_err(|why| ReconcileError::transient(Reason::InvalidCredentials, format!("{address} {why}")))
     }
 
     fn parse(secret: &Value) -> Result<Self, &'static str> {
@@ -52,7 +53,8 @@ impl Credentials {
         let spellings = names.iter().flat_map(|name| [(*name).to_owned(), format!("[{name}]:{port}")]);
         let spellings: Vec<_> = spellings.collect();
         let is_meant = |host: &str| spellings.iter().any(|name| is_named(host, name));
-        let (mut trusted, mut revoked) = (Vec::new(), Vec::new());
+        let mut trusted = Vec::new();
+        let mut revoked = Vec::new();
         for line in self.known_hosts.lines() {
             match line.split_whitespace().collect::<Vec<_>>()[..] {
                 ["@revoked", _, _, key, ..] => revoked.extend(parse_public_key_base64(key)),

@@ -10,14 +10,14 @@ use bytes::Bytes;
 use parking_lot::Mutex;
 use serde_json::Value;
 use windlass_api::cluster_upgrade::{ClusterUpgradeSpec, Ssh};
-use windlass_api::{Fault, Reason};
+use windlass_api::{Reason, ReconcileError};
 use windlass_cluster::Object;
 
 pub(crate) use self::credentials::Credentials;
 use self::ssh::{Endpoint, Session};
-use self::survey::Survey;
+use self::survey::HostFacts;
 use crate::Version;
-use crate::binaries::{Binary, Depot};
+use crate::binaries::{Binary, BinaryCache};
 
 const SCRIPT: &str = include_str!("host.sh");
 /// Runs its first argument, which can then save itself for a detached job.
@@ -58,10 +58,14 @@ pub(crate) enum Job {
 
 impl Host<'_> {
     /// Checks that the host can be upgraded, and returns the programs that it must be sent.
-    pub(crate) async fn needs(&self, depot: &Depot) -> Result<Vec<(&'static str, Binary)>, Fault> {
-        let survey = Survey(self.ask(&["survey"], Bytes::new()).await?);
+    pub(crate) async fn needs(
+        &self,
+        depot: &BinaryCache,
+    ) -> Result<Vec<(&'static str, Binary)>, ReconcileError> {
+        let survey = HostFacts(self.ask(&["survey"], Bytes::new()).await?);
         survey.check(self.node.text("/status/nodeInfo/machineID"))?;
-        let (arch, mut needed) = (self.node.text("/status/nodeInfo/architecture"), Vec::new());
+        let arch = self.node.text("/status/nodeInfo/architecture");
+        let mut needed = Vec::new();
         for (name, staged) in survey.plain_files(self.version)? {
             let binary = depot.get(&self.spec.binaries, self.version, arch, name).await?;
             needed.extend((binary.sha256 != staged).then_some((name, binary)));
@@ -70,17 +74,17 @@ impl Host<'_> {
     }
 
     /// Whether any job is running on it.
-    pub(crate) async fn is_busy(&self) -> Result<bool, Fault> {
-        Ok(Survey(self.ask(&["unit"], Bytes::new()).await?).is_busy())
+    pub(crate) async fn is_busy(&self) -> Result<bool, ReconcileError> {
+        Ok(HostFacts(self.ask(&["unit"], Bytes::new()).await?).is_busy())
     }
 
     /// Puts a program in the run's folder, where nothing runs it.
-    pub(crate) async fn stage(&self, name: &str, binary: Binary) -> Result<(), Fault> {
+    pub(crate) async fn stage(&self, name: &str, binary: Binary) -> Result<(), ReconcileError> {
         self.ask(&["receive", name, &binary.sha256], binary.content).await.map(drop)
     }
 
     /// Starts a job unless one of this name has been, and says how it stands. With no command it only looks.
-    pub(crate) async fn job(&self, name: &str, command: &[&str]) -> Result<Job, Fault> {
+    pub(crate) async fn job(&self, name: &str, command: &[&str]) -> Result<Job, ReconcileError> {
         let answer = self.ask(&[&["job", name], command].concat(), Bytes::new()).await?;
         // A login script may have spoken first.
         let mut lines = answer.lines().skip_while(|it| {
@@ -101,7 +105,7 @@ impl Host<'_> {
         })
     }
 
-    async fn ask(&self, verb: &[&str], input: Bytes) -> Result<String, Fault> {
+    async fn ask(&self, verb: &[&str], input: Bytes) -> Result<String, ReconcileError> {
         let endpoint = endpoint(&self.spec.ssh, self.node)?;
         let kept = self.connections.0.lock().remove(&endpoint.node);
         let connection = match kept.filter(|it| it.0 == endpoint && !it.1.is_closed()) {
@@ -113,18 +117,19 @@ impl Host<'_> {
         let answer = connection.1.run(&endpoint, &words, input).await?;
         self.connections.0.lock().insert(endpoint.node, connection);
         answer.map_err(|complaint| {
-            Fault::passing(Reason::Unreachable, self.credentials.presentable(&complaint))
+            ReconcileError::transient(Reason::Unreachable, self.credentials.presentable(&complaint))
         })
     }
 }
 
-fn endpoint(ssh: &Ssh, node: &Value) -> Result<Endpoint, Fault> {
+fn endpoint(ssh: &Ssh, node: &Value) -> Result<Endpoint, ReconcileError> {
     let own = ssh.hosts.get(node.name()).cloned().unwrap_or_default();
     let listed = |kind| node.items("/status/addresses").iter().find(|it| it["type"] == kind);
     let listed =
         ["InternalIP", "ExternalIP"].into_iter().find_map(listed).map(|it| it.text("/address").to_owned());
-    let nowhere =
-        || Fault::lasting(Reason::InvalidSpec, "the Node has no address: give one in spec.ssh.hosts");
+    let nowhere = || {
+        ReconcileError::terminal(Reason::InvalidSpec, "the Node has no address: give one in spec.ssh.hosts")
+    };
     Ok(Endpoint {
         node: node.name().to_owned(),
         address: own.address.or(listed).ok_or_else(nowhere)?,

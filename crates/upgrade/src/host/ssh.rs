@@ -8,7 +8,7 @@ use russh::client::{self, Config, Handle};
 use russh::keys::{HashAlg, PrivateKeyWithHashAlg, PublicKey, PublicKeyOrCertificate};
 use russh::{ChannelMsg, Preferred};
 use tokio::time::timeout;
-use windlass_api::{Fault, Reason};
+use windlass_api::{Reason, ReconcileError};
 
 use super::Credentials;
 
@@ -51,12 +51,12 @@ enum Error {
 }
 
 impl Error {
-    fn at(self, Endpoint { user, address, port, .. }: &Endpoint) -> Fault {
+    fn at(self, Endpoint { user, address, port, .. }: &Endpoint) -> ReconcileError {
         let message = format!("ssh {user}@{address}:{port}: {self}");
         match self {
-            Self::HostKey(_) => Fault::lasting(Reason::HostKeyRejected, message),
-            Self::Denied(_) => Fault::lasting(Reason::Unauthorized, message),
-            Self::Ssh(_) | Self::Silent => Fault::passing(Reason::Unreachable, message),
+            Self::HostKey(_) => ReconcileError::terminal(Reason::HostKeyRejected, message),
+            Self::Denied(_) => ReconcileError::terminal(Reason::Unauthorized, message),
+            Self::Ssh(_) | Self::Silent => ReconcileError::transient(Reason::Unreachable, message),
         }
     }
 }
@@ -77,11 +77,11 @@ impl client::Handler for HostKeys {
 }
 
 impl Session {
-    pub(super) async fn open(endpoint: &Endpoint, credentials: &Credentials) -> Result<Self, Fault> {
+    pub(super) async fn open(endpoint: &Endpoint, credentials: &Credentials) -> Result<Self, ReconcileError> {
         let known = credentials.host_keys(&[&endpoint.address, &endpoint.node], endpoint.port);
         if known.is_empty() {
             let message = format!("known_hosts has no key for {} or {}", endpoint.address, endpoint.node);
-            return Err(Fault::lasting(Reason::HostKeyRejected, message));
+            return Err(ReconcileError::terminal(Reason::HostKeyRejected, message));
         }
         let opened = timeout(LOGIN_TIMEOUT, Self::log_in(endpoint, credentials, known)).await;
         opened.unwrap_or(Err(Error::Silent)).map_err(|error| error.at(endpoint))
@@ -149,7 +149,7 @@ impl Session {
         at: &Endpoint,
         words: &[&str],
         input: Bytes,
-    ) -> Result<Result<String, String>, Fault> {
+    ) -> Result<Result<String, String>, ReconcileError> {
         let ended = timeout(COMMAND_TIMEOUT, self.exchange(words, input)).await;
         let Output { status, out, errors } =
             ended.unwrap_or(Err(Error::Silent)).map_err(|error| error.at(at))?;
@@ -169,7 +169,9 @@ impl Session {
             let _ = writer.eof().await;
             std::future::pending::<()>().await;
         };
-        let (mut status, mut out, mut errors) = (None, Vec::new(), Vec::new());
+        let mut status = None;
+        let mut out = Vec::new();
+        let mut errors = Vec::new();
         let receive = async {
             while let Some(message) = reader.wait().await {
                 match message {

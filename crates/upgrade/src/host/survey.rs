@@ -1,6 +1,6 @@
 //! What a host says of itself, and whether that lets it be upgraded.
 
-use windlass_api::{Fault, Reason};
+use windlass_api::{Reason, ReconcileError};
 
 use crate::Version;
 use crate::binaries::PROGRAMS;
@@ -11,17 +11,17 @@ const LEAST_FREE_MIB: u64 = 1024;
 const ETCD_RESERVE_MIB: u64 = 256;
 
 /// The answer to the verb `survey`: lines of a name and a value, among whatever a login script printed.
-pub(super) struct Survey(pub(super) String);
+pub(super) struct HostFacts(pub(super) String);
 
-impl Survey {
+impl HostFacts {
     /// Checks that this is the machine that was meant, that it is idle, and that its etcd and disks will do.
-    pub(super) fn check(&self, machine_id: &str) -> Result<(), Fault> {
+    pub(super) fn check(&self, machine_id: &str) -> Result<(), ReconcileError> {
         if !machine_id.is_empty() && self.fact("machine") != Some(machine_id) {
             return Err(unfit("its address leads to another host: the machine ID is not the Node's".into()));
         }
         if self.is_busy() {
             let message = "its host still runs an earlier job, in the unit windlass-upgrade";
-            return Err(Fault::passing(Reason::PreflightFailed, message));
+            return Err(ReconcileError::transient(Reason::PreflightFailed, message));
         }
         if let Some(health) = self.fact("etcd-health").filter(|health| *health != "healthy") {
             let message = match health.strip_prefix("degraded ") {
@@ -31,7 +31,7 @@ impl Survey {
                 ),
                 None => "its member of etcd is not healthy".into(),
             };
-            return Err(Fault::passing(Reason::PreflightFailed, message));
+            return Err(ReconcileError::transient(Reason::PreflightFailed, message));
         }
         let room = |place: &str, free: u64, needed: u64| {
             let lack = || unfit(format!("{place} has {free} MiB free, and needs {needed}"));
@@ -51,7 +51,7 @@ impl Survey {
     }
 
     /// The programs that no package manager will upgrade, each with the SHA-256 of what is staged for it.
-    pub(super) fn plain_files(&self, version: Version) -> Result<Vec<(&'static str, &str)>, Fault> {
+    pub(super) fn plain_files(&self, version: Version) -> Result<Vec<(&'static str, &str)>, ReconcileError> {
         let mut files = Vec::new();
         for name in PROGRAMS {
             match self.fact(name).map(|fact| fact.split_once(' ').unwrap_or((fact, ""))) {
@@ -77,8 +77,8 @@ impl Survey {
     }
 }
 
-fn unfit(message: String) -> Fault {
-    Fault::lasting(Reason::PreflightFailed, message)
+fn unfit(message: String) -> ReconcileError {
+    ReconcileError::terminal(Reason::PreflightFailed, message)
 }
 
 #[cfg(test)]
@@ -89,7 +89,7 @@ mod tests {
     fn a_host_with_etcd_needs_room_for_its_copies() {
         let refusal = |free: u64, beside: u64| {
             let facts = format!("free {}\netcd-size {}\netcd-free {}", free << 10, 2000 << 10, beside << 10);
-            Survey(facts).check("").err().map(|fault| fault.message)
+            HostFacts(facts).check("").err().map(|fault| fault.message)
         };
 
         assert_eq!(refusal(5024, 2256), None);
@@ -99,7 +99,7 @@ mod tests {
 
     #[test]
     fn a_host_must_be_the_nodes_own() {
-        let survey = Survey("machine learning is fun\nmachine 01\nfree 9000000".into());
+        let survey = HostFacts("machine learning is fun\nmachine 01\nfree 9000000".into());
 
         assert_eq!(survey.check("01"), Ok(()));
         assert!(survey.check("02").unwrap_err().message.contains("another host"));
@@ -108,9 +108,12 @@ mod tests {
     #[test]
     fn only_plain_files_are_sent_and_a_package_must_be_on_offer() {
         let version = Version::target("1.34.3").unwrap();
-        let (mixed, stale) = ("kubeadm apt 1.34.3-1.1\nkubelet file abc", "kubeadm dnf \nkubelet file ");
+        let mixed = "kubeadm apt 1.34.3-1.1\nkubelet file abc";
+        let stale = "kubeadm dnf \nkubelet file ";
 
-        assert_eq!(Survey(mixed.into()).plain_files(version).unwrap(), [("kubelet", "abc")]);
-        assert!(Survey(stale.into()).plain_files(version).unwrap_err().message.starts_with("dnf offers no"));
+        assert_eq!(HostFacts(mixed.into()).plain_files(version).unwrap(), [("kubelet", "abc")]);
+        assert!(
+            HostFacts(stale.into()).plain_files(version).unwrap_err().message.starts_with("dnf offers no")
+        );
     }
 }

@@ -3,7 +3,7 @@
 use jiff::Timestamp;
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::MicroTime;
 use windlass_api::cluster_upgrade::Phase;
-use windlass_api::{Fault, Reason};
+use windlass_api::{Reason, ReconcileError};
 
 use super::{Pass, Report, SOON, Status};
 use crate::{lock, preflight, some_of};
@@ -11,7 +11,7 @@ use crate::{lock, preflight, some_of};
 const MOST_WARNINGS: usize = 100;
 
 impl Pass<'_> {
-    pub(super) async fn plan(&self, status: &mut Status) -> Result<Report, Fault> {
+    pub(super) async fn plan(&self, status: &mut Status) -> Result<Report, ReconcileError> {
         if status.observed_generation != self.upgrade.metadata.generation {
             status.halt = None;
         }
@@ -49,7 +49,7 @@ impl Pass<'_> {
         Ok(Report::moved("preflight has passed"))
     }
 
-    pub(super) async fn prepare(&self, status: &mut Status) -> Result<Report, Fault> {
+    pub(super) async fn prepare(&self, status: &mut Status) -> Result<Report, ReconcileError> {
         if !lock::take(&self.site.target, &self.claim).await? {
             status.phase = Phase::Preflight;
             return Ok(Report::moved("another upgrade took the lock first"));

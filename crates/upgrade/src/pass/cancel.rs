@@ -1,14 +1,14 @@
 //! Stopping for good. The lock is the last thing to go, once nothing of this upgrade runs on any host.
 
 use windlass_api::cluster_upgrade::{NodePhase, NodeProgress, Phase, Step};
-use windlass_api::{Fault, Reason};
+use windlass_api::{Reason, ReconcileError};
 
 use super::{Pass, Report, SOON, Status};
 use crate::cluster_api::Family;
 use crate::{api, lock, order, some_of};
 
 impl Pass<'_> {
-    pub(super) async fn cancel(&self, status: &mut Status) -> Result<Report, Fault> {
+    pub(super) async fn cancel(&self, status: &mut Status) -> Result<Report, ReconcileError> {
         if status.holder.is_none() {
             let mut message = "it was cancelled before it changed anything".to_owned();
             // The original may be at work on another hub.
@@ -48,7 +48,7 @@ impl Pass<'_> {
     }
 
     /// Without the lock no step may be taken, but a node that was only being drained can go back to work.
-    pub(super) async fn abandon_nodes(&self, status: &mut Status) -> Result<(), Fault> {
+    pub(super) async fn abandon_nodes(&self, status: &mut Status) -> Result<(), ReconcileError> {
         for node in status.nodes.iter_mut().filter(|node| node.phase == NodePhase::Running) {
             if node.step == Some(Step::Drain) {
                 self.lift_cordon(&node.name).await?;
@@ -59,7 +59,7 @@ impl Pass<'_> {
     }
 
     /// A step whose time ran out may still be running.
-    async fn await_hosts(&self, status: &mut Status) -> Result<Option<Report>, Fault> {
+    async fn await_hosts(&self, status: &mut Status) -> Result<Option<Report>, ReconcileError> {
         for progress in status.nodes.iter_mut().filter(|node| node.busy) {
             let name = &progress.name;
             if let Some(node) = self.site.target.get(&api::node(name)).await? {

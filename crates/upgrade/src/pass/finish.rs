@@ -1,14 +1,14 @@
 //! Handing the cluster back, once every node is upgraded.
 
 use windlass_api::cluster_upgrade::{NodePhase, Phase};
-use windlass_api::{Fault, Progress, Reason};
+use windlass_api::{Progress, Reason, ReconcileError};
 
 use super::{Pass, Report, SOON, Status};
 use crate::cluster_api::Family;
 use crate::lock;
 
 impl Pass<'_> {
-    pub(super) async fn finish(&self, status: &mut Status) -> Result<Report, Fault> {
+    pub(super) async fn finish(&self, status: &mut Status) -> Result<Report, ReconcileError> {
         if let Some(owner) = &status.cluster_api {
             let family = Family::read(self.site, owner).await?;
             if !family.is_aligned(self.version) {

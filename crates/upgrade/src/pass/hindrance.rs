@@ -8,7 +8,7 @@ use kube::ResourceExt;
 use serde_json::Value;
 use windlass_api::annotations::{SUSPEND, is_on};
 use windlass_api::cluster_upgrade::NodePhase;
-use windlass_api::{Fault, Reason};
+use windlass_api::{Reason, ReconcileError};
 use windlass_cluster::Object;
 
 use super::{Pass, Report, SOON, Status};
@@ -30,7 +30,7 @@ impl Pass<'_> {
             }
             self.keep_paused(status).await
         };
-        found.await.unwrap_or_else(|fault: Fault| Some(fault.into()))
+        found.await.unwrap_or_else(|fault: ReconcileError| Some(fault.into()))
     }
 
     /// Names the nodes that count as done, and are not Ready at the version.
@@ -46,7 +46,7 @@ impl Pass<'_> {
     }
 
     /// Why nothing new may begin just now.
-    pub(super) fn restraint(&self) -> Result<Option<Report>, Fault> {
+    pub(super) fn restraint(&self) -> Result<Option<Report>, ReconcileError> {
         if is_on(self.upgrade.annotations(), SUSPEND) {
             return Ok(Some(Report::waiting(
                 Reason::Suspended,
@@ -60,7 +60,7 @@ impl Pass<'_> {
     }
 
     /// Pauses Cluster API, again if someone has let it go, and says what has yet to notice.
-    pub(super) async fn keep_paused(&self, status: &Status) -> Result<Option<Report>, Fault> {
+    pub(super) async fn keep_paused(&self, status: &Status) -> Result<Option<Report>, ReconcileError> {
         let Some(owner) = &status.cluster_api else { return Ok(None) };
         let busy = Family::read(self.site, owner).await?.pause(self.site, &self.holder).await?;
         Ok(busy.map(|busy| Report::waiting(Reason::Upgrading, format!("waiting for {busy} to pause"), SOON)))

@@ -17,7 +17,7 @@ use k8s_openapi::apimachinery::pkg::apis::meta::v1::MicroTime;
 use kube::ResourceExt;
 use serde_json::Value;
 use tokio::sync::OnceCell;
-use windlass_api::Fault;
+use windlass_api::ReconcileError;
 use windlass_api::annotations::is_on;
 use windlass_api::cluster_upgrade::{
     CANCEL, ClusterUpgrade, ClusterUpgradeStatus as Status, FIRST_UID, Phase,
@@ -25,7 +25,7 @@ use windlass_api::cluster_upgrade::{
 
 pub use self::report::Report;
 use self::report::{SOON, halt};
-use crate::binaries::Depot;
+use crate::binaries::BinaryCache;
 use crate::host::{Connections, Credentials, Host};
 use crate::{Site, Version, lock, order};
 
@@ -35,14 +35,14 @@ const GRACE: Duration = Duration::from_mins(2);
 
 /// What is kept between moves. Losing it costs only time.
 pub struct Memory {
-    pub(crate) depot: Depot,
+    pub(crate) depot: BinaryCache,
     connections: Connections,
     since: Instant,
 }
 
 impl Default for Memory {
     fn default() -> Self {
-        Self { depot: Depot::default(), connections: Connections::default(), since: Instant::now() }
+        Self { depot: BinaryCache::default(), connections: Connections::default(), since: Instant::now() }
     }
 }
 
@@ -54,7 +54,8 @@ pub async fn advance(site: &Site, upgrade: &ClusterUpgrade, status: &mut Status,
     };
     let first_uid = upgrade.annotations().get(FIRST_UID).cloned().unwrap_or_default();
     let name = || format!("{}/{}/{first_uid}", site.namespace, upgrade.name_any());
-    let (holder, uid) = (status.holder.clone().unwrap_or_else(name), upgrade.uid().unwrap_or_default());
+    let holder = status.holder.clone().unwrap_or_else(name);
+    let uid = upgrade.uid().unwrap_or_default();
     let pass = Pass {
         site,
         upgrade,
@@ -82,11 +83,11 @@ struct Pass<'a> {
     /// The name on the lock, which it does not.
     claim: String,
     run: String,
-    credentials: OnceCell<Result<Credentials, Fault>>,
+    credentials: OnceCell<Result<Credentials, ReconcileError>>,
 }
 
 impl Pass<'_> {
-    async fn make(&self, status: &mut Status) -> Result<Report, Fault> {
+    async fn make(&self, status: &mut Status) -> Result<Report, ReconcileError> {
         if self.is_cancelled() {
             return self.cancel(status).await;
         }
@@ -115,7 +116,7 @@ impl Pass<'_> {
         self.upgrade.metadata.deletion_timestamp.is_some() || is_on(self.upgrade.annotations(), CANCEL)
     }
 
-    async fn has_lock(&self) -> Result<bool, Fault> {
+    async fn has_lock(&self) -> Result<bool, ReconcileError> {
         Ok(lock::holder(&self.site.target).await?.as_ref() == Some(&self.claim))
     }
 
@@ -127,11 +128,11 @@ impl Pass<'_> {
         age(since) > limit && self.memory.since.elapsed() > limit.min(GRACE)
     }
 
-    async fn host<'a>(&'a self, node: &'a Value) -> Result<Host<'a>, Fault> {
+    async fn host<'a>(&'a self, node: &'a Value) -> Result<Host<'a>, ReconcileError> {
         let spec = &self.upgrade.spec;
         let credentials =
             self.credentials.get_or_init(|| Credentials::read(self.site, &spec.ssh.secret_name)).await;
-        let credentials = credentials.as_ref().map_err(Fault::clone)?;
+        let credentials = credentials.as_ref().map_err(ReconcileError::clone)?;
         Ok(Host {
             node,
             spec,

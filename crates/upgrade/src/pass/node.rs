@@ -5,7 +5,7 @@ use std::time::Duration;
 use jiff::Timestamp;
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::MicroTime;
 use serde_json::Value;
-use windlass_api::Fault;
+use windlass_api::ReconcileError;
 use windlass_api::cluster_upgrade::{Kubeadm, NodePhase, NodeProgress, Role, Step};
 use windlass_cluster::Object;
 
@@ -28,7 +28,11 @@ impl Pass<'_> {
             order::requeue(&node)
         } else {
             let outcome = self.take(step, &mut node).await.unwrap_or_else(|fault| {
-                if fault.passing { Outcome::Waiting(fault.message) } else { Outcome::Refused(fault.message) }
+                if fault.transient {
+                    Outcome::Waiting(fault.message)
+                } else {
+                    Outcome::Refused(fault.message)
+                }
             });
             order::after(&node, outcome, self.lapsed(step, &node), Timestamp::now())
         };
@@ -62,7 +66,7 @@ impl Pass<'_> {
         self.upgrade.spec.settle_time.map_or(SETTLE_TIME, |it| it.0)
     }
 
-    async fn take(&self, step: Step, progress: &mut NodeProgress) -> Result<Outcome, Fault> {
+    async fn take(&self, step: Step, progress: &mut NodeProgress) -> Result<Outcome, ReconcileError> {
         let healthy_since = progress.healthy_since.take();
         let node = self.site.target.get(&api::node(&progress.name)).await?;
         let Some(node) = node.filter(|node| !node.is_terminating()) else { return Ok(Outcome::Gone) };
@@ -102,7 +106,7 @@ impl Pass<'_> {
     }
 
     /// The plan may be days old, and someone may have changed the cluster's versions since.
-    async fn overtaken(&self, step: Step, node: &Value) -> Result<Option<String>, Fault> {
+    async fn overtaken(&self, step: Step, node: &Value) -> Result<Option<String>, ReconcileError> {
         let refusal = |what: &str, version: &str| {
             Some(format!("{what} {}", self.version.refuses_upgrade_from(Version::reported(version)?)?))
         };
@@ -113,7 +117,7 @@ impl Pass<'_> {
         Ok(why)
     }
 
-    async fn stage(&self, node: &Value) -> Result<Outcome, Fault> {
+    async fn stage(&self, node: &Value) -> Result<Outcome, ReconcileError> {
         let host = self.host(node).await?;
         for (name, binary) in host.needs(&self.memory.depot).await? {
             host.stage(name, binary).await?;
@@ -130,7 +134,7 @@ impl Pass<'_> {
         progress: &mut NodeProgress,
         verb: &str,
         arguments: &[String],
-    ) -> Result<Outcome, Fault> {
+    ) -> Result<Outcome, ReconcileError> {
         let command: Vec<_> = [verb].into_iter().chain(arguments.iter().map(String::as_str)).collect();
         // After a cancel kubeadm is only watched. A kubelet's swap goes on, since the node is drained for it.
         let only_looks = self.is_cancelled() && progress.step == Some(Step::Kubeadm);
@@ -150,7 +154,7 @@ impl Pass<'_> {
         })
     }
 
-    async fn drain(&self, node: &Value, progress: &NodeProgress) -> Result<Outcome, Fault> {
+    async fn drain(&self, node: &Value, progress: &NodeProgress) -> Result<Outcome, ReconcileError> {
         drain::cordon(&self.site.target, node, &self.holder).await?;
         let is_excused = progress.drain_limit.is_some_and(|limit| age(progress.since.as_ref()) >= limit.0);
         if !self.upgrade.spec.drain.disabled && !is_excused {
@@ -165,14 +169,14 @@ impl Pass<'_> {
     }
 
     /// What is wrong with the control plane, if this node is part of that.
-    async fn trouble_around(&self, progress: &NodeProgress) -> Result<Option<String>, Fault> {
+    async fn trouble_around(&self, progress: &NodeProgress) -> Result<Option<String>, ReconcileError> {
         if progress.role == Role::Worker {
             return Ok(None);
         }
         Ok(api::control_plane_trouble(&self.site.target).await?)
     }
 
-    pub(super) async fn lift_cordon(&self, name: &str) -> Result<(), Fault> {
+    pub(super) async fn lift_cordon(&self, name: &str) -> Result<(), ReconcileError> {
         if let Some(node) = self.site.target.get(&api::node(name)).await? {
             drain::uncordon(&self.site.target, &node, &self.holder).await?;
         }

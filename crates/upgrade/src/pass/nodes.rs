@@ -5,7 +5,7 @@ use std::collections::HashSet;
 use futures::future::join_all;
 use jiff::Timestamp;
 use windlass_api::cluster_upgrade::{NodePhase, NodeProgress, Phase, Role, Step};
-use windlass_api::{Fault, Reason};
+use windlass_api::{Reason, ReconcileError};
 use windlass_cluster::Object;
 
 use super::{Pass, Report, SOON, Status, halt};
@@ -13,7 +13,7 @@ use crate::cluster_api::Family;
 use crate::{api, order, preflight, some_of};
 
 impl Pass<'_> {
-    pub(super) async fn upgrade_nodes(&self, status: &mut Status) -> Result<Report, Fault> {
+    pub(super) async fn upgrade_nodes(&self, status: &mut Status) -> Result<Report, ReconcileError> {
         if status
             .nodes
             .iter()
@@ -47,7 +47,7 @@ impl Pass<'_> {
     }
 
     /// Gives each node that is under way one look at its step.
-    pub(super) async fn move_nodes(&self, status: &mut Status) -> Result<Report, Fault> {
+    pub(super) async fn move_nodes(&self, status: &mut Status) -> Result<Report, ReconcileError> {
         let has_failed = status.nodes.iter().any(|node| node.phase == NodePhase::Failed);
         let mut moves = Vec::new();
         for node in status.nodes.iter_mut().filter(|node| node.phase == NodePhase::Running) {
@@ -66,7 +66,7 @@ impl Pass<'_> {
     }
 
     /// Believes no record: every selected node must say for itself that it is Ready at the version.
-    async fn check(&self, status: &mut Status) -> Result<Report, Fault> {
+    async fn check(&self, status: &mut Status) -> Result<Report, ReconcileError> {
         let all = api::nodes(&self.site.target, "").await?;
         let chosen = preflight::selected(self.site, &self.upgrade.spec, &all).await?;
         let planned: HashSet<_> = status

@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use windlass_api::annotations::RETRY;
-use windlass_api::{Fault, Progress, Reason};
+use windlass_api::{Progress, Reason, ReconcileError};
 
 use super::Status;
 
@@ -50,9 +50,9 @@ impl Report {
     }
 }
 
-impl From<Fault> for Report {
-    fn from(Fault { reason, message, passing }: Fault) -> Self {
-        if passing { Self::waiting(reason, message, SOON) } else { Self::stalled(reason, message) }
+impl From<ReconcileError> for Report {
+    fn from(ReconcileError { reason, message, transient }: ReconcileError) -> Self {
+        if transient { Self::waiting(reason, message, SOON) } else { Self::stalled(reason, message) }
     }
 }
 

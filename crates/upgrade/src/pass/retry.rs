@@ -2,7 +2,7 @@
 
 use jiff::Timestamp;
 use kube::ResourceExt;
-use windlass_api::Fault;
+use windlass_api::ReconcileError;
 use windlass_api::annotations::RETRY;
 use windlass_api::cluster_upgrade::{NodePhase, NodeProgress, Phase, Role, Step};
 
@@ -11,7 +11,7 @@ use crate::{api, drain, lock, order};
 
 impl Pass<'_> {
     /// `None` if this move is free for other work.
-    pub(super) async fn retry_if_asked(&self, status: &mut Status) -> Result<Option<Report>, Fault> {
+    pub(super) async fn retry_if_asked(&self, status: &mut Status) -> Result<Option<Report>, ReconcileError> {
         let asked = self.upgrade.annotations().get(RETRY);
         if asked.is_none() || asked == status.last_retry.as_ref() {
             return Ok(None);
@@ -29,7 +29,7 @@ impl Pass<'_> {
         Ok(Some(Report::moved("trying again")))
     }
 
-    async fn retry(&self, status: &mut Status) -> Result<(), Fault> {
+    async fn retry(&self, status: &mut Status) -> Result<(), ReconcileError> {
         match status.phase {
             Phase::Restored => {
                 if lock::take_over(&self.site.target, &self.holder, &self.claim).await? {

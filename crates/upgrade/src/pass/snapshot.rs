@@ -1,14 +1,14 @@
 //! The phase in which etcd is saved.
 
 use windlass_api::cluster_upgrade::{EtcdSnapshot, NodePhase, Phase, Role};
-use windlass_api::{Fault, Reason};
+use windlass_api::{Reason, ReconcileError};
 
 use super::{Pass, Report, SOON, Status, halt};
 use crate::api;
 use crate::host::Job;
 
 impl Pass<'_> {
-    pub(super) async fn snapshot(&self, status: &mut Status) -> Result<Report, Fault> {
+    pub(super) async fn snapshot(&self, status: &mut Status) -> Result<Report, ReconcileError> {
         let first =
             status.nodes.iter().find(|node| node.phase == NodePhase::Pending && node.role != Role::Worker);
         let Some(name) = first.map(|node| node.name.clone()) else {
@@ -23,8 +23,8 @@ impl Pass<'_> {
                 return Ok(halt(status, "etcd was restored to a time before kubeadm ran".into()));
             }
             Ok(Job::Running | Job::Unstarted) => "it is running on the host".into(),
-            Err(fault) if fault.passing => fault.message,
-            Ok(Job::Failed(why)) | Err(Fault { message: why, .. }) => {
+            Err(fault) if fault.transient => fault.message,
+            Ok(Job::Failed(why)) | Err(ReconcileError { message: why, .. }) => {
                 return Ok(halt(status, format!("cannot save etcd on {name}: {why}")));
             }
         };
@@ -36,7 +36,7 @@ impl Pass<'_> {
         })
     }
 
-    async fn save_on(&self, name: &str) -> Result<Job, Fault> {
+    async fn save_on(&self, name: &str) -> Result<Job, ReconcileError> {
         let node = self.site.target.fetch(&api::node(name)).await?;
         // The host keeps the time too, or one that hangs would hold up every later job there.
         let seconds = self.step_timeout().as_secs().max(1).to_string();

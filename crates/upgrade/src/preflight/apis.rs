@@ -1,6 +1,6 @@
 //! The APIs that Kubernetes has stopped serving, and the clients that still ask for them.
 
-use windlass_cluster::Actor;
+use windlass_cluster::Client;
 
 use super::{Check, Finding};
 use crate::{Version, api};
@@ -53,7 +53,7 @@ pub(super) fn removed_by(target: Version, api_version: &str, kind: &str) -> Opti
 
 /// The API server counts requests for deprecated APIs, and knows when each goes, however new it is.
 /// Kubernetes' own controllers watch every API that is served, so a request is no reason to stop.
-pub(super) async fn check_requests(actor: &Actor, target: Version) -> Vec<Finding> {
+pub(super) async fn check_requests(actor: &Client, target: Version) -> Vec<Finding> {
     match api::page(actor, "/metrics").await {
         Ok(metrics) => {
             let doomed = metrics.lines().filter_map(|line| doomed_request(line, target));
@@ -73,7 +73,9 @@ fn doomed_request(line: &str, target: Version) -> Option<String> {
     let label = |name: &str| {
         labels.split(',').find_map(|it| it.strip_prefix(name)?.strip_prefix("=\"")?.strip_suffix('"'))
     };
-    let (release, group, version) = (label("removed_release")?, label("group")?, label("version")?);
+    let release = label("removed_release")?;
+    let group = label("group")?;
+    let version = label("version")?;
     let message =
         format!("a client asks for {} in {group}/{version}, which v{release} removes", label("resource")?);
     (Version::reported(&format!("{release}.0"))? <= target).then_some(message)

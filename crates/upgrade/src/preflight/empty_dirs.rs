@@ -6,7 +6,7 @@ use k8s_openapi::api::core::v1::Pod;
 use kube::Api;
 use kube::api::ListParams;
 use serde_json::{Value, json};
-use windlass_api::Fault;
+use windlass_api::ReconcileError;
 use windlass_api::cluster_upgrade::NodePhase;
 use windlass_cluster::{ApiError, Object};
 
@@ -17,7 +17,7 @@ use crate::{api, drain, some_of};
 const PAGE_SIZE: u32 = 500;
 
 impl Checks<'_> {
-    pub(super) async fn empty_dirs(&mut self) -> Result<(), Fault> {
+    pub(super) async fn empty_dirs(&mut self) -> Result<(), ReconcileError> {
         if self.spec.drain.disabled {
             return Ok(());
         }

@@ -28,7 +28,9 @@ impl Checks<'_> {
             Err(fault) => return self.block(Check::Hosts, fault.message),
         };
         memory.depot.forget_failures().await;
-        let (spec, version, credentials) = (self.spec, self.version, &credentials);
+        let spec = self.spec;
+        let version = self.version;
+        let credentials = &credentials;
         let mut surveys = Vec::new();
         for planned in self.plan.nodes.iter().filter(|node| node.phase == NodePhase::Pending) {
             let Some(node) = all.iter().find(|node| node.name() == planned.name) else { continue };

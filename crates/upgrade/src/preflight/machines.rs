@@ -2,13 +2,13 @@
 
 use serde_json::Value;
 use windlass_api::cluster_upgrade::MachineOwner;
-use windlass_api::{Fault, Reason};
+use windlass_api::{Reason, ReconcileError};
 
 use super::{Check, Checks};
 use crate::cluster_api::{self, Family};
 
 impl Checks<'_> {
-    pub(super) async fn machines(&mut self, all: &[Value]) -> Result<Option<Family>, Fault> {
+    pub(super) async fn machines(&mut self, all: &[Value]) -> Result<Option<Family>, ReconcileError> {
         let Some(owner) = all.iter().find_map(cluster_api::owner_of) else { return Ok(None) };
         // A member's own administrators write these annotations, and must not choose which Cluster is patched here.
         if let Some(member) = &self.spec.cluster

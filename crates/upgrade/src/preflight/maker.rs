@@ -2,7 +2,7 @@
 
 use k8s_openapi::api::core::v1::ConfigMap;
 use serde_json::Value;
-use windlass_api::Fault;
+use windlass_api::ReconcileError;
 use windlass_cluster::{Object, Resource};
 
 use super::{Check, Checks};
@@ -14,7 +14,11 @@ const MARKS: [(&str, &str); 5] =
 
 impl Checks<'_> {
     /// The version in kubeadm's own configuration, if it built this cluster.
-    pub(super) async fn maker(&mut self, server: &str, nodes: &[&Value]) -> Result<Option<String>, Fault> {
+    pub(super) async fn maker(
+        &mut self,
+        server: &str,
+        nodes: &[&Value],
+    ) -> Result<Option<String>, ReconcileError> {
         let address = Resource::of::<ConfigMap>().at(SYSTEM, "kubeadm-config");
         let why = match other_maker(server, nodes) {
             Some(why) => why,

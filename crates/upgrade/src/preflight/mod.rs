@@ -11,7 +11,7 @@ mod releases;
 mod rights;
 
 use k8s_openapi::api::policy::v1::PodDisruptionBudget;
-use windlass_api::Fault;
+use windlass_api::ReconcileError;
 use windlass_api::cluster_upgrade::{ClusterUpgradeSpec, Waiver};
 use windlass_cluster::{Object, Resource};
 
@@ -20,7 +20,11 @@ pub use self::plan::{Check, Finding, Plan};
 use crate::{Memory, Site, Version, api};
 
 /// Checks an upgrade. Without the name of an SSH Secret it leaves out the hosts, and serves any cluster.
-pub async fn preflight(site: &Site, spec: &ClusterUpgradeSpec, memory: &Memory) -> Result<Plan, Fault> {
+pub async fn preflight(
+    site: &Site,
+    spec: &ClusterUpgradeSpec,
+    memory: &Memory,
+) -> Result<Plan, ReconcileError> {
     let mut checks = Checks { site, spec, version: Version::target(&spec.version)?, plan: Plan::default() };
     let all = api::nodes(&site.target, "").await?;
     let server = api::server_version(&site.target).await?;
@@ -97,7 +101,7 @@ impl Checks<'_> {
         self.add(Finding { check, blocks: self.is_for_real(), message });
     }
 
-    async fn budgets(&mut self) -> Result<(), Fault> {
+    async fn budgets(&mut self) -> Result<(), ReconcileError> {
         if self.spec.drain.disabled {
             return Ok(());
         }

@@ -3,7 +3,7 @@
 use std::collections::HashSet;
 
 use serde_json::Value;
-use windlass_api::Fault;
+use windlass_api::ReconcileError;
 use windlass_api::cluster_upgrade::{ClusterUpgradeSpec, NodePhase, NodeProgress, Role};
 use windlass_cluster::Object;
 
@@ -18,11 +18,11 @@ pub(crate) async fn selected<'a>(
     site: &Site,
     spec: &ClusterUpgradeSpec,
     all: &'a [Value],
-) -> Result<Vec<&'a Value>, Fault> {
+) -> Result<Vec<&'a Value>, ReconcileError> {
     let Some(selector) = &spec.node_selector else { return Ok(all.iter().collect()) };
     let matching = api::nodes(&site.target, selector)
         .await
-        .map_err(|error| Fault::from(error).within("the node selector"))?;
+        .map_err(|error| ReconcileError::from(error).within("the node selector"))?;
     let names: HashSet<_> = matching.iter().map(Object::name).collect();
     if names.is_empty() {
         return Ok(Vec::new());
@@ -44,7 +44,11 @@ pub(crate) fn entry(node: &Value, version: Version) -> NodeProgress {
 
 impl Checks<'_> {
     /// Puts the nodes in the plan. `configured` is the version that kubeadm has the cluster at.
-    pub(super) async fn order(&mut self, chosen: &[&Value], configured: Option<&str>) -> Result<(), Fault> {
+    pub(super) async fn order(
+        &mut self,
+        chosen: &[&Value],
+        configured: Option<&str>,
+    ) -> Result<(), ReconcileError> {
         let mut nodes: Vec<_> = chosen.iter().map(|node| entry(node, self.version)).collect();
         nodes.sort_by(|a, b| (a.role, &a.name).cmp(&(b.role, &b.name)));
         // Someone may have replaced a kubelet without running kubeadm.

@@ -4,15 +4,15 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use k8s_openapi::api::core::v1::Secret;
 use serde_json::Value;
-use windlass_api::Fault;
-use windlass_cluster::{Actor, Object, Resource};
+use windlass_api::ReconcileError;
+use windlass_cluster::{Client, Object, Resource};
 use windlass_release::Contents;
 use windlass_template::semver;
 
 use super::{Check, Finding, apis};
 use crate::Version;
 
-pub(super) async fn check(actor: &Actor, target: Version) -> Result<Vec<Finding>, Fault> {
+pub(super) async fn check(actor: &Client, target: Version) -> Result<Vec<Finding>, ReconcileError> {
     let secrets = Resource::of::<Secret>();
     let list =
         match actor.list_metadata(&secrets, "", "owner=helm,status notin (superseded,uninstalled)").await {
@@ -48,7 +48,8 @@ pub(super) async fn check(actor: &Actor, target: Version) -> Result<Vec<Finding>
 
 fn judge(release: &str, contents: &Contents, target: Version) -> Vec<Finding> {
     let removed = contents.objects.iter().filter_map(|object| {
-        let (api, kind) = (object.text("/apiVersion"), object.kind());
+        let api = object.text("/apiVersion");
+        let kind = object.kind();
         let minor = apis::removed_by(target, api, kind)?;
         Some(format!("{release} holds the {kind} {} in {api}, which v1.{minor} removes", object.name()))
     });

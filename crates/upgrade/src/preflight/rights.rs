@@ -3,16 +3,18 @@
 use std::sync::Arc;
 
 use k8s_openapi::api::core::v1::Pod;
-use windlass_api::Fault;
-use windlass_cluster::{Actor, Address, Resource};
+use windlass_api::ReconcileError;
+use windlass_cluster::{Address, Client, Resource};
 
 use super::{Check, Checks};
 use crate::cluster_api::Family;
 use crate::{api, lock};
 
 impl Checks<'_> {
-    pub(super) async fn rights(&mut self, family: Option<&Family>) -> Result<(), Fault> {
-        let (site, pods, lease) = (self.site, Resource::of::<Pod>(), lock::address());
+    pub(super) async fn rights(&mut self, family: Option<&Family>) -> Result<(), ReconcileError> {
+        let site = self.site;
+        let pods = Resource::of::<Pod>();
+        let lease = lock::address();
         let mut needed = vec![
             ("get", api::node("")),
             ("patch", api::node("")),
@@ -33,7 +35,7 @@ impl Checks<'_> {
         Ok(())
     }
 
-    async fn require(&mut self, actor: &Actor, verb: &str, address: &Address) -> Result<(), Fault> {
+    async fn require(&mut self, actor: &Client, verb: &str, address: &Address) -> Result<(), ReconcileError> {
         if !actor.may(verb, address).await? {
             self.block(Check::Rights, format!("its identity may not {verb} {}", address.resource.plural));
         }

@@ -81,7 +81,8 @@ impl Host {
 
 #[test]
 fn a_job_waits_for_the_unit_runs_once_and_keeps_its_failure() {
-    let (host, job) = (Host::new(), ["kubeadm-0", "kubeadm", "node"]);
+    let host = Host::new();
+    let job = ["kubeadm-0", "kubeadm", "node"];
     host.shell(&["-c", "touch busy"]);
     assert_eq!([host.job(&job), host.job(&job)], ["running\n"; 2]);
     host.shell(&["-c", "rm busy"]);
@@ -112,7 +113,8 @@ fn the_kubelet_is_replaced_where_its_unit_runs_it_and_only_by_the_target() {
 
 #[test]
 fn a_snapshot_that_hangs_is_ended_and_leaves_nothing_on_etcds_disk() {
-    let (_turn, host) = (ETCD_TURN.lock(), Host::new());
+    let _turn = ETCD_TURN.lock();
+    let host = Host::new();
     let mut etcd = host.start_etcd();
     let save = |name, seconds| [(); 2].map(|()| host.job(&[name, "snapshot", seconds])).concat();
     assert!(
@@ -134,7 +136,8 @@ fn a_snapshot_that_hangs_is_ended_and_leaves_nothing_on_etcds_disk() {
 
 #[test]
 fn a_member_of_etcd_is_not_restarted_while_another_is_down_unless_it_is_down_itself() {
-    let (_turn, host) = (ETCD_TURN.lock(), Host::new());
+    let _turn = ETCD_TURN.lock();
+    let host = Host::new();
     let mut etcd = host.start_etcd();
     let run = |name, verb| [(); 2].map(|()| host.job(&[name, verb])).concat();
     host.shell(&["-c", "echo 'https://b:2379 is unhealthy: failed to commit proposal' >unhealthy"]);

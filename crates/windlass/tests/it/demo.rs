@@ -63,7 +63,8 @@ fn with_exit_it_shows_the_main_job_and_leaves_nothing() {
 /// Its API server mixes up the variables of policies that it compiles at one time, as it does when ours are installed.
 #[test]
 fn it_runs_on_the_older_kubernetes() {
-    let (folder, older) = (tempfile::tempdir().unwrap(), tools::OLDER_KUBERNETES_VERSION);
+    let folder = tempfile::tempdir().unwrap();
+    let older = tools::OLDER_KUBERNETES_VERSION;
 
     let output =
         demo(folder.path()).arg("--exit").env("WINDLASS_SANDBOX_KUBERNETES", older).output().unwrap();
@@ -85,7 +86,8 @@ async fn it_stays_until_ctrl_c_and_the_commands_that_it_prints_work() {
     let directions = lines.skip_while(|line| !line.ends_with("In another terminal:")).skip(1);
     let script: Vec<_> = directions.take_while(|line| !line.starts_with("Ctrl-C")).collect();
 
-    let (home, helm) = (tempfile::tempdir().unwrap(), tools::helm4().unwrap());
+    let home = tempfile::tempdir().unwrap();
+    let helm = tools::helm4().unwrap();
     let mut shell = Command::new("/bin/sh");
     shell.args(["-ec", &script.join("\n")]).env_clear().env("HOME", home.path());
     let seen = succeed(shell.env("PATH", helm.parent().unwrap()));

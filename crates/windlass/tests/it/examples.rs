@@ -17,7 +17,8 @@ const PUBLIC_REPOSITORY: &str = "https://stefanprodan.github.io/podinfo";
 
 #[tokio::test]
 async fn the_api_server_accepts_the_resources_in_the_readme() {
-    let (lab, file) = (Lab::idle(&SANDBOX).await, tempfile::NamedTempFile::new().unwrap());
+    let lab = Lab::idle(&SANDBOX).await;
+    let file = tempfile::NamedTempFile::new().unwrap();
     let blocks: Vec<_> = README.split("```").filter_map(|block| block.strip_prefix("yaml\n")).collect();
     std::fs::write(&file, blocks.join("---\n")).unwrap();
     let mut kinds = Vec::new();
@@ -37,7 +38,8 @@ async fn the_api_server_accepts_the_resources_in_the_readme() {
 #[tokio::test]
 async fn every_example_is_applied_and_becomes_ready() {
     let Some(shared) = testing::shared() else { return };
-    let (sandbox, folder) = (sandbox_with(&Options::default()), tempfile::tempdir().unwrap());
+    let sandbox = sandbox_with(&Options::default());
+    let folder = tempfile::tempdir().unwrap();
     let mut lab = Lab::idle(&sandbox).await;
     lab.operator.cluster_wide = true;
     lab.operator.start(sandbox.kubeconfig(), &[]);
@@ -62,9 +64,11 @@ async fn every_example_is_applied_and_becomes_ready() {
     shell.env("KUBECTL", tools::kubectl().unwrap()).env("WINDLASS", env!("CARGO_BIN_EXE_windlass"));
     succeed(shell.current_dir(&folder).args(["-ec", &script]));
 
-    let (examples, mut kinds) = (lab.within("examples"), BTreeSet::from(["Package".to_owned()]));
+    let examples = lab.within("examples");
+    let mut kinds = BTreeSet::from(["Package".to_owned()]);
     for document in windlass_client::files::read(&[EXAMPLES.into()]).unwrap() {
-        let (kind, name) = (document.object.kind(), document.object.name());
+        let kind = document.object.kind();
+        let name = document.object.name();
         if kind == "ClusterUpgrade" {
             examples.reason(kind, name, Reason::Suspended).await;
         } else if [windlass_api::GROUP, "apps.example.com"].contains(&document.object.group()) {

@@ -196,7 +196,9 @@ fn a_package_is_rendered_from_the_chart_among_the_files() {
             ),
         ]
     };
-    let (base, bumped, forgotten) = (side("1.0.0", "a"), side("1.0.1", "b"), side("1.0.0", "b"));
+    let base = side("1.0.0", "a");
+    let bumped = side("1.0.1", "b");
+    let forgotten = side("1.0.0", "b");
     let runs = [&bumped[..], &forgotten, &bumped[..1]].map(|new| {
         let [base, new] = [&base[..], new]
             .map(|files| files.iter().map(|(name, text)| (*name, &**text)).collect::<Vec<_>>());
@@ -210,7 +212,8 @@ fn what_cannot_be_known_is_said_and_a_mistake_fails_the_check() {
     let (server, public) = repository();
     let known = public.clone() + &login("correct-horse");
     let encrypted = |text| format!("{public}{}sops: {{version: 3}}\n{}", login(text), web("1.0.0", ""));
-    let (old, new) = (web("1.0.0", ""), web("1.0.0", "values: {host: replica}"));
+    let old = web("1.0.0", "");
+    let new = web("1.0.0", "values: {host: replica}");
     let runs = [
         ("no Repository", plan(&old, &new)),
         ("encrypted values", plan(&encrypted("ENC-one"), &encrypted("ENC-two"))),

@@ -122,7 +122,8 @@ async fn a_groups_three_layers_start_in_order_and_reach_each_other() {
     assert_eq!(page, "front\nback-end\nstore\n");
     let pod_of = async |service| lab.list("Pod", &format!("windlass.dev/step={service}")).await.remove(0);
     for (first, second) in [("store", "back-end"), ("back-end", "front")] {
-        let (first, second) = (pod_of(first).await, pod_of(second).await);
+        let first = pod_of(first).await;
+        let second = pod_of(second).await;
         let ready = first.items("/status/conditions").iter().find(|it| it["type"] == "Ready").unwrap();
         assert!(
             ready.text("/lastTransitionTime") <= second.text("/metadata/creationTimestamp"),
@@ -151,7 +152,8 @@ async fn an_upgrade_of_windlass_brings_its_proxy_and_authority_and_makes_no_revi
     let Some(lab) = NodeLab::start().await else { return };
     let home = lab.within("windlass-system");
     let node = lab.get("Node", "node-1").await.text("/status/addresses/0/address").to_owned();
-    let (authority, ca_file) = (Authority::new().unwrap(), lab.node.folder().join("ca.crt"));
+    let authority = Authority::new().unwrap();
+    let ca_file = lab.node.folder().join("ca.crt");
     let certificate = authority.server_at(&node).unwrap();
     std::fs::write(&ca_file, authority.pem()).unwrap();
     write_on_node(&lab, "/run/server.pem", &(certificate.pem + &certificate.key_pem));

@@ -42,7 +42,8 @@ fn the_page_of_resources_is_current() {
     let links: Vec<_> = kinds.map(|kind| format!("[{kind}](#{})", kind.to_lowercase())).collect();
     let mut page = format!("\n{}\n", links.join(" · "));
     for crd in &crds {
-        let (version, kind) = (&crd["spec"]["versions"][0], crd.text("/spec/names/kind"));
+        let version = &crd["spec"]["versions"][0];
+        let kind = crd.text("/spec/names/kind");
         let schema = &version["schema"]["openAPIV3Schema"];
         let scope = if crd["spec"]["scope"] == "Cluster" { "cluster-scoped" } else { "namespaced" };
         let api = format!("{}/{}", crd.text("/spec/group"), version.text("/name"));

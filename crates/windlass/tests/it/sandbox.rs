@@ -41,7 +41,8 @@ fn a_sandbox_stays_up_until_down_removes_all_of_it() {
     let cache = private_cache();
     let up = || String::from_utf8(sandbox(&cache, &["up"]).output().unwrap().stdout).unwrap();
 
-    let (export, again) = (up(), up());
+    let export = up();
+    let again = up();
     let folder = state_folder(&export);
     let running = processes_in(&folder);
     let down = sandbox(&cache, &["down"]).output().unwrap();

@@ -40,7 +40,8 @@ impl AuditLog {
 
     /// The requests since the last call.
     pub(super) fn read(&mut self) -> anyhow::Result<Vec<Request>> {
-        let (mut requests, mark) = (Vec::new(), format!(r#""username":"{}""#, self.user));
+        let mut requests = Vec::new();
+        let mark = format!(r#""username":"{}""#, self.user);
         while self.file.read_line(&mut self.line)? > 0 && self.line.ends_with('\n') {
             let line = std::mem::take(&mut self.line);
             // The first line may be the end of one that was begun before.
@@ -67,7 +68,8 @@ impl AuditLog {
     }
 
     fn request(&self, event: &Value) -> Option<Request> {
-        let (verb, uri) = (event.text("/verb"), event.text("/requestURI"));
+        let verb = event.text("/verb");
+        let uri = event.text("/requestURI");
         // A watch is logged when it starts and when it ends.
         let stage = if verb == "watch" { "ResponseStarted" } else { "ResponseComplete" };
         let resource = match (event.text("/objectRef/resource"), event.text("/objectRef/subresource")) {

@@ -45,7 +45,8 @@ pub(super) async fn run(
             let release = workload.release(&member, phase.revision());
             writers.push(Writer { admin: &admin, specimen, member, release, objects });
         }
-        let (before, stopwatch) = (Usage::of(std::process::id())?, Stopwatch::start(&site.sandbox, USER)?);
+        let before = Usage::of(std::process::id())?;
+        let stopwatch = Stopwatch::start(&site.sandbox, USER)?;
         for_each(&writers, async |writer| match phase {
             Phase::Uninstall => writer.uninstall().await,
             _ => writer.deploy(phase.revision()).await,

@@ -49,7 +49,8 @@ async fn site(program: &Path, workload: &Workload) -> anyhow::Result<Operator> {
 
 /// Its memory is that of the largest process, times the number that run at once.
 fn lap(site: &Operator, workload: &Workload, phase: Phase, parallelism: u32) -> anyhow::Result<Lap> {
-    let (helm, folder) = (tools::helm4()?, site.sandbox.folder());
+    let helm = tools::helm4()?;
+    let folder = site.sandbox.folder();
     let kubeconfig = site.sandbox.kubeconfig_for(USER, &["system:masters"])?;
     std::fs::write(folder.join("values.json"), workload.values(phase.revision()).to_string())?;
     let command = |Member { namespace, name }| {

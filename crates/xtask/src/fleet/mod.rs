@@ -66,7 +66,8 @@ struct Stopwatch {
 
 impl Stopwatch {
     fn start(sandbox: &Sandbox, user: &'static str) -> anyhow::Result<Self> {
-        let (log, control_plane) = (AuditLog::from_now(sandbox, user)?, ControlPlane::from_now(sandbox)?);
+        let log = AuditLog::from_now(sandbox, user)?;
+        let control_plane = ControlPlane::from_now(sandbox)?;
         Ok(Self { log, control_plane, started: Instant::now() })
     }
 
@@ -100,7 +101,8 @@ impl Fleet {
         let phases = if self.only_install { &[Phase::Install][..] } else { &Phase::ALL };
         let mut rounds = self.podinfo.iter().map(|&count| Workload::podinfo(count)).collect::<Vec<_>>();
         rounds.push(Workload::argo_cd(self.argo_cd));
-        let (mut parallelism, mut at_rest) = (None, None);
+        let mut parallelism = None;
+        let mut at_rest = None;
 
         println!(
             "| Releases | Phase | By | Time | Against the floor | Its CPU | The control plane's CPU | Peak memory | Requests each |\n\
@@ -113,7 +115,8 @@ impl Fleet {
             }
             let rests = at_rest.is_none() && Some(workload.count) == largest;
             let ours = runtime.block_on(windlass::run(&program, &workload, phases, rests))?;
-            let (mut contenders, mut floor_seconds) = (vec![("Windlass".to_owned(), ours.laps)], Vec::new());
+            let mut contenders = vec![("Windlass".to_owned(), ours.laps)];
+            let mut floor_seconds = Vec::new();
             at_rest = at_rest.or(ours.at_rest);
             if !self.without.contains(&Rival::Floor) {
                 let floor = runtime.block_on(floor::run(&program, &workload, phases, &ours.specimen))?;

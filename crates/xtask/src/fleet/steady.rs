@@ -42,12 +42,14 @@ pub(super) async fn measure(
     workload: &Workload,
 ) -> anyhow::Result<AtRest> {
     let writes = |requests: Vec<Request>| requests.iter().filter(|it| it.is_write()).count();
-    let (mut log, before) = (AuditLog::from_now(&operator.sandbox, USER)?, operator.usage()?);
+    let mut log = AuditLog::from_now(&operator.sandbox, USER)?;
+    let before = operator.usage()?;
     tokio::time::sleep(REST).await;
     let share_of_core = (operator.usage()?.cpu_seconds - before.cpu_seconds) / REST.as_secs_f64();
     let writes_at_rest = writes(log.read()?);
 
-    let (mut changes, mut restorations) = (Vec::new(), Vec::new());
+    let mut changes = Vec::new();
+    let mut restorations = Vec::new();
     for member in workload.members().take(SAMPLES) {
         let deployment = Resource::of::<Deployment>().at(&member.namespace, &member.name);
         let change = async { admin.apply(&workload.release(&member, 2)).await.map(drop) };

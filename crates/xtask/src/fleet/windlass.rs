@@ -44,7 +44,8 @@ pub(super) async fn run(
 ) -> anyhow::Result<Run> {
     let mut operator = Operator::idle(program, fresh_sandbox()?)?;
     operator.restart(&[])?;
-    let (admin, charts) = (Admin::connect(operator.sandbox.config())?, ChartServer::start()?);
+    let admin = Admin::connect(operator.sandbox.config())?;
+    let charts = ChartServer::start()?;
     charts.add(std::fs::read(&workload.archive)?)?;
     workload.make_namespaces(&admin).await?;
     for_each(workload.namespaces(), async |namespace| add_repository(&admin, &namespace, &charts).await)
@@ -81,7 +82,8 @@ async fn lap(operator: &Operator, admin: &Admin, workload: &Workload, phase: Pha
     let mut events = watcher::watcher(api, watcher::Config::default()).default_backoff().boxed();
     while !matches!(events.try_next().await?, Some(Event::InitDone)) {}
 
-    let (before, stopwatch) = (operator.usage()?, Stopwatch::start(&operator.sandbox, USER)?);
+    let before = operator.usage()?;
+    let stopwatch = Stopwatch::start(&operator.sandbox, USER)?;
     let ask = for_each(workload.members(), async |member| match phase {
         Phase::Uninstall => admin.delete(&releases.at(&member.namespace, &member.name)).await,
         _ => admin.apply(&workload.release(&member, phase.revision())).await.map(drop),

@@ -64,7 +64,8 @@ impl Soak {
     pub(crate) fn run(self) -> anyhow::Result<()> {
         let mut operator = Operator::idle(&self.binary.path()?, Sandbox::start()?)?;
         operator.restart(&FLAGS)?;
-        let (charts, length) = (ChartServer::start()?, Duration::from_secs(self.seconds));
+        let charts = ChartServer::start()?;
+        let length = Duration::from_secs(self.seconds);
         let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
         let soak = async {
             let admin = Admin::connect(operator.sandbox.config())?;
@@ -106,7 +107,9 @@ impl Run {
     }
 
     async fn storm(&mut self, length: Duration) -> anyhow::Result<()> {
-        let (started, mut kills, mut restarts) = (Instant::now(), 0, 0);
+        let started = Instant::now();
+        let mut kills = 0;
+        let mut restarts = 0;
         while started.elapsed() < length {
             let restarts_api_server = self.random.u32(..3) == 0;
             // On a busy machine, a whole round of edits can take minutes.
@@ -134,7 +137,8 @@ impl Run {
     async fn calm(&mut self, length: Duration) -> anyhow::Result<f64> {
         self.operator.restart(&CALM_FLAGS)?;
         self.model.journal.note(None, "the operator was killed");
-        let (started, mut resident) = (Instant::now(), Vec::new());
+        let started = Instant::now();
+        let mut resident = Vec::new();
         while started.elapsed() < length {
             ensure!(self.operator.is_running(), "the operator ended by itself");
             self.edit().await?;

@@ -120,7 +120,9 @@ impl Stage {
     /// Follows the upgrade to its end.
     fn upgrade(&self, operator: &mut Operator) -> anyhow::Result<()> {
         let mut upgrade = self.start(&["cluster", "upgrade", KUBERNETES_VERSION, "--spec=spec.yaml"])?;
-        let (started, mut was_killed, mut looks) = (Instant::now(), false, 0);
+        let started = Instant::now();
+        let mut was_killed = false;
+        let mut looks = 0;
         let ended = loop {
             if let Some(ended) = upgrade.0.try_wait()? {
                 break ended;

@@ -104,8 +104,8 @@ impl Operator {
 fn mirror() -> anyhow::Result<WebServer> {
     let mut files = HashMap::new();
     for name in ["kubeadm", "kubelet", "kubectl"] {
-        let (path, content) =
-            (format!("/v{KUBERNETES_VERSION}/bin/linux/amd64/{name}"), Fleet::newer_program(name)?);
+        let path = format!("/v{KUBERNETES_VERSION}/bin/linux/amd64/{name}");
+        let content = Fleet::newer_program(name)?;
         files.insert(format!("{path}.sha256"), Bytes::from(hex::encode(Sha256::digest(&content))));
         files.insert(path, content.into());
     }

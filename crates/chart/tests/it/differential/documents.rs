@@ -65,8 +65,8 @@ fn block_mapping(rng: &mut Rng, indent: usize, depth: usize) -> String {
 
 /// What follows a `:` or a `-`, to the end of its last line.
 fn block(rng: &mut Rng, indent: usize, depth: usize) -> String {
-    let (inner, end) =
-        (indent + rng.usize(1..4), pick(rng, &["\n", "\n", "\n", " \n", " # note\n", "\n\n", "\t\n"]));
+    let inner = indent + rng.usize(1..4);
+    let end = pick(rng, &["\n", "\n", "\n", " \n", " # note\n", "\n\n", "\t\n"]);
     match rng.u8(..if depth == 0 { 7 } else { 12 }) {
         0 => end.into(),
         1 => {
@@ -87,7 +87,8 @@ fn block(rng: &mut Rng, indent: usize, depth: usize) -> String {
 
 fn flow(rng: &mut Rng, indent: usize, depth: usize) -> String {
     let comma = pick(rng, &[", ", ",", " ,\n        "]);
-    let (count, last) = (rng.u8(..4), pick(rng, &["", "", " "]));
+    let count = rng.u8(..4);
+    let last = pick(rng, &["", "", " "]);
     match rng.u8(..if depth == 0 { 5 } else { 7 }) {
         5 => {
             let items: Vec<_> = (0..count).map(|_| flow(rng, indent, depth - 1)).collect();

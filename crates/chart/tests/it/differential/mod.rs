@@ -81,8 +81,9 @@ impl Case {
             let inputs = self.files.0.iter().filter(|(path, _)| !path.contains("templates/"));
             let inputs: Vec<_> =
                 inputs.map(|(path, data)| format!("{path}: {}", String::from_utf8_lossy(data))).collect();
-            let (inputs, helms, Self { values_files, sets, .. }) =
-                (inputs.join("\n"), self.helms(dialect), self);
+            let inputs = inputs.join("\n");
+            let helms = self.helms(dialect);
+            let Self { values_files, sets, .. } = self;
             let values = values_files.join("\n-f ");
             panic!("{inputs}\n-f {values}\n{sets:?}\n{dialect:?}:\n{}\nours:\n{}", show(helms), show(ours));
         }

@@ -118,11 +118,12 @@ fn schemas_accept_and_refuse_what_they_do_in_helm() {
                 },
             );
             let case = Case::new(files);
-            let (helms, ours) = (failed(case.helms(dialect)), failed(case.ours(dialect)));
+            let helms = failed(case.helms(dialect));
+            let ours = failed(case.ours(dialect));
 
             let describe = |&number: &usize| {
-                let ([schema, values], who) =
-                    (&probes[number], if ours.contains(&number) { "we" } else { "Helm" });
+                let [schema, values] = &probes[number];
+                let who = if ours.contains(&number) { "we" } else { "Helm" };
                 format!("only {who} refused {values} under {schema}")
             };
             let differences: Vec<_> = helms.symmetric_difference(&ours).map(describe).collect();

@@ -67,7 +67,8 @@ fn dependency(rng: &mut Rng, name: &str, alias: Option<&str>) -> Value {
 }
 
 fn family(rng: &mut Rng, name: &str, level: usize) -> Files {
-    let (mut dependencies, mut subcharts) = (Vec::new(), Vec::new());
+    let mut dependencies = Vec::new();
+    let mut subcharts = Vec::new();
     if let Some([first, second, alias]) = NAMES.get(level) {
         for &name in &[first, second][..rng.usize(..=2).max(1 - level)] {
             subcharts.push((name, family(rng, name, level + 1)));

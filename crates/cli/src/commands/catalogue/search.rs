@@ -41,7 +41,8 @@ struct Found<'a> {
 impl Search {
     pub(crate) async fn run(self) -> anyhow::Result<()> {
         let session = self.scope.place.enter().await?;
-        let (namespace, words) = (self.scope.namespace(&session), self.words.join(" "));
+        let namespace = self.scope.namespace(&session);
+        let words = self.words.join(" ");
         // Someone who may not list Repositories can search all the same.
         for repository in session.objects(&Resource::of::<Repository>(), namespace).await.unwrap_or_default()
         {

@@ -7,15 +7,17 @@ use kube::ResourceExt;
 use windlass_api::ClusterUpgrade;
 use windlass_api::annotations::RETRY;
 use windlass_api::cluster_upgrade::{NodePhase, NodeProgress, Phase, Step};
-use windlass_cluster::{Actor, Address};
+use windlass_cluster::{Address, Client};
 
 use crate::terminal::{Live, Styled, Tone, brief, print, say, table};
 
 /// So that a large cluster fits a small terminal.
 const MOST_LIVE_ROWS: usize = 12;
 
-pub(super) async fn follow(actor: &Actor, address: &Address) -> anyhow::Result<()> {
-    let (screen, mut board, mut said) = (Live::start(), Styled::new(), String::new());
+pub(super) async fn follow(actor: &Client, address: &Address) -> anyhow::Result<()> {
+    let screen = Live::start();
+    let mut board = Styled::new();
+    let mut said = String::new();
     loop {
         let line = match actor.get(address).await {
             Ok(found) => {

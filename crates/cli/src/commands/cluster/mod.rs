@@ -24,14 +24,14 @@ pub(super) enum Action {
     /// Check whether the cluster can go to a Kubernetes version, and change nothing
     Plan {
         #[command(flatten)]
-        wish: Wish,
+        wish: WaitCondition,
         #[command(flatten)]
         output: Output,
     },
     /// Upgrade a kubeadm cluster's nodes in place, and follow their steps
     Upgrade {
         #[command(flatten)]
-        wish: Wish,
+        wish: WaitCondition,
         /// The ClusterUpgrade's name [default: to-VERSION]
         #[arg(long)]
         name: Option<String>,
@@ -45,7 +45,7 @@ pub(super) enum Action {
 }
 
 #[derive(Args)]
-pub(super) struct Wish {
+pub(super) struct WaitCondition {
     /// The Kubernetes version, such as v1.34.3
     #[arg(id = "target_version", value_name = "VERSION")]
     version: String,
@@ -101,7 +101,7 @@ impl Action {
     }
 }
 
-impl Wish {
+impl WaitCondition {
     fn spec(&self) -> anyhow::Result<ClusterUpgradeSpec> {
         let mut fields = json!({"version": "", "ssh": {"secretName": ""}});
         if let Some(path) = &self.spec {
@@ -139,7 +139,8 @@ fn dropped(given: &Value, kept: &Value) -> Option<String> {
 }
 
 fn site(session: &Session) -> Site {
-    let (actor, namespace) = (session.actor(), session.namespace().to_owned());
+    let actor = session.actor();
+    let namespace = session.namespace().to_owned();
     Site {
         hub: session.cluster().clone(),
         home: actor.clone(),
@@ -175,7 +176,8 @@ fn describe(plan: &Plan, version: &str) -> Styled {
 
 /// The same command again follows the upgrade that it made before.
 async fn create(session: &Session, address: &Address, spec: ClusterUpgradeSpec) -> anyhow::Result<()> {
-    let (actor, upgrade) = (session.actor(), json!(ClusterUpgrade::new(&address.name, spec)));
+    let actor = session.actor();
+    let upgrade = json!(ClusterUpgrade::new(&address.name, spec));
     let write = |object| async move { Ok(actor.create(address, &object, "windlass-cli").await) };
     match session.with_requester(upgrade.clone(), write).await? {
         Ok(_) => say(format_args!("Created {address}. It carries on if you stop watching.")),

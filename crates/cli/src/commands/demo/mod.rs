@@ -33,7 +33,7 @@ pub(super) struct Demo {
 }
 
 /// Where the demo runs.
-enum Venue {
+enum DemoTarget {
     Sandbox(Box<Sandbox>),
     /// Someone's cluster, by its context. It is left as it was found.
     Borrowed(String),
@@ -41,8 +41,10 @@ enum Venue {
 
 impl Demo {
     pub(super) async fn run(self) -> anyhow::Result<()> {
-        let venue =
-            self.context.clone().map_or_else(Venue::sandbox, |context| Ok(Venue::Borrowed(context)))?;
+        let venue = self
+            .context
+            .clone()
+            .map_or_else(DemoTarget::sandbox, |context| Ok(DemoTarget::Borrowed(context)))?;
         let cluster = venue.connect().await?;
         let mut stage = Stage::new(&cluster);
         let shown = match unless_interrupted(stage.set_up()).await {
@@ -50,19 +52,24 @@ impl Demo {
             failed => failed,
         };
         match venue {
-            Venue::Sandbox(_) => shown,
-            Venue::Borrowed(_) => shown.and(unless_interrupted(stage.take_down()).await),
+            DemoTarget::Sandbox(_) => shown,
+            DemoTarget::Borrowed(_) => shown.and(unless_interrupted(stage.take_down()).await),
         }
     }
 
-    async fn with_operator(&self, venue: &Venue, cluster: &Cluster, stage: &Stage) -> anyhow::Result<()> {
+    async fn with_operator(
+        &self,
+        venue: &DemoTarget,
+        cluster: &Cluster,
+        stage: &Stage,
+    ) -> anyhow::Result<()> {
         let (finish, finished) = oneshot::channel::<()>();
         let operator =
             windlass_operator::run(cluster, venue.settings(), async { finished.await.unwrap_or(()) });
         let show = async {
             let mut shown = self.show(venue, cluster, stage).await;
             say("\nRemoving all that the demo made.");
-            if matches!(venue, Venue::Borrowed(_)) {
+            if matches!(venue, DemoTarget::Borrowed(_)) {
                 shown = shown.and(unless_interrupted(stage.clear()).await);
             }
             drop(finish);
@@ -71,7 +78,7 @@ impl Demo {
         tokio::try_join!(operator, show)?.1
     }
 
-    async fn show(&self, venue: &Venue, cluster: &Cluster, stage: &Stage) -> anyhow::Result<()> {
+    async fn show(&self, venue: &DemoTarget, cluster: &Cluster, stage: &Stage) -> anyhow::Result<()> {
         let server = ChartServer::start()?;
         unless_interrupted(stage.clear()).await?;
         unless_interrupted(Tour { stage, server: &server }.run()).await?;
@@ -100,7 +107,7 @@ async fn unless_interrupted(step: impl Future<Output = anyhow::Result<()>>) -> a
     }
 }
 
-impl Venue {
+impl DemoTarget {
     fn sandbox() -> anyhow::Result<Self> {
         tools::kubernetes()?;
         say(format_args!(
@@ -149,7 +156,8 @@ impl Venue {
         let word = |path: &Path| shell_word(&path.to_string_lossy());
         let (exports, context, kube_context) = match self {
             Self::Sandbox(sandbox) => {
-                let (kubeconfig, programs) = (word(sandbox.kubeconfig()), word(&tools::kubernetes()?));
+                let kubeconfig = word(sandbox.kubeconfig());
+                let programs = word(&tools::kubernetes()?);
                 let exports = format!("export KUBECONFIG={kubeconfig}\nexport PATH=\"$PATH\":{programs}\n");
                 (exports, String::new(), String::new())
             }

@@ -12,7 +12,7 @@ use kube::api::DeleteParams;
 use serde_json::{Value, json};
 use tokio::time::Instant;
 use windlass_api::{Release, Repository, ServiceGroup};
-use windlass_cluster::{Actor, Address, Apply, Cluster, Object, Propagation, Resource, Served};
+use windlass_cluster::{Address, Apply, Client, Cluster, Object, Propagation, Resource, Served};
 
 use crate::commands::manifests::api_objects;
 
@@ -26,7 +26,7 @@ pub(super) const MANAGER: &str = "windlass-demo";
 const PATIENCE: Duration = Duration::from_mins(6);
 
 pub(super) struct Stage {
-    pub(super) actor: Actor,
+    pub(super) actor: Client,
     cluster: Cluster,
     /// The cluster-wide objects that are the demo's to delete.
     added: Vec<Address>,
@@ -49,7 +49,8 @@ impl Stage {
             }
         }
         self.added.push(namespace());
-        let (rbac, name) = ("rbac.authorization.k8s.io", json!({"name": ACCOUNT}));
+        let rbac = "rbac.authorization.k8s.io";
+        let name = json!({"name": ACCOUNT});
         for object in [
             json!({"apiVersion": "v1", "kind": "Namespace", "metadata": {"name": NAMESPACE, "labels": {MARK: "true"}}}),
             json!({"apiVersion": "v1", "kind": "ServiceAccount", "metadata": name}),

@@ -79,7 +79,8 @@ impl Tour<'_> {
 
     async fn repair(&self) -> anyhow::Result<()> {
         let address = Resource::of::<Service>().at(NAMESPACE, RELEASE);
-        let (old, started) = (self.get(&address).await?, Instant::now());
+        let old = self.get(&address).await?;
+        let started = Instant::now();
         self.stage.actor.delete(&address, &old, Propagation::Background).await?;
         indented(&format!("Deleted Service {RELEASE}, whose UID was {}\n", old.uid()))?;
         let new = self.until(&address, |new| new.uid() != old.uid()).await?;

@@ -69,7 +69,8 @@ pub(super) struct Deploy {
 
 impl Deploy {
     pub(super) fn run(self) -> anyhow::Result<()> {
-        let (values, local) = (self.values.flags.read(Dialect::Helm4)?, self.source.local()?);
+        let values = self.values.flags.read(Dialect::Helm4)?;
+        let local = self.source.local()?;
         super::online(self.deploy(values, local))
     }
 
@@ -137,7 +138,8 @@ impl Deploy {
         spec.extend(
             given.filter(|(_, value)| !value.is_null()).map(|(key, value)| (key.clone(), value.clone())),
         );
-        let (api_version, metadata) = (stored.address.resource.api_version(), json!({"name": self.name}));
+        let api_version = stored.address.resource.api_version();
+        let metadata = json!({"name": self.name});
         let mut release =
             json!({"apiVersion": api_version, "kind": "Release", "metadata": metadata, "spec": spec});
         if !stored.object.uid().is_empty() {

@@ -98,7 +98,8 @@ impl ValueChoice {
 
 /// Fails if what runs has other values than the spec, which are the only ones that could be reused.
 async fn check_are_deployed(session: &Session, stored: &Subject) -> anyhow::Result<()> {
-    let (address, state) = (&stored.address, stored.state());
+    let address = &stored.address;
+    let state = stored.state();
     if stored.object.is_null() {
         let selector = format!("owner=helm,status=deployed,name={}", address.name);
         // Whoever may not read records cannot upgrade a release either.

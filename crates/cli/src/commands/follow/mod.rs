@@ -9,7 +9,7 @@ use clap::Args;
 use futures::StreamExt;
 use serde::Serialize;
 use windlass_api::Reason;
-use windlass_client::{Errand, Error, ErrorKind, Session, Sight, Standing, Status, Verdict};
+use windlass_client::{Error, ErrorKind, Session, Sight, Standing, Status, Verdict, Waiter};
 use windlass_cluster::Address;
 
 use self::progress::Progress;
@@ -49,7 +49,7 @@ struct Ending {
 }
 
 struct Followed {
-    errand: Errand,
+    errand: Waiter,
     sight: Option<Sight>,
 }
 
@@ -65,7 +65,7 @@ struct Follower<'a> {
 
 impl Waiting {
     /// Follows errands, and prints how each ended. It fails if one of them does.
-    pub(super) async fn follow(&self, session: &Session, errands: Vec<Errand>) -> anyhow::Result<()> {
+    pub(super) async fn follow(&self, session: &Session, errands: Vec<Waiter>) -> anyhow::Result<()> {
         if self.no_wait {
             let summaries: Vec<_> = errands.iter().map(|errand| errand.subject().summary()).collect();
             if let Some(errand) = errands.first().filter(|_| self.output.is_for_people()) {
@@ -80,11 +80,11 @@ impl Waiting {
     }
 
     /// As [`follow`](Self::follow), for a step on the way: `-o` prints nothing of it.
-    pub(super) async fn follow_step(&self, session: &Session, errands: Vec<Errand>) -> anyhow::Result<()> {
+    pub(super) async fn follow_step(&self, session: &Session, errands: Vec<Waiter>) -> anyhow::Result<()> {
         failures(self.run(session, errands).await?)
     }
 
-    async fn run(&self, session: &Session, errands: Vec<Errand>) -> anyhow::Result<Vec<Ending>> {
+    async fn run(&self, session: &Session, errands: Vec<Waiter>) -> anyhow::Result<Vec<Ending>> {
         let pending = errands.into_iter().map(|errand| Followed { errand, sight: None }).collect();
         let mut follower = Follower {
             session,
@@ -105,7 +105,9 @@ impl Waiting {
 
 impl Follower<'_> {
     async fn run(&mut self) -> anyhow::Result<()> {
-        let (started, mut stuck_since, mut has_warned) = (Instant::now(), None, false);
+        let started = Instant::now();
+        let mut stuck_since = None;
+        let mut has_warned = false;
         while !self.pending.is_empty() {
             let round = Instant::now();
             self.look().await?;
@@ -158,7 +160,9 @@ impl Follower<'_> {
 
     async fn conclude(&mut self, Followed { errand, sight }: Followed) -> anyhow::Result<()> {
         let Some(Sight { status, verdict }) = sight else { return Ok(()) };
-        let (mut text, mut error, mut notes) = (Styled::new(), None, String::new());
+        let mut text = Styled::new();
+        let mut error = None;
+        let mut notes = String::new();
         match verdict.unwrap_or_else(|| self.kept_waiting(&status)) {
             Verdict::Done(message) => {
                 text = tree::headline(Standing::Ready, &status.summary, &message);
@@ -212,7 +216,7 @@ impl Follower<'_> {
         if has_failure { Verdict::Failed(waiting(status)) } else { Verdict::Halted(waiting(status)) }
     }
 
-    async fn notes(&self, errand: &Errand, status: &Status) -> String {
+    async fn notes(&self, errand: &Waiter, status: &Status) -> String {
         let notes = match &status.unseen {
             Some(error) => Err(error.clone()),
             None => self.session.notes(errand.subject()).await,

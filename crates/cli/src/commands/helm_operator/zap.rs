@@ -102,7 +102,8 @@ impl<S: Subscriber + for<'a> LookupSpan<'a>> Layer<S> for Zap {
             fields.0.extend(span.extensions().get::<Fields>().into_iter().flat_map(|it| it.0.clone()));
         }
         event.record(&mut fields);
-        let (Fields(mut fields), time) = (fields, self.clock.read());
+        let Fields(mut fields) = fields;
+        let time = self.clock.read();
         let message = fields.remove("message").unwrap_or_default();
         let level = match *event.metadata().level() {
             Level::TRACE => "debug".to_owned(),

@@ -79,7 +79,8 @@ fn select<'a>(text: &'a str, patterns: &[String], dialect: Dialect) -> anyhow::R
     for pattern in patterns {
         let wildcard =
             Wildcard::shell(pattern).with_context(|| format!("the pattern {pattern:?} is malformed"))?;
-        let (before, matching) = (pieces.len(), documents.iter().filter(|(path, _)| wildcard.matches(path)));
+        let before = pieces.len();
+        let matching = documents.iter().filter(|(path, _)| wildcard.matches(path));
         pieces.extend(matching.flat_map(|(_, document)| ["---\n", document, "\n"]));
         ensure!(
             pieces.len() > before,

@@ -75,7 +75,8 @@ fn edition(object: &Value) -> String {
 }
 
 pub(crate) async fn page(State(app): Shared, named: Named) -> Result<Page> {
-    let (object, source) = (&named.subject.object, Source::of(&app.session, &named).await?);
+    let object = &named.subject.object;
+    let source = Source::of(&app.session, &named).await?;
     let running = named.summary.version.as_ref().unwrap_or(&source.version);
     let defaults = app.leaflets.open(&source.namespace, &source.reference, running).await;
     let sources = object
@@ -110,14 +111,16 @@ pub(crate) async fn plan(
     Form(fields): Form<Fields>,
 ) -> Result<Response, Refusal> {
     let named = named?;
-    let (live, source) = (&named.subject.object, Source::of(&app.session, &named).await?);
+    let live = &named.subject.object;
+    let source = Source::of(&app.session, &named).await?;
     if !fields.has_seen(live) {
         return Ok(fields.conflict(live, &source));
     }
     let (changed, separated) = fields.applied_to(live, &source, &app).await?;
     let metadata = json!({"name": live.name(), "namespace": live.namespace()});
     let release = json!({"apiVersion": live["apiVersion"], "kind": live["kind"], "metadata": metadata, "spec": changed["spec"]});
-    let (old, new) = (&live["spec"], &changed["spec"]);
+    let old = &live["spec"];
+    let new = &changed["spec"];
     let notes = [
         (old["values"].is_object() && new["values"].is_string(), BECOMES_TEXT),
         (old["chart"]["digest"] != new["chart"]["digest"], "the chart is no longer pinned by its digest"),
@@ -137,10 +140,12 @@ pub(crate) async fn apply(
     named: Result<Named>,
     Form(fields): Form<Fields>,
 ) -> Result<Response, Refusal> {
-    let (session, mut named, mut attempts) = (&app.session, named?, 1..ATTEMPTS);
+    let session = &app.session;
+    let mut named = named?;
+    let mut attempts = 1..ATTEMPTS;
     loop {
-        let (Subject { address, object: live }, source) =
-            (&named.subject, Source::of(session, &named).await?);
+        let Subject { address, object: live } = &named.subject;
+        let source = Source::of(session, &named).await?;
         if !fields.has_seen(live) {
             return Ok(fields.conflict(live, &source));
         }
@@ -171,7 +176,8 @@ impl Fields {
     async fn applied_to(&self, live: &Value, source: &Source, app: &App) -> Result<(Value, Separated)> {
         let session = app.session_for(live);
         let dialect = if live["spec"]["helm"] == 3 { Dialect::Helm3 } else { Dialect::Helm4 };
-        let (mut object, version) = (live.clone(), given(&self.version));
+        let mut object = live.clone();
+        let version = given(&self.version);
         let spec = &mut object["spec"];
         set(spec, "values", values::from_text(&self.values, &live["spec"]["values"], dialect)?);
         secrets::check_has_no_placeholder(&values::read(&self.values, dialect)?)?;

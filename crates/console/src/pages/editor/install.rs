@@ -46,7 +46,9 @@ pub(crate) async fn page(
     Query(choice): Query<Choice>,
 ) -> Result<Page> {
     let chart: Chart = read(&app.session, &home, &name).await?;
-    let (spec, version, reference) = (&chart.spec, choice.version(&chart), reference(&chart.spec));
+    let spec = &chart.spec;
+    let version = choice.version(&chart);
+    let reference = reference(&chart.spec);
     // A catalogue may be shared from elsewhere. `default` is seldom a choice, and a Package serves only its own namespace.
     let own = app.session.namespace();
     let target = if own == "default" || spec.repository.is_none() { &*home } else { own };
@@ -77,7 +79,8 @@ pub(crate) async fn page(
             }
         }
     };
-    let (title, path) = (format!("Install {}", spec.name), path_of("catalogue", &chart));
+    let title = format!("Install {}", spec.name);
+    let path = path_of("catalogue", &chart);
     let body = html! {
         (Heading::new(&title).under(&spec.name, &path, "Install"))
         (form(&format!("{path}/install"), &fields, "", &html! {}, &defaults, version))
@@ -120,7 +123,8 @@ pub(crate) async fn apply(
 impl Fields {
     async fn release(&self, app: &App, chart: &Chart) -> Result<(Address, Value, Separated)> {
         let address = address_of::<Release>(self.namespace.trim(), self.name.trim())?;
-        let (home, version) = (chart.namespace().unwrap_or_default(), given(&self.version));
+        let home = chart.namespace().unwrap_or_default();
+        let version = given(&self.version);
         let mut spec = ReleaseSpec {
             values: Some(values::from_text(&self.values, &Value::Null, Dialect::default())?)
                 .filter(|it| !it.is_null()),
@@ -129,8 +133,8 @@ impl Fields {
             approval: self.approval.filter(|it| *it == Approval::Manual),
             ..ReleaseSpec::default()
         };
-        let (name, elsewhere) =
-            (chart.spec.name.clone(), Some(home.clone()).filter(|home| *home != address.namespace));
+        let name = chart.spec.name.clone();
+        let elsewhere = Some(home.clone()).filter(|home| *home != address.namespace);
         match chart.spec.repository.clone() {
             Some(repository) => {
                 spec.chart = Some(ChartRef { repository, namespace: elsewhere, name, version, digest: None });

@@ -13,18 +13,19 @@ use maud::{Markup, html};
 use serde_json::Value;
 use windlass_api::chart::ChartVersion;
 use windlass_client::secrets::Separated;
-use windlass_client::{Beside, Error, ErrorKind, Prospect, ReleasePlan, Session};
+use windlass_client::{Beside, Error, ErrorKind, PlannedAction, ReleasePlan, Session};
 use windlass_cluster::Object;
 
 use crate::app::App;
-use crate::leaflet::Leaflet;
+use crate::leaflet::ChartDetails;
 use crate::reply::{Problem, Result};
 use crate::widgets::{Field, Tone, callout, card, changes, sentence, yaml};
 
 const MOVED: &str = "secret values are stored in a Secret, and not in the Release";
 
 fn version_field<'a>(value: &'a str, versions: &[ChartVersion]) -> Field<'a> {
-    let (default, suggestions) = (Some("The newest"), versions.iter().map(|it| it.version.clone()).collect());
+    let default = Some("The newest");
+    let suggestions = versions.iter().map(|it| it.version.clone()).collect();
     Field { label: "Version or range", name: "version", value, default, suggestions, ..Field::default() }
 }
 
@@ -34,7 +35,7 @@ fn form(
     fields: &Markup,
     values: &str,
     secrets: &Markup,
-    defaults: &Result<Arc<Leaflet>>,
+    defaults: &Result<Arc<ChartDetails>>,
     version: &str,
 ) -> Markup {
     let editor = html! {
@@ -122,13 +123,14 @@ impl Proposal<'_> {
 }
 
 fn panel(ReleasePlan { chart, cluster, planned_as, preview }: &ReleasePlan, button: &Markup) -> Markup {
-    let (revision, chart) = (preview.revision, chart.as_deref().unwrap_or("plain YAML"));
+    let revision = preview.revision;
+    let chart = chart.as_deref().unwrap_or("plain YAML");
     let summary = match preview.prospect {
-        Prospect::Install | Prospect::Upgrade => {
+        PlannedAction::Install | PlannedAction::Upgrade => {
             format!("Revision {revision}, of {chart}: {}", preview.changes.summary())
         }
-        Prospect::TakeOver => format!("Takes over revision {revision}, which Helm made, as it is"),
-        Prospect::Stay => format!("Revision {revision} stays as it is"),
+        PlannedAction::TakeOver => format!("Takes over revision {revision}, which Helm made, as it is"),
+        PlannedAction::Stay => format!("Revision {revision} stays as it is"),
     };
     html! {
         section.card.plan {

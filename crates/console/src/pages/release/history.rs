@@ -66,7 +66,8 @@ pub(crate) async fn rollback(
 }
 
 async fn compare(app: &App, named: &Named, from: Option<u32>, to: Option<u32>) -> Result<Comparison> {
-    let (session, subject) = (named.session.clone(), named.subject.clone());
+    let session = named.session.clone();
+    let subject = named.subject.clone();
     let key = format!("{} {from:?} {to:?}", named.before_change());
     app.comparisons.get(key, async move { Ok(session.compare(&subject, from, to).await?) }).await
 }

@@ -53,7 +53,8 @@ impl FromRequestParts<Arc<App>> for Named {
         };
         mirror.start();
         let subject = app.session.read(&address).await?;
-        let (summary, session) = (subject.summary(), app.session_for(&subject.object));
+        let summary = subject.summary();
+        let session = app.session_for(&subject.object);
         Ok(Self { path: path_to(&summary), summary, session, subject })
     }
 }
@@ -66,8 +67,8 @@ impl Named {
 
     /// The same for a diff or a plan against what runs, which a rollback changes with no change to the spec.
     pub(super) fn before_change(&self) -> String {
-        let (object, newest) =
-            (&self.subject.object, self.subject.state().history.last().map_or(0, |it| it.revision));
+        let object = &self.subject.object;
+        let newest = self.subject.state().history.last().map_or(0, |it| it.revision);
         format!("{}.{newest}.{}", object.uid(), object.annotation(ROLLBACK).unwrap_or_default())
     }
 

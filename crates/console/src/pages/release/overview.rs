@@ -13,7 +13,8 @@ use crate::reply::{Page, Problem, Result};
 use crate::widgets::{Icon, Tone, ago, blank, callout, card, changes, count, fact, sentence, with_code};
 
 pub(crate) async fn page(State(app): Shared, named: Named) -> Result<Page> {
-    let (session, subject) = (&named.session, &named.subject);
+    let session = &named.session;
+    let subject = &named.subject;
     let held =
         async { if subject.state().plan.is_some() { Some(session.held_plan(subject).await) } else { None } };
     let (status, notes, held) = tokio::join!(session.status(subject), notes(&app, &named), held);
@@ -47,7 +48,8 @@ pub(crate) async fn page(State(app): Shared, named: Named) -> Result<Page> {
 }
 
 async fn notes(app: &App, named: &Named) -> Result<String> {
-    let (session, subject) = (named.session.clone(), named.subject.clone());
+    let session = named.session.clone();
+    let subject = named.subject.clone();
     let key = format!("{} {:?}", subject.object.uid(), named.summary.revision);
     app.notes.get(key, async move { Ok(session.notes(&subject).await?) }).await
 }
@@ -128,8 +130,10 @@ fn approval(held: Result<Held, Error>, named: &Named) -> Markup {
 }
 
 fn facts(app: &App, named: &Named, status: &Status) -> Markup {
-    let (summary, object) = (&status.summary, &named.subject.object);
-    let (wanted, package) = (object.text("/spec/chart/version"), object.text("/spec/package"));
+    let summary = &status.summary;
+    let object = &named.subject.object;
+    let wanted = object.text("/spec/chart/version");
+    let package = object.text("/spec/package");
     html! {
         dl.card.padded.facts {
             @if let Some(chart) = &summary.chart {

@@ -48,7 +48,8 @@ pub(super) async fn list(State(app): Shared) -> Result<Page> {
 }
 
 fn row(repository: &Repository) -> Markup {
-    let (path, history) = (path_of("repositories", repository), history(repository));
+    let path = path_of("repositories", repository);
+    let history = history(repository);
     let catalogue = repository.status.as_ref().and_then(|status| status.catalogue.as_ref());
     let failed = history.iter().filter(|sync| tone(sync) == Tone::Bad).count();
     html! {
@@ -70,7 +71,8 @@ fn row(repository: &Repository) -> Markup {
 pub(super) async fn one(State(app): Shared, Path((namespace, name)): Path<(String, String)>) -> Result<Page> {
     app.repositories.start();
     let repository = &read::<Repository>(&app.session, &namespace, &name).await?;
-    let (status, badge) = (repository.status.clone().unwrap_or_default(), badge(repository));
+    let status = repository.status.clone().unwrap_or_default();
+    let badge = badge(repository);
     let actions = html! {
         a.button href=(link("/catalogue", &[("namespace", &namespace), ("repository", &name)])) { "Browse its charts" }
         (action("Sync now", "primary", &format!("{}/sync", path_of("repositories", repository)), None))

@@ -27,7 +27,8 @@ pub(crate) struct Fields {
 }
 
 pub(crate) async fn page(State(app): Shared) -> Page {
-    let (title, blank) = ("Add a repository", Field::default);
+    let title = "Add a repository";
+    let blank = Field::default;
     let body = html! {
         (Heading::new(title).under(TITLE, PATH, "New"))
         form.stack.narrow method="post" action={ (PATH) "/new" } {

@@ -10,10 +10,10 @@ use std::time::Duration;
 use parking_lot::Mutex;
 use serde_json::Value;
 use windlass_api::annotations::INSTANCE;
-use windlass_api::chart_operator::Edition;
-use windlass_api::{ChartOperator, Fault, Progress, Reason, orphan};
+use windlass_api::chart_operator::OperatorRevision;
+use windlass_api::{ChartOperator, Progress, Reason, ReconcileError, orphan};
 use windlass_cluster::{Address, Object, Severity, Wake};
-use windlass_release::{Memory, Outcome};
+use windlass_release::{Outcome, ReleaseCache};
 
 use self::pass::Pass;
 use self::status::Status;
@@ -22,7 +22,7 @@ use super::crd;
 use crate::Context;
 use crate::instances::{Backoff, Fleet, Instance, Mode, SDK_FINALIZERS, Tender, Visit};
 pub(super) use crate::release::FINALIZER as UNINSTALL;
-use crate::release::Installs;
+use crate::release::ReleaseReconciler;
 
 /// After a failed write to the instance itself.
 const FIRST_BACKOFF: Duration = Duration::from_millis(500);
@@ -31,7 +31,7 @@ const FIRST_BACKOFF: Duration = Duration::from_millis(500);
 pub(super) struct Terms {
     pub(super) operator: ChartOperator,
     /// The current one first. There is always that one.
-    pub(super) editions: Vec<Edition>,
+    pub(super) editions: Vec<OperatorRevision>,
     /// Whether the first edition is known to be what the spec names. If not, no instance is moved to it.
     pub(super) is_current: bool,
     /// Why nothing is done for any instance.
@@ -40,7 +40,7 @@ pub(super) struct Terms {
 
 pub(super) struct Instances {
     context: Arc<Context>,
-    installs: Arc<Installs>,
+    installs: Arc<ReleaseReconciler>,
     fleet: Arc<Fleet>,
     wake_operator: Wake,
     board: Mutex<Board>,
@@ -55,7 +55,7 @@ struct Board {
 
 #[derive(Default)]
 pub(super) struct Notes {
-    memory: Option<Memory>,
+    memory: Option<ReleaseCache>,
     /// The ChartOperator's generation at the last pass.
     generation: Option<i64>,
     backoff: Backoff,
@@ -64,14 +64,15 @@ pub(super) struct Notes {
 impl Instances {
     pub(super) fn new(
         context: &Arc<Context>,
-        installs: &Arc<Installs>,
+        installs: &Arc<ReleaseReconciler>,
         fleet: Arc<Fleet>,
         terms: Terms,
         wake: &Wake,
     ) -> Arc<Self> {
         let board = Mutex::new(Board { terms: Arc::new(terms), census: Census::default(), is_listed: false });
-        let (context, installs, wake_operator) =
-            (Arc::clone(context), Arc::clone(installs), Arc::clone(wake));
+        let context = Arc::clone(context);
+        let installs = Arc::clone(installs);
+        let wake_operator = Arc::clone(wake);
         Arc::new(Self { context, installs, fleet, wake_operator, board })
     }
 
@@ -133,8 +134,9 @@ impl Instances {
         pass: &Pass<'_>,
         notes: &mut Notes,
         wake: &Wake,
-    ) -> Result<Option<Duration>, Fault> {
-        let (instance, is_deleted) = (pass.instance, pass.instance.object().is_terminating());
+    ) -> Result<Option<Duration>, ReconcileError> {
+        let instance = pass.instance;
+        let is_deleted = pass.instance.object().is_terminating();
         if is_deleted && self.let_go_untouched(pass).await? {
             return Ok(None);
         }
@@ -157,7 +159,7 @@ impl Instances {
         let ended =
             order.carry_out(self.installs.engine(), memory, before.memo.state, pass.inputs(), pass).await;
         if ended.outcome.is_final() {
-            instance.announce(ended.outcome.severity, ended.outcome.reason, &ended.outcome.message).await;
+            instance.record_event(ended.outcome.severity, ended.outcome.reason, &ended.outcome.message).await;
             instance.remove_finalizers(&pass.finalizers()).await?;
         } else if let Some(entry) =
             ended.state.deployed().filter(|it| !is_deleted && it.record_digest != before.memo.noted)
@@ -174,8 +176,9 @@ impl Instances {
     }
 
     /// Lets a deleted instance go if its release is not to be uninstalled. Says whether it did.
-    async fn let_go_untouched(&self, pass: &Pass<'_>) -> Result<bool, Fault> {
-        let (instance, resource) = (pass.instance, self.fleet.resource());
+    async fn let_go_untouched(&self, pass: &Pass<'_>) -> Result<bool, ReconcileError> {
+        let instance = pass.instance;
+        let resource = self.fleet.resource();
         if !instance.has_finalizer(&pass.finalizers()) {
             return Ok(true);
         }
@@ -195,7 +198,7 @@ impl Instances {
             } else {
                 format!("its objects and records are left in place, since {why}")
             };
-        instance.announce(Severity::Normal, Reason::Orphaned, &message).await;
+        instance.record_event(Severity::Normal, Reason::Orphaned, &message).await;
         instance.remove_finalizers(&pass.finalizers()).await.map(|()| true)
     }
 }

@@ -4,11 +4,13 @@ use async_trait::async_trait;
 use serde::Deserialize;
 use serde_json::json;
 use windlass_api::annotations::{APPROVE, INSTANCE_KIND, PRUNE, RETRY, SUSPEND, is_on};
-use windlass_api::chart_operator::{Edition, ReleaseNames};
+use windlass_api::chart_operator::{OperatorRevision, ReleaseNames};
 use windlass_api::release::{CrdPolicy, Origin, State};
-use windlass_api::{Fault, Progress, Reason};
+use windlass_api::{Progress, Reason, ReconcileError};
 use windlass_cluster::{Address, Object};
-use windlass_release::{Asks, Branding, Confinement, Content, Inputs, Outcome, Policy, ReleaseName, Secrets};
+use windlass_release::{
+    CommonMetadata, Confinement, Content, Inputs, Outcome, Policy, ReleaseName, Requests, Secrets,
+};
 use windlass_source::Digest;
 
 use super::status::Status;
@@ -28,7 +30,7 @@ pub(super) struct Pass<'a> {
 }
 
 impl Pass<'_> {
-    fn edition(&self) -> Option<&Edition> {
+    fn edition(&self) -> Option<&OperatorRevision> {
         self.terms.editions.iter().find(|edition| Some(&edition.id) == self.assignment.edition.as_ref())
     }
 
@@ -53,7 +55,7 @@ impl Pass<'_> {
         };
         let misnamed = || {
             let message = "operator-sdk has installed it, under its own name: the ChartOperator needs releaseNames: Instance";
-            Fault::lasting(Reason::NameConflict, message).into()
+            ReconcileError::terminal(Reason::NameConflict, message).into()
         };
         let is_stranded = self.is_operator_sdks() && !self.inherits();
         self.terms
@@ -72,8 +74,10 @@ impl Pass<'_> {
         if self.inherits() { ReleaseName::shorten(&address.name) } else { derived_name(address) }
     }
 
-    pub(super) fn order(&self, respecified: bool) -> Order<'_> {
-        let (spec, usual, settings) = (&self.terms.operator.spec, Policy::default(), &self.context.settings);
+    pub(super) fn order(&self, spec_changed: bool) -> Order<'_> {
+        let spec = &self.terms.operator.spec;
+        let usual = Policy::default();
+        let settings = &self.context.settings;
         let namespace = &self.instance.address.namespace;
         let asked =
             |key| self.instance.object().annotation(key).filter(|it| !it.trim().is_empty()).map(String::from);
@@ -95,25 +99,25 @@ impl Pass<'_> {
                 // Naming an instance after a release, and deleting it, must not be a way to uninstall that.
                 inherits: self.inherits()
                     && (self.is_operator_sdks() || !self.instance.object().is_terminating()),
-                branding: Branding {
+                common_metadata: CommonMetadata {
                     labels: [(INSTANCE_KIND.into(), spec.api.kind.clone())].into(),
-                    ..Branding::default()
+                    ..CommonMetadata::default()
                 },
                 confinement: Some(Confinement { kinds: spec.allowed_kinds.clone() }),
                 ..usual
             },
-            asks: Asks {
+            asks: Requests {
                 retry: asked(RETRY),
                 approve: asked(APPROVE),
                 prune: asked(PRUNE),
-                respecified,
-                ..Asks::default()
+                spec_changed,
+                ..Requests::default()
             },
         }
     }
 
     pub(super) fn inputs(&self) -> Result<Inputs, Outcome> {
-        windlass_api::decode::check(self.instance.object()).map_err(Fault::from)?;
+        windlass_api::decode::check(self.instance.object()).map_err(ReconcileError::from)?;
         let queued =
             || Outcome::new(Progress::Reconciling, Reason::Queued, "it waits for its turn to get the chart");
         let edition = self.edition().ok_or_else(queued)?;
@@ -131,8 +135,9 @@ impl Pass<'_> {
 
 #[async_trait]
 impl Mode for Pass<'_> {
-    async fn save(&self, state: &State, outcome: &Outcome) -> Result<(), Fault> {
-        let (before, object) = (Status::of(&*self.instance.latest().await?), self.instance.object());
+    async fn save(&self, state: &State, outcome: &Outcome) -> Result<(), ReconcileError> {
+        let before = Status::of(&*self.instance.latest().await?);
+        let object = self.instance.object();
         let show = |status: &mut Status| {
             status.release_name = self.release_name();
             status.show(object, state, outcome, &self.assignment);
@@ -140,12 +145,12 @@ impl Mode for Pass<'_> {
         self.instance.edit_status(|stored| Status::edit(stored, show)).await?;
         let newest = |state: &State| state.history.last().map(|entry| entry.revision);
         if before.reason() != Some(outcome.reason) || newest(&before.memo.state) != newest(state) {
-            self.instance.announce(outcome.severity, outcome.reason, &outcome.message).await;
+            self.instance.record_event(outcome.severity, outcome.reason, &outcome.message).await;
         }
         Ok(())
     }
 
-    async fn load(&self, _origin: &Origin) -> Result<Content, Fault> {
+    async fn load(&self, _origin: &Origin) -> Result<Content, ReconcileError> {
         edition::load(self.context, self.edition().unwrap_or(&self.terms.editions[0]))
             .await
             .map(Content::Chart)

@@ -5,9 +5,9 @@ use std::time::Duration;
 use k8s_openapi::api::core::v1::Namespace;
 use kube::ResourceExt;
 use windlass_api::release::{ExecutorJob, Revision, State};
-use windlass_api::{Fault, Reason, Release};
+use windlass_api::{Reason, ReconcileError, Release};
 use windlass_cluster::{Object, Resource};
-use windlass_release::{Outcome, Owner, Parcel};
+use windlass_release::{Outcome, Owner, RevisionPayload};
 
 use super::order::Order;
 use super::{Jobs, age, failure, held_up, job};
@@ -23,14 +23,17 @@ const MOST_ATTEMPTS: u32 = 4;
 
 impl<R: Installable> Jobs<'_, R> {
     /// Has a Job roll out the pending revision, unless that is the operator's own work.
-    pub(in crate::release) async fn roll_out(&self, state: &State) -> Result<Option<Outcome>, Fault> {
+    pub(in crate::release) async fn roll_out(
+        &self,
+        state: &State,
+    ) -> Result<Option<Outcome>, ReconcileError> {
         let Ok(Some(executor)) = self.executor() else { return Ok(None) };
         let revision = state.pending().map(|entry| entry.revision);
         if let Some(last) =
             self.status().job.filter(|job| job.revision == revision && job.attempt >= MOST_ATTEMPTS)
         {
             let why = last.failure.as_deref().unwrap_or("it did not deploy the revision");
-            return Err(Fault::passing(
+            return Err(ReconcileError::transient(
                 Reason::ExecutorFailed,
                 format!("{MOST_ATTEMPTS} Jobs in a row failed: {why}"),
             ));
@@ -47,7 +50,7 @@ impl<R: Installable> Jobs<'_, R> {
         }
     }
 
-    async fn attempt_uninstall(&self) -> Result<Option<Outcome>, Fault> {
+    async fn attempt_uninstall(&self) -> Result<Option<Outcome>, ReconcileError> {
         let (Ok(Some(executor)), status) = (self.executor(), self.status()) else { return Ok(None) };
         let is_last = |job: &ExecutorJob| {
             job.attempt >= MOST_ATTEMPTS || job.failure.as_deref().is_none_or(failure::is_hopeless)
@@ -68,7 +71,7 @@ impl<R: Installable> Jobs<'_, R> {
         executor: (&Release, &str),
         state: &State,
         revision: Option<u32>,
-    ) -> Result<Outcome, Fault> {
+    ) -> Result<Outcome, ReconcileError> {
         let last = self.status().job.filter(|job| job.revision == revision);
         if let Some(wait) = last.as_ref().and_then(|last| self.pause_after(last)) {
             return Ok(wait);
@@ -83,22 +86,24 @@ impl<R: Installable> Jobs<'_, R> {
         let order = Order::new(release, state, self.settings.stale_after, parcel).seal();
         let manifest = job::manifest(release, state, image, &self.settings.executor, &order.digest());
         let created = self.own().create(&self.address(""), &manifest, MANAGER).await;
-        let created = created.map_err(|error| Fault::from(error).within("cannot create its Job"))?;
+        let created = created.map_err(|error| ReconcileError::from(error).within("cannot create its Job"))?;
         if let Err(fault) = order.write(&self.place.actor, &created).await {
             self.delete(&created).await?;
             return Err(fault);
         }
-        let (name, uid) = (created.name().to_owned(), created.uid().to_owned());
+        let name = created.name().to_owned();
+        let uid = created.uid().to_owned();
         let attempt = last.map_or(1, |last| last.attempt.saturating_add(1));
         let job = ExecutorJob { name, uid, revision, attempt, ended: None, failure: None };
         let outcome = self.at_work(&job, state, None);
         self.report.amend(|status| (status.state, status.job) = (state.clone(), Some(job))).await?;
         // The next pass resumes it, and follows it from then on.
-        Ok(outcome.again_in(Duration::ZERO))
+        Ok(outcome.requeue_after(Duration::ZERO))
     }
 
-    async fn pack(&self, entry: &Revision) -> Result<Parcel, Fault> {
-        let (release, Place { link, actor, .. }) = (self.report.release(), self.place);
+    async fn pack(&self, entry: &Revision) -> Result<RevisionPayload, ReconcileError> {
+        let release = self.report.release();
+        let Place { link, actor, .. } = self.place;
         let owner = Owner { address: release.address(), uid: release.uid().unwrap_or_default() };
         link.engine.parcel(release.release_name(), owner, actor.clone(), entry).await
     }
@@ -114,6 +119,6 @@ impl<R: Installable> Jobs<'_, R> {
             self.address(&last.name),
             last.failure.as_deref().unwrap_or("its revision is not deployed"),
         );
-        Some(Outcome::from(Fault::passing(Reason::ExecutorFailed, message)).again_in(left))
+        Some(Outcome::from(ReconcileError::transient(Reason::ExecutorFailed, message)).requeue_after(left))
     }
 }

@@ -66,7 +66,8 @@ pub(super) fn manifest(
         None => "uninstall".to_owned(),
     };
     let name = release.name_any().replace('.', "-");
-    let (labels, pod) = (json!({LABEL: Owner::token(&release.address())}), &settings.pod);
+    let labels = json!({LABEL: Owner::token(&release.address())});
+    let pod = &settings.pod;
     let usual_resources =
         || json!({"requests": {"cpu": "50m", "memory": "64Mi"}, "limits": {"memory": "512Mi"}});
     let of_pod =

@@ -23,8 +23,8 @@ use k8s_openapi::api::batch::v1::Job;
 use kube::ResourceExt;
 use serde_json::Value;
 use windlass_api::release::{ExecutorJob, ReleaseStatus, State};
-use windlass_api::{Fault, Progress, Reason, Release};
-use windlass_cluster::{Actor, Address, Follower, Object, Propagation, Resource};
+use windlass_api::{Progress, Reason, ReconcileError, Release};
+use windlass_cluster::{Address, Client, Object, Propagation, Resource, Subscription};
 use windlass_release::{Outcome, Owner};
 
 pub use self::job::{ExecutorPod, ExecutorSettings};
@@ -41,14 +41,15 @@ pub(super) struct Jobs<'a, R> {
     pub(super) settings: &'a Settings,
     pub(super) report: &'a Report<'a, R>,
     pub(super) place: &'a Place,
-    pub(super) follower: &'a Follower<()>,
+    pub(super) follower: &'a Subscription<()>,
 }
 
 impl<R: Installable> Jobs<'_, R> {
     /// The release and the image, if its work is for Jobs. Fails if it asks for them and cannot have them.
-    pub(super) fn executor(&self) -> Result<Option<(&Release, &str)>, Fault> {
+    pub(super) fn executor(&self) -> Result<Option<(&Release, &str)>, ReconcileError> {
         let Some(release) = self.report.release().delegating() else { return Ok(None) };
-        let refuse = |why: &str| Fault::lasting(Reason::InvalidSpec, format!("executor: Job {why}"));
+        let refuse =
+            |why: &str| ReconcileError::terminal(Reason::InvalidSpec, format!("executor: Job {why}"));
         if release.namespace() != Some(self.namespace()) {
             return Err(refuse(
                 "needs the release's own namespace as its target, since its service account is there",
@@ -69,7 +70,7 @@ impl<R: Installable> Jobs<'_, R> {
     }
 
     /// Deletes the release's Jobs, and with them their Secrets.
-    pub(super) async fn clear(&self) -> Result<(), Fault> {
+    pub(super) async fn clear(&self) -> Result<(), ReconcileError> {
         if self.status().job.is_none() {
             return Ok(());
         }
@@ -87,7 +88,7 @@ impl<R: Installable> Jobs<'_, R> {
         let entry = job.revision.and_then(|revision| state.revision(revision));
         let reason = entry.map_or(Reason::Uninstalling, |entry| entry.operation.under_way());
         let message = format!("{}: {}", self.address(&job.name), news.unwrap_or("its pod has yet to start"));
-        Outcome::new(Progress::Reconciling, reason, message).again_in(RECHECK)
+        Outcome::new(Progress::Reconciling, reason, message).requeue_after(RECHECK)
     }
 
     fn status(&self) -> ReleaseStatus {
@@ -98,7 +99,7 @@ impl<R: Installable> Jobs<'_, R> {
         self.report.release().release_name().namespace
     }
 
-    fn own(&self) -> Actor {
+    fn own(&self) -> Client {
         self.place.link.cluster.own()
     }
 
@@ -106,31 +107,31 @@ impl<R: Installable> Jobs<'_, R> {
         Resource::of::<Job>().at(&self.namespace(), name)
     }
 
-    async fn list(&self) -> Result<Vec<Value>, Fault> {
+    async fn list(&self) -> Result<Vec<Value>, ReconcileError> {
         let selector = format!("{}={}", job::LABEL, Owner::token(&self.report.release().address()));
         let jobs = self.own().list(&Resource::of::<Job>(), &self.namespace(), &selector).await?;
         Ok(jobs.items("/items").to_vec())
     }
 
-    async fn delete(&self, job: &Value) -> Result<(), Fault> {
+    async fn delete(&self, job: &Value) -> Result<(), ReconcileError> {
         delete_job(&self.own(), &self.address(job.name()), job.uid()).await
     }
 }
 
 /// Deletes the unfinished Job of a release that is let go as it is.
-pub(super) async fn stop_job(own: &Actor, namespace: &str, job: &ExecutorJob) -> Result<(), Fault> {
+pub(super) async fn stop_job(own: &Client, namespace: &str, job: &ExecutorJob) -> Result<(), ReconcileError> {
     delete_job(own, &Resource::of::<Job>().at(namespace, &job.name), &job.uid).await
 }
 
 /// Reads the Job afresh: its controller may have changed it since it was seen, which is no reason to keep it.
-async fn delete_job(own: &Actor, address: &Address, uid: &str) -> Result<(), Fault> {
+async fn delete_job(own: &Client, address: &Address, uid: &str) -> Result<(), ReconcileError> {
     let Some(live) = own.get(address).await?.filter(|live| live.uid() == uid) else { return Ok(()) };
     Ok(own.delete(address, &live, Propagation::Background).await?)
 }
 
-fn held_up(fault: Fault) -> Outcome {
+fn held_up(fault: ReconcileError) -> Outcome {
     let pause = if fault.reason == Reason::ApiUnavailable { RETRY } else { RECHECK };
-    Outcome::from(fault).again_in(pause)
+    Outcome::from(fault).requeue_after(pause)
 }
 
 fn age(time: Timestamp) -> Duration {

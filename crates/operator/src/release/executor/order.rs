@@ -10,9 +10,9 @@ use kube::api::ObjectMeta;
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 use windlass_api::release::{ReleaseSpec, ReleaseStatus, State};
-use windlass_api::{Fault, Reason, Release};
-use windlass_cluster::{Actor, Address, ApiError, Object, Resource, Severity};
-use windlass_release::{Outcome, Parcel};
+use windlass_api::{Reason, ReconcileError, Release};
+use windlass_cluster::{Address, ApiError, Client, Object, Resource, Severity};
+use windlass_release::{Outcome, RevisionPayload};
 use windlass_source::Digest;
 
 use super::failure::Failure;
@@ -33,7 +33,7 @@ pub(super) struct Order {
     pub(super) release: Release,
     pub(super) stale_after: Duration,
     /// The revision to roll out.
-    pub(super) parcel: Option<Parcel>,
+    pub(super) parcel: Option<RevisionPayload>,
 }
 
 /// An order as it travels.
@@ -44,7 +44,7 @@ impl Order {
         release: &Release,
         state: &State,
         stale_after: Duration,
-        parcel: Option<Parcel>,
+        parcel: Option<RevisionPayload>,
     ) -> Self {
         let ObjectMeta { name, namespace, uid, deletion_timestamp, .. } = release.metadata.clone();
         let release = Release {
@@ -64,7 +64,12 @@ impl Order {
         Sealed(json!(self).to_string().into_bytes())
     }
 
-    pub(super) async fn read(actor: &Actor, namespace: &str, job: &str, digest: &str) -> Result<Self, Fault> {
+    pub(super) async fn read(
+        actor: &Client,
+        namespace: &str,
+        job: &str,
+        digest: &str,
+    ) -> Result<Self, ReconcileError> {
         let mut sealed = Sealed(Vec::new());
         for index in 0..MOST_PARTS {
             let Some(secret) = actor.get(&part(namespace, job, index)).await? else { break };
@@ -77,10 +82,10 @@ impl Order {
         if sealed.digest() != digest {
             let message =
                 format!("{} is missing, or is not the order that was given", part(namespace, job, 0));
-            return Err(Fault::lasting(Reason::DigestMismatch, message));
+            return Err(ReconcileError::terminal(Reason::DigestMismatch, message));
         }
         serde_json::from_slice(&sealed.0).map_err(|_| {
-            Fault::lasting(Reason::ExecutorFailed, "the order is from another version of Windlass")
+            ReconcileError::terminal(Reason::ExecutorFailed, "the order is from another version of Windlass")
         })
     }
 }
@@ -91,7 +96,7 @@ impl Sealed {
         Digest::of(&self.0).to_string()
     }
 
-    pub(super) async fn write(&self, actor: &Actor, job: &Value) -> Result<(), Fault> {
+    pub(super) async fn write(&self, actor: &Client, job: &Value) -> Result<(), ReconcileError> {
         let owner = json!({"apiVersion": "batch/v1", "kind": "Job", "name": job.name(), "uid": job.uid()});
         for (index, bytes) in self.0.chunks(PART).enumerate() {
             let address = part(job.namespace(), job.name(), index);
@@ -104,7 +109,7 @@ impl Sealed {
             actor
                 .create(&address, &secret, MANAGER)
                 .await
-                .map_err(|error| Fault::from(error).within(&address))?;
+                .map_err(|error| ReconcileError::from(error).within(&address))?;
         }
         Ok(())
     }
@@ -141,13 +146,13 @@ impl Bulletin {
         }
     }
 
-    pub(super) async fn write(&self, actor: &Actor, address: &Address) -> Result<(), ApiError> {
+    pub(super) async fn write(&self, actor: &Client, address: &Address) -> Result<(), ApiError> {
         let patch = json!({"metadata": {"annotations": {BULLETIN: json!(self).to_string()}}});
         actor.patch(address, &patch, MANAGER).await.map(drop)
     }
 
     /// It is empty until the Job has started.
-    pub(super) async fn read(actor: &Actor, namespace: &str, job: &str) -> Result<Self, Fault> {
+    pub(super) async fn read(actor: &Client, namespace: &str, job: &str) -> Result<Self, ReconcileError> {
         let secret = match actor.get(&Order::address(namespace, job)).await {
             Err(error) if error.is_forbidden() => None,
             other => other?,

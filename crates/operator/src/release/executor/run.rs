@@ -8,9 +8,11 @@ use kube::ResourceExt;
 use parking_lot::Mutex;
 use tokio::sync::Notify;
 use windlass_api::release::{Origin, State};
-use windlass_api::{Fault, Progress, Reason};
-use windlass_cluster::{Actor, Address, Cluster, Severity, Wake};
-use windlass_release::{Asks, Content, Engine, Goal, Host, Outcome, Owner, Policy, Reach, Request, Writer};
+use windlass_api::{Progress, Reason, ReconcileError};
+use windlass_cluster::{Address, Client, Cluster, Severity, Wake};
+use windlass_release::{
+    Content, Engine, Goal, Outcome, Owner, Policy, ReconcileContext, Request, Requests, WatchScope, Writer,
+};
 
 use super::order::{Bulletin, Order};
 use crate::controller::Kind;
@@ -20,7 +22,12 @@ use crate::release::kinds::{Installable, Peer};
 const POLL: Duration = Duration::from_secs(1);
 
 /// Carries out the order of an executor's Job. A failure is not tried again here.
-pub async fn execute(cluster: &Cluster, namespace: &str, job: &str, digest: &str) -> Result<(), Fault> {
+pub async fn execute(
+    cluster: &Cluster,
+    namespace: &str,
+    job: &str,
+    digest: &str,
+) -> Result<(), ReconcileError> {
     let Order { release, stale_after, parcel } = Order::read(&cluster.own(), namespace, job, digest).await?;
     let state = release.status.clone().unwrap_or_default().state;
     let host =
@@ -28,15 +35,19 @@ pub async fn execute(cluster: &Cluster, namespace: &str, job: &str, digest: &str
     host.save(&state, &Outcome::new(Progress::Reconciling, Reason::Installing, "it has started")).await?;
 
     let writer = Writer { lease: format!("{namespace}/{job}"), holder: job.to_owned() };
-    let engine =
-        Engine::with_reach(cluster, writer, Reach { objects_by_namespace: true, records_by_namespace: true });
+    let engine = Engine::with_reach(
+        cluster,
+        writer,
+        WatchScope { objects_by_namespace: true, records_by_namespace: true },
+    );
     let woken = Arc::new(Notify::new());
     let waker = Arc::clone(&woken);
     let mut memory = engine.memory(&(Arc::new(move || waker.notify_one()) as Wake));
     if let Some(parcel) = parcel {
         memory.receive(parcel);
     }
-    let (timeout, mut last_untroubled) = (release.policy(Policy::default()).timeout, Instant::now());
+    let timeout = release.policy(Policy::default()).timeout;
+    let mut last_untroubled = Instant::now();
     loop {
         let request = Request {
             name: release.release_name(),
@@ -52,7 +63,7 @@ pub async fn execute(cluster: &Cluster, namespace: &str, job: &str, digest: &str
             } else {
                 Goal::RolledOut
             },
-            asks: Asks::default(),
+            asks: Requests::default(),
         };
         let outcome = engine.pass(request, host.state(), &mut memory, &host).await;
         if outcome.progress == Progress::Ready {
@@ -64,7 +75,7 @@ pub async fn execute(cluster: &Cluster, namespace: &str, job: &str, digest: &str
             last_untroubled = Instant::now();
         } else if !is_transient || last_untroubled.elapsed() > timeout {
             // Outages count too: a token whose service account has been deleted looks like one that never ends.
-            return Err(Fault::lasting(outcome.reason, outcome.message));
+            return Err(ReconcileError::terminal(outcome.reason, outcome.message));
         }
         let _ =
             tokio::time::timeout(outcome.again.map_or(POLL, |again| again.min(POLL)), woken.notified()).await;
@@ -73,7 +84,7 @@ pub async fn execute(cluster: &Cluster, namespace: &str, job: &str, digest: &str
 
 /// The engine's host in a Job.
 struct Errand {
-    actor: Actor,
+    actor: Client,
     order: Address,
     saved: Mutex<(State, Bulletin)>,
 }
@@ -85,12 +96,12 @@ impl Errand {
 }
 
 #[async_trait]
-impl Host for Errand {
+impl ReconcileContext for Errand {
     fn stores_state(&self) -> bool {
         false
     }
 
-    async fn save(&self, state: &State, outcome: &Outcome) -> Result<(), Fault> {
+    async fn save(&self, state: &State, outcome: &Outcome) -> Result<(), ReconcileError> {
         let bulletin = Bulletin::of(state, outcome);
         let is_news = self.saved.lock().1 != bulletin;
         if is_news {
@@ -101,12 +112,12 @@ impl Host for Errand {
         Ok(())
     }
 
-    async fn announce(&self, _: Severity, reason: Reason, message: &str) {
+    async fn record_event(&self, _: Severity, reason: Reason, message: &str) {
         tracing::warn!(%reason, "{}", message.replace(char::is_control, " "));
     }
 
-    async fn load(&self, _: &Origin) -> Result<Content, Fault> {
-        Err(Fault::lasting(Reason::ExecutorFailed, "a Job renders nothing"))
+    async fn load(&self, _: &Origin) -> Result<Content, ReconcileError> {
+        Err(ReconcileError::terminal(Reason::ExecutorFailed, "a Job renders nothing"))
     }
 
     async fn hold(&self, _: bool) -> Option<Outcome> {

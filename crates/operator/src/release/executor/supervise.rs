@@ -5,7 +5,7 @@ use k8s_openapi::api::core::v1::Pod;
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::Time;
 use serde_json::{Value, json};
 use windlass_api::release::ExecutorJob;
-use windlass_api::{Fault, Progress, Reason};
+use windlass_api::{Progress, Reason, ReconcileError};
 use windlass_cluster::{Object, Resource, Scope};
 use windlass_release::{Outcome, Policy};
 
@@ -22,7 +22,7 @@ impl<R: Installable> Jobs<'_, R> {
         self.look_after_jobs().await.unwrap_or_else(|fault| Some(held_up(fault)))
     }
 
-    async fn look_after_jobs(&self) -> Result<Option<Outcome>, Fault> {
+    async fn look_after_jobs(&self) -> Result<Option<Outcome>, ReconcileError> {
         let current = self.current();
         let watched = current
             .iter()
@@ -47,7 +47,8 @@ impl<R: Installable> Jobs<'_, R> {
             if stray["spec"]["suspend"] != true {
                 let message = format!("{} is at work on it", self.address(stray.name()));
                 return Ok(Some(
-                    Outcome::new(Progress::Reconciling, Reason::AnotherWriter, message).again_in(RECHECK),
+                    Outcome::new(Progress::Reconciling, Reason::AnotherWriter, message)
+                        .requeue_after(RECHECK),
                 ));
             }
             self.delete(stray).await?;
@@ -56,7 +57,11 @@ impl<R: Installable> Jobs<'_, R> {
     }
 
     /// Brings status up to date with a Job. Says how the release stands, unless the Job has ended.
-    async fn follow(&self, mut job: ExecutorJob, live: Option<&Value>) -> Result<Option<Outcome>, Fault> {
+    async fn follow(
+        &self,
+        mut job: ExecutorJob,
+        live: Option<&Value>,
+    ) -> Result<Option<Outcome>, ReconcileError> {
         let bulletin = Bulletin::read(&self.place.actor, &self.namespace(), &job.name).await?;
         let mut state = self.status().state;
         bulletin.add_progress_to(&mut state);
@@ -73,7 +78,7 @@ impl<R: Installable> Jobs<'_, R> {
         if let Some(pod) = self.running_pod(&job).await? {
             let outcome = self.at_work(&job, &state, Some(&format!("its pod {pod} has yet to stop")));
             self.report.amend(|status| status.state = state).await?;
-            return Ok(Some(outcome.again_in(RETRY)));
+            return Ok(Some(outcome.requeue_after(RETRY)));
         }
         // The Job's own account says more than its condition does.
         job.failure = ending.err().map(|observed| bulletin.failure().unwrap_or(observed).to_string());
@@ -88,7 +93,7 @@ impl<R: Installable> Jobs<'_, R> {
     }
 
     /// A pod outlives its deleted Job for a while, or for good if it was orphaned, and it has no fence.
-    async fn running_pod(&self, job: &ExecutorJob) -> Result<Option<String>, Fault> {
+    async fn running_pod(&self, job: &ExecutorJob) -> Result<Option<String>, ReconcileError> {
         let selector = format!("batch.kubernetes.io/controller-uid={}", job.uid);
         let pods = self.own().list(&Resource::of::<Pod>(), &self.namespace(), &selector).await?;
         let may_run = |pod: &&Value| !matches!(pod.text("/status/phase"), "Succeeded" | "Failed");
@@ -96,7 +101,7 @@ impl<R: Installable> Jobs<'_, R> {
     }
 
     /// Resumes a Job that status names, and ends one whose pod does not start.
-    async fn nudge(&self, live: &Value, bulletin: &Bulletin) -> Result<(), Fault> {
+    async fn nudge(&self, live: &Value, bulletin: &Bulletin) -> Result<(), ReconcileError> {
         let timeout = self.report.release().policy(Policy::default()).timeout;
         let created = live.text("/metadata/creationTimestamp").parse().unwrap_or_else(|_| Timestamp::now());
         if live["spec"]["suspend"] == true {
@@ -111,7 +116,7 @@ impl<R: Installable> Jobs<'_, R> {
         }
     }
 
-    async fn patch(&self, name: &str, spec: Value) -> Result<(), Fault> {
+    async fn patch(&self, name: &str, spec: Value) -> Result<(), ReconcileError> {
         match self.own().patch(&self.address(name), &json!({"spec": spec}), MANAGER).await {
             Err(error) if !error.is_not_found() => Err(error.into()),
             _ => Ok(()),

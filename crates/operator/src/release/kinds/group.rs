@@ -3,7 +3,7 @@
 use async_trait::async_trait;
 use windlass_api::release::{Approval, DependencyKind, Origin, StepHealth};
 use windlass_api::service_group::{ServiceGroupStatus, ServiceStatus};
-use windlass_api::{Fault, Reason, ServiceGroup};
+use windlass_api::{Reason, ReconcileError, ServiceGroup};
 use windlass_release::{Content, Inputs, Outcome, Policy, ReleaseName, Secrets, StepReport};
 use windlass_terms::group as terms;
 
@@ -42,11 +42,17 @@ impl Installable for ServiceGroup {
         terms::policy(self, usual)
     }
 
-    async fn inputs(&self, _: &Context, _: &Place, _: &mut Work, _: &mut Secrets) -> Result<Inputs, Fault> {
+    async fn inputs(
+        &self,
+        _: &Context,
+        _: &Place,
+        _: &mut Work,
+        _: &mut Secrets,
+    ) -> Result<Inputs, ReconcileError> {
         Ok(terms::inputs(self))
     }
 
-    async fn load(&self, _: &Context, place: &Place, _: &Origin) -> Result<Content, Fault> {
+    async fn load(&self, _: &Context, place: &Place, _: &Origin) -> Result<Content, ReconcileError> {
         let content = terms::content(self)?;
         terms::check_for_istio(self, &place.link.cluster).await?;
         Ok(content)

@@ -10,7 +10,7 @@ use windlass_api::member_cluster::ClusterRef;
 use windlass_api::release::{
     DeletionPolicy, Dependency, DependencyKind, Origin, ReleaseStatus, ValuesSource,
 };
-use windlass_api::{Fault, Identity, Release};
+use windlass_api::{Identity, ReconcileError, Release};
 use windlass_release::{Content, Inputs, Outcome, Policy, ReleaseName, Secrets};
 
 use super::{Place, Work};
@@ -72,10 +72,15 @@ pub(crate) trait Installable: Kind + Peer {
         place: &Place,
         work: &mut Work,
         secrets: &mut Secrets,
-    ) -> Result<Inputs, Fault>;
+    ) -> Result<Inputs, ReconcileError>;
 
     /// What the origin of its inputs stands for.
-    async fn load(&self, context: &Context, place: &Place, origin: &Origin) -> Result<Content, Fault>;
+    async fn load(
+        &self,
+        context: &Context,
+        place: &Place,
+        origin: &Origin,
+    ) -> Result<Content, ReconcileError>;
 
     /// Adds what only this kind has to a status that the engine has been at work on.
     fn describe(&self, context: &Context, outcome: &Outcome, status: &mut Self::Status);

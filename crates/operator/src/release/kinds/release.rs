@@ -3,8 +3,9 @@
 use async_trait::async_trait;
 use kube::ResourceExt;
 use windlass_api::release::{Approval, DependencyKind, Executor, Origin, ReleaseStatus};
-use windlass_api::{Fault, Release};
-use windlass_release::{Content, Inputs, Outcome, Owner, Policy, ReleaseName, Secrets, off_thread};
+use windlass_api::{ReconcileError, Release};
+use windlass_release::{Content, Inputs, Outcome, Owner, Policy, ReleaseName, Secrets};
+use windlass_task::blocking;
 use windlass_terms::{DroppedNulls, release as terms, version};
 
 use super::{Common, Installable, Peer, Place, Work};
@@ -50,8 +51,9 @@ impl Installable for Release {
         place: &Place,
         work: &mut Work,
         secrets: &mut Secrets,
-    ) -> Result<Inputs, Fault> {
-        let (spec, catalogue) = (&self.spec, &context.catalogue);
+    ) -> Result<Inputs, ReconcileError> {
+        let spec = &self.spec;
+        let catalogue = &context.catalogue;
         // These come first, since a new spec or a retry counts for them even if the chart is not there yet.
         let sources = work.sources.read(self, &place.home).await;
         let origin = if let Some(text) = &spec.manifests {
@@ -68,7 +70,12 @@ impl Installable for Release {
         }
     }
 
-    async fn load(&self, context: &Context, place: &Place, origin: &Origin) -> Result<Content, Fault> {
+    async fn load(
+        &self,
+        context: &Context,
+        place: &Place,
+        origin: &Origin,
+    ) -> Result<Content, ReconcileError> {
         if let Some(text) = &self.spec.manifests {
             return Ok(Content::Yaml(text.clone()));
         }
@@ -107,7 +114,7 @@ async fn check_nulls(
     work: &mut Work,
     nulls: DroppedNulls,
     inputs: Inputs,
-) -> Result<Inputs, Fault> {
+) -> Result<Inputs, ReconcileError> {
     let checked = (nulls, inputs.digest(""));
     if work.harmless_nulls.as_ref() == Some(&checked) {
         return Ok(inputs);
@@ -116,14 +123,18 @@ async fn check_nulls(
         return Ok(inputs);
     };
     let (checked, inputs) =
-        off_thread(move || checked.0.check(&chart, &inputs).map(|()| (checked, inputs))).await?;
+        blocking(move || checked.0.check(&chart, &inputs).map(|()| (checked, inputs))).await?;
     work.harmless_nulls = Some(checked);
     Ok(inputs)
 }
 
 /// The chart that is installed, if the choice of a version depends on that. A release that is about to be adopted
 /// has it only in its record.
-async fn installed_chart(release: &Release, place: &Place, work: &mut Work) -> Result<Option<Origin>, Fault> {
+async fn installed_chart(
+    release: &Release,
+    place: &Place,
+    work: &mut Work,
+) -> Result<Option<Origin>, ReconcileError> {
     let known = version::in_status(release);
     if known.is_some() || !version::is_open(release) {
         return Ok(known.cloned());

@@ -53,7 +53,8 @@ fn quoted<'a>(
     lines: &mut impl Iterator<Item = (usize, &'a str)>,
 ) -> Result<String, &'static str> {
     let quote = if is_double { '"' } else { '\'' };
-    let (mut value, mut rest) = (String::new(), first.chars());
+    let mut value = String::new();
+    let mut rest = first.chars();
     loop {
         match rest.next() {
             Some(c) if c == quote => break,

@@ -78,7 +78,8 @@ impl<'a> Loader<'a> {
     }
 
     fn dot_env_of(&mut self, file: &Path) -> Result<Variables, Remark> {
-        let (path, mut variables) = (beside(file, ".env"), Variables::new());
+        let path = beside(file, ".env");
+        let mut variables = Variables::new();
         if let Some(text) = self.context.files.text_if_present(&path)? {
             self.read_variables(&path, &text, false, &mut variables)?;
         }
@@ -159,7 +160,8 @@ impl<'a> Loader<'a> {
     /// An included project has variables of its own, which give way to those of the one that includes it.
     fn include(&mut self, entry: &Field, depth: usize) -> Result<Node, Remark> {
         let names = if entry.is_mapping() { entry.require("path")?.items() } else { vec![entry.clone()] };
-        let (mut first, mut documents) = (None, Vec::new());
+        let mut first = None;
+        let mut documents = Vec::new();
         for name in names {
             let path = beside(&*name.node.file, name.text()?);
             documents.extend(self.context.files.documents(&path)?);

@@ -40,7 +40,9 @@ pub(super) fn arguments(field: &Field) -> Result<Vec<String>, Remark> {
 }
 
 fn words(text: &str) -> Option<Vec<String>> {
-    let (mut words, mut word, mut quote) = (Vec::new(), None::<String>, None);
+    let mut words = Vec::new();
+    let mut word = None::<String>;
+    let mut quote = None;
     let mut rest = text.chars();
     while let Some(c) = rest.next() {
         match (c, quote) {

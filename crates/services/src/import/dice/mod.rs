@@ -39,7 +39,8 @@ pub(super) fn convert(context: &Context, documents: Vec<Node>) -> Result<Applica
     }
     context.options.workspace.apply(&mut file, &context.warnings)?;
     let root = Field::root(&file, &context.warnings);
-    let (services, jobs) = (root.entries_of("services")?, root.entries_of("jobs")?);
+    let services = root.entries_of("services")?;
+    let jobs = root.entries_of("jobs")?;
     let names: Vec<_> = services.iter().chain(&jobs).map(|(name, _)| *name).collect();
     parts::check_services(&root, &names, context.options)?;
     if let Some(version) = root.get("version")

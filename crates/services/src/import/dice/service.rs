@@ -3,7 +3,7 @@
 use k8s_openapi::api::core::v1::NodeSelectorRequirement;
 use windlass_api::Duration;
 use windlass_api::service_group::{
-    Claim, Companion, ExecCheck, HealthCheck, HttpCheck, Mesh, NodePlacement, Port, Program, Protocol,
+    Claim, ExecCheck, ExtraContainer, HealthCheck, HttpCheck, Mesh, NodePlacement, Port, Program, Protocol,
     Service, ServiceDependency, Spread, Strategy, Workload,
 };
 
@@ -54,8 +54,8 @@ impl Converter<'_> {
             names.split_whitespace().for_each(|name| parts::add_host(&mut service, name, address, &line));
         }
         storage::add_volumes(&mut service, source, &mut self.claims)?;
-        service.sidecars = companions(&mut service, source.entries_of("sidecars")?, "sidecar-")?;
-        service.init_containers = companions(&mut service, source.entries_of("init")?, "")?;
+        service.sidecars = extra_containers(&mut service, source.entries_of("sidecars")?, "sidecar-")?;
+        service.init_containers = extra_containers(&mut service, source.entries_of("init")?, "")?;
         Ok(service)
     }
 
@@ -95,17 +95,17 @@ fn program(image: String, source: &Field) -> Result<Program, Remark> {
 }
 
 /// In the order of their names.
-fn companions(
+fn extra_containers(
     service: &mut Service,
     mut sources: Vec<(&str, Field)>,
     prefix: &str,
-) -> Result<Vec<Companion>, Remark> {
+) -> Result<Vec<ExtraContainer>, Remark> {
     sources.sort_by_key(|(name, _)| *name);
     let convert = |(name, source): (&str, Field)| {
         let name = parts::dns_label(&format!("{prefix}{name}"));
         let env = environment::variables(Vec::new(), &source.entries_of("envs")?)?;
         let program = Program { env, ..program(source.require("image")?.text()?.to_owned(), &source)? };
-        Ok(Companion { volume_mounts: storage::share(service, &name, &source)?, name, program })
+        Ok(ExtraContainer { volume_mounts: storage::share(service, &name, &source)?, name, program })
     };
     sources.into_iter().map(convert).collect()
 }

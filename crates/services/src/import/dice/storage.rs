@@ -54,7 +54,8 @@ pub(super) fn add_volumes(
         if claims.len() > MOST_CLAIMS {
             return Err(entry.remark(format!("a group may have {MOST_CLAIMS} claims")));
         }
-        let (mount_path, read_only) = (Some(wanted.path.to_owned()), wanted.read_only);
+        let mount_path = Some(wanted.path.to_owned());
+        let read_only = wanted.read_only;
         service.volumes.push(Volume { claim: Some(name), mount_path, read_only, ..Volume::default() });
     }
     Ok(())
@@ -72,7 +73,8 @@ fn bind(entry: &Field) -> Result<Option<Volume>, Remark> {
         return Ok(None);
     }
     entry.warn("it is a path on whichever node runs the pod, which the cluster must allow");
-    let (host_path, mount_path) = (Some(source.to_owned()), Some(target.to_owned()));
+    let host_path = Some(source.to_owned());
+    let mount_path = Some(target.to_owned());
     Ok(Some(Volume { host_path, mount_path, read_only, ..Volume::default() }))
 }
 

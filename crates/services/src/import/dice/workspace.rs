@@ -68,7 +68,8 @@ pub(super) fn fill(
     plain: impl Fn(&str) -> String,
     mut value: impl FnMut(&str, Option<&str>) -> Result<Option<String>, Remark>,
 ) -> Result<String, Remark> {
-    let (mut filled, mut searched) = (String::new(), 0);
+    let mut filled = String::new();
+    let mut searched = 0;
     while let Some(start) = text[searched..].find("${").map(|start| searched + start)
         && let Some((inner, after)) = text[start + 2..].split_once('}')
     {

@@ -46,7 +46,8 @@ pub(super) fn steps(handed_over: &[Original], options: &Options) -> Vec<Step> {
     let on_kubesphere = |verb: &str, flags: &str| {
         format!("kubectl {verb} {APPLICATION_RELEASES} {}{flags}", listed(&kubesphere))
     };
-    let (has_flux, has_kubesphere) = (!flux.is_empty(), !kubesphere.is_empty());
+    let has_flux = !flux.is_empty();
+    let has_kubesphere = !kubesphere.is_empty();
     let steps = [
         (lacks_account && options.service_account.is_none(), ACCOUNT, Vec::new()),
         (options.helm.is_none() && flux.iter().any(|it| !it.is_beta()), DIALECT, Vec::new()),

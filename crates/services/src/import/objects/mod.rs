@@ -67,7 +67,8 @@ pub(super) fn convert(context: Context<'_>, file: &str, documents: &[Document]) 
     flux::check_dependencies(&conversion)?;
     let cut_over = cut_over::steps(&conversion.handed_over, context.options);
     let resources: Vec<_> = conversion.resources.into_values().collect();
-    let (is_foreign, warnings) = (originals.is_empty(), context.warnings.into_sorted());
+    let is_foreign = originals.is_empty();
+    let warnings = context.warnings.into_sorted();
     if resources.is_empty() {
         return Err(Remark::about(file, nothing_to_print(is_foreign, &warnings)));
     }

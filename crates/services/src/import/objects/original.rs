@@ -64,10 +64,12 @@ impl<'a> Original<'a> {
         options: &'a Options,
         warnings: &'a Warnings,
     ) -> Result<Vec<Self>, Remark> {
-        let (mut originals, mut others) = (Vec::new(), BTreeMap::<_, Vec<_>>::new());
+        let mut originals = Vec::new();
+        let mut others = BTreeMap::<_, Vec<_>>::new();
         for (node, json) in documents {
             for (root, json) in objects_in(Field::root(node, warnings), json) {
-                let (api, name) = (root.require("apiVersion")?.text()?, root.require("kind")?.text()?);
+                let api = root.require("apiVersion")?.text()?;
+                let name = root.require("kind")?.text()?;
                 let (group, version) = api.split_once('/').unwrap_or(("", api));
                 match KINDS.iter().find(|it| (it.0, it.1) == (group, name) && it.2.contains(&version)) {
                     Some((.., kind)) => originals.push(Self::read(*kind, name, &root, json, options)?),
@@ -153,7 +155,8 @@ impl<'a> Original<'a> {
                 .map(|(key, value)| Ok((key.to_owned(), value.text()?.to_owned())))
                 .collect::<Result<BTreeMap<_, _>, Remark>>()
         };
-        let (labels, mut annotations) = (marks("labels")?, marks("annotations")?);
+        let labels = marks("labels")?;
+        let mut annotations = marks("annotations")?;
         let spec = self.spec()?;
         if let Some(suspend) = spec.switched_on("suspend")? {
             suspend.warn("it stays suspended, so nothing is done for it until `windlass resume`");

@@ -52,7 +52,8 @@ fn ids_that_are_hashed_or_ambiguous_need_the_catalogue() {
     for (application, version) in [("a-0123456789", "1.0.0"), ("a-web", "0123456789ab"), ("a-b-c", "1.0.0")] {
         let parts = [repo("a"), repo("a-b"), release(application, version), catalogue(application, version)];
 
-        let (without, with) = (convert(&parts[..3]), convert(&parts));
+        let without = convert(&parts[..3]);
+        let with = convert(&parts);
 
         assert!(
             without.find("Release", "web").is_none() && without.says("do not tell its chart"),

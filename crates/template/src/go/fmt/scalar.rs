@@ -67,7 +67,8 @@ impl Printer<'_> {
         }
         let as_char = || u32::try_from(number).ok().and_then(char::from_u32);
         let as_text = || as_char().unwrap_or(char::REPLACEMENT_CHARACTER).to_string();
-        let (magnitude, sharp) = (number.unsigned_abs(), self.spec.sharp);
+        let magnitude = number.unsigned_abs();
+        let sharp = self.spec.sharp;
         let prefix = |prefix| if sharp { prefix } else { "" };
         match verb {
             'v' if self.spec.go_syntax && unsigned => self.digits(number, "0x", &format!("{magnitude:x}")),

@@ -70,7 +70,8 @@ fn compare(dialect: Dialect, count: usize, mut generate: impl FnMut(&mut Rng, us
     probes.dedup();
     rng.shuffle(&mut probes);
 
-    let (mut rendered, mut refused) = (Vec::new(), Vec::new());
+    let mut rendered = Vec::new();
+    let mut refused = Vec::new();
     for probe in &probes {
         match crate::render_files(&[("probe", probe)], VALUES, Options { dialect, ..Options::default() }) {
             Ok((text, _)) => rendered.push((probe.as_str(), text)),

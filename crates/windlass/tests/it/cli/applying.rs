@@ -2,7 +2,7 @@
 
 use insta::assert_snapshot;
 use serde_json::json;
-use windlass_client::{Errand, Kind, Session, Verdict};
+use windlass_client::{Kind, Session, Verdict, Waiter};
 use windlass_cluster::{Cluster, Object};
 
 use super::{Shell, config_map, plain, release, stocked};
@@ -142,7 +142,8 @@ async fn a_service_group_has_the_same_commands() {
 #[tokio::test]
 async fn a_chart_operator_and_its_instance_are_applied_together() {
     let (lab, mut shell) = stocked().await;
-    let (name, group) = (&lab.namespace, format!("{}.example.com", lab.namespace));
+    let name = &lab.namespace;
+    let group = format!("{}.example.com", lab.namespace);
     let binding = json!({
         "apiVersion": "rbac.authorization.k8s.io/v1", "kind": "RoleBinding", "metadata": {"name": "deployer"},
         "roleRef": {"kind": "ClusterRole", "name": "cluster-admin"},
@@ -165,7 +166,7 @@ async fn a_chart_operator_and_its_instance_are_applied_together() {
     shell.run("windlass retry kiosk/corner");
     shell.run("windlass rollback kiosk/corner");
     let session = Session::new(Cluster::connect(lab.sandbox.config()).unwrap()).in_namespace(name);
-    let mut slow_follower = Errand::settle(session.find("kiosk/corner", Kind::RELEASES).await.unwrap());
+    let mut slow_follower = Waiter::settle(session.find("kiosk/corner", Kind::RELEASES).await.unwrap());
     shell.run("windlass delete -f all.yaml | sort");
 
     assert_snapshot!(shell.transcript());

@@ -31,7 +31,8 @@ async fn a_folder_is_pushed_and_may_change_without_a_new_version() {
 #[tokio::test]
 async fn the_newest_version_is_pinned_unless_a_range_is_to_be_followed() {
     let lab = Lab::start().await;
-    let (mut shell, server) = (Shell::of(&lab), lab.charts().await);
+    let mut shell = Shell::of(&lab);
+    let server = lab.charts().await;
     server.add(shell.pack("1.0.0")).unwrap();
 
     shell.run(&format!("windlass deploy pinned store --repo {}", server.url()));
@@ -53,8 +54,10 @@ async fn the_newest_version_is_pinned_unless_a_range_is_to_be_followed() {
 
 #[tokio::test]
 async fn an_oci_address_is_deployed_through_the_repository_that_has_its_login() {
-    let (lab, registry) = (Lab::start().await, Registry::start().unwrap());
-    let (mut shell, address) = (Shell::of(&lab), registry.url("team/store"));
+    let lab = Lab::start().await;
+    let registry = Registry::start().unwrap();
+    let mut shell = Shell::of(&lab);
+    let address = registry.url("team/store");
     for version in ["1.0.0", "1.1.0"] {
         registry.push("team", &shell.pack(version)).unwrap();
     }

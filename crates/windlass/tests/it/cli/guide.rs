@@ -20,7 +20,8 @@ fn blocks(language: &str) -> impl Iterator<Item = &'static str> {
 
 #[test]
 fn the_guides_commands_print_what_it_shows() {
-    let (cache, checkout) = (private_cache(), tempfile::tempdir().unwrap());
+    let cache = private_cache();
+    let checkout = tempfile::tempdir().unwrap();
     let examples = Path::new(env!("CARGO_MANIFEST_DIR")).join("../../examples");
     std::os::unix::fs::symlink(examples, checkout.path().join("examples")).unwrap();
     let script = format!("exec 2>&1; {PRELUDE}\n{}", blocks("sh").collect::<String>());

@@ -91,7 +91,8 @@ async fn a_mistake_in_one_file_stores_none() {
 #[tokio::test]
 async fn another_tools_resource_is_left_alone() {
     let lab = Lab::idle(&SANDBOX).await;
-    let (mut shell, group) = (Shell::of(&lab), format!("{}.example.com", lab.namespace));
+    let mut shell = Shell::of(&lab);
+    let group = format!("{}.example.com", lab.namespace);
     let version = json!({"name": "v1", "served": true, "storage": true, "schema": {"openAPIV3Schema": {"type": "object"}}});
     let crd = json!({
         "apiVersion": "apiextensions.k8s.io/v1", "kind": "CustomResourceDefinition", "metadata": {"name": format!("silos.{group}")},

@@ -129,7 +129,8 @@ async fn the_secret_goes_only_with_an_uninstall_and_cannot_be_lost_or_replaced_u
     assert_eq!(rendered(&lab).await["login"], "MARK-1");
 
     shell.quietly("windlass deploy db ./db --set login=MARK-2");
-    let (last, spec) = (name().await, lab.get("Release", "db").await["spec"].clone());
+    let last = name().await;
+    let spec = lab.get("Release", "db").await["spec"].clone();
     shell.quietly("windlass delete db --orphan --yes");
     lab.apply(resource("Release", "db", spec)).await;
     lab.ready("Release", "db").await;

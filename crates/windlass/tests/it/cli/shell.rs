@@ -59,7 +59,9 @@ impl Shell {
 
     /// Makes its kubeconfig of some others, each as a context. The first is the current one.
     pub(super) fn use_contexts(&self, contexts: &[(&str, &Path)]) {
-        let (mut clusters, mut users, mut named) = (Vec::new(), Vec::new(), Vec::new());
+        let mut clusters = Vec::new();
+        let mut users = Vec::new();
+        let mut named = Vec::new();
         for (name, file) in contexts {
             let one: Value = serde_json::from_slice(&std::fs::read(file).unwrap()).unwrap();
             clusters.push(json!({"name": name, "cluster": one["clusters"][0]["cluster"]}));

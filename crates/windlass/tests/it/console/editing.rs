@@ -16,8 +16,10 @@ async fn an_edit_keeps_comments_nulls_and_other_fields_and_never_overwrites_unse
     lab.publish("greeter", "1.0.0", &FILES).await;
     lab.apply(greeter("web", &json!({"greeting": "One"}))).await;
     lab.ready("Release", "web").await;
-    let (ui, path) = (Ui::of(&lab).await, format!("/releases/{}/web/values", lab.namespace));
-    let (editor, mine) = (ui.get(&path).await, "# The chart's is wrong here.\ngreeting: null\n");
+    let ui = Ui::of(&lab).await;
+    let path = format!("/releases/{}/web/values", lab.namespace);
+    let editor = ui.get(&path).await;
+    let mine = "# The chart's is wrong here.\ngreeting: null\n";
     let form = [("basis", editor.field("basis")), ("version", ""), ("values", mine)];
 
     lab.patch("Release", "web", json!({"spec": {"values": {"greeting": "Theirs"}, "timeout": "7m"}})).await;
@@ -50,7 +52,8 @@ async fn an_edit_keeps_comments_nulls_and_other_fields_and_never_overwrites_unse
 
 #[tokio::test]
 async fn a_pushed_chart_is_installed_and_moved_to_another_version() {
-    let (lab, folder) = (Lab::start().await, tempfile::tempdir().unwrap());
+    let lab = Lab::start().await;
+    let folder = tempfile::tempdir().unwrap();
     for version in ["1.0.0", "2.0.0"] {
         let archive = folder.path().join("greeter.tgz");
         std::fs::write(&archive, crate::harness::chart("greeter", version, &FILES)).unwrap();
@@ -98,7 +101,8 @@ async fn no_page_plan_or_diff_shows_a_secret() {
     let url = lab.charts().await.url().replace("://", "://ada:url-password@");
     lab.apply(resource("Repository", "private", json!({"url": url}))).await;
     lab.ready("Repository", "private").await;
-    let (ui, web) = (Ui::of(&lab).await, format!("/releases/{}/web", lab.namespace));
+    let ui = Ui::of(&lab).await;
+    let web = format!("/releases/{}/web", lab.namespace);
 
     let editor = ui.get(&format!("{web}/values")).await;
     let form = [("basis", editor.field("basis")), ("version", ""), ("values", "greeting: Public")];
@@ -127,9 +131,10 @@ async fn nothing_is_done_to_a_release_that_has_moved_on_from_what_was_shown() {
         lab.apply(greeter("web", &json!({"greeting": greeting}))).await;
         lab.ready("Release", "web").await;
     }
-    let (ui, web) = (Ui::of(&lab).await, format!("/releases/{}/web", lab.namespace));
-    let (editor, rollback) =
-        (ui.get(&format!("{web}/values")).await, ui.get(&format!("{web}/rollback/1")).await);
+    let ui = Ui::of(&lab).await;
+    let web = format!("/releases/{}/web", lab.namespace);
+    let editor = ui.get(&format!("{web}/values")).await;
+    let rollback = ui.get(&format!("{web}/rollback/1")).await;
     let form = [("basis", editor.field("basis")), ("version", ""), ("values", "greeting: Three")];
     let plan = ui.post(&format!("{web}/values/plan"), &form).await;
 

@@ -12,7 +12,8 @@ use crate::harness::{Lab, SANDBOX, windlass};
 async fn only_a_request_with_the_token_from_its_own_page_reads_or_changes_anything() {
     let lab = Lab::idle(&SANDBOX).await;
     lab.apply(greeter("private-name", &json!({}))).await;
-    let (ui, other) = (Ui::of(&lab).await, Ui::of(&lab).await);
+    let ui = Ui::of(&lab).await;
+    let other = Ui::of(&lab).await;
     let suspend = format!("/releases/{}/private-name/suspend", lab.namespace);
     let port = ui.origin.strip_prefix("http://127.0.0.1:").unwrap();
 
@@ -29,7 +30,8 @@ async fn only_a_request_with_the_token_from_its_own_page_reads_or_changes_anythi
             requests.push((403, ui.request(method.clone(), page).header("origin", origin)));
         }
         for (status, request) in requests {
-            let (described, answer) = (format!("{request:?}"), Answer::to(request).await);
+            let described = format!("{request:?}");
+            let answer = Answer::to(request).await;
             assert!(
                 answer.status == status && !answer.text.contains("private-name"),
                 "{described}: {answer:?}"

@@ -22,7 +22,8 @@ fn assert_kept_to_itself(browser: &Browser, ui: &Ui) {
 #[tokio::test]
 async fn a_chart_is_found_installed_changed_compared_and_rolled_back_and_its_script_never_runs() {
     let Some(mut browser) = Browser::start().await else { return };
-    let (lab, elsewhere) = (Lab::start().await, WebServer::start(|_| WebResponse::ok("")).unwrap());
+    let lab = Lab::start().await;
+    let elsewhere = WebServer::start(|_| WebResponse::ok("")).unwrap();
     let markup = "<script>window.ran = true</script>\n\n<img src=x onerror=\"window.ran = true\">";
     let readme = format!(
         "# Greeter\n\n{markup}\n\n[Press here](javascript:window.ran=true)\n\n![logo]({}/logo.png)\n\n| a |\n|--:|\n| 1 |\n",

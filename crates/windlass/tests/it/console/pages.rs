@@ -40,8 +40,8 @@ async fn an_upgrades_grid_is_answered_anew_when_a_node_moves() {
         let node = |name, phase| json!({"name": name, "role": "Worker", "from": "v1.34.3", "phase": phase});
         let mut nodes = json!([node("a", "Done"), node("b", phase), node("c", "Pending")]);
         (nodes[1]["step"], nodes[1]["message"]) = (json!(step), json!("<b>from the host</b>"));
-        let (address, patch) =
-            (lab.address("ClusterUpgrade", "next").await, json!({"status": {"nodes": nodes}}));
+        let address = lab.address("ClusterUpgrade", "next").await;
+        let patch = json!({"status": {"nodes": nodes}});
         lab.actor.patch_status(&address, &patch, "tester").await.unwrap();
     };
     let cells = |answer: &Answer| {
@@ -49,7 +49,8 @@ async fn an_upgrades_grid_is_answered_anew_when_a_node_moves() {
         cells.map(|cell| cell.split('"').next().unwrap()).collect::<Vec<_>>()[5..13].join(" ")
     };
     report("Running", "Drain").await;
-    let (ui, path) = (Ui::of(&lab).await, format!("/upgrades/{}/next", lab.namespace));
+    let ui = Ui::of(&lab).await;
+    let path = format!("/upgrades/{}/next", lab.namespace);
     let before = ui.shows(&path, "&lt;b&gt;from the host").await;
 
     let held = Answer::to(ui.request(Method::GET, &path).header("if-none-match", &before.etag));
@@ -62,7 +63,8 @@ async fn an_upgrades_grid_is_answered_anew_when_a_node_moves() {
 #[tokio::test]
 async fn a_repository_is_added_and_synced_and_its_history_keeps_a_failure() {
     let lab = Lab::start().await;
-    let (ui, server) = (Ui::of(&lab).await, lab.charts().await);
+    let ui = Ui::of(&lab).await;
+    let server = lab.charts().await;
     server.add(crate::harness::chart("greeter", "1.0.0", &FILES)).unwrap();
     let path = format!("/repositories/{}/public", lab.namespace);
     let form =
@@ -84,10 +86,12 @@ async fn a_repository_is_added_and_synced_and_its_history_keeps_a_failure() {
 
 #[tokio::test]
 async fn a_tenant_sees_their_own_namespace_and_can_do_only_what_they_may() {
-    let (lab, neighbour) = (Lab::idle(&SANDBOX).await, Lab::idle(&SANDBOX).await);
+    let lab = Lab::idle(&SANDBOX).await;
+    let neighbour = Lab::idle(&SANDBOX).await;
     lab.apply(greeter("mine", &json!({}))).await;
     neighbour.apply(greeter("theirs", &json!({}))).await;
-    let (rbac, name) = ("rbac.authorization.k8s.io", json!({"name": "reader"}));
+    let rbac = "rbac.authorization.k8s.io";
+    let name = json!({"name": "reader"});
     let rules = json!([{"apiGroups": ["windlass.dev"], "resources": ["releases"], "verbs": ["get", "list", "watch"]}]);
     lab.apply(json!({"apiVersion": format!("{rbac}/v1"), "kind": "Role", "metadata": name, "rules": rules}))
         .await;
@@ -121,7 +125,8 @@ async fn a_tenant_sees_their_own_namespace_and_can_do_only_what_they_may() {
 
 #[tokio::test]
 async fn a_list_says_when_it_is_stale_and_catches_up() {
-    let (lab, proxy) = (Lab::idle(&SANDBOX).await, FaultProxy::start(&SANDBOX).unwrap());
+    let lab = Lab::idle(&SANDBOX).await;
+    let proxy = FaultProxy::start(&SANDBOX).unwrap();
     lab.apply(greeter("before", &json!({}))).await;
     let ui = Ui::start(proxy.kubeconfig(), &["-n", &lab.namespace]).await;
     ui.shows("/releases", "before").await;

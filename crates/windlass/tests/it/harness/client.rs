@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use serde_json::{Value, json};
 use windlass_api::{Reason, admission};
-use windlass_cluster::{Actor, Address, ApiError, Apply, Cluster, Object, Propagation, Served};
+use windlass_cluster::{Address, ApiError, Apply, Cluster, Object, Propagation, Served};
 
 use super::{eventually, resource};
 
@@ -13,7 +13,7 @@ const MANAGER: &str = "tester";
 #[derive(Clone)]
 pub(crate) struct Client {
     pub(crate) namespace: String,
-    pub(crate) actor: Actor,
+    pub(crate) actor: windlass_cluster::Client,
     cluster: Cluster,
 }
 
@@ -41,7 +41,8 @@ impl Client {
         let mut age = Duration::from_hours(1);
         eventually(async || {
             let apis = self.cluster.discovery().no_older_than(std::mem::take(&mut age)).await.unwrap();
-            let (names, suffix) = (apis.names(), format!("/{kind}"));
+            let names = apis.names();
+            let suffix = format!("/{kind}");
             // The core group sorts last, and wins for Event.
             let api_version = names.iter().rev().find_map(|name| name.strip_suffix(&suffix));
             let group = api_version.and_then(|it| it.rsplit_once('/')).map_or("", |(group, _)| group);

@@ -172,7 +172,8 @@ pub(crate) fn succeed(command: &mut Command) -> String {
 
 /// The status and the body of a page that is served over plain HTTP.
 pub(crate) async fn fetch(address: SocketAddr, path: &str) -> (u16, String) {
-    let (mut stream, mut answer) = (TcpStream::connect(address).await.unwrap(), String::new());
+    let mut stream = TcpStream::connect(address).await.unwrap();
+    let mut answer = String::new();
     stream.write_all(format!("GET {path} HTTP/1.0\r\n\r\n").as_bytes()).await.unwrap();
     stream.read_to_string(&mut answer).await.unwrap();
     let (head, body) = answer.split_once("\r\n\r\n").unwrap();
@@ -183,7 +184,8 @@ pub(crate) async fn fetch(address: SocketAddr, path: &str) -> (u16, String) {
 pub(crate) async fn eventually<T>(mut attempt: impl AsyncFnMut() -> Result<T, String>) -> T {
     let patience = std::env::var("WINDLASS_TEST_PATIENCE")
         .map_or(PATIENCE, |text| text.parse::<windlass_api::Duration>().unwrap().0);
-    let (started, mut pause) = (Instant::now(), Duration::from_millis(20));
+    let started = Instant::now();
+    let mut pause = Duration::from_millis(20);
     loop {
         match attempt().await {
             Ok(done) => return done,

@@ -69,7 +69,8 @@ async fn uninstall_needs_no_operator_and_leaves_workloads() {
     let site = Site::new();
     site.windlass(&["install", IMAGE]).unwrap();
     let operator = site.operator();
-    let (kept, stuck) = (site.tenant_with_workload().await, site.tenant_with_workload().await);
+    let kept = site.tenant_with_workload().await;
+    let stuck = site.tenant_with_workload().await;
     drop(operator);
     stuck.delete("Release", "web").await;
     let finalizers = json!([{"op": "add", "path": "/metadata/finalizers/-", "value": "example.com/backup"}]);

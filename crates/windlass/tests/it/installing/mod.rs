@@ -82,7 +82,8 @@ fn page() -> Value {
 }
 
 async fn assert_workload_stays(tenant: &Client) {
-    let (page, records) = (tenant.get("ConfigMap", "page").await, tenant.list("Secret", "owner=helm").await);
+    let page = tenant.get("ConfigMap", "page").await;
+    let records = tenant.list("Secret", "owner=helm").await;
     assert_eq!(records.len(), 1);
     for object in [&page, &records[0]] {
         assert!(!object.is_terminating() && object.items("/metadata/ownerReferences").is_empty());

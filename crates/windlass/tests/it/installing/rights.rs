@@ -41,8 +41,10 @@ async fn the_built_in_roles_gain_our_kinds_and_the_operator_writes_no_workload()
     for role in ["view", "edit", "admin"] {
         bind(&shop, role, role).await;
     }
-    let (read, write) = ("list windlass.dev/releases", "create windlass.dev/releases");
-    let (approve, forge) = ("approve windlass.dev/releases", "patch windlass.dev/releases/status");
+    let read = "list windlass.dev/releases";
+    let write = "create windlass.dev/releases";
+    let approve = "approve windlass.dev/releases";
+    let forge = "patch windlass.dev/releases/status";
 
     assert_rights(&shop, "view", &[read, "get windlass.dev/charts"], &[write, "get windlass.dev/chunks"])
         .await;
@@ -97,7 +99,8 @@ async fn with_service_accounts_only_no_user_or_group_can_be_impersonated() {
 async fn a_chart_operator_asks_for_its_group_and_its_instances_outlive_windlass() {
     let site = Site::new();
     site.windlass(&["install", IMAGE]).unwrap();
-    let (mut operator, shop) = (site.operator(), new_namespace(site.sandbox.config()).await);
+    let mut operator = site.operator();
+    let shop = new_namespace(site.sandbox.config()).await;
     let server = windlass_sandbox::ChartServer::start().unwrap();
     server
         .add(crate::harness::chart(

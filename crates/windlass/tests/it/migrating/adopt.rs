@@ -42,7 +42,8 @@ async fn args_of(lab: &Lab<'_>, release: &str) -> Value {
 #[tokio::test]
 async fn a_release_is_taken_over_unchanged_wherever_its_chart_is_found() {
     for (helm, major) in helms().into_iter().zip([json!(3), Value::Null]) {
-        let (lab, folder) = (Lab::start().await, tempfile::tempdir().unwrap());
+        let lab = Lab::start().await;
+        let folder = tempfile::tempdir().unwrap();
         let shop = windlass_sandbox::pack_chart(&WITH_SUBCHARTS).unwrap();
         let shop_file = folder.path().join("shop.tgz");
         std::fs::write(&shop_file, &shop).unwrap();
@@ -83,7 +84,8 @@ async fn a_release_is_taken_over_unchanged_wherever_its_chart_is_found() {
 
 #[tokio::test]
 async fn printing_stores_nothing_and_shows_values_only_when_asked() {
-    let (lab, folder) = (Lab::start().await, tempfile::tempdir().unwrap());
+    let lab = Lab::start().await;
+    let folder = tempfile::tempdir().unwrap();
     let platform = new_namespace(SANDBOX.config()).await;
     lab.charts().await.add(chart("web", "1.0.0", &WEB)).unwrap();
     platform
@@ -94,7 +96,8 @@ async fn printing_stores_nothing_and_shows_values_only_when_asked() {
         &[&["install", "web", &save(folder.path(), "web", &WEB)][..], &VALUES].concat(),
     );
     lab.apply(json!({"apiVersion": "v1", "kind": "Secret", "metadata": {"name": "web-values"}})).await;
-    let (before, secrets) = (traces(&lab, &lab, "web").await, lab.list("Secret", "").await);
+    let before = traces(&lab, &lab, "web").await;
+    let secrets = lab.list("Secret", "").await;
     let repository = format!("--repository={}/public", platform.namespace);
 
     let runs = [transcript(&lab, &[]), transcript(&lab, &["web", "--print-values", &repository])];
@@ -114,8 +117,11 @@ async fn printing_stores_nothing_and_shows_values_only_when_asked() {
 
 #[tokio::test]
 async fn what_cannot_be_taken_over_unchanged_is_refused_with_the_way_out() {
-    let (lab, folder, helm) = (Lab::start().await, tempfile::tempdir().unwrap(), tools::helm3().unwrap());
-    let (web, shop) = (save(folder.path(), "web", &WEB), folder.path().join("shop.tgz"));
+    let lab = Lab::start().await;
+    let folder = tempfile::tempdir().unwrap();
+    let helm = tools::helm3().unwrap();
+    let web = save(folder.path(), "web", &WEB);
+    let shop = folder.path().join("shop.tgz");
     std::fs::write(&shop, windlass_sandbox::pack_chart(&WITH_SUBCHARTS).unwrap()).unwrap();
     lab.helm(&helm, &["install", "shop", shop.to_str().unwrap()]);
     for name in ["edited", "pending", "owned"] {
@@ -161,7 +167,8 @@ async fn define(lab: &Lab<'_>, group: &str, kind: &str, scope: &str) {
 
 #[tokio::test]
 async fn what_a_post_renderer_did_is_not_undone_without_approval() {
-    let (lab, folder) = (Lab::start().await, tempfile::tempdir().unwrap());
+    let lab = Lab::start().await;
+    let folder = tempfile::tempdir().unwrap();
     let mirror = ["--post-renderer=sed", "--post-renderer-args=s,image: web,image: mirror/web,"];
     lab.helm(
         &tools::helm3().unwrap(),
@@ -180,13 +187,15 @@ async fn what_a_post_renderer_did_is_not_undone_without_approval() {
 
 #[tokio::test]
 async fn a_release_of_kubespheres_is_adopted_only_by_name() {
-    let (lab, folder) = (Lab::start().await, tempfile::tempdir().unwrap());
+    let lab = Lab::start().await;
+    let folder = tempfile::tempdir().unwrap();
     define(&lab, "application.kubesphere.io", "ApplicationRelease", "Cluster").await;
     let metadata = json!({"name": "blog", "labels": {"kubesphere.io/namespace": lab.namespace}});
     lab.apply(json!({"apiVersion": "application.kubesphere.io/v2", "kind": "ApplicationRelease", "metadata": metadata})).await;
     lab.helm(&tools::helm3().unwrap(), &["install", "blog", &save(folder.path(), "web", &WEB)]);
 
-    let (unasked, named) = (adopt(&lab, &[]), adopt(&lab, &["blog"]));
+    let unasked = adopt(&lab, &[]);
+    let named = adopt(&lab, &["blog"]);
 
     assert_eq!((unasked.status, named.status), (1, 0), "{unasked}{named}");
     assert!(named.error.contains("neither edit nor delete its ApplicationRelease blog"), "{named}");
@@ -194,7 +203,8 @@ async fn a_release_of_kubespheres_is_adopted_only_by_name() {
 
 #[tokio::test]
 async fn a_release_of_fluxs_is_adopted_only_while_its_helm_release_is_suspended() {
-    let (lab, folder) = (Lab::start().await, tempfile::tempdir().unwrap());
+    let lab = Lab::start().await;
+    let folder = tempfile::tempdir().unwrap();
     let labels =
         json!({"helm.toolkit.fluxcd.io/name": "web", "helm.toolkit.fluxcd.io/namespace": lab.namespace});
     let page =
@@ -236,7 +246,8 @@ async fn a_release_of_fluxs_is_adopted_only_while_its_helm_release_is_suspended(
 #[tokio::test]
 async fn a_public_chart_with_a_library_and_generated_passwords_is_taken_over_unchanged() {
     let Some(shared) = testing::shared() else { return };
-    let (lab, file) = (Lab::start().await, shared.join("charts/bitnami/redis.tgz"));
+    let lab = Lab::start().await;
+    let file = shared.join("charts/bitnami/redis.tgz");
     lab.publish_archive(std::fs::read(&file).unwrap()).await;
     lab.helm(
         &tools::helm3().unwrap(),

@@ -75,7 +75,8 @@ async fn the_api_server_accepts_the_output() {
 fn install_as_flux(helm: &Path, folder: &Path, [home, target]: [&str; 2], patches: &Value, flags: &[&str]) {
     let labels = json!({"helm.toolkit.fluxcd.io/name": "web", "helm.toolkit.fluxcd.io/namespace": home});
     let kustomization = json!({"resources": ["in.yaml"], "patches": patches, "labels": [{"pairs": labels}]});
-    let (script, kubectl) = (folder.join("kustomize"), tools::kubectl().unwrap());
+    let script = folder.join("kustomize");
+    let kubectl = tools::kubectl().unwrap();
     let plugin = json!({
         "apiVersion": "v1", "type": "postrenderer/v1", "name": "kustomize", "version": "1.0.0", "runtime": "subprocess",
         "runtimeConfig": {"platformCommand": [{"command": "sh", "args": [script]}]},
@@ -104,8 +105,10 @@ fn install_as_flux(helm: &Path, folder: &Path, [home, target]: [&str; 2], patche
 #[tokio::test]
 async fn a_release_that_flux_installed_is_taken_over_with_no_new_revision() {
     for helm in helms() {
-        let (lab, target) = (Lab::start().await, new_namespace(SANDBOX.config()).await);
-        let (folder, name) = (tempfile::tempdir().unwrap(), format!("{}-web", target.namespace));
+        let lab = Lab::start().await;
+        let target = new_namespace(SANDBOX.config()).await;
+        let folder = tempfile::tempdir().unwrap();
+        let name = format!("{}-web", target.namespace);
         let append = "- {op: add, path: /spec/template/spec/containers/0/args/-, value: --debug}";
         let patches = json!([
             {"target": {"kind": "Secret"}, "patch": "- {op: move, from: /stringData/password, path: /stringData/key}"},
@@ -155,7 +158,8 @@ async fn a_release_that_flux_installed_is_taken_over_with_no_new_revision() {
 
 #[tokio::test]
 async fn a_release_that_kubesphere_installed_is_taken_over_with_no_new_revision() {
-    let (lab, folder) = (Lab::start().await, tempfile::tempdir().unwrap());
+    let lab = Lab::start().await;
+    let folder = tempfile::tempdir().unwrap();
     lab.helm(
         &tools::helm3().unwrap(),
         &["install", "web", &save(folder.path(), "web", &WEB), "--set", "cache=128"],

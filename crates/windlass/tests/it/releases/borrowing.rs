@@ -31,7 +31,8 @@ struct Neighbours<'a> {
 #[tokio::test]
 async fn every_way_of_borrowing_rights_is_refused() {
     let sandbox = sandbox_with(&Options::default());
-    let (mut owner, home) = (Lab::idle(&sandbox).await, Lab::idle(&sandbox).await);
+    let mut owner = Lab::idle(&sandbox).await;
+    let home = Lab::idle(&sandbox).await;
     owner.operator.cluster_wide = true;
     owner.operator.start(sandbox.kubeconfig(), &[]);
     let tenant = home.tenant().await;
@@ -101,11 +102,11 @@ impl Neighbours<'_> {
         let subjects = json!([{"kind": "User", "name": format!("tenant-of-{}", self.home.namespace)}]);
         let promotion =
             json!({"roleRef": {"kind": "ClusterRole", "name": "cluster-admin"}, "subjects": subjects});
-        let (their_secret, their_cluster) =
-            (format!("../{other}/theirs"), json!({"name": "east", "namespace": other}));
+        let their_secret = format!("../{other}/theirs");
+        let their_cluster = json!({"name": "east", "namespace": other});
         let strong = json!({"serviceAccountName": "strong"});
-        let (no_such_name, no_right) =
-            (|| AtAdmission("should match"), || AtAdmission("right to impersonate"));
+        let no_such_name = || AtAdmission("should match");
+        let no_right = || AtAdmission("right to impersonate");
         #[rustfmt::skip]
         let table = vec![
             ("write",           "Release",       spec(with(manifests(std::slice::from_ref(&overwrite)), json!({"takeOwnership": true}))), InStatus(Forbidden)),

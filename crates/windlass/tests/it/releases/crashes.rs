@@ -116,10 +116,14 @@ async fn prepared() -> (Lab<'static>, FaultProxy) {
 
 /// Goes through all four phases with a crash at the `nth` write of each, and says whether any had that many.
 async fn lifecycle_with_crashes(nth: usize, verdict: &Verdict) -> bool {
-    let ((mut lab, proxy), mut has_crashed) = (prepared().await, false);
+    let (mut lab, proxy) = prepared().await;
+    let mut has_crashed = false;
     for phase in Phase::ALL {
-        let (before, struck) = (writes(&proxy).len(), Arc::new(AtomicBool::new(false)));
-        let (mut count, fatal, flag) = (0, verdict.clone(), Arc::clone(&struck));
+        let before = writes(&proxy).len();
+        let struck = Arc::new(AtomicBool::new(false));
+        let mut count = 0;
+        let fatal = verdict.clone();
+        let flag = Arc::clone(&struck);
         proxy.set_rule(move |request| {
             count += usize::from(is_work(request));
             match request {
@@ -168,7 +172,8 @@ async fn a_crash_after_any_write_lands_unanswered_is_recovered_from() {
 async fn lifecycle_with_refusals(code: u16) {
     let (lab, proxy) = prepared().await;
     for phase in Phase::ALL {
-        let (before, mut seen) = (writes(&proxy).len(), BTreeSet::new());
+        let before = writes(&proxy).len();
+        let mut seen = BTreeSet::new();
         proxy.set_rule(move |request| {
             let is_first =
                 is_work(request) && seen.insert((request.method.to_string(), request.path.clone()));

@@ -196,8 +196,9 @@ async fn random_output_makes_no_revision_and_is_restored_from_the_record() {
     lab.publish("web", "1.0.0", &[("templates/s.yaml", secret), ("templates/web.yaml", &web.to_string())])
         .await;
     lab.deploy("web", from_chart("web", Value::Null)).await;
-    let (stored, pod, before) =
-        (lab.get("Secret", "s").await, lab.pod_of("web").await, workload_writes(&proxy));
+    let stored = lab.get("Secret", "s").await;
+    let pod = lab.pod_of("web").await;
+    let before = workload_writes(&proxy);
 
     for pass in 0..100 {
         if pass == 50 {

@@ -34,7 +34,8 @@ pub(super) fn in_jobs(objects: &[Value]) -> Value {
 
 /// What an executor's pod would run, as its service account.
 pub(super) fn command_of(pod: &Value, sandbox: &Sandbox) -> Command {
-    let (namespace, job) = (pod.namespace(), pod.label("batch.kubernetes.io/job-name").unwrap());
+    let namespace = pod.namespace();
+    let job = pod.label("batch.kubernetes.io/job-name").unwrap();
     let user = format!("system:serviceaccount:{namespace}:{}", pod.text("/spec/serviceAccountName"));
     let expand = |argument: &Value| {
         argument.text("").replace("$(POD_NAMESPACE)", namespace).replace("$(JOB_NAME)", job)
@@ -390,7 +391,8 @@ async fn the_operator_uninstalls_when_the_namespace_is_terminating() {
     let binding = json!({"roleRef": {"kind": "ClusterRole", "name": "cluster-admin"}, "subjects": subjects});
     lab.apply(rbac("ClusterRoleBinding", &format!("deployer-of-{}", lab.namespace), binding)).await;
     // The operator's own Lease must outlast the namespace.
-    let (mut lab, elsewhere) = (lab, Lab::idle(&crate::harness::SANDBOX).await);
+    let mut lab = lab;
+    let elsewhere = Lab::idle(&crate::harness::SANDBOX).await;
     lab.release("web", in_jobs(&[rbac("ClusterRole", &lab.namespace, json!({}))])).await;
     lab.run_job("install-1").await.unwrap();
     lab.ready("Release", "web").await;

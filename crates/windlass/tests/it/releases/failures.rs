@@ -228,7 +228,8 @@ async fn immutable_fields_are_named_and_replaced_only_with_consent() {
         with(manifests(&objects), json!({"wait": false}))
     };
     lab.deploy("web", version("v1")).await;
-    let (claim, map) = (lab.get("PersistentVolumeClaim", "data").await, lab.get("ConfigMap", "a").await);
+    let claim = lab.get("PersistentVolumeClaim", "data").await;
+    let map = lab.get("ConfigMap", "a").await;
 
     let message = lab.refused("web", version("v2"), Reason::ImmutableField).await;
     for named in [

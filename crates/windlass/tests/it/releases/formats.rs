@@ -75,7 +75,8 @@ fn history(resource: &Value) -> &Value {
 async fn restore(home: &Client, stored: &[Value]) {
     let mut uids = HashMap::new();
     for object in stored {
-        let (old, mut copy) = (&object["metadata"], object.clone());
+        let old = &object["metadata"];
+        let mut copy = object.clone();
         copy["metadata"] = json!({});
         for field in ["name", "labels", "annotations", "finalizers", "ownerReferences"] {
             copy["metadata"][field] = old[field].clone();

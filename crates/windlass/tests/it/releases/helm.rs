@@ -21,7 +21,8 @@ struct Helm<'a> {
 
 impl<'a> Helm<'a> {
     async fn new(lab: &'a Lab<'a>, program: &Path) -> Self {
-        let (folder, archive) = (TempDir::new().unwrap(), chart("any", "1.0.0", &ANY));
+        let folder = TempDir::new().unwrap();
+        let archive = chart("any", "1.0.0", &ANY);
         std::fs::write(folder.path().join("any.tgz"), &archive).unwrap();
         lab.publish_archive(archive).await;
         Self { lab, program: program.to_owned(), folder }
@@ -96,7 +97,8 @@ async fn helms_release_is_taken_over_as_it_is_and_dropped_fields_then_really_go(
             with(secret("s", "key", "1"), json!({"stringData": {"old": "1"}})),
         ];
         helm.upgrade(&app("v1", &two_keys));
-        let (pod, web) = (lab.pod_of("web").await, lab.get("Deployment", "web").await);
+        let pod = lab.pod_of("web").await;
+        let web = lab.get("Deployment", "web").await;
 
         let release = lab.deploy("web", from_chart("any", app("v1", &two_keys))).await;
 

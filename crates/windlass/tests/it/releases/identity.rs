@@ -17,7 +17,8 @@ fn in_namespace(object: Value, namespace: &str) -> Value {
 #[tokio::test]
 async fn a_tenant_gets_nothing_done_that_they_could_not_do() {
     let lab = Lab::start().await;
-    let (tenant, other) = (lab.tenant().await, Lab::idle(lab.sandbox).await);
+    let tenant = lab.tenant().await;
+    let other = Lab::idle(lab.sandbox).await;
     other.apply(secret("theirs", "password", "not-for-the-tenant")).await;
     lab.publish("any", "1.0.0", &ANY).await;
     let theirs = |object| in_namespace(object, &other.namespace);
@@ -155,7 +156,8 @@ async fn a_service_account_serves_without_the_mutating_policy_and_nothing_withou
 
 #[tokio::test]
 async fn a_webhook_that_stops_the_guards_probe_is_named_and_another_policy_stops_nothing() {
-    let (mut lab, proxy) = (Lab::idle(&SANDBOX).await, FaultProxy::start(&SANDBOX).unwrap());
+    let mut lab = Lab::idle(&SANDBOX).await;
+    let proxy = FaultProxy::start(&SANDBOX).unwrap();
     let refuse_probes = |code, message: &'static str| {
         proxy.set_rule(move |it| {
             let is_probe = it.method == "POST" && it.path.ends_with("/releases");
@@ -193,7 +195,8 @@ async fn a_second_operator_waits_for_the_lease_and_then_carries_on() {
 #[tokio::test]
 async fn a_kind_that_comes_with_its_crd_needs_its_rights_before_anything_is_written() {
     let lab = Lab::start().await;
-    let (tenant, name) = (lab.tenant().await, format!("crds-{}", lab.namespace));
+    let tenant = lab.tenant().await;
+    let name = format!("crds-{}", lab.namespace);
     let rbac = |kind, rest| object("rbac.authorization.k8s.io/v1", kind, &name, rest);
     lab.apply(rbac(
         "ClusterRole",

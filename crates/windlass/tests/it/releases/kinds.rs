@@ -25,7 +25,8 @@ async fn publish(lab: &Lab<'_>, version: &str, crds: &[Value], objects: &[Value]
 #[tokio::test]
 async fn crds_are_installed_and_upgraded_and_never_removed() {
     let lab = Lab::start().await;
-    let (group, v1) = ("upgraded.example.com", "upgraded.example.com/v1");
+    let group = "upgraded.example.com";
+    let v1 = "upgraded.example.com/v1";
     let sees_it = config_map("sees", "{{ .Capabilities.APIVersions.Has `upgraded.example.com/v1/Gear` }}");
     let first = [custom(v1, "Gear", json!({"size": "1"})), sees_it];
     lab.deploy("web", publish(&lab, "1.0.0", &[crd(group, "Gear", &["v1"], &["size"])], &first).await).await;
@@ -97,7 +98,8 @@ async fn a_dead_aggregated_api_stops_only_the_releases_that_need_it() {
     let sandbox = sandbox_with(&Options::default());
     let mut lab = Lab::idle(&sandbox).await;
     lab.operator.start(sandbox.kubeconfig(), &["--max-backoff", "1s"]);
-    let (group, service) = ("metrics.example.com", "v1.metrics.example.com");
+    let group = "metrics.example.com";
+    let service = "v1.metrics.example.com";
     let gauge = custom("metrics.example.com/v1", "Gauge", json!({}));
     lab.apply(crd(group, "Gauge", &["v1"], &[])).await;
     lab.deploy("had", manifests(std::slice::from_ref(&gauge))).await;

@@ -34,8 +34,8 @@ impl Pair {
     /// Stops short of the end of an upgrade: its hook is running.
     async fn in_mid_upgrade(lease_duration: &str) -> Self {
         let lab = Lab::idle(&SANDBOX).await;
-        let (second, proxies) =
-            (Operator::new(&lab.namespace), [(); 2].map(|()| FaultProxy::start(&SANDBOX).unwrap()));
+        let second = Operator::new(&lab.namespace);
+        let proxies = [(); 2].map(|()| FaultProxy::start(&SANDBOX).unwrap());
         let mut pair = Self { lab, second, proxies, journal: Arc::default() };
         pair.judge(Writer::First, |_| Verdict::Pass);
         pair.judge(Writer::Second, |_| Verdict::Pass);

@@ -26,7 +26,8 @@ static BY_THE_MANUAL: LazyLock<String> = LazyLock::new(|| {
     let manual = include_str!("../../../../../docs/member-clusters.md");
     let (_, recipe) = manual.split_once("## Logging in with a token").unwrap();
     let block = |language: &str| recipe.split("```").find_map(|it| it.strip_prefix(language)).unwrap();
-    let (folder, kubectl) = (tempfile::tempdir().unwrap(), tools::kubectl().unwrap());
+    let folder = tempfile::tempdir().unwrap();
+    let kubectl = tools::kubectl().unwrap();
     std::fs::write(folder.path().join("hub.yaml"), block("yaml")).unwrap();
     let script = format!("kubectl() {{ \"$0\" \"$@\"; }}\n{}", block("sh"));
     let mut shell = program(Path::new("sh"), MEMBER.kubeconfig());
@@ -296,12 +297,14 @@ async fn rotated_credentials_are_used_and_another_cluster_is_not() {
 async fn a_kubeconfig_runs_a_command_only_if_the_operators_owner_allows_it() {
     let mut lab = Lab::start().await;
     let folder = tempfile::tempdir().unwrap();
-    let (witness, answer) = (folder.path().join("ran"), folder.path().join("answer.json"));
+    let witness = folder.path().join("ran");
+    let answer = folder.path().join("answer.json");
     let mut kubeconfig: Value =
         serde_json::from_str(&read(&MEMBER.kubeconfig_for("ada", &["system:masters"]).unwrap())).unwrap();
     let version = "client.authentication.k8s.io/v1";
     let credential = |status| json!({"apiVersion": version, "kind": "ExecCredential", "status": status});
-    let (good, expired) = (kubeconfig["users"][0]["user"].take(), json!({"token": "expired"}));
+    let good = kubeconfig["users"][0]["user"].take();
+    let expired = json!({"token": "expired"});
     std::fs::write(&answer, credential(expired).to_string()).unwrap();
     let arguments = json!(["-c", r#"touch "$0"; cat "$1""#, witness, answer]);
     kubeconfig["users"][0]["user"] = json!({"exec": {"apiVersion": version, "command": "sh", "args": arguments, "interactiveMode": "Never"}});
@@ -341,7 +344,8 @@ async fn nothing_is_done_on_a_paused_member() {
 async fn a_member_that_never_answers_holds_up_no_other_and_resumes() {
     const RELEASES: usize = 20;
     let lab = Lab::start_with(&["--workers", "2"]).await;
-    let (there, proxy) = (namesake(&lab).await, FaultProxy::start(&MEMBER).unwrap());
+    let there = namesake(&lab).await;
+    let proxy = FaultProxy::start(&MEMBER).unwrap();
     lab.register("east", &BY_THE_MANUAL, json!({})).await;
     lab.register("dead", &read(proxy.kubeconfig()), json!({"interval": "1h"})).await;
     lab.ready(KIND, "dead").await;
@@ -381,7 +385,8 @@ async fn a_member_that_never_answers_holds_up_no_other_and_resumes() {
 #[tokio::test]
 async fn a_deletion_waits_out_a_brief_outage_and_gives_up_on_a_cluster_that_is_gone() {
     let lab = Lab::start().await;
-    let (there, proxy) = (namesake(&lab).await, FaultProxy::start(&MEMBER).unwrap());
+    let there = namesake(&lab).await;
+    let proxy = FaultProxy::start(&MEMBER).unwrap();
     lab.register("east", &read(proxy.kubeconfig()), json!({})).await;
     for name in ["brief", "no-secret", "no-cluster"] {
         lab.deploy(name, on("east", manifests(&[config_map(name, "1")]))).await;
@@ -465,7 +470,8 @@ async fn a_member_that_answers_only_its_checks_holds_no_finalizer_for_ever() {
 
 async fn abandons_a_half_dead_member(executor: &str) {
     let lab = lab_with(&[]).await;
-    let (there, proxy) = (namesake(&lab).await, FaultProxy::start(&MEMBER).unwrap());
+    let there = namesake(&lab).await;
+    let proxy = FaultProxy::start(&MEMBER).unwrap();
     there.add_deployer().await;
     lab.let_use(
         "deployer",

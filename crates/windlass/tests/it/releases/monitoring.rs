@@ -124,7 +124,8 @@ async fn every_line_of_a_json_log_is_json_and_so_is_the_last_error() {
     let failed =
         windlass(SANDBOX.kubeconfig()).args(["run", "--log-format=json", "--listen", &address]).output();
 
-    let (log, failed) = (lab.operator.log(), failed.unwrap());
+    let log = lab.operator.log();
+    let failed = failed.unwrap();
     let lines: Vec<Value> = log.lines().map(|line| serde_json::from_str(line).expect(line)).collect();
     assert!(lines.iter().all(|line| ["timestamp", "level", "message"].iter().all(|it| line[it].is_string())));
     assert!(lines.iter().any(|line| line["reason"] == "InvalidManifest"), "{log}");

@@ -36,8 +36,8 @@ async fn census(lab: &Client, kinds: &[&str]) -> BTreeSet<String> {
 
 async fn goes_through_its_lifecycle(archive: &str, change: Value, changed: (&str, &str, &str)) {
     let Some(shared) = testing::shared() else { return };
-    let (path, chart) =
-        (shared.join("charts").join(archive), Path::new(archive).file_stem().unwrap().to_str().unwrap());
+    let path = shared.join("charts").join(archive);
+    let chart = Path::new(archive).file_stem().unwrap().to_str().unwrap();
     // These charts bring CRDs and webhooks, and what is left over is counted across the cluster.
     let sandbox = sandbox_with(&Options::default());
     let mut lab = Lab::idle(&sandbox).await;
@@ -61,7 +61,8 @@ async fn goes_through_its_lifecycle(archive: &str, change: Value, changed: (&str
     lab.uninstall("app").await;
 
     // Helm has a cluster of its own, in which the lab has the same name.
-    let (helm, twin_sandbox) = (tools::helm4().unwrap(), sandbox_with(&Options::default()));
+    let helm = tools::helm4().unwrap();
+    let twin_sandbox = sandbox_with(&Options::default());
     let twin = Client::new(twin_sandbox.config(), &lab.namespace);
     let run = |arguments: &[&str]| {
         succeed(program(&helm, twin_sandbox.kubeconfig()).args(["-n", &lab.namespace]).args(arguments))
@@ -71,7 +72,8 @@ async fn goes_through_its_lifecycle(archive: &str, change: Value, changed: (&str
     run(&["upgrade", "app", archive, "--set-json", &change.to_string(), "--wait"]);
     run(&["uninstall", "app", "--wait"]);
     eventually(async || {
-        let (ours, helms) = (census(&lab, &kinds).await, census(&twin, &kinds).await);
+        let ours = census(&lab, &kinds).await;
+        let helms = census(&twin, &kinds).await;
         let differing: Vec<_> = ours.symmetric_difference(&helms).map(|it| (it, ours.contains(it))).collect();
         differing
             .is_empty()

@@ -33,7 +33,8 @@ async fn a_record_of_three_mebibytes_goes_through_the_whole_lifecycle() {
 
     let release = lab.deploy("web", from_chart("big", json!({"key": "1"}))).await;
     assert!(condition(&release, "Ready").text("/message").ends_with("too large for Helm to read"));
-    let (first, per_record) = (lab.value_of("bulk-0").await, chunks(&lab).await);
+    let first = lab.value_of("bulk-0").await;
+    let per_record = chunks(&lab).await;
     assert!(per_record * 750_000 > 3 << 20, "{per_record}");
     assert_eq!(lab.helm(&tools::helm4().unwrap(), &["list", "-q"]), "");
 

@@ -23,14 +23,16 @@ spec: {ports: [{port: 80}]}
 async fn an_install_of_two_objects_takes_eleven_requests_and_a_new_api_is_still_noticed() {
     // Other tests' CRDs would be a reason to ask for discovery again.
     let sandbox = sandbox_with(&Options::default());
-    let (mut lab, proxy) = (Lab::idle(&sandbox).await, FaultProxy::start(&sandbox).unwrap());
+    let mut lab = Lab::idle(&sandbox).await;
+    let proxy = FaultProxy::start(&sandbox).unwrap();
     lab.operator.start(proxy.kubeconfig(), &[]);
     lab.publish("app", "1.0.0", &[("templates/all.yaml", TEMPLATE)]).await;
     let mut count = 0;
 
     // The first installs start the watches.
     eventually(async || {
-        let (name, before) = (format!("web-{count}"), proxy.requests().len());
+        let name = format!("web-{count}");
+        let before = proxy.requests().len();
         count += 1;
         lab.deploy(&name, from_chart("app", json!({}))).await;
         eventually(async || {

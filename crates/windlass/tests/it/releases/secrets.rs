@@ -18,9 +18,9 @@ const RENDERED: &str = "{{ print `canary_` `rendered` }}";
 
 /// Gathers all that people with no right to Secrets can see, and plans too.
 #[derive(Default)]
-struct Onlooker(String);
+struct ReleaseReader(String);
 
-impl Onlooker {
+impl ReleaseReader {
     async fn look(&mut self, lab: &Lab<'_>) {
         for kind in ["Release", "Repository"] {
             self.0.extend(lab.list(kind, "").await.iter().map(|it| it["status"].to_string()));
@@ -76,7 +76,7 @@ async fn no_marker_reaches_status_events_logs_metrics_or_plans() {
     .await;
     lab.refused("private", json!({"chart": {"repository": "private", "name": "any"}}), Reason::Unreachable)
         .await;
-    let mut onlooker = Onlooker::default();
+    let mut reader = ReleaseReader::default();
 
     let failing =
         scripted(scripted(hook(pod("migrate"), "pre-install"), script::EXIT_CODE, "1"), script::LOG, &all);
@@ -109,7 +109,7 @@ async fn no_marker_reaches_status_events_logs_metrics_or_plans() {
     for (spec, reason, named) in refusals {
         let message = lab.refused("web", spec, reason).await;
         assert!(message.contains(named), "{message}");
-        onlooker.look(&lab).await;
+        reader.look(&lab).await;
     }
 
     // A plan shows what is there as well as what is to come, long after the values have changed.
@@ -132,8 +132,8 @@ async fn no_marker_reaches_status_events_logs_metrics_or_plans() {
     lab.operator.start(proxy.kubeconfig(), &LISTEN);
     lab.resume("web").await;
     lab.reason("Release", "web", Reason::AwaitingApproval).await;
-    onlooker.look(&lab).await;
-    assert!(onlooker.0.contains(r#"~ data.key: "*** *** ***" -> "***""#), "{}", onlooker.0);
+    reader.look(&lab).await;
+    assert!(reader.0.contains(r#"~ data.key: "*** *** ***" -> "***""#), "{}", reader.0);
     lab.annotate("Release", "web", APPROVE, lab.get("Release", "web").await.text("/status/plan/digest"))
         .await;
     lab.ready("Release", "web").await;
@@ -145,9 +145,9 @@ async fn no_marker_reaches_status_events_logs_metrics_or_plans() {
     });
     lab.delete("Secret", "rendered").await;
     assert!(lab.reason("Release", "web", Reason::ObjectRejected).await.contains(r#""key":"***""#));
-    onlooker.look(&lab).await;
+    reader.look(&lab).await;
 
-    onlooker.assert_saw_nothing(&lab);
+    reader.assert_saw_nothing(&lab);
 }
 
 #[tokio::test]
@@ -162,7 +162,7 @@ async fn values_that_cannot_be_read_are_not_quoted() {
         ],
     )
     .await;
-    let mut onlooker = Onlooker::default();
+    let mut reader = ReleaseReader::default();
 
     for (index, text) in [
         "password: *canary_in_values",
@@ -175,10 +175,10 @@ async fn values_that_cannot_be_read_are_not_quoted() {
     {
         lab.apply(secret("values", "values.yaml", text)).await;
         lab.refused("web", with(spec(&[]), json!({"historyLimit": index + 1})), Reason::InvalidValues).await;
-        onlooker.look(&lab).await;
+        reader.look(&lab).await;
     }
 
-    onlooker.assert_saw_nothing(&lab);
+    reader.assert_saw_nothing(&lab);
 }
 
 #[tokio::test]
@@ -203,15 +203,15 @@ async fn no_warning_or_error_quotes_a_key_from_a_values_secret() {
     lab.publish("any", "1.0.0", &files).await;
     lab.apply(secret("values", "values.yaml", "password: {canary_in_values}\nlogin: {canary_looked_up}"))
         .await;
-    let mut onlooker = Onlooker::default();
+    let mut reader = ReleaseReader::default();
 
     lab.deploy("web", spec(&[])).await;
     assert!(lab.event(Reason::Caution).await.contains("the null at login.*** has no default"));
     lab.apply(secret("values", "values.yaml", "strict: {canary_in_values: 1}")).await;
     assert!(lab.reason("Release", "web", Reason::InvalidValues).await.contains("strict.***"));
 
-    onlooker.look(&lab).await;
-    onlooker.assert_saw_nothing(&lab);
+    reader.look(&lab).await;
+    reader.assert_saw_nothing(&lab);
 }
 
 #[tokio::test]

@@ -56,7 +56,8 @@ pub(super) fn is_work(request: &ApiRequest) -> bool {
 impl Lab<'static> {
     /// A lab whose operator reaches the API server through a proxy.
     pub(crate) async fn behind_proxy(flags: &[&str]) -> (Self, FaultProxy) {
-        let (mut lab, proxy) = (Self::idle(&SANDBOX).await, FaultProxy::start(&SANDBOX).unwrap());
+        let mut lab = Self::idle(&SANDBOX).await;
+        let proxy = FaultProxy::start(&SANDBOX).unwrap();
         lab.operator.start(proxy.kubeconfig(), flags);
         (lab, proxy)
     }

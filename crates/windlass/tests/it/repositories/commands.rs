@@ -14,7 +14,8 @@ fn described(name: &str, version: &str, rest: &str) -> Vec<u8> {
 
 #[tokio::test]
 async fn search_lists_the_charts_that_have_every_word_with_the_closest_first() {
-    let (lab, server) = (Lab::start().await, ChartServer::start().unwrap());
+    let lab = Lab::start().await;
+    let server = ChartServer::start().unwrap();
     for (name, version, rest) in [
         ("cache", "1.0.0", "description: Speaks the Redis protocol"),
         ("redis", "1.9.0", "description: Old"),
@@ -57,7 +58,8 @@ async fn search_lists_the_charts_that_have_every_word_with_the_closest_first() {
 
 #[tokio::test]
 async fn show_prints_the_files_of_the_version_asked_for_and_lists_all_versions() {
-    let (lab, server) = (Lab::start().await, ChartServer::start().unwrap());
+    let lab = Lab::start().await;
+    let server = ChartServer::start().unwrap();
     let archive = |minor: u8| {
         let files = [("values.yaml", &*format!("# How many\nreplicas: {minor}\n")), ("README.md", "# Web\n")];
         chart("web", &format!("1.{minor}.0"), &files)
@@ -90,7 +92,8 @@ async fn show_prints_the_files_of_the_version_asked_for_and_lists_all_versions()
 
 #[tokio::test]
 async fn show_reads_a_private_registry_with_the_callers_rights_or_says_that_they_fall_short() {
-    let (lab, registry) = (Lab::start().await, Registry::start().unwrap());
+    let lab = Lab::start().await;
+    let registry = Registry::start().unwrap();
     registry.push("team", &chart("web", "1.0.0", &[("values.yaml", "replicas: 1\n")])).unwrap();
     let login =
         json!({"username": Registry::USER, "password": Registry::PASSWORD, "ca.crt": registry.authority()});

@@ -10,7 +10,8 @@ use crate::harness::{Lab, SANDBOX};
 
 #[tokio::test]
 async fn each_change_to_the_secret_is_picked_up_and_none_of_it_is_shown() {
-    let (lab, authority) = (Lab::start().await, Authority::new().unwrap());
+    let lab = Lab::start().await;
+    let authority = Authority::new().unwrap();
     let server = WebServer::start_tls(&authority, false, |request| match request.header("authorization") {
         Some("Bearer MARK-2") => WebResponse::ok(index_of(&["web"])),
         _ => WebResponse::status(401),
@@ -43,7 +44,8 @@ async fn each_change_to_the_secret_is_picked_up_and_none_of_it_is_shown() {
 
 #[tokio::test]
 async fn a_secret_that_the_author_may_not_read_is_sent_by_neither_the_operator_nor_a_reader() {
-    let (lab, parrot) = (Lab::start().await, Parrot::start(WebResponse::ok(index_of(&["web"]))));
+    let lab = Lab::start().await;
+    let parrot = Parrot::start(WebResponse::ok(index_of(&["web"])));
     secret(&lab, "admins", json!({"token": "MARK"})).await;
     grant(&lab, "mallory", &["*"], &["repositories"]).await;
     let spec = json!({"url": parrot.server.url(), "secretRef": {"name": "admins"}});

@@ -71,10 +71,12 @@ async fn secret(client: &Client, name: &str, data: Value) {
 
 /// Lets a user do these things to these resources, ours or core ones, in the client's namespace.
 async fn grant(client: &Client, user: &str, verbs: &[&str], resources: &[&str]) {
-    let (group, name) = ("rbac.authorization.k8s.io", format!("{user}-{}", resources.join("-")));
+    let group = "rbac.authorization.k8s.io";
+    let name = format!("{user}-{}", resources.join("-"));
     let object =
         |kind| json!({"apiVersion": format!("{group}/v1"), "kind": kind, "metadata": {"name": name}});
-    let (mut role, mut binding) = (object("Role"), object("RoleBinding"));
+    let mut role = object("Role");
+    let mut binding = object("RoleBinding");
     role["rules"] = json!([{"apiGroups": ["", "windlass.dev"], "resources": resources, "verbs": verbs}]);
     binding["roleRef"] = json!({"apiGroup": group, "kind": "Role", "name": name});
     binding["subjects"] = json!([{"apiGroup": group, "kind": "User", "name": user}]);

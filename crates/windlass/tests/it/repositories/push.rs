@@ -14,7 +14,8 @@ const YAML: &str = "apiVersion: v1\nkind: ConfigMap\nmetadata:\n  name: café\n"
 
 #[tokio::test]
 async fn a_user_pushes_a_folder_and_finds_it_in_the_catalogue() {
-    let (lab, folder) = (Lab::start().await, tempfile::tempdir().unwrap());
+    let lab = Lab::start().await;
+    let folder = tempfile::tempdir().unwrap();
     let metadata = "apiVersion: v2\nname: shop\nversion: 1.0.0+b7\ndescription: Our shop\n";
     std::fs::write(folder.path().join("Chart.yaml"), metadata).unwrap();
     std::fs::write(folder.path().join("values.yaml"), "replicas: 1\n").unwrap();
@@ -96,7 +97,8 @@ async fn an_upload_waits_for_the_operator() {
 
 #[tokio::test]
 async fn the_operator_checks_an_upload_itself_and_a_push_mends_a_damaged_one() {
-    let (lab, archive) = (Lab::start().await, chart("shop", "1.0.0", &[]));
+    let lab = Lab::start().await;
+    let archive = chart("shop", "1.0.0", &[]);
     let upload = async |name: &str, version: &str, bytes: &[u8]| {
         let spec = json!({"name": "shop", "version": version, "format": "Chart", "digest": Digest::of(&archive).to_string()});
         let package: Package =

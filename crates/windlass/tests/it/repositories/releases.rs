@@ -125,9 +125,11 @@ async fn a_new_version_past_a_limit_leaves_the_running_one_in_place() {
 
 #[tokio::test]
 async fn good_entries_install_while_bad_ones_say_what_is_wrong_with_them() {
-    let (lab, archive) = (Lab::start().await, greeter("web", "1.0.0", "good"));
+    let lab = Lab::start().await;
+    let archive = greeter("web", "1.0.0", "good");
     let entry = |version: &str| json!({"name": "web", "version": version, "urls": ["web.tgz"]});
-    let (mut forged, mut nameless) = (entry("2.0.0"), entry("3.0.0"));
+    let mut forged = entry("2.0.0");
+    let mut nameless = entry("3.0.0");
     (forged["digest"], nameless["name"]) = (json!(Digest::of("other").hex()), Value::Null);
     let entries = json!([entry("1.2.3.4"), entry("1.0.0"), entry("1.1.0-01"), nameless, null, forged]);
     let index = json!({"apiVersion": "v1", "entries": {"web": entries}}).to_string();
@@ -148,9 +150,11 @@ async fn good_entries_install_while_bad_ones_say_what_is_wrong_with_them() {
 
 #[tokio::test]
 async fn fifty_releases_share_one_download_of_a_big_index_which_outlasts_a_broken_one_and_a_restart() {
-    let (mut lab, archive) = (Lab::start().await, greeter("web", "1.0.0", "hello"));
+    let mut lab = Lab::start().await;
+    let archive = greeter("web", "1.0.0", "hello");
     let mut text = "apiVersion: v1\nentries:\n  web:\n".to_owned();
-    let (digest, notes) = (Digest::of(&archive).hex(), "x".repeat(10 << 10));
+    let digest = Digest::of(&archive).hex();
+    let notes = "x".repeat(10 << 10);
     for patch in 0..10 << 10 {
         let fields =
             format!("name: web\n    version: 1.0.{patch}\n    digest: {digest}\n    urls: [web.tgz]");
@@ -212,7 +216,8 @@ async fn values_can_change_after_the_version_and_then_the_repository_have_gone()
 
 #[tokio::test]
 async fn a_release_finds_a_chart_in_a_registry_whose_catalogue_is_not_used() {
-    let (lab, registry) = (Lab::start().await, Registry::start().unwrap());
+    let lab = Lab::start().await;
+    let registry = Registry::start().unwrap();
     let first = greeter("web", "1.2.3+b7", "first");
     for archive in [&first, &greeter("web", "1.1.0", "old"), &greeter("db", "1.0.0", "")] {
         registry.push("team", archive).unwrap();

@@ -112,7 +112,8 @@ async fn a_release_moves_between_packages_of_plain_yaml() {
 
 #[tokio::test]
 async fn while_object_storage_is_down_the_cluster_takes_its_place_and_clean_up_waits() {
-    let (mut storage, server) = (ObjectStorage::start().unwrap(), ChartServer::start().unwrap());
+    let mut storage = ObjectStorage::start().unwrap();
+    let server = ChartServer::start().unwrap();
     let mut lab = with_store(&storage).await;
     let shelf = format!("store/{}/packages", lab.namespace);
     let archive = greeter("early", "1.0.0", "from the bucket");
@@ -155,7 +156,8 @@ async fn while_object_storage_is_down_the_cluster_takes_its_place_and_clean_up_w
 #[tokio::test]
 async fn bytes_that_were_altered_in_the_bucket_are_not_installed_and_a_push_restores_them() {
     let storage = ObjectStorage::start().unwrap();
-    let (lab, archive) = (with_store(&storage).await, greeter("shop", "1.0.0", "genuine"));
+    let lab = with_store(&storage).await;
+    let archive = greeter("shop", "1.0.0", "genuine");
     let package = push(&lab, &archive, &[]).unwrap();
     storage.put(&storage.keys("store").unwrap()[0], greeter("shop", "1.0.0", "altered")).unwrap();
 

@@ -13,7 +13,8 @@ use crate::harness::{Lab, chart};
 
 #[tokio::test]
 async fn charts_follow_the_index_and_only_changed_ones_are_written() {
-    let (lab, server) = (Lab::start().await, ChartServer::start().unwrap());
+    let lab = Lab::start().await;
+    let server = ChartServer::start().unwrap();
     for (name, version) in [("web", "1.9.0"), ("web", "1.10.0"), ("web", "2.0.0-rc.1"), ("db", "1.0.0")] {
         server.add(chart(name, version, &[])).unwrap();
     }
@@ -44,7 +45,8 @@ async fn a_chart_is_described_by_its_latest_version_and_keeps_the_labels_that_pe
             "apiVersion: v1\nentries:\n  web: [{{name: web, urls: [a.tgz], {fields}}}]\n"
         ))
     };
-    let (lab, parrot) = (Lab::start().await, Parrot::start(index("version: 1.0.0, deprecated: true")));
+    let lab = Lab::start().await;
+    let parrot = Parrot::start(index("version: 1.0.0, deprecated: true"));
     repository(&lab, "public", json!({"url": parrot.server.url()})).await;
     lab.wait("Chart", "public.web", |it| it["spec"]["deprecated"] == true).await;
     let label =
@@ -72,7 +74,8 @@ async fn every_public_index_becomes_charts_while_status_stays_small() {
     let Some(shared) = testing::shared() else { return };
     let lab = Lab::start().await;
     for file in std::fs::read_dir(shared.join("indexes")).unwrap().map(|file| file.unwrap().path()) {
-        let (name, bytes) = (file.file_prefix().unwrap().to_str().unwrap(), std::fs::read(&file).unwrap());
+        let name = file.file_prefix().unwrap().to_str().unwrap();
+        let bytes = std::fs::read(&file).unwrap();
         let index = Index::read(&bytes[..]).unwrap();
         let parrot = Parrot::start(WebResponse::ok(bytes));
 
@@ -104,7 +107,9 @@ async fn charts_whose_names_clash_or_are_not_kubernetes_names_are_all_listed() {
 #[tokio::test]
 async fn a_bad_answer_names_its_cause_loses_nothing_and_fails_no_other_repository() {
     let good = || WebResponse::ok(index_of(&["web"]));
-    let (lab, flaky, steady) = (Lab::start().await, Parrot::start(good()), Parrot::start(good()));
+    let lab = Lab::start().await;
+    let flaky = Parrot::start(good());
+    let steady = Parrot::start(good());
     repository(&lab, "steady", json!({"url": steady.server.url()})).await;
     repository(&lab, "flaky", json!({"url": flaky.server.url()})).await;
     sync(&lab, "flaky").await;
@@ -135,7 +140,8 @@ async fn a_bad_answer_names_its_cause_loses_nothing_and_fails_no_other_repositor
 
 #[tokio::test]
 async fn an_interval_repeats_the_sync_and_without_one_it_happens_once() {
-    let (lab, server) = (Lab::start().await, ChartServer::start().unwrap());
+    let lab = Lab::start().await;
+    let server = ChartServer::start().unwrap();
     server.add(chart("web", "1.0.0", &[])).unwrap();
     repository(&lab, "once", json!({"url": server.url()})).await;
     lab.ready("Repository", "once").await;
@@ -157,7 +163,8 @@ async fn an_interval_repeats_the_sync_and_without_one_it_happens_once() {
 
 #[tokio::test]
 async fn a_restart_asks_no_repository_again_and_keeps_the_index() {
-    let (mut lab, server) = (Lab::start().await, ChartServer::start().unwrap());
+    let mut lab = Lab::start().await;
+    let server = ChartServer::start().unwrap();
     server.add(chart("web", "1.0.0", &[])).unwrap();
     for name in ["a", "b"] {
         repository(&lab, name, json!({"url": server.url(), "interval": "1h"})).await;
@@ -177,8 +184,8 @@ async fn a_restart_asks_no_repository_again_and_keeps_the_index() {
 
 #[tokio::test]
 async fn an_index_that_could_not_be_stored_is_stored_by_the_retry() {
-    let ((lab, proxy), parrot) =
-        (Lab::behind_proxy(&[]).await, Parrot::start(WebResponse::ok(index_of(&["web"]))));
+    let (lab, proxy) = Lab::behind_proxy(&[]).await;
+    let parrot = Parrot::start(WebResponse::ok(index_of(&["web"])));
     let mut has_failed = false;
     proxy.set_rule(move |request| {
         let fails = request.is_write()

@@ -12,17 +12,20 @@ use crate::harness::{Lab, resource, sandbox_with};
 #[tokio::test]
 async fn a_tenant_gets_anothers_chart_by_the_right_to_read_its_repository_and_never_by_its_digest() {
     let sandbox = sandbox_with(&Options::default());
-    let (mut owner, tenant) = (Lab::idle(&sandbox).await, Lab::idle(&sandbox).await);
+    let mut owner = Lab::idle(&sandbox).await;
+    let tenant = Lab::idle(&sandbox).await;
     owner.operator.cluster_wide = true;
     owner.operator.start(sandbox.kubeconfig(), &[]);
-    let (server, archive) = (ChartServer::start().unwrap(), greeter("web", "1.0.0", "private"));
+    let server = ChartServer::start().unwrap();
+    let archive = greeter("web", "1.0.0", "private");
     server.add(archive.clone()).unwrap();
     repository(&owner, "charts", json!({"url": server.url()})).await;
     owner.release("own", json!({"chart": {"repository": "charts", "name": "web"}})).await;
     runs(&owner, "own", "1.0.0").await;
     let package = push(&owner, &archive, &[]).unwrap();
     grant(&tenant, "ada", &["*"], &["releases", "repositories", "packages", "secrets", "configmaps"]).await;
-    let (ada, digest) = (tenant.user("ada"), Digest::of(&archive).to_string());
+    let ada = tenant.user("ada");
+    let digest = Digest::of(&archive).to_string();
 
     // Its own Repository and Package have the same names as the owner's, and claim the same digest.
     let entry = json!({"name": "web", "version": "1.0.0", "urls": ["web.tgz"], "digest": digest});

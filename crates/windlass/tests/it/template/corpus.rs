@@ -76,7 +76,8 @@ fn compare(folder: &str, version: Version, wanted: fn(&Case) -> bool) {
     let cases: Vec<_> = cases.filter(wanted).collect();
     assert!(cases.len() > 200, "{folder} has only {} cases", cases.len());
 
-    let (pending, differences) = (Mutex::new(cases.iter()), Mutex::new(Vec::new()));
+    let pending = Mutex::new(cases.iter());
+    let differences = Mutex::new(Vec::new());
     let next = || pending.lock().unwrap().next();
     std::thread::scope(|scope| {
         for _ in 0..std::thread::available_parallelism().map_or(1, NonZero::get) {

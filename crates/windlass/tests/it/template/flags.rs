@@ -81,7 +81,8 @@ fn flags_have_helms_effect() {
 
 #[test]
 fn set_json_merges_a_whole_object_as_in_helm_4() {
-    let (folder, arguments) = (workspace(), r#"app -f one.yaml --set-json {"image":{"name":1.5}}"#);
+    let folder = workspace();
+    let arguments = r#"app -f one.yaml --set-json {"image":{"name":1.5}}"#;
 
     assert_eq!(
         run_in(&folder, windlass("4"), arguments).unwrap(),

@@ -23,7 +23,8 @@ fn render(arguments: &str) -> Result<String, String> {
 
 #[test]
 fn a_chart_comes_from_a_repository_by_url_or_by_saved_name() {
-    let (server, saved) = (ChartServer::start().unwrap(), tempfile::NamedTempFile::new().unwrap());
+    let server = ChartServer::start().unwrap();
+    let saved = tempfile::NamedTempFile::new().unwrap();
     let url = server.url();
     for version in ["1.0.0", "1.1.0", "2.0.0", "3.0.0-rc.1"] {
         server.add(versioned(version)).unwrap();
@@ -44,12 +45,15 @@ fn a_chart_comes_from_a_repository_by_url_or_by_saved_name() {
 
 #[test]
 fn a_chart_comes_from_a_registry() {
-    let (registry, authority) = (Registry::start().unwrap(), tempfile::NamedTempFile::new().unwrap());
+    let registry = Registry::start().unwrap();
+    let authority = tempfile::NamedTempFile::new().unwrap();
     for version in ["1.0.0", "2.0.0"] {
         registry.push("charts", &versioned(version)).unwrap();
     }
     fs::write(&authority, registry.authority()).unwrap();
-    let (user, password, authority) = (Registry::USER, Registry::PASSWORD, authority.path().display());
+    let user = Registry::USER;
+    let password = Registry::PASSWORD;
+    let authority = authority.path().display();
     let reference = format!(
         "--username {user} --password {password} --ca-file {authority} {}",
         registry.url("charts/web")
@@ -68,7 +72,8 @@ fn values_come_from_a_url_whose_secrets_stay_out_of_errors() {
         _ => WebResponse::status(404),
     });
     let server = server.unwrap();
-    let (url, with_login) = (server.url(), server.url().replace("//", "//me:hunter2@"));
+    let url = server.url();
+    let with_login = server.url().replace("//", "//me:hunter2@");
 
     assert_eq!(render(&format!("{url}/web.tgz -f {url}/values.yaml")).as_deref(), Ok("1.0.0-remote"));
     let refusal = render(&format!("{url}/web.tgz -f {with_login}/missing.yaml?token=hunter2")).unwrap_err();

@@ -48,7 +48,8 @@ async fn a_restored_copy_finishes_its_originals_node_and_takes_its_lock_only_whe
     restore(&rig).await;
     rig.world.lock().held.clear();
     rig.replace_operator().await;
-    let (system, jobs) = (rig.within("kube-system"), rig.jobs());
+    let system = rig.within("kube-system");
+    let jobs = rig.jobs();
     let lease = system.get("Lease", LOCK).await;
 
     rig.reason(KIND, "up", Reason::Restored).await;

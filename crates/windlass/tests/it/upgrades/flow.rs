@@ -17,7 +17,8 @@ async fn each_step_is_taken_once_and_in_order_through_an_outage_and_a_crash() {
     rig.patch("Node", "node-2", json!({"spec": {"unschedulable": true}})).await;
     rig.apply(resource("NodeUpgrade", "stray", json!({"node": "node-3", "version": "v1.35.0"}))).await;
     rig.world.lock().held.insert("cp-1 kubeadm");
-    let (command, name) = (rig.command("upgrade", json!({})).spawn().unwrap(), "to-v1.34.3");
+    let command = rig.command("upgrade", json!({})).spawn().unwrap();
+    let name = "to-v1.34.3";
 
     rig.started("cp-1 kubeadm").await;
     rig.upgrade("rival", json!({})).await;
@@ -98,7 +99,8 @@ async fn an_operator_drains_its_own_node_and_is_there_to_uncordon_it() {
         place_pod(&rig, "node-1", json!({"name": name})).await;
     }
     // Each time that this is evicted, it comes back on the same node.
-    let (labels, containers) = (json!({"app": "pinned"}), json!([{"name": "main", "image": "main:1"}]));
+    let labels = json!({"app": "pinned"});
+    let containers = json!([{"name": "main", "image": "main:1"}]);
     let template =
         json!({"metadata": {"labels": labels}, "spec": {"nodeName": "node-1", "containers": containers}});
     rig.apply(json!({
@@ -133,7 +135,8 @@ async fn two_hundred_nodes_never_exceed_their_concurrency() {
     rig.upgrade("up", json!({"concurrency": CONCURRENCY})).await;
 
     // One wait for each wave, so that patience does not depend on the number of nodes.
-    let (mut most, mut finished) = (0, 0);
+    let mut most = 0;
+    let mut finished = 0;
     while finished < 200 {
         finished = eventually(async || {
             assert!(rig.cordoned().await.len() <= CONCURRENCY);

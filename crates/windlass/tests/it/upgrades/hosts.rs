@@ -98,7 +98,8 @@ impl Handler for Host {
 
 impl Host {
     async fn converse(self, mut channel: Channel<Msg>) -> Result<(), russh::Error> {
-        let (mut line, mut input) = (String::new(), Vec::new());
+        let mut line = String::new();
+        let mut input = Vec::new();
         loop {
             match channel.wait().await {
                 Some(ChannelMsg::Exec { command, .. }) => line = String::from_utf8(command).unwrap(),
@@ -147,9 +148,11 @@ impl Host {
     }
 
     fn job(&self, run: &str, name: &str, command: &[&str]) -> (String, bool) {
-        let (mut world, node) = (self.world.lock(), &self.node);
+        let mut world = self.world.lock();
+        let node = &self.node;
         let verb = name.split('-').next().unwrap();
-        let (id, what) = (format!("{node}/{run}/{name}"), format!("{node} {verb}"));
+        let id = format!("{node}/{run}/{name}");
+        let what = format!("{node} {verb}");
         let is_new = !world.results.contains_key(&id);
         if is_new && (command.is_empty() || world.deaf.contains(&*what)) {
             return (if command.is_empty() { "unstarted\n" } else { "running\n" }.into(), false);

@@ -102,7 +102,8 @@ impl Rig {
 
     async fn idle(more_workers: usize) -> Self {
         let turn = Turn::take();
-        let (lab, world) = (Lab::idle(turn.0).await, Arc::default());
+        let lab = Lab::idle(turn.0).await;
+        let world = Arc::default();
         let port = hosts::serve(&world, &lab).await;
         let mirror = WebServer::start(|request| match request.path.strip_suffix(".sha256") {
             Some(file) => WebResponse::ok(format!("{}  name\r\n", hex::encode(Sha256::digest(file)))),
@@ -135,7 +136,8 @@ impl Rig {
                 .await;
         }
         for pod in self.within("").list("Pod", "").await {
-            let (home, name) = (self.within(pod.namespace()), pod.name());
+            let home = self.within(pod.namespace());
+            let name = pod.name();
             home.delete("Pod", name).await;
             home.gone("Pod", name).await;
         }
@@ -219,7 +221,8 @@ impl Rig {
 
     /// Its pod is on one of the nodes that the sandbox plays the kubelet of.
     async fn break_etcd(&self) {
-        let (labels, script) = (json!({"tier": "control-plane"}), json!({script::OUTCOME: "crash-loop"}));
+        let labels = json!({"tier": "control-plane"});
+        let script = json!({script::OUTCOME: "crash-loop"});
         let metadata = json!({"name": "etcd", "labels": labels, "annotations": script});
         place_pod(&self.within("kube-system"), "node-3", metadata).await;
     }
@@ -241,8 +244,8 @@ impl Rig {
 
     /// A service account with these rights in the whole cluster.
     async fn service_account(&self, name: &str, rules: Value) {
-        let (api, metadata) =
-            ("rbac.authorization.k8s.io/v1", json!({"name": format!("{}-{name}", self.namespace)}));
+        let api = "rbac.authorization.k8s.io/v1";
+        let metadata = json!({"name": format!("{}-{name}", self.namespace)});
         self.apply(json!({"apiVersion": api, "kind": "ClusterRole", "metadata": metadata, "rules": rules}))
             .await;
         self.apply(json!({

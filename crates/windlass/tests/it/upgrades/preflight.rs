@@ -173,7 +173,8 @@ async fn a_plan_names_helm_releases_that_the_target_would_break_on_any_cluster()
         rig.lab.helm(&tools::helm3().unwrap(), &["install", name, path.to_str().unwrap(), &label]);
     }
 
-    let ((passes, printed), namespace) = (plan("1.34.4"), &rig.namespace);
+    let (passes, printed) = plan("1.34.4");
+    let namespace = &rig.namespace;
     assert!(!passes);
     assert!(
         printed.contains(&format!(

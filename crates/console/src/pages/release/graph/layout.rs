@@ -65,7 +65,8 @@ pub(super) fn lay_out(count: usize, edges: &[(usize, usize)]) -> Layout {
 
 /// Each node's longest path from a start. A spec may hold a cycle, whose nodes stay where their other edges put them.
 fn columns(count: usize, edges: &[(usize, usize)]) -> Vec<usize> {
-    let (mut awaited, mut dependants) = (vec![0; count], vec![Vec::new(); count]);
+    let mut awaited = vec![0; count];
+    let mut dependants = vec![Vec::new(); count];
     for &(from, to) in edges {
         awaited[to] += 1;
         dependants[from].push(to);

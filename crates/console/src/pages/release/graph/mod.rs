@@ -100,7 +100,8 @@ fn path(route: &[Cell]) -> String {
     let mut path = String::new();
     for pair in route.windows(2) {
         let [(left, from), (right, to)] = [pair[0], pair[1]].map(corner).map(|(x, y)| (x, y + NODE.1 / 2));
-        let (command, left) = (if path.is_empty() { 'M' } else { 'L' }, left + NODE.0);
+        let command = if path.is_empty() { 'M' } else { 'L' };
+        let left = left + NODE.0;
         let middle = usize::midpoint(left, right);
         let _ = write!(path, "{command}{left} {from}C{middle} {from} {middle} {to} {right} {to}");
     }
@@ -108,7 +109,8 @@ fn path(route: &[Cell]) -> String {
 }
 
 fn tile(node: &Node<'_>, cell: Cell) -> Markup {
-    let (badge, (x, y)) = (node.badge(), corner(cell));
+    let badge = node.badge();
+    let (x, y) = corner(cell);
     let label = match node.name.char_indices().nth(LONGEST_LABEL) {
         Some((end, _)) => format!("{}…", &node.name[..end]),
         None => node.name.to_owned(),

@@ -25,8 +25,11 @@ const LOST_SWITCHES: [(&str, &str); 9] = [
 
 pub(super) fn carry(source: &Field, spec: &mut ReleaseSpec) -> Result<(), Remark> {
     let section = |key| source.read(key, |it| it.mapping().cloned());
-    let (install, upgrade) = (section("install")?, section("upgrade")?);
-    let (rollback, uninstall, test) = (section("rollback")?, section("uninstall")?, section("test")?);
+    let install = section("install")?;
+    let upgrade = section("upgrade")?;
+    let rollback = section("rollback")?;
+    let uninstall = section("uninstall")?;
+    let test = section("test")?;
 
     spec.timeout = source.duration_at("timeout")?;
     spec.history_limit = Some(history_limit(source)?);

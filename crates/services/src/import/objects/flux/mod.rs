@@ -71,8 +71,8 @@ fn hold_changes(spec: &mut ReleaseSpec, field: &Field, why: &str) {
 
 /// Flux keeps the records beside the HelmRelease, and puts a target namespace before the release's name.
 fn place(original: &Original, source: &Field, spec: &mut ReleaseSpec) -> Result<(), Remark> {
-    let (target, storage) =
-        (source.namespace_at("targetNamespace")?, source.namespace_at("storageNamespace")?);
+    let target = source.namespace_at("targetNamespace")?;
+    let storage = source.namespace_at("storageNamespace")?;
     let name = shortened(match (source.name_at("releaseName")?, target) {
         (Some(name), _) => name.to_owned(),
         (None, Some(target)) => format!("{target}-{}", original.name),
@@ -109,7 +109,8 @@ fn member_cluster(
     impersonates: bool,
 ) -> Result<ClusterRef, Remark> {
     let secret = login.require("secretRef")?;
-    let (name, key) = (secret.require("name")?.name()?, secret.text_at("key")?.map(str::to_owned));
+    let name = secret.require("name")?.name()?;
+    let key = secret.text_at("key")?.map(str::to_owned);
     let spec = MemberClusterSpec {
         secret_ref: Some(KubeconfigRef { name: name.to_owned(), key }),
         service_account_name: conversion.options.service_account.clone(),

@@ -76,7 +76,10 @@ fn selector(target: &Field) -> Result<Option<Selector>, Remark> {
             text.is_none_or(|text| text.chars().all(|c| c.is_ascii_alphanumeric() || "-.:_".contains(c)));
         Ok::<_, Remark>(text.map(str::to_owned))
     };
-    let (group, kind, name, namespace) = (part("group")?, part("kind")?, part("name")?, part("namespace")?);
+    let group = part("group")?;
+    let kind = part("kind")?;
+    let name = part("name")?;
+    let namespace = part("namespace")?;
     // An object is the same in every version.
     target.get("version");
     let terms = target.text_at("labelSelector")?.into_iter().flat_map(|text| text.split(','));

@@ -86,7 +86,8 @@ fn is_chart(conversion: &Conversion, source: &Original) -> bool {
 /// A Repository has one Secret, for the login and the certificates alike.
 fn secret(source: &Field) -> Result<Option<SecretRef>, Remark> {
     let name = |key| source.read(key, |reference| Ok(reference.require("name")?.name()?.to_owned()));
-    let (login, certificates) = (name("secretRef")?, name("certSecretRef")?);
+    let login = name("secretRef")?;
+    let certificates = name("certSecretRef")?;
     if let (Some(login), Some(certificates), Some(field)) =
         (&login, &certificates, source.get("certSecretRef"))
         && login != certificates

@@ -50,7 +50,8 @@ pub(super) fn release<'a>(conversion: &mut Conversion<'a>, original: &Original<'
         metadata.namespace = Some(home()?.to_owned());
     }
     let text = source.given("values").map(|values| decoded(&values)).transpose()?;
-    let (application, version) = (source.require("appID")?.text()?, source.require("appVersionID")?.text()?);
+    let application = source.require("appID")?.text()?;
+    let version = source.require("appVersionID")?.text()?;
     match source.text_at("appType")? {
         None | Some("helm") => {
             let Some(mut chart) = chart::identify(conversion, original, application, version) else {
@@ -60,10 +61,8 @@ pub(super) fn release<'a>(conversion: &mut Conversion<'a>, original: &Original<'
             spec.chart = Some(chart);
             // They were typed into a console, passwords and all.
             if let Some((field, text)) = source.given("values").zip(text) {
-                let (name, data) = (
-                    format!("{}-kubesphere-values", original.name),
-                    [("values.yaml".into(), ByteString(text.into()))],
-                );
+                let name = format!("{}-kubesphere-values", original.name);
+                let data = [("values.yaml".into(), ByteString(text.into()))];
                 conversion.add_secret(&name, metadata.namespace.as_deref(), data.into(), &field)?;
                 let kind = ValuesKind::Secret;
                 spec.values_from = vec![ValuesSource::new(kind, name)];

@@ -19,7 +19,8 @@ pub(in crate::import::objects) fn repository(
     conversion: &mut Conversion,
     original: &Original,
 ) -> Result<(), Remark> {
-    let (source, metadata) = (original.spec()?, original.metadata()?);
+    let source = original.spec()?;
+    let metadata = original.metadata()?;
     let url = repository_url(&source.require("url")?)?;
     let period = source.read("syncPeriod", Field::number::<u32>)?.filter(|seconds| *seconds > 0);
     let mut spec = RepositorySpec {

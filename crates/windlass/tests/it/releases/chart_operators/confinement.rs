@@ -12,13 +12,15 @@ const RBAC: &str = "rbac.authorization.k8s.io/v1";
 #[tokio::test]
 async fn values_that_reach_tpl_stay_in_the_namespace_and_among_the_allowed_kinds() {
     let lab = Lab::with_offers().await;
-    let (offer, other) = (lab.offer("App"), format!("{}-other", lab.namespace));
+    let offer = lab.offer("App");
+    let other = format!("{}-other", lab.namespace);
     lab.apply(object("v1", "Namespace", &other, json!({}))).await;
     lab.apply(config_map("given", "found")).await;
     offer.serve(json!({"allowedKinds": ["ConfigMap", "ClusterRole.rbac.authorization.k8s.io"]})).await;
     let elsewhere = with(config_map("page", "1"), json!({"metadata": {"namespace": other}}));
     let looking = |query: &str| config_map("page", &format!("{{{{ lookup `v1` {query} | len }}}}"));
-    let (confined, unlisted) = ("is confined to the namespace", "is not among the allowed kinds");
+    let confined = "is confined to the namespace";
+    let unlisted = "is not among the allowed kinds";
 
     for (object, problem) in [
         (elsewhere.clone(), confined),
@@ -63,7 +65,8 @@ async fn releases_have_the_rights_of_the_named_account_and_no_more() {
 #[tokio::test]
 async fn an_author_needs_every_right_that_the_operator_uses_for_them() {
     let lab = Lab::with_offers().await;
-    let (offer, name) = (lab.offer("App"), format!("author-of-{}", lab.namespace));
+    let offer = lab.offer("App");
+    let name = format!("author-of-{}", lab.namespace);
     let rule =
         |group: &str, resource, verb| json!({"apiGroups": [group], "resources": [resource], "verbs": [verb]});
     let binding = json!({"roleRef": {"kind": "ClusterRole", "name": name}, "subjects": [{"kind": "User", "name": name}]});
@@ -134,8 +137,8 @@ async fn a_spec_that_would_strand_instances_or_names_no_source_is_refused() {
 #[tokio::test]
 async fn naming_an_instance_after_a_release_that_is_out_of_bounds_is_no_way_to_delete_it() {
     let lab = Lab::with_offers().await;
-    let (offer, values) =
-        (lab.offer("App"), json!({"objects": [secret("login", "key", "text"), config_map("page", "1")]}));
+    let offer = lab.offer("App");
+    let values = json!({"objects": [secret("login", "key", "text"), config_map("page", "1")]});
     lab.helm_install_any("web", &values);
     offer.serve(json!({"releaseNames": "Instance", "allowedKinds": ["ConfigMap"]})).await;
     lab.apply(offer.instance("web", values)).await;

@@ -123,7 +123,8 @@ async fn orphaned_instances_keep_running_and_so_do_workloads_whose_crd_is_delete
 #[tokio::test]
 async fn an_existing_crd_is_used_only_when_asked_and_its_releases_are_taken_over() {
     let lab = Lab::with_offers().await;
-    let (offer, twin) = (lab.offer("App"), lab.offer("Twin"));
+    let offer = lab.offer("App");
+    let twin = lab.offer("Twin");
     let mut theirs = crd(&offer.group(), &offer.kind, &["v1"], &[]);
     lab.apply(theirs.clone()).await;
     // A kind that is not served yet is a conflict too, in other words.
@@ -161,7 +162,8 @@ async fn an_existing_crd_is_used_only_when_asked_and_its_releases_are_taken_over
 #[tokio::test]
 async fn namesakes_of_two_kinds_get_distinct_releases_and_a_later_claim_to_one_writes_nothing() {
     let lab = Lab::with_offers().await;
-    let (long, mut releases) = ("x".repeat(70), Vec::new());
+    let long = "x".repeat(70);
+    let mut releases = Vec::new();
     for (offer, page) in [(lab.offer("App"), "first"), (lab.offer("Twin"), "second")] {
         offer.serve(json!({})).await;
         for (name, objects) in [("web", vec![config_map(page, "1")]), (&long, Vec::new())] {
@@ -254,7 +256,8 @@ async fn a_package_serves_as_the_chart_and_instances_can_be_paused_or_suspended(
 #[tokio::test]
 async fn what_operator_sdk_installed_needs_its_own_names_and_then_loses_its_owner_references() {
     let lab = Lab::with_offers().await;
-    let (offer, values) = (lab.offer("App"), json!({"objects": [config_map("page", "1")]}));
+    let offer = lab.offer("App");
+    let values = json!({"objects": [config_map("page", "1")]});
     offer.serve(json!({"deletionPolicy": "Orphan"})).await;
     let finalizers = json!({"metadata": {"finalizers": ["helm.sdk.operatorframework.io/uninstall-release"]}});
     let web = lab.apply(with(offer.instance("web", values.clone()), finalizers)).await;
@@ -279,7 +282,8 @@ async fn what_operator_sdk_installed_needs_its_own_names_and_then_loses_its_owne
 #[tokio::test]
 async fn a_kind_that_is_not_served_for_now_is_not_taken_to_have_no_instances() {
     let mut lab = Lab::with_offers().await;
-    let (name, crd_name) = (lab.offer("App").name, lab.offer("App").crd_name());
+    let name = lab.offer("App").name;
+    let crd_name = lab.offer("App").crd_name();
     lab.offer("App").serve(json!({})).await;
     lab.offer("App").deploy("web", json!({})).await;
     lab.stop().await;

@@ -32,8 +32,8 @@ async fn try_chart(client: &Client, kind: &str, chart: &Chart, mark: usize) -> R
     let plural = format!("{}s", kind.to_lowercase());
     let resource =
         Resource { group: GROUP.into(), version: "v1".into(), kind: kind.into(), plural, namespaced: true };
-    let (address, dry_run) =
-        (std::sync::Arc::new(resource).at("default", "all"), Apply { manager: "tester", dry_run: true });
+    let address = std::sync::Arc::new(resource).at("default", "all");
+    let dry_run = Apply { manager: "tester", dry_run: true };
     let mut instance = object(&format!("{GROUP}/v1"), kind, "all", json!({}));
     eventually(async || match client.actor.apply(&address, &instance, dry_run).await {
         Ok(applied) if applied.object["mark"] == mark => Ok(()),

@@ -76,7 +76,8 @@ async fn a_failed_creation_removes_what_it_made_and_nothing_else() {
 #[tokio::test]
 async fn a_failed_creation_leaves_only_its_namespace_which_a_correction_uses() {
     let lab = Lab::start().await;
-    let (name, dedicated) = (format!("{}--shop", lab.namespace), json!({"placement": "Dedicated"}));
+    let name = format!("{}--shop", lab.namespace);
+    let dedicated = json!({"placement": "Dedicated"});
     let app = service("app", json!({}));
 
     lab.refused_group(

@@ -19,7 +19,8 @@ async fn istio_objects(lab: &Lab<'_>) -> [Vec<String>; 2] {
 #[tokio::test]
 async fn istios_objects_come_and_go_with_their_services() {
     let Some(shared) = testing::shared() else { return };
-    let (lab, strict) = (Lab::start().await, json!({"mutualTls": true}));
+    let lab = Lab::start().await;
+    let strict = json!({"mutualTls": true});
 
     let message = lab.refused_group("blue", meshed(&strict), Reason::IstioMissing).await;
     assert!(message.starts_with("the service web asks for the mesh"), "{message}");

@@ -62,7 +62,8 @@ async fn removal_runs_in_reverse_and_waits_for_pods() {
 #[tokio::test]
 async fn services_that_leave_the_spec_go_after_the_update_and_in_reverse() {
     let (lab, proxy) = Lab::behind_proxy(&[]).await;
-    let (cache, db) = (service("cache", after(&["db"])), service("db", json!({})));
+    let cache = service("cache", after(&["db"]));
+    let db = service("db", json!({}));
     lab.run_group("shop", services(&[service("app:1", after(&["cache"])), cache, db])).await;
 
     lab.group("shop", services(&[held(service("app:2", json!({})))])).await;

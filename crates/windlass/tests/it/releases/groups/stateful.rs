@@ -24,7 +24,8 @@ async fn an_update_changes_template_and_members_in_place() {
     let lab = Lab::start().await;
     let watch = with(set("watch", &["judge"]), after(&["my-db"]));
     lab.run_group("shop", stateful(&[set("my-db:1", &["a", "b"]), watch.clone()], json!({}))).await;
-    let (before, kept) = (lab.get("StatefulSet", "my-db-shop").await, claims(&lab).await);
+    let before = lab.get("StatefulSet", "my-db-shop").await;
+    let kept = claims(&lab).await;
 
     let group = lab.run_group("shop", stateful(&[set("my-db:2", &["a", "b", "c"]), watch], json!({}))).await;
 

@@ -61,7 +61,8 @@ fn work_since(proxy: &FaultProxy, earlier: usize) -> Vec<ApiRequest> {
 async fn an_unchanged_group_causes_no_write_and_an_update_rolls_only_what_changed() {
     let (mut lab, proxy) = Lab::behind_proxy(&[]).await;
     lab.run_group("shop", everything()).await;
-    let (earlier, pods) = (writes(&proxy).len(), lab.list("Pod", "").await);
+    let earlier = writes(&proxy).len();
+    let pods = lab.list("Pod", "").await;
 
     lab.group("shop", everything()).await;
     lab.stop().await;

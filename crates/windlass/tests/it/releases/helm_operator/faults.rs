@@ -24,8 +24,8 @@ fn failing(events: &str, log: &str) -> Value {
 #[tokio::test]
 async fn objects_are_marked_and_watched_whether_or_not_they_can_have_an_owner() {
     let project = Project::running().await;
-    let (role, kept) =
-        (&project.namespace, annotated(config_map("kept", "1"), "helm.sh/resource-policy", "keep"));
+    let role = &project.namespace;
+    let kept = annotated(config_map("kept", "1"), "helm.sh/resource-policy", "keep");
     let owner = project.install(app("web", &[kept, config_map("owned", "1"), cluster_role(role)])).await;
 
     for (kind, name) in [("ConfigMap", "kept"), ("ConfigMap", "owned"), ("ClusterRole", role)] {

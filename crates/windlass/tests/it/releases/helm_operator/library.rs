@@ -13,13 +13,15 @@ use crate::releases::objects::config_map;
 #[tokio::test]
 async fn a_callback_follows_each_step_and_its_error_fails_the_pass_until_it_succeeds() {
     let project = Project::new().await;
-    let (calls, is_broken) = (Arc::new(Mutex::new(Vec::new())), Arc::new(Mutex::new(true)));
+    let calls = Arc::new(Mutex::new(Vec::new()));
+    let is_broken = Arc::new(Mutex::new(true));
     let chart = windlass_chart::Chart::from_dir(project.path("any")).unwrap();
     let mut settings = Settings::new(vec![Watch::new(GROUP, "v1", "App", chart)]);
     settings.namespaces = vec![project.namespace.clone()];
     settings.reconcile_period = std::time::Duration::from_millis(50);
     settings.callback = Some(Callback::new({
-        let (calls, is_broken) = (Arc::clone(&calls), Arc::clone(&is_broken));
+        let calls = Arc::clone(&calls);
+        let is_broken = Arc::clone(&is_broken);
         move |Done { step, release, .. }| {
             calls.lock().push((step, release.revision));
             std::future::ready(if *is_broken.lock() { Err("the register is down".into()) } else { Ok(()) })

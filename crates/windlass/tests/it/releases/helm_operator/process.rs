@@ -127,7 +127,8 @@ async fn the_leader_serves_probes_and_metrics_and_logs_as_controller_runtime_doe
 #[tokio::test]
 async fn secure_metrics_are_for_those_whom_rbac_allows_and_take_up_a_supplied_certificate() {
     let mut project = Project::new().await;
-    let (reader, rbac) = (format!("reader-of-{}", project.namespace), "rbac.authorization.k8s.io/v1");
+    let reader = format!("reader-of-{}", project.namespace);
+    let rbac = "rbac.authorization.k8s.io/v1";
     let rules = json!({"rules": [{"nonResourceURLs": ["/metrics"], "verbs": ["get"]}]});
     project.apply(object(rbac, "ClusterRole", &reader, rules)).await;
     let binding = json!({"roleRef": {"kind": "ClusterRole", "name": reader}, "subjects": [{"kind": "User", "name": reader}]});

@@ -27,7 +27,8 @@ impl Project {
         self.apply(read(sample, "rbac/role.yaml")).await;
         let binding = json!({"roleRef": {"kind": "ClusterRole", "name": "manager-role"}, "subjects": [{"kind": "User", "name": user}]});
         self.apply(object("rbac.authorization.k8s.io/v1", "RoleBinding", "manager", binding)).await;
-        let (client, any) = (self.user(&user), self.address(KIND, "any").await);
+        let client = self.user(&user);
+        let any = self.address(KIND, "any").await;
         eventually(async || client.actor.get(&any).await.map_err(|error| error.to_string())).await;
 
         let proxy = FaultProxy::start_as(&SANDBOX, &user, &[]).unwrap();

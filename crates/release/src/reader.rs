@@ -7,24 +7,24 @@ use async_trait::async_trait;
 use serde::Serialize;
 use serde_json::Value;
 use windlass_api::release::{Origin, State};
-use windlass_api::{Fault, Reason};
+use windlass_api::{Reason, ReconcileError};
 use windlass_chart::ReleaseInfo;
-use windlass_cluster::{Actor, Cluster, Severity, Wake};
+use windlass_cluster::{Client, Cluster, Severity, Wake};
 
-use crate::objects::{Key, Site, diff, objects_in};
+use crate::objects::{Key, ReleaseContext, diff, objects_in};
 use crate::pass::Pass;
-use crate::record::{Ledger, Record};
+use crate::record::{Record, ReleaseStorage};
 use crate::secrets::harmless;
 use crate::snapshot::mask_values;
 use crate::{
-    Asks, Changes, Content, Engine, FieldChange, Host, Inputs, Memory, ObjectReport, Outcome, Owner, Policy,
-    ReleaseName, Secrets, Snapshot, Writer,
+    Changes, Content, Engine, FieldChange, Inputs, ObjectReport, Outcome, Owner, Policy, ReconcileContext,
+    ReleaseCache, ReleaseName, Requests, Secrets, Snapshot, Writer,
 };
 
 /// Reads one release with an actor's rights. All that it returns is masked.
-pub struct Onlooker {
-    site: Site,
-    memory: Memory,
+pub struct ReleaseReader {
+    site: ReleaseContext,
+    memory: ReleaseCache,
     /// The revision whose secrets were last learnt.
     learnt: Option<u32>,
 }
@@ -33,7 +33,7 @@ pub struct Onlooker {
 #[derive(Clone, Debug, PartialEq, Eq, Serialize)]
 pub struct Preview {
     /// What would become of the release.
-    pub prospect: Prospect,
+    pub prospect: PlannedAction,
     /// The revision that it would then be at.
     pub revision: u32,
     /// What would become of its objects.
@@ -44,7 +44,7 @@ pub struct Preview {
 
 /// What would become of a release.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
-pub enum Prospect {
+pub enum PlannedAction {
     /// Nothing: its newest revision answers the inputs.
     Stay,
     /// Another tool's revision would be taken over as it is.
@@ -70,12 +70,12 @@ pub struct Comparison {
     pub changes: Changes,
 }
 
-impl Onlooker {
+impl ReleaseReader {
     /// Sends nothing yet.
-    pub fn new(cluster: &Cluster, actor: Actor, name: ReleaseName, owner: Owner, policy: Policy) -> Self {
+    pub fn new(cluster: &Cluster, actor: Client, name: ReleaseName, owner: Owner, policy: Policy) -> Self {
         let (engine, wake): (_, Wake) = (Engine::new(cluster, nobody()), Arc::new(|| {}));
         let mut memory = engine.memory(&wake);
-        memory.ledger = Ledger::unwatched();
+        memory.storage = ReleaseStorage::unwatched();
         memory.secrets.make_public(&name.name);
         memory.secrets.make_public(&name.namespace);
         let site = engine.site(name, owner, Policy { watch_objects: false, ..policy }, actor, &memory);
@@ -90,10 +90,11 @@ impl Onlooker {
         content: Content,
         state: State,
         secrets: &mut Secrets,
-    ) -> Result<Preview, Fault> {
-        let (host, writer) = (Bystander(content), nobody());
+    ) -> Result<Preview, ReconcileError> {
+        let host = Bystander(content);
+        let writer = nobody();
         self.memory.secrets.merge(secrets);
-        let pass = Pass::new(self.site, Asks::default(), state, &mut self.memory, &host, &writer);
+        let pass = Pass::new(self.site, Requests::default(), state, &mut self.memory, &host, &writer);
         let preview = Box::pin(pass.preview(inputs)).await;
         secrets.merge(&self.memory.secrets);
         self.memory.secrets.public_names().for_each(|name| secrets.make_public(name));
@@ -101,8 +102,8 @@ impl Onlooker {
     }
 
     /// The chart and version of the revision whose record says that it is deployed.
-    pub async fn installed_chart(&mut self) -> Result<Option<Origin>, Fault> {
-        self.memory.ledger.installed_chart(&self.site).await
+    pub async fn installed_chart(&mut self) -> Result<Option<Origin>, ReconcileError> {
+        self.memory.storage.installed_chart(&self.site).await
     }
 
     /// Those of the `candidates`, which are JSON pointers into the values, that end up in a Secret. It is `None` if the
@@ -138,20 +139,21 @@ impl Onlooker {
     }
 
     /// A revision's rendered `NOTES.txt`.
-    pub async fn notes(&mut self, revision: u32) -> Result<String, Fault> {
+    pub async fn notes(&mut self, revision: u32) -> Result<String, ReconcileError> {
         let (record, _) = self.read(revision).await?;
         Ok(harmless(&self.memory.secrets.mask(&record.info.notes)))
     }
 
     /// What a revision's record says of how it went.
-    pub async fn description(&mut self, revision: u32) -> Result<String, Fault> {
+    pub async fn description(&mut self, revision: u32) -> Result<String, ReconcileError> {
         let (record, _) = self.read(revision).await?;
         Ok(self.memory.secrets.message(&record.info.description))
     }
 
     /// What sets two revisions apart. A secret of either is masked in both.
-    pub async fn compare(&mut self, from: u32, to: u32) -> Result<Comparison, Fault> {
-        let ((old, before), (new, after)) = (self.read(from).await?, self.read(to).await?);
+    pub async fn compare(&mut self, from: u32, to: u32) -> Result<Comparison, ReconcileError> {
+        let (old, before) = self.read(from).await?;
+        let (new, after) = self.read(to).await?;
         let secrets = &mut self.memory.secrets;
         let changes = Changes::between(&before, &after, &self.site.name.namespace, secrets);
         let shown = [&old, &new].map(|record| Snapshot::of(record.revision, record, secrets).manifest);
@@ -166,18 +168,18 @@ impl Onlooker {
     }
 
     /// A record with its objects and hooks, whose secrets are known from then on.
-    async fn read(&mut self, revision: u32) -> Result<(Arc<Record>, Vec<Value>), Fault> {
-        let Memory { ledger, secrets, .. } = &mut self.memory;
-        if ledger.head(revision).is_none() {
-            ledger.refresh(&self.site).await?;
+    async fn read(&mut self, revision: u32) -> Result<(Arc<Record>, Vec<Value>), ReconcileError> {
+        let ReleaseCache { storage, secrets, .. } = &mut self.memory;
+        if storage.head(revision).is_none() {
+            storage.refresh(&self.site).await?;
         }
-        let mut record = ledger.read(&self.site, revision).await;
+        let mut record = storage.read(&self.site, revision).await;
         if record.as_ref().is_err_and(|fault| fault.reason == Reason::ApiUnavailable) {
-            ledger.refresh(&self.site).await?;
-            record = ledger.read(&self.site, revision).await;
+            storage.refresh(&self.site).await?;
+            record = storage.read(&self.site, revision).await;
         }
         let lost = || {
-            Fault::lasting(
+            ReconcileError::terminal(
                 Reason::InvalidManifest,
                 format!("the record of revision {revision} is missing or damaged"),
             )
@@ -198,14 +200,14 @@ fn nobody() -> Writer {
 struct Bystander(Content);
 
 #[async_trait]
-impl Host for Bystander {
-    async fn save(&self, _: &State, _: &Outcome) -> Result<(), Fault> {
+impl ReconcileContext for Bystander {
+    async fn save(&self, _: &State, _: &Outcome) -> Result<(), ReconcileError> {
         Ok(())
     }
 
-    async fn announce(&self, _: Severity, _: Reason, _: &str) {}
+    async fn record_event(&self, _: Severity, _: Reason, _: &str) {}
 
-    async fn load(&self, _: &Origin) -> Result<Content, Fault> {
+    async fn load(&self, _: &Origin) -> Result<Content, ReconcileError> {
         Ok(self.0.clone())
     }
 

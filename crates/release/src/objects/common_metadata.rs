@@ -11,7 +11,7 @@ use crate::Owner;
 
 /// What a release's objects, hooks and CRDs are marked with, besides Helm's marks.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
-pub struct Branding {
+pub struct CommonMetadata {
     /// Labels for all of them, and for the records.
     pub labels: BTreeMap<String, String>,
     /// Whether they, and the records, get an owner reference. None is given to an object that the garbage
@@ -21,7 +21,7 @@ pub struct Branding {
     pub unowned_annotations: BTreeMap<String, String>,
 }
 
-impl Branding {
+impl CommonMetadata {
     pub(super) fn mark(&self, Target { address, body }: &mut Target, owner: &Owner) {
         let is_owned = self.may_own(address, owner) && !is_kept(body) && !is_crd(body);
         let metadata = &mut body["metadata"];

@@ -2,12 +2,12 @@
 
 use std::time::{Duration, Instant};
 
-use windlass_api::{Fault, Reason};
+use windlass_api::{Reason, ReconcileError};
 use windlass_cluster::{Address, Scope};
 
-use super::Site;
+use super::ReleaseContext;
 use super::health::Health;
-use super::pods::{Outlook, Trouble, has_pods};
+use super::pods::{PodFailure, Recoverability, has_pods};
 use crate::Secrets;
 use crate::outcome::some_of;
 
@@ -27,15 +27,15 @@ pub(crate) struct Waiting {
 }
 
 /// The clock of a release's current wait. A restart of the operator starts it again.
-pub(crate) struct Vigil {
+pub(crate) struct ReadinessWait {
     subject: String,
     since: Instant,
     next_look: Instant,
     /// Kept, since a Job that fails may take its pods with it.
-    trouble: Option<(Address, Trouble)>,
+    trouble: Option<(Address, PodFailure)>,
 }
 
-impl Default for Vigil {
+impl Default for ReadinessWait {
     fn default() -> Self {
         Self {
             subject: String::new(),
@@ -46,7 +46,7 @@ impl Default for Vigil {
     }
 }
 
-impl Vigil {
+impl ReadinessWait {
     /// Starts the clock, unless it is running for this subject.
     pub(crate) fn over(&mut self, subject: String) -> &mut Self {
         if self.subject != subject {
@@ -56,11 +56,11 @@ impl Vigil {
     }
 
     /// Waits for something that has no pods to ask, until the timeout.
-    pub(crate) fn wait(&self, what: &str, timeout: Duration) -> Result<Waiting, Fault> {
+    pub(crate) fn wait(&self, what: &str, timeout: Duration) -> Result<Waiting, ReconcileError> {
         let waited = self.since.elapsed();
         let Some(left) = timeout.checked_sub(waited) else {
             let message = format!("waited {} for {what}", windlass_api::Duration(timeout));
-            return Err(Fault::passing(Reason::TimedOut, message));
+            return Err(ReconcileError::transient(Reason::TimedOut, message));
         };
         Ok(Waiting {
             what: (waited >= BRIEF).then(|| format!("waiting for {what}")),
@@ -69,7 +69,7 @@ impl Vigil {
     }
 
     /// What was wrong with the pods when they were last looked at.
-    pub(crate) fn trouble(&self) -> Option<&Trouble> {
+    pub(crate) fn trouble(&self) -> Option<&PodFailure> {
         self.trouble.as_ref().map(|(_, trouble)| trouble)
     }
 
@@ -88,93 +88,100 @@ impl Vigil {
     }
 }
 
-impl Site {
+impl ReleaseContext {
     /// Waits on objects that are not ready. Fails, with `reason`, as soon as it is clear that one never will be.
     pub(crate) async fn keep_vigil(
         &self,
-        vigil: &mut Vigil,
+        readiness_wait: &mut ReadinessWait,
         unready: &[(Address, Health)],
         (scope, reason): (Scope, Reason),
         secrets: &mut Secrets,
-    ) -> Result<Waiting, Fault> {
+    ) -> Result<Waiting, ReconcileError> {
         let is_queued = |(address, health): &(Address, Health)| {
-            health.is_unseen() && self.objects.sighting(address, scope).is_some()
+            health.is_unseen() && self.objects.cached(address, scope).is_some()
         };
         // Half of the timeout is left for reading them, in case it is the watch that lags.
-        if unready.iter().all(is_queued) && vigil.since.elapsed() < BACKLOG.min(self.policy.timeout / 2) {
-            if vigil.is_due() {
-                vigil.next_look = Instant::now() + vigil.pause();
+        if unready.iter().all(is_queued)
+            && readiness_wait.since.elapsed() < BACKLOG.min(self.policy.timeout / 2)
+        {
+            if readiness_wait.is_due() {
+                readiness_wait.next_look = Instant::now() + readiness_wait.pause();
             }
-            return Ok(Waiting { what: None, again: vigil.until_due().min(self.policy.timeout / 2) });
-        }
-        vigil.trouble.take_if(|(address, _)| unready.iter().all(|(other, _)| other != address));
-        for (address, health) in unready {
-            let (Health::Failed(why) | Health::Stalled(why)) = health else { continue };
-            self.look_at_pods(vigil, [address].into_iter(), scope, secrets).await?;
-            let cause = match vigil.trouble.as_ref().filter(|(troubled, _)| troubled == address) {
-                Some((_, Trouble { cause, log, .. })) => format!("{cause}{log}"),
-                None => why.clone(),
-            };
-            return Err(Fault {
-                reason,
-                message: format!("{address}: {cause}"),
-                passing: matches!(health, Health::Stalled(_)),
+            return Ok(Waiting {
+                what: None,
+                again: readiness_wait.until_due().min(self.policy.timeout / 2),
             });
         }
-        if vigil.is_due() || vigil.since.elapsed() >= self.policy.timeout {
-            vigil.next_look = Instant::now() + vigil.pause();
+        readiness_wait.trouble.take_if(|(address, _)| unready.iter().all(|(other, _)| other != address));
+        for (address, health) in unready {
+            let (Health::Failed(why) | Health::Stalled(why)) = health else { continue };
+            self.look_at_pods(readiness_wait, [address].into_iter(), scope, secrets).await?;
+            let cause = match readiness_wait.trouble.as_ref().filter(|(troubled, _)| troubled == address) {
+                Some((_, PodFailure { cause, log, .. })) => format!("{cause}{log}"),
+                None => why.clone(),
+            };
+            return Err(ReconcileError {
+                reason,
+                message: format!("{address}: {cause}"),
+                transient: matches!(health, Health::Stalled(_)),
+            });
+        }
+        if readiness_wait.is_due() || readiness_wait.since.elapsed() >= self.policy.timeout {
+            readiness_wait.next_look = Instant::now() + readiness_wait.pause();
             let addresses = || unready.iter().map(|(address, _)| address);
             let known_ready = || addresses().filter(|address| self.is_known_ready(address, scope)).count();
             let before = known_ready();
-            self.look_at_pods(vigil, addresses(), scope, secrets).await?;
+            self.look_at_pods(readiness_wait, addresses(), scope, secrets).await?;
             if known_ready() > before {
                 // The watch was behind, so `unready` is out of date.
                 return Ok(Waiting { what: None, again: Duration::ZERO });
             }
         }
-        let Some((address, Trouble { outlook, cause, log, .. })) = &vigil.trouble else {
+        let Some((address, PodFailure { outlook, cause, log, .. })) = &readiness_wait.trouble else {
             let described = unready.iter().map(|(address, health)| match health {
                 Health::Waiting(why) => format!("{address}: {why}"),
                 _ => address.to_string(),
             });
-            return vigil.wait(&some_of(&described.collect::<Vec<_>>(), 3, "; "), self.policy.timeout);
+            return readiness_wait
+                .wait(&some_of(&described.collect::<Vec<_>>(), 3, "; "), self.policy.timeout);
         };
-        if *outlook >= Outlook::Missing {
-            return Err(Fault {
+        if *outlook >= Recoverability::Missing {
+            return Err(ReconcileError {
                 reason,
                 message: format!("{address}: {cause}{log}"),
-                passing: *outlook == Outlook::Missing,
+                transient: *outlook == Recoverability::Missing,
             });
         }
-        let waiting = vigil.wait(&format!("{address}: {cause}"), self.policy.timeout);
-        waiting.map_err(|fault| Fault { message: fault.message + log, ..fault })
+        let waiting = readiness_wait.wait(&format!("{address}: {cause}"), self.policy.timeout);
+        waiting.map_err(|fault| ReconcileError { message: fault.message + log, ..fault })
     }
 
     /// Looks at a workload's pods only to tell what is wrong with them.
     pub(crate) async fn diagnose(
         &self,
-        vigil: &mut Vigil,
+        readiness_wait: &mut ReadinessWait,
         address: &Address,
         secrets: &mut Secrets,
-    ) -> Result<(), Fault> {
-        vigil.next_look = Instant::now() + vigil.pause();
+    ) -> Result<(), ReconcileError> {
+        readiness_wait.next_look = Instant::now() + readiness_wait.pause();
         let Some(workload) = self.get(address).await? else { return Ok(()) };
-        vigil.trouble = self.trouble(&workload, secrets).await.map(|trouble| (address.clone(), trouble));
+        readiness_wait.trouble =
+            self.trouble(&workload, secrets).await.map(|trouble| (address.clone(), trouble));
         Ok(())
     }
 
     fn is_known_ready(&self, address: &Address, scope: Scope) -> bool {
-        let seen = self.objects.sighting(address, scope).filter(|seen| !seen.gone);
+        let seen = self.objects.cached(address, scope).filter(|seen| !seen.gone);
         seen.is_some_and(|seen| matches!(seen.summary.health, Health::Ready | Health::Completed))
     }
 
     async fn look_at_pods(
         &self,
-        vigil: &mut Vigil,
+        readiness_wait: &mut ReadinessWait,
         addresses: impl Iterator<Item = &Address>,
         scope: Scope,
         secrets: &mut Secrets,
-    ) -> Result<(), Fault> {
+    ) -> Result<(), ReconcileError> {
         let mut found = Vec::new();
         let mut addresses: Vec<_> = addresses.collect();
         addresses.sort_by_key(|address| !has_pods(address));
@@ -187,11 +194,12 @@ impl Site {
             }
             found.extend(self.trouble(&workload, secrets).await.map(|trouble| (address.clone(), trouble)));
         }
-        let last_exit = vigil
+        let last_exit = readiness_wait
             .trouble
             .take()
-            .filter(|(address, it)| super::is_job(address) && it.outlook == Outlook::Exited);
-        vigil.trouble = found.into_iter().chain(last_exit).rev().max_by_key(|(_, trouble)| trouble.outlook);
+            .filter(|(address, it)| super::is_job(address) && it.outlook == Recoverability::Exited);
+        readiness_wait.trouble =
+            found.into_iter().chain(last_exit).rev().max_by_key(|(_, trouble)| trouble.outlook);
         Ok(())
     }
 }

@@ -10,13 +10,14 @@ use k8s_openapi::api::core::v1::Secret;
 use serde::Deserialize;
 use serde_json::{Value, json};
 use windlass_api::release::{Origin, Revision, Storage};
-use windlass_api::{Fault, Reason};
+use windlass_api::{Reason, ReconcileError};
 use windlass_cluster::{Address, ApiError, Object, Propagation, Resource, Scope, Store};
+use windlass_task::blocking;
 
 use super::codec::{self, Packed};
-use super::{Parcel, Record, Status, chunks, just_changed};
-use crate::objects::{MANAGER, Site};
-use crate::{Owner, off_thread};
+use super::{Record, RevisionPayload, Status, chunks, just_changed};
+use crate::Owner;
+use crate::objects::{MANAGER, ReleaseContext};
 
 const SALT: &str = "windlass.dev/salt";
 /// Not base64, so Helm skips the record rather than take it for an empty release.
@@ -69,7 +70,7 @@ impl Head {
 }
 
 #[derive(Default)]
-pub(crate) struct Ledger {
+pub(crate) struct ReleaseStorage {
     /// Oldest first.
     heads: Vec<Head>,
     chunks: Vec<Value>,
@@ -81,10 +82,10 @@ pub(crate) struct Ledger {
     /// Likewise. They outlast the bodies, so that a pass at rest reads nothing.
     digests: HashMap<u32, (String, Option<String>)>,
     /// Stands in for the first read of its record, unless that has changed since.
-    received: Option<Parcel>,
+    received: Option<RevisionPayload>,
 }
 
-impl Ledger {
+impl ReleaseStorage {
     pub(crate) fn unwatched() -> Self {
         Self { is_unwatched: true, ..Self::default() }
     }
@@ -120,7 +121,7 @@ impl Ledger {
         self.bodies = HashMap::new();
     }
 
-    pub(crate) async fn refresh(&mut self, site: &Site) -> Result<(), Fault> {
+    pub(crate) async fn refresh(&mut self, site: &ReleaseContext) -> Result<(), ReconcileError> {
         if self.listed && !self.is_unwatched && self.agrees_with_watch(site) {
             return Ok(());
         }
@@ -130,7 +131,8 @@ impl Ledger {
             .actor
             .list_metadata(&Resource::of::<Secret>(), &site.name.storage_namespace, &selector)
             .await;
-        let list = list.map_err(|error| Fault::from(error).within("cannot list the release's records"))?;
+        let list =
+            list.map_err(|error| ReconcileError::from(error).within("cannot list the release's records"))?;
         let (heads, chunks): (Vec<_>, _) =
             list.items("/items").iter().cloned().partition(|secret| secret.label("owner") == Some("helm"));
         self.heads = heads.into_iter().filter_map(|secret| Head::of(secret, &site.name.name)).collect();
@@ -143,7 +145,11 @@ impl Ledger {
     }
 
     /// A record, unless it is missing or cannot be read.
-    pub(crate) async fn read(&mut self, site: &Site, revision: u32) -> Result<Option<Arc<Record>>, Fault> {
+    pub(crate) async fn read(
+        &mut self,
+        site: &ReleaseContext,
+        revision: u32,
+    ) -> Result<Option<Arc<Record>>, ReconcileError> {
         let Some(head) = self.head(revision).cloned() else { return Ok(None) };
         if let Some((_, body)) = self.bodies.get(&revision).filter(|(at, _)| at == head.secret.version()) {
             return Ok(body.clone());
@@ -151,11 +157,12 @@ impl Ledger {
         if let Some(parcel) =
             self.received.take_if(|it| it.revision == revision && it.version == head.secret.version())
         {
-            let record = off_thread(move || parcel.unpack().map(Arc::new)).await;
+            let record = blocking(move || parcel.unpack().map(Arc::new)).await;
             self.remember(&head, record.clone());
             return Ok(record);
         }
-        let failed = |error: ApiError| Fault::from(error).within(format!("cannot read revision {revision}"));
+        let failed =
+            |error: ApiError| ReconcileError::from(error).within(format!("cannot read revision {revision}"));
         let secret = site.actor.get(&address(site, revision)).await.map_err(failed)?;
         let Some(secret) = secret.filter(|secret| secret.version() == head.secret.version()) else {
             self.doubt();
@@ -167,13 +174,16 @@ impl Ledger {
             }
             None => codec::record_bytes(&secret),
         };
-        let record = off_thread(move || codec::decompress(&bytes?).map(Arc::new)).await;
+        let record = blocking(move || codec::decompress(&bytes?).map(Arc::new)).await;
         self.remember(&head, record.clone());
         Ok(record)
     }
 
     /// The chart and version of the deployed record. A record has no digest of its chart.
-    pub(crate) async fn installed_chart(&mut self, site: &Site) -> Result<Option<Origin>, Fault> {
+    pub(crate) async fn installed_chart(
+        &mut self,
+        site: &ReleaseContext,
+    ) -> Result<Option<Origin>, ReconcileError> {
         self.refresh(site).await?;
         let Some(revision) = self.revisions(|status| status == Status::Deployed).pop() else {
             return Ok(None);
@@ -182,7 +192,11 @@ impl Ledger {
     }
 
     /// Whether the record is the one that the entry was written for.
-    pub(crate) async fn matches(&mut self, site: &Site, entry: &Revision) -> Result<bool, Fault> {
+    pub(crate) async fn matches(
+        &mut self,
+        site: &ReleaseContext,
+        entry: &Revision,
+    ) -> Result<bool, ReconcileError> {
         let Some(head) = self.head(entry.revision) else { return Ok(false) };
         if self.digests.get(&entry.revision).is_none_or(|(at, _)| at != head.secret.version()) {
             self.read(site, entry.revision).await?;
@@ -191,29 +205,34 @@ impl Ledger {
     }
 
     /// The record of an entry for another process, if it is the one that the entry was written for.
-    pub(crate) async fn parcel(&mut self, site: &Site, entry: &Revision) -> Result<Option<Parcel>, Fault> {
-        let (revision, record) = (entry.revision, self.read(site, entry.revision).await?);
+    pub(crate) async fn parcel(
+        &mut self,
+        site: &ReleaseContext,
+        entry: &Revision,
+    ) -> Result<Option<RevisionPayload>, ReconcileError> {
+        let revision = entry.revision;
+        let record = self.read(site, entry.revision).await?;
         let version = self.head(revision).map(|head| head.secret.version().to_owned());
         Ok(match record.zip(version) {
             Some((record, version)) if self.matches(site, entry).await? => {
-                Some(off_thread(move || Parcel::of(revision, version, &record)).await)
+                Some(blocking(move || RevisionPayload::of(revision, version, &record)).await)
             }
             _ => None,
         })
     }
 
-    pub(crate) fn receive(&mut self, parcel: Parcel) {
+    pub(crate) fn receive(&mut self, parcel: RevisionPayload) {
         self.received = Some(parcel);
     }
 
     /// Creates a record, which is Helm's lock too: it fails if another writer has taken the revision.
     pub(crate) async fn create(
         &mut self,
-        site: &Site,
+        site: &ReleaseContext,
         record: Record,
         packed: Packed,
         salt: &str,
-    ) -> Result<(), Fault> {
+    ) -> Result<(), ReconcileError> {
         let mut labels = self.newest().map_or(json!({}), |head| head.secret["metadata"]["labels"].clone());
         labels.as_object_mut().map(|labels| labels.remove("modifiedAt"));
         labels["createdAt"] = json!(Timestamp::now().as_second().to_string());
@@ -225,29 +244,32 @@ impl Ledger {
     /// Rewrites a record, unless it has changed since it was listed.
     pub(crate) async fn update(
         &mut self,
-        site: &Site,
+        site: &ReleaseContext,
         revision: u32,
         mut record: Record,
-    ) -> Result<(), Fault> {
+    ) -> Result<(), ReconcileError> {
         let Some(head) = self.head(revision) else {
-            return Err(Fault::passing(Reason::ApiUnavailable, format!("revision {revision} has gone")));
+            return Err(ReconcileError::transient(
+                Reason::ApiUnavailable,
+                format!("revision {revision} has gone"),
+            ));
         };
         let mut metadata = head.secret["metadata"].clone();
         metadata["labels"]["modifiedAt"] = json!(Timestamp::now().as_second().to_string());
         metadata["labels"][SALT] = json!(head.salt());
         record.revision = revision;
-        let (packed, record) = off_thread(move || (Packed::of(&record), record)).await;
+        let (packed, record) = blocking(move || (Packed::of(&record), record)).await;
         self.write(site, metadata, record, packed).await
     }
 
     /// Ends a revision that is not ours to finish, or no longer the deployed one. Its content stays as it is.
     pub(crate) async fn close(
         &mut self,
-        site: &Site,
+        site: &ReleaseContext,
         revision: u32,
         status: Status,
         why: Option<&str>,
-    ) -> Result<(), Fault> {
+    ) -> Result<(), ReconcileError> {
         if let Some(record) = self.read(site, revision).await? {
             let mut record = Arc::unwrap_or_clone(record);
             let description = why.map_or_else(|| record.info.description.clone(), str::to_owned);
@@ -260,14 +282,19 @@ impl Ledger {
         Ok(())
     }
 
-    pub(crate) async fn delete(&mut self, site: &Site, revision: u32) -> Result<(), Fault> {
+    pub(crate) async fn delete(
+        &mut self,
+        site: &ReleaseContext,
+        revision: u32,
+    ) -> Result<(), ReconcileError> {
         if let Some(head) = self.head(revision) {
             let deleted =
                 site.actor.delete(&address(site, revision), &head.secret, Propagation::Background).await;
             // Older records are not watched, and this one may have changed since it was listed.
             self.listed &= deleted.is_ok();
-            deleted
-                .map_err(|error| Fault::from(error).within(format!("cannot delete revision {revision}")))?;
+            deleted.map_err(|error| {
+                ReconcileError::from(error).within(format!("cannot delete revision {revision}"))
+            })?;
         }
         self.heads.retain(|head| head.revision != revision);
         self.bodies.remove(&revision);
@@ -276,7 +303,7 @@ impl Ledger {
     }
 
     /// Deletes the chunks that no record refers to.
-    pub(crate) async fn sweep(&mut self, site: &Site) -> Result<(), Fault> {
+    pub(crate) async fn sweep(&mut self, site: &ReleaseContext) -> Result<(), ReconcileError> {
         if self.chunks.is_empty()
             && self.heads.iter().all(|head| head.secret.annotation(chunks::SET).is_none())
         {
@@ -296,14 +323,15 @@ impl Ledger {
 
     async fn write(
         &mut self,
-        site: &Site,
+        site: &ReleaseContext,
         mut metadata: Value,
         record: Record,
         packed: Packed,
-    ) -> Result<(), Fault> {
+    ) -> Result<(), ReconcileError> {
         let revision = record.revision;
         let how = if metadata.get("uid").is_some() { Store::Replace } else { Store::Create };
-        let failed = |error: ApiError| Fault::from(error).within(format!("cannot write revision {revision}"));
+        let failed =
+            |error: ApiError| ReconcileError::from(error).within(format!("cannot write revision {revision}"));
         let labels = [
             ("owner", json!("helm")),
             ("name", json!(site.name.name)),
@@ -315,7 +343,7 @@ impl Ledger {
             metadata["labels"][key] = value;
         }
         let address = address(site, revision);
-        site.policy.branding.mark_record(&address, &mut metadata, &site.owner);
+        site.policy.common_metadata.mark_record(&address, &mut metadata, &site.owner);
         // A write that fails may have landed.
         let was_listed = std::mem::take(&mut self.listed);
         let release = if packed.storage == Some(Storage::Chunked) {
@@ -337,7 +365,7 @@ impl Ledger {
         Ok(())
     }
 
-    fn place(&mut self, site: &Site, secret: Value) -> Option<Head> {
+    fn place(&mut self, site: &ReleaseContext, secret: Value) -> Option<Head> {
         let head = Head::of(secret, &site.name.name)?;
         match self.heads.binary_search_by_key(&head.revision, |it| it.revision) {
             Ok(index) => self.heads[index] = head.clone(),
@@ -355,7 +383,7 @@ impl Ledger {
     }
 
     /// Whatever another writer does starts with the newest record or the one after it.
-    fn follow(&self, site: &Site) {
+    fn follow(&self, site: &ReleaseContext) {
         if self.is_unwatched {
             return;
         }
@@ -370,9 +398,9 @@ impl Ledger {
             .retain(|address, _| *address == next || newest.as_ref().is_some_and(|it| it.0 == *address));
     }
 
-    fn agrees_with_watch(&self, site: &Site) -> bool {
+    fn agrees_with_watch(&self, site: &ReleaseContext) -> bool {
         let seen =
-            |revision| site.records.sighting(&address(site, revision), Scope::Metadata).filter(|it| !it.gone);
+            |revision| site.records.cached(&address(site, revision), Scope::Metadata).filter(|it| !it.gone);
         let is_unchanged = |head: &Head| {
             seen(head.revision).is_some_and(|it| it.version.to_string() == head.secret.version())
         };
@@ -384,6 +412,6 @@ fn secret_name(release: &str, revision: u32) -> String {
     format!("sh.helm.release.v1.{release}.v{revision}")
 }
 
-fn address(site: &Site, revision: u32) -> Address {
+fn address(site: &ReleaseContext, revision: u32) -> Address {
     Resource::of::<Secret>().at(&site.name.storage_namespace, &secret_name(&site.name.name, revision))
 }

@@ -7,7 +7,6 @@ use bytes::Bytes;
 use http::header::{ACCEPT, CONTENT_TYPE, RETRY_AFTER};
 use http::{Method, Request, StatusCode};
 use http_body_util::BodyExt;
-use kube::Client;
 use kube::core::Status;
 use serde::de::DeserializeOwned;
 use serde_json::{Value, json};
@@ -28,8 +27,8 @@ const METADATA_LIST: &str = "application/json;as=PartialObjectMetadataList;g=met
 ///
 /// Bodies and error texts are never logged here, at any level: they may hold secrets.
 #[derive(Clone)]
-pub struct Actor {
-    client: Client,
+pub struct Client {
+    client: kube::Client,
 }
 
 /// How to apply an object. Conflicts with other field managers are always forced.
@@ -69,13 +68,13 @@ pub enum Propagation {
     Orphan,
 }
 
-impl Actor {
-    pub(crate) fn new(client: Client) -> Self {
+impl Client {
+    pub(crate) fn new(client: kube::Client) -> Self {
         Self { client }
     }
 
     /// A `kube` client with the same identity and the same fence.
-    pub fn client(&self) -> Client {
+    pub fn client(&self) -> kube::Client {
         self.client.clone()
     }
 
@@ -146,8 +145,8 @@ impl Actor {
             Store::Create => (Method::POST, address.resource.path(&address.namespace)),
             Store::Replace => (Method::PUT, address.path()),
         };
-        let (path, formats) =
-            (format!("{path}?fieldManager={manager}"), [(CONTENT_TYPE, JSON), (ACCEPT, METADATA)]);
+        let path = format!("{path}?fieldManager={manager}");
+        let formats = [(CONTENT_TYPE, JSON), (ACCEPT, METADATA)];
         parse(&self.send(method, &path, &formats, object.to_string().into()).await?.1)
     }
 
