@@ -7,13 +7,14 @@ use tokio::sync::oneshot;
 use crate::error::{During, Error};
 
 /// A running task. Dropping this ends it, with all that it spawned and every socket that they hold.
-pub(crate) struct Background {
+pub struct Background {
     stop: Option<oneshot::Sender<()>>,
     thread: Option<JoinHandle<()>>,
 }
 
 impl Background {
-    pub(crate) fn spawn(task: impl Future<Output = ()> + Send + 'static) -> Result<Self, Error> {
+    /// Runs `task` on a new thread with its own runtime.
+    pub fn spawn(task: impl Future<Output = ()> + Send + 'static) -> Result<Self, Error> {
         let runtime =
             tokio::runtime::Builder::new_current_thread().enable_all().build().during("start a runtime")?;
         let (stop, stopped) = oneshot::channel();
@@ -25,7 +26,7 @@ impl Background {
     }
 
     /// Runs `task` to its end. Unlike `block_on`, this may be called from async code.
-    pub(crate) fn finish<T: Send + 'static>(
+    pub fn finish<T: Send + 'static>(
         task: impl Future<Output = Result<T, Error>> + Send + 'static,
     ) -> Result<T, Error> {
         let (send, receive) = std::sync::mpsc::channel();

@@ -1,16 +1,17 @@
 //! How etcd and the Kubernetes servers are started. Paths in flags are relative to the state folder.
 
-use std::path::{Path, PathBuf};
-use std::process::Command;
+use std::path::Path;
 
 use serde_json::json;
 
 use crate::error::{During, Error};
-use crate::kubeconfig::{self, Login};
+use crate::kubeconfig::{self, Credentials};
 use crate::processes::Processes;
 use crate::{Authority, Options, egress, pki, tools};
 
 pub(crate) const AUDIT_LOG: &str = "audit.log";
+pub(crate) const CA_CERTIFICATE: &str = "ca.crt";
+pub(crate) const CA_KEY: &str = "ca.key";
 
 pub(crate) struct Ports {
     pub(crate) etcd: u16,
@@ -27,7 +28,7 @@ pub(crate) struct ControlPlane<'a> {
     pub(crate) options: &'a Options,
     pub(crate) authority: &'a Authority,
     pub(crate) ports: Ports,
-    pub(crate) token_webhook: &'a str,
+    pub(crate) token_webhook_url: &'a str,
 }
 
 impl ControlPlane<'_> {
@@ -102,7 +103,8 @@ impl ControlPlane<'_> {
 
     fn write_files(&self, processes: &Processes) -> Result<(), Error> {
         let ca = self.authority.pem();
-        processes.write("ca.crt", &ca)?;
+        processes.write(CA_CERTIFICATE, &ca)?;
+        processes.write(CA_KEY, self.authority.key_pem())?;
         for (name, certificate) in
             [("server", self.authority.server()?), ("client", self.authority.client("api")?)]
         {
@@ -114,12 +116,12 @@ impl ControlPlane<'_> {
         processes.write("accounts.pub", accounts.public_key_pem())?;
         for program in ["kube-controller-manager", "kube-scheduler"] {
             let certificate = self.authority.client(&format!("system:{program}"))?;
-            let text = kubeconfig::text(&self.url(), &ca, &Login::Certificate(&certificate));
+            let text = kubeconfig::text(&self.url(), &ca, &Credentials::Certificate(&certificate));
             processes.write(&format!("{program}.kubeconfig"), text)?;
         }
         processes.write(
             "token-webhook.kubeconfig",
-            kubeconfig::text(self.token_webhook, &ca, &Login::Anonymous),
+            kubeconfig::text(self.token_webhook_url, &ca, &Credentials::Anonymous),
         )?;
         processes.write("egress.json", egress::configuration().to_string())?;
         let audit = json!({
@@ -130,13 +132,4 @@ impl ControlPlane<'_> {
         });
         processes.write("audit-policy.json", audit.to_string()).map(drop)
     }
-}
-
-/// An etcd on the `PATH` that can serve the API server's watch cache. conda-forge's newest, 3.4.16, cannot.
-pub(crate) fn recent_etcd() -> Option<PathBuf> {
-    let etcd = tools::on_path("etcd")?;
-    let output = String::from_utf8(Command::new(&etcd).arg("--version").output().ok()?.stdout).ok()?;
-    let version = output.lines().next()?.strip_prefix("etcd Version: ")?;
-    let version: Vec<u32> = version.split('.').map_while(|part| part.parse().ok()).collect();
-    (version >= vec![3, 5, 13]).then_some(etcd)
 }

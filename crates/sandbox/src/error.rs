@@ -37,7 +37,8 @@ pub enum Error {
 }
 
 /// Names the step that an error came from.
-pub(crate) trait During<T> {
+pub trait During<T> {
+    /// Wraps the error in [`Error::Step`], which reads "cannot `step`".
     fn during(self, step: impl Display) -> Result<T, Error>;
 }
 

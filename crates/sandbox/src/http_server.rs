@@ -15,11 +15,13 @@ use tokio_rustls::TlsAcceptor;
 
 use crate::error::{During, Error};
 
-pub(crate) type BoxError = Box<dyn std::error::Error + Send + Sync>;
-pub(crate) type Body = UnsyncBoxBody<Bytes, BoxError>;
+/// Any error of a handler.
+pub type BoxError = Box<dyn std::error::Error + Send + Sync>;
+/// The body of a response.
+pub type Body = UnsyncBoxBody<Bytes, BoxError>;
 
 /// Listens on a loopback port: on any free one, given 0.
-pub(crate) fn listen(port: u16) -> Result<(TcpListener, u16), Error> {
+pub fn listen(port: u16) -> Result<(TcpListener, u16), Error> {
     let bind = || {
         let listener = TcpListener::bind((Ipv4Addr::LOCALHOST, port))?;
         listener.set_nonblocking(true)?;
@@ -31,7 +33,7 @@ pub(crate) fn listen(port: u16) -> Result<(TcpListener, u16), Error> {
 
 /// Holds a free port without listening on it. Connections are refused and the system gives the port to nobody who
 /// asks for a free one, yet a server that names it can bind it.
-pub(crate) fn reserve() -> Result<(TcpSocket, u16), Error> {
+pub fn reserve() -> Result<(TcpSocket, u16), Error> {
     let bind = || {
         let socket = TcpSocket::new_v4()?;
         socket.set_reuseaddr(true)?;
@@ -43,7 +45,7 @@ pub(crate) fn reserve() -> Result<(TcpSocket, u16), Error> {
 }
 
 /// Answers requests for ever. An error from `handle` closes that connection unanswered.
-pub(crate) async fn serve<F>(
+pub async fn serve<F>(
     listener: TcpListener,
     tls: Option<TlsAcceptor>,
     handle: impl Fn(Request<Incoming>) -> F + Clone + Send + Sync + 'static,
@@ -74,18 +76,16 @@ pub(crate) async fn serve<F>(
     }
 }
 
-pub(crate) fn respond(
-    status: StatusCode,
-    content_type: &'static str,
-    body: impl Into<Bytes>,
-) -> Response<Body> {
+/// A response with a complete body.
+pub fn respond(status: StatusCode, content_type: &'static str, body: impl Into<Bytes>) -> Response<Body> {
     let mut response = Response::new(Full::new(body.into()).map_err(BoxError::from).boxed_unsync());
     *response.status_mut() = status;
     response.headers_mut().insert(http::header::CONTENT_TYPE, http::HeaderValue::from_static(content_type));
     response
 }
 
-pub(crate) fn query_value(query: &str, name: &str) -> Option<String> {
+/// The value of the parameter `name` in a query string.
+pub fn query_value(query: &str, name: &str) -> Option<String> {
     url::form_urlencoded::parse(query.as_bytes())
         .find(|(key, _)| key == name)
         .map(|(_, value)| value.into_owned())

@@ -9,21 +9,21 @@ use serde_json::{Value, json};
 use crate::Certificate;
 use crate::error::{During, Error};
 
-pub(crate) enum Login<'a> {
+pub(crate) enum Credentials<'a> {
     Anonymous,
     Certificate(&'a Certificate),
     Token(&'a str),
 }
 
 /// The text of a kubeconfig with one context, `sandbox`.
-pub(crate) fn text(server: &str, authority_pem: &str, login: &Login) -> String {
+pub(crate) fn text(server: &str, authority_pem: &str, credentials: &Credentials) -> String {
     let encode = |pem: &str| Value::from(BASE64_STANDARD.encode(pem));
-    let user = match login {
-        Login::Anonymous => json!({}),
-        Login::Certificate(Certificate { pem, key_pem }) => {
+    let user = match credentials {
+        Credentials::Anonymous => json!({}),
+        Credentials::Certificate(Certificate { pem, key_pem }) => {
             json!({"client-certificate-data": encode(pem), "client-key-data": encode(key_pem)})
         }
-        Login::Token(token) => json!({"token": token}),
+        Credentials::Token(token) => json!({"token": token}),
     };
     let cluster = json!({"server": server, "certificate-authority-data": encode(authority_pem)});
     let kubeconfig = json!({
@@ -37,7 +37,8 @@ pub(crate) fn text(server: &str, authority_pem: &str, login: &Login) -> String {
     format!("{kubeconfig:#}\n")
 }
 
-pub(crate) fn config(text: &str) -> Result<kube::Config, Error> {
+/// A client's configuration from the text of a kubeconfig. It ignores the environment's proxy settings.
+pub fn config(text: &str) -> Result<kube::Config, Error> {
     const STEP: &str = "load a kubeconfig";
     let kubeconfig = Kubeconfig::from_yaml(text).during(STEP)?;
     // With everything inline there is nothing for the loader to wait for.

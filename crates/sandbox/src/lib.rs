@@ -1,33 +1,32 @@
-//! A real Kubernetes control plane on loopback, with simulated nodes, for the demo, the tests and the benchmarks.
+//! A real Kubernetes control plane on loopback, with simulated nodes, for the demo and `windlass sandbox`.
 //!
 //! ```text
-//! client ─► FaultProxy ─► kube-apiserver ◄─► etcd, controller manager, scheduler    real processes
-//!    │       (optional)      ▲       │
-//!    ▼                       │       └─► egress gate ─► loopback only
-//! ChartServer          simulated nodes                                               threads of this process
+//! client ─► kube-apiserver ◄─► etcd, controller manager, scheduler    real processes
+//!    │         ▲       │
+//!    ▼         │       └─► egress proxy ─► loopback only
+//! ChartServer  simulated nodes                                        threads of this process
 //! ```
 //!
 //! [`tools`] installs the programs and [`Sandbox`] runs them. No container runs: the simulated nodes report the
-//! status that a kubelet would, and a pod's annotations can [`script`] a failure. Where containers must run,
-//! a [`KubeadmCluster`] has a real node, and takes any [`Image`].
+//! status that a kubelet would, and a pod's annotations can [`script`] a failure.
 //!
 //! Everything here runs on threads of its own and starts with a blocking call, so it needs no async runtime
 //! and can be shared, from a `static`, by tests that each have their own.
+//!
+//! This crate is part of the shipped binary. Whatever only tests and benchmarks need belongs in `windlass-testkit`,
+//! which builds on the public modules here.
 
-mod background;
+pub mod background;
 mod chart_server;
 mod control_plane;
 mod egress;
 mod error;
-mod fault_proxy;
-mod http_server;
-mod image;
-mod kubeadm;
-mod kubeconfig;
+pub mod http_server;
+pub mod kubeconfig;
 mod nodes;
 mod object_storage;
 mod pki;
-mod processes;
+pub mod processes;
 mod registry;
 mod sandbox;
 pub mod script;
@@ -37,10 +36,7 @@ mod users;
 mod web_server;
 
 pub use chart_server::{ChartServer, pack_chart};
-pub use error::Error;
-pub use fault_proxy::{ApiRequest, FaultProxy, Outcome, Verdict};
-pub use image::Image;
-pub use kubeadm::{Fleet, FleetHost, Forward, KubeadmCluster};
+pub use error::{During, Error};
 pub use object_storage::ObjectStorage;
 pub use pki::{Authority, Certificate};
 pub use registry::Registry;

@@ -3,8 +3,8 @@
 use std::sync::Arc;
 
 use rcgen::{
-    BasicConstraints, CertificateParams, CertifiedIssuer, DistinguishedName, DnType, ExtendedKeyUsagePurpose,
-    IsCa, KeyPair, PKCS_ECDSA_P256_SHA256,
+    BasicConstraints, CertificateParams, DistinguishedName, DnType, ExtendedKeyUsagePurpose, IsCa, Issuer,
+    KeyPair, PKCS_ECDSA_P256_SHA256,
 };
 use rustls::pki_types::pem::PemObject;
 use rustls::pki_types::{CertificateDer, PrivateKeyDer};
@@ -14,7 +14,10 @@ use tokio_rustls::TlsAcceptor;
 use crate::error::{During, Error};
 
 /// A certificate authority that lives in memory.
-pub struct Authority(CertifiedIssuer<'static, KeyPair>);
+pub struct Authority {
+    issuer: Issuer<'static, KeyPair>,
+    certificate_pem: String,
+}
 
 /// A certificate and its private key.
 #[derive(Clone)]
@@ -31,15 +34,28 @@ impl Authority {
         let mut params = CertificateParams::default();
         params.distinguished_name = named("Windlass sandbox authority");
         params.is_ca = IsCa::Ca(BasicConstraints::Unconstrained);
-        new_key()
-            .and_then(|key| CertifiedIssuer::self_signed(params, key))
-            .map(Self)
-            .during("make a certificate authority")
+        let sign = || {
+            let key = new_key()?;
+            let certificate_pem = params.self_signed(&key)?.pem();
+            Ok::<_, rcgen::Error>(Self { issuer: Issuer::new(params, key), certificate_pem })
+        };
+        sign().during("make a certificate authority")
+    }
+
+    /// Restores an authority from its certificate and its key.
+    pub(crate) fn from_pem(certificate_pem: String, key_pem: &str) -> Result<Self, Error> {
+        let issuer =
+            KeyPair::from_pem(key_pem).and_then(|key| Issuer::from_ca_cert_pem(&certificate_pem, key));
+        Ok(Self { issuer: issuer.during("read a certificate authority")?, certificate_pem })
     }
 
     /// The authority's own certificate, as PEM.
     pub fn pem(&self) -> String {
-        self.0.pem()
+        self.certificate_pem.clone()
+    }
+
+    pub(crate) fn key_pem(&self) -> String {
+        self.issuer.key().serialize_pem()
     }
 
     /// Issues a client certificate.
@@ -79,20 +95,20 @@ impl Authority {
             params.distinguished_name = subject;
             params.extended_key_usages = vec![usage];
             let key = new_key()?;
-            let pem = params.signed_by(&key, &self.0)?.pem();
+            let pem = params.signed_by(&key, &self.issuer)?.pem();
             Ok::<_, rcgen::Error>(Certificate { pem, key_pem: key.serialize_pem() })
         };
         sign().during("issue a certificate")
     }
 
     /// The server's side of TLS. With `mutual`, clients must show a certificate from this authority.
-    pub(crate) fn acceptor(&self, mutual: bool) -> Result<TlsAcceptor, Error> {
+    pub fn acceptor(&self, mutual: bool) -> Result<TlsAcceptor, Error> {
         let server = self.server()?;
         let configure = || -> Result<_, Box<dyn std::error::Error + Send + Sync>> {
             let provider = Arc::new(rustls::crypto::aws_lc_rs::default_provider());
             let clients = if mutual {
                 let mut roots = rustls::RootCertStore::empty();
-                roots.add(self.0.der().clone())?;
+                roots.add(CertificateDer::from_pem_slice(self.certificate_pem.as_bytes())?)?;
                 WebPkiClientVerifier::builder_with_provider(Arc::new(roots), Arc::clone(&provider)).build()?
             } else {
                 WebPkiClientVerifier::no_client_auth()

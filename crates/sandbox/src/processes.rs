@@ -18,7 +18,8 @@ const LOG_TAIL_LINES: usize = 15;
 /// Far more than the few seconds it takes, for a machine that is busy with other things.
 const START_TIMEOUT: Duration = Duration::from_mins(5);
 
-pub(crate) struct Processes {
+/// A group of programs and the temporary folder that they run in.
+pub struct Processes {
     folder: PathBuf,
     /// Leads the process group, so that the janitor knows the group before anything that matters joins it.
     leader: Child,
@@ -40,7 +41,8 @@ impl Program {
 }
 
 impl Processes {
-    pub(crate) fn new() -> Result<Self, Error> {
+    /// Makes the folder, which only this user can read, and starts the clean-up process.
+    pub fn new() -> Result<Self, Error> {
         let private = std::os::unix::fs::PermissionsExt::from_mode(0o700);
         let folder = tempfile::Builder::new().prefix("windlass-sandbox-").permissions(private).tempdir();
         let folder = folder.during("make a state folder")?;
@@ -50,7 +52,8 @@ impl Processes {
         Ok(Self { folder: folder.keep(), leader, janitor, programs: Vec::new() })
     }
 
-    pub(crate) fn folder(&self) -> &Path {
+    /// The state folder.
+    pub fn folder(&self) -> &Path {
         &self.folder
     }
 
@@ -58,14 +61,15 @@ impl Processes {
         self.programs.iter().map(|program| program.child.id()).collect()
     }
 
-    pub(crate) fn write(&self, name: &str, content: impl AsRef<[u8]>) -> Result<PathBuf, Error> {
+    /// Writes a file in the state folder, and returns its path.
+    pub fn write(&self, name: &str, content: impl AsRef<[u8]>) -> Result<PathBuf, Error> {
         let path = self.folder.join(name);
         fs::write(&path, content).during(format_args!("write {}", path.display()))?;
         Ok(path)
     }
 
     /// Starts `program` in the state folder, logging to a file there. `flags` are split at white space.
-    pub(crate) fn start(&mut self, program: &Path, flags: &str) -> Result<(), Error> {
+    pub fn start(&mut self, program: &Path, flags: &str) -> Result<(), Error> {
         let name = program.file_name().unwrap_or_default().to_string_lossy().into_owned();
         let mut command = Command::new(program);
         let mut spawn = || {
@@ -96,12 +100,12 @@ impl Processes {
     }
 
     /// Kills the programs, and keeps their folder.
-    pub(crate) fn stop(&mut self) {
+    pub fn stop(&mut self) {
         self.programs.drain(..).for_each(|mut program| program.kill());
     }
 
     /// Waits until `program` passes a check, and fails as soon as any program has ended.
-    pub(crate) fn wait_for(
+    pub fn wait_for(
         &mut self,
         program: &str,
         mut is_ready: impl FnMut() -> Result<bool, Error>,
@@ -144,7 +148,7 @@ impl Drop for Processes {
 }
 
 /// Runs a command that must succeed, and returns its standard output.
-pub(crate) fn output(command: &mut Command) -> Result<String, Error> {
+pub fn output(command: &mut Command) -> Result<String, Error> {
     let ended = command.output().during(format_args!("start {}", command.get_program().display()))?;
     let [printed, complaint] = [&ended.stdout, &ended.stderr].map(|bytes| String::from_utf8_lossy(bytes));
     if ended.status.success() {
@@ -160,7 +164,7 @@ fn tail(log: &str) -> String {
 }
 
 /// A shell in a process group of its own, out of reach of Ctrl-C, reading a pipe from this process.
-pub(crate) fn shell(script: &str) -> Command {
+pub fn shell(script: &str) -> Command {
     let mut shell = Command::new("sh");
     shell.args(["-c", script, "windlass-sandbox"]).process_group(0);
     shell.stdin(Stdio::piped()).stdout(Stdio::null()).stderr(Stdio::null());

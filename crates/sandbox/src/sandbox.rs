@@ -1,14 +1,16 @@
+//! A running control plane, and credentials for it.
+
+use std::fs;
+use std::io::Write;
 use std::path::{Path, PathBuf};
-use std::sync::atomic::{AtomicUsize, Ordering};
 use std::time::Duration;
 
 use crate::background::Background;
-use crate::control_plane::{self, AUDIT_LOG, ControlPlane, Ports};
+use crate::control_plane::{AUDIT_LOG, CA_CERTIFICATE, CA_KEY, ControlPlane, Ports};
 use crate::error::{During, Error};
-use crate::kubeconfig::{self, Login};
+use crate::kubeconfig::{self, Credentials};
 use crate::processes::Processes;
-use crate::users::Users;
-use crate::{Authority, egress, http_server, kubeadm, nodes, tools};
+use crate::{Authority, egress, http_server, nodes, tools, users};
 
 /// What can differ between sandboxes.
 #[derive(Clone, Debug)]
@@ -27,15 +29,20 @@ impl Default for Options {
 
 /// A running control plane with three simulated nodes.
 ///
-/// Its processes and files go when it is dropped, or when this process ends in any way at all.
+/// Its processes and files are removed when it is dropped, or when this process ends in any way. That does not apply
+/// to a sandbox that this process has only [attached](Self::attach) to.
 pub struct Sandbox {
     url: String,
+    folder: PathBuf,
     kubeconfig: PathBuf,
     config: kube::Config,
-    pub(crate) authority: Authority,
-    users: Users,
-    files_written: AtomicUsize,
-    _tasks: [Background; 2],
+    authority: Authority,
+    /// `None` if another process owns the sandbox.
+    servers: Option<Servers>,
+}
+
+struct Servers {
+    _tasks: [Background; 3],
     processes: Processes,
 }
 
@@ -47,73 +54,69 @@ impl Sandbox {
 
     /// Starts a sandbox, and blocks until pods can be created in it.
     pub fn start_with(options: &Options) -> Result<Self, Error> {
-        Self::start_on(control_plane::recent_etcd().as_deref(), options)
-    }
-
-    /// As [`Self::start_with`], and insists on the API server's watch cache, which real clusters have. Unless etcd 3.5
-    /// is on the `PATH`, it takes root to install that.
-    pub fn start_with_watch_cache(options: &Options) -> Result<Self, Error> {
-        let etcd =
-            control_plane::recent_etcd().map_or_else(|| kubeadm::etcd().map(|it| it.join("etcd")), Ok)?;
-        Self::start_on(Some(&etcd), options)
-    }
-
-    fn start_on(recent_etcd: Option<&Path>, options: &Options) -> Result<Self, Error> {
         let version = tools::sandbox_version()?;
         let programs = tools::sandbox_kubernetes()?;
+        let recent_etcd = tools::recent_etcd();
         let pinned_etcd = tools::kubernetes()?.join("etcd");
         let mut processes = Processes::new()?;
+        let folder = processes.folder().to_owned();
         let authority = Authority::new()?;
-        let users = Users::start(&authority)?;
-        let egress = egress::start(processes.folder())?;
+        let (token_webhook, token_webhook_url) = users::start_webhook(&folder, &authority)?;
+        let egress = egress::start(&folder)?;
 
         let reserved = [http_server::reserve()?, http_server::reserve()?, http_server::reserve()?];
-        let ports = Ports { etcd: reserved[0].1, etcd_peer: reserved[1].1, api: reserved[2].1 };
-        let token_webhook = &users.webhook_url;
         let plane = ControlPlane {
             version,
             programs: &programs,
-            etcd: recent_etcd.unwrap_or(&pinned_etcd),
+            etcd: recent_etcd.as_ref().unwrap_or(&pinned_etcd),
             watch_cache: recent_etcd.is_some(),
             options,
             authority: &authority,
-            ports,
-            token_webhook,
+            ports: Ports { etcd: reserved[0].1, etcd_peer: reserved[1].1, api: reserved[2].1 },
+            token_webhook_url: &token_webhook_url,
         };
         let url = plane.url();
-        let login_as = |name| {
-            Ok(kubeconfig::text(&url, &authority.pem(), &Login::Certificate(&authority.administrator(name)?)))
+        let admin_kubeconfig = |name| {
+            let certificate = authority.administrator(name)?;
+            Ok(kubeconfig::text(&url, &authority.pem(), &Credentials::Certificate(&certificate)))
         };
-        let admin = login_as("admin")?;
+        let admin = admin_kubeconfig("admin")?;
         let kubeconfig = processes.write("kubeconfig", &admin)?;
         let config = kubeconfig::config(&admin)?;
 
         plane.start_api_server(&mut processes)?;
-        let serves = |path| Background::finish(is_served_soon(config.clone(), path));
-        processes.wait_for("kube-apiserver", || serves("/readyz"))?;
+        let is_served = |path| Background::finish(is_served_soon(config.clone(), path));
+        processes.wait_for("kube-apiserver", || is_served("/readyz"))?;
         plane.start_controllers(&mut processes)?;
-        let nodes = nodes::start(kubeconfig::config(&login_as("sandbox-nodes")?)?, &authority, version)?;
+        let nodes =
+            nodes::start(kubeconfig::config(&admin_kubeconfig("sandbox-nodes")?)?, &authority, version)?;
         let account = "/api/v1/namespaces/default/serviceaccounts/default";
-        processes.wait_for("kube-controller-manager", || serves(account))?;
+        processes.wait_for("kube-controller-manager", || is_served(account))?;
 
-        let files_written = AtomicUsize::new(0);
-        Ok(Self {
-            url,
-            kubeconfig,
-            config,
-            authority,
-            users,
-            files_written,
-            _tasks: [nodes, egress],
-            processes,
-        })
+        let servers = Some(Servers { _tasks: [nodes, egress, token_webhook], processes });
+        Ok(Self { url, folder, kubeconfig, config, authority, servers })
+    }
+
+    /// Uses a sandbox that another process runs, given the path of its administrator's kubeconfig.
+    pub fn attach(kubeconfig: &Path) -> Result<Self, Error> {
+        let step = format!("attach to the sandbox of {}", kubeconfig.display());
+        let folder = kubeconfig.parent().ok_or("the path has no folder").during(&step)?.to_owned();
+        let read = |path: &Path| fs::read_to_string(path).during(&step);
+        // Only a sandbox has these files, so this fails for the kubeconfig of a real cluster.
+        let authority =
+            Authority::from_pem(read(&folder.join(CA_CERTIFICATE))?, &read(&folder.join(CA_KEY))?)?;
+        let config = kubeconfig::config(&read(kubeconfig)?)?;
+        let url = config.cluster_url.to_string().trim_end_matches('/').to_owned();
+        Ok(Self { url, folder, kubeconfig: kubeconfig.to_owned(), config, authority, servers: None })
     }
 
     /// Kills the API server, and blocks until another is ready in its place.
     pub fn restart_api_server(&mut self) -> Result<(), Error> {
-        self.processes.restart("kube-apiserver")?;
-        self.processes
-            .wait_for("kube-apiserver", || Background::finish(is_served_soon(self.config.clone(), "/readyz")))
+        let servers =
+            self.servers.as_mut().ok_or("another process owns it").during("restart the API server")?;
+        servers.processes.restart("kube-apiserver")?;
+        let is_ready = || Background::finish(is_served_soon(self.config.clone(), "/readyz"));
+        servers.processes.wait_for("kube-apiserver", is_ready)
     }
 
     /// The API server's address.
@@ -133,12 +136,12 @@ impl Sandbox {
 
     /// A kubeconfig that authenticates as this user, who has no rights until RBAC grants some.
     pub fn kubeconfig_for(&self, user: &str, groups: &[&str]) -> Result<PathBuf, Error> {
-        self.save_kubeconfig(&self.login(&self.url, user, groups)?)
+        self.save_kubeconfig(&self.kubeconfig_text(&self.url, user, groups)?)
     }
 
     /// Like [`Self::kubeconfig_for`], as a client's configuration.
     pub fn config_for(&self, user: &str, groups: &[&str]) -> Result<kube::Config, Error> {
-        kubeconfig::config(&self.login(&self.url, user, groups)?)
+        kubeconfig::config(&self.kubeconfig_text(&self.url, user, groups)?)
     }
 
     /// The audit log, one JSON event to a line. It exists only with [`Options::audit_log`].
@@ -148,21 +151,34 @@ impl Sandbox {
 
     /// The folder with the control plane's state and logs.
     pub fn folder(&self) -> &Path {
-        self.processes.folder()
+        &self.folder
     }
 
-    /// The processes of etcd and of Kubernetes.
+    /// The authority that signed the certificates of the servers and of the administrator.
+    pub fn authority(&self) -> &Authority {
+        &self.authority
+    }
+
+    /// The processes of etcd and of Kubernetes, if this process owns them.
     pub fn process_ids(&self) -> Vec<u32> {
-        self.processes.ids()
+        self.servers.iter().flat_map(|servers| servers.processes.ids()).collect()
     }
 
-    pub(crate) fn login(&self, server: &str, user: &str, groups: &[&str]) -> Result<String, Error> {
-        Ok(kubeconfig::text(server, &self.authority.pem(), &Login::Token(&self.users.token(user, groups)?)))
+    /// The text of a kubeconfig with a new token for this user. `server` is the API server or a proxy for it.
+    pub fn kubeconfig_text(&self, server: &str, user: &str, groups: &[&str]) -> Result<String, Error> {
+        let token = users::create_token(&self.folder, user, groups)?;
+        Ok(kubeconfig::text(server, &self.authority.pem(), &Credentials::Token(&token)))
     }
 
-    pub(crate) fn save_kubeconfig(&self, text: &str) -> Result<PathBuf, Error> {
-        let number = self.files_written.fetch_add(1, Ordering::Relaxed);
-        self.processes.write(&format!("user-{number}.kubeconfig"), text)
+    /// Writes a kubeconfig to a new file in the sandbox's folder.
+    pub fn save_kubeconfig(&self, text: &str) -> Result<PathBuf, Error> {
+        let save = || {
+            let mut file =
+                tempfile::Builder::new().prefix("user-").suffix(".kubeconfig").tempfile_in(&self.folder)?;
+            file.write_all(text.as_bytes())?;
+            Ok::<_, std::io::Error>(file.keep()?.1)
+        };
+        save().during("save a kubeconfig")
     }
 }
 

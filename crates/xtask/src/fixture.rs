@@ -9,7 +9,7 @@ use anyhow::ensure;
 use clap::Args;
 use serde_json::{Value, json};
 use windlass_cluster::Object;
-use windlass_sandbox::{ChartServer, Sandbox, pack_chart, tools};
+use windlass_testkit::{ChartServer, Sandbox, pack_chart, tools};
 
 use crate::admin::{Admin, default_account_as_admin, eventually, is_ready, object, resource};
 use crate::operator::Operator;

@@ -14,8 +14,8 @@ use kube::{Api, Client, ResourceExt};
 use serde_json::{Value, json};
 use windlass_api::service_group::{Application, ServiceGroup, ServiceGroupSpec};
 use windlass_bundle::step::STEP;
-use windlass_sandbox::script;
 use windlass_services::Group;
+use windlass_testkit::script;
 
 use crate::measure::median;
 use crate::operator::Operator;

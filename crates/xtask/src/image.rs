@@ -26,7 +26,7 @@ pub(crate) struct Image {
 impl Image {
     pub(crate) fn run(self) -> anyhow::Result<()> {
         let binary = self.binary.path()?;
-        let image = windlass_sandbox::Image::of_windlass(&self.tag, &binary)?;
+        let image = windlass_testkit::Image::of_windlass(&self.tag, &binary)?;
         if let Some(folder) = self.unpack {
             return Ok(image.unpack(&folder)?);
         }
@@ -42,7 +42,7 @@ impl Image {
 mod tests {
     #[test]
     fn the_dockerfile_runs_the_files_as_our_own_image_does() {
-        let image = windlass_sandbox::Image::of_windlass("any:1", &std::env::current_exe().unwrap()).unwrap();
+        let image = windlass_testkit::Image::of_windlass("any:1", &std::env::current_exe().unwrap()).unwrap();
         let config = image.config();
 
         let expected = format!(

@@ -11,7 +11,7 @@ use kube::api::PostParams;
 use kube::runtime::wait::await_condition;
 use kube::{Api, Client};
 use windlass_api::repository::{Catalogue, Repository, RepositorySpec};
-use windlass_sandbox::{ChartServer, WebResponse, WebServer, tools};
+use windlass_testkit::{ChartServer, WebResponse, WebServer, tools};
 
 use crate::measure::{self, Cost, median};
 use crate::operator::Operator;

@@ -8,7 +8,7 @@ use std::time::{Duration, Instant};
 use anyhow::{Context, ensure};
 use serde_json::json;
 use windlass_api::annotations::REQUESTER;
-use windlass_sandbox::{Sandbox, tools};
+use windlass_testkit::{Sandbox, tools};
 
 use crate::admin::resource;
 use crate::measure::Usage;

@@ -6,7 +6,7 @@ use std::process::Command;
 
 use anyhow::Context;
 use clap::Args;
-use windlass_sandbox::{pack_chart, tools};
+use windlass_testkit::{pack_chart, tools};
 
 use crate::measure::{self, Cost, median};
 use crate::workspace::{self, Binary};

@@ -6,6 +6,9 @@ use std::path::{Path, PathBuf};
 
 use crate::error::{During, Error};
 
+/// The file that marks an installation as complete.
+const INSTALLED: &str = ".installed";
+
 /// `$XDG_CACHE_HOME/windlass`, or `~/.cache/windlass`.
 pub fn cache_folder() -> Result<PathBuf, Error> {
     std::env::var_os("XDG_CACHE_HOME")
@@ -18,13 +21,10 @@ pub fn cache_folder() -> Result<PathBuf, Error> {
 }
 
 /// Fills the cache's folder `name` unless that was done before. An interrupted attempt is started afresh.
-pub(crate) fn install_once(
-    name: &str,
-    install: impl FnOnce(&Path) -> Result<(), Error>,
-) -> Result<PathBuf, Error> {
+pub fn install_once(name: &str, install: impl FnOnce(&Path) -> Result<(), Error>) -> Result<PathBuf, Error> {
     let tools = cache_folder()?.join("tools");
     let prefix = tools.join(name);
-    let done = prefix.join(".installed");
+    let done = prefix.join(INSTALLED);
     if done.exists() {
         return Ok(prefix);
     }
@@ -39,6 +39,11 @@ pub(crate) fn install_once(
         fs::write(&done, "").during(format_args!("write {}", done.display()))?;
     }
     Ok(prefix)
+}
+
+/// The cache's folder `name`, if [`install_once`] has filled it.
+pub(super) fn installed(name: &str) -> Option<PathBuf> {
+    Some(cache_folder().ok()?.join("tools").join(name)).filter(|prefix| prefix.join(INSTALLED).exists())
 }
 
 fn lock(folder: &Path) -> io::Result<File> {

@@ -25,7 +25,7 @@ pub(super) fn chromium() -> Result<PathBuf, Error> {
 
 /// A program from the `PATH`, or else from `folder` in Debian's package of the same name, which is unpacked
 /// without root and without touching the system's own package lists.
-pub(crate) fn debian_program(package: &'static str, folder: &str) -> Result<PathBuf, Error> {
+pub fn debian_program(package: &'static str, folder: &str) -> Result<PathBuf, Error> {
     if let Some(installed) = on_path(package) {
         return Ok(installed);
     }

@@ -9,19 +9,20 @@ mod debian;
 
 use std::env::consts::{ARCH, OS};
 use std::io;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::process::{Command, Stdio};
 
-pub use self::cache::cache_folder;
-pub(crate) use self::cache::install_once;
+pub use self::cache::{cache_folder, install_once};
 use self::conda::Toolset;
-pub(crate) use self::debian::debian_program;
+pub use self::debian::debian_program;
 use crate::error::{During, Error};
 
 /// The version of a real node, and of a sandbox unless [`sandbox_version`] gives the older one.
 pub const KUBERNETES_VERSION: &str = "1.34.3";
-/// The version that a [`Fleet`](crate::Fleet) starts at.
+/// The other version that a sandbox can run, and the one that tests of cluster upgrades start from.
 pub const OLDER_KUBERNETES_VERSION: &str = "1.33.4";
+/// The name, in the cache, of the folder in which [`recent_etcd`] looks.
+pub const RECENT_ETCD: &str = "etcd-3.5";
 /// The environment variable that chooses between the two for every sandbox.
 const VERSION_VARIABLE: &str = "WINDLASS_SANDBOX_KUBERNETES";
 
@@ -90,6 +91,19 @@ pub(crate) fn sandbox_kubernetes() -> Result<PathBuf, Error> {
     if version == KUBERNETES_VERSION { Ok(newer) } else { older_kubernetes() }
 }
 
+/// An etcd that can serve the API server's watch cache, which takes version 3.5.13 or later. conda-forge has none, so
+/// this looks on the `PATH`, and then for the Debian package that the tests unpack in the cache folder.
+pub fn recent_etcd() -> Option<PathBuf> {
+    let unpacked = cache::installed(RECENT_ETCD).map(|prefix| prefix.join("usr/bin/etcd"));
+    on_path("etcd").into_iter().chain(unpacked).find(|etcd| etcd_version(etcd) >= Some(vec![3, 5, 13]))
+}
+
+fn etcd_version(etcd: &Path) -> Option<Vec<u32>> {
+    let output = String::from_utf8(Command::new(etcd).arg("--version").output().ok()?.stdout).ok()?;
+    let version = output.lines().next()?.strip_prefix("etcd Version: ")?;
+    Some(version.split('.').map_while(|part| part.parse().ok()).collect())
+}
+
 /// The path of `weed`, which is an S3 server among other things.
 pub fn seaweedfs() -> Result<PathBuf, Error> {
     Ok(SEAWEEDFS.programs()?.join("weed"))
@@ -109,12 +123,12 @@ pub fn chromium() -> Result<PathBuf, Error> {
 }
 
 /// The folder that holds `kubeadm`, the kubelet, `kube-proxy` and `coredns`.
-pub(crate) fn kubernetes_node() -> Result<PathBuf, Error> {
+pub fn kubernetes_node() -> Result<PathBuf, Error> {
     NODE.programs()
 }
 
 /// The folder that holds all of Kubernetes at [`OLDER_KUBERNETES_VERSION`].
-pub(crate) fn older_kubernetes() -> Result<PathBuf, Error> {
+pub fn older_kubernetes() -> Result<PathBuf, Error> {
     OLDER_KUBERNETES.programs()
 }
 
@@ -122,13 +136,15 @@ fn system() -> String {
     format!("{OS} {ARCH}")
 }
 
-pub(crate) fn run(command: &mut Command) -> Result<(), Error> {
+/// Runs an installer, with its output on standard error.
+pub fn run(command: &mut Command) -> Result<(), Error> {
     let step = format!("install tools with {}", command.get_program().display());
     let status = command.stdin(Stdio::null()).stdout(io::stderr()).status().during(&step)?;
     if status.success() { Ok(()) } else { Err(format!("it ended with {status}")).during(step) }
 }
 
-pub(crate) fn on_path(program: &str) -> Option<PathBuf> {
+/// The path of a program that is on the `PATH`.
+pub fn on_path(program: &str) -> Option<PathBuf> {
     std::env::split_paths(&std::env::var_os("PATH")?)
         .map(|folder| folder.join(program))
         .find(|path| path.is_file())

@@ -7,7 +7,7 @@ use std::process::{Command, Stdio};
 use kube::config::{KubeConfigOptions, Kubeconfig};
 use rustix::process::{Pid, Signal, kill_process};
 use serde_json::json;
-use windlass_sandbox::{Options, Sandbox, tools};
+use windlass_testkit::{Options, Sandbox, tools};
 
 use crate::console::Ui;
 use crate::harness::{Client, program, resource, succeed, windlass};

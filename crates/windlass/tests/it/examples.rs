@@ -7,7 +7,7 @@ use std::process::Command;
 use serde_json::json;
 use windlass_api::Reason;
 use windlass_cluster::{Apply, Object};
-use windlass_sandbox::{ChartServer, Options, testing, tools};
+use windlass_testkit::{ChartServer, Options, testing, tools};
 
 use crate::harness::{Lab, SANDBOX, program, sandbox_with, succeed};
 

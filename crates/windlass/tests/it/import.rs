@@ -6,8 +6,8 @@ use std::process::Command;
 use serde_json::Value;
 use windlass_bundle::Document;
 use windlass_cluster::Object;
-use windlass_sandbox::testing;
 use windlass_template::yaml;
+use windlass_testkit::testing;
 
 /// The group and the warnings, or the error.
 fn import(folder: &Path, arguments: &[&str]) -> Result<(Value, String), String> {

@@ -3,7 +3,7 @@
 use std::path::Path;
 
 use serde_json::Value;
-use windlass_sandbox::{ChartServer, testing};
+use windlass_testkit::{ChartServer, testing};
 
 use crate::harness::{Said, chart, windlass};
 

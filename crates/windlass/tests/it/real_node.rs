@@ -4,7 +4,7 @@ use serde_json::{Value, json};
 use windlass_api::Reason;
 use windlass_api::annotations::{RETRY, SYNC};
 use windlass_cluster::Object;
-use windlass_sandbox::Authority;
+use windlass_testkit::Authority;
 
 use crate::harness::{BUSYBOX, NodeLab, eventually, fetch, resource, succeed, windlass};
 

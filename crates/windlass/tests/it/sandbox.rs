@@ -6,7 +6,7 @@ use std::process::{Command, Stdio};
 use std::time::{Duration, Instant};
 
 use tempfile::TempDir;
-use windlass_sandbox::tools;
+use windlass_testkit::tools;
 
 /// A cache folder with a lock file of its own, so that the developer's sandbox is left alone.
 pub(crate) fn private_cache() -> TempDir {

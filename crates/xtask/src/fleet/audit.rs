@@ -7,7 +7,7 @@ use std::time::Duration;
 
 use serde_json::Value;
 use windlass_cluster::Object;
-use windlass_sandbox::Sandbox;
+use windlass_testkit::Sandbox;
 
 /// A request other than for a Lease.
 pub(super) struct Request {

@@ -1,6 +1,6 @@
 //! The CPU time of a sandbox's own programs, which share the machine with the contender.
 
-use windlass_sandbox::Sandbox;
+use windlass_testkit::Sandbox;
 
 use crate::measure::Usage;
 

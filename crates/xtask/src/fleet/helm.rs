@@ -5,7 +5,7 @@ use std::process::Command;
 use std::sync::Mutex;
 
 use anyhow::{Context, anyhow};
-use windlass_sandbox::tools;
+use windlass_testkit::tools;
 
 use super::workload::{Member, Phase, Workload};
 use super::{Lap, Stopwatch, fresh_sandbox};

@@ -11,7 +11,7 @@ mod workload;
 use std::time::Instant;
 
 use clap::{Args, ValueEnum};
-use windlass_sandbox::{Options, Sandbox};
+use windlass_testkit::{Options, Sandbox};
 
 use self::audit::AuditLog;
 use self::control_plane::ControlPlane;
@@ -86,7 +86,11 @@ impl Stopwatch {
 
 /// Each contender has its own.
 fn fresh_sandbox() -> anyhow::Result<Sandbox> {
-    Ok(Sandbox::start_with_watch_cache(&Options { audit_log: true, ..Options::default() })?)
+    // Real clusters have the watch cache, so the benchmark insists on an etcd that can serve it.
+    if windlass_testkit::tools::recent_etcd().is_none() {
+        windlass_testkit::tools::debian_etcd()?;
+    }
+    Ok(Sandbox::start_with(&Options { audit_log: true, ..Options::default() })?)
 }
 
 impl Fleet {

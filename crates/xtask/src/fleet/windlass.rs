@@ -14,7 +14,7 @@ use kube::runtime::watcher::{self, Event};
 use serde_json::json;
 use windlass_api::Release;
 use windlass_cluster::{Object, Resource};
-use windlass_sandbox::ChartServer;
+use windlass_testkit::ChartServer;
 
 use super::floor::{Specimen, record_name};
 use super::steady::{self, AtRest};

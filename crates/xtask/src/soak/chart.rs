@@ -1,7 +1,7 @@
 //! The chart that the soak's Releases and instances install, and the resources that serve it.
 
 use serde_json::json;
-use windlass_sandbox::{ChartServer, pack_chart};
+use windlass_testkit::{ChartServer, pack_chart};
 
 use super::NAMESPACE;
 use crate::admin::{Admin, default_account_as_admin, resource};

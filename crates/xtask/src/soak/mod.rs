@@ -15,7 +15,7 @@ use std::time::{Duration, Instant};
 
 use anyhow::{Context, ensure};
 use clap::Args;
-use windlass_sandbox::{ChartServer, Sandbox};
+use windlass_testkit::{ChartServer, Sandbox};
 
 use self::model::Model;
 use crate::admin::{Admin, eventually};

@@ -1,7 +1,7 @@
 //! The Releases, groups and instances that the soak edits, and the files that ask for each.
 
 use serde_json::{Value, json};
-use windlass_sandbox::script;
+use windlass_testkit::script;
 
 use super::NAMESPACE;
 use super::chart::ROLE;

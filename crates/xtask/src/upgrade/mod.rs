@@ -10,8 +10,8 @@ use std::time::{Duration, Instant};
 use anyhow::ensure;
 use clap::Args;
 use serde_json::{Value, json};
-use windlass_sandbox::Fleet;
-use windlass_sandbox::tools::{self, KUBERNETES_VERSION};
+use windlass_testkit::Fleet;
+use windlass_testkit::tools::{self, KUBERNETES_VERSION};
 
 use self::operator::{Operator, Process};
 use crate::workspace::{Binary, output};

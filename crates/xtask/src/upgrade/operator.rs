@@ -7,8 +7,8 @@ use anyhow::ensure;
 use bytes::Bytes;
 use serde_json::{Map, Value, json};
 use sha2::{Digest, Sha256};
-use windlass_sandbox::tools::KUBERNETES_VERSION;
-use windlass_sandbox::{Fleet, FleetHost, Image, WebResponse, WebServer};
+use windlass_testkit::tools::KUBERNETES_VERSION;
+use windlass_testkit::{Fleet, FleetHost, Image, WebResponse, WebServer};
 
 use super::Stage;
 use crate::workspace::output;

@@ -4,7 +4,7 @@ use insta::assert_snapshot;
 use serde_json::json;
 use windlass_client::{ErrorKind, Session};
 use windlass_cluster::{Cluster, Object};
-use windlass_sandbox::{Registry, tools};
+use windlass_testkit::{Registry, tools};
 
 use super::{Shell, plain, stocked};
 use crate::harness::{Lab, SANDBOX, resource};

@@ -3,7 +3,7 @@
 use insta::assert_snapshot;
 use serde_json::json;
 use windlass_cluster::Object;
-use windlass_sandbox::FaultProxy;
+use windlass_testkit::FaultProxy;
 
 use super::{release, stocked};
 

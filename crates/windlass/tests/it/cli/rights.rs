@@ -4,7 +4,7 @@ use insta::assert_snapshot;
 use serde_json::{Value, json};
 use windlass_api::annotations::{REQUESTER, REQUESTER_GROUPS};
 use windlass_cluster::Object;
-use windlass_sandbox::{Options, Sandbox};
+use windlass_testkit::{Options, Sandbox};
 
 use super::{Shell, plain, release, stocked};
 use crate::console::Ui;

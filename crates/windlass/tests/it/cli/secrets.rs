@@ -3,7 +3,7 @@
 use serde_json::{Value, json};
 use windlass_api::Reason;
 use windlass_cluster::Object;
-use windlass_sandbox::tools;
+use windlass_testkit::tools;
 
 use super::{Shell, config_map};
 use crate::harness::{Lab, resource};

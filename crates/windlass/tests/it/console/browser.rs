@@ -6,7 +6,7 @@ use serde_json::{Value, json};
 use tempfile::TempDir;
 use tokio::io::{AsyncBufReadExt, AsyncWriteExt, BufReader};
 use tokio::process::{Child, ChildStdin, ChildStdout, Command};
-use windlass_sandbox::{testing, tools};
+use windlass_testkit::{testing, tools};
 
 use crate::harness::eventually;
 

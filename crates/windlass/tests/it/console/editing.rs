@@ -5,7 +5,7 @@ use base64::prelude::BASE64_STANDARD;
 use serde_json::json;
 use windlass_api::annotations::{ROLLBACK, SUSPEND};
 use windlass_cluster::Object;
-use windlass_sandbox::tools;
+use windlass_testkit::tools;
 
 use super::{FILES, Ui, greeter};
 use crate::harness::{Lab, resource, succeed, windlass};

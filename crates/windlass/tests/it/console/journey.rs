@@ -1,7 +1,7 @@
 //! The console in Chromium.
 
 use serde_json::{Value, json};
-use windlass_sandbox::{FaultProxy, Verdict, WebResponse, WebServer};
+use windlass_testkit::{FaultProxy, Verdict, WebResponse, WebServer};
 
 use super::browser::Browser;
 use super::{FILES, Ui, greeter};

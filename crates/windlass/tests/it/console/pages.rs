@@ -2,7 +2,7 @@
 
 use reqwest::Method;
 use serde_json::json;
-use windlass_sandbox::{FaultProxy, Verdict, script};
+use windlass_testkit::{FaultProxy, Verdict, script};
 
 use super::{Answer, FILES, Ui, greeter};
 use crate::harness::{Lab, SANDBOX, eventually, resource};
@@ -102,7 +102,7 @@ async fn a_tenant_sees_their_own_namespace_and_can_do_only_what_they_may() {
     }))
     .await;
     let kubeconfig = SANDBOX.kubeconfig_for("console-reader", &[]).unwrap();
-    let mut kubectl = crate::harness::program(&windlass_sandbox::tools::kubectl().unwrap(), &kubeconfig);
+    let mut kubectl = crate::harness::program(&windlass_testkit::tools::kubectl().unwrap(), &kubeconfig);
     crate::harness::succeed(kubectl.args([
         "config",
         "set-context",

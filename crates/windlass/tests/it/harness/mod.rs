@@ -2,7 +2,6 @@
 //! of its own.
 
 mod client;
-mod leftovers;
 mod node;
 mod on_demand;
 mod operator;
@@ -14,28 +13,34 @@ use std::path::Path;
 use std::process::{Command, Output, Stdio};
 use std::sync::LazyLock;
 use std::sync::atomic::{AtomicUsize, Ordering};
-use std::time::{Duration, Instant};
 
 use serde_json::{Value, json};
 use tokio::io::{AsyncReadExt, AsyncWriteExt};
 use tokio::net::TcpStream;
-use windlass_sandbox::{ChartServer, Options, Sandbox, pack_chart, tools};
+use windlass_testkit::{ChartServer, Options, Sandbox, TestNamespace, pack_chart, tools};
 
 pub(crate) use self::client::{Client, ready_condition};
-pub(crate) use self::leftovers::Leftovers;
 pub(crate) use self::node::{BUSYBOX, NodeLab};
 pub(crate) use self::on_demand::OnDemand;
 pub(crate) use self::operator::{LISTEN, Operator};
 pub(crate) use self::said::Said;
 
-/// Far longer than anything takes, for a machine that is busy with other tests.
-const PATIENCE: Duration = Duration::from_mins(3);
+pub(crate) use windlass_testkit::eventually;
 
-pub(crate) static SANDBOX: LazyLock<Sandbox> = LazyLock::new(|| sandbox_with(&Options::default()));
+/// The shared sandbox, with our CRDs and admission policies.
+pub(crate) static SANDBOX: LazyLock<&Sandbox> = LazyLock::new(|| {
+    install_api(&windlass_testkit::SANDBOX);
+    &windlass_testkit::SANDBOX
+});
 
 /// A sandbox that serves our API, for a test that would disturb the others in [`SANDBOX`].
 pub(crate) fn sandbox_with(options: &Options) -> Sandbox {
-    let sandbox = Sandbox::start_with(options).unwrap();
+    let sandbox = windlass_testkit::start_sandbox(options);
+    install_api(&sandbox);
+    sandbox
+}
+
+fn install_api(sandbox: &Sandbox) {
     let kubeconfig = sandbox.kubeconfig();
     let manifests = sandbox.folder().join("api.yaml");
     std::fs::write(&manifests, succeed(windlass(kubeconfig).args(["manifests", "--api-only"]))).unwrap();
@@ -47,16 +52,11 @@ pub(crate) fn sandbox_with(options: &Options) -> Sandbox {
     if !(0..3).any(|_| wait.output().unwrap().status.success()) {
         succeed(&mut wait);
     }
-    sandbox
 }
 
 /// Makes a namespace, and returns an administrator's client for it.
 pub(crate) async fn new_namespace(config: kube::Config) -> Client {
-    static COUNT: AtomicUsize = AtomicUsize::new(0);
-    // Of one length, so that no name is the start of another.
-    let namespace = format!("lab-{:04}", COUNT.fetch_add(1, Ordering::Relaxed));
-    let admin = Client::new(config, &namespace);
-    admin.apply(json!({"apiVersion": "v1", "kind": "Namespace", "metadata": {"name": namespace}})).await;
+    let admin = Client::new(config.clone(), &windlass_testkit::create_namespace(config).await);
     admin.admission_is_in_force().await;
     admin
 }
@@ -67,8 +67,8 @@ pub(crate) struct Lab<'a> {
     pub(crate) operator: Operator,
     charts: tokio::sync::OnceCell<ChartServer>,
     admin: Client,
-    /// Dropped after the operator, which would restore them.
-    _leftovers: Option<Leftovers>,
+    /// Dropped after the operator, which would restore what is deleted.
+    _cleanup: Option<TestNamespace>,
 }
 
 impl Deref for Lab<'_> {
@@ -96,14 +96,19 @@ impl Lab<'static> {
 impl<'a> Lab<'a> {
     /// A new namespace whose operator has not been started.
     pub(crate) async fn idle(sandbox: &'a Sandbox) -> Self {
-        let admin = new_namespace(sandbox.config()).await;
-        let is_shared = LazyLock::get(&SANDBOX).is_some_and(|shared| std::ptr::eq(shared, sandbox));
+        let is_shared = LazyLock::get(&SANDBOX).is_some_and(|shared| std::ptr::eq(*shared, sandbox));
+        let cleanup = if is_shared { Some(TestNamespace::create().await) } else { None };
+        let admin = match &cleanup {
+            Some(namespace) => Client::new(sandbox.config(), namespace.name()),
+            None => new_namespace(sandbox.config()).await,
+        };
+        admin.admission_is_in_force().await;
         Self {
             sandbox,
             operator: Operator::new(&admin.namespace),
             charts: tokio::sync::OnceCell::new(),
-            _leftovers: is_shared.then(|| Leftovers(admin.namespace.clone())),
             admin,
+            _cleanup: cleanup,
         }
     }
 
@@ -178,20 +183,4 @@ pub(crate) async fn fetch(address: SocketAddr, path: &str) -> (u16, String) {
     stream.read_to_string(&mut answer).await.unwrap();
     let (head, body) = answer.split_once("\r\n\r\n").unwrap();
     (head.split(' ').nth(1).unwrap().parse().unwrap(), body.to_owned())
-}
-
-/// Waits until `attempt` succeeds. Its last error is the test's failure.
-pub(crate) async fn eventually<T>(mut attempt: impl AsyncFnMut() -> Result<T, String>) -> T {
-    let patience = std::env::var("WINDLASS_TEST_PATIENCE")
-        .map_or(PATIENCE, |text| text.parse::<windlass_api::Duration>().unwrap().0);
-    let started = Instant::now();
-    let mut pause = Duration::from_millis(20);
-    loop {
-        match attempt().await {
-            Ok(done) => return done,
-            Err(why) => assert!(started.elapsed() < patience, "gave up waiting: {why}"),
-        }
-        tokio::time::sleep(pause).await;
-        pause = (pause * 3 / 2).min(Duration::from_millis(250));
-    }
 }

@@ -6,7 +6,7 @@ use std::ops::Deref;
 use std::path::Path;
 use std::sync::Arc;
 
-use windlass_sandbox::{Image, KubeadmCluster, testing, tools};
+use windlass_testkit::{Image, KubeadmCluster, testing, tools};
 
 use super::{Client, OnDemand, new_namespace, program, succeed, windlass};
 

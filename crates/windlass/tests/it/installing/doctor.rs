@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 
 use serde_json::{Value, json};
 use windlass_cluster::Object;
-use windlass_sandbox::{Options, tools};
+use windlass_testkit::{Options, tools};
 
 use super::{HOME, IMAGE, Site};
 use crate::harness::{Said, eventually, program, sandbox_with, succeed, windlass};

@@ -5,7 +5,7 @@ use base64::prelude::BASE64_STANDARD;
 use rustix::process::{Pid, Signal, kill_process};
 use serde_json::json;
 use windlass_cluster::Object;
-use windlass_sandbox::{script, tools};
+use windlass_testkit::{script, tools};
 
 use super::{HOME, IMAGE, Site, assert_workload_stays};
 use crate::harness::{program, succeed, windlass};

@@ -10,7 +10,7 @@ use std::process::Command;
 
 use serde_json::{Value, json};
 use windlass_cluster::Object;
-use windlass_sandbox::{Sandbox, tools};
+use windlass_testkit::{Sandbox, tools};
 
 use crate::harness::{Client, Operator, new_namespace, program, succeed, windlass};
 

@@ -101,7 +101,7 @@ async fn a_chart_operator_asks_for_its_group_and_its_instances_outlive_windlass(
     site.windlass(&["install", IMAGE]).unwrap();
     let mut operator = site.operator();
     let shop = new_namespace(site.sandbox.config()).await;
-    let server = windlass_sandbox::ChartServer::start().unwrap();
+    let server = windlass_testkit::ChartServer::start().unwrap();
     server
         .add(crate::harness::chart(
             "page",

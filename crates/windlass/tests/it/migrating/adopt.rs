@@ -5,7 +5,7 @@ use std::path::Path;
 use serde_json::{Value, json};
 use windlass_api::Reason;
 use windlass_cluster::Object;
-use windlass_sandbox::{testing, tools};
+use windlass_testkit::{testing, tools};
 
 use super::{WEB, helms, printed, save, traces};
 use crate::harness::{Lab, SANDBOX, Said, chart, new_namespace, program, succeed, windlass};
@@ -44,7 +44,7 @@ async fn a_release_is_taken_over_unchanged_wherever_its_chart_is_found() {
     for (helm, major) in helms().into_iter().zip([json!(3), Value::Null]) {
         let lab = Lab::start().await;
         let folder = tempfile::tempdir().unwrap();
-        let shop = windlass_sandbox::pack_chart(&WITH_SUBCHARTS).unwrap();
+        let shop = windlass_testkit::pack_chart(&WITH_SUBCHARTS).unwrap();
         let shop_file = folder.path().join("shop.tgz");
         std::fs::write(&shop_file, &shop).unwrap();
         lab.publish_archive(shop).await;
@@ -122,7 +122,7 @@ async fn what_cannot_be_taken_over_unchanged_is_refused_with_the_way_out() {
     let helm = tools::helm3().unwrap();
     let web = save(folder.path(), "web", &WEB);
     let shop = folder.path().join("shop.tgz");
-    std::fs::write(&shop, windlass_sandbox::pack_chart(&WITH_SUBCHARTS).unwrap()).unwrap();
+    std::fs::write(&shop, windlass_testkit::pack_chart(&WITH_SUBCHARTS).unwrap()).unwrap();
     lab.helm(&helm, &["install", "shop", shop.to_str().unwrap()]);
     for name in ["edited", "pending", "owned"] {
         lab.helm(&helm, &["install", name, &web]);

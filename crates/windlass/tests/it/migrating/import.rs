@@ -8,7 +8,7 @@ use base64::prelude::BASE64_STANDARD;
 use serde_json::{Value, json};
 use windlass_api::Reason;
 use windlass_cluster::Object;
-use windlass_sandbox::tools;
+use windlass_testkit::tools;
 
 use super::{WEB, helms, printed, save, traces};
 use crate::harness::{Lab, SANDBOX, Said, chart, new_namespace, program, succeed, windlass};

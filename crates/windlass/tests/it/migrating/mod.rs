@@ -8,7 +8,7 @@ use std::path::{Path, PathBuf};
 use serde_json::{Value, json};
 use windlass_bundle::Document;
 use windlass_cluster::Object;
-use windlass_sandbox::tools;
+use windlass_testkit::tools;
 
 use crate::harness::{Client, Said, chart};
 

@@ -4,7 +4,7 @@ use serde_json::{Value, json};
 use windlass_api::Reason;
 use windlass_api::annotations::SUSPEND;
 use windlass_cluster::Object;
-use windlass_sandbox::tools;
+use windlass_testkit::tools;
 
 use super::objects::{config_map, deployment, doomed, manifests, with};
 use super::steps::record_name;

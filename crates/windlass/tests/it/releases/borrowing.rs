@@ -4,7 +4,7 @@ use serde_json::{Value, json};
 use windlass_api::Reason;
 use windlass_api::annotations::{REQUESTER, REQUESTER_GROUPS};
 use windlass_cluster::Object;
-use windlass_sandbox::Options;
+use windlass_testkit::Options;
 
 use super::members::read;
 use super::objects::*;

@@ -9,8 +9,8 @@ use flate2::read::GzDecoder;
 use serde_json::{Value, json};
 use windlass_api::Reason;
 use windlass_cluster::{Object, Propagation};
-use windlass_sandbox::script::{EXIT_CODE, HOLD};
-use windlass_sandbox::{ApiRequest, FaultProxy, Outcome, Sandbox, Verdict};
+use windlass_testkit::script::{EXIT_CODE, HOLD};
+use windlass_testkit::{ApiRequest, FaultProxy, Outcome, Sandbox, Verdict};
 
 use super::objects::*;
 use super::steps::{from_chart, record_name, retained};
@@ -198,7 +198,7 @@ async fn a_failed_upgrade_fails_its_job_and_the_next_rolls_back() {
     lab.run_job("install-1").await.unwrap();
     let failing = scripted(
         scripted(job("check", "check"), EXIT_CODE, "3"),
-        windlass_sandbox::script::LOG,
+        windlass_testkit::script::LOG,
         "bad hunter2-secret",
     );
 

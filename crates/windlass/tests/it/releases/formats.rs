@@ -6,7 +6,7 @@ use std::path::Path;
 use serde_json::{Value, json};
 use windlass_api::annotations::{APPROVE, ROLLBACK};
 use windlass_cluster::Object;
-use windlass_sandbox::Options;
+use windlass_testkit::Options;
 
 use super::objects::image_of;
 use crate::harness::{Client, Operator, eventually, new_namespace, resource, sandbox_with};

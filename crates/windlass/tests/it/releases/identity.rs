@@ -4,7 +4,7 @@ use serde_json::{Value, json};
 use windlass_api::annotations::{REQUESTER, REQUESTER_GROUPS};
 use windlass_api::{Reason, admission};
 use windlass_cluster::Object;
-use windlass_sandbox::{ApiRequest, FaultProxy, Options, Verdict};
+use windlass_testkit::{ApiRequest, FaultProxy, Options, Verdict};
 
 use super::objects::*;
 use super::steps::{ANY, from_chart, writes};

@@ -4,7 +4,7 @@ use serde_json::{Value, json};
 use windlass_api::Reason;
 use windlass_api::annotations::{APPLYING, INPUTS_STORED, RETRY, ROLLBACK};
 use windlass_cluster::Object;
-use windlass_sandbox::tools;
+use windlass_testkit::tools;
 
 use super::objects::*;
 use super::steps::{ANY, condition, from_chart, record_name};

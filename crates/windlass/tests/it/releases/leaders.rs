@@ -6,7 +6,7 @@ use parking_lot::Mutex;
 use rustix::process::Signal;
 use serde_json::json;
 use windlass_cluster::Object;
-use windlass_sandbox::{ApiRequest, FaultProxy, Outcome, Verdict, script};
+use windlass_testkit::{ApiRequest, FaultProxy, Outcome, Verdict, script};
 
 use super::objects::*;
 use super::steps::is_work;

@@ -7,7 +7,7 @@ use serde_json::{Value, json};
 use windlass_api::Reason;
 use windlass_api::annotations::{APPROVE, PAUSE};
 use windlass_cluster::Object;
-use windlass_sandbox::{FaultProxy, Options, Outcome, Sandbox, Verdict, tools};
+use windlass_testkit::{FaultProxy, Options, Outcome, Sandbox, Verdict, tools};
 
 use super::executor::{command_of, in_jobs, lab_with};
 use super::objects::*;
@@ -251,7 +251,7 @@ async fn an_executors_job_runs_on_the_member() {
         .patch(
             "Pod",
             pod.name(),
-            json!({"metadata": {"annotations": {windlass_sandbox::script::HOLD: null}}}),
+            json!({"metadata": {"annotations": {windlass_testkit::script::HOLD: null}}}),
         )
         .await;
     lab.at_revision("web", 1).await;

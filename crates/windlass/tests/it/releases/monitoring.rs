@@ -2,7 +2,7 @@
 
 use serde_json::{Value, json};
 use windlass_api::Reason;
-use windlass_sandbox::{FaultProxy, Verdict};
+use windlass_testkit::{FaultProxy, Verdict};
 
 use super::objects::*;
 use super::steps::{ANY, from_chart};

@@ -3,7 +3,7 @@
 use serde_json::{Value, json};
 use windlass_api::Reason;
 use windlass_bundle::step::{AFTER, STEP};
-use windlass_sandbox::script;
+use windlass_testkit::script;
 
 use super::objects::*;
 use super::steps::writes;

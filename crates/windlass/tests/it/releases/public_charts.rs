@@ -5,7 +5,7 @@ use std::path::Path;
 
 use serde_json::{Value, json};
 use windlass_cluster::Object;
-use windlass_sandbox::{Options, testing, tools};
+use windlass_testkit::{Options, testing, tools};
 
 use super::steps::from_chart;
 use crate::harness::{Client, Lab, eventually, program, sandbox_with, succeed};

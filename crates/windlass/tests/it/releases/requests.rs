@@ -1,7 +1,7 @@
 //! What installs ask of the API server.
 
 use serde_json::{Value, json};
-use windlass_sandbox::{ApiRequest, FaultProxy, Options};
+use windlass_testkit::{ApiRequest, FaultProxy, Options};
 
 use super::objects::*;
 use super::steps::from_chart;

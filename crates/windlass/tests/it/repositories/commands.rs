@@ -1,8 +1,8 @@
 //! `windlass search` and `windlass show`.
 
 use serde_json::{Value, json};
-use windlass_sandbox::{ChartServer, Registry, pack_chart};
 use windlass_source::Digest;
+use windlass_testkit::{ChartServer, Registry, pack_chart};
 
 use super::{grant, repository, run, run_as, secret, sync};
 use crate::harness::{Lab, chart};

@@ -3,7 +3,7 @@
 use serde_json::json;
 use windlass_api::Reason;
 use windlass_cluster::Object;
-use windlass_sandbox::{Authority, ObjectStorage, WebResponse, WebServer};
+use windlass_testkit::{Authority, ObjectStorage, WebResponse, WebServer};
 
 use super::{Parrot, grant, index_of, repository, run, secret, with_store};
 use crate::harness::{Lab, SANDBOX};

@@ -17,7 +17,7 @@ use serde_json::{Value, json};
 use windlass_api::annotations::SYNC;
 use windlass_api::package::Chunk;
 use windlass_cluster::{Object, Resource};
-use windlass_sandbox::{ObjectStorage, WebResponse, WebServer};
+use windlass_testkit::{ObjectStorage, WebResponse, WebServer};
 
 use crate::harness::{Client, Lab, SANDBOX, chart, eventually, ready_condition, resource, windlass};
 

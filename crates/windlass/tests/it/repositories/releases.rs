@@ -5,8 +5,8 @@ use std::fmt::Write;
 use serde_json::{Value, json};
 use windlass_api::Reason;
 use windlass_cluster::Object;
-use windlass_sandbox::{ChartServer, Registry, WebResponse};
 use windlass_source::Digest;
+use windlass_testkit::{ChartServer, Registry, WebResponse};
 
 use super::{Parrot, greeter, greeting, repository, runs, secret, store_settles, sync};
 use crate::harness::{Lab, chart, ready_condition};

@@ -3,8 +3,8 @@
 use serde_json::json;
 use windlass_api::Reason;
 use windlass_cluster::Object;
-use windlass_sandbox::{ChartServer, ObjectStorage};
 use windlass_source::Digest;
+use windlass_testkit::{ChartServer, ObjectStorage};
 
 use super::{
     GREETER, greeter, greeting, push, repository, runs, store_flag, store_settles, stored, with_store,

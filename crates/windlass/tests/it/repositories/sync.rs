@@ -4,9 +4,9 @@ use serde_json::{Value, json};
 use windlass_api::Reason;
 use windlass_api::annotations::SUSPEND;
 use windlass_cluster::Object;
-use windlass_sandbox::{ChartServer, Verdict, WebResponse, testing};
 use windlass_source::Index;
 use windlass_source::index::MAX_INDEX;
+use windlass_testkit::{ChartServer, Verdict, WebResponse, testing};
 
 use super::{Parrot, chart_names, index_of, repository, store_settles, sync};
 use crate::harness::{Lab, chart};

@@ -3,8 +3,8 @@
 use serde_json::json;
 use windlass_api::Reason;
 use windlass_cluster::Object;
-use windlass_sandbox::{ChartServer, Options, WebResponse};
 use windlass_source::Digest;
+use windlass_testkit::{ChartServer, Options, WebResponse};
 
 use super::{Parrot, grant, greeter, greeting, push, repository, runs};
 use crate::harness::{Lab, resource, sandbox_with};

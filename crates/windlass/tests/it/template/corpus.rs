@@ -6,7 +6,7 @@ use std::path::{Path, PathBuf};
 use std::process::Command;
 use std::sync::Mutex;
 
-use windlass_sandbox::testing::shared;
+use windlass_testkit::testing::shared;
 
 use super::{Version, helm, run, windlass};
 

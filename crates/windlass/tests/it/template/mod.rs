@@ -7,7 +7,7 @@ mod sources;
 use std::path::PathBuf;
 use std::process::{Command, Stdio};
 
-use windlass_sandbox::tools;
+use windlass_testkit::tools;
 
 /// A Helm version, as `--helm` spells it.
 type Version = &'static str;

@@ -2,7 +2,7 @@
 
 use std::fs;
 
-use windlass_sandbox::{ChartServer, Registry, WebResponse, WebServer};
+use windlass_testkit::{ChartServer, Registry, WebResponse, WebServer};
 
 use super::{run, windlass};
 use crate::harness::chart;

@@ -3,7 +3,7 @@
 use serde_json::{Value, json};
 use windlass_api::Reason;
 use windlass_cluster::Object;
-use windlass_sandbox::testing;
+use windlass_testkit::testing;
 
 use super::{KIND, NEW, NODES, OLD, Rig};
 use crate::harness::{Client, eventually, resource};

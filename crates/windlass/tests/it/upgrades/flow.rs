@@ -4,7 +4,7 @@ use serde_json::json;
 use windlass_api::Reason;
 use windlass_api::annotations::SUSPEND;
 use windlass_cluster::Object;
-use windlass_sandbox::Verdict;
+use windlass_testkit::Verdict;
 
 use super::hosts::PASSWORD;
 use super::{KIND, LEFTOVER, NEW, Rig, place_pod, report_version};

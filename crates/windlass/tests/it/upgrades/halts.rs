@@ -5,7 +5,7 @@ use windlass_api::Reason;
 use windlass_api::annotations::{RETRY, SUSPEND};
 use windlass_api::cluster_upgrade::CANCEL;
 use windlass_cluster::Object;
-use windlass_sandbox::Verdict;
+use windlass_testkit::Verdict;
 
 use super::{KIND, NEW, OLD, Rig, report_version};
 

@@ -21,7 +21,7 @@ use serde_json::{Map, Value, json};
 use sha2::{Digest, Sha256};
 use windlass_api::Reason;
 use windlass_cluster::{Object, Resource};
-use windlass_sandbox::{FaultProxy, Options, Sandbox, WebResponse, WebServer, script};
+use windlass_testkit::{FaultProxy, Options, Sandbox, WebResponse, WebServer, script};
 
 use self::hosts::{PASSWORD, World, host_key};
 use crate::harness::{Client, Lab, eventually, ready_condition, resource, sandbox_with, windlass};

@@ -2,7 +2,7 @@
 
 use serde_json::json;
 use windlass_api::Reason;
-use windlass_sandbox::tools;
+use windlass_testkit::tools;
 
 use super::{KIND, LEFTOVER, NEW, OLD, Rig, report, report_version};
 use crate::harness::{chart, resource, windlass};
@@ -163,7 +163,7 @@ async fn a_plan_names_helm_releases_that_the_target_would_break_on_any_cluster()
     let hook = "apiVersion: batch/v1beta1\nkind: CronJob\nmetadata:\n  name: tidy\n  annotations: {helm.sh/hook: pre-delete}\n";
     let metadata = "apiVersion: v2\nname: old\nversion: 1.0.0\nkubeVersion: '<=1.34.3'\n";
     let archives = [
-        ("old", windlass_sandbox::pack_chart(&[("Chart.yaml", metadata)]).unwrap()),
+        ("old", windlass_testkit::pack_chart(&[("Chart.yaml", metadata)]).unwrap()),
         ("cron", chart("cron", "1.0.0", &[("templates/hook.yaml", hook)])),
     ];
     for (name, archive) in archives {

@@ -4,7 +4,7 @@ use serde_json::json;
 use windlass_api::Reason;
 use windlass_api::annotations::{PAUSE, SUSPEND};
 use windlass_cluster::Object;
-use windlass_sandbox::{pack_chart, tools};
+use windlass_testkit::{pack_chart, tools};
 
 use crate::harness::{LISTEN, Lab, eventually, program, succeed, windlass};
 use crate::releases::objects::{

@@ -45,7 +45,7 @@ impl Lab<'_> {
             ["any.tgz", "values.json"].map(|name| folder.path().join(name).display().to_string());
         std::fs::write(&archive, crate::harness::chart("any", "1.0.0", &ANY)).unwrap();
         std::fs::write(&file, values.to_string()).unwrap();
-        self.helm(&windlass_sandbox::tools::helm3().unwrap(), &["install", name, &archive, "-f", &file]);
+        self.helm(&windlass_testkit::tools::helm3().unwrap(), &["install", name, &archive, "-f", &file]);
     }
 
     async fn with_offers() -> Lab<'static> {

@@ -3,7 +3,7 @@
 use serde_json::{Value, json};
 use windlass_api::Reason;
 use windlass_cluster::Object;
-use windlass_sandbox::script;
+use windlass_testkit::script;
 
 use crate::harness::Lab;
 use crate::releases::objects::{config_map, deployment, hook, job, scripted};

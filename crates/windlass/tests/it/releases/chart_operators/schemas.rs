@@ -3,7 +3,7 @@
 use serde_json::{Value, json};
 use windlass_chart::{Chart, Dialect, UserValues};
 use windlass_cluster::{Apply, Resource};
-use windlass_sandbox::{Sandbox, testing};
+use windlass_testkit::{Sandbox, testing};
 
 use crate::harness::{Client, eventually};
 use crate::releases::objects::{crd, object};

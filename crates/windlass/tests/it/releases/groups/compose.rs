@@ -3,7 +3,7 @@
 use std::process::Command;
 
 use windlass_bundle::Document;
-use windlass_sandbox::testing;
+use windlass_testkit::testing;
 
 use super::*;
 use crate::harness::{Lab, succeed};

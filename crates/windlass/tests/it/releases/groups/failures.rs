@@ -1,6 +1,6 @@
 //! What is refused, and what a failure leaves behind.
 
-use windlass_sandbox::Verdict;
+use windlass_testkit::Verdict;
 
 use super::super::objects::image_of;
 use super::*;

@@ -1,7 +1,7 @@
 //! Istio's objects, against its real CRDs.
 
 use windlass_bundle::Document;
-use windlass_sandbox::testing;
+use windlass_testkit::testing;
 
 use super::*;
 use crate::harness::Lab;

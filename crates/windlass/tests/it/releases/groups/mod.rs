@@ -14,7 +14,7 @@ use serde_json::{Value, json};
 use windlass_api::Reason;
 use windlass_api::annotations::RETRY;
 use windlass_cluster::Object;
-use windlass_sandbox::{ApiRequest, FaultProxy, Outcome, script};
+use windlass_testkit::{ApiRequest, FaultProxy, Outcome, script};
 
 use super::objects::with;
 use super::steps::writes;

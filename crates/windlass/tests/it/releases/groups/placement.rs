@@ -1,6 +1,6 @@
 //! Where a group's services run, and the Service that spans groups.
 
-use windlass_sandbox::tools;
+use windlass_testkit::tools;
 
 use super::super::objects::{config_map, manifests, object};
 use super::*;

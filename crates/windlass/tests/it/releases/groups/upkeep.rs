@@ -4,7 +4,7 @@ use windlass_api::annotations::APPROVE;
 
 use super::super::objects::image_of;
 use super::*;
-use crate::harness::{Lab, Leftovers, ready_condition};
+use crate::harness::{Lab, ready_condition};
 
 /// Every field of a service that the API server has a say in.
 fn everything() -> Value {
@@ -97,7 +97,7 @@ async fn two_hundred_services_in_ten_layers_start_and_then_rest() {
     lab.group("big", spec).await;
     lab.retry_group("big").await;
     assert!(work_since(&proxy, earlier).is_empty(), "{:#?}", work_since(&proxy, earlier));
-    let dedicated = Leftovers(format!("{}--big", lab.namespace));
+    let dedicated = windlass_testkit::TestNamespace::adopt(format!("{}--big", lab.namespace));
     drop((lab, dedicated));
 }
 

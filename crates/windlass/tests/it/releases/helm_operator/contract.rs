@@ -3,7 +3,7 @@
 use serde_json::json;
 use windlass_api::Reason;
 use windlass_cluster::Object;
-use windlass_sandbox::{FaultProxy, script};
+use windlass_testkit::{FaultProxy, script};
 
 use super::{FINALIZER, GROUP, Project, app, entry, instance, open_crd, sdk};
 use crate::harness::{SANDBOX, eventually, new_namespace};

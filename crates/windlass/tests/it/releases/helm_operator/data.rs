@@ -3,7 +3,7 @@
 use serde_json::{Value, json};
 use windlass_api::Reason;
 use windlass_cluster::Object;
-use windlass_sandbox::script::EXIT_CODE;
+use windlass_testkit::script::EXIT_CODE;
 
 use super::{Project, app};
 use crate::releases::objects::*;

@@ -3,7 +3,7 @@
 use serde_json::{Value, json};
 use windlass_api::Reason;
 use windlass_cluster::Object;
-use windlass_sandbox::{Verdict, script};
+use windlass_testkit::{Verdict, script};
 
 use super::{FINALIZER, GROUP, Project, app, entry, instance, open_crd, sdk};
 use crate::harness::eventually;

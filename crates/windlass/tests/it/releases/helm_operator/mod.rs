@@ -16,7 +16,7 @@ use std::sync::atomic::{AtomicUsize, Ordering};
 use serde_json::{Value, json};
 use tempfile::TempDir;
 use windlass_cluster::Object;
-use windlass_sandbox::{FaultProxy, tools};
+use windlass_testkit::{FaultProxy, tools};
 
 use super::objects::{crd, object, with};
 use super::steps::{ANY, condition};

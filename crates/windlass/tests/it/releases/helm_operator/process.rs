@@ -5,7 +5,7 @@ use rustls::pki_types::CertificateDer;
 use rustls::pki_types::pem::PemObject;
 use serde_json::{Value, json};
 use windlass_cluster::Object;
-use windlass_sandbox::Authority;
+use windlass_testkit::Authority;
 
 use super::{GROUP, Project, app, entry};
 use crate::harness::{SANDBOX, eventually};

@@ -5,7 +5,7 @@ use std::path::Path;
 use serde_json::{Value, json};
 use windlass_bundle::Document;
 use windlass_cluster::Object;
-use windlass_sandbox::{FaultProxy, testing, tools};
+use windlass_testkit::{FaultProxy, testing, tools};
 
 use super::{FINALIZER, Project, entry, instance, open_crd, sdk};
 use crate::harness::{SANDBOX, eventually, program, succeed};
@@ -84,7 +84,7 @@ async fn the_sample_installs_upgrades_heals_rolls_back_and_uninstalls() {
     project.gone("Service", NAME).await;
     assert!(project.history(NAME).await.is_empty());
     project.logged("\x1b[31m-kind: StatefulSet", 1).await;
-    let forbidden = windlass_sandbox::Outcome::Answered(403);
+    let forbidden = windlass_testkit::Outcome::Answered(403);
     let refused: Vec<_> =
         proxy.requests().into_iter().filter(|it| it.outcome == forbidden).map(|it| it.path).collect();
     assert_eq!(refused, [""; 0]);

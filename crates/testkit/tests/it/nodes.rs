@@ -1,5 +1,5 @@
 use serde_json::json;
-use windlass_sandbox::script;
+use windlass_testkit::script;
 
 use crate::{apply, kubectl, try_kubectl, wait_for};
 

@@ -10,8 +10,8 @@ use serde_json::{Value, json};
 use sha2::{Digest, Sha256};
 use tar::{EntryType, Header};
 
-use crate::error::{During, Error};
-use crate::processes::output;
+use windlass_sandbox::processes::output;
+use windlass_sandbox::{During, Error};
 
 const CA_BUNDLE: &str = "/etc/ssl/certs/ca-certificates.crt";
 

@@ -15,10 +15,10 @@ use parking_lot::Mutex;
 use serde_json::json;
 use tokio::sync::watch;
 
-use crate::background::Background;
-use crate::error::{During, Error};
-use crate::http_server::{self, Body, BoxError, query_value};
-use crate::{Sandbox, kubeconfig};
+use windlass_sandbox::background::Background;
+use windlass_sandbox::http_server::{self, Body, BoxError, query_value};
+use windlass_sandbox::{During, Error};
+use windlass_sandbox::{Sandbox, kubeconfig};
 
 /// What the proxy does with a request.
 #[derive(Clone, Debug, PartialEq)]
@@ -110,7 +110,7 @@ impl FaultProxy {
     /// Like [`Self::start`], for any user.
     pub fn start_as(sandbox: &Sandbox, user: &str, groups: &[&str]) -> Result<Self, Error> {
         let (listener, port) = http_server::listen(0)?;
-        let text = sandbox.login(&format!("https://127.0.0.1:{port}"), user, groups)?;
+        let text = sandbox.kubeconfig_text(&format!("https://127.0.0.1:{port}"), user, groups)?;
         let config = kubeconfig::config(&text)?;
         // This trusts the sandbox's authority and logs in as nobody: the client's own token is passed on.
         let connector = config.rustls_https_connector().during("configure TLS")?;
@@ -124,7 +124,7 @@ impl FaultProxy {
         });
         let state = Arc::clone(&shared);
         let handle = move |request| Arc::clone(&state).handle(request);
-        let tls = sandbox.authority.acceptor(false)?;
+        let tls = sandbox.authority().acceptor(false)?;
         let server = Background::spawn(http_server::serve(listener, Some(tls), handle))?;
         Ok(Self { kubeconfig: sandbox.save_kubeconfig(&text)?, config, shared, _server: server })
     }

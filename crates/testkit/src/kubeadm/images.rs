@@ -7,9 +7,9 @@ use std::sync::Arc;
 
 use super::{Enclosure, KubeadmCluster, Machine, Supplies};
 use crate::Image;
-use crate::error::{During, Error};
-use crate::processes::output;
 use crate::tools::{KUBERNETES_VERSION, OLDER_KUBERNETES_VERSION, install_once};
+use windlass_sandbox::processes::output;
+use windlass_sandbox::{During, Error};
 
 const BUSYBOX: &str = "/bin/busybox";
 const XTABLES: &str = "/usr/sbin/xtables-nft-multi";

@@ -2,7 +2,7 @@ use futures::StreamExt;
 use k8s_openapi::api::core::v1::ConfigMap;
 use kube::api::{ObjectMeta, PostParams, WatchEvent, WatchParams};
 use kube::{Api, Client};
-use windlass_sandbox::{FaultProxy, Outcome, Verdict};
+use windlass_testkit::{FaultProxy, Outcome, Verdict};
 
 use crate::{SANDBOX, kubectl, try_kubectl};
 

@@ -11,9 +11,9 @@ use serde_json::{Value, json};
 
 use super::{Enclosure, Supplies};
 use crate::Image;
-use crate::error::{During, Error};
-use crate::processes::output;
 use crate::tools::{KUBERNETES_VERSION, OLDER_KUBERNETES_VERSION};
+use windlass_sandbox::processes::output;
+use windlass_sandbox::{During, Error};
 
 /// What a kubelet and its containers need. This keeps a machine tidy, and is no security boundary.
 const CAPABILITIES: &str = "AUDIT_WRITE CHOWN DAC_OVERRIDE DAC_READ_SEARCH FOWNER FSETID IPC_LOCK IPC_OWNER KILL \

@@ -26,9 +26,9 @@ pub use self::fleet::{Fleet, FleetHost};
 pub use self::forward::Forward;
 use self::machine::Machine;
 use self::supplies::Supplies;
-pub(crate) use self::supplies::etcd;
-use crate::error::{During, Error};
-use crate::{Image, kubeconfig, tools};
+use crate::{Image, tools};
+use windlass_sandbox::kubeconfig;
+use windlass_sandbox::{During, Error};
 
 const API_PORT: u16 = 6443;
 const ADMIN: &str = "/etc/kubernetes/admin.conf";

@@ -12,11 +12,10 @@ use std::path::Path;
 use std::process::{Command, Stdio};
 use std::sync::LazyLock;
 
-use windlass_sandbox::{Options, Sandbox, tools};
+use windlass_testkit::{Options, Sandbox, tools};
 
-static SANDBOX: LazyLock<Sandbox> = LazyLock::new(|| {
-    Sandbox::start_with(&Options { audit_log: true, ..Options::default() }).expect("the sandbox starts")
-});
+static SANDBOX: LazyLock<Sandbox> =
+    LazyLock::new(|| windlass_testkit::start_sandbox(&Options { audit_log: true, ..Options::default() }));
 
 /// Runs `kubectl` with arguments split at spaces. Gives its output, or its complaint.
 fn kubectl_with(kubeconfig: &Path, arguments: &str, input: &str) -> Result<String, String> {

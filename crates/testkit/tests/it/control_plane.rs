@@ -1,4 +1,4 @@
-use windlass_sandbox::{WebResponse, WebServer, tools};
+use windlass_testkit::{WebResponse, WebServer, tools};
 
 use crate::{SANDBOX, apply, kubectl, kubectl_with, try_kubectl, wait_for};
 

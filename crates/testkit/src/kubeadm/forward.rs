@@ -6,9 +6,9 @@ use std::process::Stdio;
 use std::sync::Arc;
 
 use super::Enclosure;
-use crate::background::Background;
-use crate::error::Error;
-use crate::http_server;
+use windlass_sandbox::Error;
+use windlass_sandbox::background::Background;
+use windlass_sandbox::http_server;
 
 /// A loopback port that leads to an address in a cluster, until it is dropped.
 pub struct Forward {

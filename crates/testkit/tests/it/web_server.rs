@@ -2,7 +2,7 @@ use std::io::ErrorKind;
 use std::net::TcpStream;
 use std::process::Command;
 
-use windlass_sandbox::{WebResponse, WebServer};
+use windlass_testkit::{WebResponse, WebServer};
 
 /// Until it runs its program, a new process holds a copy of every socket.
 #[test]

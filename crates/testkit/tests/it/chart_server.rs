@@ -1,6 +1,6 @@
 use std::process::Command;
 
-use windlass_sandbox::{ChartServer, pack_chart, tools};
+use windlass_testkit::{ChartServer, pack_chart, tools};
 
 fn newest_version(server: &ChartServer) -> Option<String> {
     let home = tempfile::tempdir().expect("a folder");

@@ -12,8 +12,8 @@ use super::{
     API_PORT, Enclosure, Forward, Machine, Supplies, await_dns, configuration, images, init, kubectl, log_in,
 };
 use crate::Image;
-use crate::error::{During, Error};
 use crate::tools::{KUBERNETES_VERSION, OLDER_KUBERNETES_VERSION};
+use windlass_sandbox::{During, Error};
 
 /// Arguments: the user, the password, and the public key. Prints the host's key.
 const ACCEPT_SSH: &str = r#"

@@ -11,9 +11,9 @@ use std::path::{Path, PathBuf};
 use std::process::{Child, Command, Stdio};
 
 use super::Supplies;
-use crate::error::{During, Error};
-use crate::processes::{output, shell};
 use crate::tools;
+use windlass_sandbox::processes::{output, shell};
+use windlass_sandbox::{During, Error};
 
 const JANITOR: &str = include_str!("files/janitor.sh");
 const HOLDER: &str =

@@ -8,7 +8,7 @@ use std::path::{Path, PathBuf};
 use std::process::{Command, Stdio};
 use std::time::{Duration, Instant};
 
-use windlass_sandbox::{Image, KubeadmCluster, testing, tools};
+use windlass_testkit::{Image, KubeadmCluster, testing, tools};
 
 use crate::kubectl_with;
 

@@ -1,0 +1,31 @@
+//! What only tests and benchmarks need. The shipped binary does not depend on this crate.
+//!
+//! | | |
+//! |---|---|
+//! | [`SANDBOX`], [`TestNamespace`] | The control plane that a test binary shares, and one test's namespace in it |
+//! | [`eventually`] | Waiting for a condition |
+//! | [`FaultProxy`] | A proxy that records, fails or holds requests to the API server |
+//! | [`Registry`], [`ObjectStorage`] | A real OCI registry and a real S3 server |
+//! | [`KubeadmCluster`], [`Image`] | A real node on which containers run, and images for it |
+//! | [`tools`], [`testing`] | Helm and other programs, and skipping a test whose inputs are absent |
+//!
+//! The types of `windlass-sandbox` are exported here too, so that a test needs only this crate.
+
+mod fault_proxy;
+mod image;
+mod kubeadm;
+mod namespace;
+mod shared_sandbox;
+pub mod tools;
+mod wait;
+
+pub use fault_proxy::{ApiRequest, FaultProxy, Outcome, Verdict};
+pub use image::Image;
+pub use kubeadm::{Fleet, FleetHost, Forward, KubeadmCluster};
+pub use namespace::{TestNamespace, create_namespace};
+pub use shared_sandbox::{SANDBOX, start_sandbox};
+pub use wait::eventually;
+pub use windlass_sandbox::{
+    Authority, Certificate, ChartServer, Error, ObjectStorage, Options, Registry, Sandbox, WebRequest,
+    WebResponse, WebServer, pack_chart, script, testing,
+};

@@ -1,0 +1,27 @@
+//! Waiting for a condition.
+
+use std::time::{Duration, Instant};
+
+/// Far longer than anything takes, even on a machine that is busy with other tests.
+const DEFAULT_TIMEOUT: Duration = Duration::from_mins(3);
+
+/// Calls `attempt` until it succeeds.
+///
+/// # Panics
+///
+/// With the last error, after three minutes or the time in `WINDLASS_TEST_PATIENCE`.
+pub async fn eventually<T>(mut attempt: impl AsyncFnMut() -> Result<T, String>) -> T {
+    let timeout = std::env::var("WINDLASS_TEST_PATIENCE").map_or(DEFAULT_TIMEOUT, |text| {
+        text.parse::<jiff::SignedDuration>().expect("WINDLASS_TEST_PATIENCE is a duration").unsigned_abs()
+    });
+    let started = Instant::now();
+    let mut delay = Duration::from_millis(20);
+    loop {
+        match attempt().await {
+            Ok(done) => return done,
+            Err(why) => assert!(started.elapsed() < timeout, "gave up waiting: {why}"),
+        }
+        tokio::time::sleep(delay).await;
+        delay = (delay * 3 / 2).min(Duration::from_millis(250));
+    }
+}
