@@ -4,16 +4,16 @@ use std::sync::Once;
 
 use libc::{M_ARENA_MAX, M_MMAP_THRESHOLD, c_int};
 
-/// Each with the variable by which a user may choose otherwise.
+/// Each setting has the environment variable with which a user can override it.
 const SETTINGS: [(&str, c_int, c_int); 2] = [
-    // With a heap for each thread, what one render frees is of no use to the next.
+    // With an arena for each thread, the next render could not reuse the memory that the last one freed.
     ("MALLOC_ARENA_MAX", M_ARENA_MAX, 1),
-    // Left alone, this rises until large buffers leave holes in the heap.
+    // By default this threshold rises, until large buffers fragment the heap.
     ("MALLOC_MMAP_THRESHOLD_", M_MMAP_THRESHOLD, 128 << 10),
 ];
 
 /// Call this before any thread starts. Later calls do nothing.
-pub(crate) fn keep_compact() {
+pub(crate) fn tune_allocator() {
     static ONCE: Once = Once::new();
     ONCE.call_once(apply_settings);
 }
@@ -22,7 +22,7 @@ pub(crate) fn keep_compact() {
 fn apply_settings() {
     for (variable, parameter, value) in SETTINGS {
         if std::env::var_os(variable).is_none() {
-            // SAFETY: it takes two integers, and no other thread is in the allocator.
+            // SAFETY: `mallopt` takes two integers, and no other thread is using the allocator yet.
             unsafe { libc::mallopt(parameter, value) };
         }
     }

@@ -1,4 +1,4 @@
-//! The three answers that the script knows: a page, an action that is done, and a problem.
+//! The three kinds of response that the script understands: a page, a completed action, and a problem.
 
 use axum::http::StatusCode;
 use axum::http::header::LOCATION;
@@ -22,8 +22,8 @@ impl Page {
         Self { title: title.into(), is_live: true, body }
     }
 
-    /// A page that stays as it is, such as one that is being typed in.
-    pub(crate) fn still(title: impl Into<String>, body: Markup) -> Self {
+    /// A page that is not updated, such as a form that the user types in.
+    pub(crate) fn fixed(title: impl Into<String>, body: Markup) -> Self {
         Self { title: title.into(), is_live: false, body }
     }
 }
@@ -35,14 +35,14 @@ impl IntoResponse for Page {
     }
 }
 
-/// An action has been taken.
-pub(crate) struct Done {
+/// The response to an action that succeeded.
+pub(crate) struct ActionDone {
     pub(crate) notice: String,
     /// The page to show next.
     pub(crate) next: String,
 }
 
-impl IntoResponse for Done {
+impl IntoResponse for ActionDone {
     fn into_response(self) -> Response {
         ([(LOCATION, self.next)], self.notice).into_response()
     }
@@ -62,7 +62,7 @@ impl Problem {
         Self { status, title: title.into(), cause: None, hint: None }
     }
 
-    /// A mistake in what was typed.
+    /// The user's input is invalid.
     pub(crate) fn invalid(title: impl Into<String>) -> Self {
         Self::new(StatusCode::UNPROCESSABLE_ENTITY, title)
     }
@@ -71,9 +71,12 @@ impl Problem {
         Self::new(StatusCode::NOT_FOUND, format!("There is no {what}"))
     }
 
-    /// What the user went by no longer holds.
-    pub(crate) fn overtaken() -> Self {
-        Self::new(StatusCode::CONFLICT, "It has changed since you looked, so nothing was done")
+    /// The resource has changed since the page from which the user acted was rendered.
+    pub(crate) fn out_of_date() -> Self {
+        Self::new(
+            StatusCode::CONFLICT,
+            "The release has changed since this page was loaded, so nothing was done",
+        )
     }
 
     pub(crate) fn cause(self, cause: impl Into<String>) -> Self {
@@ -84,7 +87,8 @@ impl Problem {
         Self { hint: Some(hint.into()), ..self }
     }
 
-    /// For one part of a page whose other parts are fine.
+    /// Replaces the title, for a problem that affects only one part of a page. The old title becomes the cause if there
+    /// is none.
     pub(crate) fn titled(self, title: &str) -> Self {
         Self { title: title.to_owned(), cause: self.cause.or(Some(self.title)), ..self }
     }
@@ -105,12 +109,12 @@ impl From<Error> for Problem {
     fn from(error: Error) -> Self {
         let (status, title) = match error.kind {
             ErrorKind::NotFound => (StatusCode::NOT_FOUND, "Not found"),
-            ErrorKind::Forbidden => (StatusCode::FORBIDDEN, "Your rights are not enough"),
-            ErrorKind::Conflict => (StatusCode::CONFLICT, "Something else was first"),
+            ErrorKind::Forbidden => (StatusCode::FORBIDDEN, "You do not have the rights for this"),
+            ErrorKind::Conflict => (StatusCode::CONFLICT, "This conflicts with another change"),
             ErrorKind::Invalid | ErrorKind::Failed => {
-                (StatusCode::UNPROCESSABLE_ENTITY, "That does not work")
+                (StatusCode::UNPROCESSABLE_ENTITY, "The request failed")
             }
-            ErrorKind::Unavailable => (StatusCode::BAD_GATEWAY, "There is no answer"),
+            ErrorKind::Unavailable => (StatusCode::BAD_GATEWAY, "The server did not respond"),
         };
         let hint = error.hint.map(|hint| sentence(&hint.replace("this command", "the console")));
         Self { status, title: title.to_owned(), cause: Some(error.message), hint }
@@ -123,29 +127,29 @@ impl From<windlass_cluster::ApiError> for Problem {
     }
 }
 
-/// A problem with what a form has sent.
-pub(crate) struct Refusal(Problem);
+/// A problem with a submitted form. It is rendered as a fragment, not as a whole page.
+pub(crate) struct FormProblem(Problem);
 
-impl<E: Into<Problem>> From<E> for Refusal {
+impl<E: Into<Problem>> From<E> for FormProblem {
     fn from(error: E) -> Self {
         Self(error.into())
     }
 }
 
-impl IntoResponse for Refusal {
+impl IntoResponse for FormProblem {
     fn into_response(self) -> Response {
         (self.0.status, Html(html! { div role="alert" { (self.0) } }.into_string())).into_response()
     }
 }
 
-/// As a part of a page, a form or a dialog.
+/// Renders the problem as part of a page, a form or a dialog.
 impl Render for Problem {
     fn render(&self) -> Markup {
         callout(Tone::Bad, &self.title, self.details())
     }
 }
 
-/// As a whole page.
+/// Renders the problem as a whole page.
 impl IntoResponse for Problem {
     fn into_response(self) -> Response {
         let (tone, icon) = match self.status {
@@ -159,7 +163,7 @@ impl IntoResponse for Problem {
                 @if self.status == StatusCode::NOT_FOUND { a.button href="/releases" { "Go to the releases" } }
             }
         };
-        // An outage passes by itself.
+        // After an outage the page is live, so that it recovers without a reload.
         (self.status, Page { is_live: self.status == StatusCode::BAD_GATEWAY, title: self.title, body })
             .into_response()
     }

@@ -1,4 +1,4 @@
-//! What is the same on every page, and holds no data: the frame, the script and the style.
+//! The application shell: the frame, script and style sheet, which are the same on every page and contain no data.
 
 use axum::Router;
 use axum::http::header::CONTENT_TYPE;
@@ -14,7 +14,7 @@ const FILES: [(&str, &str, &str); 3] = [
     ("/icon.svg", "image/svg+xml", include_str!("../web/icon.svg")),
 ];
 
-/// Each with the key that goes there after `g`.
+/// The sections in the sidebar. The last field is the key that opens the section after `g`.
 const SECTIONS: [(&str, &str, Icon, &str); 4] = [
     ("/releases", "Releases", Icon::Box, "r"),
     ("/catalogue", "Catalogue", Icon::Tiles, "c"),
@@ -45,7 +45,7 @@ fn frame() -> Markup {
                 a.skip href="#main" { "Skip to the page" }
                 (side())
                 main #main tabindex="-1" { noscript { "The console needs JavaScript." } }
-                div.skeleton role="status" { span.unseen { "Loading" } @for _ in 0..8 { i {} } }
+                div.skeleton role="status" { span.visually-hidden { "Loading" } @for _ in 0..8 { i {} } }
                 div #offline.callout.bad role="alert" hidden {
                     (Icon::Alert) span { "The console does not answer. Is " code { "windlass ui" } " still running?" }
                 }
@@ -87,7 +87,7 @@ fn dialogs() -> Markup {
             p #question.content {}
             form method="dialog" { button { "Cancel" } button.primary value="yes" {} }
         }
-        dialog #refusal aria-label="It was not done" { div.content {} (close) }
+        dialog #refusal aria-label="The action failed" { div.content {} (close) }
         dialog #keys aria-label="Keyboard" {
             h2 { "Keyboard" }
             dl {

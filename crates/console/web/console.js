@@ -1,38 +1,41 @@
-// The server renders every page, under /view. This fetches pages with the token, keeps them current, and sends forms.
+// The server renders every page, under /view. This script fetches pages with the token, keeps them up to date, and
+// submits forms.
 
 const RETRY_MS = 2000;
-const TYPING_MS = 120;
+const DEBOUNCE_MS = 120;
 const NOTICE_MS = 6000;
 
 /**
+ * Finds an element of the application shell, which must exist.
  * @template {Element} T
  * @param {string} selector
  * @param {new () => T} type
  * @returns {T}
  */
-function part(selector, type) {
+function shellElement(selector, type) {
   const found = document.querySelector(selector);
   if (!(found instanceof type)) throw new Error(`the shell has no ${selector}`);
   return found;
 }
 
 const root = document.documentElement;
-const main = part("main", HTMLElement);
-const sessionPart = part("#session", HTMLElement);
-const offline = part("#offline", HTMLElement);
+const main = shellElement("main", HTMLElement);
+const sessionElement = shellElement("#session", HTMLElement);
+const offline = shellElement("#offline", HTMLElement);
 
 // Requests
 
-// Storage, unlike a cookie, is not shared with other ports, and no other page can have it sent.
-async function takeToken() {
+// Moves the token from the URL to local storage. Unlike a cookie, local storage is not shared with other ports, and
+// another site cannot make the browser send it.
+async function storeToken() {
   const given = /^#token=(\w+)$/.exec(location.hash)?.[1];
   if (given === undefined) return;
   history.replaceState(null, "", address());
-  // An old address, or a link from elsewhere, must not cost the other tabs their token.
+  // The token is checked first, so that an old URL or another site's link cannot overwrite the one that other tabs use.
   const tried = await fetch("/view/session", { headers: { authorization: `Bearer ${given}` } }).catch(() => null);
   if (tried?.status === 401) return;
   localStorage.setItem("token", given);
-  sessionPart.replaceChildren();
+  sessionElement.replaceChildren();
 }
 
 /**
@@ -45,7 +48,8 @@ function request(path, options) {
 }
 
 /** @param {string} textContent */
-const paragraph = (textContent, className = "") => Object.assign(document.createElement("p"), { textContent, className });
+const paragraph = (textContent, className = "") =>
+  Object.assign(document.createElement("p"), { textContent, className });
 
 /** @param {Response} response */
 async function fragment(response) {
@@ -64,7 +68,7 @@ function fields(form, submitter) {
 // Drawing
 
 /**
- * Gives `shown` the children of `wanted`, reusing nodes so that focus, selections and open details stay.
+ * Makes the children of `shown` match those of `wanted`. Nodes are reused to keep focus, selections and open details.
  * @param {Element} shown
  * @param {ParentNode} wanted
  */
@@ -107,28 +111,28 @@ function copyAttributes(shown, wanted) {
   }
 }
 
-let planBeingRead = "";
+let shownPlanDigest = "";
 
 /**
- * A held plan is never swapped for another under its reader, who might approve that unread.
+ * Hides a new plan that arrives while the user is reading another, so that they cannot approve it without reading it.
  * @param {DocumentFragment} page
  * @param {boolean} isNew
  */
-function withholdOtherPlan(page, isNew) {
+function hideReplacedPlan(page, isNew) {
   const plan = page.querySelector("[data-digest]");
   const digest = plan?.getAttribute("data-digest") ?? "";
-  if (isNew || !planBeingRead) planBeingRead = digest;
-  if (!plan || digest === planBeingRead) return;
+  if (isNew || !shownPlanDigest) shownPlanDigest = digest;
+  if (!plan || digest === shownPlanDigest) return;
   plan.remove();
   page.querySelector("#replaced")?.removeAttribute("hidden");
 }
 
-/** @param {DocumentFragment} page @param {boolean} isNew Whether it is another page than the one shown. */
+/** @param {DocumentFragment} page @param {boolean} isNew Whether the user has navigated to another page. */
 function draw(page, isNew) {
   const focused = document.activeElement;
   document.title = `${page.firstElementChild?.getAttribute("data-title") ?? "Console"} · Windlass`;
   main.removeAttribute("aria-busy");
-  withholdOtherPlan(page, isNew);
+  hideReplacedPlan(page, isNew);
   if (!isNew) {
     morph(main, page);
     if (focused instanceof HTMLElement && focused !== document.activeElement) focused.focus({ preventScroll: true });
@@ -143,60 +147,60 @@ function draw(page, isNew) {
 /** @param {string} text */
 function notify(text) {
   const notice = paragraph(text);
-  part("#notices", HTMLElement).append(notice);
+  shellElement("#notices", HTMLElement).append(notice);
   setTimeout(() => notice.remove(), NOTICE_MS);
 }
 
-/** @type {Map<HTMLDialogElement, () => void>} For each dialog, what gives the answer to its latest question. */
-const settlers = new Map();
+/** @type {Map<HTMLDialogElement, () => void>} For each dialog, the function that resolves its latest promise. */
+const dialogResolvers = new Map();
 
 /**
- * Shows a dialog, and tells whether it was closed with its main button.
+ * Shows a dialog, and resolves to whether it was closed with its primary button.
  * @param {string} selector
  * @param {Node | string} content
  * @returns {Promise<boolean>}
  */
-function ask(selector, content) {
-  const dialog = part(selector, HTMLDialogElement);
-  settlers.get(dialog)?.();
-  part(`${selector} .content`, HTMLElement).replaceChildren(content);
+function showDialog(selector, content) {
+  const dialog = shellElement(selector, HTMLDialogElement);
+  dialogResolvers.get(dialog)?.();
+  shellElement(`${selector} .content`, HTMLElement).replaceChildren(content);
   dialog.returnValue = "";
   dialog.showModal();
   return new Promise((resolve) => {
     const settle = () => resolve(dialog.returnValue === "yes");
-    settlers.set(dialog, settle);
-    // The event comes with the next frame, so it may be about the question before this one.
+    dialogResolvers.set(dialog, settle);
+    // The close event fires on the next frame, so it may belong to the previous use of the dialog.
     dialog.onclose = () => dialog.open || settle();
   });
 }
 
-/** @param {string} question @param {string} verb @param {boolean} destroys */
-function agrees(question, verb, destroys) {
-  const button = part("#confirm [value=yes]", HTMLElement);
+/** @param {string} question @param {string} verb @param {boolean} isDestructive */
+function confirmAction(question, verb, isDestructive) {
+  const button = shellElement("#confirm [value=yes]", HTMLElement);
   button.textContent = verb;
-  button.classList.toggle("danger", destroys);
-  return ask("#confirm", question);
+  button.classList.toggle("danger", isDestructive);
+  return showDialog("#confirm", question);
 }
 
 // Navigation
 
-let visit = new AbortController();
+let pageRequests = new AbortController();
 let shownAddress = "";
 let isEdited = false;
-let follows = false;
+let isPolling = false;
 
 const address = () => location.pathname + location.search;
 const isLive = () => main.querySelector(":scope > [data-live]") !== null;
-const mayLeave = async () => !isEdited || agrees("Leave this page, and lose your edits?", "Leave", true);
+const confirmLeaving = async () => !isEdited || confirmAction("Leave this page, and lose your edits?", "Leave", true);
 
 /**
- * Shows the page at the present address. A live one is asked for again, and the server answers when it differs.
+ * Shows the page at the current URL. A live page is then requested again, and the server responds when it has changed.
  * @param {boolean} isNew
  */
 async function show(isNew) {
-  visit.abort();
-  visit = new AbortController();
-  const { signal } = visit;
+  pageRequests.abort();
+  pageRequests = new AbortController();
+  const { signal } = pageRequests;
   if (location.pathname === "/") history.replaceState(null, "", "/releases");
   shownAddress = address();
   if (isNew) main.setAttribute("aria-busy", "true");
@@ -205,21 +209,21 @@ async function show(isNew) {
     link.ariaCurrent = section.startsWith(link.getAttribute("href") ?? "") ? "page" : null;
   }
   let etag = "";
-  if (isNew) follows = false;
+  if (isNew) isPolling = false;
   while (!signal.aborted) {
-    // A browser allows six connections to a server, so a tab in the background holds none.
+    // A browser allows six connections to a server, so a background tab stops polling.
     if (etag && document.hidden) return;
     try {
       const response = await request(shownAddress, { signal, headers: etag ? { "if-none-match": etag } : {} });
       offline.hidden = true;
       if (response.status === 304) continue;
       draw(await fragment(response), isNew);
-      if (response.ok && !sessionPart.hasChildNodes()) void showSession();
+      if (response.ok && !sessionElement.hasChildNodes()) void showSession();
       isNew = false;
       etag = response.headers.get("etag") ?? "";
-      // A live page that has failed is awaited; a form must never be redrawn.
-      follows = isLive() || (follows && !response.ok);
-      if (!follows || !etag) return;
+      // Polling continues after a live page has failed. It never starts for a form, which must not be redrawn.
+      isPolling = isLive() || (isPolling && !response.ok);
+      if (!isPolling || !etag) return;
     } catch {
       if (signal.aborted) return;
       offline.hidden = false;
@@ -231,11 +235,11 @@ async function show(isNew) {
 
 async function showSession() {
   const response = await request("/session", {}).catch(() => null);
-  if (response?.ok) sessionPart.replaceChildren(await fragment(response));
+  if (response?.ok) sessionElement.replaceChildren(await fragment(response));
 }
 
 /** @param {string} path */
-function go(path) {
+function navigate(path) {
   history.replaceState({ scroll: scrollY }, "");
   if (path !== address()) history.pushState(null, "", path);
   return show(true);
@@ -250,14 +254,14 @@ document.addEventListener("click", async (event) => {
     const target = document.getElementById(path.slice(1));
     target?.scrollIntoView();
     target?.focus();
-  } else if (await mayLeave()) {
-    await go(path);
+  } else if (await confirmLeaving()) {
+    await navigate(path);
   }
 });
 
 addEventListener("popstate", async () => {
-  await takeToken();
-  if (await mayLeave()) await show(true);
+  await storeToken();
+  if (await confirmLeaving()) await show(true);
   else history.pushState(null, "", shownAddress);
 });
 
@@ -266,8 +270,8 @@ addEventListener("beforeunload", (event) => {
 });
 
 document.addEventListener("visibilitychange", () => {
-  if (!follows || main.hasAttribute("aria-busy")) return;
-  if (document.hidden) visit.abort();
+  if (!isPolling || main.hasAttribute("aria-busy")) return;
+  if (document.hidden) pageRequests.abort();
   else void show(false);
 });
 
@@ -281,34 +285,38 @@ function filter(form) {
 }
 
 /**
- * The answer either says where to go next, or is for the form to show: a plan, or what is wrong.
+ * Posts a form. The response either names the page to go to next, or is a plan or an error to show in the form.
  * @param {HTMLFormElement} form
  * @param {HTMLElement | null} submitter
  */
-async function send(form, submitter) {
-  const [body, typed] = [fields(form, submitter), String(fields(form))];
+async function postForm(form, submitter) {
+  const body = fields(form, submitter);
+  const typed = String(fields(form));
   const path = submitter?.getAttribute("formaction") ?? form.getAttribute("action") ?? "";
-  const [question, outcome, from] = [form.dataset.confirm, form.querySelector(".outcome"), address()];
-  const [verb, destroys] = [submitter?.textContent ?? "Go on", submitter?.matches(".danger") ?? false];
-  if (form.ariaBusy || (question && !(await agrees(question, verb, destroys)))) return;
+  const question = form.dataset.confirm;
+  const outcome = form.querySelector(".outcome");
+  const from = address();
+  const verb = submitter?.textContent ?? "Continue";
+  const isDestructive = submitter?.matches(".danger") ?? false;
+  if (form.ariaBusy || (question && !(await confirmAction(question, verb, isDestructive)))) return;
   form.ariaBusy = "true";
   try {
     const response = await request(path, { method: "POST", body });
     const next = response.headers.get("location");
     if (next !== null) {
       notify(await response.text());
-      if (address() === from) void go(next);
+      if (address() === from) void navigate(next);
       return;
     }
     const answer = await fragment(response);
     if (!outcome?.isConnected) {
-      if (!response.ok) void ask("#refusal", answer);
+      if (!response.ok) void showDialog("#refusal", answer);
     } else if (!response.ok || typed === String(fields(form))) {
       outcome.replaceChildren(answer);
       outcome.scrollIntoView({ block: "nearest" });
     }
   } catch {
-    void ask("#refusal", "The console did not answer, so this may or may not have been done.");
+    void showDialog("#refusal", "The console did not answer, so this may or may not have been done.");
   } finally {
     form.ariaBusy = null;
   }
@@ -318,19 +326,19 @@ document.addEventListener("submit", (event) => {
   const form = event.target;
   if (!(form instanceof HTMLFormElement) || form.method === "dialog") return;
   event.preventDefault();
-  void (form.method === "post" ? send(form, event.submitter) : filter(form));
+  void (form.method === "post" ? postForm(form, event.submitter) : filter(form));
 });
 
-let typing = 0;
+let debounceTimer = 0;
 document.addEventListener("input", (event) => {
   const form = event.target instanceof Element ? event.target.closest("form") : null;
   if (form?.method === "post") {
     isEdited = true;
-    // A plan holds the button that applies it, and is of the text as it was.
+    // The plan is for the earlier text, so it is removed together with the button that applies it.
     form.querySelector(".outcome .plan")?.remove();
   } else if (form) {
-    clearTimeout(typing);
-    typing = setTimeout(() => form.isConnected && filter(form), TYPING_MS);
+    clearTimeout(debounceTimer);
+    debounceTimer = setTimeout(() => form.isConnected && filter(form), DEBOUNCE_MS);
   }
 });
 
@@ -349,7 +357,7 @@ function switchTheme() {
   localStorage.setItem("theme", root.dataset.theme);
 }
 
-const showKeys = () => part("#keys", HTMLDialogElement).showModal();
+const showKeys = () => shellElement("#keys", HTMLDialogElement).showModal();
 
 /** @type {Record<string, (() => void) | undefined>} */
 const KEYS = {
@@ -381,12 +389,12 @@ document.addEventListener("keydown", (event) => {
   }
 });
 
-part("#theme", HTMLElement).addEventListener("click", switchTheme);
-part("#show-keys", HTMLElement).addEventListener("click", showKeys);
+shellElement("#theme", HTMLElement).addEventListener("click", switchTheme);
+shellElement("#show-keys", HTMLElement).addEventListener("click", showKeys);
 
 const theme = localStorage.getItem("theme");
 if (theme) root.dataset.theme = theme;
 history.scrollRestoration = "manual";
 main.ariaBusy = "true";
-await takeToken();
+await storeToken();
 await show(true);

@@ -1,4 +1,4 @@
-//! `windlass apply`: stores resources, and follows what comes of them.
+//! `windlass apply`: applies resources from files, and waits for the operator to reconcile them.
 
 use std::path::PathBuf;
 
@@ -6,41 +6,42 @@ use clap::Args;
 use windlass_client::files::Document;
 use windlass_client::{Applied, Effect, Session};
 
-use super::flags::{Depth, Reach, documents};
-use super::follow::Waiting;
+use crate::flags::{MemberFlags, RecursiveFlag, read_documents};
 use crate::terminal::{self, Styled, Tone};
+use crate::wait::WaitFlags;
 
 #[derive(Args)]
 pub(super) struct Apply {
-    /// A file, a folder, or - for standard input; may be repeated
+    /// A file or directory with the resources to apply, or - for standard input; may be repeated
     #[arg(short = 'f', long = "filename", value_name = "PATH", required = true)]
     files: Vec<PathBuf>,
     #[command(flatten)]
-    depth: Depth,
+    recursion: RecursiveFlag,
     #[command(flatten)]
-    waiting: Waiting,
+    wait: WaitFlags,
     #[command(flatten)]
-    reach: Reach,
+    connection: MemberFlags,
 }
 
 impl Apply {
     pub(super) async fn run(self) -> anyhow::Result<()> {
-        let documents = documents(&self.files, self.depth, self.reach.place.namespace.as_deref())?;
-        let session = self.reach.enter().await?;
-        let applied = store(&session, &documents).await?;
-        self.waiting.follow(&session, session.errands_after(&applied).await?).await
+        let documents =
+            read_documents(&self.files, self.recursion, self.connection.hub.namespace.as_deref())?;
+        let session = self.connection.enter().await?;
+        let applied = apply_all(&session, &documents).await?;
+        self.wait.until_done(&session, session.errands_after(&applied).await?).await
     }
 }
 
-/// Stores resources, with a line for each.
-pub(super) async fn store(session: &Session, documents: &[Document]) -> anyhow::Result<Vec<Applied>> {
-    let tell = |Applied { subject, effect, .. }: &Applied| {
+/// Applies resources, and prints a line for each as `kubectl apply` does.
+pub(super) async fn apply_all(session: &Session, documents: &[Document]) -> anyhow::Result<Vec<Applied>> {
+    let report = |Applied { subject, effect, .. }: &Applied| {
         let (tone, word) = match effect {
             Effect::Created => (Tone::Good, "created"),
             Effect::Configured => (Tone::Warning, "configured"),
             Effect::Unchanged => (Tone::Faint, "unchanged"),
         };
-        terminal::tell(Styled::new().plain(format_args!("{} ", subject.address)).add(tone, word).end());
+        terminal::eprint(Styled::new().plain(format_args!("{} ", subject.address)).add(tone, word).end());
     };
-    Ok(session.apply_all(documents, tell).await?)
+    Ok(session.apply_all(documents, report).await?)
 }

@@ -1,72 +1,72 @@
-//! `windlass approve`: shows a held plan, and releases it.
+//! `windlass approve`: shows the plan that awaits approval, and approves it.
 
 use anyhow::{bail, ensure};
 use clap::Args;
 use windlass_client::{Ask, Kind};
 
-use super::flags::Reach;
-use super::follow::Waiting;
+use crate::flags::MemberFlags;
 use crate::terminal::{self, Styled, Tone};
+use crate::wait::WaitFlags;
 
 #[derive(Args)]
 pub(super) struct Approve {
     /// The release, as NAME or KIND/NAME
     name: String,
-    /// Only show the plan
+    /// Show the plan without approving it
     #[arg(long, conflicts_with_all = ["yes", "digest"])]
     show: bool,
-    /// Approve the plan only if it has this digest, and do not ask
+    /// Approve the plan without asking, but only if it has this digest
     #[arg(long)]
     digest: Option<String>,
-    /// Approve whichever plan is held, and do not ask
+    /// Approve whichever plan awaits approval, without asking
     #[arg(short, long)]
     yes: bool,
     #[command(flatten)]
-    waiting: Waiting,
+    wait: WaitFlags,
     #[command(flatten)]
-    reach: Reach,
+    connection: MemberFlags,
 }
 
 impl Approve {
     pub(super) async fn run(self) -> anyhow::Result<()> {
-        let session = self.reach.enter().await?;
+        let session = self.connection.enter().await?;
         let subject = session.find(&self.name, Kind::RELEASES).await?;
-        let held = session.held_plan(&subject).await?;
+        let plan = session.held_plan(&subject).await?;
         let address = &subject.address;
         let mut text = Styled::new();
         text.strong(Tone::Plain, address).plain(": held for approval");
-        text.add(Tone::Faint, format_args!(" (digest {})", held.digest)).end();
-        text.append(&terminal::changes(&held.changes, true))
+        text.add(Tone::Faint, format_args!(" (digest {})", plan.digest)).end();
+        text.append(&terminal::changes(&plan.changes, true))
             .strong(Tone::Plain, "Plan: ")
-            .plain(&held.summary)
+            .plain(&plan.summary)
             .end();
         if self.show {
-            self.waiting.output.print(&held, || text)?;
-        } else if self.waiting.output.is_for_people() {
+            self.wait.output.print(&plan, || text)?;
+        } else if self.wait.output.is_text() {
             terminal::print(&text)?;
         } else {
-            terminal::tell(&text);
+            terminal::eprint(&text);
         }
-        held.unseen.iter().for_each(terminal::warn);
+        plan.unseen.iter().for_each(terminal::warn);
         if self.show {
             return Ok(());
         }
         if !self.yes && self.digest.is_none() {
-            if !terminal::is_attended() {
+            if !terminal::is_interactive() {
                 let command = session.command("approve", address);
                 bail!(
                     "there is no terminal to ask on\nhint: to approve this plan, run `{command} --digest {}`",
-                    held.digest
+                    plan.digest
                 );
             }
             ensure!(
                 terminal::confirm("Approve it?")?,
-                "the plan was not approved\nhint: it stays held until its inputs change"
+                "the plan was not approved\nhint: it awaits approval until the release's inputs change"
             );
         }
-        // Someone may have taken their time over the question.
+        // The resource is read again, because it may have changed while the user was reading the plan.
         let subject = session.read(address).await?;
-        let errand = session.ask(&subject, &Ask::Approve(self.digest.unwrap_or(held.digest))).await?;
-        self.waiting.follow(&session, vec![errand]).await
+        let waiter = session.ask(&subject, &Ask::Approve(self.digest.unwrap_or(plan.digest))).await?;
+        self.wait.until_done(&session, vec![waiter]).await
     }
 }

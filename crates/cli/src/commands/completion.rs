@@ -1,14 +1,14 @@
-//! `windlass completion`: the script with which a shell completes commands and flags.
+//! `windlass completion`: prints a shell completion script.
 
 use clap::{Args, CommandFactory};
 use clap_complete::Shell;
 
 #[derive(Args)]
 #[command(
-    after_help = "To load it, add `source <(windlass completion bash)` to ~/.bashrc, or the like for your shell."
+    after_help = "To load it, add `source <(windlass completion bash)` to ~/.bashrc, or the equivalent for your shell."
 )]
 pub(super) struct Completion {
-    /// The shell
+    /// The shell to print the script for
     shell: Shell,
 }
 

@@ -1,4 +1,4 @@
-//! `windlass delete`: deletes resources, and follows their uninstall.
+//! `windlass delete`: deletes resources, and waits until their releases are uninstalled.
 
 use std::path::PathBuf;
 
@@ -6,44 +6,44 @@ use anyhow::ensure;
 use clap::Args;
 use windlass_client::{ErrorKind, Kind, Session, Subject};
 
-use super::flags::{Depth, Reach, documents};
-use super::follow::Waiting;
+use crate::flags::{MemberFlags, RecursiveFlag, read_documents};
 use crate::terminal;
+use crate::wait::WaitFlags;
 
 #[derive(Args)]
 pub(super) struct Delete {
-    /// Releases and service groups by NAME, or any of Windlass's resources as KIND/NAME
+    /// The Releases and ServiceGroups to delete, each as NAME, or any Windlass resources as KIND/NAME
     #[arg(value_name = "NAME", required_unless_present = "files", conflicts_with = "files")]
     names: Vec<String>,
-    /// Delete Windlass's resources in a file, a folder, or - for standard input; may be repeated
+    /// Delete the Windlass resources in this file or directory, or - for standard input; may be repeated
     #[arg(short = 'f', long = "filename", value_name = "PATH")]
     files: Vec<PathBuf>,
     #[command(flatten)]
-    depth: Depth,
-    /// Leave a release's objects and records in place
+    recursion: RecursiveFlag,
+    /// Leave each release's objects and Helm release Secrets in the cluster
     #[arg(long)]
     orphan: bool,
-    /// It is no error if there is no such resource
+    /// Succeed even if a resource does not exist
     #[arg(long)]
     ignore_not_found: bool,
-    /// Do not ask, even on a terminal
+    /// Do not ask for confirmation, even on a terminal
     #[arg(short, long)]
     yes: bool,
     #[command(flatten)]
-    waiting: Waiting,
+    wait: WaitFlags,
     #[command(flatten)]
-    reach: Reach,
+    connection: MemberFlags,
 }
 
 impl Delete {
     pub(super) async fn run(self) -> anyhow::Result<()> {
-        let session = self.reach.enter().await?;
+        let session = self.connection.enter().await?;
         let subjects = self.subjects(&session).await?;
-        // Every refusal comes before the first change, so that none leaves the work half done.
+        // All resources are checked before the first is deleted, so that a refusal cannot leave the work half done.
         for subject in &subjects {
             session.check_deletion(&subject.address).await?;
         }
-        if !self.yes && terminal::is_attended() && !subjects.is_empty() {
+        if !self.yes && terminal::is_interactive() && !subjects.is_empty() {
             for subject in &subjects {
                 terminal::say(self.consequence(subject));
             }
@@ -56,11 +56,11 @@ impl Delete {
                 terminal::warn(format_args!("deleting {}", self.consequence(subject)));
             }
         }
-        let mut errands = Vec::new();
+        let mut waiters = Vec::new();
         for subject in &subjects {
-            errands.push(session.delete(subject, self.orphan).await?);
+            waiters.push(session.delete(subject, self.orphan).await?);
         }
-        self.waiting.follow(&session, errands).await
+        self.wait.until_done(&session, waiters).await
     }
 
     async fn subjects(&self, session: &Session) -> anyhow::Result<Vec<Subject>> {
@@ -69,7 +69,9 @@ impl Delete {
             found.push(session.find(name, Kind::RELEASES).await);
         }
         if !self.files.is_empty() {
-            for document in documents(&self.files, self.depth, self.reach.place.namespace.as_deref())? {
+            for document in
+                read_documents(&self.files, self.recursion, self.connection.hub.namespace.as_deref())?
+            {
                 let address = session.locate(&document.object).await?;
                 match session.get(&address).await?.map(|object| Subject { address: address.clone(), object })
                 {
@@ -82,12 +84,14 @@ impl Delete {
                 }
             }
         }
-        found.retain(|it| {
-            !(self.ignore_not_found && it.as_ref().is_err_and(|error| error.kind == ErrorKind::NotFound))
+        found.retain(|result| {
+            !(self.ignore_not_found && result.as_ref().is_err_and(|error| error.kind == ErrorKind::NotFound))
         });
         let mut subjects = found.into_iter().collect::<Result<Vec<_>, _>>()?;
-        // An uninstall needs its MemberCluster or its ChartOperator.
-        subjects.sort_by_key(|it| !matches!(it.kind(), Kind::Release | Kind::ServiceGroup | Kind::Other));
+        // Releases are deleted first, because an uninstall needs its MemberCluster or its ChartOperator.
+        subjects.sort_by_key(|subject| {
+            !matches!(subject.kind(), Kind::Release | Kind::ServiceGroup | Kind::Other)
+        });
         Ok(subjects)
     }
 

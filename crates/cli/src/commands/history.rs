@@ -1,13 +1,10 @@
-//! `windlass history` and `windlass diff`: a release's revisions, and what sets two of them apart.
-
-use std::process::ExitCode;
+//! `windlass history`: lists a release's revisions.
 
 use clap::Args;
 use windlass_api::release::Phase;
-use windlass_client::{Comparison, Kind, Revision};
+use windlass_client::{Kind, Revision};
 
-use super::flags::{ChangeFlags, Reach};
-use super::output::Output;
+use crate::flags::{MemberFlags, Output};
 use crate::terminal::{self, Styled, Tone};
 
 #[derive(Args)]
@@ -17,15 +14,15 @@ pub(super) struct History {
     #[command(flatten)]
     output: Output,
     #[command(flatten)]
-    reach: Reach,
+    connection: MemberFlags,
 }
 
 impl History {
     pub(super) async fn run(self) -> anyhow::Result<()> {
-        let session = self.reach.enter().await?;
+        let session = self.connection.enter().await?;
         let subject = session.find(&self.name, Kind::RELEASES).await?;
         let history = session.history(&subject).await;
-        if history.is_empty() && self.output.is_for_people() {
+        if history.is_empty() && self.output.is_text() {
             let command = session.command("status", &subject.address);
             terminal::say(format_args!(
                 "{} has no revisions: `{command}` shows how it stands.",
@@ -34,7 +31,9 @@ impl History {
             return Ok(());
         }
         let header = ["REVISION", "STARTED", "STATE", "CHART", "DESCRIPTION"];
-        self.output.print(&history, || terminal::table(&header, history.iter().map(cells).collect()).fitted())
+        self.output.print(&history, || {
+            terminal::table(&header, history.iter().map(cells).collect()).fit_to_terminal()
+        })
     }
 }
 
@@ -47,53 +46,9 @@ fn cells(Revision { revision, time, phase, chart, version, description, .. }: &R
     };
     vec![
         Styled::of(Tone::Plain, revision),
-        Styled::of(Tone::Plain, terminal::when(*time)),
+        Styled::of(Tone::Plain, terminal::relative_time(*time)),
         Styled::of(tone, format_args!("{phase:?}")),
         Styled::of(Tone::Plain, format_args!("{chart} {version}")),
-        Styled::of(Tone::Plain, terminal::brief(description)),
+        Styled::of(Tone::Plain, terminal::first_line(description)),
     ]
-}
-
-#[derive(Args)]
-#[command(mut_arg("exit_code", |it| it.help("Exit with status 3 if they differ")))]
-pub(super) struct Diff {
-    /// The release, as NAME or KIND/NAME
-    name: String,
-    /// The first revision [default: the one before the newest]
-    from: Option<u32>,
-    /// The second [default: the newest]
-    to: Option<u32>,
-    #[command(flatten)]
-    changes: ChangeFlags,
-    #[command(flatten)]
-    output: Output,
-    #[command(flatten)]
-    reach: Reach,
-}
-
-impl Diff {
-    pub(super) async fn run(self) -> anyhow::Result<ExitCode> {
-        let session = self.reach.enter().await?;
-        let subject = session.find(&self.name, Kind::RELEASES).await?;
-        let comparison = session.compare(&subject, self.from, self.to).await?;
-        let Comparison { from, to, charts: [old, new], values, changes } = &comparison;
-        let differ = old != new || !values.is_empty() || !changes.is_empty();
-        let with_fields = self.changes.with_fields();
-        self.output.print(&comparison, || {
-            let mut text = Styled::new();
-            text.strong(Tone::Plain, &subject.address).plain(format_args!(": from revision {from} to {to}"));
-            text.add(Tone::Faint, if old == new { format!(" ({old})") } else { format!(" ({old} → {new})") })
-                .end();
-            if !values.is_empty() {
-                text.strong(Tone::Warning, "~ change ").strong(Tone::Plain, "values").end();
-                text.append(&terminal::fields(values.iter().filter(|_| with_fields)));
-            }
-            text.append(&terminal::changes(changes, with_fields));
-            if changes.is_empty() {
-                text.plain("Their objects are the same.").end();
-            }
-            text
-        })?;
-        Ok(self.changes.exit_status(differ))
-    }
 }

@@ -1,11 +1,10 @@
-//! `windlass list`: one line for each resource.
+//! `windlass list`: prints one line for each resource.
 
 use clap::Args;
 use windlass_client::{Kind, Standing, Subject, Summary};
 use windlass_cluster::Object;
 
-use super::flags::Scope;
-use super::output::Output;
+use crate::flags::{AllNamespacesFlags, Output};
 use crate::terminal::{self, Styled, Tone, tree};
 
 const COLUMNS: [&str; 10] =
@@ -13,22 +12,22 @@ const COLUMNS: [&str; 10] =
 
 #[derive(Args)]
 pub(super) struct List {
-    /// A kind, such as repositories or members, or all [default: releases and service groups]
+    /// The kind to list, such as repositories or members, or all [default: Releases and ServiceGroups]
     kind: Option<String>,
-    /// Leave out what is ready
+    /// List only the resources that are not ready
     #[arg(long)]
     not_ready: bool,
     #[command(flatten)]
     output: Output,
     #[command(flatten)]
-    scope: Scope,
+    scope: AllNamespacesFlags,
 }
 
 impl List {
     pub(super) async fn run(self) -> anyhow::Result<()> {
-        let session = self.scope.place.enter().await?;
+        let session = self.scope.connection.enter().await?;
         let namespace = self.scope.namespace(&session);
-        let (what, (mut summaries, refusals)) = match self.kind.as_deref() {
+        let (what, (mut summaries, forbidden)) = match self.kind.as_deref() {
             None => ("releases".into(), session.list(Kind::RELEASES, namespace).await?),
             Some("all") => ("resources".into(), session.list(Kind::OURS, namespace).await?),
             Some(word) => {
@@ -45,11 +44,11 @@ impl List {
                 (resource.plural.clone(), (objects.iter().map(Summary::of).collect(), Vec::new()))
             }
         };
-        for refusal in refusals {
-            terminal::warn(refusal.message);
+        for error in forbidden {
+            terminal::warn(error.message);
         }
-        summaries.retain(|it| !self.not_ready || it.standing != Standing::Ready);
-        if summaries.is_empty() && self.output.is_for_people() {
+        summaries.retain(|summary| !self.not_ready || summary.standing != Standing::Ready);
+        if summaries.is_empty() && self.output.is_text() {
             let which = if self.not_ready { " that are not ready" } else { "" };
             terminal::say(match namespace {
                 "" => format!("There are no {what}{which} in any namespace."),
@@ -59,15 +58,15 @@ impl List {
             });
             return Ok(());
         }
-        self.output.print(&summaries, || self.table(&summaries).fitted())
+        self.output.print(&summaries, || self.table(&summaries).fit_to_terminal())
     }
 
-    /// A column that says nothing is left out.
+    /// Draws the table, without the columns that are empty in every row.
     fn table(&self, summaries: &[Summary]) -> Styled {
-        let is_mixed = self.kind.as_ref().is_none_or(|it| it == "all")
-            && summaries.iter().any(|it| it.kind != "Release");
+        let is_mixed = self.kind.as_ref().is_none_or(|kind| kind == "all")
+            && summaries.iter().any(|summary| summary.kind != "Release");
         let rows: Vec<_> =
-            summaries.iter().map(|it| cells(it, self.scope.all_namespaces, is_mixed)).collect();
+            summaries.iter().map(|summary| cells(summary, self.scope.all_namespaces, is_mixed)).collect();
         let used: Vec<_> =
             (0..COLUMNS.len()).filter(|column| rows.iter().any(|row| !row[*column].is_empty())).collect();
         let header: Vec<_> = used.iter().map(|column| COLUMNS[*column]).collect();
@@ -84,12 +83,12 @@ fn cells(summary: &Summary, with_namespace: bool, with_kind: bool) -> [Styled; C
     } = summary;
     let plain = |text: Option<&String>| Styled::of(Tone::Plain, text.map_or("", String::as_str));
     let chart = [chart, version].into_iter().flatten().cloned().collect::<Vec<_>>().join(" ");
-    let mut state = Styled::of(tree::sign(*standing).1, format_args!("{standing:?}"));
+    let mut state = Styled::of(tree::symbol(*standing).1, format_args!("{standing:?}"));
     if summary.drifted {
         state.add(Tone::Warning, ", drifted");
     }
-    // The other columns have said how a release that is in order stands.
-    let is_news = revision.is_none() && *standing == Standing::Ready
+    // The message of a ready or suspended release would only repeat the other columns.
+    let shows_message = revision.is_none() && *standing == Standing::Ready
         || !matches!(standing, Standing::Ready | Standing::Suspended);
     [
         plain(with_namespace.then_some(namespace)),
@@ -97,10 +96,10 @@ fn cells(summary: &Summary, with_namespace: bool, with_kind: bool) -> [Styled; C
         plain(with_kind.then_some(kind)),
         plain(cluster.as_ref()),
         plain(Some(&chart)),
-        plain(revision.map(|it| it.to_string()).as_ref()),
+        plain(revision.map(|revision| revision.to_string()).as_ref()),
         state,
-        plain(summary.updated.map(terminal::when).as_ref()),
+        plain(summary.updated.map(terminal::relative_time).as_ref()),
         plain(matches!(standing, Standing::Failed | Standing::Progressing).then_some(reason)),
-        plain(is_news.then(|| terminal::brief(message).to_owned()).as_ref()),
+        plain(shows_message.then(|| terminal::first_line(message).to_owned()).as_ref()),
     ]
 }

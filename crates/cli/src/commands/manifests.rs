@@ -1,4 +1,4 @@
-//! `windlass manifests`: what `windlass install` would put in a cluster, for other tools to put there.
+//! `windlass manifests`: prints what `windlass install` would apply, so that another tool can apply it.
 
 use std::fmt::Write;
 use std::path::PathBuf;
@@ -12,9 +12,8 @@ use windlass_bundle::Document;
 use windlass_cluster::{Cluster, Served};
 use windlass_install::{DEFAULT_NAMESPACE, Installation};
 
-use super::install::OperatorFlags;
-use super::target::Target;
-use super::values::ValueFlags;
+use crate::flags::{OperatorFlags, Target, ValueFlags};
+use crate::runtime;
 use crate::terminal;
 
 #[derive(Args)]
@@ -22,7 +21,7 @@ pub(super) struct Manifests {
     /// Print only the admission policies and CRDs, for an operator that runs outside the cluster
     #[arg(long, conflicts_with_all = ["OperatorFlags", "ValueFlags"])]
     api_only: bool,
-    /// Write the chart itself to this file, as an archive for Helm
+    /// Write Windlass's Helm chart to this file as an archive, instead of printing manifests
     #[arg(long, value_name = "FILE", exclusive = true)]
     chart: Option<PathBuf>,
     #[command(flatten)]
@@ -30,7 +29,7 @@ pub(super) struct Manifests {
     #[command(flatten)]
     values: ValueFlags,
     #[command(flatten)]
-    target: Target,
+    cluster: Target,
 }
 
 impl Manifests {
@@ -39,14 +38,14 @@ impl Manifests {
             let archive = windlass_install::chart()?.pack();
             return std::fs::write(file, archive).with_context(|| format!("cannot write {}", file.display()));
         }
-        let values = self.operator.over(&self.values)?;
-        let documents = super::online(async {
-            let cluster = self.target.connect().await?;
+        let values = self.operator.merged_over(&self.values)?;
+        let documents = runtime::block_on(async {
+            let cluster = self.cluster.connect().await?;
             if self.api_only {
                 return Ok(api_objects(&cluster)
                     .await?
                     .iter()
-                    .map(|it| Document::from_object("", it))
+                    .map(|object| Document::from_object("", object))
                     .collect());
             }
             let namespace = self.operator.namespace.as_deref().unwrap_or(DEFAULT_NAMESPACE);
@@ -58,13 +57,14 @@ impl Manifests {
     }
 }
 
-/// The policies come first, so that there is no moment in which a resource can be written unguarded.
+/// Returns the admission policies and the CRDs. The policies come first, so that no resource can be written before they
+/// are in force.
 pub(super) async fn api_objects(cluster: &Cluster) -> anyhow::Result<Vec<Value>> {
     let apis = cluster.discovery().no_older_than(Duration::ZERO).await.context("cannot reach the cluster")?;
     let served = |kind| apis.preferred("admissionregistration.k8s.io", kind);
     anyhow::ensure!(
         served("ValidatingAdmissionPolicy") != Served::No,
-        "Kubernetes {} has no ValidatingAdmissionPolicy, which Windlass needs\nhint: it came in 1.30",
+        "Kubernetes {} has no ValidatingAdmissionPolicy, which Windlass needs\nhint: it was added in Kubernetes 1.30",
         apis.version()
     );
     let mut objects = admission::guard().to_vec();

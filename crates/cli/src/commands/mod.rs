@@ -1,46 +1,45 @@
-//! One module for each command.
+//! The subcommands, each in a module named after it. To add one, create its module, add a variant to `Command`, and
+//! call it from [`Cli::run`].
 
 mod adopt;
 mod apply;
 mod approve;
-mod catalogue;
-mod chart_source;
 mod cluster;
 mod completion;
 mod delete;
 mod demo;
 mod deploy;
+mod diff;
 mod doctor;
 mod execute;
-mod flags;
-mod follow;
 mod helm_operator;
 mod history;
 mod import;
 mod install;
 mod list;
-mod logging;
 mod manifests;
-mod output;
 mod plan;
-mod plan_offline;
 mod prune;
-mod requests;
+mod push;
+mod request;
+mod rollback;
 mod run;
 mod sandbox;
+mod search;
+mod show;
 mod status;
-mod store;
-mod target;
+mod sync;
 mod template;
 mod ui;
-mod values;
+mod uninstall;
 
 use std::process::ExitCode;
 
-use anyhow::Context;
 use clap::{Parser, Subcommand};
-use tokio::signal::unix::{SignalKind, signal};
 use windlass_client::Ask;
+
+use crate::flags::{self, cluster as target, logging, output, store};
+use crate::runtime::{block_on, interrupted};
 
 /// Delivers applications to Kubernetes clusters.
 #[derive(Parser)]
@@ -56,97 +55,97 @@ pub(crate) struct Cli {
 
 #[derive(Subcommand)]
 enum Command {
-    /// Store resources from files, and follow them until they are ready
+    /// Apply resources from files, and wait until they are ready
     Apply(apply::Apply),
-    /// Install or upgrade a chart in one line, as `helm upgrade --install` does
+    /// Install or upgrade a chart with one command, like `helm upgrade --install`
     Deploy(Box<deploy::Deploy>),
-    /// Show what applying files would do, and store nothing
+    /// Show what applying files would change, without changing anything
     Plan(plan::Plan),
-    /// Show a plan that is held, and release it
+    /// Show the plan that awaits approval, and approve it
     Approve(approve::Approve),
     /// List releases, or resources of another kind
     #[command(alias = "ls")]
     List(list::List),
-    /// Show a release, its objects and their pods, and why any is not ready
+    /// Show the status of a release, its objects and their pods
     Status(status::Status),
     /// List a release's revisions
     History(history::History),
-    /// Show what sets two revisions apart
-    Diff(history::Diff),
-    /// Restore an earlier revision, until the inputs next change
-    Rollback(requests::Rollback),
-    /// Try again now, whatever failed
-    Retry(requests::Request),
-    /// Leave a resource alone
-    Suspend(requests::Request),
-    /// Look after a suspended resource again
-    Resume(requests::Request),
-    /// Run a chart's tests
-    Test(requests::Request),
-    /// Read repositories' indexes now
-    Sync(requests::Sync),
-    /// List the data that has left a release, ask, and delete it
+    /// Show the differences between two revisions of a release
+    Diff(diff::Diff),
+    /// Roll a release back to an earlier revision, until its chart or values next change
+    Rollback(rollback::Rollback),
+    /// Retry a failed resource now
+    Retry(request::Request),
+    /// Stop reconciling a resource
+    Suspend(request::Request),
+    /// Resume reconciling a suspended resource
+    Resume(request::Request),
+    /// Run the test hooks of a release's chart
+    Test(request::Request),
+    /// Refresh the indexes of chart repositories now
+    Sync(sync::Sync),
+    /// List the objects that a release has retained for their data, and delete them after confirmation
     Prune(prune::Prune),
     /// Delete resources, and uninstall their releases
     Delete(delete::Delete),
-    /// Render a chart, as `helm template` does
+    /// Render a chart locally, like `helm template`
     Template(Box<template::Template>),
-    /// Print our resources for a Compose file, a dice.yml, or Flux's or KubeSphere's resources
+    /// Convert a Compose file, a dice.yml, or Flux or KubeSphere resources to Windlass resources
     Import(import::Import),
-    /// Print or apply the Releases that take over what Helm has installed
+    /// Print or apply Releases that adopt existing Helm releases
     Adopt(adopt::Adopt),
-    /// Check the installation and your rights, and say how to mend them
+    /// Check the installation and your permissions, and say how to fix any problems
     Doctor(doctor::Doctor),
     /// Run the operator in the foreground
     Run(Box<run::Run>),
-    /// Carry out the order of an executor's Job
+    /// Apply a pending revision from inside an executor Job
     #[command(hide = true)]
     Execute(execute::Execute),
     /// Install or upgrade the operator in a cluster
     Install(Box<install::Install>),
-    /// Remove the operator from a cluster, and leave all that it installed
-    Uninstall(install::Uninstall),
-    /// Print what `install` would put in a cluster, or write its Helm chart
+    /// Remove the operator from a cluster, and leave its releases running
+    Uninstall(uninstall::Uninstall),
+    /// Print the manifests that `install` would apply, or write Windlass's Helm chart
     Manifests(Box<manifests::Manifests>),
     /// Find charts in the catalogue
-    Search(catalogue::Search),
-    /// Print a chart's description, values, README or versions
+    Search(search::Search),
+    /// Print a chart's metadata, default values, README or versions
     #[command(subcommand)]
-    Show(catalogue::Show),
+    Show(show::Show),
     /// Upload a chart or plain YAML as a Package
-    Push(catalogue::Push),
-    /// Plan or carry out an upgrade of Kubernetes itself
+    Push(push::Push),
+    /// Plan or run an upgrade of Kubernetes itself
     #[command(subcommand)]
-    Cluster(Box<cluster::Action>),
-    /// Serve custom resources with charts, in place of operator-sdk's Helm operator
+    Cluster(Box<cluster::ClusterCommand>),
+    /// Reconcile custom resources with charts, as a replacement for operator-sdk's Helm operator
     #[command(subcommand)]
-    HelmOperator(helm_operator::Action),
-    /// Serve the web console on loopback, with your own rights
+    HelmOperator(helm_operator::HelmOperatorCommand),
+    /// Serve the web console on localhost, with your own permissions
     Ui(ui::Ui),
-    /// Show the main job, in a local cluster that is started for it
+    /// Demonstrate the main features in a temporary local cluster
     Demo(demo::Demo),
     /// Start or stop a local Kubernetes control plane with simulated nodes
     #[command(subcommand)]
-    Sandbox(sandbox::Action),
-    /// Print the script that makes a shell complete commands and flags
+    Sandbox(sandbox::SandboxCommand),
+    /// Print a shell completion script
     #[command(alias = "completions")]
     Completion(completion::Completion),
 }
 
-/// Tried first, since setting up every command's flags takes a tenth as long as a small render. Help and errors are
-/// left to [`Cli`].
+/// A parser for `template` alone. It is tried first, because building the flags of every command takes a tenth as long
+/// as a small render. Help and errors are left to [`Cli`].
 #[derive(Parser)]
 enum FastPath {
     Template(Box<template::Template>),
 }
 
 impl Cli {
-    /// Reads the arguments, which are those of a subcommand if the binary is called by its name.
+    /// Parses the process's arguments. Under the name `helm-operator`, they are the arguments of that subcommand.
     pub(crate) fn read() -> Self {
-        if helm_operator::Alias::is_called() {
-            return Self { command: Command::HelmOperator(helm_operator::Alias::parse().action) };
+        if helm_operator::StandaloneCli::is_invoked() {
+            return Self { command: Command::HelmOperator(helm_operator::StandaloneCli::parse().action) };
         }
-        let arguments = flags::after_command(std::env::args_os().collect());
+        let arguments = flags::move_after_command(std::env::args_os().collect());
         if let Ok(FastPath::Template(template)) = FastPath::try_parse_from(&arguments) {
             return Self { command: Command::Template(template) };
         }
@@ -154,70 +153,45 @@ impl Cli {
     }
 
     pub(crate) fn run(self) -> anyhow::Result<ExitCode> {
-        // Those that return here have more to say with their exit status than done or failed.
+        // The arms that return early belong to commands that choose their own exit status.
         let done = match self.command {
-            Command::Apply(apply) => online(apply.run()),
+            Command::Apply(apply) => block_on(apply.run()),
             Command::Deploy(deploy) => deploy.run(),
-            Command::Plan(plan) => return online(plan.run()),
-            Command::Approve(approve) => online(approve.run()),
-            Command::List(list) => online(list.run()),
-            Command::Status(status) => online(status.run()),
-            Command::History(history) => online(history.run()),
-            Command::Diff(diff) => return online(diff.run()),
-            Command::Rollback(rollback) => online(rollback.run()),
-            Command::Retry(request) => online(request.run(Ask::Retry)),
-            Command::Suspend(request) => online(request.run(Ask::Suspend)),
-            Command::Resume(request) => online(request.run(Ask::Resume)),
-            Command::Test(request) => online(request.run(Ask::Test)),
-            Command::Sync(sync) => online(sync.run()),
-            Command::Prune(prune) => online(prune.run()),
-            Command::Delete(delete) => online(delete.run()),
+            Command::Plan(plan) => return block_on(plan.run()),
+            Command::Approve(approve) => block_on(approve.run()),
+            Command::List(list) => block_on(list.run()),
+            Command::Status(status) => block_on(status.run()),
+            Command::History(history) => block_on(history.run()),
+            Command::Diff(diff) => return block_on(diff.run()),
+            Command::Rollback(rollback) => block_on(rollback.run()),
+            Command::Retry(request) => block_on(request.run(Ask::Retry)),
+            Command::Suspend(request) => block_on(request.run(Ask::Suspend)),
+            Command::Resume(request) => block_on(request.run(Ask::Resume)),
+            Command::Test(request) => block_on(request.run(Ask::Test)),
+            Command::Sync(sync) => block_on(sync.run()),
+            Command::Prune(prune) => block_on(prune.run()),
+            Command::Delete(delete) => block_on(delete.run()),
             Command::Template(template) => template.run(),
             Command::Import(import) => import.run(),
-            Command::Adopt(adopt) => online(adopt.run()),
-            Command::Doctor(doctor) => return online(doctor.run()),
-            Command::Execute(execute) => online(execute.run()),
-            Command::Run(run) => return online(run.run()),
+            Command::Adopt(adopt) => block_on(adopt.run()),
+            Command::Doctor(doctor) => return block_on(doctor.run()),
+            Command::Execute(execute) => block_on(execute.run()),
+            Command::Run(run) => return block_on(run.run()),
             Command::Install(install) => install.run(),
-            Command::Uninstall(uninstall) => online(uninstall.run()),
+            Command::Uninstall(uninstall) => block_on(uninstall.run()),
             Command::Manifests(manifests) => manifests.run(),
-            Command::Search(search) => online(search.run()),
-            Command::Show(show) => online(show.run()),
-            Command::Push(push) => online(push.run()),
-            Command::Cluster(action) => online(action.run()),
+            Command::Search(search) => block_on(search.run()),
+            Command::Show(show) => block_on(show.run()),
+            Command::Push(push) => block_on(push.run()),
+            Command::Cluster(action) => block_on(action.run()),
             Command::HelmOperator(action) => action.run(),
-            Command::Ui(ui) => online(ui.run()),
-            Command::Demo(demo) => online(demo.run()),
+            Command::Ui(ui) => block_on(ui.run()),
+            Command::Demo(demo) => block_on(demo.run()),
             Command::Sandbox(action) => action.run(),
             Command::Completion(completion) => completion.run(),
         };
         done.map(|()| ExitCode::SUCCESS)
     }
-}
-
-/// Runs a command that uses the network. Offline commands skip this set-up, since start-up time counts.
-fn online<T>(command: impl Future<Output = anyhow::Result<T>>) -> anyhow::Result<T> {
-    // This fails only when a provider is already installed, which serves as well.
-    let _ = rustls::crypto::aws_lc_rs::default_provider().install_default();
-    #[cfg(all(target_os = "linux", target_env = "gnu"))]
-    crate::heap::keep_compact();
-    let runtime = tokio::runtime::Runtime::new().context("cannot start the async runtime")?;
-    let result = runtime.block_on(command);
-    // A blocking thread, such as one in a kubeconfig's command, may never end.
-    runtime.shutdown_timeout(std::time::Duration::from_secs(2));
-    result
-}
-
-/// Completes on Ctrl-C or SIGTERM, which from this call on no longer end the process.
-fn interrupted() -> anyhow::Result<impl Future<Output = ()>> {
-    let mut interrupt = signal(SignalKind::interrupt())?;
-    let mut terminate = signal(SignalKind::terminate())?;
-    Ok(async move {
-        tokio::select! {
-            _ = interrupt.recv() => {}
-            _ = terminate.recv() => {}
-        }
-    })
 }
 
 #[cfg(test)]

@@ -1,33 +1,33 @@
-//! `windlass prune`: lists what a release has retained, asks, and deletes it.
+//! `windlass prune`: lists the objects that a release has retained, and deletes them after confirmation.
 
 use anyhow::{bail, ensure};
 use clap::Args;
 use windlass_api::release::Retained;
 use windlass_client::{Ask, Kind};
 
-use super::flags::Reach;
-use super::follow::Waiting;
+use crate::flags::MemberFlags;
 use crate::terminal::{self, Styled, Tone};
+use crate::wait::WaitFlags;
 
 #[derive(Args)]
 pub(super) struct Prune {
     /// The release, as NAME or KIND/NAME
     name: String,
-    /// Only list what is retained
+    /// List the retained objects without deleting them
     #[arg(long, conflicts_with = "yes")]
     dry_run: bool,
-    /// Delete all that is retained, and do not ask
+    /// Delete all retained objects without asking
     #[arg(short, long)]
     yes: bool,
     #[command(flatten)]
-    waiting: Waiting,
+    wait: WaitFlags,
     #[command(flatten)]
-    reach: Reach,
+    connection: MemberFlags,
 }
 
 impl Prune {
     pub(super) async fn run(self) -> anyhow::Result<()> {
-        let session = self.reach.enter().await?;
+        let session = self.connection.enter().await?;
         let subject = session.find(&self.name, Kind::RELEASES).await?;
         let retained = subject.state().retained;
         let mut text = Styled::new();
@@ -37,16 +37,16 @@ impl Prune {
             text.strong(Tone::Bad, format_args!("- {object}")).add(Tone::Faint, consequence(object)).end();
         }
         if self.dry_run || retained.is_empty() {
-            return self.waiting.output.print(&retained, || text);
+            return self.wait.output.print(&retained, || text);
         }
         session.check(&subject, &Ask::Prune)?;
-        if self.waiting.output.is_for_people() {
+        if self.wait.output.is_text() {
             terminal::print(&text)?;
         } else {
-            terminal::tell(&text);
+            terminal::eprint(&text);
         }
         if !self.yes {
-            if !terminal::is_attended() {
+            if !terminal::is_interactive() {
                 let command = session.command("prune", &subject.address);
                 bail!(
                     "there is no terminal to ask on\nhint: to delete these for good, run `{command} --yes`"
@@ -54,12 +54,12 @@ impl Prune {
             }
             ensure!(terminal::confirm("Delete these for good?")?, "nothing was deleted");
         }
-        let errand = session.ask(&subject, &Ask::Prune).await?;
-        self.waiting.follow(&session, vec![errand]).await
+        let waiter = session.ask(&subject, &Ask::Prune).await?;
+        self.wait.until_done(&session, vec![waiter]).await
     }
 }
 
-/// What else goes with an object.
+/// Describes what else is deleted together with an object.
 fn consequence(object: &Retained) -> &'static str {
     match object.kind() {
         "Secret" => "",

@@ -1,7 +1,7 @@
-//! `windlass sandbox`: a local control plane that stays up between commands.
+//! `windlass sandbox`: a local control plane that keeps running between commands.
 //!
-//! The sandbox belongs to a `windlass` process, which holds a lock file for as long as it lives. So a
-//! sandbox is running exactly when that file is locked, whatever became of an earlier one.
+//! A `windlass` process owns the sandbox and holds a lock file for as long as it runs. A sandbox is therefore running
+//! exactly when that file is locked, even if an earlier one was killed.
 
 use std::fs::{self, File, TryLockError};
 use std::io::{self, BufRead, BufReader, Read, Write};
@@ -13,10 +13,11 @@ use clap::{Args, Subcommand};
 use rustix::process::{Pid, Signal, kill_process};
 use windlass_sandbox::{Options, Sandbox, tools};
 
-use crate::terminal::{print_verbatim, say, shell_word};
+use crate::runtime;
+use crate::terminal::{print_verbatim, say, shell_quote};
 
 #[derive(Subcommand)]
-pub(super) enum Action {
+pub(super) enum SandboxCommand {
     /// Start the sandbox, and print the shell command that points KUBECONFIG at it
     Up(Up),
     /// Stop the sandbox and delete everything in it
@@ -28,21 +29,21 @@ pub(super) struct Up {
     /// Stay in the foreground until Ctrl-C
     #[arg(long)]
     foreground: bool,
-    /// Leave mutating admission policies off, as Kubernetes 1.34 does by default
+    /// Leave the MutatingAdmissionPolicy API disabled, as Kubernetes 1.34 does by default
     #[arg(long)]
     no_mutating_policy: bool,
-    /// Write the API server's audit log beside the kubeconfig
+    /// Write the API server's audit log next to the kubeconfig
     #[arg(long)]
     audit_log: bool,
-    /// Set on the background process, which ends unless its parent lives to confirm the start
+    /// Marks the background process, which exits unless its parent confirms the start
     #[arg(long, hide = true)]
     detached: bool,
 }
 
-impl Action {
+impl SandboxCommand {
     pub(super) fn run(self) -> anyhow::Result<()> {
         match self {
-            Self::Up(up) if up.foreground || up.detached => super::online(up.serve()),
+            Self::Up(up) if up.foreground || up.detached => runtime::block_on(up.serve()),
             Self::Up(_) => start_in_background(),
             Self::Down => down(),
         }
@@ -67,8 +68,8 @@ impl Up {
         let options =
             Options { mutating_admission_policy: !self.no_mutating_policy, audit_log: self.audit_log };
         let sandbox = Sandbox::start_with(&options)?;
-        let interrupted = super::interrupted()?;
-        let export = format!("export KUBECONFIG={}", shell_word(&sandbox.kubeconfig().to_string_lossy()));
+        let interrupted = runtime::interrupted()?;
+        let export = format!("export KUBECONFIG={}", shell_quote(&sandbox.kubeconfig().to_string_lossy()));
         writeln!(lock, "{export}")?;
         writeln!(io::stdout(), "{export}")?;
         interrupted.await;
@@ -81,7 +82,7 @@ fn start_in_background() -> anyhow::Result<()> {
         say("The sandbox is already running, with the options that it was started with.");
         return print_verbatim(&format!("{export}\n"));
     }
-    // Installed here rather than in the background, so that the progress shows.
+    // The tools are downloaded here and not in the background process, so that the user sees the progress.
     let kubectl = tools::kubectl()?;
     say(format_args!("Starting Kubernetes {} on loopback", tools::sandbox_version()?));
     let mut child = Command::new(std::env::current_exe()?)
@@ -96,8 +97,8 @@ fn start_in_background() -> anyhow::Result<()> {
     let mut export = String::new();
     BufReader::new(child.stdout.take().context("no pipe from the sandbox")?).read_line(&mut export)?;
     if export.is_empty() {
-        let complaint = String::from_utf8_lossy(&child.wait_with_output()?.stderr).into_owned();
-        bail!("the sandbox did not start: {}", complaint.trim_start_matches("error: ").trim_end());
+        let stderr = String::from_utf8_lossy(&child.wait_with_output()?.stderr).into_owned();
+        bail!("the sandbox did not start: {}", stderr.trim_start_matches("error: ").trim_end());
     }
     child.stdin.take().context("no pipe to the sandbox")?.write_all(b"\n")?;
     print_verbatim(&export)?;

@@ -1,35 +1,34 @@
-//! `windlass status`: a resource, its objects and their pods, with the reason for whatever is not ready.
+//! `windlass status`: shows a resource, its objects and their pods, with the reason for anything that is not ready.
 
 use clap::Args;
 use serde::Serialize;
 use windlass_client::{Demand, Event, Kind, Standing, Waiter};
 
-use super::flags::Reach;
-use super::follow::Waiting;
-use super::output::Output;
+use crate::flags::{MemberFlags, Output};
 use crate::terminal::tree::{self, Detail};
 use crate::terminal::{self, Styled, Tone};
+use crate::wait::WaitFlags;
 
 #[derive(Args)]
 pub(super) struct Status {
     /// The resource, as NAME or KIND/NAME
     name: String,
-    /// Also show what has happened to it lately
+    /// Also show the resource's recent Events
     #[arg(long)]
     events: bool,
     /// Also show the chart's notes
     #[arg(long)]
     notes: bool,
-    /// Follow it until it is ready, and fail if it fails
+    /// Wait until the resource is ready, and exit with status 1 if it fails
     #[arg(short, long, conflicts_with_all = ["events", "notes"])]
     wait: bool,
-    /// How long to follow it
+    /// How long to wait
     #[arg(long, value_name = "DURATION", default_value = "15m", requires = "wait")]
     timeout: windlass_api::Duration,
     #[command(flatten)]
     output: Output,
     #[command(flatten)]
-    reach: Reach,
+    connection: MemberFlags,
 }
 
 #[derive(Serialize)]
@@ -44,11 +43,11 @@ struct Report {
 
 impl Status {
     pub(super) async fn run(self) -> anyhow::Result<()> {
-        let session = self.reach.enter().await?;
+        let session = self.connection.enter().await?;
         let subject = session.find(&self.name, Kind::OURS).await?;
         if self.wait {
-            let waiting = Waiting { no_wait: false, timeout: self.timeout, output: self.output };
-            return waiting.follow(&session, vec![Waiter::settle(subject).demanding(Demand::Ready)]).await;
+            let wait = WaitFlags { no_wait: false, timeout: self.timeout, output: self.output };
+            return wait.until_done(&session, vec![Waiter::settle(subject).demanding(Demand::Ready)]).await;
         }
         let report = Report {
             status: session.status(&subject).await,
@@ -66,7 +65,7 @@ impl Report {
         let status = &self.status;
         let summary = &self.status.summary;
         let mut text = tree::headline(summary.standing, summary, &summary.message);
-        text.plain("  ").add(tree::sign(summary.standing).1, format_args!("{:?}", summary.standing));
+        text.plain("  ").add(tree::symbol(summary.standing).1, format_args!("{:?}", summary.standing));
         text.add(Tone::Faint, self.facts().iter().flat_map(|fact| [" · ", fact]).collect::<String>()).end();
         for remark in &status.remarks {
             let tone = if remark.warning { Tone::Warning } else { Tone::Faint };
@@ -75,7 +74,8 @@ impl Report {
         text.append(&tree::branches(status, Detail::Full));
         if let Some(events) = self.events.as_ref().filter(|events| !events.is_empty()) {
             text.end().append(
-                &terminal::table(&["WHEN", "EVENT", "MESSAGE"], events.iter().map(cells).collect()).fitted(),
+                &terminal::table(&["WHEN", "EVENT", "MESSAGE"], events.iter().map(cells).collect())
+                    .fit_to_terminal(),
             );
         }
         if let Some(notes) = self.notes.as_ref().filter(|notes| !notes.trim().is_empty()) {
@@ -90,18 +90,20 @@ impl Report {
     fn facts(&self) -> Vec<String> {
         let status = &self.status;
         let summary = &self.status.summary;
-        let next_attempt =
-            status.failure.as_ref().and_then(|it| Some((it.attempts, it.next_attempt.as_ref()?.0)));
+        let next_attempt = status
+            .failure
+            .as_ref()
+            .and_then(|failure| Some((failure.attempts, failure.next_attempt.as_ref()?.0)));
         let facts = [
             summary
                 .revision
                 .filter(|_| summary.standing != Standing::Ready)
-                .map(|it| format!("revision {it} is deployed")),
+                .map(|revision| format!("revision {revision} is deployed")),
             summary.cluster.as_ref().map(|cluster| format!("on {cluster}")),
-            summary.updated.map(|time| format!("updated {}", terminal::when(time))),
+            summary.updated.map(|time| format!("updated {}", terminal::relative_time(time))),
             status.identity.as_ref().map(|user| format!("acts as {user}")),
             next_attempt.map(|(failed, time)| {
-                format!("attempt {} is due {}", failed.saturating_add(1), terminal::when(time))
+                format!("attempt {} is due {}", failed.saturating_add(1), terminal::relative_time(time))
             }),
         ];
         facts.into_iter().flatten().collect()
@@ -110,8 +112,8 @@ impl Report {
 
 fn cells(event: &Event) -> Vec<Styled> {
     vec![
-        Styled::of(Tone::Plain, event.time.map(terminal::when).unwrap_or_default()),
+        Styled::of(Tone::Plain, event.time.map(terminal::relative_time).unwrap_or_default()),
         Styled::of(if event.warning { Tone::Warning } else { Tone::Plain }, &event.reason),
-        Styled::of(Tone::Plain, terminal::brief(&event.message)),
+        Styled::of(Tone::Plain, terminal::first_line(&event.message)),
     ]
 }

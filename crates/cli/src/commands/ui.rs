@@ -7,39 +7,42 @@ use clap::Args;
 use kube::config::Kubeconfig;
 use windlass_console::{Console, Settings};
 
-use super::flags::Place;
-use super::target::Target;
+use crate::flags::{Place, Target};
+use crate::runtime;
 use crate::terminal::{print_verbatim, say};
 
+const NAMESPACE_HELP: &str =
+    "Show only this namespace [default: all, or the kubeconfig context's namespace if you may not list all]";
+
 #[derive(Args)]
-#[command(mut_arg("namespace", |it| it.help("List only this namespace [default: all, or the context's if you may not list all]")))]
+#[command(mut_arg("namespace", |flag| flag.help(NAMESPACE_HELP)))]
 pub(super) struct Ui {
-    /// The port on 127.0.0.1 [default: any that is free]
+    /// The port to listen on at 127.0.0.1 [default: any free port]
     #[arg(long)]
     port: Option<u16>,
-    /// The kubeconfig's context that leads to a member cluster; may be repeated
+    /// The kubeconfig context with which to reach a member cluster; may be repeated
     #[arg(long, value_name = "MEMBER=CONTEXT", value_parser = member_context)]
     member_context: Vec<(String, String)>,
     #[command(flatten)]
-    place: Place,
+    connection: Place,
 }
 
 impl Ui {
     pub(super) async fn run(self) -> anyhow::Result<()> {
-        let session = self.place.enter().await?;
-        let place = self.place;
+        let session = self.connection.enter().await?;
+        let Place { cluster: hub, namespace } = self.connection;
         let mut members = HashMap::new();
         for (member, context) in self.member_context {
-            let target = Target { kubeconfig: place.target.kubeconfig.clone(), context: Some(context) };
+            let target = Target { kubeconfig: hub.kubeconfig.clone(), context: Some(context) };
             members.insert(member, target.connect().await?);
         }
-        let cluster = context(&place.target);
+        let cluster = context_name(&hub);
         let port = self.port.unwrap_or(0);
-        let settings = Settings { cluster: cluster.clone(), namespace: place.namespace, members, port };
+        let settings = Settings { cluster: cluster.clone(), namespace, members, port };
         let console = Console::bind(session, settings).await.map_err(|error| {
-            anyhow!("cannot listen on port {port}: {error}\nhint: without --port, any that is free is taken")
+            anyhow!("cannot listen on port {port}: {error}\nhint: without --port, a free port is chosen")
         })?;
-        let interrupted = super::interrupted()?;
+        let interrupted = runtime::interrupted()?;
         say(format_args!(
             "Open the console for {cluster} here. Until Ctrl-C, whoever has this address can act as you."
         ));
@@ -51,8 +54,8 @@ impl Ui {
     }
 }
 
-/// The name of the kubeconfig's context. A pod has none.
-fn context(target: &Target) -> String {
+/// Returns the name of the kubeconfig context, or a placeholder in a pod, which has none.
+fn context_name(target: &Target) -> String {
     let kubeconfig = || target.kubeconfig.as_ref().map_or_else(Kubeconfig::read, Kubeconfig::read_from);
     target
         .context

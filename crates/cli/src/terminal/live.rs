@@ -1,4 +1,4 @@
-//! A part of the terminal that is drawn again and again.
+//! A region of the terminal that is redrawn in place.
 
 use std::io::{self, IsTerminal};
 use std::time::Duration;
@@ -8,11 +8,11 @@ use indicatif::{ProgressBar, ProgressFinish, ProgressStyle};
 
 use super::Styled;
 
-/// The last lines of standard error, under a spinner. They are wiped when it is dropped.
-pub(crate) struct Live(ProgressBar);
+/// The last lines of standard error, with a spinner. They are erased when this is dropped.
+pub(crate) struct LiveRegion(ProgressBar);
 
-impl Live {
-    /// `None` unless standard error is a terminal that can be drawn on.
+impl LiveRegion {
+    /// Returns `None` unless standard error is a terminal that supports redrawing.
     pub(crate) fn start() -> Option<Self> {
         let style = ProgressStyle::with_template("{msg}{spinner} {elapsed}").ok()?.tick_chars("⠋⠙⠹⠸⠼⠴⠦⠧⠇⠏ ");
         let bar = ProgressBar::new_spinner().with_style(style).with_finish(ProgressFinish::AndClear);
@@ -28,7 +28,7 @@ impl Live {
         self.0.set_message(if has_colour { text.as_str().to_owned() } else { text.without_colour() });
     }
 
-    /// Makes room above for lines that stay.
+    /// Runs `write` with the region hidden, so that its output stays above the region.
     pub(crate) fn above<T>(&self, write: impl FnOnce() -> T) -> T {
         self.0.suspend(write)
     }

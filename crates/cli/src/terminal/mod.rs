@@ -1,8 +1,9 @@
-//! The printer: what commands say to people.
+//! Terminal output and prompts.
 //!
-//! Data goes to standard output, and everything else to standard error. Colour is for a terminal without `NO_COLOR`.
+//! Data goes to standard output, and everything else to standard error. Colour is used only on a terminal, and only if
+//! `NO_COLOR` is not set.
 
-mod changes;
+mod diff;
 mod live;
 mod styled;
 mod table;
@@ -16,9 +17,9 @@ use jiff::Timestamp;
 use windlass_client::Error;
 use windlass_cluster::ApiError;
 
-pub(crate) use self::changes::{changes, fields};
-pub(crate) use self::live::Live;
-use self::styled::steers;
+pub(crate) use self::diff::{changes, fields};
+pub(crate) use self::live::LiveRegion;
+use self::styled::is_terminal_control;
 pub(crate) use self::styled::{Styled, Tone};
 pub(crate) use self::table::{plain_table, table};
 
@@ -27,16 +28,16 @@ pub(crate) fn print(text: &Styled) -> anyhow::Result<()> {
     write_out(anstream::stdout().lock(), &[text.as_str()])
 }
 
-/// Writes text to standard output as it is, but for what would steer a terminal if it goes to one.
+/// Writes text to standard output unchanged, except that control characters are removed for a terminal.
 pub(crate) fn print_verbatim(text: &str) -> anyhow::Result<()> {
     print_pieces(&[text])
 }
 
-/// As [`print_verbatim`], for a large text that is not worth joining.
+/// Like [`print_verbatim`], but avoids the cost of joining a large text.
 pub(crate) fn print_pieces(pieces: &[&str]) -> anyhow::Result<()> {
     let out = io::stdout().lock();
     if out.is_terminal() {
-        write_out(out, &[&pieces.concat().replace(steers, "")])
+        write_out(out, &[&pieces.concat().replace(is_terminal_control, "")])
     } else {
         write_out(BufWriter::with_capacity(64 << 10, out), pieces)
     }
@@ -44,47 +45,47 @@ pub(crate) fn print_pieces(pieces: &[&str]) -> anyhow::Result<()> {
 
 fn write_out(mut out: impl Write, pieces: &[&str]) -> anyhow::Result<()> {
     match pieces.iter().try_for_each(|piece| out.write_all(piece.as_bytes())).and_then(|()| out.flush()) {
-        // The reader, `head` perhaps, has seen enough.
+        // A reader such as `head` may close the pipe early, which is not an error.
         Err(error) if error.kind() == ErrorKind::BrokenPipe => Ok(()),
         written => written.context("cannot write the output"),
     }
 }
 
-/// Writes to standard error. Nothing is worth failing for that.
-pub(crate) fn tell(text: &Styled) {
+/// Writes to standard error. A write error is ignored, because a lost message should not fail the command.
+pub(crate) fn eprint(text: &Styled) {
     let _ = anstream::stderr().lock().write_all(text.as_str().as_bytes());
 }
 
 /// Writes a line to standard error.
 pub(crate) fn say(message: impl Display) {
-    tell(Styled::new().lines("", Tone::Plain, message));
+    eprint(Styled::new().lines("", Tone::Plain, message));
 }
 
-/// Tells of something that did not stop the work. The message may end in a hint.
+/// Prints a warning. The message may end in a `hint:` line.
 pub(crate) fn warn(message: impl Display) {
-    tell(&labelled(Tone::Warning, "warning", message));
+    eprint(&labelled(Tone::Warning, "warning", message));
 }
 
-/// Tells why a command failed.
+/// Prints the error that ended a command.
 pub(crate) fn error(error: &anyhow::Error) {
     let mut text = format!("{error:#}");
     let usual_hint = || Error::from(error.downcast_ref::<ApiError>()?.clone()).hint;
     if let Some(hint) = usual_hint().filter(|_| !text.contains("\nhint: ")) {
         text = format!("{text}\nhint: {hint}");
     }
-    tell(&labelled(Tone::Bad, "error", text));
+    eprint(&labelled(Tone::Bad, "error", text));
 }
 
-/// Fails with the last of some errors, if there is one, and tells of the others.
+/// Returns the last of the errors, if there are any, and prints the others.
 pub(crate) fn fail_with(mut errors: Vec<Error>) -> anyhow::Result<()> {
     let last = errors.pop();
     for error in errors {
-        tell(&labelled(Tone::Bad, "error", error));
+        eprint(&labelled(Tone::Bad, "error", error));
     }
     last.map_or(Ok(()), |error| Err(error.into()))
 }
 
-/// `label: message`, in which a line that starts with `hint:` stands out.
+/// Formats `label: message`, and highlights a line that starts with `hint:`.
 pub(crate) fn labelled(tone: Tone, label: &str, message: impl Display) -> Styled {
     let mut text = Styled::new();
     let message = message.to_string();
@@ -98,21 +99,21 @@ pub(crate) fn labelled(tone: Tone, label: &str, message: impl Display) -> Styled
     text
 }
 
-/// Whether there is a person to ask.
-pub(crate) fn is_attended() -> bool {
+/// Whether the command runs on a terminal, where it can prompt the user.
+pub(crate) fn is_interactive() -> bool {
     io::stdin().is_terminal() && io::stderr().is_terminal()
 }
 
-/// Asks a question, to which only yes is yes.
+/// Asks a question, and returns whether the answer was `y` or `yes`.
 pub(crate) fn confirm(question: impl Display) -> io::Result<bool> {
-    tell(Styled::new().strong(Tone::Plain, question).plain(" [y/N] "));
+    eprint(Styled::new().strong(Tone::Plain, question).plain(" [y/N] "));
     let mut answer = String::new();
     io::stdin().read_line(&mut answer)?;
     Ok(["y", "yes"].contains(&&*answer.trim().to_lowercase()))
 }
 
-/// Such as `5m ago`, or `in 20s`.
-pub(crate) fn when(time: Timestamp) -> String {
+/// Formats a time relative to now, such as `5m ago` or `in 20s`.
+pub(crate) fn relative_time(time: Timestamp) -> String {
     let ago = Timestamp::now().duration_since(time).as_secs();
     let span = match ago.unsigned_abs() {
         seconds @ 0..120 => format!("{seconds}s"),
@@ -124,11 +125,11 @@ pub(crate) fn when(time: Timestamp) -> String {
 }
 
 /// The first line of a text.
-pub(crate) fn brief(text: &str) -> &str {
+pub(crate) fn first_line(text: &str) -> &str {
     text.lines().next().unwrap_or_default()
 }
 
-/// Text as one word of a shell command.
-pub(crate) fn shell_word(text: &str) -> String {
+/// Quotes text as one word of a shell command.
+pub(crate) fn shell_quote(text: &str) -> String {
     format!("'{}'", text.replace('\'', r"'\''"))
 }

@@ -1,4 +1,4 @@
-//! Text whose only control sequences are our own colours.
+//! Coloured text that cannot contain any other control sequence.
 
 use std::fmt::{Display, Write};
 
@@ -6,7 +6,7 @@ use anstyle::{AnsiColor, Style};
 use console::{Term, truncate_str};
 use unicode_width::UnicodeWidthStr;
 
-/// What a piece of text means, and so its colour.
+/// The meaning of a piece of text, which decides its colour.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) enum Tone {
     Plain,
@@ -30,7 +30,7 @@ impl Tone {
     }
 }
 
-/// Text for a terminal. Whatever is added stays text: what a terminal would obey is spelt out.
+/// Text for a terminal. Control characters are escaped as text is added, since it may come from a chart or a cluster.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub(crate) struct Styled(String);
 
@@ -49,7 +49,7 @@ impl Styled {
         self.add(Tone::Plain, text)
     }
 
-    /// Adds text to the line. A line break in it is spelt out too.
+    /// Adds text to the current line. Line breaks in the text are escaped too.
     pub(crate) fn add(&mut self, tone: Tone, text: impl Display) -> &mut Self {
         self.push(tone.style(), &text.to_string())
     }
@@ -91,9 +91,9 @@ impl Styled {
         anstream::adapter::strip_str(&self.0).to_string()
     }
 
-    /// Its lines, cut to the width of the terminal if standard output is one.
+    /// Truncates each line to the width of the terminal, if standard output is one.
     #[must_use]
-    pub(crate) fn fitted(self) -> Self {
+    pub(crate) fn fit_to_terminal(self) -> Self {
         let Some((_, columns)) = Term::stdout().size_checked() else { return self };
         Self(self.0.lines().map(|line| truncate_str(line, columns.into(), "…").into_owned() + "\n").collect())
     }
@@ -106,7 +106,7 @@ impl Styled {
         let style = if text.trim().is_empty() { Style::new() } else { style };
         let _ = write!(self.0, "{style}");
         for character in text.chars() {
-            if steers(character) || character == '\n' {
+            if is_terminal_control(character) || character == '\n' {
                 self.0.extend(character.escape_default());
             } else {
                 self.0.push(character);
@@ -117,8 +117,8 @@ impl Styled {
     }
 }
 
-/// Whether a terminal would obey a character, or reorder the text around it.
-pub(super) fn steers(character: char) -> bool {
+/// Whether a character is a terminal control character, or changes the direction of the text around it.
+pub(super) fn is_terminal_control(character: char) -> bool {
     character.is_control() && !matches!(character, '\n' | '\t')
         || matches!(character, '\u{202a}'..='\u{202e}' | '\u{2066}'..='\u{2069}')
 }
@@ -128,7 +128,7 @@ mod tests {
     use super::*;
 
     #[test]
-    fn nothing_that_is_added_can_steer_a_terminal() {
+    fn control_characters_are_escaped() {
         let text = Styled::of(Tone::Bad, "é\x1b[2J\u{9b}1m\r\n\u{202e}\x07");
 
         assert_eq!(text.as_str(), "\x1b[31mé\\u{1b}[2J\\u{9b}1m\\r\\n\\u{202e}\\u{7}\x1b[0m");

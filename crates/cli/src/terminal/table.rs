@@ -1,10 +1,10 @@
-//! Aligned columns.
+//! Formats tables with aligned columns.
 
 use super::{Styled, Tone};
 
 const GAP: usize = 3;
 
-/// A table with a header. Each row has a cell for each column.
+/// Formats a table with a header. Each row must have a cell for each column.
 pub(crate) fn table(header: &[&str], rows: Vec<Vec<Styled>>) -> Styled {
     let header = header.iter().map(|title| Styled::of(Tone::Faint, title)).collect();
     let rows: Vec<Vec<_>> = [header].into_iter().chain(rows).collect();
@@ -12,12 +12,12 @@ pub(crate) fn table(header: &[&str], rows: Vec<Vec<Styled>>) -> Styled {
     let widths: Vec<_> = (0..rows[0].len()).map(width).collect();
     let mut text = Styled::new();
     for row in &rows {
-        let mut owed = 0;
+        let mut padding = 0;
         for (cell, width) in row.iter().zip(&widths) {
             if !cell.is_empty() {
-                text.plain(" ".repeat(std::mem::take(&mut owed))).append(cell);
+                text.plain(" ".repeat(std::mem::take(&mut padding))).append(cell);
             }
-            owed += width - cell.width() + GAP;
+            padding += width - cell.width() + GAP;
         }
         text.end();
     }
@@ -48,8 +48,8 @@ mod tests {
 
     #[test]
     fn columns_line_up_whatever_their_colour_and_script() {
-        let rows =
-            [["日本", "", "a"], ["x", "y", ""]].map(|row| row.map(|it| Styled::of(Tone::Good, it)).to_vec());
+        let rows = [["日本", "", "a"], ["x", "y", ""]]
+            .map(|row| row.map(|cell| Styled::of(Tone::Good, cell)).to_vec());
 
         assert_eq!(
             table(&["A", "B", "C"], rows.to_vec()).without_colour(),

@@ -1,4 +1,4 @@
-//! A resource, its objects and their pods, as a tree.
+//! Draws a resource, its objects and their pods as a tree.
 
 use std::fmt::Display;
 
@@ -11,25 +11,25 @@ use super::{Styled, Tone};
 /// How much of a tree is drawn.
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(crate) enum Detail {
-    /// Every object and pod, and the logs of those in trouble.
+    /// Every object and pod is drawn, with the logs of failing pods.
     Full,
-    /// What fits a screen while work is under way: an object that does not exist yet is no cause for alarm.
-    Glance,
+    /// The tree fits one screen, for use during a wait. An object that does not exist yet is not shown as an error.
+    Compact,
 }
 
-/// Past this many, a glance counts the branches that are in order rather than name them.
-const MOST_AT_A_GLANCE: usize = 12;
+/// With more branches than this, a compact tree counts the healthy ones instead of naming them.
+const MAX_COMPACT_BRANCHES: usize = 12;
 
-/// One line of a tree, and what hangs from it.
+/// One line of a tree, with its children.
 struct Node {
     line: Styled,
-    is_well: bool,
+    is_healthy: bool,
     log: Vec<String>,
     children: Vec<Node>,
 }
 
-/// A standing's sign and colour.
-pub(crate) fn sign(standing: Standing) -> (char, Tone) {
+/// Returns the symbol and the colour for a resource's state.
+pub(crate) fn symbol(standing: Standing) -> (char, Tone) {
     match standing {
         Standing::Ready => ('✓', Tone::Good),
         Standing::Progressing | Standing::Deleting => ('•', Tone::Busy),
@@ -38,18 +38,18 @@ pub(crate) fn sign(standing: Standing) -> (char, Tone) {
     }
 }
 
-/// Such as `Release shop/web`.
+/// Names a resource, as in `Release shop/web`.
 pub(crate) fn title(Summary { kind, namespace, name, .. }: &Summary) -> String {
     format!("{kind} {namespace}{}{name}", if namespace.is_empty() { "" } else { "/" })
 }
 
-/// A resource's sign and title, and the first line of a message. The rest follows indented.
+/// Formats a resource's symbol and title with the first line of a message. The other lines follow, indented.
 pub(crate) fn headline(standing: Standing, summary: &Summary, message: &str) -> Styled {
-    let message = in_two(message);
-    let (sign, tone) = sign(standing);
+    let message = with_cause_on_next_line(message);
+    let (symbol, tone) = symbol(standing);
     let (first, rest) = message.split_once('\n').unwrap_or((&message, ""));
     let mut text = Styled::new();
-    text.strong(tone, sign)
+    text.strong(tone, symbol)
         .plain(" ")
         .strong(Tone::Plain, title(summary))
         .plain(format_args!(": {first}"))
@@ -58,8 +58,8 @@ pub(crate) fn headline(standing: Standing, summary: &Summary, message: &str) -> 
     text
 }
 
-/// The operator's message on a revision, with its cause on a line of its own.
-pub(crate) fn in_two(message: &str) -> String {
+/// Splits the operator's message about a revision, so that its cause is on a line of its own.
+pub(crate) fn with_cause_on_next_line(message: &str) -> String {
     match message.split_once(": ") {
         Some((what, why)) if what.contains(" failed") || what.contains(" is under way") => {
             format!("{what}\n{why}")
@@ -68,13 +68,16 @@ pub(crate) fn in_two(message: &str) -> String {
     }
 }
 
-/// All that hangs from a resource. A service group's objects hang from their services.
+/// Draws everything below a resource. The objects of a ServiceGroup are grouped under their services.
 pub(crate) fn branches(status: &Status, detail: Detail) -> Styled {
-    let home = status.objects.iter().map(|it| &it.namespace).find(|it| !it.is_empty());
-    let is_spread = status.objects.iter().any(|it| !it.namespace.is_empty() && Some(&it.namespace) != home);
+    let first_namespace = status.objects.iter().map(|object| &object.namespace).find(|name| !name.is_empty());
+    let spans_namespaces = status
+        .objects
+        .iter()
+        .any(|object| !object.namespace.is_empty() && Some(&object.namespace) != first_namespace);
     let mut objects: Vec<_> = status.objects.iter().collect();
     objects.sort_by_key(|object| !object.pods.is_empty() || is_workload(object));
-    let node = |object: &ObjectReport| Node::object(object, is_spread, detail);
+    let node = |object: &ObjectReport| Node::object(object, spans_namespaces, detail);
     let services = status.services.iter().map(|service| {
         let own = objects.extract_if(.., |object| object.step.as_ref() == Some(&service.name));
         Node { children: own.map(node).collect(), ..Node::service(service) }
@@ -85,7 +88,7 @@ pub(crate) fn branches(status: &Status, detail: Detail) -> Styled {
     text
 }
 
-/// How an object stands, in the fewest words that say why.
+/// Describes an object's state briefly, with the cause if a pod is failing.
 pub(crate) fn state_of(object: &ObjectReport) -> String {
     match (object.readiness, object.pods.first()) {
         (Readiness::Ready, _) => "ready".into(),
@@ -102,35 +105,35 @@ fn is_workload(object: &ObjectReport) -> bool {
 }
 
 impl Node {
-    fn new(readiness: Readiness, name: impl Display, remark: &str) -> Self {
-        let (sign, tone) = match readiness {
+    fn new(readiness: Readiness, name: impl Display, note: &str) -> Self {
+        let (symbol, tone) = match readiness {
             Readiness::Ready | Readiness::Completed => ('✓', Tone::Good),
             Readiness::Waiting => ('•', Tone::Busy),
             Readiness::Unknown => ('?', Tone::Faint),
             Readiness::Failed | Readiness::Missing => ('✗', Tone::Bad),
         };
-        let mut line = Styled::of(tone, sign);
+        let mut line = Styled::of(tone, symbol);
         line.plain(format_args!(" {name}"));
-        if !remark.is_empty() {
+        if !note.is_empty() {
             line.plain("  ")
-                .add(if readiness.is_well() { Tone::Faint } else { tone }, remark.replace('\n', " "));
+                .add(if readiness.is_well() { Tone::Faint } else { tone }, note.replace('\n', " "));
         }
-        Self { line, is_well: readiness.is_well(), log: Vec::new(), children: Vec::new() }
+        Self { line, is_healthy: readiness.is_well(), log: Vec::new(), children: Vec::new() }
     }
 
     fn object(object: &ObjectReport, with_namespace: bool, detail: Detail) -> Self {
         let ObjectReport { kind, namespace, name, readiness, message, pods, .. } = object;
-        let place =
+        let prefix =
             if with_namespace && !namespace.is_empty() { format!("{namespace}/") } else { String::new() };
-        let name = format!("{kind} {place}{name}");
+        let name = format!("{kind} {prefix}{name}");
         let ready = pods.iter().filter(|pod| pod.readiness == Readiness::Ready).count();
         let node = match readiness {
-            Readiness::Missing if detail == Detail::Glance => Self {
+            Readiness::Missing if detail == Detail::Compact => Self {
                 line: Styled::of(Tone::Faint, format_args!("· {name}")),
                 ..Self::new(*readiness, "", "")
             },
             Readiness::Completed => Self::new(*readiness, name, "completed"),
-            Readiness::Ready if ready > 0 && detail == Detail::Glance => {
+            Readiness::Ready if ready > 0 && detail == Detail::Compact => {
                 Self::new(*readiness, name, &count(ready, "pod"))
             }
             _ => Self::new(*readiness, name, message),
@@ -143,11 +146,14 @@ impl Node {
     }
 
     fn pod(pod: &PodReport, detail: Detail) -> Self {
-        let restarts = usize::try_from(pod.restarts).ok().filter(|it| *it > 0).map(|it| count(it, "restart"));
-        let remarks: Vec<_> =
-            [pod.message.clone()].into_iter().chain(restarts).filter(|it| !it.is_empty()).collect();
+        let restarts = usize::try_from(pod.restarts)
+            .ok()
+            .filter(|number| *number > 0)
+            .map(|number| count(number, "restart"));
+        let notes: Vec<_> =
+            [pod.message.clone()].into_iter().chain(restarts).filter(|text| !text.is_empty()).collect();
         let log = if detail == Detail::Full { pod.log.clone() } else { Vec::new() };
-        Self { log, ..Self::new(pod.readiness, format_args!("Pod {}", pod.name), &remarks.join(", ")) }
+        Self { log, ..Self::new(pod.readiness, format_args!("Pod {}", pod.name), &notes.join(", ")) }
     }
 
     fn service(service: &ServiceStatus) -> Self {
@@ -157,19 +163,19 @@ impl Node {
             StepHealth::Waiting | StepHealth::Progressing => Readiness::Waiting,
             StepHealth::Failing => Readiness::Failed,
         };
-        let remark = service.message.as_ref().or(service.endpoint.address.as_ref());
-        Self::new(readiness, format_args!("service {}", service.name), remark.map_or("", String::as_str))
+        let note = service.message.as_ref().or(service.endpoint.address.as_ref());
+        Self::new(readiness, format_args!("service {}", service.name), note.map_or("", String::as_str))
     }
 }
 
 fn draw(text: &mut Styled, margin: &str, mut nodes: Vec<Node>, detail: Detail) {
-    if detail == Detail::Glance && nodes.len() > MOST_AT_A_GLANCE {
-        let well = nodes.extract_if(.., |node| node.is_well).count();
-        let more = nodes.drain(nodes.len().min(MOST_AT_A_GLANCE)..).count();
+    if detail == Detail::Compact && nodes.len() > MAX_COMPACT_BRANCHES {
+        let healthy = nodes.extract_if(.., |node| node.is_healthy).count();
+        let more = nodes.drain(nodes.len().min(MAX_COMPACT_BRANCHES)..).count();
         nodes.extend(
-            (more > 0).then(|| Node::new(Readiness::Waiting, format_args!("{more} more on their way"), "")),
+            (more > 0).then(|| Node::new(Readiness::Waiting, format_args!("{more} more not ready"), "")),
         );
-        nodes.extend((well > 0).then(|| Node::new(Readiness::Ready, format_args!("{well} ready"), "")));
+        nodes.extend((healthy > 0).then(|| Node::new(Readiness::Ready, format_args!("{healthy} ready"), "")));
     }
     let last = nodes.len().saturating_sub(1);
     for (index, node) in nodes.into_iter().enumerate() {

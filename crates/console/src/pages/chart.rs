@@ -1,4 +1,4 @@
-//! One chart of the catalogue: its README, default values and versions.
+//! The page of one chart in the catalogue, with its README, default values and versions.
 
 use axum::extract::{Path, Query, State};
 use maud::{Markup, html};
@@ -11,13 +11,13 @@ use super::catalogue::origin;
 use super::{Heading, path_of, read};
 use crate::app::Shared;
 use crate::reply::{Page, Result};
-use crate::widgets::{Icon, Pager, ago, blank, fact, is_web_address, link, markdown, tabs, yaml};
+use crate::widgets::{Icon, Pager, ago, empty_state, fact, is_http_url, link, markdown, tabs, yaml};
 
-const VERSIONS_TO_A_PAGE: usize = 50;
+const PAGE_SIZE: usize = 50;
 
 #[derive(Default, Deserialize)]
 #[serde(default)]
-pub(super) struct Choice {
+pub(super) struct ChartQuery {
     version: Option<String>,
     view: View,
     page: usize,
@@ -35,7 +35,7 @@ enum View {
 impl View {
     const ALL: [Self; 3] = [Self::Readme, Self::Values, Self::Versions];
 
-    /// On its tab, and in an address.
+    /// Returns the label of the view's tab, and its name in a URL.
     fn names(self) -> (&'static str, &'static str) {
         match self {
             Self::Readme => ("README", "readme"),
@@ -45,43 +45,44 @@ impl View {
     }
 }
 
-impl Choice {
+impl ChartQuery {
     pub(super) fn version<'a>(&'a self, chart: &'a Chart) -> &'a str {
         self.version.as_deref().unwrap_or(&chart.spec.latest.version)
     }
 }
 
-pub(super) async fn one(
+pub(super) async fn detail(
     State(app): Shared,
     Path((namespace, name)): Path<(String, String)>,
-    Query(choice): Query<Choice>,
+    Query(query): Query<ChartQuery>,
 ) -> Result<Page> {
     let chart = read::<Chart>(&app.session, &namespace, &name).await?;
     let spec = &chart.spec;
     let path = path_of("catalogue", &chart);
-    let version = choice.version(&chart);
-    let leaflet = app.leaflets.open(&namespace, &reference(spec), version).await;
-    let versions = leaflet.as_ref().map_or(&spec.versions, |leaflet| &leaflet.versions);
-    let lacks =
-        |file| blank(Icon::Box, &format!("No {file}"), "This version of the chart does not have one.", "");
-    let content = match (choice.view, &leaflet) {
-        (View::Versions, _) => version_table(versions, &path, version, choice.page),
+    let version = query.version(&chart);
+    let details = app.chart_details.get(&namespace, &reference(spec), version).await;
+    let versions = details.as_ref().map_or(&spec.versions, |details| &details.versions);
+    let missing_file = |file| {
+        empty_state(Icon::Box, &format!("No {file}"), "This version of the chart does not have one.", "")
+    };
+    let content = match (query.view, &details) {
+        (View::Versions, _) => version_table(versions, &path, version, query.page),
         (_, Err(problem)) => html! { (problem.clone().titled("The chart cannot be read from here")) },
-        (View::Readme, Ok(leaflet)) => match &leaflet.files.readme {
+        (View::Readme, Ok(details)) => match &details.files.readme {
             Some(text) => html! { article.card.markdown { (markdown(text)) } },
-            None => lacks("README"),
+            None => missing_file("README"),
         },
-        (View::Values, Ok(leaflet)) => match &leaflet.files.values {
+        (View::Values, Ok(details)) => match &details.files.values {
             Some(text) => html! { div.card { (yaml(text)) } },
-            None => lacks("values.yaml"),
+            None => missing_file("values.yaml"),
         },
     };
     let actions = html! {
         form data-reloads {
-            input type="hidden" name="view" value=(choice.view.names().1);
+            input type="hidden" name="view" value=(query.view.names().1);
             select #version name="version" aria-label="Version" {
-                @for it in &spec.versions { option selected[it.version == version] { (it.version) } }
-                @if spec.versions.iter().all(|it| it.version != version) { option selected { (version) } }
+                @for entry in &spec.versions { option selected[entry.version == version] { (entry.version) } }
+                @if spec.versions.iter().all(|entry| entry.version != version) { option selected { (version) } }
             }
         }
         a.button.primary href=(link(&format!("{path}/install"), &[("version", version)])) { "Install" }
@@ -92,28 +93,28 @@ pub(super) async fn one(
     let body = html! {
         (Heading::new(&spec.name)
             .under("Catalogue", "/catalogue", &origin(&chart))
-            .beside(html! { @if spec.deprecated { span.tag.held { "Deprecated" } } })
+            .beside(html! { @if spec.deprecated { span.tag.warning { "Deprecated" } } })
             .actions(actions)
-            .says(&spec.description))
-        (tabs(views, choice.view.names().0))
-        div.columns { (content) (facts(&chart, versions.iter().find(|it| it.version == version))) }
+            .summary(&spec.description))
+        (tabs(views, query.view.names().0))
+        div.columns { (content) (facts(&chart, versions.iter().find(|entry| entry.version == version))) }
     };
-    Ok(Page::still(&spec.name, body))
+    Ok(Page::fixed(&spec.name, body))
 }
 
 fn facts(chart: &Chart, version: Option<&ChartVersion>) -> Markup {
     let spec = &chart.spec;
     html! {
         dl.card.padded.facts {
-            @if let Some(it) = version {
-                (fact("Version", &it.version))
-                @if !it.app_version.is_empty() { (fact("App version", &it.app_version)) }
-                @if let Ok(created) = it.created.parse() { (fact("Published", ago(created))) }
+            @if let Some(entry) = version {
+                (fact("Version", &entry.version))
+                @if !entry.app_version.is_empty() { (fact("App version", &entry.app_version)) }
+                @if let Ok(created) = entry.created.parse() { (fact("Published", ago(created))) }
             }
             @if let Some((namespace, name)) = chart.metadata.namespace.as_ref().zip(spec.repository.as_ref()) {
                 (fact("Repository", html! { a href={ "/repositories/" (namespace) "/" (name) } { (name) } }))
             }
-            @if is_web_address(&spec.home) { (fact("Home", html! { a href=(spec.home) { (spec.home) } })) }
+            @if is_http_url(&spec.home) { (fact("Home", html! { a href=(spec.home) { (spec.home) } })) }
             @if !spec.keywords.is_empty() {
                 (fact("Keywords", html! {
                     span.line {
@@ -126,17 +127,17 @@ fn facts(chart: &Chart, version: Option<&ChartVersion>) -> Markup {
 }
 
 fn version_table(versions: &[ChartVersion], path: &str, chosen: &str, page: usize) -> Markup {
-    let pager = Pager::new(versions.len(), VERSIONS_TO_A_PAGE, page);
+    let pager = Pager::new(versions.len(), PAGE_SIZE, page);
     html! {
         div.stack {
             div.card.scrolls { table {
                 thead { tr { th { "Version" } th { "App version" } th.right { "Published" } } }
                 tbody {
-                    @for it in &versions[pager.shown.clone()] {
+                    @for entry in &versions[pager.shown.clone()] {
                         tr {
-                            td { a.row href=(link(path, &[("version", &it.version)])) { (it.version) } }
-                            td { (it.app_version) }
-                            td.right.faint { @if let Ok(created) = it.created.parse() { (ago(created)) } }
+                            td { a.row href=(link(path, &[("version", &entry.version)])) { (entry.version) } }
+                            td { (entry.app_version) }
+                            td.right.faint { @if let Ok(created) = entry.created.parse() { (ago(created)) } }
                         }
                     }
                 }

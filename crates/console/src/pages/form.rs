@@ -1,4 +1,4 @@
-//! What forms that store a resource share.
+//! Helpers for the forms that create or update a resource.
 
 use axum::http::StatusCode;
 use k8s_openapi::api::core::v1::Namespace;
@@ -13,14 +13,16 @@ use crate::widgets::Field;
 /// The field manager of what the console writes.
 pub(super) const MANAGER: &str = "windlass-console";
 
-/// The address for names that someone typed.
+/// Validates a name and a namespace that the user typed, and returns their address.
 pub(super) fn address_of<K>(namespace: &str, name: &str) -> Result<Address>
 where
     K: kube::Resource<DynamicType = (), Scope = NamespaceResourceScope>,
 {
-    let is_letter = |it: char| it.is_ascii_lowercase() || it.is_ascii_digit();
+    let is_letter = |character: char| character.is_ascii_lowercase() || character.is_ascii_digit();
     for (what, text) in [("name", name), ("namespace", namespace)] {
-        if !(text.starts_with(is_letter) && text.chars().all(|it| is_letter(it) || "-.".contains(it))) {
+        if !(text.starts_with(is_letter)
+            && text.chars().all(|character| is_letter(character) || "-.".contains(character)))
+        {
             let hint =
                 "Use lower-case letters, digits, hyphens and dots, and start with a letter or a digit.";
             return Err(Problem::invalid(format!("{text:?} cannot be a {what}")).hint(hint));
@@ -29,7 +31,7 @@ where
     Ok(Resource::of::<K>().at(namespace, name))
 }
 
-/// Stores a new resource, with the user as its requester.
+/// Creates a resource, with the user as its requester.
 pub(super) async fn create(session: &Session, address: &Address, object: Value) -> Result<()> {
     let write = |object: Value| async move {
         match session.actor().create(address, &object, MANAGER).await {
@@ -37,10 +39,11 @@ pub(super) async fn create(session: &Session, address: &Address, object: Value) 
             created => created.map(|_| true).map_err(Error::from),
         }
     };
-    if session.with_requester(object, write).await? { Ok(()) } else { Err(taken(address)) }
+    if session.with_requester(object, write).await? { Ok(()) } else { Err(already_exists(address)) }
 }
 
-/// Stores a Secret that was made for a resource, and then has `write` store the resource, which was `before`.
+/// Applies the Secret that a resource needs, runs `write` to store the resource, and then deletes the Secrets that are
+/// no longer used. `before` is the resource as it was, or null.
 pub(super) async fn with_secret<T>(
     session: &Session,
     address: &Address,
@@ -52,21 +55,21 @@ pub(super) async fn with_secret<T>(
         session.apply(secret).await?;
     }
     let written = write.await;
-    // A Secret that is left over is no reason to say that the change has failed.
+    // A Secret that is left behind does not mean that the change has failed.
     let _ = session.clean_up_secrets(address, before, secret).await;
     Ok(written)
 }
 
-pub(super) fn taken(address: &Address) -> Problem {
+pub(super) fn already_exists(address: &Address) -> Problem {
     Problem::new(StatusCode::CONFLICT, format!("{address} exists already")).hint("Choose another name.")
 }
 
-/// Text with the blanks around it removed, unless that is all there is.
-pub(super) fn given(text: &str) -> Option<String> {
+/// Trims a field's text, and returns `None` if nothing remains.
+pub(super) fn non_empty(text: &str) -> Option<String> {
     Some(text.trim()).filter(|text| !text.is_empty()).map(String::from)
 }
 
-/// The names of a kind, to suggest. A user who may not list them types one.
+/// Lists the names of a kind as suggestions. A user who may not list the kind gets none, and types a name instead.
 pub(super) async fn names<K: kube::Resource<DynamicType = (), Scope: 'static>>(
     session: &Session,
     namespace: &str,

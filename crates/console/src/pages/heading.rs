@@ -1,4 +1,4 @@
-//! The top of a page: where it is, what it is about, how that stands, and what can be done to it.
+//! The heading of a page: its breadcrumbs, title, status and action buttons.
 
 use maud::{Markup, Render, html};
 
@@ -16,10 +16,10 @@ impl<'a> Heading<'a> {
         Self { title, ..Self::default() }
     }
 
-    /// Names the list that this is a page of, and its place in that.
-    pub(super) fn under(self, list: &str, path: &str, place: &str) -> Self {
+    /// Adds breadcrumbs: a link to the parent list, followed by `location`.
+    pub(super) fn under(self, list: &str, path: &str, location: &str) -> Self {
         Self {
-            crumbs: html! { nav.crumbs aria-label="Path" { a href=(path) { (list) } span { (place) } } },
+            crumbs: html! { nav.crumbs aria-label="Path" { a href=(path) { (list) } span { (location) } } },
             ..self
         }
     }
@@ -32,7 +32,7 @@ impl<'a> Heading<'a> {
         Self { actions, ..self }
     }
 
-    pub(super) fn says(self, summary: impl Into<String>) -> Self {
+    pub(super) fn summary(self, summary: impl Into<String>) -> Self {
         Self { summary: Some(summary.into()), ..self }
     }
 }

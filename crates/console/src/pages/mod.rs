@@ -1,4 +1,4 @@
-//! One module for each part of the console, and the addresses that lead to them.
+//! The console's pages, one module for each, and their routes.
 
 mod catalogue;
 mod chart;
@@ -37,32 +37,35 @@ pub(crate) fn routes() -> Router<Arc<App>> {
         .route("/values", get(change::page).post(change::apply))
         .route("/values/plan", post(change::plan))
         .route("/approve", post(release::actions::approve))
-        .route("/{verb}", post(release::actions::take));
+        .route("/{verb}", post(release::actions::run_action));
     Router::new()
         .route("/session", get(session))
         .route("/releases", get(releases::list))
         .nest("/{section}/{namespace}/{name}", release)
         .route("/catalogue", get(catalogue::list))
-        .route("/catalogue/{namespace}/{name}", get(chart::one))
+        .route("/catalogue/{namespace}/{name}", get(chart::detail))
         .route("/catalogue/{namespace}/{name}/install", get(install::page).post(install::apply))
         .route("/catalogue/{namespace}/{name}/install/plan", post(install::plan))
         .route("/repositories", get(repositories::list))
         .route("/repositories/new", get(repositories::new::page).post(repositories::new::add))
-        .route("/repositories/{namespace}/{name}", get(repositories::one))
+        .route("/repositories/{namespace}/{name}", get(repositories::detail))
         .route("/repositories/{namespace}/{name}/sync", post(repositories::sync))
         .route("/upgrades", get(upgrades::list))
-        .route("/upgrades/{namespace}/{name}", get(upgrades::one))
+        .route("/upgrades/{namespace}/{name}", get(upgrades::detail))
         .fallback(async || Problem::missing("such page"))
 }
 
-/// The cluster and the user, for the frame.
+/// Renders the cluster's and the user's names for the sidebar.
 async fn session(State(app): Shared) -> Html<String> {
     let user = app.session.user().await.map_or("", |identity| &identity.user);
-    let both = html! { (Icon::Server) div { b title=(app.cluster) { (app.cluster) } small.faint title=(user) { (user) } } };
-    Html(both.into_string())
+    let names = html! {
+        (Icon::Server)
+        div { b title=(app.cluster) { (app.cluster) } small.faint title=(user) { (user) } }
+    };
+    Html(names.into_string())
 }
 
-/// One resource, from the API server: it may be new, or outside what the lists show.
+/// Reads one resource from the API server. A reflector may not have it yet, or may not watch its namespace.
 async fn read<K>(session: &Session, namespace: &str, name: &str) -> Result<K>
 where
     K: kube::Resource<DynamicType = (), Scope = NamespaceResourceScope> + DeserializeOwned,
@@ -74,7 +77,7 @@ fn path_of(section: &str, object: &impl ResourceExt) -> String {
     format!("/{section}/{}/{}", object.namespace().unwrap_or_default(), object.name_any())
 }
 
-/// The first cell of a list's row, which makes all the row a link.
+/// Renders the first cell of a list's row. Its link covers the whole row.
 fn name_cell(object: &impl ResourceExt, path: &str) -> Markup {
     html! {
         td.tight {

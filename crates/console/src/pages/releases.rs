@@ -1,4 +1,4 @@
-//! Every release and service group, those in trouble first.
+//! The list of all Releases and ServiceGroups, with the failed ones first.
 
 use axum::extract::{Query, State};
 use maud::{Markup, html};
@@ -10,11 +10,11 @@ use super::release::{badge, path_to};
 use crate::app::Shared;
 use crate::mirror::Reflection;
 use crate::reply::{Page, Result};
-use crate::widgets::{Icon, Pager, Tone, ago, blank, choice, link, search_box};
+use crate::widgets::{Icon, Pager, Tone, ago, empty_state, filter_select, link, search_box};
 
 const PATH: &str = "/releases";
-const PAGE: usize = 100;
-/// Each with its word in an address. One that is being deleted counts as progressing.
+const PAGE_SIZE: usize = 100;
+/// The states that the list can be filtered by, with their names in a URL. Deleting counts as progressing.
 const STATES: [(Standing, &str); 5] = [
     (Standing::Failed, "failed"),
     (Standing::Held, "held"),
@@ -25,7 +25,7 @@ const STATES: [(Standing, &str); 5] = [
 
 #[derive(Default, Deserialize)]
 #[serde(default)]
-pub(super) struct Filter {
+pub(super) struct ReleaseFilter {
     q: String,
     namespace: String,
     cluster: String,
@@ -33,16 +33,20 @@ pub(super) struct Filter {
     page: usize,
 }
 
-impl Filter {
-    /// By all but the state, which the tiles count.
-    fn admits(&self, row: &Row<'_>) -> bool {
+impl ReleaseFilter {
+    /// Whether a row matches every filter except the state. The tiles count the matching rows by state.
+    fn matches(&self, row: &Row<'_>) -> bool {
         let Summary { kind, namespace, name, chart, version, reason, .. } = row.summary;
         let texts = [namespace, name, kind, reason].into_iter().chain(chart).chain(version);
         let is_found = |word: &str| texts.clone().any(|text| text.to_lowercase().contains(word));
         [(&self.namespace, &**namespace), (&self.cluster, row.cluster)]
             .iter()
-            .all(|(wanted, its)| wanted.is_empty() || wanted == its)
-            && self.q.to_lowercase().split(|it: char| it.is_whitespace() || it == '/').all(is_found)
+            .all(|(wanted, actual)| wanted.is_empty() || wanted == actual)
+            && self
+                .q
+                .to_lowercase()
+                .split(|character: char| character.is_whitespace() || character == '/')
+                .all(is_found)
     }
 
     fn with_state<'a>(&'a self, state: &'a str) -> [(&'a str, &'a str); 4] {
@@ -67,34 +71,35 @@ impl Row<'_> {
     }
 }
 
-pub(super) async fn list(State(app): Shared, Query(filter): Query<Filter>) -> Result<Page> {
+pub(super) async fn list(State(app): Shared, Query(filter): Query<ReleaseFilter>) -> Result<Page> {
     let (releases, groups) = tokio::join!(app.releases.read(), app.groups.read());
-    // Someone may have rights on one of the two kinds only. After any other failure, half a list would mislead.
-    if let Some(problem) =
-        [&releases, &groups].into_iter().find_map(|it| it.as_ref().err().filter(|it| !it.is_forbidden()))
+    // A user may have permission for only one of the two kinds. After any other error, half a list would mislead.
+    if let Some(problem) = [&releases, &groups]
+        .into_iter()
+        .find_map(|result| result.as_ref().err().filter(|result| !result.is_forbidden()))
     {
         return Err(problem.clone());
     }
     let either = releases.as_ref().or_else(|first| groups.as_ref().map_err(|_| first.clone()))?;
     let both = || releases.iter().chain(&groups);
     let summaries = both().flat_map(Reflection::iter);
-    let staleness = both().find(|it| it.is_stale()).unwrap_or(either).staleness();
+    let staleness = both().find(|snapshot| snapshot.is_stale()).unwrap_or(either).staleness();
     let all: Vec<_> = summaries
         .map(|summary| Row { summary, cluster: summary.cluster.as_ref().unwrap_or(&app.cluster) })
         .collect();
-    let admitted: Vec<_> = all.iter().copied().filter(|row| filter.admits(row)).collect();
+    let matching: Vec<_> = all.iter().copied().filter(|row| filter.matches(row)).collect();
     let state = STATES.iter().find(|(_, word)| *word == filter.state);
     let mut rows: Vec<_> =
-        admitted.iter().filter(|row| state.is_none_or(|(standing, _)| row.is(*standing))).collect();
+        matching.iter().filter(|row| state.is_none_or(|(standing, _)| row.is(*standing))).collect();
     rows.sort_by_key(|Row { summary, .. }| (summary.standing, &summary.namespace, &summary.name));
-    let pager = Pager::new(rows.len(), PAGE, filter.page);
+    let pager = Pager::new(rows.len(), PAGE_SIZE, filter.page);
 
     let scope = html! {
         (either.scope())
-        @for (kind, mirror) in [("Releases", &releases), ("Service groups", &groups)] {
-            @match mirror.as_ref().map(Reflection::namespace) {
+        @for (kind, snapshot) in [("Releases", &releases), ("Service groups", &groups)] {
+            @match snapshot.as_ref().map(Reflection::namespace) {
                 Err(_) => { span.tag { (kind) " cannot be listed" } }
-                Ok(Some(its)) if either.namespace().is_none() => { span.tag { (kind) " only in " (its) } }
+                Ok(Some(namespace)) if either.namespace().is_none() => { span.tag { (kind) " only in " (namespace) } }
                 Ok(_) => {}
             }
         }
@@ -103,21 +108,22 @@ pub(super) async fn list(State(app): Shared, Query(filter): Query<Filter>) -> Re
     let install = html! { a.button.primary href="/catalogue" { "Install a chart" } };
     let body = html! {
         @if all.is_empty() {
-            @let advice = "Install a chart from the catalogue, or take over what Helm has installed with `windlass adopt`.";
-            (heading) (staleness) (blank(Icon::Box, "No releases yet", advice, install))
+            @let advice = "Install a chart from the catalogue, or adopt existing Helm releases with `windlass adopt`.";
+            (heading) (staleness) (empty_state(Icon::Box, "No releases yet", advice, install))
         } @else {
             (heading.actions(install))
             (staleness)
-            (tiles(&admitted, &filter))
+            (tiles(&matching, &filter))
             form #filter.line role="search" {
                 (search_box("Filter by name, chart or reason", &filter.q))
-                (choice("namespace", "All namespaces", all.iter().map(|row| &*row.summary.namespace), &filter.namespace))
-                (choice("cluster", "All clusters", all.iter().map(|row| row.cluster), &filter.cluster))
+                @let namespaces = all.iter().map(|row| &*row.summary.namespace);
+                (filter_select("namespace", "All namespaces", namespaces, &filter.namespace))
+                (filter_select("cluster", "All clusters", all.iter().map(|row| row.cluster), &filter.cluster))
                 input type="hidden" name="state" value=(filter.state);
             }
             @if rows.is_empty() {
                 @let clear = html! { a.button href=(PATH) { "Clear the filters" } };
-                (blank(Icon::Search, "No release matches", "Those that do will show here as they come.", clear))
+                (empty_state(Icon::Search, "No release matches", "New matches appear here automatically.", clear))
             } @else {
                 (table(&rows[pager.shown.clone()], all.iter().any(|row| row.summary.cluster.is_some())))
                 (pager.links(PATH, &filter.with_state(&filter.state)))
@@ -127,7 +133,7 @@ pub(super) async fn list(State(app): Shared, Query(filter): Query<Filter>) -> Re
     Ok(Page::live("Releases", body))
 }
 
-fn tiles(rows: &[Row<'_>], filter: &Filter) -> Markup {
+fn tiles(rows: &[Row<'_>], filter: &ReleaseFilter) -> Markup {
     let each = STATES
         .map(|(standing, word)| (badge(standing), word, rows.iter().filter(|row| row.is(standing)).count()));
     let all = (Tone::Idle.badge("All").with(Icon::Box), "", rows.len());
@@ -150,23 +156,23 @@ fn table(rows: &[&Row<'_>], has_members: bool) -> Markup {
                 th.right { "Rev." } th { "Details" } th.right { "Changed" }
             } }
             tbody {
-                @for Row { summary: it, cluster } in rows {
-                    @let path = path_to(it);
+                @for Row { summary, cluster } in rows {
+                    @let path = path_to(summary);
                     tr id=(path) {
-                        td.tight { a.row href=(path) { span.short { (it.name) } } }
-                        td.tight.faint { span.short { (it.namespace) } }
+                        td.tight { a.row href=(path) { span.short { (summary.name) } } }
+                        td.tight.faint { span.short { (summary.namespace) } }
                         @if has_members { td.tight.faint { (cluster) } }
-                        td.tight { (badge(it.standing)) @if it.drifted { " " span.tag.held { "Drifted" } } }
+                        td.tight { (badge(summary.standing)) @if summary.drifted { " " span.tag.warning { "Drifted" } } }
                         td.tight {
-                            @if it.kind == "ServiceGroup" { span.tag { "Service group" } }
+                            @if summary.kind == "ServiceGroup" { span.tag { "Service group" } }
                             span.short {
-                                @if let Some(chart) = &it.chart { (chart) }
-                                @if let Some(version) = &it.version { " " span.faint { (version) } }
+                                @if let Some(chart) = &summary.chart { (chart) }
+                                @if let Some(version) = &summary.version { " " span.faint { (version) } }
                             }
                         }
-                        td.tight.right.faint { @if let Some(revision) = it.revision { (revision) } }
-                        td.clipped.faint { (it.message.lines().next().unwrap_or_default()) }
-                        td.tight.right.faint { @if let Some(updated) = it.updated { (ago(updated)) } }
+                        td.tight.right.faint { @if let Some(revision) = summary.revision { (revision) } }
+                        td.clipped.faint { (summary.message.lines().next().unwrap_or_default()) }
+                        td.tight.right.faint { @if let Some(updated) = summary.updated { (ago(updated)) } }
                     }
                 }
             }

@@ -1,4 +1,4 @@
-//! Cluster upgrades: the list, and one as a grid of nodes by steps.
+//! The pages that list ClusterUpgrades and show one as a table of nodes and steps.
 
 use std::cmp::{Ordering, Reverse};
 
@@ -12,7 +12,7 @@ use windlass_api::cluster_upgrade::{ClusterUpgradeStatus, NodePhase, NodeProgres
 use super::{Heading, name_cell, path_of, read};
 use crate::app::Shared;
 use crate::reply::{Page, Result};
-use crate::widgets::{Badge, Icon, Tone, ago, blank, callout, card, fact, ready_message};
+use crate::widgets::{Badge, Icon, Tone, ago, callout, card, empty_state, fact, ready_message};
 
 const TITLE: &str = "Cluster upgrades";
 
@@ -20,13 +20,13 @@ pub(super) async fn list(State(app): Shared) -> Result<Page> {
     let all = app.upgrades.read().await?;
     let mut upgrades: Vec<_> = all.iter().collect();
     upgrades.sort_by_key(|upgrade| Reverse(upgrade.creation_timestamp()));
-    let advice = "`windlass cluster plan` checks a cluster against a Kubernetes version, and `windlass cluster upgrade` \
-                  takes it there. Its nodes then show here, step by step.";
+    let advice = "`windlass cluster plan` checks a cluster against a Kubernetes version, and \
+                  `windlass cluster upgrade` upgrades it. The progress of each node then appears here.";
     let body = html! {
         (Heading::new(TITLE).beside(all.scope()))
         (all.staleness())
         @if upgrades.is_empty() {
-            (blank(Icon::Rise, "No cluster upgrades", advice, ""))
+            (empty_state(Icon::Rise, "No cluster upgrades", advice, ""))
         } @else {
             div #list.card.scrolls { table {
                 thead { tr {
@@ -43,21 +43,24 @@ pub(super) async fn list(State(app): Shared) -> Result<Page> {
 fn row(upgrade: &ClusterUpgrade, own_cluster: &str) -> Markup {
     let path = path_of("upgrades", upgrade);
     let status = upgrade.status.as_ref();
-    let message = ready_message(status.map(|it| &it.conditions));
+    let message = ready_message(status.map(|status| &status.conditions));
     html! {
         tr id=(path) {
             (name_cell(upgrade, &path))
             td.tight { (cluster(upgrade, own_cluster)) }
             td.tight { (upgrade.spec.version) }
             td.tight { (badge(upgrade)) }
-            td.tight { (status.and_then(|it| it.progress.as_deref()).unwrap_or_default()) }
+            td.tight { (status.and_then(|status| status.progress.as_deref()).unwrap_or_default()) }
             td.clipped.faint { (message) }
             td.tight.right.faint { @if let Some(created) = upgrade.creation_timestamp() { (ago(created.0)) } }
         }
     }
 }
 
-pub(super) async fn one(State(app): Shared, Path((namespace, name)): Path<(String, String)>) -> Result<Page> {
+pub(super) async fn detail(
+    State(app): Shared,
+    Path((namespace, name)): Path<(String, String)>,
+) -> Result<Page> {
     app.upgrades.start();
     let upgrade = &read::<ClusterUpgrade>(&app.session, &namespace, &name).await?;
     let status = upgrade.status.clone().unwrap_or_default();
@@ -67,9 +70,9 @@ pub(super) async fn one(State(app): Shared, Path((namespace, name)): Path<(Strin
     let body = html! {
         @if badge.tone == Tone::Bad {
             (heading)
-            div #halt { (callout(Tone::Bad, "It has halted", html! { p.prose { (message) } })) }
+            div #halt { (callout(Tone::Bad, "The upgrade has halted", html! { p.prose { (message) } })) }
         } @else {
-            (heading.says(message))
+            (heading.summary(message))
         }
         dl #facts.card.padded.facts.across {
             (fact("Cluster", cluster(upgrade, &app.cluster)))
@@ -81,12 +84,13 @@ pub(super) async fn one(State(app): Shared, Path((namespace, name)): Path<(Strin
             }
         }
         @if status.nodes.is_empty() {
-            (blank(Icon::Server, "No nodes yet", "They are chosen once the preflight checks have passed.", ""))
+            (empty_state(Icon::Server, "No nodes yet", "Nodes are chosen after the preflight checks.", ""))
         } @else {
             (grid(&status, badge.tone))
         }
         @if !status.warnings.is_empty() {
-            (callout(Tone::Held, "Preflight warnings", html! { @for it in &status.warnings { p.prose { (it) } } }))
+            @let warnings = html! { @for warning in &status.warnings { p.prose { (warning) } } };
+            (callout(Tone::Held, "Preflight warnings", warnings))
         }
     };
     Ok(Page::live(name, body))
@@ -98,13 +102,13 @@ fn cluster<'a>(upgrade: &'a ClusterUpgrade, own: &'a str) -> &'a str {
 
 fn badge(upgrade: &ClusterUpgrade) -> Badge<'static> {
     let Some(status) = &upgrade.status else { return Tone::Idle.badge("New") };
-    let holds = |kind| status.conditions.get(kind).is_some_and(|it| it.status == "True");
+    let holds = |kind| status.conditions.get(kind).is_some_and(|condition| condition.status == "True");
     match status.phase {
         Phase::Succeeded => Tone::Good.badge("Succeeded"),
         Phase::Cancelled => Tone::Idle.badge("Cancelled").with(Icon::Minus),
         _ if is_on(upgrade.annotations(), SUSPEND) => Tone::Idle.badge("Suspended").with(Icon::Pause),
         _ if holds("Stalled") => Tone::Bad.badge("Halted"),
-        _ => Tone::Busy.badge("Under way"),
+        _ => Tone::Busy.badge("In progress"),
     }
 }
 
@@ -128,7 +132,7 @@ fn grid(status: &ClusterUpgradeStatus, tone: Tone) -> Markup {
 }
 
 fn node_rows(node: &NodeProgress) -> Markup {
-    let remark = matches!(node.phase, NodePhase::Running | NodePhase::Failed | NodePhase::Stopped);
+    let shows_message = matches!(node.phase, NodePhase::Running | NodePhase::Failed | NodePhase::Stopped);
     html! {
         tr id={ "node-" (node.name) } {
             th scope="row" { b { (node.name) } }
@@ -136,7 +140,7 @@ fn node_rows(node: &NodeProgress) -> Markup {
             td.faint { (node.from) }
             @for badge in Step::ALL.map(|step| cell(node, step)) { td.step.(badge.tone) { (badge.mark()) } }
         }
-        @if let Some(step) = node.step.filter(|_| remark && !node.message.is_empty()) {
+        @if let Some(step) = node.step.filter(|_| shows_message && !node.message.is_empty()) {
             tr.remark id={ "remark-" (node.name) } {
                 td colspan=(3 + Step::ALL.len()) {
                     p.prose.(cell(node, step).tone) {
@@ -153,7 +157,7 @@ fn node_rows(node: &NodeProgress) -> Markup {
 fn cell(node: &NodeProgress, step: Step) -> Badge<'static> {
     match (node.phase, Some(step).cmp(&node.step)) {
         (NodePhase::Done, _) | (_, Ordering::Less) => Tone::Good.badge("Done"),
-        (NodePhase::Running, Ordering::Equal) => Tone::Busy.badge("Under way"),
+        (NodePhase::Running, Ordering::Equal) => Tone::Busy.badge("In progress"),
         (NodePhase::Failed, Ordering::Equal) => Tone::Bad.badge("Failed"),
         (NodePhase::Skipped | NodePhase::Stopped, _) => Tone::Idle.badge("Skipped").with(Icon::Minus),
         _ => Tone::Idle.badge("To do"),

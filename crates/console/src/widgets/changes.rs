@@ -1,4 +1,4 @@
-//! Plans and diffs. They come masked.
+//! Renders plans and diffs. Secrets in them have already been masked.
 
 use maud::{Markup, html};
 use serde_json::Value;
@@ -8,20 +8,20 @@ use super::Tone;
 
 pub(crate) fn changes(changes: &Changes) -> Markup {
     html! {
-        @for it in &changes.objects {
-            @let tone = match it.verb {
+        @for change in &changes.objects {
+            @let tone = match change.verb {
                 Verb::Create => Tone::Good,
                 Verb::Change => Tone::Busy,
                 Verb::Replace | Verb::Retain => Tone::Held,
                 Verb::Delete => Tone::Bad,
             };
             @let caption = html! {
-                span.verb.(tone) { (it.verb.word()) }
-                b { (it.object) }
-                @if let Some(caveat) = &it.caveat { span.faint { (caveat) } }
+                span.verb.(tone) { (change.verb.word()) }
+                b { (change.object) }
+                @if let Some(caveat) = &change.caveat { span.faint { (caveat) } }
             };
-            // A new object's fields are many, and are all news.
-            (entry(&caption, &it.fields, it.verb != Verb::Create || changes.objects.len() == 1))
+            // A new object has many fields and all are new, so it starts collapsed unless it is the only change.
+            (entry(&caption, &change.fields, change.verb != Verb::Create || changes.objects.len() == 1))
         }
         @for hook in &changes.hooks { (entry(&html! { span.verb.idle { "run" } b { (hook) } }, &[], false)) }
     }
@@ -47,7 +47,7 @@ pub(crate) fn field_changes(fields: &[FieldChange]) -> Markup {
             @for field in fields {
                 @match &lines(field)[..] {
                     [Line { mark: Mark::Changed, .. }] => { (replacement(field)) }
-                    several => { @for it in several { (line(it)) } }
+                    several => { @for diff_line in several { (line(diff_line)) } }
                 }
             }
         }
@@ -64,7 +64,7 @@ fn line(Line { mark, is_nested, text }: &Line) -> Markup {
     }
 }
 
-/// The old value over the new, with the words that differ marked.
+/// Renders the old value above the new one, and highlights the words that differ.
 fn replacement(field: &FieldChange) -> Markup {
     let sides = [
         FieldChange { after: Value::Null, ..field.clone() },
@@ -72,7 +72,7 @@ fn replacement(field: &FieldChange) -> Markup {
     ];
     let sides = sides.each_ref().map(lines);
     let [[old], [new]] = sides.each_ref().map(Vec::as_slice) else {
-        return html! { @for it in sides.iter().flatten() { (line(it)) } };
+        return html! { @for diff_line in sides.iter().flatten() { (line(diff_line)) } };
     };
     let marked =
         |[same, other, rest]: [&str; 3]| html! { (same) @if !other.is_empty() { mark { (other) } } (rest) };
@@ -80,14 +80,15 @@ fn replacement(field: &FieldChange) -> Markup {
     html! { del { (old) } ins { (new) } }
 }
 
-/// Each text as the words that both start with, those that differ, and those that both end with.
+/// Splits each text into the words that both start with, the words that differ, and the words that both end with.
 fn around_difference<'a>(old: &'a str, new: &'a str) -> [[&'a str; 3]; 2] {
-    let in_word = |it: char| it.is_alphanumeric() || it == '.';
+    let in_word = |character: char| character.is_alphanumeric() || character == '.';
     let is_same = |(a, b): &(char, char)| a == b;
-    let start = old.chars().zip(new.chars()).take_while(is_same).map(|(it, _)| it.len_utf8()).sum();
+    let start =
+        old.chars().zip(new.chars()).take_while(is_same).map(|(character, _)| character.len_utf8()).sum();
     let start = old[..start].trim_end_matches(in_word).len();
     let backwards = old[start..].chars().rev().zip(new[start..].chars().rev());
-    let end: usize = backwards.take_while(is_same).map(|(it, _)| it.len_utf8()).sum();
+    let end: usize = backwards.take_while(is_same).map(|(character, _)| character.len_utf8()).sum();
     let end = old[old.len() - end..].trim_start_matches(in_word).len();
     [old, new].map(|text| [&text[..start], &text[start..text.len() - end], &text[text.len() - end..]])
 }

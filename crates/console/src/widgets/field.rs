@@ -1,4 +1,4 @@
-//! A text field under its label.
+//! A labelled text field.
 
 use maud::{Markup, Render, html};
 
@@ -7,7 +7,7 @@ pub(crate) struct Field<'a> {
     pub(crate) label: &'a str,
     pub(crate) name: &'a str,
     pub(crate) value: &'a str,
-    /// What leaving it empty means. Without this it is required.
+    /// Describes what an empty field means. A field without this is required.
     pub(crate) default: Option<&'a str>,
     pub(crate) help: &'a str,
     pub(crate) suggestions: Vec<String>,
@@ -23,7 +23,9 @@ impl Render for Field<'_> {
                     list=[&list] autocomplete="off" spellcheck="false";
                 @if !self.help.is_empty() { small { (self.help) } }
             }
-            @if let Some(list) = &list { datalist id=(list) { @for it in &self.suggestions { option value=(it) {} } } }
+            @if let Some(list) = &list {
+                datalist id=(list) { @for suggestion in &self.suggestions { option value=(suggestion) {} } }
+            }
         }
     }
 }

@@ -1,4 +1,4 @@
-//! Line icons on a grid of 16, drawn inline so that they take the colour of their text.
+//! Line icons on a 16 by 16 grid. They are inline SVG, so that they take the colour of the surrounding text.
 
 use maud::{Markup, Render, html};
 

@@ -1,18 +1,18 @@
-//! A chart's README, which is a stranger's text: its HTML stays text, and it loads nothing.
+//! Renders a chart's README. The text is untrusted, so its HTML is escaped and it cannot load anything.
 
 use maud::{Markup, PreEscaped};
 use pulldown_cmark::{Alignment, CodeBlockKind, Event, HeadingLevel, LinkType, Options, Parser, Tag, TagEnd};
 
-use super::is_web_address;
+use super::is_http_url;
 
-/// Keeps a heading's ID from being one that the page uses.
+/// A prefix that keeps the IDs of headings from colliding with the page's own IDs.
 const ANCHOR: &str = "readme-";
 
 pub(crate) fn markdown(text: &str) -> Markup {
     let options = Options::ENABLE_TABLES | Options::ENABLE_STRIKETHROUGH | Options::ENABLE_TASKLISTS;
     let events: Vec<_> = Parser::new_ext(text.trim_start_matches('\u{feff}'), options).collect();
     let mut links = Links::default();
-    let tamed = events.iter().enumerate().filter_map(|(at, event)| match event {
+    let sanitized = events.iter().enumerate().filter_map(|(index, event)| match event {
         Event::Start(Tag::Link { link_type: LinkType::Email, dest_url, .. }) => {
             links.open(&format!("mailto:{dest_url}"))
         }
@@ -23,11 +23,11 @@ pub(crate) fn markdown(text: &str) -> Markup {
         Event::Start(Tag::HtmlBlock) => Some(Event::Start(Tag::Paragraph)),
         Event::End(TagEnd::HtmlBlock) => Some(Event::End(TagEnd::Paragraph)),
         Event::Start(Tag::Heading { level, .. }) => {
-            let id = Some(anchor(&events[at..]).into());
+            let id = Some(anchor(&events[index..]).into());
             Some(Event::Start(Tag::Heading { level: below(*level), id, classes: vec![], attrs: vec![] }))
         }
         Event::End(TagEnd::Heading(level)) => Some(Event::End(TagEnd::Heading(below(*level)))),
-        // Their language would be a class, and their alignment a style.
+        // A code block's language would become a class, and a table's alignment an inline style, so both are dropped.
         Event::Start(Tag::CodeBlock(_)) => Some(Event::Start(Tag::CodeBlock(CodeBlockKind::Indented))),
         Event::Start(Tag::Table(columns)) => {
             Some(Event::Start(Tag::Table(vec![Alignment::None; columns.len()])))
@@ -35,26 +35,27 @@ pub(crate) fn markdown(text: &str) -> Markup {
         other => Some(other.clone()),
     });
     let mut html = String::new();
-    pulldown_cmark::html::push_html(&mut html, tamed);
+    pulldown_cmark::html::push_html(&mut html, sanitized);
     PreEscaped(html)
 }
 
-/// Links and images nest, and anchors may not.
+/// Tracks nesting, because Markdown links and images may nest and HTML anchors may not.
 #[derive(Default)]
 struct Links {
     depth: usize,
-    /// The depth of the one that was written as a link.
+    /// The depth of the link that was written as an anchor.
     written: Option<usize>,
 }
 
 impl Links {
-    /// A relative address means nothing here, and other schemes could run something. Their text stays.
+    /// Starts a link. Relative URLs lead nowhere in the console and other schemes could run code, so those links keep
+    /// only their text.
     fn open(&mut self, address: &str) -> Option<Event<'static>> {
         self.depth += 1;
         let address = match address.strip_prefix('#') {
             _ if self.written.is_some() => return None,
             Some(heading) => format!("#{ANCHOR}{heading}"),
-            None if is_web_address(address) || address.starts_with("mailto:") => address.to_owned(),
+            None if is_http_url(address) || address.starts_with("mailto:") => address.to_owned(),
             None => return None,
         };
         self.written = Some(self.depth);
@@ -75,12 +76,13 @@ fn is_comment(html: &str) -> bool {
     inside.is_some_and(|inside| !inside.contains("-->"))
 }
 
-/// The page has its own first-level heading.
+/// Lowers a heading by one level, because the page has its own first-level heading.
 fn below(level: HeadingLevel) -> HeadingLevel {
     HeadingLevel::try_from(level as usize + 1).unwrap_or(level)
 }
 
-/// The ID of the heading that `events` start with, as a table of contents written for GitHub expects it.
+/// Returns the ID of the heading at the start of `events`, in the form that a table of contents written for GitHub
+/// expects.
 fn anchor(events: &[Event<'_>]) -> String {
     let inside = events.iter().take_while(|event| !matches!(event, Event::End(TagEnd::Heading(_))));
     let text = inside.flat_map(|event| match event {
@@ -88,8 +90,8 @@ fn anchor(events: &[Event<'_>]) -> String {
         _ => "".chars(),
     });
     let kept = text
-        .map(|it| if it == ' ' { '-' } else { it })
-        .filter(|it| it.is_alphanumeric() || "-_".contains(*it));
+        .map(|character| if character == ' ' { '-' } else { character })
+        .filter(|character| character.is_alphanumeric() || "-_".contains(*character));
     ANCHOR.chars().chain(kept.flat_map(char::to_lowercase)).collect()
 }
 

@@ -1,39 +1,39 @@
-//! The parts that pages are made of.
+//! The reusable components that pages are built from.
 
+mod badge;
 mod changes;
 mod field;
 mod icon;
 mod markdown;
 mod pager;
-mod state;
 mod yaml;
 
 use jiff::Timestamp;
 use maud::{Markup, Render, html};
 
+pub(crate) use self::badge::{Badge, Tone, ready_message};
 pub(crate) use self::changes::{changes, field_changes, values_change};
 pub(crate) use self::field::Field;
 pub(crate) use self::icon::Icon;
 pub(crate) use self::markdown::markdown;
 pub(crate) use self::pager::Pager;
-pub(crate) use self::state::{Badge, Tone, ready_message};
 pub(crate) use self::yaml::yaml;
 
-/// A titled box. The title is its ID too, by which a live page keeps it in place.
+/// Renders a box with a title. The title also gives the box its ID, which keeps it in place when a live page updates.
 pub(crate) fn card(title: &str, aside: impl Render, body: impl Render) -> Markup {
     html! {
         section.card id=(title.to_lowercase().replace(' ', "-")) { header { h2 { (title) } (aside) } (body) }
     }
 }
 
-/// Something that the reader should not miss.
+/// Renders a prominent notice.
 pub(crate) fn callout(tone: Tone, title: &str, body: impl Render) -> Markup {
     let icon = if matches!(tone, Tone::Bad | Tone::Held) { Icon::Alert } else { tone.badge("").icon };
     html! { div.callout.(tone) { (icon) div { h2 { (title) } (body) } } }
 }
 
-/// What stands where there is nothing to show: why, and what to do.
-pub(crate) fn blank(icon: Icon, title: &str, advice: &str, action: impl Render) -> Markup {
+/// Renders the placeholder for an empty list, which says why it is empty and what to do.
+pub(crate) fn empty_state(icon: Icon, title: &str, advice: &str, action: impl Render) -> Markup {
     html! { div.card.blank { (icon) h2 { (title) } p { (with_code(advice)) } (action) } }
 }
 
@@ -41,7 +41,8 @@ pub(crate) fn tabs<'a>(tabs: impl IntoIterator<Item = (&'a str, String)>, curren
     html! {
         nav #tabs.tabs aria-label="Views" {
             @for (name, path) in tabs {
-                a id={ "tab-" (name.replace(' ', "-")) } href=(path) aria-current=[(name == current).then_some("page")] {
+                a id={ "tab-" (name.replace(' ', "-")) } href=(path)
+                    aria-current=[(name == current).then_some("page")] {
                     (name)
                 }
             }
@@ -49,9 +50,9 @@ pub(crate) fn tabs<'a>(tabs: impl IntoIterator<Item = (&'a str, String)>, curren
     }
 }
 
-/// A button that posts to `path`, after asking `question` if there is one.
+/// Renders a button that posts to `path`, after confirming `question` if there is one.
 pub(crate) fn action(label: &str, class: &str, path: &str, question: Option<&str>) -> Markup {
-    // With an ID, a live page never turns the button under the pointer into another.
+    // The ID stops a live update from turning the button under the pointer into a different one.
     html! { form id=(path) method="post" action=(path) data-confirm=[question] { button class=(class) { (label) } } }
 }
 
@@ -65,15 +66,15 @@ pub(crate) fn search_box(label: &str, text: &str) -> Markup {
     }
 }
 
-/// A filter with an entry for "all". It is left out while there is nothing to choose between.
-pub(crate) fn choice<'a>(
+/// Renders a drop-down filter with an entry for "all". It is left out while there is only one option.
+pub(crate) fn filter_select<'a>(
     name: &str,
     all: &str,
     options: impl Iterator<Item = &'a str>,
     chosen: &'a str,
 ) -> Markup {
     let options: std::collections::BTreeSet<_> =
-        options.chain([chosen]).filter(|it| !it.is_empty()).collect();
+        options.chain([chosen]).filter(|option| !option.is_empty()).collect();
     html! {
         @if options.len() > 1 || !chosen.is_empty() {
             select id={ "choose-" (name) } name=(name) aria-label=(name) {
@@ -86,17 +87,19 @@ pub(crate) fn choice<'a>(
     }
 }
 
-/// One entry of a `dl.facts`.
+/// Renders one entry of a `dl.facts`.
 pub(crate) fn fact(name: &str, value: impl Render) -> Markup {
     html! { div { dt { (name) } dd { (value) } } }
 }
 
-/// Text in which backquotes mark code, as in hints.
+/// Renders text in which backticks mark code, as they do in hints.
 pub(crate) fn with_code(text: &str) -> Markup {
-    html! { @for (at, part) in text.split('`').enumerate() { @if at % 2 == 1 { code { (part) } } @else { (part) } } }
+    html! {
+        @for (index, part) in text.split('`').enumerate() { @if index % 2 == 1 { code { (part) } } @else { (part) } }
+    }
 }
 
-/// How long ago, in steps coarse enough that a live page seldom changes for it.
+/// Renders a relative time, in steps that are coarse enough not to update a live page often.
 pub(crate) fn ago(time: Timestamp) -> Markup {
     let words = match Timestamp::now().duration_since(time).as_mins() {
         ..1 => "just now".to_owned(),
@@ -108,24 +111,24 @@ pub(crate) fn ago(time: Timestamp) -> Markup {
     html! { time datetime=(exact) title=(exact) { (words) } }
 }
 
-/// Such as `1 chart` or `2 charts`.
+/// Formats a count, such as `1 chart` or `2 charts`.
 pub(crate) fn count(number: impl std::fmt::Display, noun: &str) -> String {
     let number = number.to_string();
     format!("{number} {noun}{}", if number == "1" { "" } else { "s" })
 }
 
-pub(crate) fn is_web_address(address: &str) -> bool {
+pub(crate) fn is_http_url(address: &str) -> bool {
     address.split_once("://").is_some_and(|(scheme, _)| ["http", "https"].contains(&&*scheme.to_lowercase()))
 }
 
-/// `path` with those of `fields` that are not empty.
+/// Builds a URL from `path` and those `fields` that are not empty.
 pub(crate) fn link(path: &str, fields: &[(&str, &str)]) -> String {
     let given = fields.iter().filter(|(_, value)| !value.is_empty());
     let query = url::form_urlencoded::Serializer::new(String::new()).extend_pairs(given).finish();
     if query.is_empty() { path.to_owned() } else { format!("{path}?{query}") }
 }
 
-/// A message in the command line's style, with a capital and a full stop.
+/// Turns a message in the command line's style into a sentence, with a capital and a full stop.
 pub(crate) fn sentence(message: &str) -> String {
     let mut characters = message.chars();
     let first = characters.next().into_iter().flat_map(char::to_uppercase);

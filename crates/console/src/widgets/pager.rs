@@ -1,4 +1,4 @@
-//! A long list, a page at a time.
+//! Splits a long list into pages.
 
 use std::ops::Range;
 
@@ -7,20 +7,20 @@ use maud::{Markup, html};
 use super::link;
 
 pub(crate) struct Pager {
-    /// From 1.
+    /// The page number, counted from 1.
     page: usize,
     total: usize,
     pub(crate) shown: Range<usize>,
 }
 
 impl Pager {
-    /// A page past the end is the last one, since a live list may shrink.
+    /// A number past the end selects the last page, since a live list may shrink.
     pub(crate) fn new(total: usize, size: usize, page: usize) -> Self {
         let page = page.clamp(1, total.div_ceil(size).max(1));
         Self { page, total, shown: (page - 1) * size..total.min(page * size) }
     }
 
-    /// Nothing if all is shown. The links keep `filters`.
+    /// Renders the links to the previous and next pages, which keep `filters`. A list of one page gets none.
     pub(crate) fn links(&self, path: &str, filters: &[(&str, &str)]) -> Markup {
         let to = |page: usize| link(path, &[filters, &[("page", &*page.to_string())]].concat());
         html! {

@@ -1,4 +1,4 @@
-//! YAML with its keys and comments coloured. It goes by the look of each line, and changes no character.
+//! Highlights the keys and comments in YAML. It works line by line without parsing, and changes no character.
 
 use maud::{Markup, html};
 
@@ -19,7 +19,8 @@ pub(crate) fn yaml(text: &str) -> Markup {
 
 fn parts(line: &str) -> [&str; 4] {
     let (indent, rest) = line.split_at(line.len() - line.trim_start_matches([' ', '-']).len());
-    let is_unquoted = |at: &usize| ['"', '\''].iter().all(|it| rest[..*at].matches(*it).count() % 2 == 0);
+    let is_unquoted =
+        |at: &usize| ['"', '\''].iter().all(|quote| rest[..*at].matches(*quote).count() % 2 == 0);
     let comment = if rest.starts_with('#') { Some(0) } else { rest.find(" #").filter(is_unquoted) };
     let (rest, comment) = rest.split_at(comment.unwrap_or(rest.len()));
     let key = rest.split_whitespace().next().and_then(|word| rest.get(..word.strip_suffix(':')?.len()));

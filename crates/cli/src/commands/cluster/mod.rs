@@ -1,6 +1,6 @@
 //! `windlass cluster plan` and `windlass cluster upgrade`.
 
-mod follow;
+mod wait;
 
 use std::path::PathBuf;
 
@@ -9,99 +9,106 @@ use clap::{Args, Subcommand};
 use serde_json::{Value, json};
 use windlass_api::ClusterUpgrade;
 use windlass_api::cluster_upgrade::{ClusterUpgradeSpec, NodePhase, Role};
+use windlass_api::decode::decode;
 use windlass_api::member_cluster::ClusterRef;
 use windlass_client::Session;
 use windlass_cluster::{Address, Resource};
 use windlass_upgrade::{Check, Memory, Plan, Site, Version, preflight};
 
-use self::follow::follow;
-use super::flags::Place;
-use super::output::Output;
+use self::wait::wait_for_upgrade;
+use crate::flags::{Output, Place};
 use crate::terminal::{Styled, Tone, say, table};
 
 #[derive(Subcommand)]
-pub(super) enum Action {
-    /// Check whether the cluster can go to a Kubernetes version, and change nothing
+pub(super) enum ClusterCommand {
+    /// Check whether the cluster can be upgraded to a Kubernetes version, without changing anything
     Plan {
         #[command(flatten)]
-        wish: WaitCondition,
+        flags: UpgradeFlags,
         #[command(flatten)]
         output: Output,
     },
-    /// Upgrade a kubeadm cluster's nodes in place, and follow their steps
+    /// Upgrade the nodes of a kubeadm cluster in place, and show their progress
     Upgrade {
         #[command(flatten)]
-        wish: WaitCondition,
-        /// The ClusterUpgrade's name [default: to-VERSION]
+        flags: UpgradeFlags,
+        /// The name of the ClusterUpgrade to create [default: to-VERSION]
         #[arg(long)]
         name: Option<String>,
-        /// The MemberCluster to upgrade, in place of this cluster
+        /// Upgrade this MemberCluster instead of the current cluster
         #[arg(long, value_name = "NAME")]
         member: Option<String>,
-        /// The service account to act as
+        /// The service account that the upgrade acts as
         #[arg(long, value_name = "NAME")]
         service_account: Option<String>,
     },
 }
 
 #[derive(Args)]
-pub(super) struct WaitCondition {
-    /// The Kubernetes version, such as v1.34.3
+pub(super) struct UpgradeFlags {
+    /// The Kubernetes version to upgrade to, such as v1.34.3
     #[arg(id = "target_version", value_name = "VERSION")]
     version: String,
-    /// The Secret with the SSH login and the hosts' keys
+    /// The Secret with the SSH credentials and the nodes' host keys
     #[arg(long, value_name = "NAME")]
     ssh_secret: Option<String>,
-    /// The user on the hosts [default: root]
+    /// The SSH user on the nodes [default: root]
     #[arg(long, value_name = "NAME")]
     ssh_user: Option<String>,
-    /// Download from here, in place of dl.k8s.io
+    /// Download the Kubernetes binaries from this URL instead of dl.k8s.io
     #[arg(long, value_name = "URL")]
     mirror: Option<String>,
-    /// Upgrade only the workers with these labels
+    /// Upgrade only the worker nodes that match this label selector
     #[arg(short = 'l', long)]
     selector: Option<String>,
-    /// How many workers may be under way at once [default: 1]
+    /// How many worker nodes may be upgraded at once [default: 1]
     #[arg(long, value_name = "N", value_parser = clap::value_parser!(u16).range(1..=100))]
     concurrency: Option<u16>,
-    /// A YAML file with any fields of a ClusterUpgrade's spec, which the flags override
+    /// A YAML file with fields of a ClusterUpgrade's spec; the other flags override them
     #[arg(long, value_name = "FILE")]
     spec: Option<PathBuf>,
     #[command(flatten)]
-    place: Place,
+    connection: Place,
 }
 
-impl Action {
+impl ClusterCommand {
     pub(super) async fn run(self) -> anyhow::Result<()> {
         match self {
-            Self::Plan { wish, output } => {
-                let spec = wish.spec()?;
+            Self::Plan { flags, output } => {
+                let spec = flags.spec()?;
                 ensure!(
                     spec.cluster.is_none(),
-                    "a plan is for the kubeconfig's own cluster\nhint: use --context"
+                    "a plan can only check the kubeconfig's own cluster\nhint: use --context"
                 );
-                let plan = preflight(&site(&wish.place.enter().await?), &spec, &Memory::default()).await?;
+                let plan =
+                    preflight(&upgrade_context(&flags.connection.enter().await?), &spec, &Memory::default())
+                        .await?;
                 output.print(&plan, || describe(&plan, &spec.version))?;
-                ensure!(plan.messages(true).is_empty(), "the cluster cannot go to {} as it is", spec.version);
+                ensure!(
+                    plan.messages(true).is_empty(),
+                    "the cluster cannot be upgraded to {} until the blockers are fixed",
+                    spec.version
+                );
                 Ok(())
             }
-            Self::Upgrade { wish, name, member, service_account } => {
-                let mut spec = wish.spec()?;
+            Self::Upgrade { flags, name, member, service_account } => {
+                let mut spec = flags.spec()?;
                 ensure!(!spec.ssh.secret_name.is_empty(), "an upgrade needs --ssh-secret");
                 spec.cluster = member.map(|name| ClusterRef { name, namespace: None }).or(spec.cluster);
                 spec.service_account_name = service_account.or(spec.service_account_name);
-                let cluster = spec.cluster.as_ref().map(|it| format!("{}-", it.name)).unwrap_or_default();
+                let cluster =
+                    spec.cluster.as_ref().map(|member| format!("{}-", member.name)).unwrap_or_default();
                 let name = name.unwrap_or_else(|| format!("{cluster}to-{}", spec.version));
-                let session = wish.place.enter().await?;
+                let session = flags.connection.enter().await?;
                 let address = Resource::of::<ClusterUpgrade>().at(session.namespace(), &name);
                 create(&session, &address, spec).await?;
-                follow(session.actor(), &address).await
+                wait_for_upgrade(session.actor(), &address).await
             }
         }
     }
 }
 
-impl WaitCondition {
+impl UpgradeFlags {
     fn spec(&self) -> anyhow::Result<ClusterUpgradeSpec> {
         let mut fields = json!({"version": "", "ssh": {"secretName": ""}});
         if let Some(path) = &self.spec {
@@ -115,7 +122,7 @@ impl WaitCondition {
         }
         let mut spec: ClusterUpgradeSpec =
             serde_json::from_value(fields.clone()).context("cannot use --spec")?;
-        if let Some(field) = dropped(&fields, &json!(spec)) {
+        if let Some(field) = unknown_field(&fields, &json!(spec)) {
             bail!("cannot use --spec: a ClusterUpgrade's spec has no field {field}");
         }
         spec.version = Version::target(&self.version)?.to_string();
@@ -128,33 +135,34 @@ impl WaitCondition {
     }
 }
 
-/// A field that was given a value, and did not survive being read. A misspelt `window` must not pass.
-fn dropped(given: &Value, kept: &Value) -> Option<String> {
+/// Finds a field that has a value in `given` but was lost in decoding. A misspelt `window` must be an error, or the
+/// upgrade would run at any time.
+fn unknown_field(given: &Value, kept: &Value) -> Option<String> {
     given.as_object()?.iter().find_map(|(key, value)| match value {
-        Value::Object(_) => dropped(value, &kept[key]).map(|inner| format!("{key}.{inner}")),
+        Value::Object(_) => unknown_field(value, &kept[key]).map(|inner| format!("{key}.{inner}")),
         Value::Null | Value::Bool(false) => None,
         Value::Array(items) if items.is_empty() => None,
         _ => kept[key].is_null().then(|| key.clone()),
     })
 }
 
-fn site(session: &Session) -> Site {
-    let actor = session.actor();
+fn upgrade_context(session: &Session) -> Site {
+    let client = session.actor();
     let namespace = session.namespace().to_owned();
     Site {
         hub: session.cluster().clone(),
-        home: actor.clone(),
-        target: actor.clone(),
+        home: client.clone(),
+        target: client.clone(),
         namespace,
         own_pod: None,
     }
 }
 
 fn describe(plan: &Plan, version: &str) -> Styled {
-    let is_foreign = plan.findings.iter().any(|finding| finding.check == Check::Kubeadm);
+    let is_not_kubeadm = plan.findings.iter().any(|finding| finding.check == Check::Kubeadm);
     let rows = plan.nodes.iter().map(|node| {
         let action = match (node.phase, node.role) {
-            _ if is_foreign => "-",
+            _ if is_not_kubeadm => "-",
             (NodePhase::Done, _) => "none",
             (_, Role::FirstControlPlane) => "kubeadm upgrade apply",
             (_, Role::ControlPlane) => "kubeadm upgrade node, alone",
@@ -174,15 +182,16 @@ fn describe(plan: &Plan, version: &str) -> Styled {
     text
 }
 
-/// The same command again follows the upgrade that it made before.
+/// Creates the ClusterUpgrade. One that exists with the same spec is accepted, so that repeating the command resumes
+/// the wait.
 async fn create(session: &Session, address: &Address, spec: ClusterUpgradeSpec) -> anyhow::Result<()> {
-    let actor = session.actor();
-    let upgrade = json!(ClusterUpgrade::new(&address.name, spec));
-    let write = |object| async move { Ok(actor.create(address, &object, "windlass-cli").await) };
-    match session.with_requester(upgrade.clone(), write).await? {
-        Ok(_) => say(format_args!("Created {address}. It carries on if you stop watching.")),
+    let client = session.actor();
+    let upgrade = json!(ClusterUpgrade::new(&address.name, spec.clone()));
+    let write = |object| async move { Ok(client.create(address, &object, "windlass-cli").await) };
+    match session.with_requester(upgrade, write).await? {
+        Ok(_) => say(format_args!("Created {address}. The upgrade continues if you interrupt this command.")),
         Err(error) if error.is_conflict() => ensure!(
-            actor.fetch(address).await?["spec"] == upgrade["spec"],
+            decode::<ClusterUpgrade>(&client.fetch(address).await?).is_ok_and(|stored| stored.spec == spec),
             "{address} exists with another spec\nhint: edit or delete it, or choose another --name"
         ),
         Err(error) if error.is_unserved() => {

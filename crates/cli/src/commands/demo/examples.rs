@@ -1,4 +1,4 @@
-//! What the demo takes from `examples/`, carried in the binary.
+//! The files from `examples/` that the demo uses. They are embedded in the binary.
 
 use windlass_sandbox::pack_chart;
 
@@ -15,15 +15,15 @@ const CACHE: Files = embed!("cache": "Chart.yaml", "README.md", "values.yaml", "
 const HELLO: Files = embed!("hello": "Chart.yaml", "README.md", "values.yaml", "templates/_helpers.tpl",
     "templates/deployment.yaml", "templates/page.yaml", "templates/service.yaml");
 
-/// A service group of three layers.
+/// A ServiceGroup whose services start in three steps.
 pub(super) const SHOP: &str = include_str!("../../../../../examples/groups/shop.yaml");
 
 /// The archives that the repository starts with.
-pub(super) fn first_editions() -> anyhow::Result<[Vec<u8>; 2]> {
+pub(super) fn initial_charts() -> anyhow::Result<[Vec<u8>; 2]> {
     Ok([pack_chart(CACHE)?, pack_chart(HELLO)?])
 }
 
-/// `hello` 1.1.0, which runs a newer nginx.
+/// Packs `hello` 1.1.0, which runs a newer nginx.
 pub(super) fn newer_hello() -> anyhow::Result<Vec<u8>> {
     let files = HELLO.iter().map(|&(path, text)| match path {
         "Chart.yaml" => (path, text.replace("1.0.0", "1.1.0").replace("1.27", "1.28")),

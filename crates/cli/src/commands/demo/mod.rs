@@ -1,9 +1,9 @@
-//! `windlass demo`: the main job from start to end, with the operator and a repository in this process.
+//! `windlass demo`: shows the main features from start to end. The operator and a chart repository run in this process.
 
+mod chart_operator;
+mod environment;
 mod examples;
-mod offer;
-mod stage;
-mod tour;
+mod steps;
 
 use std::path::Path;
 use std::time::Duration;
@@ -17,17 +17,18 @@ use windlass_console::Console;
 use windlass_operator::Settings;
 use windlass_sandbox::{ChartServer, Sandbox, tools};
 
-use self::stage::{NAMESPACE, Stage};
-use self::tour::{RELEASE, Tour, heading, indented};
-use super::target::Target;
-use crate::terminal::{print_verbatim, say, shell_word};
+use self::environment::{DemoEnvironment, NAMESPACE};
+use self::steps::{DemoSteps, RELEASE, heading, indented};
+use crate::flags::Target;
+use crate::runtime;
+use crate::terminal::{print_verbatim, say, shell_quote};
 
 #[derive(Args)]
 pub(super) struct Demo {
-    /// Tear down and exit at the end, rather than stay until Ctrl-C
+    /// Clean up and exit after the last step, instead of running until Ctrl-C
     #[arg(long)]
     exit: bool,
-    /// Use the existing cluster of this kubeconfig context, such as kind-kind, in place of a sandbox
+    /// Run in the existing cluster of this kubeconfig context, such as kind-kind, instead of in a sandbox
     #[arg(long, value_name = "NAME")]
     context: Option<String>,
 }
@@ -35,60 +36,65 @@ pub(super) struct Demo {
 /// Where the demo runs.
 enum DemoTarget {
     Sandbox(Box<Sandbox>),
-    /// Someone's cluster, by its context. It is left as it was found.
-    Borrowed(String),
+    /// The user's cluster, named by its kubeconfig context. The demo removes everything that it adds there.
+    Existing(String),
 }
 
 impl Demo {
     pub(super) async fn run(self) -> anyhow::Result<()> {
-        let venue = self
+        let target = self
             .context
             .clone()
-            .map_or_else(DemoTarget::sandbox, |context| Ok(DemoTarget::Borrowed(context)))?;
-        let cluster = venue.connect().await?;
-        let mut stage = Stage::new(&cluster);
-        let shown = match unless_interrupted(stage.set_up()).await {
-            Ok(()) => Box::pin(self.with_operator(&venue, &cluster, &stage)).await,
+            .map_or_else(DemoTarget::sandbox, |context| Ok(DemoTarget::Existing(context)))?;
+        let cluster = target.connect().await?;
+        let mut environment = DemoEnvironment::new(&cluster);
+        let result = match unless_interrupted(environment.set_up()).await {
+            Ok(()) => Box::pin(self.with_operator(&target, &cluster, &environment)).await,
             failed => failed,
         };
-        match venue {
-            DemoTarget::Sandbox(_) => shown,
-            DemoTarget::Borrowed(_) => shown.and(unless_interrupted(stage.take_down()).await),
+        match target {
+            DemoTarget::Sandbox(_) => result,
+            DemoTarget::Existing(_) => result.and(unless_interrupted(environment.tear_down()).await),
         }
     }
 
     async fn with_operator(
         &self,
-        venue: &DemoTarget,
+        target: &DemoTarget,
         cluster: &Cluster,
-        stage: &Stage,
+        environment: &DemoEnvironment,
     ) -> anyhow::Result<()> {
         let (finish, finished) = oneshot::channel::<()>();
         let operator =
-            windlass_operator::run(cluster, venue.settings(), async { finished.await.unwrap_or(()) });
-        let show = async {
-            let mut shown = self.show(venue, cluster, stage).await;
+            windlass_operator::run(cluster, target.settings(), async { finished.await.unwrap_or(()) });
+        let run_steps = async {
+            let mut result = self.run_steps(target, cluster, environment).await;
             say("\nRemoving all that the demo made.");
-            if matches!(venue, DemoTarget::Borrowed(_)) {
-                shown = shown.and(unless_interrupted(stage.clear()).await);
+            if matches!(target, DemoTarget::Existing(_)) {
+                result = result.and(unless_interrupted(environment.clear()).await);
             }
             drop(finish);
-            Ok(shown)
+            Ok(result)
         };
-        tokio::try_join!(operator, show)?.1
+        tokio::try_join!(operator, run_steps)?.1
     }
 
-    async fn show(&self, venue: &DemoTarget, cluster: &Cluster, stage: &Stage) -> anyhow::Result<()> {
+    async fn run_steps(
+        &self,
+        target: &DemoTarget,
+        cluster: &Cluster,
+        environment: &DemoEnvironment,
+    ) -> anyhow::Result<()> {
         let server = ChartServer::start()?;
-        unless_interrupted(stage.clear()).await?;
-        unless_interrupted(Tour { stage, server: &server }.run()).await?;
+        unless_interrupted(environment.clear()).await?;
+        unless_interrupted(DemoSteps { environment, server: &server }.run()).await?;
         if !self.exit {
-            let interrupted = super::interrupted()?;
-            let console = venue.console(cluster).await?;
+            let interrupted = runtime::interrupted()?;
+            let console = target.console(cluster).await?;
             heading("The console shows all of this, and can change it:")?;
             indented(&console.url())?;
             heading("The operator is still running. In another terminal:")?;
-            indented(&venue.directions()?)?;
+            indented(&target.suggested_commands()?)?;
             print_verbatim("\nCtrl-C ends the demo and removes all that it made.\n")?;
             tokio::select! {
                 () = interrupted => {}
@@ -99,11 +105,11 @@ impl Demo {
     }
 }
 
-/// Ctrl-C ends one step, so that the clean-up after it still runs.
+/// Runs a step until Ctrl-C, which ends only that step, so that the clean-up after it still runs.
 async fn unless_interrupted(step: impl Future<Output = anyhow::Result<()>>) -> anyhow::Result<()> {
     tokio::select! {
         done = step => done,
-        () = super::interrupted()? => bail!("interrupted"),
+        () = runtime::interrupted()? => bail!("interrupted"),
     }
 }
 
@@ -120,7 +126,7 @@ impl DemoTarget {
     async fn connect(&self) -> anyhow::Result<Cluster> {
         match self {
             Self::Sandbox(sandbox) => Ok(Cluster::connect(sandbox.config())?),
-            Self::Borrowed(context) => {
+            Self::Existing(context) => {
                 Target { context: Some(context.clone()), kubeconfig: None }.connect().await
             }
         }
@@ -128,18 +134,18 @@ impl DemoTarget {
 
     fn settings(&self) -> Settings {
         let mut settings = Settings::new(LeaseSettings::new(NAMESPACE));
-        // Nobody waits to take over, and a laptop that is busy for a while should not end the demo.
+        // No other replica waits for the Lease, and a laptop that is busy for a while should not end the demo.
         settings.lease.duration = Duration::from_mins(1);
         settings.pace.floor = Duration::from_secs(3);
-        settings.watch_namespace = matches!(self, Self::Borrowed(_)).then(|| NAMESPACE.to_owned());
+        settings.watch_namespace = matches!(self, Self::Existing(_)).then(|| NAMESPACE.to_owned());
         settings
     }
 
-    /// It shows what the operator serves.
+    /// Starts a console for the same namespaces that the operator watches.
     async fn console(&self, cluster: &Cluster) -> anyhow::Result<Console> {
         let name = match self {
             Self::Sandbox(_) => "sandbox",
-            Self::Borrowed(context) => context,
+            Self::Existing(context) => context,
         };
         let settings = windlass_console::Settings {
             cluster: name.to_owned(),
@@ -151,18 +157,18 @@ impl DemoTarget {
             .context("cannot start the console")
     }
 
-    /// Shell commands that look at what the demo made.
-    fn directions(&self) -> anyhow::Result<String> {
-        let word = |path: &Path| shell_word(&path.to_string_lossy());
+    /// Suggests shell commands that inspect what the demo has created.
+    fn suggested_commands(&self) -> anyhow::Result<String> {
+        let quote = |path: &Path| shell_quote(&path.to_string_lossy());
         let (exports, context, kube_context) = match self {
             Self::Sandbox(sandbox) => {
-                let kubeconfig = word(sandbox.kubeconfig());
-                let programs = word(&tools::kubernetes()?);
+                let kubeconfig = quote(sandbox.kubeconfig());
+                let programs = quote(&tools::kubernetes()?);
                 let exports = format!("export KUBECONFIG={kubeconfig}\nexport PATH=\"$PATH\":{programs}\n");
                 (exports, String::new(), String::new())
             }
-            Self::Borrowed(context) => {
-                let context = shell_word(context);
+            Self::Existing(context) => {
+                let context = shell_quote(context);
                 (String::new(), format!(" --context {context}"), format!(" --kube-context {context}"))
             }
         };

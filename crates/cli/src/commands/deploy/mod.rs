@@ -1,4 +1,4 @@
-//! `windlass deploy`: one line to a Release, for hands that are used to `helm upgrade --install`.
+//! `windlass deploy`: creates or updates a Release from a command line like that of `helm upgrade --install`.
 
 mod source;
 mod values;
@@ -15,35 +15,35 @@ use windlass_client::files::Document;
 use windlass_client::{Applied, Ask, Beside, Demand, Effect, Session, Standing, Subject, Upload};
 use windlass_cluster::{Address, Object, Resource};
 
-use self::source::{Source, SourceFlags};
-use self::values::ValueChoice;
-use super::flags::Reach;
-use super::follow::Waiting;
-use super::output::Output;
+use self::source::{ChartSelection, DeployChartFlags};
+use self::values::DeployValueFlags;
 use super::{apply, plan};
+use crate::flags::{MemberFlags, Output};
+use crate::runtime;
 use crate::terminal;
+use crate::wait::WaitFlags;
 
-const SHORTEST_WAIT: Duration = Duration::from_mins(15);
+const MIN_WAIT_TIMEOUT: Duration = Duration::from_mins(15);
 
 #[derive(Args)]
 pub(super) struct Deploy {
-    /// The Release's name
+    /// The name of the Release
     name: String,
     #[command(flatten)]
-    source: SourceFlags,
-    /// Create the namespace if it is missing
+    source: DeployChartFlags,
+    /// Create the namespace if it does not exist
     #[arg(long)]
     create_namespace: bool,
-    /// The service account to act as [default: you]
+    /// The service account that the Release acts as [default: your own user]
     #[arg(long, value_name = "NAME")]
     service_account: Option<String>,
     /// The MemberCluster to install on, as NAME or NAMESPACE/NAME
     #[arg(long, value_name = "NAME")]
     cluster: Option<String>,
-    /// How long each hook, and the wait for readiness, may take [default: 5m]
+    /// How long each hook may run, and how long the objects may take to become ready [default: 5m]
     #[arg(long, value_name = "DURATION")]
     timeout: Option<windlass_api::Duration>,
-    /// Show the plan, and store nothing
+    /// Show the plan without changing anything
     #[arg(long, value_name = "HOW", num_args = 0..=1, require_equals = true, default_missing_value = "server",
         value_parser = ["server", "client", "true", "none", "false"], hide_possible_values = true)]
     dry_run: Option<String>,
@@ -51,62 +51,69 @@ pub(super) struct Deploy {
     #[arg(long, value_name = "BOOL", num_args = 0..=1, require_equals = true, default_missing_value = "true")]
     wait: Option<bool>,
     /// Whether a failed upgrade is rolled back [default: true]
-    #[arg(long, alias = "atomic", value_name = "BOOL", num_args = 0..=1, require_equals = true, default_missing_value = "true")]
+    #[arg(long, alias = "atomic", value_name = "BOOL", num_args = 0..=1, require_equals = true,
+        default_missing_value = "true")]
     rollback_on_failure: Option<bool>,
-    /// Return at once; the work goes on
+    /// Return without waiting for the operator to finish
     #[arg(long)]
     no_wait: bool,
-    /// Helm's flag for what happens anyway
+    /// Accepted for compatibility with Helm; a missing release is always installed
     #[arg(short, long, hide = true)]
     install: bool,
     #[command(flatten)]
     output: Output,
     #[command(flatten)]
-    values: ValueChoice,
+    values: DeployValueFlags,
     #[command(flatten)]
-    reach: Reach,
+    connection: MemberFlags,
 }
 
 impl Deploy {
     pub(super) fn run(self) -> anyhow::Result<()> {
         let values = self.values.flags.read(Dialect::Helm4)?;
         let local = self.source.local()?;
-        super::online(self.deploy(values, local))
+        runtime::block_on(self.deploy(values, local))
     }
 
     async fn deploy(self, values: UserValues, local: Option<Upload>) -> anyhow::Result<()> {
-        let session = self.reach.enter().await?;
+        let session = self.connection.enter().await?;
         let namespace = self.missing_namespace(&session).await?;
         let address = Resource::of::<Release>().at(session.namespace(), &self.name);
         let stored = Subject { object: session.get(&address).await?.unwrap_or_default(), address };
-        let Source { fields, repository, upload } = self.source.choose(&session, local, &stored).await?;
+        let ChartSelection { fields, repository, upload } =
+            self.source.choose(&session, local, &stored).await?;
         let secrets = session.stored_secrets(&stored.object).await?;
         let edit = self.values.edit(&stored, &secrets, &values)?;
         let mut release =
             self.release(&stored, &[fields, self.values.fields(&session, &stored, values).await?]);
-        let of_repository = repository.iter().flat_map(|edit| edit.secret.iter().chain([&edit.object]));
-        let needed: Vec<_> = namespace.iter().chain(of_repository).cloned().collect();
-        let beside = Beside { objects: &needed, upload: upload.as_ref() };
-        let separated = session.separate_secrets(&mut release, edit, beside).await?;
+        let repository_objects = repository.iter().flat_map(|edit| edit.secret.iter().chain([&edit.object]));
+        let prerequisites: Vec<_> = namespace.iter().chain(repository_objects).cloned().collect();
+        let related = Beside { objects: &prerequisites, upload: upload.as_ref() };
+        let separated = session.separate_secrets(&mut release, edit, related).await?;
         separated.note.into_iter().for_each(terminal::warn);
         let own = separated.secret.iter().cloned().chain([release]);
-        let documents: Vec<_> = needed.iter().cloned().chain(own).map(Document::made).collect();
-        if self.dry_run.as_deref().is_some_and(|how| !["none", "false"].contains(&how)) {
+        let documents: Vec<_> = prerequisites.iter().cloned().chain(own).map(Document::made).collect();
+        if self.dry_run.as_deref().is_some_and(|mode| !["none", "false"].contains(&mode)) {
             return plan::show(&session, &documents, upload.as_ref(), self.output, true).await.map(drop);
         }
-        let applied = store(&session, &documents, needed.len(), upload.as_ref()).await;
+        let applied = apply_with_package(&session, &documents, prerequisites.len(), upload.as_ref()).await;
         clean_up(&session, &stored.address, &stored.object, separated.secret.as_ref()).await;
         if let Some(edit) = &repository {
             let address = Resource::of::<Repository>().at(session.namespace(), edit.object.name());
             clean_up(&session, &address, &edit.before, edit.secret.as_ref()).await;
         }
         let applied = applied?;
-        // A revision has hooks before and after its wait, and then perhaps a rollback.
-        let patience = self.timeout.map_or(SHORTEST_WAIT, |it| it.0.saturating_mul(4).max(SHORTEST_WAIT));
-        let waiting =
-            Waiting { no_wait: self.no_wait, timeout: windlass_api::Duration(patience), output: self.output };
-        let errands = match &applied[..] {
-            // As with Helm, the same line again is another attempt.
+        // The wait allows four timeouts: for the hooks before, readiness, the hooks after, and a rollback.
+        let timeout = self
+            .timeout
+            .map_or(MIN_WAIT_TIMEOUT, |timeout| timeout.0.saturating_mul(4).max(MIN_WAIT_TIMEOUT));
+        let wait = WaitFlags {
+            no_wait: self.no_wait,
+            timeout: windlass_api::Duration(timeout),
+            output: self.output,
+        };
+        let waiters = match &applied[..] {
+            // As with Helm, repeating the command retries a failed release.
             [Applied { subject, effect: Effect::Unchanged, .. }]
                 if subject.summary().standing == Standing::Failed =>
             {
@@ -114,12 +121,15 @@ impl Deploy {
             }
             _ => session.errands_after(&applied).await?,
         };
-        waiting
-            .follow(&session, errands.into_iter().map(|it| it.demanding(Demand::AsSpecified)).collect())
-            .await
+        wait.until_done(
+            &session,
+            waiters.into_iter().map(|waiter| waiter.demanding(Demand::AsSpecified)).collect(),
+        )
+        .await
     }
 
-    /// An edit of the Release that is stored, or a new one: what the flags say changes, and nothing else.
+    /// Builds the Release to apply. It edits the stored spec as JSON, so that every field that the flags do not set is
+    /// kept, even one that this version does not know.
     fn release(&self, stored: &Subject, fields: &[Value]) -> Value {
         let cluster = self.cluster.as_ref().map(|cluster| match cluster.split_once('/') {
             Some((namespace, name)) => json!({"namespace": namespace, "name": name}),
@@ -150,7 +160,8 @@ impl Deploy {
 
     async fn missing_namespace(&self, session: &Session) -> anyhow::Result<Option<Value>> {
         let name = session.namespace();
-        // A tenant may not read even their own, and could not create it.
+        // Only a definite "not found" counts. A tenant may be forbidden to read their own namespace, and then could not
+        // create it either.
         if !matches!(session.get(&Resource::of::<Namespace>().at("", name)).await, Ok(None)) {
             return Ok(None);
         }
@@ -162,24 +173,26 @@ impl Deploy {
     }
 }
 
-/// Stores the documents and the Package. The first `needed` documents are those that the Package may need.
-async fn store(
+/// Applies the documents and pushes the Package. The first `prerequisite_count` documents are applied before the push.
+async fn apply_with_package(
     session: &Session,
     documents: &[Document],
-    needed: usize,
+    prerequisite_count: usize,
     upload: Option<&Upload>,
 ) -> anyhow::Result<Vec<Applied>> {
-    let Some(upload) = upload else { return apply::store(session, documents).await };
-    // The Package needs its namespace, and should not be left behind by a Release that is refused.
-    let (needed, release) = documents.split_at(needed);
-    apply::store(session, needed).await?;
+    let Some(upload) = upload else { return apply::apply_all(session, documents).await };
+    // The Package needs its namespace first. The Release gets a dry run, so that a rejected Release does not leave a
+    // Package behind.
+    let (prerequisites, release) = documents.split_at(prerequisite_count);
+    apply::apply_all(session, prerequisites).await?;
     session.rehearse_all(release).await?;
     let address = session.push(upload, Duration::from_mins(2)).await?;
     terminal::say(format_args!("{address} pushed"));
-    apply::store(session, release).await
+    apply::apply_all(session, release).await
 }
 
-/// A Secret that is left over does not make the deployment fail.
+/// Deletes the Secrets that a resource no longer uses. A failure is only a warning, since the deployment itself is not
+/// affected.
 async fn clean_up(session: &Session, resource: &Address, before: &Value, made: Option<&Value>) {
     if let Err(error) = session.clean_up_secrets(resource, before, made).await {
         terminal::warn(error.within("a Secret may be left behind"));

@@ -1,4 +1,4 @@
-//! From a chart as Helm's command line names it to a Release's `chart` or `package`.
+//! Turns a chart reference in Helm's command-line syntax into a Release's `chart` or `package`.
 
 use std::path::Path;
 
@@ -15,47 +15,47 @@ use windlass_cluster::{Object, Resource};
 use windlass_source::index::Wanted;
 use windlass_source::{Credentials, Digest, Remote, names};
 
-use crate::commands::chart_source::explain;
+use crate::flags::chart_error;
 
-/// Of a Repository that is made here, so that a range of versions is followed.
+/// The sync interval of a Repository that `deploy` creates. Without one, a version range would never get updates.
 const SYNC_INTERVAL: Duration = Duration(std::time::Duration::from_mins(10));
 
 #[derive(Args)]
-pub(super) struct SourceFlags {
-    /// REPOSITORY/CHART, a folder or archive, an oci:// address, or the name of a chart that was pushed
+pub(super) struct DeployChartFlags {
+    /// The chart: REPOSITORY/CHART, a directory or archive, an oci:// reference, or the name of a pushed chart
     chart: String,
-    /// A version, or a range such as 6.x to keep following [default: the newest there is now]
+    /// The chart version, or a range such as 6.x that Windlass keeps up to date [default: pin the current newest]
     #[arg(long, value_name = "RANGE")]
     version: Option<String>,
-    /// The URL of the chart's repository, for which a Repository is made if there is none
+    /// The URL of the chart repository; a Repository is created for it if none exists
     #[arg(long, value_name = "URL")]
     repo: Option<String>,
-    /// Reach a new OCI Repository without TLS
+    /// Connect to the registry without TLS, if an OCI Repository is created
     #[arg(long)]
     plain_http: bool,
 }
 
 /// Where a Release's chart comes from.
-pub(super) struct Source {
-    /// The fields of the spec that say so.
+pub(super) struct ChartSelection {
+    /// The `chart` or `package` field for the Release's spec.
     pub(super) fields: Value,
-    /// A Repository that has to be made, or to get a login.
+    /// A Repository that has to be created, or whose credentials have to be updated.
     pub(super) repository: Option<RepositoryEdit>,
     /// A Package that has to be pushed.
     pub(super) upload: Option<Upload>,
 }
 
-/// A Repository to store.
+/// A Repository to apply.
 pub(super) struct RepositoryEdit {
     pub(super) object: Value,
-    /// A Secret with the login that its URL had.
+    /// A Secret with the credentials that were taken out of the URL.
     pub(super) secret: Option<Value>,
-    /// As it is stored, or null.
+    /// The Repository as it is stored now, or null if it is new.
     pub(super) before: Value,
 }
 
-impl SourceFlags {
-    /// The chart, if it is on this machine.
+impl DeployChartFlags {
+    /// Loads the chart if the argument is a local path.
     pub(super) fn local(&self) -> anyhow::Result<Option<Upload>> {
         let path = Path::new(&self.chart);
         let is_surely_path =
@@ -67,8 +67,8 @@ impl SourceFlags {
             return Ok(None);
         }
         ensure!(path.exists(), files::missing(path));
-        let explained = |error: windlass_chart::Error| explain(&error.within(&self.chart));
-        // An archive is sent as it is, so that it has the digest that `windlass push` gives it.
+        let explained = |error: windlass_chart::Error| chart_error(&error.within(&self.chart));
+        // An archive is uploaded unchanged, so that it has the same digest as with `windlass push`.
         let bytes = if path.is_dir() {
             Chart::from_dir(path).map_err(explained)?.pack()
         } else {
@@ -85,16 +85,17 @@ impl SourceFlags {
         Ok(Some(upload))
     }
 
-    /// A Repository that the `stored` Release names in another namespace is still found there.
+    /// Resolves the chart argument. If the `stored` Release already uses a Repository of that name in another
+    /// namespace, it keeps using that Repository.
     pub(super) async fn choose(
         &self,
         session: &Session,
         local: Option<Upload>,
         stored: &Subject,
-    ) -> anyhow::Result<Source> {
+    ) -> anyhow::Result<ChartSelection> {
         if let Some(mut upload) = local {
             session.make_room_for(&mut upload).await?;
-            return Ok(Source {
+            return Ok(ChartSelection {
                 fields: json!({"package": upload.name}),
                 repository: None,
                 upload: Some(upload),
@@ -105,7 +106,8 @@ impl SourceFlags {
             (None, Some((registry, last))) if registry.starts_with("oci://") => {
                 ensure!(
                     !last.contains('@'),
-                    "a Release pins the digest of a chart's archive, and not that of its OCI manifest\nhint: give the version instead"
+                    "a Release pins the digest of a chart's archive, and not that of its OCI manifest\n\
+                     hint: give the version instead"
                 );
                 let (chart, tag) =
                     last.split_once(':').map_or((last, None), |(chart, tag)| (chart, Some(tag)));
@@ -114,15 +116,17 @@ impl SourceFlags {
             }
             _ if self.chart.contains("://") => {
                 bail!(
-                    "a chart cannot be followed at its archive's address\nhint: give its name, and its repository with --repo"
+                    "a Release cannot use the URL of a chart archive\n\
+                     hint: give its name, and its repository with --repo"
                 )
             }
             (None, Some((repository, chart))) => {
                 let shared = stored
                     .repository()
-                    .filter(|it| it.name == repository && it.namespace != session.namespace());
-                let home =
-                    shared.as_ref().map_or_else(|| session.clone(), |it| session.in_namespace(&it.namespace));
+                    .filter(|address| address.name == repository && address.namespace != session.namespace());
+                let home = shared
+                    .as_ref()
+                    .map_or_else(|| session.clone(), |address| session.in_namespace(&address.namespace));
                 let mut source = in_repository(&home, repository, chart, self.version.as_deref()).await?;
                 if let Some(shared) = shared {
                     source.fields["chart"]["namespace"] = json!(shared.namespace);
@@ -139,7 +143,7 @@ impl SourceFlags {
         url: &str,
         chart: &str,
         version: Option<&str>,
-    ) -> anyhow::Result<Source> {
+    ) -> anyhow::Result<ChartSelection> {
         let url = url.trim_end_matches('/');
         let public_url = without_login(url)?;
         let stored = session.objects(&Resource::of::<Repository>(), session.namespace()).await?;
@@ -163,7 +167,7 @@ impl SourceFlags {
             json!({"apiVersion": api_version, "kind": "Repository", "metadata": metadata, "spec": before["spec"]})
         };
         object["spec"]["url"] = json!(url);
-        // The login is tried before it replaces one that may work.
+        // New credentials are tested against the repository before they replace ones that may work.
         let spec: RepositorySpec = serde_json::from_value(object["spec"].clone())?;
         let secret = session.separate_login(&mut object, &before).await?;
         if object["spec"] == before["spec"] {
@@ -172,23 +176,28 @@ impl SourceFlags {
         let newest =
             resolve(&Remote::new(&spec, Credentials::default()).map_err(Error::from)?, chart, version)
                 .await?;
-        let fields = json!({"chart": {"repository": object.name(), "name": chart, "version": version.unwrap_or(&newest)}});
-        Ok(Source { fields, repository: Some(RepositoryEdit { object, secret, before }), upload: None })
+        let version = version.unwrap_or(&newest);
+        let fields = json!({"chart": {"repository": object.name(), "name": chart, "version": version}});
+        Ok(ChartSelection {
+            fields,
+            repository: Some(RepositoryEdit { object, secret, before }),
+            upload: None,
+        })
     }
 
-    async fn pushed(&self, session: &Session) -> anyhow::Result<Source> {
+    async fn pushed(&self, session: &Session) -> anyhow::Result<ChartSelection> {
         let offer = match session.offer(session.namespace(), &self.chart).await {
             Err(error) if error.kind == ErrorKind::NotFound => bail!(self.unknown(session).await),
             offer => offer?,
         };
         let package = offer.package(&Wanted::new(self.version.as_deref(), None))?;
-        Ok(Source { fields: json!({"package": package}), repository: None, upload: None })
+        Ok(ChartSelection { fields: json!({"package": package}), repository: None, upload: None })
     }
 
     async fn unknown(&self, session: &Session) -> Error {
         let charts = session.charts(session.namespace()).await.unwrap_or_default();
-        let meant = nearest(&self.chart, charts.iter().map(|chart| &*chart.spec.name));
-        let hint = match charts.iter().find(|chart| Some(&*chart.spec.name) == meant) {
+        let suggestion = nearest(&self.chart, charts.iter().map(|chart| &*chart.spec.name));
+        let hint = match charts.iter().find(|chart| Some(&*chart.spec.name) == suggestion) {
             Some(chart) => format!("did you mean {:?}?", reference(&chart.spec)),
             None => {
                 "give REPOSITORY/CHART or a folder with a Chart.yaml; `windlass search` lists the catalogue"
@@ -205,21 +214,21 @@ impl SourceFlags {
 }
 
 fn repository_name(url: &str) -> String {
-    let (_, place) = url.split_once("://").unwrap_or_default();
-    let host = place.split(['/', ':']).next().unwrap_or_default().to_lowercase();
+    let (_, location) = url.split_once("://").unwrap_or_default();
+    let host = location.split(['/', ':']).next().unwrap_or_default().to_lowercase();
     let host = host.replace(|character: char| !character.is_ascii_alphanumeric(), "-");
     let name = format!("{:.40}-{:.6}", host.trim_start_matches('-'), Digest::of(url).hex());
     name.trim_start_matches('-').to_owned()
 }
 
-/// With `--repo`, as in Helm, the newest version is the newest at that address. The catalogue may be behind, so it
-/// answers only if the address cannot be read from here.
+/// Resolves a chart that was given with `--repo`. As in Helm, the newest version is the newest at that URL. The
+/// catalogue may be out of date, so it is used only if the URL cannot be read from this machine.
 async fn at_remote(
     session: &Session,
     repository: &str,
     chart: &str,
     version: Option<&str>,
-) -> anyhow::Result<Source> {
+) -> anyhow::Result<ChartSelection> {
     let mut newest = None;
     if version.is_none()
         && let Ok(remote) = session.remote(session.namespace(), repository).await
@@ -229,13 +238,14 @@ async fn at_remote(
     in_repository(session, repository, chart, version.or(newest.as_deref())).await
 }
 
-/// The catalogue answers if it can, since the index may be large, or need credentials that are not the user's.
+/// Resolves a chart in a Repository. The catalogue is preferred, because the index may be large or may need credentials
+/// that the user cannot read.
 async fn in_repository(
     session: &Session,
     repository: &str,
     chart: &str,
     version: Option<&str>,
-) -> anyhow::Result<Source> {
+) -> anyhow::Result<ChartSelection> {
     let entry =
         Resource::of::<windlass_api::Chart>().at(session.namespace(), &names::chart(Some(repository), chart));
     let newest = match session.get(&entry).await {
@@ -244,7 +254,7 @@ async fn in_repository(
     };
     let fields =
         json!({"chart": {"repository": repository, "name": chart, "version": version.unwrap_or(&newest)}});
-    Ok(Source { fields, repository: None, upload: None })
+    Ok(ChartSelection { fields, repository: None, upload: None })
 }
 
 async fn resolve(remote: &Remote, chart: &str, version: Option<&str>) -> Result<String, Error> {

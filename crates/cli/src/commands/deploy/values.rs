@@ -1,4 +1,4 @@
-//! The values of the Release that `deploy` writes. As with Helm, none given means those that it has.
+//! The values of the Release that `deploy` applies. As with Helm, the stored values are kept if none are given.
 
 use anyhow::{Context, anyhow, bail};
 use clap::Args;
@@ -9,33 +9,33 @@ use windlass_client::secrets::{StoredSecrets, ValuesEdit, spec_values};
 use windlass_client::{Session, Subject};
 use windlass_cluster::{Object, Resource};
 
-use crate::commands::values::ValueFlags;
+use crate::flags::ValueFlags;
 
-/// From here on, a number that has been through JSON prints with an exponent.
-const LARGE: f64 = 1e6;
-const IN_FULL: &str = "give them in full with -f or --set, or drop them with --reset-values";
+/// A number of at least this size is rendered with an exponent once it has passed through JSON.
+const EXPONENT_THRESHOLD: f64 = 1e6;
+const VALUES_HINT: &str = "give them in full with -f or --set, or drop them with --reset-values";
 
 #[derive(Args)]
-pub(super) struct ValueChoice {
+pub(super) struct DeployValueFlags {
     #[command(flatten)]
     pub(super) flags: ValueFlags,
-    /// A Secret whose key values.yaml has more values. Those of the other flags win over them
+    /// Also take values from the key values.yaml of this Secret; the other flags override them
     #[arg(long, value_name = "SECRET")]
     values_from_secret: Vec<String>,
-    /// Add the values that are given to those that the Release has, rather than replace them
+    /// Merge the given values into the Release's current values, instead of replacing them
     #[arg(long)]
     reuse_values: bool,
-    /// Drop the values that the Release has, even if none are given
+    /// Drop the Release's current values, even if no new ones are given
     #[arg(long, conflicts_with = "reuse_values")]
     reset_values: bool,
 }
 
-impl ValueChoice {
+impl DeployValueFlags {
     fn reuses(&self, given: &UserValues) -> bool {
         !self.reset_values && (given.is_empty() || self.reuse_values)
     }
 
-    /// What becomes of the values that the `stored` Release has in a Secret.
+    /// Decides whether the values that the `stored` Release has in a Secret are kept.
     pub(super) fn edit<'a>(
         &self,
         stored: &'a Subject,
@@ -45,14 +45,16 @@ impl ValueChoice {
         let reuses = self.reuses(given);
         if reuses && let StoredSecrets::Missing(secret) = secrets {
             bail!(
-                "{secret}, which had the secret values of {}, is gone or was replaced\nhint: restore it; or {IN_FULL}",
+                "{secret}, which had the secret values of {}, is gone or was replaced\n\
+                 hint: restore it; or {VALUES_HINT}",
                 stored.address
             );
         }
         Ok(ValuesEdit { stored: &stored.object, secrets, kept: reuses.then(|| secrets.values()) })
     }
 
-    /// The fields of the spec that have to do with values. `stored` is null for a new Release.
+    /// Returns the spec's `values`, `valuesFrom` and `integers`. `stored` is null for a new Release. Its fields are
+    /// copied as JSON, because they are written back and must lose nothing.
     pub(super) async fn fields(
         &self,
         session: &Session,
@@ -62,9 +64,9 @@ impl ValueChoice {
         let old = &stored.object["spec"]["values"];
         let reuses = self.reuses(&given);
         if reuses {
-            // What is nested too deeply has been cut from this copy.
+            // The client cuts values that are nested too deeply, and a cut copy must not be written back.
             windlass_api::decode::check(&stored.object).map_err(|error| {
-                anyhow!("cannot reuse the values of {}: {error}\nhint: {IN_FULL}", stored.address)
+                anyhow!("cannot reuse the values of {}: {error}\nhint: {VALUES_HINT}", stored.address)
             })?;
             check_are_deployed(session, stored).await?;
         }
@@ -82,62 +84,66 @@ impl ValueChoice {
             all.merge(given.clone());
             spec_values(all.to_json())
         };
-        // Helm keeps a number from --set whole.
-        let is_large = |value: &Value| value.as_f64().is_some_and(|number| number.abs() >= LARGE);
-        let needs_integers = self.flags.has_typed() && holds(&given.to_json(), &is_large);
+        // Helm keeps a number from --set as an integer, so the Release needs `integers` to render it the same way.
+        let is_large =
+            |value: &Value| value.as_f64().is_some_and(|number| number.abs() >= EXPONENT_THRESHOLD);
+        let needs_integers = self.flags.has_set() && any_leaf(&given.to_json(), &is_large);
         let mut sources = stored.object.items("/spec/valuesFrom").to_vec();
         for source in self.values_from_secret.iter().map(|name| json!({"kind": "Secret", "name": name})) {
             if !sources.contains(&source) {
                 sources.push(source);
             }
         }
-        let sources = Some(sources).filter(|it| !it.is_empty());
+        let sources = Some(sources).filter(|sources| !sources.is_empty());
         Ok(json!({"values": values, "valuesFrom": sources, "integers": needs_integers.then_some(true)}))
     }
 }
 
-/// Fails if what runs has other values than the spec, which are the only ones that could be reused.
+/// Fails if the deployed revision has other values than the spec, since only the spec's values can be reused.
 async fn check_are_deployed(session: &Session, stored: &Subject) -> anyhow::Result<()> {
     let address = &stored.address;
     let state = stored.state();
     if stored.object.is_null() {
         let selector = format!("owner=helm,status=deployed,name={}", address.name);
-        // Whoever may not read records cannot upgrade a release either.
-        let records = session
+        // Errors are ignored, because a user who may not read release Secrets cannot upgrade a release either.
+        let release_secrets = session
             .actor()
             .list(&Resource::of::<Secret>(), &address.namespace, &selector)
             .await
             .unwrap_or_default();
-        if records
+        if release_secrets
             .items("/items")
             .iter()
             .filter_map(windlass_release::made_from)
             .any(|(_, values)| !values.is_empty())
         {
             bail!(
-                "{} is installed already, with values, which a new Release would lose\nhint: `windlass adopt` takes it over with them; or {IN_FULL}",
+                "{} is installed already, with values, which a new Release would lose\n\
+                 hint: `windlass adopt` takes it over with them; or {VALUES_HINT}",
                 address.name
             );
         }
     }
     let last_specified = state.history.iter().rfind(|entry| entry.restores.is_none());
     if let Some((rollback, specified)) =
-        state.deployed().filter(|it| it.restores.is_some()).zip(last_specified)
+        state.deployed().filter(|entry| entry.restores.is_some()).zip(last_specified)
         && !session
             .compare(stored, Some(specified.revision), Some(rollback.revision))
             .await?
             .values
             .is_empty()
     {
-        bail!("{address} was rolled back, so its spec has other values than those that run\nhint: {IN_FULL}");
+        bail!(
+            "{address} was rolled back, so its spec has other values than those that run\nhint: {VALUES_HINT}"
+        );
     }
     Ok(())
 }
 
-fn holds(value: &Value, is_it: &impl Fn(&Value) -> bool) -> bool {
+fn any_leaf(value: &Value, predicate: &impl Fn(&Value) -> bool) -> bool {
     match value {
-        Value::Object(fields) => fields.values().any(|field| holds(field, is_it)),
-        Value::Array(items) => items.iter().any(|item| holds(item, is_it)),
-        leaf => is_it(leaf),
+        Value::Object(fields) => fields.values().any(|field| any_leaf(field, predicate)),
+        Value::Array(items) => items.iter().any(|item| any_leaf(item, predicate)),
+        leaf => predicate(leaf),
     }
 }

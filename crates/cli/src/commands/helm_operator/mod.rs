@@ -1,4 +1,4 @@
-//! `windlass helm-operator`: operator-sdk's Helm operator, flag for flag.
+//! `windlass helm-operator`: a drop-in replacement for operator-sdk's Helm operator, with the same flags.
 
 mod zap;
 
@@ -13,40 +13,41 @@ use windlass_operator::helm_operator::{self, Settings, Watch};
 use windlass_operator::monitor::{AddressError, ListenAddress, Monitor, Protection, Routes, Server, Tls};
 
 use self::zap::ZapFlags;
-use super::target::{Target, is_in_pod};
+use crate::flags::{Target, is_in_pod};
+use crate::runtime;
 use crate::terminal::print_verbatim;
 
 const NAME: &str = "helm-operator";
-/// Under the folder for temporary files, where controller-runtime looks.
-const CERTIFICATES: &str = "k8s-metrics-server/serving-certs";
+/// Where controller-runtime looks for the metrics certificate, relative to the temporary directory.
+const CERTIFICATE_DIRECTORY: &str = "k8s-metrics-server/serving-certs";
 
-/// Serves custom resources with Helm charts, in place of operator-sdk's Helm operator.
+/// Reconciles custom resources with Helm charts, as a replacement for operator-sdk's Helm operator.
 #[derive(Parser)]
 #[command(name = NAME)]
-pub(super) struct Alias {
+pub(super) struct StandaloneCli {
     #[command(subcommand)]
-    pub(super) action: Action,
+    pub(super) action: HelmOperatorCommand,
 }
 
-impl Alias {
-    /// Whether the binary was called by the name of the one that it replaces.
-    pub(super) fn is_called() -> bool {
+impl StandaloneCli {
+    /// Whether the binary was started under the name `helm-operator`.
+    pub(super) fn is_invoked() -> bool {
         std::env::args_os().next().is_some_and(|program| Path::new(&program).ends_with(NAME))
     }
 }
 
 #[derive(Subcommand)]
-pub(super) enum Action {
-    /// Serve the kinds of a watches.yaml, in the namespaces that `WATCH_NAMESPACE` lists or else in all
+pub(super) enum HelmOperatorCommand {
+    /// Reconcile the kinds in a watches.yaml, in the namespaces that `WATCH_NAMESPACE` lists or else in all
     Run(Box<Run>),
     /// Print the version
     Version,
 }
 
-impl Action {
+impl HelmOperatorCommand {
     pub(super) fn run(self) -> anyhow::Result<()> {
         match self {
-            Self::Run(run) => super::online(run.run()),
+            Self::Run(run) => runtime::block_on(run.run()),
             Self::Version => {
                 print_verbatim(&format!("{NAME} version: \"windlass {}\"\n", env!("CARGO_PKG_VERSION")))
             }
@@ -54,40 +55,40 @@ impl Action {
     }
 }
 
-// A Deployment's arguments come after those of the image's entry point, so the last of a flag wins.
+// A Deployment's arguments come after those of the image's entry point, so the last occurrence of a flag wins.
 #[derive(Args)]
-#[command(args_override_self = true, mut_arg("suppress_override_values", switch))]
+#[command(args_override_self = true, mut_arg("suppress_override_values", go_bool_flag))]
 pub(super) struct Run {
-    /// The kinds to serve, and their charts
+    /// The file that lists the kinds to reconcile and their charts
     #[arg(long, value_name = "FILE", default_value = "./watches.yaml")]
     watches_file: PathBuf,
-    /// The pause between passes over an instance at rest; 0 for none
+    /// How often to reconcile a resource that has not changed; 0 turns this off
     #[arg(long, value_name = "DURATION", default_value = "1m", value_parser = go_duration)]
     reconcile_period: Duration,
-    /// How many passes may run at once for each kind [default: the number of CPUs]
+    /// How many resources of each kind may be reconciled at once [default: the number of CPUs]
     #[arg(long, value_name = "COUNT")]
     max_concurrent_reconciles: Option<u16>,
-    /// How long each hook may take [default: 30m]
+    /// How long each hook may run [default: 30m]
     #[arg(long, value_name = "DURATION", value_parser = go_duration)]
     hook_timeout: Option<Duration>,
-    /// The namespace of the releases of cluster-scoped instances [default: the operator's own]
+    /// The namespace for the releases of cluster-scoped resources [default: the operator's namespace]
     #[arg(long, value_name = "NAMESPACE")]
     release_namespace: Option<String>,
-    /// Show **** for override values in Events
+    /// Replace override values with **** in Events
     #[arg(long)]
     suppress_override_values: Option<bool>,
     #[command(flatten)]
     election: ElectionFlags,
     #[command(flatten)]
-    ports: Ports,
+    servers: ServerFlags,
     #[command(flatten)]
     zap: ZapFlags,
     #[command(flatten)]
-    target: Target,
+    cluster: Target,
 }
 
-/// A flag that stands alone or takes `=true` or `=false`, as Go's do.
-fn switch(flag: clap::Arg) -> clap::Arg {
+/// Makes a flag behave like a boolean flag in Go: it stands alone, or takes `=true` or `=false`.
+fn go_bool_flag(flag: clap::Arg) -> clap::Arg {
     flag.value_name("BOOL")
         .num_args(0..=1)
         .require_equals(true)
@@ -97,17 +98,17 @@ fn switch(flag: clap::Arg) -> clap::Arg {
 
 #[derive(Args)]
 #[command(next_help_heading = "Leader election")]
-#[command(mut_arg("leader_elect", switch), mut_arg("enable_leader_election", switch))]
+#[command(mut_arg("leader_elect", go_bool_flag), mut_arg("enable_leader_election", go_bool_flag))]
 struct ElectionFlags {
-    /// Work only while holding a Lease
+    /// Enable leader election, so that only the replica that holds the Lease reconciles
     #[arg(long)]
     leader_elect: Option<bool>,
     #[arg(long, hide = true, conflicts_with = "leader_elect")]
     enable_leader_election: Option<bool>,
-    /// The Lease's name
+    /// The name of the Lease
     #[arg(long, value_name = "NAME", env = "OPERATOR_NAME")]
     leader_election_id: Option<String>,
-    /// The Lease's namespace [default: the pod's own]
+    /// The namespace of the Lease [default: the pod's namespace]
     #[arg(long, value_name = "NAMESPACE")]
     leader_election_namespace: Option<String>,
 }
@@ -115,34 +116,34 @@ struct ElectionFlags {
 #[derive(Args)]
 #[command(next_help_heading = "Probes and metrics")]
 #[command(
-    mut_arg("metrics_secure", switch),
-    mut_arg("metrics_require_rbac", switch),
-    mut_arg("enable_http2", switch)
+    mut_arg("metrics_secure", go_bool_flag),
+    mut_arg("metrics_require_rbac", go_bool_flag),
+    mut_arg("enable_http2", go_bool_flag)
 )]
-struct Ports {
-    /// Where to serve /healthz and /readyz; 0 for nowhere
+struct ServerFlags {
+    /// The address on which to serve /healthz and /readyz; 0 disables them
     #[arg(long, value_name = "ADDRESS", default_value = ":8081")]
-    health_probe_bind_address: Port,
-    /// Where to serve /metrics; 0 for nowhere
+    health_probe_bind_address: BindAddress,
+    /// The address on which to serve /metrics; 0 disables it
     #[arg(long, value_name = "ADDRESS", default_value = ":8080")]
-    metrics_bind_address: Port,
+    metrics_bind_address: BindAddress,
     #[arg(long, hide = true, conflicts_with = "metrics_bind_address")]
-    metrics_addr: Option<Port>,
+    metrics_addr: Option<BindAddress>,
     /// Serve the metrics over HTTPS
     #[arg(long)]
     metrics_secure: Option<bool>,
     /// Serve the metrics only to callers whom RBAC allows to get /metrics
     #[arg(long)]
     metrics_require_rbac: Option<bool>,
-    /// Accepted; the metrics are served over HTTP/1.1 all the same
+    /// Accepted for compatibility; the metrics are always served over HTTP/1.1
     #[arg(long)]
     enable_http2: Option<bool>,
 }
 
 #[derive(Clone)]
-struct Port(Option<ListenAddress>);
+struct BindAddress(Option<ListenAddress>);
 
-impl FromStr for Port {
+impl FromStr for BindAddress {
     type Err = AddressError;
 
     fn from_str(text: &str) -> Result<Self, AddressError> {
@@ -153,10 +154,10 @@ impl FromStr for Port {
 impl Run {
     async fn run(self) -> anyhow::Result<()> {
         self.zap.start();
-        let stop = super::interrupted()?;
+        let stop = runtime::interrupted()?;
         let mut settings = Settings::new(Watch::read_all(&self.watches_file)?);
-        self.ports.check()?;
-        let config = self.target.operator_sdk_config().await?;
+        self.servers.check()?;
+        let config = self.cluster.operator_sdk_config().await?;
         settings.lease = self.election.lease(is_in_pod().then_some(&config.default_namespace))?;
         settings.release_namespace =
             self.release_namespace.unwrap_or_else(|| config.default_namespace.clone());
@@ -169,7 +170,7 @@ impl Run {
 
         let cluster =
             settings.monitor.observe(&Cluster::connect(config).context("cannot use the kubeconfig")?);
-        let _servers = self.ports.open(&settings.monitor, &cluster).await?;
+        let _servers = self.servers.open(&settings.monitor, &cluster).await?;
         Ok(helm_operator::run(&cluster, settings, stop).await?)
     }
 }
@@ -181,31 +182,32 @@ impl ElectionFlags {
         }
         let name = self.leader_election_id.clone().filter(|name| !name.is_empty());
         let name = name.context("--leader-elect needs --leader-election-id")?;
-        let namespace = self.leader_election_namespace.as_ref().filter(|it| !it.is_empty()).or(own_namespace);
+        let namespace =
+            self.leader_election_namespace.as_ref().filter(|name| !name.is_empty()).or(own_namespace);
         let namespace =
             namespace.context("outside a pod, --leader-elect needs --leader-election-namespace")?;
         Ok(Some(LeaseSettings { name, ..LeaseSettings::new(namespace) }))
     }
 }
 
-impl Ports {
+impl ServerFlags {
     fn check(&self) -> anyhow::Result<()> {
         ensure!(
             self.metrics_require_rbac != Some(true) || self.metrics_secure == Some(true),
-            "--metrics-require-rbac needs --metrics-secure, or callers would send their tokens in the clear"
+            "--metrics-require-rbac needs --metrics-secure, or callers would send their tokens unencrypted"
         );
         Ok(())
     }
 
     async fn open(&self, monitor: &Monitor, cluster: &Cluster) -> anyhow::Result<Vec<Server>> {
-        let folder = std::env::temp_dir().join(CERTIFICATES);
+        let folder = std::env::temp_dir().join(CERTIFICATE_DIRECTORY);
         let tls = (self.metrics_secure == Some(true)).then(|| Tls::new(&folder)).transpose();
         let protection = Protection {
             tls: tls.with_context(|| format!("cannot use the certificate in {}", folder.display()))?,
             reviewer: (self.metrics_require_rbac == Some(true)).then(|| cluster.own()),
         };
         let mut servers = Vec::new();
-        for (Port(address), routes, protection) in [
+        for (BindAddress(address), routes, protection) in [
             (&self.health_probe_bind_address, Routes::Probes, Protection::default()),
             (self.metrics_addr.as_ref().unwrap_or(&self.metrics_bind_address), Routes::Metrics, protection),
         ] {

@@ -1,4 +1,4 @@
-//! A log in the shape of controller-runtime's, so that what parses that parses this.
+//! Writes logs in controller-runtime's zap format, so that existing log pipelines keep working.
 
 use std::io::Write;
 
@@ -15,26 +15,26 @@ use tracing_subscriber::prelude::*;
 use tracing_subscriber::registry::LookupSpan;
 
 #[derive(Args)]
-#[command(next_help_heading = "Log", mut_arg("devel", super::switch))]
+#[command(next_help_heading = "Log", mut_arg("devel", super::go_bool_flag))]
 pub(super) struct ZapFlags {
-    /// debug, info, error, or a verbosity from 1 [default: info]
+    /// The log level: debug, info, error, or a verbosity of 1 or more [default: info]
     #[arg(long = "zap-log-level", value_name = "LEVEL", value_parser = level)]
     level: Option<LevelFilter>,
-    /// Default to the level debug and the encoder console
+    /// Use development defaults: the debug level and the console encoder
     #[arg(long = "zap-devel")]
     devel: Option<bool>,
-    /// How each line is written [default: json]
+    /// The format of each log line [default: json]
     #[arg(long = "zap-encoder", value_name = "ENCODER", ignore_case = true)]
     encoder: Option<Encoder>,
-    /// How its time is written
+    /// The format of each line's timestamp
     #[arg(
         long = "zap-time-encoding",
         value_name = "ENCODING",
         default_value = "rfc3339",
         ignore_case = true
     )]
-    clock: Clock,
-    /// Accepted; no stack traces are logged
+    time_encoding: TimeEncoding,
+    /// Accepted for compatibility; stack traces are never logged
     #[arg(long = "zap-stacktrace-level", value_name = "LEVEL")]
     stacktrace_level: Option<String>,
 }
@@ -46,7 +46,7 @@ enum Encoder {
 }
 
 #[derive(Clone, Copy, ValueEnum)]
-enum Clock {
+enum TimeEncoding {
     Epoch,
     Millis,
     #[value(alias = "nanos")]
@@ -75,8 +75,8 @@ impl ZapFlags {
             Some(true) => (LevelFilter::DEBUG, Encoder::Console),
             _ => (LevelFilter::INFO, Encoder::Json),
         };
-        let lines = Zap { encoder: self.encoder.unwrap_or(encoder), clock: self.clock };
-        // Libraries log requests and their errors unmasked, so only our own crates are heard.
+        let lines = Zap { encoder: self.encoder.unwrap_or(encoder), time_encoding: self.time_encoding };
+        // Libraries log requests and their errors unmasked, so only Windlass's own crates may log.
         let ours = Targets::new().with_target("windlass", self.level.unwrap_or(level));
         tracing_subscriber::registry().with(lines).with(ours).init();
     }
@@ -84,7 +84,7 @@ impl ZapFlags {
 
 struct Zap {
     encoder: Encoder,
-    clock: Clock,
+    time_encoding: TimeEncoding,
 }
 
 impl<S: Subscriber + for<'a> LookupSpan<'a>> Layer<S> for Zap {
@@ -99,11 +99,13 @@ impl<S: Subscriber + for<'a> LookupSpan<'a>> Layer<S> for Zap {
     fn on_event(&self, event: &Event<'_>, context: Context<'_, S>) {
         let mut fields = Fields::default();
         for span in context.event_scope(event).into_iter().flatten() {
-            fields.0.extend(span.extensions().get::<Fields>().into_iter().flat_map(|it| it.0.clone()));
+            fields
+                .0
+                .extend(span.extensions().get::<Fields>().into_iter().flat_map(|parent| parent.0.clone()));
         }
         event.record(&mut fields);
         let Fields(mut fields) = fields;
-        let time = self.clock.read();
+        let time = self.time_encoding.read();
         let message = fields.remove("message").unwrap_or_default();
         let level = match *event.metadata().level() {
             Level::TRACE => "debug".to_owned(),
@@ -112,22 +114,23 @@ impl<S: Subscriber + for<'a> LookupSpan<'a>> Layer<S> for Zap {
         let line = match self.encoder {
             Encoder::Json => {
                 fields.extend(
-                    [("level", level.into()), ("ts", time), ("msg", message)].map(|(k, v)| (k.into(), v)),
+                    [("level", level.into()), ("ts", time), ("msg", message)]
+                        .map(|(key, value)| (key.into(), value)),
                 );
                 Value::from(fields).to_string()
             }
             Encoder::Console => {
-                let [time, message] =
-                    [time, message].map(|it| it.as_str().map_or_else(|| it.to_string(), String::from));
+                let [time, message] = [time, message]
+                    .map(|value| value.as_str().map_or_else(|| value.to_string(), String::from));
                 format!("{time}\t{}\t{message}\t{}", level.to_uppercase(), Value::from(fields))
             }
         };
-        // A log that nobody reads must not stop the operator.
+        // A write error is ignored, because a closed log pipe must not stop the operator.
         let _ = std::io::stderr().write_all(format!("{line}\n").as_bytes());
     }
 }
 
-impl Clock {
+impl TimeEncoding {
     fn read(self) -> Value {
         let now = Timestamp::now();
         match self {

@@ -1,4 +1,4 @@
-//! `windlass template`: what `helm template` prints.
+//! `windlass template`: renders a chart and prints what `helm template` would print.
 
 mod output;
 
@@ -8,15 +8,14 @@ use anyhow::ensure;
 use clap::{Args, ValueEnum};
 use windlass_chart::{Capabilities, Dialect, ReleaseInfo, RenderRequest};
 
-use self::output::Output;
-use super::chart_source::{ChartFlags, explain};
-use super::values::ValueFlags;
+use self::output::TemplateOutputFlags;
+use crate::flags::{ChartFlags, ValueFlags, chart_error};
 
 #[derive(Args)]
 #[command(override_usage = "windlass template [OPTIONS] [NAME] <CHART>", args_override_self = true)]
 pub(super) struct Template {
-    /// The release's name, which may be left out, and the chart: a folder, an archive, REPOSITORY/NAME,
-    /// an oci:// reference or a URL
+    /// The optional release name, followed by the chart: a directory, an archive, REPOSITORY/NAME, an oci:// reference
+    /// or a URL
     #[arg(value_name = "[NAME] CHART")]
     first: String,
     #[arg(hide = true)]
@@ -24,28 +23,28 @@ pub(super) struct Template {
     /// The release's namespace
     #[arg(short, long, env = "HELM_NAMESPACE", default_value = "default")]
     namespace: String,
-    /// The Helm version to render as
+    /// The major version of Helm whose rendering to match
     #[arg(long, value_name = "VERSION", default_value = "4")]
     helm: Helm,
-    /// The Kubernetes version that templates see [default: Helm's]
+    /// The Kubernetes version that templates see in .Capabilities [default: the same as Helm]
     #[arg(long, value_name = "VERSION")]
     kube_version: Option<String>,
-    /// More APIs for templates to see, such as monitoring.coreos.com/v1
+    /// Additional API versions that templates see in .Capabilities, such as monitoring.coreos.com/v1
     #[arg(short, long, value_name = "API", value_delimiter = ',')]
     api_versions: Vec<String>,
-    /// Render an upgrade rather than an install
+    /// Render as an upgrade instead of an install
     #[arg(long)]
     is_upgrade: bool,
     /// Print large whole numbers as 21600000, where Helm prints 2.16e+07
     #[arg(long)]
     integers: bool,
-    /// Do not check the values against values.schema.json
+    /// Do not validate the values against values.schema.json
     #[arg(long)]
     skip_schema_validation: bool,
     #[command(flatten)]
     values: ValueFlags,
     #[command(flatten)]
-    output: Output,
+    output: TemplateOutputFlags,
     #[command(flatten)]
     source: ChartFlags,
 }
@@ -83,7 +82,7 @@ impl Template {
             skip_schema: self.skip_schema_validation,
             ..RenderRequest::new(release, &values, &capabilities)
         };
-        let rendered = chart.render(&request).map_err(|error| explain(&error))?;
+        let rendered = chart.render(&request).map_err(|error| chart_error(&error))?;
         for warning in &rendered.warnings {
             crate::terminal::warn(warning);
         }
@@ -91,12 +90,12 @@ impl Template {
     }
 }
 
-/// Helm's rule: a DNS name of at most 53 characters.
+/// Checks Helm's rule for release names: a DNS name of at most 53 characters.
 fn check_name(name: &str) -> anyhow::Result<()> {
     let is_label = |label: &str| {
         !label.is_empty()
             && label.trim_matches('-') == label
-            && label.chars().all(|c| matches!(c, 'a'..='z' | '0'..='9' | '-'))
+            && label.chars().all(|character| matches!(character, 'a'..='z' | '0'..='9' | '-'))
     };
     ensure!(
         name.len() <= 53 && name.split('.').all(is_label),

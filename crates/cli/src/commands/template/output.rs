@@ -14,8 +14,8 @@ use crate::terminal::print_pieces;
 
 #[derive(Args)]
 #[command(next_help_heading = "Output")]
-pub(super) struct Output {
-    /// Include the files of crds/
+pub(super) struct TemplateOutputFlags {
+    /// Include the CRDs in the chart's crds/ directory
     #[arg(long)]
     include_crds: bool,
     /// Leave out all hooks
@@ -27,15 +27,15 @@ pub(super) struct Output {
     /// Print only these templates, such as templates/service.yaml; * and ? are wildcards
     #[arg(short, long, value_name = "PATH", conflicts_with = "folder")]
     show_only: Vec<String>,
-    /// Write a file for each template into this folder
+    /// Write each template to a file in this directory
     #[arg(long = "output-dir")]
     folder: Option<PathBuf>,
-    /// With --output-dir, write into a folder named for the release
+    /// With --output-dir, write into a subdirectory named after the release
     #[arg(long)]
     release_name: bool,
 }
 
-impl Output {
+impl TemplateOutputFlags {
     pub(super) fn write(&self, bundle: &Bundle, release: &str, dialect: Dialect) -> anyhow::Result<()> {
         let crds = if self.include_crds { &bundle.crds[..] } else { &[] };
         let is_skipped =
@@ -67,14 +67,15 @@ fn trim_end(pieces: &mut Vec<&str>) {
     }
 }
 
-/// Like Helm, this cuts up the finished text, so a file of `crds/` may give only its first document.
+/// Selects the documents for `--show-only`. Like Helm, this splits the finished text, so a file in `crds/` may yield
+/// only its first document.
 fn select<'a>(text: &'a str, patterns: &[String], dialect: Dialect) -> anyhow::Result<Vec<&'a str>> {
     let with_path = |document: &'a str| {
         let source = document.split_once("# Source: ")?.1.lines().next()?;
         Some((source.split_once('/')?.1, document))
     };
     let documents: Vec<_> =
-        split_documents(text, dialect).into_iter().filter_map(|at| with_path(&text[at])).collect();
+        split_documents(text, dialect).into_iter().filter_map(|range| with_path(&text[range])).collect();
     let mut pieces = Vec::new();
     for pattern in patterns {
         let wildcard =
@@ -94,7 +95,7 @@ fn select<'a>(text: &'a str, patterns: &[String], dialect: Dialect) -> anyhow::R
 fn save<'a>(documents: impl Iterator<Item = (&'a Path, &'a Document)>) -> anyhow::Result<()> {
     let mut files = BTreeMap::<PathBuf, String>::new();
     for (folder, document) in documents {
-        // A chart's name is part of the path.
+        // The chart's name is part of the path, and a chart is untrusted.
         let stays_inside =
             Path::new(&document.source).components().all(|part| matches!(part, Component::Normal(_)));
         ensure!(stays_inside, "the path {:?} leads outside the output folder", document.source);

@@ -1,4 +1,4 @@
-//! Changing a Release's values and version, and nothing else of it.
+//! The form that changes a Release's values and chart version. It leaves all other fields as they are.
 
 use axum::Form;
 use axum::extract::{Query, State};
@@ -7,177 +7,204 @@ use axum::response::{Html, IntoResponse, Response};
 use maud::{Markup, html};
 use serde::Deserialize;
 use serde_json::{Value, json};
-use windlass_api::Package;
+use windlass_api::decode::readable_part;
+use windlass_api::release::ReleaseSpec;
+use windlass_api::{Package, Release};
 use windlass_chart::Dialect;
 use windlass_client::secrets::{Separated, ValuesEdit};
 use windlass_client::{Beside, Error, ErrorKind, FieldChange, Secrets, Session, Subject};
 use windlass_cluster::Object;
 use windlass_source::index::Wanted;
 
-use super::{Proposal, form, secrets, values, version_field};
-use crate::app::{App, Shared};
-use crate::pages::form::{MANAGER, given, with_secret};
+use super::{ProposedRelease, form, secrets, values, version_field};
+use crate::app::Shared;
+use crate::pages::form::{MANAGER, non_empty, with_secret};
 use crate::pages::read;
-use crate::pages::release::Named;
-use crate::pages::release::actions::Sight;
-use crate::reply::{Done, Page, Problem, Refusal, Result};
+use crate::pages::release::RequestedRelease;
+use crate::pages::release::actions::SeenState;
+use crate::reply::{ActionDone, FormProblem, Page, Problem, Result};
 use crate::widgets::{Tone, callout, field_changes, link};
 
-/// The operator's writes to the status may get in between a read and a write.
-const ATTEMPTS: usize = 5;
-const BECOMES_TEXT: &str = "the values are stored as YAML text from now on, since an object cannot hold comments, anchors \
-                            or nulls. A merge patch of spec.values then replaces all of them";
+/// How often to try the update, which conflicts if the operator writes the status between the read and the write.
+const MAX_ATTEMPTS: usize = 5;
+const BECOMES_TEXT: &str = "the values are stored as YAML text from now on, since an object cannot hold comments, \
+                            anchors or nulls. A merge patch of spec.values then replaces all of them";
 
 #[derive(Default, Deserialize)]
 #[serde(default)]
-pub(crate) struct Fields {
-    /// The spec that the editor was opened with.
+pub(crate) struct ChangeForm {
+    /// The [`spec_version`] that the editor was opened with.
     basis: String,
-    /// A later spec, which the user has seen and chosen to write over.
+    /// A later [`spec_version`], which the user has seen and chosen to overwrite.
     over: Option<String>,
     version: String,
     values: String,
-    /// The values that are kept in a Secret. Without the field, they stay as they are.
+    /// The values that are kept in a Secret. If the form does not have this field, they stay unchanged.
     secrets: Option<String>,
 }
 
 /// Where a Release's chart comes from.
-struct Source {
+struct CatalogueReference {
     namespace: String,
-    /// As the catalogue takes it.
+    /// The chart's reference in the catalogue.
     reference: String,
-    /// What the spec asks for; empty for the newest.
+    /// The version or range in the spec. It is empty for the newest version.
     version: String,
 }
 
-impl Source {
-    async fn of(session: &Session, named: &Named) -> Result<Self> {
-        let Subject { address, object } = &named.subject;
-        if !named.has_values() {
-            return Err(Problem::missing(format_args!("chart in {address}, and so there are no values")));
-        }
-        if let Some(repository) = named.subject.repository() {
-            let reference = format!("{}/{}", repository.name, object.text("/spec/chart/name"));
+impl CatalogueReference {
+    async fn of(session: &Session, requested: &RequestedRelease) -> Result<Self> {
+        let address = &requested.subject.address;
+        let spec = chart_spec(requested)?;
+        if let Some(chart) = &spec.chart {
             return Ok(Self {
-                namespace: repository.namespace,
-                reference,
-                version: object.text("/spec/chart/version").into(),
+                namespace: chart.namespace.as_ref().unwrap_or(&address.namespace).clone(),
+                reference: format!("{}/{}", chart.repository, chart.name),
+                version: chart.version.clone().unwrap_or_default(),
             });
         }
-        let package = read::<Package>(session, &address.namespace, object.text("/spec/package")).await?.spec;
+        let package = spec.package.as_deref().unwrap_or_default();
+        let package = read::<Package>(session, &address.namespace, package).await?.spec;
         Ok(Self { namespace: address.namespace.clone(), reference: package.name, version: package.version })
     }
 }
 
-/// Tells one spec from every other, even from that of a namesake which was made since.
-fn edition(object: &Value) -> String {
+/// Returns the spec of a Release that has a chart. Anything else has no values to edit.
+fn chart_spec(requested: &RequestedRelease) -> Result<&ReleaseSpec> {
+    let address = &requested.subject.address;
+    let spec = requested.spec.as_ref().filter(|_| requested.has_values());
+    spec.ok_or_else(|| Problem::missing(format_args!("chart in {address}, and so there are no values")))
+}
+
+fn is_pinned(spec: &ReleaseSpec) -> bool {
+    spec.chart.as_ref().is_some_and(|chart| chart.digest.is_some())
+}
+
+/// Identifies one version of a spec. The UID distinguishes it from a Release of the same name that was created later.
+fn spec_version(object: &Value) -> String {
     format!("{}.{}", object.uid(), object["metadata"]["generation"])
 }
 
-pub(crate) async fn page(State(app): Shared, named: Named) -> Result<Page> {
-    let object = &named.subject.object;
-    let source = Source::of(&app.session, &named).await?;
-    let running = named.summary.version.as_ref().unwrap_or(&source.version);
-    let defaults = app.leaflets.open(&source.namespace, &source.reference, running).await;
-    let sources = object
-        .items("/spec/valuesFrom")
-        .iter()
-        .map(|it| format!("{} {}", it.text("/kind"), it.text("/name")));
+pub(crate) async fn page(State(app): Shared, requested: RequestedRelease) -> Result<Page> {
+    let object = &requested.subject.object;
+    let source = CatalogueReference::of(&app.session, &requested).await?;
+    let running = requested.summary.version.as_ref().unwrap_or(&source.version);
+    let defaults = app.chart_details.get(&source.namespace, &source.reference, running).await;
+    let spec = chart_spec(&requested)?;
+    let sources = spec.values_from.iter().map(|source| format!("{:?} {}", source.kind, source.name));
     let sources = sources.collect::<Vec<_>>().join(", ");
     let fields = html! {
-        input type="hidden" name="basis" value=(edition(object));
+        input type="hidden" name="basis" value=(spec_version(object));
         div.field { "Chart" span.given {
-            (source.reference) @if object["spec"]["chart"]["digest"].is_string() { ", pinned by its digest" }
+            (source.reference) @if is_pinned(spec) { ", pinned by its digest" }
         } }
-        (version_field(&source.version, defaults.as_ref().map_or(&[], |it| &it.versions)))
+        (version_field(&source.version, defaults.as_ref().map_or(&[], |details| &details.versions)))
         div.field { "Also takes values from" span.given { @if sources.is_empty() { "Nothing" } @else { (sources) } } }
     };
     let text = values::to_text(&object["spec"]["values"]);
     let secrets = secrets::editor(&app.session.stored_secrets(object).await?);
+    let state = requested.subject.state();
+    let rollback = state.deployed().filter(|entry| entry.request.is_some());
     let body = html! {
-        (named.still_top("Values"))
-        @if let Some(restored) = named.subject.state().deployed().filter(|it| it.request.is_some()).and_then(|it| it.restores) {
-            @let effect = html! { p { "The values below are the spec's, which are not running. Changing them ends the rollback." } };
+        (requested.fixed_header("Values"))
+        @if let Some(restored) = rollback.and_then(|entry| entry.restores) {
+            @let effect = html! {
+                p { "These values are from the spec, and are not deployed. Changing them ends the rollback." }
+            };
             (callout(Tone::Held, &format!("It is rolled back to revision {restored}"), effect))
         }
-        (form(&format!("{}/values", named.path), &fields, &text, &secrets, &defaults, running))
+        (form(&format!("{}/values", requested.path), &fields, &text, &secrets, &defaults, running))
     };
-    Ok(Page::still(named.summary.name, body))
+    Ok(Page::fixed(requested.summary.name, body))
 }
 
 pub(crate) async fn plan(
     State(app): Shared,
-    named: Result<Named>,
-    Form(fields): Form<Fields>,
-) -> Result<Response, Refusal> {
-    let named = named?;
-    let live = &named.subject.object;
-    let source = Source::of(&app.session, &named).await?;
+    requested: Result<RequestedRelease>,
+    Form(fields): Form<ChangeForm>,
+) -> Result<Response, FormProblem> {
+    let requested = requested?;
+    let live = &requested.subject.object;
+    let source = CatalogueReference::of(&app.session, &requested).await?;
     if !fields.has_seen(live) {
         return Ok(fields.conflict(live, &source));
     }
-    let (changed, separated) = fields.applied_to(live, &source, &app).await?;
+    let (changed, separated) = fields.applied_to(&requested, &source).await?;
     let metadata = json!({"name": live.name(), "namespace": live.namespace()});
-    let release = json!({"apiVersion": live["apiVersion"], "kind": live["kind"], "metadata": metadata, "spec": changed["spec"]});
-    let old = &live["spec"];
-    let new = &changed["spec"];
+    let release = json!({
+        "apiVersion": live["apiVersion"],
+        "kind": live["kind"],
+        "metadata": metadata,
+        "spec": changed["spec"],
+    });
+    let old = chart_spec(&requested)?;
+    let new = readable_part::<Release>(&release).map(|release| release.spec).unwrap_or_default();
+    let becomes_text = matches!((&old.values, &new.values), (Some(Value::Object(_)), Some(Value::String(_))));
     let notes = [
-        (old["values"].is_object() && new["values"].is_string(), BECOMES_TEXT),
-        (old["chart"]["digest"] != new["chart"]["digest"], "the chart is no longer pinned by its digest"),
+        (becomes_text, BECOMES_TEXT),
+        (is_pinned(old) && !is_pinned(&new), "the chart is no longer pinned by its digest"),
     ];
     let notes = notes.into_iter().filter_map(|(applies, note)| applies.then_some(note)).collect();
-    let path = link(&format!("{}/values", named.path), &[("seen", &named.before_change())]);
-    let plan =
-        Proposal { release: &release, separated: &separated, verb: "Apply", path, notes }.plan(&app).await?;
-    // Beside the plan, this outlasts further typing.
-    Ok(Html(html! { input type="hidden" name="over" value=(edition(live)); (plan) }.into_string())
+    let path = link(&format!("{}/values", requested.path), &[("seen", &requested.revision_state())]);
+    let plan = ProposedRelease { release: &release, separated: &separated, verb: "Apply", path, notes }
+        .plan(&app)
+        .await?;
+    // The hidden field is outside the plan's element, so it survives when further typing removes the plan.
+    Ok(Html(html! { input type="hidden" name="over" value=(spec_version(live)); (plan) }.into_string())
         .into_response())
 }
 
 pub(crate) async fn apply(
     State(app): Shared,
-    Query(sight): Query<Sight>,
-    named: Result<Named>,
-    Form(fields): Form<Fields>,
-) -> Result<Response, Refusal> {
+    Query(seen): Query<SeenState>,
+    requested: Result<RequestedRelease>,
+    Form(fields): Form<ChangeForm>,
+) -> Result<Response, FormProblem> {
     let session = &app.session;
-    let mut named = named?;
-    let mut attempts = 1..ATTEMPTS;
+    let mut requested = requested?;
+    let mut attempts = 1..MAX_ATTEMPTS;
     loop {
-        let Subject { address, object: live } = &named.subject;
-        let source = Source::of(session, &named).await?;
+        let Subject { address, object: live } = &requested.subject;
+        let source = CatalogueReference::of(session, &requested).await?;
         if !fields.has_seen(live) {
             return Ok(fields.conflict(live, &source));
         }
-        sight.check(&named.before_change()).map_err(|problem| problem.hint("Show the plan again."))?;
-        // It has the resource version that was read, so it replaces only what was checked.
+        seen.check(&requested.revision_state()).map_err(|problem| problem.hint("Show the plan again."))?;
+        // The object has the resource version that was read, so the update replaces only the state that was checked.
         let write = |object: Value| async move {
             session.actor().replace(address, &object, MANAGER).await.map_err(Error::from)
         };
-        let (changed, separated) = fields.applied_to(live, &source, &app).await?;
+        let (changed, separated) = fields.applied_to(&requested, &source).await?;
         let write = session.with_requester(changed, write);
         match with_secret(session, address, live, separated.secret.as_ref(), write).await? {
             Err(error) if error.kind == ErrorKind::Conflict && attempts.next().is_some() => {}
             written => {
                 written?;
-                let notice = format!("Applied the change to {}.", named.summary.name);
-                return Ok(Done { notice, next: named.path }.into_response());
+                let notice = format!("Applied the change to {}.", requested.summary.name);
+                return Ok(ActionDone { notice, next: requested.path }.into_response());
             }
         }
-        named.subject = session.read(address).await?;
+        requested = RequestedRelease::read(&app, address).await?;
     }
 }
 
-impl Fields {
+impl ChangeForm {
     fn has_seen(&self, live: &Value) -> bool {
-        *self.over.as_ref().unwrap_or(&self.basis) == edition(live)
+        *self.over.as_ref().unwrap_or(&self.basis) == spec_version(live)
     }
 
-    async fn applied_to(&self, live: &Value, source: &Source, app: &App) -> Result<(Value, Separated)> {
-        let session = app.session_for(live);
-        let dialect = if live["spec"]["helm"] == 3 { Dialect::Helm3 } else { Dialect::Helm4 };
+    /// Returns the Release with the form's changes, and the Secret that it needs. It edits the stored JSON, so that
+    /// fields which this version does not know are kept.
+    async fn applied_to(
+        &self,
+        requested: &RequestedRelease,
+        source: &CatalogueReference,
+    ) -> Result<(Value, Separated)> {
+        let session = &requested.session;
+        let live = &requested.subject.object;
+        let dialect = if chart_spec(requested)?.helm == Some(3) { Dialect::Helm3 } else { Dialect::Helm4 };
         let mut object = live.clone();
-        let version = given(&self.version);
+        let version = non_empty(&self.version);
         let spec = &mut object["spec"];
         set(spec, "values", values::from_text(&self.values, &live["spec"]["values"], dialect)?);
         secrets::check_has_no_placeholder(&values::read(&self.values, dialect)?)?;
@@ -202,8 +229,8 @@ impl Fields {
         Ok((object, separated))
     }
 
-    /// What the edit would undo of someone else's change, with the way on.
-    fn conflict(&self, live: &Value, source: &Source) -> Response {
+    /// Shows what the edit would undo of someone else's change, with a button to continue anyway.
+    fn conflict(&self, live: &Value, source: &CatalogueReference) -> Response {
         let pairs = [
             ("version", source.version.clone(), self.version.trim()),
             ("values", values::to_text(&live["spec"]["values"]), &self.values),
@@ -221,12 +248,12 @@ impl Fields {
                 header { (Tone::Held.badge("Someone has changed this release since you opened it")) }
                 p.padded {
                     "Nothing was stored. "
-                    @if fields.is_empty() { "Its values and version are as yours." }
-                    @else { "Below, − is what it has now and + is yours. Take over what should stay, then go on." }
+                    @if fields.is_empty() { "Its values and version are the same as yours." }
+                    @else { "Lines with − are stored now, and lines with + are yours. Copy what you want to keep." }
                 }
                 @if !fields.is_empty() { (field_changes(&fields)) }
                 footer.line {
-                    input type="hidden" name="over" value=(edition(live));
+                    input type="hidden" name="over" value=(spec_version(live));
                     button.end { "Plan mine over it" }
                 }
             }
@@ -235,7 +262,7 @@ impl Fields {
     }
 }
 
-/// Null removes the field.
+/// Sets a field, or removes it if `value` is null.
 fn set(object: &mut Value, key: &str, value: Value) {
     match object.as_object_mut() {
         Some(fields) if value.is_null() => drop(fields.remove(key)),

@@ -1,4 +1,4 @@
-//! A new Release, of a chart in the catalogue.
+//! The form that creates a Release for a chart in the catalogue.
 
 use axum::Form;
 use axum::extract::{Path, Query, State};
@@ -18,19 +18,21 @@ use windlass_client::secrets::{Separated, StoredSecrets, ValuesEdit};
 use windlass_cluster::Address;
 use windlass_source::index::Wanted;
 
-use super::{Proposal, form, values, version_field};
+use super::{ProposedRelease, form, values, version_field};
 use crate::app::{App, Shared};
-use crate::pages::chart::Choice;
-use crate::pages::form::{address_of, create, given, names, namespace_field, taken, with_secret};
+use crate::pages::chart::ChartQuery;
+use crate::pages::form::{
+    address_of, already_exists, create, names, namespace_field, non_empty, with_secret,
+};
 use crate::pages::{Heading, path_of, read};
-use crate::reply::{Done, Page, Problem, Refusal, Result};
+use crate::reply::{ActionDone, FormProblem, Page, Problem, Result};
 use crate::widgets::Field;
 
 type ChartPath = Path<(String, String)>;
 
 #[derive(Default, Deserialize)]
 #[serde(default)]
-pub(crate) struct Fields {
+pub(crate) struct InstallForm {
     name: String,
     namespace: String,
     version: String,
@@ -42,18 +44,20 @@ pub(crate) struct Fields {
 
 pub(crate) async fn page(
     State(app): Shared,
-    Path((home, name)): ChartPath,
-    Query(choice): Query<Choice>,
+    Path((chart_namespace, name)): ChartPath,
+    Query(query): Query<ChartQuery>,
 ) -> Result<Page> {
-    let chart: Chart = read(&app.session, &home, &name).await?;
+    let chart: Chart = read(&app.session, &chart_namespace, &name).await?;
     let spec = &chart.spec;
-    let version = choice.version(&chart);
+    let version = query.version(&chart);
     let reference = reference(&chart.spec);
-    // A catalogue may be shared from elsewhere. `default` is seldom a choice, and a Package serves only its own namespace.
+    // The form suggests the user's namespace, since the catalogue may be shared from another. It suggests the chart's
+    // if the user's is `default`, which is seldom deliberate, or if the chart is a Package, which only its own
+    // namespace can use.
     let own = app.session.namespace();
-    let target = if own == "default" || spec.repository.is_none() { &*home } else { own };
+    let target = if own == "default" || spec.repository.is_none() { &*chart_namespace } else { own };
     let (defaults, namespace, accounts, members) = tokio::join!(
-        app.leaflets.open(&home, &reference, version),
+        app.chart_details.get(&chart_namespace, &reference, version),
         namespace_field(&app.session, target),
         names::<ServiceAccount>(&app.session, target),
         names::<MemberCluster>(&app.session, target),
@@ -74,7 +78,7 @@ pub(crate) async fn page(
         label.field {
             "Changes"
             select name="approval" {
-                option value="Automatic" { "Go ahead" }
+                option value="Automatic" { "Apply automatically" }
                 option value="Manual" { "Wait for approval" }
             }
         }
@@ -85,76 +89,87 @@ pub(crate) async fn page(
         (Heading::new(&title).under(&spec.name, &path, "Install"))
         (form(&format!("{path}/install"), &fields, "", &html! {}, &defaults, version))
     };
-    Ok(Page::still(title, body))
+    Ok(Page::fixed(title, body))
 }
 
 pub(crate) async fn plan(
     State(app): Shared,
-    Path((home, name)): ChartPath,
-    Form(fields): Form<Fields>,
-) -> Result<Html<String>, Refusal> {
-    let chart = read(&app.session, &home, &name).await?;
+    Path((chart_namespace, name)): ChartPath,
+    Form(fields): Form<InstallForm>,
+) -> Result<Html<String>, FormProblem> {
+    let chart = read(&app.session, &chart_namespace, &name).await?;
     let (address, release, separated) = fields.release(&app, &chart).await?;
     if app.session.actor().get(&address).await?.is_some() {
-        return Err(taken(&address).into());
+        return Err(already_exists(&address).into());
     }
     let path = format!("{}/install", path_of("catalogue", &chart));
     Ok(Html(
-        Proposal { release: &release, separated: &separated, verb: "Install", path, notes: Vec::new() }
-            .plan(&app)
-            .await?
-            .into_string(),
+        ProposedRelease {
+            release: &release,
+            separated: &separated,
+            verb: "Install",
+            path,
+            notes: Vec::new(),
+        }
+        .plan(&app)
+        .await?
+        .into_string(),
     ))
 }
 
 pub(crate) async fn apply(
     State(app): Shared,
-    Path((home, name)): ChartPath,
-    Form(fields): Form<Fields>,
-) -> Result<Done, Refusal> {
+    Path((chart_namespace, name)): ChartPath,
+    Form(fields): Form<InstallForm>,
+) -> Result<ActionDone, FormProblem> {
     let (address, release, separated) =
-        fields.release(&app, &read(&app.session, &home, &name).await?).await?;
+        fields.release(&app, &read(&app.session, &chart_namespace, &name).await?).await?;
     let write = create(&app.session, &address, release);
     with_secret(&app.session, &address, &Value::Null, separated.secret.as_ref(), write).await??;
     let Address { namespace, name, .. } = address;
-    Ok(Done { notice: format!("Installing {name}."), next: format!("/releases/{namespace}/{name}") })
+    Ok(ActionDone { notice: format!("Installing {name}."), next: format!("/releases/{namespace}/{name}") })
 }
 
-impl Fields {
+impl InstallForm {
     async fn release(&self, app: &App, chart: &Chart) -> Result<(Address, Value, Separated)> {
         let address = address_of::<Release>(self.namespace.trim(), self.name.trim())?;
-        let home = chart.namespace().unwrap_or_default();
-        let version = given(&self.version);
+        let chart_namespace = chart.namespace().unwrap_or_default();
+        let version = non_empty(&self.version);
         let mut spec = ReleaseSpec {
             values: Some(values::from_text(&self.values, &Value::Null, Dialect::default())?)
-                .filter(|it| !it.is_null()),
-            service_account_name: given(&self.account),
-            cluster: given(&self.cluster).map(|name| ClusterRef { name, namespace: None }),
-            approval: self.approval.filter(|it| *it == Approval::Manual),
+                .filter(|values| !values.is_null()),
+            service_account_name: non_empty(&self.account),
+            cluster: non_empty(&self.cluster).map(|name| ClusterRef { name, namespace: None }),
+            approval: self.approval.filter(|approval| *approval == Approval::Manual),
             ..ReleaseSpec::default()
         };
         let name = chart.spec.name.clone();
-        let elsewhere = Some(home.clone()).filter(|home| *home != address.namespace);
+        let other_namespace =
+            Some(chart_namespace.clone()).filter(|chart_namespace| *chart_namespace != address.namespace);
         match chart.spec.repository.clone() {
             Some(repository) => {
-                spec.chart = Some(ChartRef { repository, namespace: elsewhere, name, version, digest: None });
+                spec.chart =
+                    Some(ChartRef { repository, namespace: other_namespace, name, version, digest: None });
             }
-            None if elsewhere.is_some() => {
+            None if other_namespace.is_some() => {
                 return Err(Problem::invalid(format!(
-                    "An uploaded chart can be used only in its own namespace, {home}"
+                    "An uploaded chart can be used only in its own namespace, {chart_namespace}"
                 )));
             }
             None => {
-                spec.package =
-                    app.session.offer(&home, &name).await?.package(&Wanted::new(version.as_deref(), None))?;
+                spec.package = app
+                    .session
+                    .offer(&chart_namespace, &name)
+                    .await?
+                    .package(&Wanted::new(version.as_deref(), None))?;
             }
         }
+        let session = app.session_for(spec.cluster.as_ref().map(|member| &*member.name));
         let mut release = Release::new(&address.name, spec);
         release.metadata.namespace = Some(address.namespace.clone());
         let mut release = json!(release);
         let edit = ValuesEdit { stored: &Value::Null, secrets: &StoredSecrets::None, kept: None };
-        let separated =
-            app.session_for(&release).separate_secrets(&mut release, edit, Beside::default()).await?;
+        let separated = session.separate_secrets(&mut release, edit, Beside::default()).await?;
         Ok((address, release, separated))
     }
 }

@@ -1,4 +1,4 @@
-//! The values that a Release keeps in a Secret, as the editor shows them: with a placeholder for each secret.
+//! The editor for the values that a Release keeps in a Secret. It shows a placeholder instead of each secret.
 
 use std::collections::BTreeSet;
 
@@ -12,14 +12,16 @@ use super::values;
 use crate::reply::{Problem, Result};
 use crate::widgets::{Tone, callout, card};
 
-const OPEN: &str = "stored(";
+const PLACEHOLDER_PREFIX: &str = "stored(";
 
-/// The part of the form for them, if there are any.
+/// Renders the form's section for secret values, if the Release has any.
 pub(super) fn editor(stored: &StoredSecrets) -> Markup {
     match stored {
         StoredSecrets::None | StoredSecrets::Forbidden => html! {},
         StoredSecrets::Missing(address) => {
-            let effect = html! { p { "Restore it, or give its values again below. A change without them drops them." } };
+            let effect = html! {
+                p { "Restore the Secret, or enter its values again below. A change without them drops them." }
+            };
             callout(
                 Tone::Bad,
                 &format!("{address}, which had this release's secret values, is gone or was replaced"),
@@ -40,18 +42,20 @@ pub(super) fn editor(stored: &StoredSecrets) -> Markup {
     }
 }
 
-/// A placeholder names its value, so that it can be moved, as it is when a list's items are reordered.
+/// Replaces each secret with a placeholder. A placeholder names the path of its value, so that the user can move it,
+/// for example by reordering a list.
 fn to_text(stored: &SecretValues) -> String {
     let mut shown = stored.values.clone();
     for pointer in &stored.secrets {
         if let Some(leaf) = shown.pointer_mut(pointer).filter(|leaf| !leaf.is_null()) {
-            *leaf = format!("{OPEN}{pointer})").into();
+            *leaf = format!("{PLACEHOLDER_PREFIX}{pointer})").into();
         }
     }
     values::to_text(&shown)
 }
 
-/// The values that an edited text stands for. What was typed there is a secret, whatever it is for.
+/// Parses the edited text and resolves its placeholders. Every value that the user typed there counts as a secret,
+/// whatever its key.
 pub(super) fn from_text(text: &str, stored: &SecretValues, dialect: Dialect) -> Result<SecretValues> {
     let mut edited = values::read(text, dialect)?;
     let mut secrets = SecretValues::candidates_in(&edited);
@@ -70,7 +74,7 @@ pub(super) fn from_text(text: &str, stored: &SecretValues, dialect: Dialect) -> 
     Ok(SecretValues { values: edited, secrets, unchecked: BTreeSet::new() })
 }
 
-/// Fails if a placeholder is among the other values, where the chart would get it as it is.
+/// Fails if the ordinary values contain a placeholder, because the chart would receive it literally.
 pub(super) fn check_has_no_placeholder(values: &Value) -> Result<()> {
     let leaves = SecretValues::candidates_in(values);
     match leaves.iter().find_map(|pointer| placeholder(values.pointer(pointer)?)) {
@@ -81,7 +85,10 @@ pub(super) fn check_has_no_placeholder(values: &Value) -> Result<()> {
 }
 
 fn placeholder(leaf: &Value) -> Option<&str> {
-    leaf.as_str()?.strip_prefix(OPEN)?.strip_suffix(')').filter(|pointer| pointer.starts_with('/'))
+    leaf.as_str()?
+        .strip_prefix(PLACEHOLDER_PREFIX)?
+        .strip_suffix(')')
+        .filter(|pointer| pointer.starts_with('/'))
 }
 
 #[cfg(test)]

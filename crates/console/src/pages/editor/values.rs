@@ -1,4 +1,5 @@
-//! Between `spec.values`, which is an object or YAML text, and the text in the editor. Neither way loses anything.
+//! Converts between `spec.values`, which is an object or YAML text, and the text in the editor. Neither direction loses
+//! anything.
 
 use serde_json::Value;
 use windlass_chart::{Dialect, UserValues};
@@ -14,10 +15,10 @@ pub(super) fn to_text(values: &Value) -> String {
     }
 }
 
-/// What to store for `text`, in place of `old`. An object stays one, so that patches of it keep working, unless
-/// it could not hold all that was typed.
+/// Returns the value that replaces `old`. An object stays an object, so that merge patches keep working, unless an
+/// object could not hold everything that was typed.
 pub(super) fn from_text(text: &str, old: &Value, dialect: Dialect) -> Result<Value> {
-    // Browsers change line ends, and nobody means that as an edit.
+    // Browsers change line endings, which must not count as an edit.
     let plain = |text: &str| text.trim_start_matches('\u{feff}').replace("\r\n", "\n");
     let text = plain(text);
     if text == plain(&to_text(old)) {
@@ -38,15 +39,16 @@ pub(super) fn read(text: &str, dialect: Dialect) -> Result<Value> {
         .to_json())
 }
 
-/// What a text says, apart from order, quoting and layout. Comments, anchors and a number's spelling count.
+/// Reduces a text to its words, ignoring order, quoting and layout. Comments, anchors and the spelling of numbers still
+/// count.
 fn words(text: &str) -> Vec<&str> {
-    let words = text.split(|it: char| it.is_whitespace() || "\"',:[]{}".contains(it));
+    let words = text.split(|character: char| character.is_whitespace() || "\"',:[]{}".contains(character));
     let mut words: Vec<_> = words.filter(|word| !["", "-", "|", "|-"].contains(word)).collect();
     words.sort_unstable();
     words
 }
 
-/// A null removes a default, and other tools drop it from an object.
+/// Whether the values contain a null. A null deletes a chart's default, but other tools drop it from an object.
 fn has_null(value: &Value) -> bool {
     match value {
         Value::Object(fields) => fields.values().any(has_null),

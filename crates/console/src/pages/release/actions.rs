@@ -1,16 +1,16 @@
-//! What the buttons do. Each only asks the operator; the live page then shows what comes of it.
+//! The handlers of a release's buttons. Each only sends a request to the operator, and the live page shows the result.
 
 use axum::Form;
 use axum::extract::{Path, Query, State};
 use serde::Deserialize;
 use windlass_client::Ask;
 
-use super::Named;
+use super::RequestedRelease;
 use crate::app::Shared;
-use crate::reply::{Done, Problem, Refusal, Result};
+use crate::reply::{ActionDone, FormProblem, Problem, Result};
 
 #[derive(Deserialize)]
-pub(crate) struct Action {
+pub(crate) struct ActionPath {
     verb: Verb,
 }
 
@@ -25,77 +25,80 @@ enum Verb {
 }
 
 #[derive(Deserialize)]
-pub(crate) struct Target {
+pub(crate) struct RevisionPath {
     pub(super) revision: u32,
 }
 
-/// How the release stood on the page that the user went by.
+/// The state of the release on the page from which the user acted. The action is refused if that state has changed.
 #[derive(Default, Deserialize)]
 #[serde(default)]
-pub(crate) struct Sight {
+pub(crate) struct SeenState {
     seen: String,
 }
 
-impl Sight {
+impl SeenState {
     pub(crate) fn check(&self, now: &str) -> Result<()> {
         if self.seen == now {
             Ok(())
         } else {
-            Err(Problem::overtaken().hint("Look at it again before you decide."))
+            Err(Problem::out_of_date().hint("Review its current state and try again."))
         }
     }
 }
 
-/// The plan that was on the page.
+/// Identifies the plan that was on the page.
 #[derive(Deserialize)]
-pub(crate) struct Approval {
+pub(crate) struct ApprovalForm {
     digest: String,
 }
 
-pub(crate) async fn take(
+pub(crate) async fn run_action(
     State(app): Shared,
-    Path(action): Path<Action>,
-    Query(sight): Query<Sight>,
-    named: Result<Named>,
-) -> Result<Done, Refusal> {
-    let named = named?;
-    let Named { subject, summary, .. } = &named;
+    Path(action): Path<ActionPath>,
+    Query(seen): Query<SeenState>,
+    release: Result<RequestedRelease>,
+) -> Result<ActionDone, FormProblem> {
+    let release = release?;
+    let RequestedRelease { subject, summary, .. } = &release;
     let (ask, notice) = match action.verb {
         Verb::Retry => (Ask::Retry, "Retrying"),
         Verb::Test => (Ask::Test, "Testing"),
         Verb::Suspend => (Ask::Suspend, "Suspended"),
         Verb::Resume => (Ask::Resume, "Resumed"),
         Verb::Delete => {
-            sight.check(&named.before_deletion())?;
+            seen.check(&release.deletion_state())?;
             app.session.delete(subject, false).await?;
-            return Ok(Done { notice: format!("Deleting {}.", summary.name), next: "/releases".into() });
+            return Ok(ActionDone {
+                notice: format!("Deleting {}.", summary.name),
+                next: "/releases".into(),
+            });
         }
     };
     app.session.ask(subject, &ask).await?;
-    Ok(Done { notice: format!("{notice} {}.", summary.name), next: named.path })
+    Ok(ActionDone { notice: format!("{notice} {}.", summary.name), next: release.path })
 }
 
 pub(crate) async fn approve(
     State(app): Shared,
-    named: Result<Named>,
-    Form(plan): Form<Approval>,
-) -> Result<Done, Refusal> {
-    let named = named?;
-    app.session.ask(&named.subject, &Ask::Approve(plan.digest)).await?;
-    Ok(Done { notice: format!("Approved the plan of {}.", named.summary.name), next: named.path })
+    release: Result<RequestedRelease>,
+    Form(plan): Form<ApprovalForm>,
+) -> Result<ActionDone, FormProblem> {
+    let release = release?;
+    app.session.ask(&release.subject, &Ask::Approve(plan.digest)).await?;
+    Ok(ActionDone { notice: format!("Approved the plan of {}.", release.summary.name), next: release.path })
 }
 
 pub(crate) async fn roll_back(
     State(app): Shared,
-    Path(Target { revision }): Path<Target>,
-    Query(sight): Query<Sight>,
-    named: Result<Named>,
-) -> Result<Done, Refusal> {
-    let named = named?;
-    sight.check(&named.before_change())?;
-    app.session.ask(&named.subject, &Ask::Rollback(Some(revision))).await?;
-    Ok(Done {
+    Path(RevisionPath { revision }): Path<RevisionPath>,
+    Query(seen): Query<SeenState>,
+    release: Result<RequestedRelease>,
+) -> Result<ActionDone, FormProblem> {
+    let release = release?;
+    seen.check(&release.revision_state())?;
+    app.session.ask(&release.subject, &Ask::Rollback(Some(revision))).await?;
+    Ok(ActionDone {
         notice: format!("Rolling back to revision {revision}."),
-        next: format!("{}/history", named.path),
+        next: format!("{}/history", release.path),
     })
 }

@@ -3,19 +3,19 @@
 use axum::extract::State;
 use maud::html;
 
-use super::Named;
+use super::RequestedRelease;
 use crate::app::Shared;
 use crate::reply::{Page, Problem};
-use crate::widgets::{Icon, Tone, ago, blank};
+use crate::widgets::{Icon, Tone, ago, empty_state};
 
-pub(crate) async fn page(State(app): Shared, named: Named) -> Page {
-    let events = app.session.events(&named.subject).await;
+pub(crate) async fn page(State(app): Shared, release: RequestedRelease) -> Page {
+    let events = app.session.events(&release.subject).await;
     let body = html! {
-        (named.top("Events"))
+        (release.header("Events"))
         @match events {
-            Err(error) => { (Problem::from(error).titled("Its Events cannot be shown")) }
+            Err(error) => { (Problem::from(error).titled("The Events cannot be shown")) }
             Ok(events) if events.is_empty() => {
-                (blank(Icon::Clock, "Nothing has happened lately", "A cluster keeps Events for an hour by default.", ""))
+                (empty_state(Icon::Clock, "No recent Events", "A cluster keeps Events for an hour by default.", ""))
             }
             Ok(events) => {
                 div #events.card.scrolls { table {
@@ -36,5 +36,5 @@ pub(crate) async fn page(State(app): Shared, named: Named) -> Page {
             }
         }
     };
-    Page::live(named.summary.name, body)
+    Page::live(release.summary.name, body)
 }

@@ -1,4 +1,4 @@
-//! A release's revisions, the differences between them, and going back to one.
+//! The pages that list a release's revisions, compare two of them, and confirm a rollback.
 
 use axum::extract::{Path, Query, State};
 use maud::{Markup, Render, html};
@@ -6,92 +6,109 @@ use serde::Deserialize;
 use windlass_api::release::Phase;
 use windlass_client::{Comparison, Kind, Revision};
 
-use super::Named;
-use super::actions::Target;
+use super::RequestedRelease;
+use super::actions::RevisionPath;
 use crate::app::{App, Shared};
 use crate::reply::{Page, Problem, Result};
-use crate::widgets::{Badge, Icon, Tone, action, ago, blank, callout, card, changes, link, values_change};
+use crate::widgets::{
+    Badge, Icon, Tone, action, ago, callout, card, changes, empty_state, link, values_change,
+};
 
-/// The revisions to compare: by default the newest and the one before it.
+/// The revisions to compare. By default they are the newest and the one before it.
 #[derive(Deserialize)]
-pub(crate) struct Pair {
+pub(crate) struct RevisionPair {
     from: Option<u32>,
     to: Option<u32>,
 }
 
-pub(crate) async fn page(State(app): Shared, Query(Pair { from, to }): Query<Pair>, named: Named) -> Page {
-    let history = named.session.history(&named.subject).await;
-    let comparison = if history.len() > 1 { Some(compare(&app, &named, from, to).await) } else { None };
+pub(crate) async fn page(
+    State(app): Shared,
+    Query(RevisionPair { from, to }): Query<RevisionPair>,
+    release: RequestedRelease,
+) -> Page {
+    let history = release.session.history(&release.subject).await;
+    let comparison = if history.len() > 1 { Some(compare(&app, &release, from, to).await) } else { None };
     let body = html! {
-        (named.top("History"))
+        (release.header("History"))
         @if history.is_empty() {
-            (blank(Icon::Clock, "No revisions yet", "The first is made when it is installed.", ""))
+            (empty_state(Icon::Clock, "No revisions yet", "The install creates the first revision.", ""))
         } @else {
-            (table(&history, &named))
+            (table(&history, &release))
         }
         @if let Some(comparison) = comparison {
-            @let choice = comparison.as_ref().ok().map(|it| chooser(&history, it));
+            @let choice = comparison.as_ref().ok().map(|comparison| revision_selector(&history, comparison));
             (difference(comparison, choice.unwrap_or_default()))
         }
     };
-    Page::live(named.summary.name, body)
+    Page::live(release.summary.name, body)
 }
 
 pub(crate) async fn rollback(
     State(app): Shared,
-    Path(Target { revision }): Path<Target>,
-    named: Named,
+    Path(RevisionPath { revision }): Path<RevisionPath>,
+    release: RequestedRelease,
 ) -> Result<Page> {
-    let state = named.subject.state();
+    let state = release.subject.state();
     state.revision(revision).ok_or_else(|| Problem::missing(format_args!("revision {revision}")))?;
     let newest = state.history.last().map_or(revision, |newest| newest.revision);
-    let comparison = compare(&app, &named, Some(newest), Some(revision)).await;
+    let comparison = compare(&app, &release, Some(newest), Some(revision)).await;
     let label = format!("Roll back to revision {revision}");
-    let path = link(&format!("{}/rollback/{revision}", named.path), &[("seen", &named.before_change())]);
+    let path = link(&format!("{}/rollback/{revision}", release.path), &[("seen", &release.revision_state())]);
     let explanation = html! {
-        p { "This makes a new revision with what " (revision) " had. The spec stays as it is, and the rollback holds until \
-             the chart or the values next change." }
+        p { "This creates a new revision from revision " (revision) ". The spec is unchanged, and the rollback \
+             lasts until the chart or the values next change." }
         div.line.spaced {
             (action(&label, "primary", &path, None))
-            a.button href={ (named.path) "/history" } { "Cancel" }
+            a.button href={ (release.path) "/history" } { "Cancel" }
         }
     };
     let body = html! {
-        (named.still_top("History"))
+        (release.fixed_header("History"))
         (callout(Tone::Held, &format!("{label}?"), explanation))
         (difference(comparison, html! { span.faint { "from revision " (newest) " to " (revision) } }))
     };
-    // The diff that is agreed to must not change under its reader.
-    Ok(Page::still(named.summary.name, body))
+    // The page is not live, because the diff must not change while the user is deciding.
+    Ok(Page::fixed(release.summary.name, body))
 }
 
-async fn compare(app: &App, named: &Named, from: Option<u32>, to: Option<u32>) -> Result<Comparison> {
-    let session = named.session.clone();
-    let subject = named.subject.clone();
-    let key = format!("{} {from:?} {to:?}", named.before_change());
+async fn compare(
+    app: &App,
+    release: &RequestedRelease,
+    from: Option<u32>,
+    to: Option<u32>,
+) -> Result<Comparison> {
+    let session = release.session.clone();
+    let subject = release.subject.clone();
+    let key = format!("{} {from:?} {to:?}", release.revision_state());
     app.comparisons.get(key, async move { Ok(session.compare(&subject, from, to).await?) }).await
 }
 
-fn table(history: &[Revision], named: &Named) -> Markup {
-    let has_chart = named.subject.kind() == Kind::Release;
+fn table(history: &[Revision], release: &RequestedRelease) -> Markup {
+    let can_restore = |index: usize, entry: &Revision| {
+        entry.phase == Phase::Superseded || (entry.phase == Phase::Deployed && index + 1 < history.len())
+    };
+    let has_chart = release.subject.kind() == Kind::Release;
     html! {
         div #revisions.card.scrolls { table {
             thead { tr {
-                th { "Revision" } th { "State" } @if has_chart { th { "Chart" } } th { "Details" } th.right { "Started" }
-                th { span.unseen { "Actions" } }
+                th { "Revision" } th { "State" } @if has_chart { th { "Chart" } } th { "Details" }
+                th.right { "Started" }
+                th { span.visually-hidden { "Actions" } }
             } }
             tbody {
-                @for (at, it) in history.iter().enumerate().rev() {
-                    tr id={ "revision-" (it.revision) } {
-                        th.tight scope="row" { b { (it.revision) } }
-                        td.tight { (badge(it.phase)) }
-                        @if has_chart { td.tight { (it.chart) " " span.faint.short { (it.version) } } }
-                        td.prose { (it.description) }
-                        td.tight.right.faint { (ago(it.time)) }
+                @for (index, entry) in history.iter().enumerate().rev() {
+                    tr id={ "revision-" (entry.revision) } {
+                        th.tight scope="row" { b { (entry.revision) } }
+                        td.tight { (badge(entry.phase)) }
+                        @if has_chart { td.tight { (entry.chart) " " span.faint.short { (entry.version) } } }
+                        td.prose { (entry.description) }
+                        td.tight.right.faint { (ago(entry.time)) }
                         td.tight.right.buttons {
-                            @if at > 0 { a.button.small href={ (named.path) "/history?to=" (it.revision) } { "Changes" } }
-                            @if it.phase == Phase::Superseded || (it.phase == Phase::Deployed && at + 1 < history.len()) {
-                                a.button.small href={ (named.path) "/rollback/" (it.revision) } { "Roll back" }
+                            @if index > 0 {
+                                a.button.small href={ (release.path) "/history?to=" (entry.revision) } { "Changes" }
+                            }
+                            @if can_restore(index, entry) {
+                                a.button.small href={ (release.path) "/rollback/" (entry.revision) } { "Roll back" }
                             }
                         }
                     }
@@ -101,15 +118,17 @@ fn table(history: &[Revision], named: &Named) -> Markup {
     }
 }
 
-fn chooser(history: &[Revision], comparison: &Comparison) -> Markup {
+fn revision_selector(history: &[Revision], comparison: &Comparison) -> Markup {
     html! {
         form.line {
             @for (name, label, chosen) in [("from", "from revision", comparison.from), ("to", "to", comparison.to)] {
                 label.line.faint {
                     (label)
                     select.small name=(name) {
-                        @for it in history {
-                            option id={ (name) "-" (it.revision) } selected[it.revision == chosen] { (it.revision) }
+                        @for entry in history {
+                            option id={ (name) "-" (entry.revision) } selected[entry.revision == chosen] {
+                                (entry.revision)
+                            }
                         }
                     }
                 }
@@ -134,7 +153,7 @@ fn difference(comparison: Result<Comparison>, between: Markup) -> Markup {
 
 fn badge(phase: Phase) -> Badge<'static> {
     match phase {
-        Phase::Pending => Tone::Busy.badge("Under way"),
+        Phase::Pending => Tone::Busy.badge("In progress"),
         Phase::Deployed => Tone::Good.badge("Deployed"),
         Phase::Failed => Tone::Bad.badge("Failed"),
         Phase::Superseded => Tone::Idle.badge("Superseded"),

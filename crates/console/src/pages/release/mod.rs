@@ -1,4 +1,4 @@
-//! One release or service group. Its pages share a heading, with the actions, and tabs.
+//! The pages of one Release or ServiceGroup. They share a heading with action buttons, and tabs.
 
 pub(super) mod actions;
 pub(super) mod events;
@@ -14,9 +14,11 @@ use axum::http::request::Parts;
 use maud::{Markup, html};
 use serde::Deserialize;
 use windlass_api::annotations::ROLLBACK;
+use windlass_api::decode::readable_part;
+use windlass_api::release::ReleaseSpec;
 use windlass_api::{Release, ServiceGroup};
 use windlass_client::{Kind, Session, Standing, Subject, Summary};
-use windlass_cluster::Object;
+use windlass_cluster::{Address, Object};
 
 use super::Heading;
 use super::form::address_of;
@@ -24,17 +26,20 @@ use crate::app::App;
 use crate::reply::Problem;
 use crate::widgets::{Badge, Icon, Tone, action, link, tabs};
 
-/// The resource that a request's path names, as it is now.
-pub(super) struct Named {
+/// The resource that a request's path names, freshly read from the API server.
+pub(super) struct RequestedRelease {
     pub(super) subject: Subject,
     pub(super) summary: Summary,
-    /// It has the user's way to the release's cluster.
+    /// The spec of a Release, or `None` for a ServiceGroup. Fields that cannot be decoded are left out, so it must
+    /// never be written back.
+    pub(super) spec: Option<ReleaseSpec>,
+    /// A session that can reach the cluster that the release is on.
     pub(super) session: Session,
-    /// Of its first page.
+    /// The path of the overview page.
     pub(super) path: String,
 }
 
-impl FromRequestParts<Arc<App>> for Named {
+impl FromRequestParts<Arc<App>> for RequestedRelease {
     type Rejection = Problem;
 
     async fn from_request_parts(parts: &mut Parts, app: &Arc<App>) -> Result<Self, Problem> {
@@ -46,44 +51,52 @@ impl FromRequestParts<Arc<App>> for Named {
         }
         let names = Path::from_request_parts(parts, app).await;
         let Path(Names { section, namespace, name }) = names.map_err(|_| Problem::missing("such page"))?;
-        let (address, mirror) = match &*section {
+        let (address, reflector) = match &*section {
             "releases" => (address_of::<Release>(&namespace, &name)?, &app.releases),
             "groups" => (address_of::<ServiceGroup>(&namespace, &name)?, &app.groups),
             _ => return Err(Problem::missing("such page")),
         };
-        mirror.start();
-        let subject = app.session.read(&address).await?;
-        let summary = subject.summary();
-        let session = app.session_for(&subject.object);
-        Ok(Self { path: path_to(&summary), summary, session, subject })
+        reflector.start();
+        Self::read(app, &address).await
     }
 }
 
-impl Named {
-    /// All that a deletion's question goes by, for the answer to carry.
-    fn before_deletion(&self) -> String {
+impl RequestedRelease {
+    pub(super) async fn read(app: &App, address: &Address) -> Result<Self, Problem> {
+        let subject = app.session.read(address).await?;
+        let summary = subject.summary();
+        let session = app.session_for(summary.cluster.as_deref());
+        let release = (subject.kind() == Kind::Release).then(|| readable_part::<Release>(&subject.object));
+        let spec = release.flatten().map(|release| release.spec);
+        Ok(Self { path: path_to(&summary), summary, spec, session, subject })
+    }
+
+    /// Summarizes the state that the delete confirmation describes. The request carries it, so that a change in between
+    /// is detected.
+    fn deletion_state(&self) -> String {
         format!("{}.{}", self.subject.object.uid(), self.subject.keeps_objects())
     }
 
-    /// The same for a diff or a plan against what runs, which a rollback changes with no change to the spec.
-    pub(super) fn before_change(&self) -> String {
+    /// Summarizes the state that a diff or a plan is based on. It includes rollbacks, which change what is deployed
+    /// without changing the spec.
+    pub(super) fn revision_state(&self) -> String {
         let object = &self.subject.object;
-        let newest = self.subject.state().history.last().map_or(0, |it| it.revision);
+        let newest = self.subject.state().history.last().map_or(0, |entry| entry.revision);
         format!("{}.{newest}.{}", object.uid(), object.annotation(ROLLBACK).unwrap_or_default())
     }
 
-    /// Whether it has a chart or a Package, and so values.
+    /// Whether the release has a chart or a Package, and therefore values.
     pub(super) fn has_values(&self) -> bool {
-        self.subject.kind() == Kind::Release && self.subject.object["spec"]["manifests"].is_null()
+        self.spec.as_ref().is_some_and(|spec| spec.manifests.is_none())
     }
 
-    /// The top of a live page on which `tab` is chosen.
-    fn top(&self, tab: &str) -> Markup {
+    /// Renders the heading and the tabs of a live page, with `tab` selected.
+    fn header(&self, tab: &str) -> Markup {
         html! { (self.heading().beside(badge(self.summary.standing)).actions(self.buttons())) (self.tabs(tab)) }
     }
 
-    /// The same without what would go out of date.
-    pub(super) fn still_top(&self, tab: &str) -> Markup {
+    /// Renders them for a page that is not live, without the status and the buttons, which would go out of date.
+    pub(super) fn fixed_header(&self, tab: &str) -> Markup {
         html! { (self.heading()) (self.tabs(tab)) }
     }
 
@@ -99,7 +112,7 @@ impl Named {
 
     fn buttons(&self) -> Markup {
         let to = |verb| format!("{}/{verb}", self.path);
-        let delete = link(&to("delete"), &[("seen", &self.before_deletion())]);
+        let delete = link(&to("delete"), &[("seen", &self.deletion_state())]);
         let effect = if self.subject.keeps_objects() {
             "Its objects stay in the cluster.".to_owned()
         } else {
@@ -112,7 +125,9 @@ impl Named {
                 (action("Resume", "primary", &to("resume"), None))
             } @else if self.summary.standing != Standing::Deleting {
                 @if self.summary.standing == Standing::Failed { (action("Retry", "primary", &to("retry"), None)) }
-                @if self.has_values() && self.summary.revision.is_some() { (action("Run tests", "", &to("test"), None)) }
+                @if self.has_values() && self.summary.revision.is_some() {
+                    (action("Run tests", "", &to("test"), None))
+                }
                 (action("Suspend", "", &to("suspend"), None))
             }
             @if self.summary.standing != Standing::Deleting { (action("Delete", "danger", &delete, Some(&question))) }

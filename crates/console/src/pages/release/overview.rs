@@ -1,63 +1,71 @@
-//! How a release stands, and what waits for its owner.
+//! The overview page of a release: its status, its objects, and any plan that awaits approval.
 
 use axum::extract::State;
 use jiff::Timestamp;
 use maud::{Markup, html};
-use windlass_api::ServiceGroup;
+use windlass_api::release::Approval;
+use windlass_api::{Reason, ServiceGroup};
 use windlass_client::{Error, Held, Kind, Remark, Standing, Status, Summary};
 use windlass_cluster::Object;
 
-use super::{Named, badge, graph, objects};
+use super::{RequestedRelease, badge, graph, objects};
 use crate::app::{App, Shared};
 use crate::reply::{Page, Problem, Result};
-use crate::widgets::{Icon, Tone, ago, blank, callout, card, changes, count, fact, sentence, with_code};
+use crate::widgets::{
+    Icon, Tone, ago, callout, card, changes, count, empty_state, fact, sentence, with_code,
+};
 
-pub(crate) async fn page(State(app): Shared, named: Named) -> Result<Page> {
-    let session = &named.session;
-    let subject = &named.subject;
-    let held =
+pub(crate) async fn page(State(app): Shared, release: RequestedRelease) -> Result<Page> {
+    let session = &release.session;
+    let subject = &release.subject;
+    let pending_plan =
         async { if subject.state().plan.is_some() { Some(session.held_plan(subject).await) } else { None } };
-    let (status, notes, held) = tokio::join!(session.status(subject), notes(&app, &named), held);
-    // The summary says why a group cannot be decoded, and the page then has no graph.
+    let (status, notes, pending_plan) =
+        tokio::join!(session.status(subject), notes(&app, &release), pending_plan);
+    // If a ServiceGroup cannot be decoded, the summary says why and the page has no graph.
     let group =
         (subject.kind() == Kind::ServiceGroup).then(|| subject.typed::<ServiceGroup>().ok()).flatten();
-    let home = subject.object["spec"]["targetNamespace"].as_str().unwrap_or(&subject.address.namespace);
+    let target_namespace = release.spec.as_ref().and_then(|spec| spec.target_namespace.as_ref());
+    let approval_mode = match (&release.spec, &group) {
+        (Some(spec), _) => spec.approval,
+        (None, group) => group.as_ref().and_then(|group| group.spec.approval),
+    };
     let body = html! {
-        (named.top("Overview"))
-        (news(&status))
-        @if let Some(held) = held { (approval(held, &named)) }
+        (release.header("Overview"))
+        (status_callouts(&status))
+        @if let Some(pending_plan) = pending_plan { (approval_card(pending_plan, &release)) }
         @if let Some(group) = &group { (graph::services(group)) }
         div #columns.columns {
             div.stack {
                 @if let Some(error) = &status.unseen {
-                    (Problem::from(error.clone()).titled("Its objects cannot be shown"))
+                    (Problem::from(error.clone()).titled("The objects cannot be shown"))
                 } @else if status.objects.is_empty() {
-                    (blank(Icon::Box, "No objects", "Nothing of it is in the cluster yet.", ""))
+                    (empty_state(Icon::Box, "No objects", "This release has no objects in the cluster yet.", ""))
                 } @else {
-                    (objects::tree(&status.objects, home))
+                    (objects::tree(&status.objects, target_namespace.unwrap_or(&subject.address.namespace)))
                 }
-                // Notes are in a Secret, and whoever may not read that loses little.
+                // The notes are in a Secret. A user who may not read it sees the page without them.
                 @if let Some(notes) = notes.ok().filter(|notes| !notes.trim().is_empty()) {
                     (card("Notes", "", html! { pre.padded.prose { (notes.trim_end()) } }))
                 }
             }
-            (facts(&app, &named, &status))
+            (facts(&app, &release, &status, approval_mode))
         }
     };
-    Ok(Page::live(named.summary.name, body))
+    Ok(Page::live(release.summary.name, body))
 }
 
-async fn notes(app: &App, named: &Named) -> Result<String> {
-    let session = named.session.clone();
-    let subject = named.subject.clone();
-    let key = format!("{} {:?}", subject.object.uid(), named.summary.revision);
+async fn notes(app: &App, release: &RequestedRelease) -> Result<String> {
+    let session = release.session.clone();
+    let subject = release.subject.clone();
+    let key = format!("{} {:?}", subject.object.uid(), release.summary.revision);
     app.notes.get(key, async move { Ok(session.notes(&subject).await?) }).await
 }
 
-fn news(status: &Status) -> Markup {
+fn status_callouts(status: &Status) -> Markup {
     let Summary { standing, reason, message, .. } = &status.summary;
-    let title = if reason.is_empty() { badge(*standing).word.to_owned() } else { in_words(reason) };
-    let retry = status.failure.as_ref().and_then(|it| it.next_attempt.as_ref());
+    let title = if reason.is_empty() { badge(*standing).word.to_owned() } else { reason_as_words(reason) };
+    let retry = status.failure.as_ref().and_then(|failure| failure.next_attempt.as_ref());
     let details = html! {
         @if *standing == Standing::Failed {
             pre { (message) }
@@ -69,21 +77,31 @@ fn news(status: &Status) -> Markup {
             p.prose { (message) }
         }
     };
-    // A group's graph says how its services stand.
-    let is_news = |it: &&Remark| !it.reason.starts_with("Services");
+    // The graph of a ServiceGroup already shows the health of its services.
+    let is_shown = |remark: &&Remark| {
+        !matches!(remark.reason.parse(), Ok(Reason::ServicesHealthy | Reason::ServicesUnhealthy))
+    };
     html! {
         @if !matches!(standing, Standing::Ready | Standing::Held) {
             div #news { (callout(badge(*standing).tone, &title, details)) }
         }
-        @for it in status.remarks.iter().filter(is_news) {
-            @let tone = if it.warning { Tone::Held } else if it.reason == "Testing" { Tone::Busy } else { Tone::Good };
-            div id={ "remark-" (it.reason) } { (callout(tone, &in_words(&it.reason), html! { p.prose { (it.message) } })) }
+        @for remark in status.remarks.iter().filter(is_shown) {
+            div id={ "remark-" (remark.reason) } { (remark_callout(remark)) }
         }
     }
 }
 
-/// `WorkloadFailed` as `Workload failed`.
-fn in_words(reason: &str) -> String {
+fn remark_callout(remark: &Remark) -> Markup {
+    let tone = match remark.reason.parse() {
+        _ if remark.warning => Tone::Held,
+        Ok(Reason::Testing) => Tone::Busy,
+        _ => Tone::Good,
+    };
+    callout(tone, &reason_as_words(&remark.reason), html! { p.prose { (remark.message) } })
+}
+
+/// Turns a reason such as `WorkloadFailed` into `Workload failed`.
+fn reason_as_words(reason: &str) -> String {
     let mut words = String::new();
     for letter in reason.chars() {
         if letter.is_ascii_uppercase() && !words.is_empty() {
@@ -97,31 +115,33 @@ fn in_words(reason: &str) -> String {
 
 fn next_attempt(time: Timestamp) -> String {
     match time.duration_since(Timestamp::now()).as_mins() {
-        minutes @ 1.. => format!("It is tried again in {}.", count(minutes, "minute")),
-        _ => "It is tried again within a minute.".to_owned(),
+        minutes @ 1.. => format!("The next retry is in {}.", count(minutes, "minute")),
+        _ => "The next retry is within a minute.".to_owned(),
     }
 }
 
-/// The button carries the digest of the plan above it, so no other can be approved.
-fn approval(held: Result<Held, Error>, named: &Named) -> Markup {
-    let held = match held {
-        Ok(held) => held,
-        Err(error) => return html! { (Problem::from(error).titled("Its held plan cannot be shown")) },
-    };
-    let question = format!("Carry out this plan for {}: {}?", named.subject.address, held.summary);
-    html! {
-        // The script shows this in place of a plan that has come while another was being read.
-        div #replaced hidden {
-            (callout(Tone::Held, "The plan has changed", html! { p { a href=(named.path) { "Show the new plan" } } }))
+/// Renders the plan that awaits approval. The button carries that plan's digest, so it cannot approve any other.
+fn approval_card(plan: Result<Held, Error>, release: &RequestedRelease) -> Markup {
+    let plan = match plan {
+        Ok(plan) => plan,
+        Err(error) => {
+            return html! { (Problem::from(error).titled("The plan that awaits approval cannot be shown")) };
         }
-        section #held.card.attention data-digest=(held.digest) {
-            header { (Tone::Held.badge("Held for approval")) span.faint { (held.summary) } }
-            @if let Some(error) = held.unseen { p.padded.faint { (sentence(&error.message)) } }
-            (changes(&held.changes))
+    };
+    let question = format!("Apply this plan to {}: {}?", release.subject.address, plan.summary);
+    html! {
+        // The script shows this instead of a new plan that arrives while the user is reading the previous one.
+        div #replaced hidden {
+            (callout(Tone::Held, "The plan has changed", html! { p { a href=(release.path) { "Show the new plan" } } }))
+        }
+        section #held.card.attention data-digest=(plan.digest) {
+            header { (Tone::Held.badge("Awaiting approval")) span.faint { (plan.summary) } }
+            @if let Some(error) = plan.unseen { p.padded.faint { (sentence(&error.message)) } }
+            (changes(&plan.changes))
             footer {
-                form.line id=(held.digest) method="post" action={ (named.path) "/approve" } data-confirm=(question) {
-                    input type="hidden" name="digest" value=(held.digest);
-                    span.faint { "Plan " code { (held.digest) } }
+                form.line id=(plan.digest) method="post" action={ (release.path) "/approve" } data-confirm=(question) {
+                    input type="hidden" name="digest" value=(plan.digest);
+                    span.faint { "Plan " code { (plan.digest) } }
                     button.primary.end { "Approve" }
                 }
             }
@@ -129,30 +149,29 @@ fn approval(held: Result<Held, Error>, named: &Named) -> Markup {
     }
 }
 
-fn facts(app: &App, named: &Named, status: &Status) -> Markup {
+fn facts(app: &App, release: &RequestedRelease, status: &Status, approval: Option<Approval>) -> Markup {
     let summary = &status.summary;
-    let object = &named.subject.object;
-    let wanted = object.text("/spec/chart/version");
-    let package = object.text("/spec/package");
+    let chart_ref = release.spec.as_ref().and_then(|spec| spec.chart.as_ref());
+    let package = release.spec.as_ref().and_then(|spec| spec.package.as_ref());
     html! {
         dl.card.padded.facts {
             @if let Some(chart) = &summary.chart {
                 (fact("Chart", html! { (chart) " " (summary.version.as_deref().unwrap_or_default()) }))
             }
-            @if let Some(repository) = named.subject.repository() {
-                (fact("Asks for", html! {
-                    (object.text("/spec/chart/name")) " " (wanted) " from "
+            @if let Some((chart, repository)) = chart_ref.zip(release.subject.repository()) {
+                (fact("Requested chart", html! {
+                    (chart.name) " " (chart.version.as_deref().unwrap_or_default()) " from "
                     a href={ "/repositories/" (repository.namespace) "/" (repository.name) } { (repository.name) }
                 }))
             }
-            @if !package.is_empty() { (fact("Package", package)) }
+            @if let Some(package) = package { (fact("Package", package)) }
             @if let Some(revision) = summary.revision {
-                (fact("Revision", html! { a href={ (named.path) "/history" } { (revision) } }))
+                (fact("Revision", html! { a href={ (release.path) "/history" } { (revision) } }))
             }
             @if let Some(updated) = summary.updated { (fact("Changed", ago(updated))) }
             (fact("Cluster", summary.cluster.as_ref().unwrap_or(&app.cluster)))
             @if let Some(identity) = &status.identity { (fact("Acts as", identity)) }
-            @if object["spec"]["approval"] == "Manual" { (fact("Changes", "Held for approval")) }
+            @if approval == Some(Approval::Manual) { (fact("Changes", "Awaiting approval")) }
         }
     }
 }

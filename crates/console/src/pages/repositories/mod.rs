@@ -1,4 +1,4 @@
-//! Repositories, with how their syncs have gone.
+//! The pages that list Repositories and show the sync history of one.
 
 pub(super) mod new;
 
@@ -14,14 +14,14 @@ use windlass_source::Location;
 use super::form::address_of;
 use super::{Heading, name_cell, path_of, read};
 use crate::app::Shared;
-use crate::reply::{Done, Page, Refusal, Result};
+use crate::reply::{ActionDone, FormProblem, Page, Result};
 use crate::widgets::{
-    Badge, Icon, Tone, action, ago, blank, callout, card, count, fact, link, ready_message,
+    Badge, Icon, Tone, action, ago, callout, card, count, empty_state, fact, link, ready_message,
 };
 
 const TITLE: &str = "Repositories";
 const PATH: &str = "/repositories";
-/// As many as a status keeps.
+/// The number of syncs that a Repository's status keeps.
 const SYNCS: usize = 10;
 
 pub(super) async fn list(State(app): Shared) -> Result<Page> {
@@ -31,7 +31,7 @@ pub(super) async fn list(State(app): Shared) -> Result<Page> {
     let advice = "A repository fills the catalogue with charts from an HTTP, OCI or S3 address.";
     let body = html! {
         @if all.iter().next().is_none() {
-            (heading) (all.staleness()) (blank(Icon::Store, "No repositories yet", advice, add))
+            (heading) (all.staleness()) (empty_state(Icon::Store, "No repositories yet", advice, add))
         } @else {
             (heading.actions(add))
             (all.staleness())
@@ -60,7 +60,7 @@ fn row(repository: &Repository) -> Markup {
             td.tight.right { @if let Some(catalogue) = catalogue { (catalogue.charts) } }
             td.tight {
                 span.syncs role="img" aria-label={ (failed) " of the last " (history.len()) " failed" } {
-                    @for at in (0..SYNCS).rev() { i.(history.get(at).map_or(Tone::Idle, tone)) {} }
+                    @for index in (0..SYNCS).rev() { i.(history.get(index).map_or(Tone::Idle, tone)) {} }
                 }
             }
             td.tight.right.faint { @if let Some(last) = history.first() { (ago(last.time.0)) } }
@@ -68,7 +68,10 @@ fn row(repository: &Repository) -> Markup {
     }
 }
 
-pub(super) async fn one(State(app): Shared, Path((namespace, name)): Path<(String, String)>) -> Result<Page> {
+pub(super) async fn detail(
+    State(app): Shared,
+    Path((namespace, name)): Path<(String, String)>,
+) -> Result<Page> {
     app.repositories.start();
     let repository = &read::<Repository>(&app.session, &namespace, &name).await?;
     let status = repository.status.clone().unwrap_or_default();
@@ -87,11 +90,14 @@ pub(super) async fn one(State(app): Shared, Path((namespace, name)): Path<(Strin
         dl #facts.card.padded.facts.across {
             (fact("Address", html! { code { (address(repository)) } }))
             (fact("Synced", interval.map_or("On request".to_owned(), |interval| format!("Every {interval}"))))
-            @if let Some(it) = &status.catalogue {
-                (fact("Catalogue", format!("{} in {}", count(it.charts, "chart"), count(it.versions, "version"))))
-                @if it.skipped > 0 { (fact("Entries left out as invalid", it.skipped)) }
+            @if let Some(catalogue) = &status.catalogue {
+                @let charts = count(catalogue.charts, "chart");
+                (fact("Catalogue", format!("{charts} in {}", count(catalogue.versions, "version"))))
+                @if catalogue.skipped > 0 { (fact("Entries left out as invalid", catalogue.skipped)) }
             }
-            @if let Some(secret) = &repository.spec.secret_ref { (fact("Credentials", format!("Secret {}", secret.name))) }
+            @if let Some(secret) = &repository.spec.secret_ref {
+                (fact("Credentials", format!("Secret {}", secret.name)))
+            }
         }
         (card("Sync history", "", history_table(&status.history)))
     };
@@ -101,7 +107,7 @@ pub(super) async fn one(State(app): Shared, Path((namespace, name)): Path<(Strin
 fn history_table(history: &[SyncResult]) -> Markup {
     html! {
         @if history.is_empty() {
-            p.padded.faint { "It has not been synced yet." }
+            p.padded.faint { "The repository has not been synced yet." }
         } @else {
             table {
                 thead { tr { th { "Result" } th { "Details" } th.right { "When" } } }
@@ -122,10 +128,13 @@ fn history_table(history: &[SyncResult]) -> Markup {
 pub(super) async fn sync(
     State(app): Shared,
     Path((namespace, name)): Path<(String, String)>,
-) -> Result<Done, Refusal> {
+) -> Result<ActionDone, FormProblem> {
     let repository = app.session.read(&address_of::<Repository>(&namespace, &name)?).await?;
     app.session.ask(&repository, &Ask::Sync).await?;
-    Ok(Done { notice: format!("Asked for a sync of {name}."), next: format!("{PATH}/{namespace}/{name}") })
+    Ok(ActionDone {
+        notice: format!("Asked for a sync of {name}."),
+        next: format!("{PATH}/{namespace}/{name}"),
+    })
 }
 
 fn history(repository: &Repository) -> &[SyncResult] {
@@ -136,18 +145,19 @@ fn tone(sync: &SyncResult) -> Tone {
     if sync.reason == Reason::Synced { Tone::Good } else { Tone::Bad }
 }
 
-/// Without the credentials that the spec's may hold.
+/// Returns the repository's URL without the credentials that it may contain.
 fn address(repository: &Repository) -> String {
     Location::repository(&repository.spec.url)
-        .map_or_else(|_| "not a valid address".to_owned(), |it| it.to_string())
+        .map_or_else(|_| "not a valid address".to_owned(), |location| location.to_string())
 }
 
 fn badge(repository: &Repository) -> Badge<'static> {
     let ready = repository.status.as_ref().and_then(|status| status.conditions.get("Ready"));
-    let is_syncing = |it: &&windlass_api::Condition| {
-        it.observed_generation != repository.metadata.generation || it.reason == Reason::Syncing.to_string()
+    let is_syncing = |condition: &&windlass_api::Condition| {
+        condition.observed_generation != repository.metadata.generation
+            || condition.reason.parse() == Ok(Reason::Syncing)
     };
-    match ready.filter(|it| !is_syncing(it)) {
+    match ready.filter(|condition| !is_syncing(condition)) {
         _ if is_on(repository.annotations(), SUSPEND) => Tone::Idle.badge("Suspended").with(Icon::Pause),
         None => Tone::Busy.badge("Syncing"),
         Some(ready) if ready.status == "True" => Tone::Good.badge("Synced"),

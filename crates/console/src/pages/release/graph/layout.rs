@@ -1,9 +1,9 @@
-//! Where the nodes of a dependency graph go: in columns, each to the right of all that it waits for.
+//! Lays out a dependency graph in columns, with each node to the right of all its dependencies.
 
-/// More than this many, and long edges go straight rather than have a lane kept for them.
-const MOST_LANES: usize = 2000;
+/// The limit on lanes, which are the cells reserved for edges that cross a column. Further edges are drawn straight.
+const MAX_LANES: usize = 2000;
 
-/// A place in the grid. Rows are counted in halves, so that a short column can be centred.
+/// A position in the grid. Rows are counted in halves, so that a short column can be centred.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub(super) struct Cell {
     pub(super) column: usize,
@@ -12,7 +12,7 @@ pub(super) struct Cell {
 
 pub(super) struct Layout {
     pub(super) nodes: Vec<Cell>,
-    /// For each edge, the cells from its dependency to its dependant. Those between hold no node.
+    /// For each edge, the cells from its dependency to its dependant. The cells in between hold no node.
     pub(super) routes: Vec<Vec<Cell>>,
     pub(super) columns: usize,
     pub(super) rows: usize,
@@ -27,7 +27,7 @@ pub(super) fn lay_out(count: usize, edges: &[(usize, usize)]) -> Layout {
     let mut routes = Vec::new();
     for &(from, to) in edges {
         let mut route = vec![from];
-        if lanes.len() < MOST_LANES {
+        if lanes.len() < MAX_LANES {
             for column in column_of[from] + 1..column_of[to] {
                 let lane = *lanes.entry((from, column)).or_insert_with(|| {
                     column_of.push(column);
@@ -49,9 +49,9 @@ pub(super) fn lay_out(count: usize, edges: &[(usize, usize)]) -> Layout {
     let rows = grid.iter().map(Vec::len).max().unwrap_or(0);
     let mut cells = vec![Cell::default(); column_of.len()];
     for (column, slots) in grid.iter_mut().enumerate() {
-        // Beside the middle of what leads to it, a slot's edges cross few others.
+        // Sorting slots by the average row of their predecessors keeps edge crossings low.
         slots.sort_by_cached_key(|&slot| {
-            (before[slot].iter().map(|&it| cells[it].half_row * 16).sum::<usize>())
+            (before[slot].iter().map(|&predecessor| cells[predecessor].half_row * 16).sum::<usize>())
                 .checked_div(before[slot].len())
         });
         for (row, &slot) in slots.iter().enumerate() {
@@ -63,7 +63,8 @@ pub(super) fn lay_out(count: usize, edges: &[(usize, usize)]) -> Layout {
     Layout { nodes: cells, routes, columns: grid.len(), rows }
 }
 
-/// Each node's longest path from a start. A spec may hold a cycle, whose nodes stay where their other edges put them.
+/// Returns each node's column, which is the length of its longest path from a root. A spec may contain a cycle, whose
+/// nodes stay where their other edges put them.
 fn columns(count: usize, edges: &[(usize, usize)]) -> Vec<usize> {
     let mut awaited = vec![0; count];
     let mut dependants = vec![Vec::new(); count];

@@ -1,4 +1,4 @@
-//! A service group as a dependency graph coloured by health, and as a table that says the same in words.
+//! Draws a ServiceGroup as a dependency graph coloured by health, and as a table with the same information.
 
 mod layout;
 
@@ -16,9 +16,9 @@ use crate::widgets::{Badge, Icon, Tone, card};
 const NODE: (usize, usize) = (184, 56);
 const GAP: (usize, usize) = (64, 20);
 const MARGIN: usize = 28;
-const LONGEST_LABEL: usize = 17;
+const MAX_LABEL_LENGTH: usize = 17;
 
-/// A service as the spec has it and as the status does. During a change, one of them may lack it.
+/// A service's spec and status. During a change, either of them may be missing.
 struct Node<'a> {
     name: &'a str,
     spec: Option<&'a Service>,
@@ -42,7 +42,7 @@ impl<'a> Node<'a> {
     }
 
     fn dependencies(&self) -> impl Iterator<Item = &'a str> + use<'a> {
-        self.spec.into_iter().flat_map(|spec| &spec.depends_on).map(|it| &*it.name)
+        self.spec.into_iter().flat_map(|spec| &spec.depends_on).map(|dependency| &*dependency.name)
     }
 
     fn address(&self) -> Option<String> {
@@ -65,12 +65,12 @@ pub(super) fn services(group: &ServiceGroup) -> Markup {
             nodes.push(Node { name: spec.name(), spec: Some(spec), status: None });
         }
     }
-    let aside = html! { span.faint { "They start from left to right." } };
+    let aside = html! { span.faint { "Services start from left to right." } };
     card("Services", aside, html! { div.canvas.scrolls tabindex="0" { (graph(&nodes)) } (table(&nodes)) })
 }
 
 fn graph(nodes: &[Node<'_>]) -> Markup {
-    let index: HashMap<_, _> = nodes.iter().enumerate().map(|(at, node)| (node.name, at)).collect();
+    let index: HashMap<_, _> = nodes.iter().enumerate().map(|(index, node)| (node.name, index)).collect();
     let mut edges = Vec::new();
     for (to, node) in nodes.iter().enumerate() {
         edges.extend(node.dependencies().filter_map(|name| Some((*index.get(name)?, to))));
@@ -95,7 +95,7 @@ fn corner(cell: Cell) -> (usize, usize) {
     (MARGIN + cell.column * (NODE.0 + GAP.0), MARGIN + cell.half_row * usize::midpoint(NODE.1, GAP.1))
 }
 
-/// Curves between columns, and straight lines through them.
+/// Returns the SVG path of an edge, which curves between columns and runs straight through them.
 fn path(route: &[Cell]) -> String {
     let mut path = String::new();
     for pair in route.windows(2) {
@@ -111,7 +111,7 @@ fn path(route: &[Cell]) -> String {
 fn tile(node: &Node<'_>, cell: Cell) -> Markup {
     let badge = node.badge();
     let (x, y) = corner(cell);
-    let label = match node.name.char_indices().nth(LONGEST_LABEL) {
+    let label = match node.name.char_indices().nth(MAX_LABEL_LENGTH) {
         Some((end, _)) => format!("{}…", &node.name[..end]),
         None => node.name.to_owned(),
     };

@@ -1,0 +1,115 @@
+//! `windlass plan`: shows what applying resources would change, without changing anything.
+
+mod offline;
+
+use std::path::PathBuf;
+use std::process::ExitCode;
+
+use clap::Args;
+use windlass_client::files::Document;
+use windlass_client::{Beside, Changes, PlannedAction, ReleasePlan, Session, Upload, Verb};
+
+use self::offline::OfflineFlags;
+use crate::flags::{ChangeFlags, MemberFlags, Output, RecursiveFlag, read_documents};
+use crate::terminal::{self, Styled, Tone};
+
+#[derive(Args)]
+pub(super) struct Plan {
+    /// A file or directory with the resources to plan, or - for standard input; may be repeated
+    #[arg(short = 'f', long = "filename", value_name = "PATH", required = true)]
+    files: Vec<PathBuf>,
+    #[command(flatten)]
+    recursion: RecursiveFlag,
+    #[command(flatten)]
+    changes: ChangeFlags,
+    #[command(flatten)]
+    output: Output,
+    #[command(flatten)]
+    connection: MemberFlags,
+    #[command(flatten)]
+    offline: OfflineFlags,
+}
+
+impl Plan {
+    pub(super) async fn run(self) -> anyhow::Result<ExitCode> {
+        let namespace = self.connection.hub.namespace.as_deref();
+        let with_fields = self.changes.with_fields();
+        let has_changes = if self.offline.is_enabled {
+            self.offline.show(&self.files, namespace.unwrap_or("default"), self.output, with_fields).await?
+        } else {
+            let documents = read_documents(&self.files, self.recursion, namespace)?;
+            show(&self.connection.enter().await?, &documents, None, self.output, with_fields).await?
+        };
+        Ok(self.changes.exit_status(has_changes))
+    }
+}
+
+/// Prints the plan of each resource, and returns whether any has changes. If one resource cannot be planned, the others
+/// are still printed before the command fails.
+pub(super) async fn show(
+    session: &Session,
+    documents: &[Document],
+    upload: Option<&Upload>,
+    output: Output,
+    with_fields: bool,
+) -> anyhow::Result<bool> {
+    let objects: Vec<_> = documents.iter().map(|document| document.object.clone()).collect();
+    let mut plans = Vec::new();
+    let mut failures = Vec::new();
+    for (document, plan) in documents.iter().zip(session.plan_all(Beside { objects: &objects, upload }).await)
+    {
+        match plan {
+            Ok(plan) => plans.push(plan),
+            Err(error) => failures.push(document.blame(error)),
+        }
+    }
+    output.print(&plans, || {
+        let mut text = Styled::new();
+        for plan in plans.iter().filter(|plan| plan.has_changes() || plan.release.is_some()) {
+            if !text.is_empty() {
+                text.end();
+            }
+            text.append(&describe(plan, with_fields));
+        }
+        if text.is_empty() && failures.is_empty() {
+            text.plain("Nothing would change.").end();
+        }
+        text
+    })?;
+    failures.dedup();
+    terminal::fail_with(failures)?;
+    Ok(plans.iter().any(windlass_client::Plan::has_changes))
+}
+
+fn describe(plan: &windlass_client::Plan, with_fields: bool) -> Styled {
+    let own = Changes { objects: plan.resource.iter().cloned().collect(), hooks: Vec::new() };
+    let Some(ReleasePlan { chart, cluster, planned_as, preview }) = &plan.release else {
+        return terminal::changes(&own, with_fields);
+    };
+    let revision = preview.revision;
+    let named = |word| chart.as_ref().map(|chart| format!("{word} {chart}")).unwrap_or_default();
+    let action = match preview.prospect {
+        PlannedAction::Stay => format!("stays at revision {revision}"),
+        PlannedAction::TakeOver => format!("take over revision {revision} as it is"),
+        PlannedAction::Install => format!("install{} as revision {revision}", named("")),
+        PlannedAction::Upgrade => format!("upgrade{} as revision {revision}", named(" to")),
+    };
+    let on_cluster = cluster.as_ref().map(|cluster| format!(" on {cluster}")).unwrap_or_default();
+    let mut text = Styled::new();
+    text.strong(Tone::Plain, format_args!("{} {}/{}", plan.kind, plan.namespace, plan.name));
+    text.plain(format_args!(": {action}"))
+        .add(Tone::Faint, format_args!(" (planned as {planned_as}{on_cluster})"))
+        .end();
+    // The resource's own change is left out when it is new, since the headline already says "install".
+    if plan.resource.as_ref().is_some_and(|change| change.verb != Verb::Create) {
+        text.append(&terminal::changes(&own, with_fields));
+    }
+    text.append(&terminal::changes(&preview.changes, with_fields));
+    if matches!(preview.prospect, PlannedAction::Install | PlannedAction::Upgrade) {
+        text.strong(Tone::Plain, "Plan: ").plain(preview.changes.summary()).end();
+    }
+    for warning in &preview.warnings {
+        text.append(&terminal::labelled(Tone::Warning, "note", warning));
+    }
+    text
+}

@@ -1,0 +1,56 @@
+//! `windlass retry`, `suspend`, `resume` and `test`. Each sends one request to the operator and waits for its result.
+
+use clap::Args;
+use windlass_client::{Ask, Kind, Session, Subject, Waiter};
+
+use crate::flags::MemberFlags;
+use crate::wait::WaitFlags;
+
+#[derive(Args)]
+pub(super) struct Request {
+    /// The resources, each as NAME or KIND/NAME
+    #[arg(required = true, value_name = "NAME")]
+    names: Vec<String>,
+    #[command(flatten)]
+    wait: WaitFlags,
+    #[command(flatten)]
+    connection: MemberFlags,
+}
+
+impl Request {
+    pub(super) async fn run(self, ask: Ask) -> anyhow::Result<()> {
+        let session = self.connection.enter().await?;
+        let subjects = find_all(&session, &self.names, Kind::OURS).await?;
+        self.wait.until_done(&session, ask_all(&session, &subjects, &ask).await?).await
+    }
+}
+
+/// Finds every resource before any is changed, so that a typo in one name changes nothing.
+pub(super) async fn find_all(
+    session: &Session,
+    names: &[String],
+    kinds: &[Kind],
+) -> anyhow::Result<Vec<Subject>> {
+    let mut subjects: Vec<Subject> = Vec::new();
+    for name in names {
+        let subject = session.find(name, kinds).await?;
+        if subjects.iter().all(|other| other.address != subject.address) {
+            subjects.push(subject);
+        }
+    }
+    Ok(subjects)
+}
+
+/// Sends a request for each resource, after checking that all of them accept it.
+pub(super) async fn ask_all(
+    session: &Session,
+    subjects: &[Subject],
+    ask: &Ask,
+) -> anyhow::Result<Vec<Waiter>> {
+    subjects.iter().try_for_each(|subject| session.check(subject, ask))?;
+    let mut waiters = Vec::new();
+    for subject in subjects {
+        waiters.push(session.ask(subject, ask).await?);
+    }
+    Ok(waiters)
+}

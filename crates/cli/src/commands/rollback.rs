@@ -1,0 +1,30 @@
+//! `windlass rollback`: asks the operator to restore an earlier revision, and waits for the result.
+
+use clap::Args;
+use windlass_client::{Ask, Kind};
+
+use crate::flags::MemberFlags;
+use crate::wait::WaitFlags;
+
+#[derive(Args)]
+pub(super) struct Rollback {
+    /// The release, as NAME or KIND/NAME
+    name: String,
+    /// The revision to roll back to [default: the last successful one that differs from the deployed one]
+    revision: Option<u32>,
+    #[command(flatten)]
+    wait: WaitFlags,
+    #[command(flatten)]
+    connection: MemberFlags,
+}
+
+impl Rollback {
+    pub(super) async fn run(self) -> anyhow::Result<()> {
+        let session = self.connection.enter().await?;
+        let subject = session.find(&self.name, Kind::RELEASES).await?;
+        // As in Helm, revision 0 means the previous revision.
+        let waiter =
+            session.ask(&subject, &Ask::Rollback(self.revision.filter(|revision| *revision != 0))).await?;
+        self.wait.until_done(&session, vec![waiter]).await
+    }
+}
