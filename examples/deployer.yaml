@@ -1,4 +1,4 @@
-# The service account that the ChartOperator, and the release on the member cluster, act as.
+# The ChartOperator and the Release on the member cluster deploy as this service account.
 apiVersion: v1
 kind: ServiceAccount
 metadata:

@@ -1,4 +1,4 @@
-# Serves the chart hello as the kind Greeter, of which tenants may set only the greeting.
+# This ChartOperator serves the chart hello as the kind Greeter. Tenants may set only the greeting.
 apiVersion: windlass.dev/v1alpha1
 kind: ChartOperator
 metadata:

@@ -1,4 +1,4 @@
-# It is suspended, so that applying it upgrades nothing.
+# This upgrade is suspended, so applying this file upgrades nothing.
 apiVersion: windlass.dev/v1alpha1
 kind: ClusterUpgrade
 metadata:

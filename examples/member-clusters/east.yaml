@@ -1,4 +1,4 @@
-# Its kubeconfig is in the Secret east-kubeconfig.
+# By default, this member's kubeconfig is read from the Secret east-kubeconfig.
 apiVersion: windlass.dev/v1alpha1
 kind: MemberCluster
 metadata:
@@ -18,7 +18,7 @@ metadata:
 roleRef: {apiGroup: rbac.authorization.k8s.io, kind: Role, name: use-east}
 subjects: [{kind: ServiceAccount, name: deployer, namespace: examples}]
 ---
-# On the member it acts as that cluster's account of the same namespace and name.
+# On the member, this Release acts as the service account with the same namespace and name.
 apiVersion: windlass.dev/v1alpha1
 kind: Release
 metadata:

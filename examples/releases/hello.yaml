@@ -1,4 +1,4 @@
-# A chart that was pushed as a Package, with some of its values in a ConfigMap.
+# This Release installs a chart that was pushed as a Package, and takes some values from a ConfigMap.
 apiVersion: windlass.dev/v1alpha1
 kind: Release
 metadata:

@@ -6,7 +6,7 @@ spec:
   url: https://stefanprodan.github.io/podinfo
   interval: 10m
 ---
-# It is upgraded whenever the repository gains a version in this range.
+# This Release is upgraded whenever the repository publishes a newer version in this range.
 apiVersion: windlass.dev/v1alpha1
 kind: Release
 metadata:
