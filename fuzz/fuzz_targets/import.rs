@@ -6,7 +6,7 @@ use std::hint::black_box;
 use std::path::Path;
 
 use windlass_fuzz::parts;
-use windlass_services::import::{Options, import};
+use windlass_import::{Options, import};
 
 libfuzzer_sys::fuzz_target!(|input: &[u8]| {
     let [file, dot_env, other] = parts(input);

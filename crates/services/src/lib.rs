@@ -6,21 +6,21 @@
 //! ```
 //!
 //! Only a [`Group`] can be rendered, so rendering cannot fail. Every name that one object knows another by
-//! comes from `names`. [`import`] makes our resources of other tools' files. Nothing here does I/O.
+//! comes from `names`. Nothing here does I/O.
 
 mod check;
-pub mod import;
 mod names;
 mod order;
 mod render;
+pub mod syntax;
 mod variables;
 
 use std::collections::HashMap;
 
 use windlass_api::service_group::{Application, Claim, Service};
 
-pub use self::check::{Problem, Problems, renumbered_members};
-pub use self::names::{digest, namespace_of};
+pub use self::check::{MAX_SERVICES, Problem, Problems, renumbered_members};
+pub use self::names::{digest, namespace_of, variable_prefix};
 
 /// A group in which nothing was found wrong.
 pub struct Group<'a> {

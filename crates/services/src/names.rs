@@ -24,7 +24,7 @@ pub fn digest(part: &impl Serialize) -> String {
 }
 
 /// What the variables with the address of a service or a member start with.
-pub(crate) fn variable_prefix(name: &str) -> String {
+pub fn variable_prefix(name: &str) -> String {
     name.to_ascii_uppercase().replace('-', "_")
 }
 

@@ -9,7 +9,7 @@ use clap::{Args, ValueEnum};
 use serde_json::Value;
 use windlass_client::secrets;
 use windlass_cluster::Object;
-use windlass_services::import::{self, Imported, LARGEST_LISTING, Options};
+use windlass_import::{self as import, Imported, LARGEST_LISTING, Options};
 
 use super::output;
 use crate::terminal;

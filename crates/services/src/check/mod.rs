@@ -1,9 +1,9 @@
 //! Finding all that is wrong with a group, before anything is rendered.
 
+mod fields;
 mod problems;
 mod service;
 mod storage;
-pub(crate) mod syntax;
 mod variables;
 
 use std::collections::HashMap;
@@ -13,9 +13,10 @@ use windlass_api::service_group::{Application, Awaited, Service, ServiceStatus, 
 use self::problems::{At, Seen};
 pub use self::problems::{Problem, Problems};
 use crate::order::Graph;
-use crate::{Group, namespace_of};
+use crate::{Group, namespace_of, syntax};
 
-pub(crate) const MOST_SERVICES: usize = 500;
+/// The largest number of services in one group.
+pub const MAX_SERVICES: usize = 500;
 
 impl<'a> Group<'a> {
     /// Checks the group `name` of the namespace `home`.
@@ -32,11 +33,11 @@ impl<'a> Group<'a> {
         let mut problems = Problems::default();
         group.check_name(home, &mut problems.at("metadata.name"));
         let spec = &mut problems.at("spec");
-        if services.is_empty() || services.len() > MOST_SERVICES {
-            spec.field("services").refuse(format!("a group has from 1 to {MOST_SERVICES} services"));
+        if services.is_empty() || services.len() > MAX_SERVICES {
+            spec.field("services").refuse(format!("a group has from 1 to {MAX_SERVICES} services"));
             return Err(problems);
         }
-        syntax::check_labels(&application.labels, &mut spec.field("labels"));
+        fields::check_labels(&application.labels, &mut spec.field("labels"));
         group.check_claims(spec);
         group.check_service_names(spec);
         for (index, service) in services.iter().enumerate() {
@@ -59,7 +60,7 @@ impl<'a> Group<'a> {
     }
 
     fn check_name(&self, home: &str, at: &mut At) {
-        at.require(syntax::is_label(self.name), || syntax::not_a_label(self.name));
+        at.require(syntax::is_label(self.name), || fields::not_a_label(self.name));
         if self.is_shared() {
             return;
         }
@@ -68,7 +69,7 @@ impl<'a> Group<'a> {
                 "a dedicated group's namespace is <namespace>--<group>, so {part:?} may not contain --"
             ));
         }
-        syntax::check_length("namespace", &self.namespace, syntax::LONGEST_LABEL, at);
+        fields::check_length("namespace", &self.namespace, syntax::MAX_LABEL_LENGTH, at);
     }
 
     /// Services and members share one set of names, since each name starts some variables.
@@ -89,8 +90,8 @@ impl<'a> Group<'a> {
             return;
         }
         // A StatefulSet's pods have a label with its name and a hash.
-        let longest = if service.workload == Workload::StatefulSet { 52 } else { syntax::LONGEST_LABEL };
-        syntax::check_length(&format!("{:?}", service.workload), &self.workload_name(service), longest, at);
+        let longest = if service.workload == Workload::StatefulSet { 52 } else { syntax::MAX_LABEL_LENGTH };
+        fields::check_length(&format!("{:?}", service.workload), &self.workload_name(service), longest, at);
         let own = self.own(name);
         at.require(own == name || !self.services.contains_key(&*own), || {
             format!("its Service would be named {own:?}, like another service of this group")

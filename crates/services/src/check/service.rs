@@ -2,19 +2,20 @@
 
 use windlass_api::service_group::{HealthCheck, Ingress, Port, Program, Protocol, Service, Workload};
 
-use super::{At, Seen, syntax};
+use super::{At, Seen, fields};
+use crate::syntax;
 
 const MOST_MEMBERS: usize = 500;
 
 pub(super) fn check(service: &Service, at: &mut At) {
     check_workload(service, at);
     check_containers(service, at);
-    syntax::check_labels(&service.labels, &mut at.field("labels"));
-    syntax::check_keys(&service.annotations, &mut at.field("annotations"));
+    fields::check_labels(&service.labels, &mut at.field("labels"));
+    fields::check_keys(&service.annotations, &mut at.field("annotations"));
     let mut seen = Seen::default();
     for (index, port) in service.ports.iter().enumerate() {
         let at = &mut at.item("ports", index);
-        syntax::check_port(port.port, &mut at.field("port"));
+        fields::check_port(port.port, &mut at.field("port"));
         seen.once(format!("{}/{}", port.port, port.protocol.transport()), at);
     }
     let is_covered = |it: &Port| matches!(it.protocol, Protocol::Http | Protocol::Grpc);
@@ -59,7 +60,7 @@ fn check_containers(service: &Service, at: &mut At) {
         let at = &mut at.item(list, index);
         let name = &companion.name;
         check_image(&companion.program, at);
-        at.field("name").require(syntax::is_label(name), || syntax::not_a_label(name));
+        at.field("name").require(syntax::is_label(name), || fields::not_a_label(name));
         seen.once(name, &mut at.field("name"));
     }
 }
@@ -81,12 +82,12 @@ fn check_health(check: &HealthCheck, service: &Service, at: &mut At) {
     let ports = [("http", http.as_ref().map(|it| it.port)), ("tcp", tcp.as_ref().map(|it| it.port))];
     for (kind, port) in ports.into_iter().filter_map(|(kind, port)| Some((kind, port?))) {
         match port.or_else(|| service.tcp_ports().next()) {
-            Some(port) => syntax::check_port(port, &mut at.field(kind).field("port")),
+            Some(port) => fields::check_port(port, &mut at.field(kind).field("port")),
             None => at.field(kind).field("port").refuse("it is needed, since the service lists no TCP port"),
         }
     }
     if let Some(path) = http.as_ref().and_then(|http| http.path.as_ref()) {
-        syntax::check_path(path, &mut at.field("http.path"));
+        fields::check_path(path, &mut at.field("http.path"));
     }
     let has_command = exec.as_ref().is_none_or(|exec| !exec.command.is_empty());
     at.field("exec.command").require(has_command, || "it is empty".into());
@@ -104,7 +105,7 @@ fn check_ingress(ingress: &Ingress, service: &Service, at: &mut At) {
         at.item("hosts", index).require(is_host, || format!("{host:?} is not a host name in lower case"));
     }
     if let Some(path) = &ingress.path {
-        syntax::check_path(path, &mut at.field("path"));
+        fields::check_path(path, &mut at.field("path"));
     }
-    syntax::check_keys(&ingress.annotations, &mut at.field("annotations"));
+    fields::check_keys(&ingress.annotations, &mut at.field("annotations"));
 }

@@ -2,9 +2,9 @@
 
 use windlass_api::service_group::{AccessMode, Service, Volume, Workload};
 
-use super::{At, Seen, syntax};
-use crate::Group;
+use super::{At, Seen, fields};
 use crate::names::{first_of_its_claim, pod_volume};
+use crate::{Group, syntax};
 
 const MOST_CLAIMS: usize = 2000;
 const MOST_VOLUMES: usize = 256;
@@ -14,7 +14,7 @@ impl Group<'_> {
         let mut seen = Seen::default();
         for (index, claim) in self.application.claims.iter().enumerate() {
             let at = &mut spec.item("claims", index);
-            at.field("name").require(syntax::is_label(&claim.name), || syntax::not_a_label(&claim.name));
+            at.field("name").require(syntax::is_label(&claim.name), || fields::not_a_label(&claim.name));
             seen.once(&claim.name, &mut at.field("name"));
         }
         let sets = self.application.services.iter().filter(|it| it.workload == Workload::StatefulSet);
@@ -35,7 +35,7 @@ impl Group<'_> {
             let at = &mut at.item("volumes", index);
             self.check_source(volume, service, at);
             if let Some(name) = &volume.name {
-                at.field("name").require(syntax::is_label(name), || syntax::not_a_label(name));
+                at.field("name").require(syntax::is_label(name), || fields::not_a_label(name));
             }
             let in_pod = pod_volume(service, index);
             let alias = volume.name.clone().filter(|name| *name != in_pod);
@@ -72,7 +72,7 @@ impl Group<'_> {
             ),
         ]);
         if let Some(path) = &volume.host_path {
-            syntax::check_path(path, &mut at.field("hostPath"));
+            fields::check_path(path, &mut at.field("hostPath"));
         }
         let Some(name) = &volume.claim else { return };
         let Some(claim) = self.claims.get(&**name) else {
@@ -90,7 +90,7 @@ impl Group<'_> {
 }
 
 fn check_mount<'a>(path: &'a str, sub_path: Option<&str>, paths: &mut Seen<&'a str>, at: &mut At) {
-    syntax::check_path(path, &mut at.field("mountPath"));
+    fields::check_path(path, &mut at.field("mountPath"));
     paths.once(path, &mut at.field("mountPath"));
     let stays_inside =
         sub_path.is_none_or(|it| !it.starts_with('/') && it.split('/').all(|part| part != ".."));

@@ -3,7 +3,6 @@
 #![expect(clippy::unwrap_used, reason = "a failed step should fail its test")]
 
 mod check;
-mod import;
 mod render;
 
 use serde_json::Value;

@@ -1,0 +1,238 @@
+//! From a Compose file and the files that it names to one document, with its variables filled in.
+
+use std::path::Path;
+
+use super::env_file::{self, Assignment};
+use super::variables::{Interpolator, Variables};
+use crate::field::Field;
+use crate::files::beside;
+use crate::node::{Content, Node};
+use crate::{Context, Remark};
+
+/// How long a chain of `include` or `extends` may be. A cycle is one that has no end.
+const DEEPEST: usize = 32;
+/// What all uses of `extends` may copy.
+const MOST_INHERITED_BYTES: usize = 64 << 20;
+const PROJECT_NAME: &str = "COMPOSE_PROJECT_NAME";
+
+pub(super) struct Loader<'a> {
+    context: &'a Context<'a>,
+    interpolator: Interpolator,
+    variables: Variables,
+    inherited_bytes: usize,
+}
+
+impl<'a> Loader<'a> {
+    pub(super) fn new(context: &'a Context<'a>, path: &Path, documents: &[Node]) -> Result<Self, Remark> {
+        let Context { options, files, .. } = context;
+        let variables = options.environment.clone();
+        let mut loader =
+            Self { context, interpolator: Interpolator::default(), variables, inherited_bytes: 0 };
+        let mut from_files = Variables::new();
+        for path in &options.env_files {
+            loader.read_variables(path, &files.text(path)?, false, &mut from_files)?;
+        }
+        if options.env_files.is_empty() {
+            from_files = loader.dot_env_of(path)?;
+        }
+        loader.fall_back_on(from_files);
+        if let Some(name) = documents.iter().rev().find_map(|document| document.get("name")) {
+            let name =
+                loader.expand(name.text().unwrap_or_default(), &Variables::new(), |it| name.remark(it))?;
+            loader.fall_back_on([(PROJECT_NAME.to_owned(), name)].into());
+        }
+        loader.variables.extend(options.name.clone().map(|name| (PROJECT_NAME.to_owned(), name)));
+        Ok(loader)
+    }
+
+    pub(super) fn variable(&self, name: &str) -> Option<&String> {
+        self.variables.get(name)
+    }
+
+    pub(super) fn project_name(&self) -> Option<String> {
+        self.variable(PROJECT_NAME).filter(|name| !name.is_empty()).cloned()
+    }
+
+    pub(super) fn profiles(&self) -> Vec<String> {
+        match (&self.context.options.profiles[..], self.variable("COMPOSE_PROFILES")) {
+            ([], Some(list)) => list.split(',').map(|profile| profile.trim().to_owned()).collect(),
+            (given, _) => given.to_vec(),
+        }
+    }
+
+    /// Adds the variables of one entry of a service's `env_file`.
+    pub(super) fn read_env_file(&mut self, entry: &Field, into: &mut Variables) -> Result<(), Remark> {
+        let name = if entry.is_mapping() { entry.require("path")? } else { entry.clone() };
+        let is_required = entry.read("required", Field::switch)?.unwrap_or(true);
+        let is_raw = match entry.read("format", Field::text)? {
+            Some("raw") => true,
+            Some(_) => return Err(entry.remark("the only format is raw")),
+            None => false,
+        };
+        let path = beside(&*name.node.file, name.text()?);
+        match self.context.files.text_if_present(&path)? {
+            Some(text) => self.read_variables(&path, &text, is_raw, into),
+            None if is_required => Err(entry.remark(format!("there is no file {}", path.display()))),
+            None => Ok(()),
+        }
+    }
+
+    fn dot_env_of(&mut self, file: &Path) -> Result<Variables, Remark> {
+        let path = beside(file, ".env");
+        let mut variables = Variables::new();
+        if let Some(text) = self.context.files.text_if_present(&path)? {
+            self.read_variables(&path, &text, false, &mut variables)?;
+        }
+        Ok(variables)
+    }
+
+    fn fall_back_on(&mut self, mut variables: Variables) {
+        variables.append(&mut self.variables);
+        self.variables = variables;
+    }
+
+    fn read_variables(
+        &mut self,
+        path: &Path,
+        text: &str,
+        is_raw: bool,
+        into: &mut Variables,
+    ) -> Result<(), Remark> {
+        let at = |line, message: String| Remark {
+            line: Some(line),
+            ..Remark::about(&path.to_string_lossy(), message)
+        };
+        let assignments =
+            env_file::parse(text, is_raw).map_err(|(line, problem)| at(line, problem.into()))?;
+        for Assignment { line, name, template } in assignments {
+            let value = match template {
+                Some(template) => Some(self.expand(&template, into, |message| at(line, message))?),
+                None => self.variable(&name).cloned(),
+            };
+            into.extend(value.map(|value| (name, value)));
+        }
+        Ok(())
+    }
+
+    fn expand(
+        &mut self,
+        text: &str,
+        more: &Variables,
+        at: impl Fn(String) -> Remark,
+    ) -> Result<String, Remark> {
+        let expanded = self.interpolator.expand(text, &[&self.variables, more]).map_err(&at)?;
+        for name in self.interpolator.unset.drain(..) {
+            self.context.warnings.add(at(format!("the variable {name} is not set, and counts as empty")));
+        }
+        Ok(expanded)
+    }
+
+    pub(super) fn project(&mut self, path: &Path, documents: Vec<Node>) -> Result<Node, Remark> {
+        self.project_at(path, documents, 0)
+    }
+
+    fn project_at(&mut self, path: &Path, documents: Vec<Node>, depth: usize) -> Result<Node, Remark> {
+        let mut project = self.interpolated(path, documents)?;
+        if let Some(services) = project.get_mut("services") {
+            let originals = services.clone();
+            for (_, service) in services.entries_mut() {
+                self.extend(service, &originals, 0)?;
+            }
+        }
+        let mut included = Vec::new();
+        for entry in Field::root(&project, &self.context.warnings).items_of("include") {
+            if depth == DEEPEST {
+                return Err(entry.remark(format!("includes form a cycle, or go more than {DEEPEST} deep")));
+            }
+            included.push(self.include(&entry, depth)?);
+        }
+        for other in included {
+            let is_taken = |name: &str| project.get("services").is_some_and(|own| own.get(name).is_some());
+            let services = other.get("services").map(Node::entries).unwrap_or_default();
+            if let Some((name, service)) = services.iter().find(|(name, _)| is_taken(name)) {
+                return Err(service.remark(format!("the service {name} is defined in another file too")));
+            }
+            merge("", &mut project, other);
+        }
+        Ok(project)
+    }
+
+    /// An included project has variables of its own, which give way to those of the one that includes it.
+    fn include(&mut self, entry: &Field, depth: usize) -> Result<Node, Remark> {
+        let names = if entry.is_mapping() { entry.require("path")?.items() } else { vec![entry.clone()] };
+        let mut first = None;
+        let mut documents = Vec::new();
+        for name in names {
+            let path = beside(&*name.node.file, name.text()?);
+            documents.extend(self.context.files.documents(&path)?);
+            first.get_or_insert(path);
+        }
+        let path = first.ok_or_else(|| entry.remark("it names no file"))?;
+        let env_files = entry.items_of("env_file");
+        let mut own = if env_files.is_empty() { self.dot_env_of(&path)? } else { Variables::new() };
+        for env_file in &env_files {
+            self.read_env_file(env_file, &mut own)?;
+        }
+        let outer = self.variables.clone();
+        self.fall_back_on(own);
+        let project = self.project_at(&path, documents, depth + 1);
+        self.variables = outer;
+        project
+    }
+
+    fn interpolated(&mut self, path: &Path, documents: Vec<Node>) -> Result<Node, Remark> {
+        let mut whole: Option<Node> = None;
+        for mut document in documents {
+            Field::root(&document, &self.context.warnings).mapping()?;
+            document.rewrite(&mut |node, text| self.expand(text, &Variables::new(), |it| node.remark(it)))?;
+            match &mut whole {
+                Some(whole) => merge("", whole, document),
+                None => whole = Some(document),
+            }
+        }
+        whole.ok_or_else(|| Remark::about(&path.to_string_lossy(), "it is empty"))
+    }
+
+    /// Lays a service over the one that it extends, which is among `siblings` unless it names a file.
+    fn extend(&mut self, service: &mut Node, siblings: &Node, depth: usize) -> Result<(), Remark> {
+        let Some(extends) = service.remove("extends") else { return Ok(()) };
+        let name = extends.get("service").unwrap_or(&extends).text();
+        let name = name.ok_or_else(|| extends.remark("extends names no service"))?;
+        if depth == DEEPEST {
+            return Err(extends.remark(format!("extends forms a cycle, or goes more than {DEEPEST} deep")));
+        }
+        let mut other = None;
+        if let Some(file) = extends.get("file").and_then(Node::text) {
+            let path = beside(&*extends.file, file);
+            other = Some(self.interpolated(&path, self.context.files.documents(&path)?)?);
+        }
+        let siblings = other.as_ref().map_or(Some(siblings), |other| other.get("services"));
+        let found = siblings.and_then(|siblings| Some((siblings, siblings.get(name)?)));
+        let (siblings, base) =
+            found.ok_or_else(|| extends.remark(format!("there is no service {name} to extend")))?;
+        self.inherited_bytes += base.bytes();
+        if self.inherited_bytes > MOST_INHERITED_BYTES {
+            return Err(
+                extends.remark(format!("extends copies more than {} MiB", MOST_INHERITED_BYTES >> 20))
+            );
+        }
+        let mut base = base.clone();
+        self.extend(&mut base, siblings, depth + 1)?;
+        let own = std::mem::replace(service, service.with(base.content));
+        merge("", service, own);
+        Ok(())
+    }
+}
+
+/// Mappings merge by key and lists are joined, but a command is replaced. Where one side writes as a list what
+/// the other writes as a mapping, the mapping becomes an item, and the readers let later items win.
+fn merge(key: &str, base: &mut Node, mut over: Node) {
+    let is_list = |node: &Node| matches!(node.content, Content::List(_));
+    if matches!(key, "command" | "entrypoint" | "test") {
+        *base = over;
+    } else if is_list(base) || is_list(&over) || matches!(key, "env_file" | "tmpfs") {
+        base.content = Content::List([&*base.one_or_more_mut(), &*over.one_or_more_mut()].concat());
+    } else if !matches!((&base.content, &over.content), (Content::Map(_), Content::Null)) {
+        base.overlay(over, merge);
+    }
+}

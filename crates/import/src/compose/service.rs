@@ -1,0 +1,124 @@
+//! What a Compose service waits for, and what it runs as.
+
+use std::collections::HashSet;
+
+use k8s_openapi::api::core::v1::PodSecurityContext;
+use windlass_api::service_group::{Awaited, Service, ServiceDependency, Workload};
+
+use super::container;
+use super::syntax::{self, Pair};
+use crate::field::Field;
+use crate::{Remark, parts};
+use windlass_services::syntax::is_key;
+
+/// From `links` and `depends_on`, among the services with these names.
+pub(super) fn dependencies(source: &Field, names: &[&str]) -> Result<Vec<ServiceDependency>, Remark> {
+    let mut wanted = Vec::new();
+    for link in source.items_of("links") {
+        let text = link.text()?;
+        let (name, alias) = text.split_once(':').unwrap_or((text, text));
+        if alias != name {
+            link.warn(format!("the alias {alias} is not carried over: use the name {name}"));
+        }
+        wanted.push((name, link));
+    }
+    for item in source.items_of("depends_on") {
+        if item.is_mapping() {
+            wanted.extend(item.entries()?);
+        } else {
+            wanted.push((item.text()?, item));
+        }
+    }
+    let mut dependencies: Vec<ServiceDependency> = Vec::new();
+    for (name, details) in wanted {
+        let is_required = details.read("required", Field::switch)?.unwrap_or(true);
+        let condition = Some(details.read("condition", condition)?.unwrap_or(Awaited::Started));
+        if names.contains(&name) {
+            let name = parts::service_name(name);
+            dependencies.retain(|earlier| earlier.name != name);
+            dependencies.push(ServiceDependency { name, condition });
+        } else if is_required {
+            return Err(details.remark(format!("there is no service {name}, or its profile is not chosen")));
+        } else {
+            details.leave_out(format!("there is no service {name}"));
+        }
+    }
+    Ok(dependencies)
+}
+
+fn condition(field: &Field) -> Result<Awaited, Remark> {
+    match field.text()? {
+        "service_started" => Ok(Awaited::Started),
+        "service_healthy" => Ok(Awaited::Healthy),
+        "service_completed_successfully" => Ok(Awaited::Completed),
+        _ => Err(field.remark("expected service_started, service_healthy or service_completed_successfully")),
+    }
+}
+
+/// A service that another expects to complete is a Job.
+pub(super) fn find_jobs(services: &mut [Service]) {
+    let edges = services.iter().flat_map(|service| &service.depends_on);
+    let jobs: HashSet<_> = edges
+        .filter(|edge| edge.condition == Some(Awaited::Completed))
+        .map(|edge| edge.name.clone())
+        .collect();
+    for service in services.iter_mut().filter(|service| jobs.contains(service.name())) {
+        service.workload = Workload::Job;
+    }
+}
+
+/// Sets what concerns the workload and its pods as a whole.
+pub(super) fn fill_in(service: &mut Service, source: &Field) -> Result<(), Remark> {
+    if service.workload != Workload::Job {
+        scale(service, source)?;
+    }
+    if let Some(restart) = source.get("restart") {
+        match (restart.text()?, service.workload == Workload::Job) {
+            ("always" | "unless-stopped", false) | ("no" | "false", true) => {}
+            (_, false) => {
+                restart.leave_out("it is restarted whenever it ends; for one run, set workload: Job");
+            }
+            (_, true) => restart.leave_out("a Job runs once"),
+        }
+    }
+    for labels in [source.get("labels"), source.at(&["deploy", "labels"])] {
+        for Pair { key, value, source } in syntax::pairs(labels.as_ref())? {
+            parts::add_label(service, key, value.unwrap_or_default(), &source);
+        }
+    }
+    for Pair { key, value, source } in syntax::pairs(source.get("annotations").as_ref())? {
+        if is_key(key) {
+            service.annotations.insert(key.to_owned(), value.unwrap_or_default().to_owned());
+        } else {
+            source.leave_out("Kubernetes does not allow this key");
+        }
+    }
+    for Pair { key, value, source } in syntax::pairs(source.get("extra_hosts").as_ref())? {
+        let (name, address) = value.map(|address| (key, address)).or(key.split_once(':')).unwrap_or_default();
+        parts::add_host(service, name, address, &source);
+    }
+    let mut groups = Vec::new();
+    for group in source.items_of("group_add") {
+        groups.extend(container::id(group.text()?, &group));
+    }
+    service.pod_security_context = (!groups.is_empty())
+        .then(|| PodSecurityContext { supplemental_groups: Some(groups), ..PodSecurityContext::default() });
+    service.termination_grace_period = source.read("stop_grace_period", syntax::duration)?;
+    Ok(())
+}
+
+fn scale(service: &mut Service, source: &Field) -> Result<(), Remark> {
+    if let Some(mode) = source.at(&["deploy", "mode"]) {
+        match mode.text()? {
+            "replicated" => {}
+            "global" => service.workload = Workload::DaemonSet,
+            "replicated-job" => service.workload = Workload::Job,
+            _ => mode.leave_out("the modes are replicated, global and replicated-job"),
+        }
+    }
+    if service.workload == Workload::Deployment {
+        let replicas = source.at(&["deploy", "replicas"]).or(source.get("scale"));
+        service.replicas = replicas.as_ref().map(Field::number).transpose()?;
+    }
+    Ok(())
+}

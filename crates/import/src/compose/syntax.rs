@@ -1,0 +1,111 @@
+//! The small notations inside Compose's values.
+
+use windlass_api::Duration;
+
+use crate::field::Field;
+use crate::{Remark, parts};
+
+/// One entry of something that can be a mapping, or a list of `KEY=VALUE`.
+pub(super) struct Pair<'a> {
+    pub(super) key: &'a str,
+    pub(super) value: Option<&'a str>,
+    pub(super) source: Field<'a>,
+}
+
+pub(super) fn pairs<'a>(field: Option<&Field<'a>>) -> Result<Vec<Pair<'a>>, Remark> {
+    let mut pairs = Vec::new();
+    for item in field.into_iter().flat_map(Field::items) {
+        if item.is_mapping() {
+            for (key, source) in item.entries()? {
+                pairs.push(Pair { key, value: Some(source.text()?).filter(|_| !source.is_null()), source });
+            }
+        } else {
+            let text = item.text()?;
+            let (key, value) = text.split_once('=').map_or((text, None), |(key, value)| (key, Some(value)));
+            pairs.push(Pair { key, value, source: item });
+        }
+    }
+    Ok(pairs)
+}
+
+/// A list of arguments, or one text that is split as a shell would, with nothing expanded.
+pub(super) fn arguments(field: &Field) -> Result<Vec<String>, Remark> {
+    match field.node.text() {
+        Some(text) => {
+            let words = words(text).ok_or_else(|| field.remark("a quote is never closed"))?;
+            Ok(words.iter().map(|word| parts::literal(word)).collect())
+        }
+        None => field.items().iter().map(|item| item.text().map(parts::literal)).collect(),
+    }
+}
+
+fn words(text: &str) -> Option<Vec<String>> {
+    let mut words = Vec::new();
+    let mut word = None::<String>;
+    let mut quote = None;
+    let mut rest = text.chars();
+    while let Some(c) = rest.next() {
+        match (c, quote) {
+            ('\\', None | Some('"')) => match rest.next() {
+                Some('\n') => {}
+                escaped => word.get_or_insert_default().push(escaped.unwrap_or('\\')),
+            },
+            ('"' | '\'', None) => {
+                quote = Some(c);
+                word.get_or_insert_default();
+            }
+            _ if quote == Some(c) => quote = None,
+            (_, None) if c.is_ascii_whitespace() => words.extend(word.take()),
+            _ => word.get_or_insert_default().push(c),
+        }
+    }
+    words.extend(word);
+    quote.is_none().then_some(words)
+}
+
+pub(super) fn duration(field: &Field) -> Result<Duration, Remark> {
+    match field.text()?.trim() {
+        "0" => Ok(Duration::default()),
+        text => text.parse().map_err(|_| field.remark("expected a duration such as 500ms, 10s or 1m30s")),
+    }
+}
+
+pub(super) fn bytes(field: &Field) -> Result<u64, Remark> {
+    bytes_in(field.text()?).ok_or_else(|| field.remark("expected a size such as 512m or 1.5g"))
+}
+
+/// Docker's units are all powers of 1024.
+pub(super) fn bytes_in(text: &str) -> Option<u64> {
+    let text = text.trim().to_ascii_lowercase();
+    let (number, unit) = text.split_at(text.find(char::is_alphabetic).unwrap_or(text.len()));
+    let power = match unit.trim_end_matches('b').trim_end_matches('i') {
+        "" => 0,
+        "k" => 1,
+        "m" => 2,
+        "g" => 3,
+        "t" => 4,
+        _ => return None,
+    };
+    parts::scaled(number, 1024_f64.powi(power))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn words_are_split_at_spaces_outside_quotes() {
+        let split = words("sh  -c \"a 'b' \\\"c\\\"\" '' d\\ e 'f\\g'#h \\\n #i\n").unwrap();
+
+        assert_eq!(split, ["sh", "-c", "a 'b' \"c\"", "", "d e", "f\\g#h", "#i"]);
+        assert_eq!(words("echo 'a"), None);
+    }
+
+    #[test]
+    fn sizes_take_dockers_units() {
+        let sizes = ["300", "2kb", "64 M", "1.5G", "1GiB"].map(bytes_in);
+
+        assert_eq!(sizes, [300, 2 << 10, 64 << 20, 1536 << 20, 1 << 30].map(Some));
+        assert_eq!(["", "-1", "1x", "nan", "1e400", "99999999999t"].map(bytes_in), [None; 6]);
+    }
+}

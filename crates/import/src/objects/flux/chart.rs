@@ -1,0 +1,146 @@
+//! Which chart a HelmRelease has, by any of its three ways to say so.
+
+use windlass_api::release::{ChartRef, ReleaseSpec};
+use windlass_template::semver::Version;
+
+use super::{advice, hold_changes, repository};
+use crate::Remark;
+use crate::field::Field;
+use crate::objects::{Conversion, Kind, Original};
+
+/// Says whether the chart is one that a Repository can serve.
+pub(super) fn carry<'a>(
+    conversion: &Conversion<'a>,
+    release: &Original<'a>,
+    spec: &mut ReleaseSpec,
+) -> Result<bool, Remark> {
+    let source = release.spec()?;
+    let chart = match (source.get("chart"), source.get("chartRef")) {
+        (Some(template), None) => {
+            template.get("metadata").inspect(|it| it.leave_out("no HelmChart is made"));
+            from_template(release, &template.require("spec")?, release.namespace, spec)?
+        }
+        (None, Some(reference)) => from_reference(conversion, release, &reference, spec)?,
+        _ => return Err(source.remark("it must have one of chart and chartRef")),
+    };
+    spec.chart = chart.map(|chart| {
+        let namespace = chart.namespace.filter(|it| Some(&**it) != release.namespace);
+        ChartRef { namespace, ..chart }
+    });
+    Ok(spec.chart.is_some())
+}
+
+fn kind_and_name<'a>(reference: &Field<'a>) -> Result<(&'a str, &'a str), Remark> {
+    reference.mapping()?.get("apiVersion");
+    Ok((reference.require("kind")?.text()?, reference.require("name")?.name()?))
+}
+
+fn skip_for_source(release: &Original, kind: &str) -> Option<ChartRef> {
+    release.skip(&format!(
+        "its chart comes from a {kind:.40}: suspend it, and use `windlass adopt`, which can upload the chart"
+    ));
+    None
+}
+
+/// Reads the spec of a HelmChart, or the template for one.
+fn from_template(
+    release: &Original,
+    template: &Field,
+    home: Option<&str>,
+    spec: &mut ReleaseSpec,
+) -> Result<Option<ChartRef>, Remark> {
+    let reference = template.require("sourceRef")?;
+    let (kind, repository) = kind_and_name(&reference)?;
+    if kind != "HelmRepository" {
+        return Ok(skip_for_source(release, kind));
+    }
+    for files in ["valuesFiles", "valuesFile"].into_iter().filter_map(|key| template.given(key)) {
+        let is_default = |file: &Field| matches!(file.node.text(), Some("values.yaml" | "./values.yaml"));
+        if !files.items().iter().all(is_default) {
+            hold_changes(spec, &files, "copy those files' values into the Release");
+        }
+    }
+    // For a chart from a repository, none of these changes which version is chosen.
+    for key in ["interval", "reconcileStrategy", "ignoreMissingValuesFiles"] {
+        template.get(key);
+    }
+    Ok(Some(ChartRef {
+        repository: repository.to_owned(),
+        namespace: reference.namespace_at("namespace")?.or(home).map(str::to_owned),
+        name: template.require("chart")?.text()?.to_owned(),
+        version: template.text_at("version")?.filter(|range| range.trim() != "*").map(str::to_owned),
+        digest: None,
+    }))
+}
+
+fn from_reference<'a>(
+    conversion: &Conversion<'a>,
+    release: &Original<'a>,
+    reference: &Field<'a>,
+    spec: &mut ReleaseSpec,
+) -> Result<Option<ChartRef>, Remark> {
+    let (kind_name, name) = kind_and_name(reference)?;
+    let kind = match kind_name {
+        "HelmChart" => Kind::HelmChart,
+        "OCIRepository" => Kind::OciRepository,
+        other => return Ok(skip_for_source(release, other)),
+    };
+    let namespace = reference.namespace_at("namespace")?.or(release.namespace);
+    let Some(origin) = conversion.find(kind, namespace, name) else {
+        release
+            .skip(&format!("only its {kind_name} {name} says which chart it has: import the two together"));
+        return Ok(None);
+    };
+    let source = origin.spec()?;
+    if kind == Kind::HelmChart {
+        let chart = from_template(release, &source, namespace, spec)?;
+        if chart.is_some() {
+            if let Some(suspend) = source.switched_on("suspend")? {
+                hold_changes(spec, &suspend, "newer versions are not held back");
+            }
+            source.report_unread(advice);
+        }
+        return Ok(chart);
+    }
+    let url = source.require("url")?;
+    let path = url.text()?.trim().split_once("://").and_then(|(_, rest)| rest.split_once('/'));
+    let chart = path.and_then(|(_, path)| path.trim_end_matches('/').rsplit('/').next());
+    let chart = chart.filter(|it| !it.is_empty()).ok_or_else(|| url.remark("it names no chart"))?;
+    Ok(Some(ChartRef {
+        repository: repository::name_of(conversion, origin),
+        namespace: namespace.map(str::to_owned),
+        name: chart.to_owned(),
+        version: version_in_registry(release, &source, spec)?,
+        digest: None,
+    }))
+}
+
+/// A digest wins over a range, and that over a tag. Only a range, or a tag that is a version, has a counterpart.
+fn version_in_registry(
+    release: &Original,
+    source: &Field,
+    spec: &mut ReleaseSpec,
+) -> Result<Option<String>, Remark> {
+    let given = |key| source.get("ref").and_then(|reference| reference.given(key));
+    let text = |key| given(key).map(|field| field.text()).transpose();
+    let tag = text("tag")?.map(|tag| tag.replace('_', "+"));
+    let tag = tag.filter(|tag| Version::parse_strict(tag.trim_start_matches('v')).is_ok());
+    let wanted = text("semver")?.map(str::to_owned).or(tag);
+    let (field, why) = if let Some(digest) = given("digest") {
+        (digest, "it is a manifest's digest, and a Release pins an archive's")
+    } else if let Some(filter) = given("semverFilter") {
+        (filter, "a range cannot be filtered")
+    } else if wanted.is_none() {
+        (given("tag").unwrap_or(source.require("url")?), "only tags that are versions are followed")
+    } else {
+        return Ok(wanted);
+    };
+    // Flux adds the artifact's digest to the version, as build metadata.
+    let running =
+        release.text("/status/history/0/chartVersion").and_then(|version| version.split('+').next());
+    match running {
+        Some(_) => field.warn(format!("{why}, so the Release stays at the running version")),
+        None => hold_changes(spec, &field, &format!("{why}, so set chart.version")),
+    }
+    Ok(running.map(str::to_owned).or(wanted))
+}
