@@ -1,4 +1,4 @@
-//! What the cluster says of its nodes and its control plane.
+//! Reads the state of a cluster's nodes and control plane.
 
 use std::time::Duration;
 
@@ -14,9 +14,9 @@ pub(crate) fn node(name: &str) -> Address {
     Resource::of::<Node>().at("", name)
 }
 
-/// The nodes that match a label selector, but for those being deleted.
-pub(crate) async fn nodes(actor: &Client, selector: &str) -> Result<Vec<Value>, ApiError> {
-    let list = actor.list(&Resource::of::<Node>(), "", selector).await?;
+/// Lists the nodes that match a label selector, leaving out those that are being deleted.
+pub(crate) async fn nodes(client: &Client, selector: &str) -> Result<Vec<Value>, ApiError> {
+    let list = client.list(&Resource::of::<Node>(), "", selector).await?;
     Ok(list.items("/items").iter().filter(|node| !node.is_terminating()).cloned().collect())
 }
 
@@ -36,11 +36,14 @@ pub(crate) fn is_at(node: &Value, version: Version) -> bool {
 
 /// Whether a Node or a Pod is Ready.
 pub(crate) fn is_ready(object: &Value) -> bool {
-    object.items("/status/conditions").iter().any(|it| it["type"] == "Ready" && it["status"] == "True")
+    object
+        .items("/status/conditions")
+        .iter()
+        .any(|condition| condition["type"] == "Ready" && condition["status"] == "True")
 }
 
-/// What keeps a node from counting as upgraded.
-pub(crate) fn shortfall(node: &Value, version: Version) -> Option<String> {
+/// Why a node does not count as upgraded yet, or `None` if it is Ready at `version`.
+pub(crate) fn why_not_upgraded(node: &Value, version: Version) -> Option<String> {
     if is_at(node, version) {
         (!is_ready(node)).then(|| "it is not Ready".into())
     } else {
@@ -48,14 +51,14 @@ pub(crate) fn shortfall(node: &Value, version: Version) -> Option<String> {
     }
 }
 
-/// What is wrong with the API servers, etcd, or the other static pods of the control plane.
-pub(crate) async fn control_plane_trouble(actor: &Client) -> Result<Option<String>, ApiError> {
-    let pods = actor.list(&Resource::of::<Pod>(), SYSTEM, "tier=control-plane").await?;
+/// Describes the first problem with the API servers, etcd or another static pod of the control plane.
+pub(crate) async fn control_plane_problem(client: &Client) -> Result<Option<String>, ApiError> {
+    let pods = client.list(&Resource::of::<Pod>(), SYSTEM, "tier=control-plane").await?;
     if let Some(pod) = pods.items("/items").iter().find(|pod| !is_ready(pod)) {
         return Ok(Some(format!("the pod {SYSTEM}/{} is not Ready", pod.name())));
     }
-    // This covers the API server's own connection to etcd, be that stacked or external.
-    match page(actor, "/readyz").await {
+    // `/readyz` also covers the API server's connection to etcd, whether that is stacked or external.
+    match get_text(client, "/readyz").await {
         Ok(_) => Ok(None),
         Err(error) if error.code() == Some(500) => {
             Ok(Some("the API server or its etcd fails /readyz".into()))
@@ -66,37 +69,37 @@ pub(crate) async fn control_plane_trouble(actor: &Client) -> Result<Option<Strin
 
 /// The names of the nodes whose API server has an image of this version.
 pub(crate) async fn nodes_with_api_server_at(
-    actor: &Client,
+    client: &Client,
     version: Version,
 ) -> Result<Vec<String>, ApiError> {
-    let pods = actor.list(&Resource::of::<Pod>(), SYSTEM, "component=kube-apiserver").await?;
+    let pods = client.list(&Resource::of::<Pod>(), SYSTEM, "component=kube-apiserver").await?;
     let version_of = |pod: &Value| {
         let named = pod.text("/spec/containers/0/image").split('@').next()?;
-        // A tag has `_` where a version has `+`.
+        // An image tag cannot contain `+`, so it has `_` in its place.
         Version::reported(&named.rsplit_once(':')?.1.replace('_', "+"))
     };
     let current = pods.items("/items").iter().filter(|pod| version_of(pod) == Some(version));
     Ok(current.map(|pod| pod.text("/spec/nodeName").to_owned()).collect())
 }
 
-pub(crate) async fn server_version(actor: &Client) -> Result<String, ApiError> {
-    let answer = serde_json::from_str::<Value>(&page(actor, "/version").await?).unwrap_or_default();
+pub(crate) async fn server_version(client: &Client) -> Result<String, ApiError> {
+    let answer = serde_json::from_str::<Value>(&get_text(client, "/version").await?).unwrap_or_default();
     Ok(answer.text("/gitVersion").to_owned())
 }
 
-pub(crate) async fn has_stacked_etcd(actor: &Client) -> Result<bool, ApiError> {
-    Ok(!actor.list(&Resource::of::<Pod>(), SYSTEM, "component=etcd").await?.items("/items").is_empty())
+pub(crate) async fn has_stacked_etcd(client: &Client) -> Result<bool, ApiError> {
+    Ok(!client.list(&Resource::of::<Pod>(), SYSTEM, "component=etcd").await?.items("/items").is_empty())
 }
 
-/// One of the API server's pages that is no resource.
-pub(crate) async fn page(actor: &Client, path: &str) -> Result<String, ApiError> {
+/// Gets a non-resource URL of the API server, such as `/version`.
+pub(crate) async fn get_text(client: &Client, path: &str) -> Result<String, ApiError> {
     let request =
         http::Request::get(path).body(Vec::new()).map_err(|error| ApiError::NoAnswer(error.to_string()))?;
-    in_time(actor.client().request_text(request)).await
+    with_timeout(client.client().request_text(request)).await
 }
 
-/// Bounds a request that is made with `kube`'s own client.
-pub(crate) async fn in_time<T>(request: impl Future<Output = kube::Result<T>>) -> Result<T, ApiError> {
+/// Adds a timeout to a request that is made directly with `kube`'s client.
+pub(crate) async fn with_timeout<T>(request: impl Future<Output = kube::Result<T>>) -> Result<T, ApiError> {
     let answer = tokio::time::timeout(Duration::from_mins(1), request).await;
     Ok(answer.map_err(|error| ApiError::NoAnswer(error.to_string()))??)
 }

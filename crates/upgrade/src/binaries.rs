@@ -1,4 +1,4 @@
-//! kubeadm, the kubelet and kubectl: downloaded once, checked, and kept in memory.
+//! Downloads kubeadm, the kubelet and kubectl once, verifies their checksums, and caches them in memory.
 
 use std::collections::HashMap;
 
@@ -12,10 +12,10 @@ use windlass_task::blocking;
 
 use crate::Version;
 
-pub(crate) const PROGRAMS: [&str; 3] = ["kubeadm", "kubelet", "kubectl"];
+pub(crate) const BINARY_NAMES: [&str; 3] = ["kubeadm", "kubelet", "kubectl"];
 const ARCHITECTURES: [&str; 5] = ["amd64", "arm64", "arm", "ppc64le", "s390x"];
 const UPSTREAM: &str = "https://dl.k8s.io/release";
-const LARGEST: usize = 256 << 20;
+const MAX_BINARY_BYTES: usize = 256 << 20;
 
 #[derive(Clone)]
 pub(crate) struct Binary {
@@ -23,50 +23,51 @@ pub(crate) struct Binary {
     pub(crate) sha256: String,
 }
 
-/// An address, and the sum that the spec gives for it.
-type Source = (String, Option<String>);
+/// A URL, and the checksum that the spec gives for it.
+type CacheKey = (String, Option<String>);
 
 #[derive(Default)]
-pub(crate) struct BinaryCache(Mutex<HashMap<Source, Result<Binary, ReconcileError>>>);
+pub(crate) struct BinaryCache(Mutex<HashMap<CacheKey, Result<Binary, ReconcileError>>>);
 
 impl BinaryCache {
     pub(crate) async fn get(
         &self,
-        from: &Binaries,
+        binaries: &Binaries,
         version: Version,
         arch: &str,
         name: &str,
     ) -> Result<Binary, ReconcileError> {
-        // The node's own word goes into an address.
+        // The node reports its own architecture, which becomes part of a URL, so only known values are accepted.
         if !ARCHITECTURES.contains(&arch) {
             let message = format!("Kubernetes has no programs for the architecture {arch:?}");
             return Err(ReconcileError::terminal(Reason::PreflightFailed, message));
         }
-        let mirror = from.mirror.as_deref().unwrap_or(UPSTREAM).trim_end_matches('/');
+        let mirror = binaries.mirror.as_deref().unwrap_or(UPSTREAM).trim_end_matches('/');
         let key = (
             format!("{mirror}/{version}/bin/linux/{arch}/{name}"),
-            from.checksums.get(&format!("{arch}/{name}")).cloned(),
+            binaries.checksums.get(&format!("{arch}/{name}")).cloned(),
         );
-        // Held throughout, so that nodes which ask together share one download.
-        let mut known = self.0.lock().await;
-        if let Some(result) = known.get(&key) {
+        // The lock is held during the download, so that nodes which need the same binary share one download.
+        let mut cache = self.0.lock().await;
+        if let Some(result) = cache.get(&key) {
             return result.clone();
         }
         let result = fetch(&key.0, key.1.clone()).await;
-        known.insert(key, result.clone());
+        cache.insert(key, result.clone());
         result
     }
 
-    /// Has downloads that failed tried again.
+    /// Evicts failed downloads from the cache, so that they are tried again.
     pub(crate) async fn forget_failures(&self) {
         self.0.lock().await.retain(|_, result| result.is_ok());
     }
 }
 
-/// The keys of `checksums` that name no program. A misspelt one would leave the mirror to vouch for itself.
-pub(crate) fn stray_checksums(from: &Binaries) -> impl Iterator<Item = &String> {
-    let is_known = |(arch, name)| ARCHITECTURES.contains(&arch) && PROGRAMS.contains(&name);
-    from.checksums.keys().filter(move |key| !key.split_once('/').is_some_and(is_known))
+/// The keys of `checksums` that name no binary. With a misspelt key, the mirror's own checksum would be trusted
+/// without the user noticing.
+pub(crate) fn unknown_checksum_keys(binaries: &Binaries) -> impl Iterator<Item = &String> {
+    let is_known = |(arch, name)| ARCHITECTURES.contains(&arch) && BINARY_NAMES.contains(&name);
+    binaries.checksums.keys().filter(move |key| !key.split_once('/').is_some_and(is_known))
 }
 
 async fn fetch(url: &str, given: Option<String>) -> Result<Binary, ReconcileError> {
@@ -76,8 +77,8 @@ async fn fetch(url: &str, given: Option<String>) -> Result<Binary, ReconcileErro
     };
     let mismatch = |message| ReconcileError::terminal(Reason::DigestMismatch, message);
     let expected =
-        sum_in(&text).ok_or_else(|| mismatch(format!("the checksum for {url} is not a SHA-256")))?;
-    let content = download(url, LARGEST).await?;
+        parse_checksum(&text).ok_or_else(|| mismatch(format!("the checksum for {url} is not a SHA-256")))?;
+    let content = download(url, MAX_BINARY_BYTES).await?;
     let binary = blocking(move || Binary { sha256: hex::encode(Sha256::digest(&content)), content }).await;
     if binary.sha256 == expected {
         Ok(binary)
@@ -86,8 +87,8 @@ async fn fetch(url: &str, given: Option<String>) -> Result<Binary, ReconcileErro
     }
 }
 
-/// A sum on its own, or as `sha256sum` prints it.
-fn sum_in(text: &str) -> Option<String> {
+/// Parses a SHA-256 checksum, either bare or in the format of `sha256sum`.
+fn parse_checksum(text: &str) -> Option<String> {
     let word = text.trim_start_matches('\u{feff}').split_whitespace().next()?.trim_start_matches("sha256:");
-    (word.len() == 64 && word.bytes().all(|it| it.is_ascii_hexdigit())).then(|| word.to_ascii_lowercase())
+    (word.len() == 64 && word.bytes().all(|byte| byte.is_ascii_hexdigit())).then(|| word.to_ascii_lowercase())
 }

@@ -1,12 +1,14 @@
-//! Cluster API, which replaces every machine whose version is not the one that it expects. So it is paused
-//! during an upgrade, and told the new version before it carries on. This reads v1beta1 and v1beta2 alike.
+//! Pauses Cluster API during an upgrade, and updates the versions in its objects afterwards.
+//!
+//! Cluster API replaces every machine whose version differs from the one that it expects, so it must not resume
+//! before it has the new version. Both v1beta1 and v1beta2 are supported.
 
 use std::time::Duration;
 
 use serde_json::{Value, json};
 use windlass_api::cluster_upgrade::MachineOwner;
 use windlass_api::{Reason, ReconcileError};
-use windlass_cluster::{Address, Object, Served};
+use windlass_cluster::{Address, ApiError, Object, Served};
 
 use crate::{MANAGER, Site, Version};
 
@@ -14,7 +16,7 @@ const GROUP: &str = "cluster.x-k8s.io";
 const CONTROL_PLANE: &str = "KubeadmControlPlane";
 const PAUSED_BY: &str = "windlass.dev/paused-by";
 
-/// The Cluster that a Node says it belongs to.
+/// The Cluster that a Node's annotations name as its owner.
 pub(crate) fn owner_of(node: &Value) -> Option<MachineOwner> {
     Some(MachineOwner {
         namespace: node.annotation("cluster.x-k8s.io/cluster-namespace")?.to_owned(),
@@ -23,69 +25,101 @@ pub(crate) fn owner_of(node: &Value) -> Option<MachineOwner> {
     })
 }
 
-struct Part {
+/// Why Cluster API's objects cannot be read.
+#[derive(Debug, thiserror::Error)]
+pub(crate) enum ReadError {
+    #[error(
+        "Cluster API's Cluster {0} owns the nodes, and is not here: \
+         create the upgrade on the management cluster, and name a MemberCluster in it"
+    )]
+    ClusterNotFound(String),
+    #[error("{0} does not answer")]
+    GroupUnavailable(String),
+    #[error(transparent)]
+    Api(#[from] ApiError),
+}
+
+impl ReadError {
+    /// Whether the API server failed to answer, as opposed to refusing the request or not having the object.
+    pub(crate) fn is_outage(&self) -> bool {
+        match self {
+            Self::ClusterNotFound(_) => false,
+            Self::GroupUnavailable(_) => true,
+            Self::Api(error) => {
+                !error.is_invalid() && !matches!(error.code(), Some(400 | 403 | 404 | 405 | 422))
+            }
+        }
+    }
+}
+
+impl From<ReadError> for ReconcileError {
+    fn from(error: ReadError) -> Self {
+        match error {
+            ReadError::ClusterNotFound(_) => Self::terminal(Reason::ClusterNotFound, error.to_string()),
+            ReadError::GroupUnavailable(_) => Self::transient(Reason::ApiUnavailable, error.to_string()),
+            ReadError::Api(error) => error.into(),
+        }
+    }
+}
+
+struct ClusterApiObject {
     address: Address,
     object: Value,
 }
 
-/// A Cluster, and all that holds its version.
-pub(crate) struct Family {
-    cluster: Part,
-    /// Machines, the control plane, their sets, then deployments: the order of alignment.
-    parts: Vec<Part>,
+/// A Cluster, and every object below it that holds a Kubernetes version.
+pub(crate) struct ClusterApiObjects {
+    cluster: ClusterApiObject,
+    /// The Machines, the control plane, the MachineSets and the MachineDeployments, in the order in which their
+    /// versions are updated.
+    children: Vec<ClusterApiObject>,
 }
 
-impl Family {
-    pub(crate) async fn read(site: &Site, owner: &MachineOwner) -> Result<Self, ReconcileError> {
+impl ClusterApiObjects {
+    pub(crate) async fn read(context: &Site, owner: &MachineOwner) -> Result<Self, ReadError> {
         let MachineOwner { namespace, name, .. } = owner;
-        let apis = site.hub.discovery().no_older_than(Duration::ZERO).await?;
-        let elsewhere = || {
-            let message = format!(
-                "Cluster API's Cluster {namespace}/{name} owns the nodes, and is not here: \
-                 create the upgrade on the management cluster, and name a MemberCluster in it"
-            );
-            ReconcileError::terminal(Reason::ClusterNotFound, message)
-        };
+        let apis = context.hub.discovery().no_older_than(Duration::ZERO).await?;
+        let not_found = || ReadError::ClusterNotFound(format!("{namespace}/{name}"));
         let resource = |group: &str, kind| match apis.preferred(group, kind) {
             Served::Yes(resource) => Ok(resource),
-            Served::No => Err(elsewhere()),
-            Served::Unknown => {
-                Err(ReconcileError::transient(Reason::ApiUnavailable, format!("{group} does not answer")))
-            }
+            Served::No => Err(not_found()),
+            Served::Unknown => Err(ReadError::GroupUnavailable(group.to_owned())),
         };
         let address = resource(GROUP, "Cluster")?.at(namespace, name);
-        let cluster = Part { object: site.home.get(&address).await?.ok_or_else(elsewhere)?, address };
-        let mut parts = Vec::new();
+        let cluster =
+            ClusterApiObject { object: context.home.get(&address).await?.ok_or_else(not_found)?, address };
+        let mut children = Vec::new();
         for kind in ["Machine", CONTROL_PLANE, "MachineSet", "MachineDeployment"] {
             if kind != CONTROL_PLANE {
                 let resource = resource(GROUP, kind)?;
                 let list =
-                    site.home.list(&resource, namespace, &format!("{GROUP}/cluster-name={name}")).await?;
-                let living = list.items("/items").iter().filter(|it| !it.is_terminating());
-                parts.extend(
-                    living.map(|it| Part { address: resource.at(namespace, it.name()), object: it.clone() }),
-                );
+                    context.home.list(&resource, namespace, &format!("{GROUP}/cluster-name={name}")).await?;
+                let existing = list.items("/items").iter().filter(|object| !object.is_terminating());
+                children.extend(existing.map(|object| ClusterApiObject {
+                    address: resource.at(namespace, object.name()),
+                    object: object.clone(),
+                }));
             } else if cluster.object.text("/spec/controlPlaneRef/kind") == kind {
                 let name = cluster.object.text("/spec/controlPlaneRef/name");
                 let address = resource(&format!("controlplane.{GROUP}"), kind)?.at(namespace, name);
-                parts.push(Part { object: site.home.fetch(&address).await?, address });
+                children.push(ClusterApiObject { object: context.home.fetch(&address).await?, address });
             }
         }
-        Ok(Self { cluster, parts })
+        Ok(Self { cluster, children })
     }
 
     pub(crate) fn paused(&self) -> Option<bool> {
         self.cluster.object["spec"]["paused"].as_bool()
     }
 
-    /// All that an upgrade may have to patch.
+    /// The objects that an upgrade may have to patch.
     pub(crate) fn addresses(&self) -> impl Iterator<Item = &Address> {
-        [&self.cluster].into_iter().chain(&self.parts).map(|part| &part.address)
+        [&self.cluster].into_iter().chain(&self.children).map(|child| &child.address)
     }
 
-    /// Why these nodes cannot be upgraded in place.
-    pub(crate) fn objections(&self, nodes: &[&str]) -> Vec<String> {
-        let Part { address, object } = &self.cluster;
+    /// The reasons why these nodes cannot be upgraded in place.
+    pub(crate) fn blockers(&self, nodes: &[&str]) -> Vec<String> {
+        let ClusterApiObject { address, object } = &self.cluster;
         let mut found = Vec::new();
         if object["spec"]["topology"].is_object() {
             found.push(format!(
@@ -103,12 +137,12 @@ impl Family {
         for node in nodes.iter().filter(|node| self.machines().all(|machine| machine.node() != **node)) {
             found.push(format!("the node {node} has no Machine in {address}"));
         }
-        let rolling = self.parts.iter().filter(|part| part.is_rolling_out());
-        found.extend(rolling.map(|part| format!("{} is rolling out", part.address)));
+        let rolling = self.children.iter().filter(|child| child.is_rolling_out());
+        found.extend(rolling.map(|child| format!("{} is rolling out", child.address)));
         found
     }
 
-    /// How long a node's Machine lets a drain take.
+    /// The drain timeout of a node's Machine. Zero means that the node must not be drained.
     pub(crate) fn drain_limit(&self, node: &str) -> Option<windlass_api::Duration> {
         let machine = &self.machines().find(|machine| machine.node() == node)?.object;
         if machine.annotation("machine.cluster.x-k8s.io/exclude-node-draining").is_some() {
@@ -116,36 +150,41 @@ impl Family {
         }
         let seconds = machine["spec"]["deletion"]["nodeDrainTimeoutSeconds"].as_u64();
         let limit = seconds.map(|seconds| windlass_api::Duration(Duration::from_secs(seconds)));
-        limit.or_else(|| machine.text("/spec/nodeDrainTimeout").parse().ok()).filter(|it| !it.0.is_zero())
+        limit
+            .or_else(|| machine.text("/spec/nodeDrainTimeout").parse().ok())
+            .filter(|limit| !limit.0.is_zero())
     }
 
-    /// Pauses the Cluster, and says what has yet to notice.
-    pub(crate) async fn pause(&self, site: &Site, holder: &str) -> Result<Option<String>, ReconcileError> {
+    /// Pauses the Cluster, and returns the first object that does not report being paused yet.
+    pub(crate) async fn pause(&self, context: &Site, holder: &str) -> Result<Option<String>, ReconcileError> {
         if self.paused() != Some(true) {
-            self.set_pause(site, Some(true), Some(holder)).await?;
+            self.set_pause(context, Some(true), Some(holder)).await?;
         }
-        let busy =
-            self.parts.iter().find(|part| part.condition("Paused").is_some_and(|status| status != "True"));
-        Ok(busy.map(|part| part.address.to_string()))
+        let unpaused = self
+            .children
+            .iter()
+            .find(|child| child.condition("Paused").is_some_and(|status| status != "True"));
+        Ok(unpaused.map(|child| child.address.to_string()))
     }
 
-    /// Puts back what was there `before`, if `holder` set the pause.
+    /// Restores the value that `spec.paused` had `before` the upgrade, if `holder` set the pause.
     pub(crate) async fn unpause(
         &self,
-        site: &Site,
+        context: &Site,
         holder: &str,
         before: Option<bool>,
     ) -> Result<(), ReconcileError> {
         if self.cluster.object.annotation(PAUSED_BY) != Some(holder) {
             return Ok(());
         }
-        // A pause that was there before and has our mark was set by an earlier attempt.
-        self.set_pause(site, before.filter(|paused| !paused), None).await
+        // If the Cluster was paused before but carries our annotation, an earlier attempt of this upgrade paused
+        // it.
+        self.set_pause(context, before.filter(|paused| !paused), None).await
     }
 
     async fn set_pause(
         &self,
-        site: &Site,
+        context: &Site,
         paused: Option<bool>,
         holder: Option<&str>,
     ) -> Result<(), ReconcileError> {
@@ -153,18 +192,19 @@ impl Family {
             "metadata": {"resourceVersion": self.cluster.object.version(), "annotations": {PAUSED_BY: holder}},
             "spec": {"paused": paused},
         });
-        site.home.patch(&self.cluster.address, &patch, MANAGER).await?;
+        context.home.patch(&self.cluster.address, &patch, MANAGER).await?;
         Ok(())
     }
 
-    pub(crate) fn is_aligned(&self, version: Version) -> bool {
-        self.corrections(version).is_empty()
+    pub(crate) fn has_version(&self, version: Version) -> bool {
+        self.version_patches(version).is_empty()
     }
 
-    /// Writes the version wherever it differs.
-    pub(crate) async fn align(&self, site: &Site, version: Version) -> Result<(), ReconcileError> {
-        for (address, patch) in self.corrections(version) {
-            site.home
+    /// Patches every object whose version differs from `version`.
+    pub(crate) async fn set_version(&self, context: &Site, version: Version) -> Result<(), ReconcileError> {
+        for (address, patch) in self.version_patches(version) {
+            context
+                .home
                 .patch(address, &patch, MANAGER)
                 .await
                 .map_err(|error| ReconcileError::from(error).within(address))?;
@@ -172,41 +212,45 @@ impl Family {
         Ok(())
     }
 
-    fn corrections(&self, version: Version) -> Vec<(&Address, Value)> {
+    fn version_patches(&self, version: Version) -> Vec<(&Address, Value)> {
         let version = version.to_string();
-        let mut corrections = Vec::new();
+        let mut version_patches = Vec::new();
         let spec = json!({"spec": {"version": version}});
-        for Part { address, object } in &self.parts {
+        for ClusterApiObject { address, object } in &self.children {
             let (pointer, patch) = match address.resource.kind.as_str() {
-                // An empty set is an old revision.
+                // A MachineSet without Machines is an old revision, and keeps its version.
                 "MachineSet" if !self.machines().any(|machine| machine.is_owned_by(object)) => continue,
                 "MachineSet" | "MachineDeployment" => {
                     ("/spec/template/spec/version", json!({"spec": {"template": spec}}))
                 }
                 _ => ("/spec/version", spec.clone()),
             };
-            corrections.extend((object.text(pointer) != version).then_some((address, patch)));
+            version_patches.extend((object.text(pointer) != version).then_some((address, patch)));
         }
-        corrections
+        version_patches
     }
 
-    fn machines(&self) -> impl Iterator<Item = &Part> {
-        self.parts.iter().filter(|part| part.address.resource.kind == "Machine")
+    fn machines(&self) -> impl Iterator<Item = &ClusterApiObject> {
+        self.children.iter().filter(|child| child.address.resource.kind == "Machine")
     }
 }
 
-impl Part {
+impl ClusterApiObject {
     fn node(&self) -> &str {
         self.object.text("/status/nodeRef/name")
     }
 
     fn is_owned_by(&self, owner: &Value) -> bool {
-        self.object.items("/metadata/ownerReferences").iter().any(|it| it["uid"] == owner.uid())
+        self.object.items("/metadata/ownerReferences").iter().any(|reference| reference["uid"] == owner.uid())
     }
 
     fn condition(&self, kind: &str) -> Option<&str> {
         let lists = ["/status/conditions", "/status/v1beta2/conditions"].map(|list| self.object.items(list));
-        lists.into_iter().flatten().find(|it| it["type"] == kind).map(|it| it.text("/status"))
+        lists
+            .into_iter()
+            .flatten()
+            .find(|condition| condition["type"] == kind)
+            .map(|condition| condition.text("/status"))
     }
 
     fn is_rolling_out(&self) -> bool {

@@ -1,53 +1,57 @@
-//! Upgrading a kubeadm cluster's nodes in place.
+//! Upgrades the nodes of a kubeadm cluster in place.
 //!
 //! ```text
-//! preflight ─► lock, pause ─► etcd snapshot ─► nodes ─► check, align, unpause, unlock
+//! preflight ─► lock, pause ─► etcd snapshot ─► nodes ─► verify, resume, unlock
 //!                                                │
 //!                     Stage ─► Kubeadm ─► Drain ─► Kubelet ─► Verify ─► Uncordon
 //! ```
 //!
-//! [`preflight`] changes nothing and stands on its own. [`advance`] makes one move from the status that it is
-//! given, and the caller saves the status before the next. So a choice is recorded before it is acted on, and
-//! since every move is safe to repeat, the process may die at any `await`. Long work runs detached on the host,
-//! which keeps the result. Which node goes next, and which step, are the pure functions of `order`.
+//! [`preflight`] changes nothing, and can be used on its own. [`advance`] takes one step from the status that it is
+//! given, and the caller must save the status before calling it again. So every choice is saved before it is acted
+//! on, and because every step is idempotent, the process may die at any `await`.
+//!
+//! Long-running commands run detached on the host, which keeps their results. The pure functions in `order` choose
+//! the next node and the next step, and `reconcile` has one module for each action.
 
 mod api;
 mod binaries;
+mod cache;
 mod cluster_api;
 mod drain;
 mod host;
 mod lock;
 mod order;
-mod pass;
 mod preflight;
+mod reconcile;
 mod version;
 mod window;
 
 use windlass_cluster::{Client, Cluster};
 
-pub use self::pass::{Memory, Report, advance};
+pub use self::cache::Memory;
 pub use self::preflight::{Check, Finding, Plan, preflight};
+pub use self::reconcile::{Report, advance};
 pub use self::version::Version;
 
-/// The field manager of all that an upgrade writes.
+/// The field manager for everything that an upgrade writes.
 const MANAGER: &str = "windlass";
 
-/// The clusters that an upgrade deals with, as its identity.
+/// The clusters that an upgrade works with. Both clients impersonate the upgrade's identity.
 pub struct Site {
-    /// The cluster that has the SSH Secret, and Cluster API's objects.
+    /// The cluster that holds the SSH Secret and Cluster API's objects.
     pub hub: Cluster,
-    /// The identity there.
+    /// The client for the hub.
     pub home: Client,
-    /// The namespace of the Secret.
+    /// The namespace of the SSH Secret.
     pub namespace: String,
-    /// The identity on the cluster that is upgraded.
+    /// The client for the cluster that is being upgraded.
     pub target: Client,
-    /// The namespace and name of the pod that this runs in, which no drain evicts.
+    /// The namespace and name of the operator's own pod, which a drain never evicts.
     pub own_pod: Option<(String, String)>,
 }
 
-/// The first few of many, and how many more there are.
-fn some_of(items: &[String], separator: &str) -> String {
+/// Joins the first ten items, and says how many more there are.
+fn join_some(items: &[String], separator: &str) -> String {
     const SHOWN: usize = 10;
     let shown = items[..items.len().min(SHOWN)].join(separator);
     match items.len().saturating_sub(SHOWN) {

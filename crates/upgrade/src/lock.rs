@@ -1,5 +1,7 @@
-//! One upgrade at a time: a Lease in the cluster that is upgraded. It never expires, since an upgrade that has
-//! halted, or whose operator is away, still has nodes half done.
+//! The Lease in the target cluster that allows only one upgrade at a time.
+//!
+//! The Lease never expires, because an upgrade that has halted, or whose operator is down, may still have
+//! half-upgraded nodes.
 
 use k8s_openapi::api::coordination::v1::Lease;
 use serde_json::json;
@@ -12,33 +14,55 @@ pub(crate) fn address() -> Address {
     Resource::of::<Lease>().at(SYSTEM, "windlass-cluster-upgrade")
 }
 
-pub(crate) async fn holder(actor: &Client) -> Result<Option<String>, ApiError> {
-    Ok(actor.get(&address()).await?.map(|lease| lease.text("/spec/holderIdentity").to_owned()))
+/// The lock, as one ClusterUpgrade sees it.
+pub(crate) struct Lock<'a> {
+    pub(crate) client: &'a Client,
+    /// The Lease's `holderIdentity` while this upgrade holds it.
+    pub(crate) identity: String,
 }
 
-/// Takes the lock if it is free, and says whether `name` has it.
-pub(crate) async fn take(actor: &Client, name: &str) -> Result<bool, ApiError> {
-    if let Some(holder) = holder(actor).await? {
-        return Ok(holder == name);
+impl Lock<'_> {
+    /// The identity of whichever upgrade holds the lock.
+    pub(crate) async fn holder(&self) -> Result<Option<String>, ApiError> {
+        Ok(self.client.get(&address()).await?.map(|lease| lease.text("/spec/holderIdentity").to_owned()))
     }
-    let lease = json!({"metadata": {"name": address().name}, "spec": {"holderIdentity": name}});
-    actor.create(&address(), &lease, MANAGER).await.map(|_| true)
-}
 
-/// Takes the lock from the `original` of a copy, or from another copy of that, and says whether `name` has it.
-pub(crate) async fn take_over(actor: &Client, original: &str, name: &str) -> Result<bool, ApiError> {
-    let Some(kin) = holder(actor).await?.filter(|holder| holder.starts_with(original)) else {
-        return Ok(false);
-    };
-    if kin != name {
-        release(actor, &kin).await?;
+    /// Whether this upgrade holds the lock.
+    pub(crate) async fn is_held(&self) -> Result<bool, ApiError> {
+        Ok(self.holder().await?.as_ref() == Some(&self.identity))
     }
-    take(actor, name).await
-}
 
-pub(crate) async fn release(actor: &Client, name: &str) -> Result<(), ApiError> {
-    match actor.get(&address()).await?.filter(|lease| lease.text("/spec/holderIdentity") == name) {
-        Some(lease) => actor.delete(&address(), &lease, Propagation::Background).await,
-        None => Ok(()),
+    /// Acquires the lock if it is free, and returns whether this upgrade holds it.
+    pub(crate) async fn acquire(&self) -> Result<bool, ApiError> {
+        if let Some(holder) = self.holder().await? {
+            return Ok(holder == self.identity);
+        }
+        let lease = json!({"metadata": {"name": address().name}, "spec": {"holderIdentity": self.identity}});
+        self.client.create(&address(), &lease, MANAGER).await.map(|_| true)
+    }
+
+    /// For an upgrade that was restored from a backup: acquires the lock if the `original` upgrade, or another
+    /// restored copy of it, holds it. Returns whether that succeeded.
+    pub(crate) async fn acquire_from(&self, original: &str) -> Result<bool, ApiError> {
+        let Some(holder) = self.holder().await?.filter(|holder| holder.starts_with(original)) else {
+            return Ok(false);
+        };
+        if holder != self.identity {
+            self.release_for(&holder).await?;
+        }
+        self.acquire().await
+    }
+
+    /// Releases the lock, if this upgrade holds it.
+    pub(crate) async fn release(&self) -> Result<(), ApiError> {
+        self.release_for(&self.identity).await
+    }
+
+    async fn release_for(&self, holder: &str) -> Result<(), ApiError> {
+        let lease = self.client.get(&address()).await?;
+        match lease.filter(|lease| lease.text("/spec/holderIdentity") == holder) {
+            Some(lease) => self.client.delete(&address(), &lease, Propagation::Background).await,
+            None => Ok(()),
+        }
     }
 }

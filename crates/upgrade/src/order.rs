@@ -1,4 +1,4 @@
-//! Which node goes next, and which step. Nothing here does I/O or reads a clock.
+//! Chooses the next node and the next step. Nothing here does I/O or reads a clock.
 
 use std::time::Duration;
 
@@ -6,45 +6,60 @@ use jiff::Timestamp;
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::MicroTime;
 use windlass_api::cluster_upgrade::{NodePhase, NodeProgress, Role, Step};
 
-/// How often a command that failed on a host is run again before the upgrade halts.
+/// How many times a command that failed on a host is retried before the upgrade halts.
 const RETRIES: u32 = 2;
 
-/// What came of one look at a step.
+/// The result of one attempt to advance a node's step.
 #[derive(Clone, Debug, PartialEq, Eq)]
-pub(crate) enum Outcome {
+pub(crate) enum StepOutcome {
     Finished,
-    /// It may yet finish, if there is time.
+    /// The step may still finish before its timeout.
     Waiting(String),
-    /// Its command failed, and might not another time.
+    /// The step's command failed, and a retry may succeed.
     Failed(String),
-    /// It cannot finish until someone acts.
+    /// The step cannot finish until a person intervenes.
     Refused(String),
-    /// It was never begun, and is no longer wanted.
-    Withdrawn,
+    /// The upgrade was cancelled before the step changed anything.
+    Cancelled,
     /// The Node has been deleted.
-    Gone,
+    NodeDeleted,
 }
 
+impl StepOutcome {
+    /// The variant's name for the log. It leaves out the message, which may quote a host's output.
+    pub(crate) fn name(&self) -> &'static str {
+        match self {
+            Self::Finished => "finished",
+            Self::Waiting(_) => "waiting",
+            Self::Failed(_) => "failed",
+            Self::Refused(_) => "refused",
+            Self::Cancelled => "cancelled",
+            Self::NodeDeleted => "node deleted",
+        }
+    }
+}
+
+/// Whether the upgrade has nothing more to do for this node.
 pub(crate) fn is_settled(node: &NodeProgress) -> bool {
     matches!(node.phase, NodePhase::Done | NodePhase::Skipped)
 }
 
-/// The positions of the nodes that may start: the control plane one at a time, then the workers.
+/// The indices of the nodes that may start now. Control-plane nodes go first, one at a time, and then the workers.
 pub(crate) fn next_nodes(nodes: &[NodeProgress], concurrency: usize) -> Vec<usize> {
     let count = |phase| nodes.iter().filter(|node| node.phase == phase).count();
     if count(NodePhase::Failed) + count(NodePhase::Stopped) > 0 {
         return Vec::new();
     }
-    let Some(turn) = nodes.iter().filter(|node| !is_settled(node)).map(|node| node.role).min() else {
+    let Some(role) = nodes.iter().filter(|node| !is_settled(node)).map(|node| node.role).min() else {
         return Vec::new();
     };
-    let room = if turn == Role::Worker { concurrency } else { 1 };
-    let waiting =
-        (0..nodes.len()).filter(|&at| nodes[at].phase == NodePhase::Pending && nodes[at].role == turn);
-    waiting.take(room.saturating_sub(count(NodePhase::Running))).collect()
+    let limit = if role == Role::Worker { concurrency } else { 1 };
+    let waiting = (0..nodes.len())
+        .filter(|&index| nodes[index].phase == NodePhase::Pending && nodes[index].role == role);
+    waiting.take(limit.saturating_sub(count(NodePhase::Running))).collect()
 }
 
-/// A node at the beginning of a step.
+/// Returns the node at the beginning of `step`.
 pub(crate) fn begin(node: &NodeProgress, step: Step, now: Timestamp) -> NodeProgress {
     NodeProgress {
         phase: NodePhase::Running,
@@ -59,52 +74,53 @@ pub(crate) fn begin(node: &NodeProgress, step: Step, now: Timestamp) -> NodeProg
     }
 }
 
-/// A node that is in service with its old kubelet, waiting for another turn.
+/// Puts a node back in the queue. The node must be in service with its old kubelet.
 pub(crate) fn requeue(node: &NodeProgress) -> NodeProgress {
     let attempt = node.attempt + u32::from(node.step == Some(Step::Kubeadm));
     let message = String::new();
     NodeProgress { phase: NodePhase::Pending, step: None, since: None, attempt, message, ..node.clone() }
 }
 
-/// A failed node, about to try its step again.
+/// Returns a failed node at the beginning of another attempt at the same step.
 pub(crate) fn retry(node: &NodeProgress, now: Timestamp) -> NodeProgress {
     NodeProgress { attempt: node.attempt + 1, ..begin(node, node.step.unwrap_or(Step::Stage), now) }
 }
 
-/// Where a node stands after an outcome. `lapsed` is its step's time limit, if that has passed.
+/// Returns the node's progress after `outcome`. `exceeded` is the step's timeout, if that has passed.
 pub(crate) fn after(
     node: &NodeProgress,
-    outcome: Outcome,
-    lapsed: Option<Duration>,
+    outcome: StepOutcome,
+    exceeded: Option<Duration>,
     now: Timestamp,
 ) -> NodeProgress {
-    let at = |phase, message| NodeProgress { phase, message, ..node.clone() };
+    let with_phase = |phase, message| NodeProgress { phase, message, ..node.clone() };
     let ended = |phase| NodeProgress {
         step: None,
         since: None,
         healthy_since: None,
         busy: false,
-        ..at(phase, String::new())
+        ..with_phase(phase, String::new())
     };
-    match (outcome, lapsed) {
-        (Outcome::Finished, _) => match Step::ALL.into_iter().find(|step| Some(*step) > node.step) {
+    match (outcome, exceeded) {
+        (StepOutcome::Finished, _) => match Step::ALL.into_iter().find(|step| Some(*step) > node.step) {
             Some(step) => begin(node, step, now),
             None => ended(NodePhase::Done),
         },
-        (Outcome::Withdrawn, _) => at(NodePhase::Stopped, "the upgrade was cancelled".into()),
-        (Outcome::Gone, _) => ended(NodePhase::Skipped),
-        (Outcome::Waiting(why), None) => at(NodePhase::Running, why),
-        (Outcome::Waiting(why), Some(limit)) => {
-            at(NodePhase::Failed, format!("not finished after {}: {why}", windlass_api::Duration(limit)))
-        }
-        (Outcome::Failed(message), _) if node.failures < RETRIES => {
+        (StepOutcome::Cancelled, _) => with_phase(NodePhase::Stopped, "the upgrade was cancelled".into()),
+        (StepOutcome::NodeDeleted, _) => ended(NodePhase::Skipped),
+        (StepOutcome::Waiting(why), None) => with_phase(NodePhase::Running, why),
+        (StepOutcome::Waiting(why), Some(limit)) => with_phase(
+            NodePhase::Failed,
+            format!("not finished after {}: {why}", windlass_api::Duration(limit)),
+        ),
+        (StepOutcome::Failed(message), _) if node.failures < RETRIES => {
             NodeProgress { failures: node.failures + 1, message, ..retry(node, now) }
         }
-        (Outcome::Failed(why) | Outcome::Refused(why), _) => at(NodePhase::Failed, why),
+        (StepOutcome::Failed(why) | StepOutcome::Refused(why), _) => with_phase(NodePhase::Failed, why),
     }
 }
 
-/// Whether an upgrade may leave a node at this step: nothing runs on it, and its kubelet is the old one.
+/// Whether an upgrade may stop at this step, because no job runs on the host and the kubelet is still the old one.
 pub(crate) fn may_stop_at(step: Step) -> bool {
     matches!(step, Step::Stage | Step::Drain)
 }
@@ -147,7 +163,7 @@ mod tests {
         let mut node = begin(&NodeProgress::default(), Step::Stage, NOW);
         for step in Step::ALL {
             assert_eq!((node.phase, node.step), (Running, Some(step)));
-            node = after(&node, Outcome::Finished, Some(Duration::ZERO), NOW);
+            node = after(&node, StepOutcome::Finished, Some(Duration::ZERO), NOW);
         }
         assert_eq!(node.phase, Done);
     }
@@ -155,22 +171,22 @@ mod tests {
     #[test]
     fn a_node_is_touched_from_kubeadm_on_even_if_it_is_deleted() {
         let staging = begin(&NodeProgress::default(), Step::Stage, NOW);
-        let running = after(&staging, Outcome::Finished, None, NOW);
+        let running = after(&staging, StepOutcome::Finished, None, NOW);
 
         assert_eq!(
-            [staging, running].map(|node| after(&node, Outcome::Gone, None, NOW).touched),
+            [staging, running].map(|node| after(&node, StepOutcome::NodeDeleted, None, NOW).touched),
             [false, true]
         );
     }
 
     #[test]
-    fn a_command_is_run_three_times_and_never_under_one_name() {
+    fn a_failing_command_runs_three_times_with_distinct_attempt_numbers() {
         let mut node = begin(&NodeProgress::default(), Step::Kubeadm, NOW);
         for expected in [(Running, 1), (Running, 2), (Failed, 2)] {
-            node = after(&node, Outcome::Failed("no".into()), None, NOW);
+            node = after(&node, StepOutcome::Failed("no".into()), None, NOW);
             assert_eq!((node.phase, node.attempt), expected);
         }
-        let again = retry(&node, NOW);
-        assert_eq!((again.step, again.attempt, again.failures), (Some(Step::Kubeadm), 3, 0));
+        let retried = retry(&node, NOW);
+        assert_eq!((retried.step, retried.attempt, retried.failures), (Some(Step::Kubeadm), 3, 0));
     }
 }

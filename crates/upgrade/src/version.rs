@@ -1,10 +1,10 @@
-//! Kubernetes versions, and the moves between them that upstream supports.
+//! Kubernetes versions, and the upgrade paths and version skew that upstream supports.
 
 use std::fmt;
 
 use windlass_api::{Reason, ReconcileError};
 
-/// A Kubernetes version, without what a distribution adds to it.
+/// A Kubernetes version, without the suffix that a distribution may add.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub struct Version {
     pub(crate) major: u16,
@@ -13,7 +13,7 @@ pub struct Version {
 }
 
 impl Version {
-    /// Reads a version to upgrade to, such as `v1.34.3` or `1.34.3`.
+    /// Parses a version to upgrade to, such as `v1.34.3` or `1.34.3`.
     pub fn target(text: &str) -> Result<Self, ReconcileError> {
         Self::reported(text).filter(|_| !text.contains(['-', '+'])).ok_or_else(|| {
             ReconcileError::terminal(
@@ -23,15 +23,15 @@ impl Version {
         })
     }
 
-    /// Reads what a component says of itself, such as `v1.33.4-eks-a737599`.
+    /// Parses the version that a component reports, such as `v1.33.4-eks-a737599`.
     pub(crate) fn reported(text: &str) -> Option<Self> {
         let bare = text.trim().trim_start_matches(['v', 'V']).split(['-', '+']).next()?;
-        let numbers: Vec<u16> = bare.split('.').map(|it| it.parse().ok()).collect::<Option<_>>()?;
+        let numbers: Vec<u16> = bare.split('.').map(|number| number.parse().ok()).collect::<Option<_>>()?;
         let [major, minor, patch] = numbers.try_into().ok()?;
         Some(Self { major, minor, patch })
     }
 
-    /// Why a component cannot be upgraded from `current` to this, if it cannot.
+    /// Why a component cannot be upgraded from `current` to this version, or `None` if it can.
     pub(crate) fn refuses_upgrade_from(self, current: Self) -> Option<String> {
         if current > self {
             Some(format!("is at {current}, and {self} would be a downgrade"))
@@ -43,7 +43,7 @@ impl Version {
         }
     }
 
-    /// Why a kubelet cannot stay at `current` under a control plane of this version, if it cannot.
+    /// Why a kubelet cannot stay at `current` under a control plane of this version, or `None` if it can.
     pub(crate) fn refuses_kubelet_at(self, current: Self) -> Option<String> {
         let lag = if current.minor < 25 { 2 } else { 3 };
         if (current.major, current.minor) > (self.major, self.minor) {

@@ -1,4 +1,6 @@
-//! The SSH Secret: how to log in, and which host keys to believe. Nothing here can be printed.
+//! The SSH Secret: the credentials, and the host keys to trust.
+//!
+//! [`Credentials`] does not implement `Debug`, so that it cannot be logged by accident.
 
 use std::sync::Arc;
 
@@ -20,9 +22,10 @@ pub(crate) struct Credentials {
 }
 
 impl Credentials {
-    pub(crate) async fn read(site: &Site, name: &str) -> Result<Self, ReconcileError> {
-        let address = Resource::of::<Secret>().at(&site.namespace, name);
-        let parsed = site.home.get(&address).await?.ok_or("does not exist").and_then(|it| Self::parse(&it));
+    pub(crate) async fn read(context: &Site, name: &str) -> Result<Self, ReconcileError> {
+        let address = Resource::of::<Secret>().at(&context.namespace, name);
+        let parsed =
+            context.home.get(&address).await?.ok_or("does not exist").and_then(|secret| Self::parse(&secret));
         parsed
             .map_err(|why| ReconcileError::transient(Reason::InvalidCredentials, format!("{address} {why}")))
     }
@@ -48,17 +51,17 @@ impl Credentials {
         Ok(Self { key: key.map(Arc::new), password, known_hosts })
     }
 
-    /// The keys that a host of any of these names may show.
+    /// The trusted keys for a host that has any of these names.
     pub(super) fn host_keys(&self, names: &[&str], port: u16) -> Vec<PublicKey> {
         let spellings = names.iter().flat_map(|name| [(*name).to_owned(), format!("[{name}]:{port}")]);
         let spellings: Vec<_> = spellings.collect();
-        let is_meant = |host: &str| spellings.iter().any(|name| is_named(host, name));
+        let matches_any = |host: &str| spellings.iter().any(|name| entry_matches(host, name));
         let mut trusted = Vec::new();
         let mut revoked = Vec::new();
         for line in self.known_hosts.lines() {
             match line.split_whitespace().collect::<Vec<_>>()[..] {
                 ["@revoked", _, _, key, ..] => revoked.extend(parse_public_key_base64(key)),
-                [hosts, _, key, ..] if !hosts.starts_with('#') && hosts.split(',').any(is_meant) => {
+                [hosts, _, key, ..] if !hosts.starts_with('#') && hosts.split(',').any(matches_any) => {
                     trusted.extend(parse_public_key_base64(key));
                 }
                 _ => {}
@@ -68,17 +71,20 @@ impl Credentials {
         trusted
     }
 
-    /// Makes what a host printed fit to be shown.
-    pub(super) fn presentable(&self, output: &str) -> String {
-        const LONGEST: usize = 2000;
-        let masked = self.password.as_ref().map_or_else(|| output.to_owned(), |it| output.replace(it, "***"));
+    /// Masks the password and control characters in a host's output, and keeps only the end of long output.
+    pub(super) fn sanitize(&self, output: &str) -> String {
+        const MAX_BYTES: usize = 2000;
+        let masked = self
+            .password
+            .as_ref()
+            .map_or_else(|| output.to_owned(), |password| output.replace(password, "***"));
         let text = masked.replace(|c: char| c.is_control() && c != '\n', " ");
-        text[text.ceil_char_boundary(text.len().saturating_sub(LONGEST))..].trim().to_owned()
+        text[text.ceil_char_boundary(text.len().saturating_sub(MAX_BYTES))..].trim().to_owned()
     }
 }
 
-/// Whether an entry of `known_hosts`, plain or hashed, is this name.
-fn is_named(entry: &str, name: &str) -> bool {
+/// Whether a plain or hashed entry of `known_hosts` matches this name.
+fn entry_matches(entry: &str, name: &str) -> bool {
     let Some((salt, hash)) = entry.strip_prefix("|1|").and_then(|rest| rest.split_once('|')) else {
         return entry.eq_ignore_ascii_case(name);
     };
@@ -92,14 +98,14 @@ mod tests {
 
     const KEY: &str = "ssh-ed25519 AAAAC3NzaC1lZDI1NTE5AAAAIJvQOQUUxqKNviPb7iEvIiXmLvKGhRLt/pkD0rKz/MRH";
 
-    fn knowing(known_hosts: String) -> Credentials {
+    fn with_known_hosts(known_hosts: String) -> Credentials {
         Credentials { key: None, password: Some("hunter2".into()), known_hosts }
     }
 
     #[test]
     fn a_host_is_known_by_a_plain_or_a_hashed_name() {
         let trusts = |hosts: &str| {
-            !knowing(format!("{hosts} {KEY}")).host_keys(&["192.0.2.1", "node-1"], 2222).is_empty()
+            !with_known_hosts(format!("{hosts} {KEY}")).host_keys(&["192.0.2.1", "node-1"], 2222).is_empty()
         };
 
         assert!(
@@ -121,12 +127,14 @@ mod tests {
 
     #[test]
     fn a_revoked_key_is_never_trusted() {
-        assert!(knowing(format!("node-1 {KEY}\n@revoked * {KEY}")).host_keys(&["node-1"], 22).is_empty());
+        assert!(
+            with_known_hosts(format!("node-1 {KEY}\n@revoked * {KEY}")).host_keys(&["node-1"], 22).is_empty()
+        );
     }
 
     #[test]
-    fn output_loses_the_password_and_its_beginning() {
-        let shown = knowing(String::new()).presentable(&format!("{}\u{1b}hunter2", "é".repeat(5000)));
+    fn output_is_masked_and_truncated_from_the_start() {
+        let shown = with_known_hosts(String::new()).sanitize(&format!("{}\u{1b}hunter2", "é".repeat(5000)));
         assert!(shown.ends_with("é ***") && shown.len() <= 2000, "{shown}");
     }
 }

@@ -1,6 +1,6 @@
 # shellcheck shell=sh
-# All that an upgrade does on a host, as root. Arguments: the run, the version, a verb, and the verb's own.
-# The caller has this text in $script. Every verb is safe to repeat.
+# Everything that an upgrade does on a host. It runs as root. Its arguments are the run's name, the target version,
+# a verb, and that verb's arguments. The caller keeps the text of this script in $script. Every verb is idempotent.
 set -eu
 export LC_ALL=C PATH="$PATH:/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin:/opt/bin"
 run=$1 version=$2 verb=$3
@@ -16,7 +16,7 @@ free_kib() { df -Pk "$1" | awk 'NR == 2 { print $4 }'; }
 is_busy() { systemctl is-active --quiet "$unit"; }
 etcd_flag() { sed -n "s/^ *- --$1=\([^,]*\).*/\1/p" "$etcd_manifest"; }
 
-# The file that a program really is. For the kubelet that is what its unit runs, whatever the PATH says.
+# Prints the real path of a binary. For the kubelet, that is the file that its unit runs, whatever the PATH says.
 locate() {
   if [ "$1" = kubelet ]; then
     found=$(systemctl show --property=ExecStart --value kubelet | sed -n 's/^{ path=\([^;]*\) ;.*/\1/p')
@@ -43,7 +43,7 @@ inspect() {
   fi
 }
 
-# The version of $package that holds the target, if its repositories have one.
+# Prints the version of $package that contains the target version, if the host's repositories have one.
 offer() {
   case $manager in
     apt) apt-cache madison "$package" | awk '{ print $3 }' ;;
@@ -62,7 +62,7 @@ is_target() {
   esac | grep -qwF "$version"
 }
 
-# A hold is noted in a file first, so that an attempt which is cut short does not lose it.
+# A package's hold is saved in a file first, so that an interrupted attempt does not lose it.
 install_package() {
   refresh
   wanted=$(offer)
@@ -82,7 +82,7 @@ install_package() {
   return "$result"
 }
 
-# A file is tried beside the old one and then renamed, so the old one is whole until the new one is.
+# A new binary is tested beside the old one and then renamed over it, so there is always a working binary.
 replace() {
   inspect "$1" || fail "cannot find $1"
   if [ "$manager" != file ]; then
@@ -97,7 +97,7 @@ replace() {
   rm -f "$folder/$1"
 }
 
-# The etcd of the static pod has the only etcdctl on most hosts. It is known by holding the host's own key.
+# On most hosts, only the etcd static pod has etcdctl. Its process is the etcd that sees the host's own key file.
 etcd_process() {
   identity() { stat --dereference --format=%d:%i "$1" 2>/dev/null; }
   own=$(identity "$1") || return 1
@@ -111,7 +111,7 @@ etcd_process() {
   return 1
 }
 
-# Arguments: the seconds that it may take, and its own. It runs beside the etcd whose process is $pid.
+# Runs etcdctl in the mount namespace of the process $pid. The first argument is a timeout in seconds.
 etcdctl() {
   seconds=$1
   shift
@@ -120,7 +120,7 @@ etcdctl() {
     --cert "$(etcd_flag cert-file)" --key "$(etcd_flag key-file)" "$@"
 }
 
-# Prints "healthy", "down" if this host's member is, or "degraded" and the members that are.
+# Prints "healthy", "down" if this host's member is unhealthy, or "degraded" and the other members that are.
 etcd_health() {
   set -- 60 --dial-timeout=10s --command-timeout=15s endpoint health
   if ! pid=$(etcd_process "$(etcd_flag key-file)") || ! etcdctl "$@" >/dev/null 2>&1; then
@@ -132,14 +132,15 @@ etcd_health() {
   fi
 }
 
-# kubeadm and a new kubelet both restart this host's member. One that is down already has no vote to lose.
+# Both kubeadm and a new kubelet restart this host's etcd member, which must not cost the quorum. Restarting a
+# member that is already down is harmless.
 guard_quorum() {
   [ -e "$etcd_manifest" ] || return 0
   health=$(etcd_health)
   [ "${health%% *}" != degraded ] || fail "etcd could lose its quorum, since another member is down:${health#degraded}"
 }
 
-# It can write only to etcd's own disk, where nothing may be left behind. Argument: the seconds that it may take.
+# etcdctl can write only to etcd's own disk, where no file may be left behind. The argument is a timeout in seconds.
 snapshot() {
   [ -e "$etcd_manifest" ] || { echo external; return; }
   saved=$(etcd_flag data-dir)/windlass-snapshot.db
@@ -180,7 +181,7 @@ case $verb in
     [ "$(sum "$folder/$1.$$")" = "$2" ] || { rm "$folder/$1.$$"; fail "$1 was damaged on its way"; }
     mv "$folder/$1.$$" "$folder/$1"
     ;;
-  job) # NAME [VERB...]: says how it stands, and with a verb starts it unless it has been. One unit serves all.
+  job) # NAME [VERB...]: prints the job's state. With a verb, starts it once. All jobs share one unit.
     make_folder
     job=$folder/$1
     if [ "${2:-}" = snapshot ] && ls "$folder"/kubeadm-*.log >/dev/null 2>&1; then

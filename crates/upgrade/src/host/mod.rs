@@ -1,8 +1,9 @@
-//! A node's host, spoken to through the verbs of `host.sh`.
+//! Runs the verbs of `host.sh` on a node's host over SSH.
 
+mod connector;
 mod credentials;
+mod facts;
 mod ssh;
-mod survey;
 
 use std::collections::HashMap;
 
@@ -13,27 +14,23 @@ use windlass_api::cluster_upgrade::{ClusterUpgradeSpec, Ssh};
 use windlass_api::{Reason, ReconcileError};
 use windlass_cluster::Object;
 
+pub(crate) use self::connector::HostConnector;
 pub(crate) use self::credentials::Credentials;
-use self::ssh::{Endpoint, Session};
-use self::survey::HostFacts;
+use self::facts::HostFacts;
+use self::ssh::{SshEndpoint, SshSession};
 use crate::Version;
 use crate::binaries::{Binary, BinaryCache};
 
 const SCRIPT: &str = include_str!("host.sh");
-/// Runs its first argument, which can then save itself for a detached job.
+/// Evaluates its first argument, the script, and keeps that text in `$script` so that a detached job can be given a
+/// copy.
 const LOADER: &str = r#"script=$1; shift; eval "$script""#;
 
-/// The connections to nodes that are under way.
+/// The open SSH connections to the nodes that are being upgraded.
 #[derive(Default)]
-pub(crate) struct Connections(Mutex<HashMap<String, (Endpoint, Session)>>);
+pub(crate) struct Connections(Mutex<HashMap<String, (SshEndpoint, SshSession)>>);
 
-impl Connections {
-    pub(crate) fn close(&self, node: &str) {
-        self.0.lock().remove(node);
-    }
-}
-
-/// A host, in one run of an upgrade.
+/// A node's host, during one run of an upgrade.
 pub(crate) struct Host<'a> {
     pub(crate) node: &'a Value,
     pub(crate) spec: &'a ClusterUpgradeSpec,
@@ -43,96 +40,100 @@ pub(crate) struct Host<'a> {
     pub(crate) connections: &'a Connections,
 }
 
-/// How a detached job stands.
-pub(crate) enum Job {
-    /// It was only asked after, and has not been started.
+/// The state of a job that runs detached on a host.
+pub(crate) enum JobState {
+    /// The job was only queried, and has never been started.
     Unstarted,
     Running,
-    /// With the last line of its output, which is to be parsed and never shown.
+    /// The last line of the job's output. It is not masked, so it may be parsed but never shown.
     Succeeded(String),
-    /// With the end of its output.
+    /// The masked end of the job's output.
     Failed(String),
-    /// The host has gone further than the status knows.
-    Overtaken,
+    /// A snapshot was asked for, but kubeadm has already run on the host. So the status is older than the host's
+    /// state.
+    KubeadmAlreadyRan,
 }
 
 impl Host<'_> {
-    /// Checks that the host can be upgraded, and returns the programs that it must be sent.
-    pub(crate) async fn needs(
+    /// Checks that the host can be upgraded, and returns the binaries that must be copied to it.
+    pub(crate) async fn missing_binaries(
         &self,
-        depot: &BinaryCache,
+        cache: &BinaryCache,
     ) -> Result<Vec<(&'static str, Binary)>, ReconcileError> {
-        let survey = HostFacts(self.ask(&["survey"], Bytes::new()).await?);
-        survey.check(self.node.text("/status/nodeInfo/machineID"))?;
+        let facts = HostFacts(self.run_verb(&["survey"], Bytes::new()).await?);
+        facts.check(self.node.text("/status/nodeInfo/machineID"))?;
         let arch = self.node.text("/status/nodeInfo/architecture");
         let mut needed = Vec::new();
-        for (name, staged) in survey.plain_files(self.version)? {
-            let binary = depot.get(&self.spec.binaries, self.version, arch, name).await?;
+        for (name, staged) in facts.plain_files(self.version)? {
+            let binary = cache.get(&self.spec.binaries, self.version, arch, name).await?;
             needed.extend((binary.sha256 != staged).then_some((name, binary)));
         }
         Ok(needed)
     }
 
-    /// Whether any job is running on it.
+    /// Whether a job is running on the host.
     pub(crate) async fn is_busy(&self) -> Result<bool, ReconcileError> {
-        Ok(HostFacts(self.ask(&["unit"], Bytes::new()).await?).is_busy())
+        Ok(HostFacts(self.run_verb(&["unit"], Bytes::new()).await?).is_busy())
     }
 
-    /// Puts a program in the run's folder, where nothing runs it.
+    /// Copies a binary into the run's folder, where nothing executes it yet.
     pub(crate) async fn stage(&self, name: &str, binary: Binary) -> Result<(), ReconcileError> {
-        self.ask(&["receive", name, &binary.sha256], binary.content).await.map(drop)
+        self.run_verb(&["receive", name, &binary.sha256], binary.content).await.map(drop)
     }
 
-    /// Starts a job unless one of this name has been, and says how it stands. With no command it only looks.
-    pub(crate) async fn job(&self, name: &str, command: &[&str]) -> Result<Job, ReconcileError> {
-        let answer = self.ask(&[&["job", name], command].concat(), Bytes::new()).await?;
-        // A login script may have spoken first.
-        let mut lines = answer.lines().skip_while(|it| {
-            !matches!(*it, "running" | "overtaken" | "unstarted") && !it.starts_with("ended ")
+    /// Starts the job unless one of this name was started before, and returns its state. An empty command only
+    /// queries the state.
+    pub(crate) async fn job(&self, name: &str, command: &[&str]) -> Result<JobState, ReconcileError> {
+        let answer = self.run_verb(&[&["job", name], command].concat(), Bytes::new()).await?;
+        // A login script may print other lines first.
+        let mut lines = answer.lines().skip_while(|line| {
+            !matches!(*line, "running" | "overtaken" | "unstarted") && !line.starts_with("ended ")
         });
         let state = lines.next().unwrap_or_default();
         let lines: Vec<_> = lines.collect();
-        let output = self.credentials.presentable(&lines.join("\n"));
+        let output = self.credentials.sanitize(&lines.join("\n"));
         Ok(match state.strip_prefix("ended ") {
-            Some("0") => Job::Succeeded(lines.last().copied().unwrap_or_default().to_owned()),
-            Some(status) => Job::Failed(match status.parse::<u8>() {
+            Some("0") => JobState::Succeeded(lines.last().copied().unwrap_or_default().to_owned()),
+            Some(status) => JobState::Failed(match status.parse::<u8>() {
                 Ok(status) => format!("it exited with status {status}:\n{output}"),
                 Err(_) => format!("it was interrupted:\n{output}"),
             }),
-            None if state == "overtaken" => Job::Overtaken,
-            None if state == "unstarted" => Job::Unstarted,
-            None => Job::Running,
+            None if state == "overtaken" => JobState::KubeadmAlreadyRan,
+            None if state == "unstarted" => JobState::Unstarted,
+            None => JobState::Running,
         })
     }
 
-    async fn ask(&self, verb: &[&str], input: Bytes) -> Result<String, ReconcileError> {
+    async fn run_verb(&self, verb: &[&str], input: Bytes) -> Result<String, ReconcileError> {
         let endpoint = endpoint(&self.spec.ssh, self.node)?;
-        let kept = self.connections.0.lock().remove(&endpoint.node);
-        let connection = match kept.filter(|it| it.0 == endpoint && !it.1.is_closed()) {
+        let cached = self.connections.0.lock().remove(&endpoint.node);
+        let connection = match cached.filter(|(known, session)| *known == endpoint && !session.is_closed()) {
             Some(connection) => connection,
-            None => (endpoint.clone(), Session::open(&endpoint, self.credentials).await?),
+            None => (endpoint.clone(), SshSession::open(&endpoint, self.credentials).await?),
         };
         let version = self.version.to_string();
         let words = [&["sh", "-c", LOADER, "windlass", SCRIPT, self.run, &version], verb].concat();
         let answer = connection.1.run(&endpoint, &words, input).await?;
         self.connections.0.lock().insert(endpoint.node, connection);
-        answer.map_err(|complaint| {
-            ReconcileError::transient(Reason::Unreachable, self.credentials.presentable(&complaint))
+        answer.map_err(|stderr| {
+            ReconcileError::transient(Reason::Unreachable, self.credentials.sanitize(&stderr))
         })
     }
 }
 
-fn endpoint(ssh: &Ssh, node: &Value) -> Result<Endpoint, ReconcileError> {
+fn endpoint(ssh: &Ssh, node: &Value) -> Result<SshEndpoint, ReconcileError> {
     let own = ssh.hosts.get(node.name()).cloned().unwrap_or_default();
-    let listed = |kind| node.items("/status/addresses").iter().find(|it| it["type"] == kind);
-    let listed =
-        ["InternalIP", "ExternalIP"].into_iter().find_map(listed).map(|it| it.text("/address").to_owned());
-    let nowhere = || {
+    let listed = |kind| node.items("/status/addresses").iter().find(|address| address["type"] == kind);
+    let listed = ["InternalIP", "ExternalIP"]
+        .into_iter()
+        .find_map(listed)
+        .map(|address| address.text("/address").to_owned());
+    let no_address = || {
         ReconcileError::terminal(Reason::InvalidSpec, "the Node has no address: give one in spec.ssh.hosts")
     };
-    Ok(Endpoint {
+    Ok(SshEndpoint {
         node: node.name().to_owned(),
-        address: own.address.or(listed).ok_or_else(nowhere)?,
+        address: own.address.or(listed).ok_or_else(no_address)?,
         port: own.port.or(ssh.port).unwrap_or(22),
         user: own.user.or_else(|| ssh.user.clone()).unwrap_or_else(|| "root".into()),
     })

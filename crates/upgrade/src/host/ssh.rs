@@ -1,4 +1,4 @@
-//! One SSH connection, on which commands run as root.
+//! An SSH connection that runs commands as root.
 
 use std::sync::Arc;
 use std::time::Duration;
@@ -14,25 +14,25 @@ use super::Credentials;
 
 const LOGIN_TIMEOUT: Duration = Duration::from_secs(30);
 const COMMAND_TIMEOUT: Duration = Duration::from_mins(10);
-/// How much of a command's output is kept, from its end.
-const KEPT: usize = 64 << 10;
+/// How many bytes are kept from the end of a command's output.
+const MAX_OUTPUT_BYTES: usize = 64 << 10;
 
-/// Where a node's SSH server is, and who logs in.
+/// The address of a node's SSH server, and the user to log in as.
 #[derive(Clone, PartialEq, Eq)]
-pub(super) struct Endpoint {
+pub(super) struct SshEndpoint {
     pub(super) node: String,
     pub(super) address: String,
     pub(super) port: u16,
     pub(super) user: String,
 }
 
-pub(super) struct Session {
+pub(super) struct SshSession {
     handle: Handle<HostKeys>,
-    /// What stands before a command, and before its input, to make it root's.
+    /// The prefixes for a command and for its input that make it run as root.
     sudo: (&'static str, String),
 }
 
-struct Output {
+struct CommandOutput {
     status: u32,
     out: String,
     errors: String,
@@ -47,16 +47,16 @@ enum Error {
     #[error("{0}")]
     Denied(&'static str),
     #[error("it did not answer in time")]
-    Silent,
+    TimedOut,
 }
 
 impl Error {
-    fn at(self, Endpoint { user, address, port, .. }: &Endpoint) -> ReconcileError {
+    fn at(self, SshEndpoint { user, address, port, .. }: &SshEndpoint) -> ReconcileError {
         let message = format!("ssh {user}@{address}:{port}: {self}");
         match self {
             Self::HostKey(_) => ReconcileError::terminal(Reason::HostKeyRejected, message),
             Self::Denied(_) => ReconcileError::terminal(Reason::Unauthorized, message),
-            Self::Ssh(_) | Self::Silent => ReconcileError::transient(Reason::Unreachable, message),
+            Self::Ssh(_) | Self::TimedOut => ReconcileError::transient(Reason::Unreachable, message),
         }
     }
 }
@@ -66,8 +66,8 @@ struct HostKeys(Vec<PublicKey>);
 impl client::Handler for HostKeys {
     type Error = Error;
 
-    async fn check_server_key(&mut self, shown: &PublicKeyOrCertificate) -> Result<bool, Error> {
-        let PublicKeyOrCertificate::PublicKey { key, .. } = shown else { return Ok(false) };
+    async fn check_server_key(&mut self, presented: &PublicKeyOrCertificate) -> Result<bool, Error> {
+        let PublicKeyOrCertificate::PublicKey { key, .. } = presented else { return Ok(false) };
         if self.0.iter().any(|known| known.key_data() == key.key_data()) {
             Ok(true)
         } else {
@@ -76,23 +76,27 @@ impl client::Handler for HostKeys {
     }
 }
 
-impl Session {
-    pub(super) async fn open(endpoint: &Endpoint, credentials: &Credentials) -> Result<Self, ReconcileError> {
+impl SshSession {
+    pub(super) async fn open(
+        endpoint: &SshEndpoint,
+        credentials: &Credentials,
+    ) -> Result<Self, ReconcileError> {
         let known = credentials.host_keys(&[&endpoint.address, &endpoint.node], endpoint.port);
         if known.is_empty() {
             let message = format!("known_hosts has no key for {} or {}", endpoint.address, endpoint.node);
             return Err(ReconcileError::terminal(Reason::HostKeyRejected, message));
         }
         let opened = timeout(LOGIN_TIMEOUT, Self::log_in(endpoint, credentials, known)).await;
-        opened.unwrap_or(Err(Error::Silent)).map_err(|error| error.at(endpoint))
+        opened.unwrap_or(Err(Error::TimedOut)).map_err(|error| error.at(endpoint))
     }
 
     async fn log_in(
-        endpoint: &Endpoint,
+        endpoint: &SshEndpoint,
         credentials: &Credentials,
         known: Vec<PublicKey>,
     ) -> Result<Self, Error> {
-        // A host has keys of several types, and shows the first that is asked for.
+        // A host has keys of several types and presents the first type that the client asks for, so ask for the
+        // known types first.
         let mut types = Preferred::default().key.into_owned();
         types.sort_by_key(|kind| {
             !known
@@ -107,7 +111,7 @@ impl Session {
         };
         let address = (endpoint.address.as_str(), endpoint.port);
         let mut handle = client::connect(Arc::new(config), address, HostKeys(known)).await?;
-        let mut is_in = false;
+        let mut is_authenticated = false;
         if let Some(key) = &credentials.key {
             let hash = if key.algorithm().is_rsa() {
                 handle.best_supported_rsa_hash().await?.flatten()
@@ -115,24 +119,24 @@ impl Session {
                 None
             };
             let key = PrivateKeyWithHashAlg::new(Arc::clone(key), hash.or(Some(HashAlg::Sha256)));
-            is_in = handle.authenticate_publickey(&endpoint.user, key).await?.success();
+            is_authenticated = handle.authenticate_publickey(&endpoint.user, key).await?.success();
         }
-        if let Some(password) = credentials.password.as_ref().filter(|_| !is_in) {
-            is_in = handle.authenticate_password(&endpoint.user, password).await?.success();
+        if let Some(password) = credentials.password.as_ref().filter(|_| !is_authenticated) {
+            is_authenticated = handle.authenticate_password(&endpoint.user, password).await?.success();
         }
-        if !is_in {
+        if !is_authenticated {
             return Err(Error::Denied("the credentials are not accepted"));
         }
         let mut session = Self { handle, sudo: ("", String::new()) };
         if endpoint.user == "root" {
             return Ok(session);
         }
-        // With -k sudo asks always or never, so a password is never taken for a command's input.
-        let asking =
+        // With `-k`, sudo prompts either always or never, so the password can never end up as a command's input.
+        let with_password =
             credentials.password.as_ref().map(|password| ("sudo -k -S -p '' ", format!("{password}\n")));
-        for sudo in [("sudo -k -n ", String::new())].into_iter().chain(asking) {
+        for sudo in [("sudo -k -n ", String::new())].into_iter().chain(with_password) {
             session.sudo = sudo;
-            if session.exchange(&["true"], Bytes::new()).await?.status == 0 {
+            if session.execute(&["true"], Bytes::new()).await?.status == 0 {
                 return Ok(session);
             }
         }
@@ -143,25 +147,26 @@ impl Session {
         self.handle.is_closed()
     }
 
-    /// Runs a command. Its result is its output, or else its complaint.
+    /// Runs a command. The inner result is its standard output if it succeeded, and otherwise its standard error.
     pub(super) async fn run(
         &self,
-        at: &Endpoint,
+        at: &SshEndpoint,
         words: &[&str],
         input: Bytes,
     ) -> Result<Result<String, String>, ReconcileError> {
-        let ended = timeout(COMMAND_TIMEOUT, self.exchange(words, input)).await;
-        let Output { status, out, errors } =
-            ended.unwrap_or(Err(Error::Silent)).map_err(|error| error.at(at))?;
+        let ended = timeout(COMMAND_TIMEOUT, self.execute(words, input)).await;
+        let CommandOutput { status, out, errors } =
+            ended.unwrap_or(Err(Error::TimedOut)).map_err(|error| error.at(at))?;
         Ok(if status == 0 { Ok(out) } else { Err(format!("{errors}(exit status {status})")) })
     }
 
-    async fn exchange(&self, words: &[&str], input: Bytes) -> Result<Output, Error> {
+    async fn execute(&self, words: &[&str], input: Bytes) -> Result<CommandOutput, Error> {
         let (mut reader, writer) = self.handle.channel_open_session().await?.split();
         let words: Vec<_> = words.iter().copied().map(quoted).collect();
         writer.exec(false, format!("{}{}", self.sudo.0, words.join(" "))).await?;
         let send = async {
-            // A command may end without reading its input, and its exit status says the rest.
+            // A command may exit without reading its input. Write errors are ignored, because the exit status tells
+            // what happened.
             for part in [Bytes::from(self.sudo.1.clone()), input].into_iter().filter(|part| !part.is_empty())
             {
                 let _ = writer.data_bytes(part).await;
@@ -175,8 +180,8 @@ impl Session {
         let receive = async {
             while let Some(message) = reader.wait().await {
                 match message {
-                    ChannelMsg::Data { data } => keep(&mut out, &data),
-                    ChannelMsg::ExtendedData { data, .. } => keep(&mut errors, &data),
+                    ChannelMsg::Data { data } => append_bounded(&mut out, &data),
+                    ChannelMsg::ExtendedData { data, .. } => append_bounded(&mut errors, &data),
                     ChannelMsg::ExitStatus { exit_status } => status = Some(exit_status),
                     ChannelMsg::Close => break,
                     _ => {}
@@ -188,16 +193,16 @@ impl Session {
             () = receive => {}
         }
         let [out, errors] = [out, errors].map(|bytes| String::from_utf8_lossy(&bytes).into_owned());
-        Ok(Output { status: status.ok_or(russh::Error::Disconnect)?, out, errors })
+        Ok(CommandOutput { status: status.ok_or(russh::Error::Disconnect)?, out, errors })
     }
 }
 
-fn keep(kept: &mut Vec<u8>, more: &[u8]) {
+fn append_bounded(kept: &mut Vec<u8>, more: &[u8]) {
     kept.extend_from_slice(more);
-    kept.drain(..kept.len().saturating_sub(KEPT));
+    kept.drain(..kept.len().saturating_sub(MAX_OUTPUT_BYTES));
 }
 
-/// Text as one word of a shell command.
+/// Quotes text as one shell word.
 fn quoted(text: &str) -> String {
     format!("'{}'", text.replace('\'', r"'\''"))
 }

@@ -1,12 +1,13 @@
-//! The APIs that Kubernetes has stopped serving, and the clients that still ask for them.
+//! The APIs that Kubernetes has removed, and the clients that still request them.
 
 use windlass_cluster::Client;
 
 use super::{Check, Finding};
 use crate::{Version, api};
 
-/// The minor version that first lacks it, an `apiVersion`, and its kinds. An empty list stands for all the rest.
-/// Kubernetes records these versions in `zz_generated.prerelease-lifecycle.go`, beside each API's types.
+/// Each entry has the first minor version without the API, its `apiVersion`, and the affected kinds. An empty list
+/// means all kinds that no earlier entry names. Kubernetes records these versions in
+/// `zz_generated.prerelease-lifecycle.go`, beside each API's types.
 const REMOVED: &[(u16, &str, &[&str])] = &[
     (16, "apps/v1beta1", &[]),
     (16, "apps/v1beta2", &[]),
@@ -43,7 +44,7 @@ const REMOVED: &[(u16, &str, &[&str])] = &[
     ),
 ];
 
-/// The minor version that removed a kind, if `target` is without it.
+/// The minor version that removed a kind, if `target` no longer serves it.
 pub(super) fn removed_by(target: Version, api_version: &str, kind: &str) -> Option<u16> {
     let found = REMOVED
         .iter()
@@ -51,13 +52,13 @@ pub(super) fn removed_by(target: Version, api_version: &str, kind: &str) -> Opti
     found.map(|(minor, ..)| *minor).filter(|minor| *minor <= target.minor)
 }
 
-/// The API server counts requests for deprecated APIs, and knows when each goes, however new it is.
-/// Kubernetes' own controllers watch every API that is served, so a request is no reason to stop.
-pub(super) async fn check_requests(actor: &Client, target: Version) -> Vec<Finding> {
-    match api::page(actor, "/metrics").await {
+/// Finds requests for removed APIs in the API server's metrics, which also cover APIs that are newer than
+/// [`REMOVED`]. These are only warnings, because Kubernetes' own controllers watch every API that is served.
+pub(super) async fn check_requests(client: &Client, target: Version) -> Vec<Finding> {
+    match api::get_text(client, "/metrics").await {
         Ok(metrics) => {
-            let doomed = metrics.lines().filter_map(|line| doomed_request(line, target));
-            doomed.map(|message| Finding::warning(Check::RemovedApis, message)).collect()
+            let removed = metrics.lines().filter_map(|line| removed_api_request(line, target));
+            removed.map(|message| Finding::warning(Check::RemovedApis, message)).collect()
         }
         Err(error) => {
             vec![Finding::warning(
@@ -68,10 +69,10 @@ pub(super) async fn check_requests(actor: &Client, target: Version) -> Vec<Findi
     }
 }
 
-fn doomed_request(line: &str, target: Version) -> Option<String> {
+fn removed_api_request(line: &str, target: Version) -> Option<String> {
     let (labels, _) = line.strip_prefix("apiserver_requested_deprecated_apis{")?.split_once('}')?;
     let label = |name: &str| {
-        labels.split(',').find_map(|it| it.strip_prefix(name)?.strip_prefix("=\"")?.strip_suffix('"'))
+        labels.split(',').find_map(|pair| pair.strip_prefix(name)?.strip_prefix("=\"")?.strip_suffix('"'))
     };
     let release = label("removed_release")?;
     let group = label("group")?;
@@ -97,17 +98,17 @@ mod tests {
 
     #[test]
     fn a_request_counts_only_if_the_target_removes_its_api() {
-        let doomed = |release: &str| {
+        let removed = |release: &str| {
             let labels = format!(
                 r#"group="g",removed_release="{release}",resource="r",subresource="",version="v1beta1""#
             );
-            doomed_request(
+            removed_api_request(
                 &format!("apiserver_requested_deprecated_apis{{{labels}}} 1"),
                 Version::target("1.34.3").unwrap(),
             )
         };
 
-        assert_eq!(doomed("1.34").unwrap(), "a client asks for r in g/v1beta1, which v1.34 removes");
-        assert_eq!((doomed("1.35"), doomed("")), (None, None));
+        assert_eq!(removed("1.34").unwrap(), "a client asks for r in g/v1beta1, which v1.34 removes");
+        assert_eq!((removed("1.35"), removed("")), (None, None));
     }
 }

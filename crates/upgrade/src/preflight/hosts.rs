@@ -1,49 +1,53 @@
-//! Whether each host can be reached and upgraded, and its programs be had.
+//! Checks that each host is reachable and can be upgraded, and that its binaries are available.
 
 use futures::StreamExt;
 use serde_json::Value;
-use windlass_api::cluster_upgrade::NodePhase;
+use windlass_api::cluster_upgrade::{ClusterUpgradeSpec, NodePhase, NodeProgress};
 use windlass_cluster::Object;
 
-use super::{Check, Checks};
-use crate::Memory;
-use crate::binaries::stray_checksums;
+use super::{Check, Findings};
+use crate::binaries::{BinaryCache, unknown_checksum_keys};
 use crate::host::{Connections, Credentials, Host};
+use crate::{Site, Version};
 
-const HOSTS_AT_ONCE: usize = 16;
+const CONCURRENT_HOSTS: usize = 16;
 
-impl Checks<'_> {
-    pub(super) async fn hosts(&mut self, all: &[Value], memory: &Memory) {
-        for key in stray_checksums(&self.spec.binaries) {
-            self.block(
-                Check::Hosts,
-                format!("binaries.checksums has {key:?}, and wants keys such as amd64/kubelet"),
-            );
-        }
-        for name in self.spec.ssh.hosts.keys().filter(|name| all.iter().all(|node| node.name() != *name)) {
-            self.warn(Check::Hosts, format!("ssh.hosts has {name:?}, which is no Node"));
-        }
-        let credentials = match Credentials::read(self.site, &self.spec.ssh.secret_name).await {
-            Ok(credentials) => credentials,
-            Err(fault) => return self.block(Check::Hosts, fault.message),
-        };
-        memory.depot.forget_failures().await;
-        let spec = self.spec;
-        let version = self.version;
-        let credentials = &credentials;
-        let mut surveys = Vec::new();
-        for planned in self.plan.nodes.iter().filter(|node| node.phase == NodePhase::Pending) {
-            let Some(node) = all.iter().find(|node| node.name() == planned.name) else { continue };
-            surveys.push(async move {
-                let connections = &Connections::default();
-                let host = Host { node, spec, version, run: "preflight", credentials, connections };
-                let fault = host.needs(&memory.depot).await.err()?;
-                Some(fault.within(format_args!("the node {}", node.name())).message)
-            });
-        }
-        let found: Vec<_> = futures::stream::iter(surveys).buffered(HOSTS_AT_ONCE).collect().await;
-        for message in found.into_iter().flatten() {
-            self.block(Check::Hosts, message);
-        }
+pub(super) async fn check(
+    context: &Site,
+    spec: &ClusterUpgradeSpec,
+    version: Version,
+    all: &[Value],
+    planned: &[NodeProgress],
+    binaries: &BinaryCache,
+    findings: &mut Findings<'_>,
+) {
+    for key in unknown_checksum_keys(&spec.binaries) {
+        findings.block(
+            Check::Hosts,
+            format!("binaries.checksums has {key:?}, and wants keys such as amd64/kubelet"),
+        );
+    }
+    for name in spec.ssh.hosts.keys().filter(|name| all.iter().all(|node| node.name() != *name)) {
+        findings.warn(Check::Hosts, format!("ssh.hosts has {name:?}, which is no Node"));
+    }
+    let credentials = match Credentials::read(context, &spec.ssh.secret_name).await {
+        Ok(credentials) => credentials,
+        Err(error) => return findings.block(Check::Hosts, error.message),
+    };
+    binaries.forget_failures().await;
+    let credentials = &credentials;
+    let mut checks = Vec::new();
+    for progress in planned.iter().filter(|node| node.phase == NodePhase::Pending) {
+        let Some(node) = all.iter().find(|node| node.name() == progress.name) else { continue };
+        checks.push(async move {
+            let connections = &Connections::default();
+            let host = Host { node, spec, version, run: "preflight", credentials, connections };
+            let error = host.missing_binaries(binaries).await.err()?;
+            Some(error.within(format_args!("the node {}", node.name())).message)
+        });
+    }
+    let found: Vec<_> = futures::stream::iter(checks).buffered(CONCURRENT_HOSTS).collect().await;
+    for message in found.into_iter().flatten() {
+        findings.block(Check::Hosts, message);
     }
 }

@@ -1,44 +1,46 @@
-//! Whether Cluster API owns the nodes, and could be paused and aligned.
+//! Checks whether Cluster API owns the nodes, and whether it can be paused and given the new version.
 
 use serde_json::Value;
-use windlass_api::cluster_upgrade::MachineOwner;
-use windlass_api::{Reason, ReconcileError};
+use windlass_api::cluster_upgrade::{ClusterUpgradeSpec, MachineOwner, NodeProgress};
 
-use super::{Check, Checks};
-use crate::cluster_api::{self, Family};
+use super::{Check, Findings};
+use crate::Site;
+use crate::cluster_api::{self, ClusterApiObjects, ReadError};
 
-impl Checks<'_> {
-    pub(super) async fn machines(&mut self, all: &[Value]) -> Result<Option<Family>, ReconcileError> {
-        let Some(owner) = all.iter().find_map(cluster_api::owner_of) else { return Ok(None) };
-        // A member's own administrators write these annotations, and must not choose which Cluster is patched here.
-        if let Some(member) = &self.spec.cluster
-            && (member.namespace.as_ref().unwrap_or(&self.site.namespace), &member.name)
-                != (&owner.namespace, &owner.name)
-        {
-            let MachineOwner { namespace, name, .. } = owner;
-            let message = format!(
-                "the nodes say that the Cluster {namespace}/{name} owns them: \
-                 if so, use a MemberCluster of that namespace and name"
-            );
-            self.block(Check::ClusterApi, message);
+/// Returns the Cluster that owns the nodes, with its objects, if there is one and it can be read.
+pub(super) async fn check(
+    context: &Site,
+    spec: &ClusterUpgradeSpec,
+    all: &[Value],
+    planned: &[NodeProgress],
+    findings: &mut Findings<'_>,
+) -> Result<Option<(MachineOwner, ClusterApiObjects)>, ReadError> {
+    let Some(owner) = all.iter().find_map(cluster_api::owner_of) else { return Ok(None) };
+    // A member cluster's administrators can write these annotations, and must not be able to choose which Cluster is
+    // patched on the hub.
+    if let Some(member) = &spec.cluster
+        && (member.namespace.as_ref().unwrap_or(&context.namespace), &member.name)
+            != (&owner.namespace, &owner.name)
+    {
+        let MachineOwner { namespace, name, .. } = owner;
+        let message = format!(
+            "the nodes say that the Cluster {namespace}/{name} owns them: \
+             if so, use a MemberCluster of that namespace and name"
+        );
+        findings.block(Check::ClusterApi, message);
+        return Ok(None);
+    }
+    let objects = match ClusterApiObjects::read(context, &owner).await {
+        Ok(objects) => objects,
+        Err(error) if error.is_outage() => return Err(error),
+        Err(error) => {
+            findings.unsupported(Check::ClusterApi, error.to_string());
             return Ok(None);
         }
-        let family = match Family::read(self.site, &owner).await {
-            Ok(family) => family,
-            Err(fault) if fault.reason == Reason::ApiUnavailable => return Err(fault),
-            Err(fault) => {
-                self.decline(Check::ClusterApi, fault.message);
-                return Ok(None);
-            }
-        };
-        let names: Vec<_> = self.plan.nodes.iter().map(|node| node.name.as_str()).collect();
-        for objection in family.objections(&names) {
-            self.block(Check::ClusterApi, objection);
-        }
-        for node in &mut self.plan.nodes {
-            node.drain_limit = family.drain_limit(&node.name);
-        }
-        self.plan.cluster_api = Some(MachineOwner { paused: family.paused(), ..owner });
-        Ok(Some(family))
+    };
+    let names: Vec<_> = planned.iter().map(|node| node.name.as_str()).collect();
+    for blocker in objects.blockers(&names) {
+        findings.block(Check::ClusterApi, blocker);
     }
+    Ok(Some((MachineOwner { paused: objects.paused(), ..owner }, objects)))
 }

@@ -1,119 +1,81 @@
-//! All that can be known before anything changes.
+//! The checks that run before an upgrade changes anything. Each module is one check.
 
 mod apis;
+mod budgets;
+mod distribution;
 mod empty_dirs;
+mod findings;
 mod hosts;
 mod machines;
-mod maker;
 mod nodes;
+mod permissions;
 mod plan;
 mod releases;
-mod rights;
 
-use k8s_openapi::api::policy::v1::PodDisruptionBudget;
 use windlass_api::ReconcileError;
-use windlass_api::cluster_upgrade::{ClusterUpgradeSpec, Waiver};
-use windlass_cluster::{Object, Resource};
+use windlass_api::cluster_upgrade::ClusterUpgradeSpec;
 
-pub(crate) use self::nodes::{entry, selected};
+use self::findings::Findings;
+pub(crate) use self::nodes::{initial_progress, select_nodes};
 pub use self::plan::{Check, Finding, Plan};
 use crate::{Memory, Site, Version, api};
 
-/// Checks an upgrade. Without the name of an SSH Secret it leaves out the hosts, and serves any cluster.
+/// Checks whether a cluster can be upgraded, and plans the order of its nodes.
+///
+/// If the spec names no SSH Secret, the hosts are not checked, and the cluster need not be a kubeadm cluster.
 pub async fn preflight(
-    site: &Site,
+    context: &Site,
     spec: &ClusterUpgradeSpec,
-    memory: &Memory,
+    cache: &Memory,
 ) -> Result<Plan, ReconcileError> {
-    let mut checks = Checks { site, spec, version: Version::target(&spec.version)?, plan: Plan::default() };
-    let all = api::nodes(&site.target, "").await?;
-    let server = api::server_version(&site.target).await?;
-    let chosen = selected(site, spec, &all).await?;
-    let configured = checks.maker(&server, &chosen).await?;
-    checks.order(&chosen, configured.as_deref()).await?;
-    checks.nodes(&all, &chosen);
-    checks.versions(&all, &server, configured.as_deref());
-    if let Some(trouble) = api::control_plane_trouble(&site.target).await? {
-        checks.block(Check::ControlPlane, trouble);
+    let client = &context.target;
+    let version = Version::target(&spec.version)?;
+    let mut findings = Findings::new(spec);
+    let all = api::nodes(client, "").await?;
+    let server = api::server_version(client).await?;
+    let selected = select_nodes(client, spec, &all).await?;
+    let configured = distribution::kubeadm_version(client, &server, &selected, &mut findings).await?;
+    let configured = configured.as_deref();
+    let mut planned = nodes::order(client, &selected, version, configured, &mut findings).await?;
+    nodes::check_nodes(&selected, &mut findings);
+    if all.len() == 1 && !spec.drain.disabled {
+        findings.warn(Check::Nodes, "evicted pods have no other node: consider drain.disabled".into());
     }
-    if configured.is_some() && !api::has_stacked_etcd(&site.target).await? {
-        checks.warn(Check::ControlPlane, "etcd is external, and will be neither checked nor saved".into());
+    nodes::check_versions(&all, &planned, version, &server, configured, &mut findings);
+    if let Some(problem) = api::control_plane_problem(client).await? {
+        findings.block(Check::ControlPlane, problem);
     }
-    let family = checks.machines(&all).await?;
-    checks.budgets().await?;
-    checks.empty_dirs().await?;
-    for finding in releases::check(&site.target, checks.version).await? {
-        checks.add(finding);
+    if configured.is_some() && !api::has_stacked_etcd(client).await? {
+        findings.warn(Check::ControlPlane, "etcd is external, and will be neither checked nor saved".into());
     }
-    for finding in apis::check_requests(&site.target, checks.version).await {
-        checks.add(finding);
+    let cluster_api = machines::check(context, spec, &all, &planned, &mut findings).await?;
+    let (owner, objects) = cluster_api.unzip();
+    if let Some(objects) = &objects {
+        for node in &mut planned {
+            node.drain_limit = objects.drain_limit(&node.name);
+        }
     }
-    if checks.is_for_real() {
-        checks.rights(family.as_ref()).await?;
-        // Nothing is dialled or downloaded for an upgrade that could not be.
-        let is_hopeless = |it: &Finding| matches!(it.check, Check::Rights | Check::Versions | Check::Kubeadm);
-        if !checks.plan.findings.iter().any(is_hopeless) {
-            checks.hosts(&all, memory).await;
+    if !spec.drain.disabled {
+        budgets::check(client, &mut findings).await?;
+        empty_dirs::check(context, &planned, &mut findings).await?;
+    }
+    for finding in releases::check(client, version).await? {
+        findings.add(finding);
+    }
+    for finding in apis::check_requests(client, version).await {
+        findings.add(finding);
+    }
+    if findings.upgrades_hosts {
+        permissions::check(context, spec, objects.as_ref(), &mut findings).await?;
+        let is_fatal =
+            |finding: &Finding| matches!(finding.check, Check::Rights | Check::Versions | Check::Kubeadm);
+        if findings.list.iter().any(is_fatal) {
+            tracing::debug!("contacting no host and downloading nothing, because the upgrade is impossible");
+        } else {
+            hosts::check(context, spec, version, &all, &planned, &cache.binaries, &mut findings).await;
         }
     } else {
-        checks.warn(Check::Hosts, "the hosts were not checked, since no SSH Secret was named".into());
+        findings.warn(Check::Hosts, "the hosts were not checked, since no SSH Secret was named".into());
     }
-    Ok(checks.plan)
-}
-
-struct Checks<'a> {
-    site: &'a Site,
-    spec: &'a ClusterUpgradeSpec,
-    version: Version,
-    plan: Plan,
-}
-
-impl Checks<'_> {
-    /// Whether Windlass itself is to upgrade the hosts.
-    fn is_for_real(&self) -> bool {
-        !self.spec.ssh.secret_name.is_empty()
-    }
-
-    fn add(&mut self, mut finding: Finding) {
-        let waiver = match finding.check {
-            Check::RemovedApis => Some(Waiver::RemovedApis),
-            Check::KubeVersion => Some(Waiver::KubeVersion),
-            Check::DisruptionBudgets => Some(Waiver::DisruptionBudgets),
-            Check::EmptyDirData => Some(Waiver::EmptyDirData),
-            _ => None,
-        };
-        finding.blocks &= !waiver.is_some_and(|waiver| self.spec.ignore.contains(&waiver));
-        if !self.plan.findings.contains(&finding) {
-            self.plan.findings.push(finding);
-        }
-    }
-
-    fn block(&mut self, check: Check, message: String) {
-        self.add(Finding::blocker(check, message));
-    }
-
-    fn warn(&mut self, check: Check, message: String) {
-        self.add(Finding::warning(check, message));
-    }
-
-    /// For what only Windlass cannot upgrade. A plan without hosts just warns, since another tool may do the work.
-    fn decline(&mut self, check: Check, message: String) {
-        self.add(Finding { check, blocks: self.is_for_real(), message });
-    }
-
-    async fn budgets(&mut self) -> Result<(), ReconcileError> {
-        if self.spec.drain.disabled {
-            return Ok(());
-        }
-        let budgets = self.site.target.list(&Resource::of::<PodDisruptionBudget>(), "", "").await?;
-        for budget in budgets.items("/items") {
-            let count = |field: &str| budget["status"][field].as_u64().unwrap_or_default();
-            if count("disruptionsAllowed") == 0 && count("expectedPods") > 0 {
-                let message =
-                    format!("the budget {}/{} allows no eviction", budget.namespace(), budget.name());
-                self.block(Check::DisruptionBudgets, message);
-            }
-        }
-        Ok(())
-    }
+    Ok(Plan { nodes: planned, cluster_api: owner, findings: findings.list })
 }

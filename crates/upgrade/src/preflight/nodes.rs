@@ -1,26 +1,26 @@
-//! Which nodes are to go, in which order, and whether they may.
+//! Selects and orders the nodes, and checks their health and versions.
 
 use std::collections::HashSet;
 
 use serde_json::Value;
 use windlass_api::ReconcileError;
 use windlass_api::cluster_upgrade::{ClusterUpgradeSpec, NodePhase, NodeProgress, Role};
-use windlass_cluster::Object;
+use windlass_cluster::{Client, Object};
 
-use super::{Check, Checks};
-use crate::{Site, Version, api, drain};
+use super::{Check, Findings};
+use crate::{Version, api, drain};
 
-/// A status has room for this many.
-const MOST_NODES: usize = 2000;
+/// The status lists every node, and must stay within the size limit of one object.
+const MAX_NODES: usize = 2000;
 
-/// The workers that a spec selects, and the whole control plane.
-pub(crate) async fn selected<'a>(
-    site: &Site,
+/// The workers that the spec selects, and all control-plane nodes. It is empty if the selector matches no node.
+pub(crate) async fn select_nodes<'a>(
+    client: &Client,
     spec: &ClusterUpgradeSpec,
     all: &'a [Value],
 ) -> Result<Vec<&'a Value>, ReconcileError> {
     let Some(selector) = &spec.node_selector else { return Ok(all.iter().collect()) };
-    let matching = api::nodes(&site.target, selector)
+    let matching = api::nodes(client, selector)
         .await
         .map_err(|error| ReconcileError::from(error).within("the node selector"))?;
     let names: HashSet<_> = matching.iter().map(Object::name).collect();
@@ -30,8 +30,9 @@ pub(crate) async fn selected<'a>(
     Ok(all.iter().filter(|node| api::is_control_plane(node) || names.contains(node.name())).collect())
 }
 
-/// A node that has not started. One at the version has nothing to do, unless an upgrade left it half done.
-pub(crate) fn entry(node: &Value, version: Version) -> NodeProgress {
+/// The progress of a node that has not started. A node at the target version is already done, unless an earlier
+/// upgrade left it cordoned.
+pub(crate) fn initial_progress(node: &Value, version: Version) -> NodeProgress {
     let is_done = api::is_at(node, version) && !drain::is_left_cordoned(node);
     NodeProgress {
         name: node.name().to_owned(),
@@ -42,85 +43,88 @@ pub(crate) fn entry(node: &Value, version: Version) -> NodeProgress {
     }
 }
 
-impl Checks<'_> {
-    /// Puts the nodes in the plan. `configured` is the version that kubeadm has the cluster at.
-    pub(super) async fn order(
-        &mut self,
-        chosen: &[&Value],
-        configured: Option<&str>,
-    ) -> Result<(), ReconcileError> {
-        let mut nodes: Vec<_> = chosen.iter().map(|node| entry(node, self.version)).collect();
-        nodes.sort_by(|a, b| (a.role, &a.name).cmp(&(b.role, &b.name)));
-        // Someone may have replaced a kubelet without running kubeadm.
-        let current = api::nodes_with_api_server_at(&self.site.target, self.version).await?;
-        for node in nodes.iter_mut().filter(|node| node.role != Role::Worker && !current.contains(&node.name))
-        {
-            node.phase = NodePhase::Pending;
-        }
-        let is_applied = configured.and_then(Version::reported) == Some(self.version)
-            && nodes.iter().any(|node| node.role == Role::ControlPlane && node.phase == NodePhase::Done);
-        match nodes.first_mut() {
-            None => self.block(Check::Nodes, "no node is selected".into()),
-            Some(_) if configured.is_none() => {}
-            Some(first) if first.role == Role::Worker => {
-                self.block(Check::Nodes, "no node is of the control plane".into());
-            }
-            Some(first) if !is_applied => {
-                (first.role, first.phase) = (Role::FirstControlPlane, NodePhase::Pending);
-            }
-            Some(_) => {}
-        }
-        self.plan.nodes = nodes;
-        Ok(())
+/// Returns the nodes in upgrade order. `configured` is the version in kubeadm's ClusterConfiguration.
+pub(super) async fn order(
+    client: &Client,
+    selected: &[&Value],
+    version: Version,
+    configured: Option<&str>,
+    findings: &mut Findings<'_>,
+) -> Result<Vec<NodeProgress>, ReconcileError> {
+    let mut nodes: Vec<_> = selected.iter().map(|node| initial_progress(node, version)).collect();
+    nodes.sort_by(|a, b| (a.role, &a.name).cmp(&(b.role, &b.name)));
+    // Someone may have replaced a kubelet without running kubeadm.
+    let current = api::nodes_with_api_server_at(client, version).await?;
+    for node in nodes.iter_mut().filter(|node| node.role != Role::Worker && !current.contains(&node.name)) {
+        node.phase = NodePhase::Pending;
     }
+    let is_applied = configured.and_then(Version::reported) == Some(version)
+        && nodes.iter().any(|node| node.role == Role::ControlPlane && node.phase == NodePhase::Done);
+    match nodes.first_mut() {
+        None => findings.block(Check::Nodes, "no node is selected".into()),
+        Some(_) if configured.is_none() => {}
+        Some(first) if first.role == Role::Worker => {
+            findings.block(Check::Nodes, "no node is of the control plane".into());
+        }
+        Some(first) if !is_applied => {
+            first.role = Role::FirstControlPlane;
+            first.phase = NodePhase::Pending;
+        }
+        Some(_) => {}
+    }
+    Ok(nodes)
+}
 
-    pub(super) fn nodes(&mut self, all: &[Value], chosen: &[&Value]) {
-        if chosen.len() > MOST_NODES {
-            self.decline(
+pub(super) fn check_nodes(selected: &[&Value], findings: &mut Findings<'_>) {
+    if selected.len() > MAX_NODES {
+        findings.unsupported(
+            Check::Nodes,
+            format!("more than {MAX_NODES} nodes are selected: upgrade them in parts"),
+        );
+    }
+    for node in selected {
+        let name = node.name();
+        if !api::is_ready(node) {
+            findings.block(Check::Nodes, format!("the node {name} is not Ready"));
+        }
+        if node.text("/status/nodeInfo/operatingSystem") == "windows" {
+            findings.unsupported(
                 Check::Nodes,
-                format!("more than {MOST_NODES} nodes are selected: upgrade them in parts"),
+                format!("the node {name} runs Windows: leave it out with a selector"),
             );
         }
-        for node in chosen {
-            let name = node.name();
-            if !api::is_ready(node) {
-                self.block(Check::Nodes, format!("the node {name} is not Ready"));
-            }
-            if node.text("/status/nodeInfo/operatingSystem") == "windows" {
-                self.decline(
-                    Check::Nodes,
-                    format!("the node {name} runs Windows: leave it out with a selector"),
-                );
-            }
-            if drain::is_cordoned(node) {
-                self.warn(
-                    Check::Nodes,
-                    format!("the node {name} is cordoned, and an upgrade lifts only its own cordons"),
-                );
-            }
-        }
-        if all.len() == 1 && !self.spec.drain.disabled {
-            self.warn(Check::Nodes, "evicted pods have no other node: consider drain.disabled".into());
+        if drain::is_cordoned(node) {
+            findings.warn(
+                Check::Nodes,
+                format!("the node {name} is cordoned, and an upgrade lifts only its own cordons"),
+            );
         }
     }
+}
 
-    pub(super) fn versions(&mut self, all: &[Value], server: &str, configured: Option<&str>) {
-        let chosen: HashSet<_> = self.plan.nodes.iter().map(|node| node.name.clone()).collect();
-        let control = [("the API server", Some(server)), ("kubeadm's configuration", configured)];
-        let control =
-            control.into_iter().filter_map(|(what, version)| Some((what.to_owned(), version?, true)));
-        let kubelets = all.iter().map(|it| {
-            (format!("the node {}", it.name()), api::kubelet_version(it), chosen.contains(it.name()))
-        });
-        for (what, text, moves) in control.chain(kubelets) {
-            let refusal = match Version::reported(text) {
-                None => Some(format!("reports no version that can be read: {text:?}")),
-                Some(current) if moves => self.version.refuses_upgrade_from(current),
-                Some(current) => self.version.refuses_kubelet_at(current),
-            };
-            if let Some(refusal) = refusal {
-                self.block(Check::Versions, format!("{what} {refusal}"));
-            }
+/// Checks the upgrade path of each component that is upgraded, and the skew of each kubelet that is not.
+pub(super) fn check_versions(
+    all: &[Value],
+    planned: &[NodeProgress],
+    version: Version,
+    server: &str,
+    configured: Option<&str>,
+    findings: &mut Findings<'_>,
+) {
+    let selected: HashSet<_> = planned.iter().map(|node| node.name.clone()).collect();
+    let control = [("the API server", Some(server)), ("kubeadm's configuration", configured)];
+    let control = control.into_iter().filter_map(|(what, version)| Some((what.to_owned(), version?, true)));
+    let kubelets = all.iter().map(|node| {
+        (format!("the node {}", node.name()), api::kubelet_version(node), selected.contains(node.name()))
+    });
+    for (what, text, is_upgraded) in control.chain(kubelets) {
+        let refusal = match Version::reported(text) {
+            None => Some(format!("reports no version that can be read: {text:?}")),
+            Some(current) if is_upgraded => version.refuses_upgrade_from(current),
+            Some(current) => version.refuses_kubelet_at(current),
+        };
+        if let Some(refusal) = refusal {
+            findings.block(Check::Versions, format!("{what} {refusal}"));
         }
     }
 }

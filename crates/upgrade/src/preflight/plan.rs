@@ -1,15 +1,15 @@
-//! What preflight gives back.
+//! The result of the preflight checks.
 
 use serde::Serialize;
 use windlass_api::cluster_upgrade::{MachineOwner, NodeProgress};
 
-/// What an upgrade would do, and what stands in its way.
+/// The nodes that an upgrade would change, and the problems that were found.
 #[derive(Debug, Default, Serialize)]
 #[serde(rename_all = "camelCase")]
 pub struct Plan {
-    /// The selected nodes, in their order.
+    /// The selected nodes, in upgrade order.
     pub nodes: Vec<NodeProgress>,
-    /// The Cluster API Cluster that owns them.
+    /// The Cluster API Cluster that owns the nodes.
     #[serde(rename = "clusterAPI", skip_serializing_if = "Option::is_none")]
     pub cluster_api: Option<MachineOwner>,
     /// What the checks found.
@@ -21,36 +21,36 @@ pub struct Plan {
 pub struct Finding {
     /// The check.
     pub check: Check,
-    /// Whether it keeps the upgrade from starting.
+    /// Whether the finding prevents the upgrade from starting.
     pub blocks: bool,
     /// The object and the cause.
     pub message: String,
 }
 
-/// The checks.
+/// A preflight check.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
 pub enum Check {
-    /// The version and skew rules.
+    /// The upgrade path and the version skew are supported.
     Versions,
     /// kubeadm built the cluster.
     Kubeadm,
-    /// Nodes are selected, and Ready.
+    /// At least one node is selected, and all selected nodes are Ready.
     Nodes,
     /// The API server, etcd and the other static pods are healthy.
     ControlPlane,
-    /// The identity may do what an upgrade does.
+    /// The identity has the permissions that an upgrade needs.
     Rights,
-    /// Cluster API can be paused and aligned.
+    /// Cluster API can be paused, and its versions can be updated.
     ClusterApi,
-    /// Each host can be reached and upgraded, and its programs can be had.
+    /// Each host is reachable and can be upgraded, and its binaries are available.
     Hosts,
-    /// No disruption budget would hold a drain for ever.
+    /// No PodDisruptionBudget would block a drain indefinitely.
     DisruptionBudgets,
     /// No drain would delete the data in a pod's `emptyDir`.
     EmptyDirData,
-    /// Nothing uses an API that the target does not serve.
+    /// Nothing uses an API that the target version does not serve.
     RemovedApis,
-    /// No chart excludes the target.
+    /// No chart's `kubeVersion` excludes the target version.
     KubeVersion,
 }
 
@@ -65,7 +65,7 @@ impl Finding {
 }
 
 impl Plan {
-    /// The messages of the findings that block, or of those that do not.
+    /// The messages of the blocking findings, or of the warnings.
     pub fn messages(&self, blocking: bool) -> Vec<String> {
         let chosen = self.findings.iter().filter(|finding| finding.blocks == blocking);
         chosen.map(|finding| format!("{:?}: {}", finding.check, finding.message)).collect()

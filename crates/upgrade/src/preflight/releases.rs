@@ -1,4 +1,4 @@
-//! Helm releases, whoever made them, that the target would leave unable to upgrade.
+//! Finds Helm releases, from any tool, that could no longer be upgraded on the target version.
 
 use std::collections::{BTreeMap, BTreeSet};
 
@@ -12,41 +12,44 @@ use windlass_template::semver;
 use super::{Check, Finding, apis};
 use crate::Version;
 
-pub(super) async fn check(actor: &Client, target: Version) -> Result<Vec<Finding>, ReconcileError> {
+pub(super) async fn check(client: &Client, target: Version) -> Result<Vec<Finding>, ReconcileError> {
     let secrets = Resource::of::<Secret>();
     let list =
-        match actor.list_metadata(&secrets, "", "owner=helm,status notin (superseded,uninstalled)").await {
+        match client.list_metadata(&secrets, "", "owner=helm,status notin (superseded,uninstalled)").await {
             Err(error) if error.is_forbidden() => {
                 return Ok(vec![Finding::blocker(
                     Check::RemovedApis,
-                    format!("cannot read Helm's records: {error}"),
+                    format!("cannot read Helm's release Secrets: {error}"),
                 )]);
             }
             list => list?,
         };
-    // Helm's next upgrade starts from the deployed revision, or else from the last.
-    let rank = |it: &Value| {
-        (it.label("status") == Some("deployed"), it.label("version").and_then(|it| it.parse::<u32>().ok()))
+    // Helm's next upgrade starts from the deployed revision, or from the latest one if none is deployed.
+    let rank = |secret: &Value| {
+        (
+            secret.label("status") == Some("deployed"),
+            secret.label("version").and_then(|number| number.parse::<u32>().ok()),
+        )
     };
-    let mut heads: Vec<_> = list.items("/items").iter().collect();
-    heads.sort_by_key(|head| rank(head));
-    let current: BTreeMap<_, _> = heads
+    let mut revisions: Vec<_> = list.items("/items").iter().collect();
+    revisions.sort_by_key(|secret| rank(secret));
+    let current: BTreeMap<_, _> = revisions
         .into_iter()
-        .map(|it| ((it.namespace(), it.label("name").unwrap_or(it.name())), it.name()))
+        .map(|secret| ((secret.namespace(), secret.label("name").unwrap_or(secret.name())), secret.name()))
         .collect();
     let mut findings = Vec::new();
-    for ((namespace, name), record) in current {
-        let Some(secret) = actor.get(&secrets.at(namespace, record)).await? else { continue };
+    for ((namespace, name), secret_name) in current {
+        let Some(secret) = client.get(&secrets.at(namespace, secret_name)).await? else { continue };
         let release = format!("the release {namespace}/{name}");
-        match Contents::read(actor, &secret).await? {
-            Some(contents) => findings.extend(judge(&release, &contents, target)),
+        match Contents::read(client, &secret).await? {
+            Some(contents) => findings.extend(check_release(&release, &contents, target)),
             None => findings.push(Finding::warning(Check::RemovedApis, format!("{release} cannot be read"))),
         }
     }
     Ok(findings)
 }
 
-fn judge(release: &str, contents: &Contents, target: Version) -> Vec<Finding> {
+fn check_release(release: &str, contents: &Contents, target: Version) -> Vec<Finding> {
     let removed = contents.objects.iter().filter_map(|object| {
         let api = object.text("/apiVersion");
         let kind = object.kind();
@@ -55,12 +58,12 @@ fn judge(release: &str, contents: &Contents, target: Version) -> Vec<Finding> {
     });
     let removed: BTreeSet<_> = removed.collect();
     let mut findings: Vec<_> =
-        removed.into_iter().map(|it| Finding::blocker(Check::RemovedApis, it)).collect();
+        removed.into_iter().map(|message| Finding::blocker(Check::RemovedApis, message)).collect();
     let Contents { chart, kube_version, .. } = contents;
     let range = semver::Constraints::parse(kube_version).ok().filter(|_| !kube_version.is_empty());
     if range
         .zip(semver::Version::parse(&target.to_string()).ok())
-        .is_some_and(|(range, it)| !range.matches(&it))
+        .is_some_and(|(range, version)| !range.matches(&version))
     {
         let message =
             format!("{release} has the chart {chart}, whose kubeVersion {kube_version:?} excludes {target}");

@@ -1,4 +1,4 @@
-//! The host script, run by a real shell in a folder of its own, with stand-ins for systemd and the programs.
+//! Tests of the host script. A real shell runs it in a temporary folder, with fakes for systemd and the binaries.
 
 #![expect(clippy::unwrap_used, reason = "a failed step should fail its test")]
 
@@ -9,8 +9,8 @@ use parking_lot::Mutex;
 use tempfile::TempDir;
 
 const SCRIPT: &str = include_str!("../../src/host/host.sh");
-/// A job is run at once, so its result is there at the next look.
-const FURNISH: &str = r#"
+/// Creates the fakes. The fake `systemd-run` runs a job synchronously, so the next query finds its result.
+const SET_UP: &str = r#"
     mkdir -p bin opt runs/run
     program() { printf '#!/bin/sh\n%s\n' "$2" >"$1"; chmod +x "$1"; }
     program bin/systemd-run 'shift 3; "$@"'
@@ -21,7 +21,7 @@ const FURNISH: &str = r#"
     program runs/run/kubelet 'echo v1.34.3'
     program runs/run/kubeadm '[ $1 = version ] && echo v1.34.3 || { echo "$*" | tee -a calls; exit 7; }'"#;
 
-/// An etcd, and an `nsenter` that plays its etcdctl.
+/// Creates a fake etcd, and an `nsenter` that acts as its etcdctl.
 const ETCD: &str = r#"
     mkdir -p data/member/snap
     head -c 8192 /dev/zero >data/member/snap/db
@@ -37,15 +37,15 @@ const ETCD: &str = r#"
         esac' >bin/nsenter
     chmod +x bin/nsenter"#;
 
-/// With no container between them, one test's etcd would pass for another's.
-static ETCD_TURN: Mutex<()> = Mutex::new(());
+/// No container separates the tests, so one test would find another's etcd if they ran at the same time.
+static ETCD_LOCK: Mutex<()> = Mutex::new(());
 
 struct Host(TempDir);
 
 impl Host {
     fn new() -> Self {
         let host = Self(tempfile::tempdir().unwrap());
-        host.shell(&["-ec", FURNISH]);
+        host.shell(&["-ec", SET_UP]);
         host
     }
 
@@ -68,7 +68,7 @@ impl Host {
         self.shell(&[&["-c", SCRIPT, "host", "run", "v1.34.3", "job"], words].concat())
     }
 
-    /// It runs until it is waited for.
+    /// The fake etcd runs until the caller waits for it, which closes its input.
     fn start_etcd(&self) -> Child {
         self.shell(&["-ec", ETCD]);
         Command::new(self.0.path().join("bin/etcd")).stdin(Stdio::piped()).spawn().unwrap()
@@ -113,7 +113,7 @@ fn the_kubelet_is_replaced_where_its_unit_runs_it_and_only_by_the_target() {
 
 #[test]
 fn a_snapshot_that_hangs_is_ended_and_leaves_nothing_on_etcds_disk() {
-    let _turn = ETCD_TURN.lock();
+    let _guard = ETCD_LOCK.lock();
     let host = Host::new();
     let mut etcd = host.start_etcd();
     let save = |name, seconds| [(); 2].map(|()| host.job(&[name, "snapshot", seconds])).concat();
@@ -136,7 +136,7 @@ fn a_snapshot_that_hangs_is_ended_and_leaves_nothing_on_etcds_disk() {
 
 #[test]
 fn a_member_of_etcd_is_not_restarted_while_another_is_down_unless_it_is_down_itself() {
-    let _turn = ETCD_TURN.lock();
+    let _guard = ETCD_LOCK.lock();
     let host = Host::new();
     let mut etcd = host.start_etcd();
     let run = |name, verb| [(); 2].map(|()| host.job(&[name, verb])).concat();

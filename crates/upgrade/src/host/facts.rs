@@ -1,23 +1,27 @@
-//! What a host says of itself, and whether that lets it be upgraded.
+//! The facts that a host reports, and the checks that decide whether it can be upgraded.
 
 use windlass_api::{Reason, ReconcileError};
 
 use crate::Version;
-use crate::binaries::PROGRAMS;
+use crate::binaries::BINARY_NAMES;
 
-/// Room for the programs, and for kubeadm's copies of the manifests.
-const LEAST_FREE_MIB: u64 = 1024;
-/// What etcd must still have for its log while a snapshot lies on its disk.
+/// The space needed for the binaries and for kubeadm's backups of the static pod manifests.
+const MIN_FREE_MIB: u64 = 1024;
+/// The space that must remain for etcd's write-ahead log while the snapshot is on its disk.
 const ETCD_RESERVE_MIB: u64 = 256;
 
-/// The answer to the verb `survey`: lines of a name and a value, among whatever a login script printed.
+/// The output of the verb `survey`. Each fact is a line with a name and a value, and other lines come from login
+/// scripts.
 pub(super) struct HostFacts(pub(super) String);
 
 impl HostFacts {
-    /// Checks that this is the machine that was meant, that it is idle, and that its etcd and disks will do.
+    /// Checks that the host is the Node's machine, that it runs no job, that etcd is healthy and that there is
+    /// enough disk space.
     pub(super) fn check(&self, machine_id: &str) -> Result<(), ReconcileError> {
         if !machine_id.is_empty() && self.fact("machine") != Some(machine_id) {
-            return Err(unfit("its address leads to another host: the machine ID is not the Node's".into()));
+            return Err(preflight_error(
+                "its address leads to another host: the machine ID is not the Node's".into(),
+            ));
         }
         if self.is_busy() {
             let message = "its host still runs an earlier job, in the unit windlass-upgrade";
@@ -26,22 +30,22 @@ impl HostFacts {
         if let Some(health) = self.fact("etcd-health").filter(|health| *health != "healthy") {
             let message = match health.strip_prefix("degraded ") {
                 Some(members) => format!(
-                    "a member of etcd is down, and needs mending or `etcdctl member remove`: {:.500}",
+                    "a member of etcd is down, and must be fixed or removed with `etcdctl member remove`: {:.500}",
                     members.replace(char::is_control, " ")
                 ),
                 None => "its member of etcd is not healthy".into(),
             };
             return Err(ReconcileError::transient(Reason::PreflightFailed, message));
         }
-        let room = |place: &str, free: u64, needed: u64| {
-            let lack = || unfit(format!("{place} has {free} MiB free, and needs {needed}"));
-            (free >= needed).then_some(()).ok_or_else(lack)
+        let require_space = |place: &str, free: u64, needed: u64| {
+            let too_small = || preflight_error(format!("{place} has {free} MiB free, and needs {needed}"));
+            (free >= needed).then_some(()).ok_or_else(too_small)
         };
-        // One copy of etcd's data is our snapshot, and the other is kubeadm's.
+        // etcd's data is copied twice: once for our snapshot, and once for kubeadm's backup.
         let etcd = self.mebibytes("etcd-size");
-        room("/var/lib", self.mebibytes("free"), LEAST_FREE_MIB + 2 * etcd)?;
+        require_space("/var/lib", self.mebibytes("free"), MIN_FREE_MIB + 2 * etcd)?;
         match self.fact("etcd-free") {
-            Some(_) => room("etcd's disk", self.mebibytes("etcd-free"), ETCD_RESERVE_MIB + etcd),
+            Some(_) => require_space("etcd's disk", self.mebibytes("etcd-free"), ETCD_RESERVE_MIB + etcd),
             None => Ok(()),
         }
     }
@@ -50,17 +54,17 @@ impl HostFacts {
         self.fact("unit") == Some("busy")
     }
 
-    /// The programs that no package manager will upgrade, each with the SHA-256 of what is staged for it.
+    /// The binaries that no package manager owns, each with the SHA-256 of the copy that is already staged, if any.
     pub(super) fn plain_files(&self, version: Version) -> Result<Vec<(&'static str, &str)>, ReconcileError> {
         let mut files = Vec::new();
-        for name in PROGRAMS {
+        for name in BINARY_NAMES {
             match self.fact(name).map(|fact| fact.split_once(' ').unwrap_or((fact, ""))) {
                 None if name == "kubectl" => {}
-                None => return Err(unfit(format!("cannot find {name} on it"))),
+                None => return Err(preflight_error(format!("cannot find {name} on it"))),
                 Some(("file", staged)) => files.push((name, staged)),
                 Some((manager, "")) => {
                     let hint = "add that version's repository";
-                    return Err(unfit(format!("{manager} offers no {name} at {version}: {hint}")));
+                    return Err(preflight_error(format!("{manager} offers no {name} at {version}: {hint}")));
                 }
                 Some(_) => {}
             }
@@ -77,7 +81,7 @@ impl HostFacts {
     }
 }
 
-fn unfit(message: String) -> ReconcileError {
+fn preflight_error(message: String) -> ReconcileError {
     ReconcileError::terminal(Reason::PreflightFailed, message)
 }
 
@@ -89,7 +93,7 @@ mod tests {
     fn a_host_with_etcd_needs_room_for_its_copies() {
         let refusal = |free: u64, beside: u64| {
             let facts = format!("free {}\netcd-size {}\netcd-free {}", free << 10, 2000 << 10, beside << 10);
-            HostFacts(facts).check("").err().map(|fault| fault.message)
+            HostFacts(facts).check("").err().map(|error| error.message)
         };
 
         assert_eq!(refusal(5024, 2256), None);
@@ -99,10 +103,10 @@ mod tests {
 
     #[test]
     fn a_host_must_be_the_nodes_own() {
-        let survey = HostFacts("machine learning is fun\nmachine 01\nfree 9000000".into());
+        let facts = HostFacts("machine learning is fun\nmachine 01\nfree 9000000".into());
 
-        assert_eq!(survey.check("01"), Ok(()));
-        assert!(survey.check("02").unwrap_err().message.contains("another host"));
+        assert_eq!(facts.check("01"), Ok(()));
+        assert!(facts.check("02").unwrap_err().message.contains("another host"));
     }
 
     #[test]

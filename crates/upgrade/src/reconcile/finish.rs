@@ -1,0 +1,43 @@
+//! The `Finishing` phase: gives Cluster API the new version, resumes it, and releases the lock.
+
+use tracing::debug;
+use windlass_api::cluster_upgrade::{NodePhase, Phase};
+use windlass_api::{Progress, Reason, ReconcileError};
+
+use super::{POLL_INTERVAL, Report, Status, blocker};
+use crate::cluster_api::ClusterApiObjects;
+use crate::lock::Lock;
+use crate::{Site, Version};
+
+pub(super) struct Finish<'a> {
+    pub(super) context: &'a Site,
+    pub(super) version: Version,
+    pub(super) holder: &'a str,
+    pub(super) lock: &'a Lock<'a>,
+}
+
+impl Finish<'_> {
+    pub(super) async fn run(&self, status: &mut Status) -> Result<Report, ReconcileError> {
+        if let Some(owner) = &status.cluster_api {
+            let objects = ClusterApiObjects::read(self.context, owner).await?;
+            if !objects.has_version(self.version) {
+                if let Some(blocker) = blocker::ensure_paused(self.context, Some(owner), self.holder).await? {
+                    debug!(?blocker, "waiting for Cluster API to pause before changing its versions");
+                    return Ok(blocker.into());
+                }
+                debug!("updating Cluster API's objects, because some have the old version");
+                objects.set_version(self.context, self.version).await?;
+                let message = "reading back Cluster API's versions";
+                return Ok(Report::waiting(Reason::Upgrading, message, POLL_INTERVAL));
+            }
+            debug!("resuming Cluster API, because all its objects have the new version");
+            objects.unpause(self.context, self.holder, owner.paused).await?;
+        }
+        debug!("releasing the lock, because the upgrade is complete");
+        self.lock.release().await?;
+        status.phase = Phase::Succeeded;
+        let count = status.nodes.iter().filter(|node| node.phase == NodePhase::Done).count();
+        let message = format!("every selected node is Ready at {} ({count} in all)", self.version);
+        Ok(Report { progress: Progress::Ready, reason: Reason::Upgraded, message, again: None })
+    }
+}

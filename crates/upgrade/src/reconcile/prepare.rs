@@ -1,0 +1,36 @@
+//! The `Preparing` phase: acquires the lock and pauses Cluster API.
+
+use jiff::Timestamp;
+use k8s_openapi::apimachinery::pkg::apis::meta::v1::MicroTime;
+use tracing::debug;
+use windlass_api::ReconcileError;
+use windlass_api::cluster_upgrade::Phase;
+
+use super::{Report, Status, blocker};
+use crate::Site;
+use crate::lock::Lock;
+
+pub(super) struct Prepare<'a> {
+    pub(super) context: &'a Site,
+    pub(super) holder: &'a str,
+    pub(super) lock: &'a Lock<'a>,
+}
+
+impl Prepare<'_> {
+    pub(super) async fn run(&self, status: &mut Status) -> Result<Report, ReconcileError> {
+        if !self.lock.acquire().await? {
+            debug!("returning to preflight, because another upgrade acquired the lock first");
+            status.phase = Phase::Preflight;
+            return Ok(Report::advanced("another upgrade took the lock first"));
+        }
+        let owner = status.cluster_api.as_ref();
+        if let Some(blocker) = blocker::ensure_paused(self.context, owner, self.holder).await? {
+            debug!(?blocker, "waiting for Cluster API to pause");
+            return Ok(blocker.into());
+        }
+        debug!("going on to the etcd snapshot, because this upgrade holds the lock");
+        status.phase = Phase::Snapshot;
+        status.saving_since = Some(MicroTime(Timestamp::now()));
+        Ok(Report::advanced("the cluster is locked"))
+    }
+}
