@@ -6,6 +6,7 @@ use std::time::Instant;
 use windlass_api::ReconcileError;
 use windlass_api::release::{Origin, Revision, State};
 use windlass_cluster::{Client, Cluster, Subscription, Wake, Watches};
+use windlass_task::Clock;
 
 use crate::objects::{ReadinessWait, ReleaseContext, Summary};
 use crate::pass::{Pass, RetryState, Rollout, StepTracker, Teardown, UninstallState, Watched};
@@ -19,6 +20,7 @@ use crate::{
 pub struct Engine {
     cluster: Cluster,
     writer: Writer,
+    clock: Clock,
     objects: Arc<Watches<Summary>>,
     metadata: Arc<Watches<()>>,
 }
@@ -79,7 +81,13 @@ impl Engine {
     pub fn with_reach(cluster: &Cluster, writer: Writer, reach: WatchScope) -> Self {
         let objects = Watches::split(cluster, Summary::of, reach.objects_by_namespace);
         let metadata = Watches::split(cluster, |_| (), reach.records_by_namespace);
-        Self { cluster: cluster.clone(), writer, objects, metadata }
+        Self { cluster: cluster.clone(), writer, clock: Clock::default(), objects, metadata }
+    }
+
+    /// Replaces the clock by which every timeout and back-off is measured. Call this before making any cache.
+    #[must_use]
+    pub fn with_clock(self, clock: Clock) -> Self {
+        Self { clock, ..self }
     }
 
     /// A memory for one release. While it lives, `wake` is called whenever another pass is due.
@@ -89,13 +97,13 @@ impl Engine {
             records: Arc::new(self.follower(wake)),
             storage: ReleaseStorage::default(),
             secrets: Secrets::default(),
-            readiness_wait: ReadinessWait::default(),
+            readiness_wait: ReadinessWait::new(&self.clock),
             rollout: None,
             watched: Watched::default(),
-            board: StepTracker::default(),
+            board: StepTracker::new(&self.clock),
             teardown: Teardown::default(),
             retry_state: RetryState::default(),
-            farewell: UninstallState::default(),
+            farewell: UninstallState::new(&self.clock),
             failed_inputs: None,
             undo_failed: None,
             foreign: None,
@@ -178,6 +186,7 @@ impl Engine {
             home: actor.clone(),
             actor,
             cluster: self.cluster.clone(),
+            clock: self.clock.clone(),
             objects,
             records,
         }

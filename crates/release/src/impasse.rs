@@ -4,6 +4,7 @@ use std::time::{Duration, Instant};
 
 use windlass_api::release::State;
 use windlass_api::{Reason, ReconcileError};
+use windlass_task::Clock;
 
 use crate::objects::Key;
 use crate::outcome::some_of;
@@ -11,9 +12,16 @@ use crate::{Outcome, ReleaseName};
 
 /// The clock of an uninstall that cannot go on. A new one has not started.
 #[derive(Default)]
-pub struct AbandonTimer(Option<Instant>);
+pub struct AbandonTimer {
+    clock: Clock,
+    since: Option<Instant>,
+}
 
 impl AbandonTimer {
+    pub(crate) fn new(clock: &Clock) -> Self {
+        Self { clock: clock.clone(), since: None }
+    }
+
     /// Fails with the fault until it has lasted for `patience`. Then the outcome is final, and lists what is left.
     pub fn face(
         &mut self,
@@ -25,7 +33,7 @@ impl AbandonTimer {
         if patience == Duration::MAX {
             return Err(fault.clone());
         }
-        if self.0.get_or_insert_with(Instant::now).elapsed() < patience {
+        if self.clock.since(*self.since.get_or_insert(self.clock.instant())) < patience {
             let patience = windlass_api::Duration(patience);
             return Err(ReconcileError {
                 message: format!("{fault}\nthe uninstall is abandoned if this lasts {patience}"),

@@ -262,6 +262,14 @@ pub trait ReconcileContext: Send + Sync {
     /// Fetches a chart or YAML. It is asked only when there is something to render.
     async fn load(&self, origin: &Origin) -> Result<Content, ReconcileError>;
 
+    /// Completes once the inputs of this reconcile have changed, or the release's resource is being deleted.
+    ///
+    /// The engine then stops loading and rendering, and ends the reconcile without recording a failure. It never
+    /// interrupts a write. The caller must reconcile again.
+    async fn superseded(&self) {
+        std::future::pending::<()>().await;
+    }
+
     /// Says why a change may not start yet, if it may not. The host wakes the release once it may.
     async fn hold(&self, is_upgrade: bool) -> Option<Outcome>;
 

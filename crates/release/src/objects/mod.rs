@@ -38,6 +38,7 @@ use windlass_api::{Reason, ReconcileError};
 use windlass_cluster::{
     Address, ApiError, Apis, Client, Cluster, Object, Resource, Scope, Served, Subscription,
 };
+use windlass_task::Clock;
 
 pub(crate) use self::apply::{Put, immutable_fault, immutable_fields, names_retired_version};
 pub use self::common_metadata::CommonMetadata;
@@ -68,6 +69,7 @@ pub(crate) const HOOK_RUN: &str = "windlass.dev/hook";
 pub(crate) const HOOKS: Scope = Scope::Labelled(HOOK_RUN);
 
 /// Where a release lives, and the means to act there for one pass.
+#[derive(Clone)]
 pub(crate) struct ReleaseContext {
     pub(crate) name: ReleaseName,
     pub(crate) owner: Owner,
@@ -76,6 +78,7 @@ pub(crate) struct ReleaseContext {
     /// The same identity on the owner's cluster, where plans are held.
     pub(crate) home: Client,
     pub(crate) cluster: Cluster,
+    pub(crate) clock: Clock,
     pub(crate) objects: Arc<Subscription<Summary>>,
     pub(crate) records: Arc<Subscription<()>>,
 }
@@ -88,6 +91,7 @@ pub(crate) struct Target {
 }
 
 /// What a cluster serves, and will serve once the CRDs of a change are applied.
+#[derive(Clone)]
 pub(crate) struct Kinds {
     apis: Arc<Apis>,
     coming: Vec<Arc<Resource>>,

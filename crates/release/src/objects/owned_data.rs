@@ -2,7 +2,7 @@
 
 use std::collections::HashMap;
 use std::sync::Arc;
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
 use k8s_openapi::api::core::v1::{Namespace, PersistentVolume, PersistentVolumeClaim};
 use serde_json::{Value, json};
@@ -210,8 +210,8 @@ impl ReleaseContext {
         let patch = json!({"spec": {"persistentVolumeClaimRetentionPolicy": policy}});
         let patched = self.actor.patch(address, &patch, MANAGER).await.map_err(about(address))?;
         let generation = patched["metadata"]["generation"].as_u64();
-        let started = Instant::now();
-        while started.elapsed() < POLICY_TIMEOUT {
+        let started = self.clock.instant();
+        while self.clock.since(started) < POLICY_TIMEOUT {
             let Some(set) = self.get(address).await? else { break };
             if set["status"]["observedGeneration"].as_u64() >= generation {
                 return Ok(Some(set));

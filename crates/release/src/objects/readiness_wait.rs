@@ -4,6 +4,7 @@ use std::time::{Duration, Instant};
 
 use windlass_api::{Reason, ReconcileError};
 use windlass_cluster::{Address, Scope};
+use windlass_task::Clock;
 
 use super::ReleaseContext;
 use super::health::Health;
@@ -28,6 +29,7 @@ pub(crate) struct Waiting {
 
 /// The clock of a release's current wait. A restart of the operator starts it again.
 pub(crate) struct ReadinessWait {
+    clock: Clock,
     subject: String,
     since: Instant,
     next_look: Instant,
@@ -35,29 +37,38 @@ pub(crate) struct ReadinessWait {
     trouble: Option<(Address, PodFailure)>,
 }
 
-impl Default for ReadinessWait {
-    fn default() -> Self {
+impl ReadinessWait {
+    pub(crate) fn new(clock: &Clock) -> Self {
+        let now = clock.instant();
         Self {
+            clock: clock.clone(),
             subject: String::new(),
-            since: Instant::now(),
-            next_look: Instant::now() + BRIEF,
+            since: now,
+            next_look: now + BRIEF,
             trouble: None,
         }
     }
-}
 
-impl ReadinessWait {
+    /// Ends the current wait, so that the next one has the whole timeout.
+    pub(crate) fn reset(&mut self) {
+        *self = Self::new(&self.clock);
+    }
+
+    fn elapsed(&self) -> Duration {
+        self.clock.since(self.since)
+    }
+
     /// Starts the clock, unless it is running for this subject.
     pub(crate) fn over(&mut self, subject: String) -> &mut Self {
         if self.subject != subject {
-            *self = Self { subject, ..Self::default() };
+            *self = Self { subject, ..Self::new(&self.clock) };
         }
         self
     }
 
     /// Waits for something that has no pods to ask, until the timeout.
     pub(crate) fn wait(&self, what: &str, timeout: Duration) -> Result<Waiting, ReconcileError> {
-        let waited = self.since.elapsed();
+        let waited = self.elapsed();
         let Some(left) = timeout.checked_sub(waited) else {
             let message = format!("waited {} for {what}", windlass_api::Duration(timeout));
             return Err(ReconcileError::transient(Reason::TimedOut, message));
@@ -75,7 +86,7 @@ impl ReadinessWait {
 
     /// How long it is until the pods should be looked at again.
     pub(crate) fn until_due(&self) -> Duration {
-        self.next_look.saturating_duration_since(Instant::now())
+        self.next_look.saturating_duration_since(self.clock.instant())
     }
 
     pub(crate) fn is_due(&self) -> bool {
@@ -84,7 +95,7 @@ impl ReadinessWait {
 
     /// Watches bring most news. Pods have none, so they are looked at less and less often.
     fn pause(&self) -> Duration {
-        (self.since.elapsed() / 3).clamp(BRIEF, LONGEST_PAUSE)
+        (self.elapsed() / 3).clamp(BRIEF, LONGEST_PAUSE)
     }
 }
 
@@ -101,11 +112,9 @@ impl ReleaseContext {
             health.is_unseen() && self.objects.cached(address, scope).is_some()
         };
         // Half of the timeout is left for reading them, in case it is the watch that lags.
-        if unready.iter().all(is_queued)
-            && readiness_wait.since.elapsed() < BACKLOG.min(self.policy.timeout / 2)
-        {
+        if unready.iter().all(is_queued) && readiness_wait.elapsed() < BACKLOG.min(self.policy.timeout / 2) {
             if readiness_wait.is_due() {
-                readiness_wait.next_look = Instant::now() + readiness_wait.pause();
+                readiness_wait.next_look = self.clock.instant() + readiness_wait.pause();
             }
             return Ok(Waiting {
                 what: None,
@@ -126,8 +135,8 @@ impl ReleaseContext {
                 transient: matches!(health, Health::Stalled(_)),
             });
         }
-        if readiness_wait.is_due() || readiness_wait.since.elapsed() >= self.policy.timeout {
-            readiness_wait.next_look = Instant::now() + readiness_wait.pause();
+        if readiness_wait.is_due() || readiness_wait.elapsed() >= self.policy.timeout {
+            readiness_wait.next_look = self.clock.instant() + readiness_wait.pause();
             let addresses = || unready.iter().map(|(address, _)| address);
             let known_ready = || addresses().filter(|address| self.is_known_ready(address, scope)).count();
             let before = known_ready();
@@ -163,7 +172,7 @@ impl ReleaseContext {
         address: &Address,
         secrets: &mut Secrets,
     ) -> Result<(), ReconcileError> {
-        readiness_wait.next_look = Instant::now() + readiness_wait.pause();
+        readiness_wait.next_look = self.clock.instant() + readiness_wait.pause();
         let Some(workload) = self.get(address).await? else { return Ok(()) };
         readiness_wait.trouble =
             self.trouble(&workload, secrets).await.map(|trouble| (address.clone(), trouble));

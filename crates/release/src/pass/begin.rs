@@ -13,20 +13,20 @@ use windlass_task::blocking;
 use super::{Pass, Rollout, StepTracker, Teardown};
 use crate::objects::{Key, Manifest, ReadinessWait};
 use crate::record::codec::Packed;
-use crate::record::{Record, Status, now};
+use crate::record::{Record, Status};
 
 const INTERRUPTED: &str = "Interrupted by a newer revision";
 /// The inventory is part of status, which has to fit in one object.
 const MOST_OBJECTS: usize = 5000;
 
 /// An entry that has no number and no digests yet.
-pub(super) fn new_entry(operation: Operation, origin: &Origin) -> Revision {
+pub(super) fn new_entry(operation: Operation, origin: &Origin, now: Timestamp) -> Revision {
     Revision {
         revision: 0,
         operation,
         phase: Phase::Pending,
         origin: origin.clone(),
-        time: Time(Timestamp::now()),
+        time: Time(now),
         record_digest: String::new(),
         inputs_digest: None,
         restores: None,
@@ -76,9 +76,10 @@ impl Pass<'_> {
             return Err(fault);
         }
         self.memory.storage.create(&self.site, record, packed, salt).await?;
-        self.memory.board = StepTracker::default();
+        self.memory.board = StepTracker::new(&self.site.clock);
         self.memory.board.start(entry.revision, &manifest.steps);
-        (self.memory.teardown, self.memory.readiness_wait) = (Teardown::default(), ReadinessWait::default());
+        (self.memory.teardown, self.memory.readiness_wait) =
+            (Teardown::default(), ReadinessWait::new(&self.site.clock));
         self.memory.rollout = Some(Rollout::new(entry.revision, manifest));
         Ok(())
     }
@@ -95,7 +96,8 @@ impl Pass<'_> {
         let first = previous.map(|previous| previous.info.first_deployed.clone());
         // Helm skips a record with a time that it cannot read.
         let first = first.filter(|time| time.as_str().is_some_and(|time| time.parse::<Timestamp>().is_ok()));
-        (record.info.first_deployed, record.info.last_deployed) = (first.unwrap_or_else(now), now());
+        record.info.last_deployed = serde_json::json!(self.site.clock.now());
+        record.info.first_deployed = first.unwrap_or_else(|| record.info.last_deployed.clone());
         record.revision = entry.revision;
         record.apply_method = Some("ssa".into());
         record.hooks.iter_mut().for_each(|hook| hook.last_run = json!({"phase": ""}));

@@ -5,6 +5,7 @@ use std::time::{Duration, Instant};
 use windlass_api::release::StepHealth;
 use windlass_api::{Reason, ReconcileError};
 use windlass_bundle::step::Milestone;
+use windlass_task::Clock;
 
 use crate::objects::health::Health;
 use crate::objects::pods::Recoverability;
@@ -15,8 +16,8 @@ use crate::outcome::{StepReport, some_of};
 pub(super) const START_POLL: Duration = Duration::from_millis(400);
 
 /// The steps of the revision that is under way or deployed. A release that is not in steps has none.
-#[derive(Default)]
 pub(crate) struct StepTracker {
+    clock: Clock,
     revision: Option<u32>,
     pub(super) steps: Vec<Tracked>,
 }
@@ -57,10 +58,14 @@ impl Phase {
 }
 
 impl StepTracker {
+    pub(crate) fn new(clock: &Clock) -> Self {
+        Self { clock: clock.clone(), revision: None, steps: Vec::new() }
+    }
+
     /// Follows a revision's steps from their start, unless it does already.
     pub(super) fn start(&mut self, revision: u32, layouts: &[StepLayout]) {
         if self.revision.replace(revision) != Some(revision) {
-            self.steps = layouts.iter().cloned().map(Tracked::new).collect();
+            self.steps = layouts.iter().map(|layout| Tracked::new(layout.clone(), &self.clock)).collect();
         }
     }
 
@@ -168,14 +173,14 @@ impl StepTracker {
 }
 
 impl Tracked {
-    fn new(layout: StepLayout) -> Self {
+    fn new(layout: StepLayout, clock: &Clock) -> Self {
         Self {
             layout,
             phase: Phase::Queued,
             health: Health::Waiting("it has not been seen yet".into()),
             replicas: None,
-            readiness_wait: ReadinessWait::default(),
-            start_poll: Some(Instant::now()),
+            readiness_wait: ReadinessWait::new(clock),
+            start_poll: Some(clock.instant()),
         }
     }
 
@@ -201,7 +206,7 @@ impl Tracked {
         };
         if self.is_ready() {
             self.phase = Phase::Done;
-            self.readiness_wait = ReadinessWait::default();
+            self.readiness_wait.reset();
         }
     }
 }

@@ -2,7 +2,6 @@
 
 use std::collections::{BTreeSet, HashSet};
 use std::sync::Arc;
-use std::time::Instant;
 
 use k8s_openapi::api::core::v1::Namespace;
 use serde_json::json;
@@ -59,7 +58,7 @@ impl Pass<'_> {
         let entry = Revision {
             inputs_digest: Some(inputs.digest(&salt)),
             ready_before,
-            ..new_entry(operation, &inputs.origin)
+            ..new_entry(operation, &inputs.origin, self.site.clock.now())
         };
         let mut record = Arc::unwrap_or_clone(draft.record);
         record.marks_mut().inputs.clone_from(&entry.inputs_digest);
@@ -128,17 +127,21 @@ impl Pass<'_> {
         revision: u32,
         is_upgrade: bool,
     ) -> Result<Draft, ReconcileError> {
-        let content = self.host.load(&inputs.origin).await?;
         let name = self.site.name.name.clone();
         let namespace = self.site.name.namespace.clone();
-        self.site
-            .draft(
-                content,
-                inputs,
-                ReleaseInfo { name, namespace, revision, is_upgrade },
-                &mut self.memory.secrets,
-            )
-            .await
+        let info = ReleaseInfo { name, namespace, revision, is_upgrade };
+        let render = async {
+            let content = self.host.load(&inputs.origin).await?;
+            self.site.draft(content, inputs, info, &mut self.memory.secrets).await
+        };
+        tokio::select! {
+            biased;
+            () = self.host.superseded() => {
+                self.is_superseded = true;
+                Err(ReconcileError::transient(Reason::ApiUnavailable, "superseded"))
+            }
+            draft = render => draft,
+        }
     }
 
     pub(super) async fn plan(
@@ -234,7 +237,7 @@ impl Pass<'_> {
             site.apply(address, body, None).await.map_err(about(address))?;
         }
         if !plan.crds.is_empty() {
-            self.memory.crds_changed = Some(Instant::now());
+            self.memory.crds_changed = Some(self.site.clock.instant());
         }
         Ok(())
     }

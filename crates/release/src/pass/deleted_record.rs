@@ -12,8 +12,8 @@ use super::Pass;
 use super::begin::new_entry;
 use crate::Inputs;
 use crate::objects::ownership::{Ownership, is_kept};
+use crate::record::Status;
 use crate::record::codec::Packed;
-use crate::record::{Status, now};
 
 impl Pass<'_> {
     /// The deployed revision, if it has no record.
@@ -84,8 +84,8 @@ impl Pass<'_> {
         let salt = self.salt();
         let mut record = Arc::unwrap_or_clone(record);
         record.set_status(Status::Deployed, "Record restored");
-        record.info.first_deployed = now();
-        record.info.last_deployed = now();
+        record.info.first_deployed = serde_json::json!(self.site.clock.now());
+        record.info.last_deployed = serde_json::json!(self.site.clock.now());
         record.apply_method = Some("ssa".into());
         record.marks_mut().inputs = Some(inputs.digest(&salt));
         record.marks_mut().retained.clone_from(&self.state.retained);
@@ -96,7 +96,7 @@ impl Pass<'_> {
             record_digest: record.digest(&salt),
             inputs_digest: Some(inputs.digest(&salt)),
             storage: packed.storage,
-            ..new_entry(Operation::TakeOver, &inputs.origin)
+            ..new_entry(Operation::TakeOver, &inputs.origin, self.site.clock.now())
         };
         // If the process dies after this, the next one adopts the record.
         self.memory.storage.create(&self.site, record, packed, &salt).await?;

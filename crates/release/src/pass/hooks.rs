@@ -97,7 +97,7 @@ impl Pass<'_> {
         let address = &step.target.address;
         let state = self.site.run_hook(step).await.map_err(|fault| self.unless_crd_is_new(address, fault))?;
         if is_crd(&step.target.body) {
-            self.memory.crds_changed = Some(std::time::Instant::now());
+            self.memory.crds_changed = Some(self.site.clock.instant());
         }
         let readiness_wait =
             self.memory.readiness_wait.over(format!("{}/{}/{index}", run.entry.revision, run.key()));

@@ -73,10 +73,10 @@ impl Watched {
         })
     }
 
-    fn may_repair(&mut self, address: &Address) -> bool {
-        self.repairs.retain(|(at, _)| at.elapsed() < FIGHT_WINDOW);
+    fn may_repair(&mut self, address: &Address, now: Instant) -> bool {
+        self.repairs.retain(|(at, _)| now.duration_since(*at) < FIGHT_WINDOW);
         let may = self.repairs.iter().filter(|(_, other)| other == address).count() < FIGHT_REPAIRS;
-        self.repairs.extend(may.then(|| (Instant::now(), address.clone())));
+        self.repairs.extend(may.then(|| (now, address.clone())));
         may
     }
 }
@@ -176,7 +176,7 @@ impl Pass<'_> {
             let description = drift.describe(&target.address).unwrap_or_default();
             if self.site.policy.drift == DriftMode::Report || matches!(drift, Drift::Taken(_)) {
                 left.push(description);
-            } else if self.memory.watched.may_repair(address) {
+            } else if self.memory.watched.may_repair(address, self.site.clock.instant()) {
                 let has_lost_data = matches!(drift, Drift::Missing) && Key::of(address).holds_data();
                 match repair(&self.site, &target, drift).await {
                     Ok(summary) => {

@@ -64,6 +64,7 @@ pub(crate) struct Pass<'a> {
     hold: Option<Outcome>,
     /// Whether a change has failed in this pass, which makes no second attempt.
     has_failed: bool,
+    is_superseded: bool,
     /// Why the newest revision cannot be taken over.
     mismatch: Option<String>,
     /// Objects that a plan has just found missing.
@@ -103,6 +104,7 @@ impl<'a> Pass<'a> {
             inputs,
             hold,
             has_failed: false,
+            is_superseded: false,
             mismatch,
             absent: HashSet::new(),
             testing,
@@ -148,7 +150,16 @@ impl<'a> Pass<'a> {
         }
         for _ in 0..MOST_ACTIONS {
             let action = decide(self.observe().await?);
-            if let Step::Stop(outcome) = self.act(action).await? {
+            let step = self.act(action).await;
+            if self.is_superseded {
+                let reason = if self.has_been_deployed() { Reason::Upgrading } else { Reason::Installing };
+                return Ok(Outcome::new(
+                    Progress::Reconciling,
+                    reason,
+                    "the inputs have changed during the render",
+                ));
+            }
+            if let Step::Stop(outcome) = step? {
                 return Ok(outcome);
             }
         }
@@ -182,7 +193,9 @@ impl<'a> Pass<'a> {
             Action::RestoreRecord => self.restore_record(&inputs).await,
             _ => self.change(&inputs).await,
         };
-        if let Err(fault) = tried {
+        if let Err(fault) = tried
+            && !self.is_superseded
+        {
             self.note_failure(&fault, None);
             self.memory.failed_inputs = Some(inputs.digest(""));
             self.has_failed = true;

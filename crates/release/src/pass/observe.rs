@@ -2,7 +2,6 @@
 
 use std::time::Duration;
 
-use jiff::Timestamp;
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::Time;
 use windlass_api::annotations::INPUTS_STORED;
 use windlass_api::release::{Failure, OnFailure, Operation, Phase, Revision};
@@ -37,7 +36,7 @@ impl Pass<'_> {
 
     pub(super) fn retry_now(&mut self) {
         if let Some(failure) = &mut self.state.failure {
-            failure.next_attempt = Some(Time(Timestamp::now()));
+            failure.next_attempt = Some(Time(self.site.clock.now()));
         }
     }
 
@@ -160,7 +159,7 @@ impl Pass<'_> {
         } else if head.status != Status::Uninstalling {
             return Ok(None);
         }
-        let age = Duration::try_from(Timestamp::now().duration_since(head.written)).unwrap_or_default();
+        let age = Duration::try_from(self.site.clock.now().duration_since(head.written)).unwrap_or_default();
         Ok(self.site.policy.stale_after.checked_sub(age))
     }
 
@@ -178,7 +177,9 @@ impl Pass<'_> {
             _ if is_met => SyncStatus::Met,
             _ if self.hold.is_some() || self.has_failed => SyncStatus::Blocked,
             None => SyncStatus::New,
-            Some(failure) if failure.next_attempt.as_ref().is_some_and(|at| at.0 <= Timestamp::now()) => {
+            Some(failure)
+                if failure.next_attempt.as_ref().is_some_and(|at| at.0 <= self.site.clock.now()) =>
+            {
                 SyncStatus::Due
             }
             Some(_) => SyncStatus::Blocked,

@@ -1,7 +1,7 @@
 //! The list of retained objects: adding to it, and taking objects back.
 
 use std::collections::BTreeSet;
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
 use serde_json::Value;
 use windlass_api::release::{Retained, Revision};
@@ -127,14 +127,14 @@ impl Pass<'_> {
 
     /// Takes off the list what has been deleted by other means, or adopted by another release.
     pub(super) async fn check_retained(&mut self) {
-        if self.memory.retained_checked.is_some_and(|checked| checked.elapsed() < RECHECK) {
+        if self.memory.retained_checked.is_some_and(|checked| self.site.clock.since(checked) < RECHECK) {
             return;
         }
         for retained in self.state.retained.clone() {
             if matches!(self.find_retained(&retained).await, Ok(None)) {
                 self.state.retained.retain(|other| *other != retained);
             }
-            self.memory.retained_checked = Some(Instant::now());
+            self.memory.retained_checked = Some(self.site.clock.instant());
         }
     }
 

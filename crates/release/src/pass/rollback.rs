@@ -19,7 +19,8 @@ impl Pass<'_> {
             return Ok(Step::Again);
         };
         let manifest = self.site.manifest(&record, &[], &mut self.memory.secrets).await?;
-        let entry = Revision { inputs_digest: base.inputs_digest.clone(), ..restoring(&base) };
+        let entry =
+            Revision { inputs_digest: base.inputs_digest.clone(), ..restoring(&base, self.site.clock.now()) };
         self.begin(entry, Arc::unwrap_or_clone(record), &self.salt_of(&base), manifest, &[]).await?;
         Ok(Step::Again)
     }
@@ -65,7 +66,11 @@ impl Pass<'_> {
                 .clone()
         };
         let inputs_digest = self.inputs.as_ref().map(|inputs| inputs.digest(&salt)).or_else(last_known);
-        let entry = Revision { inputs_digest, request: Some(request.to_owned()), ..restoring(&wanted) };
+        let entry = Revision {
+            inputs_digest,
+            request: Some(request.to_owned()),
+            ..restoring(&wanted, self.site.clock.now())
+        };
         self.state.handled.rollback = Some(request.to_owned());
         let failure = self.state.failure.take();
         let begun = self.begin(entry, Arc::unwrap_or_clone(draft.record), &salt, plan.manifest, &[]).await;
@@ -97,8 +102,8 @@ impl Pass<'_> {
     }
 }
 
-fn restoring(earlier: &Revision) -> Revision {
-    Revision { restores: Some(earlier.revision), ..new_entry(Operation::Rollback, &earlier.origin) }
+fn restoring(earlier: &Revision, now: jiff::Timestamp) -> Revision {
+    Revision { restores: Some(earlier.revision), ..new_entry(Operation::Rollback, &earlier.origin, now) }
 }
 
 fn rewritten(entry: &Revision) -> ReconcileError {

@@ -2,7 +2,7 @@
 //! by turns, and prunes after that. Each stage can be repeated.
 
 use std::collections::BTreeSet;
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
 use serde_json::json;
 use windlass_api::release::{Operation, Revision};
@@ -13,7 +13,7 @@ use super::hooks::Run;
 use super::{Pass, Step, StepTracker};
 use crate::objects::health::Health;
 use crate::objects::{Key, MANAGED, Manifest, Put, Summary, Waiting, is_built_in, is_crd, is_job};
-use crate::record::{Status, now};
+use crate::record::Status;
 use crate::together;
 
 /// How long the API server may go on judging objects by a CRD's earlier self.
@@ -102,8 +102,8 @@ impl Pass<'_> {
     async fn resume(&mut self, entry: &Revision) -> Result<Rollout, ReconcileError> {
         let manifest = self.recorded_manifest(entry).await?;
         // Its CRDs may have been applied just before the last process died.
-        self.memory.crds_changed = Some(Instant::now());
-        self.memory.board = StepTracker::default();
+        self.memory.crds_changed = Some(self.site.clock.instant());
+        self.memory.board = StepTracker::new(&self.site.clock);
         self.memory.board.start(entry.revision, &manifest.steps);
         Ok(Rollout::new(entry.revision, manifest))
     }
@@ -194,7 +194,7 @@ impl Pass<'_> {
                     }
                 }
                 if is_crd(&target.body) {
-                    self.memory.crds_changed = Some(Instant::now());
+                    self.memory.crds_changed = Some(self.site.clock.instant());
                 }
                 rollout.applied += 1;
             }
@@ -204,7 +204,7 @@ impl Pass<'_> {
 
     /// Nothing announces when a new CRD, or a new field of one, comes into force.
     pub(super) fn unless_crd_is_new(&self, address: &Address, fault: ReconcileError) -> ReconcileError {
-        let is_new = self.memory.crds_changed.is_some_and(|at| at.elapsed() < CRD_SETTLES);
+        let is_new = self.memory.crds_changed.is_some_and(|at| self.site.clock.since(at) < CRD_SETTLES);
         if is_new && fault.reason == Reason::ObjectRejected && !is_built_in(&address.resource.group) {
             return ReconcileError::transient(Reason::KindNotServed, fault.message);
         }
@@ -282,15 +282,15 @@ impl Pass<'_> {
             None => format!("{:?} complete", entry.operation),
         };
         let events = self.events(entry.operation);
+        let now = serde_json::json!(self.site.clock.now());
         self.rewrite(entry, |record| {
             for hook in
                 record.hooks.iter_mut().filter(|hook| hook.events.iter().any(|it| events.contains(it)))
             {
-                hook.last_run =
-                    json!({"started_at": entry.time, "completed_at": now(), "phase": "Succeeded"});
+                hook.last_run = json!({"started_at": entry.time, "completed_at": now, "phase": "Succeeded"});
             }
             record.set_status(Status::Deployed, description);
-            record.info.last_deployed = now();
+            record.info.last_deployed = now.clone();
         })
         .await
     }

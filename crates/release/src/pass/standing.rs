@@ -38,7 +38,7 @@ impl Pass<'_> {
     pub(super) async fn stumble(&mut self, fault: ReconcileError) -> Outcome {
         let retry_state = &mut self.memory.retry_state;
         retry_state.count = retry_state.count.saturating_add(1);
-        retry_state.since.get_or_insert_with(Instant::now);
+        retry_state.since.get_or_insert(self.site.clock.instant());
         let pause = backoff(
             AFTER_STUMBLE,
             retry_state.count,
@@ -56,11 +56,15 @@ impl Pass<'_> {
     /// Whether a fault should only interrupt a step, rather than fail it.
     pub(super) fn may_pass(&self, fault: &ReconcileError) -> bool {
         is_transient(fault)
-            && self.memory.retry_state.since.is_none_or(|since| since.elapsed() < self.site.policy.timeout)
+            && self
+                .memory
+                .retry_state
+                .since
+                .is_none_or(|since| self.site.clock.since(since) < self.site.policy.timeout)
     }
 
     pub(super) fn note_failure(&mut self, fault: &ReconcileError, revision: Option<u32>) {
-        let now = Timestamp::now();
+        let now = self.site.clock.now();
         let message = self.memory.secrets.message(&fault.message);
         let failure = self.state.failure.get_or_insert_with(|| Failure {
             reason: fault.reason,
@@ -155,7 +159,8 @@ impl Pass<'_> {
             return outcome;
         };
         outcome.requeue_after(
-            Duration::try_from(at.0.duration_since(Timestamp::now())).unwrap_or(AFTER_FAILED_PREPARATION),
+            Duration::try_from(at.0.duration_since(self.site.clock.now()))
+                .unwrap_or(AFTER_FAILED_PREPARATION),
         )
     }
 

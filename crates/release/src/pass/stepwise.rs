@@ -2,7 +2,7 @@
 //! failure holds back only those that wait for it.
 
 use std::collections::BTreeSet;
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
 use windlass_api::release::Revision;
 use windlass_api::{Reason, ReconcileError};
@@ -37,7 +37,7 @@ impl Pass<'_> {
         manifest: &Manifest,
         finished: &BTreeSet<Key>,
     ) -> Result<Option<Waiting>, ReconcileError> {
-        let began = Instant::now();
+        let began = self.site.clock.instant();
         let mut tried = BTreeSet::new();
         let mut waits = Vec::new();
         loop {
@@ -49,7 +49,7 @@ impl Pass<'_> {
             if due.is_empty() {
                 break;
             }
-            if !is_first && began.elapsed() > LONGEST_SWEEP {
+            if !is_first && self.site.clock.since(began) > LONGEST_SWEEP {
                 waits.push(Waiting { what: None, again: Duration::ZERO });
                 break;
             }
@@ -84,10 +84,11 @@ impl Pass<'_> {
     async fn notice_starts(&mut self) -> Result<(), ReconcileError> {
         let board = &mut self.memory.board;
         let mut due = board.awaited_starts();
-        due.retain(|&index| board.steps[index].start_poll.is_some_and(|at| at <= Instant::now()));
+        due.retain(|&index| board.steps[index].start_poll.is_some_and(|at| at <= self.site.clock.instant()));
         let asked = due.iter().map(|&index| self.site.has_started(&board.steps[index].layout.workload));
         for (index, has_started) in due.iter().zip(together(asked.collect()).await) {
-            board.steps[*index].start_poll = (!has_started?).then(|| Instant::now() + START_POLL / 2);
+            board.steps[*index].start_poll =
+                (!has_started?).then(|| self.site.clock.instant() + START_POLL / 2);
         }
         Ok(())
     }

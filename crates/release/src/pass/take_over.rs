@@ -51,7 +51,7 @@ impl Pass<'_> {
             inputs_digest,
             unproven: self.site.policy.wait,
             storage: head.storage(),
-            ..taken_over(&head, &record, &inputs.origin)
+            ..taken_over(&head, &record, &inputs.origin, self.site.clock.now())
         };
         self.memory.storage.update(&self.site, head.revision, record).await?;
         self.enter(entry, &manifest);
@@ -90,7 +90,7 @@ impl Pass<'_> {
         let Some(head) = head else { return Ok(()) };
         let Some(record) = self.memory.storage.read(&self.site, head.revision).await? else { return Ok(()) };
         if let Ok(manifest) = self.check_live(&record, &[]).await? {
-            self.enter(taken_over(&head, &record, &record.origin()), &manifest);
+            self.enter(taken_over(&head, &record, &record.origin(), self.site.clock.now()), &manifest);
         }
         Ok(())
     }
@@ -198,10 +198,15 @@ impl Pass<'_> {
     }
 }
 
-fn taken_over(head: &Head, record: &Record, origin: &Origin) -> Revision {
+fn taken_over(head: &Head, record: &Record, origin: &Origin, now: jiff::Timestamp) -> Revision {
     let revision = head.revision;
     let record_digest = record.digest(head.salt());
-    Revision { revision, phase: Phase::Deployed, record_digest, ..new_entry(Operation::TakeOver, origin) }
+    Revision {
+        revision,
+        phase: Phase::Deployed,
+        record_digest,
+        ..new_entry(Operation::TakeOver, origin, now)
+    }
 }
 
 fn difference(record: &Record, inputs: &Inputs, salt: &str) -> Option<String> {

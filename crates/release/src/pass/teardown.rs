@@ -76,7 +76,7 @@ impl Pass<'_> {
             let leaving: Vec<_> = self.inventory().into_iter().filter(&chosen).collect();
             if leaving.is_empty() {
                 (self.memory.teardown, self.memory.readiness_wait) =
-                    (Teardown::default(), ReadinessWait::default());
+                    (Teardown::default(), ReadinessWait::new(&self.site.clock));
                 return Ok(None);
             }
             self.learn_places(&leaving).await?;

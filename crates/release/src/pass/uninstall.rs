@@ -49,6 +49,10 @@ enum Removal {
 }
 
 impl UninstallState {
+    pub(crate) fn new(clock: &windlass_task::Clock) -> Self {
+        Self { impasse: AbandonTimer::new(clock), ..Self::default() }
+    }
+
     pub(super) fn retry_now(&mut self) {
         self.failed = None;
     }
@@ -62,7 +66,7 @@ impl Pass<'_> {
         let fault = match self.dismantle().await {
             Err(fault) if fault.reason == Reason::Forbidden => fault,
             other => {
-                self.memory.farewell.impasse = AbandonTimer::default();
+                self.memory.farewell.impasse = AbandonTimer::new(&self.site.clock);
                 return other;
             }
         };
@@ -188,9 +192,10 @@ impl Pass<'_> {
         event: HookEvent,
     ) -> Result<Option<Outcome>, ReconcileError> {
         let Some(entry) = entry else { return Ok(None) };
-        if let Some((fault, at)) = self.memory.farewell.failed.as_ref().filter(|(_, at)| *at > Instant::now())
+        if let Some((fault, at)) =
+            self.memory.farewell.failed.as_ref().filter(|(_, at)| *at > self.site.clock.instant())
         {
-            return Ok(Some(Outcome::from(fault.clone()).requeue_after(*at - Instant::now())));
+            return Ok(Some(Outcome::from(fault.clone()).requeue_after(*at - self.site.clock.instant())));
         }
         let index = usize::from(event == HookEvent::PostDelete);
         // After a restart, the state says which attempt got somewhere.
@@ -210,7 +215,7 @@ impl Pass<'_> {
         let fault = ReconcileError::transient(fault.reason, message);
         farewell.failures[index] = farewell.failures[index].saturating_add(1);
         let pause = backoff(AFTER_FAILED_HOOK, farewell.failures[index], self.site.policy.max_backoff);
-        farewell.failed = Some((fault.clone(), Instant::now() + pause));
+        farewell.failed = Some((fault.clone(), self.site.clock.instant() + pause));
         // Another process must not take the hook that failed for its own run.
         let occasion = format!("@{}", farewell.failures[index]);
         self.set_done(&Run { entry, event, occasion: &occasion }, 0);

@@ -9,7 +9,6 @@ mod parcel;
 mod storage;
 mod stored_chart;
 
-use jiff::Timestamp;
 use serde::{Deserialize, Deserializer, Serialize};
 use serde_json::{Map, Value, json};
 use windlass_api::release::{Origin, Retained};
@@ -215,10 +214,6 @@ impl Record {
         self.info.status = status;
         self.info.description = description.into();
     }
-}
-
-pub(crate) fn now() -> Value {
-    json!(Timestamp::now())
 }
 
 pub(crate) fn objects_of(documents: &[Document]) -> Result<Vec<Value>, ReconcileError> {

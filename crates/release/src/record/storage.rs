@@ -235,7 +235,7 @@ impl ReleaseStorage {
     ) -> Result<(), ReconcileError> {
         let mut labels = self.newest().map_or(json!({}), |head| head.secret["metadata"]["labels"].clone());
         labels.as_object_mut().map(|labels| labels.remove("modifiedAt"));
-        labels["createdAt"] = json!(Timestamp::now().as_second().to_string());
+        labels["createdAt"] = json!(site.clock.now().as_second().to_string());
         labels[SALT] = json!(salt);
         let metadata = json!({"name": secret_name(&site.name.name, record.revision), "labels": labels});
         self.write(site, metadata, record, packed).await
@@ -255,7 +255,7 @@ impl ReleaseStorage {
             ));
         };
         let mut metadata = head.secret["metadata"].clone();
-        metadata["labels"]["modifiedAt"] = json!(Timestamp::now().as_second().to_string());
+        metadata["labels"]["modifiedAt"] = json!(site.clock.now().as_second().to_string());
         metadata["labels"][SALT] = json!(head.salt());
         record.revision = revision;
         let (packed, record) = blocking(move || (Packed::of(&record), record)).await;
