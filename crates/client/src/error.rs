@@ -6,6 +6,8 @@ use serde::Serialize;
 use windlass_api::admission::GUARD;
 use windlass_api::{Reason, ReconcileError};
 use windlass_cluster::ApiError;
+use windlass_source::FetchError;
+use windlass_source::selector::SelectError;
 
 use crate::advice;
 
@@ -122,6 +124,18 @@ impl From<ApiError> for Error {
 impl From<kube::Error> for Error {
     fn from(error: kube::Error) -> Self {
         ApiError::from(error).into()
+    }
+}
+
+impl From<FetchError> for Error {
+    fn from(error: FetchError) -> Self {
+        ReconcileError::from(error).into()
+    }
+}
+
+impl From<SelectError> for Error {
+    fn from(error: SelectError) -> Self {
+        ReconcileError::from(error).into()
     }
 }
 

@@ -6,8 +6,9 @@ use base64::Engine;
 use base64::prelude::BASE64_STANDARD;
 use k8s_openapi::api::core::v1::Secret;
 use serde_json::Value;
-use windlass_api::{Reason, ReconcileError};
+use windlass_api::ReconcileError;
 
+use crate::error::{FetchError, FetchErrorKind};
 use crate::web::sigv4::Keys;
 
 /// All that a Secret gives for reaching a repository.
@@ -37,20 +38,25 @@ pub(crate) struct Tls {
     pub(crate) client: Option<String>,
 }
 
-pub(crate) fn unusable(problem: impl Into<String>) -> ReconcileError {
-    ReconcileError::terminal(Reason::InvalidCredentials, problem)
+pub(crate) fn unusable(problem: impl Into<String>) -> FetchError {
+    FetchError::new(FetchErrorKind::InvalidCredentials, problem)
 }
 
 impl Credentials {
     /// Reads a Secret's data.
     pub fn from_secret(secret: &Secret) -> Result<Self, ReconcileError> {
-        Self::from_keys(secret.data.iter().flatten().map(|(key, value)| (key.as_str(), value.0.as_slice())))
+        Ok(Self::of_secret(secret)?)
+    }
+
+    /// Reads a Secret's data. A Secret that was read from a file may have `stringData`, which takes precedence.
+    pub(crate) fn of_secret(secret: &Secret) -> Result<Self, FetchError> {
+        let data = secret.data.iter().flatten().map(|(key, value)| (key.as_str(), value.0.as_slice()));
+        let texts = secret.string_data.iter().flatten().map(|(key, text)| (key.as_str(), text.as_bytes()));
+        Self::from_keys(data.chain(texts))
     }
 
     /// Reads the keys that a Secret may have, under our names or those that Flux and AWS use.
-    pub fn from_keys<'a>(
-        data: impl IntoIterator<Item = (&'a str, &'a [u8])>,
-    ) -> Result<Self, ReconcileError> {
+    pub fn from_keys<'a>(data: impl IntoIterator<Item = (&'a str, &'a [u8])>) -> Result<Self, FetchError> {
         let data: BTreeMap<_, _> = data.into_iter().collect();
         // Editors and `echo` add marks that are never part of a credential.
         let text = |names: &[&str]| {
@@ -104,7 +110,7 @@ impl Credentials {
     }
 }
 
-pub(crate) fn docker_logins(config: &str) -> Result<BTreeMap<String, Login>, ReconcileError> {
+pub(crate) fn docker_logins(config: &str) -> Result<BTreeMap<String, Login>, FetchError> {
     // The parser's own message could quote the text.
     let config: Value =
         serde_json::from_str(config).map_err(|_| unusable("the Docker config is not JSON"))?;
@@ -140,7 +146,7 @@ pub(crate) fn registry_name(text: &str) -> String {
 mod tests {
     use super::*;
 
-    fn read(data: &[(&str, &str)]) -> Result<Credentials, ReconcileError> {
+    fn read(data: &[(&str, &str)]) -> Result<Credentials, FetchError> {
         Credentials::from_keys(data.iter().map(|(key, value)| (*key, value.as_bytes())))
     }
 

@@ -3,7 +3,11 @@
 use std::fmt;
 
 use aws_lc_rs::digest::{SHA256, digest};
-use windlass_api::{Reason, ReconcileError};
+use bytes::Bytes;
+use windlass_api::ReconcileError;
+use windlass_task::blocking;
+
+use crate::error::{FetchError, FetchErrorKind};
 
 /// The SHA-256 of some bytes. It prints as `sha256:` and 64 hexadecimal digits.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash)]
@@ -34,14 +38,28 @@ impl Digest {
         f64::from(u16::from_be_bytes([self.0[0], self.0[1]])) / f64::from(u16::MAX)
     }
 
+    /// As [`of`](Self::of), but on a blocking thread, for bytes that may be as large as an archive.
+    pub async fn of_large(bytes: &Bytes) -> Self {
+        let bytes = bytes.clone();
+        blocking(move || Self::of(bytes)).await
+    }
+
+    /// Returns `bytes` if they have this digest. The error's message calls them `what`.
+    pub async fn verified(self, bytes: Bytes, what: impl fmt::Display) -> Result<Bytes, FetchError> {
+        self.expect(Self::of_large(&bytes).await, what).map(|()| bytes)
+    }
+
     /// Fails unless `bytes`, which the message calls `what`, have this digest.
     pub fn verify(&self, bytes: &[u8], what: impl fmt::Display) -> Result<(), ReconcileError> {
-        let found = Self::of(bytes);
-        if found == *self {
+        Ok(self.expect(Self::of(bytes), what)?)
+    }
+
+    fn expect(self, found: Self, what: impl fmt::Display) -> Result<(), FetchError> {
+        if found == self {
             return Ok(());
         }
-        Err(ReconcileError::transient(
-            Reason::DigestMismatch,
+        Err(FetchError::new(
+            FetchErrorKind::DigestMismatch,
             format!("{what} has the digest {found}, not {self}"),
         ))
     }

@@ -14,7 +14,7 @@ use windlass_template::yaml;
 
 use crate::credentials::{Login, docker_logins, registry_name, unusable};
 use crate::index::Wanted;
-use crate::{Credentials, Location, Remote};
+use crate::{Credentials, FetchError, Location, Remote};
 
 /// The flags of `helm pull`.
 #[derive(Clone, Default)]
@@ -60,7 +60,7 @@ impl Pull {
                 let is_exact = name.contains([':', '@']) || Version::parse_strict(tag).is_ok();
                 if !location.is_registry() || is_exact {
                     let origin = location.follow("/")?;
-                    return self.remote(origin.to_url().as_str())?.fetch(&location, tag).await;
+                    return Ok(self.remote(origin.to_url().as_str())?.fetch(&location, tag).await?);
                 }
                 (chart.to_owned(), name.to_owned())
             }
@@ -74,7 +74,7 @@ impl Pull {
         let remote = self.remote(&url)?;
         let index = remote.index_for(&name).await?;
         let entry = index.select(&name, &Wanted::new(version.as_deref(), None));
-        remote.download(entry.map_err(|fault| fault.within(remote.location()))?).await
+        Ok(remote.download(entry.map_err(|fault| fault.within(remote.location()))?).await?)
     }
 
     /// Takes the settings of a saved repository wherever no flag was given, and returns its URL.
@@ -107,7 +107,7 @@ impl Pull {
         Ok(text("url").unwrap_or_default())
     }
 
-    fn remote(&self, url: &str) -> Result<Remote, ReconcileError> {
+    fn remote(&self, url: &str) -> Result<Remote, FetchError> {
         let read = |path: &Option<PathBuf>| path.as_deref().map(read_pem).transpose();
         let mut credentials = Credentials::default();
         credentials.tls.authorities = read(&self.ca_file)?;
@@ -123,7 +123,7 @@ impl Pull {
             pass_credentials: self.pass_credentials,
             ..RepositorySpec::default()
         };
-        Remote::new(&spec, credentials)
+        Remote::with_credentials(&spec, credentials)
     }
 
     /// The logins for registries that Docker and Helm have saved. Helm's own win.
@@ -145,7 +145,7 @@ impl Pull {
     }
 }
 
-fn read_pem(path: &Path) -> Result<String, ReconcileError> {
+fn read_pem(path: &Path) -> Result<String, FetchError> {
     std::fs::read_to_string(path)
         .map_err(|error| unusable(format!("cannot read {}: {error}", path.display())))
 }

@@ -4,9 +4,9 @@ use std::fmt;
 
 use percent_encoding::percent_decode_str;
 use url::Url;
-use windlass_api::{Reason, ReconcileError};
 
 use crate::credentials::Login;
+use crate::error::{FetchError, FetchErrorKind};
 
 /// An `http`, `https`, `oci` or `s3` URL. It prints without the user, the password and the query, since any
 /// of them may be a credential.
@@ -32,13 +32,13 @@ pub(crate) enum Protocol {
 }
 
 /// The text is never quoted: where a URL cannot be read, its password cannot be found.
-fn invalid(problem: impl fmt::Display) -> ReconcileError {
-    ReconcileError::terminal(Reason::InvalidUrl, format!("the URL cannot be used: {problem}"))
+fn invalid(problem: impl fmt::Display) -> FetchError {
+    FetchError::new(FetchErrorKind::InvalidUrl, format!("the URL cannot be used: {problem}"))
 }
 
 impl Location {
     /// Reads a repository's URL. A final slash or `index.yaml` makes no difference.
-    pub fn repository(text: &str) -> Result<Self, ReconcileError> {
+    pub fn repository(text: &str) -> Result<Self, FetchError> {
         // A password with `/`, `?` or `#` in it could be read as a port and a path, and so be shown.
         let after_scheme = text.split_once("://").map_or("", |(_, rest)| rest);
         if let Some((authority, rest)) = after_scheme.split_once(['/', '?', '#'])
@@ -59,17 +59,17 @@ impl Location {
     }
 
     /// Splits a repository's URL into its login and the rest, if it has a login.
-    pub fn take_login(text: &str) -> Result<Option<UrlLogin>, ReconcileError> {
+    pub fn take_login(text: &str) -> Result<Option<UrlLogin>, FetchError> {
         let Some(Login::Basic { user, password }) = Self::repository(text)?.login() else { return Ok(None) };
         let url = Self::parse(text)?.to_url().as_str().trim_end_matches('/').to_owned();
         Ok(Some(UrlLogin { url, user, password }))
     }
 
-    pub(crate) fn parse(text: &str) -> Result<Self, ReconcileError> {
+    pub(crate) fn parse(text: &str) -> Result<Self, FetchError> {
         Self::checked(Url::parse(text.trim()).map_err(invalid)?)
     }
 
-    fn checked(url: Url) -> Result<Self, ReconcileError> {
+    fn checked(url: Url) -> Result<Self, FetchError> {
         if !matches!(url.scheme(), "http" | "https" | "oci" | "s3") {
             return Err(invalid("it must start with https://, http://, oci:// or s3://"));
         }
@@ -80,12 +80,12 @@ impl Location {
     }
 
     /// Where a link leads, as a browser would have it.
-    pub(crate) fn follow(&self, link: &str) -> Result<Self, ReconcileError> {
+    pub(crate) fn follow(&self, link: &str) -> Result<Self, FetchError> {
         Self::checked(self.0.join(link).map_err(invalid)?)
     }
 
     /// Where a file of this repository is. As in Helm, a relative link inherits the repository's query.
-    pub(crate) fn file(&self, link: &str) -> Result<Self, ReconcileError> {
+    pub(crate) fn file(&self, link: &str) -> Result<Self, FetchError> {
         let Self(mut url) = self.follow(link)?;
         if Url::parse(link).is_err() && url.authority() == self.0.authority() && url.query().is_none() {
             url.set_query(self.0.query());
@@ -94,7 +94,7 @@ impl Location {
     }
 
     /// The HTTP address behind an `oci` or `s3` URL. Any other stays as it is.
-    pub(crate) fn on_the_web(&self, plain_http: bool) -> Result<Self, ReconcileError> {
+    pub(crate) fn on_the_web(&self, plain_http: bool) -> Result<Self, FetchError> {
         if self.protocol() == Protocol::Http {
             return Ok(self.clone());
         }
@@ -216,7 +216,7 @@ mod tests {
         ] {
             assert_eq!(home.file(link).unwrap().to_url().as_str(), expected);
         }
-        assert_eq!(home.file("file:///chart.tgz").unwrap_err().reason, Reason::InvalidUrl);
+        assert_eq!(home.file("file:///chart.tgz").unwrap_err().kind, FetchErrorKind::InvalidUrl);
     }
 
     #[test]

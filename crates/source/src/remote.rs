@@ -5,13 +5,15 @@ use std::io::{self, Read};
 use std::time::Duration;
 
 use bytes::{Buf, Bytes};
+use k8s_openapi::api::core::v1::Secret;
 use reqwest::header::{ACCEPT_ENCODING, ETAG, IF_MODIFIED_SINCE, IF_NONE_MATCH, LAST_MODIFIED};
 use tokio::sync::mpsc;
+use windlass_api::ReconcileError;
 use windlass_api::repository::RepositorySpec;
-use windlass_api::{Reason, ReconcileError};
 use windlass_task::blocking;
 
 use crate::credentials::Login;
+use crate::error::{FetchError, FetchErrorKind};
 use crate::index::{Entry, MAX_INDEX};
 use crate::location::Protocol;
 use crate::oci::{self, Registry};
@@ -65,6 +67,23 @@ pub enum Synced {
 impl Remote {
     /// Checks the URL and the credentials. Nothing is sent yet.
     pub fn new(spec: &RepositorySpec, credentials: Credentials) -> Result<Self, ReconcileError> {
+        Ok(Self::with_credentials(spec, credentials)?)
+    }
+
+    /// Opens a repository with the credentials in its Secret and no others. Nothing is sent yet.
+    pub fn open(spec: &RepositorySpec, secret: Option<&Secret>) -> Result<Self, FetchError> {
+        let credentials = secret.map_or_else(|| Ok(Credentials::default()), Credentials::of_secret);
+        let remote = credentials.and_then(|credentials| Self::with_credentials(spec, credentials));
+        remote.map_err(|error| match &spec.secret_ref {
+            Some(secret) if error.kind == FetchErrorKind::InvalidCredentials => {
+                error.within(format_args!("Secret {}", secret.name))
+            }
+            _ => error,
+        })
+    }
+
+    /// Opens a repository, and checks its URL and the credentials. Nothing is sent yet.
+    pub fn with_credentials(spec: &RepositorySpec, credentials: Credentials) -> Result<Self, FetchError> {
         let location = Location::repository(&spec.url)?;
         let home = location.on_the_web(spec.plain_http)?;
         let login = if location.protocol() == Protocol::S3 {
@@ -96,15 +115,15 @@ impl Remote {
     }
 
     /// Finds out what it offers. The result is complete, or it is an error.
-    pub async fn sync(&self, known: &Known) -> Result<Synced, ReconcileError> {
+    pub async fn sync(&self, known: &Known) -> Result<Synced, FetchError> {
         if self.location.is_registry() {
             let registry = self.registry(&self.location)?;
             let listing = oci::list(&registry, &self.location, &self.charts, known);
             let index = tokio::time::timeout(LISTING_TIMEOUT, listing).await.map_err(|_| {
                 let location = &self.location;
                 let minutes = LISTING_TIMEOUT.as_secs() / 60;
-                ReconcileError::transient(
-                    Reason::Unreachable,
+                FetchError::new(
+                    FetchErrorKind::Unreachable,
                     format!("listing {location} took over {minutes} minutes"),
                 )
             })??;
@@ -125,7 +144,7 @@ impl Remote {
     }
 
     /// Its index, for a caller who keeps none and cares about one chart.
-    pub async fn index_for(&self, chart: &str) -> Result<Index, ReconcileError> {
+    pub async fn index_for(&self, chart: &str) -> Result<Index, FetchError> {
         if self.location.is_registry() {
             return oci::list_one(&self.registry(&self.location)?, &self.location, chart).await;
         }
@@ -133,24 +152,24 @@ impl Remote {
     }
 
     /// Downloads a version's archive, and checks it against its digest if it has one.
-    pub async fn download(&self, entry: Entry<'_>) -> Result<Bytes, ReconcileError> {
+    pub async fn download(&self, entry: Entry<'_>) -> Result<Bytes, FetchError> {
         let location = self.locate(entry.link)?;
         let archive = self.fetch(&location, entry.version).await?;
-        if let Some(digest) = entry.digest {
-            digest.verify(&archive, &location)?;
+        match entry.digest {
+            Some(digest) => digest.verified(archive, &location).await,
+            None => Ok(archive),
         }
-        Ok(archive)
     }
 
     /// `version` serves as the tag of an OCI reference that has none.
-    pub(crate) async fn fetch(&self, location: &Location, version: &str) -> Result<Bytes, ReconcileError> {
+    pub(crate) async fn fetch(&self, location: &Location, version: &str) -> Result<Bytes, FetchError> {
         if location.is_registry() {
             return self.registry(location)?.pull(location.path(), version).await;
         }
         self.web.send(self.get(location.on_the_web(self.plain_http)?)).await?.bytes(MAX_ARCHIVE).await
     }
 
-    fn locate(&self, link: &str) -> Result<Location, ReconcileError> {
+    fn locate(&self, link: &str) -> Result<Location, FetchError> {
         // The helm-s3 plugin writes `s3://BUCKET/KEY`, with no host.
         let bucket =
             self.location.path().split('/').next().filter(|_| self.location.protocol() == Protocol::S3);
@@ -164,7 +183,7 @@ impl Remote {
         Request::get(location, self.login.as_ref().map(|login| (login, &self.home)))
     }
 
-    fn registry(&self, location: &Location) -> Result<Registry<'_>, ReconcileError> {
+    fn registry(&self, location: &Location) -> Result<Registry<'_>, FetchError> {
         // An index that is served without TLS cannot mean TLS for its own port, or for loopback.
         let plain = location.on_the_web(true)?;
         let beside = plain.same_origin(&self.home) || address::is_loopback(&plain.to_url());
@@ -178,7 +197,7 @@ impl Remote {
 }
 
 /// Parses on another thread while the download goes on.
-async fn read_index(mut answer: Answer) -> Result<Index, ReconcileError> {
+async fn read_index(mut answer: Answer) -> Result<Index, FetchError> {
     let location = answer.location.clone();
     let (sender, chunks) = mpsc::channel(8);
     let download = async move {
@@ -188,14 +207,14 @@ async fn read_index(mut answer: Answer) -> Result<Index, ReconcileError> {
         } {
             let _ = sender.send(chunk).await;
         }
-        Ok::<_, ReconcileError>(())
+        Ok::<_, FetchError>(())
     };
     let parse = blocking(|| {
         let mut arriving = Arriving { chunks, current: Bytes::new() };
         let index = Index::read(&mut arriving)?;
         // The parser may be done before the download is, and whether a break counts must not be a race.
         let _ = io::copy(&mut arriving.take(MAX_INDEX as u64), &mut io::sink());
-        Ok::<_, ReconcileError>(index)
+        Ok::<_, FetchError>(index)
     });
     let (downloaded, index) = tokio::join!(download, parse);
     // The part before a break may well be a valid index.

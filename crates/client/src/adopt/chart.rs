@@ -6,13 +6,13 @@ use std::collections::HashMap;
 use base64::Engine;
 use base64::prelude::BASE64_STANDARD;
 use serde_json::Value;
+use windlass_api::Repository;
 use windlass_api::release::ChartRef;
-use windlass_api::{Reason, Repository};
 use windlass_chart::Chart;
 use windlass_cluster::{Address, Object, Resource};
 use windlass_release::Contents;
 use windlass_source::index::Wanted;
-use windlass_source::{Index, Remote};
+use windlass_source::{FetchError, FetchErrorKind, Index, Remote};
 use windlass_template::yaml;
 
 use super::AdoptionTerms;
@@ -22,7 +22,7 @@ pub(super) struct Finder<'a> {
     session: &'a Session,
     terms: &'a AdoptionTerms,
     /// Each is fetched once. A registry has one for each chart.
-    indexes: HashMap<(Address, Option<String>), Result<Index, windlass_api::ReconcileError>>,
+    indexes: HashMap<(Address, Option<String>), Result<Index, FetchError>>,
 }
 
 impl<'a> Finder<'a> {
@@ -100,7 +100,7 @@ impl<'a> Finder<'a> {
             self.indexes.insert(key.clone(), remote.index_for(name).await);
         }
         let index = match &self.indexes[&key] {
-            Err(fault) if key.1.is_some() && fault.reason == Reason::NotServed => return Ok(None),
+            Err(fault) if key.1.is_some() && fault.kind == FetchErrorKind::NotServed => return Ok(None),
             index => index.as_ref().map_err(Clone::clone)?,
         };
         let entry = versions.into_iter().find_map(|it| index.select(name, &Wanted::new(Some(it), None)).ok());

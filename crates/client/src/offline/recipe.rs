@@ -9,11 +9,11 @@ use serde::Deserialize;
 use serde::de::DeserializeOwned;
 use serde_json::{Value, json};
 use windlass_api::release::{ChartRef, CrdPolicy, Origin};
-use windlass_api::{Reason, ReconcileError, Release, Repository, ServiceGroup};
+use windlass_api::{Release, Repository, ServiceGroup};
 use windlass_chart::Chart;
 use windlass_release::{Content, Inputs, ReleaseName, Secrets};
 use windlass_source::index::Wanted;
-use windlass_source::{Credentials, Digest, Index, Remote};
+use windlass_source::{Credentials, Digest, FetchError, FetchErrorKind, Index, Remote};
 use windlass_terms::{group, release};
 
 use super::side::{Entry, Side};
@@ -34,7 +34,7 @@ pub(super) struct Recipe {
 #[derive(Default)]
 pub(super) struct Downloads {
     /// A registry has one for each chart.
-    indexes: HashMap<(String, Option<String>), Result<Index, ReconcileError>>,
+    indexes: HashMap<(String, Option<String>), Result<Index, FetchError>>,
     charts: HashMap<(String, String, String), (Digest, Arc<Chart>)>,
 }
 
@@ -168,8 +168,8 @@ pub(super) fn unavailable(message: String) -> Error {
 }
 
 /// The operator may have a way to the repository, or a login, that this machine lacks.
-fn from_repository(fault: ReconcileError) -> Error {
-    if matches!(fault.reason, Reason::Unreachable | Reason::Unauthorized) {
+fn from_repository(fault: FetchError) -> Error {
+    if matches!(fault.kind, FetchErrorKind::Unreachable | FetchErrorKind::Unauthorized) {
         unavailable(fault.message)
     } else {
         fault.into()

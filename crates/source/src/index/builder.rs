@@ -4,12 +4,13 @@ use std::cmp::Ordering;
 use std::collections::BTreeMap;
 use std::fmt::Write;
 
+use windlass_api::Package;
 use windlass_api::package::Stored;
-use windlass_api::{Package, Reason, ReconcileError};
 use windlass_template::semver::Version;
 
 use super::{About, FORMAT, Index, Listing, is_stable};
 use crate::Digest;
+use crate::error::{FetchError, FetchErrorKind};
 
 const MAX_CHARTS: usize = 20_000;
 const MAX_VERSIONS_OF_A_CHART: usize = 50_000;
@@ -99,7 +100,7 @@ struct Line {
 
 impl Builder {
     /// Adds a version to the current chart, or notes why it cannot be.
-    pub(crate) fn add(&mut self, draft: Draft) -> Result<(), ReconcileError> {
+    pub(crate) fn add(&mut self, draft: Draft) -> Result<(), FetchError> {
         match Version::parse(&draft.version) {
             Err(_) if draft.version.is_empty() => self.skip("", "it has no version"),
             Err(error) => self.skip(&draft.version, &error.to_string()),
@@ -126,7 +127,7 @@ impl Builder {
     }
 
     /// Files all that was added since the last call under this name.
-    pub(crate) fn end_chart(&mut self, name: &str) -> Result<(), ReconcileError> {
+    pub(crate) fn end_chart(&mut self, name: &str) -> Result<(), FetchError> {
         let shown = tidy(name, MAX_NAME);
         if shown != name || name.is_empty() {
             for line in std::mem::take(&mut self.chart.lines) {
@@ -138,8 +139,8 @@ impl Builder {
         self.size += keywords.iter().chain([description, icon, home]).map(String::len).sum::<usize>();
         if !listing.versions.is_empty() {
             if self.charts.insert(shown, listing).is_some_and(|earlier| !earlier.versions.is_empty()) {
-                return Err(ReconcileError::transient(
-                    Reason::InvalidIndex,
+                return Err(FetchError::new(
+                    FetchErrorKind::InvalidIndex,
                     format!("it lists the chart {name} twice"),
                 ));
             }
@@ -216,6 +217,6 @@ fn tidy(text: &str, limit: usize) -> String {
     spaced.filter(|c| !c.is_control()).take(limit).collect()
 }
 
-pub(super) fn over_limit(what: &str) -> ReconcileError {
-    ReconcileError::terminal(Reason::LimitExceeded, format!("it has {what}, which is the limit"))
+pub(super) fn over_limit(what: &str) -> FetchError {
+    FetchError::new(FetchErrorKind::LimitExceeded, format!("it has {what}, which is the limit"))
 }

@@ -3,10 +3,10 @@
 
 use std::io::{BufRead, Read};
 
-use windlass_api::ReconcileError;
 use windlass_template::yaml::MAX_DEPTH;
 
 use super::tokens::{Token, Tokens, invalid, scalar};
+use crate::error::FetchError;
 
 const MAX_SCALAR: u64 = 16 << 20;
 
@@ -23,11 +23,11 @@ impl<R: BufRead> Json<R> {
         Self { reader, closers: Vec::new(), raw: Vec::new(), unescaped: String::new() }
     }
 
-    fn peek(&mut self) -> Result<u8, ReconcileError> {
+    fn peek(&mut self) -> Result<u8, FetchError> {
         self.reader.fill_buf().map_err(invalid)?.first().copied().ok_or_else(|| invalid("it ends early"))
     }
 
-    fn string(&mut self) -> Result<&str, ReconcileError> {
+    fn string(&mut self) -> Result<&str, FetchError> {
         let mut rest = self.reader.by_ref().take(MAX_SCALAR);
         loop {
             let read = rest.read_until(b'"', &mut self.raw).map_err(invalid)?;
@@ -46,7 +46,7 @@ impl<R: BufRead> Json<R> {
     }
 
     /// A number, `true`, `false` or `null`.
-    fn literal(&mut self) -> Result<&str, ReconcileError> {
+    fn literal(&mut self) -> Result<&str, FetchError> {
         while let byte @ (b'a'..=b'z' | b'0'..=b'9' | b'E' | b'+' | b'-' | b'.') = self.peek()?
             && self.raw.len() < 1024
         {
@@ -59,7 +59,7 @@ impl<R: BufRead> Json<R> {
 }
 
 impl<R: BufRead> Tokens for Json<R> {
-    fn next(&mut self) -> Result<Token<'_>, ReconcileError> {
+    fn next(&mut self) -> Result<Token<'_>, FetchError> {
         loop {
             let byte = self.peek()?;
             self.reader.consume(1);

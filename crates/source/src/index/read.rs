@@ -3,7 +3,6 @@
 use std::io::{BufReader, Cursor, Read};
 
 use flate2::read::MultiGzDecoder;
-use windlass_api::ReconcileError;
 use windlass_template::yaml::{self, RawScalar};
 
 use super::builder::{KEYWORDS_KEPT, over_limit};
@@ -11,17 +10,18 @@ use super::json::Json;
 use super::tokens::{Token, Tokens, Yaml, invalid};
 use super::{About, Builder, Draft, Index, MAX_INDEX};
 use crate::Digest;
+use crate::error::FetchError;
 
 /// UTF-16 is decoded whole. Only an index that was written by hand is ever in it.
 const MAX_UTF16: u64 = 16 << 20;
 
 impl Index {
     /// Reads an index in YAML or JSON, compressed with gzip or not. Invalid entries are counted and left out.
-    pub fn read(reader: impl Read) -> Result<Self, ReconcileError> {
+    pub fn read(reader: impl Read) -> Result<Self, FetchError> {
         Self::read_at_most(reader, MAX_INDEX)
     }
 
-    fn read_at_most(reader: impl Read, limit: usize) -> Result<Self, ReconcileError> {
+    fn read_at_most(reader: impl Read, limit: usize) -> Result<Self, FetchError> {
         let (head, reader) = peek(reader)?;
         let reader: Box<dyn Read> = if head.starts_with(&[0x1f, 0x8b]) {
             Box::new(MultiGzDecoder::new(reader))
@@ -35,13 +35,13 @@ impl Index {
 }
 
 /// The first bytes, and a reader that still gives them.
-fn peek(mut reader: impl Read) -> Result<(Vec<u8>, impl Read), ReconcileError> {
+fn peek(mut reader: impl Read) -> Result<(Vec<u8>, impl Read), FetchError> {
     let mut head = Vec::new();
     reader.by_ref().take(256).read_to_end(&mut head).map_err(invalid)?;
     Ok((head.clone(), Cursor::new(head).chain(reader)))
 }
 
-fn read_text(reader: &mut dyn Read) -> Result<Index, ReconcileError> {
+fn read_text(reader: &mut dyn Read) -> Result<Index, FetchError> {
     let (head, mut reader) = peek(reader)?;
     if matches!(head[..], [0xFF, 0xFE, ..] | [0xFE, 0xFF, ..]) {
         let mut bytes = Vec::new();
@@ -103,7 +103,7 @@ struct Fields {
 }
 
 impl<T: Tokens> Parser<T> {
-    fn index(mut self) -> Result<Index, ReconcileError> {
+    fn index(mut self) -> Result<Index, FetchError> {
         if !matches!(self.start()?, Start::Map) {
             return Err(invalid("it has no apiVersion"));
         }
@@ -127,7 +127,7 @@ impl<T: Tokens> Parser<T> {
         }
     }
 
-    fn charts(&mut self, builder: &mut Builder) -> Result<(), ReconcileError> {
+    fn charts(&mut self, builder: &mut Builder) -> Result<(), FetchError> {
         match self.start()? {
             Start::Map => {}
             Start::Null => return Ok(()),
@@ -147,7 +147,7 @@ impl<T: Tokens> Parser<T> {
         Ok(())
     }
 
-    fn versions(&mut self, builder: &mut Builder) -> Result<(), ReconcileError> {
+    fn versions(&mut self, builder: &mut Builder) -> Result<(), FetchError> {
         loop {
             match self.start()? {
                 Start::End => return Ok(()),
@@ -161,7 +161,7 @@ impl<T: Tokens> Parser<T> {
     }
 
     /// Reads the rest of an entry's map.
-    fn fields(&mut self) -> Result<Fields, ReconcileError> {
+    fn fields(&mut self) -> Result<Fields, FetchError> {
         let mut fields = Fields::default();
         loop {
             let field = match self.0.next()? {
@@ -180,7 +180,7 @@ impl<T: Tokens> Parser<T> {
     }
 
     /// Fills gaps from the next node: a map, or a list of maps. Returns how that node started.
-    fn merge_into(&mut self, fields: &mut Fields) -> Result<Start, ReconcileError> {
+    fn merge_into(&mut self, fields: &mut Fields) -> Result<Start, FetchError> {
         let start = self.start()?;
         match start {
             Start::Map => fields.fill_from(self.fields()?),
@@ -190,7 +190,7 @@ impl<T: Tokens> Parser<T> {
         Ok(start)
     }
 
-    fn start(&mut self) -> Result<Start, ReconcileError> {
+    fn start(&mut self) -> Result<Start, FetchError> {
         Ok(match self.0.next()? {
             Token::Map => Start::Map,
             Token::List => Start::List,
@@ -200,7 +200,7 @@ impl<T: Tokens> Parser<T> {
     }
 
     /// The next key of a map, or `None` at its end.
-    fn key(&mut self) -> Result<Option<String>, ReconcileError> {
+    fn key(&mut self) -> Result<Option<String>, FetchError> {
         match self.0.next()? {
             Token::End => Ok(None),
             Token::Scalar(key) => Ok(Some(key.text.to_owned())),
@@ -209,7 +209,7 @@ impl<T: Tokens> Parser<T> {
     }
 
     /// The next node's text, which is empty unless it is a scalar.
-    fn text(&mut self) -> Result<String, ReconcileError> {
+    fn text(&mut self) -> Result<String, FetchError> {
         match self.start()? {
             Start::Text(text) => Ok(text),
             other => self.finish(&other).map(|()| String::new()),
@@ -217,7 +217,7 @@ impl<T: Tokens> Parser<T> {
     }
 
     /// The first few texts of the next node, which should be a list.
-    fn texts(&mut self, limit: usize) -> Result<Vec<String>, ReconcileError> {
+    fn texts(&mut self, limit: usize) -> Result<Vec<String>, FetchError> {
         let mut texts = Vec::new();
         match self.start()? {
             Start::Text(only) => texts.push(only),
@@ -233,7 +233,7 @@ impl<T: Tokens> Parser<T> {
         Ok(texts)
     }
 
-    fn skip(&mut self) -> Result<(), ReconcileError> {
+    fn skip(&mut self) -> Result<(), FetchError> {
         match self.0.next()? {
             Token::Map | Token::List => self.finish(&Start::Map),
             Token::End => Err(invalid("a key has no value")),
@@ -242,7 +242,7 @@ impl<T: Tokens> Parser<T> {
     }
 
     /// Skips the rest of a node that has started.
-    fn finish(&mut self, start: &Start) -> Result<(), ReconcileError> {
+    fn finish(&mut self, start: &Start) -> Result<(), FetchError> {
         let mut depth = match start {
             Start::Map | Start::List => 1,
             Start::End => return Err(invalid("a key has no value")),
@@ -287,7 +287,7 @@ impl Fields {
         self.keywords = self.keywords.take().or(other.keywords);
     }
 
-    fn add_to(self, builder: &mut Builder) -> Result<(), ReconcileError> {
+    fn add_to(self, builder: &mut Builder) -> Result<(), FetchError> {
         let [name, version, app_version, created, digest, description, icon, home, deprecated, kind] =
             self.texts.map(Option::unwrap_or_default);
         if name.is_empty() {

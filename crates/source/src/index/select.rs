@@ -27,6 +27,11 @@ impl Wanted {
         Self { range, build: build.filter(|build| !build.is_empty()), text, digest }
     }
 
+    /// The version or range, which is empty if none was given.
+    pub fn as_str(&self) -> &str {
+        &self.text
+    }
+
     /// Whether this version will do, its digest aside.
     pub fn admits(&self, version: &str) -> bool {
         Version::parse(version).is_ok_and(|version| {
@@ -91,6 +96,11 @@ impl Index {
                 names().map(|other| (strsim::osa_distance(&wanted, &squashed(other)), other)).min()?;
             (slips <= wanted.len() / 4).then_some(nearest)
         })
+    }
+
+    /// The entry for exactly this version of a chart.
+    pub fn entry(&self, name: &str, version: &str) -> Option<Entry<'_>> {
+        self.charts.get(name)?.entries().find(|entry| entry.version == version)
     }
 
     /// The version of a chart that [`Listing::select`] chooses.

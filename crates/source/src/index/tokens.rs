@@ -5,10 +5,10 @@ use std::fmt::Display;
 use std::io::Read;
 use std::ops::Range;
 
-use windlass_api::{Reason, ReconcileError};
 use windlass_template::yaml::{Event, Events, MAX_DEPTH, RawScalar};
 
 use super::builder::over_limit;
+use crate::error::{FetchError, FetchErrorKind};
 
 /// How many bytes anchors may hold and aliases may repeat, in all.
 const ALIAS_BUDGET: usize = 64 << 20;
@@ -24,11 +24,11 @@ pub(super) enum Token<'a> {
 
 pub(super) trait Tokens {
     /// The next token. It is an error if there is none.
-    fn next(&mut self) -> Result<Token<'_>, ReconcileError>;
+    fn next(&mut self) -> Result<Token<'_>, FetchError>;
 }
 
-pub(super) fn invalid(problem: impl Display) -> ReconcileError {
-    ReconcileError::transient(Reason::InvalidIndex, format!("it is not a chart index: {problem}"))
+pub(super) fn invalid(problem: impl Display) -> FetchError {
+    FetchError::new(FetchErrorKind::InvalidIndex, format!("it is not a chart index: {problem}"))
 }
 
 pub(super) fn scalar(text: &str, plain: bool) -> Token<'_> {
@@ -63,7 +63,7 @@ impl<'a> Yaml<'a> {
     }
 
     /// Moves past the start of the document.
-    pub(super) fn start(mut self) -> Result<Self, ReconcileError> {
+    pub(super) fn start(mut self) -> Result<Self, FetchError> {
         match self.events.next_event().map_err(invalid)? {
             Some(_) => Ok(self),
             None => Err(invalid("it is empty")),
@@ -72,7 +72,7 @@ impl<'a> Yaml<'a> {
 }
 
 impl Tokens for Yaml<'_> {
-    fn next(&mut self) -> Result<Token<'_>, ReconcileError> {
+    fn next(&mut self) -> Result<Token<'_>, FetchError> {
         // A token from the parser, with its anchor. Without one, the token comes from the tape.
         let mut live = None;
         if self.replaying.is_empty() {

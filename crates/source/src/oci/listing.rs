@@ -4,10 +4,10 @@ use std::collections::BTreeSet;
 
 use futures::{StreamExt, stream};
 use serde_json::Value;
-use windlass_api::{Reason, ReconcileError};
 use windlass_template::semver::Version;
 
 use super::{MAX_DOCUMENT, Registry};
+use crate::error::{FetchError, FetchErrorKind};
 use crate::index::{About, Builder, Draft, compare, is_stable};
 use crate::{Digest, Index, Known, Location};
 
@@ -35,16 +35,22 @@ enum Consequence {
 }
 
 impl Grounds {
-    fn consequence(self, reason: Reason) -> Consequence {
-        match reason {
-            Reason::InvalidIndex => Consequence::SkipUnlessAllFail,
+    fn consequence(self, kind: FetchErrorKind) -> Consequence {
+        match kind {
+            FetchErrorKind::InvalidIndex => Consequence::SkipUnlessAllFail,
             // Many registries answer 401 for a name that they lack, so only a configured name fails the rest.
-            Reason::Unauthorized if self.is_configured => Consequence::Fail,
+            FetchErrorKind::Unauthorized if self.is_configured => Consequence::Fail,
             // One chart that is refused now may have been deleted.
-            Reason::Unauthorized | Reason::InvalidChart if self.was_listed => Consequence::SkipUnlessAllFail,
-            Reason::Unauthorized | Reason::InvalidChart if self.is_guess => Consequence::Ignore,
-            Reason::NotServed if !self.is_configured => Consequence::Ignore,
-            Reason::Unauthorized | Reason::InvalidChart | Reason::NotServed => Consequence::Skip,
+            FetchErrorKind::Unauthorized | FetchErrorKind::InvalidChart if self.was_listed => {
+                Consequence::SkipUnlessAllFail
+            }
+            FetchErrorKind::Unauthorized | FetchErrorKind::InvalidChart if self.is_guess => {
+                Consequence::Ignore
+            }
+            FetchErrorKind::NotServed if !self.is_configured => Consequence::Ignore,
+            FetchErrorKind::Unauthorized | FetchErrorKind::InvalidChart | FetchErrorKind::NotServed => {
+                Consequence::Skip
+            }
             _ => Consequence::Fail,
         }
     }
@@ -57,7 +63,7 @@ pub(crate) async fn list(
     root: &Location,
     configured: &[String],
     known: &Known,
-) -> Result<Index, ReconcileError> {
+) -> Result<Index, FetchError> {
     registry.greet().await?;
     let mut names: BTreeSet<_> =
         configured.iter().chain(&known.listed).chain(known.wanted.keys()).cloned().collect();
@@ -89,7 +95,7 @@ pub(crate) async fn list(
                 has_read_any = true;
                 drafts.into_iter().try_for_each(|draft| builder.add(draft))?;
             }
-            Err(fault) => match grounds.consequence(fault.reason) {
+            Err(fault) => match grounds.consequence(fault.kind) {
                 Consequence::Ignore => {}
                 Consequence::Skip => builder.skip("", &fault.message),
                 Consequence::SkipUnlessAllFail => {
@@ -112,7 +118,7 @@ pub(crate) async fn list_one(
     registry: &Registry<'_>,
     root: &Location,
     name: &str,
-) -> Result<Index, ReconcileError> {
+) -> Result<Index, FetchError> {
     let (path, versions) = versions(registry, root, name).await?;
     let mut builder = Builder::default();
     versions.iter().try_for_each(|version| builder.add(draft(root, &path, version)))?;
@@ -121,8 +127,11 @@ pub(crate) async fn list_one(
 }
 
 /// Whether this is one of the ways in which registries say that they have no such chart.
-fn is_absence(fault: &ReconcileError) -> bool {
-    matches!(fault.reason, Reason::NotServed | Reason::Unauthorized | Reason::InvalidChart)
+fn is_absence(fault: &FetchError) -> bool {
+    matches!(
+        fault.kind,
+        FetchErrorKind::NotServed | FetchErrorKind::Unauthorized | FetchErrorKind::InvalidChart
+    )
 }
 
 /// The name that the chart has if the URL names one.
@@ -136,9 +145,9 @@ fn below(root: &Location, name: &str) -> String {
 
 /// Registries that lack a catalogue say so in every way that there is, so a failure counts as having none.
 /// Nothing is lost by that: the charts of the last sync are looked for anyway.
-async fn catalogue(registry: &Registry<'_>, root: &Location) -> Result<Vec<String>, ReconcileError> {
+async fn catalogue(registry: &Registry<'_>, root: &Location) -> Result<Vec<String>, FetchError> {
     let paths = match registry.repositories().await {
-        Err(fault) if fault.reason == Reason::LimitExceeded => return Err(fault),
+        Err(fault) if fault.kind == FetchErrorKind::LimitExceeded => return Err(fault),
         paths => paths.unwrap_or_default(),
     };
     let prefix = below(root, "");
@@ -151,20 +160,20 @@ async fn versions(
     registry: &Registry<'_>,
     root: &Location,
     name: &str,
-) -> Result<(String, Vec<Version>), ReconcileError> {
+) -> Result<(String, Vec<Version>), FetchError> {
     // Anything else could lead out of the repository's path, with its credentials.
     let is_part = |part: &str| {
         part.starts_with(|c: char| c.is_ascii_alphanumeric())
             && part.bytes().all(|byte| matches!(byte, b'a'..=b'z' | b'0'..=b'9' | b'.' | b'_' | b'-'))
     };
     if !name.split('/').all(is_part) {
-        return Err(ReconcileError::terminal(Reason::InvalidChart, "no registry allows such a name"));
+        return Err(FetchError::new(FetchErrorKind::InvalidChart, "no registry allows such a name"));
     }
     let at = |path: String| async {
         let mut versions: Vec<_> =
             registry.tags(&path).await?.iter().filter_map(|tag| version_of(tag)).collect();
         versions.sort_by(|a, b| compare(b, a));
-        Ok::<_, ReconcileError>((path, versions))
+        Ok::<_, FetchError>((path, versions))
     };
     if own_name(root) != Some(name) {
         return at(below(root, name)).await;
@@ -197,7 +206,7 @@ async fn described(
     root: &Location,
     name: &str,
     watched: Option<&BTreeSet<String>>,
-) -> Result<Vec<Draft>, ReconcileError> {
+) -> Result<Vec<Draft>, FetchError> {
     let (path, versions) = versions(registry, root, name).await?;
     let mut drafts: Vec<_> = versions.iter().map(|version| draft(root, &path, version)).collect();
     let latest = drafts.iter().position(|draft| is_stable(&draft.version)).unwrap_or_default();
@@ -205,10 +214,11 @@ async fn described(
         if place == latest || watched.is_some_and(|watched| watched.contains(&draft.version)) {
             match add_details(registry, &path, draft).await {
                 // The tag went while we looked. The other versions are still there.
-                Err(fault) if fault.reason == Reason::NotServed => {}
+                Err(fault) if fault.kind == FetchErrorKind::NotServed => {}
                 // One tag that is no chart condemns the name only if it is the latest, and nobody wants the chart.
                 Err(fault)
-                    if fault.reason == Reason::InvalidChart && (place != latest || watched.is_some()) => {}
+                    if fault.kind == FetchErrorKind::InvalidChart
+                        && (place != latest || watched.is_some()) => {}
                 other => other?,
             }
         }
@@ -216,11 +226,11 @@ async fn described(
     Ok(drafts)
 }
 
-async fn add_details(registry: &Registry<'_>, path: &str, draft: &mut Draft) -> Result<(), ReconcileError> {
+async fn add_details(registry: &Registry<'_>, path: &str, draft: &mut Draft) -> Result<(), FetchError> {
     let mut manifest = registry.manifest(path, &draft.version.replace('+', "_")).await?;
     let (Some(archive), Some(config)) = (manifest.archive(), Digest::parse(&manifest.config.digest)) else {
-        return Err(ReconcileError::terminal(
-            Reason::InvalidChart,
+        return Err(FetchError::new(
+            FetchErrorKind::InvalidChart,
             format!("{path}:{} is not a Helm chart", draft.version),
         ));
     };

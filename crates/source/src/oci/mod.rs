@@ -10,11 +10,12 @@ use parking_lot::Mutex;
 use reqwest::header::{ACCEPT, LINK, WWW_AUTHENTICATE};
 use serde::Deserialize;
 use serde::de::DeserializeOwned;
-use windlass_api::{Reason, ReconcileError};
+use windlass_task::blocking;
 
 use self::challenge::Challenge;
 pub(crate) use self::listing::{list, list_one};
 use crate::credentials::Login;
+use crate::error::{FetchError, FetchErrorKind};
 use crate::web::{Answer, Request, Web};
 use crate::{Digest, Location, MAX_ARCHIVE};
 
@@ -69,17 +70,17 @@ impl<'a> Registry<'a> {
     }
 
     /// Downloads the archive of `NAME`, `NAME:TAG`, `NAME@DIGEST` or `NAME:TAG@DIGEST`.
-    pub(crate) async fn pull(&self, reference: &str, version: &str) -> Result<Bytes, ReconcileError> {
+    pub(crate) async fn pull(&self, reference: &str, version: &str) -> Result<Bytes, FetchError> {
         let (tagged, pinned) = reference.split_once('@').map_or((reference, None), |(a, b)| (a, Some(b)));
         let (name, tag) = tagged.split_once(':').unwrap_or((tagged, version));
         let manifest = self.manifest(name, &pinned.unwrap_or(tag).replace('+', "_")).await?;
         let not_a_chart =
-            || ReconcileError::terminal(Reason::InvalidChart, format!("{name}:{tag} is not a Helm chart"));
+            || FetchError::new(FetchErrorKind::InvalidChart, format!("{name}:{tag} is not a Helm chart"));
         self.blob(name, manifest.archive().ok_or_else(not_a_chart)?, MAX_ARCHIVE).await
     }
 
     /// Fails if this is no registry, or if it will not have us.
-    async fn greet(&self) -> Result<(), ReconcileError> {
+    async fn greet(&self) -> Result<(), FetchError> {
         let location = self.host.follow("/v2/")?;
         if self.login().is_some() {
             return self.get(location, "").await?.success().map(drop);
@@ -89,15 +90,15 @@ impl<'a> Registry<'a> {
         if self.challenge(&answer).is_some() { Ok(()) } else { answer.success().map(drop) }
     }
 
-    async fn tags(&self, name: &str) -> Result<Vec<String>, ReconcileError> {
+    async fn tags(&self, name: &str) -> Result<Vec<String>, FetchError> {
         self.names(&format!("/v2/{name}/tags/list"), &pull_scope(name)).await
     }
 
-    async fn repositories(&self) -> Result<Vec<String>, ReconcileError> {
+    async fn repositories(&self) -> Result<Vec<String>, FetchError> {
         self.names("/v2/_catalog", "registry:catalog:*").await
     }
 
-    async fn names(&self, path: &str, scope: &str) -> Result<Vec<String>, ReconcileError> {
+    async fn names(&self, path: &str, scope: &str) -> Result<Vec<String>, FetchError> {
         #[derive(Deserialize)]
         struct Page {
             #[serde(alias = "repositories", deserialize_with = "Option::deserialize")]
@@ -112,7 +113,7 @@ impl<'a> Registry<'a> {
             if matches!(answer.status(), 400 | 405 | 422) {
                 let message =
                     format!("{location} answered {}: the registry allows no such name", answer.status());
-                return Err(ReconcileError::terminal(Reason::InvalidChart, message));
+                return Err(FetchError::new(FetchErrorKind::InvalidChart, message));
             }
             let page = json::<Page>(answer).await?.tags.unwrap_or_default();
             names.extend(page.into_iter().filter(|name| name.len() <= MAX_NAME));
@@ -124,22 +125,22 @@ impl<'a> Registry<'a> {
         }
         let message =
             format!("{location} lists more than the limit of {MAX_NAMES} names or {MAX_PAGES} pages");
-        Err(ReconcileError::terminal(Reason::LimitExceeded, message))
+        Err(FetchError::new(FetchErrorKind::LimitExceeded, message))
     }
 
-    async fn manifest(&self, name: &str, reference: &str) -> Result<Manifest, ReconcileError> {
+    async fn manifest(&self, name: &str, reference: &str) -> Result<Manifest, FetchError> {
         let location = self.host.follow(&format!("/v2/{name}/manifests/{reference}"))?;
-        let body = self.get(location.clone(), &pull_scope(name)).await?.bytes(MAX_DOCUMENT).await?;
+        let mut body = self.get(location.clone(), &pull_scope(name)).await?.bytes(MAX_DOCUMENT).await?;
         if let Some(digest) = Digest::parse(reference).filter(|_| reference.contains(':')) {
-            digest.verify(&body, &location)?;
+            body = digest.verified(body, &location).await?;
         }
-        parse(&body, &location)
+        parse(body, &location).await
     }
 
-    async fn blob(&self, name: &str, digest: Digest, limit: usize) -> Result<Bytes, ReconcileError> {
+    async fn blob(&self, name: &str, digest: Digest, limit: usize) -> Result<Bytes, FetchError> {
         let location = self.host.follow(&format!("/v2/{name}/blobs/{digest}"))?;
         let body = self.get(location.clone(), &pull_scope(name)).await?.bytes(limit).await?;
-        digest.verify(&body, &location).map(|()| body)
+        digest.verified(body, &location).await
     }
 
     fn login(&self) -> Option<&Login> {
@@ -154,7 +155,7 @@ impl<'a> Registry<'a> {
         Challenge::parse(header).filter(|_| answer.location.same_origin(&self.host))
     }
 
-    async fn get(&self, location: Location, scope: &str) -> Result<Answer, ReconcileError> {
+    async fn get(&self, location: Location, scope: &str) -> Result<Answer, FetchError> {
         // The link to a next page is the registry's own choice, as a redirect is.
         let request = |login| {
             let request = Request { named: self.host.clone(), ..Request::get(location.clone(), login) };
@@ -172,7 +173,7 @@ impl<'a> Registry<'a> {
         Ok(if again.status() == 401 && self.login().is_none() { answer } else { again })
     }
 
-    async fn token(&self, challenge: &Challenge, scope: &str) -> Result<Login, ReconcileError> {
+    async fn token(&self, challenge: &Challenge, scope: &str) -> Result<Login, FetchError> {
         #[derive(Deserialize)]
         struct Grant {
             token: Option<String>,
@@ -181,8 +182,8 @@ impl<'a> Registry<'a> {
         let mut realm =
             Location::parse(&challenge.realm).map_err(|fault| fault.within("the token service"))?;
         if realm.is_plain_http() && !self.host.is_plain_http() {
-            return Err(ReconcileError::transient(
-                Reason::Unauthorized,
+            return Err(FetchError::new(
+                FetchErrorKind::Unauthorized,
                 format!("the token service {realm} has no TLS"),
             ));
         }
@@ -197,7 +198,7 @@ impl<'a> Registry<'a> {
         let token = grant.token.filter(|token| !token.is_empty()).or(grant.access_token);
         token
             .map(Login::Bearer)
-            .ok_or_else(|| ReconcileError::transient(Reason::Unauthorized, format!("{realm} gave no token")))
+            .ok_or_else(|| FetchError::new(FetchErrorKind::Unauthorized, format!("{realm} gave no token")))
     }
 }
 
@@ -205,17 +206,17 @@ fn pull_scope(name: &str) -> String {
     format!("repository:{name}:pull")
 }
 
-async fn json<T: DeserializeOwned>(answer: Answer) -> Result<T, ReconcileError> {
+async fn json<T: DeserializeOwned + Send + 'static>(answer: Answer) -> Result<T, FetchError> {
     let location = answer.location.clone();
-    parse(&answer.bytes(MAX_DOCUMENT).await?, &location)
+    parse(answer.bytes(MAX_DOCUMENT).await?, &location).await
 }
 
-fn parse<T: DeserializeOwned>(body: &[u8], location: &Location) -> Result<T, ReconcileError> {
+async fn parse<T: DeserializeOwned + Send + 'static>(
+    body: Bytes,
+    location: &Location,
+) -> Result<T, FetchError> {
     // The parser's own message could quote the body.
-    serde_json::from_slice(body).map_err(|_| {
-        ReconcileError::transient(
-            Reason::InvalidIndex,
-            format!("{location} did not answer as a registry does"),
-        )
+    blocking(move || serde_json::from_slice(&body)).await.map_err(|_| {
+        FetchError::new(FetchErrorKind::InvalidIndex, format!("{location} did not answer as a registry does"))
     })
 }

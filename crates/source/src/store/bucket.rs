@@ -2,10 +2,10 @@
 
 use bytes::Bytes;
 use reqwest::Method;
-use windlass_api::ReconcileError;
 
 use super::Key;
 use crate::credentials::{Login, unusable};
+use crate::error::{FetchError, FetchErrorKind};
 use crate::location::Protocol;
 use crate::web::{Answer, Request, Trust, Web, sigv4};
 use crate::{Credentials, Location, MAX_ARCHIVE};
@@ -19,11 +19,11 @@ pub struct Bucket {
 
 impl Bucket {
     /// `url` reads `s3://HOST/BUCKET/PREFIX`, or has `http://` for a server without TLS. Nothing is sent yet.
-    pub fn new(url: &str, region: Option<&str>, credentials: &Credentials) -> Result<Self, ReconcileError> {
+    pub fn new(url: &str, region: Option<&str>, credentials: &Credentials) -> Result<Self, FetchError> {
         let location = Location::repository(url)?;
         if location.protocol() == Protocol::Oci || location.path().is_empty() {
             let message = "the store's URL must read s3://HOST/BUCKET/PREFIX, or http://HOST/BUCKET/PREFIX";
-            return Err(ReconcileError::terminal(windlass_api::Reason::InvalidUrl, message));
+            return Err(FetchError::new(FetchErrorKind::InvalidUrl, message));
         }
         let root = location.on_the_web(false)?;
         let keys = credentials.s3.clone().ok_or_else(|| unusable("the store has no S3 keys"))?;
@@ -32,22 +32,22 @@ impl Bucket {
         Ok(Self { root, login: Login::S3 { keys, region }, web })
     }
 
-    pub(super) async fn get(&self, key: &Key) -> Result<Option<Bytes>, ReconcileError> {
+    pub(super) async fn get(&self, key: &Key) -> Result<Option<Bytes>, FetchError> {
         let answer = self.send(Method::GET, key, Bytes::new()).await?;
         if answer.status() == 404 { Ok(None) } else { answer.bytes(MAX_ARCHIVE).await.map(Some) }
     }
 
     /// One request, so there is never a half-finished upload to abort.
-    pub(super) async fn put(&self, key: &Key, bytes: Bytes) -> Result<(), ReconcileError> {
+    pub(super) async fn put(&self, key: &Key, bytes: Bytes) -> Result<(), FetchError> {
         self.send(Method::PUT, key, bytes).await?.success().map(drop)
     }
 
-    pub(super) async fn delete(&self, key: &Key) -> Result<(), ReconcileError> {
+    pub(super) async fn delete(&self, key: &Key) -> Result<(), FetchError> {
         let answer = self.send(Method::DELETE, key, Bytes::new()).await?;
         if answer.status() == 404 { Ok(()) } else { answer.success().map(drop) }
     }
 
-    async fn send(&self, method: Method, key: &Key, body: Bytes) -> Result<Answer, ReconcileError> {
+    async fn send(&self, method: Method, key: &Key, body: Bytes) -> Result<Answer, FetchError> {
         let location = self.root.follow(&key.to_string())?;
         self.web
             .send(Request { method, body, ..Request::get(location, Some((&self.login, &self.root))) })

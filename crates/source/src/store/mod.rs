@@ -27,7 +27,7 @@ pub use self::chunks::Blob;
 use self::chunks::{BLOB_LABEL, KEY_ANNOTATION};
 pub use self::key::{ArtifactKind, Key};
 pub use self::preview::Preview;
-use crate::MAX_ARCHIVE;
+use crate::{FetchError, FetchErrorKind, MAX_ARCHIVE};
 
 /// A failure that takes this long counts as a wait in vain.
 const SLOW: Duration = Duration::from_secs(5);
@@ -52,6 +52,15 @@ fn unavailable(cause: impl std::fmt::Display) -> ReconcileError {
     ReconcileError::transient(Reason::StoreUnavailable, format!("the store is unavailable: {cause}"))
 }
 
+/// Checks the result of a read against the key's digest.
+async fn verified(
+    key: &Key,
+    read: Result<Option<Bytes>, ReconcileError>,
+) -> Result<Option<Bytes>, ReconcileError> {
+    let Some(bytes) = read? else { return Ok(None) };
+    Ok(Some(key.digest.verified(bytes, "the stored copy").await?))
+}
+
 impl Store {
     /// A store whose Chunks are in `namespace`.
     pub fn new(own: Client, namespace: &str, bucket: Option<Arc<Bucket>>) -> Self {
@@ -67,7 +76,7 @@ impl Store {
             let message = format!("the store takes nothing larger than {} MiB", MAX_ARCHIVE >> 20);
             return Err(ReconcileError::terminal(Reason::LimitExceeded, message));
         }
-        key.digest.verify(&bytes, "what is to be stored")?;
+        let bytes = key.digest.verified(bytes, "what is to be stored").await?;
         let _shared = self.tidying.read().await;
         if !self.put_in_bucket(key, &bytes).await? {
             self.blob(key).write(&bytes).await.map_err(unavailable)?;
@@ -88,7 +97,7 @@ impl Store {
     /// Sends a request to the bucket, unless that has lately kept another waiting in vain.
     async fn unless_resting<T>(
         &self,
-        request: impl Future<Output = Result<T, ReconcileError>>,
+        request: impl Future<Output = Result<T, FetchError>>,
     ) -> Result<T, ReconcileError> {
         let started = Instant::now();
         if started < *self.resting_until.lock() {
@@ -104,13 +113,10 @@ impl Store {
     /// The bytes, checked against the key's digest. `None` means that no back end has them; if one could not
     /// say, or has them damaged, that is an error.
     pub async fn get(&self, key: &Key) -> Result<Option<Bytes>, ReconcileError> {
-        let checked = |found: Option<Bytes>| {
-            found.map(|bytes| key.digest.verify(&bytes, "the stored copy").map(|()| bytes)).transpose()
-        };
         // The cluster comes first because it is known to be up.
-        let mut found = self.blob(key).read().await.map_err(unavailable).and_then(checked);
+        let mut found = verified(key, self.blob(key).read().await.map_err(unavailable)).await;
         if let Some(bucket) = self.bucket.as_ref().filter(|_| !matches!(found, Ok(Some(_)))) {
-            match self.unless_resting(bucket.get(key)).await.and_then(checked) {
+            match verified(key, self.unless_resting(bucket.get(key)).await).await {
                 Ok(None) => {}
                 other => found = other,
             }
@@ -167,7 +173,7 @@ impl Store {
             && blob.presence().await.map_err(unavailable)?.receipt
         {
             // Every write waits while `tidying` is held, so the bucket gets little time.
-            let silent = |_| ReconcileError::transient(Reason::Unreachable, "object storage does not answer");
+            let silent = |_| FetchError::new(FetchErrorKind::Unreachable, "object storage does not answer");
             self.unless_resting(async {
                 tokio::time::timeout(SLOW, bucket.delete(key)).await.map_err(silent)?
             })

@@ -5,10 +5,10 @@ use std::error::Error;
 
 use bytes::Bytes;
 use reqwest::header::HeaderName;
-use windlass_api::{Reason, ReconcileError};
 
 use super::address::REFUSAL;
 use crate::Location;
+use crate::error::{FetchError, FetchErrorKind};
 
 /// An answer whose body has not been read.
 pub(crate) struct Answer {
@@ -37,32 +37,34 @@ impl Answer {
     }
 
     /// Fails unless the status says that all is well.
-    pub(crate) fn success(self) -> Result<Self, ReconcileError> {
+    pub(crate) fn success(self) -> Result<Self, FetchError> {
         let status = self.response.status();
-        let (reason, advice) = match (status.as_u16(), self.offered) {
+        let (kind, advice) = match (status.as_u16(), self.offered) {
             (200 | 201 | 204, _) => return Ok(self),
-            (401 | 403, Offered::Credentials) => (Reason::Unauthorized, ": it refused the credentials"),
+            (401 | 403, Offered::Credentials) => {
+                (FetchErrorKind::Unauthorized, ": it refused the credentials")
+            }
             (401 | 403, Offered::Nothing) => {
-                (Reason::Unauthorized, ": it wants credentials, and none were given for it")
+                (FetchErrorKind::Unauthorized, ": it wants credentials, and none were given for it")
             }
             (401 | 403, Offered::Withheld) => (
-                Reason::Unauthorized,
+                FetchErrorKind::Unauthorized,
                 ": the credentials were withheld, since its scheme, host or port is not the repository's; \
                  set passCredentials to send them",
             ),
             (401 | 403, Offered::WithheldFromRedirect) => (
-                Reason::Unauthorized,
+                FetchErrorKind::Unauthorized,
                 ": the credentials were withheld, since they never follow a redirect to another scheme, host or \
                  port; name that address in the repository's URL or its index",
             ),
-            (404 | 410, _) => (Reason::NotServed, ""),
-            _ => (Reason::Unreachable, ""),
+            (404 | 410, _) => (FetchErrorKind::NotServed, ""),
+            _ => (FetchErrorKind::Unreachable, ""),
         };
-        Err(ReconcileError::transient(reason, format!("{} answered {status}{advice}", self.location)))
+        Err(FetchError::new(kind, format!("{} answered {status}{advice}", self.location)))
     }
 
     /// Fails if the body is announced as longer than `limit`.
-    pub(crate) fn at_most(self, limit: usize) -> Result<Self, ReconcileError> {
+    pub(crate) fn at_most(self, limit: usize) -> Result<Self, FetchError> {
         match self.response.content_length() {
             Some(length) if length > limit as u64 => Err(self.too_large(limit)),
             _ => Ok(self),
@@ -70,18 +72,18 @@ impl Answer {
     }
 
     /// The next part of the body.
-    pub(crate) async fn chunk(&mut self) -> Result<Option<Bytes>, ReconcileError> {
+    pub(crate) async fn chunk(&mut self) -> Result<Option<Bytes>, FetchError> {
         self.response.chunk().await.map_err(|error| {
             let cause = root_cause(&error.without_url());
-            ReconcileError::transient(
-                Reason::Unreachable,
+            FetchError::new(
+                FetchErrorKind::Unreachable,
                 format!("the download of {} broke off: {cause}", self.location),
             )
         })
     }
 
     /// The whole body of a successful answer.
-    pub(crate) async fn bytes(self, limit: usize) -> Result<Bytes, ReconcileError> {
+    pub(crate) async fn bytes(self, limit: usize) -> Result<Bytes, FetchError> {
         let mut answer = self.success()?.at_most(limit)?;
         let mut body = Vec::new();
         while let Some(chunk) = answer.chunk().await? {
@@ -93,17 +95,17 @@ impl Answer {
         Ok(body.into())
     }
 
-    fn too_large(&self, limit: usize) -> ReconcileError {
+    fn too_large(&self, limit: usize) -> FetchError {
         let message = format!("{} is larger than the limit of {} MiB", self.location, limit >> 20);
-        ReconcileError::terminal(Reason::LimitExceeded, message)
+        FetchError::new(FetchErrorKind::LimitExceeded, message)
     }
 }
 
-pub(super) fn unreachable(location: &Location, error: reqwest::Error) -> ReconcileError {
+pub(super) fn unreachable(location: &Location, error: reqwest::Error) -> FetchError {
     let cause = root_cause(&error.without_url());
     let advice = match &cause {
         cause if cause == REFUSAL => {
-            return ReconcileError::terminal(Reason::InvalidUrl, format!("{location}: {cause}"));
+            return FetchError::new(FetchErrorKind::InvalidUrl, format!("{location}: {cause}"));
         }
         cause if cause.contains("UnknownIssuer") => "; give its authority as ca.crt",
         cause if cause.contains("CertificateRequired") => {
@@ -112,7 +114,7 @@ pub(super) fn unreachable(location: &Location, error: reqwest::Error) -> Reconci
         cause if cause.contains("InvalidContentType") => "; if it has no TLS, use http:// or set plainHTTP",
         _ => "",
     };
-    ReconcileError::transient(Reason::Unreachable, format!("cannot reach {location}: {cause}{advice}"))
+    FetchError::new(FetchErrorKind::Unreachable, format!("cannot reach {location}: {cause}{advice}"))
 }
 
 /// The innermost cause says what happened; the layers above only say who noticed.

@@ -14,12 +14,12 @@ use bytes::Bytes;
 use parking_lot::Mutex;
 use reqwest::header::{HeaderMap, HeaderName, HeaderValue, LOCATION};
 use reqwest::{Certificate, Client, Identity, Method};
-use windlass_api::{Reason, ReconcileError};
 
 pub(crate) use self::answer::Answer;
 use self::answer::{Offered, unreachable};
 use crate::Location;
 use crate::credentials::{Login, Tls, unusable};
+use crate::error::{FetchError, FetchErrorKind};
 use crate::location::Protocol;
 
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(15);
@@ -28,10 +28,10 @@ const REQUEST_TIMEOUT: Duration = Duration::from_mins(5);
 const MAX_REDIRECTS: usize = 10;
 
 /// Fetches a public file of at most `limit` bytes, under the same rules of address as a chart.
-pub async fn download(url: &str, limit: usize) -> Result<Bytes, ReconcileError> {
+pub async fn download(url: &str, limit: usize) -> Result<Bytes, windlass_api::ReconcileError> {
     let location = Location::parse(url)?;
     let web = Web::new(location.clone(), &Tls::default(), Trust::default())?;
-    web.send(Request::get(location, None)).await?.bytes(limit).await
+    Ok(web.send(Request::get(location, None)).await?.bytes(limit).await?)
 }
 
 /// An HTTP client for one repository.
@@ -85,7 +85,7 @@ impl<'a> Request<'a> {
 }
 
 impl Web {
-    pub(crate) fn new(home: Location, tls: &Tls, trust: Trust) -> Result<Self, ReconcileError> {
+    pub(crate) fn new(home: Location, tls: &Tls, trust: Trust) -> Result<Self, FetchError> {
         let authorities = tls.authorities.as_ref().map(|pem| {
             let found = Certificate::from_pem_bundle(pem.as_bytes()).ok().filter(|found| !found.is_empty());
             found.ok_or_else(|| unusable("ca.crt holds no certificate in PEM form"))
@@ -106,7 +106,7 @@ impl Web {
     }
 
     /// Sends a request and follows its redirects. Any status is an answer.
-    pub(crate) async fn send(&self, mut request: Request<'_>) -> Result<Answer, ReconcileError> {
+    pub(crate) async fn send(&self, mut request: Request<'_>) -> Result<Answer, FetchError> {
         for _ in 0..=MAX_REDIRECTS {
             // The box keeps the futures of all who download small.
             let answer = Box::pin(self.send_once(&request)).await?;
@@ -117,21 +117,21 @@ impl Web {
                 from.follow(link).map_err(|fault| fault.within(format_args!("{from} redirects")))?;
         }
         let message = format!("{} redirects more than {MAX_REDIRECTS} times", request.location);
-        Err(ReconcileError::transient(Reason::Unreachable, message))
+        Err(FetchError::new(FetchErrorKind::Unreachable, message))
     }
 
-    async fn send_once(&self, request: &Request<'_>) -> Result<Answer, ReconcileError> {
+    async fn send_once(&self, request: &Request<'_>) -> Result<Answer, FetchError> {
         let location = &request.location;
         let mut url = location.to_url();
         if location.protocol() != Protocol::Http {
-            return Err(ReconcileError::terminal(
-                Reason::InvalidUrl,
+            return Err(FetchError::new(
+                FetchErrorKind::InvalidUrl,
                 format!("{location} is not an HTTP address"),
             ));
         }
         if address::names_refused(&url) {
-            return Err(ReconcileError::terminal(
-                Reason::InvalidUrl,
+            return Err(FetchError::new(
+                FetchErrorKind::InvalidUrl,
                 format!("{location}: {}", address::REFUSAL),
             ));
         }
@@ -163,7 +163,7 @@ impl Web {
         Ok(Answer { response, location: location.clone(), offered })
     }
 
-    fn client(&self, route: Route) -> Result<Client, ReconcileError> {
+    fn client(&self, route: Route) -> Result<Client, FetchError> {
         let builder = || {
             let mut builder = Client::builder()
                 .user_agent(concat!("windlass/", env!("CARGO_PKG_VERSION")))

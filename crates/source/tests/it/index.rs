@@ -25,7 +25,7 @@ entries:
 ";
 
 fn read(text: &str) -> Result<Index, ReconcileError> {
-    Index::read(text.as_bytes())
+    Ok(Index::read(text.as_bytes())?)
 }
 
 /// An index of the chart `web`, from the fields of each entry besides its name and link.

@@ -20,7 +20,7 @@ fn remote(spec: Value, secret: &[(&str, &str)]) -> Remote {
     let keys = secret.iter().map(|(key, value)| (*key, value.as_bytes()));
     let credentials =
         if secret.is_empty() { Ok(Credentials::default()) } else { Credentials::from_keys(keys) };
-    Remote::new(&serde_json::from_value(spec).unwrap(), credentials.unwrap()).unwrap()
+    Remote::with_credentials(&serde_json::from_value(spec).unwrap(), credentials.unwrap()).unwrap()
 }
 
 async fn sync(remote: &Remote) -> Result<Index, ReconcileError> {
@@ -35,7 +35,7 @@ async fn sync_knowing(remote: &Remote, known: &Known) -> Result<Index, Reconcile
 }
 
 async fn download(remote: &Remote, chart: &str, version: &str) -> Result<Bytes, ReconcileError> {
-    remote.download(sync(remote).await?.select(chart, &Wanted::new(Some(version), None))?).await
+    Ok(remote.download(sync(remote).await?.select(chart, &Wanted::new(Some(version), None))?).await?)
 }
 
 fn archive(name: &str, version: &str) -> Vec<u8> {
