@@ -1,6 +1,10 @@
-//! The admission policies that record and guard a resource's identity and its approvals, with no webhook to run.
+//! The admission policies that protect a resource's identity and its approvals. They need no webhook.
 //!
-//! The guard decides; the recorder only saves people from writing the annotations themselves.
+//! The validating policy enforces the rules. The mutating policy only saves users from writing the requester
+//! annotations themselves.
+//!
+//! The operator compares the live validating policy with this one and refuses to work if they differ. So any change
+//! here, even to a message, must be applied to the cluster together with the new operator.
 
 use serde::Serialize;
 use serde_json::{Value, json};
@@ -11,26 +15,27 @@ use crate::annotations::{APPROVE, PRUNE, REQUESTER, REQUESTER_EXTRA, REQUESTER_G
 /// The name of the ValidatingAdmissionPolicy and of its binding.
 pub const GUARD: &str = "windlass-guard";
 /// The name of the MutatingAdmissionPolicy and of its binding.
-pub const RECORDER: &str = "windlass-requester";
-/// The guard refuses whatever carries this annotation, which lets a dry run prove that it is in force.
+pub const MUTATING_POLICY: &str = "windlass-requester";
+/// The validating policy refuses every resource with this annotation, so a dry run can prove that the policy is
+/// enforced.
 pub const PROBE: &str = "windlass.dev/guard-probe";
 
 /// The resources that have `spec.approval`.
 const APPROVABLE: [&str; 2] = ["releases", "servicegroups"];
-/// Who deletes for the namespace controller and the garbage collector. The last is both of them, where controllers
-/// have no accounts of their own. The removal of a CRD does not pass through admission.
+/// The users that the namespace controller and the garbage collector delete as. Both use the last one on clusters
+/// where controllers have no service accounts of their own. Deleting a CRD removes its resources without admission.
 const CONTROLLERS: [&str; 3] = [
     "system:serviceaccount:kube-system:namespace-controller",
     "system:serviceaccount:kube-system:generic-garbage-collector",
     "system:kube-controller-manager",
 ];
 
-/// The resources that act as someone.
+/// The resources that have an identity, which the operator impersonates.
 const RESOURCES: [&str; 6] =
     ["chartoperators", "releases", "repositories", "servicegroups", "memberclusters", "clusterupgrades"];
 
-/// The ValidatingAdmissionPolicy and its binding. Defaults are spelt out, so that the operator can tell
-/// by equality that the live ones are these.
+/// The ValidatingAdmissionPolicy and its binding. All defaults are written out, so that the operator can compare
+/// the live objects with these for equality.
 pub fn guard() -> [Value; 2] {
     let mut validations = vec![
         forbid(&format!("!('{PROBE}' in variables.marks)"), "this was a probe of the guard"),
@@ -71,7 +76,7 @@ pub fn guard() -> [Value; 2] {
             "a ChartOperator needs the rights to patch everything in its API group and, unless api.existing is set, \
              to delete CustomResourceDefinitions",
         ),
-        // Status says which records to believe, and `*` in a namespace's Role covers it.
+        // The status says which release Secrets to trust, and a namespaced Role with `*` would allow writing it.
         forbid(
             "request.?subResource.orValue('') != 'status' || (variables.account == '' && variables.wasRecorded[0] == '') \
              || (request.resource.resource != 'chartoperators' && variables.mayWriteAnyStatus) \
@@ -86,7 +91,8 @@ pub fn guard() -> [Value; 2] {
     validations.extend(approval_validations());
     let mut variables = variables();
     variables.extend(approval_variables());
-    // A ChartOperator that names no namespace uses the account in any, which an empty one stands for.
+    // A ChartOperator without `serviceAccountNamespace` uses the account in every namespace. To the authorizer, an
+    // empty namespace means all of them.
     variables.push(variable(
         "accountNamespace",
         "object.spec.?serviceAccountNamespace.orValue(request.?namespace.orValue(''))",
@@ -114,7 +120,8 @@ pub fn guard() -> [Value; 2] {
     ]
 }
 
-/// Refuses a creation or an update. A deletion has no new object to judge.
+/// Refuses a create or an update unless the expression holds. Deletions are exempt, because they have no new
+/// object.
 fn forbid(unless: &str, message: &str) -> Value {
     validation(&format!("request.operation == 'DELETE' || ({unless})"), message)
 }
@@ -123,9 +130,10 @@ fn validation(expression: &str, message: &str) -> Value {
     json!({"expression": expression, "message": message, "reason": "Forbidden"})
 }
 
-/// What needs the verb `approve`: an approval, and each way to do without one.
+/// The validations that require the verb `approve`, both for approving a plan and for each way of bypassing
+/// approval.
 fn approval_validations() -> [Value; 5] {
-    let is_not_asked = |annotation: &str| {
+    let is_unset_or_unchanged = |annotation: &str| {
         format!(
             "variables.marks[?'{annotation}'].orValue('') in ['', variables.oldMarks[?'{annotation}'].orValue('')]"
         )
@@ -135,12 +143,12 @@ fn approval_validations() -> [Value; 5] {
         forbid(
             &format!(
                 "({} && (!variables.wasManual || variables.isManual)) || variables.mayApprove",
-                is_not_asked(APPROVE)
+                is_unset_or_unchanged(APPROVE)
             ),
             "approving a plan, or turning manual approval off, needs the RBAC verb approve",
         ),
         forbid(
-            &format!("!variables.isManual || {} || variables.mayApprove", is_not_asked(PRUNE)),
+            &format!("!variables.isManual || {} || variables.mayApprove", is_unset_or_unchanged(PRUNE)),
             "deleting the retained data of a release with approval: Manual needs the RBAC verb approve",
         ),
         validation(
@@ -181,7 +189,7 @@ fn approval_variables() -> [Value; 5] {
                 has_deployed("oldObject")
             ),
         ),
-        // The request itself names no object if it deletes a collection.
+        // A request that deletes a collection has no name, so the name is taken from the old object.
         variable(
             "mayApprove",
             "authorizer.group(request.resource.group).resource(request.resource.resource)
@@ -196,7 +204,8 @@ fn approval_variables() -> [Value; 5] {
     ]
 }
 
-/// Whether a revision has ever succeeded. An inventory with no history means that the release Secrets were deleted.
+/// A CEL expression for whether a revision has ever succeeded. An inventory without a history counts too, because
+/// it means that the release Secrets were deleted.
 fn has_deployed(resource: &str) -> String {
     format!(
         "({resource}.?status.?deployed.hasValue() \
@@ -205,9 +214,9 @@ fn has_deployed(resource: &str) -> String {
     )
 }
 
-/// Whether the refusal of a probe shows that the API server enforces policies, and so a guard that it holds.
+/// Whether the error for a probe shows that the API server enforces validating admission policies.
 ///
-/// Of several policies that refuse a request, it names one at random.
+/// Any policy's name will do: if several policies refuse a request, the API server names one at random.
 pub fn shows_enforcement(refusal: &str) -> bool {
     refusal.contains("ValidatingAdmissionPolicy '")
 }
@@ -215,7 +224,7 @@ pub fn shows_enforcement(refusal: &str) -> bool {
 /// The MutatingAdmissionPolicy and its binding, in the API version that the cluster serves.
 pub fn recorder(version: &str) -> [Value; 2] {
     let mut variables = variables();
-    // An administrator's edit or restore must not raise a tenant's release to the administrator's rights.
+    // When an administrator edits or restores a tenant's release, it must not gain the administrator's permissions.
     variables.push(variable(
         "record",
         "variables.specChanged && !variables.mayImpersonateAnyone ? variables.caller \
@@ -237,8 +246,8 @@ pub fn recorder(version: &str) -> [Value; 2] {
         set(REQUESTER_GROUPS, 1),
         set(REQUESTER_EXTRA, 2),
     );
-    // Before 1.34, the API server may check a mutation against the variables of any other policy, and then refuses
-    // every request. Without a type, there is nothing to check.
+    // Before 1.34, the API server may type-check a mutation against the variables of another policy, and then
+    // refuses every request. `dyn` turns that check off.
     let patch = patch.replace("variables.", "dyn(variables).");
     let spec = json!({
         "failurePolicy": "Fail",
@@ -248,16 +257,21 @@ pub fn recorder(version: &str) -> [Value; 2] {
         "mutations": [{"patchType": "JSONPatch", "jsonPatch": {"expression": patch}}],
     });
     [
-        object(version, "MutatingAdmissionPolicy", RECORDER, &spec),
-        object(version, "MutatingAdmissionPolicyBinding", RECORDER, &json!({"policyName": RECORDER})),
+        object(version, "MutatingAdmissionPolicy", MUTATING_POLICY, &spec),
+        object(
+            version,
+            "MutatingAdmissionPolicyBinding",
+            MUTATING_POLICY,
+            &json!({"policyName": MUTATING_POLICY}),
+        ),
     ]
 }
 
-/// What both policies know. An identity is a list of three texts: user, groups and extra.
+/// The CEL variables that both policies use. An identity is a list of three strings: user, groups and extra.
 fn variables() -> Vec<Value> {
-    let identity_in = |marks: &str| {
+    let identity_in = |annotations: &str| {
         format!(
-            "['{REQUESTER}', '{REQUESTER_GROUPS}', '{REQUESTER_EXTRA}'].map(key, string({marks}[?key].orValue('')))"
+            "['{REQUESTER}', '{REQUESTER_GROUPS}', '{REQUESTER_EXTRA}'].map(key, string({annotations}[?key].orValue('')))"
         )
     };
     vec![
@@ -268,14 +282,15 @@ fn variables() -> Vec<Value> {
         variable("specChanged", "oldObject == null || object.spec != oldObject.spec"),
         variable("groups", "request.userInfo.?groups.orValue([])"),
         variable("extra", "request.userInfo.?extra.orValue({})"),
-        // Kubernetes' own attributes describe one credential, and change with every token.
+        // Kubernetes' own extra attributes are left out, because they describe one credential and change with every
+        // token.
         variable(
             "caller",
             r"[request.userInfo.username, variables.groups.join('\n'),
               variables.extra.filter(key, !key.startsWith('authentication.kubernetes.io/'))
               .map(key, variables.extra[key].map(value, key + ' ' + value).join('\n')).join('\n')]",
         ),
-        // A group named "a\nsystem:masters" would otherwise be read back as two.
+        // Groups are stored one to a line, so a group named "a\nsystem:masters" would be read back as two groups.
         variable(
             "callerFitsOnLines",
             r"variables.groups.all(group, !group.contains('\n')) && variables.extra.all(key,
@@ -297,10 +312,13 @@ fn constraints(rules: &[Value]) -> Value {
     json!({"matchPolicy": "Equivalent", "namespaceSelector": {}, "objectSelector": {}, "resourceRules": rules})
 }
 
-/// The creations and updates of these parts of every resource that acts as someone.
-fn writes(parts: &[&str]) -> Value {
-    let resources: Vec<_> =
-        parts.iter().flat_map(|part| RESOURCES.map(|whole| format!("{whole}{part}"))).collect();
+/// A rule for creating and updating these subresources of every resource that has an identity. An empty string
+/// stands for the resource itself.
+fn writes(subresources: &[&str]) -> Value {
+    let resources: Vec<_> = subresources
+        .iter()
+        .flat_map(|subresource| RESOURCES.map(|resource| format!("{resource}{subresource}")))
+        .collect();
     rule(&["CREATE", "UPDATE"], &resources)
 }
 
@@ -328,7 +346,7 @@ mod tests {
     use super::*;
 
     #[test]
-    fn the_deletion_of_every_kind_with_approval_is_guarded() {
+    fn the_policy_covers_deleting_every_kind_with_approval() {
         let approval = "/spec/versions/0/schema/openAPIV3Schema/properties/spec/properties/approval";
         let crds = crate::crds();
 

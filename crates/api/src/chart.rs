@@ -1,4 +1,4 @@
-//! `Chart`: one catalogue entry, written by the operator.
+//! `Chart`: one entry of the chart catalogue, written by the operator.
 
 use kube::CustomResource;
 use schemars::JsonSchema;
@@ -8,16 +8,16 @@ use crate::schema::is_default;
 
 /// The label that selects a Repository's Charts. A name too long for a label is shortened with a hash.
 pub const REPOSITORY_LABEL: &str = "windlass.dev/repository";
-/// The label on the Charts that are made of Packages.
+/// The label on Charts whose versions come from Packages.
 pub const PACKAGES_LABEL: &str = "windlass.dev/packages";
 
-/// A chart, as its newest version describes it.
+/// Describes a chart, using the metadata of its newest version.
 #[derive(CustomResource, Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[kube(
     group = "windlass.dev",
     version = "v1alpha1",
     kind = "Chart",
-    doc = "One entry of the catalogue. The operator writes it, from a Repository or from Packages.",
+    doc = "A chart that can be installed. The operator creates Charts from Repositories and Packages.",
     namespaced,
     category = "windlass",
     attr = "allow(missing_docs)",
@@ -31,29 +31,29 @@ pub const PACKAGES_LABEL: &str = "windlass.dev/packages";
 )]
 #[serde(default, rename_all = "camelCase")]
 pub struct ChartSpec {
-    /// The chart's true name, for a Release's `spec.chart.name`.
+    /// The chart's name in its repository. Use it in a Release's `spec.chart.name`.
     pub name: String,
-    /// The Repository that offers it; absent for a chart made of Packages.
+    /// The Repository that offers the chart. It is absent if the versions come from Packages.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub repository: Option<String>,
-    /// What it is.
+    /// The chart's description.
     #[serde(skip_serializing_if = "String::is_empty")]
     pub description: String,
-    /// The URL of its icon.
+    /// The URL of the chart's icon.
     #[serde(skip_serializing_if = "String::is_empty")]
     pub icon: String,
-    /// The URL of its project.
+    /// The URL of the project's home page.
     #[serde(skip_serializing_if = "String::is_empty")]
     pub home: String,
-    /// Words to find it by.
+    /// The chart's search keywords.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub keywords: Vec<String>,
-    /// Whether its authors have given it up.
+    /// Whether the chart's authors have marked it as deprecated.
     #[serde(skip_serializing_if = "is_default")]
     pub deprecated: bool,
-    /// The newest version that is not a pre-release, or else the newest.
+    /// The newest stable version, or the newest pre-release if there is no stable version.
     pub latest: ChartVersion,
-    /// How many versions there are. A Release can use any of them.
+    /// The total number of versions. A Release can use any of them, including those that `versions` does not list.
     pub version_count: usize,
     /// The ten newest versions, newest first.
     pub versions: Vec<ChartVersion>,
@@ -65,16 +65,16 @@ pub struct ChartSpec {
 pub struct ChartVersion {
     /// The chart's version.
     pub version: String,
-    /// The version of the application in it.
+    /// The version of the application that the chart installs.
     #[serde(skip_serializing_if = "String::is_empty")]
     pub app_version: String,
-    /// When it was published, as its source says.
+    /// When this version was published, according to the repository.
     #[serde(skip_serializing_if = "String::is_empty")]
     pub created: String,
-    /// The digest of its archive, if its source lists one.
+    /// The digest of the chart archive, if the repository lists one.
     #[serde(skip_serializing_if = "String::is_empty")]
     pub digest: String,
-    /// The Package that holds it, for a Release's `spec.package`.
+    /// The Package that holds this version. Use it in a Release's `spec.package`.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub package: Option<String>,
 }

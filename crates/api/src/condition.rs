@@ -9,18 +9,19 @@ use crate::Reason;
 
 pub use k8s_openapi::apimachinery::pkg::apis::meta::v1::Condition;
 
-/// Where a resource stands.
+/// The overall state of a resource, as kstatus defines it.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Progress {
-    /// It is as its spec asks.
+    /// The resource matches its spec.
     Ready,
-    /// It is on its way, or will be tried again.
+    /// The operator is working on the resource, or will retry.
     Reconciling,
-    /// It will get no further until someone acts.
+    /// The resource makes no more progress until a person intervenes.
     Stalled,
 }
 
-/// A resource's conditions. `Ready` is always present; `Reconciling` and `Stalled` only while true.
+/// A resource's conditions. `Ready` is always present. `Reconciling` and `Stalled` are present only while they are
+/// true.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(transparent)]
 #[schemars(extend("x-kubernetes-list-type" = "map", "x-kubernetes-list-map-keys" = ["type"]))]
@@ -39,7 +40,7 @@ impl Conditions {
         }
     }
 
-    /// Sets one condition. Its transition time moves only when its truth does.
+    /// Sets one condition. Its transition time changes only when its status does.
     pub fn set(&mut self, kind: &str, holds: bool, reason: Reason, message: &str, generation: Option<i64>) {
         let mut condition = Condition {
             type_: kind.to_owned(),
@@ -70,7 +71,7 @@ impl Conditions {
         self.0.iter().find(|condition| condition.type_ == kind)
     }
 
-    /// Whether the condition is true, and was found so for this generation of the spec.
+    /// Whether the condition is true for this generation of the spec.
     pub fn holds(&self, kind: &str, generation: Option<i64>) -> bool {
         self.get(kind).is_some_and(|found| found.status == "True" && found.observed_generation == generation)
     }

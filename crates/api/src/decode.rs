@@ -1,7 +1,7 @@
-//! Decoding one resource at a time, so that one which does not fit its type affects no other.
+//! Decodes each resource separately, so that one which does not fit its Rust type affects no other.
 //!
-//! A schema cannot limit nesting, and does not apply to what was stored before it. So the API server may hold a
-//! resource that cannot be decoded.
+//! The API server can hold such a resource, because a schema cannot limit nesting and does not apply to objects
+//! that were stored before it.
 
 use serde::de::DeserializeOwned;
 use serde_json::{Map, Value, json};
@@ -14,13 +14,14 @@ use crate::{
 
 /// How many levels of maps and lists a resource may have, itself included.
 pub const MAX_DEPTH: usize = 120;
-/// The same for its status, where the operator copies parts of the spec to a deeper place.
+/// The depth limit for the status. It is higher because the operator copies parts of the spec deeper into the
+/// status.
 pub const MAX_STATUS_DEPTH: usize = MAX_DEPTH + 4;
-/// What stands for a key that the JSON parser keeps for itself, and so cannot read.
+/// The replacement for a key that `serde_json` reserves for itself, and therefore cannot parse.
 pub const RESERVED_KEY: &str = "$serde_json::private::RawValue (reserved)";
 
-/// The most characters that a path, or a list of allowed values, takes in a message.
-const LONGEST_PART: usize = 200;
+/// The longest field path, or list of allowed values, that a message quotes.
+const MAX_QUOTED_CHARS: usize = 200;
 
 /// Why a resource cannot be decoded. It quotes no value, since that could be a secret.
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
@@ -38,7 +39,7 @@ impl DecodeError {
             Segment::Seq { .. } => segment.to_string(),
             _ => format!(".{segment}"),
         });
-        let path: String = parts.collect::<String>().chars().skip(1).take(LONGEST_PART).collect();
+        let path: String = parts.collect::<String>().chars().skip(1).take(MAX_QUOTED_CHARS).collect();
         let keys = segments.iter().take(2).map(Segment::to_string).collect();
         Self { path: if path.is_empty() { "it".to_owned() } else { path }, cause, keys }
     }
@@ -54,7 +55,7 @@ impl DecodeError {
         Self::new(&segments, cause_in(&message))
     }
 
-    /// Whether it is about the status, which only the operator writes.
+    /// Whether the error is in the status, which only the operator writes.
     pub fn is_in_status(&self) -> bool {
         self.keys.first().is_some_and(|part| part == "status")
     }
@@ -74,7 +75,7 @@ fn cause_in(message: &str) -> String {
         Some(integer @ ("i32" | "i64" | "u8" | "u16" | "u32" | "u64" | "usize")) => {
             format!("it must be a whole number within the range of {integer}")
         }
-        Some(choices) if choices.len() > LONGEST_PART => {
+        Some(choices) if choices.len() > MAX_QUOTED_CHARS => {
             "it has a value that this version does not know".to_owned()
         }
         Some(expected) => format!("it must be {expected}"),
@@ -101,16 +102,17 @@ fn path_to_quoted(value: &Value, message: &str) -> Option<Vec<Segment>> {
     is_quoted.then(Vec::new)
 }
 
-/// A resource as its type.
+/// Decodes a resource into its Rust type.
 pub fn decode<K: DeserializeOwned>(object: &Value) -> Result<K, DecodeError> {
     check_json(object)?;
-    // Tracking the path costs an allocation for each key, so only a failure pays for it.
+    // Tracking the field path allocates for each key, so it is done only in a second attempt after a failure.
     K::deserialize(object).or_else(|_| {
         serde_path_to_error::deserialize(object).map_err(|error| DecodeError::from_serde(object, &error))
     })
 }
 
-/// Fails if an object cannot be decoded as the kind that it names. Other groups' kinds have no type to fit.
+/// Checks that an object can be decoded as the kind that it names. Kinds of other API groups have no Rust type, so
+/// only their nesting and keys are checked.
 pub fn check(object: &Value) -> Result<(), DecodeError> {
     let group = object["apiVersion"].as_str().and_then(|version| Some(version.split_once('/')?.0));
     match object["kind"].as_str().filter(|_| group == Some(GROUP)) {
@@ -125,8 +127,10 @@ pub fn check(object: &Value) -> Result<(), DecodeError> {
     }
 }
 
-/// A resource without those fields of its spec and status that cannot be decoded. The result says what the resource
-/// owns and how it stands. It is not what its author asked for, and so must never be deployed or written back.
+/// Decodes a resource without the fields of its spec and status that cannot be decoded.
+///
+/// The result shows what the resource owns and what state it is in. It is not what its author asked for, so it must
+/// never be deployed or written back.
 pub fn readable_part<K: DeserializeOwned>(object: &Value) -> Option<K> {
     if let Ok(whole) = decode(object) {
         return Some(whole);
@@ -151,7 +155,7 @@ pub fn readable_part<K: DeserializeOwned>(object: &Value) -> Option<K> {
     Some(readable)
 }
 
-/// Removes a field. A list is first only emptied, since it may be required.
+/// Removes a field. A non-empty list is only emptied at first, because the field may be required.
 fn clear_field(object: &mut Value, keys: &[String]) -> Option<()> {
     let [part, name] = keys else { return None };
     let fields = object.get_mut(part)?.as_object_mut()?;
@@ -162,19 +166,21 @@ fn clear_field(object: &mut Value, keys: &[String]) -> Option<()> {
     Some(())
 }
 
-/// Fails for JSON that the parser may not have read in full. Metadata is exempt: only `managedFields` can be deep.
+/// Rejects JSON that may have been truncated before parsing. Metadata is exempt, because only `managedFields` can
+/// be deeply nested there.
 fn check_json(object: &Value) -> Result<(), DecodeError> {
     let parts = object.as_object().into_iter().flatten().filter(|(part, _)| *part != "metadata");
     for (part, content) in parts {
         let limit = if part == "status" { MAX_STATUS_DEPTH } else { MAX_DEPTH };
-        let Some(flaw) = find_flaw(content, limit - 1) else { continue };
+        let Some(problem) = find_problem(content, limit - 1) else { continue };
         let mut fields = content.as_object().into_iter().flatten();
-        let field = fields.find(|(_, field)| find_flaw(field, limit - 2) == Some(flaw)).map(|(name, _)| name);
+        let field =
+            fields.find(|(_, field)| find_problem(field, limit - 2) == Some(problem)).map(|(name, _)| name);
         let path: Vec<_> =
             [part].into_iter().chain(field).map(|key| Segment::Map { key: key.clone() }).collect();
-        let cause = match flaw {
-            Flaw::TooDeep => format!("it is nested more than {limit} levels deep"),
-            Flaw::ReservedKey => "it has a key that starts with $serde_json::private".to_owned(),
+        let cause = match problem {
+            JsonProblem::TooDeep => format!("it is nested more than {limit} levels deep"),
+            JsonProblem::ReservedKey => "it has a key that starts with $serde_json::private".to_owned(),
         };
         return Err(DecodeError::new(&path, cause));
     }
@@ -182,18 +188,18 @@ fn check_json(object: &Value) -> Result<(), DecodeError> {
 }
 
 #[derive(Clone, Copy, PartialEq)]
-enum Flaw {
+enum JsonProblem {
     TooDeep,
     ReservedKey,
 }
 
 /// `levels` is how many levels of maps and lists the value may have.
-fn find_flaw(value: &Value, levels: usize) -> Option<Flaw> {
+fn find_problem(value: &Value, levels: usize) -> Option<JsonProblem> {
     match value {
-        Value::Array(_) | Value::Object(_) if levels == 0 => Some(Flaw::TooDeep),
-        Value::Object(fields) if fields.contains_key(RESERVED_KEY) => Some(Flaw::ReservedKey),
-        Value::Object(fields) => fields.values().find_map(|field| find_flaw(field, levels - 1)),
-        Value::Array(items) => items.iter().find_map(|item| find_flaw(item, levels - 1)),
+        Value::Array(_) | Value::Object(_) if levels == 0 => Some(JsonProblem::TooDeep),
+        Value::Object(fields) if fields.contains_key(RESERVED_KEY) => Some(JsonProblem::ReservedKey),
+        Value::Object(fields) => fields.values().find_map(|field| find_problem(field, levels - 1)),
+        Value::Array(items) => items.iter().find_map(|item| find_problem(item, levels - 1)),
         _ => None,
     }
 }

@@ -1,4 +1,4 @@
-//! Durations as people write them.
+//! Durations in Go's notation, such as `90s` or `1h30m`.
 
 use std::borrow::Cow;
 use std::fmt;
@@ -7,10 +7,10 @@ use std::str::FromStr;
 use schemars::{JsonSchema, Schema, SchemaGenerator, json_schema};
 use serde::{Deserialize, Serialize};
 
-/// Longer spans are cut to this, so that adding one to a clock cannot overflow.
-const LONGEST: std::time::Duration = std::time::Duration::from_hours(24 * 365 * 100);
+/// Longer durations are capped at this, so that adding one to a timestamp cannot overflow.
+const MAX: std::time::Duration = std::time::Duration::from_hours(24 * 365 * 100);
 
-/// A span of time that reads like `90s` or `1h30m`.
+/// A duration that is written like `90s` or `1h30m`.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 #[serde(try_from = "String", into = "String")]
 pub struct Duration(pub std::time::Duration);
@@ -25,7 +25,7 @@ impl FromStr for Duration {
 
     fn from_str(text: &str) -> Result<Self, DurationError> {
         let seconds = seconds_in(text).ok_or_else(|| DurationError(text.to_owned()))?;
-        Ok(Self(std::time::Duration::from_secs_f64(seconds.min(LONGEST.as_secs_f64()))))
+        Ok(Self(std::time::Duration::from_secs_f64(seconds.min(MAX.as_secs_f64()))))
     }
 }
 
@@ -85,7 +85,7 @@ impl JsonSchema for Duration {
         "Duration".into()
     }
 
-    /// Admits only what parses, so that a mistake is refused when it is made.
+    /// The pattern accepts only text that parses, so the API server rejects a mistake when it is applied.
     fn json_schema(_: &mut SchemaGenerator) -> Schema {
         json_schema!({"type": "string", "maxLength": 32, "pattern": r"^([0-9]+(\.[0-9]+)?(ms|s|m|h))+$"})
     }
@@ -110,7 +110,7 @@ mod tests {
     }
 
     #[test]
-    fn a_huge_duration_is_cut() {
-        assert_eq!("9999999999999999999999999999999h".parse::<Duration>().unwrap().0, LONGEST);
+    fn a_huge_duration_is_capped() {
+        assert_eq!("9999999999999999999999999999999h".parse::<Duration>().unwrap().0, MAX);
     }
 }

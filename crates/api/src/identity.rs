@@ -1,4 +1,4 @@
-//! Who a resource acts as.
+//! The identity that the operator impersonates for a resource.
 
 use std::collections::BTreeMap;
 use std::fmt;
@@ -12,14 +12,14 @@ use crate::annotations::{REQUESTER, REQUESTER_EXTRA, REQUESTER_GROUPS};
 pub struct Identity {
     /// The user name.
     pub user: String,
-    /// The groups. A service account has none here: the API server adds its own.
+    /// The groups. The list is empty for a service account, because the API server adds those groups itself.
     pub groups: Vec<String>,
     /// Extra attributes, as key and value.
     pub extra: Vec<(String, String)>,
 }
 
 impl Identity {
-    /// A resource's identity: the service account that it names, else its recorded requester.
+    /// The service account that a resource names, or else the requester in its annotations.
     pub fn of(resource: &ObjectMeta, service_account: Option<&str>) -> Option<Self> {
         match service_account {
             Some(name) => Some(Self::service_account(resource.namespace.as_deref()?, name)),

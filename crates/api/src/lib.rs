@@ -1,8 +1,8 @@
 //! The `windlass.dev` resource types, with their validation, conditions and reasons.
 //!
-//! The Rust types are the one source: [`crds`] derives the schemas from them, and their doc comments
-//! become what `kubectl explain` prints. [`admission`] holds the policies that record and guard who a
-//! resource acts as. Nothing here does I/O.
+//! The Rust types are the single source of truth. [`crds`] derives the schemas from them, and their doc comments
+//! become the descriptions that `kubectl explain` prints. [`admission`] has the policies that set and protect a
+//! resource's identity. Nothing here does I/O.
 
 pub mod admission;
 pub mod annotations;

@@ -1,4 +1,4 @@
-//! `MemberCluster`: another cluster, and how to log in to it.
+//! `MemberCluster`: a remote cluster, and the credentials for it.
 
 use kube::{CustomResource, ResourceExt};
 use schemars::JsonSchema;
@@ -9,16 +9,16 @@ use crate::{Conditions, Duration, Identity, Reason, ReconcileError};
 
 /// The RBAC verb that lets an identity install on a MemberCluster.
 pub const USE: &str = "use";
-/// What starts the names that Kubernetes keeps for its own users and groups.
+/// The prefix that Kubernetes reserves for its own users and groups.
 const SYSTEM: &str = "system:";
 
-/// Where the kubeconfig is, and who releases are on that cluster.
+/// Defines where the cluster's kubeconfig is, and which identity releases have on that cluster.
 #[derive(CustomResource, Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[kube(
     group = "windlass.dev",
     version = "v1alpha1",
     kind = "MemberCluster",
-    doc = "Another cluster, on which releases and service groups can be installed.",
+    doc = "A remote cluster on which releases and service groups can be installed.",
     namespaced,
     category = "windlass",
     shortname = "member",
@@ -45,30 +45,31 @@ const SYSTEM: &str = "system:";
 )]
 #[serde(rename_all = "camelCase")]
 pub struct MemberClusterSpec {
-    /// The Secret, in this namespace, that holds the kubeconfig: by default `<name>-kubeconfig`, as Cluster
-    /// API names it.
+    /// The Secret in this namespace that holds the kubeconfig. The default is `<name>-kubeconfig`, which is the
+    /// name that Cluster API uses.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub secret_ref: Option<KubeconfigRef>,
-    /// The kubeconfig's context: by default its current one, or its only one.
+    /// The kubeconfig context to use. The default is the current context, or the only one.
     #[serde(skip_serializing_if = "Option::is_none")]
     #[schemars(length(max = 253))]
     pub context: Option<String>,
-    /// The service account that reads the Secret. By default the requester does.
+    /// The service account that the operator impersonates to read the Secret. By default, it impersonates the user
+    /// who last changed the spec.
     #[serde(skip_serializing_if = "Option::is_none")]
     #[schemars(length(max = 253), pattern(DNS_SUBDOMAIN))]
     pub service_account_name: Option<String>,
-    /// Who a release is on this cluster.
+    /// Controls which user the operator impersonates on the member cluster for a release.
     #[serde(default, skip_serializing_if = "is_default")]
     pub impersonation: Impersonation,
-    /// The UID that the cluster's `kube-system` namespace must have: by default the one that it had when it
-    /// was first reached. Set it to accept a cluster that was built anew.
+    /// The UID that the cluster's `kube-system` namespace must have. The default is the UID that it had when the
+    /// cluster was first reached. Set this field to accept a cluster that has been rebuilt.
     #[serde(rename = "clusterID", skip_serializing_if = "Option::is_none")]
     #[schemars(length(min = 1, max = 64))]
     pub cluster_id: Option<String>,
-    /// The time between checks that the cluster answers: 15s by default, and at least 1s.
+    /// The interval between health checks of the cluster. The default is 15s, and the minimum is 1s.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub interval: Option<Duration>,
-    /// How long it has to answer a check: 10s by default, and from 1s to 1m.
+    /// The timeout for a health check, from 1s to 1m. The default is 10s.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub timeout: Option<Duration>,
 }
@@ -79,67 +80,69 @@ pub struct KubeconfigRef {
     /// The Secret's name.
     #[schemars(length(max = 253), pattern(DNS_SUBDOMAIN))]
     pub name: String,
-    /// The key: by default `value`, `kubeconfig`, or the Secret's only one.
+    /// The key that holds the kubeconfig. The default is `value`, `kubeconfig`, or the Secret's only key.
     #[serde(skip_serializing_if = "Option::is_none")]
     #[schemars(length(max = 253))]
     pub key: Option<String>,
 }
 
-/// How the hub's users appear on a member.
+/// Controls how the users and groups of the hub, where the operator runs, are mapped to those of a member cluster.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
 pub struct Impersonation {
-    /// What is put before the names of the hub's users and groups: `hub:` by default. Make it empty where
-    /// both clusters know the same people.
+    /// The prefix that is added to the names of the hub's users and groups. The default is `hub:`. Set it to an
+    /// empty string if both clusters have the same users.
     #[serde(skip_serializing_if = "Option::is_none")]
     #[schemars(length(max = 128), pattern(r"^[!-~]*$"))]
     pub prefix: Option<String>,
-    /// Pass on the hub's `system:` groups, and allow `system:` users. With no prefix, the hub's
-    /// administrators are then this cluster's.
+    /// If true, the hub's `system:` groups are passed on and `system:` users are allowed. With an empty prefix,
+    /// this makes the hub's administrators administrators of the member cluster too.
     #[serde(default, skip_serializing_if = "is_default")]
     pub keep_system_names: bool,
-    /// Impersonate nobody: everyone who may use this cluster gets all the rights of its kubeconfig.
+    /// If true, the operator impersonates nobody, so everyone who may use this cluster gets all the permissions of
+    /// its kubeconfig.
     #[serde(default, skip_serializing_if = "is_default")]
     pub disabled: bool,
 }
 
-/// What was found at the last check.
+/// The result of the last health check.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
 pub struct MemberClusterStatus {
-    /// The generation of the spec that this status is about.
+    /// The generation of the spec that this status describes.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub observed_generation: Option<i64>,
-    /// `Ready` is true while the cluster answers, and is the one that is pinned.
+    /// `Ready` is true while the cluster responds and has the expected `clusterID`.
     #[serde(default, skip_serializing_if = "Conditions::is_empty")]
     pub conditions: Conditions,
-    /// The UID of its `kube-system` namespace. A cluster with another is refused.
+    /// The UID of the cluster's `kube-system` namespace. If the kubeconfig later leads to a cluster with another
+    /// UID, the operator refuses to use it.
     #[serde(rename = "clusterID", skip_serializing_if = "Option::is_none")]
     pub cluster_id: Option<String>,
-    /// Its Kubernetes version, when it last answered.
+    /// The Kubernetes version that the cluster last reported.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub version: Option<String>,
 }
 
-/// A MemberCluster.
+/// A reference to a MemberCluster.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 pub struct ClusterRef {
-    /// Its name.
+    /// The MemberCluster's name.
     #[schemars(length(max = 253), pattern(DNS_SUBDOMAIN))]
     pub name: String,
-    /// Its namespace: by default this resource's.
+    /// The MemberCluster's namespace. The default is this resource's namespace.
     #[serde(skip_serializing_if = "Option::is_none")]
     #[schemars(length(max = 63), pattern(DNS_LABEL))]
     pub namespace: Option<String>,
 }
 
 impl MemberCluster {
-    /// Who reads the Secret.
+    /// The identity that reads the kubeconfig Secret.
     pub fn identity(&self) -> Option<Identity> {
         Identity::of(&self.metadata, self.spec.service_account_name.as_deref())
     }
 
-    /// Where the kubeconfig is.
+    /// The Secret and key of the kubeconfig, with the default name filled in.
     pub fn kubeconfig(&self) -> KubeconfigRef {
         let usual = || KubeconfigRef { name: format!("{}-kubeconfig", self.name_any()), key: None };
         self.spec.secret_ref.clone().unwrap_or_else(usual)
@@ -147,19 +150,20 @@ impl MemberCluster {
 }
 
 impl Impersonation {
-    /// Who a user of the hub is on the member.
+    /// Maps a user of the hub to the identity to impersonate on the member cluster.
     pub fn translate(&self, requester: &Identity) -> Result<Identity, ReconcileError> {
         let prefixed = |name: &String| format!("{}{name}", self.prefix.as_deref().unwrap_or("hub:"));
         let is_allowed = |name: &String| self.keep_system_names || !name.starts_with(SYSTEM);
         let user = prefixed(&requester.user);
         if !is_allowed(&user) {
-            let message = format!("{user} is a name of the cluster's own: set spec.serviceAccountName");
+            let message = format!("{user} is a name that Kubernetes reserves: set spec.serviceAccountName");
             return Err(ReconcileError::terminal(Reason::NoIdentity, message));
         }
-        // A prefix could also complete a name of the system's.
+        // The groups are filtered again after prefixing, because a prefix such as `system` could produce a reserved
+        // name.
         let groups =
             requester.groups.iter().filter(|group| is_allowed(group)).map(prefixed).filter(is_allowed);
-        // A cloud's authorizer may go by these, and would know the person in spite of the prefix.
+        // A cloud provider's authorizer may identify a user by the extra attributes, which would bypass the prefix.
         let extra = if user == requester.user { requester.extra.clone() } else { Vec::new() };
         Ok(Identity { user, groups: groups.collect(), extra })
     }

@@ -1,7 +1,8 @@
 //! The admission policy that lets `kubectl delete --cascade=orphan` orphan a release while the operator is down.
 //!
-//! The finalizer `orphan` is the only trace of that request, and the garbage collector removes it at once. The policy
-//! refuses that removal until the operator has removed its own finalizer. The garbage collector then tries again.
+//! The finalizer `orphan` is the only sign of that request, and the garbage collector removes it at once. The
+//! policy refuses the removal until the operator has removed its own finalizer, and the garbage collector keeps
+//! retrying.
 
 use serde_json::{Value, json};
 

@@ -1,4 +1,5 @@
-//! `Package`: one uploaded, immutable version of a chart or of plain YAML; and the `Chunk`s that carry bytes.
+//! `Package`, an uploaded and immutable version of a chart or of plain YAML, and the `Chunk`s that carry its
+//! content.
 
 use k8s_openapi::ByteString;
 use kube::CustomResource;
@@ -8,16 +9,16 @@ use serde::{Deserialize, Serialize};
 use crate::Conditions;
 use crate::schema::{DIGEST, is_default};
 
-/// Any new value tells the operator that an upload's Chunks are all there.
+/// Set to any new value to tell the operator that all Chunks of an upload have been created.
 pub const UPLOADED: &str = "windlass.dev/uploaded";
 
-/// What was uploaded. Only `withdrawn` can change.
+/// Describes the uploaded content. Only `withdrawn` can be changed.
 #[derive(CustomResource, Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[kube(
     group = "windlass.dev",
     version = "v1alpha1",
     kind = "Package",
-    doc = "One uploaded, immutable version of a chart or of plain YAML. `windlass push` makes it.",
+    doc = "One uploaded, immutable version of a chart or of plain YAML. `windlass push` creates it.",
     namespaced,
     category = "windlass",
     status = "PackageStatus",
@@ -42,23 +43,24 @@ pub const UPLOADED: &str = "windlass.dev/uploaded";
     "message": "a Package is immutable: push a new version instead"
 }]))]
 pub struct PackageSpec {
-    /// The chart's name, or the name given to the YAML.
+    /// The chart's name, or the name that was given to the plain YAML.
     #[schemars(length(min = 1, max = 253))]
     pub name: String,
-    /// Its version.
+    /// The version of the chart or of the plain YAML.
     #[schemars(length(min = 1, max = 256))]
     pub version: String,
-    /// `Chart` or `Manifests`.
+    /// The format of the content: `Chart` for a chart archive, or `Manifests` for plain YAML.
     pub format: PackageFormat,
-    /// The digest of its bytes.
+    /// The SHA-256 digest of the content.
     #[schemars(length(max = 71), pattern(DIGEST))]
     pub digest: String,
-    /// Takes it out of the catalogue. Releases that run it go on, and no other may start to.
+    /// If true, the Package is removed from the catalogue. Releases that already use it keep working, but no other
+    /// release can start to use it.
     #[serde(default, skip_serializing_if = "is_default")]
     pub withdrawn: bool,
 }
 
-/// What a Package's bytes are.
+/// The format of a Package's content.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 pub enum PackageFormat {
     /// A chart archive.
@@ -68,46 +70,46 @@ pub enum PackageFormat {
     Manifests,
 }
 
-/// Whether the upload has arrived, and what it holds.
+/// The state of the upload, and the metadata of its content.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
 pub struct PackageStatus {
-    /// The generation of the spec that this status is about.
+    /// The generation of the spec that this status describes.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub observed_generation: Option<i64>,
-    /// `Ready` is true while a new Release can use it.
+    /// `Ready` is true while a new Release can use the Package.
     #[serde(default, skip_serializing_if = "Conditions::is_empty")]
     pub conditions: Conditions,
-    /// Present once the bytes are checked and in the store.
+    /// The metadata of the content. It is present once the content has been verified and stored.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub stored: Option<Stored>,
 }
 
-/// A Package whose bytes are in the store.
+/// The metadata of a Package whose content has been verified and stored.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[serde(default, rename_all = "camelCase")]
 pub struct Stored {
-    /// Its size in bytes.
+    /// The size of the content in bytes.
     pub size: usize,
-    /// From `Chart.yaml`.
+    /// The `appVersion` from `Chart.yaml`.
     #[serde(skip_serializing_if = "String::is_empty")]
     pub app_version: String,
-    /// From `Chart.yaml`.
+    /// The `description` from `Chart.yaml`.
     #[serde(skip_serializing_if = "String::is_empty")]
     pub description: String,
-    /// From `Chart.yaml`.
+    /// The `icon` URL from `Chart.yaml`.
     #[serde(skip_serializing_if = "String::is_empty")]
     pub icon: String,
-    /// From `Chart.yaml`.
+    /// The `home` URL from `Chart.yaml`.
     #[serde(skip_serializing_if = "String::is_empty")]
     pub home: String,
-    /// From `Chart.yaml`.
+    /// The `keywords` from `Chart.yaml`.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub keywords: Vec<String>,
 }
 
 impl Package {
-    /// Whether it is in the catalogue.
+    /// Whether the Package is listed in the catalogue.
     pub fn is_offered(&self) -> bool {
         self.metadata.deletion_timestamp.is_none()
             && !self.spec.withdrawn
@@ -115,23 +117,24 @@ impl Package {
     }
 }
 
-/// A piece of something too large for one object.
+/// One piece of content that is too large for a single object.
 #[derive(CustomResource, Clone, Debug, Default, Serialize, Deserialize, JsonSchema)]
 #[kube(
     group = "windlass.dev",
     version = "v1alpha1",
     kind = "Chunk",
-    doc = "A piece of an upload, or of something in the operator's store. Only Windlass reads and writes it.",
+    doc = "One piece of an upload or of the operator's stored content. Only Windlass reads and writes Chunks.",
     namespaced,
     attr = "allow(missing_docs)",
     printcolumn(name = "Key", type_ = "string", json_path = ".metadata.annotations.windlass\\.dev/key"),
     printcolumn(name = "Age", type_ = "date", json_path = ".metadata.creationTimestamp")
 )]
 pub struct ChunkSpec {
-    /// How many pieces there are. With 0, this only records that the bytes were sent to object storage.
+    /// The total number of pieces. A count of 0 means that the content is in object storage, and that this Chunk
+    /// only marks it as stored.
     #[schemars(range(max = 1000))]
     pub count: u16,
-    /// This piece.
+    /// The content of this piece, in base64.
     #[schemars(with = "String")]
     pub data: ByteString,
 }

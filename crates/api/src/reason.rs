@@ -1,4 +1,4 @@
-//! The one word that says why, in a condition, an Event and a log line alike.
+//! The reasons that conditions, Events and log lines share.
 
 use std::fmt;
 use std::str::FromStr;
@@ -7,155 +7,156 @@ use schemars::JsonSchema;
 use serde::de::value::{Error, StrDeserializer};
 use serde::{Deserialize, Serialize};
 
-/// Why a resource is as it is.
+/// The machine-readable cause of a resource's state.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize, JsonSchema)]
 pub enum Reason {
     // Any resource.
-    /// It has neither a requester nor a service account.
+    /// The resource has neither a requester annotation nor a service account, so the operator has no identity to
+    /// impersonate.
     NoIdentity,
-    /// The admission policy that guards identities is not in force.
+    /// The validating admission policy that protects identities is missing, modified or not enforced.
     GuardMissing,
-    /// It is suspended.
+    /// The resource is suspended.
     Suspended,
-    /// Its identity lacks a right.
+    /// The resource's identity lacks an RBAC permission.
     Forbidden,
-    /// The API server, or an API behind it, failed or did not answer.
+    /// The API server, or an aggregated API behind it, failed or did not respond.
     ApiUnavailable,
 
     // Where charts come from.
-    /// The repository's catalogue is current.
+    /// The repository's catalogue is up to date.
     Synced,
-    /// The repository's present spec has not been synced yet.
+    /// The repository has not been synced since its spec changed.
     Syncing,
-    /// The URL, or the address in an index entry, cannot be used.
+    /// The repository's URL, or a chart's URL in its index, is not valid.
     InvalidUrl,
-    /// The Secret is missing, or its content cannot be used.
+    /// The Secret with the credentials is missing, or its content is not valid.
     InvalidCredentials,
-    /// The server could not be reached, failed, or broke off.
+    /// The server could not be reached, returned an error, or closed the connection.
     Unreachable,
-    /// The server refused the credentials, or wants some.
+    /// The server requires credentials, or rejected those that were sent.
     Unauthorized,
-    /// The server has nothing at that address.
+    /// The server has nothing at the requested URL.
     NotServed,
-    /// What the server sent is not an index.
+    /// The server's response is not a Helm repository index.
     InvalidIndex,
-    /// There is no such Repository.
+    /// The referenced Repository does not exist.
     RepositoryNotFound,
-    /// The repository has no such chart.
+    /// The repository has no chart of that name.
     ChartNotFound,
-    /// The chart has no version that fits.
+    /// No version of the chart matches the requested version or range.
     VersionNotFound,
-    /// The archive is not a chart, or not the one that it should be.
+    /// The archive is not a valid chart, or is not the chart that was requested.
     InvalidChart,
-    /// The bytes do not have the digest that they should.
+    /// The downloaded content does not have the expected digest.
     DigestMismatch,
-    /// The version in use has been published again with other bytes.
+    /// The chart version in use has been published again with different content.
     Republished,
-    /// The chart has a newer major version, which a release with no `version` does not move to.
+    /// The chart has a newer major version. A release without a `version` does not upgrade to it automatically.
     NewMajorVersion,
-    /// There is no such Package.
+    /// The referenced Package does not exist.
     PackageNotFound,
-    /// The Package's bytes have not all arrived.
+    /// The Package's content has not been uploaded completely.
     Uploading,
-    /// The Package's bytes are checked and in the store.
+    /// The Package's content has been verified and stored.
     Stored,
     /// The Package has been withdrawn.
     Withdrawn,
-    /// No back end of the store could do what was asked.
+    /// No back end of the package store could complete the request.
     StoreUnavailable,
 
     // A ChartOperator.
-    /// Its kind is served, and every instance has the current chart.
+    /// The ChartOperator's kind is served, and every instance runs the current chart.
     Serving,
-    /// Instances are being brought to the current chart.
+    /// Instances are being upgraded to the current chart.
     RollingOut,
-    /// Too many instances have failed on the current chart for more to be brought to it.
+    /// The rollout has halted because too many instances failed on the current chart.
     RolloutHalted,
-    /// It is deleted, and its instances must go first.
+    /// The ChartOperator's deletion is waiting for its instances to be deleted.
     InstancesRemain,
 
     // Member clusters.
-    /// The member cluster answers.
+    /// The member cluster responds.
     Reachable,
-    /// The member cluster does not answer, or cannot be logged in to.
+    /// The member cluster does not respond, or the operator cannot authenticate to it.
     ClusterUnreachable,
-    /// The kubeconfig leads to another cluster than the one that is pinned.
+    /// The kubeconfig now leads to a cluster with a different `clusterID`.
     ClusterChanged,
-    /// There is no such MemberCluster.
+    /// The referenced MemberCluster does not exist.
     ClusterNotFound,
 
     // Cluster upgrades.
-    /// A check found something that keeps the upgrade from starting.
+    /// A preflight check found a problem that prevents the upgrade from starting.
     PreflightFailed,
     /// Another upgrade holds the cluster's lock.
     Locked,
     /// The maintenance window is closed.
     OutsideWindow,
-    /// A node that was upgraded is not Ready at the version, so no other starts.
+    /// An upgraded node is not Ready at the target version, so no other node starts.
     AwaitingNodes,
-    /// A host showed a key that is not known to be its own.
+    /// A host presented an SSH key that `known_hosts` does not list for it.
     HostKeyRejected,
-    /// A step failed, and no further node starts.
+    /// A step failed, so no further node starts until a retry is requested.
     Halted,
-    /// It was stopped for good.
+    /// The upgrade was stopped permanently.
     Cancelled,
-    /// It is a copy from a backup, and waits to be asked.
+    /// The ClusterUpgrade was restored from a backup, and waits for a retry request.
     Restored,
 
-    // A release that is in order.
+    // A release whose last operation succeeded.
     /// The first revision is deployed.
     Installed,
     /// A later revision is deployed.
     Upgraded,
-    /// An earlier revision was restored.
+    /// The release was rolled back to an earlier revision.
     RolledBack,
-    /// A revision that another tool wrote was taken over unchanged.
+    /// A revision that another tool installed was adopted without changes.
     TakenOver,
-    /// It was removed from the cluster.
+    /// The release was removed from the cluster.
     Uninstalled,
-    /// It was deleted, and its objects were left in place.
+    /// The resource was deleted, and its objects were left in place.
     Orphaned,
 
-    // A release under way, or waiting.
+    // A release that is in progress or waiting.
     /// The first revision is being rolled out.
     Installing,
     /// A later revision is being rolled out.
     Upgrading,
-    /// An earlier revision is being restored.
+    /// The release is being rolled back to an earlier revision.
     RollingBack,
-    /// It is being removed.
+    /// The release is being removed from the cluster.
     Uninstalling,
-    /// A release that it depends on is not ready.
+    /// A release that this one depends on is not ready.
     DependencyNotReady,
-    /// Releases that depend on it must be removed first.
+    /// The uninstall is waiting until the releases that depend on this one are removed.
     DependantsRemain,
-    /// As many upgrades as are allowed at once are under way.
+    /// The upgrade is waiting because the limit on concurrent upgrades has been reached.
     Queued,
-    /// A plan is held until someone approves it.
+    /// A plan is waiting for approval.
     AwaitingApproval,
-    /// Helm or another writer is at work on it.
+    /// Helm or another tool is changing the release.
     AnotherWriter,
-    /// Its namespace, or the whole operator, is paused.
+    /// The release's namespace, or the whole operator, is paused.
     Paused,
 
     // A release that failed.
     /// A Secret or ConfigMap in `valuesFrom`, or its key, is missing.
     ValuesNotFound,
-    /// An optional source of values that was in use is missing.
+    /// An optional `valuesFrom` source that the release was using has been deleted.
     ValuesVanished,
-    /// Each revision changes a source of the release's own values.
+    /// Each revision changes one of the release's own `valuesFrom` sources, which would lead to endless upgrades.
     ValuesLoop,
-    /// Its release Secrets were deleted, and its objects are still there.
+    /// The release Secrets were deleted, but the release's objects still exist.
     RecordsMissing,
-    /// The values cannot be read, or the chart's schema refuses them.
+    /// The values cannot be parsed, or do not match the chart's schema.
     InvalidValues,
-    /// The chart's templates failed.
+    /// The chart's templates failed to render.
     RenderFailed,
     /// The YAML is not a set of Kubernetes objects.
     InvalidManifest,
-    /// A post-render patch cannot be read or applied.
+    /// A post-render patch cannot be parsed or applied.
     InvalidPatch,
-    /// The cluster does not serve a kind that it holds.
+    /// The release contains a kind that the cluster does not serve.
     KindNotServed,
     /// The API server refused an object.
     ObjectRejected,
@@ -163,73 +164,73 @@ pub enum Reason {
     ImmutableField,
     /// A CustomResourceDefinition cannot be installed or changed safely.
     CrdConflict,
-    /// An object exists and is not the release's.
+    /// An object already exists and does not belong to this release.
     OwnershipConflict,
-    /// Another resource has this release name.
+    /// Another resource already manages a Helm release of this name.
     NameConflict,
     /// There is no matching release to adopt.
     NothingToAdopt,
-    /// Its dependencies lead back to it.
+    /// The release's dependencies form a cycle.
     DependencyCycle,
-    /// An executor's Job ended before its work did.
+    /// The executor's Job ended without finishing its work.
     ExecutorFailed,
     /// A hook failed.
     HookFailed,
-    /// A workload failed in a way that will not heal.
+    /// A workload failed, and is not expected to recover by itself.
     WorkloadFailed,
-    /// Something was not ready in time.
+    /// A hook or an object did not become ready before the timeout.
     TimedOut,
     /// The revision to roll back to is missing or cannot be trusted.
     RollbackRefused,
-    /// A value, an object or a lookup is outside what the release is allowed.
+    /// The release uses a value, an object or a lookup that it is not allowed to use.
     NotAllowed,
-    /// It passes a stated limit.
+    /// The resource exceeds a documented limit.
     LimitExceeded,
-    /// An uninstall that stayed forbidden was given up.
+    /// The uninstall was abandoned because the permissions for it stayed missing. Some objects may remain.
     Abandoned,
 
     // A service group.
-    /// The spec breaks a rule that its schema does not express.
+    /// The spec breaks a rule that the CRD's schema does not check.
     InvalidSpec,
-    /// A service asks for the mesh, and the cluster has no Istio.
+    /// A service sets `mesh`, but Istio is not installed in the cluster.
     IstioMissing,
     /// Every service is healthy or completed.
     ServicesHealthy,
-    /// Some are not.
+    /// At least one service is neither healthy nor completed.
     ServicesUnhealthy,
 
-    // A workload that is not ready, in the words of its pods.
-    /// An image cannot be had.
+    // A workload that is not ready, by the state of its pods.
+    /// A container image cannot be pulled.
     ImagePullFailed,
-    /// No node can take a pod.
+    /// A pod cannot be scheduled on any node.
     Unschedulable,
-    /// A container cannot be created, most often for lack of a Secret or a ConfigMap.
+    /// A container cannot be created, most often because a Secret or a ConfigMap is missing.
     ContainerCannotStart,
-    /// A container runs, and fails its health check.
+    /// A container is running but fails its health check.
     ProbeFailed,
     /// A container has exited with an error.
     Crashing,
 
-    // Things that happen to a release.
+    // Other events in a release's life.
     /// Live objects differ from the deployed revision.
     Drifted,
     /// Live objects were restored to the deployed revision.
     DriftRepaired,
-    /// Objects that hold data are no longer the release's, and were left in place.
+    /// Objects that hold data were removed from the release but left in the cluster.
     Retained,
-    /// What was retained has been deleted, as asked.
+    /// The retained objects were deleted on request.
     Pruned,
-    /// Something that was retained has not been deleted, although that was asked for.
+    /// A retained object was not deleted, although its deletion was requested.
     PruneRefused,
-    /// A revision that cannot be trusted is being replaced.
+    /// A revision that the operator did not write, and so cannot trust, is being replaced.
     ForeignRevision,
-    /// An unfinished revision was set aside.
+    /// A revision was interrupted before it finished.
     Interrupted,
-    /// An approved plan no longer describes what would happen.
+    /// The approved plan no longer matches the change that would be made.
     PlanStale,
-    /// Something in the chart or the cluster deserves a look, and did not stop the work.
+    /// A warning about the chart or the cluster, which did not stop the operation.
     Caution,
-    /// An operator's own value takes the place of an instance's.
+    /// A value that the operator sets overrides the one in an instance's spec.
     OverrideValuesInUse,
     /// An instance's labels no longer match its operator's selector.
     Deselected,
@@ -247,7 +248,7 @@ impl fmt::Display for Reason {
     }
 }
 
-/// Reads the word back from a condition or an Event.
+/// Parses the reason of a condition or an Event.
 impl FromStr for Reason {
     type Err = Error;
 

@@ -1,4 +1,4 @@
-//! `Repository`: keep this chart repository's catalogue current.
+//! `Repository`: keeps the catalogue of a chart repository up to date.
 
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::MicroTime;
 use kube::CustomResource;
@@ -8,13 +8,13 @@ use serde::{Deserialize, Serialize};
 use crate::schema::{DNS_SUBDOMAIN, is_default};
 use crate::{Conditions, Duration, Identity, Reason};
 
-/// Where the repository is, how to log in to it, and how often to look.
+/// Defines the repository's URL, its credentials, and how often it is synced.
 #[derive(CustomResource, Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[kube(
     group = "windlass.dev",
     version = "v1alpha1",
     kind = "Repository",
-    doc = "Keeps the catalogue of a chart repository current.",
+    doc = "A Helm chart repository, whose catalogue the operator keeps up to date.",
     namespaced,
     category = "windlass",
     shortname = "repo",
@@ -43,43 +43,46 @@ use crate::{Conditions, Duration, Identity, Reason};
 )]
 #[serde(rename_all = "camelCase")]
 pub struct RepositorySpec {
-    /// `https://HOST/PATH` or `http://HOST/PATH`, where `index.yaml` is; `oci://HOST/PATH`, which is a chart or
-    /// has charts directly below it; or `s3://HOST/BUCKET/PREFIX`.
+    /// The repository's URL. Use `https://HOST/PATH` or `http://HOST/PATH` for the directory that holds
+    /// `index.yaml`, `oci://HOST/PATH` for a chart or for a path with charts directly below it, or
+    /// `s3://HOST/BUCKET/PREFIX`.
     #[schemars(length(max = 2048))]
     #[schemars(extend("x-kubernetes-validations" = [{
         "rule": "self.matches('^\\\\s*(?i:https?|oci|s3)://.')",
         "message": "must start with https://, http://, oci:// or s3://"
     }]))]
     pub url: String,
-    /// The time between syncs, raised to the operator's floor (3m by default). Without it, or at `0s`, the
-    /// repository is synced once, and then only on request.
+    /// The interval between syncs. A value below the operator's minimum, which is 3m by default, is raised to that
+    /// minimum. If the interval is unset or `0s`, the repository is synced once, and after that only on request.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub interval: Option<Duration>,
-    /// A Secret in this namespace, with any of: `username` and `password`; `token`; `.dockerconfigjson`;
-    /// `tls.crt` and `tls.key`; `ca.crt`; `accessKeyID`, `secretAccessKey` and `sessionToken`.
+    /// A Secret in this namespace with the credentials. It may have any of these keys: `username` and `password`;
+    /// `token`; `.dockerconfigjson`; `tls.crt` and `tls.key`; `ca.crt`; `accessKeyID`, `secretAccessKey` and
+    /// `sessionToken`.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub secret_ref: Option<SecretRef>,
-    /// The service account that reads the Secret. By default the requester does.
+    /// The service account that the operator impersonates to read the Secret. By default, it impersonates the user
+    /// who last changed the spec.
     #[serde(skip_serializing_if = "Option::is_none")]
     #[schemars(length(max = 253), pattern(DNS_SUBDOMAIN))]
     pub service_account_name: Option<String>,
-    /// For `oci://`: the charts to list. Without it they come from the registry's catalogue, if it has one,
-    /// and from what Releases ask for.
+    /// The charts to list for an `oci://` repository. By default, the operator lists those in the registry's
+    /// catalogue, if it has one, and those that Releases refer to.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     #[schemars(length(max = 1000), inner(length(min = 1, max = 253)))]
     pub charts: Vec<String>,
-    /// For `s3://`: the region. By default it is read from an AWS host name, or is `us-east-1`.
+    /// The region of an `s3://` repository. The default is the region in an AWS host name, or else `us-east-1`.
     #[serde(skip_serializing_if = "Option::is_none")]
     #[schemars(length(max = 64))]
     pub region: Option<String>,
-    /// For `oci://` and `s3://`: use HTTP without TLS.
+    /// If true, an `oci://` or `s3://` repository is reached over HTTP without TLS.
     #[serde(default, rename = "plainHTTP", skip_serializing_if = "is_default")]
     pub plain_http: bool,
-    /// Accept any server certificate.
+    /// If true, the server's TLS certificate is not verified.
     #[serde(default, rename = "insecureSkipTLSVerify", skip_serializing_if = "is_default")]
     pub insecure_skip_tls_verify: bool,
-    /// Send the credentials to the host in a chart's own URL too, not only to the repository's. They never follow a
-    /// redirect to another host.
+    /// If true, the credentials are also sent to the host in a chart's download URL, and not only to the
+    /// repository's host. They never follow a redirect to another host.
     #[serde(default, skip_serializing_if = "is_default")]
     pub pass_credentials: bool,
 }
@@ -87,25 +90,25 @@ pub struct RepositorySpec {
 /// A Secret in the same namespace.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 pub struct SecretRef {
-    /// Its name.
+    /// The Secret's name.
     #[schemars(length(max = 253), pattern(DNS_SUBDOMAIN))]
     pub name: String,
 }
 
-/// How syncing has gone.
+/// The observed state of a repository.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
 pub struct RepositoryStatus {
-    /// The generation of the spec that this status is about.
+    /// The generation of the spec that this status describes.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub observed_generation: Option<i64>,
     /// `Ready` is true while the last sync succeeded.
     #[serde(default, skip_serializing_if = "Conditions::is_empty")]
     pub conditions: Conditions,
-    /// What the last successful sync found. A failed one leaves it as it is.
+    /// A summary of the last successful sync. A failed sync does not change it.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub catalogue: Option<Catalogue>,
-    /// What the last sync started from. A difference from the present forces another.
+    /// The inputs of the last sync. When any of them changes, the repository is synced again.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub last_attempt: Option<SyncInputs>,
     /// The last ten syncs, newest first.
@@ -113,33 +116,33 @@ pub struct RepositoryStatus {
     pub history: Vec<SyncResult>,
 }
 
-/// A summary of an index. The index itself is in the operator's store.
+/// A summary of a repository's index. The index itself is kept in the operator's store.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[serde(default, rename_all = "camelCase")]
 pub struct Catalogue {
-    /// Where it came from, without credentials or query.
+    /// The URL that the index came from, without credentials or query.
     pub url: String,
-    /// The generation of the spec that it was synced for.
+    /// The generation of the spec that the index was synced for.
     pub generation: i64,
-    /// The digest of its stored form.
+    /// The digest of the stored index.
     pub digest: String,
-    /// How many charts it has.
+    /// The number of charts in the index.
     pub charts: usize,
-    /// How many versions they have in all.
+    /// The total number of chart versions in the index.
     pub versions: usize,
-    /// How many entries were left out as invalid.
+    /// The number of index entries that were skipped because they are not valid.
     pub skipped: usize,
-    /// The server's `ETag`, for the next request.
+    /// The server's `ETag` header, which makes the next request conditional.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub etag: Option<String>,
-    /// The server's `Last-Modified`, for the next request.
+    /// The server's `Last-Modified` header, which makes the next request conditional.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub last_modified: Option<String>,
-    /// Whether the Chart objects have caught up with it. Releases do not wait for that.
+    /// Whether the Chart objects have been updated from this index. Releases do not wait for that.
     pub listed: bool,
 }
 
-/// All that forces a sync by changing.
+/// The inputs of a sync. A change to any of them triggers another sync.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[serde(default, rename_all = "camelCase")]
 pub struct SyncInputs {
@@ -153,20 +156,20 @@ pub struct SyncInputs {
     pub secret_version: String,
 }
 
-/// One sync.
+/// The result of one sync.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct SyncResult {
-    /// When it ended.
+    /// When the sync ended.
     pub time: MicroTime,
-    /// `Synced`, or why it failed.
+    /// `Synced`, or the reason why the sync failed.
     #[schemars(with = "String")]
     pub reason: Reason,
-    /// What it found, or what went wrong, cut to 512 characters.
+    /// What the sync found, or why it failed. The message is truncated to 512 characters.
     pub message: String,
 }
 
 impl Repository {
-    /// Who reads its Secret.
+    /// The identity that reads the credentials Secret.
     pub fn identity(&self) -> Option<Identity> {
         Identity::of(&self.metadata, self.spec.service_account_name.as_deref())
     }

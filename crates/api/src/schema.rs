@@ -9,8 +9,8 @@ use crate::cluster_upgrade::{ClusterUpgrade, NodeUpgrade};
 use crate::package::Chunk;
 use crate::{Chart, ChartOperator, MemberCluster, Package, Release, Repository, ServiceGroup};
 
-/// The API server keeps a schema's bounds as floats, which hold no larger integer exactly.
-const LARGEST_BOUND: i64 = (1 << 53) - 1;
+/// The API server stores a schema's bounds as floats, which cannot represent a larger integer exactly.
+const MAX_BOUND: i64 = (1 << 53) - 1;
 
 /// Every CustomResourceDefinition, ready to apply.
 pub fn crds() -> Vec<Value> {
@@ -34,12 +34,13 @@ fn crd<K: CustomResourceExt + JsonSchema>() -> Value {
         SchemaSettings::default().with(|settings| settings.inline_subschemas = true).into_generator();
     let as_written = generator.into_root_schema_for::<K>().to_value();
     restore_descriptions(&mut crd["spec"]["versions"][0]["schema"]["openAPIV3Schema"], &as_written);
-    tidy(&mut crd["spec"]["versions"][0]["schema"]);
-    start_unobserved(&mut crd);
+    normalize(&mut crd["spec"]["versions"][0]["schema"]);
+    default_to_unobserved(&mut crd);
     crd
 }
 
-/// `kube` describes an optional enum field in the words of its type, and only the field's own give its default.
+/// `kube` gives an optional enum field the description of its type. This restores the field's own description,
+/// which states the default.
 fn restore_descriptions(schema: &mut Value, as_written: &Value) {
     if let Some(items) = schema.get_mut("items") {
         restore_descriptions(items, &as_written["items"]);
@@ -53,24 +54,25 @@ fn restore_descriptions(schema: &mut Value, as_written: &Value) {
     }
 }
 
-/// To kstatus, an object with no status is ready. One that the operator has yet to see must not pass for that.
-fn start_unobserved(crd: &mut Value) {
+/// kstatus treats an object without a status as ready. This default makes an object that the operator has not seen
+/// yet count as in progress.
+fn default_to_unobserved(crd: &mut Value) {
     let status = crd.pointer_mut("/spec/versions/0/schema/openAPIV3Schema/properties/status");
     if let Some(status) = status.filter(|status| status.pointer("/properties/conditions").is_some()) {
         status["default"] = json!({"observedGeneration": -1});
     }
 }
 
-/// Rewrites what `schemars` emits into what Kubernetes knows and `kubectl explain` wraps well.
-fn tidy(schema: &mut Value) {
+/// Adds integer bounds, and joins the lines of each description so that `kubectl explain` can wrap it.
+fn normalize(schema: &mut Value) {
     match schema {
-        Value::Array(items) => items.iter_mut().for_each(tidy),
+        Value::Array(items) => items.iter_mut().for_each(normalize),
         Value::Object(fields) => {
             bound_integer(fields);
             for (key, value) in fields {
                 match (key.as_str(), value.as_str()) {
                     ("description", Some(text)) => *value = json!(text.replace('\n', " ")),
-                    _ => tidy(value),
+                    _ => normalize(value),
                 }
             }
         }
@@ -89,10 +91,10 @@ fn bound_integer(schema: &mut Map<String, Value>) {
         Some("uint8") => (0, u8::MAX.into()),
         Some("uint16") => (0, u16::MAX.into()),
         Some("uint32") => (0, u32::MAX.into()),
-        Some("uint" | "uint64") => (0, LARGEST_BOUND),
+        Some("uint" | "uint64") => (0, MAX_BOUND),
         Some("int8") => (i8::MIN.into(), i8::MAX.into()),
         Some("int16") => (i16::MIN.into(), i16::MAX.into()),
-        Some("int" | "int64") => (-LARGEST_BOUND, LARGEST_BOUND),
+        Some("int" | "int64") => (-MAX_BOUND, MAX_BOUND),
         _ => (i32::MIN.into(), i32::MAX.into()),
     };
     schema.entry("minimum").or_insert(minimum.into());
@@ -103,21 +105,21 @@ fn bound_integer(schema: &mut Map<String, Value>) {
     }
 }
 
-/// A field that holds any JSON, nulls included.
+/// The schema of a field that holds any JSON, including nulls.
 pub(crate) fn anything(_: &mut schemars::SchemaGenerator) -> schemars::Schema {
     schemars::json_schema!({"x-kubernetes-preserve-unknown-fields": true})
 }
 
-/// For leaving a switch that is off out of the JSON.
+/// For `skip_serializing_if`, to leave a field with its default value out of the JSON.
 pub(crate) fn is_default<T: Default + PartialEq>(value: &T) -> bool {
     *value == T::default()
 }
 
 /// A SHA-256 digest.
 pub(crate) const DIGEST: &str = "^(sha256:)?[0-9a-fA-F]{64}$";
-/// A namespace's name.
+/// The pattern of a namespace's name.
 pub(crate) const DNS_LABEL: &str = "^[a-z0-9]([-a-z0-9]{0,61}[a-z0-9])?$";
-/// Most other objects' names.
+/// The pattern of most other objects' names.
 pub(crate) const DNS_SUBDOMAIN: &str = r"^[a-z0-9]([-a-z0-9]*[a-z0-9])?(\.[a-z0-9]([-a-z0-9]*[a-z0-9])?)*$";
 
 #[cfg(test)]

@@ -1,4 +1,4 @@
-//! The files of one import, which the caller opens.
+//! Reads the files of one import through the caller's function, and limits their number and size.
 
 use std::cell::Cell;
 use std::io::{self, ErrorKind};
@@ -6,19 +6,19 @@ use std::path::{Path, PathBuf};
 
 use windlass_template::yaml;
 
-use super::Remark;
+use super::Diagnostic;
 use super::node::Node;
 
-/// The most bytes in one file that people write.
-pub const LARGEST_FILE: usize = 4 << 20;
-/// The most bytes in a file of Kubernetes objects, such as all those of a cluster. A caller need read no more than
-/// one byte past this.
-pub const LARGEST_LISTING: usize = MOST_BYTES;
-/// Files can name each other any number of times.
-const MOST_READS: usize = 2000;
-const MOST_BYTES: usize = 32 << 20;
+/// The size limit for a hand-written file, such as a Compose file.
+pub const MAX_FILE_BYTES: usize = 4 << 20;
+/// The size limit for a file of Kubernetes objects, which may list a whole cluster. A caller needs to read at most
+/// one byte more than this.
+pub const MAX_LISTING_BYTES: usize = MAX_TOTAL_BYTES;
+/// Files can include each other any number of times, so the total is limited too.
+const MAX_READS: usize = 2000;
+const MAX_TOTAL_BYTES: usize = 32 << 20;
 
-/// Gives a file's content.
+/// A function that returns a file's content.
 pub type Read<'a> = &'a dyn Fn(&Path) -> io::Result<Vec<u8>>;
 
 pub(super) struct Files<'a> {
@@ -32,43 +32,44 @@ impl<'a> Files<'a> {
         Self { read, reads: Cell::new(0), bytes: Cell::new(0) }
     }
 
-    pub(super) fn documents(&self, path: &Path) -> Result<Vec<Node>, Remark> {
+    pub(super) fn documents(&self, path: &Path) -> Result<Vec<Node>, Diagnostic> {
         Node::documents(&path.to_string_lossy(), &self.text(path)?)
     }
 
-    pub(super) fn text(&self, path: &Path) -> Result<String, Remark> {
+    pub(super) fn text(&self, path: &Path) -> Result<String, Diagnostic> {
         self.text_if_present(path)?
-            .ok_or_else(|| Remark::about(&path.to_string_lossy(), "there is no such file"))
+            .ok_or_else(|| Diagnostic::about(&path.to_string_lossy(), "there is no such file"))
     }
 
-    /// With plain line feeds, however it was saved.
-    pub(super) fn text_if_present(&self, path: &Path) -> Result<Option<String>, Remark> {
+    /// Reads a file, if it exists, and converts its line endings to line feeds.
+    pub(super) fn text_if_present(&self, path: &Path) -> Result<Option<String>, Diagnostic> {
         let file = path.to_string_lossy();
         let bytes = match (self.read)(path) {
             Ok(bytes) => bytes,
             Err(error) if error.kind() == ErrorKind::NotFound => return Ok(None),
-            Err(error) => return Err(Remark::about(&file, format!("cannot read it: {error}"))),
+            Err(error) => return Err(Diagnostic::about(&file, format!("cannot read it: {error}"))),
         };
         let largest =
-            if holds_objects(&String::from_utf8_lossy(&bytes)) { LARGEST_LISTING } else { LARGEST_FILE };
+            if holds_objects(&String::from_utf8_lossy(&bytes)) { MAX_LISTING_BYTES } else { MAX_FILE_BYTES };
         if bytes.len() > largest {
-            return Err(Remark::about(&file, format!("it is larger than {} MiB", largest >> 20)));
+            return Err(Diagnostic::about(&file, format!("it is larger than {} MiB", largest >> 20)));
         }
         self.reads.update(|reads| reads + 1);
         self.bytes.update(|sum| sum + bytes.len());
-        if self.reads.get() > MOST_READS || self.bytes.get() > MOST_BYTES {
-            let limit = format!("an import may read {MOST_READS} files, and {} MiB in all", MOST_BYTES >> 20);
-            return Err(Remark::about(&file, limit));
+        if self.reads.get() > MAX_READS || self.bytes.get() > MAX_TOTAL_BYTES {
+            let limit =
+                format!("an import may read {MAX_READS} files, and {} MiB in all", MAX_TOTAL_BYTES >> 20);
+            return Err(Diagnostic::about(&file, limit));
         }
-        let text = yaml::decode(&bytes).map_err(|error| Remark {
+        let text = yaml::decode(&bytes).map_err(|error| Diagnostic {
             message: format!("{}\nhint: save the file as UTF-8", error.problem()),
-            ..Remark::yaml(&file, &error)
+            ..Diagnostic::yaml(&file, &error)
         })?;
         Ok(Some(text.replace("\r\n", "\n").replace('\r', "\n")))
     }
 }
 
-/// Whether a text has the keys of a Kubernetes object at its top, as YAML or as `kubectl` indents JSON.
+/// Whether the text has top-level `apiVersion` and `kind` keys, in YAML or in JSON as `kubectl` indents it.
 pub(super) fn holds_objects(text: &str) -> bool {
     let lines = || text.trim_start_matches('\u{feff}').lines();
     let has = |key: &str| {
@@ -79,7 +80,7 @@ pub(super) fn holds_objects(text: &str) -> bool {
     has("apiVersion") && has("kind")
 }
 
-/// A path as the file that names it means it.
-pub(super) fn beside(file: impl AsRef<Path>, path: &str) -> PathBuf {
+/// Resolves a path relative to the directory of the file that refers to it.
+pub(super) fn relative_to(file: impl AsRef<Path>, path: &str) -> PathBuf {
     file.as_ref().parent().unwrap_or(Path::new("")).join(path).components().collect()
 }

@@ -1,4 +1,4 @@
-//! Other tools' files as our resources.
+//! Converts Compose, `dice.yml`, Flux and KubeSphere files to Windlass resources. Nothing here does I/O.
 //!
 //! ```text
 //! bytes ─► Node ─► Format ─┬─ compose: variables, include, extends ─┬─► Application ─► check ─► a ServiceGroup
@@ -6,16 +6,16 @@
 //!                          └─ objects: Flux's, KubeSphere's ─► Repositories, Releases, and the cut-over
 //! ```
 //!
-//! A converter reads through a `Field`, which marks what it touches. Whatever is unmarked at the end gets a
-//! warning, so a key that no converter knows cannot be dropped in silence.
+//! A converter reads the document through a `Field`, which marks each node that it visits. Every unmarked node gets
+//! a warning at the end, so a key that no converter knows is never dropped silently.
 
+mod common;
 mod compose;
 mod dice;
 mod field;
 mod files;
 mod node;
 mod objects;
-mod parts;
 
 use std::collections::BTreeMap;
 use std::fmt;
@@ -23,19 +23,19 @@ use std::path::{Path, PathBuf};
 
 use serde_json::{Value, json};
 use windlass_api::service_group::{Application, Placement, ServiceGroup, ServiceGroupSpec};
+use windlass_services::syntax::{is_domain, is_label};
+use windlass_services::{Group, Problems};
 use windlass_template::yaml;
 
 pub use self::dice::Workspace;
 use self::field::Warnings;
 use self::files::Files;
-pub use self::files::{LARGEST_FILE, LARGEST_LISTING, Read};
+pub use self::files::{MAX_FILE_BYTES, MAX_LISTING_BYTES, Read};
 use self::node::Node;
-pub use self::objects::Step;
-use windlass_services::syntax::{is_domain, is_label};
-use windlass_services::{Group, Problems};
+pub use self::objects::CutOverStep;
 
-/// A group's name has to fit in those of its namespace and its objects.
-const LONGEST_DERIVED_NAME: usize = 32;
+/// A derived group name is kept short, because it becomes part of the names of the group's namespace and objects.
+const MAX_DERIVED_NAME_LENGTH: usize = 32;
 
 /// A kind of file that can be imported.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -46,78 +46,78 @@ pub enum Format {
     Dice,
 }
 
-/// What the file does not say. It has no `Debug`, since `environment` may hold secrets.
+/// The settings of an import. This type does not implement `Debug`, because `environment` may hold secrets.
 #[derive(Clone, Default)]
 pub struct Options {
-    /// The format, if it is not to be detected.
+    /// The file's format. By default it is detected.
     pub format: Option<Format>,
-    /// The group's name, in place of the one that the file gives or suggests.
+    /// The group's name, instead of the one that is derived from the file.
     pub name: Option<String>,
     /// The group's namespace, or that of objects that have none.
     pub namespace: Option<String>,
-    /// Run beside other groups, rather than in a namespace of the group's own.
+    /// Whether the group shares a namespace with other groups, instead of getting its own.
     pub shared: bool,
-    /// Images by service, in place of the file's.
+    /// Images by service name, which override those in the file.
     pub images: BTreeMap<String, String>,
-    /// Compose: the variables of the shell, which win over those of files.
+    /// For Compose, the shell's environment variables, which take precedence over those in files.
     pub environment: BTreeMap<String, String>,
-    /// Compose: files of variables, in place of `.env`. Later ones win.
+    /// For Compose, the files of variables to use instead of `.env`. Later files take precedence.
     pub env_files: Vec<PathBuf>,
-    /// Compose: the profiles whose services are wanted too.
+    /// For Compose, the profiles to enable.
     pub profiles: Vec<String>,
-    /// `dice.yml`: whose values and overlay to use.
+    /// For `dice.yml`, the workspace whose values and overlay apply.
     pub workspace: Workspace,
-    /// Flux and KubeSphere: the service account of resources that name none.
+    /// For Flux and KubeSphere, the service account for resources that name none.
     pub service_account: Option<String>,
-    /// Flux: the major version of Helm that its controller has, if its API does not tell.
+    /// For Flux, the major version of Helm that its controller uses. By default it is guessed from the API version.
     pub helm: Option<u8>,
 }
 
-/// What a file became.
+/// The result of an import.
 #[derive(Debug)]
 pub struct Imported {
     /// The resources, ready to apply.
     pub resources: Vec<Value>,
-    /// What was left out or changed, in the order of the file.
-    pub warnings: Vec<Remark>,
-    /// The safe order in which to hand over releases that another tool runs.
-    pub cut_over: Vec<Step>,
+    /// Warnings about what was left out or changed, in the file's order.
+    pub warnings: Vec<Diagnostic>,
+    /// The steps that safely migrate the releases that another tool is managing.
+    pub cut_over: Vec<CutOverStep>,
 }
 
-/// Something to say about a place in a file. It quotes keys, and no value that could be a secret.
+/// A warning or an error about a location in a file. It may quote keys, but never a value that could be a secret.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, thiserror::Error)]
-pub struct Remark {
+pub struct Diagnostic {
     /// The file.
     pub file: String,
-    /// The line, from 1.
+    /// The line number, starting at 1.
     pub line: Option<usize>,
-    /// The keys that lead there, such as `services.web.ports[0]`.
+    /// The path of the field, such as `services.web.ports[0]`.
     pub path: String,
-    /// What there is to say.
+    /// The text of the warning or error.
     pub message: String,
 }
 
 /// Why a file cannot be imported.
 #[derive(Debug, thiserror::Error)]
 pub enum Error {
-    /// It is not valid in its own format.
+    /// The file is not valid in its own format.
     #[error(transparent)]
-    Unreadable(#[from] Remark),
-    /// It describes something that a group cannot be.
+    Unreadable(#[from] Diagnostic),
+    /// The file converts to a ServiceGroup that fails validation.
     #[error("it does not make a valid ServiceGroup:\n{0}")]
     Invalid(Problems),
 }
 
-/// What a converter works with.
-struct Context<'a> {
+/// The state that all converters of one import share.
+struct ImportContext<'a> {
     options: &'a Options,
     files: Files<'a>,
     warnings: Warnings,
 }
 
-/// Converts the file at `path`. It and the files that it names are opened with `read`.
+/// Converts the file at `path`. `read` opens that file and every file that it refers to.
 pub fn import(path: &Path, options: &Options, read: Read) -> Result<Imported, Error> {
-    let context = Context { options, files: Files::new(read), warnings: Warnings::default() };
+    let context = ImportContext { options, files: Files::new(read), warnings: Warnings::default() };
     let file = path.to_string_lossy();
     let text = context.files.text(path)?;
     let is_detected = options.format.is_none();
@@ -125,7 +125,11 @@ pub fn import(path: &Path, options: &Options, read: Read) -> Result<Imported, Er
         return convert_objects(context, &[(path, text)]);
     }
     let documents = Node::documents(&file, &text)?;
-    if is_detected && documents.iter().any(|it| it.get("apiVersion").is_some() && it.get("kind").is_some()) {
+    if is_detected
+        && documents
+            .iter()
+            .any(|document| document.get("apiVersion").is_some() && document.get("kind").is_some())
+    {
         return convert_objects(context, &[(path, text)]);
     }
     let format = options.format.map_or_else(|| Format::of(path, &documents), Ok)?;
@@ -141,19 +145,21 @@ pub fn import(path: &Path, options: &Options, read: Read) -> Result<Imported, Er
 
 /// Converts the Flux and KubeSphere resources of several files, which may refer to each other.
 pub fn import_objects(paths: &[PathBuf], options: &Options, read: Read) -> Result<Imported, Error> {
-    let context = Context { options, files: Files::new(read), warnings: Warnings::default() };
+    let context = ImportContext { options, files: Files::new(read), warnings: Warnings::default() };
     let texts = paths.iter().map(|path| Ok((&**path, context.files.text(path)?)));
-    let texts = texts.collect::<Result<Vec<_>, Remark>>()?;
+    let texts = texts.collect::<Result<Vec<_>, Diagnostic>>()?;
     convert_objects(context, &texts)
 }
 
-fn convert_objects(context: Context<'_>, texts: &[(&Path, String)]) -> Result<Imported, Error> {
+fn convert_objects(context: ImportContext<'_>, texts: &[(&Path, String)]) -> Result<Imported, Error> {
     let Options { namespace, service_account, .. } = context.options;
     if !namespace.as_deref().is_none_or(is_label) {
-        return Err(Remark::about("--namespace", "expected lower-case letters, digits and hyphens").into());
+        return Err(
+            Diagnostic::about("--namespace", "expected lower-case letters, digits and hyphens").into()
+        );
     }
     if !service_account.as_deref().is_none_or(is_domain) {
-        return Err(Remark::about("--service-account", "expected the name of a service account").into());
+        return Err(Diagnostic::about("--service-account", "expected the name of a service account").into());
     }
     let mut documents = Vec::new();
     let mut files = Vec::new();
@@ -166,9 +172,9 @@ fn convert_objects(context: Context<'_>, texts: &[(&Path, String)]) -> Result<Im
 }
 
 impl Format {
-    fn of(path: &Path, documents: &[Node]) -> Result<Self, Remark> {
+    fn of(path: &Path, documents: &[Node]) -> Result<Self, Diagnostic> {
         let has = |key| documents.iter().any(|document| document.get(key).is_some());
-        let unknown = |why| Err(Remark::about(&path.to_string_lossy(), why));
+        let unknown = |why| Err(Diagnostic::about(&path.to_string_lossy(), why));
         if documents.is_empty() {
             unknown("it is empty")
         } else if dice::is_recognised(path, documents) {
@@ -181,14 +187,15 @@ impl Format {
     }
 }
 
-/// A file with one of the usual names is known by its folder.
+/// The project's name, or else the file's name. For a standard file name such as `compose.yaml`, the directory's
+/// name is used instead.
 fn group_name(own_name: Option<String>, path: &Path) -> String {
-    const USUAL: [&str; 4] = ["compose", "docker-compose", "dice", "erda"];
+    const STANDARD_NAMES: [&str; 4] = ["compose", "docker-compose", "dice", "erda"];
     let text = |name: Option<&std::ffi::OsStr>| name.map(|name| name.to_string_lossy().into_owned());
-    let stem = text(path.file_prefix()).filter(|stem| !USUAL.contains(&stem.as_str()));
+    let stem = text(path.file_prefix()).filter(|stem| !STANDARD_NAMES.contains(&stem.as_str()));
     let folder = || text(std::path::absolute(path).ok()?.parent()?.file_name());
-    let name = parts::dns_label(&own_name.or(stem).or_else(folder).unwrap_or_default());
-    match name[..name.len().min(LONGEST_DERIVED_NAME)].trim_end_matches('-') {
+    let name = common::dns_label(&own_name.or(stem).or_else(folder).unwrap_or_default());
+    match name[..name.len().min(MAX_DERIVED_NAME_LENGTH)].trim_end_matches('-') {
         "" => "imported".to_owned(),
         name => name.to_owned(),
     }
@@ -201,7 +208,7 @@ fn group(name: &str, namespace: Option<&str>, application: Application) -> Resul
     Ok(json!(group))
 }
 
-impl Remark {
+impl Diagnostic {
     fn about(file: &str, message: impl Into<String>) -> Self {
         Self { file: file.to_owned(), line: None, path: String::new(), message: message.into() }
     }
@@ -211,7 +218,7 @@ impl Remark {
     }
 }
 
-impl fmt::Display for Remark {
+impl fmt::Display for Diagnostic {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let line = self.line.map(|line| format!(":{line}")).unwrap_or_default();
         let colon = if self.path.is_empty() { "" } else { ": " };

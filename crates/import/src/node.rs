@@ -1,6 +1,6 @@
-//! YAML with every scalar kept as it was written.
+//! A YAML tree that keeps every scalar as it was written.
 //!
-//! Helm's reading would turn the country `NO` into `false`, and the version `1.10` into `1.1`.
+//! Parsing it as Helm does would turn the country `NO` into `false`, and the version `1.10` into `1.1`.
 
 use std::cell::Cell;
 use std::collections::{HashMap, HashSet};
@@ -8,17 +8,17 @@ use std::rc::Rc;
 
 use windlass_template::yaml::{self, Event, Events};
 
-use super::Remark;
+use super::Diagnostic;
 
-/// The most keys and values in a document, aliases included.
-const MOST_NODES: usize = 500_000;
+/// The limit on keys and values in a document, after aliases are expanded.
+const MAX_NODES: usize = 500_000;
 
 #[derive(Clone, Debug)]
 pub(super) struct Node {
     pub(super) file: Rc<str>,
     pub(super) line: usize,
     pub(super) content: Content,
-    /// What is never read is reported.
+    /// Whether a converter has read this node. Unread nodes get a warning.
     pub(super) is_read: Cell<bool>,
 }
 
@@ -27,36 +27,37 @@ pub(super) enum Content {
     Null,
     Text(String),
     List(Vec<Node>),
-    /// In the order of the file, with each key once.
+    /// The entries are in the file's order, and each key appears once.
     Map(Vec<(String, Node)>),
 }
 
 impl Node {
     /// The documents of a file that are not empty, with their aliases and merge keys resolved.
-    pub(super) fn documents(file: &str, text: &str) -> Result<Vec<Self>, Remark> {
+    pub(super) fn documents(file: &str, text: &str) -> Result<Vec<Self>, Diagnostic> {
         refuse_merge_tags(file, text)?;
-        let documents = Self::documents_with(file, text, MOST_NODES, |_| ())?;
+        let documents = Self::documents_with(file, text, MAX_NODES, |_| ())?;
         Ok(documents.into_iter().map(|(node, ())| node).collect())
     }
 
-    /// The same, each with what `typed` makes of it as Helm and Kubernetes read it.
+    /// As [`Self::documents`], but also passes each document to `typed`, parsed as Helm and Kubernetes would parse
+    /// it.
     pub(super) fn documents_with<T>(
         file: &str,
         text: &str,
-        most_nodes: usize,
+        max_nodes: usize,
         typed: impl Fn(&yaml::Tree) -> T,
-    ) -> Result<Vec<(Self, T)>, Remark> {
+    ) -> Result<Vec<(Self, T)>, Diagnostic> {
         let mut nodes = Vec::new();
-        for (lines_before, text) in yaml::documents(text).map_err(|error| Remark::yaml(file, &error))? {
+        for (lines_before, text) in yaml::documents(text).map_err(|error| Diagnostic::yaml(file, &error))? {
             let malformed = |error: yaml::Error| {
                 let hint = pasting_mistake(text, error.line()).map(|hint| format!("\nhint: {hint}"));
                 let message = format!("{}{}", error.problem(), hint.unwrap_or_default());
-                Remark { message, ..Remark::yaml(file, &error.below(lines_before)) }
+                Diagnostic { message, ..Diagnostic::yaml(file, &error.below(lines_before)) }
             };
-            // This bounds depth and aliases, and checks what `Reader` takes for granted.
+            // Parsing the tree first limits nesting and aliases, and checks the syntax that `Reader` relies on.
             let tree = yaml::parse(text).map_err(malformed)?;
-            if tree.size().nodes > most_nodes {
-                return Err(Remark::about(file, format!("it has more than {most_nodes} keys and values")));
+            if tree.size().nodes > max_nodes {
+                return Err(Diagnostic::about(file, format!("it has more than {max_nodes} keys and values")));
             }
             let events = Events::new(text).map_err(malformed)?;
             let mut reader = Reader { events, file: file.into(), lines_before, anchors: HashMap::new() };
@@ -66,16 +67,16 @@ impl Node {
         Ok(nodes)
     }
 
-    /// Other content, from the same place in the file.
+    /// A node with other content at the same location in the file.
     pub(super) fn with(&self, content: Content) -> Self {
         Self { file: Rc::clone(&self.file), line: self.line, content, is_read: Cell::new(false) }
     }
 
-    pub(super) fn remark(&self, message: impl Into<String>) -> Remark {
-        Remark { line: Some(self.line), ..Remark::about(&self.file, message) }
+    pub(super) fn diagnostic(&self, message: impl Into<String>) -> Diagnostic {
+        Diagnostic { line: Some(self.line), ..Diagnostic::about(&self.file, message) }
     }
 
-    /// About how much memory a copy takes.
+    /// The approximate memory that a copy of this node needs.
     pub(super) fn bytes(&self) -> usize {
         let content = match &self.content {
             Content::Null => 0,
@@ -98,7 +99,7 @@ impl Node {
         if let Content::Map(entries) = &mut self.content { entries } else { &mut [] }
     }
 
-    /// The items of a list, or a single value in place of one.
+    /// The items of a list. A single value counts as a list of one item.
     pub(super) fn one_or_more_mut(&mut self) -> &mut [Self] {
         match self.content {
             Content::Null => &mut [],
@@ -120,11 +121,11 @@ impl Node {
         Some(entries.remove(entries.iter().position(|(name, _)| name == key)?).1)
     }
 
-    /// Changes every value that is text. Keys stay.
+    /// Rewrites every scalar value. Keys are not changed.
     pub(super) fn rewrite(
         &mut self,
-        change: &mut impl FnMut(&Self, &str) -> Result<String, Remark>,
-    ) -> Result<(), Remark> {
+        change: &mut impl FnMut(&Self, &str) -> Result<String, Diagnostic>,
+    ) -> Result<(), Diagnostic> {
         match &mut self.content {
             Content::List(items) => items.iter_mut().try_for_each(|item| item.rewrite(change)),
             Content::Map(entries) => entries.iter_mut().try_for_each(|(_, value)| value.rewrite(change)),
@@ -137,15 +138,16 @@ impl Node {
         }
     }
 
-    /// Lays a mapping over this one, with `combine` for the keys that both have. Anything else replaces it.
+    /// Merges a mapping over this one, calling `combine` for the keys that both have. Any other node replaces this
+    /// one.
     pub(super) fn overlay(&mut self, over: Self, mut combine: impl FnMut(&str, &mut Self, Self)) {
         match (&mut self.content, over.content) {
             (Content::Map(entries), Content::Map(more)) => {
-                let places: HashMap<_, _> =
+                let positions: HashMap<_, _> =
                     entries.iter().map(|(key, _)| key.clone()).zip(0_usize..).collect();
                 for (key, value) in more {
-                    match places.get(&key) {
-                        Some(&place) => combine(&key, &mut entries[place].1, value),
+                    match positions.get(&key) {
+                        Some(&position) => combine(&key, &mut entries[position].1, value),
                         None => entries.push((key, value)),
                     }
                 }
@@ -155,7 +157,7 @@ impl Node {
     }
 }
 
-/// What cannot be seen in an editor, up to the line at which the parser gave up.
+/// A hint about a copy-and-paste mistake that is hard to see in an editor, at or before the line of a parse error.
 fn pasting_mistake(text: &str, line: usize) -> Option<&'static str> {
     let mistake = |content: &str| match content.trim_start_matches(' ') {
         content if content.starts_with('\t') => Some("indent with spaces, not tabs"),
@@ -166,8 +168,9 @@ fn pasting_mistake(text: &str, line: usize) -> Option<&'static str> {
     text.lines().take(line).filter_map(mistake).last()
 }
 
-/// The parser drops the tags of collections, and without these two a merge would mean something else.
-fn refuse_merge_tags(file: &str, text: &str) -> Result<(), Remark> {
+/// Refuses `!reset` and `!override`. The parser drops the tags of collections, which would change the result of a
+/// merge.
+fn refuse_merge_tags(file: &str, text: &str) -> Result<(), Diagnostic> {
     let is_tagged = |line: &str| {
         let value =
             line.split_once(": ").filter(|(key, _)| !key.contains('#')).map_or("", |(_, value)| value);
@@ -175,7 +178,7 @@ fn refuse_merge_tags(file: &str, text: &str) -> Result<(), Remark> {
     };
     let message = "!reset and !override are not supported\nhint: import what `docker compose config` prints";
     match text.lines().position(is_tagged) {
-        Some(index) => Err(Remark { line: Some(index + 1), ..Remark::about(file, message) }),
+        Some(index) => Err(Diagnostic { line: Some(index + 1), ..Diagnostic::about(file, message) }),
         None => Ok(()),
     }
 }
@@ -188,10 +191,10 @@ struct Reader<'a> {
 }
 
 impl Reader<'_> {
-    /// The next node, or none at the end of its collection.
-    fn next(&mut self) -> Result<Option<Node>, Remark> {
+    /// The next node, or `None` at the end of the enclosing collection.
+    fn next(&mut self) -> Result<Option<Node>, Diagnostic> {
         let event = self.events.next_event();
-        let event = event.map_err(|error| Remark::yaml(&self.file, &error.below(self.lines_before)))?;
+        let event = event.map_err(|error| Diagnostic::yaml(&self.file, &error.below(self.lines_before)))?;
         let (anchor, mut content) = match event {
             Some(Event::DocumentStart) => return self.next(),
             None | Some(Event::DocumentEnd | Event::MappingEnd | Event::SequenceEnd) => return Ok(None),
@@ -221,8 +224,9 @@ impl Reader<'_> {
         Ok(Some(node))
     }
 
-    /// A mapping's own keys win over merged ones wherever the `<<` stands, and an earlier source over a later.
-    fn entries(&mut self) -> Result<Vec<(String, Node)>, Remark> {
+    /// A mapping's own keys take precedence over merged ones, wherever the `<<` is. Among merged mappings, the
+    /// earlier one takes precedence.
+    fn entries(&mut self) -> Result<Vec<(String, Node)>, Diagnostic> {
         let mut entries = Vec::new();
         let mut merged = Vec::new();
         let mut seen = HashSet::new();
@@ -233,7 +237,7 @@ impl Reader<'_> {
                 name if seen.insert(name.to_owned()) => {
                     entries.push((name.to_owned(), Node { line: key.line, ..value }));
                 }
-                name => return Err(key.remark(format!("the key {name} is given twice"))),
+                name => return Err(key.diagnostic(format!("the key {name} is given twice"))),
             }
         }
         entries.extend(merged.into_iter().filter(|(name, _)| seen.insert(name.clone())));

@@ -1,4 +1,4 @@
-//! The variables of each container: the injected ones, then the user's, which win.
+//! The environment variables of each container. The user's variables take precedence over the injected ones.
 
 use std::collections::HashSet;
 
@@ -9,19 +9,20 @@ use crate::Group;
 use crate::names::variable_prefix;
 
 impl Group<'_> {
-    /// Those of a service's main container.
+    /// The variables of a service's main container.
     pub(crate) fn variables(&self, service: &Service) -> Vec<EnvVar> {
         let members =
-            service.members.iter().enumerate().flat_map(|(number, member)| of_member(number, member));
+            service.members.iter().enumerate().flat_map(|(number, member)| member_variables(number, member));
         let given = self.application.env.iter().chain(&service.program.env).cloned().chain(members);
-        last_of_each(self.injected(service).into_iter().chain(given).collect())
+        keep_last_of_each_name(self.injected(service).into_iter().chain(given).collect())
     }
 
-    pub(crate) fn companion_variables(&self, service: &Service, companion: &ExtraContainer) -> Vec<EnvVar> {
-        last_of_each([self.injected(service), companion.program.env.clone()].concat())
+    pub(crate) fn extra_container_variables(&self, service: &Service, extra: &ExtraContainer) -> Vec<EnvVar> {
+        keep_last_of_each_name([self.injected(service), extra.program.env.clone()].concat())
     }
 
-    /// A service is not told of itself by name: to MySQL's image, for one, `MYSQL_HOST` means another server.
+    /// A service gets its own address only as `SELF_HOST`. Its own name is avoided because some images, such as
+    /// MySQL's, take `MYSQL_HOST` to mean another server.
     fn injected(&self, service: &Service) -> Vec<EnvVar> {
         let mut variables = address("SELF", self.host(service), &service.ports);
         if service.workload == Workload::StatefulSet {
@@ -42,14 +43,18 @@ impl Group<'_> {
         variables
     }
 
-    /// Sets see each other unasked, since members that find each other cannot all start first.
+    /// The services whose addresses are injected into this one. StatefulSets see each other without a dependency,
+    /// because members that must find each other cannot all start first.
     pub(crate) fn visible_to(&self, service: &Service) -> Vec<&Service> {
         let all = self.application.services.iter();
         if self.application.discovery == Discovery::All {
             return all.collect();
         }
-        let mut visible: Vec<_> =
-            service.depends_on.iter().filter_map(|it| self.services.get(&*it.name).copied()).collect();
+        let mut visible: Vec<_> = service
+            .depends_on
+            .iter()
+            .filter_map(|dependency| self.services.get(&*dependency.name).copied())
+            .collect();
         if service.workload == Workload::StatefulSet {
             visible.extend(all.filter(|other| other.workload == Workload::StatefulSet));
         }
@@ -57,30 +62,34 @@ impl Group<'_> {
     }
 }
 
-/// A member's variables under their numbered names, by which they then also refer to each other.
-fn of_member(number: usize, member: &Member) -> Vec<EnvVar> {
-    let own: HashSet<_> = member.env.iter().map(|it| &*it.name).collect();
+/// A member's variables with their `N<number>_` prefix. References between them are rewritten to the prefixed
+/// names.
+fn member_variables(number: usize, member: &Member) -> Vec<EnvVar> {
+    let names: HashSet<_> = member.env.iter().map(|variable| &*variable.name).collect();
     let renamed = |rest: &str| match rest.split_once(')') {
-        Some((name, _)) if own.contains(name) => format!("$(N{number}_{rest}"),
+        Some((name, _)) if names.contains(name) => format!("$(N{number}_{rest}"),
         _ => format!("$({rest}"),
     };
     let in_piece = |piece: &str| {
         let mut parts = piece.split("$(");
         parts.next().map(String::from).into_iter().chain(parts.map(renamed)).collect::<String>()
     };
-    let numbered = member.env.iter().map(|it| EnvVar {
-        name: format!("N{number}_{}", it.name),
-        value: it.value.as_ref().map(|text| text.split("$$").map(in_piece).collect::<Vec<_>>().join("$$")),
-        value_from: it.value_from.clone(),
+    let numbered = member.env.iter().map(|variable| EnvVar {
+        name: format!("N{number}_{}", variable.name),
+        value: variable
+            .value
+            .as_ref()
+            .map(|text| text.split("$$").map(in_piece).collect::<Vec<_>>().join("$$")),
+        value_from: variable.value_from.clone(),
     });
     [variable(format!("N{number}_NAME"), &member.name)].into_iter().chain(numbered).collect()
 }
 
 fn address(prefix: &str, host: Option<String>, ports: &[Port]) -> Vec<EnvVar> {
     let Some(host) = host else { return Vec::new() };
-    let first = ports.first().map(|it| variable(format!("{prefix}_PORT"), &it.port));
+    let first = ports.first().map(|port| variable(format!("{prefix}_PORT"), &port.port));
     let each =
-        ports.iter().enumerate().map(|(index, it)| variable(format!("{prefix}_PORT{index}"), &it.port));
+        ports.iter().enumerate().map(|(index, port)| variable(format!("{prefix}_PORT{index}"), &port.port));
     [variable(format!("{prefix}_HOST"), &host)].into_iter().chain(first).chain(each).collect()
 }
 
@@ -95,9 +104,10 @@ fn member_number() -> EnvVar {
     EnvVar { name: "MEMBER_NUMBER".into(), value: None, value_from }
 }
 
-fn last_of_each(variables: Vec<EnvVar>) -> Vec<EnvVar> {
+fn keep_last_of_each_name(variables: Vec<EnvVar>) -> Vec<EnvVar> {
     let mut seen = HashSet::new();
-    let mut kept: Vec<_> = variables.into_iter().rev().filter(|it| seen.insert(it.name.clone())).collect();
+    let mut kept: Vec<_> =
+        variables.into_iter().rev().filter(|variable| seen.insert(variable.name.clone())).collect();
     kept.reverse();
     kept
 }

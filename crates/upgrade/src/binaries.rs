@@ -39,7 +39,7 @@ impl BinaryCache {
     ) -> Result<Binary, ReconcileError> {
         // The node reports its own architecture, which becomes part of a URL, so only known values are accepted.
         if !ARCHITECTURES.contains(&arch) {
-            let message = format!("Kubernetes has no programs for the architecture {arch:?}");
+            let message = format!("Kubernetes has no binaries for the architecture {arch:?}");
             return Err(ReconcileError::terminal(Reason::PreflightFailed, message));
         }
         let mirror = binaries.mirror.as_deref().unwrap_or(UPSTREAM).trim_end_matches('/');

@@ -6,7 +6,7 @@
 use std::time::Duration;
 
 use serde_json::{Value, json};
-use windlass_api::cluster_upgrade::MachineOwner;
+use windlass_api::cluster_upgrade::ClusterApiOwner;
 use windlass_api::{Reason, ReconcileError};
 use windlass_cluster::{Address, ApiError, Object, Served};
 
@@ -17,8 +17,8 @@ const CONTROL_PLANE: &str = "KubeadmControlPlane";
 const PAUSED_BY: &str = "windlass.dev/paused-by";
 
 /// The Cluster that a Node's annotations name as its owner.
-pub(crate) fn owner_of(node: &Value) -> Option<MachineOwner> {
-    Some(MachineOwner {
+pub(crate) fn owner_of(node: &Value) -> Option<ClusterApiOwner> {
+    Some(ClusterApiOwner {
         namespace: node.annotation("cluster.x-k8s.io/cluster-namespace")?.to_owned(),
         name: node.annotation("cluster.x-k8s.io/cluster-name")?.to_owned(),
         paused: None,
@@ -29,7 +29,7 @@ pub(crate) fn owner_of(node: &Value) -> Option<MachineOwner> {
 #[derive(Debug, thiserror::Error)]
 pub(crate) enum ReadError {
     #[error(
-        "Cluster API's Cluster {0} owns the nodes, and is not here: \
+        "Cluster API's Cluster {0} owns the nodes, but is not in this cluster: \
          create the upgrade on the management cluster, and name a MemberCluster in it"
     )]
     ClusterNotFound(String),
@@ -76,8 +76,8 @@ pub(crate) struct ClusterApiObjects {
 }
 
 impl ClusterApiObjects {
-    pub(crate) async fn read(context: &Site, owner: &MachineOwner) -> Result<Self, ReadError> {
-        let MachineOwner { namespace, name, .. } = owner;
+    pub(crate) async fn read(context: &Site, owner: &ClusterApiOwner) -> Result<Self, ReadError> {
+        let ClusterApiOwner { namespace, name, .. } = owner;
         let apis = context.hub.discovery().no_older_than(Duration::ZERO).await?;
         let not_found = || ReadError::ClusterNotFound(format!("{namespace}/{name}"));
         let resource = |group: &str, kind| match apis.preferred(group, kind) {

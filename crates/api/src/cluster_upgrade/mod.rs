@@ -1,4 +1,4 @@
-//! `ClusterUpgrade`: a kubeadm cluster, taken to a new version on the hosts that it has.
+//! `ClusterUpgrade`: upgrades a kubeadm cluster to a new Kubernetes version in place.
 
 mod status;
 
@@ -9,20 +9,22 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 pub use self::status::{
-    ClusterUpgradeStatus, EtcdSnapshot, MachineOwner, NodePhase, NodeProgress, NodeUpgrade, NodeUpgradeSpec,
-    NodeUpgradeStatus, Phase, Role, Step,
+    ClusterApiOwner, ClusterUpgradeStatus, EtcdSnapshot, NodePhase, NodeProgress, NodeUpgrade,
+    NodeUpgradeSpec, NodeUpgradeStatus, Phase, Role, Step,
 };
 use crate::member_cluster::ClusterRef;
 use crate::schema::{DIGEST, DNS_SUBDOMAIN, is_default};
 use crate::{Duration, Identity};
 
-/// `"true"` on a ClusterUpgrade: stop for good, as soon as that is safe.
+/// Set to `"true"` on a ClusterUpgrade to stop it permanently, as soon as that is safe.
 pub const CANCEL: &str = "windlass.dev/cancel";
-/// The UID of the ClusterUpgrade that the operator first saw. A copy from a backup has another.
+/// The UID that a ClusterUpgrade had when the operator first saw it. A copy that was restored from a backup has a
+/// different UID.
 pub const FIRST_UID: &str = "windlass.dev/first-uid";
 
 const TIME_OF_DAY: &str = "^([01][0-9]|2[0-3]):[0-5][0-9]$";
-/// Field by field, since the API server takes a comparison of optionals to be of unbounded cost.
+/// Compares field by field, because the API server estimates a comparison of optional values to have unbounded
+/// cost.
 const SAME_TARGET: &str = "self.version == oldSelf.version \
     && has(self.cluster) == has(oldSelf.cluster) && (!has(self.cluster) || (self.cluster.name == oldSelf.cluster.name \
     && has(self.cluster.__namespace__) == has(oldSelf.cluster.__namespace__) \
@@ -30,13 +32,13 @@ const SAME_TARGET: &str = "self.version == oldSelf.version \
     && has(self.nodeSelector) == has(oldSelf.nodeSelector) \
     && (!has(self.nodeSelector) || self.nodeSelector == oldSelf.nodeSelector)";
 
-/// Which cluster, which version, and how to reach its hosts.
+/// Defines the cluster to upgrade, the target version, and how to reach the cluster's hosts.
 #[derive(CustomResource, Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[kube(
     group = "windlass.dev",
     version = "v1alpha1",
     kind = "ClusterUpgrade",
-    doc = "Takes a kubeadm cluster to a new Kubernetes version, on the hosts that it has.",
+    doc = "Upgrades a kubeadm cluster to a new Kubernetes version in place, without replacing its hosts.",
     namespaced,
     category = "windlass",
     status = "ClusterUpgradeStatus",
@@ -62,112 +64,117 @@ const SAME_TARGET: &str = "self.version == oldSelf.version \
     "message": "version, cluster and nodeSelector cannot change: cancel this upgrade and create another",
 }]))]
 pub struct ClusterUpgradeSpec {
-    /// The Kubernetes version to reach, such as `v1.34.3`.
+    /// The Kubernetes version to upgrade to, such as `v1.34.3`.
     #[schemars(length(max = 32), pattern(r"^v?[0-9]+\.[0-9]+\.[0-9]+$"))]
     pub version: String,
-    /// The MemberCluster to upgrade: by default the cluster that this resource is in.
+    /// The MemberCluster to upgrade. The default is the cluster that this resource is in.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub cluster: Option<ClusterRef>,
-    /// The service account to act as. By default the requester is.
+    /// The service account that the operator impersonates for this upgrade. By default, it impersonates the user
+    /// who last changed the spec.
     #[serde(skip_serializing_if = "Option::is_none")]
     #[schemars(length(max = 253), pattern(DNS_SUBDOMAIN))]
     pub service_account_name: Option<String>,
-    /// How to log in to the hosts.
+    /// The SSH settings for the nodes' hosts.
     pub ssh: Ssh,
-    /// Where kubeadm, the kubelet and kubectl come from, on hosts that do not have them as packages.
+    /// Where to download kubeadm, the kubelet and kubectl for hosts that do not install them as packages.
     #[serde(default, skip_serializing_if = "is_default")]
     pub binaries: Binaries,
     /// A label selector for the workers to upgrade. The control plane is always upgraded.
     #[serde(skip_serializing_if = "Option::is_none")]
     #[schemars(length(max = 1024))]
     pub node_selector: Option<String>,
-    /// How many workers may be under way at once: 1 by default.
+    /// How many workers are upgraded at the same time. The default is 1.
     #[serde(skip_serializing_if = "Option::is_none")]
     #[schemars(range(min = 1, max = 100))]
     pub concurrency: Option<u16>,
-    /// When nodes may start. One that has started always carries on.
+    /// The maintenance window in which nodes may start. A node that has started continues after the window closes.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub window: Option<Window>,
-    /// How pods leave a node.
+    /// Controls how nodes are drained.
     #[serde(default, skip_serializing_if = "is_default")]
     pub drain: Drain,
-    /// Options of `kubeadm upgrade`.
+    /// Options for `kubeadm upgrade`.
     #[serde(default, skip_serializing_if = "is_default")]
     pub kubeadm: Kubeadm,
-    /// How long the snapshot, or any step but a drain, may take: 10m by default.
+    /// The timeout for the etcd snapshot, and for each step of a node except the drain. The default is 10m.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub step_timeout: Option<Duration>,
-    /// How long an upgraded node must stay healthy before it counts as done: 1m by default, which is longer
+    /// How long an upgraded node must stay healthy before it counts as done. The default is 1m, which is longer
     /// than Kubernetes takes to notice a dead kubelet.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub settle_time: Option<Duration>,
-    /// Preflight checks whose findings are only warnings.
+    /// Preflight checks whose findings become warnings and do not block the upgrade.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
-    pub ignore: Vec<Waiver>,
+    pub ignore: Vec<IgnorableCheck>,
 }
 
-/// The login that all hosts share, and the exceptions.
+/// The SSH settings for all hosts, and overrides for individual hosts.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
 pub struct Ssh {
-    /// A Secret in this namespace, with `known_hosts`, and `ssh-privatekey` or `password` or both.
+    /// The name of a Secret in this namespace. It must have the key `known_hosts`, and at least one of
+    /// `ssh-privatekey` and `password`.
     #[schemars(length(max = 253), pattern(DNS_SUBDOMAIN))]
     pub secret_name: String,
-    /// The user: `root` by default. Any other must be allowed sudo.
+    /// The user to log in as. The default is `root`, and any other user must be allowed to use sudo.
     #[serde(skip_serializing_if = "Option::is_none")]
     #[schemars(length(min = 1, max = 253))]
     pub user: Option<String>,
-    /// The port: 22 by default.
+    /// The SSH port. The default is 22.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub port: Option<u16>,
-    /// What differs for single hosts, by the name of their Node.
+    /// Overrides for individual hosts, keyed by Node name.
     #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
     pub hosts: BTreeMap<String, SshHost>,
 }
 
-/// What differs for one host.
+/// SSH settings for one host.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 pub struct SshHost {
-    /// Its name or address: by default the Node's internal address, or else its external one.
+    /// The host name or IP address. The default is the Node's internal address, or its external address if it has
+    /// no internal one.
     #[serde(skip_serializing_if = "Option::is_none")]
     #[schemars(length(min = 1, max = 253))]
     pub address: Option<String>,
-    /// Its port.
+    /// The SSH port of this host.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub port: Option<u16>,
-    /// Its user.
+    /// The user to log in as on this host.
     #[serde(skip_serializing_if = "Option::is_none")]
     #[schemars(length(min = 1, max = 253))]
     pub user: Option<String>,
 }
 
-/// Where programs are downloaded from.
+/// Where the Kubernetes binaries are downloaded from.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 pub struct Binaries {
-    /// What stands before `/<version>/bin/linux/<arch>/<name>`: `https://dl.k8s.io/release` by default.
+    /// The base URL, to which `/<version>/bin/linux/<arch>/<name>` is appended. The default is
+    /// `https://dl.k8s.io/release`.
     #[serde(skip_serializing_if = "Option::is_none")]
     #[schemars(length(max = 1024), pattern(r"^https?://[^@?#\s]+$"))]
     pub mirror: Option<String>,
-    /// SHA-256 sums by `<arch>/<name>`, such as `amd64/kubelet`. Others are read from `<address>.sha256`.
+    /// SHA-256 checksums, keyed by `<arch>/<name>`, such as `amd64/kubelet`. A checksum that is not listed here is
+    /// downloaded from the binary's URL with `.sha256` appended.
     #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
     #[schemars(extend("additionalProperties" = {"type": "string", "pattern": DIGEST}))]
     pub checksums: BTreeMap<String, String>,
 }
 
-/// A maintenance window. One that ends no later than it starts runs into the next day.
+/// A maintenance window. If `end` is not later than `start`, the window closes on the next day.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
 pub struct Window {
-    /// The days on which it opens: by default all.
+    /// The days on which the window opens. The default is every day.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub days: Vec<Day>,
-    /// When it opens, such as `22:00`.
+    /// The time at which the window opens, such as `22:00`.
     #[schemars(pattern(TIME_OF_DAY))]
     pub start: String,
-    /// When it closes.
+    /// The time at which the window closes, such as `04:00`.
     #[schemars(pattern(TIME_OF_DAY))]
     pub end: String,
-    /// A zone such as `Europe/Berlin`: UTC by default.
+    /// The time zone, such as `Europe/Berlin`. The default is UTC.
     #[serde(skip_serializing_if = "Option::is_none")]
     #[schemars(length(max = 64))]
     pub time_zone: Option<String>,
@@ -186,49 +193,50 @@ pub enum Day {
     Sunday,
 }
 
-/// How pods leave a node.
+/// Controls how nodes are drained.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 pub struct Drain {
-    /// How long it may take before the upgrade halts: 30m by default.
+    /// How long a drain may take before the upgrade halts. The default is 30m.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub timeout: Option<Duration>,
-    /// Only cordon the node, and leave its pods running. For clusters where they have nowhere to go.
+    /// If true, nodes are only cordoned and their pods keep running. Use this if the pods have no other node to
+    /// move to.
     #[serde(default, skip_serializing_if = "is_default")]
     pub disabled: bool,
 }
 
-/// Options of `kubeadm upgrade`.
+/// Options for `kubeadm upgrade`.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
 pub struct Kubeadm {
-    /// The names of kubeadm's own checks whose errors are only warnings.
+    /// The names of kubeadm's own preflight checks whose errors are treated as warnings.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     #[schemars(inner(length(max = 253), pattern(r"^[-A-Za-z0-9_.]+$")))]
     pub ignore_preflight_errors: Vec<String>,
-    /// Leave etcd as it is.
+    /// If true, kubeadm does not upgrade etcd.
     #[serde(default, skip_serializing_if = "is_default")]
     pub skip_etcd_upgrade: bool,
-    /// The folder, on every host, of the patches that the cluster was built with.
+    /// The directory with the kubeadm patches that the cluster was built with. It must exist on every host.
     #[serde(skip_serializing_if = "Option::is_none")]
     #[schemars(length(max = 1024), pattern(r"^/[-A-Za-z0-9_./]+$"))]
     pub patches: Option<String>,
 }
 
-/// A preflight check that can be overruled.
+/// A preflight check whose findings can be turned into warnings.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
-pub enum Waiver {
-    /// Releases and clients that use an API which the target does not serve.
+pub enum IgnorableCheck {
+    /// Releases and clients that use an API which the target version does not serve.
     RemovedApis,
-    /// Charts whose `kubeVersion` excludes the target.
+    /// Charts whose `kubeVersion` excludes the target version.
     KubeVersion,
-    /// Disruption budgets that allow no eviction.
+    /// Pod disruption budgets that allow no eviction.
     DisruptionBudgets,
     /// Pods whose `emptyDir` data a drain would delete.
     EmptyDirData,
 }
 
 impl ClusterUpgrade {
-    /// Who reads the Secret and calls the API.
+    /// The identity that reads the SSH Secret and makes the upgrade's API requests.
     pub fn identity(&self) -> Option<Identity> {
         Identity::of(&self.metadata, self.spec.service_account_name.as_deref())
     }

@@ -1,5 +1,7 @@
-//! How far an upgrade has come. A ClusterUpgrade's status is all that the operator believes; a NodeUpgrade
-//! is written from it, and never read.
+//! The progress of an upgrade.
+//!
+//! The operator acts only on a ClusterUpgrade's status. It writes NodeUpgrades from that status, and never reads
+//! them.
 
 use std::collections::BTreeMap;
 
@@ -11,146 +13,151 @@ use serde::{Deserialize, Serialize};
 use crate::schema::is_default;
 use crate::{Conditions, Duration};
 
-/// How far an upgrade has come.
+/// The progress of a cluster upgrade.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
 pub struct ClusterUpgradeStatus {
-    /// The generation of the spec that this status is about.
+    /// The generation of the spec that this status describes.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub observed_generation: Option<i64>,
-    /// `Ready` is true once every selected node is Ready at the version. `Stalled` means that it has halted.
+    /// `Ready` is true once every selected node is Ready at the target version. `Stalled` means that the upgrade
+    /// has halted.
     #[serde(default, skip_serializing_if = "Conditions::is_empty")]
     pub conditions: Conditions,
-    /// The UID of the resource that this status was written for.
+    /// The UID of the resource that this status was written for. It differs from `metadata.uid` after a restore
+    /// from a backup.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub uid: Option<String>,
-    /// The part of the work that it is in.
+    /// The phase that the upgrade is in.
     #[serde(default, skip_serializing_if = "is_default")]
     pub phase: Phase,
-    /// When the snapshot of etcd was begun.
+    /// When the etcd snapshot was started.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub saving_since: Option<MicroTime>,
-    /// Nodes done, out of all.
+    /// How many of the selected nodes are done, such as `2/5`.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub progress: Option<String>,
-    /// Why it has halted, if that is not a node's failure.
+    /// Why the upgrade has halted, if the cause is not a failed node.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub halt: Option<String>,
-    /// What preflight found that did not stop it.
+    /// The preflight findings that did not block the upgrade.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub warnings: Vec<String>,
-    /// Its name on the lock, and on the cordons and the pause that it sets.
+    /// The name that identifies this upgrade on the lock, on the nodes that it cordons, and on the Cluster API
+    /// Cluster that it pauses.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub holder: Option<String>,
-    /// Whether work was done under that name which `nodes` does not show, as after a restore.
+    /// Whether changes were made under the name in `holder` that `nodes` does not show, for example before a
+    /// restore from a backup.
     #[serde(default, skip_serializing_if = "is_default")]
     pub has_lost_record: bool,
-    /// Its folder under `/var/lib/windlass/upgrades` on each host.
+    /// The name of this upgrade's directory under `/var/lib/windlass/upgrades` on each host.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub run: Option<String>,
-    /// The last value of the retry annotation that was acted on.
+    /// The last value of the `windlass.dev/retry` annotation that was handled.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub last_retry: Option<String>,
     /// The Cluster API Cluster that owns the nodes.
     #[serde(rename = "clusterAPI", skip_serializing_if = "Option::is_none")]
-    pub cluster_api: Option<MachineOwner>,
-    /// The snapshot that was taken before kubeadm first ran.
+    pub cluster_api: Option<ClusterApiOwner>,
+    /// The etcd snapshot that was taken before kubeadm first ran.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub snapshot: Option<EtcdSnapshot>,
-    /// The selected nodes, in their order.
+    /// The selected nodes, in upgrade order.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub nodes: Vec<NodeProgress>,
 }
 
-/// The parts of an upgrade.
+/// The phases of an upgrade.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 pub enum Phase {
-    /// Checking, or waiting to begin.
+    /// The upgrade is running its checks, or waiting to start.
     #[default]
     Preflight,
-    /// A copy from a backup, which waits to be asked.
+    /// The resource was restored from a backup, and waits for a retry request.
     Restored,
-    /// Taking the lock, and pausing Cluster API.
+    /// The upgrade is acquiring the lock and pausing Cluster API.
     Preparing,
-    /// Saving etcd.
+    /// The upgrade is taking a snapshot of etcd.
     Snapshot,
-    /// Upgrading nodes.
+    /// The nodes are being upgraded.
     Nodes,
-    /// Checking the result, and handing the cluster back.
+    /// The upgrade is updating and resuming Cluster API, and releasing the lock.
     Finishing,
-    /// Done.
+    /// The upgrade is complete.
     Succeeded,
-    /// Stopped for good.
+    /// The upgrade was stopped permanently.
     Cancelled,
 }
 
-/// A Cluster of Cluster API.
+/// The Cluster API Cluster that owns a cluster's nodes.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
-pub struct MachineOwner {
-    /// Its namespace.
+pub struct ClusterApiOwner {
+    /// The Cluster's namespace.
     pub namespace: String,
-    /// Its name.
+    /// The Cluster's name.
     pub name: String,
-    /// Its `spec.paused` before the upgrade.
+    /// The value of the Cluster's `spec.paused` before the upgrade.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub paused: Option<bool>,
 }
 
-/// A snapshot of etcd, on a host.
+/// An etcd snapshot that is stored on a node's host.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 pub struct EtcdSnapshot {
-    /// The node that has it.
+    /// The node whose host stores the snapshot.
     pub node: String,
-    /// The file.
+    /// The path of the snapshot file on that host.
     pub path: String,
-    /// Its size in bytes.
+    /// The size of the file in bytes.
     pub size: u64,
-    /// Its SHA-256.
+    /// The SHA-256 checksum of the file.
     pub sha256: String,
 }
 
-/// Where one node stands.
+/// The progress of one node.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
 pub struct NodeProgress {
     /// The Node's name.
     pub name: String,
-    /// Its part in the upgrade.
+    /// The node's role in the upgrade.
     pub role: Role,
-    /// Its kubelet's version at the start.
+    /// The kubelet's version before the upgrade.
     pub from: String,
-    /// Whether it has started or ended.
+    /// The phase that the node is in.
     pub phase: NodePhase,
-    /// The step that it is at, or stopped at.
+    /// The step that the node is at, or at which it stopped.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub step: Option<Step>,
-    /// When that step began.
+    /// When the current step began.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub since: Option<MicroTime>,
-    /// Since when it has been healthy at the new version.
+    /// Since when the node has been healthy at the target version.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub healthy_since: Option<MicroTime>,
-    /// Whether this upgrade may have run kubeadm on it.
+    /// Whether this upgrade may have run kubeadm on the node.
     #[serde(default, skip_serializing_if = "is_default")]
     pub touched: bool,
-    /// Whether its host may be running a job whose end has not been seen.
+    /// Whether a job of this upgrade may still be running on the node's host.
     #[serde(default, skip_serializing_if = "is_default")]
     pub busy: bool,
-    /// Counts every repetition of a step, so that each has files of its own on the host.
+    /// A counter that increases whenever a step is repeated, so that each attempt has its own files on the host.
     #[serde(default, skip_serializing_if = "is_default")]
     pub attempt: u32,
-    /// How often this step has failed in a row.
+    /// How many times in a row the current step has failed.
     #[serde(default, skip_serializing_if = "is_default")]
     pub failures: u32,
-    /// What it waits for, or why it failed.
+    /// What the node is waiting for, or why it failed.
     #[serde(default, skip_serializing_if = "String::is_empty")]
     pub message: String,
-    /// How long its Machine lets a drain take before the upgrade goes on regardless. Zero means no drain.
+    /// The drain timeout of the node's Cluster API Machine, after which the upgrade continues even if pods remain.
+    /// Zero means that the node is not drained.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub drain_limit: Option<Duration>,
 }
 
-/// A node's part in an upgrade.
+/// A node's role in an upgrade.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, JsonSchema)]
 pub enum Role {
     /// The control-plane node that runs `kubeadm upgrade apply`.
@@ -162,38 +169,38 @@ pub enum Role {
     Worker,
 }
 
-/// Whether a node has started or ended.
+/// The phases of a node in an upgrade.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 pub enum NodePhase {
-    /// It waits for its turn.
+    /// The node has not started yet.
     #[default]
     Pending,
-    /// It is under way.
+    /// The node is being upgraded.
     Running,
-    /// It is at the version.
+    /// The node is at the target version.
     Done,
-    /// It was deleted.
+    /// The Node was deleted during the upgrade.
     Skipped,
     /// A step failed, which halts the upgrade.
     Failed,
-    /// The upgrade was cancelled before its kubelet was touched.
+    /// The upgrade was cancelled before the node's kubelet was replaced.
     Stopped,
 }
 
-/// The steps of a node, in order.
+/// The steps of a node's upgrade, in order.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, JsonSchema)]
 pub enum Step {
-    /// The programs are copied to the host, beside those in use.
+    /// The new binaries are copied to the host, without replacing those in use.
     Stage,
-    /// kubeadm is replaced, and run.
+    /// kubeadm is replaced, and `kubeadm upgrade` runs.
     Kubeadm,
     /// The node is cordoned, and its pods are evicted.
     Drain,
-    /// The kubelet is replaced, and restarted.
+    /// The kubelet is replaced and restarted.
     Kubelet,
     /// The node must be Ready at the new version.
     Verify,
-    /// The cordon is lifted, if this upgrade set it.
+    /// The node is uncordoned, if this upgrade cordoned it.
     Uncordon,
 }
 
@@ -203,13 +210,13 @@ impl Step {
         [Self::Stage, Self::Kubeadm, Self::Drain, Self::Kubelet, Self::Verify, Self::Uncordon];
 }
 
-/// Which node, and which version.
+/// Identifies the node and the target version.
 #[derive(CustomResource, Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[kube(
     group = "windlass.dev",
     version = "v1alpha1",
     kind = "NodeUpgrade",
-    doc = "The record of one node's steps in a ClusterUpgrade. Creating or changing one does nothing.",
+    doc = "Shows the progress of one node in a ClusterUpgrade. Creating or changing one has no effect.",
     namespaced,
     status = "NodeUpgradeStatus",
     attr = "allow(missing_docs)",
@@ -222,24 +229,24 @@ impl Step {
 pub struct NodeUpgradeSpec {
     /// The Node's name.
     pub node: String,
-    /// The version that it is to reach.
+    /// The Kubernetes version that the node is upgraded to.
     pub version: String,
 }
 
-/// A node's steps.
+/// The progress of one node's upgrade.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
 pub struct NodeUpgradeStatus {
-    /// The generation of the spec that this status is about.
+    /// The generation of the spec that this status describes.
     pub observed_generation: Option<i64>,
-    /// `Ready` is true once the node is at the version.
+    /// `Ready` is true once the node is at the target version.
     #[serde(default, skip_serializing_if = "Conditions::is_empty")]
     pub conditions: Conditions,
-    /// Whether it has started or ended.
+    /// The phase that the node is in.
     pub phase: Option<NodePhase>,
-    /// The step that it is at, or stopped at.
+    /// The step that the node is at, or at which it stopped.
     pub step: Option<Step>,
-    /// When each step was finished.
+    /// When each step finished, keyed by the step's name.
     #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
     pub finished: BTreeMap<String, Time>,
 }

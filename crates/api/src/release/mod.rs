@@ -1,4 +1,4 @@
-//! `Release`: keep this chart or YAML installed.
+//! `Release`: keeps a chart or plain YAML installed as a Helm release.
 
 mod executor;
 mod options;
@@ -18,7 +18,7 @@ use crate::member_cluster::ClusterRef;
 use crate::schema::{DNS_LABEL, DNS_SUBDOMAIN, anything, is_default};
 use crate::{Conditions, Duration, Identity};
 
-/// What to install, where, and how to look after it.
+/// Defines what to install, where to install it, and how to manage it.
 #[derive(CustomResource, Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[kube(
     group = "windlass.dev",
@@ -59,15 +59,15 @@ use crate::{Conditions, Duration, Identity};
     },
     {
         "rule": "has(self.releaseName) ? has(oldSelf.releaseName) && self.releaseName == oldSelf.releaseName : !has(oldSelf.releaseName)",
-        "message": "releaseName is immutable: changing it would strand the install"
+        "message": "releaseName is immutable: changing it would orphan the installed release"
     },
     {
         "rule": "has(self.targetNamespace) ? has(oldSelf.targetNamespace) && self.targetNamespace == oldSelf.targetNamespace : !has(oldSelf.targetNamespace)",
-        "message": "targetNamespace is immutable: changing it would strand the install"
+        "message": "targetNamespace is immutable: changing it would orphan the installed release"
     },
     {
         "rule": "has(self.storageNamespace) ? has(oldSelf.storageNamespace) && self.storageNamespace == oldSelf.storageNamespace : !has(oldSelf.storageNamespace)",
-        "message": "storageNamespace is immutable: changing it would strand the install"
+        "message": "storageNamespace is immutable: changing it would orphan the installed release"
     },
     {
         "rule": "!has(self.executor) || self.executor != 'Job' || has(self.serviceAccountName)",
@@ -75,157 +75,167 @@ use crate::{Conditions, Duration, Identity};
     },
     {
         "rule": "has(self.cluster) ? has(oldSelf.cluster) && self.cluster == oldSelf.cluster : !has(oldSelf.cluster)",
-        "message": "cluster is immutable: changing it would strand the install"
+        "message": "cluster is immutable: changing it would orphan the installed release"
     }
 ]))]
 #[serde(rename_all = "camelCase")]
 pub struct ReleaseSpec {
-    /// A chart from a Repository.
+    /// The chart to install, from a Repository. Set exactly one of `chart`, `package` and `manifests`.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub chart: Option<ChartRef>,
-    /// The name of a Package in this namespace, in place of a chart.
+    /// The name of a Package in this namespace to install, instead of a chart from a Repository.
     #[serde(skip_serializing_if = "Option::is_none")]
     #[schemars(length(max = 253), pattern(DNS_SUBDOMAIN))]
     pub package: Option<String>,
-    /// Kubernetes objects as YAML text, in place of a chart.
+    /// Kubernetes objects to install, as YAML text, instead of a chart.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub manifests: Option<String>,
 
-    /// The chart's values, as an object or as YAML text. They win over `valuesFrom`. Use text to remove a
-    /// default with null, since client-side `kubectl apply` drops nulls from an object.
+    /// The chart's values, as an object or as YAML text. They take precedence over `valuesFrom`. To remove a
+    /// default with null, use text, because client-side `kubectl apply` drops nulls from an object.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     #[schemars(schema_with = "anything")]
     pub values: Option<serde_json::Value>,
-    /// Secrets and ConfigMaps in this namespace that hold values. Later ones win.
+    /// Secrets and ConfigMaps in this namespace that hold values. Later entries take precedence.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     #[schemars(length(max = 64))]
     pub values_from: Vec<ValuesSource>,
-    /// Changes to make to the rendered objects, hooks included, in order.
+    /// Post-render patches. They are applied in order to the rendered objects, including hooks.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     #[schemars(length(max = 256))]
     pub patches: Vec<Patch>,
-    /// The major version of Helm to render as: 3, or 4 by default.
+    /// The major version of Helm whose rendering to match: 3 or 4. The default is 4.
     #[serde(skip_serializing_if = "Option::is_none")]
     #[schemars(range(min = 3, max = 4))]
     pub helm: Option<u8>,
-    /// Print whole numbers in the values as digits: 21600000, where Helm prints 2.16e+07.
+    /// If true, whole numbers in the values are rendered as digits, such as 21600000, where Helm renders 2.16e+07.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub integers: bool,
 
-    /// The MemberCluster to install on: by default this cluster. The identity needs the verb `use` on it. Immutable.
+    /// The MemberCluster to install on. The default is this cluster. The release's identity needs the RBAC verb
+    /// `use` on the MemberCluster. This field is immutable.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub cluster: Option<ClusterRef>,
-    /// The service account, in this namespace, to act as. By default the release acts as the user who
-    /// last changed its spec.
+    /// The service account in this namespace that the operator impersonates for this release. By default, it
+    /// impersonates the user who last changed the spec.
     #[serde(skip_serializing_if = "Option::is_none")]
     #[schemars(length(max = 253), pattern(DNS_SUBDOMAIN))]
     pub service_account_name: Option<String>,
-    /// What runs hooks, applies objects and waits: the `Operator` by default, or a `Job` for each change, under
-    /// `serviceAccountName`.
+    /// Which process runs hooks, applies objects and waits for them. With `Operator`, the default, the operator
+    /// does. With `Job`, each change runs in a Job under `serviceAccountName`.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub executor: Option<Executor>,
-    /// The Helm release's name: by default this resource's. Immutable.
+    /// The name of the Helm release. The default is this resource's name. This field is immutable.
     #[serde(skip_serializing_if = "Option::is_none")]
     #[schemars(length(max = 53), pattern(DNS_SUBDOMAIN))]
     pub release_name: Option<String>,
-    /// The namespace to install into: by default this resource's. Immutable.
+    /// The namespace to install into. The default is this resource's namespace. This field is immutable.
     #[serde(skip_serializing_if = "Option::is_none")]
     #[schemars(length(max = 63), pattern(DNS_LABEL))]
     pub target_namespace: Option<String>,
-    /// Create the target namespace if it is missing. It is never deleted, even if the chart has it too.
+    /// If true, the target namespace is created if it is missing. It is never deleted, even if the chart also
+    /// contains it.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub create_namespace: bool,
-    /// The namespace of Helm's release records: by default the target namespace. Immutable.
+    /// The namespace of the Helm release Secrets. The default is the target namespace. This field is immutable.
     #[serde(skip_serializing_if = "Option::is_none")]
     #[schemars(length(max = 63), pattern(DNS_LABEL))]
     pub storage_namespace: Option<String>,
 
-    /// Releases and service groups that must be ready, at their current spec, before this one changes. They are
-    /// removed after it.
+    /// Releases and service groups that must be ready at their current spec before this release is installed or
+    /// upgraded. They are uninstalled only after this release.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     #[schemars(length(max = 64))]
     pub depends_on: Vec<Dependency>,
-    /// `Automatic` by default. With `Manual`, each change is held until its plan is approved.
+    /// Whether changes need approval. With `Automatic`, the default, they are applied at once. With `Manual`, each
+    /// change waits until its plan is approved.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub approval: Option<Approval>,
-    /// Whether a revision succeeds only once its objects are ready, as by default, or once they are applied.
+    /// Whether to wait until a revision's objects are ready. The default is true. If false, a revision succeeds
+    /// once its objects are applied.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub wait: Option<bool>,
-    /// How long each hook, and the wait for readiness, may take: 5m by default.
+    /// The timeout for each hook, and for the objects to become ready. The default is 5m.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub timeout: Option<Duration>,
-    /// Run none of the chart's hooks, its tests aside.
+    /// If true, the chart's hooks are not run. Its tests can still be run.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub skip_hooks: bool,
-    /// What a failed upgrade leads to: `Rollback` by default, or `Keep`, which leaves it for inspection.
+    /// What happens when an upgrade fails. `Rollback`, the default, restores the last successful revision. `Keep`
+    /// leaves the failed revision in place for inspection.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub on_failure: Option<OnFailure>,
-    /// What to do with the chart's `crds/` folder: `Upgrade` by default, `Create` or `Skip`.
+    /// How the chart's `crds/` directory is handled. `Upgrade`, the default, creates and updates the CRDs. `Create`
+    /// only creates missing ones, and `Skip` ignores the directory.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub crds: Option<CrdPolicy>,
-    /// Kinds that may be deleted and created again when an immutable field changes. `*` stands for all but
-    /// those that hold data: volume claims, volumes, namespaces and CRDs must be named.
+    /// The kinds that may be deleted and created again when an immutable field changes. `*` matches every kind
+    /// except those that hold data, so PersistentVolumeClaims, PersistentVolumes, Namespaces and CRDs must be
+    /// listed by name.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     #[schemars(length(max = 64))]
     pub recreate: Vec<String>,
-    /// Adopt objects that exist already, even those of another release.
+    /// If true, the release adopts objects that already exist, even those of another release.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub take_ownership: bool,
-    /// Write nothing until there is an installed release that matches this spec, and take that over.
+    /// If true, nothing is written until an installed Helm release matches this spec. That release is then adopted.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub adopt_only: bool,
-    /// What to do when live objects differ from the deployed revision.
+    /// Controls what happens when live objects differ from the deployed revision.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub drift: Option<Drift>,
-    /// How many revisions to keep: 10 by default.
+    /// How many revisions to keep. The default is 10.
     #[serde(skip_serializing_if = "Option::is_none")]
     #[schemars(range(min = 1, max = 100))]
     pub history_limit: Option<u8>,
-    /// What deleting this resource does to its objects: `Uninstall` by default, or `Orphan`.
+    /// What happens to the release's objects when this resource is deleted. `Uninstall`, the default, deletes them.
+    /// `Orphan` leaves them and the Helm release in place.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub deletion_policy: Option<DeletionPolicy>,
-    /// How long an uninstall may stay forbidden before it is given up, with a list of what is left: 10m by
-    /// default.
+    /// How long an uninstall is retried while the identity lacks the permissions for it. After that it is
+    /// abandoned, and the remaining objects are reported. The default is 10m.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub abandon_after: Option<Duration>,
 }
 
-/// What the operator has done and found.
+/// The observed state of a release.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
 pub struct ReleaseStatus {
     /// The generation of the spec that this status describes.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub observed_generation: Option<i64>,
-    /// `Ready`, and while they apply `Reconciling`, `Stalled`, `Suspended`, `Held`, `Drifted` and `Tested`. A
-    /// service group also has `Healthy`.
+    /// `Ready` is always present. `Reconciling`, `Stalled`, `Suspended`, `Held`, `Drifted` and `Tested` are present
+    /// while they apply. A service group also has `Healthy`.
     #[serde(default, skip_serializing_if = "Conditions::is_empty")]
     pub conditions: Conditions,
     /// The revision that last succeeded.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub deployed: Option<Deployed>,
-    /// On a member cluster, the UID of that cluster's `kube-system`.
+    /// For a release on a member cluster, the UID of that cluster's `kube-system` namespace.
     #[serde(rename = "clusterID", skip_serializing_if = "Option::is_none")]
     pub cluster_id: Option<String>,
-    /// With `executor: Job`, the newest Job.
+    /// The newest executor Job, if `spec.executor` is `Job`.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub job: Option<ExecutorJob>,
-    /// What the operator remembers of `spec.valuesFrom`.
+    /// The state of the sources in `spec.valuesFrom`.
     #[serde(default, skip_serializing_if = "is_default")]
     pub values_from: ValuesStatus,
-    /// What the release engine must remember.
+    /// The release engine's persistent state.
     #[serde(flatten)]
     pub state: State,
 }
 
-/// What the operator remembers of a Release's sources of values.
+/// The state of the sources in a Release's `spec.valuesFrom`.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
 pub struct ValuesStatus {
-    /// The optional sources that are in use, as `Kind/name/key`. If one vanishes, the release is not changed.
+    /// The optional sources that are in use, as `Kind/name/key`. If one of them is deleted, the release is not
+    /// upgraded without it.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub optional: Vec<String>,
-    /// How many times in a row a revision has led to a change in a source.
+    /// How many revisions in a row have changed one of the sources. The operator uses this to detect an upgrade
+    /// loop.
     #[serde(default, skip_serializing_if = "is_default")]
     pub feedback: u32,
 }
@@ -245,20 +255,20 @@ impl AsMut<Self> for ReleaseStatus {
 /// The revision that last succeeded.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 pub struct Deployed {
-    /// Its number.
+    /// The revision number, as in `helm history`.
     pub revision: u32,
-    /// What it was made from.
+    /// The chart that the revision was rendered from.
     #[serde(flatten)]
     pub origin: Origin,
 }
 
 impl Release {
-    /// Who this release acts as.
+    /// The identity that the operator impersonates for this release.
     pub fn identity(&self) -> Option<Identity> {
         Identity::of(&self.metadata, self.spec.service_account_name.as_deref())
     }
 
-    /// Whether it is ready at its current spec.
+    /// Whether the release is ready at its current generation, and is not being deleted.
     pub fn is_ready(&self) -> bool {
         self.metadata.deletion_timestamp.is_none()
             && self

@@ -1,6 +1,6 @@
-//! The parts of a release's spec.
+//! The types of the fields in a release's spec.
 //!
-//! The enums' variants are described on the fields that hold them, which is where `kubectl explain` looks.
+//! Each enum's values are also described on the field that holds it, because `kubectl explain` shows only that.
 
 use std::collections::BTreeMap;
 
@@ -16,16 +16,16 @@ pub struct ChartRef {
     /// The Repository's name.
     #[schemars(length(max = 253), pattern(DNS_SUBDOMAIN))]
     pub repository: String,
-    /// The Repository's namespace, if it is not the Release's. The Release's identity must then be allowed to
-    /// get that Repository.
+    /// The Repository's namespace. The default is the Release's namespace. For any other namespace, the Release's
+    /// identity must be allowed to get the Repository.
     #[serde(skip_serializing_if = "Option::is_none")]
     #[schemars(length(max = 63), pattern(DNS_LABEL))]
     pub namespace: Option<String>,
     /// The chart's name.
     #[schemars(length(min = 1, max = 253))]
     pub name: String,
-    /// A version, or a range such as `6.x`: by default the newest that is not a pre-release, within the
-    /// major version that is installed.
+    /// An exact version, or a range such as `6.x`. The default is the newest stable version. Once the chart is
+    /// installed, that default stays within the installed major version.
     #[serde(skip_serializing_if = "Option::is_none")]
     #[schemars(length(max = 256))]
     pub version: Option<String>,
@@ -35,36 +35,37 @@ pub struct ChartRef {
     pub digest: Option<String>,
 }
 
-/// Values held in a Secret or a ConfigMap.
+/// A Secret or a ConfigMap that holds values.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
 pub struct ValuesSource {
-    /// `Secret` or `ConfigMap`.
+    /// The kind of the object: `Secret` or `ConfigMap`.
     pub kind: ValuesKind,
     /// The object's name.
     #[schemars(length(max = 253), pattern(DNS_SUBDOMAIN))]
     pub name: String,
-    /// The key to read: `values.yaml` by default.
+    /// The key to read. The default is `values.yaml`.
     #[serde(skip_serializing_if = "Option::is_none")]
     #[schemars(length(min = 1, max = 253))]
     pub key: Option<String>,
-    /// Put the key's text, as one string, at this path (`auth.password`) rather than read it as YAML.
+    /// A path in the values, such as `auth.password`. If it is set, the key's content is placed there as one string
+    /// instead of being parsed as YAML.
     #[serde(skip_serializing_if = "Option::is_none")]
     #[schemars(length(min = 1, max = 1024))]
     pub target_path: Option<String>,
-    /// Go on without it if the object or the key is missing. If it vanishes while in use, the release waits until it
-    /// is back, the spec changes or a retry is asked for.
+    /// If true, a missing object or key is ignored. If the source is deleted while it is in use, the release waits
+    /// until it exists again, the spec changes, or a retry is requested.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub optional: bool,
-    /// The digest that the key's content must have, as `sha256:` and 64 hexadecimal digits. Whoever may write the
-    /// object can then no longer change the release.
+    /// The digest that the key's content must have, as `sha256:` and 64 hexadecimal digits. It prevents users who
+    /// can write the object from changing the release.
     #[serde(skip_serializing_if = "Option::is_none")]
     #[schemars(length(max = 71), pattern(DIGEST))]
     pub digest: Option<String>,
 }
 
 impl ValuesSource {
-    /// The key `values.yaml` of an object that must exist.
+    /// A required source that uses the default key, `values.yaml`.
     pub fn new(kind: ValuesKind, name: String) -> Self {
         Self { kind, name, key: None, target_path: None, optional: false, digest: None }
     }
@@ -73,58 +74,60 @@ impl ValuesSource {
 /// The kinds that can hold values.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 pub enum ValuesKind {
-    /// Its data is masked wherever it would be shown.
+    /// A Secret, whose data is masked wherever it would be shown.
     Secret,
-    /// Its data may be shown.
+    /// A ConfigMap, whose data may be shown.
     ConfigMap,
 }
 
-/// A change to rendered objects.
+/// A post-render patch.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 pub struct Patch {
-    /// The objects to change: by default those with the `kind` and `metadata.name` that the patch has.
+    /// Selects the objects to patch. The default is the objects with the `kind` and `metadata.name` that the patch
+    /// contains.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub target: Option<Selector>,
-    /// YAML text: a partial object to merge in, or a list of JSON Patch operations.
+    /// The patch as YAML text. It is either a partial object to merge, or a list of JSON Patch operations.
     pub patch: String,
 }
 
-/// Picks objects of a release. What is left out matches anything.
+/// Selects objects of a release. A field that is not set matches every object.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 pub struct Selector {
-    /// The API group; empty for the core group.
+    /// The API group to match. Use an empty string for the core group.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub group: Option<String>,
-    /// The kind.
+    /// The kind to match.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub kind: Option<String>,
-    /// The name.
+    /// The name to match.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub name: Option<String>,
-    /// The namespace.
+    /// The namespace to match.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub namespace: Option<String>,
-    /// Labels that must all be present.
+    /// Labels that an object must all have.
     #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
     pub labels: BTreeMap<String, String>,
 }
 
-/// A release or a service group that another waits for.
+/// A reference to a release or a service group that must be ready first.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 pub struct Dependency {
-    /// `Release` or `ServiceGroup`: by default the dependant's own kind.
+    /// The dependency's kind: `Release` or `ServiceGroup`. The default is this resource's kind.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub kind: Option<DependencyKind>,
-    /// Its name.
+    /// The dependency's name.
     #[schemars(length(max = 253), pattern(DNS_SUBDOMAIN))]
     pub name: String,
-    /// Its namespace: by default this one. In another, the dependant's identity must be allowed to read it.
+    /// The dependency's namespace. The default is this resource's namespace. For any other namespace, this
+    /// resource's identity must be allowed to read the dependency.
     #[serde(skip_serializing_if = "Option::is_none")]
     #[schemars(length(max = 63), pattern(DNS_LABEL))]
     pub namespace: Option<String>,
 }
 
-/// The kinds that can wait for each other.
+/// The kinds that can depend on each other.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize, JsonSchema)]
 pub enum DependencyKind {
     /// A [`Release`](crate::Release).
@@ -133,26 +136,27 @@ pub enum DependencyKind {
     ServiceGroup,
 }
 
-/// How drift is handled.
+/// Controls what happens when live objects differ from the deployed revision.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 pub struct Drift {
-    /// `Repair` by default, `Report` or `Ignore`.
+    /// How drift is handled. `Repair`, the default, restores the deployed revision. `Report` only reports the
+    /// drift, and `Ignore` turns drift detection off.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub mode: Option<DriftMode>,
-    /// Fields that others may change. Replicas under an autoscaler, and fields that the chart left empty,
-    /// need no entry.
+    /// Fields whose changes do not count as drift. Replicas that an autoscaler manages, and fields that the chart
+    /// does not set, are ignored without being listed.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     #[schemars(length(max = 256))]
     pub ignore: Vec<IgnoreRule>,
 }
 
-/// Fields that others may change.
+/// Fields whose changes do not count as drift.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 pub struct IgnoreRule {
-    /// The objects that this applies to: by default all.
+    /// Selects the objects that the rule applies to. The default is all objects.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub target: Option<Selector>,
-    /// JSON Pointers such as `/spec/replicas`. A `*` stands for any one key or index.
+    /// The fields to ignore, as JSON Pointers such as `/spec/replicas`. A `*` matches any single key or index.
     #[schemars(length(min = 1, max = 256), inner(pattern("^/")))]
     pub paths: Vec<String>,
 }
@@ -163,9 +167,9 @@ pub enum DriftMode {
     /// Restore the deployed revision.
     #[default]
     Repair,
-    /// Say so, and change nothing.
+    /// Report the drift, and change nothing.
     Report,
-    /// Do not look.
+    /// Do not detect drift.
     Ignore,
 }
 
@@ -175,38 +179,38 @@ pub enum Approval {
     /// Changes are made at once.
     #[default]
     Automatic,
-    /// Each change is held until its plan is approved.
+    /// Each change waits until its plan is approved.
     Manual,
 }
 
-/// What a failed upgrade leads to.
+/// What happens when an upgrade fails.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 pub enum OnFailure {
     /// Restore the revision that last succeeded.
     #[default]
     Rollback,
-    /// Leave things as they are.
+    /// Leave the failed revision in place.
     Keep,
 }
 
 /// What to do with a chart's `crds/` folder.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 pub enum CrdPolicy {
-    /// Create those that are missing and update the rest.
+    /// Create missing CRDs, and update existing ones.
     #[default]
     Upgrade,
-    /// Only create those that are missing.
+    /// Only create missing CRDs.
     Create,
-    /// Leave them to someone else.
+    /// Neither create nor update CRDs.
     Skip,
 }
 
-/// What deleting a resource does to its objects.
+/// What happens to a release's objects when its resource is deleted.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 pub enum DeletionPolicy {
-    /// Remove them, and the release's records.
+    /// Delete the objects and the release Secrets.
     #[default]
     Uninstall,
-    /// Leave them, and the records, for Helm or a later Release.
+    /// Leave the objects and the release Secrets, so that Helm or a later Release can manage them.
     Orphan,
 }

@@ -1,7 +1,7 @@
-//! What the release engine remembers between passes, in the status of whatever resource it serves.
+//! The release engine's persistent state, which is kept in the status of the resource that the release belongs to.
 //!
-//! Release records can be rewritten by anyone who may edit Secrets. Status cannot, so this is what says
-//! which records to believe.
+//! Anyone who may edit Secrets can rewrite a release Secret, but cannot write this status. So the status decides
+//! which release Secrets to trust.
 
 use std::collections::BTreeMap;
 
@@ -13,43 +13,45 @@ use super::Retained;
 use crate::Reason;
 use crate::schema::is_default;
 
-/// What the release engine must remember.
+/// The release engine's persistent state.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
 pub struct State {
-    /// The revisions that the operator wrote or took over, oldest first.
+    /// The revisions that the operator created or adopted, oldest first.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub history: Vec<Revision>,
-    /// Every object that the release may have put in the cluster, as `group/Kind/namespace/name`. An
-    /// object is listed before it is first applied.
+    /// Every object that the release may have created, as `group/Kind/namespace/name`. An object is listed before
+    /// it is first applied.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub inventory: Vec<String>,
-    /// Objects that hold data and have left the release. They stay until `windlass prune` deletes them.
+    /// Objects that hold data and were removed from the release. They stay in the cluster until `windlass prune`
+    /// deletes them.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub retained: Vec<Retained>,
     /// Objects to keep if the first install fails, such as those that existed before it.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub spared: Vec<String>,
-    /// Why the current inputs are not deployed.
+    /// Why the current chart and values are not deployed.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub failure: Option<Failure>,
-    /// The digest of a failed install's render, which a Secret holds. Only drop-in mode removes such an
-    /// install's record, so no CRD of ours has this field.
+    /// The digest of a failed install's manifest, which is kept in a Secret. Only the drop-in Helm operator deletes
+    /// the release Secret of a failed install, so none of our CRDs has this field.
     #[serde(skip_serializing_if = "Option::is_none")]
     #[schemars(skip)]
     pub failed_install: Option<String>,
-    /// Set while it waits to adopt a release with manual approval. If its inputs differ, it then awaits approval.
+    /// True while the resource waits to adopt a release that had manual approval. If its chart or values differ
+    /// from that release's, the change then needs approval too.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub inherits_approval: bool,
-    /// The change that is held for approval.
+    /// The change that is awaiting approval.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub plan: Option<PendingPlan>,
-    /// The outcome of the tests that were last asked for.
+    /// The result of the most recently requested test run.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub tests: Option<TestResult>,
-    /// The values of the request annotations that have been acted on.
-    #[serde(default, skip_serializing_if = "Handled::is_empty")]
-    pub handled: Handled,
+    /// The values of the request annotations that the operator has already handled.
+    #[serde(default, skip_serializing_if = "HandledRequests::is_empty")]
+    pub handled: HandledRequests,
 }
 
 impl State {
@@ -68,7 +70,8 @@ impl State {
         self.history.last().filter(|entry| entry.phase == Phase::Pending)
     }
 
-    /// The revision that a rollback with no number restores: the last that succeeded and differs from the newest.
+    /// The revision that a rollback without a number restores. It is the latest successful revision that is not a
+    /// copy of the one that is running.
     pub fn previous(&self) -> Option<&Revision> {
         let (newest, earlier) = self.history.split_last()?;
         let is_running = |entry: &Revision| {
@@ -94,79 +97,82 @@ impl State {
 pub struct Revision {
     /// Its number, as in `helm history`.
     pub revision: u32,
-    /// How it came to be: `Install`, `Upgrade`, `Rollback` or `TakeOver`.
+    /// The operation that created the revision: `Install`, `Upgrade`, `Rollback`, or `TakeOver` for an adopted
+    /// revision.
     pub operation: Operation,
-    /// `Pending`, `Deployed`, `Failed` or `Superseded`.
+    /// The revision's phase: `Pending`, `Deployed`, `Failed` or `Superseded`.
     pub phase: Phase,
-    /// What it was made from.
+    /// The chart that the revision was rendered from.
     #[serde(flatten)]
     pub origin: Origin,
-    /// When it was started or taken over.
+    /// When the revision was started or adopted.
     pub time: Time,
-    /// The salted digest of its record. A record that differs is not believed.
+    /// The salted digest of the revision's release Secret. The operator does not trust a Secret that differs from
+    /// it.
     pub record_digest: String,
-    /// The salted digest of the inputs that it answers: those it was made from or, for a rollback, those
-    /// it stands in for. Absent for another tool's revision that is kept only to roll back to.
+    /// The salted digest of the chart and values that the revision was rendered from. For a rollback, it is the
+    /// digest of those that were rolled back. It is absent for another tool's revision that is kept only as a
+    /// rollback target.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub inputs_digest: Option<String>,
     /// For a rollback, the revision that it restores.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub restores: Option<u32>,
-    /// For a rollback that a person asked for, the request.
+    /// For a rollback that a user requested, the value of the `windlass.dev/rollback` annotation.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub request: Option<String>,
-    /// Set on a revision that was taken over, until its objects have been seen ready.
+    /// True for an adopted revision until the operator has seen its objects ready.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub unproven: bool,
-    /// For each run of hooks that is under way, how many have succeeded.
+    /// For each set of hooks that is running, how many of them have succeeded.
     #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
     pub hooks_done: BTreeMap<String, usize>,
-    /// While an upgrade is under way, the workloads whose ready pods it may replace.
+    /// During an upgrade, the workloads that had ready pods when it began.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub ready_before: Vec<ReadyWorkload>,
-    /// Set if its record did not fit in a Secret: `WithoutChartFiles`, which Helm still reads, or `Chunked`,
-    /// which it does not.
+    /// How the revision is stored if it did not fit in one Secret. Helm can still read a revision that is stored
+    /// `WithoutChartFiles`, but not one that is `Chunked`.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub storage: Option<Storage>,
 }
 
 impl Revision {
-    /// Whether it was deployed, whatever has come since.
+    /// Whether the revision was deployed successfully, even if it has been superseded since.
     pub fn has_succeeded(&self) -> bool {
         matches!(self.phase, Phase::Deployed | Phase::Superseded)
     }
 
-    /// Whether it is the automatic rollback of a failed upgrade.
+    /// Whether the revision is the automatic rollback of a failed upgrade.
     pub fn is_automatic_rollback(&self) -> bool {
         self.restores.is_some() && self.request.is_none()
     }
 }
 
-/// A workload as an upgrade found it.
+/// The state of a workload when an upgrade began.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 pub struct ReadyWorkload {
     /// The workload, as `group/Kind/namespace/name`.
     pub object: String,
-    /// Its UID and generation.
+    /// The workload's UID and generation.
     pub version: String,
-    /// How many of its pods were ready.
+    /// How many of the workload's pods were ready.
     pub pods: u32,
 }
 
-/// What had to give for a record to be stored.
+/// How a revision is stored if it does not fit in one Secret.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 pub enum Storage {
-    /// It lacks the chart's templates and files.
+    /// The chart's templates and files are left out.
     WithoutChartFiles,
-    /// It is also spread over several Secrets.
+    /// The chart's files are left out, and the rest is split over several Secrets.
     Chunked,
 }
 
-/// The chart that a revision was made from.
+/// The chart that a revision was rendered from.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
 pub struct Origin {
-    /// The chart's name; `manifests` for plain YAML.
+    /// The chart's name, or `manifests` for plain YAML.
     pub chart: String,
     /// The chart's version.
     pub version: String,
@@ -175,21 +181,21 @@ pub struct Origin {
     pub digest: String,
 }
 
-/// How a revision came to be.
+/// The operation that created a revision.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 pub enum Operation {
-    /// Nothing was deployed before it.
+    /// No revision was deployed before this one.
     Install,
-    /// It follows a deployed revision.
+    /// The revision replaces a deployed revision.
     Upgrade,
-    /// It is a copy of an earlier revision.
+    /// The revision is a copy of an earlier one.
     Rollback,
-    /// Another tool wrote it.
+    /// Another tool created the revision, and the operator adopted it.
     TakeOver,
 }
 
 impl Operation {
-    /// The reason that a release gives while this is under way.
+    /// The reason that a release reports while this operation is in progress.
     pub fn under_way(self) -> Reason {
         match self {
             Self::Install | Self::TakeOver => Reason::Installing,
@@ -199,108 +205,110 @@ impl Operation {
     }
 }
 
-/// How far a revision got.
+/// The phase of a revision.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 pub enum Phase {
-    /// It is being rolled out.
+    /// The revision is being rolled out.
     Pending,
-    /// It is the last that succeeded.
+    /// The revision is the latest one that succeeded.
     Deployed,
-    /// It failed or was interrupted.
+    /// The revision failed or was interrupted.
     Failed,
-    /// It succeeded, and so has a later one.
+    /// The revision succeeded, and a later one has replaced it.
     Superseded,
 }
 
-/// How one step of a revision stands.
+/// The health of one step of a revision, which is one service of a service group.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 pub enum StepHealth {
-    /// Its turn has not come.
+    /// The step is waiting for its dependencies.
     Waiting,
-    /// It is on its way.
+    /// The step is being rolled out.
     Progressing,
-    /// All its pods are current and ready.
+    /// All the step's pods are up to date and ready.
     Healthy,
-    /// Its Job has succeeded.
+    /// The step's Job has succeeded.
     Completed,
-    /// It has failed, or its pods cannot start or keep crashing.
+    /// The step has failed, or its pods cannot start or keep crashing.
     Failing,
 }
 
-/// Why the current inputs are not deployed.
+/// Why the current chart and values are not deployed.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
 pub struct Failure {
-    /// The first cause, in a word.
+    /// The reason of the first failed attempt.
     #[schemars(with = "String")]
     pub reason: Reason,
-    /// The first cause.
+    /// The error message of the first failed attempt.
     pub message: String,
-    /// The cause of the last attempt's failure, if that was another.
+    /// The error message of the latest attempt, if it differs from the first.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub latest: Option<String>,
-    /// When it first failed.
+    /// When the first attempt failed.
     pub since: Time,
     /// How many attempts have failed.
     pub attempts: u32,
-    /// How many of them ran a hook or took ready pods down. After three such attempts there is no automatic one.
+    /// How many of the failed attempts ran a hook or took down ready pods. After three such attempts, the operator
+    /// stops retrying automatically.
     #[serde(default, skip_serializing_if = "is_default")]
     pub disruptions: u32,
-    /// When it will be tried again. Absent if it waits for new input.
+    /// When the next attempt starts. It is absent if the release waits for a change to its inputs.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub next_attempt: Option<Time>,
-    /// The revision that last failed, if the attempts got as far as making one.
+    /// The revision that failed most recently, if any attempt got as far as creating one.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub revision: Option<u32>,
 }
 
-/// A change that is held for approval.
+/// A change that is awaiting approval.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
 pub struct PendingPlan {
-    /// The value to give the `windlass.dev/approve` annotation.
+    /// The plan's digest. To approve the plan, set the `windlass.dev/approve` annotation to this value.
     pub digest: String,
-    /// The Secret, in this namespace, whose key `plan` shows the change field by field.
+    /// The Secret in this namespace whose key `plan` shows the change field by field.
     pub secret: String,
-    /// The change in one line.
+    /// A one-line summary of the change.
     pub summary: String,
-    /// The first of the objects and hooks that it touches.
+    /// The objects and hooks that the change affects. A long list is truncated.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub changes: Vec<String>,
-    /// Set if the change looks like a mistake, such as a render with no objects.
+    /// True if the change looks like a mistake, such as a render that produces no objects.
     #[serde(default, skip_serializing_if = "is_default")]
     pub suspect: bool,
 }
 
-/// The outcome of a chart's tests.
+/// The result of running a chart's tests.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 pub struct TestResult {
     /// The revision that was tested.
     pub revision: u32,
     /// Whether every test passed.
     pub passed: bool,
-    /// What ran, or what failed.
+    /// Which tests ran, or which failed.
     pub message: String,
 }
 
-/// The values of the request annotations that have been acted on.
+/// The values of the request annotations that the operator has already handled.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
-pub struct Handled {
-    /// Of `windlass.dev/retry`.
+pub struct HandledRequests {
+    /// The last handled value of `windlass.dev/retry`.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub retry: Option<String>,
-    /// Of `windlass.dev/rollback`.
+    /// The last handled value of `windlass.dev/rollback`.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub rollback: Option<String>,
-    /// Of `windlass.dev/prune`, with the newest last. An earlier value that comes back deletes nothing.
+    /// The handled values of `windlass.dev/prune`, newest last. Setting the annotation to one of them again deletes
+    /// nothing.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub prune: Vec<String>,
-    /// Of `windlass.dev/test`.
+    /// The last handled value of `windlass.dev/test`.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub test: Option<String>,
 }
 
-impl Handled {
+impl HandledRequests {
     fn is_empty(&self) -> bool {
         *self == Self::default()
     }

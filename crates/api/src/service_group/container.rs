@@ -1,4 +1,4 @@
-//! The containers of a service, and the check on its main one.
+//! The containers of a service, and the health check of its main container.
 
 use k8s_openapi::api::core::v1::{EnvFromSource, EnvVar, ResourceRequirements, SecurityContext};
 use schemars::JsonSchema;
@@ -8,31 +8,32 @@ use super::Mount;
 use crate::Duration;
 use crate::schema::is_default;
 
-/// What a container runs.
+/// The settings that every container of a service has.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
-pub struct Program {
-    /// The image.
+pub struct ContainerSpec {
+    /// The container image.
     pub image: String,
-    /// When to pull it: `Always`, `IfNotPresent` or `Never`.
+    /// The image pull policy: `Always`, `IfNotPresent` or `Never`.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub image_pull_policy: Option<PullPolicy>,
-    /// Replaces the image's entrypoint. No shell reads it.
+    /// The command, which replaces the image's entrypoint. It is not run in a shell.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub command: Vec<String>,
-    /// Replaces the image's arguments.
+    /// The arguments, which replace the image's default arguments.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub args: Vec<String>,
-    /// The directory to start in.
+    /// The container's working directory.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub working_dir: Option<String>,
-    /// Variables. A value can use an injected or an earlier one as `$(NAME)`.
+    /// Environment variables. A value can refer to an injected or an earlier variable as `$(NAME)`.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub env: Vec<EnvVar>,
-    /// Secrets and ConfigMaps, where the service runs, whose keys all become variables.
+    /// Secrets and ConfigMaps whose keys all become environment variables. They must be in the namespace where the
+    /// service runs.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub env_from: Vec<EnvFromSource>,
-    /// Requests and limits.
+    /// The container's resource requests and limits.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub resources: Option<ResourceRequirements>,
     /// The container's user and privileges.
@@ -43,57 +44,59 @@ pub struct Program {
 /// When an image is pulled.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 pub enum PullPolicy {
-    /// At every start.
+    /// Pull the image at every start.
     Always,
-    /// If the node lacks it.
+    /// Pull the image if the node does not have it.
     IfNotPresent,
-    /// Not at all.
+    /// Never pull the image.
     Never,
 }
 
-/// A sidecar or an init container. It gets the injected variables, and nothing of the main container's.
+/// A sidecar or an init container. It gets the injected environment variables, but inherits nothing from the main
+/// container.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
 pub struct ExtraContainer {
-    /// Its name.
+    /// The container's name.
     pub name: String,
-    /// What it runs.
+    /// The container's image, command and other settings.
     #[serde(flatten)]
-    pub program: Program,
-    /// Where it mounts volumes of the service.
+    pub program: ContainerSpec,
+    /// The service's volumes that this container mounts.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub volume_mounts: Vec<Mount>,
 }
 
-/// How to tell that a service is healthy. Give at most one of `http`, `tcp`, `exec` and `disabled`.
+/// The health check of a service. Set at most one of `http`, `tcp`, `exec` and `disabled`.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
 pub struct HealthCheck {
-    /// A GET request must succeed.
+    /// Checks that an HTTP GET request succeeds.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub http: Option<HttpCheck>,
-    /// A port must accept connections.
+    /// Checks that a TCP port accepts connections.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub tcp: Option<TcpCheck>,
-    /// A command must exit with status 0.
+    /// Checks that a command exits with status 0.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub exec: Option<ExecCheck>,
-    /// Check nothing: a pod is healthy once it runs.
+    /// If true, there is no health check, and a pod is healthy as soon as it runs.
     #[serde(default, skip_serializing_if = "is_default")]
     pub disabled: bool,
-    /// The pause between checks: 5s by default.
+    /// The interval between checks. The default is 5s.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub interval: Option<Duration>,
-    /// How long one check may take: 5s by default.
+    /// The timeout for one check. The default is 5s.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub timeout: Option<Duration>,
-    /// How many checks in a row must fail for a healthy pod to become unhealthy: 3 by default.
+    /// How many checks in a row must fail before a healthy pod becomes unhealthy. The default is 3.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub retries: Option<i32>,
-    /// The pause before the first check.
+    /// The delay before the first check.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub initial_delay: Option<Duration>,
-    /// Restart a container whose checks have failed for this long: by default never.
+    /// Restarts the container once its checks have failed for this long. By default, failed checks never restart
+    /// it.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub restart_after: Option<Duration>,
 }
@@ -101,10 +104,10 @@ pub struct HealthCheck {
 /// A GET request that must succeed.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 pub struct HttpCheck {
-    /// The path: `/` by default.
+    /// The path to request. The default is `/`.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub path: Option<String>,
-    /// The port: by default the service's first TCP port.
+    /// The port to connect to. The default is the service's first TCP port.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub port: Option<i32>,
 }
@@ -112,7 +115,7 @@ pub struct HttpCheck {
 /// A port that must accept connections.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 pub struct TcpCheck {
-    /// The port: by default the service's first TCP port.
+    /// The port to connect to. The default is the service's first TCP port.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub port: Option<i32>,
 }
@@ -120,6 +123,6 @@ pub struct TcpCheck {
 /// A command that must exit with status 0.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 pub struct ExecCheck {
-    /// The program and its arguments. No shell reads it.
+    /// The command and its arguments. It is not run in a shell.
     pub command: Vec<String>,
 }

@@ -1,7 +1,7 @@
-//! `ServiceGroup`: run these services, in dependency order.
+//! `ServiceGroup`: runs a set of services in dependency order.
 //!
-//! The schema checks types and sizes only. Names and references are checked by `windlass-services`, which
-//! reports all that is wrong at once.
+//! The schema checks only types and sizes. `windlass-services` checks names and references, and reports all
+//! problems at once.
 
 mod container;
 mod service;
@@ -25,10 +25,10 @@ use crate::member_cluster::ClusterRef;
 use crate::release::{Approval, DeletionPolicy, Dependency, Drift, OnFailure};
 use crate::schema::{DNS_LABEL, DNS_SUBDOMAIN, is_default};
 
-/// How the names of groups' release records start. No Release may have such a name.
+/// The prefix of every service group's Helm release name. No Release may use a name with this prefix.
 pub const RECORD_PREFIX: &str = "servicegroup.";
 
-/// The services, where they run, and how to look after them.
+/// Defines the services, where they run, and how to manage them.
 #[derive(CustomResource, Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[kube(
     group = "windlass.dev",
@@ -62,11 +62,11 @@ pub const RECORD_PREFIX: &str = "servicegroup.";
 #[schemars(extend("x-kubernetes-validations" = [
     {
         "rule": "(has(self.placement) && self.placement == 'Dedicated') == (has(oldSelf.placement) && oldSelf.placement == 'Dedicated')",
-        "message": "placement is immutable: changing it would strand the services and their data"
+        "message": "placement is immutable: changing it would orphan the services and their data"
     },
     {
         "rule": "has(self.targetNamespace) ? has(oldSelf.targetNamespace) && self.targetNamespace == oldSelf.targetNamespace : !has(oldSelf.targetNamespace)",
-        "message": "targetNamespace is immutable: changing it would strand the services and their data"
+        "message": "targetNamespace is immutable: changing it would orphan the services and their data"
     },
     {
         "rule": "!has(self.targetNamespace) || !has(self.placement) || self.placement != 'Dedicated'",
@@ -74,74 +74,79 @@ pub const RECORD_PREFIX: &str = "servicegroup.";
     },
     {
         "rule": "has(self.cluster) ? has(oldSelf.cluster) && self.cluster == oldSelf.cluster : !has(oldSelf.cluster)",
-        "message": "cluster is immutable: changing it would strand the services"
+        "message": "cluster is immutable: changing it would orphan the services"
     }
 ]))]
 #[serde(rename_all = "camelCase")]
 pub struct ServiceGroupSpec {
-    /// What to run.
+    /// The services and their shared settings.
     #[serde(flatten)]
     pub application: Application,
 
-    /// The MemberCluster to install on: by default this cluster. The identity needs the verb `use` on it. Immutable.
+    /// The MemberCluster to install on. The default is this cluster. The group's identity needs the RBAC verb `use`
+    /// on the MemberCluster. This field is immutable.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub cluster: Option<ClusterRef>,
-    /// The service account, in this namespace, to act as. By default the group acts as the user who last
-    /// changed its spec.
+    /// The service account in this namespace that the operator impersonates for this group. By default, it
+    /// impersonates the user who last changed the spec.
     #[serde(skip_serializing_if = "Option::is_none")]
     #[schemars(length(max = 253), pattern(DNS_SUBDOMAIN))]
     pub service_account_name: Option<String>,
-    /// Releases and groups that must be ready, at their current spec, before this one changes. They are removed
-    /// after it.
+    /// Releases and service groups that must be ready at their current spec before this group is installed or
+    /// upgraded. They are uninstalled only after this group.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     #[schemars(length(max = 64))]
     pub depends_on: Vec<Dependency>,
-    /// `Automatic` by default. With `Manual`, each change is held until its plan is approved.
+    /// Whether changes need approval. With `Automatic`, the default, they are applied at once. With `Manual`, each
+    /// change waits until its plan is approved.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub approval: Option<Approval>,
-    /// How long each service may take to become healthy, or to go: 5m by default.
+    /// The timeout for each service to become healthy, or to be deleted. The default is 5m.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub timeout: Option<Duration>,
-    /// What a failure leads to. `Rollback`, the default, restores the last good revision, or removes what a first
-    /// creation made. `Keep` leaves things for inspection.
+    /// What happens when a rollout fails. `Rollback`, the default, restores the last successful revision, or
+    /// removes what a failed first install created. `Keep` leaves the failed revision in place for inspection.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub on_failure: Option<OnFailure>,
-    /// Kinds that may be deleted and created again when an immutable field changes, such as `StatefulSet`. Claims
-    /// outlive their workloads.
+    /// The kinds that may be deleted and created again when an immutable field changes, such as `StatefulSet`. A
+    /// workload's claims are kept when it is recreated.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     #[schemars(length(max = 64))]
     pub recreate: Vec<String>,
-    /// Adopt objects that exist already, even those of another release. A namespace is never adopted.
+    /// If true, the group adopts objects that already exist, even those of another release. A namespace is never
+    /// adopted.
     #[serde(default, skip_serializing_if = "is_default")]
     pub take_ownership: bool,
-    /// What to do when live objects differ from the deployed revision.
+    /// Controls what happens when live objects differ from the deployed revision.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub drift: Option<Drift>,
-    /// How many revisions to keep: 10 by default.
+    /// How many revisions to keep. The default is 10.
     #[serde(skip_serializing_if = "Option::is_none")]
     #[schemars(range(min = 1, max = 100))]
     pub history_limit: Option<u8>,
-    /// What deleting this resource does to its objects: `Uninstall` by default, or `Orphan`.
+    /// What happens to the group's objects when this resource is deleted. `Uninstall`, the default, deletes them.
+    /// `Orphan` leaves them in place.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub deletion_policy: Option<DeletionPolicy>,
-    /// How long a removal may stay forbidden before it is given up, with a list of what is left: 10m by default.
+    /// How long an uninstall is retried while the identity lacks the permissions for it. After that it is
+    /// abandoned, and the remaining objects are reported. The default is 10m.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub abandon_after: Option<Duration>,
 }
 
-/// The part of a spec that objects are made from. A change to it, and to nothing else, makes a revision.
+/// The part of a spec that objects are rendered from. Only a change to this part creates a revision.
 ///
-/// Its JSON is digested, so a new field must stay out of the JSON while it has its default.
+/// The digest of its JSON is stored, so a new field must be left out of the JSON while it has its default value.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
 pub struct Application {
-    /// `Shared`, the default, runs the services beside other groups', named `<service>-<group>`. `Dedicated` runs
-    /// them under their own names in the namespace `<namespace>--<group>`, which comes and goes with the group.
-    /// Immutable.
+    /// Where the services run. With `Shared`, the default, they share a namespace with other groups and are named
+    /// `<service>-<group>`. With `Dedicated`, they keep their own names and run in the namespace
+    /// `<namespace>--<group>`, which is created and deleted with the group. This field is immutable.
     #[serde(default, skip_serializing_if = "is_default")]
     pub placement: Placement,
-    /// For shared placement, the namespace to run in: by default this resource's. It is created if it is missing,
-    /// and never deleted. Immutable.
+    /// The namespace to run in with `Shared` placement. The default is this resource's namespace. It is created if
+    /// it is missing, and is never deleted. This field is immutable.
     #[serde(skip_serializing_if = "Option::is_none")]
     #[schemars(length(max = 63), pattern(DNS_LABEL))]
     pub target_namespace: Option<String>,
@@ -149,21 +154,21 @@ pub struct Application {
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     #[schemars(length(max = 500))]
     pub services: Vec<Service>,
-    /// Persistent storage, which services mount by name.
+    /// Persistent volume claims, which services mount by name.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     #[schemars(length(max = 500))]
     pub claims: Vec<Claim>,
-    /// Variables for the main container of every service. A service's own win.
+    /// Environment variables for the main container of every service. A service's own variables take precedence.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub env: Vec<EnvVar>,
     /// Labels for every workload and pod.
     #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
     pub labels: BTreeMap<String, String>,
-    /// Whose `<SERVICE>_HOST` and `<SERVICE>_PORT` a service gets: those of its `Dependencies`, by default, or of
-    /// `All` other services.
+    /// Which services' addresses are injected as `<SERVICE>_HOST` and `<SERVICE>_PORT`. With `Dependencies`, the
+    /// default, a service gets those of its dependencies. With `All`, it gets those of every other service.
     #[serde(default, skip_serializing_if = "is_default")]
     pub discovery: Discovery,
-    /// The cluster's DNS domain, for those addresses: `cluster.local` by default.
+    /// The cluster's DNS domain, which the injected addresses use. The default is `cluster.local`.
     #[serde(skip_serializing_if = "Option::is_none")]
     #[schemars(length(max = 120), pattern(DNS_SUBDOMAIN))]
     pub cluster_domain: Option<String>,
@@ -172,17 +177,17 @@ pub struct Application {
 /// Which namespace a group's services run in.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 pub enum Placement {
-    /// One that other groups may run in too.
+    /// A namespace that other groups may also use.
     #[default]
     Shared,
-    /// One of its own.
+    /// A namespace of the group's own.
     Dedicated,
 }
 
-/// Whose addresses a service is given.
+/// Which services' addresses are injected into a service.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 pub enum Discovery {
-    /// Those that it depends on directly.
+    /// The service's direct dependencies.
     #[default]
     Dependencies,
     /// Every other service of the group.

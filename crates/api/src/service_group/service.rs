@@ -1,4 +1,4 @@
-//! One service of a group: what it runs as, what it waits for, and how it is reached.
+//! One service of a group: its workload, its dependencies and its networking.
 
 use std::collections::BTreeMap;
 
@@ -8,7 +8,7 @@ use k8s_openapi::api::core::v1::{
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use super::{ExtraContainer, HealthCheck, Program, Volume};
+use super::{ContainerSpec, ExtraContainer, HealthCheck, Volume};
 use crate::Duration;
 use crate::schema::is_default;
 
@@ -16,88 +16,90 @@ use crate::schema::is_default;
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
 pub struct Service {
-    /// Its name: by default the last part of its image's, without the tag.
+    /// The service's name. The default is the last part of the image's name, without the tag.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub name: Option<String>,
     /// The main container.
     #[serde(flatten)]
-    pub program: Program,
-    /// What it runs as: a `Deployment` by default, a `DaemonSet` with one pod per node, a `StatefulSet` with
-    /// numbered members, or a `Job` that runs once each time that it changes.
+    pub program: ContainerSpec,
+    /// The kind of workload. The default is `Deployment`. A `DaemonSet` runs one pod on each node, a `StatefulSet`
+    /// has numbered members, and a `Job` runs once each time that it changes.
     #[serde(default, skip_serializing_if = "is_default")]
     pub workload: Workload,
-    /// How many pods a Deployment or a StatefulSet has: 1 by default.
+    /// The number of pods of a Deployment or a StatefulSet. The default is 1.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub replicas: Option<i32>,
-    /// A StatefulSet's members, in place of `replicas`. The first is number 0, and a member keeps its number, so
-    /// they can be added and removed only at the end.
+    /// The named pods of a StatefulSet, instead of `replicas`. Members are numbered from 0 and must keep their
+    /// numbers, so they can be added and removed only at the end of the list.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     #[schemars(length(max = 100))]
     pub members: Vec<Member>,
-    /// Services of this group that come first. They are removed last.
+    /// The services of this group that must start before this one. They are deleted after it.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub depends_on: Vec<ServiceDependency>,
 
-    /// The ports that it listens on. The first is the one in `<SERVICE>_PORT`.
+    /// The ports that the service listens on. The first one is injected as `<SERVICE>_PORT`.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     #[schemars(length(max = 1000))]
     pub ports: Vec<Port>,
-    /// Have its name resolve to its pods, ready or not, rather than to one cluster address, so that ports which are
-    /// not listed can be reached too. A StatefulSet, and a service without ports, is always headless.
+    /// If true, the service's name resolves to its pods, whether they are ready or not, instead of to a cluster IP.
+    /// Ports that are not listed can then be reached too. A StatefulSet and a service without ports are always
+    /// headless.
     #[serde(default, skip_serializing_if = "is_default")]
     pub headless: bool,
-    /// Exposes it through an Ingress.
+    /// Exposes the service through an Ingress.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub ingress: Option<Ingress>,
-    /// Puts it in the cluster's Istio mesh.
+    /// Adds the service to the cluster's Istio mesh.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub mesh: Option<Mesh>,
-    /// How to tell that it is healthy: by default its first TCP port must accept connections.
+    /// The service's health check. By default, its first TCP port must accept connections.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub health_check: Option<HealthCheck>,
 
-    /// Its volumes.
+    /// The volumes of the service's pods.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub volumes: Vec<Volume>,
-    /// Containers that run to their end, in order, before the others start.
+    /// Containers that run to completion, in order, before the other containers start.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub init_containers: Vec<ExtraContainer>,
     /// Containers that run beside the main one.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub sidecars: Vec<ExtraContainer>,
 
-    /// Entries for its pods' hosts file.
+    /// Entries for the pods' `/etc/hosts` file.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub host_aliases: Vec<HostAlias>,
-    /// The names of the Secrets, where it runs, to pull its images with.
+    /// The names of the image pull Secrets. They must be in the namespace where the service runs.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub image_pull_secrets: Vec<String>,
-    /// The service account that its pods run as.
+    /// The service account that the service's pods run as.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub service_account_name: Option<String>,
-    /// Security settings for all its containers and volumes.
+    /// The pod-level security context, which applies to all containers and volumes.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub pod_security_context: Option<PodSecurityContext>,
-    /// The nodes that it may run on.
+    /// Controls which nodes the service's pods run on.
     #[serde(default, skip_serializing_if = "is_default")]
     pub placement: NodePlacement,
-    /// How a Deployment replaces its pods: `RollingUpdate`, or `Recreate`, which is the default when it mounts a
-    /// claim that only one node can use, or has one pod that writes to an existing claim or a host path.
+    /// How a Deployment replaces its pods: `RollingUpdate` or `Recreate`. The default is `Recreate` if the service
+    /// mounts a `ReadWriteOnce` claim, or has a single pod that writes to an existing claim or a host path.
+    /// Otherwise it is `RollingUpdate`.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub strategy: Option<Strategy>,
-    /// How long its containers have to stop: 30s by default.
+    /// How long the containers have to shut down. The default is 30s.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub termination_grace_period: Option<Duration>,
-    /// Labels for its workload and pods.
+    /// Labels for the service's workload and pods.
     #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
     pub labels: BTreeMap<String, String>,
-    /// Annotations for its pods. Changing one restarts them, or runs a Job again.
+    /// Annotations for the service's pods. Changing one restarts the pods, or runs a Job again.
     #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
     pub annotations: BTreeMap<String, String>,
 }
 
 impl Service {
-    /// Its name, given or not.
+    /// The service's name, or the default that is derived from its image.
     pub fn name(&self) -> &str {
         self.name.as_deref().unwrap_or_else(|| {
             let repository = self.program.image.split('@').next().unwrap_or_default();
@@ -105,26 +107,26 @@ impl Service {
         })
     }
 
-    /// How many pods it has, if it is a Deployment or a StatefulSet.
+    /// The number of pods of a Deployment or a StatefulSet.
     pub fn size(&self) -> usize {
         self.replicas.map_or(self.members.len().max(1), |count| count.try_into().unwrap_or_default())
     }
 
-    /// Its init containers and sidecars, each with the name of its list and its index there.
+    /// The init containers and sidecars, each with the name of its list and its index in that list.
     pub fn extra_containers(&self) -> impl Iterator<Item = (&'static str, usize, &ExtraContainer)> {
         let lists = [("initContainers", &self.init_containers), ("sidecars", &self.sidecars)];
-        lists
-            .into_iter()
-            .flat_map(|(name, list)| list.iter().enumerate().map(move |(index, it)| (name, index, it)))
+        lists.into_iter().flat_map(|(name, list)| {
+            list.iter().enumerate().map(move |(index, container)| (name, index, container))
+        })
     }
 
-    /// The numbers of its ports that take TCP connections.
+    /// The numbers of the ports that accept TCP connections.
     pub fn tcp_ports(&self) -> impl Iterator<Item = i32> {
-        self.ports.iter().filter(|it| it.protocol.transport() == "TCP").map(|it| it.port)
+        self.ports.iter().filter(|port| port.protocol.transport() == "TCP").map(|port| port.port)
     }
 }
 
-/// What a service runs as.
+/// The kind of workload that runs a service.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 pub enum Workload {
     /// Interchangeable pods.
@@ -141,47 +143,49 @@ pub enum Workload {
 /// One pod of a StatefulSet.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct Member {
-    /// Its name, which no other member or service has. Its address is in `<NAME>_HOST`.
+    /// The member's name, which must differ from those of all other members and services. The member's address is
+    /// injected as `<NAME>_HOST`.
     pub name: String,
-    /// Its own variables. The members share one pod template, so `KEY` of member 2 reaches them all as `N2_KEY`,
-    /// and each has its own number in `MEMBER_NUMBER`.
+    /// The member's own environment variables. All members share one pod template, so every member sees member 2's
+    /// `KEY` as `N2_KEY`, and finds its own number in `MEMBER_NUMBER`.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub env: Vec<EnvVar>,
 }
 
-/// A service that another waits for.
+/// A service of the same group that must start first.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 pub struct ServiceDependency {
-    /// Its name.
+    /// The name of the service to wait for.
     pub name: String,
-    /// What to wait for: `Started`, `Healthy` or `Completed`. The default is `Completed` for a Job, and
-    /// `Healthy` for the rest.
+    /// The state to wait for: `Started`, `Healthy` or `Completed`. The default is `Completed` for a Job, and
+    /// `Healthy` for other workloads.
     #[serde(skip_serializing_if = "Option::is_none")]
-    pub condition: Option<Awaited>,
+    pub condition: Option<DependencyCondition>,
 }
 
-/// How far a dependency must have got.
+/// The state that a dependency must reach.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
-pub enum Awaited {
-    /// A pod of its current revision runs.
+pub enum DependencyCondition {
+    /// A pod of the dependency's current revision is running.
     Started,
-    /// All its pods are of its current revision, and ready.
+    /// All the dependency's pods are up to date and ready.
     Healthy,
-    /// Its Job has succeeded.
+    /// The dependency's Job has succeeded.
     Completed,
 }
 
 /// A port that a service listens on.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 pub struct Port {
-    /// Its number, in the container and on the Service alike.
+    /// The port number, which is the same in the container and on the Service.
     pub port: i32,
-    /// `TCP` by default, `UDP` or `SCTP`; or, to tell a mesh what it carries, `HTTP`, `HTTPS` or `GRPC`.
+    /// The protocol: `TCP`, which is the default, `UDP` or `SCTP`. Use `HTTP`, `HTTPS` or `GRPC` to tell a service
+    /// mesh the application protocol of a TCP port.
     #[serde(default, skip_serializing_if = "is_default")]
     pub protocol: Protocol,
 }
 
-/// What a port carries.
+/// The transport or application protocol of a port.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "UPPERCASE")]
 pub enum Protocol {
@@ -201,7 +205,7 @@ pub enum Protocol {
 }
 
 impl Protocol {
-    /// What Kubernetes knows it as.
+    /// The transport protocol, as Kubernetes spells it.
     pub fn transport(self) -> &'static str {
         match self {
             Self::Udp => "UDP",
@@ -215,19 +219,19 @@ impl Protocol {
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
 pub struct Ingress {
-    /// The host names: by default any.
+    /// The host names to serve. By default, the Ingress matches every host.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub hosts: Vec<String>,
-    /// The prefix of the paths: `/` by default.
+    /// The path prefix to serve. The default is `/`.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub path: Option<String>,
-    /// Which of the service's ports: by default its first TCP port.
+    /// The service's port to send requests to. The default is its first TCP port.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub port: Option<i32>,
-    /// The IngressClass: by default the cluster's.
+    /// The name of the IngressClass. The default is the cluster's default class.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub class_name: Option<String>,
-    /// The Secret with the certificate for the hosts.
+    /// The Secret with the TLS certificate for the hosts.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub tls_secret_name: Option<String>,
     /// Annotations for the Ingress.
@@ -235,35 +239,35 @@ pub struct Ingress {
     pub annotations: BTreeMap<String, String>,
 }
 
-/// A service's place in an Istio mesh.
+/// A service's Istio settings.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
 pub struct Mesh {
-    /// Accept only mutual TLS on its `HTTP` and `GRPC` ports.
+    /// If true, the service accepts only mutual TLS on its `HTTP` and `GRPC` ports.
     #[serde(default, skip_serializing_if = "is_default")]
     pub mutual_tls: bool,
 }
 
-/// The nodes that a service may run on.
+/// Controls which nodes a service's pods run on.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
 pub struct NodePlacement {
     /// Labels that a node must have.
     #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
     pub node_selector: BTreeMap<String, String>,
-    /// Further conditions on a node's labels, all of which must hold.
+    /// Further requirements on a node's labels. A node must meet all of them.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub match_expressions: Vec<NodeSelectorRequirement>,
-    /// The taints that its pods tolerate: none by default.
+    /// The taints that the pods tolerate. By default, they tolerate none.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub tolerations: Vec<Toleration>,
-    /// Where its pods go in relation to each other: `Apart` or `Together` where possible, or `Unique`, never two
-    /// on one node.
+    /// How the pods are spread over nodes. `Apart` prefers different nodes, `Together` prefers the same node, and
+    /// `Unique` never puts two pods on one node.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub spread: Option<Spread>,
 }
 
-/// Where a service's pods go in relation to each other.
+/// How a service's pods are spread over nodes.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 pub enum Spread {
     /// On different nodes, where possible.
@@ -277,8 +281,8 @@ pub enum Spread {
 /// How a Deployment replaces its pods.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 pub enum Strategy {
-    /// A few at a time.
+    /// Replace a few pods at a time.
     RollingUpdate,
-    /// The old ones all stop first.
+    /// Stop all old pods before starting new ones.
     Recreate,
 }

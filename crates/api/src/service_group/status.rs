@@ -1,4 +1,4 @@
-//! How a group, and each of its services, stands.
+//! The status of a service group and of each of its services.
 
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
@@ -7,17 +7,17 @@ use super::Port;
 use crate::Reason;
 use crate::release::{ReleaseStatus, StepHealth};
 
-/// What the operator has done and found.
+/// The observed state of a service group.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
 pub struct ServiceGroupStatus {
-    /// A group is a release like any other.
+    /// A group is deployed as a release, so it has a release's status too.
     #[serde(flatten)]
     pub release: ReleaseStatus,
     /// How many of the services are healthy or completed, such as `2/3`.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub healthy: Option<String>,
-    /// The services of the revision that is deployed or under way, in the order that they start.
+    /// The services of the revision that is deployed or being rolled out, in start order.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub services: Vec<ServiceStatus>,
 }
@@ -34,42 +34,43 @@ impl AsMut<ReleaseStatus> for ServiceGroupStatus {
     }
 }
 
-/// How one service stands.
+/// The observed state of one service.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
 pub struct ServiceStatus {
-    /// Its name.
+    /// The service's name.
     pub name: String,
-    /// `Waiting` for another service, `Progressing`, `Healthy`, `Completed` or `Failing`.
+    /// The service's health: `Waiting` for a dependency, `Progressing`, `Healthy`, `Completed` or `Failing`.
     pub health: StepHealth,
-    /// Why it is not healthy, in a word: `ImagePullFailed`, `Unschedulable`, `ProbeFailed` or `Crashing`, for some.
+    /// Why the service is not healthy, such as `ImagePullFailed`, `Unschedulable`, `ProbeFailed` or `Crashing`.
     #[serde(skip_serializing_if = "Option::is_none")]
     #[schemars(with = "Option<String>")]
     pub reason: Option<Reason>,
-    /// What it waits for, or what is wrong with its pods.
+    /// What the service is waiting for, or what is wrong with its pods.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub message: Option<String>,
-    /// How many pods it should have.
+    /// The desired number of pods.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub replicas: Option<u32>,
-    /// How many of its pods are ready.
+    /// The number of ready pods.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub ready_replicas: Option<u32>,
-    /// Where it is reached.
+    /// The service's address and ports.
     #[serde(flatten)]
     pub endpoint: Endpoint,
 }
 
-/// Where a service is reached.
+/// The address and ports of a service.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 pub struct Endpoint {
-    /// Its DNS name. A Job has none.
+    /// The service's DNS name. A Job has none.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub address: Option<String>,
-    /// Its ports.
+    /// The service's ports.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub ports: Vec<Port>,
-    /// A StatefulSet's named members, by number. Member 2 is at `<first label of the address>-2.<address>`.
+    /// The names of a StatefulSet's members, ordered by number. The DNS name of member 2 is
+    /// `<first label of the address>-2.<address>`.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub members: Vec<String>,
 }

@@ -6,22 +6,25 @@ use serde::{Deserialize, Serialize};
 
 use crate::schema::is_default;
 
-/// Persistent storage. Each member of a StatefulSet that mounts it gets its own; other services share one.
+/// A persistent volume claim. Each member of a StatefulSet that mounts it gets its own claim, and all other
+/// services share one.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
 pub struct Claim {
-    /// The name that volumes know it by.
+    /// The name by which volumes refer to the claim.
     pub name: String,
-    /// Its size: 1Gi by default.
+    /// The requested size. The default is 1Gi.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub size: Option<Quantity>,
-    /// Its StorageClass: by default the cluster's.
+    /// The name of the StorageClass. The default is the cluster's default class.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub storage_class_name: Option<String>,
-    /// `ReadWriteOnce` by default, for one node at a time, or `ReadWriteMany`.
+    /// The access mode. `ReadWriteOnce`, the default, allows one node at a time, and `ReadWriteMany` allows
+    /// several.
     #[serde(default, skip_serializing_if = "is_default")]
     pub access_mode: AccessMode,
-    /// What becomes of it when the group is deleted: `Keep` by default, or `Delete`. Nothing else deletes it.
+    /// What happens to the claim when the group is deleted: `Keep`, which is the default, or `Delete`. No upgrade
+    /// or rollback deletes a claim.
     #[serde(default, skip_serializing_if = "is_default")]
     pub retention: Retention,
 }
@@ -29,66 +32,67 @@ pub struct Claim {
 /// How many nodes can mount a claim.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 pub enum AccessMode {
-    /// One.
+    /// One node at a time.
     #[default]
     ReadWriteOnce,
-    /// Any number.
+    /// Any number of nodes.
     ReadWriteMany,
 }
 
-/// What becomes of a claim when its group is deleted.
+/// What happens to a claim when its group is deleted.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 pub enum Retention {
-    /// It stays, and a later group of the same name finds it.
+    /// The claim stays, and a later group of the same name uses it again.
     #[default]
     Keep,
-    /// It is deleted.
+    /// The claim is deleted.
     Delete,
 }
 
-/// A volume of a service. Give at most one of `claim`, `existingClaim`, `hostPath`, `configMap`, `secret` and
-/// `memory`. With none, it is an empty directory that lasts as long as the pod.
+/// A volume of a service. Set at most one of `claim`, `existingClaim`, `hostPath`, `configMap`, `secret` and
+/// `memory`. If none is set, the volume is an empty directory that lasts as long as the pod.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
 pub struct Volume {
-    /// The name that sidecars and init containers mount it by: by default its claim's.
+    /// The name by which sidecars and init containers mount the volume. The default is the name of its claim.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub name: Option<String>,
-    /// Where the main container mounts it, if it does.
+    /// The path at which the main container mounts the volume. If it is unset, the main container does not mount
+    /// it.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub mount_path: Option<String>,
-    /// Mount only this path within it there.
+    /// The path within the volume that the main container mounts, instead of the volume's root.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub sub_path: Option<String>,
-    /// Mount it read-only there.
+    /// If true, the main container mounts the volume read-only.
     #[serde(default, skip_serializing_if = "is_default")]
     pub read_only: bool,
 
-    /// One of the group's `claims`.
+    /// The name of one of the group's `claims`.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub claim: Option<String>,
-    /// A PersistentVolumeClaim that the group does not manage.
+    /// The name of a PersistentVolumeClaim that the group does not manage.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub existing_claim: Option<String>,
     /// A path on the node.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub host_path: Option<String>,
-    /// A ConfigMap, with a file for each key.
+    /// The name of a ConfigMap, which is mounted with a file for each key.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub config_map: Option<String>,
-    /// A Secret, with a file for each key.
+    /// The name of a Secret, which is mounted with a file for each key.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub secret: Option<String>,
-    /// An empty directory in memory.
+    /// If true, the volume is an empty directory in memory.
     #[serde(default, skip_serializing_if = "is_default")]
     pub memory: bool,
-    /// The most that an empty directory may hold.
+    /// The size limit of an empty directory.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub size_limit: Option<Quantity>,
 }
 
 impl Volume {
-    /// Whether a sidecar or an init container means this one by `name`.
+    /// Whether `name`, in a sidecar's or an init container's mount, refers to this volume.
     pub fn is_named(&self, name: &str) -> bool {
         self.name.as_ref().or(self.claim.as_ref()).is_some_and(|own| own == name)
     }
@@ -100,12 +104,12 @@ impl Volume {
 pub struct Mount {
     /// The volume's name.
     pub name: String,
-    /// Where to mount it.
+    /// The path at which to mount the volume.
     pub mount_path: String,
-    /// Mount only this path within it.
+    /// The path within the volume to mount, instead of the volume's root.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub sub_path: Option<String>,
-    /// Mount it read-only.
+    /// If true, the volume is mounted read-only.
     #[serde(default, skip_serializing_if = "is_default")]
     pub read_only: bool,
 }

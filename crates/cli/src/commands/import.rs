@@ -1,4 +1,4 @@
-//! `windlass import`: another tool's file as our resources.
+//! `windlass import`: converts another tool's files to Windlass resources.
 
 use std::fs::File;
 use std::io::{self, Read};
@@ -9,7 +9,7 @@ use clap::{Args, ValueEnum};
 use serde_json::Value;
 use windlass_client::secrets;
 use windlass_cluster::Object;
-use windlass_import::{self as import, Imported, LARGEST_LISTING, Options};
+use windlass_import::{self as import, Imported, MAX_LISTING_BYTES, Options};
 
 use super::output;
 use crate::terminal;
@@ -32,7 +32,7 @@ pub(super) struct Import {
     #[arg(long)]
     shared: bool,
     /// The image of a service, such as one that the file only builds
-    #[arg(long = "image", value_name = "SERVICE=REF", value_parser = assignment)]
+    #[arg(long = "image", value_name = "SERVICE=REF", value_parser = parse_image)]
     images: Vec<(String, String)>,
     /// Compose: a file of variables, in place of the .env beside the file
     #[arg(long = "env-file", value_name = "FILE")]
@@ -73,7 +73,7 @@ impl Import {
             [file] => import::import(file, &options, &read)?,
             files => import::import_objects(files, &options, &read)?,
         };
-        let (resources, moved) = with_secrets_apart(resources);
+        let (resources, moved) = extract_secrets(resources);
         output::print_documents(&resources)?;
         warnings.iter().for_each(terminal::warn);
         moved.iter().for_each(terminal::warn);
@@ -117,8 +117,9 @@ impl Import {
     }
 }
 
-/// Puts a Secret with its credentials before each Release and Repository that has any, and says so of each.
-fn with_secrets_apart(resources: Vec<Value>) -> (Vec<Value>, Vec<String>) {
+/// Moves the credentials of each Release and Repository into a Secret that precedes it. Returns the resources, and
+/// a warning for each move.
+fn extract_secrets(resources: Vec<Value>) -> (Vec<Value>, Vec<String>) {
     let mut all = Vec::new();
     let mut warnings = Vec::new();
     for mut resource in resources {
@@ -151,11 +152,11 @@ fn read(path: &Path) -> io::Result<Vec<u8>> {
     }
     let source: Box<dyn Read> = if path == "-" { Box::new(io::stdin()) } else { Box::new(File::open(path)?) };
     let mut bytes = Vec::new();
-    source.take(LARGEST_LISTING as u64 + 1).read_to_end(&mut bytes)?;
+    source.take(MAX_LISTING_BYTES as u64 + 1).read_to_end(&mut bytes)?;
     Ok(bytes)
 }
 
-fn assignment(text: &str) -> anyhow::Result<(String, String)> {
+fn parse_image(text: &str) -> anyhow::Result<(String, String)> {
     let parts = text.split_once('=').filter(|(service, image)| !service.is_empty() && !image.is_empty());
     parts.map(|(service, image)| (service.to_owned(), image.to_owned())).context("expected SERVICE=REF")
 }

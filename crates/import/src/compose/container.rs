@@ -1,44 +1,44 @@
-//! What a Compose service runs, and how it is checked.
+//! Converts a Compose service's container settings and health check.
 
 use k8s_openapi::api::core::v1::{Capabilities, EnvVar, ResourceRequirements, SecurityContext};
 use windlass_api::Duration;
-use windlass_api::service_group::{ExecCheck, HealthCheck, Program, PullPolicy};
+use windlass_api::service_group::{ContainerSpec, ExecCheck, HealthCheck, PullPolicy};
 
 use super::load::Loader;
 use super::syntax::{self, Pair};
 use super::variables::Variables;
+use crate::common::{self, Amounts};
 use crate::field::Field;
-use crate::parts::{self, Amounts};
-use crate::{Options, Remark};
+use crate::{Diagnostic, Options};
 
-/// Docker's, for a check that gives none.
-const USUAL_TIMEOUT: Duration = Duration(std::time::Duration::from_secs(30));
+/// Docker's default timeout for a health check.
+const DEFAULT_TIMEOUT: Duration = Duration(std::time::Duration::from_secs(30));
 
 pub(super) fn program(
     name: &str,
     source: &Field,
     loader: &mut Loader,
     options: &Options,
-) -> Result<Program, Remark> {
+) -> Result<ContainerSpec, Diagnostic> {
     if source.node.get("image").or(source.node.get("build")).is_none() {
-        return Err(source.remark("it has neither image nor build"));
+        return Err(source.diagnostic("it has neither image nor build"));
     }
     let (command, args) = command_line(source)?;
-    Ok(Program {
-        image: parts::image(name, source, options)?,
+    Ok(ContainerSpec {
+        image: common::image(name, source, options)?,
         image_pull_policy: source.read("pull_policy", pull_policy)?.flatten(),
         command,
         args,
         working_dir: source.read("working_dir", Field::text)?.map(str::to_owned),
         env: environment(source, loader)?,
         resources: resources(source)?,
-        security_context: Some(security(source)?).filter(|it| *it != SecurityContext::default()),
-        ..Program::default()
+        security_context: Some(security(source)?).filter(|context| *context != SecurityContext::default()),
+        ..ContainerSpec::default()
     })
 }
 
-/// To Kubernetes an empty list means "as in the image", and to Compose "nothing".
-fn command_line(source: &Field) -> Result<(Vec<String>, Vec<String>), Remark> {
+/// In Kubernetes an empty list keeps the image's entrypoint or command, whereas in Compose it clears them.
+fn command_line(source: &Field) -> Result<(Vec<String>, Vec<String>), Diagnostic> {
     let entrypoint = source.read("entrypoint", syntax::arguments)?;
     let command = source.read("command", syntax::arguments)?;
     Ok(match (entrypoint.as_deref(), command.as_deref()) {
@@ -51,19 +51,19 @@ fn command_line(source: &Field) -> Result<(Vec<String>, Vec<String>), Remark> {
     })
 }
 
-fn pull_policy(field: &Field) -> Result<Option<PullPolicy>, Remark> {
+fn pull_policy(field: &Field) -> Result<Option<PullPolicy>, Diagnostic> {
     Ok(match field.text()? {
         "always" => Some(PullPolicy::Always),
         "missing" | "if_not_present" => Some(PullPolicy::IfNotPresent),
         "never" => Some(PullPolicy::Never),
         _ => {
-            field.leave_out("an image is pulled always, never or when it is missing");
+            field.warn_unsupported("an image is pulled always, never or when it is missing");
             None
         }
     })
 }
 
-fn environment(source: &Field, loader: &mut Loader) -> Result<Vec<EnvVar>, Remark> {
+fn environment(source: &Field, loader: &mut Loader) -> Result<Vec<EnvVar>, Diagnostic> {
     let mut variables = Variables::new();
     for entry in source.items_of("env_file") {
         loader.read_env_file(&entry, &mut variables)?;
@@ -73,25 +73,25 @@ fn environment(source: &Field, loader: &mut Loader) -> Result<Vec<EnvVar>, Remar
             variables.insert(key.to_owned(), value.to_owned());
         } else {
             variables.remove(key);
-            source.leave_out(format!("the variable {key} has no value here, in the shell or in .env"));
+            source.warn_unsupported(format!("the variable {key} has no value here, in the shell or in .env"));
         }
     }
-    Ok(variables.iter().map(|(name, value)| parts::variable(name, parts::literal(value))).collect())
+    Ok(variables.iter().map(|(name, value)| common::variable(name, common::literal(value))).collect())
 }
 
-fn resources(source: &Field) -> Result<Option<ResourceRequirements>, Remark> {
+fn resources(source: &Field) -> Result<Option<ResourceRequirements>, Diagnostic> {
     let amounts = |section, cpus: Option<Field>, memory: Option<Field>| {
         let deployed = |key| source.at(&["deploy", "resources", section, key]);
-        Ok::<_, Remark>(Amounts {
-            millicores: deployed("cpus").or(cpus).as_ref().map_or(Ok(0), parts::millicores)?,
+        Ok::<_, Diagnostic>(Amounts {
+            millicores: deployed("cpus").or(cpus).as_ref().map_or(Ok(0), common::millicores)?,
             bytes: deployed("memory").or(memory).as_ref().map_or(Ok(0), syntax::bytes)?,
         })
     };
     let requests = amounts("reservations", None, source.get("mem_reservation"))?;
-    parts::resources(requests, amounts("limits", source.get("cpus"), source.get("mem_limit"))?, source)
+    common::resources(requests, amounts("limits", source.get("cpus"), source.get("mem_limit"))?, source)
 }
 
-fn security(source: &Field) -> Result<SecurityContext, Remark> {
+fn security(source: &Field) -> Result<SecurityContext, Diagnostic> {
     let capabilities = |key| {
         let name = |item: &Field| Ok(item.text()?.to_ascii_uppercase().trim_start_matches("CAP_").to_owned());
         source.read(key, |list| list.items().iter().map(name).collect())
@@ -99,15 +99,15 @@ fn security(source: &Field) -> Result<SecurityContext, Remark> {
     let capabilities = Capabilities { add: capabilities("cap_add")?, drop: capabilities("cap_drop")? };
     let (run_as_user, run_as_group) = source.read("user", user)?.unwrap_or_default();
     Ok(SecurityContext {
-        capabilities: Some(capabilities).filter(|it| *it != Capabilities::default()),
-        read_only_root_filesystem: source.is_on("read_only")?.then_some(true),
+        capabilities: Some(capabilities).filter(|capabilities| *capabilities != Capabilities::default()),
+        read_only_root_filesystem: source.is_true("read_only")?.then_some(true),
         run_as_user,
         run_as_group,
         ..SecurityContext::default()
     })
 }
 
-fn user(field: &Field) -> Result<(Option<i64>, Option<i64>), Remark> {
+fn user(field: &Field) -> Result<(Option<i64>, Option<i64>), Diagnostic> {
     let text = field.text()?;
     let (user, group) = text.split_once(':').unwrap_or((text, ""));
     let number =
@@ -115,37 +115,37 @@ fn user(field: &Field) -> Result<(Option<i64>, Option<i64>), Remark> {
     Ok((number(user), number(group)))
 }
 
-/// The number of a user or a group. Only the image knows those of other names.
+/// The numeric ID of a user or a group. Any name but `root` can be resolved only inside the image.
 pub(super) fn id(name: &str, source: &Field) -> Option<i64> {
     let id = if name == "root" { Some(0) } else { name.parse::<i32>().ok().filter(|id| *id >= 0) };
     if id.is_none() {
-        source.leave_out("Kubernetes takes users and groups by number");
+        source.warn_unsupported("Kubernetes takes users and groups by number");
     }
     id.map(i64::from)
 }
 
-pub(super) fn health_check(check: &Field) -> Result<HealthCheck, Remark> {
+pub(super) fn health_check(check: &Field) -> Result<HealthCheck, Diagnostic> {
     let test = check.mapping()?.get("test");
     let words = test.iter().flat_map(Field::items).map(|item| item.text()).collect::<Result<Vec<_>, _>>()?;
     let command = match (&words[..], test) {
-        (words, _) if check.is_on("disable")? || words.first() == Some(&"NONE") => {
-            check.pass_over();
+        (words, _) if check.is_true("disable")? || words.first() == Some(&"NONE") => {
+            check.mark_read();
             return Ok(HealthCheck { disabled: true, ..HealthCheck::default() });
         }
         ([], _) | (_, None) => {
-            check.leave_out("it has no test, and Kubernetes does not run the image's own");
+            check.warn_unsupported("it has no test, and Kubernetes does not run the image's own");
             return Ok(HealthCheck::default());
         }
-        ([script], Some(test)) if test.node.text().is_some() => parts::shell_command(script),
-        (["CMD-SHELL", script @ ..], _) => parts::shell_command(&script.join(" ")),
-        (["CMD", command @ ..], _) => command.iter().map(|word| parts::literal(word)).collect(),
-        (_, Some(test)) => return Err(test.remark("the list must start with CMD, CMD-SHELL or NONE")),
+        ([script], Some(test)) if test.node.text().is_some() => common::shell_command(script),
+        (["CMD-SHELL", script @ ..], _) => common::shell_command(&script.join(" ")),
+        (["CMD", command @ ..], _) => command.iter().map(|word| common::literal(word)).collect(),
+        (_, Some(test)) => return Err(test.diagnostic("the list must start with CMD, CMD-SHELL or NONE")),
     };
-    let time = |key| Ok::<_, Remark>(check.read(key, syntax::duration)?.filter(|time| !time.0.is_zero()));
+    let time = |key| Ok::<_, Diagnostic>(check.read(key, syntax::duration)?.filter(|time| !time.0.is_zero()));
     Ok(HealthCheck {
         exec: Some(ExecCheck { command }),
         interval: time("interval")?,
-        timeout: time("timeout")?.or(Some(USUAL_TIMEOUT)),
+        timeout: time("timeout")?.or(Some(DEFAULT_TIMEOUT)),
         retries: check.read("retries", Field::number)?.filter(|retries| *retries != 0),
         ..HealthCheck::default()
     })

@@ -1,15 +1,17 @@
-//! The syntax of `.env`, and of the files that `env_file` names.
+//! Parses `.env` and the files that `env_file` names.
 
 /// One variable.
 #[derive(Debug, PartialEq, Eq)]
 pub(super) struct Assignment {
     pub(super) line: usize,
     pub(super) name: String,
-    /// Ready for interpolation: a literal dollar sign is doubled. A bare name has none.
+    /// The value before interpolation, with each literal dollar sign doubled. It is `None` for a name without a
+    /// value.
     pub(super) template: Option<String>,
 }
 
-/// A line that cannot be read, and why. The reason quotes nothing, since these files hold secrets.
+/// The number of a line that cannot be parsed, and why. The reason quotes nothing, because these files hold
+/// secrets.
 pub(super) type Malformed = (usize, &'static str);
 
 /// With `is_raw`, quotes, comments and dollar signs in a value are plain text.
@@ -22,7 +24,7 @@ pub(super) fn parse(text: &str, is_raw: bool) -> Result<Vec<Assignment>, Malform
             continue;
         }
         let content =
-            content.strip_prefix("export").filter(|it| it.starts_with([' ', '\t'])).unwrap_or(content);
+            content.strip_prefix("export").filter(|rest| rest.starts_with([' ', '\t'])).unwrap_or(content);
         let (name, value) = match content.split_once(['=', ':']) {
             Some((name, value)) => (name.trim(), Some(value)),
             None => (content.trim(), None),

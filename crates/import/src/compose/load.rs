@@ -1,30 +1,34 @@
-//! From a Compose file and the files that it names to one document, with its variables filled in.
+//! Merges a Compose file and the files that it refers to into one document, and interpolates its variables.
 
 use std::path::Path;
 
 use super::env_file::{self, Assignment};
 use super::variables::{Interpolator, Variables};
 use crate::field::Field;
-use crate::files::beside;
+use crate::files::relative_to;
 use crate::node::{Content, Node};
-use crate::{Context, Remark};
+use crate::{Diagnostic, ImportContext};
 
-/// How long a chain of `include` or `extends` may be. A cycle is one that has no end.
-const DEEPEST: usize = 32;
-/// What all uses of `extends` may copy.
-const MOST_INHERITED_BYTES: usize = 64 << 20;
+/// The longest chain of `include` or `extends`. This limit also catches cycles.
+const MAX_DEPTH: usize = 32;
+/// The limit on the bytes that all uses of `extends` copy together.
+const MAX_INHERITED_BYTES: usize = 64 << 20;
 const PROJECT_NAME: &str = "COMPOSE_PROJECT_NAME";
 
 pub(super) struct Loader<'a> {
-    context: &'a Context<'a>,
+    context: &'a ImportContext<'a>,
     interpolator: Interpolator,
     variables: Variables,
     inherited_bytes: usize,
 }
 
 impl<'a> Loader<'a> {
-    pub(super) fn new(context: &'a Context<'a>, path: &Path, documents: &[Node]) -> Result<Self, Remark> {
-        let Context { options, files, .. } = context;
+    pub(super) fn new(
+        context: &'a ImportContext<'a>,
+        path: &Path,
+        documents: &[Node],
+    ) -> Result<Self, Diagnostic> {
+        let ImportContext { options, files, .. } = context;
         let variables = options.environment.clone();
         let mut loader =
             Self { context, interpolator: Interpolator::default(), variables, inherited_bytes: 0 };
@@ -35,11 +39,12 @@ impl<'a> Loader<'a> {
         if options.env_files.is_empty() {
             from_files = loader.dot_env_of(path)?;
         }
-        loader.fall_back_on(from_files);
+        loader.add_defaults(from_files);
         if let Some(name) = documents.iter().rev().find_map(|document| document.get("name")) {
-            let name =
-                loader.expand(name.text().unwrap_or_default(), &Variables::new(), |it| name.remark(it))?;
-            loader.fall_back_on([(PROJECT_NAME.to_owned(), name)].into());
+            let name = loader.expand(name.text().unwrap_or_default(), &Variables::new(), |message| {
+                name.diagnostic(message)
+            })?;
+            loader.add_defaults([(PROJECT_NAME.to_owned(), name)].into());
         }
         loader.variables.extend(options.name.clone().map(|name| (PROJECT_NAME.to_owned(), name)));
         Ok(loader)
@@ -61,24 +66,24 @@ impl<'a> Loader<'a> {
     }
 
     /// Adds the variables of one entry of a service's `env_file`.
-    pub(super) fn read_env_file(&mut self, entry: &Field, into: &mut Variables) -> Result<(), Remark> {
+    pub(super) fn read_env_file(&mut self, entry: &Field, into: &mut Variables) -> Result<(), Diagnostic> {
         let name = if entry.is_mapping() { entry.require("path")? } else { entry.clone() };
-        let is_required = entry.read("required", Field::switch)?.unwrap_or(true);
+        let is_required = entry.read("required", Field::boolean)?.unwrap_or(true);
         let is_raw = match entry.read("format", Field::text)? {
             Some("raw") => true,
-            Some(_) => return Err(entry.remark("the only format is raw")),
+            Some(_) => return Err(entry.diagnostic("the only format is raw")),
             None => false,
         };
-        let path = beside(&*name.node.file, name.text()?);
+        let path = relative_to(&*name.node.file, name.text()?);
         match self.context.files.text_if_present(&path)? {
             Some(text) => self.read_variables(&path, &text, is_raw, into),
-            None if is_required => Err(entry.remark(format!("there is no file {}", path.display()))),
+            None if is_required => Err(entry.diagnostic(format!("there is no file {}", path.display()))),
             None => Ok(()),
         }
     }
 
-    fn dot_env_of(&mut self, file: &Path) -> Result<Variables, Remark> {
-        let path = beside(file, ".env");
+    fn dot_env_of(&mut self, file: &Path) -> Result<Variables, Diagnostic> {
+        let path = relative_to(file, ".env");
         let mut variables = Variables::new();
         if let Some(text) = self.context.files.text_if_present(&path)? {
             self.read_variables(&path, &text, false, &mut variables)?;
@@ -86,7 +91,7 @@ impl<'a> Loader<'a> {
         Ok(variables)
     }
 
-    fn fall_back_on(&mut self, mut variables: Variables) {
+    fn add_defaults(&mut self, mut variables: Variables) {
         variables.append(&mut self.variables);
         self.variables = variables;
     }
@@ -97,10 +102,10 @@ impl<'a> Loader<'a> {
         text: &str,
         is_raw: bool,
         into: &mut Variables,
-    ) -> Result<(), Remark> {
-        let at = |line, message: String| Remark {
+    ) -> Result<(), Diagnostic> {
+        let at = |line, message: String| Diagnostic {
             line: Some(line),
-            ..Remark::about(&path.to_string_lossy(), message)
+            ..Diagnostic::about(&path.to_string_lossy(), message)
         };
         let assignments =
             env_file::parse(text, is_raw).map_err(|(line, problem)| at(line, problem.into()))?;
@@ -118,8 +123,8 @@ impl<'a> Loader<'a> {
         &mut self,
         text: &str,
         more: &Variables,
-        at: impl Fn(String) -> Remark,
-    ) -> Result<String, Remark> {
+        at: impl Fn(String) -> Diagnostic,
+    ) -> Result<String, Diagnostic> {
         let expanded = self.interpolator.expand(text, &[&self.variables, more]).map_err(&at)?;
         for name in self.interpolator.unset.drain(..) {
             self.context.warnings.add(at(format!("the variable {name} is not set, and counts as empty")));
@@ -127,22 +132,24 @@ impl<'a> Loader<'a> {
         Ok(expanded)
     }
 
-    pub(super) fn project(&mut self, path: &Path, documents: Vec<Node>) -> Result<Node, Remark> {
+    pub(super) fn project(&mut self, path: &Path, documents: Vec<Node>) -> Result<Node, Diagnostic> {
         self.project_at(path, documents, 0)
     }
 
-    fn project_at(&mut self, path: &Path, documents: Vec<Node>, depth: usize) -> Result<Node, Remark> {
+    fn project_at(&mut self, path: &Path, documents: Vec<Node>, depth: usize) -> Result<Node, Diagnostic> {
         let mut project = self.interpolated(path, documents)?;
         if let Some(services) = project.get_mut("services") {
-            let originals = services.clone();
+            let objects = services.clone();
             for (_, service) in services.entries_mut() {
-                self.extend(service, &originals, 0)?;
+                self.extend(service, &objects, 0)?;
             }
         }
         let mut included = Vec::new();
         for entry in Field::root(&project, &self.context.warnings).items_of("include") {
-            if depth == DEEPEST {
-                return Err(entry.remark(format!("includes form a cycle, or go more than {DEEPEST} deep")));
+            if depth == MAX_DEPTH {
+                return Err(
+                    entry.diagnostic(format!("includes form a cycle, or go more than {MAX_DEPTH} deep"))
+                );
             }
             included.push(self.include(&entry, depth)?);
         }
@@ -150,70 +157,74 @@ impl<'a> Loader<'a> {
             let is_taken = |name: &str| project.get("services").is_some_and(|own| own.get(name).is_some());
             let services = other.get("services").map(Node::entries).unwrap_or_default();
             if let Some((name, service)) = services.iter().find(|(name, _)| is_taken(name)) {
-                return Err(service.remark(format!("the service {name} is defined in another file too")));
+                return Err(service.diagnostic(format!("the service {name} is defined in another file too")));
             }
             merge("", &mut project, other);
         }
         Ok(project)
     }
 
-    /// An included project has variables of its own, which give way to those of the one that includes it.
-    fn include(&mut self, entry: &Field, depth: usize) -> Result<Node, Remark> {
+    /// An included project has its own variables, but those of the including project take precedence.
+    fn include(&mut self, entry: &Field, depth: usize) -> Result<Node, Diagnostic> {
         let names = if entry.is_mapping() { entry.require("path")?.items() } else { vec![entry.clone()] };
         let mut first = None;
         let mut documents = Vec::new();
         for name in names {
-            let path = beside(&*name.node.file, name.text()?);
+            let path = relative_to(&*name.node.file, name.text()?);
             documents.extend(self.context.files.documents(&path)?);
             first.get_or_insert(path);
         }
-        let path = first.ok_or_else(|| entry.remark("it names no file"))?;
+        let path = first.ok_or_else(|| entry.diagnostic("it names no file"))?;
         let env_files = entry.items_of("env_file");
         let mut own = if env_files.is_empty() { self.dot_env_of(&path)? } else { Variables::new() };
         for env_file in &env_files {
             self.read_env_file(env_file, &mut own)?;
         }
         let outer = self.variables.clone();
-        self.fall_back_on(own);
+        self.add_defaults(own);
         let project = self.project_at(&path, documents, depth + 1);
         self.variables = outer;
         project
     }
 
-    fn interpolated(&mut self, path: &Path, documents: Vec<Node>) -> Result<Node, Remark> {
+    fn interpolated(&mut self, path: &Path, documents: Vec<Node>) -> Result<Node, Diagnostic> {
         let mut whole: Option<Node> = None;
         for mut document in documents {
             Field::root(&document, &self.context.warnings).mapping()?;
-            document.rewrite(&mut |node, text| self.expand(text, &Variables::new(), |it| node.remark(it)))?;
+            document.rewrite(&mut |node, text| {
+                self.expand(text, &Variables::new(), |message| node.diagnostic(message))
+            })?;
             match &mut whole {
                 Some(whole) => merge("", whole, document),
                 None => whole = Some(document),
             }
         }
-        whole.ok_or_else(|| Remark::about(&path.to_string_lossy(), "it is empty"))
+        whole.ok_or_else(|| Diagnostic::about(&path.to_string_lossy(), "it is empty"))
     }
 
-    /// Lays a service over the one that it extends, which is among `siblings` unless it names a file.
-    fn extend(&mut self, service: &mut Node, siblings: &Node, depth: usize) -> Result<(), Remark> {
+    /// Merges a service over the one that it extends. That one is among `siblings`, unless `extends` names a file.
+    fn extend(&mut self, service: &mut Node, siblings: &Node, depth: usize) -> Result<(), Diagnostic> {
         let Some(extends) = service.remove("extends") else { return Ok(()) };
         let name = extends.get("service").unwrap_or(&extends).text();
-        let name = name.ok_or_else(|| extends.remark("extends names no service"))?;
-        if depth == DEEPEST {
-            return Err(extends.remark(format!("extends forms a cycle, or goes more than {DEEPEST} deep")));
+        let name = name.ok_or_else(|| extends.diagnostic("extends names no service"))?;
+        if depth == MAX_DEPTH {
+            return Err(
+                extends.diagnostic(format!("extends forms a cycle, or goes more than {MAX_DEPTH} deep"))
+            );
         }
         let mut other = None;
         if let Some(file) = extends.get("file").and_then(Node::text) {
-            let path = beside(&*extends.file, file);
+            let path = relative_to(&*extends.file, file);
             other = Some(self.interpolated(&path, self.context.files.documents(&path)?)?);
         }
         let siblings = other.as_ref().map_or(Some(siblings), |other| other.get("services"));
         let found = siblings.and_then(|siblings| Some((siblings, siblings.get(name)?)));
         let (siblings, base) =
-            found.ok_or_else(|| extends.remark(format!("there is no service {name} to extend")))?;
+            found.ok_or_else(|| extends.diagnostic(format!("there is no service {name} to extend")))?;
         self.inherited_bytes += base.bytes();
-        if self.inherited_bytes > MOST_INHERITED_BYTES {
+        if self.inherited_bytes > MAX_INHERITED_BYTES {
             return Err(
-                extends.remark(format!("extends copies more than {} MiB", MOST_INHERITED_BYTES >> 20))
+                extends.diagnostic(format!("extends copies more than {} MiB", MAX_INHERITED_BYTES >> 20))
             );
         }
         let mut base = base.clone();
@@ -224,8 +235,8 @@ impl<'a> Loader<'a> {
     }
 }
 
-/// Mappings merge by key and lists are joined, but a command is replaced. Where one side writes as a list what
-/// the other writes as a mapping, the mapping becomes an item, and the readers let later items win.
+/// Merges mappings by key and concatenates lists, but replaces a command. If one side is a list and the other a
+/// mapping, the mapping becomes an item of the list, and the converters give later items precedence.
 fn merge(key: &str, base: &mut Node, mut over: Node) {
     let is_list = |node: &Node| matches!(node.content, Content::List(_));
     if matches!(key, "command" | "entrypoint" | "test") {

@@ -1,4 +1,4 @@
-//! Docker Compose, as its specification describes it.
+//! Converts Docker Compose files, following the Compose specification.
 
 mod container;
 mod env_file;
@@ -17,20 +17,20 @@ use self::load::Loader;
 use self::volumes::Claims;
 use super::field::Field;
 use super::node::Node;
-use super::{Context, Remark, parts};
+use super::{Diagnostic, ImportContext, common};
 
-/// Returns the project's name too, if it has one.
+/// Returns the project's name, if it has one, and its services.
 pub(super) fn convert(
-    context: &Context,
+    context: &ImportContext,
     path: &Path,
     documents: Vec<Node>,
-) -> Result<(Option<String>, Application), Remark> {
+) -> Result<(Option<String>, Application), Diagnostic> {
     let mut loader = Loader::new(context, path, &documents)?;
     let project = loader.project(path, documents)?;
     let root = Field::root(&project, &context.warnings);
     let all = root.entries_of("services")?;
     let names: Vec<_> = all.iter().map(|(name, _)| *name).collect();
-    parts::check_services(&root, &names, context.options)?;
+    common::check_services(&root, &names, context.options)?;
 
     let profiles = loader.profiles();
     let mut sources = Vec::new();
@@ -43,7 +43,7 @@ pub(super) fn convert(
     let mut services = Vec::new();
     for (name, source) in &sources {
         let depends_on = service::dependencies(source, &names)?;
-        services.push(Service { depends_on, ..parts::named(name, source)? });
+        services.push(Service { depends_on, ..common::named(name, source)? });
     }
     service::find_jobs(&mut services);
 
@@ -53,7 +53,8 @@ pub(super) fn convert(
         service::fill_in(service, source)?;
         if service.workload != Workload::Job {
             service.ports = ports::of(source)?;
-            // In Compose a name leads to the container, whichever ports it lists.
+            // In Compose a service's name resolves to the container, so ports that are not listed are reachable
+            // too.
             service.headless = !service.ports.is_empty();
             service.health_check = source.read("healthcheck", container::health_check)?;
         }
@@ -61,26 +62,26 @@ pub(super) fn convert(
     }
     let claims = claims.into_used();
 
-    // Extensions mean nothing in themselves: they hold anchors.
+    // Extension keys (`x-*`) only hold YAML anchors, so they need no warning.
     for (key, _) in project.entries().iter().filter(|(key, _)| key.starts_with("x-") || key == "name") {
-        root.get(key).inspect(Field::pass_over);
+        root.get(key).inspect(Field::mark_read);
     }
     root.report_unread(advice);
     Ok((loader.project_name(), Application { services, claims, ..Application::default() }))
 }
 
-fn is_enabled(source: &Field, wanted: &[String]) -> Result<bool, Remark> {
+fn is_enabled(source: &Field, wanted: &[String]) -> Result<bool, Diagnostic> {
     let profiles = source.items_of("profiles").iter().map(Field::text).collect::<Result<Vec<_>, _>>()?;
     let is_wanted = |profile: &&str| wanted.iter().any(|wanted| wanted == profile || wanted == "*");
     if profiles.iter().any(is_wanted) {
         return Ok(true);
     }
     let Some(first) = profiles.first() else { return Ok(true) };
-    source.leave_out(format!("it needs --profile {first}"));
+    source.warn_unsupported(format!("it needs --profile {first}"));
     Ok(false)
 }
 
-/// What to do about a key that is not carried over.
+/// The advice that accompanies the warning about a key that is not converted.
 fn advice(key: &str) -> Option<&'static str> {
     Some(match key {
         "build" => "images are not built here",

@@ -1,18 +1,18 @@
-//! What a Compose service waits for, and what it runs as.
+//! Converts a Compose service's dependencies, workload kind and pod settings.
 
 use std::collections::HashSet;
 
 use k8s_openapi::api::core::v1::PodSecurityContext;
-use windlass_api::service_group::{Awaited, Service, ServiceDependency, Workload};
+use windlass_api::service_group::{DependencyCondition, Service, ServiceDependency, Workload};
+use windlass_services::syntax::is_key;
 
 use super::container;
 use super::syntax::{self, Pair};
 use crate::field::Field;
-use crate::{Remark, parts};
-use windlass_services::syntax::is_key;
+use crate::{Diagnostic, common};
 
-/// From `links` and `depends_on`, among the services with these names.
-pub(super) fn dependencies(source: &Field, names: &[&str]) -> Result<Vec<ServiceDependency>, Remark> {
+/// Converts `links` and `depends_on`. `names` lists the enabled services.
+pub(super) fn dependencies(source: &Field, names: &[&str]) -> Result<Vec<ServiceDependency>, Diagnostic> {
     let mut wanted = Vec::new();
     for link in source.items_of("links") {
         let text = link.text()?;
@@ -31,35 +31,40 @@ pub(super) fn dependencies(source: &Field, names: &[&str]) -> Result<Vec<Service
     }
     let mut dependencies: Vec<ServiceDependency> = Vec::new();
     for (name, details) in wanted {
-        let is_required = details.read("required", Field::switch)?.unwrap_or(true);
-        let condition = Some(details.read("condition", condition)?.unwrap_or(Awaited::Started));
+        let is_required = details.read("required", Field::boolean)?.unwrap_or(true);
+        let condition = Some(details.read("condition", condition)?.unwrap_or(DependencyCondition::Started));
         if names.contains(&name) {
-            let name = parts::service_name(name);
+            let name = common::service_name(name);
             dependencies.retain(|earlier| earlier.name != name);
             dependencies.push(ServiceDependency { name, condition });
         } else if is_required {
-            return Err(details.remark(format!("there is no service {name}, or its profile is not chosen")));
+            return Err(
+                details.diagnostic(format!("there is no service {name}, or its profile is not chosen"))
+            );
         } else {
-            details.leave_out(format!("there is no service {name}"));
+            details.warn_unsupported(format!("there is no service {name}"));
         }
     }
     Ok(dependencies)
 }
 
-fn condition(field: &Field) -> Result<Awaited, Remark> {
+fn condition(field: &Field) -> Result<DependencyCondition, Diagnostic> {
     match field.text()? {
-        "service_started" => Ok(Awaited::Started),
-        "service_healthy" => Ok(Awaited::Healthy),
-        "service_completed_successfully" => Ok(Awaited::Completed),
-        _ => Err(field.remark("expected service_started, service_healthy or service_completed_successfully")),
+        "service_started" => Ok(DependencyCondition::Started),
+        "service_healthy" => Ok(DependencyCondition::Healthy),
+        "service_completed_successfully" => Ok(DependencyCondition::Completed),
+        _ => {
+            Err(field
+                .diagnostic("expected service_started, service_healthy or service_completed_successfully"))
+        }
     }
 }
 
-/// A service that another expects to complete is a Job.
+/// Turns each service into a Job if another service waits for it to complete.
 pub(super) fn find_jobs(services: &mut [Service]) {
     let edges = services.iter().flat_map(|service| &service.depends_on);
     let jobs: HashSet<_> = edges
-        .filter(|edge| edge.condition == Some(Awaited::Completed))
+        .filter(|edge| edge.condition == Some(DependencyCondition::Completed))
         .map(|edge| edge.name.clone())
         .collect();
     for service in services.iter_mut().filter(|service| jobs.contains(service.name())) {
@@ -67,8 +72,8 @@ pub(super) fn find_jobs(services: &mut [Service]) {
     }
 }
 
-/// Sets what concerns the workload and its pods as a whole.
-pub(super) fn fill_in(service: &mut Service, source: &Field) -> Result<(), Remark> {
+/// Sets the fields that apply to the whole workload and its pods.
+pub(super) fn fill_in(service: &mut Service, source: &Field) -> Result<(), Diagnostic> {
     if service.workload != Workload::Job {
         scale(service, source)?;
     }
@@ -76,26 +81,26 @@ pub(super) fn fill_in(service: &mut Service, source: &Field) -> Result<(), Remar
         match (restart.text()?, service.workload == Workload::Job) {
             ("always" | "unless-stopped", false) | ("no" | "false", true) => {}
             (_, false) => {
-                restart.leave_out("it is restarted whenever it ends; for one run, set workload: Job");
+                restart.warn_unsupported("it is restarted whenever it ends; for one run, set workload: Job");
             }
-            (_, true) => restart.leave_out("a Job runs once"),
+            (_, true) => restart.warn_unsupported("a Job runs once"),
         }
     }
     for labels in [source.get("labels"), source.at(&["deploy", "labels"])] {
         for Pair { key, value, source } in syntax::pairs(labels.as_ref())? {
-            parts::add_label(service, key, value.unwrap_or_default(), &source);
+            common::add_label(service, key, value.unwrap_or_default(), &source);
         }
     }
     for Pair { key, value, source } in syntax::pairs(source.get("annotations").as_ref())? {
         if is_key(key) {
             service.annotations.insert(key.to_owned(), value.unwrap_or_default().to_owned());
         } else {
-            source.leave_out("Kubernetes does not allow this key");
+            source.warn_unsupported("Kubernetes does not allow this key");
         }
     }
     for Pair { key, value, source } in syntax::pairs(source.get("extra_hosts").as_ref())? {
         let (name, address) = value.map(|address| (key, address)).or(key.split_once(':')).unwrap_or_default();
-        parts::add_host(service, name, address, &source);
+        common::add_host(service, name, address, &source);
     }
     let mut groups = Vec::new();
     for group in source.items_of("group_add") {
@@ -107,13 +112,13 @@ pub(super) fn fill_in(service: &mut Service, source: &Field) -> Result<(), Remar
     Ok(())
 }
 
-fn scale(service: &mut Service, source: &Field) -> Result<(), Remark> {
+fn scale(service: &mut Service, source: &Field) -> Result<(), Diagnostic> {
     if let Some(mode) = source.at(&["deploy", "mode"]) {
         match mode.text()? {
             "replicated" => {}
             "global" => service.workload = Workload::DaemonSet,
             "replicated-job" => service.workload = Workload::Job,
-            _ => mode.leave_out("the modes are replicated, global and replicated-job"),
+            _ => mode.warn_unsupported("the modes are replicated, global and replicated-job"),
         }
     }
     if service.workload == Workload::Deployment {

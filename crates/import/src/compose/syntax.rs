@@ -1,18 +1,18 @@
-//! The small notations inside Compose's values.
+//! Parses the notations in Compose's values: key-value lists, command lines, durations and sizes.
 
 use windlass_api::Duration;
 
 use crate::field::Field;
-use crate::{Remark, parts};
+use crate::{Diagnostic, common};
 
-/// One entry of something that can be a mapping, or a list of `KEY=VALUE`.
+/// One entry of a field that can be either a mapping or a list of `KEY=VALUE`.
 pub(super) struct Pair<'a> {
     pub(super) key: &'a str,
     pub(super) value: Option<&'a str>,
     pub(super) source: Field<'a>,
 }
 
-pub(super) fn pairs<'a>(field: Option<&Field<'a>>) -> Result<Vec<Pair<'a>>, Remark> {
+pub(super) fn pairs<'a>(field: Option<&Field<'a>>) -> Result<Vec<Pair<'a>>, Diagnostic> {
     let mut pairs = Vec::new();
     for item in field.into_iter().flat_map(Field::items) {
         if item.is_mapping() {
@@ -28,14 +28,14 @@ pub(super) fn pairs<'a>(field: Option<&Field<'a>>) -> Result<Vec<Pair<'a>>, Rema
     Ok(pairs)
 }
 
-/// A list of arguments, or one text that is split as a shell would, with nothing expanded.
-pub(super) fn arguments(field: &Field) -> Result<Vec<String>, Remark> {
+/// Reads a list of arguments, or splits a string into words as a shell would, without expanding anything.
+pub(super) fn arguments(field: &Field) -> Result<Vec<String>, Diagnostic> {
     match field.node.text() {
         Some(text) => {
-            let words = words(text).ok_or_else(|| field.remark("a quote is never closed"))?;
-            Ok(words.iter().map(|word| parts::literal(word)).collect())
+            let words = words(text).ok_or_else(|| field.diagnostic("a quote is never closed"))?;
+            Ok(words.iter().map(|word| common::literal(word)).collect())
         }
-        None => field.items().iter().map(|item| item.text().map(parts::literal)).collect(),
+        None => field.items().iter().map(|item| item.text().map(common::literal)).collect(),
     }
 }
 
@@ -63,15 +63,15 @@ fn words(text: &str) -> Option<Vec<String>> {
     quote.is_none().then_some(words)
 }
 
-pub(super) fn duration(field: &Field) -> Result<Duration, Remark> {
+pub(super) fn duration(field: &Field) -> Result<Duration, Diagnostic> {
     match field.text()?.trim() {
         "0" => Ok(Duration::default()),
-        text => text.parse().map_err(|_| field.remark("expected a duration such as 500ms, 10s or 1m30s")),
+        text => text.parse().map_err(|_| field.diagnostic("expected a duration such as 500ms, 10s or 1m30s")),
     }
 }
 
-pub(super) fn bytes(field: &Field) -> Result<u64, Remark> {
-    bytes_in(field.text()?).ok_or_else(|| field.remark("expected a size such as 512m or 1.5g"))
+pub(super) fn bytes(field: &Field) -> Result<u64, Diagnostic> {
+    bytes_in(field.text()?).ok_or_else(|| field.diagnostic("expected a size such as 512m or 1.5g"))
 }
 
 /// Docker's units are all powers of 1024.
@@ -86,7 +86,7 @@ pub(super) fn bytes_in(text: &str) -> Option<u64> {
         "t" => 4,
         _ => return None,
     };
-    parts::scaled(number, 1024_f64.powi(power))
+    common::scaled(number, 1024_f64.powi(power))
 }
 
 #[cfg(test)]

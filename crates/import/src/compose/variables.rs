@@ -2,21 +2,21 @@
 
 use std::collections::BTreeMap;
 
-const DEEPEST: usize = 32;
-/// A few lines that each repeat the one before would otherwise fill the memory.
-const MOST_SUBSTITUTED: usize = 16 << 20;
+const MAX_DEPTH: usize = 32;
+/// Without a limit, a few variables that each repeat the previous one could exhaust the memory.
+const MAX_SUBSTITUTED_BYTES: usize = 16 << 20;
 
 pub(super) type Variables = BTreeMap<String, String>;
 
-/// Substitutes variables in the texts of one import.
+/// Substitutes variables in all the values of one import.
 #[derive(Default)]
 pub(super) struct Interpolator {
     substituted: usize,
-    /// The variables that were taken as empty, until the caller reports them.
+    /// The unset variables that were treated as empty. The caller drains this list to report them.
     pub(super) unset: Vec<String>,
 }
 
-/// Where variables are looked for, first to last.
+/// The sets of variables to search, in order of precedence.
 type Scopes<'a> = &'a [&'a Variables];
 
 impl Interpolator {
@@ -25,8 +25,8 @@ impl Interpolator {
     }
 
     fn expand_at(&mut self, mut text: &str, scopes: Scopes, depth: usize) -> Result<String, String> {
-        if depth > DEEPEST {
-            return Err(format!("variables are nested more than {DEEPEST} deep"));
+        if depth > MAX_DEPTH {
+            return Err(format!("variables are nested more than {MAX_DEPTH} deep"));
         }
         let mut expanded = String::new();
         while let Some((before, rest)) = text.split_once('$') {
@@ -41,8 +41,8 @@ impl Interpolator {
                 }
             };
             self.substituted += value.len();
-            if self.substituted > MOST_SUBSTITUTED {
-                return Err(format!("variables expand to more than {} MiB", MOST_SUBSTITUTED >> 20));
+            if self.substituted > MAX_SUBSTITUTED_BYTES {
+                return Err(format!("variables expand to more than {} MiB", MAX_SUBSTITUTED_BYTES >> 20));
             }
             expanded.push_str(&value);
             text = after;
@@ -88,7 +88,7 @@ fn split_name(text: &str) -> (&str, &str) {
     text.split_at(text.find(|c: char| !c.is_ascii_alphanumeric() && c != '_').unwrap_or(text.len()))
 }
 
-/// Braces nest, so that a default may hold other variables, or JSON.
+/// Finds the brace that closes `${`. Braces nest, so that a default may contain other variables or JSON.
 fn closing_brace(text: &str) -> Option<usize> {
     let mut open = 1_usize;
     let balanced = text.bytes().position(|byte| {

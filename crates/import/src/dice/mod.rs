@@ -1,4 +1,4 @@
-//! Erda's `dice.yml`.
+//! Converts Erda's `dice.yml`.
 
 mod environment;
 mod service;
@@ -13,9 +13,9 @@ use self::service::Converter;
 pub use self::workspace::Workspace;
 use super::field::Field;
 use super::node::Node;
-use super::{Context, Remark, parts};
+use super::{Diagnostic, ImportContext, common};
 
-/// Whether a file has Erda's name, or a key that Compose does not.
+/// Whether a file has one of Erda's file names, or a key that Compose does not have.
 pub(super) fn is_recognised(path: &Path, documents: &[Node]) -> bool {
     const OF_FILES: [&str; 6] = ["envs", "meta", "jobs", "addons", "environments", "values"];
     const OF_SERVICES: [&str; 6] = ["envs", "cmd", "deployments", "resources", "health_check", "binds"];
@@ -23,26 +23,27 @@ pub(super) fn is_recognised(path: &Path, documents: &[Node]) -> bool {
     let mut services =
         documents.iter().filter_map(|document| document.get("services")).flat_map(Node::entries);
     let stem = path.file_stem().unwrap_or_default().to_string_lossy();
-    // One misplaced key does not make a Compose file Erda's.
-    let is_compose = services.clone().any(|(_, it)| it.get("build").or(it.get("environment")).is_some());
+    // A Compose file with one misplaced key must not be mistaken for a `dice.yml`.
+    let is_compose =
+        services.clone().any(|(_, service)| service.get("build").or(service.get("environment")).is_some());
     matches!(stem.rsplit('.').next(), Some("dice" | "erda"))
         || (!is_compose
-            && (documents.iter().any(|it| has_any(it, OF_FILES))
-                || services.any(|(_, it)| has_any(it, OF_SERVICES))))
+            && (documents.iter().any(|document| has_any(document, OF_FILES))
+                || services.any(|(_, service)| has_any(service, OF_SERVICES))))
 }
 
-pub(super) fn convert(context: &Context, documents: Vec<Node>) -> Result<Application, Remark> {
+pub(super) fn convert(context: &ImportContext, documents: Vec<Node>) -> Result<Application, Diagnostic> {
     let mut documents = documents.into_iter();
     let Some(mut file) = documents.next() else { return Ok(Application::default()) };
     if let Some(second) = documents.next() {
-        return Err(second.remark("a dice.yml holds one document"));
+        return Err(second.diagnostic("a dice.yml holds one document"));
     }
     context.options.workspace.apply(&mut file, &context.warnings)?;
     let root = Field::root(&file, &context.warnings);
     let services = root.entries_of("services")?;
     let jobs = root.entries_of("jobs")?;
     let names: Vec<_> = services.iter().chain(&jobs).map(|(name, _)| *name).collect();
-    parts::check_services(&root, &names, context.options)?;
+    common::check_services(&root, &names, context.options)?;
     if let Some(version) = root.get("version")
         && !matches!(version.text()?, "2" | "2.0")
     {
@@ -54,11 +55,11 @@ pub(super) fn convert(context: &Context, documents: Vec<Node>) -> Result<Applica
         match (key, value.text()?) {
             ("SERVICE_DISCOVERY_MODE", "GLOBAL") => application.discovery = Discovery::All,
             ("SERVICE_DISCOVERY_MODE", "DEPEND") => {}
-            ("SERVICE_DISCOVERY_MODE", _) => return Err(value.remark("expected DEPEND or GLOBAL")),
-            (key, text) if parts::can_be_label(key, text) => {
+            ("SERVICE_DISCOVERY_MODE", _) => return Err(value.diagnostic("expected DEPEND or GLOBAL")),
+            (key, text) if common::can_be_label(key, text) => {
                 application.labels.insert(key.into(), text.into());
             }
-            _ => value.leave_out("it cannot be a label in Kubernetes"),
+            _ => value.warn_unsupported("it cannot be a label in Kubernetes"),
         }
     }
     let mut converter =
@@ -71,13 +72,13 @@ pub(super) fn convert(context: &Context, documents: Vec<Node>) -> Result<Applica
     application.claims = converter.claims;
     environment::add_urls(&mut application.services);
     for (_, addon) in root.entries_of("addons")? {
-        addon.leave_out("install it as a Release, and give its address to the services in env");
+        addon.warn_unsupported("install it as a Release, and give its address to the services in env");
     }
     root.report_unread(advice);
     Ok(application)
 }
 
-/// What to do about a key that is not carried over.
+/// The advice that accompanies the warning about a key that is not converted.
 fn advice(key: &str) -> Option<&'static str> {
     Some(match key {
         "expose" | "endpoints" => "add an ingress with the host names that you want",

@@ -1,13 +1,13 @@
-//! The values and the overlay that a `dice.yml` has for each stage.
+//! Applies the values and the overlay that a `dice.yml` has for each workspace.
 
-use crate::Remark;
+use crate::Diagnostic;
 use crate::field::{Field, Warnings};
 use crate::node::{Content, Node};
 
-/// What values may add to a file.
-const MOST_FILLED_IN: usize = 16 << 20;
+/// The limit on the bytes that substituting values may add to a file.
+const MAX_SUBSTITUTED_BYTES: usize = 16 << 20;
 
-/// One of Erda's stages.
+/// One of Erda's workspaces, which are deployment stages.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub enum Workspace {
     /// `development`
@@ -22,7 +22,7 @@ pub enum Workspace {
 }
 
 impl Workspace {
-    /// Its key in the file, and its value in `DICE_WORKSPACE`.
+    /// The workspace's key in the file, and its value in `DICE_WORKSPACE`.
     pub(super) fn names(self) -> (&'static str, &'static str) {
         match self {
             Self::Development => ("development", "DEV"),
@@ -32,8 +32,8 @@ impl Workspace {
         }
     }
 
-    /// Fills in `${key}` and `${key:default}`, and then lays this workspace's environment over the file.
-    pub(super) fn apply(self, file: &mut Node, warnings: &Warnings) -> Result<(), Remark> {
+    /// Substitutes `${key}` and `${key:default}`, and then merges this workspace's environment over the file.
+    pub(super) fn apply(self, file: &mut Node, warnings: &Warnings) -> Result<(), Diagnostic> {
         let (key, _) = self.names();
         let values = file.get_mut("values").and_then(|all| all.remove(key));
         let mut filled_in = 0;
@@ -42,19 +42,21 @@ impl Workspace {
                 let given = values.as_ref().and_then(|values| values.get(name)?.text());
                 let value = given.or(default).filter(|_| !name.starts_with("env."));
                 filled_in += value.map_or(0, str::len);
-                if filled_in > MOST_FILLED_IN {
-                    return Err(
-                        node.remark(format!("values expand to more than {} MiB", MOST_FILLED_IN >> 20))
-                    );
+                if filled_in > MAX_SUBSTITUTED_BYTES {
+                    return Err(node.diagnostic(format!(
+                        "values expand to more than {} MiB",
+                        MAX_SUBSTITUTED_BYTES >> 20
+                    )));
                 }
                 Ok(value.map(str::to_owned))
             })
         })?;
         if let Some(environment) = file.get_mut("environments").and_then(|all| all.remove(key)) {
             Field::root(&environment, warnings).mapping()?;
-            lay_over("", file, environment);
+            merge_overlay("", file, environment);
         }
-        // What is left of these is for the other workspaces, and is reported as such.
+        // These two keys now hold only the other workspaces. Marking them as read gives each workspace its own
+        // warning.
         let root = Field::root(file, warnings);
         root.get("values");
         root.get("environments");
@@ -62,12 +64,13 @@ impl Workspace {
     }
 }
 
-/// Replaces each `${name}` or `${name:default}` that `value` has an answer for. The rest goes through `plain`.
+/// Replaces each `${name}` or `${name:default}` for which `value` returns a value. All other text goes through
+/// `plain`.
 pub(super) fn fill(
     mut text: &str,
     plain: impl Fn(&str) -> String,
-    mut value: impl FnMut(&str, Option<&str>) -> Result<Option<String>, Remark>,
-) -> Result<String, Remark> {
+    mut value: impl FnMut(&str, Option<&str>) -> Result<Option<String>, Diagnostic>,
+) -> Result<String, Diagnostic> {
     let mut filled = String::new();
     let mut searched = 0;
     while let Some(start) = text[searched..].find("${").map(|start| searched + start)
@@ -85,13 +88,13 @@ pub(super) fn fill(
     Ok(filled + &plain(text))
 }
 
-/// Mappings merge by key, except `addons`. Anything else replaces what is there, unless it is empty.
-fn lay_over(key: &str, base: &mut Node, over: Node) {
+/// Merges mappings by key, except `addons`. Any other value replaces the existing one, unless it is empty.
+fn merge_overlay(key: &str, base: &mut Node, over: Node) {
     match &over.content {
         Content::Null => {}
         Content::Text(text) if text.is_empty() => {}
         Content::List(items) if items.is_empty() => {}
         _ if key == "addons" => *base = over,
-        _ => base.overlay(over, lay_over),
+        _ => base.overlay(over, merge_overlay),
     }
 }

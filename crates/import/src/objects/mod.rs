@@ -1,12 +1,12 @@
-//! Flux's and KubeSphere's resources as Repositories and Releases.
+//! Converts Flux's and KubeSphere's resources to Repositories and Releases.
 //!
-//! Their releases are running, so each Release is made to take one over as it stands, and to write nothing if it
-//! cannot. What has no faithful counterpart is left out whole, with a warning.
+//! Their Helm releases are already running, so each Release is set to adopt one unchanged, and to write nothing if
+//! it cannot. An object that cannot be converted faithfully is left out entirely, with a warning.
 
 mod cut_over;
 mod flux;
 mod kubesphere;
-mod original;
+mod source_object;
 mod syntax;
 
 use std::collections::BTreeMap;
@@ -18,68 +18,72 @@ use k8s_openapi::apimachinery::pkg::apis::meta::v1::ObjectMeta;
 use serde::Serialize;
 use serde_json::{Value, json};
 
-pub use self::cut_over::Step;
-use self::original::{Kind, Original};
+pub use self::cut_over::CutOverStep;
+use self::source_object::{Kind, SourceObject};
 use super::field::Field;
 use super::node::Node;
-use super::{Context, Imported, Options, Remark};
+use super::{Diagnostic, ImportContext, Imported, Options};
 
-/// A document as it was written, and as Kubernetes would read it.
+/// A document as it was written, and as Kubernetes would parse it.
 pub(super) type Document = (Node, Value);
 
-/// The objects of an import, and what has been made of them.
+/// The input objects of an import, and the resources that they have been converted to so far.
 struct Conversion<'a> {
     options: &'a Options,
-    originals: BTreeMap<(Kind, Option<&'a str>, &'a str), Original<'a>>,
-    /// By the place of their kind in the output, their namespace and their name.
+    objects: BTreeMap<(Kind, Option<&'a str>, &'a str), SourceObject<'a>>,
+    /// Keyed by the kind's position in [`OUTPUT_ORDER`], the namespace and the name.
     resources: BTreeMap<(usize, Option<String>, String), Value>,
-    /// The objects whose releases are to be taken over.
-    handed_over: Vec<Original<'a>>,
+    /// The objects whose Helm releases are to be adopted.
+    adopted: Vec<SourceObject<'a>>,
 }
 
-/// What others need comes first.
+/// Each kind comes before the kinds that refer to it.
 const OUTPUT_ORDER: [&str; 4] = ["Secret", "MemberCluster", "Repository", "Release"];
 
-pub(super) fn convert(context: Context<'_>, file: &str, documents: &[Document]) -> Result<Imported, Remark> {
-    let originals = Original::all(documents, context.options, &context.warnings)?;
+pub(super) fn convert(
+    context: ImportContext<'_>,
+    file: &str,
+    documents: &[Document],
+) -> Result<Imported, Diagnostic> {
+    let objects = SourceObject::all(documents, context.options, &context.warnings)?;
     let mut conversion = Conversion {
         options: context.options,
-        originals: BTreeMap::new(),
+        objects: BTreeMap::new(),
         resources: BTreeMap::new(),
-        handed_over: Vec::new(),
+        adopted: Vec::new(),
     };
-    for original in &originals {
-        let earlier = conversion.originals.insert(original.key(), original.clone());
-        if earlier.is_some_and(|earlier| earlier.json["spec"] != original.json["spec"]) {
-            return Err(original.root.remark("it is given twice, with different specs\nhint: keep one"));
+    for object in &objects {
+        let earlier = conversion.objects.insert(object.key(), object.clone());
+        if earlier.is_some_and(|earlier| earlier.json["spec"] != object.json["spec"]) {
+            return Err(object.root.diagnostic("it is given twice, with different specs\nhint: keep one"));
         }
     }
-    for original in &originals {
-        match original.kind {
-            Kind::HelmRelease => flux::release(&mut conversion, original)?,
-            Kind::HelmRepository | Kind::OciRepository => flux::repository(&mut conversion, original)?,
-            Kind::ApplicationRelease => kubesphere::release(&mut conversion, original)?,
-            Kind::Repo | Kind::HelmRepo => kubesphere::repository(&mut conversion, original)?,
-            // These only say which chart a release has.
+    for object in &objects {
+        match object.kind {
+            Kind::HelmRelease => flux::release(&mut conversion, object)?,
+            Kind::HelmRepository | Kind::OciRepository => flux::repository(&mut conversion, object)?,
+            Kind::ApplicationRelease => kubesphere::release(&mut conversion, object)?,
+            Kind::Repo | Kind::HelmRepo => kubesphere::repository(&mut conversion, object)?,
+            // These kinds are read only to identify a release's chart.
             Kind::HelmChart | Kind::Application | Kind::ApplicationVersion => {}
         }
     }
     flux::check_dependencies(&conversion)?;
-    let cut_over = cut_over::steps(&conversion.handed_over, context.options);
+    let cut_over = cut_over::steps(&conversion.adopted, context.options);
     let resources: Vec<_> = conversion.resources.into_values().collect();
-    let is_foreign = originals.is_empty();
+    let has_no_known_kind = objects.is_empty();
     let warnings = context.warnings.into_sorted();
     if resources.is_empty() {
-        return Err(Remark::about(file, nothing_to_print(is_foreign, &warnings)));
+        return Err(Diagnostic::about(file, nothing_to_print(has_no_known_kind, &warnings)));
     }
     Ok(Imported { resources, warnings, cut_over })
 }
 
-fn nothing_to_print(is_foreign: bool, warnings: &[Remark]) -> String {
+fn nothing_to_print(has_no_known_kind: bool, warnings: &[Diagnostic]) -> String {
     let reasons = warnings.iter().map(|warning| format!("\n  {warning}")).collect::<Vec<_>>().concat();
-    if is_foreign && warnings.is_empty() {
+    if has_no_known_kind && warnings.is_empty() {
         "it lists no objects\nhint: give `kubectl get` the right namespace, or -A".to_owned()
-    } else if is_foreign {
+    } else if has_no_known_kind {
         format!(
             "it holds Kubernetes objects, and none that can be converted{reasons}\n\
              hint: a Release installs those as they are, from spec.manifests"
@@ -93,18 +97,18 @@ fn nothing_to_print(is_foreign: bool, warnings: &[Remark]) -> String {
 }
 
 impl<'a> Conversion<'a> {
-    fn find(&self, kind: Kind, namespace: Option<&'a str>, name: &'a str) -> Option<&Original<'a>> {
-        self.originals.get(&(kind, namespace, name))
+    fn find(&self, kind: Kind, namespace: Option<&'a str>, name: &'a str) -> Option<&SourceObject<'a>> {
+        self.objects.get(&(kind, namespace, name))
     }
 
-    /// Adds a Secret with what an object holds in the open.
+    /// Adds a Secret for sensitive data that the original object holds in plain text.
     fn add_secret(
         &mut self,
         name: &str,
         namespace: Option<&str>,
         data: BTreeMap<String, ByteString>,
         source: &Field,
-    ) -> Result<(), Remark> {
+    ) -> Result<(), Diagnostic> {
         source.warn(format!("the output has it in the Secret {name}: keep that out of Git"));
         let metadata = ObjectMeta {
             name: Some(name.into()),
@@ -114,31 +118,31 @@ impl<'a> Conversion<'a> {
         self.add(&Secret { metadata, data: Some(data), ..Secret::default() }, source)
     }
 
-    /// Adds a resource to the output. Several objects may ask for the same one.
-    fn add(&mut self, resource: &impl Serialize, asker: &Field) -> Result<(), Remark> {
+    /// Adds a resource to the output. Several objects may produce the same resource, if its content is identical.
+    fn add(&mut self, resource: &impl Serialize, source: &Field) -> Result<(), Diagnostic> {
         let resource = json!(resource);
         let text = |pointer| resource.pointer(pointer).and_then(Value::as_str).map(str::to_owned);
         let [kind, name] = ["/kind", "/metadata/name"].map(|pointer| text(pointer).unwrap_or_default());
-        let place = OUTPUT_ORDER.iter().position(|it| *it == kind).unwrap_or_default();
-        match self.resources.entry((place, text("/metadata/namespace"), name.clone())) {
+        let position = OUTPUT_ORDER.iter().position(|known| *known == kind).unwrap_or_default();
+        match self.resources.entry((position, text("/metadata/namespace"), name.clone())) {
             Entry::Vacant(entry) => drop(entry.insert(resource)),
             Entry::Occupied(entry) if *entry.get() == resource => {}
             Entry::Occupied(_) => {
-                let clash =
-                    format!("another object makes a different {kind} {name}\nhint: import them apart");
-                return Err(asker.remark(clash));
+                let conflict =
+                    format!("another object makes a different {kind} {name}\nhint: import them separately");
+                return Err(source.diagnostic(conflict));
             }
         }
         Ok(())
     }
 }
 
-/// Reads a repository's URL, which no message may quote.
-fn repository_url(url: &Field) -> Result<String, Remark> {
+/// Reads a repository's URL. No message may quote it, because it can contain credentials.
+fn repository_url(url: &Field) -> Result<String, Diagnostic> {
     let text = url.text()?.trim();
     let (scheme, rest) = text.split_once("://").unwrap_or_default();
     if rest.is_empty() || !["https", "http", "oci", "s3"].contains(&&*scheme.to_ascii_lowercase()) {
-        return Err(url.remark("it must start with https://, http://, oci:// or s3://"));
+        return Err(url.diagnostic("it must start with https://, http://, oci:// or s3://"));
     }
     if rest.split('/').next().is_some_and(|authority| authority.contains('@')) {
         url.warn("it holds a login, and so does the output: keep that out of Git");

@@ -178,7 +178,8 @@ networks: {front: }
 ",
     );
 
-    let mut warned: Vec<_> = outcome.warned().iter().map(|it| it.replace("services.My_Web", "web")).collect();
+    let mut warned: Vec<_> =
+        outcome.warned().iter().map(|path| path.replace("services.My_Web", "web")).collect();
     warned.sort();
     let expected = "networks services.debug version volumes.data.driver volumes.spare web \
         web.deploy.resources.limits.pids web.deploy.update_config web.extra_hosts[0] web.healthcheck.start_interval \
@@ -198,7 +199,7 @@ fn a_service_that_is_only_built_gets_a_placeholder_or_the_given_image() {
 
     assert_eq!(outcome.service("web")["image"], "placeholder.invalid/web");
     assert_eq!(outcome.service("the-api")["image"], "api:1");
-    assert_eq!(outcome.warnings.iter().filter(|it| it.contains("pass --image")).count(), 1);
+    assert_eq!(outcome.warnings.iter().filter(|warning| warning.contains("pass --image")).count(), 1);
     assert!(try_import(&files, &given("typo")).unwrap_err().contains("the services are web, the_api"));
 }
 

@@ -1,9 +1,9 @@
-//! Variables, files that name files, and files as people save them.
+//! Variables, files that refer to other files, and different encodings and line endings.
 
 use std::fmt::Write;
 
 use serde_json::json;
-use windlass_import::{LARGEST_FILE, Options};
+use windlass_import::{MAX_FILE_BYTES, Options};
 
 use super::{import, refusal, try_import};
 
@@ -121,7 +121,7 @@ fn a_group_is_named_for_its_project_its_file_or_its_folder() {
 }
 
 #[test]
-fn what_is_no_such_file_is_refused_with_the_cause() {
+fn an_unrecognised_file_is_refused_with_the_cause() {
     for (text, expected) in [
         ("", "it is empty"),
         ("web: {image: nginx}", "has no key `services`"),
@@ -149,7 +149,7 @@ fn input_that_would_fill_the_memory_meets_a_limit() {
     let references = doubling("envs:\n V0: x\n", |n| format!(" V{n}: ${{env.V{0}}}${{env.V{0}}}", n - 1));
 
     assert!(refusal(&aliases).contains("excessive aliasing"));
-    assert!(refusal(&" ".repeat(LARGEST_FILE + 1)).contains("larger than 4 MiB"));
+    assert!(refusal(&" ".repeat(MAX_FILE_BYTES + 1)).contains("larger than 4 MiB"));
     assert!(refusal(&(references + "services: {web: {image: a}}")).contains("may have 20000 bytes"));
     let files = [("shop.yaml", "services: {}"), (".env", &variables)];
     assert!(try_import(&files, &Options::default()).unwrap_err().contains("more than 16 MiB"));

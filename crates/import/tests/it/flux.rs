@@ -65,7 +65,7 @@ fn the_release_is_looked_for_where_flux_put_it() {
 }
 
 #[test]
-fn a_target_namespace_needs_to_know_the_helm_releases_own() {
+fn a_target_namespace_requires_the_helm_releases_namespace() {
     let text = helm_release(&format!("{CHART}, targetNamespace: shop")).replace(", namespace: flux", "");
 
     let refusal = Converted::from(&text, &Options::default()).err().unwrap();
@@ -77,7 +77,7 @@ fn a_target_namespace_needs_to_know_the_helm_releases_own() {
 }
 
 #[test]
-fn the_settings_of_the_upgrade_count() {
+fn the_upgrade_settings_apply_to_all_actions() {
     for (settings, field, expected) in [
         ("timeout: 90s", "timeout", json!("1m30s")),
         ("timeout: 90s, upgrade: {timeout: 10m}", "timeout", json!("10m")),
@@ -163,7 +163,7 @@ fn patches_of_every_version_are_carried_in_kustomizes_order() {
 }
 
 #[test]
-fn what_the_next_revision_would_undo_holds_it_for_approval() {
+fn a_change_that_the_next_revision_would_undo_requires_approval() {
     let targets =
         ["name: 'web-.*'", "labelSelector: 'a!=b'", "labelSelector: 'a in (b)'", "annotationSelector: a=b"];
     let patches = targets.map(|target| format!("patches: [{{target: {{{target}}}, patch: 'spec: {{}}'}}]"));
@@ -214,7 +214,9 @@ fn sources_keep_their_names_and_secrets() {
     assert_eq!(*converted.spec("Repository", "public"), expected);
     assert_eq!(converted.spec("Repository", "public-oci")["secretRef"]["name"], "ca");
     assert_eq!(converted.spec("Release", "web")["chart"]["repository"], "public-oci");
-    assert!(converted.says("copy the keys of ca into login") && converted.says("spec.provider: not carried"));
+    assert!(
+        converted.warns("copy the keys of ca into login") && converted.warns("spec.provider: not carried")
+    );
 }
 
 #[test]
@@ -230,7 +232,7 @@ fn a_helm_chart_in_another_namespace_leads_to_its_repository_there() {
 }
 
 #[test]
-fn a_release_on_another_cluster_is_never_aimed_at_this_one() {
+fn a_release_on_another_cluster_never_targets_this_one() {
     let direct = with("kubeConfig: {secretRef: {name: edge}}");
     let impersonated = with("kubeConfig: {secretRef: {name: edge}}, serviceAccountName: apps");
     let by_identity = helm_release(&format!("{CHART}, kubeConfig: {{configMapRef: {{name: edge}}}}"));
@@ -251,7 +253,7 @@ fn every_version_and_every_way_of_saving_gives_the_same() {
     let expected = convert(&text).resources;
     let parts = text.split("---\n").skip(1);
     let items: Vec<_> =
-        parts.map(|it| windlass_template::yaml::parse(it).unwrap().root().to_json()).collect();
+        parts.map(|text| windlass_template::yaml::parse(text).unwrap().root().to_json()).collect();
     let list =
         json!({"apiVersion": "v1", "kind": "List", "items": items, "metadata": {"resourceVersion": ""}});
 
@@ -272,7 +274,7 @@ fn every_version_and_every_way_of_saving_gives_the_same() {
 
 #[test]
 fn a_listing_may_be_larger_than_a_file_that_people_write() {
-    let status = format!("status: {{note: {}}}\n", "x".repeat(windlass_import::LARGEST_FILE));
+    let status = format!("status: {{note: {}}}\n", "x".repeat(windlass_import::MAX_FILE_BYTES));
     assert!(convert(&(helm_release(CHART) + &status)).find("Release", "web").is_some());
 }
 

@@ -56,7 +56,7 @@ fn ids_that_are_hashed_or_ambiguous_need_the_catalogue() {
         let with = convert(&parts);
 
         assert!(
-            without.find("Release", "web").is_none() && without.says("do not tell its chart"),
+            without.find("Release", "web").is_none() && without.warns("do not identify its chart"),
             "{application}"
         );
         let expected =
@@ -66,7 +66,7 @@ fn ids_that_are_hashed_or_ambiguous_need_the_catalogue() {
 }
 
 #[test]
-fn a_release_on_another_cluster_is_aimed_there() {
+fn a_release_on_another_cluster_targets_that_cluster() {
     let converted =
         convert(&[repo("a"), release("a-web", "1.0.0").replace("cluster: host", "cluster: edge")]);
 
@@ -80,7 +80,7 @@ fn a_release_on_another_cluster_is_aimed_there() {
 }
 
 #[test]
-fn plain_yaml_is_held_for_approval() {
+fn plain_yaml_requires_approval() {
     let converted = convert(&[release("site", "1").replace("values:", "appType: yaml, values:")]);
 
     let spec = converted.spec("Release", "web");
@@ -101,5 +101,5 @@ fn credentials_move_to_a_secret_and_into_no_warning() {
     assert_eq!(*converted.spec("Repository", "store"), expected);
     let secret = converted.find("Secret", "store-login").unwrap();
     assert_eq!(secret["data"], json!({"accessKeyID": "YWRh", "secretAccessKey": "aHVudGVyMg=="}));
-    assert!(converted.says("caFile: not carried over") && !converted.says("hunter2"));
+    assert!(converted.warns("caFile: not carried over") && !converted.warns("hunter2"));
 }

@@ -1,30 +1,30 @@
-//! What is wrong, and where.
+//! Collects validation problems, each with the path of its field.
 
 use std::collections::HashMap;
 use std::collections::hash_map::Entry;
 use std::fmt;
 use std::hash::Hash;
 
-/// One thing that is wrong with a group. It quotes names, and never a variable's value.
+/// One problem with a group. Its message may quote names, but never an environment variable's value.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Problem {
     /// The field, such as `spec.services[1].dependsOn[0].name`.
     pub path: String,
-    /// What is wrong with it.
+    /// What is wrong with the field.
     pub message: String,
 }
 
-/// All that is wrong with a group, a line for each.
+/// All problems with a group. They are displayed one to a line.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct Problems(pub Vec<Problem>);
 
 impl Problems {
-    pub(super) fn at(&mut self, path: &str) -> At<'_> {
-        At { problems: self, path: path.to_owned() }
+    pub(super) fn at(&mut self, path: &str) -> FieldCheck<'_> {
+        FieldCheck { problems: self, path: path.to_owned() }
     }
 
-    pub(super) fn or<T>(self, sound: T) -> Result<T, Self> {
-        if self.0.is_empty() { Ok(sound) } else { Err(self) }
+    pub(super) fn or<T>(self, valid: T) -> Result<T, Self> {
+        if self.0.is_empty() { Ok(valid) } else { Err(self) }
     }
 }
 
@@ -39,18 +39,18 @@ impl fmt::Display for Problems {
 
 impl std::error::Error for Problems {}
 
-/// A place in the resource, at which problems can be noted.
-pub(super) struct At<'a> {
+/// A field of the resource, against which problems can be reported.
+pub(super) struct FieldCheck<'a> {
     problems: &'a mut Problems,
     path: String,
 }
 
-impl At<'_> {
-    pub(super) fn field(&mut self, name: &str) -> At<'_> {
-        At { path: format!("{}.{name}", self.path), problems: self.problems }
+impl FieldCheck<'_> {
+    pub(super) fn field(&mut self, name: &str) -> FieldCheck<'_> {
+        FieldCheck { path: format!("{}.{name}", self.path), problems: self.problems }
     }
 
-    pub(super) fn item(&mut self, list: &str, index: usize) -> At<'_> {
+    pub(super) fn item(&mut self, list: &str, index: usize) -> FieldCheck<'_> {
         self.field(&format!("{list}[{index}]"))
     }
 
@@ -64,29 +64,30 @@ impl At<'_> {
         }
     }
 
-    /// Refuses more than one of some fields, which are given with whether they are set.
+    /// Refuses the spec if more than one of these fields is set. Each entry is a field's name and whether it is
+    /// set.
     pub(super) fn at_most_one(&mut self, fields: &[(&str, bool)]) {
         let given: Vec<_> = fields.iter().filter(|(_, is_set)| *is_set).map(|(name, _)| *name).collect();
         self.require(given.len() <= 1, || format!("give only one of {}", given.join(" and ")));
     }
 }
 
-/// The values that have been met, each with its first place.
-pub(super) struct Seen<T>(HashMap<T, String>);
+/// Detects duplicates. It maps each value to the path where it first appeared.
+pub(super) struct Duplicates<T>(HashMap<T, String>);
 
-impl<T> Default for Seen<T> {
+impl<T> Default for Duplicates<T> {
     fn default() -> Self {
         Self(HashMap::new())
     }
 }
 
-impl<T: Eq + Hash + fmt::Debug> Seen<T> {
-    pub(super) fn once(&mut self, value: T, at: &mut At) {
+impl<T: Eq + Hash + fmt::Debug> Duplicates<T> {
+    pub(super) fn once(&mut self, value: T, at: &mut FieldCheck) {
         match self.0.entry(value) {
             Entry::Occupied(first) => {
                 at.refuse(format!("{:?} is a duplicate of {}", first.key(), first.get()));
             }
-            Entry::Vacant(place) => drop(place.insert(at.path.clone())),
+            Entry::Vacant(entry) => drop(entry.insert(at.path.clone())),
         }
     }
 }

@@ -1,28 +1,29 @@
-//! The checks on one service that involve no other.
+//! The checks on a single service that do not involve other services.
 
-use windlass_api::service_group::{HealthCheck, Ingress, Port, Program, Protocol, Service, Workload};
+use windlass_api::service_group::{ContainerSpec, HealthCheck, Ingress, Port, Protocol, Service, Workload};
 
-use super::{At, Seen, fields};
+use super::{Duplicates, FieldCheck, fields};
 use crate::syntax;
 
-const MOST_MEMBERS: usize = 500;
+const MAX_MEMBERS: usize = 500;
 
-pub(super) fn check(service: &Service, at: &mut At) {
+pub(super) fn check(service: &Service, at: &mut FieldCheck) {
     check_workload(service, at);
     check_containers(service, at);
     fields::check_labels(&service.labels, &mut at.field("labels"));
     fields::check_keys(&service.annotations, &mut at.field("annotations"));
-    let mut seen = Seen::default();
+    let mut seen = Duplicates::default();
     for (index, port) in service.ports.iter().enumerate() {
         let at = &mut at.item("ports", index);
         fields::check_port(port.port, &mut at.field("port"));
         seen.once(format!("{}/{}", port.port, port.protocol.transport()), at);
     }
-    let is_covered = |it: &Port| matches!(it.protocol, Protocol::Http | Protocol::Grpc);
+    let is_covered = |port: &Port| matches!(port.protocol, Protocol::Http | Protocol::Grpc);
     let covers_none = !service.ports.is_empty() && !service.ports.iter().any(is_covered);
-    at.field("mesh.mutualTls").require(!covers_none || !service.mesh.is_some_and(|it| it.mutual_tls), || {
-        "it covers only HTTP and GRPC ports, and the service lists none".into()
-    });
+    at.field("mesh.mutualTls")
+        .require(!covers_none || !service.mesh.is_some_and(|mesh| mesh.mutual_tls), || {
+            "it covers only HTTP and GRPC ports, and the service lists none".into()
+        });
     if let Some(check) = &service.health_check {
         check_health(check, service, &mut at.field("healthCheck"));
     }
@@ -31,7 +32,7 @@ pub(super) fn check(service: &Service, at: &mut At) {
     }
 }
 
-fn check_workload(service: &Service, at: &mut At) {
+fn check_workload(service: &Service, at: &mut FieldCheck) {
     use Workload::{DaemonSet, Deployment, Job, StatefulSet};
     let workload = service.workload;
     let misplaced = [
@@ -47,31 +48,31 @@ fn check_workload(service: &Service, at: &mut At) {
     at.at_most_one(&[("replicas", service.replicas.is_some()), ("members", !service.members.is_empty())]);
     let replicas = &mut at.field("replicas");
     replicas.require(service.replicas.is_none_or(|count| count >= 0), || "it cannot be negative".into());
-    replicas.require(workload != StatefulSet || service.size() <= MOST_MEMBERS, || {
-        format!("a StatefulSet may have {MOST_MEMBERS} members")
+    replicas.require(workload != StatefulSet || service.size() <= MAX_MEMBERS, || {
+        format!("a StatefulSet may have {MAX_MEMBERS} members")
     });
 }
 
-fn check_containers(service: &Service, at: &mut At) {
+fn check_containers(service: &Service, at: &mut FieldCheck) {
     check_image(&service.program, at);
-    let mut seen = Seen::default();
+    let mut seen = Duplicates::default();
     seen.once(service.name(), &mut at.field("name"));
-    for (list, index, companion) in service.extra_containers() {
+    for (list, index, extra) in service.extra_containers() {
         let at = &mut at.item(list, index);
-        let name = &companion.name;
-        check_image(&companion.program, at);
+        let name = &extra.name;
+        check_image(&extra.program, at);
         at.field("name").require(syntax::is_label(name), || fields::not_a_label(name));
         seen.once(name, &mut at.field("name"));
     }
 }
 
-fn check_image(Program { image, .. }: &Program, at: &mut At) {
+fn check_image(ContainerSpec { image, .. }: &ContainerSpec, at: &mut FieldCheck) {
     at.field("image").require(!image.is_empty() && !image.contains(char::is_whitespace), || {
         format!("{image:?} is not the name of an image")
     });
 }
 
-fn check_health(check: &HealthCheck, service: &Service, at: &mut At) {
+fn check_health(check: &HealthCheck, service: &Service, at: &mut FieldCheck) {
     let HealthCheck { http, tcp, exec, disabled, retries, .. } = check;
     at.at_most_one(&[
         ("http", http.is_some()),
@@ -79,7 +80,8 @@ fn check_health(check: &HealthCheck, service: &Service, at: &mut At) {
         ("exec", exec.is_some()),
         ("disabled", *disabled),
     ]);
-    let ports = [("http", http.as_ref().map(|it| it.port)), ("tcp", tcp.as_ref().map(|it| it.port))];
+    let ports =
+        [("http", http.as_ref().map(|check| check.port)), ("tcp", tcp.as_ref().map(|check| check.port))];
     for (kind, port) in ports.into_iter().filter_map(|(kind, port)| Some((kind, port?))) {
         match port.or_else(|| service.tcp_ports().next()) {
             Some(port) => fields::check_port(port, &mut at.field(kind).field("port")),
@@ -94,7 +96,7 @@ fn check_health(check: &HealthCheck, service: &Service, at: &mut At) {
     at.field("retries").require(retries.is_none_or(|count| count > 0), || "it must be at least 1".into());
 }
 
-fn check_ingress(ingress: &Ingress, service: &Service, at: &mut At) {
+fn check_ingress(ingress: &Ingress, service: &Service, at: &mut FieldCheck) {
     let is_wanted = |port: i32| ingress.port.is_none_or(|wanted| wanted == port);
     at.field("port").require(service.tcp_ports().any(is_wanted), || match ingress.port {
         Some(port) => format!("{port} is not one of the service's TCP ports"),

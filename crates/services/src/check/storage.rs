@@ -2,35 +2,36 @@
 
 use windlass_api::service_group::{AccessMode, Service, Volume, Workload};
 
-use super::{At, Seen, fields};
-use crate::names::{first_of_its_claim, pod_volume};
+use super::{Duplicates, FieldCheck, fields};
+use crate::names::{first_volume_of_claim, pod_volume};
 use crate::{Group, syntax};
 
-const MOST_CLAIMS: usize = 2000;
-const MOST_VOLUMES: usize = 256;
+const MAX_CLAIMS: usize = 2000;
+const MAX_VOLUMES: usize = 256;
 
 impl Group<'_> {
-    pub(super) fn check_claims(&self, spec: &mut At) {
-        let mut seen = Seen::default();
+    pub(super) fn check_claims(&self, spec: &mut FieldCheck) {
+        let mut seen = Duplicates::default();
         for (index, claim) in self.application.claims.iter().enumerate() {
             let at = &mut spec.item("claims", index);
             at.field("name").require(syntax::is_label(&claim.name), || fields::not_a_label(&claim.name));
             seen.once(&claim.name, &mut at.field("name"));
         }
-        let sets = self.application.services.iter().filter(|it| it.workload == Workload::StatefulSet);
+        let sets =
+            self.application.services.iter().filter(|service| service.workload == Workload::StatefulSet);
         let of_members = sets.map(|set| self.claims_of(set).len().saturating_mul(set.size()));
         let count = of_members.fold(self.application.claims.len(), usize::saturating_add);
-        spec.field("claims").require(count <= MOST_CLAIMS, || {
-            format!("a group may have {MOST_CLAIMS} claims, its members' included, and this has {count}")
+        spec.field("claims").require(count <= MAX_CLAIMS, || {
+            format!("a group may have {MAX_CLAIMS} claims, its members' included, and this has {count}")
         });
     }
 
-    pub(super) fn check_volumes(&self, service: &Service, at: &mut At) {
-        if service.volumes.len() > MOST_VOLUMES {
-            return at.field("volumes").refuse(format!("a service may have {MOST_VOLUMES}"));
+    pub(super) fn check_volumes(&self, service: &Service, at: &mut FieldCheck) {
+        if service.volumes.len() > MAX_VOLUMES {
+            return at.field("volumes").refuse(format!("a service may have {MAX_VOLUMES}"));
         }
-        let mut names = Seen::default();
-        let mut paths = Seen::default();
+        let mut names = Duplicates::default();
+        let mut paths = Duplicates::default();
         for (index, volume) in service.volumes.iter().enumerate() {
             let at = &mut at.item("volumes", index);
             self.check_source(volume, service, at);
@@ -39,7 +40,7 @@ impl Group<'_> {
             }
             let in_pod = pod_volume(service, index);
             let alias = volume.name.clone().filter(|name| *name != in_pod);
-            let is_new = first_of_its_claim(service, index) == index;
+            let is_new = first_volume_of_claim(service, index) == index;
             for name in alias.into_iter().chain(is_new.then_some(in_pod)) {
                 names.once(name, &mut at.field("name"));
             }
@@ -47,10 +48,10 @@ impl Group<'_> {
                 check_mount(path, volume.sub_path.as_deref(), &mut paths, at);
             }
         }
-        for (list, index, companion) in service.extra_containers() {
+        for (list, index, extra) in service.extra_containers() {
             let at = &mut at.item(list, index);
-            let mut paths = Seen::default();
-            for (index, mount) in companion.volume_mounts.iter().enumerate() {
+            let mut paths = Duplicates::default();
+            for (index, mount) in extra.volume_mounts.iter().enumerate() {
                 let at = &mut at.item("volumeMounts", index);
                 let is_known = service.volumes.iter().any(|volume| volume.is_named(&mount.name));
                 at.field("name").require(is_known, || format!("the service has no volume {:?}", mount.name));
@@ -59,7 +60,7 @@ impl Group<'_> {
         }
     }
 
-    fn check_source(&self, volume: &Volume, service: &Service, at: &mut At) {
+    fn check_source(&self, volume: &Volume, service: &Service, at: &mut FieldCheck) {
         at.at_most_one(&[
             ("claim", volume.claim.is_some()),
             ("existingClaim", volume.existing_claim.is_some()),
@@ -89,10 +90,15 @@ impl Group<'_> {
     }
 }
 
-fn check_mount<'a>(path: &'a str, sub_path: Option<&str>, paths: &mut Seen<&'a str>, at: &mut At) {
+fn check_mount<'a>(
+    path: &'a str,
+    sub_path: Option<&str>,
+    paths: &mut Duplicates<&'a str>,
+    at: &mut FieldCheck,
+) {
     fields::check_path(path, &mut at.field("mountPath"));
     paths.once(path, &mut at.field("mountPath"));
     let stays_inside =
-        sub_path.is_none_or(|it| !it.starts_with('/') && it.split('/').all(|part| part != ".."));
+        sub_path.is_none_or(|path| !path.starts_with('/') && path.split('/').all(|part| part != ".."));
     at.field("subPath").require(stays_inside, || "it must be a relative path without ..".into());
 }

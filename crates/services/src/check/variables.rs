@@ -1,25 +1,26 @@
-//! The checks on variables, and on references to them, which a kubelet would leave unexpanded without a word.
+//! Checks environment variables and `$(NAME)` references. The kubelet would silently leave a bad reference
+//! unexpanded.
 
 use std::collections::HashSet;
 
 use k8s_openapi::api::core::v1::EnvVar;
 use serde_json::json;
-use windlass_api::service_group::{Program, Service};
+use windlass_api::service_group::{ContainerSpec, Service};
 
-use super::{At, Seen};
+use super::{Duplicates, FieldCheck};
 use crate::Group;
 
-/// What is given once is repeated in many containers, so a small spec could stand for a huge manifest.
-const MOST_REPEATED_BYTES: usize = 32 << 20;
-/// What an injected variable takes in a manifest, roughly.
+/// Common and injected variables are repeated in many containers, so a small spec could render to a huge manifest.
+const MAX_REPEATED_BYTES: usize = 32 << 20;
+/// The approximate size of one injected variable in a manifest.
 const BYTES_PER_ADDRESS: usize = 100;
 
 impl Group<'_> {
-    pub(super) fn check_variables(&self, spec: &mut At) {
+    pub(super) fn check_variables(&self, spec: &mut FieldCheck) {
         check_list(&self.application.env, spec);
-        let is_small = self.repeated_bytes() <= MOST_REPEATED_BYTES;
+        let is_small = self.repeated_bytes() <= MAX_REPEATED_BYTES;
         spec.require(is_small, || {
-            let most = MOST_REPEATED_BYTES >> 20;
+            let most = MAX_REPEATED_BYTES >> 20;
             format!(
                 "the common and injected variables and labels of all containers may take {most} MiB together"
             )
@@ -33,11 +34,11 @@ impl Group<'_> {
             if is_small {
                 check_references(&service.program, &self.variables(service), at);
             }
-            for (list, index, companion) in service.extra_containers() {
+            for (list, index, extra) in service.extra_containers() {
                 let at = &mut at.item(list, index);
-                check_list(&companion.program.env, at);
+                check_list(&extra.program.env, at);
                 if is_small {
-                    check_references(&companion.program, &self.companion_variables(service, companion), at);
+                    check_references(&extra.program, &self.extra_container_variables(service, extra), at);
                 }
             }
         }
@@ -56,12 +57,12 @@ impl Group<'_> {
     }
 }
 
-fn check_list(variables: &[EnvVar], at: &mut At) {
-    let mut seen = Seen::default();
+fn check_list(variables: &[EnvVar], at: &mut FieldCheck) {
+    let mut seen = Duplicates::default();
     for (index, EnvVar { name, value, value_from }) in variables.iter().enumerate() {
         let at = &mut at.item("env", index);
         at.at_most_one(&[("value", value.is_some()), ("valueFrom", value_from.is_some())]);
-        // Not quoted: the likeliest bad name is NAME=value.
+        // The name is not quoted, because the most likely mistake is `NAME=value`, and the value may be a secret.
         if name.is_empty() || name.contains(|c| c == '=' || !matches!(c, ' '..='~')) {
             at.field("name").refuse("it must be printable ASCII without =");
         } else {
@@ -70,12 +71,12 @@ fn check_list(variables: &[EnvVar], at: &mut At) {
     }
 }
 
-/// Other names may come from `envFrom`, or be meant for a shell, so only a clear mistake is refused.
-fn check_references(program: &Program, variables: &[EnvVar], at: &mut At) {
+/// Refuses only references that are clearly mistakes. Other names may come from `envFrom`, or be meant for a shell.
+fn check_references(program: &ContainerSpec, variables: &[EnvVar], at: &mut FieldCheck) {
     if !program.env_from.is_empty() {
         return;
     }
-    let all: HashSet<_> = variables.iter().map(|it| &*it.name).collect();
+    let all: HashSet<_> = variables.iter().map(|variable| &*variable.name).collect();
     let is_unknown_address = |name: &str| {
         !all.contains(name)
             && !name.starts_with("KUBERNETES_")
@@ -104,7 +105,7 @@ fn check_references(program: &Program, variables: &[EnvVar], at: &mut At) {
     }
 }
 
-/// The plain names in `$(…)`. To a kubelet, `$$` is a dollar sign.
+/// The variable names that `$(…)` refers to. The kubelet reads `$$` as an escaped dollar sign.
 fn references(text: &str) -> impl Iterator<Item = &str> {
     let openings = text.split("$$").flat_map(|piece| piece.split("$(").skip(1));
     let names = openings.filter_map(|rest| Some(rest.split_once(')')?.0));

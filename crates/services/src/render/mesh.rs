@@ -1,4 +1,4 @@
-//! Istio's objects for a meshed service.
+//! Renders the Istio objects of a service in the mesh.
 
 use serde_json::{Map, Value, json};
 use windlass_api::service_group::{Mesh, Protocol, Service, Workload};
@@ -15,14 +15,15 @@ fn mesh_of(service: &Service) -> Option<Mesh> {
 impl Group<'_> {
     pub(super) fn mesh_rules(&self, service: &Service) -> Vec<Value> {
         let Some(mesh) = mesh_of(service) else { return Vec::new() };
-        let name = self.own(service.name());
+        let name = self.object_name(service.name());
         let mut rule = self.object(NETWORKING, "DestinationRule", &name);
         rule["spec"] = json!({"host": self.host(service)});
         if !mesh.mutual_tls {
             return vec![rule];
         }
-        let ports = service.ports.iter().filter(|it| matches!(it.protocol, Protocol::Tcp | Protocol::Https));
-        let plain: Vec<_> = ports.map(|it| it.port).collect();
+        let ports =
+            service.ports.iter().filter(|port| matches!(port.protocol, Protocol::Tcp | Protocol::Https));
+        let plain: Vec<_> = ports.map(|port| port.port).collect();
         let off = json!({"mode": "DISABLE"});
         let exceptions: Vec<_> =
             plain.iter().map(|port| json!({"port": {"number": port}, "tls": off})).collect();
@@ -39,7 +40,8 @@ impl Group<'_> {
         vec![rule, peers]
     }
 
-    /// It has no TLS settings: groups may differ in theirs, and without any, Istio follows each pod's own.
+    /// The DestinationRule for the Service that groups share. It has no TLS settings, because the groups' settings
+    /// may differ. Without any, Istio follows each pod's own.
     pub(super) fn shared_mesh_rule(&self, service: &Service) -> Option<Value> {
         mesh_of(service).filter(|_| self.is_shared())?;
         let mut rule = shared_object(NETWORKING, "DestinationRule", service.name());

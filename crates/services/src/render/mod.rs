@@ -1,4 +1,4 @@
-//! From a group to its objects, in the order that they go in.
+//! Renders a group's objects, in the order in which they are applied.
 
 mod mesh;
 mod network;
@@ -14,17 +14,17 @@ use windlass_bundle::{Bundle, Document};
 use crate::Group;
 
 const GROUP: &str = "windlass.dev/group";
-/// What Services select pods by. A Job's pods lack it, and so are behind none.
+/// The label by which Services select pods. A Job's pods do not have it, so they receive no traffic.
 const SERVICE: &str = "windlass.dev/service";
-/// The annotation that keeps an uninstall, Helm's too, from deleting an object.
+/// The annotation that stops an uninstall, by Windlass or by Helm, from deleting an object.
 const KEEP: (&str, &str) = ("helm.sh/resource-policy", "keep");
 
 impl Group<'_> {
-    /// The group's objects. The same spec always gives the same bytes.
+    /// Renders the group's objects. The same spec always gives the same bytes.
     pub fn render(&self) -> Bundle {
         let namespace = (!self.is_shared()).then(|| self.object("v1", "Namespace", &self.namespace));
-        let ground = namespace.into_iter().chain(self.common_claims());
-        let mut manifest: Vec<_> = ground.map(|object| document(self.name, object)).collect();
+        let common = namespace.into_iter().chain(self.common_claims());
+        let mut manifest: Vec<_> = common.map(|object| document(self.name, object)).collect();
         for service in &self.order {
             let source = format!("{}/{}", self.name, service.name());
             manifest.extend(self.step(service).into_iter().map(|object| document(&source, object)));
@@ -32,7 +32,8 @@ impl Group<'_> {
         Bundle { manifest, ..Bundle::default() }
     }
 
-    /// What a pod needs comes before its workload, and what the workload owns after it.
+    /// The objects of one service. Those that its pods need come before the workload, and those that the workload
+    /// owns come after it.
     fn step(&self, service: &Service) -> Vec<Value> {
         let mut objects = self.member_claims(service);
         objects.extend(self.own_service(service));
@@ -51,13 +52,14 @@ impl Group<'_> {
         json!({"apiVersion": api_version, "kind": kind, "metadata": {"name": name, "labels": {GROUP: self.name}}})
     }
 
-    /// Picks the pods of this group's service.
+    /// The labels that select the pods of this group's service.
     fn selector(&self, service: &Service) -> Value {
         json!({GROUP: self.name, STEP: service.name()})
     }
 }
 
-/// This group's part of an object that spans groups. All that it sets must agree with, or add to, what they set.
+/// This group's part of an object that several groups share. Its fields must not conflict with those of other
+/// groups.
 fn shared_object(api_version: &str, kind: &str, name: &str) -> Value {
     let metadata = json!({"name": name, "labels": {SHARED: "true"}, "annotations": {KEEP.0: KEEP.1}});
     json!({"apiVersion": api_version, "kind": kind, "metadata": metadata})
@@ -68,7 +70,8 @@ fn document(source: &str, mut object: Value) -> Document {
     Document::from_object(source, &object)
 }
 
-/// Lets the other modules write every field that may apply. An empty map can mean something, and stays.
+/// Removes nulls and empty lists, so that the other modules can write every field unconditionally. Empty maps stay,
+/// because one such as `emptyDir: {}` has a meaning.
 fn drop_unset(value: &mut Value) {
     match value {
         Value::Array(items) => items.iter_mut().for_each(drop_unset),

@@ -1,4 +1,4 @@
-//! How a service is reached: its Services and its Ingress.
+//! Renders a service's Services and its Ingress.
 
 use serde_json::{Value, json};
 use windlass_api::service_group::{Port, Protocol, Service, Workload};
@@ -6,22 +6,23 @@ use windlass_api::service_group::{Port, Protocol, Service, Workload};
 use super::{SERVICE, shared_object};
 use crate::Group;
 
-/// Every group must give a port the same name, since they all add theirs to the shared Service.
+/// All groups must give a port the same name, because they all add their ports to the shared Service.
 pub(super) fn port_name(port: Port) -> String {
     format!("{}-{}", port.protocol.transport().to_ascii_lowercase(), port.port)
 }
 
-/// The target is the name, so that a port leads only to those pods behind a Service that have it.
+/// `targetPort` is the port's name, so that traffic goes only to those pods of a shared Service that have this
+/// port.
 fn service_port(port: Port) -> Value {
     let name = port_name(port);
     let transport = port.protocol.transport();
-    let carried = match port.protocol {
+    let app_protocol = match port.protocol {
         Protocol::Http => Some("http"),
         Protocol::Https => Some("https"),
         Protocol::Grpc => Some("grpc"),
         Protocol::Tcp | Protocol::Udp | Protocol::Sctp => None,
     };
-    json!({"name": name, "port": port.port, "protocol": transport, "appProtocol": carried, "targetPort": name})
+    json!({"name": name, "port": port.port, "protocol": transport, "appProtocol": app_protocol, "targetPort": name})
 }
 
 impl Group<'_> {
@@ -29,17 +30,17 @@ impl Group<'_> {
         if service.workload == Workload::Job {
             return None;
         }
-        // These names stand for hosts rather than for an endpoint, and a host has a name before it is ready.
-        let names_hosts =
+        // A headless Service's name stands for the pods themselves, so it must resolve before they are ready.
+        let is_headless =
             service.headless || service.ports.is_empty() || service.workload == Workload::StatefulSet;
         let mut selector = self.selector(service);
         selector[SERVICE] = service.name().into();
-        let mut object = self.object("v1", "Service", &self.own(service.name()));
+        let mut object = self.object("v1", "Service", &self.object_name(service.name()));
         object["spec"] = json!({
             "selector": selector,
             "ports": service.ports.iter().copied().map(service_port).collect::<Vec<_>>(),
-            "clusterIP": names_hosts.then_some("None"),
-            "publishNotReadyAddresses": names_hosts.then_some(true),
+            "clusterIP": is_headless.then_some("None"),
+            "publishNotReadyAddresses": is_headless.then_some(true),
         });
         Some(object)
     }
@@ -55,7 +56,7 @@ impl Group<'_> {
 
     pub(super) fn ingress(&self, service: &Service) -> Option<Value> {
         let ingress = service.ingress.as_ref()?;
-        let name = self.own(service.name());
+        let name = self.object_name(service.name());
         let port = ingress.port.or_else(|| service.tcp_ports().next())?;
         let backend = json!({"service": {"name": name, "port": {"number": port}}});
         let path =

@@ -1,22 +1,22 @@
-//! A service's pod: its containers, their checks, and where it may run.
+//! Renders a service's pod template: its containers, probes and scheduling constraints.
 
 use k8s_openapi::api::core::v1::EnvVar;
 use serde_json::{Value, json};
 use windlass_api::Duration;
 use windlass_api::service_group::{
-    ExtraContainer, HealthCheck, Port, Program, Protocol, Service, Spread, Workload,
+    ContainerSpec, ExtraContainer, HealthCheck, Port, Protocol, Service, Spread, Workload,
 };
 use windlass_bundle::step::STEP;
 
 use super::network::port_name;
-use super::storage::{companion_mounts, main_mounts};
+use super::storage::{extra_container_mounts, main_mounts};
 use super::{GROUP, SERVICE};
 use crate::Group;
 
 const CHECK_SECONDS: u64 = 5;
 
 impl Group<'_> {
-    /// Of a service's workload and pods.
+    /// The labels of a service's workload and pods.
     pub(super) fn labels(&self, service: &Service) -> Value {
         let mut labels =
             json!({"app.kubernetes.io/name": service.name(), "app.kubernetes.io/instance": self.name});
@@ -33,11 +33,11 @@ impl Group<'_> {
 
     pub(super) fn pod_template(&self, service: &Service) -> Value {
         let is_job = service.workload == Workload::Job;
-        let companion = |it: &ExtraContainer| self.companion(service, it);
-        let mut init: Vec<_> = service.init_containers.iter().map(companion).collect();
+        let render = |extra: &ExtraContainer| self.extra_container(service, extra);
+        let mut init: Vec<_> = service.init_containers.iter().map(render).collect();
         let mut containers = vec![self.main_container(service)];
-        for mut sidecar in service.sidecars.iter().map(companion) {
-            // Beside the main container, it would keep the Job from ever completing.
+        for mut sidecar in service.sidecars.iter().map(render) {
+            // As a regular container, a sidecar would keep the Job from completing, so it becomes a native sidecar.
             if is_job {
                 sidecar["restartPolicy"] = "Always".into();
                 init.push(sidecar);
@@ -47,7 +47,8 @@ impl Group<'_> {
         }
         let mut labels = self.labels(service);
         let mut annotations = service.annotations.clone();
-        // An ordinary proxy would keep a Job from ever completing, in a namespace that injects unasked too.
+        // A regular Istio proxy would keep a Job from completing, so a Job outside the mesh also opts out of its
+        // namespace's automatic injection.
         if service.mesh.is_some() || is_job {
             labels["sidecar.istio.io/inject"] = service.mesh.is_some().to_string().into();
         }
@@ -62,7 +63,7 @@ impl Group<'_> {
                 "containers": containers,
                 "volumes": self.volumes(service),
                 "restartPolicy": is_job.then_some("Never"),
-                // Kubernetes' own variables have the same names as ours: `DB_PORT=tcp://…`.
+                // Kubernetes' service link variables, such as `DB_PORT=tcp://…`, have the same names as ours.
                 "enableServiceLinks": false,
                 "hostAliases": service.host_aliases,
                 "imagePullSecrets": service.image_pull_secrets.iter().map(|name| json!({"name": name})).collect::<Vec<_>>(),
@@ -78,25 +79,25 @@ impl Group<'_> {
 
     fn main_container(&self, service: &Service) -> Value {
         let mut main = container(service.name(), &service.program, &self.variables(service));
-        let port = |it: Port| json!({"name": port_name(it), "containerPort": it.port, "protocol": it.protocol.transport()});
+        let port = |port: Port| json!({"name": port_name(port), "containerPort": port.port, "protocol": port.protocol.transport()});
         main["ports"] = service.ports.iter().copied().map(port).collect();
         main["volumeMounts"] = main_mounts(service);
         let check = service.health_check.clone().unwrap_or_default();
         if let Some(probe) = probe(&check, service) {
-            if let Some(patience) = check.restart_after {
+            if let Some(restart_after) = check.restart_after {
                 main["livenessProbe"] = probe.clone();
                 main["livenessProbe"]["failureThreshold"] =
-                    seconds(patience).div_ceil(interval(&check)).max(1).into();
+                    seconds(restart_after).div_ceil(interval(&check)).max(1).into();
             }
             main["readinessProbe"] = probe;
         }
         main
     }
 
-    fn companion(&self, service: &Service, companion: &ExtraContainer) -> Value {
-        let variables = self.companion_variables(service, companion);
-        let mut container = container(&companion.name, &companion.program, &variables);
-        container["volumeMounts"] = companion_mounts(service, companion);
+    fn extra_container(&self, service: &Service, extra: &ExtraContainer) -> Value {
+        let variables = self.extra_container_variables(service, extra);
+        let mut container = container(&extra.name, &extra.program, &variables);
+        container["volumeMounts"] = extra_container_mounts(service, extra);
         container
     }
 
@@ -104,10 +105,10 @@ impl Group<'_> {
         const REQUIRED: &str = "requiredDuringSchedulingIgnoredDuringExecution";
         const PREFERRED: &str = "preferredDuringSchedulingIgnoredDuringExecution";
         let own_pods = json!({"labelSelector": {"matchLabels": self.selector(service)}, "topologyKey": "kubernetes.io/hostname"});
-        let wish = json!({PREFERRED: [{"weight": 100, "podAffinityTerm": own_pods}]});
+        let preferred = json!({PREFERRED: [{"weight": 100, "podAffinityTerm": own_pods}]});
         let mut affinity = match service.placement.spread {
-            Some(Spread::Apart) => json!({"podAntiAffinity": wish}),
-            Some(Spread::Together) => json!({"podAffinity": wish}),
+            Some(Spread::Apart) => json!({"podAntiAffinity": preferred}),
+            Some(Spread::Together) => json!({"podAffinity": preferred}),
             Some(Spread::Unique) => json!({"podAntiAffinity": {REQUIRED: [own_pods]}}),
             None => Value::Null,
         };
@@ -120,7 +121,7 @@ impl Group<'_> {
     }
 }
 
-fn container(name: &str, program: &Program, variables: &[EnvVar]) -> Value {
+fn container(name: &str, program: &ContainerSpec, variables: &[EnvVar]) -> Value {
     let mut container = json!(program);
     container["name"] = name.into();
     container["env"] = json!(variables);
@@ -152,7 +153,7 @@ fn interval(check: &HealthCheck) -> u64 {
     check.interval.map_or(CHECK_SECONDS, seconds).max(1)
 }
 
-/// Rounded up, and within Kubernetes' 32 bits.
+/// Whole seconds, rounded up, and capped to fit Kubernetes' 32-bit fields.
 fn seconds(Duration(span): Duration) -> u64 {
     (span.as_secs() + u64::from(span.subsec_nanos() > 0)).min(i32::MAX.unsigned_abs().into())
 }

@@ -1,4 +1,4 @@
-//! Claims, a pod's volumes, and their mounts.
+//! Renders claims, a pod's volumes, and their mounts.
 
 use std::collections::HashSet;
 
@@ -10,39 +10,44 @@ use crate::Group;
 use crate::names::pod_volume;
 
 impl Group<'_> {
-    /// The claims that a service mounts, each once, by name.
+    /// The claims that a service mounts, without duplicates and sorted by name.
     pub(crate) fn claims_of(&self, service: &Service) -> Vec<&Claim> {
-        let mounted = service.volumes.iter().filter_map(|it| self.claims.get(it.claim.as_deref()?).copied());
+        let mounted =
+            service.volumes.iter().filter_map(|volume| self.claims.get(volume.claim.as_deref()?).copied());
         let mut claims: Vec<_> = mounted.collect();
         claims.sort_unstable_by_key(|claim| &claim.name);
         claims.dedup_by_key(|claim| &claim.name);
         claims
     }
 
-    /// Whether two of its pods, an old and a new one, could ruin its data by running at once.
-    pub(super) fn needs_storage_to_itself(&self, service: &Service) -> bool {
-        let is_unknown =
-            |it: &Volume| !it.read_only && (it.existing_claim.is_some() || it.host_path.is_some());
+    /// Whether an old and a new pod could corrupt the service's data by running at the same time.
+    pub(super) fn needs_exclusive_storage(&self, service: &Service) -> bool {
+        let is_unknown = |volume: &Volume| {
+            !volume.read_only && (volume.existing_claim.is_some() || volume.host_path.is_some())
+        };
         self.claims_of(service).iter().any(|claim| claim.access_mode == AccessMode::ReadWriteOnce)
             || (service.size() == 1 && service.volumes.iter().any(is_unknown))
     }
 
-    /// One that nothing mounts is among them, so that taking a mount away for a while loses no data.
+    /// The claims that do not belong to a StatefulSet's member. A claim that nothing mounts is included, so that
+    /// removing a mount temporarily loses no data.
     pub(super) fn common_claims(&self) -> impl Iterator<Item = Value> {
         let mounted = |by_sets: bool| -> HashSet<_> {
-            let services = self.order.iter().filter(|it| (it.workload == Workload::StatefulSet) == by_sets);
-            services.flat_map(|it| &it.volumes).filter_map(|it| it.claim.as_ref()).collect()
+            let services =
+                self.order.iter().filter(|service| (service.workload == Workload::StatefulSet) == by_sets);
+            services.flat_map(|service| &service.volumes).filter_map(|volume| volume.claim.as_ref()).collect()
         };
         let by_sets = mounted(true);
         let by_others = mounted(false);
         let claims = self.application.claims.iter();
         claims
             .filter(move |claim| by_others.contains(&claim.name) || !by_sets.contains(&claim.name))
-            .map(|claim| self.claim(&self.own(&claim.name), claim))
+            .map(|claim| self.claim(&self.object_name(&claim.name), claim))
     }
 
-    /// The StatefulSet would create these itself. As objects of the release, they follow its rules instead of
-    /// that controller's, which would delete them along with a set that failed.
+    /// The claims of a StatefulSet's members. The StatefulSet controller would create them too, but might then
+    /// delete them with a StatefulSet that failed. As objects of the release, they follow the release's rules for
+    /// keeping data.
     pub(super) fn member_claims(&self, set: &Service) -> Vec<Value> {
         let members = if set.workload == Workload::StatefulSet { set.size() } else { 0 };
         let mut objects = Vec::new();
@@ -69,13 +74,18 @@ impl Group<'_> {
     }
 
     pub(super) fn volumes(&self, service: &Service) -> Value {
-        let is_templated = |it: &Volume| it.claim.is_some() && service.workload == Workload::StatefulSet;
+        let is_templated =
+            |definition: &Volume| definition.claim.is_some() && service.workload == Workload::StatefulSet;
         let mut seen = HashSet::new();
-        let named = service.volumes.iter().enumerate().map(|(index, it)| (pod_volume(service, index), it));
+        let named = service
+            .volumes
+            .iter()
+            .enumerate()
+            .map(|(index, definition)| (pod_volume(service, index), definition));
         named
-            .filter(|(name, it)| !is_templated(it) && seen.insert(name.clone()))
-            .map(|(name, it)| {
-                let mut volume = self.source(it);
+            .filter(|(name, definition)| !is_templated(definition) && seen.insert(name.clone()))
+            .map(|(name, definition)| {
+                let mut volume = self.source(definition);
                 volume["name"] = name.into();
                 volume
             })
@@ -85,7 +95,7 @@ impl Group<'_> {
     fn source(&self, volume: &Volume) -> Value {
         let claimed = |name: &str| json!({"persistentVolumeClaim": {"claimName": name}});
         match volume {
-            Volume { claim: Some(claim), .. } => claimed(&self.own(claim)),
+            Volume { claim: Some(claim), .. } => claimed(&self.object_name(claim)),
             Volume { existing_claim: Some(claim), .. } => claimed(claim),
             Volume { host_path: Some(path), .. } => json!({"hostPath": {"path": path}}),
             Volume { config_map: Some(name), .. } => json!({"configMap": {"name": name}}),
@@ -106,22 +116,22 @@ fn claim_spec(claim: &Claim) -> Value {
 }
 
 pub(super) fn main_mounts(service: &Service) -> Value {
-    let mounts = service.volumes.iter().enumerate().filter_map(|(index, it)| {
+    let mounts = service.volumes.iter().enumerate().filter_map(|(index, volume)| {
         Some(mount(
             &pod_volume(service, index),
-            it.mount_path.as_ref()?,
-            it.sub_path.as_deref(),
-            it.read_only,
+            volume.mount_path.as_ref()?,
+            volume.sub_path.as_deref(),
+            volume.read_only,
         ))
     });
     mounts.collect()
 }
 
-pub(super) fn companion_mounts(service: &Service, companion: &ExtraContainer) -> Value {
-    let mounts = companion.volume_mounts.iter().filter_map(|it| {
-        let index = service.volumes.iter().position(|volume| volume.is_named(&it.name))?;
+pub(super) fn extra_container_mounts(service: &Service, extra: &ExtraContainer) -> Value {
+    let mounts = extra.volume_mounts.iter().filter_map(|entry| {
+        let index = service.volumes.iter().position(|volume| volume.is_named(&entry.name))?;
         let volume = pod_volume(service, index);
-        Some(mount(&volume, &it.mount_path, it.sub_path.as_deref(), it.read_only))
+        Some(mount(&volume, &entry.mount_path, entry.sub_path.as_deref(), entry.read_only))
     });
     mounts.collect()
 }

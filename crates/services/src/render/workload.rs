@@ -1,16 +1,16 @@
-//! A service's workload, which also says what its step waits for.
+//! Renders a service's workload, whose annotations also list the steps that it waits for.
 
 use std::collections::{HashSet, VecDeque};
 
 use serde_json::{Value, json};
 use windlass_api::service_group::{
-    Awaited, Endpoint, Service, ServiceDependency, Spread, Strategy, Workload,
+    DependencyCondition, Endpoint, Service, ServiceDependency, Spread, Strategy, Workload,
 };
 use windlass_bundle::step::{AFTER, Edge, FACTS, Milestone};
 
 use crate::Group;
 
-/// Rollbacks use the release's records, so a workload's own history serves only `kubectl rollout`.
+/// Rollbacks use the release Secrets, so a workload's own revision history is needed only for `kubectl rollout`.
 const OWN_REVISIONS: u8 = 3;
 
 impl Group<'_> {
@@ -26,11 +26,11 @@ impl Group<'_> {
                     json!({"replicas": service.size(), "strategy": strategy, "progressDeadlineSeconds": i32::MAX}),
                 )
             }
-            // Members that form a quorum would wait for ever for each other if they started one by one.
+            // Members that form a quorum would wait for each other forever if they started one at a time.
             Workload::StatefulSet => {
                 let spec = json!({
                     "replicas": service.size(),
-                    "serviceName": self.own(service.name()),
+                    "serviceName": self.object_name(service.name()),
                     "podManagementPolicy": "Parallel",
                     "volumeClaimTemplates": self.claim_templates(service),
                 });
@@ -53,14 +53,16 @@ impl Group<'_> {
         workload
     }
 
-    /// Both are spelt out: the API server's defaults for a rolling update would outlive a change to `Recreate`.
+    /// Both strategies are written out in full. Otherwise the API server's rolling update defaults would remain
+    /// after a change to `Recreate`.
     fn strategy(&self, service: &Service) -> Value {
         let usual =
-            if self.needs_storage_to_itself(service) { Strategy::Recreate } else { Strategy::RollingUpdate };
+            if self.needs_exclusive_storage(service) { Strategy::Recreate } else { Strategy::RollingUpdate };
         match service.strategy.unwrap_or(usual) {
             Strategy::Recreate => json!({"type": "Recreate"}),
             Strategy::RollingUpdate => {
-                // With no node to spare, the old pod must go before the new one has anywhere to run.
+                // If every node already has one of these pods, an old pod must stop before a new one can be
+                // scheduled.
                 let unavailable =
                     if service.placement.spread == Some(Spread::Unique) { json!(1) } else { json!("25%") };
                 json!({"type": "RollingUpdate", "rollingUpdate": {"maxSurge": "25%", "maxUnavailable": unavailable}})
@@ -68,20 +70,20 @@ impl Group<'_> {
         }
     }
 
-    /// A Job's own edges are its dependants' too: they are met by the time that it runs, and they keep the order
-    /// of removal when the Job has been deleted.
+    /// The steps that a service waits for. It also inherits the dependencies of any Job that it depends on. Those
+    /// are met by the time the Job runs, and they preserve the deletion order after the Job has been deleted.
     fn edges(&self, service: &Service) -> Vec<Edge> {
-        let mut awaited: VecDeque<_> = service.depends_on.iter().collect();
+        let mut queue: VecDeque<_> = service.depends_on.iter().collect();
         let mut edges = Vec::new();
         let mut seen = HashSet::new();
-        while let Some(ServiceDependency { name, condition }) = awaited.pop_front() {
+        while let Some(ServiceDependency { name, condition }) = queue.pop_front() {
             if !seen.insert(name) {
                 continue;
             }
-            let job = self.services.get(&**name).filter(|it| it.workload == Workload::Job);
-            awaited.extend(job.iter().flat_map(|job| &job.depends_on));
+            let job = self.services.get(&**name).filter(|service| service.workload == Workload::Job);
+            queue.extend(job.iter().flat_map(|job| &job.depends_on));
             let until = match condition {
-                Some(Awaited::Started) => Milestone::Started,
+                Some(DependencyCondition::Started) => Milestone::Started,
                 _ if job.is_some() => Milestone::Completed,
                 _ => Milestone::Healthy,
             };

@@ -1,4 +1,4 @@
-//! What is refused, and in which words.
+//! The specs that validation refuses, and its messages.
 
 use std::fmt::Write;
 

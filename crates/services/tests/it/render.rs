@@ -13,7 +13,7 @@ fn text_of(application: &Application) -> String {
     Group::check("shop", "team", application).unwrap().render().manifest_text()
 }
 
-/// By way of the manifest's text, as a release record gives the objects back.
+/// Parses the objects from the manifest's text, as they would be read back from a release Secret.
 fn render(yaml: &str) -> Rendered {
     let documents = Bundle::parse_manifest(&text_of(&application(yaml))).unwrap();
     Rendered(documents.iter().flat_map(Document::objects).flatten().collect())
@@ -24,8 +24,9 @@ fn title(object: &Value) -> String {
 }
 
 fn variables(container: &Value) -> Vec<String> {
-    let line =
-        |it: &Value| format!("{}={}", it["name"].as_str().unwrap(), it["value"].as_str().unwrap_or("…"));
+    let line = |variable: &Value| {
+        format!("{}={}", variable["name"].as_str().unwrap(), variable["value"].as_str().unwrap_or("…"))
+    };
     container["env"].as_array().unwrap().iter().map(line).collect()
 }
 
@@ -35,7 +36,10 @@ impl Rendered {
     }
 
     fn get(&self, start: &str) -> &Value {
-        self.0.iter().find(|it| title(it).starts_with(start)).unwrap_or_else(|| panic!("{:?}", self.titles()))
+        self.0
+            .iter()
+            .find(|object| title(object).starts_with(start))
+            .unwrap_or_else(|| panic!("{:?}", self.titles()))
     }
 
     fn pod(&self, start: &str) -> &Value {
@@ -74,18 +78,18 @@ fn dedicated_placement_has_a_namespace_and_plain_names() {
 fn a_dependant_is_told_where_its_dependencies_are() {
     let rendered = render(&format!("clusterDomain: k8s.example\n{TWO_TIERS}"));
 
-    let told = variables(&rendered.pod("Deployment/web")["containers"][0]);
+    let injected = variables(&rendered.pod("Deployment/web")["containers"][0]);
     let db = [
         "MY_DB_HOST=my-db-shop.team.svc.k8s.example",
         "MY_DB_PORT=5432",
         "MY_DB_PORT0=5432",
         "MY_DB_PORT1=53",
     ];
-    assert_eq!(told[3..], db);
+    assert_eq!(injected[3..], db);
     assert!(
         variables(&rendered.pod("Deployment/my-db")["containers"][0])
             .iter()
-            .all(|it| it.starts_with("SELF_"))
+            .all(|variable| variable.starts_with("SELF_"))
     );
 }
 
@@ -205,7 +209,7 @@ services:
 - {name: watch, image: watch, workload: StatefulSet, ports: [{port: 26379}], members: [{name: judge}]}",
     );
 
-    let told = variables(&rendered.pod("StatefulSet/db")["containers"][0]);
+    let injected = variables(&rendered.pod("StatefulSet/db")["containers"][0]);
     for expected in [
         "REPLICA_HOST=db-shop-1.db-shop.team.svc.cluster.local",
         "JUDGE_HOST=watch-shop-0.watch-shop.team.svc.cluster.local",
@@ -213,9 +217,9 @@ services:
         "N1_NAME=replica",
         "MEMBER_NUMBER=…",
     ] {
-        assert!(told.contains(&expected.to_owned()), "{expected} is not in {told:#?}");
+        assert!(injected.contains(&expected.to_owned()), "{expected} is not in {injected:#?}");
     }
-    assert!(told.last().unwrap().starts_with("N1_PEERS="));
+    assert!(injected.last().unwrap().starts_with("N1_PEERS="));
     assert_eq!(rendered.get("Service/db-shop")["spec"]["clusterIP"], "None");
     assert_eq!(rendered.get("StatefulSet/db")["spec"]["serviceName"], "db-shop");
     let policy = |claim| {
@@ -273,9 +277,15 @@ fn any_graph_renders_dependencies_first_and_the_same_in_any_order() {
         let mut spec = application(&json!({"services": services.collect::<Vec<_>>()}).to_string());
         let text = text_of(&spec);
 
-        let place = |name: &str| text.find(&format!("# Source: shop/{name}\n")).unwrap();
+        let position = |name: &str| text.find(&format!("# Source: shop/{name}\n")).unwrap();
         for service in &spec.services {
-            assert!(service.depends_on.iter().all(|it| place(&it.name) < place(service.name())), "{text}");
+            assert!(
+                service
+                    .depends_on
+                    .iter()
+                    .all(|dependency| position(&dependency.name) < position(service.name())),
+                "{text}"
+            );
         }
         random.shuffle(&mut spec.services);
         assert_eq!(text_of(&spec), text);
@@ -306,8 +316,8 @@ fn a_members_variables_can_use_each_other() {
           {name: ROLE, value: main}, {name: LINE, value: '$(ROLE) $$(ROLE) $(A_HOST) $(ROLE)'}]}]}]",
     );
 
-    let told = variables(&rendered.pod("StatefulSet")["containers"][0]);
-    assert_eq!(told.last().unwrap(), "N0_LINE=$(N0_ROLE) $$(ROLE) $(A_HOST) $(N0_ROLE)");
+    let injected = variables(&rendered.pod("StatefulSet")["containers"][0]);
+    assert_eq!(injected.last().unwrap(), "N0_LINE=$(N0_ROLE) $$(ROLE) $(A_HOST) $(N0_ROLE)");
 }
 
 #[test]

@@ -37,8 +37,9 @@ impl Credentials {
             Some(text.trim_end_matches('\n').to_owned()).filter(|text| !text.is_empty())
         };
         let key = text("ssh-privatekey").map(|pem| decode_secret_key(&pem, None)).transpose();
-        let key = key
-            .map_err(|_| "has an ssh-privatekey that is no Ed25519, ECDSA or RSA key without a passphrase")?;
+        let key = key.map_err(
+            |_| "has an ssh-privatekey that is not an Ed25519, ECDSA or RSA key without a passphrase",
+        )?;
         let password = text("password");
         if key.is_none() && password.is_none() {
             return Err("has neither the key ssh-privatekey nor password");

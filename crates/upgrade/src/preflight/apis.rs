@@ -63,7 +63,7 @@ pub(super) async fn check_requests(client: &Client, target: Version) -> Vec<Find
         Err(error) => {
             vec![Finding::warning(
                 Check::RemovedApis,
-                format!("cannot tell which APIs clients ask for: {error}"),
+                format!("cannot tell which APIs clients request: {error}"),
             )]
         }
     }
@@ -78,7 +78,7 @@ fn removed_api_request(line: &str, target: Version) -> Option<String> {
     let group = label("group")?;
     let version = label("version")?;
     let message =
-        format!("a client asks for {} in {group}/{version}, which v{release} removes", label("resource")?);
+        format!("a client requests {} in {group}/{version}, which v{release} removes", label("resource")?);
     (Version::reported(&format!("{release}.0"))? <= target).then_some(message)
 }
 
@@ -108,7 +108,7 @@ mod tests {
             )
         };
 
-        assert_eq!(removed("1.34").unwrap(), "a client asks for r in g/v1beta1, which v1.34 removes");
+        assert_eq!(removed("1.34").unwrap(), "a client requests r in g/v1beta1, which v1.34 removes");
         assert_eq!((removed("1.35"), removed("")), (None, None));
     }
 }

@@ -10,7 +10,11 @@ pub(super) async fn check(client: &Client, findings: &mut Findings<'_>) -> Resul
     for budget in budgets.items("/items") {
         let count = |field: &str| budget["status"][field].as_u64().unwrap_or_default();
         if count("disruptionsAllowed") == 0 && count("expectedPods") > 0 {
-            let message = format!("the budget {}/{} allows no eviction", budget.namespace(), budget.name());
+            let message = format!(
+                "the PodDisruptionBudget {}/{} allows no eviction",
+                budget.namespace(),
+                budget.name()
+            );
             findings.block(Check::DisruptionBudgets, message);
         }
     }

@@ -38,10 +38,10 @@ fn other_distribution(server: &str, nodes: &[&Value]) -> Option<String> {
     let distribution_of =
         |version: &str| SUFFIXES.iter().find(|(suffix, _)| version.contains(suffix)).map(|(_, name)| *name);
     let of_node = |node: &&Value| {
-        Some(format!("the node {} is of {}", node.name(), distribution_of(api::kubelet_version(node))?))
+        Some(format!("the node {} runs {}", node.name(), distribution_of(api::kubelet_version(node))?))
     };
     distribution_of(server)
-        .map(|distribution| format!("this is a cluster of {distribution}"))
+        .map(|distribution| format!("this cluster runs {distribution}"))
         .or_else(|| nodes.iter().find_map(of_node))
 }
 
@@ -59,10 +59,7 @@ mod tests {
         for (version, distribution) in
             [("v1.33.4-eks-a737599", "EKS"), ("v1.33.4-gke.1245000", "GKE"), ("v1.33.4+k3s1", "k3s")]
         {
-            assert_eq!(
-                other_distribution(version, &[]),
-                Some(format!("this is a cluster of {distribution}"))
-            );
+            assert_eq!(other_distribution(version, &[]), Some(format!("this cluster runs {distribution}")));
         }
         assert_eq!(other_distribution("v1.33.4+vendor.1", &[]), None);
     }

@@ -1,11 +1,11 @@
 //! Collects the findings of the checks, and decides which of them block the upgrade.
 
-use windlass_api::cluster_upgrade::{ClusterUpgradeSpec, Waiver};
+use windlass_api::cluster_upgrade::{ClusterUpgradeSpec, IgnorableCheck};
 
 use super::{Check, Finding};
 
 pub(super) struct Findings<'a> {
-    ignored: &'a [Waiver],
+    ignored: &'a [IgnorableCheck],
     /// Whether Windlass itself is going to upgrade the hosts. Otherwise the checks only advise another tool's user.
     pub(super) upgrades_hosts: bool,
     pub(super) list: Vec<Finding>,
@@ -19,10 +19,10 @@ impl<'a> Findings<'a> {
     /// Adds a finding once. It becomes a warning if `spec.ignore` lists its check.
     pub(super) fn add(&mut self, mut finding: Finding) {
         let ignorable = match finding.check {
-            Check::RemovedApis => Some(Waiver::RemovedApis),
-            Check::KubeVersion => Some(Waiver::KubeVersion),
-            Check::DisruptionBudgets => Some(Waiver::DisruptionBudgets),
-            Check::EmptyDirData => Some(Waiver::EmptyDirData),
+            Check::RemovedApis => Some(IgnorableCheck::RemovedApis),
+            Check::KubeVersion => Some(IgnorableCheck::KubeVersion),
+            Check::DisruptionBudgets => Some(IgnorableCheck::DisruptionBudgets),
+            Check::EmptyDirData => Some(IgnorableCheck::EmptyDirData),
             _ => None,
         };
         finding.blocks &= !ignorable.is_some_and(|check| self.ignored.contains(&check));

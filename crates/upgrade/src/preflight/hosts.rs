@@ -28,7 +28,7 @@ pub(super) async fn check(
         );
     }
     for name in spec.ssh.hosts.keys().filter(|name| all.iter().all(|node| node.name() != *name)) {
-        findings.warn(Check::Hosts, format!("ssh.hosts has {name:?}, which is no Node"));
+        findings.warn(Check::Hosts, format!("ssh.hosts has {name:?}, which is not the name of a Node"));
     }
     let credentials = match Credentials::read(context, &spec.ssh.secret_name).await {
         Ok(credentials) => credentials,

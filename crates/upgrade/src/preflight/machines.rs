@@ -1,7 +1,7 @@
 //! Checks whether Cluster API owns the nodes, and whether it can be paused and given the new version.
 
 use serde_json::Value;
-use windlass_api::cluster_upgrade::{ClusterUpgradeSpec, MachineOwner, NodeProgress};
+use windlass_api::cluster_upgrade::{ClusterApiOwner, ClusterUpgradeSpec, NodeProgress};
 
 use super::{Check, Findings};
 use crate::Site;
@@ -14,7 +14,7 @@ pub(super) async fn check(
     all: &[Value],
     planned: &[NodeProgress],
     findings: &mut Findings<'_>,
-) -> Result<Option<(MachineOwner, ClusterApiObjects)>, ReadError> {
+) -> Result<Option<(ClusterApiOwner, ClusterApiObjects)>, ReadError> {
     let Some(owner) = all.iter().find_map(cluster_api::owner_of) else { return Ok(None) };
     // A member cluster's administrators can write these annotations, and must not be able to choose which Cluster is
     // patched on the hub.
@@ -22,7 +22,7 @@ pub(super) async fn check(
         && (member.namespace.as_ref().unwrap_or(&context.namespace), &member.name)
             != (&owner.namespace, &owner.name)
     {
-        let MachineOwner { namespace, name, .. } = owner;
+        let ClusterApiOwner { namespace, name, .. } = owner;
         let message = format!(
             "the nodes say that the Cluster {namespace}/{name} owns them: \
              if so, use a MemberCluster of that namespace and name"
@@ -42,5 +42,5 @@ pub(super) async fn check(
     for blocker in objects.blockers(&names) {
         findings.block(Check::ClusterApi, blocker);
     }
-    Ok(Some((MachineOwner { paused: objects.paused(), ..owner }, objects)))
+    Ok(Some((ClusterApiOwner { paused: objects.paused(), ..owner }, objects)))
 }

@@ -64,7 +64,7 @@ pub(super) async fn order(
         None => findings.block(Check::Nodes, "no node is selected".into()),
         Some(_) if configured.is_none() => {}
         Some(first) if first.role == Role::Worker => {
-            findings.block(Check::Nodes, "no node is of the control plane".into());
+            findings.block(Check::Nodes, "no control-plane node is selected".into());
         }
         Some(first) if !is_applied => {
             first.role = Role::FirstControlPlane;
@@ -96,7 +96,9 @@ pub(super) fn check_nodes(selected: &[&Value], findings: &mut Findings<'_>) {
         if drain::is_cordoned(node) {
             findings.warn(
                 Check::Nodes,
-                format!("the node {name} is cordoned, and an upgrade lifts only its own cordons"),
+                format!(
+                    "the node {name} is cordoned, and an upgrade uncordons only the nodes that it cordoned"
+                ),
             );
         }
     }

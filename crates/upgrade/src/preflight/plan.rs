@@ -1,7 +1,7 @@
 //! The result of the preflight checks.
 
 use serde::Serialize;
-use windlass_api::cluster_upgrade::{MachineOwner, NodeProgress};
+use windlass_api::cluster_upgrade::{ClusterApiOwner, NodeProgress};
 
 /// The nodes that an upgrade would change, and the problems that were found.
 #[derive(Debug, Default, Serialize)]
@@ -11,7 +11,7 @@ pub struct Plan {
     pub nodes: Vec<NodeProgress>,
     /// The Cluster API Cluster that owns the nodes.
     #[serde(rename = "clusterAPI", skip_serializing_if = "Option::is_none")]
-    pub cluster_api: Option<MachineOwner>,
+    pub cluster_api: Option<ClusterApiOwner>,
     /// What the checks found.
     pub findings: Vec<Finding>,
 }

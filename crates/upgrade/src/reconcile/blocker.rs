@@ -7,7 +7,7 @@ use jiff::Timestamp;
 use kube::ResourceExt;
 use serde_json::Value;
 use windlass_api::annotations::{SUSPEND, is_on};
-use windlass_api::cluster_upgrade::{ClusterUpgrade, MachineOwner, NodePhase, NodeProgress};
+use windlass_api::cluster_upgrade::{ClusterApiOwner, ClusterUpgrade, NodePhase, NodeProgress};
 use windlass_api::{Reason, ReconcileError};
 use windlass_cluster::Object;
 
@@ -68,7 +68,7 @@ impl NodeGate<'_> {
         match &result {
             Ok(Some(blocker)) => tracing::debug!(?blocker, "no node may start"),
             Err(error) => {
-                tracing::debug!(reason = %error.reason, "no node may start, because a check failed")
+                tracing::debug!(reason = %error.reason, "no node may start, because a check failed");
             }
             Ok(None) => {}
         }
@@ -110,7 +110,7 @@ pub(super) fn unhealthy_nodes(planned: &[NodeProgress], live: &[Value], version:
 /// Pauses Cluster API, also if someone has resumed it since, and blocks until all its objects report the pause.
 pub(super) async fn ensure_paused(
     context: &Site,
-    owner: Option<&MachineOwner>,
+    owner: Option<&ClusterApiOwner>,
     holder: &str,
 ) -> Result<Option<Blocker>, ReconcileError> {
     let Some(owner) = owner else { return Ok(None) };

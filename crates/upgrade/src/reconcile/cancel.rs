@@ -82,7 +82,7 @@ impl Cancel<'_> {
                     }
                     Err(error) => Some(format!(
                         "cancelling, once it is known that nothing runs on {name}: {error}\n\
-                         hint: if that host is gone for good, delete its Node"
+                         hint: if that host no longer exists, delete its Node"
                     )),
                 };
                 if let Some(message) = message {

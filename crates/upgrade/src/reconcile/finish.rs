@@ -27,7 +27,7 @@ impl Finish<'_> {
                 }
                 debug!("updating Cluster API's objects, because some have the old version");
                 objects.set_version(self.context, self.version).await?;
-                let message = "reading back Cluster API's versions";
+                let message = "verifying the versions in Cluster API's objects";
                 return Ok(Report::waiting(Reason::Upgrading, message, POLL_INTERVAL));
             }
             debug!("resuming Cluster API, because all its objects have the new version");

@@ -43,7 +43,7 @@ impl NodeSteps<'_> {
         let has_advanced = join_all(attempts).await.contains(&true);
         let mut message = describe_nodes(nodes, NodePhase::Running, "; ");
         if message.is_empty() {
-            message = "no node is under way".into();
+            message = "no node is being upgraded".into();
         }
         if has_advanced {
             Report::advanced(message)
@@ -78,7 +78,7 @@ impl NodeSteps<'_> {
             && let Err(error) = drain::uncordon_by_name(&self.context.target, &node.name, self.holder).await
         {
             debug!(node = node.name, %error, "keeping the node running, because it cannot be uncordoned");
-            next = NodeProgress { message: format!("cannot lift the cordon: {error}"), ..node };
+            next = NodeProgress { message: format!("cannot uncordon the node: {error}"), ..node };
         }
         if next.phase != NodePhase::Running {
             self.hosts.disconnect(&next.name);
@@ -203,7 +203,7 @@ impl NodeSteps<'_> {
         Ok(if age(progress.healthy_since.as_ref()) >= self.timeouts.settle_time() {
             StepOutcome::Finished
         } else {
-            StepOutcome::Waiting("seeing that it stays healthy".into())
+            StepOutcome::Waiting("checking that it stays healthy".into())
         })
     }
 

@@ -29,8 +29,7 @@ impl UpgradeNodes<'_> {
             |node: &NodeProgress| node.role == Role::FirstControlPlane && node.phase == NodePhase::Skipped;
         if status.nodes.iter().any(is_lost) {
             debug!("halting, because the first control-plane node was deleted");
-            let why =
-                "the node that was to run `kubeadm upgrade apply` was deleted: cancel, and upgrade anew";
+            let why = "the node that was to run `kubeadm upgrade apply` was deleted: cancel this upgrade and create another";
             return Ok(halt(status, why.into()));
         }
         let next = order::next_nodes(&status.nodes, self.spec.concurrency.unwrap_or(1).into());
@@ -97,6 +96,6 @@ impl UpgradeNodes<'_> {
             Some(old) => *old = NodeProgress { attempt: old.attempt + 1, touched: old.touched, ..entry },
             None => status.nodes.push(entry),
         }
-        Ok(Report::advanced(format!("{name} has joined meanwhile")))
+        Ok(Report::advanced(format!("{name} joined the cluster during the upgrade")))
     }
 }

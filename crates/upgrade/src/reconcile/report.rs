@@ -48,15 +48,16 @@ impl Report {
     }
 
     pub(super) fn restored() -> Self {
-        let message =
-            format!("this is a copy from a backup: to go ahead, give the annotation {RETRY} a new value");
+        let message = format!(
+            "this upgrade was restored from a backup: to continue, give the annotation {RETRY} a new value"
+        );
         Self::stalled(Reason::Restored, message)
     }
 
     pub(super) fn halted(why: &str) -> Self {
         Self::stalled(
             Reason::Halted,
-            format!("{why}\nhint: put that right, then give the annotation {RETRY} a new value"),
+            format!("{why}\nhint: fix the cause, then give the annotation {RETRY} a new value"),
         )
     }
 }

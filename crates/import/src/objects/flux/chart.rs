@@ -1,41 +1,41 @@
-//! Which chart a HelmRelease has, by any of its three ways to say so.
+//! Converts a HelmRelease's chart, which is given by a template, a HelmChart or an OCIRepository.
 
 use windlass_api::release::{ChartRef, ReleaseSpec};
 use windlass_template::semver::Version;
 
-use super::{advice, hold_changes, repository};
-use crate::Remark;
+use super::{advice, repository, require_approval};
+use crate::Diagnostic;
 use crate::field::Field;
-use crate::objects::{Conversion, Kind, Original};
+use crate::objects::{Conversion, Kind, SourceObject};
 
-/// Says whether the chart is one that a Repository can serve.
-pub(super) fn carry<'a>(
+/// Sets `spec.chart`. Returns false if a Repository cannot serve the chart.
+pub(super) fn convert<'a>(
     conversion: &Conversion<'a>,
-    release: &Original<'a>,
+    release: &SourceObject<'a>,
     spec: &mut ReleaseSpec,
-) -> Result<bool, Remark> {
+) -> Result<bool, Diagnostic> {
     let source = release.spec()?;
     let chart = match (source.get("chart"), source.get("chartRef")) {
         (Some(template), None) => {
-            template.get("metadata").inspect(|it| it.leave_out("no HelmChart is made"));
+            template.get("metadata").inspect(|metadata| metadata.warn_unsupported("no HelmChart is made"));
             from_template(release, &template.require("spec")?, release.namespace, spec)?
         }
         (None, Some(reference)) => from_reference(conversion, release, &reference, spec)?,
-        _ => return Err(source.remark("it must have one of chart and chartRef")),
+        _ => return Err(source.diagnostic("it must have one of chart and chartRef")),
     };
     spec.chart = chart.map(|chart| {
-        let namespace = chart.namespace.filter(|it| Some(&**it) != release.namespace);
+        let namespace = chart.namespace.filter(|namespace| Some(&**namespace) != release.namespace);
         ChartRef { namespace, ..chart }
     });
     Ok(spec.chart.is_some())
 }
 
-fn kind_and_name<'a>(reference: &Field<'a>) -> Result<(&'a str, &'a str), Remark> {
+fn kind_and_name<'a>(reference: &Field<'a>) -> Result<(&'a str, &'a str), Diagnostic> {
     reference.mapping()?.get("apiVersion");
     Ok((reference.require("kind")?.text()?, reference.require("name")?.name()?))
 }
 
-fn skip_for_source(release: &Original, kind: &str) -> Option<ChartRef> {
+fn skip_for_source(release: &SourceObject, kind: &str) -> Option<ChartRef> {
     release.skip(&format!(
         "its chart comes from a {kind:.40}: suspend it, and use `windlass adopt`, which can upload the chart"
     ));
@@ -44,11 +44,11 @@ fn skip_for_source(release: &Original, kind: &str) -> Option<ChartRef> {
 
 /// Reads the spec of a HelmChart, or the template for one.
 fn from_template(
-    release: &Original,
+    release: &SourceObject,
     template: &Field,
-    home: Option<&str>,
+    default_namespace: Option<&str>,
     spec: &mut ReleaseSpec,
-) -> Result<Option<ChartRef>, Remark> {
+) -> Result<Option<ChartRef>, Diagnostic> {
     let reference = template.require("sourceRef")?;
     let (kind, repository) = kind_and_name(&reference)?;
     if kind != "HelmRepository" {
@@ -57,16 +57,16 @@ fn from_template(
     for files in ["valuesFiles", "valuesFile"].into_iter().filter_map(|key| template.given(key)) {
         let is_default = |file: &Field| matches!(file.node.text(), Some("values.yaml" | "./values.yaml"));
         if !files.items().iter().all(is_default) {
-            hold_changes(spec, &files, "copy those files' values into the Release");
+            require_approval(spec, &files, "copy those files' values into the Release");
         }
     }
-    // For a chart from a repository, none of these changes which version is chosen.
+    // These keys need no warning: for a chart from a repository, they do not affect which version is chosen.
     for key in ["interval", "reconcileStrategy", "ignoreMissingValuesFiles"] {
         template.get(key);
     }
     Ok(Some(ChartRef {
         repository: repository.to_owned(),
-        namespace: reference.namespace_at("namespace")?.or(home).map(str::to_owned),
+        namespace: reference.namespace_at("namespace")?.or(default_namespace).map(str::to_owned),
         name: template.require("chart")?.text()?.to_owned(),
         version: template.text_at("version")?.filter(|range| range.trim() != "*").map(str::to_owned),
         digest: None,
@@ -75,10 +75,10 @@ fn from_template(
 
 fn from_reference<'a>(
     conversion: &Conversion<'a>,
-    release: &Original<'a>,
+    release: &SourceObject<'a>,
     reference: &Field<'a>,
     spec: &mut ReleaseSpec,
-) -> Result<Option<ChartRef>, Remark> {
+) -> Result<Option<ChartRef>, Diagnostic> {
     let (kind_name, name) = kind_and_name(reference)?;
     let kind = match kind_name {
         "HelmChart" => Kind::HelmChart,
@@ -95,8 +95,8 @@ fn from_reference<'a>(
     if kind == Kind::HelmChart {
         let chart = from_template(release, &source, namespace, spec)?;
         if chart.is_some() {
-            if let Some(suspend) = source.switched_on("suspend")? {
-                hold_changes(spec, &suspend, "newer versions are not held back");
+            if let Some(suspend) = source.if_true("suspend")? {
+                require_approval(spec, &suspend, "newer versions are not held back");
             }
             source.report_unread(advice);
         }
@@ -105,7 +105,7 @@ fn from_reference<'a>(
     let url = source.require("url")?;
     let path = url.text()?.trim().split_once("://").and_then(|(_, rest)| rest.split_once('/'));
     let chart = path.and_then(|(_, path)| path.trim_end_matches('/').rsplit('/').next());
-    let chart = chart.filter(|it| !it.is_empty()).ok_or_else(|| url.remark("it names no chart"))?;
+    let chart = chart.filter(|name| !name.is_empty()).ok_or_else(|| url.diagnostic("it names no chart"))?;
     Ok(Some(ChartRef {
         repository: repository::name_of(conversion, origin),
         namespace: namespace.map(str::to_owned),
@@ -115,12 +115,13 @@ fn from_reference<'a>(
     }))
 }
 
-/// A digest wins over a range, and that over a tag. Only a range, or a tag that is a version, has a counterpart.
+/// In Flux, a digest takes precedence over a range, and a range over a tag. A Release can express only a range, or
+/// a tag that is a version.
 fn version_in_registry(
-    release: &Original,
+    release: &SourceObject,
     source: &Field,
     spec: &mut ReleaseSpec,
-) -> Result<Option<String>, Remark> {
+) -> Result<Option<String>, Diagnostic> {
     let given = |key| source.get("ref").and_then(|reference| reference.given(key));
     let text = |key| given(key).map(|field| field.text()).transpose();
     let tag = text("tag")?.map(|tag| tag.replace('_', "+"));
@@ -140,7 +141,7 @@ fn version_in_registry(
         release.text("/status/history/0/chartVersion").and_then(|version| version.split('+').next());
     match running {
         Some(_) => field.warn(format!("{why}, so the Release stays at the running version")),
-        None => hold_changes(spec, &field, &format!("{why}, so set chart.version")),
+        None => require_approval(spec, &field, &format!("{why}, so set chart.version")),
     }
     Ok(running.map(str::to_owned).or(wanted))
 }

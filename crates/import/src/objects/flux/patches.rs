@@ -1,25 +1,29 @@
-//! What Flux does to rendered objects, and which of their fields it leaves to others.
+//! Converts Flux's post-renderers, common metadata and drift detection.
 
 use std::collections::BTreeMap;
 
 use serde_json::{Value, json};
 use windlass_api::release::{Drift, DriftMode, IgnoreRule, Patch, ReleaseSpec, Selector};
+use windlass_services::syntax::{is_key, is_label_value};
 use windlass_template::yaml;
 
-use super::hold_changes;
-use crate::Remark;
+use super::require_approval;
+use crate::Diagnostic;
 use crate::field::Field;
-use crate::objects::Original;
-use windlass_services::syntax::{is_key, is_label_value};
+use crate::objects::SourceObject;
 
 const UNSELECTABLE: &str = "a target takes exact names and `key=value` labels, and no pattern or annotation";
-/// What stands in for a whole object, which a rule cannot name.
+/// The paths that replace Flux's empty path, because a Release's rule cannot ignore a whole object.
 const CONTENT: [&str; 4] = ["/metadata/annotations", "/metadata/labels", "/spec", "/data"];
 
-pub(super) fn carry(original: &Original, source: &Field, spec: &mut ReleaseSpec) -> Result<(), Remark> {
+pub(super) fn convert(
+    object: &SourceObject,
+    source: &Field,
+    spec: &mut ReleaseSpec,
+) -> Result<(), Diagnostic> {
     for (index, renderer) in source.items_of("postRenderers").iter().enumerate() {
         if let Some(kustomize) = renderer.mapping()?.get("kustomize") {
-            carry_kustomize(&kustomize, &original.json["spec"]["postRenderers"][index]["kustomize"], spec)?;
+            convert_kustomize(&kustomize, &object.json["spec"]["postRenderers"][index]["kustomize"], spec)?;
         }
     }
     if let Some(common) = source.get("commonMetadata") {
@@ -32,55 +36,56 @@ pub(super) fn carry(original: &Original, source: &Field, spec: &mut ReleaseSpec)
         let patch = yaml::json_to_string(&json!({"metadata": metadata}));
         spec.patches.push(Patch { target: Some(Selector::default()), patch });
     }
-    let strategy = source.given("postRenderStrategy").filter(|it| it.node.text() == Some("nohooks"));
+    let strategy =
+        source.given("postRenderStrategy").filter(|strategy| strategy.node.text() == Some("nohooks"));
     if let Some(strategy) = strategy.filter(|_| !spec.patches.is_empty()) {
-        strategy.leave_out("hooks are patched too");
+        strategy.warn_unsupported("hooks are patched too");
     }
     spec.drift = drift(source)?;
     Ok(())
 }
 
-/// In the order that Kustomize applies them.
-fn carry_kustomize(kustomize: &Field, json: &Value, spec: &mut ReleaseSpec) -> Result<(), Remark> {
+/// Adds the patches in the order in which Kustomize applies them.
+fn convert_kustomize(kustomize: &Field, json: &Value, spec: &mut ReleaseSpec) -> Result<(), Diagnostic> {
     for (index, patch) in kustomize.mapping()?.items_of("patchesStrategicMerge").iter().enumerate() {
-        patch.pass_over();
+        patch.mark_read();
         spec.patches
             .push(Patch { target: None, patch: yaml::json_to_string(&json["patchesStrategicMerge"][index]) });
     }
     for list in ["patches", "patchesJson6902"] {
         for (index, entry) in kustomize.items_of(list).iter().enumerate() {
             let body = entry.require("patch")?;
-            body.pass_over();
+            body.mark_read();
             let patch = body
                 .node
                 .text()
                 .map_or_else(|| yaml::json_to_string(&json[list][index]["patch"]), str::to_owned);
             match entry.read("target", selector)? {
-                Some(None) => hold_changes(spec, entry, UNSELECTABLE),
+                Some(None) => require_approval(spec, entry, UNSELECTABLE),
                 target => spec.patches.push(Patch { target: target.flatten(), patch }),
             }
         }
     }
     if let Some(images) = kustomize.get("images").filter(|images| !images.items().is_empty()) {
-        hold_changes(spec, &images, "set the images in the values, or in a patch");
+        require_approval(spec, &images, "set the images in the values, or in a patch");
     }
     Ok(())
 }
 
-/// `None` if no selector picks the same objects. Kustomize reads names as regular expressions.
-fn selector(target: &Field) -> Result<Option<Selector>, Remark> {
+/// Returns `None` if no Release selector matches the same objects. Kustomize treats names as regular expressions.
+fn selector(target: &Field) -> Result<Option<Selector>, Diagnostic> {
     let mut is_exact = target.mapping()?.given("annotationSelector").is_none();
     let mut part = |key| {
         let text = target.text_at(key)?.filter(|text| *text != ".*");
         is_exact &=
             text.is_none_or(|text| text.chars().all(|c| c.is_ascii_alphanumeric() || "-.:_".contains(c)));
-        Ok::<_, Remark>(text.map(str::to_owned))
+        Ok::<_, Diagnostic>(text.map(str::to_owned))
     };
     let group = part("group")?;
     let kind = part("kind")?;
     let name = part("name")?;
     let namespace = part("namespace")?;
-    // An object is the same in every version.
+    // The version needs no warning, because an object is the same in every API version.
     target.get("version");
     let terms = target.text_at("labelSelector")?.into_iter().flat_map(|text| text.split(','));
     let labels = terms.map(|term| {
@@ -91,8 +96,8 @@ fn selector(target: &Field) -> Result<Option<Selector>, Remark> {
     Ok(labels.map(|labels| Selector { group, kind, name, namespace, labels }))
 }
 
-/// Flux does not look for drift unless it is told to.
-fn drift(source: &Field) -> Result<Option<Drift>, Remark> {
+/// Flux detects drift only if that is enabled, whereas a Release repairs it by default.
+fn drift(source: &Field) -> Result<Option<Drift>, Diagnostic> {
     let mut drift = Drift { mode: Some(DriftMode::Ignore), ignore: Vec::new() };
     let Some(detection) = source.get("driftDetection") else { return Ok(Some(drift)) };
     if let Some(mode) = detection.mapping()?.given("mode") {
@@ -100,13 +105,13 @@ fn drift(source: &Field) -> Result<Option<Drift>, Remark> {
             "enabled" => DriftMode::Repair,
             "warn" => DriftMode::Report,
             "disabled" => DriftMode::Ignore,
-            _ => return Err(mode.remark("expected enabled, warn or disabled")),
+            _ => return Err(mode.diagnostic("expected enabled, warn or disabled")),
         });
     }
     for rule in detection.items_of("ignore") {
         let target = rule.mapping()?.read("target", selector)?;
         if target == Some(None) {
-            rule.leave_out(format!(
+            rule.warn_unsupported(format!(
                 "{UNSELECTABLE}. Drift is not repaired, since that would undo those fields"
             ));
             drift.mode =
@@ -123,7 +128,7 @@ fn drift(source: &Field) -> Result<Option<Drift>, Remark> {
                     paths.extend(CONTENT.map(String::from));
                 }
                 pointer if pointer.starts_with('/') => paths.push(pointer.to_owned()),
-                _ => return Err(path.remark("expected a JSON Pointer such as /spec/replicas")),
+                _ => return Err(path.diagnostic("expected a JSON Pointer such as /spec/replicas")),
             }
         }
         drift.ignore.extend((!paths.is_empty()).then(|| IgnoreRule { target: target.flatten(), paths }));

@@ -1,4 +1,4 @@
-//! HelmRepository and OCIRepository as a Repository.
+//! Converts a HelmRepository or an OCIRepository to a Repository.
 
 use std::time::Duration;
 
@@ -6,18 +6,21 @@ use windlass_api::Repository;
 use windlass_api::repository::{RepositorySpec, SecretRef};
 
 use super::advice;
-use crate::Remark;
+use crate::Diagnostic;
 use crate::field::Field;
-use crate::objects::{Conversion, Kind, Original, repository_url};
+use crate::objects::{Conversion, Kind, SourceObject, repository_url};
 
-/// Flux goes on polling a source that gives no interval, and a Repository would not.
-const USUAL_INTERVAL: Duration = Duration::from_mins(10);
+/// Flux keeps polling a source that has no interval, whereas a Repository would be synced only once.
+const DEFAULT_INTERVAL: Duration = Duration::from_mins(10);
 const CHART_LAYER: &str = "application/vnd.cncf.helm.chart.content.v1.tar+gzip";
 
-pub(in crate::objects) fn repository(conversion: &mut Conversion, original: &Original) -> Result<(), Remark> {
-    let source = original.spec()?;
-    if original.kind == Kind::OciRepository && !is_chart(conversion, original) {
-        original.skip("no HelmRelease here uses it, and it may hold something other than a chart");
+pub(in crate::objects) fn repository(
+    conversion: &mut Conversion,
+    object: &SourceObject,
+) -> Result<(), Diagnostic> {
+    let source = object.spec()?;
+    if object.kind == Kind::OciRepository && !is_chart(conversion, object) {
+        object.skip("no HelmRelease here uses it, and it may hold something other than a chart");
         return Ok(());
     }
     let url = repository_url(&source.require("url")?)?;
@@ -25,73 +28,76 @@ pub(in crate::objects) fn repository(conversion: &mut Conversion, original: &Ori
     let spec = RepositorySpec {
         interval: source
             .duration_at("interval")?
-            .filter(|it| !it.0.is_zero())
-            .or(Some(windlass_api::Duration(USUAL_INTERVAL))),
+            .filter(|interval| !interval.0.is_zero())
+            .or(Some(windlass_api::Duration(DEFAULT_INTERVAL))),
         service_account_name: conversion.options.service_account.clone().filter(|_| secret_ref.is_some()),
-        plain_http: source.is_on("insecure")? && url.starts_with("oci://"),
-        pass_credentials: source.is_on("passCredentials")?,
+        plain_http: source.is_true("insecure")? && url.starts_with("oci://"),
+        pass_credentials: source.is_true("passCredentials")?,
         secret_ref,
         url,
         ..RepositorySpec::default()
     };
-    if let Some(provider) = source.given("provider").filter(|it| it.node.text() != Some("generic")) {
-        provider.leave_out(
-            "the operator lends no cloud identity: keep a token in a Secret, and name it in secretRef",
+    if let Some(provider) =
+        source.given("provider").filter(|provider| provider.node.text() != Some("generic"))
+    {
+        provider.warn_unsupported(
+            "the operator never uses its own cloud identity for a repository: keep a token in a Secret, and name it in secretRef",
         );
     }
     if let Some(account) = source.given("serviceAccountName") {
-        account.leave_out("name its image pull Secret in secretRef");
+        account.warn_unsupported("name its image pull Secret in secretRef");
     }
-    // The API server fills this in.
+    // The API server defaults the timeout to 60s, so that value needs no warning.
     if let Some(timeout) =
-        source.get("timeout").filter(|it| !matches!(it.node.text(), Some("60s" | "1m0s" | "1m")))
+        source.get("timeout").filter(|timeout| !matches!(timeout.node.text(), Some("60s" | "1m0s" | "1m")))
     {
-        timeout.leave_out("a request may take 5m");
+        timeout.warn_unsupported("a request may take 5m");
     }
-    // The URL has the type, the Release has the version, and the layer is the chart.
+    // These keys need no warning: the URL gives the type, the Release gives the version, and the layer is the
+    // chart.
     ["type", "ref", "layerSelector"]
         .into_iter()
         .filter_map(|key| source.get(key))
-        .for_each(|it| it.pass_over());
+        .for_each(|field| field.mark_read());
 
-    let mut metadata = original.metadata()?;
-    metadata.name = Some(name_of(conversion, original));
+    let mut metadata = object.metadata()?;
+    metadata.name = Some(name_of(conversion, object));
     source.report_unread(advice);
-    conversion.add(&Repository { metadata, spec, status: None }, &original.root)
+    conversion.add(&Repository { metadata, spec, status: None }, &object.root)
 }
 
-/// The source's own, unless both kinds have it.
-pub(super) fn name_of(conversion: &Conversion, source: &Original) -> String {
-    let is_namesake = |it: &Original| {
-        (it.kind, it.namespace, it.name) == (Kind::HelmRepository, source.namespace, source.name)
+/// The source's name. An OCIRepository gets the suffix `-oci` if a HelmRepository has the same name.
+pub(super) fn name_of(conversion: &Conversion, source: &SourceObject) -> String {
+    let has_same_name = |other: &SourceObject| {
+        (other.kind, other.namespace, other.name) == (Kind::HelmRepository, source.namespace, source.name)
     };
-    let is_taken = source.kind == Kind::OciRepository && conversion.originals.values().any(is_namesake);
+    let is_taken = source.kind == Kind::OciRepository && conversion.objects.values().any(has_same_name);
     format!("{}{}", source.name, if is_taken { "-oci" } else { "" })
 }
 
-/// An OCIRepository may also serve a Kustomization.
-fn is_chart(conversion: &Conversion, source: &Original) -> bool {
-    let uses_it = |release: &Original| {
+/// Whether an OCIRepository holds a chart. It might hold a Kustomization's manifests instead.
+fn is_chart(conversion: &Conversion, source: &SourceObject) -> bool {
+    let uses_it = |release: &SourceObject| {
         release.text("/spec/chartRef/kind") == Some("OCIRepository")
             && release.text("/spec/chartRef/name") == Some(source.name)
             && release.text("/spec/chartRef/namespace").or(release.namespace) == source.namespace
     };
     source.text("/spec/layerSelector/mediaType") == Some(CHART_LAYER)
-        || conversion.originals.values().any(uses_it)
+        || conversion.objects.values().any(uses_it)
 }
 
-/// A Repository has one Secret, for the login and the certificates alike.
-fn secret(source: &Field) -> Result<Option<SecretRef>, Remark> {
+/// A Repository has one Secret for both credentials and certificates, where Flux has two.
+fn secret(source: &Field) -> Result<Option<SecretRef>, Diagnostic> {
     let name = |key| source.read(key, |reference| Ok(reference.require("name")?.name()?.to_owned()));
-    let login = name("secretRef")?;
+    let credentials = name("secretRef")?;
     let certificates = name("certSecretRef")?;
-    if let (Some(login), Some(certificates), Some(field)) =
-        (&login, &certificates, source.get("certSecretRef"))
-        && login != certificates
+    if let (Some(credentials), Some(certificates), Some(field)) =
+        (&credentials, &certificates, source.get("certSecretRef"))
+        && credentials != certificates
     {
-        field.leave_out(format!(
-            "a Repository has one Secret, so copy the keys of {certificates} into {login}"
+        field.warn_unsupported(format!(
+            "a Repository has one Secret, so copy the keys of {certificates} into {credentials}"
         ));
     }
-    Ok(login.or(certificates).map(|name| SecretRef { name }))
+    Ok(credentials.or(certificates).map(|name| SecretRef { name }))
 }

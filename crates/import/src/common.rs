@@ -1,4 +1,4 @@
-//! The parts of a service that every format has, in Kubernetes' spelling.
+//! Conversions that Compose and `dice.yml` share: names, images, labels, variables and resources.
 
 use std::collections::BTreeMap;
 use std::net::IpAddr;
@@ -6,26 +6,26 @@ use std::net::IpAddr;
 use k8s_openapi::api::core::v1::{EnvVar, HostAlias, ResourceRequirements};
 use k8s_openapi::apimachinery::pkg::api::resource::Quantity;
 use windlass_api::service_group::{AccessMode, Claim, Service, Workload};
-
-use super::field::Field;
-use super::{Options, Remark};
 use windlass_services::MAX_SERVICES;
 use windlass_services::syntax::{is_domain, is_key, is_label_value};
 
-/// Lower-case letters and digits, with one dash for each run of anything else.
+use super::field::Field;
+use super::{Diagnostic, Options};
+
+/// Keeps letters and digits in lower case, and replaces each run of other characters with one dash.
 pub(super) fn dns_label(name: &str) -> String {
     let words = name.split(|c: char| !c.is_ascii_alphanumeric()).filter(|word| !word.is_empty());
     words.collect::<Vec<_>>().join("-").to_ascii_lowercase()
 }
 
-/// A name that a Service can have.
+/// Converts a name to a valid name for a Service.
 pub(super) fn service_name(name: &str) -> String {
     let label = dns_label(name);
     if label.starts_with(|c: char| c.is_ascii_digit()) { format!("s-{label}") } else { label }
 }
 
-/// A service with nothing but its name.
-pub(super) fn named(name: &str, source: &Field) -> Result<Service, Remark> {
+/// A service with only its name set.
+pub(super) fn named(name: &str, source: &Field) -> Result<Service, Diagnostic> {
     source.mapping()?;
     let new_name = service_name(name);
     if new_name != name.to_ascii_lowercase() {
@@ -34,9 +34,9 @@ pub(super) fn named(name: &str, source: &Field) -> Result<Service, Remark> {
     Ok(Service { name: Some(new_name), ..Service::default() })
 }
 
-/// Refuses too many services, and an `--image` for none of them.
-pub(super) fn check_services(root: &Field, names: &[&str], options: &Options) -> Result<(), Remark> {
-    let refuse = |message| Err(Remark::about(&root.node.file, message));
+/// Refuses a file with too many services, and an `--image` flag that names none of them.
+pub(super) fn check_services(root: &Field, names: &[&str], options: &Options) -> Result<(), Diagnostic> {
+    let refuse = |message| Err(Diagnostic::about(&root.node.file, message));
     if names.len() > MAX_SERVICES {
         return refuse(format!("a group may have {MAX_SERVICES} services, and this has {}", names.len()));
     }
@@ -47,20 +47,22 @@ pub(super) fn check_services(root: &Field, names: &[&str], options: &Options) ->
     }
 }
 
-/// The image from `--image`, else the file's, else a name that no registry can answer for.
-pub(super) fn image(name: &str, source: &Field, options: &Options) -> Result<String, Remark> {
+/// The image from `--image`, or else the file's image, or else a placeholder that no registry can resolve.
+pub(super) fn image(name: &str, source: &Field, options: &Options) -> Result<String, Diagnostic> {
     let own = source.read("image", Field::text)?.filter(|image| !image.trim().is_empty());
     let given = options.images.iter().find(|(given, _)| service_name(given) == service_name(name));
     if let Some(image) = given.map(|(_, image)| image.as_str()).or(own) {
         return Ok(image.trim().to_owned());
     }
     let placeholder = format!("placeholder.invalid/{}", service_name(name));
-    source
-        .warn(format!("it has no image, so {placeholder} stands in: push one, and pass --image {name}=REF"));
+    source.warn(format!(
+        "it has no image, so {placeholder} is used instead: push one, and pass --image {name}=REF"
+    ));
     Ok(placeholder)
 }
 
-/// Text that Kubernetes passes on as it is, where it would read `$(NAME)` as a variable and `$$` as `$`.
+/// Escapes text so that Kubernetes passes it on unchanged, instead of reading `$(NAME)` as a variable and `$$` as
+/// `$`.
 pub(super) fn literal(text: &str) -> String {
     let mut escaped = String::with_capacity(text.len());
     for (at, c) in text.char_indices() {
@@ -80,7 +82,7 @@ pub(super) fn variable(name: &str, value: String) -> EnvVar {
     EnvVar { name: name.to_owned(), value: Some(value), value_from: None }
 }
 
-/// Adds a label. One that Kubernetes would refuse becomes an annotation, if it can.
+/// Adds a label. If Kubernetes would refuse only its value, it becomes an annotation.
 pub(super) fn add_label(service: &mut Service, key: &str, value: &str, source: &Field) {
     if can_be_label(key, value) {
         service.labels.insert(key.to_owned(), value.to_owned());
@@ -88,7 +90,7 @@ pub(super) fn add_label(service: &mut Service, key: &str, value: &str, source: &
         source.warn("it cannot be a label in Kubernetes, and is an annotation instead");
         service.annotations.insert(key.to_owned(), value.to_owned());
     } else {
-        source.leave_out("Kubernetes does not allow this key");
+        source.warn_unsupported("Kubernetes does not allow this key");
     }
 }
 
@@ -96,12 +98,12 @@ pub(super) fn can_be_label(key: &str, value: &str) -> bool {
     is_key(key) && (value.is_empty() || is_label_value(value))
 }
 
-/// Adds a line to the hosts file.
+/// Adds a host alias.
 pub(super) fn add_host(service: &mut Service, name: &str, address: &str, source: &Field) {
     let name = name.trim().to_ascii_lowercase();
     let ip = match address.trim().trim_matches(['[', ']']).parse::<IpAddr>() {
         Ok(ip) if is_domain(&name) => ip.to_string(),
-        _ => return source.leave_out("a host alias needs a host name and an IP address"),
+        _ => return source.warn_unsupported("a host alias needs a host name and an IP address"),
     };
     match service.host_aliases.iter_mut().find(|alias| alias.ip == ip) {
         Some(alias) => alias.hostnames.get_or_insert_default().push(name),
@@ -109,7 +111,7 @@ pub(super) fn add_host(service: &mut Service, name: &str, address: &str, source:
     }
 }
 
-/// Processor and memory. Zero stands for "not given", as it does in Docker.
+/// Amounts of CPU and memory. As in Docker, zero means that the amount is not set.
 #[derive(Clone, Copy, Default)]
 pub(super) struct Amounts {
     pub(super) millicores: u64,
@@ -133,35 +135,35 @@ pub(super) fn resources(
     requests: Amounts,
     limits: Amounts,
     source: &Field,
-) -> Result<Option<ResourceRequirements>, Remark> {
+) -> Result<Option<ResourceRequirements>, Diagnostic> {
     let is_below = |limit, request| limit > 0 && limit < request;
     if is_below(limits.millicores, requests.millicores) || is_below(limits.bytes, requests.bytes) {
-        return Err(source.remark("it reserves more than its limit"));
+        return Err(source.diagnostic("it reserves more than its limit"));
     }
     let resources =
         ResourceRequirements { requests: requests.quantities(), limits: limits.quantities(), claims: None };
-    Ok(Some(resources).filter(|it| it.requests.is_some() || it.limits.is_some()))
+    Ok(Some(resources).filter(|resources| resources.requests.is_some() || resources.limits.is_some()))
 }
 
-/// A number that is not negative, times `unit`, to the nearest whole.
+/// Parses a non-negative number, multiplies it by `unit`, and rounds it to a whole number.
 pub(super) fn scaled(number: &str, unit: f64) -> Option<u64> {
     let scaled = number.trim().parse::<f64>().ok()? * unit;
     #[expect(clippy::cast_possible_truncation, clippy::cast_sign_loss, reason = "the range is checked")]
     (0.0..1e18).contains(&scaled).then(|| scaled.round() as u64)
 }
 
-pub(super) fn millicores(cores: &Field) -> Result<u64, Remark> {
-    scaled(cores.text()?, 1000.0).ok_or_else(|| cores.remark("expected a number of cores, such as 0.5"))
+pub(super) fn millicores(cores: &Field) -> Result<u64, Diagnostic> {
+    scaled(cores.text()?, 1000.0).ok_or_else(|| cores.diagnostic("expected a number of cores, such as 0.5"))
 }
 
-/// In the largest unit that loses nothing.
+/// A quantity in the largest binary unit that represents `bytes` exactly.
 pub(super) fn size(bytes: u64) -> Quantity {
     let unit =
         [(30, "Gi"), (20, "Mi"), (10, "Ki")].into_iter().find(|(bits, _)| bytes.trailing_zeros() >= *bits);
     Quantity(unit.map_or_else(|| bytes.to_string(), |(bits, suffix)| format!("{}{suffix}", bytes >> bits)))
 }
 
-/// Makes a claim fit for a service whose pods may be on several nodes.
+/// Makes a claim `ReadWriteMany` if the service's pods may run on several nodes.
 pub(super) fn share_if_needed(claim: &mut Claim, service: &Service, source: &Field) {
     let has_many_pods =
         service.workload == Workload::DaemonSet || service.replicas.is_some_and(|count| count > 1);

@@ -1,4 +1,4 @@
-//! The objects to convert: finding them, and reading what they all have.
+//! Finds the objects to convert, and reads the fields that all their kinds have.
 
 use std::collections::BTreeMap;
 
@@ -8,7 +8,7 @@ use windlass_api::annotations::SUSPEND;
 
 use super::Document;
 use crate::field::{Field, Warnings};
-use crate::{Options, Remark};
+use crate::{Diagnostic, Options};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub(super) enum Kind {
@@ -40,39 +40,43 @@ const KINDS: [(&str, &str, &[&str], Kind); 9] = [
     (KUBESPHERE, "ApplicationRelease", &["v2"], Kind::ApplicationRelease),
 ];
 
-/// Tools keep their books under these domains. On a copy, such a mark could have a tool prune it.
-const BOOKKEEPERS: [&str; 6] =
+/// Deployment tools track their objects with labels and annotations under these domains. If those were copied to a
+/// converted resource, the tool might prune it.
+const TRACKING_DOMAINS: [&str; 6] =
     ["fluxcd.io", "kubesphere.io", "kubectl.kubernetes.io", "helm.sh", "argoproj.io", "windlass.dev"];
 const TRACKING_LABELS: [&str; 2] = ["app.kubernetes.io/managed-by", "app.kubernetes.io/instance"];
 
 /// One of another tool's resources.
 #[derive(Clone)]
-pub(super) struct Original<'a> {
+pub(super) struct SourceObject<'a> {
     pub(super) kind: Kind,
     pub(super) name: &'a str,
-    /// Its own, or else the one that the user gave.
+    /// The object's namespace, or else the one that the user gave.
     pub(super) namespace: Option<&'a str>,
     pub(super) root: Field<'a>,
-    /// The same with the types that Kubernetes would read.
+    /// The same object with the scalar types that Kubernetes would parse.
     pub(super) json: &'a Value,
 }
 
-impl<'a> Original<'a> {
-    /// Those in the documents and their lists. Other objects get a warning for each kind.
+impl<'a> SourceObject<'a> {
+    /// Finds the convertible objects in the documents, including those in lists. Each other kind gets one warning.
     pub(super) fn all(
         documents: &'a [Document],
         options: &'a Options,
         warnings: &'a Warnings,
-    ) -> Result<Vec<Self>, Remark> {
-        let mut originals = Vec::new();
+    ) -> Result<Vec<Self>, Diagnostic> {
+        let mut objects = Vec::new();
         let mut others = BTreeMap::<_, Vec<_>>::new();
         for (node, json) in documents {
             for (root, json) in objects_in(Field::root(node, warnings), json) {
                 let api = root.require("apiVersion")?.text()?;
                 let name = root.require("kind")?.text()?;
                 let (group, version) = api.split_once('/').unwrap_or(("", api));
-                match KINDS.iter().find(|it| (it.0, it.1) == (group, name) && it.2.contains(&version)) {
-                    Some((.., kind)) => originals.push(Self::read(*kind, name, &root, json, options)?),
+                match KINDS
+                    .iter()
+                    .find(|known| (known.0, known.1) == (group, name) && known.2.contains(&version))
+                {
+                    Some((.., kind)) => objects.push(Self::read(*kind, name, &root, json, options)?),
                     None => others.entry((api, name)).or_default().push(root),
                 }
             }
@@ -83,7 +87,7 @@ impl<'a> Original<'a> {
             let more = more.map(|more| format!(", here and {more} more")).unwrap_or_default();
             objects[0].warn(format!("{kind:.80} ({api:.80}) is not converted{more}{advice}"));
         }
-        Ok(originals)
+        Ok(objects)
     }
 
     fn read(
@@ -92,12 +96,12 @@ impl<'a> Original<'a> {
         root: &Field<'a>,
         json: &'a Value,
         options: &'a Options,
-    ) -> Result<Self, Remark> {
+    ) -> Result<Self, Diagnostic> {
         let metadata = root.require("metadata")?;
         let name = metadata.require("name")?.name()?;
         let own_namespace = metadata.namespace_at("namespace")?;
-        let place = own_namespace.map(|namespace| format!("{namespace}/")).unwrap_or_default();
-        let root = root.about(&format!("{kind_name} {place}{name}"));
+        let prefix = own_namespace.map(|namespace| format!("{namespace}/")).unwrap_or_default();
+        let root = root.about(&format!("{kind_name} {prefix}{name}"));
         Ok(Self { kind, name, namespace: own_namespace.or(options.namespace.as_deref()), root, json })
     }
 
@@ -105,11 +109,11 @@ impl<'a> Original<'a> {
         (self.kind, self.namespace, self.name)
     }
 
-    pub(super) fn spec(&self) -> Result<Field<'a>, Remark> {
+    pub(super) fn spec(&self) -> Result<Field<'a>, Diagnostic> {
         self.root.require("spec")?.mapping().cloned()
     }
 
-    /// A text that is not empty, read without a trace.
+    /// The non-empty string at a JSON Pointer. This does not mark the field as read.
     pub(super) fn text(&self, pointer: &str) -> Option<&'a str> {
         self.json.pointer(pointer)?.as_str().filter(|text| !text.is_empty())
     }
@@ -118,8 +122,8 @@ impl<'a> Original<'a> {
         self.text("/apiVersion").is_some_and(|api| api.contains("beta"))
     }
 
-    /// Whether it was read from a cluster, and bears no sign that anything would create it again.
-    pub(super) fn stands_alone(&self) -> bool {
+    /// Whether the object was read from a cluster, and shows no sign of a tool that would create it again.
+    pub(super) fn is_unmanaged(&self) -> bool {
         const APPLIERS: [&str; 4] = [
             "kustomize.toolkit.fluxcd.io/",
             "meta.helm.sh/",
@@ -127,18 +131,18 @@ impl<'a> Original<'a> {
             "app.kubernetes.io/instance",
         ];
         let metadata = &self.json["metadata"];
-        let mut marks =
-            ["labels", "annotations"].into_iter().filter_map(|it| metadata[it].as_object()).flatten();
+        let mut pairs =
+            ["labels", "annotations"].into_iter().filter_map(|field| metadata[field].as_object()).flatten();
         self.text("/metadata/uid").is_some()
             && metadata["ownerReferences"].is_null()
-            && !marks.any(|(key, _)| APPLIERS.iter().any(|applier| key.starts_with(applier)))
+            && !pairs.any(|(key, _)| APPLIERS.iter().any(|applier| key.starts_with(applier)))
     }
 
-    /// Its name, its namespace, and the labels and annotations that people gave it.
-    pub(super) fn metadata(&self) -> Result<ObjectMeta, Remark> {
+    /// The object's name, its namespace, and the labels and annotations that users gave it.
+    pub(super) fn metadata(&self) -> Result<ObjectMeta, Diagnostic> {
         let metadata = self.root.require("metadata")?;
         if let Some(owners) = metadata.get("ownerReferences").filter(|_| self.kind == Kind::HelmRelease) {
-            owners.leave_out("change it through its owner, which would undo a suspension");
+            owners.warn_unsupported("change it through its owner, which would undo a suspension");
         }
         if let Some(parent) = metadata
             .at(&["annotations", "meta.helm.sh/release-name"])
@@ -149,29 +153,29 @@ impl<'a> Original<'a> {
                 parent.text()?
             ));
         }
-        let marks = |field| {
-            let entries = metadata.entries_of(field)?.into_iter().filter(|(key, _)| !is_bookkeeping(key));
+        let pairs = |field| {
+            let entries = metadata.entries_of(field)?.into_iter().filter(|(key, _)| !is_tracking_key(key));
             entries
                 .map(|(key, value)| Ok((key.to_owned(), value.text()?.to_owned())))
-                .collect::<Result<BTreeMap<_, _>, Remark>>()
+                .collect::<Result<BTreeMap<_, _>, Diagnostic>>()
         };
-        let labels = marks("labels")?;
-        let mut annotations = marks("annotations")?;
+        let labels = pairs("labels")?;
+        let mut annotations = pairs("annotations")?;
         let spec = self.spec()?;
-        if let Some(suspend) = spec.switched_on("suspend")? {
+        if let Some(suspend) = spec.if_true("suspend")? {
             suspend.warn("it stays suspended, so nothing is done for it until `windlass resume`");
             annotations.insert(SUSPEND.to_owned(), "true".to_owned());
         }
         Ok(ObjectMeta {
             name: Some(self.name.to_owned()),
             namespace: self.namespace.map(str::to_owned),
-            labels: Some(labels).filter(|it| !it.is_empty()),
-            annotations: Some(annotations).filter(|it| !it.is_empty()),
+            labels: Some(labels).filter(|map| !map.is_empty()),
+            annotations: Some(annotations).filter(|map| !map.is_empty()),
             ..ObjectMeta::default()
         })
     }
 
-    /// Says that nothing is made of it, and why.
+    /// Warns that the object is not converted, and says why.
     pub(super) fn skip(&self, why: &str) {
         self.root.warn(format!("not converted: {why}"));
     }
@@ -187,11 +191,12 @@ fn objects_in<'a>(root: Field<'a>, json: &'a Value) -> Vec<(Field<'a>, &'a Value
     }
 }
 
-fn is_bookkeeping(key: &str) -> bool {
+fn is_tracking_key(key: &str) -> bool {
     let domain = key.split_once('/').map_or("", |(domain, _)| domain);
-    let is_under =
-        |keeper: &str| domain.strip_suffix(keeper).is_some_and(|rest| rest.is_empty() || rest.ends_with('.'));
-    TRACKING_LABELS.contains(&key) || BOOKKEEPERS.into_iter().any(is_under)
+    let is_under = |tracking_domain: &str| {
+        domain.strip_suffix(tracking_domain).is_some_and(|rest| rest.is_empty() || rest.ends_with('.'))
+    };
+    TRACKING_LABELS.contains(&key) || TRACKING_DOMAINS.into_iter().any(is_under)
 }
 
 #[cfg(test)]
@@ -200,7 +205,7 @@ mod tests {
 
     #[test]
     fn a_domain_that_only_ends_like_a_tools_is_the_users_own() {
-        assert!(["helm.sh/chart", "kustomize.toolkit.fluxcd.io/name"].into_iter().all(is_bookkeeping));
-        assert!(!["overwhelm.sh/team", "my-windlass.dev/tier", "team"].into_iter().any(is_bookkeeping));
+        assert!(["helm.sh/chart", "kustomize.toolkit.fluxcd.io/name"].into_iter().all(is_tracking_key));
+        assert!(!["overwhelm.sh/team", "my-windlass.dev/tier", "team"].into_iter().any(is_tracking_key));
     }
 }
