@@ -3,14 +3,14 @@
 pub(crate) const TO_ADOPT: &str = " (to adopt it, set takeOwnership)";
 pub(crate) const TO_IGNORE_DRIFT: &str = " (to leave it, see drift.ignore)";
 pub(crate) const TO_SKIP_HOOKS: &str = "\nto uninstall without hooks, set skipHooks";
-/// This one goes on with a kind, up to its closing bracket.
+/// This advice continues with a kind, and ends at its closing bracket.
 const TO_RECREATE: &str = " (to replace it, add ";
 
 pub(crate) fn to_recreate(kind: &str) -> String {
     format!("{TO_RECREATE}{kind} to recreate)")
 }
 
-/// A message of the engine's, less its advice on the fields of a Release.
+/// Removes the advice on the fields of a Release from one of the engine's messages.
 pub fn without_release_advice(message: &str) -> String {
     let mut message = message.to_owned();
     for advice in [TO_ADOPT, TO_IGNORE_DRIFT, TO_SKIP_HOOKS] {

@@ -28,7 +28,7 @@ impl Digest {
         all
     }
 
-    /// For digests that are stored.
+    /// The form of a digest that is stored, which names its version.
     pub(crate) fn versioned(self) -> String {
         format!("v1:{}", self.short(40))
     }

@@ -1,4 +1,4 @@
-//! The way in: an engine for each cluster, a memory for each release.
+//! The entry points: an [`Engine`] for each cluster, and a [`ReleaseCache`] for each release.
 
 use std::sync::Arc;
 use std::time::Instant;
@@ -8,15 +8,19 @@ use windlass_api::release::{Origin, Revision, State};
 use windlass_cluster::{Client, Cluster, Subscription, Wake, Watches};
 use windlass_task::Clock;
 
+use crate::actions::{DriftCache, RolloutCache, UninstallState};
 use crate::objects::{ReadinessWait, ReleaseContext, Summary};
-use crate::pass::{Pass, RetryState, Rollout, StepTracker, Teardown, UninstallState, Watched};
+use crate::operations::new_crds::CrdChanges;
+use crate::operations::removal::RemovalState;
+use crate::reconciler::{Reconciler, RetryState};
 use crate::record::{ReleaseStorage, just_changed};
+use crate::status::steps::StepTracker;
 use crate::{
     Outcome, Owner, Policy, ReconcileContext, ReleaseName, Request, RevisionPayload, Secrets, Snapshot,
     Writer,
 };
 
-/// Looks after any number of releases on one cluster, with one watch for each kind.
+/// Reconciles any number of releases on one cluster, with one watch for each kind.
 pub struct Engine {
     cluster: Cluster,
     writer: Writer,
@@ -25,49 +29,72 @@ pub struct Engine {
     metadata: Arc<Watches<()>>,
 }
 
-/// Which of an engine's watches keep to the namespaces that releases use, rather than span the cluster.
+/// Which of an engine's watches are limited to the namespaces that releases use, rather than spanning the cluster.
 #[derive(Clone, Copy, Debug, Default)]
 pub struct WatchScope {
-    /// Those on the releases' objects.
+    /// The watches on the releases' objects.
     pub objects_by_namespace: bool,
-    /// Those on records, and on other metadata.
+    /// The watches on release Secrets, and on other metadata.
     pub records_by_namespace: bool,
 }
 
-/// What one release's passes hand to each other. Losing it costs some reads, and restarts the clocks.
+/// What a release keeps from one reconcile to the next. Losing it costs some reads, and restarts the timeouts.
 pub struct ReleaseCache {
     objects: Arc<Subscription<Summary>>,
     records: Arc<Subscription<()>>,
     pub(crate) storage: ReleaseStorage,
     pub(crate) secrets: Secrets,
+    pub(crate) actions: ActionCache,
+}
+
+/// What the actions keep from one reconcile to the next. Each action borrows only the fields that it needs.
+pub(crate) struct ActionCache {
+    pub(crate) rollout: RolloutCache,
+    pub(crate) steps: StepTracker,
+    pub(crate) drift: DriftCache,
+    pub(crate) removal: RemovalState,
+    pub(crate) uninstall: UninstallState,
     pub(crate) readiness_wait: ReadinessWait,
-    pub(crate) rollout: Option<Rollout>,
-    pub(crate) watched: Watched,
-    pub(crate) board: StepTracker,
-    pub(crate) teardown: Teardown,
-    pub(crate) retry_state: RetryState,
-    pub(crate) farewell: UninstallState,
-    /// The digest of the inputs that last failed before they made a revision.
+    pub(crate) crd_changes: CrdChanges,
+    pub(crate) retry: RetryState,
+    /// The digest of the inputs that last failed without leaving a revision.
     pub(crate) failed_inputs: Option<String>,
-    /// The failed install that could not be cleared away.
+    /// The failed install whose objects could not be removed.
     pub(crate) undo_failed: Option<u32>,
-    /// The last revision of another writer's that was noticed.
-    pub(crate) foreign: Option<u32>,
-    /// When the retained objects were last looked at.
+    /// The newest revision, if another writer made it.
+    pub(crate) unmanaged_revision: Option<u32>,
+    /// When the retained objects were last checked.
     pub(crate) retained_checked: Option<Instant>,
-    /// When a CRD was last applied.
-    pub(crate) crds_changed: Option<Instant>,
+}
+
+impl ActionCache {
+    fn new(clock: &Clock) -> Self {
+        Self {
+            rollout: RolloutCache::default(),
+            steps: StepTracker::new(clock),
+            drift: DriftCache::default(),
+            removal: RemovalState::default(),
+            uninstall: UninstallState::new(clock),
+            readiness_wait: ReadinessWait::new(clock),
+            crd_changes: CrdChanges::default(),
+            retry: RetryState::default(),
+            failed_inputs: None,
+            undo_failed: None,
+            unmanaged_revision: None,
+            retained_checked: None,
+        }
+    }
 }
 
 impl ReleaseCache {
-    /// Has the next pass read the records anew, since another process writes them and a watch may lag.
+    /// Makes the next reconcile list the release Secrets again, since another process writes them and a watch may lag.
     pub fn invalidate_storage(&mut self) {
-        self.storage.doubt();
+        self.storage.invalidate();
     }
 
-    /// Has the next pass take a revision from this parcel, rather than from its record.
-    pub fn receive(&mut self, parcel: RevisionPayload) {
-        self.storage.receive(parcel);
+    /// Makes the next reconcile take a revision from this payload, rather than read it from its release Secret.
+    pub fn receive(&mut self, payload: RevisionPayload) {
+        self.storage.receive(payload);
     }
 }
 
@@ -78,9 +105,9 @@ impl Engine {
     }
 
     /// As [`new`](Self::new), for credentials that may not watch the whole cluster.
-    pub fn with_reach(cluster: &Cluster, writer: Writer, reach: WatchScope) -> Self {
-        let objects = Watches::split(cluster, Summary::of, reach.objects_by_namespace);
-        let metadata = Watches::split(cluster, |_| (), reach.records_by_namespace);
+    pub fn with_reach(cluster: &Cluster, writer: Writer, scope: WatchScope) -> Self {
+        let objects = Watches::split(cluster, Summary::of, scope.objects_by_namespace);
+        let metadata = Watches::split(cluster, |_| (), scope.records_by_namespace);
         Self { cluster: cluster.clone(), writer, clock: Clock::default(), objects, metadata }
     }
 
@@ -90,69 +117,58 @@ impl Engine {
         Self { clock, ..self }
     }
 
-    /// A memory for one release. While it lives, `wake` is called whenever another pass is due.
+    /// Makes the cache for one release. While the cache lives, `wake` is called whenever another reconcile is due.
     pub fn memory(&self, wake: &Wake) -> ReleaseCache {
         ReleaseCache {
             objects: Arc::new(self.objects.follower(Arc::clone(wake))),
             records: Arc::new(self.follower(wake)),
             storage: ReleaseStorage::default(),
             secrets: Secrets::default(),
-            readiness_wait: ReadinessWait::new(&self.clock),
-            rollout: None,
-            watched: Watched::default(),
-            board: StepTracker::new(&self.clock),
-            teardown: Teardown::default(),
-            retry_state: RetryState::default(),
-            farewell: UninstallState::new(&self.clock),
-            failed_inputs: None,
-            undo_failed: None,
-            foreign: None,
-            retained_checked: None,
-            crds_changed: None,
+            actions: ActionCache::new(&self.clock),
         }
     }
 
-    /// A share in the engine's watches on metadata, with which a caller can follow the sources of its inputs.
+    /// A subscription to the engine's metadata watches, with which a caller can watch the sources of its inputs.
     pub fn follower(&self, wake: &Wake) -> Subscription<()> {
         self.metadata.follower(Arc::clone(wake))
     }
 
-    /// Brings a release as near to its goal as it can get without waiting. `state` is what the host last saved.
+    /// Brings a release as near to its goal as it can get without waiting. `state` is what the caller last saved.
     pub async fn pass(
         &self,
         request: Request,
         state: State,
-        memory: &mut ReleaseCache,
-        host: &dyn ReconcileContext,
+        cache: &mut ReleaseCache,
+        caller: &dyn ReconcileContext,
     ) -> Outcome {
         let Request { name, owner, actor, policy, goal, asks } = request;
-        let site = self.site(name, owner, policy, actor, memory);
-        let site = ReleaseContext { home: host.home().unwrap_or(site.home), ..site };
-        Box::pin(Pass::new(site, asks, state, memory, host, &self.writer).run(goal)).await
+        let context = self.context(name, owner, policy, actor, cache);
+        let context = ReleaseContext { home: caller.home().unwrap_or(context.home), ..context };
+        Box::pin(Reconciler::new(&context, asks, state, cache, caller, &self.writer).run(goal)).await
     }
 
-    /// The revision whose record says that it is deployed, whoever wrote that.
+    /// The revision that Helm storage shows as deployed, whichever tool wrote it.
     pub async fn snapshot(
         &self,
         name: ReleaseName,
         owner: Owner,
-        actor: Client,
-        memory: &mut ReleaseCache,
+        client: Client,
+        cache: &mut ReleaseCache,
     ) -> Result<Option<Snapshot>, ReconcileError> {
-        let site = self.site(name, owner, Policy::default(), actor, memory);
-        Snapshot::of_deployed(&site, &mut memory.storage).await
+        let context = self.context(name, owner, Policy::default(), client, cache);
+        Snapshot::of_deployed(&context, &mut cache.storage).await
     }
 
-    /// The chart and version of the revision whose record says that it is deployed, whoever wrote that.
+    /// The chart and version of the revision that Helm storage shows as deployed, whichever tool wrote it.
     pub async fn installed_chart(
         &self,
         name: ReleaseName,
         owner: Owner,
-        actor: Client,
-        memory: &mut ReleaseCache,
+        client: Client,
+        cache: &mut ReleaseCache,
     ) -> Result<Option<Origin>, ReconcileError> {
-        let site = self.site(name, owner, Policy::default(), actor, memory);
-        memory.storage.installed_chart(&site).await
+        let context = self.context(name, owner, Policy::default(), client, cache);
+        cache.storage.installed_chart(&context).await
     }
 
     /// Packs a revision for the process that will roll it out.
@@ -160,31 +176,31 @@ impl Engine {
         &self,
         name: ReleaseName,
         owner: Owner,
-        actor: Client,
+        client: Client,
         entry: &Revision,
     ) -> Result<RevisionPayload, ReconcileError> {
-        let mut memory = self.memory(&(Arc::new(|| ()) as Wake));
-        let site = self.site(name, owner, Policy::default(), actor, &memory);
-        memory.storage.refresh(&site).await?;
-        memory.storage.parcel(&site, entry).await?.ok_or_else(|| just_changed(entry.revision))
+        let mut cache = self.memory(&(Arc::new(|| ()) as Wake));
+        let context = self.context(name, owner, Policy::default(), client, &cache);
+        cache.storage.refresh(&context).await?;
+        cache.storage.payload(&context, entry).await?.ok_or_else(|| just_changed(entry.revision))
     }
 
-    pub(crate) fn site(
+    pub(crate) fn context(
         &self,
         name: ReleaseName,
         owner: Owner,
         policy: Policy,
-        actor: Client,
-        memory: &ReleaseCache,
+        client: Client,
+        cache: &ReleaseCache,
     ) -> ReleaseContext {
-        let objects = Arc::clone(&memory.objects);
-        let records = Arc::clone(&memory.records);
+        let objects = Arc::clone(&cache.objects);
+        let records = Arc::clone(&cache.records);
         ReleaseContext {
             name,
             owner,
             policy,
-            home: actor.clone(),
-            actor,
+            home: client.clone(),
+            actor: client,
             cluster: self.cluster.clone(),
             clock: self.clock.clone(),
             objects,

@@ -1,44 +1,61 @@
 //! The release engine: the only code that writes workloads.
 //!
 //! ```text
-//!            ┌──────────────── observe ◄─────────────────┐
-//! Request ─► │ records, State, watches ─► decide ─► act ─┘ ─► Outcome
-//!            └─ change: Inputs ─► Draft ─► Plan ─► pending record ─► hooks, apply, prune, wait
+//!            ┌────────────────── observe ◄──────────────────┐
+//! Request ─► │ Helm storage, State, watches ─► decide ─► act ┘ ─► Outcome
+//!            └─ upgrade: Inputs ─► Draft ─► Plan ─► pending revision ─► hooks, apply, prune, wait
 //! ```
 //!
-//! [`Engine::pass`] does what can be done now and returns: a wait is an [`Outcome`] that says when to look
-//! again. Every step is written down before it is taken, in the [`State`](windlass_api::release::State) or in
-//! a record, so the process may die at any `await`. A [`ReleaseCache`] only saves work.
+//! [`Engine::pass`] does what can be done now and returns. A wait is an [`Outcome`] that says when to reconcile again.
+//! Every write is recorded before it is made, in the [`State`](windlass_api::release::State) or in a release Secret, so
+//! the process may die at any `await`. A [`ReleaseCache`] only saves work.
 //!
-//! The engine knows no resource type. Its [`ReconcileContext`] stores the state and fetches charts. An
-//! [`ReleaseReader`] plans and reads with the same code, and writes nothing.
+//! The engine knows no resource type. Its [`ReconcileContext`] stores the state and fetches charts. A [`ReleaseReader`]
+//! plans and reads with the same code, and writes nothing.
+//!
+//! To follow a reconcile, start at `reconciler`, which runs the loop:
+//!
+//! - `observe` reads the release, and `decide` chooses one action from what was read.
+//! - `actions` has a type for each action, and `operations` the work that several of them share.
+//! - `status` saves the state and words the outcome.
+//! - `draft` renders, `plan` dry-runs, `objects` works on single objects, and `record` on Helm storage.
 
+mod abandon_timer;
+mod actions;
 mod advice;
 mod decide;
 mod digest;
 mod draft;
 mod engine;
-mod impasse;
+mod error;
+mod inputs;
+mod managed_release;
 mod objects;
+mod observe;
+mod operations;
 mod outcome;
-mod pass;
+mod owner_search;
 mod plan;
+mod preview;
 mod reader;
+mod reconciler;
 mod record;
 mod request;
 mod secrets;
 mod snapshot;
+mod status;
 
 use futures::StreamExt;
 
+pub use self::abandon_timer::AbandonTimer;
 pub use self::advice::without_release_advice;
 pub use self::draft::patch;
 pub use self::engine::{Engine, ReleaseCache, WatchScope};
-pub use self::impasse::AbandonTimer;
+pub use self::error::{Classify, ErrorClass};
 pub use self::objects::{
     CommonMetadata, Confinement, ObjectReport, PodReport, Readiness, Replicas, data_warning,
 };
-pub use self::outcome::{Outcome, StepReport};
+pub use self::outcome::{Outcome, OutcomeKind, StepReport};
 pub use self::plan::{Changes, FieldChange, ObjectChange, Verb};
 pub use self::reader::{Comparison, PlannedAction, Preview, ReleaseReader};
 pub use self::record::{Contents, RevisionPayload, Writer, made_from};

@@ -1,4 +1,4 @@
-//! How a release stands after a pass.
+//! The result of a reconcile.
 
 use std::time::Duration;
 
@@ -7,50 +7,73 @@ use windlass_api::{Progress, Reason, ReconcileError};
 use windlass_cluster::Severity;
 
 use crate::Replicas;
+use crate::error::{Classify, ErrorClass};
 
-/// How a release stands.
+/// The status of a release after a reconcile.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Outcome {
-    /// Whether it is there, on its way, or stuck.
+    /// What a caller branches on. The `reason` is for people.
+    pub kind: OutcomeKind,
+    /// Whether the release is ready, reconciling or stalled.
     pub progress: Progress,
-    /// Why, in a word.
+    /// The reason that conditions and Events show.
     pub reason: Reason,
-    /// Why, in full.
+    /// The message that conditions and Events show.
     pub message: String,
     /// Whether this calls for attention.
     pub severity: Severity,
-    /// When to make another pass, if nothing wakes the release sooner.
+    /// When to reconcile again, if nothing enqueues the release sooner.
     pub again: Option<Duration>,
     /// The drift that was found and left as it is.
     pub drift: Option<String>,
-    /// What the tests under way are waiting for.
+    /// What the running tests are waiting for.
     pub testing: Option<String>,
-    /// How each step stands, if the release is in steps and they have been looked at.
+    /// The status of each step, if the release has steps and they have been read.
     pub steps: Option<Vec<StepReport>>,
 }
 
-/// How one step stands.
+/// The outcomes that a caller may have to tell apart.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum OutcomeKind {
+    /// The release is ready, or is on its way.
+    Normal,
+    /// A change waits until its plan is approved.
+    AwaitingApproval,
+    /// A render was cancelled because the caller has newer inputs.
+    Superseded,
+    /// The reconcile, or the last attempt at the inputs, has failed.
+    Error(ErrorClass),
+    /// The uninstall has finished.
+    Uninstalled,
+    /// The resource may go, and everything that it installed stays.
+    Orphaned,
+    /// The uninstall was given up, and some objects may be left.
+    Abandoned,
+}
+
+/// The status of one step.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct StepReport {
-    /// Its name.
+    /// The step's name.
     pub name: String,
-    /// How far it is from serving.
+    /// How far the step is from serving.
     pub health: StepHealth,
-    /// Why, in a word, if there is one for it.
+    /// The reason for that health, if one fits.
     pub reason: Option<Reason>,
-    /// Why, in one line. Empty for a step that is in order.
+    /// One line that explains the health. It is empty for a healthy step.
     pub message: String,
-    /// Its workload's pods.
+    /// How many pods the step's workload has.
     pub replicas: Option<Replicas>,
-    /// What its workload was annotated with as [`FACTS`](windlass_bundle::step::FACTS).
+    /// The workload's [`FACTS`](windlass_bundle::step::FACTS) annotation.
     pub facts: String,
 }
 
 impl Outcome {
-    /// Things go as asked.
+    /// An outcome that needs no attention.
     pub fn new(progress: Progress, reason: Reason, message: impl Into<String>) -> Self {
         let message = message.into();
         Self {
+            kind: OutcomeKind::Normal,
             progress,
             reason,
             message,
@@ -64,35 +87,37 @@ impl Outcome {
 
     /// The end of a deletion that removes nothing.
     pub fn orphaned(why: &str) -> Self {
-        Self::new(
-            Progress::Ready,
-            Reason::Orphaned,
-            format!("its objects and records are left in place, since {why}"),
-        )
+        let message = format!("its objects and records are left in place, since {why}");
+        Self { kind: OutcomeKind::Orphaned, ..Self::new(Progress::Ready, Reason::Orphaned, message) }
     }
 
-    /// Asks for another pass, unless one is due sooner.
+    pub(crate) fn uninstalled(message: impl Into<String>) -> Self {
+        Self { kind: OutcomeKind::Uninstalled, ..Self::new(Progress::Ready, Reason::Uninstalled, message) }
+    }
+
+    /// Asks for another reconcile after a delay, unless one is due sooner.
     #[must_use]
-    pub fn requeue_after(self, pause: Duration) -> Self {
-        Self { again: Some(self.again.map_or(pause, |sooner| sooner.min(pause))), ..self }
+    pub fn requeue_after(self, delay: Duration) -> Self {
+        Self { again: Some(self.again.map_or(delay, |sooner| sooner.min(delay))), ..self }
     }
 
     /// Whether an uninstall is over, so that the release's resource may go.
     pub fn is_final(&self) -> bool {
-        matches!(self.reason, Reason::Uninstalled | Reason::Orphaned | Reason::Abandoned)
+        matches!(self.kind, OutcomeKind::Uninstalled | OutcomeKind::Orphaned | OutcomeKind::Abandoned)
+    }
+
+    /// The class of the error, if this outcome reports one.
+    pub fn error(&self) -> Option<ErrorClass> {
+        if let OutcomeKind::Error(class) = self.kind { Some(class) } else { None }
     }
 }
 
 impl From<ReconcileError> for Outcome {
-    fn from(fault: ReconcileError) -> Self {
-        let progress = if fault.transient { Progress::Reconciling } else { Progress::Stalled };
-        Self { severity: Severity::Warning, ..Self::new(progress, fault.reason, fault.message) }
+    fn from(error: ReconcileError) -> Self {
+        let progress = if error.transient { Progress::Reconciling } else { Progress::Stalled };
+        let kind = OutcomeKind::Error(error.class());
+        Self { kind, severity: Severity::Warning, ..Self::new(progress, error.reason, error.message) }
     }
-}
-
-/// A pause that starts at `first` and doubles with each further failure.
-pub(crate) fn backoff(first: Duration, failures: u32, ceiling: Duration) -> Duration {
-    first.saturating_mul(2_u32.saturating_pow(failures.saturating_sub(1))).min(ceiling)
 }
 
 /// The first few of `items`, and how many more there are.
@@ -102,15 +127,4 @@ pub(crate) fn some_of(items: &[impl ToString], shown: usize, separator: &str) ->
         named.push(format!("and {} more", items.len() - shown));
     }
     named.join(separator)
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    #[test]
-    fn back_off_doubles_up_to_its_ceiling() {
-        let seconds = |failures| backoff(Duration::from_secs(15), failures, Duration::from_mins(1)).as_secs();
-        assert_eq!([1, 2, 3, 4, u32::MAX].map(seconds), [15, 30, 60, 60, 60]);
-    }
 }

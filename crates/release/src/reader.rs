@@ -1,4 +1,4 @@
-//! Looking at a release from outside its engine: nothing is written, and nothing is watched.
+//! Reading a release from outside its engine. Nothing is written, and nothing is watched.
 
 use std::collections::BTreeSet;
 use std::sync::Arc;
@@ -10,9 +10,14 @@ use windlass_api::release::{Origin, State};
 use windlass_api::{Reason, ReconcileError};
 use windlass_chart::ReleaseInfo;
 use windlass_cluster::{Client, Cluster, Severity, Wake};
+use windlass_task::blocking;
 
+use crate::error::{Classify, ErrorClass};
 use crate::objects::{Key, ReleaseContext, diff, objects_in};
-use crate::pass::Pass;
+use crate::operations::hooks;
+use crate::owner_search::{OtherOwner, find_owner};
+use crate::preview::preview;
+use crate::reconciler::Reconciler;
 use crate::record::{Record, ReleaseStorage};
 use crate::secrets::harmless;
 use crate::snapshot::mask_values;
@@ -21,10 +26,15 @@ use crate::{
     ReleaseCache, ReleaseName, Requests, Secrets, Snapshot, Writer,
 };
 
-/// Reads one release with an actor's rights. All that it returns is masked.
+const UNKNOWN_OWNER: &str = "another resource installed a release of this name, and you may not list everywhere that \
+                             it could be; if it still exists, the change fails with a name conflict";
+
+/// Reads one release with a client's rights. All that it returns is masked.
 pub struct ReleaseReader {
-    site: ReleaseContext,
-    memory: ReleaseCache,
+    context: ReleaseContext,
+    cache: ReleaseCache,
+    /// The cluster of the release's resource.
+    owner_cluster: Cluster,
     /// The revision whose secrets were last learnt.
     learnt: Option<u32>,
 }
@@ -34,33 +44,33 @@ pub struct ReleaseReader {
 pub struct Preview {
     /// What would become of the release.
     pub prospect: PlannedAction,
-    /// The revision that it would then be at.
+    /// The revision that the release would then be at.
     pub revision: u32,
-    /// What would become of its objects.
+    /// What would become of the release's objects.
     pub changes: Changes,
-    /// What deserves a look, and would not stop the work.
+    /// What deserves attention, and would not make the change fail.
     pub warnings: Vec<String>,
 }
 
 /// What would become of a release.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
 pub enum PlannedAction {
-    /// Nothing: its newest revision answers the inputs.
+    /// Nothing changes, since the newest revision was made from the inputs.
     Stay,
-    /// Another tool's revision would be taken over as it is.
+    /// The deployed objects would be adopted as they are.
     TakeOver,
-    /// It would be installed.
+    /// The release would be installed.
     Install,
-    /// It would be upgraded.
+    /// The release would be upgraded.
     Upgrade,
 }
 
-/// What sets two revisions apart.
+/// The differences between two revisions.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize)]
 pub struct Comparison {
     /// The first revision.
     pub from: u32,
-    /// The second.
+    /// The second revision.
     pub to: u32,
     /// The chart of each, such as `podinfo 6.9.1`.
     pub charts: [String; 2],
@@ -71,19 +81,28 @@ pub struct Comparison {
 }
 
 impl ReleaseReader {
-    /// Sends nothing yet.
-    pub fn new(cluster: &Cluster, actor: Client, name: ReleaseName, owner: Owner, policy: Policy) -> Self {
-        let (engine, wake): (_, Wake) = (Engine::new(cluster, nobody()), Arc::new(|| {}));
-        let mut memory = engine.memory(&wake);
-        memory.storage = ReleaseStorage::unwatched();
-        memory.secrets.make_public(&name.name);
-        memory.secrets.make_public(&name.namespace);
-        let site = engine.site(name, owner, Policy { watch_objects: false, ..policy }, actor, &memory);
-        Self { site, memory, learnt: None }
+    /// Makes a reader. No request is sent yet.
+    pub fn new(cluster: &Cluster, client: Client, name: ReleaseName, owner: Owner, policy: Policy) -> Self {
+        let engine = Engine::new(cluster, no_writer());
+        let wake: Wake = Arc::new(|| {});
+        let mut cache = engine.memory(&wake);
+        cache.storage = ReleaseStorage::unwatched();
+        cache.secrets.make_public(&name.name);
+        cache.secrets.make_public(&name.namespace);
+        let context = engine.context(name, owner, Policy { watch_objects: false, ..policy }, client, &cache);
+        Self { context, cache, owner_cluster: cluster.clone(), learnt: None }
     }
 
-    /// Renders and dry-runs the change that `inputs` would make, if they would make one. `secrets` are masked too, and
-    /// learn those of the release.
+    /// Names the cluster of the release's resource, if the release is installed on another. A preview searches there for
+    /// a resource that has the release's name already.
+    #[must_use]
+    pub fn with_owner_cluster(self, cluster: &Cluster) -> Self {
+        Self { owner_cluster: cluster.clone(), ..self }
+    }
+
+    /// Renders and dry-runs the change that `inputs` would make, if they would make one. It fails if another resource
+    /// has the release's name, and warns if another writer holds the lock. `secrets` are masked too, and learn the
+    /// secrets of the release.
     pub async fn preview(
         mut self,
         inputs: Inputs,
@@ -91,19 +110,35 @@ impl ReleaseReader {
         state: State,
         secrets: &mut Secrets,
     ) -> Result<Preview, ReconcileError> {
-        let host = Bystander(content);
-        let writer = nobody();
-        self.memory.secrets.merge(secrets);
-        let pass = Pass::new(self.site, Requests::default(), state, &mut self.memory, &host, &writer);
-        let preview = Box::pin(pass.preview(inputs)).await;
-        secrets.merge(&self.memory.secrets);
-        self.memory.secrets.public_names().for_each(|name| secrets.make_public(name));
+        let other_owner = self.other_owner().await?;
+        let caller = PreviewContext { content, other_owner };
+        let writer = no_writer();
+        self.cache.secrets.merge(secrets);
+        let reconciler =
+            Reconciler::new(&self.context, Requests::default(), state, &mut self.cache, &caller, &writer);
+        let mut preview = Box::pin(preview(reconciler, &caller, inputs)).await;
+        secrets.merge(&self.cache.secrets);
+        self.cache.secrets.public_names().for_each(|name| secrets.make_public(name));
+        if let (Ok(preview), OtherOwner::Unknown) = (&mut preview, &caller.other_owner) {
+            preview.warnings.push(UNKNOWN_OWNER.to_owned());
+        }
         preview
     }
 
-    /// The chart and version of the revision whose record says that it is deployed.
+    /// The resource that wrote the newest release Secret, if that was not this release's own resource.
+    async fn other_owner(&mut self) -> Result<OtherOwner, ReconcileError> {
+        self.cache.storage.refresh(&self.context).await?;
+        Ok(match self.cache.storage.newest().and_then(|secret| secret.owner()) {
+            Some(token) if token != Owner::token(&self.context.owner.address) => {
+                find_owner(&self.owner_cluster, &self.context, token).await
+            }
+            _ => OtherOwner::Gone,
+        })
+    }
+
+    /// The chart and version of the revision that Helm storage shows as deployed.
     pub async fn installed_chart(&mut self) -> Result<Option<Origin>, ReconcileError> {
-        self.memory.storage.installed_chart(&self.site).await
+        self.cache.storage.installed_chart(&self.context).await
     }
 
     /// Those of the `candidates`, which are JSON pointers into the values, that end up in a Secret. It is `None` if the
@@ -117,66 +152,72 @@ impl ReleaseReader {
     ) -> Option<BTreeSet<String>> {
         let Content::Chart(chart) = content else { return Some(BTreeSet::new()) };
         let release = ReleaseInfo {
-            name: self.site.name.name.clone(),
-            namespace: self.site.name.namespace.clone(),
+            name: self.context.name.name.clone(),
+            namespace: self.context.name.namespace.clone(),
             revision: state.history.last().map_or(1, |entry| entry.revision.saturating_add(1)),
             is_upgrade: state.deployed().is_some(),
         };
-        self.site.values_in_secrets(chart, inputs, release, candidates).await
+        self.context.values_in_secrets(chart, inputs, release, candidates).await
     }
 
-    /// How the objects of the inventory stand. One that cannot be read says so.
+    /// The status of the inventory's objects. The report on an object that cannot be read says so.
     pub async fn objects(&mut self, state: &State) -> Vec<ObjectReport> {
         let newest = state.history.last().map(|entry| entry.revision);
-        // Whoever may not read the records is shown nothing but what they may read in the objects themselves.
+        // A user who may not read the release Secrets is shown only what they may read in the objects themselves.
         if let Some(revision) = newest.filter(|_| newest != self.learnt)
             && self.read(revision).await.is_ok()
         {
             self.learnt = newest;
         }
         let keys: Vec<_> = state.inventory.iter().filter_map(|entry| Key::parse(entry)).collect();
-        self.site.report(&keys, &mut self.memory.secrets).await
+        self.context.report(&keys, &mut self.cache.secrets).await
     }
 
     /// A revision's rendered `NOTES.txt`.
     pub async fn notes(&mut self, revision: u32) -> Result<String, ReconcileError> {
         let (record, _) = self.read(revision).await?;
-        Ok(harmless(&self.memory.secrets.mask(&record.info.notes)))
+        let secrets = self.cache.secrets.clone();
+        Ok(blocking(move || harmless(&secrets.mask(&record.info.notes))).await)
     }
 
-    /// What a revision's record says of how it went.
+    /// The description of a revision's result in its release Secret.
     pub async fn description(&mut self, revision: u32) -> Result<String, ReconcileError> {
         let (record, _) = self.read(revision).await?;
-        Ok(self.memory.secrets.message(&record.info.description))
+        Ok(self.cache.secrets.message(&record.info.description))
     }
 
-    /// What sets two revisions apart. A secret of either is masked in both.
+    /// Compares two revisions. A secret of either is masked in both.
     pub async fn compare(&mut self, from: u32, to: u32) -> Result<Comparison, ReconcileError> {
         let (old, before) = self.read(from).await?;
         let (new, after) = self.read(to).await?;
-        let secrets = &mut self.memory.secrets;
-        let changes = Changes::between(&before, &after, &self.site.name.namespace, secrets);
-        let shown = [&old, &new].map(|record| Snapshot::of(record.revision, record, secrets).manifest);
-        let given = |record: &Record| Value::from(record.config.as_object().cloned().unwrap_or_default());
-        let values = diff::changes(&given(&old), &given(&new)).into_iter().map(|mut field| {
-            mask_values(&field.path, &mut field.before, &shown[0], secrets);
-            mask_values(&field.path, &mut field.after, &shown[1], secrets);
-            FieldChange { path: secrets.mask(&field.path), before: field.before, after: field.after }
+        let mut secrets = self.cache.secrets.clone();
+        let namespace = self.context.name.namespace.clone();
+        let comparison = blocking(move || {
+            let secrets = &mut secrets;
+            let changes = Changes::between(&before, &after, &namespace, secrets);
+            let shown = [&old, &new].map(|record| Snapshot::of(record.revision, record, secrets).manifest);
+            let given = |record: &Record| Value::from(record.config.as_object().cloned().unwrap_or_default());
+            let values = diff::changes(&given(&old), &given(&new)).into_iter().map(|mut field| {
+                mask_values(&field.path, &mut field.before, &shown[0], secrets);
+                mask_values(&field.path, &mut field.after, &shown[1], secrets);
+                FieldChange { path: secrets.mask(&field.path), before: field.before, after: field.after }
+            });
+            let charts = [&old, &new].map(|record| <[&str; 2]>::from(record.chart_name()).join(" "));
+            Comparison { from, to, charts, values: values.collect(), changes }
         });
-        let charts = [&old, &new].map(|record| <[&str; 2]>::from(record.chart_name()).join(" "));
-        Ok(Comparison { from, to, charts, values: values.collect(), changes })
+        Ok(comparison.await)
     }
 
-    /// A record with its objects and hooks, whose secrets are known from then on.
+    /// Reads a stored release with its objects and hooks, and learns its secrets.
     async fn read(&mut self, revision: u32) -> Result<(Arc<Record>, Vec<Value>), ReconcileError> {
-        let ReleaseCache { storage, secrets, .. } = &mut self.memory;
-        if storage.head(revision).is_none() {
-            storage.refresh(&self.site).await?;
+        let ReleaseCache { storage, secrets, .. } = &mut self.cache;
+        if storage.get(revision).is_none() {
+            storage.refresh(&self.context).await?;
         }
-        let mut record = storage.read(&self.site, revision).await;
-        if record.as_ref().is_err_and(|fault| fault.reason == Reason::ApiUnavailable) {
-            storage.refresh(&self.site).await?;
-            record = storage.read(&self.site, revision).await;
+        let mut record = storage.read(&self.context, revision).await;
+        if record.as_ref().is_err_and(|error| error.class() == ErrorClass::Unavailable) {
+            storage.refresh(&self.context).await?;
+            record = storage.read(&self.context, revision).await;
         }
         let lost = || {
             ReconcileError::terminal(
@@ -186,21 +227,24 @@ impl ReleaseReader {
         };
         let record = record?.ok_or_else(lost)?;
         secrets.make_public(record.chart_name().0);
-        let objects = objects_in(&record, secrets).await.map_err(|_| lost())?;
-        let hooks = record.hook_objects().map_err(|_| lost())?;
-        Ok((record, [objects, hooks].concat()))
+        let mut objects = objects_in(&record, secrets).await.map_err(|_| lost())?;
+        objects.extend(hooks::objects(&record).await.map_err(|_| lost())?);
+        Ok((record, objects))
     }
 }
 
-fn nobody() -> Writer {
+fn no_writer() -> Writer {
     Writer { lease: String::new(), holder: String::new() }
 }
 
-/// The host of a pass that only plans.
-struct Bystander(Content);
+/// The caller of a reconcile that only plans.
+struct PreviewContext {
+    content: Content,
+    other_owner: OtherOwner,
+}
 
 #[async_trait]
-impl ReconcileContext for Bystander {
+impl ReconcileContext for PreviewContext {
     async fn save(&self, _: &State, _: &Outcome) -> Result<(), ReconcileError> {
         Ok(())
     }
@@ -208,7 +252,7 @@ impl ReconcileContext for Bystander {
     async fn record_event(&self, _: Severity, _: Reason, _: &str) {}
 
     async fn load(&self, _: &Origin) -> Result<Content, ReconcileError> {
-        Ok(self.0.clone())
+        Ok(self.content.clone())
     }
 
     async fn hold(&self, _: bool) -> Option<Outcome> {
@@ -216,6 +260,6 @@ impl ReconcileContext for Bystander {
     }
 
     fn find_owner(&self, _: &str) -> Option<String> {
-        None
+        if let OtherOwner::Found(address) = &self.other_owner { Some(address.to_string()) } else { None }
     }
 }

@@ -17,32 +17,33 @@ use windlass_template::Dialect;
 use crate::digest::{self, Digest};
 use crate::{CommonMetadata, Confinement, Outcome, Secrets};
 
-/// How a request to prune starts if it names the list that it is meant for.
-pub(crate) const ONE_LIST: &str = "list:";
+/// The prefix of a prune request that is meant for one particular list of retained objects.
+pub(crate) const LIST_PREFIX: &str = "list:";
 
 /// One release, as it should be now.
 pub struct Request {
-    /// Its name and namespaces.
+    /// The release's name and namespaces.
     pub name: ReleaseName,
-    /// The resource that it belongs to.
+    /// The resource that the release belongs to.
     pub owner: Owner,
-    /// Everything that is read or written for it goes through this.
+    /// The client through which everything is read or written for the release.
     pub actor: Client,
-    /// How it is looked after.
+    /// How the release is installed, upgraded and removed.
     pub policy: Policy,
-    /// Whether it should be there.
+    /// Whether the release should be installed.
     pub goal: Goal,
     /// What people have asked for.
     pub asks: Requests,
 }
 
-/// Whether a release should be there.
+/// Whether a release should be installed.
 pub enum Goal {
-    /// It should, made from these inputs. While they cannot be had, what is deployed is still looked after.
+    /// The release should be installed from these inputs. While the inputs are not available, the outcome says why, and
+    /// the deployed revision is still kept free of drift.
     Installed(Result<Inputs, Outcome>),
-    /// Its pending revision should be taken to its end, for the process that prepared it and will conclude it.
+    /// The pending revision should be rolled out, for the process that prepared it and will complete it.
     RolledOut,
-    /// It should not be there.
+    /// The release should be uninstalled.
     Uninstalled,
 }
 
@@ -53,7 +54,7 @@ pub struct ReleaseName {
     pub name: String,
     /// The namespace of objects that name none.
     pub namespace: String,
-    /// The namespace of the records.
+    /// The namespace of the release Secrets.
     pub storage_namespace: String,
 }
 
@@ -71,23 +72,24 @@ impl ReleaseName {
 /// The resource that a release belongs to.
 #[derive(Clone, Debug)]
 pub struct Owner {
-    /// Where it is.
+    /// The resource's kind, namespace and name.
     pub address: Address,
-    /// Its UID.
+    /// The resource's UID.
     pub uid: String,
 }
 
 impl Owner {
-    /// The label of a record that holds its owner's [`token`](Self::token).
+    /// The label of a release Secret that holds its owner's [`token`](Self::token).
     pub const LABEL: &str = "windlass.dev/owner";
 
-    /// How records name the resource at an address. It outlasts a restore from backup, as a UID would not.
+    /// How release Secrets name the resource at an address. Unlike a UID, it survives a restore from backup.
     pub fn token(address: &Address) -> String {
         Digest::new("").text(&address.resource.group).text(&address.to_string()).short(32)
     }
 }
 
-/// How a release is looked after. The fields are those of a Release's spec, with the defaults filled in.
+/// How a release is installed, upgraded and removed. The fields are those of a Release's spec, with the defaults filled
+/// in.
 #[derive(Clone, Debug, PartialEq)]
 #[expect(missing_docs, reason = "`ReleaseSpec` describes each")]
 pub struct Policy {
@@ -105,34 +107,34 @@ pub struct Policy {
     pub ignore: Vec<IgnoreRule>,
     pub history_limit: usize,
     pub abandon_after: Duration,
-    /// The longest pause between attempts.
+    /// The longest delay between attempts.
     pub max_backoff: Duration,
     /// The age at which another writer's unfinished revision counts as abandoned.
     pub stale_after: Duration,
-    /// How long an uninstall waits for deleted objects to go, if not for the timeout.
+    /// How long an uninstall waits for deleted objects to go. It defaults to `timeout`.
     pub removal_timeout: Option<Duration>,
     /// Whether an upgrade replaces objects whole, which drops what others have added to them.
     pub replace_on_upgrade: bool,
-    /// The same for a rollback.
+    /// Whether a rollback replaces objects whole.
     pub replace_on_rollback: bool,
-    /// Whether no person can be asked. Every failure is then tried again with back-off, and no change that looks
-    /// like a mistake is held for approval.
+    /// Whether there is no person to ask. Every failure is then retried with back-off, and a change that looks like a
+    /// mistake does not wait for approval.
     pub unattended: bool,
-    /// Whether a failed install is removed with its record, but for what holds data.
+    /// Whether a failed install is removed with its release Secret. Objects that hold data stay.
     pub remove_failed_install: bool,
-    /// Whether the owner answers for the release of its name, whoever wrote that. Drift then does not stand in
-    /// the way of a take-over, a lost state holds nothing for approval, the history is trimmed
-    /// without waiting for a new revision, and an uninstall needs no take-over.
+    /// Whether the owner is responsible for the release of its name, whichever tool wrote that. Drift then does not
+    /// prevent an adoption, a lost state makes nothing wait for approval, the history is trimmed without waiting for a
+    /// new revision, and a release can be uninstalled without being adopted first.
     pub inherits: bool,
     /// Whether the manifest is in [steps](windlass_bundle::step). Removal is then in their reverse order, a Job runs
     /// until it has succeeded once, a failed install removes what it made, and a namespace among the objects is
     /// never adopted.
     pub in_steps: bool,
-    /// Whether drift wakes the release. If not, it is found at the next pass.
+    /// Whether drift enqueues the release. If not, drift is found by the next reconcile.
     pub watch_objects: bool,
-    /// More marks for its objects.
+    /// More labels, annotations and owner references for the release's objects.
     pub common_metadata: CommonMetadata,
-    /// The bounds of its objects, hooks and lookups.
+    /// The limits on the release's objects, hooks and lookups.
     pub confinement: Option<Confinement>,
 }
 
@@ -182,15 +184,15 @@ pub struct Requests {
     pub prune: Option<String>,
     /// Carry out the plan with this digest.
     pub approve: Option<String>,
-    /// The policy or the identity may have changed since the last pass, which counts as a retry.
+    /// The policy or the identity may have changed since the last reconcile, which counts as a retry.
     pub spec_changed: bool,
 }
 
 impl Requests {
-    /// How a request to prune starts if it is meant for this list and no other.
+    /// The start of a prune request that is meant for this list of retained objects and no other.
     pub fn prune_of(retained: &[Retained]) -> String {
         let digest = retained.iter().fold(Digest::new(""), |digest, object| digest.text(&object.uid));
-        format!("{ONE_LIST}{}", digest.short(24))
+        format!("{LIST_PREFIX}{}", digest.short(24))
     }
 }
 
@@ -221,10 +223,11 @@ impl Inputs {
         }
     }
 
-    /// A stored format: if it changed, every release would be upgraded. A new input must leave the digest as
-    /// it is while it has its default.
+    /// The salted digest of the inputs. It is a stored format: if it changed, every release would be upgraded. A new
+    /// input must therefore leave the digest as it is while that input has its default.
     pub fn digest(&self, salt: &str) -> String {
-        let patches: Vec<Value> = self.patches.iter().map(|it| json!([it.target, it.patch])).collect();
+        let patches: Vec<Value> =
+            self.patches.iter().map(|patch| json!([patch.target, patch.patch])).collect();
         let Origin { chart, version, digest } = &self.origin;
         Digest::new(salt)
             .json(&json!([chart, version, digest]))
@@ -245,10 +248,10 @@ pub enum Content {
     Bundle(Bundle),
 }
 
-/// What the engine needs from its caller. Every message that it passes is masked already.
+/// What the engine needs from its caller. Every message that the engine hands over is masked already.
 #[async_trait]
 pub trait ReconcileContext: Send + Sync {
-    /// Stores the state where the release's users cannot rewrite it, and shows how things stand.
+    /// Stores the state where the release's users cannot rewrite it, and shows the outcome as status.
     async fn save(&self, state: &State, outcome: &Outcome) -> Result<(), ReconcileError>;
 
     /// Whether [`save`](Self::save) stores all of the state. An executor passes on only its progress.
@@ -256,10 +259,10 @@ pub trait ReconcileContext: Send + Sync {
         true
     }
 
-    /// Tells of something that happened along the way.
+    /// Records an Event.
     async fn record_event(&self, severity: Severity, reason: Reason, message: &str);
 
-    /// Fetches a chart or YAML. It is asked only when there is something to render.
+    /// Fetches a chart or YAML. It is called only when there is something to render.
     async fn load(&self, origin: &Origin) -> Result<Content, ReconcileError>;
 
     /// Completes once the inputs of this reconcile have changed, or the release's resource is being deleted.
@@ -270,20 +273,22 @@ pub trait ReconcileContext: Send + Sync {
         std::future::pending::<()>().await;
     }
 
-    /// Says why a change may not start yet, if it may not. The host wakes the release once it may.
+    /// Says why a change may not start yet, if it may not. The caller must enqueue the release once it may.
     async fn hold(&self, is_upgrade: bool) -> Option<Outcome>;
 
-    /// Has another process roll out the pending revision, and says how that stands. With `None`, this one does.
+    /// Has another process roll out the pending revision, and returns its progress. With `None`, the engine rolls the
+    /// revision out itself.
     async fn delegate(&self, _state: &State) -> Result<Option<Outcome>, ReconcileError> {
         Ok(None)
     }
 
-    /// Whether that process has taken a revision through all its stages. Its record alone does not prove that.
+    /// Whether that process has taken a revision through all its stages. The release Secret alone does not prove that,
+    /// since anyone who may edit Secrets can set its status.
     fn vouches_for(&self, _revision: u32) -> bool {
         false
     }
 
-    /// The release's identity on its resource's cluster, if it is installed on another.
+    /// The release's identity on the cluster of its resource, if the release is installed on another cluster.
     fn home(&self) -> Option<Client> {
         None
     }
@@ -291,18 +296,18 @@ pub trait ReconcileContext: Send + Sync {
     /// Names the living resource that has this [`Owner::token`], if there is one.
     fn find_owner(&self, token: &str) -> Option<String>;
 
-    /// Whether another release, given as `NAMESPACE/NAME` of its records, has manual approval.
+    /// Whether another release has manual approval. It is given as `STORAGE_NAMESPACE/NAME`.
     fn has_manual_approval(&self, _release: &str) -> bool {
         false
     }
 
-    /// Names what else a release belongs to, if its newest record is not ours and must be left alone.
-    fn find_other_owner(&self, _stranger: &UnmanagedRelease<'_>) -> Option<String> {
+    /// Names the other owner of a release, if its newest revision is not ours and must be left alone.
+    fn find_other_owner(&self, _release: &UnmanagedRelease<'_>) -> Option<String> {
         None
     }
 }
 
-/// What another writer's record says about whose it is.
+/// What another writer's release Secret says about its owner.
 pub struct UnmanagedRelease<'a> {
     /// The name of its chart, if it can be read.
     pub chart: Option<&'a str>,

@@ -66,7 +66,7 @@ impl ReleaseContext {
     fn confine(&self, bounds: Option<&Confinement>, address: &Address) -> Result<(), ReconcileError> {
         let Some(bounds) = bounds else { return Ok(()) };
         let admitted = bounds.admit(&address.resource, &address.namespace, &self.name.namespace);
-        admitted.map_err(|fault| fault.within(address))
+        admitted.map_err(|error| error.within(address))
     }
 }
 

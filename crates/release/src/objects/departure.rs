@@ -42,7 +42,7 @@ impl ReleaseContext {
         staying: &[Address],
         passwords: &BTreeSet<Key>,
     ) -> Result<Vec<Departure>, ReconcileError> {
-        let fates = together(leaving.iter().map(|key| self.fate(key, staying)).collect()).await;
+        let fates = together(leaving.iter().map(|key| self.plan_removal(key, staying)).collect()).await;
         let fates = fates.into_iter().collect::<Result<Vec<_>, _>>()?;
         let credentials_of = |fate: &DeleteResult| match fate {
             DeleteResult::Deleted(_, live) => credentials_of_data(live, leaving),

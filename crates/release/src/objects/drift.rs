@@ -52,7 +52,7 @@ impl ReleaseContext {
             return self.drift_of_part(target).await;
         }
         let address = &target.address;
-        let Some((live, summary)) = self.observe(address, MANAGED).await? else {
+        let Some((live, summary)) = self.get_and_watch(address, MANAGED).await? else {
             return Ok(if is_job(address) { Drift::None(None) } else { Drift::Missing });
         };
         if let Ownership::Other(release) = self.name.ownership(&live) {

@@ -21,7 +21,7 @@ use crate::secrets::is_secret;
 const ATTEMPTS: &str = "windlass.dev/hook-inputs";
 
 /// One object of one run of hooks.
-pub(crate) struct HookStep {
+pub(crate) struct HookObject {
     pub(crate) target: Target,
     policies: Vec<DeletePolicy>,
     /// The label's value, by which a later pass or a later process knows the object as this step's.
@@ -37,13 +37,13 @@ pub(crate) enum HookState {
     Unfinished(Health),
 }
 
-impl HookStep {
+impl HookObject {
     /// Whether it has to finish. Other hooks are done once they exist.
     pub(crate) fn runs(&self) -> bool {
         runs(&self.target.address)
     }
 
-    pub(crate) fn goes_on_success(&self) -> bool {
+    pub(crate) fn is_deleted_on_success(&self) -> bool {
         self.has(&DeletePolicy::HookSucceeded)
     }
 
@@ -89,12 +89,12 @@ impl ReleaseContext {
         event: HookEvent,
         run: &str,
         kinds: &Kinds,
-    ) -> Result<Vec<HookStep>, ReconcileError> {
-        let mut hooks: Vec<_> =
+    ) -> Result<Vec<HookObject>, ReconcileError> {
+        let mut stored: Vec<_> =
             record.hooks.iter().enumerate().filter(|(_, hook)| hook.events.contains(&event)).collect();
-        hooks.sort_by_key(|(_, hook)| (hook.weight, &hook.name));
-        let mut steps = Vec::<HookStep>::new();
-        for (position, hook) in hooks {
+        stored.sort_by_key(|(_, hook)| (hook.weight, &hook.name));
+        let mut hooks = Vec::<HookObject>::new();
+        for (position, hook) in stored {
             for (index, mut object) in hook.objects()?.into_iter().enumerate() {
                 let token = Digest::new(run).json(&json!([position, index])).short(20);
                 // A name that the API server made up would be lost with its answer.
@@ -106,22 +106,22 @@ impl ReleaseContext {
                 let mut target = self.target(object, kinds, &mut Vec::new())?;
                 target.body["metadata"]["labels"][HOOK_RUN] = json!(token);
                 self.name.sign_crd(&mut target.body);
-                steps.retain(|earlier| earlier.runs() || earlier.target.address != target.address);
-                steps.push(HookStep { target, policies: hook.delete_policies.clone(), token });
+                hooks.retain(|earlier| earlier.runs() || earlier.target.address != target.address);
+                hooks.push(HookObject { target, policies: hook.delete_policies.clone(), token });
             }
         }
-        Ok(steps)
+        Ok(hooks)
     }
 
     /// Starts a hook unless it has been started, and says how far it has got.
-    pub(crate) async fn run_hook(&self, step: &HookStep) -> Result<HookState, ReconcileError> {
-        let Target { address, body } = &step.target;
+    pub(crate) async fn run_hook(&self, hook: &HookObject) -> Result<HookState, ReconcileError> {
+        let Target { address, body } = &hook.target;
         // With a TTL of zero, the watch is the only witness of a Job's end.
-        match self.objects.cached(address, HOOKS).filter(|seen| step.made(&seen.summary)) {
+        match self.objects.cached(address, HOOKS).filter(|seen| hook.made(&seen.summary)) {
             Some(seen) if !seen.gone || seen.summary.health.has_ended() => {
-                return Ok(step.state(seen.summary.health));
+                return Ok(hook.state(seen.summary.health));
             }
-            Some(_) if step.runs() => {
+            Some(_) if hook.runs() => {
                 return Err(ReconcileError::transient(
                     Reason::HookFailed,
                     format!("{address} was deleted before it finished"),
@@ -129,36 +129,36 @@ impl ReleaseContext {
             }
             _ => {}
         }
-        if let Some((found, summary)) = self.observe(address, HOOKS).await? {
-            if step.made(&summary) {
-                return Ok(step.state(summary.health));
+        if let Some((found, summary)) = self.get_and_watch(address, HOOKS).await? {
+            if hook.made(&summary) {
+                return Ok(hook.state(summary.health));
             }
-            if !self.make_room(step, &found).await? {
-                return self.update_hook(step, &found).await;
+            if !self.delete_predecessor(hook, &found).await? {
+                return self.update_hook(hook, &found).await;
             }
             if self.get(address).await?.is_some() {
                 return Ok(HookState::Occupied);
             }
         }
         let applied = self.apply(address, body, None).await.map_err(about(address))?;
-        Ok(step.state(self.objects.saw(address, HOOKS, &applied).health))
+        Ok(hook.state(self.objects.saw(address, HOOKS, &applied).health))
     }
 
     /// Applies a hook to the object that has its name.
-    async fn update_hook(&self, step: &HookStep, live: &Value) -> Result<HookState, ReconcileError> {
-        let address = &step.target.address;
-        let mut body = step.target.body.clone();
+    async fn update_hook(&self, hook: &HookObject, live: &Value) -> Result<HookState, ReconcileError> {
+        let address = &hook.target.address;
+        let mut body = hook.target.body.clone();
         // An object that was in the manifest stays the release's, so that a later manifest can have it again.
         if self.name.ownership(live) == Ownership::Ours {
             self.name.mark(&mut body);
         }
-        if is_secret(live) && step.is_earlier_attempt(live) {
+        if is_secret(live) && hook.is_earlier_attempt(live) {
             body["data"] = live["data"].clone();
         }
         keep_claim_size(&mut body, live);
         self.name.keep_newer_crd(&mut body, live);
         let error = match self.apply(address, &body, Some(live)).await {
-            Ok(applied) => return Ok(step.state(self.objects.saw(address, HOOKS, &applied).health)),
+            Ok(applied) => return Ok(hook.state(self.objects.saw(address, HOOKS, &applied).health)),
             Err(error) => error,
         };
         match immutable_fields(&error, &body, live) {
@@ -171,23 +171,23 @@ impl ReleaseContext {
     }
 
     /// A Job or a Pod that is marked `keep` cannot be replaced, so its next run gets a name of its own.
-    pub(crate) async fn avoid_kept_run(&self, step: &mut HookStep) -> Result<(), ReconcileError> {
-        if !step.runs() {
+    pub(crate) async fn rename_if_kept(&self, hook: &mut HookObject) -> Result<(), ReconcileError> {
+        if !hook.runs() {
             return Ok(());
         }
-        let Target { address, body } = &mut step.target;
+        let Target { address, body } = &mut hook.target;
         let live = self.get(address).await?;
-        if live.is_some_and(|live| is_kept(&live) && live.label(HOOK_RUN) != Some(&step.token)) {
+        if live.is_some_and(|live| is_kept(&live) && live.label(HOOK_RUN) != Some(&hook.token)) {
             let prefix = format!("{:.57}", address.name);
-            address.name = format!("{}-{:.5}", prefix.trim_end_matches('.'), step.token);
+            address.name = format!("{}-{:.5}", prefix.trim_end_matches('.'), hook.token);
             body["metadata"]["name"] = json!(address.name);
         }
         Ok(())
     }
 
     /// Deletes what has a hook's name, if it has to go, and says whether it had to.
-    async fn make_room(&self, step: &HookStep, live: &Value) -> Result<bool, ReconcileError> {
-        let address = &step.target.address;
+    async fn delete_predecessor(&self, hook: &HookObject, live: &Value) -> Result<bool, ReconcileError> {
+        let address = &hook.target.address;
         let is_hook = live.annotation("helm.sh/hook").is_some() || is_crd(live);
         match self.name.ownership(live) {
             Ownership::Other(release) => {
@@ -199,19 +199,19 @@ impl ReleaseContext {
             }
             _ => {}
         }
-        if step.runs() && is_kept(live) && !live.is_terminating() {
+        if hook.runs() && is_kept(live) && !live.is_terminating() {
             let message = format!(
                 "{address} is marked keep, so it is not replaced: delete it, or remove the annotation"
             );
             return Err(ReconcileError::transient(Reason::OwnershipConflict, message));
         }
         // Helm would refuse to go on past a Job that an earlier failure left, whatever has been mended since.
-        let must_go = step.runs()
+        let must_go = hook.runs()
             || live.is_terminating()
-            || (step.has(&DeletePolicy::BeforeHookCreation)
-                && !step.is_earlier_attempt(live)
+            || (hook.has(&DeletePolicy::BeforeHookCreation)
+                && !hook.is_earlier_attempt(live)
                 && !is_kept(live)
-                && !is_kept(&step.target.body)
+                && !is_kept(&hook.target.body)
                 && !self.has_data(address, live).await?);
         if must_go {
             self.delete(address, live).await?;
@@ -220,48 +220,48 @@ impl ReleaseContext {
     }
 
     /// Whether a hook is at work, as opposed to finished, not started or unable to start.
-    pub(crate) async fn is_at_work(
+    pub(crate) async fn is_hook_running(
         &self,
-        step: &HookStep,
+        hook: &HookObject,
         secrets: &mut Secrets,
     ) -> Result<bool, ReconcileError> {
-        let Some((live, summary)) = self.observe(&step.target.address, HOOKS).await? else {
+        let Some((live, summary)) = self.get_and_watch(&hook.target.address, HOOKS).await? else {
             return Ok(false);
         };
-        Ok(step.made(&summary)
+        Ok(hook.made(&summary)
             && !summary.health.has_ended()
-            && (self.has_running_container(&live).await || self.trouble(&live, secrets).await.is_none()))
+            && (self.has_running_container(&live).await || self.pod_failure(&live, secrets).await.is_none()))
     }
 
     /// Whether a hook's object is there, and was made by this very run.
-    pub(crate) async fn has_started_hook(&self, step: &HookStep) -> Result<bool, ReconcileError> {
+    pub(crate) async fn has_started_hook(&self, hook: &HookObject) -> Result<bool, ReconcileError> {
         Ok(self
-            .get(&step.target.address)
+            .get(&hook.target.address)
             .await?
-            .is_some_and(|live| live.label(HOOK_RUN) == Some(&step.token)))
+            .is_some_and(|live| live.label(HOOK_RUN) == Some(&hook.token)))
     }
 
-    /// Deletes a hook if its policy says so for how it went. One that is `abandoned` unfinished goes in any case.
+    /// Deletes a hook if its policy says so for how it went. One that is `is_abandoned` unfinished goes in any case.
     /// Returns the object if it stays only because it has data.
-    pub(crate) async fn clear_hook(
+    pub(crate) async fn clean_up_hook(
         &self,
-        step: &HookStep,
-        abandoned: bool,
+        hook: &HookObject,
+        is_abandoned: bool,
     ) -> Result<Option<Value>, ReconcileError> {
-        let address = &step.target.address;
-        let may_go =
-            step.goes_on_success() || (step.runs() && (abandoned || step.has(&DeletePolicy::HookFailed)));
+        let address = &hook.target.address;
+        let may_go = hook.is_deleted_on_success()
+            || (hook.runs() && (is_abandoned || hook.has(&DeletePolicy::HookFailed)));
         let live = if may_go { self.get(address).await? } else { None };
-        let Some(live) = live.filter(|live| live.label(HOOK_RUN) == Some(&step.token)) else {
+        let Some(live) = live.filter(|live| live.label(HOOK_RUN) == Some(&hook.token)) else {
             return Ok(None);
         };
-        let goes = match step.state(Health::of(&live)) {
-            HookState::Done => step.goes_on_success(),
-            HookState::Unfinished(health) if abandoned && !health.has_ended() => true,
-            _ => step.has(&DeletePolicy::HookFailed),
+        let goes = match hook.state(Health::of(&live)) {
+            HookState::Done => hook.is_deleted_on_success(),
+            HookState::Unfinished(health) if is_abandoned && !health.has_ended() => true,
+            _ => hook.has(&DeletePolicy::HookFailed),
         };
         // Charts install CRDs as hooks so that they outlast the release.
-        if !goes || is_crd(&live) || (is_kept(&live) && !step.runs()) {
+        if !goes || is_crd(&live) || (is_kept(&live) && !hook.runs()) {
             return Ok(None);
         }
         if self.has_data(address, &live).await? {

@@ -30,12 +30,12 @@ pub(crate) struct Manifest {
 
 impl Manifest {
     /// The targets that are of no step.
-    pub(crate) fn ground(&self) -> &[Target] {
+    pub(crate) fn outside_steps(&self) -> &[Target] {
         &self.targets[..self.steps.first().map_or(self.targets.len(), |step| step.targets.start)]
     }
 
     /// Frees most of its memory, since any number of releases may be waiting at once.
-    pub(crate) fn shed_bodies(&mut self) {
+    pub(crate) fn drop_bodies(&mut self) {
         self.targets.iter_mut().for_each(|target| target.body = Value::Null);
     }
 
@@ -54,6 +54,10 @@ impl ReleaseContext {
     ) -> Result<Manifest, ReconcileError> {
         let objects = objects_in(record, secrets).await?;
         let kinds = self.kinds_for(&objects, earlier).await?;
+        self.blocking(move |context| context.build_manifest(objects, kinds)).await
+    }
+
+    fn build_manifest(&self, objects: Vec<Value>, kinds: Kinds) -> Result<Manifest, ReconcileError> {
         let keys = objects.iter().map(|object| kinds.key_of(object, &self.name.namespace)).collect();
         let mut served = Vec::new();
         let mut unserved = Vec::new();
@@ -61,7 +65,7 @@ impl ReleaseContext {
         for object in objects {
             match kinds.resource_of(&object) {
                 Ok(_) => served.push(object),
-                Err(fault) => unserved.push(fault),
+                Err(error) => unserved.push(error),
             }
         }
         let mut targets = shape::manifest(served, &kinds, self, &mut warnings)?;
@@ -83,11 +87,11 @@ pub(crate) async fn objects_in(
     record: &Arc<Record>,
     secrets: &mut Secrets,
 ) -> Result<Vec<Value>, ReconcileError> {
-    record.marks.iter().flat_map(|marks| &marks.secrets).for_each(|secret| secrets.add(secret));
     let record = Arc::clone(record);
     let (objects, learnt) = blocking(move || {
         let objects = record.objects();
         let mut learnt = Secrets::default();
+        record.marks.iter().flat_map(|marks| &marks.secrets).for_each(|secret| learnt.add(secret));
         learnt.add_revision(&record.config, objects.iter().chain(&record.hook_objects()).flatten());
         (objects, learnt)
     })

@@ -4,6 +4,7 @@ mod apply;
 mod common_metadata;
 pub(crate) mod concede;
 mod confinement;
+mod contained;
 mod crd_rollback;
 pub(crate) mod crd_version;
 mod departure;
@@ -15,7 +16,6 @@ pub(crate) mod health;
 mod hook;
 mod key;
 mod manifest;
-mod occupants;
 mod owned_data;
 pub(crate) mod ownership;
 pub(crate) mod pods;
@@ -38,7 +38,7 @@ use windlass_api::{Reason, ReconcileError};
 use windlass_cluster::{
     Address, ApiError, Apis, Client, Cluster, Object, Resource, Scope, Served, Subscription,
 };
-use windlass_task::Clock;
+use windlass_task::{Clock, blocking};
 
 pub(crate) use self::apply::{Put, immutable_fault, immutable_fields, names_retired_version};
 pub use self::common_metadata::CommonMetadata;
@@ -46,7 +46,7 @@ pub use self::confinement::Confinement;
 pub(crate) use self::departure::{Departure, Disposal, generated_passwords};
 pub(crate) use self::drift::{Drift, Trust};
 pub(crate) use self::fields::{has_only_our_data, is_held_by_old_manager};
-pub(crate) use self::hook::{HookState, HookStep};
+pub(crate) use self::hook::{HookObject, HookState};
 pub use self::key::data_warning;
 pub(crate) use self::key::{DATA_KINDS, Key, is_built_in};
 pub(crate) use self::manifest::{Manifest, objects_in};
@@ -177,6 +177,15 @@ pub(crate) fn about(address: &Address) -> impl Fn(ApiError) -> ReconcileError {
 }
 
 impl ReleaseContext {
+    /// Runs work that needs the context, and whose cost grows with the release, on a blocking thread.
+    pub(crate) async fn blocking<T: Send + 'static>(
+        &self,
+        work: impl FnOnce(&Self) -> T + Send + 'static,
+    ) -> T {
+        let context = self.clone();
+        blocking(move || work(&context)).await
+    }
+
     /// What the cluster serves. A recent answer will do if it has `enough`: kinds come more often than they go.
     pub(crate) async fn apis(&self, enough: impl Fn(&Apis) -> bool) -> Result<Arc<Apis>, ReconcileError> {
         let recent = self.cluster.discovery().no_older_than(Duration::from_mins(1)).await?;
@@ -252,8 +261,18 @@ impl ReleaseContext {
         }
     }
 
+    /// An object's summary, from the watch if that knows the object. Returns `None` if the object is missing.
+    pub(crate) async fn summary(&self, address: &Address) -> Result<Option<Summary>, ReconcileError> {
+        match self.objects.cached(address, MANAGED) {
+            Some(seen) if !seen.gone || (is_job(address) && seen.summary.health.has_ended()) => {
+                Ok(Some(seen.summary))
+            }
+            _ => Ok(self.get_and_watch(address, MANAGED).await?.map(|(_, summary)| summary)),
+        }
+    }
+
     /// Reads an object, and follows it from then on.
-    pub(crate) async fn observe(
+    pub(crate) async fn get_and_watch(
         &self,
         address: &Address,
         scope: Scope,

@@ -7,11 +7,12 @@ use std::time::Duration;
 use k8s_openapi::api::core::v1::{Namespace, PersistentVolume, PersistentVolumeClaim};
 use serde_json::{Value, json};
 use windlass_api::release::Retained;
-use windlass_api::{GROUP, Reason, ReconcileError};
+use windlass_api::{GROUP, ReconcileError};
 use windlass_cluster::{Address, Object, Propagation, Resource, Served};
 
 use super::stateful_set::deletes_claims_when_deleted;
 use super::{Key, MANAGER, ReleaseContext, about, is_built_in};
+use crate::error::{Classify, ErrorClass};
 
 const OWNERS: &str = "/metadata/ownerReferences";
 /// Owner references may form a cycle, and no real chain is as long as this.
@@ -37,13 +38,13 @@ type List = Arc<[Value]>;
 
 /// Lists of objects' metadata, each read once. `None` stands for one that may not be read.
 pub(crate) struct DataFinder<'a> {
-    site: &'a ReleaseContext,
+    context: &'a ReleaseContext,
     lists: HashMap<(Arc<Resource>, String), Option<List>>,
 }
 
 impl<'a> DataFinder<'a> {
-    pub(crate) fn new(site: &'a ReleaseContext) -> Self {
-        Self { site, lists: HashMap::new() }
+    pub(crate) fn new(context: &'a ReleaseContext) -> Self {
+        Self { context, lists: HashMap::new() }
     }
 
     pub(crate) async fn owned_by(&mut self, live: &Value) -> Result<OwnedData, ReconcileError> {
@@ -97,7 +98,7 @@ impl<'a> DataFinder<'a> {
         object: &Value,
         root: &Value,
     ) -> Result<Option<OwnedData>, ReconcileError> {
-        let apis = self.site.apis(|_| true).await?;
+        let apis = self.context.apis(|_| true).await?;
         let mut references = object.items(OWNERS).to_vec();
         for _ in 0..LONGEST_CHAIN {
             for reference in std::mem::take(&mut references).iter().filter(|owner| owner.kind() != "Pod") {
@@ -129,7 +130,7 @@ impl<'a> DataFinder<'a> {
             return Ok(known.clone());
         }
         let mut found = None;
-        for actor in [self.site.actor.clone(), self.site.cluster.own()] {
+        for actor in [self.context.actor.clone(), self.context.cluster.own()] {
             match actor.list_metadata(resource, namespace, "").await {
                 Err(error) if error.is_forbidden() => continue,
                 list => found = Some(list?.items("/items").into()),
@@ -162,7 +163,7 @@ impl ReleaseContext {
             OwnedData::Attached => return Ok(false),
             OwnedData::Direct(_) => match self.detach_data(address, live).await {
                 Ok(true) => Propagation::Background,
-                Err(fault) if fault.reason == Reason::ApiUnavailable => return Err(fault),
+                Err(error) if error.class() == ErrorClass::Unavailable => return Err(error),
                 Ok(false) | Err(_) => return Ok(false),
             },
         };

@@ -21,7 +21,7 @@ const HOPELESS_RESTARTS: u64 = 5;
 /// What is wrong with a pod.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub(crate) struct PodFailure {
-    pub(crate) outlook: Recoverability,
+    pub(crate) recoverability: Recoverability,
     pub(crate) reason: Reason,
     pub(crate) cause: String,
     /// The end of the container's log, each line after a line break.
@@ -44,7 +44,7 @@ pub(crate) enum Recoverability {
 }
 
 struct Finding<'a> {
-    outlook: Recoverability,
+    recoverability: Recoverability,
     reason: Reason,
     cause: String,
     pod: &'a Value,
@@ -62,7 +62,7 @@ pub(super) fn has_pods(address: &Address) -> bool {
 impl ReleaseContext {
     /// The worst that is wrong with the pods of a workload's current revision. An older pod's crashes must not
     /// fail the upgrade that fixes them.
-    pub(crate) async fn trouble(&self, workload: &Value, secrets: &mut Secrets) -> Option<PodFailure> {
+    pub(crate) async fn pod_failure(&self, workload: &Value, secrets: &mut Secrets) -> Option<PodFailure> {
         let pods = self.selected::<Pod>(workload).await?;
         let retries = workload.kind() == "Job";
         let mut findings: Vec<_> = pods.iter().filter_map(|pod| examine(pod, retries)).collect();
@@ -72,7 +72,7 @@ impl ReleaseContext {
         if let Some((label, current)) = self.revision_label(workload).await {
             findings.retain(|it| it.pod.label(label) == Some(&current));
         }
-        Some(self.tell(findings.into_iter().max_by_key(|it| it.outlook)?, secrets).await)
+        Some(self.tell(findings.into_iter().max_by_key(|it| it.recoverability)?, secrets).await)
     }
 
     /// The end of the log of a pod that is in trouble, each line after a line break.
@@ -84,7 +84,7 @@ impl ReleaseContext {
     }
 
     async fn tell(&self, finding: Finding<'_>, secrets: &mut Secrets) -> PodFailure {
-        let Finding { outlook, reason, cause, pod, log } = finding;
+        let Finding { recoverability, reason, cause, pod, log } = finding;
         let address = Resource::of::<Pod>().at(pod.namespace(), pod.name());
         let mut tail = String::new();
         if let Some((container, previous)) = log
@@ -95,7 +95,7 @@ impl ReleaseContext {
                 let _ = write!(tail, "\n  | {}", &line[..line.floor_char_boundary(LOG_LINE_LENGTH)]);
             }
         }
-        PodFailure { outlook, reason, cause: format!("pod {}: {cause}", pod.name()), log: tail }
+        PodFailure { recoverability, reason, cause: format!("pod {}: {cause}", pod.name()), log: tail }
     }
 
     /// Whether a pod of a workload's current revision has all its containers running.
@@ -135,7 +135,7 @@ impl ReleaseContext {
             let is_its = pod.items("/metadata/ownerReferences").iter().any(|owner| owner["uid"] == set.uid());
             // A pod of the last good revision may just be starting slowly.
             let is_stuck = examine(&pod, false)
-                .is_some_and(|it| it.outlook > Recoverability::Blocked || !is_of("currentRevision"));
+                .is_some_and(|it| it.recoverability > Recoverability::Blocked || !is_of("currentRevision"));
             if is_its && is_stuck && !is_of("updateRevision") {
                 let _ = self.delete(&Resource::of::<Pod>().at(pod.namespace(), pod.name()), &pod).await;
             }
@@ -222,7 +222,7 @@ pub(super) fn secret_names<'a>(value: &'a Value, names: &mut Vec<&'a str>) {
 
 /// What is wrong with a pod, if anything is.
 pub(super) fn cause_of(pod: &Value) -> Option<(Recoverability, String)> {
-    examine(pod, false).map(|finding| (finding.outlook, finding.cause))
+    examine(pod, false).map(|finding| (finding.recoverability, finding.cause))
 }
 
 /// `retries` is for a Job, which decides by itself how many crashes are too many.
@@ -237,16 +237,16 @@ fn examine(pod: &Value, retries: bool) -> Option<Finding<'_>> {
                 .filter(|it| it["exitCode"].as_i64().is_some_and(|it| it != 0))
         };
         let is_past_hope = !retries && container["restartCount"].as_u64() >= Some(HOPELESS_RESTARTS);
-        let (outlook, reason, cause, log) = if let Some(exit) =
+        let (recoverability, reason, cause, log) = if let Some(exit) =
             exit("state").or(exit("lastState").filter(|_| waiting["reason"] == "CrashLoopBackOff"))
         {
             let reasons = [waiting.text("/reason"), exit.text("/reason")]
                 .into_iter()
                 .filter(|it| !["", "Error"].contains(it));
             let reasons: String = reasons.flat_map(|reason| [" (", reason, ")"]).collect();
-            let outlook = if is_past_hope { Recoverability::Hopeless } else { Recoverability::Exited };
+            let recoverability = if is_past_hope { Recoverability::Hopeless } else { Recoverability::Exited };
             (
-                outlook,
+                recoverability,
                 Reason::Crashing,
                 format!("exited with status {}{reasons}", exit["exitCode"]),
                 Some((name, waiting.is_object())),
@@ -261,7 +261,7 @@ fn examine(pod: &Value, retries: bool) -> Option<Finding<'_>> {
         } else {
             let reason = waiting["reason"].as_str()?;
             let message = waiting.text("/message");
-            let outlook = match reason {
+            let recoverability = match reason {
                 "ContainerCreating" | "PodInitializing" => return None,
                 "InvalidImageName" | "ErrImageNeverPull" => Recoverability::Hopeless,
                 "ErrImagePull" | "ImagePullBackOff"
@@ -273,14 +273,14 @@ fn examine(pod: &Value, retries: bool) -> Option<Finding<'_>> {
             };
             let word =
                 if reason.contains("Image") { Reason::ImagePullFailed } else { Reason::ContainerCannotStart };
-            (outlook, word, format!("cannot start: {reason}: {message}"), None)
+            (recoverability, word, format!("cannot start: {reason}: {message}"), None)
         };
-        Some(Finding { outlook, reason, cause: format!("container {name:?} {cause}"), pod, log })
+        Some(Finding { recoverability, reason, cause: format!("container {name:?} {cause}"), pod, log })
     });
-    findings.max_by_key(|it| it.outlook).or_else(|| {
+    findings.max_by_key(|it| it.recoverability).or_else(|| {
         let cause = condition(pod, "PodScheduled", "False")?;
         Some(Finding {
-            outlook: Recoverability::Blocked,
+            recoverability: Recoverability::Blocked,
             reason: Reason::Unschedulable,
             cause,
             pod,
@@ -295,14 +295,14 @@ mod tests {
 
     use super::*;
 
-    fn outlook(container: &Value, retries: bool) -> Option<Recoverability> {
-        examine(&json!({"status": {"containerStatuses": [container]}}), retries).map(|it| it.outlook)
+    fn recoverability(container: &Value, retries: bool) -> Option<Recoverability> {
+        examine(&json!({"status": {"containerStatuses": [container]}}), retries).map(|it| it.recoverability)
     }
 
     #[test]
     fn only_a_cause_that_will_not_heal_is_hopeless() {
         let waiting = |reason, message| {
-            outlook(&json!({"state": {"waiting": {"reason": reason, "message": message}}}), false)
+            recoverability(&json!({"state": {"waiting": {"reason": reason, "message": message}}}), false)
         };
 
         assert_eq!(waiting("ContainerCreating", ""), None);
@@ -319,8 +319,8 @@ mod tests {
             "lastState": {"terminated": {"exitCode": 1}}})
         };
 
-        assert_eq!(outlook(&crashed(4), false), Some(Recoverability::Exited));
-        assert_eq!(outlook(&crashed(5), false), Some(Recoverability::Hopeless));
-        assert_eq!(outlook(&crashed(5), true), Some(Recoverability::Exited));
+        assert_eq!(recoverability(&crashed(4), false), Some(Recoverability::Exited));
+        assert_eq!(recoverability(&crashed(5), false), Some(Recoverability::Hopeless));
+        assert_eq!(recoverability(&crashed(5), true), Some(Recoverability::Exited));
     }
 }

@@ -24,7 +24,7 @@ const EXAMINED: usize = 16;
 pub(crate) struct Waiting {
     /// For what. `None` while that is not worth telling.
     pub(crate) what: Option<String>,
-    pub(crate) again: Duration,
+    pub(crate) requeue_after: Duration,
 }
 
 /// The clock of a release's current wait. A restart of the operator starts it again.
@@ -34,7 +34,7 @@ pub(crate) struct ReadinessWait {
     since: Instant,
     next_look: Instant,
     /// Kept, since a Job that fails may take its pods with it.
-    trouble: Option<(Address, PodFailure)>,
+    pod_failure: Option<(Address, PodFailure)>,
 }
 
 impl ReadinessWait {
@@ -45,7 +45,7 @@ impl ReadinessWait {
             subject: String::new(),
             since: now,
             next_look: now + BRIEF,
-            trouble: None,
+            pod_failure: None,
         }
     }
 
@@ -59,7 +59,7 @@ impl ReadinessWait {
     }
 
     /// Starts the clock, unless it is running for this subject.
-    pub(crate) fn over(&mut self, subject: String) -> &mut Self {
+    pub(crate) fn start(&mut self, subject: String) -> &mut Self {
         if self.subject != subject {
             *self = Self { subject, ..Self::new(&self.clock) };
         }
@@ -75,13 +75,22 @@ impl ReadinessWait {
         };
         Ok(Waiting {
             what: (waited >= BRIEF).then(|| format!("waiting for {what}")),
-            again: self.pause().min(left),
+            requeue_after: self.pause().min(left),
         })
     }
 
+    /// Waits for the predecessor of an object to go, until the timeout.
+    pub(crate) fn wait_for_deletion(
+        &self,
+        address: &Address,
+        timeout: Duration,
+    ) -> Result<Waiting, ReconcileError> {
+        self.wait(&format!("the earlier {address} to go"), timeout)
+    }
+
     /// What was wrong with the pods when they were last looked at.
-    pub(crate) fn trouble(&self) -> Option<&PodFailure> {
-        self.trouble.as_ref().map(|(_, trouble)| trouble)
+    pub(crate) fn pod_failure(&self) -> Option<&PodFailure> {
+        self.pod_failure.as_ref().map(|(_, pod_failure)| pod_failure)
     }
 
     /// How long it is until the pods should be looked at again.
@@ -101,7 +110,7 @@ impl ReadinessWait {
 
 impl ReleaseContext {
     /// Waits on objects that are not ready. Fails, with `reason`, as soon as it is clear that one never will be.
-    pub(crate) async fn keep_vigil(
+    pub(crate) async fn wait_until_ready(
         &self,
         readiness_wait: &mut ReadinessWait,
         unready: &[(Address, Health)],
@@ -118,14 +127,15 @@ impl ReleaseContext {
             }
             return Ok(Waiting {
                 what: None,
-                again: readiness_wait.until_due().min(self.policy.timeout / 2),
+                requeue_after: readiness_wait.until_due().min(self.policy.timeout / 2),
             });
         }
-        readiness_wait.trouble.take_if(|(address, _)| unready.iter().all(|(other, _)| other != address));
+        readiness_wait.pod_failure.take_if(|(address, _)| unready.iter().all(|(other, _)| other != address));
         for (address, health) in unready {
             let (Health::Failed(why) | Health::Stalled(why)) = health else { continue };
             self.look_at_pods(readiness_wait, [address].into_iter(), scope, secrets).await?;
-            let cause = match readiness_wait.trouble.as_ref().filter(|(troubled, _)| troubled == address) {
+            let cause = match readiness_wait.pod_failure.as_ref().filter(|(troubled, _)| troubled == address)
+            {
                 Some((_, PodFailure { cause, log, .. })) => format!("{cause}{log}"),
                 None => why.clone(),
             };
@@ -143,10 +153,11 @@ impl ReleaseContext {
             self.look_at_pods(readiness_wait, addresses(), scope, secrets).await?;
             if known_ready() > before {
                 // The watch was behind, so `unready` is out of date.
-                return Ok(Waiting { what: None, again: Duration::ZERO });
+                return Ok(Waiting { what: None, requeue_after: Duration::ZERO });
             }
         }
-        let Some((address, PodFailure { outlook, cause, log, .. })) = &readiness_wait.trouble else {
+        let Some((address, PodFailure { recoverability, cause, log, .. })) = &readiness_wait.pod_failure
+        else {
             let described = unready.iter().map(|(address, health)| match health {
                 Health::Waiting(why) => format!("{address}: {why}"),
                 _ => address.to_string(),
@@ -154,15 +165,15 @@ impl ReleaseContext {
             return readiness_wait
                 .wait(&some_of(&described.collect::<Vec<_>>(), 3, "; "), self.policy.timeout);
         };
-        if *outlook >= Recoverability::Missing {
+        if *recoverability >= Recoverability::Missing {
             return Err(ReconcileError {
                 reason,
                 message: format!("{address}: {cause}{log}"),
-                transient: *outlook == Recoverability::Missing,
+                transient: *recoverability == Recoverability::Missing,
             });
         }
         let waiting = readiness_wait.wait(&format!("{address}: {cause}"), self.policy.timeout);
-        waiting.map_err(|fault| ReconcileError { message: fault.message + log, ..fault })
+        waiting.map_err(|error| ReconcileError { message: error.message + log, ..error })
     }
 
     /// Looks at a workload's pods only to tell what is wrong with them.
@@ -174,8 +185,8 @@ impl ReleaseContext {
     ) -> Result<(), ReconcileError> {
         readiness_wait.next_look = self.clock.instant() + readiness_wait.pause();
         let Some(workload) = self.get(address).await? else { return Ok(()) };
-        readiness_wait.trouble =
-            self.trouble(&workload, secrets).await.map(|trouble| (address.clone(), trouble));
+        readiness_wait.pod_failure =
+            self.pod_failure(&workload, secrets).await.map(|pod_failure| (address.clone(), pod_failure));
         Ok(())
     }
 
@@ -196,19 +207,24 @@ impl ReleaseContext {
         addresses.sort_by_key(|address| !has_pods(address));
         for address in addresses.into_iter().take(EXAMINED) {
             // Reading those without pods too means that a watch which lags cannot fail a revision.
-            let live = self.observe(address, scope).await?;
+            let live = self.get_and_watch(address, scope).await?;
             let Some((workload, _)) = live.filter(|_| has_pods(address)) else { continue };
             if address.resource.kind == "StatefulSet" {
                 self.unblock(&workload).await;
             }
-            found.extend(self.trouble(&workload, secrets).await.map(|trouble| (address.clone(), trouble)));
+            found.extend(
+                self.pod_failure(&workload, secrets).await.map(|pod_failure| (address.clone(), pod_failure)),
+            );
         }
         let last_exit = readiness_wait
-            .trouble
+            .pod_failure
             .take()
-            .filter(|(address, it)| super::is_job(address) && it.outlook == Recoverability::Exited);
-        readiness_wait.trouble =
-            found.into_iter().chain(last_exit).rev().max_by_key(|(_, trouble)| trouble.outlook);
+            .filter(|(address, it)| super::is_job(address) && it.recoverability == Recoverability::Exited);
+        readiness_wait.pod_failure = found
+            .into_iter()
+            .chain(last_exit)
+            .rev()
+            .max_by_key(|(_, pod_failure)| pod_failure.recoverability);
         Ok(())
     }
 }

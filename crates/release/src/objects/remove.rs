@@ -25,7 +25,7 @@ pub(crate) enum DeleteResult {
 
 impl ReleaseContext {
     /// Whether an object exists and says that it is the release's. One that may not be read does not.
-    pub(crate) async fn bears_our_marks(&self, key: &Key) -> Result<bool, ReconcileError> {
+    pub(crate) async fn owns(&self, key: &Key) -> Result<bool, ReconcileError> {
         let Some(address) = self.locate(key).await? else { return Ok(false) };
         if self.admit(&address).is_err() {
             return Ok(false);
@@ -38,14 +38,18 @@ impl ReleaseContext {
     }
 
     /// Says what would become of a listed object, while those of `staying` stay.
-    pub(crate) async fn fate(&self, key: &Key, staying: &[Address]) -> Result<DeleteResult, ReconcileError> {
+    pub(crate) async fn plan_removal(
+        &self,
+        key: &Key,
+        staying: &[Address],
+    ) -> Result<DeleteResult, ReconcileError> {
         let Some(address) = self.locate(key).await? else { return Ok(DeleteResult::KindGone) };
         if self.keep_within_namespace(&address).is_err() {
             return Ok(DeleteResult::Left);
         }
         let Some(live) = self.get(&address).await? else { return Ok(DeleteResult::Left) };
         if self.is_shared(&live) {
-            return Ok(match self.stake_in(&live) {
+            return Ok(match self.shared_ownership(&live) {
                 SharedOwnership::None => DeleteResult::Left,
                 SharedOwnership::Part => DeleteResult::Shared(address, live),
                 SharedOwnership::Whole => DeleteResult::Deleted(address, live),
@@ -95,7 +99,7 @@ impl ReleaseContext {
                 Err(error) => return Err(about(address)(error)),
                 Ok(()) => return Ok(fate),
             }
-            fate = self.fate(key, staying).await?;
+            fate = self.plan_removal(key, staying).await?;
         }
     }
 
@@ -108,7 +112,7 @@ impl ReleaseContext {
     }
 
     /// Notes on an object that this release has retained it. Only a later adoption needs that, so it may fail.
-    pub(crate) async fn mark_as_retained(&self, key: &Key, uid: &str) {
+    pub(crate) async fn annotate_as_retained(&self, key: &Key, uid: &str) {
         let Ok(Some(address)) = self.locate(key).await else { return };
         let patch = json!({"metadata": {"uid": uid, "annotations": {RETAINED_BY: self.name.signature()}}});
         self.actor.patch(&address, &patch, MANAGER).await.ok();

@@ -3,13 +3,14 @@
 use k8s_openapi::api::core::v1::Pod;
 use serde::Serialize;
 use serde_json::Value;
-use windlass_api::{Reason, ReconcileError};
+use windlass_api::ReconcileError;
 use windlass_bundle::step::STEP;
 use windlass_cluster::Object;
 
 use super::health::Health;
 use super::pods::{Recoverability, cause_of, has_pods};
 use super::{Key, ReleaseContext};
+use crate::error::{Classify, ErrorClass};
 use crate::{Secrets, together};
 
 /// How many pods' logs are read for one report.
@@ -119,10 +120,10 @@ impl ReleaseContext {
         let (readiness, mut message) = match live {
             Ok(Some(live)) => Readiness::of(&live),
             Ok(None) => (Readiness::Missing, "it does not exist".into()),
-            Err(fault) if fault.reason == Reason::Forbidden => {
+            Err(error) if error.class() == ErrorClass::Forbidden => {
                 (Readiness::Unknown, "you may not read it".into())
             }
-            Err(fault) => (Readiness::Unknown, fault.message),
+            Err(error) => (Readiness::Unknown, error.message),
         };
         if pods.is_none() {
             message +=
@@ -143,7 +144,8 @@ impl PodReport {
         let containers =
             ["/status/initContainerStatuses", "/status/containerStatuses"].map(|list| pod.items(list));
         let cause = cause_of(pod).filter(|_| !readiness.is_well());
-        let is_stuck = cause.as_ref().is_some_and(|(outlook, _)| *outlook > Recoverability::Running);
+        let is_stuck =
+            cause.as_ref().is_some_and(|(recoverability, _)| *recoverability > Recoverability::Running);
         Self {
             name: pod.name().to_owned(),
             readiness: if is_stuck { Readiness::Failed } else { readiness },

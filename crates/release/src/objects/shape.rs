@@ -19,15 +19,15 @@ const SERVERS_OWN: [&str; 6] =
 pub(crate) fn manifest(
     objects: Vec<Value>,
     kinds: &Kinds,
-    site: &ReleaseContext,
+    context: &ReleaseContext,
     warnings: &mut Vec<String>,
 ) -> Result<Vec<Target>, ReconcileError> {
     let mut targets = Vec::<Target>::new();
     let mut places = HashMap::new();
     for object in objects {
-        let mut target = site.target(object, kinds, warnings)?;
-        if !site.is_shared(&target.body) {
-            site.name.mark(&mut target.body);
+        let mut target = context.target(object, kinds, warnings)?;
+        if !context.is_shared(&target.body) {
+            context.name.mark(&mut target.body);
         }
         let place = *places.entry(super::Key::of(&target.address)).or_insert(targets.len());
         if let Some(earlier) = targets.get_mut(place) {

@@ -62,7 +62,7 @@ impl ReleaseContext {
     /// Applies this release's part.
     pub(crate) async fn contribute(&self, target: &Target) -> Result<Put, ReconcileError> {
         let address = &target.address;
-        let live = self.observe(address, CONTRIBUTED).await?.map(|(live, _)| live);
+        let live = self.get_and_watch(address, CONTRIBUTED).await?.map(|(live, _)| live);
         if let Some(live) = &live {
             self.may_join(address, live)?;
             if live.is_terminating() {
@@ -81,7 +81,7 @@ impl ReleaseContext {
     }
 
     pub(super) async fn drift_of_part(&self, target: &Target) -> Result<Drift, ReconcileError> {
-        let Some((live, summary)) = self.observe(&target.address, CONTRIBUTED).await? else {
+        let Some((live, summary)) = self.get_and_watch(&target.address, CONTRIBUTED).await? else {
             return Ok(Drift::Missing);
         };
         if let Ownership::Other(release) = self.name.ownership(&live) {
@@ -93,7 +93,7 @@ impl ReleaseContext {
         })
     }
 
-    pub(super) fn stake_in(&self, live: &Value) -> SharedOwnership {
+    pub(super) fn shared_ownership(&self, live: &Value) -> SharedOwnership {
         let manager = self.part_manager();
         let Some(entry) = live.items("/metadata/managedFields").iter().find(|it| it["manager"] == manager)
         else {

@@ -8,12 +8,13 @@ use base64::prelude::BASE64_STANDARD;
 use k8s_openapi::api::core::v1::Secret;
 use serde_json::{Value, json};
 use windlass_cluster::{ApiError, Client, Object, Resource};
+use windlass_task::blocking;
 
 use super::codec::secret_bytes;
 use crate::digest::{Digest, sha256};
 use crate::objects::MANAGER;
 
-/// The set that a chunk belongs to, and as an annotation the set that a Secret refers to.
+/// As a label, this names the set that a chunk belongs to. As an annotation, it names the set that a Secret refers to.
 pub(crate) const SET: &str = "windlass.dev/chunks";
 pub(crate) const SIZE: usize = 750_000;
 
@@ -24,7 +25,8 @@ pub(crate) async fn write(
     metadata: &Value,
     bytes: &[u8],
 ) -> Result<String, ApiError> {
-    let set = Digest::new(&sha256(bytes)).json(metadata).short(32);
+    let content = bytes.to_vec();
+    let set = Digest::new(&blocking(move || sha256(&content)).await).json(metadata).short(32);
     for (index, chunk) in bytes.chunks(SIZE).enumerate() {
         let address = Resource::of::<Secret>().at(namespace, &format!("windlass.chunk.{set}.{index:04}"));
         let mut metadata = metadata.clone();
@@ -40,7 +42,7 @@ pub(crate) async fn write(
     Ok(set)
 }
 
-/// Whatever chunks of a set there are, in order.
+/// Lists the chunks of a set that exist, in order.
 pub(crate) async fn list(actor: &Client, namespace: &str, set: &str) -> Result<Vec<Value>, ApiError> {
     if set.is_empty() || !set.bytes().all(|digit| digit.is_ascii_hexdigit()) {
         return Ok(Vec::new());
@@ -51,8 +53,15 @@ pub(crate) async fn list(actor: &Client, namespace: &str, set: &str) -> Result<V
     Ok(chunks)
 }
 
-/// Joins the chunks of a set. If one is missing, gzip's checksum will tell.
+/// Joins the chunks of a set. If a chunk is missing, gzip's checksum will show that.
 pub(crate) async fn read(actor: &Client, namespace: &str, set: &str) -> Result<Vec<u8>, ApiError> {
     let chunks = list(actor, namespace, set).await?;
-    Ok(chunks.iter().filter_map(|chunk| secret_bytes(chunk, "chunk")).flatten().collect())
+    Ok(blocking(move || chunks.iter().filter_map(|chunk| secret_bytes(chunk, "chunk")).flatten().collect())
+        .await)
+}
+
+/// Reads the set that a Secret refers to, if it refers to one.
+pub(super) async fn read_referenced(actor: &Client, secret: &Value) -> Result<Option<Vec<u8>>, ApiError> {
+    let Some(set) = secret.annotation(SET) else { return Ok(None) };
+    read(actor, secret.namespace(), set).await.map(Some)
 }

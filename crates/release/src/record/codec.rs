@@ -1,4 +1,4 @@
-//! A record as bytes: gzipped JSON, in base64.
+//! A stored release as bytes: gzipped JSON, in base64.
 
 use std::io::Read;
 
@@ -13,15 +13,15 @@ use windlass_api::release::Storage;
 
 use super::{Record, StoredChart};
 
-/// A Secret holds 1 MiB. The rest is room for Helm, whose rewriting of a record may come out longer.
+/// A Secret holds 1 MiB. The rest is room for Helm, which may make a release longer when it rewrites it.
 const LARGEST_TEXT: usize = 1_000_000;
 /// Anyone who may edit Secrets can plant a megabyte that unpacks to a gigabyte.
 const LARGEST_JSON: u64 = 256 << 20;
 
-/// A record that is ready to be written.
+/// A stored release, compressed.
 pub(crate) struct Packed {
     pub(crate) gzip: Vec<u8>,
-    /// What had to give, if anything.
+    /// How the release was made to fit, if it did not fit as it was.
     pub(crate) storage: Option<Storage>,
 }
 
@@ -45,7 +45,7 @@ impl Packed {
     }
 }
 
-/// The chart goes first, so that it is compressed once for all the records that have it.
+/// The chart comes first in the JSON, so that it is compressed once for all the revisions that have it.
 fn compress_record(record: &Record, chart: &StoredChart) -> Vec<u8> {
     let mut other_fields = to_json(&Record { chart: StoredChart::default(), ..record.clone() });
     other_fields[0] = b',';
@@ -78,7 +78,7 @@ pub(crate) fn secret_bytes(secret: &Value, key: &str) -> Option<Vec<u8>> {
     BASE64_STANDARD.decode(secret["data"][key].as_str()?).ok()
 }
 
-/// The reverse of [`Packed::secret_value`], for a record that is not chunked.
+/// The reverse of [`Packed::secret_value`], for a release that is not chunked.
 pub(super) fn record_bytes(secret: &Value) -> Option<Vec<u8>> {
     BASE64_STANDARD.decode(secret_bytes(secret, "release")?).ok()
 }

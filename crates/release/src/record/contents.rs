@@ -1,11 +1,11 @@
-//! What a record holds, for a reader that is not its release's engine.
+//! What a release Secret holds, for a reader that is not the release's engine.
 
 use serde_json::Value;
 use windlass_chart::Chart;
 use windlass_cluster::{ApiError, Client, Object};
 use windlass_task::blocking;
 
-use super::{Record, chunks, codec, likeness};
+use super::{Record, chart_difference, chunks, codec};
 
 /// The chart and the objects of one revision, whichever tool wrote it.
 pub struct Contents {
@@ -23,25 +23,24 @@ pub struct Contents {
     pub manifest: String,
     /// The chart as [`Chart::record`] gives it.
     pub stored_chart: Value,
-    /// Whether Helm 4 wrote it, or a tool that applies objects as that does.
+    /// Whether Helm 4 wrote the revision, or a tool that applies objects as Helm 4 does.
     pub is_of_helm4: bool,
-    /// Whether Windlass made it or took it over.
+    /// Whether Windlass made or adopted the revision.
     pub is_ours: bool,
 }
 
 impl Contents {
-    /// Reads a record's Secret, and its chunks if it has any. `None` if it is damaged.
+    /// Reads a release Secret, and its chunks if it has any. Returns `None` if it is damaged.
     pub async fn read(actor: &Client, secret: &Value) -> Result<Option<Self>, ApiError> {
-        let bytes = match secret.annotation(chunks::SET) {
-            Some(set) => Some(chunks::read(actor, secret.namespace(), set).await?),
-            None => codec::record_bytes(secret),
-        };
-        Ok(blocking(move || Self::of(codec::decompress(&bytes?)?)).await)
+        let chunked = chunks::read_referenced(actor, secret).await?;
+        let secret = secret.clone();
+        Ok(blocking(move || Self::of(codec::decompress(&chunked.or_else(|| codec::record_bytes(&secret))?)?))
+            .await)
     }
 
-    /// Names a part in which `chart` is not the one that the revision was made from, as far as its record tells.
+    /// Names a part in which `chart` differs from the revision's chart, as far as the release Secret shows.
     pub fn chart_difference(&self, chart: &Chart) -> Option<&'static str> {
-        likeness::chart_difference(&self.stored_chart, &chart.record())
+        chart_difference::chart_difference(&self.stored_chart, &chart.record())
     }
 
     fn of(record: Record) -> Option<Self> {

@@ -6,7 +6,7 @@ use parking_lot::Mutex;
 /// Deflate, with no name and no time, from an unknown system.
 const HEADER: [u8; 10] = [0x1f, 0x8b, 8, 0, 0, 0, 0, 0, 0, 0xff];
 
-/// Setting up a compressor costs more than compressing the rest of a small record.
+/// Setting up a compressor costs more than compressing the rest of a small release.
 static SPARE: Mutex<Option<Compress>> = Mutex::new(None);
 
 pub(super) struct Start {

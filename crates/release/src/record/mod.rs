@@ -1,11 +1,11 @@
-//! Helm's release records: one Secret for each revision.
+//! Helm storage: one release Secret for each revision.
 
+mod chart_difference;
 pub(crate) mod chunks;
 pub(crate) mod codec;
 mod contents;
 mod gzip;
-mod likeness;
-mod parcel;
+mod payload;
 mod storage;
 mod stored_chart;
 
@@ -16,13 +16,13 @@ use windlass_api::{Reason, ReconcileError};
 use windlass_bundle::{Bundle, DeletePolicy, Document, Hook, HookEvent, OutputLogPolicy};
 
 pub use self::contents::Contents;
-pub use self::parcel::RevisionPayload;
-pub(crate) use self::storage::{Head, ReleaseStorage};
+pub use self::payload::RevisionPayload;
+pub(crate) use self::storage::{PackedRelease, ReleaseSecret, ReleaseStorage};
 use self::stored_chart::StoredChart;
 use crate::digest::Digest;
 use crate::draft::Answer;
 
-/// The chart's version and the user's values, unmasked, in the Secret of a record that is not chunked.
+/// The chart's version and the user's values, unmasked, from a release Secret that is not chunked.
 pub fn made_from(secret: &Value) -> Option<(String, Map<String, Value>)> {
     let record: Record = codec::decompress(&codec::record_bytes(secret)?)?;
     Some((record.chart_name().1.to_owned(), record.config.as_object().cloned().unwrap_or_default()))
@@ -46,7 +46,7 @@ pub(crate) struct Record {
     pub(crate) hooks: Vec<StoredHook>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub(crate) apply_method: Option<String>,
-    /// In a field, since Helm would copy labels into its own next revision.
+    /// This is a JSON field rather than labels, since Helm would copy labels into its own next revision.
     #[serde(rename = "windlass", skip_serializing_if = "Option::is_none")]
     pub(crate) marks: Option<Marks>,
     #[serde(flatten)]
@@ -131,19 +131,21 @@ impl StoredHook {
     }
 }
 
-/// What we add to a record. No digest covers it, so it may hold work back but must never decide what is done.
+/// What Windlass adds to a stored release. It is not authenticated, so it can delay an action but must never trigger
+/// one.
 #[derive(Clone, Default, Serialize, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
 pub(crate) struct Marks {
     /// The salted digest of the inputs that the manifest was made from.
     pub(crate) inputs: Option<String>,
     pub(crate) writer: Option<Writer>,
-    #[serde(skip_serializing_if = "Option::is_none")]
-    pub(crate) fault: Option<ReconcileError>,
+    /// Why the revision failed.
+    #[serde(rename = "fault", skip_serializing_if = "Option::is_none")]
+    pub(crate) error: Option<ReconcileError>,
     /// Secret values that show in the manifest, to be masked long after their Secret has changed or gone.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub(crate) secrets: Vec<String>,
-    /// What the render's lookups were told.
+    /// The results of the render's `lookup` calls.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub(crate) lookups: Vec<Answer>,
     /// A copy of the list in status, for a resource that adopts the release.
@@ -151,17 +153,18 @@ pub(crate) struct Marks {
     pub(crate) retained: Vec<Retained>,
 }
 
-/// Who writes a pending revision.
+/// The process that writes a pending revision.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Writer {
     /// The Lease, as `namespace/name`. Whoever holds it next knows that this writer is dead.
     pub lease: String,
-    /// Its holder.
+    /// The Lease's holder.
     pub holder: String,
 }
 
 impl Record {
-    /// Covers all that can be applied or run, and nothing that Helm changes when it rewrites a record.
+    /// The digest covers all that can be applied or run, and nothing that Helm changes when it rewrites a release
+    /// Secret.
     pub(crate) fn digest(&self, salt: &str) -> String {
         let (chart, version) = self.chart_name();
         let mut digest = Digest::new(salt)
@@ -228,7 +231,7 @@ pub(crate) fn invalid_manifest(error: &windlass_bundle::Error) -> ReconcileError
     ReconcileError::terminal(Reason::InvalidManifest, error.to_string())
 }
 
-/// For a record that was rewritten between two looks at it. The next pass sees what it has become.
+/// The error for a release Secret that was rewritten between two reads. The next reconcile sees its new content.
 pub(crate) fn just_changed(revision: u32) -> ReconcileError {
     ReconcileError::transient(Reason::ApiUnavailable, format!("revision {revision} has just changed"))
 }
@@ -296,7 +299,10 @@ mod tests {
             ("/hooks/0/events/0", json!("pre-delete")),
         ];
         for (pointer, value) in changes {
-            assert_ne!(digest_after(|it| *it.pointer_mut(pointer).unwrap() = value), digest_after(|_| {}));
+            assert_ne!(
+                digest_after(|record| *record.pointer_mut(pointer).unwrap() = value),
+                digest_after(|_| {})
+            );
         }
     }
 

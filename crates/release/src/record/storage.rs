@@ -1,4 +1,5 @@
-//! The records of one release: listed, read and written as its identity, and cached while the watch agrees.
+//! The Helm storage of one release. It is read and written as the release's identity, and is cached for as long as the
+//! watch agrees with the cache.
 
 use std::collections::HashMap;
 use std::sync::Arc;
@@ -20,20 +21,21 @@ use crate::Owner;
 use crate::objects::{MANAGER, ReleaseContext};
 
 const SALT: &str = "windlass.dev/salt";
-/// Not base64, so Helm skips the record rather than take it for an empty release.
+/// This text is not base64, so Helm skips the Secret rather than take it for an empty release.
 const CHUNKED: &str = "This record is too large for Helm: Windlass keeps it in chunks.";
 
-/// What a record's Secret says without its data.
+/// The metadata of one release Secret.
 #[derive(Clone)]
-pub(crate) struct Head {
+pub(crate) struct ReleaseSecret {
     pub(crate) revision: u32,
     pub(crate) status: Status,
     /// When the API server last saw it written.
     pub(crate) written: Timestamp,
-    secret: Value,
+    /// The Secret, with only its metadata.
+    object: Value,
 }
 
-impl Head {
+impl ReleaseSecret {
     fn of(mut secret: Value, release: &str) -> Option<Self> {
         let revision: u32 = secret.name().rsplit_once(".v")?.1.parse().ok()?;
         if secret.name() != secret_name(release, revision) {
@@ -44,44 +46,76 @@ impl Head {
         let written = times.filter_map(|time| time.parse().ok()).max()?;
         let status = Status::deserialize(&secret["metadata"]["labels"]["status"]).unwrap_or_default();
         secret["metadata"].as_object_mut()?.remove("managedFields");
-        Some(Self { revision, status, written, secret: json!({"metadata": secret["metadata"].take()}) })
+        Some(Self { revision, status, written, object: json!({"metadata": secret["metadata"].take()}) })
     }
 
-    /// For another tool's record, its UID serves: that too is known only to those who can read the Secret.
+    /// The salt of the revision's digests. Another tool's Secret has none, so its UID is used, which is likewise known
+    /// only to those who can read the Secret.
     pub(crate) fn salt(&self) -> &str {
-        self.secret.label(SALT).unwrap_or(self.secret.uid())
+        self.object.label(SALT).unwrap_or(self.object.uid())
     }
 
     pub(crate) fn storage(&self) -> Option<Storage> {
-        self.secret.annotation(chunks::SET).map(|_| Storage::Chunked)
+        self.object.annotation(chunks::SET).map(|_| Storage::Chunked)
     }
 
     pub(crate) fn owner(&self) -> Option<&str> {
-        self.secret.label(Owner::LABEL)
+        self.object.label(Owner::LABEL)
     }
 
     pub(crate) fn labels(&self) -> &Value {
-        &self.secret["metadata"]["labels"]
+        &self.object["metadata"]["labels"]
     }
 
     pub(crate) fn owner_references(&self) -> &[Value] {
-        self.secret.items("/metadata/ownerReferences")
+        self.object.items("/metadata/ownerReferences")
     }
 }
 
+/// A stored release that is compressed and hashed, ready to be written.
+pub(crate) struct PackedRelease {
+    record: Record,
+    pub(crate) digest: String,
+    packed: Packed,
+}
+
+impl PackedRelease {
+    /// Applies a change to a copy of a stored release, and packs the result. All of that runs on a blocking thread.
+    pub(crate) async fn of(
+        record: Arc<Record>,
+        salt: &str,
+        change: impl FnOnce(&mut Record) + Send + 'static,
+    ) -> Self {
+        let salt = salt.to_owned();
+        blocking(move || {
+            let mut record = Arc::unwrap_or_clone(record);
+            change(&mut record);
+            Self { digest: record.digest(&salt), packed: Packed::of(&record), record }
+        })
+        .await
+    }
+
+    /// How the release had to be stored, if it does not fit in a Secret as it is.
+    pub(crate) fn storage(&self) -> Option<Storage> {
+        self.packed.storage
+    }
+}
+
+/// One release's Secrets, and a cache of what has been read from them.
 #[derive(Default)]
 pub(crate) struct ReleaseStorage {
     /// Oldest first.
-    heads: Vec<Head>,
+    release_secrets: Vec<ReleaseSecret>,
     chunks: Vec<Value>,
     listed: bool,
-    /// Whether it starts no watch, and so lists the records each time.
+    /// Whether no watch is started, so that every refresh lists the Secrets.
     is_unwatched: bool,
-    /// By revision, with the resource version that they were read at. `None` for one that cannot be read.
+    /// The decoded releases by revision, with the resource version that they were read at. A release that cannot be
+    /// decoded is `None`.
     bodies: HashMap<u32, (String, Option<Arc<Record>>)>,
-    /// Likewise. They outlast the bodies, so that a pass at rest reads nothing.
+    /// The digests, in the same form. They outlast the bodies, so that a reconcile of an idle release reads nothing.
     digests: HashMap<u32, (String, Option<String>)>,
-    /// Stands in for the first read of its record, unless that has changed since.
+    /// Stands in for the first read of its release Secret, unless that Secret has changed since.
     received: Option<RevisionPayload>,
 }
 
@@ -90,265 +124,306 @@ impl ReleaseStorage {
         Self { is_unwatched: true, ..Self::default() }
     }
 
-    pub(crate) fn heads(&self) -> &[Head] {
-        &self.heads
+    pub(crate) fn list(&self) -> &[ReleaseSecret] {
+        &self.release_secrets
     }
 
-    pub(crate) fn head(&self, revision: u32) -> Option<&Head> {
-        self.heads.iter().find(|head| head.revision == revision)
+    pub(crate) fn get(&self, revision: u32) -> Option<&ReleaseSecret> {
+        self.release_secrets.iter().find(|release_secret| release_secret.revision == revision)
     }
 
-    pub(crate) fn newest(&self) -> Option<&Head> {
-        self.heads.last()
+    pub(crate) fn newest(&self) -> Option<&ReleaseSecret> {
+        self.release_secrets.last()
     }
 
     /// The revisions whose status is `wanted`, oldest first.
     pub(crate) fn revisions(&self, wanted: impl Fn(Status) -> bool) -> Vec<u32> {
-        self.heads.iter().filter(|head| wanted(head.status)).map(|head| head.revision).collect()
+        self.release_secrets
+            .iter()
+            .filter(|release_secret| wanted(release_secret.status))
+            .map(|release_secret| release_secret.revision)
+            .collect()
     }
 
     pub(crate) fn next_revision(&self) -> u32 {
-        self.newest().map_or(1, |head| head.revision.saturating_add(1))
+        self.newest().map_or(1, |release_secret| release_secret.revision.saturating_add(1))
     }
 
-    /// Has the next [`refresh`](Self::refresh) ask the API server.
-    pub(crate) fn doubt(&mut self) {
+    /// Makes the next [`refresh`](Self::refresh) ask the API server.
+    pub(crate) fn invalidate(&mut self) {
         self.listed = false;
     }
 
-    /// Frees the records' bodies.
+    /// Frees the decoded releases.
     pub(crate) fn shed(&mut self) {
         self.bodies = HashMap::new();
     }
 
-    pub(crate) async fn refresh(&mut self, site: &ReleaseContext) -> Result<(), ReconcileError> {
-        if self.listed && !self.is_unwatched && self.agrees_with_watch(site) {
+    pub(crate) async fn refresh(&mut self, context: &ReleaseContext) -> Result<(), ReconcileError> {
+        if self.listed && !self.is_unwatched && self.agrees_with_watch(context) {
             return Ok(());
         }
         self.listed = false;
-        let selector = format!("name={},owner in (helm,windlass)", site.name.name);
-        let list = site
+        let selector = format!("name={},owner in (helm,windlass)", context.name.name);
+        let list = context
             .actor
-            .list_metadata(&Resource::of::<Secret>(), &site.name.storage_namespace, &selector)
+            .list_metadata(&Resource::of::<Secret>(), &context.name.storage_namespace, &selector)
             .await;
         let list =
             list.map_err(|error| ReconcileError::from(error).within("cannot list the release's records"))?;
-        let (heads, chunks): (Vec<_>, _) =
+        let (release_secrets, chunks): (Vec<_>, _) =
             list.items("/items").iter().cloned().partition(|secret| secret.label("owner") == Some("helm"));
-        self.heads = heads.into_iter().filter_map(|secret| Head::of(secret, &site.name.name)).collect();
-        self.heads.sort_unstable_by_key(|head| head.revision);
+        self.release_secrets = release_secrets
+            .into_iter()
+            .filter_map(|secret| ReleaseSecret::of(secret, &context.name.name))
+            .collect();
+        self.release_secrets.sort_unstable_by_key(|release_secret| release_secret.revision);
         self.chunks = chunks;
-        self.digests.retain(|revision, _| self.heads.iter().any(|head| head.revision == *revision));
+        self.digests.retain(|revision, _| {
+            self.release_secrets.iter().any(|release_secret| release_secret.revision == *revision)
+        });
         self.listed = true;
-        self.follow(site);
+        self.follow(context);
         Ok(())
     }
 
-    /// A record, unless it is missing or cannot be read.
+    /// Reads a stored release. Returns `None` if its Secret is missing or cannot be decoded.
     pub(crate) async fn read(
         &mut self,
-        site: &ReleaseContext,
+        context: &ReleaseContext,
         revision: u32,
     ) -> Result<Option<Arc<Record>>, ReconcileError> {
-        let Some(head) = self.head(revision).cloned() else { return Ok(None) };
-        if let Some((_, body)) = self.bodies.get(&revision).filter(|(at, _)| at == head.secret.version()) {
+        let Some(release_secret) = self.get(revision).cloned() else { return Ok(None) };
+        if let Some((_, body)) =
+            self.bodies.get(&revision).filter(|(at, _)| at == release_secret.object.version())
+        {
             return Ok(body.clone());
         }
-        if let Some(parcel) =
-            self.received.take_if(|it| it.revision == revision && it.version == head.secret.version())
-        {
-            let record = blocking(move || parcel.unpack().map(Arc::new)).await;
-            self.remember(&head, record.clone());
-            return Ok(record);
+        if let Some(payload) = self.received.take_if(|payload| {
+            payload.revision == revision && payload.version == release_secret.object.version()
+        }) {
+            return Ok(self.decode(&release_secret, move || payload.unpack()).await);
         }
         let failed =
             |error: ApiError| ReconcileError::from(error).within(format!("cannot read revision {revision}"));
-        let secret = site.actor.get(&address(site, revision)).await.map_err(failed)?;
-        let Some(secret) = secret.filter(|secret| secret.version() == head.secret.version()) else {
-            self.doubt();
+        let secret = context.actor.get(&address(context, revision)).await.map_err(failed)?;
+        let Some(secret) = secret.filter(|secret| secret.version() == release_secret.object.version()) else {
+            self.invalidate();
             return Err(just_changed(revision));
         };
-        let bytes = match secret.annotation(chunks::SET) {
-            Some(set) => {
-                Some(chunks::read(&site.actor, &site.name.storage_namespace, set).await.map_err(failed)?)
-            }
-            None => codec::record_bytes(&secret),
-        };
-        let record = blocking(move || codec::decompress(&bytes?).map(Arc::new)).await;
-        self.remember(&head, record.clone());
-        Ok(record)
+        let chunked = chunks::read_referenced(&context.actor, &secret).await.map_err(failed)?;
+        Ok(self
+            .decode(&release_secret, move || {
+                codec::decompress(&chunked.or_else(|| codec::record_bytes(&secret))?)
+            })
+            .await)
     }
 
-    /// The chart and version of the deployed record. A record has no digest of its chart.
+    /// Decodes and hashes a stored release on a blocking thread, and caches both results.
+    async fn decode(
+        &mut self,
+        release_secret: &ReleaseSecret,
+        decode: impl FnOnce() -> Option<Record> + Send + 'static,
+    ) -> Option<Arc<Record>> {
+        let salt = release_secret.salt().to_owned();
+        let decoded = blocking(move || decode().map(|record| (record.digest(&salt), Arc::new(record)))).await;
+        let (digest, record) = decoded.unzip();
+        self.remember(release_secret, record.clone(), digest);
+        record
+    }
+
+    /// The chart and version of the deployed revision. A release Secret holds no digest of its chart.
     pub(crate) async fn installed_chart(
         &mut self,
-        site: &ReleaseContext,
+        context: &ReleaseContext,
     ) -> Result<Option<Origin>, ReconcileError> {
-        self.refresh(site).await?;
+        self.refresh(context).await?;
         let Some(revision) = self.revisions(|status| status == Status::Deployed).pop() else {
             return Ok(None);
         };
-        Ok(self.read(site, revision).await?.map(|record| record.origin()))
+        Ok(self.read(context, revision).await?.map(|record| record.origin()))
     }
 
-    /// Whether the record is the one that the entry was written for.
+    /// Whether the stored release is the one that the entry was written for.
     pub(crate) async fn matches(
         &mut self,
-        site: &ReleaseContext,
+        context: &ReleaseContext,
         entry: &Revision,
     ) -> Result<bool, ReconcileError> {
-        let Some(head) = self.head(entry.revision) else { return Ok(false) };
-        if self.digests.get(&entry.revision).is_none_or(|(at, _)| at != head.secret.version()) {
-            self.read(site, entry.revision).await?;
+        let Some(release_secret) = self.get(entry.revision) else { return Ok(false) };
+        if self.digests.get(&entry.revision).is_none_or(|(at, _)| at != release_secret.object.version()) {
+            self.read(context, entry.revision).await?;
         }
-        Ok(self.digests.get(&entry.revision).is_some_and(|(_, it)| it.as_ref() == Some(&entry.record_digest)))
+        Ok(self
+            .digests
+            .get(&entry.revision)
+            .is_some_and(|(_, digest)| digest.as_ref() == Some(&entry.record_digest)))
     }
 
-    /// The record of an entry for another process, if it is the one that the entry was written for.
-    pub(crate) async fn parcel(
+    /// Packs an entry's stored release for another process, if it is the one that the entry was written for.
+    pub(crate) async fn payload(
         &mut self,
-        site: &ReleaseContext,
+        context: &ReleaseContext,
         entry: &Revision,
     ) -> Result<Option<RevisionPayload>, ReconcileError> {
         let revision = entry.revision;
-        let record = self.read(site, entry.revision).await?;
-        let version = self.head(revision).map(|head| head.secret.version().to_owned());
+        let record = self.read(context, entry.revision).await?;
+        let version = self.get(revision).map(|release_secret| release_secret.object.version().to_owned());
         Ok(match record.zip(version) {
-            Some((record, version)) if self.matches(site, entry).await? => {
+            Some((record, version)) if self.matches(context, entry).await? => {
                 Some(blocking(move || RevisionPayload::of(revision, version, &record)).await)
             }
             _ => None,
         })
     }
 
-    pub(crate) fn receive(&mut self, parcel: RevisionPayload) {
-        self.received = Some(parcel);
+    pub(crate) fn receive(&mut self, payload: RevisionPayload) {
+        self.received = Some(payload);
     }
 
-    /// Creates a record, which is Helm's lock too: it fails if another writer has taken the revision.
+    /// Creates a release Secret. This is also Helm's lock: it fails if another writer has taken the revision.
     pub(crate) async fn create(
         &mut self,
-        site: &ReleaseContext,
-        record: Record,
-        packed: Packed,
+        context: &ReleaseContext,
+        packed: PackedRelease,
         salt: &str,
     ) -> Result<(), ReconcileError> {
-        let mut labels = self.newest().map_or(json!({}), |head| head.secret["metadata"]["labels"].clone());
+        let mut labels = self
+            .newest()
+            .map_or(json!({}), |release_secret| release_secret.object["metadata"]["labels"].clone());
         labels.as_object_mut().map(|labels| labels.remove("modifiedAt"));
-        labels["createdAt"] = json!(site.clock.now().as_second().to_string());
+        labels["createdAt"] = json!(context.clock.now().as_second().to_string());
         labels[SALT] = json!(salt);
-        let metadata = json!({"name": secret_name(&site.name.name, record.revision), "labels": labels});
-        self.write(site, metadata, record, packed).await
+        let metadata =
+            json!({"name": secret_name(&context.name.name, packed.record.revision), "labels": labels});
+        self.write(context, metadata, packed).await
     }
 
-    /// Rewrites a record, unless it has changed since it was listed.
+    /// Changes a stored release and returns its new digest. Fails if the Secret has changed since it was listed.
     pub(crate) async fn update(
         &mut self,
-        site: &ReleaseContext,
+        context: &ReleaseContext,
         revision: u32,
-        mut record: Record,
-    ) -> Result<(), ReconcileError> {
-        let Some(head) = self.head(revision) else {
+        record: Arc<Record>,
+        change: impl FnOnce(&mut Record) + Send + 'static,
+    ) -> Result<String, ReconcileError> {
+        let Some(release_secret) = self.get(revision) else {
             return Err(ReconcileError::transient(
                 Reason::ApiUnavailable,
                 format!("revision {revision} has gone"),
             ));
         };
-        let mut metadata = head.secret["metadata"].clone();
-        metadata["labels"]["modifiedAt"] = json!(site.clock.now().as_second().to_string());
-        metadata["labels"][SALT] = json!(head.salt());
-        record.revision = revision;
-        let (packed, record) = blocking(move || (Packed::of(&record), record)).await;
-        self.write(site, metadata, record, packed).await
+        let mut metadata = release_secret.object["metadata"].clone();
+        metadata["labels"]["modifiedAt"] = json!(context.clock.now().as_second().to_string());
+        metadata["labels"][SALT] = json!(release_secret.salt());
+        let packed = PackedRelease::of(record, release_secret.salt(), move |record| {
+            change(record);
+            record.revision = revision;
+        })
+        .await;
+        let digest = packed.digest.clone();
+        self.write(context, metadata, packed).await.map(|()| digest)
     }
 
     /// Ends a revision that is not ours to finish, or no longer the deployed one. Its content stays as it is.
-    pub(crate) async fn close(
+    pub(crate) async fn set_status(
         &mut self,
-        site: &ReleaseContext,
+        context: &ReleaseContext,
         revision: u32,
         status: Status,
         why: Option<&str>,
     ) -> Result<(), ReconcileError> {
-        if let Some(record) = self.read(site, revision).await? {
-            let mut record = Arc::unwrap_or_clone(record);
-            let description = why.map_or_else(|| record.info.description.clone(), str::to_owned);
-            record.set_status(status, description);
-            return self.update(site, revision, record).await;
+        if let Some(record) = self.read(context, revision).await? {
+            let description = why.unwrap_or(&record.info.description).to_owned();
+            return self
+                .update(context, revision, record, move |record| record.set_status(status, description))
+                .await
+                .map(drop);
         }
         let patch = json!({"metadata": {"labels": {"status": status}}});
-        let secret = site.actor.patch(&address(site, revision), &patch, MANAGER).await?;
-        self.place(site, secret);
+        let secret = context.actor.patch(&address(context, revision), &patch, MANAGER).await?;
+        self.place(context, secret);
         Ok(())
     }
 
     pub(crate) async fn delete(
         &mut self,
-        site: &ReleaseContext,
+        context: &ReleaseContext,
         revision: u32,
     ) -> Result<(), ReconcileError> {
-        if let Some(head) = self.head(revision) {
-            let deleted =
-                site.actor.delete(&address(site, revision), &head.secret, Propagation::Background).await;
-            // Older records are not watched, and this one may have changed since it was listed.
+        if let Some(release_secret) = self.get(revision) {
+            let deleted = context
+                .actor
+                .delete(&address(context, revision), &release_secret.object, Propagation::Background)
+                .await;
+            // Older release Secrets are not watched, and this one may have changed since it was listed.
             self.listed &= deleted.is_ok();
             deleted.map_err(|error| {
                 ReconcileError::from(error).within(format!("cannot delete revision {revision}"))
             })?;
         }
-        self.heads.retain(|head| head.revision != revision);
+        self.release_secrets.retain(|release_secret| release_secret.revision != revision);
         self.bodies.remove(&revision);
         self.digests.remove(&revision);
         Ok(())
     }
 
-    /// Deletes the chunks that no record refers to.
-    pub(crate) async fn sweep(&mut self, site: &ReleaseContext) -> Result<(), ReconcileError> {
+    /// Deletes the chunks that no release Secret refers to.
+    pub(crate) async fn delete_unused_chunks(
+        &mut self,
+        context: &ReleaseContext,
+    ) -> Result<(), ReconcileError> {
         if self.chunks.is_empty()
-            && self.heads.iter().all(|head| head.secret.annotation(chunks::SET).is_none())
+            && self
+                .release_secrets
+                .iter()
+                .all(|release_secret| release_secret.object.annotation(chunks::SET).is_none())
         {
             return Ok(());
         }
-        self.doubt();
-        self.refresh(site).await?;
+        self.invalidate();
+        self.refresh(context).await?;
         let in_use = |chunk: &&Value| {
-            self.heads.iter().any(|head| head.secret.annotation(chunks::SET) == chunk.label(chunks::SET))
+            self.release_secrets.iter().any(|release_secret| {
+                release_secret.object.annotation(chunks::SET) == chunk.label(chunks::SET)
+            })
         };
         for chunk in self.chunks.iter().filter(|chunk| !in_use(chunk)) {
             let address = Resource::of::<Secret>().at(chunk.namespace(), chunk.name());
-            site.actor.delete(&address, chunk, Propagation::Background).await?;
+            context.actor.delete(&address, chunk, Propagation::Background).await?;
         }
         Ok(())
     }
 
     async fn write(
         &mut self,
-        site: &ReleaseContext,
+        context: &ReleaseContext,
         mut metadata: Value,
-        record: Record,
-        packed: Packed,
+        packed: PackedRelease,
     ) -> Result<(), ReconcileError> {
+        let PackedRelease { record, digest, packed } = packed;
         let revision = record.revision;
         let how = if metadata.get("uid").is_some() { Store::Replace } else { Store::Create };
         let failed =
             |error: ApiError| ReconcileError::from(error).within(format!("cannot write revision {revision}"));
         let labels = [
             ("owner", json!("helm")),
-            ("name", json!(site.name.name)),
+            ("name", json!(context.name.name)),
             ("version", json!(revision.to_string())),
             ("status", json!(record.info.status)),
-            (Owner::LABEL, json!(Owner::token(&site.owner.address))),
+            (Owner::LABEL, json!(Owner::token(&context.owner.address))),
         ];
         for (key, value) in labels {
             metadata["labels"][key] = value;
         }
-        let address = address(site, revision);
-        site.policy.common_metadata.mark_record(&address, &mut metadata, &site.owner);
-        // A write that fails may have landed.
+        let address = address(context, revision);
+        context.policy.common_metadata.mark_record(&address, &mut metadata, &context.owner);
+        // A write that returns an error may have been applied all the same.
         let was_listed = std::mem::take(&mut self.listed);
         let release = if packed.storage == Some(Storage::Chunked) {
-            let chunk = json!({"labels": {"owner": "windlass", "name": site.name.name}});
-            let set = chunks::write(&site.actor, &site.name.storage_namespace, &chunk, &packed.gzip).await;
+            let chunk = json!({"labels": {"owner": "windlass", "name": context.name.name}});
+            let set =
+                chunks::write(&context.actor, &context.name.storage_namespace, &chunk, &packed.gzip).await;
             metadata["annotations"][chunks::SET] = json!(set.map_err(failed)?);
             BASE64_STANDARD.encode(CHUNKED)
         } else {
@@ -357,52 +432,62 @@ impl ReleaseStorage {
         };
         let secret =
             json!({"metadata": metadata, "type": "helm.sh/release.v1", "data": {"release": release}});
-        let written = site.actor.store(&address, &secret, how, MANAGER).await;
-        if let Some(head) = self.place(site, written.map_err(failed)?) {
-            self.remember(&head, Some(Arc::new(record)));
+        let written = context.actor.store(&address, &secret, how, MANAGER).await;
+        if let Some(release_secret) = self.place(context, written.map_err(failed)?) {
+            self.remember(&release_secret, Some(Arc::new(record)), Some(digest));
         }
         self.listed = was_listed;
         Ok(())
     }
 
-    fn place(&mut self, site: &ReleaseContext, secret: Value) -> Option<Head> {
-        let head = Head::of(secret, &site.name.name)?;
-        match self.heads.binary_search_by_key(&head.revision, |it| it.revision) {
-            Ok(index) => self.heads[index] = head.clone(),
-            Err(index) => self.heads.insert(index, head.clone()),
+    fn place(&mut self, context: &ReleaseContext, secret: Value) -> Option<ReleaseSecret> {
+        let release_secret = ReleaseSecret::of(secret, &context.name.name)?;
+        match self.release_secrets.binary_search_by_key(&release_secret.revision, |other| other.revision) {
+            Ok(index) => self.release_secrets[index] = release_secret.clone(),
+            Err(index) => self.release_secrets.insert(index, release_secret.clone()),
         }
-        self.follow(site);
-        Some(head)
+        self.follow(context);
+        Some(release_secret)
     }
 
-    fn remember(&mut self, head: &Head, record: Option<Arc<Record>>) {
-        let version = head.secret.version().to_owned();
-        self.digests
-            .insert(head.revision, (version.clone(), record.as_ref().map(|it| it.digest(head.salt()))));
-        self.bodies.insert(head.revision, (version, record));
+    fn remember(
+        &mut self,
+        release_secret: &ReleaseSecret,
+        record: Option<Arc<Record>>,
+        digest: Option<String>,
+    ) {
+        let version = release_secret.object.version().to_owned();
+        self.digests.insert(release_secret.revision, (version.clone(), digest));
+        self.bodies.insert(release_secret.revision, (version, record));
     }
 
-    /// Whatever another writer does starts with the newest record or the one after it.
-    fn follow(&self, site: &ReleaseContext) {
+    /// Watches the newest release Secret and the one after it, since whatever another writer does starts with one of
+    /// those.
+    fn follow(&self, context: &ReleaseContext) {
         if self.is_unwatched {
             return;
         }
-        let next = address(site, self.next_revision());
-        let newest = self.newest().map(|head| (address(site, head.revision), &head.secret));
-        site.records.follow(&next, Scope::Metadata);
+        let next = address(context, self.next_revision());
+        let newest = self
+            .newest()
+            .map(|release_secret| (address(context, release_secret.revision), &release_secret.object));
+        context.records.follow(&next, Scope::Metadata);
         if let Some((address, secret)) = &newest {
-            site.records.follow(address, Scope::Metadata);
-            site.records.saw(address, Scope::Metadata, secret);
+            context.records.follow(address, Scope::Metadata);
+            context.records.saw(address, Scope::Metadata, secret);
         }
-        site.records
-            .retain(|address, _| *address == next || newest.as_ref().is_some_and(|it| it.0 == *address));
+        context.records.retain(|address, _| {
+            *address == next || newest.as_ref().is_some_and(|(newest, _)| newest == address)
+        });
     }
 
-    fn agrees_with_watch(&self, site: &ReleaseContext) -> bool {
-        let seen =
-            |revision| site.records.cached(&address(site, revision), Scope::Metadata).filter(|it| !it.gone);
-        let is_unchanged = |head: &Head| {
-            seen(head.revision).is_some_and(|it| it.version.to_string() == head.secret.version())
+    fn agrees_with_watch(&self, context: &ReleaseContext) -> bool {
+        let seen = |revision| {
+            context.records.cached(&address(context, revision), Scope::Metadata).filter(|seen| !seen.gone)
+        };
+        let is_unchanged = |release_secret: &ReleaseSecret| {
+            seen(release_secret.revision)
+                .is_some_and(|seen| seen.version.to_string() == release_secret.object.version())
         };
         seen(self.next_revision()).is_none() && self.newest().is_none_or(is_unchanged)
     }
@@ -412,6 +497,6 @@ fn secret_name(release: &str, revision: u32) -> String {
     format!("sh.helm.release.v1.{release}.v{revision}")
 }
 
-fn address(site: &ReleaseContext, revision: u32) -> Address {
-    Resource::of::<Secret>().at(&site.name.storage_namespace, &secret_name(&site.name.name, revision))
+fn address(context: &ReleaseContext, revision: u32) -> Address {
+    Resource::of::<Secret>().at(&context.name.storage_namespace, &secret_name(&context.name.name, revision))
 }

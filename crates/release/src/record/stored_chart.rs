@@ -1,4 +1,4 @@
-//! The chart in a record. It is most of the record, so those that are in memory at once share one copy.
+//! The chart in a stored release. It is most of the release, so the releases that are in memory share one copy.
 
 use std::ops::Deref;
 use std::sync::{Arc, OnceLock, Weak};
@@ -28,7 +28,7 @@ impl StoredChart {
         self.is_null()
     }
 
-    /// A record's JSON up to the end of its first field, which is this chart.
+    /// A stored release's JSON up to the end of its first field, which is this chart.
     pub(super) fn opening(&self) -> &gzip::Start {
         self.0.opening.get_or_init(|| gzip::Start::of(format!(r#"{{"chart":{}"#, self.0.chart).as_bytes()))
     }
@@ -69,7 +69,7 @@ mod tests {
         let chart = |template| json!({"metadata": {"name": "shared"}, "templates": [template]});
         let rendered = StoredChart::from(chart("a"));
 
-        let [read, other] = ["a", "b"].map(|it| StoredChart::deserialize(chart(it)).unwrap());
+        let [read, other] = ["a", "b"].map(|template| StoredChart::deserialize(chart(template)).unwrap());
 
         assert!(Arc::ptr_eq(&rendered.0, &read.0));
         assert_eq!(json!(other), chart("b"));

@@ -1,0 +1,53 @@
+//! Giving up on an uninstall, so that no finalizer stays for ever.
+
+use std::time::{Duration, Instant};
+
+use windlass_api::release::State;
+use windlass_api::{Reason, ReconcileError};
+use windlass_task::Clock;
+
+use crate::objects::Key;
+use crate::outcome::some_of;
+use crate::{Outcome, OutcomeKind, ReleaseName};
+
+/// Measures how long an uninstall has been unable to go on. A new timer has not started.
+#[derive(Default)]
+pub struct AbandonTimer {
+    clock: Clock,
+    since: Option<Instant>,
+}
+
+impl AbandonTimer {
+    pub(crate) fn new(clock: &Clock) -> Self {
+        Self { clock: clock.clone(), since: None }
+    }
+
+    /// Returns the error until it has lasted for `timeout`. After that the outcome is final, and lists what is left.
+    pub fn face(
+        &mut self,
+        error: &ReconcileError,
+        timeout: Duration,
+        name: &ReleaseName,
+        state: &State,
+    ) -> Result<Outcome, ReconcileError> {
+        if timeout == Duration::MAX {
+            return Err(error.clone());
+        }
+        if self.clock.since(*self.since.get_or_insert(self.clock.instant())) < timeout {
+            let timeout = windlass_api::Duration(timeout);
+            return Err(ReconcileError {
+                message: format!("{error}\nthe uninstall is abandoned if this lasts {timeout}"),
+                ..*error
+            });
+        }
+        let objects = state.inventory.iter().filter_map(|entry| Key::parse(entry)).map(|key| key.to_string());
+        let leftovers: Vec<_> =
+            objects.chain([format!("the records in {}", name.storage_namespace)]).collect();
+        let message =
+            format!("the uninstall is abandoned, leaving {}\n{error}", some_of(&leftovers, 40, ", "));
+        Ok(Outcome {
+            kind: OutcomeKind::Abandoned,
+            ..ReconcileError::terminal(Reason::Abandoned, message).into()
+        })
+    }
+}

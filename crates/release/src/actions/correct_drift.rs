@@ -1,0 +1,310 @@
+//! Keeping the live objects as the deployed revision has them. While the watches agree with what was last verified, no
+//! request is sent to the API server.
+
+use std::collections::{HashMap, VecDeque};
+use std::time::{Duration, Instant};
+
+use windlass_api::release::{DriftMode, Revision};
+use windlass_api::{Progress, Reason, ReconcileError};
+use windlass_cluster::{Address, Scope, Severity};
+
+use super::{ActionReconciler, Next};
+use crate::advice::TO_IGNORE_DRIFT;
+use crate::error::ActionError;
+use crate::managed_release::ManagedRelease;
+use crate::objects::health::Health;
+use crate::objects::{
+    CONTRIBUTED, Drift, Key, MANAGED, Manifest, Put, ReleaseContext, Summary, Target, Trust, Waiting, about,
+};
+use crate::operations::{history, retained};
+use crate::outcome::some_of;
+use crate::status::StatusWriter;
+use crate::{Outcome, together};
+
+/// Finds drift in the kinds that the operator may not watch.
+const RESYNC_INTERVAL: Duration = Duration::from_mins(10);
+/// An object that needs this many repairs within [`REPAIR_WINDOW`] has another controller, and is left alone.
+const MAX_REPAIRS: usize = 10;
+const REPAIR_WINDOW: Duration = Duration::from_mins(1);
+/// No watch follows a retained object, so the list is checked, but at most this often.
+const RETAINED_CHECK_INTERVAL: Duration = Duration::from_mins(1);
+
+/// The objects of a revision, and what each was like when it was last found free of drift.
+#[derive(Default)]
+pub(crate) struct DriftCache {
+    /// Is `None` while the list of objects may be incomplete.
+    revision: Option<u32>,
+    objects: HashMap<Address, (Scope, LastVerified)>,
+    repairs: VecDeque<(Instant, Address)>,
+    /// Why some of the revision's objects cannot be read.
+    unserved: Vec<String>,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum LastVerified {
+    Never,
+    Content(u64),
+    /// The object is a Job that has run and been deleted.
+    Absent,
+}
+
+impl DriftCache {
+    /// Tracks the objects of a revision, and stops watching any others.
+    pub(super) fn track(&mut self, revision: u32, context: &ReleaseContext, manifest: &Manifest) {
+        if self.revision != Some(revision) || self.objects.len() != manifest.targets.len() {
+            let unverified = |target: &Target| {
+                (target.address.clone(), (context.scope_of(&target.body), LastVerified::Never))
+            };
+            self.objects = manifest.targets.iter().map(unverified).collect();
+            self.revision = Some(revision);
+            self.unserved.clear();
+            context
+                .objects
+                .retain(|address, scope| !is_of_manifest(scope) || self.objects.contains_key(address));
+        }
+    }
+
+    /// Makes the next check compare every object again.
+    pub(crate) fn invalidate(&mut self) {
+        self.revision = None;
+    }
+
+    pub(super) fn set_verified(&mut self, address: &Address, summary: Option<&Summary>) {
+        if let Some((_, verified)) = self.objects.get_mut(address) {
+            *verified =
+                summary.map_or(LastVerified::Absent, |summary| LastVerified::Content(summary.content));
+        }
+    }
+
+    fn may_have_drifted(&self, address: &Address, context: &ReleaseContext) -> bool {
+        self.objects.get(address).is_none_or(|&(scope, verified)| {
+            let seen = context.objects.cached(address, scope).filter(|seen| !seen.gone);
+            verified != seen.map_or(LastVerified::Absent, |seen| LastVerified::Content(seen.summary.content))
+        })
+    }
+
+    /// Counts a repair of an object, unless the object has had too many lately.
+    fn allow_repair(&mut self, address: &Address, now: Instant) -> bool {
+        self.repairs.retain(|(at, _)| now.duration_since(*at) < REPAIR_WINDOW);
+        let is_allowed = self.repairs.iter().filter(|(_, other)| other == address).count() < MAX_REPAIRS;
+        self.repairs.extend(is_allowed.then(|| (now, address.clone())));
+        is_allowed
+    }
+}
+
+#[derive(Default)]
+struct DriftFindings {
+    drifted: Vec<(Target, Drift)>,
+    /// Why an object could not be compared. The others are repaired all the same, since they may be its webhook.
+    error: Option<ReconcileError>,
+}
+
+/// Repairs or reports drift, and keeps the status of a deployed release current.
+pub(crate) struct CorrectDrift<'a> {
+    pub(crate) status: StatusWriter<'a>,
+    pub(crate) drift: &'a mut DriftCache,
+    /// When the retained objects were last checked.
+    pub(crate) retained_checked: &'a mut Option<Instant>,
+    /// What the running tests are waiting for.
+    pub(crate) testing: Option<&'a Waiting>,
+}
+
+impl ActionReconciler for CorrectDrift<'_> {
+    async fn reconcile(mut self, release: &mut ManagedRelease<'_>) -> Result<Next, ActionError> {
+        let context = release.context;
+        let policy = &context.policy;
+        let mut outcome = self.status.idle(release);
+        let Some(entry) = release.state.deployed().cloned() else { return Ok(Next::Stop(outcome)) };
+        outcome = outcome.requeue_after(RESYNC_INTERVAL);
+        if policy.drift == DriftMode::Ignore && !entry.unproven && !policy.in_steps {
+            *self.drift = DriftCache::default();
+            context.objects.retain(|_, scope| scope != MANAGED);
+        } else {
+            let DriftFindings { drifted, error } = self.find_drift(release, &entry).await?;
+            if !drifted.is_empty() && has_new_revision(release).await? {
+                return Ok(Next::Observe);
+            }
+            outcome = self.handle_drift(release, &entry, drifted, outcome).await?;
+            error.map_or(Ok(()), Err)?;
+        }
+        if policy.inherits && release.storage.list().len() > policy.history_limit {
+            history::trim(release).await?;
+        }
+        self.check_retained(release).await;
+        if entry.unproven {
+            outcome = self.wait_for_adopted_objects(release, outcome).await?;
+        }
+        outcome = self.status.steps.refresh(context, release.secrets, outcome).await?;
+        match self.testing {
+            Some(waiting) => {
+                outcome.testing =
+                    Some(waiting.what.clone().unwrap_or_else(|| "the tests have started".into()));
+                outcome = outcome.requeue_after(waiting.requeue_after);
+            }
+            None => context.objects.retain(|_, scope| is_of_manifest(scope)),
+        }
+        Ok(Next::Stop(outcome))
+    }
+}
+
+impl CorrectDrift<'_> {
+    async fn find_drift(
+        &mut self,
+        release: &mut ManagedRelease<'_>,
+        entry: &Revision,
+    ) -> Result<DriftFindings, ReconcileError> {
+        let context = release.context;
+        let cache = &mut *self.drift;
+        let mut findings = DriftFindings::default();
+        if cache.revision == Some(entry.revision)
+            && !cache.objects.keys().any(|address| cache.may_have_drifted(address, context))
+        {
+            return Ok(findings);
+        }
+        let manifest = context.manifest(&release.read(entry).await?, &[], release.secrets).await?;
+        self.status.steps.set_deployed(entry.revision, &manifest.steps);
+        cache.track(entry.revision, context, &manifest);
+        let mut suspects = manifest.targets;
+        suspects.retain(|target| cache.may_have_drifted(&target.address, context));
+        let found =
+            together(suspects.iter().map(|target| context.drift(target, Trust::Whole)).collect()).await;
+        for (target, drift) in suspects.into_iter().zip(found) {
+            match drift {
+                Ok(Drift::None(summary)) => cache.set_verified(&target.address, summary.as_ref()),
+                Ok(drift) => findings.drifted.push((target, drift)),
+                Err(error) => findings.error = findings.error.or(Some(error)),
+            }
+        }
+        cache.unserved = manifest.unserved.into_iter().map(|error| error.message).collect();
+        if !cache.unserved.is_empty() {
+            cache.invalidate();
+        }
+        Ok(findings)
+    }
+
+    async fn handle_drift(
+        &mut self,
+        release: &ManagedRelease<'_>,
+        entry: &Revision,
+        drifted: Vec<(Target, Drift)>,
+        mut outcome: Outcome,
+    ) -> Result<Outcome, ReconcileError> {
+        let context = release.context;
+        let mode = context.policy.drift;
+        let mut repaired = Vec::new();
+        let mut remaining = self.drift.unserved.clone();
+        let mut first_error = None;
+        for (target, drift) in drifted.into_iter().filter(|_| mode != DriftMode::Ignore) {
+            let address = &target.address;
+            let description = drift.describe(address).unwrap_or_default();
+            if mode == DriftMode::Report || matches!(drift, Drift::Taken(_)) {
+                remaining.push(description);
+            } else if self.drift.allow_repair(address, context.clock.instant()) {
+                let has_lost_data = matches!(drift, Drift::Missing) && Key::of(address).holds_data();
+                match repair(context, &target, drift).await {
+                    Ok(summary) => {
+                        if has_lost_data {
+                            release
+                                .warn(&format!("{address} was deleted, and is made again without its data"))
+                                .await;
+                        }
+                        self.drift.set_verified(address, Some(&summary));
+                        repaired.push(description);
+                    }
+                    Err(error) => {
+                        self.drift.repairs.pop_back();
+                        first_error.get_or_insert(error.within("cannot repair drift"));
+                    }
+                }
+            } else {
+                remaining.push(format!("{description}, and something undoes each repair{TO_IGNORE_DRIFT}"));
+            }
+        }
+        if !repaired.is_empty() {
+            let message =
+                format!("restored to revision {}: {}", entry.revision, some_of(&repaired, 10, "; "));
+            release.record_event(Severity::Normal, Reason::DriftRepaired, &message).await;
+        }
+        if !remaining.is_empty() {
+            // No watch shows when the other controller has stopped, or when a kind is served again.
+            outcome = Outcome {
+                drift: Some(some_of(&remaining, 10, "; ")),
+                ..outcome.requeue_after(REPAIR_WINDOW)
+            };
+        }
+        first_error.map_or(Ok(outcome), Err)
+    }
+
+    /// Drops from the retained list the objects that have been deleted by other means, or adopted by another release.
+    async fn check_retained(&mut self, release: &mut ManagedRelease<'_>) {
+        let context = release.context;
+        if self.retained_checked.is_some_and(|checked| context.clock.since(checked) < RETAINED_CHECK_INTERVAL)
+        {
+            return;
+        }
+        for object in release.state.retained.clone() {
+            if matches!(retained::find(context, &object).await, Ok(None)) {
+                release.state.retained.retain(|other| *other != object);
+            }
+            *self.retained_checked = Some(context.clock.instant());
+        }
+    }
+
+    /// An adopted revision is ready once its objects have been. It has no timeout, since there is nothing to roll back
+    /// to.
+    async fn wait_for_adopted_objects(
+        &self,
+        release: &mut ManagedRelease<'_>,
+        outcome: Outcome,
+    ) -> Result<Outcome, ReconcileError> {
+        let context = release.context;
+        let mut unready = Vec::new();
+        for address in self.drift.objects.keys().filter(|_| context.policy.wait) {
+            if let Some(Health::Waiting(why) | Health::Stalled(why) | Health::Failed(why)) =
+                context.summary(address).await?.map(|summary| summary.health)
+            {
+                unready.push(format!("{address}: {why}"));
+            }
+        }
+        if unready.is_empty() {
+            release.state.history.iter_mut().for_each(|entry| entry.unproven = false);
+            // Requested tests may have been waiting for this.
+            return Ok(outcome.requeue_after(Duration::ZERO));
+        }
+        if outcome.progress != Progress::Ready {
+            return Ok(outcome);
+        }
+        unready.sort_unstable();
+        let message = format!("{}, and waiting for {}", outcome.message, some_of(&unready, 3, "; "));
+        Ok(Outcome { progress: Progress::Reconciling, message, ..outcome })
+    }
+}
+
+/// What looks like drift may be the start of a `helm upgrade` that the watch on release Secrets has yet to show.
+async fn has_new_revision(release: &mut ManagedRelease<'_>) -> Result<bool, ReconcileError> {
+    let storage = &mut *release.storage;
+    let before = storage.newest().map(|secret| (secret.revision, secret.status));
+    storage.invalidate();
+    storage.refresh(release.context).await?;
+    Ok(storage.newest().map(|secret| (secret.revision, secret.status)) != before)
+}
+
+fn is_of_manifest(scope: Scope) -> bool {
+    [MANAGED, CONTRIBUTED].contains(&scope)
+}
+
+async fn repair(context: &ReleaseContext, target: &Target, drift: Drift) -> Result<Summary, ReconcileError> {
+    let address = &target.address;
+    if context.is_shared(&target.body) {
+        let Put::Applied(summary) = context.contribute(target).await? else {
+            return Err(ReconcileError::transient(
+                Reason::ApiUnavailable,
+                format!("{address} is being deleted"),
+            ));
+        };
+        return Ok(summary);
+    }
+    let Drift::Changed { body, .. } = drift else { return context.create(target).await };
+    let applied = context.apply(address, &body, None).await.map_err(about(address))?;
+    Ok(context.objects.saw(address, MANAGED, &applied))
+}

@@ -1,0 +1,188 @@
+//! Keeping a change back until someone has approved its plan.
+
+use std::collections::BTreeSet;
+
+use windlass_api::annotations::APPROVE;
+use windlass_api::release::{Approval, Operation, PendingPlan};
+use windlass_api::{Progress, Reason, ReconcileError};
+use windlass_cluster::Severity;
+use windlass_task::blocking;
+
+use crate::draft::Draft;
+use crate::error::ActionError;
+use crate::inputs::HashedInputs;
+use crate::managed_release::ManagedRelease;
+use crate::operations::planning;
+use crate::operations::render::Renderer;
+use crate::outcome::OutcomeKind;
+use crate::plan::{Held, Plan, Verb};
+use crate::status::describe_chart;
+use crate::{Outcome, Owner, Policy, ReconcileContext, digest};
+
+/// How many of a plan's objects and hooks are named in status.
+const MAX_NAMED_IN_STATUS: usize = 20;
+
+/// Why a change must be approved.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum ApprovalCause {
+    Policy,
+    OldCopy,
+    OtherChart,
+    EmptyRender,
+    TakesApprovedObjects,
+}
+
+impl ApprovalCause {
+    /// The cause, as far as that is known before the inputs are rendered.
+    pub(crate) async fn before_render(
+        release: &mut ManagedRelease<'_>,
+        inputs: &HashedInputs,
+    ) -> Result<Option<Self>, ReconcileError> {
+        let context = release.context;
+        let unknown =
+            release.storage.newest().filter(|secret| release.state.revision(secret.revision).is_none());
+        if let Some(secret) = unknown.filter(|_| !context.policy.inherits).cloned()
+            && let Some(stored) = release.storage.read(context, secret.revision).await?
+        {
+            if secret.owner() == Some(&Owner::token(&context.owner.address))
+                && let Some(made_from) = stored.marks.as_ref().and_then(|marks| marks.inputs.as_ref())
+                && *made_from != inputs.digest(secret.salt()).await
+            {
+                return Ok(Some(Self::OldCopy));
+            }
+            if release.state.history.is_empty()
+                && release.next_operation() == Operation::Upgrade
+                && stored.chart_name().0 != inputs.get().origin.chart
+            {
+                return Ok(Some(Self::OtherChart));
+            }
+        }
+        if context.policy.approval == Approval::Manual {
+            return Ok(Some(Self::Policy));
+        }
+        Ok(release.state.inherits_approval.then_some(Self::TakesApprovedObjects))
+    }
+
+    /// The cause that only a plan shows.
+    pub(crate) fn in_plan(plan: &Plan, policy: &Policy, caller: &dyn ReconcileContext) -> Option<Self> {
+        let others: BTreeSet<_> =
+            plan.entries.iter().filter_map(|entry| entry.taken_from.as_deref()).collect();
+        if others.into_iter().any(|release| caller.has_manual_approval(release)) {
+            return Some(Self::TakesApprovedObjects);
+        }
+        removes_everything(plan, policy).then_some(Self::EmptyRender)
+    }
+
+    pub(crate) fn explanation(self) -> Option<&'static str> {
+        match self {
+            Self::Policy => None,
+            Self::OldCopy => {
+                Some("Windlass made the newest revision from other inputs, so this spec may be an old copy")
+            }
+            Self::OtherChart => Some("the release of this name that is installed is of another chart"),
+            Self::EmptyRender => Some("it has no objects, and the release has some"),
+            Self::TakesApprovedObjects => Some("it takes objects from a release that has manual approval"),
+        }
+    }
+}
+
+/// Whether a change would leave a release that has objects with none, which is nearly always a mistake.
+fn removes_everything(plan: &Plan, policy: &Policy) -> bool {
+    !policy.unattended
+        && plan.manifest.keys.is_empty()
+        && plan.entries.iter().any(|entry| matches!(entry.verb, Verb::Delete | Verb::Retain))
+}
+
+/// Whether a change may start.
+pub(super) enum Prepared {
+    Ready(Box<(Draft, Plan)>),
+    AwaitingApproval(Outcome),
+}
+
+/// Prepares a change, and stores its plan for a person to read if it needs approval.
+pub(super) struct ApprovalGate<'a> {
+    pub(super) renderer: Renderer<'a>,
+    /// The digest of the plan that a person has approved.
+    pub(super) approval: Option<&'a str>,
+    pub(super) operation: Operation,
+}
+
+impl ApprovalGate<'_> {
+    pub(super) async fn prepare(&self, release: &mut ManagedRelease<'_>) -> Result<Prepared, ActionError> {
+        if let Some(cause) = ApprovalCause::before_render(release, self.renderer.inputs).await? {
+            return self.require_approval(release, cause).await;
+        }
+        let (draft, plan) = self.renderer.prepare(release, self.operation, false).await?;
+        match ApprovalCause::in_plan(&plan, &release.context.policy, self.renderer.caller) {
+            Some(cause) => self.require_approval(release, cause).await,
+            None => Ok(Prepared::Ready(Box::new((draft, plan)))),
+        }
+    }
+
+    /// Returns the stored draft once its plan is approved, provided that the plan is still true.
+    async fn require_approval(
+        &self,
+        release: &mut ManagedRelease<'_>,
+        cause: ApprovalCause,
+    ) -> Result<Prepared, ActionError> {
+        let context = release.context;
+        tracing::debug!(?cause, "the change needs approval");
+        if let Some(pending) = release.state.plan.clone() {
+            let is_approved = self.approval.map(str::trim) == Some(&pending.digest);
+            if let Some(saved) = context.held_plan(&pending.digest).await?
+                && saved.inputs == self.renderer.inputs.digest(&saved.salt).await
+                && saved.draft.record.revision == release.next_revision()
+            {
+                if !is_approved {
+                    return Ok(self.awaiting(&pending, cause));
+                }
+                let plan = planning::plan(release, &saved.draft, self.operation, true).await?;
+                let (fingerprint, plan) = blocking(move || (plan.fingerprint(), plan)).await;
+                if fingerprint == saved.fingerprint && context.lookups_stand(&saved.draft).await? {
+                    return Ok(Prepared::Ready(Box::new((saved.draft, plan))));
+                }
+            }
+            context.drop_plan().await?;
+            release.state.plan = None;
+            if is_approved {
+                let message = format!(
+                    "the plan {} no longer says what would happen, and is not applied",
+                    pending.digest
+                );
+                release.record_event(Severity::Warning, Reason::PlanStale, &message).await;
+            }
+        }
+        let pending = self.store_new_plan(release, cause).await?;
+        Ok(self.awaiting(release.state.plan.insert(pending), cause))
+    }
+
+    async fn store_new_plan(
+        &self,
+        release: &mut ManagedRelease<'_>,
+        cause: ApprovalCause,
+    ) -> Result<PendingPlan, ActionError> {
+        let context = release.context;
+        let (draft, plan) = self.renderer.prepare(release, self.operation, true).await?;
+        let suspect = cause != ApprovalCause::Policy || removes_everything(&plan, &context.policy);
+        let secrets = release.secrets.clone();
+        let (text, changes, summary, fingerprint) = blocking(move || {
+            let changes =
+                plan.headlines().take(MAX_NAMED_IN_STATUS).map(|line| secrets.message(&line)).collect();
+            (plan.text(&secrets), changes, plan.summary(), plan.fingerprint())
+        })
+        .await;
+        let salt = digest::new_salt();
+        let saved = Held { inputs: self.renderer.inputs.digest(&salt).await, salt, draft, fingerprint };
+        let digest = context.hold_plan(saved, &text).await?;
+        Ok(PendingPlan { digest, secret: context.plan_address().name, summary, changes, suspect })
+    }
+
+    fn awaiting(&self, PendingPlan { digest, summary, .. }: &PendingPlan, cause: ApprovalCause) -> Prepared {
+        let chart = describe_chart(&self.renderer.inputs.get().origin);
+        let why = cause.explanation().map(|why| format!(" ({why})")).unwrap_or_default();
+        let message =
+            format!("{chart} is held{why}: {summary}; to go ahead, annotate with {APPROVE}={digest}");
+        let outcome = Outcome::new(Progress::Reconciling, Reason::AwaitingApproval, message);
+        Prepared::AwaitingApproval(Outcome { kind: OutcomeKind::AwaitingApproval, ..outcome })
+    }
+}

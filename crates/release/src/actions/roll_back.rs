@@ -1,0 +1,131 @@
+//! Restoring an earlier revision, after a failure or on request. Only a trusted release Secret is ever restored.
+
+use windlass_api::release::{Operation, Phase, Revision, State};
+use windlass_api::{Reason, ReconcileError};
+use windlass_cluster::Severity;
+
+use super::{ActionReconciler, Next};
+use crate::draft::Draft;
+use crate::error::ActionError;
+use crate::inputs::HashedInputs;
+use crate::managed_release::ManagedRelease;
+use crate::operations::start::{NewRevision, RevisionStarter};
+use crate::operations::{history, jobs, planning};
+
+/// Starts a revision that restores the deployed one, after an upgrade has failed.
+pub(crate) struct RollBackFailedUpgrade<'a> {
+    pub(crate) deployed: Revision,
+    pub(crate) starter: RevisionStarter<'a>,
+}
+
+impl ActionReconciler for RollBackFailedUpgrade<'_> {
+    async fn reconcile(mut self, release: &mut ManagedRelease<'_>) -> Result<Next, ActionError> {
+        let deployed = &self.deployed;
+        let Some(stored) = release.read_if_trusted(deployed).await? else {
+            release.state.history.retain(|entry| entry.revision != deployed.revision);
+            release
+                .record_event(Severity::Warning, Reason::RollbackRefused, &rewritten(deployed).message)
+                .await;
+            return Ok(Next::Observe);
+        };
+        let manifest = release.context.manifest(&stored, &[], release.secrets).await?;
+        let entry =
+            Revision { inputs_digest: deployed.inputs_digest.clone(), ..restoring(release, deployed) };
+        let salt = &salt_of(release, deployed);
+        self.starter.start(release, NewRevision { entry, stored, salt, manifest, disowned: &[] }).await?;
+        Ok(Next::Observe)
+    }
+}
+
+/// Starts a revision that restores the one that a person has named.
+pub(crate) struct RollBack<'a> {
+    /// A revision's number or `previous`, which may be followed by `@` and any text.
+    pub(crate) request: &'a str,
+    pub(crate) inputs: Option<&'a HashedInputs>,
+    pub(crate) starter: RevisionStarter<'a>,
+}
+
+impl ActionReconciler for RollBack<'_> {
+    async fn reconcile(mut self, release: &mut ManagedRelease<'_>) -> Result<Next, ActionError> {
+        if let Some(blocked) = jobs::wait_for_running(release).await? {
+            return Ok(Next::Blocked(blocked));
+        }
+        match self.start(release).await {
+            Ok(()) => {}
+            Err(error) if release.should_retry(&error) => return Err(error.into()),
+            Err(error) => {
+                let request = Some(self.request.to_owned());
+                release
+                    .state
+                    .history
+                    .pop_if(|entry| entry.phase == Phase::Pending && entry.request == request);
+                release.state.handled.rollback = request;
+                let message = format!("cannot roll back: {error}");
+                release.record_event(Severity::Warning, Reason::RollbackRefused, &message).await;
+            }
+        }
+        Ok(Next::Observe)
+    }
+}
+
+impl RollBack<'_> {
+    async fn start(&mut self, release: &mut ManagedRelease<'_>) -> Result<(), ReconcileError> {
+        let wanted = requested_revision(&release.state, self.request)?;
+        let draft =
+            Draft::copy_of(release.read_if_trusted(&wanted).await?.ok_or_else(|| rewritten(&wanted))?);
+        let manifest = planning::plan(release, &draft, Operation::Rollback, false).await?.manifest;
+        let salt = &salt_of(release, &wanted);
+        // The rollback gets the digest of the present inputs, and so stays in place until they change.
+        let inputs_digest = match self.inputs {
+            Some(inputs) => Some(inputs.digest(salt).await),
+            None => last_known_inputs(&release.state),
+        };
+        let request = Some(self.request.to_owned());
+        let entry = Revision { inputs_digest, request: request.clone(), ..restoring(release, &wanted) };
+        release.state.handled.rollback = request;
+        let failure = release.state.failure.take();
+        let revision = NewRevision { entry, stored: draft.record, salt, manifest, disowned: &[] };
+        let started = self.starter.start(release, revision).await;
+        if started.is_err() {
+            release.state.failure = failure;
+            release.state.handled.rollback = None;
+        }
+        started
+    }
+}
+
+fn requested_revision(state: &State, request: &str) -> Result<Revision, ReconcileError> {
+    let refuse = |why: String| ReconcileError::terminal(Reason::RollbackRefused, why);
+    let wanted = request.split('@').next().unwrap_or_default().trim();
+    if wanted.eq_ignore_ascii_case("previous") {
+        let previous = state.previous().cloned();
+        return previous
+            .ok_or_else(|| refuse("no earlier, different revision in the history has succeeded".into()));
+    }
+    let number =
+        wanted.parse().map_err(|_| refuse(format!("{wanted:?} is neither a revision nor `previous`")))?;
+    match state.revision(number) {
+        Some(entry) if entry.has_succeeded() => Ok(entry.clone()),
+        Some(_) => Err(refuse(format!("revision {number} never succeeded"))),
+        None => Err(refuse(format!("revision {number} is not in status.history"))),
+    }
+}
+
+fn last_known_inputs(state: &State) -> Option<String> {
+    state.history.iter().rfind(|entry| !entry.is_automatic_rollback())?.inputs_digest.clone()
+}
+
+fn salt_of(release: &ManagedRelease<'_>, entry: &Revision) -> String {
+    release.storage.get(entry.revision).map(|secret| secret.salt().to_owned()).unwrap_or_default()
+}
+
+fn restoring(release: &ManagedRelease<'_>, earlier: &Revision) -> Revision {
+    let entry = history::new_entry(Operation::Rollback, &earlier.origin, &release.context.clock);
+    Revision { restores: Some(earlier.revision), ..entry }
+}
+
+fn rewritten(entry: &Revision) -> ReconcileError {
+    let message =
+        format!("the record of revision {} has been rewritten, so it is not restored", entry.revision);
+    ReconcileError::terminal(Reason::RollbackRefused, message)
+}

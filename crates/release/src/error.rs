@@ -1,0 +1,85 @@
+//! The distinctions between errors that the engine and its callers act on.
+//!
+//! A [`ReconcileError`] is a stored format: release Secrets and status hold one, and all that they keep of its cause is
+//! the [`Reason`]. This file is therefore the only one that reads a reason. Other code matches on an [`ErrorClass`].
+
+use windlass_api::release::Failure;
+use windlass_api::{Reason, ReconcileError};
+
+/// What kind of error has happened, as far as that changes what is done next.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum ErrorClass {
+    /// The API server did not answer, or a write lost a race.
+    Unavailable,
+    /// The cluster does not serve a kind, or not yet.
+    KindNotServed,
+    /// The release's identity lacks a right.
+    Forbidden,
+    /// The API server or a webhook rejected an object.
+    Rejected,
+    /// A hook failed.
+    HookFailed,
+    /// A workload failed, or a wait timed out.
+    NotReady,
+    /// The process to which a rollout was delegated has failed.
+    ExecutorFailed,
+    /// The release's name belongs to another resource.
+    NameConflict,
+    /// The deployed revision's release Secret has been deleted.
+    SecretDeleted,
+    /// Any other error.
+    Other,
+}
+
+impl ErrorClass {
+    /// Whether the same request may well succeed in a moment.
+    pub fn is_momentary(self) -> bool {
+        matches!(self, Self::Unavailable | Self::KindNotServed)
+    }
+
+    fn of(reason: Reason) -> Self {
+        match reason {
+            Reason::ApiUnavailable => Self::Unavailable,
+            Reason::KindNotServed => Self::KindNotServed,
+            Reason::Forbidden => Self::Forbidden,
+            Reason::ObjectRejected => Self::Rejected,
+            Reason::HookFailed => Self::HookFailed,
+            Reason::WorkloadFailed | Reason::TimedOut => Self::NotReady,
+            Reason::ExecutorFailed => Self::ExecutorFailed,
+            Reason::NameConflict => Self::NameConflict,
+            Reason::RecordsMissing => Self::SecretDeleted,
+            _ => Self::Other,
+        }
+    }
+}
+
+/// An error that has an [`ErrorClass`].
+pub trait Classify {
+    /// The error's class.
+    fn class(&self) -> ErrorClass;
+}
+
+impl Classify for ReconcileError {
+    fn class(&self) -> ErrorClass {
+        ErrorClass::of(self.reason)
+    }
+}
+
+impl Classify for Failure {
+    fn class(&self) -> ErrorClass {
+        ErrorClass::of(self.reason)
+    }
+}
+
+/// Why an action ended early.
+pub(crate) enum ActionError {
+    Failed(ReconcileError),
+    /// The caller has newer inputs, so a render was cancelled. This is not a failure of the release.
+    Superseded,
+}
+
+impl From<ReconcileError> for ActionError {
+    fn from(error: ReconcileError) -> Self {
+        Self::Failed(error)
+    }
+}

@@ -1,0 +1,108 @@
+//! The entries of a release's history, and the deletion of old revisions.
+
+use std::collections::BTreeMap;
+
+use k8s_openapi::apimachinery::pkg::apis::meta::v1::Time;
+use windlass_api::ReconcileError;
+use windlass_api::release::{Operation, Origin, Phase, Revision, State};
+use windlass_task::Clock;
+
+use crate::managed_release::ManagedRelease;
+use crate::objects::{Key, Manifest};
+use crate::record::Status;
+
+/// A pending entry that has no number and no digests yet.
+pub(crate) fn new_entry(operation: Operation, origin: &Origin, clock: &Clock) -> Revision {
+    Revision {
+        revision: 0,
+        operation,
+        phase: Phase::Pending,
+        origin: origin.clone(),
+        time: Time(clock.now()),
+        record_digest: String::new(),
+        inputs_digest: None,
+        restores: None,
+        request: None,
+        unproven: false,
+        hooks_done: BTreeMap::new(),
+        ready_before: Vec::new(),
+        storage: None,
+    }
+}
+
+/// The entry of a revision that is deployed without a rollout of ours.
+pub(crate) fn adopted_entry(
+    revision: u32,
+    record_digest: String,
+    origin: &Origin,
+    clock: &Clock,
+) -> Revision {
+    Revision {
+        revision,
+        phase: Phase::Deployed,
+        record_digest,
+        ..new_entry(Operation::TakeOver, origin, clock)
+    }
+}
+
+/// Makes an [`adopted_entry`] the deployed revision, and adds its objects to the inventory.
+pub(crate) fn push_adopted(release: &mut ManagedRelease<'_>, entry: Revision, manifest: &Manifest) {
+    release.state.history.retain(|other| other.revision != entry.revision);
+    supersede_deployed(&mut release.state);
+    fail_pending(&mut release.state);
+    release.state.history.push(entry);
+    release.state.inventory = release.inventory().union(&manifest.keys).map(Key::entry).collect();
+}
+
+pub(crate) fn supersede_deployed(state: &mut State) {
+    for entry in state.history.iter_mut().filter(|entry| entry.phase == Phase::Deployed) {
+        entry.phase = Phase::Superseded;
+        entry.unproven = false;
+    }
+}
+
+pub(crate) fn fail_pending(state: &mut State) {
+    for entry in state.history.iter_mut().filter(|entry| entry.phase == Phase::Pending) {
+        entry.phase = Phase::Failed;
+        entry.ready_before.clear();
+    }
+}
+
+/// Deletes the release Secrets beyond the history limit. Failed attempts and their rollbacks never cost a good revision
+/// its place.
+pub(crate) async fn trim(release: &mut ManagedRelease<'_>) -> Result<(), ReconcileError> {
+    for revision in surplus_revisions(release) {
+        release.storage.delete(release.context, revision).await?;
+    }
+    release.storage.delete_unused_chunks(release.context).await
+}
+
+/// Deletes every release Secret.
+pub(crate) async fn delete_all(release: &mut ManagedRelease<'_>) -> Result<(), ReconcileError> {
+    for revision in release.storage.revisions(|_| true) {
+        release.storage.delete(release.context, revision).await?;
+    }
+    Ok(())
+}
+
+/// A revision that a rollback or the recorded failure still refers to is never surplus.
+fn surplus_revisions(release: &ManagedRelease<'_>) -> Vec<u32> {
+    let ManagedRelease { state, storage, .. } = release;
+    let limit = release.context.policy.history_limit;
+    let is_needed = |revision: u32| {
+        storage.get(revision).is_some_and(|secret| secret.status == Status::Deployed)
+            || state.deployed().is_some_and(|entry| entry.revision == revision)
+            || state.failure.as_ref().is_some_and(|failure| failure.revision == Some(revision))
+            || storage.newest().is_some_and(|secret| secret.revision == revision)
+    };
+    let mut good = storage.revisions(|status| matches!(status, Status::Deployed | Status::Superseded));
+    // With room for one revision there is nothing to go back to, so a rollback stands in for its original.
+    good.retain(|revision| {
+        limit == 1 || state.revision(*revision).is_none_or(|entry| !entry.is_automatic_rollback())
+    });
+    let excess_of_good = good.len().saturating_sub(limit);
+    let old = good.iter().copied().filter(|revision| !is_needed(*revision)).take(excess_of_good);
+    let all = storage.revisions(|_| true);
+    let attempts = all.iter().copied().filter(|revision| !good.contains(revision) && !is_needed(*revision));
+    old.chain(attempts).take(all.len().saturating_sub(limit)).collect()
+}

@@ -1,0 +1,92 @@
+//! Gathering what a plan has to know of a release's earlier revisions.
+
+use std::collections::BTreeSet;
+
+use windlass_api::ReconcileError;
+use windlass_api::release::Operation;
+
+use super::{hooks, retained};
+use crate::draft::Draft;
+use crate::managed_release::ManagedRelease;
+use crate::objects::{Key, generated_passwords, objects_in};
+use crate::plan::{Plan, Preflight, Previous};
+use crate::record::Status;
+use crate::together;
+
+/// Dry-runs a draft against the release as it is now. `is_detailed` is for a plan that a person will read.
+pub(crate) async fn plan(
+    release: &mut ManagedRelease<'_>,
+    draft: &Draft,
+    operation: Operation,
+    is_detailed: bool,
+) -> Result<Plan, ReconcileError> {
+    let previous = deployed_objects(release).await?;
+    let mut inventory = release.inventory();
+    inventory.extend(unlisted_objects(release).await?);
+    let retained = retained::with_inherited(release).await?;
+    let preflight = Preflight {
+        site: release.context,
+        previous,
+        inventory,
+        retained: &retained,
+        events: hooks::events(&release.context.policy, operation),
+        is_rollback: operation == Operation::Rollback,
+        is_detailed,
+    };
+    preflight.plan(draft, release.secrets).await
+}
+
+/// The objects of the revision that Helm storage shows as deployed.
+pub(crate) async fn deployed_objects(release: &mut ManagedRelease<'_>) -> Result<Previous, ReconcileError> {
+    let revision = release.storage.revisions(|status| status == Status::Deployed).pop();
+    objects_of_revision(release, revision).await
+}
+
+/// The objects of a revision, or none if its release Secret cannot be read.
+pub(crate) async fn objects_of_revision(
+    release: &mut ManagedRelease<'_>,
+    revision: Option<u32>,
+) -> Result<Previous, ReconcileError> {
+    let context = release.context;
+    let Some(revision) = revision else { return Ok(Previous::default()) };
+    let Some(stored) = release.storage.read(context, revision).await? else { return Ok(Previous::default()) };
+    let is_trusted = match release.state.revision(revision) {
+        Some(entry) => release.storage.matches(context, entry).await?,
+        None => false,
+    };
+    let objects = objects_in(&stored, release.secrets).await.unwrap_or_default();
+    let kinds = context.kinds_for(&[], &[]).await?;
+    let previous = context.blocking(move |context| {
+        let keyed =
+            objects.into_iter().map(|object| (kinds.key_of(&object, &context.name.namespace), object));
+        let objects = keyed.collect();
+        Previous { passwords: generated_passwords(&stored, &objects), objects, is_trusted }
+    });
+    Ok(previous.await)
+}
+
+/// The objects that other writers' revisions have added to the release. Their release Secrets are not trusted and only
+/// say where to look: an object counts if it has the release's ownership labels and annotations.
+pub(crate) async fn unlisted_objects(
+    release: &mut ManagedRelease<'_>,
+) -> Result<BTreeSet<Key>, ReconcileError> {
+    let context = release.context;
+    let all = release.storage.list();
+    let recent = &all[all.iter().rposition(|secret| secret.status == Status::Deployed).unwrap_or(0)..];
+    let mut unmanaged: Vec<_> = recent.iter().map(|secret| secret.revision).collect();
+    unmanaged.retain(|revision| release.state.revision(*revision).is_none());
+    let mut keys = BTreeSet::new();
+    for revision in unmanaged {
+        let Some(stored) = release.storage.read(context, revision).await? else { continue };
+        let objects = objects_in(&stored, release.secrets).await.unwrap_or_default();
+        let kinds = context.kinds_for(&[], &[]).await?;
+        keys.extend(objects.iter().map(|object| kinds.key_of(object, &context.name.namespace)));
+    }
+    let candidates: Vec<_> = keys.difference(&release.inventory()).cloned().collect();
+    let owned = together(candidates.iter().map(|key| context.owns(key)).collect()).await;
+    let mut unlisted = BTreeSet::new();
+    for (key, is_owned) in candidates.into_iter().zip(owned) {
+        unlisted.extend(is_owned?.then_some(key));
+    }
+    Ok(unlisted)
+}

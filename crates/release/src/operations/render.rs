@@ -1,0 +1,112 @@
+//! Rendering the inputs to a draft, and planning it. Nothing here writes to the cluster.
+
+use std::sync::Arc;
+
+use serde_json::Value;
+use windlass_api::ReconcileError;
+use windlass_api::release::Operation;
+use windlass_chart::ReleaseInfo;
+use windlass_cluster::Object;
+use windlass_task::blocking;
+
+use super::{hooks, planning};
+use crate::ReconcileContext;
+use crate::draft::Draft;
+use crate::error::ActionError;
+use crate::inputs::HashedInputs;
+use crate::managed_release::ManagedRelease;
+use crate::objects::{Key, objects_in};
+use crate::plan::Plan;
+use crate::record::Record;
+
+/// The inputs, and the caller that can load their content.
+#[derive(Clone, Copy)]
+pub(crate) struct Renderer<'a> {
+    pub(crate) caller: &'a dyn ReconcileContext,
+    pub(crate) inputs: &'a HashedInputs,
+}
+
+impl Renderer<'_> {
+    /// Loads and renders the inputs, unless the caller gets newer ones first.
+    pub(crate) async fn render(
+        self,
+        release: &mut ManagedRelease<'_>,
+        revision: u32,
+        is_upgrade: bool,
+    ) -> Result<Draft, ActionError> {
+        let context = release.context;
+        let inputs = self.inputs.get();
+        let name = context.name.name.clone();
+        let namespace = context.name.namespace.clone();
+        let info = ReleaseInfo { name, namespace, revision, is_upgrade };
+        let draft = async {
+            let loaded = self.caller.load(&inputs.origin).await?;
+            context.draft(loaded, inputs, info, release.secrets).await
+        };
+        tokio::select! {
+            biased;
+            () = self.caller.superseded() => Err(ActionError::Superseded),
+            draft = draft => Ok(draft?),
+        }
+    }
+
+    /// Renders and plans the next revision. `is_detailed` is for a plan that a person will read.
+    pub(crate) async fn prepare(
+        self,
+        release: &mut ManagedRelease<'_>,
+        operation: Operation,
+        is_detailed: bool,
+    ) -> Result<(Draft, Plan), ActionError> {
+        let mut draft =
+            self.render(release, release.next_revision(), operation == Operation::Upgrade).await?;
+        if let Some(failed) = self.failed_render(release, operation).await? {
+            reuse_failed_render(release, &mut draft, failed).await?;
+        }
+        let plan = planning::plan(release, &draft, operation, is_detailed).await?;
+        Ok((draft, plan))
+    }
+
+    /// The render of the last attempt at these inputs, if that attempt failed.
+    async fn failed_render(
+        self,
+        release: &mut ManagedRelease<'_>,
+        operation: Operation,
+    ) -> Result<Option<Arc<Record>>, ReconcileError> {
+        let state = &release.state;
+        if let Some(entry) =
+            state.failure.as_ref().and_then(|failure| state.revision(failure.revision?)).cloned()
+        {
+            let is_same_change =
+                entry.operation == operation && self.inputs.made(&entry, release.storage).await;
+            return if is_same_change { release.read_if_trusted(&entry).await } else { Ok(None) };
+        }
+        let Some(digest) = state.failed_install.as_ref().filter(|_| operation == Operation::Install) else {
+            return Ok(None);
+        };
+        let Some(saved) = release.context.held_plan(digest).await? else { return Ok(None) };
+        Ok((saved.inputs == self.inputs.digest(&saved.salt).await).then_some(saved.draft.record))
+    }
+}
+
+/// Gives a retry the render of the attempt that failed, whose generated passwords may be in use by now. The new render
+/// stays if someone else has changed what a `lookup` finds, since that change may be what fixes the failure.
+async fn reuse_failed_render(
+    release: &mut ManagedRelease<'_>,
+    draft: &mut Draft,
+    failed: Arc<Record>,
+) -> Result<(), ReconcileError> {
+    let objects = objects_in(&failed, release.secrets).await?;
+    let hooks = hooks::objects(&failed).await?;
+    let written = objects.iter().chain(&hooks).map(|object| Key::guess(object, &failed.namespace)).collect();
+    let fresh = objects_in(&draft.record, release.secrets).await?;
+    if !draft.has_learnt_since(&failed, &written) && kinds_of(&objects).eq(kinds_of(&fresh)) {
+        let revision = draft.record.revision;
+        draft.record = blocking(move || Arc::new(Record { revision, ..Arc::unwrap_or_clone(failed) })).await;
+    }
+    Ok(())
+}
+
+/// The kinds differ between two renders of the same inputs if the cluster's APIs have changed.
+fn kinds_of(objects: &[Value]) -> impl Iterator<Item = (&str, &str)> {
+    objects.iter().map(|object| (object.text("/apiVersion"), object.kind()))
+}

@@ -1,0 +1,128 @@
+//! What a reconcile would do with some inputs, found out by the same observation and decision, without any write.
+
+use windlass_api::ReconcileError;
+use windlass_api::release::Operation;
+use windlass_task::blocking;
+
+use crate::actions::approval::ApprovalCause;
+use crate::actions::{
+    WaitForLock, check_adopt_only, compare_with_inputs, name_conflict, render_deleted_revision,
+};
+use crate::decide::{Action, SyncStatus};
+use crate::error::ActionError;
+use crate::managed_release::ManagedRelease;
+use crate::operations::planning;
+use crate::operations::render::Renderer;
+use crate::operations::verify::Verified;
+use crate::reconciler::{MAX_ACTIONS, Reconciler, mismatch, never_settles};
+use crate::status::failure;
+use crate::{Changes, Inputs, PlannedAction, Preview, ReconcileContext};
+
+/// Previews the next attempt at the inputs, however long the release has yet to back off. The result is masked.
+pub(crate) async fn preview(
+    mut reconciler: Reconciler<'_>,
+    caller: &dyn ReconcileContext,
+    inputs: Inputs,
+) -> Result<Preview, ReconcileError> {
+    let inputs = reconciler.accept_inputs(inputs);
+    failure::retry_now(&mut reconciler.release);
+    match follow_decisions(&mut reconciler, Renderer { caller, inputs: &inputs }).await {
+        Ok(preview) => Ok(preview),
+        Err(ActionError::Failed(error)) => {
+            Err(ReconcileError { message: reconciler.release.secrets.message(&error.message), ..error })
+        }
+        Err(ActionError::Superseded) => unreachable!("the inputs of a preview never change"),
+    }
+}
+
+async fn follow_decisions(
+    reconciler: &mut Reconciler<'_>,
+    renderer: Renderer<'_>,
+) -> Result<Preview, ActionError> {
+    let inputs = Some(renderer.inputs);
+    for _ in 0..MAX_ACTIONS {
+        let (observed, action) = reconciler.next_action(inputs).await?;
+        if action.only_corrects_state() {
+            reconciler.act(action, &observed, inputs).await?;
+            continue;
+        }
+        let release = &mut reconciler.release;
+        let warning = match action {
+            Action::DeletePlan => {
+                release.state.plan = None;
+                continue;
+            }
+            Action::NameConflict(owner) => return Err(name_conflict(&release.context.name, &owner).into()),
+            Action::WaitForLock(time_left) => {
+                let lock = WaitForLock { time_left }.outcome(release).message;
+                Some(format!("{lock}; the change waits for that, and may then differ from this plan"))
+            }
+            Action::Adopt => {
+                let Some(secret) = release.storage.newest().cloned() else { continue };
+                match compare_with_inputs(release, renderer, &secret).await? {
+                    Verified::Match(_) => return Ok(no_change(PlannedAction::TakeOver, secret.revision)),
+                    Verified::Mismatch(why) => reconciler.progress.mismatch = Some(why),
+                }
+                continue;
+            }
+            Action::RestoreSecret => {
+                let Some(deleted) = release.deployed_without_secret().cloned() else { continue };
+                match render_deleted_revision(release, renderer, &deleted).await? {
+                    Verified::Match((stored, _)) => {
+                        return Ok(no_change(PlannedAction::TakeOver, stored.revision));
+                    }
+                    Verified::Mismatch(message) => Some(message),
+                }
+            }
+            _ if observed.inputs == SyncStatus::InSync => {
+                // This learns the revision's secrets, which objects that are planned beside the release may show.
+                planning::deployed_objects(release).await?;
+                return Ok(no_change(PlannedAction::Stay, release.newest_revision()));
+            }
+            // Any other action is the change itself, or finishes an earlier revision before the change starts.
+            _ => None,
+        };
+        return preview_change(release, renderer, mismatch(&observed.newest, &reconciler.progress), warning)
+            .await;
+    }
+    Err(never_settles().into())
+}
+
+fn no_change(prospect: PlannedAction, revision: u32) -> Preview {
+    Preview { prospect, revision, changes: Changes::default(), warnings: Vec::new() }
+}
+
+async fn preview_change(
+    release: &mut ManagedRelease<'_>,
+    renderer: Renderer<'_>,
+    mismatch: Option<&str>,
+    warning: Option<String>,
+) -> Result<Preview, ActionError> {
+    check_adopt_only(release, mismatch)?;
+    let operation = release.next_operation();
+    let (draft, plan) = renderer.prepare(release, operation, true).await?;
+    let approval = ApprovalCause::in_plan(&plan, &release.context.policy, renderer.caller)
+        .or(ApprovalCause::before_render(release, renderer.inputs).await?);
+    let warnings = [
+        warning,
+        mismatch.map(|why| format!("another tool's revision is superseded rather than taken over: {why}")),
+        approval.and_then(ApprovalCause::explanation).map(|why| format!("the change needs approval: {why}")),
+    ];
+    let secrets = release.secrets.clone();
+    let preview = blocking(move || Preview {
+        prospect: if operation == Operation::Upgrade {
+            PlannedAction::Upgrade
+        } else {
+            PlannedAction::Install
+        },
+        revision: draft.record.revision,
+        changes: plan.changes(&secrets),
+        warnings: warnings
+            .iter()
+            .flatten()
+            .chain(&plan.warnings)
+            .map(|warning| secrets.message(warning))
+            .collect(),
+    });
+    Ok(preview.await)
+}

@@ -1,0 +1,137 @@
+//! Saving a release's state, and putting its status into words.
+
+pub(crate) mod failure;
+pub(crate) mod steps;
+
+use std::fmt::Write;
+
+use windlass_api::release::{Operation, Origin, Revision, Storage};
+use windlass_api::{Progress, Reason, ReconcileError};
+
+use self::steps::StepTracker;
+use crate::inputs::{HashedInputs, is_made_from};
+use crate::managed_release::ManagedRelease;
+use crate::objects::Waiting;
+use crate::{Outcome, ReconcileContext, StepReport};
+
+/// The reports of all steps have to fit in one status.
+const MAX_STEP_MESSAGE: usize = 400;
+
+/// Saves the state through the caller, together with a masked description of the release.
+pub(crate) struct StatusWriter<'a> {
+    pub(crate) caller: &'a dyn ReconcileContext,
+    /// The inputs, if they are available.
+    pub(crate) inputs: Option<&'a HashedInputs>,
+    /// Why no change may start.
+    pub(crate) blocked: Option<&'a Outcome>,
+    /// The progress of the steps, which every status reports.
+    pub(crate) steps: &'a mut StepTracker,
+}
+
+impl StatusWriter<'_> {
+    /// Returns the outcome as it was saved.
+    pub(crate) async fn save(
+        &self,
+        release: &ManagedRelease<'_>,
+        outcome: Outcome,
+    ) -> Result<Outcome, ReconcileError> {
+        let outcome = self.masked(release, outcome);
+        self.caller.save(&release.state, &outcome).await?;
+        Ok(outcome)
+    }
+
+    /// Saves the state in the middle of a revision, before a write that the state must already account for.
+    pub(crate) async fn checkpoint(
+        &self,
+        release: &ManagedRelease<'_>,
+        entry: &Revision,
+    ) -> Result<(), ReconcileError> {
+        self.save(release, self.in_progress(release, entry, None).await).await.map(drop)
+    }
+
+    /// Masks every text of an outcome, and adds the reports of the steps.
+    pub(crate) fn masked(&self, release: &ManagedRelease<'_>, outcome: Outcome) -> Outcome {
+        let mask = |text: String| release.secrets.message(&text);
+        let drift = outcome.drift.map(mask);
+        let testing = outcome.testing.map(mask);
+        let mut steps = self.steps.reports();
+        for StepReport { message, .. } in steps.iter_mut().flatten() {
+            *message = mask(std::mem::take(message));
+            let line_end = message.find('\n').unwrap_or(message.len());
+            message.truncate(message.floor_char_boundary(line_end.min(MAX_STEP_MESSAGE)));
+        }
+        Outcome { message: mask(outcome.message), drift, testing, steps, ..outcome }
+    }
+
+    /// The outcome of a release that has no revision in progress.
+    pub(crate) fn idle(&self, release: &ManagedRelease<'_>) -> Outcome {
+        match (self.blocked, &release.state.failure, release.state.deployed()) {
+            (Some(blocked), ..) => blocked.clone(),
+            (None, Some(failure), _) => failure::outcome(release, failure),
+            (None, None, Some(entry)) => deployed(entry),
+            (None, None, None) => {
+                Outcome::new(Progress::Reconciling, Reason::Installing, "nothing is deployed yet")
+            }
+        }
+    }
+
+    /// The outcome of a release whose revision is being rolled out.
+    pub(crate) async fn in_progress(
+        &self,
+        release: &ManagedRelease<'_>,
+        entry: &Revision,
+        waiting: Option<Waiting>,
+    ) -> Outcome {
+        let mut message =
+            format!("{} is under way as revision {}", describe_operation(entry), entry.revision);
+        if let Some(what) = waiting.as_ref().and_then(|waiting| waiting.what.as_ref()) {
+            let _ = write!(message, ": {what}");
+        }
+        let is_current = is_made_from(entry, self.inputs, release.storage).await;
+        let failure =
+            release.state.failure.as_ref().filter(|failure| !is_current && failure.revision.is_none());
+        if let Some(why) =
+            self.blocked.map(|blocked| &blocked.message).or(failure.map(|failure| &failure.message))
+        {
+            let _ = write!(message, "\nthe next change is held up: {why}");
+        }
+        let outcome = Outcome::new(Progress::Reconciling, entry.operation.under_way(), message);
+        let delays =
+            [waiting.map(|waiting| waiting.requeue_after), self.blocked.and_then(|blocked| blocked.again)];
+        delays.into_iter().flatten().fold(outcome, Outcome::requeue_after)
+    }
+}
+
+fn deployed(entry: &Revision) -> Outcome {
+    let chart = describe_chart(&entry.origin);
+    let (reason, mut message) = match entry.operation {
+        Operation::Install => (Reason::Installed, format!("installed {chart}")),
+        Operation::Upgrade => (Reason::Upgraded, format!("upgraded to {chart}")),
+        Operation::TakeOver => (Reason::TakenOver, format!("took over {chart}")),
+        Operation::Rollback => (
+            Reason::RolledBack,
+            format!("restored revision {} ({chart})", entry.restores.unwrap_or_default()),
+        ),
+    };
+    let _ = write!(message, " as revision {}", entry.revision);
+    if entry.request.is_some() {
+        message.push_str(", which stays until the chart, values or patches change");
+    }
+    if entry.storage == Some(Storage::Chunked) {
+        message.push_str("; its record is too large for Helm to read");
+    }
+    Outcome::new(Progress::Ready, reason, message)
+}
+
+/// Gives a text such as `upgrade to podinfo 6.9.1`.
+pub(crate) fn describe_operation(entry: &Revision) -> String {
+    match (entry.restores, entry.operation) {
+        (Some(revision), _) => format!("rollback to revision {revision}"),
+        (None, Operation::Upgrade) => format!("upgrade to {}", describe_chart(&entry.origin)),
+        (None, _) => format!("install of {}", describe_chart(&entry.origin)),
+    }
+}
+
+pub(crate) fn describe_chart(origin: &Origin) -> String {
+    format!("{} {}", origin.chart, origin.version)
+}
