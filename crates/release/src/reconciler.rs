@@ -244,7 +244,6 @@ impl<'a> Reconciler<'a> {
         Ok(None)
     }
 
-    #[expect(clippy::too_many_lines, reason = "it has one arm for each action")]
     async fn dispatch(
         &mut self,
         action: Action,

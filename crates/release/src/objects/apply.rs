@@ -6,25 +6,26 @@ use windlass_api::release::{Operation, Revision};
 use windlass_api::{Reason, ReconcileError};
 use windlass_cluster::{Address, ApiError, Applied, Apply, Object, Resource};
 
-use super::concede::{Purpose, concede};
+use super::concede::{Purpose, ignore_fields};
 use super::crd_rollback::{keep_additions, keep_earlier_additions};
-use super::fields::{self, Others};
+use super::fields::{self, OtherManagers};
 use super::ownership::{self, Ownership};
 use super::stateful_set::keep_claims_while_shrinking;
 use super::{Key, MANAGED, MANAGER, ReleaseContext, Summary, Target, about, diff, is_job, selects};
 use crate::{Policy, advice};
 
-/// What came of putting an object in place.
+/// The result of applying an object.
 pub(crate) enum Put {
     Applied(Summary),
-    /// A rollback neither runs a Job again nor takes an object back from another release.
+    /// The object was left alone. A rollback neither runs a Job again nor takes an object back from another release.
     Skipped,
-    /// Its predecessor has not gone yet.
+    /// An earlier object of the same name is still being deleted.
     Occupied,
 }
 
 impl ReleaseContext {
-    /// Puts an object of a revision in place. `is_absent` spares the read of one that was missing a moment ago.
+    /// Creates or updates an object of a revision. `is_absent` saves the read of an object that was missing a moment
+    /// ago.
     pub(crate) async fn put(
         &self,
         target: &Target,
@@ -95,8 +96,8 @@ impl ReleaseContext {
         Err(ReconcileError::terminal(Reason::ImmutableField, message))
     }
 
-    /// Replaces an object whole. `None` if that is refused, as it is where `body` lacks an immutable field
-    /// that the cluster has filled in.
+    /// Replaces an object whole. Returns `None` if the API server refuses, as it does when `body` lacks an immutable
+    /// field that the cluster has filled in.
     async fn replace(
         &self,
         address: &Address,
@@ -105,7 +106,8 @@ impl ReleaseContext {
     ) -> Result<Option<Value>, ReconcileError> {
         let mut whole = body.clone();
         whole["metadata"]["resourceVersion"] = json!(live.version());
-        // Dropping the one would skip another controller's clean-up, and dropping the other would scale to one.
+        // Dropping the finalizers would skip another controller's clean-up, and dropping the replicas would scale to
+        // one.
         for (section, field) in [("metadata", "finalizers"), ("spec", "replicas")] {
             if let Some((kept, fields)) =
                 live[section].get(field).zip(whole.get_mut(section).and_then(Value::as_object_mut))
@@ -114,8 +116,9 @@ impl ReleaseContext {
             }
         }
         let ours = body.items("/metadata/ownerReferences");
-        let is_others =
-            |it: &&Value| ours.iter().all(|own| own["uid"] != it["uid"]) && it["controller"] != true;
+        let is_others = |reference: &&Value| {
+            ours.iter().all(|own| own["uid"] != reference["uid"]) && reference["controller"] != true
+        };
         let others = live.items("/metadata/ownerReferences").iter().filter(is_others);
         whole["metadata"]["ownerReferences"] = ours.iter().chain(others).cloned().collect();
         match self.actor.replace(address, &whole, MANAGER).await {
@@ -130,7 +133,7 @@ impl ReleaseContext {
         self.policy.in_steps && is_job(address)
     }
 
-    /// Fails for a namespace that the release wants to itself and did not make: it would go with the release.
+    /// Fails for a namespace that a release with steps did not create, since it would be deleted with the release.
     pub(crate) fn check_namespace(&self, address: &Address, live: &Value) -> Result<(), ReconcileError> {
         if self.policy.in_steps && live.kind() == "Namespace" && self.name.ownership(live) != Ownership::Ours
         {
@@ -146,7 +149,8 @@ impl ReleaseContext {
         Ok(self.objects.saw(address, MANAGED, &created))
     }
 
-    /// What to apply for a target, given what is live: its body, less what is left to others.
+    /// The body to apply for a target, given the live object: the target's body without the fields that are left to
+    /// others.
     pub(crate) async fn intended(
         &self,
         target: &Target,
@@ -155,11 +159,11 @@ impl ReleaseContext {
     ) -> Result<Value, ReconcileError> {
         let mut ignored =
             if purpose == Purpose::Verify { Vec::new() } else { self.policy.ignored_in(&target.body) };
-        // Objects that were taken over lack it until their next revision.
+        // Adopted objects lack this annotation until their next revision.
         ignored.push(["metadata", "annotations", ownership::STORAGE].map(String::from).into());
 
         let mut body = target.body.clone();
-        concede(&mut body, live, &ignored, purpose);
+        ignore_fields(&mut body, live, &ignored, purpose);
         if purpose == Purpose::Repair {
             keep_claim_size(&mut body, live);
         }
@@ -186,9 +190,9 @@ impl ReleaseContext {
         Ok(body)
     }
 
-    /// Whether an autoscaler has set the replicas. Until one has, leaving them out would reset them to one.
+    /// Whether an autoscaler has set the replicas. Until one has, leaving the field out would reset it to one.
     async fn is_autoscaled(&self, address: &Address, live: &Value) -> Result<bool, ReconcileError> {
-        if !Others::of(live).field("spec").field("replicas").own_all() {
+        if !OtherManagers::of(live).field("spec").field("replicas").own_all() {
             return Ok(false);
         }
         match self.actor.list(&Resource::of::<HorizontalPodAutoscaler>(), &address.namespace, "").await {
@@ -209,7 +213,8 @@ impl ReleaseContext {
         self.actor.apply(address, body, Apply { manager: MANAGER, dry_run: true }).await
     }
 
-    /// Applies `body`. Fields that Helm 3 or Flux set become ours first, or leaving one out would not remove it.
+    /// Applies `body`. The fields that Helm 3 or Flux set become ours first, since leaving one out would otherwise not
+    /// remove it.
     pub(crate) async fn apply(
         &self,
         address: &Address,
@@ -242,7 +247,7 @@ impl ReleaseContext {
     }
 }
 
-/// A claim that has grown cannot shrink, and insisting would fail the whole rollback or repair.
+/// A claim that has grown cannot shrink, and trying that would fail the whole rollback or repair.
 pub(super) fn keep_claim_size(body: &mut Value, live: &Value) {
     const SIZE: &str = "/spec/resources/requests/storage";
     if let Some((wanted, size)) = body.pointer_mut(SIZE).zip(live.pointer(SIZE))
@@ -255,19 +260,21 @@ pub(super) fn keep_claim_size(body: &mut Value, live: &Value) {
 impl Policy {
     /// The paths of an object that the ignore rules name, as segments.
     fn ignored_in(&self, object: &Value) -> Vec<Vec<String>> {
-        let rules =
-            self.ignore.iter().filter(|rule| rule.target.as_ref().is_none_or(|it| selects(it, object, "")));
+        let rules = self
+            .ignore
+            .iter()
+            .filter(|rule| rule.target.as_ref().is_none_or(|selector| selects(selector, object, "")));
         let segments = |path: &String| {
-            path.split('/').skip(1).map(|it| it.replace("~1", "/").replace("~0", "~")).collect()
+            path.split('/').skip(1).map(|segment| segment.replace("~1", "/").replace("~0", "~")).collect()
         };
         rules.flat_map(|rule| &rule.paths).map(segments).collect()
     }
 
     /// Whether two renderings of an object agree in the fields that are ignored.
     pub(crate) fn agree_where_ignored(&self, one: &Value, other: &Value) -> bool {
-        let mut conceded = one.clone();
-        concede(&mut conceded, other, &self.ignored_in(one), Purpose::Repair);
-        conceded == *one
+        let mut with_ignored = one.clone();
+        ignore_fields(&mut with_ignored, other, &self.ignored_in(one), Purpose::Repair);
+        with_ignored == *one
     }
 
     pub(crate) fn replaces(&self, is_rollback: bool) -> bool {
@@ -296,7 +303,7 @@ pub(crate) fn immutable_fault(address: &Address, fields: &[String]) -> Reconcile
     )
 }
 
-/// The fields that the API server refused to change in place; none if it refused for another reason.
+/// The fields that the API server refused to change in place. The list is empty if it refused for another reason.
 pub(crate) fn immutable_fields(error: &ApiError, body: &Value, live: &Value) -> Vec<String> {
     const WORDS: [&str; 6] = [
         "immutable",
@@ -308,8 +315,11 @@ pub(crate) fn immutable_fields(error: &ApiError, body: &Value, live: &Value) -> 
     ];
     let differing = diff::changes(live, body);
     let mut fields = Vec::new();
-    for (field, objection) in error.causes().filter(|(_, it)| WORDS.iter().any(|words| it.contains(words))) {
-        // For a StatefulSet, a claim or a Job it names a whole spec, so say what differs in there.
+    for (field, objection) in
+        error.causes().filter(|(_, objection)| WORDS.iter().any(|words| objection.contains(words)))
+    {
+        // For a StatefulSet, a claim or a Job the API server names the whole spec, so this finds the fields that differ
+        // in it.
         let is_mutable = |path: &str| match live.kind() {
             "StatefulSet" | "PersistentVolumeClaim" => {
                 let name = path.split(['.', '[']).nth(1).unwrap_or_default();
@@ -317,8 +327,10 @@ pub(crate) fn immutable_fields(error: &ApiError, body: &Value, live: &Value) -> 
             }
             _ => false,
         };
-        let within = differing.iter().filter(|it| !it.after.is_null() && it.path.starts_with(field));
-        let within: Vec<_> = within.map(|it| it.path.clone()).filter(|path| !is_mutable(path)).collect();
+        let within =
+            differing.iter().filter(|change| !change.after.is_null() && change.path.starts_with(field));
+        let within: Vec<_> =
+            within.map(|change| change.path.clone()).filter(|path| !is_mutable(path)).collect();
         fields.extend(if within.is_empty() { vec![field.to_owned()] } else { within });
     }
     fields.dedup();

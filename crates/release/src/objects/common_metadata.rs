@@ -1,4 +1,4 @@
-//! Marks of the caller's own. They are added to objects as those are sent, and never reach the stored manifest.
+//! Metadata that the caller adds to a release's objects as they are sent. It never reaches the stored manifest.
 
 use std::collections::BTreeMap;
 
@@ -9,41 +9,41 @@ use super::ownership::is_kept;
 use super::{Target, is_crd};
 use crate::Owner;
 
-/// What a release's objects, hooks and CRDs are marked with, besides Helm's marks.
+/// What a release's objects, hooks and CRDs get besides Helm's ownership labels and annotations.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct CommonMetadata {
-    /// Labels for all of them, and for the records.
+    /// Labels for all of those objects, and for the release Secrets.
     pub labels: BTreeMap<String, String>,
-    /// Whether they, and the records, get an owner reference. None is given to an object that the garbage
-    /// collector would not link to the owner, that asks to be kept, or that is a CRD, which others may use too.
+    /// Whether the objects and the release Secrets get an owner reference. An object gets none if the garbage collector
+    /// would not link it to the owner, if it asks to be kept, or if it is a CRD, which others may use too.
     pub owner_references: bool,
-    /// Annotations for those that get no owner reference.
+    /// Annotations for the objects that get no owner reference.
     pub unowned_annotations: BTreeMap<String, String>,
 }
 
 impl CommonMetadata {
-    pub(super) fn mark(&self, Target { address, body }: &mut Target, owner: &Owner) {
+    pub(super) fn apply_to(&self, Target { address, body }: &mut Target, owner: &Owner) {
         let is_owned = self.may_own(address, owner) && !is_kept(body) && !is_crd(body);
         let metadata = &mut body["metadata"];
         self.label(metadata);
         if is_owned {
-            refer(metadata, owner);
+            add_owner_reference(metadata, owner);
         }
         for (key, value) in self.unowned_annotations.iter().filter(|_| !is_owned) {
             metadata["annotations"][key] = json!(value);
         }
     }
 
-    pub(crate) fn mark_record(&self, address: &Address, metadata: &mut Value, owner: &Owner) {
+    pub(crate) fn apply_to_release_secret(&self, address: &Address, metadata: &mut Value, owner: &Owner) {
         self.label(metadata);
         if self.may_own(address, owner) {
-            refer(metadata, owner);
+            add_owner_reference(metadata, owner);
         } else if let Some(references) = metadata.get_mut("ownerReferences").and_then(Value::as_array_mut) {
-            references.retain(|it| it["uid"] != owner.uid);
+            references.retain(|reference| reference["uid"] != owner.uid);
         }
     }
 
-    /// Where the marks are in an object, as the segments of JSON Pointers.
+    /// Where this metadata is in an object, as the segments of JSON Pointers.
     pub(super) fn paths(&self) -> Vec<Vec<String>> {
         let labels = self.labels.keys().map(|key| vec!["metadata", "labels", key]);
         let annotations = self.unowned_annotations.keys().map(|key| vec!["metadata", "annotations", key]);
@@ -63,11 +63,12 @@ impl CommonMetadata {
     }
 }
 
-/// Keeps the references that are there. An object can have only one controller.
-fn refer(metadata: &mut Value, Owner { address, uid }: &Owner) {
+/// Adds an owner reference to those that are there. It is the controller reference only if the object has no other.
+fn add_owner_reference(metadata: &mut Value, Owner { address, uid }: &Owner) {
     let mut references = metadata.items("/ownerReferences").to_vec();
-    references.retain(|it| it["kind"] != address.resource.kind || it["name"] != address.name);
-    let is_controller = references.iter().all(|it| it["controller"] != true);
+    references
+        .retain(|reference| reference["kind"] != address.resource.kind || reference["name"] != address.name);
+    let is_controller = references.iter().all(|reference| reference["controller"] != true);
     references.push(json!({
         "apiVersion": address.resource.api_version(),
         "kind": address.resource.kind,

@@ -1,33 +1,33 @@
-//! Which fields of an object are left to others, and whether a live object has the rest.
+//! Which fields of an object are left to other field managers, and whether a live object has the rest.
 
 use serde_json::Value;
 
 use super::diff::counterpart;
-use super::fields::Others;
+use super::fields::OtherManagers;
 
 /// Why an object is applied.
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(crate) enum Purpose {
-    /// For a new revision, which may bring a new value for an ignored field that nobody else has set.
+    /// A new revision is rolled out. It may bring a new value for an ignored field that nobody else has set.
     Change,
-    /// To undo drift.
+    /// Drift is corrected.
     Repair,
-    /// In a dry run, to check a stranger's record, for which no field is ignored.
+    /// A dry run checks another tool's revision, for which no field is ignored.
     Verify,
 }
 
-/// Rewrites `wanted` so that applying it keeps what others have put in its empty and its ignored fields.
-/// Those are given as the segments of JSON Pointers.
-pub(super) fn concede(wanted: &mut Value, live: &Value, ignored: &[Vec<String>], purpose: Purpose) {
+/// Rewrites `wanted` so that applying it keeps what others have put in its empty and its ignored fields. The ignored
+/// fields are given as the segments of JSON Pointers.
+pub(super) fn ignore_fields(wanted: &mut Value, live: &Value, ignored: &[Vec<String>], purpose: Purpose) {
     let ignored: Vec<_> = ignored.iter().map(Vec::as_slice).collect();
-    stays(wanted, Some(live), &Others::of(live), &ignored, purpose);
+    ignore_within(wanted, Some(live), &OtherManagers::of(live), &ignored, purpose);
 }
 
-/// Concedes within one field, and says whether the field is to be applied at all.
-fn stays(
+/// Does the same within one field, and returns whether the field is to be applied at all.
+fn ignore_within(
     wanted: &mut Value,
     live: Option<&Value>,
-    others: &Others,
+    others: &OtherManagers,
     ignored: &[&[String]],
     purpose: Purpose,
 ) -> bool {
@@ -43,11 +43,12 @@ fn stays(
         paths.filter(|(first, _)| *first == "*" || *first == segment).map(|(_, rest)| rest).collect()
     };
     match wanted {
-        // Applied, a null would wipe what the API server has filled in.
+        // Applying a null would wipe what the API server has filled in.
         Value::Null => return is_empty(live),
         Value::Object(fields) => {
-            fields
-                .retain(|key, field| stays(field, live.get(key), &others.field(key), &within(key), purpose));
+            fields.retain(|key, field| {
+                ignore_within(field, live.get(key), &others.field(key), &within(key), purpose)
+            });
         }
         Value::Array(items) => {
             let mut indices = 0..;
@@ -55,7 +56,7 @@ fn stays(
                 let index = indices.next().unwrap_or_default();
                 let live = counterpart(item, index, live);
                 let others = live.map(|live| others.item(live)).unwrap_or_default();
-                stays(item, live, &others, &within(&index.to_string()), purpose)
+                ignore_within(item, live, &others, &within(&index.to_string()), purpose)
             });
         }
         _ => {}
@@ -73,13 +74,13 @@ fn is_empty(value: &Value) -> bool {
     }
 }
 
-/// Whether applying `wanted` would surely change nothing. If not, only a dry run can tell: the API server
-/// may spell a value another way.
+/// Whether applying `wanted` would surely change nothing. If not, only a dry run can tell, since the API server may
+/// spell a value another way.
 pub(crate) fn is_in_effect(wanted: &Value, live: &Value) -> bool {
-    holds(wanted, live, &Others::of(live))
+    holds(wanted, live, &OtherManagers::of(live))
 }
 
-fn holds(wanted: &Value, live: &Value, others: &Others) -> bool {
+fn holds(wanted: &Value, live: &Value, others: &OtherManagers) -> bool {
     match (wanted, live) {
         _ if others.own_all() => wanted == live,
         (Value::Object(fields), Value::Object(_)) => {
@@ -105,10 +106,10 @@ mod tests {
         live
     }
 
-    fn conceded(mut wanted: Value, live: &Value, ignored: &[&str], purpose: Purpose) -> Value {
+    fn with_ignored(mut wanted: Value, live: &Value, ignored: &[&str], purpose: Purpose) -> Value {
         let ignored: Vec<_> =
             ignored.iter().map(|path| path.split('/').map(String::from).collect()).collect();
-        concede(&mut wanted, live, &ignored, purpose);
+        ignore_fields(&mut wanted, live, &ignored, purpose);
         wanted
     }
 
@@ -118,7 +119,7 @@ mod tests {
         let live = set_by_injector(live, &json!({"f:hooks": {r#"k:{"name":"a"}"#: {"f:ca": {}}}}));
         let wanted = json!({"hooks": [{"name": "a", "ca": ""}, {"name": "b", "ca": ""}]});
 
-        let applied = conceded(wanted, &live, &[], Purpose::Change);
+        let applied = with_ignored(wanted, &live, &[], Purpose::Change);
 
         assert_eq!(applied, json!({"hooks": [{"name": "a", "ca": "theirs"}, {"name": "b", "ca": ""}]}));
     }
@@ -126,7 +127,7 @@ mod tests {
     #[test]
     fn a_null_does_not_wipe_a_default() {
         let applied =
-            conceded(json!({"port": null, "new": null}), &json!({"port": 30_000}), &[], Purpose::Change);
+            with_ignored(json!({"port": null, "new": null}), &json!({"port": 30_000}), &[], Purpose::Change);
         assert_eq!(applied, json!({"new": null}));
     }
 
@@ -135,7 +136,7 @@ mod tests {
         let live =
             set_by_injector(json!({"data": {"a": "theirs", "b": "old"}}), &json!({"f:data": {"f:a": {}}}));
         let wanted = json!({"data": {"a": "new", "b": "new", "c": "new"}});
-        let applied = |purpose| conceded(wanted.clone(), &live, &["data/*"], purpose);
+        let applied = |purpose| with_ignored(wanted.clone(), &live, &["data/*"], purpose);
 
         assert_eq!(applied(Purpose::Repair), json!({"data": {"a": "theirs", "b": "old"}}));
         assert_eq!(applied(Purpose::Change), json!({"data": {"a": "theirs", "b": "new", "c": "new"}}));

@@ -7,11 +7,11 @@ use windlass_cluster::{Address, Resource};
 use super::{Manifest, ReleaseContext};
 use crate::record::Record;
 
-/// The bounds of a release whose values come from someone with fewer rights than its identity. Values can
+/// The limits on a release whose values come from someone with fewer rights than the release's identity. Values can
 /// reach `tpl`, and so can write any object and look up any other.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct Confinement {
-    /// The namespaced kinds that it may write and look up: `Deployment.apps`, `Service`, or `*` for all.
+    /// The namespaced kinds that the release may write and look up: `Deployment.apps`, `Service`, or `*` for all.
     pub kinds: Vec<String>,
 }
 
@@ -37,8 +37,8 @@ impl Confinement {
 }
 
 impl ReleaseContext {
-    /// The one bound that holds for a revision which is ours already. Its kinds were allowed when it was made, and
-    /// it must stay possible to repair, restore and uninstall it.
+    /// Checks the only limit on a revision that is ours already. Its kinds were allowed when it was made, and it must
+    /// stay possible to repair, restore and uninstall it.
     pub(super) fn keep_within_namespace(&self, address: &Address) -> Result<(), ReconcileError> {
         let any_kind = self.policy.confinement.as_ref().map(|_| Confinement { kinds: vec!["*".into()] });
         self.confine(any_kind.as_ref(), address)
@@ -51,7 +51,8 @@ impl ReleaseContext {
     /// Checks the objects of a new render, and every hook that may ever run from it.
     pub(crate) fn admit_all(&self, record: &Record, manifest: &Manifest) -> Result<(), ReconcileError> {
         manifest.targets.iter().try_for_each(|target| self.admit(&target.address))?;
-        let events = record.hooks.iter().flat_map(|hook| &hook.events).filter(|it| **it != HookEvent::Test);
+        let events =
+            record.hooks.iter().flat_map(|hook| &hook.events).filter(|event| **event != HookEvent::Test);
         let mut seen = Vec::new();
         for &event in events.filter(|_| self.policy.confinement.is_some()) {
             if !seen.contains(&event) {

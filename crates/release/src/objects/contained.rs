@@ -11,7 +11,7 @@ use super::ownership::is_kept;
 use super::{Key, ReleaseContext, defined_by, is_crd};
 use crate::together;
 
-/// Kinds whose objects only tell of other objects, or are never stored.
+/// The kinds whose objects only describe other objects, or are never stored.
 const DERIVED: [(&str, &str); 6] = [
     ("", "Event"),
     ("events.k8s.io", "Event"),
@@ -20,13 +20,13 @@ const DERIVED: [(&str, &str); 6] = [
     ("authorization.k8s.io", "LocalSubjectAccessReview"),
     ("metrics.k8s.io", "PodMetrics"),
 ];
-/// What Kubernetes, or the mesh, gives to every namespace.
+/// The objects that Kubernetes or Istio creates in every namespace.
 const DEFAULTS: [(&str, &str); 3] =
     [("ServiceAccount", "default"), ("ConfigMap", "kube-root-ca.crt"), ("ConfigMap", "istio-ca-root-cert")];
 
 impl ReleaseContext {
-    /// Why an uninstall must leave an object, if deleting it would or might delete what is not the release's.
-    /// `hooks` are the release's too, unless they are data or marked `keep`.
+    /// Why an uninstall must leave an object, if deleting it might delete objects that are not the release's. The
+    /// `hooks` count as the release's, unless they hold data or are marked `keep`.
     pub(crate) async fn reason_to_leave(
         &self,
         live: &Value,
@@ -75,14 +75,15 @@ impl ReleaseContext {
         Ok(None)
     }
 
-    /// An object whose owners are all in the namespace is judged by them: they are listed too, or have been deleted.
+    /// An object whose owners are all in the namespace needs no check of its own, since those owners are listed too or
+    /// have been deleted.
     fn goes_with_namespace(&self, key: &Key, object: &Value, apis: &Apis) -> bool {
         let owners = object.items("/metadata/ownerReferences");
         let is_local = |owner: &Value| matches!(apis.preferred(owner.group(), owner.kind()), Served::Yes(resource) if resource.namespaced);
-        let is_record = (&*key.kind, &key.namespace) == ("Secret", &self.name.storage_namespace)
+        let is_release_secret = (&*key.kind, &key.namespace) == ("Secret", &self.name.storage_namespace)
             && matches!(object.label("owner"), Some("helm" | "windlass"))
             && object.label("name") == Some(&self.name.name);
-        is_record
+        is_release_secret
             || (key.group.is_empty() && DEFAULTS.contains(&(&key.kind, &key.name)))
             || (!owners.is_empty() && owners.iter().all(is_local))
     }

@@ -6,7 +6,7 @@ use windlass_cluster::Object;
 use super::crd_version::{NESTED, dropped_stored_versions};
 use super::is_crd;
 
-/// On a CRD that has more than its revision's manifest, because a rollback has kept that.
+/// The annotation on a CRD that has more fields or versions than its manifest, because a rollback has kept them.
 const ROLLED_BACK: &str = "windlass.dev/rolled-back";
 const SCHEMA: &str = "/schema/openAPIV3Schema";
 const FREE_FORM: &str = "x-kubernetes-preserve-unknown-fields";
@@ -25,7 +25,7 @@ pub(super) fn keep_additions(body: &mut Value, live: &Value) {
         kept["storage"] = false.into();
         versions.push(kept);
     }
-    // With no webhook to convert it, an object loses each field that any version on its way lacks.
+    // Without a conversion webhook, an object loses each field that any version it is converted through lacks.
     let shares_fields = !stored.is_empty() && live["spec"]["conversion"]["strategy"] != "Webhook";
     for version in versions {
         let name = version["name"].clone();
@@ -44,7 +44,7 @@ pub(super) fn keep_additions(body: &mut Value, live: &Value) {
     }
 }
 
-/// What a rollback has kept outlasts repairs and later revisions, until the manifest has all of it.
+/// What a rollback has kept survives repairs and later revisions, until the manifest has all of it.
 pub(super) fn keep_earlier_additions(body: &mut Value, live: &Value) {
     if live.annotation(ROLLED_BACK).is_some() {
         keep_additions(body, live);

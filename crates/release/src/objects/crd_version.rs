@@ -5,12 +5,13 @@ use std::collections::BTreeSet;
 use serde_json::Value;
 use windlass_cluster::{Address, Object};
 
-use super::fields::Others;
+use super::fields::OtherManagers;
 use super::is_crd;
 use super::ownership::Ownership;
 use crate::ReleaseName;
 
-/// The release that last wrote a CRD's versions, where Helm's annotations do not say so. Empty for anyone else.
+/// The annotation that names the release which last wrote a CRD's versions, where Helm's annotations do not. It is
+/// empty if someone else wrote them.
 const WRITER: &str = "windlass.dev/written-by";
 /// The keys of a schema that describe the entries of a list or a map.
 pub(super) const NESTED: [&str; 2] = ["items", "additionalProperties"];
@@ -29,7 +30,7 @@ impl ReleaseName {
         }
     }
 
-    /// Notes in a CRD that is no part of the manifest that this release writes it.
+    /// Annotates a CRD that is not part of the manifest with the release that writes it.
     pub(crate) fn sign_crd(&self, body: &mut Value) {
         if is_crd(body) {
             body["metadata"]["annotations"][WRITER] = self.signature().into();
@@ -41,7 +42,7 @@ impl ReleaseName {
             Some(writer) => writer == self.signature(),
             None => self.ownership(live) == Ownership::Ours,
         };
-        is_ours && !Others::of(live).field("spec").field("versions").own_any()
+        is_ours && !OtherManagers::of(live).field("spec").field("versions").own_any()
     }
 }
 

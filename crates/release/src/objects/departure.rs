@@ -1,4 +1,4 @@
-//! What becomes of the objects that a revision no longer has. Plans and pruning both go by this.
+//! What becomes of the objects that a revision no longer has. Plans and pruning both use this.
 
 use std::collections::{BTreeSet, HashMap};
 
@@ -19,17 +19,17 @@ use crate::together;
 pub(crate) struct Departure {
     pub(crate) key: Key,
     pub(crate) disposal: Disposal,
-    /// The data that it made or owns, and that stays when it goes. Each is given with its UID.
+    /// The data that the object made or owns, and that stays when it is deleted. Each is given with its UID.
     pub(crate) leaves: Vec<(Key, String)>,
 }
 
 /// What is done with an object that leaves its release.
 pub(crate) enum Disposal {
-    /// It has no bearing on data, so it meets its fate at once.
+    /// The object does not affect data, so it is removed at once.
     Remove(DeleteResult),
-    /// It is deleted once the revision has succeeded, and the data that it owns has been detached.
+    /// The object is deleted once the revision has succeeded, after the data that it owns has been detached.
     RemoveLast(Address, Value),
-    /// It is left in place.
+    /// The object is left in place.
     Retain(Address, Value),
 }
 
@@ -42,22 +42,22 @@ impl ReleaseContext {
         staying: &[Address],
         passwords: &BTreeSet<Key>,
     ) -> Result<Vec<Departure>, ReconcileError> {
-        let fates = together(leaving.iter().map(|key| self.plan_removal(key, staying)).collect()).await;
-        let fates = fates.into_iter().collect::<Result<Vec<_>, _>>()?;
-        let credentials_of = |fate: &DeleteResult| match fate {
+        let removals = together(leaving.iter().map(|key| self.plan_removal(key, staying)).collect()).await;
+        let removals = removals.into_iter().collect::<Result<Vec<_>, _>>()?;
+        let credentials_of = |planned: &DeleteResult| match planned {
             DeleteResult::Deleted(_, live) => credentials_of_data(live, leaving),
             _ => Vec::new(),
         };
         let credentials: BTreeSet<_> =
-            fates.iter().flat_map(credentials_of).chain(passwords.iter().cloned()).collect();
+            removals.iter().flat_map(credentials_of).chain(passwords.iter().cloned()).collect();
         let mut finder = DataFinder::new(self);
         let mut departures = Vec::new();
-        for (key, fate) in leaving.iter().cloned().zip(fates) {
+        for (key, planned) in leaving.iter().cloned().zip(removals) {
             // Once the workload has gone, nothing would tell which Secrets its data needs.
-            let names_credentials = !credentials_of(&fate).is_empty();
+            let names_credentials = !credentials_of(&planned).is_empty();
             let mut data = Vec::new();
-            let disposal = match fate {
-                DeleteResult::Deleted(_, ref live) if live.is_terminating() => Disposal::Remove(fate),
+            let disposal = match planned {
+                DeleteResult::Deleted(_, ref live) if live.is_terminating() => Disposal::Remove(planned),
                 DeleteResult::Deleted(address, live) | DeleteResult::Kept(address, live)
                     if key.holds_data() =>
                 {
@@ -91,7 +91,7 @@ impl ReleaseContext {
         Ok(departures)
     }
 
-    /// The claims of a StatefulSet's pods that it does not have once the target is applied, each with its UID.
+    /// The claims of the pods that a StatefulSet no longer has once the target is applied, each with its UID.
     pub(crate) async fn surplus_claims(&self, set: &Target) -> Result<Vec<(Key, String)>, ReconcileError> {
         let Some(live) = self.get(&set.address).await? else { return Ok(Vec::new()) };
         let body = self.intended_change(set, &live, false).await?;
@@ -103,7 +103,8 @@ impl ReleaseContext {
         Ok(self.unlisted(claims))
     }
 
-    /// An object that a release's manifest lists is looked after by that release.
+    /// Keeps the objects that belong to no release. The others are the concern of the release whose manifest lists
+    /// them.
     fn unlisted(&self, mut objects: Vec<(Address, Value)>) -> Vec<(Key, String)> {
         objects.retain(|(_, live)| self.name.ownership(live) == Ownership::Nobody);
         let keyed = objects.iter().map(|(address, live)| (Key::of(address), live.uid().to_owned()));
@@ -129,8 +130,8 @@ fn credentials_of_data(workload: &Value, leaving: &[Key]) -> Vec<Key> {
     names.into_iter().filter_map(|name| is_leaving("Secret", name)).cloned().collect()
 }
 
-/// The Secrets of a revision that a workload with claims reads, and that have a word which is not among the values.
-/// The chart has probably generated that, and could not do so again.
+/// The Secrets of a revision that a workload with claims reads, and that contain a word which is not among the values.
+/// The chart has probably generated that word, and could not generate it again.
 pub(crate) fn generated_passwords(record: &Record, objects: &HashMap<Key, Value>) -> BTreeSet<Key> {
     let mut names = Vec::new();
     for workload in objects.values().filter(|_| !record.chart.items("/templates").is_empty()) {

@@ -2,16 +2,16 @@
 
 use serde_json::Value;
 
-/// What changes with every write, or says nothing of what a release asked for.
+/// The fields that change with every write, or that say nothing of what a release asked for.
 const NOISE: [&str; 4] =
     ["status", "metadata.managedFields", "metadata.resourceVersion", "metadata.generation"];
 
 /// One field that differs. The values may be secret.
 #[derive(Clone, PartialEq)]
 pub(crate) struct FieldChange {
-    /// Such as `spec.containers[web].image`.
+    /// A path such as `spec.containers[web].image`.
     pub(crate) path: String,
-    /// Null where the field is absent.
+    /// Either value is null where the field is absent.
     pub(crate) before: Value,
     pub(crate) after: Value,
 }
@@ -55,14 +55,15 @@ fn compare(path: &str, before: &Value, after: &Value, found: &mut Vec<FieldChang
         }
         _ => {}
     }
-    // Also where nothing inside differs: a list in another order, or an empty map that comes or goes.
+    // The values can differ although no field in them does: a list may be in another order, or an empty map may come or
+    // go.
     if found.len() == already {
         found.push(FieldChange { path: path.to_owned(), before: before.clone(), after: after.clone() });
     }
 }
 
 fn child(path: &str, key: &str) -> String {
-    if !key.chars().all(|it| it.is_ascii_alphanumeric() || matches!(it, '-' | '_')) {
+    if !key.chars().all(|character| character.is_ascii_alphanumeric() || matches!(character, '-' | '_')) {
         format!("{path}[{key:?}]")
     } else if path.is_empty() {
         key.to_owned()
@@ -71,7 +72,7 @@ fn child(path: &str, key: &str) -> String {
     }
 }
 
-/// The item of `list` that stands for the same thing as `item`: the one of its name, or else at its index.
+/// The item of `list` that corresponds to `item`: the one with the same name, or else the one at the same index.
 pub(crate) fn counterpart<'a>(item: &Value, index: usize, list: &'a Value) -> Option<&'a Value> {
     let same_name = |other: &&Value| other["name"] == item["name"];
     // Names can repeat, as in the mounts of one volume.

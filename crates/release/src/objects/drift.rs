@@ -4,16 +4,16 @@ use serde_json::Value;
 use windlass_api::ReconcileError;
 use windlass_cluster::{Address, Object};
 
-use super::concede::{Purpose, concede, is_in_effect};
+use super::concede::{Purpose, ignore_fields, is_in_effect};
 use super::ownership::Ownership;
 use super::{MANAGED, ReleaseContext, Summary, Target, about, diff, immutable_fields, is_job};
 use crate::outcome::some_of;
 
 pub(crate) enum Drift {
-    /// It is as it should be. A Job may have gone, since it runs once.
+    /// The object has not drifted. There is no summary for a Job that has run and been deleted.
     None(Option<Summary>),
     Missing,
-    /// This other release has adopted it.
+    /// This other release has adopted the object.
     Taken(String),
     /// These fields differ, and applying `body` would restore them.
     Changed {
@@ -23,7 +23,7 @@ pub(crate) enum Drift {
 }
 
 impl Drift {
-    /// Names fields, and never their values.
+    /// Describes the drift. The text names fields, and never their values.
     pub(crate) fn describe(&self, address: &Address) -> Option<String> {
         match self {
             Self::None(_) => None,
@@ -36,12 +36,12 @@ impl Drift {
     }
 }
 
-/// How far the manifest that an object is compared with is believed.
+/// How far the manifest that an object is compared with is trusted.
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(crate) enum Trust {
-    /// It is ours, which allows a short cut that would not notice a field left out of a forged one.
+    /// The manifest is ours. That allows a short cut, which would not notice a field that a forged manifest leaves out.
     Whole,
-    /// Its ignored fields are known to be as we would render them.
+    /// The manifest's ignored fields are known to be as we would render them.
     IgnoredFields,
     None,
 }
@@ -65,15 +65,15 @@ impl ReleaseContext {
         let purpose = if trust == Trust::None { Purpose::Verify } else { Purpose::Repair };
         let mut body = self.intended(target, &live, purpose).await?;
         if trust != Trust::Whole {
-            // No record has these marks, and a repair adds them later.
-            concede(&mut body, &live, &self.policy.common_metadata.paths(), Purpose::Repair);
+            // No stored manifest has the common metadata, and a repair adds it later.
+            ignore_fields(&mut body, &live, &self.policy.common_metadata.paths(), Purpose::Repair);
         }
-        // What is being deleted can be restored only once it has gone.
+        // An object that is being deleted can be restored only once it has gone.
         if trust == Trust::Whole && (live.is_terminating() || is_in_effect(&body, &live)) {
             return Ok(Drift::None(Some(summary)));
         }
         let fields = match self.dry_run(address, &body).await {
-            // A controller's write between the two answers would pass for drift.
+            // A controller's write to status between the read and the dry run must not count as drift.
             Ok(applied) if Summary::of(&applied.object).content == summary.content => Vec::new(),
             Ok(applied) => {
                 diff::changes(&live, &applied.object).into_iter().map(|change| change.path).collect()

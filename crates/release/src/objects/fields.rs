@@ -1,11 +1,11 @@
-//! Reading and rewriting `metadata.managedFields`, the API server's note of who set what.
+//! Reading and rewriting `metadata.managedFields`, in which the API server records who set each field.
 
 use serde_json::{Map, Value, json};
 use windlass_cluster::Object;
 
 use super::MANAGER;
 
-/// Helm, Flux and operator-sdk: the managers whose work a release carries on.
+/// The field managers of Helm, Flux and operator-sdk, whose work a release carries on.
 const PREDECESSORS: [&str; 3] = [MANAGER, "helm-controller", "helm-operator"];
 
 fn is_ours(entry: &Value) -> bool {
@@ -24,10 +24,12 @@ pub(crate) fn is_held_by_old_manager(live: &Value) -> bool {
 /// Whether an object is a Secret or a ConfigMap whose data nobody else has written.
 pub(crate) fn has_only_our_data(live: &Value) -> bool {
     matches!((live.group(), live.kind()), ("", "Secret" | "ConfigMap"))
-        && ["data", "stringData", "binaryData"].iter().all(|part| !Others::of(live).field(part).own_any())
+        && ["data", "stringData", "binaryData"]
+            .iter()
+            .all(|part| !OtherManagers::of(live).field(part).own_any())
 }
 
-/// The entries, with all that our predecessors set merged into the one that our applies use.
+/// The managed fields, with all that those earlier managers set merged into the entry that our applies use.
 pub(super) fn inherited(live: &Value) -> Vec<Value> {
     let (ours, mut entries): (Vec<_>, Vec<_>) =
         live.items("/metadata/managedFields").iter().cloned().partition(is_ours);
@@ -46,7 +48,7 @@ pub(super) fn inherited(live: &Value) -> Vec<Value> {
     entries
 }
 
-/// The entries, as if all had been written in the version that the object was read in.
+/// The managed fields, as if all had been written in the version that the object was read in.
 pub(super) fn in_own_version(live: &Value) -> Vec<Value> {
     let mut entries = live.items("/metadata/managedFields").to_vec();
     for entry in &mut entries {
@@ -64,18 +66,18 @@ fn unite(fields: &mut Value, more: &Value) {
 
 /// What other managers own at one place in an object.
 #[derive(Default)]
-pub(super) struct Others<'a> {
+pub(super) struct OtherManagers<'a> {
     sets: Vec<&'a Map<String, Value>>,
     whole: bool,
 }
 
-impl<'a> Others<'a> {
+impl<'a> OtherManagers<'a> {
     pub(super) fn of(live: &'a Value) -> Self {
         let entries = live.items("/metadata/managedFields").iter().filter(|entry| !is_ours(entry));
         Self { sets: entries.filter_map(|entry| entry["fieldsV1"].as_object()).collect(), whole: false }
     }
 
-    /// Whether one of them set this place as a whole: a scalar, or a list or map that is not merged.
+    /// Whether another manager set this place as a whole: a scalar, or a list or map that is not merged.
     pub(super) fn own_all(&self) -> bool {
         self.whole
     }
@@ -91,7 +93,7 @@ impl<'a> Others<'a> {
 
     pub(super) fn item(&self, live: &Value) -> Self {
         let names_it = |key: &str| {
-            let fields = key.strip_prefix("k:").and_then(|it| serde_json::from_str::<Map<_, _>>(it).ok());
+            let fields = key.strip_prefix("k:").and_then(|json| serde_json::from_str::<Map<_, _>>(json).ok());
             fields.is_some_and(|fields| fields.iter().all(|(name, value)| live[name] == *value))
         };
         self.step(|set| set.iter().find(|(key, _)| names_it(key)).map(|(_, inner)| inner))

@@ -1,4 +1,5 @@
-//! Whether an object is ready, by the rules of kstatus. Unlike there, a Job is ready only once it is complete.
+//! The readiness rules, which are those of kstatus except that a Job is ready only once it is complete. A rule for
+//! another kind goes in [`Health::of`].
 
 use serde_json::Value;
 use windlass_cluster::Object;
@@ -9,13 +10,13 @@ const CHANGE_UNSEEN: &str = "its controller has not seen the change";
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub(crate) enum Health {
     Ready,
-    /// A Job or a Pod that has run to its end.
+    /// The object is a Job or a Pod that has succeeded.
     Completed,
-    /// What it waits for.
+    /// The object is not ready yet, for this reason.
     Waiting(String),
-    /// Why it is stuck, for now.
+    /// The object is stuck for this reason, and may recover.
     Stalled(String),
-    /// Why it will never be ready.
+    /// The object will never be ready, for this reason.
     Failed(String),
 }
 
@@ -39,12 +40,15 @@ impl Health {
                 waiting_unless(object["status"]["phase"] == "Bound", "it is not bound")
             }
             ("apiextensions.k8s.io", "CustomResourceDefinition") => crd(object),
-            _ => ["False", "Unknown"].iter().find_map(|it| condition(object, "Ready", it)).map(Self::Waiting),
+            _ => ["False", "Unknown"]
+                .iter()
+                .find_map(|status| condition(object, "Ready", status))
+                .map(Self::Waiting),
         });
         health.unwrap_or(Self::Ready)
     }
 
-    /// Whether it is still in its controller's queue.
+    /// Whether the object is still in its controller's queue.
     pub(crate) fn is_unseen(&self) -> bool {
         matches!(self, Self::Waiting(why) if why == UNSEEN || why == CHANGE_UNSEEN)
     }
@@ -54,7 +58,7 @@ impl Health {
     }
 }
 
-/// The rules for every kind.
+/// Applies the rules that hold for every kind.
 fn unsettled(object: &Value) -> Option<Health> {
     let seen = object["status"]["observedGeneration"].as_i64();
     let is_behind =
@@ -66,7 +70,7 @@ fn unsettled(object: &Value) -> Option<Health> {
 }
 
 fn job_end(job: &Value) -> Option<Health> {
-    let failed = ["Failed", "FailureTarget"].iter().find_map(|it| condition(job, it, "True"));
+    let failed = ["Failed", "FailureTarget"].iter().find_map(|kind| condition(job, kind, "True"));
     condition(job, "Complete", "True").map(|_| Health::Completed).or(failed.map(Health::Failed))
 }
 
@@ -107,7 +111,7 @@ fn daemon_set(object: &Value) -> Option<Health> {
     unseen(object).or_else(|| {
         ["updatedNumberScheduled", "numberReady", "numberAvailable"]
             .iter()
-            .find_map(|it| short_of(object, it, wanted))
+            .find_map(|field| short_of(object, field, wanted))
     })
 }
 
@@ -149,10 +153,12 @@ fn waiting_unless(is_so: bool, otherwise: &str) -> Option<Health> {
 
 /// The reason and message of a condition, if it has this status.
 pub(super) fn condition(object: &Value, kind: &str, status: &str) -> Option<String> {
-    let found =
-        object.items("/status/conditions").iter().find(|it| it["type"] == kind && it["status"] == status)?;
+    let found = object
+        .items("/status/conditions")
+        .iter()
+        .find(|condition| condition["type"] == kind && condition["status"] == status)?;
     let words: Vec<_> =
-        [found.text("/reason"), found.text("/message")].into_iter().filter(|it| !it.is_empty()).collect();
+        [found.text("/reason"), found.text("/message")].into_iter().filter(|word| !word.is_empty()).collect();
     Some(if words.is_empty() { format!("{kind} is {status}") } else { words.join(": ") })
 }
 

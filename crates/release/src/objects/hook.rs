@@ -1,4 +1,4 @@
-//! One hook: putting it in place, learning how it went, and clearing it away.
+//! One hook: creating it, reading its result, and deleting it.
 
 use serde_json::{Value, json};
 use windlass_api::{Reason, ReconcileError};
@@ -17,28 +17,28 @@ use crate::digest::Digest;
 use crate::record::Record;
 use crate::secrets::is_secret;
 
-/// The annotation by which an attempt knows the hook objects of earlier attempts with the same inputs.
+/// The annotation by which an attempt recognizes the hook objects of earlier attempts with the same inputs.
 const ATTEMPTS: &str = "windlass.dev/hook-inputs";
 
 /// One object of one run of hooks.
 pub(crate) struct HookObject {
     pub(crate) target: Target,
     policies: Vec<DeletePolicy>,
-    /// The label's value, by which a later pass or a later process knows the object as this step's.
+    /// The value of the [`HOOK_RUN`] label, by which a later reconcile or process recognizes the object as this run's.
     token: String,
 }
 
 /// How far a hook has got.
 pub(crate) enum HookState {
     Done,
-    /// What an earlier run left under its name has not gone yet.
+    /// The object that an earlier run left under the hook's name has not gone yet.
     Occupied,
-    /// It runs, or has failed.
+    /// The hook is running, or has failed.
     Unfinished(Health),
 }
 
 impl HookObject {
-    /// Whether it has to finish. Other hooks are done once they exist.
+    /// Whether the hook is a Job or a Pod, and so has to finish. Other hooks are done once they exist.
     pub(crate) fn runs(&self) -> bool {
         runs(&self.target.address)
     }
@@ -116,7 +116,7 @@ impl ReleaseContext {
     /// Starts a hook unless it has been started, and says how far it has got.
     pub(crate) async fn run_hook(&self, hook: &HookObject) -> Result<HookState, ReconcileError> {
         let Target { address, body } = &hook.target;
-        // With a TTL of zero, the watch is the only witness of a Job's end.
+        // With a TTL of zero, only the watch sees how a Job ended.
         match self.objects.cached(address, HOOKS).filter(|seen| hook.made(&seen.summary)) {
             Some(seen) if !seen.gone || seen.summary.health.has_ended() => {
                 return Ok(hook.state(seen.summary.health));
@@ -150,7 +150,7 @@ impl ReleaseContext {
         let mut body = hook.target.body.clone();
         // An object that was in the manifest stays the release's, so that a later manifest can have it again.
         if self.name.ownership(live) == Ownership::Ours {
-            self.name.mark(&mut body);
+            self.name.set_ownership(&mut body);
         }
         if is_secret(live) && hook.is_earlier_attempt(live) {
             body["data"] = live["data"].clone();
@@ -185,7 +185,7 @@ impl ReleaseContext {
         Ok(())
     }
 
-    /// Deletes what has a hook's name, if it has to go, and says whether it had to.
+    /// Deletes the object that has a hook's name if it has to go, and returns whether it had to.
     async fn delete_predecessor(&self, hook: &HookObject, live: &Value) -> Result<bool, ReconcileError> {
         let address = &hook.target.address;
         let is_hook = live.annotation("helm.sh/hook").is_some() || is_crd(live);
@@ -205,7 +205,8 @@ impl ReleaseContext {
             );
             return Err(ReconcileError::transient(Reason::OwnershipConflict, message));
         }
-        // Helm would refuse to go on past a Job that an earlier failure left, whatever has been mended since.
+        // Helm would not go on past a Job that an earlier failure left, whatever has been fixed since. Here the Job is
+        // replaced.
         let must_go = hook.runs()
             || live.is_terminating()
             || (hook.has(&DeletePolicy::BeforeHookCreation)
@@ -219,7 +220,7 @@ impl ReleaseContext {
         Ok(must_go)
     }
 
-    /// Whether a hook is at work, as opposed to finished, not started or unable to start.
+    /// Whether a hook is running, as opposed to finished, not started or unable to start.
     pub(crate) async fn is_hook_running(
         &self,
         hook: &HookObject,
@@ -241,7 +242,7 @@ impl ReleaseContext {
             .is_some_and(|live| live.label(HOOK_RUN) == Some(&hook.token)))
     }
 
-    /// Deletes a hook if its policy says so for how it went. One that is `is_abandoned` unfinished goes in any case.
+    /// Deletes a hook if its delete policy asks for that. An unfinished hook that is abandoned is deleted in any case.
     /// Returns the object if it stays only because it has data.
     pub(crate) async fn clean_up_hook(
         &self,

@@ -27,7 +27,8 @@ impl Key {
         Self { group: resource.group.clone(), kind: resource.kind.clone(), namespace, name }
     }
 
-    /// Without its resource, nobody knows whether the namespace applies. Locating the key settles that.
+    /// The key of an object whose resource is not known. The namespace is wrong if the kind is cluster-scoped, and
+    /// locating the key settles that.
     pub(crate) fn guess(object: &Value, namespace: &str) -> Self {
         let namespace = Some(object.namespace()).filter(|own| !own.is_empty()).unwrap_or(namespace);
         let [group, kind, namespace, name] =
@@ -61,12 +62,12 @@ impl Key {
         (&*self.group, &*self.kind) == ("apps", "StatefulSet")
     }
 
-    /// Whether deleting it can destroy data that no manifest would bring back.
+    /// Whether deleting the object can destroy data that no manifest would bring back.
     pub(crate) fn holds_data(&self) -> bool {
         DATA_KINDS.contains(&(&self.group, &self.kind))
     }
 
-    /// Whether it is of a kind whose objects commonly own claims.
+    /// Whether the object is of a kind that commonly owns claims.
     pub(crate) fn may_own_data(&self) -> bool {
         self.is_stateful_set() || !is_built_in(&self.group)
     }

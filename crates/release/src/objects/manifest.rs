@@ -1,4 +1,4 @@
-//! The objects of a revision, as this cluster can take them.
+//! The objects of a revision, in the form in which this cluster accepts them.
 
 use std::collections::BTreeSet;
 use std::sync::Arc;
@@ -14,11 +14,11 @@ use crate::record::Record;
 use crate::secrets::Secrets;
 
 pub(crate) struct Manifest {
-    /// In the order to apply them.
+    /// The objects, in the order to apply them.
     pub(crate) targets: Vec<Target>,
-    /// Empty unless the release is in steps.
+    /// The steps, if the release has any.
     pub(crate) steps: Vec<StepLayout>,
-    /// Of all its objects, served or not.
+    /// The keys of all objects, whether or not their kinds are served.
     pub(crate) keys: BTreeSet<Key>,
     /// The StatefulSets that would delete the claims of pods that they lose. They keep their bodies.
     pub(crate) sets_deleting_claims: Vec<Target>,
@@ -29,12 +29,12 @@ pub(crate) struct Manifest {
 }
 
 impl Manifest {
-    /// The targets that are of no step.
+    /// The targets that are part of no step.
     pub(crate) fn outside_steps(&self) -> &[Target] {
         &self.targets[..self.steps.first().map_or(self.targets.len(), |step| step.targets.start)]
     }
 
-    /// Frees most of its memory, since any number of releases may be waiting at once.
+    /// Frees most of the manifest's memory, since any number of releases may be waiting at once.
     pub(crate) fn drop_bodies(&mut self) {
         self.targets.iter_mut().for_each(|target| target.body = Value::Null);
     }
@@ -45,7 +45,7 @@ impl Manifest {
 }
 
 impl ReleaseContext {
-    /// Reads a record's manifest, and learns the secrets in the record. `earlier` may define more kinds.
+    /// Parses a stored release's manifest, and learns its secrets. The CRDs among `earlier` may define more kinds.
     pub(crate) async fn manifest(
         &self,
         record: &Arc<Record>,
@@ -76,13 +76,13 @@ impl ReleaseContext {
         Ok(Manifest { targets, steps, keys, sets_deleting_claims, unserved, warnings, kinds })
     }
 
-    /// The objects of a record's hooks, whatever their events.
+    /// The objects of a stored release's hooks, whatever their events.
     pub(crate) fn hook_keys(&self, record: &Record, kinds: &Kinds) -> Result<BTreeSet<Key>, ReconcileError> {
         Ok(record.hook_objects()?.iter().map(|hook| kinds.key_of(hook, &self.name.namespace)).collect())
     }
 }
 
-/// The objects of a record's manifest. Its secrets are learnt first, so that no message can give one away.
+/// The objects of a stored release's manifest. Its secrets are learnt too, so that no later message can give one away.
 pub(crate) async fn objects_in(
     record: &Arc<Record>,
     secrets: &mut Secrets,

@@ -68,14 +68,14 @@ pub(crate) const HOOK_RUN: &str = "windlass.dev/hook";
 /// The watch that sees every release's hooks.
 pub(crate) const HOOKS: Scope = Scope::Labelled(HOOK_RUN);
 
-/// Where a release lives, and the means to act there for one pass.
+/// A release's name and policy, and the clients and watches through which one reconcile acts on it.
 #[derive(Clone)]
 pub(crate) struct ReleaseContext {
     pub(crate) name: ReleaseName,
     pub(crate) owner: Owner,
     pub(crate) policy: Policy,
     pub(crate) actor: Client,
-    /// The same identity on the owner's cluster, where plans are held.
+    /// The same identity on the owner's cluster, where plans are stored.
     pub(crate) home: Client,
     pub(crate) cluster: Cluster,
     pub(crate) clock: Clock,
@@ -121,7 +121,10 @@ impl Kinds {
     pub(crate) fn resource_of(&self, object: &Value) -> Result<Arc<Resource>, ReconcileError> {
         let api_version = object.text("/apiVersion");
         let kind = object.kind();
-        let coming = self.coming.iter().find(|it| it.kind == kind && it.api_version() == api_version);
+        let coming = self
+            .coming
+            .iter()
+            .find(|resource| resource.kind == kind && resource.api_version() == api_version);
         match (self.apis.exact(api_version, kind), coming) {
             (Served::Yes(resource), _) => Ok(resource),
             (_, Some(resource)) => Ok(Arc::clone(resource)),
@@ -186,7 +189,8 @@ impl ReleaseContext {
         blocking(move || work(&context)).await
     }
 
-    /// What the cluster serves. A recent answer will do if it has `enough`: kinds come more often than they go.
+    /// What the cluster serves. A recent answer will do if it has `enough`, since kinds are added more often than
+    /// removed.
     pub(crate) async fn apis(&self, enough: impl Fn(&Apis) -> bool) -> Result<Arc<Apis>, ReconcileError> {
         let recent = self.cluster.discovery().no_older_than(Duration::from_mins(1)).await?;
         if enough(&recent) {
@@ -201,13 +205,15 @@ impl ReleaseContext {
         objects: &[Value],
         earlier: &[Value],
     ) -> Result<Kinds, ReconcileError> {
-        let is_served =
-            |apis: &Apis, it: &Value| matches!(apis.exact(it.text("/apiVersion"), it.kind()), Served::Yes(_));
+        let is_served = |apis: &Apis, object: &Value| {
+            matches!(apis.exact(object.text("/apiVersion"), object.kind()), Served::Yes(_))
+        };
         let apis = self.apis(|apis| objects.iter().all(|object| is_served(apis, object))).await?;
         Ok(Kinds::new(apis, objects.iter().chain(earlier)))
     }
 
-    /// Where a listed object lives now, whichever version it was applied in. `None` if its kind is gone.
+    /// The address of an object of the inventory, whichever version it was applied in. Returns `None` if its kind is
+    /// gone.
     pub(crate) async fn locate(&self, key: &Key) -> Result<Option<Address>, ReconcileError> {
         let served = |apis: &Apis| apis.preferred(&key.group, &key.kind);
         match served(&*self.apis(|apis| matches!(served(apis), Served::Yes(_))).await?) {
@@ -220,7 +226,7 @@ impl ReleaseContext {
     pub(crate) async fn get(&self, address: &Address) -> Result<Option<Value>, ReconcileError> {
         match self.actor.fetch(address).await {
             Ok(live) => Ok(Some(live)),
-            // The object may live on in another version, so it must not pass for deleted.
+            // The object may still exist in another version, so it must not be taken for deleted.
             Err(error) if error.is_unserved() => {
                 self.cluster.discovery().forget();
                 let message =
@@ -232,8 +238,8 @@ impl ReleaseContext {
         }
     }
 
-    /// Whether a namespace exists and is not being deleted. A tenant may not read even their own, so this is
-    /// the one probe that a pass makes with the operator's rights.
+    /// Whether a namespace exists and is not being deleted. A tenant may be unable to read even their own namespace, so
+    /// this is read with the operator's rights.
     pub(crate) async fn namespace_is_alive(&self, name: &str) -> Result<bool, ReconcileError> {
         match self.cluster.own().get(&Resource::of::<Namespace>().at("", name)).await {
             // An executor's Job has only the tenant's rights. It goes on until a request is refused.
@@ -242,16 +248,16 @@ impl ReleaseContext {
         }
     }
 
-    /// An object of any of the release's roles as it is to be applied, if the release may have it.
+    /// Prepares an object of the manifest, a hook or a CRD to be applied. Fails if the release may not have it.
     pub(crate) fn target(
         &self,
         object: Value,
         kinds: &Kinds,
         warnings: &mut Vec<String>,
     ) -> Result<Target, ReconcileError> {
-        let mut target = shape::unmarked(object, kinds, &self.name.namespace, warnings)?;
+        let mut target = shape::normalize(object, kinds, &self.name.namespace, warnings)?;
         self.keep_within_namespace(&target.address)?;
-        self.policy.common_metadata.mark(&mut target, &self.owner);
+        self.policy.common_metadata.apply_to(&mut target, &self.owner);
         Ok(target)
     }
 
@@ -271,7 +277,7 @@ impl ReleaseContext {
         }
     }
 
-    /// Reads an object, and follows it from then on.
+    /// Reads an object, and watches it from then on.
     pub(crate) async fn get_and_watch(
         &self,
         address: &Address,

@@ -16,27 +16,27 @@ use crate::error::{Classify, ErrorClass};
 
 const OWNERS: &str = "/metadata/ownerReferences";
 /// Owner references may form a cycle, and no real chain is as long as this.
-const LONGEST_CHAIN: usize = 8;
+const MAX_OWNER_DEPTH: usize = 8;
 /// How long the StatefulSet controller has to take note of a new retention policy.
 const POLICY_TIMEOUT: Duration = Duration::from_secs(10);
 /// How long a custom resource's controller has to put an owner reference back.
-const CONTROLLER_PAUSE: Duration = Duration::from_secs(1);
+const CONTROLLER_DELAY: Duration = Duration::from_secs(1);
 
 /// What deleting an object would do to data.
 pub(crate) enum OwnedData {
-    /// It would delete none.
+    /// No data would be deleted.
     Nothing,
-    /// It would delete these, which name the object as their owner and are given with their metadata.
+    /// These would be deleted, since they name the object as their owner. Each is given with its metadata.
     Direct(Vec<(Address, Value)>),
-    /// It would delete some that cannot be detached from it.
+    /// Data would be deleted that cannot be detached from the object.
     Attached,
-    /// Nobody may list what it owns.
+    /// Neither the release's identity nor the operator may list what the object owns.
     Unknown,
 }
 
 type List = Arc<[Value]>;
 
-/// Lists of objects' metadata, each read once. `None` stands for one that may not be read.
+/// Finds owned data, and lists each kind only once. A list that may not be read is cached as `None`.
 pub(crate) struct DataFinder<'a> {
     context: &'a ReleaseContext,
     lists: HashMap<(Arc<Resource>, String), Option<List>>,
@@ -72,8 +72,8 @@ impl<'a> DataFinder<'a> {
             for object in objects.iter().filter(|object| !object.is_terminating()) {
                 if is_owned_by(object, live.uid()) {
                     direct.push((resource.at(object.namespace(), object.name()), object.clone()));
-                } else if is_custom && let Some(verdict) = self.through_others(object, live).await? {
-                    return Ok(verdict);
+                } else if is_custom && let Some(owned) = self.through_others(object, live).await? {
+                    return Ok(owned);
                 }
             }
         }
@@ -100,7 +100,7 @@ impl<'a> DataFinder<'a> {
     ) -> Result<Option<OwnedData>, ReconcileError> {
         let apis = self.context.apis(|_| true).await?;
         let mut references = object.items(OWNERS).to_vec();
-        for _ in 0..LONGEST_CHAIN {
+        for _ in 0..MAX_OWNER_DEPTH {
             for reference in std::mem::take(&mut references).iter().filter(|owner| owner.kind() != "Pod") {
                 if reference["uid"] == root.uid() {
                     return Ok(Some(OwnedData::Attached));
@@ -118,8 +118,8 @@ impl<'a> DataFinder<'a> {
         Ok(None)
     }
 
-    /// An identity need not be allowed to list claims, so the operator's own right stands in. What it finds can only
-    /// keep something from being deleted.
+    /// An identity need not be allowed to list claims, so the operator's own right is used instead. What that finds can
+    /// only keep something from being deleted.
     async fn list(
         &mut self,
         resource: &Arc<Resource>,
@@ -130,8 +130,8 @@ impl<'a> DataFinder<'a> {
             return Ok(known.clone());
         }
         let mut found = None;
-        for actor in [self.context.actor.clone(), self.context.cluster.own()] {
-            match actor.list_metadata(resource, namespace, "").await {
+        for client in [self.context.actor.clone(), self.context.cluster.own()] {
+            match client.list_metadata(resource, namespace, "").await {
                 Err(error) if error.is_forbidden() => continue,
                 list => found = Some(list?.items("/items").into()),
             }
@@ -200,7 +200,7 @@ impl ReleaseContext {
             }
         }
         if !is_built_in(&address.resource.group) {
-            tokio::time::sleep(CONTROLLER_PAUSE).await;
+            tokio::time::sleep(CONTROLLER_DELAY).await;
         }
         Ok(matches!(DataFinder::new(self).owned_by(&owner).await?, OwnedData::Nothing))
     }

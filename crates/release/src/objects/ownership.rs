@@ -1,4 +1,4 @@
-//! Helm's marks of ownership, which decide what a release may change or delete.
+//! Helm's ownership labels and annotations, which decide what a release may change or delete.
 
 use serde_json::Value;
 use windlass_api::{Reason, ReconcileError};
@@ -10,22 +10,24 @@ use crate::advice::TO_ADOPT;
 const MANAGED_BY: &str = "app.kubernetes.io/managed-by";
 const NAME: &str = "meta.helm.sh/release-name";
 const NAMESPACE: &str = "meta.helm.sh/release-namespace";
-/// Two releases can share Helm's marks if their records are in different namespaces. This tells them apart.
+/// Two releases have the same Helm annotations if only their storage namespaces differ. This annotation tells them
+/// apart.
 pub(super) const STORAGE: &str = "windlass.dev/storage-namespace";
-/// The release that has retained an object which lacks Helm's marks, such as a StatefulSet's claim.
+/// Names the release that has retained an object without Helm's annotations, such as a StatefulSet's claim.
 pub(super) const RETAINED_BY: &str = "windlass.dev/retained-by";
 
-/// Whose a live object is.
+/// Which release a live object belongs to.
 #[derive(Debug, PartialEq, Eq)]
 pub(crate) enum Ownership {
     Ours,
-    /// This other release's.
+    /// The object belongs to this other release.
     Other(String),
     Nobody,
 }
 
 impl Ownership {
-    /// The refusal to touch an object that has this owner. It may yet be deleted or handed over.
+    /// The error for an object that has this owner. It is transient, since the object may yet be deleted or handed
+    /// over.
     pub(crate) fn conflict(&self, address: &Address) -> ReconcileError {
         let whose = match self {
             Self::Other(release) => format!("belongs to the release {release}"),
@@ -40,7 +42,7 @@ impl ReleaseName {
         let Some((name, namespace)) = live.annotation(NAME).zip(live.annotation(NAMESPACE)) else {
             return Ownership::Nobody;
         };
-        // Other tools do not say where their records are.
+        // Other tools do not say where their release Secrets are.
         let storage = live.annotation(STORAGE).unwrap_or(&self.storage_namespace);
         if (name, namespace, storage) != (&self.name, &self.namespace, &self.storage_namespace) {
             Ownership::Other(format!("{}/{name}", live.annotation(STORAGE).unwrap_or(namespace)))
@@ -51,7 +53,7 @@ impl ReleaseName {
         }
     }
 
-    /// Whether an object that no record of ours lists is ours all the same.
+    /// Whether an object that no revision of ours lists is certainly ours all the same.
     pub(crate) fn owns_beyond_doubt(&self, live: &Value) -> bool {
         self.ownership(live) == Ownership::Ours
             && live.annotation(STORAGE).unwrap_or(&self.namespace) == self.storage_namespace
@@ -67,8 +69,8 @@ impl ReleaseName {
         format!("{}/{}", self.storage_namespace, self.name)
     }
 
-    /// Marks an object whose shape has been checked.
-    pub(super) fn mark(&self, object: &mut Value) {
+    /// Adds the ownership labels and annotations to an object whose metadata has been checked.
+    pub(super) fn set_ownership(&self, object: &mut Value) {
         let metadata = &mut object["metadata"];
         metadata["labels"][MANAGED_BY] = "Helm".into();
         metadata["annotations"][NAME] = self.name.as_str().into();
@@ -95,28 +97,28 @@ mod tests {
         ReleaseName { name: name.into(), namespace: "shop".into(), storage_namespace: storage.into() }
     }
 
-    fn marked_by(release: &ReleaseName) -> Value {
+    fn owned_by(release: &ReleaseName) -> Value {
         let mut object = json!({});
-        release.mark(&mut object);
+        release.set_ownership(&mut object);
         object
     }
 
     #[test]
-    fn an_object_belongs_to_the_release_that_marked_it() {
+    fn an_object_belongs_to_the_release_that_its_metadata_names() {
         let web = release("web", "shop");
 
-        assert_eq!(web.ownership(&marked_by(&web)), Ownership::Ours);
-        assert_eq!(web.ownership(&marked_by(&release("api", "shop"))), Ownership::Other("shop/api".into()));
+        assert_eq!(web.ownership(&owned_by(&web)), Ownership::Ours);
+        assert_eq!(web.ownership(&owned_by(&release("api", "shop"))), Ownership::Other("shop/api".into()));
         assert_eq!(web.ownership(&json!({})), Ownership::Nobody);
     }
 
     #[test]
-    fn namesakes_with_records_elsewhere_do_not_share_objects() {
+    fn releases_of_one_name_in_two_storage_namespaces_do_not_share_objects() {
         let here = release("web", "shop");
         let elsewhere = release("web", "ops");
 
-        assert_eq!(here.ownership(&marked_by(&elsewhere)), Ownership::Other("ops/web".into()));
-        assert!(!elsewhere.owns_beyond_doubt(&marked_by(&here)));
-        assert!(elsewhere.owns_beyond_doubt(&marked_by(&elsewhere)));
+        assert_eq!(here.ownership(&owned_by(&elsewhere)), Ownership::Other("ops/web".into()));
+        assert!(!elsewhere.owns_beyond_doubt(&owned_by(&here)));
+        assert!(elsewhere.owns_beyond_doubt(&owned_by(&elsewhere)));
     }
 }

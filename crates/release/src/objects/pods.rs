@@ -1,5 +1,5 @@
-//! Why a workload is not ready, in the words of its pods. This is best effort: an identity need not be
-//! allowed to read pods or their logs.
+//! Why a workload is not ready, according to its pods. This is best effort, since an identity need not be allowed to
+//! read pods or their logs.
 
 use std::fmt::Write;
 
@@ -15,8 +15,8 @@ use crate::Secrets;
 
 const LOG_LINES: u32 = 15;
 const LOG_LINE_LENGTH: usize = 200;
-/// With a kubelet's back-off, about three minutes of crashing: enough for a database to have started.
-const HOPELESS_RESTARTS: u64 = 5;
+/// With the kubelet's back-off this is about three minutes of crashing, which is enough for a database to have started.
+const MAX_RESTARTS: u64 = 5;
 
 /// What is wrong with a pod.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -33,17 +33,17 @@ pub(crate) struct PodFailure {
 pub(crate) enum Recoverability {
     /// The container runs.
     Running,
-    /// It cannot start, so far.
+    /// The container cannot start, so far.
     Blocked,
-    /// It has exited.
+    /// The container has exited.
     Exited,
-    /// Not now, but a later attempt may succeed.
+    /// The image does not exist, so waiting will not help. A later attempt may succeed.
     Missing,
-    /// Only other input helps.
-    Hopeless,
+    /// Only other inputs can help.
+    Unrecoverable,
 }
 
-struct Finding<'a> {
+struct PodFinding<'a> {
     recoverability: Recoverability,
     reason: Reason,
     cause: String,
@@ -60,8 +60,8 @@ pub(super) fn has_pods(address: &Address) -> bool {
 }
 
 impl ReleaseContext {
-    /// The worst that is wrong with the pods of a workload's current revision. An older pod's crashes must not
-    /// fail the upgrade that fixes them.
+    /// The worst failure among the pods of a workload's current revision. An older pod's crashes must not fail the
+    /// upgrade that fixes them.
     pub(crate) async fn pod_failure(&self, workload: &Value, secrets: &mut Secrets) -> Option<PodFailure> {
         let pods = self.selected::<Pod>(workload).await?;
         let retries = workload.kind() == "Job";
@@ -70,21 +70,27 @@ impl ReleaseContext {
             return None;
         }
         if let Some((label, current)) = self.revision_label(workload).await {
-            findings.retain(|it| it.pod.label(label) == Some(&current));
+            findings.retain(|finding| finding.pod.label(label) == Some(&current));
         }
-        Some(self.tell(findings.into_iter().max_by_key(|it| it.recoverability)?, secrets).await)
+        Some(
+            self.describe_failure(
+                findings.into_iter().max_by_key(|finding| finding.recoverability)?,
+                secrets,
+            )
+            .await,
+        )
     }
 
-    /// The end of the log of a pod that is in trouble, each line after a line break.
+    /// The end of a failing pod's log, each line after a line break.
     pub(super) async fn log_of(&self, pod: &Value, secrets: &mut Secrets) -> String {
         match examine(pod, false) {
-            Some(finding) => self.tell(finding, secrets).await.log,
+            Some(finding) => self.describe_failure(finding, secrets).await.log,
             None => String::new(),
         }
     }
 
-    async fn tell(&self, finding: Finding<'_>, secrets: &mut Secrets) -> PodFailure {
-        let Finding { recoverability, reason, cause, pod, log } = finding;
+    async fn describe_failure(&self, finding: PodFinding<'_>, secrets: &mut Secrets) -> PodFailure {
+        let PodFinding { recoverability, reason, cause, pod, log } = finding;
         let address = Resource::of::<Pod>().at(pod.namespace(), pod.name());
         let mut tail = String::new();
         if let Some((container, previous)) = log
@@ -104,7 +110,8 @@ impl ReleaseContext {
         let mut pods = self.selected::<Pod>(&workload).await.unwrap_or_default();
         pods.retain(|pod| {
             let containers = pod.items("/status/containerStatuses");
-            !containers.is_empty() && containers.iter().all(|it| it["state"]["running"].is_object())
+            !containers.is_empty()
+                && containers.iter().all(|container| container["state"]["running"].is_object())
         });
         if pods.is_empty() {
             return Ok(false);
@@ -119,11 +126,12 @@ impl ReleaseContext {
         pods.iter()
             .flat_map(|pod| lists.map(|list| pod.items(list)))
             .flatten()
-            .any(|it| it["state"]["running"].is_object())
+            .any(|container| container["state"]["running"].is_object())
     }
 
-    /// A StatefulSet never replaces a pod that is not ready, not even for the revision that fixes it.
-    pub(super) async fn unblock(&self, set: &Value) {
+    /// Deletes a StatefulSet's stuck pods of older revisions. Its controller never replaces a pod that is not ready,
+    /// not even for the revision that fixes the pod.
+    pub(super) async fn delete_stuck_pods(&self, set: &Value) {
         let strategy = &set["spec"]["updateStrategy"];
         let rolls_all = strategy["type"] == "RollingUpdate"
             && strategy["rollingUpdate"]["partition"].as_u64().unwrap_or(0) == 0;
@@ -132,11 +140,13 @@ impl ReleaseContext {
         }
         for pod in self.selected::<Pod>(set).await.unwrap_or_default() {
             let is_of = |revision| pod.label("controller-revision-hash") == set["status"][revision].as_str();
-            let is_its = pod.items("/metadata/ownerReferences").iter().any(|owner| owner["uid"] == set.uid());
+            let is_owned =
+                pod.items("/metadata/ownerReferences").iter().any(|owner| owner["uid"] == set.uid());
             // A pod of the last good revision may just be starting slowly.
-            let is_stuck = examine(&pod, false)
-                .is_some_and(|it| it.recoverability > Recoverability::Blocked || !is_of("currentRevision"));
-            if is_its && is_stuck && !is_of("updateRevision") {
+            let is_stuck = examine(&pod, false).is_some_and(|finding| {
+                finding.recoverability > Recoverability::Blocked || !is_of("currentRevision")
+            });
+            if is_owned && is_stuck && !is_of("updateRevision") {
                 let _ = self.delete(&Resource::of::<Pod>().at(pod.namespace(), pod.name()), &pod).await;
             }
         }
@@ -151,11 +161,13 @@ impl ReleaseContext {
         }
         let labels = workload["spec"]["template"]["metadata"]["labels"].as_object()?;
         let labels = workload["spec"]["selector"]["matchLabels"].as_object().unwrap_or(labels);
-        let selector: Vec<_> =
-            labels.iter().filter_map(|(key, it)| Some(format!("{key}={}", it.as_str()?))).collect();
+        let selector: Vec<_> = labels
+            .iter()
+            .filter_map(|(key, label_value)| Some(format!("{key}={}", label_value.as_str()?)))
+            .collect();
         let list =
             self.actor.list(&Resource::of::<K>(), workload.namespace(), &selector.join(",")).await.ok()?;
-        Some(list.items("/items").iter().filter(|it| !it.is_terminating()).cloned().collect())
+        Some(list.items("/items").iter().filter(|pod| !pod.is_terminating()).cloned().collect())
     }
 
     /// The label and value that the pods of a workload's current revision have, if it has revisions.
@@ -189,8 +201,8 @@ impl ReleaseContext {
         Some((label, current.filter(|_| is_seen).unwrap_or_default()))
     }
 
-    /// A log may show any Secret that its pod reads, and the release need not know of that Secret. If one cannot
-    /// be read, the log cannot be masked.
+    /// A log may show any Secret that its pod reads, and the release need not know of that Secret. If such a Secret
+    /// cannot be read, the log cannot be masked.
     async fn learn_secrets_of(&self, pod: &Value, secrets: &mut Secrets) -> Result<(), ApiError> {
         let mut names = Vec::new();
         secret_names(&pod["spec"], &mut names);
@@ -225,26 +237,28 @@ pub(super) fn cause_of(pod: &Value) -> Option<(Recoverability, String)> {
     examine(pod, false).map(|finding| (finding.recoverability, finding.cause))
 }
 
-/// `retries` is for a Job, which decides by itself how many crashes are too many.
-fn examine(pod: &Value, retries: bool) -> Option<Finding<'_>> {
+/// Finds what is wrong with a pod. `retries` is set for a Job, which decides by itself how many crashes are too many.
+fn examine(pod: &Value, retries: bool) -> Option<PodFinding<'_>> {
     let init = pod.items("/status/initContainerStatuses").iter();
-    let containers = init.chain(pod.items("/status/containerStatuses")).filter(|it| it["ready"] != true);
+    let containers =
+        init.chain(pod.items("/status/containerStatuses")).filter(|container| container["ready"] != true);
     let findings = containers.filter_map(|container| {
         let name = container.text("/name");
         let waiting = &container["state"]["waiting"];
         let exit = |state: &str| {
             Some(&container[state]["terminated"])
-                .filter(|it| it["exitCode"].as_i64().is_some_and(|it| it != 0))
+                .filter(|exit| exit["exitCode"].as_i64().is_some_and(|code| code != 0))
         };
-        let is_past_hope = !retries && container["restartCount"].as_u64() >= Some(HOPELESS_RESTARTS);
+        let has_too_many_restarts = !retries && container["restartCount"].as_u64() >= Some(MAX_RESTARTS);
         let (recoverability, reason, cause, log) = if let Some(exit) =
             exit("state").or(exit("lastState").filter(|_| waiting["reason"] == "CrashLoopBackOff"))
         {
             let reasons = [waiting.text("/reason"), exit.text("/reason")]
                 .into_iter()
-                .filter(|it| !["", "Error"].contains(it));
+                .filter(|reason| !["", "Error"].contains(reason));
             let reasons: String = reasons.flat_map(|reason| [" (", reason, ")"]).collect();
-            let recoverability = if is_past_hope { Recoverability::Hopeless } else { Recoverability::Exited };
+            let recoverability =
+                if has_too_many_restarts { Recoverability::Unrecoverable } else { Recoverability::Exited };
             (
                 recoverability,
                 Reason::Crashing,
@@ -263,7 +277,7 @@ fn examine(pod: &Value, retries: bool) -> Option<Finding<'_>> {
             let message = waiting.text("/message");
             let recoverability = match reason {
                 "ContainerCreating" | "PodInitializing" => return None,
-                "InvalidImageName" | "ErrImageNeverPull" => Recoverability::Hopeless,
+                "InvalidImageName" | "ErrImageNeverPull" => Recoverability::Unrecoverable,
                 "ErrImagePull" | "ImagePullBackOff"
                     if message.contains("not found") || message.contains("manifest unknown") =>
                 {
@@ -275,11 +289,11 @@ fn examine(pod: &Value, retries: bool) -> Option<Finding<'_>> {
                 if reason.contains("Image") { Reason::ImagePullFailed } else { Reason::ContainerCannotStart };
             (recoverability, word, format!("cannot start: {reason}: {message}"), None)
         };
-        Some(Finding { recoverability, reason, cause: format!("container {name:?} {cause}"), pod, log })
+        Some(PodFinding { recoverability, reason, cause: format!("container {name:?} {cause}"), pod, log })
     });
-    findings.max_by_key(|it| it.recoverability).or_else(|| {
+    findings.max_by_key(|finding| finding.recoverability).or_else(|| {
         let cause = condition(pod, "PodScheduled", "False")?;
-        Some(Finding {
+        Some(PodFinding {
             recoverability: Recoverability::Blocked,
             reason: Reason::Unschedulable,
             cause,
@@ -296,11 +310,12 @@ mod tests {
     use super::*;
 
     fn recoverability(container: &Value, retries: bool) -> Option<Recoverability> {
-        examine(&json!({"status": {"containerStatuses": [container]}}), retries).map(|it| it.recoverability)
+        examine(&json!({"status": {"containerStatuses": [container]}}), retries)
+            .map(|finding| finding.recoverability)
     }
 
     #[test]
-    fn only_a_cause_that_will_not_heal_is_hopeless() {
+    fn only_a_permanent_cause_is_unrecoverable() {
         let waiting = |reason, message| {
             recoverability(&json!({"state": {"waiting": {"reason": reason, "message": message}}}), false)
         };
@@ -309,7 +324,7 @@ mod tests {
         assert_eq!(waiting("CreateContainerConfigError", "secret not found"), Some(Recoverability::Blocked));
         assert_eq!(waiting("ErrImagePull", "connection refused"), Some(Recoverability::Blocked));
         assert_eq!(waiting("ErrImagePull", "web:9: not found"), Some(Recoverability::Missing));
-        assert_eq!(waiting("InvalidImageName", ""), Some(Recoverability::Hopeless));
+        assert_eq!(waiting("InvalidImageName", ""), Some(Recoverability::Unrecoverable));
     }
 
     #[test]
@@ -320,7 +335,7 @@ mod tests {
         };
 
         assert_eq!(recoverability(&crashed(4), false), Some(Recoverability::Exited));
-        assert_eq!(recoverability(&crashed(5), false), Some(Recoverability::Hopeless));
+        assert_eq!(recoverability(&crashed(5), false), Some(Recoverability::Unrecoverable));
         assert_eq!(recoverability(&crashed(5), true), Some(Recoverability::Exited));
     }
 }

@@ -1,4 +1,4 @@
-//! Waiting without holding a worker: each pass looks once, and says when to look again.
+//! Waiting without holding a worker: each reconcile checks once, and says when to check again.
 
 use std::time::{Duration, Instant};
 
@@ -12,28 +12,28 @@ use super::pods::{PodFailure, Recoverability, has_pods};
 use crate::Secrets;
 use crate::outcome::some_of;
 
-/// Most waits are over by then, and cost no look at pods and no write of status.
-const BRIEF: Duration = Duration::from_secs(1);
-/// The same, for objects that their controllers have not got to. Asking after those would only slow a busy cluster.
-const BACKLOG: Duration = Duration::from_secs(15);
-const LONGEST_PAUSE: Duration = Duration::from_secs(20);
-/// How many objects are read, and have their pods looked at, in one pass.
-const EXAMINED: usize = 16;
+/// Most waits are over within this time, and so cost no read of pods and no write of status.
+const QUIET_PERIOD: Duration = Duration::from_secs(1);
+/// The same, for objects that their controllers have not seen yet. Reading those would only slow a busy cluster.
+const QUIET_PERIOD_IF_UNSEEN: Duration = Duration::from_secs(15);
+const MAX_POLL_INTERVAL: Duration = Duration::from_secs(20);
+/// How many objects are read, together with their pods, in one reconcile.
+const MAX_EXAMINED: usize = 16;
 
-/// A step that is not done yet.
+/// Work that is not done yet.
 pub(crate) struct Waiting {
-    /// For what. `None` while that is not worth telling.
+    /// What is waited for. Is `None` while the wait is too short to report.
     pub(crate) what: Option<String>,
     pub(crate) requeue_after: Duration,
 }
 
-/// The clock of a release's current wait. A restart of the operator starts it again.
+/// The timer of a release's current wait. A restart of the operator starts it again.
 pub(crate) struct ReadinessWait {
     clock: Clock,
     subject: String,
     since: Instant,
-    next_look: Instant,
-    /// Kept, since a Job that fails may take its pods with it.
+    next_poll: Instant,
+    /// The last failure that was seen. It is kept because a Job that fails may delete its pods.
     pod_failure: Option<(Address, PodFailure)>,
 }
 
@@ -44,7 +44,7 @@ impl ReadinessWait {
             clock: clock.clone(),
             subject: String::new(),
             since: now,
-            next_look: now + BRIEF,
+            next_poll: now + QUIET_PERIOD,
             pod_failure: None,
         }
     }
@@ -58,7 +58,7 @@ impl ReadinessWait {
         self.clock.since(self.since)
     }
 
-    /// Starts the clock, unless it is running for this subject.
+    /// Starts the timer, unless it is running for this subject already.
     pub(crate) fn start(&mut self, subject: String) -> &mut Self {
         if self.subject != subject {
             *self = Self { subject, ..Self::new(&self.clock) };
@@ -66,7 +66,7 @@ impl ReadinessWait {
         self
     }
 
-    /// Waits for something that has no pods to ask, until the timeout.
+    /// Waits for something that has no pods to examine, until the timeout.
     pub(crate) fn wait(&self, what: &str, timeout: Duration) -> Result<Waiting, ReconcileError> {
         let waited = self.elapsed();
         let Some(left) = timeout.checked_sub(waited) else {
@@ -74,8 +74,8 @@ impl ReadinessWait {
             return Err(ReconcileError::transient(Reason::TimedOut, message));
         };
         Ok(Waiting {
-            what: (waited >= BRIEF).then(|| format!("waiting for {what}")),
-            requeue_after: self.pause().min(left),
+            what: (waited >= QUIET_PERIOD).then(|| format!("waiting for {what}")),
+            requeue_after: self.poll_interval().min(left),
         })
     }
 
@@ -88,28 +88,28 @@ impl ReadinessWait {
         self.wait(&format!("the earlier {address} to go"), timeout)
     }
 
-    /// What was wrong with the pods when they were last looked at.
+    /// What was wrong with the pods when they were last read.
     pub(crate) fn pod_failure(&self) -> Option<&PodFailure> {
         self.pod_failure.as_ref().map(|(_, pod_failure)| pod_failure)
     }
 
-    /// How long it is until the pods should be looked at again.
+    /// How long it is until the pods should be read again.
     pub(crate) fn until_due(&self) -> Duration {
-        self.next_look.saturating_duration_since(self.clock.instant())
+        self.next_poll.saturating_duration_since(self.clock.instant())
     }
 
     pub(crate) fn is_due(&self) -> bool {
         self.until_due().is_zero()
     }
 
-    /// Watches bring most news. Pods have none, so they are looked at less and less often.
-    fn pause(&self) -> Duration {
-        (self.elapsed() / 3).clamp(BRIEF, LONGEST_PAUSE)
+    /// Most changes come through watches. Pods are not watched, so they are polled, less and less often.
+    fn poll_interval(&self) -> Duration {
+        (self.elapsed() / 3).clamp(QUIET_PERIOD, MAX_POLL_INTERVAL)
     }
 }
 
 impl ReleaseContext {
-    /// Waits on objects that are not ready. Fails, with `reason`, as soon as it is clear that one never will be.
+    /// Waits for objects that are not ready. Fails with `reason` as soon as it is clear that one of them never will be.
     pub(crate) async fn wait_until_ready(
         &self,
         readiness_wait: &mut ReadinessWait,
@@ -120,10 +120,12 @@ impl ReleaseContext {
         let is_queued = |(address, health): &(Address, Health)| {
             health.is_unseen() && self.objects.cached(address, scope).is_some()
         };
-        // Half of the timeout is left for reading them, in case it is the watch that lags.
-        if unready.iter().all(is_queued) && readiness_wait.elapsed() < BACKLOG.min(self.policy.timeout / 2) {
+        // Half of the timeout is left for reading the objects, in case it is the watch that lags.
+        if unready.iter().all(is_queued)
+            && readiness_wait.elapsed() < QUIET_PERIOD_IF_UNSEEN.min(self.policy.timeout / 2)
+        {
             if readiness_wait.is_due() {
-                readiness_wait.next_look = self.clock.instant() + readiness_wait.pause();
+                readiness_wait.next_poll = self.clock.instant() + readiness_wait.poll_interval();
             }
             return Ok(Waiting {
                 what: None,
@@ -133,9 +135,8 @@ impl ReleaseContext {
         readiness_wait.pod_failure.take_if(|(address, _)| unready.iter().all(|(other, _)| other != address));
         for (address, health) in unready {
             let (Health::Failed(why) | Health::Stalled(why)) = health else { continue };
-            self.look_at_pods(readiness_wait, [address].into_iter(), scope, secrets).await?;
-            let cause = match readiness_wait.pod_failure.as_ref().filter(|(troubled, _)| troubled == address)
-            {
+            self.examine_pods(readiness_wait, [address].into_iter(), scope, secrets).await?;
+            let cause = match readiness_wait.pod_failure.as_ref().filter(|(failing, _)| failing == address) {
                 Some((_, PodFailure { cause, log, .. })) => format!("{cause}{log}"),
                 None => why.clone(),
             };
@@ -146,11 +147,11 @@ impl ReleaseContext {
             });
         }
         if readiness_wait.is_due() || readiness_wait.elapsed() >= self.policy.timeout {
-            readiness_wait.next_look = self.clock.instant() + readiness_wait.pause();
+            readiness_wait.next_poll = self.clock.instant() + readiness_wait.poll_interval();
             let addresses = || unready.iter().map(|(address, _)| address);
             let known_ready = || addresses().filter(|address| self.is_known_ready(address, scope)).count();
             let before = known_ready();
-            self.look_at_pods(readiness_wait, addresses(), scope, secrets).await?;
+            self.examine_pods(readiness_wait, addresses(), scope, secrets).await?;
             if known_ready() > before {
                 // The watch was behind, so `unready` is out of date.
                 return Ok(Waiting { what: None, requeue_after: Duration::ZERO });
@@ -176,14 +177,14 @@ impl ReleaseContext {
         waiting.map_err(|error| ReconcileError { message: error.message + log, ..error })
     }
 
-    /// Looks at a workload's pods only to tell what is wrong with them.
+    /// Reads a workload's pods, only to report what is wrong with them.
     pub(crate) async fn diagnose(
         &self,
         readiness_wait: &mut ReadinessWait,
         address: &Address,
         secrets: &mut Secrets,
     ) -> Result<(), ReconcileError> {
-        readiness_wait.next_look = self.clock.instant() + readiness_wait.pause();
+        readiness_wait.next_poll = self.clock.instant() + readiness_wait.poll_interval();
         let Some(workload) = self.get(address).await? else { return Ok(()) };
         readiness_wait.pod_failure =
             self.pod_failure(&workload, secrets).await.map(|pod_failure| (address.clone(), pod_failure));
@@ -195,7 +196,7 @@ impl ReleaseContext {
         seen.is_some_and(|seen| matches!(seen.summary.health, Health::Ready | Health::Completed))
     }
 
-    async fn look_at_pods(
+    async fn examine_pods(
         &self,
         readiness_wait: &mut ReadinessWait,
         addresses: impl Iterator<Item = &Address>,
@@ -205,21 +206,20 @@ impl ReleaseContext {
         let mut found = Vec::new();
         let mut addresses: Vec<_> = addresses.collect();
         addresses.sort_by_key(|address| !has_pods(address));
-        for address in addresses.into_iter().take(EXAMINED) {
-            // Reading those without pods too means that a watch which lags cannot fail a revision.
+        for address in addresses.into_iter().take(MAX_EXAMINED) {
+            // Objects without pods are read too, so that a watch which lags cannot fail a revision.
             let live = self.get_and_watch(address, scope).await?;
             let Some((workload, _)) = live.filter(|_| has_pods(address)) else { continue };
             if address.resource.kind == "StatefulSet" {
-                self.unblock(&workload).await;
+                self.delete_stuck_pods(&workload).await;
             }
             found.extend(
                 self.pod_failure(&workload, secrets).await.map(|pod_failure| (address.clone(), pod_failure)),
             );
         }
-        let last_exit = readiness_wait
-            .pod_failure
-            .take()
-            .filter(|(address, it)| super::is_job(address) && it.recoverability == Recoverability::Exited);
+        let last_exit = readiness_wait.pod_failure.take().filter(|(address, failure)| {
+            super::is_job(address) && failure.recoverability == Recoverability::Exited
+        });
         readiness_wait.pod_failure = found
             .into_iter()
             .chain(last_exit)

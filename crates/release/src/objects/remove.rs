@@ -11,20 +11,21 @@ use super::{Key, MANAGER, ReleaseContext, about};
 
 /// What becomes of an object that leaves its release.
 pub(crate) enum DeleteResult {
-    /// It is gone already, or is no longer the release's.
+    /// The object is gone already, or is no longer the release's.
     Left,
-    /// It asks to be kept.
+    /// The object asks to be kept.
     Kept(Address, Value),
-    /// The cluster no longer has its kind.
+    /// The cluster no longer serves the object's kind.
     KindGone,
-    /// It stays for other releases, less this one's part.
+    /// The object stays for other releases, without this release's part.
     Shared(Address, Value),
-    /// It is deleted. This is how it was last seen.
+    /// The object is deleted. This is how it was last seen.
     Deleted(Address, Value),
 }
 
 impl ReleaseContext {
-    /// Whether an object exists and says that it is the release's. One that may not be read does not.
+    /// Whether an object exists and has the release's ownership labels and annotations. One that may not be read does
+    /// not count.
     pub(crate) async fn owns(&self, key: &Key) -> Result<bool, ReconcileError> {
         let Some(address) = self.locate(key).await? else { return Ok(false) };
         if self.admit(&address).is_err() {
@@ -37,7 +38,7 @@ impl ReleaseContext {
         }
     }
 
-    /// Says what would become of a listed object, while those of `staying` stay.
+    /// Says what would become of an object of the inventory, while the objects of `staying` stay.
     pub(crate) async fn plan_removal(
         &self,
         key: &Key,
@@ -62,27 +63,28 @@ impl ReleaseContext {
             return Ok(DeleteResult::Kept(address, live));
         }
         // One object can be served in two API groups, as Ingress once was.
-        let is_namesake = |it: &&Address| {
-            (&it.resource.kind, &it.namespace, &it.name) == (&key.kind, &address.namespace, &key.name)
+        let has_same_name = |other: &&Address| {
+            (&other.resource.kind, &other.namespace, &other.name)
+                == (&key.kind, &address.namespace, &key.name)
         };
-        for namesake in staying.iter().filter(is_namesake) {
-            if self.get(namesake).await?.is_some_and(|other| other.uid() == live.uid()) {
+        for other_address in staying.iter().filter(has_same_name) {
+            if self.get(other_address).await?.is_some_and(|other| other.uid() == live.uid()) {
                 return Ok(DeleteResult::Left);
             }
         }
         Ok(DeleteResult::Deleted(address, live))
     }
 
-    /// Brings about an object's [`fate`](Self::fate), and returns what that has turned out to be.
+    /// Carries out what [`plan_removal`](Self::plan_removal) has planned, and returns what was done in the end.
     pub(crate) async fn remove(
         &self,
         key: &Key,
-        mut fate: DeleteResult,
+        mut planned: DeleteResult,
         staying: &[Address],
     ) -> Result<DeleteResult, ReconcileError> {
         let mut tries = 0;
         loop {
-            let (address, done) = match &fate {
+            let (address, done) = match &planned {
                 DeleteResult::Deleted(address, live) if !live.is_terminating() => {
                     // The step before it must not go while its pods still run.
                     let waits = self.policy.in_steps && has_pods(address);
@@ -90,16 +92,16 @@ impl ReleaseContext {
                     (address, self.actor.delete(address, live, dependents).await)
                 }
                 DeleteResult::Shared(address, live) => (address, self.withdraw(address, live).await),
-                DeleteResult::Kept(address, _) => return self.disown(address).await.map(|()| fate),
-                _ => return Ok(fate),
+                DeleteResult::Kept(address, _) => return self.disown(address).await.map(|()| planned),
+                _ => return Ok(planned),
             };
             match done {
-                // It changed after its owner was checked, most likely in its status.
+                // The object changed after its owner was checked, most likely in its status.
                 Err(error) if error.is_conflict() && tries < 3 => tries += 1,
                 Err(error) => return Err(about(address)(error)),
-                Ok(()) => return Ok(fate),
+                Ok(()) => return Ok(planned),
             }
-            fate = self.plan_removal(key, staying).await?;
+            planned = self.plan_removal(key, staying).await?;
         }
     }
 
@@ -111,14 +113,14 @@ impl ReleaseContext {
         self.remove_owner(address, |uid| uid == self.owner.uid).await
     }
 
-    /// Notes on an object that this release has retained it. Only a later adoption needs that, so it may fail.
+    /// Annotates an object as retained by this release. Only a later adoption needs that, so an error is ignored.
     pub(crate) async fn annotate_as_retained(&self, key: &Key, uid: &str) {
         let Ok(Some(address)) = self.locate(key).await else { return };
         let patch = json!({"metadata": {"uid": uid, "annotations": {RETAINED_BY: self.name.signature()}}});
         self.actor.patch(&address, &patch, MANAGER).await.ok();
     }
 
-    /// Deletes the object as it was seen, unless it is on its way already.
+    /// Deletes the object as it was seen, unless it is being deleted already.
     pub(crate) async fn delete(&self, address: &Address, live: &Value) -> Result<(), ReconcileError> {
         if live.is_terminating() {
             return Ok(());

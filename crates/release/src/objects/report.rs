@@ -1,4 +1,4 @@
-//! How a release's objects and their pods stand, for people to read.
+//! The status of a release's objects and their pods, for people to read.
 
 use k8s_openapi::api::core::v1::Pod;
 use serde::Serialize;
@@ -14,14 +14,14 @@ use crate::error::{Classify, ErrorClass};
 use crate::{Secrets, together};
 
 /// How many pods' logs are read for one report.
-const MOST_LOGS: usize = 3;
+const MAX_LOGS: usize = 3;
 
-/// How one object stands.
+/// The status of one object.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize)]
 pub struct ObjectReport {
     /// Its kind.
     pub kind: String,
-    /// Its namespace; empty if it is cluster-scoped.
+    /// Its namespace, which is empty if it is cluster-scoped.
     pub namespace: String,
     /// Its name.
     pub name: String,
@@ -36,7 +36,7 @@ pub struct ObjectReport {
     pub pods: Vec<PodReport>,
 }
 
-/// How one pod stands.
+/// The status of one pod.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize)]
 #[serde(rename_all = "camelCase")]
 pub struct PodReport {
@@ -44,13 +44,13 @@ pub struct PodReport {
     pub name: String,
     /// How far it is from ready.
     pub readiness: Readiness,
-    /// Why it is not ready; empty if it is.
+    /// Why it is not ready. This is empty for a ready pod.
     pub message: String,
     /// Whether `message` is a cause, rather than only that it is not ready yet.
     pub is_in_trouble: bool,
     /// How often its containers have been restarted.
     pub restarts: u64,
-    /// The last lines of a container in trouble. Only one pod of a workload has them.
+    /// The last lines of a failing container's log. Only one pod of a workload has them.
     pub log: Vec<String>,
 }
 
@@ -90,9 +90,9 @@ impl Readiness {
 impl ReleaseContext {
     pub(crate) async fn report(&self, keys: &[Key], secrets: &mut Secrets) -> Vec<ObjectReport> {
         let mut reports = Vec::new();
-        let mut logs = 0..MOST_LOGS;
-        for (mut report, troubled) in together(keys.iter().map(|key| self.report_one(key)).collect()).await {
-            if let Some(pod) = troubled.filter(|_| logs.next().is_some()) {
+        let mut logs = 0..MAX_LOGS;
+        for (mut report, failing) in together(keys.iter().map(|key| self.report_one(key)).collect()).await {
+            if let Some(pod) = failing.filter(|_| logs.next().is_some()) {
                 let log = self.log_of(&pod, secrets).await;
                 report.pods[0].log = log.split("\n  | ").skip(1).map(|line| secrets.message(line)).collect();
             }
@@ -104,7 +104,7 @@ impl ReleaseContext {
         reports
     }
 
-    /// Not yet masked, and with the first of its pods if that is in trouble.
+    /// Returns a report that is not masked yet, and the object's first pod if that pod is failing.
     async fn report_one(&self, key: &Key) -> (ObjectReport, Option<Value>) {
         let mut pods = Some(Vec::new());
         let read = async {
@@ -116,7 +116,7 @@ impl ReleaseContext {
             Ok::<_, ReconcileError>(live)
         };
         let live = read.await;
-        let step = live.iter().flatten().find_map(|it| it.annotation(STEP)).map(String::from);
+        let step = live.iter().flatten().find_map(|live| live.annotation(STEP)).map(String::from);
         let (readiness, mut message) = match live {
             Ok(Some(live)) => Readiness::of(&live),
             Ok(None) => (Readiness::Missing, "it does not exist".into()),
@@ -131,10 +131,10 @@ impl ReleaseContext {
         }
         let mut pods: Vec<_> = pods.into_iter().flatten().map(|pod| (PodReport::of(&pod), pod)).collect();
         pods.sort_by_key(|(report, _)| (!report.is_in_trouble, report.readiness));
-        let troubled = pods.first().filter(|(report, _)| report.is_in_trouble).map(|(_, pod)| pod.clone());
+        let failing = pods.first().filter(|(report, _)| report.is_in_trouble).map(|(_, pod)| pod.clone());
         let Key { kind, namespace, name, .. } = key.clone();
         let pods = pods.into_iter().map(|(report, _)| report).collect();
-        (ObjectReport { kind, namespace, name, step, readiness, message, pods }, troubled)
+        (ObjectReport { kind, namespace, name, step, readiness, message, pods }, failing)
     }
 }
 
@@ -151,7 +151,11 @@ impl PodReport {
             readiness: if is_stuck { Readiness::Failed } else { readiness },
             is_in_trouble: cause.is_some(),
             message: cause.map_or(message, |(_, cause)| cause),
-            restarts: containers.into_iter().flatten().filter_map(|it| it["restartCount"].as_u64()).sum(),
+            restarts: containers
+                .into_iter()
+                .flatten()
+                .filter_map(|container| container["restartCount"].as_u64())
+                .sum(),
             log: Vec::new(),
         }
     }

@@ -1,4 +1,5 @@
-//! From an object as a chart wrote it to one that server-side apply takes. The record keeps the chart's text.
+//! Turning an object as a chart wrote it into one that server-side apply accepts. The release Secret keeps the chart's
+//! text.
 
 use std::collections::HashMap;
 
@@ -12,10 +13,11 @@ use super::{Kinds, ReleaseContext, Target, is_built_in};
 use crate::secrets::is_secret;
 
 /// What the API server sets, and `kubectl get -o yaml` leaves in a pasted manifest.
-const SERVERS_OWN: [&str; 6] =
+const SET_BY_SERVER: [&str; 6] =
     ["uid", "resourceVersion", "generation", "creationTimestamp", "managedFields", "selfLink"];
 
-/// The objects of a manifest, marked as the release's. Of two with one name, the later wins.
+/// The objects of a manifest, with the release's ownership labels and annotations. Of two with one name, the later
+/// wins.
 pub(crate) fn manifest(
     objects: Vec<Value>,
     kinds: &Kinds,
@@ -27,7 +29,7 @@ pub(crate) fn manifest(
     for object in objects {
         let mut target = context.target(object, kinds, warnings)?;
         if !context.is_shared(&target.body) {
-            context.name.mark(&mut target.body);
+            context.name.set_ownership(&mut target.body);
         }
         let place = *places.entry(super::Key::of(&target.address)).or_insert(targets.len());
         if let Some(earlier) = targets.get_mut(place) {
@@ -40,8 +42,8 @@ pub(crate) fn manifest(
     Ok(targets)
 }
 
-/// An object without the marks of any release.
-pub(super) fn unmarked(
+/// Prepares an object, without adding any ownership labels or annotations.
+pub(super) fn normalize(
     mut body: Value,
     kinds: &Kinds,
     namespace: &str,
@@ -53,7 +55,7 @@ pub(super) fn unmarked(
     let address = kinds.resource_of(&body)?.at(namespace, body.name());
 
     if let Some(metadata) = body["metadata"].as_object_mut() {
-        metadata.retain(|key, _| key != "namespace" && !SERVERS_OWN.contains(&&**key));
+        metadata.retain(|key, _| key != "namespace" && !SET_BY_SERVER.contains(&&**key));
         if address.resource.namespaced {
             metadata.insert("namespace".into(), address.namespace.as_str().into());
         }
@@ -112,7 +114,7 @@ fn fold_string_data(secret: &mut Value) -> Result<(), String> {
     Ok(())
 }
 
-/// As Go decodes: line breaks and stray final bits are passed over.
+/// Decodes as Go does, ignoring line breaks and stray final bits.
 fn decode(text: &str) -> Option<Vec<u8>> {
     use base64::engine::general_purpose::{GeneralPurpose, PAD};
     const AS_GO: GeneralPurpose =
@@ -129,14 +131,18 @@ fn drop_repeated_variables(value: &mut Value, repeated: &mut impl FnMut(&str)) {
             drop_repeated_variables(field, repeated);
             continue;
         };
-        for variables in containers.iter_mut().filter_map(|it| it.get_mut("env")?.as_array_mut()) {
+        for variables in
+            containers.iter_mut().filter_map(|container| container.get_mut("env")?.as_array_mut())
+        {
             for variable in std::mem::take(variables) {
-                let Some(earlier) = variables.iter().position(|it| it["name"] == variable["name"]) else {
+                let Some(earlier) = variables.iter().position(|earlier| earlier["name"] == variable["name"])
+                else {
                     variables.push(variable);
                     continue;
                 };
                 repeated(variable.text("/name"));
-                // $(NAME) sees only what comes before it: stay early for others' sake, unless this one looks back.
+                // `$(NAME)` sees only the variables before it. The value keeps the earlier position so that others can
+                // refer to it, unless it refers to others itself.
                 if variable.text("/value").contains("$(") {
                     variables.remove(earlier);
                     variables.push(variable);

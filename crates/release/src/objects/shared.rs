@@ -1,7 +1,7 @@
 //! Objects that several releases contribute to, such as a Service that spans groups.
 //!
-//! None of them marks it as its own. Each applies its part under a field manager of its own, with an owner
-//! reference to its workload, so the object is the union of the parts and goes with the last workload.
+//! No release labels such an object as its own. Each applies its part under a field manager of its own, with an owner
+//! reference to its workload. The object is therefore the union of the parts, and is deleted with the last workload.
 
 use serde_json::{Value, json};
 use windlass_api::{Reason, ReconcileError};
@@ -18,7 +18,7 @@ pub(crate) const CONTRIBUTED: Scope = Scope::Labelled(SHARED);
 
 const OWNERS: &str = "/metadata/ownerReferences";
 
-/// What a release has to do with a live shared object.
+/// How much of a live shared object a release owns.
 pub(super) enum SharedOwnership {
     None,
     /// Other releases' workloads own it too.
@@ -41,7 +41,8 @@ impl ReleaseContext {
         for StepLayout { targets: range, workload, .. } in steps {
             let api_version = workload.resource.api_version();
             let kind = &workload.resource.kind;
-            for Target { body, .. } in targets[range.clone()].iter_mut().filter(|it| self.is_shared(&it.body))
+            for Target { body, .. } in
+                targets[range.clone()].iter_mut().filter(|target| self.is_shared(&target.body))
             {
                 body["metadata"]["ownerReferences"] =
                     json!([{"apiVersion": api_version, "kind": kind, "name": workload.name}]);
@@ -49,7 +50,8 @@ impl ReleaseContext {
         }
     }
 
-    /// Fails if a live object of that name is not one to add to. None is adopted: it would go with the workload.
+    /// Fails if the live object of that name is not a shared one. It is never adopted, since it would then be deleted
+    /// with the workload.
     pub(crate) fn may_join(&self, address: &Address, live: &Value) -> Result<(), ReconcileError> {
         if self.is_shared(live) {
             return Ok(());
@@ -95,7 +97,8 @@ impl ReleaseContext {
 
     pub(super) fn shared_ownership(&self, live: &Value) -> SharedOwnership {
         let manager = self.part_manager();
-        let Some(entry) = live.items("/metadata/managedFields").iter().find(|it| it["manager"] == manager)
+        let Some(entry) =
+            live.items("/metadata/managedFields").iter().find(|entry| entry["manager"] == manager)
         else {
             return SharedOwnership::None;
         };
@@ -112,8 +115,8 @@ impl ReleaseContext {
         self.apply_part(address, nothing, Some(live)).await.map(drop)
     }
 
-    /// A Service with a cluster address must have a port. So one that starts without any is headless for good, and
-    /// one that would lose its last keeps those that it has, which lead to no pod.
+    /// A Service with a cluster IP must have a port. A Service that starts without ports is therefore headless for
+    /// good, and one that would lose its last port keeps its present ports, which lead to no pod.
     async fn apply_part(
         &self,
         address: &Address,
@@ -141,7 +144,7 @@ impl ReleaseContext {
         }
     }
 
-    /// `None` if the workload is missing.
+    /// The part with its owner's UID filled in, or `None` if that workload is missing.
     async fn with_owner(&self, Target { address, body }: &Target) -> Result<Option<Value>, ReconcileError> {
         let mut part = body.clone();
         let Some(owner) = part.pointer_mut(&format!("{OWNERS}/0")) else { return Ok(None) };
@@ -162,15 +165,15 @@ pub(crate) fn has_part(live: &Value, part: &Value) -> bool {
     includes(live, part) && live["spec"]["selector"] == part["spec"]["selector"]
 }
 
-/// Lists count as sets, since other releases add to them. Two may disagree on what a port carries, and must not
-/// fight over it.
+/// Lists count as sets, since other releases add to them. Two releases may disagree on a port's `appProtocol`, and must
+/// not keep overwriting each other.
 fn includes(whole: &Value, part: &Value) -> bool {
     match (whole, part) {
         (Value::Object(_), Value::Object(fields)) => {
             fields.iter().all(|(key, field)| key == "appProtocol" || includes(&whole[key], field))
         }
         (Value::Array(all), Value::Array(items)) => {
-            items.iter().all(|item| all.iter().any(|it| includes(it, item)))
+            items.iter().all(|item| all.iter().any(|candidate| includes(candidate, item)))
         }
         _ => whole == part,
     }
@@ -182,7 +185,7 @@ mod tests {
 
     #[test]
     fn a_part_is_in_place_among_the_parts_of_others() {
-        let service = |selector, ports: &[u16]| json!({"spec": {"selector": selector, "ports": ports.iter().map(|it| json!({"port": it})).collect::<Vec<_>>()}});
+        let service = |selector, ports: &[u16]| json!({"spec": {"selector": selector, "ports": ports.iter().map(|port| json!({"port": port})).collect::<Vec<_>>()}});
         let part = service(json!({"a": "b"}), &[81, 80]);
 
         assert!(has_part(&service(json!({"a": "b"}), &[80, 443, 81]), &part));

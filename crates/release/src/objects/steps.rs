@@ -13,7 +13,7 @@ use super::Target;
 #[derive(Clone)]
 pub(crate) struct StepLayout {
     pub(crate) name: String,
-    /// Earlier steps, by index, and how far each must have got.
+    /// The earlier steps that this one waits for, by index, each with the milestone that it must reach.
     pub(crate) after: Vec<(usize, Milestone)>,
     /// Its objects among the manifest's targets.
     pub(crate) targets: Range<usize>,
@@ -21,7 +21,8 @@ pub(crate) struct StepLayout {
     pub(crate) facts: String,
 }
 
-/// Objects of no step come first, then each step's together, after all that it waits for.
+/// Reads the steps. The objects that are part of no step come first. Each step's objects follow together, after all the
+/// steps that it waits for.
 pub(super) fn lay_out(targets: &[Target]) -> Result<Vec<StepLayout>, ReconcileError> {
     let mut steps = Vec::new();
     let mut earlier = HashMap::new();

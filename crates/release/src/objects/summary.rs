@@ -12,7 +12,7 @@ use super::stateful_set::is_shrinking;
 
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub(crate) struct Summary {
-    /// Changes when a field that a manifest can set does. It means nothing outside this process.
+    /// A hash that changes when any field that a manifest can set does. It means nothing outside this process.
     pub(crate) content: u64,
     pub(crate) health: Health,
     pub(crate) replicas: Option<Replicas>,

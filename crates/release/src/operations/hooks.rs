@@ -149,7 +149,7 @@ impl<'a> HookRun<'a> {
                 Err(error) if release.should_retry(&error) => return Err(error),
                 Err(error) => release.warn(&format!("a hook is left behind: {error}")).await,
                 Ok(Some(data)) => {
-                    retained::add_object(release, self.entry, &hook.target.address, &data).await?
+                    retained::add_object(release, self.entry, &hook.target.address, &data).await?;
                 }
                 Ok(None) => {}
             }

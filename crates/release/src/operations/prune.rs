@@ -57,7 +57,7 @@ impl Pruner<'_> {
         for Departure { key, disposal, leaves } in departures {
             match disposal {
                 Disposal::Retain(address, live) => {
-                    retained::add_object(release, entry, &address, &live).await?
+                    retained::add_object(release, entry, &address, &live).await?;
                 }
                 Disposal::Remove(planned) => {
                     remove(release, &key, planned, &staying).await?;

@@ -20,7 +20,7 @@ pub(crate) const SIZE: usize = 750_000;
 
 /// Writes the chunks with the labels and owners of `metadata`, and returns the name of their set.
 pub(crate) async fn write(
-    actor: &Client,
+    client: &Client,
     namespace: &str,
     metadata: &Value,
     bytes: &[u8],
@@ -34,7 +34,7 @@ pub(crate) async fn write(
         metadata["labels"][SET] = json!(set);
         let data = json!({"chunk": BASE64_STANDARD.encode(chunk)});
         let secret = json!({"metadata": metadata, "type": "windlass.dev/chunk.v1", "data": data});
-        match actor.create(&address, &secret, MANAGER).await {
+        match client.create(&address, &secret, MANAGER).await {
             Err(error) if !error.is_conflict() => return Err(error),
             _ => {}
         }
@@ -43,25 +43,25 @@ pub(crate) async fn write(
 }
 
 /// Lists the chunks of a set that exist, in order.
-pub(crate) async fn list(actor: &Client, namespace: &str, set: &str) -> Result<Vec<Value>, ApiError> {
+pub(crate) async fn list(client: &Client, namespace: &str, set: &str) -> Result<Vec<Value>, ApiError> {
     if set.is_empty() || !set.bytes().all(|digit| digit.is_ascii_hexdigit()) {
         return Ok(Vec::new());
     }
-    let mut list = actor.list(&Resource::of::<Secret>(), namespace, &format!("{SET}={set}")).await?;
+    let mut list = client.list(&Resource::of::<Secret>(), namespace, &format!("{SET}={set}")).await?;
     let mut chunks = list["items"].as_array_mut().map(std::mem::take).unwrap_or_default();
     chunks.sort_unstable_by(|one, other| one.name().cmp(other.name()));
     Ok(chunks)
 }
 
 /// Joins the chunks of a set. If a chunk is missing, gzip's checksum will show that.
-pub(crate) async fn read(actor: &Client, namespace: &str, set: &str) -> Result<Vec<u8>, ApiError> {
-    let chunks = list(actor, namespace, set).await?;
+pub(crate) async fn read(client: &Client, namespace: &str, set: &str) -> Result<Vec<u8>, ApiError> {
+    let chunks = list(client, namespace, set).await?;
     Ok(blocking(move || chunks.iter().filter_map(|chunk| secret_bytes(chunk, "chunk")).flatten().collect())
         .await)
 }
 
 /// Reads the set that a Secret refers to, if it refers to one.
-pub(super) async fn read_referenced(actor: &Client, secret: &Value) -> Result<Option<Vec<u8>>, ApiError> {
+pub(super) async fn read_referenced(client: &Client, secret: &Value) -> Result<Option<Vec<u8>>, ApiError> {
     let Some(set) = secret.annotation(SET) else { return Ok(None) };
-    read(actor, secret.namespace(), set).await.map(Some)
+    read(client, secret.namespace(), set).await.map(Some)
 }

@@ -14,9 +14,9 @@ use windlass_api::release::Storage;
 use super::{Record, StoredChart};
 
 /// A Secret holds 1 MiB. The rest is room for Helm, which may make a release longer when it rewrites it.
-const LARGEST_TEXT: usize = 1_000_000;
+const MAX_ENCODED_BYTES: usize = 1_000_000;
 /// Anyone who may edit Secrets can plant a megabyte that unpacks to a gigabyte.
-const LARGEST_JSON: u64 = 256 << 20;
+const MAX_JSON_BYTES: u64 = 256 << 20;
 
 /// A stored release, compressed.
 pub(crate) struct Packed {
@@ -27,7 +27,7 @@ pub(crate) struct Packed {
 
 impl Packed {
     pub(crate) fn of(record: &Record) -> Self {
-        let fits = |gzip: &[u8]| gzip.len().div_ceil(3) * 4 <= LARGEST_TEXT;
+        let fits = |gzip: &[u8]| gzip.len().div_ceil(3) * 4 <= MAX_ENCODED_BYTES;
         let gzip = compress_record(record, &record.chart);
         if fits(&gzip) {
             return Self { gzip, storage: None };
@@ -49,7 +49,7 @@ impl Packed {
 fn compress_record(record: &Record, chart: &StoredChart) -> Vec<u8> {
     let mut other_fields = to_json(&Record { chart: StoredChart::default(), ..record.clone() });
     other_fields[0] = b',';
-    chart.opening().followed_by(&other_fields)
+    chart.prefix().followed_by(&other_fields)
 }
 
 fn to_json(value: &impl Serialize) -> Vec<u8> {
@@ -69,7 +69,7 @@ pub(crate) fn decompress<T: DeserializeOwned>(bytes: &[u8]) -> Option<T> {
         return serde_json::from_slice(bytes).ok();
     }
     let mut json = Vec::new();
-    GzDecoder::new(bytes).take(LARGEST_JSON).read_to_end(&mut json).ok()?;
+    GzDecoder::new(bytes).take(MAX_JSON_BYTES).read_to_end(&mut json).ok()?;
     serde_json::from_slice(&json).ok()
 }
 

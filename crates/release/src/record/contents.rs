@@ -31,8 +31,8 @@ pub struct Contents {
 
 impl Contents {
     /// Reads a release Secret, and its chunks if it has any. Returns `None` if it is damaged.
-    pub async fn read(actor: &Client, secret: &Value) -> Result<Option<Self>, ApiError> {
-        let chunked = chunks::read_referenced(actor, secret).await?;
+    pub async fn read(client: &Client, secret: &Value) -> Result<Option<Self>, ApiError> {
+        let chunked = chunks::read_referenced(client, secret).await?;
         let secret = secret.clone();
         Ok(blocking(move || Self::of(codec::decompress(&chunked.or_else(|| codec::record_bytes(&secret))?)?))
             .await)

@@ -9,13 +9,13 @@ const HEADER: [u8; 10] = [0x1f, 0x8b, 8, 0, 0, 0, 0, 0, 0, 0xff];
 /// Setting up a compressor costs more than compressing the rest of a small release.
 static SPARE: Mutex<Option<Compress>> = Mutex::new(None);
 
-pub(super) struct Start {
+pub(super) struct CompressedPrefix {
     /// Whole blocks, none of them the last, so that any others can follow.
     blocks: Box<[u8]>,
     crc: Crc,
 }
 
-impl Start {
+impl CompressedPrefix {
     pub(super) fn of(text: &[u8]) -> Self {
         let mut crc = Crc::new();
         crc.update(text);
@@ -71,7 +71,7 @@ mod tests {
         let texts = ["", "a", &repeats, &noise];
         // Each short one fills the buffer to another byte.
         for first in texts.into_iter().chain(short) {
-            let start = Start::of(first.as_bytes());
+            let start = CompressedPrefix::of(first.as_bytes());
             for rest in [first, "", texts[first.len() % 3]] {
                 let mut unpacked = String::new();
                 GzDecoder::new(&start.followed_by(rest.as_bytes())[..])

@@ -417,7 +417,7 @@ impl ReleaseStorage {
             metadata["labels"][key] = value;
         }
         let address = address(context, revision);
-        context.policy.common_metadata.mark_record(&address, &mut metadata, &context.owner);
+        context.policy.common_metadata.apply_to_release_secret(&address, &mut metadata, &context.owner);
         // A write that returns an error may have been applied all the same.
         let was_listed = std::mem::take(&mut self.listed);
         let release = if packed.storage == Some(Storage::Chunked) {

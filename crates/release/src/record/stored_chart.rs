@@ -20,7 +20,7 @@ pub(crate) struct StoredChart(Arc<Shared>);
 struct Shared {
     chart: Value,
     #[serde(skip)]
-    opening: OnceLock<gzip::Start>,
+    prefix: OnceLock<gzip::CompressedPrefix>,
 }
 
 impl StoredChart {
@@ -29,8 +29,10 @@ impl StoredChart {
     }
 
     /// A stored release's JSON up to the end of its first field, which is this chart.
-    pub(super) fn opening(&self) -> &gzip::Start {
-        self.0.opening.get_or_init(|| gzip::Start::of(format!(r#"{{"chart":{}"#, self.0.chart).as_bytes()))
+    pub(super) fn prefix(&self) -> &gzip::CompressedPrefix {
+        self.0
+            .prefix
+            .get_or_init(|| gzip::CompressedPrefix::of(format!(r#"{{"chart":{}"#, self.0.chart).as_bytes()))
     }
 }
 
@@ -44,7 +46,7 @@ impl From<Value> for StoredChart {
         if let Some(same) = in_use.iter().filter_map(Weak::upgrade).find(is_same) {
             return Self(same);
         }
-        let first = Arc::new(Shared { chart, opening: OnceLock::new() });
+        let first = Arc::new(Shared { chart, prefix: OnceLock::new() });
         in_use.push(Arc::downgrade(&first));
         Self(first)
     }
