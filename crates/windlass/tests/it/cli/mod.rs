@@ -2,6 +2,7 @@
 //! change that is meant, `INSTA_UPDATE=always` writes those anew.
 
 mod applying;
+mod ci_guide;
 mod deploying;
 mod guide;
 mod in_pod;
