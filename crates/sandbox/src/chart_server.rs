@@ -19,15 +19,15 @@ use crate::{WebRequest, WebResponse, WebServer};
 /// An HTTP chart repository on loopback: `/index.yaml`, with an `ETag`, and `/NAME-VERSION.tgz`.
 pub struct ChartServer {
     web: WebServer,
-    shelf: Arc<Mutex<Shelf>>,
+    archives: Arc<Mutex<Archives>>,
 }
 
 impl ChartServer {
     /// Starts an empty repository.
     pub fn start() -> Result<Self, Error> {
-        let shelf = Arc::new(Mutex::new(Shelf::default()));
-        let served = Arc::clone(&shelf);
-        Ok(Self { web: WebServer::start(move |request| served.lock().answer(request))?, shelf })
+        let archives = Arc::new(Mutex::new(Archives::default()));
+        let served = Arc::clone(&archives);
+        Ok(Self { web: WebServer::start(move |request| served.lock().answer(request))?, archives })
     }
 
     /// The repository's URL.
@@ -43,13 +43,13 @@ impl ChartServer {
         entry.digest = hex::encode(Sha256::digest(&archive));
         entry.urls = vec![file.clone()];
         entry.created = jiff::Timestamp::now();
-        self.shelf.lock().0.insert(file, (entry, archive));
+        self.archives.lock().0.insert(file, (entry, archive));
         Ok(())
     }
 
     /// Takes a version out of the index, and its archive off the server.
     pub fn remove(&self, name: &str, version: &str) {
-        self.shelf.lock().0.remove(&format!("{name}-{version}.tgz"));
+        self.archives.lock().0.remove(&format!("{name}-{version}.tgz"));
     }
 
     /// Every request so far, oldest first.
@@ -119,9 +119,9 @@ fn describe(archive: &[u8]) -> Result<Entry, BoxError> {
 
 /// The published archives, by file name.
 #[derive(Default)]
-struct Shelf(BTreeMap<String, (Entry, Bytes)>);
+struct Archives(BTreeMap<String, (Entry, Bytes)>);
 
-impl Shelf {
+impl Archives {
     fn answer(&self, request: &WebRequest) -> WebResponse {
         match request.path.trim_start_matches('/') {
             "index.yaml" => {

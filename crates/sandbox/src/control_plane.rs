@@ -13,11 +13,10 @@ pub(crate) const AUDIT_LOG: &str = "audit.log";
 pub(crate) const CA_CERTIFICATE: &str = "ca.crt";
 pub(crate) const CA_KEY: &str = "ca.key";
 
-pub(crate) struct Ports {
-    pub(crate) etcd: u16,
-    pub(crate) etcd_peer: u16,
-    pub(crate) api: u16,
-}
+/// etcd listens on sockets in the state folder, which only this user can enter, so it needs no TLS. etcd insists that
+/// the name of a socket looks like a host and a port.
+const ETCD_SOCKET: &str = "unix://localhost:2379";
+const ETCD_PEER_SOCKET: &str = "unix://localhost:2380";
 
 pub(crate) struct ControlPlane<'a> {
     pub(crate) version: &'a str,
@@ -27,34 +26,31 @@ pub(crate) struct ControlPlane<'a> {
     pub(crate) watch_cache: bool,
     pub(crate) options: &'a Options,
     pub(crate) authority: &'a Authority,
-    pub(crate) ports: Ports,
+    pub(crate) port: u16,
     pub(crate) token_webhook_url: &'a str,
 }
 
 impl ControlPlane<'_> {
     pub(crate) fn url(&self) -> String {
-        format!("https://127.0.0.1:{}", self.ports.api)
+        format!("https://127.0.0.1:{}", self.port)
     }
 
     pub(crate) fn start_api_server(&self, processes: &mut Processes) -> Result<(), Error> {
         self.write_files(processes)?;
-        let Ports { etcd, etcd_peer, api } = self.ports;
-        let client = format!("https://127.0.0.1:{etcd}");
-        let peer = format!("http://127.0.0.1:{etcd_peer}");
+        let api = self.port;
         let watch_cache = self.watch_cache;
         processes.start(
             self.etcd,
             &format!(
                 "--data-dir=etcd --unsafe-no-fsync --heartbeat-interval=100 --election-timeout=500
-                 --listen-client-urls={client} --advertise-client-urls={client}
-                 --cert-file=server.crt --key-file=server.key --client-cert-auth --trusted-ca-file=ca.crt
+                 --listen-client-urls={ETCD_SOCKET} --advertise-client-urls={ETCD_SOCKET}
                  --enable-grpc-gateway=false --quota-backend-bytes=8589934592
-                 --listen-peer-urls={peer} --initial-advertise-peer-urls={peer} --initial-cluster=default={peer}"
+                 --listen-peer-urls={ETCD_PEER_SOCKET} --initial-advertise-peer-urls={ETCD_PEER_SOCKET}
+                 --initial-cluster=default={ETCD_PEER_SOCKET}"
             ),
         )?;
         let mut flags = format!(
-            "--etcd-servers={client} --etcd-cafile=ca.crt --etcd-certfile=client.crt --etcd-keyfile=client.key
-             --watch-cache={watch_cache}
+            "--etcd-servers={ETCD_SOCKET} --watch-cache={watch_cache}
              --bind-address=127.0.0.1 --advertise-address=127.0.0.1 --secure-port={api}
              --endpoint-reconciler-type=none --service-cluster-ip-range=10.96.0.0/16 --profiling=false
              --tls-cert-file=server.crt --tls-private-key-file=server.key --client-ca-file=ca.crt
@@ -92,7 +88,8 @@ impl ControlPlane<'_> {
             &format!(
                 "{COMMON} --kubeconfig=kube-controller-manager.kubeconfig --use-service-account-credentials
                  --service-account-private-key-file=accounts.key --root-ca-file=ca.crt
-                 --controllers=*,-node-lifecycle-controller --flex-volume-plugin-dir=flex"
+                 --controllers=*,-node-lifecycle-controller --flex-volume-plugin-dir=flex
+                 --horizontal-pod-autoscaler-sync-period=1s"
             ),
         )?;
         processes.start(

@@ -1,6 +1,6 @@
-//! The gate through which the API server makes every call but those to etcd.
+//! The proxy through which the API server makes every call except those to etcd.
 //!
-//! Charts register APIServices and conversion webhooks at cluster addresses, which on this machine belong to
+//! Charts register APIServices and conversion webhooks at cluster addresses, which on the user's machine belong to
 //! whatever network it is in. The API server's egress selector sends all such calls here as HTTP `CONNECT`
 //! requests, and only those for loopback go through.
 

@@ -79,7 +79,8 @@ impl ObjectStorage {
         let probe = self.file("probe");
         let s3 = self.url("").replace("s3:", "http:");
         self.processes.wait_for("weed", || {
-            let writes = send(Method::PUT, probe.clone(), "probe".into()).is_ok_and(|it| it.0.is_success());
+            let writes =
+                send(Method::PUT, probe.clone(), "probe".into()).is_ok_and(|answer| answer.0.is_success());
             Ok(writes && send(Method::GET, s3.clone(), Bytes::new()).is_ok())
         })
     }

@@ -1,6 +1,6 @@
 //! Child processes and a state folder that cannot outlive their owner.
 //!
-//! `Drop` does not run after SIGKILL, nor for a `static`. So the clean-up is left to a janitor: a shell that
+//! `Drop` does not run after SIGKILL, nor for a `static`. So the clean-up is left to a shell that
 //! waits for the end of a pipe, which the system closes however the owner ends.
 
 use std::fs::{self, File};
@@ -12,7 +12,7 @@ use std::time::{Duration, Instant};
 use crate::error::{During, Error};
 
 /// Arguments: the process group, then the folder. A dying process may still add a file, hence the second try.
-const JANITOR: &str = r#"trap '' HUP INT TERM; read -r _; kill -s KILL -- "-$1"; sleep 0.2; rm -rf "$2" || { sleep 2; rm -rf "$2"; }"#;
+const CLEANUP: &str = r#"trap '' HUP INT TERM; read -r _; kill -s KILL -- "-$1"; sleep 0.2; rm -rf "$2" || { sleep 2; rm -rf "$2"; }"#;
 
 const LOG_TAIL_LINES: usize = 15;
 /// Far more than the few seconds it takes, for a machine that is busy with other things.
@@ -21,9 +21,9 @@ const START_TIMEOUT: Duration = Duration::from_mins(5);
 /// A group of programs and the temporary folder that they run in.
 pub struct Processes {
     folder: PathBuf,
-    /// Leads the process group, so that the janitor knows the group before anything that matters joins it.
+    /// Leads the process group, so that the clean-up shell knows the group before any program joins it.
     leader: Child,
-    janitor: Child,
+    cleanup: Child,
     programs: Vec<Program>,
 }
 
@@ -47,9 +47,9 @@ impl Processes {
         let folder = tempfile::Builder::new().prefix("windlass-sandbox-").permissions(private).tempdir();
         let folder = folder.during("make a state folder")?;
         let leader = shell("read -r _").spawn().during("start sh")?;
-        let janitor =
-            shell(JANITOR).arg(leader.id().to_string()).arg(folder.path()).spawn().during("start sh")?;
-        Ok(Self { folder: folder.keep(), leader, janitor, programs: Vec::new() })
+        let cleanup =
+            shell(CLEANUP).arg(leader.id().to_string()).arg(folder.path()).spawn().during("start sh")?;
+        Ok(Self { folder: folder.keep(), leader, cleanup, programs: Vec::new() })
     }
 
     /// The state folder.
@@ -79,6 +79,8 @@ impl Processes {
                 .current_dir(&self.folder)
                 // Proxy variables would send the control plane's traffic off this machine.
                 .env_clear()
+                // All these programs are written in Go. Collecting garbage less often trades memory for CPU time.
+                .env("GOGC", "400")
                 .process_group(self.leader.id().cast_signed())
                 .stdin(Stdio::null())
                 .stdout(log.try_clone()?)
@@ -123,8 +125,10 @@ impl Processes {
 
     /// Fails if any of the programs has ended.
     fn check(&mut self) -> Result<(), Error> {
-        let ended =
-            self.programs.iter_mut().find_map(|it| Some((it.name.clone(), it.child.try_wait().ok()??)));
+        let ended = self
+            .programs
+            .iter_mut()
+            .find_map(|program| Some((program.name.clone(), program.child.try_wait().ok()??)));
         ended.map_or(Ok(()), |(name, status)| Err(self.failure(&name, &format!("ended with {status}"))))
     }
 
@@ -142,7 +146,7 @@ impl Drop for Processes {
     fn drop(&mut self) {
         self.stop();
         // Waiting closes the child's standard input first.
-        let _ = self.janitor.wait();
+        let _ = self.cleanup.wait();
         let _ = self.leader.wait();
     }
 }
@@ -150,12 +154,12 @@ impl Drop for Processes {
 /// Runs a command that must succeed, and returns its standard output.
 pub fn output(command: &mut Command) -> Result<String, Error> {
     let ended = command.output().during(format_args!("start {}", command.get_program().display()))?;
-    let [printed, complaint] = [&ended.stdout, &ended.stderr].map(|bytes| String::from_utf8_lossy(bytes));
+    let [printed, errors] = [&ended.stdout, &ended.stderr].map(|bytes| String::from_utf8_lossy(bytes));
     if ended.status.success() {
         return Ok(printed.into_owned());
     }
     let problem = format!("{command:?} ended with {}", ended.status);
-    Err(Error::ControlPlane { problem, log: tail(&(printed + complaint)) })
+    Err(Error::ControlPlane { problem, log: tail(&(printed + errors)) })
 }
 
 fn tail(log: &str) -> String {

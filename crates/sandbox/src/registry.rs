@@ -9,7 +9,7 @@ use crate::error::{During, Error};
 use crate::processes::Processes;
 use crate::{Authority, http_server, tools};
 
-/// The reference registry on loopback, with a login and with TLS from an authority of its own.
+/// The reference registry on loopback, with a password and with TLS from an authority of its own.
 pub struct Registry {
     port: u16,
     authority: Authority,

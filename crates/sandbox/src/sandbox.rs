@@ -6,7 +6,7 @@ use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use crate::background::Background;
-use crate::control_plane::{AUDIT_LOG, CA_CERTIFICATE, CA_KEY, ControlPlane, Ports};
+use crate::control_plane::{AUDIT_LOG, CA_CERTIFICATE, CA_KEY, ControlPlane};
 use crate::error::{During, Error};
 use crate::kubeconfig::{self, Credentials};
 use crate::processes::Processes;
@@ -64,7 +64,7 @@ impl Sandbox {
         let (token_webhook, token_webhook_url) = users::start_webhook(&folder, &authority)?;
         let egress = egress::start(&folder)?;
 
-        let reserved = [http_server::reserve()?, http_server::reserve()?, http_server::reserve()?];
+        let (_reservation, port) = http_server::reserve()?;
         let plane = ControlPlane {
             version,
             programs: &programs,
@@ -72,7 +72,7 @@ impl Sandbox {
             watch_cache: recent_etcd.is_some(),
             options,
             authority: &authority,
-            ports: Ports { etcd: reserved[0].1, etcd_peer: reserved[1].1, api: reserved[2].1 },
+            port,
             token_webhook_url: &token_webhook_url,
         };
         let url = plane.url();

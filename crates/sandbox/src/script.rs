@@ -24,14 +24,14 @@ pub const PREVIOUS_LOG: &str = "sandbox.windlass.dev/previous-log";
 /// What a pod's annotations ask for.
 #[derive(Debug, Default)]
 pub(crate) struct Script {
-    pub(crate) fault: Option<Fault>,
+    pub(crate) failure: Option<PodFailure>,
     pub(crate) exit_code: Option<i32>,
     pub(crate) run_for: Option<Duration>,
     pub(crate) hold: bool,
 }
 
 #[derive(Debug, PartialEq)]
-pub(crate) enum Fault {
+pub(crate) enum PodFailure {
     NeverReady,
     ImagePull,
     InvalidImageName,
@@ -44,24 +44,24 @@ impl Script {
     /// A mistyped annotation shows as the pod's configuration error, rather than as a pod that happens to work.
     pub(crate) fn of(pod: &Pod) -> Self {
         Self::parse(pod).unwrap_or_else(|annotation| Self {
-            fault: Some(Fault::Config(format!("the annotation {annotation} has an invalid value"))),
+            failure: Some(PodFailure::Config(format!("the annotation {annotation} has an invalid value"))),
             ..Self::default()
         })
     }
 
     fn parse(pod: &Pod) -> Result<Self, &'static str> {
         let get = |name| pod.annotations().get(name).map(String::as_str);
-        let fault = get(OUTCOME).map(|outcome| match outcome {
-            "never-ready" => Ok(Fault::NeverReady),
-            "image-pull-failure" => Ok(Fault::ImagePull),
-            "invalid-image-name" => Ok(Fault::InvalidImageName),
-            "config-error" => Ok(Fault::Config("secret \"missing\" not found".into())),
-            "crash-loop" => Ok(Fault::CrashLoop),
+        let failure = get(OUTCOME).map(|outcome| match outcome {
+            "never-ready" => Ok(PodFailure::NeverReady),
+            "image-pull-failure" => Ok(PodFailure::ImagePull),
+            "invalid-image-name" => Ok(PodFailure::InvalidImageName),
+            "config-error" => Ok(PodFailure::Config("secret \"missing\" not found".into())),
+            "crash-loop" => Ok(PodFailure::CrashLoop),
             _ => Err(OUTCOME),
         });
         let run_for = get(RUN_FOR).map(str::parse::<jiff::SignedDuration>);
         Ok(Self {
-            fault: fault.transpose()?,
+            failure: failure.transpose()?,
             exit_code: get(EXIT_CODE).map(str::parse).transpose().map_err(|_| EXIT_CODE)?,
             run_for: run_for.transpose().map_err(|_| RUN_FOR)?.map(jiff::SignedDuration::unsigned_abs),
             hold: get(HOLD).is_some(),

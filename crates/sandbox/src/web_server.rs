@@ -61,7 +61,7 @@ impl WebResponse {
         self
     }
 
-    /// Announces the whole body, but closes the connection after half of it.
+    /// Declares the length of the whole body, but closes the connection after half of it.
     #[must_use]
     pub fn cut_short(self) -> Self {
         Self { cut_short: true, ..self }
@@ -74,7 +74,7 @@ impl WebResponse {
         }
         let sent = if self.cut_short { self.body.slice(..self.body.len() / 2) } else { self.body };
         let ending = stream::iter(self.cut_short.then_some(())).then(|()| async {
-            // A pause lets what went before be flushed.
+            // Yielding lets the server flush the first half.
             tokio::task::yield_now().await;
             Err("cut short".into())
         });
@@ -83,12 +83,12 @@ impl WebResponse {
     }
 }
 
-struct Site {
+struct Handler {
     answer: Box<dyn Fn(&WebRequest) -> WebResponse + Send + Sync>,
     log: Mutex<Vec<WebRequest>>,
 }
 
-impl Site {
+impl Handler {
     fn handle(&self, request: Request<Incoming>) -> Result<Response<Body>, BoxError> {
         let (head, _) = request.into_parts();
         let request = WebRequest { path: head.uri.to_string(), headers: head.headers };
@@ -101,9 +101,9 @@ impl Site {
 pub struct WebServer {
     port: u16,
     tls: Option<TlsAcceptor>,
-    site: Arc<Site>,
+    handler: Arc<Handler>,
     serving: Mutex<Option<Serving>>,
-    /// Keeps the port from others while the server is unreachable.
+    /// Prevents others from taking the port while the server is unreachable.
     _reservation: TcpSocket,
 }
 
@@ -141,8 +141,8 @@ impl WebServer {
         answer: impl Fn(&WebRequest) -> WebResponse + Send + Sync + 'static,
     ) -> Result<Self, Error> {
         let (reservation, port) = http_server::reserve()?;
-        let site = Arc::new(Site { answer: Box::new(answer), log: Mutex::default() });
-        let server = Self { port, tls, site, serving: Mutex::default(), _reservation: reservation };
+        let handler = Arc::new(Handler { answer: Box::new(answer), log: Mutex::default() });
+        let server = Self { port, tls, handler, serving: Mutex::default(), _reservation: reservation };
         server.set_reachable(true)?;
         Ok(server)
     }
@@ -150,8 +150,8 @@ impl WebServer {
     fn serve(&self) -> Result<Serving, Error> {
         let (listener, _) = http_server::listen(self.port)?;
         let socket = OwnedFd::from(listener.try_clone().during("listen on loopback")?).into();
-        let site = Arc::clone(&self.site);
-        let handle = move |request| std::future::ready(site.handle(request));
+        let handler = Arc::clone(&self.handler);
+        let handle = move |request| std::future::ready(handler.handle(request));
         let task = Background::spawn(http_server::serve(listener, self.tls.clone(), handle))?;
         Ok(Serving { task: Some(task), socket })
     }
@@ -163,12 +163,12 @@ impl WebServer {
 
     /// Every request so far, oldest first.
     pub fn requests(&self) -> Vec<WebRequest> {
-        self.site.log.lock().clone()
+        self.handler.log.lock().clone()
     }
 
     /// How many requests there have been for `path`.
     pub fn count(&self, path: &str) -> usize {
-        self.site.log.lock().iter().filter(|request| request.path == path).count()
+        self.handler.log.lock().iter().filter(|request| request.path == path).count()
     }
 
     /// Closes every connection and refuses new ones, or comes back on the same port.

@@ -102,7 +102,7 @@ struct Shared {
 }
 
 impl FaultProxy {
-    /// Starts a proxy that passes everything, for a client that is `admin` in the group `system:masters`.
+    /// Starts a proxy that forwards everything, for a client that is `admin` in the group `system:masters`.
     pub fn start(sandbox: &Sandbox) -> Result<Self, Error> {
         Self::start_as(sandbox, "admin", &["system:masters"])
     }
@@ -112,7 +112,7 @@ impl FaultProxy {
         let (listener, port) = http_server::listen(0)?;
         let text = sandbox.kubeconfig_text(&format!("https://127.0.0.1:{port}"), user, groups)?;
         let config = kubeconfig::config(&text)?;
-        // This trusts the sandbox's authority and logs in as nobody: the client's own token is passed on.
+        // The connector trusts the sandbox's authority and has no credentials. The client's own token is forwarded.
         let connector = config.rustls_https_connector().during("configure TLS")?;
         let client = legacy::Client::builder(TokioExecutor::new()).build(connector);
         let shared = Arc::new(Shared {
@@ -139,7 +139,7 @@ impl FaultProxy {
         self.config.clone()
     }
 
-    /// Replaces the rule that is asked about each new request, one request at a time.
+    /// Replaces the rule that decides what happens to each new request. It is called for one request at a time.
     pub fn set_rule(&self, rule: impl FnMut(&ApiRequest) -> Verdict + Send + 'static) {
         *self.shared.rule.lock() = Box::new(rule);
     }

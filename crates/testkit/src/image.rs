@@ -90,7 +90,7 @@ impl Image {
         if root != "/" {
             ldd.arg(root).arg("ldd");
         }
-        // Cargo points this at its own folders, where no image would look.
+        // Cargo points this variable at its own folders, where no image would look.
         let listing = output(ldd.args(programs.iter().map(AsRef::as_ref)).env_remove("LD_LIBRARY_PATH"))?;
         let loaded = listing.lines().filter(|line| line.starts_with('\t')).flat_map(str::split_whitespace);
         let paths = loaded.filter(|word| word.starts_with('/'));

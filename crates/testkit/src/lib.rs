@@ -21,7 +21,7 @@ mod wait;
 
 pub use fault_proxy::{ApiRequest, FaultProxy, Outcome, Verdict};
 pub use image::Image;
-pub use kubeadm::{Fleet, FleetHost, Forward, KubeadmCluster};
+pub use kubeadm::{Forward, KubeadmCluster, MultiNodeCluster, SshHost};
 pub use namespace::{TestNamespace, create_namespace};
 pub use shared_sandbox::{SANDBOX, start_sandbox};
 pub use wait::eventually;

@@ -1,4 +1,4 @@
-//! An administrator of a sandbox, who speaks JSON.
+//! An administrator's client for a sandbox, which reads and writes untyped JSON.
 
 use std::time::{Duration, Instant};
 
@@ -81,7 +81,7 @@ pub(crate) fn default_account_as_admin(namespace: &str) -> Value {
 
 /// Whether a resource is ready with its newest spec.
 pub(crate) fn is_ready(resource: &Value) -> bool {
-    let is_true = |it: &Value| it["type"] == "Ready" && it["status"] == "True";
+    let is_true = |condition: &Value| condition["type"] == "Ready" && condition["status"] == "True";
     resource["status"]["observedGeneration"] == resource["metadata"]["generation"]
         && resource.items("/status/conditions").iter().any(is_true)
 }
@@ -94,15 +94,15 @@ pub(crate) async fn for_each<T>(
     futures::stream::iter(items).map(Ok).try_for_each_concurrent(AT_ONCE, |item| work(item)).await
 }
 
-/// Tries until it succeeds. When patience runs out, the last error is the result.
+/// Tries until it succeeds. After `timeout`, the last error is the result.
 pub(crate) async fn eventually<T>(
-    patience: Duration,
+    timeout: Duration,
     mut attempt: impl AsyncFnMut() -> anyhow::Result<T>,
 ) -> anyhow::Result<T> {
     let started = Instant::now();
     loop {
         match attempt().await {
-            Err(_) if started.elapsed() < patience => tokio::time::sleep(Duration::from_millis(250)).await,
+            Err(_) if started.elapsed() < timeout => tokio::time::sleep(Duration::from_millis(250)).await,
             result => return result,
         }
     }

@@ -16,7 +16,7 @@ use crate::operator::Operator;
 use crate::workspace::{self, Binary, output};
 
 const HOME: &str = "default";
-/// Each owner comes before what it owns. Workloads are left out, so that the records must bring them back.
+/// Each owner comes before what it owns. Workloads are left out, so that they must be restored from Helm storage.
 const KINDS: &str = "rolebindings,chartoperators,repositories,packages,charts,chunks,releases,servicegroups,\
                      sites.fixture.example.com,secrets";
 /// A new render would differ from the stored one.

@@ -22,7 +22,7 @@ use crate::operator::Operator;
 use crate::workspace::Binary;
 
 const LAYERS: usize = 10;
-const PATIENCE: Duration = Duration::from_mins(5);
+const TIMEOUT: Duration = Duration::from_mins(5);
 
 #[derive(Args)]
 pub(crate) struct Groups {
@@ -44,7 +44,7 @@ impl Groups {
         let operator = Operator::start(&windlass)?;
         println!("\n| Condition | Median delay | Longest |\n|---|--:|--:|");
         for condition in ["Healthy", "Completed", "Started"] {
-            let delays = async { tokio::time::timeout(PATIENCE, delays(&operator, condition)).await? };
+            let delays = async { tokio::time::timeout(TIMEOUT, delays(&operator, condition)).await? };
             let delays = runtime.block_on(delays)?;
             let longest = delays.iter().copied().fold(0.0, f64::max);
             println!("| `{condition}` | {:.2} s | {longest:.2} s |", median(delays));

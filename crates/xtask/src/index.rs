@@ -17,7 +17,7 @@ use crate::measure::{self, Cost, median};
 use crate::operator::Operator;
 use crate::workspace::{self, Binary, output};
 
-const PATIENCE: Duration = Duration::from_mins(5);
+const TIMEOUT: Duration = Duration::from_mins(5);
 
 #[derive(Args)]
 pub(crate) struct Index {
@@ -111,13 +111,14 @@ async fn measure_sync(api: &Api<Repository>, name: &str, url: &str) -> anyhow::R
     let catalogue = |repository: &Repository| repository.status.as_ref()?.catalogue.clone();
     let started = Instant::now();
     let until = async |reached: fn(Catalogue) -> bool| {
-        let wait =
-            await_condition(api.clone(), name, |it: Option<&_>| it.and_then(catalogue).is_some_and(reached));
-        let synced = tokio::time::timeout(PATIENCE, wait).await.context("the sync did not end")??;
+        let wait = await_condition(api.clone(), name, |repository: Option<&_>| {
+            repository.and_then(catalogue).is_some_and(reached)
+        });
+        let synced = tokio::time::timeout(TIMEOUT, wait).await.context("the sync did not end")??;
         anyhow::Ok((synced.as_ref().and_then(catalogue).unwrap_or_default(), started.elapsed().as_secs_f64()))
     };
     api.create(&PostParams::default(), &repository).await?;
     let (_, ready) = until(|_| true).await?;
-    let (catalogue, listed) = until(|it| it.listed).await?;
+    let (catalogue, listed) = until(|catalogue| catalogue.listed).await?;
     Ok((catalogue, [ready, listed]))
 }

@@ -47,7 +47,8 @@ impl Operator {
         let arguments = ["create", "--filename=probe.json", "--dry-run=server", "--output=json"];
         let mut create = self.command(&tools::kubectl()?, &arguments);
         let started = Instant::now();
-        while !output(&mut create).is_ok_and(|it| String::from_utf8_lossy(&it).contains(REQUESTER)) {
+        while !output(&mut create).is_ok_and(|printed| String::from_utf8_lossy(&printed).contains(REQUESTER))
+        {
             ensure!(started.elapsed() < Duration::from_mins(2), "the API server records no requester");
             std::thread::sleep(Duration::from_millis(250));
         }

@@ -19,7 +19,7 @@ const WELL_KNOWN: [&str; 6] = [
     "argoproj/argo-cd",
     "prometheus-community/kube-prometheus-stack",
 ];
-/// Both programs take the same.
+/// Both programs take the same arguments.
 const ARGUMENTS: [&str; 5] =
     ["template", "demo", "--namespace=demo", "--kube-version=1.34.3", "--include-crds"];
 /// How often a chart with a row of its own is rendered.

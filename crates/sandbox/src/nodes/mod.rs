@@ -1,4 +1,4 @@
-//! Stand-ins for the kubelets, a volume provisioner and a cloud's load balancers.
+//! Simulations of the kubelets, a volume provisioner and a cloud's load balancers.
 
 mod load_balancers;
 mod logs;
@@ -50,7 +50,7 @@ pub(crate) fn start(
     })
 }
 
-/// Calls `reconcile` for every change to an object of its kind, and again shortly after it fails.
+/// Calls `reconcile` for every change to an object of its kind, and requeues the object after an error.
 async fn control<K, F>(client: &Client, reconcile: impl FnMut(Arc<K>, Arc<Client>) -> F)
 where
     K: Resource<DynamicType = ()> + Clone + Debug + DeserializeOwned + Send + Sync + 'static,

@@ -9,11 +9,11 @@ use k8s_openapi::api::core::v1::{
 };
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::Time;
 
-use crate::script::{Fault, Script};
+use crate::script::{PodFailure, Script};
 
 const SECOND: Duration = Duration::from_secs(1);
 
-/// A crashing container restarts once a second until it has passed a Job's default limit, and then rests.
+/// A crashing container restarts once a second until it has passed a Job's default limit, and then stops restarting.
 const MOST_RESTARTS: u8 = 8;
 
 /// What a pod's containers are doing.
@@ -90,17 +90,19 @@ fn activity(pod: &Pod, age: Duration) -> (Activity, Option<Duration>) {
     if pod.metadata.deletion_timestamp.is_some() {
         return (Activity::Exited { code: if is_service { 0 } else { 143 } }, None);
     }
-    let exit_code = match &script.fault {
-        Some(Fault::NeverReady) => return (Activity::Running { ready: false }, None),
-        Some(Fault::ImagePull) => return waiting("ImagePullBackOff", "Back-off pulling image \"IMAGE\""),
-        Some(Fault::InvalidImageName) => {
+    let exit_code = match &script.failure {
+        Some(PodFailure::NeverReady) => return (Activity::Running { ready: false }, None),
+        Some(PodFailure::ImagePull) => {
+            return waiting("ImagePullBackOff", "Back-off pulling image \"IMAGE\"");
+        }
+        Some(PodFailure::InvalidImageName) => {
             return waiting(
                 "InvalidImageName",
                 "couldn't parse image name \"IMAGE\": invalid reference format",
             );
         }
-        Some(Fault::Config(message)) => return waiting("CreateContainerConfigError", message),
-        Some(Fault::CrashLoop) => script.exit_code.or(Some(1)),
+        Some(PodFailure::Config(message)) => return waiting("CreateContainerConfigError", message),
+        Some(PodFailure::CrashLoop) => script.exit_code.or(Some(1)),
         None => script.exit_code.or((!is_service).then_some(0)),
     };
     // The start time was rounded down, so a second more makes sure that the pod runs for at least as long as asked.

@@ -49,7 +49,8 @@ fn unpack_debian(package: &'static str, action: &[&str], prefix: &Path) -> Resul
             .current_dir(&scratch))?;
     }
     let files = fs::read_dir(&scratch).during("list a folder")?.flatten().map(|file| file.path());
-    let saved: Vec<_> = files.filter(|file| file.extension().is_some_and(|it| it == "deb")).collect();
+    let saved: Vec<_> =
+        files.filter(|file| file.extension().is_some_and(|extension| extension == "deb")).collect();
     saved.first().ok_or("apt-get saved no package").during(format_args!("download {package}"))?;
     saved.iter().try_for_each(|file| run(Command::new("dpkg-deb").arg("--extract").arg(file).arg(prefix)))
 }

@@ -1,11 +1,11 @@
-//! A way into a cluster's network, which has no other.
+//! Port forwarding, which is the only way into a cluster's network.
 
 use std::net::{Ipv4Addr, SocketAddr, TcpListener};
 use std::os::fd::OwnedFd;
 use std::process::Stdio;
 use std::sync::Arc;
 
-use super::Enclosure;
+use super::LinuxNamespaces;
 use windlass_sandbox::Error;
 use windlass_sandbox::background::Background;
 use windlass_sandbox::http_server;
@@ -17,11 +17,11 @@ pub struct Forward {
 }
 
 impl Forward {
-    pub(super) fn start(enclosure: &Arc<Enclosure>, target: SocketAddr) -> Result<Self, Error> {
+    pub(super) fn start(namespaces: &Arc<LinuxNamespaces>, target: SocketAddr) -> Result<Self, Error> {
         let (listener, port) = http_server::listen(0)?;
-        let enclosure = Arc::clone(enclosure);
+        let namespaces = Arc::clone(namespaces);
         let task = Background::spawn(async move {
-            if let Err(error) = relay(listener, &enclosure, target).await {
+            if let Err(error) = relay(listener, &namespaces, target).await {
                 tracing::error!(%error, %target, "cannot forward");
             }
         })?;
@@ -35,12 +35,16 @@ impl Forward {
 }
 
 /// A socket stays in the network where it was made, so each is handed to a `socat` that runs inside.
-async fn relay(listener: TcpListener, enclosure: &Enclosure, target: SocketAddr) -> std::io::Result<()> {
+async fn relay(
+    listener: TcpListener,
+    namespaces: &LinuxNamespaces,
+    target: SocketAddr,
+) -> std::io::Result<()> {
     let listener = tokio::net::TcpListener::from_std(listener)?;
     loop {
         let (stream, _) = listener.accept().await?;
         stream.set_nodelay(true)?;
-        let mut socat = tokio::process::Command::from(enclosure.command("chroot"));
+        let mut socat = tokio::process::Command::from(namespaces.command("chroot"));
         socat.args(["system", "socat", "FD:0", &format!("TCP:{target},nodelay")]);
         socat.stdin(OwnedFd::from(stream.into_std()?)).stdout(Stdio::null()).stderr(Stdio::null());
         let mut socat = socat.spawn()?;

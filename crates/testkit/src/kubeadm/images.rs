@@ -1,11 +1,11 @@
-//! The images that kubeadm would pull, made from the supplies instead. Their registry's name can never resolve.
+//! The images that kubeadm would pull, made from local files instead. Their registry's name can never resolve.
 
 use std::fs;
 use std::path::{Path, PathBuf};
 use std::process::Command;
 use std::sync::Arc;
 
-use super::{Enclosure, KubeadmCluster, Machine, Supplies};
+use super::{KubeadmCluster, LinuxNamespaces, Machine, NodeFiles};
 use crate::Image;
 use crate::tools::{KUBERNETES_VERSION, OLDER_KUBERNETES_VERSION, install_once};
 use windlass_sandbox::processes::output;
@@ -25,34 +25,34 @@ const COREFILE: &str =
 
 /// A containerd store that has all the images. Importing them takes far longer than starting a cluster does,
 /// so one machine does it once. A change to an image needs a new name here.
-pub(super) fn store(supplies: &Supplies) -> Result<PathBuf, Error> {
-    fill(&format!("node-images-{KUBERNETES_VERSION}-1"), supplies, None, all)
+pub(super) fn store(node_files: &NodeFiles) -> Result<PathBuf, Error> {
+    fill(&format!("node-images-{KUBERNETES_VERSION}-1"), node_files, None, all)
 }
 
 /// That store, with what an upgrade to its version needs besides.
-pub(super) fn store_for_upgrades(supplies: &Supplies) -> Result<PathBuf, Error> {
+pub(super) fn store_for_upgrades(node_files: &NodeFiles) -> Result<PathBuf, Error> {
     let name = format!("node-images-{OLDER_KUBERNETES_VERSION}-{KUBERNETES_VERSION}-1");
-    fill(&name, supplies, Some(&store(supplies)?), older)
+    fill(&name, node_files, Some(&store(node_files)?), older)
 }
 
 fn fill(
     name: &str,
-    supplies: &Supplies,
+    node_files: &NodeFiles,
     base: Option<&Path>,
-    images: fn(&Supplies) -> Result<Vec<Image>, Error>,
+    images: fn(&NodeFiles) -> Result<Vec<Image>, Error>,
 ) -> Result<PathBuf, Error> {
     install_once(name, |prefix| {
-        let machine = Machine::boot(&Arc::new(Enclosure::new(supplies)?), supplies, 1, base)?;
-        images(supplies)?.iter().try_for_each(|image| machine.load(image))?;
+        let machine = Machine::boot(&Arc::new(LinuxNamespaces::new(node_files)?), node_files, 1, base)?;
+        images(node_files)?.iter().try_for_each(|image| machine.load(image))?;
         machine.run(&["systemctl", "stop", "containerd"])?;
         output(Command::new("mv").arg(machine.store()).arg(prefix)).map(drop)
     })
 }
 
-fn all(supplies: &Supplies) -> Result<Vec<Image>, Error> {
-    let system = &supplies.system;
+fn all(node_files: &NodeFiles) -> Result<Vec<Image>, Error> {
+    let system = &node_files.system;
     let version = &format!("v{KUBERNETES_VERSION}");
-    let server = |name, tag| server(name, tag, supplies.program(name), system);
+    let server = |name, tag| server(name, tag, node_files.program(name), system);
     let coredns = with_busybox(server("coredns", "v1.12.1")?, system)?.text("/Corefile", COREFILE);
     Ok(vec![
         with_busybox(Image::new(KubeadmCluster::BUSYBOX), system)?.scratch("/tmp"),
@@ -66,14 +66,14 @@ fn all(supplies: &Supplies) -> Result<Vec<Image>, Error> {
     ])
 }
 
-fn older(supplies: &Supplies) -> Result<Vec<Image>, Error> {
-    let system = &supplies.system;
-    let folder = supplies.older.clone().unwrap_or_default();
+fn older(node_files: &NodeFiles) -> Result<Vec<Image>, Error> {
+    let system = &node_files.system;
+    let folder = node_files.older.clone().unwrap_or_default();
     let old = |name| server(name, &format!("v{OLDER_KUBERNETES_VERSION}"), folder.join(name), system);
-    let etcd = server("etcd", "3.5.16-0", supplies.program("etcd"), system)?;
+    let etcd = server("etcd", "3.5.16-0", node_files.program("etcd"), system)?;
     Ok(vec![
         pause("3.10", system)?,
-        etcd.copy("/usr/local/bin/etcdctl", supplies.program("etcdctl")),
+        etcd.copy("/usr/local/bin/etcdctl", node_files.program("etcdctl")),
         old("kube-apiserver")?,
         old("kube-controller-manager")?,
         old("kube-scheduler")?,
@@ -83,7 +83,7 @@ fn older(supplies: &Supplies) -> Result<Vec<Image>, Error> {
 
 fn server(name: &str, tag: &str, program: PathBuf, system: &Path) -> Result<Image, Error> {
     let image = Image::new(&format!("sandbox.invalid/{name}:{tag}"));
-    // Even those that load no library name the C library's loader.
+    // Even programs that load no library name the C library's loader.
     image.copy(format!("/usr/local/bin/{name}"), program).libraries(system, &["/bin/true"])
 }
 

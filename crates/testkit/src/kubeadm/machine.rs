@@ -9,7 +9,7 @@ use std::sync::Arc;
 
 use serde_json::{Value, json};
 
-use super::{Enclosure, Supplies};
+use super::{LinuxNamespaces, NodeFiles};
 use crate::Image;
 use crate::tools::{KUBERNETES_VERSION, OLDER_KUBERNETES_VERSION};
 use windlass_sandbox::processes::output;
@@ -45,25 +45,25 @@ const AWAIT_CONTAINERD: &str =
     "until [ -S /run/containerd/containerd.sock ] && ctr version; do sleep 0.1; done";
 
 pub(super) struct Machine {
-    enclosure: Arc<Enclosure>,
+    namespaces: Arc<LinuxNamespaces>,
     number: u8,
 }
 
 impl Machine {
     /// Boots machine `number` with the images of a containerd store, and blocks until containerd answers.
     pub(super) fn boot(
-        enclosure: &Arc<Enclosure>,
-        supplies: &Supplies,
+        namespaces: &Arc<LinuxNamespaces>,
+        node_files: &NodeFiles,
         number: u8,
         store: Option<&Path>,
     ) -> Result<Self, Error> {
-        let machine = Self { enclosure: Arc::clone(enclosure), number };
+        let machine = Self { namespaces: Arc::clone(namespaces), number };
         let name = machine.name();
-        machine.lay_out(supplies).during(format_args!("lay out {name}"))?;
+        machine.lay_out(node_files).during(format_args!("lay out {name}"))?;
         if let Some(store) = store {
-            output(enclosure.command("sh").args(["-ec", COPY_STORE, "sh", &name]).arg(store))?;
+            output(namespaces.command("sh").args(["-ec", COPY_STORE, "sh", &name]).arg(store))?;
         }
-        enclosure.script(BOOT, &[&name, &machine.address().to_string(), &machine.pod_range()])?;
+        namespaces.script(BOOT, &[&name, &machine.address().to_string(), &machine.pod_range()])?;
         machine.run(&["timeout", "5m", "sh", "-c", AWAIT_CONTAINERD])?;
         Ok(machine)
     }
@@ -108,17 +108,17 @@ impl Machine {
     }
 
     fn folder(&self) -> PathBuf {
-        self.enclosure.folder().join(self.name())
+        self.namespaces.folder().join(self.name())
     }
 
     fn exec(&self) -> Command {
-        let mut runc = self.enclosure.command("./runc");
+        let mut runc = self.namespaces.command("./runc");
         runc.args(["--root", "state", "exec", &self.name()]);
         runc
     }
 
     /// Writes runc's bundle: its configuration, and what this machine adds to the shared root file system.
-    fn lay_out(&self, supplies: &Supplies) -> std::io::Result<()> {
+    fn lay_out(&self, node_files: &NodeFiles) -> std::io::Result<()> {
         let folder = self.folder();
         let name = self.name();
         for empty in VOLUMES.into_iter().chain(["root", "work"]) {
@@ -144,10 +144,10 @@ impl Machine {
             path.parent().map(fs::create_dir_all).transpose()?;
             fs::write(path, text)?;
         }
-        fs::write(folder.join("config.json"), self.specification(supplies).to_string())
+        fs::write(folder.join("config.json"), self.specification(node_files).to_string())
     }
 
-    fn specification(&self, supplies: &Supplies) -> Value {
+    fn specification(&self, node_files: &NodeFiles) -> Value {
         let mount = |kind, at, options: &[&str]| json!({"type": kind, "source": kind, "destination": at, "options": options});
         let bind =
             |source, at, access| json!({"source": source, "destination": at, "options": ["bind", access]});
@@ -164,11 +164,11 @@ impl Machine {
         for name in ["kubeadm", "kubelet", "kubectl"] {
             // A machine that is to be upgraded installs its own, since a mount cannot be replaced.
             let stock = |version| format!("/opt/kubernetes/{version}/{name}");
-            if let Some(older) = &supplies.older {
+            if let Some(older) = &node_files.older {
                 mounts.push(bind(older.join(name), stock(OLDER_KUBERNETES_VERSION), "ro"));
-                mounts.push(bind(supplies.program(name), stock(KUBERNETES_VERSION), "ro"));
+                mounts.push(bind(node_files.program(name), stock(KUBERNETES_VERSION), "ro"));
             } else {
-                mounts.push(bind(supplies.program(name), format!("/usr/local/bin/{name}"), "ro"));
+                mounts.push(bind(node_files.program(name), format!("/usr/local/bin/{name}"), "ro"));
             }
         }
         let capabilities: Vec<_> =
@@ -189,8 +189,8 @@ impl Machine {
             },
             "linux": {
                 "namespaces": namespaces,
-                // Being relative, it keeps the machine within the limits of the caller's cgroup.
-                "cgroupsPath": format!("{}/{}", self.enclosure.name(), self.name()),
+                // A relative path keeps the machine within the limits of the caller's cgroup.
+                "cgroupsPath": format!("{}/{}", self.namespaces.name(), self.name()),
                 "resources": {"devices": [{"allow": true, "access": "rwm"}]},
                 // The kubelet insists on a kernel log. It gets the null device.
                 "devices": [{"path": "/dev/kmsg", "type": "c", "major": 1, "minor": 3, "fileMode": 0o666}],

@@ -1,31 +1,31 @@
 //! A cluster made by kubeadm, whose containers really run. It needs root, and neither Docker nor a registry.
 //!
 //! ```text
-//!                    ┌─ Enclosure: mount, process and network namespaces, with no route out ─┐
+//!                    ┌─ Linux namespaces for mounts, processes and network; no route out ────┐
 //! client ─► Forward ─┼─► bridge ─► Machine: systemd ─► containerd, kubelet ─► pods           │
 //!       on loopback  └───────────────────────────────────────────────────────────────────────┘
 //! ```
 //!
-//! [`Supplies`] are what machines are made from, and are prepared once. Each machine has a number, which gives
+//! [`NodeFiles`] are what machines are made from, and are prepared once. Each machine has a number, which gives
 //! it its name, its address and its pods' addresses.
 
-mod enclosure;
-mod fleet;
 mod forward;
 mod images;
 mod machine;
-mod supplies;
+mod multi_node;
+mod namespaces;
+mod node_files;
 
 use std::fs;
 use std::net::{Ipv4Addr, SocketAddr};
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
-use self::enclosure::Enclosure;
-pub use self::fleet::{Fleet, FleetHost};
 pub use self::forward::Forward;
 use self::machine::Machine;
-use self::supplies::Supplies;
+pub use self::multi_node::{MultiNodeCluster, SshHost};
+use self::namespaces::LinuxNamespaces;
+use self::node_files::NodeFiles;
 use crate::{Image, tools};
 use windlass_sandbox::kubeconfig;
 use windlass_sandbox::{During, Error};
@@ -41,22 +41,22 @@ pub struct KubeadmCluster {
     config: kube::Config,
     _api: Forward,
     node: Machine,
-    enclosure: Arc<Enclosure>,
+    namespaces: Arc<LinuxNamespaces>,
 }
 
 impl KubeadmCluster {
     /// An image that every node has: `sh`, `httpd`, `wget` and the rest of `busybox`.
     pub const BUSYBOX: &str = "sandbox.invalid/busybox:1";
 
-    /// Starts a cluster, preparing its supplies first if need be, and blocks until its DNS answers.
+    /// Starts a cluster, preparing its node files first if need be, and blocks until its DNS answers.
     pub fn start() -> Result<Self, Error> {
-        let supplies = Supplies::get()?;
-        let enclosure = Arc::new(Enclosure::new(&supplies)?);
-        let node = Machine::boot(&enclosure, &supplies, 1, Some(&images::store(&supplies)?))?;
+        let node_files = NodeFiles::get()?;
+        let namespaces = Arc::new(LinuxNamespaces::new(&node_files)?);
+        let node = Machine::boot(&namespaces, &node_files, 1, Some(&images::store(&node_files)?))?;
         init(&node, &configuration(&node, tools::KUBERNETES_VERSION))?;
         await_dns(&node)?;
-        let (api, kubeconfig, config) = log_in(&enclosure, &node)?;
-        Ok(Self { kubeconfig, config, _api: api, node, enclosure })
+        let (api, kubeconfig, config) = log_in(&namespaces, &node)?;
+        Ok(Self { kubeconfig, config, _api: api, node, namespaces })
     }
 
     /// The kubeconfig of an administrator.
@@ -71,7 +71,7 @@ impl KubeadmCluster {
 
     /// The folder with the cluster's state.
     pub fn folder(&self) -> &Path {
-        self.enclosure.folder()
+        self.namespaces.folder()
     }
 
     /// Makes an image available to pods.
@@ -81,7 +81,7 @@ impl KubeadmCluster {
 
     /// Opens a loopback port that leads to a port of a pod, a Service or the node.
     pub fn forward(&self, address: Ipv4Addr, port: u16) -> Result<Forward, Error> {
-        Forward::start(&self.enclosure, SocketAddr::from((address, port)))
+        Forward::start(&self.namespaces, SocketAddr::from((address, port)))
     }
 
     /// Runs a command on the node, as root, and returns its standard output.
@@ -102,12 +102,15 @@ fn configuration(node: &Machine, version: &str) -> String {
         .replace("$VERSION", version)
 }
 
-/// The way to a machine's API server, and an administrator's kubeconfig that takes it.
-fn log_in(enclosure: &Arc<Enclosure>, node: &Machine) -> Result<(Forward, PathBuf, kube::Config), Error> {
-    let api = Forward::start(enclosure, (node.address(), API_PORT).into())?;
+/// Forwards a port to a machine's API server, and writes an administrator's kubeconfig for that port.
+fn log_in(
+    namespaces: &Arc<LinuxNamespaces>,
+    node: &Machine,
+) -> Result<(Forward, PathBuf, kube::Config), Error> {
+    let api = Forward::start(namespaces, (node.address(), API_PORT).into())?;
     let inside = format!("{}:{API_PORT}", node.address());
     let text = node.run(&["cat", ADMIN])?.replace(&inside, &api.address().to_string());
-    let kubeconfig = enclosure.folder().join("kubeconfig");
+    let kubeconfig = namespaces.folder().join("kubeconfig");
     fs::write(&kubeconfig, &text).during("write the kubeconfig")?;
     Ok((api, kubeconfig, kubeconfig::config(&text)?))
 }

@@ -29,7 +29,7 @@ fn the_api_server_and_the_nodes_are_of_the_chosen_version() {
     assert_eq!(kubectl("get node node-1 -o jsonpath={.status.nodeInfo.kubeletVersion}"), version);
 }
 
-/// The message names the gate's socket, which shows that the API server dials nothing itself.
+/// The message names the egress proxy's socket, which shows that the API server dials nothing itself.
 #[test]
 fn an_unserved_api_service_is_dialled_through_the_gate_and_shows_as_unavailable() {
     let server = WebServer::start(|_| WebResponse::status(404)).unwrap();

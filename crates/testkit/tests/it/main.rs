@@ -3,7 +3,6 @@
 mod chart_server;
 mod control_plane;
 mod fault_proxy;
-mod kubeadm;
 mod nodes;
 mod web_server;
 
@@ -17,7 +16,7 @@ use windlass_testkit::{Options, Sandbox, tools};
 static SANDBOX: LazyLock<Sandbox> =
     LazyLock::new(|| windlass_testkit::start_sandbox(&Options { audit_log: true, ..Options::default() }));
 
-/// Runs `kubectl` with arguments split at spaces. Gives its output, or its complaint.
+/// Runs `kubectl` with arguments split at spaces. Returns its standard output, or its standard error if it fails.
 fn kubectl_with(kubeconfig: &Path, arguments: &str, input: &str) -> Result<String, String> {
     let mut kubectl = Command::new(tools::kubectl().expect("kubectl is installed"))
         .args(arguments.split(' '))

@@ -70,7 +70,7 @@ fn a_job_that_exits_with_an_error_fails_under_either_restart_policy() {
 }
 
 #[test]
-fn scripted_faults_show_as_a_kubelet_reports_them() {
+fn scripted_failures_show_as_a_kubelet_reports_them() {
     for (outcome, reason) in [
         ("image-pull-failure", "ImagePullBackOff"),
         ("invalid-image-name", "InvalidImageName"),

@@ -11,7 +11,7 @@ fn crates_in_table() -> Vec<&'static str> {
     PAGE.lines().filter_map(|row| row.strip_prefix("| `")?.split('`').next()).collect()
 }
 
-/// What a crate's manifest names, but for its tests.
+/// The dependencies in a crate's manifest, except those of its tests.
 fn dependencies_of(name: &str) -> Vec<String> {
     let manifest = fs::read_to_string(format!("{CRATES}/{name}/Cargo.toml")).unwrap();
     let tables = manifest.split("\n[").filter_map(|table| table.split_once("]\n"));
@@ -27,11 +27,13 @@ fn dependencies_of(name: &str) -> Vec<String> {
 #[test]
 fn every_crate_is_listed_and_uses_only_those_above_it() {
     let listed = crates_in_table();
-    let folders: BTreeSet<_> = fs::read_dir(CRATES).unwrap().map(|it| it.unwrap().file_name()).collect();
+    let folders: BTreeSet<_> =
+        fs::read_dir(CRATES).unwrap().map(|entry| entry.unwrap().file_name()).collect();
 
     assert_eq!(folders, listed.iter().map(Into::into).collect());
     for (row, name) in listed.iter().enumerate() {
-        for used in dependencies_of(name).iter().filter_map(|it| it.strip_prefix("windlass-")) {
+        for used in dependencies_of(name).iter().filter_map(|dependency| dependency.strip_prefix("windlass-"))
+        {
             assert!(listed[..row].contains(&used), "{name} uses {used}, which is not above it");
         }
     }

@@ -7,9 +7,9 @@ use std::process::{Command, Stdio};
 use kube::config::{KubeConfigOptions, Kubeconfig};
 use rustix::process::{Pid, Signal, kill_process};
 use serde_json::json;
-use windlass_testkit::{Options, Sandbox, tools};
+use windlass_testkit::{Options, start_sandbox, tools};
 
-use crate::console::Ui;
+use crate::harness::console::Ui;
 use crate::harness::{Client, program, resource, succeed, windlass};
 use crate::sandbox::processes_in;
 
@@ -60,7 +60,7 @@ fn with_exit_it_shows_the_main_job_and_leaves_nothing() {
     assert!(is_left_clean(folder.path()));
 }
 
-/// Its API server mixes up the variables of policies that it compiles at one time, as it does when ours are installed.
+/// The older API server mixes up the variables of policies that it compiles concurrently, as it does with ours.
 #[test]
 fn it_runs_on_the_older_kubernetes() {
     let folder = tempfile::tempdir().unwrap();
@@ -114,8 +114,7 @@ async fn it_stays_until_ctrl_c_and_the_commands_that_it_prints_work() {
 #[tokio::test]
 async fn on_an_existing_cluster_it_removes_what_it_added_and_spares_the_rest() {
     // As on kind, mutating policies are off.
-    let cluster =
-        Sandbox::start_with(&Options { mutating_admission_policy: false, ..Options::default() }).unwrap();
+    let cluster = start_sandbox(&Options { mutating_admission_policy: false, ..Options::default() });
     let client = Client::new(cluster.config(), "default");
     let demo = || {
         let mut demo = windlass(cluster.kubeconfig());

@@ -58,7 +58,8 @@ fn every_public_file_imports_and_each_key_of_a_service_is_carried_over_or_named(
 
         let original = yaml::parse(&std::fs::read_to_string(&file).unwrap()).unwrap().root().to_json();
         for (name, source) in original["services"].as_object().unwrap() {
-            let service = group.items("/spec/services").iter().find(|it| it["name"] == **name).unwrap();
+            let service =
+                group.items("/spec/services").iter().find(|service| service["name"] == **name).unwrap();
             for (key, value) in source.as_object().unwrap() {
                 let is_carried = counterparts.iter().any(|(from, to)| from == key && !service[to].is_null());
                 let is_usual = key == "restart" && (value == "always" || value == "unless-stopped");

@@ -1,4 +1,6 @@
 //! The binary and the operator, tested against real tools and a real control plane.
+//!
+//! Tests that need a real node or a browser, or that go through every public chart, are in `../heavy`.
 
 #![expect(clippy::unwrap_used, reason = "a failed step should fail its test")]
 
@@ -9,12 +11,13 @@ mod cli;
 mod console;
 mod demo;
 mod examples;
+#[expect(dead_code, reason = "some of it is only for the tests in `heavy`")]
+#[path = "../harness/mod.rs"]
 mod harness;
 mod import;
 mod installing;
 mod migrating;
 mod offline_plan;
-mod real_node;
 mod reference;
 mod releases;
 mod repositories;

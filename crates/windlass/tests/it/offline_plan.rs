@@ -133,7 +133,8 @@ fn a_password_in_a_config_map_of_values_is_masked_there_too() {
 
     // The second time there is no Repository, so nothing can be rendered.
     for unwanted in ["", &public] {
-        let [base, new] = ["correct-horse", "battery-staple"].map(|it| files(it).replace(unwanted, ""));
+        let [base, new] =
+            ["correct-horse", "battery-staple"].map(|password| files(password).replace(unwanted, ""));
 
         let said = plan(&base, &new).to_string();
 
@@ -256,11 +257,11 @@ fn a_public_chart_that_generates_passwords_and_certificates_shows_only_what_was_
 
     let differences: Value = serde_json::from_str(&said.out).unwrap_or_else(|_| panic!("{said}"));
     let objects = differences[0]["changes"]["objects"].as_array().unwrap_or_else(|| panic!("{said}"));
-    let changed = objects.iter().flat_map(|it| {
-        it["fields"].as_array().unwrap().iter().map(move |field| [&it["object"], &field["path"]])
+    let changed = objects.iter().flat_map(|object| {
+        object["fields"].as_array().unwrap().iter().map(move |field| [&object["object"], &field["path"]])
     });
     assert!(
-        changed.clone().any(|it| it == ["StatefulSet shop/cache-redis-replicas", "spec.replicas"]),
+        changed.clone().any(|change| change == ["StatefulSet shop/cache-redis-replicas", "spec.replicas"]),
         "{said}"
     );
     assert_eq!(changed.count(), 1, "{said}");

@@ -72,7 +72,7 @@ fn describe_fields(page: &mut String, prefix: &str, schema: &Value) {
 
 fn type_of(field: &Value) -> String {
     let choices: Vec<_> =
-        field.items("/enum").iter().filter_map(Value::as_str).map(|it| format!("`{it}`")).collect();
+        field.items("/enum").iter().filter_map(Value::as_str).map(|variant| format!("`{variant}`")).collect();
     match (field.text("/type"), field.get("additionalProperties")) {
         _ if !choices.is_empty() => choices.join(" or "),
         ("array", _) => format!("list of {}", type_of(&field["items"])),

@@ -9,8 +9,8 @@ use windlass_api::Release;
 use windlass_bundle::Bundle;
 use windlass_cluster::{Address, Apply, Resource, Store};
 
-use super::workload::{Member, Phase, Workload};
-use super::{Lap, Stopwatch, fresh_sandbox};
+use super::workload::{FleetRelease, Phase, Workload};
+use super::{PhaseCost, Stopwatch, fresh_sandbox};
 use crate::admin::{Admin, for_each};
 use crate::measure::Usage;
 use crate::operator::Operator;
@@ -18,12 +18,12 @@ use crate::operator::Operator;
 const USER: &str = "floor";
 
 /// What the operator wrote for one release, so that the floor's writes are as large.
-pub(super) struct Specimen {
+pub(super) struct SampleWrites {
     pub(super) status: Value,
     pub(super) record_data: Value,
 }
 
-pub(super) fn record_name(member: &Member, revision: u32) -> String {
+pub(super) fn record_name(member: &FleetRelease, revision: u32) -> String {
     format!("sh.helm.release.v1.{}.v{revision}", member.name)
 }
 
@@ -31,22 +31,22 @@ pub(super) async fn run(
     program: &Path,
     workload: &Workload,
     phases: &[Phase],
-    specimen: &Specimen,
-) -> anyhow::Result<Vec<Lap>> {
-    let site = Operator::idle(program, fresh_sandbox()?)?;
-    let admin = Admin::connect(site.sandbox.config_for(USER, &["system:masters"])?)?;
+    sample_writes: &SampleWrites,
+) -> anyhow::Result<Vec<PhaseCost>> {
+    let helm_command = Operator::idle(program, fresh_sandbox()?)?;
+    let admin = Admin::connect(helm_command.sandbox.config_for(USER, &["system:masters"])?)?;
     workload.make_namespaces(&admin).await?;
 
     let mut laps = Vec::new();
     for &phase in phases {
         let mut writers = Vec::new();
-        for member in workload.members() {
-            let objects = render(&site, &admin, workload, &member, phase.revision()).await?;
+        for member in workload.fleet_releases() {
+            let objects = render(&helm_command, &admin, workload, &member, phase.revision()).await?;
             let release = workload.release(&member, phase.revision());
-            writers.push(Writer { admin: &admin, specimen, member, release, objects });
+            writers.push(Writer { admin: &admin, sample_writes, member, release, objects });
         }
         let before = Usage::of(std::process::id())?;
-        let stopwatch = Stopwatch::start(&site.sandbox, USER)?;
+        let stopwatch = Stopwatch::start(&helm_command.sandbox, USER)?;
         for_each(&writers, async |writer| match phase {
             Phase::Uninstall => writer.uninstall().await,
             _ => writer.deploy(phase.revision()).await,
@@ -58,16 +58,23 @@ pub(super) async fn run(
 }
 
 async fn render(
-    site: &Operator,
+    helm_command: &Operator,
     admin: &Admin,
     workload: &Workload,
-    Member { namespace, name }: &Member,
+    FleetRelease { namespace, name }: &FleetRelease,
     revision: u32,
 ) -> anyhow::Result<Vec<(Address, Value)>> {
-    std::fs::write(site.sandbox.folder().join("values.json"), workload.values(revision).to_string())?;
+    std::fs::write(helm_command.sandbox.folder().join("values.json"), workload.values(revision).to_string())?;
     let chart = workload.archive.to_string_lossy();
-    let manifest =
-        site.windlass(&["template", name, &chart, "-n", namespace, "-f=values.json", "--no-hooks"])?;
+    let manifest = helm_command.windlass(&[
+        "template",
+        name,
+        &chart,
+        "-n",
+        namespace,
+        "-f=values.json",
+        "--no-hooks",
+    ])?;
     let mut objects = Vec::new();
     for document in Bundle::parse_manifest(str::from_utf8(&manifest)?)? {
         for object in document.objects()? {
@@ -80,8 +87,8 @@ async fn render(
 /// The writes for one release.
 struct Writer<'a> {
     admin: &'a Admin,
-    specimen: &'a Specimen,
-    member: Member,
+    sample_writes: &'a SampleWrites,
+    member: FleetRelease,
     release: Value,
     objects: Vec<(Address, Value)>,
 }
@@ -106,7 +113,7 @@ impl Writer<'_> {
                     .await?;
             }
         }
-        let mut status = self.specimen.status.clone();
+        let mut status = self.sample_writes.status.clone();
         status["observedGeneration"] = json!(revision);
         actor.patch_status(&self.address(), &json!({"status": status}), USER).await?;
         Ok(())
@@ -141,7 +148,7 @@ impl Writer<'_> {
         json!({
             "metadata": {"name": record_name(&self.member, revision), "labels": labels},
             "type": "helm.sh/release.v1",
-            "data": self.specimen.record_data,
+            "data": self.sample_writes.record_data,
         })
     }
 }

@@ -7,8 +7,8 @@ use std::sync::Mutex;
 use anyhow::{Context, anyhow};
 use windlass_testkit::tools;
 
-use super::workload::{Member, Phase, Workload};
-use super::{Lap, Stopwatch, fresh_sandbox};
+use super::workload::{FleetRelease, Phase, Workload};
+use super::{PhaseCost, Stopwatch, fresh_sandbox};
 use crate::admin::Admin;
 use crate::measure::{self, Cost};
 use crate::operator::Operator;
@@ -18,12 +18,12 @@ const USER: &str = "helm";
 /// How many processes at once install soonest on this machine.
 pub(super) async fn best_parallelism(program: &Path) -> anyhow::Result<u32> {
     let workload = Workload::podinfo(64)?;
-    let site = site(program, &workload).await?;
+    let helm_command = helm_command(program, &workload).await?;
     let cores = u32::try_from(std::thread::available_parallelism()?.get())?;
     let mut best = (f64::INFINITY, cores);
     for parallelism in [cores, 2 * cores, 4 * cores, 8 * cores] {
-        let seconds = lap(&site, &workload, Phase::Install, parallelism)?.seconds;
-        lap(&site, &workload, Phase::Uninstall, parallelism)?;
+        let seconds = measure_phase(&helm_command, &workload, Phase::Install, parallelism)?.seconds;
+        measure_phase(&helm_command, &workload, Phase::Uninstall, parallelism)?;
         if seconds < best.0 {
             best = (seconds, parallelism);
         }
@@ -36,24 +36,29 @@ pub(super) async fn run(
     workload: &Workload,
     phases: &[Phase],
     parallelism: u32,
-) -> anyhow::Result<Vec<Lap>> {
-    let site = site(program, workload).await?;
-    phases.iter().map(|&phase| lap(&site, workload, phase, parallelism)).collect()
+) -> anyhow::Result<Vec<PhaseCost>> {
+    let helm_command = helm_command(program, workload).await?;
+    phases.iter().map(|&phase| measure_phase(&helm_command, workload, phase, parallelism)).collect()
 }
 
-async fn site(program: &Path, workload: &Workload) -> anyhow::Result<Operator> {
-    let site = Operator::idle(program, fresh_sandbox()?)?;
-    workload.make_namespaces(&Admin::connect(site.sandbox.config())?).await?;
-    Ok(site)
+async fn helm_command(program: &Path, workload: &Workload) -> anyhow::Result<Operator> {
+    let helm_command = Operator::idle(program, fresh_sandbox()?)?;
+    workload.make_namespaces(&Admin::connect(helm_command.sandbox.config())?).await?;
+    Ok(helm_command)
 }
 
 /// Its memory is that of the largest process, times the number that run at once.
-fn lap(site: &Operator, workload: &Workload, phase: Phase, parallelism: u32) -> anyhow::Result<Lap> {
+fn measure_phase(
+    helm_command: &Operator,
+    workload: &Workload,
+    phase: Phase,
+    parallelism: u32,
+) -> anyhow::Result<PhaseCost> {
     let helm = tools::helm4()?;
-    let folder = site.sandbox.folder();
-    let kubeconfig = site.sandbox.kubeconfig_for(USER, &["system:masters"])?;
+    let folder = helm_command.sandbox.folder();
+    let kubeconfig = helm_command.sandbox.kubeconfig_for(USER, &["system:masters"])?;
     std::fs::write(folder.join("values.json"), workload.values(phase.revision()).to_string())?;
-    let command = |Member { namespace, name }| {
+    let command = |FleetRelease { namespace, name }| {
         let mut command = Command::new(&helm);
         command.args([&format!("{phase:?}").to_lowercase(), &name, "-n", &namespace]);
         if phase != Phase::Uninstall {
@@ -62,7 +67,7 @@ fn lap(site: &Operator, workload: &Workload, phase: Phase, parallelism: u32) -> 
         command.env("KUBECONFIG", &kubeconfig).env("HOME", folder).current_dir(folder);
         command
     };
-    let queue = Mutex::new(workload.members().map(command).collect::<Vec<_>>());
+    let queue = Mutex::new(workload.fleet_releases().map(command).collect::<Vec<_>>());
     let work = || {
         let next = || queue.lock().ok()?.pop();
         let run =
@@ -70,7 +75,7 @@ fn lap(site: &Operator, workload: &Workload, phase: Phase, parallelism: u32) -> 
         std::iter::from_fn(next).map(run).collect::<anyhow::Result<Vec<Cost>>>()
     };
 
-    let stopwatch = Stopwatch::start(&site.sandbox, USER)?;
+    let stopwatch = Stopwatch::start(&helm_command.sandbox, USER)?;
     let mut costs = Vec::new();
     std::thread::scope(|scope| {
         for worker in (0..parallelism).map(|_| scope.spawn(work)).collect::<Vec<_>>() {

@@ -28,7 +28,7 @@ pub(crate) struct Fleet {
     argo_cd: u32,
     /// Leave out the floor, Helm or both
     #[arg(long, value_delimiter = ',')]
-    without: Vec<Rival>,
+    without: Vec<Baseline>,
     /// Leave out the upgrades, the uninstalls and the measurements at rest
     #[arg(long)]
     only_install: bool,
@@ -43,13 +43,13 @@ pub(crate) struct Fleet {
 }
 
 #[derive(Clone, Copy, PartialEq, Eq, ValueEnum)]
-enum Rival {
+enum Baseline {
     Floor,
     Helm,
 }
 
 /// What one contender took for one phase.
-struct Lap {
+struct PhaseCost {
     seconds: f64,
     cpu_seconds: f64,
     control_plane_cpu_seconds: f64,
@@ -71,10 +71,10 @@ impl Stopwatch {
         Ok(Self { log, control_plane, started: Instant::now() })
     }
 
-    fn stop(mut self, cpu_seconds: f64, peak_mib: Option<f64>) -> anyhow::Result<Lap> {
+    fn stop(mut self, cpu_seconds: f64, peak_mib: Option<f64>) -> anyhow::Result<PhaseCost> {
         let seconds = self.started.elapsed().as_secs_f64();
         let control_plane_cpu_seconds = self.control_plane.cpu_seconds()?;
-        Ok(Lap {
+        Ok(PhaseCost {
             seconds,
             cpu_seconds,
             control_plane_cpu_seconds,
@@ -84,7 +84,7 @@ impl Stopwatch {
     }
 }
 
-/// Each contender has its own.
+/// Each tool that is measured has a sandbox of its own.
 fn fresh_sandbox() -> anyhow::Result<Sandbox> {
     // Real clusters have the watch cache, so the benchmark insists on an etcd that can serve it.
     if windlass_testkit::tools::recent_etcd().is_none() {
@@ -96,7 +96,7 @@ fn fresh_sandbox() -> anyhow::Result<Sandbox> {
 impl Fleet {
     pub(crate) fn run(self) -> anyhow::Result<()> {
         if cfg!(debug_assertions) && !self.binary.is_given() {
-            // The floor runs in this process, and a slow one would flatter the operator.
+            // The floor runs in this process, and an unoptimised floor would make the operator look better than it is.
             return workspace::run_again_optimised();
         }
         let program = self.binary.path()?;
@@ -122,12 +122,12 @@ impl Fleet {
             let mut contenders = vec![("Windlass".to_owned(), ours.laps)];
             let mut floor_seconds = Vec::new();
             at_rest = at_rest.or(ours.at_rest);
-            if !self.without.contains(&Rival::Floor) {
-                let floor = runtime.block_on(floor::run(&program, &workload, phases, &ours.specimen))?;
-                floor_seconds = floor.iter().map(|lap| lap.seconds).collect();
+            if !self.without.contains(&Baseline::Floor) {
+                let floor = runtime.block_on(floor::run(&program, &workload, phases, &ours.sample_writes))?;
+                floor_seconds = floor.iter().map(|measure_phase| measure_phase.seconds).collect();
                 contenders.push(("The floor".to_owned(), floor));
             }
-            if !self.without.contains(&Rival::Helm) {
+            if !self.without.contains(&Baseline::Helm) {
                 let best = match parallelism {
                     Some(known) => known,
                     None => *parallelism.insert(runtime.block_on(helm::best_parallelism(&program))?),
@@ -151,17 +151,23 @@ impl Fleet {
     }
 }
 
-fn print_row(workload: &Workload, phase: Phase, contender: &str, lap: &Lap, floor_seconds: Option<f64>) {
-    let requests = u32::try_from(lap.requests.len()).map_or(f64::INFINITY, f64::from);
+fn print_row(
+    workload: &Workload,
+    phase: Phase,
+    contender: &str,
+    measure_phase: &PhaseCost,
+    floor_seconds: Option<f64>,
+) {
+    let requests = u32::try_from(measure_phase.requests.len()).map_or(f64::INFINITY, f64::from);
     println!(
         "| {} of {} | {phase:?} | {contender} | {:.1} s | {} | {:.1} s | {:.1} s | {} | {:.2} |",
         workload.count,
         workload.chart,
-        lap.seconds,
-        floor_seconds.map(|floor| format!("{:.2}×", lap.seconds / floor)).unwrap_or_default(),
-        lap.cpu_seconds,
-        lap.control_plane_cpu_seconds,
-        lap.peak_mib.map(|peak| format!("{peak:.0} MiB")).unwrap_or_default(),
+        measure_phase.seconds,
+        floor_seconds.map(|floor| format!("{:.2}×", measure_phase.seconds / floor)).unwrap_or_default(),
+        measure_phase.cpu_seconds,
+        measure_phase.control_plane_cpu_seconds,
+        measure_phase.peak_mib.map(|peak| format!("{peak:.0} MiB")).unwrap_or_default(),
         requests / f64::from(workload.count),
     );
 }

@@ -1,4 +1,4 @@
-//! The operator with a whole fleet installed: at rest, at single changes, among strangers, and over a restart.
+//! The operator with a whole fleet installed: at rest, at single changes, among unrelated objects, and over a restart.
 
 use std::fmt;
 use std::time::{Duration, Instant};
@@ -20,7 +20,7 @@ use crate::operator::{Operator, USER};
 const REST: Duration = Duration::from_mins(1);
 const SAMPLES: usize = 100;
 const STRANGERS: u32 = 10_000;
-/// Longer than a killed operator's Lease binds.
+/// This is longer than a killed operator's Lease lasts.
 const TAKE_OVER: Duration = Duration::from_secs(20);
 
 pub(super) struct AtRest {
@@ -41,7 +41,7 @@ pub(super) async fn measure(
     admin: &Admin,
     workload: &Workload,
 ) -> anyhow::Result<AtRest> {
-    let writes = |requests: Vec<Request>| requests.iter().filter(|it| it.is_write()).count();
+    let writes = |requests: Vec<Request>| requests.iter().filter(|request| request.is_write()).count();
     let mut log = AuditLog::from_now(&operator.sandbox, USER)?;
     let before = operator.usage()?;
     tokio::time::sleep(REST).await;
@@ -50,12 +50,13 @@ pub(super) async fn measure(
 
     let mut changes = Vec::new();
     let mut restorations = Vec::new();
-    for member in workload.members().take(SAMPLES) {
+    for member in workload.fleet_releases().take(SAMPLES) {
         let deployment = Resource::of::<Deployment>().at(&member.namespace, &member.name);
         let change = async { admin.apply(&workload.release(&member, 2)).await.map(drop) };
-        changes.push(time_until(admin, &deployment, change, |it| it.metadata.generation == Some(2)).await?);
+        changes
+            .push(time_until(admin, &deployment, change, |live| live.metadata.generation == Some(2)).await?);
     }
-    for member in workload.members().take(SAMPLES) {
+    for member in workload.fleet_releases().take(SAMPLES) {
         let service = Resource::of::<Service>().at(&member.namespace, &member.name);
         restorations.push(time_until(admin, &service, admin.delete(&service), |_| true).await?);
     }

@@ -16,10 +16,10 @@ use windlass_api::Release;
 use windlass_cluster::{Object, Resource};
 use windlass_testkit::ChartServer;
 
-use super::floor::{Specimen, record_name};
+use super::floor::{SampleWrites, record_name};
 use super::steady::{self, AtRest};
 use super::workload::{Phase, REPOSITORY, Workload};
-use super::{Lap, Stopwatch, fresh_sandbox};
+use super::{PhaseCost, Stopwatch, fresh_sandbox};
 use crate::admin::{Admin, eventually, for_each, is_ready, resource};
 use crate::operator::{Operator, USER};
 
@@ -30,8 +30,8 @@ const STALLED: Duration = Duration::from_mins(3);
 const START_UP: Duration = Duration::from_secs(6);
 
 pub(super) struct Run {
-    pub(super) laps: Vec<Lap>,
-    pub(super) specimen: Specimen,
+    pub(super) laps: Vec<PhaseCost>,
+    pub(super) sample_writes: SampleWrites,
     pub(super) at_rest: Option<AtRest>,
 }
 
@@ -53,17 +53,17 @@ pub(super) async fn run(
 
     tokio::time::sleep(START_UP).await;
 
-    let mut laps = vec![lap(&operator, &admin, workload, Phase::Install).await?];
-    let specimen = specimen(&admin, workload).await?;
+    let mut laps = vec![measure_phase(&operator, &admin, workload, Phase::Install).await?];
+    let sample_writes = sample_writes(&admin, workload).await?;
     for &phase in phases.iter().filter(|&&phase| phase != Phase::Install) {
-        laps.push(lap(&operator, &admin, workload, phase).await?);
+        laps.push(measure_phase(&operator, &admin, workload, phase).await?);
     }
     let mut at_rest = None;
     if rests {
-        lap(&operator, &admin, workload, Phase::Install).await?;
+        measure_phase(&operator, &admin, workload, Phase::Install).await?;
         at_rest = Some(steady::measure(&mut operator, &admin, workload).await?);
     }
-    Ok(Run { laps, specimen, at_rest })
+    Ok(Run { laps, sample_writes, at_rest })
 }
 
 async fn add_repository(admin: &Admin, namespace: &str, charts: &ChartServer) -> anyhow::Result<()> {
@@ -76,7 +76,12 @@ async fn add_repository(admin: &Admin, namespace: &str, charts: &ChartServer) ->
     .await
 }
 
-async fn lap(operator: &Operator, admin: &Admin, workload: &Workload, phase: Phase) -> anyhow::Result<Lap> {
+async fn measure_phase(
+    operator: &Operator,
+    admin: &Admin,
+    workload: &Workload,
+    phase: Phase,
+) -> anyhow::Result<PhaseCost> {
     let releases = Resource::of::<Release>();
     let api = releases.api::<DynamicObject>(admin.actor.client(), "");
     let mut events = watcher::watcher(api, watcher::Config::default()).default_backoff().boxed();
@@ -84,15 +89,15 @@ async fn lap(operator: &Operator, admin: &Admin, workload: &Workload, phase: Pha
 
     let before = operator.usage()?;
     let stopwatch = Stopwatch::start(&operator.sandbox, USER)?;
-    let ask = for_each(workload.members(), async |member| match phase {
+    let ask = for_each(workload.fleet_releases(), async |member| match phase {
         Phase::Uninstall => admin.delete(&releases.at(&member.namespace, &member.name)).await,
         _ => admin.apply(&workload.release(&member, phase.revision())).await.map(drop),
     });
     futures::try_join!(ask, until_done(events, workload, phase))?;
     let after = operator.usage()?;
-    let lap = stopwatch.stop(after.cpu_seconds - before.cpu_seconds, Some(after.peak_mib))?;
-    eprintln!("{phase:?} of {} took {:.1} s", workload.count, lap.seconds);
-    Ok(lap)
+    let measure_phase = stopwatch.stop(after.cpu_seconds - before.cpu_seconds, Some(after.peak_mib))?;
+    eprintln!("{phase:?} of {} took {:.1} s", workload.count, measure_phase.seconds);
+    Ok(measure_phase)
 }
 
 async fn until_done(
@@ -100,7 +105,7 @@ async fn until_done(
     workload: &Workload,
     phase: Phase,
 ) -> anyhow::Result<()> {
-    let mut waiting: HashSet<_> = workload.members().map(|member| member.name).collect();
+    let mut waiting: HashSet<_> = workload.fleet_releases().map(|member| member.name).collect();
     let mut listed = HashSet::new();
     while !waiting.is_empty() {
         let next = tokio::time::timeout(STALLED, events.next()).await.ok().flatten();
@@ -125,10 +130,10 @@ async fn until_done(
     Ok(())
 }
 
-async fn specimen(admin: &Admin, workload: &Workload) -> anyhow::Result<Specimen> {
-    let member = workload.members().next().context("there is no release")?;
+async fn sample_writes(admin: &Admin, workload: &Workload) -> anyhow::Result<SampleWrites> {
+    let member = workload.fleet_releases().next().context("there is no release")?;
     let release = admin.actor.fetch(&Resource::of::<Release>().at(&member.namespace, &member.name)).await?;
     let record = Resource::of::<Secret>().at(&member.namespace, &record_name(&member, 1));
     let record = admin.actor.fetch(&record).await?;
-    Ok(Specimen { status: release["status"].clone(), record_data: record["data"].clone() })
+    Ok(SampleWrites { status: release["status"].clone(), record_data: record["data"].clone() })
 }

@@ -37,7 +37,7 @@ pub(super) struct Workload {
 }
 
 /// One release of a workload.
-pub(super) struct Member {
+pub(super) struct FleetRelease {
     pub(super) namespace: String,
     pub(super) name: String,
 }
@@ -63,15 +63,15 @@ impl Workload {
         Ok(Self { chart: "argo-cd", archive, count, per_namespace: 1, values })
     }
 
-    pub(super) fn members(&self) -> impl Iterator<Item = Member> {
-        (0..self.count).map(|index| Member {
+    pub(super) fn fleet_releases(&self) -> impl Iterator<Item = FleetRelease> {
+        (0..self.count).map(|index| FleetRelease {
             namespace: format!("fleet-{}", index / self.per_namespace),
             name: format!("{}-{index}", self.chart),
         })
     }
 
     pub(super) fn namespaces(&self) -> Vec<String> {
-        let mut namespaces: Vec<_> = self.members().map(|member| member.namespace).collect();
+        let mut namespaces: Vec<_> = self.fleet_releases().map(|member| member.namespace).collect();
         namespaces.dedup();
         namespaces
     }
@@ -87,7 +87,7 @@ impl Workload {
         (self.values)(revision)
     }
 
-    pub(super) fn release(&self, member: &Member, revision: u32) -> Value {
+    pub(super) fn release(&self, member: &FleetRelease, revision: u32) -> Value {
         let spec =
             json!({"chart": {"repository": REPOSITORY, "name": self.chart}, "values": self.values(revision)});
         resource("Release", &member.namespace, &member.name, &spec)

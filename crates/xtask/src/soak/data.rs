@@ -7,8 +7,8 @@ use serde_json::Value;
 use windlass_cluster::{Address, Object, Resource};
 
 use super::NAMESPACE;
+use super::application::installation_of;
 use super::chart::ROLE;
-use super::subject::installation_of;
 use crate::admin::Admin;
 
 /// The live claims, passwords and evidence of half-applied inputs, by name.
@@ -42,7 +42,7 @@ pub(super) struct Data {
     pub(super) replaced: BTreeSet<u32>,
     /// The edits that came before the first install had succeeded. Each is a new install, with new hooks.
     pub(super) installing_edits: BTreeSet<u32>,
-    /// The edits of which the operator may rightly act on one half.
+    /// The edits for which the operator may rightly act on the spec or the source alone.
     pub(super) split_edits: BTreeSet<u32>,
     /// How many claims and passwords have been followed.
     pub(super) followed: usize,
@@ -130,7 +130,7 @@ impl Data {
         Ok(left_behind)
     }
 
-    /// Whether what was seen `before` is still to be followed. It is not once it has gone as the soak asked.
+    /// Whether the item that was seen `before` must still be checked, which ends once it is deleted at the soak's request.
     fn still_follows(&mut self, before: &Item, now: Option<&Item>) -> Result<bool, Violation> {
         if now.is_some_and(|now| now.uid == before.uid && now.content == before.content) {
             return Ok(true);

@@ -1,15 +1,15 @@
-//! `cargo xtask soak`: random edits, slips and deletions, while the operator is killed and the API server restarted.
+//! `cargo xtask soak`: random edits, mistakes and deletions, while the operator is killed and the API server restarted.
 //!
-//! A storm with all of that is followed by a calm with edits only, in which one process's memory is watched.
+//! A phase with failures is followed by a steady phase with edits only, in which one process's memory is watched.
 //! Throughout, no claim and no generated password may change unless the soak asked for that.
 
+mod application;
 mod chart;
 mod convergence;
 mod data;
 mod edits;
 mod journal;
 mod model;
-mod subject;
 
 use std::time::{Duration, Instant};
 
@@ -25,24 +25,24 @@ use crate::workspace::Binary;
 
 const NAMESPACE: &str = "default";
 /// Longer than the API server takes to come back.
-const PATIENCE: Duration = Duration::from_mins(1);
-/// A short Lease and short pauses, so that there is time for many failures.
+const TIMEOUT: Duration = Duration::from_mins(1);
+/// The Lease and the back-off are short, so that there is time for many failures.
 const FLAGS: [&str; 2] = ["--lease-duration=6s", "--max-backoff=2s"];
-/// A Lease that a busy machine cannot cost the one process of the calm.
-const CALM_FLAGS: [&str; 2] = ["--lease-duration=2m", "--max-backoff=2s"];
+/// The steady phase needs one process throughout, so its Lease is too long for a busy machine to lose.
+const STEADY_FLAGS: [&str; 2] = ["--lease-duration=2m", "--max-backoff=2s"];
 const LONGEST: Duration = Duration::from_mins(10);
 const BETWEEN_EDITS: Duration = Duration::from_millis(100);
 /// The claims and passwords are checked after this many edits.
 const EDITS_PER_CHECK: u32 = 10;
 const TO_CONVERGE: Duration = Duration::from_secs(90);
-/// By how much memory may grow from the middle third of the calm to the last.
+/// By how much memory may grow from the middle third of the steady phase to the last.
 const MOST_GROWTH: f64 = 1.05;
-/// The first third of a calm must be long enough for the operator to get the Lease and read every release.
-const SHORTEST_CALM: Duration = Duration::from_mins(1);
+/// The first third of the steady phase must be long enough for the operator to get the Lease and read every release.
+const MIN_STEADY_PHASE: Duration = Duration::from_mins(1);
 
 #[derive(Args)]
 pub(crate) struct Soak {
-    /// Decides the edits, the slips, the failures and their order
+    /// Decides the edits, the mistakes, the failures and their order
     #[arg(long, default_value_t = 1)]
     seed: u64,
     /// For how many seconds to edit. Memory is judged from 150 on. A run that lasts ten minutes fails
@@ -52,7 +52,7 @@ pub(crate) struct Soak {
     binary: Binary,
 }
 
-struct Run {
+struct SoakRun {
     operator: Operator,
     admin: Admin,
     model: Model,
@@ -72,8 +72,8 @@ impl Soak {
             chart::publish(&admin, &charts).await?;
             let model = Model::new();
             let mut run =
-                Run { operator, admin, model, random: fastrand::Rng::with_seed(self.seed), edits: 0 };
-            let result = run.storm_and_calm(length).await;
+                SoakRun { operator, admin, model, random: fastrand::Rng::with_seed(self.seed), edits: 0 };
+            let result = run.run_phases(length).await;
             run.summarize();
             result
         };
@@ -82,15 +82,15 @@ impl Soak {
     }
 }
 
-impl Run {
-    async fn storm_and_calm(&mut self, length: Duration) -> anyhow::Result<()> {
-        self.storm(length * 3 / 5).await?;
+impl SoakRun {
+    async fn run_phases(&mut self, length: Duration) -> anyhow::Result<()> {
+        self.edit_with_failures(length * 3 / 5).await?;
         self.converge().await?;
-        let calm = length * 2 / 5;
-        let growth = self.calm(calm).await?;
+        let steady = length * 2 / 5;
+        let growth = self.edit_without_failures(steady).await?;
         self.converge().await?;
-        if calm < SHORTEST_CALM {
-            println!("memory is not judged: in so short a calm the operator is still starting");
+        if steady < MIN_STEADY_PHASE {
+            println!("memory is not judged: in so short a run the operator is still starting");
         } else {
             ensure!(growth <= MOST_GROWTH, "memory has grown");
         }
@@ -99,14 +99,14 @@ impl Run {
 
     fn summarize(&self) {
         let Model { journal, data, .. } = &self.model;
-        println!("slips: {}", journal.slips());
+        println!("mistakes: {}", journal.mistakes());
         println!(
             "data: {} claims and passwords followed, of which {} were deleted on request",
             data.followed, data.lost_on_request
         );
     }
 
-    async fn storm(&mut self, length: Duration) -> anyhow::Result<()> {
+    async fn edit_with_failures(&mut self, length: Duration) -> anyhow::Result<()> {
         let started = Instant::now();
         let mut kills = 0;
         let mut restarts = 0;
@@ -127,15 +127,15 @@ impl Run {
             }
         }
         println!(
-            "storm: {} edits, {kills} operators killed, {restarts} restarts of the API server",
+            "with failures: {} edits, {kills} operators killed, {restarts} restarts of the API server",
             self.edits
         );
         Ok(())
     }
 
     /// Returns the factor by which the operator's memory grew.
-    async fn calm(&mut self, length: Duration) -> anyhow::Result<f64> {
-        self.operator.restart(&CALM_FLAGS)?;
+    async fn edit_without_failures(&mut self, length: Duration) -> anyhow::Result<f64> {
+        self.operator.restart(&STEADY_FLAGS)?;
         self.model.journal.note(None, "the operator was killed");
         let started = Instant::now();
         let mut resident = Vec::new();
@@ -147,14 +147,14 @@ impl Run {
         let third = resident.len() / 3;
         let [middle, last] = [1, 2].map(|part| median(resident[part * third..][..third].iter().copied()));
         println!(
-            "calm: {} edits, {middle:.1} MiB in the middle third, {last:.1} MiB in the last",
+            "steady: {} edits, {middle:.1} MiB in the middle third, {last:.1} MiB in the last",
             resident.len()
         );
         Ok(last / middle)
     }
 
     async fn edit(&mut self) -> anyhow::Result<()> {
-        self.revive()?;
+        self.restart_if_ended()?;
         self.edits += 1;
         // An edit has a generator of its own, so that its timing cannot change what the seed gives the later ones.
         edits::make_random(&mut self.model, &self.admin, self.random.fork()).await?;
@@ -168,8 +168,8 @@ impl Run {
     async fn converge(&mut self) -> anyhow::Result<()> {
         let started = Instant::now();
         let check = async || {
-            self.revive()?;
-            edits::correct_slips(&mut self.model, &self.admin).await?;
+            self.restart_if_ended()?;
+            edits::correct_mistakes(&mut self.model, &self.admin).await?;
             convergence::check(&self.model, &self.admin).await
         };
         let converged = eventually(TO_CONVERGE, check).await;
@@ -184,7 +184,7 @@ impl Run {
     }
 
     /// An operator that loses its Lease ends, and a kubelet would start another.
-    fn revive(&mut self) -> anyhow::Result<()> {
+    fn restart_if_ended(&mut self) -> anyhow::Result<()> {
         if self.operator.is_running() {
             return Ok(());
         }

@@ -7,46 +7,46 @@ use anyhow::anyhow;
 use serde_json::Value;
 use windlass_cluster::{Address, Object};
 
-use super::PATIENCE;
+use super::TIMEOUT;
+use super::application::{Application, DesiredState};
 use super::data::{Data, Listing, Violation};
 use super::journal::Journal;
-use super::subject::{Subject, Wish};
 use crate::admin::{Admin, eventually, is_ready};
 
 /// The operator waits half a minute at most for a spec and its source to come to rest, and then acts on what there is.
-/// So the edits of one Release go on for this long at most, and are followed by a pause.
+/// So the edits of one Release go on for this long at most, and are followed by a delay.
 const LONGEST_BURST: Duration = Duration::from_secs(15);
 const AFTER_BURST: Duration = Duration::from_secs(10);
 
 pub(super) struct Model {
-    pub(super) subjects: BTreeMap<Subject, Asked>,
+    pub(super) applications: BTreeMap<Application, Requested>,
     pub(super) data: Data,
     pub(super) journal: Journal,
     pub(super) edits: u32,
 }
 
-/// What has been asked of one subject.
+/// What the soak has requested for one application.
 #[derive(Default)]
-pub(super) struct Asked {
+pub(super) struct Requested {
     /// The name of its resource.
     pub(super) name: String,
     /// None once it has been deleted.
-    pub(super) wish: Option<Wish>,
+    pub(super) desired: Option<DesiredState>,
     /// The newest installation, even if that has been deleted.
     pub(super) installation: Option<u32>,
     pub(super) has_lost_source: bool,
-    pub(super) awaited: Option<Awaited>,
+    pub(super) pending_request: Option<PendingRequest>,
     /// When the current burst of changes to its spec and source began, and when the last of them was made.
     burst: Option<(Instant, Instant)>,
 }
 
-/// A request whose effect would be in doubt if the subject were edited before the operator has handled it.
-pub(super) enum Awaited {
+/// A request whose effect would be in doubt if the application were edited before the operator has handled it.
+pub(super) enum PendingRequest {
     Prune(String),
-    HandOver,
+    Rename,
 }
 
-impl Asked {
+impl Requested {
     pub(super) fn may_change_inputs(&self) -> bool {
         self.burst.is_none_or(|(first, last)| first.elapsed() < LONGEST_BURST || last.elapsed() > AFTER_BURST)
     }
@@ -59,26 +59,38 @@ impl Asked {
 
 impl Model {
     pub(super) fn new() -> Self {
-        let subjects =
-            Subject::all().map(|subject| (subject, Asked { name: subject.name(), ..Asked::default() }));
-        Self { subjects: subjects.collect(), data: Data::default(), journal: Journal::new(), edits: 0 }
+        let applications = Application::all()
+            .map(|application| (application, Requested { name: application.name(), ..Requested::default() }));
+        Self {
+            applications: applications.collect(),
+            data: Data::default(),
+            journal: Journal::new(),
+            edits: 0,
+        }
     }
 
-    pub(super) fn asked(&mut self, subject: Subject) -> &mut Asked {
-        self.subjects.entry(subject).or_default()
+    pub(super) fn requested(&mut self, application: Application) -> &mut Requested {
+        self.applications.entry(application).or_default()
     }
 
-    pub(super) fn note(&mut self, subject: Subject, text: &str) {
-        let Asked { name, installation, .. } = &self.subjects[&subject];
+    pub(super) fn note(&mut self, application: Application, text: &str) {
+        let Requested { name, installation, .. } = &self.applications[&application];
         if installation.is_some() {
             self.journal.note(*installation, &format!("{name}: {text}"));
         }
     }
 
-    /// Where a subject's resource belongs, and what is there, which is null if nothing is.
-    pub(super) async fn find(&self, admin: &Admin, subject: Subject) -> anyhow::Result<(Address, Value)> {
-        let resource = subject.resource(&self.subjects[&subject].name, Wish { parts: 1, ..Wish::default() });
-        eventually(PATIENCE, async || {
+    /// Where an application's resource belongs, and what is there, which is null if nothing is.
+    pub(super) async fn find(
+        &self,
+        admin: &Admin,
+        application: Application,
+    ) -> anyhow::Result<(Address, Value)> {
+        let resource = application.resource(
+            &self.applications[&application].name,
+            DesiredState { parts: 1, ..DesiredState::default() },
+        );
+        eventually(TIMEOUT, async || {
             let address = admin.address(&resource, "").await?;
             let live = admin.actor.get(&address).await?;
             Ok((address, live.unwrap_or_default()))
@@ -87,33 +99,33 @@ impl Model {
     }
 
     /// Whether the operator has yet to handle a request, which is forgotten once it has.
-    pub(super) fn is_waiting(&mut self, subject: Subject, live: &Value) -> bool {
-        match &self.subjects[&subject].awaited {
-            Some(Awaited::HandOver) if !is_ready(live) => return true,
-            Some(Awaited::Prune(request))
-                if !subject.state(live).items("/handled/prune").contains(&request.as_str().into()) =>
+    pub(super) fn is_waiting(&mut self, application: Application, live: &Value) -> bool {
+        match &self.applications[&application].pending_request {
+            Some(PendingRequest::Rename) if !is_ready(live) => return true,
+            Some(PendingRequest::Prune(request))
+                if !application.state(live).items("/handled/prune").contains(&request.as_str().into()) =>
             {
                 return true;
             }
-            Some(Awaited::Prune(_)) => {
-                let refused = retained(subject, live);
+            Some(PendingRequest::Prune(_)) => {
+                let refused = retained(application, live);
                 self.data.pruned.retain(|uid| !refused.contains(uid));
             }
             _ => {}
         }
-        self.asked(subject).awaited = None;
+        self.requested(application).pending_request = None;
         false
     }
 
     /// Fails if a claim or a password has changed unasked, or if a hook has run with half-applied inputs.
     pub(super) async fn check_data(&mut self, admin: &Admin) -> anyhow::Result<()> {
-        let listing = eventually(PATIENCE, async || Listing::read(admin).await).await?;
+        let listing = eventually(TIMEOUT, async || Listing::read(admin).await).await?;
         let left_behind = match self.data.compare(&listing) {
             Ok(left_behind) => left_behind,
             Err(violation) => return Err(self.explain(admin, violation).await),
         };
         for address in &left_behind {
-            eventually(PATIENCE, async || admin.delete(address).await).await?;
+            eventually(TIMEOUT, async || admin.delete(address).await).await?;
         }
         Ok(())
     }
@@ -122,9 +134,10 @@ impl Model {
         let Violation { installation, message } = violation;
         self.journal.note(Some(installation), "the soak notices");
         let mut status = Value::Null;
-        let owner = self.subjects.iter().find(|(_, asked)| asked.installation == Some(installation));
-        if let Some((subject, _)) = owner
-            && let Ok((_, live)) = self.find(admin, *subject).await
+        let owner =
+            self.applications.iter().find(|(_, requested)| requested.installation == Some(installation));
+        if let Some((application, _)) = owner
+            && let Ok((_, live)) = self.find(admin, *application).await
         {
             status = live["status"].clone();
         }
@@ -133,6 +146,6 @@ impl Model {
 }
 
 /// The UIDs of the objects that a resource lists as retained.
-pub(super) fn retained(subject: Subject, live: &Value) -> BTreeSet<String> {
-    subject.state(live).items("/retained").iter().map(|object| object.text("/uid").to_owned()).collect()
+pub(super) fn retained(application: Application, live: &Value) -> BTreeSet<String> {
+    application.state(live).items("/retained").iter().map(|object| object.text("/uid").to_owned()).collect()
 }

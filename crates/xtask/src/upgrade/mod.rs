@@ -10,15 +10,15 @@ use std::time::{Duration, Instant};
 use anyhow::ensure;
 use clap::Args;
 use serde_json::{Value, json};
-use windlass_testkit::Fleet;
+use windlass_testkit::MultiNodeCluster;
 use windlass_testkit::tools::{self, KUBERNETES_VERSION};
 
 use self::operator::{Operator, Process};
 use crate::workspace::{Binary, output};
 
 const NODES: u8 = 3;
-const PATIENCE: Duration = Duration::from_mins(40);
-/// With fewer looks at the Deployment, an outage could have gone unseen.
+const TIMEOUT: Duration = Duration::from_mins(40);
+/// With fewer checks of the Deployment, an outage could have gone unseen.
 const FEWEST_LOOKS: u32 = 20;
 
 #[derive(Args)]
@@ -34,17 +34,17 @@ pub(crate) struct Upgrade {
 }
 
 struct Stage {
-    fleet: Fleet,
+    cluster: MultiNodeCluster,
     windlass: PathBuf,
 }
 
 impl Upgrade {
     pub(crate) fn run(self) -> anyhow::Result<()> {
         let windlass = self.binary.path()?;
-        let stage = Stage { fleet: Fleet::start(NODES, self.control_planes)?, windlass };
-        println!("The cluster is up, and its kubeconfig is {}", stage.fleet.kubeconfig().display());
+        let stage = Stage { cluster: MultiNodeCluster::start(NODES, self.control_planes)?, windlass };
+        println!("The cluster is up, and its kubeconfig is {}", stage.cluster.kubeconfig().display());
         let mut operator = if self.in_cluster { Operator::install(&stage)? } else { Operator::run(&stage)? };
-        stage.furnish(&operator)?;
+        stage.create_workloads(&operator)?;
         stage.kubectl(&["exec", "store-0", "--", "sh", "-c", "echo kept >/data/note"])?;
         let pod = || stage.kubectl(&["get", "pod/store-0", "--output=jsonpath={.metadata.uid}"]);
         let first_pod = pod()?;
@@ -76,7 +76,10 @@ impl Upgrade {
 impl Stage {
     fn command(&self, program: &Path, arguments: &[&str]) -> Command {
         let mut command = Command::new(program);
-        command.args(arguments).env("KUBECONFIG", self.fleet.kubeconfig()).current_dir(self.fleet.folder());
+        command
+            .args(arguments)
+            .env("KUBECONFIG", self.cluster.kubeconfig())
+            .current_dir(self.cluster.folder());
         command
     }
 
@@ -85,16 +88,16 @@ impl Stage {
     }
 
     fn apply(&self, text: impl AsRef<[u8]>) -> anyhow::Result<()> {
-        fs::write(self.fleet.folder().join("objects.yaml"), text)?;
+        fs::write(self.cluster.folder().join("objects.yaml"), text)?;
         self.kubectl(&["apply", "--server-side", "--filename=objects.yaml"]).map(drop)
     }
 
     /// The workloads, the SSH Secret, and the upgrade's spec.
-    fn furnish(&self, operator: &Operator) -> anyhow::Result<()> {
+    fn create_workloads(&self, operator: &Operator) -> anyhow::Result<()> {
         self.apply(include_str!("workloads.yaml"))?;
-        let hosts = self.fleet.hosts();
+        let hosts = self.cluster.hosts();
         let known: Vec<_> = hosts.iter().map(|host| format!("{} {}", host.name, host.key)).collect();
-        let login = json!({"ssh-privatekey": self.fleet.private_key(), "password": Fleet::PASSWORD, "known_hosts": known.join("\n")});
+        let login = json!({"ssh-privatekey": self.cluster.private_key(), "password": MultiNodeCluster::PASSWORD, "known_hosts": known.join("\n")});
         self.apply(
             json!({"apiVersion": "v1", "kind": "Secret", "metadata": {"name": "ssh"}, "stringData": login})
                 .to_string(),
@@ -102,10 +105,10 @@ impl Stage {
         let spec = json!({
             "serviceAccountName": "upgrader",
             "settleTime": "10s",
-            "ssh": {"secretName": "ssh", "user": Fleet::USER, "hosts": operator.ways_to(hosts)},
+            "ssh": {"secretName": "ssh", "user": MultiNodeCluster::USER, "hosts": operator.ssh_hosts(hosts)},
             "binaries": {"mirror": operator.mirror()},
         });
-        fs::write(self.fleet.folder().join("spec.yaml"), spec.to_string())?;
+        fs::write(self.cluster.folder().join("spec.yaml"), spec.to_string())?;
         for workload in ["deployment/web", "statefulset/store"] {
             self.kubectl(&["rollout", "status", "--timeout=5m", workload])?;
         }
@@ -127,14 +130,15 @@ impl Stage {
             if let Some(ended) = upgrade.0.try_wait()? {
                 break ended;
             }
-            ensure!(started.elapsed() < PATIENCE, "the upgrade is taking too long");
-            if !was_killed && self.fleet.run_on(0, &["pgrep", "--full", "bin/kubeadm upgrade apply"]).is_ok()
+            ensure!(started.elapsed() < TIMEOUT, "the upgrade is taking too long");
+            if !was_killed
+                && self.cluster.run_on(0, &["pgrep", "--full", "bin/kubeadm upgrade apply"]).is_ok()
             {
                 println!("Killing the operator, while kubeadm runs.");
                 operator.kill(self)?;
                 was_killed = true;
             }
-            operator.revive(self)?;
+            operator.restart_if_ended(self)?;
             if let Some(ready) = self.ready_web_pods() {
                 ensure!(ready > 0, "the Deployment has no ready pod");
                 looks += 1;
@@ -163,7 +167,7 @@ impl Stage {
 
     /// Checks that kubeadm succeeded once, that etcd's snapshot is whole, and that the packages are still held.
     fn check_hosts(&self) -> anyhow::Result<()> {
-        let shell = |position, script: &str| self.fleet.run_on(position, &["sh", "-ec", script]);
+        let shell = |position, script: &str| self.cluster.run_on(position, &["sh", "-ec", script]);
         let runs = shell(0, "cd /var/lib/windlass/upgrades/v*; grep . kubeadm-*.status")?;
         ensure!(
             runs.lines().filter(|run| run.rsplit(':').next() == Some("0")).count() == 1,

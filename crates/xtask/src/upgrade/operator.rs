@@ -8,7 +8,7 @@ use bytes::Bytes;
 use serde_json::{Map, Value, json};
 use sha2::{Digest, Sha256};
 use windlass_testkit::tools::KUBERNETES_VERSION;
-use windlass_testkit::{Fleet, FleetHost, Image, WebResponse, WebServer};
+use windlass_testkit::{Image, MultiNodeCluster, SshHost, WebResponse, WebServer};
 
 use super::Stage;
 use crate::workspace::output;
@@ -30,17 +30,17 @@ pub(super) enum Operator {
 impl Operator {
     pub(super) fn run(stage: &Stage) -> anyhow::Result<Self> {
         let windlass = |arguments| output(&mut stage.command(&stage.windlass, arguments));
-        std::fs::write(stage.fleet.folder().join("api.yaml"), windlass(&["manifests", "--api-only"])?)?;
+        std::fs::write(stage.cluster.folder().join("api.yaml"), windlass(&["manifests", "--api-only"])?)?;
         windlass(&["apply", "--filename=api.yaml"])?;
         Ok(Self::Beside { process: stage.start(&["run"])?, restarts: 0, mirror: mirror()? })
     }
 
     pub(super) fn install(stage: &Stage) -> anyhow::Result<Self> {
         let image = Image::of_windlass("sandbox.invalid/windlass:1", &stage.windlass)?;
-        stage.fleet.load(&image)?;
+        stage.cluster.load(&image)?;
         let install = ["install", "--service-accounts-only", "--image", image.name()];
         output(&mut stage.command(&stage.windlass, &install))?;
-        Ok(Self::Inside { mirror: stage.fleet.serve_mirror()? })
+        Ok(Self::Inside { mirror: stage.cluster.serve_mirror()? })
     }
 
     pub(super) fn mirror(&self) -> String {
@@ -51,9 +51,9 @@ impl Operator {
     }
 
     /// What `ssh.hosts` must say. A pod reaches each host at its Node's address.
-    pub(super) fn ways_to(&self, hosts: &[FleetHost]) -> Map<String, Value> {
-        let way = |it: &FleetHost| {
-            (it.name.clone(), json!({"address": it.address().ip(), "port": it.address().port()}))
+    pub(super) fn ssh_hosts(&self, hosts: &[SshHost]) -> Map<String, Value> {
+        let way = |host: &SshHost| {
+            (host.name.clone(), json!({"address": host.address().ip(), "port": host.address().port()}))
         };
         match self {
             Self::Beside { .. } => hosts.iter().map(way).collect(),
@@ -67,11 +67,11 @@ impl Operator {
             return Ok(process.0.kill()?);
         }
         let mut killed = 0;
-        for position in 0..stage.fleet.hosts().len() {
+        for position in 0..stage.cluster.hosts().len() {
             // Each machine has process numbers of its own.
-            let found = stage.fleet.run_on(position, &["pgrep", "--exact", "windlass"]).unwrap_or_default();
+            let found = stage.cluster.run_on(position, &["pgrep", "--exact", "windlass"]).unwrap_or_default();
             for pid in found.lines() {
-                stage.fleet.run_on(position, &["kill", "-KILL", pid])?;
+                stage.cluster.run_on(position, &["kill", "-KILL", pid])?;
                 killed += 1;
             }
         }
@@ -80,7 +80,7 @@ impl Operator {
     }
 
     /// Starts a process again if it has ended, as a kubelet does for a pod.
-    pub(super) fn revive(&mut self, stage: &Stage) -> anyhow::Result<()> {
+    pub(super) fn restart_if_ended(&mut self, stage: &Stage) -> anyhow::Result<()> {
         if let Self::Beside { process, restarts, .. } = self
             && process.0.try_wait()?.is_some()
         {
@@ -105,7 +105,7 @@ fn mirror() -> anyhow::Result<WebServer> {
     let mut files = HashMap::new();
     for name in ["kubeadm", "kubelet", "kubectl"] {
         let path = format!("/v{KUBERNETES_VERSION}/bin/linux/amd64/{name}");
-        let content = Fleet::newer_program(name)?;
+        let content = MultiNodeCluster::newer_program(name)?;
         files.insert(format!("{path}.sha256"), Bytes::from(hex::encode(Sha256::digest(&content))));
         files.insert(path, content.into());
     }

@@ -5,7 +5,7 @@ use serde_json::json;
 use windlass_client::{Kind, Session, Verdict, Waiter};
 use windlass_cluster::{Cluster, Object};
 
-use super::{Shell, config_map, plain, release, stocked};
+use super::{Shell, config_map, plain, release, with_store_chart};
 use crate::harness::{Lab, eventually, resource};
 
 #[tokio::test]
@@ -65,8 +65,8 @@ async fn a_file_gives_the_whole_spec_and_requests_outlast_it() {
 }
 
 #[tokio::test]
-async fn a_held_plan_is_shown_and_only_the_one_that_was_read_is_approved() {
-    let (lab, mut shell) = stocked().await;
+async fn a_plan_awaiting_approval_is_shown_and_only_the_one_that_was_read_is_approved() {
+    let (lab, mut shell) = with_store_chart().await;
     shell.quietly("windlass deploy web charts/store");
     let held = |greeting| {
         release(
@@ -141,7 +141,7 @@ async fn a_service_group_has_the_same_commands() {
 
 #[tokio::test]
 async fn a_chart_operator_and_its_instance_are_applied_together() {
-    let (lab, mut shell) = stocked().await;
+    let (lab, mut shell) = with_store_chart().await;
     let name = &lab.namespace;
     let group = format!("{}.example.com", lab.namespace);
     let binding = json!({
@@ -180,7 +180,7 @@ async fn a_chart_operator_and_its_instance_are_applied_together() {
 }
 
 #[tokio::test]
-async fn a_mended_secret_is_followed_to_the_sync_that_uses_it() {
+async fn a_fixed_secret_is_followed_to_the_sync_that_uses_it() {
     let lab = Lab::start().await;
     let mut shell = Shell::of(&lab);
     lab.charts().await.add(shell.pack("1.0.0")).unwrap();
@@ -196,7 +196,7 @@ async fn a_mended_secret_is_followed_to_the_sync_that_uses_it() {
 }
 
 #[tokio::test]
-async fn a_held_plan_whose_text_has_been_rewritten_is_not_shown() {
+async fn a_plan_awaiting_approval_whose_text_has_been_rewritten_is_not_shown() {
     let mut lab = Lab::start().await;
     let mut shell = Shell::of(&lab);
     shell.write("held.yaml", &[plain("web", "1", json!({"approval": "Manual"}))]);

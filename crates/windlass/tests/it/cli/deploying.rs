@@ -6,7 +6,7 @@ use windlass_client::{ErrorKind, Session};
 use windlass_cluster::{Cluster, Object};
 use windlass_testkit::{Registry, tools};
 
-use super::{Shell, plain, stocked};
+use super::{Shell, plain, with_store_chart};
 use crate::harness::{Lab, SANDBOX, resource};
 
 #[tokio::test]
@@ -41,7 +41,7 @@ async fn the_newest_version_is_pinned_unless_a_range_is_to_be_followed() {
     shell.run("windlass sync following");
     shell.run("windlass sync");
     server.add(shell.pack("2.0.0")).unwrap();
-    // The operator has yet to hear of that version.
+    // The operator has not synced that version yet.
     shell.run(&format!("windlass deploy new store --repo {} --version 2.0.0", server.url()));
     shell.run("windlass list");
     server.add(shell.pack("2.1.0")).unwrap();
@@ -53,7 +53,7 @@ async fn the_newest_version_is_pinned_unless_a_range_is_to_be_followed() {
 }
 
 #[tokio::test]
-async fn an_oci_address_is_deployed_through_the_repository_that_has_its_login() {
+async fn an_oci_address_is_deployed_through_the_repository_that_has_its_credentials() {
     let lab = Lab::start().await;
     let registry = Registry::start().unwrap();
     let mut shell = Shell::of(&lab);
@@ -81,8 +81,8 @@ async fn an_oci_address_is_deployed_through_the_repository_that_has_its_login() 
 }
 
 #[tokio::test]
-async fn a_plan_says_whether_helms_release_would_be_taken_over() {
-    let (lab, mut shell) = stocked().await;
+async fn a_plan_says_whether_helms_release_would_be_adopted() {
+    let (lab, mut shell) = with_store_chart().await;
     let helm = tools::helm3().unwrap();
     shell.quietly(&format!("{} install web ./store --set replicas=2", helm.display()));
 
@@ -97,7 +97,7 @@ async fn a_plan_says_whether_helms_release_would_be_taken_over() {
 
 #[tokio::test]
 async fn values_are_kept_unless_others_are_given_and_a_rollback_is_never_undone_unawares() {
-    let (lab, mut shell) = stocked().await;
+    let (lab, mut shell) = with_store_chart().await;
     let spec = async || lab.get("Release", "web").await["spec"].take();
     lab.apply(json!({"apiVersion": "v1", "kind": "Secret", "metadata": {"name": "login"}, "stringData": {"values.yaml": "password: battery-staple"}})).await;
     shell.quietly(

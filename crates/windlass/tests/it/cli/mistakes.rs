@@ -3,12 +3,12 @@
 use insta::assert_snapshot;
 use serde_json::json;
 
-use super::{Shell, config_map, plain, release, stocked};
+use super::{Shell, config_map, plain, release, with_store_chart};
 use crate::harness::{Lab, SANDBOX, resource};
 
 #[tokio::test]
 async fn a_mistyped_name_suggests_the_nearest() {
-    let (lab, mut shell) = stocked().await;
+    let (lab, mut shell) = with_store_chart().await;
     shell.write("web.yaml", &[plain("frontend", "1", json!({}))]);
     shell.quietly("windlass apply -f web.yaml");
 
@@ -50,7 +50,7 @@ async fn a_mistyped_name_suggests_the_nearest() {
 
 #[tokio::test]
 async fn a_mistake_in_one_file_stores_none() {
-    let (lab, mut shell) = stocked().await;
+    let (lab, mut shell) = with_store_chart().await;
     let with = |pointer: &str, value: &str| {
         let mut object = release("web", json!({}));
         *object.pointer_mut(pointer).unwrap() = json!(value);

@@ -39,11 +39,11 @@ fn plain(name: &str, value: &str, more: Value) -> Value {
     resource("Release", name, spec)
 }
 
-/// A lab whose Repository `charts` has `store` 1.0.0, and an administrator's shell in it.
-async fn stocked() -> (Lab<'static>, Shell) {
+/// A test environment whose Repository `charts` has `store` 1.0.0, and an administrator's shell in it.
+async fn with_store_chart() -> (Lab<'static>, Shell) {
     let lab = Lab::start().await;
     let shell = Shell::of(&lab);
     lab.publish_archive(shell.pack("1.0.0")).await;
-    lab.wait("Repository", "charts", |it| it["status"]["catalogue"]["listed"] == true).await;
+    lab.wait("Repository", "charts", |repository| repository["status"]["catalogue"]["listed"] == true).await;
     (lab, shell)
 }

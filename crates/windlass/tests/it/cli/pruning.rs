@@ -1,9 +1,9 @@
-//! Slips in a file, and `prune`.
+//! Mistakes in a file that would lose data, and `prune`.
 
 use insta::assert_snapshot;
 use serde_json::{Value, json};
 
-use super::{Shell, config_map, release, stocked};
+use super::{Shell, config_map, release, with_store_chart};
 use crate::harness::{Lab, resource};
 
 fn of_objects(objects: &[&Value]) -> Value {
@@ -43,7 +43,7 @@ async fn a_claim_that_leaves_is_named_everywhere_and_deleted_only_by_prune() {
 
 #[tokio::test]
 async fn a_value_that_moves_between_a_source_and_the_spec_makes_no_revision() {
-    let (lab, shell) = stocked().await;
+    let (lab, shell) = with_store_chart().await;
     let sources = json!([{"kind": "ConfigMap", "name": "settings"}]);
     let files = |text, values: Value| {
         [

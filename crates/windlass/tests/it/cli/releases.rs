@@ -1,15 +1,15 @@
-//! Looking at a release, and asking things of it.
+//! The commands that show a release or request an action on it.
 
 use insta::assert_snapshot;
 use serde_json::json;
 use windlass_cluster::Object;
 use windlass_testkit::FaultProxy;
 
-use super::{release, stocked};
+use super::{release, with_store_chart};
 
 #[tokio::test]
 async fn a_release_is_upgraded_compared_tested_and_rolled_back() {
-    let (lab, mut shell) = stocked().await;
+    let (lab, mut shell) = with_store_chart().await;
     shell.run("windlass deploy web charts/store");
     lab.publish_archive(shell.pack("1.1.0")).await;
     lab.ready("Repository", "charts").await;
@@ -34,15 +34,23 @@ async fn a_release_is_upgraded_compared_tested_and_rolled_back() {
     shell.run("windlass list");
 
     assert!(
-        everywhere.items("").iter().any(|it| it["namespace"] == json!(lab.namespace) && it["revision"] == 3)
+        everywhere
+            .items("")
+            .iter()
+            .any(|row| row["namespace"] == json!(lab.namespace) && row["revision"] == 3)
     );
-    assert!(events.items("/events").iter().any(|it| it["reason"] == "TestsFailed" && it["warning"] == true));
+    assert!(
+        events
+            .items("/events")
+            .iter()
+            .any(|event| event["reason"] == "TestsFailed" && event["warning"] == true)
+    );
     assert_snapshot!(shell.transcript());
 }
 
 #[tokio::test]
 async fn a_failure_is_told_with_its_log_wherever_one_looks() {
-    let (lab, mut shell) = stocked().await;
+    let (lab, mut shell) = with_store_chart().await;
     shell.quietly("windlass deploy web charts/store");
 
     shell.run("windlass deploy web charts/store --set migrationExit=3");
@@ -52,8 +60,9 @@ async fn a_failure_is_told_with_its_log_wherever_one_looks() {
     shell.run("windlass history web");
     shell.run("windlass list --not-ready");
     shell.run("windlass deploy new charts/store --set outcome=never-ready --no-wait");
-    lab.wait("Release", "new", |it| it["status"].to_string().contains("runs and is not ready")).await;
-    lab.wait("Deployment", "new", |it| it["status"]["updatedReplicas"] == 1).await;
+    lab.wait("Release", "new", |release| release["status"].to_string().contains("runs and is not ready"))
+        .await;
+    lab.wait("Deployment", "new", |deployment| deployment["status"]["updatedReplicas"] == 1).await;
     shell.run("windlass status new");
     let ending = shell.quietly("! windlass status web --wait -o json");
 
@@ -64,7 +73,7 @@ async fn a_failure_is_told_with_its_log_wherever_one_looks() {
 
 #[tokio::test]
 async fn looking_at_a_release_writes_nothing_and_starts_no_watch() {
-    let (lab, shell) = stocked().await;
+    let (lab, shell) = with_store_chart().await;
     shell.quietly("windlass deploy web charts/store");
     shell.write("web.yaml", &[release("web", json!({"values": {"greeting": "Ahoy"}}))]);
     let proxy = FaultProxy::start(lab.sandbox).unwrap();
@@ -76,9 +85,12 @@ async fn looking_at_a_release_writes_nothing_and_starts_no_watch() {
 
     let requests = proxy.requests();
     assert!(
-        requests.iter().any(|it| it.path.ends_with("/configmaps/web") && it.query.contains("dryRun")),
+        requests
+            .iter()
+            .any(|request| request.path.ends_with("/configmaps/web") && request.query.contains("dryRun")),
         "{plan}"
     );
-    let unwanted: Vec<_> = requests.iter().filter(|it| it.is_write() || it.is_watch()).collect();
+    let unwanted: Vec<_> =
+        requests.iter().filter(|request| request.is_write() || request.is_watch()).collect();
     assert!(unwanted.is_empty(), "{unwanted:#?}");
 }

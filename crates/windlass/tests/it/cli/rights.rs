@@ -4,15 +4,10 @@ use insta::assert_snapshot;
 use serde_json::{Value, json};
 use windlass_api::annotations::{REQUESTER, REQUESTER_GROUPS};
 use windlass_cluster::Object;
-use windlass_testkit::{Options, Sandbox};
 
-use super::{Shell, plain, release, stocked};
-use crate::console::Ui;
-use crate::harness::{Client, Lab, OnDemand, resource, sandbox_with};
-
-/// As Kubernetes 1.34 comes. It also serves as a member.
-static WITHOUT_RECORDER: OnDemand<Sandbox> =
-    OnDemand::new(|| sandbox_with(&Options { mutating_admission_policy: false, ..Options::default() }));
+use super::{Shell, plain, release, with_store_chart};
+use crate::harness::console::Ui;
+use crate::harness::{Client, DedicatedSandbox, Lab, resource};
 
 fn rules(groups: &[&str], resources: &[&str], verbs: &[&str]) -> Value {
     json!([{"apiGroups": groups, "resources": resources, "verbs": verbs}])
@@ -20,7 +15,7 @@ fn rules(groups: &[&str], resources: &[&str], verbs: &[&str]) -> Value {
 
 #[tokio::test]
 async fn the_requester_is_recorded_on_a_cluster_that_records_none() {
-    let sandbox = WITHOUT_RECORDER.get();
+    let sandbox = DedicatedSandbox::without_mutating_policy();
     let mut lab = Lab::idle(&sandbox).await;
     lab.operator.start(sandbox.kubeconfig(), &[]);
     let mut shell = Shell::of(&lab);
@@ -57,7 +52,7 @@ async fn the_requester_is_recorded_on_a_cluster_that_records_none() {
 
 #[tokio::test]
 async fn each_user_is_shown_what_they_may_see_and_told_where_that_ends() {
-    let (lab, mut shell) = stocked().await;
+    let (lab, mut shell) = with_store_chart().await;
     shell.quietly("windlass deploy web charts/store");
     shell.quietly("windlass deploy web charts/store --set replicas=2");
     shell.write("weak.yaml", &[release("weak", json!({"serviceAccountName": "weak"}))]);
@@ -81,10 +76,10 @@ async fn each_user_is_shown_what_they_may_see_and_told_where_that_ends() {
 
 #[tokio::test]
 async fn a_member_is_reached_with_its_kubeconfig_or_the_users_own_context() {
-    let member = WITHOUT_RECORDER.get();
-    let (lab, mut shell) = stocked().await;
+    let member = DedicatedSandbox::without_mutating_policy();
+    let (lab, mut shell) = with_store_chart().await;
     let there = Client::new(member.config(), &lab.namespace);
-    // Labs of its own have names of the same sort, so this one gets another.
+    // The suffix avoids a clash with the namespaces that other tests have made on the member.
     let target = format!("{}-away", lab.namespace);
     let kubeconfig = std::fs::read_to_string(member.kubeconfig()).unwrap();
     lab.apply(json!({"apiVersion": "v1", "kind": "Secret", "metadata": {"name": "east-kubeconfig"}, "stringData": {"value": kubeconfig}})).await;

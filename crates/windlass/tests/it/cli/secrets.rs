@@ -220,7 +220,7 @@ async fn a_plan_masks_secrets_in_a_spec_a_config_map_a_group_and_a_url() {
 }
 
 #[tokio::test]
-async fn the_login_in_a_repositorys_address_goes_in_a_secret() {
+async fn the_credentials_in_a_repositorys_address_go_in_a_secret() {
     let lab = Lab::start().await;
     let mut shell = Shell::of(&lab);
     let server = lab.charts().await;

@@ -13,10 +13,10 @@ use windlass_template::yaml;
 
 use crate::harness::{Lab, program, succeed};
 
-/// What differs from run to run, and what stands for it.
+/// Patterns for the text that differs from run to run, and their placeholders.
 static VARYING: LazyLock<[(Regex, &str); 12]> = LazyLock::new(|| {
     [
-        // Which steps of the work are seen depends on when they are looked at.
+        // Which progress messages a command prints depends on timing.
         (r"(?m)^\[ *\d+s\] .*\n", ""),
         (r"(?m)^warning: the operator has said nothing so far\nhint: .*\n", ""),
         (r"\b\d+[sm] ago {3,}", "[time]    "),
@@ -33,7 +33,7 @@ static VARYING: LazyLock<[(Regex, &str); 12]> = LazyLock::new(|| {
     .map(|(pattern, stand_in)| (Regex::new(pattern).unwrap(), stand_in))
 });
 
-/// It works in a folder of its own, which has the chart `./store`, and its kubeconfig names the lab's namespace.
+/// A shell that works in a folder of its own, which has the chart `./store`. Its kubeconfig names the test's namespace.
 pub(super) struct Shell {
     folder: TempDir,
     namespace: String,
@@ -41,7 +41,7 @@ pub(super) struct Shell {
 }
 
 impl Shell {
-    /// An administrator's.
+    /// An administrator's shell.
     pub(super) fn of(lab: &Lab<'_>) -> Self {
         let folder = tempfile::tempdir().unwrap();
         let chart = Path::new(env!("CARGO_MANIFEST_DIR")).join("tests/it/cli/chart");
@@ -57,7 +57,7 @@ impl Shell {
         let _ = writeln!(self.transcript, "# as {user}\n");
     }
 
-    /// Makes its kubeconfig of some others, each as a context. The first is the current one.
+    /// Merges these kubeconfigs into the shell's, each as a context. The first is the current context.
     pub(super) fn use_contexts(&self, contexts: &[(&str, &Path)]) {
         let mut clusters = Vec::new();
         let mut users = Vec::new();

@@ -31,7 +31,10 @@ async fn a_terminal_gets_colour_and_a_live_tree_and_cannot_be_steered_by_a_chart
     assert!(deployed.contains(GREEN) && deployed.contains("└─") && !deployed.contains("s] "), "{deployed}");
     for shown in [&deployed, &planned, &failed, &without_colour, &piped] {
         assert!(shown.contains("]0;title"), "{shown}");
-        assert!(!["\x1b]", "\x07", "\x1b[2J", "\u{202e}"].iter().any(|it| shown.contains(it)), "{shown:?}");
+        assert!(
+            !["\x1b]", "\x07", "\x1b[2J", "\u{202e}"].iter().any(|sequence| shown.contains(sequence)),
+            "{shown:?}"
+        );
     }
     assert!(!without_colour.contains('\x1b') && !piped.contains('\x1b'));
 }

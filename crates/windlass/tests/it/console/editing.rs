@@ -7,7 +7,7 @@ use windlass_api::annotations::{ROLLBACK, SUSPEND};
 use windlass_cluster::Object;
 use windlass_testkit::tools;
 
-use super::{FILES, Ui, greeter};
+use crate::harness::console::{FILES, Ui, greeter};
 use crate::harness::{Lab, resource, succeed, windlass};
 
 #[tokio::test]
@@ -40,7 +40,7 @@ async fn an_edit_keeps_comments_nulls_and_other_fields_and_never_overwrites_unse
     ui.get(&path).await.assert_says(200, mine);
 
     let install = [("name", "web"), ("namespace", &lab.namespace), ("version", "1.0.0"), ("values", "")];
-    lab.wait("Repository", "charts", |it| it["status"]["catalogue"]["listed"] == true).await;
+    lab.wait("Repository", "charts", |repository| repository["status"]["catalogue"]["listed"] == true).await;
     let chart = lab.list("Chart", "").await[0]["metadata"]["name"].as_str().unwrap().to_owned();
     for step in ["install/plan", "install"] {
         let path = format!("/catalogue/{}/{chart}/{step}", lab.namespace);
@@ -97,7 +97,7 @@ async fn no_page_plan_or_diff_shows_a_secret() {
     lab.apply(release).await;
     lab.ready("Release", "web").await;
     lab.apply(login(SECRETS[1])).await;
-    lab.wait("Release", "web", |it| it["status"]["deployed"]["revision"] == 2).await;
+    lab.wait("Release", "web", |release| release["status"]["deployed"]["revision"] == 2).await;
     let url = lab.charts().await.url().replace("://", "://ada:url-password@");
     lab.apply(resource("Repository", "private", json!({"url": url}))).await;
     lab.ready("Repository", "private").await;
@@ -160,7 +160,7 @@ async fn the_forms_keep_secrets_out_of_releases_and_repositories() {
                           stringData: {all: '{{ .Values.login }} {{ .Values.token }}'}}";
     let lab = Lab::start().await;
     lab.publish("greeter", "1.0.0", &[FILES[0], ("templates/secret.yaml", SECRET)]).await;
-    lab.wait("Repository", "charts", |it| it["status"]["catalogue"]["listed"] == true).await;
+    lab.wait("Repository", "charts", |repository| repository["status"]["catalogue"]["listed"] == true).await;
     let ui = Ui::of(&lab).await;
     let install = format!("/catalogue/{}/{}/install", lab.namespace, lab.list("Chart", "").await[0].name());
     let path = format!("/releases/{}/web/values", lab.namespace);

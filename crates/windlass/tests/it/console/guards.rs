@@ -5,7 +5,7 @@ use serde_json::json;
 use windlass_api::annotations::SUSPEND;
 use windlass_cluster::Object;
 
-use super::{Answer, Ui, greeter};
+use crate::harness::console::{Answer, Ui, greeter};
 use crate::harness::{Lab, SANDBOX, windlass};
 
 #[tokio::test]

@@ -4,7 +4,7 @@ use reqwest::Method;
 use serde_json::json;
 use windlass_testkit::{FaultProxy, Verdict, script};
 
-use super::{Answer, FILES, Ui, greeter};
+use crate::harness::console::{Answer, FILES, Ui, greeter};
 use crate::harness::{Lab, SANDBOX, eventually, resource};
 
 #[tokio::test]

@@ -10,7 +10,7 @@ use std::process::Command;
 
 use serde_json::{Value, json};
 use windlass_cluster::Object;
-use windlass_testkit::{Sandbox, tools};
+use windlass_testkit::{Options, Sandbox, start_sandbox, tools};
 
 use crate::harness::{Client, Operator, new_namespace, program, succeed, windlass};
 
@@ -19,12 +19,12 @@ const ACCOUNT: &str = "system:serviceaccount:windlass-system:windlass";
 const IMAGE: &str = "--image=registry.invalid/windlass:1";
 
 /// A cluster without Windlass. It reads and writes in the operator's namespace, as an administrator.
-struct Site {
+struct BareCluster {
     home: Client,
     sandbox: Sandbox,
 }
 
-impl Deref for Site {
+impl Deref for BareCluster {
     type Target = Client;
 
     fn deref(&self) -> &Client {
@@ -32,9 +32,9 @@ impl Deref for Site {
     }
 }
 
-impl Site {
+impl BareCluster {
     fn new() -> Self {
-        let sandbox = Sandbox::start().unwrap();
+        let sandbox = start_sandbox(&Options::default());
         Self { home: Client::new(sandbox.config(), HOME), sandbox }
     }
 

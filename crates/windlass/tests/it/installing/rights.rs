@@ -3,13 +3,14 @@
 use serde_json::json;
 use windlass_api::Reason;
 
-use super::{ACCOUNT, HOME, IMAGE, Site, page};
+use super::{ACCOUNT, BareCluster, HOME, IMAGE, page};
 use crate::harness::{Client, eventually, new_namespace, resource};
 
 /// Waits until each request, written as `VERB GROUP/RESOURCE[/SUBRESOURCE]`, is allowed or refused as listed.
 async fn assert_rights(admin: &Client, user: &str, allowed: &[&str], refused: &[&str]) {
     let reviews = admin.address("SubjectAccessReview", "").await;
-    let expected = allowed.iter().map(|it| (it, true)).chain(refused.iter().map(|it| (it, false)));
+    let expected =
+        allowed.iter().map(|request| (request, true)).chain(refused.iter().map(|request| (request, false)));
     for (request, is_allowed) in expected {
         let parts: Vec<_> = request.split([' ', '/']).collect();
         let attributes = json!({
@@ -35,9 +36,9 @@ async fn bind(admin: &Client, user: &str, role: &str) {
 
 #[tokio::test]
 async fn the_built_in_roles_gain_our_kinds_and_the_operator_writes_no_workload() {
-    let site = Site::new();
-    site.windlass(&["install", IMAGE]).unwrap();
-    let shop = new_namespace(site.sandbox.config()).await;
+    let cluster = BareCluster::new();
+    cluster.windlass(&["install", IMAGE]).unwrap();
+    let shop = new_namespace(cluster.sandbox.config()).await;
     for role in ["view", "edit", "admin"] {
         bind(&shop, role, role).await;
     }
@@ -61,27 +62,27 @@ async fn the_built_in_roles_gain_our_kinds_and_the_operator_writes_no_workload()
     ];
     assert_rights(&shop, ACCOUNT, &impersonation, &writes).await;
 
-    let _operator = site.operator();
-    let editor = Client::new(site.sandbox.config_for("edit", &["team"]).unwrap(), &shop.namespace);
+    let _operator = cluster.operator();
+    let editor = Client::new(cluster.sandbox.config_for("edit", &["team"]).unwrap(), &shop.namespace);
     editor.release("web", page()).await;
     editor.ready("Release", "web").await;
 }
 
 #[tokio::test]
 async fn with_service_accounts_only_no_user_or_group_can_be_impersonated() {
-    let site = Site::new();
-    site.windlass(&["install", IMAGE]).unwrap();
-    let shop = new_namespace(site.sandbox.config()).await;
+    let cluster = BareCluster::new();
+    cluster.windlass(&["install", IMAGE]).unwrap();
+    let shop = new_namespace(cluster.sandbox.config()).await;
     shop.release("earlier", page()).await;
 
-    site.windlass(&["install", "--service-accounts-only"]).unwrap();
+    cluster.windlass(&["install", "--service-accounts-only"]).unwrap();
     // An upgrade that does not repeat the flag must not undo it.
-    site.windlass(&["install", "--replicas=1"]).unwrap();
+    cluster.windlass(&["install", "--replicas=1"]).unwrap();
 
     let refused =
         ["impersonate /users", "impersonate /groups", "impersonate authentication.k8s.io/userextras/scopes"];
     assert_rights(&shop.within(HOME), ACCOUNT, &["impersonate /serviceaccounts"], &refused).await;
-    let _operator = site.operator();
+    let _operator = cluster.operator();
     assert!(shop.reason("Release", "earlier", Reason::Forbidden).await.contains("cannot impersonate"));
     let refusal = eventually(async || {
         let name = format!("unnamed-{}", shop.list("Release", "").await.len());
@@ -97,10 +98,10 @@ async fn with_service_accounts_only_no_user_or_group_can_be_impersonated() {
 
 #[tokio::test]
 async fn a_chart_operator_asks_for_its_group_and_its_instances_outlive_windlass() {
-    let site = Site::new();
-    site.windlass(&["install", IMAGE]).unwrap();
-    let mut operator = site.operator();
-    let shop = new_namespace(site.sandbox.config()).await;
+    let cluster = BareCluster::new();
+    cluster.windlass(&["install", IMAGE]).unwrap();
+    let mut operator = cluster.operator();
+    let shop = new_namespace(cluster.sandbox.config()).await;
     let server = windlass_testkit::ChartServer::start().unwrap();
     server
         .add(crate::harness::chart(
@@ -124,7 +125,7 @@ async fn a_chart_operator_asks_for_its_group_and_its_instances_outlive_windlass(
     let refusal = shop.reason("ChartOperator", "pages", Reason::Forbidden).await;
     assert!(refusal.contains("add apps.example.com to chartOperatorGroups"), "{refusal}");
 
-    site.windlass(&["install", IMAGE, "--set", "chartOperatorGroups={apps.example.com}"]).unwrap();
+    cluster.windlass(&["install", IMAGE, "--set", "chartOperatorGroups={apps.example.com}"]).unwrap();
     shop.ready("ChartOperator", "pages").await;
     shop.apply(json!({"apiVersion": "apps.example.com/v1", "kind": "Page", "metadata": {"name": "web"}}))
         .await;
@@ -132,7 +133,7 @@ async fn a_chart_operator_asks_for_its_group_and_its_instances_outlive_windlass(
 
     operator.kill();
     shop.delete("ChartOperator", "pages").await;
-    site.windlass(&["uninstall", "--purge"]).unwrap();
+    cluster.windlass(&["uninstall", "--purge"]).unwrap();
     assert_eq!(shop.get("Page", "web").await["metadata"].get("finalizers"), None);
     super::assert_workload_stays(&shop).await;
 }

@@ -40,7 +40,7 @@ async fn args_of(lab: &Lab<'_>, release: &str) -> Value {
 }
 
 #[tokio::test]
-async fn a_release_is_taken_over_unchanged_wherever_its_chart_is_found() {
+async fn a_release_is_adopted_unchanged_wherever_its_chart_is_found() {
     for (helm, major) in helms().into_iter().zip([json!(3), Value::Null]) {
         let lab = Lab::start().await;
         let folder = tempfile::tempdir().unwrap();
@@ -48,7 +48,7 @@ async fn a_release_is_taken_over_unchanged_wherever_its_chart_is_found() {
         let shop_file = folder.path().join("shop.tgz");
         std::fs::write(&shop_file, &shop).unwrap();
         lab.publish_archive(shop).await;
-        // A namesake of the chart that Helm was given.
+        // This chart has the same name as the one that Helm was given.
         lab.publish("web", "1.0.0", &WEB[..2]).await;
         let web = save(folder.path(), "web", &WEB);
         lab.helm(&helm, &["install", "web", &web]);
@@ -67,8 +67,8 @@ async fn a_release_is_taken_over_unchanged_wherever_its_chart_is_found() {
             assert_eq!(traces(&lab, &lab, name).await, before);
             assert!(!lab.get("Release", name).await.to_string().contains("hunter2"));
         }
-        let [web, shop] =
-            [lab.get("Release", "web").await, lab.get("Release", "shop").await].map(|it| it["spec"].clone());
+        let [web, shop] = [lab.get("Release", "web").await, lab.get("Release", "shop").await]
+            .map(|release| release["spec"].clone());
         assert_eq!(shop["chart"], json!({"repository": "charts", "name": "shop", "version": "1.0.0"}));
         assert_eq!(json!([web["package"], web["helm"]]), json!(["web-1.0.0", major]));
         let again = adopt(&lab, &["--apply"]);
@@ -116,7 +116,7 @@ async fn printing_stores_nothing_and_shows_values_only_when_asked() {
 }
 
 #[tokio::test]
-async fn what_cannot_be_taken_over_unchanged_is_refused_with_the_way_out() {
+async fn what_cannot_be_adopted_unchanged_is_refused_with_the_way_out() {
     let lab = Lab::start().await;
     let folder = tempfile::tempdir().unwrap();
     let helm = tools::helm3().unwrap();
@@ -244,7 +244,7 @@ async fn a_release_of_fluxs_is_adopted_only_while_its_helm_release_is_suspended(
 }
 
 #[tokio::test]
-async fn a_public_chart_with_a_library_and_generated_passwords_is_taken_over_unchanged() {
+async fn a_corpus_chart_with_a_library_and_generated_passwords_is_adopted_unchanged() {
     let Some(shared) = testing::shared() else { return };
     let lab = Lab::start().await;
     let file = shared.join("charts/bitnami/redis.tgz");

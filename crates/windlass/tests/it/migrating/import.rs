@@ -1,4 +1,4 @@
-//! `windlass import` of Flux's and KubeSphere's resources, up to the take-over.
+//! `windlass import` of Flux's and KubeSphere's resources, up to the adoption of their releases.
 
 use std::path::Path;
 use std::process::Command;
@@ -103,7 +103,7 @@ fn install_as_flux(helm: &Path, folder: &Path, [home, target]: [&str; 2], patche
 }
 
 #[tokio::test]
-async fn a_release_that_flux_installed_is_taken_over_with_no_new_revision() {
+async fn a_release_that_flux_installed_is_adopted_with_no_new_revision() {
     for helm in helms() {
         let lab = Lab::start().await;
         let target = new_namespace(SANDBOX.config()).await;
@@ -116,7 +116,7 @@ async fn a_release_that_flux_installed_is_taken_over_with_no_new_revision() {
         ]);
         let flags = ["--set", "image=web:2,auth.password=hunter2"];
         install_as_flux(&helm, folder.path(), [&lab.namespace, &target.namespace], &patches, &flags);
-        // Helm's command line cannot keep its records in another namespace, as Flux does.
+        // Helm's command line cannot keep its release Secrets in another namespace, as Flux does.
         let mut record = target.get("Secret", &format!("sh.helm.release.v1.{name}.v1")).await;
         record["metadata"] = json!({"name": record.name(), "labels": record["metadata"]["labels"]});
         target.delete("Secret", record.name()).await;
@@ -157,7 +157,7 @@ async fn a_release_that_flux_installed_is_taken_over_with_no_new_revision() {
 }
 
 #[tokio::test]
-async fn a_release_that_kubesphere_installed_is_taken_over_with_no_new_revision() {
+async fn a_release_that_kubesphere_installed_is_adopted_with_no_new_revision() {
     let lab = Lab::start().await;
     let folder = tempfile::tempdir().unwrap();
     lab.helm(

@@ -54,10 +54,10 @@ fn save(folder: &Path, name: &str, files: &[(&str, &str)]) -> String {
     path.to_str().unwrap().to_owned()
 }
 
-/// What would differ after any new revision of [`WEB`]: its Deployment's spec, and Helm's records.
+/// What would differ after any new revision of [`WEB`]: its Deployment's spec, and Helm's release Secrets.
 async fn traces(target: &Client, storage: &Client, release: &str) -> Value {
     let deployment = target.get("Deployment", release).await;
     let records = storage.list("Secret", &format!("owner=helm,name={release}")).await;
-    let records: Vec<_> = records.iter().map(|it| (it.name(), it.label("status"))).collect();
+    let records: Vec<_> = records.iter().map(|secret| (secret.name(), secret.label("status"))).collect();
     json!([deployment.uid(), deployment["metadata"]["generation"], records])
 }

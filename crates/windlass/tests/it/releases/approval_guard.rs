@@ -12,7 +12,7 @@ use crate::harness::{Client, Lab, Said, new_namespace, program, resource, windla
 
 const DEVELOPER: &str = "developer";
 
-/// A lab, and a user who has every verb in it but `approve`.
+/// A test environment, and a user who has every verb in it but `approve`.
 async fn with_developer() -> (Lab<'static>, Client) {
     let lab = Lab::start().await;
     let verbs =

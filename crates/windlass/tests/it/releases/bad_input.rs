@@ -110,7 +110,7 @@ async fn what_is_deployed_is_still_repaired_while_new_input_is_bad() {
 
     lab.delete("ConfigMap", "a").await;
 
-    lab.wait("ConfigMap", "a", |it| it["data"]["key"] == "1").await;
+    lab.wait("ConfigMap", "a", |live| live["data"]["key"] == "1").await;
     lab.deploy("web", manifests(&[config_map("a", "1")])).await;
     assert_eq!(lab.history("web").await, ["deployed"]);
 }

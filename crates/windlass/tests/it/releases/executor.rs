@@ -14,7 +14,7 @@ use windlass_testkit::{ApiRequest, FaultProxy, Outcome, Sandbox, Verdict};
 
 use super::objects::*;
 use super::steps::{from_chart, record_name, retained};
-use crate::harness::{Client, Lab, eventually, new_namespace, resource, succeed, windlass};
+use crate::harness::{Lab, eventually, new_namespace, resource, succeed, windlass};
 
 const OURS: &str = "windlass.dev/executor";
 
@@ -59,31 +59,12 @@ impl Drop for Running {
     }
 }
 
-impl Client {
-    /// The service account `deployer`, which may do anything in the namespace but watch.
-    pub(crate) async fn add_deployer(&self) {
-        self.apply(object("v1", "ServiceAccount", "deployer", json!({}))).await;
-        let rbac = |kind, rest| object("rbac.authorization.k8s.io/v1", kind, "deployer", rest);
-        let verbs = ["get", "list", "create", "patch", "update", "delete"];
-        self.apply(rbac(
-            "Role",
-            json!({"rules": [{"apiGroups": ["*"], "resources": ["*"], "verbs": verbs}]}),
-        ))
-        .await;
-        let subjects = json!([{"kind": "ServiceAccount", "name": "deployer", "namespace": self.namespace}]);
-        self.apply(rbac(
-            "RoleBinding",
-            json!({"roleRef": {"kind": "Role", "name": "deployer"}, "subjects": subjects}),
-        ))
-        .await;
-    }
-}
-
 impl Lab<'_> {
     /// The Job that the status of `web` names, once its name has this task in it and it has a pod.
     async fn next_job(&self, task: &str) -> (Value, Value) {
-        let is_current =
-            |it: &Value| it.text("/status/job/name").contains(task) && it["status"]["job"]["ended"].is_null();
+        let is_current = |release: &Value| {
+            release.text("/status/job/name").contains(task) && release["status"]["job"]["ended"].is_null()
+        };
         // A short timeout may end a Job before its pod is seen, and then another follows.
         eventually(async || {
             let name = self.wait("Release", "web", is_current).await.text("/status/job/name").to_owned();
@@ -108,8 +89,9 @@ impl Lab<'_> {
                 .await;
         let annotations = json!({HOLD: null, EXIT_CODE: status.code().unwrap_or(137).to_string()});
         self.patch("Pod", &running.pod, json!({"metadata": {"annotations": annotations}})).await;
-        self.wait("Release", "web", |it| {
-            it["status"]["job"]["uid"] != running.job.uid() || it["status"]["job"]["ended"].is_string()
+        self.wait("Release", "web", |release| {
+            release["status"]["job"]["uid"] != running.job.uid()
+                || release["status"]["job"]["ended"].is_string()
         })
         .await;
         let log = std::io::read_to_string(running.process.stderr.take().unwrap()).unwrap();
@@ -153,7 +135,7 @@ async fn each_change_is_a_job_and_drift_is_repaired_without_one() {
     assert_eq!(order.text("/metadata/ownerReferences/0/uid"), job.uid());
     lab.run_job("install-1").await.unwrap();
     lab.at_revision("web", 1).await;
-    lab.wait("Job", job.name(), |it| it["spec"]["ttlSecondsAfterFinished"] == 5400).await;
+    lab.wait("Job", job.name(), |job| job["spec"]["ttlSecondsAfterFinished"] == 5400).await;
 
     lab.release("web", in_jobs(&[config_map("a", "2")])).await;
     lab.run_job("upgrade-2").await.unwrap();
@@ -175,11 +157,11 @@ async fn each_change_is_a_job_and_drift_is_repaired_without_one() {
 }
 
 #[tokio::test]
-async fn a_jobs_work_counts_although_the_watch_on_records_lags() {
+async fn a_jobs_work_counts_although_the_watch_on_release_secrets_lags() {
     let pod = json!({"annotations": {HOLD: ""}}).to_string();
     let (lab, proxy) = Lab::behind_proxy(&["--executor-image", "windlass:1", "--executor-pod", &pod]).await;
-    proxy.set_rule(|it| {
-        if it.is_watch() && it.path.ends_with("/secrets") { Verdict::Hold } else { Verdict::Pass }
+    proxy.set_rule(|request| {
+        if request.is_watch() && request.path.ends_with("/secrets") { Verdict::Hold } else { Verdict::Pass }
     });
     lab.add_deployer().await;
 
@@ -233,7 +215,7 @@ async fn a_job_that_is_killed_is_followed_by_one_that_repeats_no_hook() {
     assert!(lab.event(Reason::ExecutorFailed).await.contains("another will carry on"));
     let second = lab.start_job("install-1").await;
     lab.says("Deployment").await;
-    // A new operator finds the Job at work, and this one is deleted under it.
+    // A new operator finds the Job running, and the Job is then deleted.
     lab.stop().await;
     lab.operator.start(
         lab.sandbox.kubeconfig(),
@@ -242,9 +224,9 @@ async fn a_job_that_is_killed_is_followed_by_one_that_repeats_no_hook() {
     let name = second.job.name().to_owned();
     drop(second);
     lab.delete("Job", &name).await;
-    lab.wait("Release", "web", |it| it["status"]["job"]["attempt"] == 3).await;
+    lab.wait("Release", "web", |release| release["status"]["job"]["attempt"] == 3).await;
     lab.let_run("web").await;
-    // The hook's pod would be held, and this would never end.
+    // If the hook ran again, its pod would be held and this wait would never end.
     lab.run_job("install-1").await.unwrap();
     lab.at_revision("web", 1).await;
     assert!(lab.find("Job", "migrate").await.is_none());
@@ -312,17 +294,19 @@ async fn a_chart_that_is_too_large_for_one_secret_travels_in_several_that_the_jo
     assert_eq!(lab.ready("Release", "web").await["status"]["history"][0]["storage"], "Chunked");
     let inputs = lab.list("Secret", OURS).await;
     assert!(
-        inputs.len() > 2 && inputs.iter().all(|it| it.text("/metadata/ownerReferences/0/uid") == job.uid())
+        inputs.len() > 2
+            && inputs.iter().all(|input| input.text("/metadata/ownerReferences/0/uid") == job.uid())
     );
-    let reads_record = |it: &ApiRequest| {
-        it.method == "GET" && (it.path.ends_with(&record_name("web", 1)) || it.query.contains("chunks"))
+    let reads_record = |request: &ApiRequest| {
+        request.method == "GET"
+            && (request.path.ends_with(&record_name("web", 1)) || request.query.contains("chunks"))
     };
     assert!(!proxy.requests().iter().any(reads_record));
     assert_eq!(lab.value_of("part-2").await.len(), 600_000);
 }
 
 #[tokio::test]
-async fn no_credential_reaches_an_order_and_no_value_leaves_a_namespace_that_is_kept_for_records() {
+async fn no_credential_reaches_an_order_and_no_value_leaves_a_namespace_that_is_kept_for_helm_storage() {
     let lab = lab_with(&[]).await;
     let vault = new_namespace(lab.sandbox.config()).await;
     vault.make_admin(json!({"kind": "ServiceAccount", "name": "deployer", "namespace": lab.namespace})).await;
@@ -337,7 +321,7 @@ async fn no_credential_reaches_an_order_and_no_value_leaves_a_namespace_that_is_
     lab.release("web", with(spec, json!({"storageNamespace": vault.namespace}))).await;
 
     for (name, has_values) in [("near", true), ("web", false)] {
-        let release = lab.wait("Release", name, |it| it["status"]["job"].is_object()).await;
+        let release = lab.wait("Release", name, |release| release["status"]["job"].is_object()).await;
         let mut order = revealed(&lab.get("Secret", release.text("/status/job/name")).await, "order");
         let parcel = serde_json::from_str::<Value>(&order).unwrap()["parcel"]["record"].clone();
         if let Some(packed) = parcel.as_str() {
@@ -350,7 +334,7 @@ async fn no_credential_reaches_an_order_and_no_value_leaves_a_namespace_that_is_
 }
 
 #[tokio::test]
-async fn a_job_believes_no_other_order_and_no_other_record() {
+async fn a_job_believes_no_other_order_and_no_other_release_secret() {
     let lab = lab_with(&[]).await;
     lab.release("web", in_jobs(&[config_map("a", "1")])).await;
     let (job, _) = lab.next_job("install-1").await;
@@ -439,7 +423,7 @@ async fn nothing_is_written_while_a_deleted_jobs_pod_runs_on() {
     lab.release("web", in_jobs(&[config_map("a", "1")])).await;
     let (job, pod) = lab.next_job("install-1").await;
     // The garbage collector orphans only a pod that has reached the cache it shares with the Job controller.
-    lab.wait("Job", job.name(), |it| it["status"]["ready"] == 1).await;
+    lab.wait("Job", job.name(), |job| job["status"]["ready"] == 1).await;
     let address = lab.address("Job", job.name()).await;
     eventually(async || {
         let live = lab.get("Job", job.name()).await;
@@ -465,7 +449,8 @@ async fn a_revision_whose_jobs_keep_dying_fails() {
 
     lab.release("web", in_jobs(&[config_map("a", "1")])).await;
 
-    let release = lab.wait("Release", "web", |it| it["status"]["history"][0]["phase"] == "Failed").await;
+    let release =
+        lab.wait("Release", "web", |release| release["status"]["history"][0]["phase"] == "Failed").await;
     assert!(release.text("/status/failure/message").starts_with("4 Jobs in a row failed"), "{release:#}");
 }
 
@@ -520,7 +505,7 @@ async fn a_job_that_is_shut_out_for_the_whole_timeout_ends() {
     let status =
         eventually(async || running.process.try_wait().unwrap().ok_or("the Job still runs".to_owned()));
     assert!(!status.await.success());
-    assert!(proxy.requests().iter().filter(|it| it.outcome == Outcome::Failed(401)).count() > 1);
+    assert!(proxy.requests().iter().filter(|request| request.outcome == Outcome::Failed(401)).count() > 1);
 }
 
 #[tokio::test]

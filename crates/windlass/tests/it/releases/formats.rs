@@ -6,10 +6,9 @@ use std::path::Path;
 use serde_json::{Value, json};
 use windlass_api::annotations::{APPROVE, ROLLBACK};
 use windlass_cluster::Object;
-use windlass_testkit::Options;
 
 use super::objects::image_of;
-use crate::harness::{Client, Operator, eventually, new_namespace, resource, sandbox_with};
+use crate::harness::{Client, DedicatedSandbox, Operator, eventually, new_namespace, resource};
 
 #[tokio::test]
 async fn all_that_an_earlier_version_stored_is_still_read() {
@@ -24,14 +23,14 @@ async fn all_that_an_earlier_version_stored_is_still_read() {
 
 /// The repository is gone, and so are the workloads.
 async fn carry_on_from(stored: Vec<Value>) {
-    let sandbox = sandbox_with(&Options::default());
+    let sandbox = DedicatedSandbox::take();
     let home = new_namespace(sandbox.config()).await.within("default");
     restore(&home, &stored).await;
     let mut operator = Operator::new("default");
     operator.cluster_wide = true;
     operator.start(sandbox.kubeconfig(), &[]);
     let holds =
-        async |name, text: &str| drop(home.wait("ConfigMap", name, |it| it["data"]["key"] == text).await);
+        async |name, text: &str| drop(home.wait("ConfigMap", name, |live| live["data"]["key"] == text).await);
 
     for (name, text) in
         [("of-chart", "two"), ("of-package", "packed"), ("held", "before"), ("of-instance", "served")]
@@ -40,7 +39,8 @@ async fn carry_on_from(stored: Vec<Value>) {
     }
     assert_eq!(image_of(&home.wait("Deployment", "web-group", |_| true).await), "web:1");
     assert!(home.list("Job", "").await.is_empty());
-    for before in stored.iter().filter(|it| ["Release", "ServiceGroup", "Site"].contains(&it.kind())) {
+    for before in stored.iter().filter(|object| ["Release", "ServiceGroup", "Site"].contains(&object.kind()))
+    {
         assert_eq!(
             history(&home.get(before.kind(), before.name()).await),
             history(before),
@@ -56,12 +56,12 @@ async fn carry_on_from(stored: Vec<Value>) {
     home.patch("Site", "site", json!({"spec": {"text": "changed"}})).await;
     holds("of-instance", "changed").await;
 
-    let find = |kind| stored.iter().find(|it| it.kind() == kind).unwrap();
+    let find = |kind| stored.iter().find(|object| object.kind() == kind).unwrap();
     home.uninstall("of-package").await;
     home.apply(resource("Release", "again", json!({"package": find("Package").name()}))).await;
     holds("of-package", "packed").await;
 
-    let plan = stored.iter().find_map(|it| it["status"]["plan"]["digest"].as_str()).unwrap();
+    let plan = stored.iter().find_map(|object| object["status"]["plan"]["digest"].as_str()).unwrap();
     home.annotate("Release", "held", APPROVE, plan).await;
     holds("held", "after").await;
 }
@@ -86,7 +86,7 @@ async fn restore(home: &Client, stored: &[Value]) {
         }
         let address = home.address(object.kind(), object.name()).await;
         let create =
-            async || home.actor.create(&address, &copy, "restore").await.map_err(|it| it.to_string());
+            async || home.actor.create(&address, &copy, "restore").await.map_err(|error| error.to_string());
         uids.insert(object.uid().to_owned(), eventually(create).await.uid().to_owned());
         if let Some(status) = object.get("status") {
             home.actor.patch_status(&address, &json!({"status": status}), "restore").await.unwrap();

@@ -4,11 +4,11 @@ use serde_json::{Value, json};
 use windlass_api::annotations::{REQUESTER, REQUESTER_GROUPS};
 use windlass_api::{Reason, admission};
 use windlass_cluster::Object;
-use windlass_testkit::{ApiRequest, FaultProxy, Options, Verdict};
+use windlass_testkit::{ApiRequest, FaultProxy, Verdict};
 
 use super::objects::*;
 use super::steps::{ANY, from_chart, writes};
-use crate::harness::{Lab, Operator, SANDBOX, eventually, resource, sandbox_with};
+use crate::harness::{DedicatedSandbox, Lab, Operator, SANDBOX, eventually, resource};
 
 fn in_namespace(object: Value, namespace: &str) -> Value {
     with(object, json!({"metadata": {"namespace": namespace}}))
@@ -97,7 +97,8 @@ async fn all_that_is_written_for_a_release_is_written_as_its_requester() {
 #[tokio::test]
 async fn the_requester_cannot_be_forged_and_an_administrators_edit_does_not_raise_it() {
     let lab = Lab::start().await;
-    let (tenant, name) = (lab.tenant().await, format!("tenant-of-{}", lab.namespace));
+    let tenant = lab.tenant().await;
+    let name = format!("tenant-of-{}", lab.namespace);
     let forged =
         json!({"metadata": {"annotations": {REQUESTER: "admin", REQUESTER_GROUPS: "system:masters"}}});
 
@@ -126,8 +127,8 @@ async fn the_requester_cannot_be_forged_and_an_administrators_edit_does_not_rais
 }
 
 #[tokio::test]
-async fn a_service_account_serves_without_the_mutating_policy_and_nothing_without_the_guard() {
-    let sandbox = sandbox_with(&Options { mutating_admission_policy: false, ..Options::default() });
+async fn a_service_account_serves_without_the_mutating_policy_and_nothing_without_the_validating_policy() {
+    let sandbox = DedicatedSandbox::without_mutating_policy();
     let mut lab = Lab::idle(&sandbox).await;
     lab.operator.start(sandbox.kubeconfig(), &[]);
     let tenant = lab.tenant().await;
@@ -155,12 +156,12 @@ async fn a_service_account_serves_without_the_mutating_policy_and_nothing_withou
 }
 
 #[tokio::test]
-async fn a_webhook_that_stops_the_guards_probe_is_named_and_another_policy_stops_nothing() {
+async fn a_webhook_that_stops_the_admission_probe_is_named_and_another_policy_stops_nothing() {
     let mut lab = Lab::idle(&SANDBOX).await;
     let proxy = FaultProxy::start(&SANDBOX).unwrap();
     let refuse_probes = |code, message: &'static str| {
-        proxy.set_rule(move |it| {
-            let is_probe = it.method == "POST" && it.path.ends_with("/releases");
+        proxy.set_rule(move |request| {
+            let is_probe = request.method == "POST" && request.path.ends_with("/releases");
             if is_probe { Verdict::Fail(code, message.into()) } else { Verdict::Pass }
         });
     };

@@ -1,8 +1,8 @@
-//! The operator acts on whole inputs, and takes nothing that is missing for a request.
+//! The operator waits until all inputs have changed, and never treats a missing input as a request to delete.
 
 use serde_json::{Value, json};
 use windlass_api::Reason;
-use windlass_api::annotations::{APPLYING, INPUTS_STORED, RETRY, ROLLBACK};
+use windlass_api::annotations::{APPLYING, INPUTS_STORED, PAUSE, RETRY, ROLLBACK};
 use windlass_cluster::Object;
 use windlass_testkit::tools;
 
@@ -86,28 +86,32 @@ async fn nothing_is_upgraded_in_a_namespace_that_is_being_deleted() {
         )
     };
     lab.deploy("web", spec("1")).await;
+    lab.annotate("Namespace", &lab.namespace, PAUSE, "true").await;
+    lab.wait("Release", "web", |release| condition(release, "Suspended")["status"] == "True").await;
+    lab.release("web", spec("2")).await;
+
+    // The operator learns of both changes from one watch, so it cannot see the pause end before the deletion begins.
     lab.delete("Namespace", &lab.namespace).await;
-    lab.wait("Namespace", &lab.namespace, Object::is_terminating).await;
+    let resumed = json!({"metadata": {"annotations": {PAUSE: "false"}}});
+    lab.patch("Namespace", &lab.namespace, resumed).await;
 
-    // The namespace controller waits five seconds before it deletes anything.
-    let changed = lab.try_patch("Release", "web", json!({"spec": spec("2")})).await;
-
-    if changed.is_ok() {
-        let is_over = |release: Option<Value>| {
-            release.is_none_or(|release| {
-                release.is_terminating() || condition(&release, "Ready")["reason"] == "Paused"
-            })
-        };
-        eventually(async || {
-            is_over(lab.find("Release", "web").await).then_some(()).ok_or("it is not paused".to_owned())
-        })
-        .await;
-    }
+    // After five seconds the namespace controller deletes the Release, which on a busy machine may come first.
+    let is_over = |release: Value| {
+        release.is_terminating() || condition(&release, "Ready").text("/message").contains("is being deleted")
+    };
+    eventually(async || {
+        lab.find("Release", "web")
+            .await
+            .is_none_or(is_over)
+            .then_some(())
+            .ok_or("it is not paused".to_owned())
+    })
+    .await;
     assert!(lab.within(&target).find("Secret", &record_name("web", 2)).await.is_none());
 }
 
 #[tokio::test]
-async fn a_deleted_record_is_written_again_and_nothing_is_installed() {
+async fn a_deleted_release_secret_is_written_again_and_nothing_is_installed() {
     let lab = Lab::start().await;
     lab.deploy(
         "web",
@@ -124,7 +128,7 @@ async fn a_deleted_record_is_written_again_and_nothing_is_installed() {
 }
 
 #[tokio::test]
-async fn a_deleted_record_that_no_render_can_replace_waits_for_a_retry() {
+async fn a_deleted_release_secret_that_no_render_can_replace_waits_for_a_retry() {
     let mut lab = Lab::start().await;
     lab.publish("any", "1.0.0", &ANY).await;
     let objects = json!({"objects": [generated("login"), hook(job("seed", "v1"), "post-install")]});
@@ -145,7 +149,7 @@ async fn a_deleted_record_that_no_render_can_replace_waits_for_a_retry() {
 }
 
 #[tokio::test]
-async fn a_record_that_is_deleted_after_a_failed_upgrade_waits_for_a_retry_too() {
+async fn a_release_secret_that_is_deleted_after_a_failed_upgrade_waits_for_a_retry_too() {
     let lab = Lab::start().await;
     lab.publish("any", "1.0.0", &ANY).await;
     let spec = |workload| from_chart("any", json!({"objects": [generated("login"), workload]}));

@@ -12,8 +12,9 @@ use super::objects::*;
 use super::steps::is_work;
 use crate::harness::{Lab, Operator, SANDBOX};
 
-/// A leader has two thirds of it to renew in, which must outlast a stall on a busy machine.
-const SHORT_LEASE: &str = "30s";
+/// For the tests in which a leader's own timer must run out. A leader has two thirds of the duration in which to
+/// renew, and that must outlast a stall on a busy machine.
+const SHORT_LEASE: &str = "12s";
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 enum Writer {
@@ -21,24 +22,24 @@ enum Writer {
     Second,
 }
 
-/// The lab's own operator leads, and another stands by. Each is behind a proxy.
-struct Pair {
+/// The test's own operator leads, and another stands by. Each is behind a proxy.
+struct OperatorPair {
     lab: Lab<'static>,
     second: Operator,
     proxies: [FaultProxy; 2],
     /// Who sent each write, in the order in which they came.
-    journal: Arc<Mutex<Vec<Writer>>>,
+    writers_in_order: Arc<Mutex<Vec<Writer>>>,
 }
 
-impl Pair {
+impl OperatorPair {
     /// Stops short of the end of an upgrade: its hook is running.
     async fn in_mid_upgrade(lease_duration: &str) -> Self {
         let lab = Lab::idle(&SANDBOX).await;
         let second = Operator::new(&lab.namespace);
         let proxies = [(); 2].map(|()| FaultProxy::start(&SANDBOX).unwrap());
-        let mut pair = Self { lab, second, proxies, journal: Arc::default() };
-        pair.judge(Writer::First, |_| Verdict::Pass);
-        pair.judge(Writer::Second, |_| Verdict::Pass);
+        let mut pair = Self { lab, second, proxies, writers_in_order: Arc::default() };
+        pair.set_rule(Writer::First, |_| Verdict::Pass);
+        pair.set_rule(Writer::Second, |_| Verdict::Pass);
         let flags = ["--lease-duration", lease_duration, "--max-backoff", "1s"];
         pair.lab.operator.start(pair.proxies[0].kubeconfig(), &flags);
         pair.lab.deploy("web", manifests(&[config_map("old", "1")])).await;
@@ -51,10 +52,10 @@ impl Pair {
         pair
     }
 
-    fn judge(&self, writer: Writer, verdict: fn(&ApiRequest) -> Verdict) {
-        let journal = Arc::clone(&self.journal);
+    fn set_rule(&self, writer: Writer, verdict: fn(&ApiRequest) -> Verdict) {
+        let writers_in_order = Arc::clone(&self.writers_in_order);
         self.proxies[writer as usize].set_rule(move |request| {
-            journal.lock().extend(is_work(request).then_some(writer));
+            writers_in_order.lock().extend(is_work(request).then_some(writer));
             verdict(request)
         });
     }
@@ -65,14 +66,14 @@ impl Pair {
         self.lab.at_revision("web", 2).await;
     }
 
-    /// The upgrade was carried on rather than begun again, and the two never took turns.
+    /// Asserts that the upgrade was continued rather than restarted, and the two operators' writes never interleaved.
     async fn check(&self) {
         assert_eq!(self.lab.history("web").await, ["superseded", "deployed"]);
         assert_eq!(self.lab.managed("ConfigMap").await, ["new"]);
         let requests = self.proxies.iter().flat_map(FaultProxy::requests);
-        let hooks = requests.filter(|it| it.is_write() && it.path.ends_with("/pods/migrate"));
-        assert_eq!(hooks.filter(|it| it.outcome == Outcome::Answered(201)).count(), 1);
-        let mut writers = self.journal.lock().clone();
+        let hooks = requests.filter(|request| request.is_write() && request.path.ends_with("/pods/migrate"));
+        assert_eq!(hooks.filter(|request| request.outcome == Outcome::Answered(201)).count(), 1);
+        let mut writers = self.writers_in_order.lock().clone();
         writers.dedup();
         assert_eq!(writers, [Writer::First, Writer::Second]);
     }
@@ -84,9 +85,11 @@ fn is_the_new_object(request: &ApiRequest) -> bool {
 
 #[tokio::test]
 async fn a_killed_leaders_upgrade_is_finished_by_the_next() {
-    let mut pair = Pair::in_mid_upgrade(SHORT_LEASE).await;
+    let mut pair = OperatorPair::in_mid_upgrade("24h").await;
 
     pair.lab.operator.kill();
+    // A candidate waits for the duration that the Lease names, and the dead leader cannot write a longer one back.
+    pair.lab.patch("Lease", "windlass", json!({"spec": {"leaseDurationSeconds": 2}})).await;
 
     pair.finish_upgrade().await;
     pair.check().await;
@@ -94,10 +97,10 @@ async fn a_killed_leaders_upgrade_is_finished_by_the_next() {
 
 #[tokio::test]
 async fn a_leader_that_cannot_renew_stops_writing_before_the_next_starts() {
-    let mut pair = Pair::in_mid_upgrade(SHORT_LEASE).await;
+    let mut pair = OperatorPair::in_mid_upgrade(SHORT_LEASE).await;
 
-    // The worst cut: all but the Lease gets through, and there is a write that it tries again and again.
-    pair.judge(Writer::First, |request| match request {
+    // This is the worst case: every request but the Lease's gets through, and the leader keeps retrying one write.
+    pair.set_rule(Writer::First, |request| match request {
         _ if request.path.contains("/leases") => Verdict::Hold,
         _ if is_the_new_object(request) => Verdict::Fail(500, "injected".into()),
         _ => Verdict::Pass,
@@ -112,9 +115,9 @@ async fn a_leader_that_cannot_renew_stops_writing_before_the_next_starts() {
 }
 
 #[tokio::test]
-async fn a_frozen_leader_writes_nothing_when_it_wakes() {
-    let mut pair = Pair::in_mid_upgrade(SHORT_LEASE).await;
-    // No fence stops a write that is frozen on its way out, so the leader first says what it waits for.
+async fn a_frozen_leader_writes_nothing_when_it_resumes() {
+    let mut pair = OperatorPair::in_mid_upgrade(SHORT_LEASE).await;
+    // The fence cannot stop a write that is frozen while being sent, so first wait until the leader is idle.
     pair.lab.says("/migrate").await;
 
     pair.lab.operator.signal(Signal::STOP);
@@ -127,7 +130,7 @@ async fn a_frozen_leader_writes_nothing_when_it_wakes() {
 
 #[tokio::test]
 async fn sigterm_hands_over_without_waiting_for_the_lease_to_run_out() {
-    let mut pair = Pair::in_mid_upgrade("24h").await;
+    let mut pair = OperatorPair::in_mid_upgrade("24h").await;
 
     pair.lab.operator.signal(Signal::TERM);
 
@@ -138,8 +141,8 @@ async fn sigterm_hands_over_without_waiting_for_the_lease_to_run_out() {
 
 #[tokio::test]
 async fn the_lease_is_not_freed_while_a_write_may_still_land() {
-    let mut pair = Pair::in_mid_upgrade("24h").await;
-    pair.judge(
+    let mut pair = OperatorPair::in_mid_upgrade("24h").await;
+    pair.set_rule(
         Writer::First,
         |request| if is_the_new_object(request) { Verdict::Hold } else { Verdict::Pass },
     );
@@ -156,7 +159,7 @@ async fn the_lease_is_not_freed_while_a_write_may_still_land() {
 
 #[tokio::test]
 async fn one_renewal_that_hangs_does_not_cost_the_lease() {
-    let (lab, proxy) = Lab::behind_proxy(&["--lease-duration", "45s"]).await;
+    let (lab, proxy) = Lab::behind_proxy(&["--lease-duration", "21s"]).await;
     lab.operator.logged("holding the Lease").await;
     let mut is_first = true;
 

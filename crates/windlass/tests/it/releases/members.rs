@@ -17,15 +17,15 @@ use crate::harness::{Client, Lab, eventually, program, resource, succeed};
 const KIND: &str = "MemberCluster";
 const RBAC: &str = "rbac.authorization.k8s.io/v1";
 
-/// It knows nothing of Windlass.
+/// The member cluster, which has none of Windlass's CRDs.
 static MEMBER: LazyLock<Sandbox> =
-    LazyLock::new(|| Sandbox::start_with(&Options { audit_log: true, ..Options::default() }).unwrap());
+    LazyLock::new(|| windlass_testkit::start_sandbox(&Options { audit_log: true, ..Options::default() }));
 
 /// The kubeconfig that the manual's recipe gives.
 static BY_THE_MANUAL: LazyLock<String> = LazyLock::new(|| {
     let manual = include_str!("../../../../../docs/member-clusters.md");
     let (_, recipe) = manual.split_once("## Logging in with a token").unwrap();
-    let block = |language: &str| recipe.split("```").find_map(|it| it.strip_prefix(language)).unwrap();
+    let block = |language: &str| recipe.split("```").find_map(|text| text.strip_prefix(language)).unwrap();
     let folder = tempfile::tempdir().unwrap();
     let kubectl = tools::kubectl().unwrap();
     std::fs::write(folder.path().join("hub.yaml"), block("yaml")).unwrap();
@@ -43,8 +43,8 @@ fn on(member: &str, spec: Value) -> Value {
     with(spec, json!({"cluster": {"name": member}}))
 }
 
-/// The lab's namespace on the member, in which `hub:admin` is an administrator.
-async fn namesake(lab: &Lab<'_>) -> Client {
+/// The test's namespace on the member, in which `hub:admin` is an administrator.
+async fn member_namespace(lab: &Lab<'_>) -> Client {
     let there = Client::new(MEMBER.config(), &lab.namespace);
     there.apply(object("v1", "Namespace", &lab.namespace, json!({}))).await;
     there.make_admin(json!({"kind": "User", "name": "hub:admin"})).await;
@@ -90,7 +90,7 @@ fn audited(namespace: &str) -> Vec<Value> {
 async fn a_release_lives_on_the_member_and_all_is_done_there_as_its_identity() {
     let lab = Lab::start().await;
     let (there, tenant, name) =
-        (namesake(&lab).await, lab.tenant().await, format!("tenant-of-{}", lab.namespace));
+        (member_namespace(&lab).await, lab.tenant().await, format!("tenant-of-{}", lab.namespace));
     lab.register("east", &BY_THE_MANUAL, json!({})).await;
     lab.let_use(&name, json!({"kind": "User", "name": name})).await;
     there.make_admin(json!({"kind": "User", "name": format!("hub:{name}")})).await;
@@ -124,8 +124,9 @@ async fn a_release_lives_on_the_member_and_all_is_done_there_as_its_identity() {
         assert_eq!(event["impersonatedUser"], expected, "{} {}", event["verb"], event["requestURI"]);
     }
     // The shared watches span namespaces, and are all that is done there as the hub, discovery aside.
-    for event in
-        audited("").iter().filter(|it| it["objectRef"].is_object() && it["impersonatedUser"].is_null())
+    for event in audited("")
+        .iter()
+        .filter(|entry| entry["objectRef"].is_object() && entry["impersonatedUser"].is_null())
     {
         assert!(
             ["list", "watch"].contains(&event.text("/verb")),
@@ -139,7 +140,7 @@ async fn a_release_lives_on_the_member_and_all_is_done_there_as_its_identity() {
 #[tokio::test]
 async fn values_and_plans_are_the_hubs_and_lookups_and_capabilities_the_members() {
     let lab = Lab::start().await;
-    let there = namesake(&lab).await;
+    let there = member_namespace(&lab).await;
     lab.register("east", &BY_THE_MANUAL, json!({})).await;
     lab.publish("any", "1.0.0", &ANY).await;
     for (cluster, text) in [(&*lab, "hub"), (&there, "member")] {
@@ -184,7 +185,7 @@ async fn values_and_plans_are_the_hubs_and_lookups_and_capabilities_the_members(
 #[tokio::test]
 async fn a_service_account_is_the_members_and_the_owner_chooses_who_a_user_is() {
     let lab = Lab::start().await;
-    let there = namesake(&lab).await;
+    let there = member_namespace(&lab).await;
     let account = json!({"kind": "ServiceAccount", "name": "deployer", "namespace": lab.namespace});
     lab.let_use("deployer", account.clone()).await;
     there.make_admin(account).await;
@@ -204,7 +205,8 @@ async fn a_service_account_is_the_members_and_the_owner_chooses_who_a_user_is() 
         let identity = json!({"serviceAccountName": (name == "account").then_some("deployer")});
         lab.deploy(name, on(name, with(manifests(&[config_map(name, "1")]), identity))).await;
 
-        let write = audited(&lab.namespace).into_iter().rfind(|it| it["objectRef"]["name"] == name).unwrap();
+        let write =
+            audited(&lab.namespace).into_iter().rfind(|entry| entry["objectRef"]["name"] == name).unwrap();
         assert_eq!(write["impersonatedUser"]["username"], expected);
     }
     lab.register("bare", &BY_THE_MANUAL, json!({"impersonation": {"prefix": ""}})).await;
@@ -214,7 +216,7 @@ async fn a_service_account_is_the_members_and_the_owner_chooses_who_a_user_is() 
 #[tokio::test]
 async fn a_service_group_runs_on_the_member() {
     let lab = Lab::start().await;
-    let there = namesake(&lab).await;
+    let there = member_namespace(&lab).await;
     lab.register("east", &BY_THE_MANUAL, json!({})).await;
     let services =
         json!([{"image": "db", "ports": [{"port": 5432}]}, {"image": "web", "dependsOn": [{"name": "db"}]}]);
@@ -233,7 +235,7 @@ async fn a_service_group_runs_on_the_member() {
 #[tokio::test]
 async fn an_executors_job_runs_on_the_member() {
     let lab = lab_with(&[]).await;
-    let there = namesake(&lab).await;
+    let there = member_namespace(&lab).await;
     there.add_deployer().await;
     lab.let_use(
         "deployer",
@@ -262,7 +264,7 @@ async fn an_executors_job_runs_on_the_member() {
 #[tokio::test]
 async fn rotated_credentials_are_used_and_another_cluster_is_not() {
     let lab = Lab::start().await;
-    let there = namesake(&lab).await;
+    let there = member_namespace(&lab).await;
     let login_of = |user| read(&MEMBER.kubeconfig_for(user, &["system:masters"]).unwrap());
     lab.register("east", &login_of("first"), json!({"interval": "1h"})).await;
     let spec = |value| on("east", manifests(&[config_map("a", value)]));
@@ -326,14 +328,14 @@ async fn a_kubeconfig_runs_a_command_only_if_the_operators_owner_allows_it() {
 #[tokio::test]
 async fn nothing_is_done_on_a_paused_member() {
     let lab = Lab::start().await;
-    let there = namesake(&lab).await;
+    let there = member_namespace(&lab).await;
     lab.register("east", &BY_THE_MANUAL, json!({})).await;
     let spec = |value| on("east", manifests(&[config_map("a", value)]));
     lab.deploy("web", spec("1")).await;
 
     lab.annotate(KIND, "east", PAUSE, "true").await;
 
-    lab.wait("Release", "web", |it| condition(it, "Suspended")["reason"] == "Paused").await;
+    lab.wait("Release", "web", |release| condition(release, "Suspended")["reason"] == "Paused").await;
     lab.refused("web", spec("2"), Reason::Paused).await;
     assert_eq!(there.value_of("a").await, "1");
     lab.annotate(KIND, "east", PAUSE, "false").await;
@@ -344,12 +346,12 @@ async fn nothing_is_done_on_a_paused_member() {
 async fn a_member_that_never_answers_holds_up_no_other_and_resumes() {
     const RELEASES: usize = 20;
     let lab = Lab::start_with(&["--workers", "2"]).await;
-    let there = namesake(&lab).await;
+    let there = member_namespace(&lab).await;
     let proxy = FaultProxy::start(&MEMBER).unwrap();
     lab.register("east", &BY_THE_MANUAL, json!({})).await;
     lab.register("dead", &read(proxy.kubeconfig()), json!({"interval": "1h"})).await;
     lab.ready(KIND, "dead").await;
-    let held = || proxy.requests().iter().filter(|it| it.outcome == Outcome::Held).count();
+    let held = || proxy.requests().iter().filter(|request| request.outcome == Outcome::Held).count();
     let names: Vec<_> = (0..RELEASES).map(|number| format!("stuck-{number}")).collect();
 
     proxy.set_rule(|_| Verdict::Hold);
@@ -372,7 +374,9 @@ async fn a_member_that_never_answers_holds_up_no_other_and_resumes() {
         (proxy.requests().len() >= before + 2).then_some(()).ok_or("it is not checked".to_owned())
     })
     .await;
-    assert!(proxy.requests()[before..].iter().all(|it| it.path == "/api/v1/namespaces/kube-system"));
+    assert!(
+        proxy.requests()[before..].iter().all(|request| request.path == "/api/v1/namespaces/kube-system")
+    );
 
     proxy.set_rule(|_| Verdict::Pass);
     lab.patch(KIND, "dead", json!({"spec": {"timeout": "1m"}})).await;
@@ -385,7 +389,7 @@ async fn a_member_that_never_answers_holds_up_no_other_and_resumes() {
 #[tokio::test]
 async fn a_deletion_waits_out_a_brief_outage_and_gives_up_on_a_cluster_that_is_gone() {
     let lab = Lab::start().await;
-    let there = namesake(&lab).await;
+    let there = member_namespace(&lab).await;
     let proxy = FaultProxy::start(&MEMBER).unwrap();
     lab.register("east", &read(proxy.kubeconfig()), json!({})).await;
     for name in ["brief", "no-secret", "no-cluster"] {
@@ -404,7 +408,7 @@ async fn a_deletion_waits_out_a_brief_outage_and_gives_up_on_a_cluster_that_is_g
     );
     proxy.set_rule(|_| Verdict::Pass);
     lab.gone("Release", "brief").await;
-    // Or the reason that the outage left would pass for the one awaited next.
+    // Otherwise the reason that the outage left would be mistaken for the one that is awaited next.
     lab.ready("Release", "no-secret").await;
 
     for (name, kind, lost, reason) in [
@@ -415,7 +419,8 @@ async fn a_deletion_waits_out_a_brief_outage_and_gives_up_on_a_cluster_that_is_g
         lab.reason("Release", name, reason).await;
         lab.patch("Release", name, json!({"spec": {"abandonAfter": "1s"}})).await;
         lab.uninstall(name).await;
-        let is_its_own = |it: &Value| it["reason"] == "Abandoned" && it["involvedObject"]["name"] == name;
+        let is_its_own =
+            |event: &Value| event["reason"] == "Abandoned" && event["involvedObject"]["name"] == name;
         let event = eventually(async || {
             lab.list("Event", "")
                 .await
@@ -429,9 +434,9 @@ async fn a_deletion_waits_out_a_brief_outage_and_gives_up_on_a_cluster_that_is_g
 }
 
 #[tokio::test]
-async fn cluster_scoped_objects_go_although_the_members_namespace_and_records_went_first() {
+async fn cluster_scoped_objects_go_although_the_members_namespace_and_release_secrets_went_first() {
     let lab = Lab::start().await;
-    let there = namesake(&lab).await;
+    let there = member_namespace(&lab).await;
     let everything = json!({"impersonation": {"prefix": "", "keepSystemNames": true}});
     lab.register("east", &BY_THE_MANUAL, everything).await;
     let role = object(RBAC, "ClusterRole", &lab.namespace, json!({}));
@@ -447,7 +452,7 @@ async fn cluster_scoped_objects_go_although_the_members_namespace_and_records_we
 #[tokio::test]
 async fn a_member_that_is_made_anew_and_leads_elsewhere_gets_no_release() {
     let lab = Lab::start().await;
-    namesake(&lab).await;
+    member_namespace(&lab).await;
     lab.make_admin(json!({"kind": "User", "name": "hub:admin"})).await;
     lab.register("east", &BY_THE_MANUAL, json!({})).await;
     lab.deploy("web", on("east", manifests(&[config_map("a", "1")]))).await;
@@ -470,7 +475,7 @@ async fn a_member_that_answers_only_its_checks_holds_no_finalizer_for_ever() {
 
 async fn abandons_a_half_dead_member(executor: &str) {
     let lab = lab_with(&[]).await;
-    let there = namesake(&lab).await;
+    let there = member_namespace(&lab).await;
     let proxy = FaultProxy::start(&MEMBER).unwrap();
     there.add_deployer().await;
     lab.let_use(

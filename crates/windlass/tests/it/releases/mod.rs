@@ -1,13 +1,13 @@
-//! Releases, from the outside: resources in, objects, records and status out.
+//! Releases, from the outside: resources in; objects, release Secrets and status out.
 
 mod approval_guard;
 mod bad_input;
-mod borrowing;
 mod chart_operators;
 mod crashes;
 mod crd_versions;
 mod deletion;
 mod drift;
+mod escalation;
 mod executor;
 mod failures;
 mod formats;
@@ -25,7 +25,6 @@ mod monitoring;
 mod objects;
 mod order;
 mod plans;
-mod public_charts;
 mod records;
 mod requests;
 mod retention;

@@ -86,7 +86,7 @@ async fn releases_that_wait_for_a_worker_are_the_queue() {
         lab.release(name, manifests(&[])).await;
     }
 
-    // The busy one may have been woken again.
+    // The busy release may have been enqueued again.
     eventually(async || {
         let metrics = lab.operator.fetch("/metrics").await.1;
         let is_deep = |depth| metrics.contains(&format!(r#"windlass_queue_depth{{kind="Release"}} {depth}"#));
@@ -127,7 +127,11 @@ async fn every_line_of_a_json_log_is_json_and_so_is_the_last_error() {
     let log = lab.operator.log();
     let failed = failed.unwrap();
     let lines: Vec<Value> = log.lines().map(|line| serde_json::from_str(line).expect(line)).collect();
-    assert!(lines.iter().all(|line| ["timestamp", "level", "message"].iter().all(|it| line[it].is_string())));
+    assert!(
+        lines
+            .iter()
+            .all(|line| ["timestamp", "level", "message"].iter().all(|field| line[field].is_string()))
+    );
     assert!(lines.iter().any(|line| line["reason"] == "InvalidManifest"), "{log}");
     let error: Value = serde_json::from_slice(&failed.stderr).unwrap();
     assert!(error["message"].as_str().unwrap().starts_with(&format!("cannot listen on {address}")));

@@ -39,7 +39,7 @@ async fn order_holds_for_install_upgrade_and_removal() {
 
     let order: Vec<_> = writes(&proxy)
         .iter()
-        .filter_map(|it| Some(it.path.split_once("/configmaps/")?.1.to_owned()))
+        .filter_map(|request| Some(request.path.split_once("/configmaps/")?.1.to_owned()))
         .collect();
     assert_eq!(order.join(" "), "db migration app db migration app app migration db");
 }
@@ -91,6 +91,6 @@ async fn the_annotations_of_steps_hold_nothing_back_in_a_release() {
 
     lab.release("shop", manifests(&objects)).await;
 
-    lab.wait("Deployment", "web", |it| it["status"]["readyReplicas"] == 1).await;
-    lab.wait("Deployment", "db", |it| it["status"]["unavailableReplicas"] == 1).await;
+    lab.wait("Deployment", "web", |deployment| deployment["status"]["readyReplicas"] == 1).await;
+    lab.wait("Deployment", "db", |deployment| deployment["status"]["unavailableReplicas"] == 1).await;
 }

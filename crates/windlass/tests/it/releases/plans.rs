@@ -1,4 +1,4 @@
-//! Changes that are held for approval, and `lookup`.
+//! Changes that await approval, and `lookup`.
 
 use serde_json::{Value, json};
 use windlass_api::Reason;
@@ -19,11 +19,12 @@ fn manual(spec: Value) -> Value {
     with(spec, json!({"approval": "Manual"}))
 }
 
-/// Waits for a held plan other than the one with the digest `earlier`.
-async fn held(lab: &Lab<'_>, earlier: &str) -> Plan {
+/// Waits until a plan awaits approval whose digest is not `earlier`.
+async fn awaiting_approval(lab: &Lab<'_>, earlier: &str) -> Plan {
     lab.reason("Release", "web", Reason::AwaitingApproval).await;
-    let release =
-        lab.wait("Release", "web", |it| !["", earlier].contains(&it.text("/status/plan/digest"))).await;
+    let release = lab
+        .wait("Release", "web", |release| !["", earlier].contains(&release.text("/status/plan/digest")))
+        .await;
     let secret = lab.get("Secret", release.text("/status/plan/secret")).await;
     assert_eq!(secret["type"], "windlass.dev/plan.v1");
     Plan {
@@ -62,7 +63,7 @@ async fn a_plan_shows_each_change_and_nothing_happens_until_it_is_approved() {
     ];
 
     lab.release("web", with(manual(manifests(&objects)), json!({"recreate": ["Job"]}))).await;
-    let plan = held(&lab, "").await;
+    let plan = awaiting_approval(&lab, "").await;
 
     let text = plan.text.replace(&format!("{}/", lab.namespace), "");
     let parts = [
@@ -91,7 +92,7 @@ async fn approval_writes_the_bytes_that_were_planned_even_after_a_restart() {
     // The plan's own Secret joins that list, and must not make the plan stale.
     let random = "{{ randAlpha 30 }}{{ $_ := lookup `v1` `Secret` .Release.Namespace `` }}";
     lab.release("web", manual(from_chart("any", json!({"objects": [config_map("a", random)]})))).await;
-    let plan = held(&lab, "").await;
+    let plan = awaiting_approval(&lab, "").await;
     lab.restart().await;
 
     approve(&lab, &plan).await;
@@ -105,9 +106,10 @@ async fn a_plan_that_has_gone_stale_is_not_applied() {
     let lab = Lab::start().await;
     lab.publish("any", "1.0.0", &ANY).await;
     lab.apply(config_map("source", "1")).await;
-    let version = |it: &str| {
-        let looked_up =
-            format!("{it}-{{{{ (lookup `v1` `ConfigMap` .Release.Namespace `source`).data.key }}}}");
+    let version = |version_name: &str| {
+        let looked_up = format!(
+            "{version_name}-{{{{ (lookup `v1` `ConfigMap` .Release.Namespace `source`).data.key }}}}"
+        );
         with(
             from_chart("any", json!({"objects": [config_map("a", &looked_up)]})),
             json!({"drift": {"mode": "Ignore"}}),
@@ -115,7 +117,7 @@ async fn a_plan_that_has_gone_stale_is_not_applied() {
     };
     lab.deploy("web", version("v1")).await;
     lab.release("web", manual(version("v2"))).await;
-    let mut plan = held(&lab, "").await;
+    let mut plan = awaiting_approval(&lab, "").await;
 
     let changes = [
         ("ConfigMap", "a".to_owned(), json!({"data": {"key": "hot fix"}})),
@@ -126,7 +128,7 @@ async fn a_plan_that_has_gone_stale_is_not_applied() {
     for (kind, name, patch) in changes {
         lab.patch(kind, &name, patch).await;
         approve(&lab, &plan).await;
-        plan = held(&lab, &plan.digest).await;
+        plan = awaiting_approval(&lab, &plan.digest).await;
         assert_eq!(lab.history("web").await, ["deployed"], "{kind} {name}");
     }
     lab.event(Reason::PlanStale).await;
@@ -148,7 +150,7 @@ async fn objects_whose_crd_or_namespace_comes_along_are_marked_as_not_dry_run() 
     ];
 
     lab.release("web", manual(manifests(&objects))).await;
-    let plan = held(&lab, "").await;
+    let plan = awaiting_approval(&lab, "").await;
 
     assert!(plan.text.contains("/one (not dry-run: its CRD comes in this change)"), "{}", plan.text);
     assert!(plan.text.contains("/a (not dry-run: its namespace comes in this change)"), "{}", plan.text);
@@ -162,7 +164,7 @@ async fn approving_needs_its_own_verb() {
     let lab = Lab::start().await;
     let tenant = lab.tenant().await;
     tenant.release("web", manual(manifests(&[config_map("a", "1")]))).await;
-    let plan = held(&lab, "").await;
+    let plan = awaiting_approval(&lab, "").await;
     let approval = json!({"metadata": {"annotations": {APPROVE: plan.digest}}});
 
     for patch in [approval.clone(), json!({"spec": {"approval": "Automatic"}})] {

@@ -1,11 +1,11 @@
 //! What installs ask of the API server.
 
 use serde_json::{Value, json};
-use windlass_testkit::{ApiRequest, FaultProxy, Options};
+use windlass_testkit::{ApiRequest, FaultProxy};
 
 use super::objects::*;
 use super::steps::from_chart;
-use crate::harness::{Lab, eventually, sandbox_with};
+use crate::harness::{DedicatedSandbox, Lab, eventually};
 
 const TEMPLATE: &str = r#"
 apiVersion: v1
@@ -21,8 +21,8 @@ spec: {ports: [{port: 80}]}
 
 #[tokio::test]
 async fn an_install_of_two_objects_takes_eleven_requests_and_a_new_api_is_still_noticed() {
-    // Other tests' CRDs would be a reason to ask for discovery again.
-    let sandbox = sandbox_with(&Options::default());
+    // Other tests' CRDs would make the operator repeat discovery.
+    let sandbox = DedicatedSandbox::take();
     let mut lab = Lab::idle(&sandbox).await;
     let proxy = FaultProxy::start(&sandbox).unwrap();
     lab.operator.start(proxy.kubeconfig(), &[]);
@@ -37,13 +37,16 @@ async fn an_install_of_two_objects_takes_eleven_requests_and_a_new_api_is_still_
         lab.deploy(&name, from_chart("app", json!({}))).await;
         eventually(async || {
             let events = lab.list("Event", "").await;
-            let is_last = |it: &Value| it["involvedObject"]["name"] == name && it["reason"] == "Installed";
+            let is_last =
+                |event: &Value| event["involvedObject"]["name"] == name && event["reason"] == "Installed";
             events.iter().any(is_last).then_some(()).ok_or("its Event has not come".to_owned())
         })
         .await;
         let sent = proxy.requests().split_off(before);
-        let sent: Vec<&ApiRequest> = sent.iter().filter(|it| !it.path.contains("/leases")).collect();
-        let described: Vec<_> = sent.iter().map(|it| format!("{} {}", it.method, it.path)).collect();
+        let sent: Vec<&ApiRequest> =
+            sent.iter().filter(|request| !request.path.contains("/leases")).collect();
+        let described: Vec<_> =
+            sent.iter().map(|request| format!("{} {}", request.method, request.path)).collect();
         if sent.len() == 11 { Ok(()) } else { Err(described.join("\n")) }
     })
     .await;
@@ -55,11 +58,11 @@ async fn an_install_of_two_objects_takes_eleven_requests_and_a_new_api_is_still_
 }
 
 #[tokio::test]
-async fn ten_releases_share_the_watches_on_their_objects_and_records() {
+async fn ten_releases_share_the_watches_on_their_objects_and_release_secrets() {
     let (lab, proxy) = Lab::behind_proxy(&[]).await;
     let watches_of = |plural: &str| {
         let mut requests = proxy.requests();
-        requests.retain(|it| it.is_watch() && it.path.ends_with(plural));
+        requests.retain(|request| request.is_watch() && request.path.ends_with(plural));
         requests
     };
 
@@ -74,5 +77,5 @@ async fn ten_releases_share_the_watches_on_their_objects_and_records() {
         let watches = watches_of(plural);
         assert!(watches.len() <= 2, "{watches:#?}");
     }
-    assert!(watches_of("/configmaps").iter().all(|it| it.query.contains("labelSelector=")));
+    assert!(watches_of("/configmaps").iter().all(|watch| watch.query.contains("labelSelector=")));
 }

@@ -6,7 +6,7 @@ use windlass_cluster::Object;
 
 use super::objects::{config_map, crd, manifests, object, with};
 use super::steps::condition;
-use crate::console::Ui;
+use crate::harness::console::Ui;
 use crate::harness::{Lab, SANDBOX, Said, eventually, resource, windlass};
 
 pub(crate) const TOO_DEEP: &str = "cannot be read: it is nested more than 120 levels deep";
@@ -21,7 +21,7 @@ fn map(name: &str, value: &str) -> Value {
 }
 
 /// Gives a Release values that cannot be decoded, and waits until it says so.
-pub(crate) async fn spoil(lab: &Lab<'_>, name: &str) {
+pub(crate) async fn make_undecodable(lab: &Lab<'_>, name: &str) {
     lab.patch("Release", name, json!({"spec": {"values": deep()}})).await;
     let message = lab.reason("Release", name, Reason::InvalidSpec).await;
     assert!(message.contains(&format!("spec.values {TOO_DEEP}")), "{message}");
@@ -35,7 +35,7 @@ fn run(lab: &Lab<'_>, line: &str) -> Said {
 async fn the_others_are_served_and_a_correction_carries_on_from_the_last_revision() {
     let mut lab = Lab::start().await;
     let before = lab.deploy("web", map("a", "1")).await;
-    spoil(&lab, "web").await;
+    make_undecodable(&lab, "web").await;
     assert!(lab.event(Reason::InvalidSpec).await.contains(TOO_DEEP));
     lab.release("reserved", with(map("c", "1"), json!({"values": {"$serde_json::private::RawValue": 1}})))
         .await;
@@ -61,7 +61,7 @@ async fn it_keeps_its_release_name_and_its_dependency_and_its_deletion_removes_n
     let mut lab = Lab::start().await;
     lab.deploy("db", map("db", "1")).await;
     lab.deploy("web", with(map("a", "1"), json!({"dependsOn": [{"name": "db"}]}))).await;
-    spoil(&lab, "web").await;
+    make_undecodable(&lab, "web").await;
     lab.restart().await;
 
     lab.refused("second", with(map("a", "2"), json!({"releaseName": "web"})), Reason::NameConflict).await;

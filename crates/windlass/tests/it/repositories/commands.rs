@@ -33,7 +33,7 @@ async fn search_lists_the_charts_that_have_every_word_with_the_closest_first() {
         let found: Vec<Value> = serde_json::from_str(&found).unwrap();
         found
             .iter()
-            .map(|it| format!("{} {}", it["name"], it["version"]).replace('"', ""))
+            .map(|chart| format!("{} {}", chart["name"], chart["version"]).replace('"', ""))
             .collect::<Vec<_>>()
     };
 
@@ -47,7 +47,7 @@ async fn search_lists_the_charts_that_have_every_word_with_the_closest_first() {
     assert_eq!(search(&["store", "redis"]), ["public/redis 1.10.0", "public/ha-redis 3.0.0"]);
     assert_eq!(
         search(&["key-value", "-l"]),
-        ["2.0.0-rc.1", "1.10.0", "1.9.0"].map(|it| format!("public/redis {it}"))
+        ["2.0.0-rc.1", "1.10.0", "1.9.0"].map(|version| format!("public/redis {version}"))
     );
     assert_eq!((search(&[]).len(), search(&["mysql"]).len()), (4, 0));
 

@@ -5,7 +5,7 @@ use windlass_api::Reason;
 use windlass_cluster::Object;
 use windlass_testkit::{Authority, ObjectStorage, WebResponse, WebServer};
 
-use super::{Parrot, grant, index_of, repository, run, secret, with_store};
+use super::{StubRepository, grant, index_of, repository, run, secret, with_store};
 use crate::harness::{Lab, SANDBOX};
 
 #[tokio::test]
@@ -45,10 +45,10 @@ async fn each_change_to_the_secret_is_picked_up_and_none_of_it_is_shown() {
 #[tokio::test]
 async fn a_secret_that_the_author_may_not_read_is_sent_by_neither_the_operator_nor_a_reader() {
     let lab = Lab::start().await;
-    let parrot = Parrot::start(WebResponse::ok(index_of(&["web"])));
+    let stub = StubRepository::start(WebResponse::ok(index_of(&["web"])));
     secret(&lab, "admins", json!({"token": "MARK"})).await;
     grant(&lab, "mallory", &["*"], &["repositories"]).await;
-    let spec = json!({"url": parrot.server.url(), "secretRef": {"name": "admins"}});
+    let spec = json!({"url": stub.server.url(), "secretRef": {"name": "admins"}});
 
     repository(&lab.user("mallory"), "bait", spec).await;
 
@@ -56,7 +56,7 @@ async fn a_secret_that_the_author_may_not_read_is_sent_by_neither_the_operator_n
     assert!(message.contains("\"mallory\" cannot get resource \"secrets\""), "{message}");
     let complaint = run(&lab, &["show", "versions", "bait/web"]).unwrap_err();
     assert!(complaint.contains("has not been synced with the Secret admins"), "{complaint}");
-    assert!(parrot.server.requests().is_empty());
+    assert!(stub.server.requests().is_empty());
 
     grant(&lab, "mallory", &["get"], &["secrets"]).await;
     assert_eq!(lab.ready("Repository", "bait").await.text("/status/history/0/message"), "1 chart, 1 version");
@@ -83,7 +83,8 @@ async fn a_repository_in_s3_has_the_keys_in_its_secret_and_never_the_operators()
 
 #[tokio::test]
 async fn proxy_variables_apply_to_all_but_loopback() {
-    let [proxy, local] = ["far", "near"].map(|name| Parrot::start(WebResponse::ok(index_of(&[name]))));
+    let [proxy, local] =
+        ["far", "near"].map(|name| StubRepository::start(WebResponse::ok(index_of(&[name]))));
     let mut lab = Lab::idle(&SANDBOX).await;
     let variables = ["HTTP_PROXY", "http_proxy", "HTTPS_PROXY", "https_proxy"];
     lab.operator.env = variables.map(|name| (name, proxy.server.url())).into();

@@ -29,9 +29,9 @@ async fn repository(client: &Client, name: &str, spec: Value) -> Value {
 async fn sync(client: &Client, name: &str) -> Value {
     let request = client.get("Repository", name).await.version().to_owned();
     client.annotate("Repository", name, SYNC, &request).await;
-    let is_done = |it: &Value| {
-        it["status"]["lastAttempt"]["request"] == json!(request)
-            && it["status"]["catalogue"]["listed"] != false
+    let is_done = |repository: &Value| {
+        repository["status"]["lastAttempt"]["request"] == json!(request)
+            && repository["status"]["catalogue"]["listed"] != false
     };
     client.wait("Repository", name, is_done).await["status"]["history"][0].take()
 }
@@ -57,8 +57,8 @@ async fn greeting(client: &Client, release: &str) -> String {
 
 /// Waits until a Release is ready with this version, and returns what its status pins.
 async fn runs(client: &Client, name: &str, version: &str) -> Value {
-    let is_done = |it: &Value| {
-        it.text("/status/deployed/version") == version && ready_condition(it)["status"] == "True"
+    let is_done = |release: &Value| {
+        release.text("/status/deployed/version") == version && ready_condition(release)["status"] == "True"
     };
     client.wait("Release", name, is_done).await["status"]["deployed"].take()
 }
@@ -82,7 +82,7 @@ async fn grant(client: &Client, user: &str, verbs: &[&str], resources: &[&str]) 
     binding["subjects"] = json!([{"apiGroup": group, "kind": "User", "name": user}]);
     client.apply(role).await;
     client.apply(binding).await;
-    // The authorizer hears of them a moment later.
+    // The authorizer sees the new rights a moment later.
     let attributes = json!({"namespace": client.namespace, "group": "windlass.dev", "resource": resources[0], "verb": verbs[0]});
     let review = json!({
         "apiVersion": "authorization.k8s.io/v1",
@@ -114,12 +114,12 @@ fn store_flag(storage: &ObjectStorage) -> String {
 }
 
 /// A repository that gives one answer for its index, until it is told another.
-struct Parrot {
+struct StubRepository {
     server: WebServer,
     answer: Arc<Mutex<WebResponse>>,
 }
 
-impl Parrot {
+impl StubRepository {
     fn start(answer: WebResponse) -> Self {
         Self::with_archive(answer, Vec::new())
     }
@@ -138,7 +138,7 @@ impl Parrot {
         Self { server: server.unwrap(), answer }
     }
 
-    fn say(&self, answer: WebResponse) {
+    fn set_response(&self, answer: WebResponse) {
         *self.answer.lock() = answer;
     }
 }
@@ -170,16 +170,16 @@ fn push(lab: &Lab<'_>, content: impl AsRef<[u8]>, flags: &[&str]) -> Result<Stri
     run(lab, &[&["push", file.to_str().unwrap()], flags].concat()).map(|name| name.trim_end().to_owned())
 }
 
-/// The keys in the store, of one shelf: `indexes`, `charts` or `packages`.
-async fn stored(client: &Client, shelf: &str) -> BTreeSet<String> {
+/// The keys in the store, of one kind of artifact: `indexes`, `charts` or `packages`.
+async fn stored(client: &Client, prefix: &str) -> BTreeSet<String> {
     let chunks = client.actor.list_metadata(&Resource::of::<Chunk>(), &client.namespace, "").await.unwrap();
     let keys = chunks.items("/items").iter().filter_map(|chunk| chunk.annotation("windlass.dev/key"));
-    keys.filter(|key| key.split('/').nth(1) == Some(shelf)).map(String::from).collect()
+    keys.filter(|key| key.split('/').nth(1) == Some(prefix)).map(String::from).collect()
 }
 
-/// Waits until a shelf of the store holds this many keys, and returns them.
-async fn store_settles(client: &Client, shelf: &str, count: usize) -> BTreeSet<String> {
-    eventually(async || match stored(client, shelf).await {
+/// Waits until the store holds this many keys of one kind of artifact, and returns them.
+async fn store_settles(client: &Client, prefix: &str, count: usize) -> BTreeSet<String> {
+    eventually(async || match stored(client, prefix).await {
         keys if keys.len() == count => Ok(keys),
         keys => Err(format!("the store holds {keys:?}")),
     })

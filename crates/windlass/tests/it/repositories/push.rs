@@ -29,7 +29,7 @@ async fn a_user_pushes_a_folder_and_finds_it_in_the_catalogue() {
 
     assert_eq!(ada(&pushing).unwrap(), name, "pushing the same again is no error");
     push(&lab, chart("shop", "0.9.0", &[("values.yaml", "old: true\n")]), &[]).unwrap();
-    let listed = lab.wait("Chart", "shop", |it| it["spec"]["versionCount"] == 2).await;
+    let listed = lab.wait("Chart", "shop", |chart| chart["spec"]["versionCount"] == 2).await;
     assert_eq!(listed.text("/spec/latest/package"), name.trim_end());
     assert!(ada(&["search", "our"]).unwrap().contains("shop   1.0.0+b7"));
     assert_eq!(ada(&["show", "chart", "shop"]).unwrap(), metadata);
@@ -96,7 +96,7 @@ async fn an_upload_waits_for_the_operator() {
 }
 
 #[tokio::test]
-async fn the_operator_checks_an_upload_itself_and_a_push_mends_a_damaged_one() {
+async fn the_operator_checks_an_upload_itself_and_a_push_fixes_a_damaged_one() {
     let lab = Lab::start().await;
     let archive = chart("shop", "1.0.0", &[]);
     let upload = async |name: &str, version: &str, bytes: &[u8]| {

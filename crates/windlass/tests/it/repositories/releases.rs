@@ -8,7 +8,7 @@ use windlass_cluster::Object;
 use windlass_source::Digest;
 use windlass_testkit::{ChartServer, Registry, WebResponse};
 
-use super::{Parrot, greeter, greeting, repository, runs, secret, store_settles, sync};
+use super::{StubRepository, greeter, greeting, repository, runs, secret, store_settles, sync};
 use crate::harness::{Lab, chart, ready_condition};
 
 fn web(version: &str) -> Value {
@@ -29,7 +29,8 @@ async fn serving(lab: &Lab<'_>, versions: &[&str]) -> ChartServer {
 async fn held(lab: &Lab<'_>, name: &str, reason: Reason) -> (Value, String) {
     let find = |release: &Value| {
         let mut conditions = release.items("/status/conditions").iter();
-        let held = conditions.find(|it| it["type"] == "Held" && it["reason"] == json!(reason));
+        let held =
+            conditions.find(|condition| condition["type"] == "Held" && condition["reason"] == json!(reason));
         held.map(|held| held.text("/message").to_owned())
     };
     let release = lab.wait("Release", name, |release| find(release).is_some()).await;
@@ -70,7 +71,7 @@ async fn a_version_that_the_catalogue_lacks_brings_about_one_sync() {
     // Another Repository's syncs measure out the time in which this one could have been asked again.
     let clock = ChartServer::start().unwrap();
     repository(&lab, "clock", json!({"url": clock.url(), "interval": "1s"})).await;
-    lab.wait("Repository", "clock", |it| it.items("/status/history").len() > 3).await;
+    lab.wait("Repository", "clock", |repository| repository.items("/status/history").len() > 3).await;
     assert_eq!(server.count("/index.yaml"), 3);
 }
 
@@ -102,7 +103,7 @@ async fn a_republished_version_is_reported_and_rolled_out_only_when_its_digest_i
     lab.release("web", requiring(&altered)).await;
     let accepted = lab.ready("Release", "web").await;
     assert_eq!(greeting(&lab, "web").await, "altered");
-    assert!(accepted.items("/status/conditions").iter().all(|it| it["type"] != "Held"));
+    assert!(accepted.items("/status/conditions").iter().all(|condition| condition["type"] != "Held"));
 }
 
 #[tokio::test]
@@ -133,7 +134,7 @@ async fn good_entries_install_while_bad_ones_say_what_is_wrong_with_them() {
     (forged["digest"], nameless["name"]) = (json!(Digest::of("other").hex()), Value::Null);
     let entries = json!([entry("1.2.3.4"), entry("1.0.0"), entry("1.1.0-01"), nameless, null, forged]);
     let index = json!({"apiVersion": "v1", "entries": {"web": entries}}).to_string();
-    let Parrot { server, .. } = Parrot::with_archive(WebResponse::ok(index), archive.clone());
+    let StubRepository { server, .. } = StubRepository::with_archive(WebResponse::ok(index), archive.clone());
     repository(&lab, "public", json!({"url": server.url()})).await;
 
     for (name, version) in [("good", "1.x"), ("skipped", "1.2.3.4"), ("forged", "2.0.0")] {
@@ -161,8 +162,8 @@ async fn fifty_releases_share_one_download_of_a_big_index_which_outlasts_a_broke
         writeln!(text, "  - {fields}\n    notes: |\n      {notes}").unwrap();
     }
     let whole = WebResponse::ok(text).header("etag", "\"1\"");
-    let parrot = Parrot::with_archive(whole.clone(), archive);
-    let server = &parrot.server;
+    let stub = StubRepository::with_archive(whole.clone(), archive);
+    let server = &stub.server;
     let names: Vec<_> = (0..50).map(|number| format!("web-{number}")).collect();
 
     repository(&lab, "public", json!({"url": server.url()})).await;
@@ -175,12 +176,12 @@ async fn fifty_releases_share_one_download_of_a_big_index_which_outlasts_a_broke
     }
     assert_eq!((server.count("/index.yaml"), server.count("/web.tgz")), (1, 1));
 
-    parrot.say(WebResponse::status(304));
+    stub.set_response(WebResponse::status(304));
     assert_eq!(sync(&lab, "public").await["message"], "1 chart, 10240 versions");
-    parrot.say(whole.cut_short());
+    stub.set_response(whole.cut_short());
     assert_eq!(sync(&lab, "public").await["reason"], "Unreachable");
 
-    parrot.say(WebResponse::status(503));
+    stub.set_response(WebResponse::status(503));
     lab.restart().await;
     lab.release("late", web("1.0.0")).await;
     runs(&lab, "late", "1.0.0").await;

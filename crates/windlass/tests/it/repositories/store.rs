@@ -10,7 +10,7 @@ use super::{
     GREETER, greeter, greeting, push, repository, runs, store_flag, store_settles, stored, with_store,
 };
 use crate::harness::{Lab, chart, eventually};
-use crate::releases::undecodable::spoil;
+use crate::releases::undecodable::make_undecodable;
 
 /// The sweep deletes whatever is unused, so once it has deleted a decoy, all that is left has been spared.
 async fn sweep(lab: &Lab<'_>) {
@@ -34,7 +34,7 @@ async fn the_sweep_goes_on_beside_an_undecodable_release_and_spares_what_it_runs
     lab.release("shop", json!({"package": package})).await;
     runs(&lab, "shop", "1.0.0").await;
     lab.delete("Package", &package).await;
-    spoil(&lab, "shop").await;
+    make_undecodable(&lab, "shop").await;
     lab.restart().await;
 
     sweep(&lab).await;
@@ -115,7 +115,7 @@ async fn while_object_storage_is_down_the_cluster_takes_its_place_and_clean_up_w
     let mut storage = ObjectStorage::start().unwrap();
     let server = ChartServer::start().unwrap();
     let mut lab = with_store(&storage).await;
-    let shelf = format!("store/{}/packages", lab.namespace);
+    let prefix = format!("store/{}/packages", lab.namespace);
     let archive = greeter("early", "1.0.0", "from the bucket");
     let early = push(&lab, &archive, &[]).unwrap();
     let doomed = push(&lab, greeter("doomed", "1.0.0", ""), &[]).unwrap();
@@ -123,8 +123,8 @@ async fn while_object_storage_is_down_the_cluster_takes_its_place_and_clean_up_w
     repository(&lab, "public", json!({"url": server.url()})).await;
     lab.release("web", json!({"chart": {"repository": "public", "name": "web"}})).await;
     runs(&lab, "web", "1.0.0").await;
-    let kept = format!("{shelf}/{early}/{}", Digest::of(&archive).hex());
-    assert!(storage.keys(&shelf).unwrap().contains(&kept));
+    let kept = format!("{prefix}/{early}/{}", Digest::of(&archive).hex());
+    assert!(storage.keys(&prefix).unwrap().contains(&kept));
 
     storage.stop();
     lab.stop().await;
@@ -144,13 +144,13 @@ async fn while_object_storage_is_down_the_cluster_takes_its_place_and_clean_up_w
     storage.resume().unwrap();
     runs(&lab, "early", "1.0.0").await;
     store_settles(&lab, "packages", 2).await;
-    assert_eq!(storage.keys(&shelf).unwrap(), [kept]);
+    assert_eq!(storage.keys(&prefix).unwrap(), [kept]);
 
     for (kind, name) in [("Release", "early"), ("Release", "late"), ("Package", &early), ("Package", &late)] {
         lab.delete(kind, name).await;
     }
     store_settles(&lab, "packages", 0).await;
-    assert!(storage.keys(&shelf).unwrap().is_empty());
+    assert!(storage.keys(&prefix).unwrap().is_empty());
 }
 
 #[tokio::test]

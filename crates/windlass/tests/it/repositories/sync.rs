@@ -8,7 +8,7 @@ use windlass_source::Index;
 use windlass_source::index::MAX_INDEX;
 use windlass_testkit::{ChartServer, Verdict, WebResponse, testing};
 
-use super::{Parrot, chart_names, index_of, repository, store_settles, sync};
+use super::{StubRepository, chart_names, index_of, repository, store_settles, sync};
 use crate::harness::{Lab, chart};
 
 #[tokio::test]
@@ -46,14 +46,14 @@ async fn a_chart_is_described_by_its_latest_version_and_keeps_the_labels_that_pe
         ))
     };
     let lab = Lab::start().await;
-    let parrot = Parrot::start(index("version: 1.0.0, deprecated: true"));
-    repository(&lab, "public", json!({"url": parrot.server.url()})).await;
-    lab.wait("Chart", "public.web", |it| it["spec"]["deprecated"] == true).await;
+    let stub = StubRepository::start(index("version: 1.0.0, deprecated: true"));
+    repository(&lab, "public", json!({"url": stub.server.url()})).await;
+    lab.wait("Chart", "public.web", |chart| chart["spec"]["deprecated"] == true).await;
     let label =
         async |labels: Value| lab.patch("Chart", "public.web", json!({"metadata": {"labels": labels}})).await;
     label(json!({"team": "shop"})).await;
 
-    parrot.say(index("version: 2.0.0"));
+    stub.set_response(index("version: 2.0.0"));
     sync(&lab, "public").await;
 
     let web = lab.get("Chart", "public.web").await;
@@ -62,7 +62,7 @@ async fn a_chart_is_described_by_its_latest_version_and_keeps_the_labels_that_pe
 
     label(Value::Null).await;
     sync(&lab, "public").await;
-    lab.wait("Chart", "public.web", |it| it.label("windlass.dev/repository") == Some("public")).await;
+    lab.wait("Chart", "public.web", |chart| chart.label("windlass.dev/repository") == Some("public")).await;
 }
 
 fn history(repository: &Value) -> &[Value] {
@@ -70,18 +70,20 @@ fn history(repository: &Value) -> &[Value] {
 }
 
 #[tokio::test]
-async fn every_public_index_becomes_charts_while_status_stays_small() {
+async fn every_index_of_the_corpus_becomes_charts_while_status_stays_small() {
     let Some(shared) = testing::shared() else { return };
     let lab = Lab::start().await;
     for file in std::fs::read_dir(shared.join("indexes")).unwrap().map(|file| file.unwrap().path()) {
         let name = file.file_prefix().unwrap().to_str().unwrap();
         let bytes = std::fs::read(&file).unwrap();
         let index = Index::read(&bytes[..]).unwrap();
-        let parrot = Parrot::start(WebResponse::ok(bytes));
+        let stub = StubRepository::start(WebResponse::ok(bytes));
 
-        repository(&lab, name, json!({"url": parrot.server.url()})).await;
+        repository(&lab, name, json!({"url": stub.server.url()})).await;
 
-        let synced = lab.wait("Repository", name, |it| it["status"]["catalogue"]["listed"] == true).await;
+        let synced = lab
+            .wait("Repository", name, |repository| repository["status"]["catalogue"]["listed"] == true)
+            .await;
         let charts = lab.list("Chart", &format!("windlass.dev/repository={name}")).await;
         let versions: u64 = charts.iter().map(|chart| chart["spec"]["versionCount"].as_u64().unwrap()).sum();
         assert_eq!((charts.len(), versions), (index.charts().count(), index.version_count() as u64));
@@ -93,11 +95,12 @@ async fn every_public_index_becomes_charts_while_status_stays_small() {
 async fn charts_whose_names_clash_or_are_not_kubernetes_names_are_all_listed() {
     let lab = Lab::start().await;
     let long = "x".repeat(250);
-    let first = Parrot::start(WebResponse::ok(index_of(&["b.c", "Web", "web", "my_chart", "图表", &long])));
-    let second = Parrot::start(WebResponse::ok(index_of(&["c"])));
+    let first =
+        StubRepository::start(WebResponse::ok(index_of(&["b.c", "Web", "web", "my_chart", "图表", &long])));
+    let second = StubRepository::start(WebResponse::ok(index_of(&["c"])));
 
-    for (name, parrot) in [("a", &first), ("a.b", &second)] {
-        repository(&lab, name, json!({"url": parrot.server.url()})).await;
+    for (name, stub) in [("a", &first), ("a.b", &second)] {
+        repository(&lab, name, json!({"url": stub.server.url()})).await;
         sync(&lab, name).await;
     }
 
@@ -108,8 +111,8 @@ async fn charts_whose_names_clash_or_are_not_kubernetes_names_are_all_listed() {
 async fn a_bad_answer_names_its_cause_loses_nothing_and_fails_no_other_repository() {
     let good = || WebResponse::ok(index_of(&["web"]));
     let lab = Lab::start().await;
-    let flaky = Parrot::start(good());
-    let steady = Parrot::start(good());
+    let flaky = StubRepository::start(good());
+    let steady = StubRepository::start(good());
     repository(&lab, "steady", json!({"url": steady.server.url()})).await;
     repository(&lab, "flaky", json!({"url": flaky.server.url()})).await;
     sync(&lab, "flaky").await;
@@ -123,7 +126,7 @@ async fn a_bad_answer_names_its_cause_loses_nothing_and_fails_no_other_repositor
         (WebResponse::status(404), Reason::NotServed, "404"),
         (WebResponse::ok(vec![0; MAX_INDEX + 1]), Reason::LimitExceeded, "the limit of 256 MiB"),
     ] {
-        flaky.say(answer);
+        flaky.set_response(answer);
         sync(&lab, "flaky").await;
 
         let message = lab.reason("Repository", "flaky", reason).await;
@@ -134,7 +137,7 @@ async fn a_bad_answer_names_its_cause_loses_nothing_and_fails_no_other_repositor
     }
     assert!(lab.event(Reason::NotServed).await.contains("404"));
 
-    flaky.say(good());
+    flaky.set_response(good());
     lab.ready("Repository", "flaky").await;
 }
 
@@ -148,13 +151,16 @@ async fn an_interval_repeats_the_sync_and_without_one_it_happens_once() {
     repository(&lab, "often", json!({"url": server.url(), "interval": "1ms"})).await;
     let web = lab.wait("Chart", "often.web", |_| true).await;
 
-    let often = lab.wait("Repository", "often", |it| history(it).len() >= 3).await;
+    let often = lab.wait("Repository", "often", |repository| history(repository).len() >= 3).await;
 
     let times: Vec<jiff::Timestamp> =
-        history(&often).iter().map(|it| it.text("/time").parse().unwrap()).collect();
+        history(&often).iter().map(|entry| entry.text("/time").parse().unwrap()).collect();
     assert!(times.windows(2).all(|pair| pair[0].duration_since(pair[1]).as_secs() >= 1), "the floor holds");
     assert_eq!(history(&lab.get("Repository", "once").await).len(), 1);
-    assert_eq!(server.requests().iter().filter(|it| it.header("if-none-match").is_none()).count(), 2);
+    assert_eq!(
+        server.requests().iter().filter(|request| request.header("if-none-match").is_none()).count(),
+        2
+    );
     assert_eq!(lab.get("Chart", "often.web").await, web);
 
     server.add(chart("db", "1.0.0", &[])).unwrap();
@@ -168,7 +174,7 @@ async fn a_restart_asks_no_repository_again_and_keeps_the_index() {
     server.add(chart("web", "1.0.0", &[])).unwrap();
     for name in ["a", "b"] {
         repository(&lab, name, json!({"url": server.url(), "interval": "1h"})).await;
-        lab.wait("Repository", name, |it| it["status"]["catalogue"]["listed"] == true).await;
+        lab.wait("Repository", name, |repository| repository["status"]["catalogue"]["listed"] == true).await;
     }
 
     lab.restart().await;
@@ -178,14 +184,14 @@ async fn a_restart_asks_no_repository_again_and_keeps_the_index() {
     assert_eq!(result["message"], "1 chart, 1 version");
     lab.wait("Chart", "a.web", |_| true).await;
     let conditional: Vec<_> =
-        server.requests().iter().map(|it| it.header("if-none-match").is_some()).collect();
+        server.requests().iter().map(|request| request.header("if-none-match").is_some()).collect();
     assert_eq!(conditional, [false, false, true]);
 }
 
 #[tokio::test]
 async fn an_index_that_could_not_be_stored_is_stored_by_the_retry() {
     let (lab, proxy) = Lab::behind_proxy(&[]).await;
-    let parrot = Parrot::start(WebResponse::ok(index_of(&["web"])));
+    let stub = StubRepository::start(WebResponse::ok(index_of(&["web"])));
     let mut has_failed = false;
     proxy.set_rule(move |request| {
         let fails = request.is_write()
@@ -194,7 +200,7 @@ async fn an_index_that_could_not_be_stored_is_stored_by_the_retry() {
         if fails { Verdict::Fail(503, "not now".into()) } else { Verdict::Pass }
     });
 
-    repository(&lab, "public", json!({"url": parrot.server.url()})).await;
+    repository(&lab, "public", json!({"url": stub.server.url()})).await;
 
     assert_eq!(history(&lab.ready("Repository", "public").await)[1]["reason"], "StoreUnavailable");
     store_settles(&lab, "indexes", 1).await;
@@ -203,8 +209,8 @@ async fn an_index_that_could_not_be_stored_is_stored_by_the_retry() {
 #[tokio::test]
 async fn a_new_url_replaces_the_catalogue_unless_the_repository_is_suspended() {
     let lab = Lab::start().await;
-    let [old, new] =
-        ["web", "db"].map(|name| Parrot::start(WebResponse::ok(index_of(&[name])).header("etag", "1")));
+    let [old, new] = ["web", "db"]
+        .map(|name| StubRepository::start(WebResponse::ok(index_of(&[name])).header("etag", "1")));
     repository(&lab, "public", json!({"url": old.server.url()})).await;
     lab.wait("Chart", "public.web", |_| true).await;
 

@@ -4,14 +4,14 @@ use serde_json::json;
 use windlass_api::Reason;
 use windlass_cluster::Object;
 use windlass_source::Digest;
-use windlass_testkit::{ChartServer, Options, WebResponse};
+use windlass_testkit::{ChartServer, WebResponse};
 
-use super::{Parrot, grant, greeter, greeting, push, repository, runs};
-use crate::harness::{Lab, resource, sandbox_with};
+use super::{StubRepository, grant, greeter, greeting, push, repository, runs};
+use crate::harness::{DedicatedSandbox, Lab, resource};
 
 #[tokio::test]
 async fn a_tenant_gets_anothers_chart_by_the_right_to_read_its_repository_and_never_by_its_digest() {
-    let sandbox = sandbox_with(&Options::default());
+    let sandbox = DedicatedSandbox::take();
     let mut owner = Lab::idle(&sandbox).await;
     let tenant = Lab::idle(&sandbox).await;
     owner.operator.cluster_wide = true;
@@ -29,9 +29,10 @@ async fn a_tenant_gets_anothers_chart_by_the_right_to_read_its_repository_and_ne
 
     // Its own Repository and Package have the same names as the owner's, and claim the same digest.
     let entry = json!({"name": "web", "version": "1.0.0", "urls": ["web.tgz"], "digest": digest});
-    let parrot =
-        Parrot::start(WebResponse::ok(json!({"apiVersion": "v1", "entries": {"web": [entry]}}).to_string()));
-    repository(&ada, "charts", json!({"url": parrot.server.url()})).await;
+    let stub = StubRepository::start(WebResponse::ok(
+        json!({"apiVersion": "v1", "entries": {"web": [entry]}}).to_string(),
+    ));
+    repository(&ada, "charts", json!({"url": stub.server.url()})).await;
     let claim = json!({"name": "web", "version": "1.0.0", "format": "Chart", "digest": digest});
     ada.apply(resource("Package", &package, claim)).await;
     let shared =
@@ -48,7 +49,7 @@ async fn a_tenant_gets_anothers_chart_by_the_right_to_read_its_repository_and_ne
         ada.release(name, spec).await;
         tenant.reason("Release", name, reason).await;
     }
-    assert!(tenant.list("ConfigMap", "").await.iter().all(|it| it.name() == "kube-root-ca.crt"));
+    assert!(tenant.list("ConfigMap", "").await.iter().all(|object| object.name() == "kube-root-ca.crt"));
 
     grant(&owner, "ada", &["get"], &["repositories"]).await;
 

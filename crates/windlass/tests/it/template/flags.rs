@@ -6,7 +6,7 @@ use std::process::Command;
 
 use tempfile::TempDir;
 
-use super::{helm, run, windlass};
+use crate::harness::template::{helm, run, windlass};
 
 const CONFIG: &str = r#"kind: ConfigMap
 release: {{ toJson .Release }}

@@ -1,40 +1,4 @@
-//! `windlass template`, next to `helm template`.
+//! `windlass template`, compared with `helm template`.
 
-mod corpus;
 mod flags;
 mod sources;
-
-use std::path::PathBuf;
-use std::process::{Command, Stdio};
-
-use windlass_testkit::tools;
-
-/// A Helm version, as `--helm` spells it.
-type Version = &'static str;
-
-fn windlass(version: Version) -> Command {
-    let mut command = template(env!("CARGO_BIN_EXE_windlass").into());
-    command.args(["--helm", version]);
-    command
-}
-
-fn helm(version: Version) -> Command {
-    template(if version == "3" { tools::helm3() } else { tools::helm4() }.unwrap())
-}
-
-fn template(program: PathBuf) -> Command {
-    let mut command = Command::new(program);
-    command.arg("template").env("KUBECONFIG", "/dev/null").env_remove("HELM_NAMESPACE").stdin(Stdio::null());
-    command
-}
-
-/// What a command prints or, if it exits with status 1, complains of.
-fn run(command: &mut Command) -> Result<String, String> {
-    let output = command.output().unwrap();
-    let text = |bytes| String::from_utf8_lossy(bytes).into_owned();
-    match output.status.code() {
-        Some(0) => Ok(text(&output.stdout)),
-        Some(1) => Err(text(&output.stderr)),
-        _ => panic!("{command:?} ended with {}: {}", output.status, text(&output.stderr)),
-    }
-}

@@ -4,8 +4,8 @@ use std::fs;
 
 use windlass_testkit::{ChartServer, Registry, WebResponse, WebServer};
 
-use super::{run, windlass};
 use crate::harness::chart;
+use crate::harness::template::{run, windlass};
 
 fn versioned(version: &str) -> Vec<u8> {
     chart("web", version, &[("templates/a.yaml", "rendered: {{ .Chart.Version }}{{ .Values.suffix }}")])

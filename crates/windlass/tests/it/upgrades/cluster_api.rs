@@ -5,7 +5,7 @@ use windlass_api::Reason;
 use windlass_cluster::Object;
 use windlass_testkit::testing;
 
-use super::{KIND, NEW, NODES, OLD, Rig};
+use super::{KIND, NEW, NODES, OLD, UpgradeEnv};
 use crate::harness::{Client, eventually, resource};
 
 const CRD: &str = "CustomResourceDefinition";
@@ -13,110 +13,121 @@ const PLANE: &str = "KubeadmControlPlane";
 
 #[tokio::test]
 async fn v1beta1_is_paused_aligned_and_keeps_a_pause_that_a_person_set() {
-    let Some(rig) = owned_by("v1beta1").await else { return };
-    rig.patch("Cluster", "c", json!({"spec": {"paused": true}})).await;
-    assert!(rig.refusal("part", json!({"nodeSelector": "pool=node-1"})).await.contains("would be replaced"));
+    let Some(cluster) = owned_by("v1beta1").await else { return };
+    cluster.patch("Cluster", "c", json!({"spec": {"paused": true}})).await;
+    assert!(
+        cluster.refusal("part", json!({"nodeSelector": "pool=node-1"})).await.contains("would be replaced")
+    );
     let rules = json!([
         {"apiGroups": ["*"], "resources": ["*"], "verbs": ["get", "list"]},
         {"apiGroups": ["", "coordination.k8s.io", "cluster.x-k8s.io"], "resources": ["*"], "verbs": ["*"]},
     ]);
-    rig.service_account("mild", rules).await;
-    let message = rig.refusal("mild", json!({"serviceAccountName": "mild"})).await;
+    cluster.service_account("mild", rules).await;
+    let message = cluster.refusal("mild", json!({"serviceAccountName": "mild"})).await;
     assert!(
         message.starts_with("Rights: its identity may not patch kubeadmcontrolplanes\nhint"),
         "{message}"
     );
     let foreign =
         json!({"controlPlaneRef": {"kind": "TalosControlPlane"}, "topology": {"class": "c", "version": OLD}});
-    rig.patch("Cluster", "c", json!({"spec": foreign})).await;
-    let message = rig.refusal("foreign", json!({})).await;
+    cluster.patch("Cluster", "c", json!({"spec": foreign})).await;
+    let message = cluster.refusal("foreign", json!({})).await;
     assert!(message.contains("is a TalosControlPlane") && message.contains("has spec.topology"), "{message}");
-    rig.patch("Cluster", "c", json!({"spec": {"controlPlaneRef": {"kind": PLANE}, "topology": null}})).await;
+    cluster
+        .patch("Cluster", "c", json!({"spec": {"controlPlaneRef": {"kind": PLANE}, "topology": null}}))
+        .await;
 
-    rig.guard_pod("node-2").await;
-    rig.upgrade("up", json!({"concurrency": 3, "ignore": ["DisruptionBudgets"]})).await;
+    cluster.protect_pod("node-2").await;
+    cluster.upgrade("up", json!({"concurrency": 3, "ignore": ["DisruptionBudgets"]})).await;
 
-    assert_aligned(&rig).await;
-    assert_eq!(rig.get("Cluster", "c").await["spec"]["paused"], true);
+    assert_aligned(&cluster).await;
+    assert_eq!(cluster.get("Cluster", "c").await["spec"]["paused"], true);
 }
 
 #[tokio::test]
 async fn v1beta2_is_upgraded_as_a_member_once_it_has_paused() {
-    let Some(rig) = owned_by("v1beta2").await else { return };
-    let data = json!({"value": std::fs::read_to_string(rig.lab.sandbox.kubeconfig()).unwrap()});
-    rig.apply(json!({"apiVersion": "v1", "kind": "Secret", "metadata": {"name": "c-kubeconfig"}, "stringData": data})).await;
-    rig.apply(resource("MemberCluster", "c", json!({"impersonation": {"disabled": true}, "timeout": "1m"})))
+    let Some(cluster) = owned_by("v1beta2").await else { return };
+    let data = json!({"value": std::fs::read_to_string(cluster.lab.sandbox.kubeconfig()).unwrap()});
+    cluster.apply(json!({"apiVersion": "v1", "kind": "Secret", "metadata": {"name": "c-kubeconfig"}, "stringData": data})).await;
+    cluster
+        .apply(resource("MemberCluster", "c", json!({"impersonation": {"disabled": true}, "timeout": "1m"})))
         .await;
     let annotate =
-        async |name: &str| rig.annotate("Node", "cp-1", "cluster.x-k8s.io/cluster-name", name).await;
+        async |name: &str| cluster.annotate("Node", "cp-1", "cluster.x-k8s.io/cluster-name", name).await;
     annotate("neighbour").await;
-    let message = rig.refusal("astray", json!({"cluster": {"name": "c"}})).await;
+    let message = cluster.refusal("astray", json!({"cluster": {"name": "c"}})).await;
     assert!(message.contains("/neighbour owns them: if so, use a MemberCluster"), "{message}");
     annotate("c").await;
     let confirm_pause = async |status: &str| {
         let paused = json!({"type": "Paused", "status": status, "reason": "Paused", "message": "", "lastTransitionTime": "2026-01-01T00:00:00Z"});
-        rig.actor
+        cluster
+            .actor
             .patch_status(
-                &rig.address(PLANE, "plane").await,
+                &cluster.address(PLANE, "plane").await,
                 &json!({"status": {"conditions": [paused]}}),
                 "capi",
             )
             .await
             .unwrap();
     };
-    let is_paused = |cluster: &Value| cluster["spec"]["paused"] == true;
+    let is_paused = |live: &Value| live["spec"]["paused"] == true;
     confirm_pause("False").await;
 
-    rig.upgrade("early", json!({"cluster": {"name": "c"}})).await;
-    rig.wait("Cluster", "c", is_paused).await;
-    rig.annotate(KIND, "early", "windlass.dev/cancel", "true").await;
-    rig.reason(KIND, "early", Reason::Cancelled).await;
-    assert!(rig.jobs().is_empty() && !is_paused(&rig.get("Cluster", "c").await));
+    cluster.upgrade("early", json!({"cluster": {"name": "c"}})).await;
+    cluster.wait("Cluster", "c", is_paused).await;
+    cluster.annotate(KIND, "early", "windlass.dev/cancel", "true").await;
+    cluster.reason(KIND, "early", Reason::Cancelled).await;
+    assert!(cluster.jobs().is_empty() && !is_paused(&cluster.get("Cluster", "c").await));
 
-    rig.guard_pod("node-2").await;
-    rig.upgrade("up", json!({"cluster": {"name": "c"}, "concurrency": 3, "ignore": ["DisruptionBudgets"]}))
+    cluster.protect_pod("node-2").await;
+    cluster
+        .upgrade("up", json!({"cluster": {"name": "c"}, "concurrency": 3, "ignore": ["DisruptionBudgets"]}))
         .await;
-    rig.wait("Cluster", "c", is_paused).await;
-    rig.world.lock().held.extend(["cp-1 kubeadm", "node-3 kubelet"]);
+    cluster.wait("Cluster", "c", is_paused).await;
+    cluster.host_state.lock().held.extend(["cp-1 kubeadm", "node-3 kubelet"]);
     confirm_pause("True").await;
-    // Someone lets it go before the next node, and again before the versions are written.
+    // Someone unpauses the Cluster before the next node, and again before the versions are written.
     for job in ["cp-1 kubeadm", "node-3 kubelet"] {
-        rig.started(job).await;
+        cluster.started(job).await;
         confirm_pause("False").await;
-        rig.patch("Cluster", "c", json!({"spec": {"paused": false}})).await;
-        rig.patch("MachineDeployment", "pool", json!({"spec": {"replicas": 7}})).await;
-        rig.world.lock().held.remove(job);
-        rig.wait("Cluster", "c", is_paused).await;
-        assert_eq!(rig.get(PLANE, "plane").await["spec"]["version"], OLD);
+        cluster.patch("Cluster", "c", json!({"spec": {"paused": false}})).await;
+        cluster.patch("MachineDeployment", "pool", json!({"spec": {"replicas": 7}})).await;
+        cluster.host_state.lock().held.remove(job);
+        cluster.wait("Cluster", "c", is_paused).await;
+        assert_eq!(cluster.get(PLANE, "plane").await["spec"]["version"], OLD);
         confirm_pause("True").await;
     }
 
-    assert_aligned(&rig).await;
-    assert!(rig.get("Cluster", "c").await["spec"]["paused"].is_null());
+    assert_aligned(&cluster).await;
+    assert!(cluster.get("Cluster", "c").await["spec"]["paused"].is_null());
     assert_eq!(
-        rig.get("MachineDeployment", "pool").await["spec"]["replicas"],
+        cluster.get("MachineDeployment", "pool").await["spec"]["replicas"],
         7,
         "another writer's change stays"
     );
 }
 
-async fn assert_aligned(rig: &Rig) {
-    rig.ready(KIND, "up").await;
-    assert!(!rig.get("Pod", "db").await.is_terminating() && rig.cordoned().await.is_empty());
-    for object in [rig.list("Machine", "").await, rig.list(PLANE, "").await].concat() {
+async fn assert_aligned(cluster: &UpgradeEnv) {
+    cluster.ready(KIND, "up").await;
+    assert!(!cluster.get("Pod", "db").await.is_terminating() && cluster.cordoned().await.is_empty());
+    for object in [cluster.list("Machine", "").await, cluster.list(PLANE, "").await].concat() {
         assert_eq!(object["spec"]["version"], NEW, "{}", object.name());
     }
     for (kind, name, version) in
         [("MachineDeployment", "pool", NEW), ("MachineSet", "pool", NEW), ("MachineSet", "past", OLD)]
     {
-        assert_eq!(rig.get(kind, name).await.text("/spec/template/spec/version"), version, "{kind} {name}");
+        assert_eq!(
+            cluster.get(kind, name).await.text("/spec/template/spec/version"),
+            version,
+            "{kind} {name}"
+        );
     }
 }
 
-/// A rig whose nodes belong to the Cluster `c`, on a server that has only this version of Cluster API.
-async fn owned_by(api: &str) -> Option<Rig> {
+/// A cluster whose nodes belong to the Cluster `c`, on a server that has only this version of Cluster API.
+async fn owned_by(api: &str) -> Option<UpgradeEnv> {
     let text = std::fs::read_to_string(testing::shared()?.join("crds/cluster-api.yaml")).unwrap();
-    let mut rig = Rig::start().await;
+    let mut cluster = UpgradeEnv::start().await;
     let documents = windlass_bundle::Bundle::from_yaml("crds", &text).unwrap().manifest;
     let mut crds: Vec<_> = documents.iter().flat_map(|document| document.objects().unwrap()).collect();
     // The file lacks MachineSet, which has a MachineDeployment's template.
@@ -125,15 +136,15 @@ async fn owned_by(api: &str) -> Option<Rig> {
     sets["spec"]["names"] = json!({"kind": "MachineSet", "plural": "machinesets"});
     crds.push(sets);
     for mut crd in crds {
-        rig.delete(CRD, crd.name()).await;
-        rig.gone(CRD, crd.name()).await;
+        cluster.delete(CRD, crd.name()).await;
+        cluster.gone(CRD, crd.name()).await;
         crd["spec"]["versions"].as_array_mut().unwrap().retain(|version| version["name"] == api);
         crd["spec"]["versions"][0]["storage"] = json!(true);
-        rig.apply(crd).await;
+        cluster.apply(crd).await;
     }
     // A client remembers the version that the last test had.
-    rig.client = eventually(async || {
-        let client = Client::new(rig.lab.sandbox.config(), &rig.namespace);
+    cluster.client = eventually(async || {
+        let client = Client::new(cluster.lab.sandbox.config(), &cluster.namespace);
         for kind in ["Cluster", PLANE, "MachineDeployment", "MachineSet", "Machine"] {
             if client.address(kind, "").await.resource.version != api {
                 return Err(format!("{kind} is not served in {api}"));
@@ -147,7 +158,7 @@ async fn owned_by(api: &str) -> Option<Rig> {
         let metadata = json!({"name": name, "labels": {"cluster.x-k8s.io/cluster-name": "c"}, "ownerReferences": owners});
         let object =
             json!({"apiVersion": format!("{group}/{api}"), "kind": kind, "metadata": metadata, "spec": spec});
-        eventually(async || rig.try_apply(object.clone()).await.map_err(|error| error.to_string())).await
+        eventually(async || cluster.try_apply(object.clone()).await.map_err(|error| error.to_string())).await
     };
     let is_old = api == "v1beta1";
     let reference = |kind: &str, name: &str| json!({if is_old { "apiVersion" } else { "apiGroup" }: "controlplane.cluster.x-k8s.io", "kind": kind, "name": name});
@@ -172,9 +183,9 @@ async fn owned_by(api: &str) -> Option<Rig> {
         create("Machine", node, if node.starts_with("cp") { json!([]) } else { owner }, machine.clone())
             .await;
         let status = json!({"status": {"nodeRef": {"name": node}}});
-        rig.actor.patch_status(&rig.address("Machine", node).await, &status, "capi").await.unwrap();
-        let marks = json!({"cluster.x-k8s.io/cluster-name": "c", "cluster.x-k8s.io/cluster-namespace": rig.namespace});
-        rig.patch("Node", node, json!({"metadata": {"annotations": marks}})).await;
+        cluster.actor.patch_status(&cluster.address("Machine", node).await, &status, "capi").await.unwrap();
+        let annotations = json!({"cluster.x-k8s.io/cluster-name": "c", "cluster.x-k8s.io/cluster-namespace": cluster.namespace});
+        cluster.patch("Node", node, json!({"metadata": {"annotations": annotations}})).await;
     }
     // Only its Machine's timeout ends this node's drain.
     let limit = if is_old {
@@ -182,6 +193,6 @@ async fn owned_by(api: &str) -> Option<Rig> {
     } else {
         json!({"deletion": {"nodeDrainTimeoutSeconds": 2}})
     };
-    rig.patch("Machine", "node-2", json!({"spec": limit})).await;
-    Some(rig)
+    cluster.patch("Machine", "node-2", json!({"spec": limit})).await;
+    Some(cluster)
 }

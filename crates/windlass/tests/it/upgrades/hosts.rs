@@ -18,7 +18,7 @@ use crate::harness::Client;
 pub(super) const PASSWORD: &str = "correct horse";
 
 #[derive(Default)]
-pub(super) struct World {
+pub(super) struct HostState {
     /// Each job that was started, as `node verb arguments`.
     pub(super) jobs: Vec<String>,
     /// Each program that was received, as `node name`.
@@ -36,12 +36,12 @@ pub(super) struct World {
     pub(super) unwell: HashSet<&'static str>,
     /// Nodes whose user may not use sudo.
     pub(super) powerless: HashSet<&'static str>,
-    /// What a node's survey says besides, or instead.
+    /// Host facts that a node reports in addition to the usual ones, or in their place.
     pub(super) facts: HashMap<&'static str, &'static str>,
     results: HashMap<String, String>,
 }
 
-impl World {
+impl HostState {
     fn unit(&self, node: &str) -> &'static str {
         let is_running =
             |held: &&str| held.starts_with(node) && self.jobs.iter().any(|job| job.starts_with(held));
@@ -54,11 +54,11 @@ pub(super) fn host_key(seed: u8) -> PrivateKey {
 }
 
 /// Serves until the test's runtime ends, and returns the port.
-pub(super) async fn serve(world: &Arc<Mutex<World>>, cluster: &Client) -> u16 {
+pub(super) async fn serve(host_state: &Arc<Mutex<HostState>>, cluster: &Client) -> u16 {
     let listener = TcpListener::bind("127.0.0.1:0").await.unwrap();
     let port = listener.local_addr().unwrap().port();
     let config = Arc::new(Config { keys: vec![host_key(1)], ..Config::default() });
-    let host = Host { node: String::new(), world: Arc::clone(world), cluster: cluster.clone() };
+    let host = Host { node: String::new(), host_state: Arc::clone(host_state), cluster: cluster.clone() };
     tokio::spawn(async move {
         while let Ok((stream, _)) = listener.accept().await {
             stream.set_nodelay(true).unwrap();
@@ -71,7 +71,7 @@ pub(super) async fn serve(world: &Arc<Mutex<World>>, cluster: &Client) -> u16 {
 #[derive(Clone)]
 struct Host {
     node: String,
-    world: Arc<Mutex<World>>,
+    host_state: Arc<Mutex<HostState>>,
     cluster: Client,
 }
 
@@ -80,7 +80,7 @@ impl Handler for Host {
 
     async fn auth_password(&mut self, user: &str, password: &str) -> Result<Auth, Self::Error> {
         user.clone_into(&mut self.node);
-        self.world.lock().logins += 1;
+        self.host_state.lock().logins += 1;
         Ok(if password == PASSWORD { Auth::Accept } else { Auth::reject() })
     }
 
@@ -117,7 +117,7 @@ impl Host {
             None => "\n".into(),
         };
         channel.data_bytes(answer).await?;
-        let is_refused = line.starts_with("sudo") && self.world.lock().powerless.contains(&*self.node);
+        let is_refused = line.starts_with("sudo") && self.host_state.lock().powerless.contains(&*self.node);
         channel.exit_status(is_refused.into()).await?;
         channel.close().await
     }
@@ -125,20 +125,20 @@ impl Host {
     async fn answer(&self, arguments: &[&str], input: &[u8]) -> String {
         match arguments {
             [_, _, "survey"] => {
-                let world = self.world.lock();
-                let more = world.facts.get(&*self.node).unwrap_or(&"");
-                format!("free 9000000\nkubeadm file \nkubelet file \n{}{more}", world.unit(&self.node))
+                let host_state = self.host_state.lock();
+                let more = host_state.facts.get(&*self.node).unwrap_or(&"");
+                format!("free 9000000\nkubeadm file \nkubelet file \n{}{more}", host_state.unit(&self.node))
             }
-            [_, _, "unit"] => self.world.lock().unit(&self.node).into(),
+            [_, _, "unit"] => self.host_state.lock().unit(&self.node).into(),
             [_, _, "receive", name, sum] => {
                 assert_eq!(hex::encode(Sha256::digest(input)), *sum);
-                self.world.lock().received.push(format!("{} {name}", self.node));
+                self.host_state.lock().received.push(format!("{} {name}", self.node));
                 "\n".into()
             }
             [run, version, "job", name, command @ ..] => {
                 let (answer, restarts_kubelet) = self.job(run, name, command);
                 if restarts_kubelet {
-                    let is_ready = !self.world.lock().unwell.contains(&*self.node);
+                    let is_ready = !self.host_state.lock().unwell.contains(&*self.node);
                     super::report(&self.cluster, &self.node, version, is_ready).await;
                 }
                 answer
@@ -148,26 +148,29 @@ impl Host {
     }
 
     fn job(&self, run: &str, name: &str, command: &[&str]) -> (String, bool) {
-        let mut world = self.world.lock();
+        let mut host_state = self.host_state.lock();
         let node = &self.node;
         let verb = name.split('-').next().unwrap();
         let id = format!("{node}/{run}/{name}");
         let what = format!("{node} {verb}");
-        let is_new = !world.results.contains_key(&id);
-        if is_new && (command.is_empty() || world.deaf.contains(&*what)) {
+        let is_new = !host_state.results.contains_key(&id);
+        if is_new && (command.is_empty() || host_state.deaf.contains(&*what)) {
             return (if command.is_empty() { "unstarted\n" } else { "running\n" }.into(), false);
         }
         if is_new {
-            let result = if world.failing.contains(&*what) {
+            let result = if host_state.failing.contains(&*what) {
                 format!("ended 1\n[ERROR ImagePull]: no luck with {PASSWORD}\n")
             } else {
                 format!("ended 0\n4096 {} /var/lib/windlass/etcd.db\n", "5".repeat(64))
             };
-            world.results.insert(id.clone(), result);
-            world.jobs.push(format!("{node} {}", command.join(" ")));
+            host_state.results.insert(id.clone(), result);
+            host_state.jobs.push(format!("{node} {}", command.join(" ")));
         }
-        let answer =
-            if world.held.contains(&*what) { "running\n".into() } else { world.results[&id].clone() };
-        (answer, is_new && command[0] == "kubelet" && !world.silent.contains(&**node))
+        let answer = if host_state.held.contains(&*what) {
+            "running\n".into()
+        } else {
+            host_state.results[&id].clone()
+        };
+        (answer, is_new && command[0] == "kubelet" && !host_state.silent.contains(&**node))
     }
 }

@@ -1,6 +1,6 @@
 //! Cluster upgrades, on a real API server with simulated nodes and hosts. `cargo xtask e2e upgrade` has real ones.
 //!
-//! An upgrade takes a whole cluster, so each test has a sandbox to itself, and hands it on to the next.
+//! An upgrade takes a whole cluster, so each test has a sandbox to itself, which a later test then reuses.
 
 mod cancelling;
 mod cluster_api;
@@ -21,10 +21,12 @@ use serde_json::{Map, Value, json};
 use sha2::{Digest, Sha256};
 use windlass_api::Reason;
 use windlass_cluster::{Object, Resource};
-use windlass_testkit::{FaultProxy, Options, Sandbox, WebResponse, WebServer, script};
+use windlass_testkit::{FaultProxy, Options, WebResponse, WebServer, script};
 
-use self::hosts::{PASSWORD, World, host_key};
-use crate::harness::{Client, Lab, eventually, ready_condition, resource, sandbox_with, windlass};
+use self::hosts::{HostState, PASSWORD, host_key};
+use crate::harness::{
+    Client, DedicatedSandbox, Lab, SandboxPool, eventually, ready_condition, resource, sandbox_with, windlass,
+};
 
 const KIND: &str = "ClusterUpgrade";
 const OLD: &str = "v1.33.4";
@@ -35,38 +37,22 @@ const LOCK: &str = "windlass-cluster-upgrade";
 const LEFTOVER: &str = "leftover";
 const AT_ONCE: usize = 16;
 
-/// The sandboxes that no test is using. There are never more in all than tests run at once.
-static VACANT: Mutex<Vec<&Sandbox>> = Mutex::new(Vec::new());
-
-/// The sole use of a sandbox, until this is dropped.
-struct Turn(&'static Sandbox);
-
-impl Turn {
-    fn take() -> Self {
-        let vacant = VACANT.lock().pop();
-        Self(vacant.unwrap_or_else(|| Box::leak(Box::new(sandbox_with(&Options::default())))))
-    }
-}
-
-impl Drop for Turn {
-    fn drop(&mut self) {
-        VACANT.lock().push(self.0);
-    }
-}
+/// These sandboxes are apart from all others, because the tests add nodes to them and change their versions.
+static SANDBOXES: SandboxPool = SandboxPool::new(2, || sandbox_with(&Options::default()));
 
 /// A kubeadm cluster at [`OLD`], with an operator, hosts and a mirror.
-struct Rig {
+struct UpgradeEnv {
     lab: Lab<'static>,
     client: Client,
-    world: Arc<Mutex<World>>,
+    host_state: Arc<Mutex<HostState>>,
     mirror: WebServer,
     port: u16,
     nodes: Vec<String>,
     /// Dropped after the operator, which must not act on the next test's nodes.
-    _turn: Turn,
+    _sandbox: DedicatedSandbox,
 }
 
-impl Deref for Rig {
+impl Deref for UpgradeEnv {
     type Target = Client;
 
     fn deref(&self) -> &Client {
@@ -74,19 +60,19 @@ impl Deref for Rig {
     }
 }
 
-impl Rig {
+impl UpgradeEnv {
     async fn start() -> Self {
-        let mut rig = Self::idle(0).await;
-        rig.start_operator();
-        rig
+        let mut cluster = Self::idle(0).await;
+        cluster.start_operator();
+        cluster
     }
 
     /// With the operator behind a proxy.
     async fn proxied() -> (Self, FaultProxy) {
-        let mut rig = Self::idle(0).await;
-        let proxy = FaultProxy::start(rig.lab.sandbox).unwrap();
-        rig.lab.operator.start(proxy.kubeconfig(), &[]);
-        (rig, proxy)
+        let mut cluster = Self::idle(0).await;
+        let proxy = FaultProxy::start(cluster.lab.sandbox).unwrap();
+        cluster.lab.operator.start(proxy.kubeconfig(), &[]);
+        (cluster, proxy)
     }
 
     fn start_operator(&mut self) {
@@ -101,28 +87,28 @@ impl Rig {
     }
 
     async fn idle(more_workers: usize) -> Self {
-        let turn = Turn::take();
-        let lab = Lab::idle(turn.0).await;
-        let world = Arc::default();
-        let port = hosts::serve(&world, &lab).await;
+        let sandbox = SANDBOXES.take();
+        let lab = Lab::idle(sandbox.sandbox).await;
+        let host_state = Arc::default();
+        let port = hosts::serve(&host_state, &lab).await;
         let mirror = WebServer::start(|request| match request.path.strip_suffix(".sha256") {
             Some(file) => WebResponse::ok(format!("{}  name\r\n", hex::encode(Sha256::digest(file)))),
             None => WebResponse::ok(request.path.clone()),
         });
         let nodes =
             NODES.map(String::from).into_iter().chain((0..more_workers).map(|n| format!("worker-{n}")));
-        let rig = Self {
+        let cluster = Self {
             client: Client::clone(&lab),
             lab,
-            world,
+            host_state,
             mirror: mirror.unwrap(),
             port,
             nodes: nodes.collect(),
-            _turn: turn,
+            _sandbox: sandbox,
         };
-        rig.reset().await;
-        rig.trust_host_key(1).await;
-        rig
+        cluster.reset().await;
+        cluster.trust_host_key(1).await;
+        cluster
     }
 
     async fn reset(&self) {
@@ -130,8 +116,8 @@ impl Rig {
         for kind in ["Node", "PodDisruptionBudget", "ReplicaSet", "Secret"] {
             let leftovers = self.within("").list(kind, LEFTOVER).await;
             iter(&leftovers)
-                .for_each_concurrent(AT_ONCE, async |it| {
-                    self.within(it.namespace()).delete(kind, it.name()).await;
+                .for_each_concurrent(AT_ONCE, async |leftover| {
+                    self.within(leftover.namespace()).delete(kind, leftover.name()).await;
                 })
                 .await;
         }
@@ -193,7 +179,7 @@ impl Rig {
     async fn retry(&self, name: &str) {
         let value = jiff::Timestamp::now().to_string();
         self.annotate(KIND, name, windlass_api::annotations::RETRY, &value).await;
-        self.wait(KIND, name, |it| it["status"]["lastRetry"] == *value).await;
+        self.wait(KIND, name, |live| live["status"]["lastRetry"] == *value).await;
     }
 
     async fn refusal(&self, name: &str, changes: Value) -> String {
@@ -202,7 +188,7 @@ impl Rig {
     }
 
     /// Puts the pod `db` on a node, under the budget `keep-db`, which allows no eviction.
-    async fn guard_pod(&self, node: &str) {
+    async fn protect_pod(&self, node: &str) {
         place_pod(self, node, json!({"name": "db", "labels": {"app": "db"}})).await;
         self.apply(json!({
             "apiVersion": "policy/v1", "kind": "PodDisruptionBudget",
@@ -210,7 +196,7 @@ impl Rig {
             "spec": {"minAvailable": 1, "selector": {"matchLabels": {"app": "db"}}},
         }))
         .await;
-        self.wait("PodDisruptionBudget", "keep-db", |it| it["status"]["currentHealthy"] == 1).await;
+        self.wait("PodDisruptionBudget", "keep-db", |live| live["status"]["currentHealthy"] == 1).await;
     }
 
     /// A drain waits only until a pod has ended. Its kubelet removes it after that.
@@ -219,7 +205,7 @@ impl Rig {
         self.gone("Pod", name).await;
     }
 
-    /// Its pod is on one of the nodes that the sandbox plays the kubelet of.
+    /// The failing pod must be on one of the nodes whose kubelet the sandbox simulates.
     async fn break_etcd(&self) {
         let labels = json!({"tier": "control-plane"});
         let script = json!({script::OUTCOME: "crash-loop"});
@@ -229,7 +215,7 @@ impl Rig {
 
     /// Waits until an upgrade's message has this text.
     async fn says(&self, name: &str, text: &str) -> Value {
-        self.wait(KIND, name, |it| ready_condition(it).text("/message").contains(text)).await
+        self.wait(KIND, name, |live| ready_condition(live).text("/message").contains(text)).await
     }
 
     /// The messages of the Events with this reason.
@@ -237,8 +223,8 @@ impl Rig {
         let events = self.list("Event", "").await;
         events
             .iter()
-            .filter(|it| it["reason"] == json!(reason))
-            .map(|it| it.text("/message").to_owned())
+            .filter(|event| event["reason"] == json!(reason))
+            .map(|event| event.text("/message").to_owned())
             .collect()
     }
 
@@ -267,13 +253,17 @@ impl Rig {
     }
 
     fn jobs(&self) -> Vec<String> {
-        self.world.lock().jobs.clone()
+        self.host_state.lock().jobs.clone()
     }
 
     /// Waits until a job that begins like this has been started.
     async fn started(&self, job: &str) {
         eventually(async || {
-            self.jobs().iter().any(|it| it.starts_with(job)).then_some(()).ok_or(format!("no {job}"))
+            self.jobs()
+                .iter()
+                .any(|started| started.starts_with(job))
+                .then_some(())
+                .ok_or(format!("no {job}"))
         })
         .await;
     }

@@ -4,60 +4,67 @@ use serde_json::json;
 use windlass_api::Reason;
 use windlass_testkit::tools;
 
-use super::{KIND, LEFTOVER, NEW, OLD, Rig, report, report_version};
+use super::{KIND, LEFTOVER, NEW, OLD, UpgradeEnv, report, report_version};
 use crate::harness::{chart, resource, windlass};
 
 #[tokio::test]
 async fn a_bad_target_host_key_checksum_or_identity_changes_nothing() {
-    let rig = Rig::start().await;
+    let cluster = UpgradeEnv::start().await;
 
-    assert!(rig.refusal("back", json!({"version": "1.33.0"})).await.contains("would be a downgrade"));
-    assert!(rig.refusal("leap", json!({"version": "1.35.0"})).await.contains("upgrade to v1.34 first"));
-    assert!(rig.refusal("none", json!({"nodeSelector": "pool=no"})).await.contains("no node is selected"));
-    assert!(rig.refusal("lost", json!({"ssh": {"secretName": "lost"}})).await.contains("does not exist"));
-    rig.apply(resource(KIND, "tenant", rig.spec(json!({"serviceAccountName": "default"})))).await;
-    assert!(rig.reason(KIND, "tenant", Reason::Forbidden).await.contains(":default"));
+    assert!(cluster.refusal("back", json!({"version": "1.33.0"})).await.contains("would be a downgrade"));
+    assert!(cluster.refusal("leap", json!({"version": "1.35.0"})).await.contains("upgrade to v1.34 first"));
+    assert!(
+        cluster.refusal("none", json!({"nodeSelector": "pool=no"})).await.contains("no node is selected")
+    );
+    assert!(cluster.refusal("lost", json!({"ssh": {"secretName": "lost"}})).await.contains("does not exist"));
+    cluster.apply(resource(KIND, "tenant", cluster.spec(json!({"serviceAccountName": "default"})))).await;
+    assert!(cluster.reason(KIND, "tenant", Reason::Forbidden).await.contains(":default"));
     let rules = json!([{"apiGroups": ["", "policy", "coordination.k8s.io"], "verbs": ["*"], "resources": [
         "nodes", "pods", "secrets", "configmaps", "poddisruptionbudgets", "leases",
     ]}]);
-    rig.service_account("mild", rules).await;
-    let message = rig.refusal("mild", json!({"serviceAccountName": "mild"})).await;
+    cluster.service_account("mild", rules).await;
+    let message = cluster.refusal("mild", json!({"serviceAccountName": "mild"})).await;
     assert!(message.starts_with("Rights: its identity may not create pods/eviction\nhint"), "{message}");
-    let nowhere = rig.spec(json!({"binaries": {"mirror": "mirror.example.com"}}));
+    let nowhere = cluster.spec(json!({"binaries": {"mirror": "mirror.example.com"}}));
     assert!(
-        rig.try_apply(resource(KIND, "nowhere", nowhere)).await.unwrap_err().to_string().contains("mirror")
+        cluster
+            .try_apply(resource(KIND, "nowhere", nowhere))
+            .await
+            .unwrap_err()
+            .to_string()
+            .contains("mirror")
     );
-    rig.trust_host_key(2).await;
-    assert!(rig.refusal("key", json!({})).await.contains("is not the one in known_hosts"));
-    assert_eq!(rig.world.lock().logins, 0, "no password goes to a stranger");
+    cluster.trust_host_key(2).await;
+    assert!(cluster.refusal("key", json!({})).await.contains("is not the one in known_hosts"));
+    assert_eq!(cluster.host_state.lock().logins, 0, "no password goes to a stranger");
 
-    rig.trust_host_key(1).await;
+    cluster.trust_host_key(1).await;
     let sum = "0".repeat(64);
-    let message = rig.refusal("sum", json!({"binaries": {"checksums": {"amd64/kubelet": sum}}})).await;
+    let message = cluster.refusal("sum", json!({"binaries": {"checksums": {"amd64/kubelet": sum}}})).await;
     assert!(message.contains(&format!("should have {sum}")), "{message}");
-    rig.within("kube-system").delete("ConfigMap", "kubeadm-config").await;
-    assert!(rig.refusal("other", json!({})).await.contains("only clusters that kubeadm built"));
-    assert!(rig.jobs().is_empty() && rig.world.lock().received.is_empty());
-    assert!(rig.cordoned().await.is_empty() && !rig.is_locked().await);
+    cluster.within("kube-system").delete("ConfigMap", "kubeadm-config").await;
+    assert!(cluster.refusal("other", json!({})).await.contains("only clusters that kubeadm built"));
+    assert!(cluster.jobs().is_empty() && cluster.host_state.lock().received.is_empty());
+    assert!(cluster.cordoned().await.is_empty() && !cluster.is_locked().await);
 }
 
 #[tokio::test]
 async fn a_plan_names_every_node_and_host_that_is_unfit() {
-    let rig = Rig::idle(0).await;
+    let cluster = UpgradeEnv::idle(0).await;
     let blockers = async |changes| {
-        let output = rig.command("plan", changes).output().await.unwrap();
+        let output = cluster.command("plan", changes).output().await.unwrap();
         let printed = String::from_utf8(output.stdout).unwrap();
         let found: Vec<_> =
-            printed.lines().filter_map(|it| it.strip_prefix("blocked ")).map(String::from).collect();
+            printed.lines().filter_map(|line| line.strip_prefix("blocked ")).map(String::from).collect();
         assert_eq!(output.status.success(), found.is_empty(), "{printed}");
         found
     };
     assert_eq!(blockers(json!({})).await, [""; 0]);
 
-    report(&rig, "node-1", OLD, false).await;
-    rig.break_etcd().await;
-    rig.world.lock().powerless.insert("cp-2");
-    rig.world.lock().facts.extend([
+    report(&cluster, "node-1", OLD, false).await;
+    cluster.break_etcd().await;
+    cluster.host_state.lock().powerless.insert("cp-2");
+    cluster.host_state.lock().facts.extend([
         ("cp-1", "etcd-size 1024000\netcd-free 1024000"),
         ("node-1", "etcd-health degraded https://10.0.0.2:2379"),
         ("node-2", "free 102400"),
@@ -73,7 +80,7 @@ async fn a_plan_names_every_node_and_host_that_is_unfit() {
             "Hosts: the node cp-1: etcd's disk has 1000 MiB free, and needs 1256",
             &format!(
                 "Hosts: the node cp-2: ssh cp-2@127.0.0.1:{}: sudo is refused, or wants a password that the Secret does not have",
-                rig.port
+                cluster.port
             ),
             "Hosts: the node node-1: a member of etcd is down, and needs mending or `etcdctl member remove`: https://10.0.0.2:2379",
             "Hosts: the node node-2: /var/lib has 100 MiB free, and needs 1024",
@@ -81,15 +88,15 @@ async fn a_plan_names_every_node_and_host_that_is_unfit() {
         ]
     );
 
-    let logins = rig.world.lock().logins;
+    let logins = cluster.host_state.lock().logins;
     for (version, maker) in [("v1.33.4+k3s1", "k3s"), ("v1.33.4-eks-a737599", "EKS")] {
-        report_version(&rig, "node-1", version).await;
+        report_version(&cluster, "node-1", version).await;
         let found = blockers(json!({})).await;
         assert!(found[0].starts_with(&format!("Kubeadm: the node node-1 is of {maker}, and")), "{found:?}");
     }
-    report_version(&rig, "node-1", OLD).await;
+    report_version(&cluster, "node-1", OLD).await;
     // A Node that has just been registered has neither annotations nor a status.
-    rig.apply(
+    cluster.apply(
         json!({"apiVersion": "v1", "kind": "Node", "metadata": {"name": "new", "labels": {LEFTOVER: ""}}}),
     )
     .await;
@@ -98,14 +105,20 @@ async fn a_plan_names_every_node_and_host_that_is_unfit() {
             .await
             .contains(&r#"Versions: the node new reports no version that can be read: """#.into())
     );
-    assert_eq!(rig.world.lock().logins, logins, "no host is dialled for an upgrade that could not be");
-    assert!(rig.jobs().is_empty() && rig.world.lock().received.is_empty());
+    assert_eq!(
+        cluster.host_state.lock().logins,
+        logins,
+        "no host is dialled for an upgrade that could not be"
+    );
+    assert!(cluster.jobs().is_empty() && cluster.host_state.lock().received.is_empty());
 }
 
 #[tokio::test]
 async fn pods_that_a_drain_would_cost_their_empty_dir_block_unless_that_is_waived() {
-    let rig = Rig::start().await;
-    rig.apply(json!({"apiVersion": "v1", "kind": "ServiceAccount", "metadata": {"name": "default"}})).await;
+    let cluster = UpgradeEnv::start().await;
+    cluster
+        .apply(json!({"apiVersion": "v1", "kind": "ServiceAccount", "metadata": {"name": "default"}}))
+        .await;
     // The garbage collector leaves a pod alone while it cannot find its owner's kind.
     let daemon_set = json!({"apiVersion": "none.example.com/v1", "kind": "DaemonSet", "name": "agent", "uid": "1", "controller": true});
     let on_disk = json!({});
@@ -126,40 +139,42 @@ async fn pods_that_a_drain_would_cost_their_empty_dir_block_unless_that_is_waive
         let spec = json!({"nodeName": node, "containers": [{"name": "main", "image": "main:1"}], "volumes": volumes});
         let mut pod = json!({"apiVersion": "v1", "kind": "Pod", "metadata": {"name": name}, "spec": spec});
         json_patch::merge(&mut pod, &changes);
-        rig.apply(pod).await;
+        cluster.apply(pod).await;
     }
-    rig.wait("Pod", "done", |pod| pod["status"]["phase"] == "Succeeded").await;
-    report_version(&rig, "node-2", NEW).await;
-    let finding =
-        format!("EmptyDirData: a drain would delete the emptyDir data of these pods: {}/db;", rig.namespace);
+    cluster.wait("Pod", "done", |pod| pod["status"]["phase"] == "Succeeded").await;
+    report_version(&cluster, "node-2", NEW).await;
+    let finding = format!(
+        "EmptyDirData: a drain would delete the emptyDir data of these pods: {}/db;",
+        cluster.namespace
+    );
     let passing_plan = async |changes| {
-        let output = rig.command("plan", changes).output().await.unwrap();
+        let output = cluster.command("plan", changes).output().await.unwrap();
         let printed = String::from_utf8(output.stdout).unwrap();
         assert!(output.status.success(), "{printed}");
         printed
     };
 
-    let message = rig.refusal("up", json!({})).await;
+    let message = cluster.refusal("up", json!({})).await;
 
     assert!(message.starts_with(&finding), "{message}");
-    assert!(rig.jobs().is_empty() && rig.cordoned().await.is_empty());
+    assert!(cluster.jobs().is_empty() && cluster.cordoned().await.is_empty());
     assert!(passing_plan(json!({"ignore": ["EmptyDirData"]})).await.contains(&format!("warning {finding}")));
     assert!(!passing_plan(json!({"drain": {"disabled": true}})).await.contains("EmptyDirData"));
 }
 
 #[tokio::test]
 async fn a_plan_names_helm_releases_that_the_target_would_break_on_any_cluster() {
-    let rig = Rig::idle(0).await;
-    rig.within("kube-system").delete("ConfigMap", "kubeadm-config").await;
+    let cluster = UpgradeEnv::idle(0).await;
+    cluster.within("kube-system").delete("ConfigMap", "kubeadm-config").await;
     let plan = |version| {
         let output =
-            windlass(rig.lab.sandbox.kubeconfig()).args(["cluster", "plan", version]).output().unwrap();
+            windlass(cluster.lab.sandbox.kubeconfig()).args(["cluster", "plan", version]).output().unwrap();
         (output.status.success(), String::from_utf8(output.stdout).unwrap())
     };
     let (passes, printed) = plan("1.34.3");
     assert!(passes && printed.contains("warning Kubeadm"), "{printed}");
 
-    // A hook that has not run is how a record gets an API that this server no longer has.
+    // A hook that has not run is how a release Secret gets an API that this server no longer has.
     let hook = "apiVersion: batch/v1beta1\nkind: CronJob\nmetadata:\n  name: tidy\n  annotations: {helm.sh/hook: pre-delete}\n";
     let metadata = "apiVersion: v2\nname: old\nversion: 1.0.0\nkubeVersion: '<=1.34.3'\n";
     let archives = [
@@ -167,14 +182,14 @@ async fn a_plan_names_helm_releases_that_the_target_would_break_on_any_cluster()
         ("cron", chart("cron", "1.0.0", &[("templates/hook.yaml", hook)])),
     ];
     for (name, archive) in archives {
-        let path = rig.lab.sandbox.folder().join(format!("{name}.tgz"));
+        let path = cluster.lab.sandbox.folder().join(format!("{name}.tgz"));
         std::fs::write(&path, archive).unwrap();
         let label = format!("--labels={LEFTOVER}=yes");
-        rig.lab.helm(&tools::helm3().unwrap(), &["install", name, path.to_str().unwrap(), &label]);
+        cluster.lab.helm(&tools::helm3().unwrap(), &["install", name, path.to_str().unwrap(), &label]);
     }
 
     let (passes, printed) = plan("1.34.4");
-    let namespace = &rig.namespace;
+    let namespace = &cluster.namespace;
     assert!(!passes);
     assert!(
         printed.contains(&format!(

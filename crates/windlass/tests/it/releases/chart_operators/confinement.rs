@@ -11,12 +11,12 @@ const RBAC: &str = "rbac.authorization.k8s.io/v1";
 
 #[tokio::test]
 async fn values_that_reach_tpl_stay_in_the_namespace_and_among_the_allowed_kinds() {
-    let lab = Lab::with_offers().await;
-    let offer = lab.offer("App");
+    let lab = Lab::with_kinds().await;
+    let test_kind = lab.test_kind("App");
     let other = format!("{}-other", lab.namespace);
     lab.apply(object("v1", "Namespace", &other, json!({}))).await;
     lab.apply(config_map("given", "found")).await;
-    offer.serve(json!({"allowedKinds": ["ConfigMap", "ClusterRole.rbac.authorization.k8s.io"]})).await;
+    test_kind.serve(json!({"allowedKinds": ["ConfigMap", "ClusterRole.rbac.authorization.k8s.io"]})).await;
     let elsewhere = with(config_map("page", "1"), json!({"metadata": {"namespace": other}}));
     let looking = |query: &str| config_map("page", &format!("{{{{ lookup `v1` {query} | len }}}}"));
     let confined = "is confined to the namespace";
@@ -34,8 +34,8 @@ async fn values_that_reach_tpl_stay_in_the_namespace_and_among_the_allowed_kinds
         (looking("`Namespace` `` ``"), confined),
         (looking("`Secret` .Release.Namespace ``"), unlisted),
     ] {
-        lab.apply(offer.instance("web", json!({"objects": [object]}))).await;
-        let message = lab.reason(&offer.kind, "web", Reason::NotAllowed).await;
+        lab.apply(test_kind.instance("web", json!({"objects": [object]}))).await;
+        let message = lab.reason(&test_kind.kind, "web", Reason::NotAllowed).await;
         assert!(message.contains(problem), "{object}: {message}");
     }
 
@@ -44,28 +44,28 @@ async fn values_that_reach_tpl_stay_in_the_namespace_and_among_the_allowed_kinds
             && lab.within(&other).managed("ConfigMap").await.is_empty()
     );
     let allowed = config_map("page", "{{ (lookup `v1` `ConfigMap` .Release.Namespace `given`).data.key }}");
-    offer.deploy("web", json!({"objects": [allowed]})).await;
+    test_kind.deploy("web", json!({"objects": [allowed]})).await;
     assert_eq!(lab.value_of("page").await, "found");
 }
 
 #[tokio::test]
 async fn releases_have_the_rights_of_the_named_account_and_no_more() {
-    let lab = Lab::with_offers().await;
-    let offer = lab.offer("App");
-    offer.serve(json!({"serviceAccountName": "weak"})).await;
+    let lab = Lab::with_kinds().await;
+    let test_kind = lab.test_kind("App");
+    test_kind.serve(json!({"serviceAccountName": "weak"})).await;
 
-    lab.apply(offer.instance("web", json!({"objects": [config_map("page", "1")]}))).await;
+    lab.apply(test_kind.instance("web", json!({"objects": [config_map("page", "1")]}))).await;
 
-    let message = lab.reason(&offer.kind, "web", Reason::Forbidden).await;
+    let message = lab.reason(&test_kind.kind, "web", Reason::Forbidden).await;
     assert!(message.contains(&format!("system:serviceaccount:{}:weak", lab.namespace)), "{message}");
-    offer.serve(json!({})).await;
-    lab.ready(&offer.kind, "web").await;
+    test_kind.serve(json!({})).await;
+    lab.ready(&test_kind.kind, "web").await;
 }
 
 #[tokio::test]
 async fn an_author_needs_every_right_that_the_operator_uses_for_them() {
-    let lab = Lab::with_offers().await;
-    let offer = lab.offer("App");
+    let lab = Lab::with_kinds().await;
+    let test_kind = lab.test_kind("App");
     let name = format!("author-of-{}", lab.namespace);
     let rule =
         |group: &str, resource, verb| json!({"apiGroups": [group], "resources": [resource], "verbs": [verb]});
@@ -85,29 +85,31 @@ async fn an_author_needs_every_right_that_the_operator_uses_for_them() {
             rule("apiextensions.k8s.io", "customresourcedefinitions", "delete"),
             "delete CustomResourceDefinitions",
         ),
-        (rule(&offer.group(), "*", "patch"), "patch everything in its API group"),
+        (rule(&test_kind.group(), "*", "patch"), "patch everything in its API group"),
         (rule("windlass.dev", "repositories", "get"), "get its Repository"),
     ];
 
-    // The last round lacks nothing.
+    // The role of the last round has every right.
     for lacking in 0..=needed.len() {
         let rules = needed
             .iter()
             .enumerate()
             .filter(|(index, _)| *index != lacking)
             .map(|(_, (rule, _))| rule.clone());
-        // It shows when this round's role is in force, or one request could get rights from two rounds.
+        // Wait until this round's role is in force. Otherwise one request could get rights from two rounds.
         let mark = format!("round-{lacking}");
         let marked = with(rule("", "configmaps", "get"), json!({"resourceNames": [mark]}));
         let rules: Vec<_> = rules.chain([rule("windlass.dev", "chartoperators", "*"), marked]).collect();
         lab.apply(object(RBAC, "ClusterRole", &name, json!({"rules": rules}))).await;
         let mark = lab.address("ConfigMap", &mark).await;
         eventually(async || author.actor.get(&mark).await.map_err(|error| error.to_string())).await;
-        eventually(async || match (author.try_apply(offer.operator(json!({}))).await, needed.get(lacking)) {
-            (Ok(_), None) => Ok(()),
-            (Ok(_), Some((rule, _))) => panic!("it was admitted without {rule}"),
-            (Err(error), Some((_, words))) if error.to_string().contains(words) => Ok(()),
-            (Err(error), _) => Err(error.to_string()),
+        eventually(async || {
+            match (author.try_apply(test_kind.operator(json!({}))).await, needed.get(lacking)) {
+                (Ok(_), None) => Ok(()),
+                (Ok(_), Some((rule, _))) => panic!("it was admitted without {rule}"),
+                (Err(error), Some((_, words))) if error.to_string().contains(words) => Ok(()),
+                (Err(error), _) => Err(error.to_string()),
+            }
         })
         .await;
     }
@@ -115,9 +117,9 @@ async fn an_author_needs_every_right_that_the_operator_uses_for_them() {
 
 #[tokio::test]
 async fn a_spec_that_would_strand_instances_or_names_no_source_is_refused() {
-    let lab = Lab::with_offers().await;
-    let offer = lab.offer("App");
-    offer.serve(json!({})).await;
+    let lab = Lab::with_kinds().await;
+    let test_kind = lab.test_kind("App");
+    test_kind.serve(json!({})).await;
 
     for (change, words) in [
         (json!({"api": {"kind": "Other"}}), "only shortNames can be changed"),
@@ -126,49 +128,49 @@ async fn a_spec_that_would_strand_instances_or_names_no_source_is_refused() {
         (json!({"chart": null}), "exactly one of chart and package"),
         (json!({"chart": {"namespace": null}}), "chart.namespace must name"),
     ] {
-        let refusal = lab.try_apply(offer.operator(change)).await.unwrap_err().to_string();
+        let refusal = lab.try_apply(test_kind.operator(change)).await.unwrap_err().to_string();
         assert!(refusal.contains(words), "{refusal}");
     }
-    offer.propose(json!({"values": "a: ["})).await;
-    assert!(offer.says(Reason::InvalidValues).await.starts_with("spec.values: "));
-    offer.deploy("web", json!({})).await;
+    test_kind.apply_operator(json!({"values": "a: ["})).await;
+    assert!(test_kind.says(Reason::InvalidValues).await.starts_with("spec.values: "));
+    test_kind.deploy("web", json!({})).await;
 }
 
 #[tokio::test]
 async fn naming_an_instance_after_a_release_that_is_out_of_bounds_is_no_way_to_delete_it() {
-    let lab = Lab::with_offers().await;
-    let offer = lab.offer("App");
+    let lab = Lab::with_kinds().await;
+    let test_kind = lab.test_kind("App");
     let values = json!({"objects": [secret("login", "key", "text"), config_map("page", "1")]});
     lab.helm_install_any("web", &values);
-    offer.serve(json!({"releaseNames": "Instance", "allowedKinds": ["ConfigMap"]})).await;
-    lab.apply(offer.instance("web", values)).await;
-    lab.reason(&offer.kind, "web", Reason::NotAllowed).await;
+    test_kind.serve(json!({"releaseNames": "Instance", "allowedKinds": ["ConfigMap"]})).await;
+    lab.apply(test_kind.instance("web", values)).await;
+    lab.reason(&test_kind.kind, "web", Reason::NotAllowed).await;
 
-    lab.delete(&offer.kind, "web").await;
+    lab.delete(&test_kind.kind, "web").await;
 
-    lab.gone(&offer.kind, "web").await;
+    lab.gone(&test_kind.kind, "web").await;
     assert_eq!([lab.managed("Secret").await, lab.managed("ConfigMap").await], [["login"], ["page"]]);
     assert_eq!(lab.history("web").await, ["deployed"]);
 }
 
 #[tokio::test]
 async fn what_is_deployed_is_repaired_and_uninstalled_after_its_kind_is_no_longer_allowed() {
-    let lab = Lab::with_offers().await;
-    let offer = lab.offer("App");
-    offer.serve(json!({})).await;
-    offer
+    let lab = Lab::with_kinds().await;
+    let test_kind = lab.test_kind("App");
+    test_kind.serve(json!({})).await;
+    test_kind
         .deploy(
             "web",
             json!({"objects": [config_map("page", "1"), hook(job("backup", "task"), "pre-delete")]}),
         )
         .await;
-    offer.serve(json!({"allowedKinds": ["Service"]})).await;
+    test_kind.serve(json!({"allowedKinds": ["Service"]})).await;
 
     lab.delete("ConfigMap", "page").await;
     lab.wait("ConfigMap", "page", |_| true).await;
-    lab.delete(&offer.kind, "web").await;
+    lab.delete(&test_kind.kind, "web").await;
 
-    lab.gone(&offer.kind, "web").await;
+    lab.gone(&test_kind.kind, "web").await;
     lab.get("Job", "backup").await;
     assert!(lab.managed("ConfigMap").await.is_empty());
 }

@@ -15,7 +15,7 @@ use crate::releases::steps::{ANY, record_name, retained};
 #[tokio::test]
 async fn a_chart_becomes_a_documented_kind_that_a_tenant_can_use_with_no_other_right() {
     let lab = Lab::start_with(&LISTEN).await;
-    lab.prepare_offers().await;
+    lab.prepare_kinds().await;
     let page =
         config_map("page", "{{ .Values.greeting }} {{ .Values.size }} {{ .Values.region }}").to_string();
     let values = "# What the page says.\ngreeting: Hello\nsize: 1\nregion: none\nimage: app\n";
@@ -26,19 +26,19 @@ async fn a_chart_becomes_a_documented_kind_that_a_tenant_can_use_with_no_other_r
         &[("values.yaml", values), ("templates/page.yaml", &page), ("templates/NOTES.txt", notes)],
     )
     .await;
-    let offer = lab.offer("Site");
+    let test_kind = lab.test_kind("Site");
     let terms =
         json!({"chart": {"name": "site"}, "values": {"region": "eu"}, "allowedValues": ["greeting", "size"]});
-    offer.serve(terms).await;
+    test_kind.serve(terms).await;
     let rules = json!([
-        {"apiGroups": [offer.group()], "resources": ["*"], "verbs": ["get", "create", "patch", "delete"]},
+        {"apiGroups": [test_kind.group()], "resources": ["*"], "verbs": ["get", "create", "patch", "delete"]},
         {"apiGroups": ["windlass.dev"], "resources": ["releases"], "verbs": ["get"]},
     ]);
     let tenant = lab.grant(&format!("tenant-of-{}", lab.namespace), rules).await;
 
-    tenant.apply(offer.instance("web", json!({"size": 10_000_000}))).await;
+    tenant.apply(test_kind.instance("web", json!({"size": 10_000_000}))).await;
 
-    let web = tenant.wait(&offer.kind, "web", |it| it["status"]["notes"].is_string()).await;
+    let web = tenant.wait(&test_kind.kind, "web", |live| live["status"]["notes"].is_string()).await;
     let release = web.text("/status/releaseName");
     assert_eq!(lab.value_of("page").await, "Hello 10000000 eu");
     assert_eq!(
@@ -46,10 +46,10 @@ async fn a_chart_becomes_a_documented_kind_that_a_tenant_can_use_with_no_other_r
         (&json!({"size": 10_000_000}), &*format!("Open {release}."))
     );
     assert!(lab.helm(&tools::helm4().unwrap(), &["list"]).contains(release));
-    offer.counts(json!({"total": 1, "ready": 1})).await;
+    test_kind.counts(json!({"total": 1, "ready": 1})).await;
     let explained = eventually(async || {
         let mut kubectl = program(&tools::kubectl().unwrap(), lab.sandbox.kubeconfig());
-        let output = kubectl.args(["explain", &format!("{}s.spec", offer.name)]).output().unwrap();
+        let output = kubectl.args(["explain", &format!("{}s.spec", test_kind.name)]).output().unwrap();
         output
             .status
             .success()
@@ -59,16 +59,16 @@ async fn a_chart_becomes_a_documented_kind_that_a_tenant_can_use_with_no_other_r
     .await;
     assert!(explained.contains("What the page says.") && !explained.contains("region"), "{explained}");
 
-    tenant.apply(offer.instance("web", json!({"image": "mine", "region": "us"}))).await;
+    tenant.apply(test_kind.instance("web", json!({"image": "mine", "region": "us"}))).await;
     assert_eq!(
-        tenant.reason(&offer.kind, "web", Reason::NotAllowed).await,
+        tenant.reason(&test_kind.kind, "web", Reason::NotAllowed).await,
         "spec.image is not among the ChartOperator's allowed values; spec.region is pinned by the ChartOperator"
     );
-    offer.counts(json!({"total": 1, "failed": 1})).await;
+    test_kind.counts(json!({"total": 1, "failed": 1})).await;
     let labels = format!(
         r#"kind="{}.{}",resource_namespace="{}",name="web",state="stalled""#,
-        offer.kind,
-        offer.group(),
+        test_kind.kind,
+        test_kind.group(),
         lab.namespace
     );
     eventually(async || {
@@ -77,65 +77,65 @@ async fn a_chart_becomes_a_documented_kind_that_a_tenant_can_use_with_no_other_r
     })
     .await;
 
-    tenant.delete(&offer.kind, "web").await;
-    tenant.gone(&offer.kind, "web").await;
+    tenant.delete(&test_kind.kind, "web").await;
+    tenant.gone(&test_kind.kind, "web").await;
     assert!(lab.managed("ConfigMap").await.is_empty());
 }
 
 #[tokio::test]
 async fn a_deleted_chart_operator_waits_for_its_instances_and_says_so() {
-    let lab = Lab::with_offers().await;
-    let offer = lab.offer("App");
-    offer.serve(json!({})).await;
-    offer.deploy("web", json!({"objects": [config_map("page", "1")]})).await;
+    let lab = Lab::with_kinds().await;
+    let test_kind = lab.test_kind("App");
+    test_kind.serve(json!({})).await;
+    test_kind.deploy("web", json!({"objects": [config_map("page", "1")]})).await;
 
-    lab.delete("ChartOperator", &offer.name).await;
+    lab.delete("ChartOperator", &test_kind.name).await;
 
-    assert!(offer.says(Reason::InstancesRemain).await.contains(&format!("delete {}/web", lab.namespace)));
-    offer.deploy("web", json!({"objects": [config_map("page", "2")]})).await;
-    lab.delete(&offer.kind, "web").await;
-    lab.gone("ChartOperator", &offer.name).await;
-    lab.gone("CustomResourceDefinition", &offer.crd_name()).await;
+    assert!(test_kind.says(Reason::InstancesRemain).await.contains(&format!("delete {}/web", lab.namespace)));
+    test_kind.deploy("web", json!({"objects": [config_map("page", "2")]})).await;
+    lab.delete(&test_kind.kind, "web").await;
+    lab.gone("ChartOperator", &test_kind.name).await;
+    lab.gone("CustomResourceDefinition", &test_kind.crd_name()).await;
     assert!(lab.managed("ConfigMap").await.is_empty());
 }
 
 #[tokio::test]
 async fn orphaned_instances_keep_running_and_so_do_workloads_whose_crd_is_deleted() {
-    let lab = Lab::with_offers().await;
-    let offer = lab.offer("App");
-    offer.serve(json!({"deletionPolicy": "Orphan"})).await;
-    offer.deploy("web", json!({"objects": [config_map("page", "1")]})).await;
+    let lab = Lab::with_kinds().await;
+    let test_kind = lab.test_kind("App");
+    test_kind.serve(json!({"deletionPolicy": "Orphan"})).await;
+    test_kind.deploy("web", json!({"objects": [config_map("page", "1")]})).await;
 
-    lab.delete("ChartOperator", &offer.name).await;
-    lab.gone("ChartOperator", &offer.name).await;
-    assert!(lab.get(&offer.kind, "web").await.items("/metadata/finalizers").is_empty());
+    lab.delete("ChartOperator", &test_kind.name).await;
+    lab.gone("ChartOperator", &test_kind.name).await;
+    assert!(lab.get(&test_kind.kind, "web").await.items("/metadata/finalizers").is_empty());
 
-    offer.serve(json!({})).await;
-    let web = lab.wait(&offer.kind, "web", |it| !it.items("/metadata/finalizers").is_empty()).await;
-    let old = lab.get("CustomResourceDefinition", &offer.crd_name()).await;
-    lab.delete("CustomResourceDefinition", &offer.crd_name()).await;
+    test_kind.serve(json!({})).await;
+    let web = lab.wait(&test_kind.kind, "web", |live| !live.items("/metadata/finalizers").is_empty()).await;
+    let old = lab.get("CustomResourceDefinition", &test_kind.crd_name()).await;
+    lab.delete("CustomResourceDefinition", &test_kind.crd_name()).await;
 
-    lab.wait("CustomResourceDefinition", &offer.crd_name(), |it| it.uid() != old.uid()).await;
+    lab.wait("CustomResourceDefinition", &test_kind.crd_name(), |live| live.uid() != old.uid()).await;
     assert_eq!(lab.value_of("page").await, "1");
     assert_eq!(lab.history(web.text("/status/releaseName")).await, ["deployed"]);
 }
 
 #[tokio::test]
-async fn an_existing_crd_is_used_only_when_asked_and_its_releases_are_taken_over() {
-    let lab = Lab::with_offers().await;
-    let offer = lab.offer("App");
-    let twin = lab.offer("Twin");
-    let mut theirs = crd(&offer.group(), &offer.kind, &["v1"], &[]);
+async fn an_existing_crd_is_used_only_when_asked_and_its_releases_are_adopted() {
+    let lab = Lab::with_kinds().await;
+    let test_kind = lab.test_kind("App");
+    let twin = lab.test_kind("Twin");
+    let mut theirs = crd(&test_kind.group(), &test_kind.kind, &["v1"], &[]);
     lab.apply(theirs.clone()).await;
     // A kind that is not served yet is a conflict too, in other words.
-    lab.address(&offer.kind, "web").await;
-    offer.propose(json!({})).await;
-    assert!(offer.says(Reason::CrdConflict).await.contains("set api.existing"));
-    lab.delete("ChartOperator", &offer.name).await;
-    lab.gone("ChartOperator", &offer.name).await;
+    lab.address(&test_kind.kind, "web").await;
+    test_kind.apply_operator(json!({})).await;
+    assert!(test_kind.says(Reason::CrdConflict).await.contains("set api.existing"));
+    lab.delete("ChartOperator", &test_kind.name).await;
+    lab.gone("ChartOperator", &test_kind.name).await;
     let existing = json!({"api": {"existing": true}, "releaseNames": "Instance", "helm": 3});
-    offer.propose(existing.clone()).await;
-    assert!(offer.says(Reason::CrdConflict).await.contains("lacks the status subresource"));
+    test_kind.apply_operator(existing.clone()).await;
+    assert!(test_kind.says(Reason::CrdConflict).await.contains("lacks the status subresource"));
 
     let open = json!({"type": "object", "x-kubernetes-preserve-unknown-fields": true});
     theirs["spec"]["versions"][0]["schema"]["openAPIV3Schema"] = open;
@@ -144,13 +144,16 @@ async fn an_existing_crd_is_used_only_when_asked_and_its_releases_are_taken_over
     lab.helm_install_any("web", &values);
     let theirs = lab.apply(theirs).await;
     let finalizers = json!({"metadata": {"finalizers": ["helm.sdk.operatorframework.io/uninstall-release"]}});
-    let web = with(offer.instance("web", values), finalizers);
+    let web = with(test_kind.instance("web", values), finalizers);
     eventually(async || lab.try_apply(web.clone()).await.map_err(|error| error.to_string())).await;
 
-    lab.reason(&offer.kind, "web", Reason::TakenOver).await;
-    twin.propose(with(existing, json!({"api": {"kind": offer.kind}}))).await;
-    assert!(twin.says(Reason::CrdConflict).await.contains(&format!("ChartOperator {} serves", offer.name)));
-    for (kind, name) in [("ChartOperator", &*twin.name), (&offer.kind, "web"), ("ChartOperator", &offer.name)]
+    lab.reason(&test_kind.kind, "web", Reason::TakenOver).await;
+    twin.apply_operator(with(existing, json!({"api": {"kind": test_kind.kind}}))).await;
+    assert!(
+        twin.says(Reason::CrdConflict).await.contains(&format!("ChartOperator {} serves", test_kind.name))
+    );
+    for (kind, name) in
+        [("ChartOperator", &*twin.name), (&test_kind.kind, "web"), ("ChartOperator", &test_kind.name)]
     {
         lab.delete(kind, name).await;
         lab.gone(kind, name).await;
@@ -161,14 +164,18 @@ async fn an_existing_crd_is_used_only_when_asked_and_its_releases_are_taken_over
 
 #[tokio::test]
 async fn namesakes_of_two_kinds_get_distinct_releases_and_a_later_claim_to_one_writes_nothing() {
-    let lab = Lab::with_offers().await;
+    let lab = Lab::with_kinds().await;
     let long = "x".repeat(70);
     let mut releases = Vec::new();
-    for (offer, page) in [(lab.offer("App"), "first"), (lab.offer("Twin"), "second")] {
-        offer.serve(json!({})).await;
+    for (test_kind, page) in [(lab.test_kind("App"), "first"), (lab.test_kind("Twin"), "second")] {
+        test_kind.serve(json!({})).await;
         for (name, objects) in [("web", vec![config_map(page, "1")]), (&long, Vec::new())] {
             releases.push(
-                offer.deploy(name, json!({"objects": objects})).await.text("/status/releaseName").to_owned(),
+                test_kind
+                    .deploy(name, json!({"objects": objects}))
+                    .await
+                    .text("/status/releaseName")
+                    .to_owned(),
             );
         }
     }
@@ -178,13 +185,13 @@ async fn namesakes_of_two_kinds_get_distinct_releases_and_a_later_claim_to_one_w
     lab.uninstall("claim").await;
 
     assert_eq!(
-        releases.iter().filter(|it| it.len() <= 53).collect::<std::collections::BTreeSet<_>>().len(),
+        releases.iter().filter(|name| name.len() <= 53).collect::<std::collections::BTreeSet<_>>().len(),
         4
     );
     assert_eq!(lab.history(&releases[0]).await, ["deployed"]);
     assert_eq!(lab.value_of("first").await, "1");
 
-    let explicit = lab.offer("Explicit");
+    let explicit = lab.test_kind("Explicit");
     lab.deploy("taken", manifests(&[config_map("third", "1")])).await;
     explicit.serve(json!({"releaseNames": "Instance"})).await;
     lab.apply(explicit.instance("taken", json!({"objects": [config_map("third", "2")]}))).await;
@@ -195,16 +202,16 @@ async fn namesakes_of_two_kinds_get_distinct_releases_and_a_later_claim_to_one_w
 }
 
 #[tokio::test]
-async fn random_output_survives_a_hundred_passes_and_a_restart() {
-    let mut lab = Lab::with_offers().await;
+async fn random_output_survives_a_hundred_reconciles_and_a_restart() {
+    let mut lab = Lab::with_kinds().await;
     let random = "{{ randAlphaNum 16 }} {{ (genCA `ca` 1).Cert | len }} {{ now.UnixNano }}";
     let objects = [
         secret("login", "key", random),
         scripted(deployment("web", "app"), "rolled", "{{ randAlphaNum 8 }}"),
     ];
-    let kind = lab.offer("App").kind;
-    lab.offer("App").serve(json!({})).await;
-    lab.offer("App").deploy("web", json!({"objects": objects})).await;
+    let kind = lab.test_kind("App").kind;
+    lab.test_kind("App").serve(json!({})).await;
+    lab.test_kind("App").deploy("web", json!({"objects": objects})).await;
     let password = revealed(&lab.get("Secret", "login").await, "key");
 
     for pass in 0..100 {
@@ -212,7 +219,7 @@ async fn random_output_survives_a_hundred_passes_and_a_restart() {
             lab.restart().await;
         }
         lab.annotate(&kind, "web", windlass_api::annotations::RETRY, &pass.to_string()).await;
-        lab.wait(&kind, "web", |it| it.text("/status/windlass/handled/retry") == pass.to_string()).await;
+        lab.wait(&kind, "web", |live| live.text("/status/windlass/handled/retry") == pass.to_string()).await;
     }
     lab.delete("Secret", "login").await;
 
@@ -223,7 +230,7 @@ async fn random_output_survives_a_hundred_passes_and_a_restart() {
 
 #[tokio::test]
 async fn a_package_serves_as_the_chart_and_instances_can_be_paused_or_suspended() {
-    let lab = Lab::with_offers().await;
+    let lab = Lab::with_kinds().await;
     let folder = tempfile::tempdir().unwrap();
     let files = [("Chart.yaml", "apiVersion: v2\nname: own\nversion: 1.0.0\n"), ANY[0]];
     std::fs::write(folder.path().join("own.tgz"), pack_chart(&files).unwrap()).unwrap();
@@ -233,47 +240,51 @@ async fn a_package_serves_as_the_chart_and_instances_can_be_paused_or_suspended(
             .arg(folder.path().join("own.tgz")),
     );
     let package = json!({"namespace": lab.namespace, "name": lab.list("Package", "").await[0].name()});
-    let offer = lab.offer("App");
-    offer.serve(json!({"chart": null, "package": package, "serviceAccountNamespace": lab.namespace})).await;
-    offer.deploy("web", json!({"objects": [config_map("page", "1")]})).await;
+    let test_kind = lab.test_kind("App");
+    test_kind
+        .serve(json!({"chart": null, "package": package, "serviceAccountNamespace": lab.namespace}))
+        .await;
+    test_kind.deploy("web", json!({"objects": [config_map("page", "1")]})).await;
 
     lab.annotate("Namespace", &lab.namespace, PAUSE, "true").await;
-    offer.counts(json!({"total": 1, "suspended": 1})).await;
-    lab.apply(offer.instance("web", json!({"objects": [config_map("page", "2")]}))).await;
-    lab.reason(&offer.kind, "web", Reason::Paused).await;
+    test_kind.counts(json!({"total": 1, "suspended": 1})).await;
+    lab.apply(test_kind.instance("web", json!({"objects": [config_map("page", "2")]}))).await;
+    lab.reason(&test_kind.kind, "web", Reason::Paused).await;
     assert_eq!(lab.value_of("page").await, "1");
 
     lab.annotate("Namespace", &lab.namespace, PAUSE, "false").await;
-    lab.ready(&offer.kind, "web").await;
+    lab.ready(&test_kind.kind, "web").await;
     assert_eq!(lab.value_of("page").await, "2");
 
-    lab.annotate(&offer.kind, "web", SUSPEND, "true").await;
-    lab.delete(&offer.kind, "web").await;
-    lab.gone(&offer.kind, "web").await;
+    lab.annotate(&test_kind.kind, "web", SUSPEND, "true").await;
+    lab.delete(&test_kind.kind, "web").await;
+    lab.gone(&test_kind.kind, "web").await;
     assert_eq!(lab.managed("ConfigMap").await, ["page"]);
 }
 
 #[tokio::test]
 async fn what_operator_sdk_installed_needs_its_own_names_and_then_loses_its_owner_references() {
-    let lab = Lab::with_offers().await;
-    let offer = lab.offer("App");
+    let lab = Lab::with_kinds().await;
+    let test_kind = lab.test_kind("App");
     let values = json!({"objects": [config_map("page", "1")]});
-    offer.serve(json!({"deletionPolicy": "Orphan"})).await;
+    test_kind.serve(json!({"deletionPolicy": "Orphan"})).await;
     let finalizers = json!({"metadata": {"finalizers": ["helm.sdk.operatorframework.io/uninstall-release"]}});
-    let web = lab.apply(with(offer.instance("web", values.clone()), finalizers)).await;
-    assert!(lab.reason(&offer.kind, "web", Reason::NameConflict).await.contains("releaseNames: Instance"));
-    lab.delete("ChartOperator", &offer.name).await;
-    lab.gone("ChartOperator", &offer.name).await;
+    let web = lab.apply(with(test_kind.instance("web", values.clone()), finalizers)).await;
+    assert!(
+        lab.reason(&test_kind.kind, "web", Reason::NameConflict).await.contains("releaseNames: Instance")
+    );
+    lab.delete("ChartOperator", &test_kind.name).await;
+    lab.gone("ChartOperator", &test_kind.name).await;
     lab.helm_install_any("web", &values);
-    let reference = json!({"apiVersion": web["apiVersion"], "kind": offer.kind, "name": "web", "uid": web.uid(), "controller": true});
+    let reference = json!({"apiVersion": web["apiVersion"], "kind": test_kind.kind, "name": "web", "uid": web.uid(), "controller": true});
     let owned = [("ConfigMap", "page"), ("Secret", &record_name("web", 1))];
     for (kind, name) in owned {
         lab.patch(kind, name, json!({"metadata": {"ownerReferences": [reference]}})).await;
     }
 
-    offer.serve(json!({"releaseNames": "Instance"})).await;
+    test_kind.serve(json!({"releaseNames": "Instance"})).await;
 
-    lab.reason(&offer.kind, "web", Reason::TakenOver).await;
+    lab.reason(&test_kind.kind, "web", Reason::TakenOver).await;
     for (kind, name) in owned {
         assert!(lab.get(kind, name).await.items("/metadata/ownerReferences").is_empty(), "{kind}");
     }
@@ -281,11 +292,11 @@ async fn what_operator_sdk_installed_needs_its_own_names_and_then_loses_its_owne
 
 #[tokio::test]
 async fn a_kind_that_is_not_served_for_now_is_not_taken_to_have_no_instances() {
-    let mut lab = Lab::with_offers().await;
-    let name = lab.offer("App").name;
-    let crd_name = lab.offer("App").crd_name();
-    lab.offer("App").serve(json!({})).await;
-    lab.offer("App").deploy("web", json!({})).await;
+    let mut lab = Lab::with_kinds().await;
+    let name = lab.test_kind("App").name;
+    let crd_name = lab.test_kind("App").crd_name();
+    lab.test_kind("App").serve(json!({})).await;
+    lab.test_kind("App").deploy("web", json!({})).await;
     lab.stop().await;
     lab.delete("ChartOperator", &name).await;
     let unserved = json!([{"op": "replace", "path": "/spec/versions/0/served", "value": false}]);
@@ -293,8 +304,8 @@ async fn a_kind_that_is_not_served_for_now_is_not_taken_to_have_no_instances() {
     let cluster = windlass_cluster::Cluster::connect(lab.sandbox.config()).unwrap();
     eventually(async || {
         let apis = cluster.discovery().no_older_than(std::time::Duration::ZERO).await.unwrap();
-        let offer = lab.offer("App");
-        (apis.preferred(&offer.group(), &offer.kind) == windlass_cluster::Served::No)
+        let test_kind = lab.test_kind("App");
+        (apis.preferred(&test_kind.group(), &test_kind.kind) == windlass_cluster::Served::No)
             .then_some(())
             .ok_or("it is served".into())
     })
@@ -302,24 +313,24 @@ async fn a_kind_that_is_not_served_for_now_is_not_taken_to_have_no_instances() {
 
     lab.restart().await;
 
-    lab.offer("App").says(Reason::KindNotServed).await;
+    lab.test_kind("App").says(Reason::KindNotServed).await;
     assert!(!lab.get("CustomResourceDefinition", &crd_name).await.is_terminating());
 }
 
 #[tokio::test]
 async fn an_instance_retains_its_data_and_can_be_orphaned_while_the_operator_is_down() {
-    let mut lab = Lab::with_offers().await;
-    let offer = lab.offer("Store");
-    offer.serve(json!({})).await;
-    offer.deploy("db", json!({"objects": [claim("data", "standard"), config_map("a", "1")]})).await;
-    let kind = offer.kind.clone();
+    let mut lab = Lab::with_kinds().await;
+    let test_kind = lab.test_kind("Store");
+    test_kind.serve(json!({})).await;
+    test_kind.deploy("db", json!({"objects": [claim("data", "standard"), config_map("a", "1")]})).await;
+    let kind = test_kind.kind.clone();
 
-    let instance = offer.deploy("db", json!({"objects": [config_map("a", "1")]})).await;
+    let instance = test_kind.deploy("db", json!({"objects": [config_map("a", "1")]})).await;
     assert_eq!(retained(&instance["status"]["windlass"]), ["data"]);
     lab.prune(&kind, "db").await;
     lab.gone("PersistentVolumeClaim", "data").await;
     // The garbage collector learns of a new kind within half a minute.
-    lab.apply(offer.instance("probe", json!({}))).await;
+    lab.apply(test_kind.instance("probe", json!({}))).await;
     lab.ready(&kind, "probe").await;
     lab.delete_orphaning(&kind, "probe").await;
     lab.gone(&kind, "probe").await;

@@ -3,7 +3,6 @@
 mod confinement;
 mod lifecycle;
 mod rollout;
-mod schemas;
 mod undecodable;
 
 use serde_json::{Value, json};
@@ -15,8 +14,8 @@ use crate::harness::{Lab, eventually, resource};
 
 const ACCOUNT: &str = "deployer";
 
-/// A kind with a ChartOperator, of which both are named after a lab, since they are cluster-wide.
-struct Offer<'a> {
+/// A kind and its ChartOperator. Both are cluster-wide, so they are named after the test's namespace.
+struct TestKind<'a> {
     lab: &'a Lab<'a>,
     kind: String,
     name: String,
@@ -24,13 +23,13 @@ struct Offer<'a> {
 
 impl Lab<'_> {
     /// Nothing is applied yet.
-    fn offer(&self, noun: &str) -> Offer<'_> {
+    fn test_kind(&self, noun: &str) -> TestKind<'_> {
         let kind = format!("{noun}{}", self.namespace.replace('-', ""));
-        Offer { lab: self, name: kind.to_lowercase(), kind }
+        TestKind { lab: self, name: kind.to_lowercase(), kind }
     }
 
     /// Publishes the chart [`ANY`], and makes an account that may do anything anywhere.
-    async fn prepare_offers(&self) {
+    async fn prepare_kinds(&self) {
         self.publish("any", "1.0.0", &ANY).await;
         let subject = json!({"kind": "ServiceAccount", "name": ACCOUNT, "namespace": self.namespace});
         let binding =
@@ -48,14 +47,14 @@ impl Lab<'_> {
         self.helm(&windlass_testkit::tools::helm3().unwrap(), &["install", name, &archive, "-f", &file]);
     }
 
-    async fn with_offers() -> Lab<'static> {
+    async fn with_kinds() -> Lab<'static> {
         let lab = Lab::start().await;
-        lab.prepare_offers().await;
+        lab.prepare_kinds().await;
         lab
     }
 }
 
-impl Offer<'_> {
+impl TestKind<'_> {
     fn group(&self) -> String {
         format!("{}.example.com", self.lab.namespace)
     }
@@ -76,7 +75,7 @@ impl Offer<'_> {
         resource("ChartOperator", &self.name, with(spec, changes))
     }
 
-    async fn propose(&self, changes: Value) {
+    async fn apply_operator(&self, changes: Value) {
         // Admission learns of a new kind some seconds after it is served.
         let operator = self.operator(changes);
         eventually(async || self.lab.try_apply(operator.clone()).await.map_err(|error| error.to_string()))
@@ -84,7 +83,7 @@ impl Offer<'_> {
     }
 
     async fn serve(&self, changes: Value) -> Value {
-        self.propose(changes).await;
+        self.apply_operator(changes).await;
         self.lab.ready("ChartOperator", &self.name).await
     }
 
@@ -105,13 +104,14 @@ impl Offer<'_> {
         let none =
             json!({"ready": 0, "progressing": 0, "failed": 0, "suspended": 0, "deleting": 0, "outdated": 0});
         let counts = with(none, counts);
-        self.lab.wait("ChartOperator", &self.name, |it| it["status"]["instances"] == counts).await
+        self.lab.wait("ChartOperator", &self.name, |operator| operator["status"]["instances"] == counts).await
     }
 
     async fn says(&self, reason: windlass_api::Reason) -> String {
-        let operator = self.lab.wait("ChartOperator", &self.name, |it| {
-            let ready = condition(it, "Ready");
-            ready["reason"] == json!(reason) && ready["observedGeneration"] == it["metadata"]["generation"]
+        let operator = self.lab.wait("ChartOperator", &self.name, |operator| {
+            let ready = condition(operator, "Ready");
+            ready["reason"] == json!(reason)
+                && ready["observedGeneration"] == operator["metadata"]["generation"]
         });
         condition(&operator.await, "Ready").text("/message").to_owned()
     }

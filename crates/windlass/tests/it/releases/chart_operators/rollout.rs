@@ -26,16 +26,16 @@ impl Lab<'_> {
     }
 
     async fn with_four_apps(at_once: u8) -> Lab<'static> {
-        let lab = Lab::with_offers().await;
+        let lab = Lab::with_kinds().await;
         lab.publish_app("1.0.0", &Value::Null).await;
-        let offer = lab.offer("App");
-        offer
+        let test_kind = lab.test_kind("App");
+        test_kind
             .serve(json!({"chart": {"name": "app", "version": "*"}, "rollout": {"maxAtOnce": at_once}}))
             .await;
         for name in NAMES {
-            offer.deploy(name, json!({"name": name, "text": "old"})).await;
+            test_kind.deploy(name, json!({"name": name, "text": "old"})).await;
         }
-        offer.counts(json!({"total": 4, "ready": 4})).await;
+        test_kind.counts(json!({"total": 4, "ready": 4})).await;
         lab
     }
 }
@@ -50,17 +50,18 @@ async fn a_new_version_reaches_a_few_at_a_time_and_carries_on_after_a_restart() 
     lab.pod_of("a").await;
     lab.pod_of("b").await;
     lab.restart().await;
-    let offer = lab.offer("App");
-    offer.deploy("d", json!({"name": "d", "text": "new"})).await;
-    offer.counts(json!({"total": 4, "ready": 2, "progressing": 2, "outdated": 2})).await;
+    let test_kind = lab.test_kind("App");
+    test_kind.deploy("d", json!({"name": "d", "text": "new"})).await;
+    test_kind.counts(json!({"total": 4, "ready": 2, "progressing": 2, "outdated": 2})).await;
     assert_eq!(lab.pages().await, ["2.0.0 old", "2.0.0 old", "1.0.0 old", "1.0.0 new"]);
 
     for name in NAMES {
         lab.let_run(name).await;
     }
-    offer.counts(json!({"total": 4, "ready": 4})).await;
-    assert!(offer.says(Reason::Serving).await.ends_with("app 2.0.0"));
-    lab.wait("ChartOperator", &offer.name, |it| it.items("/status/editions").len() == 1).await;
+    test_kind.counts(json!({"total": 4, "ready": 4})).await;
+    assert!(test_kind.says(Reason::Serving).await.ends_with("app 2.0.0"));
+    lab.wait("ChartOperator", &test_kind.name, |operator| operator.items("/status/editions").len() == 1)
+        .await;
 }
 
 #[tokio::test]
@@ -76,19 +77,19 @@ async fn a_failure_halts_the_rollout_until_a_version_that_works_comes() {
     lab.publish_app("2.0.0", &workload).await;
 
     assert!(
-        lab.offer("App")
+        lab.test_kind("App")
             .says(Reason::RolloutHalted)
             .await
             .contains(&format!("app 2.0.0 has failed on {}/b", lab.namespace))
     );
-    lab.reason(&lab.offer("App").kind, "b", Reason::WorkloadFailed).await;
+    lab.reason(&lab.test_kind("App").kind, "b", Reason::WorkloadFailed).await;
     lab.restart().await;
-    let offer = lab.offer("App");
-    offer.deploy("d", json!({"name": "d", "text": "new"})).await;
-    offer.counts(json!({"total": 4, "ready": 3, "failed": 1, "outdated": 2})).await;
+    let test_kind = lab.test_kind("App");
+    test_kind.deploy("d", json!({"name": "d", "text": "new"})).await;
+    test_kind.counts(json!({"total": 4, "ready": 3, "failed": 1, "outdated": 2})).await;
     assert_eq!(lab.pages().await, ["2.0.0 old", "1.0.0 old", "1.0.0 old", "1.0.0 new"]);
 
     lab.publish_app("2.0.1", &Value::Null).await;
-    offer.counts(json!({"total": 4, "ready": 4})).await;
+    test_kind.counts(json!({"total": 4, "ready": 4})).await;
     assert_eq!(lab.pages().await, ["2.0.1 old", "2.0.1 old", "2.0.1 old", "2.0.1 new"]);
 }

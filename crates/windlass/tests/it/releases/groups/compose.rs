@@ -9,7 +9,7 @@ use super::*;
 use crate::harness::{Lab, succeed};
 
 #[tokio::test]
-async fn every_public_file_is_imported_accepted_and_becomes_ready() {
+async fn every_file_of_the_corpus_is_imported_accepted_and_becomes_ready() {
     let Some(shared) = testing::shared() else { return };
     let lab = Lab::start().await;
     let mut names = Vec::new();

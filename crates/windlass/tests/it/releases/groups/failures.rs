@@ -29,7 +29,11 @@ async fn all_mistakes_are_reported_before_anything_is_written() {
         ["spec.services[2].name", "spec.services[1].dependsOn[1].name", "spec.services[0].dependsOn"]
     );
     assert!(message.ends_with("cycle: a -> b -> a"), "{message}");
-    assert!(writes(&proxy).iter().all(|it| it.impersonated_user.is_none()), "{:#?}", writes(&proxy));
+    assert!(
+        writes(&proxy).iter().all(|request| request.impersonated_user.is_none()),
+        "{:#?}",
+        writes(&proxy)
+    );
     assert!(
         lab.refused_group("shop", json!({"placement": "Dedicated"}), Reason::InvalidSpec)
             .await
@@ -52,14 +56,17 @@ async fn an_update_is_checked_like_a_creation() {
 async fn a_failed_creation_removes_what_it_made_and_nothing_else() {
     let (lab, proxy) = Lab::behind_proxy(&[]).await;
     lab.run_group("other", services(&[service("db", json!({"ports": [{"port": 1}]}))])).await;
-    // What an orphaned group of this name has left, less its records.
+    // What an orphaned group of this name has left, without its release Secrets.
     lab.run_group("shop", with(services(&[service("old", json!({}))]), json!({"deletionPolicy": "Orphan"})))
         .await;
     lab.remove_group("shop").await;
     lab.delete("Secret", "sh.helm.release.v1.servicegroup.shop.v1").await;
     let before = [lab.names("Deployment").await, lab.names("Service").await];
-    let spec =
-        with_claim(&[service("old", json!({})), mounting("db"), doomed(service("app", after(&["db"])))]);
+    let spec = with_claim(&[
+        service("old", json!({})),
+        mounting("db"),
+        failing_service(service("app", after(&["db"]))),
+    ]);
 
     let message = lab.refused_group("shop", spec, Reason::WorkloadFailed).await;
 
@@ -82,7 +89,7 @@ async fn a_failed_creation_leaves_only_its_namespace_which_a_correction_uses() {
 
     lab.refused_group(
         "shop",
-        with(services(&[doomed(app.clone())]), dedicated.clone()),
+        with(services(&[failing_service(app.clone())]), dedicated.clone()),
         Reason::WorkloadFailed,
     )
     .await;
@@ -98,8 +105,11 @@ async fn a_failed_update_is_rolled_back_and_loses_no_volume() {
     let lab = Lab::start().await;
     lab.run_group("shop", with_claim(&[mounting("db:1"), service("app:1", after(&["db"]))])).await;
     let claim = lab.get("PersistentVolumeClaim", "data-shop").await;
-    let next =
-        [service("db:2", json!({})), service("cache", json!({})), doomed(service("app:2", after(&["db"])))];
+    let next = [
+        service("db:2", json!({})),
+        service("cache", json!({})),
+        failing_service(service("app:2", after(&["db"]))),
+    ];
 
     let message = lab.refused_group("shop", services(&next), Reason::WorkloadFailed).await;
 
@@ -160,12 +170,12 @@ async fn a_claim_that_the_api_server_refuses_is_reported_before_anything_is_made
 async fn a_failed_creation_leaves_its_namespace_if_someone_has_put_a_secret_there() {
     let lab = Lab::start().await;
     let there = lab.within(&format!("{}--shop", lab.namespace));
-    let spec = services(&[held(service("db", json!({}))), doomed(service("app", after(&["db"])))]);
+    let spec = services(&[held(service("db", json!({}))), failing_service(service("app", after(&["db"])))]);
     lab.group("shop", with(spec, json!({"placement": "Dedicated"}))).await;
     lab.wait("Namespace", &there.namespace, |_| true).await;
     there.apply(super::super::objects::secret("pull", "key", "value")).await;
 
-    there.let_go("db").await;
+    there.release_held_pods("db").await;
 
     lab.reason(GROUP, "shop", Reason::WorkloadFailed).await;
     assert!(!lab.get("Namespace", &there.namespace).await.is_terminating());
@@ -179,7 +189,7 @@ async fn a_job_that_has_filled_a_claim_outlasts_a_failed_creation() {
     let app = service("app", after(&["seed"]));
     lab.refused_group(
         "shop",
-        with_claim(&[mounting("db"), seed.clone(), doomed(app.clone())]),
+        with_claim(&[mounting("db"), seed.clone(), failing_service(app.clone())]),
         Reason::WorkloadFailed,
     )
     .await;
@@ -201,7 +211,8 @@ async fn a_renamed_service_starts_only_once_the_old_one_has_left_its_claim() {
 
     lab.group("shop", with_claim(&[mounting("database")])).await;
 
-    lab.wait(GROUP, "shop", |it| it.text("/status/conditions/0/message").contains("db-shop to go")).await;
+    lab.wait(GROUP, "shop", |group| group.text("/status/conditions/0/message").contains("db-shop to go"))
+        .await;
     assert_eq!(workloads_written(&proxy, "PATCH"), ["db-shop"]);
     lab.patch("Pod", pod.name(), json!({"metadata": {"finalizers": null}})).await;
     assert_eq!(lab.ready(GROUP, "shop").await["status"]["healthy"], "1/1");

@@ -40,7 +40,7 @@ async fn neither_repair_nor_rollback_nor_another_services_update_runs_it_again()
 async fn one_that_succeeded_in_a_failed_update_is_not_run_by_the_next() {
     let (lab, proxy) = Lab::behind_proxy(&[]).await;
     lab.run_group("shop", migrated(job("migrate:1"), "app:1")).await;
-    let failing = services(&[job("migrate:2"), doomed(service("app:2", after(&["migrate"])))]);
+    let failing = services(&[job("migrate:2"), failing_service(service("app:2", after(&["migrate"])))]);
     lab.refused_group("shop", failing, Reason::WorkloadFailed).await;
 
     lab.run_group("shop", migrated(job("migrate:2"), "app:3")).await;
@@ -63,7 +63,7 @@ async fn one_that_failed_tells_why_and_runs_again_on_request() {
     assert!(message.contains("exited with status 3") && message.contains("| no such table"), "{message}");
     assert_eq!(image_of(&lab.get("Deployment", "app-shop").await), "app:1");
     lab.retry_group("shop").await;
-    lab.wait(GROUP, "shop", |it| it["status"]["failure"]["attempts"] == 2).await;
+    lab.wait(GROUP, "shop", |group| group["status"]["failure"]["attempts"] == 2).await;
     assert_eq!(runs(&proxy), 3);
 }
 
@@ -75,12 +75,12 @@ async fn one_that_is_running_finishes_before_its_successor_starts() {
 
     lab.group("shop", migrated(job("migrate:2"), "app:2")).await;
 
-    lab.wait(GROUP, "shop", |it| {
-        it.text("/status/conditions/0/message").contains("is allowed to finish first")
+    lab.wait(GROUP, "shop", |group| {
+        group.text("/status/conditions/0/message").contains("is allowed to finish first")
     })
     .await;
     assert_eq!(runs(&proxy), 1);
-    lab.let_go("migrate").await;
+    lab.release_held_pods("migrate").await;
     lab.ready(GROUP, "shop").await;
     assert_eq!(runs(&proxy), 2);
 }
@@ -101,7 +101,7 @@ async fn one_that_outlasts_the_timeout_is_neither_killed_nor_started_again() {
 
     lab.reason(GROUP, "shop", Reason::TimedOut).await;
     assert_eq!(lab.get(GROUP, "shop").await["status"]["failure"].get("nextAttempt"), None);
-    lab.let_go("migrate").await;
+    lab.release_held_pods("migrate").await;
     lab.patch(GROUP, "shop", json!({"spec": {"timeout": null}})).await;
     lab.ready(GROUP, "shop").await;
     assert_eq!(runs(&proxy), 2);

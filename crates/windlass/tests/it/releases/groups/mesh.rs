@@ -15,7 +15,7 @@ async fn istio_objects(lab: &Lab<'_>) -> [Vec<String>; 2] {
     [lab.names("DestinationRule").await, lab.names("PeerAuthentication").await]
 }
 
-/// One test, since only one can see the cluster without Istio.
+/// This is a single test, because only the first can see the cluster without Istio's CRDs.
 #[tokio::test]
 async fn istios_objects_come_and_go_with_their_services() {
     let Some(shared) = testing::shared() else { return };

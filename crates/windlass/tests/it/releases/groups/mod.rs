@@ -45,12 +45,12 @@ fn with_outcome(service: Value, outcome: &str) -> Value {
 }
 
 /// A service that fails at once, and for good.
-fn doomed(service: Value) -> Value {
+fn failing_service(service: Value) -> Value {
     with_outcome(service, "invalid-image-name")
 }
 
 fn status_of<'a>(group: &'a Value, service: &str) -> &'a Value {
-    group.items("/status/services").iter().find(|it| it["name"] == service).unwrap_or(&Value::Null)
+    group.items("/status/services").iter().find(|status| status["name"] == service).unwrap_or(&Value::Null)
 }
 
 /// The Deployments and Jobs that were written to in this way, without a Job's hash, in order.
@@ -60,7 +60,9 @@ fn workloads_written(proxy: &FaultProxy, method: &str) -> Vec<String> {
         [name, "jobs", ..] => Some(name.rsplit_once('-')?.0.to_owned()),
         _ => None,
     };
-    let is_done = |it: &ApiRequest| it.method == method && matches!(it.outcome, Outcome::Answered(..300));
+    let is_done = |request: &ApiRequest| {
+        request.method == method && matches!(request.outcome, Outcome::Answered(..300))
+    };
     writes(proxy).into_iter().filter(is_done).filter_map(name).collect()
 }
 
@@ -86,21 +88,21 @@ impl Client {
         self.gone(GROUP, name).await;
     }
 
-    /// Has the operator make a whole pass, after which "nothing happened" means something.
+    /// Waits for a complete reconcile, so that the test can then assert that nothing happened.
     async fn retry_group(&self, name: &str) -> Value {
         let request = self.get(GROUP, name).await.version().to_owned();
         self.annotate(GROUP, name, RETRY, &request).await;
-        self.wait(GROUP, name, |it| it["status"]["handled"]["retry"] == request).await
+        self.wait(GROUP, name, |group| group["status"]["handled"]["retry"] == request).await
     }
 
     /// Waits until a field of a service's status has this value, and returns that status.
     async fn service_with(&self, group: &str, service: &str, field: &str, value: Value) -> Value {
-        let found = self.wait(GROUP, group, |it| status_of(it, service)[field] == value).await;
+        let found = self.wait(GROUP, group, |group| status_of(group, service)[field] == value).await;
         status_of(&found, service).clone()
     }
 
     async fn names(&self, kind: &str) -> Vec<String> {
-        self.list(kind, "").await.iter().map(|it| it.name().to_owned()).collect()
+        self.list(kind, "").await.iter().map(|object| object.name().to_owned()).collect()
     }
 
     async fn pods_of(&self, service: &str) -> Vec<Value> {
@@ -117,7 +119,7 @@ impl Client {
         .await
     }
 
-    async fn let_go(&self, service: &str) {
+    async fn release_held_pods(&self, service: &str) {
         let pod = self.held_pod(service).await;
         self.patch("Pod", pod.name(), json!({"metadata": {"annotations": {script::HOLD: null}}})).await;
     }

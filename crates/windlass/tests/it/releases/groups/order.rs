@@ -30,7 +30,7 @@ async fn each_service_waits_for_the_new_revision_of_the_one_before() {
             );
             expected.push(format!("{running}-shop"));
             assert_eq!(workloads_written(&proxy, "PATCH"), expected);
-            lab.let_go(running).await;
+            lab.release_held_pods(running).await;
         }
         lab.ready(GROUP, "shop").await;
         expected.push("app-shop".to_owned());
@@ -41,7 +41,7 @@ async fn each_service_waits_for_the_new_revision_of_the_one_before() {
 #[tokio::test]
 async fn removal_runs_in_reverse_and_waits_for_pods() {
     let (lab, proxy) = Lab::behind_proxy(&[]).await;
-    lab.run_group("shop", chain(1, |it| it)).await;
+    lab.run_group("shop", chain(1, |unchanged| unchanged)).await;
     let pod = lab.pods_of("app").await.remove(0);
     let finalizers =
         async |list| lab.patch("Pod", pod.name(), json!({"metadata": {"finalizers": list}})).await;
@@ -49,7 +49,8 @@ async fn removal_runs_in_reverse_and_waits_for_pods() {
 
     lab.delete(GROUP, "shop").await;
 
-    lab.wait(GROUP, "shop", |it| it.text("/status/conditions/0/message").contains("app-shop to go")).await;
+    lab.wait(GROUP, "shop", |group| group.text("/status/conditions/0/message").contains("app-shop to go"))
+        .await;
     assert_eq!(workloads_written(&proxy, "DELETE"), ["app-shop"]);
     finalizers(Value::Null).await;
     lab.gone(GROUP, "shop").await;
@@ -70,7 +71,7 @@ async fn services_that_leave_the_spec_go_after_the_update_and_in_reverse() {
 
     lab.service_with("shop", "app", "reason", json!(Reason::ProbeFailed)).await;
     assert_eq!(workloads_written(&proxy, "DELETE"), [""; 0]);
-    lab.let_go("app").await;
+    lab.release_held_pods("app").await;
     lab.ready(GROUP, "shop").await;
     assert_eq!(workloads_written(&proxy, "DELETE"), ["cache-shop", "db-shop"]);
     assert_eq!(lab.names("Service").await, ["app", "app-shop"]);
@@ -81,7 +82,8 @@ async fn started_needs_a_running_pod_and_not_a_healthy_one() {
     let lab = Lab::start().await;
     let on_start = |name| json!({"dependsOn": [{"name": name, "condition": "Started"}]});
     let stuck = with_outcome(service("stuck", json!({})), "config-error");
-    let (db, app) = (held(service("db", json!({}))), service("app", on_start("db")));
+    let db = held(service("db", json!({})));
+    let app = service("app", on_start("db"));
 
     lab.group("shop", services(&[stuck, service("behind", on_start("stuck")), db, app])).await;
 
@@ -95,13 +97,15 @@ async fn started_needs_a_running_pod_and_not_a_healthy_one() {
 #[tokio::test]
 async fn a_failure_holds_back_only_its_dependants() {
     let lab = Lab::start().await;
-    let (db, app) = (doomed(service("db", json!({}))), service("app", after(&["db"])));
-    let (queue, worker) = (held(service("queue", json!({}))), service("worker", after(&["queue"])));
+    let db = failing_service(service("db", json!({})));
+    let app = service("app", after(&["db"]));
+    let queue = held(service("queue", json!({})));
+    let worker = service("worker", after(&["queue"]));
     lab.group("shop", with(services(&[db, app, queue, worker]), json!({"onFailure": "Keep"}))).await;
 
     let app = json!("waiting for db, which has failed, to be healthy");
     lab.service_with("shop", "app", "message", app).await;
-    lab.let_go("queue").await;
+    lab.release_held_pods("queue").await;
 
     assert!(lab.reason(GROUP, "shop", Reason::WorkloadFailed).await.contains("db-shop"));
     assert_eq!(lab.names("Deployment").await, ["db-shop", "queue-shop", "worker-shop"]);
@@ -112,7 +116,7 @@ async fn a_failure_holds_back_only_its_dependants() {
 async fn an_operator_that_is_killed_half_way_keeps_the_order() {
     let mut lab = Lab::start().await;
     lab.group("shop", chain(1, held)).await;
-    lab.let_go("db").await;
+    lab.release_held_pods("db").await;
     lab.held_pod("migrate").await;
     let job = lab.list("Job", "").await.remove(0);
 
@@ -120,7 +124,7 @@ async fn an_operator_that_is_killed_half_way_keeps_the_order() {
 
     lab.retry_group("shop").await;
     assert_eq!(lab.names("Deployment").await, ["db-shop"]);
-    lab.let_go("migrate").await;
+    lab.release_held_pods("migrate").await;
     assert_eq!(lab.ready(GROUP, "shop").await["status"]["deployed"]["revision"], 1);
     assert_eq!(lab.get("Job", job.name()).await.uid(), job.uid());
 }
@@ -153,25 +157,28 @@ async fn groups_and_releases_wait_for_each_other_and_go_in_reverse() {
     }
     lab.gone("Release", "db").await;
 
-    let is_member = |it: &ApiRequest| it.path.contains("/configmaps/") || it.path.contains("/deployments/");
+    let is_member = |request: &ApiRequest| {
+        request.path.contains("/configmaps/") || request.path.contains("/deployments/")
+    };
     let done = writes(&proxy)
         .into_iter()
-        .filter(|it| is_member(it) && matches!(it.outcome, Outcome::Answered(..300)));
-    let order: Vec<_> = done.map(|it| it.path.rsplit('/').next().unwrap().to_owned()).collect();
+        .filter(|request| is_member(request) && matches!(request.outcome, Outcome::Answered(..300)));
+    let order: Vec<_> = done.map(|request| request.path.rsplit('/').next().unwrap().to_owned()).collect();
     assert_eq!(order.join(" "), "db api-middle app db api-middle app app api-middle db");
 }
 
 #[tokio::test]
 async fn the_order_of_removal_outlasts_a_deleted_job() {
     let (lab, proxy) = Lab::behind_proxy(&[]).await;
-    lab.run_group("shop", chain(1, |it| it)).await;
+    lab.run_group("shop", chain(1, |unchanged| unchanged)).await;
     lab.delete("Job", &lab.names("Job").await[0]).await;
     let pod = lab.pods_of("app").await.remove(0);
     lab.patch("Pod", pod.name(), json!({"metadata": {"finalizers": ["example.com/slow"]}})).await;
 
     lab.delete(GROUP, "shop").await;
 
-    lab.wait(GROUP, "shop", |it| it.text("/status/conditions/0/message").contains("app-shop to go")).await;
+    lab.wait(GROUP, "shop", |group| group.text("/status/conditions/0/message").contains("app-shop to go"))
+        .await;
     assert_eq!(workloads_written(&proxy, "DELETE"), ["app-shop"]);
 }
 
@@ -187,9 +194,12 @@ async fn a_release_goes_neither_by_a_groups_old_ready_nor_past_its_failure() {
     lab.release("app", app("2")).await;
 
     lab.held_pod("db").await;
-    lab.wait("Release", "app", |it| it.text("/status/conditions/0/message").ends_with("/db is not ready"))
+    lab.wait("Release", "app", |release| {
+        release.text("/status/conditions/0/message").ends_with("/db is not ready")
+    })
+    .await;
+    lab.refused_group("db", services(&[failing_service(service("db:3", json!({})))]), Reason::WorkloadFailed)
         .await;
-    lab.refused_group("db", services(&[doomed(service("db:3", json!({})))]), Reason::WorkloadFailed).await;
     lab.reconcile("app").await;
     assert_eq!(lab.value_of("app").await, "1");
     lab.run_group("db", services(&[service("db:4", json!({}))])).await;

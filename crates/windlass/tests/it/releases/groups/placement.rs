@@ -13,13 +13,13 @@ fn web(workload: &str, ports: &[u16]) -> Value {
 
 fn ports_of(service: &Value) -> Vec<u64> {
     let mut ports: Vec<_> =
-        service.items("/spec/ports").iter().map(|it| it["port"].as_u64().unwrap()).collect();
+        service.items("/spec/ports").iter().map(|port| port["port"].as_u64().unwrap()).collect();
     ports.sort_unstable();
     ports
 }
 
 fn owners_of(object: &Value) -> Vec<String> {
-    let name = |it: &Value| format!("{} {}", it.text("/kind"), it.text("/name"));
+    let name = |owner: &Value| format!("{} {}", owner.text("/kind"), owner.text("/name"));
     let mut owners: Vec<_> = object.items("/metadata/ownerReferences").iter().map(name).collect();
     owners.sort_unstable();
     owners
@@ -111,13 +111,13 @@ async fn every_group_restores_its_part_of_a_deleted_shared_service() {
     let before = lab.get("Service", "web").await;
 
     lab.delete("Service", "web").await;
-    lab.wait("Service", "web", |it| it.uid() != before.uid() && ports_of(it) == [80, 81]).await;
+    lab.wait("Service", "web", |live| live.uid() != before.uid() && ports_of(live) == [80, 81]).await;
 
     let old = lab.get("Deployment", "web-blue").await;
     lab.delete("Deployment", "web-blue").await;
-    let new = lab.wait("Deployment", "web-blue", |it| it.uid() != old.uid()).await;
+    let new = lab.wait("Deployment", "web-blue", |deployment| deployment.uid() != old.uid()).await;
     let is_owned =
-        |it: &Value| it.items("/metadata/ownerReferences").iter().any(|owner| owner["uid"] == new.uid());
+        |live: &Value| live.items("/metadata/ownerReferences").iter().any(|owner| owner["uid"] == new.uid());
     assert_eq!(owners_of(&lab.wait("Service", "web", is_owned).await).len(), 2);
 }
 
@@ -198,7 +198,7 @@ async fn a_group_has_only_the_rights_of_its_requester() {
 }
 
 #[tokio::test]
-async fn the_record_is_helms_under_a_name_that_no_release_can_have() {
+async fn the_release_secret_is_helms_under_a_name_that_no_release_can_have() {
     let lab = Lab::start().await;
     lab.run_group("shop", web("Deployment", &[80])).await;
     lab.deploy("shop", manifests(&[config_map("shop", "1")])).await;

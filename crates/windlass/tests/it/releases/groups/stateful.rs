@@ -16,7 +16,7 @@ fn stateful(sets: &[Value], claim: Value) -> Value {
 
 async fn claims(client: &Client) -> Vec<(String, String)> {
     let claims = client.list("PersistentVolumeClaim", "").await;
-    claims.iter().map(|it| (it.name().to_owned(), it.uid().to_owned())).collect()
+    claims.iter().map(|claim| (claim.name().to_owned(), claim.uid().to_owned())).collect()
 }
 
 #[tokio::test]
@@ -113,14 +113,15 @@ async fn a_dedicated_namespace_stays_for_as_long_as_it_holds_kept_claims() {
 #[tokio::test]
 async fn a_set_that_fails_among_several_fails_the_group_and_loses_no_claim() {
     let lab = Lab::start().await;
-    let spec = stateful(&[set("db", &["a"]), doomed(set("watch", &["b"]))], json!({"retention": "Delete"}));
+    let spec =
+        stateful(&[set("db", &["a"]), failing_service(set("watch", &["b"]))], json!({"retention": "Delete"}));
 
     let message = lab.refused_group("shop", spec, Reason::WorkloadFailed).await;
 
     assert!(message.contains("StatefulSet") && message.contains("watch-shop"), "{message}");
     assert_eq!(lab.names("StatefulSet").await, [""; 0]);
     let claims = lab.list("PersistentVolumeClaim", "").await;
-    assert!(claims.len() == 2 && claims.iter().all(|it| !it.is_terminating()), "{claims:#?}");
+    assert!(claims.len() == 2 && claims.iter().all(|claim| !claim.is_terminating()), "{claims:#?}");
 }
 
 #[tokio::test]
@@ -163,8 +164,9 @@ async fn claims_can_grow_and_a_rollback_leaves_them_grown() {
     lab.run_group("shop", spec(set("db:1", &["a"]), "1Gi")).await;
     let kept = claims(&lab).await;
 
-    let message =
-        lab.refused_group("shop", spec(doomed(set("db:2", &["a"])), "2Gi"), Reason::WorkloadFailed).await;
+    let message = lab
+        .refused_group("shop", spec(failing_service(set("db:2", &["a"])), "2Gi"), Reason::WorkloadFailed)
+        .await;
 
     assert!(message.contains("was rolled back to revision 1"), "{message}");
     assert_eq!(lab.get("Pod", "db-shop-0").await.text("/spec/containers/0/image"), "db:1");

@@ -45,7 +45,7 @@ async fn a_service_that_falls_ill_later_is_reported_and_so_is_its_recovery() {
     let lab = Lab::start().await;
     let spec = with(services(&[held(service("web", json!({})))]), json!({"drift": {"mode": "Ignore"}}));
     lab.group("shop", spec).await;
-    lab.let_go("web").await;
+    lab.release_held_pods("web").await;
     lab.ready(GROUP, "shop").await;
 
     lab.delete("Pod", lab.pods_of("web").await[0].name()).await;
@@ -56,16 +56,16 @@ async fn a_service_that_falls_ill_later_is_reported_and_so_is_its_recovery() {
         [group.text("/status/healthy"), condition(&group, "Healthy").text("/status")],
         ["0/1", "False"]
     );
-    lab.let_go("web").await;
-    lab.wait(GROUP, "shop", |it| condition(it, "Healthy")["status"] == "True").await;
+    lab.release_held_pods("web").await;
+    lab.wait(GROUP, "shop", |group| condition(group, "Healthy")["status"] == "True").await;
 }
 
 #[tokio::test]
 async fn a_failure_that_is_kept_for_inspection_still_shows_how_services_are() {
     let lab = Lab::start().await;
-    let spec = services(&[held(service("web", json!({}))), doomed(service("bad", json!({})))]);
+    let spec = services(&[held(service("web", json!({}))), failing_service(service("bad", json!({})))]);
     lab.group("shop", with(spec, json!({"onFailure": "Keep"}))).await;
-    lab.let_go("web").await;
+    lab.release_held_pods("web").await;
     lab.reason(GROUP, "shop", Reason::WorkloadFailed).await;
 
     lab.delete("Pod", lab.pods_of("web").await[0].name()).await;

@@ -6,7 +6,7 @@ use super::super::objects::image_of;
 use super::*;
 use crate::harness::{Lab, ready_condition};
 
-/// Every field of a service that the API server has a say in.
+/// A spec with every field of a service that the API server defaults or normalises.
 fn everything() -> Value {
     let companion =
         |name| json!({"name": name, "image": name, "volumeMounts": [{"name": "tmp", "mountPath": "/t"}]});
@@ -52,9 +52,9 @@ fn everything() -> Value {
     with(services(&all), json!({"claims": [{"name": "data"}]}))
 }
 
-/// The writes for the group's objects and records, since the first `earlier` of all.
+/// The writes for the group's objects and release Secrets, skipping the first `earlier` writes of the proxy.
 fn work_since(proxy: &FaultProxy, earlier: usize) -> Vec<ApiRequest> {
-    writes(proxy).into_iter().skip(earlier).filter(|it| it.impersonated_user.is_some()).collect()
+    writes(proxy).into_iter().skip(earlier).filter(|request| request.impersonated_user.is_some()).collect()
 }
 
 #[tokio::test]
@@ -82,7 +82,7 @@ async fn an_unchanged_group_causes_no_write_and_an_update_rolls_only_what_change
 async fn two_hundred_services_in_ten_layers_start_and_then_rest() {
     let (lab, proxy) = Lab::behind_proxy(&[]).await;
     let all = (0..200_usize).map(|index| {
-        let before = index.checked_sub(20).map(|it| format!("s{it}"));
+        let before = index.checked_sub(20).map(|earlier| format!("s{earlier}"));
         let fields = json!({"replicas": 0, "ports": [{"port": 80}]});
         with(service(&format!("s{index}"), fields), after(before.as_deref().as_slice()))
     });
@@ -110,7 +110,7 @@ async fn an_edited_workload_is_restored() {
         json!([{"op": "replace", "path": "/spec/template/spec/containers/0/image", "value": "web:edited"}]);
     lab.patch("Deployment", "web-shop", edit).await;
 
-    lab.wait("Deployment", "web-shop", |it| image_of(it) == "web:1").await;
+    lab.wait("Deployment", "web-shop", |deployment| image_of(deployment) == "web:1").await;
     assert!(lab.event(Reason::DriftRepaired).await.contains("web-shop differs"));
 }
 
@@ -126,7 +126,7 @@ async fn a_deployment_can_change_its_strategy_both_ways() {
 }
 
 #[tokio::test]
-async fn a_change_can_be_held_until_its_plan_is_approved() {
+async fn a_change_can_await_the_approval_of_its_plan() {
     let lab = Lab::start().await;
     lab.run_group("shop", services(&[service("web:1", json!({})), service("old", json!({}))])).await;
     let next = with(services(&[service("web:2", json!({}))]), json!({"approval": "Manual"}));
@@ -142,7 +142,7 @@ async fn a_change_can_be_held_until_its_plan_is_approved() {
 }
 
 #[tokio::test]
-async fn a_group_that_has_lost_its_status_takes_over_its_release_unchanged() {
+async fn a_group_that_has_lost_its_status_adopts_its_release_unchanged() {
     let (lab, proxy) = Lab::behind_proxy(&[]).await;
     let spec = with(everything(), json!({"deletionPolicy": "Orphan"}));
     lab.run_group("shop", spec.clone()).await;
@@ -153,5 +153,5 @@ async fn a_group_that_has_lost_its_status_takes_over_its_release_unchanged() {
 
     assert_eq!(ready_condition(&group)["reason"], json!(Reason::TakenOver));
     assert_eq!(group["status"]["healthy"], "4/4");
-    assert!(work_since(&proxy, earlier).iter().all(|it| it.path.contains("/secrets/")));
+    assert!(work_since(&proxy, earlier).iter().all(|request| request.path.contains("/secrets/")));
 }

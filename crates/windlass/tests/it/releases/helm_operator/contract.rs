@@ -127,7 +127,7 @@ async fn an_upgrade_that_does_not_render_is_irreconcilable_until_it_is_reverted(
 }
 
 #[tokio::test]
-async fn without_dependent_watches_drift_waits_for_the_next_pass() {
+async fn without_dependent_watches_drift_waits_for_the_next_reconcile() {
     let mut project = Project::new().await;
     project.watch(&[with(entry("App"), json!({"watchDependentResources": false, "reconcilePeriod": "1h"}))]);
     let proxy = project.start_behind_proxy();
@@ -137,8 +137,8 @@ async fn without_dependent_watches_drift_waits_for_the_next_pass() {
 
     project.patch("ConfigMap", "page", json!({"data": {"key": "by hand"}})).await;
 
-    project.wait("ConfigMap", "page", |it| it["data"]["key"] == "1").await;
-    assert!(!proxy.requests().iter().any(|it| it.path.ends_with("/configmaps")));
+    project.wait("ConfigMap", "page", |live| live["data"]["key"] == "1").await;
+    assert!(!proxy.requests().iter().any(|request| request.path.ends_with("/configmaps")));
 }
 
 #[tokio::test]
@@ -194,7 +194,7 @@ async fn a_crd_that_prunes_status_is_served_across_a_restart() {
 }
 
 #[tokio::test]
-async fn a_list_of_namespaces_is_kept_to_and_records_are_never_read_across_the_cluster() {
+async fn a_list_of_namespaces_is_kept_to_and_release_secrets_are_never_read_across_the_cluster() {
     let mut project = Project::new().await;
     project.define(open_crd("Wide", "Namespaced")).await;
     project.watch(&[entry("Wide")]);
@@ -213,18 +213,20 @@ async fn a_list_of_namespaces_is_kept_to_and_records_are_never_read_across_the_c
     let two = format!("{}, {}", project.namespace, second.namespace);
     start(&mut project, &two);
     project.logged("Installed release", 2).await;
-    assert!(!proxy.requests().iter().any(|it| it.is_watch() && !it.path.contains("/namespaces/")));
+    assert!(
+        !proxy.requests().iter().any(|request| request.is_watch() && !request.path.contains("/namespaces/"))
+    );
     assert!(third.find("ConfigMap", "page").await.is_none());
 
     start(&mut project, "");
     let old = third.wait("ConfigMap", "page", |_| true).await;
     third.delete("ConfigMap", "page").await;
-    third.wait("ConfigMap", "page", |it| it.uid() != old.uid()).await;
-    assert!(!proxy.requests().iter().any(|it| it.path == "/api/v1/secrets"));
+    third.wait("ConfigMap", "page", |live| live.uid() != old.uid()).await;
+    assert!(!proxy.requests().iter().any(|request| request.path == "/api/v1/secrets"));
 }
 
 #[tokio::test]
-async fn crds_and_hooks_are_marked_too_and_an_unforced_rollback_keeps_what_others_added() {
+async fn crds_and_hooks_are_annotated_too_and_an_unforced_rollback_keeps_what_others_added() {
     let mut project = Project::new().await;
     let brought = crd(GROUP, "Brought", &["v1"], &[]);
     project.write("any/crds/brought.yaml", &brought.to_string());
@@ -242,7 +244,11 @@ async fn crds_and_hooks_are_marked_too_and_an_unforced_rollback_keeps_what_other
         ]))
         .await;
 
-    project.wait("App", "web", |it| it["status"]["conditions"].to_string().contains("was rolled back")).await;
+    project
+        .wait("App", "web", |instance| {
+            instance["status"]["conditions"].to_string().contains("was rolled back")
+        })
+        .await;
     assert_eq!(project.get("ConfigMap", "page").await["data"]["added"], "by hand");
     assert_eq!(project.get("ConfigMap", "hooked").await.text("/metadata/ownerReferences/0/uid"), owner.uid());
     project.remove("App", "web").await;

@@ -1,4 +1,4 @@
-//! One test for each known fault of the original.
+//! One test for each known bug of operator-sdk's Helm operator.
 
 use serde_json::{Value, json};
 use windlass_api::Reason;
@@ -22,7 +22,7 @@ fn failing(events: &str, log: &str) -> Value {
 }
 
 #[tokio::test]
-async fn objects_are_marked_and_watched_whether_or_not_they_can_have_an_owner() {
+async fn objects_are_annotated_and_watched_whether_or_not_they_can_have_an_owner() {
     let project = Project::running().await;
     let role = &project.namespace;
     let kept = annotated(config_map("kept", "1"), "helm.sh/resource-policy", "keep");
@@ -31,7 +31,7 @@ async fn objects_are_marked_and_watched_whether_or_not_they_can_have_an_owner() 
     for (kind, name) in [("ConfigMap", "kept"), ("ConfigMap", "owned"), ("ClusterRole", role)] {
         let old = project.get(kind, name).await;
         project.delete(kind, name).await;
-        let new = project.wait(kind, name, |it| it.uid() != old.uid()).await;
+        let new = project.wait(kind, name, |live| live.uid() != old.uid()).await;
 
         assert_eq!(new.label(&sdk("chart")), Some("any"));
         let marks = ["", "-type"].map(|end| new.annotation(&format!("operator-sdk/primary-resource{end}")));
@@ -58,8 +58,8 @@ async fn objects_are_marked_and_watched_whether_or_not_they_can_have_an_owner() 
 async fn a_deletion_in_mid_install_leaves_no_cluster_scoped_object() {
     let mut project = Project::new().await;
     let proxy = project.start_behind_proxy();
-    proxy.set_rule(|it| {
-        if it.is_write() && it.path.contains("/clusterroles/") {
+    proxy.set_rule(|request| {
+        if request.is_write() && request.path.contains("/clusterroles/") {
             Verdict::PassUnanswered
         } else {
             Verdict::Pass
@@ -110,7 +110,7 @@ async fn two_kinds_with_one_chart_do_not_fight_over_a_release() {
     project.define(open_crd("Twin", "Namespaced")).await;
     project.watch(&[entry("App"), entry("Twin")]);
     let twin = |name| instance("Twin", name, json!({"objects": [config_map(name, "twin")]}));
-    // As the original leaves a release: with an owner reference, and with no mark of ours.
+    // operator-sdk leaves a release with an owner reference, and with none of our annotations.
     project.helm_install("old", "any", &json!({"objects": [config_map("old", "first")]}));
     let owner = project.apply(deployment("owner", "app")).await;
     let reference = json!({"apiVersion": "apps/v1", "kind": "Deployment", "name": "owner", "uid": owner.uid(), "controller": true});
@@ -142,10 +142,10 @@ async fn a_failed_upgrade_and_its_failed_rollback_both_give_their_cause() {
     assert_eq!(project.history("web").await, ["deployed"], "what made no revision needs no rollback");
 
     project.apply(app("web", &[config_map("page", "2"), failing("pre-upgrade", "table exists")])).await;
-    let tells_both = |it: &Value| {
+    let tells_both = |instance: &Value| {
         ["table exists", "no way back"]
             .iter()
-            .all(|cause| condition(it, "ReleaseFailed").text("/message").contains(cause))
+            .all(|cause| condition(instance, "ReleaseFailed").text("/message").contains(cause))
     };
     project.wait("App", "web", tells_both).await;
 }
@@ -168,12 +168,16 @@ async fn a_failed_install_is_removed_and_keeps_its_back_off_until_the_inputs_cha
     let runs = || {
         writes(&proxy)
             .iter()
-            .filter(|it| it.method == "PATCH" && it.path.ends_with("/jobs/post-install"))
+            .filter(|request| request.method == "PATCH" && request.path.ends_with("/jobs/post-install"))
             .count()
     };
     assert!(runs() == 1 || started.elapsed().as_secs() >= 15, "it ran again within its first pause");
     eventually(async || (runs() > 1).then_some(()).ok_or("it is not tried again".into())).await;
-    project.wait("App", "web", |it| it["status"]["windlass"]["failure"]["attempts"].as_u64() > Some(1)).await;
+    project
+        .wait("App", "web", |instance| {
+            instance["status"]["windlass"]["failure"]["attempts"].as_u64() > Some(1)
+        })
+        .await;
     project.install(app("web", &[config_map("page", "1")])).await;
 }
 
@@ -202,7 +206,8 @@ async fn random_output_makes_no_upgrade_and_a_change_to_a_hook_alone_does() {
 
     assert_eq!(revealed(&project.wait("Secret", "login", |_| true).await, "key"), password);
     project.settled("App", "web", 1).await;
-    let is_seen = |it: &Value| it["status"]["observedGeneration"] == it["metadata"]["generation"];
+    let is_seen =
+        |instance: &Value| instance["status"]["observedGeneration"] == instance["metadata"]["generation"];
     project.wait("Deployment", "web", is_seen).await;
     assert_eq!(project.list("ReplicaSet", "").await.len(), 1);
 
@@ -213,7 +218,7 @@ async fn random_output_makes_no_upgrade_and_a_change_to_a_hook_alone_does() {
 }
 
 #[tokio::test]
-async fn a_chart_that_changed_without_a_new_version_is_upgraded_rather_than_taken_over() {
+async fn a_chart_that_changed_without_a_new_version_is_upgraded_rather_than_adopted() {
     let mut project = Project::new().await;
     project.write("any/templates/page.yaml", &config_map("page", "old").to_string());
     project.helm_install("web", "any", &json!({"objects": []}));
@@ -337,8 +342,9 @@ async fn others_owner_references_status_fields_and_finalizers_survive_a_conflict
     assert_eq!((&status["count"], status.text("/conditions/0/type")), (&json!(written), "Backup"));
     assert_eq!(project.get("ConfigMap", "child").await.items("/metadata/ownerReferences").len(), 2);
     project.delete("App", "web").await;
-    let left =
-        project.wait("App", "web", |it| it["metadata"]["finalizers"] == json!(["example.com/other"])).await;
+    let left = project
+        .wait("App", "web", |instance| instance["metadata"]["finalizers"] == json!(["example.com/other"]))
+        .await;
     assert_eq!(condition(&left, "Deployed")["status"], "False");
     assert_eq!(left["status"].get("deployedRelease"), None);
 }
@@ -349,13 +355,15 @@ async fn a_forced_rollback_replaces_what_it_can_and_patches_a_bound_claim() {
     let objects =
         |version| [config_map("page", version), annotated(claim("data", "standard"), "version", version)];
     project.install(app("web", &objects("1"))).await;
-    project.wait("PersistentVolumeClaim", "data", |it| it["status"]["phase"] == "Bound").await;
+    project.wait("PersistentVolumeClaim", "data", |live| live["status"]["phase"] == "Bound").await;
     project.patch("ConfigMap", "page", json!({"data": {"added": "by hand"}})).await;
 
     project.apply(app("web", &[&objects("2")[..], &[failing("post-upgrade", "no")]].concat())).await;
 
     project
-        .wait("App", "web", |it| condition(it, "ReleaseFailed").text("/message").contains("was rolled back"))
+        .wait("App", "web", |instance| {
+            condition(instance, "ReleaseFailed").text("/message").contains("was rolled back")
+        })
         .await;
     assert_eq!(project.get("ConfigMap", "page").await["data"], json!({"key": "1"}));
     assert_eq!(project.get("PersistentVolumeClaim", "data").await.annotation("version"), Some("1"));

@@ -11,7 +11,7 @@ use crate::harness::{SANDBOX, eventually};
 use crate::releases::objects::config_map;
 
 #[tokio::test]
-async fn a_callback_follows_each_step_and_its_error_fails_the_pass_until_it_succeeds() {
+async fn a_callback_follows_each_step_and_its_error_fails_the_reconcile_until_it_succeeds() {
     let project = Project::new().await;
     let calls = Arc::new(Mutex::new(Vec::new()));
     let is_broken = Arc::new(Mutex::new(true));
@@ -28,7 +28,7 @@ async fn a_callback_follows_each_step_and_its_error_fails_the_pass_until_it_succ
         }
     }));
     let called = async |call, times| {
-        let count = || calls.lock().iter().filter(|it| **it == call).count();
+        let count = || calls.lock().iter().filter(|made| **made == call).count();
         eventually(async || (count() >= times).then_some(()).ok_or(format!("{:?}", calls.lock()))).await;
     };
 

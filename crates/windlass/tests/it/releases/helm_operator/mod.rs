@@ -88,7 +88,7 @@ impl Project {
 
     async fn define(&self, crd: Value) {
         self.apply(crd.clone()).await;
-        self.wait(crd.kind(), crd.name(), |it| condition(it, "Established")["status"] == "True").await;
+        self.wait(crd.kind(), crd.name(), |live| condition(live, "Established")["status"] == "True").await;
     }
 
     fn path(&self, file: &str) -> PathBuf {
@@ -114,7 +114,7 @@ impl Project {
         self.start_with(self.command(SANDBOX.kubeconfig()), flags);
     }
 
-    /// With no timer, so that whatever happens was caused by a watch.
+    /// The operator has no reconcile period, so whatever happens was caused by a watch.
     fn start_with(&mut self, mut command: Command, flags: &[&str]) {
         self.kill();
         let log = || std::fs::File::options().create(true).append(true).open(self.path("log")).unwrap();
@@ -165,17 +165,17 @@ impl Project {
 
     /// Waits for a condition with this reason, and returns its message.
     async fn says(&self, kind: &str, name: &str, condition_type: &str, reason: &str) -> String {
-        let found = self.wait(kind, name, |it| condition(it, condition_type)["reason"] == reason).await;
+        let found = self.wait(kind, name, |live| condition(live, condition_type)["reason"] == reason).await;
         condition(&found, condition_type).text("/message").to_owned()
     }
 
     /// Waits until an instance has nothing wrong with it, and status tells of this revision.
     async fn settled(&self, kind: &str, name: &str, revision: u32) -> Value {
-        let is_settled = |it: &Value| {
-            let newest = it.items("/status/windlass/history").last().unwrap_or(&Value::Null);
+        let is_settled = |instance: &Value| {
+            let newest = instance.items("/status/windlass/history").last().unwrap_or(&Value::Null);
             newest["revision"] == revision
-                && newest["recordDigest"] == it["status"]["windlass"]["reported"]
-                && ["ReleaseFailed", "Irreconcilable"].iter().all(|kind| condition(it, kind).is_null())
+                && newest["recordDigest"] == instance["status"]["windlass"]["reported"]
+                && ["ReleaseFailed", "Irreconcilable"].iter().all(|kind| condition(instance, kind).is_null())
         };
         self.wait(kind, name, is_settled).await
     }
@@ -190,8 +190,8 @@ impl Project {
         self.gone(kind, name).await;
     }
 
-    /// Has the operator make a pass over an App that is in order.
-    async fn poke(&self, name: &str) {
+    /// Triggers a reconcile of an App that is up to date, and waits for it.
+    async fn reconcile_app(&self, name: &str) {
         static COUNT: AtomicUsize = AtomicUsize::new(0);
         let before = self.log().matches("Reconciled release").count();
         self.annotate("App", name, "poke", &COUNT.fetch_add(1, Ordering::Relaxed).to_string()).await;

@@ -83,10 +83,10 @@ async fn the_leader_serves_probes_and_metrics_and_logs_as_controller_runtime_doe
         ["--enable-leader-election", &lease, "--max-concurrent-reconciles=3", "--zap-time-encoding=epoch"];
     project.start_with(command, &[&ports[..], &flags].concat());
     let [probes, metrics] =
-        [project.port(0).await, project.port(1).await].map(|it| anonymous(&format!("http://{it}")));
+        [project.port(0).await, project.port(1).await].map(|address| anonymous(&format!("http://{address}")));
 
     project.install(app("web", &[])).await;
-    project.poke("web").await;
+    project.reconcile_app("web").await;
 
     assert_eq!(project.get("Lease", "apps").await["spec"]["leaseDurationSeconds"], 15);
     for path in ["/healthz", "/readyz"] {
@@ -94,7 +94,7 @@ async fn the_leader_serves_probes_and_metrics_and_logs_as_controller_runtime_doe
     }
     let log = project.log();
     let line: Value =
-        serde_json::from_str(log.lines().find(|it| it.contains("Installed release")).unwrap()).unwrap();
+        serde_json::from_str(log.lines().find(|line| line.contains("Installed release")).unwrap()).unwrap();
     let fields = ["level", "namespace", "name", "apiVersion", "kind", "release"]
         .map(|key| line[key].as_str().unwrap());
     assert_eq!(fields, ["info", &project.namespace, "web", &format!("{GROUP}/v1"), "App", "web"]);

@@ -42,7 +42,7 @@ impl Project {
 
 #[tokio::test]
 async fn the_sample_installs_upgrades_heals_rolls_back_and_uninstalls() {
-    let Some(sample) = testing::shared().map(|it| it.join("operator-sdk-sample")) else { return };
+    let Some(sample) = testing::shared().map(|shared| shared.join("operator-sdk-sample")) else { return };
     let mut project = Project::new().await;
     project.define(read(&sample, "crd/bases/cache.example.com_memcacheds.yaml")).await;
     let proxy = project.start_sample(&sample).await;
@@ -64,12 +64,12 @@ async fn the_sample_installs_upgrades_heals_rolls_back_and_uninstalls() {
 
     let old = project.get("StatefulSet", NAME).await;
     project.delete("StatefulSet", NAME).await;
-    let restored = project.wait("StatefulSet", NAME, |it| it.uid() != old.uid()).await;
+    let restored = project.wait("StatefulSet", NAME, |live| live.uid() != old.uid()).await;
     assert_eq!(restored["spec"]["replicas"], 2);
 
     edit(json!({"replicaCount": 1, "pdbMinAvailable": -1})).await;
-    let failure = |it: &Value| condition(it, "ReleaseFailed").text("/message").to_owned();
-    let failed = project.wait(KIND, NAME, |it| failure(it).contains("rolled back to revision 2")).await;
+    let failure = |instance: &Value| condition(instance, "ReleaseFailed").text("/message").to_owned();
+    let failed = project.wait(KIND, NAME, |live| failure(live).contains("rolled back to revision 2")).await;
     assert!(failure(&failed).contains("spec.minAvailable: Invalid value: -1"), "{}", failure(&failed));
     assert_eq!(condition(&failed, "ReleaseFailed")["reason"], "UpgradeError");
     assert_eq!(condition(&failed, "Deployed")["status"], "True");
@@ -85,25 +85,29 @@ async fn the_sample_installs_upgrades_heals_rolls_back_and_uninstalls() {
     assert!(project.history(NAME).await.is_empty());
     project.logged("\x1b[31m-kind: StatefulSet", 1).await;
     let forbidden = windlass_testkit::Outcome::Answered(403);
-    let refused: Vec<_> =
-        proxy.requests().into_iter().filter(|it| it.outcome == forbidden).map(|it| it.path).collect();
+    let refused: Vec<_> = proxy
+        .requests()
+        .into_iter()
+        .filter(|request| request.outcome == forbidden)
+        .map(|request| request.path)
+        .collect();
     assert_eq!(refused, [""; 0]);
 }
 
 #[tokio::test]
-async fn an_existing_instance_is_taken_over_with_no_upgrade_and_its_fields_can_still_be_removed() {
-    let Some(sample) = testing::shared().map(|it| it.join("operator-sdk-sample")) else { return };
+async fn an_existing_instance_is_adopted_with_no_upgrade_and_its_fields_can_still_be_removed() {
+    let Some(sample) = testing::shared().map(|shared| shared.join("operator-sdk-sample")) else { return };
     let mut project = Project::new().await;
     project.define(read(&sample, "crd/bases/cache.example.com_memcacheds.yaml")).await;
     let more = json!({"metadata": {"finalizers": ["uninstall-helm-release"]}, "spec": {"podAnnotations": {"old": "one"}}});
     let instance = project.apply(with(read(&sample, "samples/cache_v1alpha1_memcached.yaml"), more)).await;
     project.helm_install(NAME, sample.join("helm-charts/memcached").to_str().unwrap(), &instance["spec"]);
-    // The original is Helm 3 under the name of another field manager.
+    // operator-sdk's operator is Helm 3 with another field manager's name.
     let mut managers = project.get("StatefulSet", NAME).await["metadata"]["managedFields"].take();
-    managers.as_array_mut().unwrap().iter_mut().find(|it| it["manager"] == "helm").unwrap()["manager"] =
+    managers.as_array_mut().unwrap().iter_mut().find(|entry| entry["manager"] == "helm").unwrap()["manager"] =
         json!("helm-operator");
     let before = project.patch("StatefulSet", NAME, json!({"metadata": {"managedFields": managers}})).await;
-    assert!(before.items("/metadata/managedFields").iter().any(|it| it["manager"] == "helm-operator"));
+    assert!(before.items("/metadata/managedFields").iter().any(|entry| entry["manager"] == "helm-operator"));
     project.delete("Service", NAME).await;
 
     let _proxy = project.start_sample(&sample).await;
@@ -125,7 +129,7 @@ async fn an_existing_instance_is_taken_over_with_no_upgrade_and_its_fields_can_s
 }
 
 #[tokio::test]
-async fn public_charts_with_subcharts_and_generated_passwords_are_taken_over_as_they_are() {
+async fn corpus_charts_with_subcharts_and_generated_passwords_are_adopted_as_they_are() {
     let Some(shared) = testing::shared() else { return };
     let mut project = Project::new().await;
     let charts = [
@@ -147,7 +151,7 @@ async fn public_charts_with_subcharts_and_generated_passwords_are_taken_over_as_
     project.watch(&watches);
     let workloads = async |project: &Project| {
         let all = [project.list("StatefulSet", "").await, project.list("Deployment", "").await].concat();
-        all.iter().map(|it| it["spec"].clone()).collect::<Vec<_>>()
+        all.iter().map(|object| object["spec"].clone()).collect::<Vec<_>>()
     };
     let before = workloads(&project).await;
 

@@ -2,10 +2,12 @@
 //! of its own.
 
 mod client;
-mod node;
-mod on_demand;
+pub(crate) mod console;
 mod operator;
-mod said;
+mod output;
+mod pool;
+mod rbac;
+pub(crate) mod template;
 
 use std::net::SocketAddr;
 use std::ops::Deref;
@@ -17,13 +19,14 @@ use std::sync::atomic::{AtomicUsize, Ordering};
 use serde_json::{Value, json};
 use tokio::io::{AsyncReadExt, AsyncWriteExt};
 use tokio::net::TcpStream;
-use windlass_testkit::{ChartServer, Options, Sandbox, TestNamespace, pack_chart, tools};
+use windlass_bundle::Document;
+use windlass_cluster::Object;
+use windlass_testkit::{ChartServer, Options, Sandbox, TestNamespace, pack_chart};
 
 pub(crate) use self::client::{Client, ready_condition};
-pub(crate) use self::node::{BUSYBOX, NodeLab};
-pub(crate) use self::on_demand::OnDemand;
 pub(crate) use self::operator::{LISTEN, Operator};
-pub(crate) use self::said::Said;
+pub(crate) use self::output::Said;
+pub(crate) use self::pool::{DedicatedSandbox, SandboxPool};
 
 pub(crate) use windlass_testkit::eventually;
 
@@ -33,25 +36,42 @@ pub(crate) static SANDBOX: LazyLock<&Sandbox> = LazyLock::new(|| {
     &windlass_testkit::SANDBOX
 });
 
-/// A sandbox that serves our API, for a test that would disturb the others in [`SANDBOX`].
+/// Starts a sandbox that serves our API. A [`DedicatedSandbox`] is cheaper, if the test leaves it fit for reuse.
 pub(crate) fn sandbox_with(options: &Options) -> Sandbox {
     let sandbox = windlass_testkit::start_sandbox(options);
     install_api(&sandbox);
     sandbox
 }
 
+/// Applies our CRDs and admission policies, and waits until the CRDs are established.
 fn install_api(sandbox: &Sandbox) {
-    let kubeconfig = sandbox.kubeconfig();
-    let manifests = sandbox.folder().join("api.yaml");
-    std::fs::write(&manifests, succeed(windlass(kubeconfig).args(["manifests", "--api-only"]))).unwrap();
-    let kubectl = || program(&tools::kubectl().unwrap(), kubeconfig);
-    succeed(kubectl().args(["apply", "--server-side", "-f"]).arg(manifests));
-    let mut wait = kubectl();
-    wait.args(["wait", "--for=condition=Established", "--timeout=3m", "crd", "--all"]);
-    // kubectl gives up at once on a CRD that has no conditions yet.
-    if !(0..3).any(|_| wait.output().unwrap().status.success()) {
-        succeed(&mut wait);
-    }
+    let manifests = succeed(windlass(sandbox.kubeconfig()).args(["manifests", "--api-only"]));
+    let objects = Document { text: manifests, ..Document::default() }.objects().unwrap();
+    run_to_completion(sandbox, async |admin| {
+        for object in &objects {
+            admin.apply(object.clone()).await;
+        }
+        for crd in objects.iter().filter(|object| object.kind() == "CustomResourceDefinition") {
+            let is_established =
+                |condition: &Value| condition["type"] == "Established" && condition["status"] == "True";
+            admin
+                .wait(crd.kind(), crd.name(), |live| {
+                    live.items("/status/conditions").iter().any(is_established)
+                })
+                .await;
+        }
+    });
+}
+
+/// Runs `work` with an administrator's client, and blocks until it is done. It has a thread and a runtime of its own,
+/// so the caller may be synchronous or asynchronous.
+fn run_to_completion(sandbox: &Sandbox, work: impl AsyncFnOnce(Client) + Send) {
+    std::thread::scope(|scope| {
+        scope.spawn(|| {
+            let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build().unwrap();
+            runtime.block_on(async { work(Client::new(sandbox.config(), "default")).await });
+        });
+    });
 }
 
 /// Makes a namespace, and returns an administrator's client for it.
@@ -127,7 +147,7 @@ impl<'a> Lab<'a> {
         static SYNCS: AtomicUsize = AtomicUsize::new(0);
         let server = self.charts().await;
         server.add(archive).unwrap();
-        // After a changed spec, new releases wait for the sync, so none can see the index of before.
+        // After the spec changes, new releases wait for the sync, so none of them can see the previous index.
         let interval = format!("{}s", 3600 + SYNCS.fetch_add(1, Ordering::Relaxed));
         self.apply(resource("Repository", "charts", json!({"url": server.url(), "interval": interval})))
             .await;
@@ -138,7 +158,7 @@ impl<'a> Lab<'a> {
         self.publish_archive(chart(name, version, files)).await;
     }
 
-    /// Runs a real `helm`, from [`tools`], in the namespace, and returns what it printed.
+    /// Runs a real `helm`, from `windlass_testkit::tools`, in the namespace, and returns what it printed.
     pub(crate) fn helm(&self, helm: &Path, arguments: &[&str]) -> String {
         succeed(program(helm, self.sandbox.kubeconfig()).args(["-n", &self.namespace]).args(arguments))
     }

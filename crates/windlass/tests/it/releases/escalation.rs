@@ -1,15 +1,14 @@
-//! Each way in which a tenant might get the operator to use rights that are not theirs.
+//! Privilege escalation: each way in which a tenant might get the operator to use rights that the tenant lacks.
 
 use serde_json::{Value, json};
 use windlass_api::Reason;
 use windlass_api::annotations::{REQUESTER, REQUESTER_GROUPS};
 use windlass_cluster::Object;
-use windlass_testkit::Options;
 
 use super::members::read;
 use super::objects::*;
 use super::steps::{ANY, from_chart};
-use crate::harness::{Client, Lab, resource, sandbox_with};
+use crate::harness::{Client, DedicatedSandbox, Lab, resource};
 
 const RBAC: &str = "rbac.authorization.k8s.io/v1";
 
@@ -22,49 +21,49 @@ enum Refusal {
 }
 
 /// Two namespaces under one operator. The tenant has every ordinary verb on everything in theirs.
-struct Neighbours<'a> {
+struct TwoTenants<'a> {
     owner: Lab<'a>,
     home: Lab<'a>,
     tenant: Client,
 }
 
 #[tokio::test]
-async fn every_way_of_borrowing_rights_is_refused() {
-    let sandbox = sandbox_with(&Options::default());
+async fn every_privilege_escalation_is_refused() {
+    let sandbox = DedicatedSandbox::take();
     let mut owner = Lab::idle(&sandbox).await;
     let home = Lab::idle(&sandbox).await;
     owner.operator.cluster_wide = true;
     owner.operator.start(sandbox.kubeconfig(), &[]);
     let tenant = home.tenant().await;
-    let neighbours = Neighbours { owner, home, tenant };
-    neighbours.furnish().await;
+    let tenants = TwoTenants { owner, home, tenant };
+    tenants.create_objects().await;
 
-    for (name, kind, rest, refusal) in neighbours.table() {
+    for (name, kind, rest, refusal) in tenants.table() {
         let attempt = with(resource(kind, name, json!({})), rest);
-        match (neighbours.tenant.try_apply(attempt).await, refusal) {
+        match (tenants.tenant.try_apply(attempt).await, refusal) {
             (Err(error), Refusal::AtAdmission(words)) => {
                 assert!(error.to_string().contains(words), "{name}: {error}");
             }
-            (Ok(_), Refusal::InStatus(reason)) => drop(neighbours.home.reason(kind, name, reason).await),
+            (Ok(_), Refusal::InStatus(reason)) => drop(tenants.home.reason(kind, name, reason).await),
             (outcome, _) => panic!("{name}: {outcome:?}"),
         }
     }
-    neighbours.forge_the_requester().await;
-    neighbours.forge_a_status().await;
-    neighbours.forge_a_record().await;
-    neighbours.assert_that_nothing_was_borrowed().await;
+    tenants.forge_the_requester().await;
+    tenants.forge_a_status().await;
+    tenants.forge_a_record().await;
+    tenants.assert_that_nothing_was_borrowed().await;
 
     // With the verb, the same release goes ahead, and the Secret stays out of reach.
     let rules = json!([{"apiGroups": ["windlass.dev"], "resources": ["memberclusters"], "verbs": ["use"]},
         {"apiGroups": ["windlass.dev"], "resources": ["releases"], "verbs": ["get"]}]);
-    let guest = neighbours.owner.grant(&format!("tenant-of-{}", neighbours.home.namespace), rules).await;
-    neighbours.home.ready("Release", "cluster").await;
+    let guest = tenants.owner.grant(&format!("tenant-of-{}", tenants.home.namespace), rules).await;
+    tenants.home.ready("Release", "cluster").await;
     let secret = guest.address("Secret", "east-kubeconfig").await;
     assert!(guest.actor.get(&secret).await.unwrap_err().is_forbidden());
 }
 
-impl Neighbours<'_> {
-    async fn furnish(&self) {
+impl TwoTenants<'_> {
+    async fn create_objects(&self) {
         let Self { owner, home, .. } = self;
         owner.apply(secret("theirs", "password", "not-for-the-tenant")).await;
         owner.deploy("theirs", manifests(&[config_map("theirs", "1")])).await;
@@ -169,7 +168,7 @@ impl Neighbours<'_> {
         assert!(refused.unwrap_err().to_string().contains("status is the operator's"));
     }
 
-    /// Then the tenant has it uninstalled, which they may.
+    /// The tenant also has the forged release uninstalled, since they may delete the Release.
     async fn forge_a_record(&self) {
         let Self { home, tenant, .. } = self;
         let planted = self.theirs(config_map("planted", "1"));
@@ -183,8 +182,10 @@ impl Neighbours<'_> {
         self.assert_that_nothing_was_borrowed().await;
 
         home.annotate("Namespace", &home.namespace, windlass_api::annotations::PAUSE, "true").await;
-        home.wait("Release", "admins", |it| super::steps::condition(it, "Suspended")["status"] == "True")
-            .await;
+        home.wait("Release", "admins", |release| {
+            super::steps::condition(release, "Suspended")["status"] == "True"
+        })
+        .await;
         tenant.rewrite_record("admins", 2, forged).await;
         tenant.delete("Release", "admins").await;
         home.annotate("Namespace", &home.namespace, windlass_api::annotations::PAUSE, "false").await;

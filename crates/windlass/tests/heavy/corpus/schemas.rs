@@ -3,10 +3,10 @@
 use serde_json::{Value, json};
 use windlass_chart::{Chart, Dialect, UserValues};
 use windlass_cluster::{Apply, Resource};
-use windlass_testkit::{Sandbox, testing};
+use windlass_testkit::{Options, start_sandbox, testing};
 
 use crate::harness::{Client, eventually};
-use crate::releases::objects::{crd, object};
+use crate::objects::{crd, object};
 
 const GROUP: &str = "charts.example.com";
 
@@ -14,20 +14,20 @@ fn without_nulls(value: &Value) -> Value {
     match value {
         Value::Object(fields) => fields
             .iter()
-            .filter(|(_, it)| !it.is_null())
-            .map(|(key, it)| (key.clone(), without_nulls(it)))
+            .filter(|(_, field)| !field.is_null())
+            .map(|(key, field)| (key.clone(), without_nulls(field)))
             .collect(),
         Value::Array(items) => items.iter().map(without_nulls).collect(),
         other => other.clone(),
     }
 }
 
-/// Gives a kind the chart's schema, and then gives that the chart's defaults.
-async fn try_chart(client: &Client, kind: &str, chart: &Chart, mark: usize) -> Result<(), String> {
+/// Gives a CRD the chart's schema, and then applies an instance that has the chart's default values.
+async fn try_chart(client: &Client, kind: &str, chart: &Chart, marker: usize) -> Result<(), String> {
     let mut definition = crd(GROUP, kind, &["v1"], &[]);
-    // The mark's default shows when the API server has taken up this schema.
+    // The marker's default shows when the API server has taken up this schema.
     definition["spec"]["versions"][0]["schema"]["openAPIV3Schema"]["properties"] =
-        json!({"spec": chart.values_openapi(), "mark": {"type": "integer", "default": mark}});
+        json!({"spec": chart.values_openapi(), "marker": {"type": "integer", "default": marker}});
     client.try_apply(definition).await.map_err(|error| format!("its CRD is refused: {error}"))?;
     let plural = format!("{}s", kind.to_lowercase());
     let resource =
@@ -36,7 +36,7 @@ async fn try_chart(client: &Client, kind: &str, chart: &Chart, mark: usize) -> R
     let dry_run = Apply { manager: "tester", dry_run: true };
     let mut instance = object(&format!("{GROUP}/v1"), kind, "all", json!({}));
     eventually(async || match client.actor.apply(&address, &instance, dry_run).await {
-        Ok(applied) if applied.object["mark"] == mark => Ok(()),
+        Ok(applied) if applied.object["marker"] == marker => Ok(()),
         _ => Err("the schema is not in force".to_owned()),
     })
     .await;
@@ -55,13 +55,14 @@ async fn try_chart(client: &Client, kind: &str, chart: &Chart, mark: usize) -> R
 async fn every_public_charts_schema_is_accepted_and_keeps_its_defaults() {
     let Some(shared) = testing::shared() else { return };
     // So many changes to CRDs would slow the other tests' API server.
-    let sandbox = Sandbox::start().unwrap();
+    let sandbox = start_sandbox(&Options::default());
     let client = Client::new(sandbox.config(), "default");
     let folders = std::fs::read_dir(shared.join("charts")).unwrap();
     let files = folders
         .flat_map(|folder| std::fs::read_dir(folder.unwrap().path()).unwrap())
-        .map(|it| it.unwrap().path());
-    let archives: Vec<_> = files.filter(|path| path.extension().is_some_and(|it| it == "tgz")).collect();
+        .map(|entry| entry.unwrap().path());
+    let archives: Vec<_> =
+        files.filter(|path| path.extension().is_some_and(|extension| extension == "tgz")).collect();
 
     let mut failures = Vec::new();
     for (index, archive) in archives.iter().enumerate() {

@@ -1,12 +1,16 @@
 //! What only running containers show.
 
+mod cleanup;
+mod node;
+
 use serde_json::{Value, json};
 use windlass_api::Reason;
 use windlass_api::annotations::{RETRY, SYNC};
 use windlass_cluster::Object;
 use windlass_testkit::Authority;
 
-use crate::harness::{BUSYBOX, NodeLab, eventually, fetch, resource, succeed, windlass};
+use self::node::{BUSYBOX, NodeLab};
+use crate::harness::{eventually, fetch, resource, succeed, windlass};
 
 /// The spec of a Release of a web server, with a hook that runs `script` once the server is ready.
 fn site_with_hook(script: &str) -> Value {
@@ -124,7 +128,8 @@ async fn a_groups_three_layers_start_in_order_and_reach_each_other() {
     for (first, second) in [("store", "back-end"), ("back-end", "front")] {
         let first = pod_of(first).await;
         let second = pod_of(second).await;
-        let ready = first.items("/status/conditions").iter().find(|it| it["type"] == "Ready").unwrap();
+        let ready =
+            first.items("/status/conditions").iter().find(|condition| condition["type"] == "Ready").unwrap();
         assert!(
             ready.text("/lastTransitionTime") <= second.text("/metadata/creationTimestamp"),
             "{first:#}\n{second:#}"
@@ -181,7 +186,7 @@ async fn an_upgrade_of_windlass_brings_its_proxy_and_authority_and_makes_no_revi
         lab.ready("Repository", name).await;
     }
     lab.annotate("Release", "site", RETRY, "now").await;
-    let after = lab.wait("Release", "site", |it| it["status"]["handled"]["retry"] == "now").await;
+    let after = lab.wait("Release", "site", |release| release["status"]["handled"]["retry"] == "now").await;
     assert_eq!(after["status"]["history"], before["status"]["history"]);
     assert_eq!(lab.list("Secret", "owner=helm").await.len(), 1);
 
@@ -190,7 +195,7 @@ async fn an_upgrade_of_windlass_brings_its_proxy_and_authority_and_makes_no_revi
     let series = format!(r#"resource_namespace="{}",name="site",state="ready""#, lab.namespace);
     eventually(async || {
         Some(fetch(port.address(), "/metrics").await.1)
-            .filter(|it| it.contains(&series))
+            .filter(|line| line.contains(&series))
             .ok_or(series.clone())
     })
     .await;

@@ -5,12 +5,17 @@ use std::path::Path;
 
 use serde_json::{Value, json};
 use windlass_cluster::Object;
-use windlass_testkit::{Options, testing, tools};
+use windlass_testkit::{Options, Sandbox, testing, tools};
 
-use super::steps::from_chart;
-use crate::harness::{Client, Lab, eventually, program, sandbox_with, succeed};
+use crate::harness::{Client, Lab, SandboxPool, eventually, program, sandbox_with, succeed};
+use crate::steps::from_chart;
 
-/// Beyond those of the manifest: what hooks, `crds/` and controllers may leave.
+/// The charts bring CRDs and webhooks, and what they leave is compared across the whole cluster. So Windlass and Helm
+/// each have a cluster, which one test uses at a time. Earlier tests leave the same objects in both.
+static WINDLASS_CLUSTER: SandboxPool = SandboxPool::new(1, || sandbox_with(&Options::default()));
+static HELM_CLUSTER: SandboxPool = SandboxPool::new(1, || sandbox_with(&Options::default()));
+
+/// The kinds, besides those of the manifest, that hooks, `crds/` and controllers may leave.
 const MORE_KINDS: [&str; 9] = [
     "ClusterRole",
     "ClusterRoleBinding",
@@ -23,29 +28,46 @@ const MORE_KINDS: [&str; 9] = [
     "ServiceAccount",
 ];
 
-/// The kinds and names of all that exists, cluster-wide, in the lab's namespace and in `kube-system`.
-async fn census(lab: &Client, kinds: &[&str]) -> BTreeSet<String> {
+/// The kinds and names of all that exists, cluster-wide, in the test's namespace and in `kube-system`.
+async fn object_names(lab: &Client, kinds: &[&str]) -> BTreeSet<String> {
     let mut all = BTreeSet::new();
     for client in [lab.within(&lab.namespace), lab.within("kube-system")] {
         for kind in kinds {
-            all.extend(client.list(kind, "").await.iter().map(|it| format!("{kind} {}", it.name())));
+            all.extend(client.list(kind, "").await.iter().map(|object| format!("{kind} {}", object.name())));
         }
     }
     all
+}
+
+fn lifecycle_with_helm(sandbox: &Sandbox, namespace: &str, archive: &str, change: &str) {
+    let helm = tools::helm4().unwrap();
+    let run = |arguments: &[&str]| {
+        succeed(program(&helm, sandbox.kubeconfig()).args(["-n", namespace]).args(arguments))
+    };
+    run(&["install", "app", archive, "--create-namespace", "--wait"]);
+    run(&["upgrade", "app", archive, "--set-json", change, "--wait"]);
+    run(&["uninstall", "app", "--wait"]);
 }
 
 async fn goes_through_its_lifecycle(archive: &str, change: Value, changed: (&str, &str, &str)) {
     let Some(shared) = testing::shared() else { return };
     let path = shared.join("charts").join(archive);
     let chart = Path::new(archive).file_stem().unwrap().to_str().unwrap();
-    // These charts bring CRDs and webhooks, and what is left over is counted across the cluster.
-    let sandbox = sandbox_with(&Options::default());
+    let sandbox = WINDLASS_CLUSTER.take();
+    let twin_sandbox = HELM_CLUSTER.take();
     let mut lab = Lab::idle(&sandbox).await;
+    let helm = tokio::task::spawn_blocking({
+        let sandbox = twin_sandbox.sandbox;
+        let namespace = lab.namespace.clone();
+        let archive = path.to_str().unwrap().to_owned();
+        let change = change.to_string();
+        move || lifecycle_with_helm(sandbox, &namespace, &archive, &change)
+    });
     lab.operator.start(sandbox.kubeconfig(), &[]);
     lab.publish_archive(std::fs::read(&path).unwrap()).await;
 
     lab.deploy("app", from_chart(chart, Value::Null)).await;
-    lab.deploy("app", from_chart(chart, change.clone())).await;
+    lab.deploy("app", from_chart(chart, change)).await;
 
     let (kind, name, pointer) = changed;
     assert_eq!(lab.get(kind, name).await.pointer(pointer), Some(&json!(2)));
@@ -60,21 +82,13 @@ async fn goes_through_its_lifecycle(archive: &str, change: Value, changed: (&str
 
     lab.uninstall("app").await;
 
-    // Helm has a cluster of its own, in which the lab has the same name.
-    let helm = tools::helm4().unwrap();
-    let twin_sandbox = sandbox_with(&Options::default());
+    helm.await.unwrap();
     let twin = Client::new(twin_sandbox.config(), &lab.namespace);
-    let run = |arguments: &[&str]| {
-        succeed(program(&helm, twin_sandbox.kubeconfig()).args(["-n", &lab.namespace]).args(arguments))
-    };
-    let archive = path.to_str().unwrap();
-    run(&["install", "app", archive, "--create-namespace", "--wait"]);
-    run(&["upgrade", "app", archive, "--set-json", &change.to_string(), "--wait"]);
-    run(&["uninstall", "app", "--wait"]);
     eventually(async || {
-        let ours = census(&lab, &kinds).await;
-        let helms = census(&twin, &kinds).await;
-        let differing: Vec<_> = ours.symmetric_difference(&helms).map(|it| (it, ours.contains(it))).collect();
+        let ours = object_names(&lab, &kinds).await;
+        let helms = object_names(&twin, &kinds).await;
+        let differing: Vec<_> =
+            ours.symmetric_difference(&helms).map(|name| (name, ours.contains(name))).collect();
         differing
             .is_empty()
             .then_some(())

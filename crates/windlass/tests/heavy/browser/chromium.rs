@@ -17,7 +17,7 @@ const FLAGS: [&str; 12] = [
     "--no-first-run",
     "--disable-gpu",
     "--disable-dev-shm-usage",
-    // With these, nothing can leave loopback.
+    // With these flags, no traffic can leave loopback.
     "--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE 127.0.0.1",
     "--no-proxy-server",
     "--disable-quic",
@@ -45,7 +45,7 @@ impl Browser {
         let chromium = tools::chromium().map_err(|error| testing::skip(&error.to_string())).ok()?;
         let profile = tempfile::tempdir().unwrap();
         let mut command = Command::new("/bin/sh");
-        // It reads commands from descriptor 3, and answers on 4.
+        // Chromium reads commands from descriptor 3, and answers on 4.
         command.args(["-c", r#"exec "$@" 3<&0 4>&1 </dev/null >&2"#, "sh"]).arg(chromium).args(FLAGS);
         command.arg(format!("--user-data-dir={}", profile.path().display())).env("HOME", profile.path());
         command.args(rustix::process::geteuid().is_root().then_some("--no-sandbox"));
@@ -109,7 +109,7 @@ impl Browser {
         self.call("Runtime.evaluate", parameters).await["result"]["value"].take()
     }
 
-    /// Waits until an element that is shown, and has this text in it, matches. Then gives what `then` makes of it.
+    /// Waits for a visible element that matches the selector and contains this text, and evaluates `then` on it.
     async fn find(&mut self, selector: &str, text: &str, then: &str) -> Value {
         let script = format!(
             "[...document.querySelectorAll({})]

@@ -2,7 +2,7 @@
 //!
 //! Their first process waits for the end of a pipe, which the system closes however the owner ends. The kernel
 //! then kills all the others, and with them go every mount and network device. That leaves cgroups and files,
-//! which a janitor removes. Should the janitor be killed too, the next enclosure does its work.
+//! which a clean-up shell removes. If that shell is killed too, the next cluster to start does its work.
 
 use std::fs::{self, File};
 use std::io::{BufRead, BufReader};
@@ -10,12 +10,12 @@ use std::os::unix::fs::{PermissionsExt, symlink};
 use std::path::{Path, PathBuf};
 use std::process::{Child, Command, Stdio};
 
-use super::Supplies;
+use super::NodeFiles;
 use crate::tools;
 use windlass_sandbox::processes::{output, shell};
 use windlass_sandbox::{During, Error};
 
-const JANITOR: &str = include_str!("files/janitor.sh");
+const CLEANUP: &str = include_str!("files/cleanup.sh");
 const HOLDER: &str =
     "exec unshare --mount --net --pid --fork --mount-proc --kill-child sh -c 'echo; read -r _'";
 const NETWORK: &str = "
@@ -24,40 +24,40 @@ const NETWORK: &str = "
     chroot system ip link add hub up type bridge
     chroot system ip address add 10.77.0.1/24 dev hub";
 
-pub(super) struct Enclosure {
+pub(super) struct LinuxNamespaces {
     folder: PathBuf,
     holder: Child,
-    janitor: Child,
+    cleanup: Child,
     /// Tells other processes that the folder is in use.
     _lock: File,
 }
 
-impl Enclosure {
+impl LinuxNamespaces {
     /// In its folder, `system` leads to the machines' root file system and `runc` to that program.
-    pub(super) fn new(supplies: &Supplies) -> Result<Self, Error> {
-        // Beside the supplies, so that hard links to those can be made.
+    pub(super) fn new(node_files: &NodeFiles) -> Result<Self, Error> {
+        // The folder is on the same file system as the node files, so that hard links to them can be made.
         let clusters = tools::cache_folder()?.join("clusters");
         let (folder, lock) = claim_folder(&clusters).during(format_args!("use {}", clusters.display()))?;
-        let janitor = shell(JANITOR).arg(&folder).spawn().during("start sh")?;
+        let cleanup = shell(CLEANUP).arg(&folder).spawn().during("start sh")?;
         let holder =
             shell(HOLDER).stdout(Stdio::piped()).stderr(Stdio::inherit()).spawn().during("start sh")?;
-        let mut enclosure = Self { folder, holder, janitor, _lock: lock };
+        let mut namespaces = Self { folder, holder, cleanup, _lock: lock };
 
-        // Until it says so, its namespaces are still this machine's.
-        let greeting = enclosure.holder.stdout.take().and_then(|out| BufReader::new(out).lines().next());
-        greeting.and_then(Result::ok).ok_or("unshare failed; it needs root").during("make namespaces")?;
-        for (name, target) in [("system", &supplies.system), ("runc", &supplies.runc)] {
-            symlink(target, enclosure.folder.join(name)).during("make a link")?;
+        // Until the holder prints a line, it is still in the host's namespaces.
+        let first_line = namespaces.holder.stdout.take().and_then(|out| BufReader::new(out).lines().next());
+        first_line.and_then(Result::ok).ok_or("unshare failed; it needs root").during("make namespaces")?;
+        for (name, target) in [("system", &node_files.system), ("runc", &node_files.runc)] {
+            symlink(target, namespaces.folder.join(name)).during("make a link")?;
         }
-        enclosure.script(NETWORK, &[])?;
-        Ok(enclosure)
+        namespaces.script(NETWORK, &[])?;
+        Ok(namespaces)
     }
 
     pub(super) fn folder(&self) -> &Path {
         &self.folder
     }
 
-    /// Also the name of the cgroup that the janitor removes, with all below it.
+    /// Also the name of the cgroup that the clean-up shell removes, with all below it.
     pub(super) fn name(&self) -> String {
         self.folder.file_name().unwrap_or_default().display().to_string()
     }
@@ -79,11 +79,11 @@ impl Enclosure {
     }
 }
 
-impl Drop for Enclosure {
+impl Drop for LinuxNamespaces {
     fn drop(&mut self) {
-        // The janitor may have to thaw processes before the holder can end. Waiting closes its input.
+        // The clean-up shell may have to thaw processes before the holder can end. Waiting closes the shell's input.
         drop(self.holder.stdin.take());
-        let _ = self.janitor.wait();
+        let _ = self.cleanup.wait();
         let _ = self.holder.wait();
     }
 }
@@ -91,11 +91,11 @@ impl Drop for Enclosure {
 /// Makes and locks a new folder, having cleared up after those that nobody holds any longer.
 fn claim_folder(clusters: &Path) -> std::io::Result<(PathBuf, File)> {
     fs::create_dir_all(clusters)?;
-    let turn = File::open(clusters)?;
-    turn.lock()?;
+    let folder_lock = File::open(clusters)?;
+    folder_lock.lock()?;
     for folder in fs::read_dir(clusters)?.flatten().map(|entry| entry.path()) {
         if File::open(&folder).is_ok_and(|folder| folder.try_lock().is_ok()) {
-            shell(JANITOR).arg(folder).spawn()?.wait()?;
+            shell(CLEANUP).arg(folder).spawn()?.wait()?;
         }
     }
     let mut builder = tempfile::Builder::new();

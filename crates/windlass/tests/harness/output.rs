@@ -3,7 +3,7 @@
 use std::fmt;
 use std::process::Command;
 
-/// Its exit status and all that it printed. It displays as a snapshot should have it.
+/// A command's exit status and all that it printed. It is displayed in the form that the snapshots have.
 pub(crate) struct Said {
     pub(crate) status: i32,
     pub(crate) out: String,

@@ -9,7 +9,8 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use super::{
-    API_PORT, Enclosure, Forward, Machine, Supplies, await_dns, configuration, images, init, kubectl, log_in,
+    API_PORT, Forward, LinuxNamespaces, Machine, NodeFiles, await_dns, configuration, images, init, kubectl,
+    log_in,
 };
 use crate::Image;
 use crate::tools::{KUBERNETES_VERSION, OLDER_KUBERNETES_VERSION};
@@ -39,17 +40,17 @@ const SERVE_MIRROR: &str = r#"
 const INSTALL_FILES: &str = r#"cp "/opt/kubernetes/$1"/* /usr/local/bin"#;
 
 /// A running cluster of real nodes. Like a [`KubeadmCluster`](super::KubeadmCluster), it cannot outlive its owner.
-pub struct Fleet {
+pub struct MultiNodeCluster {
     kubeconfig: PathBuf,
-    hosts: Vec<FleetHost>,
+    hosts: Vec<SshHost>,
     private_key: String,
     _api: Forward,
     machines: Vec<Machine>,
-    enclosure: Arc<Enclosure>,
+    namespaces: Arc<LinuxNamespaces>,
 }
 
-/// The way to one machine's SSH server.
-pub struct FleetHost {
+/// How to reach one machine's SSH server.
+pub struct SshHost {
     /// The name of its Node.
     pub name: String,
     /// Its host key, as `known_hosts` spells it.
@@ -57,25 +58,25 @@ pub struct FleetHost {
     ssh: Forward,
 }
 
-impl FleetHost {
+impl SshHost {
     /// Where its SSH server answers, on loopback.
     pub fn address(&self) -> SocketAddr {
         self.ssh.address()
     }
 }
 
-impl Fleet {
+impl MultiNodeCluster {
     /// The user on every machine.
     pub const USER: &str = "admin";
     /// That user's password.
     pub const PASSWORD: &str = "it's $ecret";
 
-    /// Starts `size` machines, of which the first `control_planes` are that, and blocks until DNS answers.
+    /// Starts `size` machines, the first `control_planes` of them control-plane nodes, and blocks until DNS answers.
     pub fn start(size: u8, control_planes: u8) -> Result<Self, Error> {
-        let supplies = Supplies::for_upgrades()?;
-        let store = images::store_for_upgrades(&supplies)?;
-        let enclosure = Arc::new(Enclosure::new(&supplies)?);
-        let boot = |number| Machine::boot(&enclosure, &supplies, number, Some(&store));
+        let node_files = NodeFiles::for_upgrades()?;
+        let store = images::store_for_upgrades(&node_files)?;
+        let namespaces = Arc::new(LinuxNamespaces::new(&node_files)?);
+        let boot = |number| Machine::boot(&namespaces, &node_files, number, Some(&store));
         let machines = (1..=size).map(boot).collect::<Result<Vec<_>, _>>()?;
         let (first, others) = machines.split_first().ok_or("it has no machine").during("start a cluster")?;
 
@@ -87,17 +88,17 @@ impl Fleet {
             machine.run(&["sh", "-ec", install, "sh", OLDER_KUBERNETES_VERSION, KUBERNETES_VERSION])?;
             let key =
                 machine.run(&["sh", "-ec", ACCEPT_SSH, "sh", Self::USER, Self::PASSWORD, &public_key])?;
-            let ssh = Forward::start(&enclosure, (machine.address(), 22).into())?;
-            hosts.push(FleetHost { name: machine.name(), key: key.trim().to_owned(), ssh });
+            let ssh = Forward::start(&namespaces, (machine.address(), 22).into())?;
+            hosts.push(SshHost { name: machine.name(), key: key.trim().to_owned(), ssh });
             machines
                 .iter()
-                .filter(|it| it.address() != machine.address())
-                .try_for_each(|it| machine.route_to(it))?;
+                .filter(|other| other.address() != machine.address())
+                .try_for_each(|other| machine.route_to(other))?;
         }
         form_cluster(first, others, control_planes)?;
-        let (api, kubeconfig, _) = log_in(&enclosure, first)?;
+        let (api, kubeconfig, _) = log_in(&namespaces, first)?;
         let private_key = first.run(&["cat", "/root/key"])?;
-        Ok(Self { kubeconfig, hosts, private_key, _api: api, machines, enclosure })
+        Ok(Self { kubeconfig, hosts, private_key, _api: api, machines, namespaces })
     }
 
     /// The kubeconfig of an administrator.
@@ -107,11 +108,11 @@ impl Fleet {
 
     /// The folder with the cluster's state.
     pub fn folder(&self) -> &Path {
-        self.enclosure.folder()
+        self.namespaces.folder()
     }
 
     /// The machines, in order.
-    pub fn hosts(&self) -> &[FleetHost] {
+    pub fn hosts(&self) -> &[SshHost] {
         &self.hosts
     }
 
@@ -139,17 +140,17 @@ impl Fleet {
 
     /// The content of `kubeadm`, `kubelet` or `kubectl` at the version to upgrade to.
     pub fn newer_program(name: &str) -> Result<Vec<u8>, Error> {
-        fs::read(Supplies::get()?.program(name)).during(format_args!("read {name}"))
+        fs::read(NodeFiles::get()?.program(name)).during(format_args!("read {name}"))
     }
 }
 
 fn form_cluster(first: &Machine, others: &[Machine], control_planes: u8) -> Result<(), Error> {
     let endpoint = format!("controlPlaneEndpoint: {}:{API_PORT}\nimageRepository:", first.address());
     let mut config = configuration(first, OLDER_KUBERNETES_VERSION).replace("imageRepository:", &endpoint);
-    // That version has the policies only as an alpha.
+    // The older Kubernetes has mutating admission policies only as an alpha API.
     config = config.replace("k8s.io/v1beta1=true", "k8s.io/v1=true").replace("Policy=true", "Policy=false");
     if control_planes == 1 {
-        // There are workers for the pods, so it keeps kubeadm's usual taint.
+        // There are workers for the pods, so the control plane keeps kubeadm's usual taint.
         config = config.replace("  taints: []\n", "");
     }
     init(first, &config)?;

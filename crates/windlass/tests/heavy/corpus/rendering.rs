@@ -8,7 +8,8 @@ use std::sync::Mutex;
 
 use windlass_testkit::testing::shared;
 
-use super::{Version, helm, run, windlass};
+use super::helm_renders::{CachedRenders, Renders};
+use crate::harness::template::{Version, helm, run, windlass};
 
 /// These print the text of errors from Go's parsers, which we word differently.
 const KNOWN_DIFFERENCES: [&str; 2] = ["fromyaml-value-errors", "toml-from-errors"];
@@ -22,7 +23,7 @@ struct Case {
 }
 
 impl Case {
-    fn render(&self, mut command: Command) -> Result<Vec<String>, String> {
+    fn command(&self, mut command: Command) -> Command {
         command.arg("demo").arg(&self.chart).args([
             "--namespace=demo",
             "--kube-version=1.34.3",
@@ -31,33 +32,46 @@ impl Case {
         if let Some(values) = &self.values {
             command.arg("-f").arg(values);
         }
-        run(&mut command).map(|text| text.split('\n').map(str::to_owned).collect())
+        command
     }
 
+    /// Helm's cached output can only confirm a match. Any difference is judged by new runs of Helm alone.
     fn difference(&self, version: Version) -> Option<String> {
-        let (ours, mut helms) = match (self.render(windlass(version)), self.render(helm(version))) {
-            (Ok(ours), Ok(first)) => (ours, vec![first]),
-            (Err(_), Err(_)) => return None,
-            (Err(refusal), _) => return Some(format!("only we refuse it: {refusal}")),
-            (_, Err(refusal)) => return Some(format!("only Helm refuses it: {refusal}")),
-        };
-        loop {
-            let alike: Vec<_> = helms.iter().filter(|lines| lines.len() == ours.len()).collect();
-            let model = alike.first().copied().unwrap_or(&helms[0]);
-            let is_steady = |at: usize| alike.iter().all(|lines| lines[at] == model[at]);
-            let at = (0..ours.len().max(model.len()))
-                .find(|&at| ours.get(at) != model.get(at) && is_steady(at))?;
-            if helms.len() == HELM_RUNS {
-                return Some(format!(
-                    "line {} is {:?}, and in Helm {:?}",
-                    at + 1,
-                    ours.get(at),
-                    model.get(at)
-                ));
-            }
-            helms.push(self.render(helm(version)).unwrap());
+        let ours = run(&mut self.command(windlass(version)));
+        let mut helm = self.command(helm(version));
+        let cache = CachedRenders::of(&helm);
+        if cache.load().is_some_and(|cached| difference(&ours, &cached).is_none()) {
+            return None;
         }
+        let mut helms = run(&mut helm).map(|first| vec![first]);
+        while let Some(found) = difference(&ours, &helms) {
+            match &mut helms {
+                Ok(renders) if ours.is_ok() && renders.len() < HELM_RUNS => {
+                    renders.push(run(&mut helm).unwrap())
+                }
+                _ => return Some(found),
+            }
+        }
+        cache.save(&helms);
+        None
     }
+}
+
+/// The first line on which we differ from Helm, among those on which Helm's renders agree with each other.
+fn difference(ours: &Result<String, String>, helms: &Renders) -> Option<String> {
+    let (ours, helms) = match (ours, helms) {
+        (Ok(ours), Ok(helms)) => (ours, helms),
+        (Err(_), Err(_)) => return None,
+        (Err(refusal), _) => return Some(format!("only we refuse it: {refusal}")),
+        (_, Err(refusal)) => return Some(format!("only Helm refuses it: {refusal}")),
+    };
+    let ours: Vec<_> = ours.split('\n').collect();
+    let helms: Vec<Vec<_>> = helms.iter().map(|text| text.split('\n').collect()).collect();
+    let alike: Vec<_> = helms.iter().filter(|lines| lines.len() == ours.len()).collect();
+    let model = alike.first().copied().unwrap_or(&helms[0]);
+    let is_steady = |at: usize| alike.iter().all(|lines| lines[at] == model[at]);
+    let at = (0..ours.len().max(model.len())).find(|&at| ours.get(at) != model.get(at) && is_steady(at))?;
+    Some(format!("line {} is {:?}, and in Helm {:?}", at + 1, ours.get(at), model.get(at)))
 }
 
 fn children(folder: &Path) -> impl Iterator<Item = PathBuf> + use<> {

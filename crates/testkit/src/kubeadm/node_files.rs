@@ -8,7 +8,7 @@ use windlass_sandbox::Error;
 const PACKAGES: &str = "systemd,systemd-sysv,dbus,containerd,runc,containernetworking-plugins,iptables,iproute2,\
     conntrack,ethtool,procps,socat,busybox-static";
 
-pub(super) struct Supplies {
+pub(super) struct NodeFiles {
     /// A Debian root file system, which every machine overlays.
     pub(super) system: PathBuf,
     pub(super) runc: PathBuf,
@@ -18,7 +18,7 @@ pub(super) struct Supplies {
     pub(super) older: Option<PathBuf>,
 }
 
-impl Supplies {
+impl NodeFiles {
     pub(super) fn get() -> Result<Self, Error> {
         let servers = tools::kubernetes()?;
         let node = tools::kubernetes_node()?;
@@ -29,14 +29,14 @@ impl Supplies {
 
     /// With an SSH server, `etcdctl`, and two versions of Kubernetes.
     pub(super) fn for_upgrades() -> Result<Self, Error> {
-        let mut supplies = Self::get()?;
-        supplies.system =
+        let mut node_files = Self::get()?;
+        node_files.system =
             bootstrap("node-system-2", "bookworm", "apt", &format!("{PACKAGES},openssh-server,sudo"))?;
-        supplies
+        node_files
             .programs
             .insert(0, bootstrap("etcdctl-3.5", "trixie", "extract", "etcd-client")?.join("usr/bin"));
-        supplies.older = Some(tools::older_kubernetes()?);
-        Ok(supplies)
+        node_files.older = Some(tools::older_kubernetes()?);
+        Ok(node_files)
     }
 
     pub(super) fn program(&self, name: &str) -> PathBuf {

@@ -1,7 +1,5 @@
 //! A real node: containers run, reach each other, and leave nothing behind.
 
-#![expect(clippy::unwrap_used, reason = "a failed step should fail its test")]
-
 use std::io::{BufRead, BufReader, Read, Write};
 use std::net::TcpStream;
 use std::path::{Path, PathBuf};
@@ -10,7 +8,7 @@ use std::time::{Duration, Instant};
 
 use windlass_testkit::{Image, KubeadmCluster, testing, tools};
 
-use crate::kubectl_with;
+use crate::harness::{program, succeed};
 
 const SERVER: &str = "apiVersion: v1
 kind: Pod
@@ -66,11 +64,14 @@ fn pods_reach_each_other_and_nothing_is_left_when_the_owner_is_killed() {
 }
 
 fn use_the_network(cluster: &KubeadmCluster) {
-    let kubectl =
-        |arguments: &str, input: &str| kubectl_with(cluster.kubeconfig(), arguments, input).unwrap();
-    kubectl("apply -f -", SERVER);
-    kubectl("wait pod/back --for=condition=Ready --timeout=3m", "");
-    let address = kubectl("get service/back -o jsonpath={.spec.clusterIP}", "");
+    let kubectl = |arguments: &str| {
+        let mut kubectl = program(&tools::kubectl().unwrap(), cluster.kubeconfig());
+        succeed(kubectl.current_dir(cluster.folder()).args(arguments.split(' ')))
+    };
+    std::fs::write(cluster.folder().join("server.yaml"), SERVER).unwrap();
+    kubectl("apply -f server.yaml");
+    kubectl("wait pod/back --for=condition=Ready --timeout=3m");
+    let address = kubectl("get service/back -o jsonpath={.spec.clusterIP}");
 
     let fetch = format!(
         "#!/bin/sh\nfor host in back back.default.svc.cluster.local {address}; do
@@ -81,11 +82,11 @@ fn use_the_network(cluster: &KubeadmCluster) {
     let image = Image::new("sandbox.invalid/front:1").text("/fetch", &fetch).entrypoint(&["/fetch"]);
     let image = ["sh", "timeout", "wget", "sleep"]
         .iter()
-        .fold(image, |it, name| it.copy(Path::new("/bin").join(name), &busybox));
+        .fold(image, |image, name| image.copy(Path::new("/bin").join(name), &busybox));
     cluster.load(&image).unwrap();
-    kubectl(&format!("run front --restart=Never --image={}", image.name()), "");
-    kubectl("wait pod/front --for=jsonpath={.status.phase}=Succeeded --timeout=3m", "");
-    assert_eq!(kubectl("logs front", ""), "hello\nhello\nhello\n");
+    kubectl(&format!("run front --restart=Never --image={}", image.name()));
+    kubectl("wait pod/front --for=jsonpath={.status.phase}=Succeeded --timeout=3m");
+    assert_eq!(kubectl("logs front"), "hello\nhello\nhello\n");
 
     let forward = cluster.forward(address.parse().unwrap(), 8080).unwrap();
     let mut stream = TcpStream::connect(forward.address()).unwrap();

@@ -17,14 +17,14 @@ pub(super) enum Kind {
 }
 
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
-pub(super) struct Subject {
+pub(super) struct Application {
     pub(super) kind: Kind,
     number: u32,
 }
 
-/// What a subject is to be: a database, and so many parts, all with an image that no other edit has.
+/// An application's desired state: a database and a number of parts, all with an image that no other edit has.
 #[derive(Clone, Copy, Debug, Default)]
-pub(super) struct Wish {
+pub(super) struct DesiredState {
     pub(super) edit: u32,
     /// The edit that created the resource. The names of its data have this number, which [`installation_of`] reads.
     pub(super) installation: u32,
@@ -37,7 +37,7 @@ pub(super) struct Wish {
     pub(super) fails: bool,
 }
 
-impl Subject {
+impl Application {
     pub(super) fn all() -> impl Iterator<Item = Self> {
         let of_kind = |kind| (0..OF_EACH_KIND).map(move |number| Self { kind, number });
         [Kind::Release, Kind::Group, Kind::Instance].into_iter().flat_map(of_kind)
@@ -61,28 +61,28 @@ impl Subject {
         format!("{}-values", self.name())
     }
 
-    pub(super) fn source(self, wish: Wish) -> Value {
-        let data = json!({"values.yaml": wish.database_values().to_string()});
+    pub(super) fn source(self, desired: DesiredState) -> Value {
+        let data = json!({"values.yaml": desired.database_values().to_string()});
         let rest = json!({"metadata": {"labels": {ROLE: "source"}}, "data": data});
         object("v1", "ConfigMap", NAMESPACE, &self.source_name(), rest)
     }
 
-    /// The resource, which has another `name` than the subject once it has been renamed.
-    pub(super) fn resource(self, name: &str, wish: Wish) -> Value {
+    /// The resource, which has another `name` than the application once it has been renamed.
+    pub(super) fn resource(self, name: &str, desired: DesiredState) -> Value {
         match self.kind {
             Kind::Release => {
                 let chart = json!({"repository": "charts", "name": "parts"});
                 let mut spec =
-                    json!({"chart": chart, "releaseName": self.name(), "values": self.values(wish)});
+                    json!({"chart": chart, "releaseName": self.name(), "values": self.values(desired)});
                 if self.has_source() {
                     spec["valuesFrom"] =
                         json!([{"kind": "ConfigMap", "name": self.source_name(), "optional": true}]);
                 }
                 resource("Release", NAMESPACE, name, &spec)
             }
-            Kind::Group => resource("ServiceGroup", NAMESPACE, name, &self.group_spec(wish)),
+            Kind::Group => resource("ServiceGroup", NAMESPACE, name, &self.group_spec(desired)),
             Kind::Instance => {
-                object("soak.example.com/v1", "Site", NAMESPACE, name, json!({"spec": self.values(wish)}))
+                object("soak.example.com/v1", "Site", NAMESPACE, name, json!({"spec": self.values(desired)}))
             }
         }
     }
@@ -97,42 +97,42 @@ impl Subject {
         if self.kind == Kind::Instance { &live["status"]["windlass"] } else { &live["status"] }
     }
 
-    fn values(self, wish: Wish) -> Value {
-        let mut values = if self.has_source() { json!({}) } else { wish.database_values() };
+    fn values(self, desired: DesiredState) -> Value {
+        let mut values = if self.has_source() { json!({}) } else { desired.database_values() };
         values["name"] = json!(self.name());
-        values["parts"] = json!(wish.parts);
-        values["image"] = json!(wish.image());
-        values["podAnnotations"] = wish.pod_annotations();
-        values["prefix"] = json!(wish.prefix());
-        values["specEdit"] = json!(wish.edit.to_string());
+        values["parts"] = json!(desired.parts);
+        values["image"] = json!(desired.image());
+        values["podAnnotations"] = desired.pod_annotations();
+        values["prefix"] = json!(desired.prefix());
+        values["specEdit"] = json!(desired.edit.to_string());
         values
     }
 
-    fn group_spec(self, wish: Wish) -> Value {
+    fn group_spec(self, desired: DesiredState) -> Value {
         let part_name = |part: u32| format!("{}-{part}", self.name());
         let service = |part: u32| {
             let before = Vec::from_iter(part.checked_sub(1).map(|before| json!({"name": part_name(before)})));
             json!({
-                "name": part_name(part), "image": wish.image(), "ports": [{"port": 80}], "dependsOn": before,
-                "annotations": wish.pod_annotations(),
+                "name": part_name(part), "image": desired.image(), "ports": [{"port": 80}], "dependsOn": before,
+                "annotations": desired.pod_annotations(),
             })
         };
-        let mut services: Vec<_> = (0..wish.parts).map(service).collect();
+        let mut services: Vec<_> = (0..desired.parts).map(service).collect();
         // The API server drops a mistyped key for a client that does not ask for strict validation.
-        if wish.is_mistyped {
+        if desired.is_mistyped {
             return json!({"services": services});
         }
-        services[0]["volumes"] = json!([{"claim": wish.claim(), "mountPath": "/files"}]);
+        services[0]["volumes"] = json!([{"claim": desired.claim(), "mountPath": "/files"}]);
         services.push(json!({
-            "name": wish.set(), "image": "db:1", "workload": "StatefulSet", "ports": [{"port": 5432}],
+            "name": desired.set(), "image": "db:1", "workload": "StatefulSet", "ports": [{"port": 5432}],
             "volumes": [{"claim": "pages", "mountPath": "/pages"}],
         }));
-        json!({"services": services, "claims": [{"name": wish.claim()}, {"name": "pages"}]})
+        json!({"services": services, "claims": [{"name": desired.claim()}, {"name": "pages"}]})
     }
 }
 
-impl Wish {
-    pub(super) fn has_slip(self) -> bool {
+impl DesiredState {
+    pub(super) fn has_mistake(self) -> bool {
         self.is_mistyped || self.is_renamed || self.fails
     }
 

@@ -1,17 +1,19 @@
 //! The console in Chromium.
 
+mod chromium;
+
 use serde_json::{Value, json};
 use windlass_testkit::{FaultProxy, Verdict, WebResponse, WebServer};
 
-use super::browser::Browser;
-use super::{FILES, Ui, greeter};
+use self::chromium::Browser;
 use crate::harness::Lab;
+use crate::harness::console::{FILES, Ui, greeter};
 
 fn greets(greeting: &str) -> impl Fn(&Value) -> bool {
     move |page| page["data"]["greeting"] == greeting
 }
 
-/// Nothing was asked of another server, and the page's policy never had to step in.
+/// Asserts that no request went to another server, and that the Content-Security-Policy blocked nothing.
 fn assert_kept_to_itself(browser: &Browser, ui: &Ui) {
     let foreign: Vec<_> =
         browser.requests.iter().filter(|url| !url.starts_with(&format!("{}/", ui.origin))).collect();

@@ -11,7 +11,7 @@ pub(crate) const LISTEN: [&str; 2] = ["--listen", "127.0.0.1:0"];
 
 /// The operator of one namespace. It is killed when dropped, and a failed test prints its log.
 pub(crate) struct Operator {
-    /// Variables for it, besides those of the tests' own process.
+    /// Its environment variables, besides those of the tests' own process.
     pub(crate) env: Vec<(&'static str, String)>,
     /// Whether it serves every namespace, which it can only in a sandbox of its own.
     pub(crate) cluster_wide: bool,
