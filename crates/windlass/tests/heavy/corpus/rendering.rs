@@ -47,7 +47,7 @@ impl Case {
         while let Some(found) = difference(&ours, &helms) {
             match &mut helms {
                 Ok(renders) if ours.is_ok() && renders.len() < HELM_RUNS => {
-                    renders.push(run(&mut helm).unwrap())
+                    renders.push(run(&mut helm).unwrap());
                 }
                 _ => return Some(found),
             }

@@ -54,11 +54,11 @@ pub(super) fn host_key(seed: u8) -> PrivateKey {
 }
 
 /// Serves until the test's runtime ends, and returns the port.
-pub(super) async fn serve(host_state: &Arc<Mutex<HostState>>, cluster: &Client) -> u16 {
+pub(super) async fn serve(state: &Arc<Mutex<HostState>>, cluster: &Client) -> u16 {
     let listener = TcpListener::bind("127.0.0.1:0").await.unwrap();
     let port = listener.local_addr().unwrap().port();
     let config = Arc::new(Config { keys: vec![host_key(1)], ..Config::default() });
-    let host = Host { node: String::new(), host_state: Arc::clone(host_state), cluster: cluster.clone() };
+    let host = Host { node: String::new(), state: Arc::clone(state), cluster: cluster.clone() };
     tokio::spawn(async move {
         while let Ok((stream, _)) = listener.accept().await {
             stream.set_nodelay(true).unwrap();
@@ -71,7 +71,7 @@ pub(super) async fn serve(host_state: &Arc<Mutex<HostState>>, cluster: &Client) 
 #[derive(Clone)]
 struct Host {
     node: String,
-    host_state: Arc<Mutex<HostState>>,
+    state: Arc<Mutex<HostState>>,
     cluster: Client,
 }
 
@@ -80,7 +80,7 @@ impl Handler for Host {
 
     async fn auth_password(&mut self, user: &str, password: &str) -> Result<Auth, Self::Error> {
         user.clone_into(&mut self.node);
-        self.host_state.lock().logins += 1;
+        self.state.lock().logins += 1;
         Ok(if password == PASSWORD { Auth::Accept } else { Auth::reject() })
     }
 
@@ -117,7 +117,7 @@ impl Host {
             None => "\n".into(),
         };
         channel.data_bytes(answer).await?;
-        let is_refused = line.starts_with("sudo") && self.host_state.lock().powerless.contains(&*self.node);
+        let is_refused = line.starts_with("sudo") && self.state.lock().powerless.contains(&*self.node);
         channel.exit_status(is_refused.into()).await?;
         channel.close().await
     }
@@ -125,20 +125,20 @@ impl Host {
     async fn answer(&self, arguments: &[&str], input: &[u8]) -> String {
         match arguments {
             [_, _, "survey"] => {
-                let host_state = self.host_state.lock();
-                let more = host_state.facts.get(&*self.node).unwrap_or(&"");
-                format!("free 9000000\nkubeadm file \nkubelet file \n{}{more}", host_state.unit(&self.node))
+                let state = self.state.lock();
+                let more = state.facts.get(&*self.node).unwrap_or(&"");
+                format!("free 9000000\nkubeadm file \nkubelet file \n{}{more}", state.unit(&self.node))
             }
-            [_, _, "unit"] => self.host_state.lock().unit(&self.node).into(),
+            [_, _, "unit"] => self.state.lock().unit(&self.node).into(),
             [_, _, "receive", name, sum] => {
                 assert_eq!(hex::encode(Sha256::digest(input)), *sum);
-                self.host_state.lock().received.push(format!("{} {name}", self.node));
+                self.state.lock().received.push(format!("{} {name}", self.node));
                 "\n".into()
             }
             [run, version, "job", name, command @ ..] => {
                 let (answer, restarts_kubelet) = self.job(run, name, command);
                 if restarts_kubelet {
-                    let is_ready = !self.host_state.lock().unwell.contains(&*self.node);
+                    let is_ready = !self.state.lock().unwell.contains(&*self.node);
                     super::report(&self.cluster, &self.node, version, is_ready).await;
                 }
                 answer
@@ -148,29 +148,26 @@ impl Host {
     }
 
     fn job(&self, run: &str, name: &str, command: &[&str]) -> (String, bool) {
-        let mut host_state = self.host_state.lock();
+        let mut state = self.state.lock();
         let node = &self.node;
         let verb = name.split('-').next().unwrap();
         let id = format!("{node}/{run}/{name}");
         let what = format!("{node} {verb}");
-        let is_new = !host_state.results.contains_key(&id);
-        if is_new && (command.is_empty() || host_state.deaf.contains(&*what)) {
+        let is_new = !state.results.contains_key(&id);
+        if is_new && (command.is_empty() || state.deaf.contains(&*what)) {
             return (if command.is_empty() { "unstarted\n" } else { "running\n" }.into(), false);
         }
         if is_new {
-            let result = if host_state.failing.contains(&*what) {
+            let result = if state.failing.contains(&*what) {
                 format!("ended 1\n[ERROR ImagePull]: no luck with {PASSWORD}\n")
             } else {
                 format!("ended 0\n4096 {} /var/lib/windlass/etcd.db\n", "5".repeat(64))
             };
-            host_state.results.insert(id.clone(), result);
-            host_state.jobs.push(format!("{node} {}", command.join(" ")));
+            state.results.insert(id.clone(), result);
+            state.jobs.push(format!("{node} {}", command.join(" ")));
         }
-        let answer = if host_state.held.contains(&*what) {
-            "running\n".into()
-        } else {
-            host_state.results[&id].clone()
-        };
-        (answer, is_new && command[0] == "kubelet" && !host_state.silent.contains(&**node))
+        let answer =
+            if state.held.contains(&*what) { "running\n".into() } else { state.results[&id].clone() };
+        (answer, is_new && command[0] == "kubelet" && !state.silent.contains(&**node))
     }
 }
