@@ -1,8 +1,8 @@
-//! What to do about each reason.
+//! The hint that is shown for each reason.
 
 use windlass_api::Reason;
 
-/// The way out, for a reason that calls for one. The manual's tables of reasons say the same at more length.
+/// The hint for a reason, if it needs one. The manual's tables of reasons say the same in more detail.
 pub(crate) fn on(reason: Reason) -> Option<&'static str> {
     #[allow(clippy::enum_glob_use, reason = "it is a table of them")]
     use Reason::*;
@@ -61,7 +61,7 @@ pub(crate) fn on(reason: Reason) -> Option<&'static str> {
     })
 }
 
-/// Whether the same input may work once its cause is mended, so that a retry is worth naming.
+/// Whether the same inputs may work once the cause is fixed, so that the hint should mention a retry.
 pub(crate) fn is_worth_a_retry(reason: Reason) -> bool {
     use Reason::{
         ExecutorFailed, Halted, HookFailed, RecordsMissing, TimedOut, ValuesVanished, WorkloadFailed,

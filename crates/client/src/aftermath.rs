@@ -1,8 +1,8 @@
-//! What there is to wait for once resources have been stored.
+//! Decides what to wait for after resources have been applied.
 //!
-//! The status of one whose own spec is unchanged would not tell old news from new. So if something that it reads has
-//! changed, the operator is asked to look at it again, and the answer to that is awaited. The same request tells the
-//! operator that a Release's inputs are whole, so that it need not wait for more.
+//! If a resource's own spec is unchanged, its status cannot show whether the operator has seen a change to an object
+//! that it reads. So the operator is asked to reconcile it, and the answer to that request is awaited. The same request
+//! tells the operator that all of a Release's inputs are stored, so that it need not wait for more.
 
 use k8s_openapi::api::core::v1::Secret;
 use windlass_cluster::{Address, Object, Resource};
@@ -10,7 +10,7 @@ use windlass_cluster::{Address, Object, Resource};
 use crate::{Applied, Ask, Effect, Error, Kind, Session, Standing, Subject, Waiter};
 
 impl Session {
-    /// The errands for what [`apply_all`](Self::apply_all) has stored.
+    /// Returns a waiter for each resource that [`apply_all`](Self::apply_all) has stored and that is worth waiting for.
     pub async fn errands_after(&self, applied: &[Applied]) -> Result<Vec<Waiter>, Error> {
         let changed = applied.iter().filter(|it| it.effect != Effect::Unchanged);
         let mut changed: Vec<_> = changed.map(|it| &it.subject.address).collect();
@@ -45,7 +45,7 @@ impl Session {
     }
 }
 
-/// The objects whose content goes into what the operator does for a resource.
+/// The objects that the operator reads when it reconciles a resource.
 pub(crate) fn read_by(subject: &Subject) -> Result<Vec<Address>, Error> {
     Ok(match subject.kind() {
         Kind::Release => windlass_terms::release::sources(&subject.typed()?)

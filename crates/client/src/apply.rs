@@ -1,8 +1,8 @@
-//! Storing resources.
+//! Applies resources.
 //!
-//! One of ours gets the spec that its file gives and no other, whoever wrote the last. Any other object is applied on
-//! the server. One that has a `generation` is an edit of that generation: it keeps the labels and annotations that it
-//! does not name, and is refused if the spec has moved on.
+//! A resource of one of our kinds gets exactly the spec in its file, whoever wrote the previous spec. Any other object
+//! goes through server-side apply. An object that has a `generation` is an edit of that generation: it keeps the labels
+//! and annotations that it does not name, and is refused if the stored spec has changed since.
 
 use std::collections::{HashMap, HashSet};
 use std::time::{Duration, Instant};
@@ -30,13 +30,13 @@ const PAUSE: Duration = Duration::from_millis(250);
 
 /// A resource that was stored.
 pub struct Applied {
-    /// As it is now.
+    /// The resource as it is now.
     pub subject: Subject,
     /// What storing it did.
     pub effect: Effect,
-    /// As it was.
+    /// The resource as it was before.
     pub(crate) before: Option<Value>,
-    /// The newest revision that had ended before it, or anything that came with it, was stored.
+    /// The newest revision that had ended before anything in the same batch was stored.
     pub(crate) revision_before: Option<u32>,
 }
 
@@ -49,11 +49,11 @@ impl Applied {
 /// What storing a resource did.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
 pub enum Effect {
-    /// It is new.
+    /// The resource is new.
     Created,
-    /// It has changed.
+    /// The resource has changed.
     Configured,
-    /// It was so already.
+    /// The resource was already as its file says.
     Unchanged,
 }
 
@@ -63,7 +63,7 @@ impl Session {
         self.write(&self.locate(object).await?, object, false).await
     }
 
-    /// Stores resources, each after what it may need, and tells of each. All are tried first, so that a mistake in
+    /// Stores resources in dependency order, and calls `report` for each. All are dry-run first, so that a mistake in
     /// one stores none.
     pub async fn apply_all(
         &self,
@@ -79,7 +79,7 @@ impl Session {
             let mut applied = self.write_when_served(object).await.map_err(|error| document.blame(error))?;
             let rehearsal = rehearsed.remove(&applied.subject.address);
             applied.revision_before = rehearsal.as_ref().and_then(|rehearsal| rehearsal.revision_before);
-            // Setting the hold and lifting it again is no change.
+            // Setting the `APPLYING` annotation and removing it again does not count as a change.
             if let Some(Applied { effect, before, .. }) = rehearsal.filter(|_| applied.was_held()) {
                 applied = Applied { effect, before, ..applied };
             }
@@ -92,12 +92,12 @@ impl Session {
         Ok(all)
     }
 
-    /// Tries resources in dry runs, as far as that can be done before the first is stored.
+    /// Dry-runs resources, as far as that is possible before the first is stored.
     pub async fn rehearse_all(&self, documents: &[Document]) -> Result<(), Error> {
         self.rehearsal(documents).await.map(drop)
     }
 
-    /// What storing each resource would do, of those that can be tried.
+    /// What storing each resource would do, for those that can be dry-run.
     async fn rehearsal(&self, documents: &[Document]) -> Result<HashMap<Address, Applied>, Error> {
         let objects: Vec<_> = documents.iter().map(|it| it.object.clone()).collect();
         let mut seen = HashSet::new();
@@ -111,8 +111,8 @@ impl Session {
         Ok(rehearsed)
     }
 
-    /// Keeps each Release from making a revision of inputs that are partly stored. Storing the Release, which comes
-    /// after all that it reads, lifts the hold.
+    /// Annotates each Release whose inputs are about to change, so that it makes no revision while only some are
+    /// stored. The Release is stored after everything that it reads, which removes the annotation.
     async fn hold_releases(&self, rehearsed: &HashMap<Address, Applied>) -> Result<(), Error> {
         let changes =
             |address: &Address| rehearsed.get(address).is_some_and(|other| other.effect != Effect::Unchanged);
@@ -131,7 +131,7 @@ impl Session {
         Ok(())
     }
 
-    /// `None` for an object that cannot be tried until others of its batch are stored.
+    /// Returns `None` for an object that cannot be dry-run until others of its batch are stored.
     async fn rehearse(
         &self,
         object: &Value,
@@ -178,7 +178,7 @@ impl Session {
         }
     }
 
-    /// So that the next command finds a CRD's kind served.
+    /// Waits for a CRD, so that the next command finds its kind served.
     async fn wait_until_established(&self, crd: &Address) {
         let is_established =
             |crd: Value| condition(&crd, "Established").is_some_and(|it| it["status"] == "True");
@@ -256,7 +256,7 @@ impl Session {
     }
 }
 
-/// Admission answers so for some seconds after a CRD has been applied.
+/// Whether this is the error that admission returns for some seconds after a CRD has been applied.
 fn is_too_soon(error: &Error) -> bool {
     error.message.contains("There can be a delay between when CustomResourceDefinitions are created")
 }
@@ -308,7 +308,7 @@ fn replacement(live: &Value, wanted: &Value) -> Value {
     operations.into()
 }
 
-/// The API server's words may echo the object, and so the data of a Secret.
+/// Rewrites the API server's refusal, which may quote the object and so the data of a Secret.
 fn refusal(error: Error, address: &Address, object: &Value) -> Error {
     if error.kind == ErrorKind::Invalid
         && object.group() == GROUP
@@ -327,7 +327,7 @@ fn refusal(error: Error, address: &Address, object: &Value) -> Error {
     Error { message: secrets.message(cause), ..error }.within(address)
 }
 
-/// Where an object comes in the order of storing: after those that it may need.
+/// An object's rank in the order of applying. It comes after the objects that it may need.
 fn turn(object: &Value) -> u8 {
     match Kind::named(object.group(), object.kind()) {
         _ if matches!(object.kind(), "Namespace" | "CustomResourceDefinition") => 0,

@@ -1,4 +1,4 @@
-//! Requests to the operator. They are annotations, so none changes who acts.
+//! Requests to the operator. They are annotations, so none changes the identity that a resource acts as.
 
 use jiff::Timestamp;
 use kube::api::{DeleteParams, DynamicObject, Preconditions};
@@ -13,10 +13,10 @@ use crate::errand::WaitCondition;
 use crate::history::listed;
 use crate::{Error, Kind, Session, Subject, Waiter};
 
-/// Not the manager of files, so that applying one again keeps these.
+/// This differs from the field manager of files, so that applying a file again keeps these annotations.
 const MANAGER: &str = "windlass-request";
 
-/// What can be asked of a resource.
+/// What a user can ask the operator to do with a resource.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum Ask {
     /// Try again now.
@@ -25,22 +25,22 @@ pub enum Ask {
     Refresh,
     /// Delete what is retained, unless the list has changed since the resource was read.
     Prune,
-    /// Restore a revision: by default the last to succeed that differs from the newest.
+    /// Restore a revision. The default is the last successful one that differs from the newest.
     Rollback(Option<u32>),
     /// Run the chart's tests.
     Test,
-    /// Carry out the held plan that has this digest.
+    /// Carry out the plan that awaits approval and has this digest.
     Approve(String),
-    /// Leave it alone.
+    /// Stop reconciling the resource.
     Suspend,
-    /// Look after it again.
+    /// Start reconciling the resource again.
     Resume,
     /// Read the Repository's index now.
     Sync,
 }
 
 impl Ask {
-    /// The kinds that it can be asked of.
+    /// The kinds that accept this request.
     pub fn kinds(&self) -> &'static [Kind] {
         use Kind::{ChartOperator, ClusterUpgrade, MemberCluster, Other, Release, Repository, ServiceGroup};
         match self {
@@ -70,7 +70,7 @@ impl Ask {
 }
 
 impl Session {
-    /// Asks the operator for something, unless it is clear that it would refuse. The errand tells how that goes.
+    /// Sends a request to the operator, unless it is clear that it would refuse. The waiter follows the outcome.
     pub async fn ask(&self, subject: &Subject, ask: &Ask) -> Result<Waiter, Error> {
         self.check(subject, ask)?;
         let now = Timestamp::now().to_string();
@@ -95,7 +95,7 @@ impl Session {
                 (ROLLBACK, Some(request.clone()), WaitCondition::RolledBack(request))
             }
         };
-        // The UID keeps the request from a namesake that has been made since.
+        // The UID keeps the request from reaching a newer resource of the same name.
         let patch = json!({"metadata": {"uid": subject.object.uid(), "annotations": {key: value}}});
         let patched = self.actor().patch(&subject.address, &patch, MANAGER).await;
         let object = patched.map_err(|error| Error::from(error).within(&subject.address))?;
@@ -143,7 +143,8 @@ impl Session {
             let error = Error::invalid(format!("{address} cannot be asked to keep its instances' objects"));
             return Err(error.hint("set its spec.deletionPolicy to Orphan"));
         }
-        // Setting `deletionPolicy` would change the spec, and so who acts. A refused deletion must not leave it suspended.
+        // Objects are kept by suspending the resource, because setting `deletionPolicy` would change the spec and so
+        // the identity. The dry run comes first so that a refused deletion does not leave the resource suspended.
         if keep && matches!(subject.kind(), Kind::Release | Kind::ServiceGroup | Kind::Other) {
             self.check_deletion(address).await?;
             self.ask(subject, &Ask::Suspend).await?;
@@ -162,14 +163,14 @@ impl Session {
 }
 
 impl Subject {
-    /// Whether deleting it would leave its release's objects in place.
+    /// Whether deleting the resource would leave its release's objects in place.
     pub fn keeps_objects(&self) -> bool {
         self.is_suspended()
             || windlass_api::decode::check(&self.object).is_err()
             || self.kind() != Kind::Other && self.object["spec"]["deletionPolicy"] == "Orphan"
     }
 
-    /// A sentence on the data among its objects, for whoever is about to uninstall it.
+    /// A sentence about the data among the release's objects, for a user who is about to uninstall it.
     pub fn data_warning(&self) -> Option<String> {
         windlass_release::data_warning(&self.state().inventory)
     }
@@ -181,7 +182,7 @@ impl Subject {
         Some(Resource::of::<Repository>().at(namespace, chart.text("/repository")))
     }
 
-    /// The revision that a rollback would restore: this one, or by default the previous one.
+    /// The revision that a rollback would restore, which is `wanted` or else the previous one.
     fn restorable(&self, wanted: Option<u32>) -> Result<u32, Error> {
         let address = &self.address;
         let state = self.state();

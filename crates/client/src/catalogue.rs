@@ -44,7 +44,7 @@ fn distance(chart: &ChartSpec, words: &str) -> Option<usize> {
     words.split_whitespace().map(of_word).sum()
 }
 
-/// Every version of one chart, and the way to each.
+/// Every version of one chart, and where to get each.
 pub struct Offer {
     name: String,
     source: Source,
@@ -68,7 +68,7 @@ impl Uploads {
 }
 
 impl Session {
-    /// The catalogue of a namespace, or of all if that is empty.
+    /// The catalogue of a namespace, or of all namespaces if `namespace` is empty.
     pub async fn charts(&self, namespace: &str) -> Result<Vec<Chart>, Error> {
         let objects = self.objects(&Resource::of::<Chart>(), namespace).await?;
         Ok(objects.iter().filter_map(|object| Chart::deserialize(object).ok()).collect())
@@ -105,7 +105,7 @@ impl Session {
 }
 
 impl Offer {
-    /// Newest first.
+    /// The chart's versions, newest first.
     pub fn versions(&self) -> Result<Vec<ChartVersion>, Error> {
         Ok(match &self.source {
             Source::Repository(_, index) => {

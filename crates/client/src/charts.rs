@@ -14,11 +14,11 @@ use windlass_source::{Credentials, Digest, Remote, names};
 use crate::subject::condition;
 use crate::{Error, ErrorKind, MANAGER, Session, Standing, Subject};
 
-/// What is to become a Package.
+/// The content of a Package that is about to be pushed.
 pub struct Upload {
     /// The Package's name.
     pub name: String,
-    /// What the bytes are.
+    /// The Package's spec, which describes the bytes.
     pub spec: PackageSpec,
     /// A chart's archive, or YAML text.
     pub bytes: Vec<u8>,
@@ -69,7 +69,7 @@ impl Session {
         Ok(Remote::new(&repository.spec, credentials.await.map_err(needs)?)?)
     }
 
-    /// Gives an upload a name of its own if its version is taken by other content, as it is for a chart under way.
+    /// Renames an upload if a Package of its version has other content, as happens while a chart is being developed.
     pub async fn make_room_for(&self, upload: &mut Upload) -> Result<(), Error> {
         let address = self.package_at(upload);
         if let Some(object) = self.get(&address).await?
@@ -81,7 +81,7 @@ impl Session {
         Ok(())
     }
 
-    /// Uploads a Package, and waits so long for the operator to take it in. Doing so again is harmless.
+    /// Uploads a Package, and waits up to `timeout` for the operator to store it. This is idempotent.
     pub async fn push(&self, upload: &Upload, patience: Duration) -> Result<Address, Error> {
         let address = self.package_at(upload);
         let package = self.claim(&address, upload).await?;
@@ -127,7 +127,7 @@ impl Session {
         Ok(package)
     }
 
-    /// Keeps `state` at the operator's last word.
+    /// Waits until the Package is ready, and keeps the operator's latest message in `state`.
     async fn wait_until_stored(&self, address: &Address, state: &mut String) -> Result<(), Error> {
         loop {
             let package = self.read(address).await?;
@@ -136,7 +136,7 @@ impl Session {
             if summary.standing == Standing::Ready {
                 return Ok(());
             }
-            // A damaged upload of before is about to be replaced by ours.
+            // A digest mismatch is about an earlier, damaged upload, which this one is about to replace.
             if is_stalled && summary.known_reason().is_some_and(|reason| reason != Reason::DigestMismatch) {
                 let message = format!("the operator refused {address}: {}", summary.message);
                 return Err(Error::invalid(message).hint("correct it, and push it as a new version"));

@@ -1,4 +1,4 @@
-//! Why something could not be done, and the way out.
+//! The error of every operation in this crate.
 
 use std::fmt;
 
@@ -13,10 +13,10 @@ use crate::advice;
 
 const HINT: &str = "\nhint: ";
 
-/// A cause and a way out. It displays as `cause`, a line break and `hint: way out`.
+/// A cause and a hint on how to fix it. It displays as the cause, a line break and `hint: ` with the hint.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, thiserror::Error)]
 pub struct Error {
-    /// What sort of cause it is.
+    /// The class of error, for callers to branch on.
     pub kind: ErrorKind,
     /// The object and the cause.
     pub message: String,
@@ -24,18 +24,18 @@ pub struct Error {
     pub hint: Option<String>,
 }
 
-/// What sort of cause an [`Error`] has.
+/// The class of an [`Error`].
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
 pub enum ErrorKind {
     /// Something does not exist.
     NotFound,
-    /// The user's rights or login do not suffice.
+    /// The user's rights or credentials do not suffice.
     Forbidden,
-    /// The input, or the request, is at fault.
+    /// The input or the request is wrong.
     Invalid,
     /// Something else has been stored first.
     Conflict,
-    /// A server is away, and may come back.
+    /// A server is unavailable, and may come back.
     Unavailable,
     /// What was asked for was tried, and failed.
     Failed,
@@ -47,7 +47,7 @@ impl Error {
         Self { kind, message: message.into(), hint: None }
     }
 
-    /// The input, or the request, is at fault.
+    /// An error in the input or the request.
     pub fn invalid(message: impl Into<String>) -> Self {
         Self::new(ErrorKind::Invalid, message)
     }
@@ -57,7 +57,7 @@ impl Error {
         Self::new(ErrorKind::NotFound, message)
     }
 
-    /// Gives the way out, in place of any other.
+    /// Sets the hint, in place of any other.
     #[must_use]
     pub fn hint(self, hint: impl Into<String>) -> Self {
         Self { hint: Some(hint.into()), ..self }

@@ -14,25 +14,25 @@ use crate::{Error, ErrorKind, Upload, nearest};
 /// The size of the largest file that is read.
 pub const LARGEST: u64 = 64 << 20;
 const EXTENSIONS: [&str; 3] = ["yaml", "yml", "json"];
-/// What a copy from a cluster has, and no other cluster wants.
+/// The metadata that the API server sets. A file that was copied from a cluster has it, and it must not be applied.
 const SERVERS_OWN: [&str; 5] = ["uid", "resourceVersion", "generation", "creationTimestamp", "managedFields"];
 
 /// One object from a file. It has an `apiVersion`, a `kind` and a name, and no status.
 #[derive(Clone)]
 pub struct Document {
-    /// Its file, for messages.
+    /// The name of the object's file, for messages.
     pub source: String,
     /// The object.
     pub object: Value,
 }
 
 impl Document {
-    /// One that comes from no file.
+    /// A document that comes from no file.
     pub fn made(object: Value) -> Self {
         Self { source: String::new(), object }
     }
 
-    /// Names its file in an error that is about it, and not about the cluster.
+    /// Adds the file's name to an error, unless the error is about the cluster rather than this object.
     pub fn blame(&self, error: Error) -> Error {
         let is_of_cluster =
             error.kind == ErrorKind::Unavailable && !error.message.contains(self.object.name());
@@ -111,7 +111,7 @@ pub fn chart(path: &Path) -> Result<Upload, Error> {
     let bytes = if path.is_dir() {
         Chart::from_dir(path).map_err(unusable)?.pack()
     } else {
-        // Loading it first applies the limits.
+        // Loading the archive first enforces the size limits.
         Chart::from_archive_file(path).map_err(unusable)?;
         std::fs::read(path).map_err(|error| unreadable(&path.display().to_string(), &error))?
     };
@@ -174,7 +174,7 @@ pub(crate) fn unreadable(source: &str, error: &io::Error) -> Error {
     Error::invalid(format!("cannot read {source}: {error}")).hint("check the path, and your right to read it")
 }
 
-/// Says that a path leads nowhere, and what beside it may have been meant.
+/// The error for a path that does not exist. It suggests a similar name in the same folder.
 pub fn missing(path: &Path) -> Error {
     let folder = path.parent().filter(|it| !it.as_os_str().is_empty()).unwrap_or(Path::new("."));
     let entries = folder.read_dir().into_iter().flatten().flatten();

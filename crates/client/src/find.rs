@@ -1,4 +1,4 @@
-//! From what a person typed to a resource.
+//! Finds the resource that a user's argument names.
 
 use std::sync::Arc;
 use std::time::Duration;
@@ -21,8 +21,8 @@ const SHORT_NAMES: [(&str, Kind); 6] = [
 ];
 
 impl Session {
-    /// The resource that `KIND/NAME` names, or that a name alone does among some kinds. A Release or a ServiceGroup
-    /// wins over the kinds after it.
+    /// Finds the resource that `KIND/NAME` names, or that a bare name does among `kinds`. A Release or a ServiceGroup
+    /// takes precedence over the kinds after it.
     pub async fn find(&self, text: &str, kinds: &[Kind]) -> Result<Subject, Error> {
         let (resources, name) = match text.split_once('/') {
             Some((kind, name)) => (vec![self.resource(kind).await?], name),
@@ -39,7 +39,7 @@ impl Session {
         for (index, (address, answer)) in addresses.into_iter().zip(answers).enumerate() {
             match answer {
                 Ok(object) => found.extend(object.map(|object| Subject { address, object })),
-                // What the user may not read cannot be what they mean to work on.
+                // A kind that the user may not read is skipped, since they cannot mean to work on it.
                 Err(error) if error.kind == ErrorKind::Forbidden => {
                     refusal = refusal.or((index == 0).then_some(error));
                 }
@@ -76,7 +76,8 @@ impl Session {
             .hint("use kubectl for it; `windlass list all` shows what Windlass has here"))
     }
 
-    /// `None` if only the list of ChartOperators could tell, which a tenant may not read.
+    /// Whether a resource is an instance of a ChartOperator. Returns `None` if only the list of ChartOperators could
+    /// tell and the user may not read it.
     async fn is_instance(&self, subject: &Subject) -> Option<bool> {
         let object = &subject.object;
         if !is_custom(object.group()) {
@@ -93,7 +94,7 @@ impl Session {
         self.is_instance(subject).await != Some(false)
     }
 
-    /// A resource, which must exist.
+    /// Reads a resource, which must exist.
     pub async fn read(&self, address: &Address) -> Result<Subject, Error> {
         let Some(object) = self.get(address).await? else {
             let session = self.in_namespace(&address.namespace);
@@ -169,7 +170,7 @@ impl Session {
         })
     }
 
-    /// Says that there is no such resource, and what may have been meant.
+    /// The error for a resource that does not exist. It suggests a similar name or another namespace.
     pub(crate) async fn missing(&self, resources: &[Arc<Resource>], name: &str) -> Error {
         let what = match resources {
             [first, _, ..] if Kind::of(first) == Kind::Release => "release",

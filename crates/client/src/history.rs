@@ -1,4 +1,4 @@
-//! A release's revisions, what sets them apart, and the one that waits for approval.
+//! A release's revisions, the differences between them, and the plan that awaits approval.
 
 use jiff::Timestamp;
 use k8s_openapi::api::core::v1::Secret;
@@ -12,32 +12,32 @@ use crate::{Error, ErrorKind, Session, Subject};
 /// One revision of a release.
 #[derive(Clone, Debug, Serialize)]
 pub struct Revision {
-    /// Its number, as in `helm history`.
+    /// The revision's number, as in `helm history`.
     pub revision: u32,
-    /// When it was started or taken over.
+    /// When the revision was started or adopted.
     pub time: Timestamp,
-    /// How far it got.
+    /// How far the revision got.
     pub phase: Phase,
-    /// How it came to be.
+    /// The operation that made the revision.
     pub operation: Operation,
     /// The chart's name.
     pub chart: String,
     /// The chart's version.
     pub version: String,
-    /// What it was, and why it failed if it did and the user may read that.
+    /// What the revision did. For a failed one this is the cause, if the user may read it.
     pub description: String,
 }
 
-/// A change that is held for approval.
+/// A plan that awaits approval.
 #[derive(Clone, Debug, Serialize)]
 pub struct Held {
     /// What [`Ask::Approve`](crate::Ask::Approve) takes, so that no other plan is approved than the one that was read.
     pub digest: String,
     /// The change in one line.
     pub summary: String,
-    /// What it does.
+    /// What the plan changes.
     pub changes: Changes,
-    /// Why `changes` has only the first objects and none of their fields, if that is so.
+    /// Why the full plan could not be read. `changes` then has only the first objects and none of their fields.
     pub unseen: Option<Error>,
 }
 
@@ -62,7 +62,7 @@ impl Session {
         history
     }
 
-    /// What sets two revisions apart: by default the newest and the one before it.
+    /// Compares two revisions, by default the newest and the one before it.
     pub async fn compare(
         &self,
         subject: &Subject,

@@ -11,8 +11,8 @@
 //! two sets of files ─► offline::compare ─► Difference
 //! ```
 //!
-//! Everything is done with the user's rights, and every view is masked. Text in a view may come from a chart or a
-//! cluster: whoever shows it must keep it text.
+//! Everything is done with the user's rights, and secrets are masked in every result. Text in a result may come from a
+//! chart or a cluster, so a front end must escape it.
 
 mod adopt;
 mod advice;

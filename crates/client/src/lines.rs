@@ -1,4 +1,4 @@
-//! A field's change as lines to show.
+//! Formats a field's change as the lines of a diff.
 
 use std::time::Duration;
 
@@ -11,30 +11,30 @@ use windlass_template::yaml;
 const CONTEXT: usize = 2;
 /// A list that takes more than this as JSON is shown as YAML.
 const LONGEST_LIST: usize = 40;
-/// Past this, a longer diff is better than a later one.
+/// After this long, the diff algorithm settles for a result that is not minimal.
 const PATIENCE: Duration = Duration::from_secs(1);
 
 /// One line of a diff.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize)]
 pub struct Line {
-    /// What it says.
+    /// Whether the line was added, removed or changed.
     pub mark: Mark,
-    /// Whether it is part of a text, under the line that names its field.
+    /// Whether the line is part of a multi-line value, below the line that names the field.
     pub is_nested: bool,
-    /// Without the mark.
+    /// The line without its sign.
     pub text: String,
 }
 
-/// What a line of a diff says.
+/// The kind of a line in a diff.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
 pub enum Mark {
-    /// It comes.
+    /// The line is new.
     Added,
-    /// It goes.
+    /// The line is gone.
     Removed,
-    /// It has another value.
+    /// The field has another value.
     Changed,
-    /// It stays, and shows where the change is.
+    /// The line is unchanged, and shows where the change is.
     Context,
 }
 
@@ -99,7 +99,7 @@ fn between(old: &str, new: &str) -> Vec<Line> {
     hunks.collect::<Vec<_>>().join(&line(Mark::Context, "…"))
 }
 
-/// As JSON, but for a word that could be nothing other than text.
+/// Formats a value as JSON, except for a single word that cannot be mistaken for another type.
 fn shown(value: &Value) -> String {
     let is_word = |text: &str| {
         text == "***"

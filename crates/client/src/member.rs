@@ -1,4 +1,4 @@
-//! Reaching the cluster that a release is on, with nothing but what the user has.
+//! Connects to the cluster that a release is on, using only what the user may read.
 
 use k8s_openapi::api::core::v1::{Namespace, Secret};
 use windlass_api::{Identity, MemberCluster};
@@ -9,16 +9,16 @@ use windlass_terms::member;
 use crate::requester::whoami;
 use crate::{Error, ErrorKind, Session, Standing, Subject};
 
-/// A release's cluster, and who the user is there.
+/// A release's cluster, and the client to use there.
 pub(crate) struct Way {
     pub(crate) cluster: Cluster,
     pub(crate) actor: Client,
-    /// The user's name there, if requests are made as the release's identity.
+    /// The user name on that cluster, if the client acts as the release's identity.
     pub(crate) acts_as: Option<String>,
 }
 
 impl Session {
-    /// Reads a resource's release as the user.
+    /// A reader for a resource's release, with the user's rights.
     pub(crate) async fn reader(&self, subject: &Subject) -> Result<ReleaseReader, Error> {
         let Some((name, policy)) = subject.terms()? else {
             let hint = format!("`{}` shows how it stands", self.command("status", &subject.address));
@@ -28,8 +28,8 @@ impl Session {
         Ok(ReleaseReader::new(&cluster, actor, name, owner(subject), policy))
     }
 
-    /// A member is reached through the user's own login if they gave one, or else as the operator reaches it, if they
-    /// may read its kubeconfig.
+    /// A member cluster is reached through the user's own context if they gave one. Otherwise it is reached as the
+    /// operator reaches it, if the user may read its kubeconfig.
     pub(crate) async fn way_to(&self, subject: &Subject) -> Result<Way, Error> {
         let as_user =
             |cluster: &Cluster| Way { cluster: cluster.clone(), actor: cluster.own(), acts_as: None };
@@ -62,7 +62,7 @@ impl Session {
         let secret =
             self.actor().fetch(&Resource::of::<Secret>().at(&address.namespace, &reference.name)).await?;
         let text = member::kubeconfig(&secret, reference.key.as_deref()).map_err(Error::invalid)?;
-        // Someone else wrote it, so it may neither run a command nor name a file here.
+        // Someone else wrote this kubeconfig, so it may neither run a command nor name a file on this machine.
         let login = Login::new(&text, member.spec.context.as_deref(), false).await;
         let login = login.map_err(|error| Error::invalid(error.to_string()))?;
         let cluster = Member::new(&self.cluster, login).cluster().clone();
@@ -80,7 +80,7 @@ pub(crate) fn owner(subject: &Subject) -> Owner {
     Owner { address: subject.address.clone(), uid: subject.object.uid().to_owned() }
 }
 
-/// A user who may not read `kube-system` is taken at their word.
+/// Fails if `cluster` is not the member with this ID. The check is skipped if the user may not read `kube-system`.
 async fn check_is(cluster: &Cluster, member: &Address, id: Option<&str>) -> Result<(), Error> {
     match cluster.own().fetch(&Resource::of::<Namespace>().at("", "kube-system")).await {
         Ok(system) if id.is_some_and(|id| id != system.uid()) => {

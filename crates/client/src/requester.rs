@@ -9,7 +9,7 @@ use windlass_cluster::{Client, Object, Resource};
 
 use crate::{Error, ErrorKind, MANAGER, Session};
 
-/// The annotations that make up a record.
+/// The annotations that record a requester.
 pub(crate) const RECORD: [&str; 3] = [REQUESTER, REQUESTER_GROUPS, REQUESTER_EXTRA];
 
 impl Session {
@@ -20,8 +20,9 @@ impl Session {
 
     /// Stores a resource with a requester, whether or not the cluster records one by itself.
     ///
-    /// The record that `object` has is tried first, so that neither an administrator's edit nor a write that leaves
-    /// the spec alone changes who acts. The guard refuses it for anyone else, who is then recorded.
+    /// The requester that `object` already has is tried first, so that neither an administrator's edit nor a write that
+    /// leaves the spec alone changes the identity. If the validating admission policy refuses that, the user is
+    /// recorded instead.
     pub async fn with_requester<T, F>(
         &self,
         mut object: Value,

@@ -1,4 +1,4 @@
-//! One user, on one cluster.
+//! One user's connection to one cluster, and the basic reads that everything else builds on.
 
 use std::sync::Arc;
 
@@ -18,9 +18,9 @@ pub struct Session {
     pub(crate) cluster: Cluster,
     actor: Client,
     namespace: String,
-    /// The user's own way to a member cluster.
+    /// The user's own connection to a member cluster.
     pub(crate) member: Option<Cluster>,
-    /// What a command needs in order to reach this cluster.
+    /// The flags that a command needs in order to reach this cluster.
     flags: String,
     pub(crate) user: Arc<OnceCell<Identity>>,
 }
@@ -33,7 +33,7 @@ impl Session {
         Self { cluster, actor, namespace, member: None, flags: String::new(), user: Arc::default() }
     }
 
-    /// The same, in another namespace.
+    /// A copy of the session with another default namespace.
     #[must_use]
     pub fn in_namespace(&self, namespace: &str) -> Self {
         Self { namespace: namespace.to_owned(), ..self.clone() }
@@ -61,7 +61,7 @@ impl Session {
         &self.actor
     }
 
-    /// The namespace of whatever names none.
+    /// The namespace of objects and arguments that name none.
     pub fn namespace(&self) -> &str {
         &self.namespace
     }
@@ -83,7 +83,7 @@ impl Session {
         words.into_iter().filter(|word| !word.is_empty()).collect::<Vec<_>>().join(" ")
     }
 
-    /// Every object of a resource in a namespace, or in all if that is empty, a page at a time.
+    /// Lists every object of a kind, page by page. An empty namespace stands for all.
     pub async fn objects(&self, resource: &Resource, namespace: &str) -> Result<Vec<Value>, Error> {
         self.select(resource, namespace, ListParams::default()).await
     }
@@ -107,7 +107,7 @@ impl Session {
         }
     }
 
-    /// Fails if the API server would refuse to delete a resource, as a dry run shows. One that has gone is no error.
+    /// Fails if a dry run shows that the API server would refuse to delete a resource. A missing one is no error.
     pub async fn check_deletion(&self, address: &Address) -> Result<(), Error> {
         let api = address.resource.api::<DynamicObject>(self.actor.client(), &address.namespace);
         match api.delete(&address.name, &DeleteParams::background().dry_run()).await.map_err(ApiError::from) {
@@ -116,7 +116,7 @@ impl Session {
         }
     }
 
-    /// An object, if it exists. That its kind is not served is an error.
+    /// Reads an object, if it exists. Unlike a missing object, a kind that is not served is an error.
     pub async fn get(&self, address: &Address) -> Result<Option<Value>, Error> {
         match self.actor.fetch(address).await {
             Err(error) if error.is_not_found() && !error.is_unserved() => Ok(None),

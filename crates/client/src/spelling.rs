@@ -3,8 +3,8 @@
 use serde_json::Value;
 use windlass_cluster::Object;
 
-/// The name that `typed` most likely stands for: one within a slip for every three letters, or else one that has
-/// it as a part.
+/// The name that `typed` most likely stands for. It is within one typing mistake for every three letters, or else it
+/// contains `typed`.
 pub fn nearest<'a>(typed: &str, names: impl IntoIterator<Item = &'a str>) -> Option<&'a str> {
     let typed = typed.to_lowercase();
     let slips = typed.chars().count().div_ceil(3);
@@ -16,7 +16,7 @@ pub fn nearest<'a>(typed: &str, names: impl IntoIterator<Item = &'a str>) -> Opt
     scored.min().map(|(_, name)| name)
 }
 
-/// The first field of one of our resources that its kind does not have, and the nearest that it has.
+/// Finds the first field in one of our resources that its schema lacks. Returns its path and the most similar field.
 pub(crate) fn unknown_field(object: &Value) -> Option<(String, Option<String>)> {
     let crd = windlass_api::crds().into_iter().find(|crd| crd.text("/spec/names/kind") == object.kind())?;
     unknown_below(

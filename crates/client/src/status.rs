@@ -1,4 +1,4 @@
-//! All that there is to say of how one resource stands.
+//! The full status of one resource, with its objects, Events and notes.
 
 use jiff::Timestamp;
 use k8s_openapi::api::core::v1;
@@ -20,61 +20,61 @@ const REMARKS: [&str; 4] = ["Drifted", "Held", "Tested", "Healthy"];
 #[derive(Clone, Debug, Serialize)]
 #[serde(rename_all = "camelCase")]
 pub struct Status {
-    /// How it stands.
+    /// The resource's summary.
     #[serde(flatten)]
     pub summary: Summary,
-    /// What to do about that, if anything is to be done.
+    /// What the user should do, if anything.
     pub hint: Option<String>,
-    /// Who it acts as.
+    /// The identity that the resource acts as.
     pub identity: Option<String>,
-    /// What its other conditions say.
+    /// The conditions other than `Ready` that are worth showing.
     pub remarks: Vec<Remark>,
-    /// Why its inputs are not deployed, and when they are tried again.
+    /// Why the inputs are not deployed, and when they are tried again.
     pub failure: Option<Failure>,
-    /// The change that is held for approval.
+    /// The plan that awaits approval.
     pub plan: Option<PendingPlan>,
-    /// The objects that have left it, and stay for the sake of their data.
+    /// The objects that have left the release, and were kept because they hold data.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub retained: Vec<Retained>,
     /// A service group's services, in the order that they start.
     pub services: Vec<ServiceStatus>,
-    /// Its objects.
+    /// The release's objects.
     pub objects: Vec<ObjectReport>,
-    /// Why the objects cannot be shown, if they cannot.
+    /// Why the objects could not be read, if they could not.
     pub unseen: Option<Error>,
 }
 
 /// A condition other than `Ready`.
 #[derive(Clone, Debug, Serialize)]
 pub struct Remark {
-    /// Its reason.
+    /// The condition's reason.
     pub reason: String,
-    /// Its message.
+    /// The condition's message.
     pub message: String,
-    /// Whether it calls for attention.
+    /// Whether the condition calls for attention.
     pub warning: bool,
 }
 
-/// Something that happened to a resource.
+/// A Kubernetes Event about a resource.
 #[derive(Clone, Debug, Serialize)]
 pub struct Event {
-    /// When it last happened.
+    /// When the Event last occurred.
     pub time: Option<Timestamp>,
-    /// Whether it calls for attention.
+    /// Whether the Event is a warning.
     pub warning: bool,
-    /// What, in a word.
+    /// The Event's reason.
     pub reason: String,
-    /// What, in full.
+    /// The Event's message.
     pub message: String,
 }
 
 impl Session {
-    /// How a resource stands, down to its pods as far as the user may see them.
+    /// A resource's status, with its objects and their pods as far as the user may read them.
     pub async fn status(&self, subject: &Subject) -> Status {
         self.status_through(subject, &mut None).await
     }
 
-    /// As [`status`](Self::status), keeping the way to the release for the next time.
+    /// As [`status`](Self::status), but keeps the release's reader in `reader` for the next call.
     pub(crate) async fn status_through(
         &self,
         subject: &Subject,
@@ -95,7 +95,7 @@ impl Session {
         status
     }
 
-    /// What the resource says itself.
+    /// The status that the resource itself reports, without reading its objects.
     pub(crate) fn outline(&self, subject: &Subject) -> Status {
         let object = &subject.object;
         let state = subject.state();
@@ -133,7 +133,7 @@ impl Session {
         Some(Remark { reason: Reason::Retained.to_string(), message, warning: true })
     }
 
-    /// The operator's last word on a resource, with the way out.
+    /// The operator's latest message about a resource, as an error with a hint.
     pub(crate) fn trouble(&self, subject: &Subject) -> Error {
         let summary = subject.summary();
         let address = &subject.address;
@@ -157,12 +157,12 @@ impl Session {
         Error::explained(ErrorKind::Failed, &summary.message, hint.as_deref())
     }
 
-    /// What has happened to a resource lately, oldest first. It need not exist any more.
+    /// A resource's recent Events, oldest first. The resource need not exist any more.
     pub async fn events(&self, subject: &Subject) -> Result<Vec<Event>, Error> {
         let namespace = Some(&*subject.address.namespace).filter(|it| !it.is_empty()).unwrap_or("default");
         let about = ListParams::default().fields(&format!("involvedObject.uid={}", subject.object.uid()));
         let mut events = self.select(&Resource::of::<v1::Event>(), namespace, about).await?;
-        // Times have whole seconds, and names end in nanoseconds.
+        // Times have whole seconds only, so names break ties: they end in nanoseconds.
         events
             .sort_by(|a, b| (a.text("/lastTimestamp"), a.name()).cmp(&(b.text("/lastTimestamp"), b.name())));
         let event = |it: &Value| Event {

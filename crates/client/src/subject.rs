@@ -1,4 +1,4 @@
-//! A resource that the operator looks after, of whatever kind.
+//! A resource that the operator manages, of any kind.
 
 use std::sync::Arc;
 
@@ -57,7 +57,7 @@ impl Kind {
         ours.copied().unwrap_or(Self::Other)
     }
 
-    /// Where the API serves it, unless it is [`Other`](Self::Other).
+    /// The kind's API resource. [`Other`](Self::Other) has none.
     pub fn resource(self) -> Option<Arc<Resource>> {
         Some(match self {
             Self::Release => Resource::of::<Release>(),
@@ -75,39 +75,39 @@ impl Kind {
 /// A resource as it was last read. It is not masked.
 #[derive(Clone)]
 pub struct Subject {
-    /// Where it is.
+    /// The resource's kind, namespace and name.
     pub address: Address,
-    /// All of it.
+    /// The whole object.
     pub object: Value,
 }
 
 impl Subject {
-    /// Its kind.
+    /// The resource's kind.
     pub fn kind(&self) -> Kind {
         Kind::of(&self.address.resource)
     }
 
-    /// How it stands.
+    /// The resource's state in one line.
     pub fn summary(&self) -> Summary {
         Summary::of(&self.object)
     }
 
-    /// What the release engine remembers of it; nothing for a kind that is no release.
+    /// The release engine's state, which is empty for a kind that has no release.
     pub fn state(&self) -> State {
         State::deserialize(state_in(&self.object)).unwrap_or_default()
     }
 
-    /// The newest of its revisions that has ended.
+    /// The newest revision that is not pending.
     pub(crate) fn settled_revision(&self) -> Option<u32> {
         self.state().history.iter().rfind(|entry| entry.phase != Phase::Pending).map(|entry| entry.revision)
     }
 
-    /// Whether it has the annotation that suspends it, whatever the operator has made of that.
+    /// Whether the resource has the suspend annotation, whether or not the operator has seen it yet.
     pub fn is_suspended(&self) -> bool {
         has_switch(&self.object, SUSPEND)
     }
 
-    /// The releases and service groups that its `dependsOn` names.
+    /// The releases and service groups that `spec.dependsOn` names.
     pub fn dependencies(&self) -> Vec<Address> {
         let named: Vec<Dependency> =
             Deserialize::deserialize(&self.object["spec"]["dependsOn"]).unwrap_or_default();
@@ -122,7 +122,7 @@ impl Subject {
         named.into_iter().filter(|_| Kind::RELEASES.contains(&self.kind())).map(address).collect()
     }
 
-    /// Who it acts as. An instance's ChartOperator says that.
+    /// The identity that the resource acts as. For an instance, its ChartOperator decides that instead.
     pub fn identity(&self) -> Option<Identity> {
         Identity::of(&Deserialize::deserialize(&self.object["metadata"]).ok()?, self.service_account())
     }
@@ -131,7 +131,7 @@ impl Subject {
         self.object["spec"]["serviceAccountName"].as_str().filter(|_| self.kind() != Kind::Other)
     }
 
-    /// The MemberCluster that it is installed on, if not on the hub.
+    /// The MemberCluster that the release is installed on, if it is not on the hub.
     pub(crate) fn member(&self) -> Option<Address> {
         let ClusterRef { name, namespace } = Deserialize::deserialize(&self.object["spec"]["cluster"])
             .ok()
@@ -139,7 +139,7 @@ impl Subject {
         Some(Resource::of::<MemberCluster>().at(namespace.as_ref().unwrap_or(&self.address.namespace), &name))
     }
 
-    /// It as one of the resource types.
+    /// Decodes the resource as one of our types.
     pub fn typed<K: DeserializeOwned>(&self) -> Result<K, Error> {
         decode(&self.object).map_err(|error| self.undecodable(&error))
     }
@@ -155,7 +155,7 @@ impl Subject {
         Error::invalid(error.to_string()).within(&self.address).hint(hint)
     }
 
-    /// The name and the policy of its release, if it stands for one.
+    /// The name and the policy of the resource's Helm release, if it has one.
     pub(crate) fn terms(&self) -> Result<Option<(ReleaseName, Policy)>, Error> {
         let usual = Policy::default();
         let namespace = &self.address.namespace;

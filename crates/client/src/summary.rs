@@ -1,4 +1,4 @@
-//! One resource in one line.
+//! Summarises a resource in one line.
 
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
@@ -10,16 +10,16 @@ use windlass_cluster::Object;
 use crate::subject::{condition, has_switch, state_in};
 use crate::{Error, ErrorKind, Kind, Session};
 
-/// How a resource stands.
+/// The state of a resource, as `windlass list` shows it.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize)]
 pub struct Summary {
-    /// Its kind.
+    /// The resource's kind.
     pub kind: String,
-    /// Its namespace; empty if it is cluster-scoped.
+    /// The resource's namespace, which is empty if it is cluster-scoped.
     pub namespace: String,
-    /// Its name.
+    /// The resource's name.
     pub name: String,
-    /// The MemberCluster that it is installed on, if not on this cluster.
+    /// The MemberCluster that the release is installed on, if it is not on this cluster.
     pub cluster: Option<String>,
     /// The chart that is deployed, or else the one that was last tried. A service group has none.
     pub chart: Option<String>,
@@ -27,32 +27,32 @@ pub struct Summary {
     pub version: Option<String>,
     /// The revision that is deployed.
     pub revision: Option<u32>,
-    /// How it stands, in a word.
+    /// The resource's state in one word.
     pub standing: Standing,
-    /// The operator's reason; empty until it has seen the spec.
+    /// The reason in the `Ready` condition. It is empty until the operator has seen the current spec.
     pub reason: String,
-    /// The same in full.
+    /// The message that goes with the reason.
     pub message: String,
     /// Whether live objects differ from what is deployed.
     pub drifted: bool,
-    /// When its newest revision was started, or else when it last became or stopped being ready.
+    /// When the newest revision was started, or else when the resource last became or stopped being ready.
     pub updated: Option<Timestamp>,
 }
 
-/// How a resource stands, in a word.
+/// The state of a resource in one word.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize)]
 pub enum Standing {
-    /// Something went wrong. It may be tried again by itself.
+    /// Something went wrong. The operator may retry by itself.
     Failed,
     /// A plan waits for approval.
     Held,
-    /// It is on its way.
+    /// The operator is working on the resource, or waiting for something.
     Progressing,
-    /// It is being deleted.
+    /// The resource is being deleted.
     Deleting,
-    /// It is left alone, because someone asked for that.
+    /// A user has suspended or paused the resource.
     Suspended,
-    /// It is as its spec asks.
+    /// The resource is as its spec asks.
     Ready,
 }
 
@@ -60,7 +60,8 @@ impl Summary {
     /// The summary of a resource of any kind, as the API server gives it.
     pub fn of(object: &Value) -> Self {
         let reported = Self::as_reported(object);
-        // The operator says the same, but may be down. It alone judges the status, which a later version may have written.
+        // The operator reports a spec that cannot be decoded too, but it may be down. A status that cannot be decoded
+        // is left to the operator, because a later version may have written it.
         match decode::check(object) {
             Err(error) if !error.is_in_status() && reported.known_reason() != Some(Reason::InvalidSpec) => {
                 Self {
@@ -159,8 +160,8 @@ fn standing(object: &Value) -> (Standing, Option<&Value>) {
 }
 
 impl Session {
-    /// The resources of some kinds in a namespace, or in all if that is empty, by namespace and name. A kind that the
-    /// user may not list is left out, with its error, unless that leaves none.
+    /// Summarises the resources of some kinds, sorted by namespace and name. An empty namespace stands for all. A kind
+    /// that the user may not list is left out and its error is returned too, unless that is so for every kind.
     pub async fn list(&self, kinds: &[Kind], namespace: &str) -> Result<(Vec<Summary>, Vec<Error>), Error> {
         let resources: Vec<_> = kinds.iter().filter_map(|kind| kind.resource()).collect();
         let lists = futures::future::join_all(resources.iter().map(|it| self.objects(it, namespace))).await;

@@ -1,4 +1,4 @@
-//! How to log in to a repository. Nothing here can be printed.
+//! The credentials for a repository. No type here implements `Debug` or `Display`, so none can be logged.
 
 use std::collections::BTreeMap;
 
@@ -11,17 +11,17 @@ use windlass_api::ReconcileError;
 use crate::error::{FetchError, FetchErrorKind};
 use crate::web::sigv4::Keys;
 
-/// All that a Secret gives for reaching a repository.
+/// Everything that a Secret provides for reaching a repository.
 #[derive(Clone, Default)]
 pub struct Credentials {
     pub(crate) login: Option<Login>,
-    /// From a Docker config, by host and port.
+    /// The entries of a Docker config, by host and port.
     pub(crate) registries: BTreeMap<String, Login>,
     pub(crate) s3: Option<Keys>,
     pub(crate) tls: Tls,
 }
 
-/// What goes in an `Authorization` header.
+/// The credential that goes in an `Authorization` header.
 #[derive(Clone)]
 pub(crate) enum Login {
     Basic { user: String, password: String },
@@ -32,7 +32,7 @@ pub(crate) enum Login {
 /// Certificates, as PEM.
 #[derive(Clone, Default)]
 pub(crate) struct Tls {
-    /// Authorities to trust besides the system's.
+    /// Certificate authorities to trust besides the system's.
     pub(crate) authorities: Option<String>,
     /// The client's certificate and key.
     pub(crate) client: Option<String>,
@@ -58,7 +58,7 @@ impl Credentials {
     /// Reads the keys that a Secret may have, under our names or those that Flux and AWS use.
     pub fn from_keys<'a>(data: impl IntoIterator<Item = (&'a str, &'a [u8])>) -> Result<Self, FetchError> {
         let data: BTreeMap<_, _> = data.into_iter().collect();
-        // Editors and `echo` add marks that are never part of a credential.
+        // Editors and `echo` add byte order marks and line breaks, which are never part of a credential.
         let text = |names: &[&str]| {
             let text = String::from_utf8_lossy(names.iter().find_map(|name| data.get(name))?);
             let text = text.trim_start_matches('\u{feff}').trim_end_matches(['\r', '\n']);
@@ -104,7 +104,7 @@ impl Credentials {
         Ok(credentials)
     }
 
-    /// What the Docker config has for a host and port.
+    /// The Docker config's entry for a host and port.
     pub(crate) fn for_registry(&self, authority: &str) -> Option<&Login> {
         self.registries.get(&registry_name(authority))
     }
@@ -132,7 +132,7 @@ fn docker_login(entry: &Value) -> Option<Login> {
     Some(Login::Basic { user: user.into(), password: password.into() })
 }
 
-/// One name for the several ways in which a Docker config may spell a registry.
+/// Normalises the several ways in which a Docker config may spell a registry.
 pub(crate) fn registry_name(text: &str) -> String {
     let text = text.split_once("://").map_or(text, |(_, rest)| rest);
     let host = text.split('/').next().unwrap_or_default().to_ascii_lowercase();

@@ -1,4 +1,4 @@
-//! Fetches a chart as Helm's command line would, with the repositories and logins that Helm has saved.
+//! Fetches a chart as Helm's command line would, with the repositories and credentials that Helm has saved.
 
 use std::collections::BTreeMap;
 use std::io::Write;
@@ -126,7 +126,7 @@ impl Pull {
         Remote::with_credentials(&spec, credentials)
     }
 
-    /// The logins for registries that Docker and Helm have saved. Helm's own win.
+    /// The registry credentials that Docker and Helm have saved. Helm's take precedence.
     fn saved_logins(&self, location: &Location) -> BTreeMap<String, Login> {
         let helm =
             config_file(self.registry_config.as_deref(), "HELM_REGISTRY_CONFIG", "registry/config.json");
@@ -150,8 +150,8 @@ fn read_pem(path: &Path) -> Result<String, FetchError> {
         .map_err(|error| unusable(format!("cannot read {}: {error}", path.display())))
 }
 
-/// Asks the credential helper that the user's own config names. The operator never does: a Secret's Docker
-/// config must not run programs.
+/// Runs the credential helper that the user's own Docker config names. The operator never does this, because a Docker
+/// config from a Secret must not run programs.
 fn ask_helper(config: &str, registry: &str) -> Option<Login> {
     let config: Value = serde_json::from_str(config).ok()?;
     let helper = config["credHelpers"][registry].as_str().or(config["credsStore"].as_str())?;
@@ -167,7 +167,7 @@ fn ask_helper(config: &str, registry: &str) -> Option<Login> {
     })
 }
 
-/// Where Helm has the file `name`, unless a flag or the variable `overriding` says otherwise.
+/// The path of Helm's file `name`, unless a flag or the environment variable `overriding` gives another.
 fn config_file(flag: Option<&Path>, overriding: &str, name: &str) -> PathBuf {
     flag.map(Path::to_owned).or_else(|| variable(overriding)).unwrap_or_else(|| {
         let system = if cfg!(target_os = "macos") { "Library/Preferences" } else { ".config" };

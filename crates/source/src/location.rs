@@ -13,9 +13,9 @@ use crate::error::{FetchError, FetchErrorKind};
 #[derive(Clone, PartialEq, Eq)]
 pub struct Location(Url);
 
-/// The parts of a URL that has a login. It has no `Debug`, so that it cannot be logged.
+/// The parts of a URL that holds credentials. It has no `Debug`, so that it cannot be logged.
 pub struct UrlLogin {
-    /// The URL without the login.
+    /// The URL without the credentials.
     pub url: String,
     /// The user, decoded.
     pub user: String,
@@ -31,7 +31,7 @@ pub(crate) enum Protocol {
     S3,
 }
 
-/// The text is never quoted: where a URL cannot be read, its password cannot be found.
+/// The error never quotes the URL, because the password in a malformed URL cannot be found and removed.
 fn invalid(problem: impl fmt::Display) -> FetchError {
     FetchError::new(FetchErrorKind::InvalidUrl, format!("the URL cannot be used: {problem}"))
 }
@@ -58,7 +58,7 @@ impl Location {
         Ok(location)
     }
 
-    /// Splits a repository's URL into its login and the rest, if it has a login.
+    /// Splits a repository's URL into its credentials and the rest, if it has credentials.
     pub fn take_login(text: &str) -> Result<Option<UrlLogin>, FetchError> {
         let Some(Login::Basic { user, password }) = Self::repository(text)?.login() else { return Ok(None) };
         let url = Self::parse(text)?.to_url().as_str().trim_end_matches('/').to_owned();
@@ -79,12 +79,12 @@ impl Location {
         Ok(Self(url))
     }
 
-    /// Where a link leads, as a browser would have it.
+    /// Resolves a link against this URL, as a browser would.
     pub(crate) fn follow(&self, link: &str) -> Result<Self, FetchError> {
         Self::checked(self.0.join(link).map_err(invalid)?)
     }
 
-    /// Where a file of this repository is. As in Helm, a relative link inherits the repository's query.
+    /// The URL of a file of this repository. As in Helm, a relative link inherits the repository's query.
     pub(crate) fn file(&self, link: &str) -> Result<Self, FetchError> {
         let Self(mut url) = self.follow(link)?;
         if Url::parse(link).is_err() && url.authority() == self.0.authority() && url.query().is_none() {
@@ -93,7 +93,7 @@ impl Location {
         Ok(Self(url))
     }
 
-    /// The HTTP address behind an `oci` or `s3` URL. Any other stays as it is.
+    /// The HTTP URL that serves an `oci` or `s3` URL. Any other URL is returned unchanged.
     pub(crate) fn on_the_web(&self, plain_http: bool) -> Result<Self, FetchError> {
         if self.protocol() == Protocol::Http {
             return Ok(self.clone());
@@ -123,7 +123,7 @@ impl Location {
         self.0.scheme() == "http"
     }
 
-    /// Whether the scheme, the host and the port are all the same. Both must be on the web.
+    /// Whether the scheme, the host and the port are all the same. Both URLs must be HTTP or HTTPS.
     pub(crate) fn same_origin(&self, other: &Self) -> bool {
         self.0.origin() == other.0.origin()
     }

@@ -1,13 +1,13 @@
-//! Kubernetes names for things whose own names may be any text.
+//! Derives valid Kubernetes names from chart names and versions, which may be any text.
 
 use crate::Digest;
 
 const LABEL_LENGTH: usize = 63;
 const NAME_LENGTH: usize = 253;
-/// Stands before a hash. Text that holds it is never used as it is, so no two texts share a name.
+/// Precedes a hash. Text that contains this separator is always hashed, so no two texts share a name.
 const HASH_MARK: &str = "--";
 
-/// The name of a Repository's Chart, or with `None` of one made of Packages. Only the former has a dot.
+/// The name of a Repository's Chart or, with `None`, of a Chart made of Packages. Only the former has a dot.
 pub fn chart(repository: Option<&str>, chart: &str) -> String {
     let chart = label(chart);
     let Some(repository) = repository else { return chart };
@@ -21,7 +21,7 @@ pub fn package(name: &str, version: &str) -> String {
     if text.len() <= NAME_LENGTH && text.split('.').all(is_label) { text } else { hashed(&text) }
 }
 
-/// `text` as a label's value, or as one part of a name.
+/// Turns `text` into a valid label value, which can also be one part of a name.
 pub fn label(text: &str) -> String {
     if is_label(text) { text.to_owned() } else { hashed(text) }
 }

@@ -1,4 +1,4 @@
-//! A repository, of any kind.
+//! Reads the index and the archives of an HTTP, OCI or S3 repository.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::io::{self, Read};
@@ -20,13 +20,13 @@ use crate::oci::{self, Registry};
 use crate::web::{Answer, Request, Trust, Web, address, sigv4};
 use crate::{Credentials, Index, Location, MAX_ARCHIVE};
 
-/// For all the requests of one sync of a registry together.
+/// The timeout for all the requests of one sync of a registry together.
 const LISTING_TIMEOUT: Duration = Duration::from_mins(10);
 
-/// A repository and the means to log in to it.
+/// A repository's server and the credentials for it.
 pub struct Remote {
     location: Location,
-    /// The same place as an HTTP address. Its origin is the one that the credentials are for.
+    /// The repository's HTTP URL. The credentials are meant for this origin.
     home: Location,
     login: Option<Login>,
     credentials: Credentials,
@@ -35,30 +35,30 @@ pub struct Remote {
     web: Web,
 }
 
-/// What the server said of an index, so that it can later say "not modified".
+/// The cache validators of an index, which let the server answer "not modified" at the next sync.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct Validators {
-    /// Its `ETag`.
+    /// The `ETag` header.
     pub etag: Option<String>,
-    /// Its `Last-Modified`.
+    /// The `Last-Modified` header.
     pub last_modified: Option<String>,
 }
 
 /// What is known before a sync.
 #[derive(Default)]
 pub struct Known {
-    /// Those of the index in hand, if there is one.
+    /// The validators of the cached index, if there is one.
     pub validators: Validators,
-    /// For a registry: the charts that it had last time.
+    /// For a registry: the charts that the last sync found.
     pub listed: BTreeSet<String>,
-    /// For a registry: charts that someone wants, each with the versions whose digests they care about.
+    /// For a registry: the charts that releases ask for, each with the versions whose digests are needed.
     pub wanted: BTreeMap<String, BTreeSet<String>>,
 }
 
 /// The result of a sync.
 #[derive(Debug)]
 pub enum Synced {
-    /// The index in hand is current.
+    /// The cached index is current.
     Unchanged,
     /// An index was read.
     Read(Index, Validators),
@@ -90,7 +90,7 @@ impl Remote {
             let region = spec.region.as_deref().unwrap_or_else(|| sigv4::region_of(home.authority()));
             credentials.s3.clone().map(|keys| Login::S3 { keys, region: region.to_owned() })
         } else {
-            // A registry's login is not for the web pages of the same host, which may have no TLS.
+            // Credentials for a registry are not sent to the same host's web pages, which may have no TLS.
             let in_docker_config =
                 || credentials.for_registry(home.authority()).filter(|_| location.is_registry()).cloned();
             credentials.login.clone().or_else(in_docker_config).or_else(|| home.login())
@@ -109,12 +109,12 @@ impl Remote {
         })
     }
 
-    /// Where it is.
+    /// The repository's URL.
     pub fn location(&self) -> &Location {
         &self.location
     }
 
-    /// Finds out what it offers. The result is complete, or it is an error.
+    /// Reads what the repository offers. The result is never a partial index.
     pub async fn sync(&self, known: &Known) -> Result<Synced, FetchError> {
         if self.location.is_registry() {
             let registry = self.registry(&self.location)?;
@@ -143,7 +143,8 @@ impl Remote {
         Ok(Synced::Read(read_index(answer).await?, validators))
     }
 
-    /// Its index, for a caller who keeps none and cares about one chart.
+    /// Reads the index for a caller that caches none and needs one chart. A registry's index then lists only that
+    /// chart.
     pub async fn index_for(&self, chart: &str) -> Result<Index, FetchError> {
         if self.location.is_registry() {
             return oci::list_one(&self.registry(&self.location)?, &self.location, chart).await;
@@ -184,7 +185,7 @@ impl Remote {
     }
 
     fn registry(&self, location: &Location) -> Result<Registry<'_>, FetchError> {
-        // An index that is served without TLS cannot mean TLS for its own port, or for loopback.
+        // An index that is served without TLS implies no TLS for a registry on its own port or on loopback.
         let plain = location.on_the_web(true)?;
         let beside = plain.same_origin(&self.home) || address::is_loopback(&plain.to_url());
         let host = location.on_the_web(self.plain_http || (self.home.is_plain_http() && beside))?;
@@ -196,7 +197,7 @@ impl Remote {
     }
 }
 
-/// Parses on another thread while the download goes on.
+/// Parses an index on a blocking thread while it is being downloaded.
 async fn read_index(mut answer: Answer) -> Result<Index, FetchError> {
     let location = answer.location.clone();
     let (sender, chunks) = mpsc::channel(8);
@@ -212,12 +213,12 @@ async fn read_index(mut answer: Answer) -> Result<Index, FetchError> {
     let parse = blocking(|| {
         let mut arriving = Arriving { chunks, current: Bytes::new() };
         let index = Index::read(&mut arriving)?;
-        // The parser may be done before the download is, and whether a break counts must not be a race.
+        // The parser may finish before the download. Reading the rest makes a broken connection fail every time.
         let _ = io::copy(&mut arriving.take(MAX_INDEX as u64), &mut io::sink());
         Ok::<_, FetchError>(index)
     });
     let (downloaded, index) = tokio::join!(download, parse);
-    // The part before a break may well be a valid index.
+    // The part before a broken connection may be a valid index, so the download's error comes first.
     downloaded?;
     index.map_err(|fault| fault.within(location))
 }

@@ -1,5 +1,5 @@
-//! When a repository is synced: one pure function of its spec, its history and the clock, so that a restart
-//! changes nothing.
+//! Decides when a Repository is synced. The decision is a pure function of its spec, its sync history and the time, so
+//! a restart of the operator changes nothing.
 
 use std::time::Duration;
 
@@ -12,17 +12,17 @@ const HISTORY_KEPT: usize = 10;
 const MESSAGE_KEPT: usize = 512;
 const DEFAULT_FLOOR: Duration = Duration::from_mins(3);
 
-/// The operator's limits on how often a repository is asked.
+/// The operator's limits on how often a repository is synced.
 #[derive(Clone, Copy, Debug)]
 pub struct SyncIntervals {
     /// The shortest interval. Below the default of three minutes, every other wait shrinks in proportion.
     pub floor: Duration,
 }
 
-/// Why a sync may be wanted before its time, from the least pressing to the most.
+/// Why a sync is wanted before it is due, from the least urgent to the most.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Demand {
-    /// It is not.
+    /// No early sync is wanted.
     #[default]
     None,
     /// The spec, the Secret or the annotation has changed, or a Release lacks a version.
@@ -36,24 +36,25 @@ pub enum Demand {
 pub struct Situation<'a> {
     /// The spec's interval.
     pub interval: Option<Duration>,
-    /// The last syncs, newest first.
+    /// The results of the last syncs, newest first.
     pub history: &'a [SyncResult],
-    /// Whether a sync is wanted before its time.
+    /// Whether a sync is wanted before it is due.
     pub demand: Demand,
     /// When the operator started.
     pub started: Timestamp,
-    /// From 0 to 1, and fixed for each repository: its turn among those that fell due before that start.
+    /// A number from 0 to 1 that is fixed for each repository. It spreads the syncs that fell due before the operator
+    /// started, and seeds the jitter of retries.
     pub turn: f64,
 }
 
 /// What to do about a repository.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Next {
-    /// Sync it.
+    /// Sync the repository now.
     Now,
     /// Decide again after this long.
     After(Duration),
-    /// Nothing, until something changes.
+    /// Do nothing until the repository changes.
     Never,
 }
 
@@ -64,12 +65,13 @@ impl Default for SyncIntervals {
 }
 
 impl SyncIntervals {
-    /// How long a forced sync is held after the last one, and the step by which retries slow down: a minute.
+    /// How long a forced sync waits after the last sync, and the first delay after a failure. It is a minute by
+    /// default.
     pub fn hold(self) -> Duration {
         self.floor.clamp(Duration::from_millis(300), DEFAULT_FLOOR) / 3
     }
 
-    /// The shortest timer: ten seconds.
+    /// The shortest timer, which is ten seconds by default.
     pub fn shortest(self) -> Duration {
         self.hold() / 6
     }
@@ -91,7 +93,7 @@ impl SyncIntervals {
             },
         };
         let after = |time: Timestamp, gap| time.saturating_add(gap).unwrap_or(Timestamp::MAX);
-        // A last sync far in the future was timed by a wrong clock, and must not put off the next.
+        // A last sync that is far in the future was timed by a wrong clock, and must not delay the next one.
         if last > after(now, self.hold()) {
             return Next::Now;
         }
@@ -106,13 +108,13 @@ impl SyncIntervals {
     }
 }
 
-/// Puts a result at the head of a history, keeping that bounded.
+/// Adds a result to the front of a history, and drops the oldest beyond the limit.
 pub fn record(history: &mut Vec<SyncResult>, time: Timestamp, reason: Reason, message: &str) {
     history.insert(0, SyncResult { time: MicroTime(time), reason, message: cut(message) });
     history.truncate(HISTORY_KEPT);
 }
 
-/// A message at the length that a status may hold.
+/// Truncates a message to the length that a status may hold.
 pub fn cut(message: &str) -> String {
     if message.chars().nth(MESSAGE_KEPT).is_none() {
         return message.to_owned();

@@ -1,7 +1,8 @@
-//! The nulls in a Release's values that client-side `kubectl apply` has dropped.
+//! Detects the nulls in a Release's values that client-side `kubectl apply` has dropped.
 //!
-//! A null removes a default, so the release would not be what its file says. kubectl's copy of the file still has
-//! them. They are not put back from there, since changing an annotation does not change whom a Release acts as.
+//! A null removes a chart's default, so without it the release would differ from its file. kubectl's last-applied
+//! annotation still has the nulls. They are not restored from there, because anyone could then change the values by
+//! editing an annotation, which does not change the identity that the Release acts as.
 
 use kube::ResourceExt;
 use serde_json::Value;
@@ -15,7 +16,7 @@ use windlass_release::Inputs;
 pub struct DroppedNulls(Vec<Vec<String>>);
 
 impl DroppedNulls {
-    /// Returns `None` if there are none, or if another tool has written the values since.
+    /// Returns `None` if no null was dropped, or if another tool has written the values since kubectl did.
     pub fn of(release: &Release) -> Option<Self> {
         let stored = release.spec.values.as_ref().filter(|values| values.is_object())?;
         let mut file: Value = serde_json::from_str(release.annotations().get(LAST_APPLIED)?).ok()?;
@@ -24,7 +25,7 @@ impl DroppedNulls {
         (values == stored).then_some(Self(paths))
     }
 
-    /// Fails if one of them would have removed a value.
+    /// Fails if one of the dropped nulls would have removed a value.
     pub fn check(&self, chart: &Chart, inputs: &Inputs) -> Result<(), ReconcileError> {
         // The render reports values that cannot be merged.
         let Ok(computed) = chart.computed_values(&inputs.values, inputs.dialect) else { return Ok(()) };
@@ -53,7 +54,7 @@ fn take_nulls(values: &mut Value) -> Vec<Vec<String>> {
     paths
 }
 
-/// Files often have a key with nothing after it, such as `resources:`, where the default is empty too.
+/// Files often have a key with no value, such as `resources:`. That is harmless where the default is empty too.
 fn is_empty(value: &Value) -> bool {
     match value {
         Value::Null => true,

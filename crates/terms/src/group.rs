@@ -1,4 +1,4 @@
-//! A ServiceGroup in the engine's terms.
+//! Converts a ServiceGroup to the release engine's types.
 
 use std::time::Duration;
 
@@ -22,7 +22,7 @@ pub fn name(group: &ServiceGroup) -> ReleaseName {
     }
 }
 
-/// The policy that a group's spec asks for. `usual` has the defaults.
+/// The policy that a group's spec asks for. Fields that the spec omits come from `defaults`.
 pub fn policy(group: &ServiceGroup, usual: Policy) -> Policy {
     let spec = &group.spec;
     let drift = spec.drift.clone().unwrap_or_default();
@@ -31,7 +31,7 @@ pub fn policy(group: &ServiceGroup, usual: Policy) -> Policy {
         approval: spec.approval.unwrap_or(usual.approval),
         timeout: spec.timeout.map_or(usual.timeout, |it| it.0),
         on_failure: spec.on_failure.unwrap_or(usual.on_failure),
-        // A Service cannot become headless in place.
+        // A Service cannot be made headless in place, so Services may always be recreated.
         recreate: spec.recreate.iter().cloned().chain(["Service".to_owned()]).collect(),
         create_namespace: spec.application.target_namespace.is_some(),
         take_ownership: spec.take_ownership,
@@ -43,7 +43,7 @@ pub fn policy(group: &ServiceGroup, usual: Policy) -> Policy {
     }
 }
 
-/// What its next revision would be made from.
+/// The inputs of the group's next revision.
 pub fn inputs(group: &ServiceGroup) -> Inputs {
     let digest = digest(&group.spec.application);
     let mut secrets = Secrets::default();
@@ -62,7 +62,7 @@ pub fn inputs(group: &ServiceGroup) -> Inputs {
     }
 }
 
-/// Its objects, if its spec is sound and can follow what its status says is deployed.
+/// Renders the group's objects. Fails if the spec is invalid, or is not a valid change from what is deployed.
 pub fn content(group: &ServiceGroup) -> Result<Content, ReconcileError> {
     let name = group.name_any();
     let application = &group.spec.application;

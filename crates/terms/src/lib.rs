@@ -1,4 +1,5 @@
-//! Resources in the release engine's terms, so that the operator and a plan made elsewhere ask it the same.
+//! Converts our resources to the release engine's types. The operator and plans both use this crate, so they give the
+//! engine the same request.
 //!
 //! ```text
 //! Release + its sources of values ─┬─► ReleaseName, Policy, Inputs

@@ -1,4 +1,4 @@
-//! A MemberCluster's kubeconfig, and who acts on that cluster.
+//! Reads a MemberCluster's kubeconfig, and chooses the identity to act as on that cluster.
 
 use base64::Engine;
 use base64::prelude::BASE64_STANDARD;
@@ -7,10 +7,10 @@ use windlass_api::member_cluster::Impersonation;
 use windlass_api::{Identity, ReconcileError};
 use windlass_cluster::{Client, Cluster};
 
-/// Cluster API's key, and the other that is common.
+/// The key that Cluster API uses, and the other common one.
 const USUAL_KEYS: [&str; 2] = ["value", "kubeconfig"];
 
-/// The kubeconfig in a member's Secret, or what is wrong with that.
+/// Returns the kubeconfig in a MemberCluster's Secret, or a message that says why there is none.
 pub fn kubeconfig(secret: &Value, key: Option<&str>) -> Result<String, String> {
     let data = &secret["data"];
     let encoded = if let Some(key) = key {
@@ -24,7 +24,8 @@ pub fn kubeconfig(secret: &Value, key: Option<&str>) -> Result<String, String> {
     windlass_template::yaml::decode(&bytes).map(String::from).map_err(|error| error.to_string())
 }
 
-/// Acts on a member for an identity of the hub. A service account stands for the member's of that name.
+/// A client that acts on a member cluster for an identity of the hub. A service account maps to the member's service
+/// account of the same name.
 pub fn actor(
     member: &Cluster,
     rules: &Impersonation,

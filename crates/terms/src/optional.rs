@@ -1,4 +1,5 @@
-//! Optional sources of values. One that vanishes while it is in use is not taken for a wish to drop its values.
+//! Tracks optional `valuesFrom` entries. If one disappears while it is in use, the release stays as it is, because a
+//! deleted Secret is not a request to drop its values.
 
 use serde_json::Value;
 use windlass_api::release::ValuesSource;
@@ -6,7 +7,8 @@ use windlass_api::{Reason, ReconcileError, Release};
 
 use crate::values::{content, key_of};
 
-/// The optional sources that have values, as status lists them. `found` is what is at each source's address.
+/// The optional sources that have values, in the form that status lists them. `found` has the object at each source's
+/// address.
 pub fn in_use(release: &Release, found: &[Option<Value>]) -> Vec<String> {
     sources(release, found).filter(|(_, is_there)| *is_there).map(|(source, _)| entry(source)).collect()
 }

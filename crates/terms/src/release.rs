@@ -1,4 +1,4 @@
-//! A Release in the engine's terms.
+//! Converts a Release to the release engine's types.
 
 use kube::ResourceExt;
 use serde_json::Value;
@@ -21,7 +21,7 @@ pub fn name(release: &Release) -> ReleaseName {
     }
 }
 
-/// The policy that a Release's spec asks for. `usual` has the defaults.
+/// The policy that a Release's spec asks for. Fields that the spec omits come from `defaults`.
 pub fn policy(release: &Release, usual: Policy) -> Policy {
     let spec = &release.spec;
     let drift = spec.drift.clone().unwrap_or_default();
@@ -44,15 +44,15 @@ pub fn policy(release: &Release, usual: Policy) -> Policy {
     }
 }
 
-/// The Secrets and ConfigMaps that it takes values from.
+/// The Secrets and ConfigMaps that a Release takes values from.
 pub fn sources(release: &Release) -> Vec<Address> {
     let namespace = release.namespace().unwrap_or_default();
     release.spec.values_from.iter().map(|source| values::address(source, &namespace)).collect()
 }
 
-/// What its next revision would be made from, given what was `found` at each of its [`sources`].
+/// The inputs of a Release's next revision, given the objects that were `found` at each of its [`sources`].
 ///
-/// On failure, `secrets` has what must be masked in the fault.
+/// On failure, `secrets` holds what must be masked in the error.
 pub fn inputs(
     release: &Release,
     origin: Origin,

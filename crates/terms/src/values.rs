@@ -11,7 +11,7 @@ use windlass_chart::{Dialect, UserValues};
 use windlass_cluster::{Address, Resource};
 use windlass_release::{SecretValues, Secrets};
 
-/// Merges `valuesFrom` in order, then `spec.values`. All that comes from a Secret is added to `secrets`.
+/// Merges `valuesFrom` in order, then `spec.values`. Every value that comes from a Secret is added to `secrets`.
 pub(crate) fn gather(
     release: &Release,
     found: &[Option<Value>],
@@ -79,7 +79,7 @@ pub(crate) fn key_of(source: &ValuesSource) -> &str {
 pub(crate) fn content(object: &Value, kind: ValuesKind, key: &str) -> Option<Vec<u8>> {
     let decoded = |field: &str| BASE64_STANDARD.decode(object[field][key].as_str()?).ok();
     match kind {
-        // Only a Secret that is still a file has `stringData`.
+        // Only a Secret that was read from a file has `stringData`.
         ValuesKind::Secret => object["stringData"][key].as_str().map(Vec::from).or_else(|| decoded("data")),
         ValuesKind::ConfigMap => {
             object["data"][key].as_str().map(Vec::from).or_else(|| decoded("binaryData"))

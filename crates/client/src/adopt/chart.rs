@@ -1,5 +1,5 @@
-//! Finding the chart that a release was made from. Helm does not record where that came from, and two repositories
-//! may have different charts of one name and version, so each candidate is compared with the record.
+//! Finds the chart that a Helm release was installed from. Helm does not record the repository, and two repositories
+//! may have different charts of one name and version, so each candidate is compared with the release Secret.
 
 use std::collections::HashMap;
 
@@ -30,7 +30,7 @@ impl<'a> Finder<'a> {
         Self { session, terms, indexes: HashMap::new() }
     }
 
-    /// The chart, and its Repository if it has one.
+    /// Returns the chart as an upload, and a reference to it if a Repository has it.
     pub(super) async fn find(
         &mut self,
         namespace: &str,
@@ -117,7 +117,7 @@ fn verified(contents: &Contents, archive: Vec<u8>) -> Result<Upload, Error> {
     }
 }
 
-/// The chart as the record has it. The error says why that is not the whole of it.
+/// Rebuilds the chart from the release Secret. The error says why the Secret does not hold the whole chart.
 fn rebuilt(contents: &Contents) -> Result<Upload, String> {
     let stored = &contents.stored_chart;
     let is_of_subchart =

@@ -1,5 +1,5 @@
-//! Whether the Release's next revision would start from the objects that run. A take-over renders nothing into the
-//! cluster, so what a post-renderer did would otherwise be undone, unseen, by the first small change.
+//! Checks that the Release would render the objects that are deployed. Adoption applies nothing, so the changes of a
+//! post-renderer would otherwise be undone without notice by the first small upgrade.
 
 use std::collections::BTreeSet;
 
@@ -14,7 +14,7 @@ use super::owner::FLUX;
 
 const MOST_NAMED: usize = 5;
 
-/// A revision, and what it was made from.
+/// A Helm revision, and what is needed to render it again.
 pub(super) struct Sample<'a> {
     pub(super) release: ReleaseInfo,
     pub(super) contents: &'a Contents,
@@ -23,7 +23,8 @@ pub(super) struct Sample<'a> {
 }
 
 impl Sample<'_> {
-    /// Sets `integers` as the record shows it. If a render still differs, it holds the next change and says why.
+    /// Sets `integers` if that reproduces the revision better. If the render still differs, this sets manual approval
+    /// and returns a warning.
     pub(super) fn match_with(&self, spec: &mut ReleaseSpec) -> Option<String> {
         let dialect = if spec.helm == Some(3) { Dialect::Helm3 } else { Dialect::Helm4 };
         let why = match self.departures(dialect, false) {
@@ -50,7 +51,8 @@ impl Sample<'_> {
         Some(format!("{why}, so its next change is held for approval"))
     }
 
-    /// Where a render differs from the record, but for where it also differs from another render.
+    /// The fields in which a render differs from the stored manifest. Fields that also differ between two renders are
+    /// random, and are left out.
     fn departures(&self, dialect: Dialect, integers: bool) -> Option<BTreeSet<String>> {
         let chart = Chart::from_archive(self.archive).ok()?;
         let values = UserValues::from_json(&self.contents.values).ok()?;
@@ -84,7 +86,7 @@ impl Sample<'_> {
     }
 }
 
-/// Without the labels that Flux adds to each.
+/// Parses the objects, and removes the labels that Flux adds to each.
 fn objects(documents: &[Document]) -> Option<Vec<Value>> {
     let mut objects = documents.iter().map(Document::objects).collect::<Result<Vec<_>, _>>().ok()?.concat();
     for metadata in objects.iter_mut().filter_map(|it| it.get_mut("metadata")?.as_object_mut()) {

@@ -1,10 +1,10 @@
-//! The Releases that take over what Helm has installed.
+//! Builds the Releases that adopt what Helm has installed.
 //!
 //! ```text
 //! newest record ─► whose is it? ─► its chart, from a file, a Repository or the record ─► Release ─► dry run
 //! ```
 //!
-//! A Release is offered only once the engine has said, in a dry run, that it would make no revision.
+//! A Release is offered only after a dry run of the engine has shown that it would make no revision.
 
 mod chart;
 mod likeness;
@@ -26,7 +26,7 @@ use self::chart::Finder;
 use self::likeness::Sample;
 use crate::{Beside, Error, ErrorKind, MANAGER, Session, Upload, nearest};
 
-/// What a record does not say.
+/// The settings of an adoption that a release Secret cannot provide.
 #[derive(Default)]
 pub struct AdoptionTerms {
     /// Charts to upload, for the releases that were made from them.
@@ -39,25 +39,25 @@ pub struct AdoptionTerms {
     pub service_account: Option<String>,
 }
 
-/// How one of Helm's releases is taken over. It has no `Debug`, since it holds the values.
+/// Everything that is needed to adopt one Helm release. It has no `Debug`, since it holds the values.
 pub struct Adoption {
     /// The Release.
     pub release: Value,
-    /// The revision that it takes over.
+    /// The revision that the Release adopts.
     pub revision: u32,
     /// The chart's name and version.
     pub chart: String,
-    /// The Secret with its values, unless it needs none.
+    /// The Secret with the Release's values, if it needs one.
     pub secret: Option<Value>,
-    /// Its Package, unless a Repository has the chart.
+    /// The Package to push, unless a Repository has the chart.
     pub upload: Option<Upload>,
-    /// What to know before relying on it.
+    /// What the user should know before relying on the Release.
     pub warnings: Vec<String>,
 }
 
 impl Session {
-    /// One answer for each of the named releases or, without names, for each that Windlass does not look after yet.
-    /// An empty namespace stands for all. Nothing is written.
+    /// Returns one result for each named Helm release or, with no names, for each that Windlass does not manage yet. An
+    /// empty namespace stands for all. Nothing is written.
     pub async fn adoptions(
         &self,
         namespace: &str,
@@ -90,7 +90,7 @@ impl Session {
         Ok(answers)
     }
 
-    /// Stores the Secret and the Package that a Release needs. Doing so again is harmless.
+    /// Stores the Secret and the Package that an adopting Release needs. This is idempotent.
     pub async fn prepare(&self, adoption: &Adoption, patience: Duration) -> Result<(), Error> {
         let session = self.in_namespace(adoption.release.namespace());
         if let Some(secret) = &adoption.secret {
@@ -108,7 +108,7 @@ impl Session {
         Ok(())
     }
 
-    /// The metadata of each release's newest record, by namespace and name.
+    /// The metadata of each Helm release's newest Secret, by namespace and release name.
     async fn newest_records(&self, namespace: &str) -> Result<BTreeMap<(String, String), Value>, Error> {
         let list = self
             .actor()
@@ -121,7 +121,7 @@ impl Session {
         Ok(heads.into_iter().map(|head| (key(&head), head)).collect())
     }
 
-    /// `None` for a release that was not asked for, and that is ours or is gone.
+    /// Returns `None` for a release that the user did not name, and that Windlass manages or Helm has uninstalled.
     async fn adoption(
         &self,
         name: &str,
@@ -164,7 +164,7 @@ impl Session {
         let sample = Sample { release: made, contents: &contents, archive: &upload.bytes, apis: &apis };
         warnings.extend(sample.match_with(&mut release.spec));
 
-        // The chart is at hand, so the dry run need not download it again.
+        // The chart has been downloaded, so the dry run uses it as a Package instead of downloading it again.
         release.spec.package = Some(upload.name.clone());
         self.plan(&json!(release), Beside { objects: secret.as_slice(), upload: Some(&upload) })
             .await
@@ -183,7 +183,7 @@ fn revision(record: &Value) -> u32 {
     record.label("version").and_then(|text| text.parse().ok()).unwrap_or_default()
 }
 
-/// What has the next revision rendered as Helm would render it.
+/// The spec with which the next revision is rendered as Helm would render it.
 fn spec_for(contents: &Contents, home: &str, terms: &AdoptionTerms) -> ReleaseSpec {
     let target = Some(contents.namespace.clone()).filter(|it| !it.is_empty() && it != home);
     let has_subcharts = !contents.stored_chart.items("/metadata/dependencies").is_empty();
@@ -192,7 +192,7 @@ fn spec_for(contents: &Contents, home: &str, terms: &AdoptionTerms) -> ReleaseSp
     ReleaseSpec {
         adopt_only: true,
         helm: (!contents.is_of_helm4).then_some(3),
-        // Helm never upgrades CRDs, and a record does not show those of subcharts.
+        // Helm never upgrades CRDs, and a release Secret does not show whether subcharts have any.
         crds: (has_crds || has_subcharts).then_some(CrdPolicy::Create),
         service_account_name: terms.service_account.clone(),
         storage_namespace: target.is_some().then(|| home.to_owned()),
@@ -201,7 +201,7 @@ fn spec_for(contents: &Contents, home: &str, terms: &AdoptionTerms) -> ReleaseSp
     }
 }
 
-/// The chart and the values are the record's own, so what can differ is the live objects.
+/// The chart and the values come from the release Secret, so a refusal to adopt means that live objects have drifted.
 fn as_mismatch(error: Error) -> Error {
     match error.message.split_once(" to adopt: ") {
         Some((_, why)) => Error::new(ErrorKind::Conflict, format!("it is not as its record says: {why}"))

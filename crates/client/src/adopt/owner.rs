@@ -1,5 +1,5 @@
-//! Whether something else looks after a release. Two controllers would undo each other's work, and either would
-//! uninstall it.
+//! Finds out whether another controller manages a Helm release. Two controllers would undo each other's work, and
+//! either could uninstall the release.
 
 use std::sync::Arc;
 use std::time::Duration;
@@ -17,11 +17,11 @@ use crate::{Error, ErrorKind, Session};
 pub(super) const FLUX: &str = "helm.toolkit.fluxcd.io";
 const KUBESPHERE: &str = "application.kubesphere.io";
 
-/// What to know of the tool that installed a release, if that was not plain Helm.
+/// The tool that installed a release, if that was not plain Helm.
 pub(super) struct Predecessor {
-    /// How it could still do harm.
+    /// How that tool could still harm the release.
     pub(super) caution: String,
-    /// Whether it is known to have let go.
+    /// Whether that tool is known to have stopped reconciling the release.
     pub(super) has_let_go: bool,
 }
 
@@ -30,7 +30,7 @@ fn taken<T>(by: impl Into<String>, hint: impl Into<String>) -> Result<T, Error> 
 }
 
 impl Session {
-    /// Fails if the release is another's. The Release gets the service account that Flux acted as.
+    /// Fails if something else manages the release. The Release inherits the service account that Flux acted as.
     pub(super) async fn predecessor(
         &self,
         release: &mut Release,
@@ -92,7 +92,7 @@ impl Session {
         Ok(Predecessor { caution, has_let_go: true })
     }
 
-    /// KubeSphere leaves no mark on a release, and cannot suspend one.
+    /// KubeSphere puts no label on a release, so its resources are searched. It also cannot suspend one.
     async fn kubesphere(&self, name: &str) -> Result<Option<Predecessor>, Error> {
         for (kind, pointer) in [("ApplicationRelease", "/metadata/name"), ("HelmRelease", "/spec/name")] {
             let Some(resource) = self.served(KUBESPHERE, kind).await? else { continue };

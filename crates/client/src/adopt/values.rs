@@ -1,4 +1,4 @@
-//! The values of a record, which may hold passwords.
+//! Carries over the values of a Helm release, which may hold passwords.
 
 use base64::Engine;
 use base64::prelude::BASE64_STANDARD;
@@ -14,7 +14,7 @@ use windlass_template::yaml;
 use crate::{Error, ErrorKind, Session};
 
 impl Session {
-    /// Gives the Release the record's values, and returns the Secret that it then needs.
+    /// Gives the Release the values of the Helm release, and returns the Secret that the Release then needs.
     pub(super) async fn keep_values(
         &self,
         release: &mut Release,
@@ -25,7 +25,7 @@ impl Session {
         if contents.values.as_object().is_none_or(serde_json::Map::is_empty) {
             return Ok(None);
         }
-        // As text, since client-side `kubectl apply` would drop the nulls from an object.
+        // The values are kept as text, since client-side `kubectl apply` would drop the nulls from an object.
         let text = yaml::json_to_string(&contents.values);
         if inline {
             release.spec.values = Some(text.into());

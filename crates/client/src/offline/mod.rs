@@ -1,4 +1,4 @@
-//! What sets two sets of resource files apart, found out with no cluster.
+//! Compares two sets of resource files without a cluster.
 //!
 //! ```text
 //! base files ─► Side ─► Recipe ─ render ─┐ one Replay, so that random values
@@ -34,24 +34,24 @@ use crate::{Error, ErrorKind, Kind};
 /// The API server refuses a change to these, since it would strand the install.
 const IMMUTABLE: [&str; 5] = ["releaseName", "targetNamespace", "storageNamespace", "cluster", "placement"];
 
-/// How one resource differs, or what it installs.
+/// How one resource, or what it installs, differs between the two sides.
 #[derive(Clone, Debug, Default, Serialize)]
 pub struct Difference {
-    /// Its kind.
+    /// The resource's kind.
     pub kind: String,
-    /// Its namespace.
+    /// The resource's namespace.
     pub namespace: String,
-    /// Its name.
+    /// The resource's name.
     pub name: String,
-    /// What becomes of the resource itself, its values and manifests aside.
+    /// The change to the resource itself, without its values and manifests.
     pub resource: Option<ObjectChange>,
-    /// Its chart and version, before and after.
+    /// The chart and its version, before and after.
     pub charts: [Option<String>; 2],
-    /// What becomes of the objects that it installs, if its inputs differ and both sides can be rendered.
+    /// The changes to the objects that it installs, if its inputs differ and both sides can be rendered.
     pub changes: Option<Changes>,
     /// What only a cluster could tell.
     pub unknowns: Vec<String>,
-    /// What is unlikely to be meant.
+    /// Changes that are unlikely to be intended.
     pub warnings: Vec<String>,
 }
 
@@ -96,7 +96,7 @@ pub async fn compare(base: &Side, new: &Side, assumptions: &Assumptions) -> Resu
 struct Comparison<'a> {
     sides: [&'a Side; 2],
     assumptions: &'a Assumptions,
-    /// Those of the files, and of all that has been rendered.
+    /// The secrets in the files and in everything that has been rendered.
     secrets: Secrets,
     downloads: Downloads,
 }
@@ -106,7 +106,7 @@ impl<'a> Comparison<'a> {
         self.sides.map(|side| side.counterpart(entry))
     }
 
-    /// Whether a ChartOperator among the files defines its kind, so that its spec is values that are not rendered here.
+    /// Whether a ChartOperator in the files defines the entry's kind. Its spec is then values that are not rendered.
     fn is_instance(&self, entry: &Entry) -> bool {
         let entries = self.sides.iter().flat_map(|side| side.entries());
         let mut operators = entries.filter(|other| other.kind() == Kind::ChartOperator);
@@ -137,7 +137,8 @@ impl<'a> Comparison<'a> {
         Ok(Some(difference))
     }
 
-    /// Compares the resource itself, and masks the notes. Of values that were not rendered, any may be a password.
+    /// Compares the resource itself, and masks the notes. Values that were not rendered are all masked, since any of
+    /// them may be a password.
     fn finish(
         &mut self,
         entry: &Entry,
@@ -256,13 +257,13 @@ impl<'a> Comparison<'a> {
     }
 }
 
-/// Some of what the API server would refuse.
+/// Makes some of the checks that the API server would.
 fn check(before: Option<&Entry>, after: &Entry) -> Result<(), Error> {
     if let Some((field, meant)) = unknown_field(&after.object) {
         let hint = meant.map_or("remove it".into(), |meant| format!("did you mean {meant:?}?"));
         return Err(Error::invalid(format!("it has the unknown field {field}")).hint(hint));
     }
-    // The usual placement may be spelt out.
+    // Spelling out the default placement is not a change.
     let setting = |entry: &Entry, field: &str| {
         entry.object["spec"].get(field).filter(|it| field != "placement" || *it != "Shared").cloned()
     };

@@ -1,6 +1,6 @@
-//! What a release's next revision would be made from, as far as files tell.
+//! Works out from files alone what a release's next revision would be made from.
 //!
-//! An error of the kind `Unavailable` is something that they do not tell. Any other is a mistake in them.
+//! An error of the kind `Unavailable` means that the files do not say. Any other error is a mistake in the files.
 
 use std::collections::HashMap;
 use std::sync::Arc;
@@ -26,7 +26,7 @@ pub(super) struct Recipe {
     pub(super) content: Content,
     pub(super) has_hooks: bool,
     pub(super) has_crds: bool,
-    /// Whether some of its values are not in the files.
+    /// Whether some of the release's values are not in the files.
     pub(super) is_partial: bool,
 }
 
@@ -50,7 +50,7 @@ impl Recipe {
         a == b
     }
 
-    /// The operator does not follow a version that gets other content.
+    /// Warns if a version has other content on the new side, since the operator does not follow such a change.
     pub(super) fn republished_as(&self, new: &Self) -> Option<String> {
         let chart = self.chart().filter(|chart| Some(chart) == new.chart().as_ref())?;
         let warning = format!(
@@ -167,7 +167,7 @@ pub(super) fn unavailable(message: String) -> Error {
     Error::new(ErrorKind::Unavailable, message)
 }
 
-/// The operator may have a way to the repository, or a login, that this machine lacks.
+/// The operator may have a network route or credentials that this machine lacks, so these are no mistake in the files.
 fn from_repository(fault: FetchError) -> Error {
     if matches!(fault.kind, FetchErrorKind::Unreachable | FetchErrorKind::Unauthorized) {
         unavailable(fault.message)

@@ -1,4 +1,4 @@
-//! Rendering a recipe with no cluster, and comparing two renderings.
+//! Renders a release without a cluster, and compares two renderings.
 
 use std::cell::RefCell;
 
@@ -11,16 +11,16 @@ use windlass_release::{Changes, Content, Secrets, Verb};
 use super::recipe::{Recipe, unavailable};
 use crate::{Error, ErrorKind};
 
-/// What charts are told of the cluster.
+/// What charts are told about the cluster.
 #[derive(Clone, Debug, Default)]
 pub struct Assumptions {
-    /// Its version: by default the one that `helm template` assumes.
+    /// The Kubernetes version. The default is the one that `helm template` assumes.
     pub kube_version: Option<String>,
-    /// The APIs that it serves besides Kubernetes' own.
+    /// The APIs that the cluster serves besides Kubernetes' own.
     pub api_versions: Vec<String>,
 }
 
-/// What is the same for the two sides of a comparison.
+/// The settings that both sides of a comparison are rendered with.
 #[derive(Clone, Copy)]
 pub(super) struct Setting<'a> {
     pub(super) assumptions: &'a Assumptions,
@@ -38,7 +38,7 @@ pub(super) struct Rendering {
     pub(super) warnings: Vec<String>,
 }
 
-/// Finds nothing, and remembers what was asked for.
+/// A `lookup` that finds nothing, and records what the chart asked for.
 #[derive(Default)]
 struct Unanswered(RefCell<Vec<String>>);
 
@@ -87,7 +87,7 @@ impl Recipe {
             }
             Content::Bundle(bundle) => bundle.clone(),
         };
-        // A patch that fails may quote an object.
+        // Secrets are collected before patching, because the error of a failed patch may quote an object.
         secrets.add_revision(&values, objects(&bundle.manifest)?.iter());
         warnings.extend(windlass_release::patch(&mut bundle, &self.inputs.patches, &self.name.namespace)?);
         let mut hooks = Vec::new();

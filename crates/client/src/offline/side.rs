@@ -15,7 +15,7 @@ use crate::{Error, Kind, Upload};
 #[derive(Default)]
 pub struct Side {
     entries: Vec<Entry>,
-    /// By group, kind, namespace and name.
+    /// The position of each entry, by group, kind, namespace and name.
     places: HashMap<[String; 4], usize>,
     packages: Vec<Upload>,
     /// The content of Kustomize's files, by their paths below the folders that were given.
@@ -24,7 +24,7 @@ pub struct Side {
 
 pub(super) struct Entry {
     pub(super) source: String,
-    /// Its own, or the usual one.
+    /// The object's own namespace, or else the default one.
     pub(super) namespace: String,
     pub(super) object: Value,
 }
@@ -104,7 +104,7 @@ impl Side {
         paths.iter().try_for_each(|path| self.add_others(root, path))
     }
 
-    /// The paths of Kustomize's files that the other side lacks, has besides, or has otherwise.
+    /// The paths of the Kustomize files that are on one side only, or that differ between the sides.
     pub(super) fn kustomizations_unlike<'a>(&'a self, other: &'a Self) -> impl Iterator<Item = &'a Path> {
         let added = other.kustomizations.keys().filter(|path| !self.kustomizations.contains_key(*path));
         let changed =
@@ -116,7 +116,7 @@ impl Side {
         self.entries.iter()
     }
 
-    /// This side's version of a resource of either.
+    /// This side's version of a resource from either side.
     pub(super) fn counterpart(&self, entry: &Entry) -> Option<&Entry> {
         self.places.get(&entry.key()).map(|place| &self.entries[*place])
     }
@@ -139,13 +139,13 @@ impl Side {
         self.packages.iter().find(|upload| upload.name == release.object.text("/spec/package"))
     }
 
-    /// All else here that a release is made from.
+    /// The other objects on this side that a release is made from.
     pub(super) fn needs(&self, release: &Entry) -> (Vec<Option<&Value>>, Option<&Value>, Option<&str>) {
         let sources = self.sources(release).map(|(_, object)| object).collect();
         (sources, self.repository(release), self.package(release).map(|upload| &*upload.spec.digest))
     }
 
-    /// A release's sources of values that cannot be read here, and so may differ unseen.
+    /// A release's sources of values that cannot be read here, so that a change in them would go unnoticed.
     pub(super) fn opaque<'a>(&'a self, release: Option<&'a Entry>) -> Vec<(&'a Value, Option<&'a Value>)> {
         let sources = release.into_iter().flat_map(|release| self.sources(release));
         sources.filter(|(_, object)| object.is_none_or(|it| it.get("sops").is_some())).collect()

@@ -1,4 +1,4 @@
-//! What storing a resource would lead to, found out by dry runs.
+//! Plans: what applying a resource would do, worked out with dry runs.
 
 mod content;
 
@@ -17,42 +17,42 @@ use crate::apply::{defines_kind, difference, has_namespace, placed};
 use crate::member::owner;
 use crate::{Error, ErrorKind, Kind, Session, Subject, Upload, requester};
 
-/// The fields of a spec whose effect the objects show. They may hold what becomes the data of a Secret.
+/// The spec fields that a plan shows through the rendered objects instead, because they may hold a Secret's data.
 pub(crate) const INPUTS: [&str; 4] = ["values", "manifests", "patches", "services"];
 
-/// What would be stored together with a resource, and so is read in place of what the cluster has.
+/// What would be applied together with a resource. A plan reads these in place of the objects in the cluster.
 #[derive(Clone, Copy, Default)]
 pub struct Beside<'a> {
-    /// Such as its Namespace, its Repository and its sources of values.
+    /// Objects such as the resource's Namespace, its Repository and its sources of values.
     pub objects: &'a [Value],
-    /// Its Package.
+    /// The Package that would be pushed for the resource.
     pub upload: Option<&'a Upload>,
 }
 
-/// What storing one resource would lead to.
+/// What applying one resource would do.
 #[derive(Clone, Debug, Serialize)]
 pub struct Plan {
-    /// Its kind.
+    /// The resource's kind.
     pub kind: String,
-    /// Its namespace; empty if it is cluster-scoped.
+    /// The resource's namespace, which is empty if it is cluster-scoped.
     pub namespace: String,
-    /// Its name.
+    /// The resource's name.
     pub name: String,
-    /// What would become of the resource itself, unless it stays as it is.
+    /// The change to the resource itself, if there is one.
     pub resource: Option<ObjectChange>,
-    /// What would become of its release, if it is a Release or a ServiceGroup.
+    /// The change to its release, if the resource is a Release or a ServiceGroup.
     pub release: Option<ReleasePlan>,
 }
 
-/// What would become of a release.
+/// What would happen to a release.
 #[derive(Clone, Debug, Serialize)]
 #[serde(rename_all = "camelCase")]
 pub struct ReleasePlan {
-    /// The chart and its version, unless it is plain YAML or a service group.
+    /// The chart and its version. Plain YAML and service groups have none.
     pub chart: Option<String>,
-    /// The MemberCluster, if it is not for this cluster.
+    /// The MemberCluster, if the release is not on this cluster.
     pub cluster: Option<String>,
-    /// The user whose rights the objects were read and tried with.
+    /// The user whose rights were used to read the objects and for the dry runs.
     pub planned_as: String,
     /// The revision, and what it does.
     #[serde(flatten)]
@@ -88,7 +88,7 @@ impl Session {
         self.plan_knowing(object, beside, &mut secrets).await.map(|plan| plan.masked(&secrets))
     }
 
-    /// Plans each of some objects beside the others. A secret of any is masked in all.
+    /// Plans each object as if all were applied together. A secret in any of them is masked in every plan.
     pub async fn plan_all(&self, all: Beside<'_>) -> Vec<Result<Plan, Error>> {
         let mut secrets = all.secrets();
         let mut plans = Vec::new();
@@ -130,7 +130,7 @@ impl Session {
         Ok(Plan { kind: kind.kind.clone(), namespace, name, resource, release })
     }
 
-    /// The resource as it would be stored, with its requester and its status, and how that differs from now.
+    /// Dry-runs the write. Returns the resource as it would be stored, with its requester and status, and the change.
     async fn try_storing(
         &self,
         address: &Address,
@@ -209,7 +209,8 @@ impl Session {
         Ok(ReleasePlan { chart, cluster: subject.member().map(|it| it.name), planned_as, preview })
     }
 
-    /// Acts as an identity if the user is it or may impersonate it, and else as the user. Says as whom.
+    /// Returns a client and its user name. It acts as `identity` if the user is or may impersonate that identity, and
+    /// otherwise as the user.
     async fn act_as(&self, identity: &Identity) -> Result<(Client, String), Error> {
         let user = &self.user().await?.user;
         let impersonator = self.cluster.acting_as(identity);
@@ -246,7 +247,7 @@ impl Session {
         let mut installed = version::in_status(&release).cloned();
         if installed.is_none() && version::is_open(&release) {
             installed = match reader.installed_chart().await {
-                // A preview reports this, and says whose right is missing.
+                // The preview reports this error too, and says whose right is missing.
                 Err(fault) if fault.reason == Reason::Forbidden => None,
                 found => found?,
             };
@@ -274,7 +275,7 @@ fn creation(object: &Value, namespace: &str, untried: Option<&str>) -> Option<Ob
     Some(ObjectChange { caveat: untried.map(|why| format!("not dry-run: {why}")), ..change })
 }
 
-/// Values that are not rendered here: any text among them may be a password.
+/// Masks every string below a path. This is for values that are not rendered here, where any may be a password.
 pub(crate) fn hide_texts(change: Option<&mut ObjectChange>, below: &str) {
     fn hide(value: &mut Value) {
         match value {
@@ -291,7 +292,7 @@ pub(crate) fn hide_texts(change: Option<&mut ObjectChange>, below: &str) {
     fields.flat_map(|field| [&mut field.before, &mut field.after]).for_each(hide);
 }
 
-/// A resource without what its release's plan says better.
+/// A resource without the fields that its release's plan shows better.
 pub(crate) fn shown(object: &Value) -> Value {
     let mut object = object.clone();
     if let Some(annotations) = object.pointer_mut("/metadata/annotations").and_then(Value::as_object_mut) {

@@ -1,4 +1,4 @@
-//! Moving the login in a Repository's URL to a Secret.
+//! Moves the credentials in a Repository's URL to a Secret.
 
 use base64::Engine;
 use base64::prelude::BASE64_STANDARD;
@@ -16,7 +16,7 @@ pub fn without_login(url: &str) -> Result<String, Error> {
     Ok(Location::take_login(url)?.map_or_else(|| url.to_owned(), |login| login.url))
 }
 
-/// Moves the login in a Repository's URL to the Secret `NAME-login`, which it returns.
+/// Moves the credentials in a Repository's URL to the Secret `NAME-login`, and returns that Secret.
 pub fn separate_login(repository: &mut Value) -> Result<Option<Value>, Error> {
     let Some(data) = take_login(repository)? else { return Ok(None) };
     let metadata = printed_metadata(repository, LOGIN);
@@ -24,8 +24,8 @@ pub fn separate_login(repository: &mut Value) -> Result<Option<Value>, Error> {
 }
 
 impl Session {
-    /// Moves the login in a Repository's URL to a Secret, which it returns unless the `stored` Repository has that
-    /// login already. `stored` is null for a new Repository.
+    /// Moves the credentials in a Repository's URL to a new Secret, and returns it. Returns `None` if the Secret of the
+    /// `stored` Repository has these credentials already. `stored` is null for a new Repository.
     pub async fn separate_login(
         &self,
         repository: &mut Value,
@@ -51,7 +51,7 @@ impl Session {
     }
 }
 
-/// Takes the login out of the URL, as the data of a Secret.
+/// Removes the credentials from the URL, and returns them as the data of a Secret.
 fn take_login(repository: &mut Value) -> Result<Option<Value>, Error> {
     let Some(login) = Location::take_login(repository.text("/spec/url"))? else { return Ok(None) };
     if !repository["spec"]["secretRef"].is_null() {

@@ -5,9 +5,9 @@
 //! Repository with a login ───┘
 //! ```
 //!
-//! Other content gets a Secret of another name, so one write of the resource changes both, or neither. A Repository
-//! owns its Secret. A Release does not, since an orphaned release needs its values again: the operator deletes that
-//! Secret after an uninstall.
+//! New content gets a Secret with a new name, so one write of the resource changes both the spec and the secrets, or
+//! neither. A Repository owns its Secret. A Release does not, since an orphaned release needs its values again, so the
+//! operator deletes that Secret after an uninstall.
 
 mod login;
 mod text;
@@ -28,8 +28,8 @@ const LOGIN: &str = "login";
 const SUFFIX_DIGITS: usize = 8;
 
 impl Session {
-    /// To be called after a resource was written, even in vain, with the resource as it was `before` and the Secret
-    /// that was `made` for it. The Secrets that no resource names are deleted.
+    /// Deletes the generated Secrets that no resource names any more. Call this after every attempt to write a
+    /// resource, with the resource as it was `before` and the Secret that was `made` for it.
     pub async fn clean_up_secrets(
         &self,
         address: &Address,
@@ -74,13 +74,13 @@ impl Session {
     }
 }
 
-/// The names of the Secrets that were made here, and that a Release or a Repository uses.
+/// The names of the generated Secrets that a Release or a Repository uses.
 fn generated_names(resource: &Value) -> impl Iterator<Item = &str> {
     let sources = resource.items("/spec/valuesFrom").iter().filter_map(generated_source);
     sources.chain(Some(resource.text("/spec/secretRef/name")).filter(|name| is_generated(name, LOGIN)))
 }
 
-/// The Secret's name, if an entry of `valuesFrom` is one that was made here.
+/// The Secret's name, if this entry of `valuesFrom` names a generated Secret.
 fn generated_source(source: &Value) -> Option<&str> {
     let is_pinned_secret = source.kind() == "Secret" && source["digest"].is_string();
     Some(source.text("/name")).filter(|name| is_pinned_secret && is_generated(name, VALUES))
@@ -103,7 +103,7 @@ fn new_metadata(resource: &Address, purpose: &str) -> Result<Value, Error> {
     Ok(json!({"name": name, "namespace": resource.namespace, "labels": {PURPOSE: purpose}}))
 }
 
-/// The metadata of a Secret that is printed beside a resource. Whoever applies that Secret looks after it.
+/// The metadata of a Secret that is printed beside a resource. Whoever applies that Secret manages it.
 fn printed_metadata(resource: &Value, purpose: &str) -> Value {
     let mut metadata = json!({"name": format!("{}-{purpose}", resource.name())});
     if !resource.namespace().is_empty() {

@@ -18,7 +18,7 @@ pub(super) fn read(spec: &Value) -> Result<UserValues, Error> {
     values.map_err(|error| Error::invalid(format!("spec.values: {error}")).hint("correct the values"))
 }
 
-/// Gives a spec these values. If it has them as text with more, that text keeps its comments where it can.
+/// Sets `spec.values`. If that is YAML text from which values are only removed, its comments are kept where possible.
 pub(super) fn write(spec: &mut Value, values: Value) {
     let says_the_same = |spec: &Value| read(spec).is_ok_and(|read| read.to_json() == values);
     if says_the_same(spec) {
@@ -36,7 +36,7 @@ pub(super) fn write(spec: &mut Value, values: Value) {
     }
 }
 
-/// Values as `spec.values` holds them: as an object, unless they have a null, which other tools drop from an object.
+/// Formats values for `spec.values`. They become text if they contain a null, which other tools drop from an object.
 pub fn spec_values(values: Value) -> Option<Value> {
     let has_any = values.as_object().is_some_and(|fields| !fields.is_empty());
     has_any.then(|| if has_null(&values) { yaml::json_to_string(&values).into() } else { values })
@@ -50,7 +50,7 @@ fn has_null(value: &Value) -> bool {
     }
 }
 
-/// The lines of YAML in block style whose keys `values` has. Other styles give a text that says something else.
+/// Keeps the lines of block-style YAML whose keys are in `values`. Other styles give wrong text, so the caller checks.
 fn lines_of(text: &str, values: &Value) -> String {
     let mut kept = String::new();
     // The keys above the line, each with its indentation and with what `values` has there.

@@ -29,15 +29,15 @@ pub enum StoredSecrets {
 pub struct ValuesEdit<'a> {
     /// The Release as it is stored, or null.
     pub stored: &'a Value,
-    /// What that has in a Secret.
+    /// The values that the stored Release has in a Secret.
     pub secrets: &'a StoredSecrets,
     /// The values to have besides the new `spec.values`, which win over them. `None` drops all that was stored.
     pub kept: Option<SecretValues>,
 }
 
-/// What a Release needs once its secrets are out of it.
+/// The result of moving the secrets out of a Release.
 pub struct Separated {
-    /// A Secret to store before it.
+    /// The Secret to store before the Release.
     pub secret: Option<Value>,
     /// What to tell the user, if values went into that Secret that may not be secrets.
     pub note: Option<&'static str>,
@@ -77,8 +77,8 @@ pub fn separate_credentials(release: &mut Value) -> Result<Option<Value>, Error>
 }
 
 impl Session {
-    /// The values that a stored Release has in a Secret that was made for it. That is its last source: once another
-    /// comes after it, it is a source like any other.
+    /// The values that a stored Release has in its generated Secret. That Secret must be its last source of values.
+    /// Once another source follows it, it is treated like any other source.
     pub async fn stored_secrets(&self, release: &Value) -> Result<StoredSecrets, Error> {
         let source = release.items("/spec/valuesFrom").last().unwrap_or(&Value::Null);
         let Some(name) = generated_source(source) else { return Ok(StoredSecrets::None) };
@@ -125,7 +125,7 @@ impl Session {
             secrets.extend(found);
             unchecked.clear();
         }
-        // What the Release shows already is not hidden on suspicion.
+        // A value that the stored Release already shows is not moved only because it could not be checked.
         let shown = text::read(&edit.stored["spec"]).unwrap_or_default().to_json();
         unchecked.retain(|pointer| shown.pointer(pointer) != values.pointer(pointer));
 
@@ -165,7 +165,7 @@ impl Session {
         let mut reader = if let Ok(reader) = self.reader(&release).await {
             reader
         } else {
-            // Its member cluster is out of the user's reach, and this cluster is the nearest thing to that one.
+            // The user cannot reach the member cluster, so this cluster stands in for it.
             let (name, policy) = release.terms().ok()??;
             ReleaseReader::new(&self.cluster, self.actor().clone(), name, owner(&release), policy)
         };
@@ -183,7 +183,7 @@ fn edit_sources(release: &mut Value, edit: impl FnOnce(&mut Vec<Value>)) {
     }
 }
 
-/// Leaves `earlier` only the keys that `now` has, with the values that it has. kubectl needs no more than the keys to
+/// Removes from `earlier` the keys that `now` lacks, and copies the values of the rest. kubectl needs only the keys to
 /// see what a later file has dropped.
 fn update_from(earlier: &mut Value, now: &Value) {
     match earlier {

@@ -14,7 +14,7 @@ use crate::error::{FetchError, FetchErrorKind};
 
 const MAX_CHARTS: usize = 20_000;
 const MAX_VERSIONS_OF_A_CHART: usize = 50_000;
-/// Bounds memory whatever the index is made of.
+/// Bounds the memory that an index takes, whatever it contains.
 const MAX_PACKED: usize = 128 << 20;
 const MAX_NAME: usize = 253;
 const MAX_LINK: usize = 4096;
@@ -28,13 +28,13 @@ pub struct Draft {
     pub version: String,
     /// The version of the application in it.
     pub app_version: String,
-    /// When it was published.
+    /// When the version was published.
     pub created: String,
-    /// The digest of its archive.
+    /// The digest of the version's archive.
     pub digest: Option<Digest>,
-    /// Where its archive is.
+    /// The URL of the archive.
     pub link: String,
-    /// What it says of itself.
+    /// The chart's descriptive metadata at this version.
     pub about: About,
 }
 
@@ -65,7 +65,7 @@ pub(crate) fn compare(a: &Version, b: &Version) -> Ordering {
     a.cmp(b).then_with(|| (build(a), a.metadata(), a.original()).cmp(&(build(b), b.metadata(), b.original())))
 }
 
-/// The listing of a chart that has these versions, of which the invalid ones are left out.
+/// Builds the listing of a chart from its versions. Invalid versions are left out.
 pub fn describe(drafts: impl IntoIterator<Item = Draft>) -> Listing {
     let mut chart = Pending::default();
     for draft in drafts {
@@ -84,7 +84,7 @@ pub(crate) struct Builder {
     chart: Pending,
 }
 
-/// The chart whose entries are arriving.
+/// The chart whose entries are being read.
 #[derive(Default)]
 struct Pending {
     lines: Vec<Line>,
@@ -99,7 +99,7 @@ struct Line {
 }
 
 impl Builder {
-    /// Adds a version to the current chart, or notes why it cannot be.
+    /// Adds a version to the current chart, or records why the version is skipped.
     pub(crate) fn add(&mut self, draft: Draft) -> Result<(), FetchError> {
         match Version::parse(&draft.version) {
             Err(_) if draft.version.is_empty() => self.skip("", "it has no version"),
@@ -126,7 +126,7 @@ impl Builder {
         }
     }
 
-    /// Files all that was added since the last call under this name.
+    /// Stores the versions that were added since the last call as the chart with this name.
     pub(crate) fn end_chart(&mut self, name: &str) -> Result<(), FetchError> {
         let shown = tidy(name, MAX_NAME);
         if shown != name || name.is_empty() {
@@ -159,7 +159,7 @@ impl Builder {
 }
 
 impl Pending {
-    /// Returns the size of the line that it made.
+    /// Adds a version, and returns the size of its line.
     fn add(&mut self, version: Version, draft: Draft) -> usize {
         let is_later = |(latest, _): &(Version, About)| {
             let stability = is_stable(version.original()).cmp(&is_stable(latest.original()));
@@ -193,10 +193,10 @@ impl Pending {
 }
 
 impl About {
-    /// The same, small enough for a status and safe for a terminal.
+    /// Shortens the metadata to fit in a status, and removes characters that are unsafe in a terminal.
     #[must_use]
     pub fn bounded(self) -> Self {
-        // Half of a URL is of no use, and an icon is sometimes a whole image.
+        // A truncated URL is useless, so a long one is dropped. An icon is sometimes a whole image in a data URL.
         let url = |text: &str| if text.len() > 2048 { String::new() } else { tidy(text, 2048) };
         Self {
             description: tidy(&self.description, 512),
@@ -208,7 +208,7 @@ impl About {
     }
 }
 
-/// At most `limit` characters, on one line, with no control character.
+/// Returns at most `limit` characters of `text`, on one line and with no control character.
 fn tidy(text: &str, limit: usize) -> String {
     if text.len() <= limit && text.bytes().all(|byte| matches!(byte, b' '..=b'~')) {
         return text.trim().to_owned();

@@ -1,4 +1,4 @@
-//! The tokens of an index in JSON. Helm's YAML is not quite a superset: it refuses `\/`, surrogate pairs and
+//! Tokenizes an index in JSON. The YAML parser cannot do this, because Helm's YAML refuses `\/`, surrogate pairs and
 //! some characters that JSON allows.
 
 use std::io::{BufRead, Read};

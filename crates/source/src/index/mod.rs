@@ -1,7 +1,7 @@
 //! What a repository offers, in a form that is small enough to keep.
 //!
-//! A chart is described once, from its latest version, and each version is one line of text. That is about
-//! a fifth of `index.yaml`, in a handful of allocations for each chart.
+//! A chart's metadata is kept once, from its latest version, and each version is one line of text. That takes about a
+//! fifth of the size of `index.yaml`, in a handful of allocations for each chart.
 
 mod builder;
 mod json;
@@ -25,7 +25,7 @@ use crate::Digest;
 
 /// The largest `index.yaml`, in bytes, after any decompression.
 pub const MAX_INDEX: usize = 256 << 20;
-/// The version of the stored form. An index stored in another is downloaded again.
+/// The version of the stored format. An index that was stored in another format is downloaded again.
 const FORMAT: u32 = 1;
 /// How many versions a `Chart` object shows.
 const VERSIONS_SHOWN: usize = 10;
@@ -34,7 +34,7 @@ const VERSIONS_SHOWN: usize = 10;
 #[derive(Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Index {
     format: u32,
-    /// Includes charts whose every entry was skipped, so that asking for one can be answered with why.
+    /// Includes charts whose every entry was skipped, so that a request for one can be answered with the cause.
     charts: BTreeMap<String, Listing>,
     skipped: usize,
 }
@@ -43,24 +43,24 @@ pub struct Index {
 #[derive(Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Listing {
     about: About,
-    /// An [`Entry`] to a line, newest first, with tabs between its fields.
+    /// One [`Entry`] on each line, newest first, with tabs between its fields.
     versions: String,
     /// The first few entries that were left out, as version and reason.
     skipped: Vec<(String, String)>,
 }
 
-/// What a chart says of itself.
+/// The descriptive fields of a chart's `Chart.yaml`.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub struct About {
-    /// What it is.
+    /// The chart's description.
     pub description: String,
-    /// The URL of its icon.
+    /// The URL of the chart's icon.
     pub icon: String,
-    /// The URL of its project.
+    /// The URL of the chart's project.
     pub home: String,
-    /// Words to find it by.
+    /// The keywords that a search matches.
     pub keywords: Vec<String>,
-    /// Whether its authors have given it up.
+    /// Whether the chart is deprecated.
     pub deprecated: bool,
 }
 
@@ -69,13 +69,13 @@ pub struct About {
 pub struct Entry<'a> {
     /// The version, as the source spells it.
     pub version: &'a str,
-    /// The version of the application in it.
+    /// The version of the application in the chart.
     pub app_version: &'a str,
-    /// When it was published.
+    /// When the version was published.
     pub created: &'a str,
-    /// The digest of its archive.
+    /// The digest of the version's archive.
     pub digest: Option<Digest>,
-    /// Where its archive is. It may hold a credential.
+    /// The URL of the archive. It may hold a credential.
     pub(crate) link: &'a str,
 }
 
@@ -96,7 +96,7 @@ impl Index {
         self.skipped
     }
 
-    /// One sentence on what it holds, and on what was left out.
+    /// One sentence that counts the charts, the versions and the skipped entries.
     pub fn summary(&self) -> String {
         let count = |number, one, many| format!("{number} {}", if number == 1 { one } else { many });
         let charts = count(self.charts().count(), "chart", "charts");
@@ -126,7 +126,7 @@ impl Index {
 }
 
 impl Listing {
-    /// Its versions, newest first.
+    /// The chart's versions, newest first.
     pub fn entries(&self) -> impl Iterator<Item = Entry<'_>> {
         self.versions.lines().map(|line| {
             let mut fields = line.split('\t');
@@ -136,7 +136,7 @@ impl Listing {
         })
     }
 
-    /// Its entry in the catalogue.
+    /// The spec of the `Chart` resource that lists this chart in the catalogue.
     pub fn to_spec(&self, name: &str, repository: Option<&str>) -> ChartSpec {
         let About { description, icon, home, keywords, deprecated } = self.about.clone();
         let latest = self.entries().find(|entry| is_stable(entry.version)).or_else(|| self.entries().next());

@@ -12,7 +12,7 @@ use super::{About, Builder, Draft, Index, MAX_INDEX};
 use crate::Digest;
 use crate::error::FetchError;
 
-/// UTF-16 is decoded whole. Only an index that was written by hand is ever in it.
+/// UTF-16 is decoded in memory, so it has a lower limit. Only a hand-written index uses it.
 const MAX_UTF16: u64 = 16 << 20;
 
 impl Index {
@@ -34,7 +34,7 @@ impl Index {
     }
 }
 
-/// The first bytes, and a reader that still gives them.
+/// Returns the first bytes, and a reader that still starts with them.
 fn peek(mut reader: impl Read) -> Result<(Vec<u8>, impl Read), FetchError> {
     let mut head = Vec::new();
     reader.by_ref().take(256).read_to_end(&mut head).map_err(invalid)?;
@@ -71,10 +71,10 @@ enum Start {
     Text(String),
 }
 
-/// The fields of an entry that we keep, and `<<`, which merges in those of another.
+/// The fields of an entry that are kept, and YAML's merge key `<<`.
 #[derive(Clone, Copy)]
 enum Field {
-    /// By its place in [`TEXT_FIELDS`].
+    /// A field identified by its position in [`TEXT_FIELDS`].
     Text(usize),
     Urls,
     Keywords,
@@ -179,7 +179,7 @@ impl<T: Tokens> Parser<T> {
         }
     }
 
-    /// Fills gaps from the next node: a map, or a list of maps. Returns how that node started.
+    /// Fills missing fields from the next node, which is a map or a list of maps. Returns how that node started.
     fn merge_into(&mut self, fields: &mut Fields) -> Result<Start, FetchError> {
         let start = self.start()?;
         match start {
@@ -259,7 +259,7 @@ impl<T: Tokens> Parser<T> {
     }
 }
 
-/// A number reads as it does in Helm, where `1.10` is `1.1`. Anything as long as a digest is not a number.
+/// Reads a scalar as Helm does, where the number `1.10` becomes `1.1`. A scalar as long as a digest is always text.
 fn text_of(scalar: RawScalar<'_>) -> Option<String> {
     match scalar.resolve() {
         Ok(typed) if scalar.text.len() < 64 => typed.into_text().map(String::from),

@@ -1,4 +1,4 @@
-//! Choosing a version.
+//! Looks up a chart and a version in an index.
 
 use std::fmt;
 
@@ -8,18 +8,18 @@ use windlass_template::semver::{Constraints, Version};
 use super::{Entry, Index, Listing, compare, is_stable};
 use crate::Digest;
 
-/// Which versions of a chart will do.
+/// A constraint on a chart's version and digest.
 pub struct Wanted {
     text: String,
     /// `None` if the text is not a range. It may still be the name of a skipped entry.
     range: Option<Constraints>,
-    /// Ranges ignore build metadata, but someone who names a build wants that one.
+    /// Ranges ignore build metadata, but a constraint that names a build must match only that build.
     build: Option<String>,
     digest: Option<Digest>,
 }
 
 impl Wanted {
-    /// A version or a range: without one, any that is not a pre-release. As in a tag, `_` stands for `+`.
+    /// Parses a version or a range. With neither, any stable version matches. As in an OCI tag, `_` stands for `+`.
     pub fn new(version: Option<&str>, digest: Option<Digest>) -> Self {
         let text = version.unwrap_or_default().trim().replace('_', "+");
         let range = Constraints::parse(if text.is_empty() { "*" } else { &text }).ok();
@@ -32,7 +32,7 @@ impl Wanted {
         &self.text
     }
 
-    /// Whether this version will do, its digest aside.
+    /// Whether a version satisfies the constraint. The digest is not checked.
     pub fn admits(&self, version: &str) -> bool {
         Version::parse(version).is_ok_and(|version| {
             self.range.as_ref().is_some_and(|range| range.matches(&version))
@@ -40,7 +40,7 @@ impl Wanted {
         })
     }
 
-    /// Whether the version that is `running`, which will do, should give way to one that is `offered`.
+    /// Whether the `offered` version should replace the `running` one, which satisfies the constraint.
     pub fn prefers(&self, offered: &str, running: &str) -> bool {
         // The version that is spelt exactly as asked wins over any other.
         if running == self.text || offered == running {
@@ -85,7 +85,7 @@ impl Index {
         Err(ReconcileError::terminal(Reason::ChartNotFound, message))
     }
 
-    /// The shortest name that contains this one, else the nearest that is a few slips of the finger away.
+    /// Suggests the shortest name that contains this one, or else the nearest that is within a few typing mistakes.
     fn closest_name(&self, name: &str) -> Option<&str> {
         let squashed = |name: &str| name.to_lowercase().replace(['-', '_'], "");
         let wanted = squashed(name);
@@ -110,7 +110,7 @@ impl Index {
 }
 
 impl Listing {
-    /// The version with the required digest, else the one spelt exactly as asked, else the newest that will do.
+    /// Finds the version with the required digest, else the one spelt exactly as asked, else the newest that matches.
     pub fn select(&self, name: &str, wanted: &Wanted) -> Result<Entry<'_>, ReconcileError> {
         let admitted = || self.entries().filter(|entry| wanted.admits(entry.version));
         let chosen = (wanted.digest.and_then(|digest| admitted().find(|entry| entry.digest == Some(digest))))

@@ -1,4 +1,4 @@
-//! An index as a stream of tokens, and YAML's way to give one.
+//! An index as a stream of tokens, and the tokenizer for YAML.
 
 use std::collections::HashMap;
 use std::fmt::Display;
@@ -41,11 +41,11 @@ pub(super) struct Yaml<'a> {
     depth: usize,
     /// The tokens of every anchored node.
     tape: Vec<Taped>,
-    /// Where each anchored node is on the tape.
+    /// The range of each anchored node in `recorded`.
     anchors: HashMap<String, Range<usize>>,
-    /// The anchored nodes that have begun and not ended: name, start on the tape, and depth.
+    /// The anchored nodes that have begun and not ended: the name, the start in `recorded`, and the depth.
     open: Vec<(String, usize, usize)>,
-    /// The part of the tape that the current alias has yet to repeat.
+    /// The part of `recorded` that the current alias has yet to repeat.
     replaying: Range<usize>,
     /// How much of [`ALIAS_BUDGET`] is used.
     spent: usize,
@@ -73,7 +73,7 @@ impl<'a> Yaml<'a> {
 
 impl Tokens for Yaml<'_> {
     fn next(&mut self) -> Result<Token<'_>, FetchError> {
-        // A token from the parser, with its anchor. Without one, the token comes from the tape.
+        // A token from the parser, with its anchor. If there is none, an alias is repeating recorded tokens.
         let mut live = None;
         if self.replaying.is_empty() {
             live = match self.events.next_event().map_err(invalid)? {
@@ -111,7 +111,7 @@ impl Tokens for Yaml<'_> {
             return Ok(token);
         }
 
-        // The token is repeated from the tape, or goes onto it, or both.
+        // The token is being repeated for an alias, or recorded for an anchor, or both.
         let text = if let Token::Scalar(scalar) = token { scalar.text } else { "" };
         self.spent += size_of::<Taped>() + text.len();
         if self.spent > ALIAS_BUDGET {

@@ -1,4 +1,4 @@
-//! The two headers by which a registry says where to go next.
+//! Parses the two headers by which a registry points to its token service and to the next page.
 
 /// A `WWW-Authenticate: Bearer` header.
 #[derive(Debug, PartialEq, Eq)]

@@ -1,4 +1,4 @@
-//! Makes an index of a registry, from its tags. No archive is pulled, and only a few manifests of each chart.
+//! Builds an index from a registry's tags. No archive is pulled, and only a few manifests of each chart are.
 
 use std::collections::BTreeSet;
 
@@ -13,7 +13,7 @@ use crate::{Digest, Index, Known, Location};
 
 const CHARTS_AT_ONCE: usize = 4;
 
-/// Why a name is looked for. With none of these, it is only because a Release wants it.
+/// Why a sync looks for a chart name. If no field is set, the only cause is that a Release asks for the chart.
 #[derive(Clone, Copy)]
 struct Grounds {
     is_configured: bool,
@@ -22,13 +22,14 @@ struct Grounds {
     is_guess: bool,
 }
 
-/// What becomes of a sync when one chart cannot be read.
+/// What a sync does when one chart cannot be read.
 enum Consequence {
-    /// The chart is left out without a word.
+    /// The chart is left out silently.
     Ignore,
     /// The chart is left out, and the index says why.
     Skip,
-    /// The same if another chart can be read. If none can, the fault is the registry's or the login's.
+    /// As `Skip` if another chart can be read. If none can, the registry or the credentials are wrong and the sync
+    /// fails.
     SkipUnlessAllFail,
     /// The sync fails.
     Fail,
@@ -38,9 +39,9 @@ impl Grounds {
     fn consequence(self, kind: FetchErrorKind) -> Consequence {
         match kind {
             FetchErrorKind::InvalidIndex => Consequence::SkipUnlessAllFail,
-            // Many registries answer 401 for a name that they lack, so only a configured name fails the rest.
+            // Many registries answer 401 for a name that they lack, so only a configured name fails the sync.
             FetchErrorKind::Unauthorized if self.is_configured => Consequence::Fail,
-            // One chart that is refused now may have been deleted.
+            // A chart that was listed before and is refused now may have been deleted.
             FetchErrorKind::Unauthorized | FetchErrorKind::InvalidChart if self.was_listed => {
                 Consequence::SkipUnlessAllFail
             }
@@ -134,7 +135,7 @@ fn is_absence(fault: &FetchError) -> bool {
     )
 }
 
-/// The name that the chart has if the URL names one.
+/// The chart's name, if the URL points at a single chart.
 fn own_name(root: &Location) -> Option<&str> {
     root.path().rsplit('/').next().filter(|name| !name.is_empty())
 }
@@ -143,8 +144,8 @@ fn below(root: &Location, name: &str) -> String {
     format!("{}/{name}", root.path()).trim_start_matches('/').to_owned()
 }
 
-/// Registries that lack a catalogue say so in every way that there is, so a failure counts as having none.
-/// Nothing is lost by that: the charts of the last sync are looked for anyway.
+/// Lists the charts below `root` in the registry's catalogue. Registries without a catalogue answer with all kinds of
+/// errors, so a failure counts as an empty one. No chart is lost, because those of the last sync are looked for anyway.
 async fn catalogue(registry: &Registry<'_>, root: &Location) -> Result<Vec<String>, FetchError> {
     let paths = match registry.repositories().await {
         Err(fault) if fault.kind == FetchErrorKind::LimitExceeded => return Err(fault),
@@ -155,13 +156,13 @@ async fn catalogue(registry: &Registry<'_>, root: &Location) -> Result<Vec<Strin
     Ok(names.map(str::to_owned).collect())
 }
 
-/// Where a chart is, and those of its tags that are versions, newest first.
+/// A chart's path in the registry, and those of its tags that are versions, newest first.
 async fn versions(
     registry: &Registry<'_>,
     root: &Location,
     name: &str,
 ) -> Result<(String, Vec<Version>), FetchError> {
-    // Anything else could lead out of the repository's path, with its credentials.
+    // Any other name could lead out of the repository's path, and take its credentials along.
     let is_part = |part: &str| {
         part.starts_with(|c: char| c.is_ascii_alphanumeric())
             && part.bytes().all(|byte| matches!(byte, b'a'..=b'z' | b'0'..=b'9' | b'.' | b'_' | b'-'))
@@ -213,9 +214,10 @@ async fn described(
     for (place, draft) in drafts.iter_mut().enumerate() {
         if place == latest || watched.is_some_and(|watched| watched.contains(&draft.version)) {
             match add_details(registry, &path, draft).await {
-                // The tag went while we looked. The other versions are still there.
+                // The tag was deleted during the sync. The other versions are still there.
                 Err(fault) if fault.kind == FetchErrorKind::NotServed => {}
-                // One tag that is no chart condemns the name only if it is the latest, and nobody wants the chart.
+                // A tag that is not a chart rules out the name only if it is the latest and no Release asks for the
+                // chart.
                 Err(fault)
                     if fault.kind == FetchErrorKind::InvalidChart
                         && (place != latest || watched.is_some()) => {}

@@ -1,4 +1,4 @@
-//! The reading half of the OCI distribution API, as far as charts need it.
+//! A read-only client for the parts of the OCI distribution API that charts need.
 
 mod challenge;
 mod listing;
@@ -31,13 +31,13 @@ const MAX_NAMES: usize = 200_000;
 /// The distribution API allows no longer name or tag.
 const MAX_NAME: usize = 255;
 
-/// One registry, for the length of one sync or download.
+/// A client for one registry, which lives for one sync or download.
 pub(crate) struct Registry<'a> {
     web: &'a Web,
     host: Location,
-    /// A login, and the origin that it is for.
+    /// The credential, and the origin that it is meant for.
     login: Option<(Login, Location)>,
-    /// By scope.
+    /// The bearer tokens that the token service has issued, by scope.
     tokens: Mutex<HashMap<String, Login>>,
 }
 
@@ -79,7 +79,7 @@ impl<'a> Registry<'a> {
         self.blob(name, manifest.archive().ok_or_else(not_a_chart)?, MAX_ARCHIVE).await
     }
 
-    /// Fails if this is no registry, or if it will not have us.
+    /// Fails if the server is not a registry, or if it refuses the credentials.
     async fn greet(&self) -> Result<(), FetchError> {
         let location = self.host.follow("/v2/")?;
         if self.login().is_some() {
@@ -149,14 +149,14 @@ impl<'a> Registry<'a> {
         allowed.map(|(login, _)| login)
     }
 
-    /// Only the registry itself may send us to a token service: not a host that it redirects to.
+    /// Only the registry itself may name a token service. A host that the registry redirects to may not.
     fn challenge(&self, answer: &Answer) -> Option<Challenge> {
         let header = answer.header(WWW_AUTHENTICATE).filter(|_| answer.status() == 401)?;
         Challenge::parse(header).filter(|_| answer.location.same_origin(&self.host))
     }
 
     async fn get(&self, location: Location, scope: &str) -> Result<Answer, FetchError> {
-        // The link to a next page is the registry's own choice, as a redirect is.
+        // The registry chooses the link to a next page, so that link is trusted no more than a redirect.
         let request = |login| {
             let request = Request { named: self.host.clone(), ..Request::get(location.clone(), login) };
             request.header(ACCEPT, Some(ACCEPTED))
@@ -169,7 +169,7 @@ impl<'a> Registry<'a> {
         let token = self.token(&challenge, scope).await?;
         self.tokens.lock().insert(scope.to_owned(), token.clone());
         let again = self.web.send(request(Some((&token, &self.host)))).await?;
-        // Without a login of ours behind the token, the first refusal is the one that explains.
+        // If the token was issued anonymously, the first refusal is the one that says that credentials are missing.
         Ok(if again.status() == 401 && self.login().is_none() { answer } else { again })
     }
 

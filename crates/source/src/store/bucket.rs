@@ -37,7 +37,7 @@ impl Bucket {
         if answer.status() == 404 { Ok(None) } else { answer.bytes(MAX_ARCHIVE).await.map(Some) }
     }
 
-    /// One request, so there is never a half-finished upload to abort.
+    /// Uploads in one request, so there is never a half-finished multipart upload to abort.
     pub(super) async fn put(&self, key: &Key, bytes: Bytes) -> Result<(), FetchError> {
         self.send(Method::PUT, key, bytes).await?.success().map(drop)
     }

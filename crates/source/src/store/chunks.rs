@@ -10,17 +10,17 @@ use windlass_cluster::{Address, ApiError, Apply, Client, Object, Propagation, Re
 
 use crate::{Digest, MAX_ARCHIVE};
 
-/// In base64 this is well within what etcd takes.
+/// The size of one piece. Even in base64, this is well within etcd's limit for an object.
 const PIECE: usize = 512 << 10;
 /// The label that the Chunks of one blob share.
 pub(super) const BLOB_LABEL: &str = "windlass.dev/blob";
 pub(super) const KEY_ANNOTATION: &str = "windlass.dev/key";
-/// The name's ending of the piece that is written last and deleted first, so that it vouches for the rest.
+/// The name suffix of the piece that is written last and deleted first. If it exists, so do all the others.
 const HEAD: &str = "0";
-/// The name's ending of the Chunk that records a copy in object storage.
+/// The name suffix of the empty Chunk that records a copy in object storage.
 const RECEIPT: &str = "s3";
 
-/// The Chunks that hold one run of bytes.
+/// The Chunks that together hold one sequence of bytes.
 pub struct Blob<'a> {
     actor: &'a Client,
     namespace: String,
@@ -29,7 +29,7 @@ pub struct Blob<'a> {
     owners: Vec<Value>,
 }
 
-/// What there is of a blob.
+/// Which parts of a blob exist.
 pub(super) struct Presence {
     pub(super) pieces: bool,
     pub(super) receipt: bool,
@@ -44,18 +44,18 @@ impl<'a> Blob<'a> {
         Self { actor, namespace: namespace.to_owned(), key, id, owners: Vec::new() }
     }
 
-    /// Where a Package's bytes wait for the operator: in its own namespace, so that its owner can write them.
+    /// The blob that a Package is uploaded to. It is in the Package's namespace, so that its owner can write it.
     pub fn upload(actor: &'a Client, package: &Package) -> Self {
         Self::beside(actor, package, "upload")
     }
 
-    /// Where the operator leaves a Package's [`Preview`](super::Preview), for whoever may read that namespace.
+    /// The blob in which the operator leaves a Package's [`Preview`](super::Preview) for readers of that namespace.
     pub fn preview(actor: &'a Client, package: &Package) -> Self {
         Self::beside(actor, package, "preview")
     }
 
-    /// Where the operator leaves a copy of a Package of up to [`LARGEST_COPY`](Self::LARGEST_COPY) bytes, so that
-    /// those who may install it can plan that.
+    /// The blob in which the operator leaves a copy of a Package of up to [`LARGEST_COPY`](Self::LARGEST_COPY) bytes,
+    /// so that users who may install the Package can also plan it.
     pub fn copy(actor: &'a Client, package: &Package) -> Self {
         Self::beside(actor, package, "copy")
     }
@@ -69,7 +69,7 @@ impl<'a> Blob<'a> {
         Self { owners: vec![owner], ..Self::new(actor, namespace, format!("{purpose}/{name}/{uid}")) }
     }
 
-    /// Writes the bytes. Doing so again, after a failure or not, is harmless.
+    /// Writes the bytes. This is idempotent, also after a failure.
     pub async fn write(&self, bytes: &[u8]) -> Result<(), ApiError> {
         let count = bytes.len().div_ceil(PIECE).max(1);
         for number in (0..count).rev() {
@@ -97,7 +97,7 @@ impl<'a> Blob<'a> {
         }
     }
 
-    /// Deletes the pieces. That there are none is no error.
+    /// Deletes the pieces, if there are any.
     pub async fn delete(&self) -> Result<(), ApiError> {
         self.delete_where(|part| part != RECEIPT).await
     }

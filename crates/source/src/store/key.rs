@@ -1,10 +1,10 @@
-//! What the store calls things.
+//! The keys of the store.
 
 use std::fmt;
 
 use crate::Digest;
 
-/// The kind of thing that a key names.
+/// The kind of artifact that a key names.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub enum ArtifactKind {
     /// A Repository's index, in its stored form.
@@ -15,16 +15,16 @@ pub enum ArtifactKind {
     Package,
 }
 
-/// Bytes, named by their digest and by where they came from: knowing a digest is not a right to read it.
+/// Names an artifact by its digest and by its source, because knowing a digest must not give the right to read it.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub struct Key {
-    /// The namespace of their source.
+    /// The namespace of the Repository or Package.
     pub namespace: String,
-    /// What they are.
+    /// The kind of artifact.
     pub shelf: ArtifactKind,
     /// The name of the Repository or Package.
     pub source: String,
-    /// Their digest.
+    /// The artifact's digest.
     pub digest: Digest,
 }
 
@@ -44,7 +44,7 @@ impl Key {
         let shelf = [ArtifactKind::Index, ArtifactKind::Chart, ArtifactKind::Package]
             .into_iter()
             .find(|it| it.name() == shelf)?;
-        // A key becomes a path in a bucket.
+        // A key becomes a path in a bucket, so its parts must not be able to leave that path.
         let is_name = |name: &str| {
             name.starts_with(|c: char| c.is_ascii_alphanumeric())
                 && name.bytes().all(|byte| byte.is_ascii_alphanumeric() || b"-.".contains(&byte))

@@ -1,8 +1,8 @@
 //! A content-addressed store: S3 where it is set up and answers, and Chunks in the cluster otherwise.
 //!
-//! Before bytes go to S3, an empty Chunk records that they do. So the cluster alone says what the store
-//! holds, a failed delete can always be found again, and nothing in a bucket is ever deleted that this cluster
-//! did not put there.
+//! Before bytes are written to S3, an empty Chunk records that fact. So the cluster alone says what the store holds, a
+//! failed delete can always be found again, and nothing is ever deleted from a bucket that this cluster did not put
+//! there.
 
 mod bucket;
 mod chunks;
@@ -29,11 +29,12 @@ pub use self::key::{ArtifactKind, Key};
 pub use self::preview::Preview;
 use crate::{FetchError, FetchErrorKind, MAX_ARCHIVE};
 
-/// A failure that takes this long counts as a wait in vain.
+/// A request that fails after this long counts as a timeout.
 const SLOW: Duration = Duration::from_secs(5);
-/// How long S3 is left alone after it has kept a request waiting in vain.
+/// How long S3 is skipped after a timeout, at first and at most.
 const REST: Duration = Duration::from_secs(30);
-/// A restore from backup may bring Chunks back before the Packages and Releases that need them.
+/// How long Chunks that this process has never handled are kept. A restore from backup may bring Chunks back before the
+/// Packages and Releases that need them.
 const STRANGERS_KEPT: SignedDuration = SignedDuration::from_hours(1);
 
 /// The store of one operator.
@@ -42,9 +43,9 @@ pub struct Store {
     namespace: String,
     bucket: Option<Arc<Bucket>>,
     resting_until: Mutex<Instant>,
-    /// The keys that this process has written or found, each with whether it is still whole.
+    /// The keys that this process has written or found. The value is false once a deletion has begun.
     known: Mutex<HashMap<Key, bool>>,
-    /// Held alone while deleting, so that nobody is told of bytes that are on their way out.
+    /// A deletion holds this lock exclusively, so that no caller is told that bytes exist while they are being deleted.
     tidying: RwLock<()>,
 }
 
@@ -70,7 +71,7 @@ impl Store {
         Self { own, namespace: namespace.to_owned(), bucket, resting_until, known, tidying }
     }
 
-    /// Keeps bytes, which must have the key's digest.
+    /// Stores bytes, which must have the key's digest.
     pub async fn put(&self, key: &Key, bytes: Bytes) -> Result<(), ReconcileError> {
         if bytes.len() > MAX_ARCHIVE {
             let message = format!("the store takes nothing larger than {} MiB", MAX_ARCHIVE >> 20);
@@ -85,7 +86,7 @@ impl Store {
         Ok(())
     }
 
-    /// Says whether the bucket took the bytes.
+    /// Returns whether the bytes were stored in the bucket.
     async fn put_in_bucket(&self, key: &Key, bytes: &Bytes) -> Result<bool, ReconcileError> {
         let Some(bucket) = &self.bucket else { return Ok(false) };
         self.blob(key).write_receipt().await.map_err(unavailable)?;
@@ -94,7 +95,7 @@ impl Store {
         Ok(false)
     }
 
-    /// Sends a request to the bucket, unless that has lately kept another waiting in vain.
+    /// Sends a request to the bucket, unless an earlier request has timed out recently.
     async fn unless_resting<T>(
         &self,
         request: impl Future<Output = Result<T, FetchError>>,
@@ -110,8 +111,8 @@ impl Store {
         answer.map_err(unavailable)
     }
 
-    /// The bytes, checked against the key's digest. `None` means that no back end has them; if one could not
-    /// say, or has them damaged, that is an error.
+    /// Reads an artifact and checks it against the key's digest. `None` means that no back end has it. A back end that
+    /// cannot answer, or that has a damaged copy, causes an error.
     pub async fn get(&self, key: &Key) -> Result<Option<Bytes>, ReconcileError> {
         // The cluster comes first because it is known to be up.
         let mut found = verified(key, self.blob(key).read().await.map_err(unavailable)).await;
@@ -124,7 +125,7 @@ impl Store {
         found
     }
 
-    /// Whether the bytes were put and not deleted. It asks the cluster once for each key that is there.
+    /// Whether the artifact was stored and not deleted. The cluster is asked only once about each key that exists.
     pub async fn contains(&self, key: &Key) -> Result<bool, ReconcileError> {
         if let Some(whole) = self.known.lock().get(key) {
             return Ok(*whole);
@@ -138,7 +139,7 @@ impl Store {
         Ok(there)
     }
 
-    /// The keys that may be deleted if nothing needs them: all but those that lately appeared from elsewhere.
+    /// The keys that may be deleted if nothing needs them. That excludes recent ones that this process has not handled.
     pub async fn settled_keys(&self) -> Result<Vec<Key>, ReconcileError> {
         let chunks = self.own.list_metadata(&Resource::of::<Chunk>(), &self.namespace, BLOB_LABEL).await;
         let mut newest = HashMap::<Key, Timestamp>::new();
@@ -155,12 +156,12 @@ impl Store {
         Ok(newest.into_keys().collect())
     }
 
-    /// Deletes bytes from both back ends, unless they are `needed` at the last moment. After a failure, the key
-    /// is still among the [settled](Self::settled_keys).
+    /// Deletes an artifact from both back ends, unless it is `needed` at the last moment. After a failure, the key is
+    /// still among the [`settled_keys`](Self::settled_keys).
     pub async fn delete_unless(&self, key: &Key, needed: impl Fn() -> bool) -> Result<(), ReconcileError> {
         let _alone = self.tidying.write().await;
         {
-            // Whoever comes to need the bytes after this check finds them missing, and puts them again.
+            // A caller that needs the artifact after this check finds it missing, and stores it again.
             let mut known = self.known.lock();
             if needed() {
                 return Ok(());
@@ -172,7 +173,7 @@ impl Store {
         if let Some(bucket) = &self.bucket
             && blob.presence().await.map_err(unavailable)?.receipt
         {
-            // Every write waits while `tidying` is held, so the bucket gets little time.
+            // Every write waits while `deletion_lock` is held, so the bucket gets a short timeout.
             let silent = |_| FetchError::new(FetchErrorKind::Unreachable, "object storage does not answer");
             self.unless_resting(async {
                 tokio::time::timeout(SLOW, bucket.delete(key)).await.map_err(silent)?

@@ -1,4 +1,4 @@
-//! The addresses that are never dialled, because a cloud hands out its node's credentials there.
+//! The addresses that are never dialled, because clouds serve a node's credentials there.
 
 use std::net::{IpAddr, Ipv4Addr, SocketAddr};
 
@@ -12,7 +12,7 @@ fn is_refused(address: IpAddr) -> bool {
         // Alibaba Cloud's metadata service is outside the link-local range.
         IpAddr::V4(address) => address.is_link_local() || address == Ipv4Addr::new(100, 100, 100, 200),
         IpAddr::V6(address) => match address.segments() {
-            // Those of AWS and Google Cloud.
+            // The IPv6 metadata addresses of AWS and Google Cloud.
             [0xfd00, 0xec2, ..] | [0xfd20, 0xce, 0, 0, 0, 0, 0, 0x254] => true,
             // NAT64 and the old compatible form carry an IPv4 address in their last bits.
             [0x64, 0xff9b, .., high, low] | [0, 0, 0, 0, 0, 0, high, low] => {
@@ -45,7 +45,7 @@ fn allowed(found: impl IntoIterator<Item = SocketAddr>) -> Result<Vec<SocketAddr
     if allowed.is_empty() { Err(REFUSAL) } else { Ok(allowed) }
 }
 
-/// Filters the very answer that is dialled, so a name cannot change its address after the check.
+/// Filters the same DNS answer that is then dialled, so a name cannot change its address after the check.
 pub(super) struct Resolver;
 
 impl Resolve for Resolver {

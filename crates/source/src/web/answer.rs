@@ -1,5 +1,5 @@
-//! Reading answers, and saying what was wrong with one. A body is never quoted: the server may be one that
-//! the repository's owner could not otherwise read.
+//! Reads HTTP responses, and turns failures into errors. A body is never quoted, because the Repository's owner may
+//! have no other way to read that server.
 
 use std::error::Error;
 
@@ -10,15 +10,15 @@ use super::address::REFUSAL;
 use crate::Location;
 use crate::error::{FetchError, FetchErrorKind};
 
-/// An answer whose body has not been read.
+/// A response whose body has not been read.
 pub(crate) struct Answer {
     pub(super) response: reqwest::Response,
-    /// Who gave it, after any redirects.
+    /// The URL that answered, after any redirects.
     pub(crate) location: Location,
     pub(super) offered: Offered,
 }
 
-/// What the request said about who we are.
+/// Whether the request carried credentials.
 #[derive(Clone, Copy)]
 pub(super) enum Offered {
     Nothing,
@@ -36,7 +36,7 @@ impl Answer {
         self.response.headers().get(name)?.to_str().ok()
     }
 
-    /// Fails unless the status says that all is well.
+    /// Fails unless the status is a success.
     pub(crate) fn success(self) -> Result<Self, FetchError> {
         let status = self.response.status();
         let (kind, advice) = match (status.as_u16(), self.offered) {
@@ -82,7 +82,7 @@ impl Answer {
         })
     }
 
-    /// The whole body of a successful answer.
+    /// Reads the whole body of a successful response.
     pub(crate) async fn bytes(self, limit: usize) -> Result<Bytes, FetchError> {
         let mut answer = self.success()?.at_most(limit)?;
         let mut body = Vec::new();
@@ -117,7 +117,7 @@ pub(super) fn unreachable(location: &Location, error: reqwest::Error) -> FetchEr
     FetchError::new(FetchErrorKind::Unreachable, format!("cannot reach {location}: {cause}{advice}"))
 }
 
-/// The innermost cause says what happened; the layers above only say who noticed.
+/// The innermost cause of an error, which says what happened. The outer layers only say which library noticed.
 pub(super) fn root_cause(mut error: &dyn Error) -> String {
     while let Some(cause) = error.source() {
         error = cause;

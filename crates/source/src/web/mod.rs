@@ -1,5 +1,5 @@
-//! The one way out. Every request, and every redirect of it, is checked here for where it goes and for what
-//! it may carry there.
+//! The HTTP client that every request goes through. It checks each request and each redirect for where it goes and for
+//! which credentials it may carry there.
 
 pub(crate) mod address;
 mod answer;
@@ -27,7 +27,7 @@ const SILENCE_TIMEOUT: Duration = Duration::from_mins(1);
 const REQUEST_TIMEOUT: Duration = Duration::from_mins(5);
 const MAX_REDIRECTS: usize = 10;
 
-/// Fetches a public file of at most `limit` bytes, under the same rules of address as a chart.
+/// Fetches a public file of at most `limit` bytes. The same addresses are refused as for a chart.
 pub async fn download(url: &str, limit: usize) -> Result<Bytes, windlass_api::ReconcileError> {
     let location = Location::parse(url)?;
     let web = Web::new(location.clone(), &Tls::default(), Trust::default())?;
@@ -52,7 +52,7 @@ pub(crate) struct Trust {
     pub(crate) pass_credentials: bool,
 }
 
-/// What `reqwest` fixes for each client, and we choose for each request.
+/// The settings that `reqwest` fixes for each client, but that differ between our requests.
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
 struct Route {
     shows_certificate: bool,
@@ -67,7 +67,7 @@ pub(crate) struct Request<'a> {
     pub(crate) named: Location,
     pub(crate) headers: HeaderMap,
     pub(crate) body: Bytes,
-    /// A login, and the origin that it is for.
+    /// The credential, and the origin that it is meant for.
     pub(crate) login: Option<(&'a Login, &'a Location)>,
 }
 
@@ -77,7 +77,7 @@ impl<'a> Request<'a> {
         Self { method: Method::GET, location, named, headers: HeaderMap::new(), body: Bytes::new(), login }
     }
 
-    /// Adds a header, unless it is absent or is not fit to send.
+    /// Adds a header, unless the value is absent or is not valid in a header.
     pub(crate) fn header(mut self, name: HeaderName, value: Option<&str>) -> Self {
         self.headers.extend(value.and_then(|value| Some((name, value.parse().ok()?))));
         self
@@ -99,16 +99,16 @@ impl Web {
         Ok(Self { home, trust, authorities, identity, clients: Mutex::default() })
     }
 
-    /// Whether what is meant for `origin` may go to `location`, in a request that set out for `named`.
+    /// Whether credentials for `origin` may be sent to `location`, in a request that was first addressed to `named`.
     pub(crate) fn may_share(&self, origin: &Location, named: &Location, location: &Location) -> bool {
         let is_named = named.same_origin(location) || adds_tls(named, location);
         origin.same_origin(location) || (self.trust.pass_credentials && is_named)
     }
 
-    /// Sends a request and follows its redirects. Any status is an answer.
+    /// Sends a request and follows its redirects. A failure status is not an error here.
     pub(crate) async fn send(&self, mut request: Request<'_>) -> Result<Answer, FetchError> {
         for _ in 0..=MAX_REDIRECTS {
-            // The box keeps the futures of all who download small.
+            // Boxing keeps the futures of all callers small.
             let answer = Box::pin(self.send_once(&request)).await?;
             let moved = matches!(answer.status(), 301 | 302 | 303 | 307 | 308);
             let Some(link) = answer.header(LOCATION).filter(|_| moved) else { return Ok(answer) };
@@ -182,7 +182,7 @@ impl Web {
         if let Some(client) = clients.get(&route) {
             return Ok(client.clone());
         }
-        // The first form fails on a system that has no authorities of its own.
+        // Merging fails on a system that has no certificate authorities of its own.
         let client = (builder().tls_certs_merge(self.authorities.clone()).build())
             .or_else(|_| builder().tls_certs_only(self.authorities.clone()).build())
             .map_err(|error| unusable(format!("cannot set up TLS: {}", answer::root_cause(&error))))?;
@@ -198,7 +198,7 @@ fn adds_tls(from: &Location, to: &Location) -> bool {
         && from.host() == to.host()
 }
 
-/// The headers that present a login. Signing may respell `url`.
+/// The headers that carry a credential. Signing for S3 may rewrite `url`.
 fn proof(login: &Login, request: &Request<'_>, url: &mut url::Url) -> Vec<(&'static str, String)> {
     match login {
         Login::Basic { user, password } => {

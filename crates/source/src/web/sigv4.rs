@@ -1,4 +1,4 @@
-//! AWS Signature Version 4, for S3. The keys are always given: nothing here looks for ambient ones.
+//! AWS Signature Version 4, for S3. The keys are always passed in, and never taken from the environment.
 
 use std::fmt::Write;
 
