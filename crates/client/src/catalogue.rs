@@ -1,15 +1,19 @@
 //! Finding charts in the catalogue, and reading one.
 
+use std::sync::Arc;
+
 use kube::ResourceExt;
 use serde::Deserialize;
 use windlass_api::chart::{ChartSpec, ChartVersion};
-use windlass_api::{Chart, Package};
-use windlass_cluster::{Client, Resource};
+use windlass_api::{Chart, Package, Repository};
+use windlass_cluster::{Address, Client, Resource};
+use windlass_release::Content;
 use windlass_source::index::{Draft, Listing, Wanted, describe};
+use windlass_source::selector::CurrentVersions;
 use windlass_source::store::{Blob, Preview};
-use windlass_source::{Index, Remote};
-use windlass_task::blocking;
+use windlass_source::{Index, SourceRef};
 
+use crate::content::{Fetcher, OpenRepository, Provider};
 use crate::{Error, Session, nearest};
 
 /// `REPOSITORY/CHART`, or the name alone for a chart made of Packages.
@@ -32,13 +36,13 @@ pub fn search<'a>(charts: impl IntoIterator<Item = &'a Chart>, words: &str) -> V
 /// How far from a chart's name the words were found, or `None` if one of them is nowhere.
 fn distance(chart: &ChartSpec, words: &str) -> Option<usize> {
     let name = chart.name.to_lowercase();
-    let places =
-        [&name, &reference(chart), &chart.keywords.join(" "), &chart.description].map(|it| it.to_lowercase());
+    let fields = [&name, &reference(chart), &chart.keywords.join(" "), &chart.description]
+        .map(|field| field.to_lowercase());
     let of_word = |word: &str| {
         if word == name {
             Some(0)
         } else {
-            places.iter().position(|place| place.contains(word)).map(|it| it + places.len())
+            fields.iter().position(|field| field.contains(word)).map(|position| position + fields.len())
         }
     };
     words.split_whitespace().map(of_word).sum()
@@ -47,22 +51,30 @@ fn distance(chart: &ChartSpec, words: &str) -> Option<usize> {
 /// Every version of one chart, and where to get each.
 pub struct Offer {
     name: String,
-    source: Source,
+    source: ChartLocation,
 }
 
-enum Source {
-    Repository(Box<Remote>, Index),
-    Packages(Box<Uploads>),
+enum ChartLocation {
+    Repository(Box<RepositoryChart>),
+    Packages(Box<PackageVersions>),
 }
 
-struct Uploads {
-    actor: Client,
+struct RepositoryChart {
+    address: Address,
+    provider: Provider<'static>,
+    index: Arc<Index>,
+    /// Holds the index, so that a preview does not read it again.
+    fetcher: Fetcher,
+}
+
+struct PackageVersions {
+    client: Client,
     listing: Listing,
     packages: Vec<Package>,
 }
 
-impl Uploads {
-    fn holder(&self, version: &str) -> Option<&Package> {
+impl PackageVersions {
+    fn package_of(&self, version: &str) -> Option<&Package> {
         self.packages.iter().find(|package| package.spec.version == version)
     }
 }
@@ -77,30 +89,24 @@ impl Session {
     /// The chart that a [`reference()`] names. A Repository's index is read from its server.
     pub async fn offer(&self, namespace: &str, reference: &str) -> Result<Offer, Error> {
         if let Some((repository, name)) = reference.split_once('/') {
-            let remote = self.remote(namespace, repository).await?;
-            let index = remote.index_for(name).await?;
-            return Ok(Offer { name: name.to_owned(), source: Source::Repository(Box::new(remote), index) });
+            let address = Resource::of::<Repository>().at(namespace, repository);
+            let repository = OpenRepository::stored(self, &address).await?;
+            let mut fetcher = Fetcher::default();
+            let index = fetcher.index(&repository, name).await?;
+            let chart =
+                RepositoryChart { address, provider: Provider::Repository(repository), index, fetcher };
+            return Ok(Offer { name: name.to_owned(), source: ChartLocation::Repository(Box::new(chart)) });
         }
         let objects = self.objects(&Resource::of::<Package>(), namespace).await?;
         let packages = objects.iter().filter_map(|object| Package::deserialize(object).ok());
-        let packages: Vec<_> = packages.filter(|it| it.spec.name == reference && it.is_offered()).collect();
+        let packages: Vec<_> =
+            packages.filter(|package| package.spec.name == reference && package.is_offered()).collect();
         if packages.is_empty() {
-            return Err(self.not_offered(namespace, reference).await);
+            return Err(not_offered(self, namespace, reference).await);
         }
         let listing = describe(packages.iter().map(Draft::from));
-        let uploads = Box::new(Uploads { actor: self.actor().clone(), listing, packages });
-        Ok(Offer { name: reference.to_owned(), source: Source::Packages(uploads) })
-    }
-
-    async fn not_offered(&self, namespace: &str, name: &str) -> Error {
-        let charts = self.charts(namespace).await.unwrap_or_default();
-        let names = || charts.iter().map(|chart| &*chart.spec.name);
-        let meant = names().find(|other| *other == name).or_else(|| nearest(name, names()));
-        let hint = match charts.iter().find(|chart| Some(&*chart.spec.name) == meant) {
-            Some(chart) => format!("did you mean {:?}?", reference(&chart.spec)),
-            None => "`windlass search` lists the catalogue".to_owned(),
-        };
-        Error::not_found(format!("no Package in namespace {namespace} offers {name:?}")).hint(hint)
+        let versions = Box::new(PackageVersions { client: self.actor().clone(), listing, packages });
+        Ok(Offer { name: reference.to_owned(), source: ChartLocation::Packages(versions) })
     }
 }
 
@@ -108,12 +114,12 @@ impl Offer {
     /// The chart's versions, newest first.
     pub fn versions(&self) -> Result<Vec<ChartVersion>, Error> {
         Ok(match &self.source {
-            Source::Repository(_, index) => {
-                index.chart(&self.name)?.entries().map(ChartVersion::from).collect()
+            ChartLocation::Repository(chart) => {
+                chart.index.chart(&self.name)?.entries().map(ChartVersion::from).collect()
             }
-            Source::Packages(uploads) => {
-                let package = |version| uploads.holder(version).map(ResourceExt::name_any);
-                uploads
+            ChartLocation::Packages(versions) => {
+                let package = |version| versions.package_of(version).map(ResourceExt::name_any);
+                versions
                     .listing
                     .entries()
                     .map(|entry| ChartVersion { package: package(entry.version), ..entry.into() })
@@ -124,33 +130,48 @@ impl Offer {
 
     /// The name of the Package that holds a version, unless the chart is a Repository's.
     pub fn package(&self, wanted: &Wanted) -> Result<Option<String>, Error> {
-        let Source::Packages(uploads) = &self.source else { return Ok(None) };
-        Ok(uploads.holder(uploads.listing.select(&self.name, wanted)?.version).map(ResourceExt::name_any))
+        let ChartLocation::Packages(versions) = &self.source else { return Ok(None) };
+        Ok(versions
+            .package_of(versions.listing.select(&self.name, wanted)?.version)
+            .map(ResourceExt::name_any))
     }
 
     /// The files that describe a version.
     pub async fn preview(&self, wanted: &Wanted) -> Result<Preview, Error> {
         match &self.source {
-            Source::Repository(remote, index) => {
-                let archive = remote.download(index.select(&self.name, wanted)?).await?;
-                let read = blocking(move || {
-                    windlass_chart::Chart::from_archive(&archive).map(|it| Preview::of(&it))
-                });
-                read.await.map_err(|error| {
-                    Error::invalid(error.to_string()).hint("choose another version of the chart")
+            ChartLocation::Repository(chart) => {
+                let Address { namespace, name: repository, .. } = &chart.address;
+                let source = SourceRef::chart(namespace, repository, &self.name, Some(wanted.as_str()));
+                let mut fetcher = chart.fetcher.fork();
+                let download = fetcher.fetch(&source, &chart.provider, CurrentVersions::default()).await?;
+                Ok(match fetcher.parse(&source, &download).await? {
+                    Content::Chart(chart) => Preview::of(&chart),
+                    _ => Preview::default(),
                 })
             }
-            Source::Packages(uploads) => {
-                let version = uploads.listing.select(&self.name, wanted)?.version;
+            ChartLocation::Packages(versions) => {
+                let version = versions.listing.select(&self.name, wanted)?.version;
                 let missing = || {
                     Error::not_found(format!("the preview of {} {version} is missing", self.name))
                         .hint("push it again")
                 };
-                let bytes = Blob::preview(&uploads.actor, uploads.holder(version).ok_or_else(missing)?)
-                    .read()
-                    .await?;
+                let bytes =
+                    Blob::preview(&versions.client, versions.package_of(version).ok_or_else(missing)?)
+                        .read()
+                        .await?;
                 bytes.and_then(|bytes| serde_json::from_slice(&bytes).ok()).ok_or_else(missing)
             }
         }
     }
+}
+
+async fn not_offered(session: &Session, namespace: &str, name: &str) -> Error {
+    let charts = session.charts(namespace).await.unwrap_or_default();
+    let names = || charts.iter().map(|chart| &*chart.spec.name);
+    let meant = names().find(|other| *other == name).or_else(|| nearest(name, names()));
+    let hint = match charts.iter().find(|chart| Some(&*chart.spec.name) == meant) {
+        Some(chart) => format!("did you mean {:?}?", reference(&chart.spec)),
+        None => "`windlass search` lists the catalogue".to_owned(),
+    };
+    Error::not_found(format!("no Package in namespace {namespace} offers {name:?}")).hint(hint)
 }

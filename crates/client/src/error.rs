@@ -7,9 +7,8 @@ use windlass_api::admission::GUARD;
 use windlass_api::{Reason, ReconcileError};
 use windlass_cluster::ApiError;
 use windlass_source::FetchError;
-use windlass_source::selector::SelectError;
 
-use crate::advice;
+use crate::hints;
 
 const HINT: &str = "\nhint: ";
 
@@ -87,17 +86,17 @@ impl fmt::Display for Error {
 impl From<ApiError> for Error {
     fn from(error: ApiError) -> Self {
         let message = error.to_string();
-        let by_guard = message.split_once(GUARD).and_then(|(_, rest)| rest.split_once("denied request: "));
-        if let Some((_, why)) = by_guard {
+        let by_policy = message.split_once(GUARD).and_then(|(_, rest)| rest.split_once("denied request: "));
+        if let Some((_, why)) = by_policy {
             return Self::new(ErrorKind::Forbidden, why).hint("`windlass doctor` shows what you may do here");
         }
         let missing_namespace =
-            message.strip_prefix("namespaces \"").and_then(|it| it.strip_suffix("\" not found"));
+            message.strip_prefix("namespaces \"").and_then(|rest| rest.strip_suffix("\" not found"));
         match (error.code(), missing_namespace) {
             (None, _) => Self::new(ErrorKind::Unavailable, message)
                 .hint("check that the cluster runs, and that --context and --kubeconfig name the right one"),
             (Some(401), _) => {
-                Self::new(ErrorKind::Forbidden, "the cluster does not accept the kubeconfig's login")
+                Self::new(ErrorKind::Forbidden, "the cluster does not accept the kubeconfig's credentials")
                     .hint("log in again, or check --context")
             }
             _ if error.is_from_webhook() && message.contains("denied the request") => {
@@ -110,9 +109,8 @@ impl From<ApiError> for Error {
             _ if error.is_unserved() => Self::not_found("the cluster does not serve windlass.dev")
                 .hint("check --context, or install Windlass there"),
             (Some(404), None) => Self::not_found(message).hint("`windlass list` shows what there is"),
-            (Some(409), _) => {
-                Self::new(ErrorKind::Conflict, message).hint("someone else was first: look, and try again")
-            }
+            (Some(409), _) => Self::new(ErrorKind::Conflict, message)
+                .hint("another client changed it first: read it again, and retry"),
             (code, _) if error.is_invalid() || matches!(code, Some(400 | 422)) => {
                 Self::invalid(message).hint("correct it as the API server says")
             }
@@ -133,15 +131,9 @@ impl From<FetchError> for Error {
     }
 }
 
-impl From<SelectError> for Error {
-    fn from(error: SelectError) -> Self {
-        ReconcileError::from(error).into()
-    }
-}
-
 impl From<ReconcileError> for Error {
-    fn from(fault: ReconcileError) -> Self {
-        let kind = match fault.reason {
+    fn from(error: ReconcileError) -> Self {
+        let kind = match error.reason {
             Reason::Forbidden | Reason::Unauthorized => ErrorKind::Forbidden,
             Reason::ChartNotFound | Reason::VersionNotFound | Reason::ValuesNotFound => ErrorKind::NotFound,
             Reason::ApiUnavailable | Reason::Unreachable | Reason::ClusterUnreachable => {
@@ -149,6 +141,6 @@ impl From<ReconcileError> for Error {
             }
             _ => ErrorKind::Invalid,
         };
-        Self::explained(kind, &fault.message, advice::on(fault.reason))
+        Self::explained(kind, &error.message, hints::for_reason(error.reason))
     }
 }

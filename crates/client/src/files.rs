@@ -15,7 +15,8 @@ use crate::{Error, ErrorKind, Upload, nearest};
 pub const LARGEST: u64 = 64 << 20;
 const EXTENSIONS: [&str; 3] = ["yaml", "yml", "json"];
 /// The metadata that the API server sets. A file that was copied from a cluster has it, and it must not be applied.
-const SERVERS_OWN: [&str; 5] = ["uid", "resourceVersion", "generation", "creationTimestamp", "managedFields"];
+const SERVER_SET_FIELDS: [&str; 5] =
+    ["uid", "resourceVersion", "generation", "creationTimestamp", "managedFields"];
 
 /// One object from a file. It has an `apiVersion`, a `kind` and a name, and no status.
 #[derive(Clone)]
@@ -93,7 +94,7 @@ pub fn parse(source: &str, bytes: &[u8]) -> Result<Vec<Document>, Error> {
         }
         object.as_object_mut().map(|fields| fields.remove("status"));
         if let Some(metadata) = object["metadata"].as_object_mut() {
-            metadata.retain(|key, _| !SERVERS_OWN.contains(&&**key));
+            metadata.retain(|key, _| !SERVER_SET_FIELDS.contains(&&**key));
         }
         Ok(Document { source: source.to_owned(), object })
     };
@@ -159,7 +160,9 @@ fn collect(folder: &Path, files: &mut Vec<PathBuf>) -> io::Result<()> {
         // A link to a folder is not followed, since it may lead in a circle.
         if entry.file_type()?.is_dir() {
             collect(&path, files)?;
-        } else if path.is_file() && name.rsplit_once('.').is_some_and(|(_, it)| EXTENSIONS.contains(&it)) {
+        } else if path.is_file()
+            && name.rsplit_once('.').is_some_and(|(_, extension)| EXTENSIONS.contains(&extension))
+        {
             files.push(path);
         }
     }
@@ -176,7 +179,7 @@ pub(crate) fn unreadable(source: &str, error: &io::Error) -> Error {
 
 /// The error for a path that does not exist. It suggests a similar name in the same folder.
 pub fn missing(path: &Path) -> Error {
-    let folder = path.parent().filter(|it| !it.as_os_str().is_empty()).unwrap_or(Path::new("."));
+    let folder = path.parent().filter(|parent| !parent.as_os_str().is_empty()).unwrap_or(Path::new("."));
     let entries = folder.read_dir().into_iter().flatten().flatten();
     let names: Vec<_> = entries.filter_map(|entry| entry.file_name().into_string().ok()).collect();
     let meant =
@@ -207,7 +210,8 @@ mod tests {
             "metadata": {"name": "a"}, "data": {"text": "é\n"}, "status": {}}]}"#;
 
         for bytes in [text.as_bytes(), windows.as_bytes(), &wide, json.as_bytes()] {
-            let objects: Vec<_> = parse("f", bytes).unwrap().into_iter().map(|it| it.object).collect();
+            let objects: Vec<_> =
+                parse("f", bytes).unwrap().into_iter().map(|document| document.object).collect();
             let expected = serde_json::json!({"apiVersion": "v1", "kind": "ConfigMap", "metadata": {"name": "a"}, "data": {"text": "é\n"}});
             assert_eq!(objects, [expected]);
         }
@@ -228,6 +232,6 @@ mod tests {
 
         let documents = read(&[root.path().to_owned()]).unwrap();
 
-        assert_eq!(documents.iter().map(|it| it.object.name()).collect::<Vec<_>>(), ["a", "b"]);
+        assert_eq!(documents.iter().map(|document| document.object.name()).collect::<Vec<_>>(), ["a", "b"]);
     }
 }

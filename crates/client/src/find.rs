@@ -31,13 +31,12 @@ impl Session {
         if name.trim_matches('.').is_empty() {
             return Err(Error::invalid(format!("{text:?} is not a name")).hint("give NAME or KIND/NAME"));
         }
-        let addresses: Vec<_> =
-            resources.iter().map(|resource| resource.at(self.namespace(), name)).collect();
-        let answers = join_all(addresses.iter().map(|address| self.get(address))).await;
+        let addresses: Vec<_> = resources.iter().map(|kind| kind.at(self.namespace(), name)).collect();
+        let results = join_all(addresses.iter().map(|address| self.get(address))).await;
         let mut found = Vec::new();
         let mut refusal = None;
-        for (index, (address, answer)) in addresses.into_iter().zip(answers).enumerate() {
-            match answer {
+        for (index, (address, result)) in addresses.into_iter().zip(results).enumerate() {
+            match result {
                 Ok(object) => found.extend(object.map(|object| Subject { address, object })),
                 // A kind that the user may not read is skipped, since they cannot mean to work on it.
                 Err(error) if error.kind == ErrorKind::Forbidden => {
@@ -46,12 +45,13 @@ impl Session {
                 Err(error) => return Err(error),
             }
         }
-        let is_release = |it: &Subject| Kind::RELEASES.contains(&it.kind());
+        let is_release = |candidate: &Subject| Kind::RELEASES.contains(&candidate.kind());
         if let Some(is_first_a_release) = found.first().map(is_release) {
-            found.retain(|it| is_release(it) == is_first_a_release);
+            found.retain(|candidate| is_release(candidate) == is_first_a_release);
         }
         if let [one, other, ..] = &found[..] {
-            let [a, b] = [one, other].map(|it| format!("{}/{name}", it.address.resource.kind.to_lowercase()));
+            let [a, b] = [one, other]
+                .map(|candidate| format!("{}/{name}", candidate.address.resource.kind.to_lowercase()));
             let message = format!("there are both {} and {}", one.address, other.address);
             return Err(Error::invalid(message).hint(format!("name one as {a} or {b}")));
         }
@@ -131,15 +131,16 @@ impl Session {
     /// The resource that a word such as `releases`, `repo` or a ChartOperator's kind stands for.
     pub async fn resource(&self, word: &str) -> Result<Arc<Resource>, Error> {
         let word = word.to_lowercase();
-        let is_it = |it: &Arc<Resource>| {
-            [it.kind.to_lowercase(), it.plural.clone()]
+        let is_match = |candidate: &Arc<Resource>| {
+            [candidate.kind.to_lowercase(), candidate.plural.clone()]
                 .iter()
-                .any(|name| word == *name || word == format!("{name}.{}", it.group))
+                .any(|name| word == *name || word == format!("{name}.{}", candidate.group))
         };
         let short = SHORT_NAMES.iter().find(|(short, _)| *short == word.strip_suffix('s').unwrap_or(&word));
         let ours: Vec<_> = Kind::OURS.iter().filter_map(|kind| kind.resource()).collect();
-        if let Some(found) =
-            short.and_then(|(_, kind)| kind.resource()).or_else(|| ours.iter().find(|it| is_it(it)).cloned())
+        if let Some(found) = short
+            .and_then(|(_, kind)| kind.resource())
+            .or_else(|| ours.iter().find(|candidate| is_match(candidate)).cloned())
         {
             return Ok(found);
         }
@@ -147,20 +148,20 @@ impl Session {
         let served = |name: String| {
             let (api_version, kind) = name.rsplit_once('/')?;
             let Served::Yes(resource) = apis.exact(api_version, kind) else { return None };
-            Some(resource).filter(|it| is_custom(&it.group))
+            Some(resource).filter(|candidate| is_custom(&candidate.group))
         };
         let custom: Vec<_> = apis.names().into_iter().filter_map(served).collect();
-        let mut matching = custom.iter().filter(|it| is_it(it));
+        let mut matching = custom.iter().filter(|candidate| is_match(candidate));
         let first = matching.next();
         if let Some((one, other)) =
-            first.and_then(|one| Some((one, matching.find(|it| it.group != one.group)?)))
+            first.and_then(|one| Some((one, matching.find(|other| other.group != one.group)?)))
         {
-            let [a, b] = [one, other].map(|it| format!("{}.{}", it.plural, it.group));
+            let [a, b] = [one, other].map(|candidate| format!("{}.{}", candidate.plural, candidate.group));
             return Err(Error::invalid(format!("{word:?} names several kinds"))
                 .hint(format!("give it as {a} or {b}")));
         }
         first.cloned().ok_or_else(|| {
-            let names: Vec<_> = ours.iter().chain(&custom).flat_map(|it| [it.kind.to_lowercase(), it.plural.clone()]).collect();
+            let names: Vec<_> = ours.iter().chain(&custom).flat_map(|candidate| [candidate.kind.to_lowercase(), candidate.plural.clone()]).collect();
             Error::invalid(format!("Windlass looks after no kind {word:?}")).hint(
                 match nearest(&word, names.iter().map(String::as_str)) {
                     Some(other) => format!("did you mean {other:?}?"),
@@ -177,7 +178,7 @@ impl Session {
             _ => resources.first().map_or("resource", |first| &first.kind),
         };
         let namespace = self.namespace();
-        let place = if resources.iter().any(|it| it.namespaced) {
+        let place = if resources.iter().any(|candidate| candidate.namespaced) {
             format!(" in namespace {namespace}")
         } else {
             String::new()
@@ -187,27 +188,35 @@ impl Session {
         if all.is_empty() {
             all = self.names(resources, namespace).await;
         }
-        let here = all.iter().filter(|(home, _)| home.is_empty() || home == namespace);
-        let namesakes: Vec<_> =
-            all.iter().filter(|(_, other)| other == name).map(|(home, _)| &**home).collect();
-        let meant = nearest(namespace, namesakes.iter().copied());
-        error.hint(match (meant, nearest(name, here.map(|(_, name)| &**name)), namesakes.first()) {
-            (Some(home), ..) | (None, None, Some(&home)) => {
-                format!("there is one in namespace {home}: use -n {home}")
-            }
-            (None, Some(other), _) => format!("did you mean {other:?}?"),
-            (None, None, None) => match resources {
-                [only] if Kind::of(only) != Kind::Release => {
-                    format!("`windlass list {} -A` shows those that there are", only.plural)
+        let here =
+            all.iter().filter(|(its_namespace, _)| its_namespace.is_empty() || its_namespace == namespace);
+        let namespaces_with_name: Vec<_> = all
+            .iter()
+            .filter(|(_, other)| other == name)
+            .map(|(its_namespace, _)| &**its_namespace)
+            .collect();
+        let meant = nearest(namespace, namespaces_with_name.iter().copied());
+        error.hint(
+            match (meant, nearest(name, here.map(|(_, name)| &**name)), namespaces_with_name.first()) {
+                (Some(its_namespace), ..) | (None, None, Some(&its_namespace)) => {
+                    format!("there is one in namespace {its_namespace}: use -n {its_namespace}")
                 }
-                _ => "`windlass list -A` shows those that there are".into(),
+                (None, Some(other), _) => format!("did you mean {other:?}?"),
+                (None, None, None) => match resources {
+                    [only] if Kind::of(only) != Kind::Release => {
+                        format!("`windlass list {} -A` shows those that there are", only.plural)
+                    }
+                    _ => "`windlass list -A` shows those that there are".into(),
+                },
             },
-        })
+        )
     }
 
     /// The namespaces and names of what the user may list.
     async fn names(&self, resources: &[Arc<Resource>], namespace: &str) -> Vec<(String, String)> {
-        let lists = join_all(resources.iter().map(|it| self.actor().list_metadata(it, namespace, ""))).await;
+        let lists =
+            join_all(resources.iter().map(|candidate| self.actor().list_metadata(candidate, namespace, "")))
+                .await;
         let objects = lists.iter().flatten().flat_map(|list| list.items("/items"));
         objects.map(|object| (object.namespace().to_owned(), object.name().to_owned())).collect()
     }

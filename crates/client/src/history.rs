@@ -7,6 +7,7 @@ use windlass_api::release::{self, Operation, Phase, State};
 use windlass_cluster::Resource;
 use windlass_release::{Changes, Comparison};
 
+use crate::member::release_reader;
 use crate::{Error, ErrorKind, Session, Subject};
 
 /// One revision of a release.
@@ -38,6 +39,7 @@ pub struct Held {
     /// What the plan changes.
     pub changes: Changes,
     /// Why the full plan could not be read. `changes` then has only the first objects and none of their fields.
+    #[serde(rename = "unseen")]
     pub unseen: Option<Error>,
 }
 
@@ -46,7 +48,7 @@ impl Session {
     pub async fn history(&self, subject: &Subject) -> Vec<Revision> {
         let entries = subject.state().history;
         let has_failure = entries.iter().any(|entry| entry.phase == Phase::Failed);
-        let mut reader = if has_failure { self.reader(subject).await.ok() } else { None };
+        let mut reader = if has_failure { release_reader(self, subject).await.ok() } else { None };
         let mut history = Vec::new();
         for entry in entries {
             let cause = match reader.as_mut().filter(|_| entry.phase == Phase::Failed) {
@@ -71,7 +73,7 @@ impl Session {
     ) -> Result<Comparison, Error> {
         let address = &subject.address;
         let state = subject.state();
-        let mut reader = self.reader(subject).await.map_err(|error| error.within(address))?;
+        let mut reader = release_reader(self, subject).await.map_err(|error| error.within(address))?;
         let mut numbers = state.history.iter().map(|entry| entry.revision);
         let to = to.or(numbers.clone().next_back());
         let from = from.or_else(|| numbers.rfind(|number| Some(*number) < to));
@@ -81,7 +83,7 @@ impl Session {
                 Error::not_found(format!("{address} has no earlier revision to compare with")).hint(hint)
             );
         };
-        reader.compare(from, to).await.map_err(|fault| match Error::from(fault).within(address) {
+        reader.compare(from, to).await.map_err(|error| match Error::from(error).within(address) {
             error if error.kind == ErrorKind::Invalid => error.hint(format!(
                 "its revisions are {}",
                 listed(&state, |_| true).as_deref().unwrap_or("yet to come")
@@ -108,8 +110,8 @@ impl Session {
         let (changes, unseen) = match read.await {
             Ok(Some(changes)) => (changes, None),
             Err(error) if error.is_forbidden() => {
-                let outline = Changes::parse(&format!("\n{}", plan.changes.join("\n")));
-                (outline, Some(Error::from(error).within("its fields cannot be shown")))
+                let partial = Changes::parse(&format!("\n{}", plan.changes.join("\n")));
+                (partial, Some(Error::from(error).within("its fields cannot be shown")))
             }
             Err(error) if !error.is_not_found() => return Err(error.into()),
             Ok(None) | Err(_) => {
@@ -129,14 +131,18 @@ fn describe(entry: &release::Revision) -> String {
     match (entry.restores, entry.operation) {
         (Some(restored), _) if entry.request.is_some() => format!("Rollback to {restored}"),
         (Some(restored), _) => format!("Rollback to {restored}, after a failure"),
-        (None, Operation::TakeOver) => "Taken over".to_owned(),
+        (None, Operation::TakeOver) => "Adopted".to_owned(),
         (None, operation) => format!("{operation:?}"),
     }
 }
 
 /// The numbers of some revisions, for a hint.
 pub(crate) fn listed(state: &State, is_wanted: impl Fn(&release::Revision) -> bool) -> Option<String> {
-    let numbers: Vec<_> =
-        state.history.iter().filter(|it| is_wanted(it)).map(|it| it.revision.to_string()).collect();
+    let numbers: Vec<_> = state
+        .history
+        .iter()
+        .filter(|entry| is_wanted(entry))
+        .map(|entry| entry.revision.to_string())
+        .collect();
     (!numbers.is_empty()).then(|| numbers.join(", "))
 }

@@ -1,10 +1,10 @@
 //! What a user can see and do with their own kubeconfig. The commands and the console share it, and it prints nothing.
 //!
 //! ```text
-//! Cluster ─► Session ─┬─ list ─────────────► Summary
-//!                     ├─ find ─► Subject ─┬─► Status, Event, history, Comparison, held plan
-//!                     │                   └─ ask, delete ─► Errand ─ look ─► Verdict
-//! files ─► Document ──┼─ apply ─► Applied ─────────────────┘
+//! Cluster ─► Session ─┬─ list ─────────────────► Summary
+//!                     ├─ find ─► one resource ─┬─► Status, Event, history, Comparison, plan to approve
+//!                     │                        └─ request, delete ─┐
+//! files ─► Document ──┼─ apply ─► Applied ─────────────────────────┴─► Waiter ─► outcome
 //!                     ├─ plan ──► Plan
 //!                     ├─ adoptions ─► Adoption
 //!                     └─ examine ─► Finding
@@ -15,22 +15,22 @@
 //! chart or a cluster, so a front end must escape it.
 
 mod adopt;
-mod advice;
-mod aftermath;
+mod hints;
+
 mod apply;
-mod ask;
 pub mod catalogue;
-mod charts;
+mod content;
 mod doctor;
-mod errand;
 mod error;
 pub mod files;
 mod find;
 mod history;
+mod kind;
 mod lines;
 mod member;
 pub mod offline;
 mod plan;
+mod request;
 mod requester;
 pub mod secrets;
 mod session;
@@ -38,6 +38,8 @@ mod spelling;
 mod status;
 mod subject;
 mod summary;
+mod upload;
+mod wait;
 
 pub use windlass_release::{
     Changes, Comparison, FieldChange, ObjectChange, ObjectReport, PlannedAction, PodReport, Preview,
@@ -46,19 +48,21 @@ pub use windlass_release::{
 
 pub use self::adopt::{Adoption, AdoptionTerms};
 pub use self::apply::{Applied, Effect};
-pub use self::ask::Ask;
-pub use self::charts::Upload;
+pub use self::content::resolve_version_at;
 pub use self::doctor::{Checkup, Finding, Health};
-pub use self::errand::{Demand, Sight, Verdict, Waiter};
 pub use self::error::{Error, ErrorKind};
 pub use self::history::{Held, Revision};
+pub use self::kind::Kind;
 pub use self::lines::{Line, Mark, lines};
 pub use self::plan::{Beside, Plan, ReleasePlan};
+pub use self::request::Ask;
 pub use self::session::Session;
 pub use self::spelling::nearest;
 pub use self::status::{Event, Remark, Status};
-pub use self::subject::{Kind, Subject};
+pub use self::subject::Subject;
 pub use self::summary::{Standing, Summary};
+pub use self::upload::Upload;
+pub use self::wait::{Demand, Sight, Verdict, Waiter};
 
 /// The field manager of what the user writes.
 const MANAGER: &str = "windlass-cli";

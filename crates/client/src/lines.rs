@@ -12,7 +12,7 @@ const CONTEXT: usize = 2;
 /// A list that takes more than this as JSON is shown as YAML.
 const LONGEST_LIST: usize = 40;
 /// After this long, the diff algorithm settles for a result that is not minimal.
-const PATIENCE: Duration = Duration::from_secs(1);
+const DIFF_TIMEOUT: Duration = Duration::from_secs(1);
 
 /// One line of a diff.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize)]
@@ -85,7 +85,7 @@ fn as_text(value: &Value) -> Option<String> {
 
 fn between(old: &str, new: &str) -> Vec<Line> {
     let [old, new] = [old, new].map(|text| text.lines().collect::<Vec<_>>());
-    let diff = TextDiff::configure().timeout(PATIENCE).diff_slices(&old, &new);
+    let diff = TextDiff::configure().timeout(DIFF_TIMEOUT).diff_slices(&old, &new);
     let line = |mark, text: &str| Line { mark, is_nested: true, text: text.to_owned() };
     let hunks = diff.grouped_ops(CONTEXT).into_iter().map(|hunk| {
         let changes = hunk.iter().flat_map(|operation| diff.iter_changes(operation));
@@ -104,7 +104,9 @@ fn shown(value: &Value) -> String {
     let is_word = |text: &str| {
         text == "***"
             || !text.is_empty()
-                && text.chars().all(|it| it.is_alphanumeric() || "-_./:@*+=".contains(it))
+                && text
+                    .chars()
+                    .all(|character| character.is_alphanumeric() || "-_./:@*+=".contains(character))
                 && serde_json::from_str::<Value>(text).is_err()
     };
     value.as_str().filter(|text| is_word(text)).map_or_else(|| value.to_string(), String::from)
@@ -130,7 +132,8 @@ mod tests {
 
     #[test]
     fn a_long_text_shows_only_the_lines_around_its_changes() {
-        let [old, new] = ["1 2 3 4 5 6 7 8 9", "one 2 3 4 5 6 7 8"].map(|it| json!(it.replace(' ', "\n")));
+        let [old, new] =
+            ["1 2 3 4 5 6 7 8 9", "one 2 3 4 5 6 7 8"].map(|text| json!(text.replace(' ', "\n")));
         assert_eq!(text(old, new), "~a:|-1|+one| 2| 3| …| 7| 8|-9");
     }
 }

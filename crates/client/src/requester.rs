@@ -10,7 +10,7 @@ use windlass_cluster::{Client, Object, Resource};
 use crate::{Error, ErrorKind, MANAGER, Session};
 
 /// The annotations that record a requester.
-pub(crate) const RECORD: [&str; 3] = [REQUESTER, REQUESTER_GROUPS, REQUESTER_EXTRA];
+pub(crate) const REQUESTER_ANNOTATIONS: [&str; 3] = [REQUESTER, REQUESTER_GROUPS, REQUESTER_EXTRA];
 
 impl Session {
     /// Who the API server takes the user to be.
@@ -42,14 +42,14 @@ impl Session {
     }
 }
 
-pub(crate) async fn whoami(actor: &Client) -> Result<Identity, Error> {
-    let review = actor.create(&Resource::of::<SelfSubjectReview>().at("", ""), &json!({}), MANAGER).await?;
+pub(crate) async fn whoami(client: &Client) -> Result<Identity, Error> {
+    let review = client.create(&Resource::of::<SelfSubjectReview>().at("", ""), &json!({}), MANAGER).await?;
     let UserInfo { username, groups, extra, .. } =
         UserInfo::deserialize(&review["status"]["userInfo"]).unwrap_or_default();
     // Kubernetes' own attributes describe one credential, and change with every token.
-    let terminal =
+    let stable =
         extra.into_iter().flatten().filter(|(key, _)| !key.starts_with("authentication.kubernetes.io/"));
-    let extra = terminal.flat_map(|(key, values)| values.into_iter().map(move |value| (key.clone(), value)));
+    let extra = stable.flat_map(|(key, values)| values.into_iter().map(move |value| (key.clone(), value)));
     Ok(Identity {
         user: username.unwrap_or_default(),
         groups: groups.unwrap_or_default(),
@@ -60,10 +60,10 @@ pub(crate) async fn whoami(actor: &Client) -> Result<Identity, Error> {
 pub(crate) fn record(object: &mut Value, Identity { user, groups, extra }: &Identity) {
     let extra: Vec<_> = extra.iter().map(|(key, value)| format!("{key} {value}")).collect();
     let lines = [user.clone(), groups.join("\n"), extra.join("\n")];
-    let marks: serde_json::Map<_, _> = RECORD
+    let annotations: serde_json::Map<_, _> = REQUESTER_ANNOTATIONS
         .into_iter()
         .zip(lines)
-        .map(|(key, text)| (key.into(), json!(Some(text).filter(|it| !it.is_empty()))))
+        .map(|(key, text)| (key.into(), json!(Some(text).filter(|text| !text.is_empty()))))
         .collect();
-    json_patch::merge(object, &json!({"metadata": {"annotations": marks}}));
+    json_patch::merge(object, &json!({"metadata": {"annotations": annotations}}));
 }

@@ -16,7 +16,7 @@ const PAGE: u32 = 500;
 #[derive(Clone)]
 pub struct Session {
     pub(crate) cluster: Cluster,
-    actor: Client,
+    client: Client,
     namespace: String,
     /// The user's own connection to a member cluster.
     pub(crate) member: Option<Cluster>,
@@ -28,9 +28,9 @@ pub struct Session {
 impl Session {
     /// A session in the namespace of the kubeconfig's context. Nothing is sent yet.
     pub fn new(cluster: Cluster) -> Self {
-        let actor = cluster.own();
-        let namespace = actor.client().default_namespace().to_owned();
-        Self { cluster, actor, namespace, member: None, flags: String::new(), user: Arc::default() }
+        let client = cluster.own();
+        let namespace = client.client().default_namespace().to_owned();
+        Self { cluster, client, namespace, member: None, flags: String::new(), user: Arc::default() }
     }
 
     /// A copy of the session with another default namespace.
@@ -58,7 +58,7 @@ impl Session {
 
     /// Makes requests as the user.
     pub fn actor(&self) -> &Client {
-        &self.actor
+        &self.client
     }
 
     /// The namespace of objects and arguments that name none.
@@ -94,7 +94,7 @@ impl Session {
         namespace: &str,
         params: ListParams,
     ) -> Result<Vec<Value>, Error> {
-        let api = resource.api::<DynamicObject>(self.actor.client(), namespace);
+        let api = resource.api::<DynamicObject>(self.client.client(), namespace);
         let mut all = Vec::new();
         let mut params = params.limit(PAGE);
         loop {
@@ -109,7 +109,7 @@ impl Session {
 
     /// Fails if a dry run shows that the API server would refuse to delete a resource. A missing one is no error.
     pub async fn check_deletion(&self, address: &Address) -> Result<(), Error> {
-        let api = address.resource.api::<DynamicObject>(self.actor.client(), &address.namespace);
+        let api = address.resource.api::<DynamicObject>(self.client.client(), &address.namespace);
         match api.delete(&address.name, &DeleteParams::background().dry_run()).await.map_err(ApiError::from) {
             Err(error) if !error.is_not_found() => Err(Error::from(error).within(address)),
             _ => Ok(()),
@@ -118,7 +118,7 @@ impl Session {
 
     /// Reads an object, if it exists. Unlike a missing object, a kind that is not served is an error.
     pub async fn get(&self, address: &Address) -> Result<Option<Value>, Error> {
-        match self.actor.fetch(address).await {
+        match self.client.fetch(address).await {
             Err(error) if error.is_not_found() && !error.is_unserved() => Ok(None),
             found => Ok(Some(found?)),
         }

@@ -7,10 +7,10 @@ use windlass_cluster::Object;
 /// contains `typed`.
 pub fn nearest<'a>(typed: &str, names: impl IntoIterator<Item = &'a str>) -> Option<&'a str> {
     let typed = typed.to_lowercase();
-    let slips = typed.chars().count().div_ceil(3);
+    let max_distance = typed.chars().count().div_ceil(3);
     let scored = names.into_iter().map(|name| (name, name.to_lowercase())).filter_map(|(name, lower)| {
         let distance = strsim::osa_distance(&typed, &lower);
-        (distance <= slips && distance < lower.len() || typed.len() >= 3 && lower.contains(&typed))
+        (distance <= max_distance && distance < lower.len() || typed.len() >= 3 && lower.contains(&typed))
             .then_some((distance, name))
     });
     scored.min().map(|(_, name)| name)

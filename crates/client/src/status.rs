@@ -3,18 +3,21 @@
 use jiff::Timestamp;
 use k8s_openapi::api::core::v1;
 use kube::api::ListParams;
-use serde::{Deserialize, Serialize};
+use serde::Serialize;
 use serde_json::Value;
-use windlass_api::Reason;
 use windlass_api::release::{Failure, PendingPlan, Retained};
 use windlass_api::service_group::ServiceStatus;
+use windlass_api::{Condition, Reason};
 use windlass_cluster::{Object, Resource};
 use windlass_release::{ObjectReport, ReleaseReader};
 
-use crate::{Error, ErrorKind, Kind, Session, Standing, Subject, Summary, advice};
+use crate::kind::TypedResource;
+use crate::member::release_reader;
+use crate::subject::conditions;
+use crate::{Error, ErrorKind, Kind, Session, Standing, Subject, Summary, hints};
 
 /// The conditions that add to what `Ready` says.
-const REMARKS: [&str; 4] = ["Drifted", "Held", "Tested", "Healthy"];
+const SHOWN_CONDITIONS: [&str; 4] = ["Drifted", "Held", "Tested", "Healthy"];
 
 /// A resource, its objects and their pods.
 #[derive(Clone, Debug, Serialize)]
@@ -28,6 +31,7 @@ pub struct Status {
     /// The identity that the resource acts as.
     pub identity: Option<String>,
     /// The conditions other than `Ready` that are worth showing.
+    #[serde(rename = "remarks")]
     pub remarks: Vec<Remark>,
     /// Why the inputs are not deployed, and when they are tried again.
     pub failure: Option<Failure>,
@@ -41,6 +45,7 @@ pub struct Status {
     /// The release's objects.
     pub objects: Vec<ObjectReport>,
     /// Why the objects could not be read, if they could not.
+    #[serde(rename = "unseen")]
     pub unseen: Option<Error>,
 }
 
@@ -71,105 +76,23 @@ pub struct Event {
 impl Session {
     /// A resource's status, with its objects and their pods as far as the user may read them.
     pub async fn status(&self, subject: &Subject) -> Status {
-        self.status_through(subject, &mut None).await
-    }
-
-    /// As [`status`](Self::status), but keeps the release's reader in `reader` for the next call.
-    pub(crate) async fn status_through(
-        &self,
-        subject: &Subject,
-        reader: &mut Option<Result<ReleaseReader, Error>>,
-    ) -> Status {
-        let mut status = self.outline(subject);
-        let state = subject.state();
-        if !state.inventory.is_empty() {
-            if reader.is_none() {
-                *reader = Some(self.reader(subject).await);
-            }
-            match reader {
-                Some(Ok(reader)) => status.objects = reader.objects(&state).await,
-                Some(Err(error)) => status.unseen = Some(error.clone()),
-                None => {}
-            }
-        }
-        status
-    }
-
-    /// The status that the resource itself reports, without reading its objects.
-    pub(crate) fn outline(&self, subject: &Subject) -> Status {
-        let object = &subject.object;
-        let state = subject.state();
-        let conditions =
-            object.items("/status/conditions").iter().filter(|it| REMARKS.contains(&it.text("/type")));
-        let remark = |it: &Value| Remark {
-            reason: it.text("/reason").to_owned(),
-            message: it.text("/message").to_owned(),
-            warning: !matches!(it.text("/reason"), "TestsPassed" | "Testing" | "ServicesHealthy"),
-        };
-        let Error { message, hint, .. } = self.trouble(subject);
-        Status {
-            summary: Summary { message, ..subject.summary() },
-            hint,
-            identity: subject.identity().map(|it| it.user),
-            remarks: conditions
-                .map(remark)
-                .chain(self.remark_on_retained(subject, &state.retained))
-                .collect(),
-            retained: state.retained,
-            failure: state.failure,
-            plan: state.plan,
-            services: Deserialize::deserialize(&object["status"]["services"]).unwrap_or_default(),
-            objects: Vec::new(),
-            unseen: None,
-        }
-    }
-
-    fn remark_on_retained(&self, subject: &Subject, retained: &[Retained]) -> Option<Remark> {
-        let objects =
-            retained.iter().map(Retained::to_string).reduce(|all, next| format!("{all}, {next}"))?;
-        let command = self.command("prune", &subject.address);
-        let message =
-            format!("{objects}\nNo longer in the release, and not deleted. To delete, run `{command}`.");
-        Some(Remark { reason: Reason::Retained.to_string(), message, warning: true })
-    }
-
-    /// The operator's latest message about a resource, as an error with a hint.
-    pub(crate) fn trouble(&self, subject: &Subject) -> Error {
-        let summary = subject.summary();
-        let address = &subject.address;
-        let reason = summary.known_reason();
-        let run = |verb| format!("run `{}`", self.command(verb, address));
-        let hint = match (summary.standing, reason.and_then(advice::on)) {
-            (Standing::Ready, _) => None,
-            (Standing::Held, _) => Some(format!("to read the plan and release it, {}", run("approve"))),
-            (Standing::Suspended, _) if subject.is_suspended() => Some(run("resume")),
-            _ if summary.reason.is_empty() => {
-                Some("if this lasts, `windlass doctor` checks that the operator runs".into())
-            }
-            (Standing::Failed, advice) if reason.is_some_and(advice::is_worth_a_retry) => {
-                Some(format!("{}, or {}", advice.unwrap_or("mend the cause"), run("retry")))
-            }
-            (Standing::Failed, Some(advice)) if subject.kind() == Kind::Repository => {
-                Some(format!("{advice}, then {}", run("sync")))
-            }
-            (_, advice) => advice.map(String::from),
-        };
-        Error::explained(ErrorKind::Failed, &summary.message, hint.as_deref())
+        status_with_reader(self, subject, &mut None).await
     }
 
     /// A resource's recent Events, oldest first. The resource need not exist any more.
     pub async fn events(&self, subject: &Subject) -> Result<Vec<Event>, Error> {
-        let namespace = Some(&*subject.address.namespace).filter(|it| !it.is_empty()).unwrap_or("default");
+        let namespace =
+            Some(&*subject.address.namespace).filter(|namespace| !namespace.is_empty()).unwrap_or("default");
         let about = ListParams::default().fields(&format!("involvedObject.uid={}", subject.object.uid()));
         let mut events = self.select(&Resource::of::<v1::Event>(), namespace, about).await?;
         // Times have whole seconds only, so names break ties: they end in nanoseconds.
         events
             .sort_by(|a, b| (a.text("/lastTimestamp"), a.name()).cmp(&(b.text("/lastTimestamp"), b.name())));
-        let event = |it: &Value| Event {
-            time: it.text("/lastTimestamp").parse().ok(),
-            warning: it["type"] == "Warning",
-            reason: it.text("/reason").to_owned(),
-            message: it.text("/message").to_owned(),
+        let event = |event: &Value| Event {
+            time: event.text("/lastTimestamp").parse().ok(),
+            warning: event["type"] == "Warning",
+            reason: event.text("/reason").to_owned(),
+            message: event.text("/message").to_owned(),
         };
         Ok(events.iter().map(event).collect())
     }
@@ -177,8 +100,97 @@ impl Session {
     /// The notes of the revision that is deployed.
     pub async fn notes(&self, subject: &Subject) -> Result<String, Error> {
         match (subject.object.text("/status/notes"), subject.state().deployed()) {
-            ("", Some(deployed)) => Ok(self.reader(subject).await?.notes(deployed.revision).await?),
+            ("", Some(deployed)) => Ok(release_reader(self, subject).await?.notes(deployed.revision).await?),
             (notes, _) => Ok(notes.to_owned()),
         }
     }
+}
+
+/// As [`status`](Self::status), but keeps the release's reader in `reader` for the next call.
+pub(crate) async fn status_with_reader(
+    session: &Session,
+    subject: &Subject,
+    reader: &mut Option<Result<ReleaseReader, Error>>,
+) -> Status {
+    let mut status = reported_status(session, subject);
+    let state = subject.state();
+    if !state.inventory.is_empty() {
+        if reader.is_none() {
+            *reader = Some(release_reader(session, subject).await);
+        }
+        match reader {
+            Some(Ok(reader)) => status.objects = reader.objects(&state).await,
+            Some(Err(error)) => status.unseen = Some(error.clone()),
+            None => {}
+        }
+    }
+    status
+}
+
+/// The status that the resource itself reports, without reading its objects.
+pub(crate) fn reported_status(session: &Session, subject: &Subject) -> Status {
+    let object = &subject.object;
+    let state = subject.state();
+    let conditions =
+        conditions(object).filter(|condition| SHOWN_CONDITIONS.contains(&condition.type_.as_str()));
+    let summarize = |Condition { reason, message, .. }| Remark {
+        warning: !matches!(
+            reason.parse(),
+            Ok(Reason::TestsPassed | Reason::Testing | Reason::ServicesHealthy)
+        ),
+        reason,
+        message,
+    };
+    let services = match subject.readable() {
+        TypedResource::ServiceGroup(group) => group.status.map(|status| status.services),
+        _ => None,
+    };
+    let Error { message, hint, .. } = reported_error(session, subject);
+    Status {
+        summary: Summary { message, ..subject.summary() },
+        hint,
+        identity: subject.identity().map(|identity| identity.user),
+        remarks: conditions
+            .map(summarize)
+            .chain(retained_condition(session, subject, &state.retained))
+            .collect(),
+        retained: state.retained,
+        failure: state.failure,
+        plan: state.plan,
+        services: services.unwrap_or_default(),
+        objects: Vec::new(),
+        unseen: None,
+    }
+}
+
+fn retained_condition(session: &Session, subject: &Subject, retained: &[Retained]) -> Option<Remark> {
+    let objects = retained.iter().map(Retained::to_string).reduce(|all, next| format!("{all}, {next}"))?;
+    let command = session.command("prune", &subject.address);
+    let message =
+        format!("{objects}\nNo longer in the release, and not deleted. To delete, run `{command}`.");
+    Some(Remark { reason: Reason::Retained.to_string(), message, warning: true })
+}
+
+/// The operator's latest message about a resource, as an error with a hint.
+pub(crate) fn reported_error(session: &Session, subject: &Subject) -> Error {
+    let summary = subject.summary();
+    let address = &subject.address;
+    let reason = summary.known_reason();
+    let run = |verb| format!("run `{}`", session.command(verb, address));
+    let hint = match (summary.standing, reason.and_then(hints::for_reason)) {
+        (Standing::Ready, _) => None,
+        (Standing::Held, _) => Some(format!("to read the plan and release it, {}", run("approve"))),
+        (Standing::Suspended, _) if subject.is_suspended() => Some(run("resume")),
+        _ if summary.reason.is_empty() => {
+            Some("if this lasts, `windlass doctor` checks that the operator runs".into())
+        }
+        (Standing::Failed, advice) if reason.is_some_and(hints::is_worth_a_retry) => {
+            Some(format!("{}, or {}", advice.unwrap_or("mend the cause"), run("retry")))
+        }
+        (Standing::Failed, Some(advice)) if subject.kind() == Kind::Repository => {
+            Some(format!("{advice}, then {}", run("sync")))
+        }
+        (_, advice) => advice.map(String::from),
+    };
+    Error::explained(ErrorKind::Failed, &summary.message, hint.as_deref())
 }

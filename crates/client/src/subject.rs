@@ -2,75 +2,21 @@
 
 use std::sync::Arc;
 
+use k8s_openapi::api::core::v1::Secret;
 use serde::Deserialize;
 use serde::de::DeserializeOwned;
 use serde_json::Value;
 use windlass_api::annotations::{SUSPEND, is_on};
-use windlass_api::decode::{DecodeError, decode, readable_part};
-use windlass_api::member_cluster::ClusterRef;
+use windlass_api::decode::{DecodeError, check, decode, readable_part};
 use windlass_api::release::{Dependency, DependencyKind, Phase, State};
-use windlass_api::{
-    ChartOperator, ClusterUpgrade, GROUP, Identity, MemberCluster, Package, Release, Repository, ServiceGroup,
-};
+use windlass_api::{Condition, GROUP, Identity, MemberCluster, Release, Repository, ServiceGroup};
 use windlass_cluster::{Address, Object, Resource};
 use windlass_release::{Policy, ReleaseName};
+use windlass_source::SourceRef;
 use windlass_terms::{group, release};
 
-use crate::{Error, Summary};
-
-/// The kinds that commands work on.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-#[expect(missing_docs, reason = "the resource types describe each")]
-pub enum Kind {
-    Release,
-    ServiceGroup,
-    Repository,
-    MemberCluster,
-    ChartOperator,
-    ClusterUpgrade,
-    Package,
-    /// Any other, such as one that a ChartOperator serves.
-    Other,
-}
-
-impl Kind {
-    /// The kinds of `windlass.dev` that have a status.
-    pub const OURS: &[Self] = &[
-        Self::Release,
-        Self::ServiceGroup,
-        Self::Repository,
-        Self::MemberCluster,
-        Self::ChartOperator,
-        Self::ClusterUpgrade,
-        Self::Package,
-    ];
-    /// The kinds that stand for one release.
-    pub const RELEASES: &[Self] = &[Self::Release, Self::ServiceGroup];
-
-    /// The kind of a resource.
-    pub fn of(resource: &Resource) -> Self {
-        Self::named(&resource.group, &resource.kind)
-    }
-
-    pub(crate) fn named(group: &str, kind: &str) -> Self {
-        let ours = Self::OURS.iter().find(|it| group == GROUP && format!("{it:?}") == kind);
-        ours.copied().unwrap_or(Self::Other)
-    }
-
-    /// The kind's API resource. [`Other`](Self::Other) has none.
-    pub fn resource(self) -> Option<Arc<Resource>> {
-        Some(match self {
-            Self::Release => Resource::of::<Release>(),
-            Self::ServiceGroup => Resource::of::<ServiceGroup>(),
-            Self::Repository => Resource::of::<Repository>(),
-            Self::MemberCluster => Resource::of::<MemberCluster>(),
-            Self::ChartOperator => Resource::of::<ChartOperator>(),
-            Self::ClusterUpgrade => Resource::of::<ClusterUpgrade>(),
-            Self::Package => Resource::of::<Package>(),
-            Self::Other => return None,
-        })
-    }
-}
+use crate::kind::TypedResource;
+use crate::{Error, Kind, Summary};
 
 /// A resource as it was last read. It is not masked.
 #[derive(Clone)]
@@ -94,7 +40,7 @@ impl Subject {
 
     /// The release engine's state, which is empty for a kind that has no release.
     pub fn state(&self) -> State {
-        State::deserialize(state_in(&self.object)).unwrap_or_default()
+        state_of(&self.object)
     }
 
     /// The newest revision that is not pending.
@@ -109,34 +55,71 @@ impl Subject {
 
     /// The releases and service groups that `spec.dependsOn` names.
     pub fn dependencies(&self) -> Vec<Address> {
-        let named: Vec<Dependency> =
-            Deserialize::deserialize(&self.object["spec"]["dependsOn"]).unwrap_or_default();
-        let address = |Dependency { kind, name, namespace }| {
+        let address = |Dependency { kind, name, namespace }: &Dependency| {
             let resource = match kind {
                 Some(DependencyKind::Release) => Resource::of::<Release>(),
                 Some(DependencyKind::ServiceGroup) => Resource::of::<ServiceGroup>(),
                 None => Arc::clone(&self.address.resource),
             };
-            resource.at(namespace.as_ref().unwrap_or(&self.address.namespace), &name)
+            resource.at(namespace.as_ref().unwrap_or(&self.address.namespace), name)
         };
-        named.into_iter().filter(|_| Kind::RELEASES.contains(&self.kind())).map(address).collect()
+        self.readable().dependencies().iter().map(address).collect()
     }
 
     /// The identity that the resource acts as. For an instance, its ChartOperator decides that instead.
     pub fn identity(&self) -> Option<Identity> {
-        Identity::of(&Deserialize::deserialize(&self.object["metadata"]).ok()?, self.service_account())
-    }
-
-    pub(crate) fn service_account(&self) -> Option<&str> {
-        self.object["spec"]["serviceAccountName"].as_str().filter(|_| self.kind() != Kind::Other)
+        Identity::of(
+            &Deserialize::deserialize(&self.object["metadata"]).ok()?,
+            self.readable().service_account(),
+        )
     }
 
     /// The MemberCluster that the release is installed on, if it is not on the hub.
     pub(crate) fn member(&self) -> Option<Address> {
-        let ClusterRef { name, namespace } = Deserialize::deserialize(&self.object["spec"]["cluster"])
-            .ok()
-            .filter(|_| self.kind() != Kind::Other)?;
-        Some(Resource::of::<MemberCluster>().at(namespace.as_ref().unwrap_or(&self.address.namespace), &name))
+        let typed = self.readable();
+        let cluster = typed.cluster()?;
+        let namespace = cluster.namespace.as_ref().unwrap_or(&self.address.namespace);
+        Some(Resource::of::<MemberCluster>().at(namespace, &cluster.name))
+    }
+
+    /// The Repository that a Release or a ChartOperator takes its chart from.
+    pub fn repository(&self) -> Option<Address> {
+        let source = match self.readable() {
+            TypedResource::Release(release) => SourceRef::of_release(&release),
+            TypedResource::ChartOperator(operator) => SourceRef::of_chart_operator(&operator),
+            _ => None,
+        };
+        source.filter(|source| matches!(source, SourceRef::Chart(_))).map(|source| source.address())
+    }
+
+    /// The objects that the operator reads when it reconciles this resource.
+    pub(crate) fn input_addresses(&self) -> Result<Vec<Address>, Error> {
+        Ok(match self.kind() {
+            Kind::Release => release::sources(&self.typed()?).into_iter().chain(self.repository()).collect(),
+            Kind::Repository => {
+                let secret =
+                    self.readable_part::<Repository>().ok().and_then(|repository| repository.spec.secret_ref);
+                Vec::from_iter(
+                    secret.map(|secret| Resource::of::<Secret>().at(&self.address.namespace, &secret.name)),
+                )
+            }
+            _ => Vec::new(),
+        })
+    }
+
+    /// Whether deleting the resource would leave its release's objects in place.
+    pub fn keeps_objects(&self) -> bool {
+        self.is_suspended() || check(&self.object).is_err() || self.readable().orphans_objects()
+    }
+
+    /// A sentence about the data among the release's objects, for a user who is about to uninstall it.
+    pub fn data_warning(&self) -> Option<String> {
+        windlass_release::data_warning(&self.state().inventory)
+    }
+
+    /// The fields that can be decoded, for showing the resource.
+    pub(crate) fn readable(&self) -> TypedResource {
+        TypedResource::decode(self.kind(), &self.object)
     }
 
     /// Decodes the resource as one of our types.
@@ -157,15 +140,16 @@ impl Subject {
 
     /// The name and the policy of the resource's Helm release, if it has one.
     pub(crate) fn terms(&self) -> Result<Option<(ReleaseName, Policy)>, Error> {
-        let usual = Policy::default();
+        let defaults = Policy::default();
         let namespace = &self.address.namespace;
         Ok(match (self.kind(), self.object.text("/status/releaseName")) {
-            (Kind::Release, _) => {
-                Some(self.readable_part().map(|it| (release::name(&it), release::policy(&it, usual)))?)
-            }
-            (Kind::ServiceGroup, _) => {
-                Some(self.readable_part().map(|it| (group::name(&it), group::policy(&it, usual)))?)
-            }
+            (Kind::Release, _) => Some(
+                self.readable_part()
+                    .map(|release| (release::name(&release), release::policy(&release, defaults)))?,
+            ),
+            (Kind::ServiceGroup, _) => Some(
+                self.readable_part().map(|group| (group::name(&group), group::policy(&group, defaults)))?,
+            ),
             (_, "") => None,
             (_, name) => Some((
                 ReleaseName {
@@ -173,20 +157,38 @@ impl Subject {
                     namespace: namespace.clone(),
                     storage_namespace: namespace.clone(),
                 },
-                usual,
+                defaults,
             )),
         })
     }
 }
 
-/// Where an object has the engine's state. An instance keeps it apart from the fields that others write.
-pub(crate) fn state_in(object: &Value) -> &Value {
-    if object.group() == GROUP { &object["status"] } else { &object["status"]["windlass"] }
+/// The release engine's state in an object's status. An instance of a ChartOperator keeps it in a field of its own,
+/// apart from the fields that other controllers write.
+pub(crate) fn state_of(object: &Value) -> State {
+    let state = if object.group() == GROUP { &object["status"] } else { &object["status"]["windlass"] };
+    State::deserialize(state).unwrap_or_default()
 }
 
-/// One of an object's conditions.
-pub(crate) fn condition<'a>(object: &'a Value, kind: &str) -> Option<&'a Value> {
-    object.items("/status/conditions").iter().find(|condition| condition["type"] == kind)
+/// The conditions of an object of any kind. Each is decoded separately, so they can be read even if the spec cannot.
+pub(crate) fn conditions(object: &Value) -> impl Iterator<Item = Condition> {
+    object.items("/status/conditions").iter().filter_map(|condition| Condition::deserialize(condition).ok())
+}
+
+/// The condition of this type, whichever generation it is about.
+pub(crate) fn condition(object: &Value, kind: &str) -> Option<Condition> {
+    conditions(object).find(|condition| condition.type_ == kind)
+}
+
+/// The condition of this type, if it is about the current spec.
+pub(crate) fn current_condition(object: &Value, kind: &str) -> Option<Condition> {
+    let generation = object["metadata"]["generation"].as_i64();
+    condition(object, kind).filter(|condition| condition.observed_generation == generation)
+}
+
+/// Whether the operator has reported the current spec as ready.
+pub(crate) fn is_ready(object: &Value) -> bool {
+    current_condition(object, "Ready").is_some_and(|ready| ready.status == "True")
 }
 
 /// Whether an annotation such as [`SUSPEND`] is on.
@@ -205,7 +207,11 @@ mod tests {
         let named = json!([{"name": "db"}, {"kind": "Release", "namespace": "infra", "name": "mesh"}]);
         let address = Resource::of::<ServiceGroup>().at("shop", "web");
 
-        let found = Subject { address, object: json!({"spec": {"dependsOn": named}}) }.dependencies();
+        let found = Subject {
+            address,
+            object: json!({"metadata": {}, "spec": {"dependsOn": named, "services": []}}),
+        }
+        .dependencies();
 
         let found: Vec<_> = found.iter().map(Address::to_string).collect();
         assert_eq!(found, ["ServiceGroup shop/db", "Release infra/mesh"]);

@@ -4,10 +4,12 @@ use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 use windlass_api::annotations::SUSPEND;
-use windlass_api::{GROUP, Reason, decode};
+use windlass_api::release::{Deployed, Origin};
+use windlass_api::{Condition, Reason, decode};
 use windlass_cluster::Object;
 
-use crate::subject::{condition, has_switch, state_in};
+use crate::kind::TypedResource;
+use crate::subject::{condition, current_condition, has_switch, is_ready, state_of};
 use crate::{Error, ErrorKind, Kind, Session};
 
 /// The state of a resource, as `windlass list` shows it.
@@ -28,6 +30,7 @@ pub struct Summary {
     /// The revision that is deployed.
     pub revision: Option<u32>,
     /// The resource's state in one word.
+    #[serde(rename = "standing")]
     pub standing: Standing,
     /// The reason in the `Ready` condition. It is empty until the operator has seen the current spec.
     pub reason: String,
@@ -76,49 +79,46 @@ impl Summary {
     }
 
     fn as_reported(object: &Value) -> Self {
-        let kind = Kind::named(object.group(), object.kind());
-        let newest = state_in(object).items("/history").last();
-        let origin = match kind {
-            Kind::ServiceGroup => None,
-            Kind::Package => object.get("spec"),
-            Kind::ChartOperator => object.pointer("/status/editions/0"),
-            _ => object.pointer("/status/deployed").or(newest),
+        let typed = TypedResource::decode(Kind::named(object.group(), object.kind()), object);
+        let newest = state_of(object).history.pop();
+        let deployed = match typed.release_status() {
+            Some(status) => status.deployed.clone(),
+            // The instances of a ChartOperator have no type here, but report this field in the same form.
+            None => Deployed::deserialize(&object["status"]["deployed"]).ok(),
         };
-        let told = |field: &str| Some(origin?[field].as_str()?.to_owned());
-        let chart = told("chart").or_else(|| told("name"));
+        let origin = deployed.as_ref().map(|deployed| &deployed.origin);
+        let origin = origin.or(newest.as_ref().map(|revision| &revision.origin));
+        let (chart, version) = chart_and_version(&typed, origin).unzip();
+        let is_plain_yaml =
+            |version: &str| version.starts_with("0.0.0+") && chart.as_deref() == Some("manifests");
         let (standing, cause) = standing(object);
-        let message = match cause.map(|it| it.text("/message")) {
+        let message = match cause.as_ref().map(|cause| cause.message.as_str()) {
             _ if standing == Standing::Suspended && has_switch(object, SUSPEND) => {
                 "it is suspended, so nothing is done for it"
             }
-            // What follows is for those who have only kubectl.
+            // The rest of this message is meant for users who have only kubectl.
             Some(message) => {
                 message.split_once("; to go ahead, annotate").map_or(message, |(start, _)| start)
             }
             None => "the operator has not seen it yet",
         };
-        let time =
-            newest.map(|it| &it["time"]).or(condition(object, "Ready").map(|it| &it["lastTransitionTime"]));
+        let changed = newest.map(|revision| revision.time);
+        let changed = changed.or_else(|| condition(object, "Ready").map(|ready| ready.last_transition_time));
         Self {
             kind: object.kind().to_owned(),
             namespace: object.namespace().to_owned(),
             name: object.name().to_owned(),
-            cluster: object["spec"]["cluster"]["name"]
-                .as_str()
-                .filter(|_| object.group() == GROUP)
-                .map(String::from),
-            version: told("version")
-                .filter(|version| !(version.starts_with("0.0.0+") && chart.as_deref() == Some("manifests"))),
+            cluster: typed.cluster().map(|cluster| cluster.name.clone()),
+            version: version.filter(|version| !is_plain_yaml(version)),
             chart,
-            revision: Deserialize::deserialize(&object["status"]["deployed"]["revision"]).ok(),
+            revision: deployed.map(|deployed| deployed.revision),
             standing,
-            reason: cause.map_or("", |it| it.text("/reason")).to_owned(),
             message: message.to_owned(),
-            drifted: condition(object, "Drifted").is_some_and(|it| it["status"] == "True"),
-            updated: time
-                .unwrap_or(&object["metadata"]["creationTimestamp"])
-                .as_str()
-                .and_then(|it| it.parse().ok()),
+            reason: cause.map(|cause| cause.reason).unwrap_or_default(),
+            drifted: condition(object, "Drifted").is_some_and(|drifted| drifted.status == "True"),
+            updated: changed
+                .map(|time| time.0)
+                .or_else(|| object.text("/metadata/creationTimestamp").parse().ok()),
         }
     }
 
@@ -128,24 +128,35 @@ impl Summary {
     }
 }
 
-/// With the condition that says why, unless the operator has said nothing of the present spec.
-fn standing(object: &Value) -> (Standing, Option<&Value>) {
+/// The chart that a summary names. `origin` is that of the deployed revision, or else of the newest.
+fn chart_and_version(typed: &TypedResource, origin: Option<&Origin>) -> Option<(String, String)> {
+    let origin = match typed {
+        TypedResource::ServiceGroup(_) => return None,
+        TypedResource::Package(package) => {
+            return Some((package.spec.name.clone(), package.spec.version.clone()));
+        }
+        TypedResource::ChartOperator(operator) => &operator.status.as_ref()?.editions.first()?.origin,
+        _ => origin?,
+    };
+    Some((origin.chart.clone(), origin.version.clone()))
+}
+
+/// A resource's state, and the condition that explains it. There is none until the operator has seen the current spec.
+fn standing(object: &Value) -> (Standing, Option<Condition>) {
     use Reason::{
         AnotherWriter, AwaitingApproval, DependantsRemain, DependencyNotReady, Installing, InstancesRemain,
         Locked, OutsideWindow, Paused, Queued, RollingBack, RollingOut, Suspended, Syncing, TakenOver,
         Uninstalling, Upgrading, Uploading,
     };
-    let current = |kind| {
-        condition(object, kind).filter(|it| it["observedGeneration"] == object["metadata"]["generation"])
-    };
+    let current = |kind| current_condition(object, kind);
     let ready = current("Ready");
-    let reason = ready.and_then(|it| it.text("/reason").parse().ok());
+    let reason = ready.as_ref().and_then(|ready| ready.reason.parse().ok());
     let standing = match reason {
         _ if object.is_terminating() => Standing::Deleting,
         _ if current("Suspended").is_some() => return (Standing::Suspended, current("Suspended")),
         _ if has_switch(object, SUSPEND) => Standing::Suspended,
         Some(Suspended | Paused) => Standing::Suspended,
-        _ if ready.is_some_and(|it| it["status"] == "True") => Standing::Ready,
+        _ if is_ready(object) => Standing::Ready,
         Some(AwaitingApproval) => Standing::Held,
         _ if current("Stalled").is_some() => Standing::Failed,
         None
@@ -164,7 +175,8 @@ impl Session {
     /// that the user may not list is left out and its error is returned too, unless that is so for every kind.
     pub async fn list(&self, kinds: &[Kind], namespace: &str) -> Result<(Vec<Summary>, Vec<Error>), Error> {
         let resources: Vec<_> = kinds.iter().filter_map(|kind| kind.resource()).collect();
-        let lists = futures::future::join_all(resources.iter().map(|it| self.objects(it, namespace))).await;
+        let lists =
+            futures::future::join_all(resources.iter().map(|kind| self.objects(kind, namespace))).await;
         let mut summaries = Vec::new();
         let mut refusals = Vec::new();
         for list in lists {
@@ -189,19 +201,22 @@ mod tests {
     use super::*;
 
     fn standing_of(seen: i64, status: &str, reason: &str) -> Standing {
-        let ready = json!({"type": "Ready", "status": status, "reason": reason, "observedGeneration": seen});
+        let ready = json!({
+            "type": "Ready", "status": status, "reason": reason, "observedGeneration": seen,
+            "lastTransitionTime": "2026-01-01T00:00:00Z",
+        });
         Summary::of(&json!({"metadata": {"generation": 2}, "status": {"conditions": [ready]}})).standing
     }
 
     #[test]
-    fn a_word_on_an_earlier_spec_counts_for_nothing() {
+    fn a_condition_about_an_earlier_spec_is_ignored() {
         assert_eq!(standing_of(2, "True", "Installed"), Standing::Ready);
         assert_eq!(standing_of(1, "True", "Installed"), Standing::Progressing);
         assert_eq!(standing_of(1, "False", "HookFailed"), Standing::Progressing);
     }
 
     #[test]
-    fn a_fault_that_is_retried_is_a_failure_and_a_wait_is_not() {
+    fn an_error_that_is_retried_is_a_failure_and_a_wait_is_not() {
         assert_eq!(standing_of(2, "False", "TimedOut"), Standing::Failed);
         assert_eq!(standing_of(2, "False", "DependencyNotReady"), Standing::Progressing);
         assert_eq!(standing_of(2, "False", "AwaitingApproval"), Standing::Held);

@@ -9,21 +9,21 @@ use serde_json::Value;
 use windlass_api::ReconcileError;
 
 use crate::error::{FetchError, FetchErrorKind};
-use crate::web::sigv4::Keys;
+use crate::http::sigv4::Keys;
 
 /// Everything that a Secret provides for reaching a repository.
 #[derive(Clone, Default)]
 pub struct Credentials {
-    pub(crate) login: Option<Login>,
+    pub(crate) credential: Option<Credential>,
     /// The entries of a Docker config, by host and port.
-    pub(crate) registries: BTreeMap<String, Login>,
+    pub(crate) registries: BTreeMap<String, Credential>,
     pub(crate) s3: Option<Keys>,
     pub(crate) tls: Tls,
 }
 
 /// The credential that goes in an `Authorization` header.
 #[derive(Clone)]
-pub(crate) enum Login {
+pub(crate) enum Credential {
     Basic { user: String, password: String },
     Bearer(String),
     S3 { keys: Keys, region: String },
@@ -38,7 +38,7 @@ pub(crate) struct Tls {
     pub(crate) client: Option<String>,
 }
 
-pub(crate) fn unusable(problem: impl Into<String>) -> FetchError {
+pub(crate) fn invalid_credentials(problem: impl Into<String>) -> FetchError {
     FetchError::new(FetchErrorKind::InvalidCredentials, problem)
 }
 
@@ -65,8 +65,8 @@ impl Credentials {
             (!text.is_empty()).then(|| text.to_owned())
         };
         let pair = |first: &[&str], second: &[&str]| match (text(first), text(second)) {
-            (Some(_), None) => Err(unusable(format!("it has {} but no {}", first[0], second[0]))),
-            (None, Some(_)) => Err(unusable(format!("it has {} but no {}", second[0], first[0]))),
+            (Some(_), None) => Err(invalid_credentials(format!("it has {} but no {}", first[0], second[0]))),
+            (None, Some(_)) => Err(invalid_credentials(format!("it has {} but no {}", second[0], first[0]))),
             (first, second) => Ok(first.zip(second)),
         };
         let token = text(&["token", "bearerToken"]);
@@ -83,8 +83,10 @@ impl Credentials {
         let client = pair(&["tls.crt", "certFile"], &["tls.key", "keyFile"])?;
         let docker = text(&[".dockerconfigjson", "config.json", ".dockercfg"]);
         let credentials = Self {
-            login: basic.map(|(user, password)| Login::Basic { user, password }).or(token.map(Login::Bearer)),
-            registries: docker.as_deref().map(docker_logins).transpose()?.unwrap_or_default(),
+            credential: basic
+                .map(|(user, password)| Credential::Basic { user, password })
+                .or(token.map(Credential::Bearer)),
+            registries: docker.as_deref().map(docker_credentials).transpose()?.unwrap_or_default(),
             s3: s3.map(|(id, secret)| Keys {
                 id,
                 secret,
@@ -95,9 +97,14 @@ impl Credentials {
                 client: client.map(|(certificate, key)| format!("{certificate}\n{key}\n")),
             },
         };
-        let Self { login, s3, tls: Tls { authorities, client }, .. } = &credentials;
-        if login.is_none() && s3.is_none() && authorities.is_none() && client.is_none() && docker.is_none() {
-            return Err(unusable(
+        let Self { credential, s3, tls: Tls { authorities, client }, .. } = &credentials;
+        if credential.is_none()
+            && s3.is_none()
+            && authorities.is_none()
+            && client.is_none()
+            && docker.is_none()
+        {
+            return Err(invalid_credentials(
                 "it has none of the keys username, token, .dockerconfigjson, tls.crt, ca.crt and accessKeyID",
             ));
         }
@@ -105,23 +112,23 @@ impl Credentials {
     }
 
     /// The Docker config's entry for a host and port.
-    pub(crate) fn for_registry(&self, authority: &str) -> Option<&Login> {
+    pub(crate) fn for_registry(&self, authority: &str) -> Option<&Credential> {
         self.registries.get(&registry_name(authority))
     }
 }
 
-pub(crate) fn docker_logins(config: &str) -> Result<BTreeMap<String, Login>, FetchError> {
+pub(crate) fn docker_credentials(config: &str) -> Result<BTreeMap<String, Credential>, FetchError> {
     // The parser's own message could quote the text.
     let config: Value =
-        serde_json::from_str(config).map_err(|_| unusable("the Docker config is not JSON"))?;
+        serde_json::from_str(config).map_err(|_| invalid_credentials("the Docker config is not JSON"))?;
     let entries = config.get("auths").unwrap_or(&config).as_object().into_iter().flatten();
-    Ok(entries.filter_map(|(host, entry)| Some((registry_name(host), docker_login(entry)?))).collect())
+    Ok(entries.filter_map(|(host, entry)| Some((registry_name(host), docker_credential(entry)?))).collect())
 }
 
-fn docker_login(entry: &Value) -> Option<Login> {
+fn docker_credential(entry: &Value) -> Option<Credential> {
     let field = |name| entry.get(name)?.as_str().filter(|text| !text.is_empty());
     if let Some(token) = field("registrytoken") {
-        return Some(Login::Bearer(token.into()));
+        return Some(Credential::Bearer(token.into()));
     }
     let joined = field("auth").and_then(|text| String::from_utf8(BASE64_STANDARD.decode(text).ok()?).ok());
     let (user, password) = match joined.as_deref().and_then(|joined| joined.split_once(':')) {
@@ -129,7 +136,7 @@ fn docker_login(entry: &Value) -> Option<Login> {
         None => (field("username")?, field("password").unwrap_or_default()),
     };
     let password = field("identitytoken").unwrap_or(password).trim_end_matches(['\r', '\n']);
-    Some(Login::Basic { user: user.into(), password: password.into() })
+    Some(Credential::Basic { user: user.into(), password: password.into() })
 }
 
 /// Normalises the several ways in which a Docker config may spell a registry.
@@ -150,29 +157,29 @@ mod tests {
         Credentials::from_keys(data.iter().map(|(key, value)| (*key, value.as_bytes())))
     }
 
-    fn is_ada(login: Option<&Login>) -> bool {
-        matches!(login, Some(Login::Basic { user, password }) if user == "ada" && password == "a:b")
+    fn is_ada(credential: Option<&Credential>) -> bool {
+        matches!(credential, Some(Credential::Basic { user, password }) if user == "ada" && password == "a:b")
     }
 
     #[test]
-    fn marks_left_by_editors_are_dropped() {
+    fn byte_order_marks_and_line_breaks_are_dropped() {
         let credentials = read(&[("username", "\u{feff}ada\n"), ("password", "a:b\r\n")]).unwrap();
-        assert!(is_ada(credentials.login.as_ref()));
+        assert!(is_ada(credentials.credential.as_ref()));
     }
 
     #[test]
-    fn a_token_beside_a_user_is_the_password() {
-        assert!(is_ada(read(&[("username", "ada"), ("token", "a:b")]).unwrap().login.as_ref()));
+    fn a_token_with_a_user_is_the_password() {
+        assert!(is_ada(read(&[("username", "ada"), ("token", "a:b")]).unwrap().credential.as_ref()));
     }
 
     #[test]
     fn a_password_may_be_empty_but_not_absent() {
-        assert!(read(&[("username", "ada"), ("password", "")]).unwrap().login.is_some());
+        assert!(read(&[("username", "ada"), ("password", "")]).unwrap().credential.is_some());
         assert!(read(&[("username", "ada")]).is_err());
     }
 
     #[test]
-    fn a_docker_config_serves_each_host_its_own_login() {
+    fn a_docker_config_serves_each_host_its_own_credentials() {
         let config = r#"{"auths": {"https://index.docker.io/v1/": {"auth": "YWRhOmE6Yg=="},
             "R.test:5000": {"username": "ada", "password": "a:b"}, "helped.test": {}}}"#;
 
@@ -184,7 +191,7 @@ mod tests {
     }
 
     #[test]
-    fn a_secret_that_cannot_serve_says_why_without_quoting_it() {
+    fn a_secret_that_is_unusable_says_why_without_quoting_it() {
         for (key, expected) in [
             ("password", "it has password but no username"),
             ("tls.crt", "it has tls.crt but no tls.key"),

@@ -12,7 +12,7 @@ use windlass_api::{Reason, ReconcileError};
 use windlass_template::semver::Version;
 use windlass_template::yaml;
 
-use crate::credentials::{Login, docker_logins, registry_name, unusable};
+use crate::credentials::{Credential, docker_credentials, invalid_credentials, registry_name};
 use crate::index::Wanted;
 use crate::{Credentials, FetchError, Location, Remote};
 
@@ -64,7 +64,7 @@ impl Pull {
                 }
                 (chart.to_owned(), name.to_owned())
             }
-            (None, Some((alias, name))) => (self.adopt_saved(alias)?, name.to_owned()),
+            (None, Some((alias, name))) => (self.apply_saved_repository(alias)?, name.to_owned()),
             (None, None) => {
                 let message =
                     format!("there is no file or folder {chart:?}; for a repository's chart, give --repo");
@@ -74,16 +74,19 @@ impl Pull {
         let remote = self.remote(&url)?;
         let index = remote.index_for(&name).await?;
         let entry = index.select(&name, &Wanted::new(version.as_deref(), None));
-        Ok(remote.download(entry.map_err(|fault| fault.within(remote.location()))?).await?)
+        Ok(remote.download(entry.map_err(|error| error.within(remote.location()))?).await?)
     }
 
     /// Takes the settings of a saved repository wherever no flag was given, and returns its URL.
-    fn adopt_saved(&mut self, alias: &str) -> Result<String, ReconcileError> {
+    fn apply_saved_repository(&mut self, alias: &str) -> Result<String, ReconcileError> {
         let file =
             config_file(self.repository_config.as_deref(), "HELM_REPOSITORY_CONFIG", "repositories.yaml");
         let text = std::fs::read(&file).unwrap_or_default();
         let saved = yaml::decode(&text).and_then(|text| yaml::parse(&text));
-        let saved = saved.map_err(|error| unusable(format!("{}: {error}", file.display())))?.root().to_json();
+        let saved = saved
+            .map_err(|error| invalid_credentials(format!("{}: {error}", file.display())))?
+            .root()
+            .to_json();
         let entry =
             saved["repositories"].as_array().into_iter().flatten().find(|entry| entry["name"] == alias);
         let entry = entry.ok_or_else(|| {
@@ -114,8 +117,8 @@ impl Pull {
         credentials.tls.client =
             read(&self.cert_file)?.zip(read(&self.key_file)?).map(|(pem, key)| format!("{pem}\n{key}"));
         let password = self.password.clone().unwrap_or_default();
-        credentials.login = self.username.clone().map(|user| Login::Basic { user, password });
-        credentials.registries = self.saved_logins(&Location::parse(url)?);
+        credentials.credential = self.username.clone().map(|user| Credential::Basic { user, password });
+        credentials.registries = self.saved_credentials(&Location::parse(url)?);
         let spec = RepositorySpec {
             url: url.to_owned(),
             plain_http: self.plain_http,
@@ -127,32 +130,32 @@ impl Pull {
     }
 
     /// The registry credentials that Docker and Helm have saved. Helm's take precedence.
-    fn saved_logins(&self, location: &Location) -> BTreeMap<String, Login> {
+    fn saved_credentials(&self, location: &Location) -> BTreeMap<String, Credential> {
         let helm =
             config_file(self.registry_config.as_deref(), "HELM_REGISTRY_CONFIG", "registry/config.json");
         let docker = variable("DOCKER_CONFIG").unwrap_or_else(|| home().join(".docker")).join("config.json");
         let files = if self.registry_config.is_some() { vec![helm] } else { vec![docker, helm] };
-        let mut logins = BTreeMap::new();
+        let mut saved = BTreeMap::new();
         for file in files {
             let Ok(config) = std::fs::read_to_string(&file) else { continue };
-            logins.extend(docker_logins(&config).unwrap_or_default());
+            saved.extend(docker_credentials(&config).unwrap_or_default());
             if location.is_registry() && self.username.is_none() {
                 let registry = registry_name(location.authority());
-                logins.extend(ask_helper(&config, &registry).map(|login| (registry, login)));
+                saved.extend(ask_helper(&config, &registry).map(|credential| (registry, credential)));
             }
         }
-        logins
+        saved
     }
 }
 
 fn read_pem(path: &Path) -> Result<String, FetchError> {
     std::fs::read_to_string(path)
-        .map_err(|error| unusable(format!("cannot read {}: {error}", path.display())))
+        .map_err(|error| invalid_credentials(format!("cannot read {}: {error}", path.display())))
 }
 
 /// Runs the credential helper that the user's own Docker config names. The operator never does this, because a Docker
 /// config from a Secret must not run programs.
-fn ask_helper(config: &str, registry: &str) -> Option<Login> {
+fn ask_helper(config: &str, registry: &str) -> Option<Credential> {
     let config: Value = serde_json::from_str(config).ok()?;
     let helper = config["credHelpers"][registry].as_str().or(config["credsStore"].as_str())?;
     let mut command = Command::new(format!("docker-credential-{helper}"));
@@ -160,10 +163,10 @@ fn ask_helper(config: &str, registry: &str) -> Option<Login> {
         command.arg("get").stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::null()).spawn().ok()?;
     let server = if registry == "docker.io" { "https://index.docker.io/v1/" } else { registry };
     let _ = child.stdin.take().map(|mut input| input.write_all(server.as_bytes()));
-    let answer: Value = serde_json::from_slice(&child.wait_with_output().ok()?.stdout).ok()?;
-    Some(Login::Basic {
-        user: answer["Username"].as_str()?.into(),
-        password: answer["Secret"].as_str()?.into(),
+    let response: Value = serde_json::from_slice(&child.wait_with_output().ok()?.stdout).ok()?;
+    Some(Credential::Basic {
+        user: response["Username"].as_str()?.into(),
+        password: response["Secret"].as_str()?.into(),
     })
 }
 
@@ -171,8 +174,8 @@ fn ask_helper(config: &str, registry: &str) -> Option<Login> {
 fn config_file(flag: Option<&Path>, overriding: &str, name: &str) -> PathBuf {
     flag.map(Path::to_owned).or_else(|| variable(overriding)).unwrap_or_else(|| {
         let system = if cfg!(target_os = "macos") { "Library/Preferences" } else { ".config" };
-        let usual = || variable("XDG_CONFIG_HOME").unwrap_or_else(|| home().join(system)).join("helm");
-        variable("HELM_CONFIG_HOME").unwrap_or_else(usual).join(name)
+        let default = || variable("XDG_CONFIG_HOME").unwrap_or_else(|| home().join(system)).join("helm");
+        variable("HELM_CONFIG_HOME").unwrap_or_else(default).join(name)
     })
 }
 

@@ -5,7 +5,7 @@ use std::fmt;
 use percent_encoding::percent_decode_str;
 use url::Url;
 
-use crate::credentials::Login;
+use crate::credentials::Credential;
 use crate::error::{FetchError, FetchErrorKind};
 
 /// An `http`, `https`, `oci` or `s3` URL. It prints without the user, the password and the query, since any
@@ -14,7 +14,7 @@ use crate::error::{FetchError, FetchErrorKind};
 pub struct Location(Url);
 
 /// The parts of a URL that holds credentials. It has no `Debug`, so that it cannot be logged.
-pub struct UrlLogin {
+pub struct UrlCredentials {
     /// The URL without the credentials.
     pub url: String,
     /// The user, decoded.
@@ -59,10 +59,12 @@ impl Location {
     }
 
     /// Splits a repository's URL into its credentials and the rest, if it has credentials.
-    pub fn take_login(text: &str) -> Result<Option<UrlLogin>, FetchError> {
-        let Some(Login::Basic { user, password }) = Self::repository(text)?.login() else { return Ok(None) };
+    pub fn take_login(text: &str) -> Result<Option<UrlCredentials>, FetchError> {
+        let Some(Credential::Basic { user, password }) = Self::repository(text)?.credential() else {
+            return Ok(None);
+        };
         let url = Self::parse(text)?.to_url().as_str().trim_end_matches('/').to_owned();
-        Ok(Some(UrlLogin { url, user, password }))
+        Ok(Some(UrlCredentials { url, user, password }))
     }
 
     pub(crate) fn parse(text: &str) -> Result<Self, FetchError> {
@@ -94,7 +96,7 @@ impl Location {
     }
 
     /// The HTTP URL that serves an `oci` or `s3` URL. Any other URL is returned unchanged.
-    pub(crate) fn on_the_web(&self, plain_http: bool) -> Result<Self, FetchError> {
+    pub(crate) fn to_http(&self, plain_http: bool) -> Result<Self, FetchError> {
         if self.protocol() == Protocol::Http {
             return Ok(self.clone());
         }
@@ -139,12 +141,12 @@ impl Location {
     }
 
     /// The user and password written in the URL.
-    pub(crate) fn login(&self) -> Option<Login> {
+    pub(crate) fn credential(&self) -> Option<Credential> {
         let decode = |text| percent_decode_str(text).decode_utf8_lossy().into_owned();
         let user = self.0.username();
         let password = self.0.password();
         (!user.is_empty() || password.is_some())
-            .then(|| Login::Basic { user: decode(user), password: decode(password.unwrap_or_default()) })
+            .then(|| Credential::Basic { user: decode(user), password: decode(password.unwrap_or_default()) })
     }
 
     pub(crate) fn with_query(mut self, name: &str, value: &str) -> Self {
@@ -206,7 +208,7 @@ mod tests {
 
     #[test]
     fn only_links_within_the_repository_inherit_its_query() {
-        let home = repository("https://a.test/b?sig=1");
+        let repository_url = repository("https://a.test/b?sig=1");
         for (link, expected) in [
             ("c.tgz", "https://a.test/b/c.tgz?sig=1"),
             ("/c.tgz", "https://a.test/c.tgz?sig=1"),
@@ -214,20 +216,20 @@ mod tests {
             ("//other.test/c.tgz", "https://other.test/c.tgz"),
             ("https://other.test/c.tgz", "https://other.test/c.tgz"),
         ] {
-            assert_eq!(home.file(link).unwrap().to_url().as_str(), expected);
+            assert_eq!(repository_url.file(link).unwrap().to_url().as_str(), expected);
         }
-        assert_eq!(home.file("file:///chart.tgz").unwrap_err().kind, FetchErrorKind::InvalidUrl);
+        assert_eq!(repository_url.file("file:///chart.tgz").unwrap_err().kind, FetchErrorKind::InvalidUrl);
     }
 
     #[test]
     fn another_scheme_or_port_is_another_origin_and_the_default_port_is_not() {
-        let home = repository("https://a.test/b");
+        let repository_url = repository("https://a.test/b");
 
-        assert!(home.same_origin(&repository("https://A.test:443/c")));
-        assert!(home.same_origin(&repository("oci://a.test/c").on_the_web(false).unwrap()));
+        assert!(repository_url.same_origin(&repository("https://A.test:443/c")));
+        assert!(repository_url.same_origin(&repository("oci://a.test/c").to_http(false).unwrap()));
         for other in ["http://a.test/b", "http://a.test:443/b", "https://a.test:8443/b", "https://b.a.test/b"]
         {
-            assert!(!home.same_origin(&repository(other)), "{other}");
+            assert!(!repository_url.same_origin(&repository(other)), "{other}");
         }
     }
 }

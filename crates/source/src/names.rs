@@ -5,13 +5,13 @@ use crate::Digest;
 const LABEL_LENGTH: usize = 63;
 const NAME_LENGTH: usize = 253;
 /// Precedes a hash. Text that contains this separator is always hashed, so no two texts share a name.
-const HASH_MARK: &str = "--";
+const HASH_SEPARATOR: &str = "--";
 
 /// The name of a Repository's Chart or, with `None`, of a Chart made of Packages. Only the former has a dot.
 pub fn chart(repository: Option<&str>, chart: &str) -> String {
     let chart = label(chart);
     let Some(repository) = repository else { return chart };
-    let fits = repository.len() < NAME_LENGTH - LABEL_LENGTH && !repository.contains(HASH_MARK);
+    let fits = repository.len() < NAME_LENGTH - LABEL_LENGTH && !repository.contains(HASH_SEPARATOR);
     if fits { format!("{repository}.{chart}") } else { format!("{}.{chart}", hashed(repository)) }
 }
 
@@ -30,7 +30,7 @@ fn is_label(text: &str) -> bool {
     (1..=LABEL_LENGTH).contains(&text.len())
         && text.bytes().all(|byte| matches!(byte, b'a'..=b'z' | b'0'..=b'9' | b'-'))
         && text.trim_matches('-') == text
-        && !text.contains(HASH_MARK)
+        && !text.contains(HASH_SEPARATOR)
 }
 
 fn hashed(text: &str) -> String {
@@ -38,7 +38,7 @@ fn hashed(text: &str) -> String {
     let mut stem = words.collect::<Vec<_>>().join("-").to_ascii_lowercase();
     stem.truncate(48);
     let stem = Some(stem.trim_end_matches('-')).filter(|stem| !stem.is_empty()).unwrap_or("x");
-    format!("{stem}{HASH_MARK}{}", &Digest::of(text).hex()[..12])
+    format!("{stem}{HASH_SEPARATOR}{}", &Digest::of(text).hex()[..12])
 }
 
 #[cfg(test)]
@@ -65,7 +65,7 @@ mod tests {
         for (repository, name) in repositories.into_iter().flat_map(|from| charts.map(|name| (from, name))) {
             let name = chart(repository, name);
             assert!(name.len() <= NAME_LENGTH, "{name}");
-            assert!(name.split('.').all(|part| is_label(&part.replace(HASH_MARK, "-"))), "{name}");
+            assert!(name.split('.').all(|part| is_label(&part.replace(HASH_SEPARATOR, "-"))), "{name}");
             assert!(seen.insert(name.clone()), "{name}");
         }
     }

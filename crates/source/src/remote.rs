@@ -12,12 +12,12 @@ use windlass_api::ReconcileError;
 use windlass_api::repository::RepositorySpec;
 use windlass_task::blocking;
 
-use crate::credentials::Login;
+use crate::credentials::Credential;
 use crate::error::{FetchError, FetchErrorKind};
+use crate::http::{HttpClient, Request, Response, TrustOptions, address, sigv4};
 use crate::index::{Entry, MAX_INDEX};
 use crate::location::Protocol;
 use crate::oci::{self, Registry};
-use crate::web::{Answer, Request, Trust, Web, address, sigv4};
 use crate::{Credentials, Index, Location, MAX_ARCHIVE};
 
 /// The timeout for all the requests of one sync of a registry together.
@@ -27,12 +27,12 @@ const LISTING_TIMEOUT: Duration = Duration::from_mins(10);
 pub struct Remote {
     location: Location,
     /// The repository's HTTP URL. The credentials are meant for this origin.
-    home: Location,
-    login: Option<Login>,
+    repository_url: Location,
+    credential: Option<Credential>,
     credentials: Credentials,
     charts: Vec<String>,
     plain_http: bool,
-    web: Web,
+    http: HttpClient,
 }
 
 /// The cache validators of an index, which let the server answer "not modified" at the next sync.
@@ -85,27 +85,34 @@ impl Remote {
     /// Opens a repository, and checks its URL and the credentials. Nothing is sent yet.
     pub fn with_credentials(spec: &RepositorySpec, credentials: Credentials) -> Result<Self, FetchError> {
         let location = Location::repository(&spec.url)?;
-        let home = location.on_the_web(spec.plain_http)?;
-        let login = if location.protocol() == Protocol::S3 {
-            let region = spec.region.as_deref().unwrap_or_else(|| sigv4::region_of(home.authority()));
-            credentials.s3.clone().map(|keys| Login::S3 { keys, region: region.to_owned() })
+        let repository_url = location.to_http(spec.plain_http)?;
+        let credential = if location.protocol() == Protocol::S3 {
+            let region =
+                spec.region.as_deref().unwrap_or_else(|| sigv4::region_of(repository_url.authority()));
+            credentials.s3.clone().map(|keys| Credential::S3 { keys, region: region.to_owned() })
         } else {
             // Credentials for a registry are not sent to the same host's web pages, which may have no TLS.
-            let in_docker_config =
-                || credentials.for_registry(home.authority()).filter(|_| location.is_registry()).cloned();
-            credentials.login.clone().or_else(in_docker_config).or_else(|| home.login())
+            let in_docker_config = || {
+                credentials
+                    .for_registry(repository_url.authority())
+                    .filter(|_| location.is_registry())
+                    .cloned()
+            };
+            credentials.credential.clone().or_else(in_docker_config).or_else(|| repository_url.credential())
         };
-        let trust =
-            Trust { any_certificate: spec.insecure_skip_tls_verify, pass_credentials: spec.pass_credentials };
-        let web = Web::new(home.clone(), &credentials.tls, trust)?;
+        let trust = TrustOptions {
+            any_certificate: spec.insecure_skip_tls_verify,
+            pass_credentials: spec.pass_credentials,
+        };
+        let http = HttpClient::new(repository_url.clone(), &credentials.tls, trust)?;
         Ok(Self {
             location,
-            home,
-            login,
+            repository_url,
+            credential,
             credentials,
             charts: spec.charts.clone(),
             plain_http: spec.plain_http,
-            web,
+            http,
         })
     }
 
@@ -130,17 +137,18 @@ impl Remote {
             return Ok(Synced::Read(index, Validators::default()));
         }
         let Validators { etag, last_modified } = &known.validators;
-        let request = (self.get(self.home.file("index.yaml")?).header(ACCEPT_ENCODING, Some("gzip")))
-            .header(IF_NONE_MATCH, etag.as_deref())
-            .header(IF_MODIFIED_SINCE, last_modified.as_deref().filter(|_| etag.is_none()));
-        let answer = self.web.send(request).await?;
-        if answer.status() == 304 && known.validators != Validators::default() {
+        let request =
+            (self.get(self.repository_url.file("index.yaml")?).header(ACCEPT_ENCODING, Some("gzip")))
+                .header(IF_NONE_MATCH, etag.as_deref())
+                .header(IF_MODIFIED_SINCE, last_modified.as_deref().filter(|_| etag.is_none()));
+        let response = self.http.send(request).await?;
+        if response.status() == 304 && known.validators != Validators::default() {
             return Ok(Synced::Unchanged);
         }
-        let answer = answer.success()?.at_most(MAX_INDEX)?;
-        let kept = |name| answer.header(name).filter(|value| value.len() <= 256).map(str::to_owned);
+        let response = response.success()?.at_most(MAX_INDEX)?;
+        let kept = |name| response.header(name).filter(|value| value.len() <= 256).map(str::to_owned);
         let validators = Validators { etag: kept(ETAG), last_modified: kept(LAST_MODIFIED) };
-        Ok(Synced::Read(read_index(answer).await?, validators))
+        Ok(Synced::Read(read_index(response).await?, validators))
     }
 
     /// Reads the index for a caller that caches none and needs one chart. A registry's index then lists only that
@@ -149,7 +157,20 @@ impl Remote {
         if self.location.is_registry() {
             return oci::list_one(&self.registry(&self.location)?, &self.location, chart).await;
         }
-        read_index(self.web.send(self.get(self.home.file("index.yaml")?)).await?.success()?).await
+        read_index(self.http.send(self.get(self.repository_url.file("index.yaml")?)).await?.success()?).await
+    }
+
+    /// Downloads exactly this version of a chart, such as the one that the selector chose from `index`.
+    pub async fn download_version(
+        &self,
+        index: &Index,
+        chart: &str,
+        version: &str,
+    ) -> Result<Bytes, FetchError> {
+        let unlisted = || {
+            FetchError::new(FetchErrorKind::NotServed, format!("the index does not list {chart} {version}"))
+        };
+        self.download(index.entry(chart, version).ok_or_else(unlisted)?).await
     }
 
     /// Downloads a version's archive, and checks it against its digest if it has one.
@@ -167,7 +188,7 @@ impl Remote {
         if location.is_registry() {
             return self.registry(location)?.pull(location.path(), version).await;
         }
-        self.web.send(self.get(location.on_the_web(self.plain_http)?)).await?.bytes(MAX_ARCHIVE).await
+        self.http.send(self.get(location.to_http(self.plain_http)?)).await?.bytes(MAX_ARCHIVE).await
     }
 
     fn locate(&self, link: &str) -> Result<Location, FetchError> {
@@ -175,35 +196,37 @@ impl Remote {
         let bucket =
             self.location.path().split('/').next().filter(|_| self.location.protocol() == Protocol::S3);
         match link.strip_prefix("s3://") {
-            Some(path) if path.split('/').next() == bucket => self.home.file(&format!("/{path}")),
-            _ => self.home.file(link),
+            Some(path) if path.split('/').next() == bucket => self.repository_url.file(&format!("/{path}")),
+            _ => self.repository_url.file(link),
         }
     }
 
     fn get(&self, location: Location) -> Request<'_> {
-        Request::get(location, self.login.as_ref().map(|login| (login, &self.home)))
+        Request::get(location, self.credential.as_ref().map(|credential| (credential, &self.repository_url)))
     }
 
     fn registry(&self, location: &Location) -> Result<Registry<'_>, FetchError> {
         // An index that is served without TLS implies no TLS for a registry on its own port or on loopback.
-        let plain = location.on_the_web(true)?;
-        let beside = plain.same_origin(&self.home) || address::is_loopback(&plain.to_url());
-        let host = location.on_the_web(self.plain_http || (self.home.is_plain_http() && beside))?;
-        let own = self.login.as_ref().map(|login| (login.clone(), self.home.clone()));
-        let for_host = self.credentials.for_registry(host.authority()).cloned().or_else(|| host.login());
-        let for_host = for_host.map(|login| (login, host.clone()));
-        let login = if host.same_origin(&self.home) { own.or(for_host) } else { for_host.or(own) };
-        Ok(Registry::new(&self.web, host, login))
+        let plain = location.to_http(true)?;
+        let is_local = plain.same_origin(&self.repository_url) || address::is_loopback(&plain.to_url());
+        let host = location.to_http(self.plain_http || (self.repository_url.is_plain_http() && is_local))?;
+        let own =
+            self.credential.as_ref().map(|credential| (credential.clone(), self.repository_url.clone()));
+        let for_host = self.credentials.for_registry(host.authority()).cloned().or_else(|| host.credential());
+        let for_host = for_host.map(|credential| (credential, host.clone()));
+        let credential =
+            if host.same_origin(&self.repository_url) { own.or(for_host) } else { for_host.or(own) };
+        Ok(Registry::new(&self.http, host, credential))
     }
 }
 
 /// Parses an index on a blocking thread while it is being downloaded.
-async fn read_index(mut answer: Answer) -> Result<Index, FetchError> {
-    let location = answer.location.clone();
+async fn read_index(mut response: Response) -> Result<Index, FetchError> {
+    let location = response.location.clone();
     let (sender, chunks) = mpsc::channel(8);
     let download = async move {
         while let Some(chunk) = tokio::select! {
-            chunk = answer.chunk() => chunk?,
+            chunk = response.chunk() => chunk?,
             () = sender.closed() => None,
         } {
             let _ = sender.send(chunk).await;
@@ -211,24 +234,24 @@ async fn read_index(mut answer: Answer) -> Result<Index, FetchError> {
         Ok::<_, FetchError>(())
     };
     let parse = blocking(|| {
-        let mut arriving = Arriving { chunks, current: Bytes::new() };
-        let index = Index::read(&mut arriving)?;
+        let mut reader = ChannelReader { chunks, current: Bytes::new() };
+        let index = Index::read(&mut reader)?;
         // The parser may finish before the download. Reading the rest makes a broken connection fail every time.
-        let _ = io::copy(&mut arriving.take(MAX_INDEX as u64), &mut io::sink());
+        let _ = io::copy(&mut reader.take(MAX_INDEX as u64), &mut io::sink());
         Ok::<_, FetchError>(index)
     });
     let (downloaded, index) = tokio::join!(download, parse);
     // The part before a broken connection may be a valid index, so the download's error comes first.
     downloaded?;
-    index.map_err(|fault| fault.within(location))
+    index.map_err(|error| error.within(location))
 }
 
-struct Arriving {
+struct ChannelReader {
     chunks: mpsc::Receiver<Bytes>,
     current: Bytes,
 }
 
-impl Read for Arriving {
+impl Read for ChannelReader {
     fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
         while self.current.is_empty() {
             let Some(chunk) = self.chunks.blocking_recv() else { return Ok(0) };

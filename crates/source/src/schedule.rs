@@ -7,9 +7,12 @@ use jiff::Timestamp;
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::MicroTime;
 use windlass_api::Reason;
 use windlass_api::repository::SyncResult;
+use windlass_task::Backoff;
 
 const HISTORY_KEPT: usize = 10;
 const MESSAGE_KEPT: usize = 512;
+/// The longest delay after failures, as a multiple of the first.
+const LONGEST_BACKOFF: u32 = 10;
 const DEFAULT_FLOOR: Duration = Duration::from_mins(3);
 
 /// The operator's limits on how often a repository is synced.
@@ -80,13 +83,14 @@ impl SyncIntervals {
     pub fn next(self, situation: Situation<'_>, now: Timestamp) -> Next {
         let Situation { interval, history, demand, started, turn } = situation;
         let Some(last) = history.first().map(|last| last.time.0) else { return Next::Now };
-        let failures = history.iter().take(HISTORY_KEPT).take_while(|sync| sync.reason != Reason::Synced);
-        // One hold for each failure in a row, and none at all after a success.
-        let back_off = failures.map(|_| self.hold()).reduce(|sum, step| sum + step);
-        let gap = match (demand, back_off) {
+        let failures = (1..).zip(history).take_while(|(_, sync)| sync.reason != Reason::Synced).last();
+        // The seed is fixed for each repository, so that asking again gives the same time.
+        let backoff = Backoff::new(self.hold(), self.hold() * LONGEST_BACKOFF);
+        let retry_delay = failures.map(|(count, _)| backoff.seeded_delay_after(count, turn.to_bits()));
+        let gap = match (demand, retry_delay) {
             (Demand::NewChart, None) => self.shortest(),
             (Demand::NewChart | Demand::Forced, _) => self.hold(),
-            (Demand::None, Some(back_off)) => back_off,
+            (Demand::None, Some(retry_delay)) => retry_delay,
             (Demand::None, None) => match interval.filter(|interval| !interval.is_zero()) {
                 Some(interval) => interval.max(self.floor).max(self.hold()),
                 None => return Next::Never,
@@ -164,9 +168,6 @@ mod tests {
             (Some(600), 0, 600, Demand::None, Next::Now),
             (Some(5), 0, 100, Demand::None, after(80)),
             (Some(600), 0, 599, Demand::None, after(10)),
-            (None, 1, 0, Demand::None, after(60)),
-            (Some(3600), 3, 30, Demand::None, after(150)),
-            (Some(180), 25, 0, Demand::None, after(600)),
             (None, 2, 120, Demand::None, Next::Now),
             (None, 0, 0, Forced, after(60)),
             (None, 0, 55, Forced, after(10)),
@@ -183,7 +184,27 @@ mod tests {
     }
 
     #[test]
-    fn syncs_that_fell_due_during_an_outage_take_turns() {
+    fn the_delay_after_failures_doubles_up_to_ten_minutes_whatever_the_interval() {
+        for (interval, failures, longest) in
+            [(None, 1, 60), (None, 2, 120), (Some(3600), 3, 240), (Some(180), 25, 600)]
+        {
+            let history = history(failures, 0);
+            let next = || SyncIntervals::default().next(situation(interval, &history, Demand::None), at(NOW));
+
+            let Next::After(delay) = next() else {
+                panic!("no retry is scheduled after {failures} failures")
+            };
+
+            assert!(
+                (longest * 4 / 5..=longest).contains(&delay.as_secs()),
+                "{delay:?} after {failures} failures"
+            );
+            assert_eq!(next(), Next::After(delay), "the jitter must not change between reconciles");
+        }
+    }
+
+    #[test]
+    fn syncs_that_fell_due_during_an_outage_are_spread_out() {
         let history = history(0, 9999);
         let restarted =
             |turn| Situation { started: at(NOW), turn, ..situation(Some(600), &history, Demand::None) };
@@ -196,11 +217,11 @@ mod tests {
 
     #[test]
     fn a_higher_floor_does_not_slow_forced_syncs() {
-        let pace = SyncIntervals { floor: Duration::from_hours(1) };
+        let intervals = SyncIntervals { floor: Duration::from_hours(1) };
         let history = history(0, 0);
 
-        assert_eq!(pace.next(situation(Some(600), &history, Demand::None), at(NOW)), after(3600));
-        assert_eq!(pace.next(situation(Some(600), &history, Forced), at(NOW)), after(60));
+        assert_eq!(intervals.next(situation(Some(600), &history, Demand::None), at(NOW)), after(3600));
+        assert_eq!(intervals.next(situation(Some(600), &history, Forced), at(NOW)), after(60));
     }
 
     #[test]

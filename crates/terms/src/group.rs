@@ -14,32 +14,32 @@ use windlass_services::{Group, Problems, digest, namespace_of, renumbered_member
 /// The name and the namespaces of a group's Helm release.
 pub fn name(group: &ServiceGroup) -> ReleaseName {
     let name = group.name_any();
-    let home = group.namespace().unwrap_or_default();
+    let own_namespace = group.namespace().unwrap_or_default();
     ReleaseName {
         name: ReleaseName::shorten(&format!("{RECORD_PREFIX}{name}")),
-        namespace: namespace_of(&name, &home, &group.spec.application),
-        storage_namespace: home,
+        namespace: namespace_of(&name, &own_namespace, &group.spec.application),
+        storage_namespace: own_namespace,
     }
 }
 
 /// The policy that a group's spec asks for. Fields that the spec omits come from `defaults`.
-pub fn policy(group: &ServiceGroup, usual: Policy) -> Policy {
+pub fn policy(group: &ServiceGroup, defaults: Policy) -> Policy {
     let spec = &group.spec;
     let drift = spec.drift.clone().unwrap_or_default();
     Policy {
         in_steps: true,
-        approval: spec.approval.unwrap_or(usual.approval),
-        timeout: spec.timeout.map_or(usual.timeout, |it| it.0),
-        on_failure: spec.on_failure.unwrap_or(usual.on_failure),
+        approval: spec.approval.unwrap_or(defaults.approval),
+        timeout: spec.timeout.map_or(defaults.timeout, |timeout| timeout.0),
+        on_failure: spec.on_failure.unwrap_or(defaults.on_failure),
         // A Service cannot be made headless in place, so Services may always be recreated.
         recreate: spec.recreate.iter().cloned().chain(["Service".to_owned()]).collect(),
         create_namespace: spec.application.target_namespace.is_some(),
         take_ownership: spec.take_ownership,
-        drift: drift.mode.unwrap_or(usual.drift),
+        drift: drift.mode.unwrap_or(defaults.drift),
         ignore: drift.ignore,
-        history_limit: spec.history_limit.map_or(usual.history_limit, usize::from),
-        abandon_after: spec.abandon_after.map_or(usual.abandon_after, |it| it.0),
-        ..usual
+        history_limit: spec.history_limit.map_or(defaults.history_limit, usize::from),
+        abandon_after: spec.abandon_after.map_or(defaults.abandon_after, |timeout| timeout.0),
+        ..defaults
     }
 }
 
@@ -69,7 +69,7 @@ pub fn content(group: &ServiceGroup) -> Result<Content, ReconcileError> {
     let invalid = |problems: Problems| ReconcileError::terminal(Reason::InvalidSpec, problems.to_string());
     let checked =
         Group::check(&name, &group.namespace().unwrap_or_default(), application).map_err(invalid)?;
-    if let Some(status) = group.status.as_ref().filter(|it| it.release.deployed.is_some()) {
+    if let Some(status) = group.status.as_ref().filter(|status| status.release.deployed.is_some()) {
         let renumbered = renumbered_members(application, &status.services);
         renumbered
             .map_err(|problems| ReconcileError::terminal(Reason::ImmutableField, problems.to_string()))?;
@@ -80,7 +80,8 @@ pub fn content(group: &ServiceGroup) -> Result<Content, ReconcileError> {
 /// Fails if a service asks for the mesh, and the cluster has none.
 pub async fn check_for_istio(group: &ServiceGroup, cluster: &Cluster) -> Result<(), ReconcileError> {
     let mut services = group.spec.application.services.iter();
-    let Some(meshed) = services.find(|it| it.mesh.is_some() && it.workload != Workload::Job) else {
+    let Some(meshed) = services.find(|service| service.mesh.is_some() && service.workload != Workload::Job)
+    else {
         return Ok(());
     };
     let apis = cluster.discovery().no_older_than(Duration::ZERO).await?;

@@ -4,7 +4,7 @@
 //! ```text
 //! Release + its sources of values ─┬─► ReleaseName, Policy, Inputs
 //! ServiceGroup ────────────────────┘   and a group's Content
-//! MemberCluster + its Secret ────────► a kubeconfig, and who acts there
+//! MemberCluster + its Secret ────────► a kubeconfig, and a client for that cluster
 //! ```
 
 mod dropped_nulls;

@@ -8,7 +8,7 @@ use windlass_api::{Identity, ReconcileError};
 use windlass_cluster::{Client, Cluster};
 
 /// The key that Cluster API uses, and the other common one.
-const USUAL_KEYS: [&str; 2] = ["value", "kubeconfig"];
+const DEFAULT_KEYS: [&str; 2] = ["value", "kubeconfig"];
 
 /// Returns the kubeconfig in a MemberCluster's Secret, or a message that says why there is none.
 pub fn kubeconfig(secret: &Value, key: Option<&str>) -> Result<String, String> {
@@ -17,8 +17,8 @@ pub fn kubeconfig(secret: &Value, key: Option<&str>) -> Result<String, String> {
         data.get(key).ok_or_else(|| format!("it has no key {key}"))?
     } else {
         let only = data.as_object().filter(|data| data.len() == 1).and_then(|data| data.values().next());
-        let usual = USUAL_KEYS.iter().find_map(|key| data.get(key));
-        usual.or(only).ok_or("it has neither the key value nor kubeconfig: set spec.secretRef.key")?
+        let default = DEFAULT_KEYS.iter().find_map(|key| data.get(key));
+        default.or(only).ok_or("it has neither the key value nor kubeconfig: set spec.secretRef.key")?
     };
     let bytes = BASE64_STANDARD.decode(encoded.as_str().unwrap_or_default()).unwrap_or_default();
     windlass_template::yaml::decode(&bytes).map(String::from).map_err(|error| error.to_string())

@@ -10,7 +10,7 @@ use crate::values::{content, key_of};
 /// The optional sources that have values, in the form that status lists them. `found` has the object at each source's
 /// address.
 pub fn in_use(release: &Release, found: &[Option<Value>]) -> Vec<String> {
-    sources(release, found).filter(|(_, is_there)| *is_there).map(|(source, _)| entry(source)).collect()
+    sources(release, found).filter(|(_, has_values)| *has_values).map(|(source, _)| entry(source)).collect()
 }
 
 /// Fails if a source that status lists as in use has vanished, and the spec has not changed since.
@@ -19,8 +19,8 @@ pub fn check(release: &Release, found: &[Option<Value>]) -> Result<(), Reconcile
     if status.observed_generation != release.metadata.generation || status.state.history.is_empty() {
         return Ok(());
     }
-    let has_vanished = |(source, is_there): &(&ValuesSource, bool)| {
-        !is_there && status.values_from.optional.contains(&entry(source))
+    let has_vanished = |(source, has_values): &(&ValuesSource, bool)| {
+        !has_values && status.values_from.optional.contains(&entry(source))
     };
     let Some((source, _)) = sources(release, found).find(has_vanished) else { return Ok(()) };
     let message = format!(
@@ -34,7 +34,7 @@ pub fn check(release: &Release, found: &[Option<Value>]) -> Result<(), Reconcile
 
 /// Whether any optional source has no values.
 pub fn any_is_missing(release: &Release, found: &[Option<Value>]) -> bool {
-    sources(release, found).any(|(_, is_there)| !is_there)
+    sources(release, found).any(|(_, has_values)| !has_values)
 }
 
 fn sources<'a>(

@@ -22,25 +22,25 @@ pub fn name(release: &Release) -> ReleaseName {
 }
 
 /// The policy that a Release's spec asks for. Fields that the spec omits come from `defaults`.
-pub fn policy(release: &Release, usual: Policy) -> Policy {
+pub fn policy(release: &Release, defaults: Policy) -> Policy {
     let spec = &release.spec;
     let drift = spec.drift.clone().unwrap_or_default();
     Policy {
-        approval: spec.approval.unwrap_or(usual.approval),
-        wait: spec.wait.unwrap_or(usual.wait),
-        timeout: spec.timeout.map_or(usual.timeout, |it| it.0),
+        approval: spec.approval.unwrap_or(defaults.approval),
+        wait: spec.wait.unwrap_or(defaults.wait),
+        timeout: spec.timeout.map_or(defaults.timeout, |timeout| timeout.0),
         skip_hooks: spec.skip_hooks,
-        on_failure: spec.on_failure.unwrap_or(usual.on_failure),
-        crds: spec.crds.unwrap_or(usual.crds),
+        on_failure: spec.on_failure.unwrap_or(defaults.on_failure),
+        crds: spec.crds.unwrap_or(defaults.crds),
         recreate: spec.recreate.clone(),
         create_namespace: spec.create_namespace,
         take_ownership: spec.take_ownership,
         adopt_only: spec.adopt_only,
-        drift: drift.mode.unwrap_or(usual.drift),
+        drift: drift.mode.unwrap_or(defaults.drift),
         ignore: drift.ignore,
-        history_limit: spec.history_limit.map_or(usual.history_limit, usize::from),
-        abandon_after: spec.abandon_after.map_or(usual.abandon_after, |it| it.0),
-        ..usual
+        history_limit: spec.history_limit.map_or(defaults.history_limit, usize::from),
+        abandon_after: spec.abandon_after.map_or(defaults.abandon_after, |timeout| timeout.0),
+        ..defaults
     }
 }
 

@@ -1,8 +1,6 @@
 //! Finds the chart that a Helm release was installed from. Helm does not record the repository, and two repositories
 //! may have different charts of one name and version, so each candidate is compared with the release Secret.
 
-use std::collections::HashMap;
-
 use base64::Engine;
 use base64::prelude::BASE64_STANDARD;
 use serde_json::Value;
@@ -11,23 +9,23 @@ use windlass_api::release::ChartRef;
 use windlass_chart::Chart;
 use windlass_cluster::{Address, Object, Resource};
 use windlass_release::Contents;
-use windlass_source::index::Wanted;
-use windlass_source::{FetchError, FetchErrorKind, Index, Remote};
+use windlass_source::selector::CurrentVersions;
+use windlass_source::{FetchErrorKind, SourceRef};
 use windlass_template::yaml;
 
 use super::AdoptionTerms;
+use crate::content::{ContentError, Fetcher, OpenRepository, Provider};
 use crate::{Error, Session, Upload};
 
-pub(super) struct Finder<'a> {
+pub(super) struct ChartFinder<'a> {
     session: &'a Session,
-    terms: &'a AdoptionTerms,
-    /// Each is fetched once. A registry has one for each chart.
-    indexes: HashMap<(Address, Option<String>), Result<Index, FetchError>>,
+    options: &'a AdoptionTerms,
+    fetcher: Fetcher,
 }
 
-impl<'a> Finder<'a> {
-    pub(super) fn new(session: &'a Session, terms: &'a AdoptionTerms) -> Self {
-        Self { session, terms, indexes: HashMap::new() }
+impl<'a> ChartFinder<'a> {
+    pub(super) fn new(session: &'a Session, options: &'a AdoptionTerms) -> Self {
+        Self { session, options, fetcher: Fetcher::default() }
     }
 
     /// Returns the chart as an upload, and a reference to it if a Repository has it.
@@ -38,15 +36,15 @@ impl<'a> Finder<'a> {
         warnings: &mut Vec<String>,
     ) -> Result<(Option<ChartRef>, Upload), Error> {
         let [name, version] =
-            ["/metadata/name", "/metadata/version"].map(|it| contents.stored_chart.text(it));
+            ["/metadata/name", "/metadata/version"].map(|pointer| contents.stored_chart.text(pointer));
         // Flux adds build metadata of its own.
         let versions = [version, version.split('+').next().unwrap_or_default()];
         let mut misses = Vec::new();
         for given in self
-            .terms
+            .options
             .charts
             .iter()
-            .filter(|it| it.spec.name == name && versions.contains(&&*it.spec.version))
+            .filter(|upload| upload.spec.name == name && versions.contains(&&*upload.spec.version))
         {
             match verified(contents, given.bytes.clone()) {
                 Ok(upload) => return Ok((None, upload)),
@@ -57,15 +55,15 @@ impl<'a> Finder<'a> {
         let own = self.session.objects(&repositories, namespace).await?;
         let own = own
             .iter()
-            .map(|it| repositories.at(namespace, it.name()))
-            .filter(|it| !self.terms.repositories.contains(it));
-        for address in self.terms.repositories.iter().cloned().chain(own).collect::<Vec<_>>() {
+            .map(|repository| repositories.at(namespace, repository.name()))
+            .filter(|address| !self.options.repositories.contains(address));
+        for address in self.options.repositories.iter().cloned().chain(own).collect::<Vec<_>>() {
             let found = self.download(&address, name, versions).await;
             match found.and_then(|bytes| bytes.map(|bytes| verified(contents, bytes)).transpose()) {
                 Ok(Some(upload)) => {
                     let chart = ChartRef {
                         repository: address.name,
-                        namespace: Some(address.namespace).filter(|it| it != namespace),
+                        namespace: Some(address.namespace).filter(|other| other != namespace),
                         name: name.to_owned(),
                         version: Some(upload.spec.version.clone()),
                         digest: None,
@@ -88,24 +86,32 @@ impl<'a> Finder<'a> {
         Ok((None, upload))
     }
 
+    /// The archive of the first of `versions` that the Repository has, if it has any.
     async fn download(
         &mut self,
         repository: &Address,
         name: &str,
         versions: [&str; 2],
     ) -> Result<Option<Vec<u8>>, Error> {
-        let remote: Remote = self.session.remote(&repository.namespace, &repository.name).await?;
-        let key = (repository.clone(), remote.location().is_registry().then(|| name.to_owned()));
-        if !self.indexes.contains_key(&key) {
-            self.indexes.insert(key.clone(), remote.index_for(name).await);
-        }
-        let index = match &self.indexes[&key] {
-            Err(fault) if key.1.is_some() && fault.kind == FetchErrorKind::NotServed => return Ok(None),
-            index => index.as_ref().map_err(Clone::clone)?,
+        let opened = OpenRepository::stored(self.session, repository).await?;
+        match self.fetcher.index(&opened, name).await {
+            // A registry has an index for each chart, so a missing index only means that it lacks this chart.
+            Err(error)
+                if error.kind == FetchErrorKind::NotServed && opened.remote.location().is_registry() =>
+            {
+                return Ok(None);
+            }
+            index => index?,
         };
-        let entry = versions.into_iter().find_map(|it| index.select(name, &Wanted::new(Some(it), None)).ok());
-        let Some(entry) = entry else { return Ok(None) };
-        Ok(Some(remote.download(entry).await?.into()))
+        let provider = Provider::Repository(opened);
+        for version in versions {
+            let source = SourceRef::chart(&repository.namespace, &repository.name, name, Some(version));
+            match self.fetcher.fetch(&source, &provider, CurrentVersions::default()).await {
+                Err(ContentError::Select(_)) => {}
+                fetched => return Ok(Some(fetched?.bytes.into())),
+            }
+        }
+        Ok(None)
     }
 }
 

@@ -1,14 +1,14 @@
 //! Builds the Releases that adopt what Helm has installed.
 //!
 //! ```text
-//! newest record ─► whose is it? ─► its chart, from a file, a Repository or the record ─► Release ─► dry run
+//! newest release Secret ─► other owner? ─► chart from a file, a Repository or the Secret ─► Release ─► dry run
 //! ```
 //!
 //! A Release is offered only after a dry run of the engine has shown that it would make no revision.
 
 mod chart;
-mod likeness;
 mod owner;
+mod render_check;
 mod values;
 
 use std::collections::BTreeMap;
@@ -22,8 +22,10 @@ use windlass_chart::ReleaseInfo;
 use windlass_cluster::{Address, Object, Resource};
 use windlass_release::Contents;
 
-use self::chart::Finder;
-use self::likeness::Sample;
+use self::chart::ChartFinder;
+use self::owner::previous_manager;
+use self::render_check::RenderCheck;
+use self::values::carry_over_values;
 use crate::{Beside, Error, ErrorKind, MANAGER, Session, Upload, nearest};
 
 /// The settings of an adoption that a release Secret cannot provide.
@@ -62,36 +64,38 @@ impl Session {
         &self,
         namespace: &str,
         names: &[String],
-        terms: &AdoptionTerms,
+        options: &AdoptionTerms,
     ) -> Result<Vec<Result<Adoption, Error>>, Error> {
-        for repository in &terms.repositories {
+        for repository in &options.repositories {
             self.read(repository).await?;
         }
-        let mut records = self.newest_records(namespace).await?;
-        if let Some(name) = names.iter().find(|name| !records.keys().any(|(_, it)| it == *name)) {
+        let mut release_secrets = newest_release_secrets(self, namespace).await?;
+        if let Some(name) = names.iter().find(|name| !release_secrets.keys().any(|(_, other)| other == *name))
+        {
             let place = if namespace.is_empty() { "any namespace" } else { namespace };
-            let meant = nearest(name, records.keys().map(|(_, name)| name.as_str()));
-            let hint = meant
-                .map_or("`helm list -A` shows what there is".into(), |it| format!("did you mean {it:?}?"));
+            let meant = nearest(name, release_secrets.keys().map(|(_, name)| name.as_str()));
+            let hint = meant.map_or("`helm list -A` shows what there is".into(), |other| {
+                format!("did you mean {other:?}?")
+            });
             return Err(Error::not_found(format!("Helm has no release {name:?} in {place}")).hint(hint));
         }
-        records.retain(|(_, name), _| names.is_empty() || names.contains(name));
-        let mut finder = Finder::new(self, terms);
-        let mut answers = Vec::new();
-        for ((namespace, name), head) in &records {
+        release_secrets.retain(|(_, name), _| names.is_empty() || names.contains(name));
+        let mut finder = ChartFinder::new(self, options);
+        let mut results = Vec::new();
+        for ((namespace, name), metadata) in &release_secrets {
             let session = self.in_namespace(namespace);
-            let adoption = session.adoption(name, head, !names.is_empty(), terms, &mut finder).await;
-            answers.extend(
+            let adoption = adoption(&session, name, metadata, !names.is_empty(), options, &mut finder).await;
+            results.extend(
                 adoption
                     .map_err(|error| error.within(format!("cannot adopt {namespace}/{name}")))
                     .transpose(),
             );
         }
-        Ok(answers)
+        Ok(results)
     }
 
     /// Stores the Secret and the Package that an adopting Release needs. This is idempotent.
-    pub async fn prepare(&self, adoption: &Adoption, patience: Duration) -> Result<(), Error> {
+    pub async fn prepare(&self, adoption: &Adoption, timeout: Duration) -> Result<(), Error> {
         let session = self.in_namespace(adoption.release.namespace());
         if let Some(secret) = &adoption.secret {
             let address = Resource::of::<Secret>().at(secret.namespace(), secret.name());
@@ -99,93 +103,23 @@ impl Session {
                 self.actor()
                     .create(&address, secret, MANAGER)
                     .await
-                    .map_err(|it| Error::from(it).within(&address))?;
+                    .map_err(|error| Error::from(error).within(&address))?;
             }
         }
         if let Some(upload) = &adoption.upload {
-            session.push(upload, patience).await?;
+            session.push(upload, timeout).await?;
         }
         Ok(())
     }
-
-    /// The metadata of each Helm release's newest Secret, by namespace and release name.
-    async fn newest_records(&self, namespace: &str) -> Result<BTreeMap<(String, String), Value>, Error> {
-        let list = self
-            .actor()
-            .list_metadata(&Resource::of::<Secret>(), namespace, "owner=helm,name,version")
-            .await?;
-        let mut heads = list.items("/items").to_vec();
-        heads.sort_by_key(revision);
-        let key =
-            |head: &Value| (head.namespace().to_owned(), head.label("name").unwrap_or_default().to_owned());
-        Ok(heads.into_iter().map(|head| (key(&head), head)).collect())
-    }
-
-    /// Returns `None` for a release that the user did not name, and that Windlass manages or Helm has uninstalled.
-    async fn adoption(
-        &self,
-        name: &str,
-        head: &Value,
-        is_asked_for: bool,
-        terms: &AdoptionTerms,
-        finder: &mut Finder<'_>,
-    ) -> Result<Option<Adoption>, Error> {
-        let record = self.actor().fetch(&Resource::of::<Secret>().at(self.namespace(), head.name())).await?;
-        let contents = Contents::read(self.actor(), &record).await?.ok_or_else(|| {
-            Error::invalid(format!("its record {} cannot be read", head.name()))
-                .hint("restore it from a backup")
-        })?;
-        let status = record.label("status").unwrap_or("unknown");
-        let revision = revision(&record);
-        if !is_asked_for && (contents.is_ours || status == "uninstalled") {
-            return Ok(None);
-        }
-        let mut release = Release::new(name, spec_for(&contents, self.namespace(), terms));
-        release.metadata.namespace = Some(self.namespace().to_owned());
-        let mut warnings = Vec::new();
-        if let Some(predecessor) = self.predecessor(&mut release, &record, &contents).await? {
-            if !predecessor.has_let_go && !is_asked_for {
-                return Err(Error::new(ErrorKind::Conflict, predecessor.caution)
-                    .hint("see to that, and adopt it by name"));
-            }
-            warnings.push(predecessor.caution);
-        }
-        if status != "deployed" {
-            let message = format!("its newest revision, {revision}, is {status}");
-            return Err(Error::new(ErrorKind::Conflict, message)
-                .hint("let Helm finish, or use it to roll back or upgrade"));
-        }
-
-        let secret = self.keep_values(&mut release, &contents, revision, terms.inline_values).await?;
-        let (repository, mut upload) = finder.find(self.namespace(), &contents, &mut warnings).await?;
-        let apis = self.cluster.discovery().no_older_than(Duration::from_mins(1)).await?;
-        let namespace = release.spec.target_namespace.clone().unwrap_or_else(|| self.namespace().to_owned());
-        let made = ReleaseInfo { name: name.to_owned(), namespace, revision, is_upgrade: revision > 1 };
-        let sample = Sample { release: made, contents: &contents, archive: &upload.bytes, apis: &apis };
-        warnings.extend(sample.match_with(&mut release.spec));
-
-        // The chart has been downloaded, so the dry run uses it as a Package instead of downloading it again.
-        release.spec.package = Some(upload.name.clone());
-        self.plan(&json!(release), Beside { objects: secret.as_slice(), upload: Some(&upload) })
-            .await
-            .map_err(as_mismatch)?;
-        if repository.is_none() {
-            self.make_room_for(&mut upload).await?;
-        }
-        let chart = format!("{} {}", upload.spec.name, upload.spec.version);
-        let upload = repository.is_none().then_some(upload);
-        (release.spec.chart, release.spec.package) = (repository, upload.as_ref().map(|it| it.name.clone()));
-        Ok(Some(Adoption { release: json!(release), revision, chart, secret, upload, warnings }))
-    }
 }
 
-fn revision(record: &Value) -> u32 {
-    record.label("version").and_then(|text| text.parse().ok()).unwrap_or_default()
+fn revision(release_secret: &Value) -> u32 {
+    release_secret.label("version").and_then(|text| text.parse().ok()).unwrap_or_default()
 }
 
 /// The spec with which the next revision is rendered as Helm would render it.
-fn spec_for(contents: &Contents, home: &str, terms: &AdoptionTerms) -> ReleaseSpec {
-    let target = Some(contents.namespace.clone()).filter(|it| !it.is_empty() && it != home);
+fn spec_for(contents: &Contents, namespace: &str, options: &AdoptionTerms) -> ReleaseSpec {
+    let target = Some(contents.namespace.clone()).filter(|target| !target.is_empty() && target != namespace);
     let has_subcharts = !contents.stored_chart.items("/metadata/dependencies").is_empty();
     let has_crds =
         contents.stored_chart.items("/files").iter().any(|file| file.text("/name").starts_with("crds/"));
@@ -194,18 +128,98 @@ fn spec_for(contents: &Contents, home: &str, terms: &AdoptionTerms) -> ReleaseSp
         helm: (!contents.is_of_helm4).then_some(3),
         // Helm never upgrades CRDs, and a release Secret does not show whether subcharts have any.
         crds: (has_crds || has_subcharts).then_some(CrdPolicy::Create),
-        service_account_name: terms.service_account.clone(),
-        storage_namespace: target.is_some().then(|| home.to_owned()),
+        service_account_name: options.service_account.clone(),
+        storage_namespace: target.is_some().then(|| namespace.to_owned()),
         target_namespace: target,
         ..ReleaseSpec::default()
     }
 }
 
 /// The chart and the values come from the release Secret, so a refusal to adopt means that live objects have drifted.
-fn as_mismatch(error: Error) -> Error {
+fn explain_drift(error: Error) -> Error {
     match error.message.split_once(" to adopt: ") {
         Some((_, why)) => Error::new(ErrorKind::Conflict, format!("it is not as its record says: {why}"))
             .hint("undo that change, or put it in the values with `helm upgrade`"),
         None => error,
     }
+}
+
+/// The metadata of each Helm release's newest Secret, by namespace and release name.
+async fn newest_release_secrets(
+    session: &Session,
+    namespace: &str,
+) -> Result<BTreeMap<(String, String), Value>, Error> {
+    let list = session
+        .actor()
+        .list_metadata(&Resource::of::<Secret>(), namespace, "owner=helm,name,version")
+        .await?;
+    let mut secrets = list.items("/items").to_vec();
+    secrets.sort_by_key(revision);
+    let key = |metadata: &Value| {
+        (metadata.namespace().to_owned(), metadata.label("name").unwrap_or_default().to_owned())
+    };
+    Ok(secrets.into_iter().map(|metadata| (key(&metadata), metadata)).collect())
+}
+
+/// Returns `None` for a release that the user did not name, and that Windlass manages or Helm has uninstalled.
+async fn adoption(
+    session: &Session,
+    name: &str,
+    metadata: &Value,
+    is_named: bool,
+    options: &AdoptionTerms,
+    finder: &mut ChartFinder<'_>,
+) -> Result<Option<Adoption>, Error> {
+    let release_secret =
+        session.actor().fetch(&Resource::of::<Secret>().at(session.namespace(), metadata.name())).await?;
+    let contents = Contents::read(session.actor(), &release_secret).await?.ok_or_else(|| {
+        Error::invalid(format!("its record {} cannot be read", metadata.name()))
+            .hint("restore it from a backup")
+    })?;
+    let status = release_secret.label("status").unwrap_or("unknown");
+    let revision = revision(&release_secret);
+    if !is_named && (contents.is_ours || status == "uninstalled") {
+        return Ok(None);
+    }
+    let mut release = Release::new(name, spec_for(&contents, session.namespace(), options));
+    release.metadata.namespace = Some(session.namespace().to_owned());
+    let mut warnings = Vec::new();
+    if let Some(previous_manager) =
+        previous_manager(session, &mut release, &release_secret, &contents).await?
+    {
+        if !previous_manager.is_suspended && !is_named {
+            return Err(Error::new(ErrorKind::Conflict, previous_manager.warning)
+                .hint("see to that, and adopt it by name"));
+        }
+        warnings.push(previous_manager.warning);
+    }
+    if status != "deployed" {
+        let message = format!("its newest revision, {revision}, is {status}");
+        return Err(Error::new(ErrorKind::Conflict, message)
+            .hint("let Helm finish, or use it to roll back or upgrade"));
+    }
+
+    let secret = carry_over_values(session, &mut release, &contents, revision, options.inline_values).await?;
+    let (repository, mut upload) = finder.find(session.namespace(), &contents, &mut warnings).await?;
+    let apis = session.cluster.discovery().no_older_than(Duration::from_mins(1)).await?;
+    let namespace = release.spec.target_namespace.clone().unwrap_or_else(|| session.namespace().to_owned());
+    let release_info = ReleaseInfo { name: name.to_owned(), namespace, revision, is_upgrade: revision > 1 };
+    let check =
+        RenderCheck { release: release_info, contents: &contents, archive: &upload.bytes, apis: &apis };
+    warnings.extend(check.adjust_spec(&mut release.spec));
+
+    // The chart has been downloaded, so the dry run uses it as a Package instead of downloading it again.
+    release.spec.package = Some(upload.name.clone());
+    session
+        .plan(&json!(release), Beside { objects: secret.as_slice(), upload: Some(&upload) })
+        .await
+        .map_err(explain_drift)?;
+    if repository.is_none() {
+        session.make_room_for(&mut upload).await?;
+    }
+    let chart = format!("{} {}", upload.spec.name, upload.spec.version);
+    let upload = repository.is_none().then_some(upload);
+    release.spec.chart = repository;
+    release.spec.package = upload.as_ref().map(|upload| upload.name.clone());
+    Ok(Some(Adoption { release: json!(release), revision, chart, secret, upload, warnings }))
 }

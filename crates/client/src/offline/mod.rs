@@ -1,31 +1,33 @@
 //! Compares two sets of resource files without a cluster.
 //!
 //! ```text
-//! base files ─► Side ─► Recipe ─ render ─┐ one Replay, so that random values
-//! new files ──► Side ─► Recipe ─ render ─┴ are the same on both sides ─► Changes, and what is not known
+//! base files ─► Side ─► RevisionInputs ─ render ─┐ one Replay, so that random values
+//! new files ──► Side ─► RevisionInputs ─ render ─┴ are the same on both sides ─► Changes, and what is not known
 //! ```
 
-mod recipe;
 mod render;
+mod revision;
 mod side;
 
 use std::collections::HashSet;
 use std::path::Path;
 
 use serde::Serialize;
-use serde_json::Value;
+
 use windlass_api::annotations::SUSPEND;
-use windlass_api::release::DeletionPolicy;
+
 use windlass_chart::Replay;
 use windlass_cluster::Object;
 use windlass_release::{Changes, ObjectChange, Secrets};
 
-use self::recipe::{Downloads, Recipe};
 pub use self::render::Assumptions;
-use self::render::{Rendering, Setting};
+use self::render::{RenderSettings, Rendering};
+use self::revision::RevisionInputs;
 use self::side::Entry;
 pub use self::side::Side;
 use crate::apply::defines_kind;
+use crate::content::Fetcher;
+use crate::kind::TypedResource;
 use crate::plan::{INPUTS, hide_texts, shown};
 use crate::spelling::unknown_field;
 use crate::subject::has_switch;
@@ -69,39 +71,38 @@ impl Difference {
 pub async fn compare(base: &Side, new: &Side, assumptions: &Assumptions) -> Result<Vec<Difference>, Error> {
     let mut secrets = Secrets::default();
     base.entries().chain(new.entries()).for_each(|entry| secrets.add_object(&entry.object));
-    let mut comparison =
-        Comparison { sides: [base, new], assumptions, secrets, downloads: Downloads::default() };
+    let mut comparer = Comparer { sides: [base, new], assumptions, secrets, fetcher: Fetcher::default() };
     let gone = base.entries().filter(|entry| new.counterpart(entry).is_none());
     let mut found = Vec::new();
     for entry in new.entries().chain(gone) {
-        let difference = comparison.begin(entry).await.map_err(|error| {
-            let message = comparison.secrets.message(&error.message);
+        let difference = comparer.compare_content(entry).await.map_err(|error| {
+            let message = comparer.secrets.message(&error.message);
             Error { message, ..error }.within(entry).within(&entry.source)
         });
         found.extend(difference?.map(|difference| (entry, difference)));
     }
     // A ConfigMap of values may hold a password, which only its release's rendering shows to be one.
     let unrendered = found.iter().filter(|(_, difference)| difference.changes.is_none());
-    let unrendered: Vec<_> = unrendered.flat_map(|(entry, _)| comparison.versions(entry)).flatten().collect();
+    let unrendered: Vec<_> = unrendered.flat_map(|(entry, _)| comparer.versions(entry)).flatten().collect();
     let differences = found.into_iter().filter_map(|(entry, difference)| {
-        comparison.finish(
+        comparer.compare_resource(
             entry,
             difference,
             unrendered.iter().any(|release| release.takes_values_from(entry)),
         )
     });
-    Ok(differences.chain(base.kustomizations_unlike(new).map(Difference::of_kustomization)).collect())
+    Ok(differences.chain(base.changed_kustomizations(new).map(Difference::of_kustomization)).collect())
 }
 
-struct Comparison<'a> {
+struct Comparer<'a> {
     sides: [&'a Side; 2],
     assumptions: &'a Assumptions,
     /// The secrets in the files and in everything that has been rendered.
     secrets: Secrets,
-    downloads: Downloads,
+    fetcher: Fetcher,
 }
 
-impl<'a> Comparison<'a> {
+impl<'a> Comparer<'a> {
     fn versions(&self, entry: &Entry) -> [Option<&'a Entry>; 2] {
         self.sides.map(|side| side.counterpart(entry))
     }
@@ -114,20 +115,21 @@ impl<'a> Comparison<'a> {
     }
 
     /// Compares what a resource installs, unless neither it nor anything that it needs differs.
-    async fn begin(&mut self, entry: &Entry) -> Result<Option<Difference>, Error> {
+    async fn compare_content(&mut self, entry: &Entry) -> Result<Option<Difference>, Error> {
         let [before, after] = self.versions(entry);
         let is_release = Kind::RELEASES.contains(&entry.kind());
         let is_same = before.zip(after).is_some_and(|(before, after)| before.object == after.object);
-        if is_same && (!is_release || self.sides[0].needs(entry) == self.sides[1].needs(entry)) {
+        if is_same && (!is_release || self.sides[0].dependencies(entry) == self.sides[1].dependencies(entry))
+        {
             return Ok(None);
         }
-        if let Some(after) = after.filter(|it| it.kind() != Kind::Other) {
+        if let Some(after) = after.filter(|after| after.kind() != Kind::Other) {
             check(before.filter(|_| is_release), after)?;
         }
         let [kind, namespace, name] =
             [entry.object.kind(), &entry.namespace, entry.object.name()].map(String::from);
         let mut difference = Difference { kind, namespace, name, ..Difference::default() };
-        if is_release && after.is_none() && leaves_its_objects(&entry.object) {
+        if is_release && after.is_none() && leaves_its_objects(entry) {
             difference.warnings.push("deleting it leaves its objects in place".into());
         } else if is_release {
             self.secrets.make_public(&difference.name);
@@ -139,13 +141,13 @@ impl<'a> Comparison<'a> {
 
     /// Compares the resource itself, and masks the notes. Values that were not rendered are all masked, since any of
     /// them may be a password.
-    fn finish(
+    fn compare_resource(
         &mut self,
         entry: &Entry,
         mut difference: Difference,
         has_unrendered_values: bool,
     ) -> Option<Difference> {
-        let [old, new] = self.versions(entry).map(|version| version.map(|it| shown(&it.object)));
+        let [old, new] = self.versions(entry).map(|version| version.map(|entry| shown(&entry.object)));
         let own = Changes::between(old.as_slice(), new.as_slice(), &entry.namespace, &mut self.secrets);
         difference.resource = own.objects.into_iter().next();
         if self.is_instance(entry) {
@@ -156,7 +158,9 @@ impl<'a> Comparison<'a> {
             if is_under(&["spec.values", "spec.credential"]) && !is_under(&["spec.valuesFrom"])
                 || has_unrendered_values && is_under(&["data", "binaryData"])
             {
-                for value in [&mut field.before, &mut field.after].into_iter().filter(|it| !it.is_null()) {
+                for value in
+                    [&mut field.before, &mut field.after].into_iter().filter(|value| !value.is_null())
+                {
                     *value = "***".into();
                 }
             }
@@ -174,33 +178,36 @@ impl<'a> Comparison<'a> {
         differs.then_some(difference)
     }
 
-    async fn recipe(
+    async fn revision_inputs(
         &mut self,
         side: &Side,
         entry: Option<&Entry>,
         unknowns: &mut Vec<String>,
-    ) -> Result<Option<Recipe>, Error> {
+    ) -> Result<Option<RevisionInputs>, Error> {
         let Some(entry) = entry else { return Ok(None) };
-        side.recipe(entry, &mut self.downloads, &mut self.secrets, unknowns).await.map(Some)
+        side.revision_inputs(entry, &mut self.fetcher, &mut self.secrets, unknowns).await.map(Some)
     }
 
     fn render(
         &mut self,
-        recipes: &[Result<Option<Recipe>, Error>; 2],
+        revisions: &[Result<Option<RevisionInputs>, Error>; 2],
         replay: &Replay,
         is_upgrade: bool,
         unknowns: &mut Vec<String>,
     ) -> [Result<Rendering, Error>; 2] {
-        let setting = Setting { assumptions: self.assumptions, replay, is_upgrade };
-        let renderings = recipes.each_ref().map(|recipe| match recipe.as_ref().map_err(Clone::clone)? {
-            Some(recipe) => recipe.render(setting, &mut self.secrets, unknowns),
-            None => Ok(Rendering::default()),
+        let setting = RenderSettings { assumptions: self.assumptions, replay, is_upgrade };
+        let renderings = revisions.each_ref().map(|revision_inputs| {
+            match revision_inputs.as_ref().map_err(Clone::clone)? {
+                Some(revision_inputs) => revision_inputs.render(setting, &mut self.secrets, unknowns),
+                None => Ok(Rendering::default()),
+            }
         });
         // Many charts refuse an upgrade in which they cannot look up their passwords.
-        let needs_a_cluster =
-            |it: &Result<_, Error>| it.as_ref().is_err_and(|error| error.kind == ErrorKind::Unavailable);
+        let needs_a_cluster = |rendering: &Result<_, Error>| {
+            rendering.as_ref().is_err_and(|error| error.kind == ErrorKind::Unavailable)
+        };
         if is_upgrade && renderings.iter().any(needs_a_cluster) {
-            let as_installs = self.render(recipes, replay, false, unknowns);
+            let as_installs = self.render(revisions, replay, false, unknowns);
             if as_installs.iter().all(Result::is_ok) {
                 unknowns.push(
                     "the chart refuses an upgrade without a cluster, so both sides are rendered as installs"
@@ -217,20 +224,26 @@ impl<'a> Comparison<'a> {
         [before, after]: [Option<&Entry>; 2],
         difference: &mut Difference,
     ) -> Result<(), Error> {
-        let ([base, new], mut unknowns) = (self.sides, Vec::new());
-        let recipes =
-            [self.recipe(base, before, &mut unknowns).await, self.recipe(new, after, &mut unknowns).await];
-        if let [Ok(Some(earlier)), Ok(Some(later))] = &recipes {
-            if earlier.makes_the_same_revision_as(later) && base.opaque(before) == new.opaque(after) {
+        let [base, new] = self.sides;
+        let mut unknowns = Vec::new();
+        let revisions = [
+            self.revision_inputs(base, before, &mut unknowns).await,
+            self.revision_inputs(new, after, &mut unknowns).await,
+        ];
+        if let [Ok(Some(earlier)), Ok(Some(later))] = &revisions {
+            if earlier.makes_the_same_revision_as(later)
+                && base.unreadable_values(before) == new.unreadable_values(after)
+            {
                 return Ok(());
             }
             difference.warnings.extend(earlier.republished_as(later));
         }
-        difference.charts = recipes.each_ref().map(|recipe| recipe.as_ref().ok()?.as_ref()?.chart());
+        difference.charts =
+            revisions.each_ref().map(|revision_inputs| revision_inputs.as_ref().ok()?.as_ref()?.chart());
 
         let replay = Replay::default();
-        let exists = [before, after].map(|it| it.is_some());
-        let renderings = self.render(&recipes, &replay, exists == [true; 2], &mut unknowns);
+        let exists = [before, after].map(|entry| entry.is_some());
+        let renderings = self.render(&revisions, &replay, exists == [true; 2], &mut unknowns);
         difference.unknowns = unknowns;
         let why_not = match renderings {
             [Ok(earlier), Ok(later)] => {
@@ -265,7 +278,7 @@ fn check(before: Option<&Entry>, after: &Entry) -> Result<(), Error> {
     }
     // Spelling out the default placement is not a change.
     let setting = |entry: &Entry, field: &str| {
-        entry.object["spec"].get(field).filter(|it| field != "placement" || *it != "Shared").cloned()
+        entry.object["spec"].get(field).filter(|value| field != "placement" || *value != "Shared").cloned()
     };
     let has_changed =
         |field: &&str| before.is_some_and(|before| setting(before, field) != setting(after, field));
@@ -276,7 +289,6 @@ fn check(before: Option<&Entry>, after: &Entry) -> Result<(), Error> {
     }
 }
 
-fn leaves_its_objects(resource: &Value) -> bool {
-    resource["spec"]["deletionPolicy"] == serde_json::json!(DeletionPolicy::Orphan)
-        || has_switch(resource, SUSPEND)
+fn leaves_its_objects(entry: &Entry) -> bool {
+    TypedResource::decode(entry.kind(), &entry.object).orphans_objects() || has_switch(&entry.object, SUSPEND)
 }

@@ -8,7 +8,7 @@ use windlass_chart::{Capabilities, Chart, Lookup, ReleaseInfo, RenderRequest, Re
 use windlass_cluster::Object;
 use windlass_release::{Changes, Content, Secrets, Verb};
 
-use super::recipe::{Recipe, unavailable};
+use super::revision::{RevisionInputs, unavailable};
 use crate::{Error, ErrorKind};
 
 /// What charts are told about the cluster.
@@ -22,7 +22,7 @@ pub struct Assumptions {
 
 /// The settings that both sides of a comparison are rendered with.
 #[derive(Clone, Copy)]
-pub(super) struct Setting<'a> {
+pub(super) struct RenderSettings<'a> {
     pub(super) assumptions: &'a Assumptions,
     pub(super) replay: &'a Replay,
     pub(super) is_upgrade: bool,
@@ -40,9 +40,9 @@ pub(super) struct Rendering {
 
 /// A `lookup` that finds nothing, and records what the chart asked for.
 #[derive(Default)]
-struct Unanswered(RefCell<Vec<String>>);
+struct RecordingLookup(RefCell<Vec<String>>);
 
-impl Lookup for Unanswered {
+impl Lookup for RecordingLookup {
     fn lookup(&self, _: &str, kind: &str, _: &str, name: &str) -> Result<Option<Value>, String> {
         let object = if name.is_empty() { format!("each {kind}") } else { format!("the {kind} {name}") };
         self.0.borrow_mut().push(format!("the chart looks up {object}, and finds nothing here"));
@@ -50,10 +50,10 @@ impl Lookup for Unanswered {
     }
 }
 
-impl Recipe {
+impl RevisionInputs {
     pub(super) fn render(
         &self,
-        setting: Setting,
+        settings: RenderSettings,
         secrets: &mut Secrets,
         unknowns: &mut Vec<String>,
     ) -> Result<Rendering, Error> {
@@ -62,8 +62,8 @@ impl Recipe {
         let mut warnings = Vec::new();
         let mut bundle = match &self.content {
             Content::Chart(chart) => {
-                let lookups = Unanswered::default();
-                let rendered = self.render_chart(chart, setting, &lookups);
+                let lookups = RecordingLookup::default();
+                let rendered = self.render_chart(chart, settings, &lookups);
                 let may_work_in_a_cluster = self.is_partial || !lookups.0.borrow().is_empty();
                 unknowns.extend(lookups.0.take());
                 let describe =
@@ -111,8 +111,8 @@ impl Recipe {
     fn render_chart(
         &self,
         chart: &Chart,
-        Setting { assumptions, replay, is_upgrade }: Setting,
-        lookups: &Unanswered,
+        RenderSettings { assumptions, replay, is_upgrade }: RenderSettings,
+        lookups: &RecordingLookup,
     ) -> Result<windlass_chart::Rendered, windlass_chart::Error> {
         let values = &self.inputs.values;
         let dialect = self.inputs.dialect;
@@ -160,7 +160,7 @@ impl Rendering {
         let kept: Vec<_> = self
             .objects
             .iter()
-            .filter(|it| it.annotation("helm.sh/resource-policy") == Some("keep"))
+            .filter(|object| object.annotation("helm.sh/resource-policy") == Some("keep"))
             .cloned()
             .collect();
         let kept = between(&kept, &[]);
@@ -174,8 +174,8 @@ impl Rendering {
                 change.verb = Verb::Retain;
             }
         }
-        let [old_hooks, new_hooks] =
-            [self, new].map(|it| it.hooks.iter().map(|(_, object)| object.clone()).collect::<Vec<_>>());
+        let [old_hooks, new_hooks] = [self, new]
+            .map(|rendering| rendering.hooks.iter().map(|(_, object)| object.clone()).collect::<Vec<_>>());
         let mut hooks = between(&old_hooks, &new_hooks);
         hooks.retain(|change| change.verb != Verb::Delete);
         for change in &mut hooks {

@@ -6,9 +6,12 @@ use std::path::{Path, PathBuf};
 
 use serde_json::Value;
 use windlass_api::GROUP;
-use windlass_cluster::Object;
+use windlass_api::release::ValuesSource;
+use windlass_cluster::{Address, Object};
+use windlass_source::SourceRef;
 
 use crate::files::{self, Document};
+use crate::kind::TypedResource;
 use crate::{Error, Kind, Upload};
 
 /// The resources in some files.
@@ -16,7 +19,7 @@ use crate::{Error, Kind, Upload};
 pub struct Side {
     entries: Vec<Entry>,
     /// The position of each entry, by group, kind, namespace and name.
-    places: HashMap<[String; 4], usize>,
+    positions: HashMap<[String; 4], usize>,
     packages: Vec<Upload>,
     /// The content of Kustomize's files, by their paths below the folders that were given.
     kustomizations: BTreeMap<PathBuf, Vec<Vec<u8>>>,
@@ -27,18 +30,39 @@ pub(super) struct Entry {
     /// The object's own namespace, or else the default one.
     pub(super) namespace: String,
     pub(super) object: Value,
+    /// The Repository or Package that a Release names.
+    content_source: Option<SourceRef>,
+    /// The Secrets and ConfigMaps that a Release takes values from.
+    values_sources: Vec<Address>,
+    /// The `valuesFrom` entries that name them.
+    values_from: Vec<ValuesSource>,
 }
 
 impl Entry {
+    fn new(source: String, namespace: String, object: Value) -> Self {
+        let release = match TypedResource::decode(Kind::named(object.group(), object.kind()), &object) {
+            TypedResource::Release(release) => Some(*release),
+            _ => None,
+        };
+        Self {
+            source,
+            namespace,
+            object,
+            content_source: release.as_ref().and_then(SourceRef::of_release),
+            values_sources: release.as_ref().map(windlass_terms::release::sources).unwrap_or_default(),
+            values_from: release.map(|release| release.spec.values_from).unwrap_or_default(),
+        }
+    }
+
     pub(super) fn kind(&self) -> Kind {
         Kind::named(self.object.group(), self.object.kind())
     }
 
     pub(super) fn takes_values_from(&self, other: &Self) -> bool {
-        let is_it = |source: &Value| {
-            (source.kind(), source.text("/name")) == (other.object.kind(), other.object.name())
-        };
-        self.namespace == other.namespace && self.object.items("/spec/valuesFrom").iter().any(is_it)
+        self.values_sources.iter().any(|source| {
+            [source.resource.kind.as_str(), &source.namespace, &source.name]
+                == [other.object.kind(), &other.namespace, other.object.name()]
+        })
     }
 
     fn key(&self) -> [String; 4] {
@@ -61,8 +85,8 @@ impl Side {
             let namespace =
                 Some(object.namespace()).filter(|own| !own.is_empty()).unwrap_or(namespace).to_owned();
             object["metadata"]["namespace"] = namespace.clone().into();
-            let entry = Entry { source, namespace, object };
-            if let Some(first) = side.places.insert(entry.key(), side.entries.len()) {
+            let entry = Entry::new(source, namespace, object);
+            if let Some(first) = side.positions.insert(entry.key(), side.entries.len()) {
                 let message =
                     format!("{entry} is given twice, in {} and {}", side.entries[first].source, entry.source);
                 return Err(Error::invalid(message).hint("remove or rename one of them"));
@@ -73,14 +97,14 @@ impl Side {
             return Err(files::missing(path));
         }
         for path in paths.iter().chain(charts) {
-            side.add_others(path, path)?;
+            side.add_charts_and_kustomizations(path, path)?;
         }
         Ok(side)
     }
 
     /// Finds the files that are not resources.
-    fn add_others(&mut self, root: &Path, path: &Path) -> Result<(), Error> {
-        if files::is_chart(path) || path.extension().is_some_and(|it| it == "tgz") {
+    fn add_charts_and_kustomizations(&mut self, root: &Path, path: &Path) -> Result<(), Error> {
+        if files::is_chart(path) || path.extension().is_some_and(|extension| extension == "tgz") {
             self.packages.push(files::chart(path)?);
             return Ok(());
         }
@@ -95,17 +119,17 @@ impl Side {
         }
         let entries = path.read_dir().into_iter().flatten().flatten();
         // A link is not followed, since it may lead in a circle.
-        let plain = entries.filter(|it| it.file_type().is_ok_and(|kind| !kind.is_symlink()));
+        let plain = entries.filter(|entry| entry.file_type().is_ok_and(|kind| !kind.is_symlink()));
         let mut paths: Vec<_> = plain
-            .filter(|it| !it.file_name().to_string_lossy().starts_with('.'))
-            .map(|it| it.path())
+            .filter(|entry| !entry.file_name().to_string_lossy().starts_with('.'))
+            .map(|entry| entry.path())
             .collect();
         paths.sort();
-        paths.iter().try_for_each(|path| self.add_others(root, path))
+        paths.iter().try_for_each(|path| self.add_charts_and_kustomizations(root, path))
     }
 
     /// The paths of the Kustomize files that are on one side only, or that differ between the sides.
-    pub(super) fn kustomizations_unlike<'a>(&'a self, other: &'a Self) -> impl Iterator<Item = &'a Path> {
+    pub(super) fn changed_kustomizations<'a>(&'a self, other: &'a Self) -> impl Iterator<Item = &'a Path> {
         let added = other.kustomizations.keys().filter(|path| !self.kustomizations.contains_key(*path));
         let changed =
             self.kustomizations.iter().filter(|(path, files)| other.kustomizations.get(*path) != Some(files));
@@ -118,11 +142,11 @@ impl Side {
 
     /// This side's version of a resource from either side.
     pub(super) fn counterpart(&self, entry: &Entry) -> Option<&Entry> {
-        self.places.get(&entry.key()).map(|place| &self.entries[*place])
+        self.positions.get(&entry.key()).map(|position| &self.entries[*position])
     }
 
     fn find(&self, key: [&str; 4]) -> Option<&Value> {
-        self.places.get(&key.map(String::from)).map(|place| &self.entries[*place].object)
+        self.positions.get(&key.map(String::from)).map(|position| &self.entries[*position].object)
     }
 
     /// A Secret or a ConfigMap, unless SOPS has encrypted it.
@@ -130,31 +154,42 @@ impl Side {
         self.find(["", kind, namespace, name]).filter(|object| object.get("sops").is_none())
     }
 
-    pub(super) fn repository(&self, release: &Entry) -> Option<&Value> {
-        let namespace = release.object["spec"]["chart"]["namespace"].as_str().unwrap_or(&release.namespace);
-        self.find([GROUP, "Repository", namespace, release.object.text("/spec/chart/repository")])
+    pub(super) fn repository(&self, source: &SourceRef) -> Option<&Value> {
+        let SourceRef::Chart(chart) = source else { return None };
+        self.find([GROUP, "Repository", &chart.namespace, &chart.repository])
     }
 
-    pub(super) fn package(&self, release: &Entry) -> Option<&Upload> {
-        self.packages.iter().find(|upload| upload.name == release.object.text("/spec/package"))
+    pub(super) fn package(&self, source: &SourceRef) -> Option<&Upload> {
+        let SourceRef::Package(package) = source else { return None };
+        self.packages.iter().find(|upload| upload.name == package.name)
     }
 
     /// The other objects on this side that a release is made from.
-    pub(super) fn needs(&self, release: &Entry) -> (Vec<Option<&Value>>, Option<&Value>, Option<&str>) {
-        let sources = self.sources(release).map(|(_, object)| object).collect();
-        (sources, self.repository(release), self.package(release).map(|upload| &*upload.spec.digest))
+    pub(super) fn dependencies(
+        &self,
+        release: &Entry,
+    ) -> (Vec<Option<&Value>>, Option<&Value>, Option<&str>) {
+        let source = release.content_source.as_ref();
+        let repository = source.and_then(|source| self.repository(source));
+        let package = source.and_then(|source| self.package(source));
+        (self.values_objects(release).collect(), repository, package.map(|upload| &*upload.spec.digest))
     }
 
     /// A release's sources of values that cannot be read here, so that a change in them would go unnoticed.
-    pub(super) fn opaque<'a>(&'a self, release: Option<&'a Entry>) -> Vec<(&'a Value, Option<&'a Value>)> {
-        let sources = release.into_iter().flat_map(|release| self.sources(release));
-        sources.filter(|(_, object)| object.is_none_or(|it| it.get("sops").is_some())).collect()
+    pub(super) fn unreadable_values<'a>(
+        &'a self,
+        release: Option<&'a Entry>,
+    ) -> Vec<(&'a ValuesSource, Option<&'a Value>)> {
+        let sources = release
+            .into_iter()
+            .flat_map(|release| release.values_from.iter().zip(self.values_objects(release)));
+        sources.filter(|(_, object)| object.is_none_or(|object| object.get("sops").is_some())).collect()
     }
 
-    fn sources<'a, 'r>(&'a self, release: &'r Entry) -> impl Iterator<Item = (&'r Value, Option<&'a Value>)> {
-        let found = move |source: &'r Value| {
-            (source, self.find(["", source.kind(), &release.namespace, source.text("/name")]))
-        };
-        release.object.items("/spec/valuesFrom").iter().map(found)
+    fn values_objects<'a>(&'a self, release: &Entry) -> impl Iterator<Item = Option<&'a Value>> {
+        release
+            .values_sources
+            .iter()
+            .map(|source| self.find(["", &source.resource.kind, &source.namespace, &source.name]))
     }
 }

@@ -6,15 +6,15 @@ use serde::Serialize;
 use serde_json::Value;
 use windlass_api::annotations::LAST_APPLIED;
 use windlass_api::release::Approval;
-use windlass_api::{Identity, Reason, ReconcileError, Release, ServiceGroup};
+use windlass_api::{Identity, ReconcileError, Release, ServiceGroup};
 use windlass_cluster::{Address, Client, Object};
 use windlass_release::{
     Changes, Content, Inputs, ObjectChange, PlannedAction, Policy, Preview, ReleaseReader, Secrets,
 };
-use windlass_terms::{group, optional, release, version};
+use windlass_terms::{group, optional, release};
 
-use crate::apply::{defines_kind, difference, has_namespace, placed};
-use crate::member::owner;
+use crate::apply::{defines_kind, difference, has_namespace, with_namespace};
+use crate::member::{connect, owner};
 use crate::{Error, ErrorKind, Kind, Session, Subject, Upload, requester};
 
 /// The spec fields that a plan shows through the rendered objects instead, because they may hold a Secret's data.
@@ -77,15 +77,15 @@ impl Plan {
     /// Whether anything would change.
     pub fn has_changes(&self) -> bool {
         self.resource.is_some()
-            || self.release.as_ref().is_some_and(|it| it.preview.prospect != PlannedAction::Stay)
+            || self.release.as_ref().is_some_and(|release| release.preview.prospect != PlannedAction::Stay)
     }
 }
 
 impl Session {
     /// Plans a resource, stored or not, as the identity that it would have. Nothing is written.
-    pub async fn plan(&self, object: &Value, beside: Beside<'_>) -> Result<Plan, Error> {
-        let mut secrets = beside.secrets();
-        self.plan_knowing(object, beside, &mut secrets).await.map(|plan| plan.masked(&secrets))
+    pub async fn plan(&self, object: &Value, pending: Beside<'_>) -> Result<Plan, Error> {
+        let mut secrets = pending.secrets();
+        Planner { session: self, pending }.plan(object, &mut secrets).await.map(|plan| plan.masked(&secrets))
     }
 
     /// Plans each object as if all were applied together. A secret in any of them is masked in every plan.
@@ -93,52 +93,56 @@ impl Session {
         let mut secrets = all.secrets();
         let mut plans = Vec::new();
         for object in all.objects {
-            plans.push(self.plan_knowing(object, all, &mut secrets).await);
+            plans.push(Planner { session: self, pending: all }.plan(object, &mut secrets).await);
         }
         plans.into_iter().map(|plan| plan.map(|plan| plan.masked(&secrets))).collect()
     }
+}
 
-    async fn plan_knowing(
-        &self,
-        object: &Value,
-        beside: Beside<'_>,
-        secrets: &mut Secrets,
-    ) -> Result<Plan, Error> {
-        let address = match self.locate(object).await {
-            Err(error) if error.kind == ErrorKind::NotFound && defines_kind(beside.objects, object) => {
-                let namespace = self.namespace_of(object);
-                let mut resource = creation(object, namespace, Some("its kind comes in this change"));
-                hide_texts(resource.as_mut(), "spec");
+/// Plans resources as if the `pending` objects were applied with them.
+pub(crate) struct Planner<'a> {
+    pub(crate) session: &'a Session,
+    pub(crate) pending: Beside<'a>,
+}
+
+impl<'a> Planner<'a> {
+    async fn plan(&self, object: &Value, secrets: &mut Secrets) -> Result<Plan, Error> {
+        let address = match self.session.locate(object).await {
+            Err(error) if error.kind == ErrorKind::NotFound && defines_kind(self.pending.objects, object) => {
+                let namespace = self.session.namespace_of(object);
+                let mut change = creation(object, namespace, Some("its kind comes in this change"));
+                hide_texts(change.as_mut(), "spec");
                 let [kind, namespace, name] = [object.kind(), namespace, object.name()].map(String::from);
-                return Ok(Plan { kind, namespace, name, resource, release: None });
+                return Ok(Plan { kind, namespace, name, resource: change, release: None });
             }
             located => located?,
         };
-        let (subject, mut resource) = self.try_storing(&address, object, beside).await?;
+        let (subject, mut change) = self.dry_run(&address, object).await?;
         match subject.kind() {
-            Kind::ChartOperator => hide_texts(resource.as_mut(), "spec.values"),
-            Kind::Other if self.may_be_instance(&subject).await => hide_texts(resource.as_mut(), "spec"),
+            Kind::ChartOperator => hide_texts(change.as_mut(), "spec.values"),
+            Kind::Other if self.session.may_be_instance(&subject).await => {
+                hide_texts(change.as_mut(), "spec");
+            }
             _ => {}
         }
         let release = match subject.kind() {
             Kind::Release | Kind::ServiceGroup => {
-                Some(self.plan_release(&subject, beside, secrets).await.map_err(|it| it.within(&address))?)
+                Some(self.plan_release(&subject, secrets).await.map_err(|error| error.within(&address))?)
             }
             _ => None,
         };
         let Address { resource: kind, namespace, name } = address;
-        Ok(Plan { kind: kind.kind.clone(), namespace, name, resource, release })
+        Ok(Plan { kind: kind.kind.clone(), namespace, name, resource: change, release })
     }
 
     /// Dry-runs the write. Returns the resource as it would be stored, with its requester and status, and the change.
-    async fn try_storing(
+    async fn dry_run(
         &self,
         address: &Address,
         object: &Value,
-        beside: Beside<'_>,
     ) -> Result<(Subject, Option<ObjectChange>), Error> {
-        let mut object = placed(object, address);
-        match self.write(address, &object, true).await {
+        let mut object = with_namespace(object, address);
+        match self.session.write(address, &object, true).await {
             Ok(applied) => {
                 let change = match &applied.before {
                     Some(before) => difference(&shown(before), &shown(&applied.subject.object)).objects.pop(),
@@ -147,39 +151,37 @@ impl Session {
                 Ok((applied.subject, change))
             }
             Err(error)
-                if error.kind == ErrorKind::NotFound && has_namespace(beside.objects, &address.namespace) =>
+                if error.kind == ErrorKind::NotFound
+                    && has_namespace(self.pending.objects, &address.namespace) =>
             {
                 let change = creation(&object, "", Some("its namespace comes in this change"));
-                requester::record(&mut object, self.user().await?);
+                requester::record(&mut object, self.session.user().await?);
                 Ok((Subject { address: address.clone(), object }, change))
             }
             Err(error) => Err(error),
         }
     }
 
-    async fn plan_release(
-        &self,
-        subject: &Subject,
-        beside: Beside<'_>,
-        secrets: &mut Secrets,
-    ) -> Result<ReleasePlan, Error> {
-        let Some((name, policy)) = subject.terms()? else { return Err(Error::invalid("it is no release")) };
+    async fn plan_release(&self, subject: &Subject, secrets: &mut Secrets) -> Result<ReleasePlan, Error> {
+        let Some((name, policy)) = subject.terms()? else {
+            return Err(Error::invalid("it has no Helm release"));
+        };
         let identity = subject.identity().ok_or_else(|| Error::invalid("it has no identity"))?;
-        let (home, acting) = self.act_as(&identity).await?;
-        let mut way = self.way_to(subject).await?;
-        let mut cautions = Vec::new();
-        let planned_as = match (subject.member(), way.acts_as.take()) {
+        let (hub_client, acting) = self.act_as(&identity).await?;
+        let mut target = connect(self.session, subject).await?;
+        let mut warnings = Vec::new();
+        let planned_as = match (subject.member(), target.acts_as.take()) {
             (_, Some(user)) => user,
             (Some(_), None) => {
-                cautions.push(format!(
+                warnings.push(format!(
                     "on the member it acts for {identity}, whose rights may not be those of your context"
                 ));
-                requester::whoami(&way.actor).await?.user
+                requester::whoami(&target.client).await?.user
             }
             (None, None) => {
-                way.actor = home.clone();
+                target.client = hub_client.clone();
                 if acting != identity.user {
-                    cautions.push(format!(
+                    warnings.push(format!(
                         "it acts as {identity}, whom you may not impersonate, and whose rights may differ"
                     ));
                 }
@@ -187,92 +189,90 @@ impl Session {
             }
         };
         if subject.is_suspended() {
-            cautions.push("it is suspended, so nothing happens until it is resumed".into());
+            warnings.push("it is suspended, so nothing happens until it is resumed".into());
         }
-        let is_held = policy.approval == Approval::Manual;
-        let create_namespace = policy.create_namespace || has_namespace(beside.objects, &name.namespace);
+        let needs_approval = policy.approval == Approval::Manual;
+        let create_namespace =
+            policy.create_namespace || has_namespace(self.pending.objects, &name.namespace);
         let policy = Policy { create_namespace, ..policy };
-        let mut reader = ReleaseReader::new(&way.cluster, way.actor, name, owner(subject), policy);
-        let (inputs, content) = self.inputs(subject, &home, beside, &mut reader).await?;
+        let mut reader = ReleaseReader::new(&target.cluster, target.client, name, owner(subject), policy);
+        let (inputs, content) = self.inputs(subject, &hub_client, &mut reader, &mut warnings).await?;
         if subject.kind() == Kind::ServiceGroup {
-            group::check_for_istio(&subject.typed()?, &way.cluster).await?;
+            group::check_for_istio(&subject.typed()?, &target.cluster).await?;
         }
         let chart = matches!(content, Content::Chart(_))
             .then(|| format!("{} {}", inputs.origin.chart, inputs.origin.version));
         let previewed = reader.preview(inputs, content, subject.state(), secrets).await;
         let mut preview =
-            previewed.map_err(|fault| Error::from(fault).within(format!("planned as {planned_as}")))?;
-        if is_held && matches!(preview.prospect, PlannedAction::Install | PlannedAction::Upgrade) {
-            cautions.push("the change will be held for approval".into());
+            previewed.map_err(|error| Error::from(error).within(format!("planned as {planned_as}")))?;
+        if needs_approval && matches!(preview.prospect, PlannedAction::Install | PlannedAction::Upgrade) {
+            warnings.push("the change will be held for approval".into());
         }
-        preview.warnings.extend(cautions);
-        Ok(ReleasePlan { chart, cluster: subject.member().map(|it| it.name), planned_as, preview })
+        preview.warnings.extend(warnings);
+        Ok(ReleasePlan { chart, cluster: subject.member().map(|member| member.name), planned_as, preview })
     }
 
     /// Returns a client and its user name. It acts as `identity` if the user is or may impersonate that identity, and
     /// otherwise as the user.
     async fn act_as(&self, identity: &Identity) -> Result<(Client, String), Error> {
-        let user = &self.user().await?.user;
-        let impersonator = self.cluster.acting_as(identity);
+        let user = &self.session.user().await?.user;
+        let impersonator = self.session.cluster.acting_as(identity);
         if *user != identity.user {
             match requester::whoami(&impersonator).await {
                 Err(error) if error.kind == ErrorKind::Forbidden => {}
                 seen => return Ok((impersonator, seen?.user)),
             }
         }
-        Ok((self.actor().clone(), user.clone()))
+        Ok((self.session.actor().clone(), user.clone()))
     }
 
+    /// The inputs and the content of a release's next revision. `hub_client` reads its sources of values on the hub.
     pub(crate) async fn inputs(
         &self,
         subject: &Subject,
-        home: &Client,
-        beside: Beside<'_>,
+        hub_client: &Client,
         reader: &mut ReleaseReader,
+        warnings: &mut Vec<String>,
     ) -> Result<(Inputs, Content), Error> {
         if subject.kind() == Kind::ServiceGroup {
             let group: ServiceGroup = subject.typed()?;
             return Ok((group::inputs(&group), group::content(&group)?));
         }
-        let (release, mut found): (Release, _) = (subject.typed()?, Vec::new());
+        let release: Release = subject.typed()?;
+        let mut found = Vec::new();
         for address in release::sources(&release) {
-            found.push(match self.among(beside, &address) {
+            found.push(match self.pending_object(&address) {
                 Some(object) => Some(object.clone()),
-                None => {
-                    home.get(&address).await.map_err(|error| ReconcileError::from(error).within(&address))?
-                }
+                None => hub_client
+                    .get(&address)
+                    .await
+                    .map_err(|error| ReconcileError::from(error).within(&address))?,
             });
         }
         optional::check(&release, &found)?;
-        let mut installed = version::in_status(&release).cloned();
-        if installed.is_none() && version::is_open(&release) {
-            installed = match reader.installed_chart().await {
-                // The preview reports this error too, and says whose right is missing.
-                Err(fault) if fault.reason == Reason::Forbidden => None,
-                found => found?,
-            };
-        }
-        let (origin, content) = self.content(&release, installed.as_ref(), beside).await?;
+        let (origin, content) = self.content(&subject.address, &release, reader, warnings).await?;
         let mut secrets = Secrets::default();
         let inputs = release::inputs(&release, origin, &found, &mut secrets);
         Ok((
-            inputs.map_err(|fault| ReconcileError { message: secrets.message(&fault.message), ..fault })?,
+            inputs.map_err(|error| ReconcileError { message: secrets.message(&error.message), ..error })?,
             content,
         ))
     }
 
-    fn among<'a>(&self, beside: Beside<'a>, address: &Address) -> Option<&'a Value> {
-        let Address { resource, namespace, name } = address;
-        beside.objects.iter().find(|it| {
-            let home = self.namespace_of(it);
-            [it.group(), it.kind(), home, it.name()] == [&resource.group, &resource.kind, namespace, name]
+    /// The object at an address among those that would be applied together.
+    fn pending_object(&self, address: &Address) -> Option<&'a Value> {
+        let Address { resource: kind, namespace, name } = address;
+        self.pending.objects.iter().find(|object| {
+            let own_namespace = self.session.namespace_of(object);
+            [object.group(), object.kind(), own_namespace, object.name()]
+                == [&kind.group, &kind.kind, namespace, name]
         })
     }
 }
 
-fn creation(object: &Value, namespace: &str, untried: Option<&str>) -> Option<ObjectChange> {
+fn creation(object: &Value, namespace: &str, why_not_dry_run: Option<&str>) -> Option<ObjectChange> {
     let change = Changes::between(&[], &[shown(object)], namespace, &mut Secrets::default()).objects.pop()?;
-    Some(ObjectChange { caveat: untried.map(|why| format!("not dry-run: {why}")), ..change })
+    Some(ObjectChange { caveat: why_not_dry_run.map(|why| format!("not dry-run: {why}")), ..change })
 }
 
 /// Masks every string below a path. This is for values that are not rendered here, where any may be a password.

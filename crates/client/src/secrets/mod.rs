@@ -1,15 +1,18 @@
 //! Keeping secrets out of the resources that the commands and the console write.
 //!
 //! ```text
-//! Release with values ───────┬─► a new Secret ─► the resource, which names it ─► clean-up
-//! Repository with a login ───┘
+//! Release with values ─────────┬─► a new Secret ─► the resource, which names it ─► clean-up
+//! Repository with credentials ┘
 //! ```
 //!
 //! New content gets a Secret with a new name, so one write of the resource changes both the spec and the secrets, or
 //! neither. A Repository owns its Secret. A Release does not, since an orphaned release needs its values again, so the
 //! operator deletes that Secret after an uninstall.
+//!
+//! This module edits resources as JSON rather than through their types. An edit must keep the fields that this version
+//! does not know, and a resource that cannot be decoded must still protect the Secrets that it names.
 
-mod login;
+mod credentials;
 mod text;
 mod values;
 
@@ -18,13 +21,13 @@ use serde_json::{Value, json};
 use windlass_api::annotations::{LAST_APPLIED, PURPOSE};
 use windlass_cluster::{Address, Object, Propagation, Resource};
 
-pub use self::login::{separate_login, without_login};
+pub use self::credentials::{separate_login, without_login};
 pub use self::text::spec_values;
 pub use self::values::{Separated, StoredSecrets, ValuesEdit, separate_credentials};
 use crate::{Error, ErrorKind, MANAGER, Session};
 
 const VALUES: &str = "secret-values";
-const LOGIN: &str = "login";
+const CREDENTIALS: &str = "login";
 const SUFFIX_DIGITS: usize = 8;
 
 impl Session {
@@ -43,32 +46,7 @@ impl Session {
         let live = self.get(address).await?.unwrap_or_default();
         for name in names {
             let secret = Resource::of::<Secret>().at(&address.namespace, name);
-            self.clean_up(&secret, address, &live).await.map_err(|error| error.within(&secret))?;
-        }
-        Ok(())
-    }
-
-    async fn clean_up(&self, address: &Address, resource: &Address, live: &Value) -> Result<(), Error> {
-        let Some(secret) = self.get(address).await?.filter(|secret| secret.label(PURPOSE).is_some()) else {
-            return Ok(());
-        };
-        let is_named_by = |object: &Value| generated_names(object).any(|name| name == address.name);
-        let mut owners = secret.items("/metadata/ownerReferences").to_vec();
-        if !is_named_by(live) {
-            // A copy of the resource under another name may use it too.
-            if !self.objects(&resource.resource, &resource.namespace).await?.iter().any(is_named_by) {
-                return Ok(self.actor().delete(address, &secret, Propagation::Background).await?);
-            }
-            owners.retain(|owner| owner["uid"] != live.uid());
-        } else if secret.label(PURPOSE) == Some(LOGIN)
-            && owners.iter().all(|owner| owner["uid"] != live.uid())
-        {
-            owners.push(
-                json!({"apiVersion": live["apiVersion"], "kind": live.kind(), "name": live.name(), "uid": live.uid()}),
-            );
-        }
-        if owners != secret.items("/metadata/ownerReferences") {
-            self.actor().patch(address, &json!({"metadata": {"ownerReferences": owners}}), MANAGER).await?;
+            clean_up(self, &secret, address, &live).await.map_err(|error| error.within(&secret))?;
         }
         Ok(())
     }
@@ -77,7 +55,7 @@ impl Session {
 /// The names of the generated Secrets that a Release or a Repository uses.
 fn generated_names(resource: &Value) -> impl Iterator<Item = &str> {
     let sources = resource.items("/spec/valuesFrom").iter().filter_map(generated_source);
-    sources.chain(Some(resource.text("/spec/secretRef/name")).filter(|name| is_generated(name, LOGIN)))
+    sources.chain(Some(resource.text("/spec/secretRef/name")).filter(|name| is_generated(name, CREDENTIALS)))
 }
 
 /// The Secret's name, if this entry of `valuesFrom` names a generated Secret.
@@ -126,4 +104,34 @@ fn edit_last_applied(resource: &mut Value, stored: &Value, edit: impl FnOnce(&mu
     if edited != copy {
         resource["metadata"]["annotations"][LAST_APPLIED] = json!(format!("{edited}\n"));
     }
+}
+
+async fn clean_up(
+    session: &Session,
+    address: &Address,
+    resource: &Address,
+    live: &Value,
+) -> Result<(), Error> {
+    let Some(secret) = session.get(address).await?.filter(|secret| secret.label(PURPOSE).is_some()) else {
+        return Ok(());
+    };
+    let is_named_by = |object: &Value| generated_names(object).any(|name| name == address.name);
+    let mut owners = secret.items("/metadata/ownerReferences").to_vec();
+    if !is_named_by(live) {
+        // A copy of the resource under another name may use it too.
+        if !session.objects(&resource.resource, &resource.namespace).await?.iter().any(is_named_by) {
+            return Ok(session.actor().delete(address, &secret, Propagation::Background).await?);
+        }
+        owners.retain(|owner| owner["uid"] != live.uid());
+    } else if secret.label(PURPOSE) == Some(CREDENTIALS)
+        && owners.iter().all(|owner| owner["uid"] != live.uid())
+    {
+        owners.push(
+            json!({"apiVersion": live["apiVersion"], "kind": live.kind(), "name": live.name(), "uid": live.uid()}),
+        );
+    }
+    if owners != secret.items("/metadata/ownerReferences") {
+        session.actor().patch(address, &json!({"metadata": {"ownerReferences": owners}}), MANAGER).await?;
+    }
+    Ok(())
 }

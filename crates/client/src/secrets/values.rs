@@ -10,7 +10,8 @@ use windlass_cluster::{Address, Object, Resource};
 use windlass_release::{ReleaseReader, SecretValues};
 
 use super::{VALUES, edit_last_applied, generated_source, new_metadata, printed_metadata, text};
-use crate::member::owner;
+use crate::member::{owner, release_reader};
+use crate::plan::Planner;
 use crate::{Beside, Error, ErrorKind, Session, Subject, requester};
 
 /// The values that an earlier edit of a Release has put in a Secret.
@@ -100,7 +101,7 @@ impl Session {
         &self,
         release: &mut Value,
         edit: ValuesEdit<'_>,
-        beside: Beside<'_>,
+        pending: Beside<'_>,
     ) -> Result<Separated, Error> {
         let address = Resource::of::<Release>().at(self.namespace_of(release), release.name());
         let is_dropped = |name: &str| edit.kept.is_none() || edit.secrets.name() == Some(name);
@@ -121,7 +122,7 @@ impl Session {
         whole.object["metadata"]["namespace"] = json!(address.namespace);
         whole.object["spec"]["values"] = values.clone();
         whole.object["status"] = edit.stored["status"].clone();
-        if let Some(found) = self.values_in_secrets(whole, &unchecked, beside).await {
+        if let Some(found) = values_in_secrets(self, whole, &unchecked, pending).await {
             secrets.extend(found);
             unchecked.clear();
         }
@@ -150,28 +151,6 @@ impl Session {
         let note = (secret.is_some() && !is_checked).then_some(UNCHECKED);
         Ok(Separated { secret, note })
     }
-
-    /// Those of the `candidates` that end up in a Secret, unless the chart cannot be fetched or rendered from here.
-    async fn values_in_secrets(
-        &self,
-        mut release: Subject,
-        candidates: &BTreeSet<String>,
-        beside: Beside<'_>,
-    ) -> Option<BTreeSet<String>> {
-        if candidates.is_empty() {
-            return Some(BTreeSet::new());
-        }
-        requester::record(&mut release.object, self.user().await.ok()?);
-        let mut reader = if let Ok(reader) = self.reader(&release).await {
-            reader
-        } else {
-            // The user cannot reach the member cluster, so this cluster stands in for it.
-            let (name, policy) = release.terms().ok()??;
-            ReleaseReader::new(&self.cluster, self.actor().clone(), name, owner(&release), policy)
-        };
-        let (inputs, content) = self.inputs(&release, self.actor(), beside, &mut reader).await.ok()?;
-        reader.values_in_secrets(inputs, content, &release.state(), candidates.clone()).await
-    }
 }
 
 fn edit_sources(release: &mut Value, edit: impl FnOnce(&mut Vec<Value>)) {
@@ -193,4 +172,28 @@ fn update_from(earlier: &mut Value, now: &Value) {
         }),
         _ => *earlier = now.clone(),
     }
+}
+
+/// Those of the `candidates` that end up in a Secret, unless the chart cannot be fetched or rendered from here.
+async fn values_in_secrets(
+    session: &Session,
+    mut release: Subject,
+    candidates: &BTreeSet<String>,
+    pending: Beside<'_>,
+) -> Option<BTreeSet<String>> {
+    if candidates.is_empty() {
+        return Some(BTreeSet::new());
+    }
+    requester::record(&mut release.object, session.user().await.ok()?);
+    let mut reader = if let Ok(reader) = release_reader(session, &release).await {
+        reader
+    } else {
+        // The user cannot reach the member cluster, so this cluster stands in for it.
+        let (name, policy) = release.terms().ok()??;
+        ReleaseReader::new(&session.cluster, session.actor().clone(), name, owner(&release), policy)
+    };
+    let planner = Planner { session, pending };
+    let (inputs, content) =
+        planner.inputs(&release, session.actor(), &mut reader, &mut Vec::new()).await.ok()?;
+    reader.values_in_secrets(inputs, content, &release.state(), candidates.clone()).await
 }

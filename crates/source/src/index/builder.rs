@@ -49,7 +49,7 @@ impl From<&Package> for Draft {
                 .metadata
                 .creation_timestamp
                 .as_ref()
-                .map(|it| it.0.to_string())
+                .map(|time| time.0.to_string())
                 .unwrap_or_default(),
             digest: Digest::parse(&package.spec.digest),
             link: String::new(),
@@ -67,7 +67,7 @@ pub(crate) fn compare(a: &Version, b: &Version) -> Ordering {
 
 /// Builds the listing of a chart from its versions. Invalid versions are left out.
 pub fn describe(drafts: impl IntoIterator<Item = Draft>) -> Listing {
-    let mut chart = Pending::default();
+    let mut chart = PendingChart::default();
     for draft in drafts {
         if let Ok(version) = Version::parse(&draft.version) {
             chart.add(version, draft);
@@ -81,12 +81,12 @@ pub(crate) struct Builder {
     charts: BTreeMap<String, Listing>,
     skipped: usize,
     size: usize,
-    chart: Pending,
+    chart: PendingChart,
 }
 
 /// The chart whose entries are being read.
 #[derive(Default)]
-struct Pending {
+struct PendingChart {
     lines: Vec<Line>,
     latest: Option<(Version, About)>,
     skipped: Vec<(String, String)>,
@@ -120,7 +120,7 @@ impl Builder {
     pub(crate) fn skip(&mut self, version: &str, why: &str) {
         self.skipped += 1;
         if self.chart.skipped.len() < SKIPS_KEPT {
-            let note = (tidy(version, 64), tidy(why, 400));
+            let note = (sanitize(version, 64), sanitize(why, 400));
             self.size += note.0.len() + note.1.len() + size_of_val(&note);
             self.chart.skipped.push(note);
         }
@@ -128,7 +128,7 @@ impl Builder {
 
     /// Stores the versions that were added since the last call as the chart with this name.
     pub(crate) fn end_chart(&mut self, name: &str) -> Result<(), FetchError> {
-        let shown = tidy(name, MAX_NAME);
+        let shown = sanitize(name, MAX_NAME);
         if shown != name || name.is_empty() {
             for line in std::mem::take(&mut self.chart.lines) {
                 self.skip(line.version.original(), "the chart's name is not usable");
@@ -158,7 +158,7 @@ impl Builder {
     }
 }
 
-impl Pending {
+impl PendingChart {
     /// Adds a version, and returns the size of its line.
     fn add(&mut self, version: Version, draft: Draft) -> usize {
         let is_later = |(latest, _): &(Version, About)| {
@@ -169,12 +169,12 @@ impl Pending {
             self.latest = Some((version.clone(), draft.about));
         }
         let created = draft.created.parse::<jiff::Timestamp>().ok();
-        let mut text = format!("{}\t{}\t", draft.version, tidy(&draft.app_version, 128));
+        let mut text = format!("{}\t{}\t", draft.version, sanitize(&draft.app_version, 128));
         if let Some(created) = created {
             let _ = write!(text, "{created:.0}");
         }
         let digest = draft.digest.map(|digest| digest.hex()).unwrap_or_default();
-        let _ = writeln!(text, "\t{digest}\t{}", tidy(&draft.link, MAX_LINK));
+        let _ = writeln!(text, "\t{digest}\t{}", sanitize(&draft.link, MAX_LINK));
         let size = text.len();
         self.lines.push(Line { version, created, text });
         size
@@ -197,19 +197,19 @@ impl About {
     #[must_use]
     pub fn bounded(self) -> Self {
         // A truncated URL is useless, so a long one is dropped. An icon is sometimes a whole image in a data URL.
-        let url = |text: &str| if text.len() > 2048 { String::new() } else { tidy(text, 2048) };
+        let url = |text: &str| if text.len() > 2048 { String::new() } else { sanitize(text, 2048) };
         Self {
-            description: tidy(&self.description, 512),
+            description: sanitize(&self.description, 512),
             icon: url(&self.icon),
             home: url(&self.home),
-            keywords: self.keywords.iter().take(KEYWORDS_KEPT).map(|word| tidy(word, 64)).collect(),
+            keywords: self.keywords.iter().take(KEYWORDS_KEPT).map(|word| sanitize(word, 64)).collect(),
             deprecated: self.deprecated,
         }
     }
 }
 
 /// Returns at most `limit` characters of `text`, on one line and with no control character.
-fn tidy(text: &str, limit: usize) -> String {
+fn sanitize(text: &str, limit: usize) -> String {
     if text.len() <= limit && text.bytes().all(|byte| matches!(byte, b' '..=b'~')) {
         return text.trim().to_owned();
     }

@@ -52,8 +52,8 @@ fn read_text(reader: &mut dyn Read) -> Result<Index, FetchError> {
     }
     let bom = if head.starts_with(b"\xEF\xBB\xBF") { 3 } else { 0 };
     reader.read_exact(&mut [0; 3][..bom]).map_err(invalid)?;
-    let mut marks = head[bom..].iter().filter(|byte| !byte.is_ascii_whitespace());
-    match (marks.next(), marks.next()) {
+    let mut significant = head[bom..].iter().filter(|byte| !byte.is_ascii_whitespace());
+    match (significant.next(), significant.next()) {
         (Some(b'<'), _) => Err(invalid("it is a web page")),
         (Some(b'{'), Some(b'"')) => Parser(Json::new(BufReader::with_capacity(64 << 10, reader))).index(),
         _ => Parser(Yaml::new(reader).start()?).index(),
@@ -170,7 +170,7 @@ impl<T: Tokens> Parser<T> {
                 Token::Map | Token::List => return Err(invalid("a key is not text")),
             };
             match field {
-                Field::Text(place) => fields.texts[place] = Some(self.text()?),
+                Field::Text(position) => fields.texts[position] = Some(self.text()?),
                 Field::Urls => fields.urls = Some(self.texts(1)?),
                 Field::Keywords => fields.keywords = Some(self.texts(KEYWORDS_KEPT)?),
                 Field::Merge => drop(self.merge_into(&mut fields)?),
@@ -329,8 +329,8 @@ mod tests {
 
         for bytes in [text.as_bytes(), &gzip.finish().unwrap()] {
             assert!(Index::read_at_most(bytes, text.len()).is_ok());
-            let fault = Index::read_at_most(bytes, 1 << 20).unwrap_err();
-            assert_eq!(fault.message, "it has more than 1 MiB, which is the limit");
+            let error = Index::read_at_most(bytes, 1 << 20).unwrap_err();
+            assert_eq!(error.message, "it has more than 1 MiB, which is the limit");
         }
     }
 }

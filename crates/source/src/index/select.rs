@@ -87,14 +87,14 @@ impl Index {
 
     /// Suggests the shortest name that contains this one, or else the nearest that is within a few typing mistakes.
     fn closest_name(&self, name: &str) -> Option<&str> {
-        let squashed = |name: &str| name.to_lowercase().replace(['-', '_'], "");
-        let wanted = squashed(name);
+        let normalized = |name: &str| name.to_lowercase().replace(['-', '_'], "");
+        let wanted = normalized(name);
         let names = || self.charts().map(|(other, _)| other);
-        let containing = names().filter(|other| squashed(other).contains(&wanted));
+        let containing = names().filter(|other| normalized(other).contains(&wanted));
         containing.min_by_key(|other| other.len()).or_else(|| {
-            let (slips, nearest) =
-                names().map(|other| (strsim::osa_distance(&wanted, &squashed(other)), other)).min()?;
-            (slips <= wanted.len() / 4).then_some(nearest)
+            let (distance, nearest) =
+                names().map(|other| (strsim::osa_distance(&wanted, &normalized(other)), other)).min()?;
+            (distance <= wanted.len() / 4).then_some(nearest)
         })
     }
 
@@ -116,10 +116,11 @@ impl Listing {
         let chosen = (wanted.digest.and_then(|digest| admitted().find(|entry| entry.digest == Some(digest))))
             .or_else(|| self.entries().find(|entry| entry.version == wanted.text))
             .or_else(|| admitted().next());
-        chosen.ok_or_else(|| ReconcileError::terminal(Reason::VersionNotFound, self.why_not(name, wanted)))
+        chosen
+            .ok_or_else(|| ReconcileError::terminal(Reason::VersionNotFound, self.explain_miss(name, wanted)))
     }
 
-    fn why_not(&self, name: &str, wanted: &Wanted) -> String {
+    fn explain_miss(&self, name: &str, wanted: &Wanted) -> String {
         let asked_for =
             |version: &str| !version.is_empty() && (version == wanted.text || wanted.admits(version));
         if let Some((version, why)) = self.skipped.iter().find(|(version, _)| asked_for(version)) {

@@ -40,7 +40,7 @@ pub(super) struct Yaml<'a> {
     events: Events<'a>,
     depth: usize,
     /// The tokens of every anchored node.
-    tape: Vec<Taped>,
+    recorded: Vec<RecordedToken>,
     /// The range of each anchored node in `recorded`.
     anchors: HashMap<String, Range<usize>>,
     /// The anchored nodes that have begun and not ended: the name, the start in `recorded`, and the depth.
@@ -51,15 +51,22 @@ pub(super) struct Yaml<'a> {
     spent: usize,
 }
 
-enum Taped {
-    Bare(Token<'static>),
+enum RecordedToken {
+    Structural(Token<'static>),
     Scalar { text: Box<str>, plain: bool },
 }
 
 impl<'a> Yaml<'a> {
     pub(super) fn new(reader: impl Read + 'a) -> Self {
-        let (tape, anchors, open) = Default::default();
-        Self { events: Events::from_reader(reader), depth: 0, tape, anchors, open, replaying: 0..0, spent: 0 }
+        Self {
+            events: Events::from_reader(reader),
+            depth: 0,
+            recorded: Vec::new(),
+            anchors: HashMap::new(),
+            open: Vec::new(),
+            replaying: 0..0,
+            spent: 0,
+        }
     }
 
     /// Moves past the start of the document.
@@ -74,9 +81,9 @@ impl<'a> Yaml<'a> {
 impl Tokens for Yaml<'_> {
     fn next(&mut self) -> Result<Token<'_>, FetchError> {
         // A token from the parser, with its anchor. If there is none, an alias is repeating recorded tokens.
-        let mut live = None;
+        let mut parsed = None;
         if self.replaying.is_empty() {
-            live = match self.events.next_event().map_err(invalid)? {
+            parsed = match self.events.next_event().map_err(invalid)? {
                 Some(Event::MappingStart { anchor }) => Some((Token::Map, anchor)),
                 Some(Event::SequenceStart { anchor }) => Some((Token::List, anchor)),
                 Some(Event::MappingEnd | Event::SequenceEnd) => Some((Token::End, None)),
@@ -91,13 +98,13 @@ impl Tokens for Yaml<'_> {
                 }
             };
         }
-        let (token, anchor) = live.unwrap_or_else(|| {
+        let (token, anchor) = parsed.unwrap_or_else(|| {
             self.replaying.start += 1;
-            (self.tape[self.replaying.start - 1].token(), None)
+            (self.recorded[self.replaying.start - 1].token(), None)
         });
         if let Some(name) = anchor {
             self.spent += name.len() + size_of::<(String, Range<usize>)>();
-            self.open.push((name.to_owned(), self.tape.len(), self.depth));
+            self.open.push((name.to_owned(), self.recorded.len(), self.depth));
         }
         match token {
             Token::Map | Token::List if self.depth == MAX_DEPTH => {
@@ -107,34 +114,34 @@ impl Tokens for Yaml<'_> {
             Token::End => self.depth -= 1,
             Token::Scalar(_) => {}
         }
-        if let Some((token, _)) = live.filter(|_| self.open.is_empty()) {
+        if let Some((token, _)) = parsed.filter(|_| self.open.is_empty()) {
             return Ok(token);
         }
 
         // The token is being repeated for an alias, or recorded for an anchor, or both.
         let text = if let Token::Scalar(scalar) = token { scalar.text } else { "" };
-        self.spent += size_of::<Taped>() + text.len();
+        self.spent += size_of::<RecordedToken>() + text.len();
         if self.spent > ALIAS_BUDGET {
             return Err(over_limit(&format!("more than {} MiB of anchors and aliases", ALIAS_BUDGET >> 20)));
         }
         if self.open.is_empty() {
-            return Ok(self.tape[self.replaying.start - 1].token());
+            return Ok(self.recorded[self.replaying.start - 1].token());
         }
-        let taped = Taped::of(token);
-        self.tape.push(taped);
+        let copy = RecordedToken::of(token);
+        self.recorded.push(copy);
         if let Some((name, start, _)) = self.open.pop_if(|(.., depth)| *depth == self.depth) {
-            self.anchors.insert(name, start..self.tape.len());
+            self.anchors.insert(name, start..self.recorded.len());
         }
-        Ok(self.tape[self.tape.len() - 1].token())
+        Ok(self.recorded[self.recorded.len() - 1].token())
     }
 }
 
-impl Taped {
+impl RecordedToken {
     fn of(token: Token<'_>) -> Self {
         match token {
-            Token::Map => Self::Bare(Token::Map),
-            Token::List => Self::Bare(Token::List),
-            Token::End => Self::Bare(Token::End),
+            Token::Map => Self::Structural(Token::Map),
+            Token::List => Self::Structural(Token::List),
+            Token::End => Self::Structural(Token::End),
             Token::Scalar(RawScalar { text, plain, tag, .. }) => {
                 Self::Scalar { text: text.into(), plain: plain && tag.is_none() }
             }
@@ -143,7 +150,7 @@ impl Taped {
 
     fn token(&self) -> Token<'_> {
         match self {
-            Self::Bare(token) => *token,
+            Self::Structural(token) => *token,
             Self::Scalar { text, plain } => scalar(text, *plain),
         }
     }

@@ -4,6 +4,7 @@ use std::collections::BTreeSet;
 
 use futures::{StreamExt, stream};
 use serde_json::Value;
+use windlass_task::blocking;
 use windlass_template::semver::Version;
 
 use super::{MAX_DOCUMENT, Registry};
@@ -15,7 +16,7 @@ const CHARTS_AT_ONCE: usize = 4;
 
 /// Why a sync looks for a chart name. If no field is set, the only cause is that a Release asks for the chart.
 #[derive(Clone, Copy)]
-struct Grounds {
+struct LookupCause {
     is_configured: bool,
     was_listed: bool,
     /// Only the URL or the registry's catalogue suggests it.
@@ -23,7 +24,7 @@ struct Grounds {
 }
 
 /// What a sync does when one chart cannot be read.
-enum Consequence {
+enum ErrorHandling {
     /// The chart is left out silently.
     Ignore,
     /// The chart is left out, and the index says why.
@@ -35,24 +36,24 @@ enum Consequence {
     Fail,
 }
 
-impl Grounds {
-    fn consequence(self, kind: FetchErrorKind) -> Consequence {
+impl LookupCause {
+    fn error_handling(self, kind: FetchErrorKind) -> ErrorHandling {
         match kind {
-            FetchErrorKind::InvalidIndex => Consequence::SkipUnlessAllFail,
+            FetchErrorKind::InvalidIndex => ErrorHandling::SkipUnlessAllFail,
             // Many registries answer 401 for a name that they lack, so only a configured name fails the sync.
-            FetchErrorKind::Unauthorized if self.is_configured => Consequence::Fail,
+            FetchErrorKind::Unauthorized if self.is_configured => ErrorHandling::Fail,
             // A chart that was listed before and is refused now may have been deleted.
             FetchErrorKind::Unauthorized | FetchErrorKind::InvalidChart if self.was_listed => {
-                Consequence::SkipUnlessAllFail
+                ErrorHandling::SkipUnlessAllFail
             }
             FetchErrorKind::Unauthorized | FetchErrorKind::InvalidChart if self.is_guess => {
-                Consequence::Ignore
+                ErrorHandling::Ignore
             }
-            FetchErrorKind::NotServed if !self.is_configured => Consequence::Ignore,
+            FetchErrorKind::NotServed if !self.is_configured => ErrorHandling::Ignore,
             FetchErrorKind::Unauthorized | FetchErrorKind::InvalidChart | FetchErrorKind::NotServed => {
-                Consequence::Skip
+                ErrorHandling::Skip
             }
-            _ => Consequence::Fail,
+            _ => ErrorHandling::Fail,
         }
     }
 }
@@ -65,12 +66,12 @@ pub(crate) async fn list(
     configured: &[String],
     known: &Known,
 ) -> Result<Index, FetchError> {
-    registry.greet().await?;
+    registry.ping().await?;
     let mut names: BTreeSet<_> =
         configured.iter().chain(&known.listed).chain(known.wanted.keys()).cloned().collect();
     let mut guesses = BTreeSet::new();
     if configured.is_empty() {
-        guesses.extend(own_name(root).map(str::to_owned));
+        guesses.extend(chart_name_in(root).map(str::to_owned));
         guesses.extend(catalogue(registry, root).await?);
     }
     guesses.retain(|guess| !names.contains(guess));
@@ -78,38 +79,35 @@ pub(crate) async fn list(
 
     let mut builder = Builder::default();
     let mut has_read_any = false;
-    let mut suspicion = None;
+    let mut deferred_error = None;
     let mut charts = stream::iter(names)
         .map(|name| async move {
-            let drafts = described(registry, root, &name, known.wanted.get(&name)).await;
+            let drafts = versions_with_details(registry, root, &name, known.wanted.get(&name)).await;
             (name, drafts)
         })
         .buffered(CHARTS_AT_ONCE);
     while let Some((name, drafts)) = charts.next().await {
-        let grounds = Grounds {
+        let cause = LookupCause {
             is_configured: configured.contains(&name),
             was_listed: known.listed.contains(&name),
             is_guess: guesses.contains(&name),
         };
-        match drafts {
+        let chart = match drafts {
             Ok(drafts) => {
                 has_read_any = true;
-                drafts.into_iter().try_for_each(|draft| builder.add(draft))?;
+                Ok(drafts)
             }
-            Err(fault) => match grounds.consequence(fault.kind) {
-                Consequence::Ignore => {}
-                Consequence::Skip => builder.skip("", &fault.message),
-                Consequence::SkipUnlessAllFail => {
-                    builder.skip("", &fault.message);
-                    suspicion = Some(fault);
-                }
-                Consequence::Fail => return Err(fault),
+            Err(error) => match cause.error_handling(error.kind) {
+                ErrorHandling::Ignore => continue,
+                ErrorHandling::Skip => Err(error),
+                ErrorHandling::SkipUnlessAllFail => Err(deferred_error.insert(error).clone()),
+                ErrorHandling::Fail => return Err(error),
             },
-        }
-        builder.end_chart(&name)?;
+        };
+        builder = add_chart(builder, name, chart).await?;
     }
-    match suspicion {
-        Some(fault) if !has_read_any => Err(fault),
+    match deferred_error {
+        Some(error) if !has_read_any => Err(error),
         _ => Ok(builder.finish()),
     }
 }
@@ -120,23 +118,37 @@ pub(crate) async fn list_one(
     root: &Location,
     name: &str,
 ) -> Result<Index, FetchError> {
-    let (path, versions) = versions(registry, root, name).await?;
-    let mut builder = Builder::default();
-    versions.iter().try_for_each(|version| builder.add(draft(root, &path, version)))?;
-    builder.end_chart(name)?;
-    Ok(builder.finish())
+    let (_, drafts) = versions(registry, root, name).await?;
+    Ok(add_chart(Builder::default(), name.to_owned(), Ok(drafts)).await?.finish())
+}
+
+/// Adds a chart's versions, or the error for which it is skipped. A chart may have very many versions.
+async fn add_chart(
+    mut builder: Builder,
+    name: String,
+    chart: Result<Vec<Draft>, FetchError>,
+) -> Result<Builder, FetchError> {
+    blocking(move || {
+        match chart {
+            Ok(drafts) => drafts.into_iter().try_for_each(|draft| builder.add(draft))?,
+            Err(error) => builder.skip("", &error.message),
+        }
+        builder.end_chart(&name)?;
+        Ok(builder)
+    })
+    .await
 }
 
 /// Whether this is one of the ways in which registries say that they have no such chart.
-fn is_absence(fault: &FetchError) -> bool {
+fn is_absence(error: &FetchError) -> bool {
     matches!(
-        fault.kind,
+        error.kind,
         FetchErrorKind::NotServed | FetchErrorKind::Unauthorized | FetchErrorKind::InvalidChart
     )
 }
 
 /// The chart's name, if the URL points at a single chart.
-fn own_name(root: &Location) -> Option<&str> {
+fn chart_name_in(root: &Location) -> Option<&str> {
     root.path().rsplit('/').next().filter(|name| !name.is_empty())
 }
 
@@ -148,7 +160,7 @@ fn below(root: &Location, name: &str) -> String {
 /// errors, so a failure counts as an empty one. No chart is lost, because those of the last sync are looked for anyway.
 async fn catalogue(registry: &Registry<'_>, root: &Location) -> Result<Vec<String>, FetchError> {
     let paths = match registry.repositories().await {
-        Err(fault) if fault.kind == FetchErrorKind::LimitExceeded => return Err(fault),
+        Err(error) if error.kind == FetchErrorKind::LimitExceeded => return Err(error),
         paths => paths.unwrap_or_default(),
     };
     let prefix = below(root, "");
@@ -161,7 +173,7 @@ async fn versions(
     registry: &Registry<'_>,
     root: &Location,
     name: &str,
-) -> Result<(String, Vec<Version>), FetchError> {
+) -> Result<(String, Vec<Draft>), FetchError> {
     // Any other name could lead out of the repository's path, and take its credentials along.
     let is_part = |part: &str| {
         part.starts_with(|c: char| c.is_ascii_alphanumeric())
@@ -171,23 +183,33 @@ async fn versions(
         return Err(FetchError::new(FetchErrorKind::InvalidChart, "no registry allows such a name"));
     }
     let at = |path: String| async {
-        let mut versions: Vec<_> =
-            registry.tags(&path).await?.iter().filter_map(|tag| version_of(tag)).collect();
-        versions.sort_by(|a, b| compare(b, a));
-        Ok::<_, FetchError>((path, versions))
+        let tags = registry.tags(&path).await?;
+        let reference = format!("oci://{}/{path}", root.authority());
+        Ok::<_, FetchError>((path, blocking(move || drafts_of(&reference, &tags)).await))
     };
-    if own_name(root) != Some(name) {
+    if chart_name_in(root) != Some(name) {
         return at(below(root, name)).await;
     }
     // The URL may name the chart itself, or a folder that has a chart of its own name.
     match at(root.path().to_owned()).await {
         Ok((_, versions)) if versions.is_empty() => at(below(root, name)).await,
-        Err(fault) if is_absence(&fault) => match at(below(root, name)).await {
-            Err(other) if is_absence(&other) => Err(fault),
+        Err(error) if is_absence(&error) => match at(below(root, name)).await {
+            Err(other) if is_absence(&other) => Err(error),
             found => found,
         },
         found => found,
     }
+}
+
+/// One entry for each tag that is a version, newest first. `reference` is the chart's URL without a tag.
+fn drafts_of(reference: &str, tags: &[String]) -> Vec<Draft> {
+    let mut versions: Vec<_> = tags.iter().filter_map(|tag| version_of(tag)).collect();
+    versions.sort_by(|a, b| compare(b, a));
+    let draft = |version: &Version| {
+        let version = version.original().to_owned();
+        Draft { link: format!("{reference}:{version}"), version, ..Draft::default() }
+    };
+    versions.iter().map(draft).collect()
 }
 
 /// Floating tags such as `1.2` are not versions.
@@ -196,31 +218,25 @@ fn version_of(tag: &str) -> Option<Version> {
     Version::parse_strict(text.strip_prefix('v').unwrap_or(&text)).and_then(|_| Version::parse(&text)).ok()
 }
 
-fn draft(root: &Location, path: &str, version: &Version) -> Draft {
-    let version = version.original().to_owned();
-    Draft { link: format!("oci://{}/{path}:{version}", root.authority()), version, ..Draft::default() }
-}
-
 /// A chart's versions, with details for the latest and for those that are `watched`.
-async fn described(
+async fn versions_with_details(
     registry: &Registry<'_>,
     root: &Location,
     name: &str,
     watched: Option<&BTreeSet<String>>,
 ) -> Result<Vec<Draft>, FetchError> {
-    let (path, versions) = versions(registry, root, name).await?;
-    let mut drafts: Vec<_> = versions.iter().map(|version| draft(root, &path, version)).collect();
+    let (path, mut drafts) = versions(registry, root, name).await?;
     let latest = drafts.iter().position(|draft| is_stable(&draft.version)).unwrap_or_default();
-    for (place, draft) in drafts.iter_mut().enumerate() {
-        if place == latest || watched.is_some_and(|watched| watched.contains(&draft.version)) {
+    for (position, draft) in drafts.iter_mut().enumerate() {
+        if position == latest || watched.is_some_and(|watched| watched.contains(&draft.version)) {
             match add_details(registry, &path, draft).await {
                 // The tag was deleted during the sync. The other versions are still there.
-                Err(fault) if fault.kind == FetchErrorKind::NotServed => {}
+                Err(error) if error.kind == FetchErrorKind::NotServed => {}
                 // A tag that is not a chart rules out the name only if it is the latest and no Release asks for the
                 // chart.
-                Err(fault)
-                    if fault.kind == FetchErrorKind::InvalidChart
-                        && (place != latest || watched.is_some()) => {}
+                Err(error)
+                    if error.kind == FetchErrorKind::InvalidChart
+                        && (position != latest || watched.is_some()) => {}
                 other => other?,
             }
         }
@@ -237,7 +253,7 @@ async fn add_details(registry: &Registry<'_>, path: &str, draft: &mut Draft) -> 
         ));
     };
     let config = registry.blob(path, config, MAX_DOCUMENT).await?;
-    let config: Value = serde_json::from_slice(&config).unwrap_or_default();
+    let config: Value = blocking(move || serde_json::from_slice(&config).unwrap_or_default()).await;
     let text = |value: &Value| value.as_str().unwrap_or_default().to_owned();
     draft.digest = Some(archive);
     draft.created = manifest.annotations.remove("org.opencontainers.image.created").unwrap_or_default();

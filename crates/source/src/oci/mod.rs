@@ -14,9 +14,9 @@ use windlass_task::blocking;
 
 use self::challenge::Challenge;
 pub(crate) use self::listing::{list, list_one};
-use crate::credentials::Login;
+use crate::credentials::Credential;
 use crate::error::{FetchError, FetchErrorKind};
-use crate::web::{Answer, Request, Web};
+use crate::http::{HttpClient, Request, Response};
 use crate::{Digest, Location, MAX_ARCHIVE};
 
 const ACCEPTED: &str = "application/vnd.oci.image.manifest.v1+json, application/vnd.oci.image.index.v1+json, \
@@ -33,12 +33,12 @@ const MAX_NAME: usize = 255;
 
 /// A client for one registry, which lives for one sync or download.
 pub(crate) struct Registry<'a> {
-    web: &'a Web,
+    http: &'a HttpClient,
     host: Location,
     /// The credential, and the origin that it is meant for.
-    login: Option<(Login, Location)>,
+    credential: Option<(Credential, Location)>,
     /// The bearer tokens that the token service has issued, by scope.
-    tokens: Mutex<HashMap<String, Login>>,
+    tokens: Mutex<HashMap<String, Credential>>,
 }
 
 #[derive(Default, Deserialize)]
@@ -65,8 +65,12 @@ impl Manifest {
 }
 
 impl<'a> Registry<'a> {
-    pub(crate) fn new(web: &'a Web, host: Location, login: Option<(Login, Location)>) -> Self {
-        Self { web, host, login, tokens: Mutex::default() }
+    pub(crate) fn new(
+        http: &'a HttpClient,
+        host: Location,
+        credential: Option<(Credential, Location)>,
+    ) -> Self {
+        Self { http, host, credential, tokens: Mutex::default() }
     }
 
     /// Downloads the archive of `NAME`, `NAME:TAG`, `NAME@DIGEST` or `NAME:TAG@DIGEST`.
@@ -80,14 +84,14 @@ impl<'a> Registry<'a> {
     }
 
     /// Fails if the server is not a registry, or if it refuses the credentials.
-    async fn greet(&self) -> Result<(), FetchError> {
+    async fn ping(&self) -> Result<(), FetchError> {
         let location = self.host.follow("/v2/")?;
-        if self.login().is_some() {
+        if self.credential().is_some() {
             return self.get(location, "").await?.success().map(drop);
         }
         // Public registries ask even anonymous callers for a token, and give one only for a named chart.
-        let answer = self.web.send(Request::get(location, None)).await?;
-        if self.challenge(&answer).is_some() { Ok(()) } else { answer.success().map(drop) }
+        let response = self.http.send(Request::get(location, None)).await?;
+        if self.challenge(&response).is_some() { Ok(()) } else { response.success().map(drop) }
     }
 
     async fn tags(&self, name: &str) -> Result<Vec<String>, FetchError> {
@@ -107,15 +111,17 @@ impl<'a> Registry<'a> {
         let mut names = Vec::new();
         let mut location = self.host.follow(path)?;
         for _ in 0..MAX_PAGES {
-            let answer = self.get(location.clone(), scope).await?;
-            let next =
-                answer.header(LINK).and_then(challenge::next_page).map(|link| answer.location.follow(link));
-            if matches!(answer.status(), 400 | 405 | 422) {
+            let response = self.get(location.clone(), scope).await?;
+            let next = response
+                .header(LINK)
+                .and_then(challenge::next_page)
+                .map(|link| response.location.follow(link));
+            if matches!(response.status(), 400 | 405 | 422) {
                 let message =
-                    format!("{location} answered {}: the registry allows no such name", answer.status());
+                    format!("{location} answered {}: the registry allows no such name", response.status());
                 return Err(FetchError::new(FetchErrorKind::InvalidChart, message));
             }
-            let page = json::<Page>(answer).await?.tags.unwrap_or_default();
+            let page = json::<Page>(response).await?.tags.unwrap_or_default();
             names.extend(page.into_iter().filter(|name| name.len() <= MAX_NAME));
             match next {
                 None => return Ok(names),
@@ -143,44 +149,46 @@ impl<'a> Registry<'a> {
         digest.verified(body, &location).await
     }
 
-    fn login(&self) -> Option<&Login> {
-        let allowed =
-            self.login.as_ref().filter(|(_, origin)| self.web.may_share(origin, &self.host, &self.host));
-        allowed.map(|(login, _)| login)
+    fn credential(&self) -> Option<&Credential> {
+        let allowed = self
+            .credential
+            .as_ref()
+            .filter(|(_, origin)| self.http.may_share(origin, &self.host, &self.host));
+        allowed.map(|(credential, _)| credential)
     }
 
     /// Only the registry itself may name a token service. A host that the registry redirects to may not.
-    fn challenge(&self, answer: &Answer) -> Option<Challenge> {
-        let header = answer.header(WWW_AUTHENTICATE).filter(|_| answer.status() == 401)?;
-        Challenge::parse(header).filter(|_| answer.location.same_origin(&self.host))
+    fn challenge(&self, response: &Response) -> Option<Challenge> {
+        let header = response.header(WWW_AUTHENTICATE).filter(|_| response.status() == 401)?;
+        Challenge::parse(header).filter(|_| response.location.same_origin(&self.host))
     }
 
-    async fn get(&self, location: Location, scope: &str) -> Result<Answer, FetchError> {
+    async fn get(&self, location: Location, scope: &str) -> Result<Response, FetchError> {
         // The registry chooses the link to a next page, so that link is trusted no more than a redirect.
-        let request = |login| {
-            let request = Request { named: self.host.clone(), ..Request::get(location.clone(), login) };
+        let request = |credential| {
+            let request = Request { named: self.host.clone(), ..Request::get(location.clone(), credential) };
             request.header(ACCEPT, Some(ACCEPTED))
         };
         let token = self.tokens.lock().get(scope).cloned();
-        let given = self.login.as_ref().map(|(login, origin)| (login, origin));
-        let answer =
-            self.web.send(request(token.as_ref().map(|token| (token, &self.host)).or(given))).await?;
-        let Some(challenge) = self.challenge(&answer) else { return Ok(answer) };
+        let given = self.credential.as_ref().map(|(credential, origin)| (credential, origin));
+        let response =
+            self.http.send(request(token.as_ref().map(|token| (token, &self.host)).or(given))).await?;
+        let Some(challenge) = self.challenge(&response) else { return Ok(response) };
         let token = self.token(&challenge, scope).await?;
         self.tokens.lock().insert(scope.to_owned(), token.clone());
-        let again = self.web.send(request(Some((&token, &self.host)))).await?;
+        let retried = self.http.send(request(Some((&token, &self.host)))).await?;
         // If the token was issued anonymously, the first refusal is the one that says that credentials are missing.
-        Ok(if again.status() == 401 && self.login().is_none() { answer } else { again })
+        Ok(if retried.status() == 401 && self.credential().is_none() { response } else { retried })
     }
 
-    async fn token(&self, challenge: &Challenge, scope: &str) -> Result<Login, FetchError> {
+    async fn token(&self, challenge: &Challenge, scope: &str) -> Result<Credential, FetchError> {
         #[derive(Deserialize)]
         struct Grant {
             token: Option<String>,
             access_token: Option<String>,
         }
         let mut realm =
-            Location::parse(&challenge.realm).map_err(|fault| fault.within("the token service"))?;
+            Location::parse(&challenge.realm).map_err(|error| error.within("the token service"))?;
         if realm.is_plain_http() && !self.host.is_plain_http() {
             return Err(FetchError::new(
                 FetchErrorKind::Unauthorized,
@@ -192,12 +200,12 @@ impl<'a> Registry<'a> {
                 realm = realm.with_query(name, value);
             }
         }
-        let given = self.login.as_ref().map(|(login, origin)| (login, origin));
-        let login = self.login().map(|login| (login, &realm)).or(given);
-        let grant: Grant = json(self.web.send(Request::get(realm.clone(), login)).await?).await?;
+        let given = self.credential.as_ref().map(|(credential, origin)| (credential, origin));
+        let credential = self.credential().map(|credential| (credential, &realm)).or(given);
+        let grant: Grant = json(self.http.send(Request::get(realm.clone(), credential)).await?).await?;
         let token = grant.token.filter(|token| !token.is_empty()).or(grant.access_token);
         token
-            .map(Login::Bearer)
+            .map(Credential::Bearer)
             .ok_or_else(|| FetchError::new(FetchErrorKind::Unauthorized, format!("{realm} gave no token")))
     }
 }
@@ -206,9 +214,9 @@ fn pull_scope(name: &str) -> String {
     format!("repository:{name}:pull")
 }
 
-async fn json<T: DeserializeOwned + Send + 'static>(answer: Answer) -> Result<T, FetchError> {
-    let location = answer.location.clone();
-    parse(answer.bytes(MAX_DOCUMENT).await?, &location).await
+async fn json<T: DeserializeOwned + Send + 'static>(response: Response) -> Result<T, FetchError> {
+    let location = response.location.clone();
+    parse(response.bytes(MAX_DOCUMENT).await?, &location).await
 }
 
 async fn parse<T: DeserializeOwned + Send + 'static>(

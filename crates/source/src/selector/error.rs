@@ -9,7 +9,10 @@ use windlass_api::ReconcileError;
 pub struct SelectError {
     /// The class of failure, for callers to branch on.
     pub kind: SelectErrorKind,
-    pub(super) error: ReconcileError,
+    /// The cause, which does not name the source.
+    pub(super) cause: ReconcileError,
+    /// The start of the full message, which names the source.
+    prefix: String,
 }
 
 /// The class of a [`SelectError`].
@@ -36,12 +39,17 @@ pub enum SelectErrorKind {
 }
 
 impl SelectError {
-    pub(super) fn new(kind: SelectErrorKind, error: ReconcileError) -> Self {
-        Self { kind, error }
+    pub(super) fn new(kind: SelectErrorKind, cause: ReconcileError) -> Self {
+        Self { kind, cause, prefix: String::new() }
     }
 
     pub(super) fn within(self, context: impl fmt::Display) -> Self {
-        Self { error: self.error.within(context), ..self }
+        Self { prefix: format!("{context}: {}", self.prefix), ..self }
+    }
+
+    /// The error without the source's name, for a caller that names the source itself.
+    pub fn into_cause(self) -> ReconcileError {
+        self.cause
     }
 
     /// Whether nothing has failed, and the source only needs more time.
@@ -58,7 +66,7 @@ impl SelectError {
 
 impl fmt::Display for SelectError {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        self.error.fmt(f)
+        write!(f, "{}{}", self.prefix, self.cause)
     }
 }
 
@@ -66,6 +74,6 @@ impl std::error::Error for SelectError {}
 
 impl From<SelectError> for ReconcileError {
     fn from(error: SelectError) -> Self {
-        error.error
+        Self { message: error.to_string(), ..error.cause }
     }
 }

@@ -64,7 +64,7 @@ pub enum SourceState<'a> {
         /// The version and its digest.
         spec: &'a PackageSpec,
         /// Why no new rollout may start from the Package.
-        unusable: Option<SelectError>,
+        invalid_credentials: Option<SelectError>,
     },
     /// Nothing is known about what the source offers.
     Unknown(SelectError),
@@ -93,13 +93,15 @@ impl<'a> SourceState<'a> {
 
     /// A Package that is about to be pushed.
     pub fn of_upload(spec: &'a PackageSpec) -> Self {
-        Self::Package { spec, unusable: None }
+        Self::Package { spec, invalid_credentials: None }
     }
 
     /// A stored Package, or `None` if it does not exist.
     pub fn of_package(package: Option<&'a Package>) -> Self {
         match package {
-            Some(package) => Self::Package { spec: &package.spec, unusable: check_usable(package).err() },
+            Some(package) => {
+                Self::Package { spec: &package.spec, invalid_credentials: check_usable(package).err() }
+            }
             None => Self::Unknown(not_found(Reason::PackageNotFound)),
         }
     }

@@ -29,7 +29,7 @@ pub(super) fn select(
         fallback: None,
         source: source.clone(),
     };
-    if let SourceState::Package { unusable: Some(error), .. } = state
+    if let SourceState::Package { invalid_credentials: Some(error), .. } = state
         && current.pending != Some(&candidate.origin(digest)?)
     {
         return Err(error.clone().within(source));

@@ -36,7 +36,7 @@ fn running(deployed: Option<&Origin>) -> CurrentVersions<'_> {
 fn outcome(result: Result<Selection, SelectError>) -> String {
     let Selection { choice, warning } = match result {
         Ok(selection) => selection,
-        Err(error) => return format!("{:?} as {}", error.kind, error.error.reason),
+        Err(error) => return format!("{:?} as {}", error.kind, error.cause.reason),
     };
     let verb = if matches!(choice, Choice::Keep(_)) { "keep" } else { "take" };
     let warning = warning.map(|warning| format!(", {}", warning.reason)).unwrap_or_default();

@@ -4,17 +4,17 @@ use bytes::Bytes;
 use reqwest::Method;
 
 use super::Key;
-use crate::credentials::{Login, unusable};
+use crate::credentials::{Credential, invalid_credentials};
 use crate::error::{FetchError, FetchErrorKind};
+use crate::http::{HttpClient, Request, Response, TrustOptions, sigv4};
 use crate::location::Protocol;
-use crate::web::{Answer, Request, Trust, Web, sigv4};
 use crate::{Credentials, Location, MAX_ARCHIVE};
 
 /// A bucket, or a prefix in one, that the store may use.
 pub struct Bucket {
     root: Location,
-    login: Login,
-    web: Web,
+    credential: Credential,
+    http: HttpClient,
 }
 
 impl Bucket {
@@ -25,16 +25,16 @@ impl Bucket {
             let message = "the store's URL must read s3://HOST/BUCKET/PREFIX, or http://HOST/BUCKET/PREFIX";
             return Err(FetchError::new(FetchErrorKind::InvalidUrl, message));
         }
-        let root = location.on_the_web(false)?;
-        let keys = credentials.s3.clone().ok_or_else(|| unusable("the store has no S3 keys"))?;
+        let root = location.to_http(false)?;
+        let keys = credentials.s3.clone().ok_or_else(|| invalid_credentials("the store has no S3 keys"))?;
         let region = region.unwrap_or_else(|| sigv4::region_of(root.authority())).to_owned();
-        let web = Web::new(root.clone(), &credentials.tls, Trust::default())?;
-        Ok(Self { root, login: Login::S3 { keys, region }, web })
+        let http = HttpClient::new(root.clone(), &credentials.tls, TrustOptions::default())?;
+        Ok(Self { root, credential: Credential::S3 { keys, region }, http })
     }
 
     pub(super) async fn get(&self, key: &Key) -> Result<Option<Bytes>, FetchError> {
-        let answer = self.send(Method::GET, key, Bytes::new()).await?;
-        if answer.status() == 404 { Ok(None) } else { answer.bytes(MAX_ARCHIVE).await.map(Some) }
+        let response = self.send(Method::GET, key, Bytes::new()).await?;
+        if response.status() == 404 { Ok(None) } else { response.bytes(MAX_ARCHIVE).await.map(Some) }
     }
 
     /// Uploads in one request, so there is never a half-finished multipart upload to abort.
@@ -43,14 +43,14 @@ impl Bucket {
     }
 
     pub(super) async fn delete(&self, key: &Key) -> Result<(), FetchError> {
-        let answer = self.send(Method::DELETE, key, Bytes::new()).await?;
-        if answer.status() == 404 { Ok(()) } else { answer.success().map(drop) }
+        let response = self.send(Method::DELETE, key, Bytes::new()).await?;
+        if response.status() == 404 { Ok(()) } else { response.success().map(drop) }
     }
 
-    async fn send(&self, method: Method, key: &Key, body: Bytes) -> Result<Answer, FetchError> {
+    async fn send(&self, method: Method, key: &Key, body: Bytes) -> Result<Response, FetchError> {
         let location = self.root.follow(&key.to_string())?;
-        self.web
-            .send(Request { method, body, ..Request::get(location, Some((&self.login, &self.root))) })
+        self.http
+            .send(Request { method, body, ..Request::get(location, Some((&self.credential, &self.root))) })
             .await
     }
 }

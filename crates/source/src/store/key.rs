@@ -43,7 +43,7 @@ impl Key {
         let [namespace, shelf, source, digest] = text.split('/').collect::<Vec<_>>()[..] else { return None };
         let shelf = [ArtifactKind::Index, ArtifactKind::Chart, ArtifactKind::Package]
             .into_iter()
-            .find(|it| it.name() == shelf)?;
+            .find(|kind| kind.name() == shelf)?;
         // A key becomes a path in a bucket, so its parts must not be able to leave that path.
         let is_name = |name: &str| {
             name.starts_with(|c: char| c.is_ascii_alphanumeric())

@@ -21,6 +21,7 @@ use tokio::time::Instant;
 use windlass_api::package::Chunk;
 use windlass_api::{Reason, ReconcileError};
 use windlass_cluster::{Client, Object, Resource};
+use windlass_task::Backoff;
 
 pub use self::bucket::Bucket;
 pub use self::chunks::Blob;
@@ -30,23 +31,23 @@ pub use self::preview::Preview;
 use crate::{FetchError, FetchErrorKind, MAX_ARCHIVE};
 
 /// A request that fails after this long counts as a timeout.
-const SLOW: Duration = Duration::from_secs(5);
-/// How long S3 is skipped after a timeout, at first and at most.
-const REST: Duration = Duration::from_secs(30);
+const BUCKET_TIMEOUT: Duration = Duration::from_secs(5);
+/// How long S3 is skipped after a timeout. The delay does not grow, since reads fail for as long as it lasts.
+const BUCKET_BACKOFF: Backoff = Backoff::new(Duration::from_secs(30), Duration::from_secs(30));
 /// How long Chunks that this process has never handled are kept. A restore from backup may bring Chunks back before the
 /// Packages and Releases that need them.
-const STRANGERS_KEPT: SignedDuration = SignedDuration::from_hours(1);
+const UNKNOWN_KEYS_KEPT: SignedDuration = SignedDuration::from_hours(1);
 
 /// The store of one operator.
 pub struct Store {
-    own: Client,
+    client: Client,
     namespace: String,
     bucket: Option<Arc<Bucket>>,
-    resting_until: Mutex<Instant>,
+    skip_bucket_until: Mutex<Instant>,
     /// The keys that this process has written or found. The value is false once a deletion has begun.
     known: Mutex<HashMap<Key, bool>>,
     /// A deletion holds this lock exclusively, so that no caller is told that bytes exist while they are being deleted.
-    tidying: RwLock<()>,
+    deletion_lock: RwLock<()>,
 }
 
 fn unavailable(cause: impl std::fmt::Display) -> ReconcileError {
@@ -64,11 +65,11 @@ async fn verified(
 
 impl Store {
     /// A store whose Chunks are in `namespace`.
-    pub fn new(own: Client, namespace: &str, bucket: Option<Arc<Bucket>>) -> Self {
-        let resting_until = Mutex::new(Instant::now());
+    pub fn new(client: Client, namespace: &str, bucket: Option<Arc<Bucket>>) -> Self {
+        let skip_bucket_until = Mutex::new(Instant::now());
         let known = Mutex::default();
-        let tidying = RwLock::default();
-        Self { own, namespace: namespace.to_owned(), bucket, resting_until, known, tidying }
+        let deletion_lock = RwLock::default();
+        Self { client, namespace: namespace.to_owned(), bucket, skip_bucket_until, known, deletion_lock }
     }
 
     /// Stores bytes, which must have the key's digest.
@@ -78,7 +79,7 @@ impl Store {
             return Err(ReconcileError::terminal(Reason::LimitExceeded, message));
         }
         let bytes = key.digest.verified(bytes, "what is to be stored").await?;
-        let _shared = self.tidying.read().await;
+        let _shared = self.deletion_lock.read().await;
         if !self.put_in_bucket(key, &bytes).await? {
             self.blob(key).write(&bytes).await.map_err(unavailable)?;
         }
@@ -89,26 +90,26 @@ impl Store {
     /// Returns whether the bytes were stored in the bucket.
     async fn put_in_bucket(&self, key: &Key, bytes: &Bytes) -> Result<bool, ReconcileError> {
         let Some(bucket) = &self.bucket else { return Ok(false) };
-        self.blob(key).write_receipt().await.map_err(unavailable)?;
-        let Err(fault) = self.unless_resting(bucket.put(key, bytes.clone())).await else { return Ok(true) };
-        tracing::warn!(%key, "storing in the cluster instead: {fault}");
+        self.blob(key).write_bucket_marker().await.map_err(unavailable)?;
+        let Err(error) = self.request_bucket(bucket.put(key, bytes.clone())).await else { return Ok(true) };
+        tracing::warn!(%key, "storing in the cluster instead: {error}");
         Ok(false)
     }
 
     /// Sends a request to the bucket, unless an earlier request has timed out recently.
-    async fn unless_resting<T>(
+    async fn request_bucket<T>(
         &self,
         request: impl Future<Output = Result<T, FetchError>>,
     ) -> Result<T, ReconcileError> {
         let started = Instant::now();
-        if started < *self.resting_until.lock() {
+        if started < *self.skip_bucket_until.lock() {
             return Err(unavailable("object storage has stopped answering"));
         }
-        let answer = request.await;
-        if answer.is_err() && started.elapsed() >= SLOW {
-            *self.resting_until.lock() = Instant::now() + REST;
+        let result = request.await;
+        if result.is_err() && started.elapsed() >= BUCKET_TIMEOUT {
+            *self.skip_bucket_until.lock() = Instant::now() + BUCKET_BACKOFF.delay_after(1);
         }
-        answer.map_err(unavailable)
+        result.map_err(unavailable)
     }
 
     /// Reads an artifact and checks it against the key's digest. `None` means that no back end has it. A back end that
@@ -117,7 +118,7 @@ impl Store {
         // The cluster comes first because it is known to be up.
         let mut found = verified(key, self.blob(key).read().await.map_err(unavailable)).await;
         if let Some(bucket) = self.bucket.as_ref().filter(|_| !matches!(found, Ok(Some(_)))) {
-            match verified(key, self.unless_resting(bucket.get(key)).await).await {
+            match verified(key, self.request_bucket(bucket.get(key)).await).await {
                 Ok(None) => {}
                 other => found = other,
             }
@@ -127,21 +128,21 @@ impl Store {
 
     /// Whether the artifact was stored and not deleted. The cluster is asked only once about each key that exists.
     pub async fn contains(&self, key: &Key) -> Result<bool, ReconcileError> {
-        if let Some(whole) = self.known.lock().get(key) {
-            return Ok(*whole);
+        if let Some(exists) = self.known.lock().get(key) {
+            return Ok(*exists);
         }
-        let _shared = self.tidying.read().await;
+        let _shared = self.deletion_lock.read().await;
         let presence = self.blob(key).presence().await.map_err(unavailable)?;
-        let there = presence.pieces || (presence.receipt && self.bucket.is_some());
-        if there {
+        let exists = presence.pieces || (presence.bucket_marker && self.bucket.is_some());
+        if exists {
             self.known.lock().insert(key.clone(), true);
         }
-        Ok(there)
+        Ok(exists)
     }
 
     /// The keys that may be deleted if nothing needs them. That excludes recent ones that this process has not handled.
     pub async fn settled_keys(&self) -> Result<Vec<Key>, ReconcileError> {
-        let chunks = self.own.list_metadata(&Resource::of::<Chunk>(), &self.namespace, BLOB_LABEL).await;
+        let chunks = self.client.list_metadata(&Resource::of::<Chunk>(), &self.namespace, BLOB_LABEL).await;
         let mut newest = HashMap::<Key, Timestamp>::new();
         for chunk in chunks.map_err(unavailable)?.items("/items") {
             if let Some(key) = chunk.annotation(KEY_ANNOTATION).and_then(Key::parse) {
@@ -151,15 +152,16 @@ impl Store {
         }
         let known = self.known.lock();
         let now = Timestamp::now();
-        newest
-            .retain(|key, created| known.contains_key(key) || now.duration_since(*created) > STRANGERS_KEPT);
+        newest.retain(|key, created| {
+            known.contains_key(key) || now.duration_since(*created) > UNKNOWN_KEYS_KEPT
+        });
         Ok(newest.into_keys().collect())
     }
 
     /// Deletes an artifact from both back ends, unless it is `needed` at the last moment. After a failure, the key is
     /// still among the [`settled_keys`](Self::settled_keys).
     pub async fn delete_unless(&self, key: &Key, needed: impl Fn() -> bool) -> Result<(), ReconcileError> {
-        let _alone = self.tidying.write().await;
+        let _exclusive = self.deletion_lock.write().await;
         {
             // A caller that needs the artifact after this check finds it missing, and stores it again.
             let mut known = self.known.lock();
@@ -171,21 +173,22 @@ impl Store {
         let blob = self.blob(key);
         blob.delete().await.map_err(unavailable)?;
         if let Some(bucket) = &self.bucket
-            && blob.presence().await.map_err(unavailable)?.receipt
+            && blob.presence().await.map_err(unavailable)?.bucket_marker
         {
             // Every write waits while `deletion_lock` is held, so the bucket gets a short timeout.
-            let silent = |_| FetchError::new(FetchErrorKind::Unreachable, "object storage does not answer");
-            self.unless_resting(async {
-                tokio::time::timeout(SLOW, bucket.delete(key)).await.map_err(silent)?
+            let timed_out =
+                |_| FetchError::new(FetchErrorKind::Unreachable, "object storage does not answer");
+            self.request_bucket(async {
+                tokio::time::timeout(BUCKET_TIMEOUT, bucket.delete(key)).await.map_err(timed_out)?
             })
             .await?;
-            blob.delete_receipt().await.map_err(unavailable)?;
+            blob.delete_bucket_marker().await.map_err(unavailable)?;
         }
         self.known.lock().remove(key);
         Ok(())
     }
 
     fn blob(&self, key: &Key) -> Blob<'_> {
-        Blob::new(&self.own, &self.namespace, key.to_string())
+        Blob::new(&self.client, &self.namespace, key.to_string())
     }
 }

@@ -7,7 +7,7 @@ use windlass_source::{Known, MAX_ARCHIVE, Synced};
 
 use crate::{archive, download, index_of, remote, sync};
 
-const LOGIN: &[(&str, &str)] = &[("username", "ada"), ("password", "MARK")];
+const CREDENTIALS: &[(&str, &str)] = &[("username", "ada"), ("password", "MARK")];
 const BASIC: &str = "Basic YWRhOk1BUks=";
 
 /// Answers with an index of `links`, or with the version of `web` that the file is named after.
@@ -64,13 +64,13 @@ async fn each_form_of_link_fetches_its_path_however_the_repository_is_spelt() {
 }
 
 #[tokio::test]
-async fn each_kind_of_login_opens_a_private_repository() {
+async fn each_kind_of_credentials_opens_a_private_repository() {
     let basic = private(BASIC, simple_site());
     let bearer = private("Bearer MARK", simple_site());
     let docker = json!({"auths": {bearer.url(): {"username": "ada", "password": "MARK"}}}).to_string();
 
     for (url, secret) in [
-        (basic.url(), LOGIN),
+        (basic.url(), CREDENTIALS),
         (basic.url().replace("//", "//ada:MARK@"), &[]),
         (bearer.url(), &[("token", "MARK")]),
     ] {
@@ -78,10 +78,10 @@ async fn each_kind_of_login_opens_a_private_repository() {
         assert_eq!(fetched.unwrap(), archive("web", "1.0.0"));
     }
     for (secret, expected) in
-        [(LOGIN, "it refused the credentials"), (&[(".dockerconfigjson", &docker)], "none were given")]
+        [(CREDENTIALS, "it refused the credentials"), (&[(".dockerconfigjson", &docker)], "none were given")]
     {
-        let fault = sync(&remote(json!({"url": bearer.url()}), secret)).await.unwrap_err();
-        assert!(fault.reason == Reason::Unauthorized && fault.message.contains(expected), "{fault}");
+        let error = sync(&remote(json!({"url": bearer.url()}), secret)).await.unwrap_err();
+        assert!(error.reason == Reason::Unauthorized && error.message.contains(expected), "{error}");
     }
 }
 
@@ -90,11 +90,11 @@ async fn credentials_follow_a_link_to_another_origin_only_when_allowed() {
     let other = private(BASIC, simple_site());
     let home = private(BASIC, site(&[("1.0.0", &format!("{}/1.0.0.tgz", other.url()))]));
 
-    let fault = download(&remote(json!({"url": home.url()}), LOGIN), "web", "1.0.0").await.unwrap_err();
+    let error = download(&remote(json!({"url": home.url()}), CREDENTIALS), "web", "1.0.0").await.unwrap_err();
 
-    assert!(fault.message.contains("withheld") && fault.message.contains("passCredentials"), "{fault}");
+    assert!(error.message.contains("withheld") && error.message.contains("passCredentials"), "{error}");
     assert_eq!(authorizations(&other), [None]);
-    let trusting = remote(json!({"url": home.url(), "passCredentials": true}), LOGIN);
+    let trusting = remote(json!({"url": home.url(), "passCredentials": true}), CREDENTIALS);
     assert_eq!(download(&trusting, "web", "1.0.0").await.unwrap(), archive("web", "1.0.0"));
 }
 
@@ -117,24 +117,24 @@ fn redirecting(
 
 #[tokio::test]
 async fn credentials_never_follow_a_redirect_to_another_origin() {
-    let stranger = private(BASIC, simple_site());
-    let charts = private(BASIC, redirecting(&stranger, simple_site()));
+    let other_user = private(BASIC, simple_site());
+    let charts = private(BASIC, redirecting(&other_user, simple_site()));
     let [away, near] = ["away/2.0.0.tgz", "near/3.0.0.tgz"].map(|path| format!("{}/{path}", charts.url()));
     let index = site(&[("1.0.0", "away/1.0.0.tgz"), ("2.0.0", &away), ("3.0.0", &near)]);
-    let home = private(BASIC, redirecting(&stranger, index));
-    let trusting = |url: String| remote(json!({"url": url, "passCredentials": true}), LOGIN);
+    let home = private(BASIC, redirecting(&other_user, index));
+    let trusting = |url: String| remote(json!({"url": url, "passCredentials": true}), CREDENTIALS);
     let repository = trusting(format!("{}/", home.url()));
 
-    for fault in [
+    for error in [
         sync(&trusting(format!("{}/away", home.url()))).await.unwrap_err(),
-        download(&remote(json!({"url": home.url()}), LOGIN), "web", "1.0.0").await.unwrap_err(),
+        download(&remote(json!({"url": home.url()}), CREDENTIALS), "web", "1.0.0").await.unwrap_err(),
         download(&repository, "web", "1.0.0").await.unwrap_err(),
         download(&repository, "web", "2.0.0").await.unwrap_err(),
     ] {
-        assert!(fault.message.contains("never follow a redirect"), "{fault}");
+        assert!(error.message.contains("never follow a redirect"), "{error}");
     }
 
-    assert_eq!(authorizations(&stranger), [None, None, None, None]);
+    assert_eq!(authorizations(&other_user), [None, None, None, None]);
     assert_eq!(download(&repository, "web", "3.0.0").await.unwrap(), archive("web", "3.0.0"));
 }
 
@@ -158,18 +158,18 @@ async fn a_passed_client_certificate_does_not_follow_a_redirect() {
 #[tokio::test]
 async fn a_certificate_is_verified_unless_that_is_turned_off() {
     let authority = Authority::new().unwrap();
-    let stranger = Authority::new().unwrap();
+    let other_user = Authority::new().unwrap();
     let server = WebServer::start_tls(&authority, false, simple_site()).unwrap();
     let spec = json!({"url": server.url()});
 
     let untrusted = sync(&remote(spec.clone(), &[])).await.unwrap_err();
-    let mistrusted = sync(&remote(spec.clone(), &[("ca.crt", &stranger.pem())])).await.unwrap_err();
+    let mistrusted = sync(&remote(spec.clone(), &[("ca.crt", &other_user.pem())])).await.unwrap_err();
 
     assert!(untrusted.message.contains("give its authority as ca.crt"), "{untrusted}");
     assert!(mistrusted.message.contains("invalid peer certificate"), "{mistrusted}");
     assert!(server.requests().is_empty());
     for pem in
-        [authority.pem(), format!("\u{feff}{}{}", stranger.pem(), authority.pem()).replace('\n', "\r\n")]
+        [authority.pem(), format!("\u{feff}{}{}", other_user.pem(), authority.pem()).replace('\n', "\r\n")]
     {
         download(&remote(spec.clone(), &[("ca.crt", &pem)]), "web", "1.0.0").await.unwrap();
     }
@@ -233,9 +233,9 @@ async fn a_broken_answer_names_its_cause() {
     ] {
         let server = WebServer::start(move |_| answer.clone()).unwrap();
 
-        let fault = sync(&remote(json!({"url": server.url()}), &[])).await.unwrap_err();
+        let error = sync(&remote(json!({"url": server.url()}), &[])).await.unwrap_err();
 
-        assert!(fault.reason == reason && fault.message.contains(expected), "{fault:?}");
+        assert!(error.reason == reason && error.message.contains(expected), "{error:?}");
     }
 }
 
@@ -250,6 +250,6 @@ async fn an_archive_that_is_too_large_or_not_the_one_listed_is_refused() {
     let remote = remote(json!({"url": server.url()}), &[]);
 
     assert_eq!(download(&remote, "web", "1.0.0").await.unwrap_err().reason, Reason::DigestMismatch);
-    let fault = download(&remote, "web", "3.0.0").await.unwrap_err();
-    assert!(fault.message.ends_with("is larger than the limit of 64 MiB"), "{fault}");
+    let error = download(&remote, "web", "3.0.0").await.unwrap_err();
+    assert!(error.message.ends_with("is larger than the limit of 64 MiB"), "{error}");
 }

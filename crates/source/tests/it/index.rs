@@ -39,7 +39,7 @@ fn web(entries: impl IntoIterator<Item = String>) -> Index {
 
 fn choose(index: &Index, chart: &str, version: &str) -> Result<String, String> {
     let entry = index.select(chart, &Wanted::new(Some(version), None));
-    entry.map(|entry| entry.version.to_owned()).map_err(|fault| fault.message)
+    entry.map(|entry| entry.version.to_owned()).map_err(|error| error.message)
 }
 
 #[test]
@@ -77,8 +77,8 @@ fn the_choice_does_not_depend_on_the_order_of_the_entries() {
         versions.rotate_left(1);
         let index = web(versions.map(|version| format!("version: {version}")));
 
-        let chosen =
-            ["", "~1.2", "1.2.3", "1.2.3_b9", ">=2.0.0-0"].map(|it| choose(&index, "web", it).unwrap());
+        let chosen = ["", "~1.2", "1.2.3", "1.2.3_b9", ">=2.0.0-0"]
+            .map(|constraint| choose(&index, "web", constraint).unwrap());
 
         assert_eq!(chosen, ["1.10.0", "1.2.3+b10", "1.2.3", "1.2.3+b9", "2.0.0-rc.1"]);
     }
@@ -98,7 +98,8 @@ fn of_two_entries_for_one_version_the_later_wins() {
 
 #[test]
 fn a_required_digest_picks_its_version_from_the_range() {
-    let index = web(["1.0.0", "1.1.0"].map(|it| format!("version: {it}, digest: {}", Digest::of(it).hex())));
+    let index = web(["1.0.0", "1.1.0"]
+        .map(|version| format!("version: {version}, digest: {}", Digest::of(version).hex())));
 
     let chosen = index.select("web", &Wanted::new(Some("1.x"), Some(Digest::of("1.0.0"))));
 
@@ -143,8 +144,8 @@ fn an_index_past_a_limit_is_refused() {
         (read(&charts), "more than 20000 charts"),
         (read(&aliases), "more than 64 MiB of anchors and aliases"),
     ] {
-        let fault = result.unwrap_err();
-        assert!(fault.reason == Reason::LimitExceeded && fault.message.contains(expected), "{fault}");
+        let error = result.unwrap_err();
+        assert!(error.reason == Reason::LimitExceeded && error.message.contains(expected), "{error}");
     }
 }
 

@@ -52,5 +52,7 @@ fn index_of(links: &[(&str, &str)]) -> String {
 /// Every chart with every version, as `NAME VERSION`.
 fn contents(index: &Index) -> Vec<String> {
     let charts = index.charts();
-    charts.flat_map(|(name, it)| it.entries().map(move |entry| format!("{name} {}", entry.version))).collect()
+    charts
+        .flat_map(|(name, listing)| listing.entries().map(move |entry| format!("{name} {}", entry.version)))
+        .collect()
 }

@@ -24,7 +24,7 @@ pub(crate) static REGISTRY: LazyLock<Registry> = LazyLock::new(|| {
     registry
 });
 
-fn logged_in(path: &str, password: &str) -> Remote {
+fn with_password(path: &str, password: &str) -> Remote {
     let secret = [("username", Registry::USER), ("password", password), ("ca.crt", &REGISTRY.authority())];
     remote(json!({"url": REGISTRY.url(path)}), &secret)
 }
@@ -36,7 +36,7 @@ fn docker_config() -> String {
 
 #[tokio::test]
 async fn the_charts_directly_below_a_path_are_listed_and_pulled() {
-    let remote = logged_in("team", Registry::PASSWORD);
+    let remote = with_password("team", Registry::PASSWORD);
 
     let index = sync(&remote).await.unwrap();
 
@@ -60,23 +60,23 @@ async fn a_url_may_name_one_chart() {
 }
 
 #[tokio::test]
-async fn a_wrong_or_missing_login_fails_the_sync_rather_than_emptying_the_catalogue() {
+async fn wrong_or_missing_credentials_fail_the_sync_rather_than_emptying_the_catalogue() {
     let anonymous = remote(json!({"url": REGISTRY.url("team")}), &[("ca.crt", &REGISTRY.authority())]);
 
-    for remote in [logged_in("team", "wrong"), anonymous] {
+    for remote in [with_password("team", "wrong"), anonymous] {
         assert_eq!(sync(&remote).await.unwrap_err().reason, Reason::Unauthorized);
     }
 }
 
 /// Has tokens and pages of tags, no catalogue, and 401 for a name that it lacks. `team/web` is its one chart.
-fn hosted(pages: [&'static [&'static str]; 2], login: Option<&'static str>) -> WebServer {
+fn hosted(pages: [&'static [&'static str]; 2], credentials: Option<&'static str>) -> WebServer {
     let document = |value: Value| WebResponse::ok(value.to_string());
     let answer = move |request: &WebRequest| {
         let path = request.path.as_str();
         let authorization = request.header("authorization");
         if let Some(query) = path.strip_prefix("/token?service=hosted") {
             let token = if query.contains("team%2Fweb%3Apull") { "for-web" } else { "for-nothing" };
-            return if authorization == login {
+            return if authorization == credentials {
                 document(json!({"token": token}))
             } else {
                 WebResponse::status(401)
@@ -143,18 +143,18 @@ async fn a_build_on_any_page_of_tags_is_found_by_its_version_and_by_a_range() {
 async fn without_a_catalogue_the_charts_are_those_named_wanted_or_known() {
     let server = hosted([&["1.0.0"], &[]], Some("Basic YWRhOk1BUks="));
     let spec = spec_of(&server, "team");
-    let login = [("username", "ada"), ("password", "MARK")];
+    let credentials = [("username", "ada"), ("password", "MARK")];
     let mut naming = spec.clone();
     naming["charts"] = json!(["web"]);
     let wanted = ["web", "mistyped", "bad-"].map(|name| (name.to_owned(), [].into())).into();
 
-    assert!(contents(&sync(&remote(spec.clone(), &login)).await.unwrap()).is_empty());
+    assert!(contents(&sync(&remote(spec.clone(), &credentials)).await.unwrap()).is_empty());
     for (spec, known) in [
         (&naming, Known::default()),
         (&spec, Known { wanted, ..Known::default() }),
         (&spec, Known { listed: ["web".into(), "deleted".into()].into(), ..Known::default() }),
     ] {
-        let index = sync_knowing(&remote(spec.clone(), &login), &known).await.unwrap();
+        let index = sync_knowing(&remote(spec.clone(), &credentials), &known).await.unwrap();
         assert_eq!(contents(&index), ["web 1.0.0"]);
     }
     assert_eq!(

@@ -37,7 +37,9 @@ fn serve(index: impl Into<Bytes>) -> WebServer {
 async fn listed_by_us(server: &WebServer) -> Listed {
     let index = sync(&remote(json!({"url": server.url()}), &[])).await.unwrap();
     let listed = index.charts().flat_map(|(name, listing)| {
-        listing.entries().map(move |it| [format!("r/{name}"), it.version.into(), it.app_version.into()])
+        listing
+            .entries()
+            .map(move |entry| [format!("r/{name}"), entry.version.into(), entry.app_version.into()])
     });
     listed.collect()
 }
@@ -53,7 +55,8 @@ fn listed_by_helm(server: &WebServer) -> Listed {
     helm(&["repo", "add", "r", &server.url()]);
     let found: Vec<Value> =
         serde_json::from_slice(&helm(&["search", "repo", "--versions", "--devel", "--output=json"])).unwrap();
-    let row = |it: &Value| ["name", "version", "app_version"].map(|key| it[key].as_str().unwrap().to_owned());
+    let row =
+        |entry: &Value| ["name", "version", "app_version"].map(|key| entry[key].as_str().unwrap().to_owned());
     found.iter().map(row).collect()
 }
 

@@ -43,15 +43,15 @@ async fn a_chart_is_found_by_alias_by_repository_or_by_url() {
     ] {
         assert_eq!(pull.archive(&chart).await.unwrap(), archive("web", version), "{chart}");
     }
-    let fault = saved.archive("theirs/web").await.unwrap_err();
-    assert!(fault.message.starts_with("\"theirs\" is neither a folder nor a repository"), "{fault}");
+    let error = saved.archive("theirs/web").await.unwrap_err();
+    assert!(error.message.starts_with("\"theirs\" is neither a folder nor a repository"), "{error}");
 }
 
 #[tokio::test]
-async fn a_registry_is_pulled_from_with_helms_login() {
+async fn a_registry_is_pulled_from_with_helms_credentials() {
     let home = tempfile::tempdir().unwrap();
     std::fs::write(home.path().join("ca.crt"), REGISTRY.authority()).unwrap();
-    let login = [
+    let credentials = [
         "registry",
         "login",
         &REGISTRY.host(),
@@ -61,7 +61,7 @@ async fn a_registry_is_pulled_from_with_helms_login() {
         "-p",
         Registry::PASSWORD,
     ];
-    let saved = Pull { ca_file: Some(home.path().join("ca.crt")), ..after_helm(home.path(), &login) };
+    let saved = Pull { ca_file: Some(home.path().join("ca.crt")), ..after_helm(home.path(), &credentials) };
 
     for (reference, version, expected) in [
         ("team/web", None, "1.2.3+b7"),

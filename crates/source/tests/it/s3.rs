@@ -28,7 +28,7 @@ async fn a_bucket_is_read_with_its_keys_and_not_without() {
         panic!("nothing was read")
     };
     assert!(matches!(bucket.sync(&Known { validators, ..Known::default() }).await, Ok(Synced::Unchanged)));
-    for stranger in [with_key("wrong"), remote(spec.clone(), &[])] {
-        assert_eq!(sync(&stranger).await.unwrap_err().reason, Reason::Unauthorized);
+    for other_user in [with_key("wrong"), remote(spec.clone(), &[])] {
+        assert_eq!(sync(&other_user).await.unwrap_err().reason, Reason::Unauthorized);
     }
 }

@@ -2,7 +2,7 @@
 //! which credentials it may carry there.
 
 pub(crate) mod address;
-mod answer;
+mod response;
 pub(crate) mod sigv4;
 
 use std::collections::HashMap;
@@ -14,13 +14,14 @@ use bytes::Bytes;
 use parking_lot::Mutex;
 use reqwest::header::{HeaderMap, HeaderName, HeaderValue, LOCATION};
 use reqwest::{Certificate, Client, Identity, Method};
+use windlass_api::ReconcileError;
 
-pub(crate) use self::answer::Answer;
-use self::answer::{Offered, unreachable};
-use crate::Location;
-use crate::credentials::{Login, Tls, unusable};
+pub(crate) use self::response::Response;
+use self::response::{CredentialUse, unreachable};
+use crate::credentials::{Credential, Tls, invalid_credentials};
 use crate::error::{FetchError, FetchErrorKind};
 use crate::location::Protocol;
+use crate::{Digest, Location};
 
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(15);
 const SILENCE_TIMEOUT: Duration = Duration::from_mins(1);
@@ -28,17 +29,17 @@ const REQUEST_TIMEOUT: Duration = Duration::from_mins(5);
 const MAX_REDIRECTS: usize = 10;
 
 /// Fetches a public file of at most `limit` bytes. The same addresses are refused as for a chart.
-pub async fn download(url: &str, limit: usize) -> Result<Bytes, windlass_api::ReconcileError> {
+pub async fn download(url: &str, limit: usize) -> Result<Bytes, ReconcileError> {
     let location = Location::parse(url)?;
-    let web = Web::new(location.clone(), &Tls::default(), Trust::default())?;
-    Ok(web.send(Request::get(location, None)).await?.bytes(limit).await?)
+    let http = HttpClient::new(location.clone(), &Tls::default(), TrustOptions::default())?;
+    Ok(http.send(Request::get(location, None)).await?.bytes(limit).await?)
 }
 
 /// An HTTP client for one repository.
-pub(crate) struct Web {
+pub(crate) struct HttpClient {
     /// The origin that the client certificate is for.
-    home: Location,
-    trust: Trust,
+    repository_url: Location,
+    trust: TrustOptions,
     authorities: Vec<Certificate>,
     identity: Option<Identity>,
     clients: Mutex<HashMap<Route, Client>>,
@@ -46,7 +47,7 @@ pub(crate) struct Web {
 
 /// The checks that a repository's owner has waived.
 #[derive(Clone, Copy, Default)]
-pub(crate) struct Trust {
+pub(crate) struct TrustOptions {
     pub(crate) any_certificate: bool,
     /// Whether credentials also go to the origin of a chart's URL.
     pub(crate) pass_credentials: bool,
@@ -68,13 +69,20 @@ pub(crate) struct Request<'a> {
     pub(crate) headers: HeaderMap,
     pub(crate) body: Bytes,
     /// The credential, and the origin that it is meant for.
-    pub(crate) login: Option<(&'a Login, &'a Location)>,
+    pub(crate) credential: Option<(&'a Credential, &'a Location)>,
 }
 
 impl<'a> Request<'a> {
-    pub(crate) fn get(location: Location, login: Option<(&'a Login, &'a Location)>) -> Self {
+    pub(crate) fn get(location: Location, credential: Option<(&'a Credential, &'a Location)>) -> Self {
         let named = location.clone();
-        Self { method: Method::GET, location, named, headers: HeaderMap::new(), body: Bytes::new(), login }
+        Self {
+            method: Method::GET,
+            location,
+            named,
+            headers: HeaderMap::new(),
+            body: Bytes::new(),
+            credential,
+        }
     }
 
     /// Adds a header, unless the value is absent or is not valid in a header.
@@ -84,19 +92,20 @@ impl<'a> Request<'a> {
     }
 }
 
-impl Web {
-    pub(crate) fn new(home: Location, tls: &Tls, trust: Trust) -> Result<Self, FetchError> {
+impl HttpClient {
+    pub(crate) fn new(repository_url: Location, tls: &Tls, trust: TrustOptions) -> Result<Self, FetchError> {
         let authorities = tls.authorities.as_ref().map(|pem| {
             let found = Certificate::from_pem_bundle(pem.as_bytes()).ok().filter(|found| !found.is_empty());
-            found.ok_or_else(|| unusable("ca.crt holds no certificate in PEM form"))
+            found.ok_or_else(|| invalid_credentials("ca.crt holds no certificate in PEM form"))
         });
         let identity = tls.client.as_ref().map(|pem| {
-            Identity::from_pem(pem.as_bytes())
-                .map_err(|_| unusable("tls.crt and tls.key are not a certificate and a key in PEM form"))
+            Identity::from_pem(pem.as_bytes()).map_err(|_| {
+                invalid_credentials("tls.crt and tls.key are not a certificate and a key in PEM form")
+            })
         });
         let authorities = authorities.transpose()?.unwrap_or_default();
         let identity = identity.transpose()?;
-        Ok(Self { home, trust, authorities, identity, clients: Mutex::default() })
+        Ok(Self { repository_url, trust, authorities, identity, clients: Mutex::default() })
     }
 
     /// Whether credentials for `origin` may be sent to `location`, in a request that was first addressed to `named`.
@@ -106,21 +115,21 @@ impl Web {
     }
 
     /// Sends a request and follows its redirects. A failure status is not an error here.
-    pub(crate) async fn send(&self, mut request: Request<'_>) -> Result<Answer, FetchError> {
+    pub(crate) async fn send(&self, mut request: Request<'_>) -> Result<Response, FetchError> {
         for _ in 0..=MAX_REDIRECTS {
             // Boxing keeps the futures of all callers small.
-            let answer = Box::pin(self.send_once(&request)).await?;
-            let moved = matches!(answer.status(), 301 | 302 | 303 | 307 | 308);
-            let Some(link) = answer.header(LOCATION).filter(|_| moved) else { return Ok(answer) };
+            let response = Box::pin(self.send_once(&request)).await?;
+            let moved = matches!(response.status(), 301 | 302 | 303 | 307 | 308);
+            let Some(link) = response.header(LOCATION).filter(|_| moved) else { return Ok(response) };
             let from = request.location;
             request.location =
-                from.follow(link).map_err(|fault| fault.within(format_args!("{from} redirects")))?;
+                from.follow(link).map_err(|error| error.within(format_args!("{from} redirects")))?;
         }
         let message = format!("{} redirects more than {MAX_REDIRECTS} times", request.location);
         Err(FetchError::new(FetchErrorKind::Unreachable, message))
     }
 
-    async fn send_once(&self, request: &Request<'_>) -> Result<Answer, FetchError> {
+    async fn send_once(&self, request: &Request<'_>) -> Result<Response, FetchError> {
         let location = &request.location;
         let mut url = location.to_url();
         if location.protocol() != Protocol::Http {
@@ -135,22 +144,28 @@ impl Web {
                 format!("{location}: {}", address::REFUSAL),
             ));
         }
-        let written = location.login();
+        let written = location.credential();
         let named = &request.named;
-        let given = request.login.filter(|(_, origin)| self.may_share(origin, named, location));
-        let login = given.map(|(login, _)| login).or(written.as_ref());
-        let shows_certificate = self.identity.is_some() && self.may_share(&self.home, named, location);
-        let offered = match login {
-            Some(_) => Offered::Credentials,
-            None if shows_certificate => Offered::Credentials,
-            None if request.login.is_none() && self.identity.is_none() => Offered::Nothing,
-            None if named.same_origin(location) => Offered::Withheld,
-            None => Offered::WithheldFromRedirect,
+        let given = request.credential.filter(|(_, origin)| self.may_share(origin, named, location));
+        let credential = given.map(|(credential, _)| credential).or(written.as_ref());
+        let shows_certificate =
+            self.identity.is_some() && self.may_share(&self.repository_url, named, location);
+        let credential_use = match credential {
+            Some(_) => CredentialUse::Sent,
+            None if shows_certificate => CredentialUse::Sent,
+            None if request.credential.is_none() && self.identity.is_none() => CredentialUse::NoneGiven,
+            None if named.same_origin(location) => CredentialUse::Withheld,
+            None => CredentialUse::WithheldFromRedirect,
         };
         let mut headers = request.headers.clone();
-        for (name, value) in login.map(|login| proof(login, request, &mut url)).unwrap_or_default() {
-            let mut value = HeaderValue::try_from(value)
-                .map_err(|_| unusable("the credentials hold a character that HTTP cannot carry"))?;
+        let authentication = match credential {
+            Some(credential) => authentication_headers(credential, request, &mut url).await,
+            None => Vec::new(),
+        };
+        for (name, value) in authentication {
+            let mut value = HeaderValue::try_from(value).map_err(|_| {
+                invalid_credentials("the credentials hold a character that HTTP cannot carry")
+            })?;
             value.set_sensitive(true);
             headers.insert(name, value);
         }
@@ -160,7 +175,7 @@ impl Web {
             sending = sending.body(request.body.clone());
         }
         let response = sending.send().await.map_err(|error| unreachable(location, error))?;
-        Ok(Answer { response, location: location.clone(), offered })
+        Ok(Response { inner: response, location: location.clone(), credential_use })
     }
 
     fn client(&self, route: Route) -> Result<Client, FetchError> {
@@ -185,7 +200,9 @@ impl Web {
         // Merging fails on a system that has no certificate authorities of its own.
         let client = (builder().tls_certs_merge(self.authorities.clone()).build())
             .or_else(|_| builder().tls_certs_only(self.authorities.clone()).build())
-            .map_err(|error| unusable(format!("cannot set up TLS: {}", answer::root_cause(&error))))?;
+            .map_err(|error| {
+                invalid_credentials(format!("cannot set up TLS: {}", response::root_cause(&error)))
+            })?;
         clients.insert(route, client.clone());
         Ok(client)
     }
@@ -199,14 +216,19 @@ fn adds_tls(from: &Location, to: &Location) -> bool {
 }
 
 /// The headers that carry a credential. Signing for S3 may rewrite `url`.
-fn proof(login: &Login, request: &Request<'_>, url: &mut url::Url) -> Vec<(&'static str, String)> {
-    match login {
-        Login::Basic { user, password } => {
+async fn authentication_headers(
+    credential: &Credential,
+    request: &Request<'_>,
+    url: &mut url::Url,
+) -> Vec<(&'static str, String)> {
+    match credential {
+        Credential::Basic { user, password } => {
             vec![("authorization", format!("Basic {}", BASE64_STANDARD.encode(format!("{user}:{password}"))))]
         }
-        Login::Bearer(token) => vec![("authorization", format!("Bearer {token}"))],
-        Login::S3 { keys, region } => {
-            sigv4::sign(keys, region, (request.method.as_str(), url, &request.body), jiff::Timestamp::now())
+        Credential::Bearer(token) => vec![("authorization", format!("Bearer {token}"))],
+        Credential::S3 { keys, region } => {
+            let body = Digest::of_large(&request.body).await;
+            sigv4::sign(keys, region, (request.method.as_str(), url, body), jiff::Timestamp::now())
         }
     }
 }
@@ -218,9 +240,9 @@ mod tests {
     #[test]
     fn passed_credentials_follow_a_redirect_only_within_the_charts_host() {
         let at = |url| Location::parse(url).unwrap();
-        let home = at("https://index.test");
-        let trust = Trust { pass_credentials: true, ..Trust::default() };
-        let web = Web::new(home.clone(), &Tls::default(), trust).unwrap();
+        let repository_url = at("https://index.test");
+        let trust = TrustOptions { pass_credentials: true, ..TrustOptions::default() };
+        let http = HttpClient::new(repository_url.clone(), &Tls::default(), trust).unwrap();
 
         for (chart, redirect, is_shared) in [
             ("https://charts.test/a", "https://charts.test/b", true),
@@ -230,7 +252,11 @@ mod tests {
             ("http://charts.test/a", "https://charts.test:8443/a", false),
             ("http://charts.test/a", "https://cdn.charts.test/a", false),
         ] {
-            assert_eq!(web.may_share(&home, &at(chart), &at(redirect)), is_shared, "{chart} to {redirect}");
+            assert_eq!(
+                http.may_share(&repository_url, &at(chart), &at(redirect)),
+                is_shared,
+                "{chart} to {redirect}"
+            );
         }
     }
 }

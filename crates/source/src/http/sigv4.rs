@@ -31,7 +31,7 @@ pub(crate) fn region_of(host: &str) -> &str {
 pub(super) fn sign(
     keys: &Keys,
     region: &str,
-    (method, url, body): (&str, &mut Url, &[u8]),
+    (method, url, body): (&str, &mut Url, Digest),
     now: Timestamp,
 ) -> Vec<(&'static str, String)> {
     let escape = |bytes: &[u8]| percent_encode(bytes, ESCAPED).to_string();
@@ -43,7 +43,7 @@ pub(super) fn sign(
     let query = query.iter().map(|(name, value)| format!("{name}={value}")).collect::<Vec<_>>().join("&");
 
     let time = now.strftime("%Y%m%dT%H%M%SZ").to_string();
-    let content = Digest::of(body).hex();
+    let content = body.hex();
     let mut headers = vec![
         ("host", url[Position::BeforeHost..Position::AfterPort].to_owned()),
         ("x-amz-content-sha256", content.clone()),
@@ -68,9 +68,9 @@ pub(super) fn sign(
     let id = &keys.id;
     let scope = scope.join("/");
     let signature = hex::encode(signature);
-    let proof =
+    let authorization =
         format!("AWS4-HMAC-SHA256 Credential={id}/{scope}, SignedHeaders={names}, Signature={signature}");
-    headers.push(("authorization", proof));
+    headers.push(("authorization", authorization));
     headers
 }
 
@@ -85,8 +85,12 @@ mod tests {
         let keys = Keys { id: "AKIAIOSFODNN7EXAMPLE".into(), secret, token: None };
         let mut url = Url::parse("https://examplebucket.s3.amazonaws.com/?prefix=J&max-keys=2").unwrap();
 
-        let headers =
-            sign(&keys, "us-east-1", ("GET", &mut url, b""), "2013-05-24T00:00:00Z".parse().unwrap());
+        let headers = sign(
+            &keys,
+            "us-east-1",
+            ("GET", &mut url, Digest::of("")),
+            "2013-05-24T00:00:00Z".parse().unwrap(),
+        );
 
         let expected = "Signature=34b48302e7b5fa45bde8084f4b7868a86f0a534bc59db6670ed5711ef69dc6f7";
         assert!(headers.last().unwrap().1.ends_with(expected));

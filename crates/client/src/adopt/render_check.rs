@@ -12,34 +12,36 @@ use windlass_release::{Changes, Contents, Secrets, Verb};
 
 use super::owner::FLUX;
 
-const MOST_NAMED: usize = 5;
+const MAX_FIELDS_NAMED: usize = 5;
 
 /// A Helm revision, and what is needed to render it again.
-pub(super) struct Sample<'a> {
+pub(super) struct RenderCheck<'a> {
     pub(super) release: ReleaseInfo,
     pub(super) contents: &'a Contents,
     pub(super) archive: &'a [u8],
     pub(super) apis: &'a Apis,
 }
 
-impl Sample<'_> {
+impl RenderCheck<'_> {
     /// Sets `integers` if that reproduces the revision better. If the render still differs, this sets manual approval
     /// and returns a warning.
-    pub(super) fn match_with(&self, spec: &mut ReleaseSpec) -> Option<String> {
+    pub(super) fn adjust_spec(&self, spec: &mut ReleaseSpec) -> Option<String> {
         let dialect = if spec.helm == Some(3) { Dialect::Helm3 } else { Dialect::Helm4 };
-        let why = match self.departures(dialect, false) {
+        let why = match self.differences(dialect, false) {
             None => "its chart cannot be rendered here, to be compared with its record".to_owned(),
-            Some(mut places) => {
+            Some(mut differing_fields) => {
                 // A number from `--set` is printed in digits, and the same from a file as `2.16e+07`.
-                let in_digits = (!places.is_empty()).then(|| self.departures(dialect, true)).flatten();
-                if let Some(fewer) = in_digits.filter(|it| it.len() < places.len()) {
-                    (spec.integers, places) = (true, fewer);
+                let in_digits =
+                    (!differing_fields.is_empty()).then(|| self.differences(dialect, true)).flatten();
+                if let Some(fewer) = in_digits.filter(|others| others.len() < differing_fields.len()) {
+                    spec.integers = true;
+                    differing_fields = fewer;
                 }
-                if places.is_empty() {
+                if differing_fields.is_empty() {
                     return None;
                 }
-                let more = places.len().saturating_sub(MOST_NAMED);
-                let named: Vec<_> = places.into_iter().take(MOST_NAMED).collect();
+                let more = differing_fields.len().saturating_sub(MAX_FIELDS_NAMED);
+                let named: Vec<_> = differing_fields.into_iter().take(MAX_FIELDS_NAMED).collect();
                 let more = if more > 0 { format!(" and {more} more") } else { String::new() };
                 format!(
                     "its chart and values do not give {}{more}, as after a post-renderer",
@@ -53,7 +55,7 @@ impl Sample<'_> {
 
     /// The fields in which a render differs from the stored manifest. Fields that also differ between two renders are
     /// random, and are left out.
-    fn departures(&self, dialect: Dialect, integers: bool) -> Option<BTreeSet<String>> {
+    fn differences(&self, dialect: Dialect, integers: bool) -> Option<BTreeSet<String>> {
         let chart = Chart::from_archive(self.archive).ok()?;
         let values = UserValues::from_json(&self.contents.values).ok()?;
         let capabilities = Capabilities::new(self.apis.version(), self.apis.names()).ok()?;
@@ -67,29 +69,29 @@ impl Sample<'_> {
         let render = || render_as(self.release.is_upgrade).or_else(|| render_as(false));
         let stored = objects(&Bundle::parse_manifest(&self.contents.manifest).ok()?)?;
         let ours = render()?;
-        let differing = self.places(&stored, &ours);
+        let differing = self.differing_fields(&stored, &ours);
         if differing.is_empty() {
             return Some(differing);
         }
-        Some(&differing - &self.places(&ours, &render()?))
+        Some(&differing - &self.differing_fields(&ours, &render()?))
     }
 
-    fn places(&self, before: &[Value], after: &[Value]) -> BTreeSet<String> {
+    fn differing_fields(&self, before: &[Value], after: &[Value]) -> BTreeSet<String> {
         let changes = Changes::between(before, after, &self.release.namespace, &mut Secrets::default());
-        let places = changes.objects.into_iter().flat_map(|change| match change.verb {
+        let differing_fields = changes.objects.into_iter().flat_map(|change| match change.verb {
             Verb::Change => {
                 change.fields.iter().map(|field| format!("{} of {}", field.path, change.object)).collect()
             }
             _ => vec![change.object],
         });
-        places.collect()
+        differing_fields.collect()
     }
 }
 
 /// Parses the objects, and removes the labels that Flux adds to each.
 fn objects(documents: &[Document]) -> Option<Vec<Value>> {
     let mut objects = documents.iter().map(Document::objects).collect::<Result<Vec<_>, _>>().ok()?.concat();
-    for metadata in objects.iter_mut().filter_map(|it| it.get_mut("metadata")?.as_object_mut()) {
+    for metadata in objects.iter_mut().filter_map(|object| object.get_mut("metadata")?.as_object_mut()) {
         if let Some(Value::Object(mut labels)) = metadata.remove("labels") {
             labels.retain(|key, _| !key.starts_with(FLUX));
             metadata.extend((!labels.is_empty()).then(|| ("labels".to_owned(), labels.into())));

@@ -3,7 +3,7 @@
 use windlass_api::Reason;
 
 /// The hint for a reason, if it needs one. The manual's tables of reasons say the same in more detail.
-pub(crate) fn on(reason: Reason) -> Option<&'static str> {
+pub(crate) fn for_reason(reason: Reason) -> Option<&'static str> {
     #[allow(clippy::enum_glob_use, reason = "it is a table of them")]
     use Reason::*;
     Some(match reason {
@@ -12,7 +12,7 @@ pub(crate) fn on(reason: Reason) -> Option<&'static str> {
         }
         GuardMissing => "run `windlass install` again, or apply `windlass manifests --api-only`",
         Forbidden => "grant the right that is named",
-        ApiUnavailable | StoreUnavailable => "wait, or mend the API that is named",
+        ApiUnavailable | StoreUnavailable => "wait, or fix the API that is named",
         InvalidUrl | NotServed | InvalidIndex => "check the Repository's spec.url",
         InvalidCredentials | Unauthorized => "check the credentials in the Secret",
         Unreachable => "check the address, and that its server runs",
@@ -23,7 +23,7 @@ pub(crate) fn on(reason: Reason) -> Option<&'static str> {
         PackageNotFound => "`windlass push` uploads one",
         Withdrawn => "choose another Package, or set this one's spec.withdrawn to false",
         ClusterUnreachable | ClusterChanged | ClusterNotFound => {
-            "`windlass list members` shows how the member clusters stand"
+            "`windlass list members` shows the status of the member clusters"
         }
         Paused => "remove the annotation that is named",
         DependencyNotReady | DependantsRemain => "see to the release that is named",
@@ -53,7 +53,7 @@ pub(crate) fn on(reason: Reason) -> Option<&'static str> {
         }
         NothingToAdopt => "make the spec match, or unset spec.adoptOnly",
         HookFailed | WorkloadFailed | ExecutorFailed => "fix the chart or the values",
-        TimedOut => "mend what was awaited, or raise spec.timeout",
+        TimedOut => "fix what was awaited, or raise spec.timeout",
         LimitExceeded => "split it into smaller parts",
         IstioMissing => "install Istio, or remove `mesh`",
         Abandoned => "delete what is listed by hand",

@@ -4,29 +4,30 @@
 //! that it reads. So the operator is asked to reconcile it, and the answer to that request is awaited. The same request
 //! tells the operator that all of a Release's inputs are stored, so that it need not wait for more.
 
-use k8s_openapi::api::core::v1::Secret;
-use windlass_cluster::{Address, Object, Resource};
-
-use crate::{Applied, Ask, Effect, Error, Kind, Session, Standing, Subject, Waiter};
+use crate::kind::TypedResource;
+use crate::{Applied, Ask, Effect, Error, Kind, Session, Standing, Waiter};
 
 impl Session {
     /// Returns a waiter for each resource that [`apply_all`](Self::apply_all) has stored and that is worth waiting for.
     pub async fn errands_after(&self, applied: &[Applied]) -> Result<Vec<Waiter>, Error> {
-        let changed = applied.iter().filter(|it| it.effect != Effect::Unchanged);
-        let mut changed: Vec<_> = changed.map(|it| &it.subject.address).collect();
-        let mut errands = Vec::new();
+        let changed = applied.iter().filter(|applied| applied.effect != Effect::Unchanged);
+        let mut changed: Vec<_> = changed.map(|applied| &applied.subject.address).collect();
+        let mut waiters = Vec::new();
         for Applied { subject, before, revision_before, effect } in applied {
             let is_active = subject.summary().standing != Standing::Suspended;
             let is_stale = is_active
-                && before.as_ref().is_some_and(|it| it["spec"] == subject.object["spec"])
-                && read_by(subject)?.iter().any(|source| changed.contains(&source));
-            let sources = subject.object.items("/spec/valuesFrom");
+                && before.as_ref().is_some_and(|before| before["spec"] == subject.object["spec"])
+                && subject.input_addresses()?.iter().any(|source| changed.contains(&source));
+            let sources = match subject.readable() {
+                TypedResource::Release(release) => release.spec.values_from,
+                _ => Vec::new(),
+            };
             let would_wait = match effect {
-                Effect::Created => sources.iter().any(|source| source["optional"] == true),
+                Effect::Created => sources.iter().any(|source| source.optional),
                 Effect::Configured => !sources.is_empty(),
                 Effect::Unchanged => false,
             };
-            let errand = match subject.kind() {
+            let waiter = match subject.kind() {
                 Kind::Repository if is_stale => {
                     changed.push(&subject.address);
                     self.ask(subject, &Ask::Sync).await?
@@ -39,23 +40,8 @@ impl Session {
                 Kind::ClusterUpgrade | Kind::Package => continue,
                 _ => Waiter::settle(subject.clone()),
             };
-            errands.push(errand.since(*revision_before));
+            waiters.push(waiter.since(*revision_before));
         }
-        Ok(errands)
+        Ok(waiters)
     }
-}
-
-/// The objects that the operator reads when it reconciles a resource.
-pub(crate) fn read_by(subject: &Subject) -> Result<Vec<Address>, Error> {
-    Ok(match subject.kind() {
-        Kind::Release => windlass_terms::release::sources(&subject.typed()?)
-            .into_iter()
-            .chain(subject.repository())
-            .collect(),
-        Kind::Repository => vec![
-            Resource::of::<Secret>()
-                .at(&subject.address.namespace, subject.object.text("/spec/secretRef/name")),
-        ],
-        _ => Vec::new(),
-    })
 }

@@ -3,14 +3,14 @@
 use jiff::Timestamp;
 use kube::api::{DeleteParams, DynamicObject, Preconditions};
 use serde_json::json;
-use windlass_api::Repository;
+
 use windlass_api::annotations::{APPROVE, INPUTS_STORED, PRUNE, RETRY, ROLLBACK, SUSPEND, SYNC, TEST};
 use windlass_api::release::{Phase, Revision};
-use windlass_cluster::{Address, ApiError, Object, Resource};
+use windlass_cluster::{ApiError, Object};
 use windlass_release::Requests;
 
-use crate::errand::WaitCondition;
 use crate::history::listed;
+use crate::wait::WaitCondition;
 use crate::{Error, Kind, Session, Subject, Waiter};
 
 /// This differs from the field manager of files, so that applying a file again keeps these annotations.
@@ -74,7 +74,7 @@ impl Session {
     pub async fn ask(&self, subject: &Subject, ask: &Ask) -> Result<Waiter, Error> {
         self.check(subject, ask)?;
         let now = Timestamp::now().to_string();
-        let (key, value, wish) = match ask {
+        let (key, value, condition) = match ask {
             Ask::Retry => (RETRY, Some(now.clone()), WaitCondition::Retried(now)),
             Ask::Refresh => {
                 let request = format!("{INPUTS_STORED}{now}");
@@ -99,8 +99,8 @@ impl Session {
         let patch = json!({"metadata": {"uid": subject.object.uid(), "annotations": {key: value}}});
         let patched = self.actor().patch(&subject.address, &patch, MANAGER).await;
         let object = patched.map_err(|error| Error::from(error).within(&subject.address))?;
-        let asked = Subject { address: subject.address.clone(), object };
-        Ok(Waiter::new(asked, wish).since(subject.settled_revision()))
+        let patched_resource = Subject { address: subject.address.clone(), object };
+        Ok(Waiter::new(patched_resource, condition).since(subject.settled_revision()))
     }
 
     /// Fails if it is clear that the operator would refuse.
@@ -150,9 +150,9 @@ impl Session {
             self.ask(subject, &Ask::Suspend).await?;
         }
         let api = address.resource.api::<DynamicObject>(self.actor().client(), &address.namespace);
-        let this_one = Preconditions { uid: Some(subject.object.uid().to_owned()), resource_version: None };
+        let same_uid = Preconditions { uid: Some(subject.object.uid().to_owned()), resource_version: None };
         match api
-            .delete(&address.name, &DeleteParams::background().preconditions(this_one))
+            .delete(&address.name, &DeleteParams::background().preconditions(same_uid))
             .await
             .map_err(ApiError::from)
         {
@@ -163,25 +163,6 @@ impl Session {
 }
 
 impl Subject {
-    /// Whether deleting the resource would leave its release's objects in place.
-    pub fn keeps_objects(&self) -> bool {
-        self.is_suspended()
-            || windlass_api::decode::check(&self.object).is_err()
-            || self.kind() != Kind::Other && self.object["spec"]["deletionPolicy"] == "Orphan"
-    }
-
-    /// A sentence about the data among the release's objects, for a user who is about to uninstall it.
-    pub fn data_warning(&self) -> Option<String> {
-        windlass_release::data_warning(&self.state().inventory)
-    }
-
-    /// The Repository that a Release takes its chart from.
-    pub fn repository(&self) -> Option<Address> {
-        let chart = self.object.pointer("/spec/chart").filter(|_| self.kind() != Kind::Other)?;
-        let namespace = chart["namespace"].as_str().unwrap_or(&self.address.namespace);
-        Some(Resource::of::<Repository>().at(namespace, chart.text("/repository")))
-    }
-
     /// The revision that a rollback would restore, which is `wanted` or else the previous one.
     fn restorable(&self, wanted: Option<u32>) -> Result<u32, Error> {
         let address = &self.address;

@@ -11,48 +11,48 @@ use crate::Location;
 use crate::error::{FetchError, FetchErrorKind};
 
 /// A response whose body has not been read.
-pub(crate) struct Answer {
-    pub(super) response: reqwest::Response,
+pub(crate) struct Response {
+    pub(super) inner: reqwest::Response,
     /// The URL that answered, after any redirects.
     pub(crate) location: Location,
-    pub(super) offered: Offered,
+    pub(super) credential_use: CredentialUse,
 }
 
 /// Whether the request carried credentials.
 #[derive(Clone, Copy)]
-pub(super) enum Offered {
-    Nothing,
-    Credentials,
+pub(super) enum CredentialUse {
+    NoneGiven,
+    Sent,
     Withheld,
     WithheldFromRedirect,
 }
 
-impl Answer {
+impl Response {
     pub(crate) fn status(&self) -> u16 {
-        self.response.status().as_u16()
+        self.inner.status().as_u16()
     }
 
     pub(crate) fn header(&self, name: HeaderName) -> Option<&str> {
-        self.response.headers().get(name)?.to_str().ok()
+        self.inner.headers().get(name)?.to_str().ok()
     }
 
     /// Fails unless the status is a success.
     pub(crate) fn success(self) -> Result<Self, FetchError> {
-        let status = self.response.status();
-        let (kind, advice) = match (status.as_u16(), self.offered) {
+        let status = self.inner.status();
+        let (kind, advice) = match (status.as_u16(), self.credential_use) {
             (200 | 201 | 204, _) => return Ok(self),
-            (401 | 403, Offered::Credentials) => {
+            (401 | 403, CredentialUse::Sent) => {
                 (FetchErrorKind::Unauthorized, ": it refused the credentials")
             }
-            (401 | 403, Offered::Nothing) => {
+            (401 | 403, CredentialUse::NoneGiven) => {
                 (FetchErrorKind::Unauthorized, ": it wants credentials, and none were given for it")
             }
-            (401 | 403, Offered::Withheld) => (
+            (401 | 403, CredentialUse::Withheld) => (
                 FetchErrorKind::Unauthorized,
                 ": the credentials were withheld, since its scheme, host or port is not the repository's; \
                  set passCredentials to send them",
             ),
-            (401 | 403, Offered::WithheldFromRedirect) => (
+            (401 | 403, CredentialUse::WithheldFromRedirect) => (
                 FetchErrorKind::Unauthorized,
                 ": the credentials were withheld, since they never follow a redirect to another scheme, host or \
                  port; name that address in the repository's URL or its index",
@@ -65,7 +65,7 @@ impl Answer {
 
     /// Fails if the body is announced as longer than `limit`.
     pub(crate) fn at_most(self, limit: usize) -> Result<Self, FetchError> {
-        match self.response.content_length() {
+        match self.inner.content_length() {
             Some(length) if length > limit as u64 => Err(self.too_large(limit)),
             _ => Ok(self),
         }
@@ -73,7 +73,7 @@ impl Answer {
 
     /// The next part of the body.
     pub(crate) async fn chunk(&mut self) -> Result<Option<Bytes>, FetchError> {
-        self.response.chunk().await.map_err(|error| {
+        self.inner.chunk().await.map_err(|error| {
             let cause = root_cause(&error.without_url());
             FetchError::new(
                 FetchErrorKind::Unreachable,
@@ -84,11 +84,11 @@ impl Answer {
 
     /// Reads the whole body of a successful response.
     pub(crate) async fn bytes(self, limit: usize) -> Result<Bytes, FetchError> {
-        let mut answer = self.success()?.at_most(limit)?;
+        let mut response = self.success()?.at_most(limit)?;
         let mut body = Vec::new();
-        while let Some(chunk) = answer.chunk().await? {
+        while let Some(chunk) = response.chunk().await? {
             if body.len() + chunk.len() > limit {
-                return Err(answer.too_large(limit));
+                return Err(response.too_large(limit));
             }
             body.extend_from_slice(&chunk);
         }

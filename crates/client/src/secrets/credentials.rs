@@ -8,18 +8,18 @@ use windlass_api::Repository;
 use windlass_cluster::{Object, Resource};
 use windlass_source::Location;
 
-use super::{LOGIN, edit_last_applied, generated_names, new_metadata, printed_metadata};
+use super::{CREDENTIALS, edit_last_applied, generated_names, new_metadata, printed_metadata};
 use crate::{Error, Session};
 
 /// A repository's URL without its user and password.
 pub fn without_login(url: &str) -> Result<String, Error> {
-    Ok(Location::take_login(url)?.map_or_else(|| url.to_owned(), |login| login.url))
+    Ok(Location::take_login(url)?.map_or_else(|| url.to_owned(), |credentials| credentials.url))
 }
 
-/// Moves the credentials in a Repository's URL to the Secret `NAME-login`, and returns that Secret.
+/// Moves the credentials in a Repository's URL to the Secret `NAME-credentials`, and returns that Secret.
 pub fn separate_login(repository: &mut Value) -> Result<Option<Value>, Error> {
-    let Some(data) = take_login(repository)? else { return Ok(None) };
-    let metadata = printed_metadata(repository, LOGIN);
+    let Some(data) = take_url_credentials(repository)? else { return Ok(None) };
+    let metadata = printed_metadata(repository, CREDENTIALS);
     Ok(Some(refer_to(repository, &metadata, &data)))
 }
 
@@ -36,7 +36,7 @@ impl Session {
         if is_replaced {
             repository["spec"]["secretRef"].take();
         }
-        let Some(data) = take_login(repository)? else { return Ok(None) };
+        let Some(data) = take_url_credentials(repository)? else { return Ok(None) };
         let url = repository["spec"]["url"].clone();
         edit_last_applied(repository, stored, |spec| spec["url"] = url);
         let address = Resource::of::<Repository>().at(self.namespace_of(repository), repository.name());
@@ -47,27 +47,29 @@ impl Session {
                 return Ok(None);
             }
         }
-        Ok(Some(refer_to(repository, &new_metadata(&address, LOGIN)?, &data)))
+        Ok(Some(refer_to(repository, &new_metadata(&address, CREDENTIALS)?, &data)))
     }
 }
 
 /// Removes the credentials from the URL, and returns them as the data of a Secret.
-fn take_login(repository: &mut Value) -> Result<Option<Value>, Error> {
-    let Some(login) = Location::take_login(repository.text("/spec/url"))? else { return Ok(None) };
+fn take_url_credentials(repository: &mut Value) -> Result<Option<Value>, Error> {
+    let Some(credentials) = Location::take_login(repository.text("/spec/url"))? else { return Ok(None) };
     if !repository["spec"]["secretRef"].is_null() {
         let name = repository.text("/spec/secretRef/name");
-        let error =
-            Error::invalid(format!("the repository has a login both in its URL and in the Secret {name}"));
-        return Err(error.hint("leave the login out of the URL"));
+        let error = Error::invalid(format!(
+            "the repository has credentials both in its URL and in the Secret {name}"
+        ));
+        return Err(error.hint("leave the credentials out of the URL"));
     }
-    if login.user.is_empty() {
+    if credentials.user.is_empty() {
         let error = Error::invalid("the login in the repository's URL lacks a user");
         return Err(
             error.hint("give one, or put a token in a Secret and name that in the Repository's secretRef")
         );
     }
-    repository["spec"]["url"] = json!(login.url);
-    let [username, password] = [login.user, login.password].map(|text| BASE64_STANDARD.encode(text));
+    repository["spec"]["url"] = json!(credentials.url);
+    let [username, password] =
+        [credentials.user, credentials.password].map(|text| BASE64_STANDARD.encode(text));
     Ok(Some(json!({"username": username, "password": password})))
 }
 

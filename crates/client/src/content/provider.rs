@@ -1,0 +1,88 @@
+//! Opens the Repository or Package that a source names, with the user's rights.
+
+use k8s_openapi::api::core::v1::Secret;
+use serde::Deserialize;
+use serde_json::{Value, json};
+use windlass_api::repository::RepositorySpec;
+use windlass_api::{Package, Repository};
+use windlass_cluster::{Address, Client, Object, Resource};
+use windlass_source::{Remote, SourceRef};
+
+use crate::{Error, Session, Upload};
+
+/// Where the content of a source can be read.
+pub(crate) enum Provider<'a> {
+    /// A repository's server.
+    Repository(OpenRepository),
+    /// A Package that is not pushed yet.
+    Upload(&'a Upload),
+    /// A stored Package, and a client that may read its Chunks.
+    Package(&'a Client, Box<Package>),
+}
+
+/// A repository's server with its credentials.
+pub(crate) struct OpenRepository {
+    /// This is equal for two repositories only if they have the same settings and the same Secret.
+    pub(super) id: String,
+    pub(crate) remote: Box<Remote>,
+}
+
+impl<'a> Provider<'a> {
+    /// The Repository or Package as it is stored in the cluster.
+    pub(crate) async fn stored(session: &'a Session, source: &SourceRef) -> Result<Self, Error> {
+        let address = source.address();
+        Ok(match source {
+            SourceRef::Chart(_) => Self::Repository(OpenRepository::stored(session, &address).await?),
+            SourceRef::Package(_) => Self::Package(session.actor(), session.read(&address).await?.typed()?),
+        })
+    }
+
+    /// The digest of a Package's content. A repository has no single digest.
+    pub(crate) fn package_digest(&self) -> Option<&str> {
+        match self {
+            Self::Repository(_) => None,
+            Self::Upload(upload) => Some(&upload.spec.digest),
+            Self::Package(_, package) => Some(&package.spec.digest),
+        }
+    }
+}
+
+impl OpenRepository {
+    /// Opens a repository with the credentials in `secret`, which may come from the cluster or from a file.
+    pub(crate) fn new(spec: &RepositorySpec, secret: Option<&Value>) -> Result<Self, Error> {
+        let decode = |secret: &Value| {
+            Secret::deserialize(secret)
+                .map_err(|_| Error::invalid(format!("the Secret {} is malformed", secret.name())))
+        };
+        let remote = Remote::open(spec, secret.map(decode).transpose()?.as_ref())?;
+        Ok(Self { id: json!([spec, secret.map(Object::namespace)]).to_string(), remote: Box::new(remote) })
+    }
+
+    /// Opens a stored Repository. If it has a Secret, the user must be allowed to read that.
+    pub(crate) async fn stored(session: &Session, address: &Address) -> Result<Self, Error> {
+        let repository: Repository = session.read(address).await?.typed()?;
+        let Some(name) = repository.spec.secret_ref.as_ref().map(|secret| &secret.name) else {
+            return Self::new(&repository.spec, None);
+        };
+        // A sync of this spec proves that its author may read the Secret. Without that proof, the author could make
+        // the user send any Secret of theirs to the Repository's URL.
+        let attempt = repository.status.as_ref().and_then(|status| status.last_attempt.as_ref());
+        if attempt.map(|attempt| attempt.generation) != repository.metadata.generation {
+            let message =
+                format!("{address} has not been synced with the Secret {name}, so that is not sent to it");
+            return Err(Error::invalid(message).hint(format!("see `{}`", session.command("status", address))));
+        }
+        let secret = session.get(&Resource::of::<Secret>().at(&address.namespace, name)).await;
+        let secret = secret
+            .and_then(|secret| secret.ok_or_else(|| Error::not_found("it does not exist").hint("create it")))
+            .map_err(|error| error.within(format!("{address} needs the Secret {name}")))?;
+        Self::new(&repository.spec, Some(&secret))
+    }
+}
+
+impl Session {
+    /// A Repository's server, with the credentials in its Secret if the user may read them.
+    pub async fn remote(&self, namespace: &str, name: &str) -> Result<Remote, Error> {
+        Ok(*OpenRepository::stored(self, &Resource::of::<Repository>().at(namespace, name)).await?.remote)
+    }
+}
