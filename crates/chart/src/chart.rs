@@ -4,7 +4,7 @@ use std::fmt;
 use std::path::Path;
 use std::sync::{Mutex, OnceLock, PoisonError};
 
-use windlass_template::{Dialect, Str, Template};
+use windlass_template::{Dialect, Str, Template, supervisor};
 
 use crate::load::{self, Allowance};
 use crate::metadata::Lock;
@@ -148,6 +148,7 @@ impl TemplateFile {
         {
             return Ok(template.clone());
         }
+        supervisor::reserve(Template::max_bytes(self.source.data.len()))?;
         let template = Template::parse(name, &self.source.data, dialect)?;
         parsed.push((dialect, template.clone()));
         Ok(template)

@@ -2,6 +2,7 @@
 
 use std::fmt;
 
+use windlass_template::supervisor::Interrupted;
 use windlass_template::{Harmless, yaml};
 
 /// How many characters of a line an excerpt shows on each side of the caret.
@@ -20,6 +21,7 @@ struct Details {
     file: Option<String>,
     cause: Cause,
     hint: Option<&'static str>,
+    exceeds_render_limit: bool,
 }
 
 #[derive(Clone, Debug)]
@@ -52,7 +54,7 @@ pub enum ErrorKind {
 impl Error {
     #[cold]
     fn with_cause(kind: ErrorKind, cause: Cause) -> Self {
-        Self(Box::new(Details { kind, file: None, cause, hint: None }))
+        Self(Box::new(Details { kind, file: None, cause, hint: None, exceeds_render_limit: false }))
     }
 
     pub(crate) fn new(kind: ErrorKind, message: impl Into<String>) -> Self {
@@ -91,6 +93,16 @@ impl Error {
         self.0.kind
     }
 
+    /// Whether the templates took more steps or memory, or produced more output, than one render may.
+    pub fn exceeds_render_limit(&self) -> bool {
+        self.0.exceeds_render_limit
+    }
+
+    pub(crate) fn over_render_limit(mut self) -> Self {
+        self.0.exceeds_render_limit = true;
+        self
+    }
+
     /// Names the file or folder that was being read. Each call puts another level in front.
     #[must_use]
     pub fn within(mut self, name: &str) -> Self {
@@ -103,7 +115,7 @@ impl Error {
 
     /// The error on several lines, with the source line, a caret and a hint where there are any.
     pub fn report(&self) -> String {
-        let Details { kind, file, cause, hint } = &*self.0;
+        let Details { kind, file, cause, hint, .. } = &*self.0;
         let body = match cause {
             Cause::Message(_) => self.to_string(),
             Cause::Template(error) => error.report(),
@@ -130,11 +142,19 @@ impl Error {
 
 impl From<windlass_template::Error> for Error {
     fn from(error: windlass_template::Error) -> Self {
-        let is_lookup = error.kind() == windlass_template::ErrorKind::Lookup;
-        Self::with_cause(
-            if is_lookup { ErrorKind::Lookup } else { ErrorKind::Template },
-            Cause::Template(error),
-        )
+        let template_kind = error.kind();
+        let with_kind = |kind| Self::with_cause(kind, Cause::Template(error));
+        match template_kind {
+            windlass_template::ErrorKind::Lookup => with_kind(ErrorKind::Lookup),
+            windlass_template::ErrorKind::Limit => with_kind(ErrorKind::Template).over_render_limit(),
+            _ => with_kind(ErrorKind::Template),
+        }
+    }
+}
+
+impl From<Interrupted> for Error {
+    fn from(interrupted: Interrupted) -> Self {
+        Self::chart(interrupted.to_string())
     }
 }
 

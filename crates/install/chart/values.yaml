@@ -46,6 +46,10 @@ extraEnv: []
 
 resources:
   requests: {cpu: 50m, memory: 128Mi}
+  # Renders can briefly take far more than the operator's usual size. One at a time may grow to its own limit, which
+  # is 512 MiB of values and 192 MiB of text. All others share 256 MiB, besides 8 MiB each for at most 40 that run
+  # at once. That is 1.25 GiB, and the rest is for caches and for the manifests that are being applied.
+  limits: {memory: 2Gi}
 podAnnotations: {}
 podLabels: {}
 nodeSelector: {}

@@ -49,7 +49,7 @@ use futures::StreamExt;
 
 pub use self::abandon_timer::AbandonTimer;
 pub use self::advice::without_release_advice;
-pub use self::draft::patch;
+pub use self::draft::{patch, within_render_limits};
 pub use self::engine::{Engine, ReleaseCache, WatchScope};
 pub use self::error::{Classify, ErrorClass};
 pub use self::objects::{

@@ -1,5 +1,6 @@
 //! The deployed revision, for callers that show it.
 
+use std::collections::BTreeSet;
 use std::sync::Arc;
 
 use serde_json::Value;
@@ -12,9 +13,9 @@ use windlass_task::blocking;
 use crate::Secrets;
 use crate::objects::{ReleaseContext, objects_in};
 use crate::record::{Record, ReleaseStorage, Status};
-use crate::secrets::{MASK, harmless, is_secret};
+use crate::secrets::{MASK, harmless, is_secret, occurring_in};
 
-/// A revision as its record has it, with every secret masked.
+/// A revision as its release Secret stores it, with every secret masked.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct Snapshot {
     /// Its number.
@@ -33,7 +34,9 @@ impl Snapshot {
         storage: &mut ReleaseStorage,
     ) -> Result<Option<Self>, ReconcileError> {
         storage.refresh(site).await?;
-        let Some(revision) = storage.revisions(|it| it == Status::Deployed).pop() else { return Ok(None) };
+        let Some(revision) = storage.revisions(|status| status == Status::Deployed).pop() else {
+            return Ok(None);
+        };
         let Some(record) = storage.read(site, revision).await? else { return Ok(None) };
         storage.shed();
         let mut secrets = Secrets::default();
@@ -63,7 +66,7 @@ fn without_secret_data(document: Document) -> Vec<Document> {
     if !objects.iter().any(is_secret) {
         return vec![document];
     }
-    for secret in objects.iter_mut().filter(|it| is_secret(it)) {
+    for secret in objects.iter_mut().filter(|object| is_secret(object)) {
         for field in ["data", "stringData"] {
             match secret.get_mut(field) {
                 Some(Value::Object(data)) => data.values_mut().for_each(|value| *value = MASK.into()),
@@ -82,18 +85,29 @@ fn without_secret_data(document: Document) -> Vec<Document> {
 /// Masks the values at a path, which is empty for all of them.
 pub(crate) fn mask_values(path: &str, value: &mut Value, manifest: &str, secrets: &Secrets) {
     secrets.hide_credentials(path, value);
-    mask_leaves(value, manifest, secrets);
+    let mut texts = Vec::new();
+    collect_texts(value, &mut texts);
+    let in_manifest = occurring_in(manifest, &texts).into_iter().map(String::from).collect();
+    mask_leaves(value, &in_manifest, secrets);
 }
 
-fn mask_leaves(value: &mut Value, manifest: &str, secrets: &Secrets) {
+fn collect_texts<'a>(value: &'a Value, texts: &mut Vec<&'a str>) {
+    match value {
+        Value::Object(fields) => fields.values().for_each(|field| collect_texts(field, texts)),
+        Value::Array(items) => items.iter().for_each(|item| collect_texts(item, texts)),
+        leaf => texts.extend(leaf.as_str()),
+    }
+}
+
+fn mask_leaves(value: &mut Value, in_manifest: &BTreeSet<String>, secrets: &Secrets) {
     match value {
         Value::Object(fields) => {
-            fields.values_mut().for_each(|field| mask_leaves(field, manifest, secrets));
+            fields.values_mut().for_each(|field| mask_leaves(field, in_manifest, secrets));
             *fields =
                 std::mem::take(fields).into_iter().map(|(key, field)| (secrets.mask(&key), field)).collect();
         }
-        Value::Array(items) => items.iter_mut().for_each(|item| mask_leaves(item, manifest, secrets)),
-        Value::String(text) if manifest.contains(&**text) => *text = secrets.mask(text),
+        Value::Array(items) => items.iter_mut().for_each(|item| mask_leaves(item, in_manifest, secrets)),
+        Value::String(text) if in_manifest.contains(text) => *text = secrets.mask(text),
         Value::Number(number) if !secrets.mask(&number.to_string()).contains(MASK) => {}
         Value::String(_) | Value::Number(_) => *value = MASK.into(),
         Value::Null | Value::Bool(_) => {}

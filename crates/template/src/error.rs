@@ -3,6 +3,7 @@
 use std::fmt::{self, Write};
 use std::sync::Arc;
 
+use crate::supervisor::Interrupted;
 use crate::{Str, Value};
 
 /// How many frames an error keeps. Of a longer chain, the middle is left out.
@@ -36,7 +37,7 @@ pub enum ErrorKind {
     Execution,
     /// The chart itself refused, through `fail` or `required`. The message is its own, unchanged.
     Raised,
-    /// The render went past one of its [`Limits`](crate::Limits).
+    /// The render went past one of its [`Limits`](crate::Limits), or its [supervisor](crate::supervisor) stopped it.
     Limit,
     /// The caller's [`Lookup`](crate::Lookup) failed, so another attempt may succeed.
     Lookup,
@@ -107,6 +108,12 @@ impl Fault {
 impl From<String> for Fault {
     fn from(message: String) -> Self {
         Self::new(ErrorKind::Execution, message)
+    }
+}
+
+impl From<Interrupted> for Fault {
+    fn from(interrupted: Interrupted) -> Self {
+        Self::new(ErrorKind::Limit, interrupted.to_string())
     }
 }
 

@@ -4,12 +4,16 @@ use std::cell::Cell;
 
 use crate::ErrorKind;
 use crate::error::Fault;
+use crate::supervisor::{self, StepReporter};
 use crate::value::memory;
 
 const MIB: usize = 1 << 20;
 
 /// How many bytes copied, scanned or allocated count as one step.
 const BYTES_PER_STEP: usize = 16;
+
+/// The supervisor is asked for this much more than is needed, so that it is asked rarely.
+const HEADROOM: usize = MIB / 4;
 
 /// Nested work checks the stack once in this many levels, and wants this much left for them and a leaf call.
 pub(crate) const LEVELS_PER_STACK_CHECK: usize = 8;
@@ -43,12 +47,26 @@ pub struct Budget {
     steps: Cell<usize>,
     depth: Cell<usize>,
     memory_at_start: isize,
+    /// Up to these amounts, neither the limits nor the supervisor need be consulted.
+    approved_steps: Cell<usize>,
+    approved_text: Cell<usize>,
+    approved_memory: Cell<usize>,
+    reporter: StepReporter,
 }
 
 impl Budget {
-    /// Nothing used yet.
+    /// A budget of which nothing has been used yet.
     pub fn new(limits: Limits) -> Self {
-        Self { limits, steps: Cell::new(0), depth: Cell::new(0), memory_at_start: memory::live() }
+        Self {
+            limits,
+            steps: Cell::new(0),
+            depth: Cell::new(0),
+            memory_at_start: memory::live(),
+            approved_steps: Cell::new(0),
+            approved_text: Cell::new(0),
+            approved_memory: Cell::new(0),
+            reporter: StepReporter::default(),
+        }
     }
 
     /// Records work, leaving the refusal to the next [`Budget::spend`].
@@ -65,28 +83,50 @@ impl Budget {
     #[inline]
     pub(crate) fn spend(&self, steps: usize) -> Result<(), Fault> {
         self.charge(steps);
+        if self.steps.get() > self.approved_steps.get() { self.approve_steps() } else { Ok(()) }
+    }
+
+    #[cold]
+    fn approve_steps(&self) -> Result<(), Fault> {
         if self.steps.get() > self.limits.steps {
             return Err(exceeded("the render takes more than", self.limits.steps, "steps"));
         }
+        self.reporter.advance_to(self.steps.get())?;
+        self.approved_steps.set(self.reporter.next_report().min(self.limits.steps));
         Ok(())
     }
 
-    /// Refuses text of this length.
+    /// Fails unless a text of this length is allowed.
     #[inline]
     pub(crate) fn check_text(&self, length: usize) -> Result<(), Fault> {
+        if length > self.approved_text.get() { self.approve_text(length) } else { Ok(()) }
+    }
+
+    #[cold]
+    fn approve_text(&self, length: usize) -> Result<(), Fault> {
         if length > self.limits.output {
             return Err(exceeded_size("the text is longer than", self.limits.output));
         }
+        let approved = length.saturating_add(HEADROOM).min(self.limits.output);
+        supervisor::reserve_text(approved)?;
+        self.approved_text.set(approved);
         Ok(())
     }
 
-    /// Refuses unless there is room for this many more bytes.
+    /// Fails unless there is room for this many more bytes.
     #[inline]
     pub(crate) fn reserve(&self, bytes: usize) -> Result<(), Fault> {
-        let used = memory::live().wrapping_sub(self.memory_at_start).max(0).cast_unsigned();
-        if used.saturating_add(bytes) > self.limits.memory {
+        let needed = memory::since(self.memory_at_start).saturating_add(bytes);
+        if needed > self.approved_memory.get() { self.approve_memory(needed, bytes) } else { Ok(()) }
+    }
+
+    #[cold]
+    fn approve_memory(&self, needed: usize, not_yet_allocated: usize) -> Result<(), Fault> {
+        if needed > self.limits.memory {
             return Err(exceeded_size("the render needs more memory than", self.limits.memory));
         }
+        supervisor::reserve(not_yet_allocated.saturating_add(HEADROOM))?;
+        self.approved_memory.set(needed.saturating_add(HEADROOM).min(self.limits.memory));
         Ok(())
     }
 

@@ -29,6 +29,11 @@ impl Template {
             .map(|tree| Self(Arc::new(tree)))
     }
 
+    /// The most memory that parsing a source of this length can take.
+    pub fn max_bytes(source_length: usize) -> usize {
+        source_length.saturating_mul(48)
+    }
+
     /// The name that it was parsed under.
     pub fn name(&self) -> &str {
         &self.0.name

@@ -9,13 +9,16 @@ use std::sync::OnceLock;
 
 pub(crate) use archive::{inner_path, unpack};
 pub(crate) use folder::{read_archive, read_folder};
-use windlass_template::Str;
 use windlass_template::yaml::Tree;
+use windlass_template::{Str, supervisor};
 
 use crate::chart::{File, SchemaFile, TemplateFile};
 use crate::metadata::Lock;
 use crate::values::Defaults;
 use crate::{Chart, Error, Metadata, limits};
+
+/// Roughly the memory that one YAML key or value takes once it is loaded.
+const BYTES_PER_VALUE: usize = 256;
 
 /// What a chart and its subcharts have used of the limits on files.
 #[derive(Default)]
@@ -51,12 +54,13 @@ impl Allowance {
         if self.bytes > limits::CHART_BYTES {
             return Err(too_large());
         }
+        // The file is read into a buffer, and then copied.
+        supervisor::reserve(2 * size)?;
         Ok(size)
     }
 
     /// Roughly the memory that what has been counted takes as values.
     fn weight(&self) -> usize {
-        const BYTES_PER_VALUE: usize = 256;
         self.bytes + self.yaml_values * BYTES_PER_VALUE
     }
 
@@ -82,7 +86,10 @@ impl Allowance {
             )));
         }
         self.bytes += tree.size().bytes;
-        if self.bytes > limits::CHART_BYTES { Err(too_large()) } else { Ok(()) }
+        if self.bytes > limits::CHART_BYTES {
+            return Err(too_large());
+        }
+        Ok(supervisor::reserve(self.yaml_values * BYTES_PER_VALUE)?)
     }
 }
 

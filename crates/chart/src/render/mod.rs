@@ -105,7 +105,7 @@ impl Chart {
         if manifests.iter().map(separators).sum::<usize>() > limits::DOCUMENTS {
             let message =
                 format!("the templates give more than the limit of {} documents", limits::DOCUMENTS);
-            return Err(Error::new(ErrorKind::Manifest, message));
+            return Err(Error::new(ErrorKind::Manifest, message).over_render_limit());
         }
         let dropped = |error| warnings.push(format!("{error}, so Helm leaves the document out"));
         let bundle = Bundle::from_rendered(manifests, dialect, dropped).map_err(|error| {

@@ -4,7 +4,7 @@ use std::cell::Cell;
 use std::cmp::Reverse;
 use std::collections::BTreeMap;
 
-use windlass_template::{Dialect, Map, Options, Renderer, Set, Value};
+use windlass_template::{Dialect, Held, Map, Options, Renderer, Set, Value};
 
 use super::RenderRequest;
 use crate::chart::TemplateFile;
@@ -105,6 +105,7 @@ pub(super) fn run<'j>(
     let RenderRequest { dialect, limits, integers, lookup, replay, .. } = *request;
     let mut set = Set::new();
     let mut parsed_bytes = 0;
+    let mut counted = Vec::with_capacity(jobs.len());
     for (Reverse((_, name)), job) in jobs {
         let template = job.file.parsed(name, dialect)?;
         parsed_bytes += template.bytes();
@@ -114,6 +115,7 @@ pub(super) fn run<'j>(
                 "once parsed, the templates take more than the limit of {limit} MiB"
             )));
         }
+        counted.push(Held::new(template.bytes()));
         set.add(&template);
     }
     let lookup = Bridge { cluster: lookup, skipped: Cell::new(false) };

@@ -16,9 +16,11 @@ mod validate;
 use std::collections::{BTreeSet, HashMap};
 use std::sync::Arc;
 
+use windlass_template::supervisor::{self, Interrupted};
 use windlass_template::{Budget, Dialect, Limits, Map, Regex, Str, Value};
 
 use self::validate::Validator;
+use crate::chart::SchemaFile;
 use crate::family::{Family, Id};
 use crate::values::ValuePath;
 use crate::{Error, limits};
@@ -185,6 +187,22 @@ pub(crate) fn pattern_budget() -> Budget {
     Budget::new(Limits { steps: limits::SCHEMA_STEPS, ..Limits::default() })
 }
 
+impl SchemaFile {
+    /// Compiles the schema when it is first needed, and keeps the result for later renders.
+    fn compiled(&self, pattern_budget: &Budget) -> Result<&Result<Schema, String>, Interrupted> {
+        /// Roughly the memory that compiling takes for each byte of the source.
+        const BYTES_PER_BYTE: usize = 16;
+        if let Some(compiled) = self.compiled.get() {
+            return Ok(compiled);
+        }
+        supervisor::reserve(self.source.len() * BYTES_PER_BYTE)?;
+        let compiled = compile::compile(&self.source, pattern_budget);
+        // An interruption looks like an invalid pattern, and must not be kept as an error in the schema.
+        supervisor::reserve(0)?;
+        Ok(self.compiled.get_or_init(|| compiled))
+    }
+}
+
 /// Checks the values of each chart in use against its schema, and lists all that is wrong.
 pub(crate) fn check(
     family: &Family,
@@ -208,8 +226,7 @@ pub(crate) fn check(
         let refuse = |problem: &str| {
             Error::chart(problem).within(&name).hint("--skip-schema-validation renders without the schema")
         };
-        let schema = file.compiled.get_or_init(|| compile::compile(&file.source, &compiling)).as_ref();
-        let schema = schema.map_err(|problem| refuse(problem))?;
+        let schema = file.compiled(&compiling)?.as_ref().map_err(|problem| refuse(problem))?;
         for url in &schema.unchecked {
             if dialect == Dialect::Helm3 && url.starts_with("urn:") {
                 return Err(refuse(&uri::not_opened(url)));

@@ -3,6 +3,7 @@
 use std::collections::HashSet;
 use std::fmt::Display;
 
+use windlass_template::supervisor::StepReporter;
 use windlass_template::{Budget, List, Map, Str, Value};
 
 use super::{NodeId, Pattern, Rule, Schema, Side, Type, canonical};
@@ -20,6 +21,7 @@ const BYTES_PER_STEP: usize = 16;
 pub(super) struct Validator {
     violations: Vec<String>,
     steps: usize,
+    reporter: StepReporter,
 }
 
 /// A limit that was passed.
@@ -38,6 +40,7 @@ impl Validator {
             schema,
             path,
             steps: self.steps,
+            reporter: &self.reporter,
             open: Vec::new(),
             failures: 0,
             messages: Some(Vec::new()),
@@ -65,6 +68,7 @@ struct Run<'a> {
     pattern_budget: &'a Budget,
     path: ValuePath,
     steps: usize,
+    reporter: &'a StepReporter,
     /// The nodes being applied, outermost first, each with the depth of its value.
     open: Vec<(NodeId, usize)>,
     failures: usize,
@@ -381,7 +385,7 @@ impl Run<'_> {
                 limits::SCHEMA_STEPS
             ));
         }
-        Ok(())
+        self.reporter.advance_to(self.steps).map_err(|interrupted| interrupted.to_string())
     }
 }
 

@@ -5,6 +5,7 @@
 
 use std::collections::BTreeSet;
 
+use windlass_template::supervisor::StepReporter;
 use windlass_template::{Dialect, Map, Str, Value};
 
 use super::path::ValuePath;
@@ -31,6 +32,7 @@ pub(crate) struct Merger {
     /// Where the work is. Its length bounds every recursion.
     path: ValuePath,
     steps: usize,
+    reporter: StepReporter,
     /// Whether values that do not fit their defaults go unreported, since a later pass will meet them again.
     quiet: bool,
     /// Whether the maps being merged may hold each other.
@@ -39,8 +41,15 @@ pub(crate) struct Merger {
 
 impl Merger {
     pub(crate) fn new(dialect: Dialect) -> Self {
-        let (warnings, path) = Default::default();
-        Self { dialect, warnings, path, steps: 0, quiet: true, entangled: false }
+        Self {
+            dialect,
+            warnings: BTreeSet::new(),
+            path: ValuePath::default(),
+            steps: 0,
+            reporter: StepReporter::default(),
+            quiet: true,
+            entangled: false,
+        }
     }
 
     pub(crate) fn warn(&mut self, warning: String) {
@@ -57,7 +66,7 @@ impl Merger {
                 "merging the values takes more than the limit of {limit} steps"
             )));
         }
-        Ok(())
+        Ok(self.reporter.advance_to(self.steps)?)
     }
 
     /// Turns the user's values into those that templates see.

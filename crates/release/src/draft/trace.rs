@@ -10,10 +10,10 @@ use windlass_chart::{Chart, RenderRequest, Replay, UserValues};
 use crate::record::objects_of;
 use crate::secrets::SecretData;
 
-/// After so many renders, the values that are still in doubt count as secrets.
-const MOST_RENDERS: usize = 500;
+/// After this many renders, the values that are still undecided count as secrets.
+const MAX_RENDERS: usize = 500;
 
-/// Those of the `candidates`, which are JSON pointers into the request's values, that end up in a Secret. It is
+/// Returns the `candidates`, which are JSON pointers into the request's values, that end up in a Secret. Returns
 /// `None` if the chart cannot be rendered.
 pub(super) fn values_in_secrets(
     chart: &Chart,
@@ -41,19 +41,19 @@ pub(super) fn values_in_secrets(
         candidates.iter().map(|pointer| values.pointer(pointer).unwrap_or(&Value::Null)).collect();
     let mut copied = Vec::new();
     let mut others = Vec::new();
-    for ((pointer, leaf), is_in_data) in candidates.iter().zip(&leaves).zip(unaltered.contains_each(&leaves))
-    {
+    let relations = unaltered.is_quoted_by_each(&leaves).into_iter().zip(unaltered.contains_each(&leaves));
+    for (pointer, (quotes_data, is_in_data)) in candidates.iter().zip(relations) {
         // Altering a document that the chart parses would only break it.
-        if unaltered.is_quoted_by(leaf) {
+        if quotes_data {
             found.insert((*pointer).to_owned());
         } else {
             (if is_in_data { &mut copied } else { &mut others }).push(*pointer);
         }
     }
-    // Most values have no effect on any Secret, so they are tried in groups, which are halved while they have one.
+    // Most values have no effect on any Secret, so they are altered in groups. A group that has an effect is halved.
     let mut groups = vec![&others[..], &copied[..]];
     groups.retain(|group| !group.is_empty());
-    for _ in 0..MOST_RENDERS {
+    for _ in 0..MAX_RENDERS {
         let Some(group) = groups.pop() else { break };
         let first = altered(group, 1);
         match group {
@@ -80,7 +80,7 @@ fn secret_data(chart: &Chart, request: &RenderRequest<'_>, values: &Value) -> Op
     Some(SecretData::of(&objects_of(&documents).ok()?))
 }
 
-/// Makes a text or a number another one of the same shape, so that a chart's checks of it are likely to pass.
+/// Changes a text or a number but keeps its shape, so that the chart's validation is likely to accept it.
 fn alter(leaf: &mut Value, shift: u8) {
     let rotate = |character: char| {
         let (first, count) = match character {
@@ -92,9 +92,9 @@ fn alter(leaf: &mut Value, shift: u8) {
         char::from(first + (character as u8 - first + shift) % count)
     };
     match leaf {
-        // A template has to stay one.
+        // A value that is itself a template must still parse.
         Value::String(text)
-            if text.contains("{{") || !text.contains(|it: char| it.is_ascii_alphanumeric()) =>
+            if text.contains("{{") || !text.contains(|character: char| character.is_ascii_alphanumeric()) =>
         {
             text.push(char::from(b'a' + shift));
         }

@@ -1,8 +1,11 @@
 //! A chart's `crds/` folder, whose objects are created and upgraded but belong to no release.
 
+use std::collections::BTreeSet;
+
 use serde_json::Value;
 use windlass_api::release::CrdPolicy;
 use windlass_api::{Reason, ReconcileError};
+use windlass_task::blocking;
 
 use super::{Entry, Plan, Verb};
 use crate::objects::concede::{Purpose, is_in_effect};
@@ -25,11 +28,12 @@ impl ReleaseContext {
         if self.policy.crds == CrdPolicy::Skip {
             return Ok(());
         }
-        let mut targets = Vec::<Target>::new();
+        let mut targets = Vec::new();
+        let mut keys = BTreeSet::new();
         for crd in crds {
             let target = self.target(crd.clone(), kinds, &mut plan.warnings)?;
             // A chart and its subcharts may each bring one. As in Helm, the first is installed.
-            if targets.iter().all(|earlier| earlier.address != target.address) {
+            if keys.insert(Key::of(&target.address)) {
                 targets.push(target);
             }
         }
@@ -91,7 +95,7 @@ impl ReleaseContext {
         };
         let key = Key::of(&address);
         let target = Box::new(target);
-        Ok(match live.map(|live| diff::changes(&live, &result)) {
+        Ok(match blocking(move || live.map(|live| diff::changes(&live, &result))).await {
             None => Verdict::Apply(target, Box::new(Entry::new(key, Verb::Create))),
             Some(fields) if fields.is_empty() => Verdict::Leave,
             Some(fields) => {

@@ -42,13 +42,15 @@ async fn open(
         None => codec::secret_bytes(secret, "draft").unwrap_or_default(),
     };
     let text = codec::secret_bytes(secret, "plan").unwrap_or_default();
-    Ok((digest(&gzip, &text) == expected).then_some((gzip, text)))
+    let expected = expected.to_owned();
+    Ok(blocking(move || (digest(&gzip, &text) == expected).then_some((gzip, text))).await)
 }
 
 impl Changes {
     /// What the Secret of a held plan shows, unless it has been rewritten since it had this digest.
     pub async fn held_in(actor: &Client, secret: &Value, digest: &str) -> Result<Option<Self>, ApiError> {
-        Ok(open(actor, secret, digest).await?.map(|(_, text)| Self::parse(&String::from_utf8_lossy(&text))))
+        let Some((_, text)) = open(actor, secret, digest).await? else { return Ok(None) };
+        Ok(Some(blocking(move || Self::parse(&String::from_utf8_lossy(&text))).await))
     }
 }
 
@@ -65,7 +67,13 @@ impl ReleaseContext {
         self.drop_plan().await?;
         let address = self.plan_address();
         let Owner { address: owner, uid } = &self.owner;
-        let gzip = blocking(move || codec::compress(&held)).await;
+        let shown = text.to_owned();
+        let (gzip, plan_digest) = blocking(move || {
+            let gzip = codec::compress(&held);
+            let plan_digest = digest(&gzip, shown.as_bytes());
+            (gzip, plan_digest)
+        })
+        .await;
         let mut metadata = json!({"ownerReferences": [
             {"apiVersion": owner.resource.api_version(), "kind": owner.resource.kind, "name": owner.name, "uid": uid},
         ]});
@@ -82,7 +90,7 @@ impl ReleaseContext {
             .apply(&address, &secret, Apply { manager: MANAGER, dry_run: false })
             .await
             .map_err(about(&address))?;
-        Ok(digest(&gzip, text.as_bytes()))
+        Ok(plan_digest)
     }
 
     /// The held plan, unless it is missing or no longer has this digest.

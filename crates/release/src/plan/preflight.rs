@@ -1,6 +1,7 @@
 //! Trying each object of a revision on the API server, so that what cannot work changes nothing.
 
 use std::collections::{BTreeSet, HashMap};
+use std::sync::Arc;
 
 use parking_lot::Mutex;
 use serde_json::Value;
@@ -9,6 +10,7 @@ use windlass_api::{Reason, ReconcileError};
 use windlass_bundle::HookEvent;
 use windlass_bundle::step::STEP;
 use windlass_cluster::{Address, ApiError, Object};
+use windlass_task::blocking;
 
 use super::{Entry, Plan, Verb};
 use crate::draft::Draft;
@@ -56,7 +58,8 @@ struct Coming<'a> {
 impl Preflight<'_> {
     pub(crate) async fn plan(&self, draft: &Draft, secrets: &mut Secrets) -> Result<Plan, ReconcileError> {
         let site = self.site;
-        let hook_objects = draft.record.hook_objects()?;
+        let record = Arc::clone(&draft.record);
+        let hook_objects = blocking(move || record.hook_objects()).await?;
         let installed = if site.policy.crds == CrdPolicy::Skip { &[] } else { &draft.crds[..] };
         let earlier: Vec<_> =
             installed.iter().chain(&hook_objects).filter(|it| is_crd(it)).cloned().collect();
@@ -89,7 +92,9 @@ impl Preflight<'_> {
         self.try_all(&mut plan, &hook_objects).await?;
         let hook_keys = site.hook_keys(&draft.record, &plan.manifest.kinds)?;
         let mut leaving = &self.inventory - &plan.manifest.keys;
-        leaving.retain(|key| !plan.disowned.contains(key) && !hook_keys.contains(key));
+        for key in plan.disowned.iter().chain(&hook_keys) {
+            leaving.remove(key);
+        }
         site.plan_departures(&Vec::from_iter(leaving), &self.previous.passwords, &mut plan).await?;
         Ok(plan)
     }
@@ -130,13 +135,10 @@ impl Preflight<'_> {
         if self.is_rollback && is_job(address) {
             return Ok(None);
         }
-        let creation = |untried| {
-            let is_shown = self.is_detailed && !is_crd(&target.body);
-            let fields = if is_shown { diff::changes(&Value::Null, &target.body) } else { Vec::new() };
-            Ok(Some(Entry { fields, untried, ..Entry::new(key.clone(), Verb::Create) }))
-        };
         if site.is_shared(&target.body) {
-            let Some(live) = site.get(address).await? else { return creation(None) };
+            let Some(live) = site.get(address).await? else {
+                return Ok(Some(self.creation(target, None).await));
+            };
             site.may_join(address, &live)?;
             return Ok((!has_part(&live, &target.body)).then(|| Entry::new(key, Verb::Change)));
         }
@@ -152,27 +154,38 @@ impl Preflight<'_> {
             return if is_listed {
                 Ok(Some(Entry { untried, ..Entry::new(key, Verb::Change) }))
             } else {
-                creation(untried)
+                Ok(Some(self.creation(target, untried).await))
             };
         }
         // One request settles the likely case: a read for a known object, a dry run for a new one.
         if is_listed && let Some(live) = site.get(address).await? {
-            return self.try_change(target, &live, coming).await;
+            return self.try_change(target, live, coming).await;
         }
         let tried = site.dry_run(address, &target.body).await;
         let is_new = is_listed || tried.as_ref().map_or_else(is_refused_by_rbac, |applied| applied.created);
         if !is_new && let Some(live) = site.get(address).await? {
-            return self.try_change(target, &live, coming).await;
+            return self.try_change(target, live, coming).await;
         }
-        creation(tried.err().map(|error| coming.excuse(address, error)).transpose()?)
+        let untried = tried.err().map(|error| coming.excuse(address, error)).transpose()?;
+        Ok(Some(self.creation(target, untried).await))
+    }
+
+    async fn creation(&self, target: &Target, untried: Option<String>) -> Entry {
+        let mut entry = Entry { untried, ..Entry::new(Key::of(&target.address), Verb::Create) };
+        if self.is_detailed && !is_crd(&target.body) {
+            let body = target.body.clone();
+            entry.fields = blocking(move || diff::changes(&Value::Null, &body)).await;
+        }
+        entry
     }
 
     async fn try_change(
         &self,
         target: &Target,
-        live: &Value,
+        live_object: Value,
         coming: &Coming<'_>,
     ) -> Result<Option<Entry>, ReconcileError> {
+        let live = &live_object;
         let site = self.site;
         let address = &target.address;
         let key = Key::of(&target.address);
@@ -214,17 +227,21 @@ impl Preflight<'_> {
                 _ => (Verb::Replace, None, overlaid(live, &body)),
             },
         };
-        if let Some(previous) =
-            previous.filter(|_| is_held_by_old_manager(live) || verb == Verb::Replace || untried.is_some())
-        {
-            diff::drop_removed(&mut result, previous, &target.body);
-        }
-        let fields = diff::changes(live, &result);
-        let ready_before =
-            ready_workload(&key, live).filter(|_| verb == Verb::Replace || takes_pods_down(&fields));
-        let is_change = !fields.is_empty() || verb == Verb::Replace;
+        let keeps_removed_fields = is_held_by_old_manager(live) || verb == Verb::Replace || untried.is_some();
+        let manifests =
+            previous.filter(|_| keeps_removed_fields).map(|old| (old.clone(), target.body.clone()));
+        let workload = ready_workload(&key, live);
         let taken_from =
             if let Ownership::Other(release) = site.name.ownership(live) { Some(release) } else { None };
+        let fields = blocking(move || {
+            if let Some((old, new)) = manifests {
+                diff::drop_removed(&mut result, &old, &new);
+            }
+            diff::changes(&live_object, &result)
+        })
+        .await;
+        let ready_before = workload.filter(|_| verb == Verb::Replace || takes_pods_down(&fields));
+        let is_change = !fields.is_empty() || verb == Verb::Replace;
         Ok(is_change.then_some(Entry { key, verb, fields, untried, ready_before, taken_from }))
     }
 

@@ -1,65 +1,87 @@
-//! Masking: the one way by which text from a chart, a pod or the API server gets out of the engine.
+//! Masking, through which all text from a chart, a pod or the API server passes before it leaves the engine.
 //!
 //! A secret is the data of a Secret, a value that ends up in such data, or a value whose key names a credential.
+//!
+//! Adding a secret takes time in proportion to its length, and masking in proportion to the length of the text. Neither
+//! depends on how many secrets are known.
 
 mod credentials;
 mod fields;
+mod forms;
 mod names;
+mod patterns;
 mod rendered;
+mod store;
 mod values;
 
 use std::collections::BTreeSet;
 use std::ops::Range;
 use std::sync::LazyLock;
 
-use base64::Engine;
-use base64::prelude::{BASE64_STANDARD, BASE64_STANDARD_NO_PAD};
 use regex::Regex;
 use serde_json::Value;
-use windlass_chart::{Chart, Dialect, UserValues};
+use windlass_chart::{Chart, Dialect, UserValues, key_in_message};
 use windlass_cluster::Object;
+use windlass_task::blocking;
 
 use self::credentials::{Position, embedded, is_placeholder, leaves};
+use self::forms::{forms, texts_of};
 use self::names::is_credential_word;
+use self::patterns::{Boundaries, DISTINCTIVE, MAX_PIECE, PatternSet, is_distinctive, is_word};
 use self::rendered::decoded;
 pub(crate) use self::rendered::{SecretData, has_word_beyond};
+use self::store::Store;
 pub use self::values::SecretValues;
 
 pub(crate) const MASK: &str = "***";
-/// Anything shorter would be found everywhere, and masking it would give it away.
-const SHORTEST: usize = 4;
-/// A secret that is shorter than this is masked only where it stands as a word of its own.
-const DISTINCTIVE: usize = 8;
-/// Conditions and Events stay readable, and status stays bounded.
-const LONGEST_MESSAGE: usize = 4000;
+/// A shorter secret would be found everywhere, and masking it would give it away.
+const MIN_SECRET_BYTES: usize = 4;
+/// This keeps conditions and Events readable, and a resource's status small.
+const MAX_MESSAGE_BYTES: usize = 4000;
+/// Only this much of a text is masked to make a message, so that a huge text does not hold up an async thread.
+const MAX_MESSAGE_SOURCE_BYTES: usize = 64 << 10;
+/// The chart is searched once for each key in a message. Keys beyond this number are masked without a search.
+const MAX_KEY_SEARCHES: usize = 100;
 
 static URL_CREDENTIALS: LazyLock<Regex> =
     LazyLock::new(|| Regex::new(r#"://([^ \t\r\n/"']+)@"#).expect("the pattern is valid"));
 
-/// Texts that must not be shown. It has no `Debug`, so that it cannot be logged.
+/// Texts that must not be shown. Cloning is cheap. There is no `Debug`, so that the texts cannot be logged.
 #[derive(Clone, Default)]
 pub struct Secrets {
-    texts: BTreeSet<String>,
-    /// The keys of the values that came from Secrets. A slip in YAML makes a key of a password.
-    keys: BTreeSet<String>,
-    /// Names that everyone knows. A user name such as `postgres` is no reason to hide the chart's.
+    store: Store,
+    /// Names that everyone knows. A user name such as `postgres` is no reason to hide the name of the chart.
     public: Vec<String>,
 }
 
 impl Secrets {
+    /// Runs `add` on a blocking thread, and keeps the secrets that it adds. Async code adds large inputs in this way.
+    pub async fn learn<T: Send + 'static>(&mut self, add: impl FnOnce(&mut Self) -> T + Send + 'static) -> T {
+        let mut extended = self.clone();
+        let (extended, output) = blocking(move || {
+            let output = add(&mut extended);
+            (extended, output)
+        })
+        .await;
+        *self = extended;
+        output
+    }
+
     /// Adds a text, and the parts of it that a program might print alone.
     pub fn add(&mut self, text: &str) {
         let text = text.trim();
-        if text.len() < SHORTEST || !self.texts.insert(text.to_owned()) {
+        if text.len() < MIN_SECRET_BYTES || !self.store.insert_text(text) {
             return;
         }
         let lines =
-            text.lines().flat_map(|line| [line, line.split_once([':', '=']).map_or("", |(_, it)| it)]);
+            text.lines().flat_map(|line| [line, line.split_once([':', '=']).map_or("", |(_, value)| value)]);
         let passwords =
             URL_CREDENTIALS.captures_iter(text).filter_map(|url| url.get(1)?.as_str().split_once(':'));
         let parts = lines.chain(text.split('"')).chain(passwords.map(|(_, password)| password));
         let parts = parts.map(|part| part.trim_matches([' ', '\t', '"', '\'', ',', ';']));
-        self.texts.extend(parts.filter(|part| part.len() >= DISTINCTIVE).map(str::to_owned));
+        for part in parts.filter(|part| part.len() >= DISTINCTIVE) {
+            self.store.insert_text(part);
+        }
     }
 
     /// Adds every text and number in a tree of values.
@@ -92,11 +114,12 @@ impl Secrets {
         match values {
             Value::Array(items) => items.iter().for_each(|item| self.add_keys(item)),
             Value::Object(fields) => {
-                self.keys.extend(fields.keys().cloned());
-                // `dsn: {Tr0ub4dor}` is a key with no value. A plain word there more likely removes a default.
+                fields.keys().for_each(|key| self.store.insert_key(key));
+                // YAML reads `dsn: {Tr0ub4dor}` as a key with no value. If that key is a plain word, the null is more
+                // likely there to remove a default.
                 let is_word = |key: &str| key.chars().all(char::is_alphabetic);
-                let slips = fields.iter().filter(|(key, field)| field.is_null() && !is_word(key));
-                slips.for_each(|(key, _)| self.add(key));
+                let typos = fields.iter().filter(|(key, field)| field.is_null() && !is_word(key));
+                typos.for_each(|(key, _)| self.add(key));
                 fields.values().for_each(|field| self.add_keys(field));
             }
             _ => {}
@@ -114,9 +137,10 @@ impl Secrets {
                 }
             } else if let Some(text) = leaf.value.as_str() {
                 // Prose can look like a setting, and its short words would then be masked everywhere.
-                let shortest = if text.contains(char::is_whitespace) { DISTINCTIVE } else { SHORTEST };
-                let distinctive = embedded(text).into_iter().filter(|place| place.len() >= shortest);
-                distinctive.for_each(|place| self.add(&text[place]));
+                let shortest =
+                    if text.contains(char::is_whitespace) { DISTINCTIVE } else { MIN_SECRET_BYTES };
+                let distinctive = embedded(text).into_iter().filter(|range| range.len() >= shortest);
+                distinctive.for_each(|range| self.add(&text[range]));
             }
         });
     }
@@ -132,7 +156,7 @@ impl Secrets {
         let mut candidates = Vec::new();
         leaves(values, Position::Ordinary, &mut |leaf| {
             let is_trivial =
-                leaf.value.as_str().is_some_and(|text| text.len() < SHORTEST || is_placeholder(text));
+                leaf.value.as_str().is_some_and(|text| text.len() < MIN_SECRET_BYTES || is_placeholder(text));
             candidates.extend((!is_trivial).then_some(leaf.value));
         });
         for (leaf, is_in_data) in candidates.iter().zip(data.contains_each(&candidates)) {
@@ -174,23 +198,21 @@ impl Secrets {
     }
 
     pub(crate) fn merge(&mut self, other: &Self) {
-        self.texts.extend(other.texts.iter().cloned());
-        self.keys.extend(other.keys.iter().cloned());
+        self.store.merge(&other.store);
     }
 
-    /// A warning or an error of a chart, without the keys that came from Secrets. Those that the chart has too stay.
+    /// Masks the keys that came from Secrets in a chart's warning or error, except for keys that the chart has too.
     pub fn without_keys(&self, text: &str, chart: &Chart) -> String {
-        let mut hidden = Vec::new();
-        for key in self.keys.iter().filter(|key| !key.is_empty()) {
-            let forms = [key.clone(), windlass_chart::key_in_message(key)];
-            let found =
-                forms.iter().flat_map(|form| text.match_indices(form).map(|(at, _)| at..at + form.len()));
-            let mut found = found.filter(|place| is_word(text, place)).peekable();
-            if found.peek().is_some() && !chart.mentions(key) {
-                hidden.extend(found);
-            }
-        }
-        hide(text, hidden)
+        let key_forms = |key: &str| [key.to_owned(), key_in_message(key)];
+        let keys = || self.store.segments().flat_map(|segment| &segment.keys);
+        let all_keys: PatternSet = keys().flat_map(|key| key_forms(key)).collect();
+        let found = all_keys.find_in([text], Boundaries::ShortAsWords);
+        let shown = keys().filter(|key| key_forms(key).iter().any(|form| found.contains(form)));
+        let private =
+            shown.enumerate().filter(|(index, key)| *index >= MAX_KEY_SEARCHES || !chart.mentions(key));
+        let private: PatternSet = private.flat_map(|(_, key)| key_forms(key)).collect();
+        // A piece of a very long key may end inside a word.
+        hide(text, private.covered(text, |range| range.len() > MAX_PIECE / 2 || is_word(text, range)))
     }
 
     /// Leaves a name that everyone knows unmasked, even if a Secret has it too.
@@ -204,33 +226,60 @@ impl Secrets {
         self.public.iter().map(String::as_str)
     }
 
-    /// Those that show, in any form, in one of these texts.
+    /// The secrets that appear, in any form, in one of these texts, in sorted order.
     pub(crate) fn found_in(&self, texts: &[&str]) -> Vec<String> {
-        let shows =
-            |secret: &&String| forms(secret).iter().any(|form| texts.iter().any(|it| it.contains(form)));
-        self.texts.iter().filter(shows).cloned().collect()
-    }
-
-    /// `text` without secrets and the credentials in URLs.
-    pub(crate) fn mask(&self, text: &str) -> String {
-        let mut hidden: Vec<Range<usize>> =
-            URL_CREDENTIALS.captures_iter(text).filter_map(|url| Some(url.get(1)?.range())).collect();
-        let candidates = self.texts.iter().filter(|secret| secret.len() <= text.len());
-        for secret in candidates.filter(|secret| !self.public.iter().any(|name| name.contains(*secret))) {
-            hidden.extend(places(secret, text));
+        let mut secrets = BTreeSet::new();
+        for segment in self.store.segments() {
+            let found = segment.patterns.find_in(texts.iter().copied(), Boundaries::Ignored);
+            if !found.is_empty() {
+                let appears = |secret: &str| forms(secret).iter().any(|form| found.contains(form));
+                secrets.extend(segment.texts.iter().filter(|secret| appears(secret)));
+            }
         }
-        hide(text, hidden)
+        secrets.into_iter().map(ToString::to_string).collect()
     }
 
-    /// `text` fit for a condition, an Event or a log: masked, harmless to a terminal, and of bounded length.
+    /// Masks the secrets in a text, and the credentials in its URLs.
+    pub(crate) fn mask(&self, text: &str) -> String {
+        self.mask_start(text, text.len())
+    }
+
+    /// Masks the first `length` bytes of a text, including a secret that begins in them and ends later.
+    fn mask_start(&self, text: &str, length: usize) -> String {
+        let in_urls = URL_CREDENTIALS.captures_iter(text).filter_map(|url| Some(url.get(1)?.range()));
+        let mut hidden: Vec<_> = in_urls.take_while(|range| range.start < length).collect();
+        let searched = &text[..text.ceil_char_boundary(length + MAX_PIECE)];
+        let is_public = |found: &str| self.public.iter().any(|name| name.contains(found));
+        let is_secret =
+            |range: &Range<usize>| is_distinctive(text, range) && !is_public(&text[range.clone()]);
+        for segment in self.store.segments() {
+            hidden.extend(segment.patterns.covered(searched, is_secret));
+        }
+        let hidden = hidden.into_iter().map(|range| range.start..range.end.min(length));
+        hide(&text[..length], hidden.filter(|range| !range.is_empty()).collect())
+    }
+
+    /// Makes a text fit for a condition, an Event or a log: masked, safe for a terminal, and of bounded length.
     pub fn message(&self, text: &str) -> String {
-        let mut message = harmless(&self.mask(text));
-        if message.len() > LONGEST_MESSAGE {
-            message.truncate(message.floor_char_boundary(LONGEST_MESSAGE - "…".len()));
+        let length = text.floor_char_boundary(MAX_MESSAGE_SOURCE_BYTES);
+        let mut message = harmless(&self.mask_start(text, length));
+        if message.len() > MAX_MESSAGE_BYTES || length < text.len() {
+            message.truncate(message.floor_char_boundary(MAX_MESSAGE_BYTES - "…".len()));
             message.push('…');
         }
         message
     }
+}
+
+/// Those of the `candidates` that occur in a text.
+pub(crate) fn occurring_in<'a>(text: &str, candidates: &[&'a str]) -> BTreeSet<&'a str> {
+    /// Up to this number, searching for each candidate in turn is faster than hashing the text.
+    const FEW: usize = 64;
+    if candidates.len() <= FEW {
+        return candidates.iter().copied().filter(|candidate| text.contains(candidate)).collect();
+    }
+    let found = PatternSet::from_iter(candidates).find_in([text], Boundaries::Ignored);
+    candidates.iter().copied().filter(|candidate| found.contains(candidate)).collect()
 }
 
 pub(crate) fn is_secret(object: &Value) -> bool {
@@ -252,82 +301,27 @@ pub(crate) fn harmless(text: &str) -> String {
 
 /// Replaces some parts of a text, which may overlap, with the mask.
 fn hide(text: &str, mut hidden: Vec<Range<usize>>) -> String {
-    hidden.sort_unstable_by_key(|place| place.start);
+    hidden.sort_unstable_by_key(|range| range.start);
     let mut masked = String::new();
     let mut copied = 0;
-    for place in hidden {
-        if place.start > copied || masked.is_empty() {
-            masked.extend([&text[copied..place.start], MASK]);
+    for range in hidden {
+        if range.start > copied || masked.is_empty() {
+            masked.extend([&text[copied..range.start], MASK]);
         }
-        copied = copied.max(place.end);
+        copied = copied.max(range.end);
     }
     masked + &text[copied..]
 }
 
-/// Where a secret shows in a text, in any of its forms.
-fn places(secret: &str, text: &str) -> Vec<Range<usize>> {
-    let mut found = Vec::new();
-    for form in forms(secret).iter().filter(|form| text.contains(*form)) {
-        let places = text.match_indices(form).map(|(at, _)| at..at + form.len());
-        found.extend(places.filter(|place| stands_out(text, place)));
-    }
-    found
-}
-
-/// The ways in which a template prints a text or a number. Go gives a large float an exponent.
-fn texts_of(leaf: &Value) -> Vec<String> {
-    match leaf {
-        Value::String(text) => vec![text.clone()],
-        Value::Number(number) => {
-            let large = number.as_f64().filter(|float| float.abs() >= 1e6).map(|float| format!("{float:e}"));
-            let parts = large.as_ref().and_then(|text| text.split_once('e'));
-            let as_go = parts.map(|(digits, exponent)| format!("{digits}e+{exponent:0>2}"));
-            as_go.into_iter().chain([number.to_string()]).collect()
-        }
-        _ => Vec::new(),
-    }
-}
-
-/// The ways in which a secret may be written.
-fn forms(secret: &str) -> BTreeSet<String> {
-    let quoted = Value::from(secret).to_string();
-    let quoted = &quoted[1..quoted.len() - 1];
-    let as_go_json = quoted.replace('<', r"\u003c").replace('>', r"\u003e").replace('&', r"\u0026");
-    let in_url = url::form_urlencoded::byte_serialize(secret.as_bytes()).collect();
-    let mut forms = BTreeSet::from([
-        secret.to_owned(),
-        quoted.to_owned(),
-        as_go_json,
-        in_url,
-        BASE64_STANDARD.encode(secret),
-    ]);
-    if secret.len() >= DISTINCTIVE {
-        // Inside a longer encoded text, it starts at one of three offsets and shares its edges with its neighbours.
-        for offset in 0..3 {
-            let bytes = &secret.as_bytes()[offset..];
-            forms.insert(BASE64_STANDARD_NO_PAD.encode(&bytes[..bytes.len() / 3 * 3]));
-        }
-    }
-    forms
-}
-
-/// Whether a part of a text is unlikely to be there by chance.
-fn stands_out(text: &str, place: &Range<usize>) -> bool {
-    place.len() >= DISTINCTIVE || is_word(text, place)
-}
-
-fn is_word(text: &str, place: &Range<usize>) -> bool {
-    let neighbours = [text[..place.start].chars().next_back(), text[place.end..].chars().next()];
-    !neighbours.into_iter().flatten().any(char::is_alphanumeric)
-}
-
 #[cfg(test)]
 mod tests {
+    use base64::Engine;
+    use base64::prelude::BASE64_STANDARD;
     use serde_json::json;
 
     use super::*;
 
-    fn knowing(secret: &str) -> Secrets {
+    fn with_secret(secret: &str) -> Secrets {
         let mut secrets = Secrets::default();
         secrets.add(secret);
         secrets
@@ -335,7 +329,7 @@ mod tests {
 
     #[test]
     fn a_secret_is_masked_however_it_is_quoted_or_encoded() {
-        let secrets = knowing("p<a\"ss w&rd");
+        let secrets = with_secret("p<a\"ss w&rd");
 
         for shown in ["p<a\"ss w&rd", r#"p<a\"ss w&rd"#, r#"p\u003ca\"ss w\u0026rd"#, "p%3Ca%22ss+w%26rd"] {
             assert_eq!(secrets.mask(&format!("got {shown}!")), "got ***!");
@@ -348,24 +342,25 @@ mod tests {
 
     #[test]
     fn a_setting_from_a_secret_file_is_masked_alone() {
-        let secrets = knowing("[db]\npassword = \"correct-horse\"\nurl: postgres://app:battery-staple@db\n");
+        let secrets =
+            with_secret("[db]\npassword = \"correct-horse\"\nurl: postgres://app:battery-staple@db\n");
         assert_eq!(secrets.mask("tried correct-horse and battery-staple"), "tried *** and ***");
     }
 
     #[test]
     fn a_short_secret_is_masked_only_as_a_word() {
-        assert_eq!(knowing("admin").mask("admin is no administrator"), "*** is no administrator");
+        assert_eq!(with_secret("admin").mask("admin is no administrator"), "*** is no administrator");
     }
 
     #[test]
     fn overlapping_secrets_leave_nothing_of_either() {
-        let mut secrets = knowing("abcdefgh12");
+        let mut secrets = with_secret("abcdefgh12");
         secrets.add("gh12345678");
         assert_eq!(secrets.mask("abcdefgh12345678."), "***.");
     }
 
     #[test]
-    fn credentials_in_a_url_are_masked_unasked() {
+    fn credentials_in_a_url_are_masked_without_being_known() {
         let masked = Secrets::default().mask("get https://ada:p@ss@example.com/a@b failed");
         assert_eq!(masked, "get https://***@example.com/a@b failed");
     }
@@ -392,7 +387,7 @@ mod tests {
     }
 
     #[test]
-    fn a_slip_that_made_a_key_of_a_secret_is_masked_and_common_words_are_not() {
+    fn a_typo_that_turned_a_secret_into_a_key_is_masked_and_common_words_are_not() {
         let mut secrets = Secrets::default();
         secrets
             .add_values_from(&Value::Null, &json!({"dsn": {"Tr0ub4dor": null}, "limits": {"memory": null}}));
@@ -404,9 +399,47 @@ mod tests {
     fn a_message_is_masked_before_it_is_cut_and_cannot_steer_a_terminal() {
         let text = format!("\x1b[2J{}correct-horse and more", "é".repeat(1991));
 
-        let message = knowing("correct-horse").message(&text);
+        let message = with_secret("correct-horse").message(&text);
 
         assert!(message.starts_with(r"\u{1b}[2J") && message.ends_with('…') && !message.contains("cor"));
-        assert!(message.len() <= LONGEST_MESSAGE);
+        assert!(message.len() <= MAX_MESSAGE_BYTES);
+    }
+
+    #[test]
+    fn a_secret_that_crosses_the_end_of_a_messages_source_is_masked() {
+        let count = MAX_MESSAGE_SOURCE_BYTES / "correct-horse".len() + 10;
+        assert_eq!(with_secret("correct-horse").message(&"correct-horse".repeat(count)), "***…");
+    }
+
+    #[test]
+    fn each_line_of_a_large_secret_is_masked_and_found() {
+        let lines: Vec<_> = (0..3000).map(|number| format!("user{number:06}")).collect();
+        let mut secrets = Secrets::default();
+        secrets.merge(&with_secret(&lines.join("\n")));
+
+        for line in &lines {
+            assert_eq!(secrets.mask(&format!("{line}, user999999")), "***, user999999");
+        }
+        assert_eq!(secrets.found_in(&["user002000", "is user000007"]), ["user000007", "user002000"]);
+    }
+
+    #[test]
+    fn a_public_name_is_not_masked() {
+        let mut secrets = with_secret("postgres");
+        secrets.add("postgres-password");
+        secrets.make_public("postgresql");
+        assert_eq!(secrets.mask("postgresql: postgres-password"), "postgresql: ***");
+    }
+
+    #[test]
+    fn only_keys_that_the_chart_does_not_have_are_masked() {
+        let files =
+            [("Chart.yaml", "{apiVersion: v2, name: db, version: 1.0.0}"), ("values.yaml", "auth: {}")];
+        let mut secrets = Secrets::default();
+        secrets.add_values_from(&Value::Null, &json!({"auth": {"hunter": 1}}));
+
+        let masked = secrets.without_keys("auth.hunter is not hunters", &Chart::from_files(files).unwrap());
+
+        assert_eq!(masked, "auth.*** is not hunters");
     }
 }

@@ -1,15 +1,12 @@
-//! What the Secrets among some objects hold.
+//! The data of the Secrets among rendered objects, and which values it was made from.
 
-use std::collections::BTreeMap;
-
-use aho_corasick::Input;
-use aho_corasick::automaton::Automaton;
-use aho_corasick::nfa::noncontiguous::NFA;
 use base64::Engine;
 use base64::prelude::BASE64_STANDARD;
 use serde_json::Value;
 
-use super::{SHORTEST, forms, is_secret, stands_out, texts_of};
+use super::forms::{forms, texts_of};
+use super::patterns::{Boundaries, PatternSet};
+use super::{MIN_SECRET_BYTES, is_secret, occurring_in};
 
 /// The data of some Secrets, both as it is written and decoded, without their names and keys.
 #[derive(PartialEq, Eq)]
@@ -35,45 +32,34 @@ impl SecretData {
     ///
     /// A chart may have thousands of values, so the data is searched once for all of them.
     pub(crate) fn contains_each(&self, leaves: &[&Value]) -> Vec<bool> {
-        let mut is_in_data = vec![false; leaves.len()];
         let longest = self.0.iter().map(String::len).max().unwrap_or_default();
-        let mut patterns = BTreeMap::<String, Vec<usize>>::new();
-        for (index, leaf) in leaves.iter().enumerate() {
-            let texts = texts_of(leaf);
-            for text in
-                texts.iter().map(|text| text.trim()).filter(|text| (1..=longest).contains(&text.len()))
-            {
-                if text.contains('\n') && self.has_lines_of(text) {
-                    is_in_data[index] = true;
-                }
-                for form in forms(text) {
-                    patterns.entry(form).or_default().push(index);
-                }
-            }
-        }
-        // The limit is billions of states. Past it, a value is taken for a secret rather than shown.
-        let Ok(searcher) = NFA::new(patterns.keys()) else { return vec![true; leaves.len()] };
-        let mut owners: Vec<_> = patterns.into_values().collect();
-        for data in &self.0 {
-            let matches = searcher.try_find_overlapping_iter(Input::new(data)).into_iter().flatten();
-            for found in matches.filter(|found| stands_out(data, &found.range())) {
-                owners[found.pattern()].drain(..).for_each(|index| is_in_data[index] = true);
-            }
-        }
-        is_in_data
+        let candidates = |leaf: &&Value| -> Vec<String> {
+            let texts = texts_of(leaf).into_iter().map(|text| text.trim().to_owned());
+            texts.filter(|text| (1..=longest).contains(&text.len())).collect()
+        };
+        let candidates: Vec<_> = leaves.iter().map(candidates).collect();
+        let texts = || candidates.iter().flatten();
+        let data = || self.0.iter().map(String::as_str);
+        let whole: PatternSet = texts().flat_map(|text| forms(text)).collect();
+        let whole = whole.find_in(data(), Boundaries::ShortAsWords);
+        let lines = texts().filter(|text| text.contains('\n')).flat_map(|text| text.lines().map(str::trim));
+        let lines = lines.collect::<PatternSet>().find_in(data(), Boundaries::Ignored);
+        let is_in_data = |text: &String| {
+            forms(text).iter().any(|form| whole.contains(form))
+                || (text.contains('\n') && text.lines().all(|line| lines.contains(line.trim())))
+        };
+        candidates.iter().map(|texts| texts.iter().any(is_in_data)).collect()
     }
 
-    fn has_lines_of(&self, text: &str) -> bool {
-        self.0
-            .iter()
-            .any(|data| text.len() <= data.len() && text.lines().all(|line| data.contains(line.trim())))
-    }
-
-    /// Whether a value is a document that has some of the data in it, as an entry of `extraObjects` may be.
-    pub(crate) fn is_quoted_by(&self, leaf: &Value) -> bool {
-        let document = leaf.as_str().filter(|text| text.contains(['\n', '{']));
-        let mut data = self.0.iter().map(|data| data.trim()).filter(|data| data.len() >= SHORTEST);
-        document.is_some_and(|document| data.any(|data| document.contains(data)))
+    /// For each value, whether it is a document that contains some of the data, as an entry of `extraObjects` may.
+    pub(crate) fn is_quoted_by_each(&self, leaves: &[&Value]) -> Vec<bool> {
+        let data = self.0.iter().map(|data| data.trim()).filter(|data| data.len() >= MIN_SECRET_BYTES);
+        let data: PatternSet = data.collect();
+        let quotes_data = |leaf: &&Value| {
+            let document = leaf.as_str().filter(|text| text.contains(['\n', '{']));
+            !data.find_in(document, Boundaries::Ignored).is_empty()
+        };
+        leaves.iter().map(quotes_data).collect()
     }
 }
 
@@ -86,9 +72,10 @@ pub(super) fn decoded(entry: &Value) -> Option<String> {
 /// Whether an entry of a Secret is a single word, as a password is, that is not among the `values`.
 pub(crate) fn has_word_beyond(secret: &Value, values: &Value) -> bool {
     let entries = |field: &str| secret[field].as_object().into_iter().flat_map(|data| data.values());
-    let mut texts = entries("stringData").flat_map(texts_of).chain(entries("data").filter_map(decoded));
-    let values = values.to_string();
-    texts.any(|text| {
-        !text.contains(char::is_whitespace) && !forms(&text).iter().any(|form| values.contains(form))
-    })
+    let texts = entries("stringData").flat_map(texts_of).chain(entries("data").filter_map(decoded));
+    let words: Vec<_> =
+        texts.filter(|text| !text.contains(char::is_whitespace)).map(|word| forms(&word)).collect();
+    let all_forms: Vec<_> = words.iter().flatten().map(String::as_str).collect();
+    let in_values = occurring_in(&values.to_string(), &all_forms);
+    words.iter().any(|forms| !forms.iter().any(|form| in_values.contains(form.as_str())))
 }

@@ -7,15 +7,13 @@ use crate::error::Fault;
 use crate::go::{quote::quoted, strings};
 use crate::syntax::{self, Definition, Span, Tree};
 use crate::value::memory::Held;
-use crate::{Error, ErrorKind, Str, Value};
+use crate::{Error, ErrorKind, Str, Template, Value};
 
 /// As in Helm, `include` refuses a template that is already being included more often than this.
 const MAX_SELF_INCLUDES: usize = 1000;
 
 /// The file name of text given to `tpl`.
 const TPL_NAME: &str = "<tpl>";
-/// The most that a tree takes for each byte of its source.
-const TREE_BYTES_PER_BYTE: usize = 48;
 const TPL_CACHE_BYTES: usize = 32 << 20;
 
 /// Text that was given to `tpl`, parsed. It counts as the render's memory.
@@ -121,10 +119,7 @@ impl Renderer<'_> {
         if let Some(parsed) = self.tpl_cache.get(source) {
             return Ok(Rc::clone(parsed));
         }
-        self.host
-            .budget
-            .reserve(source.len().saturating_mul(TREE_BYTES_PER_BYTE))
-            .map_err(Fault::unplaced)?;
+        self.host.budget.reserve(Template::max_bytes(source.len())).map_err(Fault::unplaced)?;
         let tree = syntax::parse(TPL_NAME.into(), source.clone(), self.host.dialect, &[])?;
         self.host.budget.charge_bytes(tree.bytes());
         if self.tpl_cache_bytes > TPL_CACHE_BYTES {

@@ -11,6 +11,12 @@ pub(crate) fn live() -> isize {
     LIVE.get()
 }
 
+/// By how much the count has grown since an earlier reading of [`live`].
+#[inline]
+pub(crate) fn since(start: isize) -> usize {
+    live().wrapping_sub(start).max(0).cast_unsigned()
+}
+
 pub(crate) fn acquire(bytes: usize) {
     LIVE.set(LIVE.get().wrapping_add_unsigned(bytes));
 }
@@ -21,10 +27,11 @@ pub(crate) fn release(bytes: usize) {
 
 /// Counts bytes that are not in a value, such as those of a parsed template, for as long as it lives.
 #[derive(Debug)]
-pub(crate) struct Held(usize);
+pub struct Held(usize);
 
 impl Held {
-    pub(crate) fn new(bytes: usize) -> Self {
+    /// Starts counting this many bytes on the current thread.
+    pub fn new(bytes: usize) -> Self {
         acquire(bytes);
         Self(bytes)
     }
