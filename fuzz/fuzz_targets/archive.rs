@@ -1,4 +1,4 @@
-//! A chart as a tar file. The target mends its checksums and compresses it, so that changes reach the loader.
+//! A chart as a tar file. The target fixes its checksums and compresses it, so that mutations reach the loader.
 
 #![no_main]
 

@@ -1,4 +1,4 @@
-//! Documents as a template gives them, as a user writes them, and as a release's record holds them.
+//! Documents as a template renders them, as a user writes them, and as a release Secret stores them.
 
 #![no_main]
 

@@ -1,4 +1,4 @@
-//! Text that is read as a URL, a path and an encoding, by templates and as the place of a repository.
+//! Text that templates read as a URL, a path and an encoding, and that is read as a repository's location.
 
 #![no_main]
 

@@ -52,7 +52,7 @@ impl Document {
     /// The objects, as Helm and `kubectl` would send them. A list gives its items, and each has an
     /// `apiVersion` and a `kind`.
     pub fn objects(&self) -> Result<Vec<Value>, Error> {
-        // In a manifest a line break follows the text, and a block scalar at its end takes that in.
+        // In a manifest a line break follows the text, and a block scalar at the end of the text includes that break.
         let text = format!("{}\n", self.text);
         let mut objects = Vec::new();
         for (lines_before, text) in yaml::documents(&text).map_err(|error| Error::new(&self.source, error))? {
@@ -86,7 +86,7 @@ pub(crate) fn objects_in(text: &str) -> Result<Vec<Value>, yaml::Error> {
     Ok(objects)
 }
 
-/// Adds the object at `node`, or its items. Those of a typed list may leave their type to the list.
+/// Adds the object at `node` or, if it is a list, its items. The items of a typed list may omit their own type.
 fn collect(node: Node, list_type: Option<[&str; 2]>, objects: &mut Vec<Value>) -> Result<(), yaml::Error> {
     if node.is_null() {
         return Ok(());

@@ -57,7 +57,7 @@ pub enum DeletePolicy {
     HookSucceeded,
     /// If it fails.
     HookFailed,
-    /// A word that means nothing to Helm, though it does displace the default.
+    /// A value that Helm does not know. It has no effect, except that the default policy no longer applies.
     #[serde(untagged)]
     Other(String),
 }
@@ -70,19 +70,19 @@ pub enum OutputLogPolicy {
     HookSucceeded,
     /// If it fails.
     HookFailed,
-    /// A word that means nothing to Helm.
+    /// A value that Helm does not know.
     #[serde(untagged)]
     Other(String),
 }
 
-/// What a document is to its release.
-pub(crate) enum Role {
+/// Whether a document is a hook or a part of the manifest.
+pub(crate) enum DocumentRole {
     Resource(Document),
     Hook(Hook),
     UnknownHook(yaml::Error),
 }
 
-impl Role {
+impl DocumentRole {
     /// Reads the fields that Helm reads before it sorts a document, and fails where it would.
     pub(crate) fn of(source: &str, text: &str) -> Result<Self, yaml::Error> {
         let tree = yaml::parse(text)?;

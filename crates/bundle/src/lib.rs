@@ -20,7 +20,7 @@ pub use manifest::split as split_documents;
 pub use order::{Rank, install_rank, uninstall_rank};
 use windlass_template::{Dialect, yaml};
 
-use crate::hook::Role;
+use crate::hook::DocumentRole;
 
 /// Everything that one revision puts in a cluster.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
@@ -38,7 +38,7 @@ pub struct Bundle {
 impl Bundle {
     /// Splits, checks and sorts rendered templates, given as path and text, as Helm does.
     ///
-    /// Helm drops a hook with an unknown event. So does this, and calls `dropped` to say why.
+    /// Like Helm, this drops a hook with an unknown event. It then calls `dropped` with the reason.
     pub fn from_rendered<'a>(
         files: impl IntoIterator<Item = (&'a str, &'a str)>,
         dialect: Dialect,
@@ -54,10 +54,10 @@ impl Bundle {
                 lines += memchr::memchr_iter(b'\n', &file.as_bytes()[counted..range.start]).count();
                 counted = range.start;
                 let locate = |error: yaml::Error| Error::new(source, error.below(lines));
-                match Role::of(source, &file[range.clone()]).map_err(locate)? {
-                    Role::Resource(document) => bundle.manifest.push(document),
-                    Role::Hook(hook) => bundle.hooks.push(hook),
-                    Role::UnknownHook(error) => dropped(locate(error)),
+                match DocumentRole::of(source, &file[range.clone()]).map_err(locate)? {
+                    DocumentRole::Resource(document) => bundle.manifest.push(document),
+                    DocumentRole::Hook(hook) => bundle.hooks.push(hook),
+                    DocumentRole::UnknownHook(error) => dropped(locate(error)),
                 }
             }
         }
@@ -71,7 +71,8 @@ impl Bundle {
         for (lines_before, text) in yaml::documents(&text).map_err(|error| Error::new(source, error))? {
             let locate = |error: yaml::Error| Error::new(source, error.below(lines_before));
             let objects = document::objects_in(text).map_err(locate)?;
-            // Anything but one object in YAML is rewritten, so that each object has its own place in the order.
+            // A document that is not a single YAML object is rewritten as one document for each object, so that each
+            // can be sorted by its kind.
             let is_single = objects.len() == 1
                 && yaml::parse(text).is_ok_and(|tree| tree.root().get("items").is_none())
                 && !text.trim_start().starts_with('{');
@@ -81,22 +82,22 @@ impl Bundle {
                 objects.iter().map(yaml::json_to_string).collect()
             };
             for text in texts {
-                match Role::of(source, text.strip_suffix('\n').unwrap_or(&text)).map_err(locate)? {
-                    Role::Resource(document) => bundle.manifest.push(document),
-                    Role::Hook(hook) => bundle.hooks.push(hook),
-                    Role::UnknownHook(error) => return Err(locate(error)),
+                match DocumentRole::of(source, text.strip_suffix('\n').unwrap_or(&text)).map_err(locate)? {
+                    DocumentRole::Resource(document) => bundle.manifest.push(document),
+                    DocumentRole::Hook(hook) => bundle.hooks.push(hook),
+                    DocumentRole::UnknownHook(error) => return Err(locate(error)),
                 }
             }
         }
         Ok(bundle.sorted(Dialect::Helm4))
     }
 
-    /// The `manifest` of a Helm release record.
+    /// The `manifest` of a Helm release Secret.
     pub fn manifest_text(&self) -> String {
         self.manifest.iter().flat_map(Document::framed).collect()
     }
 
-    /// The documents of a release record's `manifest`, in its order: the inverse of [`Bundle::manifest_text`].
+    /// The documents of a release Secret's `manifest`, in order. This is the inverse of [`Bundle::manifest_text`].
     pub fn parse_manifest(text: &str) -> Result<Vec<Document>, Error> {
         manifest::parse(text)
     }

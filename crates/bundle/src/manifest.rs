@@ -1,4 +1,4 @@
-//! Cutting text into documents: a rendered template, or the manifest of a release record.
+//! Splits a rendered template, or the manifest of a release Secret, into documents.
 
 use std::ops::Range;
 
@@ -10,8 +10,8 @@ use crate::{Document, Error};
 /// What precedes the name of each document's source in a manifest.
 pub(crate) const HEADER: &str = "---\n# Source: ";
 
-/// Where the documents of a rendered template are. Helm cuts at any `---` that starts a line, even
-/// inside a scalar, and takes the white space around it along.
+/// The ranges of the documents in a rendered template. Helm splits at any `---` that starts a line, even inside a
+/// scalar, and drops the white space around it.
 pub fn split(file: &str, dialect: Dialect) -> Vec<Range<usize>> {
     let after_separator = |at: usize| file.len() - file[at + 3..].trim_ascii_start().len();
     let mut start = file.len() - file.trim_start().len();

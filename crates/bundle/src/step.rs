@@ -1,6 +1,6 @@
-//! Steps: the order in which a manifest's objects go in, written as annotations so that a record alone has it.
+//! Steps, which order the objects of a manifest. They are annotations, so the release Secret alone has the order.
 //!
-//! A step is a workload and the objects around it. Objects of no step go in first and out last.
+//! A step is a workload and the objects that belong with it. Objects without a step are applied first and deleted last.
 
 use std::fmt;
 
@@ -8,13 +8,13 @@ use std::fmt;
 pub const STEP: &str = "windlass.dev/step";
 /// On a step's workload, the [`Edge`]s that it waits for.
 pub const AFTER: &str = "windlass.dev/after";
-/// On a step's workload, any text that should come back with reports on the step.
+/// On a step's workload, any text that should be returned with the step's reports.
 pub const FACTS: &str = "windlass.dev/facts";
-/// The label of an object that several releases contribute to. It belongs to their steps' workloads, and goes
-/// with the last of those.
+/// The label of an object that several releases contribute to. The workloads of their steps own the object, so it is
+/// deleted with the last of them.
 pub const SHARED: &str = "windlass.dev/shared";
 
-/// How far a step must have got.
+/// The state that a step must have reached.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Milestone {
     /// A pod of its current revision runs.
@@ -28,7 +28,7 @@ pub enum Milestone {
 impl Milestone {
     const ALL: [Self; 3] = [Self::Started, Self::Healthy, Self::Completed];
 
-    /// As it stands in an annotation, and in a sentence.
+    /// The name that annotations and messages use.
     pub fn word(self) -> &'static str {
         match self {
             Self::Started => "started",
@@ -43,7 +43,7 @@ impl Milestone {
 pub struct Edge {
     /// The step that comes first.
     pub step: String,
-    /// How far that must have got.
+    /// The state that the earlier step must have reached.
     pub until: Milestone,
 }
 
@@ -57,7 +57,7 @@ impl Edge {
     pub fn split(text: &str) -> Option<Vec<Self>> {
         let edge = |text: &str| {
             let (step, word) = text.split_once('=')?;
-            let until = Milestone::ALL.into_iter().find(|it| it.word() == word)?;
+            let until = Milestone::ALL.into_iter().find(|milestone| milestone.word() == word)?;
             Some(Self { step: step.to_owned(), until })
         };
         text.split_terminator(',').map(edge).collect()

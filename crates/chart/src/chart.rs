@@ -6,7 +6,7 @@ use std::sync::{Mutex, OnceLock, PoisonError};
 
 use windlass_template::{Dialect, Str, Template, supervisor};
 
-use crate::load::{self, Allowance};
+use crate::load::{self, LoadBudget};
 use crate::metadata::Lock;
 use crate::schema::Schema;
 use crate::values::Defaults;
@@ -38,7 +38,7 @@ pub(crate) struct File {
 /// A file of `templates/`.
 pub(crate) struct TemplateFile {
     pub source: File,
-    /// One for each name that it has had, since a subchart can have several aliases.
+    /// The parsed template for each dialect and name. The name varies, because a subchart can have several aliases.
     parsed: Mutex<Vec<(Dialect, Template)>>,
 }
 
@@ -51,8 +51,8 @@ pub(crate) struct SchemaFile {
 impl Chart {
     /// Loads a `.tgz`.
     pub fn from_archive(archive: &[u8]) -> Result<Self, Error> {
-        let mut allowance = Allowance::default();
-        load::assemble(load::unpack(archive, &mut allowance)?, &mut allowance, 0)?.of_known_format()
+        let mut budget = LoadBudget::default();
+        load::assemble(load::unpack(archive, &mut budget)?, &mut budget, 0)?.of_known_format()
     }
 
     /// Loads a `.tgz` from a file.
@@ -62,23 +62,22 @@ impl Chart {
 
     /// Loads a folder, without what its `.helmignore` excludes. Like Helm, it follows symbolic links.
     pub fn from_dir(folder: impl AsRef<Path>) -> Result<Self, Error> {
-        let mut allowance = Allowance::default();
-        load::assemble(load::read_folder(folder.as_ref(), &mut allowance)?, &mut allowance, 0)?
-            .of_known_format()
+        let mut budget = LoadBudget::default();
+        load::assemble(load::read_folder(folder.as_ref(), &mut budget)?, &mut budget, 0)?.of_known_format()
     }
 
     /// Loads files given as path and content, with paths such as `templates/service.yaml`.
     pub fn from_files(
         files: impl IntoIterator<Item = (impl AsRef<str>, impl AsRef<[u8]>)>,
     ) -> Result<Self, Error> {
-        let mut allowance = Allowance::default();
+        let mut budget = LoadBudget::default();
         let files = files.into_iter().map(|(path, data)| {
             let path = load::inner_path(path.as_ref())?;
             let data = data.as_ref();
-            allowance.take(&path, data.len() as u64)?;
+            budget.take(&path, data.len() as u64)?;
             Ok(File::new(path, data))
         });
-        load::assemble(files.collect::<Result<_, Error>>()?, &mut allowance, 0)?.of_known_format()
+        load::assemble(files.collect::<Result<_, Error>>()?, &mut budget, 0)?.of_known_format()
     }
 
     /// The content of `Chart.yaml`.
@@ -102,7 +101,7 @@ impl Chart {
             || self.subcharts.iter().any(|subchart| subchart.mentions(text))
     }
 
-    /// At least the bytes of its files and its subcharts' files. Those of a subchart in a folder count twice.
+    /// An upper bound on the bytes of the chart's and its subcharts' files. A subchart in a folder counts twice.
     pub fn unpacked_size(&self) -> usize {
         let own: usize = self.sources.iter().map(|file| file.data.len()).sum();
         own + self.subcharts.iter().map(Self::unpacked_size).sum::<usize>()

@@ -27,12 +27,12 @@ struct Details {
 #[derive(Clone, Debug)]
 enum Cause {
     Message(String),
-    Syntax { problem: String, place: Place },
+    Syntax { problem: String, position: SourcePosition },
     Template(windlass_template::Error),
     Violations(Vec<String>),
 }
 
-/// What is at fault.
+/// The cause of an error.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum ErrorKind {
     /// The chart is malformed, incomplete, over a limit, or a library.
@@ -69,11 +69,12 @@ impl Error {
         Self::new(ErrorKind::Values, message)
     }
 
-    /// A fault in `source`, the text that was being read.
+    /// A syntax error in `source`, the text that was being read.
     pub(crate) fn yaml(kind: ErrorKind, error: &yaml::Error, source: &[u8]) -> Self {
-        let place = Place::new(source, error.line(), error.column());
-        let hint = place.likely_slip(source);
-        let mut error = Self::with_cause(kind, Cause::Syntax { problem: error.problem().to_owned(), place });
+        let position = SourcePosition::new(source, error.line(), error.column());
+        let hint = position.likely_typo(source);
+        let mut error =
+            Self::with_cause(kind, Cause::Syntax { problem: error.problem().to_owned(), position });
         error.0.hint = hint;
         error
     }
@@ -82,13 +83,13 @@ impl Error {
         Self::with_cause(ErrorKind::Schema, Cause::Violations(violations))
     }
 
-    /// Adds a way out, for a user at a terminal.
+    /// Adds a hint on how to fix the error, for a user at a terminal.
     pub(crate) fn hint(mut self, hint: &'static str) -> Self {
         self.0.hint = Some(hint);
         self
     }
 
-    /// What is at fault.
+    /// The cause of the error.
     pub fn kind(&self) -> ErrorKind {
         self.0.kind
     }
@@ -122,7 +123,7 @@ impl Error {
             Cause::Violations(all) => {
                 all.iter().fold(SCHEMA_HEADING.to_owned(), |text, one| format!("{text}\n  {}", Harmless(one)))
             }
-            Cause::Syntax { problem, place: Place { line, column, before, after } } => {
+            Cause::Syntax { problem, position: SourcePosition { line, column, before, after } } => {
                 let margin = " ".repeat(line.to_string().len());
                 let indent: String = before.chars().map(|c| if c == '\t' { c } else { ' ' }).collect();
                 let file = file.as_deref().unwrap_or("<input>");
@@ -132,8 +133,8 @@ impl Error {
                 } else {
                     ("", "")
                 };
-                let place = format!("{margin}--> {of}{file}:{line}:{column}");
-                format!("{heading}{problem}\n{place}\n{line} | {before}{after}\n{margin} | {indent}^")
+                let position = format!("{margin}--> {of}{file}:{line}:{column}");
+                format!("{heading}{problem}\n{position}\n{line} | {before}{after}\n{margin} | {indent}^")
             }
         };
         hint.iter().fold(body, |body, hint| format!("{body}\nhint: {hint}"))
@@ -167,10 +168,12 @@ impl fmt::Display for Error {
             Cause::Message(message) => Harmless(message).fmt(f),
             Cause::Template(error) => error.fmt(f),
             Cause::Violations(all) => write!(f, "{SCHEMA_HEADING} {}", Harmless(&all.join("; "))),
-            Cause::Syntax { problem, place: Place { line, .. } } if self.kind() == ErrorKind::Manifest => {
+            Cause::Syntax { problem, position: SourcePosition { line, .. } }
+                if self.kind() == ErrorKind::Manifest =>
+            {
                 write!(f, "invalid YAML at line {line} of its output: {}", Harmless(problem))
             }
-            Cause::Syntax { problem, place: Place { line, .. } } => {
+            Cause::Syntax { problem, position: SourcePosition { line, .. } } => {
                 write!(f, "line {line}: {}", Harmless(problem))
             }
         }
@@ -181,14 +184,14 @@ impl std::error::Error for Error {}
 
 /// A position in a text, and the part of its line on either side.
 #[derive(Clone, Debug)]
-struct Place {
+struct SourcePosition {
     line: usize,
     column: usize,
     before: String,
     after: String,
 }
 
-impl Place {
+impl SourcePosition {
     /// Takes the line, and the byte within it, both from 1.
     fn new(source: &[u8], line: usize, byte: usize) -> Self {
         let source = yaml::decode(source).unwrap_or_else(|_| String::from_utf8_lossy(source));
@@ -199,8 +202,8 @@ impl Place {
         Self { line, column, before, after: after.chars().take(CONTEXT).collect() }
     }
 
-    /// The causes that an editor or a paste leaves behind, most of which cannot be seen.
-    fn likely_slip(&self, source: &[u8]) -> Option<&'static str> {
+    /// A hint for mistakes that come from an editor or from pasting, most of which are invisible.
+    fn likely_typo(&self, source: &[u8]) -> Option<&'static str> {
         let line = format!("{}{}", self.before, self.after);
         if line.trim_start_matches(' ').starts_with('\t') {
             Some("YAML is indented with spaces, and this line has a tab")

@@ -9,9 +9,9 @@
 //! untrusted input: [`limits`] bounds it, and nothing in it can open a file or a connection.
 
 mod chart;
+mod chart_tree;
 mod error;
 mod explain;
-mod family;
 pub mod limits;
 mod load;
 mod lookup;

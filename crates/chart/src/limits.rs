@@ -1,4 +1,4 @@
-//! Bounds on a chart. Those on running its templates are in [`windlass_template::Limits`].
+//! Limits on a chart. The limits on running its templates are in [`windlass_template::Limits`].
 
 /// The bytes of one file, as in Helm.
 pub const FILE_BYTES: usize = 5 << 20;

@@ -1,4 +1,4 @@
-//! `lookup`: a template's only way to anything outside its chart.
+//! `lookup`, the only function through which a template can read anything outside its chart.
 
 use std::cell::Cell;
 
@@ -18,14 +18,14 @@ pub trait Lookup {
     ) -> Result<Option<Json>, String>;
 }
 
-/// The caller's [`Lookup`], if there is one, as templates need it.
-pub(crate) struct Bridge<'a> {
+/// Adapts the caller's [`Lookup`], if there is one, to the template engine's values.
+pub(crate) struct LookupAdapter<'a> {
     pub cluster: Option<&'a dyn Lookup>,
-    /// Whether a template asked when there was no cluster to answer.
+    /// Whether a template called `lookup` although there is no cluster.
     pub skipped: Cell<bool>,
 }
 
-impl windlass_template::Lookup for Bridge<'_> {
+impl windlass_template::Lookup for LookupAdapter<'_> {
     fn lookup(
         &self,
         api_version: &str,
@@ -41,7 +41,7 @@ impl windlass_template::Lookup for Bridge<'_> {
     }
 }
 
-/// Unlike those of values files, the whole numbers of Kubernetes objects are integers.
+/// Whole numbers in Kubernetes objects become integers, whereas those in values files are floats.
 fn convert(json: &Json) -> Value {
     match json {
         Json::Null => Value::Nil,

@@ -6,10 +6,10 @@ use serde::Serialize;
 use windlass_template::semver::Version;
 use windlass_template::yaml::{self, Node, Scalar, Shape};
 
-use crate::load::Allowance;
+use crate::load::LoadBudget;
 use crate::{Error, ErrorKind, limits};
 
-/// The content of `Chart.yaml`. It serialises as in a Helm release record or a repository's index.
+/// The content of `Chart.yaml`. It serialises as in a Helm release Secret or a repository's index.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize)]
 #[serde(rename_all = "camelCase")]
 #[expect(missing_docs, reason = "the fields are Helm's own")]
@@ -41,14 +41,14 @@ pub struct Metadata {
     pub annotations: BTreeMap<String, String>,
     #[serde(skip_serializing_if = "String::is_empty")]
     pub kube_version: String,
-    /// Helm looks at the conditions of deeper charts only if this is present, though it may be empty.
+    /// Helm evaluates the conditions of nested subcharts only if this key is present, even if its list is empty.
     #[serde(skip_serializing_if = "is_absent_or_empty")]
     pub dependencies: Option<Vec<Dependency>>,
     #[serde(rename = "type", skip_serializing_if = "String::is_empty")]
     pub chart_type: String,
 }
 
-/// Someone who looks after a chart.
+/// A maintainer of a chart.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize)]
 #[expect(missing_docs, reason = "the fields are Helm's own")]
 pub struct Maintainer {
@@ -104,13 +104,13 @@ pub(crate) struct Lock {
 }
 
 impl Metadata {
-    /// Whether the chart only lends templates to others.
+    /// Whether this is a library chart, which only provides templates to other charts.
     pub fn is_library(&self) -> bool {
         self.chart_type == "library"
     }
 
-    pub(crate) fn parse(source: &[u8], allowance: &mut Allowance) -> Result<Self, Error> {
-        read(source, allowance, |node| {
+    pub(crate) fn parse(source: &[u8], budget: &mut LoadBudget) -> Result<Self, Error> {
+        read(source, budget, |node| {
             let api_version = node.field("apiVersion")?.text()?;
             let annotations = node.field("annotations")?.text_map()?;
             Ok(Self {
@@ -136,8 +136,8 @@ impl Metadata {
     }
 
     /// Takes the dependencies of a `requirements.yaml`, if it has the key.
-    pub(crate) fn add_requirements(&mut self, source: &[u8], allowance: &mut Allowance) -> Result<(), Error> {
-        read(source, allowance, |node| {
+    pub(crate) fn add_requirements(&mut self, source: &[u8], budget: &mut LoadBudget) -> Result<(), Error> {
+        read(source, budget, |node| {
             let listed = dependencies(node)?;
             if listed.is_some() || node.get("dependencies").is_some() {
                 self.dependencies = listed;
@@ -214,7 +214,7 @@ impl Dependency {
 }
 
 impl Import {
-    /// Helm passes over an item of any other shape, and formats a missing path as Go would.
+    /// Helm skips an item of any other shape, and formats a missing path as Go would.
     fn read(node: Node) -> Option<Self> {
         let path = |key| {
             let text = node.get(key).filter(|path| !path.is_null()).and_then(|path| path.text().ok());
@@ -229,8 +229,8 @@ impl Import {
 }
 
 impl Lock {
-    pub(crate) fn parse(source: &[u8], allowance: &mut Allowance) -> Result<Option<Self>, Error> {
-        read(source, allowance, |node| {
+    pub(crate) fn parse(source: &[u8], budget: &mut LoadBudget) -> Result<Option<Self>, Error> {
+        read(source, budget, |node| {
             let time = node.field("generated")?;
             let generated = if time.is_null() { "0001-01-01T00:00:00Z".into() } else { time.text()? };
             let generated = generated.parse::<jiff::Timestamp>();
@@ -247,12 +247,12 @@ impl Lock {
 
 fn read<T>(
     source: &[u8],
-    allowance: &mut Allowance,
+    budget: &mut LoadBudget,
     fields: impl FnOnce(Node) -> Result<T, yaml::Error>,
 ) -> Result<T, Error> {
     let locate = |error| Error::yaml(ErrorKind::Chart, &error, source);
     let tree = yaml::decode(source).and_then(|text| yaml::parse(&text)).map_err(locate)?;
-    allowance.take_yaml(&tree)?;
+    budget.take_yaml(&tree)?;
     fields(tree.root()).map_err(locate)
 }
 
@@ -267,7 +267,7 @@ fn list<T>(node: Node, item: fn(Node) -> Result<T, yaml::Error>) -> Result<Vec<T
     node.items()?.map(present).collect()
 }
 
-/// Text as Helm keeps it: all white space is a space, and what does not print is gone.
+/// Sanitises text as Helm does: white space becomes a space, and unprintable characters are removed.
 fn line(node: Node) -> Result<String, yaml::Error> {
     let kept =
         |c: char| if c.is_whitespace() { Some(' ') } else { windlass_template::is_printable(c).then_some(c) };

@@ -26,7 +26,7 @@ impl Chart {
     }
 }
 
-/// Writes the name as it is, which `tar::Builder` would interpret as a path of this system and might refuse.
+/// Writes the name unchanged. `tar::Builder` would interpret the name as a path of this system, and might refuse it.
 fn append(out: &mut impl Write, name: &str, data: &[u8]) -> io::Result<()> {
     let mut entry = |kind, name: &[u8], data: &[u8]| {
         let mut header = tar::Header::new_gnu();

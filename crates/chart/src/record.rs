@@ -1,4 +1,4 @@
-//! A chart as a Helm release record holds it.
+//! A chart as a Helm release Secret stores it.
 
 use base64::Engine;
 use base64::engine::general_purpose::STANDARD;
@@ -8,10 +8,11 @@ use crate::Chart;
 use crate::chart::File;
 
 impl Chart {
-    /// The `chart` of a Helm release record, which leaves out subcharts.
+    /// The `chart` of a Helm release Secret, which leaves out subcharts.
     ///
-    /// `values` and `metadata.dependencies` are as the chart has them. Helm itself stores them after it
-    /// has dropped disabled subcharts and merged in the others' values, so they do not serve to compare charts.
+    /// `values` and `metadata.dependencies` are as the chart has them. Helm itself stores them after it has dropped
+    /// disabled subcharts and merged in the values of the other subcharts, so those two fields cannot be used to
+    /// compare charts.
     pub fn record(&self) -> Value {
         let encode = |file: &File| json!({"name": file.path, "data": STANDARD.encode(&file.data)});
         let list = |files: Vec<Value>| (!files.is_empty()).then_some(files);

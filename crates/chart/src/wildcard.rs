@@ -10,10 +10,10 @@ const MAX_NESTING: usize = 32;
 
 /// A pattern for paths.
 #[derive(Clone, Debug)]
-pub struct Wildcard(Vec<Step>);
+pub struct Wildcard(Vec<Instruction>);
 
 #[derive(Clone, Debug)]
-enum Step {
+enum Instruction {
     Literal(char),
     /// `?`: any character but `/`.
     One,
@@ -25,7 +25,7 @@ enum Step {
         negated: bool,
         ranges: Vec<RangeInclusive<char>>,
     },
-    /// Goes on at any of these later steps, without reading.
+    /// Continues at any of these later instructions, without consuming a character.
     Branch(Vec<usize>),
 }
 
@@ -36,11 +36,11 @@ impl Wildcard {
         let mut steps = Vec::new();
         while let Some(c) = rest.next() {
             steps.push(match c {
-                '*' => Step::Many { crosses: false },
-                '?' => Step::One,
+                '*' => Instruction::Many { crosses: false },
+                '?' => Instruction::One,
                 '[' => shell_class(&mut rest)?,
-                '\\' => Step::Literal(rest.next()?),
-                _ => Step::Literal(c),
+                '\\' => Instruction::Literal(rest.next()?),
+                _ => Instruction::Literal(c),
             });
         }
         Some(Self(steps))
@@ -60,8 +60,10 @@ impl Wildcard {
 
     /// As [`Wildcard::matches`], adding the work that it took to `steps`.
     pub(crate) fn matches_counting(&self, path: &str, steps: &mut usize) -> bool {
-        let weight =
-            self.0.iter().map(|step| if let Step::Class { ranges, .. } = step { ranges.len() } else { 1 });
+        let weight = self
+            .0
+            .iter()
+            .map(|step| if let Instruction::Class { ranges, .. } = step { ranges.len() } else { 1 });
         let weight = weight.sum::<usize>() + 1;
         *steps += weight;
         let mut active = vec![false; self.0.len() + 1];
@@ -73,13 +75,13 @@ impl Wildcard {
             next.fill(false);
             for (at, step) in self.0.iter().enumerate().filter(|&(at, _)| active[at]) {
                 match step {
-                    Step::Literal(literal) => next[at + 1] |= c == *literal,
-                    Step::One => next[at + 1] |= c != '/',
-                    Step::Many { crosses } => next[at] |= *crosses || c != '/',
-                    Step::Class { negated, ranges } => {
+                    Instruction::Literal(literal) => next[at + 1] |= c == *literal,
+                    Instruction::One => next[at + 1] |= c != '/',
+                    Instruction::Many { crosses } => next[at] |= *crosses || c != '/',
+                    Instruction::Class { negated, ranges } => {
                         next[at + 1] |= ranges.iter().any(|range| range.contains(&c)) != *negated;
                     }
-                    Step::Branch(_) => {}
+                    Instruction::Branch(_) => {}
                 }
             }
             if !next.contains(&true) {
@@ -91,12 +93,13 @@ impl Wildcard {
         active[self.0.len()]
     }
 
-    /// Adds the steps that can be reached without reading. They all lie ahead, so one pass finds them.
+    /// Adds the instructions that are reachable without consuming a character. Jumps only go forward, so one loop finds
+    /// them all.
     fn skip_ahead(&self, active: &mut [bool]) {
         for (at, step) in self.0.iter().enumerate() {
             match step {
-                Step::Many { .. } if active[at] => active[at + 1] = true,
-                Step::Branch(targets) if active[at] => {
+                Instruction::Many { .. } if active[at] => active[at + 1] = true,
+                Instruction::Branch(targets) if active[at] => {
                     for &target in targets {
                         active[target] = true;
                     }
@@ -111,8 +114,8 @@ fn eat(rest: &mut Chars, wanted: char) -> bool {
     rest.as_str().strip_prefix(wanted).map(|after| *rest = after.chars()).is_some()
 }
 
-fn shell_class(rest: &mut Chars) -> Option<Step> {
-    let member = |rest: &mut Chars| match rest.next()? {
+fn shell_class(rest: &mut Chars) -> Option<Instruction> {
+    let node = |rest: &mut Chars| match rest.next()? {
         '-' | ']' => None,
         '\\' => rest.next(),
         other => Some(other),
@@ -120,62 +123,63 @@ fn shell_class(rest: &mut Chars) -> Option<Step> {
     let negated = eat(rest, '^');
     let mut ranges = Vec::new();
     while ranges.is_empty() || !eat(rest, ']') {
-        let low = member(rest)?;
-        ranges.push(low..=if eat(rest, '-') { member(rest)? } else { low });
+        let low = node(rest)?;
+        ranges.push(low..=if eat(rest, '-') { node(rest)? } else { low });
     }
-    Some(Step::Class { negated, ranges })
+    Some(Instruction::Class { negated, ranges })
 }
 
 /// Reads up to the end of the pattern or of one alternative, and says whether another alternative follows.
-fn glob_sequence(rest: &mut Chars, steps: &mut Vec<Step>, nesting: usize) -> Option<bool> {
+fn glob_sequence(rest: &mut Chars, steps: &mut Vec<Instruction>, nesting: usize) -> Option<bool> {
     while let Some(c) = rest.next() {
         match c {
             ',' | '}' if nesting > 0 => return Some(c == ','),
             '{' if nesting == MAX_NESTING => return None,
             '{' => glob_alternatives(rest, steps, nesting + 1)?,
-            '*' => steps.push(Step::Many { crosses: eat(rest, '*') }),
-            '?' => steps.push(Step::One),
+            '*' => steps.push(Instruction::Many { crosses: eat(rest, '*') }),
+            '?' => steps.push(Instruction::One),
             '[' => steps.push(glob_class(rest)?),
-            '\\' => steps.extend(rest.next().map(Step::Literal)),
-            _ => steps.push(Step::Literal(c)),
+            '\\' => steps.extend(rest.next().map(Instruction::Literal)),
+            _ => steps.push(Instruction::Literal(c)),
         }
     }
     Some(false)
 }
 
-fn glob_alternatives(rest: &mut Chars, steps: &mut Vec<Step>, nesting: usize) -> Option<()> {
+fn glob_alternatives(rest: &mut Chars, steps: &mut Vec<Instruction>, nesting: usize) -> Option<()> {
     let fork = steps.len();
     let mut starts = Vec::new();
     let mut exits = Vec::new();
-    steps.push(Step::Branch(Vec::new()));
+    steps.push(Instruction::Branch(Vec::new()));
     let mut more = true;
     while more {
         starts.push(steps.len());
         more = glob_sequence(rest, steps, nesting)?;
         exits.push(steps.len());
-        steps.push(Step::Branch(Vec::new()));
+        steps.push(Instruction::Branch(Vec::new()));
     }
-    steps[fork] = Step::Branch(starts);
+    steps[fork] = Instruction::Branch(starts);
     for exit in exits {
-        steps[exit] = Step::Branch(vec![steps.len()]);
+        steps[exit] = Instruction::Branch(vec![steps.len()]);
     }
     Some(())
 }
 
 /// A class here is either one range or a list of characters, never both.
-fn glob_class(rest: &mut Chars) -> Option<Step> {
+fn glob_class(rest: &mut Chars) -> Option<Instruction> {
     let negated = eat(rest, '!');
     let mut ranges = Vec::new();
     if rest.clone().nth(1) == Some('-') {
         let low = rest.next()?;
         let high = rest.nth(1)?;
-        return (low <= high && eat(rest, ']')).then(|| Step::Class { negated, ranges: vec![low..=high] });
+        return (low <= high && eat(rest, ']'))
+            .then(|| Instruction::Class { negated, ranges: vec![low..=high] });
     }
     while !eat(rest, ']') {
         eat(rest, '\\');
         ranges.push(rest.next().map(|c| c..=c)?);
     }
-    (!ranges.is_empty()).then_some(Step::Class { negated, ranges })
+    (!ranges.is_empty()).then_some(Instruction::Class { negated, ranges })
 }
 
 #[cfg(test)]

@@ -29,22 +29,25 @@ pub fn chart() -> Result<Chart, Error> {
         "templates/user-roles.yaml",
     ];
     let metadata = include_str!("../chart/Chart.yaml").replace("$VERSION", env!("CARGO_PKG_VERSION"));
-    let mut files =
-        vec![("Chart.yaml".to_owned(), metadata), ("api/guard.yaml".to_owned(), kept(admission::guard()))];
-    files.push(("api/orphan.yaml".to_owned(), kept(windlass_api::orphan::policy())));
+    let mut files = vec![
+        ("Chart.yaml".to_owned(), metadata),
+        ("api/identity-validation.yaml".to_owned(), with_keep_policy(admission::guard())),
+    ];
+    files.push(("api/orphan.yaml".to_owned(), with_keep_policy(windlass_api::orphan::policy())));
     files.extend(written.map(|(path, text)| (path.to_owned(), text.to_owned())));
     files.extend(
-        windlass_api::crds().into_iter().map(|crd| (format!("api/{}.yaml", crd.name()), kept([crd]))),
+        windlass_api::crds()
+            .into_iter()
+            .map(|crd| (format!("api/{}.yaml", crd.name()), with_keep_policy([crd]))),
     );
-    files.extend(
-        ["v1", "v1beta1", "v1alpha1"]
-            .map(|version| (format!("api/recorder/{version}.yaml"), kept(admission::recorder(version)))),
-    );
+    files.extend(["v1", "v1beta1", "v1alpha1"].map(|version| {
+        (format!("api/mutating-policy/{version}.yaml"), with_keep_policy(admission::recorder(version)))
+    }));
     Ok(Chart::from_files(files)?)
 }
 
 /// YAML for objects that outlive the release.
-fn kept(objects: impl IntoIterator<Item = Value>) -> String {
+fn with_keep_policy(objects: impl IntoIterator<Item = Value>) -> String {
     let document = |mut object: Value| {
         object["metadata"]["annotations"]["helm.sh/resource-policy"] = json!("keep");
         ["---\n", &Document::from_object("", &object).text, "\n"].concat()
@@ -52,8 +55,8 @@ fn kept(objects: impl IntoIterator<Item = Value>) -> String {
     objects.into_iter().map(document).collect()
 }
 
-/// All that an installation in this cluster consists of, in the order in which to apply it. The namespace is not
-/// among them, since deleting them would then delete all else that is there.
+/// All the objects of an installation in this cluster, in the order in which to apply them. The namespace is not among
+/// them, since deleting the objects would then also delete everything else in it.
 pub async fn manifests(
     cluster: &Cluster,
     installation: &Installation,
@@ -64,7 +67,7 @@ pub async fn manifests(
     }
     let apis = cluster.discovery().no_older_than(Duration::ZERO).await?;
     let mut documents = render(installation, values, &Capabilities::new(apis.version(), apis.names())?)?;
-    // There must be no moment in which a resource can be written unguarded.
+    // The admission policies come first, so that no resource can ever be written without being validated.
     documents.sort_by_key(|document| !document.kind.contains("AdmissionPolicy"));
     Ok(documents)
 }
@@ -115,16 +118,17 @@ mod tests {
     #[test]
     fn each_kind_has_its_crd_and_a_place_in_the_users_roles() {
         let objects = everything();
-        let roles = objects.iter().filter(|it| it.kind() == "ClusterRole" && it.name() != "windlass");
+        let roles =
+            objects.iter().filter(|object| object.kind() == "ClusterRole" && object.name() != "windlass");
         let granted: Vec<_> =
-            roles.flat_map(|it| it.items("/rules")).flat_map(|it| it.items("/resources")).collect();
+            roles.flat_map(|role| role.items("/rules")).flat_map(|rule| rule.items("/resources")).collect();
 
         // Typed, since YAML makes no difference between 1 and 1.0.
         let spec =
-            |it: &Value| serde_json::from_value::<CustomResourceDefinitionSpec>(it["spec"].clone()).ok();
+            |crd: &Value| serde_json::from_value::<CustomResourceDefinitionSpec>(crd["spec"].clone()).ok();
 
         for crd in windlass_api::crds() {
-            assert!(objects.iter().any(|it| spec(it) == spec(&crd)), "{}", crd.name());
+            assert!(objects.iter().any(|object| spec(object) == spec(&crd)), "{}", crd.name());
             let is_for_tenants = crd["spec"]["scope"] == "Namespaced";
             assert_eq!(granted.contains(&&crd["spec"]["names"]["plural"]), is_for_tenants, "{}", crd.name());
         }
@@ -132,8 +136,10 @@ mod tests {
 
     #[test]
     fn each_kind_that_may_leave_out_its_service_account_is_asked_for_one() {
-        let policy =
-            everything().into_iter().find(|it| it.name() == "windlass-service-accounts-only").unwrap();
+        let policy = everything()
+            .into_iter()
+            .find(|object| object.name() == "windlass-service-accounts-only")
+            .unwrap();
         let matched = policy.items("/spec/matchConstraints/resourceRules/0/resources");
 
         for crd in windlass_api::crds() {
@@ -142,6 +148,12 @@ mod tests {
                 && !spec.items("/required").contains(&json!("serviceAccountName"));
             assert_eq!(matched.contains(&crd["spec"]["names"]["plural"]), is_optional, "{}", crd.name());
         }
+    }
+
+    #[test]
+    fn the_operator_has_a_memory_limit_by_default() {
+        let deployment = everything().into_iter().find(|object| object.kind() == "Deployment").unwrap();
+        assert_eq!(deployment.text("/spec/template/spec/containers/0/resources/limits/memory"), "2Gi");
     }
 
     #[test]

@@ -1,6 +1,6 @@
 //! Installing and upgrading, by the engine that serves every other release.
 //!
-//! No state outlives the command. Each run finds the last revision as it would one of Helm's: it takes that over
+//! No state outlives the command. Each run treats the last revision as if Helm had made it: the run adopts the revision
 //! if nothing has changed, and otherwise upgrades from it.
 
 use std::sync::Arc;
@@ -46,8 +46,8 @@ pub struct Install {
     pub timeout: Duration,
 }
 
-/// Installs or upgrades Windlass with the caller's own rights, and returns the deployed revision's number. If
-/// `stop` completes first, the work is left where it stands, for another call to carry on.
+/// Installs or upgrades Windlass with the caller's own permissions, and returns the deployed revision's number. If
+/// `stop` completes first, the work is interrupted, and another call can finish it.
 pub async fn install(
     cluster: &Cluster,
     mut install: Install,
@@ -57,85 +57,88 @@ pub async fn install(
     let mut stop = std::pin::pin!(stop);
     let chart = Arc::new(crate::chart()?);
     let interrupted = || Error::Failed("interrupted\nhint: run this again to finish".into());
-    let lease = install.installation.turn();
+    let lease = install.installation.lock();
     let writer = Writer { lease: format!("{}/{INSTALLER}", lease.namespace), holder: lease.holder.clone() };
     let leadership = tokio::select! {
         leadership = prepare(cluster, &mut install, lease, progress) => leadership?,
         () = &mut stop => return Err(interrupted()),
     };
     let cluster = cluster.behind(leadership.fence());
-    let installer = Installer { actor: cluster.own(), install, chart, progress, seen: Mutex::default() };
+    let installer =
+        Installer { client: cluster.own(), install, chart, progress, last_saved: Mutex::default() };
     let engine = Engine::new(&cluster, writer);
     match leadership.during(installer.run(&engine), stop).await {
         LeaseOutcome::Done(result) => result,
         LeaseOutcome::Stopped => Err(interrupted()),
-        LeaseOutcome::Lost => Err(Error::cut_off()),
+        LeaseOutcome::Lost => Err(Error::connection_lost()),
     }
 }
 
-/// Completes and checks the values, makes the namespace, and waits until no other install is at work.
+/// Completes and checks the values, creates the namespace, and waits until no other install is running.
 async fn prepare(
     cluster: &Cluster,
     install: &mut Install,
     lease: LeaseSettings,
     progress: Progress<'_>,
 ) -> Result<Leadership, Error> {
-    let actor = cluster.own();
+    let client = cluster.own();
     let installation = &install.installation;
     // Values that cannot be rendered must leave not even a namespace behind.
-    crate::manifests(cluster, installation, &values::complete(&actor, install).await?).await?;
+    crate::manifests(cluster, installation, &values::complete(&client, install).await?).await?;
     let namespace = Resource::of::<Namespace>().at("", &installation.namespace);
-    if actor.get(&namespace).await?.is_none() {
-        match actor.create(&namespace, &installation.namespace_object(), MANAGER).await {
+    if client.get(&namespace).await?.is_none() {
+        match client.create(&namespace, &installation.namespace_object(), MANAGER).await {
             Err(error) if !error.is_conflict() => return Err(error.into()),
             _ => {}
         }
     }
-    let leadership = installation.wait_for_turn(cluster, lease, progress).await?;
-    // Only now can no other install change them.
-    install.values = values::complete(&actor, install).await?;
+    let leadership = installation.acquire_lock(cluster, lease, progress).await?;
+    // The values are read again, because another install could change them until the Lease was acquired.
+    install.values = values::complete(&client, install).await?;
     Ok(leadership)
 }
 
 struct Installer<'a> {
-    actor: Client,
+    client: Client,
     install: Install,
     chart: Arc<Chart>,
     progress: Progress<'a>,
-    seen: Mutex<Seen>,
+    last_saved: Mutex<LastSaved>,
 }
 
 #[derive(Default)]
-struct Seen {
+struct LastSaved {
     state: State,
     message: String,
 }
 
 impl Installer<'_> {
     async fn run(&self, engine: &Engine) -> Result<u32, Error> {
-        let woken = Arc::new(Notify::new());
-        let waker = Arc::clone(&woken);
-        let mut memory = engine.memory(&(Arc::new(move || waker.notify_one()) as Wake));
-        let passes = async {
+        let requeue = Arc::new(Notify::new());
+        let notifier = Arc::clone(&requeue);
+        let mut cache = engine.memory(&(Arc::new(move || notifier.notify_one()) as Wake));
+        let reconciles = async {
             loop {
-                let state = self.seen.lock().state.clone();
-                let outcome = engine.pass(self.request(), state, &mut memory, self).await;
+                let state = self.last_saved.lock().state.clone();
+                let outcome = engine.pass(self.request(), state, &mut cache, self).await;
                 if let Some(result) = self.result(&outcome) {
                     return result;
                 }
-                let _ = tokio::time::timeout(outcome.again.unwrap_or(Duration::MAX), woken.notified()).await;
+                let _ =
+                    tokio::time::timeout(outcome.again.unwrap_or(Duration::MAX), requeue.notified()).await;
             }
         };
         // An upgrade and its rollback may each take the whole timeout.
-        let patience = self.install.timeout.saturating_mul(2).saturating_add(Duration::from_mins(1));
-        let result = tokio::time::timeout(patience, passes).await;
-        result
-            .unwrap_or_else(|_| Err(Error::Failed(format!("gave up waiting: {}", self.seen.lock().message))))
+        let timeout = self.install.timeout.saturating_mul(2).saturating_add(Duration::from_mins(1));
+        let result = tokio::time::timeout(timeout, reconciles).await;
+        result.unwrap_or_else(|_| {
+            Err(Error::Failed(format!("gave up waiting: {}", self.last_saved.lock().message)))
+        })
     }
 
-    /// `None` while there is more to wait for. Unlike the operator, this makes no second attempt.
+    /// Returns `None` while there is more to wait for. Unlike the operator, the installer does not retry a failure.
     fn result(&self, outcome: &Outcome) -> Option<Result<u32, Error>> {
-        let state = &self.seen.lock().state;
+        let state = &self.last_saved.lock().state;
         let has_failed = outcome.severity == Severity::Warning
             && (outcome.reason != Reason::ApiUnavailable || state.failure.is_some());
         if has_failed {
@@ -144,7 +147,7 @@ impl Installer<'_> {
         state
             .deployed()
             .filter(|_| outcome.progress == windlass_api::Progress::Ready)
-            .map(|it| Ok(it.revision))
+            .map(|deployed| Ok(deployed.revision))
     }
 
     fn request(&self) -> Request {
@@ -163,7 +166,7 @@ impl Installer<'_> {
         Request {
             name: ReleaseName { name, storage_namespace: namespace.clone(), namespace },
             owner: Owner { address: installation.lease(INSTALLER), uid: String::new() },
-            actor: self.actor.clone(),
+            actor: self.client.clone(),
             // The CRDs may have come from `windlass manifests`, or be left from an installation elsewhere.
             policy: Policy {
                 wait: *wait,
@@ -177,14 +180,14 @@ impl Installer<'_> {
         }
     }
 
-    /// Helm's order puts policies after CRDs, which would leave a new kind unguarded for a moment.
-    async fn put_guard_first(&self) -> Result<(), ReconcileError> {
+    /// Helm's order puts policies after CRDs, so a new kind could briefly be written without being validated.
+    async fn apply_validating_policy_first(&self) -> Result<(), ReconcileError> {
         let kinds =
             [Resource::of::<ValidatingAdmissionPolicy>(), Resource::of::<ValidatingAdmissionPolicyBinding>()];
         for (resource, object) in kinds.iter().zip(admission::guard()) {
             let address = resource.at("", object.name());
-            if self.actor.get(&address).await?.is_none_or(|live| live["spec"] != object["spec"]) {
-                self.actor.apply(&address, &object, Apply { manager: MANAGER, dry_run: false }).await?;
+            if self.client.get(&address).await?.is_none_or(|live| live["spec"] != object["spec"]) {
+                self.client.apply(&address, &object, Apply { manager: MANAGER, dry_run: false }).await?;
             }
         }
         Ok(())
@@ -196,11 +199,11 @@ impl ReconcileContext for Installer<'_> {
     async fn save(&self, state: &State, outcome: &Outcome) -> Result<(), ReconcileError> {
         // A revision is saved once it has passed every check, and before anything of it is applied.
         let pending = state.pending().filter(|entry| entry.restores.is_none());
-        if pending.is_some_and(|entry| self.seen.lock().state.revision(entry.revision).is_none()) {
-            self.put_guard_first().await?;
+        if pending.is_some_and(|entry| self.last_saved.lock().state.revision(entry.revision).is_none()) {
+            self.apply_validating_policy_first().await?;
         }
-        let now = Seen { state: state.clone(), message: outcome.message.clone() };
-        let before = std::mem::replace(&mut *self.seen.lock(), now);
+        let now = LastSaved { state: state.clone(), message: outcome.message.clone() };
+        let before = std::mem::replace(&mut *self.last_saved.lock(), now);
         if before.message != outcome.message
             && outcome.progress == windlass_api::Progress::Reconciling
             && outcome.severity == Severity::Normal
@@ -211,7 +214,7 @@ impl ReconcileContext for Installer<'_> {
     }
 
     async fn record_event(&self, _: Severity, reason: Reason, message: &str) {
-        // To a command without state every earlier revision is foreign.
+        // The command keeps no state, so every earlier revision looks as if another tool had made it.
         if reason != Reason::ForeignRevision {
             (self.progress)(message);
         }

@@ -13,7 +13,7 @@ use crate::Progress;
 pub const DEFAULT_NAMESPACE: &str = "windlass-system";
 /// The name of the chart's objects and of the operator's Lease, and the usual one of the release.
 pub(crate) const NAME: &str = "windlass";
-/// The Lease that keeps two installers apart.
+/// The name of the Lease that prevents concurrent installs.
 pub(crate) const INSTALLER: &str = "windlass-install";
 /// On every object that an uninstall removes. Its value is the namespace.
 pub(crate) const LABEL: &str = "windlass.dev/installation";
@@ -33,33 +33,33 @@ impl Installation {
         Self { name: NAME.to_owned(), namespace: namespace.to_owned() }
     }
 
-    /// The one that the cluster has, whichever tool made it.
-    pub async fn find(actor: &Client) -> Result<Option<Self>, ApiError> {
-        let binding = actor.get(&Resource::of::<ClusterRoleBinding>().at("", NAME)).await?;
+    /// The cluster's installation, whichever tool made it.
+    pub async fn find(client: &Client) -> Result<Option<Self>, ApiError> {
+        let binding = client.get(&Resource::of::<ClusterRoleBinding>().at("", NAME)).await?;
         Ok(binding.and_then(|binding| {
             let name = binding.annotation("meta.helm.sh/release-name").unwrap_or(NAME).to_owned();
             Some(Self { name, namespace: binding.label(LABEL)?.to_owned() })
         }))
     }
 
-    /// The one to upgrade if there is one, else a new one in the namespace that is asked for or the usual one.
-    pub async fn choose(actor: &Client, namespace: Option<&str>) -> Result<Self, crate::Error> {
-        match Self::find(actor).await? {
+    /// The existing installation, or else a new one in the given namespace or the default namespace.
+    pub async fn choose(client: &Client, namespace: Option<&str>) -> Result<Self, crate::Error> {
+        match Self::find(client).await? {
             Some(found) if namespace.is_none_or(|asked| asked == found.namespace) => Ok(found),
             Some(found) => Err(crate::Error::InstalledElsewhere(found.namespace)),
             None => Ok(Self::in_namespace(namespace.unwrap_or(DEFAULT_NAMESPACE))),
         }
     }
 
-    /// Its namespace, as it is made where it is missing. That is no part of the chart, so that no uninstall takes
-    /// along what others keep there.
+    /// The Namespace to create if it is missing. It is not part of the chart, so that an uninstall does not delete
+    /// other objects in it.
     pub(crate) fn namespace_object(&self) -> Value {
         let labels = json!({"pod-security.kubernetes.io/enforce": "restricted"});
         json!({"apiVersion": "v1", "kind": "Namespace", "metadata": {"name": self.namespace, "labels": labels}})
     }
 
-    /// The Lease that an install or an uninstall holds, so that no two are at work at once.
-    pub(crate) fn turn(&self) -> LeaseSettings {
+    /// The Lease that an install or an uninstall holds, so that only one of them runs at a time.
+    pub(crate) fn lock(&self) -> LeaseSettings {
         LeaseSettings {
             name: INSTALLER.to_owned(),
             duration: Duration::from_secs(30),
@@ -67,25 +67,25 @@ impl Installation {
         }
     }
 
-    pub(crate) async fn wait_for_turn(
+    pub(crate) async fn acquire_lock(
         &self,
         cluster: &Cluster,
-        turn: LeaseSettings,
+        lock: LeaseSettings,
         progress: Progress<'_>,
     ) -> Result<Leadership, ApiError> {
-        let held = cluster.own().get(&self.lease(INSTALLER)).await?;
-        if held.is_some_and(|lease| !lease.text("/spec/holderIdentity").is_empty()) {
+        let lease = cluster.own().get(&self.lease(INSTALLER)).await?;
+        if lease.is_some_and(|lease| !lease.text("/spec/holderIdentity").is_empty()) {
             progress("waiting for another install to end, or for its Lease to run out");
         }
-        Leadership::acquire(cluster, turn).await
+        Leadership::acquire(cluster, lock).await
     }
 
     pub(crate) fn lease(&self, name: &str) -> Address {
         Resource::of::<Lease>().at(&self.namespace, name)
     }
 
-    /// The label selector for its Helm records.
-    pub(crate) fn records(&self) -> String {
+    /// The label selector for its release Secrets.
+    pub(crate) fn storage_selector(&self) -> String {
         format!("owner=helm,name={}", self.name)
     }
 }

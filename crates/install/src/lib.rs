@@ -6,7 +6,7 @@
 //! (from the api crate)               └─ pack ─────► an archive for Helm
 //! ```
 //!
-//! [`uninstall`] goes by a label rather than by a record, so it follows any of the three.
+//! [`uninstall`] finds objects by a label rather than by a release Secret, so it works after any of the three.
 
 mod chart;
 mod install;
@@ -22,7 +22,7 @@ pub use self::install::{Install, install};
 pub use self::installation::{DEFAULT_NAMESPACE, Installation};
 pub use self::uninstall::{Uninstall, uninstall};
 
-/// Hears of each step, in words for a person.
+/// Receives a message for the user at each step.
 pub type Progress<'a> = &'a (dyn Fn(&str) + Sync);
 
 /// Why Windlass could not be installed or removed.
@@ -31,7 +31,7 @@ pub enum Error {
     /// The cluster refused a request, or did not answer.
     #[error(transparent)]
     Api(#[from] ApiError),
-    /// The values do not suit the chart, or the chart the cluster.
+    /// The values do not fit the chart, or the chart does not fit the cluster.
     #[error(transparent)]
     Chart(#[from] windlass_chart::Error),
     /// The release engine gave up, for this reason.
@@ -55,13 +55,13 @@ pub enum Error {
 }
 
 impl Error {
-    fn cut_off() -> Self {
+    fn connection_lost() -> Self {
         Self::Failed("the cluster stopped answering\nhint: run this again".into())
     }
 }
 
 impl From<ReconcileError> for Error {
-    fn from(fault: ReconcileError) -> Self {
-        Self::Failed(fault.message)
+    fn from(error: ReconcileError) -> Self {
+        Self::Failed(error.message)
     }
 }

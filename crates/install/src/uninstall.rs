@@ -1,4 +1,4 @@
-//! Removing Windlass and nothing that it installed. The operator has no part in it, so it may be down.
+//! Removes Windlass, but nothing that Windlass has deployed. The operator is not involved, so it may be down.
 //!
 //! Each step can be repeated, so an uninstall that was interrupted is finished by another.
 
@@ -20,7 +20,8 @@ use crate::{Error, Installation, Progress};
 const RBAC: &str = "rbac.authorization.k8s.io";
 const ADMISSION: &str = "admissionregistration.k8s.io";
 
-/// The kinds that the chart has. The last is how an installation is found.
+/// The kinds that the chart has, in the order of deletion. The `ClusterRoleBinding` is last, since an installation is
+/// found by it.
 pub(crate) const KINDS: [(&str, &str); 13] = [
     ("apps", "Deployment"),
     ("policy", "PodDisruptionBudget"),
@@ -48,25 +49,25 @@ pub struct Uninstall {
 /// Removes the operator, and takes its finalizers off every resource.
 pub async fn uninstall(cluster: &Cluster, how: &Uninstall, progress: Progress<'_>) -> Result<(), Error> {
     let apis = cluster.discovery().no_older_than(Duration::ZERO).await?;
-    let remover = Remover { actor: cluster.own(), apis, timeout: how.timeout, progress };
-    let Some(installation) = Installation::find(&remover.actor).await? else {
+    let remover = Remover { client: cluster.own(), apis, timeout: how.timeout, progress };
+    let Some(installation) = Installation::find(&remover.client).await? else {
         progress("no operator is installed");
-        return remover.remove_traces(how.purge).await;
+        return remover.remove_finalizers_and_api(how.purge).await;
     };
     let remove = async |remover: &Remover<'_>| {
         remover.remove_operator(&installation).await?;
-        remover.remove_traces(how.purge).await
+        remover.remove_finalizers_and_api(how.purge).await
     };
-    let namespace = remover.actor.get(&Resource::of::<Namespace>().at("", &installation.namespace)).await?;
-    // No install can take a turn there either.
+    let namespace = remover.client.get(&Resource::of::<Namespace>().at("", &installation.namespace)).await?;
+    // No Lease can be created in such a namespace, so no install can be running either.
     if namespace.is_none_or(|namespace| namespace.is_terminating()) {
         return remove(&remover).await;
     }
-    let turn = installation.wait_for_turn(cluster, installation.turn(), progress).await?;
-    let fenced = Remover { actor: cluster.behind(turn.fence()).own(), ..remover.clone() };
-    match turn.during(remove(&fenced), std::future::pending()).await {
+    let lock = installation.acquire_lock(cluster, installation.lock(), progress).await?;
+    let fenced = Remover { client: cluster.behind(lock.fence()).own(), ..remover.clone() };
+    match lock.during(remove(&fenced), std::future::pending()).await {
         LeaseOutcome::Done(result) => result?,
-        LeaseOutcome::Stopped | LeaseOutcome::Lost => return Err(Error::cut_off()),
+        LeaseOutcome::Stopped | LeaseOutcome::Lost => return Err(Error::connection_lost()),
     }
     Ok(remover.delete_if_free(&installation.lease(INSTALLER)).await?)
 }
@@ -85,7 +86,7 @@ fn defined_by(crd: &Value) -> Arc<Resource> {
 
 #[derive(Clone)]
 struct Remover<'a> {
-    actor: Client,
+    client: Client,
     apis: Arc<Apis>,
     timeout: Duration,
     progress: Progress<'a>,
@@ -97,12 +98,13 @@ impl Remover<'_> {
         let selector = &format!("{LABEL}={}", installation.namespace);
         let [deployment, rest @ ..] = KINDS;
         self.delete_labelled(deployment, namespace, selector).await?;
-        // While it runs it would put its finalizers back. One that will not stop is about to lose its rights.
-        let pods = async || self.actor.list_metadata(&Resource::of::<Pod>(), namespace, selector).await;
+        // A running operator would put its finalizers back. If it does not stop, it is about to lose its permissions
+        // anyway.
+        let pods = async || self.client.list_metadata(&Resource::of::<Pod>(), namespace, selector).await;
         if !self.wait(async || Ok(pods().await?.items("/items").is_empty())).await? {
             (self.progress)("the operator's pods have not stopped; going on without them");
         }
-        self.delete_labelled(("", "Secret"), namespace, &installation.records()).await?;
+        self.delete_labelled(("", "Secret"), namespace, &installation.storage_selector()).await?;
         self.delete(&installation.lease(NAME)).await?;
         for kind in rest {
             self.delete_labelled(kind, namespace, selector).await?;
@@ -112,12 +114,13 @@ impl Remover<'_> {
     }
 
     /// Takes our finalizers off, and with `purge` removes the API too.
-    async fn remove_traces(&self, purge: bool) -> Result<(), Error> {
-        let crds = self.actor.list(&Resource::of::<CustomResourceDefinition>(), "", "").await?;
+    async fn remove_finalizers_and_api(&self, purge: bool) -> Result<(), Error> {
+        let crds = self.client.list(&Resource::of::<CustomResourceDefinition>(), "", "").await?;
         let (ours, others): (Vec<_>, Vec<_>) =
             crds.items("/items").iter().cloned().partition(|crd| crd["spec"]["group"] == GROUP);
         let mut released = 0;
-        // Instances come first: a ChartOperator that is being deleted goes with its finalizer, and only it names them.
+        // Instances come first. A terminating ChartOperator disappears once its finalizer is removed, and nothing else
+        // names its kind.
         for crd in self.served_by_chart_operators(&ours, others).await?.iter().chain(&ours) {
             released += self.clear_finalizers(&defined_by(crd)).await?;
         }
@@ -131,10 +134,10 @@ impl Remover<'_> {
         ours: &[Value],
         mut others: Vec<Value>,
     ) -> Result<Vec<Value>, ApiError> {
-        let Some(kind) = ours.iter().map(defined_by).find(|it| it.kind == "ChartOperator") else {
+        let Some(kind) = ours.iter().map(defined_by).find(|resource| resource.kind == "ChartOperator") else {
             return Ok(Vec::new());
         };
-        let operators = match self.actor.list(&kind, "", "").await {
+        let operators = match self.client.list(&kind, "", "").await {
             Err(error) if error.code() == Some(404) => Value::Null,
             other => other?,
         };
@@ -147,25 +150,28 @@ impl Remover<'_> {
         Ok(others)
     }
 
-    /// Returns how many resources had one of ours.
+    /// Returns how many resources had one of our finalizers.
     async fn clear_finalizers(&self, resource: &Arc<Resource>) -> Result<usize, ApiError> {
         let is_ours = |finalizer: &Value| {
-            finalizer.as_str().and_then(|it| it.split_once('/')).is_some_and(|it| it.0 == GROUP)
+            finalizer
+                .as_str()
+                .and_then(|name| name.split_once('/'))
+                .is_some_and(|(domain, _)| domain == GROUP)
         };
         let mut cleared = 0;
         loop {
-            let listed = match self.actor.list_metadata(resource, "", "").await {
+            let listed = match self.client.list_metadata(resource, "", "").await {
                 Err(error) if error.code() == Some(404) => return Ok(cleared),
                 other => other?,
             };
-            let mut held = listed.items("/items").to_vec();
-            held.retain(|it| it.items("/metadata/finalizers").iter().any(is_ours));
+            let mut finalized = listed.items("/items").to_vec();
+            finalized.retain(|object| object.items("/metadata/finalizers").iter().any(is_ours));
             let mut has_changed = false;
-            for object in held {
+            for object in finalized {
                 let others: Vec<_> =
-                    object.items("/metadata/finalizers").iter().filter(|it| !is_ours(it)).collect();
+                    object.items("/metadata/finalizers").iter().filter(|name| !is_ours(name)).collect();
                 let patch = json!({"metadata": {"resourceVersion": object.version(), "finalizers": others}});
-                match self.actor.patch(&resource.at(object.namespace(), object.name()), &patch, NAME).await {
+                match self.client.patch(&resource.at(object.namespace(), object.name()), &patch, NAME).await {
                     Ok(_) => cleared += 1,
                     Err(error) if error.is_conflict() => has_changed = true,
                     Err(error) if error.code() == Some(404) => {}
@@ -178,14 +184,14 @@ impl Remover<'_> {
         }
     }
 
-    /// The policies go last, so that no resource is ever unguarded.
+    /// The admission policies are deleted last, so that every write of a resource is still validated.
     async fn remove_api(&self, crds: &[Value]) -> Result<(), Error> {
         let addresses = crds.iter().map(|crd| Resource::of::<CustomResourceDefinition>().at("", crd.name()));
         for address in addresses.clone() {
             self.delete(&address).await?;
         }
         for address in addresses {
-            if !self.wait(async || Ok(self.actor.get(&address).await?.is_none())).await? {
+            if !self.wait(async || Ok(self.client.get(&address).await?.is_none())).await? {
                 return Err(Error::Failed(format!(
                     "{address} is still there\nhint: look for other finalizers on its resources, and run this again"
                 )));
@@ -209,15 +215,15 @@ impl Remover<'_> {
         labels: &str,
     ) -> Result<(), ApiError> {
         let Served::Yes(resource) = self.apis.preferred(group, kind) else { return Ok(()) };
-        for object in self.actor.list_metadata(&resource, namespace, labels).await?.items("/items") {
+        for object in self.client.list_metadata(&resource, namespace, labels).await?.items("/items") {
             self.delete(&resource.at(namespace, object.name())).await?;
         }
         Ok(())
     }
 
     async fn delete(&self, address: &Address) -> Result<(), ApiError> {
-        while let Some(live) = self.actor.get(address).await? {
-            match self.actor.delete(address, &live, Propagation::Background).await {
+        while let Some(live) = self.client.get(address).await? {
+            match self.client.delete(address, &live, Propagation::Background).await {
                 Err(error) if error.is_conflict() => {}
                 other => return other,
             }
@@ -227,17 +233,17 @@ impl Remover<'_> {
 
     /// An install that was waiting may have taken the Lease by now.
     async fn delete_if_free(&self, lease: &Address) -> Result<(), ApiError> {
-        let live = self.actor.get(lease).await?;
+        let live = self.client.get(lease).await?;
         let Some(free) = live.filter(|live| live.text("/spec/holderIdentity").is_empty()) else {
             return Ok(());
         };
-        match self.actor.delete(lease, &free, Propagation::Background).await {
+        match self.client.delete(lease, &free, Propagation::Background).await {
             Err(error) if error.is_conflict() => Ok(()),
             other => other,
         }
     }
 
-    /// Says whether it came true in time.
+    /// Polls until `is_done`, and returns whether that happened before the timeout.
     async fn wait(&self, is_done: impl AsyncFn() -> Result<bool, ApiError>) -> Result<bool, ApiError> {
         let started = Instant::now();
         while !is_done().await? {

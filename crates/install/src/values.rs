@@ -9,13 +9,14 @@ use crate::{Error, Install, Installation};
 
 const THIS_VERSION: &str = env!("CARGO_PKG_VERSION");
 
-/// The deployed revision's values with the new ones on top, so that no upgrade widens the operator's rights by
-/// leaving out a flag. Fails if that revision is of a newer version, unless that is allowed.
-pub(crate) async fn complete(actor: &Client, install: &Install) -> Result<UserValues, Error> {
-    let Some(record) = current_record(actor, &install.installation).await? else {
+/// Merges the new values over those of the deployed revision, so that an upgrade cannot widen the operator's
+/// permissions by leaving out a flag. Fails if the deployed revision is of a newer version, unless a downgrade is
+/// allowed.
+pub(crate) async fn complete(client: &Client, install: &Install) -> Result<UserValues, Error> {
+    let Some(secret) = current_release_secret(client, &install.installation).await? else {
         return Ok(with_new(UserValues::default(), install));
     };
-    let earlier = match windlass_release::made_from(&record) {
+    let earlier = match windlass_release::made_from(&secret) {
         Some((version, _)) if is_newer(&version, THIS_VERSION) && !install.allow_downgrade => {
             return Err(Error::Downgrade(version));
         }
@@ -28,7 +29,7 @@ pub(crate) async fn complete(actor: &Client, install: &Install) -> Result<UserVa
             UserValues::from_json(&values.into())?
         }
         None => {
-            let name = record.name();
+            let name = secret.name();
             let message = format!("cannot read the values in Secret {name}\nhint: give --reset-values");
             return Err(Error::Failed(message));
         }
@@ -41,21 +42,26 @@ fn with_new(mut earlier: UserValues, install: &Install) -> UserValues {
     earlier
 }
 
-/// The deployed revision's record, or else the last: a first install that failed has values to keep too.
-async fn current_record(actor: &Client, installation: &Installation) -> Result<Option<Value>, Error> {
-    let records =
-        actor.list(&Resource::of::<Secret>(), &installation.namespace, &installation.records()).await?;
-    let current = records.items("/items").iter().max_by_key(|record| {
-        let revision = record.label("version").and_then(|number| number.parse::<u32>().ok());
-        (record.label("status") == Some("deployed"), revision)
+/// The release Secret of the deployed revision, or else of the last one, since a failed first install also has values
+/// to keep.
+async fn current_release_secret(
+    client: &Client,
+    installation: &Installation,
+) -> Result<Option<Value>, Error> {
+    let secrets = client
+        .list(&Resource::of::<Secret>(), &installation.namespace, &installation.storage_selector())
+        .await?;
+    let current = secrets.items("/items").iter().max_by_key(|secret| {
+        let revision = secret.label("version").and_then(|number| number.parse::<u32>().ok());
+        (secret.label("status") == Some("deployed"), revision)
     });
     Ok(current.cloned())
 }
 
-/// Goes by the three numbers alone.
+/// Compares only the major, minor and patch numbers.
 fn is_newer(version: &str, than: &str) -> bool {
     let numbers = |version: &str| {
-        version.split(['.', '-', '+']).take(3).map(|it| it.parse::<u64>().ok()).collect::<Vec<_>>()
+        version.split(['.', '-', '+']).take(3).map(|number| number.parse::<u64>().ok()).collect::<Vec<_>>()
     };
     numbers(version) > numbers(than)
 }

@@ -30,20 +30,20 @@ pub struct Snapshot {
 
 impl Snapshot {
     pub(crate) async fn of_deployed(
-        site: &ReleaseContext,
+        context: &ReleaseContext,
         storage: &mut ReleaseStorage,
     ) -> Result<Option<Self>, ReconcileError> {
-        storage.refresh(site).await?;
+        storage.refresh(context).await?;
         let Some(revision) = storage.revisions(|status| status == Status::Deployed).pop() else {
             return Ok(None);
         };
-        let Some(record) = storage.read(site, revision).await? else { return Ok(None) };
+        let Some(record) = storage.read(context, revision).await? else { return Ok(None) };
         storage.shed();
         let mut secrets = Secrets::default();
-        for name in [&*site.name.name, &site.name.namespace, record.chart_name().0] {
+        for name in [&*context.name.name, &context.name.namespace, record.chart_name().0] {
             secrets.make_public(name);
         }
-        // The secrets of a manifest that cannot be read are not known, so nothing of it is shown.
+        // If the manifest cannot be parsed, its secrets are unknown, so none of it is shown.
         if objects_in(&record, &mut secrets).await.is_err() {
             return Ok(Some(Self { revision, ..Self::default() }));
         }

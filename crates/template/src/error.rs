@@ -24,8 +24,8 @@ struct Details {
     frames: Vec<Frame>,
     omitted_frames: usize,
     nil_path: Option<String>,
-    /// Whether an operand was nil, and its path is yet to be looked for.
-    seeks_nil: bool,
+    /// Whether an operand was nil, and its path has not been searched for yet.
+    needs_nil_path: bool,
 }
 
 /// What sort of failure an [`Error`] is.
@@ -35,7 +35,7 @@ pub enum ErrorKind {
     Syntax,
     /// An action failed.
     Execution,
-    /// The chart itself refused, through `fail` or `required`. The message is its own, unchanged.
+    /// The chart called `fail` or `required`. The message is the chart's own, unchanged.
     Raised,
     /// The render went past one of its [`Limits`](crate::Limits), or its [supervisor](crate::supervisor) stopped it.
     Limit,
@@ -53,10 +53,10 @@ pub struct Frame {
     pub(crate) definition: Option<Str>,
 }
 
-/// An error that has no place yet.
-pub(crate) struct Fault(Error);
+/// An error that has no position in a template yet.
+pub(crate) struct UnlocatedError(Error);
 
-impl Fault {
+impl UnlocatedError {
     #[cold]
     pub(crate) fn new(kind: ErrorKind, message: impl Into<String>) -> Self {
         let message = message.into();
@@ -66,16 +66,16 @@ impl Fault {
             frames: Vec::new(),
             omitted_frames: 0,
             nil_path: None,
-            seeks_nil: false,
+            needs_nil_path: false,
         })))
     }
 
-    /// The refusal of an operand. If that is nil, the error will say where it was read.
+    /// An error about an operand. If the operand is nil, the error will name the path that it was read from.
     #[cold]
     pub(crate) fn about(operand: &Value, message: impl Into<String>) -> Self {
-        let mut fault = Self::new(ErrorKind::Execution, message);
-        fault.0.0.seeks_nil = operand.is_nil();
-        fault
+        let mut error = Self::new(ErrorKind::Execution, message);
+        error.0.0.needs_nil_path = operand.is_nil();
+        error
     }
 
     pub(crate) fn kind(&self) -> ErrorKind {
@@ -100,24 +100,24 @@ impl Fault {
         self.0.called_from(frame)
     }
 
-    pub(crate) fn unplaced(self) -> Error {
+    pub(crate) fn without_location(self) -> Error {
         self.0
     }
 }
 
-impl From<String> for Fault {
+impl From<String> for UnlocatedError {
     fn from(message: String) -> Self {
         Self::new(ErrorKind::Execution, message)
     }
 }
 
-impl From<Interrupted> for Fault {
+impl From<Interrupted> for UnlocatedError {
     fn from(interrupted: Interrupted) -> Self {
         Self::new(ErrorKind::Limit, interrupted.to_string())
     }
 }
 
-impl From<&str> for Fault {
+impl From<&str> for UnlocatedError {
     fn from(message: &str) -> Self {
         Self::new(ErrorKind::Execution, message)
     }
@@ -149,10 +149,11 @@ impl Error {
         Report(self).to_string()
     }
 
-    /// Gives the innermost pipeline its one chance to name the nil operand, if one was the cause.
+    /// If a nil operand caused the error, records its path. Only the first call, from the innermost pipeline, has any
+    /// effect.
     #[cold]
-    pub(crate) fn naming_nil(mut self, path: impl FnOnce() -> Option<String>) -> Self {
-        if std::mem::take(&mut self.0.seeks_nil) {
+    pub(crate) fn record_nil_path(mut self, path: impl FnOnce() -> Option<String>) -> Self {
+        if std::mem::take(&mut self.0.needs_nil_path) {
             self.0.nil_path = path();
         }
         self
@@ -266,7 +267,7 @@ impl fmt::Debug for Frame {
     }
 }
 
-/// A chart's text, without the control characters through which it could steer a terminal.
+/// Displays a chart's text without control characters, which a terminal would interpret.
 pub struct Harmless<'a>(pub &'a str);
 
 impl fmt::Display for Harmless<'_> {

@@ -47,5 +47,5 @@ pub use limits::{Budget, Limits};
 pub use regex::Regex;
 pub use set::{Set, Template};
 pub use time::parse_duration;
-pub use value::memory::Held;
+pub use value::memory::CountedBytes;
 pub use value::{Encoded, Kind, List, Map, Method, Object, Param, Str, Type, Value, types};

@@ -3,7 +3,7 @@
 use std::cell::Cell;
 
 use crate::ErrorKind;
-use crate::error::Fault;
+use crate::error::UnlocatedError;
 use crate::supervisor::{self, StepReporter};
 use crate::value::memory;
 
@@ -15,7 +15,7 @@ const BYTES_PER_STEP: usize = 16;
 /// The supervisor is asked for this much more than is needed, so that it is asked rarely.
 const HEADROOM: usize = MIB / 4;
 
-/// Nested work checks the stack once in this many levels, and wants this much left for them and a leaf call.
+/// Nested work checks the stack once in this many levels. The reserve must cover those levels and one function call.
 pub(crate) const LEVELS_PER_STACK_CHECK: usize = 8;
 const STACK_RESERVE: usize = if cfg!(debug_assertions) { MIB } else { MIB / 4 };
 const STACK_SEGMENT: usize = 4 * MIB;
@@ -69,7 +69,7 @@ impl Budget {
         }
     }
 
-    /// Records work, leaving the refusal to the next [`Budget::spend`].
+    /// Records work. The limit is enforced by the next call of [`Budget::spend`].
     #[inline]
     pub(crate) fn charge(&self, steps: usize) {
         self.steps.set(self.steps.get().saturating_add(steps));
@@ -81,13 +81,13 @@ impl Budget {
     }
 
     #[inline]
-    pub(crate) fn spend(&self, steps: usize) -> Result<(), Fault> {
+    pub(crate) fn spend(&self, steps: usize) -> Result<(), UnlocatedError> {
         self.charge(steps);
         if self.steps.get() > self.approved_steps.get() { self.approve_steps() } else { Ok(()) }
     }
 
     #[cold]
-    fn approve_steps(&self) -> Result<(), Fault> {
+    fn approve_steps(&self) -> Result<(), UnlocatedError> {
         if self.steps.get() > self.limits.steps {
             return Err(exceeded("the render takes more than", self.limits.steps, "steps"));
         }
@@ -98,12 +98,12 @@ impl Budget {
 
     /// Fails unless a text of this length is allowed.
     #[inline]
-    pub(crate) fn check_text(&self, length: usize) -> Result<(), Fault> {
+    pub(crate) fn check_text(&self, length: usize) -> Result<(), UnlocatedError> {
         if length > self.approved_text.get() { self.approve_text(length) } else { Ok(()) }
     }
 
     #[cold]
-    fn approve_text(&self, length: usize) -> Result<(), Fault> {
+    fn approve_text(&self, length: usize) -> Result<(), UnlocatedError> {
         if length > self.limits.output {
             return Err(exceeded_size("the text is longer than", self.limits.output));
         }
@@ -115,13 +115,13 @@ impl Budget {
 
     /// Fails unless there is room for this many more bytes.
     #[inline]
-    pub(crate) fn reserve(&self, bytes: usize) -> Result<(), Fault> {
+    pub(crate) fn reserve(&self, bytes: usize) -> Result<(), UnlocatedError> {
         let needed = memory::since(self.memory_at_start).saturating_add(bytes);
         if needed > self.approved_memory.get() { self.approve_memory(needed, bytes) } else { Ok(()) }
     }
 
     #[cold]
-    fn approve_memory(&self, needed: usize, not_yet_allocated: usize) -> Result<(), Fault> {
+    fn approve_memory(&self, needed: usize, not_yet_allocated: usize) -> Result<(), UnlocatedError> {
         if needed > self.limits.memory {
             return Err(exceeded_size("the render needs more memory than", self.limits.memory));
         }
@@ -130,20 +130,20 @@ impl Budget {
         Ok(())
     }
 
-    /// Refuses if what is held already is past the limit.
+    /// Fails if the memory in use already exceeds the limit.
     #[inline]
-    pub(crate) fn check_memory(&self) -> Result<(), Fault> {
+    pub(crate) fn check_memory(&self) -> Result<(), UnlocatedError> {
         self.reserve(0)
     }
 
-    /// Refuses unless there is room for a list of this length.
-    pub(crate) fn reserve_items(&self, count: usize) -> Result<(), Fault> {
+    /// Fails unless there is room for a list of this length.
+    pub(crate) fn reserve_items(&self, count: usize) -> Result<(), UnlocatedError> {
         self.reserve(count.saturating_mul(size_of::<crate::Value>()))
     }
 
     /// Starts a level of nesting, which [`Budget::leave`] must end, and says how much stack it needs.
     #[inline]
-    pub(crate) fn enter(&self) -> Result<Stack, Fault> {
+    pub(crate) fn enter(&self) -> Result<Stack, UnlocatedError> {
         let depth = self.depth.get();
         if depth >= self.limits.depth {
             let hint = "levels: does a template call itself, or a map contain itself?";
@@ -161,7 +161,10 @@ impl Budget {
 
     /// Runs one level of a recursion.
     #[inline]
-    pub(crate) fn descend<T>(&self, level: impl FnOnce() -> Result<T, Fault>) -> Result<T, Fault> {
+    pub(crate) fn descend<T>(
+        &self,
+        level: impl FnOnce() -> Result<T, UnlocatedError>,
+    ) -> Result<T, UnlocatedError> {
         let result = self.enter()?.run(level);
         self.leave();
         result
@@ -171,7 +174,7 @@ impl Budget {
     pub(crate) fn stack(&self, bytes: usize) -> Stack {
         let stack = Stack::for_bytes(bytes);
         if !matches!(stack, Stack::Enough) {
-            // Mapping a segment is slow, and a loop could sit just where each turn needs one.
+            // Mapping a segment is slow, and a loop could be at just the depth where each iteration needs a new one.
             self.charge(1000);
         }
         stack
@@ -203,12 +206,12 @@ impl Stack {
 }
 
 #[cold]
-fn exceeded(what: &str, limit: usize, unit: &str) -> Fault {
-    Fault::new(ErrorKind::Limit, format!("{what} the limit of {limit} {unit}"))
+fn exceeded(what: &str, limit: usize, unit: &str) -> UnlocatedError {
+    UnlocatedError::new(ErrorKind::Limit, format!("{what} the limit of {limit} {unit}"))
 }
 
 #[cold]
-fn exceeded_size(what: &str, limit: usize) -> Fault {
+fn exceeded_size(what: &str, limit: usize) -> UnlocatedError {
     if limit.is_multiple_of(MIB) {
         exceeded(what, limit / MIB, "MiB")
     } else {

@@ -14,7 +14,7 @@ pub(super) struct Comments {
     pub(super) children: HashMap<String, Comments>,
 }
 
-struct Reader<'a> {
+struct CommentReader<'a> {
     lines: Vec<&'a str>,
     /// The `@param PATH TEXT` comments that Bitnami's charts put anywhere in the file.
     params: HashMap<&'a str, &'a str>,
@@ -27,12 +27,12 @@ impl Comments {
         let lines: Vec<_> = text.lines().collect();
         let params =
             lines.iter().filter_map(|line| comment(line)?.strip_prefix("@param ")?.trim().split_once(' '));
-        let reader = Reader { params: params.collect(), lines };
+        let reader = CommentReader { params: params.collect(), lines };
         Self { text: String::new(), children: reader.children(tree.root(), "", super::DEEPEST) }
     }
 }
 
-impl Reader<'_> {
+impl CommentReader<'_> {
     fn children(&self, node: Node<'_>, prefix: &str, depth: usize) -> HashMap<String, Comments> {
         let (Shape::Map(entries), Some(depth)) = (node.shape(), depth.checked_sub(1)) else {
             return HashMap::new();
@@ -42,7 +42,7 @@ impl Reader<'_> {
             let path = format!("{prefix}{key}");
             let text = match self.params.get(&*path) {
                 Some(text) => without_type(text).to_owned(),
-                // Keys in braces share their line, and its comment, with what they are in.
+                // Keys inside braces share a line with their parent, so the line's comment is not theirs.
                 None if last_line.replace(line) == Some(line) => String::new(),
                 None => self.at(line - 1, &key),
             };

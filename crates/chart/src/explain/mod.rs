@@ -1,8 +1,8 @@
 //! A chart's values as the schema of a CRD's `spec`, so that `kubectl explain` documents the chart.
 //!
-//! The schema errs towards admitting. It has no defaults and requires nothing, since the chart's
-//! own defaults lie beneath a `spec`; it prunes nothing; and it admits null, which removes a default. The chart's
-//! whole schema is still applied when it is rendered.
+//! When in doubt, the schema is permissive. It has no defaults and requires nothing, since the chart's own defaults
+//! apply to whatever a `spec` leaves out. It prunes nothing, and it allows null, which removes a default. The chart's
+//! full schema is still enforced when the chart is rendered.
 
 mod comments;
 mod rules;
@@ -12,11 +12,11 @@ use std::collections::BTreeSet;
 use serde_json::{Map, Value, json};
 
 use self::comments::Comments;
-use self::rules::Rules;
+use self::rules::SchemaRules;
 use crate::Chart;
 
 const OPEN: &str = "x-kubernetes-preserve-unknown-fields";
-/// What is nested deeper is kept, but not described.
+/// Values that are nested deeper than this are allowed, but not described.
 const DEEPEST: usize = 12;
 /// A CRD may take about 1.5 MiB, and every client that validates downloads it.
 const MOST_BYTES: usize = 600 << 10;
@@ -31,11 +31,11 @@ impl Chart {
         let schema: Value = schema.unwrap_or_default();
         let defaults = self.defaults.to_json();
         let comments = Comments::read(self.values_yaml().unwrap_or_default());
-        // As many levels as fit.
+        // Describe as many levels as fit within the size limit.
         let properties = (1..=DEEPEST).rev().find_map(|depth| {
             let budget = crate::schema::pattern_budget();
-            let rules = Rules::of(&schema, &budget);
-            let top = Place { rules, defaults: vec![&defaults], comments: Some(&comments) };
+            let rules = SchemaRules::of(&schema, &budget);
+            let top = ValueInfo { rules, defaults: vec![&defaults], comments: Some(&comments) };
             let mut room = MOST_BYTES;
             top.properties(depth, &mut room)
         });
@@ -43,16 +43,16 @@ impl Chart {
     }
 }
 
-/// All that is known of one value.
-struct Place<'a> {
-    rules: Rules<'a>,
-    /// What the chart itself puts here. Within a list there can be several.
+/// All that the chart says about one value.
+struct ValueInfo<'a> {
+    rules: SchemaRules<'a>,
+    /// The chart's defaults for the value. Within a list there can be several.
     defaults: Vec<&'a Value>,
     comments: Option<&'a Comments>,
 }
 
-impl Place<'_> {
-    /// `None` if it needs more than `room` bytes.
+impl ValueInfo<'_> {
+    /// Returns `None` if the schema needs more than `room` bytes.
     fn describe(&self, depth: usize, room: &mut usize) -> Option<Value> {
         let mut schema = self.rules.constraints(&self.defaults);
         let kind = schema.get("type").and_then(Value::as_str).map(str::to_owned);
@@ -78,7 +78,7 @@ impl Place<'_> {
         let names: BTreeSet<_> = self.rules.property_names().chain(given).collect();
         let describe = |name: &String| {
             *room = room.checked_sub(name.len())?;
-            let place = Place {
+            let place = ValueInfo {
                 rules: self.rules.property(name),
                 defaults: self.defaults.iter().filter_map(|value| value.get(name)).collect(),
                 comments: self.comments.and_then(|comments| comments.children.get(name)),
@@ -92,20 +92,22 @@ impl Place<'_> {
         let Some(depth) = depth.checked_sub(1) else { return Some(json!({OPEN: true, "nullable": true})) };
         let items = self.defaults.iter().filter_map(|value| value.as_array()).flatten();
         let defaults = items.collect();
-        Place { rules: self.rules.items(), defaults, comments: None }.describe(depth, room)
+        ValueInfo { rules: self.rules.items(), defaults, comments: None }.describe(depth, room)
     }
 
     fn description(&self) -> Option<String> {
         let comment = self.comments.map(|comments| &*comments.text);
         let text = self.rules.description().or(comment).unwrap_or_default().trim();
         let text = &text[..text.floor_char_boundary(LONGEST_DESCRIPTION)];
-        // Only a key of `values.yaml` itself has comments and one default. What is in a list has neither.
+        // Only a key of `values.yaml` has comments and a single default. A field of a list's items has neither.
         let default =
             self.comments.and(self.defaults.first()).filter(|value| !value.is_object() && !value.is_null());
         let default = default.map(ToString::to_string).filter(|shown| shown.len() <= LONGEST_DEFAULT);
         let default = default.map_or_else(String::new, |shown| format!("\nDefault: {shown}"));
-        // `kubectl explain` prints it to a terminal.
-        let text = format!("{text}{default}").trim().replace(|it: char| it.is_control() && it != '\n', " ");
+        // Control characters are removed, because `kubectl explain` prints the description to a terminal.
+        let text = format!("{text}{default}")
+            .trim()
+            .replace(|character: char| character.is_control() && character != '\n', " ");
         Some(text).filter(|text| !text.is_empty())
     }
 }

@@ -1,4 +1,4 @@
-//! What a chart's `values.schema.json` says about one value, as far as a CRD can say it too.
+//! What a chart's `values.schema.json` says about one value, as far as a CRD's schema can express it.
 
 use serde_json::{Map, Value, json};
 use windlass_template::{Budget, Regex};
@@ -9,15 +9,15 @@ const BOUNDS: [&str; 2] = ["minimum", "maximum"];
 
 /// Schemas that all apply to one value.
 #[derive(Clone)]
-pub(super) struct Rules<'a> {
+pub(super) struct SchemaRules<'a> {
     root: &'a Value,
-    /// For all the patterns of the file. Those that come after it is spent are left out.
+    /// All the patterns of the file share this budget. Once it is spent, further patterns are left out.
     budget: &'a Budget,
     schemas: Vec<&'a Value>,
     description: Option<&'a str>,
 }
 
-impl<'a> Rules<'a> {
+impl<'a> SchemaRules<'a> {
     pub(super) fn of(root: &'a Value, budget: &'a Budget) -> Self {
         Self::resolve(root, budget, vec![root])
     }
@@ -27,7 +27,7 @@ impl<'a> Rules<'a> {
         for index in 0..MOST_SCHEMAS {
             let Some(&schema) = pending.get(index) else { break };
             rules.description = rules.description.or(schema["description"].as_str());
-            // Older drafts ignore what stands beside a reference, so that must not make anything stricter.
+            // Older drafts ignore the keywords beside a `$ref`, so those keywords must not make the CRD stricter.
             if let Some(reference) = schema["$ref"].as_str() {
                 pending.extend(reference.strip_prefix('#').and_then(|pointer| root.pointer(pointer)));
             } else {
@@ -47,20 +47,21 @@ impl<'a> Rules<'a> {
     }
 
     pub(super) fn property(&self, name: &str) -> Self {
-        let schemas = self.schemas.iter().filter_map(|it| it["properties"].get(name));
+        let schemas = self.schemas.iter().filter_map(|schema| schema["properties"].get(name));
         Self::resolve(self.root, self.budget, schemas.collect())
     }
 
     pub(super) fn items(&self) -> Self {
         let uniform = self.schemas.iter().filter(|schema| schema.get("prefixItems").is_none());
-        let schemas = uniform.map(|it| &it["items"]).filter(|it| it.is_object());
+        let schemas = uniform.map(|schema| &schema["items"]).filter(|schema| schema.is_object());
         Self::resolve(self.root, self.budget, schemas.collect())
     }
 
-    /// The keywords for a CRD. One that any of the chart's own `defaults` breaks is left out.
+    /// The keywords for a CRD. A keyword that any of the chart's own `defaults` would violate is left out.
     pub(super) fn constraints(&self, defaults: &[&Value]) -> Map<String, Value> {
         let mut kept = Map::new();
-        let Some(kind) = self.single_type().filter(|kind| defaults.iter().all(|it| is_of_type(it, kind)))
+        let Some(kind) =
+            self.single_type().filter(|kind| defaults.iter().all(|default| is_of_type(default, kind)))
         else {
             return kept;
         };
@@ -88,13 +89,14 @@ impl<'a> Rules<'a> {
     fn single_type(&self) -> Option<&'a str> {
         let written = self.keyword("type")?;
         let listed = written.as_array().map_or(std::slice::from_ref(written), Vec::as_slice);
-        let mut types = listed.iter().filter_map(Value::as_str).filter(|it| *it != "null");
-        let is_known = |it: &&str| ["string", "integer", "number", "boolean", "array", "object"].contains(it);
+        let mut types = listed.iter().filter_map(Value::as_str).filter(|name| *name != "null");
+        let is_known =
+            |name: &&str| ["string", "integer", "number", "boolean", "array", "object"].contains(name);
         types.next().filter(is_known).filter(|_| types.next().is_none())
     }
 }
 
-/// A keyword's value as the API server takes it, if it does.
+/// A keyword's value in the form that the API server accepts, or `None` if there is no such form.
 fn translate(keyword: &str, rule: &Value, kind: &str, budget: &Budget) -> Option<Value> {
     match keyword {
         // The API server refuses null under any enum, even one that lists it.

@@ -4,14 +4,14 @@ use std::fs;
 use std::io::{self, Read};
 use std::path::Path;
 
-use super::Allowance;
-use super::ignore::Rules;
+use super::LoadBudget;
+use super::ignore::IgnoreRules;
 use crate::chart::File;
 use crate::{Error, limits};
 
 const IGNORE_FILE: &str = ".helmignore";
 
-/// The bytes of an archive, which is never larger than what it holds by more than a trifle.
+/// Reads an archive. The limit on content applies, since an archive is never much larger than its content.
 pub(crate) fn read_archive(path: &Path) -> Result<Vec<u8>, Error> {
     let file = fs::File::open(path).map_err(unreadable)?;
     let limit = limits::CHART_BYTES as u64;
@@ -22,17 +22,17 @@ pub(crate) fn read_archive(path: &Path) -> Result<Vec<u8>, Error> {
 }
 
 /// The files that are not ignored, depth first and in the order of their names.
-pub(crate) fn read_folder(top: &Path, allowance: &mut Allowance) -> Result<Vec<File>, Error> {
+pub(crate) fn read_folder(top: &Path, budget: &mut LoadBudget) -> Result<Vec<File>, Error> {
     let mut pending = children(top, "").map_err(unreadable)?;
-    // A folder that is no chart may be a home directory, which is better not read.
+    // A folder without a `Chart.yaml` could be something as large as a home directory, so it is not read.
     if !pending.iter().any(|path| path == "Chart.yaml") {
         return Err(Error::chart("there is no Chart.yaml"));
     }
     let rules = match fs::metadata(top.join(IGNORE_FILE)) {
-        Ok(facts) => read(top, IGNORE_FILE.to_owned(), &facts, allowance)?.data,
+        Ok(facts) => read(top, IGNORE_FILE.to_owned(), &facts, budget)?.data,
         Err(_) => "".into(),
     };
-    let rules = Rules::parse(&rules.to_string_lossy())
+    let rules = IgnoreRules::parse(&rules.to_string_lossy())
         .map_err(|problem| Error::chart(problem).within(IGNORE_FILE))?;
 
     let mut files = Vec::new();
@@ -43,10 +43,10 @@ pub(crate) fn read_folder(top: &Path, allowance: &mut Allowance) -> Result<Vec<F
             continue;
         }
         if facts.is_dir() {
-            allowance.take(&path, 0)?;
+            budget.take(&path, 0)?;
             pending.extend(children(top, &format!("{path}/")).map_err(here)?);
         } else {
-            files.push(read(top, path, &facts, allowance)?);
+            files.push(read(top, path, &facts, budget)?);
         }
     }
     Ok(files)
@@ -61,11 +61,11 @@ fn children(top: &Path, prefix: &str) -> io::Result<Vec<String>> {
     Ok(paths)
 }
 
-fn read(top: &Path, path: String, facts: &fs::Metadata, allowance: &mut Allowance) -> Result<File, Error> {
+fn read(top: &Path, path: String, facts: &fs::Metadata, budget: &mut LoadBudget) -> Result<File, Error> {
     if !facts.is_file() {
         return Err(Error::chart("this is not a regular file").within(&path));
     }
-    let mut data = Vec::with_capacity(allowance.take(&path, facts.len())?);
+    let mut data = Vec::with_capacity(budget.take(&path, facts.len())?);
     fs::File::open(top.join(&path))
         .and_then(|file| file.take(facts.len()).read_to_end(&mut data))
         .map_err(|error| unreadable(error).within(&path))?;

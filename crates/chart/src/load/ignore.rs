@@ -5,23 +5,25 @@ use crate::wildcard::Wildcard;
 /// What Helm always leaves out: the hidden files that editors put beside templates.
 const BUILT_IN: &str = "templates/.?*";
 
-pub(super) struct Rules(Vec<Rule>);
+pub(super) struct IgnoreRules(Vec<IgnoreRule>);
 
-struct Rule {
+struct IgnoreRule {
     pattern: Wildcard,
-    /// Unlike Git's `!`, Helm's ignores everything that does not match.
+    /// In Helm, unlike in Git, a pattern with `!` ignores everything that does not match.
     negated: bool,
     only_folders: bool,
     /// Whether the pattern is for the whole path, or only its last part.
     whole_path: bool,
 }
 
-impl Rules {
+impl IgnoreRules {
     pub(super) fn parse(text: &str) -> Result<Self, String> {
         let lines = text.lines().chain([BUILT_IN]).map(str::trim).zip(1..);
         let rules = lines.filter(|(line, _)| !line.is_empty() && !line.starts_with('#'));
         rules
-            .map(|(line, number)| Rule::parse(line).map_err(|problem| format!("line {number}: {problem}")))
+            .map(|(line, number)| {
+                IgnoreRule::parse(line).map_err(|problem| format!("line {number}: {problem}"))
+            })
             .collect::<Result<_, _>>()
             .map(Self)
     }
@@ -35,7 +37,7 @@ impl Rules {
     }
 }
 
-impl Rule {
+impl IgnoreRule {
     fn parse(line: &str) -> Result<Self, &'static str> {
         if line.contains("**") {
             return Err("Helm does not allow ** in this file");

@@ -1,4 +1,4 @@
-//! From files to a [`Chart`], within the limits.
+//! Builds a [`Chart`] from its files, within the limits.
 
 mod archive;
 mod folder;
@@ -22,14 +22,14 @@ const BYTES_PER_VALUE: usize = 256;
 
 /// What a chart and its subcharts have used of the limits on files.
 #[derive(Default)]
-pub(crate) struct Allowance {
+pub(crate) struct LoadBudget {
     files: usize,
     bytes: usize,
     yaml_values: usize,
     schema_bytes: usize,
 }
 
-impl Allowance {
+impl LoadBudget {
     /// Counts a file or a folder, before it is read.
     pub(crate) fn take(&mut self, path: &str, size: u64) -> Result<usize, Error> {
         let size = usize::try_from(size).unwrap_or(usize::MAX);
@@ -59,7 +59,7 @@ impl Allowance {
         Ok(size)
     }
 
-    /// Roughly the memory that what has been counted takes as values.
+    /// Roughly the memory that the counted content takes once it is loaded as values.
     fn weight(&self) -> usize {
         self.bytes + self.yaml_values * BYTES_PER_VALUE
     }
@@ -98,19 +98,19 @@ fn too_large() -> Error {
 }
 
 /// Sorts files into their roles, and loads the subcharts among them.
-pub(crate) fn assemble(sources: Vec<File>, allowance: &mut Allowance, depth: usize) -> Result<Chart, Error> {
+pub(crate) fn assemble(sources: Vec<File>, budget: &mut LoadBudget, depth: usize) -> Result<Chart, Error> {
     if depth > limits::CHART_DEPTH {
         return Err(Error::chart(format!("subcharts nest deeper than the limit of {}", limits::CHART_DEPTH)));
     }
     let description = sources.iter().rfind(|file| file.path == "Chart.yaml");
     let description = description.ok_or_else(|| Error::chart("there is no Chart.yaml"))?;
-    let before = allowance.weight();
+    let before = budget.weight();
     let mut metadata =
-        Metadata::parse(&description.data, allowance).map_err(|error| error.within("Chart.yaml"))?;
+        Metadata::parse(&description.data, budget).map_err(|error| error.within("Chart.yaml"))?;
     for file in sources.iter().filter(|file| file.path == "requirements.yaml") {
-        metadata.add_requirements(&file.data, allowance).map_err(|error| error.within(&file.path))?;
+        metadata.add_requirements(&file.data, budget).map_err(|error| error.within(&file.path))?;
     }
-    let metadata_weight = allowance.weight() - before;
+    let metadata_weight = budget.weight() - before;
 
     let mut lock = None;
     let mut defaults = Defaults::default();
@@ -122,9 +122,9 @@ pub(crate) fn assemble(sources: Vec<File>, allowance: &mut Allowance, depth: usi
         let here = |error: Error| error.within(path);
         match &**path {
             "Chart.yaml" | "requirements.yaml" => {}
-            "Chart.lock" | "requirements.lock" => lock = Lock::parse(data, allowance).map_err(here)?,
-            "values.yaml" => defaults = Defaults::parse(data.clone(), allowance).map_err(here)?,
-            "values.schema.json" => schema = Some(allowance.take_schema(data).map_err(here)?),
+            "Chart.lock" | "requirements.lock" => lock = Lock::parse(data, budget).map_err(here)?,
+            "values.yaml" => defaults = Defaults::parse(data.clone(), budget).map_err(here)?,
+            "values.schema.json" => schema = Some(budget.take_schema(data).map_err(here)?),
             _ if path.starts_with("templates/") => templates.push(TemplateFile::new(file.clone())),
             _ => match path.strip_prefix("charts/").filter(|_| extension(path) != "prov") {
                 Some(rest) => {
@@ -142,18 +142,18 @@ pub(crate) fn assemble(sources: Vec<File>, allowance: &mut Allowance, depth: usi
 
     let subcharts =
         nested.into_iter().filter(|(name, _)| !name.starts_with(['_', '.'])).map(|(name, files)| {
-            subchart(name, files, allowance, depth + 1).map_err(|error| error.within(name).within("charts"))
+            subchart(name, files, budget, depth + 1).map_err(|error| error.within(name).within("charts"))
         });
     let subcharts = subcharts.collect::<Result<_, _>>()?;
     Ok(Chart { metadata, metadata_weight, lock, sources, templates, files, defaults, schema, subcharts })
 }
 
-fn subchart(name: &str, files: Vec<File>, allowance: &mut Allowance, depth: usize) -> Result<Chart, Error> {
+fn subchart(name: &str, files: Vec<File>, budget: &mut LoadBudget, depth: usize) -> Result<Chart, Error> {
     match files.first() {
         Some(archive) if extension(name) == "tgz" && archive.path.is_empty() => {
-            assemble(unpack(&archive.data, allowance)?, allowance, depth)
+            assemble(unpack(&archive.data, budget)?, budget, depth)
         }
-        _ => assemble(files, allowance, depth),
+        _ => assemble(files, budget, depth),
     }
 }
 

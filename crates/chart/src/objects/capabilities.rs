@@ -37,7 +37,7 @@ const BUILT_IN_GROUPS: [(&str, &str); 23] = [
 pub struct Capabilities {
     /// Such as `v1.33.4-gke.1`.
     version: String,
-    /// The version that ranges are checked against, where that is another.
+    /// The version that ranges are checked against, if that differs from the version that templates see.
     normalized: String,
     major: String,
     minor: String,
@@ -45,7 +45,8 @@ pub struct Capabilities {
 }
 
 impl Capabilities {
-    /// Those of a real cluster: its `gitVersion`, and from discovery each `apps/v1` and `apps/v1/Deployment`.
+    /// The capabilities of a real cluster: its `gitVersion`, and names from discovery such as `apps/v1` and
+    /// `apps/v1/Deployment`.
     pub fn new(
         kube_version: &str,
         api_versions: impl IntoIterator<Item = impl Into<String>>,
@@ -70,7 +71,7 @@ impl Capabilities {
         })
     }
 
-    /// Those that `helm template` assumes, given its `--kube-version` and `--api-versions`.
+    /// The capabilities that `helm template` assumes, given its `--kube-version` and `--api-versions`.
     pub fn offline(
         dialect: Dialect,
         kube_version: Option<&str>,

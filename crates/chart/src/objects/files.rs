@@ -36,7 +36,8 @@ static METHODS: [Method; 6] = [
 ];
 
 thread_local! {
-    /// The work of this thread's render, which the engine cannot tell from a method's arguments and result.
+    /// The steps that `.Files` has taken in this thread's render. The template engine cannot infer them from a method's
+    /// arguments and result.
     static STEPS: Cell<usize> = const { Cell::new(0) };
 }
 
@@ -51,7 +52,7 @@ fn spend(steps: usize) -> Result<(), String> {
     Ok(())
 }
 
-/// A render makes these before it runs any template, so this is also where its count of steps starts.
+/// A render builds `.Files` before it runs any template, so the count of steps is also reset here.
 pub(crate) fn files(files: &[File]) -> Value {
     STEPS.set(0);
     Map::typed(

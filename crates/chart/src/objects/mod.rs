@@ -24,7 +24,7 @@ struct Field {
 }
 
 impl Field {
-    /// A field that JSON has under the same name, unless that is private.
+    /// A field that has the same name in JSON. A private field is left out of JSON.
     fn plain(name: &'static str, value: impl Into<Value>) -> Self {
         Self { name, json_name: name.starts_with(char::is_uppercase).then_some(name), value: value.into() }
     }

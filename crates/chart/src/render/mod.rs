@@ -1,4 +1,4 @@
-//! From a chart and values to a [`Bundle`].
+//! Renders a chart and values into a [`Bundle`].
 
 mod request;
 mod templates;
@@ -8,7 +8,7 @@ pub use request::{ReleaseInfo, RenderRequest};
 use windlass_bundle::{Bundle, Document};
 use windlass_template::{Dialect, Harmless, yaml};
 
-use crate::family::{Family, Id, is_in_range};
+use crate::chart_tree::{ChartId, ChartTree, is_in_range};
 use crate::load::extension;
 use crate::values::{Merger, ineffective_nulls};
 use crate::{Chart, Error, ErrorKind, UserValues, limits, schema};
@@ -20,7 +20,8 @@ const NOTES: &str = "NOTES.txt";
 pub struct Rendered {
     /// What to put in the cluster.
     pub bundle: Bundle,
-    /// What went as in Helm, but is unlikely to be what the user meant. Each is one line and quotes no value.
+    /// Behaviour that matches Helm, but is unlikely to be what the user meant. Each warning is one line and quotes no
+    /// value.
     pub warnings: Vec<String>,
 }
 
@@ -30,43 +31,43 @@ impl Chart {
         self.check_installable(request)?;
         let values = request.values.to_map();
         let mut merger = Merger::new(request.dialect);
-        let family = Family::resolve(self, &values, &mut merger)?;
-        let members = family.walk()?;
-        check_size(&family, &members)?;
-        merger.finish(&family, &values)?;
+        let charts = ChartTree::resolve(self, &values, &mut merger)?;
+        let nodes = charts.walk()?;
+        check_size(&charts, &nodes)?;
+        merger.finish(&charts, &values)?;
 
         let mut warnings = Vec::from_iter(merger.warnings);
         if self.metadata.deprecated {
             warnings.push(format!("the chart {} is deprecated", self.metadata.name));
         }
-        warnings.extend(ineffective_nulls(&family, request.values.to_map(), &values));
+        warnings.extend(ineffective_nulls(&charts, request.values.to_map(), &values));
         if !request.skip_schema {
-            schema::check(&family, &values, request.dialect, &mut warnings)?;
+            schema::check(&charts, &values, request.dialect, &mut warnings)?;
         }
 
-        let jobs = templates::jobs(&family, &values, request);
-        let outputs = templates::run(&jobs, request, &mut warnings)?;
+        let bound = templates::bind(&charts, &values, request);
+        let outputs = templates::run(&bound, request, &mut warnings)?;
         let mut bundle = self.bundle(&outputs, request.dialect, &mut warnings)?;
-        bundle.crds = members.into_iter().flat_map(|id| crds(&family, id)).collect();
+        bundle.crds = nodes.into_iter().flat_map(|id| crds(&charts, id)).collect();
         warnings.truncate(limits::WARNINGS);
         Ok(Rendered { bundle, warnings: warnings.iter().map(|text| Harmless(text).to_string()).collect() })
     }
 
     /// The files of `crds/` that a render with these values would give. No template is run.
     pub fn crds(&self, values: &UserValues, dialect: Dialect) -> Result<Vec<Document>, Error> {
-        let family = Family::resolve(self, &values.to_map(), &mut Merger::new(dialect))?;
-        let members = family.walk()?;
-        check_size(&family, &members)?;
-        Ok(members.into_iter().flat_map(|id| crds(&family, id)).collect())
+        let charts = ChartTree::resolve(self, &values.to_map(), &mut Merger::new(dialect))?;
+        let nodes = charts.walk()?;
+        check_size(&charts, &nodes)?;
+        Ok(nodes.into_iter().flat_map(|id| crds(&charts, id)).collect())
     }
 
     /// The values that the templates would see, as `helm get values --all` prints them. No template is run.
     pub fn computed_values(&self, values: &UserValues, dialect: Dialect) -> Result<serde_json::Value, Error> {
         let values = values.to_map();
         let mut merger = Merger::new(dialect);
-        let family = Family::resolve(self, &values, &mut merger)?;
-        check_size(&family, &family.walk()?)?;
-        merger.finish(&family, &values)?;
+        let charts = ChartTree::resolve(self, &values, &mut merger)?;
+        check_size(&charts, &charts.walk()?)?;
+        merger.finish(&charts, &values)?;
         Ok(UserValues::from_map(&values).to_json())
     }
 
@@ -120,7 +121,7 @@ impl Chart {
 fn not_utf8(output: &[u8]) -> Error {
     match yaml::decode(output) {
         Err(error) => Error::yaml(ErrorKind::Manifest, &error, output),
-        // It is UTF-16, which only an input file may be.
+        // The output is UTF-16, which is allowed only in input files.
         Ok(_) => Error::new(ErrorKind::Manifest, "the output is not UTF-8"),
     }
 }
@@ -130,23 +131,23 @@ fn is_crd(path: &str) -> bool {
         && ["yaml", "yml", "json"].iter().any(|known| extension(path).eq_ignore_ascii_case(known))
 }
 
-fn crds<'a>(family: &'a Family<'a>, id: Id) -> impl Iterator<Item = Document> {
-    family[id].chart.files.iter().filter(|file| is_crd(&file.path)).map(move |file| Document {
-        source: format!("{}/{}", family.path(id), file.path),
+fn crds<'a>(charts: &'a ChartTree<'a>, id: ChartId) -> impl Iterator<Item = Document> {
+    charts[id].chart.files.iter().filter(|file| is_crd(&file.path)).map(move |file| Document {
+        source: format!("{}/{}", charts.path(id), file.path),
         text: windlass_template::json::valid_utf8(&file.data).into(),
         kind: "CustomResourceDefinition".into(),
     })
 }
 
 /// Aliases multiply a subchart, so a small archive could otherwise ask for any amount of memory.
-fn check_size(family: &Family<'_>, members: &[Id]) -> Result<(), Error> {
+fn check_size(charts: &ChartTree<'_>, nodes: &[ChartId]) -> Result<(), Error> {
     /// What a file costs beyond its name and content.
     const OVERHEAD: usize = 256;
     let mut total = 0;
     let mut template_bytes = 0;
-    for &id in members {
-        let chart = family[id].chart;
-        let per_file = OVERHEAD + family.path(id).len();
+    for &id in nodes {
+        let chart = charts[id].chart;
+        let per_file = OVERHEAD + charts.path(id).len();
         let templates = chart.templates.iter().map(|file| &file.source);
         template_bytes += templates.clone().map(|file| file.data.len()).sum::<usize>();
         total += chart.metadata_weight

@@ -1,4 +1,4 @@
-//! What a caller says about a render.
+//! The inputs of a render.
 
 use windlass_template::{Dialect, Limits, Replay};
 
@@ -28,7 +28,7 @@ pub struct RenderRequest<'a> {
     pub capabilities: &'a Capabilities,
     /// Which Helm to render as.
     pub dialect: Dialect,
-    /// Without one, `lookup` finds nothing and the render warns of that.
+    /// Without this, `lookup` finds nothing and the render gives a warning.
     pub lookup: Option<&'a dyn Lookup>,
     /// Print whole numbers as `21600000`, where Helm prints `2.16e+07`. Their type stays `float64`,
     /// which charts test for.
@@ -37,7 +37,7 @@ pub struct RenderRequest<'a> {
     pub skip_schema: bool,
     /// What the templates may use.
     pub limits: Limits,
-    /// With one, random values and the time are those of the other renders that share it.
+    /// Renders that share a replay get the same random values and the same time.
     pub replay: Option<&'a Replay>,
 }
 

@@ -1,4 +1,4 @@
-//! Turns the schemas that the top one can reach into rules, with their references resolved.
+//! Compiles the schemas that are reachable from the root schema into rules, and resolves their references.
 
 use std::collections::{BTreeSet, HashMap};
 
@@ -6,7 +6,7 @@ use windlass_template::{Budget, Map, Str, Value, json};
 
 use super::draft::Draft;
 use super::format::Format;
-use super::survey::{Identity, Survey, identity};
+use super::index::{Identity, SchemaIndex, identity};
 use super::uri::{join, not_opened, split};
 use super::{Node, NodeId, Rule, Schema, Side, Type, canonical};
 
@@ -21,18 +21,22 @@ const SIZES: [(&str, Type, Side); 6] = [
 
 pub(super) fn compile(source: &[u8], pattern_budget: &Budget) -> Result<Schema, String> {
     let top = json::from_slice(source).map_err(|error| format!("invalid JSON: {error}"))?;
-    let (nodes, known, pending) = Default::default();
-    let mut compiler =
-        Compiler { survey: Survey::new(pattern_budget), nodes, known, pending, unchecked: BTreeSet::new() };
-    compiler.survey.schema(&top, None)?;
+    let mut compiler = Compiler {
+        schema_index: SchemaIndex::new(pattern_budget),
+        nodes: Vec::new(),
+        known: HashMap::new(),
+        pending: Vec::new(),
+        unchecked: BTreeSet::new(),
+    };
+    compiler.schema_index.schema(&top, None)?;
     compiler.node(&top);
     let mut dynamic_anchors = Vec::new();
-    // Either arm can find more work for the other.
+    // Compiling a schema can reveal more dynamic anchors, and an anchor can reveal more schemas.
     loop {
         if let Some((id, keywords)) = compiler.pending.pop() {
-            let resource = compiler.survey.homes.get(&identity(&keywords)).copied().unwrap_or_default();
+            let resource = compiler.schema_index.homes.get(&identity(&keywords)).copied().unwrap_or_default();
             compiler.nodes[id] = Node { resource, rules: compiler.rules(&keywords, resource)? };
-        } else if let Some(resource) = compiler.survey.resources.get(dynamic_anchors.len()) {
+        } else if let Some(resource) = compiler.schema_index.resources.get(dynamic_anchors.len()) {
             let anchors = resource.dynamic_anchors.clone().into_iter();
             dynamic_anchors.push(anchors.map(|(name, schema)| (name, compiler.node(&schema))).collect());
         } else {
@@ -42,7 +46,7 @@ pub(super) fn compile(source: &[u8], pattern_budget: &Budget) -> Result<Schema, 
 }
 
 struct Compiler<'a> {
-    survey: Survey<'a>,
+    schema_index: SchemaIndex<'a>,
     nodes: Vec<Node>,
     known: HashMap<Identity, NodeId>,
     pending: Vec<(NodeId, Map)>,
@@ -50,7 +54,7 @@ struct Compiler<'a> {
 }
 
 impl Compiler<'_> {
-    /// The node for a schema. Its rules come later, so that references may form cycles.
+    /// Allocates the node for a schema. Its rules are compiled later, so that references may form cycles.
     fn node(&mut self, schema: &Value) -> NodeId {
         let fresh = self.nodes.len();
         let mut node = Node::default();
@@ -78,8 +82,8 @@ impl Compiler<'_> {
     }
 
     fn rules(&mut self, keywords: &Map, resource: usize) -> Result<Vec<Rule>, String> {
-        let draft = self.survey.resources[resource].draft;
-        // Before 2019 a reference hides its siblings, though Helm still checks `const`.
+        let draft = self.schema_index.resources[resource].draft;
+        // Before draft 2019-09, the keywords beside a `$ref` are ignored, though Helm still checks `const`.
         let only_reference = draft < Draft::Y2019 && keywords.contains_key("$ref");
         let mut rules = Vec::new();
         for (keyword, value) in keywords.entries().iter() {
@@ -87,7 +91,7 @@ impl Compiler<'_> {
             if !only_reference || matches!(keyword, "$ref" | "const") {
                 rules.extend(assertion(keyword, value, keywords, draft));
                 if let ("pattern", Value::String(source)) = (keyword, value) {
-                    rules.push(Rule::Pattern(self.survey.pattern(source)?));
+                    rules.push(Rule::Pattern(self.schema_index.pattern(source)?));
                 }
                 rules.extend(self.applicator(keyword, value, keywords, resource)?);
                 rules.extend(self.dependencies(keyword, value, draft));
@@ -97,7 +101,7 @@ impl Compiler<'_> {
             rules.extend(self.properties(keywords)?);
             rules.extend(self.items(keywords, draft));
         }
-        // A wrong type ends the check, and what is unevaluated is known only at the end.
+        // The type is checked first, since a wrong type ends the check. The `unevaluated` rules must come last.
         rules.sort_by_key(|rule| (!matches!(rule, Rule::Type(_)), matches!(rule, Rule::Unevaluated { .. })));
         Ok(rules)
     }
@@ -110,7 +114,7 @@ impl Compiler<'_> {
         keywords: &Map,
         home: usize,
     ) -> Result<Option<Rule>, String> {
-        let draft = self.survey.resources[home].draft;
+        let draft = self.schema_index.resources[home].draft;
         let reference = value.as_str().unwrap_or_default();
         Ok(Some(match keyword {
             "$ref" => {
@@ -164,7 +168,7 @@ impl Compiler<'_> {
         let named = by_key("properties");
         let patterns = by_key("patternProperties")
             .into_iter()
-            .map(|(source, id)| Ok((self.survey.pattern(&source)?, id)));
+            .map(|(source, id)| Ok((self.schema_index.pattern(&source)?, id)));
         let patterns = patterns.collect::<Result<Vec<_>, String>>()?;
         let rest = self.child(keywords, "additionalProperties");
         let is_used = !named.is_empty() || !patterns.is_empty() || rest.is_some();
@@ -182,7 +186,7 @@ impl Compiler<'_> {
         })
     }
 
-    /// Such a reference is an ordinary one unless its target offers to be overridden.
+    /// A dynamic reference acts as an ordinary one unless its target has a dynamic anchor.
     fn dynamic_reference(&mut self, reference: &str, home: usize) -> Result<Rule, String> {
         let target = self.resolve(reference, home)?;
         let anchor = split(reference).1;
@@ -201,15 +205,15 @@ impl Compiler<'_> {
 
     fn resolve(&mut self, reference: &str, from: usize) -> Result<Value, String> {
         let (address, fragment) = split(reference);
-        let url = join(&self.survey.resources[from].url, address);
-        let Some(&home) = self.survey.by_url.get(&url) else {
+        let url = join(&self.schema_index.resources[from].url, address);
+        let Some(&home) = self.schema_index.by_url.get(&url) else {
             if !url.starts_with("urn:") && Draft::at(&url).is_none() {
                 return Err(not_opened(reference));
             }
             self.unchecked.insert(url);
             return Ok(true.into());
         };
-        let resource = &self.survey.resources[home];
+        let resource = &self.schema_index.resources[home];
         let fragment = percent_encoding::percent_decode_str(fragment).decode_utf8_lossy();
         let target = if fragment.is_empty() || fragment.starts_with('/') {
             fragment.split('/').skip(1).try_fold(resource.top.clone(), |value, token| match value {
@@ -220,9 +224,9 @@ impl Compiler<'_> {
             resource.anchors.get(&*fragment).cloned()
         };
         let target = target.ok_or_else(|| format!("the reference {reference:?} leads nowhere"))?;
-        // A pointer can lead under a keyword that the draft does not know, where the survey did not go.
-        if target.as_map().is_none_or(|keywords| !self.survey.homes.contains_key(&identity(keywords))) {
-            self.survey
+        // A JSON pointer can lead under a keyword that the draft does not define, which has not been indexed yet.
+        if target.as_map().is_none_or(|keywords| !self.schema_index.homes.contains_key(&identity(keywords))) {
+            self.schema_index
                 .schema(&target, Some(home))
                 .map_err(|problem| format!("at {reference:?}, {problem}"))?;
         }
@@ -230,7 +234,7 @@ impl Compiler<'_> {
     }
 }
 
-/// The rule of a keyword that looks at nothing but the value.
+/// The rule of a keyword that checks the value directly, without applying another schema.
 fn assertion(keyword: &str, value: &Value, keywords: &Map, draft: Draft) -> Option<Rule> {
     let side = if matches!(keyword, "minimum" | "exclusiveMinimum") { Side::Lower } else { Side::Upper };
     match (keyword, value) {

@@ -47,11 +47,11 @@ pub(super) enum Form {
     Types,
     Pattern,
     Reference,
-    Id,
+    ChartId,
     Anchor,
 }
 
-/// `None` for a keyword that the draft does not know, which may hold anything.
+/// Returns `None` for a keyword that the draft does not define. Such a keyword may have any value.
 pub(super) fn form(keyword: &[u8], draft: Draft) -> Option<Form> {
     use Draft::{Four, Seven, Six, Y2019, Y2020};
     let (since, form) = match keyword {
@@ -79,7 +79,7 @@ pub(super) fn form(keyword: &[u8], draft: Draft) -> Option<Form> {
         b"uniqueItems" => (Four, Form::Is(Type::Boolean)),
         b"id" | b"$ref" if draft == Four => (Four, Form::Is(Type::String)),
         b"$ref" => (Six, Form::Reference),
-        b"$id" => (Six, if draft < Y2019 { Form::Reference } else { Form::Id }),
+        b"$id" => (Six, if draft < Y2019 { Form::Reference } else { Form::ChartId }),
         b"contains" | b"propertyNames" => (Six, Form::Schema),
         b"if" | b"then" | b"else" => (Seven, Form::Schema),
         b"examples" => (Seven, Form::Is(Type::Array)),

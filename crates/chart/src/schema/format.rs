@@ -1,4 +1,4 @@
-//! The keyword `format`, which drafts before 2019 enforce. Helm passes any format that is not listed here.
+//! The keyword `format`, which drafts before 2019-09 enforce. Helm accepts any value for a format not listed here.
 
 use std::net::{Ipv4Addr, Ipv6Addr};
 
@@ -10,7 +10,7 @@ use super::uri::has_scheme;
 #[derive(Clone, Copy)]
 pub(super) struct Format {
     pub name: &'static str,
-    /// Absent for `regex`, which needs a budget.
+    /// There is no test for `regex`, because compiling a pattern needs a budget.
     test: Option<Test>,
 }
 

@@ -1,7 +1,7 @@
 //! `values.schema.json`: JSON Schema drafts 4, 6, 7, 2019-09 and 2020-12, as Helm applies them.
 //!
 //! ```text
-//! JSON ─ survey (is it well formed? what has a name?) ─ compile ─► Schema ─ validate ─► violations
+//! JSON ─ index (is it well formed? what has a name?) ─ compile ─► Schema ─ validate ─► violations
 //! ```
 //!
 //! A schema is untrusted. Its references reach nothing outside its own file, and validation is bounded.
@@ -9,7 +9,7 @@
 mod compile;
 mod draft;
 mod format;
-mod survey;
+mod index;
 mod uri;
 mod validate;
 
@@ -21,11 +21,11 @@ use windlass_template::{Budget, Dialect, Limits, Map, Regex, Str, Value};
 
 use self::validate::Validator;
 use crate::chart::SchemaFile;
-use crate::family::{Family, Id};
+use crate::chart_tree::{ChartId, ChartTree};
 use crate::values::ValuePath;
 use crate::{Error, limits};
 
-/// A compiled schema. Its first node is the top one.
+/// A compiled schema. Its first node is the root.
 pub(crate) struct Schema {
     nodes: Vec<Node>,
     /// For each resource, the nodes that `$dynamicAnchor` names. `$recursiveAnchor` gives the empty name.
@@ -102,7 +102,7 @@ enum Rule {
         anchor: String,
         fallback: NodeId,
     },
-    /// For the entries or items that no rule before this one looked at.
+    /// Applies to the entries or items that no earlier rule has evaluated.
     Unevaluated {
         of: Type,
         schema: NodeId,
@@ -177,12 +177,12 @@ impl Type {
     }
 }
 
-/// A text that is the same for values that JSON Schema holds equal.
+/// A text that is the same for any two values that JSON Schema considers equal.
 fn canonical(value: &Value) -> String {
     windlass_template::json::to_raw(value).unwrap_or_default().trim_end().to_owned()
 }
 
-/// What all the patterns of a chart's schemas may use between them.
+/// The budget that all the patterns of a chart's schemas share.
 pub(crate) fn pattern_budget() -> Budget {
     Budget::new(Limits { steps: limits::SCHEMA_STEPS, ..Limits::default() })
 }
@@ -205,7 +205,7 @@ impl SchemaFile {
 
 /// Checks the values of each chart in use against its schema, and lists all that is wrong.
 pub(crate) fn check(
-    family: &Family,
+    charts: &ChartTree,
     values: &Map,
     dialect: Dialect,
     warnings: &mut Vec<String>,
@@ -213,16 +213,17 @@ pub(crate) fn check(
     let compiling = pattern_budget();
     let matching = pattern_budget();
     let mut validator = Validator::default();
-    let mut pending: Vec<(Id, ValuePath, Map)> = vec![(Family::ROOT, ValuePath::default(), values.clone())];
+    let mut pending: Vec<(ChartId, ValuePath, Map)> =
+        vec![(ChartTree::ROOT, ValuePath::default(), values.clone())];
     while let Some((id, path, values)) = pending.pop() {
-        for &child in family[id].children.iter().rev() {
-            let name = family[child].name.into();
+        for &child in charts[id].children.iter().rev() {
+            let name = charts[child].name.into();
             if let Some(Value::Map(section)) = values.get(&name) {
                 pending.push((child, path.with(&name), section));
             }
         }
-        let Some(file) = &family[id].chart.schema else { continue };
-        let name = format!("{}/values.schema.json", family.path(id));
+        let Some(file) = &charts[id].chart.schema else { continue };
+        let name = format!("{}/values.schema.json", charts.path(id));
         let refuse = |problem: &str| {
             Error::chart(problem).within(&name).hint("--skip-schema-validation renders without the schema")
         };

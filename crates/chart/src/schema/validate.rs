@@ -24,8 +24,8 @@ pub(super) struct Validator {
     reporter: StepReporter,
 }
 
-/// A limit that was passed.
-type Stop = String;
+/// The message of a limit that was exceeded.
+type LimitError = String;
 
 impl Validator {
     pub(super) fn run(
@@ -34,7 +34,7 @@ impl Validator {
         value: &Value,
         path: ValuePath,
         pattern_budget: &Budget,
-    ) -> Result<(), Stop> {
+    ) -> Result<(), LimitError> {
         let mut run = Run {
             pattern_budget,
             schema,
@@ -60,7 +60,7 @@ impl Validator {
     }
 }
 
-/// Which of a value's entries or items have been looked at, by position, if some rule needs to know.
+/// The positions of a value's entries or items that have been evaluated. They are tracked only if a rule needs them.
 type Evaluated = Option<HashSet<usize>>;
 
 struct Run<'a> {
@@ -72,12 +72,12 @@ struct Run<'a> {
     /// The nodes being applied, outermost first, each with the depth of its value.
     open: Vec<(NodeId, usize)>,
     failures: usize,
-    /// Absent while only the verdict matters.
+    /// This is `None` while it only matters whether the value is valid.
     messages: Option<Vec<String>>,
 }
 
 impl Run<'_> {
-    fn apply(&mut self, id: NodeId, value: &Value, evaluated: &mut Evaluated) -> Result<(), Stop> {
+    fn apply(&mut self, id: NodeId, value: &Value, evaluated: &mut Evaluated) -> Result<(), LimitError> {
         let rules = &self.schema.nodes[id].rules;
         let depth = self.path.depth();
         self.spend(1 + rules.len() + self.open.len() / BYTES_PER_STEP)?;
@@ -109,7 +109,7 @@ impl Run<'_> {
         Ok(())
     }
 
-    fn rule(&mut self, rule: &Rule, value: &Value, evaluated: &mut Evaluated) -> Result<(), Stop> {
+    fn rule(&mut self, rule: &Rule, value: &Value, evaluated: &mut Evaluated) -> Result<(), LimitError> {
         match (rule, value) {
             (Rule::AllOf(all), _) => all.iter().try_for_each(|&id| self.apply(id, value, evaluated))?,
             (Rule::AnyOf(options), _) => self.choose(options, false, value, evaluated)?,
@@ -149,7 +149,7 @@ impl Run<'_> {
         Ok(())
     }
 
-    fn entries(&mut self, rule: &Rule, map: &Map, evaluated: &mut Evaluated) -> Result<(), Stop> {
+    fn entries(&mut self, rule: &Rule, map: &Map, evaluated: &mut Evaluated) -> Result<(), LimitError> {
         for (position, (key, value)) in map.entries().iter().enumerate() {
             self.spend(1 + key.len() / BYTES_PER_STEP)?;
             self.path.push_key(key.clone());
@@ -182,7 +182,7 @@ impl Run<'_> {
         Ok(())
     }
 
-    fn items(&mut self, rule: &Rule, list: &List, evaluated: &mut Evaluated) -> Result<(), Stop> {
+    fn items(&mut self, rule: &Rule, list: &List, evaluated: &mut Evaluated) -> Result<(), LimitError> {
         self.spend(list.len())?;
         let mut contained = 0.0;
         for (position, item) in list.items().iter().enumerate() {
@@ -227,7 +227,7 @@ impl Run<'_> {
         only_one: bool,
         value: &Value,
         evaluated: &mut Evaluated,
-    ) -> Result<(), Stop> {
+    ) -> Result<(), LimitError> {
         let mut fitting = 0;
         for &id in options {
             fitting += usize::from(self.passes(|run| run.apply(id, value, evaluated))?);
@@ -244,8 +244,8 @@ impl Run<'_> {
         Ok(())
     }
 
-    /// The first fault that each alternative finds.
-    fn reasons(&mut self, options: &[NodeId], value: &Value) -> Result<Vec<String>, Stop> {
+    /// The first violation of each alternative.
+    fn reasons(&mut self, options: &[NodeId], value: &Value) -> Result<Vec<String>, LimitError> {
         let Some(outer) = self.messages.take() else { return Ok(Vec::new()) };
         let mut reasons = Vec::new();
         let own_path = format!("{} ", self.path);
@@ -338,8 +338,11 @@ impl Run<'_> {
         }
     }
 
-    /// Runs a check for its verdict alone.
-    fn passes(&mut self, check: impl FnOnce(&mut Self) -> Result<(), Stop>) -> Result<bool, Stop> {
+    /// Runs a check to learn whether it passes, without collecting messages.
+    fn passes(
+        &mut self,
+        check: impl FnOnce(&mut Self) -> Result<(), LimitError>,
+    ) -> Result<bool, LimitError> {
         let failures = self.failures;
         let messages = self.messages.take();
         check(self)?;
@@ -361,7 +364,7 @@ impl Run<'_> {
 
     fn matches(&mut self, pattern: &Pattern, text: &Str) -> bool {
         let verdict = pattern.regex.is_match_within(&text.to_string_lossy(), self.pattern_budget);
-        // A search that runs out of budget ends the run at the next check of its steps.
+        // If the search runs out of budget, the run ends at the next call of `check_steps`.
         self.steps += if verdict.is_ok() { 1 } else { limits::SCHEMA_STEPS };
         verdict.unwrap_or(false)
     }
@@ -372,13 +375,13 @@ impl Run<'_> {
         text
     }
 
-    fn spend(&mut self, steps: usize) -> Result<(), Stop> {
+    fn spend(&mut self, steps: usize) -> Result<(), LimitError> {
         self.steps += steps;
         self.check_steps()
     }
 
-    /// What cannot fail only adds to `steps`, and leaves the refusal to this.
-    fn check_steps(&self) -> Result<(), Stop> {
+    /// Code that cannot return an error only adds to `steps`, and the limit is then enforced here.
+    fn check_steps(&self) -> Result<(), LimitError> {
         if self.steps > limits::SCHEMA_STEPS {
             return Err(format!(
                 "checking the values takes more than the limit of {} steps",

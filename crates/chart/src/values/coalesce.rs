@@ -9,7 +9,7 @@ use windlass_template::supervisor::StepReporter;
 use windlass_template::{Dialect, Map, Str, Value};
 
 use super::path::ValuePath;
-use crate::family::{Family, Id};
+use crate::chart_tree::{ChartId, ChartTree};
 use crate::{Error, limits};
 
 const GLOBAL: &str = "global";
@@ -19,24 +19,24 @@ const STEPS_PER_MAP: usize = 10;
 /// What a null does to the default beneath it.
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(crate) enum Nulls {
-    /// Both go.
+    /// Both the null and the default are removed.
     Clear,
     /// The null stays, to act on a subchart's defaults later.
     Keep,
 }
 
-/// Merges values within the limits, and collects what is worth a warning.
+/// Merges values within the limits, and collects warnings.
 pub(crate) struct Merger {
     pub dialect: Dialect,
     pub warnings: BTreeSet<String>,
-    /// Where the work is. Its length bounds every recursion.
+    /// The path of the value being merged. Its length bounds every recursion.
     path: ValuePath,
     steps: usize,
     reporter: StepReporter,
-    /// Whether values that do not fit their defaults go unreported, since a later pass will meet them again.
+    /// Whether to skip warnings about values whose type differs from their default's. The final merge reports them.
     quiet: bool,
-    /// Whether the maps being merged may hold each other.
-    entangled: bool,
+    /// Whether the maps being merged may contain each other.
+    may_be_cyclic: bool,
 }
 
 impl Merger {
@@ -48,7 +48,7 @@ impl Merger {
             steps: 0,
             reporter: StepReporter::default(),
             quiet: true,
-            entangled: false,
+            may_be_cyclic: false,
         }
     }
 
@@ -70,37 +70,37 @@ impl Merger {
     }
 
     /// Turns the user's values into those that templates see.
-    pub(crate) fn finish(&mut self, family: &Family, values: &Map) -> Result<(), Error> {
+    pub(crate) fn finish(&mut self, charts: &ChartTree, values: &Map) -> Result<(), Error> {
         self.quiet = false;
-        self.coalesce(family, Family::ROOT, values, Nulls::Clear)
+        self.coalesce(charts, ChartTree::ROOT, values, Nulls::Clear)
     }
 
-    /// What `values` would become under a member's defaults. Only the parts that can change are copied.
-    pub(crate) fn preview(&mut self, family: &Family, id: Id, values: &Map) -> Result<Map, Error> {
-        let member = &family[id];
+    /// What `values` would become with a chart's defaults filled in. Only the parts that can change are copied.
+    pub(crate) fn preview(&mut self, charts: &ChartTree, id: ChartId, values: &Map) -> Result<Map, Error> {
+        let node = &charts[id];
         let preview = self.shallow_copy(values)?;
         for (key, value) in values.entries().iter() {
-            let is_subchart = || member.children.iter().any(|&child| *key == family[child].name);
+            let is_subchart = || node.children.iter().any(|&child| *key == charts[child].name);
             if value.as_map().is_some()
-                && (member.defaults.contains_key(key) || *key == GLOBAL || is_subchart())
+                && (node.defaults.contains_key(key) || *key == GLOBAL || is_subchart())
             {
                 preview.insert(key, self.copy_value(value)?);
             }
         }
-        self.coalesce(family, id, &preview, Nulls::Clear)?;
+        self.coalesce(charts, id, &preview, Nulls::Clear)?;
         Ok(preview)
     }
 
-    /// Fills `values` from a member's defaults, then each subchart's section from its own.
+    /// Fills `values` from a chart's defaults, and then each subchart's section from that subchart's defaults.
     pub(crate) fn coalesce(
         &mut self,
-        family: &Family,
-        id: Id,
+        charts: &ChartTree,
+        id: ChartId,
         values: &Map,
         nulls: Nulls,
     ) -> Result<(), Error> {
-        let member = &family[id];
-        for (key, default) in self.copy(&member.defaults)?.snapshot() {
+        let node = &charts[id];
+        for (key, default) in self.copy(&node.defaults)?.snapshot() {
             match (values.get(&key), default) {
                 (None, Value::Nil) if self.drops_null_defaults(nulls) => {}
                 (None, default) => {
@@ -113,7 +113,7 @@ impl Merger {
                 }
                 (Some(Value::Nil), _) if nulls == Nulls::Clear => drop(values.remove(&key)),
                 (Some(Value::Map(given)), Value::Map(default)) => {
-                    let is_subchart = member.children.iter().any(|&child| key == family[child].name);
+                    let is_subchart = node.children.iter().any(|&child| key == charts[child].name);
                     let nulls = if is_subchart { Nulls::Keep } else { nulls };
                     if self.drops_null_defaults(nulls) {
                         remove_nulls(&default);
@@ -123,8 +123,8 @@ impl Merger {
                 (Some(given), default) => self.compare_shapes(&key, &given, &default),
             }
         }
-        for &child in &member.children {
-            let name = family[child].name.into();
+        for &child in &node.children {
+            let name = charts[child].name.into();
             let section = values.get(&name).unwrap_or_else(|| Map::new().into());
             let Value::Map(section) = section else {
                 let path = self.path.with(&name);
@@ -135,7 +135,7 @@ impl Merger {
             values.insert(&name, section.clone());
             self.under(&name, |this| {
                 this.pass_globals(values, &section)?;
-                this.coalesce(family, child, &section, nulls)
+                this.coalesce(charts, child, &section, nulls)
             })?;
         }
         Ok(())
@@ -151,9 +151,9 @@ impl Merger {
         let keys = path.rsplit('.').filter(|_| path != ".");
         let wrapped =
             keys.take(limits::VALUES_DEPTH + 1).fold(table, |inner, key| Map::from_iter([(key, inner)]));
-        self.entangled = true;
+        self.may_be_cyclic = true;
         self.fill(values, &wrapped, Nulls::Keep)?;
-        self.entangled = false;
+        self.may_be_cyclic = false;
         Ok(())
     }
 
@@ -194,7 +194,7 @@ impl Merger {
         self.spend(given.len() + defaults.len())?;
         let entries = defaults.snapshot();
         if self.dialect == Dialect::Helm4 {
-            // Helm 4 writes nulls back, which shows where `defaults` is also somewhere else.
+            // Helm 4 writes nulls back into `defaults`, which is visible wherever else that map is used.
             for (key, _) in given.snapshot().into_iter().filter(|(_, value)| value.is_nil()) {
                 defaults.insert(key, Value::Nil);
             }
@@ -202,7 +202,7 @@ impl Merger {
         for (key, default) in entries {
             match (given.get(&key), default) {
                 (None, default) => {
-                    if self.entangled && self.holds(&default, given)? {
+                    if self.may_be_cyclic && self.holds(&default, given)? {
                         return Err(Error::chart("import-values puts a mapping inside itself"));
                     }
                     given.insert(key, default);
@@ -221,11 +221,12 @@ impl Merger {
         Ok(())
     }
 
-    /// Hands a chart's globals down to a subchart, over any that it was given directly.
+    /// Copies a chart's globals into a subchart's values. They override any globals that the subchart was given
+    /// directly.
     fn pass_globals(&mut self, parent: &Map, child: &Map) -> Result<(), Error> {
         let globals = |values: &Map| values.get(GLOBAL).unwrap_or_else(|| Map::new().into());
         let (Value::Map(inherited), Value::Map(own)) = (globals(parent), globals(child)) else {
-            self.misfit(GLOBAL, "gets no globals, since they are not a mapping");
+            self.type_mismatch(GLOBAL, "gets no globals, since they are not a mapping");
             return Ok(());
         };
         self.spend(inherited.len())?;
@@ -239,7 +240,7 @@ impl Merger {
                         own.insert(key, table);
                     }
                     (Value::Map(_), Some(_)) | (_, Some(Value::Map(_))) => {
-                        this.misfit(
+                        this.type_mismatch(
                             &key,
                             "is not inherited, since only one of the two charts has a mapping there",
                         );
@@ -268,13 +269,13 @@ impl Merger {
     fn compare_shapes(&mut self, key: &Str, given: &Value, default: &Value) {
         match (given, default) {
             (Value::Nil, _) | (_, Value::Nil) => {}
-            (Value::Map(_), _) => self.misfit(key, "is a mapping, though its default is not"),
-            (_, Value::Map(_)) => self.misfit(key, "is not a mapping, though its default is"),
+            (Value::Map(_), _) => self.type_mismatch(key, "is a mapping, though its default is not"),
+            (_, Value::Map(_)) => self.type_mismatch(key, "is not a mapping, though its default is"),
             _ => {}
         }
     }
 
-    fn misfit(&mut self, key: impl Into<Str>, problem: &str) {
+    fn type_mismatch(&mut self, key: impl Into<Str>, problem: &str) {
         if !self.quiet {
             self.warn(format!("{} {problem}", self.path.with(&key.into())));
         }

@@ -1,4 +1,4 @@
-//! Values in a form that can cross threads, which those of a render cannot.
+//! Values in a form that can move between threads, which the template engine's values cannot.
 
 use std::collections::BTreeMap;
 

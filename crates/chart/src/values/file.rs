@@ -6,7 +6,7 @@ use std::sync::OnceLock;
 use windlass_template::yaml::{self, Tree};
 use windlass_template::{Dialect, Map, Str, Value};
 
-use crate::load::Allowance;
+use crate::load::LoadBudget;
 use crate::{Error, ErrorKind, UserValues};
 
 /// A chart's `values.yaml`, parsed once for each dialect that is asked for.
@@ -19,21 +19,21 @@ pub(crate) struct Defaults {
 
 impl Defaults {
     /// Fails only if neither dialect can read the file.
-    pub(crate) fn parse(source: Str, allowance: &mut Allowance) -> Result<Self, Error> {
+    pub(crate) fn parse(source: Str, budget: &mut LoadBudget) -> Result<Self, Error> {
         let defaults = Self { source, ..Self::default() };
         let documents = defaults
             .documents(Dialect::Helm4)
             .or_else(|error| defaults.documents(Dialect::Helm3).or(Err(error)))?;
-        documents.iter().try_for_each(|tree| allowance.take_yaml(tree))?;
+        documents.iter().try_for_each(|tree| budget.take_yaml(tree))?;
         Ok(defaults)
     }
 
-    /// The values, in maps that nothing else holds.
+    /// The values, in new maps that are not shared with anything.
     pub(crate) fn read(&self, dialect: Dialect) -> Result<Map, Error> {
         self.documents(dialect).map(merge)
     }
 
-    /// The values as JSON, in Helm 4's reading or else in Helm 3's.
+    /// The values as JSON, as Helm 4 reads them or, if that fails, as Helm 3 does.
     pub(crate) fn to_json(&self) -> serde_json::Value {
         let values = self.read(Dialect::Helm4).or_else(|_| self.read(Dialect::Helm3));
         UserValues::from_map(&values.unwrap_or_default()).to_json()
@@ -45,7 +45,7 @@ impl Defaults {
     }
 }
 
-/// The documents that count, each a mapping or null.
+/// The documents that the dialect uses. Each is a mapping or null.
 pub(super) fn parse(source: &[u8], dialect: Dialect, kind: ErrorKind) -> Result<Vec<Tree>, Error> {
     let mapping = |text: &str| {
         let tree = yaml::parse(text)?;
@@ -55,7 +55,8 @@ pub(super) fn parse(source: &[u8], dialect: Dialect, kind: ErrorKind) -> Result<
     let documents = yaml::decode(source).and_then(|text| match dialect {
         Dialect::Helm3 => Ok(vec![mapping(&text)?]),
         Dialect::Helm4 => {
-            // Helm 4 reads line by line, and so ends the last line, which shows in a block scalar.
+            // Helm 4 reads line by line, and so adds a final line break. That changes a block scalar at the end of the
+            // file.
             let text = if text.ends_with('\n') { text } else { Cow::Owned(text.into_owned() + "\n") };
             let documents = yaml::documents(&text)?.into_iter();
             documents.map(|(above, text)| mapping(text).map_err(|error| error.below(above))).collect()

@@ -78,7 +78,7 @@ impl UserValues {
         self.0.is_empty()
     }
 
-    /// The `config` of a Helm release record: an object, in which whole numbers are integers.
+    /// The `config` of a Helm release Secret: an object, in which whole numbers are integers.
     pub fn to_json(&self) -> serde_json::Value {
         data::table_to_json(&self.0)
     }

@@ -1,11 +1,11 @@
-//! Finds the nulls that were meant to remove a default and, as in Helm, did not.
+//! Finds the nulls that were meant to remove a default but, as in Helm, had no effect.
 
 use windlass_template::{Map, Str, Value};
 
 use super::path::ValuePath;
-use crate::family::{Family, Id};
+use crate::chart_tree::{ChartId, ChartTree};
 
-/// How many nulls are followed up.
+/// How many nulls are checked.
 const MAX_NULLS: usize = 1000;
 /// The position of the user's layer.
 const USER: usize = 0;
@@ -17,17 +17,17 @@ struct Layer {
 }
 
 struct Null {
-    /// The position of the layer that has it. Earlier layers win over later ones.
+    /// The index of the layer that has the null. Earlier layers override later ones.
     source: usize,
     path: Vec<Str>,
 }
 
 /// Compares the nulls of the user, and those that a chart gives its subcharts, with the `result`.
-pub(crate) fn ineffective_nulls(family: &Family, user: Map, result: &Map) -> Vec<String> {
+pub(crate) fn ineffective_nulls(charts: &ChartTree, user: Map, result: &Map) -> Vec<String> {
     let mut nulls = Vec::new();
     find_nulls(&user, &mut Vec::new(), USER, &mut nulls);
     let mut layers = vec![Layer { prefix: Vec::new(), values: user }];
-    add_layers(family, Family::ROOT, &[], &mut layers, &mut nulls);
+    add_layers(charts, ChartTree::ROOT, &[], &mut layers, &mut nulls);
 
     let judge = |Null { source, path }| {
         let outcome = value_at(result, &path)?;
@@ -51,17 +51,23 @@ pub(crate) fn ineffective_nulls(family: &Family, user: Map, result: &Map) -> Vec
     nulls.into_iter().filter_map(judge).collect()
 }
 
-fn add_layers(family: &Family, id: Id, prefix: &[Str], layers: &mut Vec<Layer>, nulls: &mut Vec<Null>) {
-    let member = &family[id];
+fn add_layers(
+    charts: &ChartTree,
+    id: ChartId,
+    prefix: &[Str],
+    layers: &mut Vec<Layer>,
+    nulls: &mut Vec<Null>,
+) {
+    let node = &charts[id];
     let source = layers.len();
-    layers.push(Layer { prefix: prefix.to_vec(), values: member.own_defaults.clone() });
-    for &child in &member.children {
-        let name = family[child].name;
+    layers.push(Layer { prefix: prefix.to_vec(), values: node.own_defaults.clone() });
+    for &child in &node.children {
+        let name = charts[child].name;
         let mut prefix = [prefix, &[name.into()]].concat();
-        if let Some(Value::Map(section)) = member.own_defaults.get(name) {
+        if let Some(Value::Map(section)) = node.own_defaults.get(name) {
             find_nulls(&section, &mut prefix, source, nulls);
         }
-        add_layers(family, child, &prefix, layers, nulls);
+        add_layers(charts, child, &prefix, layers, nulls);
     }
 }
 

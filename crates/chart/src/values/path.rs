@@ -1,4 +1,4 @@
-//! Places within values, as messages name them.
+//! Paths within values, as messages show them.
 
 use std::borrow::Cow;
 use std::fmt;
@@ -20,21 +20,21 @@ fn shortened(key: &[u8]) -> Cow<'_, str> {
 
 /// A path such as `ingress.hosts[0].name`.
 #[derive(Clone, Default)]
-pub(crate) struct ValuePath(Vec<Step>);
+pub(crate) struct ValuePath(Vec<PathSegment>);
 
 #[derive(Clone)]
-enum Step {
+enum PathSegment {
     Key(Str),
     Index(usize),
 }
 
 impl ValuePath {
     pub(crate) fn push_key(&mut self, key: Str) {
-        self.0.push(Step::Key(key));
+        self.0.push(PathSegment::Key(key));
     }
 
     pub(crate) fn push_index(&mut self, index: usize) {
-        self.0.push(Step::Index(index));
+        self.0.push(PathSegment::Index(index));
     }
 
     pub(crate) fn pop(&mut self) {
@@ -54,7 +54,7 @@ impl ValuePath {
 
 impl FromIterator<Str> for ValuePath {
     fn from_iter<I: IntoIterator<Item = Str>>(keys: I) -> Self {
-        Self(keys.into_iter().map(Step::Key).collect())
+        Self(keys.into_iter().map(PathSegment::Key).collect())
     }
 }
 
@@ -64,8 +64,8 @@ impl fmt::Display for ValuePath {
             return f.write_str("the top level");
         }
         self.0.iter().enumerate().try_for_each(|(position, step)| match step {
-            Step::Index(index) => write!(f, "[{index}]"),
-            Step::Key(key) => {
+            PathSegment::Index(index) => write!(f, "[{index}]"),
+            PathSegment::Key(key) => {
                 let key = shortened(key);
                 if key.is_empty() || !key.chars().all(|c| c.is_alphanumeric() || "_-$".contains(c)) {
                     write!(f, "[{key:?}]")

@@ -27,7 +27,7 @@ pub enum SetAs<'a> {
     File(&'a dyn Fn(&str) -> Result<Vec<u8>, String>),
 }
 
-enum Step {
+enum SetSegment {
     Key(Str),
     Index(usize),
 }
@@ -39,7 +39,7 @@ pub(super) fn apply(table: &mut Table, assignments: &str, how: SetAs<'_>) -> Res
         }
         return Ok(());
     }
-    let mut reader = Reader { rest: assignments, literal: matches!(how, SetAs::Literal) };
+    let mut reader = SetParser { rest: assignments, literal: matches!(how, SetAs::Literal) };
     while !reader.rest.is_empty() {
         let start = reader.rest;
         let path = reader.path()?;
@@ -47,10 +47,10 @@ pub(super) fn apply(table: &mut Table, assignments: &str, how: SetAs<'_>) -> Res
         if !reader.eat('=') {
             return Err(format!("the key {key:?} has no value; write \\, for a comma within a value"));
         }
-        // Helm stops early at an empty last value, and so forgets the list items that it was adding.
+        // Helm stops early at an empty last value, and so drops the list items that it was adding.
         let adds_items = !reader.rest.is_empty()
             || matches!(how, SetAs::Json | SetAs::Literal)
-            || matches!(path.last(), Some(Step::Index(_)));
+            || matches!(path.last(), Some(SetSegment::Index(_)));
         let stored = reader.value(how).and_then(|value| assign(table, &path, value, adds_items));
         stored.map_err(|problem| format!("{key}: {problem}"))?;
     }
@@ -58,7 +58,7 @@ pub(super) fn apply(table: &mut Table, assignments: &str, how: SetAs<'_>) -> Res
 }
 
 pub(super) fn store(table: &mut Table, path: &str, value: Data) -> Result<(), String> {
-    let mut reader = Reader { rest: path, literal: false };
+    let mut reader = SetParser { rest: path, literal: false };
     let steps = reader.path()?;
     if !reader.rest.is_empty() {
         return Err(format!("{path}: a comma or an = within a key needs a backslash before it"));
@@ -66,22 +66,22 @@ pub(super) fn store(table: &mut Table, path: &str, value: Data) -> Result<(), St
     assign(table, &steps, value, true).map_err(|problem| format!("{path}: {problem}"))
 }
 
-fn assign(table: &mut Table, path: &[Step], value: Data, adds_items: bool) -> Result<(), String> {
-    let [Step::Key(key), rest @ ..] = path else { return Ok(()) };
+fn assign(table: &mut Table, path: &[SetSegment], value: Data, adds_items: bool) -> Result<(), String> {
+    let [SetSegment::Key(key), rest @ ..] = path else { return Ok(()) };
     let slot = table.entry(key.clone()).or_insert_with(|| container_for(rest));
     descend(slot, rest, value, adds_items)
 }
 
-fn descend(slot: &mut Data, path: &[Step], value: Data, adds_items: bool) -> Result<(), String> {
+fn descend(slot: &mut Data, path: &[SetSegment], value: Data, adds_items: bool) -> Result<(), String> {
     match (path, slot) {
         ([], slot) => *slot = value,
-        ([Step::Key(_), ..], Data::Table(table)) => assign(table, path, value, adds_items)?,
-        ([Step::Index(index), rest @ ..], Data::List(items)) => {
+        ([SetSegment::Key(_), ..], Data::Table(table)) => assign(table, path, value, adds_items)?,
+        ([SetSegment::Index(index), rest @ ..], Data::List(items)) => {
             let length = items.len();
             items.resize(length.max(index + 1), Data::Null);
             let item = &mut items[*index];
             let is_replaced = match rest.first() {
-                Some(Step::Key(_)) => !matches!(item, Data::Table(_)),
+                Some(SetSegment::Key(_)) => !matches!(item, Data::Table(_)),
                 _ => *item == Data::Null,
             };
             if is_replaced {
@@ -91,32 +91,36 @@ fn descend(slot: &mut Data, path: &[Step], value: Data, adds_items: bool) -> Res
             if !adds_items {
                 match rest.first() {
                     _ if *index >= length => items.truncate(length),
-                    Some(Step::Index(_)) if is_replaced => *item = Data::Null,
+                    Some(SetSegment::Index(_)) if is_replaced => *item = Data::Null,
                     _ => {}
                 }
             }
         }
-        ([Step::Key(key), ..], _) => {
+        ([SetSegment::Key(key), ..], _) => {
             return Err(format!("the value that should hold {key:?} is not a mapping"));
         }
-        ([Step::Index(index), ..], _) => {
+        ([SetSegment::Index(index), ..], _) => {
             return Err(format!("the value that should hold [{index}] is not a list"));
         }
     }
     Ok(())
 }
 
-fn container_for(path: &[Step]) -> Data {
-    if let Some(Step::Index(_)) = path.first() { Data::List(Vec::new()) } else { Data::Table(Table::new()) }
+fn container_for(path: &[SetSegment]) -> Data {
+    if let Some(SetSegment::Index(_)) = path.first() {
+        Data::List(Vec::new())
+    } else {
+        Data::Table(Table::new())
+    }
 }
 
-struct Reader<'a> {
+struct SetParser<'a> {
     rest: &'a str,
     /// Whether commas and backslashes are ordinary characters.
     literal: bool,
 }
 
-impl Reader<'_> {
+impl SetParser<'_> {
     fn eat(&mut self, wanted: char) -> bool {
         self.rest.strip_prefix(wanted).map(|rest| self.rest = rest).is_some()
     }
@@ -132,7 +136,7 @@ impl Reader<'_> {
         text
     }
 
-    fn path(&mut self) -> Result<Vec<Step>, String> {
+    fn path(&mut self) -> Result<Vec<SetSegment>, String> {
         let mut steps = Vec::new();
         let mut indexes = 0;
         loop {
@@ -140,15 +144,15 @@ impl Reader<'_> {
             if key.is_empty() {
                 return Err("a key is empty".into());
             }
-            steps.push(Step::Key(key.as_str().into()));
+            steps.push(SetSegment::Key(key.as_str().into()));
             while self.eat('[') {
                 let index =
                     self.until(&[']']).parse().ok().filter(|&index| index <= MAX_INDEX && self.eat(']'));
                 let malformed = || format!("{key:?} needs an index from [0] to [{MAX_INDEX}]");
-                steps.push(Step::Index(index.ok_or_else(malformed)?));
+                steps.push(SetSegment::Index(index.ok_or_else(malformed)?));
                 indexes += 1;
             }
-            let index = |step: &Step| if let Step::Index(index) = step { *index } else { 0 };
+            let index = |step: &SetSegment| if let SetSegment::Index(index) = step { *index } else { 0 };
             if steps.iter().map(index).sum::<usize>() > MAX_INDEX {
                 return Err(format!("the indexes of a path add up to more than the limit of {MAX_INDEX}"));
             }

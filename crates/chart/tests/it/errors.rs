@@ -43,7 +43,7 @@ fn malformed_values_show_the_line_with_a_caret() {
 }
 
 #[test]
-fn a_slip_that_cannot_be_seen_gets_a_hint() {
+fn an_invisible_typo_gets_a_hint() {
     for (values, hint) in [
         ("image:\n\ttag: 1", "has a tab"),
         ("```yaml\na: 1\n```", "code fence"),

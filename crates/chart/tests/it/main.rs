@@ -7,6 +7,7 @@ mod errors;
 mod limits;
 mod loading;
 mod lookup;
+mod supervisor;
 mod warnings;
 
 use windlass_chart::{Capabilities, Chart, Dialect, Error, ReleaseInfo, RenderRequest, Rendered, UserValues};

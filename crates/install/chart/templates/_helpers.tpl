@@ -1,4 +1,4 @@
-{{/* `windlass uninstall` removes what has the second of these labels. */}}
+{{/* `windlass uninstall` removes the objects that have the second of these labels. */}}
 {{- define "windlass.selector" -}}
 app.kubernetes.io/name: windlass
 windlass.dev/installation: {{ .Release.Namespace | quote }}
@@ -9,7 +9,7 @@ windlass.dev/installation: {{ .Release.Namespace | quote }}
 app.kubernetes.io/version: {{ .Chart.AppVersion | quote }}
 {{- end }}
 
-{{/* Names are fixed, so that a second installation is refused rather than made a second writer. */}}
+{{/* Names are fixed, so that a second installation fails instead of starting a second operator. */}}
 {{- define "windlass.metadata" -}}
 name: windlass
 namespace: {{ .Release.Namespace | quote }}

@@ -1,7 +1,7 @@
 {{- /*
 The CRDs and admission policies, which the binary derives from its types when it makes this chart. They are
-templates, so that Helm upgrades them; and they are kept, so that an uninstall neither deletes users' resources
-nor leaves those unguarded.
+templates, so that Helm upgrades them. They have the keep policy, so that an uninstall neither deletes users'
+resources nor stops validating them.
 */}}
 {{- range .Files.Glob "api/*.yaml" }}
 {{ toString . }}
@@ -13,5 +13,5 @@ nor leaves those unguarded.
 {{- end }}
 {{- end }}
 {{- with first $served }}
-{{ $.Files.Get (printf "api/recorder/%s.yaml" .) }}
+{{ $.Files.Get (printf "api/mutating-policy/%s.yaml" .) }}
 {{- end }}

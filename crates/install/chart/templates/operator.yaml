@@ -13,7 +13,8 @@ spec:
       labels:
         {{- merge (include "windlass.labels" . | fromYaml) (.Values.podLabels | default dict) | toYaml | nindent 8 }}
       annotations:
-        {{- /* Both are read at the start, so a change must replace the pods. A digest would give away a weak password. */}}
+        {{- /* The proxy and CA settings are read at startup, so a change must replace the pods. A digest would give
+        away a weak password, so the revision stands in for a proxy URL that has one. */}}
         {{- $proxy := ternary .Release.Revision .Values.proxy (contains "@" (toJson .Values.proxy)) }}
         {{- $settings := list $proxy .Values.ca | toJson | sha256sum }}
         {{- merge (dict "windlass.dev/settings" $settings) (.Values.podAnnotations | default dict) | toYaml | nindent 8 }}

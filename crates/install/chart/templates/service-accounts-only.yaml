@@ -1,5 +1,5 @@
 {{- if .Values.serviceAccountsOnly }}
-# RBAC is what enforces the mode. This only says so at once, rather than later in status.
+# RBAC enforces this mode. The policy only reports a missing service account at once, rather than later in status.
 apiVersion: admissionregistration.k8s.io/v1
 kind: ValidatingAdmissionPolicy
 metadata:
@@ -18,7 +18,7 @@ spec:
       expression: oldObject == null || object.spec != oldObject.spec
     - name: acts-as-someone
       expression: request.resource.resource != 'repositories' || has(dyn(object.spec).secretRef)
-    # The operator's probe must be refused by the guard itself.
+    # The operator's dry run must be refused by the policy that validates identities, and not by this one.
     - name: no-probe
       expression: "!('windlass.dev/guard-probe' in object.metadata.?annotations.orValue({}))"
   validations:

@@ -1,4 +1,5 @@
-{{- /* Each is added to the built-in role of its name, and Kubernetes adds view to edit, and edit to admin. */}}
+{{- /* Each role is aggregated into the built-in role of that name. Kubernetes adds view to edit, and edit to
+admin. */}}
 {{- define "windlass.userRole" -}}
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRole
@@ -11,21 +12,21 @@ metadata:
 
 {{ include "windlass.userRole" (dict "role" "view" "root" .) }}
 rules:
-  # Reading resources and the catalogue. Not chunks: an upload may hold Secrets.
+  # Read resources and the catalogue. Chunks are left out, because an upload may contain Secrets.
   - apiGroups: [windlass.dev]
     resources: [releases, servicegroups, repositories, charts, packages, memberclusters, clusterupgrades, nodeupgrades]
     verbs: [get, list, watch]
 ---
 {{ include "windlass.userRole" (dict "role" "edit" "root" .) }}
 rules:
-  # Writing resources, but never their status, which says what the operator believes. Chunks carry `windlass push`.
+  # Write resources, but never their status, which the operator trusts. `windlass push` writes Chunks.
   - apiGroups: [windlass.dev]
     resources: [releases, servicegroups, repositories, packages, chunks]
     verbs: [get, list, watch, create, update, patch, delete, deletecollection]
 ---
 {{ include "windlass.userRole" (dict "role" "admin" "root" .) }}
 rules:
-  # Approving a held plan, turning manual approval off, and deleting a release that has it or its retained data.
+  # Approve a plan, turn manual approval off, and delete a release that needs approval or its retained data.
   - apiGroups: [windlass.dev]
     resources: [releases, servicegroups]
     verbs: [approve]

@@ -9,7 +9,7 @@ use serde_json::{Value, json};
 use windlass_api::{Reason, ReconcileError};
 use windlass_cluster::{Apis, Client, Object, Served};
 use windlass_task::blocking;
-use windlass_template::{Held, supervisor};
+use windlass_template::{CountedBytes, supervisor};
 
 use super::pool::Attempt;
 use crate::digest::Digest;
@@ -72,7 +72,7 @@ struct Results {
     by_query: BTreeMap<Query, Option<Value>>,
     bytes: usize,
     /// Makes the results count as the render's memory.
-    counted: Vec<Held>,
+    counted: Vec<CountedBytes>,
 }
 
 impl LookupClient {
@@ -112,7 +112,7 @@ impl Results {
             ));
         }
         self.bytes += bytes;
-        self.counted.push(Held::new(bytes));
+        self.counted.push(CountedBytes::new(bytes));
         self.by_query.insert(query, found);
         // The template gets a copy, which is then converted to its own types.
         supervisor::reserve(2 * bytes).map_err(|interrupted| interrupted.to_string())

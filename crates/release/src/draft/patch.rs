@@ -39,13 +39,13 @@ pub fn patch(bundle: &mut Bundle, patches: &[Patch], namespace: &str) -> Result<
         let documents = patched(hook.document.clone(), &mut edits, namespace)?;
         bundle.hooks.extend(documents.into_iter().map(|document| Hook { document, ..hook.clone() }));
     }
-    let idle = edits.iter().filter(|edit| !edit.has_matched);
-    Ok(idle.map(|edit| format!("patch {} matches no object", edit.number)).collect())
+    let unmatched = edits.iter().filter(|edit| !edit.has_matched);
+    Ok(unmatched.map(|edit| format!("patch {} matches no object", edit.number)).collect())
 }
 
-/// Whether an object that another tool has rendered was given these patches. It was if they change it no further.
-/// Operations that remove a field or add to a list cannot be repeated, so for those it must be as we have `rendered`
-/// it in the places that they touch.
+/// Whether an object that another tool has rendered already has these patches applied. That is so if the patches change
+/// it no further. Operations that remove a field or append to a list cannot be repeated, so for those the object must
+/// equal what we have `rendered` at the paths that they touch.
 pub(crate) fn shows_patches(
     object: &Value,
     rendered: Option<&Value>,
@@ -54,7 +54,7 @@ pub(crate) fn shows_patches(
 ) -> bool {
     let Ok(mut edits) = read_all(patches) else { return false };
     let document = Document::from_object("", object);
-    let is_settled = |edits: &mut [Edit]| {
+    let is_unchanged_by = |edits: &mut [Edit]| {
         patched(document.clone(), edits, namespace)
             .is_ok_and(|result| result == std::slice::from_ref(&document))
     };
@@ -67,7 +67,8 @@ pub(crate) fn shows_patches(
         }),
         _ => false,
     };
-    is_settled(&mut edits) || edits.chunks_mut(1).all(|edit| is_settled(edit) || is_as_rendered(&edit[0]))
+    is_unchanged_by(&mut edits)
+        || edits.chunks_mut(1).all(|edit| is_unchanged_by(edit) || is_as_rendered(&edit[0]))
 }
 
 fn read_all(patches: &[Patch]) -> Result<Vec<Edit>, ReconcileError> {
@@ -120,13 +121,13 @@ fn named_by(object: &Value) -> Result<Selector, String> {
     })
 }
 
-/// As in Kustomize, what names a patch's object renames nothing.
+/// As in Kustomize, the fields that identify a patch's target do not rename the target.
 fn without_identity(mut object: Value) -> Value {
     let drop = |value: Option<&mut Value>, keys: [&str; 2]| {
         value
             .and_then(Value::as_object_mut)
             .into_iter()
-            .for_each(|it| it.retain(|key, _| !keys.contains(&&**key)));
+            .for_each(|fields| fields.retain(|key, _| !keys.contains(&&**key)));
     };
     drop(object.get_mut("metadata"), ["name", "namespace"]);
     drop(Some(&mut object), ["apiVersion", "kind"]);
@@ -175,12 +176,13 @@ fn merged(original: Value, patch: &Value, field: &str) -> Value {
 }
 
 fn merged_list(original: Value, changes: &[Value], field: &str) -> Vec<Value> {
-    let is_order_to_replace =
-        |it: &Value| it[DIRECTIVE] == "replace" && it.as_object().is_some_and(|it| it.len() == 1);
+    let is_replace_directive = |change: &Value| {
+        change[DIRECTIVE] == "replace" && change.as_object().is_some_and(|fields| fields.len() == 1)
+    };
     let key = merge_keys(field).iter().find(|key| changes.iter().all(|change| change.get(key).is_some()));
     let (Value::Array(mut items), Some(key)) = (original, key) else {
         let kept =
-            changes.iter().filter(|change| !is_order_to_replace(change) && change[DIRECTIVE] != "delete");
+            changes.iter().filter(|change| !is_replace_directive(change) && change[DIRECTIVE] != "delete");
         return kept.cloned().collect();
     };
     for change in changes {
@@ -193,7 +195,8 @@ fn merged_list(original: Value, changes: &[Value], field: &str) -> Vec<Value> {
     items
 }
 
-/// What tells the items of a list apart. Going by the field's name serves pod templates in custom kinds too.
+/// The keys that identify the items of a list. Going by the field's name also works for pod templates in custom
+/// resources.
 fn merge_keys(field: &str) -> &'static [&'static str] {
     match field {
         "containers" | "initContainers" | "env" | "volumes" | "imagePullSecrets" | "secrets" | "webhooks"
@@ -253,10 +256,10 @@ spec: {containers: [{name: side, $patch: delete}, {name: app, args: [z]}, {name:
 
     #[test]
     fn a_json_patch_that_does_not_fit_names_itself_and_the_object() {
-        let fault = with("[{op: remove, path: /spec/nothing}]", Some("Pod")).unwrap_err();
+        let error = with("[{op: remove, path: /spec/nothing}]", Some("Pod")).unwrap_err();
         assert!(
-            fault.message.starts_with("patch 1: Pod web: ") && fault.message.contains("/spec/nothing"),
-            "{fault}"
+            error.message.starts_with("patch 1: Pod web: ") && error.message.contains("/spec/nothing"),
+            "{error}"
         );
     }
 

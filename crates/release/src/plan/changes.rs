@@ -5,11 +5,11 @@ use std::collections::HashMap;
 use serde::Serialize;
 use serde_json::{Value, json};
 
-use super::{Entry, LONGEST_VALUE, Plan};
+use super::{Entry, MAX_VALUE_BYTES, Plan};
 use crate::Secrets;
 use crate::objects::{DATA_KINDS, Key, diff, is_crd};
 
-/// What a change does, or what sets two revisions apart.
+/// What a change does, or how two revisions differ.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize)]
 pub struct Changes {
     /// The objects that do not stay as they are.
@@ -25,7 +25,7 @@ pub struct ObjectChange {
     pub verb: Verb,
     /// Such as `Deployment shop/web`.
     pub object: String,
-    /// What limits the knowledge of it, such as that the API server could not try it.
+    /// Why the change may be incomplete, for example because it could not be checked by a dry run.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub caveat: Option<String>,
     /// The fields that differ.
@@ -53,7 +53,7 @@ pub enum Verb {
     Change,
     /// It is deleted and created again.
     Replace,
-    /// It goes.
+    /// It is deleted.
     Delete,
     /// It leaves the release and stays in the cluster, since it holds data.
     Retain,
@@ -75,8 +75,8 @@ impl Verb {
 }
 
 impl Changes {
-    /// What sets two lists of objects apart. Those that name no namespace are in `namespace`, and `secrets` learns
-    /// the data of the Secrets among them.
+    /// The differences between two lists of objects. Objects without a namespace are in `namespace`. `secrets` learns
+    /// the data of the Secrets among the objects.
     pub fn between(before: &[Value], after: &[Value], namespace: &str, secrets: &mut Secrets) -> Self {
         before.iter().chain(after).for_each(|object| secrets.add_object(object));
         let key = |object: &Value| Key::guess(object, namespace);
@@ -97,7 +97,7 @@ impl Changes {
         Self { objects: entries.iter().map(|entry| entry.masked(secrets)).collect(), hooks: Vec::new() }
     }
 
-    /// Reads the text of a held plan. A long value is cut there.
+    /// Parses the text of a plan that awaits approval. Long values are truncated in that text.
     pub fn parse(text: &str) -> Self {
         let mut changes = Self::default();
         for line in text.lines().skip(1) {
@@ -108,7 +108,7 @@ impl Changes {
             } else if let Some(object) = changes.objects.last_mut().filter(|_| !line.is_empty()) {
                 let field = FieldChange::parse(line);
                 let caveat = match &field {
-                    Some(field) if line.len() > LONGEST_VALUE && line.contains('…') => {
+                    Some(field) if line.len() > MAX_VALUE_BYTES && line.contains('…') => {
                         Some(format!("{} is too long to be shown whole", field.path))
                     }
                     Some(_) => None,
@@ -138,7 +138,7 @@ impl Changes {
 }
 
 impl ObjectChange {
-    /// Whether its object is of a kind that no revision deletes.
+    /// Whether the object is of a kind that holds data, which no revision deletes.
     pub fn is_data(&self) -> bool {
         DATA_KINDS.iter().any(|(_, kind)| self.object.split(' ').next() == Some(kind))
     }
@@ -208,7 +208,7 @@ impl Entry {
         ObjectChange {
             verb: self.verb,
             object: secrets.message(&self.key.to_string()),
-            caveat: self.untried.as_ref().map(|why| secrets.message(&format!("not dry-run: {why}"))),
+            caveat: self.dry_run_skipped.as_ref().map(|why| secrets.message(&format!("not dry-run: {why}"))),
             fields: fields.collect(),
         }
     }
@@ -221,7 +221,7 @@ fn from_masked(text: &str) -> Value {
 }
 
 pub(super) fn summary(verbs: &[Verb], hooks: usize) -> String {
-    let counts = Verb::ALL.map(|verb| (verb, verbs.iter().filter(|it| **it == verb).count()));
+    let counts = Verb::ALL.map(|verb| (verb, verbs.iter().filter(|other| **other == verb).count()));
     let counts = counts.into_iter().filter(|(_, count)| *count > 0);
     let mut parts: Vec<_> = counts.map(|(verb, count)| format!("{count} to {}", verb.word())).collect();
     match hooks {
@@ -262,7 +262,7 @@ mod tests {
     }
 
     #[test]
-    fn a_held_plan_is_read_back_with_its_masked_and_cut_values() {
+    fn a_stored_plan_is_read_back_with_its_masked_and_truncated_values() {
         let text = "1 to change, 1 hook to run\n\nchange ConfigMap shop/web (not dry-run: it (all) is away)\n  \
                     ~ data.a: \"x -> y\" -> \"z\"\n  ~ data.b: *** -> ***\n  + data.c: \"one\\ntw…\n  and 2 more fields\n\n\
                     run pre-upgrade hook Job shop/migrate\n";

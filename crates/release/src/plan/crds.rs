@@ -14,7 +14,7 @@ use crate::objects::ownership::Ownership;
 use crate::objects::{Key, Kinds, ReleaseContext, Target, about, defined_by, diff};
 use crate::together;
 
-enum Verdict {
+enum CrdAction {
     Apply(Box<Target>, Box<Entry>),
     Leave,
     /// It is left as it is, for this reason.
@@ -32,61 +32,60 @@ impl ReleaseContext {
         let mut keys = BTreeSet::new();
         for crd in crds {
             let target = self.target(crd.clone(), kinds, &mut plan.warnings)?;
-            // A chart and its subcharts may each bring one. As in Helm, the first is installed.
+            // A chart and its subcharts may each have the same CRD. As in Helm, the first is installed.
             if keys.insert(Key::of(&target.address)) {
                 targets.push(target);
             }
         }
-        for verdict in
-            together(targets.into_iter().map(|target| self.judge_crd(target, kinds)).collect()).await
+        for action in together(targets.into_iter().map(|target| self.plan_crd(target, kinds)).collect()).await
         {
-            match verdict? {
-                Verdict::Apply(mut target, entry) => {
+            match action? {
+                CrdAction::Apply(mut target, entry) => {
                     self.name.sign_crd(&mut target.body);
                     plan.crds.push(*target);
                     plan.entries.push(*entry);
                 }
-                Verdict::Leave => {}
-                Verdict::Warn(warning) => plan.warnings.push(warning),
+                CrdAction::Leave => {}
+                CrdAction::Warn(warning) => plan.warnings.push(warning),
             }
         }
         Ok(())
     }
 
-    async fn judge_crd(&self, mut target: Target, kinds: &Kinds) -> Result<Verdict, ReconcileError> {
+    async fn plan_crd(&self, mut target: Target, kinds: &Kinds) -> Result<CrdAction, ReconcileError> {
         let address = target.address.clone();
         let versions: Vec<_> = defined_by(&target.body).collect();
-        let is_installed = !versions.is_empty() && versions.iter().all(|it| kinds.is_served(it));
+        let is_installed = !versions.is_empty() && versions.iter().all(|version| kinds.is_served(version));
         // A tenant may use a chart whose CRDs an administrator has installed.
-        let unless_installed = |fault: ReconcileError| match fault.reason {
+        let unless_installed = |error: ReconcileError| match error.reason {
             Reason::Forbidden if is_installed => {
-                Ok(Verdict::Warn(format!("{fault}, so it is left as it is")))
+                Ok(CrdAction::Warn(format!("{error}, so it is left as it is")))
             }
-            _ => Err(fault),
+            _ => Err(error),
         };
         let live = match self.get(&address).await {
             Ok(live) => live,
-            Err(fault) => return unless_installed(fault),
+            Err(error) => return unless_installed(error),
         };
         if let Some(live) = &live {
             if self.policy.crds == CrdPolicy::Create {
-                return Ok(Verdict::Leave);
+                return Ok(CrdAction::Leave);
             }
             if let Ownership::Other(release) = self.name.ownership(live) {
-                return Ok(Verdict::Warn(format!(
+                return Ok(CrdAction::Warn(format!(
                     "{address} belongs to the release {release}, so it is left as it is"
                 )));
             }
             if self.name.would_downgrade(&target.body, live) {
-                return Ok(Verdict::Warn(downgrade_warning(&address)));
+                return Ok(CrdAction::Warn(downgrade_warning(&address)));
             }
             check_stored_versions(&target, live)?;
             copy_writer(&mut target.body, live);
             target.body = self.intended(&target, live, Purpose::Change).await?;
-            // What the new version drops shows only in a dry run.
+            // Fields that the new CRD removes show only in a dry run.
             if is_in_effect(&target.body, live) && target.body["spec"]["versions"] == live["spec"]["versions"]
             {
-                return Ok(Verdict::Leave);
+                return Ok(CrdAction::Leave);
             }
         }
         let result = match self.dry_run(&address, &target.body).await {
@@ -96,10 +95,10 @@ impl ReleaseContext {
         let key = Key::of(&address);
         let target = Box::new(target);
         Ok(match blocking(move || live.map(|live| diff::changes(&live, &result))).await {
-            None => Verdict::Apply(target, Box::new(Entry::new(key, Verb::Create))),
-            Some(fields) if fields.is_empty() => Verdict::Leave,
+            None => CrdAction::Apply(target, Box::new(Entry::new(key, Verb::Create))),
+            Some(fields) if fields.is_empty() => CrdAction::Leave,
             Some(fields) => {
-                Verdict::Apply(target, Box::new(Entry { fields, ..Entry::new(key, Verb::Change) }))
+                CrdAction::Apply(target, Box::new(Entry { fields, ..Entry::new(key, Verb::Change) }))
             }
         })
     }

@@ -3,8 +3,8 @@
 mod changes;
 mod crds;
 mod departures;
-mod held;
 mod preflight;
+mod stored;
 
 use std::fmt::Write;
 
@@ -12,17 +12,17 @@ use serde_json::Value;
 use windlass_api::release::ReadyWorkload;
 
 pub use self::changes::{Changes, FieldChange, ObjectChange, Verb};
-pub(crate) use self::held::Held;
 pub(crate) use self::preflight::{Preflight, Previous};
+pub(crate) use self::stored::Held;
 use crate::Secrets;
 use crate::digest::Digest;
 use crate::objects::{Key, Manifest, Target, diff};
 use crate::secrets::{MASK, harmless};
 
 /// Enough for a pod's containers, or for a file in a ConfigMap.
-const LONGEST_VALUE: usize = 16_000;
-/// It shares a Secret with the first chunk's worth of its draft.
-const LONGEST_TEXT: usize = 200_000;
+const MAX_VALUE_BYTES: usize = 16_000;
+/// The text shares a Secret with up to one chunk of the rendered revision.
+const MAX_TEXT_BYTES: usize = 200_000;
 
 pub(crate) struct Plan {
     pub(crate) manifest: Manifest,
@@ -30,7 +30,7 @@ pub(crate) struct Plan {
     pub(crate) crds: Vec<Target>,
     /// The objects of `crds/`, which must not be pruned even if an earlier manifest had them.
     pub(crate) disowned: Vec<Key>,
-    /// Objects that stay as they are have none.
+    /// One entry for each object that changes.
     pub(crate) entries: Vec<Entry>,
     /// The hooks that would run, in order.
     pub(crate) hooks: Vec<String>,
@@ -41,8 +41,8 @@ pub(crate) struct Entry {
     pub(crate) key: Key,
     pub(crate) verb: Verb,
     fields: Vec<diff::FieldChange>,
-    /// Why the API server could not try it.
-    untried: Option<String>,
+    /// Why the change could not be checked by a dry run.
+    dry_run_skipped: Option<String>,
     /// Set for a workload with ready pods that the change replaces or removes.
     ready_before: Option<ReadyWorkload>,
     /// The other release that the object is taken from.
@@ -51,19 +51,20 @@ pub(crate) struct Entry {
 
 impl Entry {
     fn new(key: Key, verb: Verb) -> Self {
-        Self { key, verb, fields: Vec::new(), untried: None, ready_before: None, taken_from: None }
+        Self { key, verb, fields: Vec::new(), dry_run_skipped: None, ready_before: None, taken_from: None }
     }
 
     fn headline(&self) -> String {
-        let untried = self.untried.as_ref().map_or_else(String::new, |why| format!(" (not dry-run: {why})"));
-        format!("{} {}{untried}", self.verb.word(), self.key)
+        let dry_run_skipped =
+            self.dry_run_skipped.as_ref().map_or_else(String::new, |why| format!(" (not dry-run: {why})"));
+        format!("{} {}{dry_run_skipped}", self.verb.word(), self.key)
     }
 
     fn show(&self, field: &diff::FieldChange, secrets: &Secrets) -> String {
         let show = |value: &Value| {
             let mut text = self.mask(field, value, secrets);
-            if text.len() > LONGEST_VALUE {
-                text.replace_range(text.floor_char_boundary(LONGEST_VALUE).., "…");
+            if text.len() > MAX_VALUE_BYTES {
+                text.replace_range(text.floor_char_boundary(MAX_VALUE_BYTES).., "…");
             }
             text
         };
@@ -78,9 +79,11 @@ impl Entry {
 
     /// One of a field's two values as JSON text, masked.
     fn mask(&self, field: &diff::FieldChange, value: &Value, secrets: &Secrets) -> String {
-        // Of a Secret's annotations, kubectl's holds all its data.
+        // A Secret's annotations are hidden too, because kubectl's last-applied annotation holds all its data.
         let is_hidden = (&*self.key.group, &*self.key.kind) == ("", "Secret")
-            && ["data", "stringData", "metadata.annotations"].iter().any(|it| field.path.starts_with(it));
+            && ["data", "stringData", "metadata.annotations"]
+                .iter()
+                .any(|hidden| field.path.starts_with(hidden));
         if is_hidden { MASK.to_owned() } else { secrets.mask_field(&field.path, value) }
     }
 }
@@ -109,7 +112,7 @@ impl Plan {
             let _ = writeln!(text, "\n{}", secrets.mask(&headline));
             let Some(entry) = entries.next() else { continue };
             for (shown, field) in entry.fields.iter().enumerate() {
-                if text.len() > LONGEST_TEXT {
+                if text.len() > MAX_TEXT_BYTES {
                     let _ = writeln!(text, "  and {} more fields", entry.fields.len() - shown);
                     break;
                 }
@@ -119,8 +122,8 @@ impl Plan {
         harmless(&text)
     }
 
-    /// Equal for two plans of one draft if they find the same to do. What fields become is left out: the draft
-    /// says that, or else the API server picks it anew for each dry run.
+    /// Two plans of one render have the same fingerprint if they would make the same changes. The new values of fields
+    /// are left out, because they either follow from the render or are chosen anew by the API server in each dry run.
     pub(crate) fn fingerprint(&self) -> String {
         let mut digest = Digest::new("");
         for entry in &self.entries {

@@ -1,4 +1,4 @@
-//! Trying each object of a revision on the API server, so that what cannot work changes nothing.
+//! Dry-runs each object of a revision, so that a change which cannot succeed writes nothing.
 
 use std::collections::{BTreeSet, HashMap};
 use std::sync::Arc;
@@ -29,7 +29,7 @@ use crate::{Secrets, together};
 pub(crate) struct Previous {
     pub(crate) objects: HashMap<Key, Value>,
     pub(crate) is_trusted: bool,
-    /// The Secrets among them whose generated passwords the data needs.
+    /// The Secrets among the objects whose generated passwords are needed to access the release's data.
     pub(crate) passwords: BTreeSet<Key>,
 }
 
@@ -45,133 +45,143 @@ pub(crate) struct Preflight<'a> {
     pub(crate) is_detailed: bool,
 }
 
-/// What a change brings with it that its other objects may need.
-struct Coming<'a> {
+/// What a change creates that its other objects may depend on.
+struct PendingObjects<'a> {
     manifest: &'a Manifest,
     namespaces: BTreeSet<&'a str>,
     /// The groups and kinds whose CRDs change.
     kinds: BTreeSet<(String, String)>,
-    /// The plan's warnings, which the dry runs add to side by side.
+    /// The plan's warnings, to which the concurrent dry runs add.
     warnings: Mutex<&'a mut Vec<String>>,
 }
 
 impl Preflight<'_> {
     pub(crate) async fn plan(&self, draft: &Draft, secrets: &mut Secrets) -> Result<Plan, ReconcileError> {
-        let site = self.site;
+        let context = self.site;
         let record = Arc::clone(&draft.record);
         let hook_objects = blocking(move || record.hook_objects()).await?;
-        let installed = if site.policy.crds == CrdPolicy::Skip { &[] } else { &draft.crds[..] };
+        let installed = if context.policy.crds == CrdPolicy::Skip { &[] } else { &draft.crds[..] };
         let earlier: Vec<_> =
-            installed.iter().chain(&hook_objects).filter(|it| is_crd(it)).cloned().collect();
-        let mut manifest = site.manifest(&draft.record, &earlier, secrets).await?;
+            installed.iter().chain(&hook_objects).filter(|hook| is_crd(hook)).cloned().collect();
+        let mut manifest = context.manifest(&draft.record, &earlier, secrets).await?;
         let mut warnings = [draft.warnings.clone(), std::mem::take(&mut manifest.warnings)].concat();
-        for fault in &manifest.unserved {
-            if !self.is_rollback || fault.reason != Reason::KindNotServed {
-                return Err(fault.clone());
+        for error in &manifest.unserved {
+            if !self.is_rollback || error.reason != Reason::KindNotServed {
+                return Err(error.clone());
             }
-            warnings.push(fault.message.clone());
+            warnings.push(error.message.clone());
         }
         let mut hooks = Vec::new();
         for event in &self.events {
-            let steps = site.hook_steps(&draft.record, *event, "", &manifest.kinds)?;
+            let steps = context.hook_steps(&draft.record, *event, "", &manifest.kinds)?;
             for Target { address, body } in
                 steps.iter().map(|step| &step.target).filter(|hook| is_crd(&hook.body))
             {
-                if site.get(address).await?.is_some_and(|live| site.name.would_downgrade(body, &live)) {
+                if context.get(address).await?.is_some_and(|live| context.name.would_downgrade(body, &live)) {
                     warnings.push(downgrade_warning(address));
                 }
             }
             hooks.extend(steps.iter().map(|step| format!("{event} hook {}", step.target.address)));
         }
         if !self.is_rollback {
-            site.admit_all(&draft.record, &manifest)?;
+            context.admit_all(&draft.record, &manifest)?;
         }
         let mut plan =
             Plan { manifest, crds: Vec::new(), disowned: Vec::new(), entries: Vec::new(), hooks, warnings };
-        site.plan_crds(&draft.crds, &mut plan).await?;
-        self.try_all(&mut plan, &hook_objects).await?;
-        let hook_keys = site.hook_keys(&draft.record, &plan.manifest.kinds)?;
+        context.plan_crds(&draft.crds, &mut plan).await?;
+        self.dry_run_all(&mut plan, &hook_objects).await?;
+        let hook_keys = context.hook_keys(&draft.record, &plan.manifest.kinds)?;
         let mut leaving = &self.inventory - &plan.manifest.keys;
         for key in plan.disowned.iter().chain(&hook_keys) {
             leaving.remove(key);
         }
-        site.plan_departures(&Vec::from_iter(leaving), &self.previous.passwords, &mut plan).await?;
+        context.plan_departures(&Vec::from_iter(leaving), &self.previous.passwords, &mut plan).await?;
         Ok(plan)
     }
 
-    async fn try_all(&self, plan: &mut Plan, hooks: &[Value]) -> Result<(), ReconcileError> {
+    async fn dry_run_all(&self, plan: &mut Plan, hooks: &[Value]) -> Result<(), ReconcileError> {
         let Plan { manifest, crds, entries, warnings, .. } = plan;
         let objects = || manifest.targets.iter().chain(&*crds).map(|target| &target.body).chain(hooks);
-        let namespaces = objects().filter(|it| it.kind() == "Namespace").map(Object::name);
-        let coming = Coming {
+        let namespaces = objects().filter(|object| object.kind() == "Namespace").map(Object::name);
+        let pending = PendingObjects {
             manifest,
             namespaces: namespaces
                 .chain(self.site.policy.create_namespace.then_some(&*self.site.name.namespace))
                 .collect(),
-            kinds: objects().flat_map(defined_by).map(|it| (it.group.clone(), it.kind.clone())).collect(),
+            kinds: objects()
+                .flat_map(defined_by)
+                .map(|resource| (resource.group.clone(), resource.kind.clone()))
+                .collect(),
             warnings: Mutex::new(warnings),
         };
-        let mut faults = Vec::new();
-        for tried in
-            together(manifest.targets.iter().map(|target| self.try_one(target, &coming)).collect()).await
+        let mut errors = Vec::new();
+        for dry_run in
+            together(manifest.targets.iter().map(|target| self.dry_run_object(target, &pending)).collect())
+                .await
         {
-            match tried {
+            match dry_run {
                 Ok(entry) => entries.extend(entry),
-                Err(fault) => faults.push(fault),
+                Err(error) => errors.push(error),
             }
         }
-        // A fault that waiting will not mend is the one to act on.
-        faults.sort_by_key(|fault| fault.transient);
-        match faults.first() {
-            Some(first) => Err(ReconcileError { message: some_of(&faults, 10, "\n"), ..first.clone() }),
+        // A terminal error is reported first, since it is the one that the user must act on.
+        errors.sort_by_key(|error| error.transient);
+        match errors.first() {
+            Some(first) => Err(ReconcileError { message: some_of(&errors, 10, "\n"), ..first.clone() }),
             None => Ok(()),
         }
     }
 
-    async fn try_one(&self, target: &Target, coming: &Coming<'_>) -> Result<Option<Entry>, ReconcileError> {
-        let site = self.site;
+    async fn dry_run_object(
+        &self,
+        target: &Target,
+        pending: &PendingObjects<'_>,
+    ) -> Result<Option<Entry>, ReconcileError> {
+        let context = self.site;
         let address = &target.address;
         let key = Key::of(&target.address);
         if self.is_rollback && is_job(address) {
             return Ok(None);
         }
-        if site.is_shared(&target.body) {
-            let Some(live) = site.get(address).await? else {
+        if context.is_shared(&target.body) {
+            let Some(live) = context.get(address).await? else {
                 return Ok(Some(self.creation(target, None).await));
             };
-            site.may_join(address, &live)?;
+            context.may_join(address, &live)?;
             return Ok((!has_part(&live, &target.body)).then(|| Entry::new(key, Verb::Change)));
         }
         let is_listed = self.inventory.contains(&key);
-        if !coming.manifest.kinds.is_served(&address.resource) {
-            // Rights are checked before the kind is looked for.
-            if let Some(refusal) = site.dry_run(address, &target.body).await.err().filter(is_refused_by_rbac)
+        if !pending.manifest.kinds.is_served(&address.resource) {
+            // The API server checks permissions before it looks for the kind, so a dry run still reveals missing ones.
+            if let Some(refusal) =
+                context.dry_run(address, &target.body).await.err().filter(is_refused_by_rbac)
             {
                 return Err(about(address)(refusal));
             }
-            let untried = Some(ITS_CRD_COMES.into());
-            // Or only its version does, and it exists in another.
+            let dry_run_skipped = Some(CRD_IS_PENDING.into());
+            // If the object is in the inventory, only its API version is new, and the object exists in another version.
             return if is_listed {
-                Ok(Some(Entry { untried, ..Entry::new(key, Verb::Change) }))
+                Ok(Some(Entry { dry_run_skipped, ..Entry::new(key, Verb::Change) }))
             } else {
-                Ok(Some(self.creation(target, untried).await))
+                Ok(Some(self.creation(target, dry_run_skipped).await))
             };
         }
-        // One request settles the likely case: a read for a known object, a dry run for a new one.
-        if is_listed && let Some(live) = site.get(address).await? {
-            return self.try_change(target, live, coming).await;
+        // The likely case takes one request: a read for an object in the inventory, and a dry run for a new one.
+        if is_listed && let Some(live) = context.get(address).await? {
+            return self.dry_run_change(target, live, pending).await;
         }
-        let tried = site.dry_run(address, &target.body).await;
-        let is_new = is_listed || tried.as_ref().map_or_else(is_refused_by_rbac, |applied| applied.created);
-        if !is_new && let Some(live) = site.get(address).await? {
-            return self.try_change(target, live, coming).await;
+        let dry_run = context.dry_run(address, &target.body).await;
+        let is_new = is_listed || dry_run.as_ref().map_or_else(is_refused_by_rbac, |applied| applied.created);
+        if !is_new && let Some(live) = context.get(address).await? {
+            return self.dry_run_change(target, live, pending).await;
         }
-        let untried = tried.err().map(|error| coming.excuse(address, error)).transpose()?;
-        Ok(Some(self.creation(target, untried).await))
+        let dry_run_skipped =
+            dry_run.err().map(|error| pending.explain_failure(address, error)).transpose()?;
+        Ok(Some(self.creation(target, dry_run_skipped).await))
     }
 
-    async fn creation(&self, target: &Target, untried: Option<String>) -> Entry {
-        let mut entry = Entry { untried, ..Entry::new(Key::of(&target.address), Verb::Create) };
+    async fn creation(&self, target: &Target, dry_run_skipped: Option<String>) -> Entry {
+        let mut entry = Entry { dry_run_skipped, ..Entry::new(Key::of(&target.address), Verb::Create) };
         if self.is_detailed && !is_crd(&target.body) {
             let body = target.body.clone();
             entry.fields = blocking(move || diff::changes(&Value::Null, &body)).await;
@@ -179,60 +189,62 @@ impl Preflight<'_> {
         entry
     }
 
-    async fn try_change(
+    async fn dry_run_change(
         &self,
         target: &Target,
         live_object: Value,
-        coming: &Coming<'_>,
+        pending: &PendingObjects<'_>,
     ) -> Result<Option<Entry>, ReconcileError> {
         let live = &live_object;
-        let site = self.site;
+        let context = self.site;
         let address = &target.address;
         let key = Key::of(&target.address);
         let previous = self.previous.objects.get(&key);
-        site.check_namespace(address, live)?;
-        let was_ours = previous.is_some() && self.previous.is_trusted;
-        match site.name.ownership(live) {
+        context.check_namespace(address, live)?;
+        let was_in_trusted_manifest = previous.is_some() && self.previous.is_trusted;
+        match context.name.ownership(live) {
             Ownership::Other(_) if self.is_rollback => return Ok(None),
-            _ if site.policy.take_ownership => {}
+            _ if context.policy.take_ownership => {}
             Ownership::Ours
                 if previous.is_some()
                     || self.inventory.contains(&key)
                     || self.retained.iter().any(|retained| retained.uid == live.uid())
-                    || site.name.owns_beyond_doubt(live) => {}
+                    || context.name.owns_beyond_doubt(live) => {}
             Ownership::Nobody
-                if was_ours || (site.policy.in_steps && key.is_claim() && is_of_same_step(live, target)) => {}
+                if was_in_trusted_manifest
+                    || (context.policy.in_steps && key.is_claim() && is_of_same_step(live, target)) => {}
             other => return Err(other.conflict(address)),
         }
-        if site.runs_once(address) {
+        if context.runs_once(address) {
             return Ok(None);
         }
-        if site.name.would_downgrade(&target.body, live) {
-            coming.warnings.lock().push(downgrade_warning(address));
+        if context.name.would_downgrade(&target.body, live) {
+            pending.warnings.lock().push(downgrade_warning(address));
         }
-        let body = site.intended_change(target, live, self.is_rollback).await?;
-        let (verb, untried, mut result) = match site.dry_run(address, &body).await {
+        let body = context.intended_change(target, live, self.is_rollback).await?;
+        let (verb, dry_run_skipped, mut result) = match context.dry_run(address, &body).await {
             Ok(applied) => (Verb::Change, None, applied.object),
             Err(error) => match immutable_fields(&error, &body, live) {
                 fields if fields.is_empty() => {
-                    let why = match self.stands_in_the_way(target, live).filter(|_| error.is_invalid()) {
+                    let why = match self.why_dry_run_differs(target, live).filter(|_| error.is_invalid()) {
                         Some(why) => why.to_owned(),
-                        None => coming.excuse(address, error)?,
+                        None => pending.explain_failure(address, error)?,
                     };
                     (Verb::Change, Some(why), overlaid(live, &body))
                 }
-                fields if !site.policy.may_recreate(address) => {
+                fields if !context.policy.may_recreate(address) => {
                     return Err(immutable_fault(address, &fields));
                 }
                 _ => (Verb::Replace, None, overlaid(live, &body)),
             },
         };
-        let keeps_removed_fields = is_held_by_old_manager(live) || verb == Verb::Replace || untried.is_some();
+        let keeps_removed_fields =
+            is_held_by_old_manager(live) || verb == Verb::Replace || dry_run_skipped.is_some();
         let manifests =
             previous.filter(|_| keeps_removed_fields).map(|old| (old.clone(), target.body.clone()));
         let workload = ready_workload(&key, live);
         let taken_from =
-            if let Ownership::Other(release) = site.name.ownership(live) { Some(release) } else { None };
+            if let Ownership::Other(release) = context.name.ownership(live) { Some(release) } else { None };
         let fields = blocking(move || {
             if let Some((old, new)) = manifests {
                 diff::drop_removed(&mut result, &old, &new);
@@ -242,11 +254,12 @@ impl Preflight<'_> {
         .await;
         let ready_before = workload.filter(|_| verb == Verb::Replace || takes_pods_down(&fields));
         let is_change = !fields.is_empty() || verb == Verb::Replace;
-        Ok(is_change.then_some(Entry { key, verb, fields, untried, ready_before, taken_from }))
+        Ok(is_change.then_some(Entry { key, verb, fields, dry_run_skipped, ready_before, taken_from }))
     }
 
-    /// Why a dry run keeps fields that the change will remove, and so may be refused where the change is not.
-    fn stands_in_the_way(&self, target: &Target, live: &Value) -> Option<&'static str> {
+    /// A dry run can keep fields that the real change will remove, and so be refused although the change is valid.
+    /// Returns the reason if that applies to this object.
+    fn why_dry_run_differs(&self, target: &Target, live: &Value) -> Option<&'static str> {
         if self.site.policy.replaces(self.is_rollback) {
             return Some("it is to be replaced whole");
         }
@@ -258,16 +271,16 @@ impl Preflight<'_> {
     }
 }
 
-/// A StatefulSet that was scaled by other hands has made claims itself, and given them its selector's labels.
+/// A StatefulSet that someone else has scaled up creates claims itself, and gives them the labels of its selector.
 fn is_of_same_step(live: &Value, target: &Target) -> bool {
     live.label(STEP).is_some_and(|step| Some(step) == target.body.annotation(STEP))
 }
 
-const ITS_CRD_COMES: &str = "its CRD comes in this change";
+const CRD_IS_PENDING: &str = "its CRD comes in this change";
 
-impl Coming<'_> {
-    /// Why a dry run's failure says nothing about the real thing; or the fault, if it does.
-    fn excuse(&self, address: &Address, error: ApiError) -> Result<String, ReconcileError> {
+impl PendingObjects<'_> {
+    /// Returns why a failed dry run does not mean that the real apply will fail, or else returns the error.
+    fn explain_failure(&self, address: &Address, error: ApiError) -> Result<String, ReconcileError> {
         let kind = (address.resource.group.clone(), address.resource.kind.clone());
         let lacks_namespace = error.is_not_found() && error.to_string().starts_with("namespaces ");
         if lacks_namespace && self.namespaces.contains(&*address.namespace) {
@@ -276,13 +289,13 @@ impl Coming<'_> {
             && (error.is_invalid() || error.is_not_found())
             && !lacks_namespace
         {
-            Ok(ITS_CRD_COMES.into())
+            Ok(CRD_IS_PENDING.into())
         } else if names_retired_version(&error) {
             Ok("it was last written in a version that is gone".into())
         } else if error.is_from_webhook()
             || (matches!(error.code(), Some(403 | 404)) && !lacks_namespace && !is_refused_by_rbac(&error))
         {
-            // Such as a pod whose service account, or an object whose webhook, comes in the same change.
+            // For example, a pod's service account or an object's webhook may be created by the same change.
             Ok(error.to_string())
         } else {
             Err(about(address)(error))

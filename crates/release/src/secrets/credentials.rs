@@ -14,8 +14,8 @@ const SWITCHES: [&str; 9] = ["", "true", "false", "yes", "no", "on", "off", "non
 /// The key of a setting in a configuration file, a command line or a query, up to where its value starts.
 static SETTING: LazyLock<Regex> =
     LazyLock::new(|| Regex::new(r#"([A-Za-z0-9_.-]+)["']?[ \t]*[:=][ \t]*"#).expect("the pattern is valid"));
-/// A URL's password, even one with characters that should have been percent-encoded; a token that is a
-/// URL's whole login; the password in a Go data source name; or a private key.
+/// Matches credentials that have no key: a URL's password, even with characters that should have been percent-encoded;
+/// a token that is all of a URL's user information; the password in a Go data source name; or a private key.
 static UNNAMED: LazyLock<Regex> = LazyLock::new(|| {
     let password = r#"://[^ \t\r\n/:"]*:((?:[0-9]*[^0-9/ \t\r\n"][^ \t\r\n"]*)|[0-9]+)@"#;
     let token = r#"https?://([^ \t\r\n/:@"]+)@"#;
@@ -83,7 +83,7 @@ pub(super) struct Leaf<'a, 'tree> {
     pub(super) pointer: &'a str,
     pub(super) position: Position,
     pub(super) value: &'tree Value,
-    /// Its key, if it is a null in a credential's place: YAML reads `password: {text}` in that way.
+    /// The leaf's key, if the leaf is a null where a credential belongs. YAML reads `password: {text}` in that way.
     pub(super) mistaken_key: Option<&'a str>,
 }
 

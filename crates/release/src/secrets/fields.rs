@@ -20,7 +20,7 @@ impl Secrets {
         secrets.mask_text(values)
     }
 
-    /// The known secrets go first, since a part of one would no longer be recognised.
+    /// The known secrets are masked first, since a secret would no longer be recognised once a part of it is masked.
     fn mask_text(&self, text: &str) -> String {
         let text = self.mask(text);
         hide(&text, embedded(&text))
@@ -33,7 +33,7 @@ impl Secrets {
         self.mask(&value.to_string())
     }
 
-    /// Masks credentials where they stand, which also covers those that are too short to be searched for.
+    /// Masks credentials by their position, which also covers those that are too short to be searched for.
     pub(crate) fn hide_credentials(&self, path: &str, value: &mut Value) {
         let mut replacements = Vec::new();
         leaves(value, position_at(path), &mut |leaf| {

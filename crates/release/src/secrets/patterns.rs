@@ -302,7 +302,9 @@ mod tests {
                     })
                     .collect();
                 assert_eq!(found.contains(pattern), !matches.is_empty(), "{pattern:?} in {haystack:?}");
-                matches.into_iter().for_each(|range| expected[range].fill(true));
+                for range in matches {
+                    expected[range].fill(true);
+                }
             }
 
             let mut covered = vec![false; haystack.len()];

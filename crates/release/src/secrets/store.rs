@@ -48,7 +48,9 @@ impl Store {
             return false;
         }
         let segment = self.open_segment();
-        forms(text).iter().for_each(|form| segment.patterns.insert(form));
+        for form in forms(text) {
+            segment.patterns.insert(&form);
+        }
         segment.record_text(text.into());
         true
     }

@@ -49,8 +49,8 @@ impl SecretValues {
         pointers
     }
 
-    /// Takes `secrets` out of `values`, and also `unchecked`, which may be secrets. Laying what is left over what was
-    /// taken gives the same values again.
+    /// Takes `secrets` out of `values`, and also `unchecked`, which may be secrets. Merging the remaining values over
+    /// those that were taken gives the original values again.
     pub fn take(values: &mut Value, secrets: BTreeSet<String>, unchecked: BTreeSet<String>) -> Option<Self> {
         let taken = take_from(values.as_object_mut()?, "", &(&secrets | &unchecked));
         (!taken.is_empty()).then(|| Self { values: taken.into(), secrets, unchecked })
@@ -77,7 +77,7 @@ impl SecretValues {
         secret
     }
 
-    /// A Secret with only the values, for a user to look after.
+    /// A Secret with only the values, for a user to maintain.
     pub fn to_plain_secret(&self, metadata: &Value) -> Value {
         secret(metadata, &yaml::json_to_string(&self.values))
     }

@@ -1,7 +1,7 @@
 //! Calls functions and methods, checking arguments against Go's parameter types.
 
 use super::{Context, Renderer, Slot};
-use crate::error::Fault;
+use crate::error::UnlocatedError;
 use crate::funcs::{Action, Args, Function};
 use crate::syntax::{Operand, Span, Term};
 use crate::value::memory;
@@ -47,12 +47,12 @@ impl Renderer<'_> {
             Action::Call(call) => {
                 self.push_arguments(cx, span, fixed, rest, arguments)?;
                 self.metered(cx, span, first, |this| {
-                    let host = &this.host;
+                    let state = &this.state;
                     let arguments = &this.arguments[first..];
-                    let compute = || call(&mut Args::new(host, arguments));
-                    match &this.playback {
+                    let compute = || call(&mut Args::new(state, arguments));
+                    match &this.replay_cursor {
                         None => compute(),
-                        Some(playback) => playback.call(host, function, arguments, compute),
+                        Some(replay_cursor) => replay_cursor.call(state, function, arguments, compute),
                     }
                 })
             }
@@ -64,7 +64,7 @@ impl Renderer<'_> {
                     Action::Include => self.include(cx, span, &subject, data)?,
                     _ => self.tpl(cx, span, &subject, data)?,
                 };
-                self.host.budget.check_memory().map(|()| text.into()).map_err(|fault| cx.error(span, fault))
+                self.state.budget.check_memory().map(|()| text.into()).map_err(|error| cx.error(span, error))
             }
         };
         self.arguments.truncate(first);
@@ -87,12 +87,12 @@ impl Renderer<'_> {
             let call = || Ok((method.call)(receiver, &this.arguments[first..])?);
             match receiver {
                 // The one method that walks values which a template can shape.
-                Value::Map(_) if method.name == "YAML" => crate::funcs::encode(&this.host, receiver, call),
+                Value::Map(_) if method.name == "YAML" => crate::funcs::encode(&this.state, receiver, call),
                 // Those of `.Files` and `.Capabilities.APIVersions` may look at every element.
                 Value::Map(map) if map.go_type().element.is_some() => {
-                    this.host.budget.spend(map.len()).and_then(|()| call())
+                    this.state.budget.spend(map.len()).and_then(|()| call())
                 }
-                Value::List(list) => this.host.budget.spend(list.len() / 8).and_then(|()| call()),
+                Value::List(list) => this.state.budget.spend(list.len() / 8).and_then(|()| call()),
                 _ => call(),
             }
         });
@@ -107,9 +107,9 @@ impl Renderer<'_> {
         cx: &Context<'_>,
         name: Span,
         first_argument: usize,
-        call: impl FnOnce(&Self) -> Result<Value, Fault>,
+        call: impl FnOnce(&Self) -> Result<Value, UnlocatedError>,
     ) -> Result<Value, Error> {
-        let budget = &self.host.budget;
+        let budget = &self.state.budget;
         let attempt = || {
             let text = self.arguments[first_argument..].iter().filter_map(Value::as_string);
             budget.charge_bytes(text.map(|text| text.len()).sum());
@@ -124,7 +124,7 @@ impl Renderer<'_> {
             }
             Ok(result)
         };
-        attempt().map_err(|fault: Fault| cx.error(name, fault.in_call_to(cx.tree.text(name))))
+        attempt().map_err(|error: UnlocatedError| cx.error(name, error.in_call_to(cx.tree.text(name))))
     }
 
     /// `and` and `or`: the first argument whose truth is `stop_at`, or else the last.
@@ -158,7 +158,7 @@ impl Renderer<'_> {
             self.arguments.push(value);
         }
         if let Some(piped) = piped {
-            let value = convert(piped, param(written.len())).map_err(|fault| cx.error(name, fault))?;
+            let value = convert(piped, param(written.len())).map_err(|error| cx.error(name, error))?;
             self.arguments.push(value);
         }
         Ok(())
@@ -167,7 +167,7 @@ impl Renderer<'_> {
     fn argument(&mut self, cx: &Context<'_>, operand: &Operand, param: Param) -> Result<Value, Error> {
         let number = |run| cx.tree.numbers.first(run);
         let literal = match (operand.term, param) {
-            (Term::Nil, _) => return convert(None, param).map_err(|fault| cx.error(operand.span, fault)),
+            (Term::Nil, _) => return convert(None, param).map_err(|error| cx.error(operand.span, error)),
             (Term::Number(run), Param::Int) => number(run).as_int.map(Value::Int),
             (Term::Number(run), Param::Float) => number(run).as_float.map(Value::Float),
             (Term::Number(run), Param::Typed(named)) if matches!(named.kind, Kind::Int64 | Kind::Uint64) => {
@@ -179,10 +179,10 @@ impl Renderer<'_> {
             _ => None,
         };
         if let Some(value) = literal {
-            self.host.budget.charge(1);
+            self.state.budget.charge(1);
             return Ok(value);
         }
-        convert(self.operand(cx, operand)?, param).map_err(|fault| cx.error(operand.span, fault))
+        convert(self.operand(cx, operand)?, param).map_err(|error| cx.error(operand.span, error))
     }
 }
 
@@ -206,7 +206,7 @@ fn check_count(
 
 /// Go's assignability: no conversions, but an absent value is a nil map or slice.
 #[inline]
-fn convert(slot: Slot, param: Param) -> Result<Value, Fault> {
+fn convert(slot: Slot, param: Param) -> Result<Value, UnlocatedError> {
     match (slot, param) {
         (slot, Param::Any) => Ok(slot.unwrap_or_default()),
         (Some(value @ Value::String(_)), Param::String)
@@ -225,7 +225,7 @@ fn convert(slot: Slot, param: Param) -> Result<Value, Fault> {
 }
 
 #[cold]
-fn mismatch(given: Option<&Value>, param: Param) -> Fault {
+fn mismatch(given: Option<&Value>, param: Param) -> UnlocatedError {
     let wanted = match param {
         Param::Any => "interface {}",
         Param::Bool => "bool",
@@ -236,8 +236,8 @@ fn mismatch(given: Option<&Value>, param: Param) -> Fault {
         Param::Typed(named) => named.name,
     };
     match given {
-        None => Fault::about(&Value::Nil, format!("invalid value; expected {wanted}; got <nil>")),
-        Some(value) => Fault::about(
+        None => UnlocatedError::about(&Value::Nil, format!("invalid value; expected {wanted}; got <nil>")),
+        Some(value) => UnlocatedError::about(
             value,
             format!("wrong type for value; expected {wanted}; got {}", value.go_type().name),
         ),

@@ -2,7 +2,7 @@
 
 use super::call::Arguments;
 use super::{Context, Renderer, Slot, present};
-use crate::error::Fault;
+use crate::error::UnlocatedError;
 use crate::syntax::{Constant, Operand, Pipeline, Span, Term, Variable};
 use crate::{Error, Value};
 
@@ -15,7 +15,7 @@ impl Renderer<'_> {
             let Some((head, written)) = operands.split_first() else { continue };
             match self.command(cx, head, Arguments { written, piped }) {
                 Ok(result) => piped = Some(result.and_then(present)),
-                Err(error) => return Err(error.naming_nil(|| self.first_nil(cx, written, previous))),
+                Err(error) => return Err(error.record_nil_path(|| self.first_nil(cx, written, previous))),
             }
             previous = operands;
         }
@@ -43,7 +43,7 @@ impl Renderer<'_> {
         let Some(index) = visible.iter().rposition(|(name, _)| *name == variable) else {
             return Err(cx.error(span, format!("undefined variable: {}", cx.spelling(span))));
         };
-        self.host.budget.charge((visible.len() - index) / 16);
+        self.state.budget.charge((visible.len() - index) / 16);
         Ok(&mut visible[index].1)
     }
 
@@ -54,7 +54,7 @@ impl Renderer<'_> {
 
     /// Evaluates an operand with arguments, which go to its last field if it has any.
     fn command(&mut self, cx: &Context<'_>, head: &Operand, arguments: Arguments<'_>) -> Result<Slot, Error> {
-        self.host.budget.spend(1).map_err(|fault| cx.error(head.span, fault))?;
+        self.state.budget.spend(1).map_err(|error| cx.error(head.span, error))?;
         if !head.fields.is_empty() {
             let receiver = self.term(cx, head)?;
             return self.fields(cx, head, receiver, arguments);
@@ -73,7 +73,7 @@ impl Renderer<'_> {
             Term::Dot => return Ok(cx.dot.cloned()),
             Term::Variable(variable) => return self.variable(cx, *variable, span).cloned(),
             Term::Group(pipeline) => {
-                return self.nested(|fault| cx.error(span, fault), |this| this.pipeline(cx, pipeline));
+                return self.nested(|error| cx.error(span, error), |this| this.pipeline(cx, pipeline));
             }
             Term::Function(function) => self.function(cx, span, function, Arguments::NONE)?,
             Term::Bool(boolean) => Value::Bool(*boolean),
@@ -99,7 +99,7 @@ impl Renderer<'_> {
     ) -> Result<Slot, Error> {
         let Some(mut receiver) = receiver else { return Ok(None) };
         let path = cx.tree.text(operand.fields);
-        self.host.budget.charge_bytes(path.len());
+        self.state.budget.charge_bytes(path.len());
         let mut end = operand.fields.range().start;
         let mut owner = Value::Nil;
         for name in path[1..].split(|&byte| byte == b'.') {
@@ -126,7 +126,7 @@ impl Renderer<'_> {
     #[inline]
     fn field(&self, receiver: &Value, name: &[u8]) -> Option<Value> {
         match receiver {
-            Value::Map(map) => Some(self.host.entry(map, name)),
+            Value::Map(map) => Some(self.state.entry(map, name)),
             Value::Object(object) if name.first()?.is_ascii_uppercase() => {
                 object.field(str::from_utf8(name).ok()?)
             }
@@ -134,7 +134,7 @@ impl Renderer<'_> {
         }
     }
 
-    /// `receiver` has no field at `span`, and was itself read from `owner`.
+    /// The error for a `receiver` that has no field at `span`. `owner` is the value that the receiver was read from.
     #[cold]
     fn no_such_field(
         &self,
@@ -153,11 +153,11 @@ impl Renderer<'_> {
         }
         let written = cx.spelling(Span::new(operand.span.range().start..span.range().start));
         let key = written.rsplit('.').next().unwrap_or_default();
-        let path = owner.as_map().and_then(|owner| self.host.paths.of_entry(owner, key.as_bytes()));
+        let path = owner.as_map().and_then(|owner| self.state.paths.of_entry(owner, key.as_bytes()));
         let path = path.or_else(|| (!written.is_empty()).then(|| written.to_string()));
         cx.error(
             span,
-            Fault::from(format!("nil pointer evaluating interface {{}}{field}")).with_nil_path(path),
+            UnlocatedError::from(format!("nil pointer evaluating interface {{}}{field}")).with_nil_path(path),
         )
     }
 
@@ -178,7 +178,7 @@ impl Renderer<'_> {
         let owner = keys.try_fold(self.term(cx, operand).ok()??, |value, key| value.as_map()?.get(key));
         let owner =
             owner.as_ref()?.as_map().filter(|owner| owner.get(last).is_none_or(|value| value.is_nil()))?;
-        self.host.paths.of_entry(owner, last).or_else(|| Some(cx.spelling(operand.span).into_owned()))
+        self.state.paths.of_entry(owner, last).or_else(|| Some(cx.spelling(operand.span).into_owned()))
     }
 }
 

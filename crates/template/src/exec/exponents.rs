@@ -7,24 +7,24 @@ use crate::error::Harmless;
 use crate::go::{float, strings};
 use crate::{Map, Str, Value};
 
-/// How many printed numbers a render follows up.
+/// How many printed numbers a render tracks.
 const MAX_WARNINGS: usize = 32;
 
 #[derive(Default)]
 pub(super) struct Exponents {
     /// Where a number that prints with an exponent was last read.
-    last_read: RefCell<Option<Place>>,
+    last_read: RefCell<Option<NumberLocation>>,
     printed: RefCell<Vec<Printed>>,
-    /// How many of `printed` earlier files have dealt with.
+    /// How many entries of `printed` belong to earlier files.
     settled: usize,
     warnings: Vec<String>,
 }
 
-type Place = (Map, Str);
+type NumberLocation = (Map, Str);
 
 struct Printed {
     number: f64,
-    place: Option<Place>,
+    place: Option<NumberLocation>,
 }
 
 /// Whether this is a whole number that Go's `%v` would not print as one.
@@ -40,7 +40,8 @@ impl Exponents {
 
     pub(super) fn printed(&self, number: f64) {
         let place = self.last_read.borrow().clone().filter(|(map, key)| map.get(key) == Some(number.into()));
-        let identity = |place: &Option<Place>| place.as_ref().map(|(map, key)| (map.identity(), key.clone()));
+        let identity =
+            |place: &Option<NumberLocation>| place.as_ref().map(|(map, key)| (map.identity(), key.clone()));
         let is_repeat = |seen: &Printed| {
             seen.number.to_bits() == number.to_bits() && identity(&seen.place) == identity(&place)
         };

@@ -3,10 +3,10 @@
 use std::rc::Rc;
 
 use super::{Context, Renderer, Slot, present, without_no_value};
-use crate::error::Fault;
+use crate::error::UnlocatedError;
 use crate::go::{quote::quoted, strings};
 use crate::syntax::{self, Definition, Span, Tree};
-use crate::value::memory::Held;
+use crate::value::memory::CountedBytes;
 use crate::{Error, ErrorKind, Str, Template, Value};
 
 /// As in Helm, `include` refuses a template that is already being included more often than this.
@@ -17,12 +17,12 @@ const TPL_NAME: &str = "<tpl>";
 const TPL_CACHE_BYTES: usize = 32 << 20;
 
 /// Text that was given to `tpl`, parsed. It counts as the render's memory.
-pub(super) struct Parsed {
+pub(super) struct ParsedTpl {
     tree: Tree,
-    _held: Held,
+    _counted: CountedBytes,
 }
 
-pub(super) fn undefined(name: &[u8]) -> Fault {
+pub(super) fn undefined(name: &[u8]) -> UnlocatedError {
     format!("no template {} is defined", quoted(name)).into()
 }
 
@@ -35,8 +35,8 @@ impl Renderer<'_> {
         name: &[u8],
         data: Slot,
     ) -> Result<(), Error> {
-        self.host.budget.charge(self.overlays.len());
-        self.host.budget.charge_bytes(name.len());
+        self.state.budget.charge(self.overlays.len());
+        self.state.budget.charge_bytes(name.len());
         let in_set = self.set.get(name);
         let overlaid =
             || self.overlays.iter().filter_map(|parsed| Some((parsed, *parsed.tree.definitions.get(name)?)));
@@ -57,10 +57,11 @@ impl Renderer<'_> {
         name: &[u8],
         data: Slot,
     ) -> Result<(), Error> {
-        // Only calls can pile up more variables and arguments than one file has.
+        // Within one file, variables and arguments are bounded by the file's size. Only nested calls can accumulate
+        // more.
         let piled_up = size_of_val(&*self.variables) + size_of_val(&*self.arguments);
-        self.host.budget.reserve(piled_up).map_err(|fault| cx.error(span, fault))?;
-        self.nested(Fault::unplaced, |this| this.run(tree, definition, name, data))
+        self.state.budget.reserve(piled_up).map_err(|error| cx.error(span, error))?;
+        self.nested(UnlocatedError::without_location, |this| this.run(tree, definition, name, data))
             .map_err(|error| error.called_from(cx.frame(span)))
     }
 
@@ -72,10 +73,10 @@ impl Renderer<'_> {
         data: Value,
     ) -> Result<Str, Error> {
         if self.includes.len() > MAX_SELF_INCLUDES {
-            self.host.budget.charge(self.includes.len() / 8);
+            self.state.budget.charge(self.includes.len() / 8);
             if self.includes.iter().filter(|open| *open == name).count() > MAX_SELF_INCLUDES {
                 let message = format!("{} includes itself more than {MAX_SELF_INCLUDES} deep", quoted(name));
-                return Err(cx.error(span, Fault::new(ErrorKind::Limit, message)));
+                return Err(cx.error(span, UnlocatedError::new(ErrorKind::Limit, message)));
             }
         }
         let start = self.out.len();
@@ -95,7 +96,7 @@ impl Renderer<'_> {
         source: &Str,
         data: Value,
     ) -> Result<Str, Error> {
-        self.host.budget.charge_bytes(source.len());
+        self.state.budget.charge_bytes(source.len());
         if !strings::contains(source, b"{{") {
             return Ok(without_no_value(source).map_or_else(|| source.clone(), Str::from));
         }
@@ -115,19 +116,22 @@ impl Renderer<'_> {
         Ok(text)
     }
 
-    fn parse_tpl(&mut self, source: &Str) -> Result<Rc<Parsed>, Error> {
+    fn parse_tpl(&mut self, source: &Str) -> Result<Rc<ParsedTpl>, Error> {
         if let Some(parsed) = self.tpl_cache.get(source) {
             return Ok(Rc::clone(parsed));
         }
-        self.host.budget.reserve(Template::max_bytes(source.len())).map_err(Fault::unplaced)?;
-        let tree = syntax::parse(TPL_NAME.into(), source.clone(), self.host.dialect, &[])?;
-        self.host.budget.charge_bytes(tree.bytes());
+        self.state
+            .budget
+            .reserve(Template::max_bytes(source.len()))
+            .map_err(UnlocatedError::without_location)?;
+        let tree = syntax::parse(TPL_NAME.into(), source.clone(), self.state.dialect, &[])?;
+        self.state.budget.charge_bytes(tree.bytes());
         if self.tpl_cache_bytes > TPL_CACHE_BYTES {
             self.tpl_cache.clear();
             self.tpl_cache_bytes = 0;
         }
         self.tpl_cache_bytes += tree.bytes() + source.len();
-        let parsed = Rc::new(Parsed { _held: Held::new(tree.bytes()), tree });
+        let parsed = Rc::new(ParsedTpl { _counted: CountedBytes::new(tree.bytes()), tree });
         self.tpl_cache.insert(source.clone(), Rc::clone(&parsed));
         Ok(parsed)
     }

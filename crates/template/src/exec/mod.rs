@@ -4,22 +4,22 @@
 mod call;
 mod eval;
 mod exponents;
-mod host;
 mod include;
 mod paths;
 mod replay;
+mod state;
 mod walk;
 
 use std::rc::Rc;
 
 use foldhash::HashMap;
 
-pub(crate) use host::Host;
-pub use host::{Lookup, Options};
-use replay::Playback;
 pub use replay::Replay;
+use replay::ReplayCursor;
+pub(crate) use state::RenderState;
+pub use state::{Lookup, Options};
 
-use crate::error::{Fault, Frame};
+use crate::error::{Frame, UnlocatedError};
 use crate::go::strings;
 use crate::syntax::{Span, Tree, Variable};
 use crate::{Error, Set, Str, Value};
@@ -27,14 +27,14 @@ use crate::{Error, Set, Str, Value};
 /// What Go prints for a missing value. Helm removes it from the output, wherever it came from.
 const NO_VALUE: &[u8] = b"<no value>";
 
-/// Renders the files of one chart, which share its limits and see each other's changes to values.
+/// Renders the files of one chart. The files share the limits, and see each other's changes to values.
 ///
-/// When dropped it empties each map in which a template stored a map or a list, so that no cycle outlives
-/// it. Give it values that are not needed afterwards.
+/// When a renderer is dropped, it empties each map in which a template stored a map or a list, so that no reference
+/// cycle is leaked. Give it only values that are not needed afterwards.
 pub struct Renderer<'a> {
     set: &'a Set,
-    host: Host<'a>,
-    /// The current file's output. An `include` writes at the end and takes its text back.
+    state: RenderState<'a>,
+    /// The current file's output. An `include` appends to it, and then removes what it appended.
     out: Vec<u8>,
     /// Bytes of output in earlier files.
     rendered: usize,
@@ -44,10 +44,10 @@ pub struct Renderer<'a> {
     /// The names of the `include` calls in progress.
     includes: Vec<Str>,
     /// The `tpl` calls in progress that define templates, which hide those of the set.
-    overlays: Vec<Rc<include::Parsed>>,
-    tpl_cache: HashMap<Str, Rc<include::Parsed>>,
+    overlays: Vec<Rc<include::ParsedTpl>>,
+    tpl_cache: HashMap<Str, Rc<include::ParsedTpl>>,
     tpl_cache_bytes: usize,
-    playback: Option<Playback<'a>>,
+    replay_cursor: Option<ReplayCursor<'a>>,
 }
 
 /// What an expression yields. Go tells the absence of a value (`None`) from a nil that was read out of a
@@ -74,8 +74,8 @@ impl Context<'_> {
     }
 
     #[cold]
-    fn error(&self, span: Span, fault: impl Into<Fault>) -> Error {
-        fault.into().at(self.frame(span))
+    fn error(&self, span: Span, error: impl Into<UnlocatedError>) -> Error {
+        error.into().at(self.frame(span))
     }
 }
 
@@ -84,7 +84,7 @@ impl<'a> Renderer<'a> {
     pub fn new(set: &'a Set, options: Options<'a>) -> Self {
         Self {
             set,
-            host: Host::new(options),
+            state: RenderState::new(options),
             out: Vec::new(),
             rendered: 0,
             variables: Vec::new(),
@@ -93,50 +93,52 @@ impl<'a> Renderer<'a> {
             overlays: Vec::new(),
             tpl_cache: HashMap::default(),
             tpl_cache_bytes: 0,
-            playback: None,
+            replay_cursor: None,
         }
     }
 
     /// Shares random values and the time with the other renders that are given this `replay`.
     #[must_use]
     pub fn replaying(mut self, replay: Option<&'a Replay>) -> Self {
-        self.playback = replay.map(Playback::of);
+        self.replay_cursor = replay.map(ReplayCursor::of);
         self
     }
 
     /// Runs the named template with `data` as its dot.
     pub fn render(&mut self, name: &str, data: &Value) -> Result<Vec<u8>, Error> {
-        self.host.paths.begin(data);
-        if let Some(playback) = &mut self.playback {
-            name.clone_into(&mut playback.file);
+        self.state.paths.begin(data);
+        if let Some(replay_cursor) = &mut self.replay_cursor {
+            name.clone_into(&mut replay_cursor.file);
         }
-        let (tree, definition) =
-            self.set.get(name.as_bytes()).ok_or_else(|| include::undefined(name.as_bytes()).unplaced())?;
-        let stack = self.host.budget.stack(0);
+        let (tree, definition) = self
+            .set
+            .get(name.as_bytes())
+            .ok_or_else(|| include::undefined(name.as_bytes()).without_location())?;
+        let stack = self.state.budget.stack(0);
         let outcome = stack.run(|| self.run(tree, definition, name.as_bytes(), present(data.clone())));
         self.arguments.clear();
         let text = outcome.map(|()| without_no_value(&self.out).unwrap_or_else(|| self.out.clone()));
         self.out.clear();
         text.inspect(|text| {
             self.rendered += text.len();
-            self.host.exponents.finish(name, text, &self.host.paths);
+            self.state.exponents.finish(name, text, &self.state.paths);
         })
     }
 
     /// What the templates did that matches Helm but is unlikely to be what their user meant.
     pub fn take_warnings(&mut self) -> Vec<String> {
-        self.host.exponents.take_warnings()
+        self.state.exponents.take_warnings()
     }
 
     /// Runs one level of nesting, on a new stack segment if need be.
     #[inline]
     fn nested<T>(
         &mut self,
-        place: impl FnOnce(Fault) -> Error,
+        place: impl FnOnce(UnlocatedError) -> Error,
         level: impl FnOnce(&mut Self) -> Result<T, Error>,
     ) -> Result<T, Error> {
-        let result = self.host.budget.enter().map_err(place)?.run(|| level(self));
-        self.host.budget.leave();
+        let result = self.state.budget.enter().map_err(place)?.run(|| level(self));
+        self.state.budget.leave();
         result
     }
 }

@@ -3,8 +3,8 @@
 use std::cell::RefCell;
 use std::collections::{BTreeSet, HashMap};
 
-use super::Host;
-use crate::error::Fault;
+use super::RenderState;
+use crate::error::UnlocatedError;
 use crate::funcs::Function;
 use crate::go::fmt;
 use crate::{Str, Value};
@@ -32,8 +32,8 @@ const VARYING: [&str; 19] = [
     "uuidv4",
 ];
 
-/// What chance and the clock gave to some renders. Among those that share one, the *n*th call that a file makes
-/// to such a function, with the same arguments, has the same result.
+/// The random values and times that renders have used. In all the renders that share a replay, the *n*th call that a
+/// file makes to such a function, with the same arguments, has the same result.
 #[derive(Default)]
 pub struct Replay(RefCell<HashMap<Call, Vec<Value>>>);
 
@@ -51,14 +51,14 @@ impl Replay {
     }
 }
 
-/// How far one render has come in a [`Replay`].
-pub(super) struct Playback<'a> {
+/// One render's position in a [`Replay`].
+pub(super) struct ReplayCursor<'a> {
     replay: &'a Replay,
     pub(super) file: String,
     counts: RefCell<HashMap<Call, usize>>,
 }
 
-impl<'a> Playback<'a> {
+impl<'a> ReplayCursor<'a> {
     pub(super) fn of(replay: &'a Replay) -> Self {
         Self { replay, file: String::new(), counts: RefCell::default() }
     }
@@ -67,17 +67,19 @@ impl<'a> Playback<'a> {
     #[cold]
     pub(super) fn call(
         &self,
-        host: &Host<'_>,
+        state: &RenderState<'_>,
         function: &Function,
         arguments: &[Value],
-        compute: impl FnOnce() -> Result<Value, Fault>,
-    ) -> Result<Value, Fault> {
+        compute: impl FnOnce() -> Result<Value, UnlocatedError>,
+    ) -> Result<Value, UnlocatedError> {
         let Some(function) = VARYING.into_iter().find(|name| function.is_named(name.as_bytes())) else {
             return compute();
         };
-        let arguments = arguments.iter().map(|it| fmt::to_string(host, it)).collect::<Result<_, _>>()?;
+        let arguments =
+            arguments.iter().map(|argument| fmt::to_string(state, argument)).collect::<Result<_, _>>()?;
         let call = Call { file: self.file.clone(), function, arguments };
-        let position = *self.counts.borrow_mut().entry(call.clone()).and_modify(|it| *it += 1).or_default();
+        let position =
+            *self.counts.borrow_mut().entry(call.clone()).and_modify(|count| *count += 1).or_default();
         let mut calls = self.replay.0.borrow_mut();
         let results = calls.entry(call).or_default();
         if let Some(earlier) = results.get(position) {
@@ -110,10 +112,10 @@ mod tests {
     #[test]
     fn a_call_repeats_its_result_until_its_arguments_change() {
         let replay = Replay::default();
-        let source = |host: &str| {
+        let source = |dns_name: &str| {
             format!(
                 "{{{{ randAlpha 20 }}}}|{{{{ randAlpha 20 }}}}|{{{{ now }}}}|{{{{ $ca := genCA `ca` 1 }}}}\
-                 {{{{ $ca.Cert }}}}|{{{{ (genSignedCert `web` nil (list `{host}`) 1 $ca).Cert }}}}"
+                 {{{{ $ca.Cert }}}}|{{{{ (genSignedCert `web` nil (list `{dns_name}`) 1 $ca).Cert }}}}"
             )
         };
 

@@ -41,7 +41,7 @@ impl Renderer<'_> {
         for node in &cx.tree.nodes[nodes] {
             let flow = match node {
                 Node::Text(span) => {
-                    self.write(cx.tree.text(*span)).map_err(|fault| cx.error(*span, fault))?;
+                    self.write(cx.tree.text(*span)).map_err(|error| cx.error(*span, error))?;
                     continue;
                 }
                 Node::Action(pipeline) => {
@@ -67,11 +67,11 @@ impl Renderer<'_> {
     }
 
     #[inline]
-    fn write(&mut self, text: &[u8]) -> Result<(), crate::error::Fault> {
-        self.host.budget.check_text(self.rendered + self.out.len() + text.len())?;
-        self.host.budget.charge_bytes(text.len());
+    fn write(&mut self, text: &[u8]) -> Result<(), crate::error::UnlocatedError> {
+        self.state.budget.check_text(self.rendered + self.out.len() + text.len())?;
+        self.state.budget.charge_bytes(text.len());
         self.out.extend_from_slice(text);
-        self.host.budget.spend(1)
+        self.state.budget.spend(1)
     }
 
     fn action(&mut self, cx: &Context<'_>, pipeline: &Pipeline) -> Result<(), Error> {
@@ -81,18 +81,18 @@ impl Renderer<'_> {
             Some(Value::String(text)) => self.write(&text),
             Some(value) => {
                 let start = self.out.len();
-                let printed = Printer::new(&mut self.out, &self.host).dereferenced(&value);
-                self.host.budget.charge_bytes(self.out.len() - start);
+                let printed = Printer::new(&mut self.out, &self.state).dereferenced(&value);
+                self.state.budget.charge_bytes(self.out.len() - start);
                 // The printer wrote to the output itself, so the limits are yet to be checked.
                 printed.and_then(|()| self.write(b""))
             }
         };
-        printed.map_err(|fault| cx.error(cx.head(pipeline), fault))
+        printed.map_err(|error| cx.error(cx.head(pipeline), error))
     }
 
     /// Runs one arm of a block.
     fn arm(&mut self, cx: &Context<'_>, branch: &Branch, nodes: Run<Node>) -> Result<Flow, Error> {
-        self.nested(|fault| cx.error(cx.head(&branch.pipeline), fault), |this| this.walk(cx, nodes))
+        self.nested(|error| cx.error(cx.head(&branch.pipeline), error), |this| this.walk(cx, nodes))
     }
 
     fn conditional(&mut self, cx: &Context<'_>, branch: &Branch, moves_dot: bool) -> Result<Flow, Error> {
@@ -124,12 +124,12 @@ impl Renderer<'_> {
             }
             Value::Map(map) => {
                 let bytes = map.len() * 2 * size_of::<Value>();
-                self.host.budget.charge_bytes(bytes);
-                self.host
+                self.state.budget.charge_bytes(bytes);
+                self.state
                     .budget
                     .reserve(bytes)
-                    .map_err(|fault| cx.error(cx.head(&branch.pipeline), fault))?;
-                let _held = crate::value::memory::Held::new(bytes);
+                    .map_err(|error| cx.error(cx.head(&branch.pipeline), error))?;
+                let _counted = crate::value::memory::CountedBytes::new(bytes);
                 self.iterate(cx, branch, map.snapshot().into_iter().map(|(key, value)| (key.into(), value)))?
             }
             _ if let Some(count) = subject.as_integer() => {
@@ -151,7 +151,8 @@ impl Renderer<'_> {
         };
         let flow = if ran { Flow::Finished } else { self.arm(cx, branch, branch.otherwise)? };
         self.variables.truncate(outer_variables);
-        // In Go, a `break` in the `else` of an inner range ends that range, while a `continue` there reaches the outer one.
+        // In Go, a `break` in the `else` of an inner range ends that range, while a `continue` there applies to the
+        // outer range.
         Ok(if flow == Flow::Break { Flow::Finished } else { flow })
     }
 

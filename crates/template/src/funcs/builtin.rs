@@ -1,8 +1,8 @@
 //! What `text/template` itself defines, comparisons aside.
 
-use super::{Action, Function, Outcome, Role};
-use crate::error::Fault;
-use crate::exec::Host;
+use super::{Action, CallResult, Function, Role};
+use crate::error::UnlocatedError;
+use crate::exec::RenderState;
 use crate::go::fmt::{self, Printer};
 use crate::go::{unicode, url};
 use crate::{Param, Str, Value};
@@ -14,40 +14,42 @@ pub(super) static FUNCTIONS: &[Function] = &[
     Function::new(&["or"], ONE_OR_MORE, Action::ShortCircuit { stop_at: true }),
     function!("not", |value: &Value| !value.is_truthy()),
     function!("len", |value: &Value| length(value)?),
-    function!("index", |host: &Host, item: &Value, keys: &[Value]| index(host, item, keys)?),
+    function!("index", |state: &RenderState, item: &Value, keys: &[Value]| index(state, item, keys)?),
     function!("call", |callee: &Value, _given: &[Value]| not_callable(callee)?),
-    function!("print", |host: &Host, values: &[Value]| fmt::collect(host, |out| out.print(values))?),
-    function!("println", |host: &Host, values: &[Value]| fmt::collect(host, |out| out.println(values))?),
-    function!("printf", |host: &Host, format: &Str, values: &[Value]| {
-        fmt::collect(host, |out| out.printf(format, values))?
+    function!("print", |state: &RenderState, values: &[Value]| fmt::collect(state, |out| out.print(values))?),
+    function!("println", |state: &RenderState, values: &[Value]| fmt::collect(state, |out| out
+        .println(values))?),
+    function!("printf", |state: &RenderState, format: &Str, values: &[Value]| {
+        fmt::collect(state, |out| out.printf(format, values))?
     }),
-    function!("html", |host: &Host, values: &[Value]| escape_html(&joined(host, values)?)),
-    function!("js", |host: &Host, values: &[Value]| escape_js(&joined(host, values)?)),
-    function!("urlquery", |host: &Host, values: &[Value]| {
-        url::Part::QueryValue.escape(&joined(host, values)?)
+    function!("html", |state: &RenderState, values: &[Value]| escape_html(&joined(state, values)?)),
+    function!("js", |state: &RenderState, values: &[Value]| escape_js(&joined(state, values)?)),
+    function!("urlquery", |state: &RenderState, values: &[Value]| {
+        url::Part::QueryValue.escape(&joined(state, values)?)
     }),
 ];
 
-fn length(value: &Value) -> Outcome {
+fn length(value: &Value) -> CallResult {
     Ok(Value::count(match value {
         Value::String(string) => string.len(),
         Value::Bytes(bytes) => bytes.len(),
         Value::List(list) => list.len(),
         Value::Map(map) => map.len(),
-        Value::Nil => return Err(Fault::about(value, "len of nil pointer")),
+        Value::Nil => return Err(UnlocatedError::about(value, "len of nil pointer")),
         _ => return Err(format!("len of type {}", value.go_type().name).into()),
     }))
 }
 
-fn index(host: &Host<'_>, item: &Value, keys: &[Value]) -> Outcome {
+fn index(state: &RenderState<'_>, item: &Value, keys: &[Value]) -> CallResult {
     if item.is_nil() {
-        return Err(Fault::about(item, "index of untyped nil"));
+        return Err(UnlocatedError::about(item, "index of untyped nil"));
     }
     keys.iter().try_fold(item.clone(), |item, key| match (&item, key) {
-        (Value::Map(map), Value::String(key)) => Ok(host.entry(map, key)),
-        (Value::Map(_), _) => {
-            Err(Fault::about(key, format!("value has type {}; should be string", key.go_type().name)))
-        }
+        (Value::Map(map), Value::String(key)) => Ok(state.entry(map, key)),
+        (Value::Map(_), _) => Err(UnlocatedError::about(
+            key,
+            format!("value has type {}; should be string", key.go_type().name),
+        )),
         (Value::List(list), _) => element(key, |at| list.get(at)),
         (Value::String(string), _) => element(key, |at| string.get(at).copied().map(Value::Uint8)),
         (Value::Bytes(bytes), _) => element(key, |at| bytes.get(at).copied().map(Value::Uint8)),
@@ -56,7 +58,7 @@ fn index(host: &Host<'_>, item: &Value, keys: &[Value]) -> Outcome {
     })
 }
 
-fn element(key: &Value, get: impl FnOnce(usize) -> Option<Value>) -> Outcome {
+fn element(key: &Value, get: impl FnOnce(usize) -> Option<Value>) -> CallResult {
     let Some(position) = key.as_integer() else {
         return Err(format!("cannot index slice/array with type {}", key.go_type().name).into());
     };
@@ -67,15 +69,15 @@ fn element(key: &Value, get: impl FnOnce(usize) -> Option<Value>) -> Outcome {
 }
 
 /// No value that a chart can reach is a function.
-fn not_callable(callee: &Value) -> Outcome {
+fn not_callable(callee: &Value) -> CallResult {
     Err(format!("non-function of type {}", callee.go_type().name).into())
 }
 
 /// The operands of an escaping function, as `print` joins them but with nil spelled as an action spells it.
-fn joined(host: &Host<'_>, values: &[Value]) -> Outcome<Str> {
+fn joined(state: &RenderState<'_>, values: &[Value]) -> CallResult<Str> {
     let spelled = |value: &Value| if value.is_nil() { "<no value>".into() } else { value.clone() };
     let values: Vec<_> = values.iter().map(spelled).collect();
-    fmt::collect(host, |out: &mut Printer<'_>| out.print(&values))
+    fmt::collect(state, |out: &mut Printer<'_>| out.print(&values))
 }
 
 fn escape_html(text: &[u8]) -> Vec<u8> {

@@ -29,7 +29,7 @@ pub(super) static FUNCTIONS: &[Function] = &[
     function!("kebabcase", |text: &Str| connect_words(text, '-')),
 ];
 
-/// Converts each character given the one before it, which for the first is a space.
+/// Converts each character, given the character before it. The first character is taken to follow a space.
 fn map_with_previous(text: &[u8], convert: impl Fn(char, char) -> char) -> String {
     let mut previous = ' ';
     strings::map(text, |c| convert(std::mem::replace(&mut previous, c), c))

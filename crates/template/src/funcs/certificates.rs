@@ -2,50 +2,55 @@
 
 use aws_lc_rs::rsa::KeySize;
 
-use super::{Function, Outcome, Single};
-use crate::exec::Host;
+use super::{CallResult, Function, Single};
+use crate::exec::RenderState;
 use crate::go::base::decode64;
 use crate::pki::{self, Issuer, Key, Request};
 use crate::{Kind, List, Object, Param, Str, Type, Value};
 
-/// What slow operations count for. The default limit allows some 200 certificates, or 20 keys of 4096 bits.
+/// The steps that slow operations cost. The default limit allows about 200 certificates, or 20 keys of 4096 bits.
 const RSA_2048_STEPS: usize = 400_000;
 const LARGE_KEY_STEPS: usize = 5_000_000;
 const SIGNING_STEPS: usize = 50_000;
 
 pub(super) static FUNCTIONS: &[Function] = &[
-    function!("genPrivateKey", |host: &Host, kind: &Str| private_key(host, kind)?),
-    function!("genCA", |host: &Host, name: &Str, days: i64| issue(host, &authority(name, days), None, None)?),
-    function!("genCAWithKey", |host: &Host, name: &Str, days: i64, key: &Str| {
-        issue(host, &authority(name, days), Some(key), None)?
+    function!("genPrivateKey", |state: &RenderState, kind: &Str| private_key(state, kind)?),
+    function!("genCA", |state: &RenderState, name: &Str, days: i64| issue(
+        state,
+        &authority(name, days),
+        None,
+        None
+    )?),
+    function!("genCAWithKey", |state: &RenderState, name: &Str, days: i64, key: &Str| {
+        issue(state, &authority(name, days), Some(key), None)?
     }),
-    function!("genSelfSignedCert", |host: &Host, name: &Str, ips: &List, dns: &List, days: i64| {
-        issue(host, &leaf(name, ips, dns, days)?, None, None)?
+    function!("genSelfSignedCert", |state: &RenderState, name: &Str, ips: &List, dns: &List, days: i64| {
+        issue(state, &leaf(name, ips, dns, days)?, None, None)?
     }),
-    function!("genSelfSignedCertWithKey", |host: &Host,
+    function!("genSelfSignedCertWithKey", |state: &RenderState,
                                            name: &Str,
                                            ips: &List,
                                            dns: &List,
                                            days: i64,
                                            key: &Str| {
-        issue(host, &leaf(name, ips, dns, days)?, Some(key), None)?
+        issue(state, &leaf(name, ips, dns, days)?, Some(key), None)?
     }),
-    function!("genSignedCert", |host: &Host,
+    function!("genSignedCert", |state: &RenderState,
                                 name: &Str,
                                 ips: &List,
                                 dns: &List,
                                 days: i64,
                                 ca: &Certificate| {
-        issue(host, &leaf(name, ips, dns, days)?, None, Some(ca))?
+        issue(state, &leaf(name, ips, dns, days)?, None, Some(ca))?
     }),
-    function!("genSignedCertWithKey", |host: &Host,
+    function!("genSignedCertWithKey", |state: &RenderState,
                                        name: &Str,
                                        ips: &List,
                                        dns: &List,
                                        days: i64,
                                        ca: &Certificate,
                                        key: &Str| {
-        issue(host, &leaf(name, ips, dns, days)?, Some(key), Some(ca))?
+        issue(state, &leaf(name, ips, dns, days)?, Some(key), Some(ca))?
     }),
     function!("buildCustomCert", |certificate: &Str, key: &Str| {
         let certificate = decode64(certificate).map_err(|_| "unable to decode base64 certificate")?;
@@ -82,8 +87,12 @@ impl<'a> Single<'a> for &'a Certificate {
     }
 }
 
-fn private_key(host: &Host<'_>, kind: &[u8]) -> Outcome<Vec<u8>> {
-    host.budget.spend(if matches!(kind, b"" | b"rsa" | b"dsa") { LARGE_KEY_STEPS } else { SIGNING_STEPS })?;
+fn private_key(state: &RenderState<'_>, kind: &[u8]) -> CallResult<Vec<u8>> {
+    state.budget.spend(if matches!(kind, b"" | b"rsa" | b"dsa") {
+        LARGE_KEY_STEPS
+    } else {
+        SIGNING_STEPS
+    })?;
     Ok(match kind {
         b"" | b"rsa" => Key::rsa(KeySize::Rsa4096)?.to_pem()?,
         b"dsa" => pki::generate_dsa()?,
@@ -97,7 +106,7 @@ fn authority(name: &Str, days: i64) -> Request {
     Request { common_name: name.to_string(), days, is_authority: true, ..Request::default() }
 }
 
-fn leaf(name: &Str, addresses: &List, dns_names: &List, days: i64) -> Outcome<Request> {
+fn leaf(name: &Str, addresses: &List, dns_names: &List, days: i64) -> CallResult<Request> {
     /// Far more than a TLS handshake could carry.
     const MAX_NAME_BYTES: usize = 1 << 20;
     let strings = |list: &List| {
@@ -121,8 +130,13 @@ fn leaf(name: &Str, addresses: &List, dns_names: &List, days: i64) -> Outcome<Re
     })
 }
 
-fn issue(host: &Host<'_>, request: &Request, key: Option<&Str>, issuer: Option<&Certificate>) -> Outcome {
-    host.budget.spend(SIGNING_STEPS + if key.is_some() { 0 } else { RSA_2048_STEPS })?;
+fn issue(
+    state: &RenderState<'_>,
+    request: &Request,
+    key: Option<&Str>,
+    issuer: Option<&Certificate>,
+) -> CallResult {
+    state.budget.spend(SIGNING_STEPS + if key.is_some() { 0 } else { RSA_2048_STEPS })?;
     let issuer = issuer.map(|issuer| Issuer::from_pem(&issuer.pem, &issuer.key)).transpose()?;
     let key = key.map_or_else(|| Key::rsa(KeySize::Rsa2048), |pem| Key::from_pem(pem))?;
     Ok(Value::object(Certificate {

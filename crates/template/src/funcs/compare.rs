@@ -2,33 +2,33 @@
 
 use std::rc::Rc;
 
-use super::{Function, Outcome};
-use crate::error::Fault;
-use crate::exec::Host;
+use super::{CallResult, Function};
+use crate::error::UnlocatedError;
+use crate::exec::RenderState;
 use crate::{Kind, Value};
 
 pub(super) static FUNCTIONS: &[Function] = &[
-    function!("eq", |host: &Host, first: &Value, others: &[Value]| equals_any(host, first, others)?),
-    function!("ne", |host: &Host, a: &Value, b: &Value| !equal(host, a, b)?),
+    function!("eq", |state: &RenderState, first: &Value, others: &[Value]| equals_any(state, first, others)?),
+    function!("ne", |state: &RenderState, a: &Value, b: &Value| !equal(state, a, b)?),
     function!("lt", |a: &Value, b: &Value| less(a, b)?),
-    function!("le", |host: &Host, a: &Value, b: &Value| less(a, b)? || equal(host, a, b)?),
-    function!("gt", |host: &Host, a: &Value, b: &Value| !(less(a, b)? || equal(host, a, b)?)),
+    function!("le", |state: &RenderState, a: &Value, b: &Value| less(a, b)? || equal(state, a, b)?),
+    function!("gt", |state: &RenderState, a: &Value, b: &Value| !(less(a, b)? || equal(state, a, b)?)),
     function!("ge", |a: &Value, b: &Value| !less(a, b)?),
-    function!("deepEqual", |host: &Host, a: &Value, b: &Value| deep_equal(host, a, b)?),
+    function!("deepEqual", |state: &RenderState, a: &Value, b: &Value| deep_equal(state, a, b)?),
 ];
 
-fn equals_any(host: &Host<'_>, first: &Value, others: &[Value]) -> Outcome<bool> {
+fn equals_any(state: &RenderState<'_>, first: &Value, others: &[Value]) -> CallResult<bool> {
     if others.is_empty() {
         return Err("missing argument for comparison".into());
     }
-    any(others, |other| equal(host, first, other))
+    any(others, |other| equal(state, first, other))
 }
 
 /// Whether any item passes a test that may fail.
 pub(super) fn any<T>(
     items: impl IntoIterator<Item = T>,
-    mut test: impl FnMut(T) -> Outcome<bool>,
-) -> Outcome<bool> {
+    mut test: impl FnMut(T) -> CallResult<bool>,
+) -> CallResult<bool> {
     for item in items {
         if test(item)? {
             return Ok(true);
@@ -37,7 +37,7 @@ pub(super) fn any<T>(
     Ok(false)
 }
 
-fn equal(host: &Host<'_>, a: &Value, b: &Value) -> Outcome<bool> {
+fn equal(state: &RenderState<'_>, a: &Value, b: &Value) -> CallResult<bool> {
     match (a, b) {
         (Value::String(_), Value::String(_))
         | (Value::Bool(_), Value::Bool(_))
@@ -49,7 +49,7 @@ fn equal(host: &Host<'_>, a: &Value, b: &Value) -> Outcome<bool> {
             Ok(is_nil_of_any_type(a) == is_nil_of_any_type(b))
         }
         (Value::Object(x), Value::Object(y)) if x.go_type().kind == Kind::Pointer => Ok(Rc::ptr_eq(x, y)),
-        (Value::Object(_), Value::Object(_)) => deep_equal(host, a, b),
+        (Value::Object(_), Value::Object(_)) => deep_equal(state, a, b),
         _ => Err(format!("non-comparable type {}", b.go_type().name).into()),
     }
 }
@@ -63,7 +63,7 @@ fn is_nil_of_any_type(value: &Value) -> bool {
     }
 }
 
-fn less(a: &Value, b: &Value) -> Outcome<bool> {
+fn less(a: &Value, b: &Value) -> CallResult<bool> {
     let is_ordered =
         |value: &Value| matches!(value, Value::String(_) | Value::Float(_)) || value.as_integer().is_some();
     match (a, b) {
@@ -72,7 +72,7 @@ fn less(a: &Value, b: &Value) -> Outcome<bool> {
         _ if let (Some(a), Some(b)) = (a.as_integer(), b.as_integer()) => Ok(a < b),
         _ => Err(match [a, b].into_iter().find(|value| !is_ordered(value)) {
             Some(value) => {
-                Fault::about(value, format!("invalid type for comparison: {}", value.go_type().name))
+                UnlocatedError::about(value, format!("invalid type for comparison: {}", value.go_type().name))
             }
             None => incompatible(a, b),
         }),
@@ -80,7 +80,7 @@ fn less(a: &Value, b: &Value) -> Outcome<bool> {
 }
 
 #[cold]
-fn incompatible(a: &Value, b: &Value) -> Fault {
+fn incompatible(a: &Value, b: &Value) -> UnlocatedError {
     let mixes_numbers = |a: &Value, b: &Value| matches!(a, Value::Float(_)) && b.as_integer().is_some();
     let hint = if mixes_numbers(a, b) || mixes_numbers(b, a) {
         " (numbers in values files are floats: convert with `int`)"
@@ -91,8 +91,8 @@ fn incompatible(a: &Value, b: &Value) -> Fault {
 }
 
 /// `reflect.DeepEqual`, within the render's limits.
-pub(super) fn deep_equal(host: &Host<'_>, a: &Value, b: &Value) -> Outcome<bool> {
-    host.budget.spend(1)?;
+pub(super) fn deep_equal(state: &RenderState<'_>, a: &Value, b: &Value) -> CallResult<bool> {
+    state.budget.spend(1)?;
     match (a, b) {
         (Value::List(x), Value::List(y)) => {
             let alike = x.go_type() == y.go_type() && x.is_nil() == y.is_nil() && x.len() == y.len();
@@ -101,7 +101,7 @@ pub(super) fn deep_equal(host: &Host<'_>, a: &Value, b: &Value) -> Outcome<bool>
             }
             let x = x.items();
             let y = y.items();
-            host.budget.descend(|| Ok(!any(x.iter().zip(y.iter()), |(a, b)| Ok(!deep_equal(host, a, b)?))?))
+            state.budget.descend(|| Ok(!any(x.iter().zip(y.iter()), |(a, b)| Ok(!deep_equal(state, a, b)?))?))
         }
         (Value::Map(x), Value::Map(y)) => {
             let alike = x.go_type() == y.go_type() && x.is_nil() == y.is_nil() && x.len() == y.len();
@@ -111,21 +111,21 @@ pub(super) fn deep_equal(host: &Host<'_>, a: &Value, b: &Value) -> Outcome<bool>
             let x = x.entries();
             let y = y.entries();
             let pairs = x.iter().zip(y.iter());
-            host.budget.descend(|| {
+            state.budget.descend(|| {
                 Ok(!any(pairs, |((key, a), (other_key, b))| {
-                    host.budget.charge_bytes(key.len());
-                    Ok(key != other_key || !deep_equal(host, a, b)?)
+                    state.budget.charge_bytes(key.len());
+                    Ok(key != other_key || !deep_equal(state, a, b)?)
                 })?)
             })
         }
         (Value::Object(x), Value::Object(y)) if x.go_type() == y.go_type() && x.underlying().is_none() => {
             let x = x.fields();
             let y = y.fields();
-            let differs = |((_, a), (_, b)): (&(_, Value), &(_, Value))| Ok(!deep_equal(host, a, b)?);
+            let differs = |((_, a), (_, b)): (&(_, Value), &(_, Value))| Ok(!deep_equal(state, a, b)?);
             Ok(x.len() == y.len() && !any(x.iter().zip(&y), differs)?)
         }
         (Value::String(x), Value::String(y)) => {
-            host.budget.charge_bytes(x.len().min(y.len()));
+            state.budget.charge_bytes(x.len().min(y.len()));
             Ok(x == y)
         }
         _ => Ok(a == b),

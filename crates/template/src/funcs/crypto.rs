@@ -6,13 +6,13 @@ use aws_lc_rs::cipher::{
 use aws_lc_rs::{digest, hmac};
 use sha2::{Digest, Sha256, Sha512};
 
-use super::{Function, Outcome, Single};
-use crate::exec::Host;
+use super::{CallResult, Function, Single};
+use crate::exec::RenderState;
 use crate::go::base::{BASE64, decode64};
 use crate::pki::random_bytes;
 use crate::{Kind, Param, Str, Type, Value};
 
-/// What the hashes that are slow on purpose count for. The default limit allows 200 and 50 of them.
+/// The steps that the deliberately slow hashes cost. The default limit allows 200 bcrypt or 50 scrypt hashes.
 const BCRYPT_STEPS: usize = 500_000;
 const SCRYPT_STEPS: usize = 2_000_000;
 
@@ -23,21 +23,21 @@ pub(super) static FUNCTIONS: &[Function] = &[
     function!("sha256sum", |text: &Str| hex::encode(Sha256::digest(text))),
     function!("sha512sum", |text: &Str| hex::encode(Sha512::digest(text))),
     function!("adler32sum", |text: &Str| adler2::adler32_slice(text).to_string()),
-    function!("bcrypt", |host: &Host, password: &Str| hash_password(host, password)?),
-    function!("htpasswd", |host: &Host, user: &Str, password: &Str| {
+    function!("bcrypt", |state: &RenderState, password: &Str| hash_password(state, password)?),
+    function!("htpasswd", |state: &RenderState, user: &Str, password: &Str| {
         if user.contains(&b':') {
             [b"invalid username: ", &**user].concat()
         } else {
-            [user, &b":"[..], hash_password(host, password)?.as_bytes()].concat()
+            [user, &b":"[..], hash_password(state, password)?.as_bytes()].concat()
         }
     }),
-    function!("derivePassword", |host: &Host,
+    function!("derivePassword", |state: &RenderState,
                                  counter: Counter,
                                  style: &Str,
                                  secret: &Str,
                                  user: &Str,
                                  site: &Str| {
-        host.budget.spend(SCRYPT_STEPS)?;
+        state.budget.spend(SCRYPT_STEPS)?;
         derive_password(counter, style, secret, user, site)?
     }),
     function!("encryptAES", |password: &Str, text: &Str| if text.is_empty() {
@@ -54,16 +54,16 @@ pub(super) static FUNCTIONS: &[Function] = &[
     }),
 ];
 
-fn hash_password(host: &Host<'_>, password: &[u8]) -> Outcome<String> {
+fn hash_password(state: &RenderState<'_>, password: &[u8]) -> CallResult<String> {
     if password.len() > 72 {
         return Ok("failed to encrypt string with bcrypt: bcrypt: password length exceeds 72 bytes".into());
     }
-    host.budget.spend(BCRYPT_STEPS)?;
+    state.budget.spend(BCRYPT_STEPS)?;
     let hash = bcrypt::hash_with_salt(password, 10, random_block()?).map_err(|error| error.to_string())?;
     Ok(hash.format_for_version(bcrypt::Version::TwoA))
 }
 
-fn random_block() -> Outcome<[u8; BLOCK]> {
+fn random_block() -> CallResult<[u8; BLOCK]> {
     Ok(random_bytes(BLOCK)?.try_into().map_err(|_| "too few random bytes")?)
 }
 
@@ -73,7 +73,7 @@ fn aes_key(password: &[u8]) -> Option<UnboundCipherKey> {
     UnboundCipherKey::new(&AES_256, &key).ok()
 }
 
-fn encrypt(password: &[u8], text: &[u8]) -> Outcome<Vec<u8>> {
+fn encrypt(password: &[u8], text: &[u8]) -> CallResult<Vec<u8>> {
     let iv = random_block()?;
     let padding = BLOCK - text.len() % BLOCK;
     let mut data = [&iv, text, &vec![padding.to_le_bytes()[0]; padding]].concat();
@@ -93,7 +93,7 @@ fn decrypt(password: &[u8], mut data: Vec<u8>) -> Option<Vec<u8>> {
     Some(text[..text.len().checked_sub((*text.last()?).into())?].into())
 }
 
-/// A `uint32`, which only a literal can be.
+/// A `uint32`. Only a literal can have this type in a template.
 #[derive(Clone, Copy)]
 struct Counter(i64);
 
@@ -115,7 +115,7 @@ fn derive_password(
     secret: &[u8],
     user: &[u8],
     site: &[u8],
-) -> Outcome<Vec<u8>> {
+) -> CallResult<Vec<u8>> {
     let patterns = match style {
         b"maximum" => "anoxxxxxxxxxxxxxxxxx axxxxxxxxxxxxxxxxxno",
         b"long" => {
@@ -138,7 +138,8 @@ fn derive_password(
         &hmac::Key::new(hmac::HMAC_SHA256, &key),
         &[&scoped(site), &counter.to_be_bytes()[4..]].concat(),
     );
-    let (seed, patterns): (_, Vec<_>) = (seed.as_ref(), patterns.split(' ').collect());
+    let seed = seed.as_ref();
+    let patterns: Vec<_> = patterns.split(' ').collect();
     let pattern = patterns[usize::from(seed[0]) % patterns.len()];
     let pick = |(class, &byte): (u8, &u8)| characters(class)[usize::from(byte) % characters(class).len()];
     Ok(pattern.bytes().zip(&seed[1..]).map(pick).collect())

@@ -1,28 +1,33 @@
 //! Dates and durations.
 
-use super::{Function, Outcome, Single};
-use crate::exec::Host;
+use super::{CallResult, Function, Single};
+use crate::exec::RenderState;
 use crate::go::number::parse_decimal_or_zero;
 use crate::time::{Duration, TIME, Time, Zone};
 use crate::{Param, Str, Value};
 
 const ISO_DATE: &[u8] = b"2006-01-02";
-/// Reading a zone's rules.
+/// The steps that it costs to read a time zone's rules.
 const ZONE_STEPS: usize = 5000;
 
 pub(super) static FUNCTIONS: &[Function] = &[
     function!("now", || Time::now()),
-    function!("date", |host: &Host, layout: &Str, time: &Value| format(host, layout, time, b"")?),
-    function!("dateInZone" | "date_in_zone", |host: &Host, layout: &Str, time: &Value, zone: &Str| {
-        format(host, layout, time, zone)?
+    function!("date", |state: &RenderState, layout: &Str, time: &Value| format(state, layout, time, b"")?),
+    function!("dateInZone" | "date_in_zone", |state: &RenderState,
+                                              layout: &Str,
+                                              time: &Value,
+                                              zone: &Str| {
+        format(state, layout, time, zone)?
     }),
-    function!("htmlDate", |host: &Host, time: &Value| format(host, ISO_DATE, time, b"")?),
-    function!("htmlDateInZone", |host: &Host, time: &Value, zone: &Str| format(host, ISO_DATE, time, zone)?),
-    function!("toDate", |host: &Host, layout: &Str, text: &Str| {
-        parse(host, layout, text)?.unwrap_or_else(Time::zero)
+    function!("htmlDate", |state: &RenderState, time: &Value| format(state, ISO_DATE, time, b"")?),
+    function!("htmlDateInZone", |state: &RenderState, time: &Value, zone: &Str| format(
+        state, ISO_DATE, time, zone
+    )?),
+    function!("toDate", |state: &RenderState, layout: &Str, text: &Str| {
+        parse(state, layout, text)?.unwrap_or_else(Time::zero)
     }),
-    function!("mustToDate", |host: &Host, layout: &Str, text: &Str| {
-        parse(host, layout, text)?.ok_or_else(|| format!("cannot parse time {text:?} as {layout:?}"))?
+    function!("mustToDate", |state: &RenderState, layout: &Str, text: &Str| {
+        parse(state, layout, text)?.ok_or_else(|| format!("cannot parse time {text:?} as {layout:?}"))?
     }),
     function!("dateModify" | "date_modify", |change: &Str, time: &Time| {
         time.add(Duration::parse(change).unwrap_or_default())
@@ -60,7 +65,7 @@ impl<'a> Single<'a> for &'a Time {
     }
 }
 
-/// Sprig takes whatever is neither a time nor an integer, a float included, to mean now.
+/// Sprig uses the current time for any value that is neither a time nor an integer, including a float.
 fn time_or_now(value: &Value) -> Time {
     match value {
         Value::Int(seconds) | Value::Int64(seconds) => Time::unix(*seconds),
@@ -68,14 +73,14 @@ fn time_or_now(value: &Value) -> Time {
     }
 }
 
-fn format(host: &Host<'_>, layout: &[u8], time: &Value, zone: &[u8]) -> Outcome<Vec<u8>> {
-    host.budget.spend(10 * layout.len() + if zone.is_empty() { 0 } else { ZONE_STEPS })?;
+fn format(state: &RenderState<'_>, layout: &[u8], time: &Value, zone: &[u8]) -> CallResult<Vec<u8>> {
+    state.budget.spend(10 * layout.len() + if zone.is_empty() { 0 } else { ZONE_STEPS })?;
     let zone = str::from_utf8(zone).ok().and_then(Zone::named).unwrap_or_else(Zone::utc);
     Ok(time_or_now(time).in_zone(zone).format(layout))
 }
 
-fn parse(host: &Host<'_>, layout: &[u8], text: &[u8]) -> Outcome<Option<Time>> {
-    host.budget.spend(4 * layout.len()).map(|()| Time::parse(layout, text))
+fn parse(state: &RenderState<'_>, layout: &[u8], text: &[u8]) -> CallResult<Option<Time>> {
+    state.budget.spend(4 * layout.len()).map(|()| Time::parse(layout, text))
 }
 
 fn in_largest_unit(Duration(nanos): Duration) -> String {

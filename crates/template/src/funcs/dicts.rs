@@ -1,16 +1,16 @@
-//! Maps. `set`, `unset` and the merges change their first argument, and everyone who holds it sees that.
+//! Maps. `set`, `unset` and the merges change their first argument in place, so every reference to it sees the change.
 
-use super::{Function, Outcome, Rest, text};
-use crate::error::Fault;
-use crate::exec::Host;
+use super::{CallResult, Function, Rest, text};
+use crate::error::UnlocatedError;
+use crate::exec::RenderState;
 use crate::{List, Map, Str, Value, types};
 
 pub(super) static FUNCTIONS: &[Function] = &[
-    function!("dict", |host: &Host, pairs: &[Value]| dict(host, pairs)?),
+    function!("dict", |state: &RenderState, pairs: &[Value]| dict(state, pairs)?),
     function!("get", |map: &Map, key: &Str| map.get(key).unwrap_or_else(|| "".into())),
     function!("hasKey", |map: &Map, key: &Str| map.contains_key(key)),
-    function!("set", |host: &Host, map: &Map, key: &Str, value: &Value| {
-        store(host, map, key, value)?;
+    function!("set", |state: &RenderState, map: &Map, key: &Str, value: &Value| {
+        store(state, map, key, value)?;
         map.clone()
     }),
     function!("unset", |map: &Map, key: &Str| {
@@ -18,11 +18,11 @@ pub(super) static FUNCTIONS: &[Function] = &[
         map.clone()
     }),
     function!("pluck", |key: &Str, maps: Rest<&Map>| maps.filter_map(|map| map.get(key)).collect::<List>()),
-    // Go gives keys and values in a random order, of which sorted is one.
-    function!("keys", |host: &Host, maps: Rest<&Map>| {
+    // Go returns keys and values in a random order, so sorted order is a valid result.
+    function!("keys", |state: &RenderState, maps: Rest<&Map>| {
         let mut keys = Vec::new();
         for map in maps {
-            host.budget.reserve_items(keys.len() + map.len())?;
+            state.budget.reserve_items(keys.len() + map.len())?;
             keys.extend(map.entries().keys().cloned());
         }
         List::strings(keys)
@@ -31,45 +31,52 @@ pub(super) static FUNCTIONS: &[Function] = &[
     function!("pick", |map: &Map, keys: Rest<&Str>| {
         keys.filter_map(|key| Some((key, map.get(key)?))).collect::<Map>()
     }),
-    function!("omit", |host: &Host, map: &Map, keys: Rest<&Str>| {
-        host.budget.spend(map.len())?;
+    function!("omit", |state: &RenderState, map: &Map, keys: Rest<&Str>| {
+        state.budget.spend(map.len())?;
         let copy = Map::typed(&types::MAP, map.entries().clone());
         keys.for_each(|key| drop(copy.remove(key)));
         copy
     }),
     function!("dig", |arguments: &[Value]| dig(arguments)?),
-    function!("deepCopy" | "mustDeepCopy", |host: &Host, value: &Value| {
-        if value.is_nil() { Err(Fault::about(value, "cannot copy nil"))? } else { deep_copy(host, value)? }
+    function!("deepCopy" | "mustDeepCopy", |state: &RenderState, value: &Value| {
+        if value.is_nil() {
+            Err(UnlocatedError::about(value, "cannot copy nil"))?
+        } else {
+            deep_copy(state, value)?
+        }
     }),
-    function!("merge" | "mustMerge", |host: &Host, target: &Map, sources: Rest<&Map>| {
-        Merge { host, overwrite: false }.all(target, sources)?
+    function!("merge" | "mustMerge", |state: &RenderState, target: &Map, sources: Rest<&Map>| {
+        Merge { state, overwrite: false }.all(target, sources)?
     }),
-    function!("mergeOverwrite" | "mustMergeOverwrite", |host: &Host, target: &Map, sources: Rest<&Map>| {
-        Merge { host, overwrite: true }.all(target, sources)?
-    }),
+    function!(
+        "mergeOverwrite" | "mustMergeOverwrite",
+        |state: &RenderState, target: &Map, sources: Rest<&Map>| {
+            Merge { state, overwrite: true }.all(target, sources)?
+        }
+    ),
 ];
 
-fn dict(host: &Host<'_>, pairs: &[Value]) -> Outcome<Map> {
+fn dict(state: &RenderState<'_>, pairs: &[Value]) -> CallResult<Map> {
     let entry = |pair: &[Value]| {
-        Ok((text::to_string(host, &pair[0])?, pair.get(1).cloned().unwrap_or_else(|| "".into())))
+        Ok((text::to_string(state, &pair[0])?, pair.get(1).cloned().unwrap_or_else(|| "".into())))
     };
     pairs.chunks(2).map(entry).collect()
 }
 
-fn store(host: &Host<'_>, map: &Map, key: &Str, value: &Value) -> Outcome<()> {
+fn store(state: &RenderState<'_>, map: &Map, key: &Str, value: &Value) -> CallResult<()> {
     match map.go_type().element {
         _ if map.is_nil() => Err("assignment to entry in nil map".into()),
         Some(element) if element != value.go_type() => {
             Err(format!("cannot store {} in {}", value.go_type().name, map.go_type().name).into())
         }
         _ => {
-            host.cycles.insert(map, key.clone(), value.clone());
+            state.cycles.insert(map, key.clone(), value.clone());
             Ok(())
         }
     }
 }
 
-fn dig(arguments: &[Value]) -> Outcome {
+fn dig(arguments: &[Value]) -> CallResult {
     let [keys @ .., fallback, root] = arguments else {
         return Err("dig needs at least three arguments".into());
     };
@@ -80,7 +87,7 @@ fn dig(arguments: &[Value]) -> Outcome {
         let Some(map) = current.as_map().filter(|map| *map.go_type() == types::MAP) else {
             let given = current.go_type().name;
             let wanted = types::MAP.name;
-            return Err(Fault::about(
+            return Err(UnlocatedError::about(
                 root,
                 format!("interface conversion: interface {{}} is {given}, not {wanted}"),
             ));
@@ -91,16 +98,16 @@ fn dig(arguments: &[Value]) -> Outcome {
     Ok(current)
 }
 
-fn deep_copy(host: &Host<'_>, value: &Value) -> Outcome {
-    let budget = &host.budget;
+fn deep_copy(state: &RenderState<'_>, value: &Value) -> CallResult {
+    let budget = &state.budget;
     match value {
         Value::Map(map) => budget.descend(|| {
             budget.check_memory()?;
-            Ok(map.copy_with(|child| deep_copy(host, child))?.into())
+            Ok(map.copy_with(|child| deep_copy(state, child))?.into())
         }),
         Value::List(list) if !list.is_nil() => budget.descend(|| {
             budget.reserve_items(list.len())?;
-            let items = list.items().iter().map(|item| deep_copy(host, item)).collect::<Outcome<_>>()?;
+            let items = list.items().iter().map(|item| deep_copy(state, item)).collect::<CallResult<_>>()?;
             Ok(List::typed(list.go_type(), items).into())
         }),
         _ => Ok(value.clone()),
@@ -109,13 +116,13 @@ fn deep_copy(host: &Host<'_>, value: &Value) -> Outcome {
 
 /// A deep merge. What is taken from a source is shared with it, not copied.
 struct Merge<'a> {
-    host: &'a Host<'a>,
+    state: &'a RenderState<'a>,
     /// Whether a source wins over a target's value that is not empty.
     overwrite: bool,
 }
 
 impl Merge<'_> {
-    fn all(&self, target: &Map, sources: Rest<'_, &Map>) -> Outcome<Map> {
+    fn all(&self, target: &Map, sources: Rest<'_, &Map>) -> CallResult<Map> {
         let mut target = target.clone();
         for source in sources.filter(|source| !source.is_nil()) {
             if target.is_nil() {
@@ -126,20 +133,20 @@ impl Merge<'_> {
         Ok(target)
     }
 
-    fn maps(&self, target: &Map, source: &Map) -> Outcome<()> {
+    fn maps(&self, target: &Map, source: &Map) -> CallResult<()> {
         if target.is_same(source) {
             return Ok(());
         }
-        let budget = &self.host.budget;
+        let budget = &self.state.budget;
         budget.spend(4 * source.len())?;
         budget.check_memory()?;
-        let _held = crate::value::memory::Held::new(2 * source.len() * size_of::<Value>());
+        let _counted = crate::value::memory::CountedBytes::new(2 * source.len() * size_of::<Value>());
         budget
             .descend(|| source.snapshot().iter().try_for_each(|(key, value)| self.entry(target, key, value)))
     }
 
-    fn entry(&self, target: &Map, key: &Str, new: &Value) -> Outcome<()> {
-        self.host.budget.charge_bytes(key.len());
+    fn entry(&self, target: &Map, key: &Str, new: &Value) -> CallResult<()> {
+        self.state.budget.charge_bytes(key.len());
         let old = target.get(key);
         if let (Some(Value::Map(old)), Value::Map(new)) = (&old, new)
             && !old.is_nil()
@@ -151,6 +158,6 @@ impl Merge<'_> {
             None => true,
             Some(old) => self.overwrite && !(old.as_map().is_some() && new.as_map().is_some()),
         };
-        if replaces { store(self.host, target, key, new) } else { Ok(()) }
+        if replaces { store(self.state, target, key, new) } else { Ok(()) }
     }
 }

@@ -1,4 +1,4 @@
-//! The two functions of Sprig's that Helm withholds from charts.
+//! The two Sprig functions that Helm does not offer to charts.
 
 use super::Function;
 use crate::Str;
@@ -23,11 +23,16 @@ fn expand(mut text: &str, value_of: impl Fn(&str) -> String) -> String {
         expanded.push_str(before);
         let (name, rest) = match after.strip_prefix('{') {
             Some(braced) => braced.split_once('}').unwrap_or(("", braced)),
-            None if after.starts_with(|it: char| it.is_ascii_digit() || "*#$@!?-".contains(it)) => {
+            None if after.starts_with(|character: char| {
+                character.is_ascii_digit() || "*#$@!?-".contains(character)
+            }) =>
+            {
                 after.split_at(1)
             }
             None => after.split_at(
-                after.find(|it: char| !it.is_ascii_alphanumeric() && it != '_').unwrap_or(after.len()),
+                after
+                    .find(|character: char| !character.is_ascii_alphanumeric() && character != '_')
+                    .unwrap_or(after.len()),
             ),
         };
         if !name.is_empty() {

@@ -2,9 +2,9 @@
 
 use std::fmt::Display;
 
-use super::{Function, Outcome};
-use crate::error::Fault;
-use crate::exec::Host;
+use super::{CallResult, Function};
+use crate::error::UnlocatedError;
+use crate::exec::RenderState;
 use crate::{ErrorKind, List, Map, Str, Type, Value, json, toml, types, yaml};
 
 /// The deepest value that is written out.
@@ -13,62 +13,66 @@ const MAX_DEPTH: usize = 1000;
 const STACK_PER_LEVEL: usize = 4096;
 
 pub(super) static FUNCTIONS: &[Function] = &[
-    function!("toYaml", |host: &Host, value: &Value| {
-        encode(host, value, || Ok(chomped(&yaml::to_string(value).unwrap_or_default())))?
+    function!("toYaml", |state: &RenderState, value: &Value| {
+        encode(state, value, || Ok(chomped(&yaml::to_string(value).unwrap_or_default())))?
     }),
-    function!("mustToYaml", |host: &Host, value: &Value| {
-        encode(host, value, || Ok(chomped(&must(yaml::to_string(value))?)))?
+    function!("mustToYaml", |state: &RenderState, value: &Value| {
+        encode(state, value, || Ok(chomped(&must(yaml::to_string(value))?)))?
     })
     .since_helm4(),
-    function!("toYamlPretty", |host: &Host, value: &Value| {
-        encode(host, value, || Ok(chomped(&yaml::to_pretty(value))))?
+    function!("toYamlPretty", |state: &RenderState, value: &Value| {
+        encode(state, value, || Ok(chomped(&yaml::to_pretty(value))))?
     }),
-    function!("toJson", |host: &Host, value: &Value| {
-        encode(host, value, || Ok(json::to_string(value).unwrap_or_default()))?
+    function!("toJson", |state: &RenderState, value: &Value| {
+        encode(state, value, || Ok(json::to_string(value).unwrap_or_default()))?
     }),
-    function!("mustToJson", |host: &Host, value: &Value| {
-        encode(host, value, || must(json::to_string(value)))?
+    function!("mustToJson", |state: &RenderState, value: &Value| {
+        encode(state, value, || must(json::to_string(value)))?
     }),
-    function!("toPrettyJson", |host: &Host, value: &Value| {
-        encode(host, value, || Ok(json::to_pretty(value).unwrap_or_default()))?
+    function!("toPrettyJson", |state: &RenderState, value: &Value| {
+        encode(state, value, || Ok(json::to_pretty(value).unwrap_or_default()))?
     }),
-    function!("mustToPrettyJson", |host: &Host, value: &Value| {
-        encode(host, value, || must(json::to_pretty(value)))?
+    function!("mustToPrettyJson", |state: &RenderState, value: &Value| {
+        encode(state, value, || must(json::to_pretty(value)))?
     }),
-    function!("toRawJson" | "mustToRawJson", |host: &Host, value: &Value| {
-        encode(host, value, || must(json::to_raw(value)))?
+    function!("toRawJson" | "mustToRawJson", |state: &RenderState, value: &Value| {
+        encode(state, value, || must(json::to_raw(value)))?
     }),
-    function!("toToml", |host: &Host, value: &Value| {
-        encode(host, value, || match toml::to_string(value, host.dialect) {
+    function!("toToml", |state: &RenderState, value: &Value| {
+        encode(state, value, || match toml::to_string(value, state.dialect) {
             Err(error) if error != toml::Error::Nil => Ok(error.to_string().into_bytes()),
             written => must(written),
         })?
     }),
-    function!("mustToToml", |host: &Host, value: &Value| {
-        encode(host, value, || must(toml::to_string(value, host.dialect)))?
+    function!("mustToToml", |state: &RenderState, value: &Value| {
+        encode(state, value, || must(toml::to_string(value, state.dialect)))?
     })
     .since_helm4(),
-    function!("fromYaml", |host: &Host, text: &Str| {
-        map_or_error(decode(host, text, |text| from_yaml(text, &types::MAP, Map::new().into()))?)
+    function!("fromYaml", |state: &RenderState, text: &Str| {
+        map_or_error(decode(state, text, |text| from_yaml(text, &types::MAP, Map::new().into()))?)
     }),
-    function!("fromYamlArray", |host: &Host, text: &Str| {
-        list_or_error(decode(host, text, |text| from_yaml(text, &types::LIST, Vec::<Value>::new().into()))?)
+    function!("fromYamlArray", |state: &RenderState, text: &Str| {
+        list_or_error(decode(state, text, |text| from_yaml(text, &types::LIST, Vec::<Value>::new().into()))?)
     }),
-    function!("fromJson", |host: &Host, text: &Str| {
-        map_or_error(decode(host, text, |text| from_json(text, &types::MAP, Map::nil(&types::MAP).into()))?)
+    function!("fromJson", |state: &RenderState, text: &Str| {
+        map_or_error(decode(state, text, |text| from_json(text, &types::MAP, Map::nil(&types::MAP).into()))?)
     }),
-    function!("fromJsonArray", |host: &Host, text: &Str| {
-        list_or_error(decode(host, text, |text| {
+    function!("fromJsonArray", |state: &RenderState, text: &Str| {
+        list_or_error(decode(state, text, |text| {
             from_json(text, &types::LIST, List::nil(&types::LIST).into())
         })?)
     }),
-    function!("mustFromJson", |host: &Host, text: &Str| must(decode(host, text, json::from_slice)?)?),
-    function!("fromToml", |host: &Host, text: &Str| {
-        map_or_error(decode(host, text, toml::from_slice)?.map_err(|error| error.to_string()))
+    function!("mustFromJson", |state: &RenderState, text: &Str| must(decode(
+        state,
+        text,
+        json::from_slice
+    )?)?),
+    function!("fromToml", |state: &RenderState, text: &Str| {
+        map_or_error(decode(state, text, toml::from_slice)?.map_err(|error| error.to_string()))
     }),
 ];
 
-fn must<T>(outcome: Result<T, impl Display>) -> Outcome<T> {
+fn must<T>(outcome: Result<T, impl Display>) -> CallResult<T> {
     outcome.map_err(|error| error.to_string().into())
 }
 
@@ -76,52 +80,56 @@ fn chomped(text: &str) -> Str {
     text.strip_suffix('\n').unwrap_or(text).into()
 }
 
-/// Runs a writer, which knows no limits, once the value is known to be within them.
-pub(crate) fn encode<T>(host: &Host<'_>, value: &Value, write: impl FnOnce() -> Outcome<T>) -> Outcome<T> {
-    let mut extent = Extent::default();
-    extent.measure(host, value, 0)?;
-    host.budget.spend(extent.bytes / 2)?;
-    host.budget.stack(extent.depth * STACK_PER_LEVEL).run(write)
+/// Checks that a value is within the limits, and then runs a writer, which has no limits of its own.
+pub(crate) fn encode<T>(
+    state: &RenderState<'_>,
+    value: &Value,
+    write: impl FnOnce() -> CallResult<T>,
+) -> CallResult<T> {
+    let mut output_size = OutputSize::default();
+    output_size.measure(state, value, 0)?;
+    state.budget.spend(output_size.bytes / 2)?;
+    state.budget.stack(output_size.depth * STACK_PER_LEVEL).run(write)
 }
 
 /// Roughly how large a value is when written out.
 #[derive(Default)]
-struct Extent {
+struct OutputSize {
     bytes: usize,
     depth: usize,
 }
 
-impl Extent {
-    fn measure(&mut self, host: &Host<'_>, value: &Value, depth: usize) -> Outcome<()> {
+impl OutputSize {
+    fn measure(&mut self, state: &RenderState<'_>, value: &Value, depth: usize) -> CallResult<()> {
         if depth > MAX_DEPTH {
             let message = format!(
                 "the value nests deeper than the limit of {MAX_DEPTH} levels: does a map contain itself?"
             );
-            return Err(Fault::new(ErrorKind::Limit, message));
+            return Err(UnlocatedError::new(ErrorKind::Limit, message));
         }
         self.depth = self.depth.max(depth);
         self.bytes += 4 + depth;
-        host.budget.check_text(self.bytes)?;
+        state.budget.check_text(self.bytes)?;
         match value {
             Value::String(text) => self.text(text, depth),
             Value::Bytes(bytes) => self.text(bytes, depth),
             Value::List(list) => {
-                host.budget.descend(|| {
-                    list.items().iter().try_for_each(|item| self.measure(host, item, depth + 1))
+                state.budget.descend(|| {
+                    list.items().iter().try_for_each(|item| self.measure(state, item, depth + 1))
                 })?;
             }
-            Value::Map(map) => host.budget.descend(|| {
+            Value::Map(map) => state.budget.descend(|| {
                 map.entries().iter().try_for_each(|(key, item)| {
                     self.text(key, depth);
-                    self.measure(host, item, depth + 1)
+                    self.measure(state, item, depth + 1)
                 })
             })?,
             Value::Object(object) => {
-                object.fields().iter().try_for_each(|(_, field)| self.measure(host, field, depth + 1))?;
+                object.fields().iter().try_for_each(|(_, field)| self.measure(state, field, depth + 1))?;
             }
             _ => {}
         }
-        host.budget.check_text(self.bytes)
+        state.budget.check_text(self.bytes)
     }
 
     fn text(&mut self, text: &[u8], depth: usize) {
@@ -132,15 +140,15 @@ impl Extent {
     }
 }
 
-/// Runs a reader, if there is room for the most that the text could become.
-fn decode<T>(host: &Host<'_>, text: &[u8], read: impl FnOnce(&[u8]) -> T) -> Outcome<T> {
+/// Runs a reader, if the budget has room for the largest value that the text could produce.
+fn decode<T>(state: &RenderState<'_>, text: &[u8], read: impl FnOnce(&[u8]) -> T) -> CallResult<T> {
     const MAP_BYTES: usize = 700;
     const ITEM_BYTES: usize = 100;
     let maps = memchr::memchr3_iter(b':', b'{', b'=', text).count();
     let items = memchr::memchr3_iter(b',', b'[', b'\n', text).count();
-    host.budget.reserve(maps * MAP_BYTES + items * ITEM_BYTES)?;
-    host.budget.spend(text.len())?;
-    Ok(host.budget.stack(yaml::MAX_DEPTH * STACK_PER_LEVEL).run(|| read(text)))
+    state.budget.reserve(maps * MAP_BYTES + items * ITEM_BYTES)?;
+    state.budget.spend(text.len())?;
+    Ok(state.budget.stack(yaml::MAX_DEPTH * STACK_PER_LEVEL).run(|| read(text)))
 }
 
 fn from_yaml(text: &[u8], wanted: &Type, null: Value) -> Result<Value, String> {

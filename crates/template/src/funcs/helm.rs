@@ -1,11 +1,11 @@
 //! The functions through which Helm gives a template more than its own data.
 
-use super::{Action, Function, Outcome, Role};
-use crate::error::Fault;
-use crate::exec::Host;
+use super::{Action, CallResult, Function, Role};
+use crate::error::UnlocatedError;
+use crate::exec::RenderState;
 use crate::{ErrorKind, Map, Param, Str, Value};
 
-/// A request to the cluster, so that a render makes at most 10,000 under the default limits.
+/// The steps that one `lookup` costs. Under the default limits a render can make 10,000 calls.
 const LOOKUP_STEPS: usize = 10_000;
 
 const TEXT_AND_DATA: &[Role] = &[Role::Fixed(Param::String), Role::Fixed(Param::Any)];
@@ -21,21 +21,23 @@ pub(super) static FUNCTIONS: &[Function] = &[
             value.clone()
         }
     }),
-    function!("lookup", |host: &Host, api_version: &Str, kind: &Str, namespace: &Str, name: &Str| {
-        lookup(host, [api_version, kind, namespace, name])?
+    function!("lookup", |state: &RenderState, api_version: &Str, kind: &Str, namespace: &Str, name: &Str| {
+        lookup(state, [api_version, kind, namespace, name])?
     }),
-    // Helm turns name lookups off unless asked, and Windlass has no way to ask.
+    // Helm resolves names only with `--enable-dns`, and Windlass has no such option.
     function!("getHostByName", |_name: &Str| ""),
 ];
 
-fn raise(message: &Str) -> Outcome {
-    Err(Fault::new(ErrorKind::Raised, message.to_string_lossy()))
+fn raise(message: &Str) -> CallResult {
+    Err(UnlocatedError::new(ErrorKind::Raised, message.to_string_lossy()))
 }
 
-fn lookup(host: &Host<'_>, query: [&Str; 4]) -> Outcome {
-    let Some(cluster) = host.lookup else { return Ok(Map::new().into()) };
-    host.budget.spend(LOOKUP_STEPS)?;
+fn lookup(state: &RenderState<'_>, query: [&Str; 4]) -> CallResult {
+    let Some(cluster) = state.lookup else { return Ok(Map::new().into()) };
+    state.budget.spend(LOOKUP_STEPS)?;
     let [api_version, kind, namespace, name] = query.map(Str::to_string_lossy);
     let found = cluster.lookup(&api_version, &kind, &namespace, &name);
-    Ok(found.map_err(|cause| Fault::new(ErrorKind::Lookup, cause))?.unwrap_or_else(|| Map::new().into()))
+    Ok(found
+        .map_err(|cause| UnlocatedError::new(ErrorKind::Lookup, cause))?
+        .unwrap_or_else(|| Map::new().into()))
 }

@@ -1,7 +1,7 @@
 //! Paths and URLs. The `os` forms follow Unix everywhere, so that a chart renders the same on any system.
 
-use super::{Function, Outcome};
-use crate::exec::Host;
+use super::{CallResult, Function};
+use crate::exec::RenderState;
 use crate::go::path;
 use crate::go::url::Url;
 use crate::{Dialect, Map, Str, Value};
@@ -12,11 +12,11 @@ pub(super) static FUNCTIONS: &[Function] = &[
     function!("clean" | "osClean", |text: &Str| path::clean(text)),
     function!("ext" | "osExt", |text: &Str| path::extension(text)),
     function!("isAbs" | "osIsAbs", |text: &Str| text.starts_with(b"/")),
-    function!("urlParse", |host: &Host, text: &Str| url_parts(&parse(text, host.dialect)?)),
+    function!("urlParse", |state: &RenderState, text: &Str| url_parts(&parse(text, state.dialect)?)),
     function!("urlJoin", |parts: &Map| join_url(parts)?.to_bytes()),
 ];
 
-fn parse(text: &[u8], dialect: Dialect) -> Outcome<Url> {
+fn parse(text: &[u8], dialect: Dialect) -> CallResult<Url> {
     Ok(Url::parse(text, dialect).map_err(|cause| format!("unable to parse url: {cause}"))?)
 }
 
@@ -33,7 +33,7 @@ fn url_parts(url: &Url) -> Map {
     ])
 }
 
-fn join_url(parts: &Map) -> Outcome<Url> {
+fn join_url(parts: &Map) -> CallResult<Url> {
     let part = |key: &str| match parts.get(key) {
         None => Ok(Vec::new()),
         Some(Value::String(text)) => Ok(text.to_vec()),

@@ -50,14 +50,14 @@ pub(crate) use formats::encode;
 pub(crate) use signature::Args;
 use signature::{Argument, Rest, Role, Signature, Single, non_negative};
 
-use crate::error::Fault;
+use crate::error::UnlocatedError;
 use crate::{Dialect, Value};
 
-type Outcome<T = Value> = Result<T, Fault>;
+type CallResult<T = Value> = Result<T, UnlocatedError>;
 
 #[derive(Debug)]
 pub(crate) struct Function {
-    /// Sprig has two spellings of many. In a template, its `must` forms mostly fail just as the plain ones do.
+    /// Many Sprig functions have two names. In a template, a `must` form mostly fails just as the plain form does.
     names: &'static [&'static str],
     pub(crate) signature: Signature,
     pub(crate) action: Action,
@@ -66,7 +66,7 @@ pub(crate) struct Function {
 
 #[derive(Clone, Copy, Debug)]
 pub(crate) enum Action {
-    Call(fn(&mut Args<'_>) -> Outcome),
+    Call(fn(&mut Args<'_>) -> CallResult),
     /// `and` and `or`, which evaluate arguments only until one has this truth.
     ShortCircuit {
         stop_at: bool,

@@ -2,8 +2,8 @@
 
 use std::fmt::Write;
 
-use super::{Function, Outcome, Rest};
-use crate::exec::Host;
+use super::{CallResult, Function, Rest};
+use crate::exec::RenderState;
 use crate::go::{fmt, number};
 use crate::{Kind, List, Str, Type, Value, types};
 
@@ -14,8 +14,8 @@ pub(super) static FUNCTIONS: &[Function] = &[
     function!("int64", |value: &Value| Value::Int64(to_int(value))),
     function!("float64", |value: &Value| to_float(value)),
     function!("atoi", |text: &Str| Value::Int(number::parse_decimal_or_zero(text))),
-    function!("toDecimal", |host: &Host, octal: &Value| {
-        let octal = fmt::to_string(host, octal)?;
+    function!("toDecimal", |state: &RenderState, octal: &Value| {
+        let octal = fmt::to_string(state, octal)?;
         Value::Int64(i64::from_str_radix(&octal.to_string_lossy(), 8).unwrap_or(0))
     }),
     function!("add", |terms: &[Value]| fold(&Value::Nil, terms, i64::wrapping_add)),
@@ -37,11 +37,16 @@ pub(super) static FUNCTIONS: &[Function] = &[
     function!("round", |value: &Value, places: i64, thresholds: Rest<f64>| {
         round(to_float(value), places, thresholds.first().unwrap_or(0.5))
     }),
-    function!("until", |host: &Host, stop: i64| integers(host, 0, stop, if stop < 0 { -1 } else { 1 })?),
-    function!("untilStep", |host: &Host, start: i64, stop: i64, step: i64| {
-        integers(host, start, stop, step)?
+    function!("until", |state: &RenderState, stop: i64| integers(
+        state,
+        0,
+        stop,
+        if stop < 0 { -1 } else { 1 }
+    )?),
+    function!("untilStep", |state: &RenderState, start: i64, stop: i64, step: i64| {
+        integers(state, start, stop, step)?
     }),
-    function!("seq", |host: &Host, bounds: Rest<i64>| sequence(host, &bounds.collect::<Vec<_>>())?),
+    function!("seq", |state: &RenderState, bounds: Rest<i64>| sequence(state, &bounds.collect::<Vec<_>>())?),
 ];
 
 pub(super) fn to_int(value: &Value) -> i64 {
@@ -83,11 +88,11 @@ fn fold(first: &Value, others: &[Value], combine: fn(i64, i64) -> i64) -> Value 
     Value::Int64(others.iter().map(to_int).fold(to_int(first), combine))
 }
 
-fn divisor(value: &Value) -> Outcome<i64> {
+fn divisor(value: &Value) -> CallResult<i64> {
     Some(to_int(value)).filter(|&number| number != 0).ok_or_else(|| "integer divide by zero".into())
 }
 
-/// Go's `math.Max`, in which only infinity beats NaN.
+/// Go's `math.Max`, which returns NaN if either argument is NaN, unless the other is infinity.
 fn larger(a: f64, b: f64) -> f64 {
     match (a.is_nan() || b.is_nan(), a.max(b)) {
         (true, f64::INFINITY) => f64::INFINITY,
@@ -102,7 +107,7 @@ fn round(value: f64, places: i64, threshold: f64) -> f64 {
     (if scaled.fract() >= threshold { scaled.ceil() } else { scaled.floor() }) / scale
 }
 
-/// By repeated squaring, which rounds as Go's `math.Pow` does.
+/// Uses repeated squaring, which rounds as Go's `math.Pow` does.
 fn power_of_ten(exponent: i64) -> f64 {
     let squares = std::iter::successors(Some(10.0_f64), |square| Some(square * square));
     let factors = (0..i64::BITS).zip(squares).filter(|(bit, _)| exponent.unsigned_abs() >> bit & 1 == 1);
@@ -111,21 +116,21 @@ fn power_of_ten(exponent: i64) -> f64 {
 }
 
 /// From `start` up or down to just before `end`.
-fn stride(host: &Host<'_>, start: i64, end: i64, step: i64) -> Outcome<impl Iterator<Item = i64>> {
+fn stride(state: &RenderState<'_>, start: i64, end: i64, step: i64) -> CallResult<impl Iterator<Item = i64>> {
     let leads_there = step != 0 && (end < start) == (step < 0);
     let count = if leads_there { end.abs_diff(start).div_ceil(step.unsigned_abs()) } else { 0 };
     let count = usize::try_from(count).unwrap_or(usize::MAX);
-    host.budget.reserve_items(count)?;
-    host.budget.spend(count)?;
+    state.budget.reserve_items(count)?;
+    state.budget.spend(count)?;
     Ok(std::iter::successors(Some(start), move |number| number.checked_add(step)).take(count))
 }
 
-fn integers(host: &Host<'_>, start: i64, end: i64, step: i64) -> Outcome<List> {
-    Ok(List::typed(&INT_LIST, stride(host, start, end, step)?.map(Value::Int).collect()))
+fn integers(state: &RenderState<'_>, start: i64, end: i64, step: i64) -> CallResult<List> {
+    Ok(List::typed(&INT_LIST, stride(state, start, end, step)?.map(Value::Int).collect()))
 }
 
 /// As the `seq` command: `last`, `first last` or `first step last`.
-fn sequence(host: &Host<'_>, bounds: &[i64]) -> Outcome<String> {
+fn sequence(state: &RenderState<'_>, bounds: &[i64]) -> CallResult<String> {
     let (first, step, last) = match *bounds {
         [last] => (1, None, last),
         [first, last] => (first, None, last),
@@ -134,9 +139,9 @@ fn sequence(host: &Host<'_>, bounds: &[i64]) -> Outcome<String> {
     };
     let direction = if last < first { -1 } else { 1 };
     let mut text = String::new();
-    for number in stride(host, first, last.wrapping_add(direction), step.unwrap_or(direction))? {
+    for number in stride(state, first, last.wrapping_add(direction), step.unwrap_or(direction))? {
         let _ = write!(text, "{}{number}", if text.is_empty() { "" } else { " " });
-        host.budget.check_text(text.len())?;
+        state.budget.check_text(text.len())?;
     }
     Ok(text)
 }

@@ -3,8 +3,8 @@
 use std::ops::Range;
 use std::rc::Rc;
 
-use super::{Function, Outcome};
-use crate::exec::Host;
+use super::{CallResult, Function};
+use crate::exec::RenderState;
 use crate::go::{strings, unicode};
 use crate::regex::{Captures, Regex};
 use crate::{ErrorKind, List, Str, types};
@@ -13,33 +13,39 @@ use crate::{ErrorKind, List, Str, types};
 const MAX_CACHED: usize = 256;
 
 pub(super) static FUNCTIONS: &[Function] = &[
-    function!("regexMatch", |host: &Host, pattern: &Str, text: &Str| match compile(host, pattern) {
-        Err(fault) if fault.kind() != ErrorKind::Limit => false,
-        regex => first_match(host, &*regex?, text)?.is_some(),
+    function!("regexMatch", |state: &RenderState, pattern: &Str, text: &Str| match compile(state, pattern) {
+        Err(error) if error.kind() != ErrorKind::Limit => false,
+        regex => first_match(state, &*regex?, text)?.is_some(),
     }),
-    function!("mustRegexMatch", |host: &Host, pattern: &Str, text: &Str| {
-        first_match(host, &*compile(host, pattern)?, text)?.is_some()
+    function!("mustRegexMatch", |state: &RenderState, pattern: &Str, text: &Str| {
+        first_match(state, &*compile(state, pattern)?, text)?.is_some()
     }),
-    function!("regexFind" | "mustRegexFind", |host: &Host, pattern: &Str, text: &Str| {
-        &text[first_match(host, &*compile(host, pattern)?, text)?.unwrap_or_default()]
+    function!("regexFind" | "mustRegexFind", |state: &RenderState, pattern: &Str, text: &Str| {
+        &text[first_match(state, &*compile(state, pattern)?, text)?.unwrap_or_default()]
     }),
-    function!("regexFindAll" | "mustRegexFindAll", |host: &Host, pattern: &Str, text: &Str, limit: i64| {
-        let found = matches(host, pattern, text, limit)?;
-        strings_or_nil(found.into_iter().map(|range| &text[range]).collect())
-    }),
-    function!("regexSplit" | "mustRegexSplit", |host: &Host, pattern: &Str, text: &Str, limit: i64| {
-        split(host, pattern, text, limit)?
+    function!(
+        "regexFindAll" | "mustRegexFindAll",
+        |state: &RenderState, pattern: &Str, text: &Str, limit: i64| {
+            let found = matches(state, pattern, text, limit)?;
+            strings_or_nil(found.into_iter().map(|range| &text[range]).collect())
+        }
+    ),
+    function!("regexSplit" | "mustRegexSplit", |state: &RenderState,
+                                                pattern: &Str,
+                                                text: &Str,
+                                                limit: i64| {
+        split(state, pattern, text, limit)?
     }),
     function!(
         "regexReplaceAll" | "mustRegexReplaceAll",
-        |host: &Host, pattern: &Str, text: &Str, new: &Str| {
-            replace(host, pattern, text, |out, captures| expand(host, out, new, captures))?
+        |state: &RenderState, pattern: &Str, text: &Str, new: &Str| {
+            replace(state, pattern, text, |out, captures| expand(state, out, new, captures))?
         }
     ),
     function!(
         "regexReplaceAllLiteral" | "mustRegexReplaceAllLiteral",
-        |host: &Host, pattern: &Str, text: &Str, new: &Str| {
-            replace(host, pattern, text, |out, _| {
+        |state: &RenderState, pattern: &Str, text: &Str, new: &Str| {
+            replace(state, pattern, text, |out, _| {
                 out.extend_from_slice(new);
                 Ok(())
             })?
@@ -51,34 +57,34 @@ pub(super) static FUNCTIONS: &[Function] = &[
     }),
 ];
 
-fn compile(host: &Host<'_>, pattern: &Str) -> Outcome<Rc<Regex>> {
-    let mut cache = host.regexes.borrow_mut();
+fn compile(state: &RenderState<'_>, pattern: &Str) -> CallResult<Rc<Regex>> {
+    let mut cache = state.regexes.borrow_mut();
     if let Some(regex) = cache.get(pattern) {
         return Ok(Rc::clone(regex));
     }
     if cache.len() == MAX_CACHED {
         cache.clear();
     }
-    let regex = Rc::new(Regex::compile(pattern, &host.budget)?);
+    let regex = Rc::new(Regex::compile(pattern, &state.budget)?);
     cache.insert(pattern.clone(), Rc::clone(&regex));
     Ok(regex)
 }
 
-fn first_match(host: &Host<'_>, regex: &Regex, text: &[u8]) -> Outcome<Option<Range<usize>>> {
-    Ok(regex.search(text, &host.budget).next_match()?.map(Captures::range))
+fn first_match(state: &RenderState<'_>, regex: &Regex, text: &[u8]) -> CallResult<Option<Range<usize>>> {
+    Ok(regex.search(text, &state.budget).next_match()?.map(Captures::range))
 }
 
 /// Up to `limit` matches, or all of them if it is negative.
-fn matches(host: &Host<'_>, pattern: &Str, text: &[u8], limit: i64) -> Outcome<Vec<Range<usize>>> {
-    let regex = compile(host, pattern)?;
-    let mut search = regex.search(text, &host.budget);
+fn matches(state: &RenderState<'_>, pattern: &Str, text: &[u8], limit: i64) -> CallResult<Vec<Range<usize>>> {
+    let regex = compile(state, pattern)?;
+    let mut search = regex.search(text, &state.budget);
     let mut found = Vec::new();
     let most = usize::try_from(limit).unwrap_or(usize::MAX);
     while found.len() < most
         && let Some(captures) = search.next_match()?
     {
         found.push(captures.range());
-        host.budget.reserve_items(2 * found.len())?;
+        state.budget.reserve_items(2 * found.len())?;
     }
     Ok(found)
 }
@@ -87,8 +93,8 @@ fn strings_or_nil(pieces: Vec<&[u8]>) -> List {
     if pieces.is_empty() { List::nil(&types::STRING_LIST) } else { List::strings(pieces) }
 }
 
-fn split(host: &Host<'_>, pattern: &Str, text: &[u8], limit: i64) -> Outcome<List> {
-    let separators = matches(host, pattern, text, limit)?;
+fn split(state: &RenderState<'_>, pattern: &Str, text: &[u8], limit: i64) -> CallResult<List> {
+    let separators = matches(state, pattern, text, limit)?;
     if limit == 0 {
         return Ok(List::nil(&types::STRING_LIST));
     }
@@ -111,20 +117,20 @@ fn split(host: &Host<'_>, pattern: &Str, text: &[u8], limit: i64) -> Outcome<Lis
 }
 
 fn replace(
-    host: &Host<'_>,
+    state: &RenderState<'_>,
     pattern: &Str,
     text: &[u8],
-    write: impl Fn(&mut Vec<u8>, &Captures<'_>) -> Outcome<()>,
-) -> Outcome<Str> {
-    let regex = compile(host, pattern)?;
-    let mut search = regex.search(text, &host.budget);
-    host.build(|out| {
+    write: impl Fn(&mut Vec<u8>, &Captures<'_>) -> CallResult<()>,
+) -> CallResult<Str> {
+    let regex = compile(state, pattern)?;
+    let mut search = regex.search(text, &state.budget);
+    state.build(|out| {
         let mut copied = 0;
         while let Some(captures) = search.next_match()? {
             out.extend_from_slice(&text[copied..captures.range().start]);
             copied = captures.range().end;
             write(out, captures)?;
-            host.budget.check_text(out.len())?;
+            state.budget.check_text(out.len())?;
         }
         out.extend_from_slice(&text[copied..]);
         Ok(())
@@ -132,7 +138,12 @@ fn replace(
 }
 
 /// Writes a replacement, in which `$1`, `$name` and `${name}` stand for groups and `$$` for a dollar.
-fn expand(host: &Host<'_>, out: &mut Vec<u8>, mut template: &[u8], captures: &Captures<'_>) -> Outcome<()> {
+fn expand(
+    state: &RenderState<'_>,
+    out: &mut Vec<u8>,
+    mut template: &[u8],
+    captures: &Captures<'_>,
+) -> CallResult<()> {
     while let Some((before, after)) = strings::cut(template, b'$') {
         out.extend_from_slice(before);
         template = after;
@@ -143,8 +154,8 @@ fn expand(host: &Host<'_>, out: &mut Vec<u8>, mut template: &[u8], captures: &Ca
             out.push(b'$');
             strings::take_prefix(&mut template, b"$");
         }
-        host.budget.spend(1 + (after.len() - template.len()) / 4)?;
-        host.budget.check_text(out.len())?;
+        state.budget.spend(1 + (after.len() - template.len()) / 4)?;
+        state.budget.check_text(out.len())?;
     }
     out.extend_from_slice(template);
     Ok(())

@@ -1,7 +1,7 @@
 //! How Rust types stand for Go's in the parameters and results of functions.
 
-use super::Outcome;
-use crate::exec::Host;
+use super::CallResult;
+use crate::exec::RenderState;
 use crate::{List, Map, Param, Str, Value};
 
 const MAX_FIXED: usize = 6;
@@ -47,13 +47,13 @@ impl Signature {
 
 /// The arguments of a call that are yet to be taken. They agree with the signature.
 pub(crate) struct Args<'a> {
-    host: &'a Host<'a>,
+    state: &'a RenderState<'a>,
     values: &'a [Value],
 }
 
 impl<'a> Args<'a> {
-    pub(crate) fn new(host: &'a Host<'a>, values: &'a [Value]) -> Self {
-        Self { host, values }
+    pub(crate) fn new(state: &'a RenderState<'a>, values: &'a [Value]) -> Self {
+        Self { state, values }
     }
 }
 
@@ -83,11 +83,11 @@ impl<'a, T: Single<'a>> Argument<'a> for T {
     }
 }
 
-impl<'a> Argument<'a> for &'a Host<'a> {
+impl<'a> Argument<'a> for &'a RenderState<'a> {
     const ROLE: Role = Role::Hidden;
 
     fn take(arguments: &mut Args<'a>) -> Self {
-        arguments.host
+        arguments.state
     }
 }
 
@@ -164,6 +164,6 @@ impl<'a> Single<'a> for &'a List {
 }
 
 /// A count that Go would panic on if it were negative.
-pub(super) fn non_negative(count: i64) -> Outcome<usize> {
+pub(super) fn non_negative(count: i64) -> CallResult<usize> {
     usize::try_from(count).map_err(|_| format!("the count {count} is negative").into())
 }

@@ -1,21 +1,21 @@
 //! Semantic versions, and the object that `semver` gives.
 
-use super::{Function, Outcome};
-use crate::exec::Host;
+use super::{CallResult, Function};
+use crate::exec::RenderState;
 use crate::semver::{Constraints, Version};
 use crate::{Encoded, Kind, Method, Object, Param, Str, Type, Value};
 
 pub(super) static FUNCTIONS: &[Function] = &[
     function!("semver", |text: &Str| Value::object(Semver { version: parse(text)?, go_type: &POINTER })),
-    function!("semverCompare", |host: &Host, range: &Str, version: &Str| {
-        host.budget.spend(20 + range.len())?;
+    function!("semverCompare", |state: &RenderState, range: &Str, version: &Str| {
+        state.budget.spend(20 + range.len())?;
         Constraints::parse(&range.to_string_lossy())
             .map_err(|error| error.to_string())?
             .matches(&parse(version)?)
     }),
 ];
 
-fn parse(text: &Str) -> Outcome<Version> {
+fn parse(text: &Str) -> CallResult<Version> {
     Ok(Version::parse(&text.to_string_lossy()).map_err(|error| format!("{error}: {text:?}"))?)
 }
 
@@ -75,7 +75,7 @@ macro_rules! comparison {
     };
 }
 
-/// How many of the methods, from the first, a struct has too.
+/// The number of methods, counted from the first, that the struct has as well as the pointer.
 const BY_VALUE: usize = 12;
 
 static METHODS: [Method; 19] = [
@@ -130,7 +130,7 @@ fn label(value: &Value) -> Result<&str, String> {
         .ok_or_else(|| "invalid prerelease or metadata string".into())
 }
 
-/// Another version, spelled with a `v` if the model was.
+/// A derived version, which is spelled with a `v` if the original was.
 fn derive(
     model: &Version,
     [major, minor, patch]: [u64; 3],

@@ -1,8 +1,8 @@
 //! Abbreviating and wrapping. As in Sprig, these count bytes, not characters.
 
-use super::{Function, Outcome};
+use super::{CallResult, Function};
 use crate::Str;
-use crate::exec::Host;
+use crate::exec::RenderState;
 use crate::go::strings;
 
 const ELLIPSIS: &[u8] = b"...";
@@ -16,9 +16,9 @@ pub(super) static FUNCTIONS: &[Function] = &[
             .collect::<String>()
     }),
     function!("nospace", |text: &Str| without_spaces(text)),
-    function!("wrap", |host: &Host, width: i64, text: &Str| wrap(host, text, width, b"\n", false)?),
-    function!("wrapWith", |host: &Host, width: i64, newline: &Str, text: &Str| {
-        wrap(host, text, width, if newline.is_empty() { b"\n" } else { newline }, true)?
+    function!("wrap", |state: &RenderState, width: i64, text: &Str| wrap(state, text, width, b"\n", false)?),
+    function!("wrapWith", |state: &RenderState, width: i64, newline: &Str, text: &Str| {
+        wrap(state, text, width, if newline.is_empty() { b"\n" } else { newline }, true)?
     }),
 ];
 
@@ -51,9 +51,15 @@ fn abbreviate(text: &[u8], offset: i64, width: i64) -> Vec<u8> {
     }
 }
 
-fn wrap(host: &Host<'_>, mut text: &[u8], width: i64, newline: &[u8], breaks_words: bool) -> Outcome<Str> {
+fn wrap(
+    state: &RenderState<'_>,
+    mut text: &[u8],
+    width: i64,
+    newline: &[u8],
+    breaks_words: bool,
+) -> CallResult<Str> {
     let width = usize::try_from(width).unwrap_or(0).max(1);
-    host.build(|out| {
+    state.build(|out| {
         while text.len() > width {
             if strings::take_prefix(&mut text, b" ") {
                 continue;
@@ -66,8 +72,8 @@ fn wrap(host: &Host<'_>, mut text: &[u8], width: i64, newline: &[u8], breaks_wor
             };
             out.extend_from_slice(line);
             out.extend_from_slice(newline);
-            host.budget.check_text(out.len())?;
-            host.budget.spend(1)?;
+            state.budget.check_text(out.len())?;
+            state.budget.spend(1)?;
             text = rest;
         }
         out.extend_from_slice(text);

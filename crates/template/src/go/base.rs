@@ -87,7 +87,7 @@ impl Encoding {
 pub(crate) fn decode64(text: &[u8]) -> Result<Vec<u8>, String> {
     let (data, stop, partial) = BASE64.read_digits(text);
     let after = |at: usize| (at + 1..text.len()).find(|&next| !is_line_break(text[next]));
-    let fault = match (text.get(stop), partial) {
+    let error = match (text.get(stop), partial) {
         (None, 0) => None,
         (None, _) => Some(text.len() - partial),
         (Some(b'='), 2) => match after(stop) {
@@ -98,14 +98,14 @@ pub(crate) fn decode64(text: &[u8]) -> Result<Vec<u8>, String> {
         (Some(b'='), 3) => after(stop),
         _ => Some(stop),
     };
-    fault.map_or(Ok(data), |offset| Err(BASE64.illegal(offset)))
+    error.map_or(Ok(data), |offset| Err(BASE64.illegal(offset)))
 }
 
 pub(crate) fn decode32(text: &[u8]) -> Result<Vec<u8>, String> {
     // Offsets do not count line breaks here, as they do in base 64.
     let text: Vec<u8> = text.iter().copied().filter(|&byte| !is_line_break(byte)).collect();
     let (data, stop, partial) = BASE32.read_digits(&text);
-    let fault = match text[stop..].split_first() {
+    let error = match text[stop..].split_first() {
         None => (partial > 0).then(|| text.len() - partial),
         Some((b'=', rest)) if partial >= 2 && rest.len() < 8 => match rest.get(..7 - partial) {
             None => Some(text.len()),
@@ -116,5 +116,5 @@ pub(crate) fn decode32(text: &[u8]) -> Result<Vec<u8>, String> {
         },
         Some(_) => Some(stop),
     };
-    fault.map_or(Ok(data), |offset| Err(BASE32.illegal(offset)))
+    error.map_or(Ok(data), |offset| Err(BASE32.illegal(offset)))
 }

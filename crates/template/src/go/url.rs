@@ -201,7 +201,7 @@ fn parse_host(text: &[u8]) -> Result<Vec<u8>, String> {
     Part::Host.unescape(text)
 }
 
-/// What the Go that Helm 4 is built with refuses, and Helm 3's lets through.
+/// Rejects the hosts that Helm 4's version of Go rejects, and that Helm 3's accepts.
 fn check_host_strictly(scheme: &[u8], host: &[u8]) -> Result<(), &'static str> {
     let holds_an_address = |close: usize| {
         let address = cut(&host[1..close], b'%').map_or(&host[1..close], |(address, _zone)| address);

@@ -6,7 +6,7 @@ use crate::{Map, Str, Value};
 
 /// Reads one JSON value. Every number becomes a float.
 pub fn from_slice(bytes: &[u8]) -> Result<Value, Error> {
-    let mut reader = Reader { rest: bytes, overflow: None };
+    let mut reader = JsonReader { rest: bytes, overflow: None };
     let value = reader.value(0)?;
     if reader.peek().is_some() {
         return Err(reader.unexpected("after top-level value"));
@@ -14,13 +14,13 @@ pub fn from_slice(bytes: &[u8]) -> Result<Value, Error> {
     reader.overflow.map_or(Ok(value), Err)
 }
 
-struct Reader<'a> {
+struct JsonReader<'a> {
     rest: &'a [u8],
     /// Go checks the syntax of the whole text before the range of any number.
     overflow: Option<Error>,
 }
 
-impl Reader<'_> {
+impl JsonReader<'_> {
     /// The next byte that is not white space.
     fn peek(&mut self) -> Option<u8> {
         while let [b' ' | b'\t' | b'\r' | b'\n', rest @ ..] = self.rest {
@@ -184,7 +184,7 @@ impl Reader<'_> {
     /// Reads `uXXXX`, and its other half if it is a surrogate. One without the other is U+FFFD.
     fn unicode_escape(&mut self) -> Result<char, Error> {
         let first = self.code_unit()?;
-        let mut ahead = Reader { rest: self.rest, overflow: None };
+        let mut ahead = JsonReader { rest: self.rest, overflow: None };
         if (0xD800..0xDC00).contains(&first)
             && ahead.rest.starts_with(b"\\u")
             && ahead.eat(b'\\')

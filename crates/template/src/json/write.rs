@@ -9,26 +9,26 @@ use crate::{Encoded, Value};
 
 /// Compact JSON with sorted keys, and `<`, `>` and `&` escaped.
 pub fn to_string(value: &Value) -> Result<String, Error> {
-    Writer { out: String::new(), escapes_html: true, indents: false }.finish(value)
+    JsonWriter { out: String::new(), escapes_html: true, indents: false }.finish(value)
 }
 
 /// As [`to_string`], indented by two spaces.
 pub fn to_pretty(value: &Value) -> Result<String, Error> {
-    Writer { out: String::new(), escapes_html: true, indents: true }.finish(value)
+    JsonWriter { out: String::new(), escapes_html: true, indents: true }.finish(value)
 }
 
 /// As [`to_string`], but `<`, `>` and `&` stay.
 pub fn to_raw(value: &Value) -> Result<String, Error> {
-    Writer { out: String::new(), escapes_html: false, indents: false }.finish(value)
+    JsonWriter { out: String::new(), escapes_html: false, indents: false }.finish(value)
 }
 
-struct Writer {
+struct JsonWriter {
     out: String,
     escapes_html: bool,
     indents: bool,
 }
 
-impl Writer {
+impl JsonWriter {
     fn finish(mut self, value: &Value) -> Result<String, Error> {
         self.value(value, 0)?;
         Ok(self.out)

@@ -18,7 +18,7 @@ const EXTENDED_KEY_USAGE: &[u8] = b"\x55\x1d\x25";
 const SERVER_AUTH: &[u8] = b"\x2b\x06\x01\x05\x05\x07\x03\x01";
 const CLIENT_AUTH: &[u8] = b"\x2b\x06\x01\x05\x05\x07\x03\x02";
 
-/// What a certificate is to say.
+/// The contents of a certificate that is to be issued.
 #[derive(Default)]
 pub(crate) struct Request {
     pub(crate) common_name: String,
@@ -128,7 +128,8 @@ impl Request {
         let extension = |oid, critical: bool, value: &[u8]| {
             sequence(&[&element(OID, oid), if critical { TRUE } else { &[] }, &element(OCTET_STRING, value)])
         };
-        // Signing and key encipherment, and for an authority signing certificates, after a count of unused bits.
+        // The key usage: a count of unused bits, then signing and key encipherment, and for a CA also certificate
+        // signing.
         let (usage, constraints) = if self.is_authority { ([2, 0xa4], TRUE) } else { ([5, 0xa0], &[][..]) };
         let purposes = sequence(&[&element(OID, SERVER_AUTH), &element(OID, CLIENT_AUTH)]);
         let key_id = self.is_authority.then(|| element(OCTET_STRING, &Sha256::digest(key.public())[..20]));

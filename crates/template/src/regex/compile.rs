@@ -1,13 +1,13 @@
-//! A pattern's tree to a program.
+//! Compiles a pattern's tree into a program.
 
 use super::Anchor;
 use super::parse::Node;
-use crate::error::Fault;
+use crate::error::UnlocatedError;
 use crate::limits::Budget;
 
-/// A step that holds leads to the next one, unless it says otherwise.
+/// An instruction that succeeds continues at the next one, unless it is a jump or a fork.
 #[derive(Clone, Copy, Debug)]
-pub(super) enum Step {
+pub(super) enum Instruction {
     Char(char),
     Class(usize),
     Anchor(Anchor),
@@ -23,36 +23,36 @@ pub(super) enum Step {
     Match,
 }
 
-/// The steps, and how many are forks.
-pub(super) fn compile(root: &Node, budget: &Budget) -> Result<(Vec<Step>, usize), Fault> {
-    let mut compiler = Compiler { steps: Vec::new(), forks: 0, budget };
+/// Returns the instructions, and the number of forks among them.
+pub(super) fn compile(root: &Node, budget: &Budget) -> Result<(Vec<Instruction>, usize), UnlocatedError> {
+    let mut compiler = Compiler { instructions: Vec::new(), forks: 0, budget };
     compiler.node(root)?;
-    compiler.steps.push(Step::Match);
-    Ok((compiler.steps, compiler.forks))
+    compiler.instructions.push(Instruction::Match);
+    Ok((compiler.instructions, compiler.forks))
 }
 
 struct Compiler<'a> {
-    steps: Vec<Step>,
+    instructions: Vec<Instruction>,
     forks: usize,
     budget: &'a Budget,
 }
 
 impl Compiler<'_> {
     /// Compiles a node, and says whether it can match nothing.
-    fn node(&mut self, node: &Node) -> Result<bool, Fault> {
-        self.budget.reserve(2 * size_of_val(&*self.steps))?;
+    fn node(&mut self, node: &Node) -> Result<bool, UnlocatedError> {
+        self.budget.reserve(2 * size_of_val(&*self.instructions))?;
         self.budget.descend(|| {
             let mut leaf = |step| {
-                self.steps.push(step);
-                Ok(matches!(step, Step::Anchor(_)))
+                self.instructions.push(step);
+                Ok(matches!(step, Instruction::Anchor(_)))
             };
             match node {
-                Node::Char(c) => leaf(Step::Char(*c)),
-                Node::Class(class) => leaf(Step::Class(*class)),
-                Node::Anchor(anchor) => leaf(Step::Anchor(*anchor)),
+                Node::Char(c) => leaf(Instruction::Char(*c)),
+                Node::Class(class) => leaf(Instruction::Class(*class)),
+                Node::Anchor(anchor) => leaf(Instruction::Anchor(*anchor)),
                 Node::Group(number, inner) => {
-                    self.steps.push(Step::Save(2 * number));
-                    self.node(inner).inspect(|_| self.steps.push(Step::Save(2 * number + 1)))
+                    self.instructions.push(Instruction::Save(2 * number));
+                    self.node(inner).inspect(|_| self.instructions.push(Instruction::Save(2 * number + 1)))
                 }
                 Node::Sequence(nodes) => {
                     nodes.iter().try_fold(true, |empty, node| Ok(self.node(node)? && empty))
@@ -63,20 +63,21 @@ impl Compiler<'_> {
         })
     }
 
-    /// Leaves room for a step whose target is not known yet.
+    /// Leaves room for an instruction whose target is not known yet.
     fn gap(&mut self) -> usize {
-        self.steps.push(Step::Match);
-        self.steps.len() - 1
+        self.instructions.push(Instruction::Match);
+        self.instructions.len() - 1
     }
 
     /// Fills a gap with a choice between `body` and whatever is compiled next.
     fn fork(&mut self, gap: usize, body: usize, lazy: bool) {
-        let (first, second) = if lazy { (self.steps.len(), body) } else { (body, self.steps.len()) };
-        self.steps[gap] = Step::Fork { number: self.forks, first, second };
+        let (first, second) =
+            if lazy { (self.instructions.len(), body) } else { (body, self.instructions.len()) };
+        self.instructions[gap] = Instruction::Fork { number: self.forks, first, second };
         self.forks += 1;
     }
 
-    fn choice(&mut self, nodes: &[Node]) -> Result<bool, Fault> {
+    fn choice(&mut self, nodes: &[Node]) -> Result<bool, UnlocatedError> {
         let Some((last, others)) = nodes.split_last() else { return Ok(true) };
         let mut exits = Vec::new();
         let mut empty = false;
@@ -88,12 +89,18 @@ impl Compiler<'_> {
         }
         empty |= self.node(last)?;
         for exit in exits {
-            self.steps[exit] = Step::Jump(self.steps.len());
+            self.instructions[exit] = Instruction::Jump(self.instructions.len());
         }
         Ok(empty)
     }
 
-    fn repeat(&mut self, node: &Node, min: usize, max: Option<usize>, lazy: bool) -> Result<bool, Fault> {
+    fn repeat(
+        &mut self,
+        node: &Node,
+        min: usize,
+        max: Option<usize>,
+        lazy: bool,
+    ) -> Result<bool, UnlocatedError> {
         let mut optional = Vec::new();
         let mut last = 0;
         let mut empty = false;
@@ -101,13 +108,13 @@ impl Compiler<'_> {
             if copy >= min {
                 optional.push(self.gap());
             }
-            last = self.steps.len();
+            last = self.instructions.len();
             empty = self.node(node)?;
         }
         match (max, optional.first()) {
             (Some(_), _) => {}
-            // Going back to the first fork would rank an empty turn of the loop below leaving it.
-            (None, Some(&entry)) if !empty => self.steps.push(Step::Jump(entry)),
+            // Jumping back to the first fork would rank an empty iteration of the loop below leaving the loop.
+            (None, Some(&entry)) if !empty => self.instructions.push(Instruction::Jump(entry)),
             (None, _) => {
                 let gap = self.gap();
                 self.fork(gap, last, lazy);

@@ -10,21 +10,21 @@ mod search;
 
 pub(crate) use search::Captures;
 
-use crate::error::Fault;
+use crate::error::UnlocatedError;
 use crate::limits::Budget;
-use crate::value::memory::Held;
+use crate::value::memory::CountedBytes;
 use crate::{Error, Limits};
 
 /// A compiled pattern.
 #[derive(Debug)]
 pub struct Regex {
-    program: Vec<compile::Step>,
-    /// How many of the steps are forks.
+    program: Vec<compile::Instruction>,
+    /// How many of the instructions are forks.
     forks: usize,
     classes: Vec<class::Class>,
     /// The name of each group, or nothing. Group 0 is the whole match.
     names: Vec<String>,
-    _held: Held,
+    _counted: CountedBytes,
 }
 
 impl Regex {
@@ -35,7 +35,7 @@ impl Regex {
 
     /// As [`Regex::new`], under limits that other work shares.
     pub fn new_within(pattern: &str, budget: &Budget) -> Result<Self, Error> {
-        Self::compile(pattern.as_bytes(), budget).map_err(Fault::unplaced)
+        Self::compile(pattern.as_bytes(), budget).map_err(UnlocatedError::without_location)
     }
 
     /// Whether the pattern matches anywhere in `text`. It fails only past the default [`Limits`].
@@ -45,14 +45,18 @@ impl Regex {
 
     /// As [`Regex::is_match`], under limits that other work shares.
     pub fn is_match_within(&self, text: &str, budget: &Budget) -> Result<bool, Error> {
-        Ok(self.search(text.as_bytes(), budget).next_match().map_err(Fault::unplaced)?.is_some())
+        Ok(self
+            .search(text.as_bytes(), budget)
+            .next_match()
+            .map_err(UnlocatedError::without_location)?
+            .is_some())
     }
 
-    pub(crate) fn compile(pattern: &[u8], budget: &Budget) -> Result<Self, Fault> {
-        let parse::Parsed { root, classes, names } = parse::parse(pattern, budget)?;
+    pub(crate) fn compile(pattern: &[u8], budget: &Budget) -> Result<Self, UnlocatedError> {
+        let parse::ParsedPattern { root, classes, names } = parse::parse(pattern, budget)?;
         let (program, forks) = compile::compile(&root, budget)?;
         let bytes = size_of_val(&*program) + classes.iter().map(class::Class::bytes).sum::<usize>();
-        Ok(Self { program, forks, classes, names, _held: Held::new(bytes) })
+        Ok(Self { program, forks, classes, names, _counted: CountedBytes::new(bytes) })
     }
 }
 

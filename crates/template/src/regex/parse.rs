@@ -1,23 +1,23 @@
-//! A pattern's text to a tree.
+//! Parses a pattern's text into a tree.
 
 use regex_syntax::hir::{ClassUnicode, ClassUnicodeRange};
 
 use super::Anchor;
 use super::class::{self, Class};
-use crate::error::Fault;
+use crate::error::UnlocatedError;
 use crate::limits::Budget;
 
 /// Go's limits: the product of nested counts, and the depth of groups.
 const MAX_REPEAT: usize = 1000;
 const MAX_DEPTH: usize = 1000;
-/// Ours, which bounds the tree.
+/// This limit is our own, and bounds the size of the tree.
 const MAX_PATTERN: usize = 1 << 20;
 
-type Outcome<T> = Result<T, Fault>;
+type ParseResult<T> = Result<T, UnlocatedError>;
 
 pub(super) enum Node {
     Char(char),
-    /// A position in [`Parsed::classes`].
+    /// A position in [`ParsedPattern::classes`].
     Class(usize),
     Anchor(Anchor),
     Group(usize, Box<Node>),
@@ -31,7 +31,7 @@ pub(super) enum Node {
     },
 }
 
-pub(super) struct Parsed {
+pub(super) struct ParsedPattern {
     pub(super) root: Node,
     pub(super) classes: Vec<Class>,
     pub(super) names: Vec<String>,
@@ -45,15 +45,15 @@ struct Flags {
     lazy: bool,
 }
 
-/// A node, with what Go limits about it.
-struct Item {
+/// A node, with the measures of it that Go limits.
+struct MeasuredNode {
     node: Node,
     /// How often its innermost part is copied.
     copies: usize,
     height: usize,
 }
 
-impl From<Node> for Item {
+impl From<Node> for MeasuredNode {
     fn from(node: Node) -> Self {
         Self { node, copies: 1, height: 1 }
     }
@@ -68,7 +68,7 @@ struct Parser<'a> {
     budget: &'a Budget,
 }
 
-pub(super) fn parse(pattern: &[u8], budget: &Budget) -> Outcome<Parsed> {
+pub(super) fn parse(pattern: &[u8], budget: &Budget) -> ParseResult<ParsedPattern> {
     let Ok(rest) = str::from_utf8(pattern) else { return refuse("invalid UTF-8") };
     if rest.len() > MAX_PATTERN {
         return refuse("expression too large");
@@ -81,25 +81,25 @@ pub(super) fn parse(pattern: &[u8], budget: &Budget) -> Outcome<Parsed> {
     if !parser.rest.is_empty() {
         return refuse("unexpected )");
     }
-    Ok(Parsed { root, classes: parser.classes, names: parser.names })
+    Ok(ParsedPattern { root, classes: parser.classes, names: parser.names })
 }
 
-fn refuse<T>(problem: &str) -> Outcome<T> {
+fn refuse<T>(problem: &str) -> ParseResult<T> {
     Err(format!("error parsing regexp: {problem}").into())
 }
 
-/// One item for several, or the only one.
-fn combine(mut items: Vec<Item>, node: fn(Vec<Node>) -> Node) -> Item {
+/// Combines several items into one. A single item is returned as it is.
+fn combine(mut items: Vec<MeasuredNode>, node: fn(Vec<Node>) -> Node) -> MeasuredNode {
     if items.len() == 1 {
         return items.remove(0);
     }
     let (copies, height) = items
         .iter()
         .fold((1, 0), |(copies, height), item| (item.copies.max(copies), item.height.max(height)));
-    Item { node: node(items.into_iter().map(|item| item.node).collect()), copies, height: height + 1 }
+    MeasuredNode { node: node(items.into_iter().map(|item| item.node).collect()), copies, height: height + 1 }
 }
 
-fn within_depth(item: Item) -> Outcome<Item> {
+fn within_depth(item: MeasuredNode) -> ParseResult<MeasuredNode> {
     if item.height > MAX_DEPTH { refuse("expression nests too deeply") } else { Ok(item) }
 }
 
@@ -119,7 +119,7 @@ impl<'a> Parser<'a> {
         Some(before)
     }
 
-    fn choice(&mut self) -> Outcome<Item> {
+    fn choice(&mut self) -> ParseResult<MeasuredNode> {
         let mut alternatives = vec![self.sequence()?];
         while self.eat("|") {
             alternatives.push(self.sequence()?);
@@ -127,7 +127,7 @@ impl<'a> Parser<'a> {
         within_depth(combine(alternatives, Node::Choice))
     }
 
-    fn sequence(&mut self) -> Outcome<Item> {
+    fn sequence(&mut self) -> ParseResult<MeasuredNode> {
         let mut items = Vec::new();
         let mut just_repeated = false;
         while !self.rest.is_empty() && !self.rest.starts_with(['|', ')']) {
@@ -172,18 +172,18 @@ impl<'a> Parser<'a> {
         Some(bounds)
     }
 
-    fn repeat(&mut self, item: Item, min: usize, max: Option<usize>) -> Outcome<Item> {
+    fn repeat(&mut self, item: MeasuredNode, min: usize, max: Option<usize>) -> ParseResult<MeasuredNode> {
         let copies = if max == Some(0) { 1 } else { item.copies.saturating_mul(max.unwrap_or(min).max(1)) };
         if copies > MAX_REPEAT || max.is_some_and(|max| max < min) {
             return refuse("invalid repeat count");
         }
         let node =
             Node::Repeat { node: Box::new(item.node), min, max, lazy: self.eat("?") != self.flags.lazy };
-        within_depth(Item { node, copies, height: item.height + 1 })
+        within_depth(MeasuredNode { node, copies, height: item.height + 1 })
     }
 
-    /// Reads what stands for one item or, as a flag or `\Q` may, for none or many.
-    fn atom(&mut self, items: &mut Vec<Item>) -> Outcome<()> {
+    /// Reads an atom. It usually gives one item, but a flag gives none and `\Q` may give many.
+    fn atom(&mut self, items: &mut Vec<MeasuredNode>) -> ParseResult<()> {
         let Flags { multi_line, dot_is_any, .. } = self.flags;
         let node = if self.eat("(") {
             items.extend(self.group()?);
@@ -225,7 +225,7 @@ impl<'a> Parser<'a> {
     }
 
     /// Reads what follows `(`. Flags alone make no item.
-    fn group(&mut self) -> Outcome<Option<Item>> {
+    fn group(&mut self) -> ParseResult<Option<MeasuredNode>> {
         let outer = self.flags;
         let name = if self.eat("?P<") || self.eat("?<") {
             let is_name =
@@ -245,7 +245,7 @@ impl<'a> Parser<'a> {
         self.flags = outer;
         match name {
             _ if !self.eat(")") => refuse("missing closing )"),
-            Some(_) => Ok(Some(Item {
+            Some(_) => Ok(Some(MeasuredNode {
                 node: Node::Group(number, Box::new(inner.node)),
                 height: inner.height + 1,
                 ..inner
@@ -255,7 +255,7 @@ impl<'a> Parser<'a> {
     }
 
     /// Reads flags, and gives the `:` or `)` that ended them.
-    fn read_flags(&mut self) -> Outcome<char> {
+    fn read_flags(&mut self) -> ParseResult<char> {
         let mut on = true;
         loop {
             match self.next_char() {
@@ -270,7 +270,7 @@ impl<'a> Parser<'a> {
         }
     }
 
-    fn literal(&mut self, c: char) -> Outcome<Node> {
+    fn literal(&mut self, c: char) -> ParseResult<Node> {
         if !self.flags.ignore_case {
             return Ok(Node::Char(c));
         }
@@ -278,7 +278,7 @@ impl<'a> Parser<'a> {
         self.class(set)
     }
 
-    fn class(&mut self, set: ClassUnicode) -> Outcome<Node> {
+    fn class(&mut self, set: ClassUnicode) -> ParseResult<Node> {
         let class = Class::new(set);
         self.class_bytes += class.bytes();
         self.budget.reserve(self.class_bytes)?;
@@ -287,7 +287,7 @@ impl<'a> Parser<'a> {
     }
 
     /// Adds the other cases if case is ignored, and only then negates.
-    fn finish_set(&self, mut set: ClassUnicode, negated: bool) -> Outcome<ClassUnicode> {
+    fn finish_set(&self, mut set: ClassUnicode, negated: bool) -> ParseResult<ClassUnicode> {
         self.budget.spend(set.ranges().len())?;
         if self.flags.ignore_case {
             self.budget.spend(set.iter().map(ClassUnicodeRange::len).sum())?;
@@ -300,7 +300,7 @@ impl<'a> Parser<'a> {
     }
 
     /// Reads what follows `[`.
-    fn bracketed(&mut self) -> Outcome<ClassUnicode> {
+    fn bracketed(&mut self) -> ParseResult<ClassUnicode> {
         let negated = self.eat("^");
         let mut named = ClassUnicode::empty();
         let mut ranges = Vec::new();
@@ -328,7 +328,7 @@ impl<'a> Parser<'a> {
         Ok(named)
     }
 
-    fn posix_class(&mut self) -> Outcome<Option<ClassUnicode>> {
+    fn posix_class(&mut self) -> ParseResult<Option<ClassUnicode>> {
         let Some(inside) = self.rest.strip_prefix("[:") else { return Ok(None) };
         self.budget.spend(inside.len() / 16)?;
         let Some((name, rest)) = inside.split_once(":]") else { return Ok(None) };
@@ -343,7 +343,7 @@ impl<'a> Parser<'a> {
     }
 
     /// Reads `\d`, `\pL` and the like.
-    fn class_escape(&mut self) -> Outcome<Option<ClassUnicode>> {
+    fn class_escape(&mut self) -> ParseResult<Option<ClassUnicode>> {
         let [b'\\', letter @ (b'd' | b'D' | b's' | b'S' | b'w' | b'W' | b'p' | b'P'), ..] =
             *self.rest.as_bytes()
         else {
@@ -369,7 +369,7 @@ impl<'a> Parser<'a> {
     }
 
     /// Reads a character, or an escape that stands for one.
-    fn character(&mut self) -> Outcome<char> {
+    fn character(&mut self) -> ParseResult<char> {
         match self.next_char() {
             None => refuse("missing closing ]"),
             Some('\\') if self.rest.is_empty() => refuse("trailing backslash at end of expression"),

@@ -2,9 +2,9 @@
 
 use std::ops::Range;
 
-use super::compile::Step;
+use super::compile::Instruction;
 use super::{Anchor, Regex};
-use crate::error::Fault;
+use crate::error::UnlocatedError;
 use crate::go::unicode;
 use crate::limits::Budget;
 
@@ -69,7 +69,7 @@ impl Regex {
 
 impl<'a> Search<'a> {
     /// As in Go, an empty match right after another match does not count.
-    pub(crate) fn next_match(&mut self) -> Result<Option<&Captures<'a>>, Fault> {
+    pub(crate) fn next_match(&mut self) -> Result<Option<&Captures<'a>>, UnlocatedError> {
         while self.from <= self.captures.text.len() && self.leftmost()? {
             let found = self.captures.range();
             self.from = if found.is_empty() { self.after_char(found.end) } else { found.end };
@@ -84,12 +84,12 @@ impl<'a> Search<'a> {
         at + unicode::decode(&self.captures.text[at..]).map_or(1, |(_, width)| width)
     }
 
-    fn leftmost(&mut self) -> Result<bool, Fault> {
+    fn leftmost(&mut self) -> Result<bool, UnlocatedError> {
         self.budget.spend(self.captures.slots.len())?;
         self.captures.slots.fill(UNSET);
         self.tried.clear();
         self.pending.clear();
-        let anchored = matches!(self.captures.regex.program[0], Step::Anchor(Anchor::TextStart));
+        let anchored = matches!(self.captures.regex.program[0], Instruction::Anchor(Anchor::TextStart));
         let mut start = self.from;
         while start <= if anchored { 0 } else { self.captures.text.len() } {
             if let Some(end) = self.match_at(start)? {
@@ -102,7 +102,7 @@ impl<'a> Search<'a> {
     }
 
     /// Where the preferred match from `at` ends.
-    fn match_at(&mut self, mut at: usize) -> Result<Option<usize>, Fault> {
+    fn match_at(&mut self, mut at: usize) -> Result<Option<usize>, UnlocatedError> {
         let Captures { regex, text, .. } = self.captures;
         let mut step = 0;
         loop {
@@ -114,21 +114,23 @@ impl<'a> Search<'a> {
                     .is_some()
             };
             let next = match regex.program[step] {
-                Step::Char(wanted) => consume(&|c| c == wanted).then_some(step + 1),
-                Step::Class(class) => consume(&|c| regex.classes[class].contains(c)).then_some(step + 1),
-                Step::Anchor(anchor) => anchor.holds(text, at).then_some(step + 1),
-                Step::Save(slot) => {
+                Instruction::Char(wanted) => consume(&|c| c == wanted).then_some(step + 1),
+                Instruction::Class(class) => {
+                    consume(&|c| regex.classes[class].contains(c)).then_some(step + 1)
+                }
+                Instruction::Anchor(anchor) => anchor.holds(text, at).then_some(step + 1),
+                Instruction::Save(slot) => {
                     let to = std::mem::replace(&mut self.captures.slots[slot], at);
                     self.defer(Pending::Restore { slot, to })?;
                     Some(step + 1)
                 }
-                Step::Jump(target) => Some(target),
-                Step::Fork { number, .. } if !self.first_try(number, at)? => None,
-                Step::Fork { first, second, .. } => {
+                Instruction::Jump(target) => Some(target),
+                Instruction::Fork { number, .. } if !self.first_try(number, at)? => None,
+                Instruction::Fork { first, second, .. } => {
                     self.defer(Pending::Resume { step: second, at })?;
                     Some(first)
                 }
-                Step::Match => return Ok(Some(at)),
+                Instruction::Match => return Ok(Some(at)),
             };
             let Some(place) = next.map(|step| (step, at)).or_else(|| self.backtrack()) else {
                 return Ok(None);
@@ -137,7 +139,7 @@ impl<'a> Search<'a> {
         }
     }
 
-    fn defer(&mut self, pending: Pending) -> Result<(), Fault> {
+    fn defer(&mut self, pending: Pending) -> Result<(), UnlocatedError> {
         if self.pending.len() == self.pending.capacity() {
             self.budget.reserve(2 * size_of_val(&*self.pending))?;
         }
@@ -154,7 +156,7 @@ impl<'a> Search<'a> {
         }
     }
 
-    fn first_try(&mut self, fork: usize, at: usize) -> Result<bool, Fault> {
+    fn first_try(&mut self, fork: usize, at: usize) -> Result<bool, UnlocatedError> {
         let bit = (at - self.from) * self.captures.regex.forks + fork;
         let word = bit / 64;
         let mask = 1 << (bit % 64);

@@ -3,7 +3,7 @@
 use std::borrow::Cow;
 use std::str::FromStr;
 
-use super::{Error, Pieces, Version};
+use super::{Error, Version, VersionParts};
 
 const MAX_LENGTH: usize = 512;
 const MAX_GROUPS: usize = 32;
@@ -116,8 +116,8 @@ fn skip_space(text: &str) -> &str {
 }
 
 /// Helm's pattern for a number also takes in `|`.
-fn scan_bound(text: &str) -> Option<(Pieces<'_>, &str)> {
-    Pieces::scan(text, |c| c.is_ascii_digit() || matches!(c, 'x' | 'X' | '*' | '|'))
+fn scan_bound(text: &str) -> Option<(VersionParts<'_>, &str)> {
+    VersionParts::scan(text, |c| c.is_ascii_digit() || matches!(c, 'x' | 'X' | '*' | '|'))
 }
 
 /// Turns each `A - B` into `>= A, <= B`.
@@ -173,5 +173,5 @@ fn parse_term(text: &str) -> Option<(Term, &str)> {
     let (mut pieces, rest) = scan_bound(skip_space(text))?;
     let given = pieces.segments.iter().position(|s| matches!(*s, "" | "x" | "X" | "*")).unwrap_or(3);
     pieces.segments[given..].fill("");
-    Some((Term { operator, bound: Version::from_pieces(&pieces, "").ok()?, given }, rest))
+    Some((Term { operator, bound: Version::from_parts(&pieces, "").ok()?, given }, rest))
 }

@@ -44,14 +44,14 @@ pub enum Error {
 }
 
 /// The pieces of something shaped like `v1.2.3-pre+meta`, before any is read as a number.
-struct Pieces<'a> {
+struct VersionParts<'a> {
     /// Major, minor and patch. Those left out are empty.
     segments: [&'a str; 3],
     prerelease: &'a str,
     metadata: &'a str,
 }
 
-impl<'a> Pieces<'a> {
+impl<'a> VersionParts<'a> {
     /// Reads as much of a version as starts `text`, and returns it with what follows.
     fn scan(text: &'a str, in_segment: fn(char) -> bool) -> Option<(Self, &'a str)> {
         let mut rest = text.strip_prefix('v').unwrap_or(text);

@@ -4,7 +4,7 @@ use std::cmp::Ordering;
 use std::fmt;
 use std::str::FromStr;
 
-use super::{Error, Pieces};
+use super::{Error, VersionParts};
 
 const MAX_LENGTH: usize = 256;
 
@@ -20,7 +20,7 @@ pub struct Version {
 impl Version {
     /// Parses as Helm mostly does: a leading `v`, leading zeros and a missing minor or patch are all accepted.
     pub fn parse(text: &str) -> Result<Self, Error> {
-        Self::from_pieces(&Self::split(text)?, text)
+        Self::from_parts(&Self::split(text)?, text)
     }
 
     /// Parses only what Semantic Versioning 2.0.0 allows.
@@ -32,20 +32,20 @@ impl Version {
         if pieces.segments.into_iter().any(has_leading_zero) {
             return Err(Error::LeadingZero);
         }
-        Self::from_pieces(&pieces, text)
+        Self::from_parts(&pieces, text)
     }
 
-    fn split(text: &str) -> Result<Pieces<'_>, Error> {
+    fn split(text: &str) -> Result<VersionParts<'_>, Error> {
         if text.len() > MAX_LENGTH {
             return Err(Error::TooLong { subject: "version", limit: MAX_LENGTH });
         }
-        match Pieces::scan(text, |c| c.is_ascii_digit()) {
+        match VersionParts::scan(text, |c| c.is_ascii_digit()) {
             Some((pieces, "")) => Ok(pieces),
             _ => Err(Error::Invalid),
         }
     }
 
-    pub(super) fn from_pieces(pieces: &Pieces<'_>, original: &str) -> Result<Self, Error> {
+    pub(super) fn from_parts(pieces: &VersionParts<'_>, original: &str) -> Result<Self, Error> {
         let mut numbers = [0; 3];
         for (number, segment) in numbers.iter_mut().zip(pieces.segments) {
             if !segment.is_empty() {

@@ -1,6 +1,6 @@
 //! Splits a template into text and the tokens of its actions.
 
-use super::{Parsed, Span, mistake};
+use super::{Parsed, Span, syntax_error};
 use crate::go::{quote::quoted, unicode};
 
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -114,11 +114,11 @@ impl<'s> Lexer<'s> {
         let Some(comment) = self.rest().strip_prefix(b"/*") else { return Ok((text, Next::Action(opening))) };
         let Some(end) = memchr::memchr_iter(b'*', comment).find(|&at| comment.get(at + 1) == Some(&b'/'))
         else {
-            return mistake(opening, "unclosed comment");
+            return syntax_error(opening, "unclosed comment");
         };
         self.at += end + 4;
         if self.closing().is_none() {
-            return mistake(self.since(self.at - 2), "comment ends before closing delimiter");
+            return syntax_error(self.since(self.at - 2), "comment ends before closing delimiter");
         }
         Ok((text, Next::Comment))
     }
@@ -145,7 +145,7 @@ impl<'s> Lexer<'s> {
         let start = self.at;
         let after_space = self.at > previous_end;
         let Some(&first) = self.source.get(start) else {
-            return mistake(self.since(start), "unclosed action");
+            return syntax_error(self.since(start), "unclosed action");
         };
         if first == b'}' || first == b'-' && after_space {
             // The space before a dash is a part of ` -}}`.
@@ -163,7 +163,7 @@ impl<'s> Lexer<'s> {
             b')' => Kind::Close,
             b'=' => Kind::Assign,
             b':' if self.skip_one_of(b"=") => Kind::Declare,
-            b':' => return mistake(self.since(start), "expected :="),
+            b':' => return syntax_error(self.since(start), "expected :="),
             b'"' => self.quoted(start, "unterminated quoted string").map(|()| Kind::String)?,
             b'\'' => self.quoted(start, "unterminated character constant").map(|()| Kind::Char)?,
             b'`' => self.raw_string(start)?,
@@ -182,7 +182,7 @@ impl<'s> Lexer<'s> {
         self.at = start;
         match unicode::decode(self.rest()) {
             Some((c, width)) if !c.is_ascii_alphabetic() && !unicode::is_word(c) => {
-                mistake(Span::new(start..start + width), format!("unexpected {} in action", describe(c)))
+                syntax_error(Span::new(start..start + width), format!("unexpected {} in action", describe(c)))
             }
             _ => self.name().map(|()| Kind::Word),
         }
@@ -211,7 +211,7 @@ impl<'s> Lexer<'s> {
             return Ok(());
         }
         let hint = if c == '-' { ": use `index` for a key with a hyphen" } else { "" };
-        mistake(self.since(start), format!("bad character {}{hint}", describe(c)))
+        syntax_error(self.since(start), format!("bad character {}{hint}", describe(c)))
     }
 
     fn quoted(&mut self, start: usize, complaint: &str) -> Parsed<()> {
@@ -221,14 +221,14 @@ impl<'s> Lexer<'s> {
             match self.rest() {
                 [b'\\', escaped, ..] if *escaped != b'\n' => self.at += 2,
                 _ if self.skip_one_of(&[quote]) => return Ok(()),
-                _ => return mistake(self.since(start), complaint),
+                _ => return syntax_error(self.since(start), complaint),
             }
         }
     }
 
     fn raw_string(&mut self, start: usize) -> Parsed<Kind> {
         let Some(length) = memchr::memchr(b'`', self.rest()) else {
-            return mistake(self.since(start), "unterminated raw quoted string");
+            return syntax_error(self.since(start), "unterminated raw quoted string");
         };
         self.at += length + 1;
         Ok(Kind::RawString)
@@ -243,7 +243,7 @@ impl<'s> Lexer<'s> {
         }
         if let Some((_, width)) = unicode::decode(self.rest()).filter(|(c, _)| unicode::is_word(*c)) {
             let span = Span::new(start..self.at + width);
-            return mistake(span, format!("bad number syntax: {}", quoted(self.text_of(span))));
+            return syntax_error(span, format!("bad number syntax: {}", quoted(self.text_of(span))));
         }
         Ok(Kind::Number)
     }

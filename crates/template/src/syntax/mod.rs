@@ -1,4 +1,4 @@
-//! Template text to a [`Tree`].
+//! Parses a template's text into a [`Tree`].
 
 mod lexer;
 mod literal;
@@ -13,14 +13,14 @@ pub(crate) use tree::{
 };
 
 /// What is wrong with a template's text, and where.
-struct Mistake {
+struct SyntaxError {
     span: Span,
     message: String,
 }
 
-type Parsed<T> = Result<T, Box<Mistake>>;
+type Parsed<T> = Result<T, Box<SyntaxError>>;
 
 #[cold]
-fn mistake<T>(span: Span, message: impl Into<String>) -> Parsed<T> {
-    Err(Box::new(Mistake { span, message: message.into() }))
+fn syntax_error<T>(span: Span, message: impl Into<String>) -> Parsed<T> {
+    Err(Box::new(SyntaxError { span, message: message.into() }))
 }

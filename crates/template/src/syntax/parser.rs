@@ -6,8 +6,8 @@ use foldhash::HashMap;
 
 use super::lexer::{Kind, Lexer, Next, Token};
 use super::{Branch, Command, Definition, Node, Operand, Parsed, Pipeline, Run, Span, Tree, Variable};
-use super::{literal, mistake};
-use crate::error::{Fault, Frame};
+use super::{literal, syntax_error};
+use crate::error::{Frame, UnlocatedError};
 use crate::funcs::Function;
 use crate::go::{quote::quoted, strings};
 use crate::limits::{LEVELS_PER_STACK_CHECK, Stack};
@@ -36,21 +36,21 @@ pub(crate) fn parse(
     };
     let parsed = match u32::try_from(source.len()) {
         Ok(_) => parser.file(&name),
-        Err(_) => mistake(Span::default(), "the template is larger than 4 GiB"),
+        Err(_) => syntax_error(Span::default(), "the template is larger than 4 GiB"),
     };
     let tree = parser.tree;
     match parsed {
         Ok(root) => Ok(Tree { name, source, root, ..tree }),
-        Err(mistake) => {
-            let frame = Frame { file: name, source, span: mistake.span.range(), definition: None };
-            Err(Fault::new(ErrorKind::Syntax, mistake.message).at(frame))
+        Err(syntax_error) => {
+            let frame = Frame { file: name, source, span: syntax_error.span.range(), definition: None };
+            Err(UnlocatedError::new(ErrorKind::Syntax, syntax_error.message).at(frame))
         }
     }
 }
 
 pub(super) struct Parser<'s> {
     pub(super) lexer: Lexer<'s>,
-    /// The next token of the current action. The lexer stands after it.
+    /// The next token of the current action. The lexer is positioned after it.
     pub(super) token: Token,
     pub(super) dialect: Dialect,
     /// Functions besides the dialect's.
@@ -100,9 +100,9 @@ impl<'s> Scope<'s> {
 }
 
 /// What ended a list of nodes.
-enum Stop {
+enum ListEnd {
     End(Span),
-    /// The parser stands on what follows the word.
+    /// The parser is positioned at the token after the keyword.
     Else(Span),
     EndOfFile,
 }
@@ -118,12 +118,12 @@ impl<'s> Parser<'s> {
     }
 
     pub(super) fn unexpected<T>(&self, context: &str) -> Parsed<T> {
-        mistake(self.token.span, format!("unexpected {} in {context}", quoted(self.text())))
+        syntax_error(self.token.span, format!("unexpected {} in {context}", quoted(self.text())))
     }
 
     pub(super) fn nested<T>(&mut self, parse: impl FnOnce(&mut Self) -> Parsed<T>) -> Parsed<T> {
         if self.nesting == MAX_NESTING {
-            return mistake(
+            return syntax_error(
                 self.token.span,
                 format!("nesting goes deeper than the limit of {MAX_NESTING} levels"),
             );
@@ -138,16 +138,16 @@ impl<'s> Parser<'s> {
 
     fn file(&mut self, name: &str) -> Parsed<Definition> {
         let root = match self.list()? {
-            (body, Stop::EndOfFile) => self.definition_of(body),
-            (_, Stop::End(span)) => return mistake(span, "unexpected {{end}}"),
-            (_, Stop::Else(span)) => return mistake(span, "unexpected {{else}}"),
+            (body, ListEnd::EndOfFile) => self.definition_of(body),
+            (_, ListEnd::End(span)) => return syntax_error(span, "unexpected {{end}}"),
+            (_, ListEnd::Else(span)) => return syntax_error(span, "unexpected {{else}}"),
         };
         // A file may define a template of its own name, and the rule for two definitions applies.
         let own = self.tree.definitions.remove(name.as_bytes());
         prevailing(own, root, name.as_bytes(), Span::default())
     }
 
-    fn list(&mut self) -> Parsed<(Run<Node>, Stop)> {
+    fn list(&mut self) -> Parsed<(Run<Node>, ListEnd)> {
         let start = self.nodes.len();
         let stop = loop {
             let (text, next) = self.lexer.text()?;
@@ -161,14 +161,14 @@ impl<'s> Parser<'s> {
                     }
                 }
                 Next::Comment => {}
-                Next::EndOfFile => break Stop::EndOfFile,
+                Next::EndOfFile => break ListEnd::EndOfFile,
             }
         };
         Ok((self.tree.nodes.adopt(&mut self.nodes, start), stop))
     }
 
     /// Parses an action into the open list, or says how it ends the list.
-    fn action(&mut self, opening: Span) -> Parsed<Option<Stop>> {
+    fn action(&mut self, opening: Span) -> Parsed<Option<ListEnd>> {
         self.advance()?;
         let word = self.text();
         let span = opening.to(self.token.span);
@@ -176,11 +176,11 @@ impl<'s> Parser<'s> {
             b"if" | b"with" | b"range" => self.nested(Self::block)?,
             b"end" => {
                 self.lone_word("{{end}}")?;
-                return Ok(Some(Stop::End(span)));
+                return Ok(Some(ListEnd::End(span)));
             }
             b"else" => {
                 self.advance()?;
-                return Ok(Some(Stop::Else(span)));
+                return Ok(Some(ListEnd::Else(span)));
             }
             b"define" if self.nesting == 0 => {
                 let (name, _) = self.template_name("define clause")?;
@@ -208,7 +208,7 @@ impl<'s> Parser<'s> {
 
     fn loop_control(&mut self, node: Node, context: &str) -> Parsed<Node> {
         if self.scope.open_ranges == 0 {
-            return mistake(self.token.span, format!("{context} outside {{{{range}}}}"));
+            return syntax_error(self.token.span, format!("{context} outside {{{{range}}}}"));
         }
         self.lone_word(context).map(|()| node)
     }
@@ -228,16 +228,16 @@ impl<'s> Parser<'s> {
         let (body, stop) = self.list()?;
         self.scope.open_ranges -= usize::from(is_range);
         let otherwise = match stop {
-            Stop::End(_) => Run::default(),
-            Stop::Else(_) if !is_range && self.text() == context.as_bytes() => {
+            ListEnd::End(_) => Run::default(),
+            ListEnd::Else(_) if !is_range && self.text() == context.as_bytes() => {
                 let chained = self.nested(Self::block)?;
                 self.tree.nodes.add(chained)
             }
-            Stop::Else(_) => {
+            ListEnd::Else(_) => {
                 self.expect_end("else")?;
                 self.list_to_end(keyword)?
             }
-            Stop::EndOfFile => return never_closed(keyword),
+            ListEnd::EndOfFile => return never_closed(keyword),
         };
         self.scope.forget_after(declared);
         Ok(node(Branch { pipeline, body, otherwise }))
@@ -245,9 +245,9 @@ impl<'s> Parser<'s> {
 
     fn list_to_end(&mut self, opener: Span) -> Parsed<Run<Node>> {
         match self.list()? {
-            (body, Stop::End(_)) => Ok(body),
-            (_, Stop::Else(span)) => mistake(span, "expected {{end}}; found {{else}}"),
-            (_, Stop::EndOfFile) => never_closed(opener),
+            (body, ListEnd::End(_)) => Ok(body),
+            (_, ListEnd::Else(span)) => syntax_error(span, "expected {{end}}; found {{else}}"),
+            (_, ListEnd::EndOfFile) => never_closed(opener),
         }
     }
 
@@ -263,9 +263,10 @@ impl<'s> Parser<'s> {
     pub(super) fn string(&self) -> Parsed<Str> {
         match literal::string(self.token.kind, self.text()) {
             Some(string) => Ok(string),
-            None => {
-                mistake(self.token.span, "invalid syntax: the string has an escape that Go does not know")
-            }
+            None => syntax_error(
+                self.token.span,
+                "invalid syntax: the string has an escape that Go does not know",
+            ),
         }
     }
 
@@ -305,10 +306,10 @@ fn prevailing(earlier: Option<Definition>, later: Definition, name: &[u8], span:
     match earlier.filter(|earlier| !earlier.blank) {
         None => Ok(later),
         Some(earlier) if later.blank => Ok(earlier),
-        Some(_) => mistake(span, format!("multiple definition of template {}", quoted(name))),
+        Some(_) => syntax_error(span, format!("multiple definition of template {}", quoted(name))),
     }
 }
 
 fn never_closed<T>(opener: Span) -> Parsed<T> {
-    mistake(opener, "unexpected EOF: this block has no {{end}}")
+    syntax_error(opener, "unexpected EOF: this block has no {{end}}")
 }

@@ -2,7 +2,7 @@
 
 use super::lexer::Kind;
 use super::parser::Parser;
-use super::{Command, Operand, Parsed, Pipeline, Run, Span, Term, literal, mistake};
+use super::{Command, Operand, Parsed, Pipeline, Run, Span, Term, literal, syntax_error};
 use crate::funcs;
 use crate::go::quote::quoted;
 
@@ -13,7 +13,7 @@ impl Parser<'_> {
         let start = self.commands.len();
         while self.token.kind != end {
             if self.token.kind == Kind::End {
-                return mistake(self.token.span, "unclosed left paren");
+                return syntax_error(self.token.span, "unclosed left paren");
             }
             let command = self.command(context)?;
             let head = self.tree.operands.first(command);
@@ -21,12 +21,12 @@ impl Parser<'_> {
                 || matches!(head.term, Term::Function(_) | Term::Variable(_) | Term::Group(_));
             let stage = self.commands.len() - start + 1;
             if stage > 1 && !takes_input {
-                return mistake(head.span, format!("non executable command in pipeline stage {stage}"));
+                return syntax_error(head.span, format!("non executable command in pipeline stage {stage}"));
             }
             self.commands.push(command);
         }
         if self.commands.len() == start {
-            return mistake(self.token.span, format!("missing value for {context}"));
+            return syntax_error(self.token.span, format!("missing value for {context}"));
         }
         Ok(Pipeline { targets, assigns, commands: self.tree.commands.adopt(&mut self.commands, start) })
     }
@@ -45,7 +45,7 @@ impl Parser<'_> {
                 break;
             }
             if sign == Kind::Comma && (context != "range" || self.operands.len() > start) {
-                return mistake(self.token.span, format!("too many declarations in {context}"));
+                return syntax_error(self.token.span, format!("too many declarations in {context}"));
             }
             let term = Term::Variable(self.scope.declare(self.text()));
             let span = self.advance()?.span;
@@ -56,7 +56,7 @@ impl Parser<'_> {
                 break;
             }
             if self.token.kind != Kind::Variable {
-                return mistake(self.token.span, "range can only initialize variables");
+                return syntax_error(self.token.span, "range can only initialize variables");
             }
         }
         Ok((self.tree.operands.adopt(&mut self.operands, start), assigns))
@@ -91,7 +91,7 @@ impl Parser<'_> {
                 && !matches!(term, Term::Function(_) | Term::Variable(_) | Term::Group(_))
             {
                 let term = quoted(self.lexer.text_of(first.span));
-                return mistake(self.token.span, format!("unexpected . after term {term}"));
+                return syntax_error(self.token.span, format!("unexpected . after term {term}"));
             }
             last = self.advance()?.span;
             first_field.get_or_insert(last);
@@ -108,18 +108,18 @@ impl Parser<'_> {
             Kind::Dot | Kind::Field => Term::Dot,
             Kind::Word => match text {
                 _ if let Some(function) = funcs::find(text, self.dialect) => Term::Function(function),
-                _ if let Some(function) = self.extra.iter().find(|it| it.is_named(text)) => {
+                _ if let Some(function) = self.extra.iter().find(|function| function.is_named(text)) => {
                     Term::Function(function)
                 }
                 b"nil" => Term::Nil,
                 b"true" | b"false" => Term::Bool(text == b"true"),
                 b"block" | b"break" | b"continue" | b"define" | b"else" | b"end" | b"if" | b"range"
                 | b"template" | b"with" => return self.unexpected(context),
-                _ => return mistake(span, format!("function {} not defined", quoted(text))),
+                _ => return syntax_error(span, format!("function {} not defined", quoted(text))),
             },
             Kind::Variable => match self.scope.resolve(text) {
                 Some(variable) => Term::Variable(variable),
-                None => return mistake(span, format!("undefined variable {}", quoted(text))),
+                None => return syntax_error(span, format!("undefined variable {}", quoted(text))),
             },
             Kind::String | Kind::RawString => {
                 let string = self.string()?;
@@ -127,7 +127,9 @@ impl Parser<'_> {
             }
             Kind::Number | Kind::Char => match literal::number(text) {
                 Some(number) => Term::Number(self.tree.numbers.add(number)),
-                None => return mistake(span, format!("illegal or overflowing number: {}", quoted(text))),
+                None => {
+                    return syntax_error(span, format!("illegal or overflowing number: {}", quoted(text)));
+                }
             },
             Kind::Open => {
                 self.advance()?;

@@ -155,7 +155,7 @@ impl Tree {
 #[derive(Clone, Copy, Debug, Default)]
 pub(crate) struct Definition {
     pub(crate) body: Run<Node>,
-    /// Only white space. Such a definition never replaces another.
+    /// Whether the body is only white space. Such a definition never replaces another.
     pub(crate) blank: bool,
 }
 

@@ -3,23 +3,23 @@
 use std::borrow::Cow;
 
 use super::layout::{self, Field, MONTHS, Padding, Piece, WEEKDAYS};
-use super::{Reading, Time};
+use super::{CivilTime, Time};
 
 impl Time {
     pub(crate) fn format(&self, layout: &[u8]) -> Vec<u8> {
-        let reading = self.reading();
+        let civil_time = self.civil_time();
         let mut out = Vec::with_capacity(layout.len());
         for piece in layout::pieces(layout) {
             match piece {
                 Piece::Literal(byte) => out.push(byte),
-                _ => out.extend_from_slice(reading.spell(piece).as_bytes()),
+                _ => out.extend_from_slice(civil_time.spell(piece).as_bytes()),
             }
         }
         out
     }
 }
 
-impl Reading {
+impl CivilTime {
     pub(super) fn number(&self, field: Field) -> i64 {
         let civil = self.civil;
         match field {

@@ -36,7 +36,7 @@ pub(super) enum Piece {
         colons: bool,
         zulu: bool,
     },
-    /// Of a second. One written with nines drops its trailing zeros.
+    /// A fraction of a second. If the layout writes it with nines, trailing zeros are dropped.
     Fraction {
         separator: u8,
         digits: usize,

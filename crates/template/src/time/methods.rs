@@ -39,8 +39,8 @@ pub(crate) static TIME: Type = Type::new("time.Time", Kind::Struct).with_methods
     method!("String", |time: Time| time.format(b"2006-01-02 15:04:05.999999999 -0700 MST")),
     method!("Format", |time: Time, layout: Param::String => bytes| time.format(layout)),
     method!("Year", |time: Time| time.field(Field::Year)),
-    method!("Month", |time: Time| Value::object(Named { go_type: &MONTH, number: time.reading().number(Field::Month) })),
-    method!("Weekday", |time: Time| Value::object(Named { go_type: &WEEKDAY, number: time.reading().weekday().into() })),
+    method!("Month", |time: Time| Value::object(Named { go_type: &MONTH, number: time.civil_time().number(Field::Month) })),
+    method!("Weekday", |time: Time| Value::object(Named { go_type: &WEEKDAY, number: time.civil_time().weekday().into() })),
     method!("Day", |time: Time| time.field(Field::Day)),
     method!("YearDay", |time: Time| time.field(Field::DayOfYear)),
     method!("Hour", |time: Time| time.field(Field::Hour)),
@@ -90,7 +90,7 @@ static WEEKDAY: Type = Type::new("time.Weekday", Kind::Int)
 
 impl Time {
     fn field(&self, field: Field) -> Value {
-        Value::Int(self.reading().number(field))
+        Value::Int(self.civil_time().number(field))
     }
 
     /// Nanoseconds since the last multiple of `unit`, counted from the year 1.
@@ -114,7 +114,7 @@ impl Object for Time {
     }
 
     fn encoded(&self) -> Encoded {
-        if !(0..=9999).contains(&self.reading().year) {
+        if !(0..=9999).contains(&self.civil_time().year) {
             return Encoded::unsupported();
         }
         Encoded::Value(self.format(b"2006-01-02T15:04:05.999999999Z07:00").into())

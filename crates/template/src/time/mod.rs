@@ -16,14 +16,14 @@ pub(crate) use methods::TIME;
 
 const NANOS: i128 = 1_000_000_000;
 const DAY: i64 = 86_400;
-/// The calendar repeats after 400 years, weekdays included, which takes us past the years that `jiff` knows.
+/// The calendar repeats every 400 years, weekdays included. That lets us handle years beyond the range of `jiff`.
 const CYCLE_YEARS: i64 = 400;
 const CYCLE_SECONDS: i64 = 146_097 * DAY;
 
 /// An instant, and the zone in which it is shown.
 #[derive(Clone, Debug)]
 pub(crate) struct Time {
-    /// Since the Unix epoch.
+    /// Seconds since the Unix epoch.
     seconds: i64,
     nanos: i32,
     zone: Zone,
@@ -62,7 +62,7 @@ impl Zone {
 }
 
 /// A time as a clock and a calendar in its zone show it.
-struct Reading {
+struct CivilTime {
     year: i64,
     /// The same moment of a year that has the same calendar.
     civil: DateTime,
@@ -99,7 +99,7 @@ impl Time {
         Self { seconds, nanos: nanos.rem_euclid(NANOS).try_into().unwrap_or(0), zone: self.zone.clone() }
     }
 
-    /// Stops at the longest duration, of some 292 years.
+    /// The result saturates at the longest duration, which is about 292 years.
     pub(crate) fn since(&self, earlier: &Self) -> Duration {
         Duration(wrap((self.total_nanos() - earlier.total_nanos()).clamp(i64::MIN.into(), i64::MAX.into())))
     }
@@ -108,12 +108,12 @@ impl Time {
         i128::from(self.seconds) * NANOS + i128::from(self.nanos)
     }
 
-    fn reading(&self) -> Reading {
+    fn civil_time(&self) -> CivilTime {
         let (abbreviation, offset) = self.zone.at(self.seconds);
         let local = self.seconds.wrapping_add(offset.into());
         let civil = Offset::UTC
             .to_datetime(Timestamp::new(local.rem_euclid(CYCLE_SECONDS), self.nanos).unwrap_or_default());
-        Reading {
+        CivilTime {
             year: i64::from(civil.year()) + local.div_euclid(CYCLE_SECONDS) * CYCLE_YEARS,
             civil,
             abbreviation,
@@ -123,7 +123,7 @@ impl Time {
 
     /// Days past the end of a month run into the next one.
     fn add_date(&self, years: i64, months: i64, days: i64) -> Self {
-        let Reading { year, civil, offset, .. } = self.reading();
+        let CivilTime { year, civil, offset, .. } = self.civil_time();
         let month = months.wrapping_add(civil.month().into());
         let day = days.wrapping_add(civil.day().into());
         let clock = self.seconds.wrapping_add(offset.into()).rem_euclid(DAY);

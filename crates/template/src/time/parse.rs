@@ -5,7 +5,7 @@ use super::{DAY, Time, Zone, midnight};
 use crate::go::strings::{take_prefix, take_while};
 
 #[derive(Default)]
-struct Reader<'a> {
+struct TimeReader<'a> {
     rest: &'a [u8],
     year: i64,
     month: Option<i64>,
@@ -24,11 +24,11 @@ struct Reader<'a> {
 impl Time {
     /// What the layout does not mention is zero, or the first month or day.
     pub(crate) fn parse(layout: &[u8], text: &[u8]) -> Option<Self> {
-        let mut reader = Reader { rest: text, ..Reader::default() };
+        let mut reader = TimeReader { rest: text, ..TimeReader::default() };
         let mut pieces = layout::pieces(layout);
         while let Some(piece) = pieces.next() {
             if piece == Piece::Literal(b' ') {
-                // A run of spaces stands for any other, or for the end of the text.
+                // A run of spaces in the layout matches any run of spaces, or the end of the text.
                 if take_while(&mut reader.rest, |byte| byte == b' ').is_empty() && !reader.rest.is_empty() {
                     return None;
                 }
@@ -50,7 +50,7 @@ impl Time {
     }
 }
 
-impl Reader<'_> {
+impl TimeReader<'_> {
     fn piece(&mut self, piece: Piece) -> Option<()> {
         match piece {
             Piece::Literal(byte) => take_prefix(&mut self.rest, &[byte]).then_some(())?,
@@ -149,9 +149,9 @@ impl Reader<'_> {
         let start = self
             .day_of_year
             .map_or_else(|| midnight(self.year, month, day), |day| midnight(self.year, 1, day));
-        let reading = Time::unix(start).reading();
-        let agrees = |given: Option<i64>, field| given.is_none_or(|given| given == reading.number(field));
-        (reading.year == self.year && agrees(self.month, Field::Month) && agrees(self.day, Field::Day))
+        let civil_time = Time::unix(start).civil_time();
+        let agrees = |given: Option<i64>, field| given.is_none_or(|given| given == civil_time.number(field));
+        (civil_time.year == self.year && agrees(self.month, Field::Month) && agrees(self.day, Field::Day))
             .then_some(start)
     }
 

@@ -7,7 +7,7 @@ use crate::{Dialect, Encoded, Str, Value};
 
 /// Writes a value: plain keys first, then tables, each level indented by two spaces.
 pub fn to_string(value: &Value, dialect: Dialect) -> Result<Vec<u8>, Error> {
-    let mut writer = Writer { out: Vec::new(), path: Vec::new(), dialect };
+    let mut writer = TomlWriter { out: Vec::new(), path: Vec::new(), dialect };
     match form(value)? {
         Form::Nothing if value.is_nil() => return Err(Error::Nil),
         Form::Nothing if matches!(value, Value::Map(_)) => {}
@@ -65,14 +65,14 @@ fn entries(table: &Value) -> Result<Vec<(Str, Value, Form)>, Error> {
     Ok(entries)
 }
 
-struct Writer {
+struct TomlWriter {
     out: Vec<u8>,
     /// The keys from the top down to the entry being written.
     path: Vec<Str>,
     dialect: Dialect,
 }
 
-impl Writer {
+impl TomlWriter {
     fn write(&mut self, text: &str) {
         self.out.extend_from_slice(text.as_bytes());
     }

@@ -5,24 +5,24 @@ use std::fmt;
 use std::ops::Range;
 use std::rc::Rc;
 
-use super::{Str, Type, Value, dismantle, memory, types};
+use super::{Str, Type, Value, drop_contents, memory, types};
 
 /// A Go slice. Its length is fixed: build a `Vec<Value>` and convert it.
 #[derive(Clone)]
 pub struct List {
-    shared: Rc<Shared>,
+    shared: Rc<ListData>,
     go_type: &'static Type,
 }
 
-struct Shared {
+struct ListData {
     // Mutable only because Sprig's `sortAlpha` sorts a `[]string` in place.
     items: RefCell<Vec<Value>>,
-    /// A part has no items of its own, but some of those of a list that is not a part.
+    /// A subslice has no items of its own. It refers to a range of a list that is not itself a subslice.
     part_of: Option<(List, Range<usize>)>,
     nil: bool,
 }
 
-impl Shared {
+impl ListData {
     fn take(&mut self) -> Vec<Value> {
         let mut items = self.items.take();
         memory::release(items.len() * size_of::<Value>());
@@ -31,10 +31,10 @@ impl Shared {
     }
 }
 
-impl Drop for Shared {
+impl Drop for ListData {
     fn drop(&mut self) {
         memory::release(size_of::<Self>());
-        dismantle(self.take(), |items| items);
+        drop_contents(self.take(), |items| items);
     }
 }
 
@@ -55,17 +55,17 @@ impl List {
     }
 
     fn build(go_type: &'static Type, items: Vec<Value>, nil: bool) -> Self {
-        memory::acquire(size_of::<Shared>() + items.len() * size_of::<Value>());
-        Self { shared: Rc::new(Shared { items: RefCell::new(items), part_of: None, nil }), go_type }
+        memory::acquire(size_of::<ListData>() + items.len() * size_of::<Value>());
+        Self { shared: Rc::new(ListData { items: RefCell::new(items), part_of: None, nil }), go_type }
     }
 
-    /// Go's `list[range]`, which shares its items. A part of a part may reach on to the end of the whole.
+    /// Go's `list[range]`, which shares the items. A subslice of a subslice may extend to the end of the whole list.
     pub(crate) fn part(&self, range: Range<usize>) -> Option<Self> {
         let (whole, Range { start, .. }) = self.place();
         let range = start.checked_add(range.start)?..start.checked_add(range.end)?;
         whole.items().get(range.clone())?;
-        memory::acquire(size_of::<Shared>());
-        let part = Shared { items: RefCell::default(), part_of: Some((whole.clone(), range)), nil: false };
+        memory::acquire(size_of::<ListData>());
+        let part = ListData { items: RefCell::default(), part_of: Some((whole.clone(), range)), nil: false };
         Some(Self { shared: Rc::new(part), go_type: self.go_type })
     }
 

@@ -6,9 +6,9 @@ use std::convert::Infallible;
 use std::fmt;
 use std::rc::{Rc, Weak};
 
-use super::{Str, Type, Value, dismantle, memory, types};
+use super::{Str, Type, Value, drop_contents, memory, types};
 
-/// What a map and each of its entries count for in memory: tree nodes hold eleven entries and run half full.
+/// The memory that a map and each of its entries count for. B-tree nodes hold eleven entries and are about half full.
 const MAP_BYTES: usize = 600;
 const ENTRY_BYTES: usize = 80;
 
@@ -17,18 +17,18 @@ const ENTRY_BYTES: usize = 80;
 /// The type belongs to the handle, since Go code can see one map under two types.
 #[derive(Clone)]
 pub struct Map {
-    shared: Rc<Shared>,
+    shared: Rc<MapData>,
     go_type: &'static Type,
 }
 
-struct Shared {
+struct MapData {
     entries: RefCell<BTreeMap<Str, Value>>,
     nil: bool,
-    /// Whether a [`Cycles`] knows this map.
+    /// Whether a [`CycleBreaker`] knows this map.
     watched: Cell<bool>,
 }
 
-impl Shared {
+impl MapData {
     fn take(&self) -> BTreeMap<Str, Value> {
         let entries = self.entries.take();
         memory::release(entries.len() * ENTRY_BYTES);
@@ -36,11 +36,11 @@ impl Shared {
     }
 
     fn clear(&self) {
-        dismantle(self.take(), |entries| entries.into_values().collect());
+        drop_contents(self.take(), |entries| entries.into_values().collect());
     }
 }
 
-impl Drop for Shared {
+impl Drop for MapData {
     fn drop(&mut self) {
         memory::release(MAP_BYTES);
         self.clear();
@@ -66,7 +66,7 @@ impl Map {
     fn build(go_type: &'static Type, entries: BTreeMap<Str, Value>, nil: bool) -> Self {
         memory::acquire(MAP_BYTES + entries.len() * ENTRY_BYTES);
         Self {
-            shared: Rc::new(Shared { entries: RefCell::new(entries), nil, watched: Cell::new(false) }),
+            shared: Rc::new(MapData { entries: RefCell::new(entries), nil, watched: Cell::new(false) }),
             go_type,
         }
     }
@@ -157,7 +157,7 @@ impl Map {
         Ok(map)
     }
 
-    /// The same for handles that share their entries, and different for all other live ones.
+    /// An id that is equal for handles that share their entries, and differs from that of every other live map.
     pub(crate) fn identity(&self) -> usize {
         Rc::as_ptr(&self.shared).addr()
     }
@@ -203,9 +203,9 @@ impl fmt::Debug for Map {
 /// A cycle can only be closed by storing a container or an object in an existing map, so emptying those
 /// maps frees them all.
 #[derive(Default)]
-pub(crate) struct Cycles(RefCell<Vec<Weak<Shared>>>);
+pub(crate) struct CycleBreaker(RefCell<Vec<Weak<MapData>>>);
 
-impl Cycles {
+impl CycleBreaker {
     /// Stores a value in a map that others may already hold.
     pub(crate) fn insert(&self, map: &Map, key: Str, value: Value) {
         let may_lead_back = value.is_container() || matches!(value, Value::Object(_));
@@ -222,7 +222,7 @@ impl Cycles {
     }
 }
 
-impl Drop for Cycles {
+impl Drop for CycleBreaker {
     fn drop(&mut self) {
         for shared in self.0.get_mut().iter().filter_map(Weak::upgrade) {
             shared.watched.set(false);

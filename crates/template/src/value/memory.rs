@@ -1,4 +1,4 @@
-//! A per-thread gauge of the bytes that values hold, from which a render's memory limit is enforced.
+//! A per-thread count of the bytes that values hold, from which a render's memory limit is enforced.
 
 use std::cell::Cell;
 
@@ -6,7 +6,7 @@ thread_local! {
     static LIVE: Cell<isize> = const { Cell::new(0) };
 }
 
-/// Only differences mean anything: a string may be made on one thread and dropped on another.
+/// Only the difference between two readings is meaningful, since a string may be dropped on another thread.
 pub(crate) fn live() -> isize {
     LIVE.get()
 }
@@ -27,9 +27,9 @@ pub(crate) fn release(bytes: usize) {
 
 /// Counts bytes that are not in a value, such as those of a parsed template, for as long as it lives.
 #[derive(Debug)]
-pub struct Held(usize);
+pub struct CountedBytes(usize);
 
-impl Held {
+impl CountedBytes {
     /// Starts counting this many bytes on the current thread.
     pub fn new(bytes: usize) -> Self {
         acquire(bytes);
@@ -37,7 +37,7 @@ impl Held {
     }
 }
 
-impl Drop for Held {
+impl Drop for CountedBytes {
     fn drop(&mut self) {
         release(self.0);
     }

@@ -13,7 +13,7 @@ use std::cell::Cell;
 use std::rc::Rc;
 
 pub use list::List;
-pub(crate) use map::Cycles;
+pub(crate) use map::CycleBreaker;
 pub use map::Map;
 pub(crate) use object::Complex;
 pub use object::{Encoded, Method, Object, Param};
@@ -195,8 +195,8 @@ impl PartialEq for Value {
     }
 }
 
-/// Drops what a container held: by recursion, which is fastest, until that gets deep, and then in a loop.
-fn dismantle<C>(held: C, values: impl FnOnce(C) -> Vec<Value>) {
+/// Drops a container's content. It recurses, which is fastest, until the recursion gets deep, and then uses a loop.
+fn drop_contents<C>(contents: C, values: impl FnOnce(C) -> Vec<Value>) {
     const MAX_RECURSION: u8 = 32;
     thread_local! {
         static DEPTH: Cell<u8> = const { Cell::new(0) };
@@ -204,10 +204,10 @@ fn dismantle<C>(held: C, values: impl FnOnce(C) -> Vec<Value>) {
     let depth = DEPTH.get();
     if depth < MAX_RECURSION {
         DEPTH.set(depth + 1);
-        drop(held);
+        drop(contents);
         return DEPTH.set(depth);
     }
-    let mut pending = values(held);
+    let mut pending = values(contents);
     while let Some(value) = pending.pop() {
         match value {
             Value::List(list) => pending.extend(list.into_unshared().filter(Value::is_container)),

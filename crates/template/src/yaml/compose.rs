@@ -2,7 +2,7 @@
 
 use std::collections::HashMap;
 
-use super::error::{Error, Mark, Step};
+use super::error::{Error, Mark, Stage};
 use super::events::{Event, Events, RawScalar};
 use super::resolve::Scalar;
 use super::tree::{Content, Shape, Size, Slot, Tree};
@@ -48,7 +48,7 @@ pub(super) fn document(events: &mut Events, expected_bytes: usize) -> Result<Opt
     while let Some((event, at)) = events.next_with_mark()? {
         if composer.tree.size.nodes > MAX_NODES {
             return Err(Error::new(
-                Step::Decode,
+                Stage::Decode,
                 at,
                 format!("the document has more than the limit of {MAX_NODES} values"),
             ));
@@ -82,7 +82,7 @@ impl Composer {
     fn scalar(&mut self, raw: &RawScalar, at: Mark) {
         let value = raw.resolve().unwrap_or_else(|problem| {
             self.postpone(
-                Error::new(Step::Decode, at, "the value does not fit its tag").in_go_words(problem),
+                Error::new(Stage::Decode, at, "the value does not fit its tag").in_go_words(problem),
             );
             Scalar::Null
         });
@@ -108,7 +108,7 @@ impl Composer {
     }
 
     fn alias(&mut self, name: &str, at: Mark) -> Result<(), Error> {
-        let refusal = |problem| Error::new(Step::Decode, at, problem);
+        let refusal = |problem| Error::new(Stage::Decode, at, problem);
         let Some(&target) = self.anchors.get(name) else {
             let error = refusal("unknown anchor referenced (quote a value that starts with `*`)");
             return Err(error.in_go_words(format!("unknown anchor '{name}' referenced")));
@@ -145,7 +145,7 @@ impl Composer {
 
     fn check_depth(&self, height: usize, at: Mark) -> Result<(), Error> {
         if self.open.len() + height > MAX_DEPTH {
-            return Err(Error::new(Step::Decode, at, format!("exceeded max depth of {MAX_DEPTH}")));
+            return Err(Error::new(Stage::Decode, at, format!("exceeded max depth of {MAX_DEPTH}")));
         }
         Ok(())
     }
@@ -212,7 +212,7 @@ impl Composer {
         };
         if !is_valid {
             self.postpone(Error::new(
-                Step::Decode,
+                Stage::Decode,
                 at,
                 "map merge requires map or sequence of maps as the value",
             ));
@@ -222,15 +222,15 @@ impl Composer {
     fn check_json(&mut self, slot: usize, is_key: bool, at: Mark) {
         let (step, problem) = match self.tree.node(slot).shape() {
             Shape::Map(_) | Shape::List(_) if is_key => (
-                Step::Decode,
+                Stage::Decode,
                 "invalid map key: a key must be a scalar (quote a value that starts with `{{`)".into(),
             ),
-            Shape::Scalar(Scalar::Null) if is_key => (Step::Convert, "unsupported map key: null".into()),
+            Shape::Scalar(Scalar::Null) if is_key => (Stage::Convert, "unsupported map key: null".into()),
             Shape::Scalar(Scalar::Uint(_)) if is_key => {
-                (Step::Convert, "unsupported map key: the number is too large".into())
+                (Stage::Convert, "unsupported map key: the number is too large".into())
             }
             Shape::Scalar(Scalar::Float(float)) if !is_key && !float.is_finite() => {
-                (Step::Convert, json::Error::unsupported(float).to_string())
+                (Stage::Convert, json::Error::unsupported(float).to_string())
             }
             _ => return,
         };
@@ -239,7 +239,7 @@ impl Composer {
 
     #[cold]
     fn postpone(&mut self, error: Error) {
-        if self.postponed.as_ref().is_none_or(|earlier| error.step() < earlier.step()) {
+        if self.postponed.as_ref().is_none_or(|earlier| error.stage() < earlier.stage()) {
             self.postponed = Some(error);
         }
     }

@@ -1,6 +1,6 @@
 //! A position in the text, with the character classes that the lexers share.
 
-use super::error::{Error, Mark, Step};
+use super::error::{Error, Mark, Stage};
 
 #[derive(Clone, Copy, Default)]
 pub(super) struct Position {
@@ -161,6 +161,6 @@ impl<'a> Cursor<'a> {
     }
 
     pub(super) fn error_at(&self, at: Mark, problem: &'static str) -> Error {
-        Error::new(Step::Scan { reached: self.at.line }, at, problem)
+        Error::new(Stage::Scan { reached: self.at.line }, at, problem)
     }
 }

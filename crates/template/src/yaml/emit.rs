@@ -229,7 +229,7 @@ fn is_break(character: char) -> bool {
     matches!(character, '\n' | '\r' | '\u{85}' | '\u{2028}' | '\u{2029}')
 }
 
-/// Tabs and everything past U+FFFF are not, to go-yaml.
+/// Whether go-yaml considers a character printable. Tabs and everything past U+FFFF are not.
 fn is_printable(character: char) -> bool {
     matches!(character, ' '..='~' | '\n' | '\u{A0}'..='\u{FEFE}' | '\u{FF00}'..='\u{FFFD}')
 }

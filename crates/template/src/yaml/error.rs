@@ -10,11 +10,11 @@ pub(super) struct Mark {
     pub column: usize,
 }
 
-/// The step of reading that failed. Go finishes each before the next, so an earlier step's error wins.
+/// The stage of reading that failed. Go finishes each stage before the next, so an earlier stage's error wins.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
-pub(super) enum Step {
+pub(super) enum Stage {
     Read,
-    /// Go reports the line that its scanner had reached, which can be past the fault.
+    /// Go reports the line that its scanner had reached, which can be past the error.
     Scan {
         reached: usize,
     },
@@ -25,21 +25,21 @@ pub(super) enum Step {
 
 /// A YAML text that cannot be read.
 #[derive(Clone, Debug, PartialEq, Eq)]
-pub struct Error(Box<Fault>);
+pub struct Error(Box<Details>);
 
 #[derive(Clone, Debug, PartialEq, Eq)]
-struct Fault {
-    step: Step,
+struct Details {
+    stage: Stage,
     at: Mark,
     problem: Cow<'static, str>,
-    /// Go's words, where they quote the text, which may be secret.
+    /// Go's message, if it quotes the text. The text may be secret.
     go_problem: Option<String>,
 }
 
 impl Error {
     #[cold]
-    pub(super) fn new(step: Step, at: Mark, problem: impl Into<Cow<'static, str>>) -> Self {
-        Self(Box::new(Fault { step, at, problem: problem.into(), go_problem: None }))
+    pub(super) fn new(stage: Stage, at: Mark, problem: impl Into<Cow<'static, str>>) -> Self {
+        Self(Box::new(Details { stage, at, problem: problem.into(), go_problem: None }))
     }
 
     pub(super) fn in_go_words(mut self, problem: String) -> Self {
@@ -47,16 +47,16 @@ impl Error {
         self
     }
 
-    pub(super) fn step(&self) -> Step {
-        self.0.step
+    pub(super) fn stage(&self) -> Stage {
+        self.0.stage
     }
 
-    /// The line of the fault, from 1.
+    /// The line of the error, from 1.
     pub fn line(&self) -> usize {
         self.0.at.line + 1
     }
 
-    /// The byte of that line at which the fault was found, from 1.
+    /// The byte of that line at which the error was found, from 1.
     pub fn column(&self) -> usize {
         self.0.at.column + 1
     }
@@ -75,12 +75,12 @@ impl Error {
 
     /// The text that `fromYaml` hands to a template, Go's off-by-one line numbers included.
     pub fn go_message(&self) -> String {
-        let Fault { step, at, problem, go_problem } = &*self.0;
+        let Details { stage, at, problem, go_problem } = &*self.0;
         let problem = go_problem.as_deref().unwrap_or(problem);
-        let place = match *step {
-            Step::Convert => String::new(),
-            Step::Scan { reached } if reached > 0 => format!("yaml: line {}: ", reached + 1),
-            Step::Parse if at.line > 0 => format!("yaml: line {}: ", at.line),
+        let place = match *stage {
+            Stage::Convert => String::new(),
+            Stage::Scan { reached } if reached > 0 => format!("yaml: line {}: ", reached + 1),
+            Stage::Parse if at.line > 0 => format!("yaml: line {}: ", at.line),
             _ => "yaml: ".to_owned(),
         };
         format!("error converting YAML to JSON: {place}{problem}")

@@ -2,7 +2,7 @@
 
 use std::io::Read;
 
-use super::error::{Error, Mark, Step};
+use super::error::{Error, Mark, Stage};
 use super::input::Input;
 use super::property::{Directive, Tag};
 use super::resolve::CORE_PREFIX;
@@ -56,7 +56,7 @@ enum Expect {
         first: bool,
     },
     DocumentEnd,
-    Node(Place),
+    Node(NodeContext),
     BlockEntry,
     /// An entry of a sequence that is indented no further than the key it belongs to.
     FlushEntry,
@@ -79,7 +79,7 @@ enum Expect {
 
 /// Where a node stands, which decides the forms that it may take.
 #[derive(Clone, Copy, PartialEq, Eq)]
-enum Place {
+enum NodeContext {
     /// After `---`, where there may be no node at all.
     Root,
     Block,
@@ -174,7 +174,7 @@ impl<'a> Events<'a> {
     }
 
     fn error(&self, problem: &'static str) -> Error {
-        Error::new(Step::Parse, self.at, problem)
+        Error::new(Stage::Parse, self.at, problem)
     }
 
     fn advance(&mut self) -> Result<Option<Found>, Error> {
@@ -187,17 +187,17 @@ impl<'a> Events<'a> {
             (Expect::DocumentEnd, _) => Found::Bare(Event::DocumentEnd),
             (Expect::Node(place), _) => self.node(place, next)?,
 
-            (Expect::BlockEntry, Dash) => self.node_after(expected, Place::Block, &[Dash, BlockEnd])?,
+            (Expect::BlockEntry, Dash) => self.node_after(expected, NodeContext::Block, &[Dash, BlockEnd])?,
             (Expect::BlockEntry, BlockEnd) => self.close(Event::SequenceEnd),
             (Expect::BlockEntry, _) => return Err(self.error("did not find expected '-' indicator")),
             (Expect::FlushEntry, Dash) => {
-                self.node_after(expected, Place::Block, &[Dash, Key, Colon, BlockEnd])?
+                self.node_after(expected, NodeContext::Block, &[Dash, Key, Colon, BlockEnd])?
             }
             (Expect::FlushEntry, _) => Found::Bare(Event::SequenceEnd),
 
             (Expect::BlockKey, Key) | (Expect::BlockValue, Colon) => {
                 let then = if next == Key { Expect::BlockValue } else { Expect::BlockKey };
-                self.node_after(then, Place::InBlockMapping, &[Key, Colon, BlockEnd])?
+                self.node_after(then, NodeContext::InBlockMapping, &[Key, Colon, BlockEnd])?
             }
             (Expect::BlockKey, BlockEnd) => self.close(Event::MappingEnd),
             (Expect::BlockKey, _) => return Err(self.error("did not find expected key")),
@@ -209,10 +209,12 @@ impl<'a> Events<'a> {
                 self.scanner.skip();
                 Found::Empty
             }
-            (Expect::PairKey, _) => self.node(Place::Flow, next)?,
+            (Expect::PairKey, _) => self.node(NodeContext::Flow, next)?,
             (Expect::PairEnd, _) => Found::Bare(Event::MappingEnd),
             (Expect::FlowKey { first }, _) => self.flow_key(first, next)?,
-            (Expect::FlowValue { closer }, Colon) => self.skip_to_node(Place::Flow, &[Comma, closer])?,
+            (Expect::FlowValue { closer }, Colon) => {
+                self.skip_to_node(NodeContext::Flow, &[Comma, closer])?
+            }
             (Expect::FlowValue { .. } | Expect::Nothing, _) => Found::Empty,
         };
         Ok(Some(found))
@@ -229,14 +231,19 @@ impl<'a> Events<'a> {
     }
 
     #[inline]
-    fn node_after(&mut self, then: Expect, place: Place, absent_before: &[Kind]) -> Result<Found, Error> {
+    fn node_after(
+        &mut self,
+        then: Expect,
+        place: NodeContext,
+        absent_before: &[Kind],
+    ) -> Result<Found, Error> {
         self.expected.push(then);
         self.skip_to_node(place, absent_before)
     }
 
     /// Drops an indicator and reads its node, which is empty if one of `absent_before` comes instead.
     #[inline]
-    fn skip_to_node(&mut self, place: Place, absent_before: &[Kind]) -> Result<Found, Error> {
+    fn skip_to_node(&mut self, place: NodeContext, absent_before: &[Kind]) -> Result<Found, Error> {
         let indicator = self.at;
         self.scanner.skip();
         let next = self.peek()?;
@@ -254,14 +261,14 @@ impl<'a> Events<'a> {
         self.handles.clear();
         let place = match self.peek()? {
             Kind::StreamEnd => return Ok(None),
-            next if first && !matches!(next, Kind::Directive | Kind::DocumentStart) => Place::Block,
+            next if first && !matches!(next, Kind::Directive | Kind::DocumentStart) => NodeContext::Block,
             _ => {
                 self.directives()?;
                 if self.peek()? != Kind::DocumentStart {
                     return Err(self.error("did not find expected <document start>"));
                 }
                 self.scanner.skip();
-                Place::Root
+                NodeContext::Root
             }
         };
         self.expected.extend([Expect::Document { first: false }, Expect::DocumentEnd, Expect::Node(place)]);
@@ -294,7 +301,7 @@ impl<'a> Events<'a> {
     }
 
     #[inline]
-    fn node(&mut self, place: Place, mut next: Kind) -> Result<Found, Error> {
+    fn node(&mut self, place: NodeContext, mut next: Kind) -> Result<Found, Error> {
         if matches!(next, Kind::Alias | Kind::Anchor | Kind::Tag) {
             match self.properties(next)? {
                 Some(content) => next = content,
@@ -308,15 +315,15 @@ impl<'a> Events<'a> {
                 }
                 return Ok(Found::Scalar { plain: next == Kind::Plain });
             }
-            Kind::Dash if place == Place::InBlockMapping => {
+            Kind::Dash if place == NodeContext::InBlockMapping => {
                 return Ok(self.then(Expect::FlushEntry, Found::Sequence));
             }
             Kind::FlowSequence => (Expect::FlowEntry { first: true }, Found::Sequence),
             Kind::FlowMapping => (Expect::FlowKey { first: true }, Found::Mapping),
-            Kind::BlockSequence if place != Place::Flow => (Expect::BlockEntry, Found::Sequence),
-            Kind::BlockMapping if place != Place::Flow => (Expect::BlockKey, Found::Mapping),
+            Kind::BlockSequence if place != NodeContext::Flow => (Expect::BlockEntry, Found::Sequence),
+            Kind::BlockMapping if place != NodeContext::Flow => (Expect::BlockKey, Found::Mapping),
             Kind::Directive | Kind::DocumentStart | Kind::DocumentEnd | Kind::StreamEnd
-                if place == Place::Root =>
+                if place == NodeContext::Root =>
             {
                 return Ok(Found::Empty);
             }
@@ -353,7 +360,7 @@ impl<'a> Events<'a> {
                 (Some((_, prefix)), _) => prefix,
                 (None, "!!") => CORE_PREFIX,
                 (None, local @ ("" | "!")) => local,
-                (None, _) => return Err(Error::new(Step::Parse, at, "found undefined tag handle")),
+                (None, _) => return Err(Error::new(Stage::Parse, at, "found undefined tag handle")),
             };
             self.tag = Some(format!("{prefix}{suffix}"));
         }
@@ -386,7 +393,7 @@ impl<'a> Events<'a> {
         }
         self.expected.push(Expect::FlowEntry { first: false });
         if next != Kind::Key {
-            return self.node(Place::Flow, next);
+            return self.node(NodeContext::Flow, next);
         }
         self.scanner.skip();
         self.expected.extend([Expect::PairEnd, Expect::FlowValue { closer }, Expect::PairKey]);
@@ -401,10 +408,14 @@ impl<'a> Events<'a> {
         }
         self.expected.push(Expect::FlowKey { first: false });
         if next == Kind::Key {
-            self.node_after(Expect::FlowValue { closer }, Place::Flow, &[Kind::Colon, Kind::Comma, closer])
+            self.node_after(
+                Expect::FlowValue { closer },
+                NodeContext::Flow,
+                &[Kind::Colon, Kind::Comma, closer],
+            )
         } else {
             self.expected.push(Expect::Nothing);
-            self.node(Place::Flow, next)
+            self.node(NodeContext::Flow, next)
         }
     }
 }

@@ -4,7 +4,7 @@
 use std::borrow::Cow;
 use std::collections::BTreeMap;
 
-use super::error::{Error, Mark, Step};
+use super::error::{Error, Mark, Stage};
 use super::resolve::Scalar;
 use super::tree::{Node, Shape, Size, Tree};
 
@@ -61,7 +61,7 @@ impl<'a> Node<'a> {
 
     /// An error about this node.
     pub fn error(self, problem: impl Into<String>) -> Error {
-        Error::new(Step::Convert, Mark { line: self.line() - 1, column: 0 }, problem.into())
+        Error::new(Stage::Convert, Mark { line: self.line() - 1, column: 0 }, problem.into())
     }
 
     fn mismatch(self, expected: &str) -> Error {

@@ -3,7 +3,7 @@
 use std::borrow::Cow;
 use std::io::Read;
 
-use super::error::{Error, Mark, Step};
+use super::error::{Error, Mark, Stage};
 
 /// How much of a stream is read at a time.
 const CHUNK: usize = 64 << 10;
@@ -27,11 +27,15 @@ fn decode_utf16(bytes: &[u8], unit: fn([u8; 2]) -> u16) -> Result<String, Error>
     let mut text = String::with_capacity(pairs.len());
     for decoded in char::decode_utf16(pairs.iter().copied().map(unit)) {
         let Ok(character) = decoded else {
-            return Err(fault(0, text.as_bytes(), "invalid UTF-16 surrogate pair"));
+            return Err(error_after(0, text.as_bytes(), "invalid UTF-16 surrogate pair"));
         };
         text.push(character);
     }
-    if odd.is_empty() { Ok(text) } else { Err(fault(0, text.as_bytes(), "incomplete UTF-16 character")) }
+    if odd.is_empty() {
+        Ok(text)
+    } else {
+        Err(error_after(0, text.as_bytes(), "incomplete UTF-16 character"))
+    }
 }
 
 fn invalid_utf8(first_line: usize, bytes: &[u8], error: std::str::Utf8Error) -> Error {
@@ -41,14 +45,14 @@ fn invalid_utf8(first_line: usize, bytes: &[u8], error: std::str::Utf8Error) -> 
         (_, None) => "incomplete UTF-8 octet sequence",
         _ => "invalid trailing UTF-8 octet",
     };
-    fault(first_line, before, problem)
+    error_after(first_line, before, problem)
 }
 
 /// An error at the end of `before`, which starts on line `first_line`.
-fn fault(first_line: usize, before: &[u8], problem: impl Into<Cow<'static, str>>) -> Error {
+fn error_after(first_line: usize, before: &[u8], problem: impl Into<Cow<'static, str>>) -> Error {
     let line = first_line + memchr::memchr_iter(b'\n', before).count();
     let column = before.len() - memchr::memrchr(b'\n', before).map_or(0, |newline| newline + 1);
-    Error::new(Step::Read, Mark { line, column }, problem)
+    Error::new(Stage::Read, Mark { line, column }, problem)
 }
 
 /// Refuses the characters that YAML forbids, and tells whether anything but `\n` ends a line.
@@ -66,7 +70,7 @@ fn inspect(first_line: usize, text: &str) -> Result<bool, Error> {
                 [b'\r', ..] | [0xC2, 0x85, ..] | [0xE2, 0x80, 0xA8 | 0xA9, ..] => odd_breaks = true,
                 [b'\t' | b'\n', ..] => {}
                 [..b' ' | 0x7F, ..] | [0xC2, ..0xA0, ..] | [0xEF, 0xBF, 0xBE | 0xBF, ..] => {
-                    return Err(fault(first_line, &bytes[..at], "control characters are not allowed"));
+                    return Err(error_after(first_line, &bytes[..at], "control characters are not allowed"));
                 }
                 _ => {}
             }
@@ -106,7 +110,7 @@ impl<'a> Input<'a> {
         self.stream.is_some()
     }
 
-    /// Lets go of the first `consumed` bytes if that is worth the copy, and says whether it did.
+    /// Drops the first `consumed` bytes if that is worth the copy, and returns whether it did.
     pub(super) fn forget(&mut self, consumed: usize) -> bool {
         let worthwhile = self.has_more() && consumed >= CHUNK && consumed >= self.text.len() / 2;
         if worthwhile {
@@ -120,7 +124,7 @@ impl<'a> Input<'a> {
     pub(super) fn grow(&mut self, pending: usize) -> Result<(), Error> {
         let Some(Stream { reader, undecoded, lines, started }) = &mut self.stream else { return Ok(()) };
         if self.text.len() > MAX_WINDOW {
-            return Err(fault(
+            return Err(error_after(
                 *lines,
                 b"",
                 format!("a single value is larger than {} MiB", MAX_WINDOW >> 20),
@@ -128,7 +132,7 @@ impl<'a> Input<'a> {
         }
         let wanted = pending.max(CHUNK);
         let read = reader.take(wanted as u64).read_to_end(undecoded);
-        let ended = read.map_err(|error| fault(*lines, b"", format!("cannot read: {error}")))? < wanted;
+        let ended = read.map_err(|error| error_after(*lines, b"", format!("cannot read: {error}")))? < wanted;
         if !std::mem::replace(started, true) && undecoded.starts_with(b"\xEF\xBB\xBF") {
             undecoded.drain(..3);
         }

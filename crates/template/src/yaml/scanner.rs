@@ -7,7 +7,7 @@ use std::collections::VecDeque;
 
 use super::MAX_DEPTH;
 use super::cursor::{Cursor, Position};
-use super::error::{Error, Mark, Step};
+use super::error::{Error, Mark, Stage};
 use super::input::Input;
 use super::property::{self, Directive, Tag};
 use super::scalar::{self, Text};
@@ -63,7 +63,7 @@ pub(super) struct Scanner<'a> {
     input: Input<'a>,
     at: Position,
     tokens: VecDeque<(Kind, Mark)>,
-    /// The payloads of `tokens`, in the same order. Apart, the queue that is inserted into stays small.
+    /// The payloads of `tokens`, in the same order. Keeping them apart makes insertion into the token queue cheap.
     payloads: VecDeque<Payload>,
     taken: usize,
     /// The first column inside the innermost block collection, and those of the ones around it.
@@ -118,7 +118,7 @@ impl<'a> Scanner<'a> {
         self.payloads.pop_front()
     }
 
-    /// A scalar's content. A span holds until the next `peek`.
+    /// A scalar's content. A span is valid until the next `peek`.
     #[inline]
     pub(super) fn text<'s>(&'s self, text: &'s Text) -> &'s str {
         match text {
@@ -157,7 +157,7 @@ impl<'a> Scanner<'a> {
     fn rule_out(slot: &mut Option<Candidate>, now: Position) -> Result<(), Error> {
         match slot.take() {
             Some(Candidate { required: true, at, .. }) => {
-                Err(Error::new(Step::Scan { reached: now.line }, at.mark(), "could not find expected ':'"))
+                Err(Error::new(Stage::Scan { reached: now.line }, at.mark(), "could not find expected ':'"))
             }
             _ => Ok(()),
         }
@@ -364,7 +364,7 @@ impl<'a> Scanner<'a> {
     fn check_depth(&self) -> Result<(), Error> {
         if self.outer_margins.len() + self.outer_candidates.len() > MAX_DEPTH {
             let problem = format!("exceeded max depth of {MAX_DEPTH}");
-            return Err(Error::new(Step::Scan { reached: self.at.line }, self.at.mark(), problem));
+            return Err(Error::new(Stage::Scan { reached: self.at.line }, self.at.mark(), problem));
         }
         Ok(())
     }

@@ -1,6 +1,6 @@
 //! Cuts a file into documents at its `---` lines, without parsing, as Kubernetes' tools do.
 
-use super::error::{Error, Mark, Step};
+use super::error::{Error, Mark, Stage};
 
 /// Each document's text, with the number of lines before it. Only a comment may follow a `---`.
 pub fn documents(text: &str) -> Result<Vec<(usize, &str)>, Error> {
@@ -17,7 +17,7 @@ pub fn documents(text: &str) -> Result<Vec<(usize, &str)>, Error> {
         let rest = text[separator + 3..start].trim();
         if !rest.is_empty() && !rest.starts_with('#') {
             let problem = "only a comment may follow the document separator `---`";
-            return Err(Error::new(Step::Parse, Mark { line, column: 3 }, problem));
+            return Err(Error::new(Stage::Parse, Mark { line, column: 3 }, problem));
         }
         line += 1;
     }

@@ -47,7 +47,7 @@ fn a_merge_overrides_earlier_keys_and_its_first_source_wins() {
 }
 
 #[test]
-fn errors_name_the_line_of_the_fault() {
+fn errors_name_their_line() {
     let error = parse("a: 1\nb\n\nc: 2\n").unwrap_err();
     assert_eq!(error.to_string(), "line 2: could not find expected ':'");
     assert_eq!(

@@ -92,7 +92,7 @@ fn through_json(value: &Value) -> Result<Item, WriteError> {
     })
 }
 
-/// What is left of a string once its JSON has been read as YAML. For nearly all, the string itself.
+/// What a string becomes when its JSON is read as YAML. Nearly every string is unchanged.
 fn reread(text: &Str, is_key: bool) -> Result<Str, WriteError> {
     // JSON spells a byte in up to six characters, and YAML takes no key over 1,024.
     const SURELY_SHORT: usize = 1000 / 6;

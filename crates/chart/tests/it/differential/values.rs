@@ -66,12 +66,12 @@ fn dependency(rng: &mut Rng, name: &str, alias: Option<&str>) -> Value {
     entry
 }
 
-fn family(rng: &mut Rng, name: &str, level: usize) -> Files {
+fn chart_tree(rng: &mut Rng, name: &str, level: usize) -> Files {
     let mut dependencies = Vec::new();
     let mut subcharts = Vec::new();
     if let Some([first, second, alias]) = NAMES.get(level) {
         for &name in &[first, second][..rng.usize(..=2).max(1 - level)] {
-            subcharts.push((name, family(rng, name, level + 1)));
+            subcharts.push((name, chart_tree(rng, name, level + 1)));
             if rng.u8(..5) > 0 {
                 dependencies.push(dependency(rng, name, None));
             }
@@ -97,10 +97,10 @@ fn compare(dialect: Dialect, cases: &[Case]) {
 }
 
 #[test]
-fn the_values_of_a_family_of_charts_combine_as_in_helm() {
+fn the_values_of_a_chart_and_its_subcharts_combine_as_in_helm() {
     let case = |rng: &mut Rng| {
         let values_files = (0..rng.u8(..3)).map(|_| values(rng, 0).to_string()).collect();
-        Case { values_files, ..Case::new(family(rng, "app", 0)) }
+        Case { values_files, ..Case::new(chart_tree(rng, "app", 0)) }
     };
     for dialect in DIALECTS {
         compare(dialect, &generate(dialect, 40, case));

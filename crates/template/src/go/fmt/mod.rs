@@ -4,8 +4,8 @@ mod scalar;
 mod value;
 
 use super::{strings, unicode};
-use crate::error::Fault;
-use crate::exec::Host;
+use crate::error::UnlocatedError;
+use crate::exec::RenderState;
 use crate::{Str, Value};
 
 /// Go refuses a width or a precision above this.
@@ -14,7 +14,7 @@ const MAX_WIDTH: usize = 1_000_000;
 /// Appends formatted values to a buffer, within the render's limits.
 pub(crate) struct Printer<'a> {
     out: &'a mut Vec<u8>,
-    host: &'a Host<'a>,
+    state: &'a RenderState<'a>,
     spec: Spec,
 }
 
@@ -37,33 +37,33 @@ struct Spec {
 }
 
 /// A value as `%v` prints it.
-pub(crate) fn to_string(host: &Host<'_>, value: &Value) -> Result<Str, Fault> {
+pub(crate) fn to_string(state: &RenderState<'_>, value: &Value) -> Result<Str, UnlocatedError> {
     if let Value::String(string) = value {
         return Ok(string.clone());
     }
-    collect(host, |out| out.plain(value))
+    collect(state, |out| out.plain(value))
 }
 
 /// What `print` prints, as a string.
 pub(crate) fn collect(
-    host: &Host<'_>,
-    print: impl FnOnce(&mut Printer<'_>) -> Result<(), Fault>,
-) -> Result<Str, Fault> {
-    host.build(|out| print(&mut Printer::new(out, host)))
+    state: &RenderState<'_>,
+    print: impl FnOnce(&mut Printer<'_>) -> Result<(), UnlocatedError>,
+) -> Result<Str, UnlocatedError> {
+    state.build(|out| print(&mut Printer::new(out, state)))
 }
 
 impl<'a> Printer<'a> {
-    pub(crate) fn new(out: &'a mut Vec<u8>, host: &'a Host<'a>) -> Self {
-        Self { out, host, spec: Spec::default() }
+    pub(crate) fn new(out: &'a mut Vec<u8>, state: &'a RenderState<'a>) -> Self {
+        Self { out, state, spec: Spec::default() }
     }
 
     /// `%v`.
-    pub(crate) fn plain(&mut self, value: &Value) -> Result<(), Fault> {
+    pub(crate) fn plain(&mut self, value: &Value) -> Result<(), UnlocatedError> {
         self.operand(value, 'v')
     }
 
     /// `fmt.Sprint`, which separates two operands when neither is a string.
-    pub(crate) fn print(&mut self, values: &[Value]) -> Result<(), Fault> {
+    pub(crate) fn print(&mut self, values: &[Value]) -> Result<(), UnlocatedError> {
         for (index, value) in values.iter().enumerate() {
             if index > 0 && value.as_string().is_none() && values[index - 1].as_string().is_none() {
                 self.write(" ");
@@ -74,12 +74,15 @@ impl<'a> Printer<'a> {
     }
 
     /// `fmt.Sprintln`.
-    pub(crate) fn println(&mut self, values: &[Value]) -> Result<(), Fault> {
+    pub(crate) fn println(&mut self, values: &[Value]) -> Result<(), UnlocatedError> {
         self.spaced(values).map(|()| self.write("\n"))
     }
 
     /// Prints operands with a space between each two.
-    pub(crate) fn spaced<'v>(&mut self, values: impl IntoIterator<Item = &'v Value>) -> Result<(), Fault> {
+    pub(crate) fn spaced<'v>(
+        &mut self,
+        values: impl IntoIterator<Item = &'v Value>,
+    ) -> Result<(), UnlocatedError> {
         for (index, value) in values.into_iter().enumerate() {
             if index > 0 {
                 self.write(" ");
@@ -90,7 +93,7 @@ impl<'a> Printer<'a> {
     }
 
     /// `fmt.Sprintf`. Mistakes in the format are reported in the output, as Go does.
-    pub(crate) fn printf(&mut self, format: &[u8], operands: &[Value]) -> Result<(), Fault> {
+    pub(crate) fn printf(&mut self, format: &[u8], operands: &[Value]) -> Result<(), UnlocatedError> {
         let mut format = Format { rest: format, operands, next: 0, reordered: false, bad_index: false };
         loop {
             self.out.extend_from_slice(strings::take_while(&mut format.rest, |byte| byte != b'%'));
@@ -117,7 +120,7 @@ impl<'a> Printer<'a> {
         Ok(())
     }
 
-    fn directive(&mut self, verb: char, format: &mut Format<'_>) -> Result<(), Fault> {
+    fn directive(&mut self, verb: char, format: &mut Format<'_>) -> Result<(), UnlocatedError> {
         if verb == '%' {
             self.write("%");
         } else if format.bad_index {
@@ -220,7 +223,7 @@ impl<'a> Format<'a> {
     }
 }
 
-/// Reads digits. An absurdly long number swallows the rest of the text.
+/// Reads digits. As in Go, a number that is far too long consumes the rest of the text.
 fn take_number(text: &mut &[u8]) -> Option<usize> {
     let digits = strings::take_while(text, |byte| byte.is_ascii_digit());
     let add_digit = |total, digit: &u8| (total <= MAX_WIDTH).then(|| total * 10 + usize::from(digit - b'0'));

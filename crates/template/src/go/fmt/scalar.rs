@@ -140,7 +140,7 @@ impl Printer<'_> {
             'e' | 'E' => float::exponential(magnitude, precision.unwrap_or(6)),
             'f' | 'F' => float::fixed(magnitude, precision.unwrap_or(6)),
             'x' | 'X' => float::hexadecimal(magnitude, precision),
-            'v' if precision.is_none() && self.host.spells_out(number) => float::fixed(magnitude, 0),
+            'v' if precision.is_none() && self.state.prints_as_digits(number) => float::fixed(magnitude, 0),
             _ => float::general(magnitude, precision),
         };
         if sharp && verb != 'b' {

@@ -1,15 +1,15 @@
 //! Applies a verb to a value, and to each leaf of a container.
 
 use super::{Printer, Spec};
-use crate::error::Fault;
+use crate::error::UnlocatedError;
 use crate::value::Complex;
 use crate::{Kind, Object, Type, Value};
 
-type Outcome = Result<(), Fault>;
+type PrintResult = Result<(), UnlocatedError>;
 
 impl Printer<'_> {
     /// Prints a value that was passed directly.
-    pub(super) fn operand(&mut self, value: &Value, verb: char) -> Outcome {
+    pub(super) fn operand(&mut self, value: &Value, verb: char) -> PrintResult {
         match (value, verb) {
             (Value::Nil, 'v' | 'T') => self.pad(b"<nil>"),
             (_, 'T') => self.string(value.go_type().name.as_bytes(), 's'),
@@ -20,11 +20,11 @@ impl Printer<'_> {
             (_, 'p') => self.bad_verb(value, verb)?,
             _ => self.value(value, verb, true)?,
         }
-        self.host.budget.check_text(self.out.len())
+        self.state.budget.check_text(self.out.len())
     }
 
     /// Prints as an action does: by any `String` method, and otherwise what a pointer points to.
-    pub(crate) fn dereferenced(&mut self, value: &Value) -> Outcome {
+    pub(crate) fn dereferenced(&mut self, value: &Value) -> PrintResult {
         match value {
             Value::Object(object) if object.underlying().is_none() => {
                 let Some(text) = value.stringer() else { return self.fields(&**object, 'v') };
@@ -35,7 +35,7 @@ impl Printer<'_> {
         }
     }
 
-    fn value(&mut self, value: &Value, verb: char, outermost: bool) -> Outcome {
+    fn value(&mut self, value: &Value, verb: char, outermost: bool) -> PrintResult {
         let textual = matches!(verb, 'v' | 's' | 'q' | 'x' | 'X');
         if textual
             && !(self.spec.go_syntax || self.spec.complaining || value.go_type().by_pointer)
@@ -88,8 +88,8 @@ impl Printer<'_> {
     }
 
     /// `[104 105]`. Real charts print their whole dot by accident, and with it megabytes of `.Files`.
-    fn plain_bytes(&mut self, bytes: &[u8]) -> Outcome {
-        self.host.budget.check_text(self.out.len() + 2 * bytes.len())?;
+    fn plain_bytes(&mut self, bytes: &[u8]) -> PrintResult {
+        self.state.budget.check_text(self.out.len() + 2 * bytes.len())?;
         self.write("[");
         for (index, &byte) in bytes.iter().enumerate() {
             let text = [b' ', b'0' + byte / 100, b'0' + byte / 10 % 10, b'0' + byte % 10];
@@ -100,7 +100,7 @@ impl Printer<'_> {
         Ok(())
     }
 
-    fn complex(&mut self, value: &Value, Complex(real, imaginary): Complex, verb: char) -> Outcome {
+    fn complex(&mut self, value: &Value, Complex(real, imaginary): Complex, verb: char) -> PrintResult {
         if !is_float_verb(verb) {
             return self.bad_verb(value, verb);
         }
@@ -113,7 +113,7 @@ impl Printer<'_> {
         Ok(())
     }
 
-    fn object(&mut self, object: &dyn Object, verb: char, outermost: bool) -> Outcome {
+    fn object(&mut self, object: &dyn Object, verb: char, outermost: bool) -> PrintResult {
         if object.go_type().kind == Kind::Pointer {
             match object.underlying() {
                 Some(_) => self.pad(b"<nil>"),
@@ -128,7 +128,7 @@ impl Printer<'_> {
         self.fields(object, verb)
     }
 
-    fn fields(&mut self, object: &dyn Object, verb: char) -> Outcome {
+    fn fields(&mut self, object: &dyn Object, verb: char) -> PrintResult {
         if self.spec.go_syntax {
             self.write(object.go_type().name.trim_start_matches('*'));
         }
@@ -145,8 +145,8 @@ impl Printer<'_> {
         &mut self,
         type_name: &str,
         items: impl Iterator<Item = T>,
-        print: impl Fn(&mut Self, T) -> Outcome,
-    ) -> Outcome {
+        print: impl Fn(&mut Self, T) -> PrintResult,
+    ) -> PrintResult {
         if self.spec.go_syntax {
             self.write(type_name);
         }
@@ -157,9 +157,9 @@ impl Printer<'_> {
         &mut self,
         [open, close]: [&str; 2],
         items: impl Iterator<Item = T>,
-        print: impl Fn(&mut Self, T) -> Outcome,
-    ) -> Outcome {
-        let budget = &self.host.budget;
+        print: impl Fn(&mut Self, T) -> PrintResult,
+    ) -> PrintResult {
+        let budget = &self.state.budget;
         budget.descend(|| {
             self.write(open);
             for (index, item) in items.enumerate() {
@@ -180,12 +180,12 @@ impl Printer<'_> {
         self.write("(nil)");
     }
 
-    /// Go prints where its heap happens to hold the value. Ours is none of a template's business.
+    /// Go would print the value's address. A template must not learn addresses in this process.
     fn address(&mut self) {
         self.pad(b"0xc000000000");
     }
 
-    fn bad_verb(&mut self, value: &Value, verb: char) -> Outcome {
+    fn bad_verb(&mut self, value: &Value, verb: char) -> PrintResult {
         self.write(&format!("%!{verb}("));
         self.spec.complaining = true;
         self.with_type(value)?;
@@ -195,7 +195,7 @@ impl Printer<'_> {
     }
 
     /// `type=value`.
-    pub(super) fn with_type(&mut self, value: &Value) -> Outcome {
+    pub(super) fn with_type(&mut self, value: &Value) -> PrintResult {
         self.write(value.go_type().name);
         if value.is_nil() {
             return Ok(());

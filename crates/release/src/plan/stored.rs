@@ -1,5 +1,5 @@
-//! A render that is held in a Secret beside the release's resource: a plan that waits for approval, or a failed
-//! install that has been removed and waits for its next attempt.
+//! A render that is stored in a Secret beside the release's resource. It is either a plan that awaits approval, or a
+//! failed install that has been removed and waits for its next attempt.
 
 use base64::Engine;
 use base64::prelude::BASE64_STANDARD;
@@ -18,27 +18,28 @@ use crate::{Changes, Owner};
 
 #[derive(Serialize, Deserialize)]
 pub(crate) struct Held {
-    /// It salts the plan's digest too, so that no approval fits a second plan.
+    /// The salt also goes into the plan's digest, so that an approval never matches a second plan.
     pub(crate) salt: String,
     /// The salted digest of the inputs.
     pub(crate) inputs: String,
+    #[serde(rename = "draft")]
     pub(crate) draft: Draft,
     pub(crate) fingerprint: String,
 }
 
-/// Covers what is shown as well as what would be written.
+/// The digest covers the text that is shown as well as what would be written.
 fn digest(gzip: &[u8], text: &[u8]) -> String {
     Digest::new(&sha256(gzip)).text(&sha256(text)).short(24)
 }
 
-/// The draft and the text in a plan's Secret, if they have this digest.
+/// The compressed render and the text in a plan's Secret, if they have this digest.
 async fn open(
-    actor: &Client,
+    client: &Client,
     secret: &Value,
     expected: &str,
 ) -> Result<Option<(Vec<u8>, Vec<u8>)>, ApiError> {
     let gzip = match secret.annotation(chunks::SET) {
-        Some(set) => chunks::read(actor, secret.namespace(), set).await?,
+        Some(set) => chunks::read(client, secret.namespace(), set).await?,
         None => codec::secret_bytes(secret, "draft").unwrap_or_default(),
     };
     let text = codec::secret_bytes(secret, "plan").unwrap_or_default();
@@ -47,9 +48,9 @@ async fn open(
 }
 
 impl Changes {
-    /// What the Secret of a held plan shows, unless it has been rewritten since it had this digest.
-    pub async fn held_in(actor: &Client, secret: &Value, digest: &str) -> Result<Option<Self>, ApiError> {
-        let Some((_, text)) = open(actor, secret, digest).await? else { return Ok(None) };
+    /// The changes that a stored plan shows, unless its Secret has been rewritten since it had this digest.
+    pub async fn held_in(client: &Client, secret: &Value, digest: &str) -> Result<Option<Self>, ApiError> {
+        let Some((_, text)) = open(client, secret, digest).await? else { return Ok(None) };
         Ok(Some(blocking(move || Self::parse(&String::from_utf8_lossy(&text))).await))
     }
 }
@@ -63,13 +64,13 @@ impl ReleaseContext {
     }
 
     /// Stores a plan in place of any other, and returns its digest.
-    pub(crate) async fn hold_plan(&self, held: Held, text: &str) -> Result<String, ReconcileError> {
+    pub(crate) async fn hold_plan(&self, stored: Held, text: &str) -> Result<String, ReconcileError> {
         self.drop_plan().await?;
         let address = self.plan_address();
         let Owner { address: owner, uid } = &self.owner;
         let shown = text.to_owned();
         let (gzip, plan_digest) = blocking(move || {
-            let gzip = codec::compress(&held);
+            let gzip = codec::compress(&stored);
             let plan_digest = digest(&gzip, shown.as_bytes());
             (gzip, plan_digest)
         })
@@ -93,7 +94,7 @@ impl ReleaseContext {
         Ok(plan_digest)
     }
 
-    /// The held plan, unless it is missing or no longer has this digest.
+    /// The stored plan, unless it is missing or no longer has this digest.
     pub(crate) async fn held_plan(&self, expected: &str) -> Result<Option<Held>, ReconcileError> {
         let address = self.plan_address();
         let Some(secret) = self.home.get(&address).await.map_err(about(&address))? else { return Ok(None) };
@@ -108,11 +109,13 @@ impl ReleaseContext {
         let Some(secret) = self.home.get(&address).await.map_err(about(&address))? else { return Ok(()) };
         let set = secret.annotation(chunks::SET).unwrap_or_default();
         let chunks = chunks::list(&self.home, &address.namespace, set).await.map_err(about(&address))?;
-        // The annotation could have been pointed at the chunks of a record.
-        let is_its = |chunk: &&_| {
-            Object::items(*chunk, "/metadata/ownerReferences").iter().any(|it| it["uid"] == self.owner.uid)
+        // Someone could have pointed the annotation at the chunks of a release Secret, so their owner is checked.
+        let is_owned = |chunk: &&_| {
+            Object::items(*chunk, "/metadata/ownerReferences")
+                .iter()
+                .any(|owner| owner["uid"] == self.owner.uid)
         };
-        for object in chunks.iter().filter(is_its).chain([&secret]) {
+        for object in chunks.iter().filter(is_owned).chain([&secret]) {
             let address = address.resource.at(&address.namespace, object.name());
             self.home.delete(&address, object, Propagation::Background).await.map_err(about(&address))?;
         }

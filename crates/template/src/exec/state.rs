@@ -1,4 +1,4 @@
-//! What a render is given, and what its functions share.
+//! The options of a render, and the state that its functions share.
 
 use std::cell::{Cell, RefCell};
 use std::rc::Rc;
@@ -7,13 +7,13 @@ use foldhash::HashMap;
 
 use super::exponents::{Exponents, prints_with_exponent};
 use super::paths::Paths;
-use crate::error::Fault;
+use crate::error::UnlocatedError;
 use crate::limits::Budget;
 use crate::regex::Regex;
-use crate::value::Cycles;
+use crate::value::CycleBreaker;
 use crate::{Dialect, Limits, Map, Str, Value};
 
-/// Answers a template's `lookup`, its only way to anything outside the render.
+/// Answers `lookup`, the only function through which a template can read anything outside the render.
 pub trait Lookup {
     /// The named object or, for an empty name, the list of them. `None` stands for not found.
     ///
@@ -41,11 +41,11 @@ pub struct Options<'a> {
 }
 
 /// The state of one render that its functions may use.
-pub(crate) struct Host<'a> {
+pub(crate) struct RenderState<'a> {
     pub(crate) dialect: Dialect,
     pub(crate) lookup: Option<&'a dyn Lookup>,
     pub(crate) budget: Budget,
-    pub(crate) cycles: Cycles,
+    pub(crate) cycles: CycleBreaker,
     pub(crate) regexes: RefCell<HashMap<Str, Rc<Regex>>>,
     pub(super) paths: Paths,
     pub(super) exponents: Exponents,
@@ -53,13 +53,13 @@ pub(crate) struct Host<'a> {
     scratch: Cell<Vec<u8>>,
 }
 
-impl<'a> Host<'a> {
+impl<'a> RenderState<'a> {
     pub(crate) fn new(Options { dialect, limits, lookup, plain_numbers }: Options<'a>) -> Self {
         Self {
             dialect,
             lookup,
             budget: Budget::new(limits),
-            cycles: Cycles::default(),
+            cycles: CycleBreaker::default(),
             regexes: RefCell::default(),
             paths: Paths::default(),
             exponents: Exponents::default(),
@@ -68,9 +68,12 @@ impl<'a> Host<'a> {
         }
     }
 
-    /// Makes a string in a buffer that is used again and again.
+    /// Builds a string in a reused buffer.
     #[inline]
-    pub(crate) fn build(&self, write: impl FnOnce(&mut Vec<u8>) -> Result<(), Fault>) -> Result<Str, Fault> {
+    pub(crate) fn build(
+        &self,
+        write: impl FnOnce(&mut Vec<u8>) -> Result<(), UnlocatedError>,
+    ) -> Result<Str, UnlocatedError> {
         let mut buffer = self.scratch.take();
         buffer.clear();
         let text = write(&mut buffer).map(|()| buffer.as_slice().into());
@@ -91,9 +94,9 @@ impl<'a> Host<'a> {
         }
     }
 
-    /// Whether `%v` should print this float as plain digits instead of with an exponent. If it is whole and
-    /// is not to be, it is noted for a warning.
-    pub(crate) fn spells_out(&self, number: f64) -> bool {
+    /// Whether `%v` should print this float as plain digits instead of with an exponent. A whole number that is printed
+    /// with an exponent is recorded for a warning.
+    pub(crate) fn prints_as_digits(&self, number: f64) -> bool {
         let surprising = prints_with_exponent(number);
         if surprising && !self.plain_numbers {
             self.exponents.printed(number);

@@ -1,7 +1,8 @@
-//! The charts that take part in one render: aliases applied, disabled subcharts dropped, values imported.
+//! The charts that take part in one render, after aliases are applied, disabled subcharts are dropped and values are
+//! imported.
 //!
-//! Helm works this out on a graph whose copies share some of their parts, and the sharing shows: in the
-//! paths of templates, and when one subchart comes under two aliases. So the parts here are shared alike.
+//! Helm computes this on a graph whose copies share some of their parts. That sharing is visible in the paths of
+//! templates, and when one subchart is used under two aliases, so the same parts are shared here.
 
 use std::cell::RefCell;
 use std::rc::Rc;
@@ -17,56 +18,56 @@ const BYTES_PER_STEP: usize = 32;
 /// Helm copies a chart, and its children, each time that it is listed. This many copies count as one subchart.
 const COPIES_PER_SUBCHART: usize = 4;
 
-/// A chart in one of its places. The same chart can have several, under different names.
+/// One use of a chart in the tree. The same chart can be used several times, under different aliases.
 #[derive(Clone)]
-pub(crate) struct Member<'a> {
+pub(crate) struct ChartNode<'a> {
     pub chart: &'a Chart,
     pub name: &'a str,
     /// The chart's own `values.yaml`.
     pub own_defaults: Map,
-    /// Those, with what it takes from its subcharts.
+    /// The chart's own defaults, together with the values that it takes from its subcharts.
     pub defaults: Map,
-    pub children: Vec<Id>,
-    parent: Option<Id>,
+    pub children: Vec<ChartId>,
+    parent: Option<ChartId>,
     requirements: Shared<Option<Vec<Shared<Requirement<'a>>>>>,
 }
 
-/// An entry of `dependencies`, and what has become of it.
+/// An entry of `dependencies`, and its state while the tree is resolved.
 #[derive(Clone)]
 struct Requirement<'a> {
     declared: &'a Dependency,
     name: &'a str,
     enabled: bool,
-    /// Helm rewrites `import-values` as it applies them, in a form that a second visit discards.
+    /// Helm rewrites `import-values` as it applies them, into a form that it ignores when it visits the entry again.
     visits: usize,
 }
 
 type Shared<T> = Rc<RefCell<T>>;
 
 #[derive(Clone, Copy, PartialEq, Eq)]
-pub(crate) struct Id(usize);
+pub(crate) struct ChartId(usize);
 
-pub(crate) struct Family<'a> {
-    members: Vec<Member<'a>>,
+pub(crate) struct ChartTree<'a> {
+    nodes: Vec<ChartNode<'a>>,
     dialect: Dialect,
 }
 
-impl<'a> Family<'a> {
-    pub(crate) const ROOT: Id = Id(0);
+impl<'a> ChartTree<'a> {
+    pub(crate) const ROOT: ChartId = ChartId(0);
 
     pub(crate) fn resolve(chart: &'a Chart, user: &Map, merger: &mut Merger) -> Result<Self, Error> {
         check_present(chart)?;
-        let mut family = Self { members: Vec::new(), dialect: merger.dialect };
-        family.add_chart(chart, None)?;
-        family.select(Self::ROOT, user, "", merger)?;
-        for id in family.walk()?.into_iter().rev() {
-            family.import(id, merger)?;
+        let mut charts = Self { nodes: Vec::new(), dialect: merger.dialect };
+        charts.add_chart(chart, None)?;
+        charts.select(Self::ROOT, user, "", merger)?;
+        for id in charts.walk()?.into_iter().rev() {
+            charts.import(id, merger)?;
         }
-        Ok(family)
+        Ok(charts)
     }
 
-    /// The members in use, each before its children.
-    pub(crate) fn walk(&self) -> Result<Vec<Id>, Error> {
+    /// The charts in use, each before its subcharts.
+    pub(crate) fn walk(&self) -> Result<Vec<ChartId>, Error> {
         let mut found = Vec::new();
         let mut pending = vec![Self::ROOT];
         while let Some(id) = pending.pop() {
@@ -77,29 +78,29 @@ impl<'a> Family<'a> {
         Ok(found)
     }
 
-    /// What the names of a member's files start with, such as `shop/charts/db`.
-    pub(crate) fn path(&self, id: Id) -> String {
-        let Member { name, parent, .. } = self[id];
+    /// The prefix of the names of a chart's files, such as `shop/charts/db`.
+    pub(crate) fn path(&self, id: ChartId) -> String {
+        let ChartNode { name, parent, .. } = self[id];
         parent.map_or_else(|| name.to_owned(), |parent| format!("{}/charts/{name}", self.path(parent)))
     }
 
-    /// The member's `dependencies` as templates see them.
-    pub(crate) fn dependencies(&self, id: Id) -> Vec<Dependency> {
+    /// A chart's `dependencies` as templates see them.
+    pub(crate) fn dependencies(&self, id: ChartId) -> Vec<Dependency> {
         let requirements = self.requirements(id).unwrap_or_default();
         requirements.iter().map(|requirement| requirement.borrow().as_seen()).collect()
     }
 
-    fn requirements(&self, id: Id) -> Option<Vec<Shared<Requirement<'a>>>> {
+    fn requirements(&self, id: ChartId) -> Option<Vec<Shared<Requirement<'a>>>> {
         self[id].requirements.borrow().clone()
     }
 
-    fn add(&mut self, member: Member<'a>) -> Result<Id, Error> {
-        self.members.push(member);
-        check_count(self.members.len() / COPIES_PER_SUBCHART)?;
-        Ok(Id(self.members.len() - 1))
+    fn add(&mut self, node: ChartNode<'a>) -> Result<ChartId, Error> {
+        self.nodes.push(node);
+        check_count(self.nodes.len() / COPIES_PER_SUBCHART)?;
+        Ok(ChartId(self.nodes.len() - 1))
     }
 
-    fn add_chart(&mut self, chart: &'a Chart, parent: Option<Id>) -> Result<Id, Error> {
+    fn add_chart(&mut self, chart: &'a Chart, parent: Option<ChartId>) -> Result<ChartId, Error> {
         let name = &chart.metadata.name;
         let defaults =
             chart.defaults.read(self.dialect).map_err(|error| error.within("values.yaml").within(name))?;
@@ -109,7 +110,7 @@ impl<'a> Family<'a> {
         let requirements =
             share(chart.metadata.dependencies.as_ref().map(|list| list.iter().map(require).collect()));
         let own_defaults = defaults.clone();
-        let id = self.add(Member {
+        let id = self.add(ChartNode {
             chart,
             name,
             own_defaults,
@@ -119,47 +120,50 @@ impl<'a> Family<'a> {
             requirements,
         })?;
         let children = chart.subcharts.iter().map(|subchart| self.add_chart(subchart, Some(id)));
-        self.members[id.0].children = children.collect::<Result<_, _>>()?;
+        self.nodes[id.0].children = children.collect::<Result<_, _>>()?;
         Ok(id)
     }
 
-    /// Copies a listed subchart under the name that it is to go by. Helm 4 copies one level more than Helm 3.
-    fn add_copy(&mut self, original: Id, name: &'a str) -> Result<Id, Error> {
+    /// Copies a listed subchart under its alias. Helm 4 copies one level more than Helm 3.
+    fn add_copy(&mut self, original: ChartId, name: &'a str) -> Result<ChartId, Error> {
         let mut requirements = self.requirements(original);
         let mut children = self[original].children.clone();
-        let id = self.add(Member { name, ..self[original].clone() })?;
+        let id = self.add(ChartNode { name, ..self[original].clone() })?;
         if self.dialect == Dialect::Helm4 {
             for requirement in requirements.iter_mut().flatten() {
                 let copy = requirement.borrow().clone();
                 *requirement = share(copy);
             }
             for child in &mut children {
-                *child = self.add(Member { parent: Some(id), ..self[*child].clone() })?;
+                *child = self.add(ChartNode { parent: Some(id), ..self[*child].clone() })?;
             }
         }
-        self.members[id.0].requirements = share(requirements);
-        self.members[id.0].children = children;
+        self.nodes[id.0].requirements = share(requirements);
+        self.nodes[id.0].children = children;
         Ok(id)
     }
 
-    fn adopt(&mut self, parent: Id, children: Vec<Id>) {
+    fn adopt(&mut self, parent: ChartId, children: Vec<ChartId>) {
         for child in &children {
-            self.members[child.0].parent = Some(parent);
+            self.nodes[child.0].parent = Some(parent);
         }
-        self.members[parent.0].children = children;
+        self.nodes[parent.0].children = children;
     }
 
-    /// Applies aliases, tags and conditions. `values` are those of the top chart, and `prefix` leads to this one's.
-    fn select(&mut self, id: Id, values: &Map, prefix: &str, merger: &mut Merger) -> Result<(), Error> {
+    /// Applies aliases, tags and conditions. `values` are those of the root chart, and `prefix` is the path to this
+    /// chart's values.
+    fn select(&mut self, id: ChartId, values: &Map, prefix: &str, merger: &mut Merger) -> Result<(), Error> {
         let Some(mut requirements) = self.requirements(id) else { return Ok(()) };
         let present = self[id].children.clone();
         merger.spend(requirements.len() * (present.len() + 1))?;
         // Each condition, tag and import is looked up under the prefix.
         merger.spend(self[id].chart.metadata_weight / BYTES_PER_STEP)?;
-        let conditions: usize = requirements.iter().map(|it| it.borrow().declared.condition.len()).sum();
+        let conditions: usize =
+            requirements.iter().map(|entry| entry.borrow().declared.condition.len()).sum();
         merger.spend(conditions * (1 + prefix.len() / BYTES_PER_STEP))?;
-        let is_listed = |child: Id| requirements.iter().any(|wanted| wanted.borrow().is_met_by(&self[child]));
-        let mut children: Vec<Id> = present.iter().copied().filter(|&child| !is_listed(child)).collect();
+        let is_listed =
+            |child: ChartId| requirements.iter().any(|wanted| wanted.borrow().is_met_by(&self[child]));
+        let mut children: Vec<ChartId> = present.iter().copied().filter(|&child| !is_listed(child)).collect();
         for requirement in &requirements {
             let mut requirement = requirement.borrow_mut();
             let found = present.iter().find(|&&child| requirement.is_met_by(&self[child]));
@@ -188,8 +192,8 @@ impl<'a> Family<'a> {
         Ok(())
     }
 
-    /// Folds the defaults of the subcharts into a member's own, and applies `import-values`.
-    fn import(&mut self, id: Id, merger: &mut Merger) -> Result<(), Error> {
+    /// Merges the defaults of the subcharts into a chart's own, and applies `import-values`.
+    fn import(&mut self, id: ChartId, merger: &mut Merger) -> Result<(), Error> {
         let Some(requirements) = self.requirements(id) else { return Ok(()) };
         let mut defaults = Map::new();
         let imported = Map::new();
@@ -211,22 +215,22 @@ impl<'a> Family<'a> {
             defaults = merger.copy(&defaults)?;
             merger.import(&defaults, ".", imported)?;
         }
-        self.members[id.0].defaults = defaults;
+        self.nodes[id.0].defaults = defaults;
         Ok(())
     }
 }
 
-impl<'a> std::ops::Index<Id> for Family<'a> {
-    type Output = Member<'a>;
+impl<'a> std::ops::Index<ChartId> for ChartTree<'a> {
+    type Output = ChartNode<'a>;
 
-    fn index(&self, id: Id) -> &Member<'a> {
-        &self.members[id.0]
+    fn index(&self, id: ChartId) -> &ChartNode<'a> {
+        &self.nodes[id.0]
     }
 }
 
 impl Requirement<'_> {
-    fn is_met_by(&self, member: &Member) -> bool {
-        member.name == self.name && is_in_range(&member.chart.metadata.version, &self.declared.version)
+    fn is_met_by(&self, node: &ChartNode) -> bool {
+        node.name == self.name && is_in_range(&node.chart.metadata.version, &self.declared.version)
     }
 
     /// Each import's path in the subchart, and its path in the parent.
@@ -257,7 +261,7 @@ pub(crate) fn is_in_range(version: &str, range: &str) -> bool {
     matches!((Version::parse(version), Constraints::parse(range)), (Ok(version), Ok(range)) if range.matches(&version))
 }
 
-/// The first condition that holds a boolean decides. Failing that the tags do, of which one true is enough.
+/// The first condition that is set to a boolean decides. Otherwise the tags decide, and one true tag is enough.
 fn is_enabled(dependency: &Dependency, values: &Map, prefix: &str, merger: &mut Merger) -> bool {
     let mut switch = |path: &str, value: Option<Value>| {
         let value = value.filter(|value| !value.is_nil())?;
@@ -288,7 +292,7 @@ fn is_enabled(dependency: &Dependency, values: &Map, prefix: &str, merger: &mut 
         .unwrap_or(true)
 }
 
-/// Helm checks only the top chart, and only by name.
+/// Checks that the dependencies are present. Helm checks only those of the root chart, and only by name.
 fn check_present(chart: &Chart) -> Result<(), Error> {
     let present: std::collections::HashSet<_> =
         chart.subcharts.iter().map(|chart| &chart.metadata.name).collect();

@@ -1,4 +1,4 @@
-//! Checks that a schema is well formed for its draft, and notes the parts that references can name.
+//! Checks that a schema is well formed for its draft, and indexes the parts that references can name.
 
 use std::collections::{HashMap, HashSet};
 use std::sync::Arc;
@@ -11,7 +11,7 @@ use super::{Pattern, Type, canonical, format};
 use crate::limits;
 use crate::values::ValuePath;
 
-/// Where Helm takes the file to be, which relative references start from.
+/// The URL that Helm gives the file. Relative references are resolved against it.
 const LOCATION: &str = "file:///values.schema.json";
 
 /// The whole file, or a part of it with an `$id` of its own.
@@ -23,7 +23,7 @@ pub(super) struct Resource {
     pub dynamic_anchors: Vec<(String, Value)>,
 }
 
-pub(super) struct Survey<'a> {
+pub(super) struct SchemaIndex<'a> {
     pub resources: Vec<Resource>,
     pub by_url: HashMap<String, usize>,
     /// The resource that each schema is in.
@@ -33,20 +33,26 @@ pub(super) struct Survey<'a> {
     path: ValuePath,
 }
 
-/// Tells one mapping in the file from another.
+/// Identifies one mapping in the file.
 pub(super) type Identity = usize;
 
 pub(super) fn identity(schema: &Map) -> Identity {
     std::ptr::from_ref(&*schema.entries()).addr()
 }
 
-impl<'a> Survey<'a> {
+impl<'a> SchemaIndex<'a> {
     pub(super) fn new(pattern_budget: &'a Budget) -> Self {
-        let (resources, by_url, homes, patterns, path) = Default::default();
-        Self { resources, by_url, homes, patterns, pattern_budget, path }
+        Self {
+            resources: Vec::new(),
+            by_url: HashMap::new(),
+            homes: HashMap::new(),
+            patterns: HashMap::new(),
+            pattern_budget,
+            path: ValuePath::default(),
+        }
     }
 
-    /// Looks over a schema within the resource `home`, or over the whole file.
+    /// Checks and indexes a schema within the resource `home`, or the whole file if there is no `home`.
     pub(super) fn schema(&mut self, schema: &Value, home: Option<usize>) -> Result<(), String> {
         let Value::Map(keywords) = schema else {
             let allows_booleans = home.is_none_or(|home| self.resources[home].draft > Draft::Four);
@@ -113,7 +119,7 @@ impl<'a> Survey<'a> {
                 self.expect(is_type(value) || is_set(value, 1, is_type), "a type or a list of types")
             }
             (Form::Reference, _) => self.expect(is_reference(), "a URI"),
-            (Form::Id, _) => {
+            (Form::ChartId, _) => {
                 let has_fragment =
                     text.and_then(|id| id.split_once('#')).is_some_and(|(_, rest)| !rest.is_empty());
                 self.expect(is_reference() && !has_fragment, "a URI without a fragment")
@@ -122,7 +128,7 @@ impl<'a> Survey<'a> {
         }
     }
 
-    /// Compiles a pattern, once however often it is used.
+    /// Compiles a pattern. A pattern that is used several times is compiled only once.
     pub(super) fn pattern(&mut self, source: &Str) -> Result<Pattern, String> {
         if !self.patterns.contains_key(source) {
             let regex = Regex::new_within(&source.to_string_lossy(), self.pattern_budget)
@@ -136,7 +142,7 @@ impl<'a> Survey<'a> {
         if holds { Ok(()) } else { Err(format!("{} must be {wanted}", self.path)) }
     }
 
-    /// Notes the names that a schema gives itself, and says which resource it is in.
+    /// Records the ids and anchors that a schema declares, and returns the resource that the schema is in.
     fn name(&mut self, keywords: &Map, outer: Option<usize>) -> Result<usize, String> {
         let text = |keyword: &str| keywords.get(keyword)?.as_str().map(str::to_owned);
         let id = |draft| {
@@ -167,8 +173,13 @@ impl<'a> Survey<'a> {
                     return Err(format!("two schemas have the id {id:?}"));
                 }
                 self.by_url.entry(LOCATION.to_owned()).or_insert(home);
-                let (anchors, dynamic_anchors) = Default::default();
-                self.resources.push(Resource { url, draft, top: top.clone(), anchors, dynamic_anchors });
+                self.resources.push(Resource {
+                    url,
+                    draft,
+                    top: top.clone(),
+                    anchors: HashMap::new(),
+                    dynamic_anchors: Vec::new(),
+                });
                 home
             }
         };
