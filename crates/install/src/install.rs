@@ -20,8 +20,8 @@ use windlass_cluster::{
     Apply, Client, Cluster, Leadership, LeaseOutcome, LeaseSettings, Object, Resource, Severity, Wake,
 };
 use windlass_release::{
-    Content, Engine, Goal, Inputs, Outcome, Owner, Policy, ReconcileContext, ReleaseName, Request, Requests,
-    Secrets, Writer,
+    Content, Engine, ErrorClass, Goal, Inputs, Outcome, Owner, Policy, ReconcileContext, ReleaseName,
+    Request, Requests, Secrets, Writer,
 };
 
 use crate::installation::INSTALLER;
@@ -140,7 +140,7 @@ impl Installer<'_> {
     fn result(&self, outcome: &Outcome) -> Option<Result<u32, Error>> {
         let state = &self.last_saved.lock().state;
         let has_failed = outcome.severity == Severity::Warning
-            && (outcome.reason != Reason::ApiUnavailable || state.failure.is_some());
+            && (outcome.error() != Some(ErrorClass::Unavailable) || state.failure.is_some());
         if has_failed {
             return Some(Err(Error::Failed(outcome.message.clone())));
         }

@@ -12,7 +12,7 @@ use crate::objects::concede::{Purpose, is_in_effect};
 use crate::objects::crd_version::{copy_writer, downgrade_warning, dropped_stored_versions};
 use crate::objects::ownership::Ownership;
 use crate::objects::{Key, Kinds, ReleaseContext, Target, about, defined_by, diff};
-use crate::together;
+use crate::{Classify, ErrorClass, together};
 
 enum CrdAction {
     Apply(Box<Target>, Box<Entry>),
@@ -57,8 +57,8 @@ impl ReleaseContext {
         let versions: Vec<_> = defined_by(&target.body).collect();
         let is_installed = !versions.is_empty() && versions.iter().all(|version| kinds.is_served(version));
         // A tenant may use a chart whose CRDs an administrator has installed.
-        let unless_installed = |error: ReconcileError| match error.reason {
-            Reason::Forbidden if is_installed => {
+        let unless_installed = |error: ReconcileError| match error.class() {
+            ErrorClass::Forbidden if is_installed => {
                 Ok(CrdAction::Warn(format!("{error}, so it is left as it is")))
             }
             _ => Err(error),

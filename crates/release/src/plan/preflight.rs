@@ -5,8 +5,8 @@ use std::sync::Arc;
 
 use parking_lot::Mutex;
 use serde_json::Value;
+use windlass_api::ReconcileError;
 use windlass_api::release::{CrdPolicy, Retained};
-use windlass_api::{Reason, ReconcileError};
 use windlass_bundle::HookEvent;
 use windlass_bundle::step::STEP;
 use windlass_cluster::{Address, ApiError, Object};
@@ -22,7 +22,8 @@ use crate::objects::{
     immutable_fields, is_crd, is_held_by_old_manager, is_job, names_retired_version,
 };
 use crate::outcome::some_of;
-use crate::{Secrets, together};
+use crate::record::Record;
+use crate::{Classify, ErrorClass, Secrets, together};
 
 /// The objects of the revision that is deployed.
 #[derive(Default)]
@@ -55,6 +56,37 @@ struct PendingObjects<'a> {
     warnings: Mutex<&'a mut Vec<String>>,
 }
 
+/// What a plan needs to know about a revision's hooks.
+struct HookPlan {
+    /// The hooks that would run, in order.
+    descriptions: Vec<String>,
+    /// The CRDs among those hooks.
+    crds: Vec<Target>,
+    /// The objects of all hooks, whatever their events.
+    keys: BTreeSet<Key>,
+}
+
+impl HookPlan {
+    fn of(
+        context: &ReleaseContext,
+        record: &Record,
+        manifest: &Manifest,
+        events: &[HookEvent],
+    ) -> Result<Self, ReconcileError> {
+        let mut descriptions = Vec::new();
+        let mut crds = Vec::new();
+        for event in events {
+            for step in context.hook_steps(record, *event, "", &manifest.kinds)? {
+                descriptions.push(format!("{event} hook {}", step.target.address));
+                if is_crd(&step.target.body) {
+                    crds.push(step.target);
+                }
+            }
+        }
+        Ok(Self { descriptions, crds, keys: context.hook_keys(record, &manifest.kinds)? })
+    }
+}
+
 impl Preflight<'_> {
     pub(crate) async fn plan(&self, draft: &Draft, secrets: &mut Secrets) -> Result<Plan, ReconcileError> {
         let context = self.site;
@@ -66,31 +98,33 @@ impl Preflight<'_> {
         let mut manifest = context.manifest(&draft.record, &earlier, secrets).await?;
         let mut warnings = [draft.warnings.clone(), std::mem::take(&mut manifest.warnings)].concat();
         for error in &manifest.unserved {
-            if !self.is_rollback || error.reason != Reason::KindNotServed {
+            if !self.is_rollback || error.class() != ErrorClass::KindNotServed {
                 return Err(error.clone());
             }
             warnings.push(error.message.clone());
         }
-        let mut hooks = Vec::new();
-        for event in &self.events {
-            let steps = context.hook_steps(&draft.record, *event, "", &manifest.kinds)?;
-            for Target { address, body } in
-                steps.iter().map(|step| &step.target).filter(|hook| is_crd(&hook.body))
-            {
-                if context.get(address).await?.is_some_and(|live| context.name.would_downgrade(body, &live)) {
-                    warnings.push(downgrade_warning(address));
+        let record = Arc::clone(&draft.record);
+        let events = self.events.clone();
+        let is_rollback = self.is_rollback;
+        let (manifest, hook_plan) = context
+            .blocking(move |context| {
+                let hook_plan = HookPlan::of(context, &record, &manifest, &events)?;
+                if !is_rollback {
+                    context.admit_all(&record, &manifest)?;
                 }
+                Ok::<_, ReconcileError>((manifest, hook_plan))
+            })
+            .await?;
+        let HookPlan { descriptions: hooks, crds: hook_crds, keys: hook_keys } = hook_plan;
+        for Target { address, body } in &hook_crds {
+            if context.get(address).await?.is_some_and(|live| context.name.would_downgrade(body, &live)) {
+                warnings.push(downgrade_warning(address));
             }
-            hooks.extend(steps.iter().map(|step| format!("{event} hook {}", step.target.address)));
-        }
-        if !self.is_rollback {
-            context.admit_all(&draft.record, &manifest)?;
         }
         let mut plan =
             Plan { manifest, crds: Vec::new(), disowned: Vec::new(), entries: Vec::new(), hooks, warnings };
         context.plan_crds(&draft.crds, &mut plan).await?;
         self.dry_run_all(&mut plan, &hook_objects).await?;
-        let hook_keys = context.hook_keys(&draft.record, &plan.manifest.kinds)?;
         let mut leaving = &self.inventory - &plan.manifest.keys;
         for key in plan.disowned.iter().chain(&hook_keys) {
             leaving.remove(key);
