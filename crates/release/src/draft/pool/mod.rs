@@ -151,7 +151,8 @@ impl RenderPool {
                 }
             }
         };
-        without_worker(attempts).await
+        // The box keeps the futures of all callers small.
+        without_worker(Box::pin(attempts)).await
     }
 
     /// Permits are always awaited in this order, so no two renders can wait for each other.
