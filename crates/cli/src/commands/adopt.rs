@@ -51,7 +51,7 @@ pub(super) struct Adopt {
 impl Adopt {
     pub(super) async fn run(self) -> anyhow::Result<()> {
         let session = self.scope.connection.enter().await?;
-        let adoptions = self.find_adoptions(&session).await?;
+        let adoptions = Box::pin(self.find_adoptions(&session)).await?;
         for adoption in &adoptions {
             if self.apply || self.prepare {
                 session.prepare(adoption, UPLOAD_TIMEOUT).await?;

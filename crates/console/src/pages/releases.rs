@@ -162,7 +162,10 @@ fn table(rows: &[&Row<'_>], has_members: bool) -> Markup {
                         td.tight { a.row href=(path) { span.short { (summary.name) } } }
                         td.tight.faint { span.short { (summary.namespace) } }
                         @if has_members { td.tight.faint { (cluster) } }
-                        td.tight { (badge(summary.standing)) @if summary.drifted { " " span.tag.warning { "Drifted" } } }
+                        td.tight {
+                            (badge(summary.standing))
+                            @if summary.drifted { " " span.tag.warning { "Drifted" } }
+                        }
                         td.tight {
                             @if summary.kind == "ServiceGroup" { span.tag { "Service group" } }
                             span.short {

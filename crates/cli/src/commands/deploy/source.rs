@@ -5,15 +5,17 @@ use std::path::Path;
 use anyhow::{Context, bail, ensure};
 use clap::Args;
 use serde_json::{Value, json};
+use windlass_api::decode::{decode, readable_part};
+use windlass_api::release::ChartRef;
 use windlass_api::repository::RepositorySpec;
 use windlass_api::{Duration, Repository};
 use windlass_chart::Chart;
 use windlass_client::catalogue::reference;
 use windlass_client::secrets::without_login;
-use windlass_client::{Error, ErrorKind, Session, Subject, Upload, files, nearest};
+use windlass_client::{Error, ErrorKind, Session, Subject, Upload, files, nearest, resolve_version_at};
 use windlass_cluster::{Object, Resource};
 use windlass_source::index::Wanted;
-use windlass_source::{Credentials, Digest, Remote, names};
+use windlass_source::{Digest, SourceRef, names};
 
 use crate::flags::chart_error;
 
@@ -43,6 +45,12 @@ pub(super) struct ChartSelection {
     pub(super) repository: Option<RepositoryEdit>,
     /// A Package that has to be pushed.
     pub(super) upload: Option<Upload>,
+}
+
+impl ChartSelection {
+    fn of_chart(chart: &ChartRef) -> Self {
+        Self { fields: json!({"chart": chart}), repository: None, upload: None }
+    }
 }
 
 /// A Repository to apply.
@@ -124,14 +132,13 @@ impl DeployChartFlags {
                 let shared = stored
                     .repository()
                     .filter(|address| address.name == repository && address.namespace != session.namespace());
-                let home = shared
+                let repository_session = shared
                     .as_ref()
                     .map_or_else(|| session.clone(), |address| session.in_namespace(&address.namespace));
-                let mut source = in_repository(&home, repository, chart, self.version.as_deref()).await?;
-                if let Some(shared) = shared {
-                    source.fields["chart"]["namespace"] = json!(shared.namespace);
-                }
-                Ok(source)
+                let chart =
+                    in_repository(&repository_session, repository, chart, self.version.as_deref()).await?;
+                let namespace = shared.map(|address| address.namespace);
+                Ok(ChartSelection::of_chart(&ChartRef { namespace, ..chart }))
             }
             (None, None) => self.pushed(session).await,
         }
@@ -147,9 +154,10 @@ impl DeployChartFlags {
         let url = url.trim_end_matches('/');
         let public_url = without_login(url)?;
         let stored = session.objects(&Resource::of::<Repository>(), session.namespace()).await?;
-        let is_same = |repository: &Value| {
-            without_login(repository.text("/spec/url").trim_end_matches('/'))
-                .is_ok_and(|url| url == public_url)
+        let is_same = |object: &Value| {
+            readable_part::<Repository>(object).is_some_and(|repository| {
+                without_login(repository.spec.url.trim_end_matches('/')).is_ok_and(|url| url == public_url)
+            })
         };
         let before = stored.into_iter().find(is_same).unwrap_or_default();
         let mut object = if before.is_null() {
@@ -162,6 +170,7 @@ impl DeployChartFlags {
         } else if public_url == url {
             return at_remote(session, before.name(), chart, version).await;
         } else {
+            // The stored spec is copied as JSON, so that fields which this version does not know are kept.
             let metadata = json!({"name": before.name(), "generation": before["metadata"]["generation"]});
             let api_version = Resource::of::<Repository>().api_version();
             json!({"apiVersion": api_version, "kind": "Repository", "metadata": metadata, "spec": before["spec"]})
@@ -173,16 +182,11 @@ impl DeployChartFlags {
         if object["spec"] == before["spec"] {
             return at_remote(session, before.name(), chart, version).await;
         }
-        let newest =
-            resolve(&Remote::new(&spec, Credentials::default()).map_err(Error::from)?, chart, version)
-                .await?;
-        let version = version.unwrap_or(&newest);
-        let fields = json!({"chart": {"repository": object.name(), "name": chart, "version": version}});
-        Ok(ChartSelection {
-            fields,
-            repository: Some(RepositoryEdit { object, secret, before }),
-            upload: None,
-        })
+        let source = SourceRef::chart(session.namespace(), object.name(), chart, version);
+        let newest = resolve_version_at(&spec, &source).await?;
+        let selection =
+            ChartSelection::of_chart(&chart_ref(object.name(), chart, version.unwrap_or(&newest)));
+        Ok(ChartSelection { repository: Some(RepositoryEdit { object, secret, before }), ..selection })
     }
 
     async fn pushed(&self, session: &Session) -> anyhow::Result<ChartSelection> {
@@ -229,13 +233,15 @@ async fn at_remote(
     chart: &str,
     version: Option<&str>,
 ) -> anyhow::Result<ChartSelection> {
-    let mut newest = None;
-    if version.is_none()
-        && let Ok(remote) = session.remote(session.namespace(), repository).await
-    {
-        newest = resolve(&remote, chart, None).await.ok();
-    }
-    in_repository(session, repository, chart, version.or(newest.as_deref())).await
+    let newest = match version {
+        Some(_) => None,
+        None => session
+            .resolve_version(&SourceRef::chart(session.namespace(), repository, chart, None))
+            .await
+            .ok(),
+    };
+    let chart = in_repository(session, repository, chart, version.or(newest.as_deref())).await?;
+    Ok(ChartSelection::of_chart(&chart))
 }
 
 /// Resolves a chart in a Repository. The catalogue is preferred, because the index may be large or may need credentials
@@ -245,18 +251,23 @@ async fn in_repository(
     repository: &str,
     chart: &str,
     version: Option<&str>,
-) -> anyhow::Result<ChartSelection> {
-    let entry =
-        Resource::of::<windlass_api::Chart>().at(session.namespace(), &names::chart(Some(repository), chart));
-    let newest = match session.get(&entry).await {
-        Ok(Some(entry)) => entry.text("/spec/latest/version").to_owned(),
-        _ => resolve(&session.remote(session.namespace(), repository).await?, chart, version).await?,
+) -> anyhow::Result<ChartRef> {
+    let namespace = session.namespace();
+    let address = Resource::of::<windlass_api::Chart>().at(namespace, &names::chart(Some(repository), chart));
+    let entry = session.get(&address).await.ok().flatten();
+    let newest = match entry.and_then(|entry| decode::<windlass_api::Chart>(&entry).ok()) {
+        Some(entry) => entry.spec.latest.version,
+        None => session.resolve_version(&SourceRef::chart(namespace, repository, chart, version)).await?,
     };
-    let fields =
-        json!({"chart": {"repository": repository, "name": chart, "version": version.unwrap_or(&newest)}});
-    Ok(ChartSelection { fields, repository: None, upload: None })
+    Ok(chart_ref(repository, chart, version.unwrap_or(&newest)))
 }
 
-async fn resolve(remote: &Remote, chart: &str, version: Option<&str>) -> Result<String, Error> {
-    Ok(remote.index_for(chart).await?.select(chart, &Wanted::new(version, None))?.version.to_owned())
+fn chart_ref(repository: &str, chart: &str, version: &str) -> ChartRef {
+    ChartRef {
+        repository: repository.to_owned(),
+        namespace: None,
+        name: chart.to_owned(),
+        version: Some(version.to_owned()),
+        digest: None,
+    }
 }

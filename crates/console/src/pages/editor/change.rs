@@ -14,6 +14,7 @@ use windlass_chart::Dialect;
 use windlass_client::secrets::{Separated, ValuesEdit};
 use windlass_client::{Beside, Error, ErrorKind, FieldChange, Secrets, Session, Subject};
 use windlass_cluster::Object;
+use windlass_source::SourceRef;
 use windlass_source::index::Wanted;
 
 use super::{ProposedRelease, form, secrets, values, version_field};
@@ -54,26 +55,26 @@ struct CatalogueReference {
 
 impl CatalogueReference {
     async fn of(session: &Session, requested: &RequestedRelease) -> Result<Self> {
-        let address = &requested.subject.address;
-        let spec = chart_spec(requested)?;
-        if let Some(chart) = &spec.chart {
-            return Ok(Self {
-                namespace: chart.namespace.as_ref().unwrap_or(&address.namespace).clone(),
+        Ok(match requested.source.clone().ok_or_else(|| has_no_chart(requested))? {
+            SourceRef::Chart(chart) => Self {
+                namespace: chart.namespace,
                 reference: format!("{}/{}", chart.repository, chart.name),
-                version: chart.version.clone().unwrap_or_default(),
-            });
-        }
-        let package = spec.package.as_deref().unwrap_or_default();
-        let package = read::<Package>(session, &address.namespace, package).await?.spec;
-        Ok(Self { namespace: address.namespace.clone(), reference: package.name, version: package.version })
+                version: chart.version.unwrap_or_default(),
+            },
+            SourceRef::Package(source) => {
+                let package = read::<Package>(session, &source.namespace, &source.name).await?.spec;
+                Self { namespace: source.namespace, reference: package.name, version: package.version }
+            }
+        })
     }
 }
 
-/// Returns the spec of a Release that has a chart. Anything else has no values to edit.
-fn chart_spec(requested: &RequestedRelease) -> Result<&ReleaseSpec> {
-    let address = &requested.subject.address;
-    let spec = requested.spec.as_ref().filter(|_| requested.has_values());
-    spec.ok_or_else(|| Problem::missing(format_args!("chart in {address}, and so there are no values")))
+fn has_no_chart(requested: &RequestedRelease) -> Problem {
+    Problem::missing(format_args!("chart in {}, and so there are no values", requested.subject.address))
+}
+
+fn release_spec(requested: &RequestedRelease) -> Result<&ReleaseSpec> {
+    requested.spec.as_ref().ok_or_else(|| has_no_chart(requested))
 }
 
 fn is_pinned(spec: &ReleaseSpec) -> bool {
@@ -90,7 +91,7 @@ pub(crate) async fn page(State(app): Shared, requested: RequestedRelease) -> Res
     let source = CatalogueReference::of(&app.session, &requested).await?;
     let running = requested.summary.version.as_ref().unwrap_or(&source.version);
     let defaults = app.chart_details.get(&source.namespace, &source.reference, running).await;
-    let spec = chart_spec(&requested)?;
+    let spec = release_spec(&requested)?;
     let sources = spec.values_from.iter().map(|source| format!("{:?} {}", source.kind, source.name));
     let sources = sources.collect::<Vec<_>>().join(", ");
     let fields = html! {
@@ -137,7 +138,7 @@ pub(crate) async fn plan(
         "metadata": metadata,
         "spec": changed["spec"],
     });
-    let old = chart_spec(&requested)?;
+    let old = release_spec(&requested)?;
     let new = readable_part::<Release>(&release).map(|release| release.spec).unwrap_or_default();
     let becomes_text = matches!((&old.values, &new.values), (Some(Value::Object(_)), Some(Value::String(_))));
     let notes = [
@@ -202,7 +203,7 @@ impl ChangeForm {
     ) -> Result<(Value, Separated)> {
         let session = &requested.session;
         let live = &requested.subject.object;
-        let dialect = if chart_spec(requested)?.helm == Some(3) { Dialect::Helm3 } else { Dialect::Helm4 };
+        let dialect = if release_spec(requested)?.helm == Some(3) { Dialect::Helm3 } else { Dialect::Helm4 };
         let mut object = live.clone();
         let version = non_empty(&self.version);
         let spec = &mut object["spec"];

@@ -142,7 +142,9 @@ fn panel(ReleasePlan { chart, cluster, planned_as, preview }: &ReleasePlan, butt
         section.card.plan {
             header { h2 { "Plan" } span.faint { (summary) } }
             (changes(&preview.changes))
-            @for warning in &preview.warnings { div.change { div { span.verb.warning { "note" } (sentence(warning)) } } }
+            @for warning in &preview.warnings {
+                div.change { div { span.verb.warning { "note" } (sentence(warning)) } }
+            }
             footer.line {
                 span.faint {
                     "Planned as " b { (planned_as) } @if let Some(cluster) = cluster { " on " b { (cluster) } }

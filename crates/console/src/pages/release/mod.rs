@@ -19,6 +19,7 @@ use windlass_api::release::ReleaseSpec;
 use windlass_api::{Release, ServiceGroup};
 use windlass_client::{Kind, Session, Standing, Subject, Summary};
 use windlass_cluster::{Address, Object};
+use windlass_source::SourceRef;
 
 use super::Heading;
 use super::form::address_of;
@@ -33,6 +34,8 @@ pub(super) struct RequestedRelease {
     /// The spec of a Release, or `None` for a ServiceGroup. Fields that cannot be decoded are left out, so it must
     /// never be written back.
     pub(super) spec: Option<ReleaseSpec>,
+    /// Where a Release's chart comes from.
+    pub(super) source: Option<SourceRef>,
     /// A session that can reach the cluster that the release is on.
     pub(super) session: Session,
     /// The path of the overview page.
@@ -67,8 +70,10 @@ impl RequestedRelease {
         let summary = subject.summary();
         let session = app.session_for(summary.cluster.as_deref());
         let release = (subject.kind() == Kind::Release).then(|| readable_part::<Release>(&subject.object));
-        let spec = release.flatten().map(|release| release.spec);
-        Ok(Self { path: path_to(&summary), summary, spec, session, subject })
+        let release = release.flatten();
+        let source = release.as_ref().and_then(SourceRef::of_release);
+        let spec = release.map(|release| release.spec);
+        Ok(Self { path: path_to(&summary), summary, spec, source, session, subject })
     }
 
     /// Summarizes the state that the delete confirmation describes. The request carries it, so that a change in between
@@ -87,7 +92,7 @@ impl RequestedRelease {
 
     /// Whether the release has a chart or a Package, and therefore values.
     pub(super) fn has_values(&self) -> bool {
-        self.spec.as_ref().is_some_and(|spec| spec.manifests.is_none())
+        self.source.is_some()
     }
 
     /// Renders the heading and the tabs of a live page, with `tab` selected.

@@ -7,6 +7,7 @@ use windlass_api::release::Approval;
 use windlass_api::{Reason, ServiceGroup};
 use windlass_client::{Error, Held, Kind, Remark, Standing, Status, Summary};
 use windlass_cluster::Object;
+use windlass_source::SourceRef;
 
 use super::{RequestedRelease, badge, graph, objects};
 use crate::app::{App, Shared};
@@ -151,20 +152,21 @@ fn approval_card(plan: Result<Held, Error>, release: &RequestedRelease) -> Marku
 
 fn facts(app: &App, release: &RequestedRelease, status: &Status, approval: Option<Approval>) -> Markup {
     let summary = &status.summary;
-    let chart_ref = release.spec.as_ref().and_then(|spec| spec.chart.as_ref());
-    let package = release.spec.as_ref().and_then(|spec| spec.package.as_ref());
     html! {
         dl.card.padded.facts {
             @if let Some(chart) = &summary.chart {
                 (fact("Chart", html! { (chart) " " (summary.version.as_deref().unwrap_or_default()) }))
             }
-            @if let Some((chart, repository)) = chart_ref.zip(release.subject.repository()) {
-                (fact("Requested chart", html! {
-                    (chart.name) " " (chart.version.as_deref().unwrap_or_default()) " from "
-                    a href={ "/repositories/" (repository.namespace) "/" (repository.name) } { (repository.name) }
-                }))
+            @match &release.source {
+                Some(SourceRef::Chart(chart)) => {
+                    (fact("Requested chart", html! {
+                        (chart.name) " " (chart.version.as_deref().unwrap_or_default()) " from "
+                        a href={ "/repositories/" (chart.namespace) "/" (chart.repository) } { (chart.repository) }
+                    }))
+                }
+                Some(SourceRef::Package(package)) => { (fact("Package", &package.name)) }
+                None => {}
             }
-            @if let Some(package) = package { (fact("Package", package)) }
             @if let Some(revision) = summary.revision {
                 (fact("Revision", html! { a href={ (release.path) "/history" } { (revision) } }))
             }
