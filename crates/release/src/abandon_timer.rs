@@ -42,7 +42,7 @@ impl AbandonTimer {
         }
         let objects = state.inventory.iter().filter_map(|entry| Key::parse(entry)).map(|key| key.to_string());
         let leftovers: Vec<_> =
-            objects.chain([format!("the records in {}", name.storage_namespace)]).collect();
+            objects.chain([format!("the release Secrets in {}", name.storage_namespace)]).collect();
         let message =
             format!("the uninstall is abandoned, leaving {}\n{error}", some_of(&leftovers, 40, ", "));
         Ok(Outcome {

@@ -146,7 +146,7 @@ impl<'a> Reconciler<'a> {
             let release = &mut self.release;
             let Some(entry) = release.state.pending().cloned().filter(|_| action == Action::CompleteRevision)
             else {
-                let message = "the revision's record has been changed by another";
+                let message = "another writer has changed the revision's release Secret";
                 return Ok(ReconcileError::terminal(Reason::Interrupted, message).into());
             };
             if release.storage.get(entry.revision).is_some_and(|secret| secret.status == Status::Deployed) {
@@ -392,7 +392,7 @@ pub(crate) fn mismatch<'p>(newest: &NewestRevision, progress: &'p ReconcileProgr
 }
 
 pub(crate) fn never_settles() -> ReconcileError {
-    ReconcileError::transient(Reason::AnotherWriter, "the release's records keep changing")
+    ReconcileError::transient(Reason::AnotherWriter, "the release Secrets keep changing")
 }
 
 fn superseded(release: &ManagedRelease<'_>) -> Outcome {

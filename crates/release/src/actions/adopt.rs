@@ -113,7 +113,7 @@ pub(crate) async fn compare_with_inputs(
 ) -> Result<Verified<Adoptable>, ActionError> {
     let context = release.context;
     let Some(stored) = release.storage.read(context, secret.revision).await? else {
-        return Ok(Verified::Mismatch("its record cannot be read".into()));
+        return Ok(Verified::Mismatch("its release Secret cannot be read".into()));
     };
     let candidate = Candidate { stored: Arc::clone(&stored), inputs: Arc::clone(renderer.inputs.get()) };
     let digest = renderer.inputs.digest(secret.salt()).await;

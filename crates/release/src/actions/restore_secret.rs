@@ -66,8 +66,10 @@ impl ActionReconciler for RestoreSecret<'_> {
         release.storage.create(context, packed, &salt).await?;
         history::push_adopted(release, entry, &manifest);
         self.drift.invalidate();
-        let message =
-            format!("the record of revision {} was deleted, and has been written again", deleted.revision);
+        let message = format!(
+            "the release Secret of revision {} was deleted, and has been written again",
+            deleted.revision
+        );
         release.warn(&message).await;
         Ok(Next::Observe)
     }
@@ -92,7 +94,7 @@ pub(crate) async fn render_deleted_revision(
         },
     };
     Ok(Verified::Mismatch(format!(
-        "the record of revision {} has been deleted and cannot be written again, since {why}; restore its Secret, \
+        "the release Secret of revision {} has been deleted and cannot be written again, since {why}; restore that Secret, \
          or retry to upgrade the release from the present inputs",
         deleted.revision
     )))

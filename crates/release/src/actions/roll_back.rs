@@ -125,7 +125,9 @@ fn restoring(release: &ManagedRelease<'_>, earlier: &Revision) -> Revision {
 }
 
 fn rewritten(entry: &Revision) -> ReconcileError {
-    let message =
-        format!("the record of revision {} has been rewritten, so it is not restored", entry.revision);
+    let message = format!(
+        "the release Secret of revision {} has been rewritten, so it is not restored",
+        entry.revision
+    );
     ReconcileError::terminal(Reason::RollbackRefused, message)
 }

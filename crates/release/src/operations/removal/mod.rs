@@ -178,9 +178,7 @@ impl RemovalState {
         live: &Value,
     ) -> Result<Option<String>, ReconcileError> {
         if self.keeps_data && !live.is_terminating() && context.has_data(address, live).await? {
-            return Ok(Some(
-                "the release's record is missing or changed, so no backup hook could run".into(),
-            ));
+            return Ok(Some("the release Secret is missing or changed, so no backup hook could run".into()));
         }
         context.reason_to_leave(live, &self.hooks).await
     }
