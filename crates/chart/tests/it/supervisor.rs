@@ -27,8 +27,10 @@ fn is_interrupted<T>(
     condition: impl Fn(Usage) -> bool + 'static,
     work: impl FnOnce() -> Result<T, Error>,
 ) -> bool {
-    let result = supervise(Rc::new(StopWhen { condition, has_stopped: Cell::new(false) }), work);
-    result.is_err_and(|error| error.to_string().contains("interrupted"))
+    let supervisor = Rc::new(StopWhen { condition, has_stopped: Cell::new(false) });
+    let result = supervise(supervisor.clone(), work);
+    assert_eq!(result.is_err(), supervisor.has_stopped.get());
+    result.is_err()
 }
 
 fn render(chart: &Chart) -> Result<Rendered, Error> {
