@@ -1,0 +1,75 @@
+//! The engine's caller, with a Release's status and Events kept in memory.
+
+use async_trait::async_trait;
+use parking_lot::Mutex;
+use windlass_api::release::{Origin, State};
+use windlass_api::{Reason, ReconcileError};
+use windlass_cluster::Severity;
+use windlass_release::{Content, Outcome, ReconcileContext};
+use windlass_testkit::Verdict;
+
+/// What outlasts a crash.
+#[derive(Clone, Default)]
+pub(super) struct Status {
+    pub(super) state: State,
+    pub(super) outcome: Option<Outcome>,
+    pub(super) observed_generation: u32,
+    pub(super) events: Vec<(Reason, String)>,
+}
+
+/// Decides what becomes of each save that changes the state, as a proxy's rule does for a request.
+pub(super) type SaveRule = Box<dyn Fn() -> Verdict + Send + Sync>;
+
+/// The context of one reconcile.
+pub(super) struct MemoryContext<'a> {
+    pub(super) status: &'a Mutex<Status>,
+    pub(super) generation: u32,
+    pub(super) content: Content,
+    pub(super) save_rule: &'a SaveRule,
+}
+
+impl MemoryContext<'_> {
+    fn store(&self, state: State, outcome: &Outcome) {
+        let mut status = self.status.lock();
+        status.state = state;
+        status.outcome = Some(outcome.clone());
+        status.observed_generation = self.generation;
+    }
+}
+
+#[async_trait]
+impl ReconcileContext for MemoryContext<'_> {
+    async fn save(&self, state: &State, outcome: &Outcome) -> Result<(), ReconcileError> {
+        // A real status is JSON, in which times lose their fractions of a second.
+        let state: State = serde_json::from_value(serde_json::to_value(state).unwrap()).unwrap();
+        let is_unchanged = state == self.status.lock().state;
+        match if is_unchanged { Verdict::Pass } else { (self.save_rule)() } {
+            Verdict::Pass => {
+                self.store(state, outcome);
+                Ok(())
+            }
+            Verdict::Fail(_, message) => Err(ReconcileError::transient(Reason::ApiUnavailable, message)),
+            Verdict::Hold => std::future::pending().await,
+            Verdict::PassUnanswered => {
+                self.store(state, outcome);
+                std::future::pending().await
+            }
+        }
+    }
+
+    async fn record_event(&self, _: Severity, reason: Reason, message: &str) {
+        self.status.lock().events.push((reason, message.to_owned()));
+    }
+
+    async fn load(&self, _: &Origin) -> Result<Content, ReconcileError> {
+        Ok(self.content.clone())
+    }
+
+    async fn hold(&self, _: bool) -> Option<Outcome> {
+        None
+    }
+
+    fn find_owner(&self, _: &str) -> Option<String> {
+        None
+    }
+}
