@@ -1,194 +1,113 @@
-//! The crash sweep: the operator dies at each of its writes in turn, and the next one must finish the job.
+//! A real operator is killed, or refused, at the writes that only it makes. The tests of `windlass-release` do the same
+//! at every write of the engine's.
 
 use std::collections::BTreeSet;
-use std::sync::Arc;
-use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering};
 
-use serde_json::{Value, json};
 use windlass_api::Reason;
 use windlass_cluster::Object;
-use windlass_sandbox::{ApiRequest, FaultProxy, Outcome, Verdict, script};
+use windlass_testkit::{ApiRequest, FaultProxy, Outcome, Verdict, eventually};
 
 use super::objects::*;
-use super::steps::{ANY, from_chart, is_work, writes};
-use crate::harness::{Lab, eventually, ready_condition};
+use super::steps::{is_work, writes};
+use crate::harness::Lab;
 
-const PASSWORDS: &str = "apiVersion: v1\nkind: Secret\nmetadata: {name: passwords}\nstringData:
-  fresh: {{ randAlpha 20 }}
-  kept: {{ dig `data` `kept` (randAlpha 20 | b64enc) (lookup `v1` `Secret` .Release.Namespace `passwords`) | b64dec }}\n";
-
-#[derive(Clone, Copy, Debug, PartialEq)]
-enum Phase {
-    Install,
-    Upgrade,
-    FailedUpgrade,
-    Uninstall,
+async fn apply(lab: &Lab<'_>, config_map_name: &str) {
+    let migration =
+        deleted_when(hook(pod("migrate"), "pre-install,pre-upgrade,pre-delete"), "hook-succeeded");
+    lab.release("web", manifests(&[config_map(config_map_name, "1"), migration])).await;
 }
 
-impl Phase {
-    const ALL: [Self; 4] = [Self::Install, Self::Upgrade, Self::FailedUpgrade, Self::Uninstall];
+fn hook_runs(proxy: &FaultProxy) -> usize {
+    let is_creation =
+        |write: &&ApiRequest| matches!(write.outcome, Outcome::Answered(201) | Outcome::Unanswered(201));
+    writes(proxy).iter().filter(is_creation).filter(|write| write.path.ends_with("/pods/migrate")).count()
+}
 
-    async fn start(self, lab: &Lab<'_>) {
-        let (name, exit_code) = match self {
-            Self::Install => ("first", "0"),
-            Self::Upgrade => ("second", "0"),
-            Self::FailedUpgrade => ("third", "1"),
-            Self::Uninstall => return lab.delete("Release", "web").await,
-        };
-        let objects = [
-            config_map(name, "1"),
-            deleted_when(hook(pod("before"), "pre-install,pre-upgrade,pre-delete"), "hook-succeeded"),
-            deleted_when(
-                scripted(hook(pod("after"), "post-upgrade,post-delete"), script::EXIT_CODE, exit_code),
-                "hook-failed,before-hook-creation",
-            ),
-            hook(pod("restored"), "post-rollback"),
-        ];
-        lab.release("web", from_chart("web", json!({"objects": objects}))).await;
+/// Does `action`, kills the operator at its first write to a path that ends with `path`, and starts another.
+async fn kill_at(
+    lab: &mut Lab<'_>,
+    proxy: &FaultProxy,
+    (path, verdict): (&'static str, Verdict),
+    action: impl AsyncFnOnce(&Lab<'_>),
+) {
+    let stalled = || {
+        let is_stalled =
+            |write: &&ApiRequest| matches!(write.outcome, Outcome::Held | Outcome::Unanswered(_));
+        writes(proxy).iter().filter(is_stalled).filter(|write| write.path.ends_with(path)).count()
+    };
+    let before = stalled();
+    proxy.set_rule(move |request| {
+        if is_work(request) && request.path.ends_with(path) { verdict.clone() } else { Verdict::Pass }
+    });
+    action(lab).await;
+    eventually(async || (stalled() > before).then_some(()).ok_or(format!("nothing is written to {path}")))
+        .await;
+    lab.stop().await;
+    proxy.set_rule(|_| Verdict::Pass);
+    lab.operator.start(proxy.kubeconfig(), &[]);
+}
+
+/// The operator dies as it adds its finalizer, writes the status, starts a hook and removes its finalizer.
+async fn lifecycle_with_kills(verdict: Verdict) {
+    let (mut lab, proxy) = Lab::behind_proxy(&[]).await;
+
+    kill_at(&mut lab, &proxy, ("/releases/web", verdict.clone()), async |lab| apply(lab, "first").await)
+        .await;
+    lab.reason("Release", "web", Reason::Installed).await;
+    for (path, name) in [("/releases/web/status", "second"), ("/pods/migrate", "third")] {
+        kill_at(&mut lab, &proxy, (path, verdict.clone()), async |lab| apply(lab, name).await).await;
+        lab.reason("Release", "web", Reason::Upgraded).await;
+        assert_eq!(lab.managed("ConfigMap").await, [name]);
     }
+    assert_eq!(lab.history("web").await, ["superseded", "superseded", "deployed"]);
+    kill_at(&mut lab, &proxy, ("/releases/web", verdict), async |lab| lab.delete("Release", "web").await)
+        .await;
 
-    async fn is_over(self, lab: &Lab<'_>) -> Result<(), String> {
-        let release = lab.find("Release", "web").await.unwrap_or_default();
-        let expected = match self {
-            Self::Install => json!(Reason::Installed),
-            Self::Upgrade => json!(Reason::Upgraded),
-            Self::FailedUpgrade => json!(Reason::HookFailed),
-            Self::Uninstall => {
-                return release.is_null().then_some(()).ok_or(format!("{:#}", release["status"]));
-            }
-        };
-        let is_at_rest =
-            release.items("/status/history").last().is_some_and(|entry| entry["phase"] == "Deployed");
-        (is_at_rest && ready_condition(&release)["reason"] == expected)
-            .then_some(())
-            .ok_or(format!("{self:?}: {:#}", release["status"]))
-    }
-
-    /// Checks the end state, and all that was written on the way there.
-    async fn check(self, lab: &Lab<'_>, written: &[ApiRequest], case: &str) {
-        let (history, maps, hooks): (&[_], &[_], &[_]) = match self {
-            Self::Install => (&["deployed"], &["first"], &["before"]),
-            Self::Upgrade => (&["superseded", "deployed"], &["second"], &["before", "after"]),
-            Self::FailedUpgrade => (
-                &["superseded", "superseded", "failed", "deployed"],
-                &["second"],
-                &["before", "after", "restored"],
-            ),
-            Self::Uninstall => (&[], &[], &["before", "after"]),
-        };
-        assert_eq!(lab.history("web").await, history, "{case}");
-        assert_eq!(lab.managed("ConfigMap").await, maps, "{case}");
-        assert!(lab.find("Pod", "before").await.is_none_or(|pod| pod.is_terminating()), "{case}");
-        let created = written
-            .iter()
-            .filter(|it| matches!(it.outcome, Outcome::Answered(201) | Outcome::Unanswered(201)));
-        assert_eq!(
-            created.filter_map(|it| Some(it.path.split_once("/pods/")?.1)).collect::<Vec<_>>(),
-            hooks,
-            "{case}"
-        );
-
-        let Some(live) = lab.find("Secret", "passwords").await else {
-            return assert_eq!(self, Self::Uninstall, "{case}");
-        };
-        let record = lab.record("web", history.len().try_into().unwrap()).await;
-        assert!(record.text("/manifest").contains(&revealed(&live, "fresh")), "{case}");
-        assert_eq!(
-            passwords(written, "fresh").len(),
-            if self == Self::FailedUpgrade { 2 } else { 1 },
-            "{case}"
-        );
-    }
+    assert_uninstalled(&lab).await;
+    assert_eq!(hook_runs(&proxy), 4);
 }
 
-/// The values that were ever sent for one of the two passwords.
-fn passwords(written: &[ApiRequest], key: &str) -> BTreeSet<String> {
-    let applies = written.iter().filter(|it| it.method == "PATCH" && it.path.ends_with("/secrets/passwords"));
-    applies.map(|it| revealed(&serde_json::from_slice::<Value>(&it.body).unwrap(), key)).collect()
-}
-
-async fn prepared() -> (Lab<'static>, FaultProxy) {
-    let (lab, proxy) = Lab::behind_proxy(&["--max-backoff", "1s"]).await;
-    lab.publish("web", "1.0.0", &[ANY[0], ("templates/passwords.yaml", PASSWORDS)]).await;
-    lab.ready("Repository", "charts").await;
-    (lab, proxy)
-}
-
-/// Goes through all four phases with a crash at the `nth` write of each, and says whether any had that many.
-async fn lifecycle_with_crashes(nth: usize, verdict: &Verdict) -> bool {
-    let (mut lab, proxy) = prepared().await;
-    let mut has_crashed = false;
-    for phase in Phase::ALL {
-        let before = writes(&proxy).len();
-        let struck = Arc::new(AtomicBool::new(false));
-        let mut count = 0;
-        let fatal = verdict.clone();
-        let flag = Arc::clone(&struck);
-        proxy.set_rule(move |request| {
-            count += usize::from(is_work(request));
-            match request {
-                _ if count < nth || !is_work(request) => Verdict::Pass,
-                _ if flag.swap(true, Ordering::SeqCst) => Verdict::Hold,
-                _ => fatal.clone(),
-            }
-        });
-        phase.start(&lab).await;
-        eventually(async || if struck.load(Ordering::SeqCst) { Ok(()) } else { phase.is_over(&lab).await })
-            .await;
-        proxy.set_rule(|_| Verdict::Pass);
-        if struck.load(Ordering::SeqCst) {
-            let has_landed = || writes(&proxy).iter().all(|it| it.outcome != Outcome::Pending);
-            eventually(async || has_landed().then_some(()).ok_or("a write is on its way".to_owned())).await;
-            lab.stop().await;
-            assert!(lab.history("web").await.iter().filter(|it| *it == "deployed").count() <= 1);
-            lab.operator.start(proxy.kubeconfig(), &["--max-backoff", "1s"]);
-            has_crashed = true;
-            eventually(async || phase.is_over(&lab).await).await;
-        }
-        phase.check(&lab, &writes(&proxy)[before..], &format!("{phase:?}, write {nth}, {verdict:?}")).await;
-    }
-    assert_eq!(passwords(&writes(&proxy), "kept").len(), 1, "write {nth}, {verdict:?}");
-    has_crashed
-}
-
-async fn sweep(verdict: Verdict) {
-    let next = AtomicUsize::new(1);
-    let lane = async || while lifecycle_with_crashes(next.fetch_add(1, Ordering::SeqCst), &verdict).await {};
-    futures::future::join_all((0..3).map(|_| lane())).await;
-    assert!(next.into_inner() > 20, "the sweep ended before a rollback's writes could have");
+async fn assert_uninstalled(lab: &Lab<'_>) {
+    lab.gone("Release", "web").await;
+    assert!(lab.history("web").await.is_empty() && lab.managed("ConfigMap").await.is_empty());
+    assert!(lab.find("Pod", "migrate").await.is_none_or(|pod| pod.is_terminating()));
 }
 
 #[tokio::test]
-async fn a_crash_before_any_write_lands_is_recovered_from() {
-    sweep(Verdict::Hold).await;
+async fn a_kill_before_a_write_lands_is_recovered_from() {
+    lifecycle_with_kills(Verdict::Hold).await;
 }
 
 #[tokio::test]
-async fn a_crash_after_any_write_lands_unanswered_is_recovered_from() {
-    sweep(Verdict::PassUnanswered).await;
+async fn a_kill_after_a_write_lands_unanswered_is_recovered_from() {
+    lifecycle_with_kills(Verdict::PassUnanswered).await;
 }
 
-/// Refuses each phase's first write to each path with this code, and breaks the watches as each phase starts.
+/// Breaks the watches, and refuses the next write to each path with this code.
+fn disturb(proxy: &FaultProxy, code: u16) {
+    let mut seen = BTreeSet::new();
+    proxy.set_rule(move |request| {
+        let is_first = is_work(request) && seen.insert(request.path.clone());
+        if is_first { Verdict::Fail(code, "injected".into()) } else { Verdict::Pass }
+    });
+    proxy.drop_watches();
+}
+
 async fn lifecycle_with_refusals(code: u16) {
-    let (lab, proxy) = prepared().await;
-    for phase in Phase::ALL {
-        let before = writes(&proxy).len();
-        let mut seen = BTreeSet::new();
-        proxy.set_rule(move |request| {
-            let is_first =
-                is_work(request) && seen.insert((request.method.to_string(), request.path.clone()));
-            if is_first { Verdict::Fail(code, "injected".into()) } else { Verdict::Pass }
-        });
-        proxy.drop_watches();
-        phase.start(&lab).await;
-        proxy.wait_for(|request| request.path.ends_with("/pods/before") && request.is_write()).await;
-        proxy.drop_watches();
-        eventually(async || phase.is_over(&lab).await).await;
-        phase.check(&lab, &writes(&proxy)[before..], &format!("{phase:?}, {code}")).await;
-    }
+    let (lab, proxy) = Lab::behind_proxy(&["--max-backoff", "1s"]).await;
+
+    disturb(&proxy, code);
+    apply(&lab, "first").await;
+    lab.reason("Release", "web", Reason::Installed).await;
+    assert_eq!(lab.history("web").await, ["deployed"], "{code}");
+    disturb(&proxy, code);
+    lab.delete("Release", "web").await;
+
+    assert_uninstalled(&lab).await;
+    assert_eq!(hook_runs(&proxy), 2, "{code}");
 }
 
 #[tokio::test]
-async fn throttling_errors_conflicts_and_dropped_watches_change_no_outcome() {
+async fn refused_writes_of_status_and_finalizers_and_dropped_watches_change_no_outcome() {
     tokio::join!(lifecycle_with_refusals(429), lifecycle_with_refusals(500), lifecycle_with_refusals(409));
 }

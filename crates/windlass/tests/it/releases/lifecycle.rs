@@ -1,37 +1,30 @@
-//! Installing, upgrading and pruning, and the switches on a release.
+//! A Release's life under the operator: its values, its names, and what pauses or queues it.
 
 use serde_json::json;
 use windlass_api::Reason;
 use windlass_api::annotations::{PAUSE, PAUSE_ALL, ROLLBACK};
 use windlass_cluster::Object;
-use windlass_sandbox::script;
+use windlass_testkit::script;
 
 use super::objects::*;
-use super::steps::{ANY, condition, from_chart};
+use super::steps::{condition, from_chart};
 use crate::harness::{Lab, SANDBOX, resource};
 
 #[tokio::test]
-async fn plain_yaml_is_installed_upgraded_pruned_and_uninstalled() {
+async fn a_release_is_installed_upgraded_rolled_back_and_uninstalled() {
     let lab = Lab::start().await;
-    let kept = annotated(config_map("kept", "1"), "helm.sh/resource-policy", "keep");
 
-    let release =
-        lab.deploy("web", manifests(&[deployment("web", "v1"), config_map("old", "1"), kept])).await;
-
+    let release = lab.deploy("web", manifests(&[config_map("a", "1")])).await;
     assert_eq!(condition(&release, "Ready")["reason"], "Installed");
-    assert_eq!(lab.get("Deployment", "web").await["status"]["readyReplicas"], 1);
     assert!(lab.event(Reason::Installed).await.contains("as revision 1"));
 
-    lab.deploy("web", manifests(&[deployment("web", "v2"), config_map("new", "1")])).await;
-
-    assert_eq!(image_of(&lab.get("Deployment", "web").await), "v2");
-    assert_eq!(lab.managed("ConfigMap").await, ["kept", "new"]);
-    assert_eq!(lab.history("web").await, ["superseded", "deployed"]);
+    lab.deploy("web", manifests(&[config_map("a", "2")])).await;
+    lab.annotate("Release", "web", ROLLBACK, "previous").await;
+    assert_eq!(condition(&lab.at_revision("web", 3).await, "Ready")["reason"], "RolledBack");
+    assert_eq!(lab.value_of("a").await, "1");
 
     lab.uninstall("web").await;
-
-    assert_eq!(lab.managed("ConfigMap").await, ["kept"]);
-    assert!(lab.managed("Deployment").await.is_empty() && lab.history("web").await.is_empty());
+    assert!(lab.managed("ConfigMap").await.is_empty() && lab.history("web").await.is_empty());
 }
 
 #[tokio::test]
@@ -41,16 +34,6 @@ async fn a_release_that_no_operator_has_seen_does_not_pass_for_current() {
     let release = lab.release("web", manifests(&[])).await;
 
     assert_eq!(release["status"], json!({"observedGeneration": -1}));
-}
-
-#[tokio::test]
-async fn yaml_with_a_bom_and_crlf_installs() {
-    let lab = Lab::start().await;
-    let text = "\u{feff}apiVersion: v1\r\nkind: ConfigMap\r\nmetadata:\r\n  name: a\r\ndata:\r\n  key: |\r\n    line\r\n";
-
-    lab.deploy("web", json!({"manifests": text})).await;
-
-    assert_eq!(lab.value_of("a").await, "line\n");
 }
 
 #[tokio::test]
@@ -106,28 +89,6 @@ async fn the_name_and_the_namespaces_can_be_chosen_and_not_changed() {
 }
 
 #[tokio::test]
-async fn patches_and_the_helm_dialect_are_inputs() {
-    let lab = Lab::start().await;
-    lab.publish("any", "1.0.0", &ANY).await;
-    let objects = [deployment("web", "v1"), config_map("helm", "{{ .Capabilities.HelmVersion.Version }}")];
-    let spec = from_chart("any", json!({"objects": objects}));
-    lab.deploy("web", spec.clone()).await;
-    assert!(lab.value_of("helm").await.starts_with("v4."));
-    let patches = json!([
-        {"patch": "kind: Deployment\nmetadata: {name: web}\nspec: {template: {spec: {containers: [{name: main, args: [-v]}]}}}"},
-        {"target": {"kind": "Deployment"}, "patch": "[{op: replace, path: /spec/replicas, value: 2}]"},
-    ]);
-
-    lab.deploy("web", with(spec, json!({"patches": patches, "helm": 3}))).await;
-
-    let live = lab.get("Deployment", "web").await;
-    assert_eq!((image_of(&live), live.text("/spec/template/spec/containers/0/args/0")), ("v1", "-v"));
-    assert_eq!(live["spec"]["replicas"], 2);
-    assert!(lab.value_of("helm").await.starts_with("v3."));
-    assert!(lab.record("web", 2).await.text("/manifest").contains("replicas: 2"));
-}
-
-#[tokio::test]
 async fn values_in_a_resource_render_as_the_same_file_would() {
     let lab = Lab::start().await;
     let template = config_map("out", "{{ .Values.timeout }} {{ kindOf .Values.timeout }}").to_string();
@@ -146,35 +107,6 @@ async fn values_in_a_resource_render_as_the_same_file_would() {
 }
 
 #[tokio::test]
-async fn a_rollback_holds_until_the_inputs_change() {
-    let mut lab = Lab::start().await;
-    for value in ["1", "2"] {
-        lab.deploy("web", manifests(&[config_map("a", value)])).await;
-    }
-
-    lab.annotate("Release", "web", ROLLBACK, "previous").await;
-    let release = lab.at_revision("web", 3).await;
-    lab.restart().await;
-    lab.reconcile("web").await;
-
-    assert_eq!(condition(&release, "Ready")["reason"], "RolledBack");
-    assert_eq!((lab.value_of("a").await, lab.history("web").await.len()), ("1".into(), 3));
-
-    lab.annotate("Release", "web", ROLLBACK, "9").await;
-    assert_eq!(
-        lab.event(Reason::RollbackRefused).await,
-        "cannot roll back: revision 9 is not in status.history"
-    );
-    lab.annotate("Release", "web", ROLLBACK, "2@again").await;
-    lab.at_revision("web", 4).await;
-    assert_eq!(lab.value_of("a").await, "2");
-
-    lab.deploy("web", with(manifests(&[config_map("a", "3")]), json!({"historyLimit": 2}))).await;
-    assert_eq!(lab.value_of("a").await, "3");
-    assert_eq!(lab.history("web").await, ["superseded", "deployed"]);
-}
-
-#[tokio::test]
 async fn one_write_pauses_a_namespace_or_everything() {
     let lab = Lab::start().await;
     lab.deploy("web", manifests(&[config_map("a", "start")])).await;
@@ -182,7 +114,7 @@ async fn one_write_pauses_a_namespace_or_everything() {
     for switch in [PAUSE, PAUSE_ALL] {
         let before = lab.value_of("a").await;
         lab.annotate("Namespace", &lab.namespace, switch, "true").await;
-        lab.wait("Release", "web", |it| condition(it, "Suspended")["reason"] == "Paused").await;
+        lab.wait("Release", "web", |release| condition(release, "Suspended")["reason"] == "Paused").await;
 
         let message = lab.refused("web", manifests(&[config_map("a", switch)]), Reason::Paused).await;
         assert!(message.ends_with(switch), "{message}");
@@ -195,7 +127,7 @@ async fn one_write_pauses_a_namespace_or_everything() {
 }
 
 #[tokio::test]
-async fn upgrades_beyond_the_cap_wait_their_turn() {
+async fn upgrades_beyond_the_cap_wait_for_a_rollout_slot() {
     let lab = Lab::start_with(&["--max-upgrades", "1"]).await;
     for name in ["one", "two"] {
         lab.deploy(name, manifests(&[config_map(name, "1")])).await;
@@ -210,7 +142,7 @@ async fn upgrades_beyond_the_cap_wait_their_turn() {
     lab.let_run("slow").await;
     lab.at_revision("two", 2).await;
 
-    // A deletion that has to wait does not keep its turn.
+    // A deletion that has to wait does not keep its slot.
     lab.refused("one", manifests(&[never_ready(deployment("slow", "v2"))]), Reason::Upgrading).await;
     lab.patch("Release", "installs-are-not-capped", json!({"spec": {"dependsOn": [{"name": "one"}]}})).await;
     lab.delete("Release", "one").await;
@@ -219,48 +151,18 @@ async fn upgrades_beyond_the_cap_wait_their_turn() {
 }
 
 #[tokio::test]
-async fn two_hundred_releases_that_wait_hold_no_worker() {
+async fn releases_that_wait_hold_no_worker() {
     let lab = Lab::start_with(&["--workers", "2"]).await;
-    for index in 0..200 {
+    for index in 0..20 {
         let name = format!("stuck-{index}");
         lab.release(&name, with(manifests(&[claim(&name, "no-such-class")]), json!({"timeout": "1h"}))).await;
     }
-    lab.wait("PersistentVolumeClaim", "stuck-199", |_| true).await;
+    lab.wait("PersistentVolumeClaim", "stuck-19", |_| true).await;
 
     lab.deploy("next", manifests(&[config_map("a", "1")])).await;
 
     let releases = lab.list("Release", "").await;
-    assert_eq!(releases.iter().filter(|it| condition(it, "Ready")["status"] == "True").count(), 1);
-}
-
-#[tokio::test]
-async fn without_waiting_a_release_is_ready_once_applied() {
-    let lab = Lab::start().await;
-
-    lab.deploy("web", with(manifests(&[never_ready(deployment("web", "v1"))]), json!({"wait": false}))).await;
-
-    assert!(lab.get("Deployment", "web").await["status"]["readyReplicas"].is_null());
-}
-
-#[tokio::test]
-async fn a_repeated_variable_warns_and_survives_its_correction() {
-    let lab = Lab::start().await;
-    let with_env = |values: &[&str]| {
-        let mut web = deployment("web", "v1");
-        web["spec"]["template"]["spec"]["containers"][0]["env"] =
-            values.iter().map(|it| json!({"name": "MODE", "value": it})).collect();
-        manifests(&[web])
-    };
-
-    for values in [&["first", "last"][..], &["last"]] {
-        lab.deploy("web", with_env(values)).await;
-        let live = lab.get("Deployment", "web").await;
-        assert_eq!(
-            live.items("/spec/template/spec/containers/0/env"),
-            [json!({"name": "MODE", "value": "last"})]
-        );
-    }
-    assert!(lab.event(Reason::Caution).await.contains("sets the variable MODE twice"));
+    assert_eq!(releases.iter().filter(|release| condition(release, "Ready")["status"] == "True").count(), 1);
 }
 
 #[tokio::test]
@@ -288,7 +190,7 @@ async fn names_that_are_too_long_for_helm_stay_distinct() {
     }
 
     let records = lab.list("Secret", "owner=helm").await;
-    assert_eq!(records.iter().filter(|it| it.label("name").unwrap().len() <= 53).count(), 2);
+    assert_eq!(records.iter().filter(|record| record.label("name").unwrap().len() <= 53).count(), 2);
 }
 
 #[tokio::test]

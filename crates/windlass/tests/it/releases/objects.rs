@@ -4,7 +4,7 @@ use base64::Engine;
 use base64::prelude::BASE64_STANDARD;
 use serde_json::{Value, json};
 use windlass_cluster::Object;
-use windlass_sandbox::script;
+use windlass_testkit::script;
 
 /// The `spec` of a Release of these objects.
 pub(super) fn manifests(objects: &[Value]) -> Value {
@@ -118,7 +118,7 @@ pub(super) fn never_ready(workload: Value) -> Value {
     scripted(workload, script::OUTCOME, "never-ready")
 }
 
-/// Its pods fail in a way that no wait can mend.
+/// Its pods fail in a way that waiting cannot fix.
 pub(super) fn doomed(workload: Value) -> Value {
     scripted(workload, script::OUTCOME, "invalid-image-name")
 }

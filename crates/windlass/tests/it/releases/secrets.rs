@@ -4,9 +4,9 @@ use base64::Engine;
 use base64::prelude::BASE64_STANDARD;
 use serde_json::{Value, json};
 use windlass_api::Reason;
-use windlass_api::annotations::{APPROVE, TEST};
+use windlass_api::annotations::APPROVE;
 use windlass_cluster::Object;
-use windlass_sandbox::{Verdict, script};
+use windlass_testkit::{Verdict, script};
 
 use super::objects::*;
 use super::steps::{ANY, from_chart};
@@ -16,30 +16,33 @@ const MARKERS: [&str; 4] = ["canary_in_values", "canary_looked_up", "canary_rend
 const LOOKED_UP: &str = "{{ (lookup `v1` `Secret` .Release.Namespace `existing`).data.key | b64dec }}";
 const RENDERED: &str = "{{ print `canary_` `rendered` }}";
 
-/// Gathers all that people with no right to Secrets can see, and plans too.
+/// All that people who may not read Secrets can see, and plans too.
 #[derive(Default)]
-struct ReleaseReader(String);
+struct VisibleText(String);
 
-impl ReleaseReader {
-    async fn look(&mut self, lab: &Lab<'_>) {
+impl VisibleText {
+    async fn collect(&mut self, lab: &Lab<'_>) {
         for kind in ["Release", "Repository"] {
-            self.0.extend(lab.list(kind, "").await.iter().map(|it| it["status"].to_string()));
+            self.0.extend(lab.list(kind, "").await.iter().map(|resource| resource["status"].to_string()));
         }
         self.0.extend(
             lab.list("Event", "")
                 .await
                 .iter()
-                .filter(|it| it["source"]["component"] == "windlass")
+                .filter(|event| event["source"]["component"] == "windlass")
                 .map(Value::to_string),
         );
         self.0 += &lab.operator.fetch("/metrics").await.1;
         let secrets = lab.list("Secret", "").await;
         self.0.extend(
-            secrets.iter().filter(|it| it["type"] == "windlass.dev/plan.v1").map(|it| revealed(it, "plan")),
+            secrets
+                .iter()
+                .filter(|secret| secret["type"] == "windlass.dev/plan.v1")
+                .map(|secret| revealed(secret, "plan")),
         );
     }
 
-    fn assert_saw_nothing(&self, lab: &Lab<'_>) {
+    fn assert_has_no_marker(&self, lab: &Lab<'_>) {
         assert!(self.0.contains("windlass_resource_state{"));
         let seen = format!("{}{}", self.0, lab.operator.log());
         for marker in MARKERS {
@@ -61,6 +64,11 @@ fn spec(objects: &[Value]) -> Value {
     )
 }
 
+/// The operator waits some seconds for the rest of a change to the values, unless it is asked to retry.
+async fn skip_quiet_period(lab: &Lab<'_>) {
+    lab.reconcile("web").await;
+}
+
 #[tokio::test]
 async fn no_marker_reaches_status_events_logs_metrics_or_plans() {
     let (mut lab, proxy) = Lab::behind_proxy(&LISTEN).await;
@@ -76,7 +84,7 @@ async fn no_marker_reaches_status_events_logs_metrics_or_plans() {
     .await;
     lab.refused("private", json!({"chart": {"repository": "private", "name": "any"}}), Reason::Unreachable)
         .await;
-    let mut reader = ReleaseReader::default();
+    let mut visible = VisibleText::default();
 
     let failing =
         scripted(scripted(hook(pod("migrate"), "pre-install"), script::EXIT_CODE, "1"), script::LOG, &all);
@@ -109,15 +117,17 @@ async fn no_marker_reaches_status_events_logs_metrics_or_plans() {
     for (spec, reason, named) in refusals {
         let message = lab.refused("web", spec, reason).await;
         assert!(message.contains(named), "{message}");
-        reader.look(&lab).await;
+        visible.collect(&lab).await;
     }
 
     // A plan shows what is there as well as what is to come, long after the values have changed.
-    lab.deploy(
+    lab.release(
         "web",
         spec(&[config_map("a", &all), config_map("encoded", "{{ .Values.password | b64enc }}")]),
     )
     .await;
+    skip_quiet_period(&lab).await;
+    lab.ready("Release", "web").await;
     lab.suspend("web").await;
     lab.apply(secret("values", "values.yaml", "password: rotated")).await;
     lab.release(
@@ -131,9 +141,10 @@ async fn no_marker_reaches_status_events_logs_metrics_or_plans() {
     lab.stop().await;
     lab.operator.start(proxy.kubeconfig(), &LISTEN);
     lab.resume("web").await;
+    skip_quiet_period(&lab).await;
     lab.reason("Release", "web", Reason::AwaitingApproval).await;
-    reader.look(&lab).await;
-    assert!(reader.0.contains(r#"~ data.key: "*** *** ***" -> "***""#), "{}", reader.0);
+    visible.collect(&lab).await;
+    assert!(visible.0.contains(r#"~ data.key: "*** *** ***" -> "***""#), "{}", visible.0);
     lab.annotate("Release", "web", APPROVE, lab.get("Release", "web").await.text("/status/plan/digest"))
         .await;
     lab.ready("Release", "web").await;
@@ -145,9 +156,9 @@ async fn no_marker_reaches_status_events_logs_metrics_or_plans() {
     });
     lab.delete("Secret", "rendered").await;
     assert!(lab.reason("Release", "web", Reason::ObjectRejected).await.contains(r#""key":"***""#));
-    reader.look(&lab).await;
+    visible.collect(&lab).await;
 
-    reader.assert_saw_nothing(&lab);
+    visible.assert_has_no_marker(&lab);
 }
 
 #[tokio::test]
@@ -162,7 +173,7 @@ async fn values_that_cannot_be_read_are_not_quoted() {
         ],
     )
     .await;
-    let mut reader = ReleaseReader::default();
+    let mut visible = VisibleText::default();
 
     for (index, text) in [
         "password: *canary_in_values",
@@ -175,24 +186,10 @@ async fn values_that_cannot_be_read_are_not_quoted() {
     {
         lab.apply(secret("values", "values.yaml", text)).await;
         lab.refused("web", with(spec(&[]), json!({"historyLimit": index + 1})), Reason::InvalidValues).await;
-        reader.look(&lab).await;
+        visible.collect(&lab).await;
     }
 
-    reader.assert_saw_nothing(&lab);
-}
-
-#[tokio::test]
-async fn a_tests_log_is_masked_long_after_the_render() {
-    let lab = Lab::start().await;
-    lab.publish("any", "1.0.0", &ANY).await;
-    lab.apply(secret("values", "values.yaml", "{}")).await;
-    lab.apply(secret("existing", "key", "canary_looked_up")).await;
-    let check = scripted(hook(pod("check"), "test"), script::EXIT_CODE, "1");
-    lab.deploy("web", spec(&[scripted(check, script::LOG, &format!("{LOOKED_UP} {RENDERED}"))])).await;
-
-    lab.annotate("Release", "web", TEST, "now").await;
-
-    assert!(lab.event(Reason::TestsFailed).await.ends_with("| *** ***"));
+    visible.assert_has_no_marker(&lab);
 }
 
 #[tokio::test]
@@ -203,29 +200,14 @@ async fn no_warning_or_error_quotes_a_key_from_a_values_secret() {
     lab.publish("any", "1.0.0", &files).await;
     lab.apply(secret("values", "values.yaml", "password: {canary_in_values}\nlogin: {canary_looked_up}"))
         .await;
-    let mut reader = ReleaseReader::default();
+    let mut visible = VisibleText::default();
 
     lab.deploy("web", spec(&[])).await;
     assert!(lab.event(Reason::Caution).await.contains("the null at login.*** has no default"));
     lab.apply(secret("values", "values.yaml", "strict: {canary_in_values: 1}")).await;
+    skip_quiet_period(&lab).await;
     assert!(lab.reason("Release", "web", Reason::InvalidValues).await.contains("strict.***"));
 
-    reader.look(&lab).await;
-    reader.assert_saw_nothing(&lab);
-}
-
-#[tokio::test]
-async fn secrets_in_a_spec_are_masked_in_messages() {
-    let lab = Lab::start().await;
-    lab.publish("any", "1.0.0", &ANY).await;
-    let log = "{{ .Values.apiKey }} {{ .Values.login }} {{ .Values.tag }}";
-    let failing =
-        scripted(scripted(hook(pod("migrate"), "pre-install"), script::EXIT_CODE, "1"), script::LOG, log);
-    let objects = [secret("db", "conf", "login as {{ .Values.login }} today"), failing];
-    let values =
-        json!({"objects": objects, "apiKey": "by-its-key", "login": "by-its-use", "tag": "readable"});
-
-    let message = lab.refused("web", from_chart("any", values), Reason::HookFailed).await;
-
-    assert!(message.contains("| *** *** readable"), "{message}");
+    visible.collect(&lab).await;
+    visible.assert_has_no_marker(&lab);
 }

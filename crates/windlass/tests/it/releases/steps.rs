@@ -1,4 +1,4 @@
-//! What the tests of releases do again and again.
+//! What the tests of releases have in common.
 
 use std::io::{Read, Write};
 use std::sync::atomic::{AtomicUsize, Ordering};
@@ -11,7 +11,7 @@ use serde_json::{Value, json};
 use windlass_api::Reason;
 use windlass_api::annotations::{PRUNE, RETRY, SUSPEND};
 use windlass_cluster::{Object, Propagation};
-use windlass_sandbox::{ApiRequest, FaultProxy};
+use windlass_testkit::{ApiRequest, FaultProxy};
 
 use super::objects::{config_map, object, revealed, with};
 use crate::harness::{Client, Lab, SANDBOX, eventually, ready_condition, resource};
@@ -28,7 +28,11 @@ pub(super) fn from_chart(name: &str, values: Value) -> Value {
 }
 
 pub(super) fn condition<'a>(release: &'a Value, kind: &str) -> &'a Value {
-    release.items("/status/conditions").iter().find(|it| it["type"] == kind).unwrap_or(&Value::Null)
+    release
+        .items("/status/conditions")
+        .iter()
+        .find(|condition| condition["type"] == kind)
+        .unwrap_or(&Value::Null)
 }
 
 /// The names of what a status, or an instance's `status.windlass`, lists as retained, in order.
@@ -114,12 +118,13 @@ impl Client {
 
     /// Waits until the Release `web` says this of its readiness.
     pub(super) async fn says(&self, words: &str) {
-        self.wait("Release", "web", |it| ready_condition(it).text("/message").contains(words)).await;
+        self.wait("Release", "web", |release| ready_condition(release).text("/message").contains(words))
+            .await;
     }
 
     /// Waits until a revision is deployed and the Release is ready.
     pub(super) async fn at_revision(&self, name: &str, revision: u32) -> Value {
-        self.wait("Release", name, |it| it["status"]["deployed"]["revision"] == revision).await;
+        self.wait("Release", name, |release| release["status"]["deployed"]["revision"] == revision).await;
         self.ready("Release", name).await
     }
 
@@ -128,25 +133,25 @@ impl Client {
         self.gone("Release", name).await;
     }
 
-    /// Has the operator make a whole pass, after which "nothing happened" means something.
+    /// Has the operator reconcile the Release from start to end, after which "nothing happened" means something.
     pub(super) async fn reconcile(&self, name: &str) -> Value {
         static COUNT: AtomicUsize = AtomicUsize::new(0);
         let request = COUNT.fetch_add(1, Ordering::Relaxed).to_string();
         self.annotate("Release", name, RETRY, &request).await;
-        self.wait("Release", name, |it| it["status"]["handled"]["retry"] == request).await
+        self.wait("Release", name, |release| release["status"]["handled"]["retry"] == request).await
     }
 
     pub(super) async fn suspend(&self, name: &str) {
         self.annotate("Release", name, SUSPEND, "true").await;
-        self.wait("Release", name, |it| condition(it, "Suspended")["status"] == "True").await;
+        self.wait("Release", name, |release| condition(release, "Suspended")["status"] == "True").await;
     }
 
     pub(super) async fn resume(&self, name: &str) {
         self.annotate("Release", name, SUSPEND, "false").await;
-        self.wait("Release", name, |it| condition(it, "Suspended").is_null()).await;
+        self.wait("Release", name, |release| condition(release, "Suspended").is_null()).await;
     }
 
-    /// The status of each of a release's records, oldest first.
+    /// The status of each of a release's Secrets, oldest first.
     pub(super) async fn history(&self, name: &str) -> Vec<String> {
         let mut records = self.list("Secret", &format!("owner=helm,name={name}")).await;
         records.sort_by_key(|record| record.label("version").unwrap().parse::<u32>().unwrap());
@@ -160,7 +165,7 @@ impl Client {
         serde_json::from_str(&json).unwrap()
     }
 
-    /// Edits a record, as anyone can who may edit Secrets.
+    /// Edits a release Secret, as anyone can who may edit Secrets.
     pub(super) async fn rewrite_record(&self, name: &str, revision: u32, patch: Value) {
         let record = with(self.record(name, revision).await, patch);
         let mut gzip = GzEncoder::new(Vec::new(), flate2::Compression::fast());
@@ -170,10 +175,14 @@ impl Client {
         self.patch("Secret", &record_name(name, revision), patch).await;
     }
 
-    /// The names of the objects of a kind that bear Helm's label.
+    /// The names of the objects of a kind that have Helm's label.
     pub(super) async fn managed(&self, kind: &str) -> Vec<String> {
         let objects = self.list(kind, "app.kubernetes.io/managed-by=Helm").await;
-        objects.iter().filter(|it| !it.is_terminating()).map(|it| it.name().to_owned()).collect()
+        objects
+            .iter()
+            .filter(|object| !object.is_terminating())
+            .map(|object| object.name().to_owned())
+            .collect()
     }
 
     /// Fails unless each of these very objects is still there, and is not being deleted.
@@ -226,7 +235,7 @@ impl Client {
     pub(super) async fn let_run(&self, app: &str) {
         self.pod_of(app).await;
         for pod in self.list("Pod", &format!("app={app}")).await {
-            let patch = json!({"metadata": {"annotations": {windlass_sandbox::script::HOLD: null}}});
+            let patch = json!({"metadata": {"annotations": {windlass_testkit::script::HOLD: null}}});
             // An older pod may be on its way out.
             let _ = self.try_patch("Pod", pod.name(), patch).await;
         }
