@@ -50,7 +50,7 @@ async fn data_that_leaves_is_retained_taken_back_and_pruned_on_request() {
     }
 
     web.deploy(beside_config(&[])).await;
-    assert_eq!(web.retained(), ["data", &space, definition.name()]);
+    assert_eq!(web.retained(), ["data", definition.name(), &space]);
     assert!(web.event(Reason::Retained).contains(&format!("{CLAIM} {}/data", lab.namespace)));
     assert_eq!(lab.managed("ConfigMap").await, ["config"]);
     lab.still_has(&live).await;
