@@ -3,6 +3,7 @@
 //! | | |
 //! |---|---|
 //! | [`SANDBOX`], [`TestNamespace`] | The control plane that a test binary shares, and one test's namespace in it |
+//! | [`NamespaceClient`], [`objects`] | Reading and writing in a namespace, and small objects to put there |
 //! | [`eventually`] | Waiting for a condition |
 //! | [`FaultProxy`] | A proxy that records, fails or holds requests to the API server |
 //! | [`Registry`], [`ObjectStorage`] | A real OCI registry and a real S3 server |
@@ -11,14 +12,17 @@
 //!
 //! The types of `windlass-sandbox` are exported here too, so that a test needs only this crate.
 
+mod client;
 mod fault_proxy;
 mod image;
 mod kubeadm;
 mod namespace;
+pub mod objects;
 mod shared_sandbox;
 pub mod tools;
 mod wait;
 
+pub use client::NamespaceClient;
 pub use fault_proxy::{ApiRequest, FaultProxy, Outcome, Verdict};
 pub use image::Image;
 pub use kubeadm::{Forward, KubeadmCluster, MultiNodeCluster, SshHost};

@@ -10,9 +10,9 @@ use serde_json::{Value, json};
 use tokio::sync::Notify;
 use windlass_api::Reason;
 use windlass_cluster::Object;
+use windlass_testkit::objects::*;
 use windlass_testkit::{ApiRequest, FaultProxy, Outcome, Verdict, eventually, script};
 
-use crate::harness::objects::*;
 use crate::harness::{Lab, TestRelease, writes};
 
 const PASSWORDS: &str = "apiVersion: v1\nkind: Secret\nmetadata: {name: passwords}\nstringData:

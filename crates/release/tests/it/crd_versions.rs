@@ -3,9 +3,9 @@
 use serde_json::{Value, json};
 use windlass_api::Reason;
 use windlass_cluster::Object;
+use windlass_testkit::objects::*;
 
 use crate::harness::Lab;
-use crate::harness::objects::*;
 
 fn routes(lab: &Lab, fields: &[&str]) -> Value {
     crd(&lab.group(), "Route", &["v1"], fields)

@@ -5,10 +5,10 @@ use std::time::Duration;
 use serde_json::json;
 use windlass_api::Reason;
 use windlass_cluster::Object;
+use windlass_testkit::objects::*;
 use windlass_testkit::{Verdict, eventually};
 
 use crate::harness::Lab;
-use crate::harness::objects::*;
 
 #[tokio::test]
 async fn an_adopted_object_outlives_all_that_its_first_release_does() {

@@ -5,10 +5,10 @@ use std::time::Duration;
 use serde_json::json;
 use windlass_api::{Progress, Reason};
 use windlass_cluster::Object;
+use windlass_testkit::objects::*;
 use windlass_testkit::{Verdict, script};
 
 use crate::harness::Lab;
-use crate::harness::objects::*;
 
 #[tokio::test]
 async fn a_failed_upgrade_is_rolled_back_and_keeps_its_cause() {

@@ -7,9 +7,9 @@ use serde_json::{Value, json};
 use tempfile::TempDir;
 use windlass_api::Reason;
 use windlass_cluster::{Apply, Object};
+use windlass_testkit::objects::*;
 use windlass_testkit::tools;
 
-use crate::harness::objects::*;
 use crate::harness::{Lab, writes};
 
 /// A real Helm, with the chart [`ANY`] in a folder.

@@ -3,9 +3,9 @@
 use serde_json::json;
 use windlass_api::Reason;
 use windlass_cluster::Object;
+use windlass_testkit::objects::*;
 use windlass_testkit::{FaultProxy, eventually, script};
 
-use crate::harness::objects::*;
 use crate::harness::{Lab, writes};
 
 /// What was written to pods and ConfigMaps, such as `+a` for an apply and `-a` for a deletion.

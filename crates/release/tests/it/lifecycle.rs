@@ -3,9 +3,9 @@
 use serde_json::json;
 use windlass_api::Reason;
 use windlass_cluster::Object;
+use windlass_testkit::objects::*;
 
 use crate::harness::Lab;
-use crate::harness::objects::*;
 
 #[tokio::test]
 async fn plain_yaml_is_installed_upgraded_pruned_and_uninstalled() {

@@ -3,9 +3,9 @@
 use serde_json::{Value, json};
 use windlass_api::Reason;
 use windlass_cluster::Object;
+use windlass_testkit::objects::*;
 
 use crate::harness::Lab;
-use crate::harness::objects::*;
 
 const CLAIM: &str = "PersistentVolumeClaim";
 

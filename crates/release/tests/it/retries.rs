@@ -5,9 +5,9 @@ use std::time::Duration;
 use serde_json::{Value, json};
 use windlass_api::{Progress, Reason};
 use windlass_cluster::Object;
+use windlass_testkit::objects::*;
 use windlass_testkit::script;
 
-use crate::harness::objects::*;
 use crate::harness::{Lab, TestRelease};
 
 fn short_history(objects: &[Value]) -> Value {

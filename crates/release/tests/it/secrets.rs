@@ -2,10 +2,10 @@
 
 use serde_json::json;
 use windlass_api::Reason;
+use windlass_testkit::objects::*;
 use windlass_testkit::script;
 
 use crate::harness::Lab;
-use crate::harness::objects::*;
 
 #[tokio::test]
 async fn a_tests_log_is_masked_long_after_the_render() {

@@ -6,10 +6,10 @@ use serde_json::{Value, json};
 use windlass_api::Reason;
 use windlass_api::release::Storage;
 use windlass_cluster::Object;
+use windlass_testkit::objects::*;
 use windlass_testkit::{Verdict, script, tools};
 
 use crate::harness::Lab;
-use crate::harness::objects::*;
 
 /// Text that compresses to a little over half its length.
 fn noise(length: usize) -> String {

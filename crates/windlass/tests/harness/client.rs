@@ -1,26 +1,36 @@
-//! Reading, writing and waiting in one namespace, with objects named by kind and name.
+//! Waiting on our own resources in one namespace.
 
+use std::ops::Deref;
 use std::time::Duration;
 
 use serde_json::{Value, json};
 use windlass_api::{Reason, admission};
-use windlass_cluster::{Address, ApiError, Apply, Cluster, Object, Propagation, Served};
+use windlass_cluster::{Apply, Cluster, Object, Served};
+use windlass_testkit::NamespaceClient;
 
 use super::{eventually, resource};
 
-const MANAGER: &str = "tester";
-
+/// A [`NamespaceClient`] that also knows our resources' conditions and Events.
 #[derive(Clone)]
 pub(crate) struct Client {
-    pub(crate) namespace: String,
+    objects: NamespaceClient,
     pub(crate) actor: windlass_cluster::Client,
     cluster: Cluster,
 }
 
+impl Deref for Client {
+    type Target = NamespaceClient;
+
+    fn deref(&self) -> &NamespaceClient {
+        &self.objects
+    }
+}
+
 /// The `Ready` condition, or null unless it is about the current spec.
 pub(crate) fn ready_condition(object: &Value) -> &Value {
-    let is_current =
-        |it: &&Value| it["type"] == "Ready" && it["observedGeneration"] == object["metadata"]["generation"];
+    let is_current = |condition: &&Value| {
+        condition["type"] == "Ready" && condition["observedGeneration"] == object["metadata"]["generation"]
+    };
     object.items("/status/conditions").iter().find(is_current).unwrap_or(&Value::Null)
 }
 
@@ -28,99 +38,12 @@ impl Client {
     pub(crate) fn new(config: kube::Config, namespace: &str) -> Self {
         let _ = rustls::crypto::aws_lc_rs::default_provider().install_default();
         let cluster = Cluster::connect(config).unwrap();
-        Self { namespace: namespace.to_owned(), actor: cluster.own(), cluster }
+        Self { objects: NamespaceClient::new(&cluster, namespace), actor: cluster.own(), cluster }
     }
 
     /// The same user in another namespace.
     pub(crate) fn within(&self, namespace: &str) -> Self {
-        Self { namespace: namespace.to_owned(), ..self.clone() }
-    }
-
-    /// Where an object lives, once its kind is served.
-    pub(crate) async fn address(&self, kind: &str, name: &str) -> Address {
-        let mut age = Duration::from_hours(1);
-        eventually(async || {
-            let apis = self.cluster.discovery().no_older_than(std::mem::take(&mut age)).await.unwrap();
-            let names = apis.names();
-            let suffix = format!("/{kind}");
-            // The core group sorts last, and wins for Event.
-            let api_version = names.iter().rev().find_map(|name| name.strip_suffix(&suffix));
-            let group = api_version.and_then(|it| it.rsplit_once('/')).map_or("", |(group, _)| group);
-            match apis.preferred(group, kind) {
-                Served::Yes(resource) => Ok(resource.at(&self.namespace, name)),
-                _ => Err(format!("{kind} is not served")),
-            }
-        })
-        .await
-    }
-
-    pub(crate) async fn try_apply(&self, object: Value) -> Result<Value, ApiError> {
-        let address = self.address(object.kind(), object.name()).await;
-        Ok(self.actor.apply(&address, &object, Apply { manager: MANAGER, dry_run: false }).await?.object)
-    }
-
-    pub(crate) async fn apply(&self, object: Value) -> Value {
-        self.try_apply(object).await.unwrap()
-    }
-
-    /// Sends a JSON merge patch, or a JSON Patch if given a list.
-    pub(crate) async fn try_patch(&self, kind: &str, name: &str, patch: Value) -> Result<Value, ApiError> {
-        self.actor.patch(&self.address(kind, name).await, &patch, "editor").await
-    }
-
-    pub(crate) async fn patch(&self, kind: &str, name: &str, patch: Value) -> Value {
-        self.try_patch(kind, name, patch).await.unwrap()
-    }
-
-    pub(crate) async fn annotate(&self, kind: &str, name: &str, key: &str, value: &str) {
-        self.patch(kind, name, json!({"metadata": {"annotations": {key: value}}})).await;
-    }
-
-    pub(crate) async fn find(&self, kind: &str, name: &str) -> Option<Value> {
-        self.actor.get(&self.address(kind, name).await).await.unwrap()
-    }
-
-    pub(crate) async fn get(&self, kind: &str, name: &str) -> Value {
-        self.find(kind, name).await.unwrap_or_else(|| panic!("there is no {kind} {name}"))
-    }
-
-    /// The objects that match a label selector, which may be empty.
-    pub(crate) async fn list(&self, kind: &str, labels: &str) -> Vec<Value> {
-        let resource = self.address(kind, "").await.resource;
-        self.actor.list(&resource, &self.namespace, labels).await.unwrap().items("/items").to_vec()
-    }
-
-    /// Asks for an object to be deleted, if it exists.
-    pub(crate) async fn delete(&self, kind: &str, name: &str) {
-        let address = self.address(kind, name).await;
-        eventually(async || {
-            let Some(live) = self.find(kind, name).await else { return Ok(()) };
-            self.actor
-                .delete(&address, &live, Propagation::Background)
-                .await
-                .map_err(|error| error.to_string())
-        })
-        .await;
-    }
-
-    /// Waits until an object exists and is as `wanted`.
-    pub(crate) async fn wait(&self, kind: &str, name: &str, wanted: impl Fn(&Value) -> bool) -> Value {
-        eventually(async || match self.find(kind, name).await {
-            Some(object) if wanted(&object) => Ok(object),
-            Some(object) => {
-                Err(format!("{kind} {}/{name} has the status {:#}", self.namespace, object["status"]))
-            }
-            None => Err(format!("there is no {kind} {}/{name}", self.namespace)),
-        })
-        .await
-    }
-
-    pub(crate) async fn gone(&self, kind: &str, name: &str) {
-        eventually(async || match self.find(kind, name).await {
-            Some(object) => Err(format!("{kind} {name} remains, with the status {:#}", object["status"])),
-            None => Ok(()),
-        })
-        .await;
+        Self { objects: self.objects.within(namespace), ..self.clone() }
     }
 
     /// Waits until one of our resources is ready at its current spec.
@@ -167,7 +90,7 @@ impl Client {
         }
         let repository = resource("Repository", "probe", json!({"url": "http://127.0.0.1:1"}));
         let repositories = self.address("Repository", "probe").await;
-        let dry_run = Apply { manager: MANAGER, dry_run: true };
+        let dry_run = Apply { manager: "tester", dry_run: true };
         eventually(async || {
             if !self.actor.apply(&address, &probe, dry_run).await.is_err_and(|error| error.is_forbidden()) {
                 return Err("the guard is not in force".to_owned());

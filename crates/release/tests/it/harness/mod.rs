@@ -1,9 +1,7 @@
 //! Each test has a [`Lab`]: a namespace of its own in the shared control plane, and a clock. It drives a
 //! [`TestRelease`] there as the operator would.
 
-mod client;
 mod context;
-pub(crate) mod objects;
 mod release;
 
 use std::ops::Deref;
@@ -17,10 +15,11 @@ use windlass_api::Identity;
 use windlass_chart::Chart;
 use windlass_cluster::Cluster;
 use windlass_task::Clock;
-use windlass_testkit::{ApiRequest, FaultProxy, SANDBOX, TestNamespace, eventually, pack_chart};
+use windlass_testkit::objects::object;
+use windlass_testkit::{
+    ApiRequest, FaultProxy, NamespaceClient, SANDBOX, TestNamespace, eventually, pack_chart,
+};
 
-use self::client::NamespaceClient;
-use self::objects::object;
 pub(crate) use self::release::TestRelease;
 
 /// A test's namespace. It reads and writes there as an administrator.

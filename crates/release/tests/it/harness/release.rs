@@ -305,13 +305,13 @@ impl TestRelease<'_> {
             asks: Requests { spec_changed, ..self.requests.clone() },
         };
         let state = self.state();
-        let context = MemoryContext {
+        let caller = MemoryContext {
             status: &self.status,
             generation: self.generation,
             content,
             save_rule: &self.save_rule,
         };
-        let outcome = self.process.engine.pass(request, state, &mut self.process.cache, &context).await;
+        let outcome = self.process.engine.pass(request, state, &mut self.process.cache, &caller).await;
         self.process.requeue_at = outcome.again.map(|delay| self.lab.clock.instant() + delay);
         self.process.outcome = Some(outcome.clone());
         outcome

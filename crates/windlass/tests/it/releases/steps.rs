@@ -1,31 +1,16 @@
 //! What the tests of releases have in common.
 
-use std::io::{Read, Write};
 use std::sync::atomic::{AtomicUsize, Ordering};
 
-use base64::Engine;
-use base64::prelude::BASE64_STANDARD;
-use flate2::read::GzDecoder;
-use flate2::write::GzEncoder;
 use serde_json::{Value, json};
 use windlass_api::Reason;
 use windlass_api::annotations::{PRUNE, RETRY, SUSPEND};
 use windlass_cluster::{Object, Propagation};
+pub(super) use windlass_testkit::objects::{ANY, from_chart, record_name};
+use windlass_testkit::objects::{config_map, object};
 use windlass_testkit::{ApiRequest, FaultProxy};
 
-use super::objects::{config_map, object, revealed, with};
 use crate::harness::{Client, Lab, SANDBOX, eventually, ready_condition, resource};
-
-/// A chart that renders the list `objects` of its values, each as a template.
-pub(super) const ANY: [(&str, &str); 1] =
-    [("templates/all.yaml", "{{ range .Values.objects }}\n---\n{{ tpl (toYaml .) $ }}\n{{ end }}")];
-
-/// The `spec` of a Release of a chart in the Repository `charts`.
-pub(super) fn from_chart(name: &str, values: Value) -> Value {
-    let mut spec = json!({"chart": {"repository": "charts", "name": name}});
-    spec["values"] = values;
-    spec
-}
 
 pub(super) fn condition<'a>(release: &'a Value, kind: &str) -> &'a Value {
     release
@@ -42,10 +27,6 @@ pub(super) fn retained(state: &Value) -> Vec<&str> {
         objects.filter_map(|retained| retained.text("/object").rsplit('/').next()).collect();
     names.sort_unstable();
     names
-}
-
-pub(super) fn record_name(release: &str, revision: u32) -> String {
-    format!("sh.helm.release.v1.{release}.v{revision}")
 }
 
 /// The writes that went through a proxy, but for those that keep the Lease.
@@ -94,7 +75,7 @@ impl Lab<'_> {
         self.apply(rbac("RoleBinding", binding)).await;
         let client = self.user(user);
         let releases = self.address("Release", "any").await;
-        eventually(async || client.actor.get(&releases).await.map_err(|error| error.to_string())).await;
+        eventually(async || client.client.get(&releases).await.map_err(|error| error.to_string())).await;
         client
     }
 }
@@ -151,48 +132,6 @@ impl Client {
         self.wait("Release", name, |release| condition(release, "Suspended").is_null()).await;
     }
 
-    /// The status of each of a release's Secrets, oldest first.
-    pub(super) async fn history(&self, name: &str) -> Vec<String> {
-        let mut records = self.list("Secret", &format!("owner=helm,name={name}")).await;
-        records.sort_by_key(|record| record.label("version").unwrap().parse::<u32>().unwrap());
-        records.iter().map(|record| record.label("status").unwrap().to_owned()).collect()
-    }
-
-    pub(super) async fn record(&self, name: &str, revision: u32) -> Value {
-        let text = revealed(&self.get("Secret", &record_name(name, revision)).await, "release");
-        let mut json = String::new();
-        GzDecoder::new(&BASE64_STANDARD.decode(text).unwrap()[..]).read_to_string(&mut json).unwrap();
-        serde_json::from_str(&json).unwrap()
-    }
-
-    /// Edits a release Secret, as anyone can who may edit Secrets.
-    pub(super) async fn rewrite_record(&self, name: &str, revision: u32, patch: Value) {
-        let record = with(self.record(name, revision).await, patch);
-        let mut gzip = GzEncoder::new(Vec::new(), flate2::Compression::fast());
-        gzip.write_all(record.to_string().as_bytes()).unwrap();
-        let data = json!({"release": BASE64_STANDARD.encode(gzip.finish().unwrap())});
-        let patch = json!({"metadata": {"labels": {"status": record["info"]["status"]}}, "stringData": data});
-        self.patch("Secret", &record_name(name, revision), patch).await;
-    }
-
-    /// The names of the objects of a kind that have Helm's label.
-    pub(super) async fn managed(&self, kind: &str) -> Vec<String> {
-        let objects = self.list(kind, "app.kubernetes.io/managed-by=Helm").await;
-        objects
-            .iter()
-            .filter(|object| !object.is_terminating())
-            .map(|object| object.name().to_owned())
-            .collect()
-    }
-
-    /// Fails unless each of these very objects is still there, and is not being deleted.
-    pub(super) async fn still_has(&self, objects: &[Value]) {
-        for object in objects {
-            let live = self.get(object.kind(), object.name()).await;
-            assert!(live.uid() == object.uid() && !live.is_terminating(), "{} was deleted", object.name());
-        }
-    }
-
     /// Asks for what a resource has retained to be deleted, and waits until that has been acted on.
     pub(super) async fn prune(&self, kind: &str, name: &str) -> Value {
         let request = self.get(kind, name).await.version().to_owned();
@@ -207,7 +146,7 @@ impl Client {
         let address = self.address(kind, name).await;
         eventually(async || {
             let live = self.get(kind, name).await;
-            self.actor.delete(&address, &live, Propagation::Orphan).await.map_err(|error| error.to_string())
+            self.client.delete(&address, &live, Propagation::Orphan).await.map_err(|error| error.to_string())
         })
         .await;
     }
@@ -217,27 +156,5 @@ impl Client {
         self.apply(config_map("collected", "")).await;
         self.delete_orphaning("ConfigMap", "collected").await;
         self.gone("ConfigMap", "collected").await;
-    }
-
-    pub(super) async fn value_of(&self, config_map: &str) -> String {
-        self.get("ConfigMap", config_map).await.text("/data/key").to_owned()
-    }
-
-    /// The first pod with this `app` label, once there is one.
-    pub(super) async fn pod_of(&self, app: &str) -> Value {
-        eventually(async || {
-            self.list("Pod", &format!("app={app}")).await.pop().ok_or(format!("{app} has no pod"))
-        })
-        .await
-    }
-
-    /// Lets the held pods with this `app` label go on.
-    pub(super) async fn let_run(&self, app: &str) {
-        self.pod_of(app).await;
-        for pod in self.list("Pod", &format!("app={app}")).await {
-            let patch = json!({"metadata": {"annotations": {windlass_testkit::script::HOLD: null}}});
-            // An older pod may be on its way out.
-            let _ = self.try_patch("Pod", pod.name(), patch).await;
-        }
     }
 }
