@@ -11,10 +11,7 @@ mod corpus;
 #[expect(dead_code, unused_imports, reason = "the tests in `it` use the rest")]
 #[path = "../harness/mod.rs"]
 mod harness;
-#[expect(dead_code, reason = "the tests in `it` use the rest")]
-#[path = "../it/releases/objects.rs"]
-mod objects;
 mod real_node;
-#[expect(dead_code, reason = "the tests in `it` use the rest")]
+#[expect(dead_code, unused_imports, reason = "the tests in `it` use the rest")]
 #[path = "../it/releases/steps.rs"]
 mod steps;

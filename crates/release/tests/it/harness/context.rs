@@ -2,6 +2,7 @@
 
 use async_trait::async_trait;
 use parking_lot::Mutex;
+use tokio::sync::Notify;
 use windlass_api::release::{Origin, State};
 use windlass_api::{Reason, ReconcileError};
 use windlass_cluster::Severity;
@@ -26,6 +27,7 @@ pub(super) struct MemoryContext<'a> {
     pub(super) generation: u32,
     pub(super) content: Content,
     pub(super) save_rule: &'a SaveRule,
+    pub(super) new_inputs: &'a Notify,
 }
 
 impl MemoryContext<'_> {
@@ -63,6 +65,10 @@ impl ReconcileContext for MemoryContext<'_> {
 
     async fn load(&self, _: &Origin) -> Result<Content, ReconcileError> {
         Ok(self.content.clone())
+    }
+
+    async fn superseded(&self) {
+        self.new_inputs.notified().await;
     }
 
     async fn hold(&self, _: bool) -> Option<Outcome> {

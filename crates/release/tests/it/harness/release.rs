@@ -6,12 +6,13 @@ use std::time::{Duration, Instant};
 
 use parking_lot::Mutex;
 use serde_json::Value;
+use tokio::sync::Notify;
 use windlass_api::release::{Failure, Origin, State};
 use windlass_api::{Identity, Progress, Reason, ReconcileError, Release};
 use windlass_cluster::{Resource, Wake};
 use windlass_release::{
-    Content, Engine, Goal, Inputs, Outcome, Owner, Policy, ReleaseCache, Request, Requests, Secrets,
-    WatchScope, Writer,
+    Content, Engine, Goal, Inputs, Outcome, Owner, Policy, Preview, ReleaseCache, ReleaseReader, Request,
+    Requests, Secrets, WatchScope, Writer,
 };
 use windlass_terms::release as terms;
 use windlass_testkit::{Verdict, eventually};
@@ -32,6 +33,7 @@ pub(crate) struct TestRelease<'a> {
     requests: Requests,
     status: Mutex<Status>,
     save_rule: SaveRule,
+    new_inputs: Arc<Notify>,
     process: Process,
 }
 
@@ -76,6 +78,7 @@ impl<'a> TestRelease<'a> {
             requests: Requests::default(),
             status: Mutex::default(),
             save_rule: Box::new(|| Verdict::Pass),
+            new_inputs: Arc::default(),
             process: Process::start(lab),
         }
     }
@@ -86,6 +89,11 @@ impl<'a> TestRelease<'a> {
 
     pub(crate) fn set_save_rule(&mut self, rule: impl Fn() -> Verdict + Send + Sync + 'static) {
         self.save_rule = Box::new(rule);
+    }
+
+    /// Notifying this tells a reconcile that its inputs have been superseded.
+    pub(crate) fn new_inputs(&self) -> Arc<Notify> {
+        Arc::clone(&self.new_inputs)
     }
 
     /// Replaces the spec.
@@ -310,11 +318,22 @@ impl TestRelease<'_> {
             generation: self.generation,
             content,
             save_rule: &self.save_rule,
+            new_inputs: &self.new_inputs,
         };
         let outcome = self.process.engine.pass(request, state, &mut self.process.cache, &caller).await;
         self.process.requeue_at = outcome.again.map(|delay| self.lab.clock.instant() + delay);
         self.process.outcome = Some(outcome.clone());
         outcome
+    }
+
+    /// What `windlass plan` would say of the spec that was applied last.
+    pub(crate) async fn preview(&self) -> Result<Preview, ReconcileError> {
+        let (origin, content) = self.content();
+        let cluster = &self.lab.cluster;
+        let client = cluster.acting_as(&self.identity);
+        let reader =
+            ReleaseReader::new(cluster, client, terms::name(&self.resource), self.owner(), self.policy());
+        reader.preview(self.inputs(origin).await?, content, self.state(), &mut Secrets::default()).await
     }
 
     fn owner(&self) -> Owner {

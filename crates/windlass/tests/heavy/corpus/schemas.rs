@@ -3,10 +3,10 @@
 use serde_json::{Value, json};
 use windlass_chart::{Chart, Dialect, UserValues};
 use windlass_cluster::{Apply, Resource};
+use windlass_testkit::objects::{crd, object};
 use windlass_testkit::{Options, start_sandbox, testing};
 
 use crate::harness::{Client, eventually};
-use crate::objects::{crd, object};
 
 const GROUP: &str = "charts.example.com";
 

@@ -5,9 +5,9 @@ use std::collections::BTreeSet;
 
 use windlass_api::Reason;
 use windlass_cluster::Object;
+use windlass_testkit::objects::*;
 use windlass_testkit::{ApiRequest, FaultProxy, Outcome, Verdict, eventually};
 
-use super::objects::*;
 use super::steps::{is_work, writes};
 use crate::harness::Lab;
 

@@ -4,11 +4,10 @@ use serde_json::{Value, json};
 use windlass_api::Reason;
 use windlass_api::annotations::APPROVE;
 use windlass_cluster::Object;
-use windlass_testkit::Options;
+use windlass_testkit::objects::*;
 
-use super::objects::*;
 use super::steps::{condition, retained};
-use crate::harness::{Lab, eventually, sandbox_with};
+use crate::harness::{DedicatedSandbox, Lab, eventually};
 
 #[tokio::test]
 async fn taking_an_object_from_a_release_with_manual_approval_waits_for_approval() {
@@ -100,7 +99,7 @@ async fn a_forbidden_uninstall_is_abandoned_with_a_list_and_no_stronger_identity
     tenant.deploy("web", with(manifests(&[config_map("a", "1")]), json!({"abandonAfter": "1h"}))).await;
     lab.delete("RoleBinding", &format!("tenant-of-{}", lab.namespace)).await;
     let map = lab.address("ConfigMap", "a").await;
-    eventually(async || tenant.actor.get(&map).await.err().ok_or("it is still allowed".to_owned())).await;
+    eventually(async || tenant.client.get(&map).await.err().ok_or("it is still allowed".to_owned())).await;
 
     lab.delete("Release", "web").await;
     let message = lab.reason("Release", "web", Reason::Forbidden).await;
@@ -114,7 +113,7 @@ async fn a_forbidden_uninstall_is_abandoned_with_a_list_and_no_stronger_identity
 
 #[tokio::test]
 async fn deleting_our_crds_removes_no_workload() {
-    let sandbox = sandbox_with(&Options::default());
+    let sandbox = DedicatedSandbox::take();
     let mut lab = Lab::idle(&sandbox).await;
     lab.operator.start(sandbox.kubeconfig(), &[]);
     lab.deploy("web", manifests(&[deployment("web", "v1")])).await;
@@ -131,4 +130,6 @@ async fn deleting_our_crds_removes_no_workload() {
         (lab.managed("Deployment").await, lab.history("web").await),
         (vec!["web".into()], vec!["deployed".into()])
     );
+    lab.operator.kill();
+    sandbox.reinstall_api();
 }

@@ -3,8 +3,8 @@
 use serde_json::json;
 use windlass_api::Reason;
 use windlass_cluster::Object;
+use windlass_testkit::objects::*;
 
-use super::objects::*;
 use super::steps::{condition, writes};
 use crate::harness::{Lab, eventually};
 

@@ -2,9 +2,9 @@
 
 use windlass_api::Reason;
 use windlass_cluster::Object;
+use windlass_testkit::objects::*;
 use windlass_testkit::{Verdict, script};
 
-use super::objects::*;
 use super::steps::condition;
 use crate::harness::Lab;
 

@@ -2,9 +2,8 @@
 
 use serde_json::json;
 use windlass_api::Reason;
+use windlass_testkit::objects::*;
 
-use super::objects::*;
-use super::steps::record_name;
 use crate::harness::Lab;
 
 #[tokio::test]

@@ -2,9 +2,9 @@
 
 use windlass_api::Reason;
 use windlass_api::annotations::TEST;
+use windlass_testkit::objects::*;
 use windlass_testkit::script;
 
-use super::objects::*;
 use super::steps::condition;
 use crate::harness::Lab;
 

@@ -2,14 +2,13 @@
 
 use serde_json::json;
 use windlass_api::Reason;
-use windlass_testkit::Options;
+use windlass_testkit::objects::*;
 
-use super::objects::*;
-use crate::harness::{Lab, eventually, sandbox_with};
+use crate::harness::{DedicatedSandbox, Lab, eventually};
 
 #[tokio::test]
 async fn a_dead_aggregated_api_stops_only_the_releases_that_need_it() {
-    let sandbox = sandbox_with(&Options::default());
+    let sandbox = DedicatedSandbox::take();
     let mut lab = Lab::idle(&sandbox).await;
     lab.operator.start(sandbox.kubeconfig(), &["--max-backoff", "1s"]);
     let group = "metrics.example.com";
@@ -24,7 +23,7 @@ async fn a_dead_aggregated_api_stops_only_the_releases_that_need_it() {
     let unmanaged = json!({"labels": {"kube-aggregator.kubernetes.io/automanaged": null}});
     lab.patch("APIService", service, json!({"metadata": unmanaged, "spec": dead})).await;
 
-    eventually(async || lab.actor.get(&gauges).await.err().ok_or("it still answers".to_owned())).await;
+    eventually(async || lab.client.get(&gauges).await.err().ok_or("it still answers".to_owned())).await;
     lab.operator.start(sandbox.kubeconfig(), &["--max-backoff", "1s"]);
 
     lab.deploy("unrelated", manifests(&[config_map("a", "1")])).await;

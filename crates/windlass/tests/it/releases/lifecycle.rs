@@ -4,10 +4,10 @@ use serde_json::json;
 use windlass_api::Reason;
 use windlass_api::annotations::{PAUSE, PAUSE_ALL, ROLLBACK};
 use windlass_cluster::Object;
+use windlass_testkit::objects::*;
 use windlass_testkit::script;
 
-use super::objects::*;
-use super::steps::{condition, from_chart};
+use super::steps::condition;
 use crate::harness::{Lab, SANDBOX, resource};
 
 #[tokio::test]

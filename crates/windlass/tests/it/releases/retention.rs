@@ -4,8 +4,8 @@ use serde_json::{Value, json};
 use windlass_api::Reason;
 use windlass_api::annotations::PRUNE;
 use windlass_cluster::Object;
+use windlass_testkit::objects::*;
 
-use super::objects::*;
 use super::steps::retained;
 use crate::harness::{Lab, resource};
 

@@ -2,9 +2,8 @@
 
 use serde_json::json;
 use windlass_api::Reason;
+use windlass_testkit::objects::*;
 
-use super::objects::*;
-use super::steps::{ANY, from_chart};
 use crate::harness::Lab;
 
 #[tokio::test]

@@ -6,10 +6,9 @@ use serde_json::{Value, json};
 use windlass_api::Reason;
 use windlass_api::annotations::APPROVE;
 use windlass_cluster::Object;
+use windlass_testkit::objects::*;
 use windlass_testkit::{Verdict, script};
 
-use super::objects::*;
-use super::steps::{ANY, from_chart};
 use crate::harness::{LISTEN, Lab, resource};
 
 const MARKERS: [&str; 4] = ["canary_in_values", "canary_looked_up", "canary_rendered", "canary_in_url"];
