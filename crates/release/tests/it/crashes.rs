@@ -4,7 +4,7 @@
 
 use std::collections::BTreeSet;
 use std::sync::Arc;
-use std::sync::atomic::{AtomicUsize, Ordering};
+use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering};
 
 use serde_json::{Value, json};
 use tokio::sync::Notify;
@@ -111,46 +111,67 @@ async fn lab_with_chart() -> (Lab, FaultProxy) {
     (lab, proxy)
 }
 
-/// Stops a process at its `nth` write, which gets the `verdict`. No later write lands.
+/// Where a sweep puts its crashes.
+///
+/// The writes of these releases are made one at a time. So a crash before a write leaves the same behind as a crash
+/// after the previous write, unless that one started or deleted a pod and the engine has waited for the pod since.
+/// Together the two sweeps therefore reach every state that a crash can leave.
+#[derive(Clone, Copy, Debug, PartialEq)]
+enum Sweep {
+    /// After each write has landed, and before its answer arrives.
+    AfterEachWrite,
+    /// Before a phase's first write, and before each write that follows a write to a pod.
+    AfterEachWait,
+}
+
+/// Stops a process at the `nth` point of a sweep. No later write lands.
 struct Crash {
+    sweep: Sweep,
     nth: usize,
-    verdict: Verdict,
-    writes: AtomicUsize,
-    /// How many of the writes were requests.
+    points: AtomicUsize,
+    has_waited: AtomicBool,
+    /// How many writes the proxy has received.
     requests: AtomicUsize,
     happened: Notify,
 }
 
 impl Crash {
-    fn arm(nth: usize, verdict: &Verdict, proxy: &FaultProxy, web: &mut TestRelease<'_>) -> Arc<Self> {
+    fn arm(sweep: Sweep, nth: usize, proxy: &FaultProxy, web: &mut TestRelease<'_>) -> Arc<Self> {
         let crash = Arc::new(Self {
+            sweep,
             nth,
-            verdict: verdict.clone(),
-            writes: AtomicUsize::new(0),
+            points: AtomicUsize::new(0),
+            has_waited: AtomicBool::new(true),
             requests: AtomicUsize::new(0),
             happened: Notify::new(),
         });
         let for_saves = Arc::clone(&crash);
-        web.set_save_rule(move || for_saves.next_verdict());
+        web.set_save_rule(move || for_saves.verdict_on_write(false));
         let for_requests = Arc::clone(&crash);
         proxy.set_rule(move |request| {
             if !request.is_write() {
                 return Verdict::Pass;
             }
             for_requests.requests.fetch_add(1, Ordering::SeqCst);
-            for_requests.next_verdict()
+            for_requests.verdict_on_write(request.path.contains("/pods/"))
         });
         crash
     }
 
-    fn next_verdict(&self) -> Verdict {
-        match (self.writes.fetch_add(1, Ordering::SeqCst) + 1).cmp(&self.nth) {
-            std::cmp::Ordering::Less => Verdict::Pass,
-            std::cmp::Ordering::Equal => {
-                self.happened.notify_one();
-                self.verdict.clone()
-            }
-            std::cmp::Ordering::Greater => Verdict::Hold,
+    fn verdict_on_write(&self, is_to_pod: bool) -> Verdict {
+        let is_point =
+            self.has_waited.swap(is_to_pod, Ordering::SeqCst) || self.sweep == Sweep::AfterEachWrite;
+        let earlier_points = self.points.fetch_add(usize::from(is_point), Ordering::SeqCst);
+        if earlier_points >= self.nth {
+            return Verdict::Hold;
+        }
+        if !is_point || earlier_points + 1 < self.nth {
+            return Verdict::Pass;
+        }
+        self.happened.notify_one();
+        match self.sweep {
+            Sweep::AfterEachWrite => Verdict::PassUnanswered,
+            Sweep::AfterEachWait => Verdict::Hold,
         }
     }
 
@@ -167,15 +188,15 @@ impl Crash {
     }
 }
 
-/// Goes through all four phases with a crash at the `nth` write of each, and says whether any had that many.
-async fn lifecycle_with_crashes(nth: usize, verdict: &Verdict) -> bool {
+/// Goes through all four phases with a crash at the `nth` point of each, and says whether any had that many.
+async fn lifecycle_with_crashes(sweep: Sweep, nth: usize) -> bool {
     let (lab, proxy) = lab_with_chart().await;
     let mut web = lab.release("web");
     let mut has_crashed = false;
     for phase in Phase::ALL {
-        let case = format!("{phase:?}, write {nth}, {verdict:?}");
+        let case = format!("{phase:?}, {sweep:?} {nth}");
         let before = writes(&proxy).len();
-        let crash = Crash::arm(nth, verdict, &proxy, &mut web);
+        let crash = Crash::arm(sweep, nth, &proxy, &mut web);
         phase.start(&mut web);
         let is_interrupted = tokio::select! {
             () = crash.happened.notified() => true,
@@ -193,26 +214,35 @@ async fn lifecycle_with_crashes(nth: usize, verdict: &Verdict) -> bool {
         }
         phase.check(&lab, &writes(&proxy)[before..], &case).await;
     }
-    assert_eq!(passwords(&writes(&proxy), "kept").len(), 1, "write {nth}, {verdict:?}");
+    assert_eq!(passwords(&writes(&proxy), "kept").len(), 1, "{sweep:?} {nth}");
     has_crashed
 }
 
-async fn sweep(verdict: Verdict) {
-    const LANES: usize = 3;
+/// Returns how many points the longest phase has.
+async fn run(sweep: Sweep) -> usize {
     let next = AtomicUsize::new(1);
-    let lane = async || while lifecycle_with_crashes(next.fetch_add(1, Ordering::SeqCst), &verdict).await {};
-    futures::future::join_all((0..LANES).map(|_| lane())).await;
-    assert!(next.into_inner() > 20, "the sweep ended before a rollback's writes could have");
-}
-
-#[tokio::test]
-async fn a_crash_before_any_write_lands_is_recovered_from() {
-    sweep(Verdict::Hold).await;
+    let lane = async || loop {
+        let nth = next.fetch_add(1, Ordering::SeqCst);
+        if !lifecycle_with_crashes(sweep, nth).await {
+            return nth - 1;
+        }
+    };
+    let (one, other) = tokio::join!(lane(), lane());
+    one.min(other)
 }
 
 #[tokio::test]
 async fn a_crash_after_any_write_lands_unanswered_is_recovered_from() {
-    sweep(Verdict::PassUnanswered).await;
+    let points = run(Sweep::AfterEachWrite).await;
+
+    assert!(points >= 17, "the sweep ended at {points}, before a rollback's writes could have");
+}
+
+#[tokio::test]
+async fn a_crash_before_the_write_that_follows_a_wait_is_recovered_from() {
+    let points = run(Sweep::AfterEachWait).await;
+
+    assert!(points >= 6, "the sweep ended at {points}, before a rollback's hook could have run");
 }
 
 /// Refuses each phase's first save, and its first write to each path with this code. The watches break as each phase
