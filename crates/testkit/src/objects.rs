@@ -51,7 +51,11 @@ fn pod_template(name: &str, image: &str) -> Value {
 
 /// A Deployment or a StatefulSet with one replica.
 pub fn workload(kind: &str, name: &str, image: &str) -> Value {
-    let spec = json!({"replicas": 1, "selector": {"matchLabels": {"app": name}}, "template": pod_template(name, image)});
+    let spec = json!({
+        "replicas": 1,
+        "selector": {"matchLabels": {"app": name}},
+        "template": pod_template(name, image),
+    });
     object("apps/v1", kind, name, json!({"spec": spec}))
 }
 
@@ -78,7 +82,11 @@ pub fn pod(name: &str) -> Value {
 
 /// A PersistentVolumeClaim of this StorageClass.
 pub fn claim(name: &str, class: &str) -> Value {
-    let spec = json!({"accessModes": ["ReadWriteOnce"], "storageClassName": class, "resources": {"requests": {"storage": "1Gi"}}});
+    let spec = json!({
+        "accessModes": ["ReadWriteOnce"],
+        "storageClassName": class,
+        "resources": {"requests": {"storage": "1Gi"}},
+    });
     object("v1", "PersistentVolumeClaim", name, json!({"spec": spec}))
 }
 
@@ -86,7 +94,11 @@ pub fn claim(name: &str, class: &str) -> Value {
 #[expect(clippy::needless_pass_by_value, reason = "callers write the policy in place")]
 pub fn set_with_claims(name: &str, replicas: u32, policy: Value) -> Value {
     let template = json!({"metadata": {"name": "data"}, "spec": claim("data", "standard")["spec"]});
-    let spec = json!({"replicas": replicas, "volumeClaimTemplates": [template], "persistentVolumeClaimRetentionPolicy": policy});
+    let spec = json!({
+        "replicas": replicas,
+        "volumeClaimTemplates": [template],
+        "persistentVolumeClaimRetentionPolicy": policy,
+    });
     with(workload("StatefulSet", name, "v1"), json!({"spec": spec}))
 }
 
@@ -97,7 +109,12 @@ pub fn namespace(name: &str) -> Value {
 
 /// `object` with an owner reference to a live object.
 pub fn owned_by(object: Value, owner: &Value) -> Value {
-    let reference = json!({"apiVersion": owner["apiVersion"], "kind": owner.kind(), "name": owner.name(), "uid": owner.uid()});
+    let reference = json!({
+        "apiVersion": owner["apiVersion"],
+        "kind": owner.kind(),
+        "name": owner.name(),
+        "uid": owner.uid(),
+    });
     with(object, json!({"metadata": {"ownerReferences": [reference]}}))
 }
 
@@ -143,10 +160,22 @@ pub fn doomed(workload: Value) -> Value {
 pub fn crd(group: &str, kind: &str, versions: &[&str], fields: &[&str]) -> Value {
     let fields: Value = fields.iter().map(|field| (*field, json!({"type": "string"}))).collect();
     let schema = json!({"type": "object", "properties": {"spec": {"type": "object", "properties": fields}}});
-    let version = |name| json!({"name": name, "served": true, "storage": name == &versions[0], "schema": {"openAPIV3Schema": schema}});
+    let version = |name| {
+        json!({
+            "name": name,
+            "served": true,
+            "storage": name == &versions[0],
+            "schema": {"openAPIV3Schema": schema},
+        })
+    };
     let plural = format!("{}s", kind.to_lowercase());
     let versions: Vec<_> = versions.iter().map(version).collect();
-    let spec = json!({"group": group, "scope": "Namespaced", "names": {"kind": kind, "plural": plural}, "versions": versions});
+    let spec = json!({
+        "group": group,
+        "scope": "Namespaced",
+        "names": {"kind": kind, "plural": plural},
+        "versions": versions,
+    });
     object(
         "apiextensions.k8s.io/v1",
         "CustomResourceDefinition",

@@ -166,7 +166,7 @@ async fn an_uninstall_names_the_claims_that_stay() {
 }
 
 #[tokio::test]
-async fn cluster_scoped_objects_go_even_if_the_namespace_and_the_record_went_first() {
+async fn cluster_scoped_objects_go_even_if_the_namespace_and_the_release_secret_went_first() {
     let lab = Lab::start().await;
     let mut web = lab.release("web");
     let target = lab.within(&format!("{}-target", lab.namespace));

@@ -113,7 +113,11 @@ async fn autoscalers_and_injectors_are_not_fought() {
     lab.apply(object("autoscaling/v2", "HorizontalPodAutoscaler", "web", autoscaler)).await;
     let fill = json!([{"op": "add", "path": "/webhooks/0/clientConfig/caBundle", "value": "Y2E="}]);
     lab.patch("MutatingWebhookConfiguration", &webhooks, fill).await;
-    let sidecar = json!([{"op": "add", "path": "/spec/template/spec/containers/-", "value": {"name": "side", "image": "proxy"}}]);
+    let sidecar = json!([{
+        "op": "add",
+        "path": "/spec/template/spec/containers/-",
+        "value": {"name": "side", "image": "proxy"},
+    }]);
     lab.patch("Deployment", "web", sidecar).await;
     lab.wait("Deployment", "web", |live| live["spec"]["replicas"] == 7).await;
     for _ in 0..10 {
@@ -184,11 +188,11 @@ async fn a_fight_is_reported_and_not_carried_on() {
 }
 
 #[tokio::test]
-async fn random_output_makes_no_revision_and_is_restored_from_the_record() {
+async fn random_output_makes_no_revision_and_is_restored_from_helm_storage() {
     let (lab, proxy) = Lab::behind_proxy().await;
     let mut web = lab.release("web");
-    let secret = "apiVersion: v1\nkind: Secret\nmetadata: {name: s}\nstringData:\n  password: {{ randAlphaNum 20 | quote }}\n  \
-                  ca: {{ (genCA \"ca\" 1).Cert | quote }}\n";
+    let secret = "apiVersion: v1\nkind: Secret\nmetadata: {name: s}\nstringData:\n  \
+                  password: {{ randAlphaNum 20 | quote }}\n  ca: {{ (genCA \"ca\" 1).Cert | quote }}\n";
     let mut workload =
         scripted(deployment("web", "v1"), "started", "{{ now | unixEpoch }}-{{ randAlpha 9 }}");
     workload["spec"]["template"]["spec"]["containers"][0]["resources"] = json!({"limits": {"cpu": 0.5}});

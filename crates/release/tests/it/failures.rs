@@ -214,7 +214,9 @@ async fn immutable_fields_are_named_and_replaced_only_with_consent() {
     let mut web = lab.release("web");
     let version = |version: &str| {
         let labels = json!({"app": "web", "version": version});
-        let selecting = json!({"spec": {"selector": {"matchLabels": labels}, "template": {"metadata": {"labels": labels}}}});
+        let selecting = json!({
+            "spec": {"selector": {"matchLabels": labels}, "template": {"metadata": {"labels": labels}}},
+        });
         let objects = [
             job("task", version),
             with(deployment("web", "v1"), selecting),

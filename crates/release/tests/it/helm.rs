@@ -124,7 +124,11 @@ async fn a_field_that_flux_applied_really_goes() {
     let two_keys = json!({"objects": [with(config_map("a", "1"), json!({"data": {"old": "1"}}))]});
     helm.upgrade(&two_keys);
     let mut map = lab.get("ConfigMap", "a").await;
-    map["metadata"] = json!({"name": "a", "labels": map["metadata"]["labels"], "annotations": map["metadata"]["annotations"]});
+    map["metadata"] = json!({
+        "name": "a",
+        "labels": map["metadata"]["labels"],
+        "annotations": map["metadata"]["annotations"],
+    });
     lab.delete("ConfigMap", "a").await;
     lab.client
         .apply(

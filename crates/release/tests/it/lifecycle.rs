@@ -36,7 +36,8 @@ async fn plain_yaml_is_installed_upgraded_pruned_and_uninstalled() {
 async fn yaml_with_a_bom_and_crlf_installs() {
     let lab = Lab::start().await;
     let mut web = lab.release("web");
-    let text = "\u{feff}apiVersion: v1\r\nkind: ConfigMap\r\nmetadata:\r\n  name: a\r\ndata:\r\n  key: |\r\n    line\r\n";
+    let text = "\u{feff}apiVersion: v1\r\nkind: ConfigMap\r\nmetadata:\r\n  name: a\r\n\
+                data:\r\n  key: |\r\n    line\r\n";
 
     web.deploy(json!({"manifests": text})).await;
 
@@ -53,7 +54,8 @@ async fn patches_and_the_helm_dialect_are_inputs() {
     web.deploy(spec.clone()).await;
     assert!(lab.value_of("helm").await.starts_with("v4."));
     let patches = json!([
-        {"patch": "kind: Deployment\nmetadata: {name: web}\nspec: {template: {spec: {containers: [{name: main, args: [-v]}]}}}"},
+        {"patch": "kind: Deployment\nmetadata: {name: web}\n\
+                   spec: {template: {spec: {containers: [{name: main, args: [-v]}]}}}"},
         {"target": {"kind": "Deployment"}, "patch": "[{op: replace, path: /spec/replicas, value: 2}]"},
     ]);
 

@@ -22,7 +22,7 @@ fn noise(length: usize) -> String {
 }
 
 #[tokio::test]
-async fn a_record_of_three_mebibytes_goes_through_the_whole_lifecycle() {
+async fn a_stored_revision_of_three_mebibytes_goes_through_the_whole_lifecycle() {
     let (lab, proxy) = Lab::behind_proxy().await;
     let mut web = lab.release("web");
     let bulk = "{{ range $i := until 7 }}\n---\napiVersion: v1\nkind: ConfigMap\nmetadata: {name: bulk-{{ $i }}}\n\
@@ -76,12 +76,20 @@ async fn a_large_chart_loses_its_files_and_stays_readable_by_helm() {
     assert!(lab.helm(&tools::helm4().unwrap(), &["get", "manifest", "web"]).contains("ConfigMap"));
 }
 
-/// A record's content that would create `planted`, run `hooked` at every event, and lay claim to `victim`.
+/// A release Secret's content that would create `planted`, run `hooked` at every event, and lay claim to `victim`.
 fn forgery() -> Value {
     let events =
         ["pre-upgrade", "post-upgrade", "pre-rollback", "post-rollback", "pre-delete", "post-delete"];
-    let hook = json!({"name": "hooked", "kind": "ConfigMap", "manifest": config_map("hooked", "1").to_string(), "events": events});
-    json!({"manifest": manifests(&[config_map("planted", "1"), config_map("victim", "1")])["manifests"], "hooks": [hook]})
+    let hook = json!({
+        "name": "hooked",
+        "kind": "ConfigMap",
+        "manifest": config_map("hooked", "1").to_string(),
+        "events": events,
+    });
+    json!({
+        "manifest": manifests(&[config_map("planted", "1"), config_map("victim", "1")])["manifests"],
+        "hooks": [hook],
+    })
 }
 
 async fn config_maps(lab: &Lab) -> Vec<String> {
@@ -94,7 +102,7 @@ async fn config_maps(lab: &Lab) -> Vec<String> {
 }
 
 #[tokio::test]
-async fn a_rewritten_record_gets_nothing_applied_run_or_deleted() {
+async fn a_rewritten_release_secret_gets_nothing_applied_run_or_deleted() {
     let lab = Lab::start().await;
     let mut web = lab.release("web");
     lab.apply(config_map("victim", "by hand")).await;
@@ -118,7 +126,7 @@ async fn a_rewritten_record_gets_nothing_applied_run_or_deleted() {
 }
 
 #[tokio::test]
-async fn records_rewritten_during_an_upgrade_are_neither_resumed_nor_rolled_back_to() {
+async fn release_secrets_rewritten_during_an_upgrade_are_neither_resumed_nor_rolled_back_to() {
     let lab = Lab::start().await;
     let mut web = lab.release("web");
     lab.apply(config_map("victim", "by hand")).await;
@@ -159,7 +167,7 @@ async fn hooks_planted_before_an_adoption_never_run() {
 }
 
 #[tokio::test]
-async fn an_unreadable_record_is_superseded() {
+async fn an_unreadable_release_secret_is_superseded() {
     let lab = Lab::start().await;
     let mut web = lab.release("web");
     web.deploy(manifests(&[config_map("a", "1")])).await;
@@ -171,7 +179,7 @@ async fn an_unreadable_record_is_superseded() {
 }
 
 #[tokio::test]
-async fn a_record_that_claims_success_skips_no_hook_and_prunes_nothing() {
+async fn a_release_secret_that_claims_success_skips_no_hook_and_prunes_nothing() {
     let lab = Lab::start().await;
     let mut web = lab.release("web");
     web.deploy(manifests(&[config_map("old", "1")])).await;
@@ -203,7 +211,7 @@ async fn an_ignored_field_may_differ_in_an_adoption_but_not_be_forged() {
 }
 
 #[tokio::test]
-async fn a_label_on_an_old_record_does_not_stop_an_uninstall() {
+async fn a_label_on_an_old_release_secret_does_not_stop_an_uninstall() {
     let lab = Lab::start().await;
     let mut web = lab.release("web");
     for value in ["1", "2"] {

@@ -75,7 +75,7 @@ async fn a_renamed_release_is_handed_over_with_what_it_has_retained() {
 }
 
 #[tokio::test]
-async fn a_rename_does_not_carry_out_the_change_that_was_held_under_the_old_name() {
+async fn a_rename_does_not_carry_out_the_change_that_awaited_approval_under_the_old_name() {
     let lab = Lab::start().await;
     let spec = |value| with(manifests(&[config_map("a", value)]), json!({"releaseName": "db"}));
     lab.deploy("old", spec("1")).await;

@@ -63,7 +63,8 @@ impl Lab<'_> {
     /// A user who may do anything in the namespace, and nothing elsewhere.
     pub(super) async fn tenant(&self) -> Client {
         let name = format!("tenant-of-{}", self.namespace);
-        self.grant(&name, json!([{"apiGroups": ["*"], "resources": ["*"], "verbs": ["get", "list", "create", "patch", "update", "delete"]}])).await
+        let verbs = ["get", "list", "create", "patch", "update", "delete"];
+        self.grant(&name, json!([{"apiGroups": ["*"], "resources": ["*"], "verbs": verbs}])).await
     }
 
     /// Gives a user these rights in the namespace, in place of any earlier ones.
