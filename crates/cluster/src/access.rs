@@ -1,4 +1,4 @@
-//! Rights that no request of their own would test.
+//! Access reviews, for verbs that no ordinary request tests, such as `use` and `approve`.
 
 use k8s_openapi::api::authorization::v1::SelfSubjectAccessReview;
 use serde_json::json;

@@ -3,25 +3,32 @@
 use std::fmt::Write;
 use std::time::Duration;
 
-use bytes::Bytes;
+use bytes::{Bytes, BytesMut};
+use futures::{Stream, TryStreamExt};
 use http::header::{ACCEPT, CONTENT_TYPE, RETRY_AFTER};
 use http::{Method, Request, StatusCode};
 use http_body_util::BodyExt;
+use kube::client::Body;
 use kube::core::Status;
 use serde::de::DeserializeOwned;
 use serde_json::{Value, json};
+use windlass_task::{Backoff, blocking};
 
 use crate::json_filter::OMITTED;
 use crate::resource::escape;
 use crate::{Address, ApiError, Object, Resource};
 
 /// The API server gives up on a request after a minute.
-const PATIENCE: Duration = Duration::from_secs(65);
+const REQUEST_TIMEOUT: Duration = Duration::from_secs(65);
 /// How often to repeat a request that was throttled, and so certainly not carried out.
 const THROTTLED_RETRIES: u32 = 3;
-const JSON: &str = "application/json";
-const METADATA: &str = "application/json;as=PartialObjectMetadata;g=meta.k8s.io;v=v1,application/json";
-const METADATA_LIST: &str = "application/json;as=PartialObjectMetadataList;g=meta.k8s.io;v=v1";
+/// The delay before a throttled request is repeated, unless the server names one.
+const THROTTLED: Backoff = Backoff::new(Duration::from_millis(100), Duration::from_secs(2));
+/// A smaller answer is parsed in less time than a switch of threads takes.
+const MAX_INLINE_PARSE: usize = 64 << 10;
+pub(crate) const JSON: &str = "application/json";
+pub(crate) const METADATA: &str = "application/json;as=PartialObjectMetadata;g=meta.k8s.io;v=v1,application/json";
+pub(crate) const METADATA_LIST: &str = "application/json;as=PartialObjectMetadataList;g=meta.k8s.io;v=v1";
 
 /// Reads and writes objects of any kind with one identity's rights.
 ///
@@ -36,7 +43,7 @@ pub struct Client {
 pub struct Apply<'a> {
     /// The field manager.
     pub manager: &'a str,
-    /// Only say what would happen.
+    /// Whether the server only reports what would happen.
     pub dry_run: bool,
 }
 
@@ -62,7 +69,7 @@ pub enum Store {
 pub enum Propagation {
     /// They are deleted afterwards.
     Background,
-    /// They are deleted first, and it stays until they have gone.
+    /// They are deleted first, and the object stays until they have gone.
     Foreground,
     /// They stay.
     Orphan,
@@ -117,19 +124,19 @@ impl Client {
             path.push_str("&dryRun=All");
         }
         let (status, body) = self.write(Method::PATCH, &path, "application/apply-patch+yaml", object).await?;
-        Ok(Applied { object: parse(&body)?, created: status == StatusCode::CREATED })
+        Ok(Applied { object: decode(body).await?, created: status == StatusCode::CREATED })
     }
 
     /// Creates an object, failing with a conflict if it exists.
     pub async fn create(&self, address: &Address, object: &Value, manager: &str) -> Result<Value, ApiError> {
         let path = format!("{}?fieldManager={manager}", address.resource.path(&address.namespace));
-        parse(&self.write(Method::POST, &path, JSON, object).await?.1)
+        decode(self.write(Method::POST, &path, JSON, object).await?.1).await
     }
 
     /// Replaces an object, failing with a conflict unless it is at the resource version that `object` gives.
     pub async fn replace(&self, address: &Address, object: &Value, manager: &str) -> Result<Value, ApiError> {
         let path = format!("{}?fieldManager={manager}", address.path());
-        parse(&self.write(Method::PUT, &path, JSON, object).await?.1)
+        decode(self.write(Method::PUT, &path, JSON, object).await?.1).await
     }
 
     /// As [`create`](Self::create) or [`replace`](Self::replace). The answer has only the object's metadata, which
@@ -147,7 +154,7 @@ impl Client {
         };
         let path = format!("{path}?fieldManager={manager}");
         let formats = [(CONTENT_TYPE, JSON), (ACCEPT, METADATA)];
-        parse(&self.send(method, &path, &formats, object.to_string().into()).await?.1)
+        decode(self.send(method, &path, &formats, object.to_string().into()).await?.1).await
     }
 
     /// Patches an object: with JSON Patch if `patch` is a list, else with a JSON merge patch.
@@ -194,14 +201,47 @@ impl Client {
         Ok(String::from_utf8_lossy(&body).into_owned())
     }
 
-    pub(crate) async fn read<T: DeserializeOwned>(&self, path: &str, accept: &str) -> Result<T, ApiError> {
-        parse(&self.send(Method::GET, path, &[(ACCEPT, accept)], Bytes::new()).await?.1)
+    pub(crate) async fn read<T>(&self, path: &str, accept: &str) -> Result<T, ApiError>
+    where
+        T: DeserializeOwned + Send + 'static,
+    {
+        decode(self.read_bytes(path, accept).await?).await
+    }
+
+    pub(crate) async fn read_bytes(&self, path: &str, accept: &str) -> Result<Bytes, ApiError> {
+        Ok(self.send(Method::GET, path, &[(ACCEPT, accept)], Bytes::new()).await?.1)
+    }
+
+    /// The lines of an answer, as they arrive.
+    pub(crate) async fn read_lines(
+        &self,
+        path: &str,
+        accept: &str,
+    ) -> Result<impl Stream<Item = Result<Bytes, ApiError>> + use<>, ApiError> {
+        let request = Request::get(path).header(ACCEPT, accept).body(Body::empty());
+        let answer = self.client.send(request.map_err(|error| ApiError::no_answer(&error))?);
+        let answer = tokio::time::timeout(REQUEST_TIMEOUT, answer).await;
+        let (head, body) = answer.map_err(|error| ApiError::no_answer(&error))??.into_parts();
+        if !head.status.is_success() {
+            return Err(refusal(head.status, &body.collect().await?.to_bytes()));
+        }
+        let mut chunks = body.into_data_stream();
+        Ok(async_stream::try_stream! {
+            let mut line = BytesMut::new();
+            while let Some(mut chunk) = chunks.try_next().await? {
+                while let Some(end) = memchr::memchr(b'\n', &chunk) {
+                    line.extend_from_slice(&chunk.split_to(end + 1));
+                    yield std::mem::take(&mut line).freeze();
+                }
+                line.extend_from_slice(&chunk);
+            }
+        })
     }
 
     async fn patch_at(&self, url: &str, patch: &Value, manager: &str) -> Result<Value, ApiError> {
         let format =
             if patch.is_array() { "application/json-patch+json" } else { "application/merge-patch+json" };
-        parse(&self.write(Method::PATCH, &format!("{url}?fieldManager={manager}"), format, patch).await?.1)
+        decode(self.write(Method::PATCH, &format!("{url}?fieldManager={manager}"), format, patch).await?.1).await
     }
 
     async fn write(
@@ -234,7 +274,7 @@ impl Client {
                 let (head, body) = self.client.send(request).await?.into_parts();
                 Ok::<_, ApiError>((head, body.collect().await?.to_bytes()))
             };
-            let (head, answer) = tokio::time::timeout(PATIENCE, exchange)
+            let (head, answer) = tokio::time::timeout(REQUEST_TIMEOUT, exchange)
                 .await
                 .map_err(|error| ApiError::no_answer(&error))??;
             if head.status.is_success() {
@@ -246,9 +286,8 @@ impl Client {
             retries += 1;
             let asked =
                 head.headers.get(RETRY_AFTER).and_then(|value| value.to_str().ok()?.parse::<u64>().ok());
-            let pause = asked
-                .map_or(Duration::from_millis(100) * retries, |seconds| Duration::from_secs(seconds.min(2)));
-            tokio::time::sleep(pause).await;
+            let delay = asked.map_or_else(|| THROTTLED.delay_after(retries), |seconds| Duration::from_secs(seconds.min(2)));
+            tokio::time::sleep(delay).await;
         }
     }
 }
@@ -262,10 +301,20 @@ fn refusal(code: StatusCode, body: &[u8]) -> ApiError {
     ApiError::Refused(status.with_code(code.as_u16()).boxed())
 }
 
-fn parse<T: DeserializeOwned>(body: &[u8]) -> Result<T, ApiError> {
-    // The parser's own message could quote the body.
-    serde_json::from_slice(body)
-        .map_err(|_| ApiError::NoAnswer("the answer is not the JSON that was asked for".into()))
+async fn decode<T: DeserializeOwned + Send + 'static>(body: Bytes) -> Result<T, ApiError> {
+    decode_with(body, std::convert::identity).await
+}
+
+/// Parses JSON and converts the result. A large body is handled on a blocking thread.
+pub(crate) async fn decode_with<T: DeserializeOwned, U: Send + 'static>(
+    body: Bytes,
+    convert: impl FnOnce(T) -> U + Send + 'static,
+) -> Result<U, ApiError> {
+    let is_small = body.len() <= MAX_INLINE_PARSE;
+    // The parser's own message is dropped, because it could quote the body.
+    let parse = move || serde_json::from_slice(&body).ok().map(convert);
+    let parsed = if is_small { parse() } else { blocking(parse).await };
+    parsed.ok_or_else(|| ApiError::NoAnswer("the answer is not the JSON that was asked for".into()))
 }
 
 fn absent_as_none<T>(result: Result<T, ApiError>) -> Result<Option<T>, ApiError> {

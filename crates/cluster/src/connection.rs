@@ -14,10 +14,11 @@ use windlass_api::Identity;
 
 use crate::api_changes::changes_apis;
 use crate::json_filter::filtered;
-use crate::{ApiError, Client, Discovery, Fence};
+use crate::watch::{WATCH_TIMEOUT, WatchTracker};
+use crate::{ApiError, Client, Discovery, Fence, ListWatch, Resource, WatchHealth};
 
-/// Longer than a quiet watch, which the API server ends after 290 seconds.
-const LONGEST_SILENCE: Duration = Duration::from_secs(310);
+/// A quiet watch sends nothing until the API server ends it.
+const READ_TIMEOUT: Duration = WATCH_TIMEOUT.saturating_add(Duration::from_secs(20));
 
 /// A cluster, with the credentials that the process was given.
 #[derive(Clone)]
@@ -25,14 +26,36 @@ pub struct Cluster {
     client: kube::Client,
     discovery: Arc<Discovery>,
     fence: Option<Fence>,
+    origin: Origin,
+    watch_health: WatchHealth,
+}
+
+#[derive(Clone)]
+enum Origin {
+    /// The process's own cluster, with the settings that another connection pool would need.
+    Hub(Arc<Config>),
+    /// A member cluster, with the host of its API server.
+    Member(String),
 }
 
 impl Cluster {
     /// Sets up a connection pool. Nothing is sent yet.
     pub fn connect(config: Config) -> Result<Self, ApiError> {
-        let client = kube::Client::try_from(bounded(config))?;
+        let client = kube::Client::try_from(with_timeouts(config.clone()))?;
         let discovery = Arc::new(Discovery::new(Client::new(client.clone())));
-        Ok(Self { client, discovery, fence: None })
+        let origin = Origin::Hub(Arc::new(config));
+        Ok(Self { client, discovery, fence: None, origin, watch_health: WatchHealth::default() })
+    }
+
+    /// The same cluster with a new connection pool, whose tasks run on the caller's runtime.
+    pub(crate) fn reconnect(&self) -> Option<Self> {
+        let Origin::Hub(config) = &self.origin else { return None };
+        Some(self.through(kube::Client::try_from(with_timeouts(Config::clone(config))).ok()?))
+    }
+
+    /// A member cluster that is behind the same fence as this one.
+    pub(crate) fn member(&self, client: kube::Client, host: &str) -> Self {
+        Self { origin: Origin::Member(host.to_owned()), ..self.through(client) }
     }
 
     /// The same cluster, refusing every write while the fence is closed.
@@ -63,8 +86,7 @@ impl Cluster {
         self.through(kube::Client::new(service, self.client.default_namespace()))
     }
 
-    /// Whichever cluster a client leads to, behind the same fence.
-    pub(crate) fn through(&self, client: kube::Client) -> Self {
+    fn through(&self, client: kube::Client) -> Self {
         let discovery = Arc::new(Discovery::new(Client::new(client.clone())));
         Self { client, discovery, ..self.clone() }
     }
@@ -74,17 +96,40 @@ impl Cluster {
         &self.discovery
     }
 
+    /// Watches for changes to the APIs until dropped, so that [`Discovery::current`] need not ask the server.
+    pub async fn watch_api_changes(&self) {
+        self.discovery.changes.watch(self).await;
+    }
+
+    /// Lists and watches a kind with the process's own rights.
+    pub fn watch(&self, resource: &Arc<Resource>) -> ListWatch {
+        ListWatch::new(self.clone(), Arc::clone(resource))
+    }
+
+    /// The health of the watches on this cluster and on its members.
+    pub fn watch_health(&self) -> &WatchHealth {
+        &self.watch_health
+    }
+
+    pub(crate) fn track_watch(&self, resource: &Resource) -> WatchTracker {
+        let member = match &self.origin {
+            Origin::Hub(_) => None,
+            Origin::Member(host) => Some(host.clone()),
+        };
+        self.watch_health.track(resource, member)
+    }
+
     /// Acts with the process's own rights.
     pub fn own(&self) -> Client {
-        self.actor(Ok(Vec::new()))
+        self.client_with(Ok(Vec::new()))
     }
 
     /// Acts with the rights of an identity, and no others.
     pub fn acting_as(&self, identity: &Identity) -> Client {
-        self.actor(impersonation(identity))
+        self.client_with(impersonation(identity))
     }
 
-    fn actor(&self, headers: Result<Vec<(HeaderName, HeaderValue)>, Unsendable>) -> Client {
+    fn client_with(&self, headers: Result<Vec<(HeaderName, HeaderValue)>, Unsendable>) -> Client {
         let client = self.client.clone();
         let fence = self.fence.clone();
         let discovery = Arc::clone(&self.discovery);
@@ -101,8 +146,8 @@ impl Cluster {
                     Some(fence) => fence.admit(client.send(request)).await.ok_or(Unsendable::Fenced)?,
                     None => client.send(request).await,
                 };
-                // The watch that would tell of it may lag.
-                changed_apis.inspect(|discovery| discovery.changes.note());
+                // The watch that would report this change may lag.
+                changed_apis.inspect(|discovery| discovery.changes.record_own_change());
                 Ok::<_, BoxError>(filtered(answer?))
             }
         });
@@ -111,11 +156,11 @@ impl Cluster {
 }
 
 /// Settings under which no request waits for ever.
-pub(crate) fn bounded(mut config: Config) -> Config {
+pub(crate) fn with_timeouts(mut config: Config) -> Config {
     // The client's own retries would hold a worker for minutes; controllers requeue instead.
     config.default_retry = false;
-    // The list before a watch has no other limit, and a load balancer may drop a connection without a word.
-    config.read_timeout = Some(LONGEST_SILENCE);
+    // The list before a watch has no other limit, and a load balancer may drop a connection silently.
+    config.read_timeout = Some(READ_TIMEOUT);
     config.reset_reader_on_write = true;
     config
 }
@@ -148,8 +193,6 @@ fn impersonation(identity: &Identity) -> Result<Vec<(HeaderName, HeaderValue)>, 
 
 #[cfg(test)]
 mod tests {
-    use kube::api::{Request, WatchParams};
-
     use super::*;
 
     fn user(name: &str) -> Identity {
@@ -164,14 +207,10 @@ mod tests {
     }
 
     #[test]
-    fn a_silent_connection_is_given_up_but_not_before_a_quiet_watch_ends() {
-        let watch = Request::new("/api/v1/pods").watch(&WatchParams::default(), "0").unwrap();
-        let (_, rest) = watch.uri().query().unwrap().split_once("timeoutSeconds=").unwrap();
-        let quiet = Duration::from_secs(rest.split('&').next().unwrap().parse().unwrap());
+    fn a_silent_connection_times_out_but_not_before_a_quiet_watch_ends() {
+        let config = with_timeouts(Config::new("https://127.0.0.1".parse().unwrap()));
 
-        let config = bounded(Config::new("https://127.0.0.1".parse().unwrap()));
-
-        assert!(config.read_timeout.is_some_and(|limit| limit > quiet) && config.reset_reader_on_write);
+        assert!(config.read_timeout.is_some_and(|limit| limit > WATCH_TIMEOUT) && config.reset_reader_on_write);
     }
 
     #[test]

@@ -11,38 +11,33 @@ use crate::api_changes::ApiChanges;
 use crate::{ApiError, Client, Resource};
 
 /// How long a change may take to show in discovery.
-const SETTLING: Duration = Duration::from_secs(5);
-/// No watch tells of an upgrade of the API server itself.
-const LONGEST_KEPT: Duration = Duration::from_mins(1);
+const PROPAGATION_DELAY: Duration = Duration::from_secs(5);
+/// No watch reports an upgrade of the API server itself, so an answer is cached for no longer than this.
+const MAX_AGE: Duration = Duration::from_mins(1);
 
 /// A shared, refreshable view of a cluster's APIs.
 pub struct Discovery {
-    actor: Client,
+    client: Client,
     latest: parking_lot::Mutex<Option<(Instant, Arc<Apis>)>>,
-    /// Held during a refresh, so that those who queue behind it share the next one.
+    /// Held during a refresh, so that callers who wait for the lock share the next refresh.
     refreshing: tokio::sync::Mutex<()>,
     pub(crate) changes: ApiChanges,
 }
 
 impl Discovery {
-    pub(crate) fn new(actor: Client) -> Self {
+    pub(crate) fn new(client: Client) -> Self {
         Self {
-            actor,
+            client,
             latest: parking_lot::Mutex::default(),
             refreshing: tokio::sync::Mutex::default(),
             changes: ApiChanges::default(),
         }
     }
 
-    /// Watches for changes to the APIs, for the life of the process, so that [`current`](Self::current) need not ask.
-    pub async fn follow_changes(&self) {
-        self.changes.watch(&self.actor).await;
-    }
-
     /// The APIs as they are now. An earlier answer serves if they are known not to have changed since.
     pub async fn current(&self) -> Result<Arc<Apis>, ApiError> {
-        let unchanged_for = self.changes.last().and_then(|last| last.elapsed().checked_sub(SETTLING));
-        self.no_older_than(unchanged_for.unwrap_or_default().min(LONGEST_KEPT)).await
+        let unchanged_for = self.changes.last().and_then(|last| last.elapsed().checked_sub(PROPAGATION_DELAY));
+        self.no_older_than(unchanged_for.unwrap_or_default().min(MAX_AGE)).await
     }
 
     /// Has the next caller ask again, because a request has shown the last answer to be out of date.
@@ -60,13 +55,13 @@ impl Discovery {
         if let Some(apis) = recent() {
             return Ok(apis);
         }
-        let _turn = self.refreshing.lock().await;
+        let _refreshing = self.refreshing.lock().await;
         if let Some(apis) = recent() {
             return Ok(apis);
         }
         let asked = Instant::now();
-        let groups = |path| self.actor.read::<APIGroupDiscoveryList>(path, ACCEPT_AGGREGATED_DISCOVERY_V2);
-        let version = self.actor.read::<Info>("/version", "application/json");
+        let groups = |path| self.client.read::<APIGroupDiscoveryList>(path, ACCEPT_AGGREGATED_DISCOVERY_V2);
+        let version = self.client.read::<Info>("/version", "application/json");
         let (core, named, version) = tokio::try_join!(groups("/api"), groups("/apis"), version)?;
         let apis = Arc::new(Apis::new(version.git_version, [core, named]));
         *self.latest.lock() = Some((asked, Arc::clone(&apis)));
@@ -109,7 +104,7 @@ impl Apis {
                 }
                 apis.group_versions.insert(format!("{name}/{version}").trim_start_matches('/').to_owned());
                 for found in served.resources {
-                    let Some((kind, plural)) = found.response_kind.and_then(|it| it.kind).zip(found.resource)
+                    let Some((kind, plural)) = found.response_kind.and_then(|response| response.kind).zip(found.resource)
                     else {
                         continue;
                     };
@@ -148,7 +143,7 @@ impl Apis {
         let fits = |other_group: &str, other_version: &str| {
             other_group == group && version.is_none_or(|version| version == other_version)
         };
-        match self.kinds.get(kind).and_then(|all| all.iter().find(|it| fits(&it.group, &it.version))) {
+        match self.kinds.get(kind).and_then(|all| all.iter().find(|resource| fits(&resource.group, &resource.version))) {
             Some(resource) => Served::Yes(Arc::clone(resource)),
             None if self.unavailable.iter().any(|(group, version)| fits(group, version)) => Served::Unknown,
             None => Served::No,
@@ -157,7 +152,7 @@ impl Apis {
 
     /// Every `group/version` and `group/version/Kind`, as a chart's `.Capabilities` lists them.
     pub fn names(&self) -> BTreeSet<String> {
-        let kinds = self.kinds.values().flatten().map(|it| format!("{}/{}", it.api_version(), it.kind));
+        let kinds = self.kinds.values().flatten().map(|resource| format!("{}/{}", resource.api_version(), resource.kind));
         let unavailable = self.unavailable.iter().map(|(group, version)| format!("{group}/{version}"));
         self.group_versions.iter().cloned().chain(kinds).chain(unavailable).collect()
     }

@@ -5,6 +5,8 @@ use std::error::Error;
 use kube::core::Status;
 use windlass_api::{Reason, ReconcileError};
 
+use crate::answer_limit::TOO_LARGE;
+
 /// A request that the API server refused, or that got no answer. The text may echo the request's body,
 /// so mask it before showing it.
 #[derive(Clone, Debug, thiserror::Error)]
@@ -33,7 +35,7 @@ impl ApiError {
 
     /// Whether the API server does not know the kind, or this version of it. Only then does it name no object.
     pub fn is_unserved(&self) -> bool {
-        matches!(self, Self::Refused(status) if status.code == 404 && status.details.as_ref().is_none_or(|it| it.name.is_empty()))
+        matches!(self, Self::Refused(status) if status.code == 404 && status.details.as_ref().is_none_or(|details| details.name.is_empty()))
     }
 
     /// Whether the object exists already, or changed since it was read.
@@ -55,16 +57,33 @@ impl ApiError {
         details.into_iter().flat_map(|details| &details.causes).map(|cause| (&*cause.field, &*cause.message))
     }
 
-    /// Whether the object itself is at fault, so that sending it again cannot help.
+    /// Whether the object itself is invalid, so that sending it again cannot help.
     pub fn is_invalid(&self) -> bool {
         match self.code() {
             Some(400 | 413 | 422) => !self.is_from_webhook(),
             // An applied object that does not fit its schema is reported as the server's own failure.
-            Some(500) => ["typed patch object", "error decoding", "request is too large", "larger than max"]
-                .iter()
-                .any(|words| self.to_string().contains(words)),
+            Some(500) => {
+                let says = |words| self.to_string().contains(words);
+                says("typed patch object") || says("error decoding") || self.is_object_too_large()
+            }
             _ => false,
         }
+    }
+
+    /// Whether the object would be too large for the API server or for etcd.
+    pub fn is_object_too_large(&self) -> bool {
+        let says = |words| self.to_string().contains(words);
+        self.code() == Some(413) || (self.code() == Some(500) && (says("request is too large") || says("larger than max")))
+    }
+
+    /// Whether a member cluster's answer passed the limits on its size.
+    pub(crate) fn is_answer_too_large(&self) -> bool {
+        matches!(self, Self::NoAnswer(cause) if cause == TOO_LARGE)
+    }
+
+    /// Whether the request may succeed in a moment as it is: it got no answer, or the server was busy or failing.
+    pub fn is_unavailable(&self) -> bool {
+        !self.is_invalid() && !matches!(self.code(), Some(400 | 403 | 404 | 405 | 422))
     }
 
     /// Whether an admission webhook refused the request, or could not be asked.
@@ -73,7 +92,7 @@ impl ApiError {
         message.contains("admission webhook \"") || message.contains("failed calling webhook")
     }
 
-    /// The innermost cause says what happened; the layers above only say who noticed.
+    /// Only the innermost cause says what happened. The errors around it name the layers that it passed through.
     pub(crate) fn no_answer(mut error: &dyn Error) -> Self {
         while let Some(cause) = error.source() {
             error = cause;
@@ -95,9 +114,9 @@ impl From<ApiError> for ReconcileError {
     fn from(error: ApiError) -> Self {
         let reason = match error.code() {
             _ if error.is_invalid() => return Self::terminal(Reason::ObjectRejected, error.to_string()),
+            _ if error.is_unavailable() => Reason::ApiUnavailable,
             Some(403) if !error.is_from_webhook() => Reason::Forbidden,
-            Some(400 | 403 | 404 | 405 | 422) => Reason::ObjectRejected,
-            _ => Reason::ApiUnavailable,
+            _ => Reason::ObjectRejected,
         };
         Self::transient(reason, error.to_string())
     }

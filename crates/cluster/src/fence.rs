@@ -14,7 +14,7 @@ pub struct Fence(Arc<Shared>);
 
 struct Shared {
     deadline: Mutex<Instant>,
-    /// Each write holds a share until it has ended.
+    /// Each write holds a read lock until it has ended.
     writes: RwLock<()>,
     /// When a write last ended with no answer.
     unanswered: Mutex<Option<Instant>>,
@@ -47,26 +47,26 @@ impl Fence {
         &self,
         write: impl Future<Output = Result<Response<B>, E>>,
     ) -> Option<Result<Response<B>, E>> {
-        let _share = self.0.writes.try_read().ok().filter(|_| Instant::now() < self.deadline())?;
-        let mut awaited = Awaited { by: &self.0, is_answered: false };
+        let _shared_lock = self.0.writes.try_read().ok().filter(|_| Instant::now() < self.deadline())?;
+        let mut in_flight = WriteInFlight { fence: &self.0, is_answered: false };
         let answer = write.await;
-        // These two only say that whoever passed it on has stopped waiting.
+        // These codes only say that a proxy has stopped waiting. The write may still land.
         let is_inconclusive =
             |status| [StatusCode::BAD_GATEWAY, StatusCode::GATEWAY_TIMEOUT].contains(&status);
-        awaited.is_answered = answer.as_ref().is_ok_and(|answer| !is_inconclusive(answer.status()));
+        in_flight.is_answered = answer.as_ref().is_ok_and(|answer| !is_inconclusive(answer.status()));
         Some(answer)
     }
 }
 
-struct Awaited<'a> {
-    by: &'a Shared,
+struct WriteInFlight<'a> {
+    fence: &'a Shared,
     is_answered: bool,
 }
 
-impl Drop for Awaited<'_> {
+impl Drop for WriteInFlight<'_> {
     fn drop(&mut self) {
         if !self.is_answered {
-            *self.by.unanswered.lock() = Some(Instant::now());
+            *self.fence.unanswered.lock() = Some(Instant::now());
         }
     }
 }
@@ -91,7 +91,7 @@ mod tests {
     }
 
     #[tokio::test]
-    async fn a_closed_fence_admits_nothing_and_has_no_doubt_of_answered_writes() {
+    async fn a_closed_fence_admits_nothing_and_reports_no_answered_write() {
         let fence = open();
         assert!(fence.admit(answered(409)).await.is_some());
 

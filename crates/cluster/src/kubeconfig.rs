@@ -1,6 +1,7 @@
 //! Kubeconfigs that someone else wrote.
 //!
-//! One can name a command to run, or a file to send as a token. Both would be the operator's own.
+//! A kubeconfig can name a command to run, or a file to send as a token. The command would run in the operator's
+//! pod, and the file could be the operator's own token.
 
 use kube::Config;
 use kube::config::{AuthInfo, Cluster, KubeConfigOptions, Kubeconfig};
@@ -37,18 +38,18 @@ pub(crate) async fn load(
     let mut kubeconfig = Kubeconfig::from_yaml(text).map_err(|_| KubeconfigError::Malformed)?;
     let current = kubeconfig.current_context.as_deref().filter(|name| !name.is_empty());
     let chosen = match (context.or(current), &kubeconfig.contexts[..]) {
-        (Some(name), all) => all.iter().find(|it| it.name == name),
+        (Some(name), all) => all.iter().find(|context| context.name == name),
         (None, [only]) => Some(only),
         (None, _) => None,
     };
-    let chosen = chosen.and_then(|it| Some((it.name.clone(), it.context.clone()?)));
+    let chosen = chosen.and_then(|named| Some((named.name.clone(), named.context.clone()?)));
     let (name, context) = chosen.ok_or(KubeconfigError::NoContext)?;
-    // The loader is left with nothing that has not been looked at.
+    // The loader gets only the entries that are checked below.
     kubeconfig.clusters.retain(|cluster| cluster.name == context.cluster);
     kubeconfig.auth_infos.retain(|user| Some(&user.name) == context.user.as_ref());
-    let clusters = kubeconfig.clusters.iter().filter_map(|it| it.cluster.as_ref());
-    let mut users = kubeconfig.auth_infos.iter().filter_map(|it| it.auth_info.as_ref());
-    let mut local = clusters.filter_map(local_authority).chain(users.clone().filter_map(local_login));
+    let clusters = kubeconfig.clusters.iter().filter_map(|named| named.cluster.as_ref());
+    let mut users = kubeconfig.auth_infos.iter().filter_map(|named| named.auth_info.as_ref());
+    let mut local = clusters.filter_map(local_authority).chain(users.clone().filter_map(local_credentials));
     if let Some(field) = local.next().filter(|_| !is_trusted) {
         return Err(KubeconfigError::Local(field));
     }
@@ -63,7 +64,7 @@ fn local_authority(cluster: &Cluster) -> Option<&'static str> {
     cluster.certificate_authority.is_some().then_some("certificate-authority")
 }
 
-fn local_login(user: &AuthInfo) -> Option<&'static str> {
+fn local_credentials(user: &AuthInfo) -> Option<&'static str> {
     let fields = [
         ("exec", user.exec.is_some()),
         ("auth-provider", user.auth_provider.is_some()),
@@ -103,7 +104,7 @@ mod tests {
     }
 
     #[test]
-    fn whatever_reaches_for_this_machine_is_refused_by_name() {
+    fn a_command_or_a_local_file_is_refused_by_name() {
         for (cluster, user, field) in [
             ("certificate-authority: absent", "", "certificate-authority"),
             ("", "exec: {command: absent}", "exec"),

@@ -10,16 +10,16 @@ use std::time::Duration;
 use jiff::Timestamp;
 use k8s_openapi::api::coordination::v1::Lease;
 use serde_json::{Value, json};
-use tokio::sync::mpsc;
+use tokio::sync::{mpsc, oneshot};
 use tokio::time::{Instant, sleep, sleep_until, timeout, timeout_at};
 
-use crate::{Address, ApiError, Client, Cluster, Fence, Object, Resource};
+use crate::{Address, ApiError, Client, Cluster, FAILED_WATCHES, Fence, Object, Resource};
 
 const MANAGER: &str = "windlass";
-/// The longest that a Lease which could be freed is kept for a write that went unanswered.
-const LANDING: Duration = Duration::from_secs(5);
-/// Work that has had no turn for this many of the Lease's durations is stuck, and must not keep it.
-const STUCK: u32 = 4;
+/// After a write that got no answer, the Lease is kept for up to this long, since the write may still land.
+const UNANSWERED_WRITE_GRACE: Duration = Duration::from_secs(5);
+/// Work that has not been polled for this many lease durations is stuck, and must not keep the Lease.
+const STUCK_AFTER_DURATIONS: u32 = 4;
 
 /// Which Lease to hold, and as whom.
 #[derive(Clone, Debug)]
@@ -53,11 +53,11 @@ impl LeaseSettings {
         self.duration * 2 / 3
     }
 
-    fn patience(&self) -> Duration {
+    fn request_timeout(&self) -> Duration {
         self.duration / 3
     }
 
-    fn pause(&self) -> Duration {
+    fn renew_period(&self) -> Duration {
         (self.duration / 7).min(Duration::from_secs(2))
     }
 }
@@ -84,7 +84,7 @@ impl Leadership {
     /// Waits until this process holds the Lease. Fails only if it is refused outright.
     pub async fn acquire(cluster: &Cluster, settings: LeaseSettings) -> Result<Self, ApiError> {
         let address = Resource::of::<Lease>().at(&settings.namespace, &settings.name);
-        let candidate = Candidate { actor: cluster.own(), address, settings };
+        let candidate = Candidate { cluster: cluster.clone(), client: cluster.own(), address, settings };
         let mut last_seen = None;
         loop {
             let sent = Instant::now();
@@ -98,7 +98,7 @@ impl Leadership {
                 Err(error) if matches!(error.code(), Some(401 | 403 | 404 | 422)) => return Err(error),
                 Err(error) => tracing::warn!(%error, "cannot take the Lease yet"),
             }
-            sleep(candidate.settings.pause().min(Duration::from_secs(1))).await;
+            sleep(candidate.settings.renew_period().min(Duration::from_secs(1))).await;
         }
     }
 
@@ -107,56 +107,61 @@ impl Leadership {
         self.fence.clone()
     }
 
-    /// Holds the Lease for some work, and frees it once that is done or `stop` completes. Renewal has a task of its
-    /// own, so that busy work cannot starve it. The Lease is given up if the work blocks for good.
+    /// Holds the Lease for some work, and frees it once that is done or `stop` completes. Renewal has its own
+    /// thread and its own connection, so that busy work cannot starve it. The Lease is freed if the work blocks for good.
     pub async fn during<T>(
         mut self,
         work: impl Future<Output = T>,
         stop: impl Future<Output = ()>,
     ) -> LeaseOutcome<T> {
         let LeaseSettings { duration, .. } = self.candidate.settings;
-        let (pulse, mut beats) = mpsc::channel(1);
-        let mut keeper = tokio::spawn(async move {
-            let is_needed = async { while timeout(duration * STUCK, beats.recv()).await == Ok(Some(())) {} };
+        let (heartbeats_sender, mut heartbeats) = mpsc::channel(1);
+        let mut renewal = on_own_thread(async move {
+            // The tasks of the shared connection pool run on the threads that the work may keep busy.
+            if let Some(cluster) = self.candidate.cluster.reconnect() {
+                self.candidate.client = cluster.own();
+            }
+            let limit = duration * STUCK_AFTER_DURATIONS;
+            let is_needed = async { while timeout(limit, heartbeats.recv()).await == Ok(Some(())) {} };
             tokio::select! {
                 () = self.hold() => {}
                 () = is_needed => self.resign().await,
             }
         });
-        let beat = async move {
-            while pulse.send(()).await.is_ok() {
+        let send_heartbeats = async move {
+            while heartbeats_sender.send(()).await.is_ok() {
                 sleep(duration).await;
             }
         };
         let mut work = pin!(work);
-        let tenure = tokio::select! {
-            _ = &mut keeper => return LeaseOutcome::Lost,
-            () = beat => return LeaseOutcome::Lost,
+        let outcome = tokio::select! {
+            _ = &mut renewal => return LeaseOutcome::Lost,
+            () = send_heartbeats => return LeaseOutcome::Lost,
             done = &mut work => LeaseOutcome::Done(done),
             () = stop => LeaseOutcome::Stopped,
         };
-        if matches!(tenure, LeaseOutcome::Stopped) {
-            // It can write no more, and runs on only to hear the answers to what it has sent.
+        if matches!(outcome, LeaseOutcome::Stopped) {
+            // The work can send no more writes. It is polled only so that those in flight get their answers.
             tokio::select! {
-                _ = &mut keeper => return tenure,
+                _ = &mut renewal => return outcome,
                 _ = work => {}
             }
         }
-        let _ = keeper.await;
-        tenure
+        let _ = renewal.await;
+        outcome
     }
 
     /// Renews the Lease, and returns when it is lost. The fence is closed by then.
     pub async fn hold(&mut self) {
         let mut sent = Instant::now();
         loop {
-            sleep_until(sent + self.candidate.settings.pause()).await;
+            sleep_until(sent + self.candidate.settings.renew_period()).await;
             sent = Instant::now();
             if sent >= self.fence.deadline() {
                 return;
             }
             // A connection that has gone dead must leave time for a try on another.
-            let limit = self.fence.deadline().min(sent + self.candidate.settings.patience());
+            let limit = self.fence.deadline().min(sent + self.candidate.settings.request_timeout());
             match timeout_at(limit, self.renew()).await {
                 Ok(Ok(true)) => self.fence.move_to(sent + self.candidate.settings.writable_for()),
                 Ok(Err(error)) => tracing::warn!(%error, "cannot renew the Lease"),
@@ -171,11 +176,11 @@ impl Leadership {
     pub async fn resign(mut self) {
         let free = async {
             if let Some(unanswered) = self.fence.close().await {
-                sleep_until(unanswered + LANDING.min(self.candidate.settings.patience())).await;
+                sleep_until(unanswered + UNANSWERED_WRITE_GRACE.min(self.candidate.settings.request_timeout())).await;
             }
             if self.reread().await? {
                 self.lease["spec"]["holderIdentity"] = json!("");
-                self.candidate.actor.replace(&self.candidate.address, &self.lease, MANAGER).await?;
+                self.candidate.client.replace(&self.candidate.address, &self.lease, MANAGER).await?;
             }
             Ok::<_, ApiError>(())
         };
@@ -201,21 +206,36 @@ impl Leadership {
     }
 
     async fn reread(&mut self) -> Result<bool, ApiError> {
-        let live = self.candidate.actor.get(&self.candidate.address).await?;
+        let live = self.candidate.client.get(&self.candidate.address).await?;
         let ours = live.filter(|lease| holder(lease) == self.candidate.settings.holder);
         Ok(ours.map(|lease| self.lease = lease).is_some())
     }
 }
 
+/// Runs a future on a new thread with its own runtime. The result completes when the future has, or if it cannot start.
+fn on_own_thread(future: impl Future<Output = ()> + Send + 'static) -> oneshot::Receiver<()> {
+    let (running, ended) = oneshot::channel();
+    let log = |error: &std::io::Error| tracing::error!(%error, "cannot start the thread that renews the Lease");
+    let run = move || {
+        if let Ok(runtime) = tokio::runtime::Builder::new_current_thread().enable_all().build().inspect_err(log) {
+            runtime.block_on(future);
+        }
+        drop(running);
+    };
+    let _ = std::thread::Builder::new().name("lease".into()).spawn(run).inspect_err(log);
+    ended
+}
+
 struct Candidate {
-    actor: Client,
+    cluster: Cluster,
+    client: Client,
     address: Address,
     settings: LeaseSettings,
 }
 
 impl Candidate {
     async fn try_to_take(&self, last_seen: &mut Option<(Value, Instant)>) -> Result<Option<Value>, ApiError> {
-        let live = self.actor.get(&self.address).await?;
+        let live = self.client.get(&self.address).await?;
         let held = |lease: &Value| !["", &self.settings.holder].contains(&holder(lease));
         match &live {
             Some(lease) if !held(lease) => *last_seen = None,
@@ -225,13 +245,13 @@ impl Candidate {
                 }
                 *last_seen = Some((lease.clone(), Instant::now()));
             }
-            // A Lease that was deleted under its holder binds for as long as it would have.
+            // If the Lease was deleted while it was held, its holder may write until it would have expired.
             _ => {}
         }
-        let binding = last_seen.as_ref().is_some_and(|(lease, since)| {
+        let is_held_by_other = last_seen.as_ref().is_some_and(|(lease, since)| {
             since.elapsed().as_secs() < lease["spec"]["leaseDurationSeconds"].as_u64().unwrap_or_default()
         });
-        if binding {
+        if is_held_by_other {
             return Ok(None);
         }
         match self.claim(live).await {
@@ -240,7 +260,7 @@ impl Candidate {
         }
     }
 
-    /// Writes our name over the Lease as it was read, or fails with a conflict.
+    /// Writes this holder into the Lease, or fails with a conflict if the Lease has changed since it was `read`.
     async fn claim(&self, read: Option<Value>) -> Result<Value, ApiError> {
         let now = json!(format!("{:.6}", Timestamp::now()));
         let exists = read.is_some();
@@ -251,10 +271,15 @@ impl Candidate {
         }
         lease["spec"]["renewTime"] = now;
         lease["spec"]["leaseDurationSeconds"] = json!(self.settings.duration.as_millis().div_ceil(1000));
+        match (self.cluster.watch_health().summary(), lease["metadata"]["annotations"].as_object_mut()) {
+            (Some(failing), _) => lease["metadata"]["annotations"][FAILED_WATCHES] = json!(failing),
+            (None, Some(annotations)) => drop(annotations.remove(FAILED_WATCHES)),
+            (None, None) => {}
+        }
         if exists {
-            self.actor.replace(&self.address, &lease, MANAGER).await
+            self.client.replace(&self.address, &lease, MANAGER).await
         } else {
-            self.actor.create(&self.address, &lease, MANAGER).await
+            self.client.create(&self.address, &lease, MANAGER).await
         }
     }
 }

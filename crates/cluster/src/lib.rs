@@ -3,37 +3,39 @@
 //! ```text
 //! Config ─► Cluster ─┬─ acting_as(identity) ─► Client ─► reads and writes, impersonated
 //!                    ├─ own() ───────────────► Client ─► the operator's own resources
+//!                    ├─ watch(kind) ─────────► ListWatch ─► a stream of events
 //!                    └─ discovery() ─────────► kinds to URLs, shared by everyone
-//! kubeconfig ─► Login ─► Member ─► another Cluster, whose login can be renewed
+//! kubeconfig ─► MemberClient ─► Member ─► another Cluster, whose credentials can be rotated
 //! Leadership ─► Fence ─► every write is refused once the Lease may have been lost
-//! Watches ─► Subscription ─► wakes a release when one of its objects changes
+//! Watches ─► Subscription ─► enqueues a release when one of its objects changes
 //! ```
 //!
 //! Objects are plain JSON throughout, since a chart may hold any kind.
 
 mod access;
+mod answer_limit;
 mod api_changes;
 mod client;
 mod connection;
 mod discovery;
 mod error;
-mod event;
 mod fence;
 mod json_filter;
 mod kubeconfig;
 mod lease;
 mod member;
 mod resource;
+mod severity;
 mod watch;
 
 pub use client::{Applied, Apply, Client, Propagation, Store};
 pub use connection::Cluster;
 pub use discovery::{Apis, Discovery, Served};
 pub use error::ApiError;
-pub use event::Severity;
 pub use fence::Fence;
 pub use kubeconfig::KubeconfigError;
 pub use lease::{Leadership, LeaseOutcome, LeaseSettings};
 pub use member::{ClusterInfo, Login, Member};
 pub use resource::{Address, Object, Resource};
-pub use watch::{CachedObject, LIST_PAGE, Scope, Subscription, Wake, Watches};
+pub use severity::Severity;
+pub use watch::{CachedObject, FAILED_WATCHES, ListWatch, Scope, Subscription, Wake, WatchEvent, WatchHealth, WatchStatus, Watches};

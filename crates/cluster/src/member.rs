@@ -1,4 +1,4 @@
-//! Connections to other clusters, whose credentials come and go.
+//! Connections to other clusters, whose credentials can be rotated.
 
 use std::sync::Arc;
 
@@ -8,11 +8,12 @@ use k8s_openapi::apimachinery::pkg::version::Info;
 use kube::client::Body;
 use parking_lot::Mutex;
 
-use crate::connection::bounded;
+use crate::answer_limit::limited;
+use crate::connection::with_timeouts;
 use crate::kubeconfig::{self, KubeconfigError};
 use crate::{ApiError, Client, Cluster, Object, Resource};
 
-/// A server, and a way to log in to it.
+/// A member cluster's API server, with one set of credentials.
 #[derive(Clone)]
 pub struct Login {
     server: Uri,
@@ -31,30 +32,30 @@ pub struct ClusterInfo {
 impl Login {
     /// Reads one context of a kubeconfig. Only one that `is_trusted` may run a command or name a file.
     pub async fn new(text: &str, context: Option<&str>, is_trusted: bool) -> Result<Self, KubeconfigError> {
-        let config = bounded(kubeconfig::load(text, context, is_trusted).await?);
+        let config = with_timeouts(kubeconfig::load(text, context, is_trusted).await?);
         let server = config.cluster_url.clone();
         // This is where a trusted kubeconfig's command runs.
         match tokio::task::spawn_blocking(|| kube::Client::try_from(config)).await {
-            Ok(Ok(client)) => Ok(Self { server, client }),
+            Ok(Ok(client)) => Ok(Self { server, client: limited(client) }),
             _ => Err(KubeconfigError::Unusable),
         }
     }
 
-    /// Asks the cluster which it is.
+    /// Reads the ID and the version of the cluster.
     pub async fn greet(&self) -> Result<ClusterInfo, ApiError> {
-        let actor = Client::new(self.client.clone());
-        let system = actor.fetch(&Resource::of::<Namespace>().at("", "kube-system")).await?;
-        let version = actor.read::<Info>("/version", "application/json").await?.git_version;
+        let client = Client::new(self.client.clone());
+        let system = client.fetch(&Resource::of::<Namespace>().at("", "kube-system")).await?;
+        let version = client.read::<Info>("/version", "application/json").await?.git_version;
         if system.kind() != "Namespace" || system.uid().is_empty() {
             return Err(ApiError::NoAnswer("the answer is not a Namespace".into()));
         }
-        // Both go into status.
+        // Both go into status, so they are kept short and printable.
         let short = |text: &str| text.chars().filter(char::is_ascii_graphic).take(64).collect();
         Ok(ClusterInfo { id: short(system.uid()), version: short(&version) })
     }
 }
 
-/// Another cluster. Its login can be renewed under those who are using it.
+/// A member cluster. Its credentials can be replaced while it is in use.
 pub struct Member {
     cluster: Cluster,
     login: Arc<Mutex<Login>>,
@@ -63,21 +64,23 @@ pub struct Member {
 impl Member {
     /// A member that is behind the same fence as its hub.
     pub fn new(hub: &Cluster, login: Login) -> Self {
+        let host = login.server.host().unwrap_or_default().to_owned();
         let login = Arc::new(Mutex::new(login));
         let current = Arc::clone(&login);
         let service = tower::service_fn(move |request: Request<Body>| {
             let client = current.lock().client.clone();
             async move { client.send(request).await }
         });
-        Self { cluster: hub.through(kube::Client::new(service, "default")), login }
+        Self { cluster: hub.member(kube::Client::new(service, "default"), &host), login }
     }
 
-    /// The cluster, with whatever login is current.
+    /// The cluster, which always uses the current credentials.
     pub fn cluster(&self) -> &Cluster {
         &self.cluster
     }
 
-    /// Sends later requests with this login. Refuses one for another server, since open watches would stay behind.
+    /// Sends later requests with these credentials. Refuses those for another server, since open watches would stay
+    /// on the old one.
     #[must_use]
     pub fn renew(&self, login: &Login) -> bool {
         let mut current = self.login.lock();

@@ -66,7 +66,7 @@ impl Resource {
         path + "/" + &self.plural
     }
 
-    /// `kube`'s way to its objects in one namespace, or in all if that is empty.
+    /// A `kube` API for its objects in one namespace, or in all if that is empty.
     pub fn api<K>(&self, client: kube::Client, namespace: &str) -> Api<K>
     where
         K: kube::Resource<DynamicType = ApiResource, Scope = kube::core::DynamicResourceScope>,

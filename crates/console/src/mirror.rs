@@ -6,33 +6,30 @@ use std::time::Duration;
 
 use axum::http::StatusCode;
 use futures::StreamExt;
-use kube::ResourceExt;
-use kube::api::DynamicObject;
-use kube::runtime::watcher::{self, Event, watcher};
+use futures::stream::BoxStream;
 use maud::{Markup, html};
 use serde_json::Value;
 use tokio::sync::{broadcast, watch};
 use tokio::task::JoinSet;
-use tokio::time::{Instant, sleep, timeout};
+use tokio::time::{sleep, timeout};
 use windlass_client::Session;
-use windlass_cluster::{ApiError, Resource};
+use windlass_cluster::{ApiError, Object, Resource, WatchEvent};
 
 use crate::reply::{Problem, Result};
 use crate::widgets::{Tone, callout};
 
-const FIRST_PAUSE: Duration = Duration::from_secs(1);
-const LONGEST_PAUSE: Duration = Duration::from_secs(30);
-/// How often the API server is asked for a sign of life, and how long it has to give one.
-const PULSE: Duration = Duration::from_secs(10);
-const PATIENCE: Duration = Duration::from_secs(20);
+/// How often the API server is probed, and how long it has to answer.
+const PROBE_PERIOD: Duration = Duration::from_secs(10);
+const FIRST_LIST_TIMEOUT: Duration = Duration::from_secs(20);
 
-/// By namespace and name.
-type Items<T> = BTreeMap<(String, String), Arc<T>>;
+/// An object's namespace and name.
+type ObjectName = (String, String);
+type Items<T> = BTreeMap<ObjectName, Arc<T>>;
 
 /// The namespace and name of the object that has changed, unless any may have.
 pub(crate) type Change = Option<(String, String)>;
 
-/// What the mirrors of one console share.
+/// What the reflectors of one console share.
 #[derive(Clone)]
 pub(crate) struct Source {
     pub(crate) session: Session,
@@ -41,7 +38,7 @@ pub(crate) struct Source {
     pub(crate) changes: broadcast::Sender<Change>,
 }
 
-/// It starts to watch when it is first read, and stops when it is dropped.
+/// A cache of one kind. Its watch starts when it is first read, and stops when it is dropped.
 pub(crate) struct Reflector<T> {
     watch: Watch<T>,
     task: OnceLock<JoinSet<()>>,
@@ -51,19 +48,19 @@ pub(crate) struct Reflector<T> {
 struct Watch<T> {
     source: Source,
     resource: Arc<Resource>,
-    /// Makes of an object what pages need.
-    digest: fn(Value) -> Option<T>,
+    /// Turns an object into what the pages need of it.
+    convert: fn(Value) -> Option<T>,
     latest: watch::Sender<Reflection<T>>,
 }
 
-/// A mirror's content at one moment.
+/// A reflector's content at one moment.
 #[derive(Clone)]
 pub(crate) struct Reflection<T> {
     /// `None` until a list has succeeded.
     items: Option<Arc<Items<T>>>,
     /// The namespace that it is confined to.
     namespace: Option<String>,
-    trouble: Option<Problem>,
+    error: Option<Problem>,
 }
 
 impl<T> Reflection<T> {
@@ -81,26 +78,26 @@ impl<T> Reflection<T> {
     }
 
     pub(crate) fn is_stale(&self) -> bool {
-        self.trouble.is_some()
+        self.error.is_some()
     }
 
     /// A warning, while the content is not being kept current.
     pub(crate) fn staleness(&self) -> Markup {
         html! {
-            @if let Some(trouble) = &self.trouble {
-                div #stale role="alert" { (callout(Tone::Held, "This may be out of date", trouble.details())) }
+            @if let Some(error) = &self.error {
+                div #stale role="alert" { (callout(Tone::Held, "This may be out of date", error.details())) }
             }
         }
     }
 }
 
 impl<T: Clone + Send + Sync + 'static> Reflector<T> {
-    pub(crate) fn new(source: &Source, resource: Arc<Resource>, digest: fn(Value) -> Option<T>) -> Self {
-        let latest = watch::Sender::new(Reflection { items: None, namespace: None, trouble: None });
-        Self { watch: Watch { source: source.clone(), resource, digest, latest }, task: OnceLock::new() }
+    pub(crate) fn new(source: &Source, resource: Arc<Resource>, convert: fn(Value) -> Option<T>) -> Self {
+        let latest = watch::Sender::new(Reflection { items: None, namespace: None, error: None });
+        Self { watch: Watch { source: source.clone(), resource, convert, latest }, task: OnceLock::new() }
     }
 
-    /// From now on, a change to this kind wakes live pages.
+    /// From now on, a change to this kind refreshes open pages.
     pub(crate) fn start(&self) {
         self.task.get_or_init(|| JoinSet::from_iter([self.watch.clone().run()]));
     }
@@ -108,100 +105,88 @@ impl<T: Clone + Send + Sync + 'static> Reflector<T> {
     pub(crate) async fn read(&self) -> Result<Reflection<T>> {
         self.start();
         let mut latest = self.watch.latest.subscribe();
-        let answered = latest.wait_for(|it| it.items.is_some() || it.trouble.is_some());
-        let Ok(Ok(reflection)) = timeout(PATIENCE, answered).await else {
+        let answered = latest.wait_for(|snapshot| snapshot.items.is_some() || snapshot.error.is_some());
+        let Ok(Ok(reflection)) = timeout(FIRST_LIST_TIMEOUT, answered).await else {
             return Err(Problem::new(StatusCode::BAD_GATEWAY, "The API server has not answered yet"));
         };
         match &*reflection {
-            Reflection { items: None, trouble: Some(trouble), .. } => Err(trouble.clone()),
+            Reflection { items: None, error: Some(error), .. } => Err(error.clone()),
             reflection => Ok(reflection.clone()),
         }
     }
 }
 
-impl<T: Clone> Watch<T> {
+impl<T: Clone + Send + Sync + 'static> Watch<T> {
     async fn run(self) {
-        let mut pause = FIRST_PAUSE;
         loop {
-            let started = Instant::now();
-            let followed = tokio::select! {
-                followed = self.follow_what_is_allowed() => followed,
-                () = self.silence() => Err(ApiError::NoAnswer("it has fallen silent".into()).into()),
-            };
-            if let Err(trouble) = followed {
-                self.update(None, |it| it.trouble = Some(trouble));
+            tokio::select! {
+                () = self.watch_what_is_allowed() => {}
+                () = self.until_server_is_silent() => {}
             }
-            pause =
-                if started.elapsed() > LONGEST_PAUSE { FIRST_PAUSE } else { LONGEST_PAUSE.min(pause * 2) };
-            sleep(pause).await;
+            self.fail(ApiError::NoAnswer("it has fallen silent".into()));
         }
     }
 
-    /// Ends when the API server stops answering. Where packets are lost, a watch looks merely quiet for minutes.
-    async fn silence(&self) {
-        let client = self.source.session.actor().client();
+    /// Where packets are lost, a watch looks merely quiet for minutes, so the server is probed beside it.
+    async fn until_server_is_silent(&self) {
+        let client = self.source.session.cluster().own().client();
         loop {
-            sleep(PULSE).await;
-            if timeout(PULSE, client.apiserver_version()).await.is_err() {
+            sleep(PROBE_PERIOD).await;
+            if timeout(PROBE_PERIOD, client.apiserver_version()).await.is_err() {
                 return;
             }
         }
     }
 
-    async fn follow_what_is_allowed(&self) -> Result<()> {
+    /// A user who may not list the whole cluster sees their own namespace.
+    async fn watch_what_is_allowed(&self) {
         let Source { session, namespace, .. } = &self.source;
-        let mut followed = self.follow(namespace.as_deref()).await;
-        if namespace.is_none() && followed.as_ref().is_err_and(ApiError::is_forbidden) {
-            followed = self.follow(Some(session.namespace())).await;
-        }
-        followed.map_err(|error| {
-            let hint =
-                "If your rights are in another namespace, start the console with `windlass ui -n NAMESPACE`.";
-            if error.is_forbidden() { Problem::from(error).hint(hint) } else { error.into() }
-        })
-    }
-
-    /// Lists, and watches until that breaks. Only a list can fail: the next one makes up for a broken watch.
-    async fn follow(&self, namespace: Option<&str>) -> Result<(), ApiError> {
-        let api = self.resource.api(self.source.session.actor().client(), namespace.unwrap_or_default());
-        let mut events = watcher::<DynamicObject>(api, watcher::Config::default()).boxed();
-        let mut listed = Items::new();
-        loop {
-            match events.next().await {
-                Some(Ok(Event::Init)) => listed.clear(),
-                Some(Ok(Event::InitApply(object))) => self.put(&mut listed, &object),
-                Some(Ok(Event::InitDone)) => self.update(None, |it| {
-                    let items = Some(Arc::new(std::mem::take(&mut listed)));
-                    *it = Reflection { items, namespace: namespace.map(String::from), trouble: None };
+        let mut namespace = namespace.as_deref();
+        let mut events = self.events(namespace);
+        while let Some(event) = events.next().await {
+            match event {
+                WatchEvent::Listed(listed) => self.update(None, |snapshot| {
+                    let items = listed.into_iter().filter_map(|(key, item)| Some((key, Arc::new(item?))));
+                    let items = Some(Arc::new(items.collect()));
+                    *snapshot = Reflection { items, namespace: namespace.map(String::from), error: None };
                 }),
-                Some(Ok(Event::Apply(object))) => self.edit(&object, |items| self.put(items, &object)),
-                Some(Ok(Event::Delete(object))) => {
-                    self.edit(&object, |items| drop(items.remove(&key(&object))));
+                WatchEvent::Applied((key, item)) => self.set(key, item),
+                WatchEvent::Deleted((key, _)) => self.set(key, None),
+                WatchEvent::Failed(error) if error.is_forbidden() && namespace.is_none() => {
+                    namespace = Some(session.namespace());
+                    events = self.events(namespace);
                 }
-                Some(Err(watcher::Error::InitialListFailed(error))) => return Err(error.into()),
-                Some(Err(_)) | None => return Ok(()),
+                WatchEvent::Failed(error) => self.fail(error),
+                WatchEvent::Resumed => self.update(None, |snapshot| snapshot.error = None),
             }
         }
     }
 
-    fn put(&self, items: &mut Items<T>, object: &DynamicObject) {
-        match serde_json::to_value(object).ok().and_then(self.digest) {
-            Some(item) => items.insert(key(object), Arc::new(item)),
-            None => items.remove(&key(object)),
-        };
+    fn events(&self, namespace: Option<&str>) -> BoxStream<'static, WatchEvent<(ObjectName, Option<T>)>> {
+        let convert = self.convert;
+        let watch = self.source.session.cluster().watch(&self.resource).namespace(namespace.unwrap_or_default());
+        watch.stream(move |object| Some(((object.namespace().to_owned(), object.name().to_owned()), convert(object))))
     }
 
-    fn edit(&self, object: &DynamicObject, edit: impl FnOnce(&mut Items<T>)) {
-        self.update(Some(key(object)), |it| edit(Arc::make_mut(it.items.get_or_insert_default())));
+    fn fail(&self, error: ApiError) {
+        let hint = "If your rights are in another namespace, start the console with `windlass ui -n NAMESPACE`.";
+        let problem = if error.is_forbidden() { Problem::from(error).hint(hint) } else { error.into() };
+        self.update(None, |snapshot| snapshot.error = Some(problem));
+    }
+
+    fn set(&self, key: ObjectName, item: Option<T>) {
+        self.update(Some(key.clone()), |snapshot| {
+            let items = Arc::make_mut(snapshot.items.get_or_insert_default());
+            match item {
+                Some(item) => items.insert(key, Arc::new(item)),
+                None => items.remove(&key),
+            };
+        });
     }
 
     fn update(&self, change: Change, update: impl FnOnce(&mut Reflection<T>)) {
         self.latest.send_modify(update);
-        // No page may be open.
+        // This fails only if no page is open.
         let _ = self.source.changes.send(change);
     }
-}
-
-fn key(object: &DynamicObject) -> (String, String) {
-    (object.namespace().unwrap_or_default(), object.name_any())
 }

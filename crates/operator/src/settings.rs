@@ -1,4 +1,4 @@
-//! What the operator's owner decides.
+//! The operator's settings, which the flags of `windlass run` set.
 
 use std::sync::Arc;
 use std::time::Duration;
@@ -17,11 +17,11 @@ pub struct Settings {
     pub lease: LeaseSettings,
     /// Serve only the resources in this namespace.
     pub watch_namespace: Option<String>,
-    /// How many passes over this cluster's releases may run at once. A release that waits takes up none.
+    /// How many releases on this cluster may be reconciled at once, whatever their kind. One that waits holds no worker.
     pub workers: u16,
-    /// How many upgrades may be under way at once.
+    /// How many upgrades may be in progress at once.
     pub max_upgrades: Option<usize>,
-    /// The longest pause between attempts after a passing fault.
+    /// The longest delay between retries after a transient error.
     pub max_backoff: Duration,
     /// The age at which a pending revision that Helm wrote counts as abandoned.
     pub stale_after: Duration,

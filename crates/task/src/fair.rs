@@ -55,7 +55,10 @@ struct Tenant {
 impl FairSemaphore {
     /// A semaphore with this many permits, and at least one.
     pub fn new(permits: usize) -> Self {
-        let reserved = if permits > 1 { permits.div_ceil(8) } else { 0 };
+        Self::with_reserve(permits, if permits > 1 { permits.div_ceil(8) } else { 0 })
+    }
+
+    pub(crate) fn with_reserve(permits: usize, reserved: usize) -> Self {
         let state = State { free: permits.max(1), reserved, tenants: HashMap::new(), sequence: 0 };
         Self(Arc::new(Mutex::new(state)))
     }

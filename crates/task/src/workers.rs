@@ -29,6 +29,11 @@ impl Workers {
         Self(FairSemaphore::new(count.into()))
     }
 
+    /// As [`new`](Self::new), but one tenant may use all workers while no other waits.
+    pub fn unreserved(count: usize) -> Self {
+        Self(FairSemaphore::with_reserve(count, 0))
+    }
+
     /// Waits for a worker, and holds it while `work` runs, except inside [`without_worker`].
     pub async fn run<F: Future>(
         &self,

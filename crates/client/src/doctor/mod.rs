@@ -92,6 +92,9 @@ impl Session {
         findings.push(Finding::of("recorder", self.check_recorder(&apis).await));
         let home = self.operators_home(checkup).await;
         findings.push(Finding::of("operator", async { self.check_operator(&home.clone()?).await }.await));
+        if let Ok(home) = &home {
+            findings.extend(self.check_watches(home).await.map(|outcome| Finding::of("watches", Ok(outcome))));
+        }
         let namespace = Finding::of("namespace", self.check_namespace(home.as_ref().ok()).await);
         let is_missing = namespace.health == Health::Problem;
         findings.push(namespace);

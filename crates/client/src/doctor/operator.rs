@@ -7,7 +7,7 @@ use k8s_openapi::api::coordination::v1::Lease;
 use k8s_openapi::api::core::v1::Namespace;
 use serde_json::Value;
 use windlass_api::annotations::{PAUSE, PAUSE_ALL};
-use windlass_cluster::{LeaseSettings, Object, Resource};
+use windlass_cluster::{FAILED_WATCHES, LeaseSettings, Object, Resource};
 use windlass_install::Installation;
 
 use super::{Checkup, Outcome};
@@ -80,6 +80,14 @@ impl Session {
             Ok(_) if ready < wanted => Outcome::warning(shortfall, look),
             Ok(holder) => Outcome::ok(format!("version {version} runs in {namespace}, and {holder} leads")),
         })
+    }
+
+    /// `None` unless the leader has listed failing watches on its Lease.
+    pub(super) async fn check_watches(&self, home: &Home) -> Option<Outcome> {
+        let lease = self.get(&Resource::of::<Lease>().at(&home.namespace, NAME)).await.ok()??;
+        let failing = lease.annotation(FAILED_WATCHES)?.replace('\n', "; ");
+        let message = format!("the operator cannot watch these kinds, and so misses changes to them: {failing}");
+        Some(Outcome::warning(message, "fix the cause; the operator retries each watch every few seconds"))
     }
 
     /// Who holds the Lease, once they have been seen to renew it: clocks cannot be compared between machines.

@@ -1,47 +1,80 @@
-//! Getting an archive into the store: once, however many releases want it, and on a task of its own, so that a
-//! slow server holds no worker.
+//! Downloading an archive into the store. It is downloaded once however many releases want it, and on its own task.
 
 use std::sync::Arc;
 use std::time::Duration;
 
 use k8s_openapi::api::core::v1::Secret;
 use serde::Deserialize;
-use serde_json::Value;
 use tokio::sync::watch;
 use tokio::time::Instant;
 use windlass_api::release::Origin;
 use windlass_api::{Reason, ReconcileError, Repository};
 use windlass_cluster::{Cluster, Resource};
-use windlass_source::index::Wanted;
-use windlass_source::{Credentials, Digest, Index, Remote};
+use windlass_source::selector::SelectError;
+use windlass_source::{Digest, FetchError, Index, Remote};
+use windlass_task::{Priority, without_worker};
 
-use super::{Catalogue, Source};
+use super::{Catalogue, SourceKey};
+use crate::runtime::Kind;
 
-/// How long after its start a download is waited for. After that, its end wakes the releases.
-const PATIENCE: Duration = Duration::from_secs(5);
+/// A reconcile waits for a download until it is this old. After that, the download's end enqueues the subscribers.
+const INLINE_WAIT: Duration = Duration::from_secs(5);
 
-type Outcome = (Instant, Result<Digest, ReconcileError>);
+/// When a download ended, and how.
+type Ended = (Instant, Result<Digest, DownloadError>);
 
 #[derive(Clone)]
 pub(super) struct Download {
     started: Instant,
-    outcome: watch::Receiver<Option<Outcome>>,
+    ended: watch::Receiver<Option<Ended>>,
 }
 
 impl Download {
-    /// When it ended and how, if it has.
-    pub(super) fn outcome(&self) -> Option<Outcome> {
-        let abandoned = || {
-            (self.started, Err(ReconcileError::transient(Reason::Unreachable, "the download was abandoned")))
-        };
-        let is_over = self.outcome.has_changed().is_err();
-        self.outcome.borrow().clone().or_else(|| is_over.then(abandoned))
+    /// `None` while it is in progress.
+    pub(super) fn ended(&self) -> Option<Ended> {
+        let panicked = || (self.started, Err(ReconcileError::transient(Reason::Unreachable, "the download was abandoned").into()));
+        let is_task_gone = self.ended.has_changed().is_err();
+        self.ended.borrow().clone().or_else(|| is_task_gone.then(panicked))
     }
 }
 
-/// One version in an index.
+/// Why a chart is not in the store.
+#[derive(Clone, Debug, thiserror::Error)]
+pub(super) enum DownloadError {
+    #[error(transparent)]
+    InProgress(ReconcileError),
+    #[error(transparent)]
+    Fetch(#[from] FetchError),
+    /// The archive does not have the digest that the spec asks for.
+    #[error(transparent)]
+    Rejected(#[from] SelectError),
+    #[error(transparent)]
+    Other(#[from] ReconcileError),
+}
+
+impl DownloadError {
+    pub(super) fn sync_may_help(&self) -> bool {
+        match self {
+            Self::Fetch(error) => error.sync_may_help(),
+            Self::Rejected(error) => error.sync_may_help(),
+            Self::InProgress(_) | Self::Other(_) => false,
+        }
+    }
+}
+
+impl From<DownloadError> for ReconcileError {
+    fn from(error: DownloadError) -> Self {
+        match error {
+            DownloadError::Fetch(error) => error.into(),
+            DownloadError::Rejected(error) => error.into(),
+            DownloadError::InProgress(error) | DownloadError::Other(error) => error,
+        }
+    }
+}
+
+/// One version in a Repository's index.
 #[derive(Clone)]
-pub(super) struct Offer {
+pub(super) struct ChartVersion {
     pub(super) repository: Arc<Repository>,
     pub(super) index: Arc<Index>,
     pub(super) chart: String,
@@ -50,107 +83,111 @@ pub(super) struct Offer {
 
 impl Catalogue {
     /// The digest that an earlier download of this version turned out to have.
-    pub(super) fn learned(&self, offer: &Offer) -> Option<Digest> {
-        let name = (offer.chart.clone(), offer.version.clone());
-        self.mirror(&offer.repository).downloads.lock().get(&name)?.outcome()?.1.ok()
+    pub(super) fn downloaded_digest(&self, wanted: &ChartVersion) -> Option<Digest> {
+        let name = (wanted.chart.clone(), wanted.version.clone());
+        self.repository_cache(&wanted.repository).downloads.lock().get(&name)?.ended()?.1.ok()
     }
 
-    /// Joins the download that is under way, or repeats a recent failure, or else starts a download. One that
-    /// has succeeded since the caller `looked` in the store is not repeated either.
-    pub(super) async fn download(
-        self: &Arc<Self>,
-        offer: Offer,
-        looked: Instant,
-    ) -> Result<Digest, ReconcileError> {
-        let mirror = self.mirror(&offer.repository);
-        let name = (offer.chart.clone(), offer.version.clone());
-        let waiting =
-            ReconcileError::transient(Reason::Syncing, format!("{} {} is being downloaded", name.0, name.1));
-        let still_counts = |download: &&Download| match download.outcome() {
+    /// Joins the download that is in progress, or repeats a recent result, or else starts a download.
+    ///
+    /// A download that has succeeded since the caller checked the store, at `checked_at`, is not repeated either.
+    pub(super) async fn download(self: &Arc<Self>, wanted: ChartVersion, checked_at: Instant) -> Result<Digest, DownloadError> {
+        let cache = self.repository_cache(&wanted.repository);
+        let name = (wanted.chart.clone(), wanted.version.clone());
+        let message = format!("{} {} is being downloaded", wanted.chart, wanted.version);
+        let is_recent = |ended: Instant| ended.elapsed() < self.intervals.shortest();
+        let is_reusable = |download: &&Download| match download.ended() {
             None => true,
-            Some((ended, Ok(_))) => ended >= looked || ended.elapsed() < self.pace.shortest(),
-            Some((ended, Err(fault))) => !fault.transient || ended.elapsed() < self.pace.shortest(),
+            Some((ended, Ok(_))) => ended >= checked_at || is_recent(ended),
+            Some((ended, Err(error))) => !ReconcileError::from(error).transient || is_recent(ended),
         };
         let mut download = {
-            let mut downloads = mirror.downloads.lock();
-            let download = downloads.get(&name).filter(still_counts).cloned();
-            let download = download.unwrap_or_else(|| self.start_download(offer));
+            let mut downloads = cache.downloads.lock();
+            let download = downloads.get(&name).filter(is_reusable).cloned();
+            let download = download.unwrap_or_else(|| self.start_download(wanted));
             downloads.insert(name, download.clone());
             download
         };
-        let _ =
-            tokio::time::timeout_at(download.started + PATIENCE, download.outcome.wait_for(Option::is_some))
-                .await;
-        download.outcome().map_or(Err(waiting), |(_, outcome)| outcome)
+        let deadline = download.started + INLINE_WAIT;
+        let ended = async { drop(download.ended.wait_for(Option::is_some).await) };
+        let _ = without_worker(tokio::time::timeout_at(deadline, ended)).await;
+        let in_progress = || Err(DownloadError::InProgress(ReconcileError::transient(Reason::Syncing, message)));
+        download.ended().map_or_else(in_progress, |(_, result)| result)
     }
 
-    /// For an archive that the store has lost, or cannot give now.
+    /// Downloads an archive that the store has lost, or cannot give now.
     pub(super) async fn download_again(
         self: &Arc<Self>,
-        source: &Source,
+        source: &SourceKey,
         origin: &Origin,
-        looked: Instant,
+        checked_at: Instant,
     ) -> Result<(), ReconcileError> {
-        let gone =
-            || ReconcileError::transient(Reason::VersionNotFound, "the repository no longer has those bytes");
-        let repository = self.find(&self.repositories, source).await?.ok_or_else(gone)?;
-        let index = self.index(&repository).await?.ok_or_else(gone)?;
-        let offer = Offer { repository, index, chart: origin.chart.clone(), version: origin.version.clone() };
-        if self.download(offer, looked).await?.to_string() == origin.digest { Ok(()) } else { Err(gone()) }
+        let repository = self.find(&self.repositories, source).await?.ok_or_else(no_longer_offered)?;
+        let index = self.index(&repository).await?.ok_or_else(no_longer_offered)?;
+        let wanted = ChartVersion { repository, index, chart: origin.chart.clone(), version: origin.version.clone() };
+        if self.download(wanted, checked_at).await?.to_string() == origin.digest { Ok(()) } else { Err(no_longer_offered()) }
     }
 
-    fn start_download(self: &Arc<Self>, offer: Offer) -> Download {
+    fn start_download(self: &Arc<Self>, wanted: ChartVersion) -> Download {
         let catalogue = Arc::clone(self);
         let started = Instant::now();
-        let (report, outcome) = watch::channel(None);
+        let (report, ended) = watch::channel(None);
         tokio::spawn(async move {
-            let result = catalogue.fetch_and_store(&offer).await;
+            let result = catalogue.fetch_and_store(&wanted).await;
             report.send_replace(Some((Instant::now(), result)));
-            if started.elapsed() >= PATIENCE {
-                catalogue.interests.wake(&Source::repository(&offer.repository));
+            if started.elapsed() >= INLINE_WAIT {
+                catalogue.subscribers.enqueue(&SourceKey::repository(&wanted.repository));
             }
         });
-        Download { started, outcome }
+        Download { started, ended }
     }
 
-    async fn fetch_and_store(&self, offer: &Offer) -> Result<Digest, ReconcileError> {
-        let Offer { repository, index, chart, version } = offer;
-        let mirror = self.mirror(repository);
-        let _turn = mirror.turns.acquire().await;
-        let entry = index.select(chart, &Wanted::new(Some(version), None))?;
+    async fn fetch_and_store(&self, wanted: &ChartVersion) -> Result<Digest, DownloadError> {
+        let ChartVersion { repository, index, chart, version } = wanted;
+        let cache = self.repository_cache(repository);
+        let _repository_slot = cache.download_slots.acquire().await;
+        let _shared_slot = self.download_slots.acquire(&repository.key().namespace, Priority::New).await;
+        let entry = index.entry(chart, version).ok_or_else(no_longer_offered)?;
         let secret = read_secret(&self.cluster, repository).await?;
-        let archive = open(repository, secret.as_ref())?.download(entry).await?;
-        let key = Source::repository(repository).key(Digest::of(&archive));
-        let loaded = self.recent.load(&key, std::future::ready(Ok(archive.clone()))).await;
-        loaded.map_err(|fault| fault.within(format_args!("{chart} {version}")))?;
+        let archive = Remote::open(&repository.spec, secret.as_ref())?.download(entry).await?;
+        let key = SourceKey::repository(repository).store_key(Digest::of_large(&archive).await);
+        let loaded = self.artifacts.get_or_load(&key, std::future::ready(Ok(archive.clone()))).await;
+        loaded.map_err(|error| error.within(format_args!("{chart} {version}")))?;
         self.store.put(&key, archive).await?;
         Ok(key.digest)
     }
 }
 
-/// A Repository's Secret, if it names one, read with the rights of its identity.
-pub(crate) async fn read_secret(
-    cluster: &Cluster,
-    repository: &Repository,
-) -> Result<Option<Value>, ReconcileError> {
-    let Some(secret) = &repository.spec.secret_ref else { return Ok(None) };
-    let nobody = "nobody is named to read its Secret as: set spec.serviceAccountName";
-    let identity =
-        repository.identity().ok_or_else(|| ReconcileError::terminal(Reason::NoIdentity, nobody))?;
-    let address = Resource::of::<Secret>().at(&Source::repository(repository).namespace, &secret.name);
-    let missing = || ReconcileError::transient(Reason::InvalidCredentials, format!("there is no {address}"));
-    cluster.acting_as(&identity).get(&address).await?.ok_or_else(missing).map(Some)
+fn no_longer_offered() -> ReconcileError {
+    ReconcileError::transient(Reason::VersionNotFound, "the repository no longer has those bytes")
 }
 
-/// A Repository's server, with the credentials in its Secret and no others.
-pub(crate) fn open(repository: &Repository, secret: Option<&Value>) -> Result<Remote, ReconcileError> {
-    let credentials =
-        secret.map(|secret| Credentials::from_secret(&Secret::deserialize(secret).unwrap_or_default()));
-    let remote = credentials.transpose().and_then(|it| Remote::new(&repository.spec, it.unwrap_or_default()));
-    remote.map_err(|fault| match &repository.spec.secret_ref {
-        Some(secret) if fault.reason == Reason::InvalidCredentials => {
-            fault.within(format_args!("Secret {}", secret.name))
-        }
-        _ => fault,
-    })
+/// Why a Repository's Secret cannot be used.
+#[derive(Debug, thiserror::Error)]
+pub(crate) enum SecretError {
+    #[error(transparent)]
+    Missing(ReconcileError),
+    #[error(transparent)]
+    Unreadable(ReconcileError),
+}
+
+impl From<SecretError> for DownloadError {
+    fn from((SecretError::Missing(error) | SecretError::Unreadable(error)): SecretError) -> Self {
+        Self::Other(error)
+    }
+}
+
+/// A Repository's Secret, if it names one, read with the rights of its identity.
+pub(crate) async fn read_secret(cluster: &Cluster, repository: &Repository) -> Result<Option<Secret>, SecretError> {
+    let Some(secret) = &repository.spec.secret_ref else { return Ok(None) };
+    let Some(identity) = repository.identity() else {
+        let message = "nobody is named to read its Secret as: set spec.serviceAccountName";
+        return Err(SecretError::Unreadable(ReconcileError::terminal(Reason::NoIdentity, message)));
+    };
+    let address = Resource::of::<Secret>().at(&repository.key().namespace, &secret.name);
+    match cluster.acting_as(&identity).get(&address).await {
+        Ok(Some(secret)) => Ok(Some(Secret::deserialize(secret).unwrap_or_default())),
+        Ok(None) => Err(SecretError::Missing(ReconcileError::transient(Reason::InvalidCredentials, format!("there is no {address}")))),
+        Err(error) => Err(SecretError::Unreadable(error.into())),
+    }
 }

@@ -1,285 +1,181 @@
-//! Which chart or package a Release names, and its bytes.
+//! Resolves a [`SourceRef`] to a chart or a Package, and gets its content.
 //!
 //! ```text
-//! Repository controller ─► Mirror (index, downloads) ─┐
-//! Package controller ─────► Store ◄───────────────────┴─ resolve, load ◄─ Release controller
-//!                             ▲                               │
-//!                           sweep ◄──────── Interests ◄───────┘
+//! Repository controller ─► RepositoryCache (index, downloads) ─┐
+//! Package controller ────► Store ◄─────────────────────────────┴─ resolve, load ◄─ Releases, ChartOperators
+//!                            ▲                                        │
+//!                  garbage collection ◄──── Subscribers ◄─────────────┘
 //! ```
 //!
-//! Nothing is rolled out that is not in the store, under a key that names its source. So the store also says
-//! whether the chart that a release runs came from the source that its spec names now.
+//! The version is chosen by [`windlass_source::selector`], as in the commands. Nothing is rolled out that is not in the
+//! store, under a key that names its source. So the store also says whether the chart that a release runs came from
+//! the source that its spec names now.
 
-mod charts;
+mod artifacts;
+pub(crate) mod chart_objects;
 mod download;
-pub(crate) mod entries;
-mod interest;
-mod loaded;
-mod mirror;
-mod packages;
-mod sweep;
+mod garbage;
+mod repository_cache;
+mod resolve;
+mod subscribers;
 
 use std::collections::HashMap;
 use std::sync::Arc;
 
-use kube::ResourceExt;
-use kube::runtime::reflector::ObjectRef;
 use parking_lot::Mutex;
 use tokio::sync::Notify;
 use tokio::time::Instant;
 use windlass_api::release::Origin;
 use windlass_api::{Package, Reason, ReconcileError, Release, Repository};
-use windlass_cluster::{Client, Cluster, Resource, Wake};
-use windlass_source::Digest;
+use windlass_cluster::{Client, Cluster, Resource};
 use windlass_source::schedule::SyncIntervals;
 use windlass_source::store::{ArtifactKind, Key, Store};
-use windlass_terms::version::implied_range;
+use windlass_source::{Artifact, Digest, SourceRef};
+use windlass_task::{FairSemaphore, without_worker};
 
-pub(crate) use self::download::{open, read_secret};
-pub(crate) use self::interest::Subscribers;
-pub(crate) use self::loaded::Loaded;
-use self::loaded::Recent;
-pub(crate) use self::mirror::RepositoryCache;
+use self::artifacts::ArtifactCache;
+pub(crate) use self::download::{SecretError, read_secret};
+pub(crate) use self::repository_cache::RepositoryCache;
+pub(crate) use self::resolve::{ContentRequest, ContentSubscription, ResolveError};
+use self::subscribers::Subscribers;
 use crate::Settings;
-use crate::controller::{Handle, Kind, typed};
+use crate::runtime::{Cache, Decoded, Kind, ObjectKey, StaticKind};
+
+/// For all Repositories together, since each download holds an archive in memory.
+const MAX_DOWNLOADS: usize = 16;
 
 /// All that the operator knows of where charts come from.
 pub(crate) struct Catalogue {
     pub(crate) store: Store,
-    pub(crate) interests: Subscribers,
-    pub(crate) repositories: Handle<Repository>,
-    pub(crate) packages: Handle<Package>,
+    pub(crate) subscribers: Subscribers,
+    pub(crate) repositories: Cache<Repository>,
+    pub(crate) packages: Cache<Package>,
     cluster: Cluster,
-    pace: SyncIntervals,
+    intervals: SyncIntervals,
     watch_namespace: Option<String>,
-    mirrors: Mutex<HashMap<Source, Arc<RepositoryCache>>>,
-    recent: Recent,
-    untidy: Notify,
+    repository_caches: Mutex<HashMap<SourceKey, Arc<RepositoryCache>>>,
+    artifacts: ArtifactCache,
+    download_slots: FairSemaphore,
+    collection_requested: Notify,
 }
 
-/// A Repository or a Package, whether or not it exists.
+/// Names a Repository or a Package, whether or not it exists.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
-pub(crate) struct Source {
-    pub(crate) namespace: String,
-    pub(crate) name: String,
-    /// Where the store keeps what releases get from it.
-    shelf: ArtifactKind,
+pub(crate) struct SourceKey {
+    pub(crate) object: ObjectKey,
+    /// What releases get from it.
+    kind: ArtifactKind,
 }
 
-impl Source {
+impl SourceKey {
     pub(crate) fn repository(repository: &Repository) -> Self {
-        Self::resource(repository, ArtifactKind::Chart)
+        Self { object: repository.key(), kind: ArtifactKind::Chart }
     }
 
     pub(crate) fn package(package: &Package) -> Self {
-        Self::resource(package, ArtifactKind::Package)
+        Self { object: package.key(), kind: ArtifactKind::Package }
     }
 
-    fn resource(resource: &impl Kind, shelf: ArtifactKind) -> Self {
-        Self { namespace: resource.namespace().unwrap_or_default(), name: resource.name_any(), shelf }
+    fn of(source: &SourceRef) -> Self {
+        Self { object: ObjectKey::new(source.namespace(), source.name()), kind: source.artifact_kind() }
     }
 
-    fn named_by(release: &Release) -> Result<Self, ReconcileError> {
-        let own = release.namespace().unwrap_or_default();
-        match (&release.spec.chart, &release.spec.package) {
-            (Some(chart), _) => {
-                let namespace = chart.namespace.clone().unwrap_or(own);
-                Ok(Self { namespace, name: chart.repository.clone(), shelf: ArtifactKind::Chart })
-            }
-            (None, Some(name)) => {
-                Ok(Self { namespace: own, name: name.clone(), shelf: ArtifactKind::Package })
-            }
-            (None, None) => {
-                Err(ReconcileError::terminal(Reason::ChartNotFound, "it names no chart and no package"))
-            }
-        }
-    }
-
-    pub(crate) fn key(&self, digest: Digest) -> Key {
-        Key { namespace: self.namespace.clone(), shelf: self.shelf, source: self.name.clone(), digest }
+    pub(crate) fn store_key(&self, digest: Digest) -> Key {
+        let ObjectKey { namespace, name } = self.object.clone();
+        Key { namespace, shelf: self.kind, source: name, digest }
     }
 
     fn index_key(&self, digest: Digest) -> Key {
-        Key { shelf: ArtifactKind::Index, ..self.key(digest) }
-    }
-
-    fn to_ref<K: Kind>(&self) -> ObjectRef<K> {
-        ObjectRef::new(&self.name).within(&self.namespace)
+        Self { kind: ArtifactKind::Index, ..self.clone() }.store_key(digest)
     }
 }
 
-impl std::fmt::Display for Source {
-    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
-        let kind = if self.shelf == ArtifactKind::Package { "Package" } else { "Repository" };
-        write!(f, "{kind} {}/{}", self.namespace, self.name)
-    }
+/// Who asks for content. A source in another namespace is given only to those who may get its resource.
+#[derive(Clone, Copy)]
+pub(crate) enum Consumer<'a> {
+    /// A Release, with a client for its identity on the hub.
+    Release(&'a Release, &'a Client),
+    /// A ChartOperator. The admission policy has checked that its author may get the source.
+    ChartOperator,
 }
 
-/// What a Release should run.
-struct Choice {
-    origin: Origin,
-    /// Why that is not what its source offers now, if its owner should know.
-    caution: Option<ReconcileError>,
-}
-
-impl Choice {
-    fn of(origin: Origin) -> Self {
-        Self { origin, caution: None }
-    }
-
-    fn republished(running: Origin, source: &Source, offered: Digest, way_out: &str) -> Self {
-        let Origin { chart, version, digest } = &running;
-        let message = format!(
-            "{source} now has {chart} {version} with the digest {offered}, and {digest} is kept; {way_out}"
-        );
-        Self { origin: running, caution: Some(ReconcileError::terminal(Reason::Republished, message)) }
+impl Consumer<'_> {
+    /// RBAC answers before the lookup does, so this also works for a source that is gone.
+    async fn check_access(self, source: &SourceRef) -> Result<(), ReconcileError> {
+        if let Self::Release(release, client) = self
+            && release.key().namespace != source.namespace()
+        {
+            client.get(&source.address()).await.map_err(|error| ReconcileError::from(error).within(source))?;
+        }
+        Ok(())
     }
 }
 
 impl Catalogue {
-    pub(crate) fn new(
-        cluster: &Cluster,
-        settings: &Settings,
-        repositories: Handle<Repository>,
-        packages: Handle<Package>,
-    ) -> Arc<Self> {
+    pub(crate) fn new(cluster: &Cluster, settings: &Settings) -> Arc<Self> {
         Arc::new(Self {
             store: Store::new(cluster.own(), &settings.lease.namespace, settings.bucket.clone()),
-            interests: Subscribers::default(),
-            repositories,
-            packages,
+            subscribers: Subscribers::default(),
+            repositories: Cache::default(),
+            packages: Cache::default(),
             cluster: cluster.clone(),
-            pace: settings.pace,
+            intervals: settings.pace,
             watch_namespace: settings.watch_namespace.clone(),
-            mirrors: Mutex::default(),
-            recent: Recent::default(),
-            untidy: Notify::new(),
+            repository_caches: Mutex::default(),
+            artifacts: ArtifactCache::default(),
+            download_slots: FairSemaphore::new(MAX_DOWNLOADS),
+            collection_requested: Notify::new(),
         })
     }
 
-    /// The chart or package that the spec names now. `wake` is called when the answer may have changed.
-    ///
-    /// What is deployed stays the answer while it satisfies the spec and its source has nothing newer to give. A spec
-    /// with no version keeps to the major version that is `installed`.
-    /// The reasons `Syncing` and `Uploading` mean that there is no answer yet, and that nothing has failed.
-    /// Call this only while the guard is in force: a download impersonates the Repository's identity.
-    pub(crate) async fn resolve(
-        self: &Arc<Self>,
-        release: &Release,
-        installed: Option<&Origin>,
-        actor: &Client,
-        wake: &Wake,
-    ) -> Result<Origin, ReconcileError> {
-        let source = Source::named_by(release)?;
-        if self.interests.follow(release, &source, wake) {
-            self.sweep_soon();
-        }
-        let choice = match &release.spec.chart {
-            Some(chart) => match implied_range(chart, installed) {
-                Some(range) => self.choose_within_major(release, actor, &source, chart, range).await,
-                None => self.choose_chart(release, actor, &source, chart).await,
-            },
-            None => self.choose_package(release, &source).await,
-        };
-        let caution = choice.as_ref().ok().and_then(|choice| choice.caution.clone());
-        self.interests.with(release, |interest| interest.caution = caution);
-        choice.map(|choice| choice.origin)
-    }
-
-    /// Why the last answer of [`resolve`](Self::resolve) is not what the source offers, if someone should know.
-    pub(crate) fn caution(&self, release: &Release) -> Option<ReconcileError> {
-        self.interests.with(release, |interest| interest.caution.clone()).flatten()
-    }
-
-    /// The content of an origin that [`resolve`](Self::resolve) gave.
+    /// The content of an origin that [`ContentSubscription::resolve`] gave.
     pub(crate) async fn load(
         self: &Arc<Self>,
-        release: &Release,
-        actor: &Client,
+        consumer: Consumer<'_>,
+        source: &SourceRef,
         origin: &Origin,
-    ) -> Result<Loaded, ReconcileError> {
-        let source = Source::named_by(release)?;
-        may_use(release, actor, &source).await?;
+    ) -> Result<Artifact, ReconcileError> {
+        consumer.check_access(source).await?;
         let lost = || {
-            let Origin { chart, version, .. } = origin;
-            ReconcileError::transient(
-                Reason::StoreUnavailable,
-                format!("{chart} {version} is no longer in the store"),
-            )
+            let message = format!("{} {} is no longer in the store", origin.chart, origin.version);
+            ReconcileError::transient(Reason::StoreUnavailable, message)
         };
         let key = source.key(Digest::parse(&origin.digest).ok_or_else(lost)?);
-        let from_store = || self.recent.load(&key, async { self.store.get(&key).await?.ok_or_else(lost) });
-        let looked = Instant::now();
+        let from_store =
+            || without_worker(self.artifacts.get_or_load(&key, async { self.store.get(&key).await?.ok_or_else(lost) }));
+        let checked_at = Instant::now();
         match from_store().await {
-            Err(fault) if source.shelf == ArtifactKind::Chart && fault.transient => {
-                let again = self.download_again(&source, origin, looked).await;
-                again.map_err(|other| other.within(&fault).within(&source))?;
+            Err(error) if error.transient && matches!(source, SourceRef::Chart(_)) => {
+                let downloaded = self.download_again(&SourceKey::of(source), origin, checked_at).await;
+                downloaded.map_err(|cause| cause.within(&error).within(source))?;
                 from_store().await
             }
-            loaded => loaded.map_err(|fault| fault.within(&source)),
+            loaded => loaded.map_err(|error| error.within(source)),
         }
     }
 
-    /// Stops waking a Release, and lets go of what only it needed.
-    pub(crate) fn forget(&self, release: &Release) {
-        if self.interests.forget(release) || release.metadata.deletion_timestamp.is_some() {
-            self.sweep_soon();
-        }
-    }
-
-    /// Lets go of what a Release's status no longer names. Its next pass may be far off.
-    pub(crate) fn moved_on(&self, before: &Release, now: &Release) {
-        let pinned = pins(now);
-        if pins(before).iter().any(|pin| !pinned.contains(pin)) {
-            self.interests.with(now, |interest| interest.pins = pinned);
-            self.sweep_soon();
-        }
-    }
-
-    /// The cache may not have filled yet, so only the API server's word counts for absence.
-    async fn find<K: Kind>(
-        &self,
-        handle: &Handle<K>,
-        source: &Source,
-    ) -> Result<Option<Arc<K>>, ReconcileError> {
-        let found = match handle.cache.get(&source.to_ref()) {
+    /// A source's resource, unless it is absent or being deleted.
+    ///
+    /// The cache may lag behind a resource that was created with its Release, so only the API server can say that it is
+    /// absent.
+    async fn find<K: StaticKind>(&self, cache: &Cache<K>, source: &SourceKey) -> Result<Option<Arc<K>>, ReconcileError> {
+        let found = match cache.get(&source.object) {
             Some(cached) => Some(cached),
-            None if self.interests.is_missing(source) => None,
+            None if self.subscribers.is_missing(source) => None,
             None => {
-                let address = Resource::of::<K>().at(&source.namespace, &source.name);
-                let live = self.cluster.own().get(&address).await?.map(typed).transpose()?;
-                self.interests.note_missing(source, live.is_none());
-                live.map(Arc::new)
+                let address = Resource::of::<K>().at(&source.object.namespace, &source.object.name);
+                let live = self.cluster.own().get(&address).await?.and_then(Decoded::<K>::new);
+                self.subscribers.set_missing(source, live.is_none());
+                let undecodable = |error| ReconcileError::transient(Reason::InvalidSpec, error);
+                live.map(|live| live.whole().cloned().map_err(ToString::to_string)).transpose().map_err(undecodable)?
             }
         };
-        Ok(found.filter(|resource| resource.meta().deletion_timestamp.is_none()))
+        Ok(found.filter(|resource| !resource.is_deleted()))
     }
-
-    /// The deployed origin, if its bytes came from this source.
-    async fn running(
-        &self,
-        release: &Release,
-        source: &Source,
-    ) -> Result<Option<(Origin, Digest)>, ReconcileError> {
-        let deployed = release.status.as_ref().and_then(|status| status.deployed.as_ref());
-        let pinned = deployed.and_then(|it| Some((it.origin.clone(), Digest::parse(&it.origin.digest)?)));
-        let Some((origin, digest)) = pinned else { return Ok(None) };
-        Ok(self.store.contains(&source.key(digest)).await?.then_some((origin, digest)))
-    }
-}
-
-/// Fails unless the source is in the Release's namespace, or the Release's identity may get it. RBAC answers
-/// before the lookup does, so this also holds for a Repository that is gone.
-async fn may_use(release: &Release, actor: &Client, source: &Source) -> Result<(), ReconcileError> {
-    if release.metadata.namespace.as_ref() != Some(&source.namespace) {
-        let address = Resource::of::<Repository>().at(&source.namespace, &source.name);
-        actor.get(&address).await.map_err(|error| ReconcileError::from(error).within(source))?;
-    }
-    Ok(())
 }
 
 /// The digests that a Release's status says it runs, or last tried to.
-fn pins(release: &Release) -> Vec<Digest> {
+pub(crate) fn pins(release: &Release) -> Vec<Digest> {
     let origins = release.status.iter().flat_map(|status| {
         let deployed = status.deployed.iter().map(|deployed| &deployed.origin);
         deployed.chain(status.state.history.last().map(|last| &last.origin))

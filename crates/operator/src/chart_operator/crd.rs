@@ -9,11 +9,11 @@ use windlass_api::chart_operator::Api;
 use windlass_chart::Chart;
 use windlass_cluster::{Address, Object, Resource};
 
-use super::values::Allowed;
+use super::values::AllowedValues;
 
 /// Names the ChartOperator that made a CRD. An owner reference would let the garbage collector delete it, and with
 /// it every instance.
-pub(super) const MADE_BY: &str = "windlass.dev/chart-operator";
+pub(super) const CREATED_BY: &str = "windlass.dev/chart-operator";
 const OPEN: &str = "x-kubernetes-preserve-unknown-fields";
 
 pub(super) fn address(plural: &str, group: &str) -> Address {
@@ -26,12 +26,12 @@ pub(super) fn plural(api: &Api) -> String {
 }
 
 /// Why a CRD's instances cannot be served, if they cannot.
-pub(super) fn unfitness(crd: &Value, version: &str) -> Option<String> {
+pub(super) fn incompatibility(crd: &Value, version: &str) -> Option<String> {
     let mut conditions = crd.items("/status/conditions").iter();
-    if let Some(refusal) = conditions.find(|it| it["type"] == "NamesAccepted" && it["status"] == "False") {
+    if let Some(refusal) = conditions.find(|item| item["type"] == "NamesAccepted" && item["status"] == "False") {
         return Some(format!("is refused its names: {}", refusal.text("/message")));
     }
-    let version = crd.items("/spec/versions").iter().find(|it| it["name"] == version).unwrap_or(&Value::Null);
+    let version = crd.items("/spec/versions").iter().find(|item| item["name"] == version).unwrap_or(&Value::Null);
     let root = &version["schema"]["openAPIV3Schema"];
     let problem = if crd.text("/spec/scope") != "Namespaced" {
         "is cluster-scoped, and a release is confined to its instance's namespace"
@@ -50,12 +50,12 @@ pub(super) fn generate(operator: &ChartOperator, chart: &Chart, pinned: &Value) 
     let api = &operator.spec.api;
     let metadata = chart.metadata();
     let mut spec = chart.values_openapi();
-    Allowed::new(&operator.spec.allowed_values).trim(&mut spec, Some(pinned));
+    AllowedValues::new(&operator.spec.allowed_values).trim(&mut spec, Some(pinned));
     spec["description"] = json!(format!("The values of the chart {} {}.", metadata.name, metadata.version));
     let described = |kind: &str, text: &str| json!({"type": kind, "description": text});
     let schema = json!({"type": "object", "description": metadata.description, "properties": {
         "spec": spec,
-        "status": {"type": "object", "description": "How the release stands.", OPEN: true, "properties": {
+        "status": {"type": "object", "description": "The state of the Helm release.", OPEN: true, "properties": {
             "observedGeneration": described("integer", "The generation of the spec that this status describes."),
             "releaseName": described("string", "The name of the Helm release."),
             "notes": described("string", "The chart's notes."),
@@ -65,7 +65,7 @@ pub(super) fn generate(operator: &ChartOperator, chart: &Chart, pinned: &Value) 
     json!({
         "apiVersion": "apiextensions.k8s.io/v1",
         "kind": "CustomResourceDefinition",
-        "metadata": {"name": address(&plural(api), &api.group).name, "annotations": {MADE_BY: operator.name_any()}},
+        "metadata": {"name": address(&plural(api), &api.group).name, "annotations": {CREATED_BY: operator.name_any()}},
         "spec": {
             "group": api.group,
             "scope": "Namespaced",

@@ -8,79 +8,84 @@ use kube::ResourceExt;
 use serde_json::{Value, json};
 use windlass_api::chart_operator::{Api, OperatorRevision};
 use windlass_api::{ChartOperator, Reason, ReconcileError};
-use windlass_cluster::{Address, Apply, Object, Resource, Scope, Served, Subscription};
+use windlass_cluster::{Address, ApiError, Apply, Object, Resource, Scope, Served, Subscription};
 use windlass_task::blocking;
 
-use super::crd::{MADE_BY, address, generate, plural, unfitness};
-use super::{ChartOperators, edition, values};
+use super::crd::{CREATED_BY, address, generate, plural, incompatibility};
+use super::{ChartOperatorReconciler, revision, values};
 use crate::Context;
-use crate::controller::MANAGER;
+use crate::catalogue::ResolveError;
+use crate::runtime::MANAGER;
 
 pub(super) struct Definition {
-    follower: Subscription<()>,
-    /// The spec's generation, the edition and the CRD's resource version that were last found in order.
-    in_order: Option<(Option<i64>, String, u64)>,
+    subscription: Subscription<()>,
+    /// The spec's generation, the revision's ID and the CRD's resource version when the CRD was last verified.
+    verified: Option<(Option<i64>, String, u64)>,
 }
 
 impl Definition {
-    pub(super) fn new(follower: Subscription<()>) -> Self {
-        Self { follower, in_order: None }
+    pub(super) fn new(subscription: Subscription<()>) -> Self {
+        Self { subscription, verified: None }
     }
 
     pub(super) async fn establish(
         &mut self,
         context: &Context,
         operator: &ChartOperator,
-        edition: &OperatorRevision,
+        revision: &OperatorRevision,
     ) -> Result<(), ReconcileError> {
         let api = &operator.spec.api;
         let address =
             if api.existing { existing(context, api).await? } else { address(&plural(api), &api.group) };
-        let key = |version| (operator.metadata.generation, edition.id.clone(), version);
-        self.follower.follow(&address, Scope::Metadata);
-        let seen = self.follower.cached(&address, Scope::Metadata).filter(|seen| !seen.gone);
-        if seen.is_some_and(|seen| self.in_order == Some(key(seen.version))) {
+        let key = |version| (operator.metadata.generation, revision.id.clone(), version);
+        self.subscription.follow(&address, Scope::Metadata);
+        let seen = self.subscription.cached(&address, Scope::Metadata).filter(|seen| !seen.gone);
+        if seen.is_some_and(|seen| self.verified == Some(key(seen.version))) {
             return Ok(());
         }
-        let own = context.cluster.own();
-        let about = |error| with_remedy(ReconcileError::from(error).within(&address), &api.group);
+        let client = context.cluster.own();
+        let about = |error: ApiError| {
+ let is_forbidden = error.is_forbidden();
+ let error = ReconcileError::from(error).within(&address);
+ if is_forbidden { with_hint(error, &api.group) } else { error }
+ };
         let conflict =
             |problem: &str| ReconcileError::transient(Reason::CrdConflict, format!("{address} {problem}"));
-        let chart = edition::load(context, edition).await?;
-        let crd = match own.get(&address).await.map_err(about)? {
+        let chart = revision::load(context, revision).await?;
+        let crd = match client.get(&address).await.map_err(about)? {
             Some(live) if live.is_terminating() => return Err(conflict("is being deleted")),
             Some(live) if api.existing => live,
             None if api.existing => return Err(conflict("does not exist")),
-            Some(live) if live.annotation(MADE_BY) != Some(&operator.name_any()) => {
+            Some(live) if live.annotation(CREATED_BY) != Some(&operator.name_any()) => {
                 return Err(conflict(
                     "exists, and this ChartOperator did not make it (to use it, set api.existing)",
                 ));
             }
             _ => {
                 let operator = operator.clone();
-                let pinned = values::pinned(edition)?.to_json();
+                let pinned = values::pinned(revision)?.to_json();
                 let crd = blocking(move || generate(&operator, &chart, &pinned)).await;
-                own.apply(&address, &crd, Apply { manager: MANAGER, dry_run: false })
+                client.apply(&address, &crd, Apply { manager: MANAGER, dry_run: false })
                     .await
                     .map_err(about)?
                     .object
             }
         };
-        self.follower.saw(&address, Scope::Metadata, &crd);
-        if let Some(problem) = unfitness(&crd, &api.version) {
+        self.subscription.saw(&address, Scope::Metadata, &crd);
+        if let Some(problem) = incompatibility(&crd, &api.version) {
             return Err(conflict(&problem));
         }
-        self.in_order = crd.version().parse().ok().map(key);
+        self.verified = crd.version().parse().ok().map(key);
         Ok(())
     }
 }
 
-impl ChartOperators {
+impl ChartOperatorReconciler {
     /// The kind of a ChartOperator's instances, unless it has no CRD.
     pub(super) async fn resource_of(
         &self,
         operator: &ChartOperator,
-    ) -> Result<Option<Arc<Resource>>, ReconcileError> {
+    ) -> Result<Option<Arc<Resource>>, ResolveError> {
         let api = &operator.spec.api;
         if let Some(resource) = served(&self.context, api, Duration::ZERO).await? {
             return Ok(Some(resource));
@@ -92,17 +97,17 @@ impl ChartOperators {
                 let Api { group, version, kind, .. } = api.clone();
                 Ok(Some(Arc::new(Resource { group, version, kind, plural: plural(api), namespaced: true })))
             }
-            Some(_) => Err(ReconcileError::transient(
-                Reason::KindNotServed,
-                format!("{address} does not serve {} now", api.version),
-            )),
+            Some(_) => {
+                let message = format!("{address} does not serve {} now", api.version);
+                Err(ResolveError::Waiting(ReconcileError::transient(Reason::KindNotServed, message)))
+            }
             None => Ok(None),
         }
     }
 
     /// A missing right would otherwise show only in the log, since it is the right to write status.
     pub(super) async fn check_rights(&self, resource: &Resource) -> Result<(), ReconcileError> {
-        let own = self.context.cluster.own();
+        let client = self.context.cluster.own();
         let reviews = Resource::of::<SelfSubjectAccessReview>().at("", "");
         let Resource { group, plural, .. } = resource;
         for (verb, subresource) in
@@ -117,12 +122,12 @@ impl ChartOperators {
                 "namespace": namespace,
             });
             let review =
-                own.create(&reviews, &json!({"spec": {"resourceAttributes": attributes}}), MANAGER).await?;
+                client.create(&reviews, &json!({"spec": {"resourceAttributes": attributes}}), MANAGER).await?;
             if review["status"]["allowed"] != true {
                 let what = format!("{plural}/{subresource}");
                 let message =
                     format!("the operator may not {verb} {} in {group}", what.trim_end_matches('/'));
-                return Err(with_remedy(ReconcileError::transient(Reason::Forbidden, message), group));
+                return Err(with_hint(ReconcileError::transient(Reason::Forbidden, message), group));
             }
         }
         Ok(())
@@ -138,12 +143,9 @@ impl ChartOperators {
     }
 }
 
-fn with_remedy(mut fault: ReconcileError, group: &str) -> ReconcileError {
-    if fault.reason == Reason::Forbidden {
-        fault.message =
-            format!("{fault}\nadd {group} to chartOperatorGroups in the values of Windlass's own chart");
-    }
-    fault
+fn with_hint(error: ReconcileError, group: &str) -> ReconcileError {
+    let message = format!("{error}\nadd {group} to chartOperatorGroups in the values of Windlass's own chart");
+    ReconcileError { message, ..error }
 }
 
 async fn served(

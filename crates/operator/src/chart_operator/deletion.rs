@@ -6,79 +6,78 @@ use windlass_api::{ChartOperator, GROUP, Progress, Reason, ReconcileError, orpha
 use windlass_cluster::{Object, Propagation, Severity};
 use windlass_release::Outcome;
 
-use super::crd::{self, MADE_BY};
+use super::crd::{self, CREATED_BY};
 use super::instances::UNINSTALL;
-use super::{ChartOperators, FINALIZER, Notes, Report, Service};
-use crate::instances::Instance;
+use super::{ChartOperatorReconciler, ChartOperatorState, FINALIZER, InstanceController, status};
+use crate::catalogue::ResolveError;
+use crate::instance::Instance;
+use crate::runtime::{Decoded, Kind, Patcher};
 
-impl ChartOperators {
-    /// Lets a deleted ChartOperator go, unless it must go on serving instances. Says whether it did.
-    pub(super) async fn let_go(
+impl ChartOperatorReconciler {
+    /// Removes the finalizer, unless the ChartOperator must keep serving instances. Returns whether it is gone.
+    pub(super) async fn finalize(
         &self,
-        report: &Report<'_>,
-        notes: &mut Notes,
+        patcher: &Patcher<ChartOperator>,
+        state: &mut ChartOperatorState,
     ) -> Result<bool, ReconcileError> {
-        if !report.instance.has_finalizer(&[FINALIZER]) {
-            *notes = Notes::default();
+        let operator = patcher.object();
+        if !operator.has_finalizer(&[FINALIZER]) {
+            *state = ChartOperatorState::default();
             return Ok(true);
         }
-        let has_served = !report.editions().is_empty();
-        let why_orphan = match windlass_api::decode::check(report.instance.object()) {
-            Ok(()) => self.reason_to_orphan(report.operator).await?,
-            Err(_) => Some("it cannot be read"),
+        let has_served = !status::revisions(operator).is_empty();
+        let why_orphan = match patcher.decode_error() {
+            None => self.reason_to_orphan(operator).await?,
+            Some(_) => Some("it cannot be read"),
         };
-        let is_needed = |service: &Service| service.instances.tally().is_none_or(|it| it.counts.total > 0);
-        if why_orphan.is_none() && notes.service.as_ref().is_some_and(is_needed) {
+        let is_needed = |controller: &InstanceController| controller.instances.summary().is_none_or(|item| item.counts.total > 0);
+        if why_orphan.is_none() && state.controller.as_ref().is_some_and(is_needed) {
             return Ok(false);
         }
-        // Stopped first, so that no instance gets a workload between the count and the deletion.
-        if let Some(Service { task, .. }) = notes.service.take() {
+        // The controller is stopped first, so that no instance gets a workload between the count and the deletion.
+        if let Some(InstanceController { task, .. }) = state.controller.take() {
             task.abort();
             let _ = task.await;
         }
-        let own = self.context.cluster.own();
-        let found = if has_served { self.resource_of(report.operator).await } else { Ok(None) };
-        if let Err(fault) = &found {
-            report.show(&fault.clone().into(), None, None).await?;
-        }
-        let resource = found?;
+        let found = if has_served { self.resource_of(operator).await } else { Ok(None) };
+        let resource = match found {
+            Ok(resource) => resource,
+            Err(ResolveError::Waiting(error) | ResolveError::Failed(error)) => {
+                status::report(patcher, &error.clone().into(), None, None).await?;
+                return Err(error);
+            }
+        };
         let instances = match &resource {
             Some(resource) => self.instances_of(resource).await?,
             None => Vec::new(),
         };
         match (why_orphan, resource) {
             (Some(why), Some(resource)) => {
-                for object in instances.into_iter().filter(|it| self.is_within_reach(it.namespace())) {
+                for object in instances.into_iter().filter(|item| self.is_watched(item.namespace())) {
                     let address = resource.at(object.namespace(), object.name());
-                    Instance::new(own.clone(), address, object.into())
-                        .remove_finalizers(&[UNINSTALL])
-                        .await?;
+                    let instance = Decoded::<Instance>::new(object);
+ if let Some(instance) = instance.and_then(|instance| Patcher::new(&self.context.runtime, address, &instance)) { instance.remove_finalizers(&[UNINSTALL]).await?; }
                 }
                 let message =
                     format!("the CRD, the instances and their workloads are left in place, since {why}");
-                report.instance.record_event(Severity::Normal, Reason::Orphaned, &message).await;
+                patcher.record_event(Severity::Normal, Reason::Orphaned, &message).await;
             }
-            (None, _) if instances.iter().any(|it| self.is_within_reach(it.namespace())) => return Ok(false),
-            (None, _) if let Some(stranger) = instances.first() => {
+            (None, _) if instances.iter().any(|item| self.is_watched(item.namespace())) => return Ok(false),
+            (None, _) if let Some(unwatched) = instances.first() => {
                 let message = format!(
                     "{}/{} remains, in a namespace that this operator does not serve",
-                    stranger.namespace(),
-                    stranger.name()
+                    unwatched.namespace(),
+                    unwatched.name()
                 );
-                report
-                    .show(&Outcome::new(Progress::Reconciling, Reason::InstancesRemain, &message), None, None)
+                status::report(patcher, &Outcome::new(Progress::Reconciling, Reason::InstancesRemain, &message), None, None)
                     .await?;
                 return Err(ReconcileError::transient(Reason::InstancesRemain, message));
             }
-            // One that never served may have been refused the CRD of an earlier namesake, with instances.
-            (None, Some(_)) => self.delete_definition(report.operator).await?,
+            // A ChartOperator that never served has no `resource`, so it cannot delete a CRD that it was refused.
+            (None, Some(_)) => self.delete_definition(operator).await?,
             _ => {}
         }
-        report.instance.remove_finalizers(&[FINALIZER]).await.map(|()| true)
-    }
-
-    fn is_within_reach(&self, namespace: &str) -> bool {
-        self.context.settings.watch_namespace.as_ref().is_none_or(|served| served == namespace)
+        patcher.remove_finalizers(&[FINALIZER]).await.map(|()| true)
     }
 
     async fn reason_to_orphan(
@@ -88,22 +87,22 @@ impl ChartOperators {
         if operator.spec.deletion_policy == Some(DeletionPolicy::Orphan) {
             return Ok(Some("that is its deletion policy"));
         }
-        if operator.finalizers().iter().any(|finalizer| finalizer == orphan::FINALIZER) {
+        if operator.has_finalizer(&[orphan::FINALIZER]) {
             return Ok(Some("it was deleted with --cascade=orphan"));
         }
         let ours = crd::address(&ChartOperator::api_resource().plural, GROUP);
-        let is_going = self.context.cluster.own().get(&ours).await?.is_none_or(|crd| crd.is_terminating());
-        Ok(is_going.then_some("Windlass is being removed"))
+        let is_being_removed = self.context.cluster.own().get(&ours).await?.is_none_or(|crd| crd.is_terminating());
+        Ok(is_being_removed.then_some("Windlass is being removed"))
     }
 
     async fn delete_definition(&self, operator: &ChartOperator) -> Result<(), ReconcileError> {
-        let own = self.context.cluster.own();
+        let client = self.context.cluster.own();
         let api = &operator.spec.api;
         let address = crd::address(&crd::plural(api), &api.group);
         let is_ours =
-            |crd: &serde_json::Value| !api.existing && crd.annotation(MADE_BY) == Some(&operator.name_any());
-        if let Some(crd) = own.get(&address).await?.filter(is_ours) {
-            own.delete(&address, &crd, Propagation::Background).await?;
+            |crd: &serde_json::Value| !api.existing && crd.annotation(CREATED_BY) == Some(&operator.name_any());
+        if let Some(crd) = client.get(&address).await?.filter(is_ours) {
+            client.delete(&address, &crd, Propagation::Background).await?;
         }
         Ok(())
     }

@@ -8,22 +8,22 @@ use windlass_chart::{Dialect, UserValues};
 /// How many refused values a message names.
 const NAMED: usize = 10;
 
-pub(super) fn dialect(edition: &OperatorRevision) -> Dialect {
-    if edition.helm == Some(3) { Dialect::Helm3 } else { Dialect::Helm4 }
+pub(super) fn dialect(revision: &OperatorRevision) -> Dialect {
+    if revision.helm == Some(3) { Dialect::Helm3 } else { Dialect::Helm4 }
 }
 
-pub(super) fn pinned(edition: &OperatorRevision) -> Result<UserValues, ReconcileError> {
-    let read = match &edition.values {
-        Some(Value::String(text)) => UserValues::from_yaml(text, dialect(edition)),
+pub(super) fn pinned(revision: &OperatorRevision) -> Result<UserValues, ReconcileError> {
+    let read = match &revision.values {
+        Some(Value::String(text)) => UserValues::from_yaml(text, dialect(revision)),
         other => UserValues::from_json(other.as_ref().unwrap_or(&Value::Null)),
     };
     read.map_err(|error| ReconcileError::terminal(Reason::InvalidValues, format!("spec.values: {error}")))
 }
 
 /// The paths below one place in the values that may be set. An empty path stands for all that is there.
-pub(super) struct Allowed(Vec<Vec<String>>);
+pub(super) struct AllowedValues(Vec<Vec<String>>);
 
-impl Allowed {
+impl AllowedValues {
     pub(super) fn new(paths: &[String]) -> Self {
         Self(paths.iter().map(|path| keys(path)).collect())
     }
@@ -47,7 +47,7 @@ impl Allowed {
         let Some(properties) = schema.get_mut("properties").and_then(Value::as_object_mut) else { return };
         properties.retain(|key, property| {
             let below = self.below(key);
-            let pinned = pinned.and_then(|it| it.get(key));
+            let pinned = pinned.and_then(|pinned| pinned.get(key));
             below.trim(property, pinned);
             !below.0.is_empty() && pinned.is_none_or(Value::is_object)
         });
@@ -55,22 +55,22 @@ impl Allowed {
 
     fn check(&self, path: &str, value: &Value, pinned: Option<&Value>, refused: &mut Vec<String>) {
         // Even an empty mapping is refused where nothing is allowed or pinned: a template can tell it from none.
-        let is_known = !self.0.is_empty() || pinned.is_some();
+        let is_declared = !self.0.is_empty() || pinned.is_some();
         match value {
             Value::Object(fields)
-                if pinned.is_none_or(Value::is_object) && (is_known || !fields.is_empty()) =>
+                if pinned.is_none_or(Value::is_object) && (is_declared || !fields.is_empty()) =>
             {
                 for (key, field) in fields {
                     self.below(key).check(
                         &format!("{path}.{key}"),
                         field,
-                        pinned.and_then(|it| it.get(key)),
+                        pinned.and_then(|pinned| pinned.get(key)),
                         refused,
                     );
                 }
             }
             _ if pinned == Some(value) => {}
-            _ if pinned.is_some_and(|it| it.as_object().is_none_or(|fields| !fields.is_empty())) => {
+            _ if pinned.is_some_and(|pinned| pinned.as_object().is_none_or(|fields| !fields.is_empty())) => {
                 refused.push(format!("{path} is pinned by the ChartOperator"));
             }
             _ if self.0.iter().any(Vec::is_empty) => {}
@@ -103,8 +103,8 @@ mod tests {
 
     fn admit(paths: &[&str], spec: &Value) -> Result<Value, String> {
         let pinned = UserValues::from_json(&json!({"image": {"name": "app"}})).unwrap();
-        let allowed = Allowed::new(&paths.iter().map(ToString::to_string).collect::<Vec<_>>());
-        allowed.admit(spec, pinned).map(|values| values.to_json()).map_err(|fault| fault.message)
+        let allowed = AllowedValues::new(&paths.iter().map(ToString::to_string).collect::<Vec<_>>());
+        allowed.admit(spec, pinned).map(|values| values.to_json()).map_err(|error| error.message)
     }
 
     #[test]

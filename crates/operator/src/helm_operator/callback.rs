@@ -1,4 +1,4 @@
-//! The caller's own code, run after each pass that leaves a release in order.
+//! The caller's own code, run after each reconcile that leaves a release ready.
 
 use std::sync::Arc;
 
@@ -10,7 +10,7 @@ use windlass_release::Snapshot;
 /// Why a callback failed. Its text goes into the instance's status.
 pub type CallbackError = Box<dyn std::error::Error + Send + Sync>;
 
-/// What a pass has done.
+/// What a reconcile has done.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Step {
     /// It installed the release.
@@ -25,7 +25,7 @@ pub enum Step {
 #[derive(Clone)]
 #[non_exhaustive]
 pub struct Done {
-    /// What the pass has done.
+    /// What the reconcile has done.
     pub step: Step,
     /// The instance.
     pub instance: Arc<Value>,
@@ -37,7 +37,7 @@ pub struct Done {
 
 /// A function to call after each install, upgrade and reconcile.
 ///
-/// An error fails the pass, and the call is repeated with back-off, after a restart too, until it succeeds or a
+/// An error fails the reconcile, and the call is repeated with back-off, after a restart too, until it succeeds or a
 /// newer revision takes its place. So it may be called more than once for one step.
 #[derive(Clone)]
 pub struct Callback(Arc<dyn Fn(Done) -> BoxFuture<'static, Result<(), CallbackError>> + Send + Sync>);

@@ -6,11 +6,11 @@ use std::time::Duration;
 use similar::{ChangeTag, TextDiff};
 
 /// After this the diff is still true, and may be longer than it need be.
-const PATIENCE: Duration = Duration::from_secs(1);
+const TIMEOUT: Duration = Duration::from_secs(1);
 
 /// Prints every line of two masked manifests to standard output: added ones green, and removed ones red.
 pub(super) fn print(before: &str, after: &str) {
-    let diff = TextDiff::configure().timeout(PATIENCE).diff_lines(before, after);
+    let diff = TextDiff::configure().timeout(TIMEOUT).diff_lines(before, after);
     let lines = diff.iter_all_changes().map(|change| {
         let line = change.value().trim_end_matches('\n');
         match change.tag() {

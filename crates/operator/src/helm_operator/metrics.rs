@@ -9,9 +9,10 @@ use prometheus_client::metrics::family::Family;
 use prometheus_client::metrics::gauge::Gauge;
 use prometheus_client::metrics::histogram::{Histogram, exponential_buckets};
 use prometheus_client::registry::Metric;
-use windlass_cluster::Object;
+use windlass_cluster::{Object, Resource};
 
-use crate::instances::{Fleet, Phase};
+use crate::instance::Instance;
+use crate::runtime::{Action, Cache, Phase};
 use crate::monitor::{Labels, Monitor, Sampled, Sampler};
 
 type Counters = Family<Labels, Counter>;
@@ -20,9 +21,9 @@ type Histograms = Family<Labels, Histogram>;
 #[derive(Clone)]
 pub(super) struct Metrics {
     created_at: Sampled,
-    passes: Counters,
+    reconciles: Counters,
     errors: Counters,
-    pass_seconds: Histograms,
+    reconcile_seconds: Histograms,
     active_workers: Sampled,
     max_workers: Sampled,
     depth: Sampled,
@@ -59,49 +60,50 @@ impl Metrics {
             .set(1);
         Self {
             created_at: add(monitor, "resource_created_at_seconds", "When each instance was created"),
-            passes: add(monitor, "controller_runtime_reconcile", "Passes, by result"),
-            errors: add(monitor, "controller_runtime_reconcile_errors", "Passes that failed"),
-            pass_seconds: seconds("controller_runtime_reconcile_time_seconds", "The length of a pass"),
-            active_workers: add(monitor, "controller_runtime_active_workers", "Passes under way"),
-            max_workers: add(monitor, "controller_runtime_max_concurrent_reconciles", "The limit on those"),
+            reconciles: add(monitor, "controller_runtime_reconcile", "Reconciles, by result"),
+            errors: add(monitor, "controller_runtime_reconcile_errors", "Reconciles that failed"),
+            reconcile_seconds: seconds("controller_runtime_reconcile_time_seconds", "The length of a reconcile"),
+            active_workers: add(monitor, "controller_runtime_active_workers", "Reconciles in progress"),
+            max_workers: add(monitor, "controller_runtime_max_concurrent_reconciles", "The limit on reconciles in progress"),
             depth: add(monitor, "workqueue_depth", "Instances that wait for a worker"),
-            adds: add(monitor, "workqueue_adds", "Passes that were queued"),
-            retries: add(monitor, "workqueue_retries", "Passes that asked for another"),
+            adds: add(monitor, "workqueue_adds", "Reconciles that were queued"),
+            retries: add(monitor, "workqueue_retries", "Reconciles that asked for another"),
             queue_seconds: seconds("workqueue_queue_duration_seconds", "The wait for a worker"),
-            work_seconds: seconds("workqueue_work_duration_seconds", "The length of a pass"),
+            work_seconds: seconds("workqueue_work_duration_seconds", "The length of a reconcile"),
             unfinished_seconds: add(
                 monitor,
                 "workqueue_unfinished_work_seconds",
-                "The age of all passes under way",
+                "The age of all reconciles in progress",
             ),
             longest_seconds: add(
                 monitor,
                 "workqueue_longest_running_processor_seconds",
-                "That of the oldest",
+                "The age of the oldest reconcile in progress",
             ),
         }
     }
 
-    pub(super) fn meter(&self, fleet: &Arc<Fleet>, workers: usize) -> Meter {
-        let name = format!("{}-controller", fleet.resource().kind.to_lowercase());
+    pub(super) fn meter(&self, kind: &Arc<Resource>, cache: &Cache<Instance>, workers: usize) -> Meter {
+        let name = format!("{}-controller", kind.kind.to_lowercase());
         let controller = vec![("controller", name.clone())];
         let queue = vec![("controller", name.clone()), ("name", name)];
         let sample = |gauge: &Sampled, labels: &Labels, read: fn(&[Phase], usize) -> usize| {
-            let fleet = Arc::clone(fleet);
+            let cache = cache.clone();
             let labels = labels.clone();
             gauge.sample(move || {
-                vec![(labels.clone(), read(&fleet.phases(), workers).try_into().unwrap_or(i64::MAX))]
+                vec![(labels.clone(), read(&cache.phases(), workers).try_into().unwrap_or(i64::MAX))]
             })
         };
         let samplers = [
             sample(&self.active_workers, &controller, |phases, _| ages(phases).count()),
             sample(&self.max_workers, &controller, |_, workers| workers),
-            sample(&self.depth, &queue, |all, _| all.iter().filter(|it| matches!(it, Phase::Queued)).count()),
+            sample(&self.depth, &queue, |all, _| all.iter().filter(|phase| matches!(phase, Phase::Queued)).count()),
             sample(&self.unfinished_seconds, &queue, |phases, _| ages(phases).sum()),
             sample(&self.longest_seconds, &queue, |phases, _| ages(phases).max().unwrap_or(0)),
             self.created_at.sample({
-                let fleet = Arc::clone(fleet);
-                move || creation_times(&fleet)
+                let kind = Arc::clone(kind);
+ let cache = cache.clone();
+                move || creation_times(&kind, &cache)
             }),
         ];
         let meter = Meter { metrics: self.clone(), controller, queue, _samplers: samplers };
@@ -116,30 +118,31 @@ impl Metrics {
 }
 
 impl Meter {
-    pub(super) fn passed(&self, waited: Duration, took: Duration, has_failed: bool, again: Option<Duration>) {
+    /// `action` is `None` after an error, which is retried with back-off.
+    pub(super) fn observe(&self, waited: Duration, took: Duration, has_failed: bool, action: Option<Action>) {
         let Self { metrics, controller, queue, .. } = self;
-        let result = match again {
+        let result = match action {
             _ if has_failed => "error",
-            Some(Duration::ZERO) => "requeue",
-            Some(_) => "requeue_after",
-            None => "success",
+            Some(Action::RequeueAfter(Duration::ZERO)) => "requeue",
+            Some(Action::RequeueAfter(_)) => "requeue_after",
+            _ => "success",
         };
         self.count(result, 1);
         metrics.errors.get_or_create(controller).inc_by(has_failed.into());
-        metrics.pass_seconds.get_or_create(controller).observe(took.as_secs_f64());
+        metrics.reconcile_seconds.get_or_create(controller).observe(took.as_secs_f64());
         metrics.adds.get_or_create(queue).inc();
-        metrics.retries.get_or_create(queue).inc_by(again.is_some().into());
+        metrics.retries.get_or_create(queue).inc_by((action != Some(Action::AwaitChange)).into());
         metrics.queue_seconds.get_or_create(queue).observe(waited.as_secs_f64());
         metrics.work_seconds.get_or_create(queue).observe(took.as_secs_f64());
     }
 
-    fn count(&self, result: &str, passes: u64) {
+    fn count(&self, result: &str, reconciles: u64) {
         let labels = [self.controller.clone(), vec![("result", result.to_owned())]].concat();
-        self.metrics.passes.get_or_create(&labels).inc_by(passes);
+        self.metrics.reconciles.get_or_create(&labels).inc_by(reconciles);
     }
 }
 
-/// Of the passes under way, in seconds.
+/// The ages of the reconciles in progress, in seconds.
 fn ages(phases: &[Phase]) -> impl Iterator<Item = usize> {
     phases.iter().filter_map(|phase| match phase {
         Phase::Running(since) => since.elapsed().as_secs().try_into().ok(),
@@ -147,9 +150,9 @@ fn ages(phases: &[Phase]) -> impl Iterator<Item = usize> {
     })
 }
 
-fn creation_times(fleet: &Fleet) -> Vec<(Labels, i64)> {
-    let kind = fleet.resource();
-    let series = fleet.objects().into_iter().filter_map(|object| {
+fn creation_times(kind: &Resource, cache: &Cache<Instance>) -> Vec<(Labels, i64)> {
+    let series = cache.filter(|_| true).into_iter().filter_map(|instance| {
+ let object = &instance.json;
         let labels = [
             ("group", &*kind.group),
             ("kind", &kind.kind),

@@ -7,13 +7,13 @@
 mod annotations;
 mod callback;
 mod diff;
-mod memo;
 mod metrics;
 mod overrides;
+mod reconciler;
 mod report;
 mod selector;
+mod state_store;
 mod status;
-mod tender;
 mod watches;
 
 use std::sync::Arc;
@@ -22,15 +22,16 @@ use std::time::Duration;
 use windlass_cluster::{Cluster, Leadership, LeaseOutcome, LeaseSettings, Resource, Served};
 pub use windlass_release::Snapshot;
 use windlass_release::{Engine, WatchScope, Writer};
+use windlass_task::{Backoff, Workers};
 
 pub use self::annotations::parse_bool;
 pub use self::callback::{Callback, CallbackError, Done, Step};
 use self::metrics::Metrics;
-use self::tender::Controller;
+use self::reconciler::{MAX_BACKOFF, SdkReconciler};
 pub use self::watches::{Watch, WatchesError};
 use crate::Error;
-use crate::instances::Fleet;
 use crate::monitor::Monitor;
+use crate::runtime::{Cache, Controller, Runtime, Selection};
 
 /// What to serve, and how.
 #[derive(Clone)]
@@ -41,11 +42,11 @@ pub struct Settings {
     pub namespaces: Vec<String>,
     /// The namespace of the releases of cluster-scoped instances.
     pub release_namespace: String,
-    /// The pause between passes over an instance at rest. Zero turns the timer off.
+    /// The time between reconciles of an instance that has not changed. Zero turns the timer off.
     pub reconcile_period: Duration,
     /// How long each hook may take.
     pub hook_timeout: Duration,
-    /// How many passes may run at once for each kind.
+    /// How many reconciles may run at once for each kind.
     pub workers: usize,
     /// The Lease to hold, if several replicas run.
     pub lease: Option<LeaseSettings>,
@@ -75,8 +76,8 @@ impl Settings {
     }
 }
 
-/// Serves the kinds until `stop` completes. Work in progress is dropped where it stands, and the next process
-/// carries on from there.
+/// Serves the kinds until `stop` completes. Reconciles in progress are then dropped, and the next process
+/// carries on.
 pub async fn run(cluster: &Cluster, settings: Settings, stop: impl Future<Output = ()>) -> Result<(), Error> {
     let metrics = Metrics::register(&settings.monitor);
     let work = async {
@@ -91,7 +92,7 @@ pub async fn run(cluster: &Cluster, settings: Settings, stop: impl Future<Output
         () = &mut stop => return Ok(()),
     };
     settings.monitor.set_leader(true);
-    let cluster = leadership.as_ref().map_or_else(|| cluster.clone(), |it| cluster.behind(it.fence()));
+    let cluster = leadership.as_ref().map_or_else(|| cluster.clone(), |leadership| cluster.behind(leadership.fence()));
     let work = serve(&cluster, Arc::new(settings), &metrics);
     let Some(leadership) = leadership else {
         futures::future::select(Box::pin(work), stop).await;
@@ -109,17 +110,22 @@ async fn serve(cluster: &Cluster, settings: Arc<Settings>, metrics: &Metrics) {
     let reach =
         WatchScope { objects_by_namespace: !settings.namespaces.is_empty(), records_by_namespace: true };
     let engine = Arc::new(Engine::with_reach(cluster, writer, reach));
+    let runtime = Runtime::new(cluster, &settings.monitor, MAX_BACKOFF);
+    let workers = settings.workers.max(1);
     let kinds = settings.watches.iter().map(async |watch| {
-        let fleet = Fleet::new(resource_of(cluster, watch).await, cluster.own(), settings.workers.max(1));
+        let resource = resource_of(cluster, watch).await;
         tracing::info!(apiVersion = watch.api_version(), kind = watch.kind, "Watching resource");
-        let controller = Controller {
+        let cache = Cache::default();
+        let reconciler = Arc::new(SdkReconciler {
             watch: watch.clone(),
             settings: Arc::clone(&settings),
             engine: Arc::clone(&engine),
-            own: cluster.own(),
-            meter: metrics.meter(&fleet, settings.workers),
-        };
-        fleet.run(&settings.namespaces, &watch.selector, Arc::new(controller)).await;
+            client: cluster.own(),
+            workers: Workers::unreserved(workers),
+            meter: metrics.meter(&resource, &cache, workers),
+        });
+        let selection = Selection { namespaces: settings.namespaces.clone(), labels: watch.selector.clone() };
+        Controller { runtime: Arc::clone(&runtime), resource, selection, cache, reconciler, metrics_label: None }.run().await;
     });
     futures::future::join_all(kinds).await;
     std::future::pending::<()>().await;
@@ -127,15 +133,15 @@ async fn serve(cluster: &Cluster, settings: Arc<Settings>, metrics: &Metrics) {
 
 /// A CRD may be applied after its operator has started.
 async fn resource_of(cluster: &Cluster, watch: &Watch) -> Arc<Resource> {
-    let mut pause = Duration::from_millis(250);
+    let mut backoff = Backoff::new(Duration::from_millis(250), Duration::from_secs(10));
     loop {
-        if let Ok(apis) = cluster.discovery().no_older_than(pause).await
+        let delay = backoff.next_delay();
+        if let Ok(apis) = cluster.discovery().no_older_than(delay).await
             && let Served::Yes(resource) = apis.exact(&watch.api_version(), &watch.kind)
         {
             return resource;
         }
         tracing::warn!(apiVersion = watch.api_version(), kind = watch.kind, "waiting for the kind's CRD");
-        tokio::time::sleep(pause).await;
-        pause = (pause * 2).min(Duration::from_secs(10));
+        tokio::time::sleep(delay).await;
     }
 }

@@ -1,4 +1,4 @@
-//! What a pass tells the log, the callback, Events and status.
+//! Reporting a reconcile to the log, the callback, Events and status.
 
 use std::sync::Arc;
 use std::time::Duration;
@@ -6,109 +6,111 @@ use std::time::Duration;
 use async_trait::async_trait;
 use serde_json::Value;
 use tracing::Level;
-use windlass_api::release::{Operation, Origin, State};
+use windlass_api::snapshot::{Operation, Origin, State};
 use windlass_api::{Progress, Reason, ReconcileError};
 use windlass_cluster::Severity;
 use windlass_release::{Content, Outcome, ReleaseCache, Snapshot};
 
 use super::annotations::Annotations;
-use super::memo::{Memo, MemoStore};
-use super::status::{self, Troubles};
-use super::tender::Controller;
+use super::state_store::{StoredState, StateStore};
+use super::status::{self, Failures};
+use super::reconciler::SdkReconciler;
 use super::{Done, Step, diff};
-use crate::instances::{Mode, Order, Passed, SDK_FINALIZERS};
+use crate::runtime::Request;
+use crate::instance::{Instance, InstanceContext, InstanceRelease, Reconciled, SDK_FINALIZERS};
 
-/// How a pass ended.
+/// What a reconcile has reported.
 #[derive(Default)]
-pub(super) struct Ending {
-    pub(super) troubles: Troubles,
-    pub(super) again: Option<Duration>,
+pub(super) struct Reported {
+    pub(super) failures: Failures,
+    pub(super) requeue_after: Option<Duration>,
 }
 
-pub(super) struct Pass<'a> {
-    pub(super) controller: &'a Controller,
-    pub(super) order: Order<'a>,
+pub(super) struct InstanceReporter<'a> {
+    pub(super) reconciler: &'a SdkReconciler,
+    pub(super) request: &'a Request<'a, Instance>,
+    pub(super) release: InstanceRelease<'a>,
     pub(super) annotations: Annotations,
-    pub(super) memos: MemoStore<'a>,
+    pub(super) state_store: StateStore<'a>,
 }
 
-impl Pass<'_> {
+impl InstanceReporter<'_> {
     pub(super) async fn snapshot(
         &self,
-        memory: &mut ReleaseCache,
+        cache: &mut ReleaseCache,
     ) -> Result<Option<Arc<Snapshot>>, ReconcileError> {
-        let Order { instance, name, actor, .. } = &self.order;
-        let engine = &self.controller.engine;
-        Ok(engine.snapshot(name.clone(), instance.owner(), actor.clone(), memory).await?.map(Arc::new))
+        let InstanceRelease { patcher, name, client, .. } = &self.release;
+        let engine = &self.reconciler.engine;
+        Ok(engine.snapshot(name.clone(), patcher.owner(), client.clone(), cache).await?.map(Arc::new))
     }
 
-    /// Tells the log, the callback and status how the release stands. `kept` is the release as last told.
+    /// Reports the release to the log, the callback and status.
     pub(super) async fn report(
         &self,
-        ended: &Passed,
-        memory: &mut ReleaseCache,
-        kept: &mut Option<Arc<Snapshot>>,
-    ) -> Result<Ending, ReconcileError> {
-        let Order { instance, name, .. } = &self.order;
-        let settings = &self.controller.settings;
-        let mut troubles = Troubles::of(ended, instance.object());
-        let mut memo = self.memos.memo();
-        let in_order = ended.state.deployed().filter(|_| ended.outcome.progress == Progress::Ready);
-        let mut shown = None;
+        reconciled: &Reconciled,
+        cache: &mut ReleaseCache,
+        last_reported: &mut Option<Arc<Snapshot>>,
+    ) -> Result<Reported, ReconcileError> {
+        let InstanceRelease { patcher, name, .. } = &self.release;
+        let settings = &self.reconciler.settings;
+        let mut failures = Failures::of(reconciled, &patcher.object().json);
+        let mut stored = self.state_store.get();
+        let ready = reconciled.state.deployed().filter(|_| reconciled.outcome.progress == Progress::Ready);
+        let mut deployed = None;
         let mut refusal = None;
-        if let Some(entry) = in_order {
-            let is_news = entry.record_digest != memo.reported;
+        if let Some(entry) = ready {
+            let is_unreported_revision = entry.record_digest != stored.reported;
             let step = match entry.operation {
-                Operation::Install if is_news => Step::Install,
-                Operation::Upgrade if is_news => Step::Upgrade,
+                Operation::Install if is_unreported_revision => Step::Install,
+                Operation::Upgrade if is_unreported_revision => Step::Upgrade,
                 _ => Step::Reconcile,
             };
             let is_needed = settings.callback.is_some() || tracing::enabled!(Level::DEBUG);
-            if is_news || !status::is_deployed(&instance.object()["status"]) || (is_needed && kept.is_none())
+            if is_unreported_revision || !status::is_deployed(&patcher.object().json["status"]) || (is_needed && last_reported.is_none())
             {
                 let changed =
                     || ReconcileError::transient(Reason::AnotherWriter, "the release has just changed");
-                let release = self.snapshot(memory).await?.filter(|it| it.revision == entry.revision);
-                let release = release.ok_or_else(changed)?;
-                log_change(step, kept.replace(Arc::clone(&release)).as_deref(), &release);
-                shown = Some((release, entry.revision == 1 || entry.operation == Operation::Install));
+                let snapshot = self.snapshot(cache).await?.filter(|found| found.revision == entry.revision);
+                let snapshot = snapshot.ok_or_else(changed)?;
+                log_change(step, last_reported.replace(Arc::clone(&snapshot)).as_deref(), &snapshot);
+                deployed = Some((snapshot, entry.revision == 1 || entry.operation == Operation::Install));
             }
-            match self.call_back(step, kept.clone()).await {
-                Ok(()) => memo.reported.clone_from(&entry.record_digest),
+            match self.call_back(step, last_reported.clone()).await {
+                Ok(()) => stored.reported.clone_from(&entry.record_digest),
                 Err(message) => {
                     match step {
-                        Step::Install => troubles.failed = Some(("InstallError", message.clone())),
-                        Step::Upgrade => troubles.failed = Some(("UpgradeError", message.clone())),
-                        Step::Reconcile => troubles.irreconcilable = Some(message.clone()),
+                        Step::Install => failures.failed = Some(("InstallError", message.clone())),
+                        Step::Upgrade => failures.failed = Some(("UpgradeError", message.clone())),
+                        Step::Reconcile => failures.irreconcilable = Some(message.clone()),
                     }
                     refusal = Some(ReconcileError::transient(Reason::HookFailed, message));
                 }
             }
-            kept.take_if(|_| !is_needed);
+            last_reported.take_if(|_| !is_needed);
             match step {
                 Step::Install => tracing::info!("Installed release"),
                 Step::Upgrade => tracing::info!(force = self.annotations.upgrade_force, "Upgraded release"),
                 Step::Reconcile => tracing::info!("Reconciled release"),
             }
         }
-        troubles.irreconcilable = troubles.irreconcilable.or(self.annotations.reconcile_period.clone().err());
-        let show = |status: &mut Value| {
-            if let Some((release, is_install)) = &shown {
-                status::show_deployed(status, &name.name, release, *is_install);
+        failures.irreconcilable = failures.irreconcilable.or(self.annotations.reconcile_period.clone().err());
+        let edit = |status: &mut Value| {
+            if let Some((snapshot, is_install)) = &deployed {
+                status::set_deployed(status, &name.name, snapshot, *is_install);
             }
-            troubles.show(status);
+            failures.apply_to(status);
         };
-        self.memos.put(memo, show).await?;
-        let is_at_rest = in_order.is_some() && ended.outcome.drift.is_none();
-        let again = self.period().into_iter().chain(ended.outcome.again.filter(|_| !is_at_rest)).min();
-        refusal.map_or(Ok(Ending { troubles, again }), Err)
+        self.state_store.put(stored, edit).await?;
+        let is_idle = ready.is_some() && reconciled.outcome.drift.is_none();
+        let requeue_after = self.period().into_iter().chain(reconciled.outcome.again.filter(|_| !is_idle)).min();
+        refusal.map_or(Ok(Reported { failures, requeue_after }), Err)
     }
 
-    async fn call_back(&self, step: Step, release: Option<Arc<Snapshot>>) -> Result<(), String> {
-        let Controller { watch, settings, own, .. } = self.controller;
-        let Some((callback, release)) = settings.callback.as_ref().zip(release) else { return Ok(()) };
+    async fn call_back(&self, step: Step, snapshot: Option<Arc<Snapshot>>) -> Result<(), String> {
+        let SdkReconciler { watch, settings, client, .. } = self.reconciler;
+        let Some((callback, snapshot)) = settings.callback.as_ref().zip(snapshot) else { return Ok(()) };
         let done =
-            Done { step, instance: Arc::clone(self.order.instance.object()), release, client: own.client() };
+            Done { step, instance: Arc::clone(&self.request.object().json), release: snapshot, client: client.client() };
         callback
             .call(done)
             .await
@@ -116,43 +118,43 @@ impl Pass<'_> {
     }
 
     fn period(&self) -> Option<Duration> {
-        let Controller { watch, settings, .. } = self.controller;
+        let SdkReconciler { watch, settings, .. } = self.reconciler;
         let own = self.annotations.reconcile_period.clone().unwrap_or_default();
-        Some(own.or(watch.reconcile_period).unwrap_or(settings.reconcile_period)).filter(|it| !it.is_zero())
+        Some(own.or(watch.reconcile_period).unwrap_or(settings.reconcile_period)).filter(|period| !period.is_zero())
     }
 
     pub(super) async fn report_uninstall(
         &self,
-        ended: &Passed,
-        release: Option<&Snapshot>,
-    ) -> Result<Ending, ReconcileError> {
-        let instance = self.order.instance;
-        let outcome = &ended.outcome;
-        let troubles = Troubles::of(ended, instance.object());
-        let show = |status: &mut Value| {
+        reconciled: &Reconciled,
+        snapshot: Option<&Snapshot>,
+    ) -> Result<Reported, ReconcileError> {
+        let patcher = self.release.patcher;
+        let outcome = &reconciled.outcome;
+        let failures = Failures::of(reconciled, &patcher.object().json);
+        let edit = |status: &mut Value| {
             if outcome.is_final() {
-                status::show_uninstalled(status);
-            } else if self.annotations.uninstall_wait && troubles.failed.is_none() {
-                status::show_waiting_for_deletion(status);
+                status::set_uninstalled(status);
+            } else if self.annotations.uninstall_wait && failures.failed.is_none() {
+                status::set_waiting_for_deletion(status);
             }
-            troubles.show(status);
+            failures.apply_to(status);
         };
-        instance.edit_status(show).await?;
+        patcher.patch_status_fields(Severity::Normal, edit).await?;
         if outcome.is_final() {
-            instance.remove_finalizers(&SDK_FINALIZERS).await?;
+            patcher.remove_finalizers(&SDK_FINALIZERS).await?;
             if outcome.severity == Severity::Warning
                 || outcome.reason == Reason::Orphaned
-                || ended.is_contested
+                || reconciled.has_other_owner
             {
-                instance.record_event(outcome.severity, outcome.reason, &outcome.message).await;
+                patcher.record_event(outcome.severity, outcome.reason, &outcome.message).await;
             } else {
                 tracing::info!("Uninstalled release");
-                if let Some(release) = release.filter(|_| tracing::enabled!(Level::DEBUG)) {
-                    diff::print(&release.manifest, "");
+                if let Some(snapshot) = snapshot.filter(|_| tracing::enabled!(Level::DEBUG)) {
+                    diff::print(&snapshot.manifest, "");
                 }
             }
         }
-        Ok(Ending { troubles, again: outcome.again })
+        Ok(Reported { failures, requeue_after: outcome.again })
     }
 }
 
@@ -165,19 +167,23 @@ fn log_change(step: Step, before: Option<&Snapshot>, after: &Snapshot) {
 }
 
 #[async_trait]
-impl Mode for Pass<'_> {
+impl InstanceContext for InstanceReporter<'_> {
     async fn save(&self, state: &State, _outcome: &Outcome) -> Result<(), ReconcileError> {
-        self.memos.put(Memo { state: state.clone(), ..self.memos.memo() }, status::show_initialized).await
+        self.state_store.put(StoredState { state: state.clone(), ..self.state_store.get() }, status::set_initialized).await
     }
 
     async fn load(&self, _origin: &Origin) -> Result<Content, ReconcileError> {
-        Ok(Content::Chart(Arc::clone(&self.controller.watch.chart)))
+        Ok(Content::Chart(Arc::clone(&self.reconciler.watch.chart)))
+    }
+
+    async fn superseded(&self) {
+        self.request.superseded(|| std::future::ready(false)).await;
     }
 
     async fn before_change(&self) {
-        let Controller { watch, settings, .. } = self.controller;
+        let SdkReconciler { watch, settings, .. } = self.reconciler;
         for message in watch.overrides.messages(settings.suppress_override_values) {
-            self.order.instance.record_event(Severity::Warning, Reason::OverrideValuesInUse, &message).await;
+            self.release.patcher.record_event(Severity::Warning, Reason::OverrideValuesInUse, &message).await;
         }
     }
 }

@@ -2,8 +2,8 @@
 
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::LabelSelector;
 
-const LONGEST_WORD: usize = 63;
-const LONGEST_PREFIX: usize = 253;
+const MAX_WORD_LENGTH: usize = 63;
+const MAX_PREFIX_LENGTH: usize = 253;
 
 /// The selector as a request spells it. Null selects everything.
 pub(super) fn to_query(written: serde_json::Value) -> Result<String, String> {
@@ -14,7 +14,7 @@ pub(super) fn to_query(written: serde_json::Value) -> Result<String, String> {
     let expressions = match_expressions
         .into_iter()
         .flatten()
-        .map(|it| term(&it.key, &it.operator, &it.values.unwrap_or_default()));
+        .map(|expression| term(&expression.key, &expression.operator, &expression.values.unwrap_or_default()));
     Ok(labels.chain(expressions).collect::<Result<Vec<_>, _>>()?.join(","))
 }
 
@@ -22,7 +22,7 @@ fn term(key: &str, operator: &str, values: &[String]) -> Result<String, String> 
     if !is_key(key) {
         return Err(format!("{key:?} is not a label's key"));
     }
-    if let Some(value) = values.iter().find(|value| !value.is_empty() && !is_word(value, LONGEST_WORD)) {
+    if let Some(value) = values.iter().find(|value| !value.is_empty() && !is_word(value, MAX_WORD_LENGTH)) {
         return Err(format!("{value:?} is not a label's value"));
     }
     match (operator, values.is_empty()) {
@@ -37,18 +37,18 @@ fn term(key: &str, operator: &str, values: &[String]) -> Result<String, String> 
 }
 
 fn is_key(key: &str) -> bool {
-    let Some((prefix, name)) = key.split_once('/') else { return is_word(key, LONGEST_WORD) };
-    is_word(name, LONGEST_WORD)
-        && is_word(prefix, LONGEST_PREFIX)
-        && !prefix.contains(|it: char| it == '_' || it.is_uppercase())
+    let Some((prefix, name)) = key.split_once('/') else { return is_word(key, MAX_WORD_LENGTH) };
+    is_word(name, MAX_WORD_LENGTH)
+        && is_word(prefix, MAX_PREFIX_LENGTH)
+        && !prefix.contains(|character: char| character == '_' || character.is_uppercase())
 }
 
-fn is_word(text: &str, longest: usize) -> bool {
-    let is_plain = |it: char| it.is_ascii_alphanumeric();
-    text.len() <= longest
+fn is_word(text: &str, max_length: usize) -> bool {
+    let is_plain = |character: char| character.is_ascii_alphanumeric();
+    text.len() <= max_length
         && text.starts_with(is_plain)
         && text.ends_with(is_plain)
-        && text.chars().all(|it| is_plain(it) || "-_.".contains(it))
+        && text.chars().all(|character| is_plain(character) || "-_.".contains(character))
 }
 
 #[cfg(test)]

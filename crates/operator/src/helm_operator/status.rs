@@ -6,25 +6,25 @@ use windlass_api::Reason;
 use windlass_cluster::{Object, Severity};
 use windlass_release::{Snapshot, without_release_advice};
 
-use crate::instances::Passed;
+use crate::instance::Reconciled;
 
 const DEPLOYED: &str = "Deployed";
 const RELEASE_FAILED: &str = "ReleaseFailed";
 const IRRECONCILABLE: &str = "Irreconcilable";
 /// An object may take about 1.5 MiB, with its spec.
-const LONGEST_MANIFEST: usize = 256 << 10;
-const LONGEST_NOTES: usize = 32 << 10;
+const MAX_MANIFEST_BYTES: usize = 256 << 10;
+const MAX_NOTES_BYTES: usize = 32 << 10;
 
 /// What is wrong with an instance. Each part is one condition, which is removed when it clears.
 #[derive(Default)]
-pub(super) struct Troubles {
+pub(super) struct Failures {
     /// The reason and the message.
     pub(super) failed: Option<(&'static str, String)>,
     pub(super) irreconcilable: Option<String>,
 }
 
-impl Troubles {
-    pub(super) fn of(Passed { outcome, state, .. }: &Passed, instance: &Value) -> Self {
+impl Failures {
+    pub(super) fn of(Reconciled { outcome, state, .. }: &Reconciled, instance: &Value) -> Self {
         let mut warning = (outcome.severity == Severity::Warning).then(|| outcome.message.clone());
         if instance.is_terminating() {
             return Self { failed: warning.map(|message| ("UninstallError", message)), irreconcilable: None };
@@ -51,48 +51,48 @@ impl Troubles {
         self.failed.iter().map(|(_, message)| message).chain(&self.irreconcilable)
     }
 
-    pub(super) fn show(&self, status: &mut Value) {
+    pub(super) fn apply_to(&self, status: &mut Value) {
         let failed = self.failed.as_ref().map(|(reason, message)| (*reason, message));
         let irreconcilable = self.irreconcilable.as_ref().map(|message| ("ReconcileError", message));
-        for (kind, trouble) in [(RELEASE_FAILED, failed), (IRRECONCILABLE, irreconcilable)] {
-            match trouble {
+        for (kind, failure) in [(RELEASE_FAILED, failed), (IRRECONCILABLE, irreconcilable)] {
+            match failure {
                 Some((reason, message)) => set(status, kind, true, reason, message),
-                None => edit_conditions(status, |all| all.retain(|it| it["type"] != kind)),
+                None => edit_conditions(status, |all| all.retain(|condition| condition["type"] != kind)),
             }
         }
     }
 }
 
 pub(super) fn is_deployed(status: &Value) -> bool {
-    status.items("/conditions").iter().any(|it| it["type"] == DEPLOYED && it["status"] == "True")
+    status.items("/conditions").iter().any(|condition| condition["type"] == DEPLOYED && condition["status"] == "True")
 }
 
-pub(super) fn show_initialized(status: &mut Value) {
+pub(super) fn set_initialized(status: &mut Value) {
     set(status, "Initialized", true, "", "");
 }
 
-pub(super) fn show_deployed(status: &mut Value, name: &str, release: &Snapshot, is_install: bool) {
+pub(super) fn set_deployed(status: &mut Value, name: &str, release: &Snapshot, is_install: bool) {
     let reason = if is_install { "InstallSuccessful" } else { "UpgradeSuccessful" };
-    set(status, DEPLOYED, true, reason, &release.notes[..release.notes.floor_char_boundary(LONGEST_NOTES)]);
+    set(status, DEPLOYED, true, reason, &release.notes[..release.notes.floor_char_boundary(MAX_NOTES_BYTES)]);
     status["deployedRelease"] = json!({"name": name, "manifest": bounded(&release.manifest)});
 }
 
-pub(super) fn show_waiting_for_deletion(status: &mut Value) {
+pub(super) fn set_waiting_for_deletion(status: &mut Value) {
     set(status, DEPLOYED, false, "UninstallSuccessful", "Waiting until all resources are deleted.");
 }
 
-pub(super) fn show_uninstalled(status: &mut Value) {
+pub(super) fn set_uninstalled(status: &mut Value) {
     set(status, DEPLOYED, false, "UninstallSuccessful", "");
     status.as_object_mut().map(|fields| fields.remove("deployedRelease"));
 }
 
-/// Cut between documents, so that what is left still parses.
+/// The manifest is cut between documents, so that what is left still parses.
 fn bounded(manifest: &str) -> String {
-    if manifest.len() <= LONGEST_MANIFEST {
+    if manifest.len() <= MAX_MANIFEST_BYTES {
         return manifest.to_owned();
     }
     let end =
-        manifest[..manifest.floor_char_boundary(LONGEST_MANIFEST)].rfind("\n---\n").map_or(0, |at| at + 1);
+        manifest[..manifest.floor_char_boundary(MAX_MANIFEST_BYTES)].rfind("\n---\n").map_or(0, |at| at + 1);
     format!("{}# The rest is left out for its size: `helm get manifest` prints all.\n", &manifest[..end])
 }
 
@@ -145,16 +145,16 @@ mod tests {
             next_attempt: None,
             revision: None,
         };
-        let ended = Passed {
+        let reconciled = Reconciled {
             outcome: Outcome::new(Progress::Reconciling, Reason::Installing, "waiting for a hook"),
             state: State { failure: Some(failure), ..State::default() },
-            is_hiccup: false,
-            is_contested: false,
+            is_unreported: false,
+            has_other_owner: false,
         };
 
-        let troubles = Troubles::of(&ended, &json!({}));
+        let failures = Failures::of(&reconciled, &json!({}));
 
-        assert_eq!(troubles.failed, Some(("InstallError", "Job a cannot be changed in place".to_owned())));
+        assert_eq!(failures.failed, Some(("InstallError", "Job a cannot be changed in place".to_owned())));
     }
 
     #[test]
@@ -162,7 +162,7 @@ mod tests {
         let old = json!({"type": DEPLOYED, "status": "True", "reason": "UpdateSuccessful", "lastTransitionTime": "then"});
         let mut status = json!({"conditions": [old, {"type": "Backup"}]});
 
-        show_deployed(&mut status, "web", &Snapshot::default(), false);
+        set_deployed(&mut status, "web", &Snapshot::default(), false);
 
         let new = json!({"type": DEPLOYED, "status": "True", "reason": "UpgradeSuccessful", "lastTransitionTime": "then"});
         assert_eq!(status["conditions"], json!([new, {"type": "Backup"}]));
@@ -171,7 +171,7 @@ mod tests {
     #[test]
     fn conditions_that_do_not_parse_count_as_none() {
         let mut status = json!({"conditions": "broken"});
-        show_initialized(&mut status);
+        set_initialized(&mut status);
         assert_eq!(status.text("/conditions/0/type"), "Initialized");
     }
 }

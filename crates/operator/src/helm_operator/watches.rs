@@ -23,11 +23,11 @@ pub struct Watch {
     pub version: String,
     /// The kind.
     pub kind: String,
-    /// Whether a change to one of a release's objects starts a pass.
+    /// Whether a change to one of a release's objects enqueues a reconcile.
     pub watch_dependent_resources: bool,
     /// The label selector that instances must match. Empty for all.
     pub selector: String,
-    /// The pause between passes, if not that of the [`Settings`](super::Settings).
+    /// The time between reconciles, if not that of the [`Settings`](super::Settings).
     pub reconcile_period: Option<Duration>,
     pub(super) chart: Arc<Chart>,
     pub(super) origin: Origin,
@@ -108,7 +108,7 @@ fn parse(bytes: &[u8]) -> Result<Vec<Watch>, String> {
 
 fn read(entry: Node<'_>) -> Result<Watch, String> {
     let required =
-        |key| Some(text(entry, key)?).filter(|it| !it.is_empty()).ok_or(format!("{key} is missing"));
+        |key| Some(text(entry, key)?).filter(|value| !value.is_empty()).ok_or(format!("{key} is missing"));
     let version = required("version")?;
     let kind = required("kind")?;
     let folder = required("chart")?;
@@ -123,7 +123,7 @@ fn read(entry: Node<'_>) -> Result<Watch, String> {
     if !period.is_empty() {
         let refusal = || format!("reconcilePeriod: {period:?} is not a duration such as 90s or 5m");
         watch.reconcile_period =
-            Some(parse_duration(&period).ok_or_else(refusal)?).filter(|it| !it.is_zero());
+            Some(parse_duration(&period).ok_or_else(refusal)?).filter(|period| !period.is_zero());
     }
     // `dryRunOption` needs no reading: no trial render decides on an upgrade, and every real one reads the cluster.
     for (key, value) in field(entry, "overrideValues", Node::text_map)? {

@@ -1,15 +1,13 @@
-//! What the operator tells those who watch over it: whether it is ready, and its Prometheus metrics.
+//! The operator's probes and its Prometheus metrics.
 //!
 //! ```text
-//! controllers ─► Meter ────────┐
-//! Cluster ─────► API requests ─┼─► Monitor ─► Server: /healthz, /readyz, /metrics
-//! anything ────► register ─────┘
+//! runtime, controllers ─► register ─┬─► Monitor ─► Server: /healthz, /readyz, /metrics
+//! Cluster ─► API requests ──────────┘
 //! ```
 //!
 //! A label is a word from a fixed list or the name of a resource, and a resource's series go when it does. So
 //! the number of series is bounded, and no message, URL or value can be among them.
 
-mod meter;
 mod protection;
 mod sampled;
 mod server;
@@ -28,8 +26,6 @@ use prometheus_client::metrics::info::Info;
 use prometheus_client::registry::{Metric, Registry};
 use windlass_cluster::Cluster;
 
-use self::meter::Meters;
-pub use self::meter::{Meter, Standing};
 pub use self::protection::{Protection, Tls};
 pub use self::sampled::{Sampled, Sampler};
 pub use self::server::{AddressError, ListenAddress, Routes, Server};
@@ -49,7 +45,6 @@ struct Shared {
     leader: Gauge,
     requests: Family<Labels, Counter>,
     request_seconds: Family<Labels, Histogram>,
-    meters: Meters,
 }
 
 impl Default for Monitor {
@@ -66,7 +61,6 @@ impl Default for Monitor {
             "The time until the API server began to answer",
             request_seconds.clone(),
         );
-        let meters = Meters::new(&mut registry);
         let is_ready = AtomicBool::new(false);
         Self(Arc::new(Shared {
             registry: registry.into(),
@@ -75,7 +69,6 @@ impl Default for Monitor {
             leader,
             requests,
             request_seconds,
-            meters,
         }))
     }
 }
@@ -91,11 +84,6 @@ impl Monitor {
     pub fn register_unprefixed<M: Metric + Clone>(&self, name: &str, help: &str, metric: M) -> M {
         self.0.unprefixed.write().register(name, help, metric.clone());
         metric
-    }
-
-    /// The meter for the controller of one kind. `resources` is asked at each scrape, while the meter lives.
-    pub fn meter(&self, kind: &str, resources: impl Fn() -> Vec<Standing> + Send + Sync + 'static) -> Meter {
-        self.0.meters.meter(kind, resources)
     }
 
     /// The same cluster, with its requests counted.
@@ -132,6 +120,6 @@ impl Monitor {
     }
 }
 
-fn durations() -> Family<Labels, Histogram> {
+pub(crate) fn durations() -> Family<Labels, Histogram> {
     Family::new_with_constructor(|| Histogram::new([0.005, 0.025, 0.1, 0.25, 1.0, 2.5, 10.0, 60.0]))
 }

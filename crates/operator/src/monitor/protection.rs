@@ -15,14 +15,14 @@ use serde_json::json;
 use tokio_rustls::TlsAcceptor;
 use windlass_cluster::{ApiError, Client, Resource};
 
-use crate::controller::MANAGER;
+use crate::runtime::MANAGER;
 
 /// How a port is protected. The default is not at all.
 #[derive(Clone, Default)]
 pub struct Protection {
     /// Serve HTTPS.
     pub tls: Option<Tls>,
-    /// Have the API server, asked as this actor, say who each caller is and whether they may get the path.
+    /// Have the API server, asked through this client, say who each caller is and whether they may get the path.
     pub reviewer: Option<Client>,
 }
 
@@ -74,7 +74,7 @@ impl Protection {
 }
 
 async fn review(reviewer: &Client, request: &Parts) -> Result<Option<StatusCode>, ApiError> {
-    let header = request.headers.get(AUTHORIZATION).and_then(|it| it.to_str().ok()?.trim().split_once(' '));
+    let header = request.headers.get(AUTHORIZATION).and_then(|header| header.to_str().ok()?.trim().split_once(' '));
     let Some((_, token)) = header.filter(|(scheme, _)| scheme.eq_ignore_ascii_case("bearer")) else {
         return Ok(Some(StatusCode::UNAUTHORIZED));
     };

@@ -19,9 +19,9 @@ use tokio_util::task::AbortOnDropHandle;
 use super::{Monitor, Protection};
 
 /// A connection carries one request, and gets this long for it.
-const PATIENCE: Duration = Duration::from_secs(30);
+const REQUEST_TIMEOUT: Duration = Duration::from_secs(30);
 /// Beyond this the oldest is closed, so that idle clients can neither use up file descriptors nor keep probes out.
-const MOST_CONNECTIONS: usize = 64;
+const MAX_CONNECTIONS: usize = 64;
 const OPEN_METRICS: &str = "application/openmetrics-text; version=1.0.0; charset=utf-8";
 
 /// Where to listen: `HOST:PORT`, or `:PORT` for all of this machine's addresses.
@@ -112,26 +112,26 @@ impl Monitor {
             match listener.accept().await {
                 // A client that stalls or hangs up is no concern of ours.
                 Ok((stream, _)) => {
-                    let greeting = self.clone().greet(stream, routes, protection.clone());
-                    let task = tokio::spawn(tokio::time::timeout(PATIENCE, greeting));
+                    let connection = self.clone().handshake(stream, routes, protection.clone());
+                    let task = tokio::spawn(tokio::time::timeout(REQUEST_TIMEOUT, connection));
                     connections.push_back(AbortOnDropHandle::new(task));
                 }
                 // Out of file descriptors, most likely; some will be closed soon.
                 Err(_) => tokio::time::sleep(Duration::from_millis(100)).await,
             }
             connections.retain(|task| !task.is_finished());
-            connections.drain(..connections.len().saturating_sub(MOST_CONNECTIONS));
+            connections.drain(..connections.len().saturating_sub(MAX_CONNECTIONS));
         }
     }
 
-    async fn greet(self, stream: TcpStream, routes: Routes, protection: Protection) -> io::Result<()> {
-        let Some(tls) = &protection.tls else { return self.converse(stream, routes, &protection).await };
+    async fn handshake(self, stream: TcpStream, routes: Routes, protection: Protection) -> io::Result<()> {
+        let Some(tls) = &protection.tls else { return self.serve_connection(stream, routes, &protection).await };
         let acceptor =
             tls.acceptor().inspect_err(|error| tracing::warn!(%error, "cannot use the certificate"))?;
-        self.converse(acceptor.accept(stream).await?, routes, &protection).await
+        self.serve_connection(acceptor.accept(stream).await?, routes, &protection).await
     }
 
-    async fn converse(
+    async fn serve_connection(
         &self,
         stream: impl AsyncRead + AsyncWrite + Unpin,
         routes: Routes,

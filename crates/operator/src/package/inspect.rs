@@ -5,17 +5,16 @@ use windlass_api::package::{PackageFormat, PackageSpec, Stored};
 use windlass_api::{Reason, ReconcileError};
 use windlass_bundle::Bundle;
 use windlass_chart::Chart;
+use windlass_source::Artifact;
 use windlass_source::index::{About, Wanted};
 use windlass_source::store::{ArtifactKind, Preview};
 use windlass_task::blocking;
 
-use crate::catalogue::Loaded;
-
 pub(super) async fn inspect(spec: &PackageSpec, bytes: Bytes) -> Result<(Stored, Preview), ReconcileError> {
     let size = bytes.len();
-    let (stored, preview) = match (spec.format, Loaded::from_bytes(ArtifactKind::Package, bytes).await?) {
-        (PackageFormat::Chart, Loaded::Chart(chart)) => describe(spec, &chart)?,
-        (PackageFormat::Manifests, Loaded::Yaml(text)) => {
+    let (stored, preview) = match (spec.format, Artifact::load(ArtifactKind::Package, bytes).await?) {
+        (PackageFormat::Chart, Artifact::Chart(chart)) => describe(spec, &chart)?,
+        (PackageFormat::Manifests, Artifact::Yaml(text)) => {
             let invalid = |problem: String| ReconcileError::terminal(Reason::InvalidManifest, problem);
             if !Wanted::new(Some(">=0.0.0-0"), None).admits(&spec.version) {
                 return Err(invalid(format!("{:?} is not a version such as 1.2.3", spec.version)));

@@ -2,46 +2,49 @@
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
+use std::time::Duration;
 
 use kube::{Resource, ResourceExt};
 use windlass_api::chart::PACKAGES_LABEL;
 use windlass_api::{Chart, Package};
 use windlass_source::index::{Draft, describe};
 use windlass_source::{Digest, names};
+use windlass_task::Backoff;
 
-use super::Packages;
-use crate::catalogue::entries;
+use super::PackageReconciler;
+use crate::catalogue::chart_objects;
 
-impl Packages {
-    /// Runs until dropped.
-    pub(crate) async fn keep_listed(&self) {
+impl PackageReconciler {
+    /// Keeps the Charts current, until dropped.
+    pub(crate) async fn publish_charts(&self) {
+        let mut backoff = Backoff::new(Duration::from_secs(1), self.context.settings.max_backoff);
         loop {
-            self.relist.notified().await;
-            let namespaces = std::mem::take(&mut *self.unlisted.lock());
+            self.publish_requested.notified().await;
+            let namespaces = std::mem::take(&mut *self.stale_namespaces.lock());
             let mut failed = false;
             for namespace in namespaces {
                 let charts = self.charts_of(&namespace).into_iter();
                 if let Err(error) =
-                    entries::publish(&self.own, &namespace, (PACKAGES_LABEL, "true"), charts).await
+                    chart_objects::publish(&self.client, &namespace, (PACKAGES_LABEL, "true"), charts).await
                 {
                     tracing::warn!(
                         namespace,
                         code = error.code(),
                         "cannot list Packages, and will try again"
                     );
-                    self.unlisted.lock().insert(namespace);
+                    self.stale_namespaces.lock().insert(namespace);
                     failed = true;
                 }
             }
             if failed {
-                tokio::time::sleep(self.context.settings.pace.shortest()).await;
-                self.relist.notify_one();
-            }
+                tokio::time::sleep(backoff.next_delay()).await;
+ self.publish_requested.notify_one();
+ } else { backoff.reset(); }
         }
     }
 
     fn charts_of(&self, namespace: &str) -> Vec<Chart> {
-        let mut offered = self.context.catalogue.packages.cache.state_filter(|package: &Package| {
+        let mut offered = self.context.catalogue.packages.filter(|package: &Package| {
             package.metadata.namespace.as_deref() == Some(namespace) && package.is_offered()
         });
         offered.sort_by_key(|package| package.name_any());
@@ -56,7 +59,7 @@ impl Packages {
 fn chart(name: &str, packages: &[Arc<Package>]) -> Chart {
     let mut chart = Chart::new(
         &names::chart(None, name),
-        describe(packages.iter().map(|it| Draft::from(&**it))).to_spec(name, None),
+        describe(packages.iter().map(|package| Draft::from(&**package))).to_spec(name, None),
     );
     let mut owners = BTreeMap::new();
     for version in chart.spec.versions.iter_mut().chain([&mut chart.spec.latest]) {
@@ -67,7 +70,7 @@ fn chart(name: &str, packages: &[Arc<Package>]) -> Chart {
         version.package = holder.map(|package| package.name_any());
         owners.extend(holder.and_then(|package| Some((package.name_any(), package.owner_ref(&())?))));
     }
-    // So that it goes with its last Package even while the operator is down.
+    // With these owners, the Chart is deleted with its last Package even while the operator is down.
     chart.metadata.owner_references = Some(owners.into_values().collect());
     chart
 }

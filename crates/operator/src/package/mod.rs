@@ -1,111 +1,130 @@
-//! The Package controller: checks an upload, moves it into the store, and lists it in the catalogue.
+//! The Package reconciler: checks an upload, moves it into the store, and lists it in the catalogue.
 
 mod inspect;
 mod listing;
 
+use std::borrow::Cow;
 use std::collections::BTreeSet;
 use std::sync::Arc;
-use std::time::Duration;
 
 use bytes::Bytes;
-use kube::ResourceExt;
+use kube::api::ObjectMeta;
 use parking_lot::Mutex;
 use tokio::sync::Notify;
-use windlass_api::package::Stored;
+use windlass_api::package::{PackageStatus, Stored};
 use windlass_api::{Conditions, Package, Progress, Reason, ReconcileError};
-use windlass_cluster::{Client, Severity};
+use windlass_cluster::Client;
+use windlass_release::Outcome;
 use windlass_source::store::{Blob, Key};
 use windlass_source::{Digest, schedule};
+use windlass_task::{Priority, Workers};
 
 use crate::Context;
-use crate::catalogue::Source;
-use crate::controller::{Kind, Reconciler, write_status};
+use crate::catalogue::SourceKey;
+use crate::runtime::{Action, Kind, Reconciler, Request, Transition};
 
-/// Each may hold one upload in memory.
-pub(crate) const WORKERS: u16 = 2;
+/// Each worker may hold one upload in memory. One of them is reserved for a namespace that has no other.
+const WORKERS: u16 = 3;
 
-pub(crate) struct Packages {
-    context: Arc<Context>,
-    own: Client,
-    /// The namespaces whose Charts may be out of date.
-    unlisted: Mutex<BTreeSet<String>>,
-    relist: Notify,
-}
+impl Kind for Package {
+    type Status = PackageStatus;
 
-impl Reconciler for Packages {
-    type Kind = Package;
-
-    fn conditions(package: &Package) -> Option<&Conditions> {
-        Some(&package.status.as_ref()?.conditions)
+    fn metadata(&self) -> &ObjectMeta {
+        &self.metadata
     }
 
-    async fn reconcile(&self, package: Arc<Package>) -> Option<Duration> {
-        if package.metadata.deletion_timestamp.is_some() {
-            return None;
+    fn status(&self) -> Option<&PackageStatus> {
+        self.status.as_ref()
+    }
+
+    fn conditions(status: &PackageStatus) -> Cow<'_, Conditions> {
+        Cow::Borrowed(&status.conditions)
+    }
+
+    fn is_ready_event(transition: &Transition<'_, Self>) -> bool {
+        transition.ready_reason() != Some(Reason::Uploading)
+            && (transition.has_new_reason("Ready") || transition.has_new_failure())
+    }
+}
+
+pub(crate) struct PackageReconciler {
+    context: Arc<Context>,
+    client: Client,
+    workers: Workers,
+    /// The namespaces whose Charts may be out of date.
+    stale_namespaces: Mutex<BTreeSet<String>>,
+    publish_requested: Notify,
+}
+
+impl Reconciler for PackageReconciler {
+    type Kind = Package;
+    type State = ();
+
+    async fn reconcile(&self, request: &Request<'_, Package>, (): &mut ()) -> Result<Action, ReconcileError> {
+        let package = request.object();
+        if package.is_deleted() {
+            return Ok(Action::AwaitChange);
         }
-        let is_settled = self.look_after(&package).await.unwrap_or(false);
-        (!is_settled).then(|| self.context.settings.pace.shortest())
+        let upload = Blob::upload(&self.client, package);
+        let uploaded = upload.read().await?;
+        let has_upload = uploaded.is_some();
+        let stored = self.store(package, uploaded).await;
+        let outcome = outcome(package, &stored);
+        let generation = package.metadata.generation;
+        let edit = |status: &mut PackageStatus| {
+            status.observed_generation = generation;
+            status.conditions.report(outcome.progress, outcome.reason, &schedule::cut(&outcome.message), generation);
+            if let Ok(stored) = &stored {
+                status.stored.clone_from(stored);
+            }
+        };
+        request.patcher.patch_status(outcome.severity, edit).await?;
+        match stored {
+            Ok(_) if has_upload => upload.delete().await?,
+            Err(error) if error.transient => return Err(error),
+            _ => {}
+        }
+        Ok(Action::AwaitChange)
+    }
+
+    fn workers(&self, _: &Package) -> Option<(Workers, Priority)> {
+        Some((self.workers.clone(), Priority::New))
     }
 
     fn changed(&self, old: Option<&Package>, new: Option<&Package>) {
         let Some(package) = new.or(old) else { return };
         let catalogue = &self.context.catalogue;
-        let source = Source::package(package);
-        catalogue.interests.wake(&source);
-        if old.is_some_and(|old| new.is_none_or(|new| new.uid() != old.uid())) {
-            catalogue.sweep_soon();
+        catalogue.subscribers.enqueue(&SourceKey::package(package));
+        if old.is_some_and(|old| new.is_none_or(|new| new.metadata.uid != old.metadata.uid)) {
+            catalogue.request_collection();
         }
-        self.unlisted.lock().insert(source.namespace);
-        self.relist.notify_one();
+        self.stale_namespaces.lock().insert(package.key().namespace);
+        self.publish_requested.notify_one();
     }
 }
 
-impl Packages {
-    pub(crate) fn new(context: &Arc<Context>) -> Arc<Self> {
-        let own = context.cluster.own();
-        let unlisted = Mutex::default();
-        let relist = Notify::new();
-        Arc::new(Self { context: Arc::clone(context), own, unlisted, relist })
+fn outcome(package: &Package, stored: &Result<Option<Stored>, ReconcileError>) -> Outcome {
+    match stored {
+        Ok(Some(_)) if package.spec.withdrawn => {
+            Outcome::new(Progress::Stalled, Reason::Withdrawn, "releases that run it go on, and no other may start to")
+        }
+        Ok(Some(_)) => Outcome::new(Progress::Ready, Reason::Stored, "its bytes are checked and in the store"),
+        Ok(None) => {
+            Outcome::new(Progress::Reconciling, Reason::Uploading, "its bytes have not arrived: `windlass push` sends them")
+        }
+        Err(error) => error.clone().into(),
     }
+}
 
-    /// Says whether there is nothing to try again.
-    async fn look_after(&self, package: &Package) -> Result<bool, ReconcileError> {
-        let upload = Blob::upload(&self.own, package);
-        let uploaded = upload.read().await?;
-        let has_upload = uploaded.is_some();
-        let stored = self.store(package, uploaded).await;
-        let (progress, reason, message) = match &stored {
-            Ok(Some(_)) if package.spec.withdrawn => (
-                Progress::Stalled,
-                Reason::Withdrawn,
-                "releases that run it go on, and no other may start to",
-            ),
-            Ok(Some(_)) => (Progress::Ready, Reason::Stored, "its bytes are checked and in the store"),
-            Ok(None) => (
-                Progress::Reconciling,
-                Reason::Uploading,
-                "its bytes have not arrived: `windlass push` sends them",
-            ),
-            Err(fault) if fault.transient => (Progress::Reconciling, fault.reason, fault.message.as_str()),
-            Err(fault) => (Progress::Stalled, fault.reason, fault.message.as_str()),
-        };
-        let mut status = package.status.clone().unwrap_or_default();
-        let message = schedule::cut(message);
-        status.observed_generation = package.metadata.generation;
-        status.conditions.report(progress, reason, &message, package.metadata.generation);
-        status.stored = stored.clone().unwrap_or(status.stored);
-        if package.status.as_ref() != Some(&status) {
-            write_status(&self.own, package, &status).await?;
-            if reason != Reason::Uploading {
-                let severity = if stored.is_ok() { Severity::Normal } else { Severity::Warning };
-                let uid = package.uid().unwrap_or_default();
-                self.own.record_event(&package.address(), &uid, severity, reason, &message).await;
-            }
-        }
-        if has_upload && stored.is_ok() {
-            upload.delete().await?;
-        }
-        Ok(!stored.is_err_and(|fault| fault.transient))
+impl PackageReconciler {
+    pub(crate) fn new(context: &Arc<Context>) -> Arc<Self> {
+        Arc::new(Self {
+            context: Arc::clone(context),
+            client: context.cluster.own(),
+            workers: Workers::new(WORKERS),
+            stale_namespaces: Mutex::deerror(),
+            publish_requested: Notify::new(),
+        })
     }
 
     /// Makes sure that the store has the Package's bytes, if they have arrived.
@@ -116,18 +135,20 @@ impl Packages {
     ) -> Result<Option<Stored>, ReconcileError> {
         let store = &self.context.catalogue.store;
         let digest = Digest::parse(&package.spec.digest);
-        let key = Source::package(package)
-            .key(digest.ok_or_else(|| ReconcileError::terminal(Reason::InvalidChart, "it has no digest"))?);
+        let key = SourceKey::package(package).store_key(digest.ok_or_else(|| ReconcileError::terminal(Reason::InvalidChart, "it has no digest"))?);
         let earlier = package.status.as_ref().and_then(|status| status.stored.clone());
         let earlier = if earlier.is_some() && store.contains(&key).await? { earlier } else { None };
-        match uploaded.map(|bytes| key.digest.verify(&bytes, "the upload").map(|()| bytes)) {
+        let verified = match uploaded {
+ Some(bytes) => Some(key.digest.verified(bytes, "the upload").await),
+ None => None };
+ match verified {
             Some(Ok(bytes)) => self.accept(package, &key, bytes).await.map(Some),
             _ if earlier.is_some() => Ok(earlier),
-            Some(Err(mismatch)) => Err(ReconcileError { transient: false, ..mismatch }),
+            Some(Err(mismatch)) => Err(ReconcileError { transient: false, ..mismatch.into() }),
             // After a restore from backup, the store may have what the status has lost.
             None => match store.get(&key).await {
                 Ok(Some(bytes)) => self.accept(package, &key, bytes).await.map(Some),
-                Err(fault) if store.contains(&key).await? => Err(fault),
+                Err(error) if store.contains(&key).await? => Err(error),
                 _ => Ok(None),
             },
         }
@@ -137,9 +158,9 @@ impl Packages {
         let (stored, preview) = inspect::inspect(&package.spec, bytes.clone()).await?;
         self.context.catalogue.store.put(key, bytes.clone()).await?;
         if bytes.len() <= Blob::LARGEST_COPY {
-            Blob::copy(&self.own, package).write(&bytes).await?;
+            Blob::copy(&self.client, package).write(&bytes).await?;
         }
-        Blob::preview(&self.own, package).write(serde_json::json!(preview).to_string().as_bytes()).await?;
+        Blob::preview(&self.client, package).write(serde_json::json!(preview).to_string().as_bytes()).await?;
         Ok(stored)
     }
 }

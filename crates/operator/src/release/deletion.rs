@@ -11,17 +11,18 @@ use windlass_release::Outcome;
 
 use super::executor::stop_job;
 use super::kinds::{Installable, Peer};
-use super::peers::Key;
-use super::{ReleaseReconciler, Report, has_finalizer};
+use super::peers::PeerKey;
+use super::status::StatusWriter;
+use super::{FINALIZER, Releases};
 
-impl ReleaseReconciler {
-    /// Lets a deleted resource go if nothing is to be removed, which needs no identity. Says whether it did.
-    pub(super) async fn let_go_untouched(
+impl Releases {
+    /// Removes the finalizer if nothing is to be uninstalled, which needs no identity. Returns whether it is gone.
+    pub(super) async fn finalize_without_uninstall(
         &self,
-        report: &Report<'_, impl Installable>,
+        status: &StatusWriter<'_, impl Installable>,
     ) -> Result<bool, ReconcileError> {
-        let release = report.release();
-        if !has_finalizer(release) {
+        let release = status.release();
+        if !release.has_finalizer(&[FINALIZER]) {
             return Ok(true);
         }
         let state = release.common().status.map(|status| &status.state);
@@ -29,7 +30,7 @@ impl ReleaseReconciler {
             if self.reason_to_orphan(release).await?.is_none() {
                 self.delete_values_secrets(release).await;
             }
-            return report.set_finalizer(false).await.map(|()| true);
+            return status.patcher.remove_finalizers(&[FINALIZER]).await.map(|()| true);
         }
         let Some(why) = self.reason_to_orphan(release).await? else { return Ok(false) };
         self.stop_executor(release).await?;
@@ -39,18 +40,18 @@ impl ReleaseReconciler {
             outcome.message =
                 format!("{}; so is what it had retained: {}", outcome.message, names.join(", "));
         }
-        report.finish(&outcome).await.map(|()| true)
+        status.finalize(&outcome).await.map(|()| true)
     }
 
     /// Deletes the Secrets that `deploy` or the console made for a Release's values, unless another Release uses them.
-    /// One that cannot be deleted does not hold the Release up.
+    /// A Secret that cannot be deleted does not block the deletion.
     pub(super) async fn delete_values_secrets(&self, release: &impl Peer) {
         let own = release.common();
-        let Some(identity) = own.identity().filter(|_| self.context.guard.in_force().is_ok()) else { return };
-        let home = self.context.cluster.acting_as(&identity);
+        let Some(identity) = own.identity().filter(|_| self.context.admission_policy.in_force().is_ok()) else { return };
+        let client = self.context.cluster.acting_as(&identity);
         let namespace = own.metadata.namespace.as_deref();
         for source in own.values_from.iter().filter(|source| source.kind == ValuesKind::Secret) {
-            let uses_it = |peer: &dyn Peer| {
+            let uses_source = |peer: &dyn Peer| {
                 let other = peer.common();
                 other.metadata.namespace.as_deref() == namespace
                     && other.metadata.uid != own.metadata.uid
@@ -58,27 +59,27 @@ impl ReleaseReconciler {
             };
             let address = Resource::of::<Secret>().at(namespace.unwrap_or_default(), &source.name);
             if source.digest.is_some()
-                && self.peers.filter(uses_it).is_empty()
-                && let Ok(Some(secret)) = home.get(&address).await
+                && self.peers.filter(uses_source).is_empty()
+                && let Ok(Some(secret)) = client.get(&address).await
                 && secret.label(PURPOSE).is_some()
-                && let Err(error) = home.delete(&address, &secret, Propagation::Background).await
+                && let Err(error) = client.delete(&address, &secret, Propagation::Background).await
             {
                 tracing::warn!(%address, %error, "a deleted Release's Secret is left in place");
             }
         }
     }
 
-    /// An uninstall's Job would go on removing what is to be left. A member that is away must not hold this up.
+    /// An uninstall's Job would keep removing what is to be orphaned. An unavailable member must not block this.
     async fn stop_executor(&self, release: &impl Installable) -> Result<(), ReconcileError> {
         let common = release.common();
         let namespace = release.release_name().namespace;
         let job = common.status.and_then(|status| status.job.as_ref());
         let Some(job) = job.filter(|job| job.ended.is_none()) else { return Ok(()) };
         let Some(member) = common.member() else {
-            return stop_job(&self.hub.cluster.own(), &namespace, job).await;
+            return stop_job(&self.context.cluster.own(), &namespace, job).await;
         };
-        if let Some(link) = self.context.links.peek(&member) {
-            link.unless_cut(stop_job(&link.cluster.own(), &namespace, job)).await;
+        if let Some(connection) = self.context.members.connected(&member) {
+            connection.run_until_closed(stop_job(&connection.cluster.own(), &namespace, job)).await;
         }
         Ok(())
     }
@@ -90,7 +91,7 @@ impl ReleaseReconciler {
         if is_on(release.annotations(), SUSPEND) {
             return Ok(Some("it is suspended".into()));
         }
-        if release.finalizers().iter().any(|finalizer| finalizer == orphan::FINALIZER) {
+        if release.has_finalizer(&[orphan::FINALIZER]) {
             return Ok(Some("it was deleted with --cascade=orphan".into()));
         }
         if let Some(successor) = self.successors(release).first() {
@@ -101,23 +102,23 @@ impl ReleaseReconciler {
         let kind = release.address().resource;
         let crd =
             Resource::of::<CustomResourceDefinition>().at("", &format!("{}.{}", kind.plural, kind.group));
-        let is_going = self.context.cluster.own().get(&crd).await?.is_none_or(|crd| crd.is_terminating());
-        Ok(is_going.then(|| "Windlass is being removed".into()))
+        let is_being_removed = self.context.cluster.own().get(&crd).await?.is_none_or(|crd| crd.is_terminating());
+        Ok(is_being_removed.then(|| "Windlass is being removed".into()))
     }
 
     /// The resources that wait for a release's name. One in another namespace counts only once it has read the
-    /// records, so that a user with no rights to the release cannot keep it from being uninstalled.
-    pub(super) fn successors(&self, release: &impl Peer) -> Vec<Key> {
+    /// release Secrets, so that a user with no rights to the release cannot keep it from being uninstalled.
+    pub(super) fn successors(&self, release: &impl Peer) -> Vec<PeerKey> {
         let own = release.common();
         let name = release.release_name();
         let is_waiting = |peer: &dyn Peer| {
             let other = peer.common();
             let reason =
                 other.status.and_then(|status| status.conditions.get("Ready")).map(|ready| &ready.reason);
-            let has_read_records = reason.is_some_and(|reason| reason.parse() == Ok(Reason::NameConflict));
+            let has_read_storage = reason.is_some_and(|reason| reason.parse() == Ok(Reason::NameConflict));
             other.metadata.deletion_timestamp.is_none()
                 && other.metadata.uid != own.metadata.uid
-                && (other.metadata.namespace == own.metadata.namespace || has_read_records)
+                && (other.metadata.namespace == own.metadata.namespace || has_read_storage)
                 && other.member() == own.member()
                 && peer.release_name() == name
         };

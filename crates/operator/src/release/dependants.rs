@@ -1,17 +1,17 @@
-//! `dependsOn`, read backwards.
+//! An index of `dependsOn` from each dependency to its dependants.
 
 use std::collections::{HashMap, HashSet};
 
 use parking_lot::Mutex;
 
-use super::peers::Key;
+use super::peers::PeerKey;
 
 #[derive(Default)]
-pub(super) struct Dependants(Mutex<HashMap<Key, HashSet<Key>>>);
+pub(super) struct Dependants(Mutex<HashMap<PeerKey, HashSet<PeerKey>>>);
 
 impl Dependants {
-    /// Notes that a release's dependencies have changed.
-    pub(super) fn update(&self, release: &Key, old: &[Key], new: &[Key]) {
+    /// Records that a release's dependencies have changed.
+    pub(super) fn update(&self, release: &PeerKey, old: &[PeerKey], new: &[PeerKey]) {
         let mut all = self.0.lock();
         for dependency in old {
             if all.get_mut(dependency).is_some_and(|others| others.remove(release) && others.is_empty()) {
@@ -23,13 +23,13 @@ impl Dependants {
         }
     }
 
-    /// Those that name a release.
-    pub(super) fn of(&self, release: &Key) -> Vec<Key> {
+    /// The releases that depend directly on a release.
+    pub(super) fn of(&self, release: &PeerKey) -> Vec<PeerKey> {
         self.0.lock().get(release).into_iter().flatten().cloned().collect()
     }
 
-    /// Those that name a release, those that name them, and so on.
-    pub(super) fn behind(&self, release: &Key) -> HashSet<Key> {
+    /// The dependants of a release, their dependants, and so on.
+    pub(super) fn transitive(&self, release: &PeerKey) -> HashSet<PeerKey> {
         let mut found = HashSet::new();
         let mut unvisited = self.of(release);
         while let Some(next) = unvisited.pop() {
@@ -47,15 +47,15 @@ mod tests {
 
     #[test]
     fn a_cycle_is_walked_once_and_a_dropped_edge_is_forgotten() {
-        let [a, b, c, other] = ["a", "b", "c", "other"].map(Key::named);
+        let [a, b, c, other] = ["a", "b", "c", "other"].map(PeerKey::named);
         let dependants = Dependants::default();
         for (release, dependency) in [(&a, &b), (&b, &c), (&c, &a), (&other, &other)] {
             dependants.update(release, &[], std::slice::from_ref(dependency));
         }
-        assert_eq!(dependants.behind(&a), HashSet::from([a.clone(), b.clone(), c.clone()]));
+        assert_eq!(dependants.transitive(&a), HashSet::from([a.clone(), b.clone(), c.clone()]));
 
         dependants.update(&b, std::slice::from_ref(&c), &[]);
 
-        assert_eq!(dependants.behind(&a), HashSet::from([c]));
+        assert_eq!(dependants.transitive(&a), HashSet::from([c]));
     }
 }

@@ -1,25 +1,26 @@
-//! Releases and service groups as one population, since each can wait for the other.
+//! Releases and service groups together, since a release of either kind can depend on the other.
 
 use std::fmt;
 use std::sync::Arc;
 
-use kube::runtime::reflector::ObjectRef;
+use serde_json::Value;
 use windlass_api::release::DependencyKind;
 use windlass_api::{ReconcileError, Release, ServiceGroup};
 use windlass_cluster::{Address, Client, Resource};
+use windlass_task::without_worker;
 
 use super::kinds::{Common, Peer};
-use crate::controller::{Handle, typed_part};
+use crate::runtime::{Cache, Decoded, Kind, ObjectKey};
 
 /// Names a resource of either kind.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
-pub(super) struct Key {
+pub(super) struct PeerKey {
     pub(super) kind: DependencyKind,
     pub(super) namespace: String,
     pub(super) name: String,
 }
 
-impl Key {
+impl PeerKey {
     #[cfg(test)]
     pub(super) fn named(name: &str) -> Self {
         Self { kind: DependencyKind::Release, namespace: "shop".into(), name: name.into() }
@@ -33,83 +34,86 @@ impl Key {
         resource.at(&self.namespace, &self.name)
     }
 
-    pub(super) fn to_ref<K: kube::Resource<DynamicType = ()>>(&self) -> ObjectRef<K> {
-        ObjectRef::new(&self.name).within(&self.namespace)
+    fn object(&self) -> ObjectKey {
+        ObjectKey::new(&self.namespace, &self.name)
     }
 
-    /// The resource as someone may read it, rather than as the operator has cached it.
-    pub(super) async fn read_as(&self, actor: &Client) -> Result<Option<Arc<dyn Peer>>, ReconcileError> {
-        let Some(live) = actor.get(&self.address()).await? else { return Ok(None) };
-        Ok(Some(match self.kind {
-            DependencyKind::Release => Arc::new(typed_part::<Release>(live)?),
-            DependencyKind::ServiceGroup => Arc::new(typed_part::<ServiceGroup>(live)?),
+    /// The resource as a client may read it, rather than as the operator has cached it.
+    pub(super) async fn read_as(&self, client: &Client) -> Result<Option<Arc<dyn Peer>>, ReconcileError> {
+        fn decode<K: Kind + Peer>(live: Value) -> Option<Arc<dyn Peer>> {
+            Some(Arc::<K>::clone(Decoded::new(live)?.readable_part()?))
+        }
+        Ok(client.get(&self.address()).await?.and_then(match self.kind {
+            DependencyKind::Release => decode::<Release>,
+            DependencyKind::ServiceGroup => decode::<ServiceGroup>,
         }))
     }
 }
 
-impl fmt::Display for Key {
+impl fmt::Display for PeerKey {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         self.address().fmt(f)
     }
 }
 
 impl Common<'_> {
-    pub(super) fn key(&self) -> Key {
+    pub(super) fn key(&self) -> PeerKey {
         let [namespace, name] =
-            [&self.metadata.namespace, &self.metadata.name].map(|it| it.clone().unwrap_or_default());
-        Key { kind: self.kind, namespace, name }
+            [&self.metadata.namespace, &self.metadata.name].map(|part| part.clone().unwrap_or_default());
+        PeerKey { kind: self.kind, namespace, name }
     }
 
-    pub(super) fn dependencies(&self) -> impl Iterator<Item = Key> {
-        self.depends_on.iter().map(|it| Key {
-            kind: it.kind.unwrap_or(self.kind),
-            namespace: it
+    pub(super) fn dependencies(&self) -> impl Iterator<Item = PeerKey> {
+        self.depends_on.iter().map(|dependency| PeerKey {
+            kind: dependency.kind.unwrap_or(self.kind),
+            namespace: dependency
                 .namespace
                 .as_ref()
                 .or(self.metadata.namespace.as_ref())
                 .cloned()
                 .unwrap_or_default(),
-            name: it.name.clone(),
+            name: dependency.name.clone(),
         })
     }
 }
 
-/// The caches and queues of both controllers.
+/// The caches of both controllers.
+#[derive(Default)]
 pub(crate) struct Peers {
-    pub(crate) releases: Handle<Release>,
-    pub(crate) groups: Handle<ServiceGroup>,
+    pub(crate) releases: Cache<Release>,
+    pub(crate) groups: Cache<ServiceGroup>,
 }
 
 impl Peers {
-    /// Whether a resource that is not in the caches does not exist.
-    pub(super) fn are_known(&self) -> bool {
-        self.releases.is_filled() && self.groups.is_filled()
+    /// Waits until a resource that is not in the caches is known not to exist.
+    pub(super) async fn synced(&self) {
+        without_worker(async { tokio::join!(self.releases.synced(), self.groups.synced()) }).await;
     }
 
-    pub(super) fn get(&self, key: &Key) -> Option<Arc<dyn Peer>> {
+    pub(super) fn get(&self, key: &PeerKey) -> Option<Arc<dyn Peer>> {
         Some(match key.kind {
-            DependencyKind::Release => self.releases.get_existing(&key.to_ref())?,
-            DependencyKind::ServiceGroup => self.groups.get_existing(&key.to_ref())?,
+            DependencyKind::Release => self.releases.get_readable(&key.object())?,
+            DependencyKind::ServiceGroup => self.groups.get_readable(&key.object())?,
         })
     }
 
     pub(super) fn filter(&self, is_wanted: impl Fn(&dyn Peer) -> bool) -> Vec<Arc<dyn Peer>> {
         let releases =
-            self.releases.filter_existing(|it| is_wanted(it)).into_iter().map(|it| it as Arc<dyn Peer>);
+            self.releases.filter_readable(|peer| is_wanted(peer)).into_iter().map(|peer| peer as Arc<dyn Peer>);
         let groups =
-            self.groups.filter_existing(|it| is_wanted(it)).into_iter().map(|it| it as Arc<dyn Peer>);
+            self.groups.filter_readable(|peer| is_wanted(peer)).into_iter().map(|peer| peer as Arc<dyn Peer>);
         releases.chain(groups).collect()
     }
 
-    pub(super) fn wake(&self, key: &Key) {
+    pub(super) fn enqueue(&self, key: &PeerKey) {
         match key.kind {
-            DependencyKind::Release => self.releases.wake(key.to_ref()),
-            DependencyKind::ServiceGroup => self.groups.wake(key.to_ref()),
+            DependencyKind::Release => self.releases.enqueue(&key.object()),
+            DependencyKind::ServiceGroup => self.groups.enqueue(&key.object()),
         }
     }
 
-    pub(super) fn wake_where(&self, is_concerned: impl Fn(&Common) -> bool) {
-        self.releases.wake_where(|it| is_concerned(&it.common()));
-        self.groups.wake_where(|it| is_concerned(&it.common()));
+    pub(super) fn enqueue_where(&self, is_concerned: impl Fn(&Common) -> bool) {
+        self.releases.enqueue_where(|peer| is_concerned(&peer.common()));
+        self.groups.enqueue_where(|peer| is_concerned(&peer.common()));
     }
 }

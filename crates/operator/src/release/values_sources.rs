@@ -1,4 +1,4 @@
-//! Reading a Release's sources of values, and holding a change back until its inputs are whole.
+//! Reading a Release's sources of values, and delaying a change until all of its parts have arrived.
 //!
 //! A spec and its sources are separate objects, which arrive one by one. A revision that is made in between would run
 //! the old chart's hooks with the new values, or lack a value that is moving from one to the other.
@@ -18,55 +18,70 @@ use windlass_terms::{optional, release as terms};
 
 /// How long the spec and the sources must have been unchanged before a revision is made from them.
 const QUIET_PERIOD: Duration = Duration::from_secs(5);
-/// Sources that never come to rest delay a revision by no more than this.
-const LONGEST_WAIT: Duration = Duration::from_secs(30);
+/// Sources that never stop changing delay a revision by no more than this.
+const MAX_WAIT: Duration = Duration::from_secs(30);
 /// Values that a release generates and then reads settle within fewer rounds than this.
-const MOST_FEEDBACK: u32 = 4;
-/// A change in another release's object this soon after a revision may be an answer to that revision.
-const ECHO: Duration = Duration::from_secs(30);
+const MAX_FEEDBACK: u32 = 4;
+/// A change in another release's object this soon after a revision may have been caused by that revision.
+const FEEDBACK_WINDOW: Duration = Duration::from_secs(30);
 
 /// The sources of one Release.
 pub(super) struct ValuesSources {
-    follower: Subscription<()>,
+    subscription: Subscription<()>,
     hasher: RandomState,
     /// The generation of the spec and a hash of each source's data, as they were last read.
     seen: Option<(Option<i64>, Vec<u64>)>,
-    /// When the changes that have not come to rest began, and when the last of them was seen.
+    /// When the current run of changes began, and when the last of them was seen.
     changing: Option<(Instant, Instant)>,
-    /// The source that a revision last led to a change in, and that revision, which counts only once.
-    fed: Option<(Address, Option<u32>)>,
+    /// The source that a revision last changed, and that revision, so that it is counted only once.
+    feedback_source: Option<(Address, Option<u32>)>,
     /// What status should say, once the sources have been read.
     status: Option<ValuesStatus>,
 }
 
 impl ValuesSources {
-    pub(super) fn new(follower: Subscription<()>) -> Self {
-        Self { follower, hasher: RandomState::new(), seen: None, changing: None, fed: None, status: None }
+    pub(super) fn new(subscription: Subscription<()>) -> Self {
+        Self { subscription, hasher: RandomState::new(), seen: None, changing: None, feedback_source: None, status: None }
     }
 
-    /// Reads the sources, and follows them from then on.
+    /// Reads the sources, and subscribes to them.
     pub(super) async fn read(
         &mut self,
         release: &Release,
-        actor: &Client,
+        client: &Client,
     ) -> Result<Vec<Option<Value>>, ReconcileError> {
         let addresses = terms::sources(release);
         for address in &addresses {
-            self.follower.follow(address, Scope::Metadata);
+            self.subscription.follow(address, Scope::Metadata);
         }
-        self.follower.retain(|address, _| addresses.contains(address));
+        self.subscription.retain(|address, _| addresses.contains(address));
 
         let mut found = Vec::new();
         for address in &addresses {
             let object =
-                actor.get(address).await.map_err(|error| ReconcileError::from(error).within(address))?;
+                client.get(address).await.map_err(|error| ReconcileError::from(error).within(address))?;
             if let Some(object) = &object {
-                self.follower.saw(address, Scope::Metadata, object);
+                self.subscription.saw(address, Scope::Metadata, object);
             }
             found.push(object);
         }
-        self.note(release, &addresses, &found)?;
+        self.observe(release, &addresses, &found)?;
         Ok(found)
+    }
+
+    /// Whether the data of a source differs from what was last read.
+    pub(super) async fn have_changed(&self, release: &Release, client: &Client) -> bool {
+        let hashes = self.seen.iter().flat_map(|(_, hashes)| hashes);
+        for (address, hash) in terms::sources(release).iter().zip(hashes) {
+            if client.get(address).await.is_ok_and(|source| self.hash(source.as_ref()) != *hash) {
+                return true;
+            }
+        }
+        false
+    }
+
+    fn hash(&self, source: Option<&Value>) -> u64 {
+        self.hasher.hash_one(source.map(|source| (&source["data"], &source["binaryData"])))
     }
 
     /// What to store in status before the engine acts on the sources as they were just read.
@@ -74,7 +89,7 @@ impl ValuesSources {
         self.status.take()
     }
 
-    fn note(
+    fn observe(
         &mut self,
         release: &Release,
         addresses: &[Address],
@@ -83,21 +98,18 @@ impl ValuesSources {
         let status = release.status.clone().unwrap_or_default();
         let retry = release.annotations().get(RETRY).filter(|retry| !retry.trim().is_empty());
         let retry = retry.filter(|retry| Some(*retry) != status.state.handled.retry.as_ref());
-        let is_persons_retry = retry.is_some_and(|retry| !retry.starts_with(INPUTS_STORED));
+        let is_manual_retry = retry.is_some_and(|retry| !retry.starts_with(INPUTS_STORED));
         let has_new_spec = status.observed_generation != release.metadata.generation;
 
-        let data = |object: &Option<Value>| {
-            self.hasher.hash_one(object.as_ref().map(|object| (&object["data"], &object["binaryData"])))
-        };
-        let now = (release.metadata.generation, found.iter().map(data).collect::<Vec<_>>());
+        let now = (release.metadata.generation, found.iter().map(|source| self.hash(source.as_ref())).collect::<Vec<_>>());
         let before = self.seen.replace(now.clone());
         // A new release has no earlier values that could be mixed with the new ones.
-        let is_whole = found.is_empty()
+        let is_consistent = found.is_empty()
             || (status.state.history.is_empty() && !optional::any_is_missing(release, found));
-        if retry.is_some() || is_whole {
+        if retry.is_some() || is_consistent {
             self.changing = None;
         } else if before.as_ref() != Some(&now) {
-            let ongoing = self.changing.filter(|_| self.time_to_rest().is_some());
+            let ongoing = self.changing.filter(|_| self.remaining_quiet_period().is_some());
             self.changing = Some((ongoing.map_or_else(Instant::now, |(first, _)| first), Instant::now()));
         }
 
@@ -110,26 +122,26 @@ impl ValuesSources {
             let revision = status.state.history.last().map(|entry| entry.revision);
             if !found[index].as_ref().is_some_and(|source| is_output(source, release)) {
                 feedback = 0;
-            } else if self.fed.as_ref().is_none_or(|(_, counted)| *counted != revision) {
-                feedback = MOST_FEEDBACK.min(feedback + 1);
-                self.fed = Some((addresses[index].clone(), revision));
+            } else if self.feedback_source.as_ref().is_none_or(|(_, counted)| *counted != revision) {
+                feedback = MAX_FEEDBACK.min(feedback + 1);
+                self.feedback_source = Some((addresses[index].clone(), revision));
             }
         }
 
-        if !is_persons_retry {
+        if !is_manual_retry {
             optional::check(release, found)?;
         }
         self.status = Some(ValuesStatus { optional: optional::in_use(release, found), feedback });
         Ok(())
     }
 
-    fn time_to_rest(&self) -> Option<Duration> {
+    fn remaining_quiet_period(&self) -> Option<Duration> {
         let (first, last) = self.changing?;
-        Some(QUIET_PERIOD.checked_sub(last.elapsed())?.min(LONGEST_WAIT.checked_sub(first.elapsed())?))
+        Some(QUIET_PERIOD.checked_sub(last.elapsed())?.min(MAX_WAIT.checked_sub(first.elapsed())?))
     }
 
     /// Why no revision may be made from the inputs yet, if none may.
-    pub(super) fn hold(
+    pub(super) fn reason_to_wait(
         &self,
         release: &impl ResourceExt,
         status: &ValuesStatus,
@@ -142,9 +154,9 @@ impl ValuesSources {
                 "`windlass apply` is storing its inputs; if that was interrupted, run it again or remove the annotation {APPLYING}"
             )));
         }
-        if status.feedback >= MOST_FEEDBACK {
+        if status.feedback >= MAX_FEEDBACK {
             let source = self
-                .fed
+                .feedback_source
                 .as_ref()
                 .map_or("a source in valuesFrom".to_owned(), |(source, _)| source.to_string());
             let message = format!(
@@ -152,7 +164,7 @@ impl ValuesSources {
             );
             return Some(ReconcileError::terminal(Reason::ValuesLoop, message).into());
         }
-        let left = self.time_to_rest()?;
+        let left = self.remaining_quiet_period()?;
         Some(
             waiting("waiting a few seconds for the rest of a change to its spec and values".into())
                 .requeue_after(left),
@@ -168,7 +180,7 @@ fn is_output(source: &Value, release: &Release) -> bool {
     let is_of_a_release =
         ["meta.helm.sh/release-name", "helm.sh/hook"].iter().any(|key| source.annotation(key).is_some());
     let is_recent = state.history.last().is_some_and(|entry| {
-        Duration::try_from(Timestamp::now().duration_since(entry.time.0)).unwrap_or_default() < ECHO
+        Duration::try_from(Timestamp::now().duration_since(entry.time.0)).unwrap_or_default() < FEEDBACK_WINDOW
     });
     // A hook's Job may write the source. A person who corrects a failing rollout lets no revision succeed.
     let is_during_revision = state.pending().is_some()

@@ -1,17 +1,17 @@
-//! How old each repository's catalogue is, and how old it was meant to get.
+//! How old each repository's catalogue is, and how often it is meant to be synced.
 
 use jiff::Timestamp;
-use kube::runtime::reflector::Store;
 use windlass_api::{Reason, Repository};
 
 use crate::Settings;
-use crate::monitor::{Labels, Sampled, Sampler, Standing};
+use crate::monitor::{Labels, Sampled, Sampler};
+use crate::runtime::{Cache, resource_labels};
 
-pub(super) fn register(settings: &Settings, cache: &Store<Repository>) -> [Sampler; 2] {
+pub(super) fn register(settings: &Settings, cache: &Cache<Repository>) -> [Sampler; 2] {
     let floor = settings.pace.floor;
-    let age = |it: &Repository| Some(Timestamp::now().duration_since(synced(it)?).as_secs().max(0));
-    let interval = move |it: &Repository| {
-        it.spec.interval.filter(|interval| !interval.0.is_zero())?.0.max(floor).as_secs().try_into().ok()
+    let age = |repository: &Repository| Some(Timestamp::now().duration_since(synced(repository)?).as_secs().max(0));
+    let interval = move |repository: &Repository| {
+        repository.spec.interval.filter(|interval| !interval.0.is_zero())?.0.max(floor).as_secs().try_into().ok()
     };
     let gauge = |name, help| settings.monitor.register(name, help, Sampled::default());
     [
@@ -23,11 +23,11 @@ pub(super) fn register(settings: &Settings, cache: &Store<Repository>) -> [Sampl
 }
 
 fn each<F: Fn(&Repository) -> Option<i64>>(
-    cache: &Store<Repository>,
+    cache: &Cache<Repository>,
     read: F,
 ) -> impl Fn() -> Vec<(Labels, i64)> + use<F> {
     let cache = cache.clone();
-    move || cache.state().iter().filter_map(|it| Some((Standing::names(&it.metadata), read(it)?))).collect()
+    move || cache.filter(|_| true).iter().filter_map(|repository| Some((resource_labels(&repository.metadata), read(repository)?))).collect()
 }
 
 /// Where failures have pushed the last success out of the history, this is when they began.

@@ -1,281 +1,217 @@
-//! The Repository controller: decides when to sync, and reports how it went.
+//! The Repository reconciler: syncs each repository when that is due, and publishes its Charts.
 
 mod metrics;
 mod sync;
 
-use std::collections::HashMap;
+use std::borrow::Cow;
 use std::sync::Arc;
-use std::sync::atomic::Ordering;
-use std::time::Duration;
 
 use jiff::Timestamp;
 use k8s_openapi::api::core::v1::Secret;
-use kube::runtime::reflector::ObjectRef;
+use kube::api::ObjectMeta;
 use kube::{Resource as _, ResourceExt};
-use parking_lot::Mutex;
+use windlass_api::annotations::{SUSPEND, SYNC, is_on};
 use windlass_api::chart::REPOSITORY_LABEL;
 use windlass_api::repository::{RepositoryStatus, SyncInputs};
-use windlass_api::{Chart, Conditions, Progress, Reason, ReconcileError, Repository, annotations};
-use windlass_cluster::{ApiError, Client, Object, Resource, Scope, Severity, Subscription, Watches};
-use windlass_source::schedule::{self, Demand, Next, Situation};
-use windlass_source::{Digest, Index, Remote, names};
+use windlass_api::{Chart, Conditions, Progress, Reason, ReconcileError, Repository};
+use windlass_cluster::{ApiError, Resource, Scope, Subscription, Watches};
+use windlass_release::Outcome;
+use windlass_source::{FetchError, Index, Remote, names, schedule};
+use windlass_task::{Priority, Workers};
 
+use self::sync::Syncer;
 use crate::Context;
-use crate::catalogue::{self, RepositoryCache, Source, entries};
-use crate::controller::{Kind, Reconciler, set_finalizer, typed, write_status};
+use crate::catalogue::{self, SourceKey, chart_objects};
 use crate::monitor::Sampler;
+use crate::runtime::{Action, Kind, ObjectKey, Patcher, Reconciler, Request, Transition};
 
 const FINALIZER: &str = "windlass.dev/catalogue";
-/// Also the number of indexes that may be on their way in at once.
-pub(crate) const WORKERS: u16 = 8;
+/// Repositories have their own workers, each of which may hold one index in memory while it is read.
+const WORKERS: u16 = 8;
 
-pub(crate) struct Repositories {
+impl Kind for Repository {
+    type Status = RepositoryStatus;
+
+    fn metadata(&self) -> &ObjectMeta {
+        &self.metadata
+    }
+
+    fn status(&self) -> Option<&RepositoryStatus> {
+        self.status.as_ref()
+    }
+
+    fn conditions(status: &RepositoryStatus) -> Cow<'_, Conditions> {
+        Cow::Borrowed(&status.conditions)
+    }
+
+    /// Every sync deserves an Event, except a scheduled one that succeeds and finds nothing new.
+    fn is_ready_event(transition: &Transition<'_, Self>) -> bool {
+        let Transition { before, after } = transition;
+        let has_synced = before.history != after.history;
+        let is_routine = transition.ready_reason() == Some(Reason::Synced)
+            && before.last_attempt == after.last_attempt
+            && index_digest(before) == index_digest(after);
+        transition.ready_reason() != Some(Reason::Syncing)
+            && (transition.has_new_reason("Ready") || transition.has_new_failure() || (has_synced && !is_routine))
+    }
+}
+
+fn index_digest(status: &RepositoryStatus) -> Option<&str> {
+    status.catalogue.as_ref().map(|summary| &*summary.digest)
+}
+
+pub(crate) struct RepositoryReconciler {
     context: Arc<Context>,
-    own: Client,
+    workers: Workers,
     started: Timestamp,
     secrets: Arc<Watches<()>>,
-    followers: Mutex<HashMap<Source, Subscription<()>>>,
     _metrics: [Sampler; 2],
 }
 
-/// One pass over a Repository.
-struct Pass<'a> {
-    controller: &'a Repositories,
-    repository: Repository,
-    status: RepositoryStatus,
-    mirror: Arc<RepositoryCache>,
-}
-
-impl Reconciler for Repositories {
+impl Reconciler for RepositoryReconciler {
     type Kind = Repository;
+    /// The subscription to the Repository's Secret.
+    type State = Option<Subscription<()>>;
 
-    fn conditions(repository: &Repository) -> Option<&Conditions> {
-        Some(&repository.status.as_ref()?.conditions)
+    async fn reconcile(&self, request: &Request<'_, Repository>, state: &mut Self::State) -> Result<Action, ReconcileError> {
+        let patcher = request.patcher;
+        let repository = request.object();
+        if repository.is_deleted() {
+            if repository.has_finalizer(&[FINALIZER]) {
+                self.publish(repository, &Index::default()).await?;
+                patcher.remove_finalizers(&[FINALIZER]).await?;
+            }
+            return Ok(Action::AwaitChange);
+        }
+        patcher.add_finalizer(FINALIZER).await?;
+        if is_on(repository.annotations(), SUSPEND) {
+            report(patcher, &Outcome::new(Progress::Stalled, Reason::Suspended, "it is suspended"), |_| ()).await?;
+            return Ok(Action::AwaitChange);
+        }
+        let sync_request = schedule::cut(repository.annotations().get(SYNC).map_or("", String::as_str));
+        let subscription = state.get_or_insert_with(|| self.secrets.follower(Arc::clone(request.enqueue)));
+        let (remote, secret_version) = match self.open(repository, subscription).await {
+            Ok(opened) => opened,
+            // The server was not asked, so this is no sync, and a fix need not wait for the schedule.
+            Err(OpenError { error, is_invalid }) => {
+                let action = error.transient.then(|| self.context.settings.pace.hold()).into();
+                let answer_request = |status: &mut RepositoryStatus| {
+                    if is_invalid {
+                        record_refusal(&mut status.last_attempt, sync_request.clone());
+                    }
+                };
+                return report(patcher, &error.into(), answer_request).await.map(|()| action);
+            }
+        };
+        let generation = repository.metadata.generation.unwrap_or_default();
+        let inputs = SyncInputs { generation, request: sync_request, secret_version };
+        let syncer = Syncer::new(&self.context, patcher, remote, inputs, self.started);
+        let (index, has_synced) = syncer.sync_if_due().await?;
+        let is_published = syncer.status().catalogue.is_none_or(|summary| summary.listed && !has_synced);
+        if let Some(index) = index.as_ref().filter(|_| !is_published) {
+            self.publish(repository, index).await?;
+            let set_listed = |status: &mut RepositoryStatus| status.catalogue.iter_mut().for_each(|summary| summary.listed = true);
+            patcher.patch_status(Severity::Normal, set_listed).await?;
+        }
+        Ok(syncer.next_action(index.as_deref()))
     }
 
-    async fn reconcile(&self, repository: Arc<Repository>) -> Option<Duration> {
-        self.look_after(&repository).await.unwrap_or_else(|error| {
-            let pace = self.context.settings.pace;
-            if error.is_conflict() {
-                return Some(Duration::from_millis(100));
-            }
-            let object = repository.address();
-            tracing::warn!(%object, code = error.code(), "cannot write, and will try again");
-            Some(pace.hold())
-        })
+    fn workers(&self, _: &Repository) -> Option<(Workers, Priority)> {
+        Some((self.workers.clone(), Priority::New))
     }
 
     fn changed(&self, old: Option<&Repository>, new: Option<&Repository>) {
         let Some(repository) = new.or(old) else { return };
-        let catalogue = &self.context.catalogue;
-        let source = Source::repository(repository);
-        if new.is_none() {
-            self.followers.lock().remove(&source);
-            catalogue.drop_mirror(repository);
-        }
-        let outlook = |repository: &Repository| {
+        let seen_by_subscribers = |repository: &Repository| {
             let status = repository.status.clone().unwrap_or_default();
-            (
-                status.conditions,
-                status.catalogue.map(|it| it.digest),
-                repository.meta().deletion_timestamp.clone(),
-            )
+            (index_digest(&status).map(String::from), status.conditions, repository.is_deleted())
         };
-        if old.map(outlook) != new.map(outlook) {
-            catalogue.interests.wake(&source);
+        if old.map(seen_by_subscribers) != new.map(seen_by_subscribers) {
+            self.context.catalogue.subscribers.enqueue(&SourceKey::repository(repository));
         }
+    }
+
+    async fn removed(&self, last_seen: &Patcher<Repository>) {
+        self.context.catalogue.drop_repository_cache(last_seen.object());
     }
 }
 
-impl Repositories {
+/// Why a repository's server cannot be asked.
+struct OpenError {
+    error: ReconcileError,
+    /// Whether the URL or the Secret is wrong, as opposed to the Secret being unreadable.
+    is_invalid: bool,
+}
+
+impl From<ReconcileError> for OpenError {
+    fn from(error: ReconcileError) -> Self {
+        Self { error, is_invalid: false }
+    }
+}
+
+impl From<FetchError> for OpenError {
+    fn from(error: FetchError) -> Self {
+        Self { error: error.into(), is_invalid: true }
+    }
+}
+
+impl RepositoryReconciler {
     pub(crate) fn new(context: &Arc<Context>) -> Arc<Self> {
         Arc::new(Self {
             context: Arc::clone(context),
-            own: context.cluster.own(),
+            workers: Workers::new(WORKERS),
             started: Timestamp::now(),
             secrets: Watches::new(&context.cluster, |_| ()),
-            followers: Mutex::default(),
-            _metrics: metrics::register(&context.settings, &context.catalogue.repositories.cache),
+            _metrics: metrics::register(&context.settings, &context.catalogue.repositories),
         })
-    }
-
-    async fn look_after(&self, cached: &Repository) -> Result<Option<Duration>, ApiError> {
-        // The schedule reads the history, and the cache may not have the last pass's yet.
-        let Some(live) = self.own.get(&cached.address()).await? else { return Ok(None) };
-        let mut repository: Repository = typed(live)?;
-        let has_finalizer = repository.finalizers().iter().any(|name| name == FINALIZER);
-        if repository.metadata.deletion_timestamp.is_some() {
-            if has_finalizer {
-                self.publish(&repository, &Index::default()).await?;
-                set_finalizer(&self.own, &repository, FINALIZER, false).await?;
-            }
-            return Ok(None);
-        }
-        if !has_finalizer {
-            repository = set_finalizer(&self.own, &repository, FINALIZER, true).await?;
-        }
-        let status = repository.status.clone();
-        let mirror = self.context.catalogue.mirror(&repository);
-        Pass { controller: self, repository, status: status.unwrap_or_default(), mirror }.run().await
     }
 
     async fn publish(&self, repository: &Repository, index: &Index) -> Result<(), ApiError> {
-        let Source { namespace, name: own_name, .. } = Source::repository(repository);
+        let ObjectKey { namespace, name: own_name } = repository.key();
         let charts = index.charts().map(|(name, listing)| {
-            let mut chart =
-                Chart::new(&names::chart(Some(&own_name), name), listing.to_spec(name, Some(&own_name)));
+            let mut chart = Chart::new(&names::chart(Some(&own_name), name), listing.to_spec(name, Some(&own_name)));
             chart.metadata.owner_references = repository.controller_owner_ref(&()).map(|owner| vec![owner]);
             chart
         });
-        entries::publish(&self.own, &namespace, (REPOSITORY_LABEL, &names::label(&own_name)), charts).await
+        let label = (REPOSITORY_LABEL, &*names::label(&own_name));
+        chart_objects::publish(&self.context.cluster.own(), &namespace, label, charts).await
     }
 
-    /// The server, and the resource version of the Secret, which is followed from now on.
-    async fn open(&self, repository: &Repository) -> Result<(Remote, String), ReconcileError> {
-        let Context { cluster, catalogue, guard, .. } = &*self.context;
-        let source = Source::repository(repository);
-        let Some(secret) = &repository.spec.secret_ref else {
-            self.followers.lock().remove(&source);
-            return Ok((catalogue::open(repository, None)?, String::new()));
-        };
-        guard.in_force()?;
-        let address = Resource::of::<Secret>().at(&source.namespace, &secret.name);
-        {
-            let mut followers = self.followers.lock();
-            let wake = || catalogue.repositories.waker(ObjectRef::from_obj(repository));
-            let follower = followers.entry(source).or_insert_with(|| self.secrets.follower(wake()));
-            follower.follow(&address, Scope::Metadata);
-            follower.retain(|followed, _| *followed == address);
+    /// Returns the server, and the resource version of the Secret.
+    async fn open(&self, repository: &Repository, subscription: &Subscription<()>) -> Result<(Remote, String), OpenError> {
+        let namespace = repository.key().namespace;
+        let address = repository.spec.secret_ref.as_ref().map(|secret| Resource::of::<Secret>().at(&namespace, &secret.name));
+        subscription.retain(|subscribed, _| Some(subscribed) == address.as_ref());
+        if let Some(address) = &address {
+            self.context.admission_policy.in_force()?;
+            subscription.follow(address, Scope::Metadata);
         }
-        let secret = catalogue::read_secret(cluster, repository).await?;
-        let version = secret.as_ref().map(|secret| secret.version().to_owned()).unwrap_or_default();
-        Ok((catalogue::open(repository, secret.as_ref())?, version))
+        let secret = match catalogue::read_secret(&self.context.cluster, repository).await {
+            Ok(secret) => secret,
+            Err(SecretError::Missing(error)) => return Err(OpenError { error, is_invalid: true }),
+            Err(SecretError::Unreadable(error)) => return Err(error.into()),
+        };
+        let version = secret.as_ref().and_then(ResourceExt::resource_version).unwrap_or_default();
+        Ok((Remote::open(&repository.spec, secret.as_ref())?, version))
     }
 }
 
-impl Pass<'_> {
-    async fn run(mut self) -> Result<Option<Duration>, ApiError> {
-        let Context { catalogue, settings, .. } = &*self.controller.context;
-        if annotations::is_on(self.repository.annotations(), annotations::SUSPEND) {
-            self.report(Progress::Stalled, Reason::Suspended, "it is suspended").await?;
-            return Ok(None);
-        }
-        let request =
-            schedule::cut(self.repository.annotations().get(annotations::SYNC).map_or("", String::as_str));
-        let (remote, secret_version) = match self.controller.open(&self.repository).await {
-            Ok(opened) => opened,
-            // The server was not asked, so this is no sync, and its cure need not wait for the schedule.
-            Err(fault) => {
-                if matches!(fault.reason, Reason::InvalidCredentials | Reason::InvalidUrl) {
-                    note_refused(&mut self.status.last_attempt, request);
-                }
-                let progress = if fault.transient { Progress::Reconciling } else { Progress::Stalled };
-                if self.report(progress, fault.reason, &fault.message).await? {
-                    self.record_event(fault.reason, &fault.message).await;
-                }
-                return Ok(fault.transient.then(|| settings.pace.hold()));
-            }
-        };
-        let inputs = SyncInputs {
-            generation: self.repository.metadata.generation.unwrap_or_default(),
-            request,
-            secret_version,
-        };
-        let mut index = catalogue.index(&self.repository).await.ok().flatten();
-        self.report_last_sync().await?;
-        let is_due = self.next(&remote, &inputs, index.as_deref()) == Next::Now;
-        if is_due {
-            index = self.sync(&remote, inputs.clone(), index).await?;
-        }
-        if let (Some(index), Some(summary)) = (&index, &mut self.status.catalogue)
-            && (is_due || !summary.listed)
-        {
-            self.controller.publish(&self.repository, index).await?;
-            summary.listed = true;
-            self.save().await?;
-        }
-        Ok(match self.next(&remote, &inputs, index.as_deref()) {
-            Next::Now => Some(settings.pace.shortest()),
-            Next::After(wait) => Some(wait),
-            Next::Never => None,
-        })
-    }
-
-    fn next(&self, remote: &Remote, inputs: &SyncInputs, index: Option<&Index>) -> Next {
-        let Context { catalogue, settings, .. } = &*self.controller.context;
-        let RepositoryStatus { history, last_attempt, .. } = &self.status;
-        let is_lost = index.is_none() && history.first().is_some_and(|last| last.reason == Reason::Synced);
-        let is_new = |name: &String| {
-            !self.mirror.looked_for.lock().contains(name)
-                && index.is_none_or(|index| index.chart(name).is_err())
-        };
-        let demand = if remote.location().is_registry()
-            && catalogue.interests.wanted(&self.mirror.source).keys().any(is_new)
-        {
-            Demand::NewChart
-        } else if last_attempt.as_ref() != Some(inputs)
-            || is_lost
-            || self.mirror.lacking.load(Ordering::Relaxed)
-        {
-            Demand::Forced
-        } else {
-            Demand::None
-        };
-        let situation = Situation {
-            interval: self.repository.spec.interval.map(|interval| interval.0),
-            history,
-            demand,
-            started: self.controller.started,
-            turn: Digest::of(self.repository.uid().unwrap_or_default()).fraction(),
-        };
-        settings.pace.next(situation, Timestamp::now())
-    }
-
-    async fn report_last_sync(&mut self) -> Result<(), ApiError> {
-        let attempted = self.status.last_attempt.as_ref().map(|attempt| attempt.generation);
-        let last = self.status.history.first().filter(|_| attempted == self.repository.metadata.generation);
-        let (reason, message) = last.map_or_else(
-            || (Reason::Syncing, "this spec has not been synced yet".to_owned()),
-            |last| (last.reason, last.message.clone()),
-        );
-        let progress = match reason {
-            Reason::Synced => Progress::Ready,
-            Reason::InvalidUrl | Reason::InvalidCredentials | Reason::LimitExceeded => Progress::Stalled,
-            _ => Progress::Reconciling,
-        };
-        self.report(progress, reason, &message).await.map(drop)
-    }
-
-    /// Says whether that was news.
-    async fn report(&mut self, progress: Progress, reason: Reason, message: &str) -> Result<bool, ApiError> {
-        let generation = self.repository.metadata.generation;
-        self.status.observed_generation = generation;
-        self.status.conditions.report(progress, reason, &schedule::cut(message), generation);
-        self.save().await
-    }
-
-    async fn save(&mut self) -> Result<bool, ApiError> {
-        let differs = self.repository.status.as_ref() != Some(&self.status);
-        if differs {
-            write_status(&self.controller.own, &self.repository, &self.status).await?;
-            self.repository.status = Some(self.status.clone());
-        }
-        Ok(differs)
-    }
-
-    async fn record_event(&self, reason: Reason, message: &str) {
-        let severity = if reason == Reason::Synced { Severity::Normal } else { Severity::Warning };
-        let address = self.repository.address();
-        let uid = self.repository.uid().unwrap_or_default();
-        self.controller.own.record_event(&address, &uid, severity, reason, &schedule::cut(message)).await;
-    }
+/// Reports an outcome, and makes another edit to the status in the same write.
+async fn report(patcher: &Patcher<Repository>, outcome: &Outcome, edit: impl Fn(&mut RepositoryStatus)) -> Result<(), ReconcileError> {
+    let generation = patcher.object().metadata.generation;
+    let edit_and_report = |status: &mut RepositoryStatus| {
+        edit(status);
+        status.observed_generation = generation;
+        status.conditions.report(outcome.progress, outcome.reason, &schedule::cut(&outcome.message), generation);
+    };
+    patcher.patch_status(outcome.severity, edit_and_report).await
 }
 
 /// Answers a request for a sync that cannot start, so that whoever waits for it hears why.
 ///
 /// The generation stays, since clients take it as proof that this spec may use its Secret. The Secret's version goes,
 /// so that the sync is still made once it can be.
-fn note_refused(last_attempt: &mut Option<SyncInputs>, request: String) {
+fn record_refusal(last_attempt: &mut Option<SyncInputs>, request: String) {
     let last = last_attempt.clone().unwrap_or_default();
     if last.request != request {
         *last_attempt = Some(SyncInputs { request, secret_version: String::new(), ..last });
@@ -287,12 +223,12 @@ mod tests {
     use super::*;
 
     #[test]
-    fn a_refused_request_is_answered_and_passes_for_no_sync() {
+    fn a_refused_request_is_answered_and_does_not_count_as_a_sync() {
         let attempt = |generation, request: &str, version: &str| {
             Some(SyncInputs { generation, request: request.into(), secret_version: version.into() })
         };
         let after = |mut last_attempt, request: &str| {
-            note_refused(&mut last_attempt, request.into());
+            record_refusal(&mut last_attempt, request.into());
             last_attempt
         };
 

@@ -1,93 +1,162 @@
-//! One sync. The index is stored before status names it, so a crash at any point leaves the last good one.
+//! Syncing one Repository. The index is stored before status names it, so a crash at any point leaves the last good one.
 
 use std::sync::Arc;
 use std::sync::atomic::Ordering;
 
 use jiff::Timestamp;
-use windlass_api::repository::{Catalogue, SyncInputs};
-use windlass_api::{Reason, ReconcileError};
-use windlass_cluster::ApiError;
-use windlass_source::{Index, Known, Remote, Synced, Validators, schedule};
+use kube::ResourceExt;
+use windlass_api::repository::{Catalogue, RepositoryStatus, SyncInputs};
+use windlass_api::{Progress, Reason, ReconcileError, Repository};
+use windlass_release::Outcome;
+use windlass_source::schedule::{self, Demand, Next, Situation};
+use windlass_source::{Digest, Index, Known, Remote, Synced, Validators};
 
-use super::Pass;
+use super::{index_digest, report};
+use crate::Context;
+use crate::catalogue::RepositoryCache;
+use crate::runtime::{Action, Patcher};
 
-impl Pass<'_> {
-    /// Returns the index that is in force afterwards.
-    pub(super) async fn sync(
-        &mut self,
-        remote: &Remote,
-        inputs: SyncInputs,
-        mut index: Option<Arc<Index>>,
-    ) -> Result<Option<Arc<Index>>, ApiError> {
-        let catalogue = &self.controller.context.catalogue;
-        let digest = |pass: &Self| pass.status.catalogue.as_ref().map(|summary| summary.digest.clone());
-        let digest_before = digest(self);
-        let was_routine = !self.mirror.lacking.swap(false, Ordering::Relaxed)
-            && self.status.last_attempt.as_ref() == Some(&inputs)
-            && self.status.history.first().is_some_and(|last| last.reason == Reason::Synced);
+/// The syncing part of one reconcile.
+pub(super) struct Syncer<'a> {
+    context: &'a Context,
+    patcher: &'a Patcher<Repository>,
+    cache: Arc<RepositoryCache>,
+    remote: Remote,
+    inputs: SyncInputs,
+    /// When the operator started.
+    started: Timestamp,
+}
 
-        let known = self.known(&inputs, index.as_deref());
-        let (reason, message) = match self.fetch(remote, &known, inputs.generation).await {
+impl<'a> Syncer<'a> {
+    pub(super) fn new(context: &'a Context, patcher: &'a Patcher<Repository>, remote: Remote, inputs: SyncInputs, started: Timestamp) -> Self {
+        Self { context, patcher, cache: context.catalogue.repository_cache(patcher.object()), remote, inputs, started }
+    }
+
+    /// The status as it was last written.
+    pub(super) fn status(&self) -> RepositoryStatus {
+        self.patcher.latest().status.clone().unwrap_or_default()
+    }
+
+    /// Returns the index that is current afterwards, and whether a sync was made.
+    pub(super) async fn sync_if_due(&self) -> Result<(Option<Arc<Index>>, bool), ReconcileError> {
+        let index = self.context.catalogue.index(self.patcher.object()).await.ok().flatten();
+        self.save(&self.status()).await?;
+        if self.next(index.as_deref()) != Next::Now {
+            return Ok((index, false));
+        }
+        Ok((self.sync(index).await?, true))
+    }
+
+    pub(super) fn next_action(&self, index: Option<&Index>) -> Action {
+        match self.next(index) {
+            Next::Now => Action::RequeueAfter(self.context.settings.pace.shortest()),
+            Next::After(delay) => Action::RequeueAfter(delay),
+            Next::Never => Action::AwaitChange,
+        }
+    }
+
+    fn next(&self, index: Option<&Index>) -> Next {
+        let Context { catalogue, settings, .. } = self.context;
+        let repository = self.patcher.object();
+        let status = self.status();
+        let is_index_lost = index.is_none() && has_last_sync_succeeded(&status);
+        let is_new = |name: &String| {
+            !self.cache.searched_charts.lock().contains(name) && index.is_none_or(|index| index.chart(name).is_err())
+        };
+        let is_registry = self.remote.location().is_registry();
+        let demand = if is_registry && catalogue.subscribers.wanted(&self.cache.source).keys().any(is_new) {
+            Demand::NewChart
+        } else if status.last_attempt.as_ref() != Some(&self.inputs)
+            || is_index_lost
+            || self.cache.is_sync_requested.load(Ordering::Relaxed)
+        {
+            Demand::Forced
+        } else {
+            Demand::None
+        };
+        let situation = Situation {
+            interval: repository.spec.interval.map(|interval| interval.0),
+            history: &status.history,
+            demand,
+            started: self.started,
+            turn: Digest::of(repository.uid().unwrap_or_default()).fraction(),
+        };
+        settings.pace.next(situation, Timestamp::now())
+    }
+
+    async fn sync(&self, mut index: Option<Arc<Index>>) -> Result<Option<Arc<Index>>, ReconcileError> {
+        let catalogue = &self.context.catalogue;
+        let before = self.status();
+        let was_routine = !self.cache.is_sync_requested.swap(false, Ordering::Relaxed)
+            && before.last_attempt.as_ref() == Some(&self.inputs)
+            && has_last_sync_succeeded(&before);
+
+        let known = self.known(&before, index.as_deref());
+        let mut status = before.clone();
+        let (reason, message) = match self.fetch(&known, &mut status).await {
             Ok(read) => {
                 index = read.or(index);
-                (Reason::Synced, index.as_ref().map(|index| summary(remote, index)).unwrap_or_default())
+                (Reason::Synced, index.as_ref().map(|index| self.summary(index)).unwrap_or_default())
             }
-            Err(fault) => (fault.reason, fault.message),
+            Err(error) => (error.reason, error.message),
         };
-        let looked_for_more = known.wanted.keys().any(|name| !self.mirror.looked_for.lock().contains(name));
-        *self.mirror.looked_for.lock() = known.wanted.into_keys().collect();
-        self.mirror.forget_downloads();
-        schedule::record(&mut self.status.history, Timestamp::now(), reason, &message);
-        self.status.last_attempt = Some(inputs);
-        self.report_last_sync().await?;
+        let has_searched_more = known.wanted.keys().any(|name| !self.cache.searched_charts.lock().contains(name));
+        *self.cache.searched_charts.lock() = known.wanted.into_keys().collect();
+        self.cache.forget_downloads();
+        schedule::record(&mut status.history, Timestamp::now(), reason, &message);
+        status.last_attempt = Some(self.inputs.clone());
+        self.save(&status).await?;
 
-        let has_changed = digest(self) != digest_before;
-        if has_changed {
-            catalogue.sweep_soon();
+        if index_digest(&status) != index_digest(&before) {
+            catalogue.request_collection();
         }
-        if !was_routine || looked_for_more {
-            catalogue.interests.wake(&self.mirror.source);
-        }
-        if !was_routine || has_changed || reason != Reason::Synced {
-            self.record_event(reason, &message).await;
+        if !was_routine || has_searched_more {
+            catalogue.subscribers.enqueue(&self.cache.source);
         }
         Ok(index)
     }
 
-    /// What an earlier sync found counts only if that was for this spec, and its index is in hand.
-    fn known(&self, inputs: &SyncInputs, index: Option<&Index>) -> Known {
-        let wanted = self.controller.context.catalogue.interests.wanted(&self.mirror.source);
-        let summary =
-            self.status.catalogue.as_ref().filter(|summary| summary.generation == inputs.generation);
+    /// Writes a status, with conditions that report its last sync.
+    async fn save(&self, status: &RepositoryStatus) -> Result<(), ReconcileError> {
+        let is_of_this_spec = status.last_attempt.as_ref().is_some_and(|last| last.generation == self.inputs.generation);
+        let outcome = match status.history.first().filter(|_| is_of_this_spec) {
+            None => Outcome::new(Progress::Reconciling, Reason::Syncing, "this spec has not been synced yet"),
+            // The history stores only the reason, so that has to say whether a retry can help.
+            Some(last) => match last.reason {
+                Reason::Synced => Outcome::new(Progress::Ready, last.reason, &last.message),
+                Reason::InvalidUrl | Reason::InvalidCredentials | Reason::LimitExceeded => {
+                    ReconcileError::terminal(last.reason, &last.message).into()
+                }
+                _ => ReconcileError::transient(last.reason, &last.message).into(),
+            },
+        };
+        report(self.patcher, &outcome, |stored| stored.clone_from(status)).await
+    }
+
+    /// What an earlier sync found counts only if that sync was for this spec, and its index is cached.
+    fn known(&self, status: &RepositoryStatus, index: Option<&Index>) -> Known {
+        let wanted = self.context.catalogue.subscribers.wanted(&self.cache.source);
+        let summary = status.catalogue.as_ref().filter(|summary| summary.generation == self.inputs.generation);
         let Some((summary, index)) = summary.zip(index) else { return Known { wanted, ..Known::default() } };
         Known {
-            validators: Validators {
-                etag: summary.etag.clone(),
-                last_modified: summary.last_modified.clone(),
-            },
+            validators: Validators { etag: summary.etag.clone(), last_modified: summary.last_modified.clone() },
             listed: index.charts().map(|(name, _)| name.to_owned()).collect(),
             wanted,
         }
     }
 
-    /// Returns the index if one was read.
-    async fn fetch(
-        &mut self,
-        remote: &Remote,
-        known: &Known,
-        generation: i64,
-    ) -> Result<Option<Arc<Index>>, ReconcileError> {
-        let Synced::Read(index, Validators { etag, last_modified }) = remote.sync(known).await? else {
+    /// Returns the index if a new one was read, and describes it in `status`.
+    async fn fetch(&self, known: &Known, status: &mut RepositoryStatus) -> Result<Option<Arc<Index>>, ReconcileError> {
+        let Synced::Read(index, Validators { etag, last_modified }) = self.remote.sync(known).await? else {
             return Ok(None);
         };
-        let catalogue = &self.controller.context.catalogue;
+        let location = self.remote.location();
         let index = Arc::new(index);
-        let digest =
-            catalogue.replace_index(&self.mirror, remote.location(), Arc::clone(&index)).await?.to_string();
-        self.status.catalogue = Some(Catalogue {
-            url: remote.location().to_string(),
-            generation,
-            listed: self.status.catalogue.as_ref().is_some_and(|old| old.listed && old.digest == digest),
+        let digest = self.context.catalogue.replace_index(&self.cache, location, Arc::clone(&index)).await?.to_string();
+        status.catalogue = Some(Catalogue {
+            url: location.to_string(),
+            generation: self.inputs.generation,
+            listed: status.catalogue.as_ref().is_some_and(|old| old.listed && old.digest == digest),
             digest,
             charts: index.charts().count(),
             versions: index.version_count(),
@@ -97,14 +166,15 @@ impl Pass<'_> {
         });
         Ok(Some(index))
     }
+
+    fn summary(&self, index: &Index) -> String {
+        if self.remote.location().is_registry() && index.charts().next().is_none() {
+            return format!("{}; if the registry has no catalogue, name its charts in spec.charts", index.summary());
+        }
+        index.summary()
+    }
 }
 
-fn summary(remote: &Remote, index: &Index) -> String {
-    if remote.location().is_registry() && index.charts().next().is_none() {
-        return format!(
-            "{}; if the registry has no catalogue, name its charts in spec.charts",
-            index.summary()
-        );
-    }
-    index.summary()
+fn has_last_sync_succeeded(status: &RepositoryStatus) -> bool {
+    status.history.first().is_some_and(|last| last.reason == Reason::Synced)
 }

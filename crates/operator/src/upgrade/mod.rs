@@ -1,123 +1,104 @@
-//! The ClusterUpgrade controller: one move of [`windlass_upgrade`] in each pass, and then its record.
+//! The ClusterUpgrade reconciler. Each reconcile takes one step of [`windlass_upgrade`], and then saves the status.
 
-mod record;
+mod status;
 
-use std::collections::HashMap;
+use std::borrow::Cow;
 use std::sync::Arc;
 use std::time::Duration;
 
 use kube::ResourceExt;
-use parking_lot::Mutex;
-use serde_json::json;
+use kube::api::ObjectMeta;
 use windlass_api::annotations::RETRY;
 use windlass_api::cluster_upgrade::{ClusterUpgradeStatus, FIRST_UID, Phase};
-use windlass_api::{ClusterUpgrade, Conditions, Reason, ReconcileError};
-use windlass_cluster::ApiError;
+use windlass_api::{ClusterUpgrade, Conditions, ReconcileError};
 use windlass_upgrade::{Memory, Site, advance};
 
-use crate::controller::{Kind, MANAGER, Reconciler, set_finalizer, typed};
-use crate::{Context, member};
+use crate::Context;
+use crate::runtime::{Action, Decoded, Kind, ObjectKey, Reconciler, Request, Transition};
 
-/// Deleting an upgrade cancels it, which takes the operator.
+/// Deleting an upgrade cancels it, and only the operator can do that.
 const FINALIZER: &str = "windlass.dev/cancel-upgrade";
-const AFTER_AN_ERROR: Duration = Duration::from_secs(2);
 
-pub(crate) struct Upgrades {
-    context: Arc<Context>,
-    /// By UID, for as long as an upgrade is on its way.
-    memories: Mutex<HashMap<Option<String>, Arc<Memory>>>,
-}
+impl Kind for ClusterUpgrade {
+    type Status = ClusterUpgradeStatus;
 
-impl Reconciler for Upgrades {
-    type Kind = ClusterUpgrade;
-
-    async fn reconcile(&self, cached: Arc<ClusterUpgrade>) -> Option<Duration> {
-        // The API server is expected to be away at times.
-        let again = self.pass(&cached).await.unwrap_or(Some(AFTER_AN_ERROR));
-        if again.is_none() {
-            self.memories.lock().remove(&cached.uid());
-        }
-        again
+    fn metadata(&self) -> &ObjectMeta {
+        &self.metadata
     }
 
-    fn changed(&self, old: Option<&ClusterUpgrade>, new: Option<&ClusterUpgrade>) {
-        if let Some(old) = old.filter(|old| new.is_none_or(|new| new.uid() != old.uid())) {
-            self.memories.lock().remove(&old.uid());
+    fn status(&self) -> Option<&ClusterUpgradeStatus> {
+        self.status.as_ref()
+    }
+
+    fn conditions(status: &ClusterUpgradeStatus) -> Cow<'_, Conditions> {
+        Cow::Borrowed(&status.conditions)
+    }
+
+    fn is_ready_event(transition: &Transition<'_, Self>) -> bool {
+        transition.has_new_reason("Ready") || transition.before.phase != transition.after.phase
+    }
+}
+
+pub(crate) struct UpgradeReconciler {
+    context: Arc<Context>,
+}
+
+impl Reconciler for UpgradeReconciler {
+    type Kind = ClusterUpgrade;
+    type State = Memory;
+
+    /// The API server is expected to be down at times, and the upgrade should continue soon after it is back.
+    const MAX_BACKOFF: Duration = Duration::from_secs(2);
+
+    async fn reconcile(&self, request: &Request<'_, ClusterUpgrade>, cache: &mut Memory) -> Result<Action, ReconcileError> {
+        let patcher = request.patcher;
+        // An upgrade restarts the API servers, so the watch may be down just when someone cancels it.
+        let Some(Decoded::Whole(upgrade)) = patcher.reread().await? else { return Ok(Action::AwaitChange) };
+        let mut status = own_status(&upgrade);
+        if has_ended(&status) || (upgrade.is_deleted() && status.holder.is_none()) {
+            *cache = Memory::default();
+            return patcher.remove_finalizers(&[FINALIZER]).await.map(|()| Action::AwaitChange);
         }
+        if !upgrade.is_deleted() {
+            patcher.add_finalizer(FINALIZER).await?;
+        }
+        patcher.add_annotation(FIRST_UID, &upgrade.uid().unwrap_or_default()).await?;
+        let report = match self.clusters(&upgrade).await {
+            Ok(clusters) => advance(&clusters, &upgrade, &mut status, cache).await,
+            Err(error) => error.into(),
+        };
+        let delay = if has_ended(&status) { Some(Duration::ZERO) } else { report.again };
+        status::save(&self.context.cluster.own(), patcher, &upgrade, status, &report).await?;
+        if delay.is_none() {
+            *cache = Memory::default();
+        }
+        Ok(delay.into())
     }
 
     /// An upgrade that has begun may have cordoned nodes and paused releases, which only cancelling it undoes.
     fn may_orphan(upgrade: &serde_json::Value) -> bool {
         upgrade["status"]["holder"].is_null()
     }
-
-    fn conditions(upgrade: &ClusterUpgrade) -> Option<&Conditions> {
-        upgrade.status.as_ref().map(|status| &status.conditions)
-    }
 }
 
-impl Upgrades {
+fn has_ended(status: &ClusterUpgradeStatus) -> bool {
+    matches!(status.phase, Phase::Succeeded | Phase::Cancelled)
+}
+
+impl UpgradeReconciler {
     pub(crate) fn new(context: &Arc<Context>) -> Arc<Self> {
-        Arc::new(Self { context: Arc::clone(context), memories: Mutex::default() })
+        Arc::new(Self { context: Arc::clone(context) })
     }
 
-    async fn pass(&self, cached: &ClusterUpgrade) -> Result<Option<Duration>, ApiError> {
-        let own = self.context.cluster.own();
-        // The cache may not have the last move yet.
-        let live = own.fetch(&cached.address()).await?;
-        let mut upgrade: ClusterUpgrade = typed(live)?;
-        let mut status = own_status(&upgrade);
-        let is_deleted = upgrade.metadata.deletion_timestamp.is_some();
-        let has_finalizer = upgrade.finalizers().iter().any(|name| name == FINALIZER);
-        if matches!(status.phase, Phase::Succeeded | Phase::Cancelled)
-            || (is_deleted && status.holder.is_none())
-        {
-            if has_finalizer {
-                set_finalizer(&own, &upgrade, FINALIZER, false).await?;
-            }
-            return Ok(None);
-        }
-        if !is_deleted && !has_finalizer {
-            upgrade = set_finalizer(&own, &upgrade, FINALIZER, true).await?;
-        }
-        if !upgrade.annotations().contains_key(FIRST_UID) {
-            let stamp =
-                json!({"metadata": {"uid": upgrade.uid(), "annotations": {FIRST_UID: upgrade.uid()}}});
-            upgrade = typed(own.patch(&upgrade.address(), &stamp, MANAGER).await?)?;
-        }
-        let memory = Arc::clone(self.memories.lock().entry(upgrade.uid()).or_default());
-        let report = match self.site(&upgrade).await {
-            Ok(site) => advance(&site, &upgrade, &mut status, &memory).await,
-            Err(fault) => fault.into(),
-        };
-        let has_ended = matches!(status.phase, Phase::Succeeded | Phase::Cancelled);
-        record::save(&own, &upgrade, status, &report).await?;
-        Ok(if has_ended { Some(Duration::ZERO) } else { report.again })
-    }
-
-    async fn site(&self, upgrade: &ClusterUpgrade) -> Result<Site, ReconcileError> {
+    async fn clusters(&self, upgrade: &ClusterUpgrade) -> Result<Site, ReconcileError> {
         let context = &self.context;
-        context.guard.in_force()?;
-        let nobody = || {
-            ReconcileError::terminal(
-                Reason::NoIdentity,
-                "it has no requester to act as: set spec.serviceAccountName",
-            )
-        };
-        let identity = upgrade.identity().ok_or_else(nobody)?;
+        let identity = context.trusted_identity(upgrade.identity())?;
         let home = context.cluster.acting_as(&identity);
-        let namespace = upgrade.namespace().unwrap_or_default();
+        let namespace = upgrade.key().namespace;
         let target = if let Some(cluster) = &upgrade.spec.cluster {
-            let key =
-                member::Key::new(&cluster.name).within(cluster.namespace.as_ref().unwrap_or(&namespace));
-            let unchecked = || {
-                ReconcileError::transient(
-                    Reason::ClusterUnreachable,
-                    "its MemberCluster has not been checked yet",
-                )
-            };
-            let link = context.links.get(context, &key, &home).await?.ok_or_else(unchecked)?;
-            link.actor(&identity, upgrade.spec.service_account_name.is_some())?
+            let key = ObjectKey::new(cluster.namespace.as_ref().unwrap_or(&namespace), &cluster.name);
+            let connection = context.members.get(context, &key, &home).await?;
+            connection.client(&identity, upgrade.spec.service_account_name.is_some())?
         } else {
             home.clone()
         };

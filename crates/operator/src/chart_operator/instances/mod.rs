@@ -1,269 +1,244 @@
-//! The controller of one ChartOperator's instances.
+//! The reconciler of one ChartOperator's instances.
 
-mod pass;
+mod release;
 mod status;
 
 use std::collections::BTreeSet;
 use std::sync::Arc;
-use std::time::Duration;
 
 use parking_lot::Mutex;
-use serde_json::Value;
 use windlass_api::annotations::INSTANCE;
 use windlass_api::chart_operator::OperatorRevision;
 use windlass_api::{ChartOperator, Progress, Reason, ReconcileError, orphan};
-use windlass_cluster::{Address, Object, Severity, Wake};
+use windlass_cluster::{Object, Resource, Severity, Wake};
 use windlass_release::{Outcome, ReleaseCache};
+use windlass_task::{Priority, Workers};
 
-use self::pass::Pass;
-use self::status::Status;
-use super::census::{Census, Health, Place, Tally};
+use self::release::AssignedInstance;
+use self::status::InstanceStatus;
 use super::crd;
+use super::rollout::{Health, RolloutState, Summary};
 use crate::Context;
-use crate::instances::{Backoff, Fleet, Instance, Mode, SDK_FINALIZERS, Tender, Visit};
+use crate::instance::{Instance, InstanceContext, SDK_FINALIZERS};
 pub(super) use crate::release::FINALIZER as UNINSTALL;
-use crate::release::ReleaseReconciler;
-
-/// After a failed write to the instance itself.
-const FIRST_BACKOFF: Duration = Duration::from_millis(500);
+use crate::runtime::{Action, Cache, Controller, Kind, Reconciler, Request};
 
 /// What a ChartOperator asks of its instances.
-pub(super) struct Terms {
-    pub(super) operator: ChartOperator,
-    /// The current one first. There is always that one.
-    pub(super) editions: Vec<OperatorRevision>,
-    /// Whether the first edition is known to be what the spec names. If not, no instance is moved to it.
+pub(super) struct RolloutSpec {
+    pub(super) operator: Arc<ChartOperator>,
+    /// Never empty. The current revision comes first.
+    pub(super) revisions: Vec<OperatorRevision>,
+    /// Whether the first revision is known to be what the spec names. If not, no instance is upgraded to it.
     pub(super) is_current: bool,
     /// Why nothing is done for any instance.
-    pub(super) resting: Option<Outcome>,
+    pub(super) suspended: Option<Outcome>,
 }
 
-pub(super) struct Instances {
+pub(super) struct InstanceReconciler {
     context: Arc<Context>,
-    installs: Arc<ReleaseReconciler>,
-    fleet: Arc<Fleet>,
-    wake_operator: Wake,
-    board: Mutex<Board>,
+    cache: Cache<Instance>,
+    enqueue_operator: Wake,
+    rollout: Mutex<Rollout>,
 }
 
-struct Board {
-    terms: Arc<Terms>,
-    census: Census,
-    /// Whether the census is whole.
+struct Rollout {
+    spec: Arc<RolloutSpec>,
+    state: RolloutState,
+    /// Whether the instances have been listed, so that `state` has them all.
     is_listed: bool,
 }
 
 #[derive(Default)]
-pub(super) struct Notes {
-    memory: Option<ReleaseCache>,
-    /// The ChartOperator's generation at the last pass.
-    generation: Option<i64>,
-    backoff: Backoff,
+pub(super) struct InstanceState {
+    cache: Option<Box<ReleaseCache>>,
+    /// The ChartOperator's generation at the last reconcile.
+    operator_generation: Option<i64>,
 }
 
-impl Instances {
-    pub(super) fn new(
-        context: &Arc<Context>,
-        installs: &Arc<ReleaseReconciler>,
-        fleet: Arc<Fleet>,
-        terms: Terms,
-        wake: &Wake,
-    ) -> Arc<Self> {
-        let board = Mutex::new(Board { terms: Arc::new(terms), census: Census::default(), is_listed: false });
-        let context = Arc::clone(context);
-        let installs = Arc::clone(installs);
-        let wake_operator = Arc::clone(wake);
-        Arc::new(Self { context, installs, fleet, wake_operator, board })
-    }
+impl Reconciler for InstanceReconciler {
+    type Kind = Instance;
+    type State = InstanceState;
 
-    /// Runs until dropped.
-    pub(super) async fn run(self: Arc<Self>) {
-        let namespaces = Vec::from_iter(self.context.settings.watch_namespace.clone());
-        let pauses = self.installs.pauses();
-        pauses.are_known().await;
-        let tending = Arc::clone(&self.fleet).run(&namespaces, "", Arc::clone(&self));
-        tokio::join!(tending, pauses.on_change(|| self.fleet.wake_all()));
-    }
-
-    pub(super) fn set_terms(&self, terms: Terms) {
-        let essence =
-            |it: &Terms| (it.operator.metadata.generation, it.editions[0].id.clone(), it.resting.clone());
-        let mut board = self.board.lock();
-        let is_new = essence(&terms) != essence(&board.terms);
-        board.terms = Arc::new(terms);
-        self.grant_turns(&mut board);
-        if is_new {
-            self.fleet.wake_all();
-            // The edition that was current may now be unused.
-            (self.wake_operator)();
-        }
-    }
-
-    /// `None` until the instances have been listed.
-    pub(super) fn tally(&self) -> Option<Tally> {
-        let board = self.board.lock();
-        board.is_listed.then(|| board.census.tally(&board.terms.editions[0].id))
-    }
-
-    /// `None` until the instances have been listed. It includes the edition that a new instance would get.
-    pub(super) fn editions_in_use(&self) -> Option<BTreeSet<String>> {
-        let board = self.board.lock();
-        let offered = board.terms.editions[0].id.clone();
-        board.is_listed.then(|| board.census.editions().into_iter().chain([offered]).collect())
-    }
-
-    /// `change` says whether it has changed anything.
-    fn update(&self, change: impl FnOnce(&mut Board) -> bool) {
-        let mut board = self.board.lock();
-        if change(&mut board) {
-            self.grant_turns(&mut board);
-            (self.wake_operator)();
-        }
-    }
-
-    fn grant_turns(&self, Board { terms, census, is_listed }: &mut Board) {
-        if *is_listed && terms.is_current {
-            for (namespace, name) in census.grant_turns(&terms.editions[0].id, terms.operator.spec.rollout) {
-                self.fleet.wake(&self.fleet.resource().at(&namespace, &name));
-            }
-        }
-    }
-
-    async fn reconcile(
-        &self,
-        pass: &Pass<'_>,
-        notes: &mut Notes,
-        wake: &Wake,
-    ) -> Result<Option<Duration>, ReconcileError> {
-        let instance = pass.instance;
-        let is_deleted = pass.instance.object().is_terminating();
-        if is_deleted && self.let_go_untouched(pass).await? {
-            return Ok(None);
-        }
-        let before = Status::of(instance.object());
-        let paused = self.installs.pauses().within(std::slice::from_ref(&instance.address.namespace));
-        let paused = paused.map(|why| Outcome::new(Progress::Reconciling, Reason::Paused, why));
-        if let Some(why) = pass.reason_to_rest().or(paused) {
-            notes.memory = None;
-            return pass.save(&before.memo.state, &why).await.map(|()| None);
-        }
-        if !is_deleted {
-            instance.add_label(INSTANCE).await?;
-            instance.add_finalizer(UNINSTALL).await?;
-        }
-        let generation = pass.terms.operator.metadata.generation.unwrap_or_default();
-        let has_new_terms = notes.generation.replace(generation).is_some_and(|old| old != generation);
-        let has_new_spec = before.observed_generation != instance.object()["metadata"]["generation"].as_i64();
-        let order = pass.order(has_new_terms || has_new_spec);
-        let memory = notes.memory.get_or_insert_with(|| self.installs.engine().memory(wake));
-        let ended =
-            order.carry_out(self.installs.engine(), memory, before.memo.state, pass.inputs(), pass).await;
-        if ended.outcome.is_final() {
-            instance.record_event(ended.outcome.severity, ended.outcome.reason, &ended.outcome.message).await;
-            instance.remove_finalizers(&pass.finalizers()).await?;
-        } else if let Some(entry) =
-            ended.state.deployed().filter(|it| !is_deleted && it.record_digest != before.memo.noted)
-        {
-            let release =
-                self.installs.engine().snapshot(order.name, instance.owner(), order.actor, memory).await?;
-            if let Some(release) = release.filter(|it| it.revision == entry.revision) {
-                instance
-                    .edit_status(|stored| Status::edit(stored, |it| it.note(&release, &entry.record_digest)))
-                    .await?;
-            }
-        }
-        Ok(ended.outcome.again)
-    }
-
-    /// Lets a deleted instance go if its release is not to be uninstalled. Says whether it did.
-    async fn let_go_untouched(&self, pass: &Pass<'_>) -> Result<bool, ReconcileError> {
-        let instance = pass.instance;
-        let resource = self.fleet.resource();
-        if !instance.has_finalizer(&pass.finalizers()) {
-            return Ok(true);
-        }
-        let crd = self.context.cluster.own().get(&crd::address(&resource.plural, &resource.group)).await?;
-        let why = match crd {
-            _ if pass.is_suspended() => "it is suspended",
-            _ if instance.has_finalizer(&[orphan::FINALIZER]) => "it was deleted with --cascade=orphan",
-            _ if windlass_api::decode::check(instance.object()).is_err() => "it cannot be read",
-            Some(crd) if !crd.is_terminating() => return Ok(false),
-            _ => "its CRD is being deleted",
+    async fn reconcile(&self, request: &Request<'_, Instance>, state: &mut InstanceState) -> Result<Action, ReconcileError> {
+        let key = request.object().key();
+        let (spec, assignment) = {
+            let rollout = self.rollout.lock();
+            let Some(entry) = rollout.state.0.get(&key) else { return Ok(Action::AwaitChange) };
+            (Arc::clone(&rollout.spec), entry.assignment.clone())
         };
-        let message =
-            if pass.is_operator_sdks() && Status::of(instance.object()).memo.state.history.is_empty() {
-                format!(
-                    "nothing is uninstalled, since {why}; what operator-sdk made it the owner of goes with it"
-                )
-            } else {
-                format!("its objects and records are left in place, since {why}")
-            };
-        instance.record_event(Severity::Normal, Reason::Orphaned, &message).await;
-        instance.remove_finalizers(&pass.finalizers()).await.map(|()| true)
+        let result = self.deploy(&AssignedInstance { reconciler: self, request, spec: &spec, assignment }, state).await;
+        let latest = request.patcher.latest();
+        let now = InstanceStatus::of(&latest).rollout_entry(&latest);
+        let is_same_object = self.cache.get(&key).is_some_and(|cached| cached.metadata().uid == latest.metadata().uid);
+        self.update(|rollout| {
+            let Some(old) = rollout.state.0.get_mut(&key).filter(|_| is_same_object) else { return false };
+            // The instance may have been given a slot meanwhile, which its status does not show yet.
+            let is_up_to_date = old.assignment.revision == now.assignment.revision;
+            let has_changed = *old != now && (is_up_to_date || now.health == Health::Deleting);
+            if has_changed {
+                *old = now;
+            }
+            has_changed
+        });
+        result
     }
-}
 
-impl Tender for Instances {
-    type Notes = Notes;
+    fn workers(&self, instance: &Instance) -> Option<(Workers, Priority)> {
+        let is_pending = InstanceStatus::of(instance).persisted.state.pending().is_some();
+        Some((self.context.hub.workers.clone(), if is_pending { Priority::InProgress } else { Priority::New }))
+    }
 
-    async fn tend(&self, Visit { instance, wake, .. }: Visit<'_>, notes: &mut Notes) -> Option<Duration> {
-        let place = place_of(&instance.address);
-        let (terms, assignment) = {
-            let board = self.board.lock();
-            (Arc::clone(&board.terms), board.census.0.get(&place)?.assignment.clone())
-        };
-        let pass = Pass { context: &self.context, instance, terms: &terms, assignment };
-        let again = match self.reconcile(&pass, notes, wake).await {
-            Ok(again) => {
-                notes.backoff.reset();
-                again
-            }
-            Err(fault) => {
-                tracing::warn!(object = %instance.address, reason = %fault.reason, "a pass was cut short");
-                Some(notes.backoff.after_failure(FIRST_BACKOFF, self.context.settings.max_backoff))
-            }
-        };
-        if let Ok(latest) = instance.latest().await {
-            let now = Status::of(&latest).standing(&latest);
-            self.update(|board| {
-                let Some(old) = board.census.0.get_mut(&place) else { return false };
-                // A turn may have been granted meanwhile, or not be in status yet.
-                let is_up_to_date = old.assignment.edition == now.assignment.edition;
-                let is_news = *old != now && (is_up_to_date || now.health == Health::Deleting);
-                if is_news {
-                    *old = now;
+    fn changed(&self, old: Option<&Instance>, new: Option<&Instance>) {
+        if old.map(|old| &old.metadata().uid) == new.map(|new| &new.metadata().uid) {
+            return;
+        }
+        self.update(|Rollout { spec, state, .. }| {
+            old.inspect(|old| drop(state.0.remove(&old.key())));
+            if let Some(new) = new {
+                let mut entry = InstanceStatus::of(new).rollout_entry(new);
+                // An instance that operator-sdk has installed runs workloads, and so waits for a slot like any other.
+                if !new.has_finalizer(&SDK_FINALIZERS) {
+                    entry.assignment.revision.get_or_insert_with(|| spec.revisions[0].id.clone());
                 }
-                is_news
-            });
-        }
-        again
-    }
-
-    fn arrived(&self, object: &Value) {
-        let mut standing = Status::of(object).standing(object);
-        // One that operator-sdk has installed runs workloads, and so waits for a turn like any other.
-        let is_new = !object
-            .items("/metadata/finalizers")
-            .iter()
-            .any(|it| SDK_FINALIZERS.iter().any(|name| it == name));
-        self.update(|Board { terms, census, .. }| {
-            if is_new {
-                standing.assignment.edition.get_or_insert_with(|| terms.editions[0].id.clone());
+                state.0.insert(new.key(), entry);
             }
-            census.0.insert((object.namespace().to_owned(), object.name().to_owned()), standing);
             true
         });
     }
 
     fn listed(&self) {
-        self.update(|board| !std::mem::replace(&mut board.is_listed, true));
-    }
-
-    async fn left(&self, instance: &Instance) {
-        self.update(|board| board.census.0.remove(&place_of(&instance.address)).is_some());
+        self.update(|rollout| !std::mem::replace(&mut rollout.is_listed, true));
     }
 }
 
-fn place_of(address: &Address) -> Place {
-    (address.namespace.clone(), address.name.clone())
+impl InstanceReconciler {
+    pub(super) fn new(context: &Arc<Context>, spec: RolloutSpec, enqueue_operator: &Wake) -> Arc<Self> {
+        let rollout = Rollout { spec: Arc::new(spec), state: RolloutState::default(), is_listed: false };
+        Arc::new(Self {
+            context: Arc::clone(context),
+            cache: Cache::default(),
+            enqueue_operator: Arc::clone(enqueue_operator),
+            rollout: Mutex::new(rollout),
+        })
+    }
+
+    /// Runs the controller of the instances, until dropped.
+    pub(super) async fn run(self: Arc<Self>, resource: Arc<Resource>) {
+        let context = &self.context;
+        let controller = Controller {
+            runtime: Arc::clone(&context.runtime),
+            metrics_label: Some(format!("{}.{}", resource.kind, resource.group)),
+            resource,
+            selection: context.selection(),
+            cache: self.cache.clone(),
+            reconciler: Arc::clone(&self),
+        };
+        context.pauses.synced().await;
+        tokio::join!(biased; context.pauses.on_change(|| self.cache.enqueue_all()), controller.run());
+    }
+
+    pub(super) fn set_spec(&self, spec: RolloutSpec) {
+        let affects_instances =
+            |spec: &RolloutSpec| (spec.operator.metadata.generation, spec.revisions[0].id.clone(), spec.suspended.clone());
+        let mut rollout = self.rollout.lock();
+        let has_changed = affects_instances(&spec) != affects_instances(&rollout.spec);
+        rollout.spec = Arc::new(spec);
+        self.grant_slots(&mut rollout);
+        if has_changed {
+            self.cache.enqueue_all();
+            // The revision that was current may now be unused.
+            (self.enqueue_operator)();
+        }
+    }
+
+    /// `None` until the instances have been listed.
+    pub(super) fn summary(&self) -> Option<Summary> {
+        let rollout = self.rollout.lock();
+        rollout.is_listed.then(|| rollout.state.summary(&rollout.spec.revisions[0].id))
+    }
+
+    /// `None` until the instances have been listed. It includes the revision that a new instance would get.
+    pub(super) fn revisions_in_use(&self) -> Option<BTreeSet<String>> {
+        let rollout = self.rollout.lock();
+        let current = rollout.spec.revisions[0].id.clone();
+        rollout.is_listed.then(|| rollout.state.revisions().into_iter().chain([current]).collect())
+    }
+
+    /// `change` returns whether it has changed anything.
+    fn update(&self, change: impl FnOnce(&mut Rollout) -> bool) {
+        let mut rollout = self.rollout.lock();
+        if change(&mut rollout) {
+            self.grant_slots(&mut rollout);
+            (self.enqueue_operator)();
+        }
+    }
+
+    fn grant_slots(&self, Rollout { spec, state, is_listed }: &mut Rollout) {
+        if *is_listed && spec.is_current {
+            state.grant_slots(&spec.revisions[0].id, spec.operator.spec.rollout).iter().for_each(|key| self.cache.enqueue(key));
+        }
+    }
+
+    async fn deploy(&self, assigned: &AssignedInstance<'_>, state: &mut InstanceState) -> Result<Action, ReconcileError> {
+        let patcher = assigned.request.patcher;
+        let instance = patcher.object();
+        if instance.is_deleted() && self.finalize_without_uninstall(assigned).await? {
+            return Ok(Action::AwaitChange);
+        }
+        let before = InstanceStatus::of(instance);
+        let paused = self.context.pauses.reason(&[instance.key().namespace]);
+        let paused = paused.map(|why| Outcome::new(Progress::Reconciling, Reason::Paused, why));
+        if let Some(why) = assigned.reason_to_suspend().or(paused) {
+            state.cache = None;
+            return assigned.save(&before.persisted.state, &why).await.map(|()| Action::AwaitChange);
+        }
+        if !instance.is_deleted() {
+            patcher.add_label(INSTANCE, "true").await?;
+            patcher.add_finalizer(UNINSTALL).await?;
+        }
+        let generation = assigned.spec.operator.metadata.generation.unwrap_or_default();
+        let has_operator_changed = state.operator_generation.replace(generation).is_some_and(|old| old != generation);
+        let release = assigned.release(has_operator_changed || before.observed_generation != instance.metadata().generation);
+        let engine = &self.context.hub.engine;
+        let cache = state.cache.get_or_insert_with(|| Box::new(engine.memory(assigned.request.enqueue)));
+        let reconciled = release.reconcile(engine, cache, before.persisted.state, assigned.inputs().await, assigned).await;
+        let outcome = &reconciled.outcome;
+        let new_revision = reconciled.state.deployed().filter(|entry| entry.record_digest != before.persisted.notes_digest);
+        if outcome.is_final() {
+            patcher.record_event(outcome.severity, outcome.reason, &outcome.message).await;
+            patcher.remove_finalizers(&assigned.finalizers()).await?;
+        } else if let Some(entry) = new_revision.filter(|_| !instance.is_deleted())
+            && let Some(snapshot) = engine.snapshot(release.name, patcher.owner(), release.client, cache).await?
+            && snapshot.revision == entry.revision
+        {
+            let set_notes = |status: &mut InstanceStatus| status.set_notes(&snapshot, &entry.record_digest);
+            patcher.patch_status_fields(Severity::Normal, |stored| InstanceStatus::edit(stored, set_notes)).await?;
+        }
+        Ok(outcome.again.into())
+    }
+
+    /// Removes a deleted instance's finalizer if its release is not to be uninstalled. Returns whether it is gone.
+    async fn finalize_without_uninstall(&self, assigned: &AssignedInstance<'_>) -> Result<bool, ReconcileError> {
+        let patcher = assigned.request.patcher;
+        let instance = patcher.object();
+        let resource = &patcher.address().resource;
+        if !instance.has_finalizer(&assigned.finalizers()) {
+            return Ok(true);
+        }
+        let crd = self.context.cluster.own().get(&crd::address(&resource.plural, &resource.group)).await?;
+        let why = match crd {
+            _ if assigned.is_suspended() => "it is suspended",
+            _ if instance.has_finalizer(&[orphan::FINALIZER]) => "it was deleted with --cascade=orphan",
+            _ if windlass_api::decode::check(&instance.json).is_err() => "it cannot be read",
+            Some(crd) if !crd.is_terminating() => return Ok(false),
+            _ => "its CRD is being deleted",
+        };
+        let message = if assigned.is_operator_sdks() && InstanceStatus::of(instance).persisted.state.history.is_empty() {
+            format!("nothing is uninstalled, since {why}; what operator-sdk made it the owner of goes with it")
+        } else {
+            Outcome::orphaned(why).message
+        };
+        patcher.record_event(Severity::Normal, Reason::Orphaned, &message).await;
+        patcher.remove_finalizers(&assigned.finalizers()).await.map(|()| true)
+    }
 }

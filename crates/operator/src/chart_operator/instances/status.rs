@@ -7,46 +7,45 @@ use windlass_api::{Conditions, Reason};
 use windlass_cluster::Object;
 use windlass_release::{Outcome, Snapshot};
 
-use crate::chart_operator::census::{Assignment, Health, Standing};
-use crate::instances::MEMO;
+use crate::chart_operator::rollout::{Assignment, Health, RolloutEntry};
+use crate::instance::{Instance, OWN_CONDITIONS, STATE_FIELD};
+use crate::runtime::Kind;
 
-const LONGEST_NOTES: usize = 8 << 10;
-/// Our conditions. Those of operator-sdk would go stale, and others' are left as they are.
-const OURS: [&str; 4] = ["Ready", "Reconciling", "Stalled", "Drifted"];
-const OPERATOR_SDKS: [&str; 4] = ["Initialized", "Deployed", "ReleaseFailed", "Irreconcilable"];
+const MAX_NOTES_BYTES: usize = 8 << 10;
+/// These are removed, since they would go stale. Other controllers' conditions are kept.
+const SDK_CONDITIONS: [&str; 4] = ["Initialized", "Deployed", "ReleaseFailed", "Irreconcilable"];
 
 #[derive(Default)]
-pub(super) struct Status {
+pub(super) struct InstanceStatus {
     pub(super) observed_generation: Option<i64>,
     pub(super) release_name: String,
-    pub(super) memo: Memo,
+    pub(super) persisted: StoredState,
     conditions: Conditions,
     notes: String,
 }
 
 #[derive(Default, Serialize, Deserialize)]
-pub(super) struct Memo {
+pub(super) struct StoredState {
     #[serde(flatten)]
     pub(super) state: State,
     #[serde(flatten)]
     assignment: Assignment,
-    /// The digest of the record that the notes are from.
-    #[serde(default, skip_serializing_if = "String::is_empty")]
-    pub(super) noted: String,
+    /// The digest of the release Secret that the notes are from.
+    #[serde(rename = "noted", default, skip_serializing_if = "String::is_empty")]
+    pub(super) notes_digest: String,
 }
 
-impl Status {
-    pub(super) fn of(instance: &Value) -> Self {
-        Self::read(&instance["status"])
+impl InstanceStatus {
+    pub(super) fn of(instance: &Instance) -> Self {
+        Self::read(&instance.json["status"])
     }
 
     fn read(stored: &Value) -> Self {
-        let ours = stored.items("/conditions").iter().filter(|it| OURS.contains(&it.text("/type"))).cloned();
         Self {
             observed_generation: stored["observedGeneration"].as_i64(),
             release_name: stored.text("/releaseName").to_owned(),
-            memo: Memo::deserialize(&stored[MEMO]).unwrap_or_default(),
-            conditions: serde_json::from_value(ours.collect()).unwrap_or_default(),
+            persisted: StoredState::deserialize(&stored[STATE_FIELD]).unwrap_or_default(),
+            conditions: Instance::conditions(stored).into_owned(),
             notes: stored.text("/notes").to_owned(),
         }
     }
@@ -54,14 +53,14 @@ impl Status {
     pub(super) fn edit(stored: &mut Value, edit: impl FnOnce(&mut Self)) {
         let mut status = Self::read(stored);
         edit(&mut status);
-        let is_others = |it: &&Value| !OURS.iter().chain(&OPERATOR_SDKS).any(|kind| it["type"] == *kind);
+        let is_others = |condition: &&Value| !OWN_CONDITIONS.iter().chain(&SDK_CONDITIONS).any(|kind| condition["type"] == *kind);
         let others = stored.items("/conditions").iter().filter(is_others);
         let conditions: Value = json!(status.conditions).items("").iter().chain(others).cloned().collect();
         let deployed = status
-            .memo
+            .persisted
             .state
             .deployed()
-            .map(|it| Deployed { revision: it.revision, origin: it.origin.clone() });
+            .map(|entry| Deployed { revision: entry.revision, origin: entry.origin.clone() });
         let fields = [
             ("observedGeneration", json!(status.observed_generation)),
             ("conditions", conditions),
@@ -69,7 +68,7 @@ impl Status {
             ("deployed", json!(deployed)),
             ("notes", json!(Some(status.notes).filter(|notes| !notes.is_empty()))),
             ("deployedRelease", Value::Null),
-            (MEMO, json!(status.memo)),
+            (STATE_FIELD, json!(status.persisted)),
         ];
         let Some(stored) = stored.as_object_mut() else { return };
         for (name, value) in fields {
@@ -81,51 +80,51 @@ impl Status {
         }
     }
 
-    pub(super) fn show(
+    pub(super) fn report(
         &mut self,
-        instance: &Value,
+        instance: &Instance,
         state: &State,
         outcome: &Outcome,
         assignment: &Assignment,
     ) {
-        let generation = instance["metadata"]["generation"].as_i64();
+        let generation = instance.metadata().generation;
         self.observed_generation = generation;
         self.conditions.report(outcome.progress, outcome.reason, &outcome.message, generation);
         match &outcome.drift {
             Some(drift) => self.conditions.set("Drifted", true, Reason::Drifted, drift, generation),
             None => self.conditions.remove("Drifted"),
         }
-        self.memo.state = state.clone();
-        self.memo.assignment = assignment.after(self.health(instance));
-        // These wait for the tenant, with no timeout, and say nothing about the edition.
+        self.persisted.state = state.clone();
+        self.persisted.assignment = assignment.after(self.health(instance));
+        // These wait for the tenant, with no timeout, and say nothing about the revision.
         let is_refused = outcome.reason == Reason::NotAllowed && state.failure.is_none();
         if is_refused || matches!(outcome.reason, Reason::TakenOver | Reason::AwaitingApproval) {
-            self.memo.assignment.turn = None;
+            self.persisted.assignment.slot = None;
         }
     }
 
-    pub(super) fn note(&mut self, release: &Snapshot, record_digest: &str) {
-        release.notes[..release.notes.floor_char_boundary(LONGEST_NOTES)].clone_into(&mut self.notes);
-        record_digest.clone_into(&mut self.memo.noted);
+    pub(super) fn set_notes(&mut self, release: &Snapshot, record_digest: &str) {
+        release.notes[..release.notes.floor_char_boundary(MAX_NOTES_BYTES)].clone_into(&mut self.notes);
+        record_digest.clone_into(&mut self.persisted.notes_digest);
     }
 
-    pub(super) fn reason(&self) -> Option<Reason> {
+    fn reason(&self) -> Option<Reason> {
         self.conditions.get("Ready")?.reason.parse().ok()
     }
 
-    pub(super) fn standing(&self, instance: &Value) -> Standing {
-        Standing { assignment: self.memo.assignment.clone(), health: self.health(instance) }
+    pub(super) fn rollout_entry(&self, instance: &Instance) -> RolloutEntry {
+        RolloutEntry { assignment: self.persisted.assignment.clone(), health: self.health(instance) }
     }
 
-    fn health(&self, instance: &Value) -> Health {
+    fn health(&self, instance: &Instance) -> Health {
         use Reason::{
             AnotherWriter, AwaitingApproval, Installing, Paused, Queued, Suspended, TakenOver, Upgrading,
         };
         match self.reason() {
-            _ if instance.is_terminating() => Health::Deleting,
+            _ if instance.is_deleted() => Health::Deleting,
             Some(Suspended | Paused) => Health::Suspended,
-            _ if self.conditions.get("Ready").is_some_and(|it| it.status == "True") => Health::Ready,
-            _ if self.memo.state.failure.is_some() => Health::Failed,
+            _ if self.conditions.get("Ready").is_some_and(|condition| condition.status == "True") => Health::Ready,
+            _ if self.persisted.state.failure.is_some() => Health::Failed,
             None | Some(Installing | Upgrading | TakenOver | Queued | AnotherWriter | AwaitingApproval) => {
                 Health::Progressing
             }

@@ -1,4 +1,4 @@
-//! Why a Job failed. Status keeps that as text, which only this file words and reads.
+//! Why a Job failed. Status keeps that as text, which only this file writes and parses.
 
 use windlass_api::Reason;
 
@@ -16,7 +16,7 @@ pub(super) enum Failure {
 }
 
 /// Whether a failure, as status has it, shows that no further Job would get anywhere.
-pub(super) fn is_hopeless(stored: &str) -> bool {
+pub(super) fn is_terminal(stored: &str) -> bool {
     let is_forbidden =
         stored.split_once(": ").is_some_and(|(reason, _)| reason == Reason::Forbidden.to_string());
     is_forbidden || stored == Failure::NeverStarted.to_string()
@@ -27,14 +27,14 @@ mod tests {
     use super::*;
 
     #[test]
-    fn only_a_job_that_cannot_start_or_lacks_rights_is_hopeless() {
+    fn only_a_job_that_cannot_start_or_lacks_rights_is_not_retried() {
         let reported = |reason| Failure::Reported { reason, message: "Forbidden: to delete it".to_owned() };
 
         for failure in [Failure::NeverStarted, reported(Reason::Forbidden)] {
-            assert!(is_hopeless(&failure.to_string()), "{failure}");
+            assert!(is_terminal(&failure.to_string()), "{failure}");
         }
         for failure in [Failure::Deleted, Failure::Stopped, reported(Reason::HookFailed)] {
-            assert!(!is_hopeless(&failure.to_string()), "{failure}");
+            assert!(!is_terminal(&failure.to_string()), "{failure}");
         }
     }
 }

@@ -1,18 +1,18 @@
 //! The Job executor: the operator prepares a revision, and a Job of the same binary rolls it out.
 //!
 //! ```text
-//! operator: render, plan, pending record ─► Job, suspended ─► its Order, with the revision ─► status ─► resumed
-//! Job:      Order ─► hooks, apply, prune, wait ─► the record ends       (Bulletins ─► status)
-//! operator: the Job has ended ─► conclude, or another Job carries on
+//! operator: render, plan, pending release Secret ─► Job, suspended ─► its JobTask ─► status ─► Job, resumed
+//! Job:      JobTask ─► hooks, apply, prune, wait ─► final release Secret      (JobProgress ─► status)
+//! operator: the Job has ended ─► finish the revision, or start another Job
 //! ```
 //!
-//! A Job starts only once status names it, so the operator may die at any `await`. While one runs, the engine
-//! makes no pass here.
+//! A Job starts only once status names it, so the operator may die at any `await`. While a Job runs, the operator does
+//! not run the engine for that release.
 
 mod attempt;
 mod failure;
-mod job;
-mod order;
+mod manifest;
+mod task;
 mod run;
 mod supervise;
 
@@ -22,32 +22,35 @@ use jiff::Timestamp;
 use k8s_openapi::api::batch::v1::Job;
 use kube::ResourceExt;
 use serde_json::Value;
-use windlass_api::release::{ExecutorJob, ReleaseStatus, State};
+use windlass_api::release::{ExecutorJob, State};
 use windlass_api::{Progress, Reason, ReconcileError, Release};
-use windlass_cluster::{Address, Client, Object, Propagation, Resource, Subscription};
+use windlass_cluster::{Address, ApiError, Client, Object, Propagation, Resource, Subscription};
 use windlass_release::{Outcome, Owner};
 
-pub use self::job::{ExecutorPod, ExecutorSettings};
+pub use self::manifest::{ExecutorPod, ExecutorSettings};
 pub use self::run::execute;
 use super::kinds::Installable;
-use super::{Place, RETRY, Report};
+use super::status::StatusWriter;
+use super::target::Target;
 use crate::Settings;
 
-/// In case a watch is down.
+/// How often a Job is checked in case a watch is down.
 const RECHECK: Duration = Duration::from_secs(10);
+/// The delay after an outage, or while a pod stops.
+const RETRY: Duration = Duration::from_secs(1);
 
-/// The Jobs of one release, for one pass.
+/// The Jobs of one release, for one reconcile.
 pub(super) struct Jobs<'a, R> {
     pub(super) settings: &'a Settings,
-    pub(super) report: &'a Report<'a, R>,
-    pub(super) place: &'a Place,
-    pub(super) follower: &'a Subscription<()>,
+    pub(super) status: &'a StatusWriter<'a, R>,
+    pub(super) target: &'a Target,
+    pub(super) subscription: &'a Subscription<()>,
 }
 
 impl<R: Installable> Jobs<'_, R> {
-    /// The release and the image, if its work is for Jobs. Fails if it asks for them and cannot have them.
+    /// The release and the image, if it has `executor: Job`. Fails if no Job can be run for it.
     pub(super) fn executor(&self) -> Result<Option<(&Release, &str)>, ReconcileError> {
-        let Some(release) = self.report.release().delegating() else { return Ok(None) };
+        let Some(release) = self.status.release().with_job_executor() else { return Ok(None) };
         let refuse =
             |why: &str| ReconcileError::terminal(Reason::InvalidSpec, format!("executor: Job {why}"));
         if release.namespace() != Some(self.namespace()) {
@@ -61,46 +64,42 @@ impl<R: Installable> Jobs<'_, R> {
 
     /// The Job that has not been seen to end.
     pub(super) fn current(&self) -> Option<ExecutorJob> {
-        self.status().job.filter(|job| job.ended.is_none())
+        self.status.latest().job.filter(|job| job.ended.is_none())
     }
 
     /// Whether a Job took this revision through all its stages.
     pub(super) fn has_rolled_out(&self, revision: u32) -> bool {
-        self.status().job.is_some_and(|job| job.revision == Some(revision) && job.has_succeeded())
+        self.status.latest().job.is_some_and(|job| job.revision == Some(revision) && job.has_succeeded())
     }
 
     /// Deletes the release's Jobs, and with them their Secrets.
-    pub(super) async fn clear(&self) -> Result<(), ReconcileError> {
-        if self.status().job.is_none() {
+    pub(super) async fn delete_all(&self) -> Result<(), ReconcileError> {
+        if self.status.latest().job.is_none() {
             return Ok(());
         }
         for job in self.list().await? {
             match self.delete(&job).await {
-                // Its TTL sees to it.
-                Err(fault) if fault.reason == Reason::Forbidden => {}
+                // Its TTL will delete it.
+                Err(error) if error.is_forbidden() => {}
                 other => other?,
             }
         }
         Ok(())
     }
 
-    fn at_work(&self, job: &ExecutorJob, state: &State, news: Option<&str>) -> Outcome {
+    fn in_progress(&self, job: &ExecutorJob, state: &State, message: Option<&str>) -> Outcome {
         let entry = job.revision.and_then(|revision| state.revision(revision));
         let reason = entry.map_or(Reason::Uninstalling, |entry| entry.operation.under_way());
-        let message = format!("{}: {}", self.address(&job.name), news.unwrap_or("its pod has yet to start"));
+        let message = format!("{}: {}", self.address(&job.name), message.unwrap_or("its pod has yet to start"));
         Outcome::new(Progress::Reconciling, reason, message).requeue_after(RECHECK)
     }
 
-    fn status(&self) -> ReleaseStatus {
-        self.report.with_latest(|latest| latest.common().status.cloned().unwrap_or_default())
-    }
-
     fn namespace(&self) -> String {
-        self.report.release().release_name().namespace
+        self.status.release().release_name().namespace
     }
 
-    fn own(&self) -> Client {
-        self.place.link.cluster.own()
+    fn own_client(&self) -> Client {
+        self.target.connection.cluster.own()
     }
 
     fn address(&self, name: &str) -> Address {
@@ -108,30 +107,30 @@ impl<R: Installable> Jobs<'_, R> {
     }
 
     async fn list(&self) -> Result<Vec<Value>, ReconcileError> {
-        let selector = format!("{}={}", job::LABEL, Owner::token(&self.report.release().address()));
-        let jobs = self.own().list(&Resource::of::<Job>(), &self.namespace(), &selector).await?;
+        let selector = format!("{}={}", manifest::LABEL, Owner::token(&self.status.release().address()));
+        let jobs = self.own_client().list(&Resource::of::<Job>(), &self.namespace(), &selector).await?;
         Ok(jobs.items("/items").to_vec())
     }
 
-    async fn delete(&self, job: &Value) -> Result<(), ReconcileError> {
-        delete_job(&self.own(), &self.address(job.name()), job.uid()).await
+    async fn delete(&self, job: &Value) -> Result<(), ApiError> {
+        delete_job(&self.own_client(), &self.address(job.name()), job.uid()).await
     }
 }
 
-/// Deletes the unfinished Job of a release that is let go as it is.
+/// Deletes the unfinished Job of a release that is being orphaned.
 pub(super) async fn stop_job(own: &Client, namespace: &str, job: &ExecutorJob) -> Result<(), ReconcileError> {
-    delete_job(own, &Resource::of::<Job>().at(namespace, &job.name), &job.uid).await
+    Ok(delete_job(own, &Resource::of::<Job>().at(namespace, &job.name), &job.uid).await?)
 }
 
 /// Reads the Job afresh: its controller may have changed it since it was seen, which is no reason to keep it.
-async fn delete_job(own: &Client, address: &Address, uid: &str) -> Result<(), ReconcileError> {
+async fn delete_job(own: &Client, address: &Address, uid: &str) -> Result<(), ApiError> {
     let Some(live) = own.get(address).await?.filter(|live| live.uid() == uid) else { return Ok(()) };
-    Ok(own.delete(address, &live, Propagation::Background).await?)
+    own.delete(address, &live, Propagation::Background).await
 }
 
-fn held_up(fault: ReconcileError) -> Outcome {
-    let pause = if fault.reason == Reason::ApiUnavailable { RETRY } else { RECHECK };
-    Outcome::from(fault).requeue_after(pause)
+fn retry_after(error: ReconcileError) -> Outcome {
+    let delay = if error.reason == Reason::ApiUnavailable { RETRY } else { RECHECK };
+    Outcome::from(error).requeue_after(delay)
 }
 
 fn age(time: Timestamp) -> Duration {

@@ -1,4 +1,4 @@
-//! Inside a Job: the engine, with the pod's own service account, until its one task has ended.
+//! What runs inside a Job: the engine, with the pod's own service account, until its one task has ended.
 
 use std::sync::Arc;
 use std::time::{Duration, Instant};
@@ -14,25 +14,25 @@ use windlass_release::{
     Content, Engine, Goal, Outcome, Owner, Policy, ReconcileContext, Request, Requests, WatchScope, Writer,
 };
 
-use super::order::{Bulletin, Order};
-use crate::controller::Kind;
+use super::task::{JobProgress, JobTask};
+use crate::runtime::StaticKind;
 use crate::release::kinds::{Installable, Peer};
 
 /// The service account may lack the right to watch.
 const POLL: Duration = Duration::from_secs(1);
 
-/// Carries out the order of an executor's Job. A failure is not tried again here.
+/// Carries out the task of an executor's Job. A failure is not tried again here.
 pub async fn execute(
     cluster: &Cluster,
     namespace: &str,
     job: &str,
     digest: &str,
 ) -> Result<(), ReconcileError> {
-    let Order { release, stale_after, parcel } = Order::read(&cluster.own(), namespace, job, digest).await?;
+    let JobTask { release, stale_after, payload } = JobTask::read(&cluster.own(), namespace, job, digest).await?;
     let state = release.status.clone().unwrap_or_default().state;
-    let host =
-        Errand { actor: cluster.own(), order: Order::address(namespace, job), saved: Mutex::default() };
-    host.save(&state, &Outcome::new(Progress::Reconciling, Reason::Installing, "it has started")).await?;
+    let context =
+        JobContext { client: cluster.own(), task: JobTask::address(namespace, job), saved: Mutex::default() };
+    context.save(&state, &Outcome::new(Progress::Reconciling, Reason::Installing, "it has started")).await?;
 
     let writer = Writer { lease: format!("{namespace}/{job}"), holder: job.to_owned() };
     let engine = Engine::with_reach(
@@ -40,14 +40,14 @@ pub async fn execute(
         writer,
         WatchScope { objects_by_namespace: true, records_by_namespace: true },
     );
-    let woken = Arc::new(Notify::new());
-    let waker = Arc::clone(&woken);
-    let mut memory = engine.memory(&(Arc::new(move || waker.notify_one()) as Wake));
-    if let Some(parcel) = parcel {
-        memory.receive(parcel);
+    let enqueued = Arc::new(Notify::new());
+    let notify = Arc::clone(&enqueued);
+    let mut cache = engine.memory(&(Arc::new(move || notify.notify_one()) as Wake));
+    if let Some(payload) = payload {
+        cache.receive(payload);
     }
     let timeout = release.policy(Policy::default()).timeout;
-    let mut last_untroubled = Instant::now();
+    let mut last_success = Instant::now();
     loop {
         let request = Request {
             name: release.release_name(),
@@ -65,50 +65,50 @@ pub async fn execute(
             },
             asks: Requests::default(),
         };
-        let outcome = engine.pass(request, host.state(), &mut memory, &host).await;
+        let outcome = engine.pass(request, context.state(), &mut cache, &context).await;
         if outcome.progress == Progress::Ready {
             tracing::info!("{}", outcome.message);
             return Ok(());
         }
         let is_transient = matches!(outcome.reason, Reason::ApiUnavailable | Reason::KindNotServed);
         if outcome.severity != Severity::Warning {
-            last_untroubled = Instant::now();
-        } else if !is_transient || last_untroubled.elapsed() > timeout {
+            last_success = Instant::now();
+        } else if !is_transient || last_success.elapsed() > timeout {
             // Outages count too: a token whose service account has been deleted looks like one that never ends.
             return Err(ReconcileError::terminal(outcome.reason, outcome.message));
         }
         let _ =
-            tokio::time::timeout(outcome.again.map_or(POLL, |again| again.min(POLL)), woken.notified()).await;
+            tokio::time::timeout(outcome.again.map_or(POLL, |again| again.min(POLL)), enqueued.notified()).await;
     }
 }
 
-/// The engine's host in a Job.
-struct Errand {
-    actor: Client,
-    order: Address,
-    saved: Mutex<(State, Bulletin)>,
+/// The engine's context in a Job.
+struct JobContext {
+    client: Client,
+    task: Address,
+    saved: Mutex<(State, JobProgress)>,
 }
 
-impl Errand {
+impl JobContext {
     fn state(&self) -> State {
         self.saved.lock().0.clone()
     }
 }
 
 #[async_trait]
-impl ReconcileContext for Errand {
+impl ReconcileContext for JobContext {
     fn stores_state(&self) -> bool {
         false
     }
 
     async fn save(&self, state: &State, outcome: &Outcome) -> Result<(), ReconcileError> {
-        let bulletin = Bulletin::of(state, outcome);
-        let is_news = self.saved.lock().1 != bulletin;
-        if is_news {
+        let progress = JobProgress::of(state, outcome);
+        let has_changed = self.saved.lock().1 != progress;
+        if has_changed {
             tracing::info!("{}", outcome.message.replace(char::is_control, " "));
-            bulletin.write(&self.actor, &self.order).await?;
+            progress.write(&self.client, &self.task).await?;
         }
-        *self.saved.lock() = (state.clone(), bulletin);
+        *self.saved.lock() = (state.clone(), progress);
         Ok(())
     }
 

@@ -1,14 +1,41 @@
-//! A ServiceGroup in the engine's terms, and the engine's steps as its services.
+//! A ServiceGroup as the engine's inputs, and the engine's steps as its services.
+
+use std::borrow::Cow;
 
 use async_trait::async_trait;
+use kube::api::ObjectMeta;
 use windlass_api::release::{Approval, DependencyKind, Origin, StepHealth};
 use windlass_api::service_group::{ServiceGroupStatus, ServiceStatus};
-use windlass_api::{Reason, ReconcileError, ServiceGroup};
-use windlass_release::{Content, Inputs, Outcome, Policy, ReleaseName, Secrets, StepReport};
+use windlass_api::{Conditions, Reason, ReconcileError, ServiceGroup};
+use windlass_release::{Content, Inputs, Outcome, Policy, ReleaseCache, ReleaseName, Secrets, StepReport};
+use windlass_task::blocking;
 use windlass_terms::group as terms;
 
-use super::{Common, Installable, Peer, Place, Work};
-use crate::Context;
+use super::{Common, InputSources, Installable, Peer};
+use crate::catalogue::ResolveError;
+use crate::release::inputs::InputState;
+use crate::release::status::is_ready_event;
+use crate::runtime::{Kind, Transition};
+
+impl Kind for ServiceGroup {
+    type Status = ServiceGroupStatus;
+
+    fn metadata(&self) -> &ObjectMeta {
+        &self.metadata
+    }
+
+    fn status(&self) -> Option<&ServiceGroupStatus> {
+        self.status.as_ref()
+    }
+
+    fn conditions(status: &ServiceGroupStatus) -> Cow<'_, Conditions> {
+        Cow::Borrowed(&status.release.conditions)
+    }
+
+    fn is_ready_event(transition: &Transition<'_, Self>) -> bool {
+        is_ready_event(transition)
+    }
+}
 
 impl Peer for ServiceGroup {
     fn common(&self) -> Common<'_> {
@@ -32,45 +59,35 @@ impl Peer for ServiceGroup {
 
 #[async_trait]
 impl Installable for ServiceGroup {
-    type Status = ServiceGroupStatus;
-
-    fn status(&self) -> Option<&ServiceGroupStatus> {
-        self.status.as_ref()
+    fn policy(&self, defaults: Policy) -> Policy {
+        terms::policy(self, defaults)
     }
 
-    fn policy(&self, usual: Policy) -> Policy {
-        terms::policy(self, usual)
+    async fn inputs(&self, _: InputSources<'_>, _: &mut InputState, _: &mut ReleaseCache, _: &mut Secrets) -> Result<Inputs, ResolveError> {
+        let group = self.clone();
+        Ok(blocking(move || terms::inputs(&group)).await)
     }
 
-    async fn inputs(
-        &self,
-        _: &Context,
-        _: &Place,
-        _: &mut Work,
-        _: &mut Secrets,
-    ) -> Result<Inputs, ReconcileError> {
-        Ok(terms::inputs(self))
-    }
-
-    async fn load(&self, _: &Context, place: &Place, _: &Origin) -> Result<Content, ReconcileError> {
-        let content = terms::content(self)?;
-        terms::check_for_istio(self, &place.link.cluster).await?;
+    async fn load(&self, sources: InputSources<'_>, _: &Origin) -> Result<Content, ReconcileError> {
+        let group = self.clone();
+        let content = blocking(move || terms::content(&group)).await?;
+        terms::check_for_istio(self, &sources.target.connection.cluster).await?;
         Ok(content)
     }
 
-    fn describe(&self, _: &Context, outcome: &Outcome, status: &mut ServiceGroupStatus) {
+    fn extend_status(&self, outcome: &Outcome, status: &mut ServiceGroupStatus) {
         let Some(steps) = &outcome.steps else { return };
         status.services = steps.iter().map(service_status).collect();
-        let is_well = |it: &&StepReport| matches!(it.health, StepHealth::Healthy | StepHealth::Completed);
-        let (well, unwell): (Vec<_>, Vec<_>) = steps.iter().partition(is_well);
-        status.healthy = Some(format!("{}/{}", well.len(), steps.len()));
-        let (reason, message) = match unwell.iter().min_by_key(|it| it.health != StepHealth::Failing) {
+        let is_healthy = |step: &&StepReport| matches!(step.health, StepHealth::Healthy | StepHealth::Completed);
+        let (healthy, unhealthy): (Vec<_>, Vec<_>) = steps.iter().partition(is_healthy);
+        status.healthy = Some(format!("{}/{}", healthy.len(), steps.len()));
+        let (reason, message) = match unhealthy.iter().min_by_key(|step| step.health != StepHealth::Failing) {
             Some(worst) => (Reason::ServicesUnhealthy, format!("{}: {}", worst.name, worst.message)),
             None => (Reason::ServicesHealthy, "every service is healthy or completed".to_owned()),
         };
         status.release.conditions.set(
             "Healthy",
-            unwell.is_empty(),
+            unhealthy.is_empty(),
             reason,
             &message,
             self.metadata.generation,
@@ -84,8 +101,8 @@ fn service_status(step: &StepReport) -> ServiceStatus {
         health: step.health,
         reason: step.reason,
         message: Some(step.message.clone()).filter(|message| !message.is_empty()),
-        replicas: step.replicas.map(|it| it.wanted),
-        ready_replicas: step.replicas.map(|it| it.ready),
+        replicas: step.replicas.map(|replicas| replicas.wanted),
+        ready_replicas: step.replicas.map(|replicas| replicas.ready),
         endpoint: serde_json::from_str(&step.facts).unwrap_or_default(),
     }
 }

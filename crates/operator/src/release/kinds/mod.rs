@@ -5,19 +5,19 @@ mod release;
 
 use async_trait::async_trait;
 use kube::api::ObjectMeta;
-use serde::Serialize;
 use windlass_api::member_cluster::ClusterRef;
-use windlass_api::release::{
-    DeletionPolicy, Dependency, DependencyKind, Origin, ReleaseStatus, ValuesSource,
-};
+use windlass_api::release::{DeletionPolicy, Dependency, DependencyKind, Origin, ReleaseStatus, ValuesSource};
 use windlass_api::{Identity, ReconcileError, Release};
-use windlass_release::{Content, Inputs, Outcome, Policy, ReleaseName, Secrets};
+use windlass_release::{Content, Inputs, Outcome, Policy, ReleaseCache, ReleaseName, Secrets};
+use windlass_source::Digest;
 
-use super::{Place, Work};
-use crate::controller::Kind;
-use crate::{Context, member};
+use super::inputs::InputState;
+use super::target::Target;
+use crate::Context;
+use crate::catalogue::{ContentSubscription, ResolveError};
+use crate::runtime::{ObjectKey, StaticKind};
 
-/// What every kind says in the same words.
+/// The fields that both kinds have.
 pub(crate) struct Common<'a> {
     pub(super) kind: DependencyKind,
     pub(super) metadata: &'a ObjectMeta,
@@ -36,9 +36,9 @@ impl Common<'_> {
     }
 
     /// The member cluster that it is installed on, if not on the hub.
-    pub(super) fn member(&self) -> Option<member::Key> {
+    pub(super) fn member(&self) -> Option<ObjectKey> {
         let ClusterRef { name, namespace } = self.cluster?;
-        Some(member::Key::new(name).within(namespace.as_ref().or(self.metadata.namespace.as_ref())?))
+        Some(ObjectKey::new(namespace.as_ref().or(self.metadata.namespace.as_ref())?, name))
     }
 
     /// Whether it is ready at its current spec.
@@ -48,48 +48,54 @@ impl Common<'_> {
     }
 }
 
-/// A resource of either kind, as others see it.
+/// A resource of either kind, as other releases see it.
 pub(crate) trait Peer: Send + Sync {
     fn common(&self) -> Common<'_>;
 
     fn release_name(&self) -> ReleaseName;
 }
 
-/// A resource that stands for one release.
+/// Where one reconcile gets a release's inputs from.
+#[derive(Clone, Copy)]
+pub(crate) struct InputSources<'a> {
+    pub(super) context: &'a Context,
+    pub(super) target: &'a Target,
+    pub(super) content: &'a ContentSubscription,
+}
+
+/// A resource that stands for one Helm release.
 #[async_trait]
-pub(crate) trait Installable: Kind + Peer {
-    type Status: AsRef<ReleaseStatus> + AsMut<ReleaseStatus> + Clone + Default + Serialize + Send + Sync;
+pub(crate) trait Installable: StaticKind<Status: AsRef<ReleaseStatus> + AsMut<ReleaseStatus>> + Peer {
+    /// `defaults` includes the operator's settings.
+    fn policy(&self, defaults: Policy) -> Policy;
 
-    fn status(&self) -> Option<&Self::Status>;
-
-    /// `usual` has the defaults, and the operator's settings.
-    fn policy(&self, usual: Policy) -> Policy;
-
-    /// What its next revision would be made from. `secrets` learns what is read, even if this then fails.
+    /// What the next revision would be made from. `secrets` gets every secret that is read, even if this then fails.
     async fn inputs(
         &self,
-        context: &Context,
-        place: &Place,
-        work: &mut Work,
+        sources: InputSources<'_>,
+        state: &mut InputState,
+        cache: &mut ReleaseCache,
         secrets: &mut Secrets,
-    ) -> Result<Inputs, ReconcileError>;
+    ) -> Result<Inputs, ResolveError>;
 
-    /// What the origin of its inputs stands for.
-    async fn load(
-        &self,
-        context: &Context,
-        place: &Place,
-        origin: &Origin,
-    ) -> Result<Content, ReconcileError>;
-
-    /// Adds what only this kind has to a status that the engine has been at work on.
-    fn describe(&self, context: &Context, outcome: &Outcome, status: &mut Self::Status);
-
-    /// Itself, if it asks for its work to be done by Jobs.
-    fn delegating(&self) -> Option<&Release> {
-        None
+    /// Whether an input from outside the spec has changed since the last call of [`inputs`](Self::inputs).
+    async fn have_inputs_changed(&self, _sources: InputSources<'_>, _state: &InputState) -> bool {
+        false
     }
 
-    /// Hears that it has changed in the cache, or left it.
-    fn has_become(&self, _context: &Context, _new: Option<&Self>) {}
+    /// The content that the origin of its inputs stands for.
+    async fn load(&self, sources: InputSources<'_>, origin: &Origin) -> Result<Content, ReconcileError>;
+
+    /// Adds the fields of the status that only this kind has.
+    fn extend_status(&self, _outcome: &Outcome, _status: &mut Self::Status) {}
+
+    /// The artifacts in the store that its status names.
+    fn pins(&self) -> Vec<Digest> {
+        Vec::new()
+    }
+
+    /// The resource itself, if it is a Release with `executor: Job`.
+    fn with_job_executor(&self) -> Option<&Release> {
+        None
+    }
 }

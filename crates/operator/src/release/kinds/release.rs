@@ -1,17 +1,44 @@
-//! A Release in the engine's terms.
+//! A Release as the engine's inputs.
+
+use std::borrow::Cow;
 
 use async_trait::async_trait;
 use kube::ResourceExt;
+use kube::api::ObjectMeta;
+use windlass_api::annotations::RETRY;
 use windlass_api::release::{Approval, DependencyKind, Executor, Origin, ReleaseStatus};
-use windlass_api::{ReconcileError, Release};
-use windlass_release::{Content, Inputs, Outcome, Owner, Policy, ReleaseName, Secrets};
+use windlass_api::{Conditions, Reason, ReconcileError, Release};
+use windlass_release::{Content, Inputs, Owner, Policy, ReleaseCache, ReleaseName, Secrets};
+use windlass_source::selector::CurrentVersions;
+use windlass_source::{Artifact, Digest, SourceRef};
 use windlass_task::blocking;
-use windlass_terms::{DroppedNulls, release as terms, version};
+use windlass_terms::{DroppedNulls, release as terms};
 
-use super::{Common, Installable, Peer, Place, Work};
-use crate::Context;
-use crate::catalogue::Loaded;
-use crate::controller::Kind;
+use super::{Common, InputSources, Installable, Peer};
+use crate::catalogue::{self, Consumer, ContentRequest, ResolveError};
+use crate::release::inputs::InputState;
+use crate::release::status::is_ready_event;
+use crate::runtime::{Kind, StaticKind, Transition};
+
+impl Kind for Release {
+    type Status = ReleaseStatus;
+
+    fn metadata(&self) -> &ObjectMeta {
+        &self.metadata
+    }
+
+    fn status(&self) -> Option<&ReleaseStatus> {
+        self.status.as_ref()
+    }
+
+    fn conditions(status: &ReleaseStatus) -> Cow<'_, Conditions> {
+        Cow::Borrowed(&status.conditions)
+    }
+
+    fn is_ready_event(transition: &Transition<'_, Self>) -> bool {
+        is_ready_event(transition)
+    }
+}
 
 impl Peer for Release {
     fn common(&self) -> Common<'_> {
@@ -35,114 +62,118 @@ impl Peer for Release {
 
 #[async_trait]
 impl Installable for Release {
-    type Status = ReleaseStatus;
-
-    fn status(&self) -> Option<&ReleaseStatus> {
-        self.status.as_ref()
-    }
-
-    fn policy(&self, usual: Policy) -> Policy {
-        terms::policy(self, usual)
+    fn policy(&self, defaults: Policy) -> Policy {
+        terms::policy(self, defaults)
     }
 
     async fn inputs(
         &self,
-        context: &Context,
-        place: &Place,
-        work: &mut Work,
+        sources: InputSources<'_>,
+        state: &mut InputState,
+        cache: &mut ReleaseCache,
         secrets: &mut Secrets,
-    ) -> Result<Inputs, ReconcileError> {
-        let spec = &self.spec;
-        let catalogue = &context.catalogue;
-        // These come first, since a new spec or a retry counts for them even if the chart is not there yet.
-        let sources = work.sources.read(self, &place.home).await;
-        let origin = if let Some(text) = &spec.manifests {
-            catalogue.forget(self);
+    ) -> Result<Inputs, ResolveError> {
+        // These are read first, since a new spec or a retry counts for them even if the chart is not there yet.
+        let values_sources = state.values_sources.read(self, &sources.target.hub_client).await;
+        state.resolved = None;
+        let origin = if let Some(text) = &self.spec.manifests {
+            sources.content.unsubscribe();
             Inputs::origin_of_yaml(text)
         } else {
-            let installed = installed_chart(self, place, work).await?;
-            catalogue.resolve(self, installed.as_ref(), &place.home, &work.wake).await?
+            let installed = installed_chart(self, sources, cache).await?;
+            let origin = resolve(self, sources, installed.as_ref()).await?;
+            state.resolved = Some((installed, origin.clone()));
+            origin
         };
-        let inputs = terms::inputs(self, origin, &sources?, secrets)?;
+        let values_sources = values_sources?;
+        // Parsing and merging the values takes time in proportion to their size.
+        let release = self.clone();
+        let (inputs, found_secrets) = blocking(move || {
+            let mut secrets = Secrets::default();
+            (terms::inputs(&release, origin, &values_sources, &mut secrets), secrets)
+        })
+        .await;
+        *secrets = found_secrets;
         match DroppedNulls::of(self) {
-            Some(nulls) => check_nulls(self, context, place, work, nulls, inputs).await,
-            None => Ok(inputs),
+            Some(nulls) => Ok(check_nulls(self, sources, state, nulls, inputs?).await?),
+            None => Ok(inputs?),
         }
     }
 
-    async fn load(
-        &self,
-        context: &Context,
-        place: &Place,
-        origin: &Origin,
-    ) -> Result<Content, ReconcileError> {
+    async fn have_inputs_changed(&self, sources: InputSources<'_>, state: &InputState) -> bool {
+        if let Some((installed, origin)) = &state.resolved
+            && resolve(self, sources, installed.as_ref()).await.is_ok_and(|now| now != *origin)
+        {
+            return true;
+        }
+        state.values_sources.have_changed(self, &sources.target.hub_client).await
+    }
+
+    async fn load(&self, sources: InputSources<'_>, origin: &Origin) -> Result<Content, ReconcileError> {
         if let Some(text) = &self.spec.manifests {
             return Ok(Content::Yaml(text.clone()));
         }
-        Ok(match context.catalogue.load(self, &place.home, origin).await? {
-            Loaded::Chart(chart) => Content::Chart(chart),
-            Loaded::Yaml(text) => Content::Yaml(text),
+        let consumer = Consumer::Release(self, &sources.target.hub_client);
+        Ok(match sources.context.catalogue.load(consumer, &source_of(self)?, origin).await? {
+            Artifact::Chart(chart) => Content::Chart(chart),
+            Artifact::Yaml(text) => Content::Yaml(text),
         })
     }
 
-    fn describe(&self, context: &Context, _: &Outcome, status: &mut ReleaseStatus) {
-        match context.catalogue.caution(self) {
-            Some(why) => {
-                status.conditions.set("Held", true, why.reason, &why.message, self.metadata.generation);
-            }
-            None => status.conditions.remove("Held"),
-        }
+    fn pins(&self) -> Vec<Digest> {
+        catalogue::pins(self)
     }
 
-    fn delegating(&self) -> Option<&Release> {
+    fn with_job_executor(&self) -> Option<&Release> {
         (self.spec.executor == Some(Executor::Job)).then_some(self)
-    }
-
-    fn has_become(&self, context: &Context, new: Option<&Self>) {
-        match new {
-            Some(new) => context.catalogue.moved_on(self, new),
-            None => context.catalogue.forget(self),
-        }
     }
 }
 
-/// Returns the inputs if the dropped `nulls` make no difference. That takes the chart, so the answer is kept.
+fn source_of(release: &Release) -> Result<SourceRef, ReconcileError> {
+    let none = || ReconcileError::terminal(Reason::ChartNotFound, "it names no chart and no package");
+    SourceRef::of_release(release).ok_or_else(none)
+}
+
+async fn resolve(release: &Release, sources: InputSources<'_>, installed: Option<&Origin>) -> Result<Origin, ResolveError> {
+    let request = ContentRequest {
+        consumer: Consumer::Release(release, &sources.target.hub_client),
+        source: &source_of(release)?,
+        current: CurrentVersions { installed, ..CurrentVersions::of_release(release) },
+        retry: release.annotations().get(RETRY),
+    };
+    sources.content.resolve(request).await
+}
+
+/// The chart that is installed, if the choice of a version depends on that. For a release that is about to be adopted,
+/// only its release Secret says which that is.
+async fn installed_chart(
+    release: &Release,
+    sources: InputSources<'_>,
+    cache: &mut ReleaseCache,
+) -> Result<Option<Origin>, ReconcileError> {
+    let in_status = CurrentVersions::of_release(release).installed;
+    if in_status.is_some() || !source_of(release)?.is_unpinned() {
+        return Ok(in_status.cloned());
+    }
+    let owner = Owner { address: release.address(), uid: release.uid().unwrap_or_default() };
+    let target = sources.target;
+    target.connection.engine.installed_chart(terms::name(release), owner, target.client.clone(), cache).await
+}
+
+/// Returns the inputs if the dropped `nulls` make no difference. Finding that out takes the chart, so it is cached.
 async fn check_nulls(
     release: &Release,
-    context: &Context,
-    place: &Place,
-    work: &mut Work,
+    sources: InputSources<'_>,
+    state: &mut InputState,
     nulls: DroppedNulls,
     inputs: Inputs,
 ) -> Result<Inputs, ReconcileError> {
     let checked = (nulls, inputs.digest(""));
-    if work.harmless_nulls.as_ref() == Some(&checked) {
+    if state.harmless_nulls.as_ref() == Some(&checked) {
         return Ok(inputs);
     }
-    let Content::Chart(chart) = release.load(context, place, &inputs.origin).await? else {
-        return Ok(inputs);
-    };
-    let (checked, inputs) =
-        blocking(move || checked.0.check(&chart, &inputs).map(|()| (checked, inputs))).await?;
-    work.harmless_nulls = Some(checked);
+    let Content::Chart(chart) = release.load(sources, &inputs.origin).await? else { return Ok(inputs) };
+    let (checked, inputs) = blocking(move || checked.0.check(&chart, &inputs).map(|()| (checked, inputs))).await?;
+    state.harmless_nulls = Some(checked);
     Ok(inputs)
-}
-
-/// The chart that is installed, if the choice of a version depends on that. A release that is about to be adopted
-/// has it only in its record.
-async fn installed_chart(
-    release: &Release,
-    place: &Place,
-    work: &mut Work,
-) -> Result<Option<Origin>, ReconcileError> {
-    let known = version::in_status(release);
-    if known.is_some() || !version::is_open(release) {
-        return Ok(known.cloned());
-    }
-    let owner = Owner { address: release.address(), uid: release.uid().unwrap_or_default() };
-    place
-        .link
-        .engine
-        .installed_chart(terms::name(release), owner, place.actor.clone(), &mut work.memory)
-        .await
 }

@@ -1,0 +1,233 @@
+//! Lists a kind, and then watches it for as long as the stream is polled.
+//!
+//! `kube`'s watcher is not used, because it does not say when a broken watch has resumed, and because it parses every
+//! page on the async thread.
+
+use std::fmt::Write;
+use std::sync::Arc;
+use std::time::{Duration, Instant};
+
+use futures::stream::BoxStream;
+use futures::{StreamExt, TryStreamExt};
+use serde_json::{Value, json};
+use windlass_task::Backoff;
+
+use crate::client::{JSON, METADATA, METADATA_LIST, decode_with};
+use crate::resource::escape;
+use crate::{ApiError, Cluster, Object, Resource};
+
+/// A page is parsed whole, and an object takes tens of kilobytes.
+const PAGE_SIZE: u32 = 100;
+/// A list that a server never ends must not fill the memory.
+const MAX_ITEMS: usize = 1_000_000;
+/// The API server ends a watch after this long, so a connection that stays silent for longer is dead.
+pub(crate) const WATCH_TIMEOUT: Duration = Duration::from_secs(290);
+const RETRY: Backoff = Backoff::new(Duration::from_millis(100), Duration::from_secs(10));
+/// A watch that has lasted this long resets the back-off.
+const STABLE_AFTER: Duration = Duration::from_secs(5);
+
+/// Which objects to list and watch. [`Cluster::watch`] makes one.
+#[derive(Clone)]
+#[must_use]
+pub struct ListWatch {
+    cluster: Cluster,
+    resource: Arc<Resource>,
+    namespace: String,
+    /// The selectors, as the start of a query.
+    selectors: String,
+    is_metadata_only: bool,
+}
+
+/// What a [`ListWatch`] reports.
+#[derive(Debug)]
+pub enum WatchEvent<T> {
+    /// All objects that exist. This comes first, and again if the watch cannot resume where it broke.
+    Listed(Vec<T>),
+    /// An object was created or changed.
+    Applied(T),
+    /// An object was deleted, or no longer matches the selectors.
+    Deleted(T),
+    /// The list or the watch failed, and will be retried with back-off. The failure has been logged.
+    Failed(ApiError),
+    /// The watch runs again after a failure. The events that it missed come next.
+    Resumed,
+}
+
+/// Turns an object into what the caller keeps of it, if anything. It may run on a blocking thread.
+type Convert<T> = Arc<dyn Fn(Value) -> Option<T> + Send + Sync>;
+
+impl ListWatch {
+    pub(crate) fn new(cluster: Cluster, resource: Arc<Resource>) -> Self {
+        Self { cluster, resource, namespace: String::new(), selectors: String::new(), is_metadata_only: false }
+    }
+
+    /// Keeps to one namespace. An empty name stands for all.
+    pub fn namespace(self, namespace: &str) -> Self {
+        Self { namespace: namespace.to_owned(), ..self }
+    }
+
+    /// Keeps to the objects that match a label selector.
+    pub fn labels(mut self, selector: &str) -> Self {
+        let _ = write!(self.selectors, "labelSelector={}&", escape(selector));
+        self
+    }
+
+    /// Keeps to the object of this name.
+    pub fn name(mut self, name: &str) -> Self {
+        let _ = write!(self.selectors, "fieldSelector=metadata.name%3D{}&", escape(name));
+        self
+    }
+
+    /// Asks for each object's metadata alone.
+    pub fn metadata_only(self) -> Self {
+        Self { is_metadata_only: true, ..self }
+    }
+
+    /// An endless stream of events. Objects for which `convert` gives `None` are left out.
+    pub fn stream<T: Send + 'static>(
+        self,
+        convert: impl Fn(Value) -> Option<T> + Send + Sync + 'static,
+    ) -> BoxStream<'static, WatchEvent<T>> {
+        let convert = self.with_kind(convert);
+        Box::pin(async_stream::stream! {
+            let health = self.cluster.track_watch(&self.resource);
+            let mut backoff = RETRY;
+            let mut version = None;
+            let mut has_failed = false;
+            loop {
+                let started = Instant::now();
+                let attempt = async_stream::try_stream! {
+                    if version.is_none() {
+                        let mut items = Vec::new();
+                        version = Some(self.list_pages(&convert, |item| items.push(item)).await?);
+                        has_failed = false;
+                        yield WatchEvent::Listed(items);
+                    }
+                    let mut lines = self.open(version.as_deref().unwrap_or_default()).await?;
+                    health.opened();
+                    if std::mem::take(&mut has_failed) {
+                        yield WatchEvent::Resumed;
+                    }
+                    while let Some(line) = lines.try_next().await? {
+                        let convert = Arc::clone(&convert);
+                        let (event, at) = decode_with(line, move |line| read_event(line, &convert)).await??;
+                        version = Some(at);
+                        if let Some(event) = event {
+                            yield event;
+                        }
+                    }
+                };
+                let mut failure: Option<ApiError> = None;
+                for await event in attempt {
+                    match event {
+                        Ok(event) => yield event,
+                        Err(error) => failure = Some(error),
+                    }
+                }
+                if let Some(error) = failure {
+                    has_failed = true;
+                    version.take_if(|_| needs_new_list(&error));
+                    health.failed(&error);
+                    yield WatchEvent::Failed(error);
+                }
+                if started.elapsed() >= STABLE_AFTER {
+                    backoff.reset();
+                }
+                tokio::time::sleep(backoff.next_delay()).await;
+            }
+        })
+    }
+
+    /// Lists once, a page at a time, and calls `act` with each object that `convert` keeps.
+    pub async fn for_each<T: Send + 'static>(
+        self,
+        convert: impl Fn(Value) -> Option<T> + Send + Sync + 'static,
+        act: impl FnMut(T),
+    ) -> Result<(), ApiError> {
+        self.list_pages(&self.with_kind(convert), act).await.map(drop)
+    }
+
+    /// Items of a list, and objects that are only metadata, do not name their own kind.
+    fn with_kind<T>(&self, convert: impl Fn(Value) -> Option<T> + Send + Sync + 'static) -> Convert<T> {
+        let resource = Arc::clone(&self.resource);
+        Arc::new(move |mut object| {
+            let fields = object.as_object_mut()?;
+            fields.insert("apiVersion".into(), json!(resource.api_version()));
+            fields.insert("kind".into(), json!(resource.kind));
+            convert(object)
+        })
+    }
+
+    fn url(&self) -> String {
+        format!("{}?{}", self.resource.path(&self.namespace), self.selectors)
+    }
+
+    /// Returns the resource version to watch from.
+    async fn list_pages<T: Send + 'static>(&self, convert: &Convert<T>, mut act: impl FnMut(T)) -> Result<String, ApiError> {
+        let client = self.cluster.own();
+        let accept = if self.is_metadata_only { METADATA_LIST } else { JSON };
+        let mut count = 0;
+        let mut page_size = PAGE_SIZE;
+        let mut token = String::new();
+        while count <= MAX_ITEMS {
+            let url = format!("{}limit={page_size}&continue={}", self.url(), escape(&token));
+            let body = match client.read_bytes(&url, accept).await {
+                Err(error) if error.is_answer_too_large() && page_size > 1 => {
+                    page_size = page_size.div_ceil(4);
+                    continue;
+                }
+                body => body?,
+            };
+            let convert = Arc::clone(convert);
+            let (page, list) = decode_with(body, move |list| read_page(list, &convert)).await?;
+            count += page.len();
+            page.into_iter().for_each(&mut act);
+            list.text("/metadata/continue").clone_into(&mut token);
+            if token.is_empty() {
+                return Ok(list.version().to_owned());
+            }
+        }
+        Err(ApiError::NoAnswer(format!("the list has more than {MAX_ITEMS} items")))
+    }
+
+    async fn open(&self, version: &str) -> Result<BoxStream<'static, Result<bytes::Bytes, ApiError>>, ApiError> {
+        let url = format!(
+            "{}watch=true&allowWatchBookmarks=true&timeoutSeconds={}&resourceVersion={}",
+            self.url(),
+            WATCH_TIMEOUT.as_secs(),
+            escape(version),
+        );
+        let accept = if self.is_metadata_only { METADATA } else { JSON };
+        Ok(self.cluster.own().read_lines(&url, accept).await?.boxed())
+    }
+}
+
+/// Returns the converted items, and the list without them.
+fn read_page<T>(mut list: Value, convert: &Convert<T>) -> (Vec<T>, Value) {
+    let items = list.get_mut("items").and_then(Value::as_array_mut).map(std::mem::take);
+    (items.into_iter().flatten().filter_map(&**convert).collect(), list)
+}
+
+/// Returns the event that a line of a watch stands for, if any, and the resource version to resume from.
+fn read_event<T>(mut line: Value, convert: &Convert<T>) -> Result<(Option<WatchEvent<T>>, String), ApiError> {
+    let object = line.get_mut("object").map(Value::take).unwrap_or_default();
+    let version = object.version().to_owned();
+    let event = match line.text("/type") {
+        "ADDED" | "MODIFIED" => convert(object).map(WatchEvent::Applied),
+        "DELETED" => convert(object).map(WatchEvent::Deleted),
+        "BOOKMARK" => None,
+        _ => {
+            let unknown = |_| ApiError::NoAnswer("the watch sent something that is not an event".into());
+            return Err(serde_json::from_value(object).map_or_else(unknown, ApiError::Refused));
+        }
+    };
+    Ok((event, version))
+}
+
+/// Whether resuming the watch would fail in the same way.
+///
+/// The server answers 410 for a resource version that has been compacted, 504 for one that it has not reached, as after
+/// a restore of etcd, and 500 for an event that it cannot encode. A caller who may only list gets 403.
+fn needs_new_list(error: &ApiError) -> bool {
+    matches!(error.code(), Some(400 | 403 | 404 | 410 | 500 | 504))
+}

@@ -1,0 +1,86 @@
+//! A cache of the charts that were used last, kept parsed.
+
+use std::collections::VecDeque;
+use std::sync::Arc;
+
+use bytes::Bytes;
+use parking_lot::Mutex;
+use tokio::sync::OnceCell;
+use windlass_api::ReconcileError;
+use windlass_source::Artifact;
+use windlass_source::store::Key;
+
+const MAX_ENTRIES: usize = 64;
+/// Artifacts are counted unpacked, since a small archive can hold large files.
+const MAX_BYTES: usize = 32 << 20;
+
+/// An artifact with its unpacked size. The first caller who wants it fills the slot.
+type Slot = Arc<OnceCell<(Artifact, usize)>>;
+
+/// Most recently used first.
+#[derive(Default)]
+pub(super) struct ArtifactCache(Mutex<VecDeque<(Key, Slot)>>);
+
+impl ArtifactCache {
+    /// Awaits `bytes` only if nobody has loaded them lately or is doing so now.
+    pub(super) async fn get_or_load(
+        &self,
+        key: &Key,
+        bytes: impl Future<Output = Result<Bytes, ReconcileError>>,
+    ) -> Result<Artifact, ReconcileError> {
+        let fill = || async {
+            let artifact = Artifact::load(key.shelf, bytes.await?).await?;
+            let size = match &artifact {
+                Artifact::Chart(chart) => chart.unpacked_size(),
+                Artifact::Yaml(text) => text.len(),
+            };
+            Ok::<_, ReconcileError>((artifact, size))
+        };
+        Ok(self.slot(key).get_or_try_init(fill).await?.0.clone())
+    }
+
+    fn slot(&self, key: &Key) -> Slot {
+        let mut slots = self.0.lock();
+        let position = slots.iter().position(|(other, _)| other == key);
+        let (key, slot) =
+            position.and_then(|position| slots.remove(position)).unwrap_or_else(|| (key.clone(), Slot::default()));
+        let mut size = 0;
+        let fit = slots.iter().take(MAX_ENTRIES - 1).take_while(|(_, slot)| {
+            size += slot.get().map_or(0, |(_, size)| *size);
+            size <= MAX_BYTES
+        });
+        let fit = fit.count();
+        slots.truncate(fit);
+        slots.push_front((key, Arc::clone(&slot)));
+        slot
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use windlass_source::Digest;
+    use windlass_source::store::ArtifactKind;
+
+    use super::*;
+
+    #[tokio::test]
+    async fn bytes_are_asked_for_again_only_once_enough_others_have_been_used() {
+        let cache = ArtifactCache::default();
+        let is_asked_for = async |number: usize| {
+            let digest = Digest::of(number.to_string());
+            let mut is_asked = false;
+            let key =
+                Key { namespace: "shop".into(), shelf: ArtifactKind::Package, source: "web".into(), digest };
+            let bytes = async {
+                is_asked = true;
+                Ok(Bytes::from("kind: Service"))
+            };
+            assert!(cache.get_or_load(&key, bytes).await.is_ok());
+            is_asked
+        };
+        for number in 0..=MAX_ENTRIES {
+            assert!(is_asked_for(number).await);
+        }
+        assert_eq!([is_asked_for(1).await, is_asked_for(0).await], [false, true]);
+    }
+}

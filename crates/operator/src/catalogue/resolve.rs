@@ -1,0 +1,297 @@
+//! Asking the selector for a version, and getting that version into the store.
+
+use std::sync::Arc;
+
+use parking_lot::Mutex;
+use tokio::time::Instant;
+use tokio_util::task::AbortOnDropHandle;
+use windlass_api::release::Origin;
+use windlass_api::{Identity, Progress, Reason, ReconcileError, Repository};
+use windlass_cluster::Wake;
+use windlass_release::Outcome;
+use windlass_source::selector::{self, Candidate, Choice, CurrentVersions, SelectError, Selection, SourceState};
+use windlass_source::{ChartSource, Digest, Index, SourceRef};
+
+use super::download::{ChartVersion, DownloadError};
+use super::subscribers::SubscriberId;
+use super::{Catalogue, Consumer, SourceKey};
+
+/// What a resource asks of its source.
+#[derive(Clone, Copy)]
+pub(crate) struct ContentRequest<'a> {
+    pub(crate) consumer: Consumer<'a>,
+    pub(crate) source: &'a SourceRef,
+    pub(crate) current: CurrentVersions<'a>,
+    /// The resource's retry annotation. A new value asks for another sync if the version is missing.
+    pub(crate) retry: Option<&'a String>,
+}
+
+/// Why there is no content.
+pub(crate) enum ResolveError {
+    /// A sync, a download or an upload is under way. The subscriber is enqueued when it has ended.
+    Waiting(ReconcileError),
+    Failed(ReconcileError),
+}
+
+impl ResolveError {
+    pub(crate) fn error(&self) -> &ReconcileError {
+        let (Self::Waiting(error) | Self::Failed(error)) = self;
+        error
+    }
+}
+
+impl<E: Into<ReconcileError>> From<E> for ResolveError
+where
+    E: std::error::Error,
+{
+    fn from(error: E) -> Self {
+        Self::Failed(error.into())
+    }
+}
+
+impl From<ResolveError> for Outcome {
+    fn from(error: ResolveError) -> Self {
+        match error {
+            ResolveError::Waiting(why) => Self::new(Progress::Reconciling, why.reason, why.message),
+            ResolveError::Failed(error) => error.into(),
+        }
+    }
+}
+
+/// One resource's use of a source. While this lives, the resource is enqueued when the source changes, and the store
+/// keeps what the resource runs.
+pub(crate) struct ContentSubscription {
+    catalogue: Arc<Catalogue>,
+    enqueue: Wake,
+    state: Mutex<SubscriptionState>,
+}
+
+#[derive(Default)]
+struct SubscriptionState {
+    id: Option<SubscriberId>,
+    /// The identity that was last seen to have access to the source.
+    authorized: Option<Identity>,
+    /// The request that last asked for a sync, so that each asks only once.
+    synced_for: Option<(SourceRef, Option<String>)>,
+    warning: Option<ReconcileError>,
+    retry_timer: Option<AbortOnDropHandle<()>>,
+}
+
+impl ContentSubscription {
+    pub(crate) fn new(catalogue: &Arc<Catalogue>, enqueue: &Wake) -> Self {
+        Self { catalogue: Arc::clone(catalogue), enqueue: Arc::clone(enqueue), state: Mutex::default() }
+    }
+
+    /// The chart or Package that the resource should run now. It is in the store when this returns.
+    ///
+    /// Call this only while the admission policy is in force, since a download impersonates the Repository's identity.
+    pub(crate) async fn resolve(&self, request: ContentRequest<'_>) -> Result<Origin, ResolveError> {
+        let id = self.subscribe(SourceKey::of(request.source));
+        let resolved = self.select(&id, request).await;
+        self.state.lock().warning = resolved.as_ref().ok().and_then(|(_, warning)| warning.clone());
+        resolved.map(|(origin, _)| origin)
+    }
+
+    /// Why the last answer of [`resolve`](Self::resolve) is not what the source offers, if someone should know.
+    pub(crate) fn warning(&self) -> Option<ReconcileError> {
+        self.state.lock().warning.clone()
+    }
+
+    /// Sets the artifacts that the resource's status names. The others may then be collected.
+    pub(crate) fn set_pins(&self, pins: Vec<Digest>) {
+        let Some(id) = self.state.lock().id.clone() else { return };
+        let has_dropped_one = self.catalogue.subscribers.edit(&id, |subscriber| {
+            std::mem::replace(&mut subscriber.pins, pins).iter().any(|old| !subscriber.pins.contains(old))
+        });
+        if has_dropped_one == Some(true) {
+            self.catalogue.request_collection();
+        }
+    }
+
+    pub(crate) fn unsubscribe(&self) {
+        if let Some(id) = std::mem::take(&mut *self.state.lock()).id {
+            self.catalogue.subscribers.remove(&id);
+            self.catalogue.request_collection();
+        }
+    }
+
+    fn subscribe(&self, source: SourceKey) -> SubscriberId {
+        if let Some(id) = self.state.lock().id.clone().filter(|id| id.source == source) {
+            return id;
+        }
+        self.unsubscribe();
+        let id = self.catalogue.subscribers.add(source, Arc::clone(&self.enqueue));
+        self.state.lock().id.insert(id).clone()
+    }
+
+    /// Returns the origin, and the selector's warning.
+    async fn select(
+        &self,
+        id: &SubscriberId,
+        mut request: ContentRequest<'_>,
+    ) -> Result<(Origin, Option<ReconcileError>), ResolveError> {
+        self.authorize(id, request).await?;
+        if let Some(deployed) = request.current.deployed {
+            let key = Digest::parse(&deployed.digest).map(|digest| request.source.key(digest));
+            let is_from_source = match key {
+                Some(key) => self.catalogue.store.contains(&key).await?,
+                None => false,
+            };
+            request.current.deployed.take_if(|_| !is_from_source);
+        }
+        match request.source {
+            SourceRef::Chart(chart) => self.select_chart(id, request, chart).await,
+            SourceRef::Package(_) => {
+                let package = self.catalogue.find(&self.catalogue.packages, &id.source).await?;
+                let state = SourceState::of_package(package.as_deref());
+                let Selection { choice, warning } = self.run_selector(id, request, &state)?;
+                let origin = match choice {
+                    Choice::Keep(origin) => origin,
+                    Choice::Take(candidate) => self.take(id, &candidate, candidate.digest.unwrap_or_default())?,
+                };
+                Ok((origin, warning))
+            }
+        }
+    }
+
+    async fn select_chart(
+        &self,
+        id: &SubscriberId,
+        request: ContentRequest<'_>,
+        chart: &ChartSource,
+    ) -> Result<(Origin, Option<ReconcileError>), ResolveError> {
+        let catalogue = &self.catalogue;
+        let repository = self.find_repository(id).await;
+        let index = match &repository {
+            Ok(Some(repository)) => catalogue.index(repository).await,
+            _ => Ok(None),
+        };
+        let state = match &repository {
+            Ok(Some(repository)) => {
+                let was_searched = catalogue.repository_cache(repository).has_searched_for(repository, &chart.name);
+                SourceState::of_repository(repository, index.as_ref().map(Option::as_deref).map_err(Clone::clone), was_searched)
+            }
+            Ok(None) => SourceState::missing(request.source),
+            Err(error) => SourceState::unavailable(error.clone()),
+        };
+        let versions = selector::relevant_versions(request.source, request.current, &state);
+        catalogue.subscribers.edit(id, |subscriber| subscriber.chart = Some((chart.name.clone(), versions)));
+        let Selection { choice, warning } = self.run_selector(id, request, &state)?;
+        let candidate = match choice {
+            Choice::Keep(origin) => return Ok((origin, warning)),
+            Choice::Take(candidate) => candidate,
+        };
+        let obtained = match (repository, index) {
+            (Ok(Some(repository)), Ok(Some(index))) => self.obtain(id, request, &candidate, repository, index).await,
+            _ => Err(DownloadError::Other(ReconcileError::transient(Reason::Syncing, "it has not been synced yet"))),
+        };
+        match (obtained, candidate.fallback.clone()) {
+            (Ok(origin), _) => Ok((origin, warning)),
+            (Err(DownloadError::InProgress(_)), Some(deployed)) => Ok((deployed, self.warning())),
+            (Err(DownloadError::InProgress(why)), None) => Err(ResolveError::Waiting(why.within(request.source))),
+            (Err(error), fallback) => {
+                if error.sync_may_help() {
+                    self.request_sync(id, request);
+                }
+                let Selection { warning, .. } = candidate.fall_back(error.into())?;
+                self.retry_later();
+                Ok((fallback.unwrap_or_default(), warning))
+            }
+        }
+    }
+
+    fn run_selector(
+        &self,
+        id: &SubscriberId,
+        request: ContentRequest<'_>,
+        state: &SourceState<'_>,
+    ) -> Result<Selection, ResolveError> {
+        selector::select(request.source, request.current, state).map_err(|error: SelectError| {
+            if error.sync_may_help() {
+                self.request_sync(id, request);
+            }
+            if !error.is_waiting() {
+                return ResolveError::Failed(error.into());
+            }
+            if matches!(request.source, SourceRef::Chart(_)) {
+                self.catalogue.repositories.enqueue(&id.source.object);
+            }
+            ResolveError::Waiting(error.into())
+        })
+    }
+
+    async fn find_repository(&self, id: &SubscriberId) -> Result<Option<Arc<Repository>>, ReconcileError> {
+        let catalogue = &self.catalogue;
+        if let Some(served) = catalogue.watch_namespace.as_ref().filter(|served| **served != id.source.object.namespace) {
+            let message = format!("this operator serves only the namespace {served}");
+            return Err(ReconcileError::terminal(Reason::RepositoryNotFound, message));
+        }
+        catalogue.find(&catalogue.repositories, &id.source).await
+    }
+
+    /// Checks access once for each identity. Content is never handed out on the strength of this check alone.
+    async fn authorize(&self, id: &SubscriberId, request: ContentRequest<'_>) -> Result<(), ReconcileError> {
+        let Consumer::Release(release, _) = request.consumer else { return Ok(()) };
+        let identity = release.identity();
+        if identity.is_none() || self.state.lock().authorized != identity {
+            self.catalogue.subscribers.edit(id, |subscriber| subscriber.chart = None);
+            request.consumer.check_access(request.source).await?;
+            self.state.lock().authorized = identity;
+        }
+        Ok(())
+    }
+
+    /// Makes sure that the store has the candidate.
+    async fn obtain(
+        &self,
+        id: &SubscriberId,
+        request: ContentRequest<'_>,
+        candidate: &Candidate,
+        repository: Arc<Repository>,
+        index: Arc<Index>,
+    ) -> Result<Origin, DownloadError> {
+        let catalogue = &self.catalogue;
+        let wanted = ChartVersion { repository, index, chart: candidate.chart.clone(), version: candidate.version.clone() };
+        let checked_at = Instant::now();
+        if let Some(digest) = candidate.digest.or_else(|| catalogue.downloaded_digest(&wanted)) {
+            let origin = self.take(id, candidate, digest)?;
+            if catalogue.store.contains(&request.source.key(digest)).await? {
+                return Ok(origin);
+            }
+        }
+        request.consumer.check_access(request.source).await?;
+        Ok(self.take(id, candidate, catalogue.download(wanted, checked_at).await?)?)
+    }
+
+    /// Keeps a candidate's artifact from being collected before any status names it.
+    fn take(&self, id: &SubscriberId, candidate: &Candidate, digest: Digest) -> Result<Origin, SelectError> {
+        let origin = candidate.origin(digest)?;
+        self.catalogue.subscribers.edit(id, |subscriber| subscriber.resolved = Some(digest));
+        Ok(origin)
+    }
+
+    /// Asks for one sync, since a newer index might have what is missing.
+    fn request_sync(&self, id: &SubscriberId, request: ContentRequest<'_>) {
+        let Some(repository) = self.catalogue.repositories.get(&id.source.object) else { return };
+        let asked = (request.source.clone(), request.retry.cloned());
+        if self.state.lock().synced_for.replace(asked.clone()) != Some(asked) {
+            self.catalogue.request_sync(&repository);
+        }
+    }
+
+    /// A release that stays on its old version is ready, so nothing else would try the new one again.
+    fn retry_later(&self) {
+        let enqueue = Arc::clone(&self.enqueue);
+        let delay = self.catalogue.intervals.hold();
+        self.state.lock().retry_timer = Some(AbortOnDropHandle::new(tokio::spawn(async move {
+            tokio::time::sleep(delay).await;
+            enqueue();
+        })));
+    }
+}
+
+impl Drop for ContentSubscription {
+    fn drop(&mut self) {
+        self.unsubscribe();
+    }
+}

@@ -1,0 +1,112 @@
+//! What the engine may ask of the operator during one reconcile of a Release or a ServiceGroup.
+
+use async_trait::async_trait;
+use windlass_api::annotations::INSTANCE_KIND;
+use windlass_api::release::{Origin, State};
+use windlass_api::{Progress, Reason, ReconcileError};
+use windlass_cluster::{Client, Severity};
+use windlass_release::{Content, Outcome, Owner, ReconcileContext, UnmanagedRelease};
+
+use super::dependencies::Debounce;
+use super::executor::Jobs;
+use super::inputs::InputState;
+use super::kinds::{InputSources, Installable, Peer};
+use super::status::StatusWriter;
+use super::target::Target;
+use super::{FINALIZER, Releases};
+use crate::runtime::Request;
+
+pub(super) struct EngineContext<'a, R> {
+    pub(super) releases: &'a Releases,
+    pub(super) request: &'a Request<'a, R>,
+    pub(super) status: &'a StatusWriter<'a, R>,
+    pub(super) target: &'a Target,
+    pub(super) debounce: &'a Debounce,
+    pub(super) inputs: &'a InputState,
+    pub(super) jobs: &'a Jobs<'a, R>,
+}
+
+impl<R> EngineContext<'_, R> {
+    fn sources(&self) -> InputSources<'_> {
+        InputSources { context: &self.releases.context, target: self.target, content: self.status.content }
+    }
+}
+
+#[async_trait]
+impl<R: Installable> ReconcileContext for EngineContext<'_, R> {
+    async fn save(&self, state: &State, outcome: &Outcome) -> Result<(), ReconcileError> {
+        self.status.report(Some(state), outcome).await
+    }
+
+    async fn record_event(&self, severity: Severity, reason: Reason, message: &str) {
+        self.status.patcher.record_event(severity, reason, message).await;
+    }
+
+    async fn load(&self, origin: &Origin) -> Result<Content, ReconcileError> {
+        self.status.release().load(self.sources(), origin).await
+    }
+
+    async fn superseded(&self) {
+        self.request.superseded(|| self.status.release().have_inputs_changed(self.sources(), self.inputs)).await;
+    }
+
+    async fn hold(&self, is_upgrade: bool) -> Option<Outcome> {
+        let release = self.status.release();
+        let common = release.common();
+        let key = common.key();
+        // The Secrets and ConfigMaps that hold its values are being deleted too, one by one.
+        if self.releases.context.pauses.is_terminating(&key.namespace) {
+            let message = format!("Namespace {} is being deleted, so the release is not changed", key.namespace);
+            return Some(Outcome::new(Progress::Reconciling, Reason::Paused, message));
+        }
+        let values_from = self.status.latest().values_from;
+        if let Some(waiting) = self.inputs.values_sources.reason_to_wait(release, &values_from, is_upgrade) {
+            return Some(waiting);
+        }
+        let waiting = self.releases.wait_for_dependencies(&common, &self.target.hub_client, self.debounce).await;
+        waiting.or_else(|| is_upgrade.then(|| self.releases.upgrade_slots.take(key)).flatten())
+    }
+
+    async fn delegate(&self, state: &State) -> Result<Option<Outcome>, ReconcileError> {
+        self.jobs.roll_out(state).await
+    }
+
+    fn vouches_for(&self, revision: u32) -> bool {
+        self.jobs.has_rolled_out(revision)
+    }
+
+    fn home(&self) -> Option<Client> {
+        Some(self.target.hub_client.clone())
+    }
+
+    /// The controllers of instances start after this one, so no cache could say that an instance does not exist.
+    fn find_other_owner(&self, unmanaged: &UnmanagedRelease<'_>) -> Option<String> {
+        let kind = unmanaged.labels[INSTANCE_KIND].as_str()?;
+        Some(format!("an instance of {kind}, by the label {INSTANCE_KIND} on its release Secret"))
+    }
+
+    fn has_manual_approval(&self, release: &str) -> bool {
+        let member = self.status.release().common().member();
+        let is_match = |other: &dyn Peer| {
+            let common = other.common();
+            let name = other.release_name();
+            common.is_manual && common.member() == member && release == format!("{}/{}", name.storage_namespace, name.name)
+        };
+        !self.releases.peers.filter(is_match).is_empty()
+    }
+
+    fn find_owner(&self, token: &str) -> Option<String> {
+        let ours = self.status.release().release_name();
+        let is_owner = |other: &dyn Peer| {
+            let name = other.release_name();
+            let metadata = other.common().metadata;
+            // A resource that has lost our finalizer may still wait for the garbage collector.
+            let is_finalized = metadata.deletion_timestamp.is_some()
+                && metadata.finalizers.iter().flatten().all(|finalizer| finalizer != FINALIZER);
+            (name.name == ours.name && name.storage_namespace == ours.storage_namespace)
+                && !is_finalized
+                && Owner::token(&other.common().key().address()) == token
+        };
+        self.releases.peers.filter(is_owner).first().map(|owner| owner.common().key().to_string())
+    }
+}

@@ -1,0 +1,251 @@
+//! One reconcile of a Release or a ServiceGroup.
+
+use std::marker::PhantomData;
+use std::sync::Arc;
+
+use kube::ResourceExt;
+use windlass_api::annotations::{APPROVE, PRUNE, RETRY, ROLLBACK, TEST};
+use windlass_api::{Reason, ReconcileError};
+use windlass_cluster::{Subscription, Wake};
+use windlass_release::{AbandonTimer, Goal, Outcome, Policy, Requests};
+use windlass_task::{Priority, Workers};
+
+use super::dependencies::Debounce;
+use super::engine_context::EngineContext;
+use super::executor::Jobs;
+use super::inputs::InputState;
+use super::kinds::Installable;
+use super::status::StatusWriter;
+use super::target::{Blocked, Target};
+use super::upgrade_slots::is_upgrading;
+use super::{FINALIZER, Releases};
+use crate::catalogue::ContentSubscription;
+use crate::member::ClusterConnection;
+use crate::runtime::{Action, Patcher, Reconciler, Request};
+
+pub(crate) struct ReleaseReconciler<R> {
+    releases: Arc<Releases>,
+    kind: PhantomData<R>,
+}
+
+/// What is kept of a release between its reconciles.
+#[derive(Default)]
+pub(crate) struct ReleaseState {
+    content: Option<ContentSubscription>,
+    /// Absent while the release is suspended or blocked, so that it holds no watch and its timeouts start afresh.
+    active: Option<Box<ActiveState>>,
+    /// Runs while the release is deleted and its member cluster cannot be used.
+    abandon_timer: AbandonTimer,
+}
+
+struct ActiveState {
+    /// The cluster whose engine made the cache.
+    connection: Arc<ClusterConnection>,
+    cache: windlass_release::ReleaseCache,
+    inputs: InputState,
+    executor_job: Subscription<()>,
+    debounce: Debounce,
+}
+
+impl<R: Installable> Reconciler for ReleaseReconciler<R> {
+    type Kind = R;
+    type State = ReleaseState;
+
+    async fn reconcile(&self, request: &Request<'_, R>, state: &mut ReleaseState) -> Result<Action, ReconcileError> {
+        let releases = &*self.releases;
+        releases.context.pauses.synced().await;
+        let result = self.reconcile_unless_blocked(request, state).await;
+        let latest = request.patcher.latest();
+        if state.active.is_none() || !is_upgrading(&latest.common()) {
+            releases.free_upgrade_slot(&latest.common().key());
+        }
+        state.content.as_ref().inspect(|content| content.set_pins(latest.pins()));
+        result
+    }
+
+    fn workers(&self, release: &R) -> Option<(Workers, Priority)> {
+        let Releases { context, disconnected_workers, .. } = &*self.releases;
+        let common = release.common();
+        let workers = match common.member().map(|member| context.members.connected(&member)) {
+            None => context.hub.workers.clone(),
+            Some(Some(connection)) => connection.workers.clone(),
+            Some(None) => disconnected_workers.clone(),
+        };
+        let is_pending = common.status.is_some_and(|status| status.state.pending().is_some());
+        Some((workers, if is_pending { Priority::InProgress } else { Priority::New }))
+    }
+
+    fn changed(&self, old: Option<&R>, new: Option<&R>) {
+        let releases = &self.releases;
+        let before = old.map(R::common);
+        let now = new.map(R::common);
+        if let Some(found) = now.as_ref().filter(|found| old.is_none() && is_upgrading(found)) {
+            releases.upgrade_slots.resume(found.key());
+        }
+        let has_finalizer = |release: &R| release.has_finalizer(&[FINALIZER]);
+        if let Some(old) = old.filter(|old| has_finalizer(old) && !new.is_some_and(has_finalizer)) {
+            releases.successors(old).iter().for_each(|successor| releases.peers.enqueue(successor));
+        }
+        releases.enqueue_related(before.as_ref(), now.as_ref());
+    }
+
+    async fn removed(&self, last_seen: &Patcher<R>) {
+        self.releases.free_upgrade_slot(&last_seen.object().common().key());
+        self.releases.context.catalogue.request_collection();
+    }
+
+    fn became_undecodable(&self, release: &R) {
+        self.releases.free_upgrade_slot(&release.common().key());
+    }
+}
+
+impl<R: Installable> ReleaseReconciler<R> {
+    pub(crate) fn new(releases: &Arc<Releases>) -> Arc<Self> {
+        Arc::new(Self { releases: Arc::clone(releases), kind: PhantomData })
+    }
+
+    async fn reconcile_unless_blocked(
+        &self,
+        request: &Request<'_, R>,
+        state: &mut ReleaseState,
+    ) -> Result<Action, ReconcileError> {
+        let releases = &*self.releases;
+        let ReleaseState { content, active, abandon_timer } = state;
+        let content = content.get_or_insert_with(|| ContentSubscription::new(&releases.context.catalogue, request.enqueue));
+        let status = StatusWriter { patcher: request.patcher, content };
+        let release = status.release();
+        if release.is_deleted() && releases.finalize_without_uninstall(&status).await? {
+            return Ok(Action::AwaitChange);
+        }
+        let target = match releases.target(release).await {
+            Ok(target) => target,
+            Err(Blocked::HubUnavailable(error)) => return Err(error),
+            Err(blocked) => {
+                *active = None;
+                return releases.report_blocked(&status, blocked, abandon_timer).await;
+            }
+        };
+        active.take_if(|active| !Arc::ptr_eq(&active.connection, &target.connection));
+        let active = active.get_or_insert_with(|| self.activate(&target.connection, request.enqueue));
+        let deploy = self.deploy(request, &status, &target, active);
+        let Some(deployed) = target.connection.run_until_closed(deploy).await else {
+            // The closing enqueues every release on that cluster.
+            return Ok(Action::AwaitChange);
+        };
+        match deployed? {
+            Progressed::Waiting(action) => Ok(action),
+            Progressed::Reconciled(action) => {
+                *abandon_timer = AbandonTimer::default();
+                Ok(action)
+            }
+            Progressed::MemberUnavailable(error) => {
+                releases.report_blocked(&status, Blocked::MemberUnavailable(error), abandon_timer).await
+            }
+        }
+    }
+
+    async fn deploy(
+        &self,
+        request: &Request<'_, R>,
+        status: &StatusWriter<'_, R>,
+        target: &Target,
+        active: &mut ActiveState,
+    ) -> Result<Progressed, ReconcileError> {
+        let releases = &*self.releases;
+        let release = status.release();
+        let ActiveState { cache, inputs, executor_job, debounce, .. } = active;
+        let jobs = &Jobs { settings: &releases.context.settings, status, target, subscription: executor_job };
+        if jobs.current().is_some() {
+            cache.invalidate_storage();
+        }
+        let mut waiting = jobs.supervise().await;
+        if release.is_deleted() && waiting.is_none() {
+            waiting = releases.wait_for_dependants(&release.common()).await?;
+        }
+        if release.is_deleted() && waiting.is_none() {
+            waiting = jobs.uninstall().await;
+        }
+        // A member can pass its health checks and still serve nothing else.
+        let member_outage = |outcome: &Outcome| {
+            let is_outage = release.is_deleted() && target.connection.id().is_some() && outcome.reason == Reason::ApiUnavailable;
+            is_outage.then(|| Progressed::MemberUnavailable(ReconcileError::transient(outcome.reason, &outcome.message)))
+        };
+        if let Some(waiting) = waiting {
+            if let Some(outage) = member_outage(&waiting) {
+                return Ok(outage);
+            }
+            status.report(None, &waiting).await?;
+            return Ok(Progressed::Waiting(waiting.again.into()));
+        }
+        let goal = if release.is_deleted() {
+            Goal::Uninstalled
+        } else {
+            request.patcher.add_finalizer(FINALIZER).await?;
+            if let Some(id) = target.connection.id() {
+                status.edit(|status| status.cluster_id = Some(id.to_owned())).await?;
+            }
+            let gathered = inputs.gather(releases, status, target, cache).await;
+            if let Some(values_from) = inputs.values_sources.take_status() {
+                status.edit(|status| status.values_from.clone_from(&values_from)).await?;
+            }
+            Goal::Installed(jobs.executor().map_err(Outcome::from).and(gathered))
+        };
+        let context = EngineContext { releases, request, status, target, debounce, inputs, jobs };
+        let engine_request = self.engine_request(request.patcher, target, goal);
+        let outcome = target.connection.engine.pass(engine_request, status.latest().state, cache, &context).await;
+        if let Some(outage) = member_outage(&outcome) {
+            return Ok(outage);
+        }
+        if outcome.is_final() {
+            jobs.delete_all().await?;
+            if outcome.reason == Reason::Uninstalled {
+                releases.delete_values_secrets(release).await;
+            }
+            status.finalize(&outcome).await?;
+        }
+        Ok(Progressed::Reconciled(outcome.again.into()))
+    }
+
+    fn engine_request(&self, patcher: &Patcher<R>, target: &Target, goal: Goal) -> windlass_release::Request {
+        let release = patcher.object();
+        let settings = &self.releases.context.settings;
+        let requested = |key: &str| release.annotations().get(key).filter(|value| !value.trim().is_empty()).cloned();
+        let observed = release.common().status.and_then(|status| status.observed_generation);
+        let defaults = Policy { max_backoff: settings.max_backoff, stale_after: settings.stale_after, ..Policy::default() };
+        windlass_release::Request {
+            name: release.release_name(),
+            owner: patcher.owner(),
+            actor: target.client.clone(),
+            policy: release.policy(defaults),
+            goal,
+            asks: Requests {
+                retry: requested(RETRY),
+                rollback: requested(ROLLBACK),
+                test: requested(TEST),
+                prune: requested(PRUNE),
+                approve: requested(APPROVE),
+                spec_changed: observed != release.metadata().generation,
+            },
+        }
+    }
+
+    fn activate(&self, connection: &Arc<ClusterConnection>, enqueue: &Wake) -> Box<ActiveState> {
+        Box::new(ActiveState {
+            connection: Arc::clone(connection),
+            cache: connection.engine.memory(enqueue),
+            inputs: InputState::new(&self.releases.context, enqueue),
+            executor_job: connection.engine.follower(enqueue),
+            debounce: Debounce::default(),
+        })
+    }
+}
+
+/// How far a reconcile got on the release's cluster.
+enum Progressed {
+    /// The release waits for a Job or for its dependants, and status says so.
+    Waiting(Action),
+    /// The engine has run.
+    Reconciled(Action),
+    /// An uninstall could not reach the member cluster.
+    MemberUnavailable(ReconcileError),
+}
