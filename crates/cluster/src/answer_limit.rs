@@ -16,7 +16,8 @@ pub(crate) const TOO_LARGE: &str = "the answer has more than 16 MiB, or more tha
 pub(crate) fn limited(client: kube::Client) -> kube::Client {
     let service = tower::service_fn(move |request: Request<Body>| {
         let client = client.clone();
-        let is_watch = request.uri().query().is_some_and(|query| query.split('&').any(|pair| pair == "watch=true"));
+        let is_watch =
+            request.uri().query().is_some_and(|query| query.split('&').any(|pair| pair == "watch=true"));
         async move {
             let mut counter = Counter { is_watch, ..Counter::default() };
             let answer = client.send(request).await?;

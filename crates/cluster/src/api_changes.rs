@@ -42,7 +42,8 @@ impl ApiChanges {
 
 pub(crate) fn changes_apis<B>(request: &Request<B>) -> bool {
     let is_of = |group| request.uri().path().starts_with(group);
-    request.method() != Method::GET && (is_of("/apis/apiextensions.k8s.io/") || is_of("/apis/apiregistration.k8s.io/"))
+    request.method() != Method::GET
+        && (is_of("/apis/apiextensions.k8s.io/") || is_of("/apis/apiregistration.k8s.io/"))
 }
 
 async fn record_changes(cluster: &Cluster, kind: Arc<Resource>, last: &Mutex<Option<Instant>>) {

@@ -27,7 +27,8 @@ const THROTTLED: Backoff = Backoff::new(Duration::from_millis(100), Duration::fr
 /// A smaller answer is parsed in less time than a switch of threads takes.
 const MAX_INLINE_PARSE: usize = 64 << 10;
 pub(crate) const JSON: &str = "application/json";
-pub(crate) const METADATA: &str = "application/json;as=PartialObjectMetadata;g=meta.k8s.io;v=v1,application/json";
+pub(crate) const METADATA: &str =
+    "application/json;as=PartialObjectMetadata;g=meta.k8s.io;v=v1,application/json";
 pub(crate) const METADATA_LIST: &str = "application/json;as=PartialObjectMetadataList;g=meta.k8s.io;v=v1";
 
 /// Reads and writes objects of any kind with one identity's rights.
@@ -241,7 +242,8 @@ impl Client {
     async fn patch_at(&self, url: &str, patch: &Value, manager: &str) -> Result<Value, ApiError> {
         let format =
             if patch.is_array() { "application/json-patch+json" } else { "application/merge-patch+json" };
-        decode(self.write(Method::PATCH, &format!("{url}?fieldManager={manager}"), format, patch).await?.1).await
+        decode(self.write(Method::PATCH, &format!("{url}?fieldManager={manager}"), format, patch).await?.1)
+            .await
     }
 
     async fn write(
@@ -286,7 +288,10 @@ impl Client {
             retries += 1;
             let asked =
                 head.headers.get(RETRY_AFTER).and_then(|value| value.to_str().ok()?.parse::<u64>().ok());
-            let delay = asked.map_or_else(|| THROTTLED.delay_after(retries), |seconds| Duration::from_secs(seconds.min(2)));
+            let delay = asked.map_or_else(
+                || THROTTLED.delay_after(retries),
+                |seconds| Duration::from_secs(seconds.min(2)),
+            );
             tokio::time::sleep(delay).await;
         }
     }

@@ -210,7 +210,9 @@ mod tests {
     fn a_silent_connection_times_out_but_not_before_a_quiet_watch_ends() {
         let config = with_timeouts(Config::new("https://127.0.0.1".parse().unwrap()));
 
-        assert!(config.read_timeout.is_some_and(|limit| limit > WATCH_TIMEOUT) && config.reset_reader_on_write);
+        assert!(
+            config.read_timeout.is_some_and(|limit| limit > WATCH_TIMEOUT) && config.reset_reader_on_write
+        );
     }
 
     #[test]

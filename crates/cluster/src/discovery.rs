@@ -36,7 +36,8 @@ impl Discovery {
 
     /// The APIs as they are now. An earlier answer serves if they are known not to have changed since.
     pub async fn current(&self) -> Result<Arc<Apis>, ApiError> {
-        let unchanged_for = self.changes.last().and_then(|last| last.elapsed().checked_sub(PROPAGATION_DELAY));
+        let unchanged_for =
+            self.changes.last().and_then(|last| last.elapsed().checked_sub(PROPAGATION_DELAY));
         self.no_older_than(unchanged_for.unwrap_or_default().min(MAX_AGE)).await
     }
 
@@ -104,7 +105,8 @@ impl Apis {
                 }
                 apis.group_versions.insert(format!("{name}/{version}").trim_start_matches('/').to_owned());
                 for found in served.resources {
-                    let Some((kind, plural)) = found.response_kind.and_then(|response| response.kind).zip(found.resource)
+                    let Some((kind, plural)) =
+                        found.response_kind.and_then(|response| response.kind).zip(found.resource)
                     else {
                         continue;
                     };
@@ -143,7 +145,11 @@ impl Apis {
         let fits = |other_group: &str, other_version: &str| {
             other_group == group && version.is_none_or(|version| version == other_version)
         };
-        match self.kinds.get(kind).and_then(|all| all.iter().find(|resource| fits(&resource.group, &resource.version))) {
+        match self
+            .kinds
+            .get(kind)
+            .and_then(|all| all.iter().find(|resource| fits(&resource.group, &resource.version)))
+        {
             Some(resource) => Served::Yes(Arc::clone(resource)),
             None if self.unavailable.iter().any(|(group, version)| fits(group, version)) => Served::Unknown,
             None => Served::No,
@@ -152,7 +158,11 @@ impl Apis {
 
     /// Every `group/version` and `group/version/Kind`, as a chart's `.Capabilities` lists them.
     pub fn names(&self) -> BTreeSet<String> {
-        let kinds = self.kinds.values().flatten().map(|resource| format!("{}/{}", resource.api_version(), resource.kind));
+        let kinds = self
+            .kinds
+            .values()
+            .flatten()
+            .map(|resource| format!("{}/{}", resource.api_version(), resource.kind));
         let unavailable = self.unavailable.iter().map(|(group, version)| format!("{group}/{version}"));
         self.group_versions.iter().cloned().chain(kinds).chain(unavailable).collect()
     }

@@ -73,7 +73,8 @@ impl ApiError {
     /// Whether the object would be too large for the API server or for etcd.
     pub fn is_object_too_large(&self) -> bool {
         let says = |words| self.to_string().contains(words);
-        self.code() == Some(413) || (self.code() == Some(500) && (says("request is too large") || says("larger than max")))
+        self.code() == Some(413)
+            || (self.code() == Some(500) && (says("request is too large") || says("larger than max")))
     }
 
     /// Whether a member cluster's answer passed the limits on its size.

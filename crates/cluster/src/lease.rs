@@ -176,7 +176,10 @@ impl Leadership {
     pub async fn resign(mut self) {
         let free = async {
             if let Some(unanswered) = self.fence.close().await {
-                sleep_until(unanswered + UNANSWERED_WRITE_GRACE.min(self.candidate.settings.request_timeout())).await;
+                sleep_until(
+                    unanswered + UNANSWERED_WRITE_GRACE.min(self.candidate.settings.request_timeout()),
+                )
+                .await;
             }
             if self.reread().await? {
                 self.lease["spec"]["holderIdentity"] = json!("");
@@ -215,9 +218,12 @@ impl Leadership {
 /// Runs a future on a new thread with its own runtime. The result completes when the future has, or if it cannot start.
 fn on_own_thread(future: impl Future<Output = ()> + Send + 'static) -> oneshot::Receiver<()> {
     let (running, ended) = oneshot::channel();
-    let log = |error: &std::io::Error| tracing::error!(%error, "cannot start the thread that renews the Lease");
+    let log =
+        |error: &std::io::Error| tracing::error!(%error, "cannot start the thread that renews the Lease");
     let run = move || {
-        if let Ok(runtime) = tokio::runtime::Builder::new_current_thread().enable_all().build().inspect_err(log) {
+        if let Ok(runtime) =
+            tokio::runtime::Builder::new_current_thread().enable_all().build().inspect_err(log)
+        {
             runtime.block_on(future);
         }
         drop(running);

@@ -19,23 +19,26 @@ mod client;
 mod connection;
 mod discovery;
 mod error;
+mod event;
 mod fence;
 mod json_filter;
 mod kubeconfig;
 mod lease;
 mod member;
 mod resource;
-mod severity;
 mod watch;
 
 pub use client::{Applied, Apply, Client, Propagation, Store};
 pub use connection::Cluster;
 pub use discovery::{Apis, Discovery, Served};
 pub use error::ApiError;
+pub use event::{EVENT_LAST_SEEN, Severity};
 pub use fence::Fence;
 pub use kubeconfig::KubeconfigError;
 pub use lease::{Leadership, LeaseOutcome, LeaseSettings};
 pub use member::{ClusterInfo, Login, Member};
 pub use resource::{Address, Object, Resource};
-pub use severity::Severity;
-pub use watch::{CachedObject, FAILED_WATCHES, ListWatch, Scope, Subscription, Wake, WatchEvent, WatchHealth, WatchStatus, Watches};
+pub use watch::{
+    CachedObject, FAILED_WATCHES, ListWatch, Scope, Subscription, Wake, WatchEvent, WatchHealth, WatchStatus,
+    Watches,
+};

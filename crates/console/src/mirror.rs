@@ -164,12 +164,16 @@ impl<T: Clone + Send + Sync + 'static> Watch<T> {
 
     fn events(&self, namespace: Option<&str>) -> BoxStream<'static, WatchEvent<(ObjectName, Option<T>)>> {
         let convert = self.convert;
-        let watch = self.source.session.cluster().watch(&self.resource).namespace(namespace.unwrap_or_default());
-        watch.stream(move |object| Some(((object.namespace().to_owned(), object.name().to_owned()), convert(object))))
+        let watch =
+            self.source.session.cluster().watch(&self.resource).namespace(namespace.unwrap_or_default());
+        watch.stream(move |object| {
+            Some(((object.namespace().to_owned(), object.name().to_owned()), convert(object)))
+        })
     }
 
     fn fail(&self, error: ApiError) {
-        let hint = "If your rights are in another namespace, start the console with `windlass ui -n NAMESPACE`.";
+        let hint =
+            "If your rights are in another namespace, start the console with `windlass ui -n NAMESPACE`.";
         let problem = if error.is_forbidden() { Problem::from(error).hint(hint) } else { error.into() };
         self.update(None, |snapshot| snapshot.error = Some(problem));
     }

@@ -56,7 +56,9 @@ impl AdmissionPolicy {
     pub(crate) async fn watch(&self, context: &Context) {
         let client = context.cluster.own();
         let kinds = policy_kinds();
-        let mut changes = futures::stream::select_all(kinds.map(|kind| context.cluster.watch(&kind).name(GUARD).stream(|_| Some(()))));
+        let mut changes = futures::stream::select_all(
+            kinds.map(|kind| context.cluster.watch(&kind).name(GUARD).stream(|_| Some(()))),
+        );
         let help = "Whether the validating admission policy is in force";
         let in_force: Gauge = context.settings.monitor.register("guard_in_force", help, Gauge::default());
         let started = Instant::now();

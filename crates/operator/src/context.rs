@@ -42,7 +42,11 @@ impl Context {
     /// Runs the controller of one of our kinds, until dropped.
     ///
     /// All of its objects are reconciled again whenever the admission policy comes into force or stops being so.
-    pub(crate) fn run<R>(&self, cache: &Cache<R::Kind>, reconciler: Arc<R>) -> impl Future<Output = ()> + use<'_, R>
+    pub(crate) fn run<R>(
+        &self,
+        cache: &Cache<R::Kind>,
+        reconciler: Arc<R>,
+    ) -> impl Future<Output = ()> + use<'_, R>
     where
         R: Reconciler<Kind: StaticKind>,
     {
@@ -65,7 +69,10 @@ impl Context {
 
     /// The objects that this operator serves.
     pub(crate) fn selection(&self) -> Selection {
-        Selection { namespaces: Vec::from_iter(self.settings.watch_namespace.clone()), ..Selection::default() }
+        Selection {
+            namespaces: Vec::from_iter(self.settings.watch_namespace.clone()),
+            ..Selection::default()
+        }
     }
 
     /// A resource's identity, if it has one and the admission policy vouches for it.

@@ -35,7 +35,11 @@ impl Namespaces {
             (&mut self.paused, is_on(&annotations, PAUSE)),
             (&mut self.terminating, namespace.deletion_timestamp.is_some()),
         ] {
-            if exists && is_member { names.insert(name.clone()) } else { names.remove(&name) };
+            if exists && is_member {
+                names.insert(name.clone())
+            } else {
+                names.remove(&name)
+            };
         }
     }
 
@@ -59,8 +63,10 @@ impl Pauses {
     pub(crate) fn reason(&self, used: &[String]) -> Option<String> {
         let namespaces = self.0.borrow();
         let Namespaces { paused, pausing_all, .. } = namespaces.as_ref()?;
-        let by_own = used.iter().find(|namespace| paused.contains(*namespace)).map(|namespace| (namespace, PAUSE));
-        let (namespace, annotation) = pausing_all.as_ref().map(|namespace| (namespace, PAUSE_ALL)).or(by_own)?;
+        let by_own =
+            used.iter().find(|namespace| paused.contains(*namespace)).map(|namespace| (namespace, PAUSE));
+        let (namespace, annotation) =
+            pausing_all.as_ref().map(|namespace| (namespace, PAUSE_ALL)).or(by_own)?;
         Some(format!("Namespace {namespace} has the annotation {annotation}"))
     }
 
@@ -89,7 +95,7 @@ impl Pauses {
                 let before = known.as_ref().map(Namespaces::pauses);
                 known.take_if(|_| is_list);
                 let namespaces = known.get_or_insert_default();
-                changed.into_iter().for_each(|namespace| namespaces.update(namespace, exists, own_namespace));
+                for namespace in changed { namespaces.update(namespace, exists, own_namespace); }
                 before != Some(namespaces.pauses())
             });
         }

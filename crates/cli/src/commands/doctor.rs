@@ -36,15 +36,15 @@ impl Doctor {
 
 fn describe(findings: &[Finding]) -> Styled {
     let mut text = Styled::new();
-    let width = findings.iter().map(|it| it.check.len()).max().unwrap_or_default();
+    let width = findings.iter().map(|finding| finding.check.len()).max().unwrap_or_default();
     for Finding { check, health, message, hint } in findings {
-        let (tone, word) = match health {
+        let (tone, label) = match health {
             Health::Ok => (Tone::Good, "ok"),
             Health::Unknown => (Tone::Faint, "unknown"),
             Health::Warning => (Tone::Warning, "warning"),
             Health::Problem => (Tone::Bad, "problem"),
         };
-        text.strong(tone, format_args!("{word:7}")).plain(format_args!("  {check:width$}  {message}")).end();
+        text.strong(tone, format_args!("{label:7}")).plain(format_args!("  {check:width$}  {message}")).end();
         if let Some(hint) = hint {
             text.plain(format_args!("{:7}  {:width$}  ", "", ""))
                 .strong(Tone::Busy, "hint:")

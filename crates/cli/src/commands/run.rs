@@ -24,16 +24,16 @@ pub(super) struct Run {
     /// The namespace of the Lease, which counts as the operator's own
     #[arg(long, value_name = "NAMESPACE", env = "POD_NAMESPACE", default_value = LeaseSettings::NAMESPACE)]
     lease_namespace: String,
-    /// How long other operators wait for a silent leader [default: 15s]
+    /// How long other operators wait for a leader that has stopped renewing the Lease [default: 15s]
     #[arg(long, value_name = "DURATION", value_parser = at_least_a_second)]
     lease_duration: Option<std::time::Duration>,
-    /// How many releases are worked on at once; one that waits is not counted [default: 16]
+    /// How many releases are reconciled at once, shared fairly between namespaces [default: 16]
     #[arg(long, value_name = "COUNT", value_parser = clap::value_parser!(u16).range(1..))]
     workers: Option<u16>,
-    /// How many upgrades may be under way at once [default: no limit]
+    /// How many upgrades may be in progress at once [default: no limit]
     #[arg(long, value_name = "COUNT", value_parser = clap::value_parser!(u16).range(1..))]
     max_upgrades: Option<u16>,
-    /// The longest pause between attempts after a passing fault [default: 10m]
+    /// The longest delay between retries after a transient error [default: 10m]
     #[arg(long, value_name = "DURATION", value_parser = at_least_a_second)]
     max_backoff: Option<std::time::Duration>,
     /// The age at which a revision that Helm left pending counts as abandoned [default: 15m]

@@ -93,7 +93,8 @@ impl Session {
         let home = self.operators_home(checkup).await;
         findings.push(Finding::of("operator", async { self.check_operator(&home.clone()?).await }.await));
         if let Ok(home) = &home {
-            findings.extend(self.check_watches(home).await.map(|outcome| Finding::of("watches", Ok(outcome))));
+            findings
+                .extend(self.check_watches(home).await.map(|outcome| Finding::of("watches", Ok(outcome))));
         }
         let namespace = Finding::of("namespace", self.check_namespace(home.as_ref().ok()).await);
         let is_missing = namespace.health == Health::Problem;

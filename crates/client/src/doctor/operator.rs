@@ -86,7 +86,8 @@ impl Session {
     pub(super) async fn check_watches(&self, home: &Home) -> Option<Outcome> {
         let lease = self.get(&Resource::of::<Lease>().at(&home.namespace, NAME)).await.ok()??;
         let failing = lease.annotation(FAILED_WATCHES)?.replace('\n', "; ");
-        let message = format!("the operator cannot watch these kinds, and so misses changes to them: {failing}");
+        let message =
+            format!("the operator cannot watch these kinds, and so misses changes to them: {failing}");
         Some(Outcome::warning(message, "fix the cause; the operator retries each watch every few seconds"))
     }
 

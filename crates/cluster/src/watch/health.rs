@@ -39,7 +39,13 @@ pub(crate) struct WatchTracker(Arc<Mutex<WatchStatus>>);
 
 impl WatchHealth {
     pub(crate) fn track(&self, resource: &Resource, member: Option<String>) -> WatchTracker {
-        let status = WatchStatus { kind: resource.kind.clone(), member, cause: None, failures_in_a_row: 0, opened: None };
+        let status = WatchStatus {
+            kind: resource.kind.clone(),
+            member,
+            cause: None,
+            failures_in_a_row: 0,
+            opened: None,
+        };
         let status = Arc::new(Mutex::new(status));
         let mut watches = self.0.lock();
         watches.retain(|watch| watch.strong_count() > 0);
@@ -87,7 +93,12 @@ impl WatchTracker {
         }
         status.opened = None;
         if status.cause.as_ref() != Some(&cause) {
-            tracing::warn!(kind = status.kind, member = status.member, cause, "a watch failed and will be retried");
+            tracing::warn!(
+                kind = status.kind,
+                member = status.member,
+                cause,
+                "a watch failed and will be retried"
+            );
         }
         status.cause = Some(cause);
         status.failures_in_a_row = status.failures_in_a_row.saturating_add(1);

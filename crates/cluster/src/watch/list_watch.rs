@@ -7,11 +7,13 @@ use std::fmt::Write;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-use futures::stream::BoxStream;
+use bytes::Bytes;
+use futures::stream::{self, BoxStream};
 use futures::{StreamExt, TryStreamExt};
 use serde_json::{Value, json};
 use windlass_task::Backoff;
 
+use super::WatchTracker;
 use crate::client::{JSON, METADATA, METADATA_LIST, decode_with};
 use crate::resource::escape;
 use crate::{ApiError, Cluster, Object, Resource};
@@ -56,9 +58,17 @@ pub enum WatchEvent<T> {
 /// Turns an object into what the caller keeps of it, if anything. It may run on a blocking thread.
 type Convert<T> = Arc<dyn Fn(Value) -> Option<T> + Send + Sync>;
 
+type Lines = BoxStream<'static, Result<Bytes, ApiError>>;
+
 impl ListWatch {
     pub(crate) fn new(cluster: Cluster, resource: Arc<Resource>) -> Self {
-        Self { cluster, resource, namespace: String::new(), selectors: String::new(), is_metadata_only: false }
+        Self {
+            cluster,
+            resource,
+            namespace: String::new(),
+            selectors: String::new(),
+            is_metadata_only: false,
+        }
     }
 
     /// Keeps to one namespace. An empty name stands for all.
@@ -88,54 +98,17 @@ impl ListWatch {
         self,
         convert: impl Fn(Value) -> Option<T> + Send + Sync + 'static,
     ) -> BoxStream<'static, WatchEvent<T>> {
-        let convert = self.with_kind(convert);
-        Box::pin(async_stream::stream! {
-            let health = self.cluster.track_watch(&self.resource);
-            let mut backoff = RETRY;
-            let mut version = None;
-            let mut has_failed = false;
-            loop {
-                let started = Instant::now();
-                let attempt = async_stream::try_stream! {
-                    if version.is_none() {
-                        let mut items = Vec::new();
-                        version = Some(self.list_pages(&convert, |item| items.push(item)).await?);
-                        has_failed = false;
-                        yield WatchEvent::Listed(items);
-                    }
-                    let mut lines = self.open(version.as_deref().unwrap_or_default()).await?;
-                    health.opened();
-                    if std::mem::take(&mut has_failed) {
-                        yield WatchEvent::Resumed;
-                    }
-                    while let Some(line) = lines.try_next().await? {
-                        let convert = Arc::clone(&convert);
-                        let (event, at) = decode_with(line, move |line| read_event(line, &convert)).await??;
-                        version = Some(at);
-                        if let Some(event) = event {
-                            yield event;
-                        }
-                    }
-                };
-                let mut failure: Option<ApiError> = None;
-                for await event in attempt {
-                    match event {
-                        Ok(event) => yield event,
-                        Err(error) => failure = Some(error),
-                    }
-                }
-                if let Some(error) = failure {
-                    has_failed = true;
-                    version.take_if(|_| needs_new_list(&error));
-                    health.failed(&error);
-                    yield WatchEvent::Failed(error);
-                }
-                if started.elapsed() >= STABLE_AFTER {
-                    backoff.reset();
-                }
-                tokio::time::sleep(backoff.next_delay()).await;
-            }
-        })
+        let watcher = Watcher {
+            convert: self.with_kind(convert),
+            health: self.cluster.track_watch(&self.resource),
+            list_watch: self,
+            version: None,
+            lines: None,
+            backoff: RETRY,
+            attempt_started: None,
+            has_failed: false,
+        };
+        stream::unfold(watcher, |mut watcher| async { Some((watcher.next().await, watcher)) }).boxed()
     }
 
     /// Lists once, a page at a time, and calls `act` with each object that `convert` keeps.
@@ -163,7 +136,11 @@ impl ListWatch {
     }
 
     /// Returns the resource version to watch from.
-    async fn list_pages<T: Send + 'static>(&self, convert: &Convert<T>, mut act: impl FnMut(T)) -> Result<String, ApiError> {
+    async fn list_pages<T: Send + 'static>(
+        &self,
+        convert: &Convert<T>,
+        mut act: impl FnMut(T),
+    ) -> Result<String, ApiError> {
         let client = self.cluster.own();
         let accept = if self.is_metadata_only { METADATA_LIST } else { JSON };
         let mut count = 0;
@@ -190,7 +167,7 @@ impl ListWatch {
         Err(ApiError::NoAnswer(format!("the list has more than {MAX_ITEMS} items")))
     }
 
-    async fn open(&self, version: &str) -> Result<BoxStream<'static, Result<bytes::Bytes, ApiError>>, ApiError> {
+    async fn open(&self, version: &str) -> Result<Lines, ApiError> {
         let url = format!(
             "{}watch=true&allowWatchBookmarks=true&timeoutSeconds={}&resourceVersion={}",
             self.url(),
@@ -199,6 +176,72 @@ impl ListWatch {
         );
         let accept = if self.is_metadata_only { METADATA } else { JSON };
         Ok(self.cluster.own().read_lines(&url, accept).await?.boxed())
+    }
+}
+
+/// The state of a running [`ListWatch`].
+struct Watcher<T> {
+    list_watch: ListWatch,
+    convert: Convert<T>,
+    health: WatchTracker,
+    /// The resource version to resume from. With `None`, a list comes first.
+    version: Option<String>,
+    /// The open watch, if there is one.
+    lines: Option<Lines>,
+    backoff: Backoff,
+    /// When the last attempt began, if the next has to wait for the back-off.
+    attempt_started: Option<Instant>,
+    has_failed: bool,
+}
+
+impl<T: Send + 'static> Watcher<T> {
+    async fn next(&mut self) -> WatchEvent<T> {
+        loop {
+            let step = match self.lines.take() {
+                Some(lines) => self.read(lines).await,
+                None => self.connect().await,
+            };
+            match step {
+                Ok(Some(event)) => return event,
+                Ok(None) => {}
+                Err(error) => {
+                    self.has_failed = true;
+                    self.version.take_if(|_| needs_new_list(&error));
+                    self.health.failed(&error);
+                    return WatchEvent::Failed(error);
+                }
+            }
+        }
+    }
+
+    /// Lists if that is needed, and otherwise opens the watch.
+    async fn connect(&mut self) -> Result<Option<WatchEvent<T>>, ApiError> {
+        if let Some(started) = self.attempt_started {
+            if started.elapsed() >= STABLE_AFTER {
+                self.backoff.reset();
+            }
+            tokio::time::sleep(self.backoff.next_delay()).await;
+        }
+        self.attempt_started = Some(Instant::now());
+        let Some(version) = &self.version else {
+            let mut items = Vec::new();
+            self.version = Some(self.list_watch.list_pages(&self.convert, |item| items.push(item)).await?);
+            self.attempt_started = None;
+            self.has_failed = false;
+            return Ok(Some(WatchEvent::Listed(items)));
+        };
+        self.lines = Some(self.list_watch.open(version).await?);
+        self.health.opened();
+        Ok(std::mem::take(&mut self.has_failed).then_some(WatchEvent::Resumed))
+    }
+
+    async fn read(&mut self, mut lines: Lines) -> Result<Option<WatchEvent<T>>, ApiError> {
+        let Some(line) = lines.try_next().await? else { return Ok(None) };
+        let convert = Arc::clone(&self.convert);
+        let (event, version) = decode_with(line, move |line| read_event(line, &convert)).await??;
+        self.version = Some(version);
+        self.lines = Some(lines);
+        Ok(event)
     }
 }
 

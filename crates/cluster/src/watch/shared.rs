@@ -110,7 +110,9 @@ impl<S: PartialEq> Informer<S> {
                 }
             }
             WatchEvent::Applied((name, object)) => self.update(&name, object, scope),
-            WatchEvent::Deleted((name, object)) => self.update(&name, CachedObject { gone: true, ..object }, scope),
+            WatchEvent::Deleted((name, object)) => {
+                self.update(&name, CachedObject { gone: true, ..object }, scope);
+            }
             WatchEvent::Failed(_) => self.is_down = true,
             WatchEvent::Resumed => self.is_down = false,
         }
@@ -148,7 +150,11 @@ impl<S: Clone + PartialEq + Send + 'static> Watches<S> {
         CachedObject { version, gone: false, summary: (self.summarise)(object) }
     }
 
-    fn with_informer<T>(&self, key: &InformerKey, act: impl FnOnce(&mut Informer<S>) -> Option<T>) -> Option<T> {
+    fn with_informer<T>(
+        &self,
+        key: &InformerKey,
+        act: impl FnOnce(&mut Informer<S>) -> Option<T>,
+    ) -> Option<T> {
         self.informers.lock().get_mut(key).and_then(act)
     }
 
@@ -219,7 +225,10 @@ impl<S: Clone + PartialEq + Send + 'static> Subscription<S> {
         self.watches.with_informer(&key, |informer| {
             let entry = informer.entries.get_mut(&name)?;
             let subscribers = entry.update(cached, scope).then_some(&entry.subscribers)?;
-            subscribers.iter().filter(|other| !Arc::ptr_eq(other, &self.enqueue)).for_each(|enqueue| enqueue());
+            subscribers
+                .iter()
+                .filter(|other| !Arc::ptr_eq(other, &self.enqueue))
+                .for_each(|enqueue| enqueue());
             Some(())
         });
         summary
@@ -237,7 +246,8 @@ impl<S: Clone + PartialEq + Send + 'static> Subscription<S> {
 impl<S> Subscription<S> {
     /// Unsubscribes from the objects that `keep` refuses.
     pub fn retain(&self, keep: impl Fn(&Address, Scope) -> bool) {
-        let dropped: Vec<_> = self.objects.lock().extract_if(|(address, scope)| !keep(address, *scope)).collect();
+        let dropped: Vec<_> =
+            self.objects.lock().extract_if(|(address, scope)| !keep(address, *scope)).collect();
         let mut informers = self.watches.informers.lock();
         for (address, scope) in dropped {
             let (key, name) = self.watches.locate(&address, scope);

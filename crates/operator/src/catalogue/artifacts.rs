@@ -42,8 +42,9 @@ impl ArtifactCache {
     fn slot(&self, key: &Key) -> Slot {
         let mut slots = self.0.lock();
         let position = slots.iter().position(|(other, _)| other == key);
-        let (key, slot) =
-            position.and_then(|position| slots.remove(position)).unwrap_or_else(|| (key.clone(), Slot::default()));
+        let (key, slot) = position
+            .and_then(|position| slots.remove(position))
+            .unwrap_or_else(|| (key.clone(), Slot::default()));
         let mut size = 0;
         let fit = slots.iter().take(MAX_ENTRIES - 1).take_while(|(_, slot)| {
             size += slot.get().map_or(0, |(_, size)| *size);

@@ -11,7 +11,7 @@ use windlass_api::release::Origin;
 use windlass_api::{Reason, ReconcileError, Repository};
 use windlass_cluster::{Cluster, Resource};
 use windlass_source::selector::SelectError;
-use windlass_source::{Digest, FetchError, Index, Remote};
+use windlass_source::{Digest, FetchError, Index, Remote, SourceRef};
 use windlass_task::{Priority, without_worker};
 
 use super::{Catalogue, SourceKey};
@@ -32,7 +32,12 @@ pub(super) struct Download {
 impl Download {
     /// `None` while it is in progress.
     pub(super) fn ended(&self) -> Option<Ended> {
-        let panicked = || (self.started, Err(ReconcileError::transient(Reason::Unreachable, "the download was abandoned").into()));
+        let panicked = || {
+            (
+                self.started,
+                Err(ReconcileError::transient(Reason::Unreachable, "the download was abandoned").into()),
+            )
+        };
         let is_task_gone = self.ended.has_changed().is_err();
         self.ended.borrow().clone().or_else(|| is_task_gone.then(panicked))
     }
@@ -53,6 +58,15 @@ pub(super) enum DownloadError {
 }
 
 impl DownloadError {
+    /// The error, with the name of its source.
+    pub(super) fn within(self, source: &SourceRef) -> ReconcileError {
+        match self {
+            // The selector's messages name the source already.
+            Self::Rejected(error) => error.into(),
+            other => ReconcileError::from(other).within(source),
+        }
+    }
+
     pub(super) fn sync_may_help(&self) -> bool {
         match self {
             Self::Fetch(error) => error.sync_may_help(),
@@ -91,7 +105,11 @@ impl Catalogue {
     /// Joins the download that is in progress, or repeats a recent result, or else starts a download.
     ///
     /// A download that has succeeded since the caller checked the store, at `checked_at`, is not repeated either.
-    pub(super) async fn download(self: &Arc<Self>, wanted: ChartVersion, checked_at: Instant) -> Result<Digest, DownloadError> {
+    pub(super) async fn download(
+        self: &Arc<Self>,
+        wanted: ChartVersion,
+        checked_at: Instant,
+    ) -> Result<Digest, DownloadError> {
         let cache = self.repository_cache(&wanted.repository);
         let name = (wanted.chart.clone(), wanted.version.clone());
         let message = format!("{} {} is being downloaded", wanted.chart, wanted.version);
@@ -111,7 +129,8 @@ impl Catalogue {
         let deadline = download.started + INLINE_WAIT;
         let ended = async { drop(download.ended.wait_for(Option::is_some).await) };
         let _ = without_worker(tokio::time::timeout_at(deadline, ended)).await;
-        let in_progress = || Err(DownloadError::InProgress(ReconcileError::transient(Reason::Syncing, message)));
+        let in_progress =
+            || Err(DownloadError::InProgress(ReconcileError::transient(Reason::Syncing, message)));
         download.ended().map_or_else(in_progress, |(_, result)| result)
     }
 
@@ -124,8 +143,13 @@ impl Catalogue {
     ) -> Result<(), ReconcileError> {
         let repository = self.find(&self.repositories, source).await?.ok_or_else(no_longer_offered)?;
         let index = self.index(&repository).await?.ok_or_else(no_longer_offered)?;
-        let wanted = ChartVersion { repository, index, chart: origin.chart.clone(), version: origin.version.clone() };
-        if self.download(wanted, checked_at).await?.to_string() == origin.digest { Ok(()) } else { Err(no_longer_offered()) }
+        let wanted =
+            ChartVersion { repository, index, chart: origin.chart.clone(), version: origin.version.clone() };
+        if self.download(wanted, checked_at).await?.to_string() == origin.digest {
+            Ok(())
+        } else {
+            Err(no_longer_offered())
+        }
     }
 
     fn start_download(self: &Arc<Self>, wanted: ChartVersion) -> Download {
@@ -178,7 +202,10 @@ impl From<SecretError> for DownloadError {
 }
 
 /// A Repository's Secret, if it names one, read with the rights of its identity.
-pub(crate) async fn read_secret(cluster: &Cluster, repository: &Repository) -> Result<Option<Secret>, SecretError> {
+pub(crate) async fn read_secret(
+    cluster: &Cluster,
+    repository: &Repository,
+) -> Result<Option<Secret>, SecretError> {
     let Some(secret) = &repository.spec.secret_ref else { return Ok(None) };
     let Some(identity) = repository.identity() else {
         let message = "nobody is named to read its Secret as: set spec.serviceAccountName";
@@ -187,7 +214,10 @@ pub(crate) async fn read_secret(cluster: &Cluster, repository: &Repository) -> R
     let address = Resource::of::<Secret>().at(&repository.key().namespace, &secret.name);
     match cluster.acting_as(&identity).get(&address).await {
         Ok(Some(secret)) => Ok(Some(Secret::deserialize(secret).unwrap_or_default())),
-        Ok(None) => Err(SecretError::Missing(ReconcileError::transient(Reason::InvalidCredentials, format!("there is no {address}")))),
+        Ok(None) => Err(SecretError::Missing(ReconcileError::transient(
+            Reason::InvalidCredentials,
+            format!("there is no {address}"),
+        ))),
         Err(error) => Err(SecretError::Unreadable(error.into())),
     }
 }

@@ -35,7 +35,10 @@ impl Catalogue {
                 }
             };
             // However many releases change at once, collecting stays a small part of the work.
-            tokio::time::sleep((started.elapsed() * 10).clamp(self.intervals.shortest(), self.intervals.hold())).await;
+            tokio::time::sleep(
+                (started.elapsed() * 10).clamp(self.intervals.shortest(), self.intervals.hold()),
+            )
+            .await;
         }
     }
 
@@ -63,7 +66,8 @@ impl Catalogue {
         .await?;
         self.list_each(|operator: &ChartOperator| {
             let revisions = operator.status.iter().flat_map(|status| &status.editions);
-            let pins: Vec<_> = revisions.filter_map(|revision| Digest::parse(&revision.origin.digest)).collect();
+            let pins: Vec<_> =
+                revisions.filter_map(|revision| Digest::parse(&revision.origin.digest)).collect();
             unused.retain(|key| !pins.contains(&key.digest));
         })
         .await?;
@@ -76,12 +80,15 @@ impl Catalogue {
 
     /// Whether this process knows of a use, which may be too new for any status to show.
     fn is_in_use(&self, key: &Key) -> bool {
-        let kind = if key.shelf == ArtifactKind::Package { ArtifactKind::Package } else { ArtifactKind::Chart };
+        let kind =
+            if key.shelf == ArtifactKind::Package { ArtifactKind::Package } else { ArtifactKind::Chart };
         let source = SourceKey { object: ObjectKey::new(&key.namespace, &key.source), kind };
         match key.shelf {
-            ArtifactKind::Index => {
-                self.repository_caches.lock().get(&source).is_some_and(|cache| cache.digests.lock().contains(&key.digest))
-            }
+            ArtifactKind::Index => self
+                .repository_caches
+                .lock()
+                .get(&source)
+                .is_some_and(|cache| cache.digests.lock().contains(&key.digest)),
             ArtifactKind::Chart => self.subscribers.is_in_use(&source, key.digest),
             ArtifactKind::Package => {
                 self.packages.get(&source.object).is_some_and(|package| is_content_of(&package, key))
@@ -92,9 +99,13 @@ impl Catalogue {
 
     /// Lists from the API server, since a cache may lag.
     async fn list_each<K: StaticKind>(&self, mut act: impl FnMut(&K)) -> Result<(), ApiError> {
-        let list = self.cluster.watch(&Resource::of::<K>()).namespace(self.watch_namespace.as_deref().unwrap_or_default());
+        let list = self
+            .cluster
+            .watch(&Resource::of::<K>())
+            .namespace(self.watch_namespace.as_deref().unwrap_or_default());
         // A resource that cannot be decoded still needs what its readable part names.
-        list.for_each(|object| Decoded::<K>::new(object)?.readable_part().cloned(), |object| act(&object)).await
+        list.for_each(|object| Decoded::<K>::new(object)?.readable_part().cloned(), |object| act(&object))
+            .await
     }
 }
 
@@ -105,5 +116,6 @@ fn is_index_of(repository: &Repository, key: &Key) -> bool {
 }
 
 fn is_content_of(package: &Package, key: &Key) -> bool {
-    Digest::parse(&package.spec.digest).is_some_and(|digest| SourceKey::package(package).store_key(digest) == *key)
+    Digest::parse(&package.spec.digest)
+        .is_some_and(|digest| SourceKey::package(package).store_key(digest) == *key)
 }

@@ -105,7 +105,10 @@ impl Consumer<'_> {
         if let Self::Release(release, client) = self
             && release.key().namespace != source.namespace()
         {
-            client.get(&source.address()).await.map_err(|error| ReconcileError::from(error).within(source))?;
+            client
+                .get(&source.address())
+                .await
+                .map_err(|error| ReconcileError::from(error).within(source))?;
         }
         Ok(())
     }
@@ -141,8 +144,11 @@ impl Catalogue {
             ReconcileError::transient(Reason::StoreUnavailable, message)
         };
         let key = source.key(Digest::parse(&origin.digest).ok_or_else(lost)?);
-        let from_store =
-            || without_worker(self.artifacts.get_or_load(&key, async { self.store.get(&key).await?.ok_or_else(lost) }));
+        let from_store = || {
+            without_worker(
+                self.artifacts.get_or_load(&key, async { self.store.get(&key).await?.ok_or_else(lost) }),
+            )
+        };
         let checked_at = Instant::now();
         match from_store().await {
             Err(error) if error.transient && matches!(source, SourceRef::Chart(_)) => {
@@ -158,7 +164,11 @@ impl Catalogue {
     ///
     /// The cache may lag behind a resource that was created with its Release, so only the API server can say that it is
     /// absent.
-    async fn find<K: StaticKind>(&self, cache: &Cache<K>, source: &SourceKey) -> Result<Option<Arc<K>>, ReconcileError> {
+    async fn find<K: StaticKind>(
+        &self,
+        cache: &Cache<K>,
+        source: &SourceKey,
+    ) -> Result<Option<Arc<K>>, ReconcileError> {
         let found = match cache.get(&source.object) {
             Some(cached) => Some(cached),
             None if self.subscribers.is_missing(source) => None,
@@ -167,7 +177,9 @@ impl Catalogue {
                 let live = self.cluster.own().get(&address).await?.and_then(Decoded::<K>::new);
                 self.subscribers.set_missing(source, live.is_none());
                 let undecodable = |error| ReconcileError::transient(Reason::InvalidSpec, error);
-                live.map(|live| live.whole().cloned().map_err(ToString::to_string)).transpose().map_err(undecodable)?
+                live.map(|live| live.whole().cloned().map_err(ToString::to_string))
+                    .transpose()
+                    .map_err(undecodable)?
             }
         };
         Ok(found.filter(|resource| !resource.is_deleted()))

@@ -74,7 +74,8 @@ impl Catalogue {
         let mut cached = cache.cached.lock().await;
         let summary = repository.status.as_ref().and_then(|status| status.catalogue.as_ref());
         if cached.is_none()
-            && let Some((url, digest)) = summary.and_then(|summary| Some((&summary.url, Digest::parse(&summary.digest)?)))
+            && let Some((url, digest)) =
+                summary.and_then(|summary| Some((&summary.url, Digest::parse(&summary.digest)?)))
             && let Some(bytes) = self.store.get(&cache.source.index_key(digest)).await?
             && let Some(index) = blocking(move || Index::decode(&bytes)).await
         {
@@ -114,7 +115,8 @@ impl Catalogue {
 impl RepositoryCache {
     /// A registry has no index, so a sync finds only the charts that it is told to search for.
     pub(super) fn has_searched_for(&self, repository: &Repository, chart: &str) -> bool {
-        let is_registry = Location::repository(&repository.spec.url).is_ok_and(|location| location.is_registry());
+        let is_registry =
+            Location::repository(&repository.spec.url).is_ok_and(|location| location.is_registry());
         !is_registry || self.searched_charts.lock().contains(chart)
     }
 

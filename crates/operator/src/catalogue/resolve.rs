@@ -7,9 +7,11 @@ use tokio::time::Instant;
 use tokio_util::task::AbortOnDropHandle;
 use windlass_api::release::Origin;
 use windlass_api::{Identity, Progress, Reason, ReconcileError, Repository};
-use windlass_cluster::Wake;
+use windlass_cluster::{ApiError, Wake};
 use windlass_release::Outcome;
-use windlass_source::selector::{self, Candidate, Choice, CurrentVersions, SelectError, Selection, SourceState};
+use windlass_source::selector::{
+    self, Candidate, Choice, CurrentVersions, SelectError, SelectErrorKind, Selection, SourceState,
+};
 use windlass_source::{ChartSource, Digest, Index, SourceRef};
 
 use super::download::{ChartVersion, DownloadError};
@@ -33,19 +35,21 @@ pub(crate) enum ResolveError {
     Failed(ReconcileError),
 }
 
-impl ResolveError {
-    pub(crate) fn error(&self) -> &ReconcileError {
-        let (Self::Waiting(error) | Self::Failed(error)) = self;
-        error
+impl From<ReconcileError> for ResolveError {
+    fn from(error: ReconcileError) -> Self {
+        Self::Failed(error)
     }
 }
 
-impl<E: Into<ReconcileError>> From<E> for ResolveError
-where
-    E: std::error::Error,
-{
-    fn from(error: E) -> Self {
+impl From<ApiError> for ResolveError {
+    fn from(error: ApiError) -> Self {
         Self::Failed(error.into())
+    }
+}
+
+impl From<SelectError> for ResolveError {
+    fn from(error: SelectError) -> Self {
+        if error.is_waiting() { Self::Waiting(error.into()) } else { Self::Failed(error.into()) }
     }
 }
 
@@ -147,7 +151,10 @@ impl ContentSubscription {
                 let Selection { choice, warning } = self.run_selector(id, request, &state)?;
                 let origin = match choice {
                     Choice::Keep(origin) => origin,
-                    Choice::Take(candidate) => self.take(id, &candidate, candidate.digest.unwrap_or_default())?,
+                    Choice::Take(candidate) => {
+                        let no_digest = || ReconcileError::terminal(Reason::InvalidChart, "it has no digest");
+                        self.take(id, &candidate, candidate.digest.ok_or_else(no_digest)?)?
+                    }
                 };
                 Ok((origin, warning))
             }
@@ -168,8 +175,13 @@ impl ContentSubscription {
         };
         let state = match &repository {
             Ok(Some(repository)) => {
-                let was_searched = catalogue.repository_cache(repository).has_searched_for(repository, &chart.name);
-                SourceState::of_repository(repository, index.as_ref().map(Option::as_deref).map_err(Clone::clone), was_searched)
+                let was_searched =
+                    catalogue.repository_cache(repository).has_searched_for(repository, &chart.name);
+                SourceState::of_repository(
+                    repository,
+                    index.as_ref().map(Option::as_deref).map_err(Clone::clone),
+                    was_searched,
+                )
             }
             Ok(None) => SourceState::missing(request.source),
             Err(error) => SourceState::unavailable(error.clone()),
@@ -182,20 +194,27 @@ impl ContentSubscription {
             Choice::Take(candidate) => candidate,
         };
         let obtained = match (repository, index) {
-            (Ok(Some(repository)), Ok(Some(index))) => self.obtain(id, request, &candidate, repository, index).await,
-            _ => Err(DownloadError::Other(ReconcileError::transient(Reason::Syncing, "it has not been synced yet"))),
+            (Ok(Some(repository)), Ok(Some(index))) => {
+                self.obtain(id, request, &candidate, repository, index).await
+            }
+            _ => Err(DownloadError::Other(ReconcileError::transient(
+                Reason::Syncing,
+                "it has not been synced yet",
+            ))),
         };
         match (obtained, candidate.fallback.clone()) {
             (Ok(origin), _) => Ok((origin, warning)),
             (Err(DownloadError::InProgress(_)), Some(deployed)) => Ok((deployed, self.warning())),
-            (Err(DownloadError::InProgress(why)), None) => Err(ResolveError::Waiting(why.within(request.source))),
+            (Err(DownloadError::InProgress(why)), None) => {
+                Err(ResolveError::Waiting(why.within(request.source)))
+            }
             (Err(error), fallback) => {
                 if error.sync_may_help() {
                     self.request_sync(id, request);
                 }
-                let Selection { warning, .. } = candidate.fall_back(error.into())?;
+                let Some(deployed) = fallback else { return Err(error.within(request.source).into()) };
                 self.retry_later();
-                Ok((fallback.unwrap_or_default(), warning))
+                Ok((deployed, candidate.fall_back(error.into())?.warning))
             }
         }
     }
@@ -206,23 +225,22 @@ impl ContentSubscription {
         request: ContentRequest<'_>,
         state: &SourceState<'_>,
     ) -> Result<Selection, ResolveError> {
-        selector::select(request.source, request.current, state).map_err(|error: SelectError| {
-            if error.sync_may_help() {
-                self.request_sync(id, request);
-            }
-            if !error.is_waiting() {
-                return ResolveError::Failed(error.into());
-            }
-            if matches!(request.source, SourceRef::Chart(_)) {
+        let selection = selector::select(request.source, request.current, state);
+        match &selection {
+            Err(error) if error.sync_may_help() => self.request_sync(id, request),
+            Err(error) if error.kind == SelectErrorKind::NotSynced => {
                 self.catalogue.repositories.enqueue(&id.source.object);
             }
-            ResolveError::Waiting(error.into())
-        })
+            _ => {}
+        }
+        Ok(selection?)
     }
 
     async fn find_repository(&self, id: &SubscriberId) -> Result<Option<Arc<Repository>>, ReconcileError> {
         let catalogue = &self.catalogue;
-        if let Some(served) = catalogue.watch_namespace.as_ref().filter(|served| **served != id.source.object.namespace) {
+        if let Some(served) =
+            catalogue.watch_namespace.as_ref().filter(|served| **served != id.source.object.namespace)
+        {
             let message = format!("this operator serves only the namespace {served}");
             return Err(ReconcileError::terminal(Reason::RepositoryNotFound, message));
         }
@@ -251,7 +269,12 @@ impl ContentSubscription {
         index: Arc<Index>,
     ) -> Result<Origin, DownloadError> {
         let catalogue = &self.catalogue;
-        let wanted = ChartVersion { repository, index, chart: candidate.chart.clone(), version: candidate.version.clone() };
+        let wanted = ChartVersion {
+            repository,
+            index,
+            chart: candidate.chart.clone(),
+            version: candidate.version.clone(),
+        };
         let checked_at = Instant::now();
         if let Some(digest) = candidate.digest.or_else(|| catalogue.downloaded_digest(&wanted)) {
             let origin = self.take(id, candidate, digest)?;

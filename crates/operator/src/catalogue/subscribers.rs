@@ -95,6 +95,11 @@ impl Subscribers {
     }
 
     fn for_each(&self, source: &SourceKey, act: impl FnMut(&Subscriber)) {
-        self.0.lock().get(source).into_iter().flat_map(|subscribers| subscribers.by_id.values()).for_each(act);
+        self.0
+            .lock()
+            .get(source)
+            .into_iter()
+            .flat_map(|subscribers| subscribers.by_id.values())
+            .for_each(act);
     }
 }

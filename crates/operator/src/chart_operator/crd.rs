@@ -28,10 +28,13 @@ pub(super) fn plural(api: &Api) -> String {
 /// Why a CRD's instances cannot be served, if they cannot.
 pub(super) fn incompatibility(crd: &Value, version: &str) -> Option<String> {
     let mut conditions = crd.items("/status/conditions").iter();
-    if let Some(refusal) = conditions.find(|item| item["type"] == "NamesAccepted" && item["status"] == "False") {
+    if let Some(refusal) =
+        conditions.find(|item| item["type"] == "NamesAccepted" && item["status"] == "False")
+    {
         return Some(format!("is refused its names: {}", refusal.text("/message")));
     }
-    let version = crd.items("/spec/versions").iter().find(|item| item["name"] == version).unwrap_or(&Value::Null);
+    let version =
+        crd.items("/spec/versions").iter().find(|item| item["name"] == version).unwrap_or(&Value::Null);
     let root = &version["schema"]["openAPIV3Schema"];
     let problem = if crd.text("/spec/scope") != "Namespaced" {
         "is cluster-scoped, and a release is confined to its instance's namespace"

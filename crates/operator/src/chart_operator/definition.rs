@@ -11,7 +11,7 @@ use windlass_api::{ChartOperator, Reason, ReconcileError};
 use windlass_cluster::{Address, ApiError, Apply, Object, Resource, Scope, Served, Subscription};
 use windlass_task::blocking;
 
-use super::crd::{CREATED_BY, address, generate, plural, incompatibility};
+use super::crd::{CREATED_BY, address, generate, incompatibility, plural};
 use super::{ChartOperatorReconciler, revision, values};
 use crate::Context;
 use crate::catalogue::ResolveError;
@@ -45,10 +45,10 @@ impl Definition {
         }
         let client = context.cluster.own();
         let about = |error: ApiError| {
- let is_forbidden = error.is_forbidden();
- let error = ReconcileError::from(error).within(&address);
- if is_forbidden { with_hint(error, &api.group) } else { error }
- };
+            let is_forbidden = error.is_forbidden();
+            let error = ReconcileError::from(error).within(&address);
+            if is_forbidden { with_hint(error, &api.group) } else { error }
+        };
         let conflict =
             |problem: &str| ReconcileError::transient(Reason::CrdConflict, format!("{address} {problem}"));
         let chart = revision::load(context, revision).await?;
@@ -65,7 +65,8 @@ impl Definition {
                 let operator = operator.clone();
                 let pinned = values::pinned(revision)?.to_json();
                 let crd = blocking(move || generate(&operator, &chart, &pinned)).await;
-                client.apply(&address, &crd, Apply { manager: MANAGER, dry_run: false })
+                client
+                    .apply(&address, &crd, Apply { manager: MANAGER, dry_run: false })
                     .await
                     .map_err(about)?
                     .object
@@ -121,8 +122,9 @@ impl ChartOperatorReconciler {
                 "subresource": subresource,
                 "namespace": namespace,
             });
-            let review =
-                client.create(&reviews, &json!({"spec": {"resourceAttributes": attributes}}), MANAGER).await?;
+            let review = client
+                .create(&reviews, &json!({"spec": {"resourceAttributes": attributes}}), MANAGER)
+                .await?;
             if review["status"]["allowed"] != true {
                 let what = format!("{plural}/{subresource}");
                 let message =
@@ -143,9 +145,9 @@ impl ChartOperatorReconciler {
     }
 }
 
-fn with_hint(error: ReconcileError, group: &str) -> ReconcileError {
-    let message = format!("{error}\nadd {group} to chartOperatorGroups in the values of Windlass's own chart");
-    ReconcileError { message, ..error }
+fn with_hint(mut error: ReconcileError, group: &str) -> ReconcileError {
+    error.message = format!("{error}\nadd {group} to chartOperatorGroups in the values of Windlass's own chart");
+    error
 }
 
 async fn served(

@@ -30,7 +30,9 @@ impl ChartOperatorReconciler {
             None => self.reason_to_orphan(operator).await?,
             Some(_) => Some("it cannot be read"),
         };
-        let is_needed = |controller: &InstanceController| controller.instances.summary().is_none_or(|item| item.counts.total > 0);
+        let is_needed = |controller: &InstanceController| {
+            controller.reconciler.summary().is_none_or(|instance| instance.counts.total > 0)
+        };
         if why_orphan.is_none() && state.controller.as_ref().is_some_and(is_needed) {
             return Ok(false);
         }
@@ -53,24 +55,35 @@ impl ChartOperatorReconciler {
         };
         match (why_orphan, resource) {
             (Some(why), Some(resource)) => {
-                for object in instances.into_iter().filter(|item| self.is_watched(item.namespace())) {
+                for object in instances.into_iter().filter(|instance| self.is_watched(instance.namespace())) {
                     let address = resource.at(object.namespace(), object.name());
                     let instance = Decoded::<Instance>::new(object);
- if let Some(instance) = instance.and_then(|instance| Patcher::new(&self.context.runtime, address, &instance)) { instance.remove_finalizers(&[UNINSTALL]).await?; }
+                    if let Some(instance) =
+                        instance.and_then(|instance| Patcher::new(&self.context.runtime, address, &instance))
+                    {
+                        instance.remove_finalizers(&[UNINSTALL]).await?;
+                    }
                 }
                 let message =
                     format!("the CRD, the instances and their workloads are left in place, since {why}");
                 patcher.record_event(Severity::Normal, Reason::Orphaned, &message).await;
             }
-            (None, _) if instances.iter().any(|item| self.is_watched(item.namespace())) => return Ok(false),
+            (None, _) if instances.iter().any(|instance| self.is_watched(instance.namespace())) => {
+                return Ok(false);
+            }
             (None, _) if let Some(unwatched) = instances.first() => {
                 let message = format!(
                     "{}/{} remains, in a namespace that this operator does not serve",
                     unwatched.namespace(),
                     unwatched.name()
                 );
-                status::report(patcher, &Outcome::new(Progress::Reconciling, Reason::InstancesRemain, &message), None, None)
-                    .await?;
+                status::report(
+                    patcher,
+                    &Outcome::new(Progress::Reconciling, Reason::InstancesRemain, &message),
+                    None,
+                    None,
+                )
+                .await?;
                 return Err(ReconcileError::transient(Reason::InstancesRemain, message));
             }
             // A ChartOperator that never served has no `resource`, so it cannot delete a CRD that it was refused.
@@ -91,7 +104,8 @@ impl ChartOperatorReconciler {
             return Ok(Some("it was deleted with --cascade=orphan"));
         }
         let ours = crd::address(&ChartOperator::api_resource().plural, GROUP);
-        let is_being_removed = self.context.cluster.own().get(&ours).await?.is_none_or(|crd| crd.is_terminating());
+        let is_being_removed =
+            self.context.cluster.own().get(&ours).await?.is_none_or(|crd| crd.is_terminating());
         Ok(is_being_removed.then_some("Windlass is being removed"))
     }
 
@@ -99,8 +113,9 @@ impl ChartOperatorReconciler {
         let client = self.context.cluster.own();
         let api = &operator.spec.api;
         let address = crd::address(&crd::plural(api), &api.group);
-        let is_ours =
-            |crd: &serde_json::Value| !api.existing && crd.annotation(CREATED_BY) == Some(&operator.name_any());
+        let is_ours = |crd: &serde_json::Value| {
+            !api.existing && crd.annotation(CREATED_BY) == Some(&operator.name_any())
+        };
         if let Some(crd) = client.get(&address).await?.filter(is_ours) {
             client.delete(&address, &crd, Propagation::Background).await?;
         }

@@ -69,7 +69,11 @@ impl Reconciler for ChartOperatorReconciler {
     /// The readable part of a spec is enough to tell the instances why they wait. It is never rolled out to them.
     const RECONCILES_READABLE_PART: bool = true;
 
-    async fn reconcile(&self, request: &Request<'_, ChartOperator>, state: &mut ChartOperatorState) -> Result<Action, ReconcileError> {
+    async fn reconcile(
+        &self,
+        request: &Request<'_, ChartOperator>,
+        state: &mut ChartOperatorState,
+    ) -> Result<Action, ReconcileError> {
         let patcher = request.patcher;
         let operator = request.object();
         if !operator.is_deleted() {
@@ -83,13 +87,20 @@ impl Reconciler for ChartOperatorReconciler {
             None => self.resolve_revision(operator, state, request.enqueue).await,
         };
         // Whatever is wrong with the new revision, instances keep those that they have.
-        let in_use = state.controller.as_ref().and_then(|controller| controller.reconciler.revisions_in_use());
-        let revisions = revision::updated(status::revisions(operator), current.as_ref().ok(), in_use.as_ref());
+        let in_use =
+            state.controller.as_ref().and_then(|controller| controller.reconciler.revisions_in_use());
+        let revisions =
+            revision::updated(status::revisions(operator), current.as_ref().ok(), in_use.as_ref());
         if revisions != status::revisions(operator) {
             status::set_revisions(patcher, &revisions).await?;
             self.context.catalogue.request_collection();
         }
-        let spec = RolloutSpec { operator: Arc::clone(operator), revisions, is_current: current.is_ok(), suspended: suspended.clone() };
+        let spec = RolloutSpec {
+            operator: Arc::clone(operator),
+            revisions,
+            is_current: current.is_ok(),
+            suspended: suspended.clone(),
+        };
         let served = self.serve(spec, state, request.enqueue).await;
         if let Some(why) = suspended {
             return status::report(patcher, &why, None, None).await.map(|()| Action::AwaitChange);
@@ -102,7 +113,13 @@ impl Reconciler for ChartOperatorReconciler {
                 status::report(patcher, &summary.awaiting_deletion(), Some(&summary), None).await?;
             }
             (Ok(current), Some(summary)) => {
-                status::report(patcher, &summary.outcome(operator, &current), Some(&summary), warning.as_ref()).await?;
+                status::report(
+                    patcher,
+                    &summary.outcome(operator, &current),
+                    Some(&summary),
+                    warning.as_ref(),
+                )
+                .await?;
             }
             // The first list of the instances enqueues the ChartOperator.
             (Ok(_), None) => {}
@@ -168,9 +185,11 @@ impl ChartOperatorReconciler {
     ) -> Result<OperatorRevision, ResolveError> {
         let context = &self.context;
         self.check_for_conflict(operator)?;
-        let content = state.content.get_or_insert_with(|| ContentSubscription::new(&context.catalogue, enqueue));
-        let revision = revision::resolve(content, operator).await?;
-        let definition = state.definition.get_or_insert_with(|| Definition::new(context.hub.engine.follower(enqueue)));
+        let subscription =
+            state.content.get_or_insert_with(|| ContentSubscription::new(&context.catalogue, enqueue));
+        let revision = revision::resolve(subscription, operator).await?;
+        let definition =
+            state.definition.get_or_insert_with(|| Definition::new(context.hub.engine.follower(enqueue)));
         definition.establish(context, operator, &revision).await?;
         Ok(revision)
     }
@@ -182,19 +201,24 @@ impl ChartOperatorReconciler {
             (status::revisions(operator).is_empty(), operator.creation_timestamp(), operator.name_any())
         };
         let api = &operator.spec.api;
-        let older = self.cache.filter_readable(|other| {
+        let conflicting = self.cache.filter_readable(|other| {
             (&other.spec.api.group, &other.spec.api.kind) == (&api.group, &api.kind)
                 && other.metadata.name != operator.metadata.name
                 && self.is_responsible_for(other)
                 && rank(other) < rank(operator)
         });
-        let Some(older) = older.iter().min_by_key(|other| rank(other)) else { return Ok(()) };
-        let message = format!("ChartOperator {} serves {} already", older.name_any(), api.kind);
+        let Some(conflicting) = conflicting.iter().min_by_key(|other| rank(other)) else { return Ok(()) };
+        let message = format!("ChartOperator {} serves {} already", conflicting.name_any(), api.kind);
         Err(ReconcileError::terminal(Reason::CrdConflict, message))
     }
 
     /// Hands the spec to the controller of the instances, which is started if it can be.
-    async fn serve(&self, spec: RolloutSpec, state: &mut ChartOperatorState, enqueue: &Wake) -> Result<(), ResolveError> {
+    async fn serve(
+        &self,
+        spec: RolloutSpec,
+        state: &mut ChartOperatorState,
+        enqueue: &Wake,
+    ) -> Result<(), ResolveError> {
         if spec.revisions.is_empty() || self.check_for_conflict(&spec.operator).is_err() {
             state.controller = None;
             return Ok(());
@@ -203,7 +227,12 @@ impl ChartOperatorReconciler {
             controller.reconciler.set_spec(spec);
             return Ok(());
         }
-        let unserved = || ResolveError::Waiting(ReconcileError::transient(Reason::KindNotServed, "its CRD is not established yet"));
+        let unserved = || {
+            ResolveError::Waiting(ReconcileError::transient(
+                Reason::KindNotServed,
+                "its CRD is not established yet",
+            ))
+        };
         let resource = self.resource_of(&spec.operator).await?.ok_or_else(unserved)?;
         self.check_rights(&resource).await?;
         let reconciler = InstanceReconciler::new(&self.context, spec, enqueue);

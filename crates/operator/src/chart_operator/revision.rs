@@ -17,7 +17,10 @@ use crate::Context;
 use crate::catalogue::{Consumer, ContentRequest, ContentSubscription, ResolveError};
 
 /// The revision that the spec names now.
-pub(super) async fn resolve(content: &ContentSubscription, operator: &ChartOperator) -> Result<OperatorRevision, ResolveError> {
+pub(super) async fn resolve(
+    content: &ContentSubscription,
+    operator: &ChartOperator,
+) -> Result<OperatorRevision, ResolveError> {
     let spec = &operator.spec;
     let request = ContentRequest {
         consumer: Consumer::ChartOperator,
@@ -46,15 +49,22 @@ pub(super) fn updated(
     in_use: Option<&BTreeSet<String>>,
 ) -> Vec<OperatorRevision> {
     let Some(current) = current.or(before.first()) else { return Vec::new() };
-    let stays = |old: &&OperatorRevision| old.id != current.id && in_use.is_none_or(|ids| ids.contains(&old.id));
+    let stays =
+        |old: &&OperatorRevision| old.id != current.id && in_use.is_none_or(|ids| ids.contains(&old.id));
     [current].into_iter().chain(before.iter().filter(stays)).cloned().collect()
 }
 
-pub(super) async fn load(context: &Context, revision: &OperatorRevision) -> Result<Arc<Chart>, ReconcileError> {
+pub(super) async fn load(
+    context: &Context,
+    revision: &OperatorRevision,
+) -> Result<Arc<Chart>, ReconcileError> {
     let source = SourceRef::of_operator_revision(revision).ok_or_else(no_source)?;
     match context.catalogue.load(Consumer::ChartOperator, &source, &revision.origin).await? {
         Artifact::Chart(chart) => Ok(chart),
-        Artifact::Yaml(_) => Err(ReconcileError::terminal(Reason::InvalidChart, "the Package is plain YAML, which takes no values")),
+        Artifact::Yaml(_) => Err(ReconcileError::terminal(
+            Reason::InvalidChart,
+            "the Package is plain YAML, which takes no values",
+        )),
     }
 }
 

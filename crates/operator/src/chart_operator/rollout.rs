@@ -95,9 +95,13 @@ impl RolloutState {
         if summary.is_halted(rollout) {
             return Vec::new();
         }
-        let mut free = usize::from(rollout.max_at_once.unwrap_or(DEFAULT_MAX_AT_ONCE)).saturating_sub(summary.in_progress);
-        let mut waiting: Vec<_> =
-            self.0.iter_mut().filter(|(_, entry)| !entry.has(current) && entry.health <= Health::Failed).collect();
+        let mut free = usize::from(rollout.max_at_once.unwrap_or(DEFAULT_MAX_AT_ONCE))
+            .saturating_sub(summary.in_progress);
+        let mut waiting: Vec<_> = self
+            .0
+            .iter_mut()
+            .filter(|(_, entry)| !entry.has(current) && entry.health <= Health::Failed)
+            .collect();
         // Instances that an earlier revision has broken go first, and then those whose failure would count.
         waiting.sort_by_key(|(_, entry)| (entry.assignment.slot.is_none(), entry.health));
         let mut granted = Vec::new();
@@ -121,10 +125,13 @@ impl RolloutState {
     }
 
     pub(super) fn summary(&self, current: &str) -> Summary {
-        let count = |wanted: &dyn Fn(&RolloutEntry) -> bool| self.0.values().filter(|entry| wanted(entry)).count();
+        let count =
+            |wanted: &dyn Fn(&RolloutEntry) -> bool| self.0.values().filter(|entry| wanted(entry)).count();
         let with = |health| count(&|entry| entry.health == health);
         let has_failed = |entry: &RolloutEntry| {
-            entry.has(current) && entry.assignment.slot == Some(Slot::Failed) && entry.health != Health::Deleting
+            entry.has(current)
+                && entry.assignment.slot == Some(Slot::Failed)
+                && entry.health != Health::Deleting
         };
         Summary {
             counts: Counts {
@@ -186,8 +193,11 @@ impl Summary {
 }
 
 fn named(keys: &[ObjectKey], total: usize) -> String {
-    let mut names: Vec<_> =
-        keys.iter().take(MAX_NAMED).map(|ObjectKey { namespace, name }| format!("{namespace}/{name}")).collect();
+    let mut names: Vec<_> = keys
+        .iter()
+        .take(MAX_NAMED)
+        .map(|ObjectKey { namespace, name }| format!("{namespace}/{name}"))
+        .collect();
     names.extend((total > MAX_NAMED).then(|| format!("and {} more", total - MAX_NAMED)));
     names.join(", ")
 }

@@ -32,14 +32,22 @@ pub(super) fn revisions(operator: &ChartOperator) -> &[OperatorRevision] {
     operator.status.as_ref().map_or(&[], |status| &status.editions)
 }
 
-pub(super) async fn set_revisions(patcher: &Patcher<ChartOperator>, new: &[OperatorRevision]) -> Result<(), ReconcileError> {
+pub(super) async fn set_revisions(
+    patcher: &Patcher<ChartOperator>,
+    new: &[OperatorRevision],
+) -> Result<(), ReconcileError> {
     let operator = patcher.object();
     let current_id = |revisions: &[OperatorRevision]| revisions.first().map(|revision| revision.id.clone());
     let edit = |status: &mut ChartOperatorStatus| {
         status.editions = new.to_vec();
         if current_id(new) != current_id(revisions(operator)) {
             let message = "the chart or its pinned values have changed";
-            status.conditions.report(Progress::Reconciling, Reason::RollingOut, message, operator.metadata.generation);
+            status.conditions.report(
+                Progress::Reconciling,
+                Reason::RollingOut,
+                message,
+                operator.metadata.generation,
+            );
         }
     };
     patcher.patch_status(Severity::Normal, edit).await
@@ -59,7 +67,9 @@ pub(super) async fn report(
         status.instances = summary.map(|summary| summary.counts).or(status.instances);
         status.conditions.report(outcome.progress, outcome.reason, &message, generation);
         match warning {
-            Some(warning) => status.conditions.set("Held", true, warning.reason, &warning.message, generation),
+            Some(warning) => {
+                status.conditions.set("Held", true, warning.reason, &warning.message, generation);
+            }
             None => status.conditions.remove("Held"),
         }
     };

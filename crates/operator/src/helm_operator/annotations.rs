@@ -70,7 +70,9 @@ mod tests {
 
     #[test]
     fn a_switch_reads_as_in_go_and_anything_else_gives_its_default() {
-        let switches = |annotations: Annotations| [annotations.upgrade_force, annotations.rollback_force, annotations.uninstall_wait];
+        let switches = |annotations: Annotations| {
+            [annotations.upgrade_force, annotations.rollback_force, annotations.uninstall_wait]
+        };
 
         assert_eq!(switches(all_set_to("T")), [true; 3]);
         assert_eq!(switches(all_set_to("FALSE")), [false; 3]);

@@ -12,8 +12,8 @@ use prometheus_client::registry::Metric;
 use windlass_cluster::{Object, Resource};
 
 use crate::instance::Instance;
-use crate::runtime::{Action, Cache, Phase};
 use crate::monitor::{Labels, Monitor, Sampled, Sampler};
+use crate::runtime::{Action, Cache, Phase};
 
 type Counters = Family<Labels, Counter>;
 type Histograms = Family<Labels, Histogram>;
@@ -62,9 +62,16 @@ impl Metrics {
             created_at: add(monitor, "resource_created_at_seconds", "When each instance was created"),
             reconciles: add(monitor, "controller_runtime_reconcile", "Reconciles, by result"),
             errors: add(monitor, "controller_runtime_reconcile_errors", "Reconciles that failed"),
-            reconcile_seconds: seconds("controller_runtime_reconcile_time_seconds", "The length of a reconcile"),
+            reconcile_seconds: seconds(
+                "controller_runtime_reconcile_time_seconds",
+                "The length of a reconcile",
+            ),
             active_workers: add(monitor, "controller_runtime_active_workers", "Reconciles in progress"),
-            max_workers: add(monitor, "controller_runtime_max_concurrent_reconciles", "The limit on reconciles in progress"),
+            max_workers: add(
+                monitor,
+                "controller_runtime_max_concurrent_reconciles",
+                "The limit on reconciles in progress",
+            ),
             depth: add(monitor, "workqueue_depth", "Instances that wait for a worker"),
             adds: add(monitor, "workqueue_adds", "Reconciles that were queued"),
             retries: add(monitor, "workqueue_retries", "Reconciles that asked for another"),
@@ -97,12 +104,14 @@ impl Metrics {
         let samplers = [
             sample(&self.active_workers, &controller, |phases, _| ages(phases).count()),
             sample(&self.max_workers, &controller, |_, workers| workers),
-            sample(&self.depth, &queue, |all, _| all.iter().filter(|phase| matches!(phase, Phase::Queued)).count()),
+            sample(&self.depth, &queue, |all, _| {
+                all.iter().filter(|phase| matches!(phase, Phase::Queued)).count()
+            }),
             sample(&self.unfinished_seconds, &queue, |phases, _| ages(phases).sum()),
             sample(&self.longest_seconds, &queue, |phases, _| ages(phases).max().unwrap_or(0)),
             self.created_at.sample({
                 let kind = Arc::clone(kind);
- let cache = cache.clone();
+                let cache = cache.clone();
                 move || creation_times(&kind, &cache)
             }),
         ];
@@ -152,7 +161,7 @@ fn ages(phases: &[Phase]) -> impl Iterator<Item = usize> {
 
 fn creation_times(kind: &Resource, cache: &Cache<Instance>) -> Vec<(Labels, i64)> {
     let series = cache.filter(|_| true).into_iter().filter_map(|instance| {
- let object = &instance.json;
+        let object = &instance.json;
         let labels = [
             ("group", &*kind.group),
             ("kind", &kind.kind),

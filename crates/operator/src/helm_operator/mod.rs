@@ -92,7 +92,8 @@ pub async fn run(cluster: &Cluster, settings: Settings, stop: impl Future<Output
         () = &mut stop => return Ok(()),
     };
     settings.monitor.set_leader(true);
-    let cluster = leadership.as_ref().map_or_else(|| cluster.clone(), |leadership| cluster.behind(leadership.fence()));
+    let cluster =
+        leadership.as_ref().map_or_else(|| cluster.clone(), |leadership| cluster.behind(leadership.fence()));
     let work = serve(&cluster, Arc::new(settings), &metrics);
     let Some(leadership) = leadership else {
         futures::future::select(Box::pin(work), stop).await;
@@ -125,7 +126,16 @@ async fn serve(cluster: &Cluster, settings: Arc<Settings>, metrics: &Metrics) {
             meter: metrics.meter(&resource, &cache, workers),
         });
         let selection = Selection { namespaces: settings.namespaces.clone(), labels: watch.selector.clone() };
-        Controller { runtime: Arc::clone(&runtime), resource, selection, cache, reconciler, metrics_label: None }.run().await;
+        Controller {
+            runtime: Arc::clone(&runtime),
+            resource,
+            selection,
+            cache,
+            reconciler,
+            metrics_label: None,
+        }
+        .run()
+        .await;
     });
     futures::future::join_all(kinds).await;
     std::future::pending::<()>().await;

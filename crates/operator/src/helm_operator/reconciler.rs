@@ -16,9 +16,9 @@ use windlass_release::{
 use windlass_task::{Priority, Workers, blocking};
 
 use super::annotations::{Annotations, PREFIX};
-use super::state_store::StateStore;
 use super::metrics::Meter;
-use super::report::{Reported, InstanceReporter};
+use super::report::{InstanceReporter, Reported};
+use super::state_store::StateStore;
 use super::status::{self, Failures};
 use super::{Settings, Watch};
 use crate::instance::{Instance, InstanceRelease, SDK_FINALIZERS};
@@ -55,7 +55,11 @@ impl Reconciler for SdkReconciler {
     /// The first delay of controller-runtime's default rate limiter.
     const INITIAL_BACKOFF: Duration = Duration::from_millis(5);
 
-    async fn reconcile(&self, request: &Request<'_, Instance>, state: &mut InstanceState) -> Result<Action, ReconcileError> {
+    async fn reconcile(
+        &self,
+        request: &Request<'_, Instance>,
+        state: &mut InstanceState,
+    ) -> Result<Action, ReconcileError> {
         let started = Instant::now();
         // operator-sdk logs these fields beside those of the runtime's span.
         let name = &request.patcher.address().name;
@@ -90,7 +94,11 @@ impl Reconciler for SdkReconciler {
 }
 
 impl SdkReconciler {
-    async fn deploy(&self, request: &Request<'_, Instance>, state: &mut InstanceState) -> Result<Reported, ReconcileError> {
+    async fn deploy(
+        &self,
+        request: &Request<'_, Instance>,
+        state: &mut InstanceState,
+    ) -> Result<Reported, ReconcileError> {
         let patcher = request.patcher;
         let instance = request.object();
         let is_deleted = instance.is_deleted();
@@ -107,7 +115,8 @@ impl SdkReconciler {
             state.annotations.replace(annotations.clone()).is_some_and(|old| old != annotations);
         let release = self.release(patcher, &annotations, spec_changed);
         let state_store =
-            StateStore::open(patcher, &self.client, &release.name.namespace, &mut state.is_status_pruned).await?;
+            StateStore::open(patcher, &self.client, &release.name.namespace, &mut state.is_status_pruned)
+                .await?;
         let cache = state.cache.get_or_insert_with(|| Box::new(self.engine.memory(request.enqueue)));
         let reporter = InstanceReporter { reconciler: self, request, release, annotations, state_store };
         if state.release.is_none() && tracing::enabled!(Level::DEBUG) {
@@ -122,7 +131,9 @@ impl SdkReconciler {
         let inputs = self.inputs(instance).await;
         let reconciled = reporter.release.reconcile(&self.engine, cache, saved, inputs, &reporter).await;
         state.release.take_if(|_| reconciled.has_other_owner);
-        if (reconciled.outcome.progress, reconciled.outcome.severity) == (Progress::Reconciling, Severity::Normal) {
+        if (reconciled.outcome.progress, reconciled.outcome.severity)
+            == (Progress::Reconciling, Severity::Normal)
+        {
             tracing::info!(reason = %reconciled.outcome.reason, detail = reconciled.outcome.message, "Waiting");
         }
         if reconciled.is_unreported {

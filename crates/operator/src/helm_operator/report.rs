@@ -6,18 +6,18 @@ use std::time::Duration;
 use async_trait::async_trait;
 use serde_json::Value;
 use tracing::Level;
-use windlass_api::snapshot::{Operation, Origin, State};
+use windlass_api::release::{Operation, Origin, State};
 use windlass_api::{Progress, Reason, ReconcileError};
 use windlass_cluster::Severity;
 use windlass_release::{Content, Outcome, ReleaseCache, Snapshot};
 
 use super::annotations::Annotations;
-use super::state_store::{StoredState, StateStore};
-use super::status::{self, Failures};
 use super::reconciler::SdkReconciler;
+use super::state_store::{StateStore, StoredState};
+use super::status::{self, Failures};
 use super::{Done, Step, diff};
-use crate::runtime::Request;
 use crate::instance::{Instance, InstanceContext, InstanceRelease, Reconciled, SDK_FINALIZERS};
+use crate::runtime::Request;
 
 /// What a reconcile has reported.
 #[derive(Default)]
@@ -66,7 +66,9 @@ impl InstanceReporter<'_> {
                 _ => Step::Reconcile,
             };
             let is_needed = settings.callback.is_some() || tracing::enabled!(Level::DEBUG);
-            if is_unreported_revision || !status::is_deployed(&patcher.object().json["status"]) || (is_needed && last_reported.is_none())
+            if is_unreported_revision
+                || !status::is_deployed(&patcher.object().json["status"])
+                || (is_needed && last_reported.is_none())
             {
                 let changed =
                     || ReconcileError::transient(Reason::AnotherWriter, "the release has just changed");
@@ -102,15 +104,20 @@ impl InstanceReporter<'_> {
         };
         self.state_store.put(stored, edit).await?;
         let is_idle = ready.is_some() && reconciled.outcome.drift.is_none();
-        let requeue_after = self.period().into_iter().chain(reconciled.outcome.again.filter(|_| !is_idle)).min();
+        let requeue_after =
+            self.period().into_iter().chain(reconciled.outcome.again.filter(|_| !is_idle)).min();
         refusal.map_or(Ok(Reported { failures, requeue_after }), Err)
     }
 
     async fn call_back(&self, step: Step, snapshot: Option<Arc<Snapshot>>) -> Result<(), String> {
         let SdkReconciler { watch, settings, client, .. } = self.reconciler;
         let Some((callback, snapshot)) = settings.callback.as_ref().zip(snapshot) else { return Ok(()) };
-        let done =
-            Done { step, instance: Arc::clone(&self.request.object().json), release: snapshot, client: client.client() };
+        let done = Done {
+            step,
+            instance: Arc::clone(&self.request.object().json),
+            release: snapshot,
+            client: client.client(),
+        };
         callback
             .call(done)
             .await
@@ -120,7 +127,8 @@ impl InstanceReporter<'_> {
     fn period(&self) -> Option<Duration> {
         let SdkReconciler { watch, settings, .. } = self.reconciler;
         let own = self.annotations.reconcile_period.clone().unwrap_or_default();
-        Some(own.or(watch.reconcile_period).unwrap_or(settings.reconcile_period)).filter(|period| !period.is_zero())
+        Some(own.or(watch.reconcile_period).unwrap_or(settings.reconcile_period))
+            .filter(|period| !period.is_zero())
     }
 
     pub(super) async fn report_uninstall(
@@ -169,7 +177,9 @@ fn log_change(step: Step, before: Option<&Snapshot>, after: &Snapshot) {
 #[async_trait]
 impl InstanceContext for InstanceReporter<'_> {
     async fn save(&self, state: &State, _outcome: &Outcome) -> Result<(), ReconcileError> {
-        self.state_store.put(StoredState { state: state.clone(), ..self.state_store.get() }, status::set_initialized).await
+        self.state_store
+            .put(StoredState { state: state.clone(), ..self.state_store.get() }, status::set_initialized)
+            .await
     }
 
     async fn load(&self, _origin: &Origin) -> Result<Content, ReconcileError> {

@@ -11,10 +11,9 @@ pub(super) fn to_query(written: serde_json::Value) -> Result<String, String> {
         serde_json::from_value(written).map_err(|error| error.to_string())?;
     let LabelSelector { match_labels, match_expressions } = written.unwrap_or_default();
     let labels = match_labels.into_iter().flatten().map(|(key, value)| term(&key, "In", &[value]));
-    let expressions = match_expressions
-        .into_iter()
-        .flatten()
-        .map(|expression| term(&expression.key, &expression.operator, &expression.values.unwrap_or_default()));
+    let expressions = match_expressions.into_iter().flatten().map(|expression| {
+        term(&expression.key, &expression.operator, &expression.values.unwrap_or_default())
+    });
     Ok(labels.chain(expressions).collect::<Result<Vec<_>, _>>()?.join(","))
 }
 

@@ -64,7 +64,11 @@ impl<'a> StateStore<'a> {
     }
 
     /// Stores the state, and makes another change to status in the same write.
-    pub(super) async fn put(&self, stored: StoredState, edit: impl Fn(&mut Value)) -> Result<(), ReconcileError> {
+    pub(super) async fn put(
+        &self,
+        stored: StoredState,
+        edit: impl Fn(&mut Value),
+    ) -> Result<(), ReconcileError> {
         let encoded = json!(stored);
         if let Some(address) = self.secret.as_ref().filter(|_| encoded != json!(self.get())) {
             self.write_secret(address, &encoded).await?;

@@ -64,7 +64,10 @@ impl Failures {
 }
 
 pub(super) fn is_deployed(status: &Value) -> bool {
-    status.items("/conditions").iter().any(|condition| condition["type"] == DEPLOYED && condition["status"] == "True")
+    status
+        .items("/conditions")
+        .iter()
+        .any(|condition| condition["type"] == DEPLOYED && condition["status"] == "True")
 }
 
 pub(super) fn set_initialized(status: &mut Value) {

@@ -23,7 +23,8 @@ pub(crate) const STATE_FIELD: &str = "windlass";
 /// The conditions that a ChartOperator gives its instances. Others may write conditions of any form beside them.
 pub(crate) const OWN_CONDITIONS: [&str; 4] = ["Ready", "Reconciling", "Stalled", "Drifted"];
 /// operator-sdk's finalizer, and its name before version 1.4.
-pub(crate) const SDK_FINALIZERS: [&str; 2] = ["helm.sdk.operatorframework.io/uninstall-release", "uninstall-helm-release"];
+pub(crate) const SDK_FINALIZERS: [&str; 2] =
+    ["helm.sdk.operatorframework.io/uninstall-release", "uninstall-helm-release"];
 
 #[derive(Deserialize)]
 #[serde(from = "Value")]
@@ -34,7 +35,10 @@ pub(crate) struct Instance {
 
 impl From<Value> for Instance {
     fn from(json: Value) -> Self {
-        Self { metadata: ObjectMeta::deserialize(&json["metadata"]).unwrap_or_default(), json: Arc::new(json) }
+        Self {
+            metadata: ObjectMeta::deserialize(&json["metadata"]).unwrap_or_default(),
+            json: Arc::new(json),
+        }
     }
 }
 
@@ -58,13 +62,18 @@ impl Kind for Instance {
     }
 
     fn conditions(status: &Value) -> Cow<'_, Conditions> {
-        let own = status.items("/conditions").iter().filter(|condition| OWN_CONDITIONS.contains(&condition.text("/type")));
+        let own = status
+            .items("/conditions")
+            .iter()
+            .filter(|condition| OWN_CONDITIONS.contains(&condition.text("/type")));
         Cow::Owned(serde_json::from_value(own.cloned().collect()).unwrap_or_default())
     }
 
     /// A new revision deserves an Event even if it ends with the same reason as the last.
     fn is_ready_event(transition: &Transition<'_, Self>) -> bool {
-        let newest = |status: &Value| status[STATE_FIELD].items("/history").last().map(|entry| entry["revision"].clone());
+        let newest = |status: &Value| {
+            status[STATE_FIELD].items("/history").last().map(|entry| entry["revision"].clone())
+        };
         transition.has_new_reason("Ready") || newest(&transition.before) != newest(&transition.after)
     }
 
@@ -76,7 +85,11 @@ impl Kind for Instance {
 
 impl Patcher<Instance> {
     /// As [`patch_status`](Self::patch_status), but `edit` is always given a JSON object.
-    pub(crate) async fn patch_status_fields(&self, severity: Severity, edit: impl Fn(&mut Value)) -> Result<(), ReconcileError> {
+    pub(crate) async fn patch_status_fields(
+        &self,
+        severity: Severity,
+        edit: impl Fn(&mut Value),
+    ) -> Result<(), ReconcileError> {
         let edit_object = |status: &mut Value| {
             if !status.is_object() {
                 *status = json!({});

@@ -59,7 +59,12 @@ impl InstanceRelease<'_> {
         context: &dyn InstanceContext,
     ) -> Reconciled {
         let is_unadopted = self.policy.inherits && state.history.is_empty();
-        let engine_context = EngineContext { release: self, context, saved: Mutex::new((state, None)), other_owner: Mutex::default() };
+        let engine_context = EngineContext {
+            release: self,
+            context,
+            saved: Mutex::new((state, None)),
+            other_owner: Mutex::default(),
+        };
         let installed = self.request(Goal::Installed(inputs));
         if !self.patcher.object().is_deleted() {
             return engine_context.run(engine, installed, cache).await;
@@ -73,7 +78,8 @@ impl InstanceRelease<'_> {
         if is_unadopted {
             let policy = Policy { drift: DriftMode::Ignore, ..self.policy.clone() };
             let adopted = engine_context.run(engine, Request { policy, ..installed }, cache).await;
-            let is_outage = matches!(adopted.outcome.reason, Reason::ApiUnavailable | Reason::StoreUnavailable);
+            let is_outage =
+                matches!(adopted.outcome.reason, Reason::ApiUnavailable | Reason::StoreUnavailable);
             if adopted.is_unreported || is_outage {
                 return adopted;
             }
@@ -112,10 +118,13 @@ impl EngineContext<'_> {
     }
 
     fn reworded(&self, mut outcome: Outcome) -> Outcome {
-        if let Some(other_owner) = self.other_owner.lock().as_ref().filter(|_| outcome.reason == Reason::NameConflict) {
+        if let Some(other_owner) =
+            self.other_owner.lock().as_ref().filter(|_| outcome.reason == Reason::NameConflict)
+        {
             let name = &self.release.name.name;
-            outcome.message =
-                format!("duplicate release name: found existing release with name {name:?} for {other_owner}");
+            outcome.message = format!(
+                "duplicate release name: found existing release with name {name:?} for {other_owner}"
+            );
         }
         for text in [&mut outcome.message].into_iter().chain(&mut outcome.drift) {
             *text = without_release_advice(text);
@@ -165,9 +174,11 @@ impl ReconcileContext for EngineContext<'_> {
 
     fn find_other_owner(&self, unmanaged: &UnmanagedRelease<'_>) -> Option<String> {
         let own = self.release.patcher.address();
-        let mut controllers = unmanaged.owner_references.iter().filter(|reference| reference["controller"] == true);
+        let mut controllers =
+            unmanaged.owner_references.iter().filter(|reference| reference["controller"] == true);
         let other = controllers.find(|reference| {
-            (reference.group(), reference.kind(), reference.text("/name")) != (&own.resource.group, &own.resource.kind, &own.name)
+            (reference.group(), reference.kind(), reference.text("/name"))
+                != (&own.resource.group, &own.resource.kind, &own.name)
         });
         let has_no_owner = unmanaged.owner_references.is_empty() && unmanaged.labels[Owner::LABEL].is_null();
         let chart = unmanaged.chart.filter(|chart| *chart != self.release.chart);
@@ -176,7 +187,9 @@ impl ReconcileContext for EngineContext<'_> {
             (None, None) if unmanaged.chart.is_none() && has_no_owner => {
                 Some("a chart that cannot be read".into())
             }
-            (None, other) => other.map(|reference| format!("{} {:?}", reference.kind(), reference.text("/name"))),
+            (None, other) => {
+                other.map(|reference| format!("{} {:?}", reference.kind(), reference.text("/name")))
+            }
         })
     }
 }

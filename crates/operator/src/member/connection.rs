@@ -34,7 +34,12 @@ impl ClusterConnection {
         Self::new(settings, cluster.clone(), settings.workers, None)
     }
 
-    pub(super) fn to_member(context: &Context, id: &str, spec: &MemberClusterSpec, credentials: Login) -> Self {
+    pub(super) fn to_member(
+        context: &Context,
+        id: &str,
+        spec: &MemberClusterSpec,
+        credentials: Login,
+    ) -> Self {
         let member = Member::new(&context.cluster, credentials);
         let cluster = context.settings.monitor.observe(member.cluster());
         let remote = MemberDetails {

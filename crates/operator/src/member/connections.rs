@@ -51,7 +51,9 @@ impl From<ConnectionError> for ReconcileError {
     fn from(error: ConnectionError) -> Self {
         match error {
             ConnectionError::Hub(error) => error.into(),
-            ConnectionError::Forbidden(error) | ConnectionError::Paused(error) | ConnectionError::Unavailable(error) => error,
+            ConnectionError::Forbidden(error)
+            | ConnectionError::Paused(error)
+            | ConnectionError::Unavailable(error) => error,
             ConnectionError::Unchecked => Self::transient(Reason::ClusterUnreachable, error.to_string()),
         }
     }
@@ -89,7 +91,12 @@ impl MemberConnections {
                 Reason::ClusterUnreachable => unavailable(reason, "does not answer"),
                 _ => unavailable(Reason::ClusterUnreachable, &format!("is not ready: {reason}")),
             },
-            None if context.settings.watch_namespace.as_ref().is_some_and(|served| *served != key.namespace) => {
+            None if context
+                .settings
+                .watch_namespace
+                .as_ref()
+                .is_some_and(|served| *served != key.namespace) =>
+            {
                 unavailable(Reason::ClusterNotFound, "is outside the namespace that the operator serves")
             }
             None if context.cluster.own().get(&address).await?.is_none() => {
@@ -125,7 +132,8 @@ impl MemberConnections {
     }
 
     pub(super) fn disconnect(&self, key: &ObjectKey, why: Disconnected) {
-        let is_known = matches!(self.members.lock().get(key), Some(MemberState::Disconnected(known)) if *known == why);
+        let is_known =
+            matches!(self.members.lock().get(key), Some(MemberState::Disconnected(known)) if *known == why);
         if !is_known {
             self.set(key, Some(MemberState::Disconnected(why)));
         }

@@ -52,7 +52,9 @@ impl CredentialsCache {
         let invalid =
             |problem: String| ReconcileError::terminal(Reason::InvalidCredentials, problem).within(&address);
         let secret = context.cluster.acting_as(&identity).get(&address).await;
-        let secret = secret.map_err(|error| if error.is_unavailable() { CheckError::Hub(error) } else { CheckError::Failed(error.into()) })?;
+        let secret = secret.map_err(|error| {
+            if error.is_unavailable() { CheckError::Hub(error) } else { CheckError::Failed(error.into()) }
+        })?;
         let secret = secret
             .ok_or_else(|| ReconcileError { transient: true, ..invalid("it does not exist".into()) })?;
         let source = KubeconfigSource {
@@ -68,7 +70,8 @@ impl CredentialsCache {
             transient: true,
             ..invalid("its command did not end within a minute".into())
         };
-        let credentials = tokio::time::timeout(Duration::from_mins(1), credentials).await.map_err(timed_out)?;
+        let credentials =
+            tokio::time::timeout(Duration::from_mins(1), credentials).await.map_err(timed_out)?;
         let credentials = credentials.map_err(|error| invalid(error.to_string()))?;
         self.credentials = Some((credentials.clone(), source));
         Ok(credentials)

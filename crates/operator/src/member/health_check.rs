@@ -35,7 +35,9 @@ pub(super) async fn check(
     member: &MemberCluster,
     cache: &mut CredentialsCache,
 ) -> Result<(Login, ClusterInfo), CheckError> {
-    if let Some(annotation) = [PAUSE, SUSPEND].into_iter().find(|annotation| is_on(member.annotations(), annotation)) {
+    if let Some(annotation) =
+        [PAUSE, SUSPEND].into_iter().find(|annotation| is_on(member.annotations(), annotation))
+    {
         return Err(CheckError::Paused(annotation));
     }
     let timeout = member.spec.timeout.map_or(DEFAULT_TIMEOUT, |timeout| timeout.0);
@@ -64,11 +66,16 @@ async fn cluster_info(credentials: &Login, timeout: Duration) -> Result<ClusterI
             answered => answered,
         }
     });
-    let timed_out = |_| unreachable(format!("its API server did not answer within {}", windlass_api::Duration(timeout)));
+    let timed_out =
+        |_| unreachable(format!("its API server did not answer within {}", windlass_api::Duration(timeout)));
     // A kubeconfig can name any server, so nothing that the server answers is quoted.
     answer.await.map_err(timed_out)?.map_err(|error| match error.code() {
         Some(401) => CheckError::Unauthorized,
-        Some(403) => ReconcileError::transient(Reason::Forbidden, "the credentials may not get the Namespace kube-system").into(),
+        Some(403) => ReconcileError::transient(
+            Reason::Forbidden,
+            "the credentials may not get the Namespace kube-system",
+        )
+        .into(),
         Some(code) => unreachable(format!("its API server answered with {code}")),
         None => unreachable(error.to_string()),
     })

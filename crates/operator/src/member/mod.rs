@@ -14,7 +14,7 @@ use std::time::Duration;
 use kube::api::ObjectMeta;
 use windlass_api::member_cluster::MemberClusterStatus;
 use windlass_api::{Conditions, MemberCluster, Progress, Reason, ReconcileError};
-use windlass_cluster::{ClusterInfo, Severity, Watches};
+use windlass_cluster::{ClusterInfo, Watches};
 use windlass_release::Outcome;
 
 pub(crate) use self::connection::{ClusterConnection, MEMBER_WORKERS};
@@ -62,17 +62,27 @@ impl Reconciler for MemberReconciler {
     /// A member whose health is unknown stays connected, so its next check must not be far off.
     const MAX_BACKOFF: Duration = DEFAULT_INTERVAL;
 
-    async fn reconcile(&self, request: &Request<'_, MemberCluster>, state: &mut Self::State) -> Result<Action, ReconcileError> {
+    async fn reconcile(
+        &self,
+        request: &Request<'_, MemberCluster>,
+        state: &mut Self::State,
+    ) -> Result<Action, ReconcileError> {
         let member = request.object();
         let members = &self.context.members;
-        let cache = state.get_or_insert_with(|| CredentialsCache::new(self.secrets.follower(Arc::clone(request.enqueue))));
+        let cache = state
+            .get_or_insert_with(|| CredentialsCache::new(self.secrets.follower(Arc::clone(request.enqueue))));
         let interval = member.spec.interval.map_or(DEFAULT_INTERVAL, |interval| interval.0.max(MIN_INTERVAL));
         let not_ready = |error: ReconcileError| (Disconnected::NotReady(error.reason), Outcome::from(error));
         let (disconnected, outcome) = match health_check::check(&self.context, member, cache).await {
             Ok((credentials, info)) => {
                 let message = format!("Kubernetes {} answers", info.version);
                 // The cluster's ID is pinned in status before any release can use the connection.
-                report(request.patcher, &Outcome::new(Progress::Ready, Reason::Reachable, message), Some(&info)).await?;
+                report(
+                    request.patcher,
+                    &Outcome::new(Progress::Ready, Reason::Reachable, message),
+                    Some(&info),
+                )
+                .await?;
                 members.connect(&self.context, member, &info.id, credentials);
                 return Ok(Action::RequeueAfter(interval));
             }
@@ -81,9 +91,10 @@ impl Reconciler for MemberReconciler {
                 let message = format!("the annotation {annotation} is set");
                 (Disconnected::Paused, Outcome::new(Progress::Stalled, Reason::Paused, message))
             }
-            Err(CheckError::Unauthorized) => {
-                not_ready(ReconcileError::transient(Reason::Unauthorized, "its API server does not accept the credentials"))
-            }
+            Err(CheckError::Unauthorized) => not_ready(ReconcileError::transient(
+                Reason::Unauthorized,
+                "its API server does not accept the credentials",
+            )),
             Err(CheckError::Failed(error)) => not_ready(error),
         };
         members.disconnect(&member.key(), disconnected);
@@ -107,7 +118,11 @@ impl Reconciler for MemberReconciler {
     }
 }
 
-async fn report(patcher: &Patcher<MemberCluster>, outcome: &Outcome, info: Option<&ClusterInfo>) -> Result<(), ReconcileError> {
+async fn report(
+    patcher: &Patcher<MemberCluster>,
+    outcome: &Outcome,
+    info: Option<&ClusterInfo>,
+) -> Result<(), ReconcileError> {
     let generation = patcher.object().metadata.generation;
     let edit = |status: &mut MemberClusterStatus| {
         status.observed_generation = generation;

@@ -74,7 +74,8 @@ impl Protection {
 }
 
 async fn review(reviewer: &Client, request: &Parts) -> Result<Option<StatusCode>, ApiError> {
-    let header = request.headers.get(AUTHORIZATION).and_then(|header| header.to_str().ok()?.trim().split_once(' '));
+    let header =
+        request.headers.get(AUTHORIZATION).and_then(|header| header.to_str().ok()?.trim().split_once(' '));
     let Some((_, token)) = header.filter(|(scheme, _)| scheme.eq_ignore_ascii_case("bearer")) else {
         return Ok(Some(StatusCode::UNAUTHORIZED));
     };

@@ -125,7 +125,9 @@ impl Monitor {
     }
 
     async fn handshake(self, stream: TcpStream, routes: Routes, protection: Protection) -> io::Result<()> {
-        let Some(tls) = &protection.tls else { return self.serve_connection(stream, routes, &protection).await };
+        let Some(tls) = &protection.tls else {
+            return self.serve_connection(stream, routes, &protection).await;
+        };
         let acceptor =
             tls.acceptor().inspect_err(|error| tracing::warn!(%error, "cannot use the certificate"))?;
         self.serve_connection(acceptor.accept(stream).await?, routes, &protection).await

@@ -38,8 +38,10 @@ impl PackageReconciler {
             }
             if failed {
                 tokio::time::sleep(backoff.next_delay()).await;
- self.publish_requested.notify_one();
- } else { backoff.reset(); }
+                self.publish_requested.notify_one();
+            } else {
+                backoff.reset();
+            }
         }
     }
 

@@ -73,7 +73,12 @@ impl Reconciler for PackageReconciler {
         let generation = package.metadata.generation;
         let edit = |status: &mut PackageStatus| {
             status.observed_generation = generation;
-            status.conditions.report(outcome.progress, outcome.reason, &schedule::cut(&outcome.message), generation);
+            status.conditions.report(
+                outcome.progress,
+                outcome.reason,
+                &schedule::cut(&outcome.message),
+                generation,
+            );
             if let Ok(stored) = &stored {
                 status.stored.clone_from(stored);
             }
@@ -105,13 +110,19 @@ impl Reconciler for PackageReconciler {
 
 fn outcome(package: &Package, stored: &Result<Option<Stored>, ReconcileError>) -> Outcome {
     match stored {
-        Ok(Some(_)) if package.spec.withdrawn => {
-            Outcome::new(Progress::Stalled, Reason::Withdrawn, "releases that run it go on, and no other may start to")
+        Ok(Some(_)) if package.spec.withdrawn => Outcome::new(
+            Progress::Stalled,
+            Reason::Withdrawn,
+            "releases that run it go on, and no other may start to",
+        ),
+        Ok(Some(_)) => {
+            Outcome::new(Progress::Ready, Reason::Stored, "its bytes are checked and in the store")
         }
-        Ok(Some(_)) => Outcome::new(Progress::Ready, Reason::Stored, "its bytes are checked and in the store"),
-        Ok(None) => {
-            Outcome::new(Progress::Reconciling, Reason::Uploading, "its bytes have not arrived: `windlass push` sends them")
-        }
+        Ok(None) => Outcome::new(
+            Progress::Reconciling,
+            Reason::Uploading,
+            "its bytes have not arrived: `windlass push` sends them",
+        ),
         Err(error) => error.clone().into(),
     }
 }
@@ -122,7 +133,7 @@ impl PackageReconciler {
             context: Arc::clone(context),
             client: context.cluster.own(),
             workers: Workers::new(WORKERS),
-            stale_namespaces: Mutex::deerror(),
+            stale_namespaces: Mutex::default(),
             publish_requested: Notify::new(),
         })
     }
@@ -135,13 +146,16 @@ impl PackageReconciler {
     ) -> Result<Option<Stored>, ReconcileError> {
         let store = &self.context.catalogue.store;
         let digest = Digest::parse(&package.spec.digest);
-        let key = SourceKey::package(package).store_key(digest.ok_or_else(|| ReconcileError::terminal(Reason::InvalidChart, "it has no digest"))?);
+        let key = SourceKey::package(package).store_key(
+            digest.ok_or_else(|| ReconcileError::terminal(Reason::InvalidChart, "it has no digest"))?,
+        );
         let earlier = package.status.as_ref().and_then(|status| status.stored.clone());
         let earlier = if earlier.is_some() && store.contains(&key).await? { earlier } else { None };
         let verified = match uploaded {
- Some(bytes) => Some(key.digest.verified(bytes, "the upload").await),
- None => None };
- match verified {
+            Some(bytes) => Some(key.digest.verified(bytes, "the upload").await),
+            None => None,
+        };
+        match verified {
             Some(Ok(bytes)) => self.accept(package, &key, bytes).await.map(Some),
             _ if earlier.is_some() => Ok(earlier),
             Some(Err(mismatch)) => Err(ReconcileError { transient: false, ..mismatch.into() }),

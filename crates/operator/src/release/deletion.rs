@@ -47,7 +47,10 @@ impl Releases {
     /// A Secret that cannot be deleted does not block the deletion.
     pub(super) async fn delete_values_secrets(&self, release: &impl Peer) {
         let own = release.common();
-        let Some(identity) = own.identity().filter(|_| self.context.admission_policy.in_force().is_ok()) else { return };
+        let Some(identity) = own.identity().filter(|_| self.context.admission_policy.in_force().is_ok())
+        else {
+            return;
+        };
         let client = self.context.cluster.acting_as(&identity);
         let namespace = own.metadata.namespace.as_deref();
         for source in own.values_from.iter().filter(|source| source.kind == ValuesKind::Secret) {
@@ -102,7 +105,8 @@ impl Releases {
         let kind = release.address().resource;
         let crd =
             Resource::of::<CustomResourceDefinition>().at("", &format!("{}.{}", kind.plural, kind.group));
-        let is_being_removed = self.context.cluster.own().get(&crd).await?.is_none_or(|crd| crd.is_terminating());
+        let is_being_removed =
+            self.context.cluster.own().get(&crd).await?.is_none_or(|crd| crd.is_terminating());
         Ok(is_being_removed.then(|| "Windlass is being removed".into()))
     }
 

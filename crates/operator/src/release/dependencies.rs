@@ -93,7 +93,10 @@ impl Releases {
         None
     }
 
-    pub(super) async fn wait_for_dependants(&self, release: &Common<'_>) -> Result<Option<Outcome>, ReconcileError> {
+    pub(super) async fn wait_for_dependants(
+        &self,
+        release: &Common<'_>,
+    ) -> Result<Option<Outcome>, ReconcileError> {
         // The other kind's cache may not have been filled yet.
         self.peers.synced().await;
         let key = release.key();
@@ -132,7 +135,11 @@ impl Releases {
         if before != now {
             self.dependants.update(&key, &before, &now);
             // A cycle may have opened or closed anywhere along the chain.
-            self.dependants.transitive(&key).iter().chain(&before).for_each(|other| self.peers.enqueue(other));
+            self.dependants
+                .transitive(&key)
+                .iter()
+                .chain(&before)
+                .for_each(|other| self.peers.enqueue(other));
         } else if old.map(Common::is_ready) != new.map(Common::is_ready) {
             self.dependants.of(&key).iter().for_each(|other| self.peers.enqueue(other));
         }

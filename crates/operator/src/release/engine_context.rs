@@ -47,7 +47,9 @@ impl<R: Installable> ReconcileContext for EngineContext<'_, R> {
     }
 
     async fn superseded(&self) {
-        self.request.superseded(|| self.status.release().have_inputs_changed(self.sources(), self.inputs)).await;
+        self.request
+            .superseded(|| self.status.release().have_inputs_changed(self.sources(), self.inputs))
+            .await;
     }
 
     async fn hold(&self, is_upgrade: bool) -> Option<Outcome> {
@@ -56,14 +58,16 @@ impl<R: Installable> ReconcileContext for EngineContext<'_, R> {
         let key = common.key();
         // The Secrets and ConfigMaps that hold its values are being deleted too, one by one.
         if self.releases.context.pauses.is_terminating(&key.namespace) {
-            let message = format!("Namespace {} is being deleted, so the release is not changed", key.namespace);
+            let message =
+                format!("Namespace {} is being deleted, so the release is not changed", key.namespace);
             return Some(Outcome::new(Progress::Reconciling, Reason::Paused, message));
         }
         let values_from = self.status.latest().values_from;
         if let Some(waiting) = self.inputs.values_sources.reason_to_wait(release, &values_from, is_upgrade) {
             return Some(waiting);
         }
-        let waiting = self.releases.wait_for_dependencies(&common, &self.target.hub_client, self.debounce).await;
+        let waiting =
+            self.releases.wait_for_dependencies(&common, &self.target.hub_client, self.debounce).await;
         waiting.or_else(|| is_upgrade.then(|| self.releases.upgrade_slots.take(key)).flatten())
     }
 
@@ -90,7 +94,9 @@ impl<R: Installable> ReconcileContext for EngineContext<'_, R> {
         let is_match = |other: &dyn Peer| {
             let common = other.common();
             let name = other.release_name();
-            common.is_manual && common.member() == member && release == format!("{}/{}", name.storage_namespace, name.name)
+            common.is_manual
+                && common.member() == member
+                && release == format!("{}/{}", name.storage_namespace, name.name)
         };
         !self.releases.peers.filter(is_match).is_empty()
     }

@@ -49,7 +49,8 @@ impl InputState {
         let mut secrets = Secrets::default();
         let sources = InputSources { context: &releases.context, target, content: status.content };
         let gathered = release.inputs(sources, self, cache, &mut secrets).await;
-        let mask = |error: ReconcileError| ReconcileError { message: secrets.message(&error.message), ..error };
+        let mask =
+            |error: ReconcileError| ReconcileError { message: secrets.message(&error.message), ..error };
         match releases.check_for_cycle(&release.common()).map_err(ResolveError::Failed).and(gathered) {
             Ok(inputs) => {
                 self.backoff.reset();

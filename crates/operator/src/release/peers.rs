@@ -98,8 +98,11 @@ impl Peers {
     }
 
     pub(super) fn filter(&self, is_wanted: impl Fn(&dyn Peer) -> bool) -> Vec<Arc<dyn Peer>> {
-        let releases =
-            self.releases.filter_readable(|peer| is_wanted(peer)).into_iter().map(|peer| peer as Arc<dyn Peer>);
+        let releases = self
+            .releases
+            .filter_readable(|peer| is_wanted(peer))
+            .into_iter()
+            .map(|peer| peer as Arc<dyn Peer>);
         let groups =
             self.groups.filter_readable(|peer| is_wanted(peer)).into_iter().map(|peer| peer as Arc<dyn Peer>);
         releases.chain(groups).collect()

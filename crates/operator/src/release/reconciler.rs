@@ -51,7 +51,11 @@ impl<R: Installable> Reconciler for ReleaseReconciler<R> {
     type Kind = R;
     type State = ReleaseState;
 
-    async fn reconcile(&self, request: &Request<'_, R>, state: &mut ReleaseState) -> Result<Action, ReconcileError> {
+    async fn reconcile(
+        &self,
+        request: &Request<'_, R>,
+        state: &mut ReleaseState,
+    ) -> Result<Action, ReconcileError> {
         let releases = &*self.releases;
         releases.context.pauses.synced().await;
         let result = self.reconcile_unless_blocked(request, state).await;
@@ -111,7 +115,8 @@ impl<R: Installable> ReleaseReconciler<R> {
     ) -> Result<Action, ReconcileError> {
         let releases = &*self.releases;
         let ReleaseState { content, active, abandon_timer } = state;
-        let content = content.get_or_insert_with(|| ContentSubscription::new(&releases.context.catalogue, request.enqueue));
+        let content = content
+            .get_or_insert_with(|| ContentSubscription::new(&releases.context.catalogue, request.enqueue));
         let status = StatusWriter { patcher: request.patcher, content };
         let release = status.release();
         if release.is_deleted() && releases.finalize_without_uninstall(&status).await? {
@@ -167,8 +172,12 @@ impl<R: Installable> ReleaseReconciler<R> {
         }
         // A member can pass its health checks and still serve nothing else.
         let member_outage = |outcome: &Outcome| {
-            let is_outage = release.is_deleted() && target.connection.id().is_some() && outcome.reason == Reason::ApiUnavailable;
-            is_outage.then(|| Progressed::MemberUnavailable(ReconcileError::transient(outcome.reason, &outcome.message)))
+            let is_outage = release.is_deleted()
+                && target.connection.id().is_some()
+                && outcome.reason == Reason::ApiUnavailable;
+            is_outage.then(|| {
+                Progressed::MemberUnavailable(ReconcileError::transient(outcome.reason, &outcome.message))
+            })
         };
         if let Some(waiting) = waiting {
             if let Some(outage) = member_outage(&waiting) {
@@ -192,7 +201,8 @@ impl<R: Installable> ReleaseReconciler<R> {
         };
         let context = EngineContext { releases, request, status, target, debounce, inputs, jobs };
         let engine_request = self.engine_request(request.patcher, target, goal);
-        let outcome = target.connection.engine.pass(engine_request, status.latest().state, cache, &context).await;
+        let outcome =
+            target.connection.engine.pass(engine_request, status.latest().state, cache, &context).await;
         if let Some(outage) = member_outage(&outcome) {
             return Ok(outage);
         }
@@ -209,9 +219,14 @@ impl<R: Installable> ReleaseReconciler<R> {
     fn engine_request(&self, patcher: &Patcher<R>, target: &Target, goal: Goal) -> windlass_release::Request {
         let release = patcher.object();
         let settings = &self.releases.context.settings;
-        let requested = |key: &str| release.annotations().get(key).filter(|value| !value.trim().is_empty()).cloned();
+        let requested =
+            |key: &str| release.annotations().get(key).filter(|value| !value.trim().is_empty()).cloned();
         let observed = release.common().status.and_then(|status| status.observed_generation);
-        let defaults = Policy { max_backoff: settings.max_backoff, stale_after: settings.stale_after, ..Policy::default() };
+        let defaults = Policy {
+            max_backoff: settings.max_backoff,
+            stale_after: settings.stale_after,
+            ..Policy::default()
+        };
         windlass_release::Request {
             name: release.release_name(),
             owner: patcher.owner(),

@@ -30,7 +30,11 @@ impl<R: Installable> StatusWriter<'_, R> {
     }
 
     /// Reports an outcome, together with the engine's state if the engine has run.
-    pub(super) async fn report(&self, state: Option<&State>, outcome: &Outcome) -> Result<(), ReconcileError> {
+    pub(super) async fn report(
+        &self,
+        state: Option<&State>,
+        outcome: &Outcome,
+    ) -> Result<(), ReconcileError> {
         let generation = self.release().metadata().generation;
         let warning = self.content.warning();
         let edit = |whole: &mut R::Status| {
@@ -39,8 +43,9 @@ impl<R: Installable> StatusWriter<'_, R> {
             status.conditions.remove(SUSPENDED);
             let Some(state) = state else { return };
             status.observed_generation = generation;
-            status.deployed =
-                state.deployed().map(|entry| Deployed { revision: entry.revision, origin: entry.origin.clone() });
+            status.deployed = state
+                .deployed()
+                .map(|entry| Deployed { revision: entry.revision, origin: entry.origin.clone() });
             status.state = state.clone();
             for (condition, now) in [
                 ("Drifted", outcome.drift.as_deref().map(|drift| (true, Reason::Drifted, drift))),
@@ -48,7 +53,9 @@ impl<R: Installable> StatusWriter<'_, R> {
                 ("Held", warning.as_ref().map(|warning| (true, warning.reason, &*warning.message))),
             ] {
                 match now {
-                    Some((holds, reason, message)) => status.conditions.set(condition, holds, reason, message, generation),
+                    Some((holds, reason, message)) => {
+                        status.conditions.set(condition, holds, reason, message, generation);
+                    }
                     None => status.conditions.remove(condition),
                 }
             }
@@ -98,5 +105,6 @@ pub(super) fn is_ready_event<R: Installable>(transition: &Transition<'_, R>) -> 
     let newest = |status: &ReleaseStatus| status.state.history.last().map(|entry| entry.revision);
     let has_new_plan = after.state.plan.is_some() && before.state.plan != after.state.plan;
     let is_first_install = newest(before).is_none() && transition.ready_reason() == Some(Reason::Installing);
-    !is_first_install && (transition.has_new_reason("Ready") || newest(before) != newest(after) || has_new_plan)
+    !is_first_install
+        && (transition.has_new_reason("Ready") || newest(before) != newest(after) || has_new_plan)
 }

@@ -72,7 +72,11 @@ impl Releases {
         let identity = context.trusted_identity(common.identity()).map_err(Blocked::NoIdentity)?;
         let hub_client = context.cluster.acting_as(&identity);
         let Some(member) = common.member() else {
-            return Ok(Target { connection: Arc::clone(&context.hub), client: hub_client.clone(), hub_client });
+            return Ok(Target {
+                connection: Arc::clone(&context.hub),
+                client: hub_client.clone(),
+                hub_client,
+            });
         };
         let connection = context.members.get(context, &member, &hub_client).await?;
         let installed_on = common.status.and_then(|status| status.cluster_id.as_deref());
@@ -105,7 +109,9 @@ impl Releases {
                 }
             }
             (Blocked::MemberForbidden(error), None) => (error, Action::RequeueAfter(recheck)),
-            (Blocked::NoIdentity(error) | Blocked::MemberUnavailable(error), _) => (error, Action::AwaitChange),
+            (Blocked::NoIdentity(error) | Blocked::MemberUnavailable(error), _) => {
+                (error, Action::AwaitChange)
+            }
         };
         status.report(None, &error.into()).await.map(|()| action)
     }

@@ -41,7 +41,14 @@ pub(super) struct ValuesSources {
 
 impl ValuesSources {
     pub(super) fn new(subscription: Subscription<()>) -> Self {
-        Self { subscription, hasher: RandomState::new(), seen: None, changing: None, feedback_source: None, status: None }
+        Self {
+            subscription,
+            hasher: RandomState::new(),
+            seen: None,
+            changing: None,
+            feedback_source: None,
+            status: None,
+        }
     }
 
     /// Reads the sources, and subscribes to them.
@@ -101,7 +108,10 @@ impl ValuesSources {
         let is_manual_retry = retry.is_some_and(|retry| !retry.starts_with(INPUTS_STORED));
         let has_new_spec = status.observed_generation != release.metadata.generation;
 
-        let now = (release.metadata.generation, found.iter().map(|source| self.hash(source.as_ref())).collect::<Vec<_>>());
+        let now = (
+            release.metadata.generation,
+            found.iter().map(|source| self.hash(source.as_ref())).collect::<Vec<_>>(),
+        );
         let before = self.seen.replace(now.clone());
         // A new release has no earlier values that could be mixed with the new ones.
         let is_consistent = found.is_empty()
@@ -180,7 +190,8 @@ fn is_output(source: &Value, release: &Release) -> bool {
     let is_of_a_release =
         ["meta.helm.sh/release-name", "helm.sh/hook"].iter().any(|key| source.annotation(key).is_some());
     let is_recent = state.history.last().is_some_and(|entry| {
-        Duration::try_from(Timestamp::now().duration_since(entry.time.0)).unwrap_or_default() < FEEDBACK_WINDOW
+        Duration::try_from(Timestamp::now().duration_since(entry.time.0)).unwrap_or_default()
+            < FEEDBACK_WINDOW
     });
     // A hook's Job may write the source. A person who corrects a failing rollout lets no revision succeed.
     let is_during_revision = state.pending().is_some()

@@ -9,9 +9,18 @@ use crate::runtime::{Cache, resource_labels};
 
 pub(super) fn register(settings: &Settings, cache: &Cache<Repository>) -> [Sampler; 2] {
     let floor = settings.pace.floor;
-    let age = |repository: &Repository| Some(Timestamp::now().duration_since(synced(repository)?).as_secs().max(0));
+    let age =
+        |repository: &Repository| Some(Timestamp::now().duration_since(synced(repository)?).as_secs().max(0));
     let interval = move |repository: &Repository| {
-        repository.spec.interval.filter(|interval| !interval.0.is_zero())?.0.max(floor).as_secs().try_into().ok()
+        repository
+            .spec
+            .interval
+            .filter(|interval| !interval.0.is_zero())?
+            .0
+            .max(floor)
+            .as_secs()
+            .try_into()
+            .ok()
     };
     let gauge = |name, help| settings.monitor.register(name, help, Sampled::default());
     [
@@ -27,7 +36,13 @@ fn each<F: Fn(&Repository) -> Option<i64>>(
     read: F,
 ) -> impl Fn() -> Vec<(Labels, i64)> + use<F> {
     let cache = cache.clone();
-    move || cache.filter(|_| true).iter().filter_map(|repository| Some((resource_labels(&repository.metadata), read(repository)?))).collect()
+    move || {
+        cache
+            .filter(|_| true)
+            .iter()
+            .filter_map(|repository| Some((resource_labels(&repository.metadata), read(repository)?)))
+            .collect()
+    }
 }
 
 /// Where failures have pushed the last success out of the history, this is when they began.

@@ -14,14 +14,14 @@ use windlass_api::annotations::{SUSPEND, SYNC, is_on};
 use windlass_api::chart::REPOSITORY_LABEL;
 use windlass_api::repository::{RepositoryStatus, SyncInputs};
 use windlass_api::{Chart, Conditions, Progress, Reason, ReconcileError, Repository};
-use windlass_cluster::{ApiError, Resource, Scope, Subscription, Watches};
+use windlass_cluster::{ApiError, Resource, Scope, Severity, Subscription, Watches};
 use windlass_release::Outcome;
 use windlass_source::{FetchError, Index, Remote, names, schedule};
 use windlass_task::{Priority, Workers};
 
 use self::sync::Syncer;
 use crate::Context;
-use crate::catalogue::{self, SourceKey, chart_objects};
+use crate::catalogue::{self, SecretError, SourceKey, chart_objects};
 use crate::monitor::Sampler;
 use crate::runtime::{Action, Kind, ObjectKey, Patcher, Reconciler, Request, Transition};
 
@@ -52,7 +52,9 @@ impl Kind for Repository {
             && before.last_attempt == after.last_attempt
             && index_digest(before) == index_digest(after);
         transition.ready_reason() != Some(Reason::Syncing)
-            && (transition.has_new_reason("Ready") || transition.has_new_failure() || (has_synced && !is_routine))
+            && (transition.has_new_reason("Ready")
+                || transition.has_new_failure()
+                || (has_synced && !is_routine))
     }
 }
 
@@ -73,7 +75,11 @@ impl Reconciler for RepositoryReconciler {
     /// The subscription to the Repository's Secret.
     type State = Option<Subscription<()>>;
 
-    async fn reconcile(&self, request: &Request<'_, Repository>, state: &mut Self::State) -> Result<Action, ReconcileError> {
+    async fn reconcile(
+        &self,
+        request: &Request<'_, Repository>,
+        state: &mut Self::State,
+    ) -> Result<Action, ReconcileError> {
         let patcher = request.patcher;
         let repository = request.object();
         if repository.is_deleted() {
@@ -85,7 +91,8 @@ impl Reconciler for RepositoryReconciler {
         }
         patcher.add_finalizer(FINALIZER).await?;
         if is_on(repository.annotations(), SUSPEND) {
-            report(patcher, &Outcome::new(Progress::Stalled, Reason::Suspended, "it is suspended"), |_| ()).await?;
+            report(patcher, &Outcome::new(Progress::Stalled, Reason::Suspended, "it is suspended"), |_| ())
+                .await?;
             return Ok(Action::AwaitChange);
         }
         let sync_request = schedule::cut(repository.annotations().get(SYNC).map_or("", String::as_str));
@@ -110,7 +117,9 @@ impl Reconciler for RepositoryReconciler {
         let is_published = syncer.status().catalogue.is_none_or(|summary| summary.listed && !has_synced);
         if let Some(index) = index.as_ref().filter(|_| !is_published) {
             self.publish(repository, index).await?;
-            let set_listed = |status: &mut RepositoryStatus| status.catalogue.iter_mut().for_each(|summary| summary.listed = true);
+            let set_listed = |status: &mut RepositoryStatus| {
+                if let Some(summary) = &mut status.catalogue { summary.listed = true; }
+            };
             patcher.patch_status(Severity::Normal, set_listed).await?;
         }
         Ok(syncer.next_action(index.as_deref()))
@@ -169,7 +178,8 @@ impl RepositoryReconciler {
     async fn publish(&self, repository: &Repository, index: &Index) -> Result<(), ApiError> {
         let ObjectKey { namespace, name: own_name } = repository.key();
         let charts = index.charts().map(|(name, listing)| {
-            let mut chart = Chart::new(&names::chart(Some(&own_name), name), listing.to_spec(name, Some(&own_name)));
+            let mut chart =
+                Chart::new(&names::chart(Some(&own_name), name), listing.to_spec(name, Some(&own_name)));
             chart.metadata.owner_references = repository.controller_owner_ref(&()).map(|owner| vec![owner]);
             chart
         });
@@ -178,9 +188,17 @@ impl RepositoryReconciler {
     }
 
     /// Returns the server, and the resource version of the Secret.
-    async fn open(&self, repository: &Repository, subscription: &Subscription<()>) -> Result<(Remote, String), OpenError> {
+    async fn open(
+        &self,
+        repository: &Repository,
+        subscription: &Subscription<()>,
+    ) -> Result<(Remote, String), OpenError> {
         let namespace = repository.key().namespace;
-        let address = repository.spec.secret_ref.as_ref().map(|secret| Resource::of::<Secret>().at(&namespace, &secret.name));
+        let address = repository
+            .spec
+            .secret_ref
+            .as_ref()
+            .map(|secret| Resource::of::<Secret>().at(&namespace, &secret.name));
         subscription.retain(|subscribed, _| Some(subscribed) == address.as_ref());
         if let Some(address) = &address {
             self.context.admission_policy.in_force()?;
@@ -197,12 +215,21 @@ impl RepositoryReconciler {
 }
 
 /// Reports an outcome, and makes another edit to the status in the same write.
-async fn report(patcher: &Patcher<Repository>, outcome: &Outcome, edit: impl Fn(&mut RepositoryStatus)) -> Result<(), ReconcileError> {
+async fn report(
+    patcher: &Patcher<Repository>,
+    outcome: &Outcome,
+    edit: impl Fn(&mut RepositoryStatus),
+) -> Result<(), ReconcileError> {
     let generation = patcher.object().metadata.generation;
     let edit_and_report = |status: &mut RepositoryStatus| {
         edit(status);
         status.observed_generation = generation;
-        status.conditions.report(outcome.progress, outcome.reason, &schedule::cut(&outcome.message), generation);
+        status.conditions.report(
+            outcome.progress,
+            outcome.reason,
+            &schedule::cut(&outcome.message),
+            generation,
+        );
     };
     patcher.patch_status(outcome.severity, edit_and_report).await
 }

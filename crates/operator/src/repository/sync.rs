@@ -28,8 +28,21 @@ pub(super) struct Syncer<'a> {
 }
 
 impl<'a> Syncer<'a> {
-    pub(super) fn new(context: &'a Context, patcher: &'a Patcher<Repository>, remote: Remote, inputs: SyncInputs, started: Timestamp) -> Self {
-        Self { context, patcher, cache: context.catalogue.repository_cache(patcher.object()), remote, inputs, started }
+    pub(super) fn new(
+        context: &'a Context,
+        patcher: &'a Patcher<Repository>,
+        remote: Remote,
+        inputs: SyncInputs,
+        started: Timestamp,
+    ) -> Self {
+        Self {
+            context,
+            patcher,
+            cache: context.catalogue.repository_cache(patcher.object()),
+            remote,
+            inputs,
+            started,
+        }
     }
 
     /// The status as it was last written.
@@ -61,7 +74,8 @@ impl<'a> Syncer<'a> {
         let status = self.status();
         let is_index_lost = index.is_none() && has_last_sync_succeeded(&status);
         let is_new = |name: &String| {
-            !self.cache.searched_charts.lock().contains(name) && index.is_none_or(|index| index.chart(name).is_err())
+            !self.cache.searched_charts.lock().contains(name)
+                && index.is_none_or(|index| index.chart(name).is_err())
         };
         let is_registry = self.remote.location().is_registry();
         let demand = if is_registry && catalogue.subscribers.wanted(&self.cache.source).keys().any(is_new) {
@@ -100,7 +114,8 @@ impl<'a> Syncer<'a> {
             }
             Err(error) => (error.reason, error.message),
         };
-        let has_searched_more = known.wanted.keys().any(|name| !self.cache.searched_charts.lock().contains(name));
+        let has_searched_more =
+            known.wanted.keys().any(|name| !self.cache.searched_charts.lock().contains(name));
         *self.cache.searched_charts.lock() = known.wanted.into_keys().collect();
         self.cache.forget_downloads();
         schedule::record(&mut status.history, Timestamp::now(), reason, &message);
@@ -118,7 +133,8 @@ impl<'a> Syncer<'a> {
 
     /// Writes a status, with conditions that report its last sync.
     async fn save(&self, status: &RepositoryStatus) -> Result<(), ReconcileError> {
-        let is_of_this_spec = status.last_attempt.as_ref().is_some_and(|last| last.generation == self.inputs.generation);
+        let is_of_this_spec =
+            status.last_attempt.as_ref().is_some_and(|last| last.generation == self.inputs.generation);
         let outcome = match status.history.first().filter(|_| is_of_this_spec) {
             None => Outcome::new(Progress::Reconciling, Reason::Syncing, "this spec has not been synced yet"),
             // The history stores only the reason, so that has to say whether a retry can help.
@@ -136,23 +152,36 @@ impl<'a> Syncer<'a> {
     /// What an earlier sync found counts only if that sync was for this spec, and its index is cached.
     fn known(&self, status: &RepositoryStatus, index: Option<&Index>) -> Known {
         let wanted = self.context.catalogue.subscribers.wanted(&self.cache.source);
-        let summary = status.catalogue.as_ref().filter(|summary| summary.generation == self.inputs.generation);
+        let summary =
+            status.catalogue.as_ref().filter(|summary| summary.generation == self.inputs.generation);
         let Some((summary, index)) = summary.zip(index) else { return Known { wanted, ..Known::default() } };
         Known {
-            validators: Validators { etag: summary.etag.clone(), last_modified: summary.last_modified.clone() },
+            validators: Validators {
+                etag: summary.etag.clone(),
+                last_modified: summary.last_modified.clone(),
+            },
             listed: index.charts().map(|(name, _)| name.to_owned()).collect(),
             wanted,
         }
     }
 
     /// Returns the index if a new one was read, and describes it in `status`.
-    async fn fetch(&self, known: &Known, status: &mut RepositoryStatus) -> Result<Option<Arc<Index>>, ReconcileError> {
+    async fn fetch(
+        &self,
+        known: &Known,
+        status: &mut RepositoryStatus,
+    ) -> Result<Option<Arc<Index>>, ReconcileError> {
         let Synced::Read(index, Validators { etag, last_modified }) = self.remote.sync(known).await? else {
             return Ok(None);
         };
         let location = self.remote.location();
         let index = Arc::new(index);
-        let digest = self.context.catalogue.replace_index(&self.cache, location, Arc::clone(&index)).await?.to_string();
+        let digest = self
+            .context
+            .catalogue
+            .replace_index(&self.cache, location, Arc::clone(&index))
+            .await?
+            .to_string();
         status.catalogue = Some(Catalogue {
             url: location.to_string(),
             generation: self.inputs.generation,
@@ -169,7 +198,10 @@ impl<'a> Syncer<'a> {
 
     fn summary(&self, index: &Index) -> String {
         if self.remote.location().is_registry() && index.charts().next().is_none() {
-            return format!("{}; if the registry has no catalogue, name its charts in spec.charts", index.summary());
+            return format!(
+                "{}; if the registry has no catalogue, name its charts in spec.charts",
+                index.summary()
+            );
         }
         index.summary()
     }

@@ -101,7 +101,12 @@ impl<K: Kind> Cache<K> {
 
     pub(crate) fn enqueue_where(&self, is_concerned: impl Fn(&K) -> bool) {
         for entry in self.0.entries.read().values() {
-            if entry.watched.as_ref().and_then(Decoded::readable_part).is_some_and(|object| is_concerned(object)) {
+            if entry
+                .watched
+                .as_ref()
+                .and_then(Decoded::readable_part)
+                .is_some_and(|object| is_concerned(object))
+            {
                 entry.enqueue.send_replace(());
             }
         }
@@ -125,14 +130,20 @@ impl<K: Kind> Cache<K> {
         if let Some(entry) = entries.get_mut(&key) {
             entry.written.take_if(|written| new.as_ref().is_none_or(|new| new.has_caught_up_with(written)));
             let old = std::mem::replace(&mut entry.watched, new.clone());
-            let is_gone = |old: &&Decoded<K>| new.as_ref().is_none_or(|new| new.metadata().uid != old.metadata().uid);
+            let is_gone =
+                |old: &&Decoded<K>| new.as_ref().is_none_or(|new| new.metadata().uid != old.metadata().uid);
             entry.tombstone = old.as_ref().filter(is_gone).cloned().or(entry.tombstone.take());
             return Change { key, old, new, new_task: None };
         }
         let new_task = new.as_ref().map(|object| {
             let enqueue = watch::Sender::new(());
-            let entry =
-                Entry { watched: Some(object.clone()), written: None, tombstone: None, enqueue: enqueue.clone(), phase: Phase::Idle };
+            let entry = Entry {
+                watched: Some(object.clone()),
+                written: None,
+                tombstone: None,
+                enqueue: enqueue.clone(),
+                phase: Phase::Idle,
+            };
             entries.insert(key.clone(), entry);
             enqueue
         });
@@ -142,7 +153,8 @@ impl<K: Kind> Cache<K> {
     /// Keeps the answer to a write, unless the watch has reported it already.
     pub(super) fn record_write(&self, key: &ObjectKey, written: Decoded<K>) {
         if let Some(entry) = self.0.entries.write().get_mut(key) {
-            let is_lagging = entry.watched.as_ref().is_some_and(|watched| !watched.has_caught_up_with(&written));
+            let is_lagging =
+                entry.watched.as_ref().is_some_and(|watched| !watched.has_caught_up_with(&written));
             entry.written = is_lagging.then_some(written);
         }
     }

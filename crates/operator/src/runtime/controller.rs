@@ -42,20 +42,25 @@ impl<R: Reconciler> Controller<R> {
         let mut events = futures::stream::select_all(unlisted.iter().map(|namespace| {
             let watch = controller.runtime.cluster.watch(&controller.resource).namespace(namespace);
             let namespace = namespace.clone();
-            watch.labels(&controller.selection.labels).stream(Decoded::new).map(move |event| (namespace.clone(), event))
+            watch
+                .labels(&controller.selection.labels)
+                .stream(Decoded::new)
+                .map(move |event| (namespace.clone(), event))
         }));
         let mut tasks = JoinSet::new();
         while let Some((namespace, event)) = events.next().await {
             let is_list = matches!(event, WatchEvent::Listed(_));
             let changes = controller.apply(&namespace, event);
-            changes.iter().for_each(|change| controller.report(change));
+            for change in &changes { controller.report(change); }
             if is_list && unlisted.remove(&namespace) && unlisted.is_empty() {
                 controller.cache.set_synced();
                 controller.reconciler.listed();
             }
             for change in changes {
                 if let Some(enqueue) = change.new_task {
-                    tasks.spawn(ObjectTask::new(Arc::clone(&controller), metrics.clone(), change.key, enqueue).run());
+                    tasks.spawn(
+                        ObjectTask::new(Arc::clone(&controller), metrics.clone(), change.key, enqueue).run(),
+                    );
                 } else if needs_reconcile(change.old.as_ref(), change.new.as_ref()) {
                     controller.cache.enqueue(&change.key);
                 }

@@ -9,8 +9,7 @@ use k8s_openapi::api::core::v1::Event;
 use parking_lot::Mutex;
 use serde_json::{Value, json};
 use windlass_api::Reason;
-use windlass_api::annotations::LAST_SEEN;
-use windlass_cluster::{Address, Client, Resource, Severity};
+use windlass_cluster::{Address, Client, EVENT_LAST_SEEN, Resource, Severity};
 
 use super::MANAGER;
 use super::metrics::Counters;
@@ -43,7 +42,14 @@ impl EventRecorder {
     /// Logs what happened to an object, counts it, and records it as an Event. `message` must hold no secret.
     ///
     /// An Event that cannot be written is dropped, since that is no reason to fail the work that it reports.
-    pub(super) async fn record(&self, about: &Address, uid: &str, severity: Severity, reason: Reason, message: &str) {
+    pub(super) async fn record(
+        &self,
+        about: &Address,
+        uid: &str,
+        severity: Severity,
+        reason: Reason,
+        message: &str,
+    ) {
         // A message may hold line breaks, and must still take one line of the log.
         let line = message.replace(char::is_control, " ");
         match severity {
@@ -102,7 +108,7 @@ impl EventRecorder {
 /// The fields of an Event that each repeat changes.
 fn occurrence(count: u32, time: Timestamp) -> Value {
     json!({
-        "metadata": {"annotations": {LAST_SEEN: format!("{time:.9}")}},
+        "metadata": {"annotations": {EVENT_LAST_SEEN: format!("{time:.9}")}},
         "lastTimestamp": format!("{time:.0}"),
         "count": count,
     })

@@ -34,7 +34,11 @@ impl Metrics {
         Self {
             events: monitor.register("events", "Events recorded, repeats included", Counters::default()),
             reconciles: monitor.register("reconciles", "Reconciles, by result", Counters::default()),
-            reconcile_seconds: monitor.register("reconcile_duration_seconds", "The length of a reconcile", durations()),
+            reconcile_seconds: monitor.register(
+                "reconcile_duration_seconds",
+                "The length of a reconcile",
+                durations(),
+            ),
             queue_depth: gauge("queue_depth", "Resources that wait for a worker"),
             resource_state: gauge("resource_state", "The state of each resource, and its reason"),
             _failed_watches: gauge("failed_watches", "Watches whose last two attempts have failed")
@@ -68,12 +72,18 @@ pub(super) struct KindMetrics {
 
 impl KindMetrics {
     pub(super) fn new<R: Reconciler>(controller: &Controller<R>, kind: &str) -> Arc<Self> {
-        let Metrics { reconciles, reconcile_seconds, queue_depth, resource_state, .. } = &controller.runtime.metrics;
+        let Metrics { reconciles, reconcile_seconds, queue_depth, resource_state, .. } =
+            &controller.runtime.metrics;
         let kind = vec![("kind", kind.to_owned())];
         let queue_depth = queue_depth.sample({
             let kind = kind.clone();
             let cache = controller.cache.clone();
-            move || vec![(kind.clone(), cache.phases().iter().map(|phase| i64::from(matches!(phase, Phase::Queued))).sum())]
+            move || {
+                vec![(
+                    kind.clone(),
+                    cache.phases().iter().map(|phase| i64::from(matches!(phase, Phase::Queued))).sum(),
+                )]
+            }
         });
         let resource_state = resource_state.sample({
             let kind = kind.clone();
@@ -104,7 +114,10 @@ impl KindMetrics {
 /// The labels that name a resource. Prometheus keeps `namespace` for that of the pod that it scrapes.
 pub(crate) fn resource_labels(resource: &ObjectMeta) -> Labels {
     let ObjectMeta { namespace, name, .. } = resource;
-    vec![("resource_namespace", namespace.clone().unwrap_or_default()), ("name", name.clone().unwrap_or_default())]
+    vec![
+        ("resource_namespace", namespace.clone().unwrap_or_default()),
+        ("name", name.clone().unwrap_or_default()),
+    ]
 }
 
 fn state_labels<K: Kind>(object: &K) -> Labels {

@@ -172,7 +172,11 @@ impl<K: Kind> Patcher<K> {
         }
     }
 
-    async fn try_patch(&self, field: Field, edited: impl Fn(&K) -> Option<Value>) -> Result<Option<Arc<K>>, ApiError> {
+    async fn try_patch(
+        &self,
+        field: Field,
+        edited: impl Fn(&K) -> Option<Value>,
+    ) -> Result<Option<Arc<K>>, ApiError> {
         let unusable = |why: &str| ApiError::NoAnswer(format!("{} {why}", self.address));
         if self.progress.lock().is_stale {
             self.reread().await?.ok_or_else(|| unusable("has been deleted"))?;

@@ -54,7 +54,7 @@ impl<R: Reconciler> ObjectTask<R> {
         // A span of the highest level is shown whatever the log level is.
         let span = tracing::error_span!("reconcile", kind = controller.resource.kind, namespace, name);
         while !controller.cache.remove_if_gone(&self.key) {
-            self.reconcile_until_gone(&span).await;
+            self.reconcile_until_gone().instrument(span.clone()).await;
             if let Some(last_seen) = controller.cache.take_tombstone(&self.key)
                 && let Some(patcher) = self.patcher(&last_seen)
             {
@@ -63,18 +63,20 @@ impl<R: Reconciler> ObjectTask<R> {
         }
     }
 
-    async fn reconcile_until_gone(&mut self, span: &tracing::Span) {
+    async fn reconcile_until_gone(&mut self) {
         let controller = Arc::clone(&self.controller);
-        let uid = controller.cache.enter(&self.key, Phase::Idle).and_then(|object| object.metadata().uid.clone());
+        let uid =
+            controller.cache.enter(&self.key, Phase::Idle).and_then(|object| object.metadata().uid.clone());
         let mut tracked = Tracked::<R> { uid, state: R::State::default(), failures: 0, must_reread: false };
         let namespace = self.key.namespace.clone();
         let workers_for = |object: Decoded<R::Kind>| controller.reconciler.workers(object.whole().ok()?);
         while let Some(workers) = self.enter(Phase::Queued, &tracked).map(workers_for) {
             let queued = Instant::now();
-            let attempt = || self.attempt(&mut tracked, queued).instrument(span.clone());
             let action = match workers {
-                Some((workers, priority)) => workers.run(&namespace, priority, attempt).await,
-                None => Box::pin(attempt()).await,
+                Some((workers, priority)) => {
+                    workers.run(&namespace, priority, || self.attempt(&mut tracked, queued)).await
+                }
+                None => Box::pin(self.attempt(&mut tracked, queued)).await,
             };
             if self.enter(Phase::Idle, &tracked).is_none() {
                 return;
@@ -105,7 +107,8 @@ impl<R: Reconciler> ObjectTask<R> {
             }
             Ok(Err(error)) => {
                 tracked.failures = tracked.failures.saturating_add(1);
-                let backoff = Backoff::new(R::INITIAL_BACKOFF, R::MAX_BACKOFF.min(self.controller.runtime.max_backoff));
+                let backoff =
+                    Backoff::new(R::INITIAL_BACKOFF, R::MAX_BACKOFF.min(self.controller.runtime.max_backoff));
                 tracing::error!(reason = %error.reason, error = Secrets::default().message(&error.message), "Reconciler error");
                 (ReconcileResult::Failed, Action::RequeueAfter(backoff.delay_after(tracked.failures)))
             }
@@ -140,7 +143,8 @@ impl<R: Reconciler> ObjectTask<R> {
             tracked.state = R::State::default();
             return Ok(Action::AwaitChange);
         }
-        let Some(patcher) = self.patcher(&object).filter(|_| object.whole().is_ok() || R::RECONCILES_READABLE_PART)
+        let Some(patcher) =
+            self.patcher(&object).filter(|_| object.whole().is_ok() || R::RECONCILES_READABLE_PART)
         else {
             tracked.state = R::State::default();
             object.readable_part().inspect(|part| reconciler.became_undecodable(part));
@@ -152,7 +156,7 @@ impl<R: Reconciler> ObjectTask<R> {
         let result = reconciler.reconcile(&request, &mut tracked.state).await;
         let (latest, write_error) = patcher.finish();
         tracked.must_reread = latest.is_none();
-        latest.into_iter().for_each(|latest| cache.record_write(&self.key, latest));
+        if let Some(latest) = latest { cache.record_write(&self.key, latest); }
         // A reconciler may carry on after a failed write, as the release engine does. It still counts as an error.
         match write_error {
             Some(error) => Err(error.report(runtime, &self.address(), tracked.failures).await),

@@ -24,12 +24,15 @@ pub(super) async fn report_undecodable(
     };
     if !live.is_terminating() || !may_orphan(&live) {
         let message = format!("{error}; nothing is done for it until that is corrected");
-        if patch_ready_condition(&client, address, &live, Progress::Stalled, Reason::InvalidSpec, &message).await? {
+        if patch_ready_condition(&client, address, &live, Progress::Stalled, Reason::InvalidSpec, &message)
+            .await?
+        {
             warn(Reason::InvalidSpec, message).await;
         }
         return Ok(());
     }
-    let is_ours = |finalizer: &&Value| finalizer.text("").split_once('/').is_some_and(|(domain, _)| domain == GROUP);
+    let is_ours =
+        |finalizer: &&Value| finalizer.text("").split_once('/').is_some_and(|(domain, _)| domain == GROUP);
     let (ours, others): (Vec<_>, Vec<_>) = live.items("/metadata/finalizers").iter().partition(is_ours);
     if !ours.is_empty() {
         warn(Reason::Orphaned, format!("all that it has installed is left in place, since {error}")).await;

@@ -69,7 +69,12 @@ impl WriteError {
     }
 
     /// Reports the error in an Event and, with a write that changes nothing else, in the `Ready` condition.
-    pub(super) async fn report(self, runtime: &Runtime, address: &Address, earlier_failures: u32) -> ReconcileError {
+    pub(super) async fn report(
+        self,
+        runtime: &Runtime,
+        address: &Address,
+        earlier_failures: u32,
+    ) -> ReconcileError {
         let (progress, reason) = if self.is_too_large() {
             (Progress::Stalled, Reason::LimitExceeded)
         } else {

@@ -50,7 +50,11 @@ impl Reconciler for UpgradeReconciler {
     /// The API server is expected to be down at times, and the upgrade should continue soon after it is back.
     const MAX_BACKOFF: Duration = Duration::from_secs(2);
 
-    async fn reconcile(&self, request: &Request<'_, ClusterUpgrade>, cache: &mut Memory) -> Result<Action, ReconcileError> {
+    async fn reconcile(
+        &self,
+        request: &Request<'_, ClusterUpgrade>,
+        cache: &mut Memory,
+    ) -> Result<Action, ReconcileError> {
         let patcher = request.patcher;
         // An upgrade restarts the API servers, so the watch may be down just when someone cancels it.
         let Some(Decoded::Whole(upgrade)) = patcher.reread().await? else { return Ok(Action::AwaitChange) };

@@ -64,7 +64,9 @@ fn node_condition(node: &NodeProgress) -> (Progress, Reason, String) {
     let at =
         if node.message.is_empty() { format!("at {step}") } else { format!("at {step}: {}", node.message) };
     match node.phase {
-        NodePhase::Pending => (Progress::Reconciling, Reason::Upgrading, "it is waiting to be retried".into()),
+        NodePhase::Pending => {
+            (Progress::Reconciling, Reason::Upgrading, "it is waiting to be retried".into())
+        }
         NodePhase::Running => (Progress::Reconciling, Reason::Upgrading, at),
         NodePhase::Done => (Progress::Ready, Reason::Upgraded, "it is Ready at the new version".into()),
         NodePhase::Skipped => (Progress::Stalled, Reason::Cancelled, "the Node was deleted".into()),

@@ -59,17 +59,24 @@ impl Reconciler for InstanceReconciler {
     type Kind = Instance;
     type State = InstanceState;
 
-    async fn reconcile(&self, request: &Request<'_, Instance>, state: &mut InstanceState) -> Result<Action, ReconcileError> {
+    async fn reconcile(
+        &self,
+        request: &Request<'_, Instance>,
+        state: &mut InstanceState,
+    ) -> Result<Action, ReconcileError> {
         let key = request.object().key();
         let (spec, assignment) = {
             let rollout = self.rollout.lock();
             let Some(entry) = rollout.state.0.get(&key) else { return Ok(Action::AwaitChange) };
             (Arc::clone(&rollout.spec), entry.assignment.clone())
         };
-        let result = self.deploy(&AssignedInstance { reconciler: self, request, spec: &spec, assignment }, state).await;
+        let result = self
+            .deploy(&AssignedInstance { reconciler: self, request, spec: &spec, assignment }, state)
+            .await;
         let latest = request.patcher.latest();
         let now = InstanceStatus::of(&latest).rollout_entry(&latest);
-        let is_same_object = self.cache.get(&key).is_some_and(|cached| cached.metadata().uid == latest.metadata().uid);
+        let is_same_object =
+            self.cache.get(&key).is_some_and(|cached| cached.metadata().uid == latest.metadata().uid);
         self.update(|rollout| {
             let Some(old) = rollout.state.0.get_mut(&key).filter(|_| is_same_object) else { return false };
             // The instance may have been given a slot meanwhile, which its status does not show yet.
@@ -85,7 +92,10 @@ impl Reconciler for InstanceReconciler {
 
     fn workers(&self, instance: &Instance) -> Option<(Workers, Priority)> {
         let is_pending = InstanceStatus::of(instance).persisted.state.pending().is_some();
-        Some((self.context.hub.workers.clone(), if is_pending { Priority::InProgress } else { Priority::New }))
+        Some((
+            self.context.hub.workers.clone(),
+            if is_pending { Priority::InProgress } else { Priority::New },
+        ))
     }
 
     fn changed(&self, old: Option<&Instance>, new: Option<&Instance>) {
@@ -138,8 +148,9 @@ impl InstanceReconciler {
     }
 
     pub(super) fn set_spec(&self, spec: RolloutSpec) {
-        let affects_instances =
-            |spec: &RolloutSpec| (spec.operator.metadata.generation, spec.revisions[0].id.clone(), spec.suspended.clone());
+        let affects_instances = |spec: &RolloutSpec| {
+            (spec.operator.metadata.generation, spec.revisions[0].id.clone(), spec.suspended.clone())
+        };
         let mut rollout = self.rollout.lock();
         let has_changed = affects_instances(&spec) != affects_instances(&rollout.spec);
         rollout.spec = Arc::new(spec);
@@ -175,11 +186,18 @@ impl InstanceReconciler {
 
     fn grant_slots(&self, Rollout { spec, state, is_listed }: &mut Rollout) {
         if *is_listed && spec.is_current {
-            state.grant_slots(&spec.revisions[0].id, spec.operator.spec.rollout).iter().for_each(|key| self.cache.enqueue(key));
+            state
+                .grant_slots(&spec.revisions[0].id, spec.operator.spec.rollout)
+                .iter()
+                .for_each(|key| self.cache.enqueue(key));
         }
     }
 
-    async fn deploy(&self, assigned: &AssignedInstance<'_>, state: &mut InstanceState) -> Result<Action, ReconcileError> {
+    async fn deploy(
+        &self,
+        assigned: &AssignedInstance<'_>,
+        state: &mut InstanceState,
+    ) -> Result<Action, ReconcileError> {
         let patcher = assigned.request.patcher;
         let instance = patcher.object();
         if instance.is_deleted() && self.finalize_without_uninstall(assigned).await? {
@@ -197,28 +215,38 @@ impl InstanceReconciler {
             patcher.add_finalizer(UNINSTALL).await?;
         }
         let generation = assigned.spec.operator.metadata.generation.unwrap_or_default();
-        let has_operator_changed = state.operator_generation.replace(generation).is_some_and(|old| old != generation);
-        let release = assigned.release(has_operator_changed || before.observed_generation != instance.metadata().generation);
+        let has_operator_changed =
+            state.operator_generation.replace(generation).is_some_and(|old| old != generation);
+        let release = assigned
+            .release(has_operator_changed || before.observed_generation != instance.metadata().generation);
         let engine = &self.context.hub.engine;
         let cache = state.cache.get_or_insert_with(|| Box::new(engine.memory(assigned.request.enqueue)));
-        let reconciled = release.reconcile(engine, cache, before.persisted.state, assigned.inputs().await, assigned).await;
+        let reconciled =
+            release.reconcile(engine, cache, before.persisted.state, assigned.inputs().await, assigned).await;
         let outcome = &reconciled.outcome;
-        let new_revision = reconciled.state.deployed().filter(|entry| entry.record_digest != before.persisted.notes_digest);
+        let new_revision =
+            reconciled.state.deployed().filter(|entry| entry.record_digest != before.persisted.notes_digest);
         if outcome.is_final() {
             patcher.record_event(outcome.severity, outcome.reason, &outcome.message).await;
             patcher.remove_finalizers(&assigned.finalizers()).await?;
         } else if let Some(entry) = new_revision.filter(|_| !instance.is_deleted())
-            && let Some(snapshot) = engine.snapshot(release.name, patcher.owner(), release.client, cache).await?
+            && let Some(snapshot) =
+                engine.snapshot(release.name, patcher.owner(), release.client, cache).await?
             && snapshot.revision == entry.revision
         {
             let set_notes = |status: &mut InstanceStatus| status.set_notes(&snapshot, &entry.record_digest);
-            patcher.patch_status_fields(Severity::Normal, |stored| InstanceStatus::edit(stored, set_notes)).await?;
+            patcher
+                .patch_status_fields(Severity::Normal, |stored| InstanceStatus::edit(stored, set_notes))
+                .await?;
         }
         Ok(outcome.again.into())
     }
 
     /// Removes a deleted instance's finalizer if its release is not to be uninstalled. Returns whether it is gone.
-    async fn finalize_without_uninstall(&self, assigned: &AssignedInstance<'_>) -> Result<bool, ReconcileError> {
+    async fn finalize_without_uninstall(
+        &self,
+        assigned: &AssignedInstance<'_>,
+    ) -> Result<bool, ReconcileError> {
         let patcher = assigned.request.patcher;
         let instance = patcher.object();
         let resource = &patcher.address().resource;
@@ -233,8 +261,12 @@ impl InstanceReconciler {
             Some(crd) if !crd.is_terminating() => return Ok(false),
             _ => "its CRD is being deleted",
         };
-        let message = if assigned.is_operator_sdks() && InstanceStatus::of(instance).persisted.state.history.is_empty() {
-            format!("nothing is uninstalled, since {why}; what operator-sdk made it the owner of goes with it")
+        let message = if assigned.is_operator_sdks()
+            && InstanceStatus::of(instance).persisted.state.history.is_empty()
+        {
+            format!(
+                "nothing is uninstalled, since {why}; what operator-sdk made it the owner of goes with it"
+            )
         } else {
             Outcome::orphaned(why).message
         };

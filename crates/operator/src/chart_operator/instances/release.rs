@@ -17,11 +17,11 @@ use windlass_task::blocking;
 
 use super::status::InstanceStatus;
 use super::{InstanceReconciler, RolloutSpec, UNINSTALL};
-use crate::chart_operator::rollout::Assignment;
 use crate::chart_operator::revision;
+use crate::chart_operator::rollout::Assignment;
 use crate::chart_operator::values::{self, AllowedValues};
-use crate::runtime::{Kind, Request};
 use crate::instance::{Instance, InstanceContext, InstanceRelease, SDK_FINALIZERS};
+use crate::runtime::{Kind, Request};
 
 /// An instance with the revision that the rollout has assigned to it, for one reconcile.
 pub(super) struct AssignedInstance<'a> {
@@ -45,7 +45,12 @@ impl AssignedInstance<'_> {
     }
 
     pub(super) fn is_suspended(&self) -> bool {
-        self.request.object().metadata().annotations.as_ref().is_some_and(|annotations| is_on(annotations, SUSPEND))
+        self.request
+            .object()
+            .metadata()
+            .annotations
+            .as_ref()
+            .is_some_and(|annotations| is_on(annotations, SUSPEND))
     }
 
     pub(super) fn reason_to_suspend(&self) -> Option<Outcome> {
@@ -78,8 +83,14 @@ impl AssignedInstance<'_> {
         let defaults = Policy::default();
         let settings = &self.reconciler.context.settings;
         let namespace = &self.request.patcher.address().namespace;
-        let requested =
-            |key| self.request.object().json.annotation(key).filter(|value| !value.trim().is_empty()).map(String::from);
+        let requested = |key| {
+            self.request
+                .object()
+                .json
+                .annotation(key)
+                .filter(|value| !value.trim().is_empty())
+                .map(String::from)
+        };
         InstanceRelease {
             patcher: self.request.patcher,
             name: ReleaseName {
@@ -96,8 +107,7 @@ impl AssignedInstance<'_> {
                 max_backoff: settings.max_backoff,
                 stale_after: settings.stale_after,
                 // Naming an instance after a release, and deleting it, must not be a way to uninstall that.
-                inherits: self.inherits()
-                    && (self.is_operator_sdks() || !self.request.object().is_deleted()),
+                inherits: self.inherits() && (self.is_operator_sdks() || !self.request.object().is_deleted()),
                 common_metadata: CommonMetadata {
                     labels: [(INSTANCE_KIND.into(), spec.api.kind.clone())].into(),
                     ..CommonMetadata::default()
@@ -121,7 +131,8 @@ impl AssignedInstance<'_> {
         let allowed = AllowedValues::new(&self.spec.operator.spec.allowed_values);
         blocking(move || {
             windlass_api::decode::check(&instance).map_err(ReconcileError::from)?;
-            let queued = || Outcome::new(Progress::Reconciling, Reason::Queued, "it is waiting for a rollout slot");
+            let queued =
+                || Outcome::new(Progress::Reconciling, Reason::Queued, "it is waiting for a rollout slot");
             let revision = revision.ok_or_else(queued)?;
             Ok(Inputs {
                 values: allowed.admit(&instance["spec"], values::pinned(&revision)?)?,
@@ -143,7 +154,10 @@ impl InstanceContext for AssignedInstance<'_> {
             status.release_name = self.release_name();
             status.report(self.request.object(), state, outcome, &self.assignment);
         };
-        self.request.patcher.patch_status_fields(outcome.severity, |stored| InstanceStatus::edit(stored, report)).await
+        self.request
+            .patcher
+            .patch_status_fields(outcome.severity, |stored| InstanceStatus::edit(stored, report))
+            .await
     }
 
     async fn load(&self, _origin: &Origin) -> Result<Content, ReconcileError> {
@@ -155,7 +169,9 @@ impl InstanceContext for AssignedInstance<'_> {
         let has_new_revision = || {
             let rollout = self.reconciler.rollout.lock();
             let entry = rollout.state.0.get(&self.request.object().key());
-            std::future::ready(entry.is_some_and(|entry| entry.assignment.revision != self.assignment.revision))
+            std::future::ready(
+                entry.is_some_and(|entry| entry.assignment.revision != self.assignment.revision),
+            )
         };
         self.request.superseded(has_new_revision).await;
     }

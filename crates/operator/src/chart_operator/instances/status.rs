@@ -53,7 +53,9 @@ impl InstanceStatus {
     pub(super) fn edit(stored: &mut Value, edit: impl FnOnce(&mut Self)) {
         let mut status = Self::read(stored);
         edit(&mut status);
-        let is_others = |condition: &&Value| !OWN_CONDITIONS.iter().chain(&SDK_CONDITIONS).any(|kind| condition["type"] == *kind);
+        let is_others = |condition: &&Value| {
+            !OWN_CONDITIONS.iter().chain(&SDK_CONDITIONS).any(|kind| condition["type"] == *kind)
+        };
         let others = stored.items("/conditions").iter().filter(is_others);
         let conditions: Value = json!(status.conditions).items("").iter().chain(others).cloned().collect();
         let deployed = status
@@ -123,7 +125,9 @@ impl InstanceStatus {
         match self.reason() {
             _ if instance.is_deleted() => Health::Deleting,
             Some(Suspended | Paused) => Health::Suspended,
-            _ if self.conditions.get("Ready").is_some_and(|condition| condition.status == "True") => Health::Ready,
+            _ if self.conditions.get("Ready").is_some_and(|condition| condition.status == "True") => {
+                Health::Ready
+            }
             _ if self.persisted.state.failure.is_some() => Health::Failed,
             None | Some(Installing | Upgrading | TakenOver | Queued | AnotherWriter | AwaitingApproval) => {
                 Health::Progressing

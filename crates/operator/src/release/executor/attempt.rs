@@ -10,10 +10,10 @@ use windlass_release::{Outcome, RevisionPayload};
 use windlass_task::{Backoff, blocking};
 
 use super::task::JobTask;
-use super::{Jobs, age, failure, retry_after, manifest};
-use crate::runtime::MANAGER;
-use crate::release::target::Target;
+use super::{Jobs, age, failure, manifest, retry_after};
 use crate::release::kinds::Installable;
+use crate::release::target::Target;
+use crate::runtime::MANAGER;
 
 /// A deleted Job's pod has stopped by then, so that no two run at once.
 const MIN_DELAY: Duration = Duration::from_secs(manifest::GRACE_SECONDS + 2);
@@ -105,7 +105,10 @@ impl<R: Installable> Jobs<'_, R> {
     async fn pack(&self, entry: &Revision) -> Result<RevisionPayload, ReconcileError> {
         let release = self.status.release();
         let Target { connection, client, .. } = self.target;
-        connection.engine.parcel(release.release_name(), self.status.patcher.owner(), client.clone(), entry).await
+        connection
+            .engine
+            .parcel(release.release_name(), self.status.patcher.owner(), client.clone(), entry)
+            .await
     }
 
     /// The outcome while it is too early for another Job.

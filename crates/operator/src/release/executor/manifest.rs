@@ -125,7 +125,9 @@ pub(super) fn seconds(duration: Duration) -> i32 {
 /// How a Job has ended, if it has.
 pub(super) fn result(job: &Value) -> Option<Result<(), Failure>> {
     let holds = |kind: &str| {
-        job.items("/status/conditions").iter().find(|condition| condition["type"] == kind && condition["status"] == "True")
+        job.items("/status/conditions")
+            .iter()
+            .find(|condition| condition["type"] == kind && condition["status"] == "True")
     };
     if holds("Complete").is_some() {
         return Some(Ok(()));

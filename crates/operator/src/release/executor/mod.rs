@@ -12,9 +12,9 @@
 mod attempt;
 mod failure;
 mod manifest;
-mod task;
 mod run;
 mod supervise;
+mod task;
 
 use std::time::Duration;
 
@@ -90,7 +90,8 @@ impl<R: Installable> Jobs<'_, R> {
     fn in_progress(&self, job: &ExecutorJob, state: &State, message: Option<&str>) -> Outcome {
         let entry = job.revision.and_then(|revision| state.revision(revision));
         let reason = entry.map_or(Reason::Uninstalling, |entry| entry.operation.under_way());
-        let message = format!("{}: {}", self.address(&job.name), message.unwrap_or("its pod has yet to start"));
+        let message =
+            format!("{}: {}", self.address(&job.name), message.unwrap_or("its pod has yet to start"));
         Outcome::new(Progress::Reconciling, reason, message).requeue_after(RECHECK)
     }
 

@@ -15,8 +15,8 @@ use windlass_release::{
 };
 
 use super::task::{JobProgress, JobTask};
-use crate::runtime::StaticKind;
 use crate::release::kinds::{Installable, Peer};
+use crate::runtime::StaticKind;
 
 /// The service account may lack the right to watch.
 const POLL: Duration = Duration::from_secs(1);
@@ -28,7 +28,8 @@ pub async fn execute(
     job: &str,
     digest: &str,
 ) -> Result<(), ReconcileError> {
-    let JobTask { release, stale_after, payload } = JobTask::read(&cluster.own(), namespace, job, digest).await?;
+    let JobTask { release, stale_after, payload } =
+        JobTask::read(&cluster.own(), namespace, job, digest).await?;
     let state = release.status.clone().unwrap_or_default().state;
     let context =
         JobContext { client: cluster.own(), task: JobTask::address(namespace, job), saved: Mutex::default() };
@@ -78,7 +79,8 @@ pub async fn execute(
             return Err(ReconcileError::terminal(outcome.reason, outcome.message));
         }
         let _ =
-            tokio::time::timeout(outcome.again.map_or(POLL, |again| again.min(POLL)), enqueued.notified()).await;
+            tokio::time::timeout(outcome.again.map_or(POLL, |again| again.min(POLL)), enqueued.notified())
+                .await;
     }
 }
 

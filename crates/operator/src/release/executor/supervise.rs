@@ -11,9 +11,9 @@ use windlass_release::{Outcome, Policy};
 
 use super::failure::Failure;
 use super::task::{JobProgress, JobTask};
-use super::{Jobs, RECHECK, RETRY, age, retry_after, manifest};
-use crate::runtime::MANAGER;
+use super::{Jobs, RECHECK, RETRY, age, manifest, retry_after};
 use crate::release::kinds::Installable;
+use crate::runtime::MANAGER;
 
 impl<R: Installable> Jobs<'_, R> {
     /// Returns the outcome while a Job is running, and records the result of one that has ended.
@@ -70,7 +70,9 @@ impl<R: Installable> Jobs<'_, R> {
             Some((live, None)) => {
                 self.start_or_expire(live, &progress).await?;
                 let outcome = self.in_progress(&job, &state, progress.message());
-                self.status.edit(|status| (status.state, status.job) = (state.clone(), Some(job.clone()))).await?;
+                self.status
+                    .edit(|status| (status.state, status.job) = (state.clone(), Some(job.clone())))
+                    .await?;
                 return Ok(Some(outcome));
             }
         };

@@ -63,7 +63,13 @@ impl Installable for ServiceGroup {
         terms::policy(self, defaults)
     }
 
-    async fn inputs(&self, _: InputSources<'_>, _: &mut InputState, _: &mut ReleaseCache, _: &mut Secrets) -> Result<Inputs, ResolveError> {
+    async fn inputs(
+        &self,
+        _: InputSources<'_>,
+        _: &mut InputState,
+        _: &mut ReleaseCache,
+        _: &mut Secrets,
+    ) -> Result<Inputs, ResolveError> {
         let group = self.clone();
         Ok(blocking(move || terms::inputs(&group)).await)
     }
@@ -78,7 +84,8 @@ impl Installable for ServiceGroup {
     fn extend_status(&self, outcome: &Outcome, status: &mut ServiceGroupStatus) {
         let Some(steps) = &outcome.steps else { return };
         status.services = steps.iter().map(service_status).collect();
-        let is_healthy = |step: &&StepReport| matches!(step.health, StepHealth::Healthy | StepHealth::Completed);
+        let is_healthy =
+            |step: &&StepReport| matches!(step.health, StepHealth::Healthy | StepHealth::Completed);
         let (healthy, unhealthy): (Vec<_>, Vec<_>) = steps.iter().partition(is_healthy);
         status.healthy = Some(format!("{}/{}", healthy.len(), steps.len()));
         let (reason, message) = match unhealthy.iter().min_by_key(|step| step.health != StepHealth::Failing) {

@@ -6,7 +6,9 @@ mod release;
 use async_trait::async_trait;
 use kube::api::ObjectMeta;
 use windlass_api::member_cluster::ClusterRef;
-use windlass_api::release::{DeletionPolicy, Dependency, DependencyKind, Origin, ReleaseStatus, ValuesSource};
+use windlass_api::release::{
+    DeletionPolicy, Dependency, DependencyKind, Origin, ReleaseStatus, ValuesSource,
+};
 use windlass_api::{Identity, ReconcileError, Release};
 use windlass_release::{Content, Inputs, Outcome, Policy, ReleaseCache, ReleaseName, Secrets};
 use windlass_source::Digest;
@@ -65,7 +67,9 @@ pub(crate) struct InputSources<'a> {
 
 /// A resource that stands for one Helm release.
 #[async_trait]
-pub(crate) trait Installable: StaticKind<Status: AsRef<ReleaseStatus> + AsMut<ReleaseStatus>> + Peer {
+pub(crate) trait Installable:
+    StaticKind<Status: AsRef<ReleaseStatus> + AsMut<ReleaseStatus>> + Peer
+{
     /// `defaults` includes the operator's settings.
     fn policy(&self, defaults: Policy) -> Policy;
 

@@ -134,7 +134,11 @@ fn source_of(release: &Release) -> Result<SourceRef, ReconcileError> {
     SourceRef::of_release(release).ok_or_else(none)
 }
 
-async fn resolve(release: &Release, sources: InputSources<'_>, installed: Option<&Origin>) -> Result<Origin, ResolveError> {
+async fn resolve(
+    release: &Release,
+    sources: InputSources<'_>,
+    installed: Option<&Origin>,
+) -> Result<Origin, ResolveError> {
     let request = ContentRequest {
         consumer: Consumer::Release(release, &sources.target.hub_client),
         source: &source_of(release)?,
@@ -173,7 +177,8 @@ async fn check_nulls(
         return Ok(inputs);
     }
     let Content::Chart(chart) = release.load(sources, &inputs.origin).await? else { return Ok(inputs) };
-    let (checked, inputs) = blocking(move || checked.0.check(&chart, &inputs).map(|()| (checked, inputs))).await?;
+    let (checked, inputs) =
+        blocking(move || checked.0.check(&chart, &inputs).map(|()| (checked, inputs))).await?;
     state.harmless_nulls = Some(checked);
     Ok(inputs)
 }
