@@ -95,7 +95,9 @@ impl Pauses {
                 let before = known.as_ref().map(Namespaces::pauses);
                 known.take_if(|_| is_list);
                 let namespaces = known.get_or_insert_default();
-                for namespace in changed { namespaces.update(namespace, exists, own_namespace); }
+                for namespace in changed {
+                    namespaces.update(namespace, exists, own_namespace);
+                }
                 before != Some(namespaces.pauses())
             });
         }

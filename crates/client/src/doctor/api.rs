@@ -6,7 +6,7 @@ use windlass_api::admission::{self, GUARD, PROBE};
 use windlass_api::{GROUP, Release};
 use windlass_cluster::{Apis, Apply, Object, Resource, Served};
 
-use super::Outcome;
+use super::CheckResult;
 use crate::{Error, ErrorKind, MANAGER, Session};
 
 const ADMISSION: &str = "admissionregistration.k8s.io";
@@ -14,15 +14,15 @@ const REINSTALL: &str = "run `windlass install`, or for an operator outside the 
                          `windlass manifests --api-only | kubectl apply --server-side --force-conflicts -f -`";
 const SCHEMA: &str = "/spec/versions/0/schema/openAPIV3Schema";
 
-pub(super) fn check_version(apis: &Apis, user: &str) -> Outcome {
+pub(super) fn check_version(apis: &Apis, user: &str) -> CheckResult {
     let version = apis.version();
     if apis.preferred(ADMISSION, "ValidatingAdmissionPolicy") == Served::No {
-        return Outcome::problem(
+        return CheckResult::problem(
             format!("Kubernetes {version} has no ValidatingAdmissionPolicy"),
             "upgrade it to 1.30 or later",
         );
     }
-    Outcome::ok(format!("Kubernetes {version} knows you as {user}"))
+    CheckResult::ok(format!("Kubernetes {version} knows you as {user}"))
 }
 
 pub(super) fn is_served(apis: &Apis) -> bool {
@@ -30,18 +30,18 @@ pub(super) fn is_served(apis: &Apis) -> bool {
 }
 
 impl Session {
-    pub(super) async fn check_definitions(&self, apis: &Apis) -> Result<Outcome, Error> {
+    pub(super) async fn check_definitions(&self, apis: &Apis) -> Result<CheckResult, Error> {
         let ours = windlass_api::crds();
         let kinds = ours.iter().map(|crd| crd.text("/spec/names/kind"));
         let missing: Vec<_> = kinds.filter(|kind| apis.preferred(GROUP, kind) == Served::No).collect();
         if missing.len() == ours.len() {
-            return Ok(Outcome::problem(
+            return Ok(CheckResult::problem(
                 "Windlass is not installed",
                 "check --context, or run `windlass install`",
             ));
         }
         if !missing.is_empty() {
-            return Ok(Outcome::problem(
+            return Ok(CheckResult::problem(
                 format!("the cluster does not serve {}", missing.join(", ")),
                 REINSTALL,
             ));
@@ -49,27 +49,29 @@ impl Session {
         for crd in &ours {
             let address = Resource::of::<CustomResourceDefinition>().at("", crd.name());
             let live = match self.actor().fetch(&address).await {
-                Err(error) if error.is_forbidden() => return Ok(Outcome::ok("every kind is served")),
+                Err(error) if error.is_forbidden() => return Ok(CheckResult::ok("every kind is served")),
                 live => live?,
             };
             if live.is_terminating() {
                 let hint = "let it go, and run `windlass install`; if resources hold it up, `windlass uninstall` frees them";
-                return Ok(Outcome::problem(format!("{address} is being deleted"), hint));
+                return Ok(CheckResult::problem(format!("{address} is being deleted"), hint));
             }
-            if let Some(field) = crd.pointer(SCHEMA).and_then(|ours| lacking(ours, live.pointer(SCHEMA)?)) {
+            if let Some(field) =
+                crd.pointer(SCHEMA).and_then(|ours| missing_field(ours, live.pointer(SCHEMA)?))
+            {
                 let message = format!("{address} is of another version, and would drop the field {field}");
-                return Ok(Outcome::problem(message, REINSTALL));
+                return Ok(CheckResult::problem(message, REINSTALL));
             }
         }
-        Ok(Outcome::ok("every kind is served, with every field of this version"))
+        Ok(CheckResult::ok("every kind is served, with every field of this version"))
     }
 
     /// The operator acts for nobody unless the policy is its own, and a dry run shows it at work.
-    pub(super) async fn check_guard(&self) -> Result<Outcome, Error> {
+    pub(super) async fn check_validating_policy(&self) -> Result<CheckResult, Error> {
         let idle = |why: String| {
             let hint =
                 format!("{REINSTALL}; neither removes what someone has added to the policy or its binding");
-            Outcome::problem(format!("{why}, so the operator acts for nobody"), hint)
+            CheckResult::problem(format!("{why}, so the operator acts for nobody"), hint)
         };
         let stored = self.compare_policy(admission::guard(), |live, ours| live == ours).await;
         if let Ok(Some(why)) = stored {
@@ -83,24 +85,26 @@ impl Session {
             |text: &str| text.contains(GUARD) || (stored.is_ok() && admission::shows_enforcement(text));
         match self.actor().apply(&address, &probe, Apply { manager: MANAGER, dry_run: true }).await {
             Ok(_) => Ok(idle(format!("the API server does not enforce the policy {GUARD}"))),
-            Err(refusal) if is_proof(&refusal.to_string()) => Ok(Outcome::ok("it refuses a forged identity")),
+            Err(refusal) if is_proof(&refusal.to_string()) => {
+                Ok(CheckResult::ok("it refuses a forged identity"))
+            }
             // Whatever keeps the user from writing a Release is another check's finding.
-            Err(_) => stored.map(|_| Outcome::ok("it is the one that this version needs")),
+            Err(_) => stored.map(|_| CheckResult::ok("it is the one that this version needs")),
         }
     }
 
-    pub(super) async fn check_recorder(&self, apis: &Apis) -> Result<Outcome, Error> {
+    pub(super) async fn check_mutating_policy(&self, apis: &Apis) -> Result<CheckResult, Error> {
         const EFFECT: &str = "so `kubectl apply` works only for resources that name a service account";
         let Served::Yes(resource) = apis.preferred(ADMISSION, "MutatingAdmissionPolicy") else {
-            return Ok(Outcome::warning(
+            return Ok(CheckResult::warning(
                 format!("the cluster has MutatingAdmissionPolicy off, {EFFECT}"),
                 "use `windlass apply` or spec.serviceAccountName; or turn that feature on, and install again",
             ));
         };
-        let fault = self.compare_policy(admission::recorder(&resource.version), is_within).await?;
-        Ok(fault.map_or_else(
-            || Outcome::ok("it records who changes a resource"),
-            |why| Outcome::warning(format!("{why}, {EFFECT}"), REINSTALL),
+        let problem = self.compare_policy(admission::recorder(&resource.version), is_within).await?;
+        Ok(problem.map_or_else(
+            || CheckResult::ok("it records who changes a resource"),
+            |why| CheckResult::warning(format!("{why}, {EFFECT}"), REINSTALL),
         ))
     }
 
@@ -126,12 +130,12 @@ impl Session {
 }
 
 /// The first field that one schema has and the other lacks.
-fn lacking(ours: &Value, live: &Value) -> Option<String> {
+fn missing_field(ours: &Value, live: &Value) -> Option<String> {
     if let Some(items) = ours.get("items") {
-        return lacking(items, &live["items"]);
+        return missing_field(items, &live["items"]);
     }
     ours["properties"].as_object()?.iter().find_map(|(name, ours)| match live["properties"].get(name) {
-        Some(live) => Some(format!("{name}.{}", lacking(ours, live)?)),
+        Some(live) => Some(format!("{name}.{}", missing_field(ours, live)?)),
         None => Some(name.clone()),
     })
 }

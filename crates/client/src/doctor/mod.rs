@@ -25,16 +25,16 @@ pub struct Checkup {
 pub struct Finding {
     /// What was checked.
     pub check: &'static str,
-    /// How it stands.
+    /// The result.
     pub health: Health,
     /// What was found.
     pub message: String,
-    /// How to mend it.
+    /// How to fix it.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub hint: Option<String>,
 }
 
-/// How a check came out.
+/// The result of a check.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
 #[serde(rename_all = "lowercase")]
 pub enum Health {
@@ -48,10 +48,10 @@ pub enum Health {
     Problem,
 }
 
-/// A finding before it is known whose it is.
-struct Outcome(Health, String, Option<String>);
+/// A finding without the name of its check.
+struct CheckResult(Health, String, Option<String>);
 
-impl Outcome {
+impl CheckResult {
     fn ok(message: impl Into<String>) -> Self {
         Self(Health::Ok, message.into(), None)
     }
@@ -66,13 +66,13 @@ impl Outcome {
 }
 
 impl Finding {
-    fn of(check: &'static str, outcome: Result<Outcome, Error>) -> Self {
-        let Outcome(health, message, hint) = outcome.unwrap_or_else(|error| match error.kind {
+    fn of(check: &'static str, result: Result<CheckResult, Error>) -> Self {
+        let CheckResult(health, message, hint) = result.unwrap_or_else(|error| match error.kind {
             ErrorKind::Forbidden => {
                 let hint = "have an administrator run `windlass doctor`".to_owned();
-                Outcome(Health::Unknown, "you may not read what would show this".into(), Some(hint))
+                CheckResult(Health::Unknown, "you may not read what would show this".into(), Some(hint))
             }
-            _ => Outcome(Health::Problem, error.message, error.hint),
+            _ => CheckResult(Health::Problem, error.message, error.hint),
         });
         Self { check, health, message, hint }
     }
@@ -88,24 +88,24 @@ impl Session {
         if !api::is_served(&apis) {
             return Ok(findings);
         }
-        findings.push(Finding::of("guard", self.check_guard().await));
-        findings.push(Finding::of("recorder", self.check_recorder(&apis).await));
-        let home = self.operators_home(checkup).await;
-        findings.push(Finding::of("operator", async { self.check_operator(&home.clone()?).await }.await));
-        if let Ok(home) = &home {
+        findings.push(Finding::of("guard", self.check_validating_policy().await));
+        findings.push(Finding::of("recorder", self.check_mutating_policy(&apis).await));
+        let location = self.locate_operator(checkup).await;
+        findings.push(Finding::of("operator", async { self.check_operator(&location.clone()?).await }.await));
+        if let Ok(location) = &location {
             findings
-                .extend(self.check_watches(home).await.map(|outcome| Finding::of("watches", Ok(outcome))));
+                .extend(self.check_watches(location).await.map(|result| Finding::of("watches", Ok(result))));
         }
-        let namespace = Finding::of("namespace", self.check_namespace(home.as_ref().ok()).await);
+        let namespace = Finding::of("namespace", self.check_namespace(location.as_ref().ok()).await);
         let is_missing = namespace.health == Health::Problem;
         findings.push(namespace);
         if is_missing {
             return Ok(findings);
         }
-        findings.extend(self.check_decoding().await.map(|outcome| Finding::of("decoding", Ok(outcome))));
+        findings.extend(self.check_decoding().await.map(|result| Finding::of("decoding", Ok(result))));
         let identity = checkup.identity(self.namespace(), user);
         findings.push(Finding::of("admission", self.check_admission(checkup, &identity).await));
-        if let Some(installation) = home.ok().and_then(|home| home.installation) {
+        if let Some(installation) = location.ok().and_then(|location| location.installation) {
             findings.push(Finding::of(
                 "impersonation",
                 self.check_impersonation(&installation, checkup, &identity).await,

@@ -4,15 +4,15 @@ use futures::future::join_all;
 use windlass_api::decode;
 use windlass_cluster::Object;
 
-use super::Outcome;
+use super::CheckResult;
 use crate::{Kind, Session};
 
 /// How many resources the finding names.
-const NAMED: usize = 3;
+const MAX_NAMED: usize = 3;
 
 impl Session {
     /// `None` if all that the user may list here can be decoded. The other checks report what keeps a list from working.
-    pub(super) async fn check_decoding(&self) -> Option<Outcome> {
+    pub(super) async fn check_decoding(&self) -> Option<CheckResult> {
         let resources: Vec<_> = Kind::OURS.iter().filter_map(|kind| kind.resource()).collect();
         let lists = join_all(resources.iter().map(|resource| self.objects(resource, self.namespace()))).await;
         let mut problems = Vec::new();
@@ -23,12 +23,12 @@ impl Session {
                 }
             }
         }
-        if problems.len() > NAMED {
-            let more = problems.split_off(NAMED).len();
+        if problems.len() > MAX_NAMED {
+            let more = problems.split_off(MAX_NAMED).len();
             problems.push(format!("and {more} more"));
         }
         let hint =
             "correct or delete each: nothing is done for it until then, and no other resource is affected";
-        (!problems.is_empty()).then(|| Outcome::warning(problems.join("; "), hint))
+        (!problems.is_empty()).then(|| CheckResult::warning(problems.join("; "), hint))
     }
 }

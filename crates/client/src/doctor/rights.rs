@@ -14,18 +14,18 @@ use windlass_cluster::{Client, Object, Resource};
 use windlass_install::Installation;
 
 use super::operator::NAME;
-use super::{Checkup, Outcome};
+use super::{CheckResult, Checkup};
 use crate::requester::whoami;
 use crate::{Error, ErrorKind, MANAGER, Session, nearest};
 
-const ON_RECORDS: &[&str] = &["get", "list", "create", "update", "patch", "delete"];
+const ON_RELEASE_SECRETS: &[&str] = &["get", "list", "create", "update", "patch", "delete"];
 const ON_OBJECTS: &[&str] = &["get", "create", "patch", "delete"];
 
 /// A way to learn what an identity may do.
 enum AccessChecker<'a> {
-    /// Asking as it.
+    /// Asks as that identity.
     Itself(Client),
-    /// Asking about it.
+    /// Asks about that identity, with an access review.
     Review(&'a Session, &'a Identity),
 }
 
@@ -58,27 +58,27 @@ impl Session {
         &self,
         checkup: &Checkup,
         identity: &Identity,
-    ) -> Result<Outcome, Error> {
+    ) -> Result<CheckResult, Error> {
         let service_account_name = checkup.service_account.clone();
         let spec =
             ReleaseSpec { manifests: Some(String::new()), service_account_name, ..ReleaseSpec::default() };
         let address = Resource::of::<Release>().at(self.namespace(), "doctor-probe");
         let Err(refusal) = self.write(&address, &json!(Release::new(&address.name, spec)), true).await else {
-            return Ok(Outcome::ok(format!("you may store a Release that acts as {identity}")));
+            return Ok(CheckResult::ok(format!("you may store a Release that acts as {identity}")));
         };
         let says = |text| refusal.message.contains(text);
         Ok(if !self.actor().may("create", &address).await? || !self.actor().may("patch", &address).await? {
             let hint = Checkup::default().grant(self.namespace(), self.user().await?);
-            Outcome::problem(format!("you may not store Releases in {}", self.namespace()), hint)
+            CheckResult::problem(format!("you may not store Releases in {}", self.namespace()), hint)
         } else if says("acts only as service accounts") {
             let hint = "set spec.serviceAccountName, and check that account with --service-account";
-            Outcome::warning("Windlass acts only as service accounts in this cluster", hint)
+            CheckResult::warning("Windlass acts only as service accounts in this cluster", hint)
         } else if says("impersonate that service account") {
             let hint =
                 "have an administrator give you the verb `impersonate` on it, which the role `edit` has";
-            Outcome::problem(format!("you may not have a Release act as {identity}"), hint)
+            CheckResult::problem(format!("you may not have a Release act as {identity}"), hint)
         } else {
-            Outcome::problem(refusal.message, refusal.hint.unwrap_or_default())
+            CheckResult::problem(refusal.message, refusal.hint.unwrap_or_default())
         })
     }
 
@@ -88,7 +88,7 @@ impl Session {
         installation: &Installation,
         checkup: &Checkup,
         identity: &Identity,
-    ) -> Result<Outcome, Error> {
+    ) -> Result<CheckResult, Error> {
         let operator = Identity::service_account(&installation.namespace, NAME);
         let may = async |resource: &str, namespace: &str| {
             let attributes = json!({"verb": "impersonate", "resource": resource, "namespace": namespace});
@@ -98,14 +98,14 @@ impl Session {
         };
         let is_account = checkup.service_account.is_some() || account_namespace(identity).is_some();
         Ok(if !may("serviceaccounts", self.namespace()).await? {
-            Outcome::problem(
+            CheckResult::problem(
                 "the operator may impersonate no service account here",
                 "run `windlass install` again, to restore its role",
             )
         } else if is_account || (may("users", "").await? && may("groups", "").await?) {
-            Outcome::ok(format!("the operator may act as {identity}"))
+            CheckResult::ok(format!("the operator may act as {identity}"))
         } else {
-            Outcome::warning(
+            CheckResult::warning(
                 format!("the operator may not act as {identity}, or any other user"),
                 "set spec.serviceAccountName",
             )
@@ -116,7 +116,7 @@ impl Session {
         &self,
         checkup: &Checkup,
         identity: &Identity,
-    ) -> Result<Outcome, Error> {
+    ) -> Result<CheckResult, Error> {
         let namespace = self.namespace();
         if let Some(name) = &checkup.service_account
             && let Ok(all) = self.objects(&Resource::of::<ServiceAccount>(), namespace).await
@@ -124,31 +124,39 @@ impl Session {
         {
             let create = format!("run `kubectl create serviceaccount -n {namespace} {name}`");
             let hint = nearest(name, all.iter().map(Object::name))
-                .map_or(create, |it| format!("did you mean {it:?}?"));
-            return Ok(Outcome::problem(format!("there is no service account {name} in {namespace}"), hint));
+                .map_or(create, |meant| format!("did you mean {meant:?}?"));
+            return Ok(CheckResult::problem(
+                format!("there is no service account {name} in {namespace}"),
+                hint,
+            ));
         }
         let impersonator = self.cluster.acting_as(identity);
-        let witness = if whoami(&impersonator).await.is_ok() {
+        let checker = if whoami(&impersonator).await.is_ok() {
             AccessChecker::Itself(impersonator)
         } else {
             AccessChecker::Review(self, identity)
         };
         let own = AccessChecker::Itself(self.actor().clone()).refused(namespace).await?;
-        let (refused, how) = match witness.refused(namespace).await {
+        let (refused, how) = match checker.refused(namespace).await {
             Err(error) if error.kind == ErrorKind::Forbidden && checkup.service_account.is_none() => {
                 (own.clone(), "by your own login, since you may not try impersonation")
             }
             refused => (refused?, "when impersonated"),
         };
         let is_lost = checkup.service_account.is_none() && refused != own;
-        Ok(judge(&format!("{identity} ({how})"), &refused, is_lost, checkup.grant(namespace, identity)))
+        Ok(rights_result(
+            &format!("{identity} ({how})"),
+            &refused,
+            is_lost,
+            checkup.grant(namespace, identity),
+        ))
     }
 }
 
-/// `is_lost` says that the user's own login has rights that their name and groups do not.
-fn judge(who: &str, refused: &Refused, is_lost: bool, grant: String) -> Outcome {
+/// `is_lost` says that the user's own credentials have rights that their name and groups do not.
+fn rights_result(who: &str, refused: &Refused, is_lost: bool, grant: String) -> CheckResult {
     if refused.is_empty() {
-        return Outcome::ok(format!("{who} may keep records, and write the usual kinds"));
+        return CheckResult::ok(format!("{who} may keep records, and write the usual kinds"));
     }
     let lacking = refused.chunk_by(|a, b| a.1 == b.1).map(|alike| {
         let plurals: Vec<_> = alike.iter().map(|(plural, _)| plural.as_str()).collect();
@@ -158,18 +166,18 @@ fn judge(who: &str, refused: &Refused, is_lost: bool, grant: String) -> Outcome 
     let cause =
         if is_lost { ". Your login has rights from outside RBAC, which impersonation loses" } else { "" };
     let message = format!("{who} may not {}{cause}", lacking.join(", or "));
-    // Every release keeps its records in Secrets, and only some have each of the other kinds.
+    // Every release stores its revisions in Secrets, and only some have each of the other kinds.
     if refused.iter().any(|(plural, _)| plural == "secrets") {
-        Outcome::problem(message, grant)
+        CheckResult::problem(message, grant)
     } else {
-        Outcome::warning(message, grant)
+        CheckResult::warning(message, grant)
     }
 }
 
 impl AccessChecker<'_> {
     async fn refused(&self, namespace: &str) -> Result<Refused, Error> {
         let needs = [
-            (Resource::of::<Secret>(), ON_RECORDS),
+            (Resource::of::<Secret>(), ON_RELEASE_SECRETS),
             (Resource::of::<ConfigMap>(), ON_OBJECTS),
             (Resource::of::<Service>(), ON_OBJECTS),
             (Resource::of::<Deployment>(), ON_OBJECTS),
@@ -228,7 +236,7 @@ mod tests {
     fn rights_that_only_the_login_has_are_named_as_the_cause() {
         let refused = vec![("secrets".to_owned(), vec!["get", "list"])];
 
-        let Outcome(health, message, _) = judge("ada", &refused, true, String::new());
+        let CheckResult(health, message, _) = rights_result("ada", &refused, true, String::new());
 
         assert_eq!(health, Health::Problem);
         assert!(message.starts_with("ada may not get/list secrets. Your login has rights from outside RBAC"));

@@ -145,9 +145,9 @@ impl Catalogue {
         };
         let key = source.key(Digest::parse(&origin.digest).ok_or_else(lost)?);
         let from_store = || {
-            without_worker(
+            without_worker(Box::pin(
                 self.artifacts.get_or_load(&key, async { self.store.get(&key).await?.ok_or_else(lost) }),
-            )
+            ))
         };
         let checked_at = Instant::now();
         match from_store().await {

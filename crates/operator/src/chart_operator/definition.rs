@@ -146,7 +146,8 @@ impl ChartOperatorReconciler {
 }
 
 fn with_hint(mut error: ReconcileError, group: &str) -> ReconcileError {
-    error.message = format!("{error}\nadd {group} to chartOperatorGroups in the values of Windlass's own chart");
+    error.message =
+        format!("{error}\nadd {group} to chartOperatorGroups in the values of Windlass's own chart");
     error
 }
 

@@ -118,7 +118,9 @@ impl Reconciler for RepositoryReconciler {
         if let Some(index) = index.as_ref().filter(|_| !is_published) {
             self.publish(repository, index).await?;
             let set_listed = |status: &mut RepositoryStatus| {
-                if let Some(summary) = &mut status.catalogue { summary.listed = true; }
+                if let Some(summary) = &mut status.catalogue {
+                    summary.listed = true;
+                }
             };
             patcher.patch_status(Severity::Normal, set_listed).await?;
         }

@@ -51,7 +51,9 @@ impl<R: Reconciler> Controller<R> {
         while let Some((namespace, event)) = events.next().await {
             let is_list = matches!(event, WatchEvent::Listed(_));
             let changes = controller.apply(&namespace, event);
-            for change in &changes { controller.report(change); }
+            for change in &changes {
+                controller.report(change);
+            }
             if is_list && unlisted.remove(&namespace) && unlisted.is_empty() {
                 controller.cache.set_synced();
                 controller.reconciler.listed();

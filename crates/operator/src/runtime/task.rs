@@ -156,7 +156,9 @@ impl<R: Reconciler> ObjectTask<R> {
         let result = reconciler.reconcile(&request, &mut tracked.state).await;
         let (latest, write_error) = patcher.finish();
         tracked.must_reread = latest.is_none();
-        if let Some(latest) = latest { cache.record_write(&self.key, latest); }
+        if let Some(latest) = latest {
+            cache.record_write(&self.key, latest);
+        }
         // A reconciler may carry on after a failed write, as the release engine does. It still counts as an error.
         match write_error {
             Some(error) => Err(error.report(runtime, &self.address(), tracked.failures).await),

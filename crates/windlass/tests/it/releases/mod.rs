@@ -29,6 +29,7 @@ mod records;
 mod requests;
 mod retention;
 mod retries;
+mod runtime;
 mod secrets;
 mod steps;
 pub(crate) mod undecodable;
