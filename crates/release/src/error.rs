@@ -27,6 +27,8 @@ pub enum ErrorClass {
     NameConflict,
     /// The deployed revision's release Secret has been deleted.
     SecretDeleted,
+    /// The store that holds the chart did not answer, or has lost the chart.
+    StoreUnavailable,
     /// Any other error.
     Other,
 }
@@ -48,6 +50,7 @@ impl ErrorClass {
             Reason::ExecutorFailed => Self::ExecutorFailed,
             Reason::NameConflict => Self::NameConflict,
             Reason::RecordsMissing => Self::SecretDeleted,
+            Reason::StoreUnavailable => Self::StoreUnavailable,
             _ => Self::Other,
         }
     }

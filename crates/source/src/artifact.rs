@@ -22,20 +22,24 @@ pub enum Artifact {
 }
 
 impl Artifact {
-    /// Parses bytes on a blocking thread. The bytes themselves show whether a Package holds a chart or YAML, because
-    /// the Package may be deleted while a release still uses them.
+    /// Parses bytes, which takes time in proportion to their size.
+    ///
+    /// The bytes themselves show whether a Package holds a chart or YAML, because the Package may be deleted while a
+    /// release still uses them.
+    pub fn parse(kind: ArtifactKind, bytes: &[u8]) -> Result<Self, ReconcileError> {
+        if kind == ArtifactKind::Package && !is_archive(bytes) {
+            return str::from_utf8(bytes)
+                .map(|text| Self::Yaml(text.to_owned()))
+                .map_err(|_| ReconcileError::terminal(Reason::InvalidManifest, "it is not UTF-8"));
+        }
+        Chart::from_archive(bytes)
+            .map(|chart| Self::Chart(Arc::new(chart)))
+            .map_err(|error| ReconcileError::terminal(Reason::InvalidChart, error.to_string()))
+    }
+
+    /// As [`parse`](Self::parse), on a blocking thread.
     pub async fn load(kind: ArtifactKind, bytes: Bytes) -> Result<Self, ReconcileError> {
-        blocking(move || {
-            if kind == ArtifactKind::Package && !is_archive(&bytes) {
-                return String::from_utf8(bytes.into())
-                    .map(Self::Yaml)
-                    .map_err(|_| ReconcileError::terminal(Reason::InvalidManifest, "it is not UTF-8"));
-            }
-            Chart::from_archive(&bytes)
-                .map(|chart| Self::Chart(Arc::new(chart)))
-                .map_err(|error| ReconcileError::terminal(Reason::InvalidChart, error.to_string()))
-        })
-        .await
+        blocking(move || Self::parse(kind, &bytes)).await
     }
 }
 

@@ -35,10 +35,10 @@ rules:
     resources: [validatingadmissionpolicies, validatingadmissionpolicybindings]
     resourceNames: [windlass-guard]
     verbs: [get]
-  # Record Events about Windlass's own resources.
+  # Record Events about Windlass's own resources, and raise the count of one that repeats.
   - apiGroups: [""]
     resources: [events]
-    verbs: [create]
+    verbs: [create, patch]
   # Run the Jobs of releases with `executor: Job`. Each runs as a service account that the next rule covers anyway.
   - apiGroups: [batch]
     resources: [jobs]

@@ -7,6 +7,7 @@ use bytes::Bytes;
 use parking_lot::Mutex;
 use tokio::sync::OnceCell;
 use windlass_api::ReconcileError;
+use windlass_release::within_render_limits;
 use windlass_source::Artifact;
 use windlass_source::store::Key;
 
@@ -29,7 +30,9 @@ impl ArtifactCache {
         bytes: impl Future<Output = Result<Bytes, ReconcileError>>,
     ) -> Result<Artifact, ReconcileError> {
         let fill = || async {
-            let artifact = Artifact::load(key.shelf, bytes.await?).await?;
+            let kind = key.shelf;
+ let bytes = bytes.await?;
+ let artifact = within_render_limits(&key.namespace, move || Artifact::parse(kind, &bytes)).await?;
             let size = match &artifact {
                 Artifact::Chart(chart) => chart.unpacked_size(),
                 Artifact::Yaml(text) => text.len(),

@@ -9,7 +9,7 @@ use serde_json::{Value, json};
 use windlass_api::chart_operator::{Api, OperatorRevision};
 use windlass_api::{ChartOperator, Reason, ReconcileError};
 use windlass_cluster::{Address, ApiError, Apply, Object, Resource, Scope, Served, Subscription};
-use windlass_task::blocking;
+use windlass_release::within_render_limits;
 
 use super::crd::{CREATED_BY, address, generate, incompatibility, plural};
 use super::{ChartOperatorReconciler, revision, values};
@@ -64,7 +64,7 @@ impl Definition {
             _ => {
                 let operator = operator.clone();
                 let pinned = values::pinned(revision)?.to_json();
-                let crd = blocking(move || generate(&operator, &chart, &pinned)).await;
+                let crd = within_render_limits(&revision.namespace, move || generate(&operator, &chart, &pinned)).await;
                 client
                     .apply(&address, &crd, Apply { manager: MANAGER, dry_run: false })
                     .await

@@ -9,7 +9,7 @@ use tracing::Level;
 use windlass_api::release::{Operation, Origin, State};
 use windlass_api::{Progress, Reason, ReconcileError};
 use windlass_cluster::Severity;
-use windlass_release::{Content, Outcome, ReleaseCache, Snapshot};
+use windlass_release::{OutcomeKind, Content, Outcome, ReleaseCache, Snapshot};
 
 use super::annotations::Annotations;
 use super::reconciler::SdkReconciler;
@@ -151,7 +151,7 @@ impl InstanceReporter<'_> {
         if outcome.is_final() {
             patcher.remove_finalizers(&SDK_FINALIZERS).await?;
             if outcome.severity == Severity::Warning
-                || outcome.reason == Reason::Orphaned
+                || outcome.kind == OutcomeKind::Orphaned
                 || reconciled.has_other_owner
             {
                 patcher.record_event(outcome.severity, outcome.reason, &outcome.message).await;

@@ -5,7 +5,7 @@ use parking_lot::Mutex;
 use windlass_api::release::{DriftMode, Origin, State};
 use windlass_api::{Progress, Reason, ReconcileError, orphan};
 use windlass_cluster::{Client, Object, Severity};
-use windlass_release::{
+use windlass_release::{ErrorClass, 
     Content, Engine, Goal, Inputs, Outcome, Owner, Policy, ReconcileContext, ReleaseCache, ReleaseName,
     Request, Requests, UnmanagedRelease, without_release_advice,
 };
@@ -79,7 +79,7 @@ impl InstanceRelease<'_> {
             let policy = Policy { drift: DriftMode::Ignore, ..self.policy.clone() };
             let adopted = engine_context.run(engine, Request { policy, ..installed }, cache).await;
             let is_outage =
-                matches!(adopted.outcome.reason, Reason::ApiUnavailable | Reason::StoreUnavailable);
+                matches!(adopted.outcome.error(), Some(ErrorClass::Unavailable | ErrorClass::StoreUnavailable));
             if adopted.is_unreported || is_outage {
                 return adopted;
             }
@@ -119,7 +119,7 @@ impl EngineContext<'_> {
 
     fn reworded(&self, mut outcome: Outcome) -> Outcome {
         if let Some(other_owner) =
-            self.other_owner.lock().as_ref().filter(|_| outcome.reason == Reason::NameConflict)
+            self.other_owner.lock().as_ref().filter(|_| outcome.error() == Some(ErrorClass::NameConflict))
         {
             let name = &self.release.name.name;
             outcome.message = format!(

@@ -2,25 +2,31 @@
 
 use bytes::Bytes;
 use windlass_api::package::{PackageFormat, PackageSpec, Stored};
-use windlass_api::{Reason, ReconcileError};
+use windlass_api::{Package, Reason, ReconcileError};
 use windlass_bundle::Bundle;
 use windlass_chart::Chart;
+use windlass_release::within_render_limits;
 use windlass_source::Artifact;
 use windlass_source::index::{About, Wanted};
 use windlass_source::store::{ArtifactKind, Preview};
-use windlass_task::blocking;
 
-pub(super) async fn inspect(spec: &PackageSpec, bytes: Bytes) -> Result<(Stored, Preview), ReconcileError> {
+use crate::runtime::Kind;
+
+pub(super) async fn inspect(package: &Package, bytes: Bytes) -> Result<(Stored, Preview), ReconcileError> {
+    let spec = package.spec.clone();
+    within_render_limits(&package.key().namespace, move || check(&spec, &bytes)).await
+}
+
+fn check(spec: &PackageSpec, bytes: &[u8]) -> Result<(Stored, Preview), ReconcileError> {
     let size = bytes.len();
-    let (stored, preview) = match (spec.format, Artifact::load(ArtifactKind::Package, bytes).await?) {
+    let (stored, preview) = match (spec.format, Artifact::parse(ArtifactKind::Package, bytes)?) {
         (PackageFormat::Chart, Artifact::Chart(chart)) => describe(spec, &chart)?,
         (PackageFormat::Manifests, Artifact::Yaml(text)) => {
             let invalid = |problem: String| ReconcileError::terminal(Reason::InvalidManifest, problem);
             if !Wanted::new(Some(">=0.0.0-0"), None).admits(&spec.version) {
                 return Err(invalid(format!("{:?} is not a version such as 1.2.3", spec.version)));
             }
-            let bundle = blocking(move || Bundle::from_yaml("the upload", &text)).await;
-            bundle.map_err(|error| invalid(error.to_string()))?;
+            Bundle::from_yaml("the upload", &text).map_err(|error| invalid(error.to_string()))?;
             Default::default()
         }
         (format, _) => {

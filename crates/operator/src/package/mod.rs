@@ -169,7 +169,7 @@ impl PackageReconciler {
     }
 
     async fn accept(&self, package: &Package, key: &Key, bytes: Bytes) -> Result<Stored, ReconcileError> {
-        let (stored, preview) = inspect::inspect(&package.spec, bytes.clone()).await?;
+        let (stored, preview) = inspect::inspect(package, bytes.clone()).await?;
         self.context.catalogue.store.put(key, bytes.clone()).await?;
         if bytes.len() <= Blob::LARGEST_COPY {
             Blob::copy(&self.client, package).write(&bytes).await?;

@@ -5,9 +5,9 @@ use std::sync::Arc;
 
 use kube::ResourceExt;
 use windlass_api::annotations::{APPROVE, PRUNE, RETRY, ROLLBACK, TEST};
-use windlass_api::{Reason, ReconcileError};
+use windlass_api::ReconcileError;
 use windlass_cluster::{Subscription, Wake};
-use windlass_release::{AbandonTimer, Goal, Outcome, Policy, Requests};
+use windlass_release::{ErrorClass, OutcomeKind, AbandonTimer, Goal, Outcome, Policy, Requests};
 use windlass_task::{Priority, Workers};
 
 use super::dependencies::Debounce;
@@ -174,7 +174,7 @@ impl<R: Installable> ReleaseReconciler<R> {
         let member_outage = |outcome: &Outcome| {
             let is_outage = release.is_deleted()
                 && target.connection.id().is_some()
-                && outcome.reason == Reason::ApiUnavailable;
+                && outcome.error() == Some(ErrorClass::Unavailable);
             is_outage.then(|| {
                 Progressed::MemberUnavailable(ReconcileError::transient(outcome.reason, &outcome.message))
             })
@@ -208,7 +208,7 @@ impl<R: Installable> ReleaseReconciler<R> {
         }
         if outcome.is_final() {
             jobs.delete_all().await?;
-            if outcome.reason == Reason::Uninstalled {
+            if outcome.kind == OutcomeKind::Uninstalled {
                 releases.delete_values_secrets(release).await;
             }
             status.finalize(&outcome).await?;

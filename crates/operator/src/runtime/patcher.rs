@@ -103,7 +103,7 @@ impl<K: Kind> Patcher<K> {
             let finalizers = latest.metadata().finalizers.iter().flatten().map(String::as_str);
             (!latest.has_finalizer(&[name])).then(|| finalizers.chain([name]).collect())
         };
-        self.patch(Field::Finalizers, edited).await.map(drop)
+        self.patch(Field::Finalizers { is_removal: false }, edited).await.map(drop)
     }
 
     pub(crate) async fn remove_finalizers(&self, names: &[&str]) -> Result<(), ReconcileError> {
@@ -111,7 +111,7 @@ impl<K: Kind> Patcher<K> {
             let finalizers = latest.metadata().finalizers.iter().flatten().map(String::as_str);
             latest.has_finalizer(names).then(|| finalizers.filter(|name| !names.contains(name)).collect())
         };
-        self.patch(Field::Finalizers, edited).await.map(drop)
+        self.patch(Field::Finalizers { is_removal: true }, edited).await.map(drop)
     }
 
     /// Adds a label, unless the object has one with that key.

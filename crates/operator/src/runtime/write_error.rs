@@ -15,7 +15,7 @@ const QUIET_FAILURES: u32 = 2;
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(super) enum Field {
     Status,
-    Finalizers,
+    Finalizers { is_removal: bool },
     Labels,
     Annotations,
 }
@@ -24,7 +24,7 @@ impl Field {
     pub(super) fn path(self) -> &'static str {
         match self {
             Self::Status => "/status",
-            Self::Finalizers => "/metadata/finalizers",
+            Self::Finalizers { .. } => "/metadata/finalizers",
             Self::Labels => "/metadata/labels",
             Self::Annotations => "/metadata/annotations",
         }
@@ -54,7 +54,7 @@ impl WriteError {
             secrets.message(&format!("cannot update the {name} of {address}: {cause}"))
         };
         // An object that has finished its work loses its finalizer, and no later reconcile would reset its condition.
-        let has_finished = field == Field::Finalizers && !object.is_deleted() && object.status().is_some();
+        let has_finished = field == Field::Finalizers { is_removal: true } && !object.is_deleted();
         let uid = object.metadata().uid.clone().unwrap_or_default();
         Self { cause, message, uid, may_set_condition: !K::IS_SHARED && !has_finished }
     }

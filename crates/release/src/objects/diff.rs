@@ -1,6 +1,9 @@
 //! The difference between two states of an object, field by field.
 
+use std::collections::{BTreeSet, HashMap};
+
 use serde_json::Value;
+use windlass_cluster::Object;
 
 /// The fields that change with every write, or that say nothing of what a release asked for.
 const NOISE: [&str; 4] =
@@ -31,7 +34,7 @@ fn compare(path: &str, before: &Value, after: &Value, found: &mut Vec<FieldChang
         (Value::Object(_) | Value::Null, Value::Object(_) | Value::Null) => {
             let keys =
                 [before, after].into_iter().filter_map(Value::as_object).flat_map(|fields| fields.keys());
-            for key in keys.collect::<std::collections::BTreeSet<_>>() {
+            for key in keys.collect::<BTreeSet<_>>() {
                 compare(&child(path, key), &before[key], &after[key], found);
             }
             if !before.is_null() && !after.is_null() {
@@ -41,11 +44,11 @@ fn compare(path: &str, before: &Value, after: &Value, found: &mut Vec<FieldChang
         (Value::Array(old), Value::Array(new))
             if old.iter().chain(new).all(|item| item["name"].is_string()) =>
         {
-            let added = new.iter().filter(|item| counterpart(item, 0, before).is_none());
-            for item in old.iter().chain(added) {
-                let [old, new] =
-                    [before, after].map(|list| counterpart(item, 0, list).unwrap_or(&Value::Null));
-                compare(&format!("{path}[{}]", item["name"].as_str().unwrap_or_default()), old, new, found);
+            let [old_by_name, new_by_name] = [old, new].map(|list| by_name(list));
+            let added = new.iter().filter(|item| !old_by_name.contains_key(item.text("/name")));
+            for name in old.iter().chain(added).map(|item| item.text("/name")) {
+                let [old, new] = [&old_by_name, &new_by_name].map(|items| items.get(name).copied().unwrap_or(&Value::Null));
+                compare(&format!("{path}[{name}]"), old, new, found);
             }
         }
         (Value::Array(old), Value::Array(new)) if old.len() == new.len() => {
@@ -60,6 +63,11 @@ fn compare(path: &str, before: &Value, after: &Value, found: &mut Vec<FieldChang
     if found.len() == already {
         found.push(FieldChange { path: path.to_owned(), before: before.clone(), after: after.clone() });
     }
+}
+
+/// The first item of each name.
+fn by_name(list: &[Value]) -> HashMap<&str, &Value> {
+    list.iter().rev().map(|item| (item.text("/name"), item)).collect()
 }
 
 fn child(path: &str, key: &str) -> String {

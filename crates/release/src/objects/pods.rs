@@ -210,7 +210,7 @@ impl ReleaseContext {
         names.dedup();
         for name in names {
             if let Some(secret) = self.actor.get(&Resource::of::<Secret>().at(pod.namespace(), name)).await? {
-                secrets.add_object(&secret);
+                secrets.learn(move |secrets| secrets.add_object(&secret)).await;
             }
         }
         Ok(())

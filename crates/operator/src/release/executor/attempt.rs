@@ -6,7 +6,7 @@ use k8s_openapi::api::core::v1::Namespace;
 use windlass_api::release::{ExecutorJob, Revision, State};
 use windlass_api::{Reason, ReconcileError, Release};
 use windlass_cluster::{Object, Resource};
-use windlass_release::{Outcome, RevisionPayload};
+use windlass_release::{Classify, ErrorClass, Outcome, RevisionPayload};
 use windlass_task::{Backoff, blocking};
 
 use super::task::JobTask;
@@ -45,7 +45,7 @@ impl<R: Installable> Jobs<'_, R> {
     /// because no Job can run there any more.
     pub(in crate::release) async fn uninstall(&self) -> Option<Outcome> {
         match self.attempt_uninstall().await {
-            Err(error) if error.reason != Reason::ApiUnavailable => None,
+            Err(error) if error.class() != ErrorClass::Unavailable => None,
             other => other.unwrap_or_else(|error| Some(retry_after(error))),
         }
     }

@@ -25,7 +25,7 @@ use serde_json::Value;
 use windlass_api::release::{ExecutorJob, State};
 use windlass_api::{Progress, Reason, ReconcileError, Release};
 use windlass_cluster::{Address, ApiError, Client, Object, Propagation, Resource, Subscription};
-use windlass_release::{Outcome, Owner};
+use windlass_release::{Classify, ErrorClass, Outcome, Owner};
 
 pub use self::manifest::{ExecutorPod, ExecutorSettings};
 pub use self::run::execute;
@@ -130,7 +130,7 @@ async fn delete_job(own: &Client, address: &Address, uid: &str) -> Result<(), Ap
 }
 
 fn retry_after(error: ReconcileError) -> Outcome {
-    let delay = if error.reason == Reason::ApiUnavailable { RETRY } else { RECHECK };
+    let delay = if error.class() == ErrorClass::Unavailable { RETRY } else { RECHECK };
     Outcome::from(error).requeue_after(delay)
 }
 

@@ -10,7 +10,7 @@ use tokio::sync::Notify;
 use windlass_api::release::{Origin, State};
 use windlass_api::{Progress, Reason, ReconcileError};
 use windlass_cluster::{Address, Client, Cluster, Severity, Wake};
-use windlass_release::{
+use windlass_release::{ErrorClass, 
     Content, Engine, Goal, Outcome, Owner, Policy, ReconcileContext, Request, Requests, WatchScope, Writer,
 };
 
@@ -71,7 +71,7 @@ pub async fn execute(
             tracing::info!("{}", outcome.message);
             return Ok(());
         }
-        let is_transient = matches!(outcome.reason, Reason::ApiUnavailable | Reason::KindNotServed);
+        let is_transient = outcome.error().is_some_and(ErrorClass::is_momentary);
         if outcome.severity != Severity::Warning {
             last_success = Instant::now();
         } else if !is_transient || last_success.elapsed() > timeout {
