@@ -12,7 +12,7 @@ use windlass_chart::Chart;
 use windlass_release::Inputs;
 
 /// The paths of the dropped nulls.
-#[derive(PartialEq, Eq)]
+#[derive(Clone, PartialEq, Eq)]
 pub struct DroppedNulls(Vec<Vec<String>>);
 
 impl DroppedNulls {

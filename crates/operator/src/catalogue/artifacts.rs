@@ -31,8 +31,9 @@ impl ArtifactCache {
     ) -> Result<Artifact, ReconcileError> {
         let fill = || async {
             let kind = key.shelf;
- let bytes = bytes.await?;
- let artifact = within_render_limits(&key.namespace, move || Artifact::parse(kind, &bytes)).await?;
+            let bytes = bytes.await?;
+            let artifact =
+                within_render_limits(&key.namespace, move || Artifact::parse(kind, &bytes)).await?;
             let size = match &artifact {
                 Artifact::Chart(chart) => chart.unpacked_size(),
                 Artifact::Yaml(text) => text.len(),

@@ -64,7 +64,9 @@ impl Definition {
             _ => {
                 let operator = operator.clone();
                 let pinned = values::pinned(revision)?.to_json();
-                let crd = within_render_limits(&revision.namespace, move || generate(&operator, &chart, &pinned)).await;
+                let crd =
+                    within_render_limits(&revision.namespace, move || generate(&operator, &chart, &pinned))
+                        .await;
                 client
                     .apply(&address, &crd, Apply { manager: MANAGER, dry_run: false })
                     .await

@@ -9,7 +9,7 @@ use tracing::Level;
 use windlass_api::release::{Operation, Origin, State};
 use windlass_api::{Progress, Reason, ReconcileError};
 use windlass_cluster::Severity;
-use windlass_release::{OutcomeKind, Content, Outcome, ReleaseCache, Snapshot};
+use windlass_release::{Content, Outcome, OutcomeKind, ReleaseCache, Snapshot};
 
 use super::annotations::Annotations;
 use super::reconciler::SdkReconciler;

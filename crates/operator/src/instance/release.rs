@@ -5,9 +5,9 @@ use parking_lot::Mutex;
 use windlass_api::release::{DriftMode, Origin, State};
 use windlass_api::{Progress, Reason, ReconcileError, orphan};
 use windlass_cluster::{Client, Object, Severity};
-use windlass_release::{ErrorClass, 
-    Content, Engine, Goal, Inputs, Outcome, Owner, Policy, ReconcileContext, ReleaseCache, ReleaseName,
-    Request, Requests, UnmanagedRelease, without_release_advice,
+use windlass_release::{
+    Content, Engine, ErrorClass, Goal, Inputs, Outcome, Owner, Policy, ReconcileContext, ReleaseCache,
+    ReleaseName, Request, Requests, UnmanagedRelease, without_release_advice,
 };
 
 use super::Instance;
@@ -78,8 +78,10 @@ impl InstanceRelease<'_> {
         if is_unadopted {
             let policy = Policy { drift: DriftMode::Ignore, ..self.policy.clone() };
             let adopted = engine_context.run(engine, Request { policy, ..installed }, cache).await;
-            let is_outage =
-                matches!(adopted.outcome.error(), Some(ErrorClass::Unavailable | ErrorClass::StoreUnavailable));
+            let is_outage = matches!(
+                adopted.outcome.error(),
+                Some(ErrorClass::Unavailable | ErrorClass::StoreUnavailable)
+            );
             if adopted.is_unreported || is_outage {
                 return adopted;
             }

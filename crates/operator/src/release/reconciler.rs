@@ -4,10 +4,10 @@ use std::marker::PhantomData;
 use std::sync::Arc;
 
 use kube::ResourceExt;
-use windlass_api::annotations::{APPROVE, PRUNE, RETRY, ROLLBACK, TEST};
 use windlass_api::ReconcileError;
+use windlass_api::annotations::{APPROVE, PRUNE, RETRY, ROLLBACK, TEST};
 use windlass_cluster::{Subscription, Wake};
-use windlass_release::{ErrorClass, OutcomeKind, AbandonTimer, Goal, Outcome, Policy, Requests};
+use windlass_release::{AbandonTimer, ErrorClass, Goal, Outcome, OutcomeKind, Policy, Requests};
 use windlass_task::{Priority, Workers};
 
 use super::dependencies::Debounce;

@@ -47,7 +47,8 @@ fn compare(path: &str, before: &Value, after: &Value, found: &mut Vec<FieldChang
             let [old_by_name, new_by_name] = [old, new].map(|list| by_name(list));
             let added = new.iter().filter(|item| !old_by_name.contains_key(item.text("/name")));
             for name in old.iter().chain(added).map(|item| item.text("/name")) {
-                let [old, new] = [&old_by_name, &new_by_name].map(|items| items.get(name).copied().unwrap_or(&Value::Null));
+                let [old, new] = [&old_by_name, &new_by_name]
+                    .map(|items| items.get(name).copied().unwrap_or(&Value::Null));
                 compare(&format!("{path}[{name}]"), old, new, found);
             }
         }

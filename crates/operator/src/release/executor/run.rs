@@ -10,8 +10,9 @@ use tokio::sync::Notify;
 use windlass_api::release::{Origin, State};
 use windlass_api::{Progress, Reason, ReconcileError};
 use windlass_cluster::{Address, Client, Cluster, Severity, Wake};
-use windlass_release::{ErrorClass, 
-    Content, Engine, Goal, Outcome, Owner, Policy, ReconcileContext, Request, Requests, WatchScope, Writer,
+use windlass_release::{
+    Content, Engine, ErrorClass, Goal, Outcome, Owner, Policy, ReconcileContext, Request, Requests,
+    WatchScope, Writer,
 };
 
 use super::task::{JobProgress, JobTask};

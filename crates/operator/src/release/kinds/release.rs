@@ -8,7 +8,9 @@ use kube::api::ObjectMeta;
 use windlass_api::annotations::RETRY;
 use windlass_api::release::{Approval, DependencyKind, Executor, Origin, ReleaseStatus};
 use windlass_api::{Conditions, Reason, ReconcileError, Release};
-use windlass_release::{Content, Inputs, Owner, Policy, ReleaseCache, ReleaseName, Secrets, within_render_limits};
+use windlass_release::{
+    Content, Inputs, Owner, Policy, ReleaseCache, ReleaseName, Secrets, within_render_limits,
+};
 use windlass_source::selector::CurrentVersions;
 use windlass_source::{Artifact, Digest, SourceRef};
 use windlass_terms::{DroppedNulls, release as terms};
@@ -87,7 +89,8 @@ impl Installable for Release {
         let values_sources = values_sources?;
         // Parsing and merging the values takes time in proportion to their size.
         let release = self.clone();
-        let inputs = secrets.learn(move |secrets| terms::inputs(&release, origin, &values_sources, secrets)).await;
+        let inputs =
+            secrets.learn(move |secrets| terms::inputs(&release, origin, &values_sources, secrets)).await;
         match DroppedNulls::of(self) {
             Some(nulls) => Ok(check_nulls(self, sources, state, nulls, inputs?).await?),
             None => Ok(inputs?),
@@ -172,8 +175,8 @@ async fn check_nulls(
     }
     let Content::Chart(chart) = release.load(sources, &inputs.origin).await? else { return Ok(inputs) };
     let nulls = checked.0.clone();
- let copy = inputs.clone();
- within_render_limits(&release.key().namespace, move || nulls.check(&chart, &copy)).await?;
+    let copy = inputs.clone();
+    within_render_limits(&release.key().namespace, move || nulls.check(&chart, &copy)).await?;
     state.harmless_nulls = Some(checked);
     Ok(inputs)
 }
