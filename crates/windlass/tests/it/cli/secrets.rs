@@ -58,8 +58,11 @@ async fn secrets_from_every_flag_go_in_a_secret_and_the_rest_stays_readable() {
     let readable = json!({
         "auth": {"existingSecret": "other", "passwordKey": "key", "usePassword": true, "token": ""}, "replicas": 1,
     });
-    let env = json!([{"name": "LEVEL", "value": "verbose-level"}, {"name": "DB_PASSWORD", "value": "MARK-in-list"}]);
-    shell.write("values.yaml", &[readable.clone(), json!({"env": env, "url": "db://ada:MARK-in-url@db"})]);
+    let variables = json!([{"name": "LEVEL", "value": "verbose-level"}, {"name": "DB_PASSWORD", "value": "MARK-in-list"}]);
+    shell.write(
+        "values.yaml",
+        &[readable.clone(), json!({"env": variables, "url": "db://ada:MARK-in-url@db"})],
+    );
     shell.write_text("file.txt", "MARK-line-one\nMARK-line-two\n");
     let line = "windlass deploy db ./db -f values.yaml --set auth.password=MARK-key,seed=987654321 \
                 --set-string login=MARK-login --set-file file=file.txt --set-json 'hashed=\"MARK-hashed\"'";
@@ -73,7 +76,7 @@ async fn secrets_from_every_flag_go_in_a_secret_and_the_rest_stays_readable() {
     assert_eq!(lab.ready("Release", "db").await["spec"]["values"], readable);
     let mut expected = readable;
     let secrets = json!({
-        "auth": {"password": "MARK-key"}, "seed": 987_654_321, "login": "MARK-login", "env": env,
+        "auth": {"password": "MARK-key"}, "seed": 987_654_321, "login": "MARK-login", "env": variables,
         "file": "MARK-line-one\nMARK-line-two\n", "url": "db://ada:MARK-in-url@db",
     });
     json_patch::merge(&mut expected, &secrets);
@@ -184,7 +187,7 @@ async fn a_plan_masks_secrets_in_a_spec_a_config_map_a_group_and_a_url() {
     let files = |number: u8| {
         let values = json!({"login": format!("MARK-login-{number}"), "tag": format!("readable-{number}")});
         let sources = json!([{"kind": "ConfigMap", "name": "values"}]);
-        let env = json!([
+        let variables = json!([
             {"name": "DB_PASSWORD", "value": format!("MARK-{number}")}, {"name": "PIN", "value": format!("Z{number}")},
         ]);
         [
@@ -198,7 +201,7 @@ async fn a_plan_masks_secrets_in_a_spec_a_config_map_a_group_and_a_url() {
                 "db",
                 json!({"package": "db-1.0.0", "values": values, "valuesFrom": sources}),
             ),
-            resource("ServiceGroup", "app", json!({"services": [{"image": "web:1", "env": env}]})),
+            resource("ServiceGroup", "app", json!({"services": [{"image": "web:1", "env": variables}]})),
             resource(
                 "Repository",
                 "private",
