@@ -197,6 +197,7 @@ impl Requests {
 }
 
 /// What a revision is made from. A change to these, and to nothing else, makes a new one.
+#[derive(Clone)]
 pub struct Inputs {
     /// The chart or the YAML.
     pub origin: Origin,
