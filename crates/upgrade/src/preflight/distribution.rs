@@ -38,7 +38,7 @@ fn other_distribution(server: &str, nodes: &[&Value]) -> Option<String> {
     let distribution_of =
         |version: &str| SUFFIXES.iter().find(|(suffix, _)| version.contains(suffix)).map(|(_, name)| *name);
     let of_node = |node: &&Value| {
-        Some(format!("the node {} runs {}", node.name(), distribution_of(api::kubelet_version(node))?))
+        Some(format!("the node {} is of {}", node.name(), distribution_of(api::kubelet_version(node))?))
     };
     distribution_of(server)
         .map(|distribution| format!("this cluster runs {distribution}"))
