@@ -8,7 +8,7 @@ use windlass_api::chart::{ChartSpec, ChartVersion};
 use windlass_api::{Chart, Package, Repository};
 use windlass_cluster::{Address, Client, Resource};
 use windlass_release::Content;
-use windlass_source::index::{Draft, Listing, Wanted, describe};
+use windlass_source::index::{Draft, Listing, VersionConstraint, describe};
 use windlass_source::selector::CurrentVersions;
 use windlass_source::store::{Blob, Preview};
 use windlass_source::{Index, SourceRef};
@@ -105,7 +105,7 @@ impl Session {
             return Err(not_offered(self, namespace, reference).await);
         }
         let listing = describe(packages.iter().map(Draft::from));
-        let versions = Box::new(PackageVersions { client: self.actor().clone(), listing, packages });
+        let versions = Box::new(PackageVersions { client: self.client().clone(), listing, packages });
         Ok(Offer { name: reference.to_owned(), source: ChartLocation::Packages(versions) })
     }
 }
@@ -129,7 +129,7 @@ impl Offer {
     }
 
     /// The name of the Package that holds a version, unless the chart is a Repository's.
-    pub fn package(&self, wanted: &Wanted) -> Result<Option<String>, Error> {
+    pub fn package(&self, wanted: &VersionConstraint) -> Result<Option<String>, Error> {
         let ChartLocation::Packages(versions) = &self.source else { return Ok(None) };
         Ok(versions
             .package_of(versions.listing.select(&self.name, wanted)?.version)
@@ -137,7 +137,7 @@ impl Offer {
     }
 
     /// The files that describe a version.
-    pub async fn preview(&self, wanted: &Wanted) -> Result<Preview, Error> {
+    pub async fn preview(&self, wanted: &VersionConstraint) -> Result<Preview, Error> {
         match &self.source {
             ChartLocation::Repository(chart) => {
                 let Address { namespace, name: repository, .. } = &chart.address;

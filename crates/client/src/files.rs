@@ -29,12 +29,12 @@ pub struct Document {
 
 impl Document {
     /// A document that comes from no file.
-    pub fn made(object: Value) -> Self {
+    pub fn generated(object: Value) -> Self {
         Self { source: String::new(), object }
     }
 
     /// Adds the file's name to an error, unless the error is about the cluster rather than this object.
-    pub fn blame(&self, error: Error) -> Error {
+    pub fn locate_error(&self, error: Error) -> Error {
         let is_of_cluster =
             error.kind == ErrorKind::Unavailable && !error.message.contains(self.object.name());
         if self.source.is_empty() || is_of_cluster { error } else { error.within(&self.source) }

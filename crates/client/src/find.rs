@@ -9,7 +9,7 @@ use windlass_api::{ChartOperator, GROUP};
 use windlass_cluster::{Address, Object, Resource, Served};
 
 use crate::apply::defines_kind;
-use crate::{Error, ErrorKind, Kind, Session, Subject, nearest};
+use crate::{Error, ErrorKind, Kind, Session, ManagedResource, nearest};
 
 const SHORT_NAMES: [(&str, Kind); 6] = [
     ("group", Kind::ServiceGroup),
@@ -23,7 +23,7 @@ const SHORT_NAMES: [(&str, Kind); 6] = [
 impl Session {
     /// Finds the resource that `KIND/NAME` names, or that a bare name does among `kinds`. A Release or a ServiceGroup
     /// takes precedence over the kinds after it.
-    pub async fn find(&self, text: &str, kinds: &[Kind]) -> Result<Subject, Error> {
+    pub async fn find(&self, text: &str, kinds: &[Kind]) -> Result<ManagedResource, Error> {
         let (resources, name) = match text.split_once('/') {
             Some((kind, name)) => (vec![self.resource(kind).await?], name),
             None => (kinds.iter().filter_map(|kind| kind.resource()).collect(), text),
@@ -37,7 +37,7 @@ impl Session {
         let mut refusal = None;
         for (index, (address, result)) in addresses.into_iter().zip(results).enumerate() {
             match result {
-                Ok(object) => found.extend(object.map(|object| Subject { address, object })),
+                Ok(object) => found.extend(object.map(|object| ManagedResource { address, object })),
                 // A kind that the user may not read is skipped, since they cannot mean to work on it.
                 Err(error) if error.kind == ErrorKind::Forbidden => {
                     refusal = refusal.or((index == 0).then_some(error));
@@ -45,7 +45,7 @@ impl Session {
                 Err(error) => return Err(error),
             }
         }
-        let is_release = |candidate: &Subject| Kind::RELEASES.contains(&candidate.kind());
+        let is_release = |candidate: &ManagedResource| Kind::RELEASES.contains(&candidate.kind());
         if let Some(is_first_a_release) = found.first().map(is_release) {
             found.retain(|candidate| is_release(candidate) == is_first_a_release);
         }
@@ -56,21 +56,21 @@ impl Session {
             return Err(Error::invalid(message).hint(format!("name one as {a} or {b}")));
         }
         match (found.pop(), refusal) {
-            (Some(subject), _) => self.check_is_ours(&subject).await.map(|()| subject),
+            (Some(resource), _) => self.check_is_managed(&resource).await.map(|()| resource),
             (None, Some(error)) => Err(error),
             (None, None) => Err(self.missing(&resources, name).await),
         }
     }
 
     /// Fails for an object that is neither of Windlass's kinds nor an instance of a ChartOperator.
-    pub async fn check_is_ours(&self, subject: &Subject) -> Result<(), Error> {
-        if subject.kind() != Kind::Other || self.is_instance(subject).await == Some(true) {
+    pub async fn check_is_managed(&self, resource: &ManagedResource) -> Result<(), Error> {
+        if resource.kind() != Kind::Other || self.is_instance(resource).await == Some(true) {
             return Ok(());
         }
         let message = format!(
             "{} of {} is not looked after by Windlass",
-            subject.address,
-            subject.address.resource.api_version()
+            resource.address,
+            resource.address.resource.api_version()
         );
         Err(Error::invalid(message)
             .hint("use kubectl for it; `windlass list all` shows what Windlass has here"))
@@ -78,8 +78,8 @@ impl Session {
 
     /// Whether a resource is an instance of a ChartOperator. Returns `None` if only the list of ChartOperators could
     /// tell and the user may not read it.
-    async fn is_instance(&self, subject: &Subject) -> Option<bool> {
-        let object = &subject.object;
+    async fn is_instance(&self, resource: &ManagedResource) -> Option<bool> {
+        let object = &resource.object;
         if !is_custom(object.group()) {
             return Some(false);
         }
@@ -90,17 +90,17 @@ impl Session {
         operators.ok().map(|all| defines_kind(&all, object))
     }
 
-    pub(crate) async fn may_be_instance(&self, subject: &Subject) -> bool {
-        self.is_instance(subject).await != Some(false)
+    pub(crate) async fn may_be_instance(&self, resource: &ManagedResource) -> bool {
+        self.is_instance(resource).await != Some(false)
     }
 
     /// Reads a resource, which must exist.
-    pub async fn read(&self, address: &Address) -> Result<Subject, Error> {
+    pub async fn read(&self, address: &Address) -> Result<ManagedResource, Error> {
         let Some(object) = self.get(address).await? else {
             let session = self.in_namespace(&address.namespace);
             return Err(session.missing(std::slice::from_ref(&address.resource), &address.name).await);
         };
-        Ok(Subject { address: address.clone(), object })
+        Ok(ManagedResource { address: address.clone(), object })
     }
 
     /// Where an object would be stored.
@@ -215,7 +215,7 @@ impl Session {
     /// The namespaces and names of what the user may list.
     async fn names(&self, resources: &[Arc<Resource>], namespace: &str) -> Vec<(String, String)> {
         let lists =
-            join_all(resources.iter().map(|candidate| self.actor().list_metadata(candidate, namespace, "")))
+            join_all(resources.iter().map(|candidate| self.client().list_metadata(candidate, namespace, "")))
                 .await;
         let objects = lists.iter().flatten().flat_map(|list| list.items("/items"));
         objects.map(|object| (object.namespace().to_owned(), object.name().to_owned())).collect()

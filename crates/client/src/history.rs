@@ -8,7 +8,7 @@ use windlass_cluster::Resource;
 use windlass_release::{Changes, Comparison};
 
 use crate::member::release_reader;
-use crate::{Error, ErrorKind, Session, Subject};
+use crate::{Error, ErrorKind, Session, ManagedResource};
 
 /// One revision of a release.
 #[derive(Clone, Debug, Serialize)]
@@ -31,8 +31,8 @@ pub struct Revision {
 
 /// A plan that awaits approval.
 #[derive(Clone, Debug, Serialize)]
-pub struct Held {
-    /// What [`Ask::Approve`](crate::Ask::Approve) takes, so that no other plan is approved than the one that was read.
+pub struct PlanForApproval {
+    /// What [`UserRequest::Approve`](crate::UserRequest::Approve) takes, so that no other plan is approved than the one that was read.
     pub digest: String,
     /// The change in one line.
     pub summary: String,
@@ -40,15 +40,15 @@ pub struct Held {
     pub changes: Changes,
     /// Why the full plan could not be read. `changes` then has only the first objects and none of their fields.
     #[serde(rename = "unseen")]
-    pub unseen: Option<Error>,
+    pub read_error: Option<Error>,
 }
 
 impl Session {
     /// The revisions that the operator knows, oldest first.
-    pub async fn history(&self, subject: &Subject) -> Vec<Revision> {
-        let entries = subject.state().history;
+    pub async fn history(&self, resource: &ManagedResource) -> Vec<Revision> {
+        let entries = resource.state().history;
         let has_failure = entries.iter().any(|entry| entry.phase == Phase::Failed);
-        let mut reader = if has_failure { release_reader(self, subject).await.ok() } else { None };
+        let mut reader = if has_failure { release_reader(self, resource).await.ok() } else { None };
         let mut history = Vec::new();
         for entry in entries {
             let cause = match reader.as_mut().filter(|_| entry.phase == Phase::Failed) {
@@ -67,13 +67,13 @@ impl Session {
     /// Compares two revisions, by default the newest and the one before it.
     pub async fn compare(
         &self,
-        subject: &Subject,
+        resource: &ManagedResource,
         from: Option<u32>,
         to: Option<u32>,
     ) -> Result<Comparison, Error> {
-        let address = &subject.address;
-        let state = subject.state();
-        let mut reader = release_reader(self, subject).await.map_err(|error| error.within(address))?;
+        let address = &resource.address;
+        let state = resource.state();
+        let mut reader = release_reader(self, resource).await.map_err(|error| error.within(address))?;
         let mut numbers = state.history.iter().map(|entry| entry.revision);
         let to = to.or(numbers.clone().next_back());
         let from = from.or_else(|| numbers.rfind(|number| Some(*number) < to));
@@ -96,18 +96,18 @@ impl Session {
     }
 
     /// The plan that waits for approval.
-    pub async fn held_plan(&self, subject: &Subject) -> Result<Held, Error> {
-        let address = &subject.address;
-        let Some(plan) = subject.state().plan else {
+    pub async fn plan_for_approval(&self, resource: &ManagedResource) -> Result<PlanForApproval, Error> {
+        let address = &resource.address;
+        let Some(plan) = resource.state().plan else {
             let hint = format!("`{}` shows how it stands", self.command("status", address));
             return Err(Error::not_found(format!("{address} has no plan that waits for approval")).hint(hint));
         };
         let read = async {
             let secret =
-                self.actor().fetch(&Resource::of::<Secret>().at(&address.namespace, &plan.secret)).await?;
-            Changes::held_in(self.actor(), &secret, &plan.digest).await
+                self.client().fetch(&Resource::of::<Secret>().at(&address.namespace, &plan.secret)).await?;
+            Changes::held_in(self.client(), &secret, &plan.digest).await
         };
-        let (changes, unseen) = match read.await {
+        let (changes, read_error) = match read.await {
             Ok(Some(changes)) => (changes, None),
             Err(error) if error.is_forbidden() => {
                 let partial = Changes::parse(&format!("\n{}", plan.changes.join("\n")));
@@ -123,7 +123,7 @@ impl Session {
                 return Err(Error::new(ErrorKind::Conflict, message).hint(hint));
             }
         };
-        Ok(Held { digest: plan.digest, summary: plan.summary, changes, unseen })
+        Ok(PlanForApproval { digest: plan.digest, summary: plan.summary, changes, read_error })
     }
 }
 

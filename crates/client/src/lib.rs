@@ -36,7 +36,7 @@ pub mod secrets;
 mod session;
 mod spelling;
 mod status;
-mod subject;
+mod resource;
 mod summary;
 mod upload;
 mod wait;
@@ -46,23 +46,23 @@ pub use windlass_release::{
     Readiness, SecretValues, Secrets, Verb,
 };
 
-pub use self::adopt::{Adoption, AdoptionTerms};
+pub use self::adopt::{Adoption, AdoptionOptions};
 pub use self::apply::{Applied, Effect};
 pub use self::content::resolve_version_at;
 pub use self::doctor::{Checkup, Finding, Health};
 pub use self::error::{Error, ErrorKind};
-pub use self::history::{Held, Revision};
+pub use self::history::{PlanForApproval, Revision};
 pub use self::kind::Kind;
 pub use self::lines::{Line, Mark, lines};
-pub use self::plan::{Beside, Plan, ReleasePlan};
-pub use self::request::Ask;
+pub use self::plan::{PendingObjects, Plan, ReleasePlan};
+pub use self::request::UserRequest;
 pub use self::session::Session;
 pub use self::spelling::nearest;
-pub use self::status::{Event, Remark, Status};
-pub use self::subject::Subject;
-pub use self::summary::{Standing, Summary};
+pub use self::status::{Event, ConditionSummary, Status};
+pub use self::resource::ManagedResource;
+pub use self::summary::{ResourcePhase, Summary};
 pub use self::upload::Upload;
-pub use self::wait::{Demand, Sight, Verdict, Waiter};
+pub use self::wait::{SuccessCriterion, WaitProgress, WaitOutcome, Waiter};
 
 /// The field manager of what the user writes.
 const MANAGER: &str = "windlass-cli";

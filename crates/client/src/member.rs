@@ -8,7 +8,7 @@ use windlass_terms::member;
 
 use crate::kind::TypedResource;
 use crate::requester::whoami;
-use crate::{Error, ErrorKind, Kind, Session, Standing, Subject};
+use crate::{Error, ErrorKind, Kind, Session, ResourcePhase, ManagedResource};
 
 /// A release's cluster, and the client to use there.
 pub(crate) struct TargetCluster {
@@ -18,8 +18,8 @@ pub(crate) struct TargetCluster {
     pub(crate) acts_as: Option<String>,
 }
 
-pub(crate) fn owner(subject: &Subject) -> Owner {
-    Owner { address: subject.address.clone(), uid: subject.object.uid().to_owned() }
+pub(crate) fn owner(resource: &ManagedResource) -> Owner {
+    Owner { address: resource.address.clone(), uid: resource.object.uid().to_owned() }
 }
 
 /// Fails if `cluster` is not the member with this ID. The check is skipped if the user may not read `kube-system`.
@@ -35,28 +35,28 @@ async fn check_cluster_id(cluster: &Cluster, member: &Address, id: Option<&str>)
 }
 
 /// A reader for a resource's release, with the user's rights.
-pub(crate) async fn release_reader(session: &Session, subject: &Subject) -> Result<ReleaseReader, Error> {
-    let Some((name, policy)) = subject.terms()? else {
-        let hint = format!("`{}` shows how it stands", session.command("status", &subject.address));
-        return Err(Error::invalid(format!("{} has no revisions", subject.address)).hint(hint));
+pub(crate) async fn release_reader(session: &Session, resource: &ManagedResource) -> Result<ReleaseReader, Error> {
+    let Some((name, policy)) = resource.release_settings()? else {
+        let hint = format!("`{}` shows how it stands", session.command("status", &resource.address));
+        return Err(Error::invalid(format!("{} has no revisions", resource.address)).hint(hint));
     };
-    let TargetCluster { cluster, client, .. } = connect(session, subject).await?;
-    Ok(ReleaseReader::new(&cluster, client, name, owner(subject), policy))
+    let TargetCluster { cluster, client, .. } = connect(session, resource).await?;
+    Ok(ReleaseReader::new(&cluster, client, name, owner(resource), policy))
 }
 
 /// A member cluster is reached through the user's own context if they gave one. Otherwise it is reached as the
 /// operator reaches it, if the user may read its kubeconfig.
-pub(crate) async fn connect(session: &Session, subject: &Subject) -> Result<TargetCluster, Error> {
+pub(crate) async fn connect(session: &Session, resource: &ManagedResource) -> Result<TargetCluster, Error> {
     let as_user =
         |cluster: &Cluster| TargetCluster { cluster: cluster.clone(), client: cluster.own(), acts_as: None };
-    let Some(address) = subject.member() else { return Ok(as_user(&session.cluster)) };
+    let Some(address) = resource.member() else { return Ok(as_user(&session.cluster)) };
     if let Some(cluster) = &session.member {
         let member = session.get(&address).await.ok().flatten().unwrap_or_default();
-        let resources = [subject.readable(), TypedResource::decode(Kind::MemberCluster, &member)];
+        let resources = [resource.readable(), TypedResource::decode(Kind::MemberCluster, &member)];
         check_cluster_id(cluster, &address, resources.iter().find_map(TypedResource::cluster_id)).await?;
         return Ok(as_user(cluster));
     }
-    connect_as_operator(session, subject, &address).await.map_err(|error| {
+    connect_as_operator(session, resource, &address).await.map_err(|error| {
         let hint = "if your kubeconfig has a context for that cluster, give it with --member-context";
         let error = if error.kind == ErrorKind::Forbidden {
             Error::new(error.kind, "you may not read its kubeconfig")
@@ -69,28 +69,28 @@ pub(crate) async fn connect(session: &Session, subject: &Subject) -> Result<Targ
 
 async fn connect_as_operator(
     session: &Session,
-    subject: &Subject,
+    resource: &ManagedResource,
     address: &Address,
 ) -> Result<TargetCluster, Error> {
     let found = session.read(address).await?;
     let summary = found.summary();
     let member = found.typed::<MemberCluster>()?;
-    if summary.standing == Standing::Failed {
+    if summary.phase == ResourcePhase::Failed {
         return Err(Error::new(ErrorKind::Unavailable, summary.message));
     }
     let reference = member.kubeconfig();
     let secret =
-        session.actor().fetch(&Resource::of::<Secret>().at(&address.namespace, &reference.name)).await?;
+        session.client().fetch(&Resource::of::<Secret>().at(&address.namespace, &reference.name)).await?;
     let text = member::kubeconfig(&secret, reference.key.as_deref()).map_err(Error::invalid)?;
     // Someone else wrote this kubeconfig, so it may neither run a command nor name a file on this machine.
     let credentials = Login::new(&text, member.spec.context.as_deref(), false).await;
     let credentials = credentials.map_err(|error| Error::invalid(error.to_string()))?;
     let cluster = Member::new(&session.cluster, credentials).cluster().clone();
 
-    let identity = subject.identity().ok_or_else(|| Error::invalid("it has no identity"))?;
+    let identity = resource.identity().ok_or_else(|| Error::invalid("it has no identity"))?;
     let rules = &member.spec.impersonation;
-    let is_account = subject.readable().service_account().is_some();
-    let client = member::actor(&cluster, rules, &identity, is_account)?;
+    let is_account = resource.readable().service_account().is_some();
+    let client = member::client(&cluster, rules, &identity, is_account)?;
     let Identity { user, .. } = whoami(&client).await?;
     Ok(TargetCluster { cluster, client, acts_as: Some(user) })
 }

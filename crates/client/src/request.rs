@@ -11,14 +11,14 @@ use windlass_release::Requests;
 
 use crate::history::listed;
 use crate::wait::WaitCondition;
-use crate::{Error, Kind, Session, Subject, Waiter};
+use crate::{Error, Kind, Session, ManagedResource, Waiter};
 
 /// This differs from the field manager of files, so that applying a file again keeps these annotations.
 const MANAGER: &str = "windlass-request";
 
 /// What a user can ask the operator to do with a resource.
 #[derive(Clone, Debug, PartialEq, Eq)]
-pub enum Ask {
+pub enum UserRequest {
     /// Try again now.
     Retry,
     /// Act on the inputs now, since all of them are stored. Unlike a retry, this accepts no vanished values.
@@ -39,7 +39,7 @@ pub enum Ask {
     Sync,
 }
 
-impl Ask {
+impl UserRequest {
     /// The kinds that accept this request.
     pub fn kinds(&self) -> &'static [Kind] {
         use Kind::{ChartOperator, ClusterUpgrade, MemberCluster, Other, Release, Repository, ServiceGroup};
@@ -71,63 +71,63 @@ impl Ask {
 
 impl Session {
     /// Sends a request to the operator, unless it is clear that it would refuse. The waiter follows the outcome.
-    pub async fn ask(&self, subject: &Subject, ask: &Ask) -> Result<Waiter, Error> {
-        self.check(subject, ask)?;
+    pub async fn request(&self, resource: &ManagedResource, request: &UserRequest) -> Result<Waiter, Error> {
+        self.check(resource, request)?;
         let now = Timestamp::now().to_string();
-        let (key, value, condition) = match ask {
-            Ask::Retry => (RETRY, Some(now.clone()), WaitCondition::Retried(now)),
-            Ask::Refresh => {
-                let request = format!("{INPUTS_STORED}{now}");
-                (RETRY, Some(request.clone()), WaitCondition::Retried(request))
+        let (key, value, condition) = match request {
+            UserRequest::Retry => (RETRY, Some(now.clone()), WaitCondition::Retried(now)),
+            UserRequest::Refresh => {
+                let token = format!("{INPUTS_STORED}{now}");
+                (RETRY, Some(token.clone()), WaitCondition::Retried(token))
             }
-            Ask::Prune => {
-                let retained = subject.state().retained;
-                let request = format!("{}@{now}", Requests::prune_of(&retained));
-                (PRUNE, Some(request.clone()), WaitCondition::Pruned(request, retained))
+            UserRequest::Prune => {
+                let retained = resource.state().retained;
+                let token = format!("{}@{now}", Requests::prune_of(&retained));
+                (PRUNE, Some(token.clone()), WaitCondition::Pruned(token, retained))
             }
-            Ask::Test => (TEST, Some(now.clone()), WaitCondition::Tested(now)),
-            Ask::Sync => (SYNC, Some(now.clone()), WaitCondition::Synced(now)),
-            Ask::Approve(digest) => (APPROVE, Some(digest.clone()), WaitCondition::Approved(digest.clone())),
-            Ask::Suspend => (SUSPEND, Some("true".to_owned()), WaitCondition::Suspended),
-            Ask::Resume => (SUSPEND, None, WaitCondition::Resumed),
-            Ask::Rollback(revision) => {
-                let request = format!("{}@{now}", subject.restorable(*revision)?);
-                (ROLLBACK, Some(request.clone()), WaitCondition::RolledBack(request))
+            UserRequest::Test => (TEST, Some(now.clone()), WaitCondition::Tested(now)),
+            UserRequest::Sync => (SYNC, Some(now.clone()), WaitCondition::Synced(now)),
+            UserRequest::Approve(digest) => (APPROVE, Some(digest.clone()), WaitCondition::Approved(digest.clone())),
+            UserRequest::Suspend => (SUSPEND, Some("true".to_owned()), WaitCondition::Suspended),
+            UserRequest::Resume => (SUSPEND, None, WaitCondition::Resumed),
+            UserRequest::Rollback(revision) => {
+                let token = format!("{}@{now}", resource.restorable(*revision)?);
+                (ROLLBACK, Some(token.clone()), WaitCondition::RolledBack(token))
             }
         };
         // The UID keeps the request from reaching a newer resource of the same name.
-        let patch = json!({"metadata": {"uid": subject.object.uid(), "annotations": {key: value}}});
-        let patched = self.actor().patch(&subject.address, &patch, MANAGER).await;
-        let object = patched.map_err(|error| Error::from(error).within(&subject.address))?;
-        let patched_resource = Subject { address: subject.address.clone(), object };
-        Ok(Waiter::new(patched_resource, condition).since(subject.settled_revision()))
+        let patch = json!({"metadata": {"uid": resource.object.uid(), "annotations": {key: value}}});
+        let patched = self.client().patch(&resource.address, &patch, MANAGER).await;
+        let object = patched.map_err(|error| Error::from(error).within(&resource.address))?;
+        let patched_resource = ManagedResource { address: resource.address.clone(), object };
+        Ok(Waiter::new(patched_resource, condition).since(resource.settled_revision()))
     }
 
     /// Fails if it is clear that the operator would refuse.
-    pub fn check(&self, subject: &Subject, ask: &Ask) -> Result<(), Error> {
-        let address = &subject.address;
-        let state = subject.state();
+    pub fn check(&self, resource: &ManagedResource, request: &UserRequest) -> Result<(), Error> {
+        let address = &resource.address;
+        let state = resource.state();
         let status = format!("`{}` shows how it stands", self.command("status", address));
-        let refuse = |why: &str| Error::invalid(format!("{address} cannot be {}: {why}", ask.participle()));
-        match ask {
-            Ask::Retry if subject.kind() == Kind::Repository => {
+        let refuse = |why: &str| Error::invalid(format!("{address} cannot be {}: {why}", request.participle()));
+        match request {
+            UserRequest::Retry if resource.kind() == Kind::Repository => {
                 Err(refuse("it is a Repository").hint(format!("run `{}`", self.command("sync", address))))
             }
-            _ if !ask.kinds().contains(&subject.kind()) => {
+            _ if !request.kinds().contains(&resource.kind()) => {
                 Err(refuse("its kind has no use for that").hint(status))
             }
-            Ask::Suspend | Ask::Resume => Ok(()),
-            _ if subject.is_suspended() => {
+            UserRequest::Suspend | UserRequest::Resume => Ok(()),
+            _ if resource.is_suspended() => {
                 Err(refuse("it is suspended")
                     .hint(format!("run `{}` first", self.command("resume", address))))
             }
-            Ask::Rollback(_) | Ask::Test | Ask::Prune if subject.object.is_terminating() => {
+            UserRequest::Rollback(_) | UserRequest::Test | UserRequest::Prune if resource.object.is_terminating() => {
                 Err(refuse("it is being deleted").hint(status))
             }
-            Ask::Test if state.history.last().is_none_or(|newest| newest.phase != Phase::Deployed) => {
+            UserRequest::Test if state.history.last().is_none_or(|newest| newest.phase != Phase::Deployed) => {
                 Err(refuse("its newest revision is not deployed").hint(status))
             }
-            Ask::Approve(digest) if state.plan.is_none_or(|plan| plan.digest != *digest) => {
+            UserRequest::Approve(digest) if state.plan.is_none_or(|plan| plan.digest != *digest) => {
                 let hint =
                     format!("`{}` shows the plan that waits, if one does", self.command("approve", address));
                 Err(refuse(&format!("no plan with the digest {digest} is held")).hint(hint))
@@ -137,32 +137,32 @@ impl Session {
     }
 
     /// Deletes a resource. With `keep`, or if it is suspended, its release's objects stay.
-    pub async fn delete(&self, subject: &Subject, keep: bool) -> Result<Waiter, Error> {
-        let address = &subject.address;
-        if keep && subject.kind() == Kind::ChartOperator {
+    pub async fn delete(&self, resource: &ManagedResource, keep: bool) -> Result<Waiter, Error> {
+        let address = &resource.address;
+        if keep && resource.kind() == Kind::ChartOperator {
             let error = Error::invalid(format!("{address} cannot be asked to keep its instances' objects"));
             return Err(error.hint("set its spec.deletionPolicy to Orphan"));
         }
         // Objects are kept by suspending the resource, because setting `deletionPolicy` would change the spec and so
         // the identity. The dry run comes first so that a refused deletion does not leave the resource suspended.
-        if keep && matches!(subject.kind(), Kind::Release | Kind::ServiceGroup | Kind::Other) {
+        if keep && matches!(resource.kind(), Kind::Release | Kind::ServiceGroup | Kind::Other) {
             self.check_deletion(address).await?;
-            self.ask(subject, &Ask::Suspend).await?;
+            self.request(resource, &UserRequest::Suspend).await?;
         }
-        let api = address.resource.api::<DynamicObject>(self.actor().client(), &address.namespace);
-        let same_uid = Preconditions { uid: Some(subject.object.uid().to_owned()), resource_version: None };
+        let api = address.resource.api::<DynamicObject>(self.client().client(), &address.namespace);
+        let same_uid = Preconditions { uid: Some(resource.object.uid().to_owned()), resource_version: None };
         match api
             .delete(&address.name, &DeleteParams::background().preconditions(same_uid))
             .await
             .map_err(ApiError::from)
         {
             Err(error) if !error.is_not_found() => Err(Error::from(error).within(address)),
-            _ => Ok(Waiter::new(subject.clone(), WaitCondition::Gone)),
+            _ => Ok(Waiter::new(resource.clone(), WaitCondition::Gone)),
         }
     }
 }
 
-impl Subject {
+impl ManagedResource {
     /// The revision that a rollback would restore, which is `wanted` or else the previous one.
     fn restorable(&self, wanted: Option<u32>) -> Result<u32, Error> {
         let address = &self.address;

@@ -15,7 +15,7 @@ pub(crate) const REQUESTER_ANNOTATIONS: [&str; 3] = [REQUESTER, REQUESTER_GROUPS
 impl Session {
     /// Who the API server takes the user to be.
     pub async fn user(&self) -> Result<&Identity, Error> {
-        self.user.get_or_try_init(|| whoami(self.actor())).await
+        self.user.get_or_try_init(|| whoami(self.client())).await
     }
 
     /// Stores a resource with a requester, whether or not the cluster records one by itself.

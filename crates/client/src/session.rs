@@ -47,7 +47,7 @@ impl Session {
 
     /// Adds flags such as `--context prod` to the commands that hints name, so that they go to the same cluster.
     #[must_use]
-    pub fn reached_by(self, flags: String) -> Self {
+    pub fn with_command_flags(self, flags: String) -> Self {
         Self { flags, ..self }
     }
 
@@ -57,7 +57,7 @@ impl Session {
     }
 
     /// Makes requests as the user.
-    pub fn actor(&self) -> &Client {
+    pub fn client(&self) -> &Client {
         &self.client
     }
 

@@ -13,8 +13,8 @@ use windlass_release::{ObjectReport, ReleaseReader};
 
 use crate::kind::TypedResource;
 use crate::member::release_reader;
-use crate::subject::conditions;
-use crate::{Error, ErrorKind, Kind, Session, Standing, Subject, Summary, hints};
+use crate::resource::conditions;
+use crate::{Error, ErrorKind, Kind, Session, ResourcePhase, ManagedResource, Summary, hints};
 
 /// The conditions that add to what `Ready` says.
 const SHOWN_CONDITIONS: [&str; 4] = ["Drifted", "Held", "Tested", "Healthy"];
@@ -32,7 +32,7 @@ pub struct Status {
     pub identity: Option<String>,
     /// The conditions other than `Ready` that are worth showing.
     #[serde(rename = "remarks")]
-    pub remarks: Vec<Remark>,
+    pub other_conditions: Vec<ConditionSummary>,
     /// Why the inputs are not deployed, and when they are tried again.
     pub failure: Option<Failure>,
     /// The plan that awaits approval.
@@ -46,12 +46,12 @@ pub struct Status {
     pub objects: Vec<ObjectReport>,
     /// Why the objects could not be read, if they could not.
     #[serde(rename = "unseen")]
-    pub unseen: Option<Error>,
+    pub read_error: Option<Error>,
 }
 
 /// A condition other than `Ready`.
 #[derive(Clone, Debug, Serialize)]
-pub struct Remark {
+pub struct ConditionSummary {
     /// The condition's reason.
     pub reason: String,
     /// The condition's message.
@@ -75,15 +75,15 @@ pub struct Event {
 
 impl Session {
     /// A resource's status, with its objects and their pods as far as the user may read them.
-    pub async fn status(&self, subject: &Subject) -> Status {
-        status_with_reader(self, subject, &mut None).await
+    pub async fn status(&self, resource: &ManagedResource) -> Status {
+        status_with_reader(self, resource, &mut None).await
     }
 
     /// A resource's recent Events, oldest first. The resource need not exist any more.
-    pub async fn events(&self, subject: &Subject) -> Result<Vec<Event>, Error> {
+    pub async fn events(&self, resource: &ManagedResource) -> Result<Vec<Event>, Error> {
         let namespace =
-            Some(&*subject.address.namespace).filter(|namespace| !namespace.is_empty()).unwrap_or("default");
-        let about = ListParams::default().fields(&format!("involvedObject.uid={}", subject.object.uid()));
+            Some(&*resource.address.namespace).filter(|namespace| !namespace.is_empty()).unwrap_or("default");
+        let about = ListParams::default().fields(&format!("involvedObject.uid={}", resource.object.uid()));
         let mut events = self.select(&Resource::of::<v1::Event>(), namespace, about).await?;
         // Times have whole seconds only, so names break ties: they end in nanoseconds.
         events
@@ -98,9 +98,9 @@ impl Session {
     }
 
     /// The notes of the revision that is deployed.
-    pub async fn notes(&self, subject: &Subject) -> Result<String, Error> {
-        match (subject.object.text("/status/notes"), subject.state().deployed()) {
-            ("", Some(deployed)) => Ok(release_reader(self, subject).await?.notes(deployed.revision).await?),
+    pub async fn notes(&self, resource: &ManagedResource) -> Result<String, Error> {
+        match (resource.object.text("/status/notes"), resource.state().deployed()) {
+            ("", Some(deployed)) => Ok(release_reader(self, resource).await?.notes(deployed.revision).await?),
             (notes, _) => Ok(notes.to_owned()),
         }
     }
@@ -109,18 +109,18 @@ impl Session {
 /// As [`status`](Self::status), but keeps the release's reader in `reader` for the next call.
 pub(crate) async fn status_with_reader(
     session: &Session,
-    subject: &Subject,
+    resource: &ManagedResource,
     reader: &mut Option<Result<ReleaseReader, Error>>,
 ) -> Status {
-    let mut status = reported_status(session, subject);
-    let state = subject.state();
+    let mut status = reported_status(session, resource);
+    let state = resource.state();
     if !state.inventory.is_empty() {
         if reader.is_none() {
-            *reader = Some(release_reader(session, subject).await);
+            *reader = Some(release_reader(session, resource).await);
         }
         match reader {
             Some(Ok(reader)) => status.objects = reader.objects(&state).await,
-            Some(Err(error)) => status.unseen = Some(error.clone()),
+            Some(Err(error)) => status.read_error = Some(error.clone()),
             None => {}
         }
     }
@@ -128,12 +128,12 @@ pub(crate) async fn status_with_reader(
 }
 
 /// The status that the resource itself reports, without reading its objects.
-pub(crate) fn reported_status(session: &Session, subject: &Subject) -> Status {
-    let object = &subject.object;
-    let state = subject.state();
+pub(crate) fn reported_status(session: &Session, resource: &ManagedResource) -> Status {
+    let object = &resource.object;
+    let state = resource.state();
     let conditions =
         conditions(object).filter(|condition| SHOWN_CONDITIONS.contains(&condition.type_.as_str()));
-    let summarize = |Condition { reason, message, .. }| Remark {
+    let summarize = |Condition { reason, message, .. }| ConditionSummary {
         warning: !matches!(
             reason.parse(),
             Ok(Reason::TestsPassed | Reason::Testing | Reason::ServicesHealthy)
@@ -141,53 +141,53 @@ pub(crate) fn reported_status(session: &Session, subject: &Subject) -> Status {
         reason,
         message,
     };
-    let services = match subject.readable() {
+    let services = match resource.readable() {
         TypedResource::ServiceGroup(group) => group.status.map(|status| status.services),
         _ => None,
     };
-    let Error { message, hint, .. } = reported_error(session, subject);
+    let Error { message, hint, .. } = reported_error(session, resource);
     Status {
-        summary: Summary { message, ..subject.summary() },
+        summary: Summary { message, ..resource.summary() },
         hint,
-        identity: subject.identity().map(|identity| identity.user),
-        remarks: conditions
+        identity: resource.identity().map(|identity| identity.user),
+        other_conditions: conditions
             .map(summarize)
-            .chain(retained_condition(session, subject, &state.retained))
+            .chain(retained_condition(session, resource, &state.retained))
             .collect(),
         retained: state.retained,
         failure: state.failure,
         plan: state.plan,
         services: services.unwrap_or_default(),
         objects: Vec::new(),
-        unseen: None,
+        read_error: None,
     }
 }
 
-fn retained_condition(session: &Session, subject: &Subject, retained: &[Retained]) -> Option<Remark> {
+fn retained_condition(session: &Session, resource: &ManagedResource, retained: &[Retained]) -> Option<ConditionSummary> {
     let objects = retained.iter().map(Retained::to_string).reduce(|all, next| format!("{all}, {next}"))?;
-    let command = session.command("prune", &subject.address);
+    let command = session.command("prune", &resource.address);
     let message =
         format!("{objects}\nNo longer in the release, and not deleted. To delete, run `{command}`.");
-    Some(Remark { reason: Reason::Retained.to_string(), message, warning: true })
+    Some(ConditionSummary { reason: Reason::Retained.to_string(), message, warning: true })
 }
 
 /// The operator's latest message about a resource, as an error with a hint.
-pub(crate) fn reported_error(session: &Session, subject: &Subject) -> Error {
-    let summary = subject.summary();
-    let address = &subject.address;
+pub(crate) fn reported_error(session: &Session, resource: &ManagedResource) -> Error {
+    let summary = resource.summary();
+    let address = &resource.address;
     let reason = summary.known_reason();
     let run = |verb| format!("run `{}`", session.command(verb, address));
-    let hint = match (summary.standing, reason.and_then(hints::for_reason)) {
-        (Standing::Ready, _) => None,
-        (Standing::Held, _) => Some(format!("to read the plan and release it, {}", run("approve"))),
-        (Standing::Suspended, _) if subject.is_suspended() => Some(run("resume")),
+    let hint = match (summary.phase, reason.and_then(hints::for_reason)) {
+        (ResourcePhase::Ready, _) => None,
+        (ResourcePhase::Held, _) => Some(format!("to read the plan and release it, {}", run("approve"))),
+        (ResourcePhase::Suspended, _) if resource.is_suspended() => Some(run("resume")),
         _ if summary.reason.is_empty() => {
             Some("if this lasts, `windlass doctor` checks that the operator runs".into())
         }
-        (Standing::Failed, advice) if reason.is_some_and(hints::is_worth_a_retry) => {
+        (ResourcePhase::Failed, advice) if reason.is_some_and(hints::is_worth_a_retry) => {
             Some(format!("{}, or {}", advice.unwrap_or("mend the cause"), run("retry")))
         }
-        (Standing::Failed, Some(advice)) if subject.kind() == Kind::Repository => {
+        (ResourcePhase::Failed, Some(advice)) if resource.kind() == Kind::Repository => {
             Some(format!("{advice}, then {}", run("sync")))
         }
         (_, advice) => advice.map(String::from),

@@ -9,7 +9,7 @@ use windlass_api::{Condition, Reason, decode};
 use windlass_cluster::Object;
 
 use crate::kind::TypedResource;
-use crate::subject::{condition, current_condition, has_switch, is_ready, state_of};
+use crate::resource::{condition, current_condition, has_switch, is_ready, state_of};
 use crate::{Error, ErrorKind, Kind, Session};
 
 /// The state of a resource, as `windlass list` shows it.
@@ -31,7 +31,7 @@ pub struct Summary {
     pub revision: Option<u32>,
     /// The resource's state in one word.
     #[serde(rename = "standing")]
-    pub standing: Standing,
+    pub phase: ResourcePhase,
     /// The reason in the `Ready` condition. It is empty until the operator has seen the current spec.
     pub reason: String,
     /// The message that goes with the reason.
@@ -44,7 +44,7 @@ pub struct Summary {
 
 /// The state of a resource in one word.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize)]
-pub enum Standing {
+pub enum ResourcePhase {
     /// Something went wrong. The operator may retry by itself.
     Failed,
     /// A plan waits for approval.
@@ -68,7 +68,7 @@ impl Summary {
         match decode::check(object) {
             Err(error) if !error.is_in_status() && reported.known_reason() != Some(Reason::InvalidSpec) => {
                 Self {
-                    standing: if object.is_terminating() { Standing::Deleting } else { Standing::Failed },
+                    phase: if object.is_terminating() { ResourcePhase::Deleting } else { ResourcePhase::Failed },
                     reason: Reason::InvalidSpec.to_string(),
                     message: error.to_string(),
                     ..reported
@@ -91,9 +91,9 @@ impl Summary {
         let (chart, version) = chart_and_version(&typed, origin).unzip();
         let is_plain_yaml =
             |version: &str| version.starts_with("0.0.0+") && chart.as_deref() == Some("manifests");
-        let (standing, cause) = standing(object);
+        let (phase, cause) = phase(object);
         let message = match cause.as_ref().map(|cause| cause.message.as_str()) {
-            _ if standing == Standing::Suspended && has_switch(object, SUSPEND) => {
+            _ if phase == ResourcePhase::Suspended && has_switch(object, SUSPEND) => {
                 "it is suspended, so nothing is done for it"
             }
             // The rest of this message is meant for users who have only kubectl.
@@ -112,7 +112,7 @@ impl Summary {
             version: version.filter(|version| !is_plain_yaml(version)),
             chart,
             revision: deployed.map(|deployed| deployed.revision),
-            standing,
+            phase,
             message: message.to_owned(),
             reason: cause.map(|cause| cause.reason).unwrap_or_default(),
             drifted: condition(object, "Drifted").is_some_and(|drifted| drifted.status == "True"),
@@ -142,7 +142,7 @@ fn chart_and_version(typed: &TypedResource, origin: Option<&Origin>) -> Option<(
 }
 
 /// A resource's state, and the condition that explains it. There is none until the operator has seen the current spec.
-fn standing(object: &Value) -> (Standing, Option<Condition>) {
+fn phase(object: &Value) -> (ResourcePhase, Option<Condition>) {
     use Reason::{
         AnotherWriter, AwaitingApproval, DependantsRemain, DependencyNotReady, Installing, InstancesRemain,
         Locked, OutsideWindow, Paused, Queued, RollingBack, RollingOut, Suspended, Syncing, TakenOver,
@@ -151,23 +151,23 @@ fn standing(object: &Value) -> (Standing, Option<Condition>) {
     let current = |kind| current_condition(object, kind);
     let ready = current("Ready");
     let reason = ready.as_ref().and_then(|ready| ready.reason.parse().ok());
-    let standing = match reason {
-        _ if object.is_terminating() => Standing::Deleting,
-        _ if current("Suspended").is_some() => return (Standing::Suspended, current("Suspended")),
-        _ if has_switch(object, SUSPEND) => Standing::Suspended,
-        Some(Suspended | Paused) => Standing::Suspended,
-        _ if is_ready(object) => Standing::Ready,
-        Some(AwaitingApproval) => Standing::Held,
-        _ if current("Stalled").is_some() => Standing::Failed,
+    let phase = match reason {
+        _ if object.is_terminating() => ResourcePhase::Deleting,
+        _ if current("Suspended").is_some() => return (ResourcePhase::Suspended, current("Suspended")),
+        _ if has_switch(object, SUSPEND) => ResourcePhase::Suspended,
+        Some(Suspended | Paused) => ResourcePhase::Suspended,
+        _ if is_ready(object) => ResourcePhase::Ready,
+        Some(AwaitingApproval) => ResourcePhase::Held,
+        _ if current("Stalled").is_some() => ResourcePhase::Failed,
         None
         | Some(
             Installing | Upgrading | RollingBack | Uninstalling | TakenOver | Syncing | Uploading | Queued
             | DependencyNotReady | DependantsRemain | AnotherWriter | RollingOut | InstancesRemain | Locked
             | OutsideWindow,
-        ) => Standing::Progressing,
-        Some(_) => Standing::Failed,
+        ) => ResourcePhase::Progressing,
+        Some(_) => ResourcePhase::Failed,
     };
-    (standing, ready)
+    (phase, ready)
 }
 
 impl Session {
@@ -200,25 +200,25 @@ mod tests {
 
     use super::*;
 
-    fn standing_of(seen: i64, status: &str, reason: &str) -> Standing {
+    fn standing_of(seen: i64, status: &str, reason: &str) -> ResourcePhase {
         let ready = json!({
             "type": "Ready", "status": status, "reason": reason, "observedGeneration": seen,
             "lastTransitionTime": "2026-01-01T00:00:00Z",
         });
-        Summary::of(&json!({"metadata": {"generation": 2}, "status": {"conditions": [ready]}})).standing
+        Summary::of(&json!({"metadata": {"generation": 2}, "status": {"conditions": [ready]}})).phase
     }
 
     #[test]
     fn a_condition_about_an_earlier_spec_is_ignored() {
-        assert_eq!(standing_of(2, "True", "Installed"), Standing::Ready);
-        assert_eq!(standing_of(1, "True", "Installed"), Standing::Progressing);
-        assert_eq!(standing_of(1, "False", "HookFailed"), Standing::Progressing);
+        assert_eq!(standing_of(2, "True", "Installed"), ResourcePhase::Ready);
+        assert_eq!(standing_of(1, "True", "Installed"), ResourcePhase::Progressing);
+        assert_eq!(standing_of(1, "False", "HookFailed"), ResourcePhase::Progressing);
     }
 
     #[test]
     fn an_error_that_is_retried_is_a_failure_and_a_wait_is_not() {
-        assert_eq!(standing_of(2, "False", "TimedOut"), Standing::Failed);
-        assert_eq!(standing_of(2, "False", "DependencyNotReady"), Standing::Progressing);
-        assert_eq!(standing_of(2, "False", "AwaitingApproval"), Standing::Held);
+        assert_eq!(standing_of(2, "False", "TimedOut"), ResourcePhase::Failed);
+        assert_eq!(standing_of(2, "False", "DependencyNotReady"), ResourcePhase::Progressing);
+        assert_eq!(standing_of(2, "False", "AwaitingApproval"), ResourcePhase::Held);
     }
 }

@@ -10,8 +10,8 @@ use windlass_cluster::{Address, Client, Resource};
 use windlass_source::store::Blob;
 use windlass_source::{Digest, names};
 
-use crate::subject::condition;
-use crate::{Error, ErrorKind, MANAGER, Session, Standing, Subject};
+use crate::resource::condition;
+use crate::{Error, ErrorKind, MANAGER, Session, ResourcePhase, ManagedResource};
 
 const POLL_INTERVAL: Duration = Duration::from_millis(100);
 
@@ -52,10 +52,10 @@ impl Upload {
 
 impl Session {
     /// Renames an upload if a Package of its version has other content, as happens while a chart is being developed.
-    pub async fn make_room_for(&self, upload: &mut Upload) -> Result<(), Error> {
+    pub async fn avoid_name_conflict(&self, upload: &mut Upload) -> Result<(), Error> {
         let address = upload.address(self.namespace());
         if let Some(object) = self.get(&address).await?
-            && !upload.matches(&Subject { address, object }.typed()?)
+            && !upload.matches(&ManagedResource { address, object }.typed()?)
         {
             let version = format!("{}-{:.8}", upload.spec.version, Digest::of(&upload.bytes).hex());
             upload.name = names::package(&upload.spec.name, &version);
@@ -66,10 +66,10 @@ impl Session {
     /// Uploads a Package, and waits up to `timeout` for the operator to store it. This is idempotent.
     pub async fn push(&self, upload: &Upload, timeout: Duration) -> Result<Address, Error> {
         let address = upload.address(self.namespace());
-        let package = create_package(self.actor(), &address, upload).await?;
-        Blob::upload(self.actor(), &package).write(&upload.bytes).await?;
+        let package = create_package(self.client(), &address, upload).await?;
+        Blob::upload(self.client(), &package).write(&upload.bytes).await?;
         let signal = json!({"metadata": {"annotations": {UPLOADED: jiff::Timestamp::now()}}});
-        self.actor().patch(&address, &signal, MANAGER).await?;
+        self.client().patch(&address, &signal, MANAGER).await?;
         if timeout.is_zero() {
             return Ok(address);
         }
@@ -94,7 +94,7 @@ async fn create_package(client: &Client, address: &Address, upload: &Upload) -> 
         Err(error) if error.is_conflict() => client.fetch(address).await?,
         created => created?,
     };
-    let package: Package = Subject { address: address.clone(), object }.typed()?;
+    let package: Package = ManagedResource { address: address.clone(), object }.typed()?;
     let conflict = |what| Error::new(ErrorKind::Conflict, format!("{address} {what}"));
     if !upload.matches(&package) {
         return Err(conflict("exists with other content, and a Package is immutable")
@@ -112,7 +112,7 @@ async fn wait_until_stored(session: &Session, address: &Address, state: &mut Str
         let package = session.read(address).await?;
         let summary = package.summary();
         let is_stalled = condition(&package.object, "Stalled").is_some();
-        if summary.standing == Standing::Ready {
+        if summary.phase == ResourcePhase::Ready {
             return Ok(());
         }
         // A digest mismatch is about an earlier, damaged upload, which this one is about to replace.

@@ -8,7 +8,7 @@ use futures::FutureExt;
 use windlass_api::chart::ChartVersion;
 use windlass_client::Session;
 use windlass_client::catalogue::Offer;
-use windlass_source::index::Wanted;
+use windlass_source::index::VersionConstraint;
 use windlass_source::store::Preview;
 
 use crate::reply::{Problem, Result};
@@ -44,7 +44,7 @@ impl ChartDetailsCache {
     ) -> Result<Arc<ChartDetails>> {
         let session = self.session.clone();
         let offers = Arc::clone(&self.offers);
-        let wanted = Wanted::new(Some(version), None);
+        let wanted = VersionConstraint::new(Some(version), None);
         let chart = format!("{namespace}/{reference}");
         let [namespace, reference] = [namespace, reference].map(String::from);
         let details = self.details.get(format!("{chart} {version}"), async move {

@@ -85,7 +85,7 @@ impl<T> Reflection<T> {
     pub(crate) fn staleness(&self) -> Markup {
         html! {
             @if let Some(error) = &self.error {
-                div #stale role="alert" { (callout(Tone::Held, "This may be out of date", error.details())) }
+                div #stale role="alert" { (callout(Tone::Warning, "This may be out of date", error.details())) }
             }
         }
     }

@@ -153,7 +153,7 @@ impl Render for Problem {
 impl IntoResponse for Problem {
     fn into_response(self) -> Response {
         let (tone, icon) = match self.status {
-            StatusCode::UNAUTHORIZED | StatusCode::FORBIDDEN => (Tone::Held, Icon::Lock),
+            StatusCode::UNAUTHORIZED | StatusCode::FORBIDDEN => (Tone::Warning, Icon::Lock),
             StatusCode::NOT_FOUND => (Tone::Idle, Icon::Search),
             _ => (Tone::Bad, Icon::Alert),
         };

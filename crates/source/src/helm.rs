@@ -13,7 +13,7 @@ use windlass_template::semver::Version;
 use windlass_template::yaml;
 
 use crate::credentials::{Credential, docker_credentials, invalid_credentials, registry_name};
-use crate::index::Wanted;
+use crate::index::VersionConstraint;
 use crate::{Credentials, FetchError, Location, Remote};
 
 /// The flags of `helm pull`.
@@ -73,7 +73,7 @@ impl Pull {
         };
         let remote = self.remote(&url)?;
         let index = remote.index_for(&name).await?;
-        let entry = index.select(&name, &Wanted::new(version.as_deref(), None));
+        let entry = index.select(&name, &VersionConstraint::new(version.as_deref(), None));
         Ok(remote.download(entry.map_err(|error| error.within(remote.location()))?).await?)
     }
 

@@ -59,7 +59,7 @@ impl Location {
     }
 
     /// Splits a repository's URL into its credentials and the rest, if it has credentials.
-    pub fn take_login(text: &str) -> Result<Option<UrlCredentials>, FetchError> {
+    pub fn take_credentials(text: &str) -> Result<Option<UrlCredentials>, FetchError> {
         let Some(Credential::Basic { user, password }) = Self::repository(text)?.credential() else {
             return Ok(None);
         };

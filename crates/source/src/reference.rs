@@ -137,7 +137,7 @@ impl SourceRef {
     pub fn key(&self, digest: Digest) -> Key {
         Key {
             namespace: self.namespace().to_owned(),
-            shelf: self.artifact_kind(),
+            kind: self.artifact_kind(),
             source: self.name().to_owned(),
             digest,
         }

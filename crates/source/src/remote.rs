@@ -46,7 +46,7 @@ pub struct Validators {
 
 /// What is known before a sync.
 #[derive(Default)]
-pub struct Known {
+pub struct SyncHints {
     /// The validators of the cached index, if there is one.
     pub validators: Validators,
     /// For a registry: the charts that the last sync found.
@@ -122,7 +122,7 @@ impl Remote {
     }
 
     /// Reads what the repository offers. The result is never a partial index.
-    pub async fn sync(&self, known: &Known) -> Result<Synced, FetchError> {
+    pub async fn sync(&self, known: &SyncHints) -> Result<Synced, FetchError> {
         if self.location.is_registry() {
             let registry = self.registry(&self.location)?;
             let listing = oci::list(&registry, &self.location, &self.charts, known);

@@ -24,7 +24,7 @@ pub struct SyncIntervals {
 
 /// Why a sync is wanted before it is due, from the least urgent to the most.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
-pub enum Demand {
+pub enum EarlySync {
     /// No early sync is wanted.
     #[default]
     None,
@@ -36,23 +36,23 @@ pub enum Demand {
 
 /// What the schedule depends on.
 #[derive(Clone, Copy)]
-pub struct Situation<'a> {
+pub struct ScheduleInputs<'a> {
     /// The spec's interval.
     pub interval: Option<Duration>,
     /// The results of the last syncs, newest first.
     pub history: &'a [SyncResult],
     /// Whether a sync is wanted before it is due.
-    pub demand: Demand,
+    pub early_sync: EarlySync,
     /// When the operator started.
     pub started: Timestamp,
     /// A number from 0 to 1 that is fixed for each repository. It spreads the syncs that fell due before the operator
     /// started, and seeds the jitter of retries.
-    pub turn: f64,
+    pub spread: f64,
 }
 
 /// What to do about a repository.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Next {
+pub enum NextSync {
     /// Sync the repository now.
     Now,
     /// Decide again after this long.
@@ -70,56 +70,56 @@ impl Default for SyncIntervals {
 impl SyncIntervals {
     /// How long a forced sync waits after the last sync, and the first delay after a failure. It is a minute by
     /// default.
-    pub fn hold(self) -> Duration {
+    pub fn cooldown(self) -> Duration {
         self.floor.clamp(Duration::from_millis(300), DEFAULT_FLOOR) / 3
     }
 
     /// The shortest timer, which is ten seconds by default.
     pub fn shortest(self) -> Duration {
-        self.hold() / 6
+        self.cooldown() / 6
     }
 
     /// Decides what to do at the time `now`.
-    pub fn next(self, situation: Situation<'_>, now: Timestamp) -> Next {
-        let Situation { interval, history, demand, started, turn } = situation;
-        let Some(last) = history.first().map(|last| last.time.0) else { return Next::Now };
+    pub fn next(self, schedule_inputs: ScheduleInputs<'_>, now: Timestamp) -> NextSync {
+        let ScheduleInputs { interval, history, early_sync, started, spread } = schedule_inputs;
+        let Some(last) = history.first().map(|last| last.time.0) else { return NextSync::Now };
         let failures = (1..).zip(history).take_while(|(_, sync)| sync.reason != Reason::Synced).last();
         // The seed is fixed for each repository, so that asking again gives the same time.
-        let backoff = Backoff::new(self.hold(), self.hold() * LONGEST_BACKOFF);
-        let retry_delay = failures.map(|(count, _)| backoff.seeded_delay_after(count, turn.to_bits()));
-        let gap = match (demand, retry_delay) {
-            (Demand::NewChart, None) => self.shortest(),
-            (Demand::NewChart | Demand::Forced, _) => self.hold(),
-            (Demand::None, Some(retry_delay)) => retry_delay,
-            (Demand::None, None) => match interval.filter(|interval| !interval.is_zero()) {
-                Some(interval) => interval.max(self.floor).max(self.hold()),
-                None => return Next::Never,
+        let backoff = Backoff::new(self.cooldown(), self.cooldown() * LONGEST_BACKOFF);
+        let retry_delay = failures.map(|(count, _)| backoff.seeded_delay_after(count, spread.to_bits()));
+        let gap = match (early_sync, retry_delay) {
+            (EarlySync::NewChart, None) => self.shortest(),
+            (EarlySync::NewChart | EarlySync::Forced, _) => self.cooldown(),
+            (EarlySync::None, Some(retry_delay)) => retry_delay,
+            (EarlySync::None, None) => match interval.filter(|interval| !interval.is_zero()) {
+                Some(interval) => interval.max(self.floor).max(self.cooldown()),
+                None => return NextSync::Never,
             },
         };
         let after = |time: Timestamp, gap| time.saturating_add(gap).unwrap_or(Timestamp::MAX);
         // A last sync that is far in the future was timed by a wrong clock, and must not delay the next one.
-        if last > after(now, self.hold()) {
-            return Next::Now;
+        if last > after(now, self.cooldown()) {
+            return NextSync::Now;
         }
         let mut due = after(last, gap);
-        if demand == Demand::None && due < started {
-            due = after(started, self.hold().mul_f64(turn));
+        if early_sync == EarlySync::None && due < started {
+            due = after(started, self.cooldown().mul_f64(spread));
         }
         match Duration::try_from(due.duration_since(now)) {
-            Ok(wait) if !wait.is_zero() => Next::After(wait.max(self.shortest())),
-            _ => Next::Now,
+            Ok(wait) if !wait.is_zero() => NextSync::After(wait.max(self.shortest())),
+            _ => NextSync::Now,
         }
     }
 }
 
 /// Adds a result to the front of a history, and drops the oldest beyond the limit.
 pub fn record(history: &mut Vec<SyncResult>, time: Timestamp, reason: Reason, message: &str) {
-    history.insert(0, SyncResult { time: MicroTime(time), reason, message: cut(message) });
+    history.insert(0, SyncResult { time: MicroTime(time), reason, message: truncate(message) });
     history.truncate(HISTORY_KEPT);
 }
 
 /// Truncates a message to the length that a status may hold.
-pub fn cut(message: &str) -> String {
+pub fn truncate(message: &str) -> String {
     if message.chars().nth(MESSAGE_KEPT).is_none() {
         return message.to_owned();
     }
@@ -128,7 +128,7 @@ pub fn cut(message: &str) -> String {
 
 #[cfg(test)]
 mod tests {
-    use super::Demand::{Forced, NewChart};
+    use super::EarlySync::{Forced, NewChart};
     use super::*;
 
     const NOW: i64 = 1_000_000;
@@ -137,8 +137,8 @@ mod tests {
         Timestamp::from_second(second).unwrap()
     }
 
-    fn after(seconds: u64) -> Next {
-        Next::After(Duration::from_secs(seconds))
+    fn after(seconds: u64) -> NextSync {
+        NextSync::After(Duration::from_secs(seconds))
     }
 
     /// A success, then some failures, the last of them all `age` seconds ago.
@@ -150,36 +150,36 @@ mod tests {
         history
     }
 
-    fn situation(interval: Option<u64>, history: &[SyncResult], demand: Demand) -> Situation<'_> {
-        Situation { interval: interval.map(Duration::from_secs), history, demand, started: at(0), turn: 0.5 }
+    fn schedule_inputs(interval: Option<u64>, history: &[SyncResult], early_sync: EarlySync) -> ScheduleInputs<'_> {
+        ScheduleInputs { interval: interval.map(Duration::from_secs), history, early_sync, started: at(0), spread: 0.5 }
     }
 
     #[test]
     fn the_first_sync_is_at_once_even_with_no_interval() {
-        assert_eq!(SyncIntervals::default().next(situation(None, &[], Demand::None), at(NOW)), Next::Now);
+        assert_eq!(SyncIntervals::default().next(schedule_inputs(None, &[], EarlySync::None), at(NOW)), NextSync::Now);
     }
 
     #[test]
     fn later_syncs_follow_the_interval_the_failures_and_the_demand() {
-        for (interval, failures, age, demand, expected) in [
-            (None, 0, 9999, Demand::None, Next::Never),
-            (Some(0), 0, 9999, Demand::None, Next::Never),
-            (Some(600), 0, 100, Demand::None, after(500)),
-            (Some(600), 0, 600, Demand::None, Next::Now),
-            (Some(5), 0, 100, Demand::None, after(80)),
-            (Some(600), 0, 599, Demand::None, after(10)),
-            (None, 2, 120, Demand::None, Next::Now),
+        for (interval, failures, age, early_sync, expected) in [
+            (None, 0, 9999, EarlySync::None, NextSync::Never),
+            (Some(0), 0, 9999, EarlySync::None, NextSync::Never),
+            (Some(600), 0, 100, EarlySync::None, after(500)),
+            (Some(600), 0, 600, EarlySync::None, NextSync::Now),
+            (Some(5), 0, 100, EarlySync::None, after(80)),
+            (Some(600), 0, 599, EarlySync::None, after(10)),
+            (None, 2, 120, EarlySync::None, NextSync::Now),
             (None, 0, 0, Forced, after(60)),
             (None, 0, 55, Forced, after(10)),
-            (None, 0, 60, Forced, Next::Now),
-            (None, 9, 60, Forced, Next::Now),
+            (None, 0, 60, Forced, NextSync::Now),
+            (None, 9, 60, Forced, NextSync::Now),
             (None, 0, 0, NewChart, after(10)),
             (None, 1, 0, NewChart, after(60)),
-            (Some(600), 0, -86_400, Demand::None, Next::Now),
+            (Some(600), 0, -86_400, EarlySync::None, NextSync::Now),
         ] {
             let next =
-                SyncIntervals::default().next(situation(interval, &history(failures, age), demand), at(NOW));
-            assert_eq!(next, expected, "{interval:?}, {failures} failures, {age} s ago, {demand:?}");
+                SyncIntervals::default().next(schedule_inputs(interval, &history(failures, age), early_sync), at(NOW));
+            assert_eq!(next, expected, "{interval:?}, {failures} failures, {age} s ago, {early_sync:?}");
         }
     }
 
@@ -189,9 +189,9 @@ mod tests {
             [(None, 1, 60), (None, 2, 120), (Some(3600), 3, 240), (Some(180), 25, 600)]
         {
             let history = history(failures, 0);
-            let next = || SyncIntervals::default().next(situation(interval, &history, Demand::None), at(NOW));
+            let next = || SyncIntervals::default().next(schedule_inputs(interval, &history, EarlySync::None), at(NOW));
 
-            let Next::After(delay) = next() else {
+            let NextSync::After(delay) = next() else {
                 panic!("no retry is scheduled after {failures} failures")
             };
 
@@ -199,7 +199,7 @@ mod tests {
                 (longest * 4 / 5..=longest).contains(&delay.as_secs()),
                 "{delay:?} after {failures} failures"
             );
-            assert_eq!(next(), Next::After(delay), "the jitter must not change between reconciles");
+            assert_eq!(next(), NextSync::After(delay), "the jitter must not change between reconciles");
         }
     }
 
@@ -207,12 +207,12 @@ mod tests {
     fn syncs_that_fell_due_during_an_outage_are_spread_out() {
         let history = history(0, 9999);
         let restarted =
-            |turn| Situation { started: at(NOW), turn, ..situation(Some(600), &history, Demand::None) };
+            |spread| ScheduleInputs { started: at(NOW), spread, ..schedule_inputs(Some(600), &history, EarlySync::None) };
 
-        let waits = [0.0, 0.5, 1.0].map(|turn| SyncIntervals::default().next(restarted(turn), at(NOW)));
+        let waits = [0.0, 0.5, 1.0].map(|spread| SyncIntervals::default().next(restarted(spread), at(NOW)));
 
-        assert_eq!(waits, [Next::Now, after(30), after(60)]);
-        assert_eq!(SyncIntervals::default().next(restarted(0.5), at(NOW + 30)), Next::Now);
+        assert_eq!(waits, [NextSync::Now, after(30), after(60)]);
+        assert_eq!(SyncIntervals::default().next(restarted(0.5), at(NOW + 30)), NextSync::Now);
     }
 
     #[test]
@@ -220,8 +220,8 @@ mod tests {
         let intervals = SyncIntervals { floor: Duration::from_hours(1) };
         let history = history(0, 0);
 
-        assert_eq!(intervals.next(situation(Some(600), &history, Demand::None), at(NOW)), after(3600));
-        assert_eq!(intervals.next(situation(Some(600), &history, Forced), at(NOW)), after(60));
+        assert_eq!(intervals.next(schedule_inputs(Some(600), &history, EarlySync::None), at(NOW)), after(3600));
+        assert_eq!(intervals.next(schedule_inputs(Some(600), &history, Forced), at(NOW)), after(60));
     }
 
     #[test]

@@ -26,7 +26,7 @@ pub fn kubeconfig(secret: &Value, key: Option<&str>) -> Result<String, String> {
 
 /// A client that acts on a member cluster for an identity of the hub. A service account maps to the member's service
 /// account of the same name.
-pub fn actor(
+pub fn client(
     member: &Cluster,
     rules: &Impersonation,
     identity: &Identity,

@@ -18,7 +18,10 @@ mod image;
 mod kubeadm;
 mod namespace;
 pub mod objects;
+mod object_storage;
+mod registry;
 mod shared_sandbox;
+pub mod testing;
 pub mod tools;
 mod wait;
 
@@ -27,9 +30,10 @@ pub use fault_proxy::{ApiRequest, FaultProxy, Outcome, Verdict};
 pub use image::Image;
 pub use kubeadm::{Forward, KubeadmCluster, MultiNodeCluster, SshHost};
 pub use namespace::{TestNamespace, create_namespace};
+pub use object_storage::ObjectStorage;
+pub use registry::Registry;
 pub use shared_sandbox::{SANDBOX, start_sandbox};
 pub use wait::eventually;
 pub use windlass_sandbox::{
-    Authority, Certificate, ChartServer, Error, ObjectStorage, Options, Registry, Sandbox, WebRequest,
-    WebResponse, WebServer, pack_chart, script, testing,
-};
+    Authority, Certificate, ChartServer, Error, Options, Sandbox, WebRequest,
+    WebResponse, WebServer, pack_chart, script, };

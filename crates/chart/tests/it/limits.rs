@@ -6,7 +6,7 @@ use flate2::Compression;
 use flate2::write::GzEncoder;
 use serde_json::json;
 use windlass_chart::{Chart, Error, Limits, UserValues, limits};
-use windlass_sandbox::{WebResponse, WebServer};
+use windlass_testkit::{WebResponse, WebServer};
 
 use crate::Files;
 

@@ -3,7 +3,7 @@
 use std::fs;
 
 use windlass_chart::{Chart, Dialect, UserValues};
-use windlass_sandbox::pack_chart;
+use windlass_testkit::pack_chart;
 
 use crate::differential::Case;
 use crate::{DIALECTS, Files};

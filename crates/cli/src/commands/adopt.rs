@@ -8,7 +8,7 @@ use windlass_api::decode::readable_part;
 use windlass_api::release::ChartRef;
 use windlass_api::{Release, Repository};
 use windlass_client::files::{self, Document};
-use windlass_client::{Adoption, AdoptionTerms, Session};
+use windlass_client::{Adoption, AdoptionOptions, Session};
 use windlass_cluster::{Object, Resource};
 
 use super::apply;
@@ -63,7 +63,7 @@ impl Adopt {
             let documents: Vec<_> =
                 releases.into_iter().map(|object| Document { source: "adopt".into(), object }).collect();
             let applied = apply::apply_all(&session, &documents).await?;
-            return self.wait.until_done(&session, session.errands_after(&applied).await?).await;
+            return self.wait.until_done(&session, session.waiters_after(&applied).await?).await;
         }
         if !self.prepare
             && adoptions.iter().any(|adoption| adoption.secret.is_some() || adoption.upload.is_some())
@@ -82,7 +82,7 @@ impl Adopt {
             let (namespace, name) = text.split_once('/').unwrap_or((session.namespace(), text));
             Resource::of::<Repository>().at(namespace, name)
         };
-        let terms = AdoptionTerms {
+        let terms = AdoptionOptions {
             charts: self.charts.iter().map(|path| files::chart(path)).collect::<Result<_, _>>()?,
             repositories: self.repositories.iter().map(repository).collect(),
             inline_values: self.print_values,

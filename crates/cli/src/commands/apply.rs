@@ -29,19 +29,19 @@ impl Apply {
             read_documents(&self.files, self.recursion, self.connection.hub.namespace.as_deref())?;
         let session = self.connection.enter().await?;
         let applied = apply_all(&session, &documents).await?;
-        self.wait.until_done(&session, session.errands_after(&applied).await?).await
+        self.wait.until_done(&session, session.waiters_after(&applied).await?).await
     }
 }
 
 /// Applies resources, and prints a line for each as `kubectl apply` does.
 pub(super) async fn apply_all(session: &Session, documents: &[Document]) -> anyhow::Result<Vec<Applied>> {
-    let report = |Applied { subject, effect, .. }: &Applied| {
+    let report = |Applied { resource, effect, .. }: &Applied| {
         let (tone, word) = match effect {
             Effect::Created => (Tone::Good, "created"),
             Effect::Configured => (Tone::Warning, "configured"),
             Effect::Unchanged => (Tone::Faint, "unchanged"),
         };
-        terminal::eprint(Styled::new().plain(format_args!("{} ", subject.address)).add(tone, word).end());
+        terminal::eprint(Styled::new().plain(format_args!("{} ", resource.address)).add(tone, word).end());
     };
     Ok(session.apply_all(documents, report).await?)
 }

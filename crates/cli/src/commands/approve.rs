@@ -2,7 +2,7 @@
 
 use anyhow::{bail, ensure};
 use clap::Args;
-use windlass_client::{Ask, Kind};
+use windlass_client::{UserRequest, Kind};
 
 use crate::flags::MemberFlags;
 use crate::terminal::{self, Styled, Tone};
@@ -30,9 +30,9 @@ pub(super) struct Approve {
 impl Approve {
     pub(super) async fn run(self) -> anyhow::Result<()> {
         let session = self.connection.enter().await?;
-        let subject = session.find(&self.name, Kind::RELEASES).await?;
-        let plan = session.held_plan(&subject).await?;
-        let address = &subject.address;
+        let resource = session.find(&self.name, Kind::RELEASES).await?;
+        let plan = session.plan_for_approval(&resource).await?;
+        let address = &resource.address;
         let mut text = Styled::new();
         text.strong(Tone::Plain, address).plain(": held for approval");
         text.add(Tone::Faint, format_args!(" (digest {})", plan.digest)).end();
@@ -47,7 +47,7 @@ impl Approve {
         } else {
             terminal::eprint(&text);
         }
-        plan.unseen.iter().for_each(terminal::warn);
+        plan.read_error.iter().for_each(terminal::warn);
         if self.show {
             return Ok(());
         }
@@ -65,8 +65,8 @@ impl Approve {
             );
         }
         // The resource is read again, because it may have changed while the user was reading the plan.
-        let subject = session.read(address).await?;
-        let waiter = session.ask(&subject, &Ask::Approve(self.digest.unwrap_or(plan.digest))).await?;
+        let resource = session.read(address).await?;
+        let waiter = session.request(&resource, &UserRequest::Approve(self.digest.unwrap_or(plan.digest))).await?;
         self.wait.until_done(&session, vec![waiter]).await
     }
 }

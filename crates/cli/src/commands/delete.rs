@@ -4,7 +4,7 @@ use std::path::PathBuf;
 
 use anyhow::ensure;
 use clap::Args;
-use windlass_client::{ErrorKind, Kind, Session, Subject};
+use windlass_client::{ErrorKind, Kind, Session, ManagedResource};
 
 use crate::flags::{MemberFlags, RecursiveFlag, read_documents};
 use crate::terminal;
@@ -40,30 +40,30 @@ impl Delete {
         let session = self.connection.enter().await?;
         let subjects = self.subjects(&session).await?;
         // All resources are checked before the first is deleted, so that a refusal cannot leave the work half done.
-        for subject in &subjects {
-            session.check_deletion(&subject.address).await?;
+        for resource in &subjects {
+            session.check_deletion(&resource.address).await?;
         }
         if !self.yes && terminal::is_interactive() && !subjects.is_empty() {
-            for subject in &subjects {
-                terminal::say(self.consequence(subject));
+            for resource in &subjects {
+                terminal::say(self.consequence(resource));
             }
             ensure!(
                 terminal::confirm("Delete?")?,
                 "nothing was deleted\nhint: --orphan deletes a release and keeps its objects"
             );
         } else {
-            for subject in subjects.iter().filter(|subject| self.data_warning(subject).is_some()) {
-                terminal::warn(format_args!("deleting {}", self.consequence(subject)));
+            for resource in subjects.iter().filter(|resource| self.data_warning(resource).is_some()) {
+                terminal::warn(format_args!("deleting {}", self.consequence(resource)));
             }
         }
         let mut waiters = Vec::new();
-        for subject in &subjects {
-            waiters.push(session.delete(subject, self.orphan).await?);
+        for resource in &subjects {
+            waiters.push(session.delete(resource, self.orphan).await?);
         }
         self.wait.until_done(&session, waiters).await
     }
 
-    async fn subjects(&self, session: &Session) -> anyhow::Result<Vec<Subject>> {
+    async fn subjects(&self, session: &Session) -> anyhow::Result<Vec<ManagedResource>> {
         let mut found = Vec::new();
         for name in &self.names {
             found.push(session.find(name, Kind::RELEASES).await);
@@ -73,9 +73,9 @@ impl Delete {
                 read_documents(&self.files, self.recursion, self.connection.hub.namespace.as_deref())?
             {
                 let address = session.locate(&document.object).await?;
-                match session.get(&address).await?.map(|object| Subject { address: address.clone(), object })
+                match session.get(&address).await?.map(|object| ManagedResource { address: address.clone(), object })
                 {
-                    Some(subject) if session.check_is_ours(&subject).await.is_ok() => found.push(Ok(subject)),
+                    Some(resource) if session.check_is_managed(&resource).await.is_ok() => found.push(Ok(resource)),
                     Some(_) => {
                         terminal::warn(format_args!("{address} is not looked after by Windlass, and stays"));
                     }
@@ -89,23 +89,23 @@ impl Delete {
         });
         let mut subjects = found.into_iter().collect::<Result<Vec<_>, _>>()?;
         // Releases are deleted first, because an uninstall needs its MemberCluster or its ChartOperator.
-        subjects.sort_by_key(|subject| {
-            !matches!(subject.kind(), Kind::Release | Kind::ServiceGroup | Kind::Other)
+        subjects.sort_by_key(|resource| {
+            !matches!(resource.kind(), Kind::Release | Kind::ServiceGroup | Kind::Other)
         });
         Ok(subjects)
     }
 
-    fn data_warning(&self, subject: &Subject) -> Option<String> {
-        subject.data_warning().filter(|_| !self.orphan && !subject.keeps_objects())
+    fn data_warning(&self, resource: &ManagedResource) -> Option<String> {
+        resource.data_warning().filter(|_| !self.orphan && !resource.keeps_objects())
     }
 
-    fn consequence(&self, subject: &Subject) -> String {
-        let address = &subject.address;
-        let objects = subject.state().inventory.len();
-        let data = self.data_warning(subject).map(|warning| format!(". {warning}")).unwrap_or_default();
+    fn consequence(&self, resource: &ManagedResource) -> String {
+        let address = &resource.address;
+        let objects = resource.state().inventory.len();
+        let data = self.data_warning(resource).map(|warning| format!(". {warning}")).unwrap_or_default();
         match objects {
             0 => address.to_string(),
-            _ if self.orphan || subject.keeps_objects() => format!("{address}, whose objects stay"),
+            _ if self.orphan || resource.keeps_objects() => format!("{address}, whose objects stay"),
             1 => format!("{address}, with its object{data}"),
             _ => format!("{address}, with its {objects} objects{data}"),
         }

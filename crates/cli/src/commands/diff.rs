@@ -28,14 +28,14 @@ pub(super) struct Diff {
 impl Diff {
     pub(super) async fn run(self) -> anyhow::Result<ExitCode> {
         let session = self.connection.enter().await?;
-        let subject = session.find(&self.name, Kind::RELEASES).await?;
-        let comparison = session.compare(&subject, self.from, self.to).await?;
+        let resource = session.find(&self.name, Kind::RELEASES).await?;
+        let comparison = session.compare(&resource, self.from, self.to).await?;
         let Comparison { from, to, charts: [old, new], values, changes } = &comparison;
         let differ = old != new || !values.is_empty() || !changes.is_empty();
         let with_fields = self.changes.with_fields();
         self.output.print(&comparison, || {
             let mut text = Styled::new();
-            text.strong(Tone::Plain, &subject.address).plain(format_args!(": from revision {from} to {to}"));
+            text.strong(Tone::Plain, &resource.address).plain(format_args!(": from revision {from} to {to}"));
             text.add(Tone::Faint, if old == new { format!(" ({old})") } else { format!(" ({old} → {new})") })
                 .end();
             if !values.is_empty() {

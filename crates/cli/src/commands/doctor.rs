@@ -5,9 +5,8 @@ use std::process::ExitCode;
 use clap::Args;
 use windlass_client::{Checkup, Finding, Health};
 
-use super::flags::{Place, namespace};
-use super::output::Output;
 use crate::terminal::{Styled, Tone};
+use crate::flags::{Place, namespace, Output};
 
 #[derive(Args)]
 pub(super) struct Doctor {

@@ -3,7 +3,6 @@
 use anyhow::bail;
 use clap::Args;
 
-pub(super) use crate::flags::ExecutorFlags;
 use crate::flags::{LogFlags, Target};
 use crate::runtime;
 

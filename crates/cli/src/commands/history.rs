@@ -20,13 +20,13 @@ pub(super) struct History {
 impl History {
     pub(super) async fn run(self) -> anyhow::Result<()> {
         let session = self.connection.enter().await?;
-        let subject = session.find(&self.name, Kind::RELEASES).await?;
-        let history = session.history(&subject).await;
+        let resource = session.find(&self.name, Kind::RELEASES).await?;
+        let history = session.history(&resource).await;
         if history.is_empty() && self.output.is_text() {
-            let command = session.command("status", &subject.address);
+            let command = session.command("status", &resource.address);
             terminal::say(format_args!(
                 "{} has no revisions: `{command}` shows how it stands.",
-                subject.address
+                resource.address
             ));
             return Ok(());
         }

@@ -11,7 +11,7 @@ use windlass_client::secrets;
 use windlass_cluster::Object;
 use windlass_import::{self as import, Imported, MAX_LISTING_BYTES, Options};
 
-use super::output;
+use crate::flags::output;
 use crate::terminal;
 
 #[derive(Args)]
@@ -125,7 +125,7 @@ fn extract_secrets(resources: Vec<Value>) -> (Vec<Value>, Vec<String>) {
     for mut resource in resources {
         let separated = match resource.kind() {
             "Release" => secrets::separate_credentials(&mut resource),
-            "Repository" => secrets::separate_login(&mut resource),
+            "Repository" => secrets::separate_url_credentials(&mut resource),
             _ => Ok(None),
         };
         let subject = format!("{} {}", resource.kind(), resource.name());

@@ -1,7 +1,7 @@
 //! `windlass list`: prints one line for each resource.
 
 use clap::Args;
-use windlass_client::{Kind, Standing, Subject, Summary};
+use windlass_client::{Kind, ResourcePhase, ManagedResource, Summary};
 use windlass_cluster::Object;
 
 use crate::flags::{AllNamespacesFlags, Output};
@@ -35,7 +35,7 @@ impl List {
                 let objects = session.objects(&resource, namespace).await?;
                 if let Some(object) = objects.first().cloned() {
                     session
-                        .check_is_ours(&Subject {
+                        .check_is_managed(&ManagedResource {
                             address: resource.at(object.namespace(), object.name()),
                             object,
                         })
@@ -47,7 +47,7 @@ impl List {
         for error in forbidden {
             terminal::warn(error.message);
         }
-        summaries.retain(|summary| !self.not_ready || summary.standing != Standing::Ready);
+        summaries.retain(|summary| !self.not_ready || summary.phase != ResourcePhase::Ready);
         if summaries.is_empty() && self.output.is_text() {
             let which = if self.not_ready { " that are not ready" } else { "" };
             terminal::say(match namespace {
@@ -79,17 +79,17 @@ impl List {
 
 fn cells(summary: &Summary, with_namespace: bool, with_kind: bool) -> [Styled; COLUMNS.len()] {
     let Summary {
-        kind, namespace, name, cluster, chart, version, revision, standing, reason, message, ..
+        kind, namespace, name, cluster, chart, version, revision, phase, reason, message, ..
     } = summary;
     let plain = |text: Option<&String>| Styled::of(Tone::Plain, text.map_or("", String::as_str));
     let chart = [chart, version].into_iter().flatten().cloned().collect::<Vec<_>>().join(" ");
-    let mut state = Styled::of(tree::symbol(*standing).1, format_args!("{standing:?}"));
+    let mut state = Styled::of(tree::symbol(*phase).1, format_args!("{phase:?}"));
     if summary.drifted {
         state.add(Tone::Warning, ", drifted");
     }
     // The message of a ready or suspended release would only repeat the other columns.
-    let shows_message = revision.is_none() && *standing == Standing::Ready
-        || !matches!(standing, Standing::Ready | Standing::Suspended);
+    let shows_message = revision.is_none() && *phase == ResourcePhase::Ready
+        || !matches!(phase, ResourcePhase::Ready | ResourcePhase::Suspended);
     [
         plain(with_namespace.then_some(namespace)),
         plain(Some(name)),
@@ -99,7 +99,7 @@ fn cells(summary: &Summary, with_namespace: bool, with_kind: bool) -> [Styled; C
         plain(revision.map(|revision| revision.to_string()).as_ref()),
         state,
         plain(summary.updated.map(terminal::relative_time).as_ref()),
-        plain(matches!(standing, Standing::Failed | Standing::Progressing).then_some(reason)),
+        plain(matches!(phase, ResourcePhase::Failed | ResourcePhase::Progressing).then_some(reason)),
         plain(shows_message.then(|| terminal::first_line(message).to_owned()).as_ref()),
     ]
 }

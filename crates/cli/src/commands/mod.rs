@@ -36,10 +36,10 @@ mod uninstall;
 use std::process::ExitCode;
 
 use clap::{Parser, Subcommand};
-use windlass_client::Ask;
+use windlass_client::UserRequest;
 
-use crate::flags::{self, cluster as target, logging, output, store};
-use crate::runtime::{block_on, interrupted};
+use crate::flags;
+use crate::runtime::block_on;
 
 /// Delivers applications to Kubernetes clusters.
 #[derive(Parser)]
@@ -164,10 +164,10 @@ impl Cli {
             Command::History(history) => block_on(history.run()),
             Command::Diff(diff) => return block_on(diff.run()),
             Command::Rollback(rollback) => block_on(rollback.run()),
-            Command::Retry(request) => block_on(request.run(Ask::Retry)),
-            Command::Suspend(request) => block_on(request.run(Ask::Suspend)),
-            Command::Resume(request) => block_on(request.run(Ask::Resume)),
-            Command::Test(request) => block_on(request.run(Ask::Test)),
+            Command::Retry(request) => block_on(request.run(UserRequest::Retry)),
+            Command::Suspend(request) => block_on(request.run(UserRequest::Suspend)),
+            Command::Resume(request) => block_on(request.run(UserRequest::Resume)),
+            Command::Test(request) => block_on(request.run(UserRequest::Test)),
             Command::Sync(sync) => block_on(sync.run()),
             Command::Prune(prune) => block_on(prune.run()),
             Command::Delete(delete) => block_on(delete.run()),

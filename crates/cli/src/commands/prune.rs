@@ -3,7 +3,7 @@
 use anyhow::{bail, ensure};
 use clap::Args;
 use windlass_api::release::Retained;
-use windlass_client::{Ask, Kind};
+use windlass_client::{UserRequest, Kind};
 
 use crate::flags::MemberFlags;
 use crate::terminal::{self, Styled, Tone};
@@ -28,10 +28,10 @@ pub(super) struct Prune {
 impl Prune {
     pub(super) async fn run(self) -> anyhow::Result<()> {
         let session = self.connection.enter().await?;
-        let subject = session.find(&self.name, Kind::RELEASES).await?;
-        let retained = subject.state().retained;
+        let resource = session.find(&self.name, Kind::RELEASES).await?;
+        let retained = resource.state().retained;
         let mut text = Styled::new();
-        text.strong(Tone::Plain, &subject.address);
+        text.strong(Tone::Plain, &resource.address);
         text.plain(if retained.is_empty() { " has retained nothing." } else { " has retained:" }).end();
         for object in &retained {
             text.strong(Tone::Bad, format_args!("- {object}")).add(Tone::Faint, consequence(object)).end();
@@ -39,7 +39,7 @@ impl Prune {
         if self.dry_run || retained.is_empty() {
             return self.wait.output.print(&retained, || text);
         }
-        session.check(&subject, &Ask::Prune)?;
+        session.check(&resource, &UserRequest::Prune)?;
         if self.wait.output.is_text() {
             terminal::print(&text)?;
         } else {
@@ -47,14 +47,14 @@ impl Prune {
         }
         if !self.yes {
             if !terminal::is_interactive() {
-                let command = session.command("prune", &subject.address);
+                let command = session.command("prune", &resource.address);
                 bail!(
                     "there is no terminal to ask on\nhint: to delete these for good, run `{command} --yes`"
                 );
             }
             ensure!(terminal::confirm("Delete these for good?")?, "nothing was deleted");
         }
-        let waiter = session.ask(&subject, &Ask::Prune).await?;
+        let waiter = session.request(&resource, &UserRequest::Prune).await?;
         self.wait.until_done(&session, vec![waiter]).await
     }
 }

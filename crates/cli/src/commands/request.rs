@@ -1,7 +1,7 @@
 //! `windlass retry`, `suspend`, `resume` and `test`. Each sends one request to the operator and waits for its result.
 
 use clap::Args;
-use windlass_client::{Ask, Kind, Session, Subject, Waiter};
+use windlass_client::{UserRequest, Kind, Session, ManagedResource, Waiter};
 
 use crate::flags::MemberFlags;
 use crate::wait::WaitFlags;
@@ -18,7 +18,7 @@ pub(super) struct Request {
 }
 
 impl Request {
-    pub(super) async fn run(self, ask: Ask) -> anyhow::Result<()> {
+    pub(super) async fn run(self, ask: UserRequest) -> anyhow::Result<()> {
         let session = self.connection.enter().await?;
         let subjects = find_all(&session, &self.names, Kind::OURS).await?;
         self.wait.until_done(&session, ask_all(&session, &subjects, &ask).await?).await
@@ -30,12 +30,12 @@ pub(super) async fn find_all(
     session: &Session,
     names: &[String],
     kinds: &[Kind],
-) -> anyhow::Result<Vec<Subject>> {
-    let mut subjects: Vec<Subject> = Vec::new();
+) -> anyhow::Result<Vec<ManagedResource>> {
+    let mut subjects: Vec<ManagedResource> = Vec::new();
     for name in names {
-        let subject = session.find(name, kinds).await?;
-        if subjects.iter().all(|other| other.address != subject.address) {
-            subjects.push(subject);
+        let resource = session.find(name, kinds).await?;
+        if subjects.iter().all(|other| other.address != resource.address) {
+            subjects.push(resource);
         }
     }
     Ok(subjects)
@@ -44,13 +44,13 @@ pub(super) async fn find_all(
 /// Sends a request for each resource, after checking that all of them accept it.
 pub(super) async fn ask_all(
     session: &Session,
-    subjects: &[Subject],
-    ask: &Ask,
+    subjects: &[ManagedResource],
+    ask: &UserRequest,
 ) -> anyhow::Result<Vec<Waiter>> {
-    subjects.iter().try_for_each(|subject| session.check(subject, ask))?;
+    subjects.iter().try_for_each(|resource| session.check(resource, ask))?;
     let mut waiters = Vec::new();
-    for subject in subjects {
-        waiters.push(session.ask(subject, ask).await?);
+    for resource in subjects {
+        waiters.push(session.request(resource, ask).await?);
     }
     Ok(waiters)
 }

@@ -1,7 +1,7 @@
 //! `windlass rollback`: asks the operator to restore an earlier revision, and waits for the result.
 
 use clap::Args;
-use windlass_client::{Ask, Kind};
+use windlass_client::{UserRequest, Kind};
 
 use crate::flags::MemberFlags;
 use crate::wait::WaitFlags;
@@ -21,10 +21,10 @@ pub(super) struct Rollback {
 impl Rollback {
     pub(super) async fn run(self) -> anyhow::Result<()> {
         let session = self.connection.enter().await?;
-        let subject = session.find(&self.name, Kind::RELEASES).await?;
+        let resource = session.find(&self.name, Kind::RELEASES).await?;
         // As in Helm, revision 0 means the previous revision.
         let waiter =
-            session.ask(&subject, &Ask::Rollback(self.revision.filter(|revision| *revision != 0))).await?;
+            session.request(&resource, &UserRequest::Rollback(self.revision.filter(|revision| *revision != 0))).await?;
         self.wait.until_done(&session, vec![waiter]).await
     }
 }

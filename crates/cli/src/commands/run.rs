@@ -9,10 +9,9 @@ use windlass_cluster::LeaseSettings;
 use windlass_operator::Settings;
 use windlass_operator::monitor::{ListenAddress, Routes};
 
-use super::execute::ExecutorFlags;
-use super::logging::LogFlags;
-use super::store::StoreFlags;
-use super::target::{Target, is_in_pod};
+use crate::flags::{ExecutorFlags, LogFlags, StoreFlags, Target, is_in_pod};
+use crate::runtime;
+
 
 const POD_PORT: u16 = 8080;
 
@@ -65,7 +64,7 @@ impl Run {
     }
 
     async fn operate(&self) -> anyhow::Result<()> {
-        let stop = super::interrupted()?;
+        let stop = runtime::interrupted()?;
         let settings = self.settings()?;
         let address =
             self.listen.clone().or_else(|| is_in_pod().then(|| ListenAddress::everywhere(POD_PORT)));

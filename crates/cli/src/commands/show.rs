@@ -2,7 +2,7 @@
 
 use clap::{Args, Subcommand};
 use windlass_client::catalogue::Offer;
-use windlass_source::index::Wanted;
+use windlass_source::index::VersionConstraint;
 use windlass_source::store::Preview;
 
 use crate::flags::{Output, Place};
@@ -69,7 +69,7 @@ impl ChartArguments {
 
 impl ShowFile {
     async fn print(self, file: &str, pick: fn(Preview) -> Option<String>) -> anyhow::Result<()> {
-        let wanted = Wanted::new(self.version.as_deref().or(self.devel.then_some(">=0.0.0-0")), None);
+        let wanted = VersionConstraint::new(self.version.as_deref().or(self.devel.then_some(">=0.0.0-0")), None);
         let Some(text) = pick(self.chart.offer().await?.preview(&wanted).await?) else {
             say(format_args!("{} has no {file}.", self.chart.reference));
             return Ok(());

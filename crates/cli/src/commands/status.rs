@@ -2,7 +2,7 @@
 
 use clap::Args;
 use serde::Serialize;
-use windlass_client::{Demand, Event, Kind, Standing, Waiter};
+use windlass_client::{SuccessCriterion, Event, Kind, ResourcePhase, Waiter};
 
 use crate::flags::{MemberFlags, Output};
 use crate::terminal::tree::{self, Detail};
@@ -44,18 +44,18 @@ struct Report {
 impl Status {
     pub(super) async fn run(self) -> anyhow::Result<()> {
         let session = self.connection.enter().await?;
-        let subject = session.find(&self.name, Kind::OURS).await?;
+        let resource = session.find(&self.name, Kind::OURS).await?;
         if self.wait {
             let wait = WaitFlags { no_wait: false, timeout: self.timeout, output: self.output };
-            return wait.until_done(&session, vec![Waiter::settle(subject).demanding(Demand::Ready)]).await;
+            return wait.until_done(&session, vec![Waiter::settle(resource).requiring(SuccessCriterion::Ready)]).await;
         }
         let report = Report {
-            status: session.status(&subject).await,
-            events: if self.events { Some(session.events(&subject).await?) } else { None },
-            notes: if self.notes { Some(session.notes(&subject).await?) } else { None },
+            status: session.status(&resource).await,
+            events: if self.events { Some(session.events(&resource).await?) } else { None },
+            notes: if self.notes { Some(session.notes(&resource).await?) } else { None },
         };
         self.output.print(&report, || report.text())?;
-        report.status.unseen.iter().for_each(terminal::warn);
+        report.status.read_error.iter().for_each(terminal::warn);
         Ok(())
     }
 }
@@ -64,10 +64,10 @@ impl Report {
     fn text(&self) -> Styled {
         let status = &self.status;
         let summary = &self.status.summary;
-        let mut text = tree::headline(summary.standing, summary, &summary.message);
-        text.plain("  ").add(tree::symbol(summary.standing).1, format_args!("{:?}", summary.standing));
+        let mut text = tree::headline(summary.phase, summary, &summary.message);
+        text.plain("  ").add(tree::symbol(summary.phase).1, format_args!("{:?}", summary.phase));
         text.add(Tone::Faint, self.facts().iter().flat_map(|fact| [" · ", fact]).collect::<String>()).end();
-        for remark in &status.remarks {
+        for remark in &status.other_conditions {
             let tone = if remark.warning { Tone::Warning } else { Tone::Faint };
             text.lines("  ", tone, format_args!("{}: {}", remark.reason, remark.message));
         }
@@ -97,7 +97,7 @@ impl Report {
         let facts = [
             summary
                 .revision
-                .filter(|_| summary.standing != Standing::Ready)
+                .filter(|_| summary.phase != ResourcePhase::Ready)
                 .map(|revision| format!("revision {revision} is deployed")),
             summary.cluster.as_ref().map(|cluster| format!("on {cluster}")),
             summary.updated.map(|time| format!("updated {}", terminal::relative_time(time))),

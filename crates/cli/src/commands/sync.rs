@@ -3,7 +3,7 @@
 use anyhow::Context;
 use clap::Args;
 use windlass_api::Repository;
-use windlass_client::{Ask, Kind, Session, Standing, Subject};
+use windlass_client::{UserRequest, Kind, Session, ResourcePhase, ManagedResource};
 use windlass_cluster::{Object, Resource};
 
 use super::request::{ask_all, find_all};
@@ -27,7 +27,7 @@ impl Sync {
         let session = self.connection.enter().await?;
         let named = find_all(&session, &self.names, &[Kind::Repository, Kind::Release]).await?;
         let (releases, mut repositories): (Vec<_>, _) =
-            named.into_iter().partition(|subject| subject.kind() == Kind::Release);
+            named.into_iter().partition(|resource| resource.kind() == Kind::Release);
         for release in &releases {
             let address = release.repository().with_context(|| {
                 let command = session.command("retry", &release.address);
@@ -43,23 +43,23 @@ impl Sync {
         if self.names.is_empty() {
             repositories = every_repository(&session).await?;
         }
-        let syncs = ask_all(&session, &repositories, &Ask::Sync).await?;
+        let syncs = ask_all(&session, &repositories, &UserRequest::Sync).await?;
         if releases.is_empty() || self.wait.no_wait {
             return self.wait.until_done(&session, syncs).await;
         }
         self.wait.until_step_done(&session, syncs).await?;
         // The Releases were read before the sync, so an upgrade that the sync has already caused is reported as new.
-        self.wait.until_done(&session, ask_all(&session, &releases, &Ask::Refresh).await?).await
+        self.wait.until_done(&session, ask_all(&session, &releases, &UserRequest::Refresh).await?).await
     }
 }
 
-async fn every_repository(session: &Session) -> anyhow::Result<Vec<Subject>> {
+async fn every_repository(session: &Session) -> anyhow::Result<Vec<ManagedResource>> {
     let resource = Resource::of::<Repository>();
     let namespace = session.namespace();
     let objects = session.objects(&resource, namespace).await?.into_iter();
     let mut all: Vec<_> =
-        objects.map(|object| Subject { address: resource.at(namespace, object.name()), object }).collect();
-    all.retain(|repository| repository.summary().standing != Standing::Suspended);
+        objects.map(|object| ManagedResource { address: resource.at(namespace, object.name()), object }).collect();
+    all.retain(|repository| repository.summary().phase != ResourcePhase::Suspended);
     if all.is_empty() {
         terminal::say(format_args!("There are no repositories to sync in namespace {namespace}."));
     }

@@ -27,7 +27,7 @@ impl Place {
         let flags =
             flags.into_iter().filter_map(|(flag, value)| Some(format!("{flag} {}", quote_if_needed(value?))));
         let session =
-            Session::new(self.cluster.connect().await?).reached_by(flags.collect::<Vec<_>>().join(" "));
+            Session::new(self.cluster.connect().await?).with_command_flags(flags.collect::<Vec<_>>().join(" "));
         Ok(self
             .namespace
             .as_ref()

@@ -2,14 +2,14 @@
 
 mod changes;
 mod chart;
-pub(crate) mod cluster;
+mod cluster;
 mod connection;
 mod executor;
 mod files;
 mod install;
-pub(crate) mod logging;
+mod logging;
 pub(crate) mod output;
-pub(crate) mod store;
+mod store;
 mod values;
 
 use std::ffi::OsString;
@@ -23,6 +23,7 @@ pub(crate) use self::files::{RecursiveFlag, read_documents};
 pub(crate) use self::install::OperatorFlags;
 pub(crate) use self::logging::LogFlags;
 pub(crate) use self::output::Output;
+pub(crate) use self::store::StoreFlags;
 pub(crate) use self::values::ValueFlags;
 
 /// Moves the flags that choose a cluster from before the command to after it, so that `windlass -n shop list` works

@@ -4,7 +4,7 @@ use std::fmt::Display;
 
 use windlass_api::release::StepHealth;
 use windlass_api::service_group::ServiceStatus;
-use windlass_client::{ObjectReport, PodReport, Readiness, Standing, Status, Summary};
+use windlass_client::{ObjectReport, PodReport, Readiness, ResourcePhase, Status, Summary};
 
 use super::{Styled, Tone};
 
@@ -29,12 +29,12 @@ struct Node {
 }
 
 /// Returns the symbol and the colour for a resource's state.
-pub(crate) fn symbol(standing: Standing) -> (char, Tone) {
-    match standing {
-        Standing::Ready => ('✓', Tone::Good),
-        Standing::Progressing | Standing::Deleting => ('•', Tone::Busy),
-        Standing::Held | Standing::Suspended => ('‖', Tone::Warning),
-        Standing::Failed => ('✗', Tone::Bad),
+pub(crate) fn symbol(phase: ResourcePhase) -> (char, Tone) {
+    match phase {
+        ResourcePhase::Ready => ('✓', Tone::Good),
+        ResourcePhase::Progressing | ResourcePhase::Deleting => ('•', Tone::Busy),
+        ResourcePhase::Held | ResourcePhase::Suspended => ('‖', Tone::Warning),
+        ResourcePhase::Failed => ('✗', Tone::Bad),
     }
 }
 
@@ -44,9 +44,9 @@ pub(crate) fn title(Summary { kind, namespace, name, .. }: &Summary) -> String {
 }
 
 /// Formats a resource's symbol and title with the first line of a message. The other lines follow, indented.
-pub(crate) fn headline(standing: Standing, summary: &Summary, message: &str) -> Styled {
+pub(crate) fn headline(phase: ResourcePhase, summary: &Summary, message: &str) -> Styled {
     let message = with_cause_on_next_line(message);
-    let (symbol, tone) = symbol(standing);
+    let (symbol, tone) = symbol(phase);
     let (first, rest) = message.split_once('\n').unwrap_or((&message, ""));
     let mut text = Styled::new();
     text.strong(tone, symbol)

@@ -9,7 +9,7 @@ use clap::Args;
 use futures::StreamExt;
 use serde::Serialize;
 use windlass_api::Reason;
-use windlass_client::{Error, ErrorKind, Session, Sight, Standing, Status, Verdict, Waiter};
+use windlass_client::{Error, ErrorKind, Session, WaitProgress, ResourcePhase, Status, WaitOutcome, Waiter};
 use windlass_cluster::Address;
 
 use self::progress::Progress;
@@ -52,7 +52,7 @@ struct WaitResult {
 /// A resource that is still being waited for, with the result of its latest poll.
 struct PendingResource {
     waiter: Waiter,
-    observation: Option<Sight>,
+    observation: Option<WaitProgress>,
 }
 
 struct WaitLoop<'a> {
@@ -69,9 +69,9 @@ impl WaitFlags {
     /// Waits for every resource and prints the results. It fails if any resource fails.
     pub(crate) async fn until_done(&self, session: &Session, waiters: Vec<Waiter>) -> anyhow::Result<()> {
         if self.no_wait {
-            let summaries: Vec<_> = waiters.iter().map(|waiter| waiter.subject().summary()).collect();
+            let summaries: Vec<_> = waiters.iter().map(|waiter| waiter.resource().summary()).collect();
             if let Some(waiter) = waiters.first().filter(|_| self.output.is_text()) {
-                let command = session.command("status", &waiter.subject().address);
+                let command = session.command("status", &waiter.resource().address);
                 terminal::say(format_args!("The work goes on: `{command}` shows how it stands."));
             }
             return self.output.print(&summaries, Styled::new);
@@ -144,13 +144,13 @@ impl WaitLoop<'_> {
     }
 
     async fn poll(&mut self) -> anyhow::Result<()> {
-        let polls = self.pending.iter_mut().map(|resource| resource.waiter.look(self.session));
+        let polls = self.pending.iter_mut().map(|resource| resource.waiter.poll(self.session));
         let polls: Vec<_> = futures::stream::iter(polls).buffered(MAX_CONCURRENT_POLLS).collect().await;
         for (PendingResource { waiter, observation }, result) in self.pending.iter_mut().zip(polls) {
             match result {
                 Ok(latest) => *observation = Some(latest),
                 Err(error) if error.kind == ErrorKind::Unavailable && observation.is_some() => {}
-                Err(error) => bail!(error.within(format!("cannot wait for {}", waiter.subject().address))),
+                Err(error) => bail!(error.within(format!("cannot wait for {}", waiter.resource().address))),
             }
         }
         Ok(())
@@ -164,7 +164,7 @@ impl WaitLoop<'_> {
             .iter()
             .position(|resource| resource.has_transient_error() || resource.depends_on_one_of(&not_ready))
         {
-            not_ready.push(&progressing.swap_remove(index).waiter.subject().address);
+            not_ready.push(&progressing.swap_remove(index).waiter.resource().address);
         }
         progressing.is_empty()
     }
@@ -174,13 +174,13 @@ impl WaitLoop<'_> {
         &mut self,
         PendingResource { waiter, observation }: PendingResource,
     ) -> anyhow::Result<()> {
-        let Some(Sight { status, verdict }) = observation else { return Ok(()) };
+        let Some(WaitProgress { status, outcome }) = observation else { return Ok(()) };
         let mut text = Styled::new();
         let mut error = None;
         let mut notes = String::new();
-        match verdict.unwrap_or_else(|| self.blocked_result(&status)) {
-            Verdict::Done(message) => {
-                text = tree::headline(Standing::Ready, &status.summary, &message);
+        match outcome.unwrap_or_else(|| self.blocked_result(&status)) {
+            WaitOutcome::Done(message) => {
+                text = tree::headline(ResourcePhase::Ready, &status.summary, &message);
                 if waiter.has_new_revision() {
                     if self.progress.is_live() {
                         text.append(&tree::branches(&status, Detail::Compact));
@@ -188,13 +188,13 @@ impl WaitLoop<'_> {
                     notes = self.notes(&waiter, &status).await;
                 }
             }
-            Verdict::Halted(cause) => {
-                text = tree::headline(Standing::Held, &status.summary, &cause.message);
+            WaitOutcome::Halted(cause) => {
+                text = tree::headline(ResourcePhase::Held, &status.summary, &cause.message);
                 text.append(
                     &cause.hint.map(|hint| terminal::labelled(Tone::Busy, "hint", hint)).unwrap_or_default(),
                 );
             }
-            Verdict::Faltering(cause) => {
+            WaitOutcome::Retrying(cause) => {
                 let hint = cause
                     .hint
                     .iter()
@@ -202,10 +202,10 @@ impl WaitLoop<'_> {
                     .chain(["the operator goes on by itself once it can"]);
                 error = Some(Error { hint: Some(hint.collect::<Vec<_>>().join("; ")), ..cause });
             }
-            Verdict::Failed(cause) => error = Some(cause),
+            WaitOutcome::Failed(cause) => error = Some(cause),
         }
         if let Some(remark) =
-            status.remarks.iter().find(|remark| remark.reason.parse() == Ok(Reason::Retained))
+            status.other_conditions.iter().find(|remark| remark.reason.parse() == Ok(Reason::Retained))
             && waiter.has_new_revision()
         {
             text.append(&terminal::labelled(Tone::Warning, "retained", &remark.message));
@@ -218,34 +218,34 @@ impl WaitLoop<'_> {
             self.progress.above(|| terminal::print(&text))?;
         }
         // A resource that was ready when it was suspended is still ready, and its wait ends without an error.
-        let standing = status.summary.standing;
-        let is_ready = standing == Standing::Ready || (standing == Standing::Suspended && error.is_none());
+        let phase = status.summary.phase;
+        let is_ready = phase == ResourcePhase::Ready || (phase == ResourcePhase::Suspended && error.is_none());
         if !is_ready {
-            self.not_ready.push(waiter.subject().address.clone());
+            self.not_ready.push(waiter.resource().address.clone());
         }
         self.results.push(WaitResult { status, error, notes });
         Ok(())
     }
 
     /// The result for a resource that was blocked by a dependency. It counts as failed if any other resource failed.
-    fn blocked_result(&self, status: &Status) -> Verdict {
+    fn blocked_result(&self, status: &Status) -> WaitOutcome {
         let has_failure = self.results.iter().any(|result| result.error.is_some())
             || self.pending.iter().any(PendingResource::has_transient_error);
         if has_failure {
-            Verdict::Failed(status_error(status))
+            WaitOutcome::Failed(status_error(status))
         } else {
-            Verdict::Halted(status_error(status))
+            WaitOutcome::Halted(status_error(status))
         }
     }
 
     async fn notes(&self, waiter: &Waiter, status: &Status) -> String {
-        let notes = match &status.unseen {
+        let notes = match &status.read_error {
             Some(error) => Err(error.clone()),
-            None => self.session.notes(waiter.subject()).await,
+            None => self.session.notes(waiter.resource()).await,
         };
         notes.unwrap_or_else(|error| {
             self.progress.above(|| {
-                terminal::warn(error.within(format!("cannot show all of {}", waiter.subject().address)));
+                terminal::warn(error.within(format!("cannot show all of {}", waiter.resource().address)));
             });
             String::new()
         })
@@ -254,8 +254,8 @@ impl WaitLoop<'_> {
     /// Returns all results. Each resource that is still pending fails with `stop_reason`.
     fn finish(mut self, stop_reason: &str) -> anyhow::Result<Vec<WaitResult>> {
         for PendingResource { waiter, observation } in self.pending {
-            let address = &waiter.subject().address;
-            let Some(Sight { status, .. }) = observation else {
+            let address = &waiter.resource().address;
+            let Some(WaitProgress { status, .. }) = observation else {
                 bail!("{address}: {stop_reason}\nhint: check that the API server is reachable")
             };
             let hint =
@@ -269,18 +269,18 @@ impl WaitLoop<'_> {
 
 impl PendingResource {
     fn has_ended(&self) -> bool {
-        self.observation.as_ref().is_some_and(|observation| observation.verdict.is_some())
+        self.observation.as_ref().is_some_and(|observation| observation.outcome.is_some())
             && !self.has_transient_error()
     }
 
     fn has_transient_error(&self) -> bool {
-        matches!(self.observation, Some(Sight { verdict: Some(Verdict::Faltering(_)), .. }))
+        matches!(self.observation, Some(WaitProgress { outcome: Some(WaitOutcome::Retrying(_)), .. }))
     }
 
     fn depends_on_one_of(&self, others: &[&Address]) -> bool {
-        let subject = self.waiter.subject();
-        subject.summary().known_reason() == Some(Reason::DependencyNotReady)
-            && subject.dependencies().iter().any(|dependency| others.contains(&dependency))
+        let resource = self.waiter.resource();
+        resource.summary().known_reason() == Some(Reason::DependencyNotReady)
+            && resource.dependencies().iter().any(|dependency| others.contains(&dependency))
     }
 }
 

@@ -4,7 +4,7 @@ use std::collections::HashMap;
 use std::time::Instant;
 
 use windlass_api::Reason;
-use windlass_client::{Readiness, Sight, Standing, Status};
+use windlass_client::{Readiness, WaitProgress, ResourcePhase, Status};
 
 use super::PendingResource;
 use crate::terminal::tree::{self, Detail};
@@ -65,7 +65,7 @@ fn trees(pending: &[PendingResource]) -> Styled {
         pending.iter().filter_map(|resource| Some(&resource.observation.as_ref()?.status)).collect();
     let mut view = Styled::new();
     for status in &statuses {
-        view.append(&tree::headline(Standing::Progressing, &status.summary, activity(status)));
+        view.append(&tree::headline(ResourcePhase::Progressing, &status.summary, activity(status)));
         if statuses.len() <= MAX_TREES {
             view.append(&tree::branches(status, Detail::Compact));
         }
@@ -76,12 +76,12 @@ fn trees(pending: &[PendingResource]) -> Styled {
 /// Describes the current activity in one line. A settled status is ignored, because it dates from before the request
 /// that is being waited for.
 fn activity(status: &Status) -> &str {
-    let testing = status.remarks.iter().find(|remark| remark.reason.parse() == Ok(Reason::Testing));
-    match (testing, status.summary.standing) {
+    let testing = status.other_conditions.iter().find(|remark| remark.reason.parse() == Ok(Reason::Testing));
+    match (testing, status.summary.phase) {
         (Some(testing), _) => terminal::first_line(&testing.message),
-        (None, Standing::Ready | Standing::Held | Standing::Suspended) => "waiting for the operator",
+        (None, ResourcePhase::Ready | ResourcePhase::Held | ResourcePhase::Suspended) => "waiting for the operator",
         // The message is shortened, because each object that is not ready has a line of its own.
-        (None, Standing::Progressing)
+        (None, ResourcePhase::Progressing)
             if status.objects.iter().any(|object| object.readiness == Readiness::Waiting) =>
         {
             terminal::first_line(&status.summary.message).split(": waiting for ").next().unwrap_or_default()
@@ -91,8 +91,8 @@ fn activity(status: &Status) -> &str {
 }
 
 /// Lists the name and state of a resource and of each of its objects.
-fn states(Sight { status, verdict }: &Sight) -> Vec<(String, String)> {
-    let own = verdict.is_none().then(|| (tree::title(&status.summary), activity(status).to_owned()));
+fn states(WaitProgress { status, outcome }: &WaitProgress) -> Vec<(String, String)> {
+    let own = outcome.is_none().then(|| (tree::title(&status.summary), activity(status).to_owned()));
     let objects =
         status.objects.iter().filter(|object| object.readiness != Readiness::Missing).map(|object| {
             let slash = if object.namespace.is_empty() { "" } else { "/" };

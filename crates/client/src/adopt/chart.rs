@@ -13,18 +13,18 @@ use windlass_source::selector::CurrentVersions;
 use windlass_source::{FetchErrorKind, SourceRef};
 use windlass_template::yaml;
 
-use super::AdoptionTerms;
+use super::AdoptionOptions;
 use crate::content::{ContentError, Fetcher, OpenRepository, Provider};
 use crate::{Error, Session, Upload};
 
 pub(super) struct ChartFinder<'a> {
     session: &'a Session,
-    options: &'a AdoptionTerms,
+    options: &'a AdoptionOptions,
     fetcher: Fetcher,
 }
 
 impl<'a> ChartFinder<'a> {
-    pub(super) fn new(session: &'a Session, options: &'a AdoptionTerms) -> Self {
+    pub(super) fn new(session: &'a Session, options: &'a AdoptionOptions) -> Self {
         Self { session, options, fetcher: Fetcher::default() }
     }
 

@@ -26,11 +26,11 @@ use self::chart::ChartFinder;
 use self::owner::previous_manager;
 use self::render_check::RenderCheck;
 use self::values::carry_over_values;
-use crate::{Beside, Error, ErrorKind, MANAGER, Session, Upload, nearest};
+use crate::{PendingObjects, Error, ErrorKind, MANAGER, Session, Upload, nearest};
 
 /// The settings of an adoption that a release Secret cannot provide.
 #[derive(Default)]
-pub struct AdoptionTerms {
+pub struct AdoptionOptions {
     /// Charts to upload, for the releases that were made from them.
     pub charts: Vec<Upload>,
     /// Repositories to look in before those of each release's namespace.
@@ -64,7 +64,7 @@ impl Session {
         &self,
         namespace: &str,
         names: &[String],
-        options: &AdoptionTerms,
+        options: &AdoptionOptions,
     ) -> Result<Vec<Result<Adoption, Error>>, Error> {
         for repository in &options.repositories {
             self.read(repository).await?;
@@ -100,7 +100,7 @@ impl Session {
         if let Some(secret) = &adoption.secret {
             let address = Resource::of::<Secret>().at(secret.namespace(), secret.name());
             if self.get(&address).await?.is_none_or(|live| live["data"] != secret["data"]) {
-                self.actor()
+                self.client()
                     .create(&address, secret, MANAGER)
                     .await
                     .map_err(|error| Error::from(error).within(&address))?;
@@ -118,7 +118,7 @@ fn revision(release_secret: &Value) -> u32 {
 }
 
 /// The spec with which the next revision is rendered as Helm would render it.
-fn spec_for(contents: &Contents, namespace: &str, options: &AdoptionTerms) -> ReleaseSpec {
+fn spec_for(contents: &Contents, namespace: &str, options: &AdoptionOptions) -> ReleaseSpec {
     let target = Some(contents.namespace.clone()).filter(|target| !target.is_empty() && target != namespace);
     let has_subcharts = !contents.stored_chart.items("/metadata/dependencies").is_empty();
     let has_crds =
@@ -150,7 +150,7 @@ async fn newest_release_secrets(
     namespace: &str,
 ) -> Result<BTreeMap<(String, String), Value>, Error> {
     let list = session
-        .actor()
+        .client()
         .list_metadata(&Resource::of::<Secret>(), namespace, "owner=helm,name,version")
         .await?;
     let mut secrets = list.items("/items").to_vec();
@@ -167,12 +167,12 @@ async fn adoption(
     name: &str,
     metadata: &Value,
     is_named: bool,
-    options: &AdoptionTerms,
+    options: &AdoptionOptions,
     finder: &mut ChartFinder<'_>,
 ) -> Result<Option<Adoption>, Error> {
     let release_secret =
-        session.actor().fetch(&Resource::of::<Secret>().at(session.namespace(), metadata.name())).await?;
-    let contents = Contents::read(session.actor(), &release_secret).await?.ok_or_else(|| {
+        session.client().fetch(&Resource::of::<Secret>().at(session.namespace(), metadata.name())).await?;
+    let contents = Contents::read(session.client(), &release_secret).await?.ok_or_else(|| {
         Error::invalid(format!("its record {} cannot be read", metadata.name()))
             .hint("restore it from a backup")
     })?;
@@ -211,11 +211,11 @@ async fn adoption(
     // The chart has been downloaded, so the dry run uses it as a Package instead of downloading it again.
     release.spec.package = Some(upload.name.clone());
     session
-        .plan(&json!(release), Beside { objects: secret.as_slice(), upload: Some(&upload) })
+        .plan(&json!(release), PendingObjects { objects: secret.as_slice(), upload: Some(&upload) })
         .await
         .map_err(explain_drift)?;
     if repository.is_none() {
-        session.make_room_for(&mut upload).await?;
+        session.avoid_name_conflict(&mut upload).await?;
     }
     let chart = format!("{} {}", upload.spec.name, upload.spec.version);
     let upload = repository.is_none().then_some(upload);

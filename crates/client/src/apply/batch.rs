@@ -12,8 +12,8 @@ use windlass_task::Backoff;
 use super::{Applied, Effect, defines_kind, has_namespace};
 use crate::files::Document;
 use crate::find::is_custom;
-use crate::subject::condition;
-use crate::{Error, ErrorKind, Kind, MANAGER, Session, Subject};
+use crate::resource::condition;
+use crate::{Error, ErrorKind, Kind, MANAGER, Session, ManagedResource};
 
 /// How long a kind that was defined a moment ago may take to be served.
 const NEW_KIND_TIMEOUT: Duration = Duration::from_mins(1);
@@ -33,8 +33,8 @@ impl Session {
         documents.sort_by_key(|document| apply_order(&document.object));
         let mut all = Vec::new();
         for document @ Document { object, .. } in documents {
-            let mut applied = write_when_served(self, object).await.map_err(|error| document.blame(error))?;
-            let dry_run = dry_runs.remove(&applied.subject.address);
+            let mut applied = write_when_served(self, object).await.map_err(|error| document.locate_error(error))?;
+            let dry_run = dry_runs.remove(&applied.resource.address);
             applied.revision_before = dry_run.as_ref().and_then(|dry_run| dry_run.revision_before);
             // Setting the `APPLYING` annotation and removing it again does not count as a change.
             if let Some(Applied { effect, before, .. }) = dry_run.filter(|_| applied.was_marked_applying()) {
@@ -43,14 +43,14 @@ impl Session {
             report(&applied);
             all.push(applied);
         }
-        for crd in all.iter().filter(|applied| applied.subject.object.kind() == "CustomResourceDefinition") {
-            wait_until_established(self, &crd.subject.address).await;
+        for crd in all.iter().filter(|applied| applied.resource.object.kind() == "CustomResourceDefinition") {
+            wait_until_established(self, &crd.resource.address).await;
         }
         Ok(all)
     }
 
     /// Dry-runs resources, as far as that is possible before the first is stored.
-    pub async fn rehearse_all(&self, documents: &[Document]) -> Result<(), Error> {
+    pub async fn dry_run_all(&self, documents: &[Document]) -> Result<(), Error> {
         dry_run_batch(self, documents).await.map(drop)
     }
 }
@@ -65,8 +65,8 @@ async fn dry_run_batch(
     let mut dry_runs = HashMap::new();
     for document in documents {
         let tried = dry_run_one(session, &document.object, &objects, &mut seen).await;
-        if let Some(applied) = tried.map_err(|error| document.blame(error))? {
-            dry_runs.insert(applied.subject.address.clone(), applied);
+        if let Some(applied) = tried.map_err(|error| document.locate_error(error))? {
+            dry_runs.insert(applied.resource.address.clone(), applied);
         }
     }
     Ok(dry_runs)
@@ -80,16 +80,16 @@ async fn mark_releases_applying(
 ) -> Result<(), Error> {
     let changes =
         |address: &Address| dry_runs.get(address).is_some_and(|other| other.effect != Effect::Unchanged);
-    for Applied { subject, before, .. } in
-        dry_runs.values().filter(|applied| applied.subject.kind() == Kind::Release)
+    for Applied { resource, before, .. } in
+        dry_runs.values().filter(|applied| applied.resource.kind() == Kind::Release)
     {
         let Some(before) = before else { continue };
-        let stored = Subject { address: subject.address.clone(), object: before.clone() };
+        let stored = ManagedResource { address: resource.address.clone(), object: before.clone() };
         // A stored spec that cannot be read makes no revision.
         if stored.input_addresses().unwrap_or_default().iter().any(changes) {
             let annotation = json!({"metadata": {"annotations": {APPLYING: Timestamp::now()}}});
-            let patched = session.actor().patch(&subject.address, &annotation, MANAGER).await;
-            patched.map_err(|error| Error::from(error).within(&subject.address))?;
+            let patched = session.client().patch(&resource.address, &annotation, MANAGER).await;
+            patched.map_err(|error| Error::from(error).within(&resource.address))?;
         }
     }
     Ok(())

@@ -18,12 +18,12 @@ use windlass_release::{Changes, Secrets};
 use crate::requester::REQUESTER_ANNOTATIONS;
 use crate::spelling::unknown_field;
 
-use crate::{Error, ErrorKind, Kind, MANAGER, Session, Subject};
+use crate::{Error, ErrorKind, Kind, MANAGER, Session, ManagedResource};
 
 /// A resource that was stored.
 pub struct Applied {
     /// The resource as it is now.
-    pub subject: Subject,
+    pub resource: ManagedResource,
     /// What storing it did.
     pub effect: Effect,
     /// The resource as it was before.
@@ -75,7 +75,7 @@ impl Session {
         }
         let mut wanted = with_namespace(object, address);
         let written = match (Kind::of(&address.resource), &before) {
-            (Kind::Other | Kind::Package, _) => put(self.actor(), address, wanted, None, dry_run).await,
+            (Kind::Other | Kind::Package, _) => put(self.client(), address, wanted, None, dry_run).await,
             (_, live) => {
                 if let Some(live) = live.as_ref().filter(|_| wanted.annotation(REQUESTER).is_none()) {
                     for (key, value) in
@@ -85,7 +85,7 @@ impl Session {
                     }
                 }
                 self.with_requester(wanted, |wanted| {
-                    put(self.actor(), address, wanted, live.as_ref(), dry_run)
+                    put(self.client(), address, wanted, live.as_ref(), dry_run)
                 })
                 .await
             }
@@ -96,8 +96,8 @@ impl Session {
             Some(before) if difference(before, &object).is_empty() => Effect::Unchanged,
             Some(_) => Effect::Configured,
         };
-        let subject = Subject { address: address.clone(), object };
-        Ok(Applied { revision_before: subject.settled_revision(), subject, effect, before })
+        let resource = ManagedResource { address: address.clone(), object };
+        Ok(Applied { revision_before: resource.settled_revision(), resource, effect, before })
     }
 }
 

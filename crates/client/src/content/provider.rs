@@ -33,7 +33,7 @@ impl<'a> Provider<'a> {
         let address = source.address();
         Ok(match source {
             SourceRef::Chart(_) => Self::Repository(OpenRepository::stored(session, &address).await?),
-            SourceRef::Package(_) => Self::Package(session.actor(), session.read(&address).await?.typed()?),
+            SourceRef::Package(_) => Self::Package(session.client(), session.read(&address).await?.typed()?),
         })
     }
 

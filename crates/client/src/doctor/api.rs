@@ -48,7 +48,7 @@ impl Session {
         }
         for crd in &ours {
             let address = Resource::of::<CustomResourceDefinition>().at("", crd.name());
-            let live = match self.actor().fetch(&address).await {
+            let live = match self.client().fetch(&address).await {
                 Err(error) if error.is_forbidden() => return Ok(CheckResult::ok("every kind is served")),
                 live => live?,
             };
@@ -83,7 +83,7 @@ impl Session {
         // For a user who may not read the policy, only its own name is proof.
         let is_proof =
             |text: &str| text.contains(GUARD) || (stored.is_ok() && admission::shows_enforcement(text));
-        match self.actor().apply(&address, &probe, Apply { manager: MANAGER, dry_run: true }).await {
+        match self.client().apply(&address, &probe, Apply { manager: MANAGER, dry_run: true }).await {
             Ok(_) => Ok(idle(format!("the API server does not enforce the policy {GUARD}"))),
             Err(refusal) if is_proof(&refusal.to_string()) => {
                 Ok(CheckResult::ok("it refuses a forged identity"))

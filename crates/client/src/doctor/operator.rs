@@ -11,7 +11,7 @@ use windlass_cluster::{FAILED_WATCHES, LeaseSettings, Object, Resource};
 use windlass_install::Installation;
 
 use super::{CheckResult, Checkup};
-use crate::subject::has_switch;
+use crate::resource::has_switch;
 use crate::{Error, Session, nearest};
 
 /// The name of the operator's Deployment, its service account and its Lease.
@@ -33,7 +33,7 @@ impl Session {
         if let Some(namespace) = checkup.operator_namespace.clone() {
             return Ok(OperatorLocation { namespace, installation: None });
         }
-        let installation = Installation::find(self.actor()).await?;
+        let installation = Installation::find(self.client()).await?;
         let namespace = installation
             .as_ref()
             .map_or(LeaseSettings::NAMESPACE, |installation| &installation.namespace)

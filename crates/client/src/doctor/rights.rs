@@ -67,7 +67,7 @@ impl Session {
             return Ok(CheckResult::ok(format!("you may store a Release that acts as {identity}")));
         };
         let says = |text| refusal.message.contains(text);
-        Ok(if !self.actor().may("create", &address).await? || !self.actor().may("patch", &address).await? {
+        Ok(if !self.client().may("create", &address).await? || !self.client().may("patch", &address).await? {
             let hint = Checkup::default().grant(self.namespace(), self.user().await?);
             CheckResult::problem(format!("you may not store Releases in {}", self.namespace()), hint)
         } else if says("acts only as service accounts") {
@@ -93,7 +93,7 @@ impl Session {
         let may = async |resource: &str, namespace: &str| {
             let attributes = json!({"verb": "impersonate", "resource": resource, "namespace": namespace});
             let address = Resource::of::<SubjectAccessReview>().at("", "");
-            let answer = self.actor().create(&address, &review(&operator, &attributes), MANAGER).await?;
+            let answer = self.client().create(&address, &review(&operator, &attributes), MANAGER).await?;
             Ok::<_, Error>(answer["status"]["allowed"] == true)
         };
         let is_account = checkup.service_account.is_some() || account_namespace(identity).is_some();
@@ -136,7 +136,7 @@ impl Session {
         } else {
             AccessChecker::Review(self, identity)
         };
-        let own = AccessChecker::Itself(self.actor().clone()).refused(namespace).await?;
+        let own = AccessChecker::Itself(self.client().clone()).refused(namespace).await?;
         let (refused, how) = match checker.refused(namespace).await {
             Err(error) if error.kind == ErrorKind::Forbidden && checkup.service_account.is_none() => {
                 (own.clone(), "by your own login, since you may not try impersonation")
@@ -198,7 +198,7 @@ impl AccessChecker<'_> {
             Self::Review(session, identity) => {
                 let attributes = json!({"verb": verb, "group": resource.group, "resource": resource.plural, "namespace": namespace});
                 let address = Resource::of::<LocalSubjectAccessReview>().at(namespace, "");
-                Ok(session.actor().create(&address, &review(identity, &attributes), MANAGER).await?["status"]
+                Ok(session.client().create(&address, &review(identity, &attributes), MANAGER).await?["status"]
                     ["allowed"]
                     == true)
             }

@@ -10,7 +10,7 @@ use windlass_source::selector::CurrentVersions;
 
 use super::Planner;
 use crate::content::{Fetcher, OpenRepository, Provider};
-use crate::{Error, ErrorKind, Subject};
+use crate::{Error, ErrorKind, ManagedResource};
 
 impl<'a> Planner<'a> {
     /// The Release's content and its origin. `warnings` gets what the operator would report about that choice.
@@ -84,7 +84,7 @@ impl<'a> Planner<'a> {
         let Some(object) = self.pending_object(address).cloned() else {
             return OpenRepository::stored(self.session, address).await;
         };
-        let spec = Subject { address: address.clone(), object }.typed::<Repository>()?.spec;
+        let spec = ManagedResource { address: address.clone(), object }.typed::<Repository>()?.spec;
         let Some(secret) = &spec.secret_ref else { return OpenRepository::new(&spec, None) };
         if let Some(secret) =
             self.pending_object(&Resource::of::<Secret>().at(&address.namespace, &secret.name))

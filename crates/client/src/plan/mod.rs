@@ -15,14 +15,14 @@ use windlass_terms::{group, optional, release};
 
 use crate::apply::{defines_kind, difference, has_namespace, with_namespace};
 use crate::member::{connect, owner};
-use crate::{Error, ErrorKind, Kind, Session, Subject, Upload, requester};
+use crate::{Error, ErrorKind, Kind, Session, ManagedResource, Upload, requester};
 
 /// The spec fields that a plan shows through the rendered objects instead, because they may hold a Secret's data.
 pub(crate) const INPUTS: [&str; 4] = ["values", "manifests", "patches", "services"];
 
 /// What would be applied together with a resource. A plan reads these in place of the objects in the cluster.
 #[derive(Clone, Copy, Default)]
-pub struct Beside<'a> {
+pub struct PendingObjects<'a> {
     /// Objects such as the resource's Namespace, its Repository and its sources of values.
     pub objects: &'a [Value],
     /// The Package that would be pushed for the resource.
@@ -59,7 +59,7 @@ pub struct ReleasePlan {
     pub preview: Preview,
 }
 
-impl Beside<'_> {
+impl PendingObjects<'_> {
     fn secrets(self) -> Secrets {
         let mut secrets = Secrets::default();
         self.objects.iter().for_each(|object| secrets.add_object(object));
@@ -83,13 +83,13 @@ impl Plan {
 
 impl Session {
     /// Plans a resource, stored or not, as the identity that it would have. Nothing is written.
-    pub async fn plan(&self, object: &Value, pending: Beside<'_>) -> Result<Plan, Error> {
+    pub async fn plan(&self, object: &Value, pending: PendingObjects<'_>) -> Result<Plan, Error> {
         let mut secrets = pending.secrets();
         Planner { session: self, pending }.plan(object, &mut secrets).await.map(|plan| plan.masked(&secrets))
     }
 
     /// Plans each object as if all were applied together. A secret in any of them is masked in every plan.
-    pub async fn plan_all(&self, all: Beside<'_>) -> Vec<Result<Plan, Error>> {
+    pub async fn plan_all(&self, all: PendingObjects<'_>) -> Vec<Result<Plan, Error>> {
         let mut secrets = all.secrets();
         let mut plans = Vec::new();
         for object in all.objects {
@@ -102,7 +102,7 @@ impl Session {
 /// Plans resources as if the `pending` objects were applied with them.
 pub(crate) struct Planner<'a> {
     pub(crate) session: &'a Session,
-    pub(crate) pending: Beside<'a>,
+    pub(crate) pending: PendingObjects<'a>,
 }
 
 impl<'a> Planner<'a> {
@@ -117,17 +117,17 @@ impl<'a> Planner<'a> {
             }
             located => located?,
         };
-        let (subject, mut change) = self.dry_run(&address, object).await?;
-        match subject.kind() {
+        let (resource, mut change) = self.dry_run(&address, object).await?;
+        match resource.kind() {
             Kind::ChartOperator => hide_texts(change.as_mut(), "spec.values"),
-            Kind::Other if self.session.may_be_instance(&subject).await => {
+            Kind::Other if self.session.may_be_instance(&resource).await => {
                 hide_texts(change.as_mut(), "spec");
             }
             _ => {}
         }
-        let release = match subject.kind() {
+        let release = match resource.kind() {
             Kind::Release | Kind::ServiceGroup => {
-                Some(self.plan_release(&subject, secrets).await.map_err(|error| error.within(&address))?)
+                Some(self.plan_release(&resource, secrets).await.map_err(|error| error.within(&address))?)
             }
             _ => None,
         };
@@ -140,15 +140,15 @@ impl<'a> Planner<'a> {
         &self,
         address: &Address,
         object: &Value,
-    ) -> Result<(Subject, Option<ObjectChange>), Error> {
+    ) -> Result<(ManagedResource, Option<ObjectChange>), Error> {
         let mut object = with_namespace(object, address);
         match self.session.write(address, &object, true).await {
             Ok(applied) => {
                 let change = match &applied.before {
-                    Some(before) => difference(&shown(before), &shown(&applied.subject.object)).objects.pop(),
+                    Some(before) => difference(&shown(before), &shown(&applied.resource.object)).objects.pop(),
                     None => creation(&object, "", None),
                 };
-                Ok((applied.subject, change))
+                Ok((applied.resource, change))
             }
             Err(error)
                 if error.kind == ErrorKind::NotFound
@@ -156,21 +156,21 @@ impl<'a> Planner<'a> {
             {
                 let change = creation(&object, "", Some("its namespace comes in this change"));
                 requester::record(&mut object, self.session.user().await?);
-                Ok((Subject { address: address.clone(), object }, change))
+                Ok((ManagedResource { address: address.clone(), object }, change))
             }
             Err(error) => Err(error),
         }
     }
 
-    async fn plan_release(&self, subject: &Subject, secrets: &mut Secrets) -> Result<ReleasePlan, Error> {
-        let Some((name, policy)) = subject.terms()? else {
+    async fn plan_release(&self, resource: &ManagedResource, secrets: &mut Secrets) -> Result<ReleasePlan, Error> {
+        let Some((name, policy)) = resource.release_settings()? else {
             return Err(Error::invalid("it has no Helm release"));
         };
-        let identity = subject.identity().ok_or_else(|| Error::invalid("it has no identity"))?;
+        let identity = resource.identity().ok_or_else(|| Error::invalid("it has no identity"))?;
         let (hub_client, acting) = self.act_as(&identity).await?;
-        let mut target = connect(self.session, subject).await?;
+        let mut target = connect(self.session, resource).await?;
         let mut warnings = Vec::new();
-        let planned_as = match (subject.member(), target.acts_as.take()) {
+        let planned_as = match (resource.member(), target.acts_as.take()) {
             (_, Some(user)) => user,
             (Some(_), None) => {
                 warnings.push(format!(
@@ -188,28 +188,28 @@ impl<'a> Planner<'a> {
                 acting
             }
         };
-        if subject.is_suspended() {
+        if resource.is_suspended() {
             warnings.push("it is suspended, so nothing happens until it is resumed".into());
         }
         let needs_approval = policy.approval == Approval::Manual;
         let create_namespace =
             policy.create_namespace || has_namespace(self.pending.objects, &name.namespace);
         let policy = Policy { create_namespace, ..policy };
-        let mut reader = ReleaseReader::new(&target.cluster, target.client, name, owner(subject), policy);
-        let (inputs, content) = self.inputs(subject, &hub_client, &mut reader, &mut warnings).await?;
-        if subject.kind() == Kind::ServiceGroup {
-            group::check_for_istio(&subject.typed()?, &target.cluster).await?;
+        let mut reader = ReleaseReader::new(&target.cluster, target.client, name, owner(resource), policy);
+        let (inputs, content) = self.inputs(resource, &hub_client, &mut reader, &mut warnings).await?;
+        if resource.kind() == Kind::ServiceGroup {
+            group::check_for_istio(&resource.typed()?, &target.cluster).await?;
         }
         let chart = matches!(content, Content::Chart(_))
             .then(|| format!("{} {}", inputs.origin.chart, inputs.origin.version));
-        let previewed = reader.preview(inputs, content, subject.state(), secrets).await;
+        let previewed = reader.preview(inputs, content, resource.state(), secrets).await;
         let mut preview =
             previewed.map_err(|error| Error::from(error).within(format!("planned as {planned_as}")))?;
         if needs_approval && matches!(preview.prospect, PlannedAction::Install | PlannedAction::Upgrade) {
             warnings.push("the change will be held for approval".into());
         }
         preview.warnings.extend(warnings);
-        Ok(ReleasePlan { chart, cluster: subject.member().map(|member| member.name), planned_as, preview })
+        Ok(ReleasePlan { chart, cluster: resource.member().map(|member| member.name), planned_as, preview })
     }
 
     /// Returns a client and its user name. It acts as `identity` if the user is or may impersonate that identity, and
@@ -223,22 +223,22 @@ impl<'a> Planner<'a> {
                 seen => return Ok((impersonator, seen?.user)),
             }
         }
-        Ok((self.session.actor().clone(), user.clone()))
+        Ok((self.session.client().clone(), user.clone()))
     }
 
     /// The inputs and the content of a release's next revision. `hub_client` reads its sources of values on the hub.
     pub(crate) async fn inputs(
         &self,
-        subject: &Subject,
+        resource: &ManagedResource,
         hub_client: &Client,
         reader: &mut ReleaseReader,
         warnings: &mut Vec<String>,
     ) -> Result<(Inputs, Content), Error> {
-        if subject.kind() == Kind::ServiceGroup {
-            let group: ServiceGroup = subject.typed()?;
+        if resource.kind() == Kind::ServiceGroup {
+            let group: ServiceGroup = resource.typed()?;
             return Ok((group::inputs(&group), group::content(&group)?));
         }
-        let release: Release = subject.typed()?;
+        let release: Release = resource.typed()?;
         let mut found = Vec::new();
         for address in release::sources(&release) {
             found.push(match self.pending_object(&address) {
@@ -250,7 +250,7 @@ impl<'a> Planner<'a> {
             });
         }
         optional::check(&release, &found)?;
-        let (origin, content) = self.content(&subject.address, &release, reader, warnings).await?;
+        let (origin, content) = self.content(&resource.address, &release, reader, warnings).await?;
         let mut secrets = Secrets::default();
         let inputs = release::inputs(&release, origin, &found, &mut secrets);
         Ok((

@@ -12,12 +12,12 @@ use super::{CREDENTIALS, edit_last_applied, generated_names, new_metadata, print
 use crate::{Error, Session};
 
 /// A repository's URL without its user and password.
-pub fn without_login(url: &str) -> Result<String, Error> {
-    Ok(Location::take_login(url)?.map_or_else(|| url.to_owned(), |credentials| credentials.url))
+pub fn without_url_credentials(url: &str) -> Result<String, Error> {
+    Ok(Location::take_credentials(url)?.map_or_else(|| url.to_owned(), |credentials| credentials.url))
 }
 
 /// Moves the credentials in a Repository's URL to the Secret `NAME-credentials`, and returns that Secret.
-pub fn separate_login(repository: &mut Value) -> Result<Option<Value>, Error> {
+pub fn separate_url_credentials(repository: &mut Value) -> Result<Option<Value>, Error> {
     let Some(data) = take_url_credentials(repository)? else { return Ok(None) };
     let metadata = printed_metadata(repository, CREDENTIALS);
     Ok(Some(refer_to(repository, &metadata, &data)))
@@ -26,13 +26,13 @@ pub fn separate_login(repository: &mut Value) -> Result<Option<Value>, Error> {
 impl Session {
     /// Moves the credentials in a Repository's URL to a new Secret, and returns it. Returns `None` if the Secret of the
     /// `stored` Repository has these credentials already. `stored` is null for a new Repository.
-    pub async fn separate_login(
+    pub async fn separate_url_credentials(
         &self,
         repository: &mut Value,
         stored: &Value,
     ) -> Result<Option<Value>, Error> {
         let earlier = generated_names(stored).next();
-        let is_replaced = earlier.is_some() && Location::take_login(repository.text("/spec/url"))?.is_some();
+        let is_replaced = earlier.is_some() && Location::take_credentials(repository.text("/spec/url"))?.is_some();
         if is_replaced {
             repository["spec"]["secretRef"].take();
         }
@@ -53,7 +53,7 @@ impl Session {
 
 /// Removes the credentials from the URL, and returns them as the data of a Secret.
 fn take_url_credentials(repository: &mut Value) -> Result<Option<Value>, Error> {
-    let Some(credentials) = Location::take_login(repository.text("/spec/url"))? else { return Ok(None) };
+    let Some(credentials) = Location::take_credentials(repository.text("/spec/url"))? else { return Ok(None) };
     if !repository["spec"]["secretRef"].is_null() {
         let name = repository.text("/spec/secretRef/name");
         let error = Error::invalid(format!(

@@ -21,7 +21,7 @@ use serde_json::{Value, json};
 use windlass_api::annotations::{LAST_APPLIED, PURPOSE};
 use windlass_cluster::{Address, Object, Propagation, Resource};
 
-pub use self::credentials::{separate_login, without_login};
+pub use self::credentials::{separate_url_credentials, without_url_credentials};
 pub use self::text::spec_values;
 pub use self::values::{Separated, StoredSecrets, ValuesEdit, separate_credentials};
 use crate::{Error, ErrorKind, MANAGER, Session};
@@ -120,7 +120,7 @@ async fn clean_up(
     if !is_named_by(live) {
         // A copy of the resource under another name may use it too.
         if !session.objects(&resource.resource, &resource.namespace).await?.iter().any(is_named_by) {
-            return Ok(session.actor().delete(address, &secret, Propagation::Background).await?);
+            return Ok(session.client().delete(address, &secret, Propagation::Background).await?);
         }
         owners.retain(|owner| owner["uid"] != live.uid());
     } else if secret.label(PURPOSE) == Some(CREDENTIALS)
@@ -131,7 +131,7 @@ async fn clean_up(
         );
     }
     if owners != secret.items("/metadata/ownerReferences") {
-        session.actor().patch(address, &json!({"metadata": {"ownerReferences": owners}}), MANAGER).await?;
+        session.client().patch(address, &json!({"metadata": {"ownerReferences": owners}}), MANAGER).await?;
     }
     Ok(())
 }

@@ -12,7 +12,7 @@ use windlass_release::{ReleaseReader, SecretValues};
 use super::{VALUES, edit_last_applied, generated_source, new_metadata, printed_metadata, text};
 use crate::member::{owner, release_reader};
 use crate::plan::Planner;
-use crate::{Beside, Error, ErrorKind, Session, Subject, requester};
+use crate::{PendingObjects, Error, ErrorKind, Session, ManagedResource, requester};
 
 /// The values that an earlier edit of a Release has put in a Secret.
 pub enum StoredSecrets {
@@ -101,7 +101,7 @@ impl Session {
         &self,
         release: &mut Value,
         edit: ValuesEdit<'_>,
-        pending: Beside<'_>,
+        pending: PendingObjects<'_>,
     ) -> Result<Separated, Error> {
         let address = Resource::of::<Release>().at(self.namespace_of(release), release.name());
         let is_dropped = |name: &str| edit.kept.is_none() || edit.secrets.name() == Some(name);
@@ -118,7 +118,7 @@ impl Session {
         let mut secrets = &SecretValues::credentials_in(&values) | &(&kept.secrets & &candidates);
         let mut unchecked = &candidates - &secrets;
 
-        let mut whole = Subject { address: address.clone(), object: release.clone() };
+        let mut whole = ManagedResource { address: address.clone(), object: release.clone() };
         whole.object["metadata"]["namespace"] = json!(address.namespace);
         whole.object["spec"]["values"] = values.clone();
         whole.object["status"] = edit.stored["status"].clone();
@@ -177,9 +177,9 @@ fn update_from(earlier: &mut Value, now: &Value) {
 /// Those of the `candidates` that end up in a Secret, unless the chart cannot be fetched or rendered from here.
 async fn values_in_secrets(
     session: &Session,
-    mut release: Subject,
+    mut release: ManagedResource,
     candidates: &BTreeSet<String>,
-    pending: Beside<'_>,
+    pending: PendingObjects<'_>,
 ) -> Option<BTreeSet<String>> {
     if candidates.is_empty() {
         return Some(BTreeSet::new());
@@ -189,11 +189,11 @@ async fn values_in_secrets(
         reader
     } else {
         // The user cannot reach the member cluster, so this cluster stands in for it.
-        let (name, policy) = release.terms().ok()??;
-        ReleaseReader::new(&session.cluster, session.actor().clone(), name, owner(&release), policy)
+        let (name, policy) = release.release_settings().ok()??;
+        ReleaseReader::new(&session.cluster, session.client().clone(), name, owner(&release), policy)
     };
     let planner = Planner { session, pending };
     let (inputs, content) =
-        planner.inputs(&release, session.actor(), &mut reader, &mut Vec::new()).await.ok()?;
+        planner.inputs(&release, session.client(), &mut reader, &mut Vec::new()).await.ok()?;
     reader.values_in_secrets(inputs, content, &release.state(), candidates.clone()).await
 }

@@ -5,20 +5,20 @@
 //! tells the operator that all of a Release's inputs are stored, so that it need not wait for more.
 
 use crate::kind::TypedResource;
-use crate::{Applied, Ask, Effect, Error, Kind, Session, Standing, Waiter};
+use crate::{Applied, UserRequest, Effect, Error, Kind, Session, ResourcePhase, Waiter};
 
 impl Session {
     /// Returns a waiter for each resource that [`apply_all`](Self::apply_all) has stored and that is worth waiting for.
-    pub async fn errands_after(&self, applied: &[Applied]) -> Result<Vec<Waiter>, Error> {
+    pub async fn waiters_after(&self, applied: &[Applied]) -> Result<Vec<Waiter>, Error> {
         let changed = applied.iter().filter(|applied| applied.effect != Effect::Unchanged);
-        let mut changed: Vec<_> = changed.map(|applied| &applied.subject.address).collect();
+        let mut changed: Vec<_> = changed.map(|applied| &applied.resource.address).collect();
         let mut waiters = Vec::new();
-        for Applied { subject, before, revision_before, effect } in applied {
-            let is_active = subject.summary().standing != Standing::Suspended;
+        for Applied { resource, before, revision_before, effect } in applied {
+            let is_active = resource.summary().phase != ResourcePhase::Suspended;
             let is_stale = is_active
-                && before.as_ref().is_some_and(|before| before["spec"] == subject.object["spec"])
-                && subject.input_addresses()?.iter().any(|source| changed.contains(&source));
-            let sources = match subject.readable() {
+                && before.as_ref().is_some_and(|before| before["spec"] == resource.object["spec"])
+                && resource.input_addresses()?.iter().any(|source| changed.contains(&source));
+            let sources = match resource.readable() {
                 TypedResource::Release(release) => release.spec.values_from,
                 _ => Vec::new(),
             };
@@ -27,18 +27,18 @@ impl Session {
                 Effect::Configured => !sources.is_empty(),
                 Effect::Unchanged => false,
             };
-            let waiter = match subject.kind() {
+            let waiter = match resource.kind() {
                 Kind::Repository if is_stale => {
-                    changed.push(&subject.address);
-                    self.ask(subject, &Ask::Sync).await?
+                    changed.push(&resource.address);
+                    self.request(resource, &UserRequest::Sync).await?
                 }
                 Kind::Release if is_stale || (is_active && would_wait) => {
-                    self.ask(subject, &Ask::Refresh).await?
+                    self.request(resource, &UserRequest::Refresh).await?
                 }
-                Kind::Other if self.check_is_ours(subject).await.is_err() => continue,
+                Kind::Other if self.check_is_managed(resource).await.is_err() => continue,
                 // A cluster upgrade takes hours, and has a command that follows it. A Package waits for `push`.
                 Kind::ClusterUpgrade | Kind::Package => continue,
-                _ => Waiter::settle(subject.clone()),
+                _ => Waiter::settle(resource.clone()),
             };
             waiters.push(waiter.since(*revision_before));
         }

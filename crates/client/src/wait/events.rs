@@ -3,46 +3,46 @@
 use windlass_api::release::Retained;
 use windlass_api::{Reason, ReconcileError};
 
-use super::Verdict;
-use crate::{Error, ErrorKind, Session, Subject};
+use super::WaitOutcome;
+use crate::{Error, ErrorKind, Session, ManagedResource};
 
-pub(super) async fn deletion_outcome(session: &Session, subject: &Subject) -> Verdict {
-    match last_event(session, subject, &[Reason::Uninstalled, Reason::Orphaned, Reason::Abandoned]).await {
+pub(super) async fn deletion_outcome(session: &Session, resource: &ManagedResource) -> WaitOutcome {
+    match last_event(session, resource, &[Reason::Uninstalled, Reason::Orphaned, Reason::Abandoned]).await {
         Some((Reason::Abandoned, message)) => {
-            Verdict::Failed(ReconcileError::terminal(Reason::Abandoned, message).into())
+            WaitOutcome::Failed(ReconcileError::terminal(Reason::Abandoned, message).into())
         }
-        Some((Reason::Orphaned, message)) => Verdict::Done(format!("deleted; {message}")),
-        Some((_, message)) => Verdict::Done(message),
-        None => Verdict::Done("deleted".into()),
+        Some((Reason::Orphaned, message)) => WaitOutcome::Done(format!("deleted; {message}")),
+        Some((_, message)) => WaitOutcome::Done(message),
+        None => WaitOutcome::Done("deleted".into()),
     }
 }
 
 pub(super) async fn prune_outcome(
     session: &Session,
-    subject: &Subject,
+    resource: &ManagedResource,
     requested: &[Retained],
     remaining: &[Retained],
-) -> Verdict {
+) -> WaitOutcome {
     if !requested.iter().any(|object| remaining.contains(object)) {
         let deleted: Vec<_> = requested.iter().map(Retained::to_string).collect();
-        return Verdict::Done(format!("deleted {}", deleted.join(", ")));
+        return WaitOutcome::Done(format!("deleted {}", deleted.join(", ")));
     }
-    let event = last_event(session, subject, &[Reason::PruneRefused]).await;
+    let event = last_event(session, resource, &[Reason::PruneRefused]).await;
     let message = event.map_or_else(|| "not all was deleted".into(), |(_, message)| message);
-    let hint = format!("`{}` shows what is still retained", session.command("status", &subject.address));
-    Verdict::Failed(Error::new(ErrorKind::Failed, message).hint(hint))
+    let hint = format!("`{}` shows what is still retained", session.command("status", &resource.address));
+    WaitOutcome::Failed(Error::new(ErrorKind::Failed, message).hint(hint))
 }
 
-pub(super) async fn refused_rollback(session: &Session, subject: &Subject) -> Verdict {
-    let event = last_event(session, subject, &[Reason::RollbackRefused]).await;
+pub(super) async fn refused_rollback(session: &Session, resource: &ManagedResource) -> WaitOutcome {
+    let event = last_event(session, resource, &[Reason::RollbackRefused]).await;
     let message = event.map_or_else(|| "the rollback was refused".into(), |(_, message)| message);
-    let hint = format!("`{}` shows the revisions", session.command("history", &subject.address));
-    Verdict::Failed(Error::new(ErrorKind::Failed, message).hint(hint))
+    let hint = format!("`{}` shows the revisions", session.command("history", &resource.address));
+    WaitOutcome::Failed(Error::new(ErrorKind::Failed, message).hint(hint))
 }
 
 /// The reason and message of the newest Event that has one of `reasons`, if the user may read Events.
-async fn last_event(session: &Session, subject: &Subject, reasons: &[Reason]) -> Option<(Reason, String)> {
-    let mut events = session.events(subject).await.ok()?.into_iter().rev();
+async fn last_event(session: &Session, resource: &ManagedResource, reasons: &[Reason]) -> Option<(Reason, String)> {
+    let mut events = session.events(resource).await.ok()?.into_iter().rev();
     events.find_map(|event| {
         let reason = event.reason.parse().ok().filter(|reason| reasons.contains(reason))?;
         Some((reason, event.message))

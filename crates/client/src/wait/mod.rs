@@ -18,13 +18,13 @@ use windlass_api::release::Retained;
 use windlass_cluster::Object;
 use windlass_release::ReleaseReader;
 
-pub use self::outcome::Verdict;
+pub use self::outcome::WaitOutcome;
 use crate::status::{reported_status, status_with_reader};
-use crate::{Error, Session, Status, Subject};
+use crate::{Error, Session, Status, ManagedResource};
 
 /// Follows one resource until the operator has done what was asked.
 pub struct Waiter {
-    subject: Subject,
+    resource: ManagedResource,
     condition: WaitCondition,
     /// The reader of the release's objects, once they have been read.
     reader: Option<Result<ReleaseReader, Error>>,
@@ -33,14 +33,14 @@ pub struct Waiter {
     /// The resource's status when the wait began.
     first_status: Value,
     started: Instant,
-    criterion: Demand,
+    criterion: SuccessCriterion,
 }
 
 /// Which outcomes count as a success.
 #[derive(Clone, Copy, PartialEq, Eq)]
-pub enum Demand {
+pub enum SuccessCriterion {
     /// Any outcome that is not an error, including a plan that awaits approval and a rollback that overrides the spec.
-    Usual,
+    Default,
     /// Only a resource that is ready.
     Ready,
     /// As by default, except for a rollback that overrides the spec.
@@ -63,29 +63,29 @@ pub(crate) enum WaitCondition {
 }
 
 /// The result of polling a [`Waiter`] once.
-pub struct Sight {
+pub struct WaitProgress {
     /// The resource's status.
     pub status: Status,
     /// How the wait ended, if it has.
-    pub verdict: Option<Verdict>,
+    pub outcome: Option<WaitOutcome>,
 }
 
 impl Waiter {
-    pub(crate) fn new(subject: Subject, condition: WaitCondition) -> Self {
+    pub(crate) fn new(resource: ManagedResource, condition: WaitCondition) -> Self {
         Self {
-            revision_before: subject.settled_revision(),
-            first_status: subject.object["status"].clone(),
-            subject,
+            revision_before: resource.settled_revision(),
+            first_status: resource.object["status"].clone(),
+            resource,
             condition,
             reader: None,
             started: Instant::now(),
-            criterion: Demand::Usual,
+            criterion: SuccessCriterion::Default,
         }
     }
 
     /// Waits for a resource to be as its spec asks.
-    pub fn settle(subject: Subject) -> Self {
-        Self::new(subject, WaitCondition::Settled)
+    pub fn settle(resource: ManagedResource) -> Self {
+        Self::new(resource, WaitCondition::Settled)
     }
 
     /// Counts any revision that ends after `revision` as the outcome, since the operator may finish before the wait
@@ -96,53 +96,53 @@ impl Waiter {
 
     /// Sets which outcomes count as a success.
     #[must_use]
-    pub fn demanding(self, criterion: Demand) -> Self {
+    pub fn requiring(self, criterion: SuccessCriterion) -> Self {
         Self { criterion, ..self }
     }
 
     /// Whether the operator has not responded yet.
     pub fn is_unanswered(&self) -> bool {
         match self.condition {
-            WaitCondition::Settled => self.subject.summary().reason.is_empty(),
-            _ => self.subject.object["status"] == self.first_status,
+            WaitCondition::Settled => self.resource.summary().reason.is_empty(),
+            _ => self.resource.object["status"] == self.first_status,
         }
     }
 
     /// The resource, as it was last read.
-    pub fn subject(&self) -> &Subject {
-        &self.subject
+    pub fn resource(&self) -> &ManagedResource {
+        &self.resource
     }
 
     /// Whether a revision has ended since the wait began.
     pub fn has_new_revision(&self) -> bool {
         !matches!(self.condition, WaitCondition::Gone)
-            && self.subject.settled_revision() != self.revision_before
+            && self.resource.settled_revision() != self.revision_before
     }
 
     /// Reads the resource again, and also its objects if the operator is changing them.
-    pub async fn look(&mut self, session: &Session) -> Result<Sight, Error> {
+    pub async fn poll(&mut self, session: &Session) -> Result<WaitProgress, Error> {
         // A kind that is no longer served counts as deleted, since a ChartOperator's CRD goes with its last instance.
-        let found = session.actor().get(&self.subject.address).await?;
-        let Some(object) = found.filter(|object| object.uid() == self.subject.object.uid()) else {
-            let verdict = match self.condition {
-                WaitCondition::Gone => events::deletion_outcome(session, &self.subject).await,
+        let found = session.client().get(&self.resource.address).await?;
+        let Some(object) = found.filter(|object| object.uid() == self.resource.object.uid()) else {
+            let outcome = match self.condition {
+                WaitCondition::Gone => events::deletion_outcome(session, &self.resource).await,
                 _ => {
-                    Verdict::Failed(Error::not_found("it has been deleted meanwhile").hint("apply it again"))
+                    WaitOutcome::Failed(Error::not_found("it has been deleted meanwhile").hint("apply it again"))
                 }
             };
-            return Ok(Sight { status: reported_status(session, &self.subject), verdict: Some(verdict) });
+            return Ok(WaitProgress { status: reported_status(session, &self.resource), outcome: Some(outcome) });
         };
-        self.subject.object = object;
-        let verdict = outcome::decide(self, session).await;
+        self.resource.object = object;
+        let outcome = outcome::decide(self, session).await;
         let is_busy = matches!(
-            self.subject.summary().known_reason(),
+            self.resource.summary().known_reason(),
             Some(Reason::Installing | Reason::Upgrading | Reason::RollingBack | Reason::Uninstalling)
         );
         let status = if is_busy || self.has_new_revision() {
-            status_with_reader(session, &self.subject, &mut self.reader).await
+            status_with_reader(session, &self.resource, &mut self.reader).await
         } else {
-            reported_status(session, &self.subject)
+            reported_status(session, &self.resource)
         };
-        Ok(Sight { status, verdict })
+        Ok(WaitProgress { status, outcome })
     }
 }

@@ -5,7 +5,7 @@ use super::outcome::{has_synced, is_yet_to_resume};
 use super::*;
 use crate::Kind;
 
-fn subject(kind: Kind, reason: &str, more: &Value) -> Subject {
+fn resource(kind: Kind, reason: &str, more: &Value) -> ManagedResource {
     let status = if reason == "Synced" { "True" } else { "False" };
     let ready = json!({
         "type": "Ready", "status": status, "reason": reason, "observedGeneration": 1,
@@ -13,13 +13,13 @@ fn subject(kind: Kind, reason: &str, more: &Value) -> Subject {
     });
     let mut object = json!({"metadata": {"generation": 1}, "status": {"conditions": [ready]}});
     json_patch::merge(&mut object, more);
-    Subject { address: kind.resource().unwrap().at("shop", "web"), object }
+    ManagedResource { address: kind.resource().unwrap().at("shop", "web"), object }
 }
 
 #[test]
 fn a_resumption_is_awaited_until_the_operator_has_seen_it() {
     let awaits = |kind, reason, annotations: Value| {
-        is_yet_to_resume(&subject(kind, reason, &json!({"metadata": {"annotations": annotations}})))
+        is_yet_to_resume(&resource(kind, reason, &json!({"metadata": {"annotations": annotations}})))
     };
 
     assert!(awaits(Kind::Repository, "Suspended", json!({})));
@@ -35,7 +35,7 @@ fn a_sync_ends_with_its_charts_written_or_with_its_failure() {
     let has_ended = |reason, request: &str, listed: bool| {
         let status = json!({"lastAttempt": {"request": request}, "catalogue": {"listed": listed}});
         has_synced(
-            &subject(
+            &resource(
                 Kind::Repository,
                 reason,
                 &json!({"spec": {"url": "https://charts.test"}, "status": status}),
@@ -57,7 +57,7 @@ fn a_revision_that_ended_before_the_request_was_stored_still_counts_as_new() {
         "digest": "", "recordDigest": "", "time": "2026-01-01T00:00:00Z",
     });
     let more = json!({"apiVersion": "windlass.dev/v1alpha1", "status": {"history": [upgrade]}});
-    let waiter = |before| Waiter::settle(subject(Kind::Release, "Upgraded", &more)).since(Some(before));
+    let waiter = |before| Waiter::settle(resource(Kind::Release, "Upgraded", &more)).since(Some(before));
 
     assert!(waiter(1).has_new_revision());
     assert!(!waiter(2).has_new_revision());

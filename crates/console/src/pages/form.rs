@@ -34,7 +34,7 @@ where
 /// Creates a resource, with the user as its requester.
 pub(super) async fn create(session: &Session, address: &Address, object: Value) -> Result<()> {
     let write = |object: Value| async move {
-        match session.actor().create(address, &object, MANAGER).await {
+        match session.client().create(address, &object, MANAGER).await {
             Err(error) if error.is_conflict() => Ok(false),
             created => created.map(|_| true).map_err(Error::from),
         }
@@ -74,7 +74,7 @@ pub(super) async fn names<K: kube::Resource<DynamicType = (), Scope: 'static>>(
     session: &Session,
     namespace: &str,
 ) -> Vec<String> {
-    let list = session.actor().list_metadata(&Resource::of::<K>(), namespace, "").await.unwrap_or_default();
+    let list = session.client().list_metadata(&Resource::of::<K>(), namespace, "").await.unwrap_or_default();
     list.items("/items").iter().map(|object| object.name().to_owned()).collect()
 }
 

@@ -3,7 +3,7 @@
 use axum::extract::{Query, State};
 use maud::{Markup, html};
 use serde::Deserialize;
-use windlass_client::{Standing, Summary};
+use windlass_client::{ResourcePhase, Summary};
 
 use super::Heading;
 use super::release::{badge, path_to};
@@ -15,12 +15,12 @@ use crate::widgets::{Icon, Pager, Tone, ago, empty_state, filter_select, link, s
 const PATH: &str = "/releases";
 const PAGE_SIZE: usize = 100;
 /// The states that the list can be filtered by, with their names in a URL. Deleting counts as progressing.
-const STATES: [(Standing, &str); 5] = [
-    (Standing::Failed, "failed"),
-    (Standing::Held, "held"),
-    (Standing::Progressing, "progressing"),
-    (Standing::Suspended, "suspended"),
-    (Standing::Ready, "ready"),
+const STATES: [(ResourcePhase, &str); 5] = [
+    (ResourcePhase::Failed, "failed"),
+    (ResourcePhase::Held, "held"),
+    (ResourcePhase::Progressing, "progressing"),
+    (ResourcePhase::Suspended, "suspended"),
+    (ResourcePhase::Ready, "ready"),
 ];
 
 #[derive(Default, Deserialize)]
@@ -61,12 +61,12 @@ struct Row<'a> {
 }
 
 impl Row<'_> {
-    fn is(&self, standing: Standing) -> bool {
-        standing
-            == if self.summary.standing == Standing::Deleting {
-                Standing::Progressing
+    fn is(&self, phase: ResourcePhase) -> bool {
+        phase
+            == if self.summary.phase == ResourcePhase::Deleting {
+                ResourcePhase::Progressing
             } else {
-                self.summary.standing
+                self.summary.phase
             }
     }
 }
@@ -90,8 +90,8 @@ pub(super) async fn list(State(app): Shared, Query(filter): Query<ReleaseFilter>
     let matching: Vec<_> = all.iter().copied().filter(|row| filter.matches(row)).collect();
     let state = STATES.iter().find(|(_, word)| *word == filter.state);
     let mut rows: Vec<_> =
-        matching.iter().filter(|row| state.is_none_or(|(standing, _)| row.is(*standing))).collect();
-    rows.sort_by_key(|Row { summary, .. }| (summary.standing, &summary.namespace, &summary.name));
+        matching.iter().filter(|row| state.is_none_or(|(phase, _)| row.is(*phase))).collect();
+    rows.sort_by_key(|Row { summary, .. }| (summary.phase, &summary.namespace, &summary.name));
     let pager = Pager::new(rows.len(), PAGE_SIZE, filter.page);
 
     let scope = html! {
@@ -135,7 +135,7 @@ pub(super) async fn list(State(app): Shared, Query(filter): Query<ReleaseFilter>
 
 fn tiles(rows: &[Row<'_>], filter: &ReleaseFilter) -> Markup {
     let each = STATES
-        .map(|(standing, word)| (badge(standing), word, rows.iter().filter(|row| row.is(standing)).count()));
+        .map(|(phase, word)| (badge(phase), word, rows.iter().filter(|row| row.is(phase)).count()));
     let all = (Tone::Idle.badge("All").with(Icon::Box), "", rows.len());
     html! {
         nav #states.tiles aria-label="States" {
@@ -163,7 +163,7 @@ fn table(rows: &[&Row<'_>], has_members: bool) -> Markup {
                         td.tight.faint { span.short { (summary.namespace) } }
                         @if has_members { td.tight.faint { (cluster) } }
                         td.tight {
-                            (badge(summary.standing))
+                            (badge(summary.phase))
                             @if summary.drifted { " " span.tag.warning { "Drifted" } }
                         }
                         td.tight {

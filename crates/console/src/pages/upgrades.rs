@@ -90,7 +90,7 @@ pub(super) async fn detail(
         }
         @if !status.warnings.is_empty() {
             @let warnings = html! { @for warning in &status.warnings { p.prose { (warning) } } };
-            (callout(Tone::Held, "Preflight warnings", warnings))
+            (callout(Tone::Warning, "Preflight warnings", warnings))
         }
     };
     Ok(Page::live(name, body))

@@ -9,7 +9,7 @@ use super::Icon;
 pub(crate) enum Tone {
     Good,
     Busy,
-    Held,
+    Warning,
     Bad,
     Idle,
 }
@@ -20,7 +20,7 @@ impl Render for Tone {
         markup.push_str(match self {
             Self::Good => "good",
             Self::Busy => "busy",
-            Self::Held => "warning",
+            Self::Warning => "warning",
             Self::Bad => "bad",
             Self::Idle => "idle",
         });
@@ -39,7 +39,7 @@ impl Tone {
         let icon = match self {
             Self::Good => Icon::Check,
             Self::Busy => Icon::Spinner,
-            Self::Held => Icon::Clock,
+            Self::Warning => Icon::Clock,
             Self::Bad => Icon::Cross,
             Self::Idle => Icon::Ring,
         };

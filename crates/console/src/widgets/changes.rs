@@ -12,7 +12,7 @@ pub(crate) fn changes(changes: &Changes) -> Markup {
             @let tone = match change.verb {
                 Verb::Create => Tone::Good,
                 Verb::Change => Tone::Busy,
-                Verb::Replace | Verb::Retain => Tone::Held,
+                Verb::Replace | Verb::Retain => Tone::Warning,
                 Verb::Delete => Tone::Bad,
             };
             @let caption = html! {

@@ -28,7 +28,7 @@ pub(crate) fn card(title: &str, aside: impl Render, body: impl Render) -> Markup
 
 /// Renders a prominent notice.
 pub(crate) fn callout(tone: Tone, title: &str, body: impl Render) -> Markup {
-    let icon = if matches!(tone, Tone::Bad | Tone::Held) { Icon::Alert } else { tone.badge("").icon };
+    let icon = if matches!(tone, Tone::Bad | Tone::Warning) { Icon::Alert } else { tone.badge("").icon };
     html! { div.callout.(tone) { (icon) div { h2 { (title) } (body) } } }
 }
 

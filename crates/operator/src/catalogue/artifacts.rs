@@ -30,7 +30,7 @@ impl ArtifactCache {
         bytes: impl Future<Output = Result<Bytes, ReconcileError>>,
     ) -> Result<Artifact, ReconcileError> {
         let fill = || async {
-            let kind = key.shelf;
+            let kind = key.kind;
             let bytes = bytes.await?;
             let artifact =
                 within_render_limits(&key.namespace, move || Artifact::parse(kind, &bytes)).await?;
@@ -75,7 +75,7 @@ mod tests {
             let digest = Digest::of(number.to_string());
             let mut is_asked = false;
             let key =
-                Key { namespace: "shop".into(), shelf: ArtifactKind::Package, source: "web".into(), digest };
+                Key { namespace: "shop".into(), kind: ArtifactKind::Package, source: "web".into(), digest };
             let bytes = async {
                 is_asked = true;
                 Ok(Bytes::from("kind: Service"))

@@ -23,7 +23,7 @@ impl Catalogue {
 
     /// Runs until dropped.
     pub(crate) async fn collect_garbage(&self) {
-        let mut delay = self.intervals.hold();
+        let mut delay = self.intervals.cooldown();
         loop {
             let _ = tokio::time::timeout(delay, self.collection_requested.notified()).await;
             let started = Instant::now();
@@ -31,12 +31,12 @@ impl Catalogue {
                 Ok(()) => PERIOD,
                 Err(error) => {
                     tracing::warn!("cannot clean up the store, and will try again: {error}");
-                    self.intervals.hold()
+                    self.intervals.cooldown()
                 }
             };
             // However many releases change at once, collecting stays a small part of the work.
             tokio::time::sleep(
-                (started.elapsed() * 10).clamp(self.intervals.shortest(), self.intervals.hold()),
+                (started.elapsed() * 10).clamp(self.intervals.shortest(), self.intervals.cooldown()),
             )
             .await;
         }
@@ -60,7 +60,7 @@ impl Catalogue {
             let namespace = release.key().namespace;
             unused.retain(|key| {
                 !(pins.contains(&key.digest)
-                    && (key.shelf == ArtifactKind::Chart || key.namespace == namespace))
+                    && (key.kind == ArtifactKind::Chart || key.namespace == namespace))
             });
         })
         .await?;
@@ -81,9 +81,9 @@ impl Catalogue {
     /// Whether this process knows of a use, which may be too new for any status to show.
     fn is_in_use(&self, key: &Key) -> bool {
         let kind =
-            if key.shelf == ArtifactKind::Package { ArtifactKind::Package } else { ArtifactKind::Chart };
+            if key.kind == ArtifactKind::Package { ArtifactKind::Package } else { ArtifactKind::Chart };
         let source = SourceKey { object: ObjectKey::new(&key.namespace, &key.source), kind };
-        match key.shelf {
+        match key.kind {
             ArtifactKind::Index => self
                 .repository_caches
                 .lock()

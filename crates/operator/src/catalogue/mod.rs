@@ -82,7 +82,7 @@ impl SourceKey {
 
     pub(crate) fn store_key(&self, digest: Digest) -> Key {
         let ObjectKey { namespace, name } = self.object.clone();
-        Key { namespace, shelf: self.kind, source: name, digest }
+        Key { namespace, kind: self.kind, source: name, digest }
     }
 
     fn index_key(&self, digest: Digest) -> Key {

@@ -305,7 +305,7 @@ impl ContentSubscription {
     /// A release that stays on its old version is ready, so nothing else would try the new one again.
     fn retry_later(&self) {
         let enqueue = Arc::clone(&self.enqueue);
-        let delay = self.catalogue.intervals.hold();
+        let delay = self.catalogue.intervals.cooldown();
         self.state.lock().retry_timer = Some(AbortOnDropHandle::new(tokio::spawn(async move {
             tokio::time::sleep(delay).await;
             enqueue();

@@ -98,7 +98,7 @@ impl ClusterConnection {
         is_service_account: bool,
     ) -> Result<Client, ReconcileError> {
         match &self.remote {
-            Some(remote) => windlass_terms::member::actor(
+            Some(remote) => windlass_terms::member::client(
                 &self.cluster,
                 &remote.impersonation,
                 identity,

@@ -7,7 +7,7 @@ use windlass_bundle::Bundle;
 use windlass_chart::Chart;
 use windlass_release::within_render_limits;
 use windlass_source::Artifact;
-use windlass_source::index::{About, Wanted};
+use windlass_source::index::{About, VersionConstraint};
 use windlass_source::store::{ArtifactKind, Preview};
 
 use crate::runtime::Kind;
@@ -23,7 +23,7 @@ fn check(spec: &PackageSpec, bytes: &[u8]) -> Result<(Stored, Preview), Reconcil
         (PackageFormat::Chart, Artifact::Chart(chart)) => describe(spec, &chart)?,
         (PackageFormat::Manifests, Artifact::Yaml(text)) => {
             let invalid = |problem: String| ReconcileError::terminal(Reason::InvalidManifest, problem);
-            if !Wanted::new(Some(">=0.0.0-0"), None).admits(&spec.version) {
+            if !VersionConstraint::new(Some(">=0.0.0-0"), None).admits(&spec.version) {
                 return Err(invalid(format!("{:?} is not a version such as 1.2.3", spec.version)));
             }
             Bundle::from_yaml("the upload", &text).map_err(|error| invalid(error.to_string()))?;

@@ -76,7 +76,7 @@ impl Reconciler for PackageReconciler {
             status.conditions.report(
                 outcome.progress,
                 outcome.reason,
-                &schedule::cut(&outcome.message),
+                &schedule::truncate(&outcome.message),
                 generation,
             );
             if let Ok(stored) = &stored {

@@ -95,13 +95,13 @@ impl Reconciler for RepositoryReconciler {
                 .await?;
             return Ok(Action::AwaitChange);
         }
-        let sync_request = schedule::cut(repository.annotations().get(SYNC).map_or("", String::as_str));
+        let sync_request = schedule::truncate(repository.annotations().get(SYNC).map_or("", String::as_str));
         let subscription = state.get_or_insert_with(|| self.secrets.follower(Arc::clone(request.enqueue)));
         let (remote, secret_version) = match self.open(repository, subscription).await {
             Ok(opened) => opened,
             // The server was not asked, so this is no sync, and a fix need not wait for the schedule.
             Err(OpenError { error, is_invalid }) => {
-                let action = error.transient.then(|| self.context.settings.pace.hold()).into();
+                let action = error.transient.then(|| self.context.settings.pace.cooldown()).into();
                 let answer_request = |status: &mut RepositoryStatus| {
                     if is_invalid {
                         record_refusal(&mut status.last_attempt, sync_request.clone());
@@ -229,7 +229,7 @@ async fn report(
         status.conditions.report(
             outcome.progress,
             outcome.reason,
-            &schedule::cut(&outcome.message),
+            &schedule::truncate(&outcome.message),
             generation,
         );
     };

@@ -8,8 +8,8 @@ use kube::ResourceExt;
 use windlass_api::repository::{Catalogue, RepositoryStatus, SyncInputs};
 use windlass_api::{Progress, Reason, ReconcileError, Repository};
 use windlass_release::Outcome;
-use windlass_source::schedule::{self, Demand, Next, Situation};
-use windlass_source::{Digest, Index, Known, Remote, Synced, Validators};
+use windlass_source::schedule::{self, EarlySync, NextSync, ScheduleInputs};
+use windlass_source::{Digest, Index, SyncHints, Remote, Synced, Validators};
 
 use super::{index_digest, report};
 use crate::Context;
@@ -54,7 +54,7 @@ impl<'a> Syncer<'a> {
     pub(super) async fn sync_if_due(&self) -> Result<(Option<Arc<Index>>, bool), ReconcileError> {
         let index = self.context.catalogue.index(self.patcher.object()).await.ok().flatten();
         self.save(&self.status()).await?;
-        if self.next(index.as_deref()) != Next::Now {
+        if self.next(index.as_deref()) != NextSync::Now {
             return Ok((index, false));
         }
         Ok((self.sync(index).await?, true))
@@ -62,13 +62,13 @@ impl<'a> Syncer<'a> {
 
     pub(super) fn next_action(&self, index: Option<&Index>) -> Action {
         match self.next(index) {
-            Next::Now => Action::RequeueAfter(self.context.settings.pace.shortest()),
-            Next::After(delay) => Action::RequeueAfter(delay),
-            Next::Never => Action::AwaitChange,
+            NextSync::Now => Action::RequeueAfter(self.context.settings.pace.shortest()),
+            NextSync::After(delay) => Action::RequeueAfter(delay),
+            NextSync::Never => Action::AwaitChange,
         }
     }
 
-    fn next(&self, index: Option<&Index>) -> Next {
+    fn next(&self, index: Option<&Index>) -> NextSync {
         let Context { catalogue, settings, .. } = self.context;
         let repository = self.patcher.object();
         let status = self.status();
@@ -78,24 +78,24 @@ impl<'a> Syncer<'a> {
                 && index.is_none_or(|index| index.chart(name).is_err())
         };
         let is_registry = self.remote.location().is_registry();
-        let demand = if is_registry && catalogue.subscribers.wanted(&self.cache.source).keys().any(is_new) {
-            Demand::NewChart
+        let early_sync = if is_registry && catalogue.subscribers.wanted(&self.cache.source).keys().any(is_new) {
+            EarlySync::NewChart
         } else if status.last_attempt.as_ref() != Some(&self.inputs)
             || is_index_lost
             || self.cache.is_sync_requested.load(Ordering::Relaxed)
         {
-            Demand::Forced
+            EarlySync::Forced
         } else {
-            Demand::None
+            EarlySync::None
         };
-        let situation = Situation {
+        let schedule_inputs = ScheduleInputs {
             interval: repository.spec.interval.map(|interval| interval.0),
             history: &status.history,
-            demand,
+            early_sync,
             started: self.started,
-            turn: Digest::of(repository.uid().unwrap_or_default()).fraction(),
+            spread: Digest::of(repository.uid().unwrap_or_default()).fraction(),
         };
-        settings.pace.next(situation, Timestamp::now())
+        settings.pace.next(schedule_inputs, Timestamp::now())
     }
 
     async fn sync(&self, mut index: Option<Arc<Index>>) -> Result<Option<Arc<Index>>, ReconcileError> {
@@ -150,12 +150,12 @@ impl<'a> Syncer<'a> {
     }
 
     /// What an earlier sync found counts only if that sync was for this spec, and its index is cached.
-    fn known(&self, status: &RepositoryStatus, index: Option<&Index>) -> Known {
+    fn known(&self, status: &RepositoryStatus, index: Option<&Index>) -> SyncHints {
         let wanted = self.context.catalogue.subscribers.wanted(&self.cache.source);
         let summary =
             status.catalogue.as_ref().filter(|summary| summary.generation == self.inputs.generation);
-        let Some((summary, index)) = summary.zip(index) else { return Known { wanted, ..Known::default() } };
-        Known {
+        let Some((summary, index)) = summary.zip(index) else { return SyncHints { wanted, ..SyncHints::default() } };
+        SyncHints {
             validators: Validators {
                 etag: summary.etag.clone(),
                 last_modified: summary.last_modified.clone(),
@@ -168,7 +168,7 @@ impl<'a> Syncer<'a> {
     /// Returns the index if a new one was read, and describes it in `status`.
     async fn fetch(
         &self,
-        known: &Known,
+        known: &SyncHints,
         status: &mut RepositoryStatus,
     ) -> Result<Option<Arc<Index>>, ReconcileError> {
         let Synced::Read(index, Validators { etag, last_modified }) = self.remote.sync(known).await? else {

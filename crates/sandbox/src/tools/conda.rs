@@ -14,14 +14,18 @@ async def main():
 asyncio.run(main())";
 
 /// Packages that are installed together, in a folder of their own.
-pub(super) struct Toolset {
-    pub(super) name: &'static str,
-    pub(super) packages: &'static [&'static str],
-    pub(super) systems: &'static [&'static str],
+pub struct Toolset {
+    /// The name of the folder in the cache. A change to the packages needs a new name.
+    pub name: &'static str,
+    /// The packages, each with its version.
+    pub packages: &'static [&'static str],
+    /// The systems for which conda-forge has the packages.
+    pub systems: &'static [&'static str],
 }
 
 impl Toolset {
-    pub(super) fn programs(&self) -> Result<PathBuf, Error> {
+    /// The folder with the packages' programs, which are installed first if need be.
+    pub fn programs(&self) -> Result<PathBuf, Error> {
         self.check_system(&system())?;
         Ok(install_once(self.name, |prefix| self.install(prefix))?.join("bin"))
     }

@@ -1,11 +1,10 @@
-//! Programs from conda-forge, pinned, or else from Debian, installed into the user's cache folder on first use.
+//! Programs from conda-forge, at pinned versions, installed into the user's cache folder on first use.
 //!
 //! Every function here blocks, shows progress on standard error while it installs, and may be called by any
 //! number of threads and processes at once.
 
 mod cache;
 mod conda;
-mod debian;
 
 use std::env::consts::{ARCH, OS};
 use std::io;
@@ -13,8 +12,7 @@ use std::path::{Path, PathBuf};
 use std::process::{Command, Stdio};
 
 pub use self::cache::{cache_folder, install_once};
-use self::conda::Toolset;
-pub use self::debian::debian_program;
+pub use self::conda::Toolset;
 use crate::error::{During, Error};
 
 /// The version of a real node, and of a sandbox unless [`sandbox_version`] gives the older one.
@@ -26,19 +24,12 @@ pub const RECENT_ETCD: &str = "etcd-3.5";
 /// The environment variable that chooses between the two for every sandbox.
 const VERSION_VARIABLE: &str = "WINDLASS_SANDBOX_KUBERNETES";
 
-const LINUX: &[&str] = &["linux x86_64"];
-const UNIX: &[&str] = &["linux x86_64", "linux aarch64", "macos x86_64", "macos aarch64"];
+/// The only system for which conda-forge has the Kubernetes servers.
+pub const LINUX: &[&str] = &["linux x86_64"];
 
-const HELM_4: Toolset = Toolset { name: "helm-4.2.0", packages: &["kubernetes-helm=4.2.0"], systems: UNIX };
-const HELM_3: Toolset = Toolset { name: "helm-3.19.0", packages: &["kubernetes-helm=3.19.0"], systems: UNIX };
 const KUBERNETES: Toolset = Toolset {
     name: "kubernetes-1.34.3",
     packages: &["kubernetes-server=1.34.3", "kubernetes-client=1.34.3", "etcd=3.4.16"],
-    systems: LINUX,
-};
-const NODE: Toolset = Toolset {
-    name: "kubernetes-node-1.34.3",
-    packages: &["kubernetes-node=1.34.3", "coredns=1.8.4"],
     systems: LINUX,
 };
 const OLDER_KUBERNETES: Toolset = Toolset {
@@ -46,17 +37,6 @@ const OLDER_KUBERNETES: Toolset = Toolset {
     packages: &["kubernetes-server=1.33.4", "kubernetes-node=1.33.4", "kubernetes-client=1.33.4"],
     systems: LINUX,
 };
-const SEAWEEDFS: Toolset = Toolset { name: "seaweedfs-4.18", packages: &["seaweedfs=4.18"], systems: LINUX };
-
-/// The path of Helm 4.2.0.
-pub fn helm4() -> Result<PathBuf, Error> {
-    Ok(HELM_4.programs()?.join("helm"))
-}
-
-/// The path of Helm 3.19.0.
-pub fn helm3() -> Result<PathBuf, Error> {
-    Ok(HELM_3.programs()?.join("helm"))
-}
 
 /// The path of the `kubectl` that matches the sandbox.
 pub fn kubectl() -> Result<PathBuf, Error> {
@@ -104,35 +84,13 @@ fn etcd_version(etcd: &Path) -> Option<Vec<u32>> {
     Some(version.split('.').map_while(|part| part.parse().ok()).collect())
 }
 
-/// The path of `weed`, which is an S3 server among other things.
-pub fn seaweedfs() -> Result<PathBuf, Error> {
-    Ok(SEAWEEDFS.programs()?.join("weed"))
-}
-
-/// The path of an OCI registry, which conda-forge does not have.
-pub fn registry() -> Result<PathBuf, Error> {
-    debian_program("docker-registry", "usr/bin")
-}
-
-/// The path of Chromium: from the `PATH`, or else Debian's, unpacked with the libraries that this system lacks.
-pub fn chromium() -> Result<PathBuf, Error> {
-    if let Some(installed) = ["chromium", "chromium-browser", "google-chrome"].into_iter().find_map(on_path) {
-        return Ok(installed);
-    }
-    debian::chromium()
-}
-
-/// The folder that holds `kubeadm`, the kubelet, `kube-proxy` and `coredns`.
-pub fn kubernetes_node() -> Result<PathBuf, Error> {
-    NODE.programs()
-}
-
 /// The folder that holds all of Kubernetes at [`OLDER_KUBERNETES_VERSION`].
 pub fn older_kubernetes() -> Result<PathBuf, Error> {
     OLDER_KUBERNETES.programs()
 }
 
-fn system() -> String {
+/// The operating system and processor of this machine, as [`Toolset::systems`] spells them.
+pub fn system() -> String {
     format!("{OS} {ARCH}")
 }
 

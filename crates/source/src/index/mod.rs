@@ -20,7 +20,7 @@ use windlass_api::chart::{ChartSpec, ChartVersion};
 
 pub(crate) use self::builder::{Builder, compare};
 pub use self::builder::{Draft, describe};
-pub use self::select::Wanted;
+pub use self::select::VersionConstraint;
 use crate::Digest;
 
 /// The largest `index.yaml`, in bytes, after any decompression.

@@ -9,7 +9,7 @@ use super::{Entry, Index, Listing, compare, is_stable};
 use crate::Digest;
 
 /// A constraint on a chart's version and digest.
-pub struct Wanted {
+pub struct VersionConstraint {
     text: String,
     /// `None` if the text is not a range. It may still be the name of a skipped entry.
     range: Option<Constraints>,
@@ -18,7 +18,7 @@ pub struct Wanted {
     digest: Option<Digest>,
 }
 
-impl Wanted {
+impl VersionConstraint {
     /// Parses a version or a range. With neither, any stable version matches. As in an OCI tag, `_` stands for `+`.
     pub fn new(version: Option<&str>, digest: Option<Digest>) -> Self {
         let text = version.unwrap_or_default().trim().replace('_', "+");
@@ -58,7 +58,7 @@ impl Wanted {
     }
 }
 
-impl fmt::Display for Wanted {
+impl fmt::Display for VersionConstraint {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         if self.text.is_empty() {
             f.write_str("that is not a pre-release")
@@ -104,14 +104,14 @@ impl Index {
     }
 
     /// The version of a chart that [`Listing::select`] chooses.
-    pub fn select(&self, name: &str, wanted: &Wanted) -> Result<Entry<'_>, ReconcileError> {
+    pub fn select(&self, name: &str, wanted: &VersionConstraint) -> Result<Entry<'_>, ReconcileError> {
         self.chart(name)?.select(name, wanted)
     }
 }
 
 impl Listing {
     /// Finds the version with the required digest, else the one spelt exactly as asked, else the newest that matches.
-    pub fn select(&self, name: &str, wanted: &Wanted) -> Result<Entry<'_>, ReconcileError> {
+    pub fn select(&self, name: &str, wanted: &VersionConstraint) -> Result<Entry<'_>, ReconcileError> {
         let admitted = || self.entries().filter(|entry| wanted.admits(entry.version));
         let chosen = (wanted.digest.and_then(|digest| admitted().find(|entry| entry.digest == Some(digest))))
             .or_else(|| self.entries().find(|entry| entry.version == wanted.text))
@@ -120,7 +120,7 @@ impl Listing {
             .ok_or_else(|| ReconcileError::terminal(Reason::VersionNotFound, self.explain_miss(name, wanted)))
     }
 
-    fn explain_miss(&self, name: &str, wanted: &Wanted) -> String {
+    fn explain_miss(&self, name: &str, wanted: &VersionConstraint) -> String {
         let asked_for =
             |version: &str| !version.is_empty() && (version == wanted.text || wanted.admits(version));
         if let Some((version, why)) = self.skipped.iter().find(|(version, _)| asked_for(version)) {

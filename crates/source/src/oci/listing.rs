@@ -10,7 +10,7 @@ use windlass_template::semver::Version;
 use super::{MAX_DOCUMENT, Registry};
 use crate::error::{FetchError, FetchErrorKind};
 use crate::index::{About, Builder, Draft, compare, is_stable};
-use crate::{Digest, Index, Known, Location};
+use crate::{Digest, Index, SyncHints, Location};
 
 const CHARTS_AT_ONCE: usize = 4;
 
@@ -64,7 +64,7 @@ pub(crate) async fn list(
     registry: &Registry<'_>,
     root: &Location,
     configured: &[String],
-    known: &Known,
+    known: &SyncHints,
 ) -> Result<Index, FetchError> {
     registry.ping().await?;
     let mut names: BTreeSet<_> =

@@ -8,14 +8,14 @@ use windlass_template::semver::Version;
 
 use super::inputs::{not_synced, source_not_found};
 use super::{Candidate, CurrentVersions, SelectError, SelectErrorKind, Selection, SourceState};
-use crate::index::{Entry, Wanted};
+use crate::index::{Entry, VersionConstraint};
 use crate::{ChartSource, Digest, SourceRef};
 
 pub(super) struct ChartSelector<'a> {
     source: &'a SourceRef,
     chart: &'a ChartSource,
     state: &'a SourceState<'a>,
-    constraint: Wanted,
+    constraint: VersionConstraint,
     /// Whether the constraint is the installed major version, because the spec gives none.
     is_within_major: bool,
     /// The deployed version, if it satisfies the spec.
@@ -30,7 +30,7 @@ impl<'a> ChartSelector<'a> {
         state: &'a SourceState<'a>,
     ) -> Self {
         let major_range = installed_major_range(chart, current.installed);
-        let constraint = Wanted::new(major_range.as_deref().or(chart.version.as_deref()), chart.digest);
+        let constraint = VersionConstraint::new(major_range.as_deref().or(chart.version.as_deref()), chart.digest);
         let deployed = current.deployed.filter(|deployed| {
             deployed.chart == chart.name
                 && constraint.admits(&deployed.version)
@@ -87,7 +87,7 @@ impl<'a> ChartSelector<'a> {
     }
 
     /// The best version in the index that satisfies a constraint.
-    fn look_up(&self, constraint: &Wanted) -> Result<Entry<'a>, SelectError> {
+    fn look_up(&self, constraint: &VersionConstraint) -> Result<Entry<'a>, SelectError> {
         let (index, sync_error, was_searched) = match self.state {
             SourceState::Index { index, sync_error, was_searched } => (index, sync_error, *was_searched),
             SourceState::Unknown(error) => return Err(error.clone()),
@@ -121,7 +121,7 @@ impl<'a> ChartSelector<'a> {
         if !self.is_within_major {
             return None;
         }
-        let any_stable = Wanted::new(None, None);
+        let any_stable = VersionConstraint::new(None, None);
         let latest = self.look_up(&any_stable).ok()?.version;
         (any_stable.prefers(latest, chosen) && !self.constraint.admits(latest)).then(|| {
             let message = format!(

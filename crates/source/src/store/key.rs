@@ -21,7 +21,7 @@ pub struct Key {
     /// The namespace of the Repository or Package.
     pub namespace: String,
     /// The kind of artifact.
-    pub shelf: ArtifactKind,
+    pub kind: ArtifactKind,
     /// The name of the Repository or Package.
     pub source: String,
     /// The artifact's digest.
@@ -40,10 +40,10 @@ impl ArtifactKind {
 
 impl Key {
     pub(super) fn parse(text: &str) -> Option<Self> {
-        let [namespace, shelf, source, digest] = text.split('/').collect::<Vec<_>>()[..] else { return None };
-        let shelf = [ArtifactKind::Index, ArtifactKind::Chart, ArtifactKind::Package]
+        let [namespace, kind, source, digest] = text.split('/').collect::<Vec<_>>()[..] else { return None };
+        let kind = [ArtifactKind::Index, ArtifactKind::Chart, ArtifactKind::Package]
             .into_iter()
-            .find(|kind| kind.name() == shelf)?;
+            .find(|known| known.name() == kind)?;
         // A key becomes a path in a bucket, so its parts must not be able to leave that path.
         let is_name = |name: &str| {
             name.starts_with(|c: char| c.is_ascii_alphanumeric())
@@ -51,7 +51,7 @@ impl Key {
         };
         let key = Self {
             namespace: namespace.into(),
-            shelf,
+            kind,
             source: source.into(),
             digest: Digest::parse(digest)?,
         };
@@ -61,7 +61,7 @@ impl Key {
 
 impl fmt::Display for Key {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "{}/{}/{}/{}", self.namespace, self.shelf.name(), self.source, self.digest.hex())
+        write!(f, "{}/{}/{}/{}", self.namespace, self.kind.name(), self.source, self.digest.hex())
     }
 }
 
@@ -73,7 +73,7 @@ mod tests {
     fn a_key_reads_back_and_nothing_else_reads_as_one() {
         let key = Key {
             namespace: "shop".into(),
-            shelf: ArtifactKind::Chart,
+            kind: ArtifactKind::Chart,
             source: "a.b".into(),
             digest: Digest::of(""),
         };

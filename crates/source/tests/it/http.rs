@@ -2,8 +2,8 @@
 
 use serde_json::json;
 use windlass_api::Reason;
-use windlass_sandbox::{Authority, WebRequest, WebResponse, WebServer};
-use windlass_source::{Known, MAX_ARCHIVE, Synced};
+use windlass_testkit::{Authority, WebRequest, WebResponse, WebServer};
+use windlass_source::{SyncHints, MAX_ARCHIVE, Synced};
 
 use crate::{archive, download, index_of, remote, sync};
 
@@ -206,7 +206,7 @@ async fn either_validator_spares_the_second_download() {
             _ => site(request).header(given, value),
         });
         let server = server.unwrap();
-        let mut known = Known::default();
+        let mut known = SyncHints::default();
         let remote = remote(json!({"url": server.url()}), &[]);
 
         let Synced::Read(_, validators) = remote.sync(&known).await.unwrap() else {

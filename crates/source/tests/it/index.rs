@@ -3,7 +3,7 @@
 use std::fmt::Write;
 
 use windlass_api::{Reason, ReconcileError};
-use windlass_source::index::Wanted;
+use windlass_source::index::VersionConstraint;
 use windlass_source::{Digest, Index};
 
 use crate::contents;
@@ -38,7 +38,7 @@ fn web(entries: impl IntoIterator<Item = String>) -> Index {
 }
 
 fn choose(index: &Index, chart: &str, version: &str) -> Result<String, String> {
-    let entry = index.select(chart, &Wanted::new(Some(version), None));
+    let entry = index.select(chart, &VersionConstraint::new(Some(version), None));
     entry.map(|entry| entry.version.to_owned()).map_err(|error| error.message)
 }
 
@@ -101,7 +101,7 @@ fn a_required_digest_picks_its_version_from_the_range() {
     let index = web(["1.0.0", "1.1.0"]
         .map(|version| format!("version: {version}, digest: {}", Digest::of(version).hex())));
 
-    let chosen = index.select("web", &Wanted::new(Some("1.x"), Some(Digest::of("1.0.0"))));
+    let chosen = index.select("web", &VersionConstraint::new(Some("1.x"), Some(Digest::of("1.0.0"))));
 
     assert_eq!(chosen.unwrap().version, "1.0.0");
 }

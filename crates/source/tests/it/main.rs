@@ -12,8 +12,8 @@ mod s3;
 use bytes::Bytes;
 use serde_json::{Value, json};
 use windlass_api::ReconcileError;
-use windlass_source::index::Wanted;
-use windlass_source::{Credentials, Digest, Index, Known, Remote, Synced};
+use windlass_source::index::VersionConstraint;
+use windlass_source::{Credentials, Digest, Index, SyncHints, Remote, Synced};
 
 /// The repository of a spec, with the keys of a Secret if there are any.
 fn remote(spec: Value, secret: &[(&str, &str)]) -> Remote {
@@ -24,10 +24,10 @@ fn remote(spec: Value, secret: &[(&str, &str)]) -> Remote {
 }
 
 async fn sync(remote: &Remote) -> Result<Index, ReconcileError> {
-    sync_knowing(remote, &Known::default()).await
+    sync_knowing(remote, &SyncHints::default()).await
 }
 
-async fn sync_knowing(remote: &Remote, known: &Known) -> Result<Index, ReconcileError> {
+async fn sync_knowing(remote: &Remote, known: &SyncHints) -> Result<Index, ReconcileError> {
     match remote.sync(known).await? {
         Synced::Read(index, _) => Ok(index),
         Synced::Unchanged => panic!("no index is in hand"),
@@ -35,12 +35,12 @@ async fn sync_knowing(remote: &Remote, known: &Known) -> Result<Index, Reconcile
 }
 
 async fn download(remote: &Remote, chart: &str, version: &str) -> Result<Bytes, ReconcileError> {
-    Ok(remote.download(sync(remote).await?.select(chart, &Wanted::new(Some(version), None))?).await?)
+    Ok(remote.download(sync(remote).await?.select(chart, &VersionConstraint::new(Some(version), None))?).await?)
 }
 
 fn archive(name: &str, version: &str) -> Vec<u8> {
     let metadata = format!("apiVersion: v2\nname: {name}\nversion: {version}\ndescription: About {name}\n");
-    windlass_sandbox::pack_chart(&[("Chart.yaml", metadata)]).unwrap()
+    windlass_testkit::pack_chart(&[("Chart.yaml", metadata)]).unwrap()
 }
 
 /// An index of the chart `web`, with each version at a link.

@@ -4,9 +4,9 @@ use std::sync::LazyLock;
 
 use serde_json::{Value, json};
 use windlass_api::Reason;
-use windlass_sandbox::{Registry, WebRequest, WebResponse, WebServer};
-use windlass_source::index::Wanted;
-use windlass_source::{Digest, Known, Remote};
+use windlass_testkit::{Registry, WebRequest, WebResponse, WebServer};
+use windlass_source::index::VersionConstraint;
+use windlass_source::{Digest, SyncHints, Remote};
 
 use crate::{archive, contents, download, index_of, remote, sync, sync_knowing};
 
@@ -132,7 +132,7 @@ async fn a_build_on_any_page_of_tags_is_found_by_its_version_and_by_a_range() {
 
         assert_eq!(contents(&index), ["web 1.2.3+b7", "web 1.2.3+b6", "web 1.1.0"]);
         for version in ["1.2.3+b7", "~1.2"] {
-            let entry = index.select("web", &Wanted::new(Some(version), None)).unwrap();
+            let entry = index.select("web", &VersionConstraint::new(Some(version), None)).unwrap();
             assert_eq!((entry.version, entry.digest), ("1.2.3+b7", Digest::parse(&blob_digest("1.2.3_b7"))));
             assert_eq!(remote.download(entry).await.unwrap(), archive("web", "1.2.3+b7"));
         }
@@ -150,9 +150,9 @@ async fn without_a_catalogue_the_charts_are_those_named_wanted_or_known() {
 
     assert!(contents(&sync(&remote(spec.clone(), &credentials)).await.unwrap()).is_empty());
     for (spec, known) in [
-        (&naming, Known::default()),
-        (&spec, Known { wanted, ..Known::default() }),
-        (&spec, Known { listed: ["web".into(), "deleted".into()].into(), ..Known::default() }),
+        (&naming, SyncHints::default()),
+        (&spec, SyncHints { wanted, ..SyncHints::default() }),
+        (&spec, SyncHints { listed: ["web".into(), "deleted".into()].into(), ..SyncHints::default() }),
     ] {
         let index = sync_knowing(&remote(spec.clone(), &credentials), &known).await.unwrap();
         assert_eq!(contents(&index), ["web 1.0.0"]);
@@ -167,7 +167,7 @@ async fn without_a_catalogue_the_charts_are_those_named_wanted_or_known() {
 #[tokio::test]
 async fn a_registry_that_refuses_every_known_chart_fails_the_sync() {
     let server = hosted([&[], &[]], None);
-    let known = Known { listed: ["db".into()].into(), ..Known::default() };
+    let known = SyncHints { listed: ["db".into()].into(), ..SyncHints::default() };
 
     let synced = sync_knowing(&remote(spec_of(&server, "team"), &[]), &known).await;
 

@@ -7,7 +7,7 @@ use std::process::Command;
 
 use bytes::Bytes;
 use serde_json::{Value, json};
-use windlass_sandbox::{WebResponse, WebServer, testing, tools};
+use windlass_testkit::{WebResponse, WebServer, testing, tools};
 use windlass_template::yaml;
 
 use crate::{remote, sync};

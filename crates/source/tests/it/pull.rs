@@ -3,7 +3,7 @@
 use std::path::Path;
 use std::process::Command;
 
-use windlass_sandbox::{ChartServer, Registry, tools};
+use windlass_testkit::{ChartServer, Registry, tools};
 use windlass_source::helm::Pull;
 
 use crate::archive;

@@ -1,10 +1,57 @@
 //! The programs that only tests and benchmarks need, together with those of the sandbox.
 
+mod debian;
+
 use std::path::{Path, PathBuf};
 use std::process::Command;
 
 use windlass_sandbox::Error;
 pub use windlass_sandbox::tools::*;
+
+pub(crate) use self::debian::debian_program;
+
+const UNIX: &[&str] = &["linux x86_64", "linux aarch64", "macos x86_64", "macos aarch64"];
+const HELM_4: Toolset = Toolset { name: "helm-4.2.0", packages: &["kubernetes-helm=4.2.0"], systems: UNIX };
+const HELM_3: Toolset = Toolset { name: "helm-3.19.0", packages: &["kubernetes-helm=3.19.0"], systems: UNIX };
+const NODE: Toolset = Toolset {
+    name: "kubernetes-node-1.34.3",
+    packages: &["kubernetes-node=1.34.3", "coredns=1.8.4"],
+    systems: LINUX,
+};
+const SEAWEEDFS: Toolset = Toolset { name: "seaweedfs-4.18", packages: &["seaweedfs=4.18"], systems: LINUX };
+
+/// The path of Helm 4.2.0.
+pub fn helm4() -> Result<PathBuf, Error> {
+    Ok(HELM_4.programs()?.join("helm"))
+}
+
+/// The path of Helm 3.19.0.
+pub fn helm3() -> Result<PathBuf, Error> {
+    Ok(HELM_3.programs()?.join("helm"))
+}
+
+/// The path of `weed`, which is an S3 server among other things.
+pub fn seaweedfs() -> Result<PathBuf, Error> {
+    Ok(SEAWEEDFS.programs()?.join("weed"))
+}
+
+/// The path of an OCI registry, which conda-forge does not have.
+pub fn registry() -> Result<PathBuf, Error> {
+    debian_program("docker-registry", "usr/bin")
+}
+
+/// The path of Chromium: from the `PATH`, or else Debian's, unpacked with the libraries that this system lacks.
+pub fn chromium() -> Result<PathBuf, Error> {
+    if let Some(installed) = ["chromium", "chromium-browser", "google-chrome"].into_iter().find_map(on_path) {
+        return Ok(installed);
+    }
+    debian::chromium()
+}
+
+/// The folder that holds `kubeadm`, the kubelet, `kube-proxy` and `coredns`.
+pub(crate) fn kubernetes_node() -> Result<PathBuf, Error> {
+    NODE.programs()
+}
 
 /// The folder with Debian 13's etcd, which can serve the API server's watch cache. Installing it needs root.
 pub fn debian_etcd() -> Result<PathBuf, Error> {

@@ -4,8 +4,6 @@
 
 #![expect(clippy::unwrap_used, reason = "a failed step should fail its test")]
 
-extern crate windlass_testkit as windlass_sandbox;
-
 mod browser;
 mod corpus;
 #[expect(dead_code, unused_imports, reason = "the tests in `it` use the rest")]

@@ -77,9 +77,9 @@ async fn every_example_is_applied_and_becomes_ready() {
         kinds.insert(kind.to_owned());
     }
     let crds = windlass_api::crds();
-    let unseen = crds.iter().map(|crd| crd.text("/spec/names/kind")).filter(|kind| !kinds.contains(*kind));
+    let read_error = crds.iter().map(|crd| crd.text("/spec/names/kind")).filter(|kind| !kinds.contains(*kind));
     assert_eq!(
-        unseen.collect::<BTreeSet<_>>(),
+        read_error.collect::<BTreeSet<_>>(),
         ["Chart", "Chunk", "NodeUpgrade"].into(),
         "only Windlass writes these"
     );

@@ -4,8 +4,6 @@
 
 #![expect(clippy::unwrap_used, reason = "a failed step should fail its test")]
 
-extern crate windlass_testkit as windlass_sandbox;
-
 mod architecture;
 mod cli;
 mod console;

@@ -12,7 +12,7 @@ use std::process::Command;
 
 use fastrand::Rng;
 use windlass_chart::{Dialect, Error, Rendered, SetAs, UserValues};
-use windlass_sandbox::{pack_chart, tools};
+use windlass_testkit::{pack_chart, tools};
 
 use crate::Files;
 

@@ -102,7 +102,7 @@ impl ClusterCommand {
                 let session = flags.connection.enter().await?;
                 let address = Resource::of::<ClusterUpgrade>().at(session.namespace(), &name);
                 create(&session, &address, spec).await?;
-                wait_for_upgrade(session.actor(), &address).await
+                wait_for_upgrade(session.client(), &address).await
             }
         }
     }
@@ -147,7 +147,7 @@ fn unknown_field(given: &Value, kept: &Value) -> Option<String> {
 }
 
 fn upgrade_context(session: &Session) -> Site {
-    let client = session.actor();
+    let client = session.client();
     let namespace = session.namespace().to_owned();
     Site {
         hub: session.cluster().clone(),
@@ -185,7 +185,7 @@ fn describe(plan: &Plan, version: &str) -> Styled {
 /// Creates the ClusterUpgrade. One that exists with the same spec is accepted, so that repeating the command resumes
 /// the wait.
 async fn create(session: &Session, address: &Address, spec: ClusterUpgradeSpec) -> anyhow::Result<()> {
-    let client = session.actor();
+    let client = session.client();
     let upgrade = json!(ClusterUpgrade::new(&address.name, spec.clone()));
     let write = |object| async move { Ok(client.create(address, &object, "windlass-cli").await) };
     match session.with_requester(upgrade, write).await? {

@@ -12,7 +12,7 @@ use serde_json::{Value, json};
 use windlass_api::{Release, Repository};
 use windlass_chart::{Dialect, UserValues};
 use windlass_client::files::Document;
-use windlass_client::{Applied, Ask, Beside, Demand, Effect, Session, Standing, Subject, Upload};
+use windlass_client::{Applied, UserRequest, PendingObjects, SuccessCriterion, Effect, Session, ResourcePhase, ManagedResource, Upload};
 use windlass_cluster::{Address, Object, Resource};
 
 use self::source::{ChartSelection, DeployChartFlags};
@@ -79,7 +79,7 @@ impl Deploy {
         let session = self.connection.enter().await?;
         let namespace = self.missing_namespace(&session).await?;
         let address = Resource::of::<Release>().at(session.namespace(), &self.name);
-        let stored = Subject { object: session.get(&address).await?.unwrap_or_default(), address };
+        let stored = ManagedResource { object: session.get(&address).await?.unwrap_or_default(), address };
         let ChartSelection { fields, repository, upload } =
             self.source.choose(&session, local, &stored).await?;
         let secrets = session.stored_secrets(&stored.object).await?;
@@ -88,11 +88,11 @@ impl Deploy {
             self.release(&stored, &[fields, self.values.fields(&session, &stored, values).await?]);
         let repository_objects = repository.iter().flat_map(|edit| edit.secret.iter().chain([&edit.object]));
         let prerequisites: Vec<_> = namespace.iter().chain(repository_objects).cloned().collect();
-        let related = Beside { objects: &prerequisites, upload: upload.as_ref() };
+        let related = PendingObjects { objects: &prerequisites, upload: upload.as_ref() };
         let separated = session.separate_secrets(&mut release, edit, related).await?;
         separated.note.into_iter().for_each(terminal::warn);
         let own = separated.secret.iter().cloned().chain([release]);
-        let documents: Vec<_> = prerequisites.iter().cloned().chain(own).map(Document::made).collect();
+        let documents: Vec<_> = prerequisites.iter().cloned().chain(own).map(Document::generated).collect();
         if self.dry_run.as_deref().is_some_and(|mode| !["none", "false"].contains(&mode)) {
             return plan::show(&session, &documents, upload.as_ref(), self.output, true).await.map(drop);
         }
@@ -114,23 +114,23 @@ impl Deploy {
         };
         let waiters = match &applied[..] {
             // As with Helm, repeating the command retries a failed release.
-            [Applied { subject, effect: Effect::Unchanged, .. }]
-                if subject.summary().standing == Standing::Failed =>
+            [Applied { resource, effect: Effect::Unchanged, .. }]
+                if resource.summary().phase == ResourcePhase::Failed =>
             {
-                vec![session.ask(subject, &Ask::Retry).await?]
+                vec![session.request(resource, &UserRequest::Retry).await?]
             }
-            _ => session.errands_after(&applied).await?,
+            _ => session.waiters_after(&applied).await?,
         };
         wait.until_done(
             &session,
-            waiters.into_iter().map(|waiter| waiter.demanding(Demand::AsSpecified)).collect(),
+            waiters.into_iter().map(|waiter| waiter.requiring(SuccessCriterion::AsSpecified)).collect(),
         )
         .await
     }
 
     /// Builds the Release to apply. It edits the stored spec as JSON, so that every field that the flags do not set is
     /// kept, even one that this version does not know.
-    fn release(&self, stored: &Subject, fields: &[Value]) -> Value {
+    fn release(&self, stored: &ManagedResource, fields: &[Value]) -> Value {
         let cluster = self.cluster.as_ref().map(|cluster| match cluster.split_once('/') {
             Some((namespace, name)) => json!({"namespace": namespace, "name": name}),
             None => json!({"name": cluster}),
@@ -185,7 +185,7 @@ async fn apply_with_package(
     // Package behind.
     let (prerequisites, release) = documents.split_at(prerequisite_count);
     apply::apply_all(session, prerequisites).await?;
-    session.rehearse_all(release).await?;
+    session.dry_run_all(release).await?;
     let address = session.push(upload, Duration::from_mins(2)).await?;
     terminal::say(format_args!("{address} pushed"));
     apply::apply_all(session, release).await

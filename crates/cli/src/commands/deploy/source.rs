@@ -11,10 +11,10 @@ use windlass_api::repository::RepositorySpec;
 use windlass_api::{Duration, Repository};
 use windlass_chart::Chart;
 use windlass_client::catalogue::reference;
-use windlass_client::secrets::without_login;
-use windlass_client::{Error, ErrorKind, Session, Subject, Upload, files, nearest, resolve_version_at};
+use windlass_client::secrets::without_url_credentials;
+use windlass_client::{Error, ErrorKind, Session, ManagedResource, Upload, files, nearest, resolve_version_at};
 use windlass_cluster::{Object, Resource};
-use windlass_source::index::Wanted;
+use windlass_source::index::VersionConstraint;
 use windlass_source::{Digest, SourceRef, names};
 
 use crate::flags::chart_error;
@@ -86,7 +86,7 @@ impl DeployChartFlags {
         let upload = Upload::of_archive(bytes).map_err(explained)?;
         let own = &upload.spec.version;
         ensure!(
-            self.version.as_deref().is_none_or(|wanted| Wanted::new(Some(wanted), None).admits(own)),
+            self.version.as_deref().is_none_or(|wanted| VersionConstraint::new(Some(wanted), None).admits(own)),
             "{} has the version {own}\nhint: leave out --version",
             self.chart
         );
@@ -99,10 +99,10 @@ impl DeployChartFlags {
         &self,
         session: &Session,
         local: Option<Upload>,
-        stored: &Subject,
+        stored: &ManagedResource,
     ) -> anyhow::Result<ChartSelection> {
         if let Some(mut upload) = local {
-            session.make_room_for(&mut upload).await?;
+            session.avoid_name_conflict(&mut upload).await?;
             return Ok(ChartSelection {
                 fields: json!({"package": upload.name}),
                 repository: None,
@@ -152,11 +152,11 @@ impl DeployChartFlags {
         version: Option<&str>,
     ) -> anyhow::Result<ChartSelection> {
         let url = url.trim_end_matches('/');
-        let public_url = without_login(url)?;
+        let public_url = without_url_credentials(url)?;
         let stored = session.objects(&Resource::of::<Repository>(), session.namespace()).await?;
         let is_same = |object: &Value| {
             readable_part::<Repository>(object).is_some_and(|repository| {
-                without_login(repository.spec.url.trim_end_matches('/')).is_ok_and(|url| url == public_url)
+                without_url_credentials(repository.spec.url.trim_end_matches('/')).is_ok_and(|url| url == public_url)
             })
         };
         let before = stored.into_iter().find(is_same).unwrap_or_default();
@@ -178,7 +178,7 @@ impl DeployChartFlags {
         object["spec"]["url"] = json!(url);
         // New credentials are tested against the repository before they replace ones that may work.
         let spec: RepositorySpec = serde_json::from_value(object["spec"].clone())?;
-        let secret = session.separate_login(&mut object, &before).await?;
+        let secret = session.separate_url_credentials(&mut object, &before).await?;
         if object["spec"] == before["spec"] {
             return at_remote(session, before.name(), chart, version).await;
         }
@@ -194,7 +194,7 @@ impl DeployChartFlags {
             Err(error) if error.kind == ErrorKind::NotFound => bail!(self.unknown(session).await),
             offer => offer?,
         };
-        let package = offer.package(&Wanted::new(self.version.as_deref(), None))?;
+        let package = offer.package(&VersionConstraint::new(self.version.as_deref(), None))?;
         Ok(ChartSelection { fields: json!({"package": package}), repository: None, upload: None })
     }
 

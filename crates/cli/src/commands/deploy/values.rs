@@ -6,7 +6,7 @@ use k8s_openapi::api::core::v1::Secret;
 use serde_json::{Value, json};
 use windlass_chart::{Dialect, UserValues};
 use windlass_client::secrets::{StoredSecrets, ValuesEdit, spec_values};
-use windlass_client::{Session, Subject};
+use windlass_client::{Session, ManagedResource};
 use windlass_cluster::{Object, Resource};
 
 use crate::flags::ValueFlags;
@@ -38,7 +38,7 @@ impl DeployValueFlags {
     /// Decides whether the values that the `stored` Release has in a Secret are kept.
     pub(super) fn edit<'a>(
         &self,
-        stored: &'a Subject,
+        stored: &'a ManagedResource,
         secrets: &'a StoredSecrets,
         given: &UserValues,
     ) -> anyhow::Result<ValuesEdit<'a>> {
@@ -58,7 +58,7 @@ impl DeployValueFlags {
     pub(super) async fn fields(
         &self,
         session: &Session,
-        stored: &Subject,
+        stored: &ManagedResource,
         given: UserValues,
     ) -> anyhow::Result<Value> {
         let old = &stored.object["spec"]["values"];
@@ -100,14 +100,14 @@ impl DeployValueFlags {
 }
 
 /// Fails if the deployed revision has other values than the spec, since only the spec's values can be reused.
-async fn check_are_deployed(session: &Session, stored: &Subject) -> anyhow::Result<()> {
+async fn check_are_deployed(session: &Session, stored: &ManagedResource) -> anyhow::Result<()> {
     let address = &stored.address;
     let state = stored.state();
     if stored.object.is_null() {
         let selector = format!("owner=helm,status=deployed,name={}", address.name);
         // Errors are ignored, because a user who may not read release Secrets cannot upgrade a release either.
         let release_secrets = session
-            .actor()
+            .client()
             .list(&Resource::of::<Secret>(), &address.namespace, &selector)
             .await
             .unwrap_or_default();

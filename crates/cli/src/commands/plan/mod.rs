@@ -7,7 +7,7 @@ use std::process::ExitCode;
 
 use clap::Args;
 use windlass_client::files::Document;
-use windlass_client::{Beside, Changes, PlannedAction, ReleasePlan, Session, Upload, Verb};
+use windlass_client::{PendingObjects, Changes, PlannedAction, ReleasePlan, Session, Upload, Verb};
 
 use self::offline::OfflineFlags;
 use crate::flags::{ChangeFlags, MemberFlags, Output, RecursiveFlag, read_documents};
@@ -56,11 +56,11 @@ pub(super) async fn show(
     let objects: Vec<_> = documents.iter().map(|document| document.object.clone()).collect();
     let mut plans = Vec::new();
     let mut failures = Vec::new();
-    for (document, plan) in documents.iter().zip(session.plan_all(Beside { objects: &objects, upload }).await)
+    for (document, plan) in documents.iter().zip(session.plan_all(PendingObjects { objects: &objects, upload }).await)
     {
         match plan {
             Ok(plan) => plans.push(plan),
-            Err(error) => failures.push(document.blame(error)),
+            Err(error) => failures.push(document.locate_error(error)),
         }
     }
     output.print(&plans, || {

@@ -12,10 +12,10 @@ use windlass_api::release::ReleaseSpec;
 use windlass_api::{Package, Release};
 use windlass_chart::Dialect;
 use windlass_client::secrets::{Separated, ValuesEdit};
-use windlass_client::{Beside, Error, ErrorKind, FieldChange, Secrets, Session, Subject};
+use windlass_client::{PendingObjects, Error, ErrorKind, FieldChange, Secrets, Session, ManagedResource};
 use windlass_cluster::Object;
 use windlass_source::SourceRef;
-use windlass_source::index::Wanted;
+use windlass_source::index::VersionConstraint;
 
 use super::{ProposedRelease, form, secrets, values, version_field};
 use crate::app::Shared;
@@ -70,7 +70,7 @@ impl CatalogueReference {
 }
 
 fn has_no_chart(requested: &RequestedRelease) -> Problem {
-    Problem::missing(format_args!("chart in {}, and so there are no values", requested.subject.address))
+    Problem::missing(format_args!("chart in {}, and so there are no values", requested.resource.address))
 }
 
 fn release_spec(requested: &RequestedRelease) -> Result<&ReleaseSpec> {
@@ -87,7 +87,7 @@ fn spec_version(object: &Value) -> String {
 }
 
 pub(crate) async fn page(State(app): Shared, requested: RequestedRelease) -> Result<Page> {
-    let object = &requested.subject.object;
+    let object = &requested.resource.object;
     let source = CatalogueReference::of(&app.session, &requested).await?;
     let running = requested.summary.version.as_ref().unwrap_or(&source.version);
     let defaults = app.chart_details.get(&source.namespace, &source.reference, running).await;
@@ -104,7 +104,7 @@ pub(crate) async fn page(State(app): Shared, requested: RequestedRelease) -> Res
     };
     let text = values::to_text(&object["spec"]["values"]);
     let secrets = secrets::editor(&app.session.stored_secrets(object).await?);
-    let state = requested.subject.state();
+    let state = requested.resource.state();
     let rollback = state.deployed().filter(|entry| entry.request.is_some());
     let body = html! {
         (requested.fixed_header("Values"))
@@ -112,7 +112,7 @@ pub(crate) async fn page(State(app): Shared, requested: RequestedRelease) -> Res
             @let effect = html! {
                 p { "These values are from the spec, and are not deployed. Changing them ends the rollback." }
             };
-            (callout(Tone::Held, &format!("It is rolled back to revision {restored}"), effect))
+            (callout(Tone::Warning, &format!("It is rolled back to revision {restored}"), effect))
         }
         (form(&format!("{}/values", requested.path), &fields, &text, &secrets, &defaults, running))
     };
@@ -125,7 +125,7 @@ pub(crate) async fn plan(
     Form(fields): Form<ChangeForm>,
 ) -> Result<Response, FormProblem> {
     let requested = requested?;
-    let live = &requested.subject.object;
+    let live = &requested.resource.object;
     let source = CatalogueReference::of(&app.session, &requested).await?;
     if !fields.has_seen(live) {
         return Ok(fields.conflict(live, &source));
@@ -165,7 +165,7 @@ pub(crate) async fn apply(
     let mut requested = requested?;
     let mut attempts = 1..MAX_ATTEMPTS;
     loop {
-        let Subject { address, object: live } = &requested.subject;
+        let ManagedResource { address, object: live } = &requested.resource;
         let source = CatalogueReference::of(session, &requested).await?;
         if !fields.has_seen(live) {
             return Ok(fields.conflict(live, &source));
@@ -173,7 +173,7 @@ pub(crate) async fn apply(
         seen.check(&requested.revision_state()).map_err(|problem| problem.hint("Show the plan again."))?;
         // The object has the resource version that was read, so the update replaces only the state that was checked.
         let write = |object: Value| async move {
-            session.actor().replace(address, &object, MANAGER).await.map_err(Error::from)
+            session.client().replace(address, &object, MANAGER).await.map_err(Error::from)
         };
         let (changed, separated) = fields.applied_to(&requested, &source).await?;
         let write = session.with_requester(changed, write);
@@ -202,7 +202,7 @@ impl ChangeForm {
         source: &CatalogueReference,
     ) -> Result<(Value, Separated)> {
         let session = &requested.session;
-        let live = &requested.subject.object;
+        let live = &requested.resource.object;
         let dialect = if release_spec(requested)?.helm == Some(3) { Dialect::Helm3 } else { Dialect::Helm4 };
         let mut object = live.clone();
         let version = non_empty(&self.version);
@@ -217,7 +217,7 @@ impl ChangeForm {
             }
             None => {
                 let offer = session.offer(&source.namespace, &source.reference).await?;
-                set(spec, "package", json!(offer.package(&Wanted::new(version.as_deref(), None))?));
+                set(spec, "package", json!(offer.package(&VersionConstraint::new(version.as_deref(), None))?));
             }
         }
         let stored = session.stored_secrets(live).await?;
@@ -226,7 +226,7 @@ impl ChangeForm {
             None => stored.values(),
         };
         let edit = ValuesEdit { stored: live, secrets: &stored, kept: Some(kept) };
-        let separated = session.separate_secrets(&mut object, edit, Beside::default()).await?;
+        let separated = session.separate_secrets(&mut object, edit, PendingObjects::default()).await?;
         Ok((object, separated))
     }
 
@@ -246,7 +246,7 @@ impl ChangeForm {
             .collect();
         let panel: Markup = html! {
             section.card.attention role="alert" {
-                header { (Tone::Held.badge("Someone has changed this release since you opened it")) }
+                header { (Tone::Warning.badge("Someone has changed this release since you opened it")) }
                 p.padded {
                     "Nothing was stored. "
                     @if fields.is_empty() { "Its values and version are the same as yours." }

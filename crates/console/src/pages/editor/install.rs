@@ -12,11 +12,11 @@ use windlass_api::member_cluster::ClusterRef;
 use windlass_api::release::{Approval, ChartRef, ReleaseSpec};
 use windlass_api::{Chart, MemberCluster, Release};
 use windlass_chart::Dialect;
-use windlass_client::Beside;
+use windlass_client::PendingObjects;
 use windlass_client::catalogue::reference;
 use windlass_client::secrets::{Separated, StoredSecrets, ValuesEdit};
 use windlass_cluster::Address;
-use windlass_source::index::Wanted;
+use windlass_source::index::VersionConstraint;
 
 use super::{ProposedRelease, form, values, version_field};
 use crate::app::{App, Shared};
@@ -99,7 +99,7 @@ pub(crate) async fn plan(
 ) -> Result<Html<String>, FormProblem> {
     let chart = read(&app.session, &chart_namespace, &name).await?;
     let (address, release, separated) = fields.release(&app, &chart).await?;
-    if app.session.actor().get(&address).await?.is_some() {
+    if app.session.client().get(&address).await?.is_some() {
         return Err(already_exists(&address).into());
     }
     let path = format!("{}/install", path_of("catalogue", &chart));
@@ -161,7 +161,7 @@ impl InstallForm {
                     .session
                     .offer(&chart_namespace, &name)
                     .await?
-                    .package(&Wanted::new(version.as_deref(), None))?;
+                    .package(&VersionConstraint::new(version.as_deref(), None))?;
             }
         }
         let session = app.session_for(spec.cluster.as_ref().map(|member| &*member.name));
@@ -169,7 +169,7 @@ impl InstallForm {
         release.metadata.namespace = Some(address.namespace.clone());
         let mut release = json!(release);
         let edit = ValuesEdit { stored: &Value::Null, secrets: &StoredSecrets::None, kept: None };
-        let separated = session.separate_secrets(&mut release, edit, Beside::default()).await?;
+        let separated = session.separate_secrets(&mut release, edit, PendingObjects::default()).await?;
         Ok((address, release, separated))
     }
 }

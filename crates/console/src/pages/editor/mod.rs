@@ -17,7 +17,7 @@ use windlass_api::chart::ChartVersion;
 use windlass_api::decode::readable_part;
 use windlass_api::release::ReleaseSpec;
 use windlass_client::secrets::Separated;
-use windlass_client::{Beside, Error, ErrorKind, PlannedAction, ReleasePlan, Session};
+use windlass_client::{PendingObjects, Error, ErrorKind, PlannedAction, ReleasePlan, Session};
 use windlass_cluster::Object;
 
 use crate::app::App;
@@ -91,7 +91,7 @@ impl ProposedRelease<'_> {
         // If the spec cannot be decoded, the plan reports that.
         let spec = readable_part::<Release>(self.release).map(|release| release.spec).unwrap_or_default();
         let session = app.session_for(spec.cluster.as_ref().map(|member| &*member.name));
-        let beside = Beside { objects: self.separated.secret.as_slice(), upload: None };
+        let beside = PendingObjects { objects: self.separated.secret.as_slice(), upload: None };
         let moved = self.separated.secret.as_ref().map(|_| self.separated.note.unwrap_or(MOVED));
         match session.plan(self.release, beside).await.map(|plan| plan.release) {
             Ok(Some(mut plan)) => {
@@ -105,7 +105,7 @@ impl ProposedRelease<'_> {
                     p { "The change can succeed only if the operator has the access that the console lacks." }
                     div.line { button.end formaction=(self.path) { (self.verb) " without a plan" } }
                 };
-                Ok(html! { div.plan { (callout(Tone::Held, "No plan can be made from here", fallback)) } })
+                Ok(html! { div.plan { (callout(Tone::Warning, "No plan can be made from here", fallback)) } })
             }
             Err(error) => Err(Problem::from(error).titled("This would fail")),
         }

@@ -3,7 +3,7 @@
 use axum::Form;
 use axum::extract::{Path, Query, State};
 use serde::Deserialize;
-use windlass_client::Ask;
+use windlass_client::UserRequest;
 
 use super::RequestedRelease;
 use crate::app::Shared;
@@ -59,22 +59,22 @@ pub(crate) async fn run_action(
     release: Result<RequestedRelease>,
 ) -> Result<ActionDone, FormProblem> {
     let release = release?;
-    let RequestedRelease { subject, summary, .. } = &release;
+    let RequestedRelease { resource, summary, .. } = &release;
     let (ask, notice) = match action.verb {
-        Verb::Retry => (Ask::Retry, "Retrying"),
-        Verb::Test => (Ask::Test, "Testing"),
-        Verb::Suspend => (Ask::Suspend, "Suspended"),
-        Verb::Resume => (Ask::Resume, "Resumed"),
+        Verb::Retry => (UserRequest::Retry, "Retrying"),
+        Verb::Test => (UserRequest::Test, "Testing"),
+        Verb::Suspend => (UserRequest::Suspend, "Suspended"),
+        Verb::Resume => (UserRequest::Resume, "Resumed"),
         Verb::Delete => {
             seen.check(&release.deletion_state())?;
-            app.session.delete(subject, false).await?;
+            app.session.delete(resource, false).await?;
             return Ok(ActionDone {
                 notice: format!("Deleting {}.", summary.name),
                 next: "/releases".into(),
             });
         }
     };
-    app.session.ask(subject, &ask).await?;
+    app.session.request(resource, &ask).await?;
     Ok(ActionDone { notice: format!("{notice} {}.", summary.name), next: release.path })
 }
 
@@ -84,7 +84,7 @@ pub(crate) async fn approve(
     Form(plan): Form<ApprovalForm>,
 ) -> Result<ActionDone, FormProblem> {
     let release = release?;
-    app.session.ask(&release.subject, &Ask::Approve(plan.digest)).await?;
+    app.session.request(&release.resource, &UserRequest::Approve(plan.digest)).await?;
     Ok(ActionDone { notice: format!("Approved the plan of {}.", release.summary.name), next: release.path })
 }
 
@@ -96,7 +96,7 @@ pub(crate) async fn roll_back(
 ) -> Result<ActionDone, FormProblem> {
     let release = release?;
     seen.check(&release.revision_state())?;
-    app.session.ask(&release.subject, &Ask::Rollback(Some(revision))).await?;
+    app.session.request(&release.resource, &UserRequest::Rollback(Some(revision))).await?;
     Ok(ActionDone {
         notice: format!("Rolling back to revision {revision}."),
         next: format!("{}/history", release.path),

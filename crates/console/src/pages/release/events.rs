@@ -9,7 +9,7 @@ use crate::reply::{Page, Problem};
 use crate::widgets::{Icon, Tone, ago, empty_state};
 
 pub(crate) async fn page(State(app): Shared, release: RequestedRelease) -> Page {
-    let events = app.session.events(&release.subject).await;
+    let events = app.session.events(&release.resource).await;
     let body = html! {
         (release.header("Events"))
         @match events {
@@ -24,7 +24,7 @@ pub(crate) async fn page(State(app): Shared, release: RequestedRelease) -> Page 
                         @for event in events.iter().rev() {
                             tr {
                                 td.tight {
-                                    @if event.warning { (Tone::Held.badge(&event.reason).with(Icon::Alert)) }
+                                    @if event.warning { (Tone::Warning.badge(&event.reason).with(Icon::Alert)) }
                                     @else { (Tone::Idle.badge(&event.reason)) }
                                 }
                                 td.prose { (event.message) }

@@ -26,7 +26,7 @@ pub(crate) async fn page(
     Query(RevisionPair { from, to }): Query<RevisionPair>,
     release: RequestedRelease,
 ) -> Page {
-    let history = release.session.history(&release.subject).await;
+    let history = release.session.history(&release.resource).await;
     let comparison = if history.len() > 1 { Some(compare(&app, &release, from, to).await) } else { None };
     let body = html! {
         (release.header("History"))
@@ -48,7 +48,7 @@ pub(crate) async fn rollback(
     Path(RevisionPath { revision }): Path<RevisionPath>,
     release: RequestedRelease,
 ) -> Result<Page> {
-    let state = release.subject.state();
+    let state = release.resource.state();
     state.revision(revision).ok_or_else(|| Problem::missing(format_args!("revision {revision}")))?;
     let newest = state.history.last().map_or(revision, |newest| newest.revision);
     let comparison = compare(&app, &release, Some(newest), Some(revision)).await;
@@ -64,7 +64,7 @@ pub(crate) async fn rollback(
     };
     let body = html! {
         (release.fixed_header("History"))
-        (callout(Tone::Held, &format!("{label}?"), explanation))
+        (callout(Tone::Warning, &format!("{label}?"), explanation))
         (difference(comparison, html! { span.faint { "from revision " (newest) " to " (revision) } }))
     };
     // The page is not live, because the diff must not change while the user is deciding.
@@ -78,16 +78,16 @@ async fn compare(
     to: Option<u32>,
 ) -> Result<Comparison> {
     let session = release.session.clone();
-    let subject = release.subject.clone();
+    let resource = release.resource.clone();
     let key = format!("{} {from:?} {to:?}", release.revision_state());
-    app.comparisons.get(key, async move { Ok(session.compare(&subject, from, to).await?) }).await
+    app.comparisons.get(key, async move { Ok(session.compare(&resource, from, to).await?) }).await
 }
 
 fn table(history: &[Revision], release: &RequestedRelease) -> Markup {
     let can_restore = |index: usize, entry: &Revision| {
         entry.phase == Phase::Superseded || (entry.phase == Phase::Deployed && index + 1 < history.len())
     };
-    let has_chart = release.subject.kind() == Kind::Release;
+    let has_chart = release.resource.kind() == Kind::Release;
     html! {
         div #revisions.card.scrolls { table {
             thead { tr {

@@ -17,7 +17,7 @@ use windlass_api::annotations::ROLLBACK;
 use windlass_api::decode::readable_part;
 use windlass_api::release::ReleaseSpec;
 use windlass_api::{Release, ServiceGroup};
-use windlass_client::{Kind, Session, Standing, Subject, Summary};
+use windlass_client::{Kind, Session, ResourcePhase, ManagedResource, Summary};
 use windlass_cluster::{Address, Object};
 use windlass_source::SourceRef;
 
@@ -29,7 +29,7 @@ use crate::widgets::{Badge, Icon, Tone, action, link, tabs};
 
 /// The resource that a request's path names, freshly read from the API server.
 pub(super) struct RequestedRelease {
-    pub(super) subject: Subject,
+    pub(super) resource: ManagedResource,
     pub(super) summary: Summary,
     /// The spec of a Release, or `None` for a ServiceGroup. Fields that cannot be decoded are left out, so it must
     /// never be written back.
@@ -66,27 +66,27 @@ impl FromRequestParts<Arc<App>> for RequestedRelease {
 
 impl RequestedRelease {
     pub(super) async fn read(app: &App, address: &Address) -> Result<Self, Problem> {
-        let subject = app.session.read(address).await?;
-        let summary = subject.summary();
+        let resource = app.session.read(address).await?;
+        let summary = resource.summary();
         let session = app.session_for(summary.cluster.as_deref());
-        let release = (subject.kind() == Kind::Release).then(|| readable_part::<Release>(&subject.object));
+        let release = (resource.kind() == Kind::Release).then(|| readable_part::<Release>(&resource.object));
         let release = release.flatten();
         let source = release.as_ref().and_then(SourceRef::of_release);
         let spec = release.map(|release| release.spec);
-        Ok(Self { path: path_to(&summary), summary, spec, source, session, subject })
+        Ok(Self { path: path_to(&summary), summary, spec, source, session, resource })
     }
 
     /// Summarizes the state that the delete confirmation describes. The request carries it, so that a change in between
     /// is detected.
     fn deletion_state(&self) -> String {
-        format!("{}.{}", self.subject.object.uid(), self.subject.keeps_objects())
+        format!("{}.{}", self.resource.object.uid(), self.resource.keeps_objects())
     }
 
     /// Summarizes the state that a diff or a plan is based on. It includes rollbacks, which change what is deployed
     /// without changing the spec.
     pub(super) fn revision_state(&self) -> String {
-        let object = &self.subject.object;
-        let newest = self.subject.state().history.last().map_or(0, |entry| entry.revision);
+        let object = &self.resource.object;
+        let newest = self.resource.state().history.last().map_or(0, |entry| entry.revision);
         format!("{}.{newest}.{}", object.uid(), object.annotation(ROLLBACK).unwrap_or_default())
     }
 
@@ -97,7 +97,7 @@ impl RequestedRelease {
 
     /// Renders the heading and the tabs of a live page, with `tab` selected.
     fn header(&self, tab: &str) -> Markup {
-        html! { (self.heading().beside(badge(self.summary.standing)).actions(self.buttons())) (self.tabs(tab)) }
+        html! { (self.heading().beside(badge(self.summary.phase)).actions(self.buttons())) (self.tabs(tab)) }
     }
 
     /// Renders them for a page that is not live, without the status and the buttons, which would go out of date.
@@ -118,24 +118,24 @@ impl RequestedRelease {
     fn buttons(&self) -> Markup {
         let to = |verb| format!("{}/{verb}", self.path);
         let delete = link(&to("delete"), &[("seen", &self.deletion_state())]);
-        let effect = if self.subject.keeps_objects() {
+        let effect = if self.resource.keeps_objects() {
             "Its objects stay in the cluster.".to_owned()
         } else {
-            let data = self.subject.data_warning().map(|warning| format!(" {warning}")).unwrap_or_default();
+            let data = self.resource.data_warning().map(|warning| format!(" {warning}")).unwrap_or_default();
             format!("This uninstalls its objects.{data}")
         };
-        let question = format!("Delete {}? {effect}", self.subject.address);
+        let question = format!("Delete {}? {effect}", self.resource.address);
         html! {
-            @if self.subject.is_suspended() {
+            @if self.resource.is_suspended() {
                 (action("Resume", "primary", &to("resume"), None))
-            } @else if self.summary.standing != Standing::Deleting {
-                @if self.summary.standing == Standing::Failed { (action("Retry", "primary", &to("retry"), None)) }
+            } @else if self.summary.phase != ResourcePhase::Deleting {
+                @if self.summary.phase == ResourcePhase::Failed { (action("Retry", "primary", &to("retry"), None)) }
                 @if self.has_values() && self.summary.revision.is_some() {
                     (action("Run tests", "", &to("test"), None))
                 }
                 (action("Suspend", "", &to("suspend"), None))
             }
-            @if self.summary.standing != Standing::Deleting { (action("Delete", "danger", &delete, Some(&question))) }
+            @if self.summary.phase != ResourcePhase::Deleting { (action("Delete", "danger", &delete, Some(&question))) }
         }
     }
 }
@@ -145,13 +145,13 @@ pub(super) fn path_to(summary: &Summary) -> String {
     format!("/{section}/{}/{}", summary.namespace, summary.name)
 }
 
-pub(super) fn badge(standing: Standing) -> Badge<'static> {
-    match standing {
-        Standing::Failed => Tone::Bad.badge("Failed"),
-        Standing::Held => Tone::Held.badge("Needs approval"),
-        Standing::Progressing => Tone::Busy.badge("Progressing"),
-        Standing::Deleting => Tone::Busy.badge("Deleting"),
-        Standing::Suspended => Tone::Idle.badge("Suspended").with(Icon::Pause),
-        Standing::Ready => Tone::Good.badge("Ready"),
+pub(super) fn badge(phase: ResourcePhase) -> Badge<'static> {
+    match phase {
+        ResourcePhase::Failed => Tone::Bad.badge("Failed"),
+        ResourcePhase::Held => Tone::Warning.badge("Needs approval"),
+        ResourcePhase::Progressing => Tone::Busy.badge("Progressing"),
+        ResourcePhase::Deleting => Tone::Busy.badge("Deleting"),
+        ResourcePhase::Suspended => Tone::Idle.badge("Suspended").with(Icon::Pause),
+        ResourcePhase::Ready => Tone::Good.badge("Ready"),
     }
 }

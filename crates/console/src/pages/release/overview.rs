@@ -5,7 +5,7 @@ use jiff::Timestamp;
 use maud::{Markup, html};
 use windlass_api::release::Approval;
 use windlass_api::{Reason, ServiceGroup};
-use windlass_client::{Error, Held, Kind, Remark, Standing, Status, Summary};
+use windlass_client::{Error, PlanForApproval, Kind, ConditionSummary, ResourcePhase, Status, Summary};
 use windlass_cluster::Object;
 use windlass_source::SourceRef;
 
@@ -18,14 +18,14 @@ use crate::widgets::{
 
 pub(crate) async fn page(State(app): Shared, release: RequestedRelease) -> Result<Page> {
     let session = &release.session;
-    let subject = &release.subject;
+    let resource = &release.resource;
     let pending_plan =
-        async { if subject.state().plan.is_some() { Some(session.held_plan(subject).await) } else { None } };
+        async { if resource.state().plan.is_some() { Some(session.plan_for_approval(resource).await) } else { None } };
     let (status, notes, pending_plan) =
-        tokio::join!(session.status(subject), notes(&app, &release), pending_plan);
+        tokio::join!(session.status(resource), notes(&app, &release), pending_plan);
     // If a ServiceGroup cannot be decoded, the summary says why and the page has no graph.
     let group =
-        (subject.kind() == Kind::ServiceGroup).then(|| subject.typed::<ServiceGroup>().ok()).flatten();
+        (resource.kind() == Kind::ServiceGroup).then(|| resource.typed::<ServiceGroup>().ok()).flatten();
     let target_namespace = release.spec.as_ref().and_then(|spec| spec.target_namespace.as_ref());
     let approval_mode = match (&release.spec, &group) {
         (Some(spec), _) => spec.approval,
@@ -38,12 +38,12 @@ pub(crate) async fn page(State(app): Shared, release: RequestedRelease) -> Resul
         @if let Some(group) = &group { (graph::services(group)) }
         div #columns.columns {
             div.stack {
-                @if let Some(error) = &status.unseen {
+                @if let Some(error) = &status.read_error {
                     (Problem::from(error.clone()).titled("The objects cannot be shown"))
                 } @else if status.objects.is_empty() {
                     (empty_state(Icon::Box, "No objects", "This release has no objects in the cluster yet.", ""))
                 } @else {
-                    (objects::tree(&status.objects, target_namespace.unwrap_or(&subject.address.namespace)))
+                    (objects::tree(&status.objects, target_namespace.unwrap_or(&resource.address.namespace)))
                 }
                 // The notes are in a Secret. A user who may not read it sees the page without them.
                 @if let Some(notes) = notes.ok().filter(|notes| !notes.trim().is_empty()) {
@@ -58,17 +58,17 @@ pub(crate) async fn page(State(app): Shared, release: RequestedRelease) -> Resul
 
 async fn notes(app: &App, release: &RequestedRelease) -> Result<String> {
     let session = release.session.clone();
-    let subject = release.subject.clone();
-    let key = format!("{} {:?}", subject.object.uid(), release.summary.revision);
-    app.notes.get(key, async move { Ok(session.notes(&subject).await?) }).await
+    let resource = release.resource.clone();
+    let key = format!("{} {:?}", resource.object.uid(), release.summary.revision);
+    app.notes.get(key, async move { Ok(session.notes(&resource).await?) }).await
 }
 
 fn status_callouts(status: &Status) -> Markup {
-    let Summary { standing, reason, message, .. } = &status.summary;
-    let title = if reason.is_empty() { badge(*standing).word.to_owned() } else { reason_as_words(reason) };
+    let Summary { phase, reason, message, .. } = &status.summary;
+    let title = if reason.is_empty() { badge(*phase).word.to_owned() } else { reason_as_words(reason) };
     let retry = status.failure.as_ref().and_then(|failure| failure.next_attempt.as_ref());
     let details = html! {
-        @if *standing == Standing::Failed {
+        @if *phase == ResourcePhase::Failed {
             pre { (message) }
             p.faint {
                 @if let Some(hint) = &status.hint { (with_code(&sentence(hint))) " " }
@@ -79,22 +79,22 @@ fn status_callouts(status: &Status) -> Markup {
         }
     };
     // The graph of a ServiceGroup already shows the health of its services.
-    let is_shown = |remark: &&Remark| {
+    let is_shown = |remark: &&ConditionSummary| {
         !matches!(remark.reason.parse(), Ok(Reason::ServicesHealthy | Reason::ServicesUnhealthy))
     };
     html! {
-        @if !matches!(standing, Standing::Ready | Standing::Held) {
-            div #news { (callout(badge(*standing).tone, &title, details)) }
+        @if !matches!(phase, ResourcePhase::Ready | ResourcePhase::Held) {
+            div #news { (callout(badge(*phase).tone, &title, details)) }
         }
-        @for remark in status.remarks.iter().filter(is_shown) {
+        @for remark in status.other_conditions.iter().filter(is_shown) {
             div id={ "remark-" (remark.reason) } { (remark_callout(remark)) }
         }
     }
 }
 
-fn remark_callout(remark: &Remark) -> Markup {
+fn remark_callout(remark: &ConditionSummary) -> Markup {
     let tone = match remark.reason.parse() {
-        _ if remark.warning => Tone::Held,
+        _ if remark.warning => Tone::Warning,
         Ok(Reason::Testing) => Tone::Busy,
         _ => Tone::Good,
     };
@@ -122,22 +122,22 @@ fn next_attempt(time: Timestamp) -> String {
 }
 
 /// Renders the plan that awaits approval. The button carries that plan's digest, so it cannot approve any other.
-fn approval_card(plan: Result<Held, Error>, release: &RequestedRelease) -> Markup {
+fn approval_card(plan: Result<PlanForApproval, Error>, release: &RequestedRelease) -> Markup {
     let plan = match plan {
         Ok(plan) => plan,
         Err(error) => {
             return html! { (Problem::from(error).titled("The plan that awaits approval cannot be shown")) };
         }
     };
-    let question = format!("Apply this plan to {}: {}?", release.subject.address, plan.summary);
+    let question = format!("Apply this plan to {}: {}?", release.resource.address, plan.summary);
     html! {
         // The script shows this instead of a new plan that arrives while the user is reading the previous one.
         div #replaced hidden {
-            (callout(Tone::Held, "The plan has changed", html! { p { a href=(release.path) { "Show the new plan" } } }))
+            (callout(Tone::Warning, "The plan has changed", html! { p { a href=(release.path) { "Show the new plan" } } }))
         }
         section #held.card.attention data-digest=(plan.digest) {
-            header { (Tone::Held.badge("Awaiting approval")) span.faint { (plan.summary) } }
-            @if let Some(error) = plan.unseen { p.padded.faint { (sentence(&error.message)) } }
+            header { (Tone::Warning.badge("Awaiting approval")) span.faint { (plan.summary) } }
+            @if let Some(error) = plan.read_error { p.padded.faint { (sentence(&error.message)) } }
             (changes(&plan.changes))
             footer {
                 form.line id=(plan.digest) method="post" action={ (release.path) "/approve" } data-confirm=(question) {

@@ -8,7 +8,7 @@ use maud::{Markup, html};
 use windlass_api::annotations::{SUSPEND, is_on};
 use windlass_api::repository::SyncResult;
 use windlass_api::{Reason, Repository};
-use windlass_client::Ask;
+use windlass_client::UserRequest;
 use windlass_source::Location;
 
 use super::form::address_of;
@@ -130,7 +130,7 @@ pub(super) async fn sync(
     Path((namespace, name)): Path<(String, String)>,
 ) -> Result<ActionDone, FormProblem> {
     let repository = app.session.read(&address_of::<Repository>(&namespace, &name)?).await?;
-    app.session.ask(&repository, &Ask::Sync).await?;
+    app.session.request(&repository, &UserRequest::Sync).await?;
     Ok(ActionDone {
         notice: format!("Asked for a sync of {name}."),
         next: format!("{PATH}/{namespace}/{name}"),

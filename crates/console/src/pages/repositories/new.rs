@@ -67,7 +67,7 @@ pub(crate) async fn add(
     let spec = RepositorySpec { url, interval, secret_ref, ..RepositorySpec::default() };
     let mut repository = json!(Repository::new(&address.name, spec));
     let session = app.session.in_namespace(&address.namespace);
-    let secret = session.separate_login(&mut repository, &Value::Null).await?;
+    let secret = session.separate_url_credentials(&mut repository, &Value::Null).await?;
     with_secret(&session, &address, &Value::Null, secret.as_ref(), create(&session, &address, repository))
         .await??;
     Ok(ActionDone {

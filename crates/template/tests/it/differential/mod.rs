@@ -15,7 +15,7 @@ use std::process::Command;
 
 use base64::prelude::{BASE64_STANDARD, Engine};
 use fastrand::Rng;
-use windlass_sandbox::tools;
+use windlass_testkit::tools;
 use windlass_template::{Dialect, Options};
 
 const VALUES: &str = r#"

@@ -2,7 +2,7 @@
 
 use insta::assert_snapshot;
 use serde_json::json;
-use windlass_client::{Kind, Session, Verdict, Waiter};
+use windlass_client::{Kind, Session, WaitOutcome, Waiter};
 use windlass_cluster::{Cluster, Object};
 
 use super::{Shell, config_map, plain, release, with_store_chart};
@@ -171,12 +171,12 @@ async fn a_chart_operator_and_its_instance_are_applied_together() {
 
     assert_snapshot!(shell.transcript());
     eventually(async || {
-        let found = session.get(&slow_follower.subject().address).await;
+        let found = session.get(&slow_follower.resource().address).await;
         found.err().ok_or("the kind is still served".into())
     })
     .await;
-    let verdict = slow_follower.look(&session).await.unwrap().verdict;
-    assert!(matches!(verdict, Some(Verdict::Failed(why)) if why.message == "it has been deleted meanwhile"));
+    let outcome = slow_follower.poll(&session).await.unwrap().outcome;
+    assert!(matches!(outcome, Some(WaitOutcome::Failed(why)) if why.message == "it has been deleted meanwhile"));
 }
 
 #[tokio::test]

@@ -7,10 +7,12 @@ use reqwest::{Client, Method, StatusCode};
 use serde_json::{Value, json};
 use tokio::net::TcpSocket;
 
-use crate::background::Background;
-use crate::error::{During, Error};
-use crate::processes::Processes;
-use crate::{http_server, tools};
+use windlass_sandbox::background::Background;
+use windlass_sandbox::{During, Error};
+use windlass_sandbox::processes::Processes;
+use windlass_sandbox::http_server;
+
+use crate::tools;
 
 /// The parts of `weed server`, each of which listens on two ports.
 const PARTS: [&str; 4] = ["s3", "filer", "master", "volume"];

@@ -7,7 +7,7 @@ use std::path::{Path, PathBuf};
 use std::process::Command;
 
 use super::{install_once, on_path, run, system};
-use crate::error::{During, Error};
+use windlass_sandbox::{During, Error};
 
 /// Starts an unpacked Chromium, whose own launcher looks only in the system's folders.
 const CHROMIUM: &str = include_str!("chromium.sh");
@@ -25,7 +25,7 @@ pub(super) fn chromium() -> Result<PathBuf, Error> {
 
 /// A program from the `PATH`, or else from `folder` in Debian's package of the same name, which is unpacked
 /// without root and without touching the system's own package lists.
-pub fn debian_program(package: &'static str, folder: &str) -> Result<PathBuf, Error> {
+pub(crate) fn debian_program(package: &'static str, folder: &str) -> Result<PathBuf, Error> {
     if let Some(installed) = on_path(package) {
         return Ok(installed);
     }

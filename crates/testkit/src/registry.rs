@@ -5,9 +5,11 @@ use std::process::{Command, Stdio};
 
 use serde_json::json;
 
-use crate::error::{During, Error};
-use crate::processes::Processes;
-use crate::{Authority, http_server, tools};
+use windlass_sandbox::{During, Error};
+use windlass_sandbox::processes::Processes;
+use windlass_sandbox::{Authority, http_server};
+
+use crate::tools;
 
 /// The reference registry on loopback, with a password and with TLS from an authority of its own.
 pub struct Registry {

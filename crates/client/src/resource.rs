@@ -20,14 +20,14 @@ use crate::{Error, Kind, Summary};
 
 /// A resource as it was last read. It is not masked.
 #[derive(Clone)]
-pub struct Subject {
+pub struct ManagedResource {
     /// The resource's kind, namespace and name.
     pub address: Address,
     /// The whole object.
     pub object: Value,
 }
 
-impl Subject {
+impl ManagedResource {
     /// The resource's kind.
     pub fn kind(&self) -> Kind {
         Kind::of(&self.address.resource)
@@ -139,7 +139,7 @@ impl Subject {
     }
 
     /// The name and the policy of the resource's Helm release, if it has one.
-    pub(crate) fn terms(&self) -> Result<Option<(ReleaseName, Policy)>, Error> {
+    pub(crate) fn release_settings(&self) -> Result<Option<(ReleaseName, Policy)>, Error> {
         let defaults = Policy::default();
         let namespace = &self.address.namespace;
         Ok(match (self.kind(), self.object.text("/status/releaseName")) {
@@ -207,7 +207,7 @@ mod tests {
         let named = json!([{"name": "db"}, {"kind": "Release", "namespace": "infra", "name": "mesh"}]);
         let address = Resource::of::<ServiceGroup>().at("shop", "web");
 
-        let found = Subject {
+        let found = ManagedResource {
             address,
             object: json!({"metadata": {}, "spec": {"dependsOn": named, "services": []}}),
         }
