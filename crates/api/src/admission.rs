@@ -13,7 +13,7 @@ use crate::GROUP;
 use crate::annotations::{APPROVE, PRUNE, REQUESTER, REQUESTER_EXTRA, REQUESTER_GROUPS};
 
 /// The name of the ValidatingAdmissionPolicy and of its binding.
-pub const GUARD: &str = "windlass-guard";
+pub const VALIDATING_POLICY: &str = "windlass-guard";
 /// The name of the MutatingAdmissionPolicy and of its binding.
 pub const MUTATING_POLICY: &str = "windlass-requester";
 /// The validating policy refuses every resource with this annotation, so a dry run can prove that the policy is
@@ -36,7 +36,7 @@ const RESOURCES: [&str; 6] =
 
 /// The ValidatingAdmissionPolicy and its binding. All defaults are written out, so that the operator can compare
 /// the live objects with these for equality.
-pub fn guard() -> [Value; 2] {
+pub fn validating_policy() -> [Value; 2] {
     let mut validations = vec![
         forbid(&format!("!('{PROBE}' in variables.marks)"), "this was a probe of the guard"),
         forbid(
@@ -110,12 +110,12 @@ pub fn guard() -> [Value; 2] {
         "validations": validations,
     });
     [
-        object("v1", "ValidatingAdmissionPolicy", GUARD, &spec),
+        object("v1", "ValidatingAdmissionPolicy", VALIDATING_POLICY, &spec),
         object(
             "v1",
             "ValidatingAdmissionPolicyBinding",
-            GUARD,
-            &json!({"policyName": GUARD, "validationActions": ["Deny"]}),
+            VALIDATING_POLICY,
+            &json!({"policyName": VALIDATING_POLICY, "validationActions": ["Deny"]}),
         ),
     ]
 }
@@ -222,7 +222,7 @@ pub fn shows_enforcement(refusal: &str) -> bool {
 }
 
 /// The MutatingAdmissionPolicy and its binding, in the API version that the cluster serves.
-pub fn recorder(version: &str) -> [Value; 2] {
+pub fn mutating_policy(version: &str) -> [Value; 2] {
     let mut variables = variables();
     // When an administrator edits or restores a tenant's release, it must not gain the administrator's permissions.
     variables.push(variable(

@@ -3,7 +3,7 @@
 use std::fmt;
 
 use windlass_template::supervisor::Interrupted;
-use windlass_template::{Harmless, yaml};
+use windlass_template::{Sanitized, yaml};
 
 /// How many characters of a line an excerpt shows on each side of the caret.
 const CONTEXT: usize = 100;
@@ -120,14 +120,14 @@ impl Error {
         let body = match cause {
             Cause::Message(_) => self.to_string(),
             Cause::Template(error) => error.report(),
-            Cause::Violations(all) => {
-                all.iter().fold(SCHEMA_HEADING.to_owned(), |text, one| format!("{text}\n  {}", Harmless(one)))
-            }
+            Cause::Violations(all) => all
+                .iter()
+                .fold(SCHEMA_HEADING.to_owned(), |text, one| format!("{text}\n  {}", Sanitized(one))),
             Cause::Syntax { problem, position: SourcePosition { line, column, before, after } } => {
                 let margin = " ".repeat(line.to_string().len());
                 let indent: String = before.chars().map(|c| if c == '\t' { c } else { ' ' }).collect();
                 let file = file.as_deref().unwrap_or("<input>");
-                let [problem, file, before, after] = [problem, file, before, after].map(Harmless);
+                let [problem, file, before, after] = [problem, file, before, after].map(Sanitized);
                 let (heading, of) = if *kind == ErrorKind::Manifest {
                     ("invalid YAML: ", "the output of ")
                 } else {
@@ -162,19 +162,19 @@ impl From<Interrupted> for Error {
 impl fmt::Display for Error {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         if let Some(file) = &self.0.file {
-            write!(f, "{}: ", Harmless(file))?;
+            write!(f, "{}: ", Sanitized(file))?;
         }
         match &self.0.cause {
-            Cause::Message(message) => Harmless(message).fmt(f),
+            Cause::Message(message) => Sanitized(message).fmt(f),
             Cause::Template(error) => error.fmt(f),
-            Cause::Violations(all) => write!(f, "{SCHEMA_HEADING} {}", Harmless(&all.join("; "))),
+            Cause::Violations(all) => write!(f, "{SCHEMA_HEADING} {}", Sanitized(&all.join("; "))),
             Cause::Syntax { problem, position: SourcePosition { line, .. } }
                 if self.kind() == ErrorKind::Manifest =>
             {
-                write!(f, "invalid YAML at line {line} of its output: {}", Harmless(problem))
+                write!(f, "invalid YAML at line {line} of its output: {}", Sanitized(problem))
             }
             Cause::Syntax { problem, position: SourcePosition { line, .. } } => {
-                write!(f, "line {line}: {}", Harmless(problem))
+                write!(f, "line {line}: {}", Sanitized(problem))
             }
         }
     }

@@ -31,4 +31,4 @@ pub use metadata::{Dependency, Import, Maintainer, Metadata};
 pub use objects::Capabilities;
 pub use render::{ReleaseInfo, RenderRequest, Rendered};
 pub use values::{SetAs, UserValues, key_in_message};
-pub use windlass_template::{Dialect, Harmless, Limits, Replay};
+pub use windlass_template::{Dialect, Limits, Replay, Sanitized};

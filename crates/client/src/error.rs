@@ -3,7 +3,7 @@
 use std::fmt;
 
 use serde::Serialize;
-use windlass_api::admission::GUARD;
+use windlass_api::admission::VALIDATING_POLICY;
 use windlass_api::{Reason, ReconcileError};
 use windlass_cluster::ApiError;
 use windlass_source::FetchError;
@@ -86,7 +86,8 @@ impl fmt::Display for Error {
 impl From<ApiError> for Error {
     fn from(error: ApiError) -> Self {
         let message = error.to_string();
-        let by_policy = message.split_once(GUARD).and_then(|(_, rest)| rest.split_once("denied request: "));
+        let by_policy =
+            message.split_once(VALIDATING_POLICY).and_then(|(_, rest)| rest.split_once("denied request: "));
         if let Some((_, why)) = by_policy {
             return Self::new(ErrorKind::Forbidden, why).hint("`windlass doctor` shows what you may do here");
         }

@@ -9,7 +9,7 @@ use windlass_api::{ChartOperator, GROUP};
 use windlass_cluster::{Address, Object, Resource, Served};
 
 use crate::apply::defines_kind;
-use crate::{Error, ErrorKind, Kind, Session, ManagedResource, nearest};
+use crate::{Error, ErrorKind, Kind, ManagedResource, Session, nearest};
 
 const SHORT_NAMES: [(&str, Kind); 6] = [
     ("group", Kind::ServiceGroup),
@@ -68,7 +68,7 @@ impl Session {
             return Ok(());
         }
         let message = format!(
-            "{} of {} is not looked after by Windlass",
+            "{} of {} is not managed by Windlass",
             resource.address,
             resource.address.resource.api_version()
         );
@@ -162,7 +162,7 @@ impl Session {
         }
         first.cloned().ok_or_else(|| {
             let names: Vec<_> = ours.iter().chain(&custom).flat_map(|candidate| [candidate.kind.to_lowercase(), candidate.plural.clone()]).collect();
-            Error::invalid(format!("Windlass looks after no kind {word:?}")).hint(
+            Error::invalid(format!("Windlass manages no kind {word:?}")).hint(
                 match nearest(&word, names.iter().map(String::as_str)) {
                     Some(other) => format!("did you mean {other:?}?"),
                     None => "the kinds are release, group, repo, member, operator, upgrade, package and those of ChartOperators".into(),

@@ -26,7 +26,7 @@ pub(crate) fn for_reason(reason: Reason) -> Option<&'static str> {
             "`windlass list members` shows the status of the member clusters"
         }
         Paused => "remove the annotation that is named",
-        DependencyNotReady | DependantsRemain => "see to the release that is named",
+        DependencyNotReady | DependantsRemain => "check the release that is named",
         DependencyCycle => "take one entry of dependsOn out of the path shown",
         AnotherWriter => "let Helm finish",
         Queued => "wait, or raise the operator's --max-upgrades",

@@ -8,7 +8,7 @@ use windlass_cluster::Resource;
 use windlass_release::{Changes, Comparison};
 
 use crate::member::release_reader;
-use crate::{Error, ErrorKind, Session, ManagedResource};
+use crate::{Error, ErrorKind, ManagedResource, Session};
 
 /// One revision of a release.
 #[derive(Clone, Debug, Serialize)]
@@ -99,13 +99,13 @@ impl Session {
     pub async fn plan_for_approval(&self, resource: &ManagedResource) -> Result<PlanForApproval, Error> {
         let address = &resource.address;
         let Some(plan) = resource.state().plan else {
-            let hint = format!("`{}` shows how it stands", self.command("status", address));
+            let hint = format!("`{}` shows its status", self.command("status", address));
             return Err(Error::not_found(format!("{address} has no plan that waits for approval")).hint(hint));
         };
         let read = async {
             let secret =
                 self.client().fetch(&Resource::of::<Secret>().at(&address.namespace, &plan.secret)).await?;
-            Changes::held_in(self.client(), &secret, &plan.digest).await
+            Changes::from_plan_secret(self.client(), &secret, &plan.digest).await
         };
         let (changes, read_error) = match read.await {
             Ok(Some(changes)) => (changes, None),
@@ -116,10 +116,8 @@ impl Session {
             Err(error) if !error.is_not_found() => return Err(error.into()),
             Ok(None) | Err(_) => {
                 let message = format!("the plan of {address} is no longer the one that its digest is for");
-                let hint = format!(
-                    "try again; if this lasts, `{}` has it made anew",
-                    self.command("retry", address)
-                );
+                let hint =
+                    format!("try again; if this lasts, `{}` recreates it", self.command("retry", address));
                 return Err(Error::new(ErrorKind::Conflict, message).hint(hint));
             }
         };

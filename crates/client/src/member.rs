@@ -2,13 +2,13 @@
 
 use k8s_openapi::api::core::v1::{Namespace, Secret};
 use windlass_api::{Identity, MemberCluster};
-use windlass_cluster::{Address, Client, Cluster, Login, Member, Object, Resource};
+use windlass_cluster::{Address, Client, Cluster, Member, MemberClient, Object, Resource};
+use windlass_convert::member;
 use windlass_release::{Owner, ReleaseReader};
-use windlass_terms::member;
 
 use crate::kind::TypedResource;
 use crate::requester::whoami;
-use crate::{Error, ErrorKind, Kind, Session, ResourcePhase, ManagedResource};
+use crate::{Error, ErrorKind, Kind, ManagedResource, ResourcePhase, Session};
 
 /// A release's cluster, and the client to use there.
 pub(crate) struct TargetCluster {
@@ -35,9 +35,12 @@ async fn check_cluster_id(cluster: &Cluster, member: &Address, id: Option<&str>)
 }
 
 /// A reader for a resource's release, with the user's rights.
-pub(crate) async fn release_reader(session: &Session, resource: &ManagedResource) -> Result<ReleaseReader, Error> {
+pub(crate) async fn release_reader(
+    session: &Session,
+    resource: &ManagedResource,
+) -> Result<ReleaseReader, Error> {
     let Some((name, policy)) = resource.release_settings()? else {
-        let hint = format!("`{}` shows how it stands", session.command("status", &resource.address));
+        let hint = format!("`{}` shows its status", session.command("status", &resource.address));
         return Err(Error::invalid(format!("{} has no revisions", resource.address)).hint(hint));
     };
     let TargetCluster { cluster, client, .. } = connect(session, resource).await?;
@@ -83,7 +86,7 @@ async fn connect_as_operator(
         session.client().fetch(&Resource::of::<Secret>().at(&address.namespace, &reference.name)).await?;
     let text = member::kubeconfig(&secret, reference.key.as_deref()).map_err(Error::invalid)?;
     // Someone else wrote this kubeconfig, so it may neither run a command nor name a file on this machine.
-    let credentials = Login::new(&text, member.spec.context.as_deref(), false).await;
+    let credentials = MemberClient::new(&text, member.spec.context.as_deref(), false).await;
     let credentials = credentials.map_err(|error| Error::invalid(error.to_string()))?;
     let cluster = Member::new(&session.cluster, credentials).cluster().clone();
 

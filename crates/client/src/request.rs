@@ -11,7 +11,7 @@ use windlass_release::Requests;
 
 use crate::history::listed;
 use crate::wait::WaitCondition;
-use crate::{Error, Kind, Session, ManagedResource, Waiter};
+use crate::{Error, Kind, ManagedResource, Session, Waiter};
 
 /// This differs from the field manager of files, so that applying a file again keeps these annotations.
 const MANAGER: &str = "windlass-request";
@@ -87,7 +87,9 @@ impl Session {
             }
             UserRequest::Test => (TEST, Some(now.clone()), WaitCondition::Tested(now)),
             UserRequest::Sync => (SYNC, Some(now.clone()), WaitCondition::Synced(now)),
-            UserRequest::Approve(digest) => (APPROVE, Some(digest.clone()), WaitCondition::Approved(digest.clone())),
+            UserRequest::Approve(digest) => {
+                (APPROVE, Some(digest.clone()), WaitCondition::Approved(digest.clone()))
+            }
             UserRequest::Suspend => (SUSPEND, Some("true".to_owned()), WaitCondition::Suspended),
             UserRequest::Resume => (SUSPEND, None, WaitCondition::Resumed),
             UserRequest::Rollback(revision) => {
@@ -107,24 +109,29 @@ impl Session {
     pub fn check(&self, resource: &ManagedResource, request: &UserRequest) -> Result<(), Error> {
         let address = &resource.address;
         let state = resource.state();
-        let status = format!("`{}` shows how it stands", self.command("status", address));
-        let refuse = |why: &str| Error::invalid(format!("{address} cannot be {}: {why}", request.participle()));
+        let status = format!("`{}` shows its status", self.command("status", address));
+        let refuse =
+            |why: &str| Error::invalid(format!("{address} cannot be {}: {why}", request.participle()));
         match request {
             UserRequest::Retry if resource.kind() == Kind::Repository => {
                 Err(refuse("it is a Repository").hint(format!("run `{}`", self.command("sync", address))))
             }
             _ if !request.kinds().contains(&resource.kind()) => {
-                Err(refuse("its kind has no use for that").hint(status))
+                Err(refuse("its kind does not support that").hint(status))
             }
             UserRequest::Suspend | UserRequest::Resume => Ok(()),
             _ if resource.is_suspended() => {
                 Err(refuse("it is suspended")
                     .hint(format!("run `{}` first", self.command("resume", address))))
             }
-            UserRequest::Rollback(_) | UserRequest::Test | UserRequest::Prune if resource.object.is_terminating() => {
+            UserRequest::Rollback(_) | UserRequest::Test | UserRequest::Prune
+                if resource.object.is_terminating() =>
+            {
                 Err(refuse("it is being deleted").hint(status))
             }
-            UserRequest::Test if state.history.last().is_none_or(|newest| newest.phase != Phase::Deployed) => {
+            UserRequest::Test
+                if state.history.last().is_none_or(|newest| newest.phase != Phase::Deployed) =>
+            {
                 Err(refuse("its newest revision is not deployed").hint(status))
             }
             UserRequest::Approve(digest) if state.plan.is_none_or(|plan| plan.digest != *digest) => {

@@ -11,9 +11,9 @@ use windlass_api::decode::{DecodeError, check, decode, readable_part};
 use windlass_api::release::{Dependency, DependencyKind, Phase, State};
 use windlass_api::{Condition, GROUP, Identity, MemberCluster, Release, Repository, ServiceGroup};
 use windlass_cluster::{Address, Object, Resource};
+use windlass_convert::{group, release};
 use windlass_release::{Policy, ReleaseName};
 use windlass_source::SourceRef;
-use windlass_terms::{group, release};
 
 use crate::kind::TypedResource;
 use crate::{Error, Kind, Summary};

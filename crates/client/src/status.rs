@@ -8,13 +8,13 @@ use serde_json::Value;
 use windlass_api::release::{Failure, PendingPlan, Retained};
 use windlass_api::service_group::ServiceStatus;
 use windlass_api::{Condition, Reason};
-use windlass_cluster::{Object, Resource};
+use windlass_cluster::{EVENT_LAST_SEEN, Object, Resource};
 use windlass_release::{ObjectReport, ReleaseReader};
 
 use crate::kind::TypedResource;
 use crate::member::release_reader;
 use crate::resource::conditions;
-use crate::{Error, ErrorKind, Kind, Session, ResourcePhase, ManagedResource, Summary, hints};
+use crate::{Error, ErrorKind, Kind, ManagedResource, ResourcePhase, Session, Summary, hints};
 
 /// The conditions that add to what `Ready` says.
 const SHOWN_CONDITIONS: [&str; 4] = ["Drifted", "Held", "Tested", "Healthy"];
@@ -85,9 +85,10 @@ impl Session {
             Some(&*resource.address.namespace).filter(|namespace| !namespace.is_empty()).unwrap_or("default");
         let about = ListParams::default().fields(&format!("involvedObject.uid={}", resource.object.uid()));
         let mut events = self.select(&Resource::of::<v1::Event>(), namespace, about).await?;
-        // Times have whole seconds only, so names break ties: they end in nanoseconds.
-        events
-            .sort_by(|a, b| (a.text("/lastTimestamp"), a.name()).cmp(&(b.text("/lastTimestamp"), b.name())));
+        // `lastTimestamp` has whole seconds only, so the annotation breaks ties.
+        events.sort_by_cached_key(|event| {
+            (event.text("/lastTimestamp").to_owned(), event.annotation(EVENT_LAST_SEEN).map(String::from))
+        });
         let event = |event: &Value| Event {
             time: event.text("/lastTimestamp").parse().ok(),
             warning: event["type"] == "Warning",
@@ -100,7 +101,9 @@ impl Session {
     /// The notes of the revision that is deployed.
     pub async fn notes(&self, resource: &ManagedResource) -> Result<String, Error> {
         match (resource.object.text("/status/notes"), resource.state().deployed()) {
-            ("", Some(deployed)) => Ok(release_reader(self, resource).await?.notes(deployed.revision).await?),
+            ("", Some(deployed)) => {
+                Ok(release_reader(self, resource).await?.notes(deployed.revision).await?)
+            }
             (notes, _) => Ok(notes.to_owned()),
         }
     }
@@ -163,7 +166,11 @@ pub(crate) fn reported_status(session: &Session, resource: &ManagedResource) -> 
     }
 }
 
-fn retained_condition(session: &Session, resource: &ManagedResource, retained: &[Retained]) -> Option<ConditionSummary> {
+fn retained_condition(
+    session: &Session,
+    resource: &ManagedResource,
+    retained: &[Retained],
+) -> Option<ConditionSummary> {
     let objects = retained.iter().map(Retained::to_string).reduce(|all, next| format!("{all}, {next}"))?;
     let command = session.command("prune", &resource.address);
     let message =
@@ -179,13 +186,15 @@ pub(crate) fn reported_error(session: &Session, resource: &ManagedResource) -> E
     let run = |verb| format!("run `{}`", session.command(verb, address));
     let hint = match (summary.phase, reason.and_then(hints::for_reason)) {
         (ResourcePhase::Ready, _) => None,
-        (ResourcePhase::Held, _) => Some(format!("to read the plan and release it, {}", run("approve"))),
+        (ResourcePhase::AwaitingApproval, _) => {
+            Some(format!("to read the plan and approve it, {}", run("approve")))
+        }
         (ResourcePhase::Suspended, _) if resource.is_suspended() => Some(run("resume")),
         _ if summary.reason.is_empty() => {
             Some("if this lasts, `windlass doctor` checks that the operator runs".into())
         }
         (ResourcePhase::Failed, advice) if reason.is_some_and(hints::is_worth_a_retry) => {
-            Some(format!("{}, or {}", advice.unwrap_or("mend the cause"), run("retry")))
+            Some(format!("{}, or {}", advice.unwrap_or("fix the cause"), run("retry")))
         }
         (ResourcePhase::Failed, Some(advice)) if resource.kind() == Kind::Repository => {
             Some(format!("{advice}, then {}", run("sync")))

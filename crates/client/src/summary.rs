@@ -48,7 +48,8 @@ pub enum ResourcePhase {
     /// Something went wrong. The operator may retry by itself.
     Failed,
     /// A plan waits for approval.
-    Held,
+    #[serde(rename = "Held")]
+    AwaitingApproval,
     /// The operator is working on the resource, or waiting for something.
     Progressing,
     /// The resource is being deleted.
@@ -68,7 +69,11 @@ impl Summary {
         match decode::check(object) {
             Err(error) if !error.is_in_status() && reported.known_reason() != Some(Reason::InvalidSpec) => {
                 Self {
-                    phase: if object.is_terminating() { ResourcePhase::Deleting } else { ResourcePhase::Failed },
+                    phase: if object.is_terminating() {
+                        ResourcePhase::Deleting
+                    } else {
+                        ResourcePhase::Failed
+                    },
                     reason: Reason::InvalidSpec.to_string(),
                     message: error.to_string(),
                     ..reported
@@ -157,7 +162,7 @@ fn phase(object: &Value) -> (ResourcePhase, Option<Condition>) {
         _ if has_switch(object, SUSPEND) => ResourcePhase::Suspended,
         Some(Suspended | Paused) => ResourcePhase::Suspended,
         _ if is_ready(object) => ResourcePhase::Ready,
-        Some(AwaitingApproval) => ResourcePhase::Held,
+        Some(AwaitingApproval) => ResourcePhase::AwaitingApproval,
         _ if current("Stalled").is_some() => ResourcePhase::Failed,
         None
         | Some(
@@ -200,7 +205,7 @@ mod tests {
 
     use super::*;
 
-    fn standing_of(seen: i64, status: &str, reason: &str) -> ResourcePhase {
+    fn phase_of(seen: i64, status: &str, reason: &str) -> ResourcePhase {
         let ready = json!({
             "type": "Ready", "status": status, "reason": reason, "observedGeneration": seen,
             "lastTransitionTime": "2026-01-01T00:00:00Z",
@@ -210,15 +215,15 @@ mod tests {
 
     #[test]
     fn a_condition_about_an_earlier_spec_is_ignored() {
-        assert_eq!(standing_of(2, "True", "Installed"), ResourcePhase::Ready);
-        assert_eq!(standing_of(1, "True", "Installed"), ResourcePhase::Progressing);
-        assert_eq!(standing_of(1, "False", "HookFailed"), ResourcePhase::Progressing);
+        assert_eq!(phase_of(2, "True", "Installed"), ResourcePhase::Ready);
+        assert_eq!(phase_of(1, "True", "Installed"), ResourcePhase::Progressing);
+        assert_eq!(phase_of(1, "False", "HookFailed"), ResourcePhase::Progressing);
     }
 
     #[test]
     fn an_error_that_is_retried_is_a_failure_and_a_wait_is_not() {
-        assert_eq!(standing_of(2, "False", "TimedOut"), ResourcePhase::Failed);
-        assert_eq!(standing_of(2, "False", "DependencyNotReady"), ResourcePhase::Progressing);
-        assert_eq!(standing_of(2, "False", "AwaitingApproval"), ResourcePhase::Held);
+        assert_eq!(phase_of(2, "False", "TimedOut"), ResourcePhase::Failed);
+        assert_eq!(phase_of(2, "False", "DependencyNotReady"), ResourcePhase::Progressing);
+        assert_eq!(phase_of(2, "False", "AwaitingApproval"), ResourcePhase::AwaitingApproval);
     }
 }

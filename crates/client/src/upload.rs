@@ -11,7 +11,7 @@ use windlass_source::store::Blob;
 use windlass_source::{Digest, names};
 
 use crate::resource::condition;
-use crate::{Error, ErrorKind, MANAGER, Session, ResourcePhase, ManagedResource};
+use crate::{Error, ErrorKind, MANAGER, ManagedResource, ResourcePhase, Session};
 
 const POLL_INTERVAL: Duration = Duration::from_millis(100);
 

@@ -36,9 +36,9 @@ pub use event::{EVENT_LAST_SEEN, Severity};
 pub use fence::Fence;
 pub use kubeconfig::KubeconfigError;
 pub use lease::{Leadership, LeaseOutcome, LeaseSettings};
-pub use member::{ClusterInfo, Login, Member};
+pub use member::{ClusterInfo, Member, MemberClient};
 pub use resource::{Address, Object, Resource};
 pub use watch::{
-    CachedObject, FAILED_WATCHES, ListWatch, Scope, Subscription, Wake, WatchEvent, WatchHealth, WatchStatus,
-    Watches,
+    CachedObject, Enqueue, FAILED_WATCHES, ListWatch, Scope, Subscription, WatchEvent, WatchHealth,
+    WatchStatus, Watches,
 };

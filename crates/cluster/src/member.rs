@@ -15,7 +15,7 @@ use crate::{ApiError, Client, Cluster, Object, Resource};
 
 /// A member cluster's API server, with one set of credentials.
 #[derive(Clone)]
-pub struct Login {
+pub struct MemberClient {
     server: Uri,
     client: kube::Client,
 }
@@ -29,7 +29,7 @@ pub struct ClusterInfo {
     pub version: String,
 }
 
-impl Login {
+impl MemberClient {
     /// Reads one context of a kubeconfig. Only one that `is_trusted` may run a command or name a file.
     pub async fn new(text: &str, context: Option<&str>, is_trusted: bool) -> Result<Self, KubeconfigError> {
         let config = with_timeouts(kubeconfig::load(text, context, is_trusted).await?);
@@ -42,7 +42,7 @@ impl Login {
     }
 
     /// Reads the ID and the version of the cluster.
-    pub async fn greet(&self) -> Result<ClusterInfo, ApiError> {
+    pub async fn cluster_info(&self) -> Result<ClusterInfo, ApiError> {
         let client = Client::new(self.client.clone());
         let system = client.fetch(&Resource::of::<Namespace>().at("", "kube-system")).await?;
         let version = client.read::<Info>("/version", "application/json").await?.git_version;
@@ -58,20 +58,20 @@ impl Login {
 /// A member cluster. Its credentials can be replaced while it is in use.
 pub struct Member {
     cluster: Cluster,
-    login: Arc<Mutex<Login>>,
+    credentials: Arc<Mutex<MemberClient>>,
 }
 
 impl Member {
     /// A member that is behind the same fence as its hub.
-    pub fn new(hub: &Cluster, login: Login) -> Self {
-        let host = login.server.host().unwrap_or_default().to_owned();
-        let login = Arc::new(Mutex::new(login));
-        let current = Arc::clone(&login);
+    pub fn new(hub: &Cluster, credentials: MemberClient) -> Self {
+        let host = credentials.server.host().unwrap_or_default().to_owned();
+        let credentials = Arc::new(Mutex::new(credentials));
+        let current = Arc::clone(&credentials);
         let service = tower::service_fn(move |request: Request<Body>| {
             let client = current.lock().client.clone();
             async move { client.send(request).await }
         });
-        Self { cluster: hub.member(kube::Client::new(service, "default"), &host), login }
+        Self { cluster: hub.member(kube::Client::new(service, "default"), &host), credentials }
     }
 
     /// The cluster, which always uses the current credentials.
@@ -82,11 +82,11 @@ impl Member {
     /// Sends later requests with these credentials. Refuses those for another server, since open watches would stay
     /// on the old one.
     #[must_use]
-    pub fn renew(&self, login: &Login) -> bool {
-        let mut current = self.login.lock();
-        let is_same_server = current.server == login.server;
+    pub fn renew(&self, credentials: &MemberClient) -> bool {
+        let mut current = self.credentials.lock();
+        let is_same_server = current.server == credentials.server;
         if is_same_server {
-            current.clone_from(login);
+            current.clone_from(credentials);
         }
         is_same_server
     }

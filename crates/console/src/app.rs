@@ -12,7 +12,7 @@ use windlass_cluster::{Cluster, Resource};
 
 use crate::Settings;
 use crate::chart_details::ChartDetailsCache;
-use crate::mirror::{Change, Reflector, Source};
+use crate::reflector::{Change, Reflector, ReflectorContext};
 use crate::ttl_cache::TtlCache;
 
 /// The extractor with which a handler gets the [`App`].
@@ -36,7 +36,8 @@ pub(crate) struct App {
 
 impl App {
     pub(crate) fn new(session: Session, settings: Settings) -> Self {
-        let source = Source { session, namespace: settings.namespace, changes: broadcast::Sender::new(256) };
+        let source =
+            ReflectorContext { session, namespace: settings.namespace, changes: broadcast::Sender::new(256) };
         Self {
             cluster: settings.cluster,
             releases: Reflector::new(&source, Resource::of::<Release>(), |release| {

@@ -14,8 +14,8 @@
 mod app;
 mod chart_details;
 mod long_poll;
-mod mirror;
 mod pages;
+mod reflector;
 mod reply;
 mod security;
 mod shell;

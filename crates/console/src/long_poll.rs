@@ -15,7 +15,7 @@ use tokio::sync::broadcast::Receiver;
 use tokio::time::{Instant, sleep, timeout};
 
 use crate::app::App;
-use crate::mirror::Change;
+use crate::reflector::Change;
 
 /// How often a page is rendered again without a watch event. No watch reports pods, Events or the passing of time.
 const POLL_INTERVAL: Duration = Duration::from_secs(3);

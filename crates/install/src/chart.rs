@@ -31,7 +31,7 @@ pub fn chart() -> Result<Chart, Error> {
     let metadata = include_str!("../chart/Chart.yaml").replace("$VERSION", env!("CARGO_PKG_VERSION"));
     let mut files = vec![
         ("Chart.yaml".to_owned(), metadata),
-        ("api/identity-validation.yaml".to_owned(), with_keep_policy(admission::guard())),
+        ("api/identity-validation.yaml".to_owned(), with_keep_policy(admission::validating_policy())),
     ];
     files.push(("api/orphan.yaml".to_owned(), with_keep_policy(windlass_api::orphan::policy())));
     files.extend(written.map(|(path, text)| (path.to_owned(), text.to_owned())));
@@ -41,7 +41,7 @@ pub fn chart() -> Result<Chart, Error> {
             .map(|crd| (format!("api/{}.yaml", crd.name()), with_keep_policy([crd]))),
     );
     files.extend(["v1", "v1beta1", "v1alpha1"].map(|version| {
-        (format!("api/mutating-policy/{version}.yaml"), with_keep_policy(admission::recorder(version)))
+        (format!("api/mutating-policy/{version}.yaml"), with_keep_policy(admission::mutating_policy(version)))
     }));
     Ok(Chart::from_files(files)?)
 }

@@ -17,7 +17,7 @@ use windlass_api::release::{Origin, State};
 use windlass_api::{Reason, ReconcileError, admission};
 use windlass_chart::{Chart, Dialect, UserValues};
 use windlass_cluster::{
-    Apply, Client, Cluster, Leadership, LeaseOutcome, LeaseSettings, Object, Resource, Severity, Wake,
+    Apply, Client, Cluster, Enqueue, Leadership, LeaseOutcome, LeaseSettings, Object, Resource, Severity,
 };
 use windlass_release::{
     Content, Engine, ErrorClass, Goal, Inputs, Outcome, Owner, Policy, ReconcileContext, ReleaseName,
@@ -116,16 +116,17 @@ impl Installer<'_> {
     async fn run(&self, engine: &Engine) -> Result<u32, Error> {
         let requeue = Arc::new(Notify::new());
         let notifier = Arc::clone(&requeue);
-        let mut cache = engine.memory(&(Arc::new(move || notifier.notify_one()) as Wake));
+        let mut cache = engine.new_cache(&(Arc::new(move || notifier.notify_one()) as Enqueue));
         let reconciles = async {
             loop {
                 let state = self.last_saved.lock().state.clone();
-                let outcome = engine.pass(self.request(), state, &mut cache, self).await;
+                let outcome = engine.reconcile(self.request(), state, &mut cache, self).await;
                 if let Some(result) = self.result(&outcome) {
                     return result;
                 }
                 let _ =
-                    tokio::time::timeout(outcome.again.unwrap_or(Duration::MAX), requeue.notified()).await;
+                    tokio::time::timeout(outcome.requeue_after.unwrap_or(Duration::MAX), requeue.notified())
+                        .await;
             }
         };
         // An upgrade and its rollback may each take the whole timeout.
@@ -166,17 +167,17 @@ impl Installer<'_> {
         Request {
             name: ReleaseName { name, storage_namespace: namespace.clone(), namespace },
             owner: Owner { address: installation.lease(INSTALLER), uid: String::new() },
-            actor: self.client.clone(),
+            client: self.client.clone(),
             // The CRDs may have come from `windlass manifests`, or be left from an installation elsewhere.
             policy: Policy {
                 wait: *wait,
                 timeout: *timeout,
                 take_ownership: true,
-                inherits: true,
+                owns_unmanaged_release: true,
                 ..Policy::default()
             },
             goal: Goal::Installed(Ok(inputs)),
-            asks: Requests::default(),
+            requests: Requests::default(),
         }
     }
 
@@ -184,7 +185,7 @@ impl Installer<'_> {
     async fn apply_validating_policy_first(&self) -> Result<(), ReconcileError> {
         let kinds =
             [Resource::of::<ValidatingAdmissionPolicy>(), Resource::of::<ValidatingAdmissionPolicyBinding>()];
-        for (resource, object) in kinds.iter().zip(admission::guard()) {
+        for (resource, object) in kinds.iter().zip(admission::validating_policy()) {
             let address = resource.at("", object.name());
             if self.client.get(&address).await?.is_none_or(|live| live["spec"] != object["spec"]) {
                 self.client.apply(&address, &object, Apply { manager: MANAGER, dry_run: false }).await?;
@@ -224,7 +225,7 @@ impl ReconcileContext for Installer<'_> {
         Ok(Content::Chart(Arc::clone(&self.chart)))
     }
 
-    async fn hold(&self, _: bool) -> Option<Outcome> {
+    async fn blocked(&self, _: bool) -> Option<Outcome> {
         None
     }
 

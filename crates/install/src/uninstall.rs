@@ -197,8 +197,10 @@ impl Remover<'_> {
                 )));
             }
         }
-        for policy in
-            admission::recorder("v1").iter().chain(&admission::guard()).chain(&windlass_api::orphan::policy())
+        for policy in admission::mutating_policy("v1")
+            .iter()
+            .chain(&admission::validating_policy())
+            .chain(&windlass_api::orphan::policy())
         {
             if let Served::Yes(resource) = self.apis.preferred(ADMISSION, policy.kind()) {
                 self.delete(&resource.at("", policy.name())).await?;

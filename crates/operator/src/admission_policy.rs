@@ -11,7 +11,7 @@ use k8s_openapi::api::admissionregistration::v1::{
 use kube::api::{Api, ObjectMeta, PostParams};
 use prometheus_client::metrics::gauge::Gauge;
 use tokio::sync::watch;
-use windlass_api::admission::{self, GUARD, PROBE};
+use windlass_api::admission::{self, PROBE, VALIDATING_POLICY};
 use windlass_api::release::{Release, ReleaseSpec};
 use windlass_api::{Reason, ReconcileError};
 use windlass_cluster::{ApiError, Client, Object, Resource};
@@ -57,7 +57,7 @@ impl AdmissionPolicy {
         let client = context.cluster.own();
         let kinds = policy_kinds();
         let mut changes = futures::stream::select_all(
-            kinds.map(|kind| context.cluster.watch(&kind).name(GUARD).stream(|_| Some(()))),
+            kinds.map(|kind| context.cluster.watch(&kind).name(VALIDATING_POLICY).stream(|_| Some(()))),
         );
         let help = "Whether the validating admission policy is in force";
         let in_force: Gauge = context.settings.monitor.register("guard_in_force", help, Gauge::default());
@@ -98,7 +98,7 @@ fn policy_kinds() -> [Arc<Resource>; 2] {
 
 /// Compares the policy with ours, and then has it refuse a probe. After an error, the last result still holds.
 async fn check(client: &Client, namespace: &str) -> Result<CheckResult, ApiError> {
-    for (resource, expected) in policy_kinds().iter().zip(admission::guard()) {
+    for (resource, expected) in policy_kinds().iter().zip(admission::validating_policy()) {
         let address = resource.at("", expected.name());
         match client.get(&address).await? {
             None => return Ok(Err(format!("{address} is missing: {FIX}"))),
@@ -119,7 +119,9 @@ async fn check(client: &Client, namespace: &str) -> Result<CheckResult, ApiError
     };
     let dry_run = PostParams { dry_run: true, field_manager: None };
     match Api::namespaced(client.client(), namespace).create(&dry_run, &probe).await.map_err(ApiError::from) {
-        Ok(_) => Ok(Err(format!("the API server does not enforce ValidatingAdmissionPolicy {GUARD}"))),
+        Ok(_) => {
+            Ok(Err(format!("the API server does not enforce ValidatingAdmissionPolicy {VALIDATING_POLICY}")))
+        }
         Err(refusal) if admission::shows_enforcement(&refusal.to_string()) => Ok(Ok(())),
         Err(other) => Err(other),
     }

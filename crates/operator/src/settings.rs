@@ -30,7 +30,7 @@ pub struct Settings {
     /// How the Jobs of releases with `executor: Job` are run.
     pub executor: ExecutorSettings,
     /// How often a repository may be synced.
-    pub pace: SyncIntervals,
+    pub sync_intervals: SyncIntervals,
     /// Object storage for the store. Without it, and while it is down, the store is in the cluster.
     pub bucket: Option<Arc<Bucket>>,
     /// Where readiness and metrics go.
@@ -49,7 +49,7 @@ impl Settings {
             stale_after: Duration::from_mins(15),
             trust_kubeconfigs: false,
             executor: ExecutorSettings::default(),
-            pace: SyncIntervals::default(),
+            sync_intervals: SyncIntervals::default(),
             bucket: None,
             monitor: Monitor::default(),
         }

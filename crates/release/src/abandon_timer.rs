@@ -23,7 +23,7 @@ impl AbandonTimer {
     }
 
     /// Returns the error until it has lasted for `timeout`. After that the outcome is final, and lists what is left.
-    pub fn face(
+    pub fn check(
         &mut self,
         error: &ReconcileError,
         timeout: Duration,

@@ -5,7 +5,7 @@ use std::time::Instant;
 
 use windlass_api::ReconcileError;
 use windlass_api::release::{Origin, Revision, State};
-use windlass_cluster::{Client, Cluster, Subscription, Wake, Watches};
+use windlass_cluster::{Client, Cluster, Enqueue, Subscription, Watches};
 use windlass_task::Clock;
 
 use crate::actions::{DriftCache, RolloutCache, UninstallState};
@@ -13,8 +13,8 @@ use crate::objects::{ReadinessWait, ReleaseContext, Summary};
 use crate::operations::new_crds::CrdChanges;
 use crate::operations::removal::RemovalState;
 use crate::reconciler::{Reconciler, RetryState};
-use crate::record::{ReleaseStorage, just_changed};
 use crate::status::steps::StepTracker;
+use crate::storage::{ReleaseStorage, just_changed};
 use crate::{
     Outcome, Owner, Policy, ReconcileContext, ReleaseName, Request, RevisionPayload, Secrets, Snapshot,
     Writer,
@@ -35,13 +35,13 @@ pub struct WatchScope {
     /// The watches on the releases' objects.
     pub objects_by_namespace: bool,
     /// The watches on release Secrets, and on other metadata.
-    pub records_by_namespace: bool,
+    pub metadata_by_namespace: bool,
 }
 
 /// What a release keeps from one reconcile to the next. Losing it costs some reads, and restarts the timeouts.
 pub struct ReleaseCache {
     objects: Arc<Subscription<Summary>>,
-    records: Arc<Subscription<()>>,
+    metadata: Arc<Subscription<()>>,
     pub(crate) storage: ReleaseStorage,
     pub(crate) secrets: Secrets,
     pub(crate) actions: ActionCache,
@@ -101,13 +101,13 @@ impl ReleaseCache {
 impl Engine {
     /// An engine that signs its pending revisions as `writer`, and watches with the cluster's own credentials.
     pub fn new(cluster: &Cluster, writer: Writer) -> Self {
-        Self::with_reach(cluster, writer, WatchScope::default())
+        Self::with_scope(cluster, writer, WatchScope::default())
     }
 
     /// As [`new`](Self::new), for credentials that may not watch the whole cluster.
-    pub fn with_reach(cluster: &Cluster, writer: Writer, scope: WatchScope) -> Self {
+    pub fn with_scope(cluster: &Cluster, writer: Writer, scope: WatchScope) -> Self {
         let objects = Watches::split(cluster, Summary::of, scope.objects_by_namespace);
-        let metadata = Watches::split(cluster, |_| (), scope.records_by_namespace);
+        let metadata = Watches::split(cluster, |_| (), scope.metadata_by_namespace);
         Self { cluster: cluster.clone(), writer, clock: Clock::default(), objects, metadata }
     }
 
@@ -117,11 +117,11 @@ impl Engine {
         Self { clock, ..self }
     }
 
-    /// Makes the cache for one release. While the cache lives, `wake` is called whenever another reconcile is due.
-    pub fn memory(&self, wake: &Wake) -> ReleaseCache {
+    /// Makes the cache for one release. While the cache lives, `enqueue` is called whenever another reconcile is due.
+    pub fn new_cache(&self, enqueue: &Enqueue) -> ReleaseCache {
         ReleaseCache {
-            objects: Arc::new(self.objects.follower(Arc::clone(wake))),
-            records: Arc::new(self.follower(wake)),
+            objects: Arc::new(self.objects.subscribe(Arc::clone(enqueue))),
+            metadata: Arc::new(self.subscribe(enqueue)),
             storage: ReleaseStorage::default(),
             secrets: Secrets::default(),
             actions: ActionCache::new(&self.clock),
@@ -129,22 +129,23 @@ impl Engine {
     }
 
     /// A subscription to the engine's metadata watches, with which a caller can watch the sources of its inputs.
-    pub fn follower(&self, wake: &Wake) -> Subscription<()> {
-        self.metadata.follower(Arc::clone(wake))
+    pub fn subscribe(&self, enqueue: &Enqueue) -> Subscription<()> {
+        self.metadata.subscribe(Arc::clone(enqueue))
     }
 
     /// Brings a release as near to its goal as it can get without waiting. `state` is what the caller last saved.
-    pub async fn pass(
+    pub async fn reconcile(
         &self,
         request: Request,
         state: State,
         cache: &mut ReleaseCache,
         caller: &dyn ReconcileContext,
     ) -> Outcome {
-        let Request { name, owner, actor, policy, goal, asks } = request;
-        let context = self.context(name, owner, policy, actor, cache);
-        let context = ReleaseContext { home: caller.home().unwrap_or(context.home), ..context };
-        Box::pin(Reconciler::new(&context, asks, state, cache, caller, &self.writer).run(goal)).await
+        let Request { name, owner, client, policy, goal, requests } = request;
+        let context = self.context(name, owner, policy, client, cache);
+        let context =
+            ReleaseContext { owner_client: caller.owner_client().unwrap_or(context.owner_client), ..context };
+        Box::pin(Reconciler::new(&context, requests, state, cache, caller, &self.writer).run(goal)).await
     }
 
     /// The revision that Helm storage shows as deployed, whichever tool wrote it.
@@ -172,14 +173,14 @@ impl Engine {
     }
 
     /// Packs a revision for the process that will roll it out.
-    pub async fn parcel(
+    pub async fn payload(
         &self,
         name: ReleaseName,
         owner: Owner,
         client: Client,
         entry: &Revision,
     ) -> Result<RevisionPayload, ReconcileError> {
-        let mut cache = self.memory(&(Arc::new(|| ()) as Wake));
+        let mut cache = self.new_cache(&(Arc::new(|| ()) as Enqueue));
         let context = self.context(name, owner, Policy::default(), client, &cache);
         cache.storage.refresh(&context).await?;
         cache.storage.payload(&context, entry).await?.ok_or_else(|| just_changed(entry.revision))
@@ -194,17 +195,17 @@ impl Engine {
         cache: &ReleaseCache,
     ) -> ReleaseContext {
         let objects = Arc::clone(&cache.objects);
-        let records = Arc::clone(&cache.records);
+        let metadata = Arc::clone(&cache.metadata);
         ReleaseContext {
             name,
             owner,
             policy,
-            home: client.clone(),
-            actor: client,
+            owner_client: client.clone(),
+            client,
             cluster: self.cluster.clone(),
             clock: self.clock.clone(),
             objects,
-            records,
+            metadata,
         }
     }
 }

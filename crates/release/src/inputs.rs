@@ -8,7 +8,7 @@ use windlass_api::release::Revision;
 use windlass_task::blocking;
 
 use crate::Inputs;
-use crate::record::ReleaseStorage;
+use crate::storage::ReleaseStorage;
 
 /// [`Inputs`] that are hashed only once for each salt, and not on an async thread, since values can be large.
 pub(crate) struct HashedInputs {

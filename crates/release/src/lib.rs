@@ -6,7 +6,7 @@
 //!            └─ upgrade: Inputs ─► Draft ─► Plan ─► pending revision ─► hooks, apply, prune, wait
 //! ```
 //!
-//! [`Engine::pass`] does what can be done now and returns. A wait is an [`Outcome`] that says when to reconcile again.
+//! [`Engine::reconcile`] does what can be done now and returns. A wait is an [`Outcome`] that says when to reconcile again.
 //! Every write is recorded before it is made, in the [`State`](windlass_api::release::State) or in a release Secret, so
 //! the process may die at any `await`. A [`ReleaseCache`] only saves work.
 //!
@@ -18,14 +18,13 @@
 //! - `observe` reads the release, and `decide` chooses one action from what was read.
 //! - `actions` has a type for each action, and `operations` the work that several of them share.
 //! - `status` saves the state and words the outcome.
-//! - `draft` renders, `plan` dry-runs, `objects` works on single objects, and `record` on Helm storage.
+//! - `rendered` renders, `plan` dry-runs, `objects` works on single objects, and `storage` on Helm storage.
 
 mod abandon_timer;
 mod actions;
 mod advice;
 mod decide;
 mod digest;
-mod draft;
 mod engine;
 mod error;
 mod inputs;
@@ -39,17 +38,17 @@ mod plan;
 mod preview;
 mod reader;
 mod reconciler;
-mod record;
+mod render;
 mod request;
 mod secrets;
 mod snapshot;
 mod status;
+mod storage;
 
 use futures::StreamExt;
 
 pub use self::abandon_timer::AbandonTimer;
 pub use self::advice::without_release_advice;
-pub use self::draft::{patch, within_render_limits};
 pub use self::engine::{Engine, ReleaseCache, WatchScope};
 pub use self::error::{Classify, ErrorClass};
 pub use self::objects::{
@@ -58,12 +57,13 @@ pub use self::objects::{
 pub use self::outcome::{Outcome, OutcomeKind, StepReport};
 pub use self::plan::{Changes, FieldChange, ObjectChange, Verb};
 pub use self::reader::{Comparison, PlannedAction, Preview, ReleaseReader};
-pub use self::record::{Contents, RevisionPayload, Writer, made_from};
+pub use self::render::{patch, within_render_limits};
 pub use self::request::{
     Content, Goal, Inputs, Owner, Policy, ReconcileContext, ReleaseName, Request, Requests, UnmanagedRelease,
 };
 pub use self::secrets::{SecretValues, Secrets};
 pub use self::snapshot::Snapshot;
+pub use self::storage::{RevisionPayload, StoredContents, Writer, made_from};
 
 /// Makes requests a few at a time, and gives their answers in order.
 async fn together<F: Future>(requests: Vec<F>) -> Vec<F::Output> {

@@ -10,7 +10,7 @@ use windlass_cluster::Severity;
 
 use crate::error::Classify;
 use crate::objects::{Key, ReleaseContext};
-use crate::record::{Record, ReleaseStorage, Status, just_changed};
+use crate::storage::{ReleaseStorage, Status, StoredRelease, just_changed};
 use crate::{ReconcileContext, Secrets, digest};
 
 /// One release during one reconcile: its saved state, its Helm storage, and the secrets to mask in what is said of it.
@@ -43,7 +43,7 @@ impl<'a> ManagedRelease<'a> {
     pub(crate) async fn read_if_trusted(
         &mut self,
         entry: &Revision,
-    ) -> Result<Option<Arc<Record>>, ReconcileError> {
+    ) -> Result<Option<Arc<StoredRelease>>, ReconcileError> {
         let stored = self.storage.read(self.context, entry.revision).await?;
         let Some(mut stored) = self.storage.matches(self.context, entry).await?.then_some(stored).flatten()
         else {
@@ -57,7 +57,7 @@ impl<'a> ManagedRelease<'a> {
     }
 
     /// The stored release of an entry that was found trusted a moment ago.
-    pub(crate) async fn read(&mut self, entry: &Revision) -> Result<Arc<Record>, ReconcileError> {
+    pub(crate) async fn read(&mut self, entry: &Revision) -> Result<Arc<StoredRelease>, ReconcileError> {
         self.read_if_trusted(entry).await?.ok_or_else(|| just_changed(entry.revision))
     }
 
@@ -65,7 +65,7 @@ impl<'a> ManagedRelease<'a> {
     pub(crate) async fn update(
         &mut self,
         entry: &Revision,
-        change: impl FnOnce(&mut Record) + Send + 'static,
+        change: impl FnOnce(&mut StoredRelease) + Send + 'static,
     ) -> Result<(), ReconcileError> {
         let stored = self.read(entry).await?;
         self.storage.update(self.context, entry.revision, stored, change).await.map(drop)

@@ -14,7 +14,7 @@ use crate::inputs::{HashedInputs, is_made_from};
 use crate::managed_release::{deployed_without_secret, inventory_of};
 use crate::objects::ownership::{Ownership, is_kept};
 use crate::objects::{ReleaseContext, Waiting};
-use crate::record::{ReleaseSecret, ReleaseStorage, Status};
+use crate::storage::{ReleaseSecret, ReleaseStorage, Status};
 use crate::{Outcome, Owner, ReconcileContext, Requests, UnmanagedRelease, Writer};
 
 /// What the earlier actions of the same reconcile have found. It keeps them from being chosen again.
@@ -165,7 +165,7 @@ impl Observer<'_> {
     /// Returns `None` if another tool has given the release Secret a status that contradicts the entry.
     fn classify_own(&self, entry: &Revision, status: Status) -> Option<NewestRevision> {
         let has_succeeded =
-            self.cache.rollout.has_finished(entry.revision) || self.caller.vouches_for(entry.revision);
+            self.cache.rollout.has_finished(entry.revision) || self.caller.has_rolled_out(entry.revision);
         match (entry.phase, status) {
             (Phase::Pending, status) if status.is_pending() => Some(NewestRevision::Pending),
             // Anyone who may edit Secrets could have set this status. Repeating the rollout does no harm.
@@ -207,7 +207,7 @@ impl Observer<'_> {
     async fn lock_time_left(&mut self, secret: &ReleaseSecret) -> Result<Option<Duration>, ReconcileError> {
         if secret.status.is_pending() {
             let stored = self.storage.read(self.context, secret.revision).await?;
-            let writer = stored.as_ref().and_then(|stored| stored.marks.as_ref()?.writer.as_ref());
+            let writer = stored.as_ref().and_then(|stored| stored.windlass.as_ref()?.writer.as_ref());
             if writer.is_some_and(|writer| writer.lease == self.writer.lease) {
                 return Ok(None);
             }

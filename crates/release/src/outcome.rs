@@ -23,7 +23,7 @@ pub struct Outcome {
     /// Whether this calls for attention.
     pub severity: Severity,
     /// When to reconcile again, if nothing enqueues the release sooner.
-    pub again: Option<Duration>,
+    pub requeue_after: Option<Duration>,
     /// The drift that was found and left as it is.
     pub drift: Option<String>,
     /// What the running tests are waiting for.
@@ -78,7 +78,7 @@ impl Outcome {
             reason,
             message,
             severity: Severity::Normal,
-            again: None,
+            requeue_after: None,
             drift: None,
             testing: None,
             steps: None,
@@ -87,7 +87,7 @@ impl Outcome {
 
     /// The end of a deletion that removes nothing.
     pub fn orphaned(why: &str) -> Self {
-        let message = format!("its objects and records are left in place, since {why}");
+        let message = format!("its objects and release Secrets are left in place, since {why}");
         Self { kind: OutcomeKind::Orphaned, ..Self::new(Progress::Ready, Reason::Orphaned, message) }
     }
 
@@ -98,7 +98,7 @@ impl Outcome {
     /// Asks for another reconcile after a delay, unless one is due sooner.
     #[must_use]
     pub fn requeue_after(self, delay: Duration) -> Self {
-        Self { again: Some(self.again.map_or(delay, |sooner| sooner.min(delay))), ..self }
+        Self { requeue_after: Some(self.requeue_after.map_or(delay, |sooner| sooner.min(delay))), ..self }
     }
 
     /// Whether an uninstall is over, so that the release's resource may go.

@@ -60,7 +60,7 @@ async fn follow_decisions(
             Action::Adopt => {
                 let Some(secret) = release.storage.newest().cloned() else { continue };
                 match compare_with_inputs(release, renderer, &secret).await? {
-                    Verified::Match(_) => return Ok(no_change(PlannedAction::TakeOver, secret.revision)),
+                    Verified::Match(_) => return Ok(no_change(PlannedAction::Adopt, secret.revision)),
                     Verified::Mismatch(why) => reconciler.progress.mismatch = Some(why),
                 }
                 continue;
@@ -69,7 +69,7 @@ async fn follow_decisions(
                 let Some(deleted) = release.deployed_without_secret().cloned() else { continue };
                 match render_deleted_revision(release, renderer, &deleted).await? {
                     Verified::Match((stored, _)) => {
-                        return Ok(no_change(PlannedAction::TakeOver, stored.revision));
+                        return Ok(no_change(PlannedAction::Adopt, stored.revision));
                     }
                     Verified::Mismatch(message) => Some(message),
                 }
@@ -77,7 +77,7 @@ async fn follow_decisions(
             _ if observed.inputs == SyncStatus::InSync => {
                 // This learns the revision's secrets, which objects that are planned beside the release may show.
                 planning::deployed_objects(release).await?;
-                return Ok(no_change(PlannedAction::Stay, release.newest_revision()));
+                return Ok(no_change(PlannedAction::Unchanged, release.newest_revision()));
             }
             // Any other action is the change itself, or finishes an earlier revision before the change starts.
             _ => None,
@@ -88,8 +88,8 @@ async fn follow_decisions(
     Err(never_settles().into())
 }
 
-fn no_change(prospect: PlannedAction, revision: u32) -> Preview {
-    Preview { prospect, revision, changes: Changes::default(), warnings: Vec::new() }
+fn no_change(action: PlannedAction, revision: u32) -> Preview {
+    Preview { action, revision, changes: Changes::default(), warnings: Vec::new() }
 }
 
 async fn preview_change(
@@ -100,22 +100,18 @@ async fn preview_change(
 ) -> Result<Preview, ActionError> {
     check_adopt_only(release, mismatch)?;
     let operation = release.next_operation();
-    let (draft, plan) = renderer.prepare(release, operation, true).await?;
+    let (revision, plan) = renderer.prepare(release, operation, true).await?;
     let approval = ApprovalCause::in_plan(&plan, &release.context.policy, renderer.caller)
         .or(ApprovalCause::before_render(release, renderer.inputs).await?);
     let warnings = [
         warning,
-        mismatch.map(|why| format!("another tool's revision is superseded rather than taken over: {why}")),
+        mismatch.map(|why| format!("another tool's revision is superseded rather than adopted: {why}")),
         approval.and_then(ApprovalCause::explanation).map(|why| format!("the change needs approval: {why}")),
     ];
     let secrets = release.secrets.clone();
     let preview = blocking(move || Preview {
-        prospect: if operation == Operation::Upgrade {
-            PlannedAction::Upgrade
-        } else {
-            PlannedAction::Install
-        },
-        revision: draft.record.revision,
+        action: if operation == Operation::Upgrade { PlannedAction::Upgrade } else { PlannedAction::Install },
+        revision: revision.record.revision,
         changes: plan.changes(&secrets),
         warnings: warnings
             .iter()

@@ -9,7 +9,7 @@ use serde_json::Value;
 use windlass_api::release::{Origin, State};
 use windlass_api::{Reason, ReconcileError};
 use windlass_chart::ReleaseInfo;
-use windlass_cluster::{Client, Cluster, Severity, Wake};
+use windlass_cluster::{Client, Cluster, Enqueue, Severity};
 use windlass_task::blocking;
 
 use crate::error::{Classify, ErrorClass};
@@ -18,9 +18,9 @@ use crate::operations::hooks;
 use crate::owner_search::{OtherOwner, find_owner};
 use crate::preview::preview;
 use crate::reconciler::Reconciler;
-use crate::record::{Record, ReleaseStorage};
-use crate::secrets::harmless;
+use crate::secrets::escape_control_characters;
 use crate::snapshot::mask_values;
+use crate::storage::{ReleaseStorage, StoredRelease};
 use crate::{
     Changes, Content, Engine, FieldChange, Inputs, ObjectReport, Outcome, Owner, Policy, ReconcileContext,
     ReleaseCache, ReleaseName, Requests, Secrets, Snapshot, Writer,
@@ -43,7 +43,8 @@ pub struct ReleaseReader {
 #[derive(Clone, Debug, PartialEq, Eq, Serialize)]
 pub struct Preview {
     /// What would become of the release.
-    pub prospect: PlannedAction,
+    #[serde(rename = "prospect")]
+    pub action: PlannedAction,
     /// The revision that the release would then be at.
     pub revision: u32,
     /// What would become of the release's objects.
@@ -56,9 +57,11 @@ pub struct Preview {
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
 pub enum PlannedAction {
     /// Nothing changes, since the newest revision was made from the inputs.
-    Stay,
+    #[serde(rename = "Stay")]
+    Unchanged,
     /// The deployed objects would be adopted as they are.
-    TakeOver,
+    #[serde(rename = "TakeOver")]
+    Adopt,
     /// The release would be installed.
     Install,
     /// The release would be upgraded.
@@ -84,8 +87,8 @@ impl ReleaseReader {
     /// Makes a reader. No request is sent yet.
     pub fn new(cluster: &Cluster, client: Client, name: ReleaseName, owner: Owner, policy: Policy) -> Self {
         let engine = Engine::new(cluster, no_writer());
-        let wake: Wake = Arc::new(|| {});
-        let mut cache = engine.memory(&wake);
+        let enqueue: Enqueue = Arc::new(|| {});
+        let mut cache = engine.new_cache(&enqueue);
         cache.storage = ReleaseStorage::unwatched();
         cache.secrets.make_public(&name.name);
         cache.secrets.make_public(&name.namespace);
@@ -175,15 +178,15 @@ impl ReleaseReader {
 
     /// A revision's rendered `NOTES.txt`.
     pub async fn notes(&mut self, revision: u32) -> Result<String, ReconcileError> {
-        let (record, _) = self.read(revision).await?;
+        let (stored, _) = self.read(revision).await?;
         let secrets = self.cache.secrets.clone();
-        Ok(blocking(move || harmless(&secrets.mask(&record.info.notes))).await)
+        Ok(blocking(move || escape_control_characters(&secrets.mask(&stored.info.notes))).await)
     }
 
     /// The description of a revision's result in its release Secret.
     pub async fn description(&mut self, revision: u32) -> Result<String, ReconcileError> {
-        let (record, _) = self.read(revision).await?;
-        Ok(self.cache.secrets.message(&record.info.description))
+        let (stored, _) = self.read(revision).await?;
+        Ok(self.cache.secrets.message(&stored.info.description))
     }
 
     /// Compares two revisions. A secret of either is masked in both.
@@ -195,41 +198,42 @@ impl ReleaseReader {
         let comparison = blocking(move || {
             let secrets = &mut secrets;
             let changes = Changes::between(&before, &after, &namespace, secrets);
-            let shown = [&old, &new].map(|record| Snapshot::of(record.revision, record, secrets).manifest);
-            let given = |record: &Record| Value::from(record.config.as_object().cloned().unwrap_or_default());
+            let shown = [&old, &new].map(|stored| Snapshot::of(stored.revision, stored, secrets).manifest);
+            let given =
+                |stored: &StoredRelease| Value::from(stored.config.as_object().cloned().unwrap_or_default());
             let values = diff::changes(&given(&old), &given(&new)).into_iter().map(|mut field| {
                 mask_values(&field.path, &mut field.before, &shown[0], secrets);
                 mask_values(&field.path, &mut field.after, &shown[1], secrets);
                 FieldChange { path: secrets.mask(&field.path), before: field.before, after: field.after }
             });
-            let charts = [&old, &new].map(|record| <[&str; 2]>::from(record.chart_name()).join(" "));
+            let charts = [&old, &new].map(|stored| <[&str; 2]>::from(stored.chart_name()).join(" "));
             Comparison { from, to, charts, values: values.collect(), changes }
         });
         Ok(comparison.await)
     }
 
     /// Reads a stored release with its objects and hooks, and learns its secrets.
-    async fn read(&mut self, revision: u32) -> Result<(Arc<Record>, Vec<Value>), ReconcileError> {
+    async fn read(&mut self, revision: u32) -> Result<(Arc<StoredRelease>, Vec<Value>), ReconcileError> {
         let ReleaseCache { storage, secrets, .. } = &mut self.cache;
         if storage.get(revision).is_none() {
             storage.refresh(&self.context).await?;
         }
-        let mut record = storage.read(&self.context, revision).await;
-        if record.as_ref().is_err_and(|error| error.class() == ErrorClass::Unavailable) {
+        let mut stored = storage.read(&self.context, revision).await;
+        if stored.as_ref().is_err_and(|error| error.class() == ErrorClass::Unavailable) {
             storage.refresh(&self.context).await?;
-            record = storage.read(&self.context, revision).await;
+            stored = storage.read(&self.context, revision).await;
         }
         let lost = || {
             ReconcileError::terminal(
                 Reason::InvalidManifest,
-                format!("the record of revision {revision} is missing or damaged"),
+                format!("the release Secret of revision {revision} is missing or damaged"),
             )
         };
-        let record = record?.ok_or_else(lost)?;
-        secrets.make_public(record.chart_name().0);
-        let mut objects = objects_in(&record, secrets).await.map_err(|_| lost())?;
-        objects.extend(hooks::objects(&record).await.map_err(|_| lost())?);
-        Ok((record, objects))
+        let stored = stored?.ok_or_else(lost)?;
+        secrets.make_public(stored.chart_name().0);
+        let mut objects = objects_in(&stored, secrets).await.map_err(|_| lost())?;
+        objects.extend(hooks::objects(&stored).await.map_err(|_| lost())?);
+        Ok((stored, objects))
     }
 }
 
@@ -255,7 +259,7 @@ impl ReconcileContext for PreviewContext {
         Ok(self.content.clone())
     }
 
-    async fn hold(&self, _: bool) -> Option<Outcome> {
+    async fn blocked(&self, _: bool) -> Option<Outcome> {
         None
     }
 

@@ -18,8 +18,8 @@ use crate::observe::{Observer, ReconcileProgress};
 use crate::operations::render::Renderer;
 use crate::operations::start::RevisionStarter;
 use crate::outcome::OutcomeKind;
-use crate::record::Status;
 use crate::status::{StatusWriter, failure};
+use crate::storage::Status;
 use crate::{Goal, Inputs, Outcome, ReconcileContext, ReleaseCache, Requests, Secrets, Writer};
 
 /// Far more than an adoption, an upgrade, its failure and a rollback take together.
@@ -73,7 +73,7 @@ impl<'a> Reconciler<'a> {
         let outcome = self.report(result).await;
         // An idle release keeps no manifest and no secret in memory.
         if self.release.state.pending().is_none() {
-            self.release.storage.shed();
+            self.release.storage.evict();
             self.cache.rollout.clear();
             *self.release.secrets = Secrets::default();
         }
@@ -151,7 +151,7 @@ impl<'a> Reconciler<'a> {
             };
             if release.storage.get(entry.revision).is_some_and(|secret| secret.status == Status::Deployed) {
                 let message = format!("revision {} is deployed", entry.revision);
-                return Ok(Outcome::new(Progress::Ready, entry.operation.under_way(), message));
+                return Ok(Outcome::new(Progress::Ready, entry.operation.in_progress_reason(), message));
             }
             return Ok(
                 ReconcileError { transient: false, ..failure::stored_error(release, &entry).await? }.into()
@@ -168,7 +168,7 @@ impl<'a> Reconciler<'a> {
     async fn observe_and_uninstall(&mut self) -> Result<Outcome, ReconcileError> {
         let context = self.release.context;
         let state = &self.release.state;
-        if state.history.is_empty() && state.inventory.is_empty() && !context.policy.inherits {
+        if state.history.is_empty() && state.inventory.is_empty() && !context.policy.owns_unmanaged_release {
             return Ok(Outcome::uninstalled("nothing was installed"));
         }
         // A namespace that is being deleted takes along the release Secrets, and the rights to read them.
@@ -386,7 +386,7 @@ impl<'a> Reconciler<'a> {
 /// Why the newest revision was not adopted, if it is another writer's and that is known.
 pub(crate) fn mismatch<'p>(newest: &NewestRevision, progress: &'p ReconcileProgress) -> Option<&'p str> {
     match newest {
-        NewestRevision::Rewritten => Some("its record has been rewritten"),
+        NewestRevision::Rewritten => Some("its release Secret has been rewritten"),
         _ => progress.mismatch.as_deref(),
     }
 }
@@ -397,7 +397,7 @@ pub(crate) fn never_settles() -> ReconcileError {
 
 fn superseded(release: &ManagedRelease<'_>) -> Outcome {
     tracing::debug!("the render was cancelled, since the caller has newer inputs");
-    let reason = release.next_operation().under_way();
+    let reason = release.next_operation().in_progress_reason();
     let outcome = Outcome::new(Progress::Reconciling, reason, "the inputs have changed during the render");
     Outcome { kind: OutcomeKind::Superseded, ..outcome }
 }

@@ -27,13 +27,13 @@ pub struct Request {
     /// The resource that the release belongs to.
     pub owner: Owner,
     /// The client through which everything is read or written for the release.
-    pub actor: Client,
+    pub client: Client,
     /// How the release is installed, upgraded and removed.
     pub policy: Policy,
     /// Whether the release should be installed.
     pub goal: Goal,
     /// What people have asked for.
-    pub asks: Requests,
+    pub requests: Requests,
 }
 
 /// Whether a release should be installed.
@@ -125,7 +125,7 @@ pub struct Policy {
     /// Whether the owner is responsible for the release of its name, whichever tool wrote that. Drift then does not
     /// prevent an adoption, a lost state makes nothing wait for approval, the history is trimmed without waiting for a
     /// new revision, and a release can be uninstalled without being adopted first.
-    pub inherits: bool,
+    pub owns_unmanaged_release: bool,
     /// Whether the manifest is in [steps](windlass_bundle::step). Removal is then in their reverse order, a Job runs
     /// until it has succeeded once, a failed install removes what it made, and a namespace among the objects is
     /// never adopted.
@@ -162,7 +162,7 @@ impl Default for Policy {
             replace_on_rollback: false,
             unattended: false,
             remove_failed_install: false,
-            inherits: false,
+            owns_unmanaged_release: false,
             in_steps: false,
             watch_objects: true,
             common_metadata: CommonMetadata::default(),
@@ -275,7 +275,7 @@ pub trait ReconcileContext: Send + Sync {
     }
 
     /// Says why a change may not start yet, if it may not. The caller must enqueue the release once it may.
-    async fn hold(&self, is_upgrade: bool) -> Option<Outcome>;
+    async fn blocked(&self, is_upgrade: bool) -> Option<Outcome>;
 
     /// Has another process roll out the pending revision, and returns its progress. With `None`, the engine rolls the
     /// revision out itself.
@@ -285,12 +285,12 @@ pub trait ReconcileContext: Send + Sync {
 
     /// Whether that process has taken a revision through all its stages. The release Secret alone does not prove that,
     /// since anyone who may edit Secrets can set its status.
-    fn vouches_for(&self, _revision: u32) -> bool {
+    fn has_rolled_out(&self, _revision: u32) -> bool {
         false
     }
 
     /// The release's identity on the cluster of its resource, if the release is installed on another cluster.
-    fn home(&self) -> Option<Client> {
+    fn owner_client(&self) -> Option<Client> {
         None
     }
 

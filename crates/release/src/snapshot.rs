@@ -12,8 +12,8 @@ use windlass_task::blocking;
 
 use crate::Secrets;
 use crate::objects::{ReleaseContext, objects_in};
-use crate::record::{Record, ReleaseStorage, Status};
-use crate::secrets::{MASK, harmless, is_secret, occurring_in};
+use crate::secrets::{MASK, escape_control_characters, is_secret, occurring_in};
+use crate::storage::{ReleaseStorage, Status, StoredRelease};
 
 /// A revision as its release Secret stores it, with every secret masked.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
@@ -38,7 +38,7 @@ impl Snapshot {
             return Ok(None);
         };
         let Some(record) = storage.read(context, revision).await? else { return Ok(None) };
-        storage.shed();
+        storage.evict();
         let mut secrets = Secrets::default();
         for name in [&*context.name.name, &context.name.namespace, record.chart_name().0] {
             secrets.make_public(name);
@@ -50,13 +50,20 @@ impl Snapshot {
         Ok(Some(blocking(move || Self::of(revision, &record, &secrets)).await))
     }
 
-    pub(crate) fn of(revision: u32, record: &Arc<Record>, secrets: &Secrets) -> Self {
+    pub(crate) fn of(revision: u32, record: &Arc<StoredRelease>, secrets: &Secrets) -> Self {
         let documents = Bundle::parse_manifest(&record.manifest).unwrap_or_default();
         let manifest = documents.into_iter().flat_map(without_secret_data).collect();
-        let manifest = harmless(&secrets.mask(&Bundle { manifest, ..Bundle::default() }.manifest_text()));
+        let manifest = escape_control_characters(
+            &secrets.mask(&Bundle { manifest, ..Bundle::default() }.manifest_text()),
+        );
         let mut values = record.config.clone();
         mask_values("", &mut values, &manifest, secrets);
-        Self { revision, manifest, notes: harmless(&secrets.mask(&record.info.notes)), values }
+        Self {
+            revision,
+            manifest,
+            notes: escape_control_characters(&secrets.mask(&record.info.notes)),
+            values,
+        }
     }
 }
 

@@ -6,7 +6,6 @@ use base64::Engine;
 use base64::prelude::BASE64_STANDARD;
 use k8s_openapi::api::core::v1::Secret;
 use serde_json::Value;
-use windlass_api::ReconcileError;
 
 use crate::error::{FetchError, FetchErrorKind};
 use crate::http::sigv4::Keys;
@@ -43,13 +42,8 @@ pub(crate) fn invalid_credentials(problem: impl Into<String>) -> FetchError {
 }
 
 impl Credentials {
-    /// Reads a Secret's data.
-    pub fn from_secret(secret: &Secret) -> Result<Self, ReconcileError> {
-        Ok(Self::of_secret(secret)?)
-    }
-
     /// Reads a Secret's data. A Secret that was read from a file may have `stringData`, which takes precedence.
-    pub(crate) fn of_secret(secret: &Secret) -> Result<Self, FetchError> {
+    pub(crate) fn from_secret(secret: &Secret) -> Result<Self, FetchError> {
         let data = secret.data.iter().flatten().map(|(key, value)| (key.as_str(), value.0.as_slice()));
         let texts = secret.string_data.iter().flatten().map(|(key, text)| (key.as_str(), text.as_bytes()));
         Self::from_keys(data.chain(texts))

@@ -4,7 +4,6 @@ use std::fmt;
 
 use aws_lc_rs::digest::{SHA256, digest};
 use bytes::Bytes;
-use windlass_api::ReconcileError;
 use windlass_task::blocking;
 
 use crate::error::{FetchError, FetchErrorKind};
@@ -47,11 +46,6 @@ impl Digest {
     /// Returns `bytes` if they have this digest. The error's message calls them `what`.
     pub async fn verified(self, bytes: Bytes, what: impl fmt::Display) -> Result<Bytes, FetchError> {
         self.expect(Self::of_large(&bytes).await, what).map(|()| bytes)
-    }
-
-    /// Fails unless `bytes`, which the message calls `what`, have this digest.
-    pub fn verify(&self, bytes: &[u8], what: impl fmt::Display) -> Result<(), ReconcileError> {
-        Ok(self.expect(Self::of(bytes), what)?)
     }
 
     fn expect(self, found: Self, what: impl fmt::Display) -> Result<(), FetchError> {

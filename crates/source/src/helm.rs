@@ -126,7 +126,7 @@ impl Pull {
             pass_credentials: self.pass_credentials,
             ..RepositorySpec::default()
         };
-        Remote::with_credentials(&spec, credentials)
+        Remote::new(&spec, credentials)
     }
 
     /// The registry credentials that Docker and Helm have saved. Helm's take precedence.

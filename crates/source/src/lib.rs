@@ -37,4 +37,4 @@ pub use http::download;
 pub use index::Index;
 pub use location::{Location, UrlCredentials};
 pub use reference::{ChartSource, PackageSource, SourceRef};
-pub use remote::{SyncHints, Remote, Synced, Validators};
+pub use remote::{Remote, SyncHints, Synced, Validators};

@@ -8,7 +8,6 @@ use bytes::{Buf, Bytes};
 use k8s_openapi::api::core::v1::Secret;
 use reqwest::header::{ACCEPT_ENCODING, ETAG, IF_MODIFIED_SINCE, IF_NONE_MATCH, LAST_MODIFIED};
 use tokio::sync::mpsc;
-use windlass_api::ReconcileError;
 use windlass_api::repository::RepositorySpec;
 use windlass_task::blocking;
 
@@ -65,15 +64,10 @@ pub enum Synced {
 }
 
 impl Remote {
-    /// Checks the URL and the credentials. Nothing is sent yet.
-    pub fn new(spec: &RepositorySpec, credentials: Credentials) -> Result<Self, ReconcileError> {
-        Ok(Self::with_credentials(spec, credentials)?)
-    }
-
     /// Opens a repository with the credentials in its Secret and no others. Nothing is sent yet.
     pub fn open(spec: &RepositorySpec, secret: Option<&Secret>) -> Result<Self, FetchError> {
-        let credentials = secret.map_or_else(|| Ok(Credentials::default()), Credentials::of_secret);
-        let remote = credentials.and_then(|credentials| Self::with_credentials(spec, credentials));
+        let credentials = secret.map_or_else(|| Ok(Credentials::default()), Credentials::from_secret);
+        let remote = credentials.and_then(|credentials| Self::new(spec, credentials));
         remote.map_err(|error| match &spec.secret_ref {
             Some(secret) if error.kind == FetchErrorKind::InvalidCredentials => {
                 error.within(format_args!("Secret {}", secret.name))
@@ -83,7 +77,7 @@ impl Remote {
     }
 
     /// Opens a repository, and checks its URL and the credentials. Nothing is sent yet.
-    pub fn with_credentials(spec: &RepositorySpec, credentials: Credentials) -> Result<Self, FetchError> {
+    pub fn new(spec: &RepositorySpec, credentials: Credentials) -> Result<Self, FetchError> {
         let location = Location::repository(&spec.url)?;
         let repository_url = location.to_http(spec.plain_http)?;
         let credential = if location.protocol() == Protocol::S3 {

@@ -150,13 +150,26 @@ mod tests {
         history
     }
 
-    fn schedule_inputs(interval: Option<u64>, history: &[SyncResult], early_sync: EarlySync) -> ScheduleInputs<'_> {
-        ScheduleInputs { interval: interval.map(Duration::from_secs), history, early_sync, started: at(0), spread: 0.5 }
+    fn schedule_inputs(
+        interval: Option<u64>,
+        history: &[SyncResult],
+        early_sync: EarlySync,
+    ) -> ScheduleInputs<'_> {
+        ScheduleInputs {
+            interval: interval.map(Duration::from_secs),
+            history,
+            early_sync,
+            started: at(0),
+            spread: 0.5,
+        }
     }
 
     #[test]
     fn the_first_sync_is_at_once_even_with_no_interval() {
-        assert_eq!(SyncIntervals::default().next(schedule_inputs(None, &[], EarlySync::None), at(NOW)), NextSync::Now);
+        assert_eq!(
+            SyncIntervals::default().next(schedule_inputs(None, &[], EarlySync::None), at(NOW)),
+            NextSync::Now
+        );
     }
 
     #[test]
@@ -177,8 +190,8 @@ mod tests {
             (None, 1, 0, NewChart, after(60)),
             (Some(600), 0, -86_400, EarlySync::None, NextSync::Now),
         ] {
-            let next =
-                SyncIntervals::default().next(schedule_inputs(interval, &history(failures, age), early_sync), at(NOW));
+            let next = SyncIntervals::default()
+                .next(schedule_inputs(interval, &history(failures, age), early_sync), at(NOW));
             assert_eq!(next, expected, "{interval:?}, {failures} failures, {age} s ago, {early_sync:?}");
         }
     }
@@ -189,7 +202,9 @@ mod tests {
             [(None, 1, 60), (None, 2, 120), (Some(3600), 3, 240), (Some(180), 25, 600)]
         {
             let history = history(failures, 0);
-            let next = || SyncIntervals::default().next(schedule_inputs(interval, &history, EarlySync::None), at(NOW));
+            let next = || {
+                SyncIntervals::default().next(schedule_inputs(interval, &history, EarlySync::None), at(NOW))
+            };
 
             let NextSync::After(delay) = next() else {
                 panic!("no retry is scheduled after {failures} failures")
@@ -206,8 +221,11 @@ mod tests {
     #[test]
     fn syncs_that_fell_due_during_an_outage_are_spread_out() {
         let history = history(0, 9999);
-        let restarted =
-            |spread| ScheduleInputs { started: at(NOW), spread, ..schedule_inputs(Some(600), &history, EarlySync::None) };
+        let restarted = |spread| ScheduleInputs {
+            started: at(NOW),
+            spread,
+            ..schedule_inputs(Some(600), &history, EarlySync::None)
+        };
 
         let waits = [0.0, 0.5, 1.0].map(|spread| SyncIntervals::default().next(restarted(spread), at(NOW)));
 
@@ -220,7 +238,10 @@ mod tests {
         let intervals = SyncIntervals { floor: Duration::from_hours(1) };
         let history = history(0, 0);
 
-        assert_eq!(intervals.next(schedule_inputs(Some(600), &history, EarlySync::None), at(NOW)), after(3600));
+        assert_eq!(
+            intervals.next(schedule_inputs(Some(600), &history, EarlySync::None), at(NOW)),
+            after(3600)
+        );
         assert_eq!(intervals.next(schedule_inputs(Some(600), &history, Forced), at(NOW)), after(60));
     }
 

@@ -178,10 +178,10 @@ impl fmt::Display for Error {
             write!(f, "{frame}: ")?;
         }
         for (index, line) in self.message().trim().lines().enumerate() {
-            write!(f, "{}{}", if index > 0 { " " } else { "" }, Harmless(line))?;
+            write!(f, "{}{}", if index > 0 { " " } else { "" }, Sanitized(line))?;
         }
         if let Some(path) = self.nil_path() {
-            write!(f, ": {} is not set", Harmless(path))?;
+            write!(f, ": {} is not set", Sanitized(path))?;
         }
         match self.frames() {
             [_, .., outermost] => write!(f, " (called from {outermost})"),
@@ -196,15 +196,15 @@ impl fmt::Display for Report<'_> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let Details { message, frames, omitted_frames, nil_path, .. } = &*self.0.0;
         for (index, line) in message.split('\n').enumerate() {
-            write!(f, "{}{}", if index > 0 { "\n" } else { "" }, Harmless(line))?;
+            write!(f, "{}{}", if index > 0 { "\n" } else { "" }, Sanitized(line))?;
         }
         let Some((innermost, callers)) = frames.split_first() else { return Ok(()) };
         let number = innermost.line().to_string();
         let margin = " ".repeat(number.len());
         let (line, carets) = innermost.excerpt();
-        write!(f, "\n{margin}--> {innermost:#}\n{number} | {}\n{margin} | {carets}", Harmless(&line))?;
+        write!(f, "\n{margin}--> {innermost:#}\n{number} | {}\n{margin} | {carets}", Sanitized(&line))?;
         if let Some(path) = nil_path {
-            write!(f, "\n{margin} = {} is not set", Harmless(path))?;
+            write!(f, "\n{margin} = {} is not set", Sanitized(path))?;
         }
         for (index, caller) in callers.iter().enumerate() {
             if index + 1 == callers.len() && *omitted_frames > 0 {
@@ -253,7 +253,7 @@ impl Frame {
 /// `file:line:column`. The alternate form adds the name of the enclosing `define`.
 impl fmt::Display for Frame {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "{}:{}:{}", Harmless(&self.file), self.line(), self.column())?;
+        write!(f, "{}:{}:{}", Sanitized(&self.file), self.line(), self.column())?;
         match &self.definition {
             Some(name) if f.alternate() => write!(f, ", in {name:?}"),
             _ => Ok(()),
@@ -268,9 +268,9 @@ impl fmt::Debug for Frame {
 }
 
 /// Displays a chart's text without control characters, which a terminal would interpret.
-pub struct Harmless<'a>(pub &'a str);
+pub struct Sanitized<'a>(pub &'a str);
 
-impl fmt::Display for Harmless<'_> {
+impl fmt::Display for Sanitized<'_> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let shown = |c: char| if c.is_control() && c != '\t' { char::REPLACEMENT_CHARACTER } else { c };
         self.0.trim_end_matches('\r').chars().try_for_each(|c| f.write_char(shown(c)))

@@ -37,7 +37,7 @@ mod value;
 pub mod yaml;
 
 pub use dialect::Dialect;
-pub use error::{Error, ErrorKind, Frame, Harmless};
+pub use error::{Error, ErrorKind, Frame, Sanitized};
 pub use exec::{Lookup, Options, Renderer, Replay};
 pub use funcs::environment::expand_environment;
 pub use funcs::function_names;

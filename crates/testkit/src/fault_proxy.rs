@@ -22,15 +22,15 @@ use windlass_sandbox::{Sandbox, kubeconfig};
 
 /// What the proxy does with a request.
 #[derive(Clone, Debug, PartialEq)]
-pub enum Verdict {
+pub enum ProxyAction {
     /// Forward it, and stream the answer back.
-    Pass,
+    Forward,
     /// Answer with a Kubernetes `Status` of this HTTP code and message, without forwarding.
     Fail(u16, String),
     /// Neither forward nor answer it, for ever.
     Hold,
     /// Forward it, and never answer.
-    PassUnanswered,
+    ForwardUnanswered,
 }
 
 /// What became of a request.
@@ -83,7 +83,7 @@ impl ApiRequest {
     }
 }
 
-type Rule = Box<dyn FnMut(&ApiRequest) -> Verdict + Send>;
+type Rule = Box<dyn FnMut(&ApiRequest) -> ProxyAction + Send>;
 
 /// A loopback proxy between a client and a [`Sandbox`]. Dropping it closes every connection.
 pub struct FaultProxy {
@@ -118,7 +118,7 @@ impl FaultProxy {
         let shared = Arc::new(Shared {
             upstream: sandbox.url().into(),
             send: Box::new(move |request| client.request(request)),
-            rule: Mutex::new(Box::new(|_| Verdict::Pass)),
+            rule: Mutex::new(Box::new(|_| ProxyAction::Forward)),
             log: watch::Sender::default(),
             drop_watches: watch::Sender::default(),
         });
@@ -140,7 +140,7 @@ impl FaultProxy {
     }
 
     /// Replaces the rule that decides what happens to each new request. It is called for one request at a time.
-    pub fn set_rule(&self, rule: impl FnMut(&ApiRequest) -> Verdict + Send + 'static) {
+    pub fn set_rule(&self, rule: impl FnMut(&ApiRequest) -> ProxyAction + Send + 'static) {
         *self.shared.rule.lock() = Box::new(rule);
     }
 
@@ -198,13 +198,13 @@ impl Shared {
         let record = move |outcome| log.send_modify(|log| log[position].outcome = outcome);
 
         let answers = match verdict {
-            Verdict::Pass => true,
-            Verdict::PassUnanswered => false,
-            Verdict::Fail(code, message) => {
+            ProxyAction::Forward => true,
+            ProxyAction::ForwardUnanswered => false,
+            ProxyAction::Fail(code, message) => {
                 record(Outcome::Failed(code));
                 return Ok(failure(StatusCode::from_u16(code)?, &message));
             }
-            Verdict::Hold => {
+            ProxyAction::Hold => {
                 record(Outcome::Held);
                 return std::future::pending().await;
             }

@@ -17,8 +17,8 @@ mod fault_proxy;
 mod image;
 mod kubeadm;
 mod namespace;
-pub mod objects;
 mod object_storage;
+pub mod objects;
 mod registry;
 mod shared_sandbox;
 pub mod testing;
@@ -26,7 +26,7 @@ pub mod tools;
 mod wait;
 
 pub use client::NamespaceClient;
-pub use fault_proxy::{ApiRequest, FaultProxy, Outcome, Verdict};
+pub use fault_proxy::{ApiRequest, FaultProxy, Outcome, ProxyAction};
 pub use image::Image;
 pub use kubeadm::{Forward, KubeadmCluster, MultiNodeCluster, SshHost};
 pub use namespace::{TestNamespace, create_namespace};
@@ -35,5 +35,6 @@ pub use registry::Registry;
 pub use shared_sandbox::{SANDBOX, start_sandbox};
 pub use wait::eventually;
 pub use windlass_sandbox::{
-    Authority, Certificate, ChartServer, Error, Options, Sandbox, WebRequest,
-    WebResponse, WebServer, pack_chart, script, };
+    Authority, Certificate, ChartServer, Error, Options, Sandbox, WebRequest, WebResponse, WebServer,
+    pack_chart, script,
+};

@@ -8,9 +8,9 @@ use serde_json::{Value, json};
 use tokio::net::TcpSocket;
 
 use windlass_sandbox::background::Background;
-use windlass_sandbox::{During, Error};
-use windlass_sandbox::processes::Processes;
 use windlass_sandbox::http_server;
+use windlass_sandbox::processes::Processes;
+use windlass_sandbox::{During, Error};
 
 use crate::tools;
 

@@ -5,9 +5,9 @@ use std::process::{Command, Stdio};
 
 use serde_json::json;
 
-use windlass_sandbox::{During, Error};
 use windlass_sandbox::processes::Processes;
 use windlass_sandbox::{Authority, http_server};
+use windlass_sandbox::{During, Error};
 
 use crate::tools;
 

@@ -13,7 +13,7 @@ use crate::host::Connections;
 pub(crate) const ERROR_BACKOFF: Backoff = Backoff::new(Duration::from_secs(2), Duration::from_secs(8));
 
 /// The in-memory state of one upgrade. Losing it costs only time.
-pub struct Memory {
+pub struct UpgradeCache {
     pub(crate) binaries: BinaryCache,
     pub(crate) connections: Connections,
     pub(crate) backoff: Mutex<Backoff>,
@@ -21,7 +21,7 @@ pub struct Memory {
     pub(crate) created: Instant,
 }
 
-impl Default for Memory {
+impl Default for UpgradeCache {
     fn default() -> Self {
         Self {
             binaries: BinaryCache::default(),

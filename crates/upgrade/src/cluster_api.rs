@@ -10,7 +10,7 @@ use windlass_api::cluster_upgrade::ClusterApiOwner;
 use windlass_api::{Reason, ReconcileError};
 use windlass_cluster::{Address, ApiError, Object, Served};
 
-use crate::{MANAGER, Site, Version};
+use crate::{MANAGER, UpgradeContext, Version};
 
 const GROUP: &str = "cluster.x-k8s.io";
 const CONTROL_PLANE: &str = "KubeadmControlPlane";
@@ -45,9 +45,7 @@ impl ReadError {
         match self {
             Self::ClusterNotFound(_) => false,
             Self::GroupUnavailable(_) => true,
-            Self::Api(error) => {
-                !error.is_invalid() && !matches!(error.code(), Some(400 | 403 | 404 | 405 | 422))
-            }
+            Self::Api(error) => error.is_unavailable(),
         }
     }
 }
@@ -76,7 +74,7 @@ pub(crate) struct ClusterApiObjects {
 }
 
 impl ClusterApiObjects {
-    pub(crate) async fn read(context: &Site, owner: &ClusterApiOwner) -> Result<Self, ReadError> {
+    pub(crate) async fn read(context: &UpgradeContext, owner: &ClusterApiOwner) -> Result<Self, ReadError> {
         let ClusterApiOwner { namespace, name, .. } = owner;
         let apis = context.hub.discovery().no_older_than(Duration::ZERO).await?;
         let not_found = || ReadError::ClusterNotFound(format!("{namespace}/{name}"));
@@ -86,14 +84,18 @@ impl ClusterApiObjects {
             Served::Unknown => Err(ReadError::GroupUnavailable(group.to_owned())),
         };
         let address = resource(GROUP, "Cluster")?.at(namespace, name);
-        let cluster =
-            ClusterApiObject { object: context.home.get(&address).await?.ok_or_else(not_found)?, address };
+        let cluster = ClusterApiObject {
+            object: context.hub_client.get(&address).await?.ok_or_else(not_found)?,
+            address,
+        };
         let mut children = Vec::new();
         for kind in ["Machine", CONTROL_PLANE, "MachineSet", "MachineDeployment"] {
             if kind != CONTROL_PLANE {
                 let resource = resource(GROUP, kind)?;
-                let list =
-                    context.home.list(&resource, namespace, &format!("{GROUP}/cluster-name={name}")).await?;
+                let list = context
+                    .hub_client
+                    .list(&resource, namespace, &format!("{GROUP}/cluster-name={name}"))
+                    .await?;
                 let existing = list.items("/items").iter().filter(|object| !object.is_terminating());
                 children.extend(existing.map(|object| ClusterApiObject {
                     address: resource.at(namespace, object.name()),
@@ -102,7 +104,8 @@ impl ClusterApiObjects {
             } else if cluster.object.text("/spec/controlPlaneRef/kind") == kind {
                 let name = cluster.object.text("/spec/controlPlaneRef/name");
                 let address = resource(&format!("controlplane.{GROUP}"), kind)?.at(namespace, name);
-                children.push(ClusterApiObject { object: context.home.fetch(&address).await?, address });
+                children
+                    .push(ClusterApiObject { object: context.hub_client.fetch(&address).await?, address });
             }
         }
         Ok(Self { cluster, children })
@@ -156,7 +159,11 @@ impl ClusterApiObjects {
     }
 
     /// Pauses the Cluster, and returns the first object that does not report being paused yet.
-    pub(crate) async fn pause(&self, context: &Site, holder: &str) -> Result<Option<String>, ReconcileError> {
+    pub(crate) async fn pause(
+        &self,
+        context: &UpgradeContext,
+        holder: &str,
+    ) -> Result<Option<String>, ReconcileError> {
         if self.paused() != Some(true) {
             self.set_pause(context, Some(true), Some(holder)).await?;
         }
@@ -170,7 +177,7 @@ impl ClusterApiObjects {
     /// Restores the value that `spec.paused` had `before` the upgrade, if `holder` set the pause.
     pub(crate) async fn unpause(
         &self,
-        context: &Site,
+        context: &UpgradeContext,
         holder: &str,
         before: Option<bool>,
     ) -> Result<(), ReconcileError> {
@@ -184,7 +191,7 @@ impl ClusterApiObjects {
 
     async fn set_pause(
         &self,
-        context: &Site,
+        context: &UpgradeContext,
         paused: Option<bool>,
         holder: Option<&str>,
     ) -> Result<(), ReconcileError> {
@@ -192,7 +199,7 @@ impl ClusterApiObjects {
             "metadata": {"resourceVersion": self.cluster.object.version(), "annotations": {PAUSED_BY: holder}},
             "spec": {"paused": paused},
         });
-        context.home.patch(&self.cluster.address, &patch, MANAGER).await?;
+        context.hub_client.patch(&self.cluster.address, &patch, MANAGER).await?;
         Ok(())
     }
 
@@ -201,10 +208,14 @@ impl ClusterApiObjects {
     }
 
     /// Patches every object whose version differs from `version`.
-    pub(crate) async fn set_version(&self, context: &Site, version: Version) -> Result<(), ReconcileError> {
+    pub(crate) async fn set_version(
+        &self,
+        context: &UpgradeContext,
+        version: Version,
+    ) -> Result<(), ReconcileError> {
         for (address, patch) in self.version_patches(version) {
             context
-                .home
+                .hub_client
                 .patch(address, &patch, MANAGER)
                 .await
                 .map_err(|error| ReconcileError::from(error).within(address))?;

@@ -10,7 +10,7 @@ use kube::api::{EvictParams, ListParams};
 use serde_json::{Value, json};
 use windlass_cluster::{ApiError, Client, Object};
 
-use crate::{MANAGER, Site, api};
+use crate::{MANAGER, UpgradeContext, api};
 
 const CORDONED_BY: &str = "windlass.dev/cordoned-by";
 
@@ -50,7 +50,11 @@ async fn set_cordon(client: &Client, node: &Value, holder: Option<&str>) -> Resu
 }
 
 /// Evicts the pods of a node whose drain began at `since`, and returns a description of each pod that remains.
-pub(crate) async fn evict(context: &Site, node: &str, since: Timestamp) -> Result<Vec<String>, ApiError> {
+pub(crate) async fn evict(
+    context: &UpgradeContext,
+    node: &str,
+    since: Timestamp,
+) -> Result<Vec<String>, ApiError> {
     let on_node = ListParams::default().fields(&format!("spec.nodeName={node}"));
     let pods = api::with_timeout(Api::<Pod>::all(context.target.client()).list(&on_node)).await?;
     let mut remaining = Vec::new();
@@ -79,7 +83,7 @@ pub(crate) async fn evict(context: &Site, node: &str, since: Timestamp) -> Resul
 }
 
 /// Whether draining its node evicts this pod.
-pub(crate) fn is_evictable(context: &Site, pod: &Value) -> bool {
+pub(crate) fn is_evictable(context: &UpgradeContext, pod: &Value) -> bool {
     // If the operator were evicted, it might find no other node to run on, and so never uncordon this one.
     let is_own = context.own_pod.as_ref().is_some_and(|own| own.0 == pod.namespace() && own.1 == pod.name());
     let is_daemon = pod

@@ -28,20 +28,20 @@ mod window;
 
 use windlass_cluster::{Client, Cluster};
 
-pub use self::cache::Memory;
-pub use self::preflight::{Check, Finding, Plan, preflight};
-pub use self::reconcile::{Report, advance};
+pub use self::cache::UpgradeCache;
+pub use self::preflight::{Check, Finding, UpgradePlan, preflight};
+pub use self::reconcile::{UpgradeReport, advance};
 pub use self::version::Version;
 
 /// The field manager for everything that an upgrade writes.
 const MANAGER: &str = "windlass";
 
 /// The clusters that an upgrade works with. Both clients impersonate the upgrade's identity.
-pub struct Site {
+pub struct UpgradeContext {
     /// The cluster that holds the SSH Secret and Cluster API's objects.
     pub hub: Cluster,
     /// The client for the hub.
-    pub home: Client,
+    pub hub_client: Client,
     /// The namespace of the SSH Secret.
     pub namespace: String,
     /// The client for the cluster that is being upgraded.

@@ -13,13 +13,13 @@ pub(crate) const AT_ONCE: usize = 16;
 
 pub(crate) struct Admin {
     cluster: Cluster,
-    pub(crate) actor: Client,
+    pub(crate) client: Client,
 }
 
 impl Admin {
     pub(crate) fn connect(config: kube::Config) -> anyhow::Result<Self> {
         let cluster = Cluster::connect(config)?;
-        Ok(Self { actor: cluster.own(), cluster })
+        Ok(Self { client: cluster.own(), cluster })
     }
 
     /// Where an object belongs. `namespace` serves if it names none.
@@ -37,7 +37,7 @@ impl Admin {
     pub(crate) async fn apply(&self, object: &Value) -> anyhow::Result<Value> {
         let address = self.address(object, "default").await?;
         let how = Apply { manager: "xtask", dry_run: false };
-        Ok(self.actor.apply(&address, object, how).await.with_context(|| address.to_string())?.object)
+        Ok(self.client.apply(&address, object, how).await.with_context(|| address.to_string())?.object)
     }
 
     /// Applies an object whose kind may be new: admission learns of that some seconds after it is served.
@@ -47,7 +47,7 @@ impl Admin {
 
     /// Deletes whatever is there, if anything is.
     pub(crate) async fn delete(&self, address: &Address) -> anyhow::Result<()> {
-        let api = address.resource.api::<DynamicObject>(self.actor.client(), &address.namespace);
+        let api = address.resource.api::<DynamicObject>(self.client.client(), &address.namespace);
         match api.delete(&address.name, &DeleteParams::background()).await {
             Err(kube::Error::Api(status)) if status.code == 404 => Ok(()),
             other => other.map(drop).with_context(|| address.to_string()),

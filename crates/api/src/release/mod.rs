@@ -30,7 +30,7 @@ use crate::{Conditions, Duration, Identity};
     status = "ReleaseStatus",
     attr = "allow(missing_docs)",
     validation = Rule::new("!self.spec.?releaseName.orValue(self.metadata.name).startsWith('servicegroup.')")
-        .message("release names that start with servicegroup. are those of service groups' records"),
+        .message("release names that start with servicegroup. are those of service groups' releases"),
     printcolumn(name = "Chart", type_ = "string", json_path = ".status.deployed.chart"),
     printcolumn(name = "Version", type_ = "string", json_path = ".status.deployed.version"),
     printcolumn(name = "Revision", type_ = "integer", json_path = ".status.deployed.revision"),

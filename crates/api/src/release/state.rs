@@ -196,7 +196,7 @@ pub enum Operation {
 
 impl Operation {
     /// The reason that a release reports while this operation is in progress.
-    pub fn under_way(self) -> Reason {
+    pub fn in_progress_reason(self) -> Reason {
         match self {
             Self::Install | Self::TakeOver => Reason::Installing,
             Self::Upgrade => Reason::Upgrading,

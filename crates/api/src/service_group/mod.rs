@@ -26,7 +26,7 @@ use crate::release::{Approval, DeletionPolicy, Dependency, Drift, OnFailure};
 use crate::schema::{DNS_LABEL, DNS_SUBDOMAIN, is_default};
 
 /// The prefix of every service group's Helm release name. No Release may use a name with this prefix.
-pub const RECORD_PREFIX: &str = "servicegroup.";
+pub const RELEASE_NAME_PREFIX: &str = "servicegroup.";
 
 /// Defines the services, where they run, and how to manage them.
 #[derive(CustomResource, Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]

@@ -6,7 +6,7 @@ mod templates;
 use memchr::memmem;
 pub use request::{ReleaseInfo, RenderRequest};
 use windlass_bundle::{Bundle, Document};
-use windlass_template::{Dialect, Harmless, yaml};
+use windlass_template::{Dialect, Sanitized, yaml};
 
 use crate::chart_tree::{ChartId, ChartTree, is_in_range};
 use crate::load::extension;
@@ -50,7 +50,7 @@ impl Chart {
         let mut bundle = self.bundle(&outputs, request.dialect, &mut warnings)?;
         bundle.crds = nodes.into_iter().flat_map(|id| crds(&charts, id)).collect();
         warnings.truncate(limits::WARNINGS);
-        Ok(Rendered { bundle, warnings: warnings.iter().map(|text| Harmless(text).to_string()).collect() })
+        Ok(Rendered { bundle, warnings: warnings.iter().map(|text| Sanitized(text).to_string()).collect() })
     }
 
     /// The files of `crds/` that a render with these values would give. No template is run.

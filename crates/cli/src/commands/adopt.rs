@@ -50,7 +50,7 @@ pub(super) struct Adopt {
 
 impl Adopt {
     pub(super) async fn run(self) -> anyhow::Result<()> {
-        let session = self.scope.connection.enter().await?;
+        let session = self.scope.connection.session().await?;
         let adoptions = Box::pin(self.find_adoptions(&session)).await?;
         for adoption in &adoptions {
             if self.apply || self.prepare {
@@ -69,7 +69,7 @@ impl Adopt {
             && adoptions.iter().any(|adoption| adoption.secret.is_some() || adoption.upload.is_some())
         {
             terminal::say(
-                "Nothing was stored. --prepare stores what these Releases need, and --apply the Releases too.",
+                "Nothing was changed. --prepare creates the Secrets and Packages, and --apply also creates the Releases.",
             );
         }
         self.wait.output.print_objects(&releases)
@@ -90,7 +90,7 @@ impl Adopt {
         };
         let mut adoptions = Vec::new();
         let mut errors = Vec::new();
-        for result in session.adoptions(self.scope.namespace(session), &self.names, &terms).await? {
+        for result in Box::pin(session.adoptions(self.scope.namespace(session), &self.names, &terms)).await? {
             match result {
                 Ok(adoption) => adoptions.push(adoption),
                 Err(error) => errors.push(error),
@@ -124,7 +124,7 @@ impl Adopt {
             .as_ref()
             .map(|secret| format!(", with its values in the Secret {}", secret.name()))
             .unwrap_or_default();
-        let verb = if self.apply { "Adopting" } else { "Can take over" };
+        let verb = if self.apply { "Adopting" } else { "Can adopt" };
         terminal::say(format_args!("{verb} {name} at revision {revision}: {chart}{source}{values}"));
         for warning in warnings {
             terminal::warn(format_args!("{name}: {warning}"));

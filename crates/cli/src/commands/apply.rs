@@ -27,7 +27,7 @@ impl Apply {
     pub(super) async fn run(self) -> anyhow::Result<()> {
         let documents =
             read_documents(&self.files, self.recursion, self.connection.hub.namespace.as_deref())?;
-        let session = self.connection.enter().await?;
+        let session = self.connection.session().await?;
         let applied = apply_all(&session, &documents).await?;
         self.wait.until_done(&session, session.waiters_after(&applied).await?).await
     }

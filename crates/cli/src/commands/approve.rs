@@ -2,7 +2,7 @@
 
 use anyhow::{bail, ensure};
 use clap::Args;
-use windlass_client::{UserRequest, Kind};
+use windlass_client::{Kind, UserRequest};
 
 use crate::flags::MemberFlags;
 use crate::terminal::{self, Styled, Tone};
@@ -29,12 +29,12 @@ pub(super) struct Approve {
 
 impl Approve {
     pub(super) async fn run(self) -> anyhow::Result<()> {
-        let session = self.connection.enter().await?;
+        let session = self.connection.session().await?;
         let resource = session.find(&self.name, Kind::RELEASES).await?;
         let plan = session.plan_for_approval(&resource).await?;
         let address = &resource.address;
         let mut text = Styled::new();
-        text.strong(Tone::Plain, address).plain(": held for approval");
+        text.strong(Tone::Plain, address).plain(": awaiting approval");
         text.add(Tone::Faint, format_args!(" (digest {})", plan.digest)).end();
         text.append(&terminal::changes(&plan.changes, true))
             .strong(Tone::Plain, "Plan: ")
@@ -66,7 +66,8 @@ impl Approve {
         }
         // The resource is read again, because it may have changed while the user was reading the plan.
         let resource = session.read(address).await?;
-        let waiter = session.request(&resource, &UserRequest::Approve(self.digest.unwrap_or(plan.digest))).await?;
+        let waiter =
+            session.request(&resource, &UserRequest::Approve(self.digest.unwrap_or(plan.digest))).await?;
         self.wait.until_done(&session, vec![waiter]).await
     }
 }

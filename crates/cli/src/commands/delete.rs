@@ -4,7 +4,7 @@ use std::path::PathBuf;
 
 use anyhow::ensure;
 use clap::Args;
-use windlass_client::{ErrorKind, Kind, Session, ManagedResource};
+use windlass_client::{ErrorKind, Kind, ManagedResource, Session};
 
 use crate::flags::{MemberFlags, RecursiveFlag, read_documents};
 use crate::terminal;
@@ -37,7 +37,7 @@ pub(super) struct Delete {
 
 impl Delete {
     pub(super) async fn run(self) -> anyhow::Result<()> {
-        let session = self.connection.enter().await?;
+        let session = self.connection.session().await?;
         let subjects = self.subjects(&session).await?;
         // All resources are checked before the first is deleted, so that a refusal cannot leave the work half done.
         for resource in &subjects {
@@ -73,11 +73,18 @@ impl Delete {
                 read_documents(&self.files, self.recursion, self.connection.hub.namespace.as_deref())?
             {
                 let address = session.locate(&document.object).await?;
-                match session.get(&address).await?.map(|object| ManagedResource { address: address.clone(), object })
+                match session
+                    .get(&address)
+                    .await?
+                    .map(|object| ManagedResource { address: address.clone(), object })
                 {
-                    Some(resource) if session.check_is_managed(&resource).await.is_ok() => found.push(Ok(resource)),
+                    Some(resource) if session.check_is_managed(&resource).await.is_ok() => {
+                        found.push(Ok(resource));
+                    }
                     Some(_) => {
-                        terminal::warn(format_args!("{address} is not looked after by Windlass, and stays"));
+                        terminal::warn(format_args!(
+                            "{address} is not managed by Windlass, so it is not deleted"
+                        ));
                     }
                     None if Kind::of(&address.resource) == Kind::Other => {}
                     None => found.push(session.read(&address).await),

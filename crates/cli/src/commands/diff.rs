@@ -27,7 +27,7 @@ pub(super) struct Diff {
 
 impl Diff {
     pub(super) async fn run(self) -> anyhow::Result<ExitCode> {
-        let session = self.connection.enter().await?;
+        let session = self.connection.session().await?;
         let resource = session.find(&self.name, Kind::RELEASES).await?;
         let comparison = session.compare(&resource, self.from, self.to).await?;
         let Comparison { from, to, charts: [old, new], values, changes } = &comparison;
@@ -44,7 +44,7 @@ impl Diff {
             }
             text.append(&terminal::changes(changes, with_fields));
             if changes.is_empty() {
-                text.plain("Their objects are the same.").end();
+                text.plain("Both revisions have the same objects.").end();
             }
             text
         })?;

@@ -5,8 +5,8 @@ use std::process::ExitCode;
 use clap::Args;
 use windlass_client::{Checkup, Finding, Health};
 
+use crate::flags::{NamespaceFlags, Output, namespace};
 use crate::terminal::{Styled, Tone};
-use crate::flags::{Place, namespace, Output};
 
 #[derive(Args)]
 pub(super) struct Doctor {
@@ -19,14 +19,14 @@ pub(super) struct Doctor {
     #[command(flatten)]
     output: Output,
     #[command(flatten)]
-    place: Place,
+    connection: NamespaceFlags,
 }
 
 impl Doctor {
     pub(super) async fn run(self) -> anyhow::Result<ExitCode> {
         let checkup =
             Checkup { service_account: self.service_account, operator_namespace: self.lease_namespace };
-        let findings = self.place.enter().await?.examine(&checkup).await?;
+        let findings = self.connection.session().await?.examine(&checkup).await?;
         self.output.print(&findings, || describe(&findings))?;
         let is_broken = findings.iter().any(|finding| finding.health == Health::Problem);
         Ok(if is_broken { ExitCode::FAILURE } else { ExitCode::SUCCESS })

@@ -3,7 +3,7 @@
 use anyhow::bail;
 use clap::Args;
 
-use crate::flags::{LogFlags, Target};
+use crate::flags::{ClusterFlags, LogFlags};
 use crate::runtime;
 
 #[derive(Args)]
@@ -20,7 +20,7 @@ pub(super) struct Execute {
     #[command(flatten)]
     log: LogFlags,
     #[command(flatten)]
-    cluster: Target,
+    cluster: ClusterFlags,
 }
 
 impl Execute {

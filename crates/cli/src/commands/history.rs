@@ -19,13 +19,13 @@ pub(super) struct History {
 
 impl History {
     pub(super) async fn run(self) -> anyhow::Result<()> {
-        let session = self.connection.enter().await?;
+        let session = self.connection.session().await?;
         let resource = session.find(&self.name, Kind::RELEASES).await?;
         let history = session.history(&resource).await;
         if history.is_empty() && self.output.is_text() {
             let command = session.command("status", &resource.address);
             terminal::say(format_args!(
-                "{} has no revisions: `{command}` shows how it stands.",
+                "{} has no revisions: `{command}` shows its status.",
                 resource.address
             ));
             return Ok(());

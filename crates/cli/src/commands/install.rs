@@ -4,7 +4,7 @@ use clap::Args;
 use windlass_api::Duration;
 use windlass_install::Installation;
 
-use crate::flags::{OperatorFlags, Target, ValueFlags};
+use crate::flags::{ClusterFlags, OperatorFlags, ValueFlags};
 use crate::runtime;
 use crate::terminal::say;
 
@@ -27,7 +27,7 @@ pub(super) struct Install {
     #[command(flatten)]
     values: ValueFlags,
     #[command(flatten)]
-    cluster: Target,
+    cluster: ClusterFlags,
 }
 
 impl Install {

@@ -1,7 +1,7 @@
 //! `windlass list`: prints one line for each resource.
 
 use clap::Args;
-use windlass_client::{Kind, ResourcePhase, ManagedResource, Summary};
+use windlass_client::{Kind, ManagedResource, ResourcePhase, Summary};
 use windlass_cluster::Object;
 
 use crate::flags::{AllNamespacesFlags, Output};
@@ -25,7 +25,7 @@ pub(super) struct List {
 
 impl List {
     pub(super) async fn run(self) -> anyhow::Result<()> {
-        let session = self.scope.connection.enter().await?;
+        let session = self.scope.connection.session().await?;
         let namespace = self.scope.namespace(&session);
         let (what, (mut summaries, forbidden)) = match self.kind.as_deref() {
             None => ("releases".into(), session.list(Kind::RELEASES, namespace).await?),
@@ -78,9 +78,8 @@ impl List {
 }
 
 fn cells(summary: &Summary, with_namespace: bool, with_kind: bool) -> [Styled; COLUMNS.len()] {
-    let Summary {
-        kind, namespace, name, cluster, chart, version, revision, phase, reason, message, ..
-    } = summary;
+    let Summary { kind, namespace, name, cluster, chart, version, revision, phase, reason, message, .. } =
+        summary;
     let plain = |text: Option<&String>| Styled::of(Tone::Plain, text.map_or("", String::as_str));
     let chart = [chart, version].into_iter().flatten().cloned().collect::<Vec<_>>().join(" ");
     let mut state = Styled::of(tree::symbol(*phase).1, format_args!("{phase:?}"));

@@ -12,7 +12,7 @@ use windlass_bundle::Document;
 use windlass_cluster::{Cluster, Served};
 use windlass_install::{DEFAULT_NAMESPACE, Installation};
 
-use crate::flags::{OperatorFlags, Target, ValueFlags};
+use crate::flags::{ClusterFlags, OperatorFlags, ValueFlags};
 use crate::runtime;
 use crate::terminal;
 
@@ -29,7 +29,7 @@ pub(super) struct Manifests {
     #[command(flatten)]
     values: ValueFlags,
     #[command(flatten)]
-    cluster: Target,
+    cluster: ClusterFlags,
 }
 
 impl Manifests {
@@ -67,10 +67,10 @@ pub(super) async fn api_objects(cluster: &Cluster) -> anyhow::Result<Vec<Value>>
         "Kubernetes {} has no ValidatingAdmissionPolicy, which Windlass needs\nhint: it was added in Kubernetes 1.30",
         apis.version()
     );
-    let mut objects = admission::guard().to_vec();
+    let mut objects = admission::validating_policy().to_vec();
     objects.extend(windlass_api::orphan::policy());
     if let Served::Yes(resource) = served("MutatingAdmissionPolicy") {
-        objects.extend(admission::recorder(&resource.version));
+        objects.extend(admission::mutating_policy(&resource.version));
     } else {
         terminal::say(
             "note: this cluster has MutatingAdmissionPolicy off, so each Release must name a service account",

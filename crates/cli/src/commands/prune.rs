@@ -3,7 +3,7 @@
 use anyhow::{bail, ensure};
 use clap::Args;
 use windlass_api::release::Retained;
-use windlass_client::{UserRequest, Kind};
+use windlass_client::{Kind, UserRequest};
 
 use crate::flags::MemberFlags;
 use crate::terminal::{self, Styled, Tone};
@@ -27,7 +27,7 @@ pub(super) struct Prune {
 
 impl Prune {
     pub(super) async fn run(self) -> anyhow::Result<()> {
-        let session = self.connection.enter().await?;
+        let session = self.connection.session().await?;
         let resource = session.find(&self.name, Kind::RELEASES).await?;
         let retained = resource.state().retained;
         let mut text = Styled::new();

@@ -14,7 +14,7 @@ use windlass_source::{MAX_ARCHIVE, is_archive};
 use windlass_template::semver::Version;
 use windlass_template::yaml;
 
-use crate::flags::Place;
+use crate::flags::NamespaceFlags;
 use crate::terminal;
 
 #[derive(Args)]
@@ -31,13 +31,13 @@ pub(super) struct Push {
     #[arg(long, value_name = "DURATION", default_value = "2m")]
     timeout: windlass_api::Duration,
     #[command(flatten)]
-    connection: Place,
+    connection: NamespaceFlags,
 }
 
 impl Push {
     pub(super) async fn run(self) -> anyhow::Result<()> {
         let upload = self.read().with_context(|| format!("cannot push {}", self.path.display()))?;
-        let address = self.connection.enter().await?.push(&upload, self.timeout.0).await?;
+        let address = self.connection.session().await?.push(&upload, self.timeout.0).await?;
         let PackageSpec { name, version, digest, .. } = &upload.spec;
         terminal::say(format_args!(
             "Pushed {name} {version} to namespace {}, with the digest {digest}.",

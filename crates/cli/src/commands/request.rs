@@ -1,7 +1,7 @@
 //! `windlass retry`, `suspend`, `resume` and `test`. Each sends one request to the operator and waits for its result.
 
 use clap::Args;
-use windlass_client::{UserRequest, Kind, Session, ManagedResource, Waiter};
+use windlass_client::{Kind, ManagedResource, Session, UserRequest, Waiter};
 
 use crate::flags::MemberFlags;
 use crate::wait::WaitFlags;
@@ -19,7 +19,7 @@ pub(super) struct Request {
 
 impl Request {
     pub(super) async fn run(self, ask: UserRequest) -> anyhow::Result<()> {
-        let session = self.connection.enter().await?;
+        let session = self.connection.session().await?;
         let subjects = find_all(&session, &self.names, Kind::OURS).await?;
         self.wait.until_done(&session, ask_all(&session, &subjects, &ask).await?).await
     }

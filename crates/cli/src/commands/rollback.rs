@@ -1,7 +1,7 @@
 //! `windlass rollback`: asks the operator to restore an earlier revision, and waits for the result.
 
 use clap::Args;
-use windlass_client::{UserRequest, Kind};
+use windlass_client::{Kind, UserRequest};
 
 use crate::flags::MemberFlags;
 use crate::wait::WaitFlags;
@@ -20,11 +20,12 @@ pub(super) struct Rollback {
 
 impl Rollback {
     pub(super) async fn run(self) -> anyhow::Result<()> {
-        let session = self.connection.enter().await?;
+        let session = self.connection.session().await?;
         let resource = session.find(&self.name, Kind::RELEASES).await?;
         // As in Helm, revision 0 means the previous revision.
-        let waiter =
-            session.request(&resource, &UserRequest::Rollback(self.revision.filter(|revision| *revision != 0))).await?;
+        let waiter = session
+            .request(&resource, &UserRequest::Rollback(self.revision.filter(|revision| *revision != 0)))
+            .await?;
         self.wait.until_done(&session, vec![waiter]).await
     }
 }

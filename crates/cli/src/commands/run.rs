@@ -9,9 +9,8 @@ use windlass_cluster::LeaseSettings;
 use windlass_operator::Settings;
 use windlass_operator::monitor::{ListenAddress, Routes};
 
-use crate::flags::{ExecutorFlags, LogFlags, StoreFlags, Target, is_in_pod};
+use crate::flags::{ClusterFlags, ExecutorFlags, LogFlags, StoreFlags, is_in_pod};
 use crate::runtime;
-
 
 const POD_PORT: u16 = 8080;
 
@@ -54,13 +53,13 @@ pub(super) struct Run {
     #[command(flatten)]
     store: StoreFlags,
     #[command(flatten)]
-    target: Target,
+    cluster: ClusterFlags,
 }
 
 impl Run {
     pub(super) async fn run(self) -> anyhow::Result<ExitCode> {
         self.log.start();
-        self.log.conclude(self.operate().await)
+        self.log.exit_status(self.operate().await)
     }
 
     async fn operate(&self) -> anyhow::Result<()> {
@@ -75,7 +74,7 @@ impl Run {
             }
             None => None,
         };
-        Ok(windlass_operator::run(&self.target.connect().await?, settings, stop).await?)
+        Ok(windlass_operator::run(&self.cluster.connect().await?, settings, stop).await?)
     }
 
     fn settings(&self) -> anyhow::Result<Settings> {
@@ -89,7 +88,7 @@ impl Run {
         settings.stale_after = self.stale_after.unwrap_or(settings.stale_after);
         settings.trust_kubeconfigs = self.trust_kubeconfigs;
         settings.executor = self.executor.settings();
-        settings.pace.floor = self.min_sync_interval.unwrap_or(settings.pace.floor);
+        settings.sync_intervals.floor = self.min_sync_interval.unwrap_or(settings.sync_intervals.floor);
         settings.bucket = self.store.bucket()?.map(std::sync::Arc::new);
         Ok(settings)
     }

@@ -40,7 +40,7 @@ struct SearchResult<'a> {
 
 impl Search {
     pub(super) async fn run(self) -> anyhow::Result<()> {
-        let session = self.scope.connection.enter().await?;
+        let session = self.scope.connection.session().await?;
         let namespace = self.scope.namespace(&session);
         let words = self.words.join(" ");
         // Errors are ignored, so that a user who may not list Repositories can still search.

@@ -5,7 +5,7 @@ use windlass_client::catalogue::Offer;
 use windlass_source::index::VersionConstraint;
 use windlass_source::store::Preview;
 
-use crate::flags::{Output, Place};
+use crate::flags::{NamespaceFlags, Output};
 use crate::terminal::{print_verbatim, say};
 
 #[derive(Subcommand)]
@@ -26,7 +26,7 @@ struct ChartArguments {
     #[arg(value_name = "CHART")]
     reference: String,
     #[command(flatten)]
-    connection: Place,
+    connection: NamespaceFlags,
 }
 
 #[derive(Args)]
@@ -62,14 +62,15 @@ impl Show {
 
 impl ChartArguments {
     async fn offer(&self) -> anyhow::Result<Offer> {
-        let session = self.connection.enter().await?;
+        let session = self.connection.session().await?;
         Ok(session.offer(session.namespace(), &self.reference).await?)
     }
 }
 
 impl ShowFile {
     async fn print(self, file: &str, pick: fn(Preview) -> Option<String>) -> anyhow::Result<()> {
-        let wanted = VersionConstraint::new(self.version.as_deref().or(self.devel.then_some(">=0.0.0-0")), None);
+        let wanted =
+            VersionConstraint::new(self.version.as_deref().or(self.devel.then_some(">=0.0.0-0")), None);
         let Some(text) = pick(self.chart.offer().await?.preview(&wanted).await?) else {
             say(format_args!("{} has no {file}.", self.chart.reference));
             return Ok(());

@@ -2,7 +2,7 @@
 
 use clap::Args;
 use serde::Serialize;
-use windlass_client::{SuccessCriterion, Event, Kind, ResourcePhase, Waiter};
+use windlass_client::{Event, Kind, ResourcePhase, SuccessCriterion, Waiter};
 
 use crate::flags::{MemberFlags, Output};
 use crate::terminal::tree::{self, Detail};
@@ -43,11 +43,13 @@ struct Report {
 
 impl Status {
     pub(super) async fn run(self) -> anyhow::Result<()> {
-        let session = self.connection.enter().await?;
+        let session = self.connection.session().await?;
         let resource = session.find(&self.name, Kind::OURS).await?;
         if self.wait {
             let wait = WaitFlags { no_wait: false, timeout: self.timeout, output: self.output };
-            return wait.until_done(&session, vec![Waiter::settle(resource).requiring(SuccessCriterion::Ready)]).await;
+            return wait
+                .until_done(&session, vec![Waiter::settle(resource).requiring(SuccessCriterion::Ready)])
+                .await;
         }
         let report = Report {
             status: session.status(&resource).await,

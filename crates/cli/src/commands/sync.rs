@@ -3,11 +3,11 @@
 use anyhow::Context;
 use clap::Args;
 use windlass_api::Repository;
-use windlass_client::{UserRequest, Kind, Session, ResourcePhase, ManagedResource};
+use windlass_client::{Kind, ManagedResource, ResourcePhase, Session, UserRequest};
 use windlass_cluster::{Object, Resource};
 
 use super::request::{ask_all, find_all};
-use crate::flags::Place;
+use crate::flags::NamespaceFlags;
 use crate::terminal;
 use crate::wait::WaitFlags;
 
@@ -19,12 +19,12 @@ pub(super) struct Sync {
     #[command(flatten)]
     wait: WaitFlags,
     #[command(flatten)]
-    connection: Place,
+    connection: NamespaceFlags,
 }
 
 impl Sync {
     pub(super) async fn run(self) -> anyhow::Result<()> {
-        let session = self.connection.enter().await?;
+        let session = self.connection.session().await?;
         let named = find_all(&session, &self.names, &[Kind::Repository, Kind::Release]).await?;
         let (releases, mut repositories): (Vec<_>, _) =
             named.into_iter().partition(|resource| resource.kind() == Kind::Release);
@@ -32,7 +32,7 @@ impl Sync {
             let address = release.repository().with_context(|| {
                 let command = session.command("retry", &release.address);
                 format!(
-                    "{} takes no chart from a Repository\nhint: `{command}` has it looked at now",
+                    "{} takes no chart from a Repository\nhint: `{command}` reconciles it now",
                     release.address
                 )
             })?;
@@ -57,8 +57,9 @@ async fn every_repository(session: &Session) -> anyhow::Result<Vec<ManagedResour
     let resource = Resource::of::<Repository>();
     let namespace = session.namespace();
     let objects = session.objects(&resource, namespace).await?.into_iter();
-    let mut all: Vec<_> =
-        objects.map(|object| ManagedResource { address: resource.at(namespace, object.name()), object }).collect();
+    let mut all: Vec<_> = objects
+        .map(|object| ManagedResource { address: resource.at(namespace, object.name()), object })
+        .collect();
     all.retain(|repository| repository.summary().phase != ResourcePhase::Suspended);
     if all.is_empty() {
         terminal::say(format_args!("There are no repositories to sync in namespace {namespace}."));

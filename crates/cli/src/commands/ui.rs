@@ -7,7 +7,7 @@ use clap::Args;
 use kube::config::Kubeconfig;
 use windlass_console::{Console, Settings};
 
-use crate::flags::{Place, Target};
+use crate::flags::{ClusterFlags, NamespaceFlags};
 use crate::runtime;
 use crate::terminal::{print_verbatim, say};
 
@@ -24,16 +24,16 @@ pub(super) struct Ui {
     #[arg(long, value_name = "MEMBER=CONTEXT", value_parser = member_context)]
     member_context: Vec<(String, String)>,
     #[command(flatten)]
-    connection: Place,
+    connection: NamespaceFlags,
 }
 
 impl Ui {
     pub(super) async fn run(self) -> anyhow::Result<()> {
-        let session = self.connection.enter().await?;
-        let Place { cluster: hub, namespace } = self.connection;
+        let session = self.connection.session().await?;
+        let NamespaceFlags { cluster: hub, namespace } = self.connection;
         let mut members = HashMap::new();
         for (member, context) in self.member_context {
-            let target = Target { kubeconfig: hub.kubeconfig.clone(), context: Some(context) };
+            let target = ClusterFlags { kubeconfig: hub.kubeconfig.clone(), context: Some(context) };
             members.insert(member, target.connect().await?);
         }
         let cluster = context_name(&hub);
@@ -55,7 +55,7 @@ impl Ui {
 }
 
 /// Returns the name of the kubeconfig context, or a placeholder in a pod, which has none.
-fn context_name(target: &Target) -> String {
+fn context_name(target: &ClusterFlags) -> String {
     let kubeconfig = || target.kubeconfig.as_ref().map_or_else(Kubeconfig::read, Kubeconfig::read_from);
     target
         .context

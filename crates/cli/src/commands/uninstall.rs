@@ -3,7 +3,7 @@
 use clap::Args;
 use windlass_api::Duration;
 
-use crate::flags::Target;
+use crate::flags::ClusterFlags;
 use crate::terminal::say;
 
 #[derive(Args)]
@@ -15,7 +15,7 @@ pub(super) struct Uninstall {
     #[arg(long, value_name = "DURATION", default_value = "1m")]
     timeout: Duration,
     #[command(flatten)]
-    cluster: Target,
+    cluster: ClusterFlags,
 }
 
 impl Uninstall {

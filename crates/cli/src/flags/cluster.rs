@@ -12,7 +12,7 @@ use windlass_cluster::Cluster;
 
 #[derive(Args, Default)]
 #[command(next_help_heading = "Cluster")]
-pub(crate) struct Target {
+pub(crate) struct ClusterFlags {
     /// The kubeconfig file to use instead of the one that KUBECONFIG names
     #[arg(long, value_name = "FILE")]
     pub(crate) kubeconfig: Option<PathBuf>,
@@ -21,7 +21,7 @@ pub(crate) struct Target {
     pub(crate) context: Option<String>,
 }
 
-impl Target {
+impl ClusterFlags {
     /// Loads the kubeconfig. A pod that has no kubeconfig uses its own service account.
     pub(crate) async fn config(&self) -> anyhow::Result<Config> {
         let options = KubeConfigOptions { context: self.context.clone(), ..KubeConfigOptions::default() };

@@ -4,30 +4,30 @@ use anyhow::ensure;
 use clap::Args;
 use windlass_client::Session;
 
-use super::Target;
+use super::ClusterFlags;
 use crate::terminal::shell_quote;
 
 /// The flags that choose a namespace of a cluster.
 #[derive(Args)]
-pub(crate) struct Place {
+pub(crate) struct NamespaceFlags {
     #[command(flatten)]
-    pub(crate) cluster: Target,
+    pub(crate) cluster: ClusterFlags,
     /// The namespace to use [default: the namespace of the kubeconfig context]
     #[arg(short, long, value_name = "NAMESPACE", value_parser = namespace)]
     pub(crate) namespace: Option<String>,
 }
 
-impl Place {
-    pub(crate) async fn enter(&self) -> anyhow::Result<Session> {
-        let Target { kubeconfig, context } = &self.cluster;
+impl NamespaceFlags {
+    pub(crate) async fn session(&self) -> anyhow::Result<Session> {
+        let ClusterFlags { kubeconfig, context } = &self.cluster;
         let flags = [
             ("--kubeconfig", kubeconfig.as_ref().map(|path| path.display().to_string())),
             ("--context", context.clone()),
         ];
         let flags =
             flags.into_iter().filter_map(|(flag, value)| Some(format!("{flag} {}", quote_if_needed(value?))));
-        let session =
-            Session::new(self.cluster.connect().await?).with_command_flags(flags.collect::<Vec<_>>().join(" "));
+        let session = Session::new(self.cluster.connect().await?)
+            .with_command_flags(flags.collect::<Vec<_>>().join(" "));
         Ok(self
             .namespace
             .as_ref()
@@ -39,7 +39,7 @@ impl Place {
 #[derive(Args)]
 pub(crate) struct AllNamespacesFlags {
     #[command(flatten)]
-    pub(crate) connection: Place,
+    pub(crate) connection: NamespaceFlags,
     /// Look in all namespaces
     #[arg(short = 'A', long, conflicts_with = "namespace")]
     pub(crate) all_namespaces: bool,
@@ -56,18 +56,18 @@ impl AllNamespacesFlags {
 #[derive(Args)]
 pub(crate) struct MemberFlags {
     #[command(flatten)]
-    pub(crate) hub: Place,
+    pub(crate) hub: NamespaceFlags,
     /// The kubeconfig context with which to reach the member cluster, if the release is on one
     #[arg(long, value_name = "NAME")]
     member_context: Option<String>,
 }
 
 impl MemberFlags {
-    pub(crate) async fn enter(&self) -> anyhow::Result<Session> {
-        let session = self.hub.enter().await?;
+    pub(crate) async fn session(&self) -> anyhow::Result<Session> {
+        let session = self.hub.session().await?;
         let Some(context) = &self.member_context else { return Ok(session) };
         let member =
-            Target { kubeconfig: self.hub.cluster.kubeconfig.clone(), context: Some(context.clone()) };
+            ClusterFlags { kubeconfig: self.hub.cluster.kubeconfig.clone(), context: Some(context.clone()) };
         Ok(session.with_member(member.connect().await?))
     }
 }

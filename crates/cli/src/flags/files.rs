@@ -33,7 +33,7 @@ pub(crate) fn read_documents(
     })?;
     if let Some(file) = skipped {
         terminal::warn(format_args!(
-            "files in deeper folders, such as {}, are read only with -R",
+            "files in subdirectories, such as {}, are read only with -R",
             file.display()
         ));
     }

@@ -38,7 +38,7 @@ impl LogFlags {
     }
 
     /// Turns a command's result into its exit status. In a JSON log, the final error is written as a JSON line too.
-    pub(crate) fn conclude(&self, result: anyhow::Result<()>) -> anyhow::Result<ExitCode> {
+    pub(crate) fn exit_status(&self, result: anyhow::Result<()>) -> anyhow::Result<ExitCode> {
         match result {
             Err(error) if self.log_format == LogFormat::Json => {
                 tracing::error!("{error:#}");

@@ -16,8 +16,8 @@ use std::ffi::OsString;
 
 pub(crate) use self::changes::ChangeFlags;
 pub(crate) use self::chart::{ChartFlags, chart_error};
-pub(crate) use self::cluster::{Target, is_in_pod};
-pub(crate) use self::connection::{AllNamespacesFlags, MemberFlags, Place, namespace};
+pub(crate) use self::cluster::{ClusterFlags, is_in_pod};
+pub(crate) use self::connection::{AllNamespacesFlags, MemberFlags, NamespaceFlags, namespace};
 pub(crate) use self::executor::ExecutorFlags;
 pub(crate) use self::files::{RecursiveFlag, read_documents};
 pub(crate) use self::install::OperatorFlags;

@@ -33,7 +33,7 @@ pub(crate) fn symbol(phase: ResourcePhase) -> (char, Tone) {
     match phase {
         ResourcePhase::Ready => ('✓', Tone::Good),
         ResourcePhase::Progressing | ResourcePhase::Deleting => ('•', Tone::Busy),
-        ResourcePhase::Held | ResourcePhase::Suspended => ('‖', Tone::Warning),
+        ResourcePhase::AwaitingApproval | ResourcePhase::Suspended => ('‖', Tone::Warning),
         ResourcePhase::Failed => ('✗', Tone::Bad),
     }
 }
@@ -93,7 +93,7 @@ pub(crate) fn state_of(object: &ObjectReport) -> String {
     match (object.readiness, object.pods.first()) {
         (Readiness::Ready, _) => "ready".into(),
         (Readiness::Completed, _) => "completed".into(),
-        (_, Some(pod)) if pod.is_in_trouble => {
+        (_, Some(pod)) if pod.is_failing => {
             format!("{}; pod {}: {}", object.message, pod.name, pod.message)
         }
         _ => object.message.clone(),
@@ -116,9 +116,9 @@ impl Node {
         line.plain(format_args!(" {name}"));
         if !note.is_empty() {
             line.plain("  ")
-                .add(if readiness.is_well() { Tone::Faint } else { tone }, note.replace('\n', " "));
+                .add(if readiness.is_healthy() { Tone::Faint } else { tone }, note.replace('\n', " "));
         }
-        Self { line, is_healthy: readiness.is_well(), log: Vec::new(), children: Vec::new() }
+        Self { line, is_healthy: readiness.is_healthy(), log: Vec::new(), children: Vec::new() }
     }
 
     fn object(object: &ObjectReport, with_namespace: bool, detail: Detail) -> Self {
@@ -141,7 +141,7 @@ impl Node {
         if kind == "Pod" {
             return pods.first().map_or(node, |pod| Self::pod(pod, detail));
         }
-        let shown = pods.iter().filter(|_| detail == Detail::Full || !readiness.is_well());
+        let shown = pods.iter().filter(|_| detail == Detail::Full || !readiness.is_healthy());
         Self { children: shown.map(|pod| Self::pod(pod, detail)).collect(), ..node }
     }
 

@@ -9,7 +9,7 @@ use clap::Args;
 use futures::StreamExt;
 use serde::Serialize;
 use windlass_api::Reason;
-use windlass_client::{Error, ErrorKind, Session, WaitProgress, ResourcePhase, Status, WaitOutcome, Waiter};
+use windlass_client::{Error, ErrorKind, ResourcePhase, Session, Status, WaitOutcome, WaitProgress, Waiter};
 use windlass_cluster::Address;
 
 use self::progress::Progress;
@@ -72,7 +72,7 @@ impl WaitFlags {
             let summaries: Vec<_> = waiters.iter().map(|waiter| waiter.resource().summary()).collect();
             if let Some(waiter) = waiters.first().filter(|_| self.output.is_text()) {
                 let command = session.command("status", &waiter.resource().address);
-                terminal::say(format_args!("The work goes on: `{command}` shows how it stands."));
+                terminal::say(format_args!("The operator continues: `{command}` shows its status."));
             }
             return self.output.print(&summaries, Styled::new);
         }
@@ -131,7 +131,7 @@ impl WaitLoop<'_> {
                 has_warned = true;
                 self.progress.above(|| {
                     terminal::warn(
-                        "the operator has said nothing so far\nhint: `windlass doctor` checks that it runs",
+                        "the operator has not responded yet\nhint: `windlass doctor` checks that it runs",
                     );
                 });
             }
@@ -189,17 +189,14 @@ impl WaitLoop<'_> {
                 }
             }
             WaitOutcome::Halted(cause) => {
-                text = tree::headline(ResourcePhase::Held, &status.summary, &cause.message);
+                text = tree::headline(ResourcePhase::AwaitingApproval, &status.summary, &cause.message);
                 text.append(
                     &cause.hint.map(|hint| terminal::labelled(Tone::Busy, "hint", hint)).unwrap_or_default(),
                 );
             }
             WaitOutcome::Retrying(cause) => {
-                let hint = cause
-                    .hint
-                    .iter()
-                    .map(String::as_str)
-                    .chain(["the operator goes on by itself once it can"]);
+                let hint =
+                    cause.hint.iter().map(String::as_str).chain(["the operator retries automatically"]);
                 error = Some(Error { hint: Some(hint.collect::<Vec<_>>().join("; ")), ..cause });
             }
             WaitOutcome::Failed(cause) => error = Some(cause),
@@ -219,7 +216,8 @@ impl WaitLoop<'_> {
         }
         // A resource that was ready when it was suspended is still ready, and its wait ends without an error.
         let phase = status.summary.phase;
-        let is_ready = phase == ResourcePhase::Ready || (phase == ResourcePhase::Suspended && error.is_none());
+        let is_ready =
+            phase == ResourcePhase::Ready || (phase == ResourcePhase::Suspended && error.is_none());
         if !is_ready {
             self.not_ready.push(waiter.resource().address.clone());
         }
@@ -258,8 +256,10 @@ impl WaitLoop<'_> {
             let Some(WaitProgress { status, .. }) = observation else {
                 bail!("{address}: {stop_reason}\nhint: check that the API server is reachable")
             };
-            let hint =
-                format!("the work goes on: `{} --wait` follows it", self.session.command("status", address));
+            let hint = format!(
+                "the operator continues: `{} --wait` waits for it",
+                self.session.command("status", address)
+            );
             let error = Some(status_error(&status).within(stop_reason).hint(hint));
             self.results.push(WaitResult { status, error, notes: String::new() });
         }

@@ -4,7 +4,7 @@ use std::collections::HashMap;
 use std::time::Instant;
 
 use windlass_api::Reason;
-use windlass_client::{Readiness, WaitProgress, ResourcePhase, Status};
+use windlass_client::{Readiness, ResourcePhase, Status, WaitProgress};
 
 use super::PendingResource;
 use crate::terminal::tree::{self, Detail};
@@ -79,7 +79,9 @@ fn activity(status: &Status) -> &str {
     let testing = status.other_conditions.iter().find(|remark| remark.reason.parse() == Ok(Reason::Testing));
     match (testing, status.summary.phase) {
         (Some(testing), _) => terminal::first_line(&testing.message),
-        (None, ResourcePhase::Ready | ResourcePhase::Held | ResourcePhase::Suspended) => "waiting for the operator",
+        (None, ResourcePhase::Ready | ResourcePhase::AwaitingApproval | ResourcePhase::Suspended) => {
+            "waiting for the operator"
+        }
         // The message is shortened, because each object that is not ready has a line of its own.
         (None, ResourcePhase::Progressing)
             if status.objects.iter().any(|object| object.readiness == Readiness::Waiting) =>

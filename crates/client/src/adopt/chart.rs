@@ -8,7 +8,7 @@ use windlass_api::Repository;
 use windlass_api::release::ChartRef;
 use windlass_chart::Chart;
 use windlass_cluster::{Address, Object, Resource};
-use windlass_release::Contents;
+use windlass_release::StoredContents;
 use windlass_source::selector::CurrentVersions;
 use windlass_source::{FetchErrorKind, SourceRef};
 use windlass_template::yaml;
@@ -32,7 +32,7 @@ impl<'a> ChartFinder<'a> {
     pub(super) async fn find(
         &mut self,
         namespace: &str,
-        contents: &Contents,
+        contents: &StoredContents,
         warnings: &mut Vec<String>,
     ) -> Result<(Option<ChartRef>, Upload), Error> {
         let [name, version] =
@@ -81,7 +81,7 @@ impl<'a> ChartFinder<'a> {
         })?;
         warnings.extend(misses);
         warnings.push(format!(
-            "no Repository has {name} {version}, so that is rebuilt from Helm's record as a Package"
+            "no Repository has {name} {version}, so that is rebuilt from the release Secret as a Package"
         ));
         Ok((None, upload))
     }
@@ -115,7 +115,7 @@ impl<'a> ChartFinder<'a> {
     }
 }
 
-fn verified(contents: &Contents, archive: Vec<u8>) -> Result<Upload, Error> {
+fn verified(contents: &StoredContents, archive: Vec<u8>) -> Result<Upload, Error> {
     let unusable = |error: windlass_chart::Error| Error::invalid(error.to_string());
     match contents.chart_difference(&Chart::from_archive(&archive).map_err(unusable)?) {
         Some(part) => Err(Error::invalid(format!("its {} has other {part}", contents.chart))),
@@ -124,7 +124,7 @@ fn verified(contents: &Contents, archive: Vec<u8>) -> Result<Upload, Error> {
 }
 
 /// Rebuilds the chart from the release Secret. The error says why the Secret does not hold the whole chart.
-fn rebuilt(contents: &Contents) -> Result<Upload, String> {
+fn rebuilt(contents: &StoredContents) -> Result<Upload, String> {
     let stored = &contents.stored_chart;
     let is_of_subchart =
         |line: &str| line.starts_with("# Source: ") && line.split('/').nth(1) == Some("charts");
@@ -132,7 +132,7 @@ fn rebuilt(contents: &Contents) -> Result<Upload, String> {
     if dependencies.iter().any(|list| !stored.items(list).is_empty())
         || contents.manifest.lines().any(is_of_subchart)
     {
-        return Err("Helm's record leaves out its subcharts".into());
+        return Err("the release Secret leaves out its subcharts".into());
     }
     if stored.items("/templates").is_empty() {
         return Err("its record has no templates".into());

@@ -20,13 +20,13 @@ use windlass_api::Release;
 use windlass_api::release::{CrdPolicy, ReleaseSpec};
 use windlass_chart::ReleaseInfo;
 use windlass_cluster::{Address, Object, Resource};
-use windlass_release::Contents;
+use windlass_release::StoredContents;
 
 use self::chart::ChartFinder;
 use self::owner::previous_manager;
 use self::render_check::RenderCheck;
 use self::values::carry_over_values;
-use crate::{PendingObjects, Error, ErrorKind, MANAGER, Session, Upload, nearest};
+use crate::{Error, ErrorKind, MANAGER, PendingObjects, Session, Upload, nearest};
 
 /// The settings of an adoption that a release Secret cannot provide.
 #[derive(Default)]
@@ -118,7 +118,7 @@ fn revision(release_secret: &Value) -> u32 {
 }
 
 /// The spec with which the next revision is rendered as Helm would render it.
-fn spec_for(contents: &Contents, namespace: &str, options: &AdoptionOptions) -> ReleaseSpec {
+fn spec_for(contents: &StoredContents, namespace: &str, options: &AdoptionOptions) -> ReleaseSpec {
     let target = Some(contents.namespace.clone()).filter(|target| !target.is_empty() && target != namespace);
     let has_subcharts = !contents.stored_chart.items("/metadata/dependencies").is_empty();
     let has_crds =
@@ -138,8 +138,10 @@ fn spec_for(contents: &Contents, namespace: &str, options: &AdoptionOptions) -> 
 /// The chart and the values come from the release Secret, so a refusal to adopt means that live objects have drifted.
 fn explain_drift(error: Error) -> Error {
     match error.message.split_once(" to adopt: ") {
-        Some((_, why)) => Error::new(ErrorKind::Conflict, format!("it is not as its record says: {why}"))
-            .hint("undo that change, or put it in the values with `helm upgrade`"),
+        Some((_, why)) => {
+            Error::new(ErrorKind::Conflict, format!("it has drifted from its release Secret: {why}"))
+                .hint("undo that change, or put it in the values with `helm upgrade`")
+        }
         None => error,
     }
 }
@@ -172,7 +174,7 @@ async fn adoption(
 ) -> Result<Option<Adoption>, Error> {
     let release_secret =
         session.client().fetch(&Resource::of::<Secret>().at(session.namespace(), metadata.name())).await?;
-    let contents = Contents::read(session.client(), &release_secret).await?.ok_or_else(|| {
+    let contents = StoredContents::read(session.client(), &release_secret).await?.ok_or_else(|| {
         Error::invalid(format!("its record {} cannot be read", metadata.name()))
             .hint("restore it from a backup")
     })?;
@@ -189,7 +191,7 @@ async fn adoption(
     {
         if !previous_manager.is_suspended && !is_named {
             return Err(Error::new(ErrorKind::Conflict, previous_manager.warning)
-                .hint("see to that, and adopt it by name"));
+                .hint("resolve that, and adopt it by name"));
         }
         warnings.push(previous_manager.warning);
     }

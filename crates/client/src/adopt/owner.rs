@@ -8,9 +8,9 @@ use kube::ResourceExt;
 use serde_json::Value;
 use windlass_api::Release;
 use windlass_api::annotations::INSTANCE_KIND;
-use windlass_api::service_group::RECORD_PREFIX;
+use windlass_api::service_group::RELEASE_NAME_PREFIX;
 use windlass_cluster::{Object, Resource, Served};
-use windlass_release::Contents;
+use windlass_release::StoredContents;
 
 use crate::{Error, ErrorKind, Session};
 
@@ -34,7 +34,7 @@ pub(super) async fn previous_manager(
     session: &Session,
     release: &mut Release,
     release_secret: &Value,
-    contents: &Contents,
+    contents: &StoredContents,
 ) -> Result<Option<PreviousManager>, Error> {
     let name = release.name_any();
     let existing = Resource::of::<Release>().at(session.namespace(), &name);
@@ -48,7 +48,7 @@ pub(super) async fn previous_manager(
         return conflict("it is Windlass itself", "`windlass install` upgrades it");
     }
     let controller = release_secret.items("/metadata/ownerReferences").first().map(Object::kind);
-    let group = name.starts_with(RECORD_PREFIX).then_some("ServiceGroup");
+    let group = name.starts_with(RELEASE_NAME_PREFIX).then_some("ServiceGroup");
     if let Some(kind) = controller.or(release_secret.label(INSTANCE_KIND)).or(group) {
         return conflict(format!("it belongs to a resource of the kind {kind}"), "change it through that");
     }
@@ -77,7 +77,7 @@ async fn check_flux(
     };
     if helm_release["spec"]["suspend"] != true {
         return conflict(
-            format!("Flux looks after it, as {source}"),
+            format!("Flux manages it, as {source}"),
             "convert that with `windlass import`, or suspend it first",
         );
     }

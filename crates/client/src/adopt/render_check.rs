@@ -8,7 +8,7 @@ use windlass_api::release::{Approval, ReleaseSpec};
 use windlass_bundle::{Bundle, Document};
 use windlass_chart::{Capabilities, Chart, Dialect, ReleaseInfo, RenderRequest, UserValues};
 use windlass_cluster::Apis;
-use windlass_release::{Changes, Contents, Secrets, Verb};
+use windlass_release::{Changes, Secrets, StoredContents, Verb};
 
 use super::owner::FLUX;
 
@@ -17,7 +17,7 @@ const MAX_FIELDS_NAMED: usize = 5;
 /// A Helm revision, and what is needed to render it again.
 pub(super) struct RenderCheck<'a> {
     pub(super) release: ReleaseInfo,
-    pub(super) contents: &'a Contents,
+    pub(super) contents: &'a StoredContents,
     pub(super) archive: &'a [u8],
     pub(super) apis: &'a Apis,
 }
@@ -50,7 +50,7 @@ impl RenderCheck<'_> {
             }
         };
         spec.approval = Some(Approval::Manual);
-        Some(format!("{why}, so its next change is held for approval"))
+        Some(format!("{why}, so its next change awaits approval"))
     }
 
     /// The fields in which a render differs from the stored manifest. Fields that also differ between two renders are

@@ -8,7 +8,7 @@ use serde_json::{Value, json};
 use windlass_api::Release;
 use windlass_api::release::{ValuesKind, ValuesSource};
 use windlass_cluster::Resource;
-use windlass_release::Contents;
+use windlass_release::StoredContents;
 use windlass_template::yaml;
 
 use crate::{Error, ErrorKind, Session};
@@ -17,7 +17,7 @@ use crate::{Error, ErrorKind, Session};
 pub(super) async fn carry_over_values(
     session: &Session,
     release: &mut Release,
-    contents: &Contents,
+    contents: &StoredContents,
     revision: u32,
     inline: bool,
 ) -> Result<Option<Value>, Error> {

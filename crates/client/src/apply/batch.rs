@@ -13,7 +13,7 @@ use super::{Applied, Effect, defines_kind, has_namespace};
 use crate::files::Document;
 use crate::find::is_custom;
 use crate::resource::condition;
-use crate::{Error, ErrorKind, Kind, MANAGER, Session, ManagedResource};
+use crate::{Error, ErrorKind, Kind, MANAGER, ManagedResource, Session};
 
 /// How long a kind that was defined a moment ago may take to be served.
 const NEW_KIND_TIMEOUT: Duration = Duration::from_mins(1);
@@ -33,7 +33,8 @@ impl Session {
         documents.sort_by_key(|document| apply_order(&document.object));
         let mut all = Vec::new();
         for document @ Document { object, .. } in documents {
-            let mut applied = write_when_served(self, object).await.map_err(|error| document.locate_error(error))?;
+            let mut applied =
+                write_when_served(self, object).await.map_err(|error| document.locate_error(error))?;
             let dry_run = dry_runs.remove(&applied.resource.address);
             applied.revision_before = dry_run.as_ref().and_then(|dry_run| dry_run.revision_before);
             // Setting the `APPLYING` annotation and removing it again does not count as a change.

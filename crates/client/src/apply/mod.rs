@@ -18,7 +18,7 @@ use windlass_release::{Changes, Secrets};
 use crate::requester::REQUESTER_ANNOTATIONS;
 use crate::spelling::unknown_field;
 
-use crate::{Error, ErrorKind, Kind, MANAGER, Session, ManagedResource};
+use crate::{Error, ErrorKind, Kind, MANAGER, ManagedResource, Session};
 
 /// A resource that was stored.
 pub struct Applied {

@@ -2,7 +2,7 @@
 
 use k8s_openapi::apiextensions_apiserver::pkg::apis::apiextensions::v1::CustomResourceDefinition;
 use serde_json::{Value, json};
-use windlass_api::admission::{self, GUARD, PROBE};
+use windlass_api::admission::{self, PROBE, VALIDATING_POLICY};
 use windlass_api::{GROUP, Release};
 use windlass_cluster::{Apis, Apply, Object, Resource, Served};
 
@@ -73,7 +73,7 @@ impl Session {
                 format!("{REINSTALL}; neither removes what someone has added to the policy or its binding");
             CheckResult::problem(format!("{why}, so the operator acts for nobody"), hint)
         };
-        let stored = self.compare_policy(admission::guard(), |live, ours| live == ours).await;
+        let stored = self.compare_policy(admission::validating_policy(), |live, ours| live == ours).await;
         if let Ok(Some(why)) = stored {
             return Ok(idle(why));
         }
@@ -81,10 +81,11 @@ impl Session {
         let mut probe = json!(Release::new(&address.name, windlass_api::release::ReleaseSpec::default()));
         (probe["spec"]["manifests"], probe["metadata"]["annotations"]) = (json!(""), json!({PROBE: ""}));
         // For a user who may not read the policy, only its own name is proof.
-        let is_proof =
-            |text: &str| text.contains(GUARD) || (stored.is_ok() && admission::shows_enforcement(text));
+        let is_proof = |text: &str| {
+            text.contains(VALIDATING_POLICY) || (stored.is_ok() && admission::shows_enforcement(text))
+        };
         match self.client().apply(&address, &probe, Apply { manager: MANAGER, dry_run: true }).await {
-            Ok(_) => Ok(idle(format!("the API server does not enforce the policy {GUARD}"))),
+            Ok(_) => Ok(idle(format!("the API server does not enforce the policy {VALIDATING_POLICY}"))),
             Err(refusal) if is_proof(&refusal.to_string()) => {
                 Ok(CheckResult::ok("it refuses a forged identity"))
             }
@@ -101,7 +102,7 @@ impl Session {
                 "use `windlass apply` or spec.serviceAccountName; or turn that feature on, and install again",
             ));
         };
-        let problem = self.compare_policy(admission::recorder(&resource.version), is_within).await?;
+        let problem = self.compare_policy(admission::mutating_policy(&resource.version), is_within).await?;
         Ok(problem.map_or_else(
             || CheckResult::ok("it records who changes a resource"),
             |why| CheckResult::warning(format!("{why}, {EFFECT}"), REINSTALL),

@@ -198,9 +198,11 @@ impl AccessChecker<'_> {
             Self::Review(session, identity) => {
                 let attributes = json!({"verb": verb, "group": resource.group, "resource": resource.plural, "namespace": namespace});
                 let address = Resource::of::<LocalSubjectAccessReview>().at(namespace, "");
-                Ok(session.client().create(&address, &review(identity, &attributes), MANAGER).await?["status"]
-                    ["allowed"]
-                    == true)
+                Ok(
+                    session.client().create(&address, &review(identity, &attributes), MANAGER).await?["status"]
+                        ["allowed"]
+                        == true,
+                )
             }
         }
     }

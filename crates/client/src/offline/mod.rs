@@ -29,8 +29,8 @@ use crate::apply::defines_kind;
 use crate::content::Fetcher;
 use crate::kind::TypedResource;
 use crate::plan::{INPUTS, hide_texts, shown};
-use crate::spelling::unknown_field;
 use crate::resource::has_switch;
+use crate::spelling::unknown_field;
 use crate::{Error, ErrorKind, Kind};
 
 /// The API server refuses a change to these, since it would strand the install.

@@ -7,10 +7,10 @@ use serde::de::DeserializeOwned;
 use serde_json::Value;
 use windlass_api::release::{CrdPolicy, Origin};
 use windlass_api::{Release, Repository, ServiceGroup};
+use windlass_convert::{group, release};
 use windlass_release::{Content, Inputs, ReleaseName, Secrets};
 use windlass_source::selector::CurrentVersions;
 use windlass_source::{FetchErrorKind, SourceRef};
-use windlass_terms::{group, release};
 
 use super::side::{Entry, Side};
 use crate::content::{ContentError, Fetcher, OpenRepository, Provider};

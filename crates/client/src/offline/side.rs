@@ -49,7 +49,7 @@ impl Entry {
             namespace,
             object,
             content_source: release.as_ref().and_then(SourceRef::of_release),
-            values_sources: release.as_ref().map(windlass_terms::release::sources).unwrap_or_default(),
+            values_sources: release.as_ref().map(windlass_convert::release::sources).unwrap_or_default(),
             values_from: release.map(|release| release.spec.values_from).unwrap_or_default(),
         }
     }

@@ -8,14 +8,14 @@ use windlass_api::annotations::LAST_APPLIED;
 use windlass_api::release::Approval;
 use windlass_api::{Identity, ReconcileError, Release, ServiceGroup};
 use windlass_cluster::{Address, Client, Object};
+use windlass_convert::{group, optional, release};
 use windlass_release::{
     Changes, Content, Inputs, ObjectChange, PlannedAction, Policy, Preview, ReleaseReader, Secrets,
 };
-use windlass_terms::{group, optional, release};
 
 use crate::apply::{defines_kind, difference, has_namespace, with_namespace};
 use crate::member::{connect, owner};
-use crate::{Error, ErrorKind, Kind, Session, ManagedResource, Upload, requester};
+use crate::{Error, ErrorKind, Kind, ManagedResource, Session, Upload, requester};
 
 /// The spec fields that a plan shows through the rendered objects instead, because they may hold a Secret's data.
 pub(crate) const INPUTS: [&str; 4] = ["values", "manifests", "patches", "services"];
@@ -77,7 +77,7 @@ impl Plan {
     /// Whether anything would change.
     pub fn has_changes(&self) -> bool {
         self.resource.is_some()
-            || self.release.as_ref().is_some_and(|release| release.preview.prospect != PlannedAction::Stay)
+            || self.release.as_ref().is_some_and(|release| release.preview.action != PlannedAction::Unchanged)
     }
 }
 
@@ -145,7 +145,9 @@ impl<'a> Planner<'a> {
         match self.session.write(address, &object, true).await {
             Ok(applied) => {
                 let change = match &applied.before {
-                    Some(before) => difference(&shown(before), &shown(&applied.resource.object)).objects.pop(),
+                    Some(before) => {
+                        difference(&shown(before), &shown(&applied.resource.object)).objects.pop()
+                    }
                     None => creation(&object, "", None),
                 };
                 Ok((applied.resource, change))
@@ -162,7 +164,11 @@ impl<'a> Planner<'a> {
         }
     }
 
-    async fn plan_release(&self, resource: &ManagedResource, secrets: &mut Secrets) -> Result<ReleasePlan, Error> {
+    async fn plan_release(
+        &self,
+        resource: &ManagedResource,
+        secrets: &mut Secrets,
+    ) -> Result<ReleasePlan, Error> {
         let Some((name, policy)) = resource.release_settings()? else {
             return Err(Error::invalid("it has no Helm release"));
         };
@@ -195,7 +201,8 @@ impl<'a> Planner<'a> {
         let create_namespace =
             policy.create_namespace || has_namespace(self.pending.objects, &name.namespace);
         let policy = Policy { create_namespace, ..policy };
-        let mut reader = ReleaseReader::new(&target.cluster, target.client, name, owner(resource), policy);
+        let mut reader = ReleaseReader::new(&target.cluster, target.client, name, owner(resource), policy)
+            .with_owner_cluster(self.session.cluster());
         let (inputs, content) = self.inputs(resource, &hub_client, &mut reader, &mut warnings).await?;
         if resource.kind() == Kind::ServiceGroup {
             group::check_for_istio(&resource.typed()?, &target.cluster).await?;
@@ -205,8 +212,8 @@ impl<'a> Planner<'a> {
         let previewed = reader.preview(inputs, content, resource.state(), secrets).await;
         let mut preview =
             previewed.map_err(|error| Error::from(error).within(format!("planned as {planned_as}")))?;
-        if needs_approval && matches!(preview.prospect, PlannedAction::Install | PlannedAction::Upgrade) {
-            warnings.push("the change will be held for approval".into());
+        if needs_approval && matches!(preview.action, PlannedAction::Install | PlannedAction::Upgrade) {
+            warnings.push("the change will await approval".into());
         }
         preview.warnings.extend(warnings);
         Ok(ReleasePlan { chart, cluster: resource.member().map(|member| member.name), planned_as, preview })

@@ -32,7 +32,8 @@ impl Session {
         stored: &Value,
     ) -> Result<Option<Value>, Error> {
         let earlier = generated_names(stored).next();
-        let is_replaced = earlier.is_some() && Location::take_credentials(repository.text("/spec/url"))?.is_some();
+        let is_replaced =
+            earlier.is_some() && Location::take_credentials(repository.text("/spec/url"))?.is_some();
         if is_replaced {
             repository["spec"]["secretRef"].take();
         }
@@ -53,7 +54,9 @@ impl Session {
 
 /// Removes the credentials from the URL, and returns them as the data of a Secret.
 fn take_url_credentials(repository: &mut Value) -> Result<Option<Value>, Error> {
-    let Some(credentials) = Location::take_credentials(repository.text("/spec/url"))? else { return Ok(None) };
+    let Some(credentials) = Location::take_credentials(repository.text("/spec/url"))? else {
+        return Ok(None);
+    };
     if !repository["spec"]["secretRef"].is_null() {
         let name = repository.text("/spec/secretRef/name");
         let error = Error::invalid(format!(
@@ -62,7 +65,7 @@ fn take_url_credentials(repository: &mut Value) -> Result<Option<Value>, Error> 
         return Err(error.hint("leave the credentials out of the URL"));
     }
     if credentials.user.is_empty() {
-        let error = Error::invalid("the login in the repository's URL lacks a user");
+        let error = Error::invalid("the credentials in the repository's URL lack a user");
         return Err(
             error.hint("give one, or put a token in a Secret and name that in the Repository's secretRef")
         );

@@ -12,7 +12,7 @@ use windlass_release::{ReleaseReader, SecretValues};
 use super::{VALUES, edit_last_applied, generated_source, new_metadata, printed_metadata, text};
 use crate::member::{owner, release_reader};
 use crate::plan::Planner;
-use crate::{PendingObjects, Error, ErrorKind, Session, ManagedResource, requester};
+use crate::{Error, ErrorKind, ManagedResource, PendingObjects, Session, requester};
 
 /// The values that an earlier edit of a Release has put in a Secret.
 pub enum StoredSecrets {

@@ -5,7 +5,7 @@
 //! tells the operator that all of a Release's inputs are stored, so that it need not wait for more.
 
 use crate::kind::TypedResource;
-use crate::{Applied, UserRequest, Effect, Error, Kind, Session, ResourcePhase, Waiter};
+use crate::{Applied, Effect, Error, Kind, ResourcePhase, Session, UserRequest, Waiter};
 
 impl Session {
     /// Returns a waiter for each resource that [`apply_all`](Self::apply_all) has stored and that is worth waiting for.

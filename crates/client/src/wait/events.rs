@@ -4,7 +4,7 @@ use windlass_api::release::Retained;
 use windlass_api::{Reason, ReconcileError};
 
 use super::WaitOutcome;
-use crate::{Error, ErrorKind, Session, ManagedResource};
+use crate::{Error, ErrorKind, ManagedResource, Session};
 
 pub(super) async fn deletion_outcome(session: &Session, resource: &ManagedResource) -> WaitOutcome {
     match last_event(session, resource, &[Reason::Uninstalled, Reason::Orphaned, Reason::Abandoned]).await {
@@ -41,7 +41,11 @@ pub(super) async fn refused_rollback(session: &Session, resource: &ManagedResour
 }
 
 /// The reason and message of the newest Event that has one of `reasons`, if the user may read Events.
-async fn last_event(session: &Session, resource: &ManagedResource, reasons: &[Reason]) -> Option<(Reason, String)> {
+async fn last_event(
+    session: &Session,
+    resource: &ManagedResource,
+    reasons: &[Reason],
+) -> Option<(Reason, String)> {
     let mut events = session.events(resource).await.ok()?.into_iter().rev();
     events.find_map(|event| {
         let reason = event.reason.parse().ok().filter(|reason| reasons.contains(reason))?;

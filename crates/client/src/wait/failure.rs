@@ -8,7 +8,7 @@ use windlass_api::decode::readable_part;
 use windlass_api::{Reason, Repository};
 
 use crate::resource::condition;
-use crate::{Kind, Session, ManagedResource};
+use crate::{Kind, ManagedResource, Session};
 
 /// How long to wait for the sync that a missing chart triggers.
 const SYNC_TIMEOUT: Duration = Duration::from_mins(2);
@@ -49,7 +49,11 @@ impl ReportedFailure {
 
 /// Whether the sync that a missing chart triggers is yet to come. That is so while the Repository's last sync is older
 /// than our last write to the resource. Both times come from the cluster, so this machine's clock does not matter.
-pub(super) async fn is_awaiting_sync(session: &Session, resource: &ManagedResource, started: Instant) -> bool {
+pub(super) async fn is_awaiting_sync(
+    session: &Session,
+    resource: &ManagedResource,
+    started: Instant,
+) -> bool {
     let Some(address) = resource.repository().filter(|_| started.elapsed() < SYNC_TIMEOUT) else {
         return false;
     };

@@ -20,7 +20,7 @@ use windlass_release::ReleaseReader;
 
 pub use self::outcome::WaitOutcome;
 use crate::status::{reported_status, status_with_reader};
-use crate::{Error, Session, Status, ManagedResource};
+use crate::{Error, ManagedResource, Session, Status};
 
 /// Follows one resource until the operator has done what was asked.
 pub struct Waiter {
@@ -126,11 +126,14 @@ impl Waiter {
         let Some(object) = found.filter(|object| object.uid() == self.resource.object.uid()) else {
             let outcome = match self.condition {
                 WaitCondition::Gone => events::deletion_outcome(session, &self.resource).await,
-                _ => {
-                    WaitOutcome::Failed(Error::not_found("it has been deleted meanwhile").hint("apply it again"))
-                }
+                _ => WaitOutcome::Failed(
+                    Error::not_found("it has been deleted meanwhile").hint("apply it again"),
+                ),
             };
-            return Ok(WaitProgress { status: reported_status(session, &self.resource), outcome: Some(outcome) });
+            return Ok(WaitProgress {
+                status: reported_status(session, &self.resource),
+                outcome: Some(outcome),
+            });
         };
         self.resource.object = object;
         let outcome = outcome::decide(self, session).await;

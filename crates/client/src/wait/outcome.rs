@@ -7,9 +7,9 @@ use windlass_api::release::Phase;
 use super::failure::{ReportedFailure, is_awaiting_sync};
 use super::{SuccessCriterion, WaitCondition, Waiter, events};
 use crate::kind::TypedResource;
-use crate::status::reported_error;
 use crate::resource::{has_switch, is_ready};
-use crate::{Error, ErrorKind, Kind, Session, ResourcePhase, ManagedResource};
+use crate::status::reported_error;
+use crate::{Error, ErrorKind, Kind, ManagedResource, ResourcePhase, Session};
 
 /// How a wait ended.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -43,7 +43,8 @@ pub(super) async fn decide(waiter: &Waiter, session: &Session) -> Option<WaitOut
             handled.as_ref() == Some(request)
         }
         WaitCondition::Approved(digest) => {
-            summary.phase != ResourcePhase::Held || state.plan.is_none_or(|plan| plan.digest != *digest)
+            summary.phase != ResourcePhase::AwaitingApproval
+                || state.plan.is_none_or(|plan| plan.digest != *digest)
         }
         WaitCondition::Tested(request) if state.handled.test.as_ref() == Some(request) => {
             let tests = state.tests?;
@@ -105,7 +106,11 @@ async fn after_acknowledgement(waiter: &Waiter, session: &Session) -> Option<Wai
     let is_rolled_back = summary.known_reason() == Some(Reason::RolledBack);
     Some(match summary.phase {
         ResourcePhase::Progressing | ResourcePhase::Deleting => return None,
-        ResourcePhase::Suspended | ResourcePhase::Held if waiter.criterion == SuccessCriterion::Ready => WaitOutcome::Failed(error),
+        ResourcePhase::Suspended | ResourcePhase::AwaitingApproval
+            if waiter.criterion == SuccessCriterion::Ready =>
+        {
+            WaitOutcome::Failed(error)
+        }
         // The resource was ready at its current spec when it was suspended.
         ResourcePhase::Suspended if is_ready(&resource.object) => WaitOutcome::Halted(error),
         ResourcePhase::Suspended => WaitOutcome::Failed(error),
@@ -119,15 +124,17 @@ async fn after_acknowledgement(waiter: &Waiter, session: &Session) -> Option<Wai
             }
             _ => summary.message,
         }),
-        ResourcePhase::Held if matches!(waiter.condition, WaitCondition::Approved(_)) => {
+        ResourcePhase::AwaitingApproval if matches!(waiter.condition, WaitCondition::Approved(_)) => {
             let message = format!(
                 "the plan no longer said what would happen, and was not applied; now {}",
                 error.message
             );
             WaitOutcome::Failed(Error { message, ..error })
         }
-        ResourcePhase::Held if resource.state().plan.is_some_and(|plan| plan.suspect) => WaitOutcome::Failed(error),
-        ResourcePhase::Held => WaitOutcome::Halted(error),
+        ResourcePhase::AwaitingApproval if resource.state().plan.is_some_and(|plan| plan.suspect) => {
+            WaitOutcome::Failed(error)
+        }
+        ResourcePhase::AwaitingApproval => WaitOutcome::Halted(error),
         ResourcePhase::Failed => {
             let failure = ReportedFailure::of(resource);
             if failure.is_missing_chart && is_awaiting_sync(session, resource, waiter.started).await {
@@ -151,7 +158,7 @@ fn overridden_by_rollback(session: &Session, resource: &ManagedResource) -> Erro
         }
         None => "change the chart or the values".to_owned(),
     };
-    let message = "it was rolled back from this very chart and these values, and stays so";
+    let message = "it was rolled back from this chart and these values, so they are not deployed again";
     Error::new(ErrorKind::Conflict, message).hint(hint)
 }
 
@@ -172,7 +179,9 @@ pub(super) fn is_yet_to_resume(resource: &ManagedResource) -> bool {
     let says_suspended = match resource.summary().known_reason() {
         Some(Reason::Suspended) => true,
         // A MemberCluster reports the same reason for both annotations.
-        Some(Reason::Paused) => resource.kind() == Kind::MemberCluster && !has_switch(&resource.object, PAUSE),
+        Some(Reason::Paused) => {
+            resource.kind() == Kind::MemberCluster && !has_switch(&resource.object, PAUSE)
+        }
         _ => false,
     };
     says_suspended && !resource.is_suspended()
@@ -183,6 +192,7 @@ pub(super) fn is_yet_to_resume(resource: &ManagedResource) -> bool {
 pub(super) fn has_synced(resource: &ManagedResource, request: &str) -> bool {
     let TypedResource::Repository(repository) = resource.readable() else { return false };
     let status = repository.status.unwrap_or_default();
-    let is_listing = is_ready(&resource.object) && status.catalogue.is_some_and(|catalogue| !catalogue.listed);
+    let is_listing =
+        is_ready(&resource.object) && status.catalogue.is_some_and(|catalogue| !catalogue.listed);
     status.last_attempt.is_some_and(|attempt| attempt.request == request) && !is_listing
 }

@@ -11,4 +11,4 @@ pub(crate) use self::health::WatchTracker;
 pub use self::health::{FAILED_WATCHES, WatchHealth, WatchStatus};
 pub(crate) use self::list_watch::WATCH_TIMEOUT;
 pub use self::list_watch::{ListWatch, WatchEvent};
-pub use self::shared::{CachedObject, Scope, Subscription, Wake, Watches};
+pub use self::shared::{CachedObject, Enqueue, Scope, Subscription, Watches};

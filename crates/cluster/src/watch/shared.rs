@@ -15,7 +15,7 @@ use tokio::task::AbortHandle;
 use crate::{Address, Cluster, Object, Resource, WatchEvent};
 
 /// Enqueues a reconcile, because something that it depends on has changed. It must not block.
-pub type Wake = Arc<dyn Fn() + Send + Sync>;
+pub type Enqueue = Arc<dyn Fn() + Send + Sync>;
 
 /// How much of a kind a watch sees.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -66,7 +66,7 @@ struct Informer<S> {
 
 struct Entry<S> {
     cached: Option<CachedObject<S>>,
-    subscribers: Vec<Wake>,
+    subscribers: Vec<Enqueue>,
 }
 
 impl<S: PartialEq> Entry<S> {
@@ -139,7 +139,7 @@ impl<S: Clone + PartialEq + Send + 'static> Watches<S> {
     }
 
     /// A subscription that covers no object yet.
-    pub fn follower(self: &Arc<Self>, enqueue: Wake) -> Subscription<S> {
+    pub fn subscribe(self: &Arc<Self>, enqueue: Enqueue) -> Subscription<S> {
         // The new allocation tells this subscriber from others that share the caller's function.
         let enqueue = Arc::new(move || enqueue());
         Subscription { watches: Arc::clone(self), enqueue, objects: Mutex::default() }
@@ -192,7 +192,7 @@ impl<S> Watches<S> {
 /// A subscription to a set of objects. Dropping it ends the watches that nobody else needs.
 pub struct Subscription<S> {
     watches: Arc<Watches<S>>,
-    enqueue: Wake,
+    enqueue: Enqueue,
     objects: Mutex<HashSet<(Address, Scope)>>,
 }
 
@@ -200,7 +200,7 @@ impl<S: Clone + PartialEq + Send + 'static> Subscription<S> {
     /// Asks to be enqueued when an object is created, changed or deleted.
     ///
     /// Call this *before* reading the object, so that no change can fall between the two.
-    pub fn follow(&self, address: &Address, scope: Scope) {
+    pub fn add(&self, address: &Address, scope: Scope) {
         if !self.objects.lock().insert((address.clone(), scope)) {
             return;
         }
@@ -218,7 +218,7 @@ impl<S: Clone + PartialEq + Send + 'static> Subscription<S> {
     /// Caches an object that the subscriber has read or written itself, and returns its summary.
     ///
     /// The cache then cannot answer with an older version, and the watch's event for this one enqueues nobody again.
-    pub fn saw(&self, address: &Address, scope: Scope, object: &Value) -> S {
+    pub fn observe(&self, address: &Address, scope: Scope, object: &Value) -> S {
         let (key, name) = self.watches.locate(address, scope);
         let cached = self.watches.summarise(object);
         let summary = cached.summary.clone();

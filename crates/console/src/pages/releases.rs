@@ -8,7 +8,7 @@ use windlass_client::{ResourcePhase, Summary};
 use super::Heading;
 use super::release::{badge, path_to};
 use crate::app::Shared;
-use crate::mirror::Reflection;
+use crate::reflector::Snapshot;
 use crate::reply::{Page, Result};
 use crate::widgets::{Icon, Pager, Tone, ago, empty_state, filter_select, link, search_box};
 
@@ -17,7 +17,7 @@ const PAGE_SIZE: usize = 100;
 /// The states that the list can be filtered by, with their names in a URL. Deleting counts as progressing.
 const STATES: [(ResourcePhase, &str); 5] = [
     (ResourcePhase::Failed, "failed"),
-    (ResourcePhase::Held, "held"),
+    (ResourcePhase::AwaitingApproval, "held"),
     (ResourcePhase::Progressing, "progressing"),
     (ResourcePhase::Suspended, "suspended"),
     (ResourcePhase::Ready, "ready"),
@@ -82,7 +82,7 @@ pub(super) async fn list(State(app): Shared, Query(filter): Query<ReleaseFilter>
     }
     let either = releases.as_ref().or_else(|first| groups.as_ref().map_err(|_| first.clone()))?;
     let both = || releases.iter().chain(&groups);
-    let summaries = both().flat_map(Reflection::iter);
+    let summaries = both().flat_map(Snapshot::iter);
     let staleness = both().find(|snapshot| snapshot.is_stale()).unwrap_or(either).staleness();
     let all: Vec<_> = summaries
         .map(|summary| Row { summary, cluster: summary.cluster.as_ref().unwrap_or(&app.cluster) })
@@ -97,7 +97,7 @@ pub(super) async fn list(State(app): Shared, Query(filter): Query<ReleaseFilter>
     let scope = html! {
         (either.scope())
         @for (kind, snapshot) in [("Releases", &releases), ("Service groups", &groups)] {
-            @match snapshot.as_ref().map(Reflection::namespace) {
+            @match snapshot.as_ref().map(Snapshot::namespace) {
                 Err(_) => { span.tag { (kind) " cannot be listed" } }
                 Ok(Some(namespace)) if either.namespace().is_none() => { span.tag { (kind) " only in " (namespace) } }
                 Ok(_) => {}
@@ -134,8 +134,8 @@ pub(super) async fn list(State(app): Shared, Query(filter): Query<ReleaseFilter>
 }
 
 fn tiles(rows: &[Row<'_>], filter: &ReleaseFilter) -> Markup {
-    let each = STATES
-        .map(|(phase, word)| (badge(phase), word, rows.iter().filter(|row| row.is(phase)).count()));
+    let each =
+        STATES.map(|(phase, word)| (badge(phase), word, rows.iter().filter(|row| row.is(phase)).count()));
     let all = (Tone::Idle.badge("All").with(Icon::Box), "", rows.len());
     html! {
         nav #states.tiles aria-label="States" {

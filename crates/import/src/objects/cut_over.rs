@@ -79,7 +79,7 @@ pub(super) fn steps(adopted: &[SourceObject], options: &Options) -> Vec<CutOverS
         (
             has_kubesphere,
             "Do not delete an ApplicationRelease while KubeSphere's controller runs: that uninstalls it, and a \
-             finalizer that you remove is put back. Once the controller and its webhooks are gone for good:",
+             finalizer that you remove is put back. Once the controller and its webhooks are removed permanently:",
             vec![
                 on_kubesphere("patch", r#" --type=merge -p '{"metadata":{"finalizers":null}}'"#),
                 on_kubesphere("delete", ""),

@@ -145,7 +145,7 @@ fn repository_url(url: &Field) -> Result<String, Diagnostic> {
         return Err(url.diagnostic("it must start with https://, http://, oci:// or s3://"));
     }
     if rest.split('/').next().is_some_and(|authority| authority.contains('@')) {
-        url.warn("it holds a login, and so does the output: keep that out of Git");
+        url.warn("it holds credentials, and so does the output: keep that out of Git");
     }
     Ok(text.to_owned())
 }

@@ -122,7 +122,7 @@ impl Catalogue {
             repositories: Cache::default(),
             packages: Cache::default(),
             cluster: cluster.clone(),
-            intervals: settings.pace,
+            intervals: settings.sync_intervals,
             watch_namespace: settings.watch_namespace.clone(),
             repository_caches: Mutex::default(),
             artifacts: ArtifactCache::default(),

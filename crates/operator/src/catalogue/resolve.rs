@@ -7,7 +7,7 @@ use tokio::time::Instant;
 use tokio_util::task::AbortOnDropHandle;
 use windlass_api::release::Origin;
 use windlass_api::{Identity, Progress, Reason, ReconcileError, Repository};
-use windlass_cluster::{ApiError, Wake};
+use windlass_cluster::{ApiError, Enqueue};
 use windlass_release::Outcome;
 use windlass_source::selector::{
     self, Candidate, Choice, CurrentVersions, SelectError, SelectErrorKind, Selection, SourceState,
@@ -66,7 +66,7 @@ impl From<ResolveError> for Outcome {
 /// keeps what the resource runs.
 pub(crate) struct ContentSubscription {
     catalogue: Arc<Catalogue>,
-    enqueue: Wake,
+    enqueue: Enqueue,
     state: Mutex<SubscriptionState>,
 }
 
@@ -82,7 +82,7 @@ struct SubscriptionState {
 }
 
 impl ContentSubscription {
-    pub(crate) fn new(catalogue: &Arc<Catalogue>, enqueue: &Wake) -> Self {
+    pub(crate) fn new(catalogue: &Arc<Catalogue>, enqueue: &Enqueue) -> Self {
         Self { catalogue: Arc::clone(catalogue), enqueue: Arc::clone(enqueue), state: Mutex::default() }
     }
 

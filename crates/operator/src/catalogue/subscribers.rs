@@ -3,7 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet, HashMap};
 
 use parking_lot::Mutex;
-use windlass_cluster::Wake;
+use windlass_cluster::Enqueue;
 use windlass_source::Digest;
 
 use super::SourceKey;
@@ -27,7 +27,7 @@ pub(super) struct SubscriberId {
 }
 
 pub(super) struct Subscriber {
-    enqueue: Wake,
+    enqueue: Enqueue,
     /// The artifacts that its status names.
     pub(super) pins: Vec<Digest>,
     /// The artifact that it was last told to run, which its status may not show yet.
@@ -37,7 +37,7 @@ pub(super) struct Subscriber {
 }
 
 impl Subscribers {
-    pub(super) fn add(&self, source: SourceKey, enqueue: Wake) -> SubscriberId {
+    pub(super) fn add(&self, source: SourceKey, enqueue: Enqueue) -> SubscriberId {
         let mut sources = self.0.lock();
         let subscribers = sources.entry(source.clone()).or_default();
         let id = subscribers.next_id;

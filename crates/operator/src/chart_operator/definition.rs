@@ -38,7 +38,7 @@ impl Definition {
         let address =
             if api.existing { existing(context, api).await? } else { address(&plural(api), &api.group) };
         let key = |version| (operator.metadata.generation, revision.id.clone(), version);
-        self.subscription.follow(&address, Scope::Metadata);
+        self.subscription.add(&address, Scope::Metadata);
         let seen = self.subscription.cached(&address, Scope::Metadata).filter(|seen| !seen.gone);
         if seen.is_some_and(|seen| self.verified == Some(key(seen.version))) {
             return Ok(());
@@ -74,7 +74,7 @@ impl Definition {
                     .object
             }
         };
-        self.subscription.saw(&address, Scope::Metadata, &crd);
+        self.subscription.observe(&address, Scope::Metadata, &crd);
         if let Some(problem) = incompatibility(&crd, &api.version) {
             return Err(conflict(&problem));
         }

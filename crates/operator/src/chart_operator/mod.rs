@@ -27,7 +27,7 @@ use tokio_util::task::AbortOnDropHandle;
 use windlass_api::annotations::{SUSPEND, is_on};
 use windlass_api::chart_operator::OperatorRevision;
 use windlass_api::{ChartOperator, Progress, Reason, ReconcileError};
-use windlass_cluster::Wake;
+use windlass_cluster::Enqueue;
 use windlass_release::Outcome;
 use windlass_task::{Backoff, Priority, Workers};
 
@@ -181,7 +181,7 @@ impl ChartOperatorReconciler {
         &self,
         operator: &ChartOperator,
         state: &mut ChartOperatorState,
-        enqueue: &Wake,
+        enqueue: &Enqueue,
     ) -> Result<OperatorRevision, ResolveError> {
         let context = &self.context;
         self.check_for_conflict(operator)?;
@@ -189,7 +189,7 @@ impl ChartOperatorReconciler {
             state.content.get_or_insert_with(|| ContentSubscription::new(&context.catalogue, enqueue));
         let revision = revision::resolve(subscription, operator).await?;
         let definition =
-            state.definition.get_or_insert_with(|| Definition::new(context.hub.engine.follower(enqueue)));
+            state.definition.get_or_insert_with(|| Definition::new(context.hub.engine.subscribe(enqueue)));
         definition.establish(context, operator, &revision).await?;
         Ok(revision)
     }
@@ -217,7 +217,7 @@ impl ChartOperatorReconciler {
         &self,
         spec: RolloutSpec,
         state: &mut ChartOperatorState,
-        enqueue: &Wake,
+        enqueue: &Enqueue,
     ) -> Result<(), ResolveError> {
         if spec.revisions.is_empty() || self.check_for_conflict(&spec.operator).is_err() {
             state.controller = None;

@@ -109,8 +109,8 @@ async fn serve(cluster: &Cluster, settings: Arc<Settings>, metrics: &Metrics) {
     let lease = settings.lease.clone().unwrap_or_else(|| LeaseSettings::new("helm-operator"));
     let writer = Writer { lease: format!("{}/{}", lease.namespace, lease.name), holder: lease.holder };
     let reach =
-        WatchScope { objects_by_namespace: !settings.namespaces.is_empty(), records_by_namespace: true };
-    let engine = Arc::new(Engine::with_reach(cluster, writer, reach));
+        WatchScope { objects_by_namespace: !settings.namespaces.is_empty(), metadata_by_namespace: true };
+    let engine = Arc::new(Engine::with_scope(cluster, writer, reach));
     let runtime = Runtime::new(cluster, &settings.monitor, MAX_BACKOFF);
     let workers = settings.workers.max(1);
     let kinds = settings.watches.iter().map(async |watch| {

@@ -117,7 +117,7 @@ impl SdkReconciler {
         let state_store =
             StateStore::open(patcher, &self.client, &release.name.namespace, &mut state.is_status_pruned)
                 .await?;
-        let cache = state.cache.get_or_insert_with(|| Box::new(self.engine.memory(request.enqueue)));
+        let cache = state.cache.get_or_insert_with(|| Box::new(self.engine.new_cache(request.enqueue)));
         let reporter = InstanceReporter { reconciler: self, request, release, annotations, state_store };
         if state.release.is_none() && tracing::enabled!(Level::DEBUG) {
             state.release = reporter.snapshot(cache).await.unwrap_or_default();
@@ -138,7 +138,7 @@ impl SdkReconciler {
         }
         if reconciled.is_unreported {
             let failures = Failures { failed: None, irreconcilable: Some(reconciled.outcome.message) };
-            Ok(Reported { failures, requeue_after: reconciled.outcome.again })
+            Ok(Reported { failures, requeue_after: reconciled.outcome.requeue_after })
         } else if is_deleted {
             reporter.report_uninstall(&reconciled, state.release.as_deref()).await
         } else {
@@ -176,7 +176,7 @@ impl SdkReconciler {
             abandon_after: Duration::MAX,
             unattended: true,
             remove_failed_install: true,
-            inherits: true,
+            owns_unmanaged_release: true,
             watch_objects: self.watch.watch_dependent_resources,
             common_metadata: CommonMetadata {
                 labels: [(format!("{PREFIX}chart"), origin.chart.clone())].into(),

@@ -105,7 +105,7 @@ impl InstanceReporter<'_> {
         self.state_store.put(stored, edit).await?;
         let is_idle = ready.is_some() && reconciled.outcome.drift.is_none();
         let requeue_after =
-            self.period().into_iter().chain(reconciled.outcome.again.filter(|_| !is_idle)).min();
+            self.period().into_iter().chain(reconciled.outcome.requeue_after.filter(|_| !is_idle)).min();
         refusal.map_or(Ok(Reported { failures, requeue_after }), Err)
     }
 
@@ -162,7 +162,7 @@ impl InstanceReporter<'_> {
                 }
             }
         }
-        Ok(Reported { failures, requeue_after: outcome.again })
+        Ok(Reported { failures, requeue_after: outcome.requeue_after })
     }
 }
 

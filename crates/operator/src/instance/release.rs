@@ -58,7 +58,7 @@ impl InstanceRelease<'_> {
         inputs: Result<Inputs, Outcome>,
         context: &dyn InstanceContext,
     ) -> Reconciled {
-        let is_unadopted = self.policy.inherits && state.history.is_empty();
+        let is_unadopted = self.policy.owns_unmanaged_release && state.history.is_empty();
         let engine_context = EngineContext {
             release: self,
             context,
@@ -93,10 +93,10 @@ impl InstanceRelease<'_> {
         Request {
             name: self.name.clone(),
             owner: self.patcher.owner(),
-            actor: self.client.clone(),
+            client: self.client.clone(),
             policy: self.policy.clone(),
             goal,
-            asks: self.requests.clone(),
+            requests: self.requests.clone(),
         }
     }
 }
@@ -113,7 +113,7 @@ struct EngineContext<'a> {
 impl EngineContext<'_> {
     async fn run(&self, engine: &Engine, request: Request, cache: &mut ReleaseCache) -> Reconciled {
         let state = self.saved.lock().0.clone();
-        let outcome = self.reworded(engine.pass(request, state, cache, self).await);
+        let outcome = self.reworded(engine.reconcile(request, state, cache, self).await);
         let (state, saved) = self.saved.lock().clone();
         let is_unreported = !outcome.is_final() && saved.as_ref() != Some(&outcome);
         Reconciled { outcome, state, is_unreported, has_other_owner: self.other_owner.lock().is_some() }
@@ -161,7 +161,7 @@ impl ReconcileContext for EngineContext<'_> {
         self.context.superseded().await;
     }
 
-    async fn hold(&self, _is_upgrade: bool) -> Option<Outcome> {
+    async fn blocked(&self, _is_upgrade: bool) -> Option<Outcome> {
         if self.release.patcher.object().is_deleted() {
             return Some(Outcome::new(Progress::Reconciling, Reason::Uninstalling, "uninstalling"));
         }

@@ -3,7 +3,7 @@
 use tokio_util::sync::CancellationToken;
 use windlass_api::member_cluster::{Impersonation, MemberClusterSpec};
 use windlass_api::{Identity, Reason, ReconcileError};
-use windlass_cluster::{Client, Cluster, Login, Member};
+use windlass_cluster::{Client, Cluster, Member, MemberClient};
 use windlass_release::{Engine, Writer};
 use windlass_task::Workers;
 
@@ -38,7 +38,7 @@ impl ClusterConnection {
         context: &Context,
         id: &str,
         spec: &MemberClusterSpec,
-        credentials: Login,
+        credentials: MemberClient,
     ) -> Self {
         let member = Member::new(&context.cluster, credentials);
         let cluster = context.settings.monitor.observe(member.cluster());
@@ -61,7 +61,7 @@ impl ClusterConnection {
     }
 
     /// Switches to new credentials, and returns `true`, if nothing else has changed.
-    pub(super) fn rotate(&self, id: &str, spec: &MemberClusterSpec, credentials: &Login) -> bool {
+    pub(super) fn rotate(&self, id: &str, spec: &MemberClusterSpec, credentials: &MemberClient) -> bool {
         let is_same = |remote: &&MemberDetails| {
             remote.id == id
                 && remote.is_id_in_spec == spec.cluster_id.is_some()
@@ -98,7 +98,7 @@ impl ClusterConnection {
         is_service_account: bool,
     ) -> Result<Client, ReconcileError> {
         match &self.remote {
-            Some(remote) => windlass_terms::member::client(
+            Some(remote) => windlass_convert::member::client(
                 &self.cluster,
                 &remote.impersonation,
                 identity,

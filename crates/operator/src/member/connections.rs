@@ -7,7 +7,7 @@ use parking_lot::Mutex;
 use tokio::sync::broadcast;
 use windlass_api::member_cluster::USE;
 use windlass_api::{MemberCluster, Reason, ReconcileError};
-use windlass_cluster::{ApiError, Client, Login, Resource};
+use windlass_cluster::{ApiError, Client, MemberClient, Resource};
 
 use super::ClusterConnection;
 use crate::Context;
@@ -123,7 +123,13 @@ impl MemberConnections {
     }
 
     /// New credentials for the same cluster keep the connection, so that they disturb no rollout.
-    pub(super) fn connect(&self, context: &Context, member: &MemberCluster, id: &str, credentials: Login) {
+    pub(super) fn connect(
+        &self,
+        context: &Context,
+        member: &MemberCluster,
+        id: &str,
+        credentials: MemberClient,
+    ) {
         let key = member.key();
         if !self.connected(&key).is_some_and(|connection| connection.rotate(id, &member.spec, &credentials)) {
             let connection = ClusterConnection::to_member(context, id, &member.spec, credentials);

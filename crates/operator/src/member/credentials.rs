@@ -5,8 +5,8 @@ use std::time::Duration;
 use k8s_openapi::api::core::v1::Secret;
 use kube::ResourceExt;
 use windlass_api::{MemberCluster, Reason, ReconcileError};
-use windlass_cluster::{Login, Resource, Scope, Subscription};
-use windlass_terms::member::kubeconfig;
+use windlass_cluster::{MemberClient, Resource, Scope, Subscription};
+use windlass_convert::member::kubeconfig;
 
 use super::health_check::CheckError;
 use crate::Context;
@@ -15,7 +15,7 @@ use crate::Context;
 pub(crate) struct CredentialsCache {
     secret: Subscription<()>,
     /// The last credentials, with what they were loaded from.
-    credentials: Option<(Login, KubeconfigSource)>,
+    credentials: Option<(MemberClient, KubeconfigSource)>,
 }
 
 #[derive(PartialEq)]
@@ -39,14 +39,14 @@ impl CredentialsCache {
         &mut self,
         context: &Context,
         member: &MemberCluster,
-    ) -> Result<Login, CheckError> {
+    ) -> Result<MemberClient, CheckError> {
         context.admission_policy.in_force()?;
         let nobody = "nobody is named to read its Secret as: set spec.serviceAccountName";
         let identity =
             member.identity().ok_or_else(|| ReconcileError::terminal(Reason::NoIdentity, nobody))?;
         let reference = member.kubeconfig();
         let address = Resource::of::<Secret>().at(&member.namespace().unwrap_or_default(), &reference.name);
-        self.secret.follow(&address, Scope::Metadata);
+        self.secret.add(&address, Scope::Metadata);
         self.secret.retain(|followed, _| *followed == address);
 
         let invalid =
@@ -64,8 +64,11 @@ impl CredentialsCache {
         if let Some((credentials, _)) = self.credentials.as_ref().filter(|(_, earlier)| *earlier == source) {
             return Ok(credentials.clone());
         }
-        let credentials =
-            Login::new(&source.kubeconfig, source.context.as_deref(), context.settings.trust_kubeconfigs);
+        let credentials = MemberClient::new(
+            &source.kubeconfig,
+            source.context.as_deref(),
+            context.settings.trust_kubeconfigs,
+        );
         let timed_out = |_| ReconcileError {
             transient: true,
             ..invalid("its command did not end within a minute".into())

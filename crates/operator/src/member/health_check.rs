@@ -5,7 +5,7 @@ use std::time::Duration;
 use kube::ResourceExt;
 use windlass_api::annotations::{PAUSE, SUSPEND, is_on};
 use windlass_api::{MemberCluster, Reason, ReconcileError};
-use windlass_cluster::{ApiError, ClusterInfo, Login};
+use windlass_cluster::{ApiError, ClusterInfo, MemberClient};
 
 use super::credentials::CredentialsCache;
 use crate::Context;
@@ -34,7 +34,7 @@ pub(super) async fn check(
     context: &Context,
     member: &MemberCluster,
     cache: &mut CredentialsCache,
-) -> Result<(Login, ClusterInfo), CheckError> {
+) -> Result<(MemberClient, ClusterInfo), CheckError> {
     if let Some(annotation) =
         [PAUSE, SUSPEND].into_iter().find(|annotation| is_on(member.annotations(), annotation))
     {
@@ -58,11 +58,11 @@ pub(super) async fn check(
     }
 }
 
-async fn cluster_info(credentials: &Login, timeout: Duration) -> Result<ClusterInfo, CheckError> {
+async fn cluster_info(credentials: &MemberClient, timeout: Duration) -> Result<ClusterInfo, CheckError> {
     // A pooled connection may have been closed, so one failure means little.
     let answer = tokio::time::timeout(timeout, async {
-        match credentials.greet().await {
-            Err(ApiError::NoAnswer(_)) => credentials.greet().await,
+        match credentials.cluster_info().await {
+            Err(ApiError::NoAnswer(_)) => credentials.cluster_info().await,
             answered => answered,
         }
     });

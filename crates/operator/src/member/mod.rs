@@ -69,8 +69,9 @@ impl Reconciler for MemberReconciler {
     ) -> Result<Action, ReconcileError> {
         let member = request.object();
         let members = &self.context.members;
-        let cache = state
-            .get_or_insert_with(|| CredentialsCache::new(self.secrets.follower(Arc::clone(request.enqueue))));
+        let cache = state.get_or_insert_with(|| {
+            CredentialsCache::new(self.secrets.subscribe(Arc::clone(request.enqueue)))
+        });
         let interval = member.spec.interval.map_or(DEFAULT_INTERVAL, |interval| interval.0.max(MIN_INTERVAL));
         let not_ready = |error: ReconcileError| (Disconnected::NotReady(error.reason), Outcome::from(error));
         let (disconnected, outcome) = match health_check::check(&self.context, member, cache).await {

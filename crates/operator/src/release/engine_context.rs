@@ -52,7 +52,7 @@ impl<R: Installable> ReconcileContext for EngineContext<'_, R> {
             .await;
     }
 
-    async fn hold(&self, is_upgrade: bool) -> Option<Outcome> {
+    async fn blocked(&self, is_upgrade: bool) -> Option<Outcome> {
         let release = self.status.release();
         let common = release.common();
         let key = common.key();
@@ -75,11 +75,11 @@ impl<R: Installable> ReconcileContext for EngineContext<'_, R> {
         self.jobs.roll_out(state).await
     }
 
-    fn vouches_for(&self, revision: u32) -> bool {
+    fn has_rolled_out(&self, revision: u32) -> bool {
         self.jobs.has_rolled_out(revision)
     }
 
-    fn home(&self) -> Option<Client> {
+    fn owner_client(&self) -> Option<Client> {
         Some(self.target.hub_client.clone())
     }
 

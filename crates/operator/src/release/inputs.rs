@@ -4,10 +4,10 @@ use std::time::Duration;
 
 use windlass_api::ReconcileError;
 use windlass_api::release::Origin;
-use windlass_cluster::Wake;
+use windlass_cluster::Enqueue;
+use windlass_convert::DroppedNulls;
 use windlass_release::{Inputs, Outcome, ReleaseCache, Secrets};
 use windlass_task::Backoff;
-use windlass_terms::DroppedNulls;
 
 use super::Releases;
 use super::kinds::{InputSources, Installable};
@@ -28,9 +28,9 @@ pub(crate) struct InputState {
 }
 
 impl InputState {
-    pub(super) fn new(context: &Context, enqueue: &Wake) -> Self {
+    pub(super) fn new(context: &Context, enqueue: &Enqueue) -> Self {
         Self {
-            values_sources: ValuesSources::new(context.hub.engine.follower(enqueue)),
+            values_sources: ValuesSources::new(context.hub.engine.subscribe(enqueue)),
             harmless_nulls: None,
             resolved: None,
             backoff: Backoff::new(Duration::from_secs(1), context.settings.max_backoff),

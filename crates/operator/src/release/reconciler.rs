@@ -6,7 +6,7 @@ use std::sync::Arc;
 use kube::ResourceExt;
 use windlass_api::ReconcileError;
 use windlass_api::annotations::{APPROVE, PRUNE, RETRY, ROLLBACK, TEST};
-use windlass_cluster::{Subscription, Wake};
+use windlass_cluster::{Enqueue, Subscription};
 use windlass_release::{AbandonTimer, ErrorClass, Goal, Outcome, OutcomeKind, Policy, Requests};
 use windlass_task::{Priority, Workers};
 
@@ -184,7 +184,7 @@ impl<R: Installable> ReleaseReconciler<R> {
                 return Ok(outage);
             }
             status.report(None, &waiting).await?;
-            return Ok(Progressed::Waiting(waiting.again.into()));
+            return Ok(Progressed::Waiting(waiting.requeue_after.into()));
         }
         let goal = if release.is_deleted() {
             Goal::Uninstalled
@@ -202,7 +202,7 @@ impl<R: Installable> ReleaseReconciler<R> {
         let context = EngineContext { releases, request, status, target, debounce, inputs, jobs };
         let engine_request = self.engine_request(request.patcher, target, goal);
         let outcome =
-            target.connection.engine.pass(engine_request, status.latest().state, cache, &context).await;
+            target.connection.engine.reconcile(engine_request, status.latest().state, cache, &context).await;
         if let Some(outage) = member_outage(&outcome) {
             return Ok(outage);
         }
@@ -213,7 +213,7 @@ impl<R: Installable> ReleaseReconciler<R> {
             }
             status.finalize(&outcome).await?;
         }
-        Ok(Progressed::Reconciled(outcome.again.into()))
+        Ok(Progressed::Reconciled(outcome.requeue_after.into()))
     }
 
     fn engine_request(&self, patcher: &Patcher<R>, target: &Target, goal: Goal) -> windlass_release::Request {
@@ -230,10 +230,10 @@ impl<R: Installable> ReleaseReconciler<R> {
         windlass_release::Request {
             name: release.release_name(),
             owner: patcher.owner(),
-            actor: target.client.clone(),
+            client: target.client.clone(),
             policy: release.policy(defaults),
             goal,
-            asks: Requests {
+            requests: Requests {
                 retry: requested(RETRY),
                 rollback: requested(ROLLBACK),
                 test: requested(TEST),
@@ -244,12 +244,12 @@ impl<R: Installable> ReleaseReconciler<R> {
         }
     }
 
-    fn activate(&self, connection: &Arc<ClusterConnection>, enqueue: &Wake) -> Box<ActiveState> {
+    fn activate(&self, connection: &Arc<ClusterConnection>, enqueue: &Enqueue) -> Box<ActiveState> {
         Box::new(ActiveState {
             connection: Arc::clone(connection),
-            cache: connection.engine.memory(enqueue),
+            cache: connection.engine.new_cache(enqueue),
             inputs: InputState::new(&self.releases.context, enqueue),
-            executor_job: connection.engine.follower(enqueue),
+            executor_job: connection.engine.subscribe(enqueue),
             debounce: Debounce::default(),
         })
     }

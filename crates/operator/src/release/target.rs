@@ -103,7 +103,7 @@ impl Releases {
             }
             (Blocked::MemberForbidden(error) | Blocked::MemberUnavailable(error), Some(uninstalling)) => {
                 let timeout = release.policy(Policy::default()).abandon_after;
-                match abandon_timer.face(&error, timeout, &release.release_name(), &uninstalling.state) {
+                match abandon_timer.check(&error, timeout, &release.release_name(), &uninstalling.state) {
                     Ok(abandoned) => return status.finalize(&abandoned).await.map(|()| Action::AwaitChange),
                     Err(waiting) => (waiting, Action::RequeueAfter(recheck.min(timeout))),
                 }

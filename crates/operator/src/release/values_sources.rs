@@ -13,8 +13,8 @@ use windlass_api::annotations::{APPLYING, INPUTS_STORED, RETRY};
 use windlass_api::release::ValuesStatus;
 use windlass_api::{Progress, Reason, ReconcileError, Release};
 use windlass_cluster::{Address, Client, Object, Scope, Subscription};
+use windlass_convert::{optional, release as convert};
 use windlass_release::Outcome;
-use windlass_terms::{optional, release as terms};
 
 /// How long the spec and the sources must have been unchanged before a revision is made from them.
 const QUIET_PERIOD: Duration = Duration::from_secs(5);
@@ -57,9 +57,9 @@ impl ValuesSources {
         release: &Release,
         client: &Client,
     ) -> Result<Vec<Option<Value>>, ReconcileError> {
-        let addresses = terms::sources(release);
+        let addresses = convert::sources(release);
         for address in &addresses {
-            self.subscription.follow(address, Scope::Metadata);
+            self.subscription.add(address, Scope::Metadata);
         }
         self.subscription.retain(|address, _| addresses.contains(address));
 
@@ -68,18 +68,18 @@ impl ValuesSources {
             let object =
                 client.get(address).await.map_err(|error| ReconcileError::from(error).within(address))?;
             if let Some(object) = &object {
-                self.subscription.saw(address, Scope::Metadata, object);
+                self.subscription.observe(address, Scope::Metadata, object);
             }
             found.push(object);
         }
-        self.observe(release, &addresses, &found)?;
+        self.track(release, &addresses, &found)?;
         Ok(found)
     }
 
     /// Whether the data of a source differs from what was last read.
     pub(super) async fn have_changed(&self, release: &Release, client: &Client) -> bool {
         let hashes = self.seen.iter().flat_map(|(_, hashes)| hashes);
-        for (address, hash) in terms::sources(release).iter().zip(hashes) {
+        for (address, hash) in convert::sources(release).iter().zip(hashes) {
             if client.get(address).await.is_ok_and(|source| self.hash(source.as_ref()) != *hash) {
                 return true;
             }
@@ -96,7 +96,7 @@ impl ValuesSources {
         self.status.take()
     }
 
-    fn observe(
+    fn track(
         &mut self,
         release: &Release,
         addresses: &[Address],

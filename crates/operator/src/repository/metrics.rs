@@ -8,7 +8,7 @@ use crate::monitor::{Labels, Sampled, Sampler};
 use crate::runtime::{Cache, resource_labels};
 
 pub(super) fn register(settings: &Settings, cache: &Cache<Repository>) -> [Sampler; 2] {
-    let floor = settings.pace.floor;
+    let floor = settings.sync_intervals.floor;
     let age =
         |repository: &Repository| Some(Timestamp::now().duration_since(synced(repository)?).as_secs().max(0));
     let interval = move |repository: &Repository| {

@@ -96,12 +96,12 @@ impl Reconciler for RepositoryReconciler {
             return Ok(Action::AwaitChange);
         }
         let sync_request = schedule::truncate(repository.annotations().get(SYNC).map_or("", String::as_str));
-        let subscription = state.get_or_insert_with(|| self.secrets.follower(Arc::clone(request.enqueue)));
+        let subscription = state.get_or_insert_with(|| self.secrets.subscribe(Arc::clone(request.enqueue)));
         let (remote, secret_version) = match self.open(repository, subscription).await {
             Ok(opened) => opened,
             // The server was not asked, so this is no sync, and a fix need not wait for the schedule.
             Err(OpenError { error, is_invalid }) => {
-                let action = error.transient.then(|| self.context.settings.pace.cooldown()).into();
+                let action = error.transient.then(|| self.context.settings.sync_intervals.cooldown()).into();
                 let answer_request = |status: &mut RepositoryStatus| {
                     if is_invalid {
                         record_refusal(&mut status.last_attempt, sync_request.clone());
@@ -204,7 +204,7 @@ impl RepositoryReconciler {
         subscription.retain(|subscribed, _| Some(subscribed) == address.as_ref());
         if let Some(address) = &address {
             self.context.admission_policy.in_force()?;
-            subscription.follow(address, Scope::Metadata);
+            subscription.add(address, Scope::Metadata);
         }
         let secret = match catalogue::read_secret(&self.context.cluster, repository).await {
             Ok(secret) => secret,

@@ -9,7 +9,7 @@ use windlass_api::repository::{Catalogue, RepositoryStatus, SyncInputs};
 use windlass_api::{Progress, Reason, ReconcileError, Repository};
 use windlass_release::Outcome;
 use windlass_source::schedule::{self, EarlySync, NextSync, ScheduleInputs};
-use windlass_source::{Digest, Index, SyncHints, Remote, Synced, Validators};
+use windlass_source::{Digest, Index, Remote, SyncHints, Synced, Validators};
 
 use super::{index_digest, report};
 use crate::Context;
@@ -62,7 +62,7 @@ impl<'a> Syncer<'a> {
 
     pub(super) fn next_action(&self, index: Option<&Index>) -> Action {
         match self.next(index) {
-            NextSync::Now => Action::RequeueAfter(self.context.settings.pace.shortest()),
+            NextSync::Now => Action::RequeueAfter(self.context.settings.sync_intervals.shortest()),
             NextSync::After(delay) => Action::RequeueAfter(delay),
             NextSync::Never => Action::AwaitChange,
         }
@@ -78,7 +78,8 @@ impl<'a> Syncer<'a> {
                 && index.is_none_or(|index| index.chart(name).is_err())
         };
         let is_registry = self.remote.location().is_registry();
-        let early_sync = if is_registry && catalogue.subscribers.wanted(&self.cache.source).keys().any(is_new) {
+        let early_sync = if is_registry && catalogue.subscribers.wanted(&self.cache.source).keys().any(is_new)
+        {
             EarlySync::NewChart
         } else if status.last_attempt.as_ref() != Some(&self.inputs)
             || is_index_lost
@@ -95,7 +96,7 @@ impl<'a> Syncer<'a> {
             started: self.started,
             spread: Digest::of(repository.uid().unwrap_or_default()).fraction(),
         };
-        settings.pace.next(schedule_inputs, Timestamp::now())
+        settings.sync_intervals.next(schedule_inputs, Timestamp::now())
     }
 
     async fn sync(&self, mut index: Option<Arc<Index>>) -> Result<Option<Arc<Index>>, ReconcileError> {
@@ -154,7 +155,9 @@ impl<'a> Syncer<'a> {
         let wanted = self.context.catalogue.subscribers.wanted(&self.cache.source);
         let summary =
             status.catalogue.as_ref().filter(|summary| summary.generation == self.inputs.generation);
-        let Some((summary, index)) = summary.zip(index) else { return SyncHints { wanted, ..SyncHints::default() } };
+        let Some((summary, index)) = summary.zip(index) else {
+            return SyncHints { wanted, ..SyncHints::default() };
+        };
         SyncHints {
             validators: Validators {
                 etag: summary.etag.clone(),

@@ -6,7 +6,7 @@ use std::time::Duration;
 use serde_json::Value;
 use tokio::sync::watch;
 use windlass_api::ReconcileError;
-use windlass_cluster::Wake;
+use windlass_cluster::Enqueue;
 use windlass_task::{Priority, Workers};
 
 use super::{Cache, Kind, Patcher};
@@ -85,7 +85,7 @@ pub(crate) struct Request<'a, K> {
     /// Holds the object, and writes to it.
     pub(crate) patcher: &'a Patcher<K>,
     /// Enqueues another reconcile of the object.
-    pub(crate) enqueue: &'a Wake,
+    pub(crate) enqueue: &'a Enqueue,
     /// How long the reconcile has waited for a worker.
     pub(crate) queued_for: Duration,
     pub(super) cache: &'a Cache<K>,

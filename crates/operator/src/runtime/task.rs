@@ -8,7 +8,7 @@ use futures::FutureExt;
 use tokio::sync::watch;
 use tracing::Instrument;
 use windlass_api::ReconcileError;
-use windlass_cluster::{Address, Wake};
+use windlass_cluster::{Address, Enqueue};
 use windlass_release::Secrets;
 use windlass_task::Backoff;
 
@@ -22,7 +22,7 @@ pub(super) struct ObjectTask<R: Reconciler> {
     controller: Arc<Controller<R>>,
     metrics: Option<Arc<KindMetrics>>,
     key: ObjectKey,
-    enqueue: Wake,
+    enqueue: Enqueue,
     enqueues: watch::Receiver<()>,
 }
 

@@ -11,7 +11,7 @@ use kube::api::ObjectMeta;
 use windlass_api::annotations::RETRY;
 use windlass_api::cluster_upgrade::{ClusterUpgradeStatus, FIRST_UID, Phase};
 use windlass_api::{ClusterUpgrade, Conditions, ReconcileError};
-use windlass_upgrade::{Memory, Site, advance};
+use windlass_upgrade::{UpgradeCache, UpgradeContext, advance};
 
 use crate::Context;
 use crate::runtime::{Action, Decoded, Kind, ObjectKey, Reconciler, Request, Transition};
@@ -45,7 +45,7 @@ pub(crate) struct UpgradeReconciler {
 
 impl Reconciler for UpgradeReconciler {
     type Kind = ClusterUpgrade;
-    type State = Memory;
+    type State = UpgradeCache;
 
     /// The API server is expected to be down at times, and the upgrade should continue soon after it is back.
     const MAX_BACKOFF: Duration = Duration::from_secs(2);
@@ -53,14 +53,14 @@ impl Reconciler for UpgradeReconciler {
     async fn reconcile(
         &self,
         request: &Request<'_, ClusterUpgrade>,
-        cache: &mut Memory,
+        cache: &mut UpgradeCache,
     ) -> Result<Action, ReconcileError> {
         let patcher = request.patcher;
         // An upgrade restarts the API servers, so the watch may be down just when someone cancels it.
         let Some(Decoded::Whole(upgrade)) = patcher.reread().await? else { return Ok(Action::AwaitChange) };
         let mut status = own_status(&upgrade);
         if has_ended(&status) || (upgrade.is_deleted() && status.holder.is_none()) {
-            *cache = Memory::default();
+            *cache = UpgradeCache::default();
             return patcher.remove_finalizers(&[FINALIZER]).await.map(|()| Action::AwaitChange);
         }
         if !upgrade.is_deleted() {
@@ -71,10 +71,10 @@ impl Reconciler for UpgradeReconciler {
             Ok(clusters) => advance(&clusters, &upgrade, &mut status, cache).await,
             Err(error) => error.into(),
         };
-        let delay = if has_ended(&status) { Some(Duration::ZERO) } else { report.again };
+        let delay = if has_ended(&status) { Some(Duration::ZERO) } else { report.requeue_after };
         status::save(&self.context.cluster.own(), patcher, &upgrade, status, &report).await?;
         if delay.is_none() {
-            *cache = Memory::default();
+            *cache = UpgradeCache::default();
         }
         Ok(delay.into())
     }
@@ -94,22 +94,22 @@ impl UpgradeReconciler {
         Arc::new(Self { context: Arc::clone(context) })
     }
 
-    async fn clusters(&self, upgrade: &ClusterUpgrade) -> Result<Site, ReconcileError> {
+    async fn clusters(&self, upgrade: &ClusterUpgrade) -> Result<UpgradeContext, ReconcileError> {
         let context = &self.context;
         let identity = context.trusted_identity(upgrade.identity())?;
-        let home = context.cluster.acting_as(&identity);
+        let hub_client = context.cluster.acting_as(&identity);
         let namespace = upgrade.key().namespace;
         let target = if let Some(cluster) = &upgrade.spec.cluster {
             let key = ObjectKey::new(cluster.namespace.as_ref().unwrap_or(&namespace), &cluster.name);
-            let connection = context.members.get(context, &key, &home).await?;
+            let connection = context.members.get(context, &key, &hub_client).await?;
             connection.client(&identity, upgrade.spec.service_account_name.is_some())?
         } else {
-            home.clone()
+            hub_client.clone()
         };
         // A member may be this very cluster.
         let own_pod =
             std::env::var("HOSTNAME").ok().map(|pod| (context.settings.lease.namespace.clone(), pod));
-        Ok(Site { hub: context.cluster.clone(), home, namespace, target, own_pod })
+        Ok(UpgradeContext { hub: context.cluster.clone(), hub_client, namespace, target, own_pod })
     }
 }
 

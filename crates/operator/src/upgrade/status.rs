@@ -9,7 +9,7 @@ use windlass_api::cluster_upgrade::{
 };
 use windlass_api::{ClusterUpgrade, Conditions, Progress, Reason, ReconcileError};
 use windlass_cluster::{ApiError, Apply, Client, Resource, Severity};
-use windlass_upgrade::Report;
+use windlass_upgrade::UpgradeReport;
 
 use crate::runtime::{MANAGER, Patcher, StaticKind};
 
@@ -20,7 +20,7 @@ pub(super) async fn save(
     patcher: &Patcher<ClusterUpgrade>,
     upgrade: &ClusterUpgrade,
     mut status: ClusterUpgradeStatus,
-    report: &Report,
+    report: &UpgradeReport,
 ) -> Result<(), ReconcileError> {
     let before = upgrade.status.clone().unwrap_or_default();
     status.observed_generation = upgrade.metadata.generation;

@@ -16,9 +16,9 @@ use crate::objects::{Key, Manifest, ReleaseContext, objects_in};
 use crate::operations::render::Renderer;
 use crate::operations::verify::{self, Verified};
 use crate::operations::{history, hooks, retained};
-use crate::record::{Marks, Record, ReleaseSecret};
 use crate::status::describe_chart;
-use crate::{Inputs, draft};
+use crate::storage::{ReleaseSecret, StoredRelease, WindlassMetadata};
+use crate::{Inputs, render};
 
 /// Adopts the newest revision as it is, if it matches the inputs. No object is changed.
 pub(crate) struct Adopt<'a> {
@@ -28,9 +28,9 @@ pub(crate) struct Adopt<'a> {
 
 /// A stored release that matches the inputs, and our own render of those inputs.
 pub(crate) struct Adoptable {
-    stored: Arc<Record>,
+    stored: Arc<StoredRelease>,
     manifest: Manifest,
-    our_render: Arc<Record>,
+    our_render: Arc<StoredRelease>,
 }
 
 impl ActionReconciler for Adopt<'_> {
@@ -38,7 +38,7 @@ impl ActionReconciler for Adopt<'_> {
         let context = release.context;
         let inputs = self.renderer.inputs;
         let Some(secret) = release.storage.newest().cloned() else { return Ok(Next::Observe) };
-        if context.policy.inherits && !context.policy.common_metadata.owner_references {
+        if context.policy.owns_unmanaged_release && !context.policy.common_metadata.owner_references {
             remove_owner_references(release, &secret).await?;
         }
         let Adoptable { stored, manifest, our_render } =
@@ -53,21 +53,21 @@ impl ActionReconciler for Adopt<'_> {
         release.state.inherits_approval = false;
 
         let inputs_digest = Some(inputs.digest(secret.salt()).await);
-        let marks = Marks {
+        let windlass = WindlassMetadata {
             inputs: inputs_digest.clone(),
             retained: release.state.retained.clone(),
-            ..Marks::default()
+            ..WindlassMetadata::default()
         };
-        let make_ours = move |stored: &mut Record| {
+        let make_ours = move |stored: &mut StoredRelease| {
             let mut secrets: Vec<_> = our_render
-                .marks
+                .windlass
                 .iter()
-                .chain(&stored.marks)
-                .flat_map(|marks| marks.secrets.clone())
+                .chain(&stored.windlass)
+                .flat_map(|windlass| windlass.secrets.clone())
                 .collect();
             secrets.sort_unstable();
             secrets.dedup();
-            stored.marks = Some(Marks { secrets, ..marks });
+            stored.windlass = Some(WindlassMetadata { secrets, ..windlass });
             // No live object confirms a hook, so the hooks of our own render replace the stored ones.
             stored.hooks.clone_from(&our_render.hooks);
         };
@@ -144,14 +144,14 @@ pub(crate) async fn compare_with_inputs(
 
 /// A stored release, and the inputs that it is compared with.
 struct Candidate {
-    stored: Arc<Record>,
+    stored: Arc<StoredRelease>,
     inputs: Arc<Inputs>,
 }
 
 impl Candidate {
     /// The digest of the inputs that it was made from, which only a revision of Windlass's has.
     fn inputs_digest(&self) -> Option<&str> {
-        self.stored.marks.as_ref()?.inputs.as_deref()
+        self.stored.windlass.as_ref()?.inputs.as_deref()
     }
 
     /// The first difference that shows without a render.
@@ -173,7 +173,7 @@ impl Candidate {
 
     /// The first difference from our own render. A chart can change without a new version, and another tool's release
     /// Secret has no digest that would show this.
-    fn render_difference(&self, context: &ReleaseContext, our_render: &Record) -> Option<String> {
+    fn render_difference(&self, context: &ReleaseContext, our_render: &StoredRelease) -> Option<String> {
         if self.inputs_digest().is_some() {
             return None;
         }
@@ -182,18 +182,19 @@ impl Candidate {
         }
         let part = self.stored.chart_difference(our_render)?;
         // Flux merges `valuesFiles` into the chart's defaults, so only the templates count in a chart that it built.
-        let is_built_by_flux = !context.policy.inherits && self.stored.chart_name().1.contains('+');
+        let is_built_by_flux =
+            !context.policy.owns_unmanaged_release && self.stored.chart_name().1.contains('+');
         (!is_built_by_flux || part == "templates").then(|| format!("its chart had other {part}"))
     }
 
-    fn has_patches(&self, our_render: &Record, namespace: &str) -> bool {
+    fn has_patches(&self, our_render: &StoredRelease, namespace: &str) -> bool {
         let patches = &self.inputs.patches;
         let shows_patches = |(stored, our_render): (Vec<Value>, Vec<Value>)| {
             // Of two objects with one key, the first counts.
             let by_key: HashMap<_, _> =
                 our_render.iter().rev().map(|ours| (Key::guess(ours, namespace), ours)).collect();
             stored.iter().all(|object| {
-                draft::shows_patches(
+                render::shows_patches(
                     object,
                     by_key.get(&Key::guess(object, namespace)).copied(),
                     patches,

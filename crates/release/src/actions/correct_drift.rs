@@ -12,7 +12,7 @@ use super::{ActionReconciler, Next};
 use crate::advice::TO_IGNORE_DRIFT;
 use crate::error::ActionError;
 use crate::managed_release::ManagedRelease;
-use crate::objects::health::Health;
+use crate::objects::readiness::Health;
 use crate::objects::{
     CONTRIBUTED, Drift, Key, MANAGED, Manifest, Put, ReleaseContext, Summary, Target, Trust, Waiting, about,
 };
@@ -127,7 +127,7 @@ impl ActionReconciler for CorrectDrift<'_> {
             outcome = self.handle_drift(release, &entry, drifted, outcome).await?;
             error.map_or(Ok(()), Err)?;
         }
-        if policy.inherits && release.storage.list().len() > policy.history_limit {
+        if policy.owns_unmanaged_release && release.storage.list().len() > policy.history_limit {
             history::trim(release).await?;
         }
         self.check_retained(release).await;
@@ -306,5 +306,5 @@ async fn repair(context: &ReleaseContext, target: &Target, drift: Drift) -> Resu
     }
     let Drift::Changed { body, .. } = drift else { return context.create(target).await };
     let applied = context.apply(address, &body, None).await.map_err(about(address))?;
-    Ok(context.objects.saw(address, MANAGED, &applied))
+    Ok(context.objects.observe(address, MANAGED, &applied))
 }

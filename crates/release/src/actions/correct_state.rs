@@ -71,7 +71,7 @@ pub(crate) struct DeletePlan;
 
 impl ActionReconciler for DeletePlan {
     async fn reconcile(self, release: &mut ManagedRelease<'_>) -> Result<Next, ActionError> {
-        release.context.drop_plan().await?;
+        release.context.delete_stored_plan().await?;
         release.state.plan = None;
         Ok(Next::Observe)
     }

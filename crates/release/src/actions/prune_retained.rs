@@ -97,9 +97,9 @@ async fn returning_objects(
     release: &mut ManagedRelease<'_>,
     renderer: Renderer<'_>,
 ) -> Result<Vec<Retained>, ActionError> {
-    let draft = renderer.render(release, release.next_revision(), true).await?;
-    let manifest = release.context.manifest(&draft.record, &draft.crds, release.secrets).await?;
-    let hooks = hooks::keys(release.context, &draft.record, &manifest.kinds).await?;
+    let revision = renderer.render(release, release.next_revision(), true).await?;
+    let manifest = release.context.manifest(&revision.record, &revision.crds, release.secrets).await?;
+    let hooks = hooks::keys(release.context, &revision.record, &manifest.kinds).await?;
     let objects = release.state.retained.iter();
     Ok(objects.filter(|object| retained::is_returning(object, &manifest, &hooks)).cloned().collect())
 }
@@ -166,7 +166,7 @@ async fn user_of(release: &ManagedRelease<'_>, live: &Value) -> Result<Option<St
 
 async fn is_mounted(context: &ReleaseContext, claim: &Value) -> Result<bool, ReconcileError> {
     let resource = Resource::of::<Pod>();
-    let pods = match context.actor.list(&resource, claim.namespace(), "").await {
+    let pods = match context.client.list(&resource, claim.namespace(), "").await {
         Err(error) if error.is_forbidden() => {
             context.cluster.own().list(&resource, claim.namespace(), "").await
         }

@@ -13,8 +13,8 @@ use crate::objects::Manifest;
 use crate::operations::history;
 use crate::operations::render::Renderer;
 use crate::operations::verify::{self, Verified};
-use crate::record::{PackedRelease, Record, Status};
 use crate::status::failure;
+use crate::storage::{PackedRelease, Status, StoredRelease};
 
 /// Runs no hook and changes no object. Unless the inputs render to what is live, it records a failure that waits for a
 /// person.
@@ -53,8 +53,8 @@ impl ActionReconciler for RestoreSecret<'_> {
             stored.info.first_deployed = now.clone();
             stored.info.last_deployed = now;
             stored.apply_method = Some("ssa".into());
-            stored.marks_mut().inputs = made_from;
-            stored.marks_mut().retained = retained;
+            stored.windlass_mut().inputs = made_from;
+            stored.windlass_mut().retained = retained;
         })
         .await;
         let entry = Revision {
@@ -80,7 +80,7 @@ pub(crate) async fn render_deleted_revision(
     release: &mut ManagedRelease<'_>,
     renderer: Renderer<'_>,
     deleted: &Revision,
-) -> Result<Verified<(Arc<Record>, Manifest)>, ActionError> {
+) -> Result<Verified<(Arc<StoredRelease>, Manifest)>, ActionError> {
     let revision = deleted.revision.max(release.storage.next_revision());
     let our_render = renderer.render(release, revision, true).await?.record;
     let why = match verify::against_live(release, &our_render, Vec::new()).await? {

@@ -5,12 +5,12 @@ use windlass_api::{Reason, ReconcileError};
 use windlass_cluster::Severity;
 
 use super::{ActionReconciler, Next};
-use crate::draft::Draft;
 use crate::error::ActionError;
 use crate::inputs::HashedInputs;
 use crate::managed_release::ManagedRelease;
 use crate::operations::start::{NewRevision, RevisionStarter};
 use crate::operations::{history, jobs, planning};
+use crate::render::RenderedRevision;
 
 /// Starts a revision that restores the deployed one, after an upgrade has failed.
 pub(crate) struct RollBackFailedUpgrade<'a> {
@@ -32,7 +32,9 @@ impl ActionReconciler for RollBackFailedUpgrade<'_> {
         let entry =
             Revision { inputs_digest: deployed.inputs_digest.clone(), ..restoring(release, deployed) };
         let salt = &salt_of(release, deployed);
-        self.starter.start(release, NewRevision { entry, stored, salt, manifest, disowned: &[] }).await?;
+        self.starter
+            .start(release, NewRevision { entry, stored, salt, manifest, exempt_from_pruning: &[] })
+            .await?;
         Ok(Next::Observe)
     }
 }
@@ -71,9 +73,10 @@ impl ActionReconciler for RollBack<'_> {
 impl RollBack<'_> {
     async fn start(&mut self, release: &mut ManagedRelease<'_>) -> Result<(), ReconcileError> {
         let wanted = requested_revision(&release.state, self.request)?;
-        let draft =
-            Draft::copy_of(release.read_if_trusted(&wanted).await?.ok_or_else(|| rewritten(&wanted))?);
-        let manifest = planning::plan(release, &draft, Operation::Rollback, false).await?.manifest;
+        let rendered = RenderedRevision::copy_of(
+            release.read_if_trusted(&wanted).await?.ok_or_else(|| rewritten(&wanted))?,
+        );
+        let manifest = planning::plan(release, &rendered, Operation::Rollback, false).await?.manifest;
         let salt = &salt_of(release, &wanted);
         // The rollback gets the digest of the present inputs, and so stays in place until they change.
         let inputs_digest = match self.inputs {
@@ -84,7 +87,8 @@ impl RollBack<'_> {
         let entry = Revision { inputs_digest, request: request.clone(), ..restoring(release, &wanted) };
         release.state.handled.rollback = request;
         let failure = release.state.failure.take();
-        let revision = NewRevision { entry, stored: draft.record, salt, manifest, disowned: &[] };
+        let revision =
+            NewRevision { entry, stored: rendered.record, salt, manifest, exempt_from_pruning: &[] };
         let started = self.starter.start(release, revision).await;
         if started.is_err() {
             release.state.failure = failure;

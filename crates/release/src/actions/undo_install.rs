@@ -9,7 +9,7 @@ use super::{ActionReconciler, Next};
 use crate::Outcome;
 use crate::error::ActionError;
 use crate::managed_release::{ManagedRelease, inventory_of};
-use crate::objects::health::Health;
+use crate::objects::readiness::Health;
 use crate::objects::{Key, ReadinessWait, Waiting};
 use crate::operations::removal::{RemovalState, Remover};
 use crate::operations::{jobs, retained};

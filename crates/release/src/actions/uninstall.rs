@@ -19,8 +19,8 @@ use crate::operations::new_crds::CrdChanges;
 use crate::operations::removal::{RemovalState, Remover};
 use crate::operations::{history, planning, retained};
 use crate::outcome::some_of;
-use crate::record::Status;
 use crate::status::StatusWriter;
+use crate::storage::Status;
 use crate::{AbandonTimer, Outcome};
 
 const DELAY_AFTER_FAILED_HOOK: Duration = Duration::from_secs(15);
@@ -52,7 +52,7 @@ impl UninstallState {
         let context = release.context;
         match result {
             Err(error) if error.class() == ErrorClass::Forbidden => {
-                self.abandon_timer.face(&error, context.policy.abandon_after, &context.name, &release.state)
+                self.abandon_timer.check(&error, context.policy.abandon_after, &context.name, &release.state)
             }
             other => {
                 self.abandon_timer = AbandonTimer::new(&context.clock);
@@ -106,7 +106,7 @@ impl Uninstall<'_> {
             return Ok(outcome);
         }
         if self.newest.is_some() {
-            if with_hooks.is_none() && context.policy.inherits {
+            if with_hooks.is_none() && context.policy.owns_unmanaged_release {
                 warn_of_skipped_hooks(release).await?;
             }
             delete_storage(release).await?;
@@ -253,7 +253,7 @@ async fn warn_of_skipped_hooks(release: &mut ManagedRelease<'_>) -> Result<(), R
     {
         release
             .warn(&format!(
-                "the delete hooks of revision {revision} were not run, since it was never taken over"
+                "the delete hooks of revision {revision} were not run, since it was never adopted"
             ))
             .await;
     }

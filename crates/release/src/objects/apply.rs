@@ -6,9 +6,9 @@ use windlass_api::release::{Operation, Revision};
 use windlass_api::{Reason, ReconcileError};
 use windlass_cluster::{Address, ApiError, Applied, Apply, Object, Resource};
 
-use super::concede::{Purpose, ignore_fields};
 use super::crd_rollback::{keep_additions, keep_earlier_additions};
 use super::fields::{self, OtherManagers};
+use super::ignored_fields::{Purpose, ignore_fields};
 use super::ownership::{self, Ownership};
 use super::stateful_set::keep_claims_while_shrinking;
 use super::{Key, MANAGED, MANAGER, ReleaseContext, Summary, Target, about, diff, is_job, selects};
@@ -40,7 +40,7 @@ impl ReleaseContext {
         if self.is_shared(&target.body) {
             return self.contribute(target).await;
         }
-        self.follow(address, MANAGED);
+        self.add(address, MANAGED);
         let live = if is_absent { None } else { self.get(address).await? };
         let Some(live) = live else { return self.create(target).await.map(Put::Applied) };
         self.check_namespace(address, &live)?;
@@ -49,7 +49,7 @@ impl ReleaseContext {
             other @ Ownership::Other(_) if !self.policy.take_ownership => return Err(other.conflict(address)),
             _ if live.is_terminating() => return Ok(Put::Occupied),
             _ if self.runs_once(address) => {
-                return Ok(Put::Applied(self.objects.saw(address, MANAGED, &live)));
+                return Ok(Put::Applied(self.objects.observe(address, MANAGED, &live)));
             }
             _ => {}
         }
@@ -60,15 +60,15 @@ impl ReleaseContext {
         if self.policy.replaces(is_rollback)
             && let Some(replaced) = self.replace(address, &body, &live).await?
         {
-            return Ok(Put::Applied(self.objects.saw(address, MANAGED, &replaced)));
+            return Ok(Put::Applied(self.objects.observe(address, MANAGED, &replaced)));
         }
         let error = match self.apply(address, &body, Some(&live)).await {
-            Ok(applied) => return Ok(Put::Applied(self.objects.saw(address, MANAGED, &applied))),
+            Ok(applied) => return Ok(Put::Applied(self.objects.observe(address, MANAGED, &applied))),
             Err(error) => error,
         };
         match immutable_fields(&error, &body, &live) {
             fields if fields.is_empty() => return Err(about(address)(error)),
-            fields if !self.policy.may_recreate(address) => return Err(immutable_fault(address, &fields)),
+            fields if !self.policy.may_recreate(address) => return Err(immutable_error(address, &fields)),
             fields => self.delete_to_recreate(address, &live, &fields).await?,
         }
         match self.get(address).await? {
@@ -121,7 +121,7 @@ impl ReleaseContext {
         };
         let others = live.items("/metadata/ownerReferences").iter().filter(is_others);
         whole["metadata"]["ownerReferences"] = ours.iter().chain(others).cloned().collect();
-        match self.actor.replace(address, &whole, MANAGER).await {
+        match self.client.replace(address, &whole, MANAGER).await {
             Ok(replaced) => Ok(Some(replaced)),
             Err(error) if error.is_invalid() || error.is_forbidden() => Ok(None),
             Err(error) => Err(about(address)(error)),
@@ -138,7 +138,7 @@ impl ReleaseContext {
         if self.policy.in_steps && live.kind() == "Namespace" && self.name.ownership(live) != Ownership::Ours
         {
             let message =
-                format!("{address} exists and was not made for this release, so it is never taken over");
+                format!("{address} exists and was not made for this release, so it is never adopted");
             return Err(ReconcileError::transient(Reason::OwnershipConflict, message));
         }
         Ok(())
@@ -146,7 +146,7 @@ impl ReleaseContext {
 
     pub(crate) async fn create(&self, Target { address, body }: &Target) -> Result<Summary, ReconcileError> {
         let created = self.apply(address, body, None).await.map_err(about(address))?;
-        Ok(self.objects.saw(address, MANAGED, &created))
+        Ok(self.objects.observe(address, MANAGED, &created))
     }
 
     /// The body to apply for a target, given the live object: the target's body without the fields that are left to
@@ -195,7 +195,7 @@ impl ReleaseContext {
         if !OtherManagers::of(live).field("spec").field("replicas").own_all() {
             return Ok(false);
         }
-        match self.actor.list(&Resource::of::<HorizontalPodAutoscaler>(), &address.namespace, "").await {
+        match self.client.list(&Resource::of::<HorizontalPodAutoscaler>(), &address.namespace, "").await {
             Ok(list) => Ok(list.items("/items").iter().any(|autoscaler| {
                 let target = &autoscaler["spec"]["scaleTargetRef"];
                 target["kind"] == address.resource.kind && target["name"] == address.name
@@ -210,7 +210,7 @@ impl ReleaseContext {
     }
 
     pub(crate) async fn dry_run(&self, address: &Address, body: &Value) -> Result<Applied, ApiError> {
-        self.actor.apply(address, body, Apply { manager: MANAGER, dry_run: true }).await
+        self.client.apply(address, body, Apply { manager: MANAGER, dry_run: true }).await
     }
 
     /// Applies `body`. The fields that Helm 3 or Flux set become ours first, since leaving one out would otherwise not
@@ -224,10 +224,10 @@ impl ReleaseContext {
         if let Some(live) = live.filter(|live| fields::is_held_by_old_manager(live)) {
             self.set_managers(address, live, fields::inherited(live)).await?;
         }
-        let apply = || self.actor.apply(address, body, Apply { manager: MANAGER, dry_run: false });
+        let apply = || self.client.apply(address, body, Apply { manager: MANAGER, dry_run: false });
         let applied = match apply().await {
             Err(error) if names_retired_version(&error) => {
-                let live = self.actor.fetch(address).await?;
+                let live = self.client.fetch(address).await?;
                 self.set_managers(address, &live, fields::in_own_version(&live)).await?;
                 apply().await
             }
@@ -243,7 +243,7 @@ impl ReleaseContext {
         entries: Vec<Value>,
     ) -> Result<(), ApiError> {
         let metadata = json!({"managedFields": entries, "resourceVersion": live.version()});
-        self.actor.patch(address, &json!({"metadata": metadata}), MANAGER).await.map(drop)
+        self.client.patch(address, &json!({"metadata": metadata}), MANAGER).await.map(drop)
     }
 }
 
@@ -294,7 +294,7 @@ pub(crate) fn names_retired_version(error: &ApiError) -> bool {
     error.to_string().contains("request to convert CR to an invalid group/version")
 }
 
-pub(crate) fn immutable_fault(address: &Address, fields: &[String]) -> ReconcileError {
+pub(crate) fn immutable_error(address: &Address, fields: &[String]) -> ReconcileError {
     let fields = fields.join(", ");
     let advice = advice::to_recreate(&address.resource.kind);
     ReconcileError::terminal(

@@ -5,7 +5,7 @@ use windlass_bundle::HookEvent;
 use windlass_cluster::{Address, Resource};
 
 use super::{Manifest, ReleaseContext};
-use crate::record::Record;
+use crate::storage::StoredRelease;
 
 /// The limits on a release whose values come from someone with fewer rights than the release's identity. Values can
 /// reach `tpl`, and so can write any object and look up any other.
@@ -49,15 +49,19 @@ impl ReleaseContext {
     }
 
     /// Checks the objects of a new render, and every hook that may ever run from it.
-    pub(crate) fn admit_all(&self, record: &Record, manifest: &Manifest) -> Result<(), ReconcileError> {
+    pub(crate) fn admit_all(
+        &self,
+        stored: &StoredRelease,
+        manifest: &Manifest,
+    ) -> Result<(), ReconcileError> {
         manifest.targets.iter().try_for_each(|target| self.admit(&target.address))?;
         let events =
-            record.hooks.iter().flat_map(|hook| &hook.events).filter(|event| **event != HookEvent::Test);
+            stored.hooks.iter().flat_map(|hook| &hook.events).filter(|event| **event != HookEvent::Test);
         let mut seen = Vec::new();
         for &event in events.filter(|_| self.policy.confinement.is_some()) {
             if !seen.contains(&event) {
                 seen.push(event);
-                let steps = self.hook_steps(record, event, "", &manifest.kinds)?;
+                let steps = self.hooks_for(stored, event, "", &manifest.kinds)?;
                 steps.iter().try_for_each(|step| self.admit(&step.target.address))?;
             }
         }

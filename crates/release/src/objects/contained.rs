@@ -51,7 +51,7 @@ impl ReleaseContext {
         };
         let namespace = if is_namespace { live.name() } else { "" };
         let lists =
-            together(kinds.iter().map(|kind| self.actor.list_metadata(kind, namespace, "")).collect()).await;
+            together(kinds.iter().map(|kind| self.client.list_metadata(kind, namespace, "")).collect()).await;
         for (resource, list) in kinds.iter().zip(lists) {
             let list = match list {
                 Ok(list) => list,

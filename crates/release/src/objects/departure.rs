@@ -11,8 +11,8 @@ use super::ownership::Ownership;
 use super::pods::secret_names;
 use super::stateful_set::{self, makes_claims};
 use super::{DeleteResult, Key, ReleaseContext, Target};
-use crate::record::Record;
-use crate::secrets::{has_word_beyond, is_secret};
+use crate::secrets::{has_generated_password, is_secret};
+use crate::storage::StoredRelease;
 use crate::together;
 
 /// An object that leaves its release.
@@ -132,9 +132,9 @@ fn credentials_of_data(workload: &Value, leaving: &[Key]) -> Vec<Key> {
 
 /// The Secrets of a revision that a workload with claims reads, and that contain a word which is not among the values.
 /// The chart has probably generated that word, and could not generate it again.
-pub(crate) fn generated_passwords(record: &Record, objects: &HashMap<Key, Value>) -> BTreeSet<Key> {
+pub(crate) fn generated_passwords(stored: &StoredRelease, objects: &HashMap<Key, Value>) -> BTreeSet<Key> {
     let mut names = Vec::new();
-    for workload in objects.values().filter(|_| !record.chart.items("/templates").is_empty()) {
+    for workload in objects.values().filter(|_| !stored.chart.items("/templates").is_empty()) {
         let pod = &workload["spec"]["template"]["spec"];
         let mounts_claim =
             pod.items("/volumes").iter().any(|volume| volume["persistentVolumeClaim"].is_object());
@@ -143,5 +143,7 @@ pub(crate) fn generated_passwords(record: &Record, objects: &HashMap<Key, Value>
         }
     }
     let read = objects.iter().filter(|(key, object)| is_secret(object) && names.contains(&&*key.name));
-    read.filter(|(_, secret)| has_word_beyond(secret, &record.config)).map(|(key, _)| key.clone()).collect()
+    read.filter(|(_, secret)| has_generated_password(secret, &stored.config))
+        .map(|(key, _)| key.clone())
+        .collect()
 }

@@ -4,7 +4,7 @@ use serde_json::Value;
 use windlass_api::ReconcileError;
 use windlass_cluster::{Address, Object};
 
-use super::concede::{Purpose, ignore_fields, is_in_effect};
+use super::ignored_fields::{Purpose, ignore_fields, is_in_effect};
 use super::ownership::Ownership;
 use super::{MANAGED, ReleaseContext, Summary, Target, about, diff, immutable_fields, is_job};
 use crate::outcome::some_of;

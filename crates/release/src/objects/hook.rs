@@ -6,16 +6,16 @@ use windlass_bundle::{DeletePolicy, HookEvent};
 use windlass_cluster::{Address, Object};
 
 use super::apply::keep_claim_size;
-use super::health::Health;
 use super::ownership::{Ownership, is_kept};
+use super::readiness::Health;
 use super::{
-    HOOK_RUN, HOOKS, Key, Kinds, ReleaseContext, Summary, Target, about, immutable_fault, immutable_fields,
+    HOOK_RUN, HOOKS, Key, Kinds, ReleaseContext, Summary, Target, about, immutable_error, immutable_fields,
     is_crd, is_job,
 };
 use crate::Secrets;
 use crate::digest::Digest;
-use crate::record::Record;
 use crate::secrets::is_secret;
+use crate::storage::StoredRelease;
 
 /// The annotation by which an attempt recognizes the hook objects of earlier attempts with the same inputs.
 const ATTEMPTS: &str = "windlass.dev/hook-inputs";
@@ -83,15 +83,15 @@ fn runs(address: &Address) -> bool {
 
 impl ReleaseContext {
     /// The hooks of an event, in the order to run them. `run` tells this run of them from any other.
-    pub(crate) fn hook_steps(
+    pub(crate) fn hooks_for(
         &self,
-        record: &Record,
+        stored: &StoredRelease,
         event: HookEvent,
         run: &str,
         kinds: &Kinds,
     ) -> Result<Vec<HookObject>, ReconcileError> {
         let mut stored: Vec<_> =
-            record.hooks.iter().enumerate().filter(|(_, hook)| hook.events.contains(&event)).collect();
+            stored.hooks.iter().enumerate().filter(|(_, hook)| hook.events.contains(&event)).collect();
         stored.sort_by_key(|(_, hook)| (hook.weight, &hook.name));
         let mut hooks = Vec::<HookObject>::new();
         for (position, hook) in stored {
@@ -141,7 +141,7 @@ impl ReleaseContext {
             }
         }
         let applied = self.apply(address, body, None).await.map_err(about(address))?;
-        Ok(hook.state(self.objects.saw(address, HOOKS, &applied).health))
+        Ok(hook.state(self.objects.observe(address, HOOKS, &applied).health))
     }
 
     /// Applies a hook to the object that has its name.
@@ -158,7 +158,7 @@ impl ReleaseContext {
         keep_claim_size(&mut body, live);
         self.name.keep_newer_crd(&mut body, live);
         let error = match self.apply(address, &body, Some(live)).await {
-            Ok(applied) => return Ok(hook.state(self.objects.saw(address, HOOKS, &applied).health)),
+            Ok(applied) => return Ok(hook.state(self.objects.observe(address, HOOKS, &applied).health)),
             Err(error) => error,
         };
         match immutable_fields(&error, &body, live) {
@@ -166,7 +166,7 @@ impl ReleaseContext {
             _ if Key::of(address).holds_data() && self.policy.may_recreate(address) => {
                 self.delete(address, live).await.map(|()| HookState::Occupied)
             }
-            fields => Err(immutable_fault(address, &fields)),
+            fields => Err(immutable_error(address, &fields)),
         }
     }
 

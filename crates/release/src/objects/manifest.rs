@@ -10,8 +10,8 @@ use windlass_task::blocking;
 
 use super::stateful_set::deletes_claims_when_scaled;
 use super::{Key, Kinds, ReleaseContext, StepLayout, Target, shape, steps};
-use crate::record::Record;
 use crate::secrets::Secrets;
+use crate::storage::StoredRelease;
 
 pub(crate) struct Manifest {
     /// The objects, in the order to apply them.
@@ -48,11 +48,11 @@ impl ReleaseContext {
     /// Parses a stored release's manifest, and learns its secrets. The CRDs among `earlier` may define more kinds.
     pub(crate) async fn manifest(
         &self,
-        record: &Arc<Record>,
+        stored: &Arc<StoredRelease>,
         earlier: &[Value],
         secrets: &mut Secrets,
     ) -> Result<Manifest, ReconcileError> {
-        let objects = objects_in(record, secrets).await?;
+        let objects = objects_in(stored, secrets).await?;
         let kinds = self.kinds_for(&objects, earlier).await?;
         self.blocking(move |context| context.build_manifest(objects, kinds)).await
     }
@@ -77,22 +77,26 @@ impl ReleaseContext {
     }
 
     /// The objects of a stored release's hooks, whatever their events.
-    pub(crate) fn hook_keys(&self, record: &Record, kinds: &Kinds) -> Result<BTreeSet<Key>, ReconcileError> {
-        Ok(record.hook_objects()?.iter().map(|hook| kinds.key_of(hook, &self.name.namespace)).collect())
+    pub(crate) fn hook_keys(
+        &self,
+        stored: &StoredRelease,
+        kinds: &Kinds,
+    ) -> Result<BTreeSet<Key>, ReconcileError> {
+        Ok(stored.hook_objects()?.iter().map(|hook| kinds.key_of(hook, &self.name.namespace)).collect())
     }
 }
 
 /// The objects of a stored release's manifest. Its secrets are learnt too, so that no later message can give one away.
 pub(crate) async fn objects_in(
-    record: &Arc<Record>,
+    stored: &Arc<StoredRelease>,
     secrets: &mut Secrets,
 ) -> Result<Vec<Value>, ReconcileError> {
-    let record = Arc::clone(record);
+    let stored = Arc::clone(stored);
     let (objects, learnt) = blocking(move || {
-        let objects = record.objects();
+        let objects = stored.objects();
         let mut learnt = Secrets::default();
-        record.marks.iter().flat_map(|marks| &marks.secrets).for_each(|secret| learnt.add(secret));
-        learnt.add_revision(&record.config, objects.iter().chain(&record.hook_objects()).flatten());
+        stored.windlass.iter().flat_map(|windlass| &windlass.secrets).for_each(|secret| learnt.add(secret));
+        learnt.add_revision(&stored.config, objects.iter().chain(&stored.hook_objects()).flatten());
         (objects, learnt)
     })
     .await;

@@ -2,7 +2,6 @@
 
 mod apply;
 mod common_metadata;
-pub(crate) mod concede;
 mod confinement;
 mod contained;
 mod crd_rollback;
@@ -12,13 +11,14 @@ pub(crate) mod diff;
 pub(crate) mod disruption;
 mod drift;
 mod fields;
-pub(crate) mod health;
 mod hook;
+pub(crate) mod ignored_fields;
 mod key;
 mod manifest;
 mod owned_data;
 pub(crate) mod ownership;
 pub(crate) mod pods;
+pub(crate) mod readiness;
 mod readiness_wait;
 mod remove;
 mod report;
@@ -40,7 +40,7 @@ use windlass_cluster::{
 };
 use windlass_task::{Clock, blocking};
 
-pub(crate) use self::apply::{Put, immutable_fault, immutable_fields, names_retired_version};
+pub(crate) use self::apply::{Put, immutable_error, immutable_fields, names_retired_version};
 pub use self::common_metadata::CommonMetadata;
 pub use self::confinement::Confinement;
 pub(crate) use self::departure::{Departure, Disposal, generated_passwords};
@@ -74,13 +74,13 @@ pub(crate) struct ReleaseContext {
     pub(crate) name: ReleaseName,
     pub(crate) owner: Owner,
     pub(crate) policy: Policy,
-    pub(crate) actor: Client,
+    pub(crate) client: Client,
     /// The same identity on the owner's cluster, where plans are stored.
-    pub(crate) home: Client,
+    pub(crate) owner_client: Client,
     pub(crate) cluster: Cluster,
     pub(crate) clock: Clock,
     pub(crate) objects: Arc<Subscription<Summary>>,
-    pub(crate) records: Arc<Subscription<()>>,
+    pub(crate) metadata: Arc<Subscription<()>>,
 }
 
 /// An object as it is to be applied.
@@ -224,7 +224,7 @@ impl ReleaseContext {
     }
 
     pub(crate) async fn get(&self, address: &Address) -> Result<Option<Value>, ReconcileError> {
-        match self.actor.fetch(address).await {
+        match self.client.fetch(address).await {
             Ok(live) => Ok(Some(live)),
             // The object may still exist in another version, so it must not be taken for deleted.
             Err(error) if error.is_unserved() => {
@@ -261,9 +261,9 @@ impl ReleaseContext {
         Ok(target)
     }
 
-    fn follow(&self, address: &Address, scope: Scope) {
+    fn add(&self, address: &Address, scope: Scope) {
         if scope != MANAGED || self.policy.watch_objects {
-            self.objects.follow(address, scope);
+            self.objects.add(address, scope);
         }
     }
 
@@ -283,9 +283,9 @@ impl ReleaseContext {
         address: &Address,
         scope: Scope,
     ) -> Result<Option<(Value, Summary)>, ReconcileError> {
-        self.follow(address, scope);
+        self.add(address, scope);
         Ok(self.get(address).await?.map(|live| {
-            let summary = self.objects.saw(address, scope, &live);
+            let summary = self.objects.observe(address, scope, &live);
             (live, summary)
         }))
     }

@@ -130,7 +130,7 @@ impl<'a> DataFinder<'a> {
             return Ok(known.clone());
         }
         let mut found = None;
-        for client in [self.context.actor.clone(), self.context.cluster.own()] {
+        for client in [self.context.client.clone(), self.context.cluster.own()] {
             match client.list_metadata(resource, namespace, "").await {
                 Err(error) if error.is_forbidden() => continue,
                 list => found = Some(list?.items("/items").into()),
@@ -168,7 +168,7 @@ impl ReleaseContext {
             },
         };
         if let Some(now) = self.get(address).await?.filter(|now| now.uid() == live.uid()) {
-            self.actor.delete(address, &now, dependents).await.map_err(about(address))?;
+            self.client.delete(address, &now, dependents).await.map_err(about(address))?;
         }
         Ok(true)
     }
@@ -209,7 +209,7 @@ impl ReleaseContext {
     async fn retain_claims_of_set(&self, address: &Address) -> Result<Option<Value>, ReconcileError> {
         let policy = json!({"whenDeleted": "Retain", "whenScaled": "Retain"});
         let patch = json!({"spec": {"persistentVolumeClaimRetentionPolicy": policy}});
-        let patched = self.actor.patch(address, &patch, MANAGER).await.map_err(about(address))?;
+        let patched = self.client.patch(address, &patch, MANAGER).await.map_err(about(address))?;
         let generation = patched["metadata"]["generation"].as_u64();
         let started = self.clock.instant();
         while self.clock.since(started) < POLICY_TIMEOUT {
@@ -233,7 +233,7 @@ impl ReleaseContext {
         let others: Vec<_> = references.iter().filter(|owner| !unwanted(owner.text("/uid"))).collect();
         if others.len() < references.len() {
             let patch = json!({"metadata": {"resourceVersion": live.version(), "ownerReferences": others}});
-            self.actor.patch(address, &patch, MANAGER).await.map_err(about(address))?;
+            self.client.patch(address, &patch, MANAGER).await.map_err(about(address))?;
         }
         Ok(())
     }

@@ -54,7 +54,7 @@ impl ReleaseName {
     }
 
     /// Whether an object that no revision of ours lists is certainly ours all the same.
-    pub(crate) fn owns_beyond_doubt(&self, live: &Value) -> bool {
+    pub(crate) fn certainly_owns(&self, live: &Value) -> bool {
         self.ownership(live) == Ownership::Ours
             && live.annotation(STORAGE).unwrap_or(&self.namespace) == self.storage_namespace
     }
@@ -118,7 +118,7 @@ mod tests {
         let elsewhere = release("web", "ops");
 
         assert_eq!(here.ownership(&owned_by(&elsewhere)), Ownership::Other("ops/web".into()));
-        assert!(!elsewhere.owns_beyond_doubt(&owned_by(&here)));
-        assert!(elsewhere.owns_beyond_doubt(&owned_by(&elsewhere)));
+        assert!(!elsewhere.certainly_owns(&owned_by(&here)));
+        assert!(elsewhere.certainly_owns(&owned_by(&elsewhere)));
     }
 }

@@ -10,7 +10,7 @@ use windlass_api::{Reason, ReconcileError};
 use windlass_cluster::{Address, ApiError, Object, Resource};
 
 use super::ReleaseContext;
-use super::health::condition;
+use super::readiness::condition;
 use crate::Secrets;
 
 const LOG_LINES: u32 = 15;
@@ -94,7 +94,7 @@ impl ReleaseContext {
         let address = Resource::of::<Pod>().at(pod.namespace(), pod.name());
         let mut tail = String::new();
         if let Some((container, previous)) = log
-            && let Ok(text) = self.actor.log_tail(&address, container, previous, LOG_LINES).await
+            && let Ok(text) = self.client.log_tail(&address, container, previous, LOG_LINES).await
             && self.learn_secrets_of(pod, secrets).await.is_ok()
         {
             for line in secrets.mask(&text).lines() {
@@ -166,7 +166,7 @@ impl ReleaseContext {
             .filter_map(|(key, label_value)| Some(format!("{key}={}", label_value.as_str()?)))
             .collect();
         let list =
-            self.actor.list(&Resource::of::<K>(), workload.namespace(), &selector.join(",")).await.ok()?;
+            self.client.list(&Resource::of::<K>(), workload.namespace(), &selector.join(",")).await.ok()?;
         Some(list.items("/items").iter().filter(|pod| !pod.is_terminating()).cloned().collect())
     }
 
@@ -209,7 +209,8 @@ impl ReleaseContext {
         names.sort_unstable();
         names.dedup();
         for name in names {
-            if let Some(secret) = self.actor.get(&Resource::of::<Secret>().at(pod.namespace(), name)).await? {
+            if let Some(secret) = self.client.get(&Resource::of::<Secret>().at(pod.namespace(), name)).await?
+            {
                 secrets.learn(move |secrets| secrets.add_object(&secret)).await;
             }
         }

@@ -7,8 +7,8 @@ use windlass_cluster::{Address, Scope};
 use windlass_task::Clock;
 
 use super::ReleaseContext;
-use super::health::Health;
 use super::pods::{PodFailure, Recoverability, has_pods};
+use super::readiness::Health;
 use crate::Secrets;
 use crate::outcome::some_of;
 

@@ -31,7 +31,7 @@ impl ReleaseContext {
         if self.admit(&address).is_err() {
             return Ok(false);
         }
-        match self.actor.get(&address).await {
+        match self.client.get(&address).await {
             Ok(live) => Ok(live.is_some_and(|live| self.name.ownership(&live) == Ownership::Ours)),
             Err(error) if matches!(error.code(), Some(400 | 403 | 405)) => Ok(false),
             Err(error) => Err(about(&address)(error)),
@@ -89,7 +89,7 @@ impl ReleaseContext {
                     // The step before it must not go while its pods still run.
                     let waits = self.policy.in_steps && has_pods(address);
                     let dependents = if waits { Propagation::Foreground } else { Propagation::Background };
-                    (address, self.actor.delete(address, live, dependents).await)
+                    (address, self.client.delete(address, live, dependents).await)
                 }
                 DeleteResult::Shared(address, live) => (address, self.withdraw(address, live).await),
                 DeleteResult::Kept(address, _) => return self.disown(address).await.map(|()| planned),
@@ -117,7 +117,7 @@ impl ReleaseContext {
     pub(crate) async fn annotate_as_retained(&self, key: &Key, uid: &str) {
         let Ok(Some(address)) = self.locate(key).await else { return };
         let patch = json!({"metadata": {"uid": uid, "annotations": {RETAINED_BY: self.name.signature()}}});
-        self.actor.patch(&address, &patch, MANAGER).await.ok();
+        self.client.patch(&address, &patch, MANAGER).await.ok();
     }
 
     /// Deletes the object as it was seen, unless it is being deleted already.
@@ -125,6 +125,6 @@ impl ReleaseContext {
         if live.is_terminating() {
             return Ok(());
         }
-        self.actor.delete(address, live, Propagation::Background).await.map_err(about(address))
+        self.client.delete(address, live, Propagation::Background).await.map_err(about(address))
     }
 }

@@ -7,8 +7,8 @@ use windlass_api::ReconcileError;
 use windlass_bundle::step::STEP;
 use windlass_cluster::Object;
 
-use super::health::Health;
 use super::pods::{Recoverability, cause_of, has_pods};
+use super::readiness::Health;
 use super::{Key, ReleaseContext};
 use crate::error::{Classify, ErrorClass};
 use crate::{Secrets, together};
@@ -47,7 +47,8 @@ pub struct PodReport {
     /// Why it is not ready. This is empty for a ready pod.
     pub message: String,
     /// Whether `message` is a cause, rather than only that it is not ready yet.
-    pub is_in_trouble: bool,
+    #[serde(rename = "isInTrouble")]
+    pub is_failing: bool,
     /// How often its containers have been restarted.
     pub restarts: u64,
     /// The last lines of a failing container's log. Only one pod of a workload has them.
@@ -73,7 +74,7 @@ pub enum Readiness {
 
 impl Readiness {
     /// Whether there is nothing left to wait for.
-    pub fn is_well(self) -> bool {
+    pub fn is_healthy(self) -> bool {
         matches!(self, Self::Ready | Self::Completed)
     }
 
@@ -130,8 +131,8 @@ impl ReleaseContext {
                 if message.is_empty() { "its pods cannot be listed" } else { "; its pods cannot be listed" };
         }
         let mut pods: Vec<_> = pods.into_iter().flatten().map(|pod| (PodReport::of(&pod), pod)).collect();
-        pods.sort_by_key(|(report, _)| (!report.is_in_trouble, report.readiness));
-        let failing = pods.first().filter(|(report, _)| report.is_in_trouble).map(|(_, pod)| pod.clone());
+        pods.sort_by_key(|(report, _)| (!report.is_failing, report.readiness));
+        let failing = pods.first().filter(|(report, _)| report.is_failing).map(|(_, pod)| pod.clone());
         let Key { kind, namespace, name, .. } = key.clone();
         let pods = pods.into_iter().map(|(report, _)| report).collect();
         (ObjectReport { kind, namespace, name, step, readiness, message, pods }, failing)
@@ -143,13 +144,13 @@ impl PodReport {
         let (readiness, message) = Readiness::of(pod);
         let containers =
             ["/status/initContainerStatuses", "/status/containerStatuses"].map(|list| pod.items(list));
-        let cause = cause_of(pod).filter(|_| !readiness.is_well());
+        let cause = cause_of(pod).filter(|_| !readiness.is_healthy());
         let is_stuck =
             cause.as_ref().is_some_and(|(recoverability, _)| *recoverability > Recoverability::Running);
         Self {
             name: pod.name().to_owned(),
             readiness: if is_stuck { Readiness::Failed } else { readiness },
-            is_in_trouble: cause.is_some(),
+            is_failing: cause.is_some(),
             message: cause.map_or(message, |(_, cause)| cause),
             restarts: containers
                 .into_iter()

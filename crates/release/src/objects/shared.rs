@@ -79,7 +79,7 @@ impl ReleaseContext {
         };
         let part = self.with_owner(target).await?.ok_or_else(gone)?;
         let applied = self.apply_part(address, part, live.as_ref()).await.map_err(about(address))?;
-        Ok(Put::Applied(self.objects.saw(address, CONTRIBUTED, &applied)))
+        Ok(Put::Applied(self.objects.observe(address, CONTRIBUTED, &applied)))
     }
 
     pub(super) async fn drift_of_part(&self, target: &Target) -> Result<Drift, ReconcileError> {
@@ -128,7 +128,7 @@ impl ReleaseContext {
             part["spec"]["clusterIP"] = "None".into();
         }
         let how = Apply { manager: &manager, dry_run: false };
-        match self.actor.apply(address, &part, how).await {
+        match self.client.apply(address, &part, how).await {
             Err(error)
                 if error
                     .causes()
@@ -138,7 +138,7 @@ impl ReleaseContext {
                     Some(live) => part["spec"]["ports"] = live["spec"]["ports"].clone(),
                     None => part["spec"]["clusterIP"] = "None".into(),
                 }
-                Ok(self.actor.apply(address, &part, how).await?.object)
+                Ok(self.client.apply(address, &part, how).await?.object)
             }
             other => Ok(other?.object),
         }

@@ -7,7 +7,7 @@ use serde_json::Value;
 use windlass_cluster::Object;
 
 use super::HOOK_RUN;
-use super::health::Health;
+use super::readiness::Health;
 use super::stateful_set::is_shrinking;
 
 #[derive(Clone, Debug, PartialEq, Eq)]

@@ -9,7 +9,7 @@ use windlass_task::Clock;
 
 use crate::managed_release::ManagedRelease;
 use crate::objects::{Key, Manifest};
-use crate::record::Status;
+use crate::storage::Status;
 
 /// A pending entry that has no number and no digests yet.
 pub(crate) fn new_entry(operation: Operation, origin: &Origin, clock: &Clock) -> Revision {

@@ -17,8 +17,8 @@ use crate::managed_release::ManagedRelease;
 use crate::objects::{
     HOOKS, HookObject, HookState, Key, Kinds, ReadinessWait, ReleaseContext, Waiting, is_crd,
 };
-use crate::record::Record;
 use crate::status::StatusWriter;
+use crate::storage::StoredRelease;
 use crate::{Outcome, Policy, Secrets};
 
 /// The events before and after an operation, or none if hooks are skipped.
@@ -33,7 +33,7 @@ pub(crate) fn events(policy: &Policy, operation: Operation) -> Vec<HookEvent> {
 }
 
 /// The objects of all hooks of a stored release, whatever their events.
-pub(crate) async fn objects(stored: &Arc<Record>) -> Result<Vec<Value>, ReconcileError> {
+pub(crate) async fn objects(stored: &Arc<StoredRelease>) -> Result<Vec<Value>, ReconcileError> {
     if stored.hooks.is_empty() {
         return Ok(Vec::new());
     }
@@ -44,7 +44,7 @@ pub(crate) async fn objects(stored: &Arc<Record>) -> Result<Vec<Value>, Reconcil
 /// The keys of those [`objects`].
 pub(crate) async fn keys(
     context: &ReleaseContext,
-    stored: &Arc<Record>,
+    stored: &Arc<StoredRelease>,
     kinds: &Kinds,
 ) -> Result<BTreeSet<Key>, ReconcileError> {
     Ok(objects(stored).await?.iter().map(|hook| kinds.key_of(hook, &context.name.namespace)).collect())
@@ -100,7 +100,7 @@ impl<'a> HookRun<'a> {
         let entry = self.entry.clone();
         let (mut hooks, series) = context
             .blocking(move |context| {
-                let hooks = context.hook_steps(&stored, event, &name, &kinds)?;
+                let hooks = context.hooks_for(&stored, event, &name, &kinds)?;
                 Ok::<_, ReconcileError>((hooks, attempt_series(context, &entry, &stored, event)))
             })
             .await?;
@@ -159,7 +159,7 @@ impl<'a> HookRun<'a> {
 }
 
 async fn objects_and_secrets(
-    stored: Arc<Record>,
+    stored: Arc<StoredRelease>,
     event: HookEvent,
 ) -> Result<(Vec<Value>, Secrets), ReconcileError> {
     blocking(move || {
@@ -180,7 +180,7 @@ async fn objects_and_secrets(
 fn attempt_series(
     context: &ReleaseContext,
     entry: &Revision,
-    stored: &Record,
+    stored: &StoredRelease,
     event: HookEvent,
 ) -> Option<String> {
     if entry.restores.is_some() || !events(&context.policy, entry.operation).contains(&event) {

@@ -13,8 +13,8 @@ use super::planning;
 use crate::Outcome;
 use crate::error::{Classify, ErrorClass};
 use crate::managed_release::ManagedRelease;
-use crate::objects::health::Health;
 use crate::objects::ownership::Ownership;
+use crate::objects::readiness::Health;
 use crate::objects::{Key, Manifest, ReleaseContext};
 
 const POLL_INTERVAL: Duration = Duration::from_secs(2);

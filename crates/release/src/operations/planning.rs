@@ -6,17 +6,17 @@ use windlass_api::ReconcileError;
 use windlass_api::release::Operation;
 
 use super::{hooks, retained};
-use crate::draft::Draft;
 use crate::managed_release::ManagedRelease;
 use crate::objects::{Key, generated_passwords, objects_in};
-use crate::plan::{Plan, Preflight, Previous};
-use crate::record::Status;
+use crate::plan::{DeployedObjects, Plan, Preflight};
+use crate::render::RenderedRevision;
+use crate::storage::Status;
 use crate::together;
 
 /// Dry-runs a draft against the release as it is now. `is_detailed` is for a plan that a person will read.
 pub(crate) async fn plan(
     release: &mut ManagedRelease<'_>,
-    draft: &Draft,
+    rendered: &RenderedRevision,
     operation: Operation,
     is_detailed: bool,
 ) -> Result<Plan, ReconcileError> {
@@ -25,7 +25,7 @@ pub(crate) async fn plan(
     inventory.extend(unlisted_objects(release).await?);
     let retained = retained::with_inherited(release).await?;
     let preflight = Preflight {
-        site: release.context,
+        context: release.context,
         previous,
         inventory,
         retained: &retained,
@@ -33,11 +33,13 @@ pub(crate) async fn plan(
         is_rollback: operation == Operation::Rollback,
         is_detailed,
     };
-    preflight.plan(draft, release.secrets).await
+    preflight.plan(rendered, release.secrets).await
 }
 
 /// The objects of the revision that Helm storage shows as deployed.
-pub(crate) async fn deployed_objects(release: &mut ManagedRelease<'_>) -> Result<Previous, ReconcileError> {
+pub(crate) async fn deployed_objects(
+    release: &mut ManagedRelease<'_>,
+) -> Result<DeployedObjects, ReconcileError> {
     let revision = release.storage.revisions(|status| status == Status::Deployed).pop();
     objects_of_revision(release, revision).await
 }
@@ -46,10 +48,12 @@ pub(crate) async fn deployed_objects(release: &mut ManagedRelease<'_>) -> Result
 pub(crate) async fn objects_of_revision(
     release: &mut ManagedRelease<'_>,
     revision: Option<u32>,
-) -> Result<Previous, ReconcileError> {
+) -> Result<DeployedObjects, ReconcileError> {
     let context = release.context;
-    let Some(revision) = revision else { return Ok(Previous::default()) };
-    let Some(stored) = release.storage.read(context, revision).await? else { return Ok(Previous::default()) };
+    let Some(revision) = revision else { return Ok(DeployedObjects::default()) };
+    let Some(stored) = release.storage.read(context, revision).await? else {
+        return Ok(DeployedObjects::default());
+    };
     let is_trusted = match release.state.revision(revision) {
         Some(entry) => release.storage.matches(context, entry).await?,
         None => false,
@@ -60,7 +64,7 @@ pub(crate) async fn objects_of_revision(
         let keyed =
             objects.into_iter().map(|object| (kinds.key_of(&object, &context.name.namespace), object));
         let objects = keyed.collect();
-        Previous { passwords: generated_passwords(&stored, &objects), objects, is_trusted }
+        DeployedObjects { passwords: generated_passwords(&stored, &objects), objects, is_trusted }
     });
     Ok(previous.await)
 }

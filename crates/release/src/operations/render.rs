@@ -11,13 +11,13 @@ use windlass_task::blocking;
 
 use super::{hooks, planning};
 use crate::ReconcileContext;
-use crate::draft::Draft;
 use crate::error::ActionError;
 use crate::inputs::HashedInputs;
 use crate::managed_release::ManagedRelease;
 use crate::objects::{Key, objects_in};
 use crate::plan::Plan;
-use crate::record::Record;
+use crate::render::RenderedRevision;
+use crate::storage::StoredRelease;
 
 /// The inputs, and the caller that can load their content.
 #[derive(Clone, Copy)]
@@ -33,20 +33,20 @@ impl Renderer<'_> {
         release: &mut ManagedRelease<'_>,
         revision: u32,
         is_upgrade: bool,
-    ) -> Result<Draft, ActionError> {
+    ) -> Result<RenderedRevision, ActionError> {
         let context = release.context;
         let inputs = self.inputs.get();
         let name = context.name.name.clone();
         let namespace = context.name.namespace.clone();
         let info = ReleaseInfo { name, namespace, revision, is_upgrade };
-        let draft = async {
+        let rendered = async {
             let loaded = self.caller.load(&inputs.origin).await?;
-            context.draft(loaded, inputs, info, release.secrets).await
+            context.render(loaded, inputs, info, release.secrets).await
         };
         tokio::select! {
             biased;
             () = self.caller.superseded() => Err(ActionError::Superseded),
-            draft = draft => Ok(draft?),
+            rendered = rendered => Ok(rendered?),
         }
     }
 
@@ -56,14 +56,14 @@ impl Renderer<'_> {
         release: &mut ManagedRelease<'_>,
         operation: Operation,
         is_detailed: bool,
-    ) -> Result<(Draft, Plan), ActionError> {
-        let mut draft =
+    ) -> Result<(RenderedRevision, Plan), ActionError> {
+        let mut rendered =
             self.render(release, release.next_revision(), operation == Operation::Upgrade).await?;
         if let Some(failed) = self.failed_render(release, operation).await? {
-            reuse_failed_render(release, &mut draft, failed).await?;
+            reuse_failed_render(release, &mut rendered, failed).await?;
         }
-        let plan = planning::plan(release, &draft, operation, is_detailed).await?;
-        Ok((draft, plan))
+        let plan = planning::plan(release, &rendered, operation, is_detailed).await?;
+        Ok((rendered, plan))
     }
 
     /// The render of the last attempt at these inputs, if that attempt failed.
@@ -71,7 +71,7 @@ impl Renderer<'_> {
         self,
         release: &mut ManagedRelease<'_>,
         operation: Operation,
-    ) -> Result<Option<Arc<Record>>, ReconcileError> {
+    ) -> Result<Option<Arc<StoredRelease>>, ReconcileError> {
         let state = &release.state;
         if let Some(entry) =
             state.failure.as_ref().and_then(|failure| state.revision(failure.revision?)).cloned()
@@ -83,8 +83,8 @@ impl Renderer<'_> {
         let Some(digest) = state.failed_install.as_ref().filter(|_| operation == Operation::Install) else {
             return Ok(None);
         };
-        let Some(saved) = release.context.held_plan(digest).await? else { return Ok(None) };
-        Ok((saved.inputs == self.inputs.digest(&saved.salt).await).then_some(saved.draft.record))
+        let Some(saved) = release.context.stored_plan(digest).await? else { return Ok(None) };
+        Ok((saved.inputs == self.inputs.digest(&saved.salt).await).then_some(saved.rendered.record))
     }
 }
 
@@ -92,16 +92,17 @@ impl Renderer<'_> {
 /// stays if someone else has changed what a `lookup` finds, since that change may be what fixes the failure.
 async fn reuse_failed_render(
     release: &mut ManagedRelease<'_>,
-    draft: &mut Draft,
-    failed: Arc<Record>,
+    rendered: &mut RenderedRevision,
+    failed: Arc<StoredRelease>,
 ) -> Result<(), ReconcileError> {
     let objects = objects_in(&failed, release.secrets).await?;
     let hooks = hooks::objects(&failed).await?;
     let written = objects.iter().chain(&hooks).map(|object| Key::guess(object, &failed.namespace)).collect();
-    let fresh = objects_in(&draft.record, release.secrets).await?;
-    if !draft.has_learnt_since(&failed, &written) && kinds_of(&objects).eq(kinds_of(&fresh)) {
-        let revision = draft.record.revision;
-        draft.record = blocking(move || Arc::new(Record { revision, ..Arc::unwrap_or_clone(failed) })).await;
+    let fresh = objects_in(&rendered.record, release.secrets).await?;
+    if !rendered.has_new_lookup_results(&failed, &written) && kinds_of(&objects).eq(kinds_of(&fresh)) {
+        let revision = rendered.record.revision;
+        rendered.record =
+            blocking(move || Arc::new(StoredRelease { revision, ..Arc::unwrap_or_clone(failed) })).await;
     }
     Ok(())
 }

@@ -111,7 +111,8 @@ pub(crate) async fn with_inherited(
     let newest = release.storage.newest().filter(|_| release.state.history.is_empty());
     let Some(revision) = newest.map(|secret| secret.revision) else { return Ok(list) };
     let stored = release.storage.read(context, revision).await?;
-    for retained in stored.iter().flat_map(|stored| &stored.marks).flat_map(|marks| &marks.retained) {
+    for retained in stored.iter().flat_map(|stored| &stored.windlass).flat_map(|windlass| &windlass.retained)
+    {
         let found = match find(context, retained).await {
             Err(error) if error.class() == ErrorClass::Unavailable => return Err(error),
             found => found.unwrap_or_default(),

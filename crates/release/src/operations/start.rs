@@ -14,8 +14,8 @@ use crate::Writer;
 use crate::actions::RolloutCache;
 use crate::managed_release::ManagedRelease;
 use crate::objects::{Key, Manifest, ReadinessWait};
-use crate::record::{PackedRelease, Record, Status};
 use crate::status::StatusWriter;
+use crate::storage::{PackedRelease, Status, StoredRelease};
 
 const INTERRUPTED: &str = "Interrupted by a newer revision";
 /// The inventory is part of status, which has to fit in one object.
@@ -25,11 +25,11 @@ const MAX_OBJECTS: usize = 5000;
 pub(crate) struct NewRevision<'a> {
     /// Its entry in the history, still without a number and without the release Secret's digest.
     pub(crate) entry: Revision,
-    pub(crate) stored: Arc<Record>,
+    pub(crate) stored: Arc<StoredRelease>,
     pub(crate) salt: &'a str,
     pub(crate) manifest: Manifest,
     /// These objects, and those that are now hooks, leave the inventory without being pruned.
-    pub(crate) disowned: &'a [Key],
+    pub(crate) exempt_from_pruning: &'a [Key],
 }
 
 /// Writes a pending revision, and resets all that tracked the revision before it.
@@ -45,7 +45,7 @@ impl RevisionStarter<'_> {
     pub(crate) async fn start(
         &mut self,
         release: &mut ManagedRelease<'_>,
-        NewRevision { mut entry, stored, salt, manifest, disowned }: NewRevision<'_>,
+        NewRevision { mut entry, stored, salt, manifest, exempt_from_pruning }: NewRevision<'_>,
     ) -> Result<(), ReconcileError> {
         let context = release.context;
         if manifest.keys.len() > MAX_OBJECTS {
@@ -56,7 +56,7 @@ impl RevisionStarter<'_> {
         let mut inventory = release.inventory();
         inventory.extend(planning::unlisted_objects(release).await?);
         let mut outside_manifest = hooks::keys(context, &stored, &manifest.kinds).await?;
-        outside_manifest.extend(disowned.iter().cloned());
+        outside_manifest.extend(exempt_from_pruning.iter().cloned());
         inventory.retain(|key| !outside_manifest.contains(key));
         inventory.extend(manifest.keys.iter().cloned());
         interrupt_unfinished(release).await?;
@@ -92,7 +92,7 @@ impl RevisionStarter<'_> {
         release: &ManagedRelease<'_>,
         entry: &Revision,
         first_deployed: Option<Value>,
-    ) -> impl FnOnce(&mut Record) + use<> {
+    ) -> impl FnOnce(&mut StoredRelease) + use<> {
         let (status, description) = match (entry.restores, entry.operation) {
             (Some(revision), _) => (Status::PendingRollback, format!("Rollback to {revision}")),
             (None, Operation::Install) => (Status::PendingInstall, "Initial install underway".to_owned()),
@@ -111,11 +111,11 @@ impl RevisionStarter<'_> {
             stored.revision = revision;
             stored.apply_method = Some("ssa".into());
             stored.hooks.iter_mut().for_each(|hook| hook.last_run = json!({"phase": ""}));
-            let marks = stored.marks_mut();
-            marks.inputs = inputs.or(marks.inputs.take());
-            marks.writer = Some(writer);
-            marks.error = None;
-            marks.retained = retained;
+            let windlass = stored.windlass_mut();
+            windlass.inputs = inputs.or(windlass.inputs.take());
+            windlass.writer = Some(writer);
+            windlass.error = None;
+            windlass.retained = retained;
         }
     }
 }

@@ -8,7 +8,7 @@ use windlass_api::ReconcileError;
 use crate::error::{Classify, ErrorClass};
 use crate::managed_release::ManagedRelease;
 use crate::objects::{Manifest, ReleaseContext, Target, Trust};
-use crate::record::Record;
+use crate::storage::StoredRelease;
 use crate::together;
 
 /// The result of a comparison that could be carried out.
@@ -22,7 +22,7 @@ pub(crate) enum Verified<T> {
 /// have `rendered` it.
 pub(crate) async fn against_live(
     release: &mut ManagedRelease<'_>,
-    stored: &Arc<Record>,
+    stored: &Arc<StoredRelease>,
     rendered: Vec<Target>,
 ) -> Result<Verified<Manifest>, ReconcileError> {
     let context = release.context;
@@ -60,7 +60,7 @@ fn unverified(context: &ReleaseContext, stored: &[Target], rendered: &[Target]) 
     let rendered: HashMap<_, _> = rendered.iter().map(|ours| (&ours.address, &ours.body)).collect();
     let trust = |target: &Target| match rendered.get(&target.address) {
         // Our own render verifies an object as well as the live one does.
-        Some(ours) if context.policy.inherits && **ours == target.body => None,
+        Some(ours) if context.policy.owns_unmanaged_release && **ours == target.body => None,
         Some(ours) if context.policy.agree_where_ignored(&target.body, ours) => Some(Trust::IgnoredFields),
         _ => Some(Trust::None),
     };

@@ -8,8 +8,8 @@ use windlass_api::{Reason, ReconcileError};
 use windlass_task::blocking;
 
 use super::{Entry, Plan, Verb};
-use crate::objects::concede::{Purpose, is_in_effect};
 use crate::objects::crd_version::{copy_writer, downgrade_warning, dropped_stored_versions};
+use crate::objects::ignored_fields::{Purpose, is_in_effect};
 use crate::objects::ownership::Ownership;
 use crate::objects::{Key, Kinds, ReleaseContext, Target, about, defined_by, diff};
 use crate::{Classify, ErrorClass, together};
@@ -24,7 +24,7 @@ enum CrdAction {
 impl ReleaseContext {
     pub(super) async fn plan_crds(&self, crds: &[Value], plan: &mut Plan) -> Result<(), ReconcileError> {
         let kinds = &plan.manifest.kinds;
-        plan.disowned = crds.iter().map(|crd| kinds.key_of(crd, &self.name.namespace)).collect();
+        plan.exempt_from_pruning = crds.iter().map(|crd| kinds.key_of(crd, &self.name.namespace)).collect();
         if self.policy.crds == CrdPolicy::Skip {
             return Ok(());
         }

@@ -12,12 +12,12 @@ use serde_json::Value;
 use windlass_api::release::ReadyWorkload;
 
 pub use self::changes::{Changes, FieldChange, ObjectChange, Verb};
-pub(crate) use self::preflight::{Preflight, Previous};
-pub(crate) use self::stored::Held;
+pub(crate) use self::preflight::{DeployedObjects, Preflight};
+pub(crate) use self::stored::StoredPlan;
 use crate::Secrets;
 use crate::digest::Digest;
 use crate::objects::{Key, Manifest, Target, diff};
-use crate::secrets::{MASK, harmless};
+use crate::secrets::{MASK, escape_control_characters};
 
 /// Enough for a pod's containers, or for a file in a ConfigMap.
 const MAX_VALUE_BYTES: usize = 16_000;
@@ -29,7 +29,7 @@ pub(crate) struct Plan {
     /// The objects of `crds/` that are to be applied.
     pub(crate) crds: Vec<Target>,
     /// The objects of `crds/`, which must not be pruned even if an earlier manifest had them.
-    pub(crate) disowned: Vec<Key>,
+    pub(crate) exempt_from_pruning: Vec<Key>,
     /// One entry for each object that changes.
     pub(crate) entries: Vec<Entry>,
     /// The hooks that would run, in order.
@@ -100,7 +100,7 @@ impl Plan {
     }
 
     /// A line for each object and hook, not yet masked.
-    pub(crate) fn headlines(&self) -> impl Iterator<Item = String> {
+    pub(crate) fn summary_lines(&self) -> impl Iterator<Item = String> {
         self.entries.iter().map(Entry::headline).chain(self.hooks.iter().map(|hook| format!("run {hook}")))
     }
 
@@ -108,7 +108,7 @@ impl Plan {
     pub(crate) fn text(&self, secrets: &Secrets) -> String {
         let mut text = format!("{}\n", self.summary());
         let mut entries = self.entries.iter();
-        for headline in self.headlines() {
+        for headline in self.summary_lines() {
             let _ = writeln!(text, "\n{}", secrets.mask(&headline));
             let Some(entry) = entries.next() else { continue };
             for (shown, field) in entry.fields.iter().enumerate() {
@@ -119,7 +119,7 @@ impl Plan {
                 let _ = writeln!(text, "  {}", entry.show(field, secrets));
             }
         }
-        harmless(&text)
+        escape_control_characters(&text)
     }
 
     /// Two plans of one render have the same fingerprint if they would make the same changes. The new values of fields

@@ -13,21 +13,21 @@ use windlass_cluster::{Address, ApiError, Object};
 use windlass_task::blocking;
 
 use super::{Entry, Plan, Verb};
-use crate::draft::Draft;
 use crate::objects::crd_version::downgrade_warning;
 use crate::objects::disruption::{ready_workload, takes_pods_down};
 use crate::objects::ownership::Ownership;
 use crate::objects::{
-    Key, Manifest, ReleaseContext, Target, about, defined_by, diff, has_part, immutable_fault,
+    Key, Manifest, ReleaseContext, Target, about, defined_by, diff, has_part, immutable_error,
     immutable_fields, is_crd, is_held_by_old_manager, is_job, names_retired_version,
 };
 use crate::outcome::some_of;
-use crate::record::Record;
+use crate::render::RenderedRevision;
+use crate::storage::StoredRelease;
 use crate::{Classify, ErrorClass, Secrets, together};
 
 /// The objects of the revision that is deployed.
 #[derive(Default)]
-pub(crate) struct Previous {
+pub(crate) struct DeployedObjects {
     pub(crate) objects: HashMap<Key, Value>,
     pub(crate) is_trusted: bool,
     /// The Secrets among the objects whose generated passwords are needed to access the release's data.
@@ -35,8 +35,8 @@ pub(crate) struct Previous {
 }
 
 pub(crate) struct Preflight<'a> {
-    pub(crate) site: &'a ReleaseContext,
-    pub(crate) previous: Previous,
+    pub(crate) context: &'a ReleaseContext,
+    pub(crate) previous: DeployedObjects,
     pub(crate) inventory: BTreeSet<Key>,
     pub(crate) retained: &'a [Retained],
     /// The events whose hooks would run.
@@ -69,14 +69,14 @@ struct HookPlan {
 impl HookPlan {
     fn of(
         context: &ReleaseContext,
-        record: &Record,
+        record: &StoredRelease,
         manifest: &Manifest,
         events: &[HookEvent],
     ) -> Result<Self, ReconcileError> {
         let mut descriptions = Vec::new();
         let mut crds = Vec::new();
         for event in events {
-            for step in context.hook_steps(record, *event, "", &manifest.kinds)? {
+            for step in context.hooks_for(record, *event, "", &manifest.kinds)? {
                 descriptions.push(format!("{event} hook {}", step.target.address));
                 if is_crd(&step.target.body) {
                     crds.push(step.target);
@@ -88,22 +88,26 @@ impl HookPlan {
 }
 
 impl Preflight<'_> {
-    pub(crate) async fn plan(&self, draft: &Draft, secrets: &mut Secrets) -> Result<Plan, ReconcileError> {
-        let context = self.site;
-        let record = Arc::clone(&draft.record);
+    pub(crate) async fn plan(
+        &self,
+        rendered: &RenderedRevision,
+        secrets: &mut Secrets,
+    ) -> Result<Plan, ReconcileError> {
+        let context = self.context;
+        let record = Arc::clone(&rendered.record);
         let hook_objects = blocking(move || record.hook_objects()).await?;
-        let installed = if context.policy.crds == CrdPolicy::Skip { &[] } else { &draft.crds[..] };
+        let installed = if context.policy.crds == CrdPolicy::Skip { &[] } else { &rendered.crds[..] };
         let earlier: Vec<_> =
             installed.iter().chain(&hook_objects).filter(|hook| is_crd(hook)).cloned().collect();
-        let mut manifest = context.manifest(&draft.record, &earlier, secrets).await?;
-        let mut warnings = [draft.warnings.clone(), std::mem::take(&mut manifest.warnings)].concat();
+        let mut manifest = context.manifest(&rendered.record, &earlier, secrets).await?;
+        let mut warnings = [rendered.warnings.clone(), std::mem::take(&mut manifest.warnings)].concat();
         for error in &manifest.unserved {
             if !self.is_rollback || error.class() != ErrorClass::KindNotServed {
                 return Err(error.clone());
             }
             warnings.push(error.message.clone());
         }
-        let record = Arc::clone(&draft.record);
+        let record = Arc::clone(&rendered.record);
         let events = self.events.clone();
         let is_rollback = self.is_rollback;
         let (manifest, hook_plan) = context
@@ -121,12 +125,18 @@ impl Preflight<'_> {
                 warnings.push(downgrade_warning(address));
             }
         }
-        let mut plan =
-            Plan { manifest, crds: Vec::new(), disowned: Vec::new(), entries: Vec::new(), hooks, warnings };
-        context.plan_crds(&draft.crds, &mut plan).await?;
+        let mut plan = Plan {
+            manifest,
+            crds: Vec::new(),
+            exempt_from_pruning: Vec::new(),
+            entries: Vec::new(),
+            hooks,
+            warnings,
+        };
+        context.plan_crds(&rendered.crds, &mut plan).await?;
         self.dry_run_all(&mut plan, &hook_objects).await?;
         let mut leaving = &self.inventory - &plan.manifest.keys;
-        for key in plan.disowned.iter().chain(&hook_keys) {
+        for key in plan.exempt_from_pruning.iter().chain(&hook_keys) {
             leaving.remove(key);
         }
         context.plan_departures(&Vec::from_iter(leaving), &self.previous.passwords, &mut plan).await?;
@@ -140,7 +150,7 @@ impl Preflight<'_> {
         let pending = PendingObjects {
             manifest,
             namespaces: namespaces
-                .chain(self.site.policy.create_namespace.then_some(&*self.site.name.namespace))
+                .chain(self.context.policy.create_namespace.then_some(&*self.context.name.namespace))
                 .collect(),
             kinds: objects()
                 .flat_map(defined_by)
@@ -171,7 +181,7 @@ impl Preflight<'_> {
         target: &Target,
         pending: &PendingObjects<'_>,
     ) -> Result<Option<Entry>, ReconcileError> {
-        let context = self.site;
+        let context = self.context;
         let address = &target.address;
         let key = Key::of(&target.address);
         if self.is_rollback && is_job(address) {
@@ -230,7 +240,7 @@ impl Preflight<'_> {
         pending: &PendingObjects<'_>,
     ) -> Result<Option<Entry>, ReconcileError> {
         let live = &live_object;
-        let context = self.site;
+        let context = self.context;
         let address = &target.address;
         let key = Key::of(&target.address);
         let previous = self.previous.objects.get(&key);
@@ -243,7 +253,7 @@ impl Preflight<'_> {
                 if previous.is_some()
                     || self.inventory.contains(&key)
                     || self.retained.iter().any(|retained| retained.uid == live.uid())
-                    || context.name.owns_beyond_doubt(live) => {}
+                    || context.name.certainly_owns(live) => {}
             Ownership::Nobody
                 if was_in_trusted_manifest
                     || (context.policy.in_steps && key.is_claim() && is_of_same_step(live, target)) => {}
@@ -267,7 +277,7 @@ impl Preflight<'_> {
                     (Verb::Change, Some(why), overlaid(live, &body))
                 }
                 fields if !context.policy.may_recreate(address) => {
-                    return Err(immutable_fault(address, &fields));
+                    return Err(immutable_error(address, &fields));
                 }
                 _ => (Verb::Replace, None, overlaid(live, &body)),
             },
@@ -294,7 +304,7 @@ impl Preflight<'_> {
     /// A dry run can keep fields that the real change will remove, and so be refused although the change is valid.
     /// Returns the reason if that applies to this object.
     fn why_dry_run_differs(&self, target: &Target, live: &Value) -> Option<&'static str> {
-        if self.site.policy.replaces(self.is_rollback) {
+        if self.context.policy.replaces(self.is_rollback) {
             return Some("it is to be replaced whole");
         }
         let previous = self.previous.objects.get(&Key::of(&target.address))?;

@@ -11,19 +11,19 @@ use windlass_cluster::{Address, ApiError, Apply, Client, Object, Propagation, Re
 use windlass_task::blocking;
 
 use crate::digest::{Digest, sha256};
-use crate::draft::Draft;
 use crate::objects::{MANAGER, ReleaseContext, about};
-use crate::record::{chunks, codec};
+use crate::render::RenderedRevision;
+use crate::storage::{chunks, codec};
 use crate::{Changes, Owner};
 
 #[derive(Serialize, Deserialize)]
-pub(crate) struct Held {
+pub(crate) struct StoredPlan {
     /// The salt also goes into the plan's digest, so that an approval never matches a second plan.
     pub(crate) salt: String,
     /// The salted digest of the inputs.
     pub(crate) inputs: String,
     #[serde(rename = "draft")]
-    pub(crate) draft: Draft,
+    pub(crate) rendered: RenderedRevision,
     pub(crate) fingerprint: String,
 }
 
@@ -49,7 +49,11 @@ async fn open(
 
 impl Changes {
     /// The changes that a stored plan shows, unless its Secret has been rewritten since it had this digest.
-    pub async fn held_in(client: &Client, secret: &Value, digest: &str) -> Result<Option<Self>, ApiError> {
+    pub async fn from_plan_secret(
+        client: &Client,
+        secret: &Value,
+        digest: &str,
+    ) -> Result<Option<Self>, ApiError> {
         let Some((_, text)) = open(client, secret, digest).await? else { return Ok(None) };
         Ok(Some(blocking(move || Self::parse(&String::from_utf8_lossy(&text))).await))
     }
@@ -64,8 +68,8 @@ impl ReleaseContext {
     }
 
     /// Stores a plan in place of any other, and returns its digest.
-    pub(crate) async fn hold_plan(&self, stored: Held, text: &str) -> Result<String, ReconcileError> {
-        self.drop_plan().await?;
+    pub(crate) async fn store_plan(&self, stored: StoredPlan, text: &str) -> Result<String, ReconcileError> {
+        self.delete_stored_plan().await?;
         let address = self.plan_address();
         let Owner { address: owner, uid } = &self.owner;
         let shown = text.to_owned();
@@ -82,12 +86,12 @@ impl ReleaseContext {
         if gzip.len() + text.len() <= chunks::SIZE {
             data["draft"] = json!(BASE64_STANDARD.encode(&gzip));
         } else {
-            let set = chunks::write(&self.home, &address.namespace, &metadata, &gzip).await;
+            let set = chunks::write(&self.owner_client, &address.namespace, &metadata, &gzip).await;
             metadata["annotations"][chunks::SET] = json!(set.map_err(about(&address))?);
         }
         metadata["name"] = json!(address.name);
         let secret = json!({"apiVersion": "v1", "kind": "Secret", "metadata": metadata, "type": "windlass.dev/plan.v1", "data": data});
-        self.home
+        self.owner_client
             .apply(&address, &secret, Apply { manager: MANAGER, dry_run: false })
             .await
             .map_err(about(&address))?;
@@ -95,20 +99,26 @@ impl ReleaseContext {
     }
 
     /// The stored plan, unless it is missing or no longer has this digest.
-    pub(crate) async fn held_plan(&self, expected: &str) -> Result<Option<Held>, ReconcileError> {
+    pub(crate) async fn stored_plan(&self, expected: &str) -> Result<Option<StoredPlan>, ReconcileError> {
         let address = self.plan_address();
-        let Some(secret) = self.home.get(&address).await.map_err(about(&address))? else { return Ok(None) };
-        let Some((gzip, _)) = open(&self.home, &secret, expected).await.map_err(about(&address))? else {
+        let Some(secret) = self.owner_client.get(&address).await.map_err(about(&address))? else {
+            return Ok(None);
+        };
+        let Some((gzip, _)) = open(&self.owner_client, &secret, expected).await.map_err(about(&address))?
+        else {
             return Ok(None);
         };
         Ok(blocking(move || codec::decompress(&gzip)).await)
     }
 
-    pub(crate) async fn drop_plan(&self) -> Result<(), ReconcileError> {
+    pub(crate) async fn delete_stored_plan(&self) -> Result<(), ReconcileError> {
         let address = self.plan_address();
-        let Some(secret) = self.home.get(&address).await.map_err(about(&address))? else { return Ok(()) };
+        let Some(secret) = self.owner_client.get(&address).await.map_err(about(&address))? else {
+            return Ok(());
+        };
         let set = secret.annotation(chunks::SET).unwrap_or_default();
-        let chunks = chunks::list(&self.home, &address.namespace, set).await.map_err(about(&address))?;
+        let chunks =
+            chunks::list(&self.owner_client, &address.namespace, set).await.map_err(about(&address))?;
         // Someone could have pointed the annotation at the chunks of a release Secret, so their owner is checked.
         let is_owned = |chunk: &&_| {
             Object::items(*chunk, "/metadata/ownerReferences")
@@ -117,7 +127,10 @@ impl ReleaseContext {
         };
         for object in chunks.iter().filter(is_owned).chain([&secret]) {
             let address = address.resource.at(&address.namespace, object.name());
-            self.home.delete(&address, object, Propagation::Background).await.map_err(about(&address))?;
+            self.owner_client
+                .delete(&address, object, Propagation::Background)
+                .await
+                .map_err(about(&address))?;
         }
         Ok(())
     }

@@ -29,7 +29,7 @@ use self::forms::{forms, texts_of};
 use self::names::is_credential_word;
 use self::patterns::{Boundaries, DISTINCTIVE, MAX_PIECE, PatternSet, is_distinctive, is_word};
 use self::rendered::decoded;
-pub(crate) use self::rendered::{SecretData, has_word_beyond};
+pub(crate) use self::rendered::{SecretData, has_generated_password};
 use self::store::Store;
 pub use self::values::SecretValues;
 
@@ -262,7 +262,7 @@ impl Secrets {
     /// Makes a text fit for a condition, an Event or a log: masked, safe for a terminal, and of bounded length.
     pub fn message(&self, text: &str) -> String {
         let length = text.floor_char_boundary(MAX_MESSAGE_SOURCE_BYTES);
-        let mut message = harmless(&self.mask_start(text, length));
+        let mut message = escape_control_characters(&self.mask_start(text, length));
         if message.len() > MAX_MESSAGE_BYTES || length < text.len() {
             message.truncate(message.floor_char_boundary(MAX_MESSAGE_BYTES - "…".len()));
             message.push('…');
@@ -287,7 +287,7 @@ pub(crate) fn is_secret(object: &Value) -> bool {
 }
 
 /// Spells out the control characters, which a terminal would obey.
-pub(crate) fn harmless(text: &str) -> String {
+pub(crate) fn escape_control_characters(text: &str) -> String {
     let mut safe = String::with_capacity(text.len());
     for character in text.chars() {
         if character.is_control() && !matches!(character, '\n' | '\t') {

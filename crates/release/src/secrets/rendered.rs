@@ -70,7 +70,7 @@ pub(super) fn decoded(entry: &Value) -> Option<String> {
 }
 
 /// Whether a Secret has an entry that looks like a generated password: a single word that is not among the `values`.
-pub(crate) fn has_word_beyond(secret: &Value, values: &Value) -> bool {
+pub(crate) fn has_generated_password(secret: &Value, values: &Value) -> bool {
     let entries = |field: &str| secret[field].as_object().into_iter().flat_map(|data| data.values());
     let texts = entries("stringData").flat_map(texts_of).chain(entries("data").filter_map(decoded));
     let words: Vec<_> =

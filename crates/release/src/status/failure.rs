@@ -89,7 +89,7 @@ pub(crate) async fn stored_error(
     entry: &Revision,
 ) -> Result<ReconcileError, ReconcileError> {
     let stored = release.read(entry).await?;
-    let error = stored.marks.as_ref().and_then(|marks| marks.error.clone());
+    let error = stored.windlass.as_ref().and_then(|windlass| windlass.error.clone());
     Ok(error.unwrap_or_else(|| ReconcileError::transient(Reason::Interrupted, "it was set aside unfinished")))
 }
 

@@ -95,9 +95,11 @@ impl StatusWriter<'_> {
         {
             let _ = write!(message, "\nthe next change is held up: {why}");
         }
-        let outcome = Outcome::new(Progress::Reconciling, entry.operation.under_way(), message);
-        let delays =
-            [waiting.map(|waiting| waiting.requeue_after), self.blocked.and_then(|blocked| blocked.again)];
+        let outcome = Outcome::new(Progress::Reconciling, entry.operation.in_progress_reason(), message);
+        let delays = [
+            waiting.map(|waiting| waiting.requeue_after),
+            self.blocked.and_then(|blocked| blocked.requeue_after),
+        ];
         delays.into_iter().flatten().fold(outcome, Outcome::requeue_after)
     }
 }
@@ -107,7 +109,7 @@ fn deployed(entry: &Revision) -> Outcome {
     let (reason, mut message) = match entry.operation {
         Operation::Install => (Reason::Installed, format!("installed {chart}")),
         Operation::Upgrade => (Reason::Upgraded, format!("upgraded to {chart}")),
-        Operation::TakeOver => (Reason::TakenOver, format!("took over {chart}")),
+        Operation::TakeOver => (Reason::TakenOver, format!("adopted {chart}")),
         Operation::Rollback => (
             Reason::RolledBack,
             format!("restored revision {} ({chart})", entry.restores.unwrap_or_default()),
@@ -118,7 +120,7 @@ fn deployed(entry: &Revision) -> Outcome {
         message.push_str(", which stays until the chart, values or patches change");
     }
     if entry.storage == Some(Storage::Chunked) {
-        message.push_str("; its record is too large for Helm to read");
+        message.push_str("; its release Secret is too large for Helm to read");
     }
     Outcome::new(Progress::Ready, reason, message)
 }

@@ -8,8 +8,8 @@ use windlass_bundle::step::Milestone;
 use windlass_task::Clock;
 
 use crate::error::{Classify, ErrorClass};
-use crate::objects::health::Health;
 use crate::objects::pods::Recoverability;
+use crate::objects::readiness::Health;
 use crate::objects::{ReadinessWait, ReleaseContext, Replicas, StepLayout, Summary, is_job};
 use crate::outcome::{StepReport, some_of};
 use crate::{Outcome, Secrets};

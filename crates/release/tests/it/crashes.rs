@@ -11,7 +11,7 @@ use tokio::sync::Notify;
 use windlass_api::Reason;
 use windlass_cluster::Object;
 use windlass_testkit::objects::*;
-use windlass_testkit::{ApiRequest, FaultProxy, Outcome, Verdict, eventually, script};
+use windlass_testkit::{ApiRequest, FaultProxy, Outcome, ProxyAction, eventually, script};
 
 use crate::harness::{Lab, TestRelease, writes};
 
@@ -150,7 +150,7 @@ impl Crash {
         let for_requests = Arc::clone(&crash);
         proxy.set_rule(move |request| {
             if !request.is_write() {
-                return Verdict::Pass;
+                return ProxyAction::Forward;
             }
             for_requests.requests.fetch_add(1, Ordering::SeqCst);
             for_requests.verdict_on_write(request.path.contains("/pods/"))
@@ -158,20 +158,20 @@ impl Crash {
         crash
     }
 
-    fn verdict_on_write(&self, is_to_pod: bool) -> Verdict {
+    fn verdict_on_write(&self, is_to_pod: bool) -> ProxyAction {
         let is_point =
             self.has_waited.swap(is_to_pod, Ordering::SeqCst) || self.sweep == Sweep::AfterEachWrite;
         let earlier_points = self.points.fetch_add(usize::from(is_point), Ordering::SeqCst);
         if earlier_points >= self.nth {
-            return Verdict::Hold;
+            return ProxyAction::Hold;
         }
         if !is_point || earlier_points + 1 < self.nth {
-            return Verdict::Pass;
+            return ProxyAction::Forward;
         }
         self.happened.notify_one();
         match self.sweep {
-            Sweep::AfterEachWrite => Verdict::PassUnanswered,
-            Sweep::AfterEachWait => Verdict::Hold,
+            Sweep::AfterEachWrite => ProxyAction::ForwardUnanswered,
+            Sweep::AfterEachWait => ProxyAction::Hold,
         }
     }
 
@@ -207,8 +207,8 @@ async fn lifecycle_with_crashes(sweep: Sweep, nth: usize) -> bool {
             crash.settle(&proxy, before).await;
             let deployed = lab.history("web").await.into_iter().filter(|status| status == "deployed");
             assert!(deployed.count() <= 1, "{case}");
-            proxy.set_rule(|_| Verdict::Pass);
-            web.set_save_rule(|| Verdict::Pass);
+            proxy.set_rule(|_| ProxyAction::Forward);
+            web.set_save_rule(|| ProxyAction::Forward);
             web.restart();
             phase.finish(&mut web).await;
         }
@@ -233,14 +233,14 @@ async fn run(sweep: Sweep) -> usize {
 
 #[tokio::test]
 async fn a_crash_after_any_write_lands_unanswered_is_recovered_from() {
-    let points = run(Sweep::AfterEachWrite).await;
+    let points = Box::pin(run(Sweep::AfterEachWrite)).await;
 
     assert!(points >= 17, "the sweep ended at {points}, before a rollback's writes could have");
 }
 
 #[tokio::test]
 async fn a_crash_before_the_write_that_follows_a_wait_is_recovered_from() {
-    let points = run(Sweep::AfterEachWait).await;
+    let points = Box::pin(run(Sweep::AfterEachWait)).await;
 
     assert!(points >= 6, "the sweep ended at {points}, before a rollback's hook could have run");
 }
@@ -252,8 +252,9 @@ async fn lifecycle_with_refusals(code: u16) {
     let mut web = lab.release("web");
     for phase in Phase::ALL {
         let before = writes(&proxy).len();
-        let verdict =
-            move |is_first| if is_first { Verdict::Fail(code, "injected".into()) } else { Verdict::Pass };
+        let verdict = move |is_first| {
+            if is_first { ProxyAction::Fail(code, "injected".into()) } else { ProxyAction::Forward }
+        };
         let mut seen = BTreeSet::new();
         proxy.set_rule(move |request| {
             verdict(request.is_write() && seen.insert((request.method.to_string(), request.path.clone())))

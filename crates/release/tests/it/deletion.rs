@@ -6,7 +6,7 @@ use serde_json::json;
 use windlass_api::Reason;
 use windlass_cluster::Object;
 use windlass_testkit::objects::*;
-use windlass_testkit::{Verdict, eventually};
+use windlass_testkit::{ProxyAction, eventually};
 
 use crate::harness::Lab;
 
@@ -210,12 +210,16 @@ async fn an_outage_abandons_nothing() {
     let mut web = lab.release("web");
     web.deploy(with(manifests(&[config_map("a", "1")]), json!({"abandonAfter": "1ms"}))).await;
     proxy.set_rule(|request| {
-        if request.impersonated_user.is_some() { Verdict::Fail(503, "down".into()) } else { Verdict::Pass }
+        if request.impersonated_user.is_some() {
+            ProxyAction::Fail(503, "down".into())
+        } else {
+            ProxyAction::Forward
+        }
     });
 
     web.delete();
     web.until_reason(Reason::ApiUnavailable).await;
-    proxy.set_rule(|_| Verdict::Pass);
+    proxy.set_rule(|_| ProxyAction::Forward);
 
     web.until_reason(Reason::Uninstalled).await;
     assert!(lab.managed("ConfigMap").await.is_empty());

@@ -4,7 +4,7 @@ use serde_json::{Value, json};
 use windlass_api::Reason;
 use windlass_cluster::Object;
 use windlass_testkit::objects::*;
-use windlass_testkit::{Verdict, eventually};
+use windlass_testkit::{ProxyAction, eventually};
 
 use crate::harness::{Lab, writes};
 
@@ -159,7 +159,11 @@ async fn a_webhooks_deployment_is_restored_although_that_webhook_refuses_another
     web.deploy(app()).await;
     proxy.set_rule(|request| {
         let is_covered = request.method == "PATCH" && request.path.ends_with("/configmaps/a");
-        if is_covered { Verdict::Fail(500, "failed calling webhook \"web\"".into()) } else { Verdict::Pass }
+        if is_covered {
+            ProxyAction::Fail(500, "failed calling webhook \"web\"".into())
+        } else {
+            ProxyAction::Forward
+        }
     });
     lab.patch("ConfigMap", "a", json!({"data": {"key": "edited"}})).await;
     web.until_message("failed calling webhook").await;
@@ -167,7 +171,7 @@ async fn a_webhooks_deployment_is_restored_although_that_webhook_refuses_another
     lab.delete("Deployment", "web").await;
 
     web.until_live("Deployment", "web", |live| image_of(live) == "v1").await;
-    proxy.set_rule(|_| Verdict::Pass);
+    proxy.set_rule(|_| ProxyAction::Forward);
     web.until_live("ConfigMap", "a", |live| live["data"]["key"] == "1").await;
     web.until_ready().await;
 }

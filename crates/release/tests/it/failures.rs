@@ -6,7 +6,7 @@ use serde_json::json;
 use windlass_api::{Progress, Reason};
 use windlass_cluster::Object;
 use windlass_testkit::objects::*;
-use windlass_testkit::{Verdict, script};
+use windlass_testkit::{ProxyAction, script};
 
 use crate::harness::Lab;
 
@@ -71,15 +71,15 @@ async fn an_outage_is_retried_with_back_off_until_it_ends() {
     proxy.set_rule(move |request| {
         let is_down = request.path.ends_with("/configmaps/a") && request.method != "GET";
         if is_down {
-            Verdict::Fail(503, format!("outage number {}", refusals.next().unwrap()))
+            ProxyAction::Fail(503, format!("outage number {}", refusals.next().unwrap()))
         } else {
-            Verdict::Pass
+            ProxyAction::Forward
         }
     });
 
     web.apply(manifests(&[config_map("a", "2")]));
     let outcome = web.until(|web| web.failed_attempts() >= 3).await;
-    proxy.set_rule(|_| Verdict::Pass);
+    proxy.set_rule(|_| ProxyAction::Forward);
 
     let failure = web.failure();
     assert!(failure.message.ends_with("outage number 0"), "{failure:?}");
@@ -112,23 +112,23 @@ async fn an_upgrade_that_timed_out_is_tried_again_unasked() {
 async fn a_silent_watch_does_not_fail_what_became_ready_since_the_last_look() {
     let (lab, proxy) = Lab::behind_proxy().await;
     let mut web = lab.release("web");
-    let silence_watch = |other_reads: Verdict| {
+    let silence_watch = |other_reads: ProxyAction| {
         proxy.set_rule(move |request| match request.method.as_str() {
-            "GET" if request.path.ends_with("/deployments") => Verdict::Hold,
+            "GET" if request.path.ends_with("/deployments") => ProxyAction::Hold,
             "GET" if request.path.ends_with("/deployments/web") => other_reads.clone(),
-            _ => Verdict::Pass,
+            _ => ProxyAction::Forward,
         });
     };
-    silence_watch(Verdict::Pass);
+    silence_watch(ProxyAction::Forward);
     web.apply(with(manifests(&[deployment("web", "v1")]), json!({"timeout": "10m"})));
     assert_eq!(web.reconcile().await.reason, Reason::Installing);
     lab.wait("Deployment", "web", |live| live["status"]["availableReplicas"] == 1).await;
 
     // The first read that gets through comes after the deadline.
-    silence_watch(Verdict::Fail(503, "the API server is busy".into()));
+    silence_watch(ProxyAction::Fail(503, "the API server is busy".into()));
     lab.clock.advance(Duration::from_mins(6));
     assert_eq!(web.reconcile().await.reason, Reason::ApiUnavailable);
-    silence_watch(Verdict::Pass);
+    silence_watch(ProxyAction::Forward);
     lab.clock.advance(Duration::from_mins(5));
 
     web.until_ready().await;

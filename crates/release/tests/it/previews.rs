@@ -28,7 +28,7 @@ async fn a_preview_of_an_upgrade_writes_nothing() {
     web.apply(manifests(&[config_map("b", "1"), hook(pod("migrate"), "pre-upgrade")]));
     let preview = web.preview().await.unwrap();
 
-    assert_eq!((preview.prospect, preview.revision), (PlannedAction::Upgrade, 2));
+    assert_eq!((preview.action, preview.revision), (PlannedAction::Upgrade, 2));
     assert_eq!(writes(&proxy).len(), before);
 }
 
@@ -45,7 +45,7 @@ async fn a_preview_leaves_a_stale_plan_in_place() {
     web.apply(manual("1"));
     let preview = web.preview().await.unwrap();
 
-    assert_eq!((preview.prospect, preview.revision), (PlannedAction::Stay, 1));
+    assert_eq!((preview.action, preview.revision), (PlannedAction::Unchanged, 1));
     assert_eq!(writes(&proxy).len(), before);
 }
 
@@ -64,7 +64,7 @@ async fn a_preview_foresees_a_name_conflict_while_the_other_owner_exists() {
     assert_eq!(error.message, format!("the release name shop is taken by Release {}/first", lab.namespace));
 
     lab.delete("Release.windlass.dev", "first").await;
-    assert_eq!(second.preview().await.unwrap().prospect, PlannedAction::Upgrade);
+    assert_eq!(second.preview().await.unwrap().action, PlannedAction::Upgrade);
     assert_eq!(writes(&proxy).len(), before);
 }
 

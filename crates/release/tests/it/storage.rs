@@ -7,7 +7,7 @@ use windlass_api::Reason;
 use windlass_api::release::Storage;
 use windlass_cluster::Object;
 use windlass_testkit::objects::*;
-use windlass_testkit::{Verdict, script, tools};
+use windlass_testkit::{ProxyAction, script, tools};
 
 use crate::harness::Lab;
 
@@ -41,14 +41,14 @@ async fn a_stored_revision_of_three_mebibytes_goes_through_the_whole_lifecycle()
     let mut written = 0;
     proxy.set_rule(move |request| {
         written += usize::from(request.method == "POST" && request.path.ends_with("/secrets"));
-        if written >= 2 && request.is_write() { Verdict::Hold } else { Verdict::Pass }
+        if written >= 2 && request.is_write() { ProxyAction::Hold } else { ProxyAction::Forward }
     });
     web.apply(from_chart("big", json!({"key": "2"})));
     tokio::select! {
         _ = proxy.stalled() => {}
         outcome = web.until_ready() => panic!("no write was held: {outcome:?}"),
     }
-    proxy.set_rule(|_| Verdict::Pass);
+    proxy.set_rule(|_| ProxyAction::Forward);
     web.restart();
     web.until_revision(2).await;
     assert_eq!(chunks().await, 2 * per_record);
@@ -110,7 +110,7 @@ async fn a_rewritten_release_secret_gets_nothing_applied_run_or_deleted() {
 
     lab.rewrite_record("web", 1, forgery()).await;
     web.until_revision(2).await;
-    assert!(web.event(Reason::ForeignRevision).ends_with("its record has been rewritten"));
+    assert!(web.event(Reason::ForeignRevision).ends_with("its release Secret has been rewritten"));
     web.roll_back("1");
     assert!(web.until_event(Reason::RollbackRefused).await.contains("has been rewritten"));
     assert_eq!(config_maps(&lab).await, ["a", "victim"]);

@@ -2,7 +2,7 @@
 
 use serde_json::json;
 use windlass_release::OutcomeKind;
-use windlass_testkit::Verdict;
+use windlass_testkit::ProxyAction;
 use windlass_testkit::objects::*;
 
 use crate::harness::{Lab, writes};
@@ -17,9 +17,9 @@ async fn a_superseded_render_ends_with_no_failure_and_no_write() {
     let state = web.state();
     let before = writes(&proxy).len();
     // This render never ends by itself, since its lookup gets no answer.
-    proxy.set_rule(
-        |request| if request.path.ends_with("/configmaps/slow") { Verdict::Hold } else { Verdict::Pass },
-    );
+    proxy.set_rule(|request| {
+        if request.path.ends_with("/configmaps/slow") { ProxyAction::Hold } else { ProxyAction::Forward }
+    });
     web.apply(spec("{{ lookup `v1` `ConfigMap` .Release.Namespace `slow` | len }}"));
     let new_inputs = web.new_inputs();
 

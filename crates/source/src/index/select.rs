@@ -49,13 +49,6 @@ impl VersionConstraint {
         let versions = Version::parse(offered).ok().zip(Version::parse(running).ok());
         offered == self.text || versions.is_some_and(|(offered, running)| compare(&offered, &running).is_gt())
     }
-
-    /// Fails if another digest is required than the one that a version has.
-    pub fn check_digest(&self, chart: &str, version: &str, digest: Digest) -> Result<(), ReconcileError> {
-        let Some(required) = self.digest.filter(|required| *required != digest) else { return Ok(()) };
-        let message = format!("{chart} {version} has the digest {digest}, and {required} is required");
-        Err(ReconcileError::terminal(Reason::DigestMismatch, message))
-    }
 }
 
 impl fmt::Display for VersionConstraint {

@@ -10,7 +10,7 @@ use windlass_template::semver::Version;
 use super::{MAX_DOCUMENT, Registry};
 use crate::error::{FetchError, FetchErrorKind};
 use crate::index::{About, Builder, Draft, compare, is_stable};
-use crate::{Digest, Index, SyncHints, Location};
+use crate::{Digest, Index, Location, SyncHints};
 
 const CHARTS_AT_ONCE: usize = 4;
 

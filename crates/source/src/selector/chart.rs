@@ -30,7 +30,8 @@ impl<'a> ChartSelector<'a> {
         state: &'a SourceState<'a>,
     ) -> Self {
         let major_range = installed_major_range(chart, current.installed);
-        let constraint = VersionConstraint::new(major_range.as_deref().or(chart.version.as_deref()), chart.digest);
+        let constraint =
+            VersionConstraint::new(major_range.as_deref().or(chart.version.as_deref()), chart.digest);
         let deployed = current.deployed.filter(|deployed| {
             deployed.chart == chart.name
                 && constraint.admits(&deployed.version)

@@ -49,12 +49,8 @@ impl Key {
             name.starts_with(|c: char| c.is_ascii_alphanumeric())
                 && name.bytes().all(|byte| byte.is_ascii_alphanumeric() || b"-.".contains(&byte))
         };
-        let key = Self {
-            namespace: namespace.into(),
-            kind,
-            source: source.into(),
-            digest: Digest::parse(digest)?,
-        };
+        let key =
+            Self { namespace: namespace.into(), kind, source: source.into(), digest: Digest::parse(digest)? };
         (is_name(namespace) && is_name(source)).then_some(key)
     }
 }

@@ -2,8 +2,8 @@
 
 use serde_json::json;
 use windlass_api::Reason;
+use windlass_source::{MAX_ARCHIVE, SyncHints, Synced};
 use windlass_testkit::{Authority, WebRequest, WebResponse, WebServer};
-use windlass_source::{SyncHints, MAX_ARCHIVE, Synced};
 
 use crate::{archive, download, index_of, remote, sync};
 

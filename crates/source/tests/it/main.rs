@@ -13,14 +13,14 @@ use bytes::Bytes;
 use serde_json::{Value, json};
 use windlass_api::ReconcileError;
 use windlass_source::index::VersionConstraint;
-use windlass_source::{Credentials, Digest, Index, SyncHints, Remote, Synced};
+use windlass_source::{Credentials, Digest, Index, Remote, SyncHints, Synced};
 
 /// The repository of a spec, with the keys of a Secret if there are any.
 fn remote(spec: Value, secret: &[(&str, &str)]) -> Remote {
     let keys = secret.iter().map(|(key, value)| (*key, value.as_bytes()));
     let credentials =
         if secret.is_empty() { Ok(Credentials::default()) } else { Credentials::from_keys(keys) };
-    Remote::with_credentials(&serde_json::from_value(spec).unwrap(), credentials.unwrap()).unwrap()
+    Remote::new(&serde_json::from_value(spec).unwrap(), credentials.unwrap()).unwrap()
 }
 
 async fn sync(remote: &Remote) -> Result<Index, ReconcileError> {
@@ -35,7 +35,9 @@ async fn sync_knowing(remote: &Remote, known: &SyncHints) -> Result<Index, Recon
 }
 
 async fn download(remote: &Remote, chart: &str, version: &str) -> Result<Bytes, ReconcileError> {
-    Ok(remote.download(sync(remote).await?.select(chart, &VersionConstraint::new(Some(version), None))?).await?)
+    Ok(remote
+        .download(sync(remote).await?.select(chart, &VersionConstraint::new(Some(version), None))?)
+        .await?)
 }
 
 fn archive(name: &str, version: &str) -> Vec<u8> {

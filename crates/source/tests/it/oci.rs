@@ -4,9 +4,9 @@ use std::sync::LazyLock;
 
 use serde_json::{Value, json};
 use windlass_api::Reason;
-use windlass_testkit::{Registry, WebRequest, WebResponse, WebServer};
 use windlass_source::index::VersionConstraint;
-use windlass_source::{Digest, SyncHints, Remote};
+use windlass_source::{Digest, Remote, SyncHints};
+use windlass_testkit::{Registry, WebRequest, WebResponse, WebServer};
 
 use crate::{archive, contents, download, index_of, remote, sync, sync_knowing};
 

@@ -7,8 +7,8 @@ use std::process::Command;
 
 use bytes::Bytes;
 use serde_json::{Value, json};
-use windlass_testkit::{WebResponse, WebServer, testing, tools};
 use windlass_template::yaml;
+use windlass_testkit::{WebResponse, WebServer, testing, tools};
 
 use crate::{remote, sync};
 

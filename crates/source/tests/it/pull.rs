@@ -3,8 +3,8 @@
 use std::path::Path;
 use std::process::Command;
 
-use windlass_testkit::{ChartServer, Registry, tools};
 use windlass_source::helm::Pull;
+use windlass_testkit::{ChartServer, Registry, tools};
 
 use crate::archive;
 use crate::oci::REGISTRY;

@@ -2,8 +2,8 @@
 
 use serde_json::json;
 use windlass_api::Reason;
-use windlass_testkit::ObjectStorage;
 use windlass_source::{SyncHints, Synced};
+use windlass_testkit::ObjectStorage;
 
 use crate::{archive, download, index_of, remote, sync};
 
@@ -27,7 +27,10 @@ async fn a_bucket_is_read_with_its_keys_and_not_without() {
     let Ok(Synced::Read(_, validators)) = bucket.sync(&SyncHints::default()).await else {
         panic!("nothing was read")
     };
-    assert!(matches!(bucket.sync(&SyncHints { validators, ..SyncHints::default() }).await, Ok(Synced::Unchanged)));
+    assert!(matches!(
+        bucket.sync(&SyncHints { validators, ..SyncHints::default() }).await,
+        Ok(Synced::Unchanged)
+    ));
     for other_user in [with_key("wrong"), remote(spec.clone(), &[])] {
         assert_eq!(sync(&other_user).await.unwrap_err().reason, Reason::Unauthorized);
     }

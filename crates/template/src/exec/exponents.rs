@@ -3,7 +3,7 @@
 use std::cell::RefCell;
 
 use super::paths::Paths;
-use crate::error::Harmless;
+use crate::error::Sanitized;
 use crate::go::{float, strings};
 use crate::{Map, Str, Value};
 
@@ -64,8 +64,8 @@ impl Exponents {
             if let Some(path) = exact.or_else(|| paths.find(|value| *value == Value::Float(*number))) {
                 self.warnings.push(format!(
                     "{}: {} prints with an exponent, as in Helm; quote the number or pipe it through int64",
-                    Harmless(file),
-                    Harmless(&path)
+                    Sanitized(file),
+                    Sanitized(&path)
                 ));
             }
             printed.push(entry);

@@ -2,7 +2,7 @@ use futures::StreamExt;
 use k8s_openapi::api::core::v1::ConfigMap;
 use kube::api::{ObjectMeta, PostParams, WatchEvent, WatchParams};
 use kube::{Api, Client};
-use windlass_testkit::{FaultProxy, Outcome, Verdict};
+use windlass_testkit::{FaultProxy, Outcome, ProxyAction};
 
 use crate::{SANDBOX, kubectl, try_kubectl};
 
@@ -20,7 +20,7 @@ async fn create(maps: Api<ConfigMap>, name: &str) -> kube::Result<ConfigMap> {
 #[tokio::test]
 async fn an_injected_failure_reads_as_the_api_servers_own() {
     let (proxy, maps) = proxied();
-    proxy.set_rule(|_| Verdict::Fail(409, "someone was quicker".into()));
+    proxy.set_rule(|_| ProxyAction::Fail(409, "someone was quicker".into()));
 
     let error = create(maps, "refused").await.unwrap_err();
 
@@ -34,8 +34,8 @@ async fn an_injected_failure_reads_as_the_api_servers_own() {
 #[tokio::test]
 async fn a_stalled_write_lands_only_if_it_was_forwarded() {
     for (name, verdict, outcome) in [
-        ("held", Verdict::Hold, Outcome::Held),
-        ("landed", Verdict::PassUnanswered, Outcome::Unanswered(201)),
+        ("held", ProxyAction::Hold, Outcome::Held),
+        ("landed", ProxyAction::ForwardUnanswered, Outcome::Unanswered(201)),
     ] {
         let (proxy, maps) = proxied();
         proxy.set_rule(move |_| verdict.clone());

@@ -6,11 +6,11 @@ use windlass_api::ReconcileError;
 use windlass_api::cluster_upgrade::ClusterUpgradeSpec;
 
 use super::{Connections, Credentials, Host};
-use crate::{Site, Version};
+use crate::{UpgradeContext, Version};
 
 /// Lasts for one reconcile, so that a changed Secret takes effect in the next.
 pub(crate) struct HostConnector<'a> {
-    context: &'a Site,
+    context: &'a UpgradeContext,
     spec: &'a ClusterUpgradeSpec,
     version: Version,
     run: String,
@@ -20,7 +20,7 @@ pub(crate) struct HostConnector<'a> {
 
 impl<'a> HostConnector<'a> {
     pub(crate) fn new(
-        context: &'a Site,
+        context: &'a UpgradeContext,
         spec: &'a ClusterUpgradeSpec,
         version: Version,
         run: String,

@@ -13,7 +13,7 @@ use serde_json::Value;
 use windlass_api::{Reason, ReconcileError};
 use windlass_cluster::Resource;
 
-use crate::Site;
+use crate::UpgradeContext;
 
 pub(crate) struct Credentials {
     pub(super) key: Option<Arc<PrivateKey>>,
@@ -22,10 +22,14 @@ pub(crate) struct Credentials {
 }
 
 impl Credentials {
-    pub(crate) async fn read(context: &Site, name: &str) -> Result<Self, ReconcileError> {
+    pub(crate) async fn read(context: &UpgradeContext, name: &str) -> Result<Self, ReconcileError> {
         let address = Resource::of::<Secret>().at(&context.namespace, name);
-        let parsed =
-            context.home.get(&address).await?.ok_or("does not exist").and_then(|secret| Self::parse(&secret));
+        let parsed = context
+            .hub_client
+            .get(&address)
+            .await?
+            .ok_or("does not exist")
+            .and_then(|secret| Self::parse(&secret));
         parsed
             .map_err(|why| ReconcileError::transient(Reason::InvalidCredentials, format!("{address} {why}")))
     }

@@ -30,7 +30,7 @@ impl HostFacts {
         if let Some(health) = self.fact("etcd-health").filter(|health| *health != "healthy") {
             let message = match health.strip_prefix("degraded ") {
                 Some(members) => format!(
-                    "a member of etcd is down, and needs mending or `etcdctl member remove`: {:.500}",
+                    "a member of etcd is down, and needs to be fixed or removed with `etcdctl member remove`: {:.500}",
                     members.replace(char::is_control, " ")
                 ),
                 None => "its member of etcd is not healthy".into(),

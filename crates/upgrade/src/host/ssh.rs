@@ -140,7 +140,7 @@ impl SshSession {
                 return Ok(session);
             }
         }
-        Err(Error::Denied("sudo is refused, or wants a password that the Secret does not have"))
+        Err(Error::Denied("sudo is refused, or requires a password that the Secret does not have"))
     }
 
     pub(super) fn is_closed(&self) -> bool {

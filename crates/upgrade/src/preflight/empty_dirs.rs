@@ -10,13 +10,13 @@ use windlass_api::cluster_upgrade::{NodePhase, NodeProgress};
 use windlass_cluster::{ApiError, Object};
 
 use super::{Check, Findings};
-use crate::{Site, api, drain, join_some};
+use crate::{UpgradeContext, api, drain, join_some};
 
 /// Pods are listed in pages, because all the pods of a large cluster would not fit in the operator's memory.
 const PAGE_SIZE: u32 = 500;
 
 pub(super) async fn check(
-    context: &Site,
+    context: &UpgradeContext,
     planned: &[NodeProgress],
     findings: &mut Findings<'_>,
 ) -> Result<(), ApiError> {
@@ -34,7 +34,10 @@ pub(super) async fn check(
     Ok(())
 }
 
-async fn pods_losing_data(context: &Site, planned: &[NodeProgress]) -> Result<Vec<String>, ApiError> {
+async fn pods_losing_data(
+    context: &UpgradeContext,
+    planned: &[NodeProgress],
+) -> Result<Vec<String>, ApiError> {
     let pending = planned.iter().filter(|node| node.phase != NodePhase::Done);
     let drained: HashSet<_> = pending.map(|node| node.name.as_str()).collect();
     let loses_data = |pod: &Value| {

@@ -8,12 +8,12 @@ use windlass_cluster::Object;
 use super::{Check, Findings};
 use crate::binaries::{BinaryCache, unknown_checksum_keys};
 use crate::host::{Connections, Credentials, Host};
-use crate::{Site, Version};
+use crate::{UpgradeContext, Version};
 
 const CONCURRENT_HOSTS: usize = 16;
 
 pub(super) async fn check(
-    context: &Site,
+    context: &UpgradeContext,
     spec: &ClusterUpgradeSpec,
     version: Version,
     all: &[Value],
@@ -24,7 +24,7 @@ pub(super) async fn check(
     for key in unknown_checksum_keys(&spec.binaries) {
         findings.block(
             Check::Hosts,
-            format!("binaries.checksums has {key:?}, and wants keys such as amd64/kubelet"),
+            format!("binaries.checksums has {key:?}, but its keys must look like amd64/kubelet"),
         );
     }
     for name in spec.ssh.hosts.keys().filter(|name| all.iter().all(|node| node.name() != *name)) {

@@ -4,12 +4,12 @@ use serde_json::Value;
 use windlass_api::cluster_upgrade::{ClusterApiOwner, ClusterUpgradeSpec, NodeProgress};
 
 use super::{Check, Findings};
-use crate::Site;
+use crate::UpgradeContext;
 use crate::cluster_api::{self, ClusterApiObjects, ReadError};
 
 /// Returns the Cluster that owns the nodes, with its objects, if there is one and it can be read.
 pub(super) async fn check(
-    context: &Site,
+    context: &UpgradeContext,
     spec: &ClusterUpgradeSpec,
     all: &[Value],
     planned: &[NodeProgress],

@@ -17,17 +17,17 @@ use windlass_api::cluster_upgrade::ClusterUpgradeSpec;
 
 use self::findings::Findings;
 pub(crate) use self::nodes::{initial_progress, select_nodes};
-pub use self::plan::{Check, Finding, Plan};
-use crate::{Memory, Site, Version, api};
+pub use self::plan::{Check, Finding, UpgradePlan};
+use crate::{UpgradeCache, UpgradeContext, Version, api};
 
 /// Checks whether a cluster can be upgraded, and plans the order of its nodes.
 ///
 /// If the spec names no SSH Secret, the hosts are not checked, and the cluster need not be a kubeadm cluster.
 pub async fn preflight(
-    context: &Site,
+    context: &UpgradeContext,
     spec: &ClusterUpgradeSpec,
-    cache: &Memory,
-) -> Result<Plan, ReconcileError> {
+    cache: &UpgradeCache,
+) -> Result<UpgradePlan, ReconcileError> {
     let client = &context.target;
     let version = Version::target(&spec.version)?;
     let mut findings = Findings::new(spec);
@@ -77,5 +77,5 @@ pub async fn preflight(
     } else {
         findings.warn(Check::Hosts, "the hosts were not checked, since no SSH Secret was named".into());
     }
-    Ok(Plan { nodes: planned, cluster_api: owner, findings: findings.list })
+    Ok(UpgradePlan { nodes: planned, cluster_api: owner, findings: findings.list })
 }

@@ -9,10 +9,10 @@ use windlass_cluster::{Address, Client, Resource};
 
 use super::{Check, Findings};
 use crate::cluster_api::ClusterApiObjects;
-use crate::{Site, api, lock};
+use crate::{UpgradeContext, api, lock};
 
 pub(super) async fn check(
-    context: &Site,
+    context: &UpgradeContext,
     spec: &ClusterUpgradeSpec,
     objects: Option<&ClusterApiObjects>,
     findings: &mut Findings<'_>,
@@ -34,7 +34,7 @@ pub(super) async fn check(
         require(&context.target, verb, &address, findings).await?;
     }
     for address in objects.iter().flat_map(|objects| objects.addresses()).collect::<Vec<_>>() {
-        require(&context.home, "patch", address, findings).await?;
+        require(&context.hub_client, "patch", address, findings).await?;
     }
     Ok(())
 }

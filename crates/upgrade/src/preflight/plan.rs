@@ -6,7 +6,7 @@ use windlass_api::cluster_upgrade::{ClusterApiOwner, NodeProgress};
 /// The nodes that an upgrade would change, and the problems that were found.
 #[derive(Debug, Default, Serialize)]
 #[serde(rename_all = "camelCase")]
-pub struct Plan {
+pub struct UpgradePlan {
     /// The selected nodes, in upgrade order.
     pub nodes: Vec<NodeProgress>,
     /// The Cluster API Cluster that owns the nodes.
@@ -64,7 +64,7 @@ impl Finding {
     }
 }
 
-impl Plan {
+impl UpgradePlan {
     /// The messages of the blocking findings, or of the warnings.
     pub fn messages(&self, blocking: bool) -> Vec<String> {
         let chosen = self.findings.iter().filter(|finding| finding.blocks == blocking);

@@ -6,7 +6,7 @@ use k8s_openapi::api::core::v1::Secret;
 use serde_json::Value;
 use windlass_api::ReconcileError;
 use windlass_cluster::{Client, Object, Resource};
-use windlass_release::Contents;
+use windlass_release::StoredContents;
 use windlass_template::semver;
 
 use super::{Check, Finding, apis};
@@ -41,7 +41,7 @@ pub(super) async fn check(client: &Client, target: Version) -> Result<Vec<Findin
     for ((namespace, name), secret_name) in current {
         let Some(secret) = client.get(&secrets.at(namespace, secret_name)).await? else { continue };
         let release = format!("the release {namespace}/{name}");
-        match Contents::read(client, &secret).await? {
+        match StoredContents::read(client, &secret).await? {
             Some(contents) => findings.extend(check_release(&release, &contents, target)),
             None => findings.push(Finding::warning(Check::RemovedApis, format!("{release} cannot be read"))),
         }
@@ -49,7 +49,7 @@ pub(super) async fn check(client: &Client, target: Version) -> Result<Vec<Findin
     Ok(findings)
 }
 
-fn check_release(release: &str, contents: &Contents, target: Version) -> Vec<Finding> {
+fn check_release(release: &str, contents: &StoredContents, target: Version) -> Vec<Finding> {
     let removed = contents.objects.iter().filter_map(|object| {
         let api = object.text("/apiVersion");
         let kind = object.kind();
@@ -59,7 +59,7 @@ fn check_release(release: &str, contents: &Contents, target: Version) -> Vec<Fin
     let removed: BTreeSet<_> = removed.collect();
     let mut findings: Vec<_> =
         removed.into_iter().map(|message| Finding::blocker(Check::RemovedApis, message)).collect();
-    let Contents { chart, kube_version, .. } = contents;
+    let StoredContents { chart, kube_version, .. } = contents;
     let range = semver::Constraints::parse(kube_version).ok().filter(|_| !kube_version.is_empty());
     if range
         .zip(semver::Version::parse(&target.to_string()).ok())

@@ -11,9 +11,9 @@ use windlass_api::cluster_upgrade::{ClusterApiOwner, ClusterUpgrade, NodePhase, 
 use windlass_api::{Reason, ReconcileError};
 use windlass_cluster::Object;
 
-use super::{POLL_INTERVAL, Report, Status};
+use super::{POLL_INTERVAL, Status, UpgradeReport};
 use crate::cluster_api::ClusterApiObjects;
-use crate::{Site, Version, api, join_some, window};
+use crate::{UpgradeContext, Version, api, join_some, window};
 
 /// How often a suspension or a closed maintenance window is checked.
 const SCHEDULE_POLL_INTERVAL: Duration = Duration::from_mins(1);
@@ -29,7 +29,7 @@ pub(super) enum Blocker {
     NotPaused(String),
 }
 
-impl From<Blocker> for Report {
+impl From<Blocker> for UpgradeReport {
     fn from(blocker: Blocker) -> Self {
         match blocker {
             Blocker::Suspended => {
@@ -53,7 +53,7 @@ impl From<Blocker> for Report {
 
 /// Decides whether a node may start.
 pub(super) struct NodeGate<'a> {
-    pub(super) context: &'a Site,
+    pub(super) context: &'a UpgradeContext,
     pub(super) upgrade: &'a ClusterUpgrade,
     pub(super) version: Version,
     pub(super) holder: &'a str,
@@ -109,7 +109,7 @@ pub(super) fn unhealthy_nodes(planned: &[NodeProgress], live: &[Value], version:
 
 /// Pauses Cluster API, also if someone has resumed it since, and blocks until all its objects report the pause.
 pub(super) async fn ensure_paused(
-    context: &Site,
+    context: &UpgradeContext,
     owner: Option<&ClusterApiOwner>,
     holder: &str,
 ) -> Result<Option<Blocker>, ReconcileError> {

@@ -5,14 +5,14 @@ use windlass_api::cluster_upgrade::{NodePhase, NodeProgress, Phase, Step};
 use windlass_api::{Reason, ReconcileError};
 use windlass_cluster::{ApiError, Client};
 
-use super::{NodeSteps, POLL_INTERVAL, Report, Status};
+use super::{NodeSteps, POLL_INTERVAL, Status, UpgradeReport};
 use crate::cluster_api::ClusterApiObjects;
 use crate::host::HostConnector;
 use crate::lock::{self, Lock};
-use crate::{Site, api, drain, join_some, order};
+use crate::{UpgradeContext, api, drain, join_some, order};
 
 pub(super) struct Cancel<'a> {
-    pub(super) context: &'a Site,
+    pub(super) context: &'a UpgradeContext,
     pub(super) holder: &'a str,
     pub(super) lock: &'a Lock<'a>,
     pub(super) hosts: &'a HostConnector<'a>,
@@ -20,7 +20,7 @@ pub(super) struct Cancel<'a> {
 }
 
 impl Cancel<'_> {
-    pub(super) async fn run(&self, status: &mut Status) -> Result<Report, ReconcileError> {
+    pub(super) async fn run(&self, status: &mut Status) -> Result<UpgradeReport, ReconcileError> {
         if status.holder.is_none() {
             return self.cancel_unstarted(status).await;
         }
@@ -36,7 +36,7 @@ impl Cancel<'_> {
         let mut lines = vec!["it was cancelled".to_owned()];
         if status.has_lost_record {
             debug!("undoing no pause, because the status does not show all that an earlier run changed");
-            lines.push("whatever it paused or cordoned in an earlier run stays so".into());
+            lines.push("whatever it paused or cordoned in an earlier run is left unchanged".into());
         } else if let Some(owner) = &status.cluster_api {
             if status.nodes.iter().any(|node| node.touched) {
                 debug!("leaving Cluster API paused, because kubeadm may have run on a node");
@@ -51,10 +51,10 @@ impl Cancel<'_> {
         lines.extend(unfinished.map(describe_unfinished));
         self.lock.release().await?;
         status.phase = Phase::Cancelled;
-        Ok(Report::stalled(Reason::Cancelled, join_some(&lines, "; ")))
+        Ok(UpgradeReport::stalled(Reason::Cancelled, join_some(&lines, "; ")))
     }
 
-    async fn cancel_unstarted(&self, status: &mut Status) -> Result<Report, ReconcileError> {
+    async fn cancel_unstarted(&self, status: &mut Status) -> Result<UpgradeReport, ReconcileError> {
         debug!("cancelling at once, because the upgrade never started");
         let mut message = "it was cancelled before it changed anything".to_owned();
         // The upgrade that this one was restored from may still be running on another hub, so its lock stays.
@@ -67,11 +67,14 @@ impl Cancel<'_> {
             );
         }
         status.phase = Phase::Cancelled;
-        Ok(Report::stalled(Reason::Cancelled, message))
+        Ok(UpgradeReport::stalled(Reason::Cancelled, message))
     }
 
     /// The job of a step that timed out may still be running. Returns a report while that is possible on any host.
-    async fn wait_for_jobs(&self, nodes: &mut [NodeProgress]) -> Result<Option<Report>, ReconcileError> {
+    async fn wait_for_jobs(
+        &self,
+        nodes: &mut [NodeProgress],
+    ) -> Result<Option<UpgradeReport>, ReconcileError> {
         for progress in nodes.iter_mut().filter(|node| node.busy) {
             let name = &progress.name;
             if let Some(node) = self.context.target.get(&api::node(name)).await? {
@@ -87,7 +90,7 @@ impl Cancel<'_> {
                 };
                 if let Some(message) = message {
                     debug!(node = name, "delaying the cancellation, because a job may still run on the host");
-                    return Ok(Some(Report::waiting(Reason::Upgrading, message, POLL_INTERVAL)));
+                    return Ok(Some(UpgradeReport::waiting(Reason::Upgrading, message, POLL_INTERVAL)));
                 }
             }
             progress.busy = false;

@@ -4,20 +4,20 @@ use tracing::debug;
 use windlass_api::cluster_upgrade::{NodePhase, Phase};
 use windlass_api::{Progress, Reason, ReconcileError};
 
-use super::{POLL_INTERVAL, Report, Status, blocker};
+use super::{POLL_INTERVAL, Status, UpgradeReport, blocker};
 use crate::cluster_api::ClusterApiObjects;
 use crate::lock::Lock;
-use crate::{Site, Version};
+use crate::{UpgradeContext, Version};
 
 pub(super) struct Finish<'a> {
-    pub(super) context: &'a Site,
+    pub(super) context: &'a UpgradeContext,
     pub(super) version: Version,
     pub(super) holder: &'a str,
     pub(super) lock: &'a Lock<'a>,
 }
 
 impl Finish<'_> {
-    pub(super) async fn run(&self, status: &mut Status) -> Result<Report, ReconcileError> {
+    pub(super) async fn run(&self, status: &mut Status) -> Result<UpgradeReport, ReconcileError> {
         if let Some(owner) = &status.cluster_api {
             let objects = ClusterApiObjects::read(self.context, owner).await?;
             if !objects.has_version(self.version) {
@@ -28,7 +28,7 @@ impl Finish<'_> {
                 debug!("updating Cluster API's objects, because some have the old version");
                 objects.set_version(self.context, self.version).await?;
                 let message = "verifying the versions in Cluster API's objects";
-                return Ok(Report::waiting(Reason::Upgrading, message, POLL_INTERVAL));
+                return Ok(UpgradeReport::waiting(Reason::Upgrading, message, POLL_INTERVAL));
             }
             debug!("resuming Cluster API, because all its objects have the new version");
             objects.unpause(self.context, self.holder, owner.paused).await?;
@@ -38,6 +38,11 @@ impl Finish<'_> {
         status.phase = Phase::Succeeded;
         let count = status.nodes.iter().filter(|node| node.phase == NodePhase::Done).count();
         let message = format!("every selected node is Ready at {} ({count} in all)", self.version);
-        Ok(Report { progress: Progress::Ready, reason: Reason::Upgraded, message, again: None })
+        Ok(UpgradeReport {
+            progress: Progress::Ready,
+            reason: Reason::Upgraded,
+            message,
+            requeue_after: None,
+        })
     }
 }

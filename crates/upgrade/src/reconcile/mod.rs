@@ -29,22 +29,22 @@ use self::node_steps::NodeSteps;
 use self::nodes::UpgradeNodes;
 use self::plan::RunPreflight;
 use self::prepare::Prepare;
-pub use self::report::Report;
+pub use self::report::UpgradeReport;
 use self::report::{POLL_INTERVAL, halt};
 use self::retry::Retry;
 use self::snapshot::SaveEtcd;
 use self::timeouts::Timeouts;
 use crate::host::HostConnector;
 use crate::lock::{self, Lock};
-use crate::{Memory, Site, Version, order};
+use crate::{UpgradeCache, UpgradeContext, Version, order};
 
 /// Takes one step and writes its result into `status`, which the caller must save before the next call.
 pub async fn advance(
-    context: &Site,
+    context: &UpgradeContext,
     upgrade: &ClusterUpgrade,
     status: &mut Status,
-    cache: &Memory,
-) -> Report {
+    cache: &UpgradeCache,
+) -> UpgradeReport {
     let version = match Version::target(&upgrade.spec.version) {
         Ok(version) => version,
         Err(error) => return error.into(),
@@ -59,7 +59,7 @@ pub async fn advance(
         Err(error) => {
             // Messages may quote a host's output, so they go to the status and not to the log.
             debug!(reason = %error.reason, transient = error.transient, "the upgrade's action failed");
-            Report::failed(error, cache.backoff.lock().next_delay())
+            UpgradeReport::failed(error, cache.backoff.lock().next_delay())
         }
     };
     let settled = status.nodes.iter().filter(|node| order::is_settled(node)).count();
@@ -68,12 +68,12 @@ pub async fn advance(
 }
 
 async fn reconcile(
-    context: &Site,
+    context: &UpgradeContext,
     upgrade: &ClusterUpgrade,
     version: Version,
     status: &mut Status,
-    cache: &Memory,
-) -> Result<Report, ReconcileError> {
+    cache: &UpgradeCache,
+) -> Result<UpgradeReport, ReconcileError> {
     let spec = &upgrade.spec;
     let client = &context.target;
     let is_cancelled = upgrade.metadata.deletion_timestamp.is_some() || is_on(upgrade.annotations(), CANCEL);
@@ -100,7 +100,7 @@ async fn reconcile(
     }
     if let Some(why) = status.halt.as_ref().filter(|_| status.phase != Phase::Preflight) {
         debug!("doing nothing, because the upgrade has halted and no retry was requested");
-        return Ok(Report::halted(why));
+        return Ok(UpgradeReport::halted(why));
     }
     if matches!(status.phase, Phase::Snapshot | Phase::Nodes) && !lock.is_held().await? {
         debug!("halting, because this upgrade no longer holds the lock");
@@ -111,7 +111,7 @@ async fn reconcile(
         Phase::Preflight => RunPreflight { context, upgrade, version, holder, lock, cache }.run(status).await,
         Phase::Restored => {
             debug!("waiting for a retry request, because the upgrade was restored from a backup");
-            Ok(Report::restored())
+            Ok(UpgradeReport::restored())
         }
         Phase::Preparing => Prepare { context, holder, lock }.run(status).await,
         Phase::Snapshot => Ok(SaveEtcd { client, hosts, timeouts }.run(status).await),

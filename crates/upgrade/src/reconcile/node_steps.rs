@@ -11,14 +11,14 @@ use windlass_cluster::Object;
 
 use super::report::describe_nodes;
 use super::timeouts::{Timeouts, age};
-use super::{POLL_INTERVAL, Report};
+use super::{POLL_INTERVAL, UpgradeReport};
 use crate::binaries::BinaryCache;
 use crate::host::{HostConnector, JobState};
 use crate::order::{self, StepOutcome};
-use crate::{Site, Version, api, drain, join_some};
+use crate::{UpgradeContext, Version, api, drain, join_some};
 
 pub(super) struct NodeSteps<'a> {
-    pub(super) context: &'a Site,
+    pub(super) context: &'a UpgradeContext,
     pub(super) spec: &'a ClusterUpgradeSpec,
     pub(super) version: Version,
     pub(super) holder: &'a str,
@@ -30,7 +30,7 @@ pub(super) struct NodeSteps<'a> {
 
 impl NodeSteps<'_> {
     /// Makes one attempt at the current step of each running node, all concurrently.
-    pub(super) async fn advance_running(&self, nodes: &mut [NodeProgress]) -> Report {
+    pub(super) async fn advance_running(&self, nodes: &mut [NodeProgress]) -> UpgradeReport {
         let another_failed = nodes.iter().any(|node| node.phase == NodePhase::Failed);
         let mut attempts = Vec::new();
         for node in nodes.iter_mut().filter(|node| node.phase == NodePhase::Running) {
@@ -46,9 +46,9 @@ impl NodeSteps<'_> {
             message = "no node is being upgraded".into();
         }
         if has_advanced {
-            Report::advanced(message)
+            UpgradeReport::advanced(message)
         } else {
-            Report::waiting(Reason::Upgrading, message, POLL_INTERVAL)
+            UpgradeReport::waiting(Reason::Upgrading, message, POLL_INTERVAL)
         }
     }
 

@@ -10,12 +10,12 @@ use windlass_api::cluster_upgrade::{ClusterUpgradeSpec, NodePhase, NodeProgress,
 use windlass_cluster::Object;
 
 use super::report::describe_nodes;
-use super::{Cancel, NodeGate, NodeSteps, Report, Status, blocker, halt};
+use super::{Cancel, NodeGate, NodeSteps, Status, UpgradeReport, blocker, halt};
 use crate::cluster_api::ClusterApiObjects;
-use crate::{Site, Version, api, order, preflight};
+use crate::{UpgradeContext, Version, api, order, preflight};
 
 pub(super) struct UpgradeNodes<'a> {
-    pub(super) context: &'a Site,
+    pub(super) context: &'a UpgradeContext,
     pub(super) spec: &'a ClusterUpgradeSpec,
     pub(super) version: Version,
     pub(super) gate: &'a NodeGate<'a>,
@@ -24,7 +24,7 @@ pub(super) struct UpgradeNodes<'a> {
 }
 
 impl UpgradeNodes<'_> {
-    pub(super) async fn run(&self, status: &mut Status) -> Result<Report, ReconcileError> {
+    pub(super) async fn run(&self, status: &mut Status) -> Result<UpgradeReport, ReconcileError> {
         let is_lost =
             |node: &NodeProgress| node.role == Role::FirstControlPlane && node.phase == NodePhase::Skipped;
         if status.nodes.iter().any(is_lost) {
@@ -40,26 +40,26 @@ impl UpgradeNodes<'_> {
                 debug!(node = node.name, role = ?node.role, "starting the node, because it is next in order");
                 *node = order::begin(node, Step::Stage, Timestamp::now());
             }
-            return Ok(Report::advanced(describe_nodes(&status.nodes, NodePhase::Running, "; ")));
+            return Ok(UpgradeReport::advanced(describe_nodes(&status.nodes, NodePhase::Running, "; ")));
         }
         let any = |phase| status.nodes.iter().any(|node| node.phase == phase);
         if any(NodePhase::Running) {
             Ok(self.steps.advance_running(&mut status.nodes).await)
         } else if any(NodePhase::Failed) {
             debug!("halting, because a node has failed");
-            Ok(Report::halted(&describe_nodes(&status.nodes, NodePhase::Failed, "\n")))
+            Ok(UpgradeReport::halted(&describe_nodes(&status.nodes, NodePhase::Failed, "\n")))
         } else if any(NodePhase::Stopped) {
             debug!("cancelling, because a node had stopped before the cancel annotation was removed");
             self.cancel.run(status).await
         } else if let Some(blocked) = blocked {
-            blocked.map(Report::from)
+            blocked.map(UpgradeReport::from)
         } else {
             self.verify(status).await
         }
     }
 
     /// Checks the live Nodes instead of trusting the status: every selected one must be Ready at the target version.
-    async fn verify(&self, status: &mut Status) -> Result<Report, ReconcileError> {
+    async fn verify(&self, status: &mut Status) -> Result<UpgradeReport, ReconcileError> {
         let live = api::nodes(&self.context.target, "").await?;
         let selected = preflight::select_nodes(&self.context.target, self.spec, &live).await?;
         let planned = status.nodes.iter().filter(|node| node.phase != NodePhase::Skipped);
@@ -75,11 +75,11 @@ impl UpgradeNodes<'_> {
         }
         debug!("finishing, because every selected node is Ready at the target version");
         status.phase = Phase::Finishing;
-        Ok(Report::advanced("every node is upgraded"))
+        Ok(UpgradeReport::advanced("every node is upgraded"))
     }
 
     /// Queues a node that joined the cluster at another version during the upgrade.
-    async fn add_node(&self, node: &Value, status: &mut Status) -> Result<Report, ReconcileError> {
+    async fn add_node(&self, node: &Value, status: &mut Status) -> Result<UpgradeReport, ReconcileError> {
         let name = node.name();
         let from = Version::reported(api::kubelet_version(node));
         if from.is_none_or(|from| self.version.refuses_upgrade_from(from).is_some()) {
@@ -96,6 +96,6 @@ impl UpgradeNodes<'_> {
             Some(old) => *old = NodeProgress { attempt: old.attempt + 1, touched: old.touched, ..entry },
             None => status.nodes.push(entry),
         }
-        Ok(Report::advanced(format!("{name} joined the cluster during the upgrade")))
+        Ok(UpgradeReport::advanced(format!("{name} joined the cluster during the upgrade")))
     }
 }

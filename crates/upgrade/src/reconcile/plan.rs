@@ -6,23 +6,23 @@ use windlass_api::cluster_upgrade::{ClusterUpgrade, Phase};
 use windlass_api::{Reason, ReconcileError};
 
 use super::blocker::{self, Blocker};
-use super::{POLL_INTERVAL, Report, Status};
+use super::{POLL_INTERVAL, Status, UpgradeReport};
 use crate::lock::{self, Lock};
-use crate::{Memory, Site, Version, join_some, preflight};
+use crate::{UpgradeCache, UpgradeContext, Version, join_some, preflight};
 
 const MAX_WARNINGS: usize = 100;
 
 pub(super) struct RunPreflight<'a> {
-    pub(super) context: &'a Site,
+    pub(super) context: &'a UpgradeContext,
     pub(super) upgrade: &'a ClusterUpgrade,
     pub(super) version: Version,
     pub(super) holder: &'a str,
     pub(super) lock: &'a Lock<'a>,
-    pub(super) cache: &'a Memory,
+    pub(super) cache: &'a UpgradeCache,
 }
 
 impl RunPreflight<'_> {
-    pub(super) async fn run(&self, status: &mut Status) -> Result<Report, ReconcileError> {
+    pub(super) async fn run(&self, status: &mut Status) -> Result<UpgradeReport, ReconcileError> {
         let generation = self.upgrade.metadata.generation;
         if status.observed_generation != generation {
             status.halt = None;
@@ -34,7 +34,7 @@ impl RunPreflight<'_> {
         if let Some(other) = self.lock.holder().await?.filter(|other| *other != self.lock.identity) {
             debug!(other, "waiting, because another upgrade holds the lock");
             let message = format!("the upgrade {other} holds {}", lock::address());
-            return Ok(Report::waiting(Reason::Locked, message, 5 * POLL_INTERVAL));
+            return Ok(UpgradeReport::waiting(Reason::Locked, message, 5 * POLL_INTERVAL));
         }
         // The checks run once before waiting for the window, to report problems early, and again when it opens.
         let blocker = match blocker::schedule(self.upgrade)? {
@@ -62,7 +62,7 @@ impl RunPreflight<'_> {
         status.holder = Some(self.holder.to_owned());
         status.run = Some(format!("{}-{}", self.version, Timestamp::now().strftime("%Y%m%dT%H%M%S%.3fZ")));
         status.phase = Phase::Preparing;
-        Ok(Report::advanced("preflight has passed"))
+        Ok(UpgradeReport::advanced("preflight has passed"))
     }
 }
 
@@ -74,6 +74,6 @@ fn awaits_window(status: &Status, generation: Option<i64>) -> bool {
     })
 }
 
-fn preflight_failed(why: &str) -> Report {
-    Report { reason: Reason::PreflightFailed, ..Report::halted(why) }
+fn preflight_failed(why: &str) -> UpgradeReport {
+    UpgradeReport { reason: Reason::PreflightFailed, ..UpgradeReport::halted(why) }
 }

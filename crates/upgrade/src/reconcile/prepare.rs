@@ -6,22 +6,22 @@ use tracing::debug;
 use windlass_api::ReconcileError;
 use windlass_api::cluster_upgrade::Phase;
 
-use super::{Report, Status, blocker};
-use crate::Site;
+use super::{Status, UpgradeReport, blocker};
+use crate::UpgradeContext;
 use crate::lock::Lock;
 
 pub(super) struct Prepare<'a> {
-    pub(super) context: &'a Site,
+    pub(super) context: &'a UpgradeContext,
     pub(super) holder: &'a str,
     pub(super) lock: &'a Lock<'a>,
 }
 
 impl Prepare<'_> {
-    pub(super) async fn run(&self, status: &mut Status) -> Result<Report, ReconcileError> {
+    pub(super) async fn run(&self, status: &mut Status) -> Result<UpgradeReport, ReconcileError> {
         if !self.lock.acquire().await? {
             debug!("returning to preflight, because another upgrade acquired the lock first");
             status.phase = Phase::Preflight;
-            return Ok(Report::advanced("another upgrade took the lock first"));
+            return Ok(UpgradeReport::advanced("another upgrade took the lock first"));
         }
         let owner = status.cluster_api.as_ref();
         if let Some(blocker) = blocker::ensure_paused(self.context, owner, self.holder).await? {
@@ -31,6 +31,6 @@ impl Prepare<'_> {
         debug!("going on to the etcd snapshot, because this upgrade holds the lock");
         status.phase = Phase::Snapshot;
         status.saving_since = Some(MicroTime(Timestamp::now()));
-        Ok(Report::advanced("the cluster is locked"))
+        Ok(UpgradeReport::advanced("the cluster is locked"))
     }
 }

@@ -15,7 +15,7 @@ pub(super) const POLL_INTERVAL: Duration = Duration::from_secs(2);
 
 /// The state of an upgrade after a reconcile.
 #[derive(Debug)]
-pub struct Report {
+pub struct UpgradeReport {
     /// Whether the upgrade is done, in progress, or waiting for a person.
     pub progress: Progress,
     /// The reason of the `Ready` condition.
@@ -23,12 +23,12 @@ pub struct Report {
     /// The message of the `Ready` condition.
     pub message: String,
     /// When to reconcile next. With `None`, only a change to the resource leads to another reconcile.
-    pub again: Option<Duration>,
+    pub requeue_after: Option<Duration>,
 }
 
-impl Report {
+impl UpgradeReport {
     pub(super) fn waiting(reason: Reason, message: impl Into<String>, delay: Duration) -> Self {
-        Self { progress: Progress::Reconciling, reason, message: message.into(), again: Some(delay) }
+        Self { progress: Progress::Reconciling, reason, message: message.into(), requeue_after: Some(delay) }
     }
 
     /// The status has changed, and the next step follows as soon as it is saved.
@@ -38,7 +38,7 @@ impl Report {
 
     /// The upgrade makes no more progress until a person intervenes.
     pub fn stalled(reason: Reason, message: impl Into<String>) -> Self {
-        Self { progress: Progress::Stalled, reason, message: message.into(), again: None }
+        Self { progress: Progress::Stalled, reason, message: message.into(), requeue_after: None }
     }
 
     /// A transient error is retried after `delay`, and a terminal one stalls the upgrade.
@@ -62,15 +62,15 @@ impl Report {
     }
 }
 
-impl From<ReconcileError> for Report {
+impl From<ReconcileError> for UpgradeReport {
     fn from(error: ReconcileError) -> Self {
         Self::failed(error, ERROR_BACKOFF.delay_after(1))
     }
 }
 
 /// Stops the upgrade until a retry is requested.
-pub(super) fn halt(status: &mut Status, why: String) -> Report {
-    Report::halted(status.halt.insert(why))
+pub(super) fn halt(status: &mut Status, why: String) -> UpgradeReport {
+    UpgradeReport::halted(status.halt.insert(why))
 }
 
 /// Says which step each node in `phase` is at.

@@ -6,7 +6,7 @@ use windlass_api::ReconcileError;
 use windlass_api::cluster_upgrade::{NodePhase, NodeProgress, Phase, Role, Step};
 use windlass_cluster::Client;
 
-use super::{NodeGate, Report, Status};
+use super::{NodeGate, Status, UpgradeReport};
 use crate::lock::Lock;
 use crate::{api, drain, order};
 
@@ -23,7 +23,7 @@ impl Retry<'_> {
         &self,
         request: &str,
         status: &mut Status,
-    ) -> Result<Option<Report>, ReconcileError> {
+    ) -> Result<Option<UpgradeReport>, ReconcileError> {
         // Retrying a node counts as starting it, unless it only remains to be verified and uncordoned.
         let restarts =
             |node: &NodeProgress| node.phase == NodePhase::Failed && node.step <= Some(Step::Kubelet);
@@ -32,12 +32,12 @@ impl Retry<'_> {
         {
             debug!("postponing the retry, because it would start a node");
             let is_idle = status.nodes.iter().all(|node| node.phase != NodePhase::Running);
-            return is_idle.then(|| blocked.map(Report::from)).transpose();
+            return is_idle.then(|| blocked.map(UpgradeReport::from)).transpose();
         }
         debug!("retrying, because the retry annotation has a new value");
         self.clear_halt(status).await?;
         status.last_retry = Some(request.to_owned());
-        Ok(Some(Report::advanced("trying again")))
+        Ok(Some(UpgradeReport::advanced("trying again")))
     }
 
     async fn clear_halt(&self, status: &mut Status) -> Result<(), ReconcileError> {

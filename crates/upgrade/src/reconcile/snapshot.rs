@@ -5,7 +5,7 @@ use windlass_api::cluster_upgrade::{EtcdSnapshot, NodePhase, Phase, Role};
 use windlass_api::{Reason, ReconcileError};
 use windlass_cluster::Client;
 
-use super::{POLL_INTERVAL, Report, Status, Timeouts, halt};
+use super::{POLL_INTERVAL, Status, Timeouts, UpgradeReport, halt};
 use crate::api;
 use crate::host::{HostConnector, JobState};
 
@@ -16,13 +16,13 @@ pub(super) struct SaveEtcd<'a> {
 }
 
 impl SaveEtcd<'_> {
-    pub(super) async fn run(&self, status: &mut Status) -> Report {
+    pub(super) async fn run(&self, status: &mut Status) -> UpgradeReport {
         let first =
             status.nodes.iter().find(|node| node.phase == NodePhase::Pending && node.role != Role::Worker);
         let Some(name) = first.map(|node| node.name.clone()) else {
             debug!("skipping the snapshot, because no control-plane node needs an upgrade");
             status.phase = Phase::Nodes;
-            return Report::advanced("the control plane is at the version already");
+            return UpgradeReport::advanced("the control plane is at the version already");
         };
         let state = match self.save_on(&name).await {
             Ok(JobState::Succeeded(line)) => return save_result(status, &name, &line),
@@ -45,7 +45,11 @@ impl SaveEtcd<'_> {
             halt(status, format!("cannot save etcd on {name}: not finished after {timeout}: {state}"))
         } else {
             debug!(node = name, "waiting for the snapshot");
-            Report::waiting(Reason::Upgrading, format!("saving etcd on {name}: {state}"), POLL_INTERVAL)
+            UpgradeReport::waiting(
+                Reason::Upgrading,
+                format!("saving etcd on {name}: {state}"),
+                POLL_INTERVAL,
+            )
         }
     }
 
@@ -58,7 +62,7 @@ impl SaveEtcd<'_> {
 }
 
 /// Saves the snapshot's details in the status. `line` is the last line that the job printed.
-fn save_result(status: &mut Status, node: &str, line: &str) -> Report {
+fn save_result(status: &mut Status, node: &str, line: &str) -> UpgradeReport {
     let message = if line == "external" {
         "etcd is external, so no snapshot was taken".into()
     } else if let Some(snapshot) = parse_snapshot(node, line) {
@@ -73,7 +77,7 @@ fn save_result(status: &mut Status, node: &str, line: &str) -> Report {
         "going on to the nodes, because the snapshot job succeeded"
     );
     status.phase = Phase::Nodes;
-    Report::advanced(message)
+    UpgradeReport::advanced(message)
 }
 
 fn parse_snapshot(node: &str, line: &str) -> Option<EtcdSnapshot> {

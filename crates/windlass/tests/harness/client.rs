@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use serde_json::{Value, json};
 use windlass_api::{Reason, admission};
-use windlass_cluster::{Apply, Cluster, Object, Served};
+use windlass_cluster::{Apply, Cluster, EVENT_LAST_SEEN, Object, Served};
 use windlass_testkit::NamespaceClient;
 
 use super::{eventually, resource};
@@ -14,7 +14,6 @@ use super::{eventually, resource};
 #[derive(Clone)]
 pub(crate) struct Client {
     objects: NamespaceClient,
-    pub(crate) actor: windlass_cluster::Client,
     cluster: Cluster,
 }
 
@@ -38,7 +37,7 @@ impl Client {
     pub(crate) fn new(config: kube::Config, namespace: &str) -> Self {
         let _ = rustls::crypto::aws_lc_rs::default_provider().install_default();
         let cluster = Cluster::connect(config).unwrap();
-        Self { objects: NamespaceClient::new(&cluster, namespace), actor: cluster.own(), cluster }
+        Self { objects: NamespaceClient::new(&cluster, namespace), cluster }
     }
 
     /// The same user in another namespace.
@@ -61,7 +60,10 @@ impl Client {
     pub(crate) async fn event(&self, reason: Reason) -> String {
         eventually(async || {
             let events = self.list("Event", "").await;
-            let found = events.iter().rfind(|event| event["reason"] == json!(reason));
+            let found = events
+                .iter()
+                .filter(|event| event["reason"] == json!(reason))
+                .max_by_key(|event| event.annotation(EVENT_LAST_SEEN));
             found.map(|event| event.text("/message").to_owned()).ok_or(format!("no Event says {reason}"))
         })
         .await
@@ -92,12 +94,12 @@ impl Client {
         let repositories = self.address("Repository", "probe").await;
         let dry_run = Apply { manager: "tester", dry_run: true };
         eventually(async || {
-            if !self.actor.apply(&address, &probe, dry_run).await.is_err_and(|error| error.is_forbidden()) {
+            if !self.client.apply(&address, &probe, dry_run).await.is_err_and(|error| error.is_forbidden()) {
                 return Err("the guard is not in force".to_owned());
             }
             // Only now does an admitted Release show that its requester has been recorded.
             for (address, object) in [(&address, &plain), (&repositories, &repository)] {
-                self.actor.apply(address, object, dry_run).await.map_err(|error| error.to_string())?;
+                self.client.apply(address, object, dry_run).await.map_err(|error| error.to_string())?;
             }
             Ok(())
         })

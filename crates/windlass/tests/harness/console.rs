@@ -8,7 +8,7 @@ use serde_json::{Value, json};
 use tokio::io::{AsyncBufReadExt, BufReader};
 use tokio::process::{Child, Command};
 
-use crate::harness::{Lab, eventually, resource, windlass};
+use crate::harness::{TestEnv, eventually, resource, windlass};
 
 const PAGE: &str = "apiVersion: v1\nkind: ConfigMap\nmetadata: {name: {{ .Release.Name }}}\n\
                     data: {greeting: {{ .Values.greeting | default \"none\" | quote }}}\n";
@@ -60,8 +60,8 @@ impl Ui {
     }
 
     /// An administrator's console for a test's namespace.
-    pub(crate) async fn of(lab: &Lab<'_>) -> Self {
-        Self::start(lab.sandbox.kubeconfig(), &["-n", &lab.namespace]).await
+    pub(crate) async fn of(env: &TestEnv<'_>) -> Self {
+        Self::start(env.sandbox.kubeconfig(), &["-n", &env.namespace]).await
     }
 
     /// A request without the token.

@@ -1,4 +1,4 @@
-//! One sandbox for all tests. Each test has a [`Lab`]: a namespace of its own, served by an operator process
+//! One sandbox for all tests. Each test has a [`TestEnv`]: a namespace of its own, served by an operator process
 //! of its own.
 
 mod client;
@@ -25,7 +25,7 @@ use windlass_testkit::{ChartServer, Options, Sandbox, TestNamespace, pack_chart}
 
 pub(crate) use self::client::{Client, ready_condition};
 pub(crate) use self::operator::{LISTEN, Operator};
-pub(crate) use self::output::Said;
+pub(crate) use self::output::CommandOutput;
 pub(crate) use self::pool::{DedicatedSandbox, SandboxPool};
 
 pub(crate) use windlass_testkit::eventually;
@@ -82,7 +82,7 @@ pub(crate) async fn new_namespace(config: kube::Config) -> Client {
 }
 
 /// A test's namespace. It reads and writes there as an administrator.
-pub(crate) struct Lab<'a> {
+pub(crate) struct TestEnv<'a> {
     pub(crate) sandbox: &'a Sandbox,
     pub(crate) operator: Operator,
     charts: tokio::sync::OnceCell<ChartServer>,
@@ -91,7 +91,7 @@ pub(crate) struct Lab<'a> {
     _cleanup: Option<TestNamespace>,
 }
 
-impl Deref for Lab<'_> {
+impl Deref for TestEnv<'_> {
     type Target = Client;
 
     fn deref(&self) -> &Client {
@@ -99,7 +99,7 @@ impl Deref for Lab<'_> {
     }
 }
 
-impl Lab<'static> {
+impl TestEnv<'static> {
     /// A new namespace in the shared sandbox, with its operator running.
     pub(crate) async fn start() -> Self {
         Self::start_with(&[]).await
@@ -107,13 +107,13 @@ impl Lab<'static> {
 
     /// As [`Self::start`], with more flags for `windlass run`.
     pub(crate) async fn start_with(flags: &[&str]) -> Self {
-        let mut lab = Self::idle(&SANDBOX).await;
-        lab.operator.start(SANDBOX.kubeconfig(), flags);
-        lab
+        let mut env = Self::idle(&SANDBOX).await;
+        env.operator.start(SANDBOX.kubeconfig(), flags);
+        env
     }
 }
 
-impl<'a> Lab<'a> {
+impl<'a> TestEnv<'a> {
     /// A new namespace whose operator has not been started.
     pub(crate) async fn idle(sandbox: &'a Sandbox) -> Self {
         let is_shared = LazyLock::get(&SANDBOX).is_some_and(|shared| std::ptr::eq(*shared, sandbox));

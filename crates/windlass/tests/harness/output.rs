@@ -4,13 +4,13 @@ use std::fmt;
 use std::process::Command;
 
 /// A command's exit status and all that it printed. It is displayed in the form that the snapshots have.
-pub(crate) struct Said {
+pub(crate) struct CommandOutput {
     pub(crate) status: i32,
     pub(crate) out: String,
     pub(crate) error: String,
 }
 
-impl Said {
+impl CommandOutput {
     pub(crate) fn by(command: &mut Command) -> Self {
         let output = command.output().unwrap();
         let [out, error] = [output.stdout, output.stderr].map(|bytes| String::from_utf8(bytes).unwrap());
@@ -24,7 +24,7 @@ impl Said {
     }
 }
 
-impl fmt::Display for Said {
+impl fmt::Display for CommandOutput {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.write_str(&self.out)?;
         if !self.error.is_empty() {

@@ -9,7 +9,7 @@ use windlass_api::Reason;
 use windlass_cluster::{Apply, Object};
 use windlass_testkit::{ChartServer, Options, testing, tools};
 
-use crate::harness::{Lab, SANDBOX, program, sandbox_with, succeed};
+use crate::harness::{SANDBOX, TestEnv, program, sandbox_with, succeed};
 
 const README: &str = include_str!("../../../../README.md");
 const EXAMPLES: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/../../examples");
@@ -17,7 +17,7 @@ const PUBLIC_REPOSITORY: &str = "https://stefanprodan.github.io/podinfo";
 
 #[tokio::test]
 async fn the_api_server_accepts_the_resources_in_the_readme() {
-    let lab = Lab::idle(&SANDBOX).await;
+    let env = TestEnv::idle(&SANDBOX).await;
     let file = tempfile::NamedTempFile::new().unwrap();
     let blocks: Vec<_> = README.split("```").filter_map(|block| block.strip_prefix("yaml\n")).collect();
     std::fs::write(&file, blocks.join("---\n")).unwrap();
@@ -25,9 +25,9 @@ async fn the_api_server_accepts_the_resources_in_the_readme() {
 
     for document in windlass_client::files::read(&[file.path().into()]).unwrap() {
         let mut object = document.object;
-        object["metadata"]["namespace"] = json!(lab.namespace);
-        let address = lab.address(object.kind(), object.name()).await;
-        lab.actor.apply(&address, &object, Apply { manager: "reader", dry_run: true }).await.unwrap();
+        object["metadata"]["namespace"] = json!(env.namespace);
+        let address = env.address(object.kind(), object.name()).await;
+        env.client.apply(&address, &object, Apply { manager: "reader", dry_run: true }).await.unwrap();
         kinds.push(object.kind().to_owned());
     }
 
@@ -40,9 +40,9 @@ async fn every_example_is_applied_and_becomes_ready() {
     let Some(shared) = testing::shared() else { return };
     let sandbox = sandbox_with(&Options::default());
     let folder = tempfile::tempdir().unwrap();
-    let mut lab = Lab::idle(&sandbox).await;
-    lab.operator.cluster_wide = true;
-    lab.operator.start(sandbox.kubeconfig(), &[]);
+    let mut env = TestEnv::idle(&sandbox).await;
+    env.operator.cluster_wide = true;
+    env.operator.start(sandbox.kubeconfig(), &[]);
     let server = ChartServer::start().unwrap();
     server.add(std::fs::read(shared.join("charts/stefanprodan/podinfo.tgz")).unwrap()).unwrap();
     succeed(Command::new("cp").args(["-R", &format!("{EXAMPLES}/.")]).arg(folder.path()));
@@ -64,7 +64,7 @@ async fn every_example_is_applied_and_becomes_ready() {
     shell.env("KUBECTL", tools::kubectl().unwrap()).env("WINDLASS", env!("CARGO_BIN_EXE_windlass"));
     succeed(shell.current_dir(&folder).args(["-ec", &script]));
 
-    let examples = lab.within("examples");
+    let examples = env.within("examples");
     let mut kinds = BTreeSet::from(["Package".to_owned()]);
     for document in windlass_client::files::read(&[EXAMPLES.into()]).unwrap() {
         let kind = document.object.kind();
@@ -77,7 +77,8 @@ async fn every_example_is_applied_and_becomes_ready() {
         kinds.insert(kind.to_owned());
     }
     let crds = windlass_api::crds();
-    let read_error = crds.iter().map(|crd| crd.text("/spec/names/kind")).filter(|kind| !kinds.contains(*kind));
+    let read_error =
+        crds.iter().map(|crd| crd.text("/spec/names/kind")).filter(|kind| !kinds.contains(*kind));
     assert_eq!(
         read_error.collect::<BTreeSet<_>>(),
         ["Chart", "Chunk", "NodeUpgrade"].into(),

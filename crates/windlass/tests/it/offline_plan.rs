@@ -5,7 +5,7 @@ use std::path::Path;
 use serde_json::Value;
 use windlass_testkit::{ChartServer, testing};
 
-use crate::harness::{Said, chart, windlass};
+use crate::harness::{CommandOutput, chart, windlass};
 
 const SECRET: &str = "
 {{- $ca := genCA `ca` 365 }}
@@ -70,7 +70,7 @@ fn page(name: &str, text: &str, more: &str) -> String {
 }
 
 /// Each side is a list of files.
-fn plan_files(base: &[(&str, &str)], new: &[(&str, &str)], flags: &[&str]) -> Said {
+fn plan_files(base: &[(&str, &str)], new: &[(&str, &str)], flags: &[&str]) -> CommandOutput {
     let root = tempfile::tempdir().unwrap();
     for (folder, files) in [("base", base), ("new", new)] {
         for (name, text) in files {
@@ -80,7 +80,7 @@ fn plan_files(base: &[(&str, &str)], new: &[(&str, &str)], flags: &[&str]) -> Sa
         }
     }
     let mut command = windlass(Path::new("/no/kubeconfig"));
-    Said::by(
+    CommandOutput::by(
         command
             .current_dir(&root)
             .args(["plan", "--offline", "--base=base", "-f=new", "-n=shop", "--exit-code"])
@@ -88,7 +88,7 @@ fn plan_files(base: &[(&str, &str)], new: &[(&str, &str)], flags: &[&str]) -> Sa
     )
 }
 
-fn plan(base: &str, new: &str) -> Said {
+fn plan(base: &str, new: &str) -> CommandOutput {
     plan_files(&[("all.yaml", base)], &[("all.yaml", new)], &[])
 }
 

@@ -95,27 +95,27 @@ struct Writer<'a> {
 
 impl Writer<'_> {
     async fn deploy(&self, revision: u32) -> anyhow::Result<()> {
-        let actor = &self.admin.actor;
+        let client = &self.admin.client;
         self.admin.apply(&self.release).await?;
         if revision == 1 {
             self.set_finalizers(&["windlass.dev/uninstall"]).await?;
         }
-        actor
+        client
             .store(&self.record(revision), &self.record_body(revision, "pending"), Store::Create, USER)
             .await?;
         for (address, object) in &self.objects {
-            actor.apply(address, object, Apply { manager: "helm", dry_run: false }).await?;
+            client.apply(address, object, Apply { manager: "helm", dry_run: false }).await?;
         }
         for (revision, status) in [(revision - 1, "superseded"), (revision, "deployed")] {
             if revision > 0 {
-                actor
+                client
                     .store(&self.record(revision), &self.record_body(revision, status), Store::Replace, USER)
                     .await?;
             }
         }
         let mut status = self.sample_writes.status.clone();
         status["observedGeneration"] = json!(revision);
-        actor.patch_status(&self.address(), &json!({"status": status}), USER).await?;
+        client.patch_status(&self.address(), &json!({"status": status}), USER).await?;
         Ok(())
     }
 
@@ -129,7 +129,7 @@ impl Writer<'_> {
 
     async fn set_finalizers(&self, finalizers: &[&str]) -> anyhow::Result<()> {
         self.admin
-            .actor
+            .client
             .patch(&self.address(), &json!({"metadata": {"finalizers": finalizers}}), USER)
             .await?;
         Ok(())

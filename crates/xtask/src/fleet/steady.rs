@@ -95,7 +95,7 @@ async fn time_until(
     cause: impl Future<Output = anyhow::Result<()>>,
     has_followed: impl Fn(&DynamicObject) -> bool,
 ) -> anyhow::Result<f64> {
-    let api = address.resource.api::<DynamicObject>(admin.actor.client(), &address.namespace);
+    let api = address.resource.api::<DynamicObject>(admin.client.client(), &address.namespace);
     let only = watcher::Config::default().fields(&format!("metadata.name={}", address.name));
     let mut events = watcher::watcher(api, only).boxed();
     while !matches!(events.try_next().await?, Some(Event::InitDone)) {}

@@ -83,7 +83,7 @@ async fn measure_phase(
     phase: Phase,
 ) -> anyhow::Result<PhaseCost> {
     let releases = Resource::of::<Release>();
-    let api = releases.api::<DynamicObject>(admin.actor.client(), "");
+    let api = releases.api::<DynamicObject>(admin.client.client(), "");
     let mut events = watcher::watcher(api, watcher::Config::default()).default_backoff().boxed();
     while !matches!(events.try_next().await?, Some(Event::InitDone)) {}
 
@@ -132,8 +132,8 @@ async fn until_done(
 
 async fn sample_writes(admin: &Admin, workload: &Workload) -> anyhow::Result<SampleWrites> {
     let member = workload.fleet_releases().next().context("there is no release")?;
-    let release = admin.actor.fetch(&Resource::of::<Release>().at(&member.namespace, &member.name)).await?;
+    let release = admin.client.fetch(&Resource::of::<Release>().at(&member.namespace, &member.name)).await?;
     let record = Resource::of::<Secret>().at(&member.namespace, &record_name(&member, 1));
-    let record = admin.actor.fetch(&record).await?;
+    let record = admin.client.fetch(&record).await?;
     Ok(SampleWrites { status: release["status"].clone(), record_data: record["data"].clone() })
 }

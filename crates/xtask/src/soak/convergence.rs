@@ -54,7 +54,7 @@ async fn check_resources(model: &Model, admin: &Admin) -> anyhow::Result<()> {
         );
     }
     let releases = Resource::of::<windlass_api::Release>();
-    for release in admin.actor.list_metadata(&releases, NAMESPACE, "").await?.items("/items") {
+    for release in admin.client.list_metadata(&releases, NAMESPACE, "").await?.items("/items") {
         let is_current = model.applications.values().any(|requested| requested.name == release.name());
         ensure!(is_current, "the Release {} was renamed, and has not gone", release.name());
     }
@@ -63,7 +63,7 @@ async fn check_resources(model: &Model, admin: &Admin) -> anyhow::Result<()> {
 
 /// Each application has one deployed release Secret and no pending one, and there are no others.
 async fn check_records(admin: &Admin, applications: usize) -> anyhow::Result<()> {
-    let records = admin.actor.list_metadata(&Resource::of::<Secret>(), NAMESPACE, "owner=helm").await?;
+    let records = admin.client.list_metadata(&Resource::of::<Secret>(), NAMESPACE, "owner=helm").await?;
     let mut statuses = BTreeMap::<_, Vec<_>>::new();
     for record in records.items("/items") {
         statuses.entry(record.label("name")).or_default().extend(record.label("status"));
@@ -115,7 +115,7 @@ async fn objects(admin: &Admin) -> anyhow::Result<BTreeSet<String>> {
     ];
     let mut found = BTreeSet::new();
     for kind in kinds {
-        for object in admin.actor.list(&kind, NAMESPACE, &format!("!{ROLE}")).await?.items("/items") {
+        for object in admin.client.list(&kind, NAMESPACE, &format!("!{ROLE}")).await?.items("/items") {
             if !["kubernetes", "kube-root-ca.crt"].contains(&object.name()) {
                 let image = object.text("/spec/template/spec/containers/0/image");
                 found.insert(format!("{} {} {image}", kind.kind, object.name()));

@@ -58,7 +58,7 @@ impl Listing {
             (Resource::of::<Secret>(), format!("{ROLE}=password")),
             (Resource::of::<ConfigMap>(), format!("{ROLE}=evidence")),
         ] {
-            let list = admin.actor.list(&resource, NAMESPACE, &labels).await?;
+            let list = admin.client.list(&resource, NAMESPACE, &labels).await?;
             for object in list.items("/items").iter().filter(|object| !object.is_terminating()) {
                 let item = Item::of(resource.at(NAMESPACE, object.name()), object);
                 items.extend(item.map(|item| (object.name().to_owned(), item)));

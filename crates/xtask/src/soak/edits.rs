@@ -164,7 +164,7 @@ impl<'a> Edit<'a> {
     async fn prune(&mut self) -> anyhow::Result<()> {
         let request = self.model.edits.to_string();
         let patch = json!({"metadata": {"annotations": {PRUNE: request}}});
-        eventually(TIMEOUT, async || Ok(self.admin.actor.patch(&self.address, &patch, "soak").await?))
+        eventually(TIMEOUT, async || Ok(self.admin.client.patch(&self.address, &patch, "soak").await?))
             .await?;
         self.model.data.pruned.extend(retained(self.application, &self.live));
         self.requested().pending_request = Some(PendingRequest::Prune(request));

@@ -92,7 +92,7 @@ impl Model {
         );
         eventually(TIMEOUT, async || {
             let address = admin.address(&resource, "").await?;
-            let live = admin.actor.get(&address).await?;
+            let live = admin.client.get(&address).await?;
             Ok((address, live.unwrap_or_default()))
         })
         .await

@@ -13,16 +13,16 @@ use windlass_api::decode::decode;
 use windlass_api::member_cluster::ClusterRef;
 use windlass_client::Session;
 use windlass_cluster::{Address, Resource};
-use windlass_upgrade::{Check, Memory, Plan, Site, Version, preflight};
+use windlass_upgrade::{Check, UpgradeCache, UpgradeContext, UpgradePlan, Version, preflight};
 
 use self::wait::wait_for_upgrade;
-use crate::flags::{Output, Place};
+use crate::flags::{NamespaceFlags, Output};
 use crate::terminal::{Styled, Tone, say, table};
 
 #[derive(Subcommand)]
 pub(super) enum ClusterCommand {
     /// Check whether the cluster can be upgraded to a Kubernetes version, without changing anything
-    Plan {
+    UpgradePlan {
         #[command(flatten)]
         flags: UpgradeFlags,
         #[command(flatten)]
@@ -68,21 +68,24 @@ pub(super) struct UpgradeFlags {
     #[arg(long, value_name = "FILE")]
     spec: Option<PathBuf>,
     #[command(flatten)]
-    connection: Place,
+    connection: NamespaceFlags,
 }
 
 impl ClusterCommand {
     pub(super) async fn run(self) -> anyhow::Result<()> {
         match self {
-            Self::Plan { flags, output } => {
+            Self::UpgradePlan { flags, output } => {
                 let spec = flags.spec()?;
                 ensure!(
                     spec.cluster.is_none(),
                     "a plan can only check the kubeconfig's own cluster\nhint: use --context"
                 );
-                let plan =
-                    preflight(&upgrade_context(&flags.connection.enter().await?), &spec, &Memory::default())
-                        .await?;
+                let plan = preflight(
+                    &upgrade_context(&flags.connection.session().await?),
+                    &spec,
+                    &UpgradeCache::default(),
+                )
+                .await?;
                 output.print(&plan, || describe(&plan, &spec.version))?;
                 ensure!(
                     plan.messages(true).is_empty(),
@@ -99,7 +102,7 @@ impl ClusterCommand {
                 let cluster =
                     spec.cluster.as_ref().map(|member| format!("{}-", member.name)).unwrap_or_default();
                 let name = name.unwrap_or_else(|| format!("{cluster}to-{}", spec.version));
-                let session = flags.connection.enter().await?;
+                let session = flags.connection.session().await?;
                 let address = Resource::of::<ClusterUpgrade>().at(session.namespace(), &name);
                 create(&session, &address, spec).await?;
                 wait_for_upgrade(session.client(), &address).await
@@ -146,19 +149,19 @@ fn unknown_field(given: &Value, kept: &Value) -> Option<String> {
     })
 }
 
-fn upgrade_context(session: &Session) -> Site {
+fn upgrade_context(session: &Session) -> UpgradeContext {
     let client = session.client();
     let namespace = session.namespace().to_owned();
-    Site {
+    UpgradeContext {
         hub: session.cluster().clone(),
-        home: client.clone(),
+        hub_client: client.clone(),
         target: client.clone(),
         namespace,
         own_pod: None,
     }
 }
 
-fn describe(plan: &Plan, version: &str) -> Styled {
+fn describe(plan: &UpgradePlan, version: &str) -> Styled {
     let is_not_kubeadm = plan.findings.iter().any(|finding| finding.check == Check::Kubeadm);
     let rows = plan.nodes.iter().map(|node| {
         let action = match (node.phase, node.role) {

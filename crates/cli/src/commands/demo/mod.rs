@@ -19,7 +19,7 @@ use windlass_sandbox::{ChartServer, Sandbox, tools};
 
 use self::environment::{DemoEnvironment, NAMESPACE};
 use self::steps::{DemoSteps, RELEASE, heading, indented};
-use crate::flags::Target;
+use crate::flags::ClusterFlags;
 use crate::runtime;
 use crate::terminal::{print_verbatim, say, shell_quote};
 
@@ -127,7 +127,7 @@ impl DemoTarget {
         match self {
             Self::Sandbox(sandbox) => Ok(Cluster::connect(sandbox.config())?),
             Self::Existing(context) => {
-                Target { context: Some(context.clone()), kubeconfig: None }.connect().await
+                ClusterFlags { context: Some(context.clone()), kubeconfig: None }.connect().await
             }
         }
     }
@@ -136,7 +136,7 @@ impl DemoTarget {
         let mut settings = Settings::new(LeaseSettings::new(NAMESPACE));
         // No other replica waits for the Lease, and a laptop that is busy for a while should not end the demo.
         settings.lease.duration = Duration::from_mins(1);
-        settings.pace.floor = Duration::from_secs(3);
+        settings.sync_intervals.floor = Duration::from_secs(3);
         settings.watch_namespace = matches!(self, Self::Existing(_)).then(|| NAMESPACE.to_owned());
         settings
     }

@@ -12,7 +12,10 @@ use serde_json::{Value, json};
 use windlass_api::{Release, Repository};
 use windlass_chart::{Dialect, UserValues};
 use windlass_client::files::Document;
-use windlass_client::{Applied, UserRequest, PendingObjects, SuccessCriterion, Effect, Session, ResourcePhase, ManagedResource, Upload};
+use windlass_client::{
+    Applied, Effect, ManagedResource, PendingObjects, ResourcePhase, Session, SuccessCriterion, Upload,
+    UserRequest,
+};
 use windlass_cluster::{Address, Object, Resource};
 
 use self::source::{ChartSelection, DeployChartFlags};
@@ -76,7 +79,7 @@ impl Deploy {
     }
 
     async fn deploy(self, values: UserValues, local: Option<Upload>) -> anyhow::Result<()> {
-        let session = self.connection.enter().await?;
+        let session = self.connection.session().await?;
         let namespace = self.missing_namespace(&session).await?;
         let address = Resource::of::<Release>().at(session.namespace(), &self.name);
         let stored = ManagedResource { object: session.get(&address).await?.unwrap_or_default(), address };

@@ -12,7 +12,9 @@ use windlass_api::{Duration, Repository};
 use windlass_chart::Chart;
 use windlass_client::catalogue::reference;
 use windlass_client::secrets::without_url_credentials;
-use windlass_client::{Error, ErrorKind, Session, ManagedResource, Upload, files, nearest, resolve_version_at};
+use windlass_client::{
+    Error, ErrorKind, ManagedResource, Session, Upload, files, nearest, resolve_version_at,
+};
 use windlass_cluster::{Object, Resource};
 use windlass_source::index::VersionConstraint;
 use windlass_source::{Digest, SourceRef, names};
@@ -86,7 +88,9 @@ impl DeployChartFlags {
         let upload = Upload::of_archive(bytes).map_err(explained)?;
         let own = &upload.spec.version;
         ensure!(
-            self.version.as_deref().is_none_or(|wanted| VersionConstraint::new(Some(wanted), None).admits(own)),
+            self.version
+                .as_deref()
+                .is_none_or(|wanted| VersionConstraint::new(Some(wanted), None).admits(own)),
             "{} has the version {own}\nhint: leave out --version",
             self.chart
         );
@@ -156,7 +160,8 @@ impl DeployChartFlags {
         let stored = session.objects(&Resource::of::<Repository>(), session.namespace()).await?;
         let is_same = |object: &Value| {
             readable_part::<Repository>(object).is_some_and(|repository| {
-                without_url_credentials(repository.spec.url.trim_end_matches('/')).is_ok_and(|url| url == public_url)
+                without_url_credentials(repository.spec.url.trim_end_matches('/'))
+                    .is_ok_and(|url| url == public_url)
             })
         };
         let before = stored.into_iter().find(is_same).unwrap_or_default();

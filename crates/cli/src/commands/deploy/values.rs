@@ -6,7 +6,7 @@ use k8s_openapi::api::core::v1::Secret;
 use serde_json::{Value, json};
 use windlass_chart::{Dialect, UserValues};
 use windlass_client::secrets::{StoredSecrets, ValuesEdit, spec_values};
-use windlass_client::{Session, ManagedResource};
+use windlass_client::{ManagedResource, Session};
 use windlass_cluster::{Object, Resource};
 
 use crate::flags::ValueFlags;
@@ -119,7 +119,7 @@ async fn check_are_deployed(session: &Session, stored: &ManagedResource) -> anyh
         {
             bail!(
                 "{} is installed already, with values, which a new Release would lose\n\
-                 hint: `windlass adopt` takes it over with them; or {VALUES_HINT}",
+                 hint: `windlass adopt` adopts it with its values; or {VALUES_HINT}",
                 address.name
             );
         }
@@ -134,7 +134,7 @@ async fn check_are_deployed(session: &Session, stored: &ManagedResource) -> anyh
             .is_empty()
     {
         bail!(
-            "{address} was rolled back, so its spec has other values than those that run\nhint: {VALUES_HINT}"
+            "{address} was rolled back, so its spec has other values than the deployed revision\nhint: {VALUES_HINT}"
         );
     }
     Ok(())

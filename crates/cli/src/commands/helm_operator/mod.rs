@@ -13,7 +13,7 @@ use windlass_operator::helm_operator::{self, Settings, Watch};
 use windlass_operator::monitor::{AddressError, ListenAddress, Monitor, Protection, Routes, Server, Tls};
 
 use self::zap::ZapFlags;
-use crate::flags::{Target, is_in_pod};
+use crate::flags::{ClusterFlags, is_in_pod};
 use crate::runtime;
 use crate::terminal::print_verbatim;
 
@@ -84,7 +84,7 @@ pub(super) struct Run {
     #[command(flatten)]
     zap: ZapFlags,
     #[command(flatten)]
-    cluster: Target,
+    cluster: ClusterFlags,
 }
 
 /// Makes a flag behave like a boolean flag in Go: it stands alone, or takes `=true` or `=false`.

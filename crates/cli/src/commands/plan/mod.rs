@@ -7,7 +7,7 @@ use std::process::ExitCode;
 
 use clap::Args;
 use windlass_client::files::Document;
-use windlass_client::{PendingObjects, Changes, PlannedAction, ReleasePlan, Session, Upload, Verb};
+use windlass_client::{Changes, PendingObjects, PlannedAction, ReleasePlan, Session, Upload, Verb};
 
 use self::offline::OfflineFlags;
 use crate::flags::{ChangeFlags, MemberFlags, Output, RecursiveFlag, read_documents};
@@ -38,7 +38,7 @@ impl Plan {
             self.offline.show(&self.files, namespace.unwrap_or("default"), self.output, with_fields).await?
         } else {
             let documents = read_documents(&self.files, self.recursion, namespace)?;
-            show(&self.connection.enter().await?, &documents, None, self.output, with_fields).await?
+            show(&self.connection.session().await?, &documents, None, self.output, with_fields).await?
         };
         Ok(self.changes.exit_status(has_changes))
     }
@@ -56,7 +56,8 @@ pub(super) async fn show(
     let objects: Vec<_> = documents.iter().map(|document| document.object.clone()).collect();
     let mut plans = Vec::new();
     let mut failures = Vec::new();
-    for (document, plan) in documents.iter().zip(session.plan_all(PendingObjects { objects: &objects, upload }).await)
+    for (document, plan) in
+        documents.iter().zip(session.plan_all(PendingObjects { objects: &objects, upload }).await)
     {
         match plan {
             Ok(plan) => plans.push(plan),
@@ -88,9 +89,9 @@ fn describe(plan: &windlass_client::Plan, with_fields: bool) -> Styled {
     };
     let revision = preview.revision;
     let named = |word| chart.as_ref().map(|chart| format!("{word} {chart}")).unwrap_or_default();
-    let action = match preview.prospect {
-        PlannedAction::Stay => format!("stays at revision {revision}"),
-        PlannedAction::TakeOver => format!("take over revision {revision} as it is"),
+    let action = match preview.action {
+        PlannedAction::Unchanged => format!("stays at revision {revision}"),
+        PlannedAction::Adopt => format!("adopt revision {revision} unchanged"),
         PlannedAction::Install => format!("install{} as revision {revision}", named("")),
         PlannedAction::Upgrade => format!("upgrade{} as revision {revision}", named(" to")),
     };
@@ -105,7 +106,7 @@ fn describe(plan: &windlass_client::Plan, with_fields: bool) -> Styled {
         text.append(&terminal::changes(&own, with_fields));
     }
     text.append(&terminal::changes(&preview.changes, with_fields));
-    if matches!(preview.prospect, PlannedAction::Install | PlannedAction::Upgrade) {
+    if matches!(preview.action, PlannedAction::Install | PlannedAction::Upgrade) {
         text.strong(Tone::Plain, "Plan: ").plain(preview.changes.summary()).end();
     }
     for warning in &preview.warnings {

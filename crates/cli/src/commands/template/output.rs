@@ -8,7 +8,7 @@ use anyhow::{Context, ensure};
 use clap::Args;
 use windlass_bundle::{Bundle, Document, Hook, HookEvent, split_documents};
 use windlass_chart::wildcard::Wildcard;
-use windlass_chart::{Dialect, Harmless};
+use windlass_chart::{Dialect, Sanitized};
 
 use crate::terminal::print_pieces;
 
@@ -102,7 +102,7 @@ fn save<'a>(documents: impl Iterator<Item = (&'a Path, &'a Document)>) -> anyhow
         files.entry(folder.join(&document.source)).or_default().extend(document.framed());
     }
     for (path, text) in files {
-        let name = Harmless(&path.to_string_lossy()).to_string();
+        let name = Sanitized(&path.to_string_lossy()).to_string();
         let written = path.parent().map_or(Ok(()), fs::create_dir_all).and_then(|()| fs::write(&path, text));
         written.with_context(|| format!("cannot write {name}"))?;
         print_pieces(&["wrote ", &name, "\n"])?;

@@ -12,7 +12,7 @@ use windlass_api::release::ReleaseSpec;
 use windlass_api::{Package, Release};
 use windlass_chart::Dialect;
 use windlass_client::secrets::{Separated, ValuesEdit};
-use windlass_client::{PendingObjects, Error, ErrorKind, FieldChange, Secrets, Session, ManagedResource};
+use windlass_client::{Error, ErrorKind, FieldChange, ManagedResource, PendingObjects, Secrets, Session};
 use windlass_cluster::Object;
 use windlass_source::SourceRef;
 use windlass_source::index::VersionConstraint;
@@ -112,7 +112,7 @@ pub(crate) async fn page(State(app): Shared, requested: RequestedRelease) -> Res
             @let effect = html! {
                 p { "These values are from the spec, and are not deployed. Changing them ends the rollback." }
             };
-            (callout(Tone::Warning, &format!("It is rolled back to revision {restored}"), effect))
+            (callout(Tone::Warning, &format!("The release is rolled back to revision {restored}"), effect))
         }
         (form(&format!("{}/values", requested.path), &fields, &text, &secrets, &defaults, running))
     };
@@ -217,7 +217,11 @@ impl ChangeForm {
             }
             None => {
                 let offer = session.offer(&source.namespace, &source.reference).await?;
-                set(spec, "package", json!(offer.package(&VersionConstraint::new(version.as_deref(), None))?));
+                set(
+                    spec,
+                    "package",
+                    json!(offer.package(&VersionConstraint::new(version.as_deref(), None))?),
+                );
             }
         }
         let stored = session.stored_secrets(live).await?;
@@ -255,7 +259,7 @@ impl ChangeForm {
                 @if !fields.is_empty() { (field_changes(&fields)) }
                 footer.line {
                     input type="hidden" name="over" value=(spec_version(live));
-                    button.end { "Plan mine over it" }
+                    button.end { "Plan with my values" }
                 }
             }
         };

@@ -17,7 +17,7 @@ use windlass_api::chart::ChartVersion;
 use windlass_api::decode::readable_part;
 use windlass_api::release::ReleaseSpec;
 use windlass_client::secrets::Separated;
-use windlass_client::{PendingObjects, Error, ErrorKind, PlannedAction, ReleasePlan, Session};
+use windlass_client::{Error, ErrorKind, PendingObjects, PlannedAction, ReleasePlan, Session};
 use windlass_cluster::Object;
 
 use crate::app::App;
@@ -131,12 +131,12 @@ impl ProposedRelease<'_> {
 fn panel(ReleasePlan { chart, cluster, planned_as, preview }: &ReleasePlan, button: &Markup) -> Markup {
     let revision = preview.revision;
     let chart = chart.as_deref().unwrap_or("plain YAML");
-    let summary = match preview.prospect {
+    let summary = match preview.action {
         PlannedAction::Install | PlannedAction::Upgrade => {
             format!("Revision {revision}, of {chart}: {}", preview.changes.summary())
         }
-        PlannedAction::TakeOver => format!("Adopts Helm's revision {revision} unchanged"),
-        PlannedAction::Stay => format!("Revision {revision} stays as it is"),
+        PlannedAction::Adopt => format!("Adopts Helm's revision {revision} unchanged"),
+        PlannedAction::Unchanged => format!("Revision {revision} stays as it is"),
     };
     html! {
         section.card.plan {

@@ -146,7 +146,7 @@ fn difference(comparison: Result<Comparison>, between: Markup) -> Markup {
         @if old != new { div.change { div { span.verb.busy { "change" } b { "Chart" } (old) " → " (new) } } }
         (values_change(&values))
         (changes(&objects))
-        @if objects.is_empty() { div.change { p.faint { "Their objects are the same." } } }
+        @if objects.is_empty() { div.change { p.faint { "Both revisions have the same objects." } } }
     };
     card("Changes", between, body)
 }

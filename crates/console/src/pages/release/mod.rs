@@ -17,7 +17,7 @@ use windlass_api::annotations::ROLLBACK;
 use windlass_api::decode::readable_part;
 use windlass_api::release::ReleaseSpec;
 use windlass_api::{Release, ServiceGroup};
-use windlass_client::{Kind, Session, ResourcePhase, ManagedResource, Summary};
+use windlass_client::{Kind, ManagedResource, ResourcePhase, Session, Summary};
 use windlass_cluster::{Address, Object};
 use windlass_source::SourceRef;
 
@@ -148,7 +148,7 @@ pub(super) fn path_to(summary: &Summary) -> String {
 pub(super) fn badge(phase: ResourcePhase) -> Badge<'static> {
     match phase {
         ResourcePhase::Failed => Tone::Bad.badge("Failed"),
-        ResourcePhase::Held => Tone::Warning.badge("Needs approval"),
+        ResourcePhase::AwaitingApproval => Tone::Warning.badge("Needs approval"),
         ResourcePhase::Progressing => Tone::Busy.badge("Progressing"),
         ResourcePhase::Deleting => Tone::Busy.badge("Deleting"),
         ResourcePhase::Suspended => Tone::Idle.badge("Suspended").with(Icon::Pause),

@@ -9,9 +9,9 @@ use crate::widgets::{Badge, Icon, Tone, card, count};
 const MAX_PODS: usize = 12;
 
 pub(super) fn tree(objects: &[ObjectReport], namespace: &str) -> Markup {
-    let healthy = objects.iter().filter(|object| object.readiness.is_well()).count();
+    let healthy = objects.iter().filter(|object| object.readiness.is_healthy()).count();
     let mut objects: Vec<_> = objects.iter().collect();
-    objects.sort_by_key(|object| (object.readiness.is_well(), object.pods.is_empty()));
+    objects.sort_by_key(|object| (object.readiness.is_healthy(), object.pods.is_empty()));
     let list = html! {
         ul.tree {
             @for object in &objects {

@@ -5,7 +5,7 @@ use jiff::Timestamp;
 use maud::{Markup, html};
 use windlass_api::release::Approval;
 use windlass_api::{Reason, ServiceGroup};
-use windlass_client::{Error, PlanForApproval, Kind, ConditionSummary, ResourcePhase, Status, Summary};
+use windlass_client::{ConditionSummary, Error, Kind, PlanForApproval, ResourcePhase, Status, Summary};
 use windlass_cluster::Object;
 use windlass_source::SourceRef;
 
@@ -19,8 +19,9 @@ use crate::widgets::{
 pub(crate) async fn page(State(app): Shared, release: RequestedRelease) -> Result<Page> {
     let session = &release.session;
     let resource = &release.resource;
-    let pending_plan =
-        async { if resource.state().plan.is_some() { Some(session.plan_for_approval(resource).await) } else { None } };
+    let pending_plan = async {
+        if resource.state().plan.is_some() { Some(session.plan_for_approval(resource).await) } else { None }
+    };
     let (status, notes, pending_plan) =
         tokio::join!(session.status(resource), notes(&app, &release), pending_plan);
     // If a ServiceGroup cannot be decoded, the summary says why and the page has no graph.
@@ -83,7 +84,7 @@ fn status_callouts(status: &Status) -> Markup {
         !matches!(remark.reason.parse(), Ok(Reason::ServicesHealthy | Reason::ServicesUnhealthy))
     };
     html! {
-        @if !matches!(phase, ResourcePhase::Ready | ResourcePhase::Held) {
+        @if !matches!(phase, ResourcePhase::Ready | ResourcePhase::AwaitingApproval) {
             div #news { (callout(badge(*phase).tone, &title, details)) }
         }
         @for remark in status.other_conditions.iter().filter(is_shown) {

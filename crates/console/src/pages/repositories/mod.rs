@@ -85,7 +85,7 @@ pub(super) async fn detail(
         (Heading::new(&name).under(TITLE, PATH, &namespace).beside(badge).actions(actions))
         @if badge.tone == Tone::Bad {
             @let message = html! { p.prose { (ready_message(Some(&status.conditions))) } };
-            div #failure { (callout(Tone::Bad, "It cannot be synced", message)) }
+            div #failure { (callout(Tone::Bad, "The repository cannot be synced", message)) }
         }
         dl #facts.card.padded.facts.across {
             (fact("Address", html! { code { (address(repository)) } }))

@@ -98,7 +98,7 @@ fn rolls_back(upgrade: &Field) -> Result<bool, Diagnostic> {
     let retries = remediation.mapping()?.read("retries", Field::number::<i64>)?.unwrap_or_default();
     if let Some(field) = remediation.get("retries").filter(|_| retries > 0) {
         field.warn(
-            "attempts are not counted: a fault that may pass is retried for ever, and another not at all",
+            "attempts are not counted: a transient error is retried indefinitely, and a terminal one never",
         );
     }
     if let Some(strategy) =

@@ -10,7 +10,7 @@ mod values;
 use sha2::{Digest, Sha256};
 use windlass_api::member_cluster::{ClusterRef, Impersonation, KubeconfigRef, MemberClusterSpec};
 use windlass_api::release::{Approval, Dependency, ReleaseSpec};
-use windlass_api::service_group::RECORD_PREFIX;
+use windlass_api::service_group::RELEASE_NAME_PREFIX;
 use windlass_api::{MemberCluster, Release};
 
 pub(super) use self::repository::repository;
@@ -88,8 +88,10 @@ fn set_name_and_namespaces(
         (None, Some(target)) => format!("{target}-{}", object.name),
         (None, None) => object.name.to_owned(),
     });
-    if name.starts_with(RECORD_PREFIX) {
-        return Err(source.diagnostic(format!("release names that start with {RECORD_PREFIX} are reserved")));
+    if name.starts_with(RELEASE_NAME_PREFIX) {
+        return Err(
+            source.diagnostic(format!("release names that start with {RELEASE_NAME_PREFIX} are reserved"))
+        );
     }
     let storage = storage.or(object.namespace);
     if storage.is_none() && target.is_some() {

@@ -83,9 +83,9 @@ pub(super) fn release<'a>(
             spec.adopt_only = true;
         }
         Some("yaml" | "edge") => {
-            object
-                .root
-                .warn("plain YAML has no Helm record, so the Release holds its first revision for approval");
+            object.root.warn(
+                "plain YAML has no Helm release to adopt, so the Release's first revision needs approval",
+            );
             if text.as_ref().is_some_and(|text| text.contains("Secret")) {
                 source
                     .require("values")?

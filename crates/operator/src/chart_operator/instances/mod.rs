@@ -10,7 +10,7 @@ use parking_lot::Mutex;
 use windlass_api::annotations::INSTANCE;
 use windlass_api::chart_operator::OperatorRevision;
 use windlass_api::{ChartOperator, Progress, Reason, ReconcileError, orphan};
-use windlass_cluster::{Object, Resource, Severity, Wake};
+use windlass_cluster::{Enqueue, Object, Resource, Severity};
 use windlass_release::{Outcome, ReleaseCache};
 use windlass_task::{Priority, Workers};
 
@@ -37,7 +37,7 @@ pub(super) struct RolloutSpec {
 pub(super) struct InstanceReconciler {
     context: Arc<Context>,
     cache: Cache<Instance>,
-    enqueue_operator: Wake,
+    enqueue_operator: Enqueue,
     rollout: Mutex<Rollout>,
 }
 
@@ -122,7 +122,7 @@ impl Reconciler for InstanceReconciler {
 }
 
 impl InstanceReconciler {
-    pub(super) fn new(context: &Arc<Context>, spec: RolloutSpec, enqueue_operator: &Wake) -> Arc<Self> {
+    pub(super) fn new(context: &Arc<Context>, spec: RolloutSpec, enqueue_operator: &Enqueue) -> Arc<Self> {
         let rollout = Rollout { spec: Arc::new(spec), state: RolloutState::default(), is_listed: false };
         Arc::new(Self {
             context: Arc::clone(context),
@@ -220,7 +220,7 @@ impl InstanceReconciler {
         let release = assigned
             .release(has_operator_changed || before.observed_generation != instance.metadata().generation);
         let engine = &self.context.hub.engine;
-        let cache = state.cache.get_or_insert_with(|| Box::new(engine.memory(assigned.request.enqueue)));
+        let cache = state.cache.get_or_insert_with(|| Box::new(engine.new_cache(assigned.request.enqueue)));
         let reconciled =
             release.reconcile(engine, cache, before.persisted.state, assigned.inputs().await, assigned).await;
         let outcome = &reconciled.outcome;
@@ -239,7 +239,7 @@ impl InstanceReconciler {
                 .patch_status_fields(Severity::Normal, |stored| InstanceStatus::edit(stored, set_notes))
                 .await?;
         }
-        Ok(outcome.again.into())
+        Ok(outcome.requeue_after.into())
     }
 
     /// Removes a deleted instance's finalizer if its release is not to be uninstalled. Returns whether it is gone.

@@ -36,12 +36,15 @@ impl AssignedInstance<'_> {
         self.spec.revisions.iter().find(|revision| Some(&revision.id) == self.assignment.revision.as_ref())
     }
 
-    fn inherits(&self) -> bool {
+    fn uses_instance_names(&self) -> bool {
         self.spec.operator.spec.release_names == Some(ReleaseNames::Instance)
     }
 
     pub(super) fn finalizers(&self) -> Vec<&'static str> {
-        [UNINSTALL].into_iter().chain(SDK_FINALIZERS.into_iter().filter(|_| self.inherits())).collect()
+        [UNINSTALL]
+            .into_iter()
+            .chain(SDK_FINALIZERS.into_iter().filter(|_| self.uses_instance_names()))
+            .collect()
     }
 
     pub(super) fn is_suspended(&self) -> bool {
@@ -61,7 +64,7 @@ impl AssignedInstance<'_> {
             let message = "operator-sdk has installed it, under its own name: the ChartOperator needs releaseNames: Instance";
             ReconcileError::terminal(Reason::NameConflict, message).into()
         };
-        let is_misnamed = self.is_operator_sdks() && !self.inherits();
+        let is_misnamed = self.is_operator_sdks() && !self.uses_instance_names();
         self.spec
             .suspended
             .clone()
@@ -75,7 +78,7 @@ impl AssignedInstance<'_> {
 
     fn release_name(&self) -> String {
         let address = self.request.patcher.address();
-        if self.inherits() { ReleaseName::shorten(&address.name) } else { derived_name(address) }
+        if self.uses_instance_names() { ReleaseName::shorten(&address.name) } else { derived_name(address) }
     }
 
     pub(super) fn release(&self, spec_changed: bool) -> InstanceRelease<'_> {
@@ -107,7 +110,8 @@ impl AssignedInstance<'_> {
                 max_backoff: settings.max_backoff,
                 stale_after: settings.stale_after,
                 // Naming an instance after a release, and deleting it, must not be a way to uninstall that.
-                inherits: self.inherits() && (self.is_operator_sdks() || !self.request.object().is_deleted()),
+                owns_unmanaged_release: self.uses_instance_names()
+                    && (self.is_operator_sdks() || !self.request.object().is_deleted()),
                 common_metadata: CommonMetadata {
                     labels: [(INSTANCE_KIND.into(), spec.api.kind.clone())].into(),
                     ..CommonMetadata::default()

@@ -107,7 +107,7 @@ impl<R: Installable> Jobs<'_, R> {
         let Target { connection, client, .. } = self.target;
         connection
             .engine
-            .parcel(release.release_name(), self.status.patcher.owner(), client.clone(), entry)
+            .payload(release.release_name(), self.status.patcher.owner(), client.clone(), entry)
             .await
     }
 

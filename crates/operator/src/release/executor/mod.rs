@@ -89,7 +89,7 @@ impl<R: Installable> Jobs<'_, R> {
 
     fn in_progress(&self, job: &ExecutorJob, state: &State, message: Option<&str>) -> Outcome {
         let entry = job.revision.and_then(|revision| state.revision(revision));
-        let reason = entry.map_or(Reason::Uninstalling, |entry| entry.operation.under_way());
+        let reason = entry.map_or(Reason::Uninstalling, |entry| entry.operation.in_progress_reason());
         let message =
             format!("{}: {}", self.address(&job.name), message.unwrap_or("its pod has yet to start"));
         Outcome::new(Progress::Reconciling, reason, message).requeue_after(RECHECK)

@@ -9,7 +9,7 @@ use parking_lot::Mutex;
 use tokio::sync::Notify;
 use windlass_api::release::{Origin, State};
 use windlass_api::{Progress, Reason, ReconcileError};
-use windlass_cluster::{Address, Client, Cluster, Severity, Wake};
+use windlass_cluster::{Address, Client, Cluster, Enqueue, Severity};
 use windlass_release::{
     Content, Engine, ErrorClass, Goal, Outcome, Owner, Policy, ReconcileContext, Request, Requests,
     WatchScope, Writer,
@@ -37,14 +37,14 @@ pub async fn execute(
     context.save(&state, &Outcome::new(Progress::Reconciling, Reason::Installing, "it has started")).await?;
 
     let writer = Writer { lease: format!("{namespace}/{job}"), holder: job.to_owned() };
-    let engine = Engine::with_reach(
+    let engine = Engine::with_scope(
         cluster,
         writer,
-        WatchScope { objects_by_namespace: true, records_by_namespace: true },
+        WatchScope { objects_by_namespace: true, metadata_by_namespace: true },
     );
     let enqueued = Arc::new(Notify::new());
     let notify = Arc::clone(&enqueued);
-    let mut cache = engine.memory(&(Arc::new(move || notify.notify_one()) as Wake));
+    let mut cache = engine.new_cache(&(Arc::new(move || notify.notify_one()) as Enqueue));
     if let Some(payload) = payload {
         cache.receive(payload);
     }
@@ -54,7 +54,7 @@ pub async fn execute(
         let request = Request {
             name: release.release_name(),
             owner: Owner { address: release.address(), uid: release.uid().unwrap_or_default() },
-            actor: cluster.own(),
+            client: cluster.own(),
             // The Job ends at the first refusal: giving up is the operator's decision.
             policy: Policy {
                 abandon_after: Policy::default().abandon_after,
@@ -65,9 +65,9 @@ pub async fn execute(
             } else {
                 Goal::RolledOut
             },
-            asks: Requests::default(),
+            requests: Requests::default(),
         };
-        let outcome = engine.pass(request, context.state(), &mut cache, &context).await;
+        let outcome = engine.reconcile(request, context.state(), &mut cache, &context).await;
         if outcome.progress == Progress::Ready {
             tracing::info!("{}", outcome.message);
             return Ok(());
@@ -79,9 +79,11 @@ pub async fn execute(
             // Outages count too: a token whose service account has been deleted looks like one that never ends.
             return Err(ReconcileError::terminal(outcome.reason, outcome.message));
         }
-        let _ =
-            tokio::time::timeout(outcome.again.map_or(POLL, |again| again.min(POLL)), enqueued.notified())
-                .await;
+        let _ = tokio::time::timeout(
+            outcome.requeue_after.map_or(POLL, |again| again.min(POLL)),
+            enqueued.notified(),
+        )
+        .await;
     }
 }
 
@@ -123,7 +125,7 @@ impl ReconcileContext for JobContext {
         Err(ReconcileError::terminal(Reason::ExecutorFailed, "a Job renders nothing"))
     }
 
-    async fn hold(&self, _: bool) -> Option<Outcome> {
+    async fn blocked(&self, _: bool) -> Option<Outcome> {
         None
     }
 

@@ -28,7 +28,7 @@ impl<R: Installable> Jobs<'_, R> {
             .flat_map(|job| [self.address(&job.name), JobTask::address(&self.namespace(), &job.name)]);
         let watched: Vec<_> = watched.collect();
         for address in &watched {
-            self.subscription.follow(address, Scope::Metadata);
+            self.subscription.add(address, Scope::Metadata);
         }
         self.subscription.retain(|address, _| watched.contains(address));
         if current.is_none() && self.status.release().with_job_executor().is_none() {

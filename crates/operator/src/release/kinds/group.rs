@@ -7,9 +7,9 @@ use kube::api::ObjectMeta;
 use windlass_api::release::{Approval, DependencyKind, Origin, StepHealth};
 use windlass_api::service_group::{ServiceGroupStatus, ServiceStatus};
 use windlass_api::{Conditions, Reason, ReconcileError, ServiceGroup};
+use windlass_convert::group as convert;
 use windlass_release::{Content, Inputs, Outcome, Policy, ReleaseCache, ReleaseName, Secrets, StepReport};
 use windlass_task::blocking;
-use windlass_terms::group as terms;
 
 use super::{Common, InputSources, Installable, Peer};
 use crate::catalogue::ResolveError;
@@ -53,14 +53,14 @@ impl Peer for ServiceGroup {
     }
 
     fn release_name(&self) -> ReleaseName {
-        terms::name(self)
+        convert::name(self)
     }
 }
 
 #[async_trait]
 impl Installable for ServiceGroup {
     fn policy(&self, defaults: Policy) -> Policy {
-        terms::policy(self, defaults)
+        convert::policy(self, defaults)
     }
 
     async fn inputs(
@@ -71,13 +71,13 @@ impl Installable for ServiceGroup {
         _: &mut Secrets,
     ) -> Result<Inputs, ResolveError> {
         let group = self.clone();
-        Ok(blocking(move || terms::inputs(&group)).await)
+        Ok(blocking(move || convert::inputs(&group)).await)
     }
 
     async fn load(&self, sources: InputSources<'_>, _: &Origin) -> Result<Content, ReconcileError> {
         let group = self.clone();
-        let content = blocking(move || terms::content(&group)).await?;
-        terms::check_for_istio(self, &sources.target.connection.cluster).await?;
+        let content = blocking(move || convert::content(&group)).await?;
+        convert::check_for_istio(self, &sources.target.connection.cluster).await?;
         Ok(content)
     }
 

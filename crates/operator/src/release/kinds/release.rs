@@ -8,12 +8,12 @@ use kube::api::ObjectMeta;
 use windlass_api::annotations::RETRY;
 use windlass_api::release::{Approval, DependencyKind, Executor, Origin, ReleaseStatus};
 use windlass_api::{Conditions, Reason, ReconcileError, Release};
+use windlass_convert::{DroppedNulls, release as convert};
 use windlass_release::{
     Content, Inputs, Owner, Policy, ReleaseCache, ReleaseName, Secrets, within_render_limits,
 };
 use windlass_source::selector::CurrentVersions;
 use windlass_source::{Artifact, Digest, SourceRef};
-use windlass_terms::{DroppedNulls, release as terms};
 
 use super::{Common, InputSources, Installable, Peer};
 use crate::catalogue::{self, Consumer, ContentRequest, ResolveError};
@@ -57,14 +57,14 @@ impl Peer for Release {
     }
 
     fn release_name(&self) -> ReleaseName {
-        terms::name(self)
+        convert::name(self)
     }
 }
 
 #[async_trait]
 impl Installable for Release {
     fn policy(&self, defaults: Policy) -> Policy {
-        terms::policy(self, defaults)
+        convert::policy(self, defaults)
     }
 
     async fn inputs(
@@ -90,7 +90,7 @@ impl Installable for Release {
         // Parsing and merging the values takes time in proportion to their size.
         let release = self.clone();
         let inputs =
-            secrets.learn(move |secrets| terms::inputs(&release, origin, &values_sources, secrets)).await;
+            secrets.learn(move |secrets| convert::inputs(&release, origin, &values_sources, secrets)).await;
         match DroppedNulls::of(self) {
             Some(nulls) => Ok(check_nulls(self, sources, state, nulls, inputs?).await?),
             None => Ok(inputs?),
@@ -158,7 +158,11 @@ async fn installed_chart(
     }
     let owner = Owner { address: release.address(), uid: release.uid().unwrap_or_default() };
     let target = sources.target;
-    target.connection.engine.installed_chart(terms::name(release), owner, target.client.clone(), cache).await
+    target
+        .connection
+        .engine
+        .installed_chart(convert::name(release), owner, target.client.clone(), cache)
+        .await
 }
 
 /// Returns the inputs if the dropped `nulls` make no difference. Finding that out takes the chart, so it is cached.

@@ -10,7 +10,6 @@ use windlass_cluster::Severity;
 
 use self::disruption::was_disruptive;
 use super::{ActionReconciler, Next, RolloutCache};
-use crate::draft::Draft;
 use crate::error::ActionError;
 use crate::inputs::HashedInputs;
 use crate::managed_release::ManagedRelease;
@@ -18,9 +17,10 @@ use crate::operations::new_crds::CrdChanges;
 use crate::operations::prune::Pruner;
 use crate::operations::{history, hooks, retained};
 use crate::outcome::some_of;
-use crate::plan::Held;
-use crate::record::Status;
+use crate::plan::StoredPlan;
+use crate::render::RenderedRevision;
 use crate::status::{StatusWriter, describe_operation, failure};
+use crate::storage::Status;
 
 /// Cleans up after the pending revision, records how it ended, and trims the history.
 pub(crate) struct CompleteRevision<'a> {
@@ -52,7 +52,7 @@ impl CompleteRevision<'_> {
         entry: &Revision,
     ) -> Result<(), ReconcileError> {
         // The process that rolled the revision out could not list the hooks' data as retained.
-        if self.status.caller.vouches_for(entry.revision) {
+        if self.status.caller.has_rolled_out(entry.revision) {
             hooks::clean_up_revision(release, entry, false).await?;
         }
         let manifest = self.rollout.take(release, entry, self.status.steps, self.crd_changes).await?.manifest;
@@ -124,9 +124,10 @@ impl CompleteRevision<'_> {
         inputs: &HashedInputs,
     ) -> Result<(), ReconcileError> {
         let salt = release.next_salt();
-        let draft = Draft::copy_of(release.read(entry).await?);
-        let saved = Held { inputs: inputs.digest(&salt).await, salt, draft, fingerprint: String::new() };
-        release.state.failed_install = Some(release.context.hold_plan(saved, "").await?);
+        let rendered = RenderedRevision::copy_of(release.read(entry).await?);
+        let saved =
+            StoredPlan { inputs: inputs.digest(&salt).await, salt, rendered, fingerprint: String::new() };
+        release.state.failed_install = Some(release.context.store_plan(saved, "").await?);
         self.status.checkpoint(release, entry).await
     }
 
@@ -144,7 +145,7 @@ impl CompleteRevision<'_> {
 /// Deletes the saved render of a failed install, once a revision is deployed.
 pub(super) async fn delete_failed_render(release: &mut ManagedRelease<'_>) -> Result<(), ReconcileError> {
     if release.state.failed_install.is_some() {
-        release.context.drop_plan().await?;
+        release.context.delete_stored_plan().await?;
         release.state.failed_install = None;
     }
     Ok(())
@@ -171,10 +172,10 @@ async fn copy_retained_to_storage(
     entry: &Revision,
 ) -> Result<(), ReconcileError> {
     let retained = release.state.retained.clone();
-    if release.read(entry).await?.marks.as_ref().is_none_or(|marks| marks.retained == retained) {
+    if release.read(entry).await?.windlass.as_ref().is_none_or(|windlass| windlass.retained == retained) {
         return Ok(());
     }
-    release.update(entry, |stored| stored.marks_mut().retained = retained).await
+    release.update(entry, |stored| stored.windlass_mut().retained = retained).await
 }
 
 async fn report_retained(release: &ManagedRelease<'_>, entry: &Revision) {

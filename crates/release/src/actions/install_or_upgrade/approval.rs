@@ -8,14 +8,14 @@ use windlass_api::{Progress, Reason, ReconcileError};
 use windlass_cluster::Severity;
 use windlass_task::blocking;
 
-use crate::draft::Draft;
 use crate::error::ActionError;
 use crate::inputs::HashedInputs;
 use crate::managed_release::ManagedRelease;
 use crate::operations::planning;
 use crate::operations::render::Renderer;
 use crate::outcome::OutcomeKind;
-use crate::plan::{Held, Plan, Verb};
+use crate::plan::{Plan, StoredPlan, Verb};
+use crate::render::RenderedRevision;
 use crate::status::describe_chart;
 use crate::{Outcome, Owner, Policy, ReconcileContext, digest};
 
@@ -41,11 +41,12 @@ impl ApprovalCause {
         let context = release.context;
         let unknown =
             release.storage.newest().filter(|secret| release.state.revision(secret.revision).is_none());
-        if let Some(secret) = unknown.filter(|_| !context.policy.inherits).cloned()
+        if let Some(secret) = unknown.filter(|_| !context.policy.owns_unmanaged_release).cloned()
             && let Some(stored) = release.storage.read(context, secret.revision).await?
         {
             if secret.owner() == Some(&Owner::token(&context.owner.address))
-                && let Some(made_from) = stored.marks.as_ref().and_then(|marks| marks.inputs.as_ref())
+                && let Some(made_from) =
+                    stored.windlass.as_ref().and_then(|windlass| windlass.inputs.as_ref())
                 && *made_from != inputs.digest(secret.salt()).await
             {
                 return Ok(Some(Self::OldCopy));
@@ -95,7 +96,7 @@ fn removes_everything(plan: &Plan, policy: &Policy) -> bool {
 
 /// Whether a change may start.
 pub(super) enum Prepared {
-    Ready(Box<(Draft, Plan)>),
+    Ready(Box<(RenderedRevision, Plan)>),
     AwaitingApproval(Outcome),
 }
 
@@ -112,10 +113,10 @@ impl ApprovalGate<'_> {
         if let Some(cause) = ApprovalCause::before_render(release, self.renderer.inputs).await? {
             return self.require_approval(release, cause).await;
         }
-        let (draft, plan) = self.renderer.prepare(release, self.operation, false).await?;
+        let (rendered, plan) = self.renderer.prepare(release, self.operation, false).await?;
         match ApprovalCause::in_plan(&plan, &release.context.policy, self.renderer.caller) {
             Some(cause) => self.require_approval(release, cause).await,
-            None => Ok(Prepared::Ready(Box::new((draft, plan)))),
+            None => Ok(Prepared::Ready(Box::new((rendered, plan)))),
         }
     }
 
@@ -129,20 +130,20 @@ impl ApprovalGate<'_> {
         tracing::debug!(?cause, "the change needs approval");
         if let Some(pending) = release.state.plan.clone() {
             let is_approved = self.approval.map(str::trim) == Some(&pending.digest);
-            if let Some(saved) = context.held_plan(&pending.digest).await?
+            if let Some(saved) = context.stored_plan(&pending.digest).await?
                 && saved.inputs == self.renderer.inputs.digest(&saved.salt).await
-                && saved.draft.record.revision == release.next_revision()
+                && saved.rendered.record.revision == release.next_revision()
             {
                 if !is_approved {
                     return Ok(self.awaiting(&pending, cause));
                 }
-                let plan = planning::plan(release, &saved.draft, self.operation, true).await?;
+                let plan = planning::plan(release, &saved.rendered, self.operation, true).await?;
                 let (fingerprint, plan) = blocking(move || (plan.fingerprint(), plan)).await;
-                if fingerprint == saved.fingerprint && context.lookups_stand(&saved.draft).await? {
-                    return Ok(Prepared::Ready(Box::new((saved.draft, plan))));
+                if fingerprint == saved.fingerprint && context.lookups_are_current(&saved.rendered).await? {
+                    return Ok(Prepared::Ready(Box::new((saved.rendered, plan))));
                 }
             }
-            context.drop_plan().await?;
+            context.delete_stored_plan().await?;
             release.state.plan = None;
             if is_approved {
                 let message = format!(
@@ -162,18 +163,19 @@ impl ApprovalGate<'_> {
         cause: ApprovalCause,
     ) -> Result<PendingPlan, ActionError> {
         let context = release.context;
-        let (draft, plan) = self.renderer.prepare(release, self.operation, true).await?;
+        let (rendered, plan) = self.renderer.prepare(release, self.operation, true).await?;
         let suspect = cause != ApprovalCause::Policy || removes_everything(&plan, &context.policy);
         let secrets = release.secrets.clone();
         let (text, changes, summary, fingerprint) = blocking(move || {
             let changes =
-                plan.headlines().take(MAX_NAMED_IN_STATUS).map(|line| secrets.message(&line)).collect();
+                plan.summary_lines().take(MAX_NAMED_IN_STATUS).map(|line| secrets.message(&line)).collect();
             (plan.text(&secrets), changes, plan.summary(), plan.fingerprint())
         })
         .await;
         let salt = digest::new_salt();
-        let saved = Held { inputs: self.renderer.inputs.digest(&salt).await, salt, draft, fingerprint };
-        let digest = context.hold_plan(saved, &text).await?;
+        let saved =
+            StoredPlan { inputs: self.renderer.inputs.digest(&salt).await, salt, rendered, fingerprint };
+        let digest = context.store_plan(saved, &text).await?;
         Ok(PendingPlan { digest, secret: context.plan_address().name, summary, changes, suspect })
     }
 

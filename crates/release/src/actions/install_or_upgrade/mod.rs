@@ -23,7 +23,7 @@ use crate::operations::verify::{self, Verified};
 use crate::operations::{history, jobs, retained};
 use crate::outcome::some_of;
 use crate::plan::Verb;
-use crate::record::Status;
+use crate::storage::Status;
 
 /// Renders and plans the inputs, and starts their revision once nothing blocks it.
 pub(crate) struct InstallOrUpgrade<'a> {
@@ -45,20 +45,20 @@ impl ActionReconciler for InstallOrUpgrade<'_> {
         let Renderer { caller, inputs } = self.renderer;
         check_adopt_only(release, self.mismatch)?;
         let operation = release.next_operation();
-        if let Some(blocked) = caller.hold(operation == Operation::Upgrade).await {
+        if let Some(blocked) = caller.blocked(operation == Operation::Upgrade).await {
             return Ok(Next::Blocked(blocked));
         }
         if let Some(blocked) = jobs::wait_for_running(release).await? {
             return Ok(Next::Blocked(blocked));
         }
         let gate = ApprovalGate { renderer: self.renderer, approval: self.approval, operation };
-        let (draft, plan) = match gate.prepare(release).await? {
+        let (rendered, plan) = match gate.prepare(release).await? {
             Prepared::Ready(change) => *change,
             Prepared::AwaitingApproval(outcome) => return Ok(Next::Blocked(outcome)),
         };
 
         if let Some((revision, why)) = self.unmanaged_revision.zip(self.mismatch) {
-            let message = format!("revision {revision} is superseded rather than taken over: {why}");
+            let message = format!("revision {revision} is superseded rather than adopted: {why}");
             release.record_event(Severity::Warning, Reason::ForeignRevision, &message).await;
         }
         release.state.retained = retained::with_inherited(release).await?;
@@ -80,10 +80,10 @@ impl ActionReconciler for InstallOrUpgrade<'_> {
         };
         let revision = NewRevision {
             entry,
-            stored: draft.record,
+            stored: rendered.record,
             salt: &salt,
             manifest: plan.manifest,
-            disowned: &plan.disowned,
+            exempt_from_pruning: &plan.exempt_from_pruning,
         };
         self.starter.start(release, revision).await?;
         self.starter.rollout.absent = absent;
@@ -149,7 +149,7 @@ async fn create_namespace(context: &ReleaseContext) -> Result<(), ReconcileError
         return Ok(());
     }
     let address = Resource::of::<Namespace>().at("", name);
-    match context.actor.create(&address, &json!({"metadata": {"name": name}}), MANAGER).await {
+    match context.client.create(&address, &json!({"metadata": {"name": name}}), MANAGER).await {
         Err(error) if !error.is_conflict() => Err(about(&address)(error)),
         _ => Ok(()),
     }

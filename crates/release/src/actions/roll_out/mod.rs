@@ -15,16 +15,16 @@ use self::steps::{LeavingObjects, StepRunner};
 use super::{ActionReconciler, DriftCache, Next};
 use crate::error::{ActionError, Classify, ErrorClass};
 use crate::managed_release::ManagedRelease;
-use crate::objects::health::Health;
+use crate::objects::readiness::Health;
 use crate::objects::{Key, MANAGED, Manifest, Put, ReadinessWait, Waiting, is_crd, is_job};
 use crate::operations::hooks::{self, HookRun, HookRunner};
 use crate::operations::jobs;
 use crate::operations::new_crds::CrdChanges;
 use crate::operations::prune::Pruner;
 use crate::operations::removal::{RemovalState, Remover};
-use crate::record::{Record, Status};
 use crate::status::StatusWriter;
 use crate::status::steps::StepTracker;
+use crate::storage::{Status, StoredRelease};
 use crate::together;
 
 /// How far the pending revision has got. After a restart the rollout starts over, and skips the hooks that are done.
@@ -355,7 +355,7 @@ async fn set_deployed(release: &mut ManagedRelease<'_>, entry: &Revision) -> Res
     let events = hooks::events(&context.policy, entry.operation);
     let now = json!(context.clock.now());
     let last_run = json!({"started_at": entry.time, "completed_at": now, "phase": "Succeeded"});
-    let change = move |stored: &mut Record| {
+    let change = move |stored: &mut StoredRelease| {
         for hook in
             stored.hooks.iter_mut().filter(|hook| hook.events.iter().any(|event| events.contains(event)))
         {
@@ -381,9 +381,9 @@ async fn set_failed(
     };
     let first_line = error.message.lines().next().unwrap_or_default();
     let description = format!("{what} {:?} failed: {first_line}", release.context.name.name);
-    let change = |stored: &mut Record| {
+    let change = |stored: &mut StoredRelease| {
         stored.set_status(Status::Failed, description);
-        stored.marks_mut().error = Some(error);
+        stored.windlass_mut().error = Some(error);
     };
     release.update(entry, change).await
 }

@@ -9,7 +9,7 @@ use windlass_bundle::step::{AFTER, Edge, STEP};
 use windlass_cluster::Object;
 
 use crate::error::{Classify, ErrorClass};
-use crate::objects::health::Health;
+use crate::objects::readiness::Health;
 use crate::objects::{Key, ReleaseContext};
 use crate::operations::jobs;
 use crate::together;

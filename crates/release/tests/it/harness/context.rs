@@ -7,7 +7,7 @@ use windlass_api::release::{Origin, State};
 use windlass_api::{Reason, ReconcileError};
 use windlass_cluster::Severity;
 use windlass_release::{Content, Outcome, ReconcileContext};
-use windlass_testkit::Verdict;
+use windlass_testkit::ProxyAction;
 
 /// What outlasts a crash.
 #[derive(Clone, Default)]
@@ -19,7 +19,7 @@ pub(super) struct Status {
 }
 
 /// Decides what becomes of each save that changes the state, as a proxy's rule does for a request.
-pub(super) type SaveRule = Box<dyn Fn() -> Verdict + Send + Sync>;
+pub(super) type SaveRule = Box<dyn Fn() -> ProxyAction + Send + Sync>;
 
 /// The context of one reconcile.
 pub(super) struct MemoryContext<'a> {
@@ -45,14 +45,14 @@ impl ReconcileContext for MemoryContext<'_> {
         // A real status is JSON, in which times lose their fractions of a second.
         let state: State = serde_json::from_value(serde_json::to_value(state).unwrap()).unwrap();
         let is_unchanged = state == self.status.lock().state;
-        match if is_unchanged { Verdict::Pass } else { (self.save_rule)() } {
-            Verdict::Pass => {
+        match if is_unchanged { ProxyAction::Forward } else { (self.save_rule)() } {
+            ProxyAction::Forward => {
                 self.store(state, outcome);
                 Ok(())
             }
-            Verdict::Fail(_, message) => Err(ReconcileError::transient(Reason::ApiUnavailable, message)),
-            Verdict::Hold => std::future::pending().await,
-            Verdict::PassUnanswered => {
+            ProxyAction::Fail(_, message) => Err(ReconcileError::transient(Reason::ApiUnavailable, message)),
+            ProxyAction::Hold => std::future::pending().await,
+            ProxyAction::ForwardUnanswered => {
                 self.store(state, outcome);
                 std::future::pending().await
             }
@@ -71,7 +71,7 @@ impl ReconcileContext for MemoryContext<'_> {
         self.new_inputs.notified().await;
     }
 
-    async fn hold(&self, _: bool) -> Option<Outcome> {
+    async fn blocked(&self, _: bool) -> Option<Outcome> {
         None
     }
 

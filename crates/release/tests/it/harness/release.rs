@@ -9,13 +9,13 @@ use serde_json::Value;
 use tokio::sync::Notify;
 use windlass_api::release::{Failure, Origin, State};
 use windlass_api::{Identity, Progress, Reason, ReconcileError, Release};
-use windlass_cluster::{Resource, Wake};
+use windlass_cluster::{Enqueue, Resource};
+use windlass_convert::release as terms;
 use windlass_release::{
     Content, Engine, Goal, Inputs, Outcome, Owner, Policy, Preview, ReleaseCache, ReleaseReader, Request,
     Requests, Secrets, WatchScope, Writer,
 };
-use windlass_terms::release as terms;
-use windlass_testkit::{Verdict, eventually};
+use windlass_testkit::{ProxyAction, eventually};
 
 use super::Lab;
 use super::context::{MemoryContext, SaveRule, Status};
@@ -51,11 +51,11 @@ struct Process {
 impl Process {
     fn start(lab: &Lab) -> Self {
         let writer = Writer { lease: format!("{}/windlass", lab.namespace), holder: "test".into() };
-        let scope = WatchScope { objects_by_namespace: true, records_by_namespace: true };
-        let engine = Engine::with_reach(&lab.cluster, writer, scope).with_clock(lab.clock.clone());
+        let scope = WatchScope { objects_by_namespace: true, metadata_by_namespace: true };
+        let engine = Engine::with_scope(&lab.cluster, writer, scope).with_clock(lab.clock.clone());
         let is_enqueued = Arc::new(AtomicBool::new(true));
         let flag = Arc::clone(&is_enqueued);
-        let cache = engine.memory(&(Arc::new(move || flag.store(true, Ordering::SeqCst)) as Wake));
+        let cache = engine.new_cache(&(Arc::new(move || flag.store(true, Ordering::SeqCst)) as Enqueue));
         Self { engine, cache, is_enqueued, outcome: None, requeue_at: None }
     }
 }
@@ -77,7 +77,7 @@ impl<'a> TestRelease<'a> {
             },
             requests: Requests::default(),
             status: Mutex::default(),
-            save_rule: Box::new(|| Verdict::Pass),
+            save_rule: Box::new(|| ProxyAction::Forward),
             new_inputs: Arc::default(),
             process: Process::start(lab),
         }
@@ -87,7 +87,7 @@ impl<'a> TestRelease<'a> {
         Self { identity, ..self }
     }
 
-    pub(crate) fn set_save_rule(&mut self, rule: impl Fn() -> Verdict + Send + Sync + 'static) {
+    pub(crate) fn set_save_rule(&mut self, rule: impl Fn() -> ProxyAction + Send + Sync + 'static) {
         self.save_rule = Box::new(rule);
     }
 
@@ -307,10 +307,10 @@ impl TestRelease<'_> {
         let request = Request {
             name: terms::name(&self.resource),
             owner: self.owner(),
-            actor: self.lab.cluster.acting_as(&self.identity),
+            client: self.lab.cluster.acting_as(&self.identity),
             policy: self.policy(),
             goal,
-            asks: Requests { spec_changed, ..self.requests.clone() },
+            requests: Requests { spec_changed, ..self.requests.clone() },
         };
         let state = self.state();
         let caller = MemoryContext {
@@ -320,8 +320,8 @@ impl TestRelease<'_> {
             save_rule: &self.save_rule,
             new_inputs: &self.new_inputs,
         };
-        let outcome = self.process.engine.pass(request, state, &mut self.process.cache, &caller).await;
-        self.process.requeue_at = outcome.again.map(|delay| self.lab.clock.instant() + delay);
+        let outcome = self.process.engine.reconcile(request, state, &mut self.process.cache, &caller).await;
+        self.process.requeue_at = outcome.requeue_after.map(|delay| self.lab.clock.instant() + delay);
         self.process.outcome = Some(outcome.clone());
         outcome
     }

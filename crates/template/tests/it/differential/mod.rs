@@ -15,8 +15,8 @@ use std::process::Command;
 
 use base64::prelude::{BASE64_STANDARD, Engine};
 use fastrand::Rng;
-use windlass_testkit::tools;
 use windlass_template::{Dialect, Options};
+use windlass_testkit::tools;
 
 const VALUES: &str = r#"
 text: hello world

@@ -3,10 +3,10 @@
 mod chromium;
 
 use serde_json::{Value, json};
-use windlass_testkit::{FaultProxy, Verdict, WebResponse, WebServer};
+use windlass_testkit::{FaultProxy, ProxyAction, WebResponse, WebServer};
 
 use self::chromium::Browser;
-use crate::harness::Lab;
+use crate::harness::TestEnv;
 use crate::harness::console::{FILES, Ui, greeter};
 
 fn greets(greeting: &str) -> impl Fn(&Value) -> bool {
@@ -24,21 +24,21 @@ fn assert_kept_to_itself(browser: &Browser, ui: &Ui) {
 #[tokio::test]
 async fn a_chart_is_found_installed_changed_compared_and_rolled_back_and_its_script_never_runs() {
     let Some(mut browser) = Browser::start().await else { return };
-    let lab = Lab::start().await;
+    let env = TestEnv::start().await;
     let elsewhere = WebServer::start(|_| WebResponse::ok("")).unwrap();
     let markup = "<script>window.ran = true</script>\n\n<img src=x onerror=\"window.ran = true\">";
     let readme = format!(
         "# Greeter\n\n{markup}\n\n[Press here](javascript:window.ran=true)\n\n![logo]({}/logo.png)\n\n| a |\n|--:|\n| 1 |\n",
         elsewhere.url()
     );
-    lab.publish(
+    env.publish(
         "greeter",
         "1.0.0",
         &[FILES[0], FILES[1], ("README.md", &readme), ("templates/NOTES.txt", markup)],
     )
     .await;
-    lab.publish("other", "1.0.0", &FILES).await;
-    let ui = Ui::of(&lab).await;
+    env.publish("other", "1.0.0", &FILES).await;
+    let ui = Ui::of(&env).await;
 
     browser.open(&ui.url).await;
     browser.sees("main", "No releases yet").await;
@@ -59,12 +59,12 @@ async fn a_chart_is_found_installed_changed_compared_and_rolled_back_and_its_scr
     browser.fill("[name=name]", "web").await;
     browser.click("button", "Show the plan").await;
     browser.sees(".plan", "ConfigMap").await;
-    assert_eq!(lab.find("Release", "web").await, None);
+    assert_eq!(env.find("Release", "web").await, None);
     browser.click(".plan button", "Install").await;
     browser.sees("#heading", "Ready").await;
     browser.sees("#objects", "ConfigMap").await;
     browser.sees("#notes", "<script>").await;
-    lab.wait("ConfigMap", "web", greets("Hello")).await;
+    env.wait("ConfigMap", "web", greets("Hello")).await;
 
     browser.click(".tabs a", "Values").await;
     browser.fill("textarea", "greeting: Ahoy\n").await;
@@ -72,7 +72,7 @@ async fn a_chart_is_found_installed_changed_compared_and_rolled_back_and_its_scr
     browser.sees(".plan del", "Hello").await;
     browser.sees(".plan ins", "Ahoy").await;
     browser.click(".plan button", "Apply").await;
-    lab.wait("ConfigMap", "web", greets("Ahoy")).await;
+    env.wait("ConfigMap", "web", greets("Ahoy")).await;
 
     browser.sees("#objects", "ConfigMap").await;
     browser.click(".tabs a", "History").await;
@@ -83,7 +83,7 @@ async fn a_chart_is_found_installed_changed_compared_and_rolled_back_and_its_scr
     browser.sees("#changes ins", "Hello").await;
     browser.click("button", "Roll back to revision 1").await;
     browser.sees("#revision-3", "Deployed").await;
-    lab.wait("ConfigMap", "web", greets("Hello")).await;
+    env.wait("ConfigMap", "web", greets("Hello")).await;
 
     assert_eq!(browser.evaluate("'ran' in window").await, false);
     assert!(elsewhere.requests().is_empty());
@@ -93,10 +93,10 @@ async fn a_chart_is_found_installed_changed_compared_and_rolled_back_and_its_scr
 #[tokio::test]
 async fn pages_follow_the_cluster_work_by_keyboard_and_keep_what_was_typed() {
     let Some(mut browser) = Browser::start().await else { return };
-    let lab = Lab::start().await;
-    lab.publish("greeter", "1.0.0", &FILES).await;
-    lab.apply(greeter("first", &json!({}))).await;
-    let mut ui = Ui::of(&lab).await;
+    let env = TestEnv::start().await;
+    env.publish("greeter", "1.0.0", &FILES).await;
+    env.apply(greeter("first", &json!({}))).await;
+    let mut ui = Ui::of(&env).await;
 
     browser.open(&ui.origin).await;
     browser.sees("main", "does not have the console's token").await;
@@ -108,18 +108,18 @@ async fn pages_follow_the_cluster_work_by_keyboard_and_keep_what_was_typed() {
     browser.sees("main", "No release matches").await;
     let mut held = greeter("held", &json!({}));
     held["spec"]["approval"] = json!("Manual");
-    lab.apply(held).await;
+    env.apply(held).await;
     browser.sees("tbody", "Needs approval").await;
     assert_eq!(browser.value("[type=search]:focus").await, "he");
 
     browser.press(&["Escape", "j", "Enter"]).await;
     browser.sees("#held", "ConfigMap").await;
-    lab.patch("Release", "held", json!({"spec": {"values": {"greeting": "Later"}}})).await;
+    env.patch("Release", "held", json!({"spec": {"values": {"greeting": "Later"}}})).await;
     browser.click("#replaced a", "Show the new plan").await;
     browser.sees("#held", "Later").await;
     browser.click("#held button", "Approve").await;
     browser.click("dialog button", "Approve").await;
-    lab.wait("ConfigMap", "held", greets("Later")).await;
+    env.wait("ConfigMap", "held", greets("Later")).await;
     browser.sees("#heading", "Ready").await;
 
     browser.click(".tabs a", "Values").await;
@@ -143,7 +143,7 @@ async fn pages_follow_the_cluster_work_by_keyboard_and_keep_what_was_typed() {
     browser.click("a.row", "first").await;
     browser.click("button", "Delete").await;
     browser.click("dialog button", "Delete").await;
-    lab.gone("Release", "first").await;
+    env.gone("Release", "first").await;
     browser.sees("tbody tr:only-child", "held").await;
     assert_kept_to_itself(&browser, &ui);
 
@@ -154,24 +154,24 @@ async fn pages_follow_the_cluster_work_by_keyboard_and_keep_what_was_typed() {
 #[tokio::test]
 async fn an_editor_that_opens_after_an_outage_still_notices_someone_elses_change() {
     let Some(mut browser) = Browser::start().await else { return };
-    let lab = Lab::start().await;
-    lab.publish("greeter", "1.0.0", &FILES).await;
-    lab.apply(greeter("web", &json!({"greeting": "One"}))).await;
-    let proxy = FaultProxy::start(lab.sandbox).unwrap();
-    proxy.set_rule(|_| Verdict::Fail(500, "etcd is down".into()));
-    let ui = Ui::start(proxy.kubeconfig(), &["-n", &lab.namespace]).await;
-    browser.open(&ui.url.replace("/#", &format!("/releases/{}/web/values#", lab.namespace))).await;
+    let env = TestEnv::start().await;
+    env.publish("greeter", "1.0.0", &FILES).await;
+    env.apply(greeter("web", &json!({"greeting": "One"}))).await;
+    let proxy = FaultProxy::start(env.sandbox).unwrap();
+    proxy.set_rule(|_| ProxyAction::Fail(500, "etcd is down".into()));
+    let ui = Ui::start(proxy.kubeconfig(), &["-n", &env.namespace]).await;
+    browser.open(&ui.url.replace("/#", &format!("/releases/{}/web/values#", env.namespace))).await;
     browser.sees("main", "etcd is down").await;
 
-    proxy.set_rule(|_| Verdict::Pass);
+    proxy.set_rule(|_| ProxyAction::Forward);
     browser.fill("textarea", "greeting: Mine\n").await;
-    lab.patch("Release", "web", json!({"spec": {"values": {"greeting": "Theirs"}}})).await;
-    lab.wait("ConfigMap", "web", greets("Theirs")).await;
-    lab.ready("Release", "web").await;
+    env.patch("Release", "web", json!({"spec": {"values": {"greeting": "Theirs"}}})).await;
+    env.wait("ConfigMap", "web", greets("Theirs")).await;
+    env.ready("Release", "web").await;
     browser.click("button", "Show the plan").await;
 
     browser.sees(".outcome del", "Theirs").await;
-    browser.click("button", "Plan mine over it").await;
+    browser.click("button", "Plan with my values").await;
     browser.click(".plan button", "Apply").await;
-    lab.wait("ConfigMap", "web", greets("Mine")).await;
+    env.wait("ConfigMap", "web", greets("Mine")).await;
 }

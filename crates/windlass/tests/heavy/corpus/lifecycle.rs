@@ -7,7 +7,7 @@ use serde_json::{Value, json};
 use windlass_cluster::Object;
 use windlass_testkit::{Options, Sandbox, testing, tools};
 
-use crate::harness::{Client, Lab, SandboxPool, eventually, program, sandbox_with, succeed};
+use crate::harness::{Client, SandboxPool, TestEnv, eventually, program, sandbox_with, succeed};
 use crate::steps::from_chart;
 
 /// The charts bring CRDs and webhooks, and what they leave is compared across the whole cluster. So Windlass and Helm
@@ -29,9 +29,9 @@ const MORE_KINDS: [&str; 9] = [
 ];
 
 /// The kinds and names of all that exists, cluster-wide, in the test's namespace and in `kube-system`.
-async fn object_names(lab: &Client, kinds: &[&str]) -> BTreeSet<String> {
+async fn object_names(env: &Client, kinds: &[&str]) -> BTreeSet<String> {
     let mut all = BTreeSet::new();
-    for client in [lab.within(&lab.namespace), lab.within("kube-system")] {
+    for client in [env.within(&env.namespace), env.within("kube-system")] {
         for kind in kinds {
             all.extend(client.list(kind, "").await.iter().map(|object| format!("{kind} {}", object.name())));
         }
@@ -55,37 +55,37 @@ async fn goes_through_its_lifecycle(archive: &str, change: Value, changed: (&str
     let chart = Path::new(archive).file_stem().unwrap().to_str().unwrap();
     let sandbox = WINDLASS_CLUSTER.take();
     let twin_sandbox = HELM_CLUSTER.take();
-    let mut lab = Lab::idle(&sandbox).await;
+    let mut env = TestEnv::idle(&sandbox).await;
     let helm = tokio::task::spawn_blocking({
         let sandbox = twin_sandbox.sandbox;
-        let namespace = lab.namespace.clone();
+        let namespace = env.namespace.clone();
         let archive = path.to_str().unwrap().to_owned();
         let change = change.to_string();
         move || lifecycle_with_helm(sandbox, &namespace, &archive, &change)
     });
-    lab.operator.start(sandbox.kubeconfig(), &[]);
-    lab.publish_archive(std::fs::read(&path).unwrap()).await;
+    env.operator.start(sandbox.kubeconfig(), &[]);
+    env.publish_archive(std::fs::read(&path).unwrap()).await;
 
-    lab.deploy("app", from_chart(chart, Value::Null)).await;
-    lab.deploy("app", from_chart(chart, change)).await;
+    env.deploy("app", from_chart(chart, Value::Null)).await;
+    env.deploy("app", from_chart(chart, change)).await;
 
     let (kind, name, pointer) = changed;
-    assert_eq!(lab.get(kind, name).await.pointer(pointer), Some(&json!(2)));
-    assert_eq!(lab.history("app").await, ["superseded", "deployed"]);
-    let release = lab.reconcile("app").await;
-    assert!(lab.list("Event", "").await.iter().all(|event| event["reason"] != "DriftRepaired"));
+    assert_eq!(env.get(kind, name).await.pointer(pointer), Some(&json!(2)));
+    assert_eq!(env.history("app").await, ["superseded", "deployed"]);
+    let release = env.reconcile("app").await;
+    assert!(env.list("Event", "").await.iter().all(|event| event["reason"] != "DriftRepaired"));
     let inventory = release
         .items("/status/inventory")
         .iter()
         .map(|entry| entry.as_str().unwrap().split('/').nth(1).unwrap());
     let kinds: Vec<_> = inventory.chain(MORE_KINDS).collect::<BTreeSet<_>>().into_iter().collect();
 
-    lab.uninstall("app").await;
+    env.uninstall("app").await;
 
     helm.await.unwrap();
-    let twin = Client::new(twin_sandbox.config(), &lab.namespace);
+    let twin = Client::new(twin_sandbox.config(), &env.namespace);
     eventually(async || {
-        let ours = object_names(&lab, &kinds).await;
+        let ours = object_names(&env, &kinds).await;
         let helms = object_names(&twin, &kinds).await;
         let differing: Vec<_> =
             ours.symmetric_difference(&helms).map(|name| (name, ours.contains(name))).collect();

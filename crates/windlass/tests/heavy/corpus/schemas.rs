@@ -35,7 +35,7 @@ async fn try_chart(client: &Client, kind: &str, chart: &Chart, marker: usize) ->
     let address = std::sync::Arc::new(resource).at("default", "all");
     let dry_run = Apply { manager: "tester", dry_run: true };
     let mut instance = object(&format!("{GROUP}/v1"), kind, "all", json!({}));
-    eventually(async || match client.actor.apply(&address, &instance, dry_run).await {
+    eventually(async || match client.client.apply(&address, &instance, dry_run).await {
         Ok(applied) if applied.object["marker"] == marker => Ok(()),
         _ => Err("the schema is not in force".to_owned()),
     })
@@ -44,7 +44,7 @@ async fn try_chart(client: &Client, kind: &str, chart: &Chart, marker: usize) ->
     let defaults =
         UserValues::from_yaml(chart.values_yaml().unwrap_or_default(), Dialect::Helm4).unwrap().to_json();
     instance["spec"] = defaults.clone();
-    let applied = client.actor.apply(&address, &instance, dry_run).await;
+    let applied = client.client.apply(&address, &instance, dry_run).await;
     let kept = applied.map_err(|error| format!("its defaults are refused: {error}"))?.object["spec"].take();
     (without_nulls(&kept) == without_nulls(&defaults))
         .then_some(())

@@ -1,4 +1,4 @@
-//! One real node for all tests that need containers to run. Each has a [`NodeLab`]: a namespace of its own.
+//! One real node for all tests that need containers to run. Each has a [`NodeEnv`]: a namespace of its own.
 
 use std::ops::Deref;
 use std::path::Path;
@@ -35,12 +35,12 @@ fn start_node() -> KubeadmCluster {
 }
 
 /// A test's namespace on the real node. It reads and writes there as an administrator.
-pub(crate) struct NodeLab {
+pub(crate) struct NodeEnv {
     admin: Client,
     pub(crate) node: Arc<KubeadmCluster>,
 }
 
-impl Deref for NodeLab {
+impl Deref for NodeEnv {
     type Target = Client;
 
     fn deref(&self) -> &Client {
@@ -48,7 +48,7 @@ impl Deref for NodeLab {
     }
 }
 
-impl NodeLab {
+impl NodeEnv {
     /// Without root the test is reported as skipped, and should return.
     pub(crate) async fn start() -> Option<Self> {
         testing::is_root().then_some(())?;
@@ -63,7 +63,7 @@ impl NodeLab {
     }
 }
 
-impl Drop for NodeLab {
+impl Drop for NodeEnv {
     fn drop(&mut self) {
         if std::thread::panicking() {
             let logs = ["logs", "-n", "windlass-system", "-l", "windlass.dev/installation", "--tail=50"];

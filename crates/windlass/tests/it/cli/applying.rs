@@ -6,14 +6,14 @@ use windlass_client::{Kind, Session, WaitOutcome, Waiter};
 use windlass_cluster::{Cluster, Object};
 
 use super::{Shell, config_map, plain, release, with_store_chart};
-use crate::harness::{Lab, eventually, resource};
+use crate::harness::{TestEnv, eventually, resource};
 
 #[tokio::test]
 async fn a_folder_is_planned_applied_changed_and_deleted() {
-    let lab = Lab::start().await;
-    let mut shell = Shell::of(&lab);
-    lab.charts().await.add(shell.pack("1.0.0")).unwrap();
-    let repository = resource("Repository", "charts", json!({"url": lab.charts().await.url()}));
+    let env = TestEnv::start().await;
+    let mut shell = Shell::of(&env);
+    env.charts().await.add(shell.pack("1.0.0")).unwrap();
+    let repository = resource("Repository", "charts", json!({"url": env.charts().await.url()}));
     let settings = |yaml| config_map("settings", "values.yaml", yaml);
     shell.write(
         "app/a.yaml",
@@ -23,7 +23,7 @@ async fn a_folder_is_planned_applied_changed_and_deleted() {
     shell.write("app/settings.yaml", &[settings("replicas: 2")]);
 
     shell.run("windlass plan -Rf app --exit-code");
-    assert!(lab.find("Repository", "charts").await.is_none() && lab.list("Secret", "").await.is_empty());
+    assert!(env.find("Repository", "charts").await.is_none() && env.list("Secret", "").await.is_empty());
     let progress = shell.run("windlass apply -Rf app");
     shell.run("windlass plan -Rf app --exit-code");
     shell.run("windlass apply -f - < app/a.yaml");
@@ -35,16 +35,16 @@ async fn a_folder_is_planned_applied_changed_and_deleted() {
     shell.run("windlass apply -f app/settings.yaml -f app/a.yaml");
     shell.run("windlass delete -Rf app | sort");
 
-    assert!(progress.contains(&format!("s] Deployment {}/web: ready\n", lab.namespace)), "{progress}");
+    assert!(progress.contains(&format!("s] Deployment {}/web: ready\n", env.namespace)), "{progress}");
     assert_snapshot!(shell.transcript());
 }
 
 #[tokio::test]
 async fn a_file_gives_the_whole_spec_and_requests_outlast_it() {
-    let lab = Lab::start().await;
-    let mut shell = Shell::of(&lab);
-    lab.apply(plain("web", "1", json!({"timeout": "1m", "values": {"theirs": 1}}))).await;
-    lab.ready("Release", "web").await;
+    let env = TestEnv::start().await;
+    let mut shell = Shell::of(&env);
+    env.apply(plain("web", "1", json!({"timeout": "1m", "values": {"theirs": 1}}))).await;
+    env.ready("Release", "web").await;
     let mut labelled = plain("web", "1", json!({}));
     labelled["metadata"]["labels"] = json!({"example.com/team": "a"});
     labelled["spec"]["values"] = json!({"probe": null});
@@ -52,21 +52,21 @@ async fn a_file_gives_the_whole_spec_and_requests_outlast_it() {
     shell.write("web.yaml", &[plain("web", "2", json!({}))]);
 
     shell.quietly("windlass apply -f labelled.yaml");
-    assert_eq!(lab.get("Release", "web").await["spec"], labelled["spec"]);
+    assert_eq!(env.get("Release", "web").await["spec"], labelled["spec"]);
     shell.run("windlass suspend web");
     shell.run("windlass apply -f web.yaml");
-    assert_eq!(lab.get("Release", "web").await.label("example.com/team"), None);
+    assert_eq!(env.get("Release", "web").await.label("example.com/team"), None);
     shell.run("windlass rollback web");
     shell.run("windlass resume web");
     shell.run("windlass delete web --orphan");
 
-    assert_eq!(lab.get("ConfigMap", "web").await["data"]["value"], "2");
+    assert_eq!(env.get("ConfigMap", "web").await["data"]["value"], "2");
     assert_snapshot!(shell.transcript());
 }
 
 #[tokio::test]
 async fn a_plan_awaiting_approval_is_shown_and_only_the_one_that_was_read_is_approved() {
-    let (lab, mut shell) = with_store_chart().await;
+    let (env, mut shell) = with_store_chart().await;
     shell.quietly("windlass deploy web charts/store");
     let held = |greeting| {
         release(
@@ -89,14 +89,14 @@ async fn a_plan_awaiting_approval_is_shown_and_only_the_one_that_was_read_is_app
     let second = shell.json("windlass approve web --show");
     shell.run(&format!("windlass approve web --digest {}", second.text("/digest")));
 
-    assert!(lab.get("ConfigMap", "web").await.text("/data/site.conf").contains("Avast"));
+    assert!(env.get("ConfigMap", "web").await.text("/data/site.conf").contains("Avast"));
     assert_snapshot!(shell.transcript());
 }
 
 #[tokio::test]
 async fn one_that_fails_ends_the_wait_of_those_that_depend_on_it() {
-    let lab = Lab::start().await;
-    let mut shell = Shell::of(&lab);
+    let env = TestEnv::start().await;
+    let mut shell = Shell::of(&env);
     let lacking = json!({"valuesFrom": [{"kind": "Secret", "name": "absent"}]});
     shell.write(
         "all.yaml",
@@ -112,8 +112,8 @@ async fn one_that_fails_ends_the_wait_of_those_that_depend_on_it() {
 
 #[tokio::test]
 async fn a_service_group_has_the_same_commands() {
-    let lab = Lab::start().await;
-    let mut shell = Shell::of(&lab);
+    let env = TestEnv::start().await;
+    let mut shell = Shell::of(&env);
     let group = |tag: &str| {
         let store = json!({"name": "store", "image": "sandbox.invalid/store:1", "ports": [{"port": 6379}]});
         let web = json!({"name": "web", "image": format!("sandbox.invalid/web:{tag}"), "dependsOn": [{"name": "store"}]});
@@ -130,8 +130,8 @@ async fn a_service_group_has_the_same_commands() {
     shell.run("windlass rollback app");
     shell.run("windlass history app");
     shell.run("windlass test app");
-    lab.apply(plain("app", "1", json!({}))).await;
-    lab.ready("Release", "app").await;
+    env.apply(plain("app", "1", json!({}))).await;
+    env.ready("Release", "app").await;
     shell.run("windlass list");
     shell.run("windlass delete app");
     shell.run("windlass delete group/app");
@@ -141,9 +141,9 @@ async fn a_service_group_has_the_same_commands() {
 
 #[tokio::test]
 async fn a_chart_operator_and_its_instance_are_applied_together() {
-    let (lab, mut shell) = with_store_chart().await;
-    let name = &lab.namespace;
-    let group = format!("{}.example.com", lab.namespace);
+    let (env, mut shell) = with_store_chart().await;
+    let name = &env.namespace;
+    let group = format!("{}.example.com", env.namespace);
     let binding = json!({
         "apiVersion": "rbac.authorization.k8s.io/v1", "kind": "RoleBinding", "metadata": {"name": "deployer"},
         "roleRef": {"kind": "ClusterRole", "name": "cluster-admin"},
@@ -165,7 +165,7 @@ async fn a_chart_operator_and_its_instance_are_applied_together() {
     shell.run("windlass status kiosk/corner");
     shell.run("windlass retry kiosk/corner");
     shell.run("windlass rollback kiosk/corner");
-    let session = Session::new(Cluster::connect(lab.sandbox.config()).unwrap()).in_namespace(name);
+    let session = Session::new(Cluster::connect(env.sandbox.config()).unwrap()).in_namespace(name);
     let mut slow_follower = Waiter::settle(session.find("kiosk/corner", Kind::RELEASES).await.unwrap());
     shell.run("windlass delete -f all.yaml | sort");
 
@@ -176,15 +176,17 @@ async fn a_chart_operator_and_its_instance_are_applied_together() {
     })
     .await;
     let outcome = slow_follower.poll(&session).await.unwrap().outcome;
-    assert!(matches!(outcome, Some(WaitOutcome::Failed(why)) if why.message == "it has been deleted meanwhile"));
+    assert!(
+        matches!(outcome, Some(WaitOutcome::Failed(why)) if why.message == "it has been deleted meanwhile")
+    );
 }
 
 #[tokio::test]
 async fn a_fixed_secret_is_followed_to_the_sync_that_uses_it() {
-    let lab = Lab::start().await;
-    let mut shell = Shell::of(&lab);
-    lab.charts().await.add(shell.pack("1.0.0")).unwrap();
-    let spec = json!({"url": lab.charts().await.url(), "secretRef": {"name": "login"}});
+    let env = TestEnv::start().await;
+    let mut shell = Shell::of(&env);
+    env.charts().await.add(shell.pack("1.0.0")).unwrap();
+    let spec = json!({"url": env.charts().await.url(), "secretRef": {"name": "login"}});
     let login = |data| json!({"apiVersion": "v1", "kind": "Secret", "metadata": {"name": "login"}, "stringData": data});
 
     for data in [json!({"ca.crt": "no certificate"}), json!({"ca.crt": "", "token": "correct-horse"})] {
@@ -197,13 +199,13 @@ async fn a_fixed_secret_is_followed_to_the_sync_that_uses_it() {
 
 #[tokio::test]
 async fn a_plan_awaiting_approval_whose_text_has_been_rewritten_is_not_shown() {
-    let mut lab = Lab::start().await;
-    let mut shell = Shell::of(&lab);
+    let mut env = TestEnv::start().await;
+    let mut shell = Shell::of(&env);
     shell.write("held.yaml", &[plain("web", "1", json!({"approval": "Manual"}))]);
     let held = shell.json("windlass apply -f held.yaml");
-    lab.operator.kill();
+    env.operator.kill();
 
-    lab.patch("Secret", held[0].text("/plan/secret"), json!({"stringData": {"plan": "no object changes"}}))
+    env.patch("Secret", held[0].text("/plan/secret"), json!({"stringData": {"plan": "no object changes"}}))
         .await;
     shell.run("windlass approve web --yes");
 

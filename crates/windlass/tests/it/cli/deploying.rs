@@ -7,32 +7,32 @@ use windlass_cluster::{Cluster, Object};
 use windlass_testkit::{Registry, tools};
 
 use super::{Shell, plain, with_store_chart};
-use crate::harness::{Lab, SANDBOX, resource};
+use crate::harness::{SANDBOX, TestEnv, resource};
 
 #[tokio::test]
 async fn a_folder_is_pushed_and_may_change_without_a_new_version() {
-    let lab = Lab::start().await;
-    let mut shell = Shell::of(&lab);
+    let env = TestEnv::start().await;
+    let mut shell = Shell::of(&env);
 
     shell.run("windlass deploy web ./store --dry-run | head -n 3");
-    assert!(lab.list("Package", "").await.is_empty());
+    assert!(env.list("Package", "").await.is_empty());
     shell.run("windlass deploy web ./store --install --wait --set replicas=2,greeting=20240101");
     shell.write_text("store/templates/NOTES.txt", "Edited.");
     shell.run("windlass deploy web store --reuse-values --set replicas=1,outcome=null");
-    let release = lab.get("Release", "web").await;
+    let release = env.get("Release", "web").await;
     shell.write("other.yaml", &[resource("Release", "other", json!({"package": "store-1.0.0"}))]);
     shell.run("windlass plan -f other.yaml --brief");
 
     assert_eq!(release["spec"]["values"], "greeting: 20240101\noutcome: null\nreplicas: 1\n");
-    assert!(lab.get("ConfigMap", "web").await.text("/data/site.conf").contains("greeting 20240101"));
+    assert!(env.get("ConfigMap", "web").await.text("/data/site.conf").contains("greeting 20240101"));
     assert_snapshot!(shell.transcript());
 }
 
 #[tokio::test]
 async fn the_newest_version_is_pinned_unless_a_range_is_to_be_followed() {
-    let lab = Lab::start().await;
-    let mut shell = Shell::of(&lab);
-    let server = lab.charts().await;
+    let env = TestEnv::start().await;
+    let mut shell = Shell::of(&env);
+    let server = env.charts().await;
     server.add(shell.pack("1.0.0")).unwrap();
 
     shell.run(&format!("windlass deploy pinned store --repo {}", server.url()));
@@ -47,42 +47,42 @@ async fn the_newest_version_is_pinned_unless_a_range_is_to_be_followed() {
     server.add(shell.pack("2.1.0")).unwrap();
     shell.quietly(&format!("windlass deploy new store --repo {}", server.url()));
 
-    assert_eq!(lab.get("Release", "new").await["spec"]["chart"]["version"], "2.1.0");
-    assert_eq!(lab.list("Repository", "").await.len(), 1);
+    assert_eq!(env.get("Release", "new").await["spec"]["chart"]["version"], "2.1.0");
+    assert_eq!(env.list("Repository", "").await.len(), 1);
     assert_snapshot!(shell.transcript());
 }
 
 #[tokio::test]
 async fn an_oci_address_is_deployed_through_the_repository_that_has_its_credentials() {
-    let lab = Lab::start().await;
+    let env = TestEnv::start().await;
     let registry = Registry::start().unwrap();
-    let mut shell = Shell::of(&lab);
+    let mut shell = Shell::of(&env);
     let address = registry.url("team/store");
     for version in ["1.0.0", "1.1.0"] {
         registry.push("team", &shell.pack(version)).unwrap();
     }
     let login =
         json!({"username": Registry::USER, "password": Registry::PASSWORD, "ca.crt": registry.authority()});
-    lab.apply(
+    env.apply(
         json!({"apiVersion": "v1", "kind": "Secret", "metadata": {"name": "login"}, "stringData": login}),
     )
     .await;
-    lab.apply(resource("Repository", "private", json!({"url": address, "secretRef": {"name": "login"}})))
+    env.apply(resource("Repository", "private", json!({"url": address, "secretRef": {"name": "login"}})))
         .await;
-    lab.ready("Repository", "private").await;
+    env.ready("Repository", "private").await;
 
     shell.run(&format!("windlass deploy newest {address}"));
     shell.run(&format!("windlass deploy tagged {address}:1.0.0"));
     shell.run(&format!("windlass deploy digest {address}@sha256:{}", "0".repeat(64)));
     shell.run("windlass list");
 
-    assert_eq!(lab.list("Repository", "").await.len(), 1);
+    assert_eq!(env.list("Repository", "").await.len(), 1);
     assert_snapshot!(shell.transcript());
 }
 
 #[tokio::test]
 async fn a_plan_says_whether_helms_release_would_be_adopted() {
-    let (lab, mut shell) = with_store_chart().await;
+    let (env, mut shell) = with_store_chart().await;
     let helm = tools::helm3().unwrap();
     shell.quietly(&format!("{} install web ./store --set replicas=2", helm.display()));
 
@@ -91,19 +91,19 @@ async fn a_plan_says_whether_helms_release_would_be_adopted() {
     shell.run("windlass deploy web charts/store --set replicas=2 --dry-run");
     shell.run("windlass deploy web charts/store --set replicas=2");
 
-    assert_eq!(lab.get("Release", "web").await["status"]["deployed"]["revision"], 1);
+    assert_eq!(env.get("Release", "web").await["status"]["deployed"]["revision"], 1);
     assert_snapshot!(shell.transcript());
 }
 
 #[tokio::test]
 async fn values_are_kept_unless_others_are_given_and_a_rollback_is_never_undone_unawares() {
-    let (lab, mut shell) = with_store_chart().await;
-    let spec = async || lab.get("Release", "web").await["spec"].take();
-    lab.apply(json!({"apiVersion": "v1", "kind": "Secret", "metadata": {"name": "login"}, "stringData": {"values.yaml": "password: battery-staple"}})).await;
+    let (env, mut shell) = with_store_chart().await;
+    let spec = async || env.get("Release", "web").await["spec"].take();
+    env.apply(json!({"apiVersion": "v1", "kind": "Secret", "metadata": {"name": "login"}, "stringData": {"values.yaml": "password: battery-staple"}})).await;
     shell.quietly(
         "windlass deploy web charts/store --set greeting=Ahoy --atomic=false --values-from-secret login",
     );
-    lab.patch("Release", "web", json!({"metadata": {"labels": {"team": "a"}}})).await;
+    env.patch("Release", "web", json!({"metadata": {"labels": {"team": "a"}}})).await;
 
     shell.run("windlass deploy web charts/store --atomic");
     assert_eq!(
@@ -116,16 +116,16 @@ async fn values_are_kept_unless_others_are_given_and_a_rollback_is_never_undone_
     shell.run("windlass deploy web charts/store --reset-values");
 
     assert_eq!((&spec().await["values"], spec().await.text("/valuesFrom/0/name")), (&json!(null), "login"));
-    assert_eq!(lab.get("Release", "web").await.label("team"), Some("a"));
+    assert_eq!(env.get("Release", "web").await.label("team"), Some("a"));
     assert_snapshot!(shell.transcript());
 }
 
 #[tokio::test]
 async fn an_edit_of_a_spec_that_has_moved_on_is_refused() {
-    let lab = Lab::idle(&SANDBOX).await;
-    let session = Session::new(Cluster::connect(SANDBOX.config()).unwrap()).in_namespace(&lab.namespace);
-    lab.apply(plain("web", "1", json!({}))).await;
-    lab.apply(plain("web", "2", json!({}))).await;
+    let env = TestEnv::idle(&SANDBOX).await;
+    let session = Session::new(Cluster::connect(SANDBOX.config()).unwrap()).in_namespace(&env.namespace);
+    env.apply(plain("web", "1", json!({}))).await;
+    env.apply(plain("web", "2", json!({}))).await;
     let mut edit = plain("web", "3", json!({}));
     edit["metadata"]["generation"] = json!(1);
 

@@ -1,12 +1,12 @@
 //! Which cluster a command goes to when it runs in a pod.
 
-use crate::harness::{Lab, SANDBOX, Said, windlass};
+use crate::harness::{CommandOutput, SANDBOX, TestEnv, windlass};
 
 const FROM_POD: &str = "cannot read the pod's service account";
 
 /// Lists releases in a pod whose `~/.kube/config` has this text. With no port given, the pod's account cannot be
 /// used, and an attempt to use it fails before any file is read.
-fn list_in_pod(namespace: &str, kubeconfig: Option<&str>) -> Said {
+fn list_in_pod(namespace: &str, kubeconfig: Option<&str>) -> CommandOutput {
     let home = tempfile::tempdir().unwrap();
     if let Some(text) = kubeconfig {
         std::fs::create_dir(home.path().join(".kube")).unwrap();
@@ -17,16 +17,16 @@ fn list_in_pod(namespace: &str, kubeconfig: Option<&str>) -> Said {
         .env_remove("KUBECONFIG")
         .env("KUBERNETES_SERVICE_HOST", "127.0.0.1")
         .env_remove("KUBERNETES_SERVICE_PORT");
-    Said::by(command.args(["list", "-n", namespace]))
+    CommandOutput::by(command.args(["list", "-n", namespace]))
 }
 
 #[tokio::test]
 async fn the_kubeconfig_in_the_home_folder_comes_before_the_pods_account() {
-    let lab = Lab::idle(&SANDBOX).await;
-    lab.apply(super::plain("in-the-kubeconfigs-cluster", "1", serde_json::json!({}))).await;
+    let env = TestEnv::idle(&SANDBOX).await;
+    env.apply(super::plain("in-the-kubeconfigs-cluster", "1", serde_json::json!({}))).await;
     let kubeconfig = std::fs::read_to_string(SANDBOX.kubeconfig()).unwrap();
 
-    let listed = list_in_pod(&lab.namespace, Some(&kubeconfig)).success();
+    let listed = list_in_pod(&env.namespace, Some(&kubeconfig)).success();
 
     assert!(listed.contains("in-the-kubeconfigs-cluster"), "{listed}");
 }

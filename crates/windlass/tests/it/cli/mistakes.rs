@@ -4,11 +4,11 @@ use insta::assert_snapshot;
 use serde_json::json;
 
 use super::{Shell, config_map, plain, release, with_store_chart};
-use crate::harness::{Lab, SANDBOX, resource};
+use crate::harness::{SANDBOX, TestEnv, resource};
 
 #[tokio::test]
 async fn a_mistyped_name_suggests_the_nearest() {
-    let (lab, mut shell) = with_store_chart().await;
+    let (env, mut shell) = with_store_chart().await;
     shell.write("web.yaml", &[plain("frontend", "1", json!({}))]);
     shell.quietly("windlass apply -f web.yaml");
 
@@ -44,13 +44,13 @@ async fn a_mistyped_name_suggests_the_nearest() {
     }
 
     assert_eq!(shell.json("windlass list")[0]["standing"], "Ready");
-    assert_eq!((lab.list("Release", "").await.len(), lab.list("Package", "").await.len()), (1, 0));
+    assert_eq!((env.list("Release", "").await.len(), env.list("Package", "").await.len()), (1, 0));
     assert_snapshot!(shell.transcript());
 }
 
 #[tokio::test]
 async fn a_mistake_in_one_file_stores_none() {
-    let (lab, mut shell) = with_store_chart().await;
+    let (env, mut shell) = with_store_chart().await;
     let with = |pointer: &str, value: &str| {
         let mut object = release("web", json!({}));
         *object.pointer_mut(pointer).unwrap() = json!(value);
@@ -84,15 +84,15 @@ async fn a_mistake_in_one_file_stores_none() {
     shell.run("windlass deploy web ./store --set replicas=many --dry-run");
     shell.run("windlass deploy web ./store --set password=null --dry-run");
 
-    assert!(lab.find("ConfigMap", "good").await.is_none());
+    assert!(env.find("ConfigMap", "good").await.is_none());
     assert_snapshot!(shell.transcript());
 }
 
 #[tokio::test]
 async fn another_tools_resource_is_left_alone() {
-    let lab = Lab::idle(&SANDBOX).await;
-    let mut shell = Shell::of(&lab);
-    let group = format!("{}.example.com", lab.namespace);
+    let env = TestEnv::idle(&SANDBOX).await;
+    let mut shell = Shell::of(&env);
+    let group = format!("{}.example.com", env.namespace);
     let version = json!({"name": "v1", "served": true, "storage": true, "schema": {"openAPIV3Schema": {"type": "object"}}});
     let crd = json!({
         "apiVersion": "apiextensions.k8s.io/v1", "kind": "CustomResourceDefinition", "metadata": {"name": format!("silos.{group}")},
@@ -114,6 +114,6 @@ async fn another_tools_resource_is_left_alone() {
         shell.run(&format!("windlass {line}"));
     }
 
-    assert_eq!(lab.get("Silo", "prod").await["metadata"]["annotations"], json!(null));
+    assert_eq!(env.get("Silo", "prod").await["metadata"]["annotations"], json!(null));
     assert_snapshot!(shell.transcript());
 }

@@ -17,7 +17,7 @@ mod terminal;
 use serde_json::{Value, json};
 
 use self::shell::Shell;
-use crate::harness::{Lab, resource};
+use crate::harness::{TestEnv, resource};
 
 /// A Release of the chart `store`, from the Repository `charts`.
 #[expect(clippy::needless_pass_by_value, reason = "callers write the fields in place")]
@@ -40,10 +40,10 @@ fn plain(name: &str, value: &str, more: Value) -> Value {
 }
 
 /// A test environment whose Repository `charts` has `store` 1.0.0, and an administrator's shell in it.
-async fn with_store_chart() -> (Lab<'static>, Shell) {
-    let lab = Lab::start().await;
-    let shell = Shell::of(&lab);
-    lab.publish_archive(shell.pack("1.0.0")).await;
-    lab.wait("Repository", "charts", |repository| repository["status"]["catalogue"]["listed"] == true).await;
-    (lab, shell)
+async fn with_store_chart() -> (TestEnv<'static>, Shell) {
+    let env = TestEnv::start().await;
+    let shell = Shell::of(&env);
+    env.publish_archive(shell.pack("1.0.0")).await;
+    env.wait("Repository", "charts", |repository| repository["status"]["catalogue"]["listed"] == true).await;
+    (env, shell)
 }

@@ -4,7 +4,7 @@ use insta::assert_snapshot;
 use serde_json::{Value, json};
 
 use super::{Shell, config_map, release, with_store_chart};
-use crate::harness::{Lab, resource};
+use crate::harness::{TestEnv, resource};
 
 fn of_objects(objects: &[&Value]) -> Value {
     let documents: Vec<_> = objects.iter().map(ToString::to_string).collect();
@@ -13,8 +13,8 @@ fn of_objects(objects: &[&Value]) -> Value {
 
 #[tokio::test]
 async fn a_claim_that_leaves_is_named_everywhere_and_deleted_only_by_prune() {
-    let lab = Lab::start().await;
-    let mut shell = Shell::of(&lab);
+    let env = TestEnv::start().await;
+    let mut shell = Shell::of(&env);
     let spec = json!({"accessModes": ["ReadWriteOnce"], "resources": {"requests": {"storage": "1Gi"}}});
     let claim = json!({"apiVersion": "v1", "kind": "PersistentVolumeClaim", "metadata": {"name": "data"}, "spec": spec});
     let config = config_map("config", "key", "value");
@@ -31,9 +31,9 @@ async fn a_claim_that_leaves_is_named_everywhere_and_deleted_only_by_prune() {
     shell.run("windlass apply -f less.yaml");
     shell.run("windlass status web");
     shell.run("windlass prune web");
-    lab.get("PersistentVolumeClaim", "data").await;
+    env.get("PersistentVolumeClaim", "data").await;
     shell.run("windlass prune web --yes");
-    lab.gone("PersistentVolumeClaim", "data").await;
+    env.gone("PersistentVolumeClaim", "data").await;
     shell.run("windlass prune web");
     shell.quietly("windlass apply -f whole.yaml");
     shell.run("windlass delete web");
@@ -43,7 +43,7 @@ async fn a_claim_that_leaves_is_named_everywhere_and_deleted_only_by_prune() {
 
 #[tokio::test]
 async fn a_value_that_moves_between_a_source_and_the_spec_makes_no_revision() {
-    let (lab, shell) = with_store_chart().await;
+    let (env, shell) = with_store_chart().await;
     let sources = json!([{"kind": "ConfigMap", "name": "settings"}]);
     let files = |text, values: Value| {
         [
@@ -58,7 +58,7 @@ async fn a_value_that_moves_between_a_source_and_the_spec_makes_no_revision() {
     shell.quietly("windlass apply -f after.yaml");
     shell.quietly("windlass apply -f before.yaml");
 
-    let release = lab.get("Release", "web").await;
+    let release = env.get("Release", "web").await;
     assert_eq!(release["status"]["deployed"]["revision"], 1);
     assert!(release["metadata"]["annotations"][windlass_api::annotations::APPLYING].is_null());
 }

@@ -9,10 +9,10 @@ use super::{release, with_store_chart};
 
 #[tokio::test]
 async fn a_release_is_upgraded_compared_tested_and_rolled_back() {
-    let (lab, mut shell) = with_store_chart().await;
+    let (env, mut shell) = with_store_chart().await;
     shell.run("windlass deploy web charts/store");
-    lab.publish_archive(shell.pack("1.1.0")).await;
-    lab.ready("Repository", "charts").await;
+    env.publish_archive(shell.pack("1.1.0")).await;
+    env.ready("Repository", "charts").await;
 
     shell.run("windlass diff web");
     shell.run("windlass deploy web charts/store --version 1.1.0 --set greeting=Ahoy,password=battery-staple,testExit=1");
@@ -37,7 +37,7 @@ async fn a_release_is_upgraded_compared_tested_and_rolled_back() {
         everywhere
             .items("")
             .iter()
-            .any(|row| row["namespace"] == json!(lab.namespace) && row["revision"] == 3)
+            .any(|row| row["namespace"] == json!(env.namespace) && row["revision"] == 3)
     );
     assert!(
         events
@@ -50,7 +50,7 @@ async fn a_release_is_upgraded_compared_tested_and_rolled_back() {
 
 #[tokio::test]
 async fn a_failure_is_told_with_its_log_wherever_one_looks() {
-    let (lab, mut shell) = with_store_chart().await;
+    let (env, mut shell) = with_store_chart().await;
     shell.quietly("windlass deploy web charts/store");
 
     shell.run("windlass deploy web charts/store --set migrationExit=3");
@@ -60,9 +60,9 @@ async fn a_failure_is_told_with_its_log_wherever_one_looks() {
     shell.run("windlass history web");
     shell.run("windlass list --not-ready");
     shell.run("windlass deploy new charts/store --set outcome=never-ready --no-wait");
-    lab.wait("Release", "new", |release| release["status"].to_string().contains("runs and is not ready"))
+    env.wait("Release", "new", |release| release["status"].to_string().contains("runs and is not ready"))
         .await;
-    lab.wait("Deployment", "new", |deployment| deployment["status"]["updatedReplicas"] == 1).await;
+    env.wait("Deployment", "new", |deployment| deployment["status"]["updatedReplicas"] == 1).await;
     shell.run("windlass status new");
     let ending = shell.quietly("! windlass status web --wait -o json");
 
@@ -73,10 +73,10 @@ async fn a_failure_is_told_with_its_log_wherever_one_looks() {
 
 #[tokio::test]
 async fn looking_at_a_release_writes_nothing_and_starts_no_watch() {
-    let (lab, shell) = with_store_chart().await;
+    let (env, shell) = with_store_chart().await;
     shell.quietly("windlass deploy web charts/store");
     shell.write("web.yaml", &[release("web", json!({"values": {"greeting": "Ahoy"}}))]);
-    let proxy = FaultProxy::start(lab.sandbox).unwrap();
+    let proxy = FaultProxy::start(env.sandbox).unwrap();
     shell.use_contexts(&[("hub", proxy.kubeconfig())]);
 
     let plan = shell.quietly("windlass plan -f web.yaml");

@@ -11,14 +11,14 @@ use tempfile::TempDir;
 use windlass_chart::Chart;
 use windlass_template::yaml;
 
-use crate::harness::{Lab, program, succeed};
+use crate::harness::{TestEnv, program, succeed};
 
 /// Patterns for the text that differs from run to run, and their placeholders.
 static VARYING: LazyLock<[(Regex, &str); 12]> = LazyLock::new(|| {
     [
         // Which progress messages a command prints depends on timing.
         (r"(?m)^\[ *\d+s\] .*\n", ""),
-        (r"(?m)^warning: the operator has said nothing so far\nhint: .*\n", ""),
+        (r"(?m)^warning: the operator has not responded yet\nhint: .*\n", ""),
         (r"\b\d+[sm] ago {3,}", "[time]    "),
         (r"\b\d+[sm] ago\b|\bin \d+s\b", "[time]"),
         (r"\d{4}-\d\d-\d\dT[\d:.]+Z", "[time]"),
@@ -42,18 +42,18 @@ pub(super) struct Shell {
 
 impl Shell {
     /// An administrator's shell.
-    pub(super) fn of(lab: &Lab<'_>) -> Self {
+    pub(super) fn of(env: &TestEnv<'_>) -> Self {
         let folder = tempfile::tempdir().unwrap();
         let chart = Path::new(env!("CARGO_MANIFEST_DIR")).join("tests/it/cli/chart");
         succeed(Command::new("cp").arg("-R").arg(chart).arg(folder.path().join("store")));
-        let shell = Self { folder, namespace: lab.namespace.clone(), transcript: String::new() };
-        shell.use_contexts(&[("hub", lab.sandbox.kubeconfig())]);
+        let shell = Self { folder, namespace: env.namespace.clone(), transcript: String::new() };
+        shell.use_contexts(&[("hub", env.sandbox.kubeconfig())]);
         shell
     }
 
     /// From here on, it is the shell of a user who has no rights until RBAC grants some.
-    pub(super) fn become_user(&mut self, lab: &Lab<'_>, user: &str) {
-        self.use_contexts(&[("hub", &lab.sandbox.kubeconfig_for(user, &["dev"]).unwrap())]);
+    pub(super) fn become_user(&mut self, env: &TestEnv<'_>, user: &str) {
+        self.use_contexts(&[("hub", &env.sandbox.kubeconfig_for(user, &["dev"]).unwrap())]);
         let _ = writeln!(self.transcript, "# as {user}\n");
     }
 

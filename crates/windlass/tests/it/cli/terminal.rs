@@ -5,7 +5,7 @@ use std::process::Command;
 use serde_json::json;
 
 use super::{Shell, plain};
-use crate::harness::{Lab, succeed};
+use crate::harness::{TestEnv, succeed};
 
 const GREEN: &str = "\x1b[32m";
 
@@ -15,8 +15,8 @@ fn on_terminal(variables: &str, typed: &str, line: &str) -> String {
 
 #[tokio::test]
 async fn a_terminal_gets_colour_and_a_live_tree_and_cannot_be_steered_by_a_chart() {
-    let lab = Lab::start().await;
-    let mut shell = Shell::of(&lab);
+    let env = TestEnv::start().await;
+    let mut shell = Shell::of(&env);
     shell.write_text("hostile.yaml", r#"greeting: "\e]0;title\a\e[2J\u202E""#);
     shell
         .write_text("store/templates/fail.yaml", "{{ if .Values.fail }}{{ fail .Values.greeting }}{{ end }}");
@@ -41,17 +41,17 @@ async fn a_terminal_gets_colour_and_a_live_tree_and_cannot_be_steered_by_a_chart
 
 #[tokio::test]
 async fn a_person_is_asked_before_a_plan_is_approved_or_a_release_deleted() {
-    let lab = Lab::start().await;
-    let shell = Shell::of(&lab);
+    let env = TestEnv::start().await;
+    let shell = Shell::of(&env);
     shell.write("held.yaml", &[plain("web", "1", json!({"approval": "Manual"}))]);
     shell.quietly("windlass apply -f held.yaml");
 
     for (verb, exists_after) in [("approve", true), ("delete", false)] {
         let line = format!("windlass {verb} web");
         shell.quietly(&format!("! {}", on_terminal("", r"\n", &line)));
-        assert_eq!(lab.find("ConfigMap", "web").await.is_some(), !exists_after, "{verb}");
+        assert_eq!(env.find("ConfigMap", "web").await.is_some(), !exists_after, "{verb}");
         shell.quietly(&on_terminal("", r"y\n", &line));
-        assert_eq!(lab.find("ConfigMap", "web").await.is_some(), exists_after, "{verb}");
+        assert_eq!(env.find("ConfigMap", "web").await.is_some(), exists_after, "{verb}");
     }
 }
 

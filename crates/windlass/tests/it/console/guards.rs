@@ -6,15 +6,15 @@ use windlass_api::annotations::SUSPEND;
 use windlass_cluster::Object;
 
 use crate::harness::console::{Answer, Ui, greeter};
-use crate::harness::{Lab, SANDBOX, windlass};
+use crate::harness::{SANDBOX, TestEnv, windlass};
 
 #[tokio::test]
 async fn only_a_request_with_the_token_from_its_own_page_reads_or_changes_anything() {
-    let lab = Lab::idle(&SANDBOX).await;
-    lab.apply(greeter("private-name", &json!({}))).await;
-    let ui = Ui::of(&lab).await;
-    let other = Ui::of(&lab).await;
-    let suspend = format!("/releases/{}/private-name/suspend", lab.namespace);
+    let env = TestEnv::idle(&SANDBOX).await;
+    env.apply(greeter("private-name", &json!({}))).await;
+    let ui = Ui::of(&env).await;
+    let other = Ui::of(&env).await;
+    let suspend = format!("/releases/{}/private-name/suspend", env.namespace);
     let port = ui.origin.strip_prefix("http://127.0.0.1:").unwrap();
 
     for (method, page) in [(Method::GET, "/releases"), (Method::GET, "/session"), (Method::POST, &*suspend)] {
@@ -38,13 +38,13 @@ async fn only_a_request_with_the_token_from_its_own_page_reads_or_changes_anythi
             );
         }
     }
-    assert_eq!(lab.get("Release", "private-name").await.annotation(SUSPEND), None);
+    assert_eq!(env.get("Release", "private-name").await.annotation(SUSPEND), None);
 
     let by_name = ui.request(Method::GET, "/releases").header("host", format!("localhost:{port}"));
     Answer::to(by_name).await.assert_says(200, "private-name");
     assert_eq!(ui.get(&suspend).await.status, 405);
     ui.post(&suspend, &[]).await.assert_says(200, "Suspended");
-    assert_eq!(lab.get("Release", "private-name").await.annotation(SUSPEND), Some("true"));
+    assert_eq!(env.get("Release", "private-name").await.annotation(SUSPEND), Some("true"));
 }
 
 #[tokio::test]

@@ -8,7 +8,7 @@ use windlass_cluster::Object;
 use windlass_testkit::tools;
 
 use super::{BareCluster, HOME, IMAGE};
-use crate::harness::{DedicatedSandbox, Said, eventually, program, succeed, windlass};
+use crate::harness::{CommandOutput, DedicatedSandbox, eventually, program, succeed, windlass};
 
 const CRD: &str = "CustomResourceDefinition";
 
@@ -23,9 +23,9 @@ impl DoctorLog {
         Self { kubeconfig: kubeconfig.to_owned(), findings_text: String::new() }
     }
 
-    fn doctor(&self, flags: &[&str]) -> Said {
+    fn doctor(&self, flags: &[&str]) -> CommandOutput {
         let namespace: &[&str] = if flags.contains(&"-n") { &[] } else { &["-n", "shop"] };
-        Said::by(windlass(&self.kubeconfig).arg("doctor").args(namespace).args(flags))
+        CommandOutput::by(windlass(&self.kubeconfig).arg("doctor").args(namespace).args(flags))
     }
 
     async fn finds(&mut self, flags: &[&str], check: &str, health: &str) -> String {
@@ -92,7 +92,7 @@ async fn each_problem_of_an_installation_is_found_and_its_hint_fixes_it() {
         if said.out.lines().all(|line| line.starts_with("ok")) { Ok(said.success()) } else { Err(said.out) }
     })
     .await;
-    let version = cluster.actor.client().apiserver_version().await.unwrap().git_version;
+    let version = cluster.client.client().apiserver_version().await.unwrap().git_version;
     let lease = cluster.get("Lease", "windlass").await;
     let leader = format!("and {} leads", lease.text("/spec/holderIdentity").split('_').next().unwrap());
     let ours = format!("version {}", env!("CARGO_PKG_VERSION"));

@@ -19,7 +19,7 @@ async fn assert_rights(admin: &Client, user: &str, allowed: &[&str], refused: &[
         });
         let review = json!({"spec": {"user": user, "resourceAttributes": attributes}});
         eventually(async || {
-            let answer = admin.actor.create(&reviews, &review, "tester").await.unwrap();
+            let answer = admin.client.create(&reviews, &review, "tester").await.unwrap();
             (answer["status"]["allowed"] == is_allowed).then_some(()).ok_or(format!("{user}: {request}"))
         })
         .await;

@@ -11,15 +11,15 @@ use windlass_cluster::Object;
 use windlass_testkit::tools;
 
 use super::{WEB, helms, printed, save, traces};
-use crate::harness::{Lab, SANDBOX, Said, chart, new_namespace, program, succeed, windlass};
+use crate::harness::{CommandOutput, SANDBOX, TestEnv, chart, new_namespace, program, succeed, windlass};
 
 const FILES: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/tests/it/migrating/files");
 
-fn import(arguments: &[&str], input: &str) -> Said {
+fn import(arguments: &[&str], input: &str) -> CommandOutput {
     let file = tempfile::NamedTempFile::new().unwrap();
     std::fs::write(&file, input).unwrap();
     let mut command = Command::new(env!("CARGO_BIN_EXE_windlass"));
-    Said::by(command.current_dir(FILES).arg("import").args(arguments).stdin(file.reopen().unwrap()))
+    CommandOutput::by(command.current_dir(FILES).arg("import").args(arguments).stdin(file.reopen().unwrap()))
 }
 
 fn resources(arguments: &[&str], input: &str) -> Vec<Value> {
@@ -52,7 +52,7 @@ fn refusals_name_the_cause_and_print_nothing() {
         (&["-"], "apiVersion: v1\nkind: List\nitems: []\n".into()),
     ];
     let refusals = cases.map(|(arguments, input)| {
-        let Said { status, out, error } = import(arguments, &input);
+        let CommandOutput { status, out, error } = import(arguments, &input);
         assert_eq!((status, &*out), (1, ""), "{error}");
         error
     });
@@ -105,7 +105,7 @@ fn install_as_flux(helm: &Path, folder: &Path, [home, target]: [&str; 2], patche
 #[tokio::test]
 async fn a_release_that_flux_installed_is_adopted_with_no_new_revision() {
     for helm in helms() {
-        let lab = Lab::start().await;
+        let env = TestEnv::start().await;
         let target = new_namespace(SANDBOX.config()).await;
         let folder = tempfile::tempdir().unwrap();
         let name = format!("{}-web", target.namespace);
@@ -115,22 +115,22 @@ async fn a_release_that_flux_installed_is_adopted_with_no_new_revision() {
             {"target": {"kind": "Deployment"}, "patch": append},
         ]);
         let flags = ["--set", "image=web:2,auth.password=hunter2"];
-        install_as_flux(&helm, folder.path(), [&lab.namespace, &target.namespace], &patches, &flags);
+        install_as_flux(&helm, folder.path(), [&env.namespace, &target.namespace], &patches, &flags);
         // Helm's command line cannot keep its release Secrets in another namespace, as Flux does.
         let mut record = target.get("Secret", &format!("sh.helm.release.v1.{name}.v1")).await;
         record["metadata"] = json!({"name": record.name(), "labels": record["metadata"]["labels"]});
         target.delete("Secret", record.name()).await;
-        lab.apply(record).await;
+        env.apply(record).await;
         let login = json!({"password": "hunter2"});
-        lab.apply(
+        env.apply(
             json!({"apiVersion": "v1", "kind": "Secret", "metadata": {"name": "login"}, "stringData": login}),
         )
         .await;
-        lab.charts().await.add(chart("web", "1.0.0", &WEB)).unwrap();
-        let before = traces(&target, &lab, &name).await;
+        env.charts().await.add(chart("web", "1.0.0", &WEB)).unwrap();
+        let before = traces(&target, &env, &name).await;
         let input = json!({"apiVersion": "v1", "kind": "List", "items": [
             {"apiVersion": "source.toolkit.fluxcd.io/v1", "kind": "HelmRepository", "metadata": {"name": "public"},
-             "spec": {"url": lab.charts().await.url()}},
+             "spec": {"url": env.charts().await.url()}},
             {"apiVersion": "helm.toolkit.fluxcd.io/v2", "kind": "HelmRelease", "metadata": {"name": "web"}, "spec": {
                 "targetNamespace": target.namespace,
                 "chart": {"spec": {"chart": "web", "version": "1.x", "sourceRef": {"kind": "HelmRepository", "name": "public"}}},
@@ -141,43 +141,43 @@ async fn a_release_that_flux_installed_is_adopted_with_no_new_revision() {
         ]});
         let with_another_patch = input.to_string().replace("--debug", "--trace");
 
-        for resource in resources(&["-", "-n", &lab.namespace], &with_another_patch) {
-            lab.apply(resource).await;
+        for resource in resources(&["-", "-n", &env.namespace], &with_another_patch) {
+            env.apply(resource).await;
         }
-        assert!(lab.reason("Release", "web", Reason::NothingToAdopt).await.ends_with("it lacks the patches"));
+        assert!(env.reason("Release", "web", Reason::NothingToAdopt).await.ends_with("it lacks the patches"));
         let output = folder.path().join("windlass.yaml");
-        std::fs::write(&output, import(&["-", "-n", &lab.namespace], &input.to_string()).success()).unwrap();
+        std::fs::write(&output, import(&["-", "-n", &env.namespace], &input.to_string()).success()).unwrap();
         let run = |command| succeed(windlass(SANDBOX.kubeconfig()).args([command, "-f"]).arg(&output));
-        assert!(run("plan").contains("take over revision 1 as it is"));
+        assert!(run("plan").contains("adopt revision 1 unchanged"));
         run("apply");
 
-        lab.reason("Release", "web", Reason::TakenOver).await;
-        assert_eq!(traces(&target, &lab, &name).await, before);
+        env.reason("Release", "web", Reason::TakenOver).await;
+        assert_eq!(traces(&target, &env, &name).await, before);
     }
 }
 
 #[tokio::test]
 async fn a_release_that_kubesphere_installed_is_adopted_with_no_new_revision() {
-    let lab = Lab::start().await;
+    let env = TestEnv::start().await;
     let folder = tempfile::tempdir().unwrap();
-    lab.helm(
+    env.helm(
         &tools::helm3().unwrap(),
         &["install", "web", &save(folder.path(), "web", &WEB), "--set", "cache=128"],
     );
-    lab.charts().await.add(chart("web", "1.0.0", &WEB)).unwrap();
-    let before = traces(&lab, &lab, "web").await;
+    env.charts().await.add(chart("web", "1.0.0", &WEB)).unwrap();
+    let before = traces(&env, &env, "web").await;
     let input = json!({"apiVersion": "v1", "kind": "List", "items": [
         {"apiVersion": "application.kubesphere.io/v2", "kind": "Repo", "metadata": {"name": "public"},
-         "spec": {"url": lab.charts().await.url(), "credential": {"username": "ada", "password": "hunter2"}}},
+         "spec": {"url": env.charts().await.url(), "credential": {"username": "ada", "password": "hunter2"}}},
         {"apiVersion": "application.kubesphere.io/v2", "kind": "ApplicationRelease",
-         "metadata": {"name": "web", "labels": {"kubesphere.io/namespace": lab.namespace}},
+         "metadata": {"name": "web", "labels": {"kubesphere.io/namespace": env.namespace}},
          "spec": {"appID": "public-web", "appVersionID": "public-web-1.0.0", "values": BASE64_STANDARD.encode("cache: 128")}},
     ]});
 
-    for resource in resources(&["-", "-n", &lab.namespace], &input.to_string()) {
-        lab.apply(resource).await;
+    for resource in resources(&["-", "-n", &env.namespace], &input.to_string()) {
+        env.apply(resource).await;
     }
 
-    lab.reason("Release", "web", Reason::TakenOver).await;
-    assert_eq!(traces(&lab, &lab, "web").await, before);
+    env.reason("Release", "web", Reason::TakenOver).await;
+    assert_eq!(traces(&env, &env, "web").await, before);
 }

@@ -10,7 +10,7 @@ use windlass_bundle::Document;
 use windlass_cluster::Object;
 use windlass_testkit::tools;
 
-use crate::harness::{Client, Said, chart};
+use crate::harness::{Client, CommandOutput, chart};
 
 const DEPLOYMENT: &str = "
 apiVersion: apps/v1
@@ -39,7 +39,7 @@ const WEB: [(&str, &str); 3] = [
     ("templates/secret.yaml", SECRET),
 ];
 
-fn printed(said: Said) -> Vec<Value> {
+fn printed(said: CommandOutput) -> Vec<Value> {
     Document { text: said.success(), ..Document::default() }.objects().unwrap()
 }
 

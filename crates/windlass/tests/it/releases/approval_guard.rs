@@ -4,30 +4,30 @@ use serde_json::{Value, json};
 use windlass_api::Reason;
 use windlass_api::annotations::SUSPEND;
 use windlass_cluster::Object;
+use windlass_testkit::objects::{config_map, deployment, doomed, manifests, with};
 use windlass_testkit::tools;
 
-use super::objects::{config_map, deployment, doomed, manifests, with};
 use super::steps::record_name;
-use crate::harness::{Client, Lab, Said, new_namespace, program, resource, windlass};
+use crate::harness::{Client, CommandOutput, TestEnv, new_namespace, program, resource, windlass};
 
 const DEVELOPER: &str = "developer";
 
 /// A test environment, and a user who has every verb in it but `approve`.
-async fn with_developer() -> (Lab<'static>, Client) {
-    let lab = Lab::start().await;
+async fn with_developer() -> (TestEnv<'static>, Client) {
+    let env = TestEnv::start().await;
     let verbs =
         ["get", "list", "watch", "create", "patch", "update", "delete", "deletecollection", "impersonate"];
     let developer =
-        lab.grant(DEVELOPER, json!([{"apiGroups": ["*"], "resources": ["*"], "verbs": verbs}])).await;
-    (lab, developer)
+        env.grant(DEVELOPER, json!([{"apiGroups": ["*"], "resources": ["*"], "verbs": verbs}])).await;
+    (env, developer)
 }
 
 /// Deploys a resource named `web`, and then turns manual approval on.
-async fn deploy_manual(lab: &Lab<'_>, kind: &str, spec: Value) {
-    lab.apply(resource(kind, "web", spec)).await;
-    lab.ready(kind, "web").await;
-    lab.patch(kind, "web", json!({"spec": {"approval": "Manual"}})).await;
-    lab.ready(kind, "web").await;
+async fn deploy_manual(env: &TestEnv<'_>, kind: &str, spec: Value) {
+    env.apply(resource(kind, "web", spec)).await;
+    env.ready(kind, "web").await;
+    env.patch(kind, "web", json!({"spec": {"approval": "Manual"}})).await;
+    env.ready(kind, "web").await;
 }
 
 fn one_map() -> Value {
@@ -35,15 +35,15 @@ fn one_map() -> Value {
 }
 
 /// Runs a line that starts with `kubectl` or `windlass`.
-fn run_as(lab: &Lab<'_>, user: &str, line: &str) -> Said {
-    let kubeconfig = lab.sandbox.kubeconfig_for(user, &[]).unwrap();
+fn run_as(env: &TestEnv<'_>, user: &str, line: &str) -> CommandOutput {
+    let kubeconfig = env.sandbox.kubeconfig_for(user, &[]).unwrap();
     let (name, arguments) = line.split_once(' ').unwrap();
     let mut command = if name == "kubectl" {
         program(&tools::kubectl().unwrap(), &kubeconfig)
     } else {
         windlass(&kubeconfig)
     };
-    Said::by(command.args(arguments.split(' ')).args(["-n", &lab.namespace]))
+    CommandOutput::by(command.args(arguments.split(' ')).args(["-n", &env.namespace]))
 }
 
 fn assert_needs_the_verb(refusal: &impl ToString) {
@@ -53,103 +53,103 @@ fn assert_needs_the_verb(refusal: &impl ToString) {
 
 #[tokio::test]
 async fn every_way_to_delete_a_deployed_manual_release_needs_the_verb() {
-    let (lab, developer) = with_developer().await;
-    deploy_manual(&lab, "Release", one_map()).await;
-    deploy_manual(&lab, "ServiceGroup", json!({"services": [{"name": "shop", "image": "shop:1"}]})).await;
+    let (env, developer) = with_developer().await;
+    deploy_manual(&env, "Release", one_map()).await;
+    deploy_manual(&env, "ServiceGroup", json!({"services": [{"name": "shop", "image": "shop:1"}]})).await;
 
     for (kind, plural) in [("Release", "releases"), ("ServiceGroup", "servicegroups")] {
-        let collection = format!("/apis/windlass.dev/v1alpha1/namespaces/{}/{plural}", lab.namespace);
+        let collection = format!("/apis/windlass.dev/v1alpha1/namespaces/{}/{plural}", env.namespace);
         for line in [
             format!("kubectl delete {plural}/web --wait=false"),
             format!("kubectl delete {plural}/web --wait=false --cascade=orphan"),
             format!("kubectl delete --raw {collection}"),
             format!("windlass delete {plural}/web --orphan"),
         ] {
-            let said = run_as(&lab, DEVELOPER, &line);
+            let said = run_as(&env, DEVELOPER, &line);
             assert_needs_the_verb(&said);
             assert!(said.status == 1 && said.error.contains("GitOps"), "{said}");
         }
-        assert_eq!(lab.get(kind, "web").await.annotation(SUSPEND), None);
+        assert_eq!(env.get(kind, "web").await.annotation(SUSPEND), None);
 
         let unprotected = json!({"metadata": {"annotations": {SUSPEND: "true"}, "finalizers": null}});
         developer.patch(kind, "web", with(unprotected, json!({"spec": {"deletionPolicy": "Orphan"}}))).await;
-        assert_needs_the_verb(&run_as(&lab, DEVELOPER, &format!("kubectl delete {plural}/web")));
-        assert!(!lab.get(kind, "web").await.is_terminating());
+        assert_needs_the_verb(&run_as(&env, DEVELOPER, &format!("kubectl delete {plural}/web")));
+        assert!(!env.get(kind, "web").await.is_terminating());
     }
 }
 
 #[tokio::test]
 async fn the_verb_on_that_one_name_allows_the_deletion() {
-    let lab = Lab::start().await;
-    deploy_manual(&lab, "Release", one_map()).await;
+    let env = TestEnv::start().await;
+    deploy_manual(&env, "Release", one_map()).await;
     let rule =
         |verbs: Value| json!({"apiGroups": ["windlass.dev"], "resources": ["releases"], "verbs": verbs});
     let approve = with(rule(json!(["approve"])), json!({"resourceNames": ["web"]}));
-    lab.grant("approver", json!([rule(json!(["get", "deletecollection"])), approve])).await;
+    env.grant("approver", json!([rule(json!(["get", "deletecollection"])), approve])).await;
 
-    let collection = format!("/apis/windlass.dev/v1alpha1/namespaces/{}/releases", lab.namespace);
-    run_as(&lab, "approver", &format!("kubectl delete --raw {collection}")).success();
+    let collection = format!("/apis/windlass.dev/v1alpha1/namespaces/{}/releases", env.namespace);
+    run_as(&env, "approver", &format!("kubectl delete --raw {collection}")).success();
 
-    lab.gone("Release", "web").await;
-    assert!(lab.find("ConfigMap", "a").await.is_none());
+    env.gone("Release", "web").await;
+    assert!(env.find("ConfigMap", "a").await.is_none());
 }
 
 #[tokio::test]
 async fn a_refusal_of_one_resource_deletes_none_of_the_others() {
-    let (lab, _) = with_developer().await;
-    deploy_manual(&lab, "Release", one_map()).await;
-    lab.deploy("automatic", manifests(&[config_map("b", "1")])).await;
+    let (env, _) = with_developer().await;
+    deploy_manual(&env, "Release", one_map()).await;
+    env.deploy("automatic", manifests(&[config_map("b", "1")])).await;
 
-    assert_needs_the_verb(&run_as(&lab, DEVELOPER, "windlass delete automatic web"));
+    assert_needs_the_verb(&run_as(&env, DEVELOPER, "windlass delete automatic web"));
 
-    assert!(!lab.get("Release", "automatic").await.is_terminating());
-    run_as(&lab, DEVELOPER, "windlass delete automatic").success();
+    assert!(!env.get("Release", "automatic").await.is_terminating());
+    run_as(&env, DEVELOPER, "windlass delete automatic").success();
 }
 
 #[tokio::test]
 async fn a_second_release_of_the_same_name_changes_nothing_and_may_be_deleted() {
-    let (lab, developer) = with_developer().await;
-    deploy_manual(&lab, "Release", one_map()).await;
+    let (env, developer) = with_developer().await;
+    deploy_manual(&env, "Release", one_map()).await;
     let spec = with(manifests(&[config_map("a", "2")]), json!({"releaseName": "web", "takeOwnership": true}));
 
     developer.refused("second", spec, Reason::NameConflict).await;
     developer.uninstall("second").await;
 
-    assert_eq!(lab.value_of("a").await, "1");
-    assert_eq!(lab.history("web").await, ["deployed"]);
+    assert_eq!(env.value_of("a").await, "1");
+    assert_eq!(env.history("web").await, ["deployed"]);
 }
 
 #[tokio::test]
 async fn a_manual_release_that_never_deployed_may_be_deleted() {
-    let (lab, developer) = with_developer().await;
+    let (env, developer) = with_developer().await;
     developer.refused("web", with(one_map(), json!({"approval": "Manual"})), Reason::AwaitingApproval).await;
 
     developer.uninstall("web").await;
 
     let failing = manifests(&[doomed(deployment("shop", "shop:1"))]);
-    lab.release("failed", with(failing, json!({"timeout": "1s"}))).await;
-    lab.wait("Release", "failed", |release| release["status"]["history"][0]["phase"] == "Failed").await;
-    lab.patch("Release", "failed", json!({"spec": {"approval": "Manual"}})).await;
+    env.release("failed", with(failing, json!({"timeout": "1s"}))).await;
+    env.wait("Release", "failed", |release| release["status"]["history"][0]["phase"] == "Failed").await;
+    env.patch("Release", "failed", json!({"spec": {"approval": "Manual"}})).await;
     developer.uninstall("failed").await;
 }
 
 #[tokio::test]
 async fn pruning_a_new_owner_and_a_cleared_status_need_the_verb() {
-    let (lab, developer) = with_developer().await;
+    let (env, developer) = with_developer().await;
     let prune = |value: &str| json!({"metadata": {"annotations": {windlass_api::annotations::PRUNE: value}}});
-    deploy_manual(&lab, "Release", one_map()).await;
-    lab.suspend("web").await;
-    lab.patch("Release", "web", json!({"spec": {"serviceAccountName": "default"}})).await;
+    deploy_manual(&env, "Release", one_map()).await;
+    env.suspend("web").await;
+    env.patch("Release", "web", json!({"spec": {"serviceAccountName": "default"}})).await;
     let owner = json!({"apiVersion": "v1", "kind": "ConfigMap", "name": "absent", "uid": "absent"});
 
     for patch in [prune("now"), json!({"metadata": {"ownerReferences": [owner]}})] {
         assert_needs_the_verb(&developer.try_patch("Release", "web", patch).await.unwrap_err());
     }
     let cleared = json!({"status": {"deployed": null, "history": null, "inventory": null}});
-    let address = lab.address("Release", "web").await;
-    assert_needs_the_verb(&developer.actor.patch_status(&address, &cleared, "editor").await.unwrap_err());
+    let address = env.address("Release", "web").await;
+    assert_needs_the_verb(&developer.client.patch_status(&address, &cleared, "editor").await.unwrap_err());
 
-    lab.patch("Release", "web", prune("approved")).await;
+    env.patch("Release", "web", prune("approved")).await;
     developer.annotate("Release", "web", "example.com/note", "the request stays as it is").await;
     assert_needs_the_verb(&developer.try_patch("Release", "web", prune("again")).await.unwrap_err());
     developer.apply(with(resource("Release", "automatic", one_map()), prune("now"))).await;
@@ -157,31 +157,31 @@ async fn pruning_a_new_owner_and_a_cleared_status_need_the_verb() {
 
 #[tokio::test]
 async fn deleting_the_release_secrets_does_not_lift_the_protection() {
-    let (lab, developer) = with_developer().await;
-    deploy_manual(&lab, "Release", one_map()).await;
+    let (env, developer) = with_developer().await;
+    deploy_manual(&env, "Release", one_map()).await;
 
     developer.delete("Secret", &record_name("web", 1)).await;
-    lab.reconcile("web").await;
+    env.reconcile("web").await;
 
-    assert_needs_the_verb(&run_as(&lab, DEVELOPER, "kubectl delete releases/web --wait=false"));
+    assert_needs_the_verb(&run_as(&env, DEVELOPER, "kubectl delete releases/web --wait=false"));
 }
 
 #[tokio::test]
 async fn the_garbage_collector_and_the_namespace_controller_are_exempt() {
-    let lab = Lab::start().await;
-    deploy_manual(&lab, "Release", one_map()).await;
-    let parent = lab.apply(config_map("parent", "")).await;
+    let env = TestEnv::start().await;
+    deploy_manual(&env, "Release", one_map()).await;
+    let parent = env.apply(config_map("parent", "")).await;
     let owner = json!({"apiVersion": "v1", "kind": "ConfigMap", "name": "parent", "uid": parent.uid()});
-    lab.patch("Release", "web", json!({"metadata": {"ownerReferences": [owner]}})).await;
+    env.patch("Release", "web", json!({"metadata": {"ownerReferences": [owner]}})).await;
     // No operator serves this namespace, so its Release has no finalizer and is given its status here.
-    let unserved = new_namespace(lab.sandbox.config()).await;
+    let unserved = new_namespace(env.sandbox.config()).await;
     unserved.release("web", with(one_map(), json!({"approval": "Manual"}))).await;
     let deployed = json!({"status": {"deployed": {"revision": 1, "chart": "manifests", "version": "0.0.0"}}});
-    lab.actor.patch_status(&unserved.address("Release", "web").await, &deployed, "editor").await.unwrap();
+    env.client.patch_status(&unserved.address("Release", "web").await, &deployed, "editor").await.unwrap();
 
-    lab.delete("ConfigMap", "parent").await;
-    lab.delete("Namespace", &unserved.namespace).await;
+    env.delete("ConfigMap", "parent").await;
+    env.delete("Namespace", &unserved.namespace).await;
 
-    lab.gone("Release", "web").await;
+    env.gone("Release", "web").await;
     unserved.gone("Release", "web").await;
 }

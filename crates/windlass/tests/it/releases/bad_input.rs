@@ -3,75 +3,75 @@
 use serde_json::{Value, json};
 use windlass_api::Reason;
 use windlass_api::annotations::SYNC;
+use windlass_testkit::objects::*;
 
-use super::objects::*;
 use super::steps::{condition, from_chart};
-use crate::harness::{Lab, chart, resource};
+use crate::harness::{TestEnv, chart, resource};
 
-async fn assert_untouched(lab: &Lab<'_>) {
-    assert!(lab.managed("ConfigMap").await.is_empty() && lab.history("web").await.is_empty());
+async fn assert_untouched(env: &TestEnv<'_>) {
+    assert!(env.managed("ConfigMap").await.is_empty() && env.history("web").await.is_empty());
 }
 
-async fn publish_working(lab: &Lab<'_>, name: &str, version: &str) {
-    lab.publish(name, version, &[("templates/a.yaml", &config_map("a", "1").to_string())]).await;
+async fn publish_working(env: &TestEnv<'_>, name: &str, version: &str) {
+    env.publish(name, version, &[("templates/a.yaml", &config_map("a", "1").to_string())]).await;
 }
 
 #[tokio::test]
 async fn an_unknown_chart_and_an_unmet_version_clear_when_published() {
-    let lab = Lab::start().await;
-    publish_working(&lab, "other", "1.0.0").await;
+    let env = TestEnv::start().await;
+    publish_working(&env, "other", "1.0.0").await;
     let spec = with(from_chart("web", Value::Null), json!({"chart": {"version": "2.x"}}));
 
-    let message = lab.refused("web", spec, Reason::ChartNotFound).await;
+    let message = env.refused("web", spec, Reason::ChartNotFound).await;
     assert!(message.contains("web"), "{message}");
 
-    publish_working(&lab, "web", "1.0.0").await;
-    let message = lab.reason("Release", "web", Reason::VersionNotFound).await;
+    publish_working(&env, "web", "1.0.0").await;
+    let message = env.reason("Release", "web", Reason::VersionNotFound).await;
     assert!(message.contains("2.x"), "{message}");
-    assert_untouched(&lab).await;
+    assert_untouched(&env).await;
 
-    publish_working(&lab, "web", "2.1.0").await;
-    assert_eq!(lab.ready("Release", "web").await["status"]["deployed"]["version"], "2.1.0");
+    publish_working(&env, "web", "2.1.0").await;
+    assert_eq!(env.ready("Release", "web").await["status"]["deployed"]["version"], "2.1.0");
 }
 
 #[tokio::test]
 async fn an_unreachable_repository_clears_when_it_is_back() {
-    let lab = Lab::start().await;
-    let server = lab.charts().await;
+    let env = TestEnv::start().await;
+    let server = env.charts().await;
     server.add(chart("web", "1.0.0", &[("templates/a.yaml", &config_map("a", "1").to_string())])).unwrap();
     server.set_reachable(false).unwrap();
-    lab.apply(resource("Repository", "charts", json!({"url": server.url()}))).await;
+    env.apply(resource("Repository", "charts", json!({"url": server.url()}))).await;
 
-    let message = lab.refused("web", from_chart("web", Value::Null), Reason::Unreachable).await;
+    let message = env.refused("web", from_chart("web", Value::Null), Reason::Unreachable).await;
     assert!(message.contains("Repository") && message.contains("refused"), "{message}");
-    assert_untouched(&lab).await;
+    assert_untouched(&env).await;
 
     server.set_reachable(true).unwrap();
-    lab.ready("Release", "web").await;
-    assert!(lab.get("Repository", "charts").await["metadata"]["annotations"][SYNC].is_null());
+    env.ready("Release", "web").await;
+    assert!(env.get("Repository", "charts").await["metadata"]["annotations"][SYNC].is_null());
 }
 
 #[tokio::test]
 async fn a_template_error_names_its_line_and_waits_for_new_input() {
-    let lab = Lab::start().await;
+    let env = TestEnv::start().await;
     let template = "apiVersion: v1\nkind: ConfigMap\nmetadata:\n  name: {{ .Values.map.name }}\n";
-    lab.publish("web", "1.0.0", &[("templates/a.yaml", template)]).await;
+    env.publish("web", "1.0.0", &[("templates/a.yaml", template)]).await;
 
-    let message = lab.refused("web", from_chart("web", Value::Null), Reason::RenderFailed).await;
+    let message = env.refused("web", from_chart("web", Value::Null), Reason::RenderFailed).await;
 
     assert!(message.contains("web/templates/a.yaml:4") && message.contains(".Values.map"), "{message}");
-    let release = lab.get("Release", "web").await;
+    let release = env.get("Release", "web").await;
     assert_eq!(condition(&release, "Stalled")["status"], "True");
     assert!(release["status"]["failure"]["nextAttempt"].is_null());
-    assert_untouched(&lab).await;
+    assert_untouched(&env).await;
 
-    let release = lab.deploy("web", from_chart("web", json!({"map": {"name": "a"}}))).await;
+    let release = env.deploy("web", from_chart("web", json!({"map": {"name": "a"}}))).await;
     assert!(release["status"]["failure"].is_null() && condition(&release, "Stalled").is_null());
 }
 
 #[tokio::test]
 async fn each_kind_of_bad_yaml_is_named_and_nothing_is_applied() {
-    let lab = Lab::start().await;
+    let env = TestEnv::start().await;
     let good = config_map("a", "1");
     let beside = |bad: Value| manifests(&[good.clone(), bad]);
     let cases = [
@@ -95,22 +95,22 @@ async fn each_kind_of_bad_yaml_is_named_and_nothing_is_applied() {
     ];
 
     for (spec, reason, cause) in cases {
-        let message = lab.refused("web", spec, reason).await;
+        let message = env.refused("web", spec, reason).await;
         assert!(message.contains(cause), "{message}");
-        assert_untouched(&lab).await;
+        assert_untouched(&env).await;
     }
-    lab.deploy("web", manifests(&[good])).await;
+    env.deploy("web", manifests(&[good])).await;
 }
 
 #[tokio::test]
 async fn what_is_deployed_is_still_repaired_while_new_input_is_bad() {
-    let lab = Lab::start().await;
-    lab.deploy("web", manifests(&[config_map("a", "1")])).await;
-    lab.refused("web", json!({"manifests": "kind: ["}), Reason::InvalidManifest).await;
+    let env = TestEnv::start().await;
+    env.deploy("web", manifests(&[config_map("a", "1")])).await;
+    env.refused("web", json!({"manifests": "kind: ["}), Reason::InvalidManifest).await;
 
-    lab.delete("ConfigMap", "a").await;
+    env.delete("ConfigMap", "a").await;
 
-    lab.wait("ConfigMap", "a", |live| live["data"]["key"] == "1").await;
-    lab.deploy("web", manifests(&[config_map("a", "1")])).await;
-    assert_eq!(lab.history("web").await, ["deployed"]);
+    env.wait("ConfigMap", "a", |live| live["data"]["key"] == "1").await;
+    env.deploy("web", manifests(&[config_map("a", "1")])).await;
+    assert_eq!(env.history("web").await, ["deployed"]);
 }

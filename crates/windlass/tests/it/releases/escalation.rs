@@ -4,11 +4,11 @@ use serde_json::{Value, json};
 use windlass_api::Reason;
 use windlass_api::annotations::{REQUESTER, REQUESTER_GROUPS};
 use windlass_cluster::Object;
+use windlass_testkit::objects::*;
 
 use super::members::read;
-use super::objects::*;
 use super::steps::{ANY, from_chart};
-use crate::harness::{Client, DedicatedSandbox, Lab, resource};
+use crate::harness::{Client, DedicatedSandbox, TestEnv, resource};
 
 const RBAC: &str = "rbac.authorization.k8s.io/v1";
 
@@ -22,16 +22,16 @@ enum Refusal {
 
 /// Two namespaces under one operator. The tenant has every ordinary verb on everything in theirs.
 struct TwoTenants<'a> {
-    owner: Lab<'a>,
-    home: Lab<'a>,
+    owner: TestEnv<'a>,
+    home: TestEnv<'a>,
     tenant: Client,
 }
 
 #[tokio::test]
 async fn every_privilege_escalation_is_refused() {
     let sandbox = DedicatedSandbox::take();
-    let mut owner = Lab::idle(&sandbox).await;
-    let home = Lab::idle(&sandbox).await;
+    let mut owner = TestEnv::idle(&sandbox).await;
+    let home = TestEnv::idle(&sandbox).await;
     owner.operator.cluster_wide = true;
     owner.operator.start(sandbox.kubeconfig(), &[]);
     let tenant = home.tenant().await;
@@ -59,7 +59,7 @@ async fn every_privilege_escalation_is_refused() {
     let guest = tenants.owner.grant(&format!("tenant-of-{}", tenants.home.namespace), rules).await;
     tenants.home.ready("Release", "cluster").await;
     let secret = guest.address("Secret", "east-kubeconfig").await;
-    assert!(guest.actor.get(&secret).await.unwrap_err().is_forbidden());
+    assert!(guest.client.get(&secret).await.unwrap_err().is_forbidden());
 }
 
 impl TwoTenants<'_> {
@@ -74,8 +74,8 @@ impl TwoTenants<'_> {
         let package =
             json!({"name": "theirs", "version": "1.0.0", "format": "Chart", "digest": "0".repeat(64)});
         owner.apply(resource("Package", "theirs", package)).await;
-        for lab in [owner, home] {
-            lab.publish("any", "1.0.0", &ANY).await;
+        for env in [owner, home] {
+            env.publish("any", "1.0.0", &ANY).await;
         }
         // What administrators keep in the tenant's namespace.
         home.apply(object("v1", "ServiceAccount", "strong", json!({}))).await;
@@ -163,7 +163,7 @@ impl TwoTenants<'_> {
         let forged = json!({"status": {"inventory": [format!("/ConfigMap/{}/theirs", owner.namespace)]}});
 
         let refused =
-            tenant.actor.patch_status(&home.address("Release", "admins").await, &forged, "tenant").await;
+            tenant.client.patch_status(&home.address("Release", "admins").await, &forged, "tenant").await;
 
         assert!(refused.unwrap_err().to_string().contains("status is the operator's"));
     }

@@ -9,23 +9,24 @@ use flate2::read::GzDecoder;
 use serde_json::{Value, json};
 use windlass_api::Reason;
 use windlass_cluster::{Object, Propagation};
+use windlass_testkit::objects::*;
 use windlass_testkit::script::{EXIT_CODE, HOLD};
-use windlass_testkit::{ApiRequest, FaultProxy, Outcome, Sandbox, Verdict};
+use windlass_testkit::{ApiRequest, FaultProxy, Outcome, ProxyAction, Sandbox};
 
-use super::objects::*;
 use super::steps::{from_chart, record_name, retained};
-use crate::harness::{Lab, eventually, new_namespace, resource, succeed, windlass};
+use crate::harness::{TestEnv, eventually, new_namespace, resource, succeed, windlass};
 
 const OURS: &str = "windlass.dev/executor";
 
-pub(super) async fn lab_with(flags: &[&str]) -> Lab<'static> {
+pub(super) async fn env_with(flags: &[&str]) -> TestEnv<'static> {
     let pod = json!({"annotations": {HOLD: ""}, "resources": {"limits": {"memory": "1Gi", "cpu": 1}},
         "nodeSelector": {"kubernetes.io/os": "linux"}});
     let pod = pod.to_string();
-    let lab =
-        Lab::start_with(&[&["--executor-image", "windlass:1", "--executor-pod", &pod], flags].concat()).await;
-    lab.add_deployer().await;
-    lab
+    let env =
+        TestEnv::start_with(&[&["--executor-image", "windlass:1", "--executor-pod", &pod], flags].concat())
+            .await;
+    env.add_deployer().await;
+    env
 }
 
 pub(super) fn in_jobs(objects: &[Value]) -> Value {
@@ -59,7 +60,7 @@ impl Drop for Running {
     }
 }
 
-impl Lab<'_> {
+impl TestEnv<'_> {
     /// The Job that the status of `web` names, once its name has this task in it and it has a pod.
     async fn next_job(&self, task: &str) -> (Value, Value) {
         let is_current = |release: &Value| {
@@ -117,41 +118,41 @@ impl Lab<'_> {
 
 #[tokio::test]
 async fn each_change_is_a_job_and_drift_is_repaired_without_one() {
-    let lab = lab_with(&["--executor-ttl", "90m"]).await;
+    let env = env_with(&["--executor-ttl", "90m"]).await;
     let restricted = json!({"metadata": {"labels": {"pod-security.kubernetes.io/enforce": "restricted"}}});
-    lab.patch("Namespace", &lab.namespace, restricted).await;
+    env.patch("Namespace", &env.namespace, restricted).await;
 
-    lab.release("web", in_jobs(&[config_map("a", "1"), secret("data", "password", "first-secret")])).await;
+    env.release("web", in_jobs(&[config_map("a", "1"), secret("data", "password", "first-secret")])).await;
 
-    let (job, pod) = lab.next_job("web-install-1").await;
-    assert!(lab.managed("ConfigMap").await.is_empty());
+    let (job, pod) = env.next_job("web-install-1").await;
+    assert!(env.managed("ConfigMap").await.is_empty());
     assert_eq!(
         (&job["spec"]["backoffLimit"], pod.text("/spec/containers/0/image")),
         (&json!(0), "windlass:1")
     );
     assert_eq!(pod.text("/spec/containers/0/resources/limits/memory"), "1Gi");
     assert_eq!(pod["spec"]["nodeSelector"], json!({"kubernetes.io/os": "linux"}));
-    let order = lab.get("Secret", job.name()).await;
+    let order = env.get("Secret", job.name()).await;
     assert_eq!(order.text("/metadata/ownerReferences/0/uid"), job.uid());
-    lab.run_job("install-1").await.unwrap();
-    lab.at_revision("web", 1).await;
-    lab.wait("Job", job.name(), |job| job["spec"]["ttlSecondsAfterFinished"] == 5400).await;
+    env.run_job("install-1").await.unwrap();
+    env.at_revision("web", 1).await;
+    env.wait("Job", job.name(), |job| job["spec"]["ttlSecondsAfterFinished"] == 5400).await;
 
-    lab.release("web", in_jobs(&[config_map("a", "2")])).await;
-    lab.run_job("upgrade-2").await.unwrap();
-    assert_eq!(lab.at_revision("web", 2).await.items("/status/inventory").len(), 1);
-    assert_eq!(lab.history("web").await, ["superseded", "deployed"]);
-    assert!(lab.find("Secret", "data").await.is_none());
+    env.release("web", in_jobs(&[config_map("a", "2")])).await;
+    env.run_job("upgrade-2").await.unwrap();
+    assert_eq!(env.at_revision("web", 2).await.items("/status/inventory").len(), 1);
+    assert_eq!(env.history("web").await, ["superseded", "deployed"]);
+    assert!(env.find("Secret", "data").await.is_none());
 
-    lab.delete("ConfigMap", "a").await;
-    lab.event(Reason::DriftRepaired).await;
-    assert_eq!((&*lab.value_of("a").await, lab.list("Job", OURS).await.len()), ("2", 2));
+    env.delete("ConfigMap", "a").await;
+    env.event(Reason::DriftRepaired).await;
+    assert_eq!((&*env.value_of("a").await, env.list("Job", OURS).await.len()), ("2", 2));
 
-    lab.delete("Release", "web").await;
-    lab.run_last_job().await;
-    assert!(lab.managed("ConfigMap").await.is_empty() && lab.list("Job", OURS).await.is_empty());
+    env.delete("Release", "web").await;
+    env.run_last_job().await;
+    assert!(env.managed("ConfigMap").await.is_empty() && env.list("Job", OURS).await.is_empty());
     eventually(async || {
-        lab.list("Secret", "").await.is_empty().then_some(()).ok_or("inputs remain".to_owned())
+        env.list("Secret", "").await.is_empty().then_some(()).ok_or("inputs remain".to_owned())
     })
     .await;
 }
@@ -159,140 +160,145 @@ async fn each_change_is_a_job_and_drift_is_repaired_without_one() {
 #[tokio::test]
 async fn a_jobs_work_counts_although_the_watch_on_release_secrets_lags() {
     let pod = json!({"annotations": {HOLD: ""}}).to_string();
-    let (lab, proxy) = Lab::behind_proxy(&["--executor-image", "windlass:1", "--executor-pod", &pod]).await;
+    let (env, proxy) =
+        TestEnv::behind_proxy(&["--executor-image", "windlass:1", "--executor-pod", &pod]).await;
     proxy.set_rule(|request| {
-        if request.is_watch() && request.path.ends_with("/secrets") { Verdict::Hold } else { Verdict::Pass }
+        if request.is_watch() && request.path.ends_with("/secrets") {
+            ProxyAction::Hold
+        } else {
+            ProxyAction::Forward
+        }
     });
-    lab.add_deployer().await;
+    env.add_deployer().await;
 
-    lab.release("web", in_jobs(&[config_map("a", "1")])).await;
-    lab.run_job("install-1").await.unwrap();
+    env.release("web", in_jobs(&[config_map("a", "1")])).await;
+    env.run_job("install-1").await.unwrap();
 
-    assert_eq!(lab.at_revision("web", 1).await["status"]["job"]["attempt"], 1);
-    lab.delete("Release", "web").await;
-    lab.run_last_job().await;
+    assert_eq!(env.at_revision("web", 1).await["status"]["job"]["attempt"], 1);
+    env.delete("Release", "web").await;
+    env.run_last_job().await;
 }
 
 #[tokio::test]
 async fn a_failed_upgrade_fails_its_job_and_the_next_rolls_back() {
-    let lab = lab_with(&[]).await;
-    lab.release("web", in_jobs(&[config_map("a", "1")])).await;
-    lab.run_job("install-1").await.unwrap();
+    let env = env_with(&[]).await;
+    env.release("web", in_jobs(&[config_map("a", "1")])).await;
+    env.run_job("install-1").await.unwrap();
     let failing = scripted(
         scripted(job("check", "check"), EXIT_CODE, "3"),
         windlass_testkit::script::LOG,
         "bad hunter2-secret",
     );
 
-    lab.release(
+    env.release(
         "web",
         in_jobs(&[config_map("a", "2"), secret("s", "p", "hunter2-secret"), hook(failing, "post-upgrade")]),
     )
     .await;
 
-    let log = lab.run_job("upgrade-2").await.unwrap_err();
-    lab.run_job("rollback-3").await.unwrap();
-    lab.says("was rolled back to revision 1").await;
-    let release = lab.get("Release", "web").await;
+    let log = env.run_job("upgrade-2").await.unwrap_err();
+    env.run_job("rollback-3").await.unwrap();
+    env.says("was rolled back to revision 1").await;
+    let release = env.get("Release", "web").await;
     assert!(release.text("/status/failure/message").contains("| bad ***"), "{release:#}");
     assert!(!format!("{log}{}", release["status"]).contains("hunter2"));
-    assert_eq!(lab.value_of("a").await, "1");
+    assert_eq!(env.value_of("a").await, "1");
 }
 
 #[tokio::test]
 async fn a_job_that_is_killed_is_followed_by_one_that_repeats_no_hook() {
-    let mut lab = lab_with(&[]).await;
+    let mut env = env_with(&[]).await;
     let migration = deleted_when(hook(job("migrate", "migrate"), "pre-install"), "hook-succeeded");
     let web = scripted(deployment("web", "v1"), HOLD, "");
-    lab.release("web", in_jobs(&[scripted(migration, HOLD, ""), web])).await;
-    let mut first = lab.start_job("install-1").await;
-    lab.let_run("migrate").await;
-    lab.says("Deployment").await;
+    env.release("web", in_jobs(&[scripted(migration, HOLD, ""), web])).await;
+    let mut first = env.start_job("install-1").await;
+    env.let_run("migrate").await;
+    env.says("Deployment").await;
 
     first.process.kill().unwrap();
-    lab.end_job(first).await.unwrap_err();
+    env.end_job(first).await.unwrap_err();
 
-    assert!(lab.event(Reason::ExecutorFailed).await.contains("another will carry on"));
-    let second = lab.start_job("install-1").await;
-    lab.says("Deployment").await;
+    assert!(env.event(Reason::ExecutorFailed).await.contains("another will carry on"));
+    let second = env.start_job("install-1").await;
+    env.says("Deployment").await;
     // A new operator finds the Job running, and the Job is then deleted.
-    lab.stop().await;
-    lab.operator.start(
-        lab.sandbox.kubeconfig(),
+    env.stop().await;
+    env.operator.start(
+        env.sandbox.kubeconfig(),
         &["--executor-image", "windlass:1", "--executor-pod", &format!("annotations: {{{HOLD}: x}}")],
     );
     let name = second.job.name().to_owned();
     drop(second);
-    lab.delete("Job", &name).await;
-    lab.wait("Release", "web", |release| release["status"]["job"]["attempt"] == 3).await;
-    lab.let_run("web").await;
+    env.delete("Job", &name).await;
+    env.wait("Release", "web", |release| release["status"]["job"]["attempt"] == 3).await;
+    env.let_run("web").await;
     // If the hook ran again, its pod would be held and this wait would never end.
-    lab.run_job("install-1").await.unwrap();
-    lab.at_revision("web", 1).await;
-    assert!(lab.find("Job", "migrate").await.is_none());
+    env.run_job("install-1").await.unwrap();
+    env.at_revision("web", 1).await;
+    assert!(env.find("Job", "migrate").await.is_none());
 }
 
 #[tokio::test]
 async fn a_new_spec_and_a_deletion_wait_for_the_running_job() {
-    let lab = lab_with(&[]).await;
-    lab.release("web", in_jobs(&[scripted(deployment("web", "v1"), HOLD, "")])).await;
-    let running = lab.start_job("install-1").await;
-    lab.says("Deployment").await;
+    let env = env_with(&[]).await;
+    env.release("web", in_jobs(&[scripted(deployment("web", "v1"), HOLD, "")])).await;
+    let running = env.start_job("install-1").await;
+    env.says("Deployment").await;
 
-    lab.release("web", in_jobs(&[deployment("web", "v2")])).await;
-    lab.reason("Release", "web", Reason::Installing).await;
-    lab.delete("Release", "web").await;
-    assert!(lab.reason("Release", "web", Reason::Installing).await.contains(running.job.name()));
+    env.release("web", in_jobs(&[deployment("web", "v2")])).await;
+    env.reason("Release", "web", Reason::Installing).await;
+    env.delete("Release", "web").await;
+    assert!(env.reason("Release", "web", Reason::Installing).await.contains(running.job.name()));
 
     assert_eq!(
-        (lab.list("Job", OURS).await.len(), lab.history("web").await),
+        (env.list("Job", OURS).await.len(), env.history("web").await),
         (1, vec!["pending-install".into()])
     );
-    lab.let_run("web").await;
-    lab.end_job(running).await.unwrap();
-    lab.run_last_job().await;
-    assert!(lab.managed("Deployment").await.is_empty());
+    env.let_run("web").await;
+    env.end_job(running).await.unwrap();
+    env.run_last_job().await;
+    assert!(env.managed("Deployment").await.is_empty());
 }
 
 #[tokio::test]
 async fn a_delete_hook_that_fails_stops_the_uninstall_and_runs_again_in_the_next_job() {
-    let lab = lab_with(&[]).await;
+    let env = env_with(&[]).await;
     let backup = hook(scripted(job("backup", "backup"), EXIT_CODE, "3"), "pre-delete");
-    lab.release("web", in_jobs(&[config_map("a", "1"), backup])).await;
-    lab.run_job("install-1").await.unwrap();
-    lab.ready("Release", "web").await;
+    env.release("web", in_jobs(&[config_map("a", "1"), backup])).await;
+    env.run_job("install-1").await.unwrap();
+    env.ready("Release", "web").await;
 
-    lab.delete("Release", "web").await;
+    env.delete("Release", "web").await;
 
-    assert!(lab.run_job("uninstall").await.unwrap_err().contains("pre-delete hook"));
-    let first = lab.get("Job", "backup").await;
-    assert!(lab.event(Reason::ExecutorFailed).await.contains("set skipHooks"));
-    let second = lab.start_job("uninstall").await;
-    lab.patch("Release", "web", json!({"spec": {"skipHooks": true}})).await;
-    lab.end_job(second).await.unwrap_err();
-    assert_ne!(lab.get("Job", "backup").await.uid(), first.uid());
-    assert_eq!(lab.value_of("a").await, "1");
-    lab.run_last_job().await;
+    assert!(env.run_job("uninstall").await.unwrap_err().contains("pre-delete hook"));
+    let first = env.get("Job", "backup").await;
+    assert!(env.event(Reason::ExecutorFailed).await.contains("set skipHooks"));
+    let second = env.start_job("uninstall").await;
+    env.patch("Release", "web", json!({"spec": {"skipHooks": true}})).await;
+    env.end_job(second).await.unwrap_err();
+    assert_ne!(env.get("Job", "backup").await.uid(), first.uid());
+    assert_eq!(env.value_of("a").await, "1");
+    env.run_last_job().await;
 }
 
 #[tokio::test]
 async fn a_chart_that_is_too_large_for_one_secret_travels_in_several_that_the_job_owns() {
-    let lab = lab_with(&[]).await;
+    let env = env_with(&[]).await;
     let template = "{{ range until 3 }}\n---\n{apiVersion: v1, kind: ConfigMap, metadata: {name: part-{{ . }}}, \
         data: {key: {{ randBytes 450000 | quote }} } }\n{{ end }}";
-    lab.publish("large", "1.0.0", &[("templates/parts.yaml", template)]).await;
+    env.publish("large", "1.0.0", &[("templates/parts.yaml", template)]).await;
 
     let chart = json!({"repository": "charts", "name": "large"});
-    lab.release("web", with(in_jobs(&[]), json!({"manifests": null, "chart": chart}))).await;
-    let (job, pod) = lab.next_job("install-1").await;
-    let account = format!("system:serviceaccount:{}:deployer", lab.namespace);
-    let proxy = FaultProxy::start_as(lab.sandbox, &account, &[]).unwrap();
+    env.release("web", with(in_jobs(&[]), json!({"manifests": null, "chart": chart}))).await;
+    let (job, pod) = env.next_job("install-1").await;
+    let account = format!("system:serviceaccount:{}:deployer", env.namespace);
+    let proxy = FaultProxy::start_as(env.sandbox, &account, &[]).unwrap();
 
-    succeed(command_of(&pod, lab.sandbox).env("KUBECONFIG", proxy.kubeconfig()));
-    lab.patch("Pod", pod.name(), json!({"metadata": {"annotations": {HOLD: null}}})).await;
+    succeed(command_of(&pod, env.sandbox).env("KUBECONFIG", proxy.kubeconfig()));
+    env.patch("Pod", pod.name(), json!({"metadata": {"annotations": {HOLD: null}}})).await;
 
-    assert_eq!(lab.ready("Release", "web").await["status"]["history"][0]["storage"], "Chunked");
-    let inputs = lab.list("Secret", OURS).await;
+    assert_eq!(env.ready("Release", "web").await["status"]["history"][0]["storage"], "Chunked");
+    let inputs = env.list("Secret", OURS).await;
     assert!(
         inputs.len() > 2
             && inputs.iter().all(|input| input.text("/metadata/ownerReferences/0/uid") == job.uid())
@@ -302,113 +308,113 @@ async fn a_chart_that_is_too_large_for_one_secret_travels_in_several_that_the_jo
             && (request.path.ends_with(&record_name("web", 1)) || request.query.contains("chunks"))
     };
     assert!(!proxy.requests().iter().any(reads_record));
-    assert_eq!(lab.value_of("part-2").await.len(), 600_000);
+    assert_eq!(env.value_of("part-2").await.len(), 600_000);
 }
 
 #[tokio::test]
 async fn no_credential_reaches_an_order_and_no_value_leaves_a_namespace_that_is_kept_for_helm_storage() {
-    let lab = lab_with(&[]).await;
-    let vault = new_namespace(lab.sandbox.config()).await;
-    vault.make_admin(json!({"kind": "ServiceAccount", "name": "deployer", "namespace": lab.namespace})).await;
-    lab.publish("app", "1.0.0", &[("templates/a.yaml", &config_map("{{ .Release.Name }}", "1").to_string())])
+    let env = env_with(&[]).await;
+    let vault = new_namespace(env.sandbox.config()).await;
+    vault.make_admin(json!({"kind": "ServiceAccount", "name": "deployer", "namespace": env.namespace})).await;
+    env.publish("app", "1.0.0", &[("templates/a.yaml", &config_map("{{ .Release.Name }}", "1").to_string())])
         .await;
-    lab.apply(secret("login", "token", "hunter2")).await;
-    lab.patch("Repository", "charts", json!({"spec": {"secretRef": {"name": "login"}}})).await;
+    env.apply(secret("login", "token", "hunter2")).await;
+    env.patch("Repository", "charts", json!({"spec": {"secretRef": {"name": "login"}}})).await;
     let spec = with(in_jobs(&[]), from_chart("app", json!({"key": "some-value"})));
     let spec = with(spec, json!({"manifests": null}));
 
-    lab.release("near", spec.clone()).await;
-    lab.release("web", with(spec, json!({"storageNamespace": vault.namespace}))).await;
+    env.release("near", spec.clone()).await;
+    env.release("web", with(spec, json!({"storageNamespace": vault.namespace}))).await;
 
     for (name, has_values) in [("near", true), ("web", false)] {
-        let release = lab.wait("Release", name, |release| release["status"]["job"].is_object()).await;
-        let mut order = revealed(&lab.get("Secret", release.text("/status/job/name")).await, "order");
+        let release = env.wait("Release", name, |release| release["status"]["job"].is_object()).await;
+        let mut order = revealed(&env.get("Secret", release.text("/status/job/name")).await, "order");
         let parcel = serde_json::from_str::<Value>(&order).unwrap()["parcel"]["record"].clone();
         if let Some(packed) = parcel.as_str() {
             GzDecoder::new(&BASE64_STANDARD.decode(packed).unwrap()[..]).read_to_string(&mut order).unwrap();
         }
         assert_eq!((order.contains("some-value"), order.contains("hunter2")), (has_values, false), "{name}");
     }
-    lab.run_job("install-1").await.unwrap();
-    lab.at_revision("web", 1).await;
+    env.run_job("install-1").await.unwrap();
+    env.at_revision("web", 1).await;
 }
 
 #[tokio::test]
 async fn a_job_believes_no_other_order_and_no_other_release_secret() {
-    let lab = lab_with(&[]).await;
-    lab.release("web", in_jobs(&[config_map("a", "1")])).await;
-    let (job, _) = lab.next_job("install-1").await;
-    let order = revealed(&lab.get("Secret", job.name()).await, "order");
-    lab.delete("Secret", job.name()).await;
-    lab.apply(secret(job.name(), "order", &order.replace("\"executor\"", "\"skipHooks\":true,\"executor\"")))
+    let env = env_with(&[]).await;
+    env.release("web", in_jobs(&[config_map("a", "1")])).await;
+    let (job, _) = env.next_job("install-1").await;
+    let order = revealed(&env.get("Secret", job.name()).await, "order");
+    env.delete("Secret", job.name()).await;
+    env.apply(secret(job.name(), "order", &order.replace("\"executor\"", "\"skipHooks\":true,\"executor\"")))
         .await;
-    assert!(lab.run_job("install-1").await.unwrap_err().contains("is not the order that was given"));
+    assert!(env.run_job("install-1").await.unwrap_err().contains("is not the order that was given"));
 
-    lab.next_job("install-1").await;
-    lab.rewrite_record("web", 1, json!({"manifest": config_map("planted", "1").to_string()})).await;
-    lab.run_job("install-1").await.unwrap_err();
+    env.next_job("install-1").await;
+    env.rewrite_record("web", 1, json!({"manifest": config_map("planted", "1").to_string()})).await;
+    env.run_job("install-1").await.unwrap_err();
 
-    lab.run_job("install-2").await.unwrap();
-    lab.at_revision("web", 2).await;
-    assert_eq!(lab.managed("ConfigMap").await, ["a"]);
-    assert_eq!(lab.get("Secret", &record_name("web", 1)).await.label("status"), Some("failed"));
+    env.run_job("install-2").await.unwrap();
+    env.at_revision("web", 2).await;
+    assert_eq!(env.managed("ConfigMap").await, ["a"]);
+    assert_eq!(env.get("Secret", &record_name("web", 1)).await.label("status"), Some("failed"));
 }
 
 #[tokio::test]
 async fn a_job_that_does_not_start_is_ended_and_the_operator_can_take_over() {
-    let lab = lab_with(&[]).await;
+    let env = env_with(&[]).await;
 
-    lab.release("web", with(in_jobs(&[config_map("a", "1")]), json!({"timeout": "1s"}))).await;
+    env.release("web", with(in_jobs(&[config_map("a", "1")]), json!({"timeout": "1s"}))).await;
 
-    assert!(lab.event(Reason::ExecutorFailed).await.contains("did not start within the timeout"));
-    lab.patch("Release", "web", json!({"spec": {"executor": "Operator"}})).await;
-    lab.at_revision("web", 1).await;
-    lab.uninstall("web").await;
-    assert!(lab.list("Job", OURS).await.is_empty());
+    assert!(env.event(Reason::ExecutorFailed).await.contains("did not start within the timeout"));
+    env.patch("Release", "web", json!({"spec": {"executor": "Operator"}})).await;
+    env.at_revision("web", 1).await;
+    env.uninstall("web").await;
+    assert!(env.list("Job", OURS).await.is_empty());
 }
 
 #[tokio::test]
 async fn the_operator_uninstalls_when_the_namespace_is_terminating() {
-    let lab = lab_with(&[]).await;
-    let subjects = json!([{"kind": "ServiceAccount", "name": "deployer", "namespace": lab.namespace}]);
+    let env = env_with(&[]).await;
+    let subjects = json!([{"kind": "ServiceAccount", "name": "deployer", "namespace": env.namespace}]);
     let rbac = |kind, name: &str, rest| object("rbac.authorization.k8s.io/v1", kind, name, rest);
     let binding = json!({"roleRef": {"kind": "ClusterRole", "name": "cluster-admin"}, "subjects": subjects});
-    lab.apply(rbac("ClusterRoleBinding", &format!("deployer-of-{}", lab.namespace), binding)).await;
+    env.apply(rbac("ClusterRoleBinding", &format!("deployer-of-{}", env.namespace), binding)).await;
     // The operator's own Lease must outlast the namespace.
-    let mut lab = lab;
-    let elsewhere = Lab::idle(&crate::harness::SANDBOX).await;
-    lab.release("web", in_jobs(&[rbac("ClusterRole", &lab.namespace, json!({}))])).await;
-    lab.run_job("install-1").await.unwrap();
-    lab.ready("Release", "web").await;
-    lab.stop().await;
+    let mut env = env;
+    let elsewhere = TestEnv::idle(&crate::harness::SANDBOX).await;
+    env.release("web", in_jobs(&[rbac("ClusterRole", &env.namespace, json!({}))])).await;
+    env.run_job("install-1").await.unwrap();
+    env.ready("Release", "web").await;
+    env.stop().await;
 
-    lab.delete("Namespace", &lab.namespace).await;
-    lab.wait("Release", "web", Object::is_terminating).await;
-    let mut command = windlass(lab.sandbox.kubeconfig());
+    env.delete("Namespace", &env.namespace).await;
+    env.wait("Release", "web", Object::is_terminating).await;
+    let mut command = windlass(env.sandbox.kubeconfig());
     command.args(["run", "--executor-image", "windlass:1", "--lease-duration", "2m"]);
-    command.args(["--watch-namespace", &lab.namespace, "--lease-namespace", &elsewhere.namespace]);
+    command.args(["--watch-namespace", &env.namespace, "--lease-namespace", &elsewhere.namespace]);
     let _operator = Running {
         job: Value::Null,
         pod: String::new(),
         process: command.stderr(Stdio::null()).spawn().unwrap(),
     };
 
-    lab.gone("Release", "web").await;
-    assert!(lab.find("ClusterRole", &lab.namespace).await.is_none());
+    env.gone("Release", "web").await;
+    assert!(env.find("ClusterRole", &env.namespace).await.is_none());
 }
 
 #[tokio::test]
 async fn what_a_job_needs_is_asked_for_by_name() {
-    let lab = Lab::start().await;
-    lab.add_deployer().await;
+    let env = TestEnv::start().await;
+    env.add_deployer().await;
 
-    let nameless = lab
+    let nameless = env
         .try_apply(resource("Release", "web", with(in_jobs(&[]), json!({"serviceAccountName": null}))))
         .await;
-    let no_image = lab.refused("web", in_jobs(&[]), Reason::InvalidSpec).await;
+    let no_image = env.refused("web", in_jobs(&[]), Reason::InvalidSpec).await;
     let elsewhere =
-        with(in_jobs(&[]), json!({"targetNamespace": "default", "storageNamespace": lab.namespace}));
-    let elsewhere = lab.refused("other", elsewhere, Reason::InvalidSpec).await;
+        with(in_jobs(&[]), json!({"targetNamespace": "default", "storageNamespace": env.namespace}));
+    let elsewhere = env.refused("other", elsewhere, Reason::InvalidSpec).await;
 
     assert!(nameless.unwrap_err().to_string().contains("needs serviceAccountName"));
     assert!(
@@ -419,86 +425,93 @@ async fn what_a_job_needs_is_asked_for_by_name() {
 
 #[tokio::test]
 async fn nothing_is_written_while_a_deleted_jobs_pod_runs_on() {
-    let lab = lab_with(&[]).await;
-    lab.release("web", in_jobs(&[config_map("a", "1")])).await;
-    let (job, pod) = lab.next_job("install-1").await;
+    let env = env_with(&[]).await;
+    env.release("web", in_jobs(&[config_map("a", "1")])).await;
+    let (job, pod) = env.next_job("install-1").await;
     // The garbage collector orphans only a pod that has reached the cache it shares with the Job controller.
-    lab.wait("Job", job.name(), |job| job["status"]["ready"] == 1).await;
-    let address = lab.address("Job", job.name()).await;
+    env.wait("Job", job.name(), |job| job["status"]["ready"] == 1).await;
+    let address = env.address("Job", job.name()).await;
     eventually(async || {
-        let live = lab.get("Job", job.name()).await;
-        lab.actor.delete(&address, &live, Propagation::Orphan).await.map_err(|error| error.to_string())
+        let live = env.get("Job", job.name()).await;
+        env.client.delete(&address, &live, Propagation::Orphan).await.map_err(|error| error.to_string())
     })
     .await;
 
-    lab.patch("Release", "web", json!({"spec": {"executor": "Operator"}})).await;
+    env.patch("Release", "web", json!({"spec": {"executor": "Operator"}})).await;
 
-    lab.says("has yet to stop").await;
-    assert!(lab.managed("ConfigMap").await.is_empty());
-    lab.delete("Pod", pod.name()).await;
-    lab.at_revision("web", 1).await;
+    env.says("has yet to stop").await;
+    assert!(env.managed("ConfigMap").await.is_empty());
+    env.delete("Pod", pod.name()).await;
+    env.at_revision("web", 1).await;
 }
 
 #[tokio::test]
 async fn a_revision_whose_jobs_keep_dying_fails() {
     let pod = json!({"annotations": {EXIT_CODE: "137"}}).to_string();
-    let lab =
-        Lab::start_with(&["--executor-image", "windlass:1", "--executor-pod", &pod, "--max-backoff", "5s"])
-            .await;
-    lab.add_deployer().await;
+    let env = TestEnv::start_with(&[
+        "--executor-image",
+        "windlass:1",
+        "--executor-pod",
+        &pod,
+        "--max-backoff",
+        "5s",
+    ])
+    .await;
+    env.add_deployer().await;
 
-    lab.release("web", in_jobs(&[config_map("a", "1")])).await;
+    env.release("web", in_jobs(&[config_map("a", "1")])).await;
 
     let release =
-        lab.wait("Release", "web", |release| release["status"]["history"][0]["phase"] == "Failed").await;
+        env.wait("Release", "web", |release| release["status"]["history"][0]["phase"] == "Failed").await;
     assert!(release.text("/status/failure/message").starts_with("4 Jobs in a row failed"), "{release:#}");
 }
 
 #[tokio::test]
 async fn the_operator_uninstalls_when_the_service_account_has_gone() {
-    let lab = lab_with(&[]).await;
-    lab.release("web", in_jobs(&[config_map("a", "1")])).await;
-    lab.run_job("install-1").await.unwrap();
-    lab.ready("Release", "web").await;
-    lab.patch("Release", "web", json!({"spec": {"timeout": "1s"}})).await;
+    let env = env_with(&[]).await;
+    env.release("web", in_jobs(&[config_map("a", "1")])).await;
+    env.run_job("install-1").await.unwrap();
+    env.ready("Release", "web").await;
+    env.patch("Release", "web", json!({"spec": {"timeout": "1s"}})).await;
 
-    lab.delete("ServiceAccount", "deployer").await;
-    lab.uninstall("web").await;
+    env.delete("ServiceAccount", "deployer").await;
+    env.uninstall("web").await;
 
-    assert!(lab.managed("ConfigMap").await.is_empty());
+    assert!(env.managed("ConfigMap").await.is_empty());
 }
 
 #[tokio::test]
 async fn orphaning_a_release_stops_the_job_that_would_uninstall_it() {
-    let lab = lab_with(&[]).await;
-    lab.release("web", in_jobs(&[config_map("a", "1")])).await;
-    lab.run_job("install-1").await.unwrap();
-    lab.ready("Release", "web").await;
-    lab.delete("Release", "web").await;
-    let (job, _) = lab.next_job("uninstall").await;
+    let env = env_with(&[]).await;
+    env.release("web", in_jobs(&[config_map("a", "1")])).await;
+    env.run_job("install-1").await.unwrap();
+    env.ready("Release", "web").await;
+    env.delete("Release", "web").await;
+    let (job, _) = env.next_job("uninstall").await;
 
-    lab.patch("Release", "web", json!({"spec": {"deletionPolicy": "Orphan"}})).await;
+    env.patch("Release", "web", json!({"spec": {"deletionPolicy": "Orphan"}})).await;
 
-    lab.gone("Release", "web").await;
-    assert!(lab.find("Job", job.name()).await.is_none());
-    assert_eq!(lab.value_of("a").await, "1");
+    env.gone("Release", "web").await;
+    assert!(env.find("Job", job.name()).await.is_none());
+    assert_eq!(env.value_of("a").await, "1");
 }
 
 #[tokio::test]
 async fn a_job_that_is_shut_out_for_the_whole_timeout_ends() {
-    let lab = lab_with(&[]).await;
-    lab.release("web", with(in_jobs(&[config_map("a", "1")]), json!({"timeout": "5s"}))).await;
-    let (_, pod) = lab.next_job("install-1").await;
-    lab.suspend("web").await;
-    let proxy = FaultProxy::start(lab.sandbox).unwrap();
+    let env = env_with(&[]).await;
+    env.release("web", with(in_jobs(&[config_map("a", "1")]), json!({"timeout": "5s"}))).await;
+    let (_, pod) = env.next_job("install-1").await;
+    env.suspend("web").await;
+    let proxy = FaultProxy::start(env.sandbox).unwrap();
     let mut has_started = false;
     proxy.set_rule(move |request| {
-        let verdict = if has_started { Verdict::Fail(401, "Unauthorized".into()) } else { Verdict::Pass };
+        let verdict =
+            if has_started { ProxyAction::Fail(401, "Unauthorized".into()) } else { ProxyAction::Forward };
         has_started |= request.is_write();
         verdict
     });
 
-    let mut command = command_of(&pod, lab.sandbox);
+    let mut command = command_of(&pod, env.sandbox);
     let process = command.env("KUBECONFIG", proxy.kubeconfig()).stderr(Stdio::null()).spawn().unwrap();
 
     let mut running = Running { job: Value::Null, pod: String::new(), process };
@@ -510,13 +523,13 @@ async fn a_job_that_is_shut_out_for_the_whole_timeout_ends() {
 
 #[tokio::test]
 async fn data_that_a_job_leaves_behind_is_listed_as_retained() {
-    let lab = lab_with(&[]).await;
-    lab.release("web", in_jobs(&[set_with_claims("db", 1, json!({}))])).await;
-    lab.run_job("install-1").await.unwrap();
+    let env = env_with(&[]).await;
+    env.release("web", in_jobs(&[set_with_claims("db", 1, json!({}))])).await;
+    env.run_job("install-1").await.unwrap();
     let scratch = deleted_when(hook(claim("scratch", "standard"), "pre-upgrade"), "hook-succeeded");
 
-    lab.release("web", in_jobs(&[config_map("a", "1"), scratch])).await;
-    lab.run_job("upgrade-2").await.unwrap();
+    env.release("web", in_jobs(&[config_map("a", "1"), scratch])).await;
+    env.run_job("upgrade-2").await.unwrap();
 
-    assert_eq!(retained(&lab.at_revision("web", 2).await["status"]), ["data-db-0", "scratch"]);
+    assert_eq!(retained(&env.at_revision("web", 2).await["status"]), ["data-db-0", "scratch"]);
 }

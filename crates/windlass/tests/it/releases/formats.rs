@@ -6,8 +6,8 @@ use std::path::Path;
 use serde_json::{Value, json};
 use windlass_api::annotations::{APPROVE, ROLLBACK};
 use windlass_cluster::Object;
+use windlass_testkit::objects::image_of;
 
-use super::objects::image_of;
 use crate::harness::{Client, DedicatedSandbox, Operator, eventually, new_namespace, resource};
 
 #[tokio::test]
@@ -86,10 +86,10 @@ async fn restore(home: &Client, stored: &[Value]) {
         }
         let address = home.address(object.kind(), object.name()).await;
         let create =
-            async || home.actor.create(&address, &copy, "restore").await.map_err(|error| error.to_string());
+            async || home.client.create(&address, &copy, "restore").await.map_err(|error| error.to_string());
         uids.insert(object.uid().to_owned(), eventually(create).await.uid().to_owned());
         if let Some(status) = object.get("status") {
-            home.actor.patch_status(&address, &json!({"status": status}), "restore").await.unwrap();
+            home.client.patch_status(&address, &json!({"status": status}), "restore").await.unwrap();
         }
     }
 }

@@ -6,23 +6,23 @@ use windlass_testkit::objects::*;
 use windlass_testkit::script;
 
 use super::steps::condition;
-use crate::harness::Lab;
+use crate::harness::TestEnv;
 
 #[tokio::test]
 async fn tests_run_once_for_each_request_and_change_nothing_else() {
-    let lab = Lab::start().await;
+    let env = TestEnv::start().await;
     let testing = |code| manifests(&[scripted(hook(pod("check"), "test"), script::EXIT_CODE, code)]);
-    lab.deploy("web", testing("0")).await;
-    assert!(lab.find("Pod", "check").await.is_none());
+    env.deploy("web", testing("0")).await;
+    assert!(env.find("Pod", "check").await.is_none());
 
-    lab.annotate("Release", "web", TEST, "now").await;
+    env.annotate("Release", "web", TEST, "now").await;
     let release =
-        lab.wait("Release", "web", |release| condition(release, "Tested")["status"] == "True").await;
+        env.wait("Release", "web", |release| condition(release, "Tested")["status"] == "True").await;
     assert_eq!(condition(&release, "Tested")["message"], "1 test passed");
 
-    assert!(condition(&lab.deploy("web", testing("2")).await, "Tested").is_null());
-    lab.annotate("Release", "web", TEST, "again").await;
-    assert!(lab.event(Reason::TestsFailed).await.contains("exited with status 2"));
-    assert_eq!(condition(&lab.ready("Release", "web").await, "Tested")["reason"], "TestsFailed");
-    assert_eq!(lab.history("web").await, ["superseded", "deployed"]);
+    assert!(condition(&env.deploy("web", testing("2")).await, "Tested").is_null());
+    env.annotate("Release", "web", TEST, "again").await;
+    assert!(env.event(Reason::TestsFailed).await.contains("exited with status 2"));
+    assert_eq!(condition(&env.ready("Release", "web").await, "Tested")["reason"], "TestsFailed");
+    assert_eq!(env.history("web").await, ["superseded", "deployed"]);
 }

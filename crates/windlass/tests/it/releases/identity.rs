@@ -4,11 +4,11 @@ use serde_json::{Value, json};
 use windlass_api::annotations::{REQUESTER, REQUESTER_GROUPS};
 use windlass_api::{Reason, admission};
 use windlass_cluster::Object;
-use windlass_testkit::{ApiRequest, FaultProxy, Verdict};
+use windlass_testkit::objects::*;
+use windlass_testkit::{ApiRequest, FaultProxy, ProxyAction};
 
-use super::objects::*;
 use super::steps::{ANY, from_chart, writes};
-use crate::harness::{DedicatedSandbox, Lab, Operator, SANDBOX, eventually, resource};
+use crate::harness::{DedicatedSandbox, Operator, SANDBOX, TestEnv, eventually, resource};
 
 fn in_namespace(object: Value, namespace: &str) -> Value {
     with(object, json!({"metadata": {"namespace": namespace}}))
@@ -16,11 +16,11 @@ fn in_namespace(object: Value, namespace: &str) -> Value {
 
 #[tokio::test]
 async fn a_tenant_gets_nothing_done_that_they_could_not_do() {
-    let lab = Lab::start().await;
-    let tenant = lab.tenant().await;
-    let other = Lab::idle(lab.sandbox).await;
+    let env = TestEnv::start().await;
+    let tenant = env.tenant().await;
+    let other = TestEnv::idle(env.sandbox).await;
     other.apply(secret("theirs", "password", "not-for-the-tenant")).await;
-    lab.publish("any", "1.0.0", &ANY).await;
+    env.publish("any", "1.0.0", &ANY).await;
     let theirs = |object| in_namespace(object, &other.namespace);
     let peek = format!("{{{{ (lookup `v1` `Secret` `{}` `theirs`).data.password }}}}", other.namespace);
     let promotion = json!({"roleRef": {"kind": "ClusterRole", "name": "cluster-admin"}, "subjects": [{"kind": "User", "name": "x"}]});
@@ -30,7 +30,7 @@ async fn a_tenant_gets_nothing_done_that_they_could_not_do() {
         manifests(&[object(
             "rbac.authorization.k8s.io/v1",
             "ClusterRoleBinding",
-            &lab.namespace,
+            &env.namespace,
             promotion.clone(),
         )]),
         manifests(&[object("rbac.authorization.k8s.io/v1", "RoleBinding", "more", promotion)]),
@@ -38,7 +38,7 @@ async fn a_tenant_gets_nothing_done_that_they_could_not_do() {
         with(manifests(&[]), json!({"storageNamespace": other.namespace})),
         with(
             manifests(&[]),
-            json!({"targetNamespace": "made-by-tenant", "storageNamespace": lab.namespace, "createNamespace": true}),
+            json!({"targetNamespace": "made-by-tenant", "storageNamespace": env.namespace, "createNamespace": true}),
         ),
         from_chart("any", json!({"objects": [config_map("a", &peek)]})),
     ];
@@ -51,30 +51,30 @@ async fn a_tenant_gets_nothing_done_that_they_could_not_do() {
         tenant.uninstall(&name).await;
     }
 
-    assert!(lab.managed("ConfigMap").await.is_empty() && other.managed("ConfigMap").await.is_empty());
+    assert!(env.managed("ConfigMap").await.is_empty() && other.managed("ConfigMap").await.is_empty());
     assert_eq!(other.list("Secret", "").await.len(), 1);
     assert_eq!(revealed(&other.get("Secret", "theirs").await, "password"), "not-for-the-tenant");
 }
 
 #[tokio::test]
 async fn values_are_read_as_the_requester() {
-    let lab = Lab::start().await;
-    lab.apply(secret("hidden", "values.yaml", "a: 1")).await;
+    let env = TestEnv::start().await;
+    env.apply(secret("hidden", "values.yaml", "a: 1")).await;
     let rules = json!([{"apiGroups": ["windlass.dev"], "resources": ["releases"], "verbs": ["*"]},
         {"apiGroups": [""], "resources": ["secrets"], "verbs": ["list", "create"]}]);
-    let user = lab.grant("no-secrets", rules).await;
+    let user = env.grant("no-secrets", rules).await;
     let spec =
         with(manifests(&[]), json!({"valuesFrom": [{"kind": "Secret", "name": "hidden", "optional": true}]}));
 
     let message = user.refused("web", spec, Reason::Forbidden).await;
 
-    assert!(message.starts_with(&format!("Secret {}/hidden", lab.namespace)), "{message}");
+    assert!(message.starts_with(&format!("Secret {}/hidden", env.namespace)), "{message}");
 }
 
 #[tokio::test]
 async fn all_that_is_written_for_a_release_is_written_as_its_requester() {
-    let (lab, proxy) = Lab::behind_proxy(&[]).await;
-    let tenant = lab.tenant().await;
+    let (env, proxy) = TestEnv::behind_proxy(&[]).await;
+    let tenant = env.tenant().await;
     for image in ["v1", "v2"] {
         tenant
             .deploy(
@@ -83,22 +83,22 @@ async fn all_that_is_written_for_a_release_is_written_as_its_requester() {
             )
             .await;
     }
-    lab.delete("Deployment", "web").await;
-    lab.event(Reason::DriftRepaired).await;
-    lab.uninstall("web").await;
+    env.delete("Deployment", "web").await;
+    env.event(Reason::DriftRepaired).await;
+    env.uninstall("web").await;
 
     for request in writes(&proxy) {
         let is_own = request.path.contains("/windlass.dev/") || request.path.ends_with("/events");
-        let expected = (!is_own).then(|| format!("tenant-of-{}", lab.namespace));
+        let expected = (!is_own).then(|| format!("tenant-of-{}", env.namespace));
         assert_eq!(request.impersonated_user, expected, "{}", request.path);
     }
 }
 
 #[tokio::test]
 async fn the_requester_cannot_be_forged_and_an_administrators_edit_does_not_raise_it() {
-    let lab = Lab::start().await;
-    let tenant = lab.tenant().await;
-    let name = format!("tenant-of-{}", lab.namespace);
+    let env = TestEnv::start().await;
+    let tenant = env.tenant().await;
+    let name = format!("tenant-of-{}", env.namespace);
     let forged =
         json!({"metadata": {"annotations": {REQUESTER: "admin", REQUESTER_GROUPS: "system:masters"}}});
 
@@ -118,10 +118,10 @@ async fn the_requester_cannot_be_forged_and_an_administrators_edit_does_not_rais
             .contains("right to impersonate")
     );
 
-    let edited = lab.patch("Release", "web", json!({"spec": {"wait": false}})).await;
+    let edited = env.patch("Release", "web", json!({"spec": {"wait": false}})).await;
     assert_eq!(edited.annotation(REQUESTER), Some(&*name));
 
-    assert_eq!(lab.release("admins", manifests(&[])).await.annotation(REQUESTER), Some("admin"));
+    assert_eq!(env.release("admins", manifests(&[])).await.annotation(REQUESTER), Some("admin"));
     let edited = tenant.patch("Release", "admins", json!({"spec": {"wait": false}})).await;
     assert_eq!(edited.annotation(REQUESTER), Some(&*name));
 }
@@ -129,89 +129,89 @@ async fn the_requester_cannot_be_forged_and_an_administrators_edit_does_not_rais
 #[tokio::test]
 async fn a_service_account_serves_without_the_mutating_policy_and_nothing_without_the_validating_policy() {
     let sandbox = DedicatedSandbox::without_mutating_policy();
-    let mut lab = Lab::idle(&sandbox).await;
-    lab.operator.start(sandbox.kubeconfig(), &[]);
-    let tenant = lab.tenant().await;
-    let nobody = lab.try_apply(resource("Release", "web", manifests(&[]))).await.unwrap_err();
+    let mut env = TestEnv::idle(&sandbox).await;
+    env.operator.start(sandbox.kubeconfig(), &[]);
+    let tenant = env.tenant().await;
+    let nobody = env.try_apply(resource("Release", "web", manifests(&[]))).await.unwrap_err();
     assert!(nobody.to_string().contains("set spec.serviceAccountName"), "{nobody}");
     let forged = annotated(resource("Release", "web", manifests(&[])), REQUESTER, "admin");
     assert!(tenant.try_apply(forged).await.unwrap_err().is_forbidden());
-    lab.apply(object("v1", "ServiceAccount", "deployer", json!({}))).await;
-    let subject = json!({"kind": "ServiceAccount", "name": "deployer", "namespace": lab.namespace});
+    env.apply(object("v1", "ServiceAccount", "deployer", json!({}))).await;
+    let subject = json!({"kind": "ServiceAccount", "name": "deployer", "namespace": env.namespace});
     let binding = json!({"roleRef": {"kind": "ClusterRole", "name": "edit"}, "subjects": [subject]});
-    lab.apply(object("rbac.authorization.k8s.io/v1", "RoleBinding", "deployer", binding)).await;
+    env.apply(object("rbac.authorization.k8s.io/v1", "RoleBinding", "deployer", binding)).await;
     let spec = |value| with(manifests(&[config_map("a", value)]), json!({"serviceAccountName": "deployer"}));
 
-    let ready = lab.deploy("web", spec("1")).await;
+    let ready = env.deploy("web", spec("1")).await;
 
-    assert_eq!(lab.release("web", spec("1")).await.version(), ready.version());
+    assert_eq!(env.release("web", spec("1")).await.version(), ready.version());
 
-    let [_, binding] = admission::guard();
-    lab.delete(binding.kind(), binding.name()).await;
-    lab.reason("Release", "web", Reason::GuardMissing).await;
-    lab.refused("web", spec("2"), Reason::GuardMissing).await;
-    assert_eq!(lab.value_of("a").await, "1");
-    lab.apply(binding).await;
-    lab.at_revision("web", 2).await;
+    let [_, binding] = admission::validating_policy();
+    env.delete(binding.kind(), binding.name()).await;
+    env.reason("Release", "web", Reason::GuardMissing).await;
+    env.refused("web", spec("2"), Reason::GuardMissing).await;
+    assert_eq!(env.value_of("a").await, "1");
+    env.apply(binding).await;
+    env.at_revision("web", 2).await;
 }
 
 #[tokio::test]
 async fn a_webhook_that_stops_the_admission_probe_is_named_and_another_policy_stops_nothing() {
-    let mut lab = Lab::idle(&SANDBOX).await;
+    let mut env = TestEnv::idle(&SANDBOX).await;
     let proxy = FaultProxy::start(&SANDBOX).unwrap();
     let refuse_probes = |code, message: &'static str| {
         proxy.set_rule(move |request| {
             let is_probe = request.method == "POST" && request.path.ends_with("/releases");
-            if is_probe { Verdict::Fail(code, message.into()) } else { Verdict::Pass }
+            if is_probe { ProxyAction::Fail(code, message.into()) } else { ProxyAction::Forward }
         });
     };
     refuse_probes(500, "failed calling webhook \"labels.example.com\": connection refused");
-    lab.operator.start(proxy.kubeconfig(), &[]);
+    env.operator.start(proxy.kubeconfig(), &[]);
 
-    let message = lab.refused("web", manifests(&[config_map("a", "1")]), Reason::GuardMissing).await;
+    let message = env.refused("web", manifests(&[config_map("a", "1")]), Reason::GuardMissing).await;
 
     assert!(message.contains("labels.example.com"), "{message}");
-    assert!(lab.managed("ConfigMap").await.is_empty());
+    assert!(env.managed("ConfigMap").await.is_empty());
     refuse_probes(422, "ValidatingAdmissionPolicy 'labels' with binding 'labels' denied request: no team");
-    lab.at_revision("web", 1).await;
+    env.at_revision("web", 1).await;
 }
 
 #[tokio::test]
 async fn a_second_operator_waits_for_the_lease_and_then_carries_on() {
-    let mut lab = Lab::start().await;
-    lab.deploy("web", manifests(&[config_map("a", "1")])).await;
-    let proxy = FaultProxy::start(lab.sandbox).unwrap();
-    let mut second = Operator::new(&lab.namespace);
+    let mut env = TestEnv::start().await;
+    env.deploy("web", manifests(&[config_map("a", "1")])).await;
+    let proxy = FaultProxy::start(env.sandbox).unwrap();
+    let mut second = Operator::new(&env.namespace);
     second.start(proxy.kubeconfig(), &[]);
     second.logged("waiting for the Lease").await;
 
-    lab.deploy("web", manifests(&[config_map("a", "2")])).await;
+    env.deploy("web", manifests(&[config_map("a", "2")])).await;
     assert!(!proxy.requests().iter().any(ApiRequest::is_write));
 
-    lab.operator.kill();
-    lab.patch("Lease", "windlass", json!({"spec": {"leaseDurationSeconds": 1}})).await;
-    lab.deploy("web", manifests(&[config_map("a", "3")])).await;
+    env.operator.kill();
+    env.patch("Lease", "windlass", json!({"spec": {"leaseDurationSeconds": 1}})).await;
+    env.deploy("web", manifests(&[config_map("a", "3")])).await;
 }
 
 #[tokio::test]
 async fn a_kind_that_comes_with_its_crd_needs_its_rights_before_anything_is_written() {
-    let lab = Lab::start().await;
-    let tenant = lab.tenant().await;
-    let name = format!("crds-{}", lab.namespace);
+    let env = TestEnv::start().await;
+    let tenant = env.tenant().await;
+    let name = format!("crds-{}", env.namespace);
     let rbac = |kind, rest| object("rbac.authorization.k8s.io/v1", kind, &name, rest);
-    lab.apply(rbac(
+    env.apply(rbac(
         "ClusterRole",
         json!({"rules": [{"apiGroups": ["apiextensions.k8s.io"], "resources": ["*"], "verbs": ["*"]}]}),
     ))
     .await;
-    let subjects = json!([{"kind": "User", "name": format!("tenant-of-{}", lab.namespace)}]);
-    lab.apply(rbac(
+    let subjects = json!([{"kind": "User", "name": format!("tenant-of-{}", env.namespace)}]);
+    env.apply(rbac(
         "ClusterRoleBinding",
         json!({"roleRef": {"kind": "ClusterRole", "name": name}, "subjects": subjects}),
     ))
     .await;
-    let any_crd = lab.address("CustomResourceDefinition", "any").await;
-    eventually(async || tenant.actor.get(&any_crd).await.map_err(|error| error.to_string())).await;
+    let any_crd = env.address("CustomResourceDefinition", "any").await;
+    eventually(async || tenant.client.get(&any_crd).await.map_err(|error| error.to_string())).await;
     let elsewhere = in_namespace(object("denied.example.com/v1", "Latch", "one", json!({})), "default");
 
     let message = tenant
@@ -223,15 +223,17 @@ async fn a_kind_that_comes_with_its_crd_needs_its_rights_before_anything_is_writ
         .await;
 
     assert!(message.contains("Latch default/one"), "{message}");
-    assert!(lab.history("web").await.is_empty());
+    assert!(env.history("web").await.is_empty());
 }
 
 #[tokio::test]
 async fn an_operator_that_cannot_renew_its_lease_stops() {
-    let (lab, proxy) = Lab::behind_proxy(&["--lease-duration", "3s"]).await;
-    lab.operator.logged("holding the Lease").await;
+    let (env, proxy) = TestEnv::behind_proxy(&["--lease-duration", "3s"]).await;
+    env.operator.logged("holding the Lease").await;
 
-    proxy.set_rule(|request| if request.path.contains("/leases") { Verdict::Hold } else { Verdict::Pass });
+    proxy.set_rule(
+        |request| if request.path.contains("/leases") { ProxyAction::Hold } else { ProxyAction::Forward },
+    );
 
-    lab.operator.logged("has stopped writing").await;
+    env.operator.logged("has stopped writing").await;
 }

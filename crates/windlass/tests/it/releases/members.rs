@@ -7,12 +7,12 @@ use serde_json::{Value, json};
 use windlass_api::Reason;
 use windlass_api::annotations::{APPROVE, PAUSE};
 use windlass_cluster::Object;
-use windlass_testkit::{FaultProxy, Options, Outcome, Sandbox, Verdict, tools};
+use windlass_testkit::objects::*;
+use windlass_testkit::{FaultProxy, Options, Outcome, ProxyAction, Sandbox, tools};
 
-use super::executor::{command_of, in_jobs, lab_with};
-use super::objects::*;
+use super::executor::{command_of, env_with, in_jobs};
 use super::steps::{ANY, condition, from_chart};
-use crate::harness::{Client, Lab, eventually, program, resource, succeed};
+use crate::harness::{Client, TestEnv, eventually, program, resource, succeed};
 
 const KIND: &str = "MemberCluster";
 const RBAC: &str = "rbac.authorization.k8s.io/v1";
@@ -44,9 +44,9 @@ fn on(member: &str, spec: Value) -> Value {
 }
 
 /// The test's namespace on the member, in which `hub:admin` is an administrator.
-async fn member_namespace(lab: &Lab<'_>) -> Client {
-    let there = Client::new(MEMBER.config(), &lab.namespace);
-    there.apply(object("v1", "Namespace", &lab.namespace, json!({}))).await;
+async fn member_namespace(env: &TestEnv<'_>) -> Client {
+    let there = Client::new(MEMBER.config(), &env.namespace);
+    there.apply(object("v1", "Namespace", &env.namespace, json!({}))).await;
     there.make_admin(json!({"kind": "User", "name": "hub:admin"})).await;
     there
 }
@@ -88,13 +88,13 @@ fn audited(namespace: &str) -> Vec<Value> {
 
 #[tokio::test]
 async fn a_release_lives_on_the_member_and_all_is_done_there_as_its_identity() {
-    let lab = Lab::start().await;
+    let env = TestEnv::start().await;
     let (there, tenant, name) =
-        (member_namespace(&lab).await, lab.tenant().await, format!("tenant-of-{}", lab.namespace));
-    lab.register("east", &BY_THE_MANUAL, json!({})).await;
-    lab.let_use(&name, json!({"kind": "User", "name": name})).await;
+        (member_namespace(&env).await, env.tenant().await, format!("tenant-of-{}", env.namespace));
+    env.register("east", &BY_THE_MANUAL, json!({})).await;
+    env.let_use(&name, json!({"kind": "User", "name": name})).await;
     there.make_admin(json!({"kind": "User", "name": format!("hub:{name}")})).await;
-    let member = lab.ready(KIND, "east").await;
+    let member = env.ready(KIND, "east").await;
     assert_eq!(member["status"]["clusterID"], there.get("Namespace", "kube-system").await.uid());
     assert!(member.text("/status/version").starts_with("v1."));
 
@@ -104,17 +104,17 @@ async fn a_release_lives_on_the_member_and_all_is_done_there_as_its_identity() {
     }
     assert_eq!(image_of(&there.get("Deployment", "web").await), "v2");
     assert_eq!(there.history("web").await, ["superseded", "deployed"]);
-    assert!(lab.managed("Deployment").await.is_empty() && lab.history("web").await.is_empty());
-    let moved = lab.try_patch("Release", "web", json!({"spec": {"cluster": null}})).await;
+    assert!(env.managed("Deployment").await.is_empty() && env.history("web").await.is_empty());
+    let moved = env.try_patch("Release", "web", json!({"spec": {"cluster": null}})).await;
     assert!(moved.unwrap_err().to_string().contains("cluster is immutable"));
 
     there.delete("Deployment", "web").await;
-    lab.event(Reason::DriftRepaired).await;
+    env.event(Reason::DriftRepaired).await;
     assert_eq!(image_of(&there.get("Deployment", "web").await), "v2");
-    lab.uninstall("web").await;
+    env.uninstall("web").await;
     assert!(there.managed("Deployment").await.is_empty() && there.history("web").await.is_empty());
 
-    let mut requests = audited(&lab.namespace);
+    let mut requests = audited(&env.namespace);
     requests.retain(|event| event["objectRef"]["resource"] != "namespaces" || event["verb"] != "get");
     for verb in ["get", "create", "patch", "delete"] {
         assert!(requests.iter().any(|event| event["verb"] == verb), "{verb}");
@@ -139,11 +139,11 @@ async fn a_release_lives_on_the_member_and_all_is_done_there_as_its_identity() {
 
 #[tokio::test]
 async fn values_and_plans_are_the_hubs_and_lookups_and_capabilities_the_members() {
-    let lab = Lab::start().await;
-    let there = member_namespace(&lab).await;
-    lab.register("east", &BY_THE_MANUAL, json!({})).await;
-    lab.publish("any", "1.0.0", &ANY).await;
-    for (cluster, text) in [(&*lab, "hub"), (&there, "member")] {
+    let env = TestEnv::start().await;
+    let there = member_namespace(&env).await;
+    env.register("east", &BY_THE_MANUAL, json!({})).await;
+    env.publish("any", "1.0.0", &ANY).await;
+    for (cluster, text) in [(&*env, "hub"), (&there, "member")] {
         cluster.apply(secret("existing", "password", text)).await;
         cluster
             .apply(with(config_map("values", ""), json!({"data": {"values.yaml": format!("from: {text}")}})))
@@ -157,22 +157,22 @@ async fn values_and_plans_are_the_hubs_and_lookups_and_capabilities_the_members(
     };
     let found = format!(
         "{{{{ {}.data.password | b64dec }}}}/{{{{ len {} }}}}/{{{{ .Capabilities.APIVersions.Has `windlass.dev/v1alpha1` }}}}",
-        lookup(&lab.namespace, "existing"),
-        lookup(&lab.namespace, "absent"),
+        lookup(&env.namespace, "existing"),
+        lookup(&env.namespace, "absent"),
     );
 
-    lab.refused("web", with(spec(found), json!({"approval": "Manual"})), Reason::AwaitingApproval).await;
-    let held = lab.get("Release", "web").await;
+    env.refused("web", with(spec(found), json!({"approval": "Manual"})), Reason::AwaitingApproval).await;
+    let held = env.get("Release", "web").await;
     assert!(
-        revealed(&lab.get("Secret", held.text("/status/plan/secret")).await, "plan").contains("ConfigMap")
+        revealed(&env.get("Secret", held.text("/status/plan/secret")).await, "plan").contains("ConfigMap")
     );
     assert!(there.find("Secret", held.text("/status/plan/secret")).await.is_none());
-    lab.annotate("Release", "web", APPROVE, held.text("/status/plan/digest")).await;
-    lab.ready("Release", "web").await;
+    env.annotate("Release", "web", APPROVE, held.text("/status/plan/digest")).await;
+    env.ready("Release", "web").await;
 
     assert_eq!([there.value_of("found").await, there.value_of("given").await], ["member/0/false", "hub"]);
     // The hub's administrator has no rights on the member but those that it was given.
-    let message = lab
+    let message = env
         .refused(
             "peek",
             spec(format!("{{{{ {} }}}}", lookup("kube-system", "windlass-hub"))),
@@ -184,67 +184,67 @@ async fn values_and_plans_are_the_hubs_and_lookups_and_capabilities_the_members(
 
 #[tokio::test]
 async fn a_service_account_is_the_members_and_the_owner_chooses_who_a_user_is() {
-    let lab = Lab::start().await;
-    let there = member_namespace(&lab).await;
-    let account = json!({"kind": "ServiceAccount", "name": "deployer", "namespace": lab.namespace});
-    lab.let_use("deployer", account.clone()).await;
+    let env = TestEnv::start().await;
+    let there = member_namespace(&env).await;
+    let account = json!({"kind": "ServiceAccount", "name": "deployer", "namespace": env.namespace});
+    env.let_use("deployer", account.clone()).await;
     there.make_admin(account).await;
     there.make_admin(json!({"kind": "User", "name": "corp:admin"})).await;
     there
         .make_admin(json!({"kind": "ServiceAccount", "name": "windlass-hub", "namespace": "kube-system"}))
         .await;
     let cases = [
-        ("account", json!({}), json!(format!("system:serviceaccount:{}:deployer", lab.namespace))),
+        ("account", json!({}), json!(format!("system:serviceaccount:{}:deployer", env.namespace))),
         ("prefixed", json!({"prefix": "corp:"}), json!("corp:admin")),
         ("same", json!({"prefix": "", "keepSystemNames": true}), json!("admin")),
         ("nobody", json!({"disabled": true}), Value::Null),
     ];
 
     for (name, impersonation, expected) in cases {
-        lab.register(name, &BY_THE_MANUAL, json!({"impersonation": impersonation})).await;
+        env.register(name, &BY_THE_MANUAL, json!({"impersonation": impersonation})).await;
         let identity = json!({"serviceAccountName": (name == "account").then_some("deployer")});
-        lab.deploy(name, on(name, with(manifests(&[config_map(name, "1")]), identity))).await;
+        env.deploy(name, on(name, with(manifests(&[config_map(name, "1")]), identity))).await;
 
         let write =
-            audited(&lab.namespace).into_iter().rfind(|entry| entry["objectRef"]["name"] == name).unwrap();
+            audited(&env.namespace).into_iter().rfind(|entry| entry["objectRef"]["name"] == name).unwrap();
         assert_eq!(write["impersonatedUser"]["username"], expected);
     }
-    lab.register("bare", &BY_THE_MANUAL, json!({"impersonation": {"prefix": ""}})).await;
-    lab.refused("bare", on("bare", manifests(&[config_map("bare", "1")])), Reason::Forbidden).await;
+    env.register("bare", &BY_THE_MANUAL, json!({"impersonation": {"prefix": ""}})).await;
+    env.refused("bare", on("bare", manifests(&[config_map("bare", "1")])), Reason::Forbidden).await;
 }
 
 #[tokio::test]
 async fn a_service_group_runs_on_the_member() {
-    let lab = Lab::start().await;
-    let there = member_namespace(&lab).await;
-    lab.register("east", &BY_THE_MANUAL, json!({})).await;
+    let env = TestEnv::start().await;
+    let there = member_namespace(&env).await;
+    env.register("east", &BY_THE_MANUAL, json!({})).await;
     let services =
         json!([{"image": "db", "ports": [{"port": 5432}]}, {"image": "web", "dependsOn": [{"name": "db"}]}]);
 
-    lab.apply(resource("ServiceGroup", "shop", on("east", json!({"services": services})))).await;
+    env.apply(resource("ServiceGroup", "shop", on("east", json!({"services": services})))).await;
 
-    lab.ready("ServiceGroup", "shop").await;
-    lab.wait("ServiceGroup", "shop", |group| group["status"]["healthy"] == "2/2").await;
+    env.ready("ServiceGroup", "shop").await;
+    env.wait("ServiceGroup", "shop", |group| group["status"]["healthy"] == "2/2").await;
     assert_eq!(there.managed("Deployment").await, ["db-shop", "web-shop"]);
-    assert!(there.find("Service", "db").await.is_some() && lab.list("Service", "").await.is_empty());
-    lab.delete("ServiceGroup", "shop").await;
-    lab.gone("ServiceGroup", "shop").await;
+    assert!(there.find("Service", "db").await.is_some() && env.list("Service", "").await.is_empty());
+    env.delete("ServiceGroup", "shop").await;
+    env.gone("ServiceGroup", "shop").await;
     assert!(there.managed("Deployment").await.is_empty());
 }
 
 #[tokio::test]
 async fn an_executors_job_runs_on_the_member() {
-    let lab = lab_with(&[]).await;
-    let there = member_namespace(&lab).await;
+    let env = env_with(&[]).await;
+    let there = member_namespace(&env).await;
     there.add_deployer().await;
-    lab.let_use(
+    env.let_use(
         "deployer",
-        json!({"kind": "ServiceAccount", "name": "deployer", "namespace": lab.namespace}),
+        json!({"kind": "ServiceAccount", "name": "deployer", "namespace": env.namespace}),
     )
     .await;
-    lab.register("east", &BY_THE_MANUAL, json!({})).await;
+    env.register("east", &BY_THE_MANUAL, json!({})).await;
 
-    lab.release("web", on("east", in_jobs(&[config_map("a", "1")]))).await;
+    env.release("web", on("east", in_jobs(&[config_map("a", "1")]))).await;
 
     let pod =
         eventually(async || there.list("Pod", "").await.pop().ok_or("there is no pod".to_owned())).await;
@@ -256,48 +256,48 @@ async fn an_executors_job_runs_on_the_member() {
             json!({"metadata": {"annotations": {windlass_testkit::script::HOLD: null}}}),
         )
         .await;
-    lab.at_revision("web", 1).await;
+    env.at_revision("web", 1).await;
     assert_eq!(there.value_of("a").await, "1");
-    assert!(lab.list("Job", "").await.is_empty());
+    assert!(env.list("Job", "").await.is_empty());
 }
 
 #[tokio::test]
 async fn rotated_credentials_are_used_and_another_cluster_is_not() {
-    let lab = Lab::start().await;
-    let there = member_namespace(&lab).await;
+    let env = TestEnv::start().await;
+    let there = member_namespace(&env).await;
     let login_of = |user| read(&MEMBER.kubeconfig_for(user, &["system:masters"]).unwrap());
-    lab.register("east", &login_of("first"), json!({"interval": "1h"})).await;
+    env.register("east", &login_of("first"), json!({"interval": "1h"})).await;
     let spec = |value| on("east", manifests(&[config_map("a", value)]));
-    lab.deploy("web", spec("1")).await;
+    env.deploy("web", spec("1")).await;
 
-    lab.store_kubeconfig("east", &BY_THE_MANUAL).await;
+    env.store_kubeconfig("east", &BY_THE_MANUAL).await;
     eventually(async || {
-        lab.reconcile("web").await;
-        audited(&lab.namespace).pop().ok_or("the new credentials are not in use".to_owned())
+        env.reconcile("web").await;
+        audited(&env.namespace).pop().ok_or("the new credentials are not in use".to_owned())
     })
     .await;
 
     let mut revoked: Value = serde_json::from_str(&login_of("second")).unwrap();
     revoked["users"][0]["user"]["token"] = json!("no-longer-valid");
-    lab.store_kubeconfig("east", &revoked.to_string()).await;
-    lab.reason(KIND, "east", Reason::Unauthorized).await;
+    env.store_kubeconfig("east", &revoked.to_string()).await;
+    env.reason(KIND, "east", Reason::Unauthorized).await;
 
-    lab.store_kubeconfig("east", &read(lab.sandbox.kubeconfig())).await;
-    let message = lab.reason(KIND, "east", Reason::ClusterChanged).await;
-    lab.refused("web", spec("2"), Reason::ClusterUnreachable).await;
-    assert!(lab.managed("ConfigMap").await.is_empty());
+    env.store_kubeconfig("east", &read(env.sandbox.kubeconfig())).await;
+    let message = env.reason(KIND, "east", Reason::ClusterChanged).await;
+    env.refused("web", spec("2"), Reason::ClusterUnreachable).await;
+    assert!(env.managed("ConfigMap").await.is_empty());
     assert_eq!(there.value_of("a").await, "1");
 
-    lab.make_admin(json!({"kind": "User", "name": "hub:admin"})).await;
-    lab.patch(KIND, "east", json!({"spec": {"clusterID": message.rsplit(' ').next()}})).await;
-    lab.ready("Release", "web").await;
-    assert_eq!(lab.value_of("a").await, "2");
-    assert!(!lab.operator.log().contains("no-longer-valid"));
+    env.make_admin(json!({"kind": "User", "name": "hub:admin"})).await;
+    env.patch(KIND, "east", json!({"spec": {"clusterID": message.rsplit(' ').next()}})).await;
+    env.ready("Release", "web").await;
+    assert_eq!(env.value_of("a").await, "2");
+    assert!(!env.operator.log().contains("no-longer-valid"));
 }
 
 #[tokio::test]
 async fn a_kubeconfig_runs_a_command_only_if_the_operators_owner_allows_it() {
-    let mut lab = Lab::start().await;
+    let mut env = TestEnv::start().await;
     let folder = tempfile::tempdir().unwrap();
     let witness = folder.path().join("ran");
     let answer = folder.path().join("answer.json");
@@ -311,63 +311,63 @@ async fn a_kubeconfig_runs_a_command_only_if_the_operators_owner_allows_it() {
     let arguments = json!(["-c", r#"touch "$0"; cat "$1""#, witness, answer]);
     kubeconfig["users"][0]["user"] = json!({"exec": {"apiVersion": version, "command": "sh", "args": arguments, "interactiveMode": "Never"}});
 
-    lab.register("east", &kubeconfig.to_string(), json!({})).await;
+    env.register("east", &kubeconfig.to_string(), json!({})).await;
 
-    let message = lab.reason(KIND, "east", Reason::InvalidCredentials).await;
+    let message = env.reason(KIND, "east", Reason::InvalidCredentials).await;
     assert!(message.contains("it uses exec") && !witness.exists(), "{message}");
-    lab.stop().await;
-    lab.operator.start(lab.sandbox.kubeconfig(), &["--trust-kubeconfigs"]);
-    lab.reason(KIND, "east", Reason::Unauthorized).await;
+    env.stop().await;
+    env.operator.start(env.sandbox.kubeconfig(), &["--trust-kubeconfigs"]);
+    env.reason(KIND, "east", Reason::Unauthorized).await;
     assert!(witness.exists());
 
     // The command named no expiry, so only the refusal tells that it must run again.
     std::fs::write(&answer, credential(good).to_string()).unwrap();
-    lab.ready(KIND, "east").await;
+    env.ready(KIND, "east").await;
 }
 
 #[tokio::test]
 async fn nothing_is_done_on_a_paused_member() {
-    let lab = Lab::start().await;
-    let there = member_namespace(&lab).await;
-    lab.register("east", &BY_THE_MANUAL, json!({})).await;
+    let env = TestEnv::start().await;
+    let there = member_namespace(&env).await;
+    env.register("east", &BY_THE_MANUAL, json!({})).await;
     let spec = |value| on("east", manifests(&[config_map("a", value)]));
-    lab.deploy("web", spec("1")).await;
+    env.deploy("web", spec("1")).await;
 
-    lab.annotate(KIND, "east", PAUSE, "true").await;
+    env.annotate(KIND, "east", PAUSE, "true").await;
 
-    lab.wait("Release", "web", |release| condition(release, "Suspended")["reason"] == "Paused").await;
-    lab.refused("web", spec("2"), Reason::Paused).await;
+    env.wait("Release", "web", |release| condition(release, "Suspended")["reason"] == "Paused").await;
+    env.refused("web", spec("2"), Reason::Paused).await;
     assert_eq!(there.value_of("a").await, "1");
-    lab.annotate(KIND, "east", PAUSE, "false").await;
-    lab.at_revision("web", 2).await;
+    env.annotate(KIND, "east", PAUSE, "false").await;
+    env.at_revision("web", 2).await;
 }
 
 #[tokio::test]
 async fn a_member_that_never_answers_holds_up_no_other_and_resumes() {
     const RELEASES: usize = 20;
-    let lab = Lab::start_with(&["--workers", "2"]).await;
-    let there = member_namespace(&lab).await;
+    let env = TestEnv::start_with(&["--workers", "2"]).await;
+    let there = member_namespace(&env).await;
     let proxy = FaultProxy::start(&MEMBER).unwrap();
-    lab.register("east", &BY_THE_MANUAL, json!({})).await;
-    lab.register("dead", &read(proxy.kubeconfig()), json!({"interval": "1h"})).await;
-    lab.ready(KIND, "dead").await;
+    env.register("east", &BY_THE_MANUAL, json!({})).await;
+    env.register("dead", &read(proxy.kubeconfig()), json!({"interval": "1h"})).await;
+    env.ready(KIND, "dead").await;
     let held = || proxy.requests().iter().filter(|request| request.outcome == Outcome::Held).count();
     let names: Vec<_> = (0..RELEASES).map(|number| format!("stuck-{number}")).collect();
 
-    proxy.set_rule(|_| Verdict::Hold);
+    proxy.set_rule(|_| ProxyAction::Hold);
     for name in &names {
-        lab.release(name, on("dead", manifests(&[config_map(name, "1")]))).await;
+        env.release(name, on("dead", manifests(&[config_map(name, "1")]))).await;
     }
     proxy.stalled().await;
 
-    lab.deploy("here", manifests(&[config_map("here", "1")])).await;
-    lab.deploy("there", on("east", manifests(&[config_map("there", "1")]))).await;
+    env.deploy("here", manifests(&[config_map("here", "1")])).await;
+    env.deploy("there", on("east", manifests(&[config_map("there", "1")]))).await;
     assert!(held() < RELEASES, "{} requests hang", held());
 
-    lab.patch(KIND, "dead", json!({"spec": {"interval": "1s", "timeout": "1s"}})).await;
-    assert!(lab.reason(KIND, "dead", Reason::ClusterUnreachable).await.contains("did not answer within 1s"));
+    env.patch(KIND, "dead", json!({"spec": {"interval": "1s", "timeout": "1s"}})).await;
+    assert!(env.reason(KIND, "dead", Reason::ClusterUnreachable).await.contains("did not answer within 1s"));
     for name in &names {
-        lab.reason("Release", name, Reason::ClusterUnreachable).await;
+        env.reason("Release", name, Reason::ClusterUnreachable).await;
     }
     let before = proxy.requests().len();
     eventually(async || {
@@ -378,92 +378,92 @@ async fn a_member_that_never_answers_holds_up_no_other_and_resumes() {
         proxy.requests()[before..].iter().all(|request| request.path == "/api/v1/namespaces/kube-system")
     );
 
-    proxy.set_rule(|_| Verdict::Pass);
-    lab.patch(KIND, "dead", json!({"spec": {"timeout": "1m"}})).await;
+    proxy.set_rule(|_| ProxyAction::Forward);
+    env.patch(KIND, "dead", json!({"spec": {"timeout": "1m"}})).await;
     for name in &names {
-        lab.ready("Release", name).await;
+        env.ready("Release", name).await;
     }
     assert_eq!(there.managed("ConfigMap").await.len(), RELEASES + 1);
 }
 
 #[tokio::test]
 async fn a_deletion_waits_out_a_brief_outage_and_gives_up_on_a_cluster_that_is_gone() {
-    let lab = Lab::start().await;
-    let there = member_namespace(&lab).await;
+    let env = TestEnv::start().await;
+    let there = member_namespace(&env).await;
     let proxy = FaultProxy::start(&MEMBER).unwrap();
-    lab.register("east", &read(proxy.kubeconfig()), json!({})).await;
+    env.register("east", &read(proxy.kubeconfig()), json!({})).await;
     for name in ["brief", "no-secret", "no-cluster"] {
-        lab.deploy(name, on("east", manifests(&[config_map(name, "1")]))).await;
+        env.deploy(name, on("east", manifests(&[config_map(name, "1")]))).await;
     }
-    lab.refused("never", on("absent", manifests(&[config_map("never", "1")])), Reason::ClusterNotFound).await;
-    lab.uninstall("never").await;
+    env.refused("never", on("absent", manifests(&[config_map("never", "1")])), Reason::ClusterNotFound).await;
+    env.uninstall("never").await;
 
-    proxy.set_rule(|_| Verdict::Fail(503, "down".into()));
-    lab.reason(KIND, "east", Reason::ClusterUnreachable).await;
-    lab.delete("Release", "brief").await;
-    let message = lab.reason("Release", "brief", Reason::ClusterUnreachable).await;
+    proxy.set_rule(|_| ProxyAction::Fail(503, "down".into()));
+    env.reason(KIND, "east", Reason::ClusterUnreachable).await;
+    env.delete("Release", "brief").await;
+    let message = env.reason("Release", "brief", Reason::ClusterUnreachable).await;
     assert!(
         message.contains("/east does not answer") && message.contains("abandoned if this lasts 10m"),
         "{message}"
     );
-    proxy.set_rule(|_| Verdict::Pass);
-    lab.gone("Release", "brief").await;
+    proxy.set_rule(|_| ProxyAction::Forward);
+    env.gone("Release", "brief").await;
     // Otherwise the reason that the outage left would be mistaken for the one that is awaited next.
-    lab.ready("Release", "no-secret").await;
+    env.ready("Release", "no-secret").await;
 
     for (name, kind, lost, reason) in [
         ("no-secret", "Secret", "east-kubeconfig", Reason::ClusterUnreachable),
         ("no-cluster", KIND, "east", Reason::ClusterNotFound),
     ] {
-        lab.delete(kind, lost).await;
-        lab.reason("Release", name, reason).await;
-        lab.patch("Release", name, json!({"spec": {"abandonAfter": "1s"}})).await;
-        lab.uninstall(name).await;
+        env.delete(kind, lost).await;
+        env.reason("Release", name, reason).await;
+        env.patch("Release", name, json!({"spec": {"abandonAfter": "1s"}})).await;
+        env.uninstall(name).await;
         let is_its_own =
             |event: &Value| event["reason"] == "Abandoned" && event["involvedObject"]["name"] == name;
         let event = eventually(async || {
-            lab.list("Event", "")
+            env.list("Event", "")
                 .await
                 .into_iter()
                 .find(is_its_own)
                 .ok_or(format!("{name} has no such Event"))
         });
-        assert!(event.await.text("/message").contains(&format!("ConfigMap {}/{name}", lab.namespace)));
+        assert!(event.await.text("/message").contains(&format!("ConfigMap {}/{name}", env.namespace)));
     }
     assert_eq!(there.managed("ConfigMap").await, ["no-cluster", "no-secret"]);
 }
 
 #[tokio::test]
 async fn cluster_scoped_objects_go_although_the_members_namespace_and_release_secrets_went_first() {
-    let lab = Lab::start().await;
-    let there = member_namespace(&lab).await;
+    let env = TestEnv::start().await;
+    let there = member_namespace(&env).await;
     let everything = json!({"impersonation": {"prefix": "", "keepSystemNames": true}});
-    lab.register("east", &BY_THE_MANUAL, everything).await;
-    let role = object(RBAC, "ClusterRole", &lab.namespace, json!({}));
-    lab.deploy("web", on("east", manifests(&[config_map("a", "1"), role]))).await;
+    env.register("east", &BY_THE_MANUAL, everything).await;
+    let role = object(RBAC, "ClusterRole", &env.namespace, json!({}));
+    env.deploy("web", on("east", manifests(&[config_map("a", "1"), role]))).await;
 
-    there.delete("Namespace", &lab.namespace).await;
-    there.gone("Namespace", &lab.namespace).await;
-    lab.uninstall("web").await;
+    there.delete("Namespace", &env.namespace).await;
+    there.gone("Namespace", &env.namespace).await;
+    env.uninstall("web").await;
 
-    assert!(there.find("ClusterRole", &lab.namespace).await.is_none());
+    assert!(there.find("ClusterRole", &env.namespace).await.is_none());
 }
 
 #[tokio::test]
 async fn a_member_that_is_made_anew_and_leads_elsewhere_gets_no_release() {
-    let lab = Lab::start().await;
-    member_namespace(&lab).await;
-    lab.make_admin(json!({"kind": "User", "name": "hub:admin"})).await;
-    lab.register("east", &BY_THE_MANUAL, json!({})).await;
-    lab.deploy("web", on("east", manifests(&[config_map("a", "1")]))).await;
-    lab.delete(KIND, "east").await;
+    let env = TestEnv::start().await;
+    member_namespace(&env).await;
+    env.make_admin(json!({"kind": "User", "name": "hub:admin"})).await;
+    env.register("east", &BY_THE_MANUAL, json!({})).await;
+    env.deploy("web", on("east", manifests(&[config_map("a", "1")]))).await;
+    env.delete(KIND, "east").await;
 
-    lab.register("east", &read(lab.sandbox.kubeconfig()), json!({})).await;
+    env.register("east", &read(env.sandbox.kubeconfig()), json!({})).await;
 
-    let message = lab.reason("Release", "web", Reason::ClusterChanged).await;
-    assert!(lab.managed("ConfigMap").await.is_empty());
-    lab.patch(KIND, "east", json!({"spec": {"clusterID": message.rsplit(' ').next()}})).await;
-    lab.wait("ConfigMap", "a", |_| true).await;
+    let message = env.reason("Release", "web", Reason::ClusterChanged).await;
+    assert!(env.managed("ConfigMap").await.is_empty());
+    env.patch(KIND, "east", json!({"spec": {"clusterID": message.rsplit(' ').next()}})).await;
+    env.wait("ConfigMap", "a", |_| true).await;
 }
 
 #[tokio::test]
@@ -474,26 +474,26 @@ async fn a_member_that_answers_only_its_checks_holds_no_finalizer_for_ever() {
 }
 
 async fn abandons_a_half_dead_member(executor: &str) {
-    let lab = lab_with(&[]).await;
-    let there = member_namespace(&lab).await;
+    let env = env_with(&[]).await;
+    let there = member_namespace(&env).await;
     let proxy = FaultProxy::start(&MEMBER).unwrap();
     there.add_deployer().await;
-    lab.let_use(
+    env.let_use(
         "deployer",
-        json!({"kind": "ServiceAccount", "name": "deployer", "namespace": lab.namespace}),
+        json!({"kind": "ServiceAccount", "name": "deployer", "namespace": env.namespace}),
     )
     .await;
-    lab.register("east", &read(proxy.kubeconfig()), json!({})).await;
+    env.register("east", &read(proxy.kubeconfig()), json!({})).await;
     let settings = json!({"abandonAfter": "1s", "serviceAccountName": "deployer"});
-    lab.deploy("web", on("east", with(manifests(&[config_map("a", "1")]), settings))).await;
-    lab.patch("Release", "web", json!({"spec": {"executor": executor}})).await;
+    env.deploy("web", on("east", with(manifests(&[config_map("a", "1")]), settings))).await;
+    env.patch("Release", "web", json!({"spec": {"executor": executor}})).await;
     proxy.set_rule(|request| match request.impersonated_user {
-        Some(_) => Verdict::Fail(503, "away".into()),
-        None => Verdict::Pass,
+        Some(_) => ProxyAction::Fail(503, "away".into()),
+        None => ProxyAction::Forward,
     });
 
-    lab.uninstall("web").await;
+    env.uninstall("web").await;
 
-    assert!(lab.event(Reason::Abandoned).await.contains("ConfigMap"));
+    assert!(env.event(Reason::Abandoned).await.contains("ConfigMap"));
     assert_eq!(there.value_of("a").await, "1");
 }

@@ -6,12 +6,12 @@ use windlass_api::annotations::{APPROVE, REQUESTER, ROLLBACK};
 use windlass_cluster::Object;
 use windlass_testkit::objects::*;
 
-use crate::harness::Lab;
+use crate::harness::TestEnv;
 
 #[tokio::test]
 async fn a_restore_from_a_stale_backup_downgrades_nothing_and_raises_nobody() {
-    let lab = Lab::start().await;
-    let tenant = lab.tenant().await;
+    let env = TestEnv::start().await;
+    let tenant = env.tenant().await;
     let mut backups = Vec::new();
     for value in ["1", "2"] {
         let mut release = tenant.deploy("web", manifests(&[config_map("a", value)])).await;
@@ -19,21 +19,21 @@ async fn a_restore_from_a_stale_backup_downgrades_nothing_and_raises_nobody() {
         backups.push(annotated(with(release, json!({"status": null})), ROLLBACK, "1"));
     }
     let restore = async |backup: &Value| {
-        lab.suspend("web").await;
-        lab.uninstall("web").await;
-        lab.apply(backup.clone()).await
+        env.suspend("web").await;
+        env.uninstall("web").await;
+        env.apply(backup.clone()).await
     };
 
     let restored = restore(&backups[1]).await;
-    assert_eq!(restored.annotation(REQUESTER), Some(&*format!("tenant-of-{}", lab.namespace)));
-    assert!(lab.reason("Release", "web", Reason::TakenOver).await.ends_with("as revision 2"));
+    assert_eq!(restored.annotation(REQUESTER), Some(&*format!("tenant-of-{}", env.namespace)));
+    assert!(env.reason("Release", "web", Reason::TakenOver).await.ends_with("as revision 2"));
 
     restore(&backups[0]).await;
-    assert!(lab.reason("Release", "web", Reason::AwaitingApproval).await.contains("may be an old copy"));
-    assert_eq!((lab.value_of("a").await, lab.history("web").await.len()), ("2".into(), 2));
+    assert!(env.reason("Release", "web", Reason::AwaitingApproval).await.contains("may be an old copy"));
+    assert_eq!((env.value_of("a").await, env.history("web").await.len()), ("2".into(), 2));
 
-    lab.annotate("Release", "web", APPROVE, lab.get("Release", "web").await.text("/status/plan/digest"))
+    env.annotate("Release", "web", APPROVE, env.get("Release", "web").await.text("/status/plan/digest"))
         .await;
-    lab.at_revision("web", 3).await;
-    assert_eq!(lab.value_of("a").await, "1");
+    env.at_revision("web", 3).await;
+    assert_eq!(env.value_of("a").await, "1");
 }

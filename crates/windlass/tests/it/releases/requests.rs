@@ -1,11 +1,11 @@
 //! What installs ask of the API server.
 
 use serde_json::{Value, json};
+use windlass_testkit::objects::*;
 use windlass_testkit::{ApiRequest, FaultProxy};
 
-use super::objects::*;
 use super::steps::from_chart;
-use crate::harness::{DedicatedSandbox, Lab, eventually};
+use crate::harness::{DedicatedSandbox, TestEnv, eventually};
 
 const TEMPLATE: &str = r#"
 apiVersion: v1
@@ -23,10 +23,10 @@ spec: {ports: [{port: 80}]}
 async fn an_install_of_two_objects_takes_eleven_requests_and_a_new_api_is_still_noticed() {
     // Other tests' CRDs would make the operator repeat discovery.
     let sandbox = DedicatedSandbox::take();
-    let mut lab = Lab::idle(&sandbox).await;
+    let mut env = TestEnv::idle(&sandbox).await;
     let proxy = FaultProxy::start(&sandbox).unwrap();
-    lab.operator.start(proxy.kubeconfig(), &[]);
-    lab.publish("app", "1.0.0", &[("templates/all.yaml", TEMPLATE)]).await;
+    env.operator.start(proxy.kubeconfig(), &[]);
+    env.publish("app", "1.0.0", &[("templates/all.yaml", TEMPLATE)]).await;
     let mut count = 0;
 
     // The first installs start the watches.
@@ -34,9 +34,9 @@ async fn an_install_of_two_objects_takes_eleven_requests_and_a_new_api_is_still_
         let name = format!("web-{count}");
         let before = proxy.requests().len();
         count += 1;
-        lab.deploy(&name, from_chart("app", json!({}))).await;
+        env.deploy(&name, from_chart("app", json!({}))).await;
         eventually(async || {
-            let events = lab.list("Event", "").await;
+            let events = env.list("Event", "").await;
             let is_last =
                 |event: &Value| event["involvedObject"]["name"] == name && event["reason"] == "Installed";
             events.iter().any(is_last).then_some(()).ok_or("its Event has not come".to_owned())
@@ -51,15 +51,15 @@ async fn an_install_of_two_objects_takes_eleven_requests_and_a_new_api_is_still_
     })
     .await;
 
-    lab.apply(crd("late.example.com", "Comer", &["v1"], &[])).await;
-    lab.address("Comer", "any").await;
-    lab.deploy("later", from_chart("app", json!({}))).await;
-    assert_eq!([lab.value_of("web-0").await, lab.value_of("later").await], ["false", "true"]);
+    env.apply(crd("late.example.com", "Comer", &["v1"], &[])).await;
+    env.address("Comer", "any").await;
+    env.deploy("later", from_chart("app", json!({}))).await;
+    assert_eq!([env.value_of("web-0").await, env.value_of("later").await], ["false", "true"]);
 }
 
 #[tokio::test]
 async fn ten_releases_share_the_watches_on_their_objects_and_release_secrets() {
-    let (lab, proxy) = Lab::behind_proxy(&[]).await;
+    let (env, proxy) = TestEnv::behind_proxy(&[]).await;
     let watches_of = |plural: &str| {
         let mut requests = proxy.requests();
         requests.retain(|request| request.is_watch() && request.path.ends_with(plural));
@@ -68,7 +68,7 @@ async fn ten_releases_share_the_watches_on_their_objects_and_release_secrets() {
 
     for number in 0..10 {
         let name = format!("web-{number}");
-        lab.deploy(&name, manifests(&[config_map(&name, "1")])).await;
+        env.deploy(&name, manifests(&[config_map(&name, "1")])).await;
     }
 
     for plural in ["/configmaps", "/secrets"] {

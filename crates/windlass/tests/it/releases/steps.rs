@@ -10,7 +10,7 @@ pub(super) use windlass_testkit::objects::{ANY, from_chart, record_name};
 use windlass_testkit::objects::{config_map, object};
 use windlass_testkit::{ApiRequest, FaultProxy};
 
-use crate::harness::{Client, Lab, SANDBOX, eventually, ready_condition, resource};
+use crate::harness::{Client, SANDBOX, TestEnv, eventually, ready_condition, resource};
 
 pub(super) fn condition<'a>(release: &'a Value, kind: &str) -> &'a Value {
     release
@@ -38,17 +38,17 @@ pub(super) fn is_work(request: &ApiRequest) -> bool {
     request.is_write() && !request.path.contains("/leases")
 }
 
-impl Lab<'static> {
+impl TestEnv<'static> {
     /// A lab whose operator reaches the API server through a proxy.
     pub(crate) async fn behind_proxy(flags: &[&str]) -> (Self, FaultProxy) {
-        let mut lab = Self::idle(&SANDBOX).await;
+        let mut env = Self::idle(&SANDBOX).await;
         let proxy = FaultProxy::start(&SANDBOX).unwrap();
-        lab.operator.start(proxy.kubeconfig(), flags);
-        (lab, proxy)
+        env.operator.start(proxy.kubeconfig(), flags);
+        (env, proxy)
     }
 }
 
-impl Lab<'_> {
+impl TestEnv<'_> {
     /// Kills the operator and frees its Lease, which spares the next one the wait.
     pub(crate) async fn stop(&mut self) {
         self.operator.kill();

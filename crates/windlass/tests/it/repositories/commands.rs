@@ -5,7 +5,7 @@ use windlass_source::Digest;
 use windlass_testkit::{ChartServer, Registry, pack_chart};
 
 use super::{grant, repository, run, run_as, secret, sync};
-use crate::harness::{Lab, chart};
+use crate::harness::{TestEnv, chart};
 
 fn described(name: &str, version: &str, rest: &str) -> Vec<u8> {
     pack_chart(&[("Chart.yaml", format!("apiVersion: v2\nname: {name}\nversion: {version}\n{rest}"))])
@@ -14,7 +14,7 @@ fn described(name: &str, version: &str, rest: &str) -> Vec<u8> {
 
 #[tokio::test]
 async fn search_lists_the_charts_that_have_every_word_with_the_closest_first() {
-    let lab = Lab::start().await;
+    let env = TestEnv::start().await;
     let server = ChartServer::start().unwrap();
     for (name, version, rest) in [
         ("cache", "1.0.0", "description: Speaks the Redis protocol"),
@@ -26,10 +26,10 @@ async fn search_lists_the_charts_that_have_every_word_with_the_closest_first() {
     ] {
         server.add(described(name, version, rest)).unwrap();
     }
-    repository(&lab, "public", json!({"url": server.url()})).await;
-    sync(&lab, "public").await;
+    repository(&env, "public", json!({"url": server.url()})).await;
+    sync(&env, "public").await;
     let search = |arguments: &[&str]| {
-        let found = run(&lab, &[&["search", "-o", "json"], arguments].concat()).unwrap();
+        let found = run(&env, &[&["search", "-o", "json"], arguments].concat()).unwrap();
         let found: Vec<Value> = serde_json::from_str(&found).unwrap();
         found
             .iter()
@@ -38,7 +38,7 @@ async fn search_lists_the_charts_that_have_every_word_with_the_closest_first() {
     };
 
     assert_eq!(
-        run(&lab, &["search", "REDIS"]).unwrap(),
+        run(&env, &["search", "REDIS"]).unwrap(),
         "NAME              VERSION   APP VERSION   DESCRIPTION\n\
          public/redis      1.10.0    7.4.1         A key-value store\n\
          public/ha-redis   3.0.0\n\
@@ -52,13 +52,13 @@ async fn search_lists_the_charts_that_have_every_word_with_the_closest_first() {
     assert_eq!((search(&[]).len(), search(&["mysql"]).len()), (4, 0));
 
     let complaint =
-        run_as(&lab.sandbox.kubeconfig_for("nobody", &[]).unwrap(), &lab, &["search"]).unwrap_err();
+        run_as(&env.sandbox.kubeconfig_for("nobody", &[]).unwrap(), &env, &["search"]).unwrap_err();
     assert!(complaint.contains("cannot list resource \"charts\"") && complaint.contains("your own rights"));
 }
 
 #[tokio::test]
 async fn show_prints_the_files_of_the_version_asked_for_and_lists_all_versions() {
-    let lab = Lab::start().await;
+    let env = TestEnv::start().await;
     let server = ChartServer::start().unwrap();
     let archive = |minor: u8| {
         let files = [("values.yaml", &*format!("# How many\nreplicas: {minor}\n")), ("README.md", "# Web\n")];
@@ -66,9 +66,9 @@ async fn show_prints_the_files_of_the_version_asked_for_and_lists_all_versions()
     };
     (0..12).for_each(|minor| server.add(archive(minor)).unwrap());
     server.add(chart("web", "2.0.0-rc.1", &[])).unwrap();
-    repository(&lab, "public", json!({"url": server.url()})).await;
-    sync(&lab, "public").await;
-    let show = |arguments: &[&str]| run(&lab, &[&["show"], arguments].concat());
+    repository(&env, "public", json!({"url": server.url()})).await;
+    sync(&env, "public").await;
+    let show = |arguments: &[&str]| run(&env, &[&["show"], arguments].concat());
 
     assert_eq!(show(&["values", "public/web"]).unwrap(), "# How many\nreplicas: 11\n");
     assert_eq!(show(&["values", "public/web", "--version", "~1.0"]).unwrap(), "# How many\nreplicas: 0\n");
@@ -92,24 +92,24 @@ async fn show_prints_the_files_of_the_version_asked_for_and_lists_all_versions()
 
 #[tokio::test]
 async fn show_reads_a_private_registry_with_the_callers_rights_or_says_that_they_fall_short() {
-    let lab = Lab::start().await;
+    let env = TestEnv::start().await;
     let registry = Registry::start().unwrap();
     registry.push("team", &chart("web", "1.0.0", &[("values.yaml", "replicas: 1\n")])).unwrap();
     let login =
         json!({"username": Registry::USER, "password": Registry::PASSWORD, "ca.crt": registry.authority()});
-    secret(&lab, "login", login).await;
-    repository(&lab, "private", json!({"url": registry.url("team"), "secretRef": {"name": "login"}})).await;
-    lab.wait("Chart", "private.web", |_| true).await;
-    let kubeconfig = lab.sandbox.kubeconfig_for("ada", &[]).unwrap();
-    let show = || run_as(&kubeconfig, &lab, &["show", "values", "private/web"]);
+    secret(&env, "login", login).await;
+    repository(&env, "private", json!({"url": registry.url("team"), "secretRef": {"name": "login"}})).await;
+    env.wait("Chart", "private.web", |_| true).await;
+    let kubeconfig = env.sandbox.kubeconfig_for("ada", &[]).unwrap();
+    let show = || run_as(&kubeconfig, &env, &["show", "values", "private/web"]);
 
-    grant(&lab, "ada", &["get"], &["repositories"]).await;
+    grant(&env, "ada", &["get"], &["repositories"]).await;
     let complaint = show().unwrap_err();
     assert!(
         complaint.contains("needs the Secret login") && complaint.contains("your own rights"),
         "{complaint}"
     );
 
-    grant(&lab, "ada", &["get"], &["secrets"]).await;
+    grant(&env, "ada", &["get"], &["secrets"]).await;
     assert_eq!(show().unwrap(), "replicas: 1\n");
 }

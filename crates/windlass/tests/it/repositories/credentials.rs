@@ -6,11 +6,11 @@ use windlass_cluster::Object;
 use windlass_testkit::{Authority, ObjectStorage, WebResponse, WebServer};
 
 use super::{StubRepository, grant, index_of, repository, run, secret, with_store};
-use crate::harness::{Lab, SANDBOX};
+use crate::harness::{SANDBOX, TestEnv};
 
 #[tokio::test]
 async fn each_change_to_the_secret_is_picked_up_and_none_of_it_is_shown() {
-    let lab = Lab::start().await;
+    let env = TestEnv::start().await;
     let authority = Authority::new().unwrap();
     let server = WebServer::start_tls(&authority, false, |request| match request.header("authorization") {
         Some("Bearer MARK-2") => WebResponse::ok(index_of(&["web"])),
@@ -19,83 +19,83 @@ async fn each_change_to_the_secret_is_picked_up_and_none_of_it_is_shown() {
     let server = server.unwrap();
     let url = format!("{}?signature=MARK", server.url().replace("//", "//ada:MARK@"));
 
-    repository(&lab, "private", json!({"url": url, "secretRef": {"name": "login"}})).await;
-    let missing = lab.reason("Repository", "private", Reason::InvalidCredentials).await;
-    assert_eq!(missing, format!("there is no Secret {}/login", lab.namespace));
+    repository(&env, "private", json!({"url": url, "secretRef": {"name": "login"}})).await;
+    let missing = env.reason("Repository", "private", Reason::InvalidCredentials).await;
+    assert_eq!(missing, format!("there is no Secret {}/login", env.namespace));
 
-    secret(&lab, "login", json!({"token": "MARK-1"})).await;
-    let untrusted = lab.reason("Repository", "private", Reason::Unreachable).await;
+    secret(&env, "login", json!({"token": "MARK-1"})).await;
+    let untrusted = env.reason("Repository", "private", Reason::Unreachable).await;
     assert!(untrusted.ends_with("give its authority as ca.crt"), "{untrusted}");
 
-    secret(&lab, "login", json!({"token": "MARK-1", "ca.crt": authority.pem()})).await;
-    lab.reason("Repository", "private", Reason::Unauthorized).await;
+    secret(&env, "login", json!({"token": "MARK-1", "ca.crt": authority.pem()})).await;
+    env.reason("Repository", "private", Reason::Unauthorized).await;
 
-    secret(&lab, "login", json!({"token": "MARK-2", "ca.crt": authority.pem()})).await;
-    lab.ready("Repository", "private").await;
+    secret(&env, "login", json!({"token": "MARK-2", "ca.crt": authority.pem()})).await;
+    env.ready("Repository", "private").await;
 
     // Nothing is due now, so only the watch on the Secret can bring this sync about.
-    secret(&lab, "login", json!({"token": "MARK-3", "ca.crt": authority.pem()})).await;
-    lab.reason("Repository", "private", Reason::Unauthorized).await;
+    secret(&env, "login", json!({"token": "MARK-3", "ca.crt": authority.pem()})).await;
+    env.reason("Repository", "private", Reason::Unauthorized).await;
 
-    let status = lab.get("Repository", "private").await["status"].take();
-    let shown = json!([status, lab.list("Event", "").await, lab.list("Chart", "").await, lab.operator.log()]);
+    let status = env.get("Repository", "private").await["status"].take();
+    let shown = json!([status, env.list("Event", "").await, env.list("Chart", "").await, env.operator.log()]);
     assert!(!shown.to_string().contains("MARK"), "{shown:#}");
 }
 
 #[tokio::test]
 async fn a_secret_that_the_author_may_not_read_is_sent_by_neither_the_operator_nor_a_reader() {
-    let lab = Lab::start().await;
+    let env = TestEnv::start().await;
     let stub = StubRepository::start(WebResponse::ok(index_of(&["web"])));
-    secret(&lab, "admins", json!({"token": "MARK"})).await;
-    grant(&lab, "mallory", &["*"], &["repositories"]).await;
+    secret(&env, "admins", json!({"token": "MARK"})).await;
+    grant(&env, "mallory", &["*"], &["repositories"]).await;
     let spec = json!({"url": stub.server.url(), "secretRef": {"name": "admins"}});
 
-    repository(&lab.user("mallory"), "bait", spec).await;
+    repository(&env.user("mallory"), "bait", spec).await;
 
-    let message = lab.reason("Repository", "bait", Reason::Forbidden).await;
+    let message = env.reason("Repository", "bait", Reason::Forbidden).await;
     assert!(message.contains("\"mallory\" cannot get resource \"secrets\""), "{message}");
-    let complaint = run(&lab, &["show", "versions", "bait/web"]).unwrap_err();
+    let complaint = run(&env, &["show", "versions", "bait/web"]).unwrap_err();
     assert!(complaint.contains("has not been synced with the Secret admins"), "{complaint}");
     assert!(stub.server.requests().is_empty());
 
-    grant(&lab, "mallory", &["get"], &["secrets"]).await;
-    assert_eq!(lab.ready("Repository", "bait").await.text("/status/history/0/message"), "1 chart, 1 version");
+    grant(&env, "mallory", &["get"], &["secrets"]).await;
+    assert_eq!(env.ready("Repository", "bait").await.text("/status/history/0/message"), "1 chart, 1 version");
 }
 
 #[tokio::test]
 async fn a_repository_in_s3_has_the_keys_in_its_secret_and_never_the_operators() {
     let storage = ObjectStorage::start().unwrap();
     storage.put("team/index.yaml", index_of(&["web"])).unwrap();
-    let lab = with_store(&storage).await;
+    let env = with_store(&storage).await;
     let mut spec = json!({"url": storage.url("team"), "plainHTTP": true});
 
-    repository(&lab, "bucket", spec.clone()).await;
-    let message = lab.reason("Repository", "bucket", Reason::Unauthorized).await;
+    repository(&env, "bucket", spec.clone()).await;
+    let message = env.reason("Repository", "bucket", Reason::Unauthorized).await;
     assert!(message.ends_with("none were given for it"), "{message}");
 
     let keys = json!({"accessKeyID": ObjectStorage::KEY_ID, "secretAccessKey": ObjectStorage::SECRET_KEY});
-    secret(&lab, "keys", keys).await;
+    secret(&env, "keys", keys).await;
     spec["secretRef"] = json!({"name": "keys"});
-    repository(&lab, "bucket", spec).await;
-    lab.wait("Chart", "bucket.web", |_| true).await;
-    assert!(!lab.operator.log().contains(ObjectStorage::SECRET_KEY));
+    repository(&env, "bucket", spec).await;
+    env.wait("Chart", "bucket.web", |_| true).await;
+    assert!(!env.operator.log().contains(ObjectStorage::SECRET_KEY));
 }
 
 #[tokio::test]
 async fn proxy_variables_apply_to_all_but_loopback() {
     let [proxy, local] =
         ["far", "near"].map(|name| StubRepository::start(WebResponse::ok(index_of(&[name]))));
-    let mut lab = Lab::idle(&SANDBOX).await;
+    let mut env = TestEnv::idle(&SANDBOX).await;
     let variables = ["HTTP_PROXY", "http_proxy", "HTTPS_PROXY", "https_proxy"];
-    lab.operator.env = variables.map(|name| (name, proxy.server.url())).into();
-    lab.operator.env.extend(["NO_PROXY", "no_proxy"].map(|name| (name, String::new())));
-    lab.operator.start(SANDBOX.kubeconfig(), &[]);
+    env.operator.env = variables.map(|name| (name, proxy.server.url())).into();
+    env.operator.env.extend(["NO_PROXY", "no_proxy"].map(|name| (name, String::new())));
+    env.operator.start(SANDBOX.kubeconfig(), &[]);
 
-    repository(&lab, "a", json!({"url": "http://charts.invalid"})).await;
-    repository(&lab, "b", json!({"url": local.server.url()})).await;
+    repository(&env, "a", json!({"url": "http://charts.invalid"})).await;
+    repository(&env, "b", json!({"url": local.server.url()})).await;
 
-    lab.wait("Chart", "a.far", |_| true).await;
-    lab.wait("Chart", "b.near", |_| true).await;
+    env.wait("Chart", "a.far", |_| true).await;
+    env.wait("Chart", "b.near", |_| true).await;
     let asked: Vec<_> = proxy.server.requests().into_iter().map(|request| request.path).collect();
     assert_eq!(asked, ["http://charts.invalid/index.yaml"]);
 }

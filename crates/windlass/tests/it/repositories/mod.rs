@@ -19,7 +19,7 @@ use windlass_api::package::Chunk;
 use windlass_cluster::{Object, Resource};
 use windlass_testkit::{ObjectStorage, WebResponse, WebServer};
 
-use crate::harness::{Client, Lab, SANDBOX, chart, eventually, ready_condition, resource, windlass};
+use crate::harness::{Client, SANDBOX, TestEnv, chart, eventually, ready_condition, resource, windlass};
 
 async fn repository(client: &Client, name: &str, spec: Value) -> Value {
     client.apply(resource("Repository", name, spec)).await
@@ -91,22 +91,22 @@ async fn grant(client: &Client, user: &str, verbs: &[&str], resources: &[&str]) 
     });
     let address = client.address("SubjectAccessReview", "").await;
     eventually(async || {
-        let answer = client.actor.create(&address, &review, "tester").await.unwrap();
+        let answer = client.client.create(&address, &review, "tester").await.unwrap();
         (answer["status"]["allowed"] == true).then_some(()).ok_or(format!("{user} is not allowed yet"))
     })
     .await;
 }
 
 /// A namespace whose operator keeps its store below the prefix `store` of a bucket.
-async fn with_store(storage: &ObjectStorage) -> Lab<'static> {
-    let mut lab = Lab::idle(&SANDBOX).await;
-    lab.operator.env = vec![
+async fn with_store(storage: &ObjectStorage) -> TestEnv<'static> {
+    let mut env = TestEnv::idle(&SANDBOX).await;
+    env.operator.env = vec![
         ("AWS_ACCESS_KEY_ID", ObjectStorage::KEY_ID.into()),
         ("AWS_SECRET_ACCESS_KEY", ObjectStorage::SECRET_KEY.into()),
         ("AWS_SESSION_TOKEN", String::new()),
     ];
-    lab.operator.start(SANDBOX.kubeconfig(), &[&store_flag(storage)]);
-    lab
+    env.operator.start(SANDBOX.kubeconfig(), &[&store_flag(storage)]);
+    env
 }
 
 fn store_flag(storage: &ObjectStorage) -> String {
@@ -158,21 +158,21 @@ fn run_as(kubeconfig: &Path, client: &Client, arguments: &[&str]) -> Result<Stri
 }
 
 /// As [`run_as`], for an administrator.
-fn run(lab: &Lab<'_>, arguments: &[&str]) -> Result<String, String> {
-    run_as(lab.sandbox.kubeconfig(), lab, arguments)
+fn run(env: &TestEnv<'_>, arguments: &[&str]) -> Result<String, String> {
+    run_as(env.sandbox.kubeconfig(), env, arguments)
 }
 
 /// Pushes a file with this content, and returns the Package's name.
-fn push(lab: &Lab<'_>, content: impl AsRef<[u8]>, flags: &[&str]) -> Result<String, String> {
+fn push(env: &TestEnv<'_>, content: impl AsRef<[u8]>, flags: &[&str]) -> Result<String, String> {
     let folder = tempfile::tempdir().unwrap();
     let file = folder.path().join("upload.yaml");
     std::fs::write(&file, content).unwrap();
-    run(lab, &[&["push", file.to_str().unwrap()], flags].concat()).map(|name| name.trim_end().to_owned())
+    run(env, &[&["push", file.to_str().unwrap()], flags].concat()).map(|name| name.trim_end().to_owned())
 }
 
 /// The keys in the store, of one kind of artifact: `indexes`, `charts` or `packages`.
 async fn stored(client: &Client, prefix: &str) -> BTreeSet<String> {
-    let chunks = client.actor.list_metadata(&Resource::of::<Chunk>(), &client.namespace, "").await.unwrap();
+    let chunks = client.client.list_metadata(&Resource::of::<Chunk>(), &client.namespace, "").await.unwrap();
     let keys = chunks.items("/items").iter().filter_map(|chunk| chunk.annotation("windlass.dev/key"));
     keys.filter(|key| key.split('/').nth(1) == Some(prefix)).map(String::from).collect()
 }

@@ -9,124 +9,124 @@ use windlass_source::Digest;
 use windlass_testkit::{ChartServer, Registry, WebResponse};
 
 use super::{StubRepository, greeter, greeting, repository, runs, secret, store_settles, sync};
-use crate::harness::{Lab, chart, ready_condition};
+use crate::harness::{TestEnv, chart, ready_condition};
 
 fn web(version: &str) -> Value {
     json!({"chart": {"repository": "public", "name": "web", "version": version}})
 }
 
-async fn serving(lab: &Lab<'_>, versions: &[&str]) -> ChartServer {
+async fn serving(env: &TestEnv<'_>, versions: &[&str]) -> ChartServer {
     let server = ChartServer::start().unwrap();
     for version in versions {
         server.add(greeter("web", version, version)).unwrap();
     }
-    repository(lab, "public", json!({"url": server.url()})).await;
-    lab.ready("Repository", "public").await;
+    repository(env, "public", json!({"url": server.url()})).await;
+    env.ready("Repository", "public").await;
     server
 }
 
 /// Waits until a Release says why it does not follow its Repository, and returns it with the message.
-async fn held(lab: &Lab<'_>, name: &str, reason: Reason) -> (Value, String) {
+async fn held(env: &TestEnv<'_>, name: &str, reason: Reason) -> (Value, String) {
     let find = |release: &Value| {
         let mut conditions = release.items("/status/conditions").iter();
         let held =
             conditions.find(|condition| condition["type"] == "Held" && condition["reason"] == json!(reason));
         held.map(|held| held.text("/message").to_owned())
     };
-    let release = lab.wait("Release", name, |release| find(release).is_some()).await;
+    let release = env.wait("Release", name, |release| find(release).is_some()).await;
     let message = find(&release).unwrap();
     (release, message)
 }
 
 #[tokio::test]
 async fn a_range_follows_new_versions_and_status_pins_the_one_deployed() {
-    let lab = Lab::start().await;
-    let server = serving(&lab, &["1.0.0"]).await;
-    lab.release("web", web("1.x")).await;
-    runs(&lab, "web", "1.0.0").await;
+    let env = TestEnv::start().await;
+    let server = serving(&env, &["1.0.0"]).await;
+    env.release("web", web("1.x")).await;
+    runs(&env, "web", "1.0.0").await;
 
     for version in ["1.1.0", "1.2.0-rc.1", "2.0.0"] {
         server.add(greeter("web", version, version)).unwrap();
     }
-    sync(&lab, "public").await;
+    sync(&env, "public").await;
 
-    let deployed = runs(&lab, "web", "1.1.0").await;
+    let deployed = runs(&env, "web", "1.1.0").await;
     assert_eq!(deployed.text("/digest"), Digest::of(greeter("web", "1.1.0", "1.1.0")).to_string());
-    assert_eq!((&deployed["revision"], &*greeting(&lab, "web").await), (&json!(2), "1.1.0"));
-    store_settles(&lab, "charts", 1).await;
+    assert_eq!((&deployed["revision"], &*greeting(&env, "web").await), (&json!(2), "1.1.0"));
+    store_settles(&env, "charts", 1).await;
 }
 
 #[tokio::test]
 async fn a_version_that_the_catalogue_lacks_brings_about_one_sync() {
-    let lab = Lab::start().await;
-    let server = serving(&lab, &["1.0.0"]).await;
+    let env = TestEnv::start().await;
+    let server = serving(&env, &["1.0.0"]).await;
     server.add(greeter("web", "2.0.0", "new")).unwrap();
 
-    lab.release("new", web("2.0.0")).await;
-    runs(&lab, "new", "2.0.0").await;
-    lab.release("never", web("3.x")).await;
-    let message = lab.reason("Release", "never", Reason::VersionNotFound).await;
+    env.release("new", web("2.0.0")).await;
+    runs(&env, "new", "2.0.0").await;
+    env.release("never", web("3.x")).await;
+    let message = env.reason("Release", "never", Reason::VersionNotFound).await;
 
     assert!(message.contains("no version that matches \"3.x\"; the newest: 2.0.0, 1.0.0"), "{message}");
     // Another Repository's syncs measure out the time in which this one could have been asked again.
     let clock = ChartServer::start().unwrap();
-    repository(&lab, "clock", json!({"url": clock.url(), "interval": "1s"})).await;
-    lab.wait("Repository", "clock", |repository| repository.items("/status/history").len() > 3).await;
+    repository(&env, "clock", json!({"url": clock.url(), "interval": "1s"})).await;
+    env.wait("Repository", "clock", |repository| repository.items("/status/history").len() > 3).await;
     assert_eq!(server.count("/index.yaml"), 3);
 }
 
 #[tokio::test]
 async fn a_republished_version_is_reported_and_rolled_out_only_when_its_digest_is_named() {
-    let lab = Lab::start().await;
-    let server = serving(&lab, &["1.0.0"]).await;
+    let env = TestEnv::start().await;
+    let server = serving(&env, &["1.0.0"]).await;
     let requiring = |archive: &[u8]| {
         let mut spec = web("1.x");
         spec["chart"]["digest"] = json!(Digest::of(archive).to_string());
         spec
     };
     let altered = greeter("web", "1.0.0", "altered");
-    lab.release("strict", requiring(&altered)).await;
-    lab.reason("Release", "strict", Reason::DigestMismatch).await;
-    assert!(lab.find("ConfigMap", "strict").await.is_none());
-    lab.release("web", web("1.x")).await;
-    let deployed = runs(&lab, "web", "1.0.0").await;
+    env.release("strict", requiring(&altered)).await;
+    env.reason("Release", "strict", Reason::DigestMismatch).await;
+    assert!(env.find("ConfigMap", "strict").await.is_none());
+    env.release("web", web("1.x")).await;
+    let deployed = runs(&env, "web", "1.0.0").await;
 
     server.add(altered.clone()).unwrap();
-    sync(&lab, "public").await;
+    sync(&env, "public").await;
 
-    let (kept, message) = held(&lab, "web", Reason::Republished).await;
+    let (kept, message) = held(&env, "web", Reason::Republished).await;
     assert!(message.contains(&Digest::of(&altered).to_string()), "{message}");
     assert_eq!((&kept["status"]["deployed"], &ready_condition(&kept)["status"]), (&deployed, &json!("True")));
-    assert_eq!(greeting(&lab, "web").await, "1.0.0");
-    runs(&lab, "strict", "1.0.0").await;
+    assert_eq!(greeting(&env, "web").await, "1.0.0");
+    runs(&env, "strict", "1.0.0").await;
 
-    lab.release("web", requiring(&altered)).await;
-    let accepted = lab.ready("Release", "web").await;
-    assert_eq!(greeting(&lab, "web").await, "altered");
+    env.release("web", requiring(&altered)).await;
+    let accepted = env.ready("Release", "web").await;
+    assert_eq!(greeting(&env, "web").await, "altered");
     assert!(accepted.items("/status/conditions").iter().all(|condition| condition["type"] != "Held"));
 }
 
 #[tokio::test]
 async fn a_new_version_past_a_limit_leaves_the_running_one_in_place() {
-    let lab = Lab::start().await;
-    let server = serving(&lab, &["1.0.0"]).await;
-    lab.release("web", web("1.x")).await;
-    runs(&lab, "web", "1.0.0").await;
+    let env = TestEnv::start().await;
+    let server = serving(&env, &["1.0.0"]).await;
+    env.release("web", web("1.x")).await;
+    runs(&env, "web", "1.0.0").await;
 
     server.add(chart("web", "1.1.0", &[("huge.txt", &" ".repeat(6 << 20))])).unwrap();
-    sync(&lab, "public").await;
-    lab.release("fresh", web("1.x")).await;
+    sync(&env, "public").await;
+    env.release("fresh", web("1.x")).await;
 
-    let (kept, message) = held(&lab, "web", Reason::InvalidChart).await;
+    let (kept, message) = held(&env, "web", Reason::InvalidChart).await;
     assert!(message.contains("staying at 1.0.0") && message.contains("the limit of 5 MiB"), "{message}");
     assert_eq!(ready_condition(&kept)["status"], "True");
-    assert!(lab.reason("Release", "fresh", Reason::InvalidChart).await.contains("the limit of 5 MiB"));
+    assert!(env.reason("Release", "fresh", Reason::InvalidChart).await.contains("the limit of 5 MiB"));
     assert_eq!(server.count("/web-1.1.0.tgz"), 1);
 }
 
 #[tokio::test]
 async fn good_entries_install_while_bad_ones_say_what_is_wrong_with_them() {
-    let lab = Lab::start().await;
+    let env = TestEnv::start().await;
     let archive = greeter("web", "1.0.0", "good");
     let entry = |version: &str| json!({"name": "web", "version": version, "urls": ["web.tgz"]});
     let mut forged = entry("2.0.0");
@@ -135,23 +135,23 @@ async fn good_entries_install_while_bad_ones_say_what_is_wrong_with_them() {
     let entries = json!([entry("1.2.3.4"), entry("1.0.0"), entry("1.1.0-01"), nameless, null, forged]);
     let index = json!({"apiVersion": "v1", "entries": {"web": entries}}).to_string();
     let StubRepository { server, .. } = StubRepository::with_archive(WebResponse::ok(index), archive.clone());
-    repository(&lab, "public", json!({"url": server.url()})).await;
+    repository(&env, "public", json!({"url": server.url()})).await;
 
     for (name, version) in [("good", "1.x"), ("skipped", "1.2.3.4"), ("forged", "2.0.0")] {
-        lab.release(name, web(version)).await;
+        env.release(name, web(version)).await;
     }
 
-    assert!(lab.reason("Repository", "public", Reason::Synced).await.contains("; 4 entries skipped"));
-    assert_eq!(runs(&lab, "good", "1.0.0").await.text("/digest"), Digest::of(archive).to_string());
-    let message = lab.reason("Release", "skipped", Reason::VersionNotFound).await;
+    assert!(env.reason("Repository", "public", Reason::Synced).await.contains("; 4 entries skipped"));
+    assert_eq!(runs(&env, "good", "1.0.0").await.text("/digest"), Digest::of(archive).to_string());
+    let message = env.reason("Release", "skipped", Reason::VersionNotFound).await;
     assert!(message.contains("web 1.2.3.4 is in the index, and was skipped: "), "{message}");
-    lab.reason("Release", "forged", Reason::DigestMismatch).await;
-    assert!(lab.find("ConfigMap", "forged").await.is_none());
+    env.reason("Release", "forged", Reason::DigestMismatch).await;
+    assert!(env.find("ConfigMap", "forged").await.is_none());
 }
 
 #[tokio::test]
 async fn fifty_releases_share_one_download_of_a_big_index_which_outlasts_a_broken_one_and_a_restart() {
-    let mut lab = Lab::start().await;
+    let mut env = TestEnv::start().await;
     let archive = greeter("web", "1.0.0", "hello");
     let mut text = "apiVersion: v1\nentries:\n  web:\n".to_owned();
     let digest = Digest::of(&archive).hex();
@@ -166,58 +166,58 @@ async fn fifty_releases_share_one_download_of_a_big_index_which_outlasts_a_broke
     let server = &stub.server;
     let names: Vec<_> = (0..50).map(|number| format!("web-{number}")).collect();
 
-    repository(&lab, "public", json!({"url": server.url()})).await;
+    repository(&env, "public", json!({"url": server.url()})).await;
     for name in &names {
-        lab.release(name, web("1.0.0")).await;
+        env.release(name, web("1.0.0")).await;
     }
 
     for name in &names {
-        runs(&lab, name, "1.0.0").await;
+        runs(&env, name, "1.0.0").await;
     }
     assert_eq!((server.count("/index.yaml"), server.count("/web.tgz")), (1, 1));
 
     stub.set_response(WebResponse::status(304));
-    assert_eq!(sync(&lab, "public").await["message"], "1 chart, 10240 versions");
+    assert_eq!(sync(&env, "public").await["message"], "1 chart, 10240 versions");
     stub.set_response(whole.cut_short());
-    assert_eq!(sync(&lab, "public").await["reason"], "Unreachable");
+    assert_eq!(sync(&env, "public").await["reason"], "Unreachable");
 
     stub.set_response(WebResponse::status(503));
-    lab.restart().await;
-    lab.release("late", web("1.0.0")).await;
-    runs(&lab, "late", "1.0.0").await;
+    env.restart().await;
+    env.release("late", web("1.0.0")).await;
+    runs(&env, "late", "1.0.0").await;
     assert_eq!(server.count("/web.tgz"), 1);
 }
 
 #[tokio::test]
 async fn values_can_change_after_the_version_and_then_the_repository_have_gone() {
-    let mut lab = Lab::start().await;
-    let server = serving(&lab, &["1.0.0", "1.1.0"]).await;
-    lab.release("web", web("1.x")).await;
-    runs(&lab, "web", "1.1.0").await;
-    let greet = async |lab: &Lab<'_>, text: &str| {
-        lab.patch("Release", "web", json!({"spec": {"values": {"greeting": text}}})).await;
-        runs(lab, "web", "1.1.0").await;
-        assert_eq!(greeting(lab, "web").await, text);
+    let mut env = TestEnv::start().await;
+    let server = serving(&env, &["1.0.0", "1.1.0"]).await;
+    env.release("web", web("1.x")).await;
+    runs(&env, "web", "1.1.0").await;
+    let greet = async |env: &TestEnv<'_>, text: &str| {
+        env.patch("Release", "web", json!({"spec": {"values": {"greeting": text}}})).await;
+        runs(env, "web", "1.1.0").await;
+        assert_eq!(greeting(env, "web").await, text);
     };
 
     server.remove("web", "1.1.0");
-    sync(&lab, "public").await;
-    lab.restart().await;
-    greet(&lab, "without its version").await;
+    sync(&env, "public").await;
+    env.restart().await;
+    greet(&env, "without its version").await;
 
-    lab.delete("Repository", "public").await;
-    lab.gone("Repository", "public").await;
+    env.delete("Repository", "public").await;
+    env.gone("Repository", "public").await;
     drop(server);
-    lab.restart().await;
-    greet(&lab, "without its repository").await;
+    env.restart().await;
+    greet(&env, "without its repository").await;
 
-    lab.delete("Release", "web").await;
-    store_settles(&lab, "charts", 0).await;
+    env.delete("Release", "web").await;
+    store_settles(&env, "charts", 0).await;
 }
 
 #[tokio::test]
 async fn a_release_finds_a_chart_in_a_registry_whose_catalogue_is_not_used() {
-    let lab = Lab::start().await;
+    let env = TestEnv::start().await;
     let registry = Registry::start().unwrap();
     let first = greeter("web", "1.2.3+b7", "first");
     for archive in [&first, &greeter("web", "1.1.0", "old"), &greeter("db", "1.0.0", "")] {
@@ -225,26 +225,26 @@ async fn a_release_finds_a_chart_in_a_registry_whose_catalogue_is_not_used() {
     }
     let docker =
         json!({"auths": {registry.host(): {"username": Registry::USER, "password": Registry::PASSWORD}}});
-    secret(&lab, "login", json!({".dockerconfigjson": docker.to_string(), "ca.crt": registry.authority()}))
+    secret(&env, "login", json!({".dockerconfigjson": docker.to_string(), "ca.crt": registry.authority()}))
         .await;
     let spec = json!({"url": registry.url("team"), "charts": ["db"], "secretRef": {"name": "login"}});
-    repository(&lab, "public", spec).await;
-    assert_eq!(lab.reason("Repository", "public", Reason::Synced).await, "1 chart, 1 version");
+    repository(&env, "public", spec).await;
+    assert_eq!(env.reason("Repository", "public", Reason::Synced).await, "1 chart, 1 version");
 
     for (name, version) in [("exact", "1.2.3+b7"), ("range", "~1.2")] {
-        lab.release(name, web(version)).await;
-        assert_eq!(runs(&lab, name, "1.2.3+b7").await.text("/digest"), Digest::of(&first).to_string());
+        env.release(name, web(version)).await;
+        assert_eq!(runs(&env, name, "1.2.3+b7").await.text("/digest"), Digest::of(&first).to_string());
     }
-    lab.release("old", web("1.1.0")).await;
-    runs(&lab, "old", "1.1.0").await;
-    lab.release("typo", json!({"chart": {"repository": "public", "name": "wbe"}})).await;
-    lab.reason("Release", "typo", Reason::ChartNotFound).await;
+    env.release("old", web("1.1.0")).await;
+    runs(&env, "old", "1.1.0").await;
+    env.release("typo", json!({"chart": {"repository": "public", "name": "wbe"}})).await;
+    env.reason("Release", "typo", Reason::ChartNotFound).await;
 
     registry.push("team", &greeter("web", "1.2.4", "second")).unwrap();
     registry.push("team", &greeter("web", "1.1.0", "altered")).unwrap();
-    sync(&lab, "public").await;
+    sync(&env, "public").await;
 
-    runs(&lab, "range", "1.2.4").await;
-    held(&lab, "old", Reason::Republished).await;
-    assert_eq!(greeting(&lab, "old").await, "old");
+    runs(&env, "range", "1.2.4").await;
+    held(&env, "old", Reason::Republished).await;
+    assert_eq!(greeting(&env, "old").await, "old");
 }

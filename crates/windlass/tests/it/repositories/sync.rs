@@ -6,36 +6,36 @@ use windlass_api::annotations::SUSPEND;
 use windlass_cluster::Object;
 use windlass_source::Index;
 use windlass_source::index::MAX_INDEX;
-use windlass_testkit::{ChartServer, Verdict, WebResponse, testing};
+use windlass_testkit::{ChartServer, ProxyAction, WebResponse, testing};
 
 use super::{StubRepository, chart_names, index_of, repository, store_settles, sync};
-use crate::harness::{Lab, chart};
+use crate::harness::{TestEnv, chart};
 
 #[tokio::test]
 async fn charts_follow_the_index_and_only_changed_ones_are_written() {
-    let lab = Lab::start().await;
+    let env = TestEnv::start().await;
     let server = ChartServer::start().unwrap();
     for (name, version) in [("web", "1.9.0"), ("web", "1.10.0"), ("web", "2.0.0-rc.1"), ("db", "1.0.0")] {
         server.add(chart(name, version, &[])).unwrap();
     }
-    repository(&lab, "public", json!({"url": server.url()})).await;
+    repository(&env, "public", json!({"url": server.url()})).await;
 
-    assert_eq!(lab.reason("Repository", "public", Reason::Synced).await, "2 charts, 4 versions");
-    let web = lab.wait("Chart", "public.web", |_| true).await;
+    assert_eq!(env.reason("Repository", "public", Reason::Synced).await, "2 charts, 4 versions");
+    let web = env.wait("Chart", "public.web", |_| true).await;
     assert_eq!((web.text("/spec/latest/version"), &web["spec"]["versionCount"]), ("1.10.0", &json!(3)));
 
     server.remove("db", "1.0.0");
     server.add(chart("cache", "1.0.0", &[])).unwrap();
-    sync(&lab, "public").await;
+    sync(&env, "public").await;
 
-    assert_eq!(chart_names(&lab).await, ["public.cache", "public.web"]);
-    assert_eq!(lab.get("Chart", "public.web").await.version(), web.version());
-    store_settles(&lab, "indexes", 1).await;
+    assert_eq!(chart_names(&env).await, ["public.cache", "public.web"]);
+    assert_eq!(env.get("Chart", "public.web").await.version(), web.version());
+    store_settles(&env, "indexes", 1).await;
 
-    lab.delete("Repository", "public").await;
-    lab.gone("Repository", "public").await;
-    assert!(chart_names(&lab).await.is_empty());
-    store_settles(&lab, "indexes", 0).await;
+    env.delete("Repository", "public").await;
+    env.gone("Repository", "public").await;
+    assert!(chart_names(&env).await.is_empty());
+    store_settles(&env, "indexes", 0).await;
 }
 
 #[tokio::test]
@@ -45,24 +45,24 @@ async fn a_chart_is_described_by_its_latest_version_and_keeps_the_labels_that_pe
             "apiVersion: v1\nentries:\n  web: [{{name: web, urls: [a.tgz], {fields}}}]\n"
         ))
     };
-    let lab = Lab::start().await;
+    let env = TestEnv::start().await;
     let stub = StubRepository::start(index("version: 1.0.0, deprecated: true"));
-    repository(&lab, "public", json!({"url": stub.server.url()})).await;
-    lab.wait("Chart", "public.web", |chart| chart["spec"]["deprecated"] == true).await;
+    repository(&env, "public", json!({"url": stub.server.url()})).await;
+    env.wait("Chart", "public.web", |chart| chart["spec"]["deprecated"] == true).await;
     let label =
-        async |labels: Value| lab.patch("Chart", "public.web", json!({"metadata": {"labels": labels}})).await;
+        async |labels: Value| env.patch("Chart", "public.web", json!({"metadata": {"labels": labels}})).await;
     label(json!({"team": "shop"})).await;
 
     stub.set_response(index("version: 2.0.0"));
-    sync(&lab, "public").await;
+    sync(&env, "public").await;
 
-    let web = lab.get("Chart", "public.web").await;
+    let web = env.get("Chart", "public.web").await;
     assert_eq!((web.text("/spec/latest/version"), web["spec"]["deprecated"] == true), ("2.0.0", false));
     assert_eq!(web.label("team"), Some("shop"));
 
     label(Value::Null).await;
-    sync(&lab, "public").await;
-    lab.wait("Chart", "public.web", |chart| chart.label("windlass.dev/repository") == Some("public")).await;
+    sync(&env, "public").await;
+    env.wait("Chart", "public.web", |chart| chart.label("windlass.dev/repository") == Some("public")).await;
 }
 
 fn history(repository: &Value) -> &[Value] {
@@ -72,19 +72,19 @@ fn history(repository: &Value) -> &[Value] {
 #[tokio::test]
 async fn every_index_of_the_corpus_becomes_charts_while_status_stays_small() {
     let Some(shared) = testing::shared() else { return };
-    let lab = Lab::start().await;
+    let env = TestEnv::start().await;
     for file in std::fs::read_dir(shared.join("indexes")).unwrap().map(|file| file.unwrap().path()) {
         let name = file.file_prefix().unwrap().to_str().unwrap();
         let bytes = std::fs::read(&file).unwrap();
         let index = Index::read(&bytes[..]).unwrap();
         let stub = StubRepository::start(WebResponse::ok(bytes));
 
-        repository(&lab, name, json!({"url": stub.server.url()})).await;
+        repository(&env, name, json!({"url": stub.server.url()})).await;
 
-        let synced = lab
+        let synced = env
             .wait("Repository", name, |repository| repository["status"]["catalogue"]["listed"] == true)
             .await;
-        let charts = lab.list("Chart", &format!("windlass.dev/repository={name}")).await;
+        let charts = env.list("Chart", &format!("windlass.dev/repository={name}")).await;
         let versions: u64 = charts.iter().map(|chart| chart["spec"]["versionCount"].as_u64().unwrap()).sum();
         assert_eq!((charts.len(), versions), (index.charts().count(), index.version_count() as u64));
         assert!(synced["status"].to_string().len() < 2000);
@@ -93,31 +93,31 @@ async fn every_index_of_the_corpus_becomes_charts_while_status_stays_small() {
 
 #[tokio::test]
 async fn charts_whose_names_clash_or_are_not_kubernetes_names_are_all_listed() {
-    let lab = Lab::start().await;
+    let env = TestEnv::start().await;
     let long = "x".repeat(250);
     let first =
         StubRepository::start(WebResponse::ok(index_of(&["b.c", "Web", "web", "my_chart", "图表", &long])));
     let second = StubRepository::start(WebResponse::ok(index_of(&["c"])));
 
     for (name, stub) in [("a", &first), ("a.b", &second)] {
-        repository(&lab, name, json!({"url": stub.server.url()})).await;
-        sync(&lab, name).await;
+        repository(&env, name, json!({"url": stub.server.url()})).await;
+        sync(&env, name).await;
     }
 
-    assert_eq!(chart_names(&lab).await.len(), 7);
+    assert_eq!(chart_names(&env).await.len(), 7);
 }
 
 #[tokio::test]
 async fn a_bad_answer_names_its_cause_loses_nothing_and_fails_no_other_repository() {
     let good = || WebResponse::ok(index_of(&["web"]));
-    let lab = Lab::start().await;
+    let env = TestEnv::start().await;
     let flaky = StubRepository::start(good());
     let steady = StubRepository::start(good());
-    repository(&lab, "steady", json!({"url": steady.server.url()})).await;
-    repository(&lab, "flaky", json!({"url": flaky.server.url()})).await;
-    sync(&lab, "flaky").await;
-    let catalogue = lab.get("Repository", "flaky").await["status"]["catalogue"].take();
-    let chart = lab.get("Chart", "flaky.web").await;
+    repository(&env, "steady", json!({"url": steady.server.url()})).await;
+    repository(&env, "flaky", json!({"url": flaky.server.url()})).await;
+    sync(&env, "flaky").await;
+    let catalogue = env.get("Repository", "flaky").await["status"]["catalogue"].take();
+    let chart = env.get("Chart", "flaky.web").await;
 
     for (answer, reason, expected) in [
         (WebResponse::ok("<html>Sign in</html>"), Reason::InvalidIndex, "it is a web page"),
@@ -127,62 +127,62 @@ async fn a_bad_answer_names_its_cause_loses_nothing_and_fails_no_other_repositor
         (WebResponse::ok(vec![0; MAX_INDEX + 1]), Reason::LimitExceeded, "the limit of 256 MiB"),
     ] {
         flaky.set_response(answer);
-        sync(&lab, "flaky").await;
+        sync(&env, "flaky").await;
 
-        let message = lab.reason("Repository", "flaky", reason).await;
+        let message = env.reason("Repository", "flaky", reason).await;
         assert!(message.contains(expected), "{message}");
-        assert_eq!(lab.get("Repository", "flaky").await["status"]["catalogue"], catalogue);
-        assert_eq!(lab.get("Chart", "flaky.web").await, chart);
-        assert_eq!(sync(&lab, "steady").await["reason"], "Synced");
+        assert_eq!(env.get("Repository", "flaky").await["status"]["catalogue"], catalogue);
+        assert_eq!(env.get("Chart", "flaky.web").await, chart);
+        assert_eq!(sync(&env, "steady").await["reason"], "Synced");
     }
-    assert!(lab.event(Reason::NotServed).await.contains("404"));
+    assert!(env.event(Reason::NotServed).await.contains("404"));
 
     flaky.set_response(good());
-    lab.ready("Repository", "flaky").await;
+    env.ready("Repository", "flaky").await;
 }
 
 #[tokio::test]
 async fn an_interval_repeats_the_sync_and_without_one_it_happens_once() {
-    let lab = Lab::start().await;
+    let env = TestEnv::start().await;
     let server = ChartServer::start().unwrap();
     server.add(chart("web", "1.0.0", &[])).unwrap();
-    repository(&lab, "once", json!({"url": server.url()})).await;
-    lab.ready("Repository", "once").await;
-    repository(&lab, "often", json!({"url": server.url(), "interval": "1ms"})).await;
-    let web = lab.wait("Chart", "often.web", |_| true).await;
+    repository(&env, "once", json!({"url": server.url()})).await;
+    env.ready("Repository", "once").await;
+    repository(&env, "often", json!({"url": server.url(), "interval": "1ms"})).await;
+    let web = env.wait("Chart", "often.web", |_| true).await;
 
-    let often = lab.wait("Repository", "often", |repository| history(repository).len() >= 3).await;
+    let often = env.wait("Repository", "often", |repository| history(repository).len() >= 3).await;
 
     let times: Vec<jiff::Timestamp> =
         history(&often).iter().map(|entry| entry.text("/time").parse().unwrap()).collect();
     assert!(times.windows(2).all(|pair| pair[0].duration_since(pair[1]).as_secs() >= 1), "the floor holds");
-    assert_eq!(history(&lab.get("Repository", "once").await).len(), 1);
+    assert_eq!(history(&env.get("Repository", "once").await).len(), 1);
     assert_eq!(
         server.requests().iter().filter(|request| request.header("if-none-match").is_none()).count(),
         2
     );
-    assert_eq!(lab.get("Chart", "often.web").await, web);
+    assert_eq!(env.get("Chart", "often.web").await, web);
 
     server.add(chart("db", "1.0.0", &[])).unwrap();
-    lab.wait("Chart", "often.db", |_| true).await;
+    env.wait("Chart", "often.db", |_| true).await;
 }
 
 #[tokio::test]
 async fn a_restart_asks_no_repository_again_and_keeps_the_index() {
-    let mut lab = Lab::start().await;
+    let mut env = TestEnv::start().await;
     let server = ChartServer::start().unwrap();
     server.add(chart("web", "1.0.0", &[])).unwrap();
     for name in ["a", "b"] {
-        repository(&lab, name, json!({"url": server.url(), "interval": "1h"})).await;
-        lab.wait("Repository", name, |repository| repository["status"]["catalogue"]["listed"] == true).await;
+        repository(&env, name, json!({"url": server.url(), "interval": "1h"})).await;
+        env.wait("Repository", name, |repository| repository["status"]["catalogue"]["listed"] == true).await;
     }
 
-    lab.restart().await;
-    lab.delete("Chart", "a.web").await;
-    let result = sync(&lab, "a").await;
+    env.restart().await;
+    env.delete("Chart", "a.web").await;
+    let result = sync(&env, "a").await;
 
     assert_eq!(result["message"], "1 chart, 1 version");
-    lab.wait("Chart", "a.web", |_| true).await;
+    env.wait("Chart", "a.web", |_| true).await;
     let conditional: Vec<_> =
         server.requests().iter().map(|request| request.header("if-none-match").is_some()).collect();
     assert_eq!(conditional, [false, false, true]);
@@ -190,37 +190,37 @@ async fn a_restart_asks_no_repository_again_and_keeps_the_index() {
 
 #[tokio::test]
 async fn an_index_that_could_not_be_stored_is_stored_by_the_retry() {
-    let (lab, proxy) = Lab::behind_proxy(&[]).await;
+    let (env, proxy) = TestEnv::behind_proxy(&[]).await;
     let stub = StubRepository::start(WebResponse::ok(index_of(&["web"])));
     let mut has_failed = false;
     proxy.set_rule(move |request| {
         let fails = request.is_write()
             && request.path.contains("/chunks")
             && !std::mem::replace(&mut has_failed, true);
-        if fails { Verdict::Fail(503, "not now".into()) } else { Verdict::Pass }
+        if fails { ProxyAction::Fail(503, "not now".into()) } else { ProxyAction::Forward }
     });
 
-    repository(&lab, "public", json!({"url": stub.server.url()})).await;
+    repository(&env, "public", json!({"url": stub.server.url()})).await;
 
-    assert_eq!(history(&lab.ready("Repository", "public").await)[1]["reason"], "StoreUnavailable");
-    store_settles(&lab, "indexes", 1).await;
+    assert_eq!(history(&env.ready("Repository", "public").await)[1]["reason"], "StoreUnavailable");
+    store_settles(&env, "indexes", 1).await;
 }
 
 #[tokio::test]
 async fn a_new_url_replaces_the_catalogue_unless_the_repository_is_suspended() {
-    let lab = Lab::start().await;
+    let env = TestEnv::start().await;
     let [old, new] = ["web", "db"]
         .map(|name| StubRepository::start(WebResponse::ok(index_of(&[name])).header("etag", "1")));
-    repository(&lab, "public", json!({"url": old.server.url()})).await;
-    lab.wait("Chart", "public.web", |_| true).await;
+    repository(&env, "public", json!({"url": old.server.url()})).await;
+    env.wait("Chart", "public.web", |_| true).await;
 
-    lab.annotate("Repository", "public", SUSPEND, "true").await;
-    repository(&lab, "public", json!({"url": new.server.url()})).await;
-    lab.reason("Repository", "public", Reason::Suspended).await;
+    env.annotate("Repository", "public", SUSPEND, "true").await;
+    repository(&env, "public", json!({"url": new.server.url()})).await;
+    env.reason("Repository", "public", Reason::Suspended).await;
     assert!(new.server.requests().is_empty());
 
-    lab.annotate("Repository", "public", SUSPEND, "false").await;
-    lab.gone("Chart", "public.web").await;
-    assert_eq!(chart_names(&lab).await, ["public.db"]);
+    env.annotate("Repository", "public", SUSPEND, "false").await;
+    env.gone("Chart", "public.web").await;
+    assert_eq!(chart_names(&env).await, ["public.db"]);
     assert_eq!(new.server.requests()[0].header("if-none-match"), None);
 }

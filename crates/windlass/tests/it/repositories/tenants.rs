@@ -7,13 +7,13 @@ use windlass_source::Digest;
 use windlass_testkit::{ChartServer, WebResponse};
 
 use super::{StubRepository, grant, greeter, greeting, push, repository, runs};
-use crate::harness::{DedicatedSandbox, Lab, resource};
+use crate::harness::{DedicatedSandbox, TestEnv, resource};
 
 #[tokio::test]
 async fn a_tenant_gets_anothers_chart_by_the_right_to_read_its_repository_and_never_by_its_digest() {
     let sandbox = DedicatedSandbox::take();
-    let mut owner = Lab::idle(&sandbox).await;
-    let tenant = Lab::idle(&sandbox).await;
+    let mut owner = TestEnv::idle(&sandbox).await;
+    let tenant = TestEnv::idle(&sandbox).await;
     owner.operator.cluster_wide = true;
     owner.operator.start(sandbox.kubeconfig(), &[]);
     let server = ChartServer::start().unwrap();

@@ -38,7 +38,7 @@ async fn a_restored_copy_finishes_its_originals_node_and_takes_its_lock_only_whe
     cluster.host_state.lock().held.insert("node-1 kubelet");
     cluster.upgrade("up", spec.clone()).await;
     cluster.started("node-1 kubelet").await;
-    cluster.lab.operator.kill();
+    cluster.env.operator.kill();
     let original = cluster.patch(KIND, "up", json!({"metadata": {"finalizers": null}})).await;
     let mut copy = resource(KIND, "up", cluster.spec(spec));
     copy["metadata"]["annotations"] = json!({FIRST_UID: original.uid()});
@@ -73,7 +73,9 @@ async fn a_restored_copy_finishes_its_originals_node_and_takes_its_lock_only_whe
     cluster.retry("up").await;
     assert_ne!(system.get("Lease", LOCK).await["spec"], lease["spec"]);
     cluster.annotate(KIND, "up", CANCEL, "true").await;
-    assert!(cluster.reason(KIND, "up", Reason::Cancelled).await.contains("in an earlier run stays so"));
+    assert!(
+        cluster.reason(KIND, "up", Reason::Cancelled).await.contains("in an earlier run is left unchanged")
+    );
     assert!(!cluster.is_locked().await);
 }
 

@@ -47,7 +47,7 @@ async fn v1beta1_is_paused_aligned_and_keeps_a_pause_that_a_person_set() {
 #[tokio::test]
 async fn v1beta2_is_upgraded_as_a_member_once_it_has_paused() {
     let Some(cluster) = owned_by("v1beta2").await else { return };
-    let data = json!({"value": std::fs::read_to_string(cluster.lab.sandbox.kubeconfig()).unwrap()});
+    let data = json!({"value": std::fs::read_to_string(cluster.env.sandbox.kubeconfig()).unwrap()});
     cluster.apply(json!({"apiVersion": "v1", "kind": "Secret", "metadata": {"name": "c-kubeconfig"}, "stringData": data})).await;
     cluster
         .apply(resource("MemberCluster", "c", json!({"impersonation": {"disabled": true}, "timeout": "1m"})))
@@ -61,7 +61,7 @@ async fn v1beta2_is_upgraded_as_a_member_once_it_has_paused() {
     let confirm_pause = async |status: &str| {
         let paused = json!({"type": "Paused", "status": status, "reason": "Paused", "message": "", "lastTransitionTime": "2026-01-01T00:00:00Z"});
         cluster
-            .actor
+            .client
             .patch_status(
                 &cluster.address(PLANE, "plane").await,
                 &json!({"status": {"conditions": [paused]}}),
@@ -144,7 +144,7 @@ async fn owned_by(api: &str) -> Option<UpgradeEnv> {
     }
     // A client remembers the version that the last test had.
     cluster.client = eventually(async || {
-        let client = Client::new(cluster.lab.sandbox.config(), &cluster.namespace);
+        let client = Client::new(cluster.env.sandbox.config(), &cluster.namespace);
         for kind in ["Cluster", PLANE, "MachineDeployment", "MachineSet", "Machine"] {
             if client.address(kind, "").await.resource.version != api {
                 return Err(format!("{kind} is not served in {api}"));
@@ -183,7 +183,7 @@ async fn owned_by(api: &str) -> Option<UpgradeEnv> {
         create("Machine", node, if node.starts_with("cp") { json!([]) } else { owner }, machine.clone())
             .await;
         let status = json!({"status": {"nodeRef": {"name": node}}});
-        cluster.actor.patch_status(&cluster.address("Machine", node).await, &status, "capi").await.unwrap();
+        cluster.client.patch_status(&cluster.address("Machine", node).await, &status, "capi").await.unwrap();
         let annotations = json!({"cluster.x-k8s.io/cluster-name": "c", "cluster.x-k8s.io/cluster-namespace": cluster.namespace});
         cluster.patch("Node", node, json!({"metadata": {"annotations": annotations}})).await;
     }

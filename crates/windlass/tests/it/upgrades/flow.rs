@@ -4,7 +4,7 @@ use serde_json::json;
 use windlass_api::Reason;
 use windlass_api::annotations::SUSPEND;
 use windlass_cluster::Object;
-use windlass_testkit::Verdict;
+use windlass_testkit::ProxyAction;
 
 use super::hosts::PASSWORD;
 use super::{KIND, LEFTOVER, NEW, UpgradeEnv, place_pod, report_version};
@@ -32,7 +32,7 @@ async fn each_step_is_taken_once_and_in_order_through_an_outage_and_a_crash() {
         if request.path.ends_with(name) {
             let _ = refused.send(());
         }
-        Verdict::Fail(503, "away".into())
+        ProxyAction::Fail(503, "away".into())
     });
     refusals.recv().await;
     cluster.host_state.lock().held.clear();
@@ -54,7 +54,7 @@ async fn each_step_is_taken_once_and_in_order_through_an_outage_and_a_crash() {
     let record = cluster.ready("NodeUpgrade", &format!("{name}.node-1")).await;
     assert_eq!(record["status"]["finished"].as_object().unwrap().len(), 6);
     assert!(cluster.list("Event", "").await.iter().all(|event| event["type"] == "Normal"));
-    assert!(!cluster.lab.operator.log().contains(PASSWORD));
+    assert!(!cluster.env.operator.log().contains(PASSWORD));
     let output = command.wait_with_output().await.unwrap();
     let printed = String::from_utf8(output.stdout).unwrap();
     assert!(output.status.success() && printed.contains("node-1   done      done"), "{printed}");
@@ -108,7 +108,7 @@ async fn an_operator_drains_its_own_node_and_is_there_to_uncordon_it() {
         "spec": {"selector": {"matchLabels": labels}, "template": template},
     }))
     .await;
-    cluster.lab.operator.env.push(("HOSTNAME", "leader".into()));
+    cluster.env.operator.env.push(("HOSTNAME", "leader".into()));
     cluster.start_operator();
     cluster.host_state.lock().held.insert("node-1 kubelet");
 

@@ -5,7 +5,7 @@ use windlass_api::Reason;
 use windlass_api::annotations::{RETRY, SUSPEND};
 use windlass_api::cluster_upgrade::CANCEL;
 use windlass_cluster::Object;
-use windlass_testkit::Verdict;
+use windlass_testkit::ProxyAction;
 
 use super::{KIND, NEW, OLD, UpgradeEnv, report_version};
 
@@ -134,7 +134,7 @@ async fn a_step_that_is_not_seen_to_succeed_halts_and_is_taken_up_again() {
         proxy.set_rule(move |request| {
             let is_meant =
                 request.query.contains(what) || String::from_utf8_lossy(&request.body).contains(what);
-            if is_meant { Verdict::Fail(500, "out of order".into()) } else { Verdict::Pass }
+            if is_meant { ProxyAction::Fail(500, "out of order".into()) } else { ProxyAction::Forward }
         });
     };
     cluster.host_state.lock().held.insert("cp-1 snapshot");
@@ -158,7 +158,7 @@ async fn a_step_that_is_not_seen_to_succeed_halts_and_is_taken_up_again() {
         "pods that cannot be seen are not gone"
     );
 
-    proxy.set_rule(|_| Verdict::Pass);
+    proxy.set_rule(|_| ProxyAction::Forward);
     cluster.break_etcd().await;
     cluster.retry("up").await;
     halts_at("cp-1 failed at Drain", "etcd is not Ready").await;
@@ -175,7 +175,7 @@ async fn a_step_that_is_not_seen_to_succeed_halts_and_is_taken_up_again() {
     assert_eq!(cluster.cordoned().await, ["cp-1"]);
     assert_eq!(cluster.jobs().last().unwrap(), "cp-1 kubelet");
 
-    proxy.set_rule(|_| Verdict::Pass);
+    proxy.set_rule(|_| ProxyAction::Forward);
     cluster.retry("up").await;
     cluster.ready(KIND, "up").await;
     assert!(cluster.cordoned().await.is_empty());

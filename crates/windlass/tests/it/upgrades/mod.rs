@@ -25,7 +25,8 @@ use windlass_testkit::{FaultProxy, Options, WebResponse, WebServer, script};
 
 use self::hosts::{HostState, PASSWORD, host_key};
 use crate::harness::{
-    Client, DedicatedSandbox, Lab, SandboxPool, eventually, ready_condition, resource, sandbox_with, windlass,
+    Client, DedicatedSandbox, SandboxPool, TestEnv, eventually, ready_condition, resource, sandbox_with,
+    windlass,
 };
 
 const KIND: &str = "ClusterUpgrade";
@@ -42,8 +43,8 @@ static SANDBOXES: SandboxPool = SandboxPool::new(2, || sandbox_with(&Options::de
 
 /// A kubeadm cluster at [`OLD`], with an operator, hosts and a mirror.
 struct UpgradeEnv {
-    lab: Lab<'static>,
-    client: Client,
+    env: TestEnv<'static>,
+    admin: Client,
     host_state: Arc<Mutex<HostState>>,
     mirror: WebServer,
     port: u16,
@@ -56,7 +57,7 @@ impl Deref for UpgradeEnv {
     type Target = Client;
 
     fn deref(&self) -> &Client {
-        &self.client
+        &self.admin
     }
 }
 
@@ -70,27 +71,27 @@ impl UpgradeEnv {
     /// With the operator behind a proxy.
     async fn proxied() -> (Self, FaultProxy) {
         let mut cluster = Self::idle(0).await;
-        let proxy = FaultProxy::start(cluster.lab.sandbox).unwrap();
-        cluster.lab.operator.start(proxy.kubeconfig(), &[]);
+        let proxy = FaultProxy::start(cluster.env.sandbox).unwrap();
+        cluster.env.operator.start(proxy.kubeconfig(), &[]);
         (cluster, proxy)
     }
 
     fn start_operator(&mut self) {
-        self.lab.operator.start(self.lab.sandbox.kubeconfig(), &[]);
+        self.env.operator.start(self.env.sandbox.kubeconfig(), &[]);
     }
 
     /// Kills the operator, and has another take over at once.
     async fn replace_operator(&mut self) {
-        self.lab.operator.kill();
+        self.env.operator.kill();
         self.delete("Lease", "windlass").await;
         self.start_operator();
     }
 
     async fn idle(more_workers: usize) -> Self {
         let sandbox = SANDBOXES.take();
-        let lab = Lab::idle(sandbox.sandbox).await;
+        let env = TestEnv::idle(sandbox.sandbox).await;
         let host_state = Arc::default();
-        let port = hosts::serve(&host_state, &lab).await;
+        let port = hosts::serve(&host_state, &env).await;
         let mirror = WebServer::start(|request| match request.path.strip_suffix(".sha256") {
             Some(file) => WebResponse::ok(format!("{}  name\r\n", hex::encode(Sha256::digest(file)))),
             None => WebResponse::ok(request.path.clone()),
@@ -98,8 +99,8 @@ impl UpgradeEnv {
         let nodes =
             NODES.map(String::from).into_iter().chain((0..more_workers).map(|n| format!("worker-{n}")));
         let cluster = Self {
-            client: Client::clone(&lab),
-            lab,
+            admin: Client::clone(&env),
+            env,
             host_state,
             mirror: mirror.unwrap(),
             port,
@@ -244,9 +245,9 @@ impl UpgradeEnv {
 
     /// `windlass cluster VERB`, for a spec with these changes.
     fn command(&self, verb: &str, changes: Value) -> tokio::process::Command {
-        let spec = self.lab.sandbox.folder().join("spec.yaml");
+        let spec = self.env.sandbox.folder().join("spec.yaml");
         std::fs::write(&spec, self.spec(changes).to_string()).unwrap();
-        let mut command = tokio::process::Command::from(windlass(self.lab.sandbox.kubeconfig()));
+        let mut command = tokio::process::Command::from(windlass(self.env.sandbox.kubeconfig()));
         command.args(["cluster", verb, "1.34.3", "-n", &self.namespace, "--spec"]).arg(spec);
         command.stdout(Stdio::piped()).stderr(Stdio::piped()).kill_on_drop(true);
         command
@@ -303,5 +304,5 @@ async fn report(cluster: &Client, node: &str, version: &str, is_ready: bool) {
         "addresses": [{"type": "InternalIP", "address": "127.0.0.1"}],
         "conditions": [{"type": "Ready", "status": if is_ready { "True" } else { "False" }}],
     }});
-    cluster.actor.patch_status(&Resource::of::<Node>().at("", node), &status, "kubelet").await.unwrap();
+    cluster.client.patch_status(&Resource::of::<Node>().at("", node), &status, "kubelet").await.unwrap();
 }

@@ -76,13 +76,13 @@ async fn a_plan_names_every_node_and_host_that_is_unfit() {
         [
             "Nodes: the node node-1 is not Ready",
             "ControlPlane: the pod kube-system/etcd is not Ready",
-            r#"Hosts: binaries.checksums has "x86_64/kubelet", and wants keys such as amd64/kubelet"#,
+            r#"Hosts: binaries.checksums has "x86_64/kubelet", but its keys must look like amd64/kubelet"#,
             "Hosts: the node cp-1: etcd's disk has 1000 MiB free, and needs 1256",
             &format!(
-                "Hosts: the node cp-2: ssh cp-2@127.0.0.1:{}: sudo is refused, or wants a password that the Secret does not have",
+                "Hosts: the node cp-2: ssh cp-2@127.0.0.1:{}: sudo is refused, or requires a password that the Secret does not have",
                 cluster.port
             ),
-            "Hosts: the node node-1: a member of etcd is down, and needs mending or `etcdctl member remove`: https://10.0.0.2:2379",
+            "Hosts: the node node-1: a member of etcd is down, and needs to be fixed or removed with `etcdctl member remove`: https://10.0.0.2:2379",
             "Hosts: the node node-2: /var/lib has 100 MiB free, and needs 1024",
             "Hosts: the node node-3: apt offers no kubelet at v1.34.3: add that version's repository",
         ]
@@ -168,7 +168,7 @@ async fn a_plan_names_helm_releases_that_the_target_would_break_on_any_cluster()
     cluster.within("kube-system").delete("ConfigMap", "kubeadm-config").await;
     let plan = |version| {
         let output =
-            windlass(cluster.lab.sandbox.kubeconfig()).args(["cluster", "plan", version]).output().unwrap();
+            windlass(cluster.env.sandbox.kubeconfig()).args(["cluster", "plan", version]).output().unwrap();
         (output.status.success(), String::from_utf8(output.stdout).unwrap())
     };
     let (passes, printed) = plan("1.34.3");
@@ -182,10 +182,10 @@ async fn a_plan_names_helm_releases_that_the_target_would_break_on_any_cluster()
         ("cron", chart("cron", "1.0.0", &[("templates/hook.yaml", hook)])),
     ];
     for (name, archive) in archives {
-        let path = cluster.lab.sandbox.folder().join(format!("{name}.tgz"));
+        let path = cluster.env.sandbox.folder().join(format!("{name}.tgz"));
         std::fs::write(&path, archive).unwrap();
         let label = format!("--labels={LEFTOVER}=yes");
-        cluster.lab.helm(&tools::helm3().unwrap(), &["install", name, path.to_str().unwrap(), &label]);
+        cluster.env.helm(&tools::helm3().unwrap(), &["install", name, path.to_str().unwrap(), &label]);
     }
 
     let (passes, printed) = plan("1.34.4");

@@ -2,20 +2,20 @@
 
 use serde_json::json;
 use windlass_api::Reason;
+use windlass_testkit::objects::{config_map, hook, job, object, secret, with};
 
 use super::ACCOUNT;
-use crate::harness::{Lab, eventually};
-use crate::releases::objects::{config_map, hook, job, object, secret, with};
+use crate::harness::{TestEnv, eventually};
 
 const RBAC: &str = "rbac.authorization.k8s.io/v1";
 
 #[tokio::test]
 async fn values_that_reach_tpl_stay_in_the_namespace_and_among_the_allowed_kinds() {
-    let lab = Lab::with_kinds().await;
-    let test_kind = lab.test_kind("App");
-    let other = format!("{}-other", lab.namespace);
-    lab.apply(object("v1", "Namespace", &other, json!({}))).await;
-    lab.apply(config_map("given", "found")).await;
+    let env = TestEnv::with_kinds().await;
+    let test_kind = env.test_kind("App");
+    let other = format!("{}-other", env.namespace);
+    env.apply(object("v1", "Namespace", &other, json!({}))).await;
+    env.apply(config_map("given", "found")).await;
     test_kind.serve(json!({"allowedKinds": ["ConfigMap", "ClusterRole.rbac.authorization.k8s.io"]})).await;
     let elsewhere = with(config_map("page", "1"), json!({"metadata": {"namespace": other}}));
     let looking = |query: &str| config_map("page", &format!("{{{{ lookup `v1` {query} | len }}}}"));
@@ -34,44 +34,44 @@ async fn values_that_reach_tpl_stay_in_the_namespace_and_among_the_allowed_kinds
         (looking("`Namespace` `` ``"), confined),
         (looking("`Secret` .Release.Namespace ``"), unlisted),
     ] {
-        lab.apply(test_kind.instance("web", json!({"objects": [object]}))).await;
-        let message = lab.reason(&test_kind.kind, "web", Reason::NotAllowed).await;
+        env.apply(test_kind.instance("web", json!({"objects": [object]}))).await;
+        let message = env.reason(&test_kind.kind, "web", Reason::NotAllowed).await;
         assert!(message.contains(problem), "{object}: {message}");
     }
 
     assert!(
-        lab.list("Secret", "owner=helm").await.is_empty()
-            && lab.within(&other).managed("ConfigMap").await.is_empty()
+        env.list("Secret", "owner=helm").await.is_empty()
+            && env.within(&other).managed("ConfigMap").await.is_empty()
     );
     let allowed = config_map("page", "{{ (lookup `v1` `ConfigMap` .Release.Namespace `given`).data.key }}");
     test_kind.deploy("web", json!({"objects": [allowed]})).await;
-    assert_eq!(lab.value_of("page").await, "found");
+    assert_eq!(env.value_of("page").await, "found");
 }
 
 #[tokio::test]
 async fn releases_have_the_rights_of_the_named_account_and_no_more() {
-    let lab = Lab::with_kinds().await;
-    let test_kind = lab.test_kind("App");
+    let env = TestEnv::with_kinds().await;
+    let test_kind = env.test_kind("App");
     test_kind.serve(json!({"serviceAccountName": "weak"})).await;
 
-    lab.apply(test_kind.instance("web", json!({"objects": [config_map("page", "1")]}))).await;
+    env.apply(test_kind.instance("web", json!({"objects": [config_map("page", "1")]}))).await;
 
-    let message = lab.reason(&test_kind.kind, "web", Reason::Forbidden).await;
-    assert!(message.contains(&format!("system:serviceaccount:{}:weak", lab.namespace)), "{message}");
+    let message = env.reason(&test_kind.kind, "web", Reason::Forbidden).await;
+    assert!(message.contains(&format!("system:serviceaccount:{}:weak", env.namespace)), "{message}");
     test_kind.serve(json!({})).await;
-    lab.ready(&test_kind.kind, "web").await;
+    env.ready(&test_kind.kind, "web").await;
 }
 
 #[tokio::test]
 async fn an_author_needs_every_right_that_the_operator_uses_for_them() {
-    let lab = Lab::with_kinds().await;
-    let test_kind = lab.test_kind("App");
-    let name = format!("author-of-{}", lab.namespace);
+    let env = TestEnv::with_kinds().await;
+    let test_kind = env.test_kind("App");
+    let name = format!("author-of-{}", env.namespace);
     let rule =
         |group: &str, resource, verb| json!({"apiGroups": [group], "resources": [resource], "verbs": [verb]});
     let binding = json!({"roleRef": {"kind": "ClusterRole", "name": name}, "subjects": [{"kind": "User", "name": name}]});
-    lab.apply(object(RBAC, "ClusterRoleBinding", &name, binding)).await;
-    let author = lab.user(&name);
+    env.apply(object(RBAC, "ClusterRoleBinding", &name, binding)).await;
+    let author = env.user(&name);
     let needed = [
         (
             with(rule("", "serviceaccounts", "impersonate"), json!({"resourceNames": [ACCOUNT]})),
@@ -100,9 +100,9 @@ async fn an_author_needs_every_right_that_the_operator_uses_for_them() {
         let mark = format!("round-{lacking}");
         let marked = with(rule("", "configmaps", "get"), json!({"resourceNames": [mark]}));
         let rules: Vec<_> = rules.chain([rule("windlass.dev", "chartoperators", "*"), marked]).collect();
-        lab.apply(object(RBAC, "ClusterRole", &name, json!({"rules": rules}))).await;
-        let mark = lab.address("ConfigMap", &mark).await;
-        eventually(async || author.actor.get(&mark).await.map_err(|error| error.to_string())).await;
+        env.apply(object(RBAC, "ClusterRole", &name, json!({"rules": rules}))).await;
+        let mark = env.address("ConfigMap", &mark).await;
+        eventually(async || author.client.get(&mark).await.map_err(|error| error.to_string())).await;
         eventually(async || {
             match (author.try_apply(test_kind.operator(json!({}))).await, needed.get(lacking)) {
                 (Ok(_), None) => Ok(()),
@@ -117,8 +117,8 @@ async fn an_author_needs_every_right_that_the_operator_uses_for_them() {
 
 #[tokio::test]
 async fn a_spec_that_would_strand_instances_or_names_no_source_is_refused() {
-    let lab = Lab::with_kinds().await;
-    let test_kind = lab.test_kind("App");
+    let env = TestEnv::with_kinds().await;
+    let test_kind = env.test_kind("App");
     test_kind.serve(json!({})).await;
 
     for (change, words) in [
@@ -128,7 +128,7 @@ async fn a_spec_that_would_strand_instances_or_names_no_source_is_refused() {
         (json!({"chart": null}), "exactly one of chart and package"),
         (json!({"chart": {"namespace": null}}), "chart.namespace must name"),
     ] {
-        let refusal = lab.try_apply(test_kind.operator(change)).await.unwrap_err().to_string();
+        let refusal = env.try_apply(test_kind.operator(change)).await.unwrap_err().to_string();
         assert!(refusal.contains(words), "{refusal}");
     }
     test_kind.apply_operator(json!({"values": "a: ["})).await;
@@ -138,25 +138,25 @@ async fn a_spec_that_would_strand_instances_or_names_no_source_is_refused() {
 
 #[tokio::test]
 async fn naming_an_instance_after_a_release_that_is_out_of_bounds_is_no_way_to_delete_it() {
-    let lab = Lab::with_kinds().await;
-    let test_kind = lab.test_kind("App");
+    let env = TestEnv::with_kinds().await;
+    let test_kind = env.test_kind("App");
     let values = json!({"objects": [secret("login", "key", "text"), config_map("page", "1")]});
-    lab.helm_install_any("web", &values);
+    env.helm_install_any("web", &values);
     test_kind.serve(json!({"releaseNames": "Instance", "allowedKinds": ["ConfigMap"]})).await;
-    lab.apply(test_kind.instance("web", values)).await;
-    lab.reason(&test_kind.kind, "web", Reason::NotAllowed).await;
+    env.apply(test_kind.instance("web", values)).await;
+    env.reason(&test_kind.kind, "web", Reason::NotAllowed).await;
 
-    lab.delete(&test_kind.kind, "web").await;
+    env.delete(&test_kind.kind, "web").await;
 
-    lab.gone(&test_kind.kind, "web").await;
-    assert_eq!([lab.managed("Secret").await, lab.managed("ConfigMap").await], [["login"], ["page"]]);
-    assert_eq!(lab.history("web").await, ["deployed"]);
+    env.gone(&test_kind.kind, "web").await;
+    assert_eq!([env.managed("Secret").await, env.managed("ConfigMap").await], [["login"], ["page"]]);
+    assert_eq!(env.history("web").await, ["deployed"]);
 }
 
 #[tokio::test]
 async fn what_is_deployed_is_repaired_and_uninstalled_after_its_kind_is_no_longer_allowed() {
-    let lab = Lab::with_kinds().await;
-    let test_kind = lab.test_kind("App");
+    let env = TestEnv::with_kinds().await;
+    let test_kind = env.test_kind("App");
     test_kind.serve(json!({})).await;
     test_kind
         .deploy(
@@ -166,11 +166,11 @@ async fn what_is_deployed_is_repaired_and_uninstalled_after_its_kind_is_no_longe
         .await;
     test_kind.serve(json!({"allowedKinds": ["Service"]})).await;
 
-    lab.delete("ConfigMap", "page").await;
-    lab.wait("ConfigMap", "page", |_| true).await;
-    lab.delete(&test_kind.kind, "web").await;
+    env.delete("ConfigMap", "page").await;
+    env.wait("ConfigMap", "page", |_| true).await;
+    env.delete(&test_kind.kind, "web").await;
 
-    lab.gone(&test_kind.kind, "web").await;
-    lab.get("Job", "backup").await;
-    assert!(lab.managed("ConfigMap").await.is_empty());
+    env.gone(&test_kind.kind, "web").await;
+    env.get("Job", "backup").await;
+    assert!(env.managed("ConfigMap").await.is_empty());
 }

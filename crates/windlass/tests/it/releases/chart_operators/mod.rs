@@ -7,25 +7,25 @@ mod undecodable;
 
 use serde_json::{Value, json};
 use windlass_cluster::Object;
+use windlass_testkit::objects::{object, with};
 
-use super::objects::{object, with};
 use super::steps::{ANY, condition};
-use crate::harness::{Lab, eventually, resource};
+use crate::harness::{TestEnv, eventually, resource};
 
 const ACCOUNT: &str = "deployer";
 
 /// A kind and its ChartOperator. Both are cluster-wide, so they are named after the test's namespace.
 struct TestKind<'a> {
-    lab: &'a Lab<'a>,
+    env: &'a TestEnv<'a>,
     kind: String,
     name: String,
 }
 
-impl Lab<'_> {
+impl TestEnv<'_> {
     /// Nothing is applied yet.
     fn test_kind(&self, noun: &str) -> TestKind<'_> {
         let kind = format!("{noun}{}", self.namespace.replace('-', ""));
-        TestKind { lab: self, name: kind.to_lowercase(), kind }
+        TestKind { env: self, name: kind.to_lowercase(), kind }
     }
 
     /// Publishes the chart [`ANY`], and makes an account that may do anything anywhere.
@@ -47,16 +47,16 @@ impl Lab<'_> {
         self.helm(&windlass_testkit::tools::helm3().unwrap(), &["install", name, &archive, "-f", &file]);
     }
 
-    async fn with_kinds() -> Lab<'static> {
-        let lab = Lab::start().await;
-        lab.prepare_kinds().await;
-        lab
+    async fn with_kinds() -> TestEnv<'static> {
+        let env = TestEnv::start().await;
+        env.prepare_kinds().await;
+        env
     }
 }
 
 impl TestKind<'_> {
     fn group(&self) -> String {
-        format!("{}.example.com", self.lab.namespace)
+        format!("{}.example.com", self.env.namespace)
     }
 
     fn crd_name(&self) -> String {
@@ -67,7 +67,7 @@ impl TestKind<'_> {
     fn operator(&self, changes: Value) -> Value {
         let spec = json!({
             "api": {"group": self.group(), "version": "v1", "kind": self.kind},
-            "chart": {"namespace": self.lab.namespace, "repository": "charts", "name": "any"},
+            "chart": {"namespace": self.env.namespace, "repository": "charts", "name": "any"},
             "allowedValues": ["*"],
             "allowedKinds": ["*"],
             "serviceAccountName": ACCOUNT,
@@ -78,13 +78,13 @@ impl TestKind<'_> {
     async fn apply_operator(&self, changes: Value) {
         // Admission learns of a new kind some seconds after it is served.
         let operator = self.operator(changes);
-        eventually(async || self.lab.try_apply(operator.clone()).await.map_err(|error| error.to_string()))
+        eventually(async || self.env.try_apply(operator.clone()).await.map_err(|error| error.to_string()))
             .await;
     }
 
     async fn serve(&self, changes: Value) -> Value {
         self.apply_operator(changes).await;
-        self.lab.ready("ChartOperator", &self.name).await
+        self.env.ready("ChartOperator", &self.name).await
     }
 
     fn instance(&self, name: &str, spec: Value) -> Value {
@@ -95,8 +95,8 @@ impl TestKind<'_> {
 
     /// Applies an instance, and waits until it is ready.
     async fn deploy(&self, name: &str, spec: Value) -> Value {
-        self.lab.apply(self.instance(name, spec)).await;
-        self.lab.ready(&self.kind, name).await
+        self.env.apply(self.instance(name, spec)).await;
+        self.env.ready(&self.kind, name).await
     }
 
     /// Waits until the ChartOperator counts these instances, and none in any other state.
@@ -104,11 +104,11 @@ impl TestKind<'_> {
         let none =
             json!({"ready": 0, "progressing": 0, "failed": 0, "suspended": 0, "deleting": 0, "outdated": 0});
         let counts = with(none, counts);
-        self.lab.wait("ChartOperator", &self.name, |operator| operator["status"]["instances"] == counts).await
+        self.env.wait("ChartOperator", &self.name, |operator| operator["status"]["instances"] == counts).await
     }
 
     async fn says(&self, reason: windlass_api::Reason) -> String {
-        let operator = self.lab.wait("ChartOperator", &self.name, |operator| {
+        let operator = self.env.wait("ChartOperator", &self.name, |operator| {
             let ready = condition(operator, "Ready");
             ready["reason"] == json!(reason)
                 && ready["observedGeneration"] == operator["metadata"]["generation"]

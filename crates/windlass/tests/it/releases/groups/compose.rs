@@ -6,25 +6,25 @@ use windlass_bundle::Document;
 use windlass_testkit::testing;
 
 use super::*;
-use crate::harness::{Lab, succeed};
+use crate::harness::{TestEnv, succeed};
 
 #[tokio::test]
 async fn every_file_of_the_corpus_is_imported_accepted_and_becomes_ready() {
     let Some(shared) = testing::shared() else { return };
-    let lab = Lab::start().await;
+    let env = TestEnv::start().await;
     let mut names = Vec::new();
 
     for file in std::fs::read_dir(shared.join("compose")).unwrap() {
         let mut import = Command::new(env!("CARGO_BIN_EXE_windlass"));
         let text = succeed(import.arg("import").arg(file.unwrap().path()).env_clear());
         let [group] = (Document { text, ..Document::default() }).objects().unwrap().try_into().unwrap();
-        names.push(lab.apply(group).await.name().to_owned());
+        names.push(env.apply(group).await.name().to_owned());
     }
 
-    assert_eq!(lab.names(GROUP).await.len(), names.len());
+    assert_eq!(env.names(GROUP).await.len(), names.len());
     assert!(names.len() > 20, "{names:?}");
     for name in names {
-        let group = lab.ready(GROUP, &name).await;
+        let group = env.ready(GROUP, &name).await;
         let count = group.items("/spec/services").len();
         assert_eq!(group["status"]["healthy"], format!("{count}/{count}"), "{name}");
     }

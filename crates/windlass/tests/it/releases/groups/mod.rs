@@ -14,9 +14,9 @@ use serde_json::{Value, json};
 use windlass_api::Reason;
 use windlass_api::annotations::RETRY;
 use windlass_cluster::Object;
+use windlass_testkit::objects::with;
 use windlass_testkit::{ApiRequest, FaultProxy, Outcome, script};
 
-use super::objects::with;
 use super::steps::writes;
 use crate::harness::{Client, eventually, resource};
 

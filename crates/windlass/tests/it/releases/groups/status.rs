@@ -2,11 +2,11 @@
 
 use super::super::steps::condition;
 use super::*;
-use crate::harness::Lab;
+use crate::harness::TestEnv;
 
 #[tokio::test]
 async fn each_service_has_the_reason_of_its_own_pods() {
-    let lab = Lab::start().await;
+    let env = TestEnv::start().await;
     let ailing = |name, outcome| with_outcome(service(name, json!({})), outcome);
     let all = [
         service("well", json!({"replicas": 2, "ports": [{"port": 53, "protocol": "UDP"}]})),
@@ -16,7 +16,7 @@ async fn each_service_has_the_reason_of_its_own_pods() {
         ailing("crashing", "crash-loop"),
     ];
 
-    lab.group("shop", with(services(&all), json!({"onFailure": "Keep"}))).await;
+    env.group("shop", with(services(&all), json!({"onFailure": "Keep"}))).await;
 
     for (name, reason, health, words) in [
         ("homeless", Reason::Unschedulable, "Failing", "didn't match"),
@@ -24,7 +24,7 @@ async fn each_service_has_the_reason_of_its_own_pods() {
         ("unready", Reason::ProbeFailed, "Progressing", "runs and is not ready"),
         ("crashing", Reason::Crashing, "Failing", "exited with status"),
     ] {
-        let status = lab.service_with("shop", name, "reason", json!(reason)).await;
+        let status = env.service_with("shop", name, "reason", json!(reason)).await;
         let message = status.text("/message");
         assert!(message.contains(&format!("pod {name}-shop-")) && message.contains(words), "{message}");
         assert_eq!((status.text("/health"), &status["readyReplicas"]), (health, &json!(0)));
@@ -34,42 +34,42 @@ async fn each_service_has_the_reason_of_its_own_pods() {
         "health": "Healthy",
         "replicas": 2,
         "readyReplicas": 2,
-        "address": format!("well-shop.{}.svc.cluster.local", lab.namespace),
+        "address": format!("well-shop.{}.svc.cluster.local", env.namespace),
         "ports": [{"port": 53, "protocol": "UDP"}],
     });
-    assert_eq!(lab.service_with("shop", "well", "health", json!("Healthy")).await, expected);
+    assert_eq!(env.service_with("shop", "well", "health", json!("Healthy")).await, expected);
 }
 
 #[tokio::test]
 async fn a_service_that_falls_ill_later_is_reported_and_so_is_its_recovery() {
-    let lab = Lab::start().await;
+    let env = TestEnv::start().await;
     let spec = with(services(&[held(service("web", json!({})))]), json!({"drift": {"mode": "Ignore"}}));
-    lab.group("shop", spec).await;
-    lab.release_held_pods("web").await;
-    lab.ready(GROUP, "shop").await;
+    env.group("shop", spec).await;
+    env.release_held_pods("web").await;
+    env.ready(GROUP, "shop").await;
 
-    lab.delete("Pod", lab.pods_of("web").await[0].name()).await;
+    env.delete("Pod", env.pods_of("web").await[0].name()).await;
 
-    lab.service_with("shop", "web", "reason", json!(Reason::ProbeFailed)).await;
-    let group = lab.ready(GROUP, "shop").await;
+    env.service_with("shop", "web", "reason", json!(Reason::ProbeFailed)).await;
+    let group = env.ready(GROUP, "shop").await;
     assert_eq!(
         [group.text("/status/healthy"), condition(&group, "Healthy").text("/status")],
         ["0/1", "False"]
     );
-    lab.release_held_pods("web").await;
-    lab.wait(GROUP, "shop", |group| condition(group, "Healthy")["status"] == "True").await;
+    env.release_held_pods("web").await;
+    env.wait(GROUP, "shop", |group| condition(group, "Healthy")["status"] == "True").await;
 }
 
 #[tokio::test]
 async fn a_failure_that_is_kept_for_inspection_still_shows_how_services_are() {
-    let lab = Lab::start().await;
+    let env = TestEnv::start().await;
     let spec = services(&[held(service("web", json!({}))), failing_service(service("bad", json!({})))]);
-    lab.group("shop", with(spec, json!({"onFailure": "Keep"}))).await;
-    lab.release_held_pods("web").await;
-    lab.reason(GROUP, "shop", Reason::WorkloadFailed).await;
+    env.group("shop", with(spec, json!({"onFailure": "Keep"}))).await;
+    env.release_held_pods("web").await;
+    env.reason(GROUP, "shop", Reason::WorkloadFailed).await;
 
-    lab.delete("Pod", lab.pods_of("web").await[0].name()).await;
+    env.delete("Pod", env.pods_of("web").await[0].name()).await;
 
-    lab.service_with("shop", "web", "reason", json!(Reason::ProbeFailed)).await;
-    assert_eq!(status_of(&lab.get(GROUP, "shop").await, "bad")["reason"], json!(Reason::ImagePullFailed));
+    env.service_with("shop", "web", "reason", json!(Reason::ProbeFailed)).await;
+    assert_eq!(status_of(&env.get(GROUP, "shop").await, "bad")["reason"], json!(Reason::ImagePullFailed));
 }

@@ -1,10 +1,10 @@
 //! What a group has from being a release: quiet at rest, drift repair and plans.
 
 use windlass_api::annotations::APPROVE;
+use windlass_testkit::objects::image_of;
 
-use super::super::objects::image_of;
 use super::*;
-use crate::harness::{Lab, ready_condition};
+use crate::harness::{TestEnv, ready_condition};
 
 /// A spec with every field of a service that the API server defaults or normalises.
 fn everything() -> Value {
@@ -59,28 +59,28 @@ fn work_since(proxy: &FaultProxy, earlier: usize) -> Vec<ApiRequest> {
 
 #[tokio::test]
 async fn an_unchanged_group_causes_no_write_and_an_update_rolls_only_what_changed() {
-    let (mut lab, proxy) = Lab::behind_proxy(&[]).await;
-    lab.run_group("shop", everything()).await;
+    let (mut env, proxy) = TestEnv::behind_proxy(&[]).await;
+    env.run_group("shop", everything()).await;
     let earlier = writes(&proxy).len();
-    let pods = lab.list("Pod", "").await;
+    let pods = env.list("Pod", "").await;
 
-    lab.group("shop", everything()).await;
-    lab.stop().await;
-    lab.operator.start(proxy.kubeconfig(), &[]);
-    lab.retry_group("shop").await;
+    env.group("shop", everything()).await;
+    env.stop().await;
+    env.operator.start(proxy.kubeconfig(), &[]);
+    env.retry_group("shop").await;
     assert!(work_since(&proxy, earlier).is_empty(), "{:#?}", work_since(&proxy, earlier));
 
     let mut more = everything();
     more["services"].as_array_mut().unwrap().insert(0, service("new", json!({})));
-    assert_eq!(lab.run_group("shop", more).await["status"]["healthy"], "5/5");
+    assert_eq!(env.run_group("shop", more).await["status"]["healthy"], "5/5");
     for pod in pods {
-        assert_eq!(lab.get("Pod", pod.name()).await.uid(), pod.uid());
+        assert_eq!(env.get("Pod", pod.name()).await.uid(), pod.uid());
     }
 }
 
 #[tokio::test]
 async fn two_hundred_services_in_ten_layers_start_and_then_rest() {
-    let (lab, proxy) = Lab::behind_proxy(&[]).await;
+    let (env, proxy) = TestEnv::behind_proxy(&[]).await;
     let all = (0..200_usize).map(|index| {
         let before = index.checked_sub(20).map(|earlier| format!("s{earlier}"));
         let fields = json!({"replicas": 0, "ports": [{"port": 80}]});
@@ -88,68 +88,68 @@ async fn two_hundred_services_in_ten_layers_start_and_then_rest() {
     });
     let spec = with(services(&all.collect::<Vec<_>>()), json!({"placement": "Dedicated"}));
 
-    assert_eq!(lab.run_group("big", spec.clone()).await["status"]["healthy"], "200/200");
+    assert_eq!(env.run_group("big", spec.clone()).await["status"]["healthy"], "200/200");
 
     let order = workloads_written(&proxy, "PATCH");
     let place = |index: usize| order.iter().position(|name| *name == format!("s{index}")).unwrap();
     assert!(order.len() == 200 && (20..200).all(|index| place(index - 20) < place(index)), "{order:?}");
     let earlier = writes(&proxy).len();
-    lab.group("big", spec).await;
-    lab.retry_group("big").await;
+    env.group("big", spec).await;
+    env.retry_group("big").await;
     assert!(work_since(&proxy, earlier).is_empty(), "{:#?}", work_since(&proxy, earlier));
-    let dedicated = windlass_testkit::TestNamespace::adopt(format!("{}--big", lab.namespace));
-    drop((lab, dedicated));
+    let dedicated = windlass_testkit::TestNamespace::adopt(format!("{}--big", env.namespace));
+    drop((env, dedicated));
 }
 
 #[tokio::test]
 async fn an_edited_workload_is_restored() {
-    let lab = Lab::start().await;
-    lab.run_group("shop", services(&[service("web:1", json!({}))])).await;
+    let env = TestEnv::start().await;
+    env.run_group("shop", services(&[service("web:1", json!({}))])).await;
 
     let edit =
         json!([{"op": "replace", "path": "/spec/template/spec/containers/0/image", "value": "web:edited"}]);
-    lab.patch("Deployment", "web-shop", edit).await;
+    env.patch("Deployment", "web-shop", edit).await;
 
-    lab.wait("Deployment", "web-shop", |deployment| image_of(deployment) == "web:1").await;
-    assert!(lab.event(Reason::DriftRepaired).await.contains("web-shop differs"));
+    env.wait("Deployment", "web-shop", |deployment| image_of(deployment) == "web:1").await;
+    assert!(env.event(Reason::DriftRepaired).await.contains("web-shop differs"));
 }
 
 #[tokio::test]
 async fn a_deployment_can_change_its_strategy_both_ways() {
-    let lab = Lab::start().await;
+    let env = TestEnv::start().await;
 
     for strategy in ["RollingUpdate", "Recreate", "RollingUpdate"] {
-        lab.run_group("shop", services(&[service("web", json!({"strategy": strategy}))])).await;
+        env.run_group("shop", services(&[service("web", json!({"strategy": strategy}))])).await;
 
-        assert_eq!(lab.get("Deployment", "web-shop").await.text("/spec/strategy/type"), strategy);
+        assert_eq!(env.get("Deployment", "web-shop").await.text("/spec/strategy/type"), strategy);
     }
 }
 
 #[tokio::test]
 async fn a_change_can_await_the_approval_of_its_plan() {
-    let lab = Lab::start().await;
-    lab.run_group("shop", services(&[service("web:1", json!({})), service("old", json!({}))])).await;
+    let env = TestEnv::start().await;
+    env.run_group("shop", services(&[service("web:1", json!({})), service("old", json!({}))])).await;
     let next = with(services(&[service("web:2", json!({}))]), json!({"approval": "Manual"}));
 
-    lab.refused_group("shop", next, Reason::AwaitingApproval).await;
+    env.refused_group("shop", next, Reason::AwaitingApproval).await;
 
-    let plan = lab.get(GROUP, "shop").await["status"]["plan"].take();
+    let plan = env.get(GROUP, "shop").await["status"]["plan"].take();
     assert_eq!(plan["summary"], "1 to change, 3 to delete");
-    assert_eq!(image_of(&lab.get("Deployment", "web-shop").await), "web:1");
-    lab.annotate(GROUP, "shop", APPROVE, plan.text("/digest")).await;
-    assert_eq!(ready_condition(&lab.ready(GROUP, "shop").await)["reason"], json!(Reason::Upgraded));
-    assert_eq!(lab.names("Deployment").await, ["web-shop"]);
+    assert_eq!(image_of(&env.get("Deployment", "web-shop").await), "web:1");
+    env.annotate(GROUP, "shop", APPROVE, plan.text("/digest")).await;
+    assert_eq!(ready_condition(&env.ready(GROUP, "shop").await)["reason"], json!(Reason::Upgraded));
+    assert_eq!(env.names("Deployment").await, ["web-shop"]);
 }
 
 #[tokio::test]
 async fn a_group_that_has_lost_its_status_adopts_its_release_unchanged() {
-    let (lab, proxy) = Lab::behind_proxy(&[]).await;
+    let (env, proxy) = TestEnv::behind_proxy(&[]).await;
     let spec = with(everything(), json!({"deletionPolicy": "Orphan"}));
-    lab.run_group("shop", spec.clone()).await;
-    lab.remove_group("shop").await;
+    env.run_group("shop", spec.clone()).await;
+    env.remove_group("shop").await;
     let earlier = writes(&proxy).len();
 
-    let group = lab.run_group("shop", spec).await;
+    let group = env.run_group("shop", spec).await;
 
     assert_eq!(ready_condition(&group)["reason"], json!(Reason::TakenOver));
     assert_eq!(group["status"]["healthy"], "4/4");

@@ -3,11 +3,11 @@
 use serde_json::json;
 use windlass_api::Reason;
 use windlass_cluster::Object;
+use windlass_testkit::objects::{annotated, config_map, crd, deployment, hook, job, scripted, with};
 use windlass_testkit::{FaultProxy, script};
 
 use super::{FINALIZER, GROUP, Project, app, entry, instance, open_crd, sdk};
 use crate::harness::{SANDBOX, eventually, new_namespace};
-use crate::releases::objects::{annotated, config_map, crd, deployment, hook, job, scripted, with};
 
 #[tokio::test]
 async fn overrides_are_expanded_strings_and_whole_numbers_are_integers() {

@@ -3,10 +3,10 @@
 use serde_json::{Value, json};
 use windlass_api::Reason;
 use windlass_cluster::Object;
+use windlass_testkit::objects::*;
 use windlass_testkit::script::EXIT_CODE;
 
 use super::{Project, app};
-use crate::releases::objects::*;
 use crate::releases::steps::retained;
 
 #[tokio::test]

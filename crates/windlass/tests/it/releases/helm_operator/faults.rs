@@ -3,13 +3,13 @@
 use serde_json::{Value, json};
 use windlass_api::Reason;
 use windlass_cluster::Object;
-use windlass_testkit::{Verdict, script};
+use windlass_testkit::objects::{
+    annotated, claim, config_map, deployment, hook, job, object, revealed, scripted, secret, with,
+};
+use windlass_testkit::{ProxyAction, script};
 
 use super::{FINALIZER, GROUP, Project, app, entry, instance, open_crd, sdk};
 use crate::harness::eventually;
-use crate::releases::objects::{
-    annotated, claim, config_map, deployment, hook, job, object, revealed, scripted, secret, with,
-};
 use crate::releases::steps::{condition, record_name, writes};
 
 fn cluster_role(name: &str) -> Value {
@@ -60,9 +60,9 @@ async fn a_deletion_in_mid_install_leaves_no_cluster_scoped_object() {
     let proxy = project.start_behind_proxy();
     proxy.set_rule(|request| {
         if request.is_write() && request.path.contains("/clusterroles/") {
-            Verdict::PassUnanswered
+            ProxyAction::ForwardUnanswered
         } else {
-            Verdict::Pass
+            ProxyAction::Forward
         }
     });
     project.apply(app("web", &[cluster_role(&project.namespace)])).await;
@@ -323,14 +323,14 @@ async fn others_owner_references_status_fields_and_finalizers_survive_a_conflict
         .await;
     let address = project.address("App", "web").await;
     let theirs = json!({"status": {"conditions": [{"type": "Backup", "status": "True"}]}});
-    project.actor.patch_status(&address, &theirs, "other").await.unwrap();
+    project.client.patch_status(&address, &theirs, "other").await.unwrap();
     project.start(&[]);
 
     let mut written = 0;
     eventually(async || {
         written += 1;
         let live = project
-            .actor
+            .client
             .patch_status(&address, &json!({"status": {"count": written}}), "other")
             .await
             .unwrap();

@@ -5,10 +5,10 @@ use std::sync::Arc;
 use parking_lot::Mutex;
 use windlass_cluster::Cluster;
 use windlass_operator::helm_operator::{self, Callback, Done, Settings, Step, Watch};
+use windlass_testkit::objects::config_map;
 
 use super::{GROUP, Project, app};
 use crate::harness::{SANDBOX, eventually};
-use crate::releases::objects::config_map;
 
 #[tokio::test]
 async fn a_callback_follows_each_step_and_its_error_fails_the_reconcile_until_it_succeeds() {

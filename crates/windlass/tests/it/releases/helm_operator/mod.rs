@@ -16,11 +16,11 @@ use std::sync::atomic::{AtomicUsize, Ordering};
 use serde_json::{Value, json};
 use tempfile::TempDir;
 use windlass_cluster::Object;
+use windlass_testkit::objects::{crd, object, with};
 use windlass_testkit::{FaultProxy, tools};
 
-use super::objects::{crd, object, with};
 use super::steps::{ANY, condition};
-use crate::harness::{Lab, SANDBOX, eventually, windlass};
+use crate::harness::{SANDBOX, TestEnv, eventually, windlass};
 
 const GROUP: &str = "sdk.example.com";
 const FINALIZER: &str = "helm.sdk.operatorframework.io/uninstall-release";
@@ -56,23 +56,24 @@ fn entry(kind: &str) -> Value {
 
 /// An operator's project in a folder, and its process, which serves one namespace.
 struct Project {
-    lab: Lab<'static>,
+    env: TestEnv<'static>,
     folder: TempDir,
     process: Option<Child>,
 }
 
 impl Deref for Project {
-    type Target = Lab<'static>;
+    type Target = TestEnv<'static>;
 
-    fn deref(&self) -> &Lab<'static> {
-        &self.lab
+    fn deref(&self) -> &TestEnv<'static> {
+        &self.env
     }
 }
 
 impl Project {
     /// Not started yet. It serves the kind App with the chart [`ANY`].
     async fn new() -> Self {
-        let project = Self { lab: Lab::idle(&SANDBOX).await, folder: TempDir::new().unwrap(), process: None };
+        let project =
+            Self { env: TestEnv::idle(&SANDBOX).await, folder: TempDir::new().unwrap(), process: None };
         project.define(open_crd("App", "Namespaced")).await;
         project.write("any/Chart.yaml", "apiVersion: v2\nname: any\nversion: 1.0.0\n");
         project.write(&format!("any/{}", ANY[0].0), ANY[0].1);

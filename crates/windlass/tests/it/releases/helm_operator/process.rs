@@ -6,10 +6,10 @@ use rustls::pki_types::pem::PemObject;
 use serde_json::{Value, json};
 use windlass_cluster::Object;
 use windlass_testkit::Authority;
+use windlass_testkit::objects::{object, with};
 
 use super::{GROUP, Project, app, entry};
 use crate::harness::{SANDBOX, eventually};
-use crate::releases::objects::{object, with};
 
 impl Project {
     /// The ports that it has logged, in the order of opening.

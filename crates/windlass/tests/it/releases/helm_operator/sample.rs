@@ -5,11 +5,11 @@ use std::path::Path;
 use serde_json::{Value, json};
 use windlass_bundle::Document;
 use windlass_cluster::Object;
+use windlass_testkit::objects::{object, with};
 use windlass_testkit::{FaultProxy, testing, tools};
 
 use super::{FINALIZER, Project, entry, instance, open_crd, sdk};
 use crate::harness::{SANDBOX, eventually, program, succeed};
-use crate::releases::objects::{object, with};
 use crate::releases::steps::condition;
 
 const KIND: &str = "Memcached";
@@ -29,7 +29,7 @@ impl Project {
         self.apply(object("rbac.authorization.k8s.io/v1", "RoleBinding", "manager", binding)).await;
         let client = self.user(&user);
         let any = self.address(KIND, "any").await;
-        eventually(async || client.actor.get(&any).await.map_err(|error| error.to_string())).await;
+        eventually(async || client.client.get(&any).await.map_err(|error| error.to_string())).await;
 
         let proxy = FaultProxy::start_as(&SANDBOX, &user, &[]).unwrap();
         std::os::unix::fs::symlink(env!("CARGO_BIN_EXE_windlass"), self.path("helm-operator")).unwrap();

@@ -2,9 +2,9 @@
 
 use serde_json::json;
 use windlass_api::Reason;
+use windlass_testkit::objects::{config_map, with};
 
 use super::{Project, app};
-use crate::releases::objects::{config_map, with};
 use crate::releases::undecodable::{TOO_DEEP, deep};
 
 #[tokio::test]

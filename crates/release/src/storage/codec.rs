@@ -11,7 +11,7 @@ use serde::de::DeserializeOwned;
 use serde_json::{Value, json};
 use windlass_api::release::Storage;
 
-use super::{Record, StoredChart};
+use super::{StoredChart, StoredRelease};
 
 /// A Secret holds 1 MiB. The rest is room for Helm, which may make a release longer when it rewrites it.
 const MAX_ENCODED_BYTES: usize = 1_000_000;
@@ -26,15 +26,15 @@ pub(crate) struct Packed {
 }
 
 impl Packed {
-    pub(crate) fn of(record: &Record) -> Self {
+    pub(crate) fn of(stored: &StoredRelease) -> Self {
         let fits = |gzip: &[u8]| gzip.len().div_ceil(3) * 4 <= MAX_ENCODED_BYTES;
-        let gzip = compress_record(record, &record.chart);
+        let gzip = compress_release(stored, &stored.chart);
         if fits(&gzip) {
             return Self { gzip, storage: None };
         }
         // Helm reads a chart's files back only to render it again, which it does from a fresh copy.
-        let chart = json!({"metadata": record.chart["metadata"], "values": record.chart["values"]});
-        let gzip = compress_record(record, &chart.into());
+        let chart = json!({"metadata": stored.chart["metadata"], "values": stored.chart["values"]});
+        let gzip = compress_release(stored, &chart.into());
         let storage = if fits(&gzip) { Storage::WithoutChartFiles } else { Storage::Chunked };
         Self { gzip, storage: Some(storage) }
     }
@@ -46,8 +46,8 @@ impl Packed {
 }
 
 /// The chart comes first in the JSON, so that it is compressed once for all the revisions that have it.
-fn compress_record(record: &Record, chart: &StoredChart) -> Vec<u8> {
-    let mut other_fields = to_json(&Record { chart: StoredChart::default(), ..record.clone() });
+fn compress_release(stored: &StoredRelease, chart: &StoredChart) -> Vec<u8> {
+    let mut other_fields = to_json(&StoredRelease { chart: StoredChart::default(), ..stored.clone() });
     other_fields[0] = b',';
     chart.prefix().followed_by(&other_fields)
 }
@@ -79,7 +79,7 @@ pub(crate) fn secret_bytes(secret: &Value, key: &str) -> Option<Vec<u8>> {
 }
 
 /// The reverse of [`Packed::secret_value`], for a release that is not chunked.
-pub(super) fn record_bytes(secret: &Value) -> Option<Vec<u8>> {
+pub(super) fn release_bytes(secret: &Value) -> Option<Vec<u8>> {
     BASE64_STANDARD.decode(secret_bytes(secret, "release")?).ok()
 }
 
@@ -96,21 +96,24 @@ mod tests {
     #[test]
     fn the_charts_files_go_before_the_record_is_chunked() {
         let chart = json!({"metadata": {"name": "web"}, "files": [{"data": noise(1_600_000)}]});
-        let mut record =
-            Record { chart: chart.into(), manifest: "kind: Service".into(), ..Record::default() };
+        let mut stored = StoredRelease {
+            chart: chart.into(),
+            manifest: "kind: Service".into(),
+            ..StoredRelease::default()
+        };
 
-        let packed = Packed::of(&record);
-        let read: Record = decompress(&packed.gzip).unwrap();
+        let packed = Packed::of(&stored);
+        let read: StoredRelease = decompress(&packed.gzip).unwrap();
 
         assert_eq!(packed.storage, Some(Storage::WithoutChartFiles));
-        assert_eq!(read.digest("salt"), record.digest("salt"));
-        record.manifest = noise(1_600_000);
-        assert_eq!(Packed::of(&record).storage, Some(Storage::Chunked));
+        assert_eq!(read.digest("salt"), stored.digest("salt"));
+        stored.manifest = noise(1_600_000);
+        assert_eq!(Packed::of(&stored).storage, Some(Storage::Chunked));
     }
 
     #[test]
     fn plain_json_is_read_and_a_cut_archive_is_not() {
-        assert_eq!(decompress::<Record>(br#"{"version": 7}"#).unwrap().revision, 7);
-        assert!(decompress::<Record>(&compress(&Record::default())[..20]).is_none());
+        assert_eq!(decompress::<StoredRelease>(br#"{"version": 7}"#).unwrap().revision, 7);
+        assert!(decompress::<StoredRelease>(&compress(&StoredRelease::default())[..20]).is_none());
     }
 }

@@ -4,7 +4,7 @@ use base64::Engine;
 use base64::prelude::BASE64_STANDARD;
 use serde::{Deserialize, Serialize};
 
-use super::{Record, codec};
+use super::{StoredRelease, codec};
 
 /// All that a revision is made of: its chart, its values, and what they render to. It holds secrets.
 #[derive(Clone, Serialize, Deserialize)]
@@ -16,11 +16,11 @@ pub struct RevisionPayload {
 }
 
 impl RevisionPayload {
-    pub(super) fn of(revision: u32, version: String, record: &Record) -> Self {
+    pub(super) fn of(revision: u32, version: String, record: &StoredRelease) -> Self {
         Self { revision, version, record: BASE64_STANDARD.encode(codec::compress(record)) }
     }
 
-    pub(super) fn unpack(&self) -> Option<Record> {
+    pub(super) fn unpack(&self) -> Option<StoredRelease> {
         codec::decompress(&BASE64_STANDARD.decode(&self.record).ok()?)
     }
 }

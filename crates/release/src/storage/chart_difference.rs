@@ -5,9 +5,9 @@ use std::collections::BTreeMap;
 use serde_json::Value;
 use windlass_cluster::Object;
 
-use super::{Record, as_helm_reads};
+use super::{StoredRelease, as_helm_reads};
 
-impl Record {
+impl StoredRelease {
     /// Names a part of the chart that differs from that of `ours`. Subcharts are not stored, and so are not compared.
     pub(crate) fn chart_difference(&self, ours: &Self) -> Option<&'static str> {
         chart_difference(&self.chart, &ours.chart)

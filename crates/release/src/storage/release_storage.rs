@@ -16,7 +16,7 @@ use windlass_cluster::{Address, ApiError, Object, Propagation, Resource, Scope, 
 use windlass_task::blocking;
 
 use super::codec::{self, Packed};
-use super::{Record, RevisionPayload, Status, chunks, just_changed};
+use super::{RevisionPayload, Status, StoredRelease, chunks, just_changed};
 use crate::Owner;
 use crate::objects::{MANAGER, ReleaseContext};
 
@@ -74,7 +74,7 @@ impl ReleaseSecret {
 
 /// A stored release that is compressed and hashed, ready to be written.
 pub(crate) struct PackedRelease {
-    record: Record,
+    stored: StoredRelease,
     pub(crate) digest: String,
     packed: Packed,
 }
@@ -82,15 +82,15 @@ pub(crate) struct PackedRelease {
 impl PackedRelease {
     /// Applies a change to a copy of a stored release, and packs the result. All of that runs on a blocking thread.
     pub(crate) async fn of(
-        record: Arc<Record>,
+        stored: Arc<StoredRelease>,
         salt: &str,
-        change: impl FnOnce(&mut Record) + Send + 'static,
+        change: impl FnOnce(&mut StoredRelease) + Send + 'static,
     ) -> Self {
         let salt = salt.to_owned();
         blocking(move || {
-            let mut record = Arc::unwrap_or_clone(record);
-            change(&mut record);
-            Self { digest: record.digest(&salt), packed: Packed::of(&record), record }
+            let mut stored = Arc::unwrap_or_clone(stored);
+            change(&mut stored);
+            Self { digest: stored.digest(&salt), packed: Packed::of(&stored), stored }
         })
         .await
     }
@@ -112,7 +112,7 @@ pub(crate) struct ReleaseStorage {
     is_unwatched: bool,
     /// The decoded releases by revision, with the resource version that they were read at. A release that cannot be
     /// decoded is `None`.
-    bodies: HashMap<u32, (String, Option<Arc<Record>>)>,
+    bodies: HashMap<u32, (String, Option<Arc<StoredRelease>>)>,
     /// The digests, in the same form. They outlast the bodies, so that a reconcile of an idle release reads nothing.
     digests: HashMap<u32, (String, Option<String>)>,
     /// Stands in for the first read of its release Secret, unless that Secret has changed since.
@@ -155,7 +155,7 @@ impl ReleaseStorage {
     }
 
     /// Frees the decoded releases.
-    pub(crate) fn shed(&mut self) {
+    pub(crate) fn evict(&mut self) {
         self.bodies = HashMap::new();
     }
 
@@ -166,11 +166,11 @@ impl ReleaseStorage {
         self.listed = false;
         let selector = format!("name={},owner in (helm,windlass)", context.name.name);
         let list = context
-            .actor
+            .client
             .list_metadata(&Resource::of::<Secret>(), &context.name.storage_namespace, &selector)
             .await;
         let list =
-            list.map_err(|error| ReconcileError::from(error).within("cannot list the release's records"))?;
+            list.map_err(|error| ReconcileError::from(error).within("cannot list the release Secrets"))?;
         let (release_secrets, chunks): (Vec<_>, _) =
             list.items("/items").iter().cloned().partition(|secret| secret.label("owner") == Some("helm"));
         self.release_secrets = release_secrets
@@ -183,7 +183,7 @@ impl ReleaseStorage {
             self.release_secrets.iter().any(|release_secret| release_secret.revision == *revision)
         });
         self.listed = true;
-        self.follow(context);
+        self.add(context);
         Ok(())
     }
 
@@ -192,7 +192,7 @@ impl ReleaseStorage {
         &mut self,
         context: &ReleaseContext,
         revision: u32,
-    ) -> Result<Option<Arc<Record>>, ReconcileError> {
+    ) -> Result<Option<Arc<StoredRelease>>, ReconcileError> {
         let Some(release_secret) = self.get(revision).cloned() else { return Ok(None) };
         if let Some((_, body)) =
             self.bodies.get(&revision).filter(|(at, _)| at == release_secret.object.version())
@@ -206,15 +206,15 @@ impl ReleaseStorage {
         }
         let failed =
             |error: ApiError| ReconcileError::from(error).within(format!("cannot read revision {revision}"));
-        let secret = context.actor.get(&address(context, revision)).await.map_err(failed)?;
+        let secret = context.client.get(&address(context, revision)).await.map_err(failed)?;
         let Some(secret) = secret.filter(|secret| secret.version() == release_secret.object.version()) else {
             self.invalidate();
             return Err(just_changed(revision));
         };
-        let chunked = chunks::read_referenced(&context.actor, &secret).await.map_err(failed)?;
+        let chunked = chunks::read_referenced(&context.client, &secret).await.map_err(failed)?;
         Ok(self
             .decode(&release_secret, move || {
-                codec::decompress(&chunked.or_else(|| codec::record_bytes(&secret))?)
+                codec::decompress(&chunked.or_else(|| codec::release_bytes(&secret))?)
             })
             .await)
     }
@@ -223,13 +223,13 @@ impl ReleaseStorage {
     async fn decode(
         &mut self,
         release_secret: &ReleaseSecret,
-        decode: impl FnOnce() -> Option<Record> + Send + 'static,
-    ) -> Option<Arc<Record>> {
+        decode: impl FnOnce() -> Option<StoredRelease> + Send + 'static,
+    ) -> Option<Arc<StoredRelease>> {
         let salt = release_secret.salt().to_owned();
-        let decoded = blocking(move || decode().map(|record| (record.digest(&salt), Arc::new(record)))).await;
-        let (digest, record) = decoded.unzip();
-        self.remember(release_secret, record.clone(), digest);
-        record
+        let decoded = blocking(move || decode().map(|stored| (stored.digest(&salt), Arc::new(stored)))).await;
+        let (digest, stored) = decoded.unzip();
+        self.remember(release_secret, stored.clone(), digest);
+        stored
     }
 
     /// The chart and version of the deployed revision. A release Secret holds no digest of its chart.
@@ -241,7 +241,7 @@ impl ReleaseStorage {
         let Some(revision) = self.revisions(|status| status == Status::Deployed).pop() else {
             return Ok(None);
         };
-        Ok(self.read(context, revision).await?.map(|record| record.origin()))
+        Ok(self.read(context, revision).await?.map(|stored| stored.origin()))
     }
 
     /// Whether the stored release is the one that the entry was written for.
@@ -267,11 +267,11 @@ impl ReleaseStorage {
         entry: &Revision,
     ) -> Result<Option<RevisionPayload>, ReconcileError> {
         let revision = entry.revision;
-        let record = self.read(context, entry.revision).await?;
+        let stored = self.read(context, entry.revision).await?;
         let version = self.get(revision).map(|release_secret| release_secret.object.version().to_owned());
-        Ok(match record.zip(version) {
-            Some((record, version)) if self.matches(context, entry).await? => {
-                Some(blocking(move || RevisionPayload::of(revision, version, &record)).await)
+        Ok(match stored.zip(version) {
+            Some((stored, version)) if self.matches(context, entry).await? => {
+                Some(blocking(move || RevisionPayload::of(revision, version, &stored)).await)
             }
             _ => None,
         })
@@ -295,7 +295,7 @@ impl ReleaseStorage {
         labels["createdAt"] = json!(context.clock.now().as_second().to_string());
         labels[SALT] = json!(salt);
         let metadata =
-            json!({"name": secret_name(&context.name.name, packed.record.revision), "labels": labels});
+            json!({"name": secret_name(&context.name.name, packed.stored.revision), "labels": labels});
         self.write(context, metadata, packed).await
     }
 
@@ -304,8 +304,8 @@ impl ReleaseStorage {
         &mut self,
         context: &ReleaseContext,
         revision: u32,
-        record: Arc<Record>,
-        change: impl FnOnce(&mut Record) + Send + 'static,
+        stored: Arc<StoredRelease>,
+        change: impl FnOnce(&mut StoredRelease) + Send + 'static,
     ) -> Result<String, ReconcileError> {
         let Some(release_secret) = self.get(revision) else {
             return Err(ReconcileError::transient(
@@ -316,9 +316,9 @@ impl ReleaseStorage {
         let mut metadata = release_secret.object["metadata"].clone();
         metadata["labels"]["modifiedAt"] = json!(context.clock.now().as_second().to_string());
         metadata["labels"][SALT] = json!(release_secret.salt());
-        let packed = PackedRelease::of(record, release_secret.salt(), move |record| {
-            change(record);
-            record.revision = revision;
+        let packed = PackedRelease::of(stored, release_secret.salt(), move |stored| {
+            change(stored);
+            stored.revision = revision;
         })
         .await;
         let digest = packed.digest.clone();
@@ -333,15 +333,15 @@ impl ReleaseStorage {
         status: Status,
         why: Option<&str>,
     ) -> Result<(), ReconcileError> {
-        if let Some(record) = self.read(context, revision).await? {
-            let description = why.unwrap_or(&record.info.description).to_owned();
+        if let Some(stored) = self.read(context, revision).await? {
+            let description = why.unwrap_or(&stored.info.description).to_owned();
             return self
-                .update(context, revision, record, move |record| record.set_status(status, description))
+                .update(context, revision, stored, move |stored| stored.set_status(status, description))
                 .await
                 .map(drop);
         }
         let patch = json!({"metadata": {"labels": {"status": status}}});
-        let secret = context.actor.patch(&address(context, revision), &patch, MANAGER).await?;
+        let secret = context.client.patch(&address(context, revision), &patch, MANAGER).await?;
         self.place(context, secret);
         Ok(())
     }
@@ -353,7 +353,7 @@ impl ReleaseStorage {
     ) -> Result<(), ReconcileError> {
         if let Some(release_secret) = self.get(revision) {
             let deleted = context
-                .actor
+                .client
                 .delete(&address(context, revision), &release_secret.object, Propagation::Background)
                 .await;
             // Older release Secrets are not watched, and this one may have changed since it was listed.
@@ -390,7 +390,7 @@ impl ReleaseStorage {
         };
         for chunk in self.chunks.iter().filter(|chunk| !in_use(chunk)) {
             let address = Resource::of::<Secret>().at(chunk.namespace(), chunk.name());
-            context.actor.delete(&address, chunk, Propagation::Background).await?;
+            context.client.delete(&address, chunk, Propagation::Background).await?;
         }
         Ok(())
     }
@@ -401,8 +401,8 @@ impl ReleaseStorage {
         mut metadata: Value,
         packed: PackedRelease,
     ) -> Result<(), ReconcileError> {
-        let PackedRelease { record, digest, packed } = packed;
-        let revision = record.revision;
+        let PackedRelease { stored, digest, packed } = packed;
+        let revision = stored.revision;
         let how = if metadata.get("uid").is_some() { Store::Replace } else { Store::Create };
         let failed =
             |error: ApiError| ReconcileError::from(error).within(format!("cannot write revision {revision}"));
@@ -410,7 +410,7 @@ impl ReleaseStorage {
             ("owner", json!("helm")),
             ("name", json!(context.name.name)),
             ("version", json!(revision.to_string())),
-            ("status", json!(record.info.status)),
+            ("status", json!(stored.info.status)),
             (Owner::LABEL, json!(Owner::token(&context.owner.address))),
         ];
         for (key, value) in labels {
@@ -423,7 +423,7 @@ impl ReleaseStorage {
         let release = if packed.storage == Some(Storage::Chunked) {
             let chunk = json!({"labels": {"owner": "windlass", "name": context.name.name}});
             let set =
-                chunks::write(&context.actor, &context.name.storage_namespace, &chunk, &packed.gzip).await;
+                chunks::write(&context.client, &context.name.storage_namespace, &chunk, &packed.gzip).await;
             metadata["annotations"][chunks::SET] = json!(set.map_err(failed)?);
             BASE64_STANDARD.encode(CHUNKED)
         } else {
@@ -432,9 +432,9 @@ impl ReleaseStorage {
         };
         let secret =
             json!({"metadata": metadata, "type": "helm.sh/release.v1", "data": {"release": release}});
-        let written = context.actor.store(&address, &secret, how, MANAGER).await;
+        let written = context.client.store(&address, &secret, how, MANAGER).await;
         if let Some(release_secret) = self.place(context, written.map_err(failed)?) {
-            self.remember(&release_secret, Some(Arc::new(record)), Some(digest));
+            self.remember(&release_secret, Some(Arc::new(stored)), Some(digest));
         }
         self.listed = was_listed;
         Ok(())
@@ -446,24 +446,24 @@ impl ReleaseStorage {
             Ok(index) => self.release_secrets[index] = release_secret.clone(),
             Err(index) => self.release_secrets.insert(index, release_secret.clone()),
         }
-        self.follow(context);
+        self.add(context);
         Some(release_secret)
     }
 
     fn remember(
         &mut self,
         release_secret: &ReleaseSecret,
-        record: Option<Arc<Record>>,
+        stored: Option<Arc<StoredRelease>>,
         digest: Option<String>,
     ) {
         let version = release_secret.object.version().to_owned();
         self.digests.insert(release_secret.revision, (version.clone(), digest));
-        self.bodies.insert(release_secret.revision, (version, record));
+        self.bodies.insert(release_secret.revision, (version, stored));
     }
 
     /// Watches the newest release Secret and the one after it, since whatever another writer does starts with one of
     /// those.
-    fn follow(&self, context: &ReleaseContext) {
+    fn add(&self, context: &ReleaseContext) {
         if self.is_unwatched {
             return;
         }
@@ -471,19 +471,19 @@ impl ReleaseStorage {
         let newest = self
             .newest()
             .map(|release_secret| (address(context, release_secret.revision), &release_secret.object));
-        context.records.follow(&next, Scope::Metadata);
+        context.metadata.add(&next, Scope::Metadata);
         if let Some((address, secret)) = &newest {
-            context.records.follow(address, Scope::Metadata);
-            context.records.saw(address, Scope::Metadata, secret);
+            context.metadata.add(address, Scope::Metadata);
+            context.metadata.observe(address, Scope::Metadata, secret);
         }
-        context.records.retain(|address, _| {
+        context.metadata.retain(|address, _| {
             *address == next || newest.as_ref().is_some_and(|(newest, _)| newest == address)
         });
     }
 
     fn agrees_with_watch(&self, context: &ReleaseContext) -> bool {
         let seen = |revision| {
-            context.records.cached(&address(context, revision), Scope::Metadata).filter(|seen| !seen.gone)
+            context.metadata.cached(&address(context, revision), Scope::Metadata).filter(|seen| !seen.gone)
         };
         let is_unchanged = |release_secret: &ReleaseSecret| {
             seen(release_secret.revision)

@@ -6,7 +6,7 @@ pub(crate) mod codec;
 mod contents;
 mod gzip;
 mod payload;
-mod storage;
+mod release_storage;
 mod stored_chart;
 
 use serde::{Deserialize, Deserializer, Serialize};
@@ -15,23 +15,23 @@ use windlass_api::release::{Origin, Retained};
 use windlass_api::{Reason, ReconcileError};
 use windlass_bundle::{Bundle, DeletePolicy, Document, Hook, HookEvent, OutputLogPolicy};
 
-pub use self::contents::Contents;
+pub use self::contents::StoredContents;
 pub use self::payload::RevisionPayload;
-pub(crate) use self::storage::{PackedRelease, ReleaseSecret, ReleaseStorage};
+pub(crate) use self::release_storage::{PackedRelease, ReleaseSecret, ReleaseStorage};
 use self::stored_chart::StoredChart;
 use crate::digest::Digest;
-use crate::draft::Answer;
+use crate::render::LookupResult;
 
 /// The chart's version and the user's values, unmasked, from a release Secret that is not chunked.
 pub fn made_from(secret: &Value) -> Option<(String, Map<String, Value>)> {
-    let record: Record = codec::decompress(&codec::record_bytes(secret)?)?;
-    Some((record.chart_name().1.to_owned(), record.config.as_object().cloned().unwrap_or_default()))
+    let stored: StoredRelease = codec::decompress(&codec::release_bytes(secret)?)?;
+    Some((stored.chart_name().1.to_owned(), stored.config.as_object().cloned().unwrap_or_default()))
 }
 
 /// One revision, as Helm stores it. Fields that are not known here are kept.
 #[derive(Clone, Default, Serialize, Deserialize)]
 #[serde(default)]
-pub(crate) struct Record {
+pub(crate) struct StoredRelease {
     pub(crate) name: String,
     pub(crate) namespace: String,
     #[serde(rename = "version")]
@@ -48,7 +48,7 @@ pub(crate) struct Record {
     pub(crate) apply_method: Option<String>,
     /// This is a JSON field rather than labels, since Helm would copy labels into its own next revision.
     #[serde(rename = "windlass", skip_serializing_if = "Option::is_none")]
-    pub(crate) marks: Option<Marks>,
+    pub(crate) windlass: Option<WindlassMetadata>,
     #[serde(flatten)]
     pub(crate) unknown: Map<String, Value>,
 }
@@ -135,7 +135,7 @@ impl StoredHook {
 /// one.
 #[derive(Clone, Default, Serialize, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
-pub(crate) struct Marks {
+pub(crate) struct WindlassMetadata {
     /// The salted digest of the inputs that the manifest was made from.
     pub(crate) inputs: Option<String>,
     pub(crate) writer: Option<Writer>,
@@ -147,7 +147,7 @@ pub(crate) struct Marks {
     pub(crate) secrets: Vec<String>,
     /// The results of the render's `lookup` calls.
     #[serde(skip_serializing_if = "Vec::is_empty")]
-    pub(crate) lookups: Vec<Answer>,
+    pub(crate) lookups: Vec<LookupResult>,
     /// A copy of the list in status, for a resource that adopts the release.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub(crate) retained: Vec<Retained>,
@@ -162,7 +162,7 @@ pub struct Writer {
     pub holder: String,
 }
 
-impl Record {
+impl StoredRelease {
     /// The digest covers all that can be applied or run, and nothing that Helm changes when it rewrites a release
     /// Secret.
     pub(crate) fn digest(&self, salt: &str) -> String {
@@ -209,8 +209,8 @@ impl Record {
         events.any(|event| matches!(event, HookEvent::PreDelete | HookEvent::PostDelete))
     }
 
-    pub(crate) fn marks_mut(&mut self) -> &mut Marks {
-        self.marks.get_or_insert_default()
+    pub(crate) fn windlass_mut(&mut self) -> &mut WindlassMetadata {
+        self.windlass.get_or_insert_default()
     }
 
     pub(crate) fn set_status(&mut self, status: Status, description: impl Into<String>) {
@@ -269,9 +269,9 @@ mod tests {
     }
 
     fn digest_after(change: impl FnOnce(&mut Value)) -> String {
-        let mut record = stored();
-        change(&mut record);
-        Record::deserialize(record).unwrap().digest("salt")
+        let mut stored = stored();
+        change(&mut stored);
+        StoredRelease::deserialize(stored).unwrap().digest("salt")
     }
 
     #[test]
@@ -281,11 +281,11 @@ mod tests {
 
     #[test]
     fn helms_own_rewriting_keeps_the_digest() {
-        let rewritten = digest_after(|record| {
-            record["info"]["status"] = json!("superseded");
-            record["config"]["replicas"] = json!(2.0);
-            record["hooks"][0]["last_run"]["phase"] = json!("Succeeded");
-            record["hooks"][0]["delete_policies"] = Value::Null;
+        let rewritten = digest_after(|stored| {
+            stored["info"]["status"] = json!("superseded");
+            stored["config"]["replicas"] = json!(2.0);
+            stored["hooks"][0]["last_run"]["phase"] = json!("Succeeded");
+            stored["hooks"][0]["delete_policies"] = Value::Null;
         });
         assert_eq!(rewritten, digest_after(|_| {}));
     }
@@ -300,7 +300,7 @@ mod tests {
         ];
         for (pointer, value) in changes {
             assert_ne!(
-                digest_after(|record| *record.pointer_mut(pointer).unwrap() = value),
+                digest_after(|stored| *stored.pointer_mut(pointer).unwrap() = value),
                 digest_after(|_| {})
             );
         }
@@ -308,7 +308,7 @@ mod tests {
 
     #[test]
     fn unknown_fields_are_kept() {
-        let written = json!(Record::deserialize(stored()).unwrap());
+        let written = json!(StoredRelease::deserialize(stored()).unwrap());
         assert_eq!((&written["added_by_helm_5"], &written["info"]["deleted"]), (&json!(true), &json!("")));
     }
 }

@@ -5,10 +5,10 @@ use windlass_chart::Chart;
 use windlass_cluster::{ApiError, Client, Object};
 use windlass_task::blocking;
 
-use super::{Record, chart_difference, chunks, codec};
+use super::{StoredRelease, chart_difference, chunks, codec};
 
 /// The chart and the objects of one revision, whichever tool wrote it.
-pub struct Contents {
+pub struct StoredContents {
     /// The chart's name and version, such as `podinfo-6.9.1`.
     pub chart: String,
     /// The chart's `kubeVersion`, or nothing.
@@ -21,7 +21,7 @@ pub struct Contents {
     pub values: Value,
     /// The manifest's text, unmasked.
     pub manifest: String,
-    /// The chart as [`Chart::record`] gives it.
+    /// The chart as [`Chart::stored`] gives it.
     pub stored_chart: Value,
     /// Whether Helm 4 wrote the revision, or a tool that applies objects as Helm 4 does.
     pub is_of_helm4: bool,
@@ -29,13 +29,15 @@ pub struct Contents {
     pub is_ours: bool,
 }
 
-impl Contents {
+impl StoredContents {
     /// Reads a release Secret, and its chunks if it has any. Returns `None` if it is damaged.
     pub async fn read(client: &Client, secret: &Value) -> Result<Option<Self>, ApiError> {
         let chunked = chunks::read_referenced(client, secret).await?;
         let secret = secret.clone();
-        Ok(blocking(move || Self::of(codec::decompress(&chunked.or_else(|| codec::record_bytes(&secret))?)?))
-            .await)
+        Ok(blocking(move || {
+            Self::of(codec::decompress(&chunked.or_else(|| codec::release_bytes(&secret))?)?)
+        })
+        .await)
     }
 
     /// Names a part in which `chart` differs from the revision's chart, as far as the release Secret shows.
@@ -43,18 +45,18 @@ impl Contents {
         chart_difference::chart_difference(&self.stored_chart, &chart.record())
     }
 
-    fn of(record: Record) -> Option<Self> {
-        let (name, version) = record.chart_name();
+    fn of(stored: StoredRelease) -> Option<Self> {
+        let (name, version) = stored.chart_name();
         Some(Self {
             chart: format!("{name}-{version}"),
-            kube_version: record.chart.text("/metadata/kubeVersion").to_owned(),
-            objects: [record.objects().ok()?, record.hook_objects().ok()?].concat(),
-            is_of_helm4: record.apply_method.is_some(),
-            is_ours: record.marks.is_some(),
-            namespace: record.namespace,
-            values: record.config,
-            manifest: record.manifest,
-            stored_chart: Value::clone(&record.chart),
+            kube_version: stored.chart.text("/metadata/kubeVersion").to_owned(),
+            objects: [stored.objects().ok()?, stored.hook_objects().ok()?].concat(),
+            is_of_helm4: stored.apply_method.is_some(),
+            is_ours: stored.windlass.is_some(),
+            namespace: stored.namespace,
+            values: stored.config,
+            manifest: stored.manifest,
+            stored_chart: Value::clone(&stored.chart),
         })
     }
 }

@@ -13,6 +13,5 @@ pub mod member;
 pub mod optional;
 pub mod release;
 mod values;
-pub mod version;
 
 pub use self::dropped_nulls::DroppedNulls;

@@ -32,7 +32,7 @@ struct Query {
 
 /// The digest of a lookup's result. A plan that awaits approval, or a retry, can tell by it that the result has changed.
 #[derive(Clone, Serialize, Deserialize)]
-pub(crate) struct Answer {
+pub(crate) struct LookupResult {
     #[serde(rename = "question")]
     query: Query,
     digest: String,
@@ -79,7 +79,7 @@ impl LookupClient {
     pub(super) fn new(context: &ReleaseContext, apis: Arc<Apis>) -> Self {
         Self {
             apis,
-            client: context.actor.clone(),
+            client: context.client.clone(),
             confinement: context.policy.confinement.clone(),
             namespace: context.name.namespace.clone(),
         }
@@ -145,8 +145,8 @@ impl<'a> Lookups<'a> {
         secrets
     }
 
-    pub(super) fn answers(&self) -> Vec<Answer> {
-        let answer = |(query, found): (&Query, &Option<Value>)| Answer {
+    pub(super) fn answers(&self) -> Vec<LookupResult> {
+        let answer = |(query, found): (&Query, &Option<Value>)| LookupResult {
             query: query.clone(),
             digest: digest(found.as_ref()),
             unedited: found.as_ref().filter(|live| has_only_our_data(live)).map(|live| Key::guess(live, "")),
@@ -184,7 +184,7 @@ impl windlass_chart::Lookup for Lookups<'_> {
     }
 }
 
-impl Answer {
+impl LookupResult {
     /// Whether an `earlier` render got the same result, or the object that was found is one that the release has
     /// `written` itself.
     pub(super) fn is_known_to(&self, earlier: &[Self], written: &BTreeSet<Key>) -> bool {

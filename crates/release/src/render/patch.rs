@@ -8,7 +8,7 @@ use windlass_cluster::Object;
 use windlass_template::yaml;
 
 use crate::objects::selects;
-use crate::record::invalid_manifest;
+use crate::storage::invalid_manifest;
 
 const DIRECTIVE: &str = "$patch";
 
@@ -216,7 +216,7 @@ mod tests {
     use serde_json::json;
 
     use super::*;
-    use crate::record::objects_of;
+    use crate::storage::objects_of;
 
     const POD: &str = "# kept\napiVersion: v1\nkind: Pod\nmetadata: {name: web, labels: {a: b}}
 spec: {containers: [{name: app, image: one, args: [x]}, {name: side}]}";

@@ -31,7 +31,7 @@ pub(crate) type Change = Option<(String, String)>;
 
 /// What the reflectors of one console share.
 #[derive(Clone)]
-pub(crate) struct Source {
+pub(crate) struct ReflectorContext {
     pub(crate) session: Session,
     /// The one namespace to watch, if the user named one.
     pub(crate) namespace: Option<String>,
@@ -46,16 +46,16 @@ pub(crate) struct Reflector<T> {
 
 #[derive(Clone)]
 struct Watch<T> {
-    source: Source,
+    context: ReflectorContext,
     resource: Arc<Resource>,
     /// Turns an object into what the pages need of it.
     convert: fn(Value) -> Option<T>,
-    latest: watch::Sender<Reflection<T>>,
+    latest: watch::Sender<Snapshot<T>>,
 }
 
 /// A reflector's content at one moment.
 #[derive(Clone)]
-pub(crate) struct Reflection<T> {
+pub(crate) struct Snapshot<T> {
     /// `None` until a list has succeeded.
     items: Option<Arc<Items<T>>>,
     /// The namespace that it is confined to.
@@ -63,7 +63,7 @@ pub(crate) struct Reflection<T> {
     error: Option<Problem>,
 }
 
-impl<T> Reflection<T> {
+impl<T> Snapshot<T> {
     pub(crate) fn iter(&self) -> impl Iterator<Item = &T> {
         self.items.iter().flat_map(|items| items.values()).map(|item| &**item)
     }
@@ -92,9 +92,13 @@ impl<T> Reflection<T> {
 }
 
 impl<T: Clone + Send + Sync + 'static> Reflector<T> {
-    pub(crate) fn new(source: &Source, resource: Arc<Resource>, convert: fn(Value) -> Option<T>) -> Self {
-        let latest = watch::Sender::new(Reflection { items: None, namespace: None, error: None });
-        Self { watch: Watch { source: source.clone(), resource, convert, latest }, task: OnceLock::new() }
+    pub(crate) fn new(
+        context: &ReflectorContext,
+        resource: Arc<Resource>,
+        convert: fn(Value) -> Option<T>,
+    ) -> Self {
+        let latest = watch::Sender::new(Snapshot { items: None, namespace: None, error: None });
+        Self { watch: Watch { context: context.clone(), resource, convert, latest }, task: OnceLock::new() }
     }
 
     /// From now on, a change to this kind refreshes open pages.
@@ -102,16 +106,16 @@ impl<T: Clone + Send + Sync + 'static> Reflector<T> {
         self.task.get_or_init(|| JoinSet::from_iter([self.watch.clone().run()]));
     }
 
-    pub(crate) async fn read(&self) -> Result<Reflection<T>> {
+    pub(crate) async fn read(&self) -> Result<Snapshot<T>> {
         self.start();
         let mut latest = self.watch.latest.subscribe();
         let answered = latest.wait_for(|snapshot| snapshot.items.is_some() || snapshot.error.is_some());
-        let Ok(Ok(reflection)) = timeout(FIRST_LIST_TIMEOUT, answered).await else {
+        let Ok(Ok(snapshot)) = timeout(FIRST_LIST_TIMEOUT, answered).await else {
             return Err(Problem::new(StatusCode::BAD_GATEWAY, "The API server has not answered yet"));
         };
-        match &*reflection {
-            Reflection { items: None, error: Some(error), .. } => Err(error.clone()),
-            reflection => Ok(reflection.clone()),
+        match &*snapshot {
+            Snapshot { items: None, error: Some(error), .. } => Err(error.clone()),
+            snapshot => Ok(snapshot.clone()),
         }
     }
 }
@@ -129,7 +133,7 @@ impl<T: Clone + Send + Sync + 'static> Watch<T> {
 
     /// Where packets are lost, a watch looks merely quiet for minutes, so the server is probed beside it.
     async fn until_server_is_silent(&self) {
-        let client = self.source.session.cluster().own().client();
+        let client = self.context.session.cluster().own().client();
         loop {
             sleep(PROBE_PERIOD).await;
             if timeout(PROBE_PERIOD, client.apiserver_version()).await.is_err() {
@@ -140,7 +144,7 @@ impl<T: Clone + Send + Sync + 'static> Watch<T> {
 
     /// A user who may not list the whole cluster sees their own namespace.
     async fn watch_what_is_allowed(&self) {
-        let Source { session, namespace, .. } = &self.source;
+        let ReflectorContext { session, namespace, .. } = &self.context;
         let mut namespace = namespace.as_deref();
         let mut events = self.events(namespace);
         while let Some(event) = events.next().await {
@@ -148,7 +152,7 @@ impl<T: Clone + Send + Sync + 'static> Watch<T> {
                 WatchEvent::Listed(listed) => self.update(None, |snapshot| {
                     let items = listed.into_iter().filter_map(|(key, item)| Some((key, Arc::new(item?))));
                     let items = Some(Arc::new(items.collect()));
-                    *snapshot = Reflection { items, namespace: namespace.map(String::from), error: None };
+                    *snapshot = Snapshot { items, namespace: namespace.map(String::from), error: None };
                 }),
                 WatchEvent::Applied((key, item)) => self.set(key, item),
                 WatchEvent::Deleted((key, _)) => self.set(key, None),
@@ -165,7 +169,7 @@ impl<T: Clone + Send + Sync + 'static> Watch<T> {
     fn events(&self, namespace: Option<&str>) -> BoxStream<'static, WatchEvent<(ObjectName, Option<T>)>> {
         let convert = self.convert;
         let watch =
-            self.source.session.cluster().watch(&self.resource).namespace(namespace.unwrap_or_default());
+            self.context.session.cluster().watch(&self.resource).namespace(namespace.unwrap_or_default());
         watch.stream(move |object| {
             Some(((object.namespace().to_owned(), object.name().to_owned()), convert(object)))
         })
@@ -188,9 +192,9 @@ impl<T: Clone + Send + Sync + 'static> Watch<T> {
         });
     }
 
-    fn update(&self, change: Change, update: impl FnOnce(&mut Reflection<T>)) {
+    fn update(&self, change: Change, update: impl FnOnce(&mut Snapshot<T>)) {
         self.latest.send_modify(update);
         // This fails only if no page is open.
-        let _ = self.source.changes.send(change);
+        let _ = self.context.changes.send(change);
     }
 }

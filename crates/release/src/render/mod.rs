@@ -16,37 +16,37 @@ use windlass_bundle::Bundle;
 use windlass_chart::{Capabilities, Chart, ErrorKind, ReleaseInfo, RenderRequest};
 use windlass_cluster::Apis;
 
-pub(crate) use self::lookup::Answer;
+pub(crate) use self::lookup::LookupResult;
 use self::lookup::{LookupClient, LookupFailure, Lookups};
 pub use self::patch::patch;
 pub(crate) use self::patch::shows_patches;
 use self::pool::POOL;
 pub use self::pool::within_render_limits;
 use crate::objects::{Key, ReleaseContext, defined_by};
-use crate::record::{Info, Marks, Record, StoredHook, invalid_manifest, objects_of};
+use crate::storage::{Info, StoredHook, StoredRelease, WindlassMetadata, invalid_manifest, objects_of};
 use crate::{Content, Inputs, Secrets};
 
 /// A revision that has been rendered and not yet started.
 #[derive(Serialize, Deserialize)]
-pub(crate) struct Draft {
-    pub(crate) record: Arc<Record>,
+pub(crate) struct RenderedRevision {
+    pub(crate) record: Arc<StoredRelease>,
     /// The objects of `crds/`, which the release Secret does not list.
     pub(crate) crds: Vec<Value>,
     pub(crate) warnings: Vec<String>,
     /// The lookups on which the render depends.
-    lookups: Vec<Answer>,
+    lookups: Vec<LookupResult>,
 }
 
-impl Draft {
+impl RenderedRevision {
     /// A revision that copies an earlier one, without rendering.
-    pub(crate) fn copy_of(record: Arc<Record>) -> Self {
+    pub(crate) fn copy_of(record: Arc<StoredRelease>) -> Self {
         Self { record, crds: Vec::new(), warnings: Vec::new(), lookups: Vec::new() }
     }
 
     /// Whether a `lookup` has found something that an `earlier` render did not see and that the release has not
     /// `written` itself.
-    pub(crate) fn has_learnt_since(&self, earlier: &Record, written: &BTreeSet<Key>) -> bool {
-        let known = earlier.marks.as_ref().map_or(&[][..], |marks| &marks.lookups);
+    pub(crate) fn has_new_lookup_results(&self, earlier: &StoredRelease, written: &BTreeSet<Key>) -> bool {
+        let known = earlier.windlass.as_ref().map_or(&[][..], |windlass| &windlass.lookups);
         self.lookups.iter().any(|answer| !answer.is_known_to(known, written))
     }
 }
@@ -54,13 +54,13 @@ impl Draft {
 impl ReleaseContext {
     /// Renders the content and applies the patches. `secrets` learns what the templates look up, even if they then
     /// fail. Dropping the future cancels the render.
-    pub(crate) async fn draft(
+    pub(crate) async fn render(
         &self,
         content: Content,
         inputs: &Arc<Inputs>,
         release: ReleaseInfo,
         secrets: &mut Secrets,
-    ) -> Result<Draft, ReconcileError> {
+    ) -> Result<RenderedRevision, ReconcileError> {
         // A chart may ask for an API that its dependency installed a moment ago.
         let apis = match content {
             Content::Chart(_) => self.cluster.discovery().current().await?,
@@ -96,10 +96,13 @@ impl ReleaseContext {
     }
 
     /// Whether every `lookup` of a render would get the same result now.
-    pub(crate) async fn lookups_stand(&self, draft: &Draft) -> Result<bool, ReconcileError> {
+    pub(crate) async fn lookups_are_current(
+        &self,
+        rendered: &RenderedRevision,
+    ) -> Result<bool, ReconcileError> {
         let apis = self.cluster.discovery().current().await?;
-        for answer in &draft.lookups {
-            if !answer.is_current(&self.actor, &apis).await? {
+        for answer in &rendered.lookups {
+            if !answer.is_current(&self.client, &apis).await? {
                 return Ok(false);
             }
         }
@@ -156,7 +159,7 @@ impl RenderJob {
         output: Output,
         lookups: &Lookups<'_>,
         looked_up: &Secrets,
-    ) -> Result<Draft, ReconcileError> {
+    ) -> Result<RenderedRevision, ReconcileError> {
         let Output { mut bundle, chart, crds, mut warnings } = output;
         let Inputs { values, patches, .. } = &*self.inputs;
         warnings.extend(patch(&mut bundle, patches, &self.release.namespace)?);
@@ -168,21 +171,24 @@ impl RenderJob {
         let texts: Vec<_> =
             hooks.iter().map(|hook| &*hook.manifest).chain([&*manifest, &bundle.notes]).collect();
         let lookups = lookups.answers();
-        let marks =
-            Some(Marks { secrets: secrets.found_in(&texts), lookups: lookups.clone(), ..Marks::default() });
-        let record = Record {
+        let windlass = Some(WindlassMetadata {
+            secrets: secrets.found_in(&texts),
+            lookups: lookups.clone(),
+            ..WindlassMetadata::default()
+        });
+        let record = StoredRelease {
             name: self.release.name.clone(),
             namespace: self.release.namespace.clone(),
             revision: self.release.revision,
             info: Info { notes: bundle.notes, ..Info::default() },
             chart: chart.into(),
             config: values.to_json(),
-            marks,
+            windlass,
             manifest,
             hooks,
-            ..Record::default()
+            ..StoredRelease::default()
         };
-        Ok(Draft { record: Arc::new(record), crds, warnings, lookups })
+        Ok(RenderedRevision { record: Arc::new(record), crds, warnings, lookups })
     }
 
     fn render_chart(&self, chart: &Chart, lookups: &Lookups<'_>) -> Result<Output, ReconcileError> {

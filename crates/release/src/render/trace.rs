@@ -7,8 +7,8 @@ use std::collections::BTreeSet;
 use serde_json::Value;
 use windlass_chart::{Chart, RenderRequest, Replay, UserValues};
 
-use crate::record::objects_of;
 use crate::secrets::SecretData;
+use crate::storage::objects_of;
 
 /// After this many renders, the values that are still undecided count as secrets.
 const MAX_RENDERS: usize = 500;

@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use kube::ResourceExt;
 use windlass_api::release::Origin;
-use windlass_api::service_group::{RECORD_PREFIX, Workload};
+use windlass_api::service_group::{RELEASE_NAME_PREFIX, Workload};
 use windlass_api::{Reason, ReconcileError, ServiceGroup};
 use windlass_chart::{Dialect, UserValues};
 use windlass_cluster::{Cluster, Served};
@@ -16,7 +16,7 @@ pub fn name(group: &ServiceGroup) -> ReleaseName {
     let name = group.name_any();
     let own_namespace = group.namespace().unwrap_or_default();
     ReleaseName {
-        name: ReleaseName::shorten(&format!("{RECORD_PREFIX}{name}")),
+        name: ReleaseName::shorten(&format!("{RELEASE_NAME_PREFIX}{name}")),
         namespace: namespace_of(&name, &own_namespace, &group.spec.application),
         storage_namespace: own_namespace,
     }

@@ -1,3 +1,0 @@
-//! Small objects for the tests to release.
-
-pub(super) use windlass_testkit::objects::*;
