@@ -143,7 +143,7 @@ async fn owned_by(api: &str) -> Option<UpgradeEnv> {
         cluster.apply(crd).await;
     }
     // A client remembers the version that the last test had.
-    cluster.client = eventually(async || {
+    cluster.admin = eventually(async || {
         let client = Client::new(cluster.env.sandbox.config(), &cluster.namespace);
         for kind in ["Cluster", PLANE, "MachineDeployment", "MachineSet", "Machine"] {
             if client.address(kind, "").await.resource.version != api {
