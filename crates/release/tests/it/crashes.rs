@@ -223,7 +223,7 @@ async fn run(sweep: Sweep) -> usize {
     let next = AtomicUsize::new(1);
     let lane = async || loop {
         let nth = next.fetch_add(1, Ordering::SeqCst);
-        if !lifecycle_with_crashes(sweep, nth).await {
+        if !Box::pin(lifecycle_with_crashes(sweep, nth)).await {
             return nth - 1;
         }
     };
