@@ -336,12 +336,12 @@ impl TestRelease<'_> {
         reader.preview(self.inputs(origin).await?, content, self.state(), &mut Secrets::default()).await
     }
 
+    /// The Release is not stored, so the garbage collector would delete the plan Secrets that name it as their owner.
+    /// It leaves them alone if the owner's API version is not served.
     fn owner(&self) -> Owner {
         let name = self.resource.metadata.name.as_deref().unwrap();
-        Owner {
-            address: Resource::of::<Release>().at(&self.lab.namespace, name),
-            uid: format!("uid-of-{name}"),
-        }
+        let resource = Resource { version: "unserved".into(), ..Resource::clone(&Resource::of::<Release>()) };
+        Owner { address: Arc::new(resource).at(&self.lab.namespace, name), uid: format!("uid-of-{name}") }
     }
 
     fn policy(&self) -> Policy {
