@@ -137,7 +137,7 @@ impl Session {
             UserRequest::Approve(digest) if state.plan.is_none_or(|plan| plan.digest != *digest) => {
                 let hint =
                     format!("`{}` shows the plan that waits, if one does", self.command("approve", address));
-                Err(refuse(&format!("no plan with the digest {digest} is held")).hint(hint))
+                Err(refuse(&format!("no plan with the digest {digest} awaits approval")).hint(hint))
             }
             _ => Ok(()),
         }

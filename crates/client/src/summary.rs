@@ -60,6 +60,13 @@ pub enum ResourcePhase {
     Ready,
 }
 
+/// The same word as in JSON output.
+impl std::fmt::Display for ResourcePhase {
+    fn fmt(&self, formatter: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        self.serialize(formatter)
+    }
+}
+
 impl Summary {
     /// The summary of a resource of any kind, as the API server gives it.
     pub fn of(object: &Value) -> Self {

@@ -19,8 +19,10 @@ pub(crate) fn limited(client: kube::Client) -> kube::Client {
         let is_watch =
             request.uri().query().is_some_and(|query| query.split('&').any(|pair| pair == "watch=true"));
         async move {
-            let mut counter = Counter { is_watch, ..Counter::default() };
             let answer = client.send(request).await?;
+            // A refused watch is read as one body, so it is limited as one.
+            let is_watch = is_watch && answer.status().is_success();
+            let mut counter = Counter { is_watch, ..Counter::default() };
             Ok::<_, BoxError>(answer.map(|body| {
                 StreamBody::new(BodyStream::new(body).err_into::<BoxError>().and_then(move |frame| {
                     let fits = frame.data_ref().is_none_or(|chunk| counter.fits(chunk));

@@ -224,7 +224,11 @@ impl Client {
         let answer = tokio::time::timeout(REQUEST_TIMEOUT, answer).await;
         let (head, body) = answer.map_err(|error| ApiError::no_answer(&error))??.into_parts();
         if !head.status.is_success() {
-            return Err(refusal(head.status, &body.collect().await?.to_bytes()));
+            let body = tokio::time::timeout(REQUEST_TIMEOUT, body.collect()).await;
+            return Err(refusal(
+                head.status,
+                &body.map_err(|error| ApiError::no_answer(&error))??.to_bytes(),
+            ));
         }
         let mut chunks = body.into_data_stream();
         Ok(async_stream::try_stream! {

@@ -10,7 +10,7 @@
 mod dropped_nulls;
 pub mod group;
 pub mod member;
-pub mod optional;
+pub mod optional_values;
 pub mod release;
 mod values;
 

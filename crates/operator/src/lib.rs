@@ -6,6 +6,7 @@
 mod admission_policy;
 mod catalogue;
 mod chart_operator;
+mod cluster_upgrade;
 mod context;
 pub mod helm_operator;
 mod instance;
@@ -17,7 +18,6 @@ mod release;
 mod repository;
 mod runtime;
 mod settings;
-mod upgrade;
 
 use std::sync::Arc;
 use std::time::Duration;
@@ -25,6 +25,7 @@ use std::time::Duration;
 use windlass_cluster::{ApiError, Cluster, Leadership, LeaseOutcome, Served};
 
 use crate::chart_operator::ChartOperatorReconciler;
+use crate::cluster_upgrade::UpgradeReconciler;
 use crate::context::Context;
 use crate::member::MemberReconciler;
 use crate::package::PackageReconciler;
@@ -33,7 +34,6 @@ use crate::release::{ReleaseReconciler, Releases};
 use crate::repository::RepositoryReconciler;
 use crate::runtime::Cache;
 pub use crate::settings::Settings;
-use crate::upgrade::UpgradeReconciler;
 
 /// Why the operator stopped before it was told to.
 #[derive(Debug, thiserror::Error)]

@@ -111,7 +111,7 @@ async fn preview_change(
     let secrets = release.secrets.clone();
     let preview = blocking(move || Preview {
         action: if operation == Operation::Upgrade { PlannedAction::Upgrade } else { PlannedAction::Install },
-        revision: revision.record.revision,
+        revision: revision.stored.revision,
         changes: plan.changes(&secrets),
         warnings: warnings
             .iter()

@@ -235,7 +235,7 @@ impl<'a> Reconciler<'a> {
             (Ok(Next::Mismatch(why)), _) => self.progress.mismatch = Some(why),
             (Ok(Next::AwaitTests(waiting)), _) => self.progress.testing = Some(waiting),
             (Err(ActionError::Failed(error)), Some(inputs)) if tries_inputs => {
-                failure::record(&mut self.release, &error, None);
+                failure::stored(&mut self.release, &error, None);
                 self.cache.failed_inputs = Some(inputs.unsalted_digest().await);
                 self.progress.has_failed = true;
             }

@@ -37,31 +37,31 @@ impl Snapshot {
         let Some(revision) = storage.revisions(|status| status == Status::Deployed).pop() else {
             return Ok(None);
         };
-        let Some(record) = storage.read(context, revision).await? else { return Ok(None) };
+        let Some(stored) = storage.read(context, revision).await? else { return Ok(None) };
         storage.evict();
         let mut secrets = Secrets::default();
-        for name in [&*context.name.name, &context.name.namespace, record.chart_name().0] {
+        for name in [&*context.name.name, &context.name.namespace, stored.chart_name().0] {
             secrets.make_public(name);
         }
         // If the manifest cannot be parsed, its secrets are unknown, so none of it is shown.
-        if objects_in(&record, &mut secrets).await.is_err() {
+        if objects_in(&stored, &mut secrets).await.is_err() {
             return Ok(Some(Self { revision, ..Self::default() }));
         }
-        Ok(Some(blocking(move || Self::of(revision, &record, &secrets)).await))
+        Ok(Some(blocking(move || Self::of(revision, &stored, &secrets)).await))
     }
 
-    pub(crate) fn of(revision: u32, record: &Arc<StoredRelease>, secrets: &Secrets) -> Self {
-        let documents = Bundle::parse_manifest(&record.manifest).unwrap_or_default();
+    pub(crate) fn of(revision: u32, stored: &Arc<StoredRelease>, secrets: &Secrets) -> Self {
+        let documents = Bundle::parse_manifest(&stored.manifest).unwrap_or_default();
         let manifest = documents.into_iter().flat_map(without_secret_data).collect();
         let manifest = escape_control_characters(
             &secrets.mask(&Bundle { manifest, ..Bundle::default() }.manifest_text()),
         );
-        let mut values = record.config.clone();
+        let mut values = stored.config.clone();
         mask_values("", &mut values, &manifest, secrets);
         Self {
             revision,
             manifest,
-            notes: escape_control_characters(&secrets.mask(&record.info.notes)),
+            notes: escape_control_characters(&secrets.mask(&stored.info.notes)),
             values,
         }
     }

@@ -9,7 +9,7 @@ mod workers;
 pub use self::backoff::Backoff;
 pub use self::clock::Clock;
 pub use self::fair::{FairSemaphore, Permit, Priority};
-pub use self::workers::{Workers, without_worker};
+pub use self::workers::{Workers, try_without_worker, without_worker};
 
 /// Runs work whose cost grows with its input on a thread of its own, so that other tasks are not held up.
 ///

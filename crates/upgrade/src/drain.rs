@@ -10,7 +10,7 @@ use kube::api::{EvictParams, ListParams};
 use serde_json::{Value, json};
 use windlass_cluster::{ApiError, Client, Object};
 
-use crate::{MANAGER, UpgradeContext, api};
+use crate::{MANAGER, UpgradeContext, cluster_state};
 
 const CORDONED_BY: &str = "windlass.dev/cordoned-by";
 
@@ -35,7 +35,7 @@ pub(crate) async fn uncordon(client: &Client, node: &Value, holder: &str) -> Res
 
 /// As [`uncordon`], but reads the Node first. A Node that no longer exists is not an error.
 pub(crate) async fn uncordon_by_name(client: &Client, name: &str, holder: &str) -> Result<(), ApiError> {
-    match client.get(&api::node(name)).await? {
+    match client.get(&cluster_state::node(name)).await? {
         Some(node) => uncordon(client, &node, holder).await,
         None => Ok(()),
     }
@@ -46,7 +46,7 @@ async fn set_cordon(client: &Client, node: &Value, holder: Option<&str>) -> Resu
         "metadata": {"resourceVersion": node.version(), "annotations": {CORDONED_BY: holder}},
         "spec": {"unschedulable": holder.map(|_| true)},
     });
-    client.patch(&api::node(node.name()), &patch, MANAGER).await.map(drop)
+    client.patch(&cluster_state::node(node.name()), &patch, MANAGER).await.map(drop)
 }
 
 /// Evicts the pods of a node whose drain began at `since`, and returns a description of each pod that remains.
@@ -56,7 +56,7 @@ pub(crate) async fn evict(
     since: Timestamp,
 ) -> Result<Vec<String>, ApiError> {
     let on_node = ListParams::default().fields(&format!("spec.nodeName={node}"));
-    let pods = api::with_timeout(Api::<Pod>::all(context.target.client()).list(&on_node)).await?;
+    let pods = cluster_state::with_timeout(Api::<Pod>::all(context.target.client()).list(&on_node)).await?;
     let mut remaining = Vec::new();
     for pod in pods.items.iter().map(|pod| json!(pod)) {
         let namespace = pod.namespace();
@@ -67,7 +67,7 @@ pub(crate) async fn evict(
         let mut why = "is terminating".to_owned();
         if !pod.is_terminating() {
             let pods = Api::<Pod>::namespaced(context.target.client(), namespace);
-            match api::with_timeout(pods.evict(name, &EvictParams::default())).await {
+            match cluster_state::with_timeout(pods.evict(name, &EvictParams::default())).await {
                 Ok(_) => {}
                 Err(error) if error.is_not_found() => continue,
                 Err(error) => {

@@ -13,10 +13,10 @@
 //! Long-running commands run detached on the host, which keeps their results. The pure functions in `order` choose
 //! the next node and the next step, and `reconcile` has one module for each action.
 
-mod api;
 mod binaries;
 mod cache;
 mod cluster_api;
+mod cluster_state;
 mod drain;
 mod host;
 mod lock;

@@ -8,7 +8,7 @@ use serde_json::json;
 use windlass_cluster::{Address, ApiError, Client, Object, Propagation, Resource};
 
 use crate::MANAGER;
-use crate::api::SYSTEM;
+use crate::cluster_state::SYSTEM;
 
 pub(crate) fn address() -> Address {
     Resource::of::<Lease>().at(SYSTEM, "windlass-cluster-upgrade")

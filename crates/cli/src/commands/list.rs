@@ -82,7 +82,7 @@ fn cells(summary: &Summary, with_namespace: bool, with_kind: bool) -> [Styled; C
         summary;
     let plain = |text: Option<&String>| Styled::of(Tone::Plain, text.map_or("", String::as_str));
     let chart = [chart, version].into_iter().flatten().cloned().collect::<Vec<_>>().join(" ");
-    let mut state = Styled::of(tree::symbol(*phase).1, format_args!("{phase:?}"));
+    let mut state = Styled::of(tree::symbol(*phase).1, phase);
     if summary.drifted {
         state.add(Tone::Warning, ", drifted");
     }

@@ -67,7 +67,7 @@ impl Report {
         let status = &self.status;
         let summary = &self.status.summary;
         let mut text = tree::headline(summary.phase, summary, &summary.message);
-        text.plain("  ").add(tree::symbol(summary.phase).1, format_args!("{:?}", summary.phase));
+        text.plain("  ").add(tree::symbol(summary.phase).1, summary.phase);
         text.add(Tone::Faint, self.facts().iter().flat_map(|fact| [" · ", fact]).collect::<String>()).end();
         for remark in &status.other_conditions {
             let tone = if remark.warning { Tone::Warning } else { Tone::Faint };

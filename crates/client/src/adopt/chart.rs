@@ -135,7 +135,7 @@ fn rebuilt(contents: &StoredContents) -> Result<Upload, String> {
         return Err("the release Secret leaves out its subcharts".into());
     }
     if stored.items("/templates").is_empty() {
-        return Err("its record has no templates".into());
+        return Err("its release Secret has no templates".into());
     }
     let decoded = |data: &Value| BASE64_STANDARD.decode(data.as_str().unwrap_or_default());
     let mut files = vec![("Chart.yaml", Ok(yaml::json_to_string(&stored["metadata"]).into_bytes()))];
@@ -148,8 +148,9 @@ fn rebuilt(contents: &StoredContents) -> Result<Upload, String> {
     let listed = stored.items("/templates").iter().chain(stored.items("/files"));
     files.extend(listed.map(|file| (file.text("/name"), decoded(&file["data"]))));
     let files = files.into_iter().map(|(path, data)| Ok((path, data?)));
-    let files =
-        files.collect::<Result<Vec<_>, base64::DecodeError>>().map_err(|_| "its record is damaged")?;
+    let files = files
+        .collect::<Result<Vec<_>, base64::DecodeError>>()
+        .map_err(|_| "its release Secret is damaged")?;
     let upload = Chart::from_files(files).and_then(|chart| Upload::of_archive(chart.pack()));
-    upload.map_err(|error| format!("the one in its record cannot be loaded: {error}"))
+    upload.map_err(|error| format!("the one in its release Secret cannot be loaded: {error}"))
 }

@@ -175,7 +175,7 @@ async fn adoption(
     let release_secret =
         session.client().fetch(&Resource::of::<Secret>().at(session.namespace(), metadata.name())).await?;
     let contents = StoredContents::read(session.client(), &release_secret).await?.ok_or_else(|| {
-        Error::invalid(format!("its record {} cannot be read", metadata.name()))
+        Error::invalid(format!("its release Secret {} cannot be read", metadata.name()))
             .hint("restore it from a backup")
     })?;
     let status = release_secret.label("status").unwrap_or("unknown");

@@ -28,7 +28,7 @@ impl RenderCheck<'_> {
     pub(super) fn adjust_spec(&self, spec: &mut ReleaseSpec) -> Option<String> {
         let dialect = if spec.helm == Some(3) { Dialect::Helm3 } else { Dialect::Helm4 };
         let why = match self.differences(dialect, false) {
-            None => "its chart cannot be rendered here, to be compared with its record".to_owned(),
+            None => "its chart cannot be rendered here, to be compared with its release Secret".to_owned(),
             Some(mut differing_fields) => {
                 // A number from `--set` is printed in digits, and the same from a file as `2.16e+07`.
                 let in_digits =

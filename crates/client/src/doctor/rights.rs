@@ -139,7 +139,7 @@ impl Session {
         let own = AccessChecker::Itself(self.client().clone()).refused(namespace).await?;
         let (refused, how) = match checker.refused(namespace).await {
             Err(error) if error.kind == ErrorKind::Forbidden && checkup.service_account.is_none() => {
-                (own.clone(), "by your own login, since you may not try impersonation")
+                (own.clone(), "by your own credentials, since you may not try impersonation")
             }
             refused => (refused?, "when impersonated"),
         };
@@ -156,15 +156,18 @@ impl Session {
 /// `is_lost` says that the user's own credentials have rights that their name and groups do not.
 fn rights_result(who: &str, refused: &Refused, is_lost: bool, grant: String) -> CheckResult {
     if refused.is_empty() {
-        return CheckResult::ok(format!("{who} may keep records, and write the usual kinds"));
+        return CheckResult::ok(format!("{who} may store release Secrets, and write the usual kinds"));
     }
     let lacking = refused.chunk_by(|a, b| a.1 == b.1).map(|alike| {
         let plurals: Vec<_> = alike.iter().map(|(plural, _)| plural.as_str()).collect();
         format!("{} {}", alike[0].1.join("/"), plurals.join(", "))
     });
     let lacking: Vec<_> = lacking.collect();
-    let cause =
-        if is_lost { ". Your login has rights from outside RBAC, which impersonation loses" } else { "" };
+    let cause = if is_lost {
+        ". Your credentials have rights from outside RBAC, which impersonation loses"
+    } else {
+        ""
+    };
     let message = format!("{who} may not {}{cause}", lacking.join(", or "));
     // Every release stores its revisions in Secrets, and only some have each of the other kinds.
     if refused.iter().any(|(plural, _)| plural == "secrets") {
@@ -194,7 +197,7 @@ impl AccessChecker<'_> {
 
     async fn may(&self, verb: &str, resource: &Arc<Resource>, namespace: &str) -> Result<bool, Error> {
         match self {
-            Self::Itself(actor) => Ok(actor.may(verb, &resource.at(namespace, "")).await?),
+            Self::Itself(client) => Ok(client.may(verb, &resource.at(namespace, "")).await?),
             Self::Review(session, identity) => {
                 let attributes = json!({"verb": verb, "group": resource.group, "resource": resource.plural, "namespace": namespace});
                 let address = Resource::of::<LocalSubjectAccessReview>().at(namespace, "");
@@ -235,12 +238,15 @@ mod tests {
 
     /// A cluster with RBAC alone cannot show this.
     #[test]
-    fn rights_that_only_the_login_has_are_named_as_the_cause() {
+    fn rights_that_only_the_credentials_have_are_named_as_the_cause() {
         let refused = vec![("secrets".to_owned(), vec!["get", "list"])];
 
         let CheckResult(health, message, _) = rights_result("ada", &refused, true, String::new());
 
         assert_eq!(health, Health::Problem);
-        assert!(message.starts_with("ada may not get/list secrets. Your login has rights from outside RBAC"));
+        assert!(
+            message
+                .starts_with("ada may not get/list secrets. Your credentials have rights from outside RBAC")
+        );
     }
 }

@@ -8,7 +8,7 @@ use windlass_api::annotations::LAST_APPLIED;
 use windlass_api::release::Approval;
 use windlass_api::{Identity, ReconcileError, Release, ServiceGroup};
 use windlass_cluster::{Address, Client, Object};
-use windlass_convert::{group, optional, release};
+use windlass_convert::{group, optional_values, release};
 use windlass_release::{
     Changes, Content, Inputs, ObjectChange, PlannedAction, Policy, Preview, ReleaseReader, Secrets,
 };
@@ -256,7 +256,7 @@ impl<'a> Planner<'a> {
                     .map_err(|error| ReconcileError::from(error).within(&address))?,
             });
         }
-        optional::check(&release, &found)?;
+        optional_values::check(&release, &found)?;
         let (origin, content) = self.content(&resource.address, &release, reader, warnings).await?;
         let mut secrets = Secrets::default();
         let inputs = release::inputs(&release, origin, &found, &mut secrets);

@@ -272,5 +272,5 @@ fn read_event<T>(mut line: Value, convert: &Convert<T>) -> Result<(Option<WatchE
 /// The server answers 410 for a resource version that has been compacted, 504 for one that it has not reached, as after
 /// a restore of etcd, and 500 for an event that it cannot encode. A caller who may only list gets 403.
 fn needs_new_list(error: &ApiError) -> bool {
-    matches!(error.code(), Some(400 | 403 | 404 | 410 | 500 | 504))
+    error.is_answer_too_large() || matches!(error.code(), Some(400 | 403 | 404 | 410 | 500 | 504))
 }

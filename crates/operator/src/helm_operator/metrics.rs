@@ -13,7 +13,7 @@ use windlass_cluster::{Object, Resource};
 
 use crate::instance::Instance;
 use crate::monitor::{Labels, Monitor, Sampled, Sampler};
-use crate::runtime::{Action, Cache, Phase};
+use crate::runtime::{Action, Cache, TaskPhase};
 
 type Counters = Family<Labels, Counter>;
 type Histograms = Family<Labels, Histogram>;
@@ -94,7 +94,7 @@ impl Metrics {
         let name = format!("{}-controller", kind.kind.to_lowercase());
         let controller = vec![("controller", name.clone())];
         let queue = vec![("controller", name.clone()), ("name", name)];
-        let sample = |gauge: &Sampled, labels: &Labels, read: fn(&[Phase], usize) -> usize| {
+        let sample = |gauge: &Sampled, labels: &Labels, read: fn(&[TaskPhase], usize) -> usize| {
             let cache = cache.clone();
             let labels = labels.clone();
             gauge.sample(move || {
@@ -105,7 +105,7 @@ impl Metrics {
             sample(&self.active_workers, &controller, |phases, _| ages(phases).count()),
             sample(&self.max_workers, &controller, |_, workers| workers),
             sample(&self.depth, &queue, |all, _| {
-                all.iter().filter(|phase| matches!(phase, Phase::Queued)).count()
+                all.iter().filter(|phase| matches!(phase, TaskPhase::Queued)).count()
             }),
             sample(&self.unfinished_seconds, &queue, |phases, _| ages(phases).sum()),
             sample(&self.longest_seconds, &queue, |phases, _| ages(phases).max().unwrap_or(0)),
@@ -152,10 +152,10 @@ impl Meter {
 }
 
 /// The ages of the reconciles in progress, in seconds.
-fn ages(phases: &[Phase]) -> impl Iterator<Item = usize> {
+fn ages(phases: &[TaskPhase]) -> impl Iterator<Item = usize> {
     phases.iter().filter_map(|phase| match phase {
-        Phase::Running(since) => since.elapsed().as_secs().try_into().ok(),
-        Phase::Idle | Phase::Queued => None,
+        TaskPhase::Running(since) => since.elapsed().as_secs().try_into().ok(),
+        TaskPhase::Idle | TaskPhase::Queued => None,
     })
 }
 

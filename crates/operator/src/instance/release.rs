@@ -6,8 +6,8 @@ use windlass_api::release::{DriftMode, Origin, State};
 use windlass_api::{Progress, Reason, ReconcileError, orphan};
 use windlass_cluster::{Client, Object, Severity};
 use windlass_release::{
-    Content, Engine, ErrorClass, Goal, Inputs, Outcome, Owner, Policy, ReconcileContext, ReleaseCache,
-    ReleaseName, Request, Requests, UnmanagedRelease, without_release_advice,
+    Content, Engine, ErrorClass, Goal, Inputs, Outcome, OutcomeKind, Owner, Policy, ReconcileContext,
+    ReleaseCache, ReleaseName, Request, Requests, UnmanagedRelease, without_release_advice,
 };
 
 use super::Instance;
@@ -82,7 +82,7 @@ impl InstanceRelease<'_> {
                 adopted.outcome.error(),
                 Some(ErrorClass::Unavailable | ErrorClass::StoreUnavailable)
             );
-            if adopted.is_unreported || is_outage {
+            if adopted.is_unreported || is_outage || adopted.outcome.kind == OutcomeKind::Superseded {
                 return adopted;
             }
         }

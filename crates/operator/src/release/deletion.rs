@@ -98,9 +98,7 @@ impl Releases {
             return Ok(Some("it was deleted with --cascade=orphan".into()));
         }
         if let Some(successor) = self.successors(release).first() {
-            return Ok(Some(format!(
-                "{successor} is waiting for the release name, and takes the release over"
-            )));
+            return Ok(Some(format!("{successor} is waiting for the release name, and adopts the release")));
         }
         let kind = release.address().resource;
         let crd =

@@ -47,9 +47,8 @@ impl<R: Installable> ReconcileContext for EngineContext<'_, R> {
     }
 
     async fn superseded(&self) {
-        self.request
-            .superseded(|| self.status.release().have_inputs_changed(self.sources(), self.inputs))
-            .await;
+        let release = self.status.release();
+        self.request.superseded(|| release.have_inputs_changed(self.sources(), self.inputs)).await;
     }
 
     async fn blocked(&self, is_upgrade: bool) -> Option<Outcome> {

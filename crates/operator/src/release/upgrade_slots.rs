@@ -44,7 +44,7 @@ impl UpgradeSlots {
         if !queue.waiting.contains(&release) {
             queue.waiting.push_back(release);
         }
-        let message = format!("the limit of upgrades under way at once is {limit}");
+        let message = format!("the limit of upgrades in progress at once is {limit}");
         Some(Outcome::new(Progress::Reconciling, Reason::Queued, message))
     }
 

@@ -13,7 +13,7 @@ use windlass_api::annotations::{APPLYING, INPUTS_STORED, RETRY};
 use windlass_api::release::ValuesStatus;
 use windlass_api::{Progress, Reason, ReconcileError, Release};
 use windlass_cluster::{Address, Client, Object, Scope, Subscription};
-use windlass_convert::{optional, release as convert};
+use windlass_convert::{optional_values, release as convert};
 use windlass_release::Outcome;
 
 /// How long the spec and the sources must have been unchanged before a revision is made from them.
@@ -115,7 +115,7 @@ impl ValuesSources {
         let before = self.seen.replace(now.clone());
         // A new release has no earlier values that could be mixed with the new ones.
         let is_consistent = found.is_empty()
-            || (status.state.history.is_empty() && !optional::any_is_missing(release, found));
+            || (status.state.history.is_empty() && !optional_values::any_is_missing(release, found));
         if retry.is_some() || is_consistent {
             self.changing = None;
         } else if before.as_ref() != Some(&now) {
@@ -139,9 +139,9 @@ impl ValuesSources {
         }
 
         if !is_manual_retry {
-            optional::check(release, found)?;
+            optional_values::check(release, found)?;
         }
-        self.status = Some(ValuesStatus { optional: optional::in_use(release, found), feedback });
+        self.status = Some(ValuesStatus { optional: optional_values::in_use(release, found), feedback });
         Ok(())
     }
 

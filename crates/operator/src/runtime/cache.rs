@@ -26,12 +26,12 @@ struct Entry<K> {
     /// The last copy of an object that is gone, until its task has taken it.
     tombstone: Option<Decoded<K>>,
     enqueue: watch::Sender<()>,
-    phase: Phase,
+    phase: TaskPhase,
 }
 
 /// What an object's task is doing.
 #[derive(Clone, Copy)]
-pub(crate) enum Phase {
+pub(crate) enum TaskPhase {
     Idle,
     /// It waits for a worker.
     Queued,
@@ -89,7 +89,7 @@ impl<K: Kind> Cache<K> {
         objects.filter(|object| is_wanted(object)).cloned().collect()
     }
 
-    pub(crate) fn phases(&self) -> Vec<Phase> {
+    pub(crate) fn phases(&self) -> Vec<TaskPhase> {
         self.0.entries.read().values().map(|entry| entry.phase).collect()
     }
 
@@ -142,7 +142,7 @@ impl<K: Kind> Cache<K> {
                 written: None,
                 tombstone: None,
                 enqueue: enqueue.clone(),
-                phase: Phase::Idle,
+                phase: TaskPhase::Idle,
             };
             entries.insert(key.clone(), entry);
             enqueue
@@ -160,7 +160,7 @@ impl<K: Kind> Cache<K> {
     }
 
     /// Moves an object's task to a phase, and returns the newest copy of the object unless it is gone.
-    pub(super) fn enter(&self, key: &ObjectKey, phase: Phase) -> Option<Decoded<K>> {
+    pub(super) fn enter(&self, key: &ObjectKey, phase: TaskPhase) -> Option<Decoded<K>> {
         let mut entries = self.0.entries.write();
         let entry = entries.get_mut(key)?;
         entry.phase = phase;
@@ -200,7 +200,7 @@ mod tests {
         let key = ObjectKey::new("", "web");
         let version_after = |watched| {
             cache.update(key.clone(), Some(watched));
-            cache.enter(&key, Phase::Idle).unwrap().metadata().resource_version.clone().unwrap()
+            cache.enter(&key, TaskPhase::Idle).unwrap().metadata().resource_version.clone().unwrap()
         };
         version_after(release("first", 1));
 

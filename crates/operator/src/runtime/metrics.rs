@@ -12,7 +12,7 @@ use windlass_api::Reason;
 use windlass_cluster::WatchHealth;
 
 use super::transitions::reason;
-use super::{Action, Controller, Kind, Phase, Reconciler};
+use super::{Action, Controller, Kind, Reconciler, TaskPhase};
 use crate::monitor::{Labels, Monitor, Sampled, Sampler, durations};
 
 pub(super) type Counters = Family<Labels, Counter>;
@@ -81,7 +81,7 @@ impl KindMetrics {
             move || {
                 vec![(
                     kind.clone(),
-                    cache.phases().iter().map(|phase| i64::from(matches!(phase, Phase::Queued))).sum(),
+                    cache.phases().iter().map(|phase| i64::from(matches!(phase, TaskPhase::Queued))).sum(),
                 )]
             }
         });

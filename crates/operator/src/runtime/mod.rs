@@ -32,7 +32,7 @@ use std::time::Duration;
 
 use windlass_cluster::Cluster;
 
-pub(crate) use self::cache::{Cache, Phase};
+pub(crate) use self::cache::{Cache, TaskPhase};
 pub(crate) use self::controller::{Controller, Selection};
 pub(crate) use self::decoded::Decoded;
 use self::events::EventRecorder;

@@ -14,7 +14,7 @@ use windlass_task::Backoff;
 
 use super::metrics::{KindMetrics, ReconcileResult};
 use super::undecodable::report_undecodable;
-use super::{Action, Controller, Decoded, ObjectKey, Patcher, Phase, Reconciler, Request};
+use super::{Action, Controller, Decoded, ObjectKey, Patcher, Reconciler, Request, TaskPhase};
 
 const AFTER_PANIC: Duration = Duration::from_mins(1);
 
@@ -65,12 +65,14 @@ impl<R: Reconciler> ObjectTask<R> {
 
     async fn reconcile_until_gone(&mut self) {
         let controller = Arc::clone(&self.controller);
-        let uid =
-            controller.cache.enter(&self.key, Phase::Idle).and_then(|object| object.metadata().uid.clone());
+        let uid = controller
+            .cache
+            .enter(&self.key, TaskPhase::Idle)
+            .and_then(|object| object.metadata().uid.clone());
         let mut tracked = Tracked::<R> { uid, state: R::State::default(), failures: 0, must_reread: false };
         let namespace = self.key.namespace.clone();
         let workers_for = |object: Decoded<R::Kind>| controller.reconciler.workers(object.whole().ok()?);
-        while let Some(workers) = self.enter(Phase::Queued, &tracked).map(workers_for) {
+        while let Some(workers) = self.enter(TaskPhase::Queued, &tracked).map(workers_for) {
             let queued = Instant::now();
             let action = match workers {
                 Some((workers, priority)) => {
@@ -78,7 +80,7 @@ impl<R: Reconciler> ObjectTask<R> {
                 }
                 None => Box::pin(self.attempt(&mut tracked, queued)).await,
             };
-            if self.enter(Phase::Idle, &tracked).is_none() {
+            if self.enter(TaskPhase::Idle, &tracked).is_none() {
                 return;
             }
             let delay = match action {
@@ -90,7 +92,7 @@ impl<R: Reconciler> ObjectTask<R> {
     }
 
     /// Returns the newest copy of the tracked object, unless it is gone.
-    fn enter(&self, phase: Phase, tracked: &Tracked<R>) -> Option<Decoded<R::Kind>> {
+    fn enter(&self, phase: TaskPhase, tracked: &Tracked<R>) -> Option<Decoded<R::Kind>> {
         self.controller.cache.enter(&self.key, phase).filter(|object| object.metadata().uid == tracked.uid)
     }
 
@@ -98,7 +100,9 @@ impl<R: Reconciler> ObjectTask<R> {
     async fn attempt(&mut self, tracked: &mut Tracked<R>, queued: Instant) -> Action {
         let started = Instant::now();
         self.enqueues.mark_unchanged();
-        let Some(object) = self.enter(Phase::Running(started), tracked) else { return Action::AwaitChange };
+        let Some(object) = self.enter(TaskPhase::Running(started), tracked) else {
+            return Action::AwaitChange;
+        };
         let reconcile = self.reconcile(object, tracked, started - queued);
         let (result, action) = match AssertUnwindSafe(reconcile).catch_unwind().await {
             Ok(Ok(action)) => {

@@ -60,9 +60,11 @@ pub(super) async fn patch_ready_condition(
     if conditions == before {
         return Ok(false);
     }
-    let patch = json!({
-        "metadata": {"resourceVersion": live.version()},
-        "status": {"observedGeneration": generation, "conditions": conditions},
-    });
+    let mut patch =
+        json!({"metadata": {"resourceVersion": live.version()}, "status": {"conditions": conditions}});
+    // Work that is retried has yet to act on this generation, and an upgrade tells that from this field.
+    if progress == Progress::Stalled {
+        patch["status"]["observedGeneration"] = json!(generation);
+    }
     client.patch_status(address, &patch, MANAGER).await.map(|_| true)
 }

@@ -121,7 +121,7 @@ pub(crate) async fn compare_with_inputs(
     if let Some(why) = difference {
         return Ok(Verified::Mismatch(why));
     }
-    let our_render = renderer.render(release, secret.revision, secret.revision > 1).await?.record;
+    let our_render = renderer.render(release, secret.revision, secret.revision > 1).await?.stored;
     let ours = Arc::clone(&our_render);
     if let Some(why) = context.blocking(move |context| candidate.render_difference(context, &ours)).await {
         return Ok(Verified::Mismatch(why));

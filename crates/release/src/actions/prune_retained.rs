@@ -98,8 +98,8 @@ async fn returning_objects(
     renderer: Renderer<'_>,
 ) -> Result<Vec<Retained>, ActionError> {
     let revision = renderer.render(release, release.next_revision(), true).await?;
-    let manifest = release.context.manifest(&revision.record, &revision.crds, release.secrets).await?;
-    let hooks = hooks::keys(release.context, &revision.record, &manifest.kinds).await?;
+    let manifest = release.context.manifest(&revision.stored, &revision.crds, release.secrets).await?;
+    let hooks = hooks::keys(release.context, &revision.stored, &manifest.kinds).await?;
     let objects = release.state.retained.iter();
     Ok(objects.filter(|object| retained::is_returning(object, &manifest, &hooks)).cloned().collect())
 }

@@ -35,7 +35,7 @@ impl ActionReconciler for RestoreSecret<'_> {
             Verified::Mismatch(message) => {
                 // An earlier failure would be mistaken for the cause.
                 release.state.failure.take_if(|failure| failure.revision.is_some());
-                failure::record(release, &ReconcileError::terminal(Reason::RecordsMissing, message), None);
+                failure::stored(release, &ReconcileError::terminal(Reason::RecordsMissing, message), None);
                 if self.spec_changed {
                     failure::retry_now(release);
                 }
@@ -82,7 +82,7 @@ pub(crate) async fn render_deleted_revision(
     deleted: &Revision,
 ) -> Result<Verified<(Arc<StoredRelease>, Manifest)>, ActionError> {
     let revision = deleted.revision.max(release.storage.next_revision());
-    let our_render = renderer.render(release, revision, true).await?.record;
+    let our_render = renderer.render(release, revision, true).await?.stored;
     let why = match verify::against_live(release, &our_render, Vec::new()).await? {
         Verified::Mismatch(why) => format!("compared with a new render, {why}"),
         Verified::Match(_) if renderer.inputs.get().origin != deleted.origin => {

@@ -88,7 +88,7 @@ impl RollBack<'_> {
         release.state.handled.rollback = request;
         let failure = release.state.failure.take();
         let revision =
-            NewRevision { entry, stored: rendered.record, salt, manifest, exempt_from_pruning: &[] };
+            NewRevision { entry, stored: rendered.stored, salt, manifest, exempt_from_pruning: &[] };
         let started = self.starter.start(release, revision).await;
         if started.is_err() {
             release.state.failure = failure;

@@ -9,7 +9,7 @@ use windlass_cluster::Address;
 use windlass_task::blocking;
 
 use super::stateful_set::deletes_claims_when_scaled;
-use super::{Key, Kinds, ReleaseContext, StepLayout, Target, shape, steps};
+use super::{Key, Kinds, ReleaseContext, StepLayout, Target, normalize, steps};
 use crate::secrets::Secrets;
 use crate::storage::StoredRelease;
 
@@ -68,7 +68,7 @@ impl ReleaseContext {
                 Err(error) => unserved.push(error),
             }
         }
-        let mut targets = shape::manifest(served, &kinds, self, &mut warnings)?;
+        let mut targets = normalize::manifest(served, &kinds, self, &mut warnings)?;
         let steps = if self.policy.in_steps { steps::lay_out(&targets)? } else { Vec::new() };
         self.name_owners(&mut targets, &steps);
         let sets_deleting_claims =

@@ -15,6 +15,7 @@ mod hook;
 pub(crate) mod ignored_fields;
 mod key;
 mod manifest;
+pub(crate) mod normalize;
 mod owned_data;
 pub(crate) mod ownership;
 pub(crate) mod pods;
@@ -22,7 +23,6 @@ pub(crate) mod readiness;
 mod readiness_wait;
 mod remove;
 mod report;
-pub(crate) mod shape;
 mod shared;
 pub(crate) mod stateful_set;
 mod steps;
@@ -255,7 +255,7 @@ impl ReleaseContext {
         kinds: &Kinds,
         warnings: &mut Vec<String>,
     ) -> Result<Target, ReconcileError> {
-        let mut target = shape::normalize(object, kinds, &self.name.namespace, warnings)?;
+        let mut target = normalize::normalize(object, kinds, &self.name.namespace, warnings)?;
         self.keep_within_namespace(&target.address)?;
         self.policy.common_metadata.apply_to(&mut target, &self.owner);
         Ok(target)

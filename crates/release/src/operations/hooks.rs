@@ -238,7 +238,7 @@ impl HookRunner<'_> {
         let state = context.run_hook(hook).await;
         let state = state.map_err(|error| self.crd_changes.soften(error, address, &context.clock))?;
         if is_crd(&hook.target.body) {
-            self.crd_changes.record(&context.clock);
+            self.crd_changes.stored(&context.clock);
         }
         let wait = self.readiness_wait.start(format!("{}/{}/{index}", run.entry.revision, run.key()));
         match state {

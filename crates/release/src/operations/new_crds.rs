@@ -17,7 +17,7 @@ const SETTLING_TIME: Duration = Duration::from_secs(10);
 pub(crate) struct CrdChanges(Option<Instant>);
 
 impl CrdChanges {
-    pub(crate) fn record(&mut self, clock: &Clock) {
+    pub(crate) fn stored(&mut self, clock: &Clock) {
         self.0 = Some(clock.instant());
     }
 

@@ -84,7 +84,7 @@ impl Renderer<'_> {
             return Ok(None);
         };
         let Some(saved) = release.context.stored_plan(digest).await? else { return Ok(None) };
-        Ok((saved.inputs == self.inputs.digest(&saved.salt).await).then_some(saved.rendered.record))
+        Ok((saved.inputs == self.inputs.digest(&saved.salt).await).then_some(saved.rendered.stored))
     }
 }
 
@@ -98,10 +98,10 @@ async fn reuse_failed_render(
     let objects = objects_in(&failed, release.secrets).await?;
     let hooks = hooks::objects(&failed).await?;
     let written = objects.iter().chain(&hooks).map(|object| Key::guess(object, &failed.namespace)).collect();
-    let fresh = objects_in(&rendered.record, release.secrets).await?;
+    let fresh = objects_in(&rendered.stored, release.secrets).await?;
     if !rendered.has_new_lookup_results(&failed, &written) && kinds_of(&objects).eq(kinds_of(&fresh)) {
-        let revision = rendered.record.revision;
-        rendered.record =
+        let revision = rendered.stored.revision;
+        rendered.stored =
             blocking(move || Arc::new(StoredRelease { revision, ..Arc::unwrap_or_clone(failed) })).await;
     }
     Ok(())

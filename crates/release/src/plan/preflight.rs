@@ -69,21 +69,21 @@ struct HookPlan {
 impl HookPlan {
     fn of(
         context: &ReleaseContext,
-        record: &StoredRelease,
+        stored: &StoredRelease,
         manifest: &Manifest,
         events: &[HookEvent],
     ) -> Result<Self, ReconcileError> {
         let mut descriptions = Vec::new();
         let mut crds = Vec::new();
         for event in events {
-            for step in context.hooks_for(record, *event, "", &manifest.kinds)? {
+            for step in context.hooks_for(stored, *event, "", &manifest.kinds)? {
                 descriptions.push(format!("{event} hook {}", step.target.address));
                 if is_crd(&step.target.body) {
                     crds.push(step.target);
                 }
             }
         }
-        Ok(Self { descriptions, crds, keys: context.hook_keys(record, &manifest.kinds)? })
+        Ok(Self { descriptions, crds, keys: context.hook_keys(stored, &manifest.kinds)? })
     }
 }
 
@@ -94,12 +94,12 @@ impl Preflight<'_> {
         secrets: &mut Secrets,
     ) -> Result<Plan, ReconcileError> {
         let context = self.context;
-        let record = Arc::clone(&rendered.record);
-        let hook_objects = blocking(move || record.hook_objects()).await?;
+        let stored = Arc::clone(&rendered.stored);
+        let hook_objects = blocking(move || stored.hook_objects()).await?;
         let installed = if context.policy.crds == CrdPolicy::Skip { &[] } else { &rendered.crds[..] };
         let earlier: Vec<_> =
             installed.iter().chain(&hook_objects).filter(|hook| is_crd(hook)).cloned().collect();
-        let mut manifest = context.manifest(&rendered.record, &earlier, secrets).await?;
+        let mut manifest = context.manifest(&rendered.stored, &earlier, secrets).await?;
         let mut warnings = [rendered.warnings.clone(), std::mem::take(&mut manifest.warnings)].concat();
         for error in &manifest.unserved {
             if !self.is_rollback || error.class() != ErrorClass::KindNotServed {
@@ -107,14 +107,14 @@ impl Preflight<'_> {
             }
             warnings.push(error.message.clone());
         }
-        let record = Arc::clone(&rendered.record);
+        let stored = Arc::clone(&rendered.stored);
         let events = self.events.clone();
         let is_rollback = self.is_rollback;
         let (manifest, hook_plan) = context
             .blocking(move |context| {
-                let hook_plan = HookPlan::of(context, &record, &manifest, &events)?;
+                let hook_plan = HookPlan::of(context, &stored, &manifest, &events)?;
                 if !is_rollback {
-                    context.admit_all(&record, &manifest)?;
+                    context.admit_all(&stored, &manifest)?;
                 }
                 Ok::<_, ReconcileError>((manifest, hook_plan))
             })

@@ -29,7 +29,8 @@ use crate::{Content, Inputs, Secrets};
 /// A revision that has been rendered and not yet started.
 #[derive(Serialize, Deserialize)]
 pub(crate) struct RenderedRevision {
-    pub(crate) record: Arc<StoredRelease>,
+    #[serde(rename = "record")]
+    pub(crate) stored: Arc<StoredRelease>,
     /// The objects of `crds/`, which the release Secret does not list.
     pub(crate) crds: Vec<Value>,
     pub(crate) warnings: Vec<String>,
@@ -39,8 +40,8 @@ pub(crate) struct RenderedRevision {
 
 impl RenderedRevision {
     /// A revision that copies an earlier one, without rendering.
-    pub(crate) fn copy_of(record: Arc<StoredRelease>) -> Self {
-        Self { record, crds: Vec::new(), warnings: Vec::new(), lookups: Vec::new() }
+    pub(crate) fn copy_of(stored: Arc<StoredRelease>) -> Self {
+        Self { stored, crds: Vec::new(), warnings: Vec::new(), lookups: Vec::new() }
     }
 
     /// Whether a `lookup` has found something that an `earlier` render did not see and that the release has not
@@ -176,7 +177,7 @@ impl RenderJob {
             lookups: lookups.clone(),
             ..WindlassMetadata::default()
         });
-        let record = StoredRelease {
+        let stored = StoredRelease {
             name: self.release.name.clone(),
             namespace: self.release.namespace.clone(),
             revision: self.release.revision,
@@ -188,7 +189,7 @@ impl RenderJob {
             hooks,
             ..StoredRelease::default()
         };
-        Ok(RenderedRevision { record: Arc::new(record), crds, warnings, lookups })
+        Ok(RenderedRevision { stored: Arc::new(stored), crds, warnings, lookups })
     }
 
     fn render_chart(&self, chart: &Chart, lookups: &Lookups<'_>) -> Result<Output, ReconcileError> {

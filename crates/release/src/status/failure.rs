@@ -21,7 +21,7 @@ const DELAY_AFTER_PREPARATION: Duration = Duration::from_secs(1);
 const MAX_DISRUPTIONS: u32 = 3;
 
 /// Records a failed attempt, and schedules the next one. `revision` is the revision that the attempt made, if any.
-pub(crate) fn record(release: &mut ManagedRelease<'_>, error: &ReconcileError, revision: Option<u32>) {
+pub(crate) fn stored(release: &mut ManagedRelease<'_>, error: &ReconcileError, revision: Option<u32>) {
     let policy = &release.context.policy;
     let now = release.context.clock.now();
     let message = release.secrets.message(&error.message);

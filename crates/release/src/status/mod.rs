@@ -93,7 +93,7 @@ impl StatusWriter<'_> {
         if let Some(why) =
             self.blocked.map(|blocked| &blocked.message).or(failure.map(|failure| &failure.message))
         {
-            let _ = write!(message, "\nthe next change is held up: {why}");
+            let _ = write!(message, "\nthe next change is blocked: {why}");
         }
         let outcome = Outcome::new(Progress::Reconciling, entry.operation.in_progress_reason(), message);
         let delays = [

@@ -12,15 +12,16 @@ pub struct RevisionPayload {
     pub(super) revision: u32,
     /// The resource version of the release Secret that it was packed from.
     pub(super) version: String,
-    record: String,
+    #[serde(rename = "record")]
+    stored: String,
 }
 
 impl RevisionPayload {
-    pub(super) fn of(revision: u32, version: String, record: &StoredRelease) -> Self {
-        Self { revision, version, record: BASE64_STANDARD.encode(codec::compress(record)) }
+    pub(super) fn of(revision: u32, version: String, stored: &StoredRelease) -> Self {
+        Self { revision, version, stored: BASE64_STANDARD.encode(codec::compress(stored)) }
     }
 
     pub(super) fn unpack(&self) -> Option<StoredRelease> {
-        codec::decompress(&BASE64_STANDARD.decode(&self.record).ok()?)
+        codec::decompress(&BASE64_STANDARD.decode(&self.stored).ok()?)
     }
 }

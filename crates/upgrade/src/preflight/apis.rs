@@ -3,7 +3,7 @@
 use windlass_cluster::Client;
 
 use super::{Check, Finding};
-use crate::{Version, api};
+use crate::{Version, cluster_state};
 
 /// Each entry has the first minor version without the API, its `apiVersion`, and the affected kinds. An empty list
 /// means all kinds that no earlier entry names. Kubernetes records these versions in
@@ -55,7 +55,7 @@ pub(super) fn removed_by(target: Version, api_version: &str, kind: &str) -> Opti
 /// Finds requests for removed APIs in the API server's metrics, which also cover APIs that are newer than
 /// [`REMOVED`]. These are only warnings, because Kubernetes' own controllers watch every API that is served.
 pub(super) async fn check_requests(client: &Client, target: Version) -> Vec<Finding> {
-    match api::get_text(client, "/metrics").await {
+    match cluster_state::get_text(client, "/metrics").await {
         Ok(metrics) => {
             let removed = metrics.lines().filter_map(|line| removed_api_request(line, target));
             removed.map(|message| Finding::warning(Check::RemovedApis, message)).collect()

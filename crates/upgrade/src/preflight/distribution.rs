@@ -6,7 +6,7 @@ use windlass_api::ReconcileError;
 use windlass_cluster::{Client, Object, Resource};
 
 use super::{Check, Findings};
-use crate::api::{self, SYSTEM};
+use crate::cluster_state::{self, SYSTEM};
 
 /// The suffixes that other distributions add to a version, each with the distribution's name.
 const SUFFIXES: [(&str, &str); 5] =
@@ -38,7 +38,11 @@ fn other_distribution(server: &str, nodes: &[&Value]) -> Option<String> {
     let distribution_of =
         |version: &str| SUFFIXES.iter().find(|(suffix, _)| version.contains(suffix)).map(|(_, name)| *name);
     let of_node = |node: &&Value| {
-        Some(format!("the node {} is of {}", node.name(), distribution_of(api::kubelet_version(node))?))
+        Some(format!(
+            "the node {} is of {}",
+            node.name(),
+            distribution_of(cluster_state::kubelet_version(node))?
+        ))
     };
     distribution_of(server)
         .map(|distribution| format!("this cluster runs {distribution}"))

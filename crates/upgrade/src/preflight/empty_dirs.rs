@@ -10,7 +10,7 @@ use windlass_api::cluster_upgrade::{NodePhase, NodeProgress};
 use windlass_cluster::{ApiError, Object};
 
 use super::{Check, Findings};
-use crate::{UpgradeContext, api, drain, join_some};
+use crate::{UpgradeContext, cluster_state, drain, join_some};
 
 /// Pods are listed in pages, because all the pods of a large cluster would not fit in the operator's memory.
 const PAGE_SIZE: u32 = 500;
@@ -50,7 +50,7 @@ async fn pods_losing_data(
     let mut params = ListParams::default().limit(PAGE_SIZE);
     let mut names = Vec::new();
     loop {
-        let page = api::with_timeout(pods.list(&params)).await?;
+        let page = cluster_state::with_timeout(pods.list(&params)).await?;
         let losing = page.items.iter().map(|pod| json!(pod)).filter(loses_data);
         names.extend(losing.map(|pod| format!("{}/{}", pod.namespace(), pod.name())));
         params.continue_token = page.metadata.continue_.filter(|token| !token.is_empty());

@@ -18,7 +18,7 @@ use windlass_api::cluster_upgrade::ClusterUpgradeSpec;
 use self::findings::Findings;
 pub(crate) use self::nodes::{initial_progress, select_nodes};
 pub use self::plan::{Check, Finding, UpgradePlan};
-use crate::{UpgradeCache, UpgradeContext, Version, api};
+use crate::{UpgradeCache, UpgradeContext, Version, cluster_state};
 
 /// Checks whether a cluster can be upgraded, and plans the order of its nodes.
 ///
@@ -31,8 +31,8 @@ pub async fn preflight(
     let client = &context.target;
     let version = Version::target(&spec.version)?;
     let mut findings = Findings::new(spec);
-    let all = api::nodes(client, "").await?;
-    let server = api::server_version(client).await?;
+    let all = cluster_state::nodes(client, "").await?;
+    let server = cluster_state::server_version(client).await?;
     let selected = select_nodes(client, spec, &all).await?;
     let configured = distribution::kubeadm_version(client, &server, &selected, &mut findings).await?;
     let configured = configured.as_deref();
@@ -42,10 +42,10 @@ pub async fn preflight(
         findings.warn(Check::Nodes, "evicted pods have no other node: consider drain.disabled".into());
     }
     nodes::check_versions(&all, &planned, version, &server, configured, &mut findings);
-    if let Some(problem) = api::control_plane_problem(client).await? {
+    if let Some(problem) = cluster_state::control_plane_problem(client).await? {
         findings.block(Check::ControlPlane, problem);
     }
-    if configured.is_some() && !api::has_stacked_etcd(client).await? {
+    if configured.is_some() && !cluster_state::has_stacked_etcd(client).await? {
         findings.warn(Check::ControlPlane, "etcd is external, and will be neither checked nor saved".into());
     }
     let cluster_api = machines::check(context, spec, &all, &planned, &mut findings).await?;

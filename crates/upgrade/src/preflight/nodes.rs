@@ -8,7 +8,7 @@ use windlass_api::cluster_upgrade::{ClusterUpgradeSpec, NodePhase, NodeProgress,
 use windlass_cluster::{Client, Object};
 
 use super::{Check, Findings};
-use crate::{Version, api, drain};
+use crate::{Version, cluster_state, drain};
 
 /// The status lists every node, and must stay within the size limit of one object.
 const MAX_NODES: usize = 2000;
@@ -20,24 +20,27 @@ pub(crate) async fn select_nodes<'a>(
     all: &'a [Value],
 ) -> Result<Vec<&'a Value>, ReconcileError> {
     let Some(selector) = &spec.node_selector else { return Ok(all.iter().collect()) };
-    let matching = api::nodes(client, selector)
+    let matching = cluster_state::nodes(client, selector)
         .await
         .map_err(|error| ReconcileError::from(error).within("the node selector"))?;
     let names: HashSet<_> = matching.iter().map(Object::name).collect();
     if names.is_empty() {
         return Ok(Vec::new());
     }
-    Ok(all.iter().filter(|node| api::is_control_plane(node) || names.contains(node.name())).collect())
+    Ok(all
+        .iter()
+        .filter(|node| cluster_state::is_control_plane(node) || names.contains(node.name()))
+        .collect())
 }
 
 /// The progress of a node that has not started. A node at the target version is already done, unless an earlier
 /// upgrade left it cordoned.
 pub(crate) fn initial_progress(node: &Value, version: Version) -> NodeProgress {
-    let is_done = api::is_at(node, version) && !drain::is_left_cordoned(node);
+    let is_done = cluster_state::is_at(node, version) && !drain::is_left_cordoned(node);
     NodeProgress {
         name: node.name().to_owned(),
-        role: if api::is_control_plane(node) { Role::ControlPlane } else { Role::Worker },
-        from: api::kubelet_version(node).chars().take(64).collect(),
+        role: if cluster_state::is_control_plane(node) { Role::ControlPlane } else { Role::Worker },
+        from: cluster_state::kubelet_version(node).chars().take(64).collect(),
         phase: if is_done { NodePhase::Done } else { NodePhase::Pending },
         ..NodeProgress::default()
     }
@@ -54,7 +57,7 @@ pub(super) async fn order(
     let mut nodes: Vec<_> = selected.iter().map(|node| initial_progress(node, version)).collect();
     nodes.sort_by(|a, b| (a.role, &a.name).cmp(&(b.role, &b.name)));
     // Someone may have replaced a kubelet without running kubeadm.
-    let current = api::nodes_with_api_server_at(client, version).await?;
+    let current = cluster_state::nodes_with_api_server_at(client, version).await?;
     for node in nodes.iter_mut().filter(|node| node.role != Role::Worker && !current.contains(&node.name)) {
         node.phase = NodePhase::Pending;
     }
@@ -84,7 +87,7 @@ pub(super) fn check_nodes(selected: &[&Value], findings: &mut Findings<'_>) {
     }
     for node in selected {
         let name = node.name();
-        if !api::is_ready(node) {
+        if !cluster_state::is_ready(node) {
             findings.block(Check::Nodes, format!("the node {name} is not Ready"));
         }
         if node.text("/status/nodeInfo/operatingSystem") == "windows" {
@@ -117,7 +120,11 @@ pub(super) fn check_versions(
     let control = [("the API server", Some(server)), ("kubeadm's configuration", configured)];
     let control = control.into_iter().filter_map(|(what, version)| Some((what.to_owned(), version?, true)));
     let kubelets = all.iter().map(|node| {
-        (format!("the node {}", node.name()), api::kubelet_version(node), selected.contains(node.name()))
+        (
+            format!("the node {}", node.name()),
+            cluster_state::kubelet_version(node),
+            selected.contains(node.name()),
+        )
     });
     for (what, text, is_upgraded) in control.chain(kubelets) {
         let refusal = match Version::reported(text) {

@@ -9,7 +9,7 @@ use windlass_cluster::{Address, Client, Resource};
 
 use super::{Check, Findings};
 use crate::cluster_api::ClusterApiObjects;
-use crate::{UpgradeContext, api, lock};
+use crate::{UpgradeContext, cluster_state, lock};
 
 pub(super) async fn check(
     context: &UpgradeContext,
@@ -20,8 +20,8 @@ pub(super) async fn check(
     let pods = Resource::of::<Pod>();
     let lease = lock::address();
     let mut needed = vec![
-        ("get", api::node("")),
-        ("patch", api::node("")),
+        ("get", cluster_state::node("")),
+        ("patch", cluster_state::node("")),
         ("create", lease.resource.at(&lease.namespace, "")),
         ("get", lease.clone()),
         ("delete", lease),

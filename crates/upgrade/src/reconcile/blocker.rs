@@ -13,7 +13,7 @@ use windlass_cluster::Object;
 
 use super::{POLL_INTERVAL, Status, UpgradeReport};
 use crate::cluster_api::ClusterApiObjects;
-use crate::{UpgradeContext, Version, api, join_some, window};
+use crate::{UpgradeContext, Version, cluster_state, join_some, window};
 
 /// How often a suspension or a closed maintenance window is checked.
 const SCHEDULE_POLL_INTERVAL: Duration = Duration::from_mins(1);
@@ -80,7 +80,7 @@ impl NodeGate<'_> {
             return Ok(Some(blocker));
         }
         // A problem that appears only some time after a node's upgrade must not spread to the other nodes.
-        let live = api::nodes(&self.context.target, "").await?;
+        let live = cluster_state::nodes(&self.context.target, "").await?;
         if let Some(blocker) = unhealthy_nodes(&status.nodes, &live, self.version) {
             return Ok(Some(blocker));
         }
@@ -101,7 +101,8 @@ pub(super) fn schedule(upgrade: &ClusterUpgrade) -> Result<Option<Blocker>, Reco
 pub(super) fn unhealthy_nodes(planned: &[NodeProgress], live: &[Value], version: Version) -> Option<Blocker> {
     let done: HashSet<_> =
         planned.iter().filter(|node| node.phase == NodePhase::Done).map(|node| &*node.name).collect();
-    let describe = |node: &Value| Some(format!("{}: {}", node.name(), api::why_not_upgraded(node, version)?));
+    let describe =
+        |node: &Value| Some(format!("{}: {}", node.name(), cluster_state::why_not_upgraded(node, version)?));
     let unhealthy: Vec<_> =
         live.iter().filter(|node| done.contains(node.name())).filter_map(describe).collect();
     (!unhealthy.is_empty()).then_some(Blocker::UnhealthyNodes(unhealthy))

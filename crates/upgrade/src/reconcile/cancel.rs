@@ -9,7 +9,7 @@ use super::{NodeSteps, POLL_INTERVAL, Status, UpgradeReport};
 use crate::cluster_api::ClusterApiObjects;
 use crate::host::HostConnector;
 use crate::lock::{self, Lock};
-use crate::{UpgradeContext, api, drain, join_some, order};
+use crate::{UpgradeContext, cluster_state, drain, join_some, order};
 
 pub(super) struct Cancel<'a> {
     pub(super) context: &'a UpgradeContext,
@@ -77,7 +77,7 @@ impl Cancel<'_> {
     ) -> Result<Option<UpgradeReport>, ReconcileError> {
         for progress in nodes.iter_mut().filter(|node| node.busy) {
             let name = &progress.name;
-            if let Some(node) = self.context.target.get(&api::node(name)).await? {
+            if let Some(node) = self.context.target.get(&cluster_state::node(name)).await? {
                 let message = match async { self.hosts.host(&node).await?.is_busy().await }.await {
                     Ok(false) => None,
                     Ok(true) => {

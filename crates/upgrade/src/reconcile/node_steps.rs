@@ -15,7 +15,7 @@ use super::{POLL_INTERVAL, UpgradeReport};
 use crate::binaries::BinaryCache;
 use crate::host::{HostConnector, JobState};
 use crate::order::{self, StepOutcome};
-use crate::{UpgradeContext, Version, api, drain, join_some};
+use crate::{UpgradeContext, Version, cluster_state, drain, join_some};
 
 pub(super) struct NodeSteps<'a> {
     pub(super) context: &'a UpgradeContext,
@@ -89,7 +89,7 @@ impl NodeSteps<'_> {
     async fn run_step(&self, step: Step, progress: &mut NodeProgress) -> Result<StepOutcome, ReconcileError> {
         // Only a successful health check restores this time, so any error restarts the settle time.
         let healthy_since = progress.healthy_since.take();
-        let node = self.context.target.get(&api::node(&progress.name)).await?;
+        let node = self.context.target.get(&cluster_state::node(&progress.name)).await?;
         let Some(node) = node.filter(|node| !node.is_terminating()) else {
             return Ok(StepOutcome::NodeDeleted);
         };
@@ -119,9 +119,9 @@ impl NodeSteps<'_> {
         let refusal = |component: &str, version: &str| {
             Some(format!("{component} {}", self.version.refuses_upgrade_from(Version::reported(version)?)?))
         };
-        let mut why = refusal("its kubelet", api::kubelet_version(node));
+        let mut why = refusal("its kubelet", cluster_state::kubelet_version(node));
         if why.is_none() && step <= Step::Kubeadm {
-            why = refusal("the API server", &api::server_version(&self.context.target).await?);
+            why = refusal("the API server", &cluster_state::server_version(&self.context.target).await?);
         }
         Ok(why)
     }
@@ -132,8 +132,8 @@ impl NodeSteps<'_> {
             host.stage(name, binary).await?;
         }
         // Preflight may have run days ago, so the health checks are repeated before kubeadm runs.
-        let problem = api::control_plane_problem(&self.context.target).await?;
-        let problem = problem.or_else(|| (!api::is_ready(node)).then(|| "it is not Ready".into()));
+        let problem = cluster_state::control_plane_problem(&self.context.target).await?;
+        let problem = problem.or_else(|| (!cluster_state::is_ready(node)).then(|| "it is not Ready".into()));
         Ok(problem.map_or(StepOutcome::Finished, StepOutcome::Waiting))
     }
 
@@ -193,7 +193,7 @@ impl NodeSteps<'_> {
         progress: &mut NodeProgress,
         healthy_since: Option<MicroTime>,
     ) -> Result<StepOutcome, ReconcileError> {
-        if let Some(why) = api::why_not_upgraded(node, self.version) {
+        if let Some(why) = cluster_state::why_not_upgraded(node, self.version) {
             return Ok(StepOutcome::Waiting(why));
         }
         if let Some(why) = self.control_plane_problem(progress.role).await? {
@@ -212,7 +212,7 @@ impl NodeSteps<'_> {
         if role == Role::Worker {
             return Ok(None);
         }
-        Ok(api::control_plane_problem(&self.context.target).await?)
+        Ok(cluster_state::control_plane_problem(&self.context.target).await?)
     }
 }
 

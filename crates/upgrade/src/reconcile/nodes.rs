@@ -12,7 +12,7 @@ use windlass_cluster::Object;
 use super::report::describe_nodes;
 use super::{Cancel, NodeGate, NodeSteps, Status, UpgradeReport, blocker, halt};
 use crate::cluster_api::ClusterApiObjects;
-use crate::{UpgradeContext, Version, api, order, preflight};
+use crate::{UpgradeContext, Version, cluster_state, order, preflight};
 
 pub(super) struct UpgradeNodes<'a> {
     pub(super) context: &'a UpgradeContext,
@@ -60,12 +60,13 @@ impl UpgradeNodes<'_> {
 
     /// Checks the live Nodes instead of trusting the status: every selected one must be Ready at the target version.
     async fn verify(&self, status: &mut Status) -> Result<UpgradeReport, ReconcileError> {
-        let live = api::nodes(&self.context.target, "").await?;
+        let live = cluster_state::nodes(&self.context.target, "").await?;
         let selected = preflight::select_nodes(&self.context.target, self.spec, &live).await?;
         let planned = status.nodes.iter().filter(|node| node.phase != NodePhase::Skipped);
         let planned: HashSet<_> = planned.map(|node| node.name.clone()).collect();
-        if let Some(joined) =
-            selected.iter().find(|node| !planned.contains(node.name()) && !api::is_at(node, self.version))
+        if let Some(joined) = selected
+            .iter()
+            .find(|node| !planned.contains(node.name()) && !cluster_state::is_at(node, self.version))
         {
             return self.add_node(joined, status).await;
         }
@@ -81,7 +82,7 @@ impl UpgradeNodes<'_> {
     /// Queues a node that joined the cluster at another version during the upgrade.
     async fn add_node(&self, node: &Value, status: &mut Status) -> Result<UpgradeReport, ReconcileError> {
         let name = node.name();
-        let from = Version::reported(api::kubelet_version(node));
+        let from = Version::reported(cluster_state::kubelet_version(node));
         if from.is_none_or(|from| self.version.refuses_upgrade_from(from).is_some()) {
             debug!(node = name, ?from, "halting, because a new node has an unsupported version");
             return Ok(halt(status, format!("{name} has joined at a version that cannot be upgraded")));

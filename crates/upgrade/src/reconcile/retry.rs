@@ -8,7 +8,7 @@ use windlass_cluster::Client;
 
 use super::{NodeGate, Status, UpgradeReport};
 use crate::lock::Lock;
-use crate::{api, drain, order};
+use crate::{cluster_state, drain, order};
 
 pub(super) struct Retry<'a> {
     pub(super) client: &'a Client,
@@ -69,7 +69,7 @@ impl Retry<'_> {
                 *node = order::requeue(node);
                 continue;
             }
-            let live = self.client.get(&api::node(&node.name)).await?;
+            let live = self.client.get(&cluster_state::node(&node.name)).await?;
             if node.step == Some(Step::Kubelet) && live.is_some_and(|live| !drain::is_cordoned(&live)) {
                 debug!(node = node.name, "draining again, because the node was uncordoned and may have pods");
                 node.step = Some(Step::Drain);

@@ -6,7 +6,7 @@ use windlass_api::{Reason, ReconcileError};
 use windlass_cluster::Client;
 
 use super::{POLL_INTERVAL, Status, Timeouts, UpgradeReport, halt};
-use crate::api;
+use crate::cluster_state;
 use crate::host::{HostConnector, JobState};
 
 pub(super) struct SaveEtcd<'a> {
@@ -54,7 +54,7 @@ impl SaveEtcd<'_> {
     }
 
     async fn save_on(&self, name: &str) -> Result<JobState, ReconcileError> {
-        let node = self.client.fetch(&api::node(name)).await?;
+        let node = self.client.fetch(&cluster_state::node(name)).await?;
         // The host enforces the timeout too, because a snapshot that hangs would block every later job there.
         let seconds = self.timeouts.step().as_secs().max(1).to_string();
         self.hosts.host(&node).await?.job("snapshot", &["snapshot", &seconds]).await

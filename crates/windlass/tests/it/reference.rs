@@ -10,7 +10,7 @@ use windlass_cluster::Object;
 use crate::harness::succeed;
 
 const UPDATE: &str = "WINDLASS_UPDATE_REFERENCE";
-const REGENERATE: &str = "`WINDLASS_UPDATE_REFERENCE=1 cargo test --workspace --test it reference::`";
+const REGENERATE: &str = "`WINDLASS_UPDATE_REFERENCE=1 cargo test-fast reference::`";
 /// Fields whose types are Kubernetes' own, and are described there.
 const BORROWED: [&str; 8] = [
     "conditions",
@@ -51,7 +51,7 @@ fn the_page_of_resources_is_current() {
         page.push_str("\n| Field | Type | |\n|---|---|---|\n");
         describe_fields(&mut page, "", schema);
     }
-    assert!(page.contains("`Rollback` by default"), "an optional enum field has lost its own description");
+    assert!(page.contains("`Rollback`, the default"), "an optional enum field has lost its own description");
     assert_current("resources.md", "Resources", &page);
 }
 

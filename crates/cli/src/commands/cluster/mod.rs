@@ -22,7 +22,7 @@ use crate::terminal::{Styled, Tone, say, table};
 #[derive(Subcommand)]
 pub(super) enum ClusterCommand {
     /// Check whether the cluster can be upgraded to a Kubernetes version, without changing anything
-    UpgradePlan {
+    Plan {
         #[command(flatten)]
         flags: UpgradeFlags,
         #[command(flatten)]
@@ -74,7 +74,7 @@ pub(super) struct UpgradeFlags {
 impl ClusterCommand {
     pub(super) async fn run(self) -> anyhow::Result<()> {
         match self {
-            Self::UpgradePlan { flags, output } => {
+            Self::Plan { flags, output } => {
                 let spec = flags.spec()?;
                 ensure!(
                     spec.cluster.is_none(),

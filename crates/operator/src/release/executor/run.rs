@@ -80,7 +80,7 @@ pub async fn execute(
             return Err(ReconcileError::terminal(outcome.reason, outcome.message));
         }
         let _ = tokio::time::timeout(
-            outcome.requeue_after.map_or(POLL, |again| again.min(POLL)),
+            outcome.requeue_after.map_or(POLL, |requeue_after| requeue_after.min(POLL)),
             enqueued.notified(),
         )
         .await;

@@ -206,12 +206,12 @@ fn record_failure(
         }
         // A retry would be the very upgrade that the person wanted to get away from.
         (_, Operation::Rollback, Some(_)) => {
-            failure::record(release, &ReconcileError { transient: false, ..error }, Some(entry.revision));
+            failure::stored(release, &ReconcileError { transient: false, ..error }, Some(entry.revision));
         }
         // The failure of newer inputs is the one that counts.
         (Some(_), ..) if !is_current => {}
         _ => {
-            failure::record(release, &error, Some(entry.revision));
+            failure::stored(release, &error, Some(entry.revision));
             if was_disruptive {
                 failure::record_disruption(release);
             }

@@ -132,7 +132,7 @@ impl ApprovalGate<'_> {
             let is_approved = self.approval.map(str::trim) == Some(&pending.digest);
             if let Some(saved) = context.stored_plan(&pending.digest).await?
                 && saved.inputs == self.renderer.inputs.digest(&saved.salt).await
-                && saved.rendered.record.revision == release.next_revision()
+                && saved.rendered.stored.revision == release.next_revision()
             {
                 if !is_approved {
                     return Ok(self.awaiting(&pending, cause));

@@ -80,7 +80,7 @@ impl ActionReconciler for InstallOrUpgrade<'_> {
         };
         let revision = NewRevision {
             entry,
-            stored: rendered.record,
+            stored: rendered.stored,
             salt: &salt,
             manifest: plan.manifest,
             exempt_from_pruning: &plan.exempt_from_pruning,
@@ -124,7 +124,7 @@ impl InstallOrUpgrade<'_> {
             context.apply(address, body, None).await.map_err(about(address))?;
         }
         if !crds.is_empty() {
-            self.crd_changes.record(&context.clock);
+            self.crd_changes.stored(&context.clock);
         }
         Ok(())
     }

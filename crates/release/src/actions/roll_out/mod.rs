@@ -112,7 +112,7 @@ impl Rollout {
     ) -> Result<Self, ReconcileError> {
         let manifest = stored_manifest(release, entry).await?;
         // The revision's CRDs may have been applied just before the last process died.
-        crd_changes.record(&release.context.clock);
+        crd_changes.stored(&release.context.clock);
         steps.restart(entry.revision, &manifest.steps);
         Ok(Self::new(entry.revision, manifest))
     }
@@ -277,7 +277,7 @@ impl RollOut<'_> {
                     }
                 }
                 if is_crd(&target.body) {
-                    self.crd_changes.record(&context.clock);
+                    self.crd_changes.stored(&context.clock);
                 }
                 rollout.applied += 1;
             }

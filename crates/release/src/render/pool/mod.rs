@@ -25,7 +25,7 @@ use futures::FutureExt;
 use parking_lot::Mutex;
 use tokio::runtime::Handle;
 use tokio_util::sync::CancellationToken;
-use windlass_task::{FairSemaphore, Permit, Priority, blocking, without_worker};
+use windlass_task::{FairSemaphore, Permit, Priority, blocking, try_without_worker};
 use windlass_template::supervisor::{Interrupted, Supervisor, Usage, supervise};
 
 const MIB: usize = 1 << 20;
@@ -152,7 +152,7 @@ impl RenderPool {
             }
         };
         // The box keeps the futures of all callers small.
-        without_worker(Box::pin(attempts)).await
+        try_without_worker(Box::pin(attempts)).await
     }
 
     /// Permits are always awaited in this order, so no two renders can wait for each other.

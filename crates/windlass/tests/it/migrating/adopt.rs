@@ -230,7 +230,7 @@ async fn a_release_of_fluxs_is_adopted_only_while_its_helm_release_is_suspended(
         "-n",
         &env.namespace,
     ]));
-    assert!(adopt(&env, &["web"]).error.contains("Flux looks after it"));
+    assert!(adopt(&env, &["web"]).error.contains("Flux manages it"));
 
     // The first command of the cut-over that `import` prints.
     std::fs::write(folder.path().join("flux.json"), helm_release.to_string()).unwrap();

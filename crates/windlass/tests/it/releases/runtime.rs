@@ -110,11 +110,13 @@ async fn a_render_is_cancelled_when_its_spec_or_values_change_or_its_release_is_
         if request.path.contains("/configmaps/never-") { ProxyAction::Hold } else { ProxyAction::Forward }
     });
     let values = |read: &str| {
-        with(config_map("values", ""), json!({"data": {"values.yaml": format!("read: {read}")}}))
+        with(config_map("settings", ""), json!({"data": {"values.yaml": format!("read: {read}")}}))
     };
     env.apply(values("never-values")).await;
-    let from_config_map =
-        with(from_chart("app", json!({})), json!({"valuesFrom": [{"kind": "ConfigMap", "name": "values"}]}));
+    let from_config_map = with(
+        from_chart("app", json!({})),
+        json!({"valuesFrom": [{"kind": "ConfigMap", "name": "settings"}]}),
+    );
     for (name, spec) in [
         ("spec", from_chart("app", json!({"read": "never-spec"}))),
         ("deleted", from_chart("app", json!({"read": "never-deleted"}))),

@@ -179,7 +179,7 @@ async fn a_namespace_that_the_group_did_not_make_is_never_taken_or_deleted() {
 
     let message = env.refused_group("blue", greedy, Reason::OwnershipConflict).await;
 
-    assert!(message.contains("is never taken over"), "{message}");
+    assert!(message.contains("is never adopted"), "{message}");
     env.remove_group("blue").await;
     assert_eq!(env.get("Namespace", &name).await, theirs);
 }

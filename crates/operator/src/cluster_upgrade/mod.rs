@@ -67,6 +67,8 @@ impl Reconciler for UpgradeReconciler {
             patcher.add_finalizer(FINALIZER).await?;
         }
         patcher.add_annotation(FIRST_UID, &upgrade.uid().unwrap_or_default()).await?;
+        // Each write returns the newest object, which may show a cancellation that came meanwhile.
+        let upgrade = patcher.latest();
         let report = match self.clusters(&upgrade).await {
             Ok(clusters) => advance(&clusters, &upgrade, &mut status, cache).await,
             Err(error) => error.into(),
