@@ -112,6 +112,9 @@ impl From<ApiError> for Error {
             (Some(404), None) => Self::not_found(message).hint("`windlass list` shows what there is"),
             (Some(409), _) => Self::new(ErrorKind::Conflict, message)
                 .hint("another client changed it first: read it again, and retry"),
+            _ if error.is_object_too_large() => Self::invalid(message).hint(
+                "make its spec smaller, as by pushing inline manifests as a Package; even a deletion needs room",
+            ),
             (code, _) if error.is_invalid() || matches!(code, Some(400 | 422)) => {
                 Self::invalid(message).hint("correct it as the API server says")
             }

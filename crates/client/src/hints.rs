@@ -49,7 +49,7 @@ pub(crate) fn for_reason(reason: Reason) -> Option<&'static str> {
             "remove or rename the object, or set spec.takeOwnership; a renamed Release needs its old name in spec.releaseName"
         }
         NameConflict => {
-            "delete the older one to hand its release over, or create this one again with another spec.releaseName"
+            "choose another spec.releaseName; `windlass delete --orphan` on the other resource hands its release over"
         }
         NothingToAdopt => "make the spec match, or unset spec.adoptOnly",
         HookFailed | WorkloadFailed | ExecutorFailed => "fix the chart or the values",

@@ -161,8 +161,12 @@ pub(crate) fn decide(observed: &ObservedState) -> Decision {
         (_, RetryDue) => (Action::InstallOrUpgrade, "a retry is due"),
         (Deployed, _) if observed.test_requested => (Action::RunTests, "tests were requested"),
         (Deployed, _) => (Action::CorrectDrift, "a revision is deployed and no change is due"),
-        (Absent | SecretDeleted { .. } | Unmanaged { .. } | Rewritten | Failed { .. }, _) => {
-            (Action::Idle, "no change is due")
+        (Absent | SecretDeleted { .. } | Unmanaged { .. } | Rewritten | Failed { .. }, inputs) => {
+            let is_blocked = matches!(inputs, SyncStatus::Blocked);
+            (
+                Action::Idle,
+                if is_blocked { "the inputs are unavailable, or have failed" } else { "no change is due" },
+            )
         }
     };
     Decision { action, cause }

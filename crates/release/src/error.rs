@@ -1,7 +1,7 @@
 //! The distinctions between errors that the engine and its callers act on.
 //!
 //! A [`ReconcileError`] is a stored format: release Secrets and status hold one, and all that they keep of its cause is
-//! the [`Reason`]. This file is therefore the only one that reads a reason. Other code matches on an [`ErrorClass`].
+//! the [`Reason`]. This file therefore turns a reason into an [`ErrorClass`], which the engine and its callers match on.
 
 use windlass_api::release::Failure;
 use windlass_api::{Reason, ReconcileError};

@@ -396,7 +396,7 @@ pub(crate) fn never_settles() -> ReconcileError {
 }
 
 fn superseded(release: &ManagedRelease<'_>) -> Outcome {
-    tracing::debug!("the render was cancelled, since the caller has newer inputs");
+    tracing::debug!("the render was cancelled, since its resource or its inputs have changed");
     let reason = release.next_operation().in_progress_reason();
     let outcome = Outcome::new(Progress::Reconciling, reason, "the inputs have changed during the render");
     Outcome { kind: OutcomeKind::Superseded, ..outcome }

@@ -5,6 +5,7 @@ use std::time::Duration;
 
 use async_trait::async_trait;
 use serde_json::{Value, json};
+use windlass_api::annotations::INSTANCE_KIND;
 use windlass_api::release::{
     Approval, CrdPolicy, DriftMode, IgnoreRule, OnFailure, Origin, Patch, Retained, State,
 };
@@ -303,8 +304,10 @@ pub trait ReconcileContext: Send + Sync {
     }
 
     /// Names the other owner of a release, if its newest revision is not ours and must be left alone.
-    fn find_other_owner(&self, _release: &UnmanagedRelease<'_>) -> Option<String> {
-        None
+    fn find_other_owner(&self, release: &UnmanagedRelease<'_>) -> Option<String> {
+        // The controllers of instances start late, so no cache could say that an instance does not exist.
+        let kind = release.labels[INSTANCE_KIND].as_str()?;
+        Some(format!("an instance of {kind}, by the label {INSTANCE_KIND} on its release Secret"))
     }
 }
 

@@ -19,7 +19,7 @@ use crate::resource::escape;
 use crate::{ApiError, Cluster, Object, Resource};
 
 /// A page is parsed whole, and an object takes tens of kilobytes.
-const PAGE_SIZE: u32 = 100;
+const PAGE_SIZE: usize = 100;
 /// A list that a server never ends must not fill the memory.
 const MAX_ITEMS: usize = 1_000_000;
 /// The API server ends a watch after this long, so a connection that stays silent for longer is dead.
@@ -157,7 +157,8 @@ impl ListWatch {
             };
             let convert = Arc::clone(convert);
             let (page, list) = decode_with(body, move |list| read_page(list, &convert)).await?;
-            count += page.len();
+            // A short page counts as a full one, so that endless empty pages end the list too.
+            count += page.len().max(page_size);
             page.into_iter().for_each(&mut act);
             list.text("/metadata/continue").clone_into(&mut token);
             if token.is_empty() {

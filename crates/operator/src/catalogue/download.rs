@@ -208,7 +208,7 @@ pub(crate) async fn read_secret(
 ) -> Result<Option<Secret>, SecretError> {
     let Some(secret) = &repository.spec.secret_ref else { return Ok(None) };
     let Some(identity) = repository.identity() else {
-        let message = "nobody is named to read its Secret as: set spec.serviceAccountName";
+        let message = "it has no identity to read its Secret with: set spec.serviceAccountName";
         return Err(SecretError::Unreadable(ReconcileError::terminal(Reason::NoIdentity, message)));
     };
     let address = Resource::of::<Secret>().at(&repository.key().namespace, &secret.name);

@@ -187,7 +187,7 @@ impl InstanceContext for InstanceReporter<'_> {
     }
 
     async fn superseded(&self) {
-        self.request.superseded(|| std::future::ready(false)).await;
+        self.request.superseded(|_| std::future::ready(false)).await;
     }
 
     async fn before_change(&self) {

@@ -41,9 +41,9 @@ impl CredentialsCache {
         member: &MemberCluster,
     ) -> Result<MemberClient, CheckError> {
         context.admission_policy.in_force()?;
-        let nobody = "nobody is named to read its Secret as: set spec.serviceAccountName";
+        let message = "it has no identity to read its Secret with: set spec.serviceAccountName";
         let identity =
-            member.identity().ok_or_else(|| ReconcileError::terminal(Reason::NoIdentity, nobody))?;
+            member.identity().ok_or_else(|| ReconcileError::terminal(Reason::NoIdentity, message))?;
         let reference = member.kubeconfig();
         let address = Resource::of::<Secret>().at(&member.namespace().unwrap_or_default(), &reference.name);
         self.secret.add(&address, Scope::Metadata);

@@ -1,18 +1,19 @@
 //! What the engine may ask of the operator during one reconcile of a Release or a ServiceGroup.
 
+use std::sync::Arc;
+
 use async_trait::async_trait;
-use windlass_api::annotations::INSTANCE_KIND;
 use windlass_api::release::{Origin, State};
 use windlass_api::{Progress, Reason, ReconcileError};
 use windlass_cluster::{Client, Severity};
-use windlass_release::{Content, Outcome, Owner, ReconcileContext, UnmanagedRelease};
+use windlass_release::{Content, Outcome, Owner, ReconcileContext};
 
 use super::dependencies::Debounce;
 use super::executor::Jobs;
 use super::inputs::InputState;
 use super::kinds::{InputSources, Installable, Peer};
 use super::status::StatusWriter;
-use super::target::Target;
+use super::target::{Blocked, Target};
 use super::{FINALIZER, Releases};
 use crate::runtime::Request;
 
@@ -48,7 +49,13 @@ impl<R: Installable> ReconcileContext for EngineContext<'_, R> {
 
     async fn superseded(&self) {
         let release = self.status.release();
-        self.request.superseded(|| release.have_inputs_changed(self.sources(), self.inputs)).await;
+        let is_outdated = |cached: Arc<R>| async move {
+            matches!(
+                self.releases.target(&*cached).await,
+                Err(Blocked::Suspended(..) | Blocked::NoIdentity(_))
+            ) || release.have_inputs_changed(self.sources(), self.inputs).await
+        };
+        self.request.superseded(is_outdated).await;
     }
 
     async fn blocked(&self, is_upgrade: bool) -> Option<Outcome> {
@@ -80,12 +87,6 @@ impl<R: Installable> ReconcileContext for EngineContext<'_, R> {
 
     fn owner_client(&self) -> Option<Client> {
         Some(self.target.hub_client.clone())
-    }
-
-    /// The controllers of instances start after this one, so no cache could say that an instance does not exist.
-    fn find_other_owner(&self, unmanaged: &UnmanagedRelease<'_>) -> Option<String> {
-        let kind = unmanaged.labels[INSTANCE_KIND].as_str()?;
-        Some(format!("an instance of {kind}, by the label {INSTANCE_KIND} on its release Secret"))
     }
 
     fn has_manual_approval(&self, release: &str) -> bool {

@@ -99,22 +99,23 @@ impl<K: Kind> Request<'_, K> {
         self.patcher.object()
     }
 
-    /// Completes when the object's spec has changed, when it is deleted, or when `have_inputs_changed` says so.
+    /// Completes when the object's spec has changed, when it is deleted, or when `is_outdated` says so.
     ///
-    /// That function is called after each enqueue, but only once the caller has waited for a second. Short work is
+    /// That function gets the newest object after each enqueue, but only once the caller has waited for a second. Short work is
     /// cheaper to finish than to check.
-    pub(crate) async fn superseded<F: Future<Output = bool>>(&self, have_inputs_changed: impl Fn() -> F) {
+    pub(crate) async fn superseded<F: Future<Output = bool>>(&self, is_outdated: impl Fn(Arc<K>) -> F) {
         let mut enqueues = self.enqueues.clone();
         let found = self.object().metadata();
         tokio::time::sleep(Duration::from_secs(1)).await;
         while enqueues.changed().await.is_ok() {
-            let is_current = self.cache.get_readable(&self.object().key()).is_some_and(|cached| {
+            let same_spec = self.cache.get_readable(&self.object().key()).filter(|cached| {
                 let cached = cached.metadata();
                 cached.uid == found.uid
                     && cached.generation <= found.generation
                     && cached.deletion_timestamp.is_some() <= found.deletion_timestamp.is_some()
             });
-            if !is_current || have_inputs_changed().await {
+            let Some(cached) = same_spec else { return };
+            if is_outdated(cached).await {
                 return;
             }
         }

@@ -45,7 +45,7 @@ impl WriteError {
         let name = field.path().rsplit('/').next().unwrap_or_default();
         let message = if cause.is_object_too_large() {
             format!(
-                "{address} is too large for the API server to store with its {name}, so nothing more is done for it\n\
+                "it is too large for the API server to store with its {name}, so it cannot make progress\n\
                  hint: make its spec smaller, as by pushing inline manifests as a Package, or split it in two"
             )
         } else {

@@ -41,6 +41,12 @@ impl Renderer<'_> {
         let info = ReleaseInfo { name, namespace, revision, is_upgrade };
         let rendered = async {
             let loaded = self.caller.load(&inputs.origin).await?;
+            tracing::debug!(
+                revision,
+                chart = inputs.origin.chart,
+                version = inputs.origin.version,
+                "rendering"
+            );
             context.render(loaded, inputs, info, release.secrets).await
         };
         tokio::select! {

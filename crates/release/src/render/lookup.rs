@@ -3,6 +3,7 @@
 use std::cell::{Cell, RefCell};
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
+use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
@@ -20,6 +21,8 @@ use crate::{Confinement, Secrets};
 const MAX_LOOKUPS: usize = 1000;
 /// How much memory the results of one render's lookups may take.
 const MAX_RESULT_BYTES: usize = 128 << 20;
+/// How long one render may wait for its lookups. It holds memory meanwhile that other renders may need.
+const MAX_WAIT: Duration = Duration::from_mins(2);
 
 #[derive(Clone, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 struct Query {
@@ -174,6 +177,11 @@ impl windlass_chart::Lookup for Lookups<'_> {
         if !results.by_query.contains_key(&query) {
             let over_limit = |message| self.fail(LookupFailure::OverLimit, message);
             results.check_count().map_err(over_limit)?;
+            if self.attempt.lookup_time() > MAX_WAIT {
+                let message =
+                    format!("the cluster took more than {MAX_WAIT:?} to answer the chart's lookups");
+                return Err(self.fail(LookupFailure::Refused(Reason::ApiUnavailable), message));
+            }
             let response = self.attempt.wait_for(self.client.fetch(&query));
             let found = response
                 .map_err(|interrupted| interrupted.to_string())?

@@ -50,8 +50,8 @@ pub(crate) fn stored(release: &mut ManagedRelease<'_>, error: &ReconcileError, r
         .checked_add(delay + Duration::from_millis(999))
         .and_then(|at| Timestamp::from_second(at.as_second()));
     failure.next_attempt = at.ok().filter(|_| error.transient || policy.unattended).map(Time);
-    let next_attempt = failure.next_attempt.as_ref().map(|at| at.0);
-    tracing::debug!(reason = %error.reason, revision, attempts = failure.attempts, ?next_attempt, "an attempt failed");
+    let next_attempt = failure.next_attempt.as_ref().map(|at| tracing::field::display(at.0));
+    tracing::debug!(reason = %error.reason, revision, attempts = failure.attempts, next_attempt, "an attempt failed");
 }
 
 /// Records that the attempt that has just failed ran a hook or took ready pods down.

@@ -48,12 +48,7 @@ impl AssignedInstance<'_> {
     }
 
     pub(super) fn is_suspended(&self) -> bool {
-        self.request
-            .object()
-            .metadata()
-            .annotations
-            .as_ref()
-            .is_some_and(|annotations| is_on(annotations, SUSPEND))
+        is_suspended(self.request.object())
     }
 
     pub(super) fn reason_to_suspend(&self) -> Option<Outcome> {
@@ -170,15 +165,21 @@ impl InstanceContext for AssignedInstance<'_> {
     }
 
     async fn superseded(&self) {
-        let has_new_revision = || {
+        let is_outdated = |cached: Arc<Instance>| {
             let rollout = self.reconciler.rollout.lock();
             let entry = rollout.state.0.get(&self.request.object().key());
             std::future::ready(
-                entry.is_some_and(|entry| entry.assignment.revision != self.assignment.revision),
+                rollout.spec.suspended.is_some()
+                    || is_suspended(&cached)
+                    || entry.is_some_and(|entry| entry.assignment.revision != self.assignment.revision),
             )
         };
-        self.request.superseded(has_new_revision).await;
+        self.request.superseded(is_outdated).await;
     }
+}
+
+fn is_suspended(instance: &Instance) -> bool {
+    instance.metadata().annotations.as_ref().is_some_and(|annotations| is_on(annotations, SUSPEND))
 }
 
 /// A stored format: if it changed, every release would be installed again beside the old one.

@@ -183,7 +183,7 @@ impl ApprovalGate<'_> {
         let chart = describe_chart(&self.renderer.inputs.get().origin);
         let why = cause.explanation().map(|why| format!(" ({why})")).unwrap_or_default();
         let message =
-            format!("{chart} is held{why}: {summary}; to go ahead, annotate with {APPROVE}={digest}");
+            format!("{chart} awaits approval{why}: {summary}; to go ahead, annotate with {APPROVE}={digest}");
         let outcome = Outcome::new(Progress::Reconciling, Reason::AwaitingApproval, message);
         Prepared::AwaitingApproval(Outcome { kind: OutcomeKind::AwaitingApproval, ..outcome })
     }

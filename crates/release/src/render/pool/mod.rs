@@ -266,6 +266,11 @@ impl Attempt {
         output.ok_or(attempt.needs.get())
     }
 
+    /// How long this attempt has waited for lookups so far.
+    pub(super) fn lookup_time(&self) -> Duration {
+        self.lookup_time.get()
+    }
+
     /// Blocks until a lookup is answered. Once the render's lookups are slow, it holds no CPU permit meanwhile.
     pub(super) fn wait_for<F: Future>(&self, lookup: F) -> Result<F::Output, Interrupted> {
         let started = Instant::now();

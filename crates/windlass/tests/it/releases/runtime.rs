@@ -100,7 +100,7 @@ async fn a_broken_watch_resumes_without_a_list_and_a_failing_one_is_reported() {
 }
 
 #[tokio::test]
-async fn a_render_is_cancelled_when_its_spec_or_values_change_or_its_release_is_deleted() {
+async fn a_render_is_cancelled_when_its_spec_or_values_change_or_its_release_is_suspended_or_deleted() {
     const TEMPLATE: &str = r#"{{ $_ := lookup "v1" "ConfigMap" .Release.Namespace .Values.read }}
 {apiVersion: v1, kind: ConfigMap, metadata: {name: {{ .Release.Name }} }}"#;
     let (env, proxy) = TestEnv::behind_proxy(&["--workers", "1"]).await;
@@ -120,6 +120,7 @@ async fn a_render_is_cancelled_when_its_spec_or_values_change_or_its_release_is_
     for (name, spec) in [
         ("spec", from_chart("app", json!({"read": "never-spec"}))),
         ("deleted", from_chart("app", json!({"read": "never-deleted"}))),
+        ("suspended", from_chart("app", json!({"read": "never-suspended"}))),
         ("values", from_config_map),
     ] {
         env.release(name, spec).await;
@@ -129,6 +130,8 @@ async fn a_render_is_cancelled_when_its_spec_or_values_change_or_its_release_is_
     env.apply(values("other")).await;
     env.deploy("spec", from_chart("app", json!({"read": "other"}))).await;
     env.uninstall("deleted").await;
+    env.annotate("Release", "suspended", windlass_api::annotations::SUSPEND, "true").await;
+    env.reason("Release", "suspended", Reason::Suspended).await;
     env.ready("Release", "values").await;
 
     let events = env.list("Event", "").await;
