@@ -14,7 +14,9 @@ use serde::de::DeserializeOwned;
 use serde_json::{Value, json};
 use windlass_task::{Backoff, blocking};
 
+use crate::answer_limit::ListSize;
 use crate::json_filter::OMITTED;
+use crate::pages::Pages;
 use crate::resource::escape;
 use crate::{Address, ApiError, Object, Resource};
 
@@ -98,7 +100,7 @@ impl Client {
 
     /// The list of a namespace's objects that match a label selector. Either may be empty, for all.
     pub async fn list(&self, resource: &Resource, namespace: &str, labels: &str) -> Result<Value, ApiError> {
-        self.read(&format!("{}?labelSelector={}", resource.path(namespace), escape(labels)), JSON).await
+        self.read_list(list_url(resource, namespace, labels), JSON).await
     }
 
     /// As [`list`](Self::list), with only each object's metadata.
@@ -108,8 +110,34 @@ impl Client {
         namespace: &str,
         labels: &str,
     ) -> Result<Value, ApiError> {
-        self.read(&format!("{}?labelSelector={}", resource.path(namespace), escape(labels)), METADATA_LIST)
-            .await
+        self.read_list(list_url(resource, namespace, labels), METADATA_LIST).await
+    }
+
+    /// Calls `act` with every object of a kind. Only a few of them are in memory at a time.
+    pub async fn for_each(&self, resource: &Resource, mut act: impl FnMut(Value)) -> Result<(), ApiError> {
+        let mut pages = Pages::new(self, list_url(resource, "", ""), JSON);
+        while let Some(items) = pages.next(std::convert::identity).await? {
+            items.into_iter().for_each(&mut act);
+        }
+        Ok(())
+    }
+
+    /// One request is the cheapest for the API server, so pages are only for a list that a member may not send whole.
+    async fn read_list(&self, url: String, accept: &'static str) -> Result<Value, ApiError> {
+        match self.read(url.trim_end_matches('&'), accept).await {
+            Err(error) if error.is_answer_too_large() => {}
+            whole => return whole,
+        }
+        let mut pages = Pages::new(self, url, accept);
+        let mut all = Vec::new();
+        let mut size = ListSize::default();
+        while let Some((page_size, items)) = pages.next(|items| (ListSize::of(&items), items)).await? {
+            size.add(page_size)?;
+            all.extend(items);
+        }
+        let mut list = pages.into_envelope();
+        list.as_object_mut().map(|fields| fields.insert("items".into(), all.into()));
+        Ok(list)
     }
 
     /// Applies an object on the server, refusing fields that its kind does not have.
@@ -299,6 +327,10 @@ impl Client {
             tokio::time::sleep(delay).await;
         }
     }
+}
+
+fn list_url(resource: &Resource, namespace: &str, labels: &str) -> String {
+    format!("{}?labelSelector={}&", resource.path(namespace), escape(labels))
 }
 
 fn refusal(code: StatusCode, body: &[u8]) -> ApiError {

@@ -25,6 +25,7 @@ mod json_filter;
 mod kubeconfig;
 mod lease;
 mod member;
+mod pages;
 mod resource;
 mod watch;
 

@@ -15,13 +15,10 @@ use windlass_task::Backoff;
 
 use super::WatchTracker;
 use crate::client::{JSON, METADATA, METADATA_LIST, decode_with};
+use crate::pages::Pages;
 use crate::resource::escape;
 use crate::{ApiError, Cluster, Object, Resource};
 
-/// A page is parsed whole, and an object takes tens of kilobytes.
-const PAGE_SIZE: usize = 100;
-/// A list that a server never ends must not fill the memory.
-const MAX_ITEMS: usize = 1_000_000;
 /// The API server ends a watch after this long, so a connection that stays silent for longer is dead.
 pub(crate) const WATCH_TIMEOUT: Duration = Duration::from_secs(290);
 const RETRY: Backoff = Backoff::new(Duration::from_millis(100), Duration::from_secs(10));
@@ -143,29 +140,15 @@ impl ListWatch {
     ) -> Result<String, ApiError> {
         let client = self.cluster.own();
         let accept = if self.is_metadata_only { METADATA_LIST } else { JSON };
-        let mut count = 0;
-        let mut page_size = PAGE_SIZE;
-        let mut token = String::new();
-        while count <= MAX_ITEMS {
-            let url = format!("{}limit={page_size}&continue={}", self.url(), escape(&token));
-            let body = match client.read_bytes(&url, accept).await {
-                Err(error) if error.is_answer_too_large() && page_size > 1 => {
-                    page_size = page_size.div_ceil(4);
-                    continue;
-                }
-                body => body?,
-            };
+        let mut pages = Pages::new(&client, self.url(), accept);
+        let convert_all = || {
             let convert = Arc::clone(convert);
-            let (page, list) = decode_with(body, move |list| read_page(list, &convert)).await?;
-            // A short page counts as a full one, so that endless empty pages end the list too.
-            count += page.len().max(page_size);
+            move |items: Vec<Value>| items.into_iter().filter_map(&*convert).collect::<Vec<_>>()
+        };
+        while let Some(page) = pages.next(convert_all()).await? {
             page.into_iter().for_each(&mut act);
-            list.text("/metadata/continue").clone_into(&mut token);
-            if token.is_empty() {
-                return Ok(list.version().to_owned());
-            }
         }
-        Err(ApiError::NoAnswer(format!("the list has more than {MAX_ITEMS} items")))
+        Ok(pages.into_envelope().version().to_owned())
     }
 
     async fn open(&self, version: &str) -> Result<Lines, ApiError> {
@@ -244,12 +227,6 @@ impl<T: Send + 'static> Watcher<T> {
         self.lines = Some(lines);
         Ok(event)
     }
-}
-
-/// Returns the converted items, and the list without them.
-fn read_page<T>(mut list: Value, convert: &Convert<T>) -> (Vec<T>, Value) {
-    let items = list.get_mut("items").and_then(Value::as_array_mut).map(std::mem::take);
-    (items.into_iter().flatten().filter_map(&**convert).collect(), list)
 }
 
 /// Returns the event that a line of a watch stands for, if any, and the resource version to resume from.

@@ -3,17 +3,12 @@
 use std::collections::HashSet;
 
 use k8s_openapi::api::core::v1::Pod;
-use kube::Api;
-use kube::api::ListParams;
-use serde_json::{Value, json};
+use serde_json::Value;
 use windlass_api::cluster_upgrade::{NodePhase, NodeProgress};
-use windlass_cluster::{ApiError, Object};
+use windlass_cluster::{ApiError, Object, Resource};
 
 use super::{Check, Findings};
-use crate::{UpgradeContext, cluster_state, drain, join_some};
-
-/// Pods are listed in pages, because all the pods of a large cluster would not fit in the operator's memory.
-const PAGE_SIZE: u32 = 500;
+use crate::{UpgradeContext, drain, join_some};
 
 pub(super) async fn check(
     context: &UpgradeContext,
@@ -46,18 +41,14 @@ async fn pods_losing_data(
             && !pod.is_terminating()
             && pod.items("/spec/volumes").iter().any(is_empty_dir_on_disk)
     };
-    let pods = Api::<Pod>::all(context.target.client());
-    let mut params = ListParams::default().limit(PAGE_SIZE);
     let mut names = Vec::new();
-    loop {
-        let page = cluster_state::with_timeout(pods.list(&params)).await?;
-        let losing = page.items.iter().map(|pod| json!(pod)).filter(loses_data);
-        names.extend(losing.map(|pod| format!("{}/{}", pod.namespace(), pod.name())));
-        params.continue_token = page.metadata.continue_.filter(|token| !token.is_empty());
-        if params.continue_token.is_none() {
-            return Ok(names);
+    let note_loss = |pod: Value| {
+        if loses_data(&pod) {
+            names.push(format!("{}/{}", pod.namespace(), pod.name()));
         }
-    }
+    };
+    context.target.for_each(&Resource::of::<Pod>(), note_loss).await?;
+    Ok(names)
 }
 
 /// Every other medium is backed by memory, so its data would not survive a reboot of the node either.
