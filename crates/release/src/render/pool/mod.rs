@@ -10,8 +10,9 @@
 //! | waits long for its lookups | a permit for slow lookups |
 //!
 //! If what it needs is not free, the render is interrupted. It gives back all that it holds, waits, and then starts
-//! again. Rendering has no side effects, so this is safe, and it happens at most once for each row of the table. A
-//! waiting render thus holds neither a thread nor memory, and any number of them can wait without a deadlock.
+//! again. Rendering has no side effects, so this is safe, and it happens at most twice for memory and once for each
+//! other row. A waiting render thus holds no thread, and no memory that it has used, so any number of them can wait
+//! without a deadlock.
 
 use std::cell::{Cell, RefCell};
 use std::collections::HashMap;
@@ -24,6 +25,7 @@ use std::time::{Duration, Instant};
 use futures::FutureExt;
 use parking_lot::Mutex;
 use tokio::runtime::Handle;
+use tokio::sync::Notify;
 use tokio_util::sync::CancellationToken;
 use windlass_task::{FairSemaphore, Permit, Priority, blocking, try_without_worker};
 use windlass_template::supervisor::{Interrupted, Supervisor, Usage, supervise};
@@ -87,14 +89,25 @@ pub(super) struct RenderPool {
     large_render: FairSemaphore,
     /// The bytes of shared memory that each namespace holds.
     shared_memory: Mutex<HashMap<Arc<str>, usize>>,
+    shared_memory_freed: Notify,
 }
 
 /// The permits that a render's earlier attempts have shown it to need.
 #[derive(Clone, Copy, Default)]
 struct Needs {
-    large: bool,
+    memory: Memory,
     slow_lookups: bool,
     costly: bool,
+}
+
+/// The memory that an attempt has before it starts.
+#[derive(Clone, Copy, Default)]
+enum Memory {
+    #[default]
+    Allowance,
+    /// This much shared memory or the permit of a large render, whichever is free first.
+    Shared(usize),
+    Large,
 }
 
 /// What one attempt holds. It is all given back when this is dropped.
@@ -128,6 +141,7 @@ impl RenderPool {
             slow_lookups: FairSemaphore::new(capacity.slow_lookups),
             large_render: FairSemaphore::new(1),
             shared_memory: Mutex::default(),
+            shared_memory_freed: Notify::new(),
         })
     }
 
@@ -157,23 +171,38 @@ impl RenderPool {
 
     /// Permits are always awaited in this order, so no two renders can wait for each other.
     async fn acquire(self: &Arc<Self>, namespace: &str, needs: Needs) -> Resources {
-        let mut priority = Priority::New;
+        let mut resources = Resources {
+            pool: Arc::clone(self),
+            namespace: namespace.into(),
+            short: None,
+            costly: None,
+            slow_lookups: None,
+            large: None,
+            shared_bytes: 0,
+        };
+        let large = self.large_render.acquire(namespace, Priority::New);
+        resources.large = match needs.memory {
+            Memory::Allowance => None,
+            Memory::Shared(bytes) => tokio::select! {
+                biased;
+                () = resources.take_shared(bytes) => None,
+                permit = large => Some(permit),
+            },
+            Memory::Large => Some(large.await),
+        };
+        // Other namespaces may be waiting for what this render holds, so it then overtakes in the next queue.
+        let mut priority =
+            if matches!(needs.memory, Memory::Allowance) { Priority::New } else { Priority::InProgress };
         let mut permit = async |semaphore: &FairSemaphore, is_needed: bool| {
             if !is_needed {
                 return None;
             }
-            // Other namespaces may be waiting for a permit that this render holds, so it overtakes in the next queue.
             Some(semaphore.acquire(namespace, std::mem::replace(&mut priority, Priority::InProgress)).await)
         };
-        Resources {
-            large: permit(&self.large_render, needs.large).await,
-            slow_lookups: permit(&self.slow_lookups, needs.slow_lookups).await,
-            costly: permit(&self.costly_renders, needs.costly).await,
-            short: permit(&self.short_renders, !needs.slow_lookups && !needs.costly).await,
-            pool: Arc::clone(self),
-            namespace: namespace.into(),
-            shared_bytes: 0,
-        }
+        resources.slow_lookups = permit(&self.slow_lookups, needs.slow_lookups).await;
+        resources.costly = permit(&self.costly_renders, needs.costly).await;
+        resources.short = permit(&self.short_renders, !needs.slow_lookups && !needs.costly).await;
+        resources
     }
 }
 
@@ -192,6 +221,17 @@ impl Resources {
             self.release_shared();
         }
         self.large.is_some()
+    }
+
+    async fn take_shared(&mut self, bytes: usize) {
+        let pool = Arc::clone(&self.pool);
+        loop {
+            let freed = pool.shared_memory_freed.notified();
+            if self.try_take_shared(bytes) {
+                return;
+            }
+            freed.await;
+        }
     }
 
     fn try_take_shared(&mut self, bytes: usize) -> bool {
@@ -214,6 +254,7 @@ impl Resources {
             if *held == 0 {
                 holders.remove(&self.namespace);
             }
+            self.pool.shared_memory_freed.notify_waiters();
         }
     }
 
@@ -312,7 +353,14 @@ impl Supervisor for Attempt {
         }
         let mut resources = self.resources.borrow_mut();
         let has_memory = resources.try_grow(usage.bytes);
-        self.needs.update(|needs| Needs { large: resources.large.is_some() || !has_memory, ..needs });
+        let memory = match self.needs.get().memory {
+            _ if resources.large.is_some() => Memory::Large,
+            enough if has_memory => enough,
+            // The render was still growing, so it asks for more than it has come to.
+            Memory::Allowance => Memory::Shared(usage.bytes.saturating_mul(2)),
+            Memory::Shared(_) | Memory::Large => Memory::Large,
+        };
+        self.needs.update(|needs| Needs { memory, ..needs });
         self.continue_if(has_memory)?;
         self.peak_bytes.set(usage.bytes);
         if usage.steps > self.capacity.short_steps {

@@ -82,6 +82,18 @@ async fn a_render_waits_for_memory_and_then_runs_to_its_end() {
 }
 
 #[tokio::test]
+async fn a_render_that_fits_in_shared_memory_does_not_wait_for_a_large_one() {
+    let pool = roomy_pool();
+    let _large = Render::start(&pool, "blog", bytes(1000)).expect(Event::Running).await;
+    let first = Render::start(&pool, "shop", bytes(110)).expect(Event::Running).await;
+    let second = Render::start(&pool, "shop", bytes(40)).expect(Event::Interrupted).await;
+
+    first.finish().await;
+
+    second.expect(Event::Running).await.finish().await;
+}
+
+#[tokio::test]
 async fn a_namespace_gets_half_of_the_shared_memory_and_a_small_render_needs_none() {
     let pool = roomy_pool();
     let mut running = Vec::new();
