@@ -38,11 +38,14 @@ const RESOURCES: [&str; 6] =
 /// the live objects with these for equality.
 pub fn validating_policy() -> [Value; 2] {
     let mut validations = vec![
-        forbid(&format!("!('{PROBE}' in variables.marks)"), "this was a probe of the guard"),
+        forbid(
+            &format!("!('{PROBE}' in variables.marks)"),
+            "this request only tested that the policy is enforced",
+        ),
         forbid(
             "!variables.specChanged || variables.account != '' || variables.recorded[0] != '' \
              || request.resource.resource == 'repositories'",
-            "nobody is named to act as: set spec.serviceAccountName, or turn on the cluster's \
+            "the resource names no identity to act as: set spec.serviceAccountName, or turn on the cluster's \
              MutatingAdmissionPolicy feature and apply `windlass manifests --api-only` again, so that the \
              requester is recorded for you",
         ),

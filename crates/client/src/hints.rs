@@ -20,7 +20,9 @@ pub(crate) fn for_reason(reason: Reason) -> Option<&'static str> {
         ChartNotFound => "`windlass search` lists the catalogue",
         VersionNotFound => "`windlass show versions` lists a chart's versions",
         InvalidChart | DigestMismatch => "publish the chart again, or choose another version",
-        PackageNotFound => "`windlass push` uploads one",
+        PackageNotFound => {
+            "`windlass list packages` shows their names, which end in a version, and `windlass push` uploads one"
+        }
         Withdrawn => "choose another Package, or set this one's spec.withdrawn to false",
         ClusterUnreachable | ClusterChanged | ClusterNotFound => {
             "`windlass list members` shows the status of the member clusters"

@@ -3,7 +3,7 @@
 use jiff::Timestamp;
 use k8s_openapi::api::core::v1::Secret;
 use serde::Serialize;
-use windlass_api::release::{self, Operation, Phase, State};
+use windlass_api::release::{self, Operation, RevisionPhase, State};
 use windlass_cluster::Resource;
 use windlass_release::{Changes, Comparison};
 
@@ -18,7 +18,7 @@ pub struct Revision {
     /// When the revision was started or adopted.
     pub time: Timestamp,
     /// How far the revision got.
-    pub phase: Phase,
+    pub phase: RevisionPhase,
     /// The operation that made the revision.
     pub operation: Operation,
     /// The chart's name.
@@ -47,11 +47,11 @@ impl Session {
     /// The revisions that the operator knows, oldest first.
     pub async fn history(&self, resource: &ManagedResource) -> Vec<Revision> {
         let entries = resource.state().history;
-        let has_failure = entries.iter().any(|entry| entry.phase == Phase::Failed);
+        let has_failure = entries.iter().any(|entry| entry.phase == RevisionPhase::Failed);
         let mut reader = if has_failure { release_reader(self, resource).await.ok() } else { None };
         let mut history = Vec::new();
         for entry in entries {
-            let cause = match reader.as_mut().filter(|_| entry.phase == Phase::Failed) {
+            let cause = match reader.as_mut().filter(|_| entry.phase == RevisionPhase::Failed) {
                 Some(reader) => reader.description(entry.revision).await.ok(),
                 None => None,
             };

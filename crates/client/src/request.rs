@@ -5,7 +5,7 @@ use kube::api::{DeleteParams, DynamicObject, Preconditions};
 use serde_json::json;
 
 use windlass_api::annotations::{APPROVE, INPUTS_STORED, PRUNE, RETRY, ROLLBACK, SUSPEND, SYNC, TEST};
-use windlass_api::release::{Phase, Revision};
+use windlass_api::release::{Revision, RevisionPhase};
 use windlass_cluster::{ApiError, Object};
 use windlass_release::Requests;
 
@@ -45,8 +45,8 @@ impl UserRequest {
         use Kind::{ChartOperator, ClusterUpgrade, MemberCluster, Other, Release, Repository, ServiceGroup};
         match self {
             Self::Retry => &[Release, ServiceGroup, ClusterUpgrade, Other],
-            Self::Rollback(_) => Kind::RELEASES,
-            Self::Test | Self::Refresh => &[Release],
+            Self::Rollback(_) | Self::Refresh => Kind::RELEASES,
+            Self::Test => &[Release],
             Self::Approve(_) | Self::Prune => &[Release, ServiceGroup, Other],
             Self::Suspend | Self::Resume => {
                 &[Release, ServiceGroup, Repository, MemberCluster, ChartOperator, ClusterUpgrade, Other]
@@ -130,7 +130,7 @@ impl Session {
                 Err(refuse("it is being deleted").hint(status))
             }
             UserRequest::Test
-                if state.history.last().is_none_or(|newest| newest.phase != Phase::Deployed) =>
+                if state.history.last().is_none_or(|newest| newest.phase != RevisionPhase::Deployed) =>
             {
                 Err(refuse("its newest revision is not deployed").hint(status))
             }

@@ -8,7 +8,7 @@ use serde::de::DeserializeOwned;
 use serde_json::Value;
 use windlass_api::annotations::{SUSPEND, is_on};
 use windlass_api::decode::{DecodeError, check, decode, readable_part};
-use windlass_api::release::{Dependency, DependencyKind, Phase, State};
+use windlass_api::release::{Dependency, DependencyKind, RevisionPhase, State};
 use windlass_api::{Condition, GROUP, Identity, MemberCluster, Release, Repository, ServiceGroup};
 use windlass_cluster::{Address, Object, Resource};
 use windlass_convert::{group, release};
@@ -45,7 +45,11 @@ impl ManagedResource {
 
     /// The newest revision that is not pending.
     pub(crate) fn settled_revision(&self) -> Option<u32> {
-        self.state().history.iter().rfind(|entry| entry.phase != Phase::Pending).map(|entry| entry.revision)
+        self.state()
+            .history
+            .iter()
+            .rfind(|entry| entry.phase != RevisionPhase::Pending)
+            .map(|entry| entry.revision)
     }
 
     /// Whether the resource has the suspend annotation, whether or not the operator has seen it yet.

@@ -48,7 +48,6 @@ pub enum ResourcePhase {
     /// Something went wrong. The operator may retry by itself.
     Failed,
     /// A plan waits for approval.
-    #[serde(rename = "Held")]
     AwaitingApproval,
     /// The operator is working on the resource, or waiting for something.
     Progressing,

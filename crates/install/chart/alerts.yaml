@@ -13,7 +13,7 @@ groups:
         for: 5m
         labels: {severity: critical}
         annotations:
-          summary: The admission policy windlass-guard is not in force, so the operator acts for nobody.
+          summary: The admission policy windlass-guard is not in force, so the operator deploys nothing.
       - alert: WindlassResourceStalled
         expr: max by (kind, resource_namespace, name, reason) (windlass_resource_state{state="stalled"})
         for: 5m

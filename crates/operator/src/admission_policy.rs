@@ -85,7 +85,7 @@ impl AdmissionPolicy {
     fn publish(&self, result: &CheckResult) {
         if self.0.borrow().as_ref() != Some(result) {
             if let Err(why) = result {
-                tracing::error!("acting for nobody: {why}");
+                tracing::error!("nothing is deployed: {why}");
             }
             self.0.send_replace(Some(result.clone()));
         }

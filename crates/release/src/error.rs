@@ -15,6 +15,10 @@ pub enum ErrorClass {
     KindNotServed,
     /// The release's identity lacks a right.
     Forbidden,
+    /// The chart, its values or the manifests cannot be turned into objects.
+    InvalidInput,
+    /// The release's policy does not allow a value or an object.
+    NotAllowed,
     /// The API server or a webhook rejected an object.
     Rejected,
     /// A hook failed.
@@ -44,6 +48,10 @@ impl ErrorClass {
             Reason::ApiUnavailable => Self::Unavailable,
             Reason::KindNotServed => Self::KindNotServed,
             Reason::Forbidden => Self::Forbidden,
+            Reason::RenderFailed | Reason::InvalidValues | Reason::InvalidChart | Reason::InvalidManifest => {
+                Self::InvalidInput
+            }
+            Reason::NotAllowed => Self::NotAllowed,
             Reason::ObjectRejected => Self::Rejected,
             Reason::HookFailed => Self::HookFailed,
             Reason::WorkloadFailed | Reason::TimedOut => Self::NotReady,

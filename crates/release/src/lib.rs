@@ -55,6 +55,7 @@ pub use self::objects::{
     CommonMetadata, Confinement, ObjectReport, PodReport, Readiness, Replicas, data_warning,
 };
 pub use self::outcome::{Outcome, OutcomeKind, StepReport};
+pub use self::owner_search::OwnerSearch;
 pub use self::plan::{Changes, FieldChange, ObjectChange, Verb};
 pub use self::reader::{Comparison, PlannedAction, Preview, ReleaseReader};
 pub use self::render::{patch, within_render_limits};

@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use windlass_api::ReconcileError;
-use windlass_api::release::{OnFailure, Operation, Phase, Revision, State};
+use windlass_api::release::{OnFailure, Operation, Revision, RevisionPhase, State};
 use windlass_cluster::Object;
 
 use crate::actions::undo_install;
@@ -90,7 +90,7 @@ impl Observer<'_> {
         let is_still_deployed = self.has_lost_only_its_secret().await?;
         let is_deleted = |entry: &&Revision| {
             self.storage.get(entry.revision).is_none()
-                && !(is_still_deployed && entry.phase == Phase::Deployed)
+                && !(is_still_deployed && entry.phase == RevisionPhase::Deployed)
         };
         Ok(self.state.history.iter().filter(is_deleted).map(|entry| entry.revision).collect())
     }
@@ -167,12 +167,12 @@ impl Observer<'_> {
         let has_succeeded =
             self.cache.rollout.has_finished(entry.revision) || self.caller.has_rolled_out(entry.revision);
         match (entry.phase, status) {
-            (Phase::Pending, status) if status.is_pending() => Some(NewestRevision::Pending),
+            (RevisionPhase::Pending, status) if status.is_pending() => Some(NewestRevision::Pending),
             // Anyone who may edit Secrets could have set this status. Repeating the rollout does no harm.
-            (Phase::Pending, Status::Deployed) if !has_succeeded => Some(NewestRevision::Pending),
-            (Phase::Pending, Status::Deployed | Status::Failed) => Some(NewestRevision::Ended),
-            (Phase::Deployed, Status::Deployed) => Some(NewestRevision::Deployed),
-            (Phase::Failed, Status::Failed) => {
+            (RevisionPhase::Pending, Status::Deployed) if !has_succeeded => Some(NewestRevision::Pending),
+            (RevisionPhase::Pending, Status::Deployed | Status::Failed) => Some(NewestRevision::Ended),
+            (RevisionPhase::Deployed, Status::Deployed) => Some(NewestRevision::Deployed),
+            (RevisionPhase::Failed, Status::Failed) => {
                 Some(NewestRevision::Failed { remediate: self.can_remediate(entry) })
             }
             _ => None,

@@ -7,7 +7,7 @@ use windlass_api::GROUP;
 use windlass_cluster::{Address, ApiError, Cluster, Object, Resource, Served};
 
 use crate::objects::ReleaseContext;
-use crate::{Owner, together};
+use crate::{Owner, ReleaseName, together};
 
 /// The result of a search for an owner.
 pub(crate) enum OtherOwner {
@@ -18,9 +18,32 @@ pub(crate) enum OtherOwner {
     Unknown,
 }
 
+/// Where to search for the resource that has a release's name.
+pub struct OwnerSearch {
+    /// The cluster that holds the resources, which need not be the one that the release is installed on.
+    pub cluster: Cluster,
+    /// The name of a resource's release, if its kind tells.
+    pub release_of: fn(Address, Value) -> Option<ReleaseName>,
+}
+
+impl OwnerSearch {
+    pub(crate) async fn find(&self, context: &ReleaseContext, token: &str) -> OtherOwner {
+        let address = match find_by_token(&self.cluster, context, token).await {
+            OtherOwner::Found(address) => address,
+            other => return other,
+        };
+        // The owner may have been deleted, and a resource of the same name made for another release.
+        let resource = self.cluster.own().get(&address).await.ok().flatten();
+        match resource.and_then(|resource| (self.release_of)(address.clone(), resource)) {
+            Some(name) if name.signature() != context.name.signature() => OtherOwner::Gone,
+            _ => OtherOwner::Found(address),
+        }
+    }
+}
+
 /// Searches Windlass's own kinds for the resource that has an [`Owner::token`]. A token is a digest, so it cannot be
 /// turned back into an address.
-pub(crate) async fn find_owner(cluster: &Cluster, context: &ReleaseContext, token: &str) -> OtherOwner {
+async fn find_by_token(cluster: &Cluster, context: &ReleaseContext, token: &str) -> OtherOwner {
     let Ok(kinds) = owner_kinds(cluster, &context.owner).await else { return OtherOwner::Unknown };
     let mut result = OtherOwner::Gone;
     for found in

@@ -18,6 +18,9 @@ use crate::reconciler::{MAX_ACTIONS, Reconciler, mismatch, never_settles};
 use crate::status::failure;
 use crate::{Changes, Inputs, PlannedAction, Preview, ReconcileContext};
 
+const DELETED_SECRET: &str =
+    "the release Secret of this revision has been deleted, and will be written again";
+
 /// Previews the next attempt at the inputs, however long the release has yet to back off. The result is masked.
 pub(crate) async fn preview(
     mut reconciler: Reconciler<'_>,
@@ -69,7 +72,8 @@ async fn follow_decisions(
                 let Some(deleted) = release.deployed_without_secret().cloned() else { continue };
                 match render_deleted_revision(release, renderer, &deleted).await? {
                     Verified::Match((stored, _)) => {
-                        return Ok(no_change(PlannedAction::Adopt, stored.revision));
+                        let warnings = vec![DELETED_SECRET.to_owned()];
+                        return Ok(Preview { warnings, ..no_change(PlannedAction::Adopt, stored.revision) });
                     }
                     Verified::Mismatch(message) => Some(message),
                 }

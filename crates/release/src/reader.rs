@@ -15,7 +15,7 @@ use windlass_task::blocking;
 use crate::error::{Classify, ErrorClass};
 use crate::objects::{Key, ReleaseContext, diff, objects_in};
 use crate::operations::hooks;
-use crate::owner_search::{OtherOwner, find_owner};
+use crate::owner_search::{OtherOwner, OwnerSearch};
 use crate::preview::preview;
 use crate::reconciler::Reconciler;
 use crate::secrets::escape_control_characters;
@@ -33,8 +33,7 @@ const UNKNOWN_OWNER: &str = "another resource installed a release of this name, 
 pub struct ReleaseReader {
     context: ReleaseContext,
     cache: ReleaseCache,
-    /// The cluster of the release's resource.
-    owner_cluster: Cluster,
+    owner_search: OwnerSearch,
     /// The revision whose secrets were last learnt.
     learnt: Option<u32>,
 }
@@ -93,14 +92,14 @@ impl ReleaseReader {
         cache.secrets.make_public(&name.name);
         cache.secrets.make_public(&name.namespace);
         let context = engine.context(name, owner, Policy { watch_objects: false, ..policy }, client, &cache);
-        Self { context, cache, owner_cluster: cluster.clone(), learnt: None }
+        let owner_search = OwnerSearch { cluster: cluster.clone(), release_of: |_, _| None };
+        Self { context, cache, owner_search, learnt: None }
     }
 
-    /// Names the cluster of the release's resource, if the release is installed on another. A preview searches there for
-    /// a resource that has the release's name already.
+    /// Says how a preview finds a resource that has the release's name already.
     #[must_use]
-    pub fn with_owner_cluster(self, cluster: &Cluster) -> Self {
-        Self { owner_cluster: cluster.clone(), ..self }
+    pub fn with_owner_search(self, owner_search: OwnerSearch) -> Self {
+        Self { owner_search, ..self }
     }
 
     /// Renders and dry-runs the change that `inputs` would make, if they would make one. It fails if another resource
@@ -133,7 +132,7 @@ impl ReleaseReader {
         self.cache.storage.refresh(&self.context).await?;
         Ok(match self.cache.storage.newest().and_then(|secret| secret.owner()) {
             Some(token) if token != Owner::token(&self.context.owner.address) => {
-                find_owner(&self.owner_cluster, &self.context, token).await
+                self.owner_search.find(&self.context, token).await
             }
             _ => OtherOwner::Gone,
         })

@@ -275,6 +275,9 @@ pub trait ReconcileContext: Send + Sync {
         std::future::pending::<()>().await;
     }
 
+    /// Called once when loading and rendering have taken long enough for a user to wonder.
+    async fn render_is_slow(&self, _is_upgrade: bool) {}
+
     /// Says why a change may not start yet, if it may not. The caller must enqueue the release once it may.
     async fn blocked(&self, is_upgrade: bool) -> Option<Outcome>;
 

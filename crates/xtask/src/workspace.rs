@@ -9,7 +9,7 @@ use clap::Args;
 #[derive(Args)]
 pub(crate) struct Binary {
     /// Use this program, in place of a fresh release build
-    #[arg(long, alias = "binary", value_name = "FILE")]
+    #[arg(long, value_name = "FILE")]
     windlass: Option<PathBuf>,
 }
 

@@ -10,7 +10,7 @@ use serde::{Deserialize, Serialize};
 
 pub use self::status::{
     ClusterApiOwner, ClusterUpgradeStatus, EtcdSnapshot, NodePhase, NodeProgress, NodeUpgrade,
-    NodeUpgradeSpec, NodeUpgradeStatus, Phase, Role, Step,
+    NodeUpgradeSpec, NodeUpgradeStatus, Role, Step, UpgradePhase,
 };
 use crate::member_cluster::ClusterRef;
 use crate::schema::{DIGEST, DNS_SUBDOMAIN, is_default};

@@ -30,7 +30,7 @@ pub struct ClusterUpgradeStatus {
     pub uid: Option<String>,
     /// The phase that the upgrade is in.
     #[serde(default, skip_serializing_if = "is_default")]
-    pub phase: Phase,
+    pub phase: UpgradePhase,
     /// When the etcd snapshot was started.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub saving_since: Option<MicroTime>,
@@ -70,7 +70,7 @@ pub struct ClusterUpgradeStatus {
 
 /// The phases of an upgrade.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
-pub enum Phase {
+pub enum UpgradePhase {
     /// The upgrade is running its checks, or waiting to start.
     #[default]
     Preflight,

@@ -57,7 +57,7 @@ pub struct State {
 impl State {
     /// The revision that last succeeded.
     pub fn deployed(&self) -> Option<&Revision> {
-        self.history.iter().rfind(|entry| entry.phase == Phase::Deployed)
+        self.history.iter().rfind(|entry| entry.phase == RevisionPhase::Deployed)
     }
 
     /// The entry for a revision.
@@ -67,7 +67,7 @@ impl State {
 
     /// The revision that is being rolled out.
     pub fn pending(&self) -> Option<&Revision> {
-        self.history.last().filter(|entry| entry.phase == Phase::Pending)
+        self.history.last().filter(|entry| entry.phase == RevisionPhase::Pending)
     }
 
     /// The revision that a rollback without a number restores. It is the latest successful revision that is not a
@@ -101,7 +101,7 @@ pub struct Revision {
     /// revision.
     pub operation: Operation,
     /// The revision's phase: `Pending`, `Deployed`, `Failed` or `Superseded`.
-    pub phase: Phase,
+    pub phase: RevisionPhase,
     /// The chart that the revision was rendered from.
     #[serde(flatten)]
     pub origin: Origin,
@@ -139,7 +139,7 @@ pub struct Revision {
 impl Revision {
     /// Whether the revision was deployed successfully, even if it has been superseded since.
     pub fn has_succeeded(&self) -> bool {
-        matches!(self.phase, Phase::Deployed | Phase::Superseded)
+        matches!(self.phase, RevisionPhase::Deployed | RevisionPhase::Superseded)
     }
 
     /// Whether the revision is the automatic rollback of a failed upgrade.
@@ -207,7 +207,7 @@ impl Operation {
 
 /// The phase of a revision.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
-pub enum Phase {
+pub enum RevisionPhase {
     /// The revision is being rolled out.
     Pending,
     /// The revision is the latest one that succeeded.

@@ -1,7 +1,7 @@
 //! `windlass history`: lists a release's revisions.
 
 use clap::Args;
-use windlass_api::release::Phase;
+use windlass_api::release::RevisionPhase;
 use windlass_client::{Kind, Revision};
 
 use crate::flags::{MemberFlags, Output};
@@ -39,10 +39,10 @@ impl History {
 
 fn cells(Revision { revision, time, phase, chart, version, description, .. }: &Revision) -> Vec<Styled> {
     let tone = match phase {
-        Phase::Deployed => Tone::Good,
-        Phase::Pending => Tone::Busy,
-        Phase::Failed => Tone::Bad,
-        Phase::Superseded => Tone::Faint,
+        RevisionPhase::Deployed => Tone::Good,
+        RevisionPhase::Pending => Tone::Busy,
+        RevisionPhase::Failed => Tone::Bad,
+        RevisionPhase::Superseded => Tone::Faint,
     };
     vec![
         Styled::of(Tone::Plain, revision),

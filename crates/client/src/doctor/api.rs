@@ -66,12 +66,12 @@ impl Session {
         Ok(CheckResult::ok("every kind is served, with every field of this version"))
     }
 
-    /// The operator acts for nobody unless the policy is its own, and a dry run shows it at work.
+    /// The operator deploys nothing unless the policy is its own, and a dry run shows it at work.
     pub(super) async fn check_validating_policy(&self) -> Result<CheckResult, Error> {
         let idle = |why: String| {
             let hint =
                 format!("{REINSTALL}; neither removes what someone has added to the policy or its binding");
-            CheckResult::problem(format!("{why}, so the operator acts for nobody"), hint)
+            CheckResult::problem(format!("{why}, so the operator deploys nothing"), hint)
         };
         let stored = self.compare_policy(admission::validating_policy(), |live, ours| live == ours).await;
         if let Ok(Some(why)) = stored {

@@ -45,7 +45,7 @@ impl Session {
         let OperatorLocation { namespace, installation } = location;
         if installation.is_none() {
             return Ok(match self.leader(namespace).await? {
-                Ok(holder) => CheckResult::ok(format!("{holder} leads")),
+                Ok(holder) => CheckResult::ok(format!("{holder} is the leader")),
                 Err(why) => CheckResult::problem(
                     format!("none is installed, and {why}"),
                     "run `windlass install`; for a `windlass run` with another --lease-namespace, give that flag here too",
@@ -82,7 +82,7 @@ impl Session {
             ),
             Ok(_) if ready < wanted => CheckResult::warning(shortfall, look),
             Ok(holder) => {
-                CheckResult::ok(format!("version {version} runs in {namespace}, and {holder} leads"))
+                CheckResult::ok(format!("version {version} runs in {namespace}, and {holder} is the leader"))
             }
         })
     }

@@ -2,15 +2,18 @@
 
 mod content;
 
+use std::collections::HashMap;
+
 use serde::Serialize;
 use serde_json::Value;
 use windlass_api::annotations::LAST_APPLIED;
 use windlass_api::release::Approval;
-use windlass_api::{Identity, ReconcileError, Release, ServiceGroup};
+use windlass_api::{Identity, Reason, ReconcileError, Release, ServiceGroup};
 use windlass_cluster::{Address, Client, Object};
 use windlass_convert::{group, optional_values, release};
 use windlass_release::{
-    Changes, Content, Inputs, ObjectChange, PlannedAction, Policy, Preview, ReleaseReader, Secrets,
+    Changes, Content, Inputs, ObjectChange, OwnerSearch, PlannedAction, Policy, Preview, ReleaseName,
+    ReleaseReader, Secrets,
 };
 
 use crate::apply::{defines_kind, difference, has_namespace, with_namespace};
@@ -85,15 +88,19 @@ impl Session {
     /// Plans a resource, stored or not, as the identity that it would have. Nothing is written.
     pub async fn plan(&self, object: &Value, pending: PendingObjects<'_>) -> Result<Plan, Error> {
         let mut secrets = pending.secrets();
-        Planner { session: self, pending }.plan(object, &mut secrets).await.map(|plan| plan.masked(&secrets))
+        let plan = Planner { session: self, pending }
+            .plan(object, &mut secrets, &mut ReleaseOwners::default())
+            .await;
+        plan.map(|plan| plan.masked(&secrets))
     }
 
     /// Plans each object as if all were applied together. A secret in any of them is masked in every plan.
     pub async fn plan_all(&self, all: PendingObjects<'_>) -> Vec<Result<Plan, Error>> {
         let mut secrets = all.secrets();
+        let mut owners = ReleaseOwners::default();
         let mut plans = Vec::new();
         for object in all.objects {
-            plans.push(Planner { session: self, pending: all }.plan(object, &mut secrets).await);
+            plans.push(Planner { session: self, pending: all }.plan(object, &mut secrets, &mut owners).await);
         }
         plans.into_iter().map(|plan| plan.map(|plan| plan.masked(&secrets))).collect()
     }
@@ -106,7 +113,12 @@ pub(crate) struct Planner<'a> {
 }
 
 impl<'a> Planner<'a> {
-    async fn plan(&self, object: &Value, secrets: &mut Secrets) -> Result<Plan, Error> {
+    async fn plan(
+        &self,
+        object: &Value,
+        secrets: &mut Secrets,
+        owners: &mut ReleaseOwners,
+    ) -> Result<Plan, Error> {
         let address = match self.session.locate(object).await {
             Err(error) if error.kind == ErrorKind::NotFound && defines_kind(self.pending.objects, object) => {
                 let namespace = self.session.namespace_of(object);
@@ -127,7 +139,11 @@ impl<'a> Planner<'a> {
         }
         let release = match resource.kind() {
             Kind::Release | Kind::ServiceGroup => {
-                Some(self.plan_release(&resource, secrets).await.map_err(|error| error.within(&address))?)
+                let planned = self
+                    .plan_release(&resource, secrets)
+                    .await
+                    .and_then(|plan| owners.add(&resource).map(|()| plan));
+                Some(planned.map_err(|error| error.within(&address))?)
             }
             _ => None,
         };
@@ -202,7 +218,7 @@ impl<'a> Planner<'a> {
             policy.create_namespace || has_namespace(self.pending.objects, &name.namespace);
         let policy = Policy { create_namespace, ..policy };
         let mut reader = ReleaseReader::new(&target.cluster, target.client, name, owner(resource), policy)
-            .with_owner_cluster(self.session.cluster());
+            .with_owner_search(OwnerSearch { cluster: self.session.cluster().clone(), release_of });
         let (inputs, content) = self.inputs(resource, &hub_client, &mut reader, &mut warnings).await?;
         if resource.kind() == Kind::ServiceGroup {
             group::check_for_istio(&resource.typed()?, &target.cluster).await?;
@@ -274,6 +290,30 @@ impl<'a> Planner<'a> {
             [object.group(), object.kind(), own_namespace, object.name()]
                 == [&kind.group, &kind.kind, namespace, name]
         })
+    }
+}
+
+fn release_of(address: Address, object: Value) -> Option<ReleaseName> {
+    Some(ManagedResource { address, object }.release_settings().ok()??.0)
+}
+
+/// The releases that the plans of one change have named so far, by cluster, storage namespace and name.
+#[derive(Default)]
+struct ReleaseOwners(HashMap<(Option<Address>, String, String), Address>);
+
+impl ReleaseOwners {
+    /// Fails if another resource of the change has the same release, since only one of them can get it.
+    fn add(&mut self, resource: &ManagedResource) -> Result<(), Error> {
+        let Some((ReleaseName { name, storage_namespace, .. }, _)) = resource.release_settings()? else {
+            return Ok(());
+        };
+        let key = (resource.member(), storage_namespace, name.clone());
+        let owner = self.0.entry(key).or_insert_with(|| resource.address.clone());
+        if *owner == resource.address {
+            return Ok(());
+        }
+        let message = format!("the release name {name} is also that of {owner}");
+        Err(ReconcileError::terminal(Reason::NameConflict, message).into())
     }
 }
 

@@ -27,7 +27,16 @@ impl Session {
                 Effect::Configured => !sources.is_empty(),
                 Effect::Unchanged => false,
             };
+            // The user has probably fixed the cause. An attempt that made no revision does no harm if it fails again.
+            let is_backing_off = *effect == Effect::Unchanged
+                && resource
+                    .state()
+                    .failure
+                    .is_some_and(|failure| failure.revision.is_none() && failure.next_attempt.is_some());
             let waiter = match resource.kind() {
+                Kind::Release | Kind::ServiceGroup if is_active && is_backing_off => {
+                    self.request(resource, &UserRequest::Refresh).await?
+                }
                 Kind::Repository if is_stale => {
                     changed.push(&resource.address);
                     self.request(resource, &UserRequest::Sync).await?

@@ -1,9 +1,11 @@
 //! The outcomes that only an Event explains, because the resource is gone or its status keeps no trace of them.
 
+use std::time::Duration;
+
 use windlass_api::release::Retained;
 use windlass_api::{Reason, ReconcileError};
 
-use super::WaitOutcome;
+use super::{WaitOutcome, Waiter};
 use crate::{Error, ErrorKind, ManagedResource, Session};
 
 pub(super) async fn deletion_outcome(session: &Session, resource: &ManagedResource) -> WaitOutcome {
@@ -38,6 +40,17 @@ pub(super) async fn refused_rollback(session: &Session, resource: &ManagedResour
     let message = event.map_or_else(|| "the rollback was refused".into(), |(_, message)| message);
     let hint = format!("`{}` shows the revisions", session.command("history", &resource.address));
     WaitOutcome::Failed(Error::new(ErrorKind::Failed, message).hint(hint))
+}
+
+/// The failure of a resource that is so close to etcd's limit that not even a condition fits beside its spec.
+pub(super) async fn no_room_for_status(waiter: &Waiter, session: &Session) -> Option<WaitOutcome> {
+    // The Event may be about an earlier spec, so the operator gets some time to answer this one.
+    if waiter.started.elapsed() < Duration::from_secs(3) || waiter.resource.object.to_string().len() < 1 << 20
+    {
+        return None;
+    }
+    let (reason, message) = last_event(session, &waiter.resource, &[Reason::LimitExceeded]).await?;
+    Some(WaitOutcome::Retrying(ReconcileError::terminal(reason, message).into()))
 }
 
 /// The reason and message of the newest Event that has one of `reasons`, if the user may read Events.

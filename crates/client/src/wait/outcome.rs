@@ -2,7 +2,7 @@
 
 use windlass_api::Reason;
 use windlass_api::annotations::PAUSE;
-use windlass_api::release::Phase;
+use windlass_api::release::{Operation, RevisionPhase};
 
 use super::failure::{ReportedFailure, is_awaiting_sync};
 use super::{SuccessCriterion, WaitCondition, Waiter, events};
@@ -59,7 +59,9 @@ pub(super) async fn decide(waiter: &Waiter, session: &Session) -> Option<WaitOut
             match state.history.iter().find(|entry| entry.request.as_ref() == Some(request)) {
                 None => return Some(events::refused_rollback(session, resource).await),
                 // The resource may be failing because its inputs are unusable, although the rollback succeeded.
-                Some(entry) if entry.phase == Phase::Deployed && summary.phase != ResourcePhase::Ready => {
+                Some(entry)
+                    if entry.phase == RevisionPhase::Deployed && summary.phase != ResourcePhase::Ready =>
+                {
                     let restored = entry.restores.unwrap_or_default();
                     let message = format!("restored revision {restored} as revision {}", entry.revision);
                     return (summary.known_reason() != Some(Reason::RollingBack))
@@ -105,6 +107,9 @@ async fn after_acknowledgement(waiter: &Waiter, session: &Session) -> Option<Wai
     let error = reported_error(session, resource);
     let is_rolled_back = summary.known_reason() == Some(Reason::RolledBack);
     Some(match summary.phase {
+        ResourcePhase::Progressing if summary.reason.is_empty() => {
+            return events::no_room_for_status(waiter, session).await;
+        }
         ResourcePhase::Progressing | ResourcePhase::Deleting => return None,
         ResourcePhase::Suspended | ResourcePhase::AwaitingApproval
             if waiter.criterion == SuccessCriterion::Ready =>
@@ -121,6 +126,12 @@ async fn after_acknowledgement(waiter: &Waiter, session: &Session) -> Option<Wai
             // After a rollback, the operator's own message says why the revision stays.
             Some(revision) if !waiter.has_new_revision() && !is_rolled_back => {
                 format!("ready, and stays at revision {revision}")
+            }
+            Some(_) if waiter.revision_before.is_none() && has_replaced_unmanaged_revision(resource) => {
+                format!(
+                    "{}; the Helm release existed already, and this resource now manages it",
+                    summary.message
+                )
             }
             _ => summary.message,
         }),
@@ -145,6 +156,13 @@ async fn after_acknowledgement(waiter: &Waiter, session: &Session) -> Option<Wai
     })
 }
 
+/// Whether a resource's first revision of its own is an upgrade, so that another tool has installed the release.
+fn has_replaced_unmanaged_revision(resource: &ManagedResource) -> bool {
+    let history = resource.state().history;
+    let mut own = history.iter().filter(|entry| entry.operation != Operation::TakeOver);
+    own.next().is_some_and(|first| first.operation == Operation::Upgrade) && own.next().is_none()
+}
+
 /// The error for a spec that is not deployed again because a user rolled back from it.
 fn overridden_by_rollback(session: &Session, resource: &ManagedResource) -> Error {
     let history = resource.state().history;
@@ -152,7 +170,7 @@ fn overridden_by_rollback(session: &Session, resource: &ManagedResource) -> Erro
     let inputs = history.last().map(|newest| &newest.inputs_digest);
     let from_spec =
         history.iter().rfind(|entry| entry.restores.is_none() && Some(&entry.inputs_digest) == inputs);
-    let hint = match from_spec.filter(|entry| entry.phase == Phase::Superseded) {
+    let hint = match from_spec.filter(|entry| entry.phase == RevisionPhase::Superseded) {
         Some(entry) => {
             format!("change the chart or the values, or go forward again with `{command} {}`", entry.revision)
         }

@@ -17,7 +17,7 @@ const PAGE_SIZE: usize = 100;
 /// The states that the list can be filtered by, with their names in a URL. Deleting counts as progressing.
 const STATES: [(ResourcePhase, &str); 5] = [
     (ResourcePhase::Failed, "failed"),
-    (ResourcePhase::AwaitingApproval, "held"),
+    (ResourcePhase::AwaitingApproval, "awaiting-approval"),
     (ResourcePhase::Progressing, "progressing"),
     (ResourcePhase::Suspended, "suspended"),
     (ResourcePhase::Ready, "ready"),

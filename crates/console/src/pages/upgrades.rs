@@ -7,7 +7,9 @@ use kube::ResourceExt;
 use maud::{Markup, html};
 use windlass_api::ClusterUpgrade;
 use windlass_api::annotations::{SUSPEND, is_on};
-use windlass_api::cluster_upgrade::{ClusterUpgradeStatus, NodePhase, NodeProgress, Phase, Role, Step};
+use windlass_api::cluster_upgrade::{
+    ClusterUpgradeStatus, NodePhase, NodeProgress, Role, Step, UpgradePhase,
+};
 
 use super::{Heading, name_cell, path_of, read};
 use crate::app::Shared;
@@ -104,8 +106,8 @@ fn badge(upgrade: &ClusterUpgrade) -> Badge<'static> {
     let Some(status) = &upgrade.status else { return Tone::Idle.badge("New") };
     let holds = |kind| status.conditions.get(kind).is_some_and(|condition| condition.status == "True");
     match status.phase {
-        Phase::Succeeded => Tone::Good.badge("Succeeded"),
-        Phase::Cancelled => Tone::Idle.badge("Cancelled").with(Icon::Minus),
+        UpgradePhase::Succeeded => Tone::Good.badge("Succeeded"),
+        UpgradePhase::Cancelled => Tone::Idle.badge("Cancelled").with(Icon::Minus),
         _ if is_on(upgrade.annotations(), SUSPEND) => Tone::Idle.badge("Suspended").with(Icon::Pause),
         _ if holds("Stalled") => Tone::Bad.badge("Halted"),
         _ => Tone::Busy.badge("In progress"),

@@ -9,7 +9,7 @@ use std::time::Duration;
 use kube::ResourceExt;
 use kube::api::ObjectMeta;
 use windlass_api::annotations::RETRY;
-use windlass_api::cluster_upgrade::{ClusterUpgradeStatus, FIRST_UID, Phase};
+use windlass_api::cluster_upgrade::{ClusterUpgradeStatus, FIRST_UID, UpgradePhase};
 use windlass_api::{ClusterUpgrade, Conditions, ReconcileError};
 use windlass_upgrade::{UpgradeCache, UpgradeContext, advance};
 
@@ -88,7 +88,7 @@ impl Reconciler for UpgradeReconciler {
 }
 
 fn has_ended(status: &ClusterUpgradeStatus) -> bool {
-    matches!(status.phase, Phase::Succeeded | Phase::Cancelled)
+    matches!(status.phase, UpgradePhase::Succeeded | UpgradePhase::Cancelled)
 }
 
 impl UpgradeReconciler {
@@ -124,9 +124,9 @@ fn own_status(upgrade: &ClusterUpgrade) -> ClusterUpgradeStatus {
     }
     let first_uid = upgrade.annotations().get(FIRST_UID).or(status.uid.as_ref());
     let phase = if first_uid.is_some_and(|first| Some(first) != uid.as_ref()) {
-        Phase::Restored
+        UpgradePhase::Restored
     } else {
-        Phase::Preflight
+        UpgradePhase::Preflight
     };
     let last_retry = upgrade.annotations().get(RETRY).cloned();
     ClusterUpgradeStatus { uid, phase, last_retry, ..ClusterUpgradeStatus::default() }

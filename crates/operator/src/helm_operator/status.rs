@@ -2,9 +2,8 @@
 
 use jiff::Timestamp;
 use serde_json::{Value, json};
-use windlass_api::Reason;
 use windlass_cluster::{Object, Severity};
-use windlass_release::{Snapshot, without_release_advice};
+use windlass_release::{Classify, ErrorClass, Snapshot, without_release_advice};
 
 use crate::instance::Reconciled;
 
@@ -36,12 +35,8 @@ impl Failures {
         let cause = warning.take_if(|_| outcome.reason == failure.reason);
         let cause = cause.unwrap_or_else(|| without_release_advice(&failure.message));
         let is_upgrade = state.deployed().is_some() || is_deployed(&instance["status"]);
-        match failure.reason {
-            Reason::RenderFailed | Reason::InvalidValues | Reason::InvalidChart | Reason::InvalidManifest
-                if is_upgrade =>
-            {
-                Self { failed: None, irreconcilable: Some(cause) }
-            }
+        match failure.class() {
+            ErrorClass::InvalidInput if is_upgrade => Self { failed: None, irreconcilable: Some(cause) },
             _ if is_upgrade => Self { failed: Some(("UpgradeError", cause)), irreconcilable: warning },
             _ => Self { failed: Some(("InstallError", cause)), irreconcilable: warning },
         }
@@ -130,8 +125,8 @@ fn edit_conditions(status: &mut Value, edit: impl FnOnce(&mut Vec<Value>)) {
 #[cfg(test)]
 mod tests {
     use k8s_openapi::apimachinery::pkg::apis::meta::v1::Time;
-    use windlass_api::Progress;
     use windlass_api::release::{Failure, State};
+    use windlass_api::{Progress, Reason};
     use windlass_release::Outcome;
 
     use super::*;

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use async_trait::async_trait;
-use windlass_api::release::{Origin, State};
+use windlass_api::release::{Origin, ReleaseStatus, State};
 use windlass_api::{Progress, Reason, ReconcileError};
 use windlass_cluster::{Client, Severity};
 use windlass_release::{Content, Outcome, Owner, ReconcileContext};
@@ -56,6 +56,24 @@ impl<R: Installable> ReconcileContext for EngineContext<'_, R> {
             ) || release.have_inputs_changed(self.sources(), self.inputs).await
         };
         self.request.superseded(is_outdated).await;
+    }
+
+    async fn render_is_slow(&self, is_upgrade: bool) {
+        let generation = self.status.release().common().metadata.generation;
+        let ReleaseStatus { conditions, state, .. } = self.status.latest();
+        let ready = conditions.get("Ready").filter(|ready| ready.observed_generation == generation);
+        let says_more = ready.is_some_and(|ready| {
+            ready.status == "True"
+                || state.failure.is_some()
+                || state.plan.is_some()
+                || state.pending().is_some()
+        });
+        if !says_more {
+            let reason = if is_upgrade { Reason::Upgrading } else { Reason::Installing };
+            let outcome = Outcome::new(Progress::Reconciling, reason, "the chart is being rendered");
+            // The runtime reports a write that keeps failing.
+            let _ = self.status.report(None, &outcome).await;
+        }
     }
 
     async fn blocked(&self, is_upgrade: bool) -> Option<Outcome> {

@@ -1,6 +1,6 @@
 //! Restoring an earlier revision, after a failure or on request. Only a trusted release Secret is ever restored.
 
-use windlass_api::release::{Operation, Phase, Revision, State};
+use windlass_api::release::{Operation, Revision, RevisionPhase, State};
 use windlass_api::{Reason, ReconcileError};
 use windlass_cluster::Severity;
 
@@ -60,7 +60,7 @@ impl ActionReconciler for RollBack<'_> {
                 release
                     .state
                     .history
-                    .pop_if(|entry| entry.phase == Phase::Pending && entry.request == request);
+                    .pop_if(|entry| entry.phase == RevisionPhase::Pending && entry.request == request);
                 release.state.handled.rollback = request;
                 let message = format!("cannot roll back: {error}");
                 release.record_event(Severity::Warning, Reason::RollbackRefused, &message).await;

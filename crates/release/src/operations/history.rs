@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::Time;
 use windlass_api::ReconcileError;
-use windlass_api::release::{Operation, Origin, Phase, Revision, State};
+use windlass_api::release::{Operation, Origin, Revision, RevisionPhase, State};
 use windlass_task::Clock;
 
 use crate::managed_release::ManagedRelease;
@@ -16,7 +16,7 @@ pub(crate) fn new_entry(operation: Operation, origin: &Origin, clock: &Clock) ->
     Revision {
         revision: 0,
         operation,
-        phase: Phase::Pending,
+        phase: RevisionPhase::Pending,
         origin: origin.clone(),
         time: Time(clock.now()),
         record_digest: String::new(),
@@ -39,7 +39,7 @@ pub(crate) fn adopted_entry(
 ) -> Revision {
     Revision {
         revision,
-        phase: Phase::Deployed,
+        phase: RevisionPhase::Deployed,
         record_digest,
         ..new_entry(Operation::TakeOver, origin, clock)
     }
@@ -55,15 +55,15 @@ pub(crate) fn push_adopted(release: &mut ManagedRelease<'_>, entry: Revision, ma
 }
 
 pub(crate) fn supersede_deployed(state: &mut State) {
-    for entry in state.history.iter_mut().filter(|entry| entry.phase == Phase::Deployed) {
-        entry.phase = Phase::Superseded;
+    for entry in state.history.iter_mut().filter(|entry| entry.phase == RevisionPhase::Deployed) {
+        entry.phase = RevisionPhase::Superseded;
         entry.unproven = false;
     }
 }
 
 pub(crate) fn fail_pending(state: &mut State) {
-    for entry in state.history.iter_mut().filter(|entry| entry.phase == Phase::Pending) {
-        entry.phase = Phase::Failed;
+    for entry in state.history.iter_mut().filter(|entry| entry.phase == RevisionPhase::Pending) {
+        entry.phase = RevisionPhase::Failed;
         entry.ready_before.clear();
     }
 }

@@ -1,6 +1,7 @@
 //! Rendering the inputs to a draft, and planning it. Nothing here writes to the cluster.
 
 use std::sync::Arc;
+use std::time::Duration;
 
 use serde_json::Value;
 use windlass_api::ReconcileError;
@@ -18,6 +19,8 @@ use crate::objects::{Key, objects_in};
 use crate::plan::Plan;
 use crate::render::RenderedRevision;
 use crate::storage::StoredRelease;
+
+const SLOW_RENDER: Duration = Duration::from_secs(2);
 
 /// The inputs, and the caller that can load their content.
 #[derive(Clone, Copy)]
@@ -49,9 +52,20 @@ impl Renderer<'_> {
             );
             context.render(loaded, inputs, info, release.secrets).await
         };
+        let superseded = async {
+            let report = async {
+                tokio::time::sleep(SLOW_RENDER).await;
+                self.caller.render_is_slow(is_upgrade).await;
+                std::future::pending().await
+            };
+            tokio::select! {
+                () = self.caller.superseded() => {}
+                () = report => {}
+            }
+        };
         tokio::select! {
             biased;
-            () = self.caller.superseded() => Err(ActionError::Superseded),
+            () = superseded => Err(ActionError::Superseded),
             rendered = rendered => Ok(rendered?),
         }
     }

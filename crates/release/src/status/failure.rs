@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use jiff::Timestamp;
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::Time;
-use windlass_api::release::{Failure, Phase, Revision};
+use windlass_api::release::{Failure, Revision, RevisionPhase};
 use windlass_api::{Reason, ReconcileError};
 use windlass_task::Backoff;
 
@@ -102,7 +102,7 @@ pub(super) fn outcome(release: &ManagedRelease<'_>, failure: &Failure) -> Outcom
         let newer = state
             .history
             .last()
-            .filter(|last| last.revision > entry.revision && last.phase == Phase::Deployed);
+            .filter(|last| last.revision > entry.revision && last.phase == RevisionPhase::Deployed);
         if let Some(restored) = newer.and_then(|rollback| rollback.restores) {
             let _ = write!(message, " and was rolled back to revision {restored}");
         }

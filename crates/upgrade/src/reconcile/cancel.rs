@@ -1,7 +1,7 @@
 //! Cancels an upgrade. The lock is released last, once no job of this upgrade runs on any host.
 
 use tracing::debug;
-use windlass_api::cluster_upgrade::{NodePhase, NodeProgress, Phase, Step};
+use windlass_api::cluster_upgrade::{NodePhase, NodeProgress, Step, UpgradePhase};
 use windlass_api::{Reason, ReconcileError};
 use windlass_cluster::{ApiError, Client};
 
@@ -50,7 +50,7 @@ impl Cancel<'_> {
         let unfinished = status.nodes.iter().filter(|node| node.touched && !order::is_settled(node));
         lines.extend(unfinished.map(describe_unfinished));
         self.lock.release().await?;
-        status.phase = Phase::Cancelled;
+        status.phase = UpgradePhase::Cancelled;
         Ok(UpgradeReport::stalled(Reason::Cancelled, join_some(&lines, "; ")))
     }
 
@@ -58,7 +58,7 @@ impl Cancel<'_> {
         debug!("cancelling at once, because the upgrade never started");
         let mut message = "it was cancelled before it changed anything".to_owned();
         // The upgrade that this one was restored from may still be running on another hub, so its lock stays.
-        if status.phase == Phase::Restored
+        if status.phase == UpgradePhase::Restored
             && self.lock.holder().await?.is_some_and(|holder| holder.starts_with(self.holder))
         {
             message = format!(
@@ -66,7 +66,7 @@ impl Cancel<'_> {
                 lock::address()
             );
         }
-        status.phase = Phase::Cancelled;
+        status.phase = UpgradePhase::Cancelled;
         Ok(UpgradeReport::stalled(Reason::Cancelled, message))
     }
 

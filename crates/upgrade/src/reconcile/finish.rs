@@ -1,7 +1,7 @@
 //! The `Finishing` phase: gives Cluster API the new version, resumes it, and releases the lock.
 
 use tracing::debug;
-use windlass_api::cluster_upgrade::{NodePhase, Phase};
+use windlass_api::cluster_upgrade::{NodePhase, UpgradePhase};
 use windlass_api::{Progress, Reason, ReconcileError};
 
 use super::{POLL_INTERVAL, Status, UpgradeReport, blocker};
@@ -35,7 +35,7 @@ impl Finish<'_> {
         }
         debug!("releasing the lock, because the upgrade is complete");
         self.lock.release().await?;
-        status.phase = Phase::Succeeded;
+        status.phase = UpgradePhase::Succeeded;
         let count = status.nodes.iter().filter(|node| node.phase == NodePhase::Done).count();
         let message = format!("every selected node is Ready at {} ({count} in all)", self.version);
         Ok(UpgradeReport {

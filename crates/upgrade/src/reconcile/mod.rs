@@ -19,7 +19,7 @@ use tracing::{Instrument, debug, debug_span};
 use windlass_api::ReconcileError;
 use windlass_api::annotations::{RETRY, is_on};
 use windlass_api::cluster_upgrade::{
-    CANCEL, ClusterUpgrade, ClusterUpgradeStatus as Status, FIRST_UID, Phase,
+    CANCEL, ClusterUpgrade, ClusterUpgradeStatus as Status, FIRST_UID, UpgradePhase,
 };
 
 use self::blocker::NodeGate;
@@ -98,26 +98,30 @@ async fn reconcile(
     {
         return Ok(report);
     }
-    if let Some(why) = status.halt.as_ref().filter(|_| status.phase != Phase::Preflight) {
+    if let Some(why) = status.halt.as_ref().filter(|_| status.phase != UpgradePhase::Preflight) {
         debug!("doing nothing, because the upgrade has halted and no retry was requested");
         return Ok(UpgradeReport::halted(why));
     }
-    if matches!(status.phase, Phase::Snapshot | Phase::Nodes) && !lock.is_held().await? {
+    if matches!(status.phase, UpgradePhase::Snapshot | UpgradePhase::Nodes) && !lock.is_held().await? {
         debug!("halting, because this upgrade no longer holds the lock");
         cancel::stop_running_nodes(client, holder, &mut status.nodes).await?;
         return Ok(halt(status, format!("the lock, {}, was taken from this upgrade", lock::address())));
     }
     match status.phase {
-        Phase::Preflight => RunPreflight { context, upgrade, version, holder, lock, cache }.run(status).await,
-        Phase::Restored => {
+        UpgradePhase::Preflight => {
+            RunPreflight { context, upgrade, version, holder, lock, cache }.run(status).await
+        }
+        UpgradePhase::Restored => {
             debug!("waiting for a retry request, because the upgrade was restored from a backup");
             Ok(UpgradeReport::restored())
         }
-        Phase::Preparing => Prepare { context, holder, lock }.run(status).await,
-        Phase::Snapshot => Ok(SaveEtcd { client, hosts, timeouts }.run(status).await),
-        Phase::Nodes => UpgradeNodes { context, spec, version, gate, steps, cancel }.run(status).await,
-        Phase::Finishing | Phase::Succeeded => Finish { context, version, holder, lock }.run(status).await,
-        Phase::Cancelled => cancel.run(status).await,
+        UpgradePhase::Preparing => Prepare { context, holder, lock }.run(status).await,
+        UpgradePhase::Snapshot => Ok(SaveEtcd { client, hosts, timeouts }.run(status).await),
+        UpgradePhase::Nodes => UpgradeNodes { context, spec, version, gate, steps, cancel }.run(status).await,
+        UpgradePhase::Finishing | UpgradePhase::Succeeded => {
+            Finish { context, version, holder, lock }.run(status).await
+        }
+        UpgradePhase::Cancelled => cancel.run(status).await,
     }
 }
 

@@ -6,7 +6,7 @@ use jiff::Timestamp;
 use serde_json::Value;
 use tracing::debug;
 use windlass_api::ReconcileError;
-use windlass_api::cluster_upgrade::{ClusterUpgradeSpec, NodePhase, NodeProgress, Phase, Role, Step};
+use windlass_api::cluster_upgrade::{ClusterUpgradeSpec, NodePhase, NodeProgress, Role, Step, UpgradePhase};
 use windlass_cluster::Object;
 
 use super::report::describe_nodes;
@@ -75,7 +75,7 @@ impl UpgradeNodes<'_> {
             return Ok(blocker.into());
         }
         debug!("finishing, because every selected node is Ready at the target version");
-        status.phase = Phase::Finishing;
+        status.phase = UpgradePhase::Finishing;
         Ok(UpgradeReport::advanced("every node is upgraded"))
     }
 

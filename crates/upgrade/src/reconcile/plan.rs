@@ -2,7 +2,7 @@
 
 use jiff::Timestamp;
 use tracing::debug;
-use windlass_api::cluster_upgrade::{ClusterUpgrade, Phase};
+use windlass_api::cluster_upgrade::{ClusterUpgrade, UpgradePhase};
 use windlass_api::{Reason, ReconcileError};
 
 use super::blocker::{self, Blocker};
@@ -61,7 +61,7 @@ impl RunPreflight<'_> {
         debug!(nodes = status.nodes.len(), "starting, because the preflight checks passed");
         status.holder = Some(self.holder.to_owned());
         status.run = Some(format!("{}-{}", self.version, Timestamp::now().strftime("%Y%m%dT%H%M%S%.3fZ")));
-        status.phase = Phase::Preparing;
+        status.phase = UpgradePhase::Preparing;
         Ok(UpgradeReport::advanced("preflight has passed"))
     }
 }

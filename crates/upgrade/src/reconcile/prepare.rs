@@ -4,7 +4,7 @@ use jiff::Timestamp;
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::MicroTime;
 use tracing::debug;
 use windlass_api::ReconcileError;
-use windlass_api::cluster_upgrade::Phase;
+use windlass_api::cluster_upgrade::UpgradePhase;
 
 use super::{Status, UpgradeReport, blocker};
 use crate::UpgradeContext;
@@ -20,7 +20,7 @@ impl Prepare<'_> {
     pub(super) async fn run(&self, status: &mut Status) -> Result<UpgradeReport, ReconcileError> {
         if !self.lock.acquire().await? {
             debug!("returning to preflight, because another upgrade acquired the lock first");
-            status.phase = Phase::Preflight;
+            status.phase = UpgradePhase::Preflight;
             return Ok(UpgradeReport::advanced("another upgrade took the lock first"));
         }
         let owner = status.cluster_api.as_ref();
@@ -29,7 +29,7 @@ impl Prepare<'_> {
             return Ok(blocker.into());
         }
         debug!("going on to the etcd snapshot, because this upgrade holds the lock");
-        status.phase = Phase::Snapshot;
+        status.phase = UpgradePhase::Snapshot;
         status.saving_since = Some(MicroTime(Timestamp::now()));
         Ok(UpgradeReport::advanced("the cluster is locked"))
     }

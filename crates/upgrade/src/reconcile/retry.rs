@@ -3,7 +3,7 @@
 use jiff::Timestamp;
 use tracing::debug;
 use windlass_api::ReconcileError;
-use windlass_api::cluster_upgrade::{NodePhase, NodeProgress, Phase, Role, Step};
+use windlass_api::cluster_upgrade::{NodePhase, NodeProgress, Role, Step, UpgradePhase};
 use windlass_cluster::Client;
 
 use super::{NodeGate, Status, UpgradeReport};
@@ -42,21 +42,21 @@ impl Retry<'_> {
 
     async fn clear_halt(&self, status: &mut Status) -> Result<(), ReconcileError> {
         match status.phase {
-            Phase::Restored => {
+            UpgradePhase::Restored => {
                 if self.lock.acquire_from(self.holder).await? {
                     debug!("acquired the lock of the upgrade that this one was restored from");
                     status.holder = Some(self.holder.to_owned());
                     status.has_lost_record = true;
                 }
-                status.phase = Phase::Preflight;
+                status.phase = UpgradePhase::Preflight;
             }
-            Phase::Snapshot if status.halt.is_some() => status.phase = Phase::Preflight,
-            Phase::Nodes if !self.lock.is_held().await? => {
+            UpgradePhase::Snapshot if status.halt.is_some() => status.phase = UpgradePhase::Preflight,
+            UpgradePhase::Nodes if !self.lock.is_held().await? => {
                 debug!(
                     "returning to preflight, because the cluster may have changed while it was not locked"
                 );
                 status.has_lost_record |= status.nodes.iter().any(|node| node.touched);
-                status.phase = Phase::Preflight;
+                status.phase = UpgradePhase::Preflight;
                 status.halt = None;
                 return Ok(());
             }

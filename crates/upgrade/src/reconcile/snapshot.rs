@@ -1,7 +1,7 @@
 //! The `Snapshot` phase: saves etcd on the first control-plane node that is still to be upgraded.
 
 use tracing::debug;
-use windlass_api::cluster_upgrade::{EtcdSnapshot, NodePhase, Phase, Role};
+use windlass_api::cluster_upgrade::{EtcdSnapshot, NodePhase, Role, UpgradePhase};
 use windlass_api::{Reason, ReconcileError};
 use windlass_cluster::Client;
 
@@ -21,7 +21,7 @@ impl SaveEtcd<'_> {
             status.nodes.iter().find(|node| node.phase == NodePhase::Pending && node.role != Role::Worker);
         let Some(name) = first.map(|node| node.name.clone()) else {
             debug!("skipping the snapshot, because no control-plane node needs an upgrade");
-            status.phase = Phase::Nodes;
+            status.phase = UpgradePhase::Nodes;
             return UpgradeReport::advanced("the control plane is at the version already");
         };
         let state = match self.save_on(&name).await {
@@ -76,7 +76,7 @@ fn save_result(status: &mut Status, node: &str, line: &str) -> UpgradeReport {
         saved = status.snapshot.is_some(),
         "going on to the nodes, because the snapshot job succeeded"
     );
-    status.phase = Phase::Nodes;
+    status.phase = UpgradePhase::Nodes;
     UpgradeReport::advanced(message)
 }
 
@@ -96,7 +96,7 @@ mod tests {
         let outcome = |line: &str| {
             let mut status = Status::default();
             save_result(&mut status, "cp-1", line);
-            (status.phase == Phase::Nodes, status.snapshot.map(|snapshot| snapshot.size))
+            (status.phase == UpgradePhase::Nodes, status.snapshot.map(|snapshot| snapshot.size))
         };
         let sum = "a".repeat(64);
 

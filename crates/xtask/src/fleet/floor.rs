@@ -23,7 +23,7 @@ pub(super) struct SampleWrites {
     pub(super) record_data: Value,
 }
 
-pub(super) fn record_name(member: &FleetRelease, revision: u32) -> String {
+pub(super) fn release_secret_name(member: &FleetRelease, revision: u32) -> String {
     format!("sh.helm.release.v1.{}.v{revision}", member.name)
 }
 
@@ -140,13 +140,13 @@ impl Writer<'_> {
     }
 
     fn record(&self, revision: u32) -> Address {
-        Resource::of::<Secret>().at(&self.member.namespace, &record_name(&self.member, revision))
+        Resource::of::<Secret>().at(&self.member.namespace, &release_secret_name(&self.member, revision))
     }
 
     fn record_body(&self, revision: u32, status: &str) -> Value {
         let labels = json!({"owner": "helm", "name": self.member.name, "version": revision.to_string(), "status": status});
         json!({
-            "metadata": {"name": record_name(&self.member, revision), "labels": labels},
+            "metadata": {"name": release_secret_name(&self.member, revision), "labels": labels},
             "type": "helm.sh/release.v1",
             "data": self.sample_writes.record_data,
         })

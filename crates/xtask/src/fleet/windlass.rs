@@ -16,7 +16,7 @@ use windlass_api::Release;
 use windlass_cluster::{Object, Resource};
 use windlass_testkit::ChartServer;
 
-use super::floor::{SampleWrites, record_name};
+use super::floor::{SampleWrites, release_secret_name};
 use super::steady::{self, AtRest};
 use super::workload::{Phase, REPOSITORY, Workload};
 use super::{PhaseCost, Stopwatch, fresh_sandbox};
@@ -133,7 +133,7 @@ async fn until_done(
 async fn sample_writes(admin: &Admin, workload: &Workload) -> anyhow::Result<SampleWrites> {
     let member = workload.fleet_releases().next().context("there is no release")?;
     let release = admin.client.fetch(&Resource::of::<Release>().at(&member.namespace, &member.name)).await?;
-    let record = Resource::of::<Secret>().at(&member.namespace, &record_name(&member, 1));
+    let record = Resource::of::<Secret>().at(&member.namespace, &release_secret_name(&member, 1));
     let record = admin.client.fetch(&record).await?;
     Ok(SampleWrites { status: release["status"].clone(), record_data: record["data"].clone() })
 }

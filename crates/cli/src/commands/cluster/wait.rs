@@ -7,7 +7,7 @@ use anyhow::{Context, bail};
 use kube::ResourceExt;
 use windlass_api::ClusterUpgrade;
 use windlass_api::annotations::RETRY;
-use windlass_api::cluster_upgrade::{NodePhase, NodeProgress, Phase, Step};
+use windlass_api::cluster_upgrade::{NodePhase, NodeProgress, Step, UpgradePhase};
 use windlass_cluster::{Address, Client};
 
 use crate::terminal::{LiveRegion, Styled, Tone, first_line, print, say, table};
@@ -28,7 +28,7 @@ pub(super) async fn wait_for_upgrade(client: &Client, address: &Address) -> anyh
                 if let Some(has_succeeded) = outcome {
                     drop(screen);
                     print(&step_table(nodes))?;
-                    if upgrade.status.as_ref().is_some_and(|status| status.phase == Phase::Cancelled) {
+                    if upgrade.status.as_ref().is_some_and(|status| status.phase == UpgradePhase::Cancelled) {
                         bail!(
                             "{address} has stopped: {line}\nhint: to start again, delete it or choose another --name"
                         );
@@ -71,8 +71,8 @@ impl<'a> UpgradeProgress<'a> {
         let retry_request = upgrade.annotations().get(RETRY);
         let will_retry = retry_request.is_some() && retry_request != status.last_retry.as_ref();
         let outcome = match status.phase {
-            Phase::Succeeded => Some(true),
-            Phase::Cancelled => Some(false),
+            UpgradePhase::Succeeded => Some(true),
+            UpgradePhase::Cancelled => Some(false),
             // A stalled upgrade will continue if someone has requested a retry.
             _ if will_retry => None,
             _ => status.conditions.holds("Stalled", upgrade.metadata.generation).then_some(false),

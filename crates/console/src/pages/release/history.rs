@@ -3,7 +3,7 @@
 use axum::extract::{Path, Query, State};
 use maud::{Markup, Render, html};
 use serde::Deserialize;
-use windlass_api::release::Phase;
+use windlass_api::release::RevisionPhase;
 use windlass_client::{Comparison, Kind, Revision};
 
 use super::RequestedRelease;
@@ -85,7 +85,8 @@ async fn compare(
 
 fn table(history: &[Revision], release: &RequestedRelease) -> Markup {
     let can_restore = |index: usize, entry: &Revision| {
-        entry.phase == Phase::Superseded || (entry.phase == Phase::Deployed && index + 1 < history.len())
+        entry.phase == RevisionPhase::Superseded
+            || (entry.phase == RevisionPhase::Deployed && index + 1 < history.len())
     };
     let has_chart = release.resource.kind() == Kind::Release;
     html! {
@@ -151,11 +152,11 @@ fn difference(comparison: Result<Comparison>, between: Markup) -> Markup {
     card("Changes", between, body)
 }
 
-fn badge(phase: Phase) -> Badge<'static> {
+fn badge(phase: RevisionPhase) -> Badge<'static> {
     match phase {
-        Phase::Pending => Tone::Busy.badge("In progress"),
-        Phase::Deployed => Tone::Good.badge("Deployed"),
-        Phase::Failed => Tone::Bad.badge("Failed"),
-        Phase::Superseded => Tone::Idle.badge("Superseded"),
+        RevisionPhase::Pending => Tone::Busy.badge("In progress"),
+        RevisionPhase::Deployed => Tone::Good.badge("Deployed"),
+        RevisionPhase::Failed => Tone::Bad.badge("Failed"),
+        RevisionPhase::Superseded => Tone::Idle.badge("Superseded"),
     }
 }

@@ -2,10 +2,10 @@
 
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
-use windlass_api::release::{Deployed, State};
-use windlass_api::{Conditions, Reason};
+use windlass_api::release::{Deployed, Operation, State};
+use windlass_api::{Conditions, Progress, Reason};
 use windlass_cluster::Object;
-use windlass_release::{Outcome, Snapshot};
+use windlass_release::{ErrorClass, Outcome, OutcomeKind, Snapshot};
 
 use crate::chart_operator::rollout::{Assignment, Health, RolloutEntry};
 use crate::instance::{Instance, OWN_CONDITIONS, STATE_FIELD};
@@ -99,8 +99,10 @@ impl InstanceStatus {
         self.persisted.state = state.clone();
         self.persisted.assignment = assignment.after(self.health(instance));
         // These wait for the tenant, with no timeout, and say nothing about the revision.
-        let is_refused = outcome.reason == Reason::NotAllowed && state.failure.is_none();
-        if is_refused || matches!(outcome.reason, Reason::TakenOver | Reason::AwaitingApproval) {
+        let is_refused = outcome.error() == Some(ErrorClass::NotAllowed) && state.failure.is_none();
+        let is_only_adopted = outcome.progress == Progress::Ready
+            && state.deployed().is_some_and(|entry| entry.operation == Operation::TakeOver);
+        if is_refused || is_only_adopted || outcome.kind == OutcomeKind::AwaitingApproval {
             self.persisted.assignment.slot = None;
         }
     }

@@ -4,7 +4,7 @@ mod disruption;
 
 use std::collections::BTreeSet;
 
-use windlass_api::release::{Operation, Phase, Revision};
+use windlass_api::release::{Operation, Revision, RevisionPhase};
 use windlass_api::{Reason, ReconcileError};
 use windlass_cluster::Severity;
 
@@ -68,7 +68,7 @@ impl CompleteRevision<'_> {
         history::supersede_deployed(&mut release.state);
         release.state.spared.clear();
         report_retained(release, entry).await;
-        self.end(release, Phase::Deployed);
+        self.end(release, RevisionPhase::Deployed);
         Ok(())
     }
 
@@ -92,7 +92,7 @@ impl CompleteRevision<'_> {
         let was_disruptive = was_disruptive(release, entry, &error).await?;
         hooks::clean_up_revision(release, entry, false).await?;
         record_failure(release, entry, error, failed_inputs.is_some(), was_disruptive);
-        self.end(release, Phase::Failed);
+        self.end(release, RevisionPhase::Failed);
         if is_to_be_removed {
             // The back-off has to outlast the release Secret.
             if let Some(inputs) = failed_inputs {
@@ -106,7 +106,7 @@ impl CompleteRevision<'_> {
         Ok(())
     }
 
-    fn end(&mut self, release: &mut ManagedRelease<'_>, phase: Phase) {
+    fn end(&mut self, release: &mut ManagedRelease<'_>, phase: RevisionPhase) {
         if let Some(entry) = release.state.history.last_mut() {
             tracing::debug!(revision = entry.revision, ?phase, "a revision has ended");
             entry.phase = phase;

@@ -45,6 +45,16 @@ impl ActionReconciler for InstallOrUpgrade<'_> {
         let Renderer { caller, inputs } = self.renderer;
         check_adopt_only(release, self.mismatch)?;
         let operation = release.next_operation();
+        if let Some(deployed) = release.state.deployed() {
+            let is_same_chart = deployed.origin == inputs.get().origin;
+            let changed =
+                if is_same_chart { "the values or the patches" } else { "the chart or the manifests" };
+            tracing::debug!(
+                changed,
+                deployed = deployed.revision,
+                "the inputs differ from the deployed revision's"
+            );
+        }
         if let Some(blocked) = caller.blocked(operation == Operation::Upgrade).await {
             return Ok(Next::Blocked(blocked));
         }

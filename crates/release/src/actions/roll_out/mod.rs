@@ -212,8 +212,13 @@ impl RollOut<'_> {
                 }
                 Stage::Done => return Ok(None),
             };
-            if waiting.is_some() {
-                tracing::debug!(revision = entry.revision, stage = ?rollout.stage, "the rollout is waiting");
+            if let Some(Waiting { what, .. }) = &waiting {
+                tracing::debug!(
+                    revision = entry.revision,
+                    stage = ?rollout.stage,
+                    cause = what.as_ref().map(|what| release.secrets.message(what)),
+                    "the rollout is waiting"
+                );
                 return Ok(waiting);
             }
             rollout.stage = next;
