@@ -17,7 +17,7 @@ use windlass_cluster::{Address, ApiError, Apis, Apply, Client, Cluster, Object, 
 use windlass_sandbox::script;
 
 use crate::eventually;
-use crate::objects::{record_name, revealed, with};
+use crate::objects::{release_secret_name, revealed, with};
 
 /// A user's view of one namespace. A kind is given as `Kind`, or as `Kind.group` if other groups may have it too.
 #[derive(Clone)]
@@ -157,27 +157,28 @@ impl NamespaceClient {
 
     /// The status of each of a release's Secrets, oldest first.
     pub async fn history(&self, name: &str) -> Vec<String> {
-        let mut records = self.list("Secret", &format!("owner=helm,name={name}")).await;
-        records.sort_by_key(|record| record.label("version").unwrap().parse::<u32>().unwrap());
-        records.iter().map(|record| record.label("status").unwrap().to_owned()).collect()
+        let mut release_secrets = self.list("Secret", &format!("owner=helm,name={name}")).await;
+        release_secrets.sort_by_key(|secret| secret.label("version").unwrap().parse::<u32>().unwrap());
+        release_secrets.iter().map(|secret| secret.label("status").unwrap().to_owned()).collect()
     }
 
     /// What a revision's release Secret holds.
-    pub async fn record(&self, name: &str, revision: u32) -> Value {
-        let text = revealed(&self.get("Secret", &record_name(name, revision)).await, "release");
+    pub async fn stored_release(&self, name: &str, revision: u32) -> Value {
+        let text = revealed(&self.get("Secret", &release_secret_name(name, revision)).await, "release");
         let mut json = String::new();
         GzDecoder::new(&BASE64_STANDARD.decode(text).unwrap()[..]).read_to_string(&mut json).unwrap();
         serde_json::from_str(&json).unwrap()
     }
 
     /// Edits a release Secret, as anyone can who may edit Secrets.
-    pub async fn rewrite_record(&self, name: &str, revision: u32, patch: Value) {
-        let record = with(self.record(name, revision).await, patch);
+    pub async fn rewrite_release_secret(&self, name: &str, revision: u32, patch: Value) {
+        let stored_release = with(self.stored_release(name, revision).await, patch);
         let mut gzip = GzEncoder::new(Vec::new(), flate2::Compression::fast());
-        gzip.write_all(record.to_string().as_bytes()).unwrap();
+        gzip.write_all(stored_release.to_string().as_bytes()).unwrap();
         let data = json!({"release": BASE64_STANDARD.encode(gzip.finish().unwrap())});
-        let patch = json!({"metadata": {"labels": {"status": record["info"]["status"]}}, "stringData": data});
-        self.patch("Secret", &record_name(name, revision), patch).await;
+        let patch =
+            json!({"metadata": {"labels": {"status": stored_release["info"]["status"]}}, "stringData": data});
+        self.patch("Secret", &release_secret_name(name, revision), patch).await;
     }
 
     /// The names of the objects of a kind that have Helm's label and are not being deleted.

@@ -34,6 +34,7 @@ pub use object_storage::ObjectStorage;
 pub use registry::Registry;
 pub use shared_sandbox::{SANDBOX, start_sandbox};
 pub use wait::eventually;
+pub use windlass_sandbox::processes::Processes;
 pub use windlass_sandbox::{
     Authority, Certificate, ChartServer, Error, Options, Sandbox, WebRequest, WebResponse, WebServer,
     pack_chart, script,

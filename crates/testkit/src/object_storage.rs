@@ -19,6 +19,7 @@ const PARTS: [&str; 4] = ["s3", "filer", "master", "volume"];
 /// Positions in [`PARTS`].
 const S3: usize = 0;
 const FILER: usize = 1;
+const MASTER: usize = 2;
 
 /// Seaweed on loopback, without TLS, with one bucket and one pair of keys.
 ///
@@ -78,6 +79,12 @@ impl ObjectStorage {
             ports.collect::<Vec<_>>().join(" "),
         );
         self.processes.start(&self.program, &flags)?;
+        // A write that comes before the volume server has joined makes the master pause for 15 seconds.
+        let topology = format!("http://127.0.0.1:{}/dir/status", self.http_port(MASTER));
+        self.processes.wait_for("weed", || {
+            let answer = send(Method::GET, topology.clone(), Bytes::new());
+            Ok(answer.is_ok_and(|(_, body)| String::from_utf8_lossy(&body).contains("DataNodes")))
+        })?;
         let probe = self.file("probe");
         let s3 = self.url("").replace("s3:", "http:");
         self.processes.wait_for("weed", || {

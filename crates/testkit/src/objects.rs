@@ -196,6 +196,6 @@ pub fn from_chart(name: &str, values: Value) -> Value {
 }
 
 /// The name of the Secret in which Helm stores a revision.
-pub fn record_name(release: &str, revision: u32) -> String {
+pub fn release_secret_name(release: &str, revision: u32) -> String {
     format!("sh.helm.release.v1.{release}.v{revision}")
 }

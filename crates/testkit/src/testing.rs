@@ -38,3 +38,8 @@ pub fn skip(reason: &str) {
     // The harness captures `eprintln!`, and would hide this from a passing run.
     let _ = writeln!(std::io::stderr(), "skipped {test}: {reason}");
 }
+
+/// How many of something a test of scale uses. It is `full` if `WINDLASS_TEST_FULL_SIZE` is set, as it is in CI.
+pub fn size(reduced: usize, full: usize) -> usize {
+    if std::env::var_os("WINDLASS_TEST_FULL_SIZE").is_some() { full } else { reduced }
+}

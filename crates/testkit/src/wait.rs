@@ -5,6 +5,9 @@ use std::time::{Duration, Instant};
 /// Far longer than anything takes, even on a machine that is busy with other tests.
 const DEFAULT_TIMEOUT: Duration = Duration::from_mins(3);
 
+const MIN_DELAY: Duration = Duration::from_millis(20);
+const MAX_DELAY: Duration = Duration::from_millis(500);
+
 /// Calls `attempt` until it succeeds.
 ///
 /// # Panics
@@ -15,13 +18,14 @@ pub async fn eventually<T>(mut attempt: impl AsyncFnMut() -> Result<T, String>) 
         text.parse::<jiff::SignedDuration>().expect("WINDLASS_TEST_PATIENCE is a duration").unsigned_abs()
     });
     let started = Instant::now();
-    let mut delay = Duration::from_millis(20);
     loop {
+        let attempt_started = Instant::now();
         match attempt().await {
             Ok(done) => return done,
             Err(why) => assert!(started.elapsed() < timeout, "gave up waiting: {why}"),
         }
-        tokio::time::sleep(delay).await;
-        delay = (delay * 3 / 2).min(Duration::from_millis(250));
+        // A slow attempt shows that the machine is busy, and polling would then only delay what is awaited.
+        let delay = (started.elapsed() / 3).max(attempt_started.elapsed() * 4);
+        tokio::time::sleep(delay.clamp(MIN_DELAY, MAX_DELAY)).await;
     }
 }

@@ -84,8 +84,8 @@ impl Phase {
         let Some(live) = lab.find("Secret", "passwords").await else {
             return assert_eq!(self, Self::Uninstall, "{case}");
         };
-        let record = lab.record("web", history.len().try_into().unwrap()).await;
-        assert!(record.text("/manifest").contains(&revealed(&live, "fresh")), "{case}");
+        let stored_release = lab.stored_release("web", history.len().try_into().unwrap()).await;
+        assert!(stored_release.text("/manifest").contains(&revealed(&live, "fresh")), "{case}");
         let renders = if self == Self::FailedUpgrade { 2 } else { 1 };
         assert_eq!(passwords(written, "fresh").len(), renders, "{case}");
     }

@@ -108,7 +108,7 @@ async fn an_uninstall_that_cannot_run_its_hooks_leaves_the_data() {
     let mut web = lab.release("web");
     let objects = [claim("data", "standard"), config_map("a", "1"), hook(job("backup", "v1"), "pre-delete")];
     web.deploy(manifests(&objects)).await;
-    lab.delete("Secret", &record_name("web", 1)).await;
+    lab.delete("Secret", &release_secret_name("web", 1)).await;
     web.delete();
 
     web.restart();
@@ -128,7 +128,7 @@ async fn an_adopted_release_lists_as_retained_only_what_can_be_its_own() {
     let bystander = lab.apply(claim("bystander", "standard")).await;
     let object = format!("/PersistentVolumeClaim/{}/bystander", lab.namespace);
     let list = json!([web.state().retained[0], {"object": object, "uid": bystander.uid(), "revision": 2}]);
-    lab.rewrite_record("web", 2, json!({"windlass": {"retained": list}})).await;
+    lab.rewrite_release_secret("web", 2, json!({"windlass": {"retained": list}})).await;
 
     let mut adopter = lab.release("web");
     adopter.deploy(spec).await;
@@ -173,7 +173,7 @@ async fn cluster_scoped_objects_go_even_if_the_namespace_and_the_release_secret_
     let role = object("rbac.authorization.k8s.io/v1", "ClusterRole", &target.namespace, json!({}));
     let spec = manifests(&[role, config_map("a", "1"), hook(pod("backup"), "pre-delete")]);
     web.deploy(with(spec, json!({"targetNamespace": target.namespace, "createNamespace": true}))).await;
-    target.delete("Secret", &record_name("web", 1)).await;
+    target.delete("Secret", &release_secret_name("web", 1)).await;
     lab.delete("Namespace", &target.namespace).await;
     web.delete();
 

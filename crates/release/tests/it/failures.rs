@@ -28,7 +28,10 @@ async fn a_failed_upgrade_is_rolled_back_and_keeps_its_cause() {
     );
     assert!(outcome.message.contains("was rolled back to revision 1"));
     assert_eq!(lab.history("web").await[..2], ["superseded", "failed"]);
-    assert_eq!(lab.record("web", 3).await["manifest"], lab.record("web", 1).await["manifest"]);
+    assert_eq!(
+        lab.stored_release("web", 3).await["manifest"],
+        lab.stored_release("web", 1).await["manifest"]
+    );
 }
 
 #[tokio::test]
@@ -166,7 +169,7 @@ async fn a_new_spec_interrupts_a_failing_rollout() {
 
     web.deploy(spec(deployment("web", "v3"))).await;
     assert_eq!(lab.history("web").await, ["superseded", "failed", "deployed"]);
-    assert_eq!(lab.record("web", 3).await["info"]["description"], "Upgrade complete");
+    assert_eq!(lab.stored_release("web", 3).await["info"]["description"], "Upgrade complete");
 }
 
 #[tokio::test]

@@ -72,7 +72,7 @@ async fn helm_reads_upgrades_rolls_back_and_uninstalls_our_releases() {
         assert_eq!(helm.json(&["get", "values", "web"]), values);
         assert_eq!(
             helm.run(&["get", "manifest", "web"]).trim_end(),
-            lab.record("web", 2).await.text("/manifest").trim_end()
+            lab.stored_release("web", 2).await.text("/manifest").trim_end()
         );
         assert!(helm.run(&["get", "hooks", "web"]).contains("name: task"));
 
@@ -138,7 +138,7 @@ async fn a_field_that_flux_applied_really_goes() {
         )
         .await
         .unwrap();
-    lab.rewrite_record("web", 1, json!({"chart": {"metadata": {"version": "1.0.0+0a1b2c"}}})).await;
+    lab.rewrite_release_secret("web", 1, json!({"chart": {"metadata": {"version": "1.0.0+0a1b2c"}}})).await;
     assert_eq!(web.deploy(from_chart("any", two_keys)).await.reason, Reason::TakenOver);
 
     web.deploy(from_chart("any", json!({"objects": [config_map("a", "1")]}))).await;
@@ -203,13 +203,13 @@ async fn a_revision_that_helm_left_pending_is_waited_for_and_then_set_aside() {
     let lab = Lab::start().await;
     let mut web = lab.release("web");
     Helm::new(&lab, &tools::helm4().unwrap()).upgrade(&app("v1", &[]));
-    lab.rewrite_record("web", 1, json!({"info": {"status": "pending-install"}})).await;
-    let pending = lab.get("Secret", &record_name("web", 1)).await;
+    lab.rewrite_release_secret("web", 1, json!({"info": {"status": "pending-install"}})).await;
+    let pending = lab.get("Secret", &release_secret_name("web", 1)).await;
 
     web.apply_until(from_chart("any", app("v2", &[])), Reason::AnotherWriter).await;
     lab.clock.advance(Duration::from_mins(10));
     assert_eq!(web.reconcile().await.reason, Reason::AnotherWriter);
-    assert_eq!(lab.get("Secret", &record_name("web", 1)).await, pending);
+    assert_eq!(lab.get("Secret", &release_secret_name("web", 1)).await, pending);
 
     lab.clock.advance(Duration::from_mins(5));
     assert_ne!(web.reconcile().await.reason, Reason::AnotherWriter);

@@ -113,7 +113,7 @@ async fn a_crd_that_moves_out_of_the_templates_stays() {
     web.deploy(first).await;
     // As another tool's revision, which the live objects do not match.
     let manifest = manifests(&[definition[0].clone(), config_map("missing", "1")])["manifests"].take();
-    lab.rewrite_record("web", 1, json!({"windlass": null, "manifest": manifest})).await;
+    lab.rewrite_release_secret("web", 1, json!({"windlass": null, "manifest": manifest})).await;
 
     let mut web = lab.release("web");
     web.deploy(publish(&lab, "2.0.0", &definition, &[])).await;

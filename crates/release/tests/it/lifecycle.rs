@@ -65,7 +65,7 @@ async fn patches_and_the_helm_dialect_are_inputs() {
     assert_eq!((image_of(&live), live.text("/spec/template/spec/containers/0/args/0")), ("v1", "-v"));
     assert_eq!(live["spec"]["replicas"], 2);
     assert!(lab.value_of("helm").await.starts_with("v3."));
-    assert!(lab.record("web", 2).await.text("/manifest").contains("replicas: 2"));
+    assert!(lab.stored_release("web", 2).await.text("/manifest").contains("replicas: 2"));
 }
 
 #[tokio::test]

@@ -72,7 +72,8 @@ async fn a_preview_foresees_a_name_conflict_while_the_other_owner_exists() {
 async fn a_preview_foresees_another_writers_lock() {
     let (lab, proxy) = Lab::behind_proxy().await;
     lab.release("web").deploy(manifests(&[config_map("a", "1")])).await;
-    lab.rewrite_record("web", 1, json!({"windlass": null, "info": {"status": "pending-install"}})).await;
+    lab.rewrite_release_secret("web", 1, json!({"windlass": null, "info": {"status": "pending-install"}}))
+        .await;
     let before = writes(&proxy).len();
     let mut web = lab.release("web");
     web.apply(manifests(&[config_map("a", "2")]));

@@ -34,8 +34,8 @@ async fn a_stored_revision_of_three_mebibytes_goes_through_the_whole_lifecycle()
     let outcome = web.deploy(from_chart("big", json!({"key": "1"}))).await;
     assert!(outcome.message.ends_with("too large for Helm to read"));
     let first = lab.value_of("bulk-0").await;
-    let per_record = chunks().await;
-    assert!(per_record * 750_000 > 3 << 20, "{per_record}");
+    let per_release_secret = chunks().await;
+    assert!(per_release_secret * 750_000 > 3 << 20, "{per_release_secret}");
     assert_eq!(lab.helm(&tools::helm4().unwrap(), &["list", "-q"]), "");
 
     let mut written = 0;
@@ -51,7 +51,7 @@ async fn a_stored_revision_of_three_mebibytes_goes_through_the_whole_lifecycle()
     proxy.set_rule(|_| ProxyAction::Forward);
     web.restart();
     web.until_revision(2).await;
-    assert_eq!(chunks().await, 2 * per_record);
+    assert_eq!(chunks().await, 2 * per_release_secret);
 
     web.roll_back("1");
     web.until_revision(3).await;
@@ -108,14 +108,14 @@ async fn a_rewritten_release_secret_gets_nothing_applied_run_or_deleted() {
     lab.apply(config_map("victim", "by hand")).await;
     web.deploy(manifests(&[config_map("a", "1")])).await;
 
-    lab.rewrite_record("web", 1, forgery()).await;
+    lab.rewrite_release_secret("web", 1, forgery()).await;
     web.until_revision(2).await;
     assert!(web.event(Reason::ForeignRevision).ends_with("its release Secret has been rewritten"));
     web.roll_back("1");
     assert!(web.until_event(Reason::RollbackRefused).await.contains("has been rewritten"));
     assert_eq!(config_maps(&lab).await, ["a", "victim"]);
 
-    lab.rewrite_record("web", 2, forgery()).await;
+    lab.rewrite_release_secret("web", 2, forgery()).await;
     web.delete();
     web.restart();
     web.until_reason(Reason::Uninstalled).await;
@@ -137,7 +137,7 @@ async fn release_secrets_rewritten_during_an_upgrade_are_neither_resumed_nor_rol
     let first = web.until_live("Pod", "check", |_| true).await;
 
     for revision in [1, 2] {
-        lab.rewrite_record("web", revision, forgery()).await;
+        lab.rewrite_release_secret("web", revision, forgery()).await;
     }
     web.restart();
     web.until_live("Pod", "check", |pod| pod.uid() != first.uid()).await;
@@ -157,7 +157,7 @@ async fn hooks_planted_before_an_adoption_never_run() {
     let mut web = lab.release("web");
     let spec = manifests(&[config_map("a", "1")]);
     web.deploy(spec.clone()).await;
-    lab.rewrite_record("web", 1, json!({"hooks": forgery()["hooks"]})).await;
+    lab.rewrite_release_secret("web", 1, json!({"hooks": forgery()["hooks"]})).await;
 
     let mut web = lab.release("web");
     assert_eq!(web.deploy(spec).await.reason, Reason::TakenOver);
@@ -172,7 +172,7 @@ async fn an_unreadable_release_secret_is_superseded() {
     let mut web = lab.release("web");
     web.deploy(manifests(&[config_map("a", "1")])).await;
 
-    lab.patch("Secret", &record_name("web", 1), json!({"stringData": {"release": "rubbish"}})).await;
+    lab.patch("Secret", &release_secret_name("web", 1), json!({"stringData": {"release": "rubbish"}})).await;
 
     web.until_revision(2).await;
     assert_eq!(lab.history("web").await, ["superseded", "deployed"]);
@@ -187,7 +187,7 @@ async fn a_release_secret_that_claims_success_skips_no_hook_and_prunes_nothing()
     web.apply(manifests(&[migration, config_map("new", "1")]));
     web.until_live("Pod", "migrate", |_| true).await;
 
-    lab.rewrite_record("web", 2, json!({"info": {"status": "deployed"}})).await;
+    lab.rewrite_release_secret("web", 2, json!({"info": {"status": "deployed"}})).await;
 
     assert_eq!(web.retry().await.reason, Reason::Upgrading);
     assert_eq!(lab.managed("ConfigMap").await, ["old"]);
@@ -206,7 +206,7 @@ async fn an_ignored_field_may_differ_in_an_adoption_but_not_be_forged() {
     lab.patch("ConfigMap", "a", json!({"data": {"key": "tuned"}})).await;
     assert_eq!(lab.release("web").deploy(spec.clone()).await.reason, Reason::TakenOver);
 
-    lab.rewrite_record("web", 1, json!({"manifest": config_map("a", "forged").to_string()})).await;
+    lab.rewrite_release_secret("web", 1, json!({"manifest": config_map("a", "forged").to_string()})).await;
     assert_eq!(lab.release("web").deploy(spec).await.reason, Reason::Upgraded);
 }
 
@@ -217,7 +217,7 @@ async fn a_label_on_an_old_release_secret_does_not_stop_an_uninstall() {
     for value in ["1", "2"] {
         web.deploy(manifests(&[config_map("a", value)])).await;
     }
-    lab.annotate("Secret", &record_name("web", 1), "backup", "done").await;
+    lab.annotate("Secret", &release_secret_name("web", 1), "backup", "done").await;
 
     web.uninstall().await;
 

@@ -81,13 +81,13 @@ impl Client {
     /// Policies come into force a moment after they are applied.
     pub(super) async fn admission_is_in_force(&self) {
         let address = self.address("Release", "probe").await;
-        let records = self.cluster.discovery().no_older_than(Duration::from_hours(1)).await.unwrap();
-        let records =
-            records.preferred("admissionregistration.k8s.io", "MutatingAdmissionPolicy") != Served::No;
+        let apis = self.cluster.discovery().no_older_than(Duration::from_hours(1)).await.unwrap();
+        let records_requester =
+            apis.preferred("admissionregistration.k8s.io", "MutatingAdmissionPolicy") != Served::No;
         let mut plain = resource("Release", "probe", json!({"manifests": ""}));
         let mut probe = plain.clone();
         probe["metadata"]["annotations"] = json!({admission::PROBE: ""});
-        if !records {
+        if !records_requester {
             plain["spec"]["serviceAccountName"] = json!("default");
         }
         let repository = resource("Repository", "probe", json!({"url": "http://127.0.0.1:1"}));
@@ -95,7 +95,7 @@ impl Client {
         let dry_run = Apply { manager: "tester", dry_run: true };
         eventually(async || {
             if !self.client.apply(&address, &probe, dry_run).await.is_err_and(|error| error.is_forbidden()) {
-                return Err("the guard is not in force".to_owned());
+                return Err("the validating admission policy is not in force".to_owned());
             }
             // Only now does an admitted Release show that its requester has been recorded.
             for (address, object) in [(&address, &plain), (&repositories, &repository)] {

@@ -1,5 +1,4 @@
-//! One sandbox for all tests. Each test has a [`TestEnv`]: a namespace of its own, served by an operator process
-//! of its own.
+//! Each test has a [`TestEnv`]: a namespace of its own in a sandbox that tests share, and an operator that serves it.
 
 mod client;
 pub(crate) mod console;
@@ -7,8 +6,10 @@ mod operator;
 mod output;
 mod pool;
 mod rbac;
+mod shared_operator;
 pub(crate) mod template;
 
+use std::any::Any;
 use std::net::SocketAddr;
 use std::ops::Deref;
 use std::path::Path;
@@ -27,6 +28,7 @@ pub(crate) use self::client::{Client, ready_condition};
 pub(crate) use self::operator::{LISTEN, Operator};
 pub(crate) use self::output::CommandOutput;
 pub(crate) use self::pool::{DedicatedSandbox, SandboxPool};
+use self::shared_operator::{SHARED_OPERATOR, ServedNamespace};
 
 pub(crate) use windlass_testkit::eventually;
 
@@ -43,7 +45,7 @@ pub(crate) fn sandbox_with(options: &Options) -> Sandbox {
     sandbox
 }
 
-/// Applies our CRDs and admission policies, and waits until the CRDs are established.
+/// Applies our CRDs and admission policies, and waits until they are in force.
 fn install_api(sandbox: &Sandbox) {
     let manifests = succeed(windlass(sandbox.kubeconfig()).args(["manifests", "--api-only"]));
     let objects = Document { text: manifests, ..Document::default() }.objects().unwrap();
@@ -60,6 +62,7 @@ fn install_api(sandbox: &Sandbox) {
                 })
                 .await;
         }
+        admin.admission_is_in_force().await;
     });
 }
 
@@ -88,7 +91,7 @@ pub(crate) struct TestEnv<'a> {
     charts: tokio::sync::OnceCell<ChartServer>,
     admin: Client,
     /// Dropped after the operator, which would restore what is deleted.
-    _cleanup: Option<TestNamespace>,
+    _cleanup: Option<Box<dyn Any + Send + Sync>>,
 }
 
 impl Deref for TestEnv<'_> {
@@ -100,7 +103,23 @@ impl Deref for TestEnv<'_> {
 }
 
 impl TestEnv<'static> {
-    /// A new namespace in the shared sandbox, with its operator running.
+    /// A new namespace that the shared operator serves. This is the cheapest choice.
+    pub(crate) async fn shared() -> Self {
+        if std::env::var_os("WINDLASS_TEST_SANDBOX").is_some() {
+            return Self::start().await;
+        }
+        let sandbox = &SHARED_OPERATOR.sandbox;
+        let namespace = windlass_testkit::create_namespace(sandbox.config()).await;
+        Self {
+            sandbox,
+            operator: Operator::shared(&namespace, SHARED_OPERATOR.log()),
+            charts: tokio::sync::OnceCell::new(),
+            admin: Client::new(sandbox.config(), &namespace),
+            _cleanup: Some(Box::new(ServedNamespace(namespace))),
+        }
+    }
+
+    /// A new namespace in [`SANDBOX`], with an operator of its own.
     pub(crate) async fn start() -> Self {
         Self::start_with(&[]).await
     }
@@ -122,13 +141,12 @@ impl<'a> TestEnv<'a> {
             Some(namespace) => Client::new(sandbox.config(), namespace.name()),
             None => new_namespace(sandbox.config()).await,
         };
-        admin.admission_is_in_force().await;
         Self {
             sandbox,
             operator: Operator::new(&admin.namespace),
             charts: tokio::sync::OnceCell::new(),
             admin,
-            _cleanup: cleanup,
+            _cleanup: cleanup.map(|namespace| Box::new(namespace) as _),
         }
     }
 

@@ -1,6 +1,6 @@
 //! A `windlass run` process.
 
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::process::{Child, ExitStatus};
 
 use rustix::process::{Pid, Signal};
@@ -9,6 +9,9 @@ use tempfile::NamedTempFile;
 /// The flags that let an operator be asked with [`Operator::fetch`].
 pub(crate) const LISTEN: [&str; 2] = ["--listen", "127.0.0.1:0"];
 
+/// What every operator runs with, unless a test gives the flag itself. A busy machine must not cost it its Lease.
+pub(super) const DEFAULT_FLAGS: [[&str; 2]; 2] = [["--lease-duration", "2m"], ["--min-sync-interval", "1s"]];
+
 /// The operator of one namespace. It is killed when dropped, and a failed test prints its log.
 pub(crate) struct Operator {
     /// Its environment variables, besides those of the tests' own process.
@@ -16,8 +19,14 @@ pub(crate) struct Operator {
     /// Whether it serves every namespace, which it can only in a sandbox of its own.
     pub(crate) cluster_wide: bool,
     namespace: String,
-    log: NamedTempFile,
+    log: Log,
     process: Option<Child>,
+}
+
+enum Log {
+    Own(NamedTempFile),
+    /// The log of the operator that tests share, which they may only read.
+    Shared(PathBuf),
 }
 
 impl Operator {
@@ -26,27 +35,28 @@ impl Operator {
             env: Vec::new(),
             cluster_wide: false,
             namespace: namespace.to_owned(),
-            log: NamedTempFile::new().unwrap(),
+            log: Log::Own(NamedTempFile::new().unwrap()),
             process: None,
         }
     }
 
+    pub(super) fn shared(namespace: &str, log: PathBuf) -> Self {
+        let mut operator = Self::new(namespace);
+        operator.log = Log::Shared(log);
+        operator
+    }
+
     pub(crate) fn start(&mut self, kubeconfig: &Path, flags: &[&str]) {
         assert!(self.process.is_none(), "the operator is running already");
-        let log = std::fs::File::options().append(true).open(self.log.path()).unwrap();
+        let Log::Own(log) = &self.log else { panic!("this test needs an operator of its own") };
+        let log = std::fs::File::options().append(true).open(log.path()).unwrap();
         let mut command = super::windlass(kubeconfig);
         command.args(["run", "--lease-namespace", &self.namespace]).envs(self.env.clone());
         if !self.cluster_wide {
             command.args(["--watch-namespace", &self.namespace]);
         }
         command.args(["--log-level", "trace"]).args(flags);
-        if !flags.contains(&"--lease-duration") {
-            // A busy machine must not cost an operator its Lease.
-            command.args(["--lease-duration", "2m"]);
-        }
-        if !flags.contains(&"--min-sync-interval") {
-            command.args(["--min-sync-interval", "1s"]);
-        }
+        command.args(DEFAULT_FLAGS.iter().filter(|[flag, _]| !flags.contains(flag)).flatten());
         self.process = Some(command.stderr(log).spawn().unwrap());
     }
 
@@ -86,7 +96,11 @@ impl Operator {
 
     /// All that it has logged, at every level, across restarts.
     pub(crate) fn log(&self) -> String {
-        std::fs::read_to_string(self.log.path()).unwrap()
+        let path = match &self.log {
+            Log::Own(file) => file.path(),
+            Log::Shared(path) => path,
+        };
+        std::fs::read_to_string(path).unwrap()
     }
 }
 
@@ -94,7 +108,10 @@ impl Drop for Operator {
     fn drop(&mut self) {
         self.kill();
         if std::thread::panicking() {
-            eprintln!("the log of the operator of {}:\n{}", self.namespace, self.log());
+            let log = self.log();
+            let is_relevant = |line: &&str| matches!(self.log, Log::Own(_)) || line.contains(&self.namespace);
+            let lines: Vec<_> = log.lines().filter(is_relevant).collect();
+            eprintln!("the log of the operator of {}:\n{}", self.namespace, lines.join("\n"));
         }
     }
 }

@@ -10,6 +10,6 @@ mod corpus;
 #[path = "../harness/mod.rs"]
 mod harness;
 mod real_node;
-#[expect(dead_code, unused_imports, reason = "the tests in `it` use the rest")]
+#[expect(dead_code, reason = "the tests in `it` use the rest")]
 #[path = "../it/releases/steps.rs"]
 mod steps;

@@ -50,19 +50,9 @@ fn is_left_clean(folder: &Path) -> bool {
     processes_in(folder) == 0 && std::fs::read_dir(folder).unwrap().next().is_none()
 }
 
-#[test]
-fn with_exit_it_shows_the_main_job_and_leaves_nothing() {
-    let folder = tempfile::tempdir().unwrap();
-
-    let output = succeed(demo(folder.path()).arg("--exit"));
-
-    assert_shows_the_main_job(&output);
-    assert!(is_left_clean(folder.path()));
-}
-
 /// The older API server mixes up the variables of policies that it compiles concurrently, as it does with ours.
 #[test]
-fn it_runs_on_the_older_kubernetes() {
+fn with_exit_it_shows_the_main_job_and_leaves_nothing_also_on_the_older_kubernetes() {
     let folder = tempfile::tempdir().unwrap();
     let older = tools::OLDER_KUBERNETES_VERSION;
 
@@ -72,6 +62,7 @@ fn it_runs_on_the_older_kubernetes() {
     let said = String::from_utf8_lossy(&output.stderr);
     assert!(output.status.success() && said.contains(&format!("Kubernetes {older}")), "{said}");
     assert_shows_the_main_job(&String::from_utf8_lossy(&output.stdout));
+    assert!(is_left_clean(folder.path()));
 }
 
 #[tokio::test]

@@ -7,9 +7,9 @@ use std::process::Command;
 use serde_json::json;
 use windlass_api::Reason;
 use windlass_cluster::{Apply, Object};
-use windlass_testkit::{ChartServer, Options, testing, tools};
+use windlass_testkit::{ChartServer, testing, tools};
 
-use crate::harness::{SANDBOX, TestEnv, program, sandbox_with, succeed};
+use crate::harness::{DedicatedSandbox, SANDBOX, TestEnv, program, succeed};
 
 const README: &str = include_str!("../../../../README.md");
 const EXAMPLES: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/../../examples");
@@ -38,7 +38,7 @@ async fn the_api_server_accepts_the_resources_in_the_readme() {
 #[tokio::test]
 async fn every_example_is_applied_and_becomes_ready() {
     let Some(shared) = testing::shared() else { return };
-    let sandbox = sandbox_with(&Options::default());
+    let sandbox = DedicatedSandbox::take();
     let folder = tempfile::tempdir().unwrap();
     let mut env = TestEnv::idle(&sandbox).await;
     env.operator.cluster_wide = true;
@@ -77,10 +77,10 @@ async fn every_example_is_applied_and_becomes_ready() {
         kinds.insert(kind.to_owned());
     }
     let crds = windlass_api::crds();
-    let read_error =
+    let without_example =
         crds.iter().map(|crd| crd.text("/spec/names/kind")).filter(|kind| !kinds.contains(*kind));
     assert_eq!(
-        read_error.collect::<BTreeSet<_>>(),
+        without_example.collect::<BTreeSet<_>>(),
         ["Chart", "Chunk", "NodeUpgrade"].into(),
         "only Windlass writes these"
     );

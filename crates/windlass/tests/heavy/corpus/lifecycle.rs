@@ -5,10 +5,10 @@ use std::path::Path;
 
 use serde_json::{Value, json};
 use windlass_cluster::Object;
+use windlass_testkit::objects::from_chart;
 use windlass_testkit::{Options, Sandbox, testing, tools};
 
 use crate::harness::{Client, SandboxPool, TestEnv, eventually, program, sandbox_with, succeed};
-use crate::steps::from_chart;
 
 /// The charts bring CRDs and webhooks, and what they leave is compared across the whole cluster. So Windlass and Helm
 /// each have a cluster, which one test uses at a time. Earlier tests leave the same objects in both.

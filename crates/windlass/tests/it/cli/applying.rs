@@ -2,6 +2,8 @@
 
 use insta::assert_snapshot;
 use serde_json::json;
+use windlass_api::Reason;
+use windlass_api::annotations::RETRY;
 use windlass_client::{Kind, Session, WaitOutcome, Waiter};
 use windlass_cluster::{Cluster, Object};
 
@@ -10,7 +12,7 @@ use crate::harness::{TestEnv, eventually, resource};
 
 #[tokio::test]
 async fn a_folder_is_planned_applied_changed_and_deleted() {
-    let env = TestEnv::start().await;
+    let env = TestEnv::shared().await;
     let mut shell = Shell::of(&env);
     env.charts().await.add(shell.pack("1.0.0")).unwrap();
     let repository = resource("Repository", "charts", json!({"url": env.charts().await.url()}));
@@ -41,7 +43,7 @@ async fn a_folder_is_planned_applied_changed_and_deleted() {
 
 #[tokio::test]
 async fn a_file_gives_the_whole_spec_and_requests_outlast_it() {
-    let env = TestEnv::start().await;
+    let env = TestEnv::shared().await;
     let mut shell = Shell::of(&env);
     env.apply(plain("web", "1", json!({"timeout": "1m", "values": {"theirs": 1}}))).await;
     env.ready("Release", "web").await;
@@ -95,7 +97,7 @@ async fn a_plan_awaiting_approval_is_shown_and_only_the_one_that_was_read_is_app
 
 #[tokio::test]
 async fn one_that_fails_ends_the_wait_of_those_that_depend_on_it() {
-    let env = TestEnv::start().await;
+    let env = TestEnv::shared().await;
     let mut shell = Shell::of(&env);
     let lacking = json!({"valuesFrom": [{"kind": "Secret", "name": "absent"}]});
     shell.write(
@@ -112,7 +114,7 @@ async fn one_that_fails_ends_the_wait_of_those_that_depend_on_it() {
 
 #[tokio::test]
 async fn a_service_group_has_the_same_commands() {
-    let env = TestEnv::start().await;
+    let env = TestEnv::shared().await;
     let mut shell = Shell::of(&env);
     let group = |tag: &str| {
         let store = json!({"name": "store", "image": "sandbox.invalid/store:1", "ports": [{"port": 6379}]});
@@ -183,7 +185,7 @@ async fn a_chart_operator_and_its_instance_are_applied_together() {
 
 #[tokio::test]
 async fn a_fixed_secret_is_followed_to_the_sync_that_uses_it() {
-    let env = TestEnv::start().await;
+    let env = TestEnv::shared().await;
     let mut shell = Shell::of(&env);
     env.charts().await.add(shell.pack("1.0.0")).unwrap();
     let spec = json!({"url": env.charts().await.url(), "secretRef": {"name": "login"}});
@@ -210,4 +212,41 @@ async fn a_plan_awaiting_approval_whose_text_has_been_rewritten_is_not_shown() {
     shell.run("windlass approve web --yes");
 
     assert_snapshot!(shell.transcript());
+}
+
+#[tokio::test]
+async fn a_plan_knows_which_resource_gets_a_release_name() {
+    let env = TestEnv::shared().await;
+    let mut shell = Shell::of(&env);
+    let named = |name, release_name| {
+        plain(name, "1", json!({"releaseName": release_name, "deletionPolicy": "Orphan"}))
+    };
+    shell.write("both.yaml", &[named("first", "shop"), named("second", "shop")]);
+    let printed = shell.run("windlass plan -f both.yaml");
+    assert!(printed.contains(&format!("shop is also that of Release {}/first", env.namespace)), "{printed}");
+
+    // The release Secret still names `first`, which is now a resource with another release.
+    shell.write("first.yaml", &[named("first", "shop")]);
+    shell.write("other.yaml", &[plain("first", "", json!({"releaseName": "blog", "manifests": ""}))]);
+    shell.write("second.yaml", &[named("second", "shop")]);
+    shell.quietly("windlass apply -f first.yaml && windlass delete first && windlass apply -f other.yaml");
+    shell.quietly("windlass plan -f second.yaml");
+
+    let printed = shell.quietly("windlass apply -f second.yaml");
+    assert!(printed.contains("the Helm release existed already"), "{printed}");
+}
+
+#[tokio::test]
+async fn applying_the_same_file_again_ends_the_back_off_of_a_change_that_made_no_revision() {
+    let env = TestEnv::shared().await;
+    let shell = Shell::of(&env);
+    env.apply(config_map("web", "value", "in the way")).await;
+    shell.write("web.yaml", &[plain("web", "1", json!({}))]);
+    shell.quietly("windlass apply -f web.yaml --no-wait");
+    env.reason("Release", "web", Reason::OwnershipConflict).await;
+    assert_eq!(env.get("Release", "web").await.annotation(RETRY), None);
+
+    shell.quietly("windlass apply -f web.yaml --no-wait");
+
+    env.wait("Release", "web", |release| release["status"]["handled"]["retry"].is_string()).await;
 }

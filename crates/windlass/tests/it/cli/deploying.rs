@@ -11,7 +11,7 @@ use crate::harness::{SANDBOX, TestEnv, resource};
 
 #[tokio::test]
 async fn a_folder_is_pushed_and_may_change_without_a_new_version() {
-    let env = TestEnv::start().await;
+    let env = TestEnv::shared().await;
     let mut shell = Shell::of(&env);
 
     shell.run("windlass deploy web ./store --dry-run | head -n 3");
@@ -30,7 +30,7 @@ async fn a_folder_is_pushed_and_may_change_without_a_new_version() {
 
 #[tokio::test]
 async fn the_newest_version_is_pinned_unless_a_range_is_to_be_followed() {
-    let env = TestEnv::start().await;
+    let env = TestEnv::shared().await;
     let mut shell = Shell::of(&env);
     let server = env.charts().await;
     server.add(shell.pack("1.0.0")).unwrap();
@@ -54,7 +54,7 @@ async fn the_newest_version_is_pinned_unless_a_range_is_to_be_followed() {
 
 #[tokio::test]
 async fn an_oci_address_is_deployed_through_the_repository_that_has_its_credentials() {
-    let env = TestEnv::start().await;
+    let env = TestEnv::shared().await;
     let registry = Registry::start().unwrap();
     let mut shell = Shell::of(&env);
     let address = registry.url("team/store");

@@ -41,7 +41,7 @@ fn plain(name: &str, value: &str, more: Value) -> Value {
 
 /// A test environment whose Repository `charts` has `store` 1.0.0, and an administrator's shell in it.
 async fn with_store_chart() -> (TestEnv<'static>, Shell) {
-    let env = TestEnv::start().await;
+    let env = TestEnv::shared().await;
     let shell = Shell::of(&env);
     env.publish_archive(shell.pack("1.0.0")).await;
     env.wait("Repository", "charts", |repository| repository["status"]["catalogue"]["listed"] == true).await;

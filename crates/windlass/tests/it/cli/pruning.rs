@@ -13,7 +13,7 @@ fn of_objects(objects: &[&Value]) -> Value {
 
 #[tokio::test]
 async fn a_claim_that_leaves_is_named_everywhere_and_deleted_only_by_prune() {
-    let env = TestEnv::start().await;
+    let env = TestEnv::shared().await;
     let mut shell = Shell::of(&env);
     let spec = json!({"accessModes": ["ReadWriteOnce"], "resources": {"requests": {"storage": "1Gi"}}});
     let claim = json!({"apiVersion": "v1", "kind": "PersistentVolumeClaim", "metadata": {"name": "data"}, "spec": spec});

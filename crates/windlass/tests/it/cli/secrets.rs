@@ -53,7 +53,7 @@ async fn assert_none_is_shown(env: &TestEnv<'_>, shell: &Shell) {
 
 #[tokio::test]
 async fn secrets_from_every_flag_go_in_a_secret_and_the_rest_stays_readable() {
-    let env = TestEnv::start().await;
+    let env = TestEnv::shared().await;
     let mut shell = with_chart(&env);
     let readable = json!({
         "auth": {"existingSecret": "other", "passwordKey": "key", "usePassword": true, "token": ""}, "replicas": 1,
@@ -86,7 +86,7 @@ async fn secrets_from_every_flag_go_in_a_secret_and_the_rest_stays_readable() {
 
 #[tokio::test]
 async fn stored_secrets_are_kept_changed_and_dropped_as_other_values_are() {
-    let env = TestEnv::start().await;
+    let env = TestEnv::shared().await;
     let mut shell = with_chart(&env);
     let earlier = json!({"values.yaml": "{login: MARK-earlier, region: east}"});
     env.apply(
@@ -115,7 +115,7 @@ async fn stored_secrets_are_kept_changed_and_dropped_as_other_values_are() {
 
 #[tokio::test]
 async fn the_secret_goes_only_with_an_uninstall_and_cannot_be_lost_or_replaced_unnoticed() {
-    let env = TestEnv::start().await;
+    let env = TestEnv::shared().await;
     let mut shell = with_chart(&env);
     let name = async || env.list("Secret", OURS).await[0].name().to_owned();
     shell.run("windlass deploy db ./db --set login=MARK-1");
@@ -143,7 +143,7 @@ async fn the_secret_goes_only_with_an_uninstall_and_cannot_be_lost_or_replaced_u
 
 #[tokio::test]
 async fn a_changed_secret_waits_for_approval_and_leaves_kubectls_copy() {
-    let env = TestEnv::start().await;
+    let env = TestEnv::shared().await;
     let mut shell = with_chart(&env);
     let values = json!({"login": "MARK-1", "replicas": 1});
     shell.write("db.yaml", &[resource("Release", "db", json!({"package": "db-1.0.0", "values": values}))]);
@@ -164,7 +164,7 @@ async fn a_changed_secret_waits_for_approval_and_leaves_kubectls_copy() {
 
 #[tokio::test]
 async fn values_that_cannot_be_checked_are_kept_in_the_secret_until_they_can() {
-    let env = TestEnv::start().await;
+    let env = TestEnv::shared().await;
     let mut shell = with_chart(&env);
 
     let failed =
@@ -182,7 +182,7 @@ async fn values_that_cannot_be_checked_are_kept_in_the_secret_until_they_can() {
 
 #[tokio::test]
 async fn a_plan_masks_secrets_in_a_spec_a_config_map_a_group_and_a_url() {
-    let env = TestEnv::start().await;
+    let env = TestEnv::shared().await;
     let mut shell = with_chart(&env);
     let files = |number: u8| {
         let values = json!({"login": format!("MARK-login-{number}"), "tag": format!("readable-{number}")});
@@ -224,7 +224,7 @@ async fn a_plan_masks_secrets_in_a_spec_a_config_map_a_group_and_a_url() {
 
 #[tokio::test]
 async fn the_credentials_in_a_repositorys_address_go_in_a_secret() {
-    let env = TestEnv::start().await;
+    let env = TestEnv::shared().await;
     let mut shell = Shell::of(&env);
     let server = env.charts().await;
     server.add(shell.pack("1.0.0")).unwrap();

@@ -15,7 +15,7 @@ fn on_terminal(variables: &str, typed: &str, line: &str) -> String {
 
 #[tokio::test]
 async fn a_terminal_gets_colour_and_a_live_tree_and_cannot_be_steered_by_a_chart() {
-    let env = TestEnv::start().await;
+    let env = TestEnv::shared().await;
     let mut shell = Shell::of(&env);
     shell.write_text("hostile.yaml", r#"greeting: "\e]0;title\a\e[2J\u202E""#);
     shell
@@ -41,7 +41,7 @@ async fn a_terminal_gets_colour_and_a_live_tree_and_cannot_be_steered_by_a_chart
 
 #[tokio::test]
 async fn a_person_is_asked_before_a_plan_is_approved_or_a_release_deleted() {
-    let env = TestEnv::start().await;
+    let env = TestEnv::shared().await;
     let shell = Shell::of(&env);
     shell.write("held.yaml", &[plain("web", "1", json!({"approval": "Manual"}))]);
     shell.quietly("windlass apply -f held.yaml");

@@ -12,7 +12,7 @@ use crate::harness::{TestEnv, resource, succeed, windlass};
 
 #[tokio::test]
 async fn an_edit_keeps_comments_nulls_and_other_fields_and_never_overwrites_unseen() {
-    let env = TestEnv::start().await;
+    let env = TestEnv::shared().await;
     env.publish("greeter", "1.0.0", &FILES).await;
     env.apply(greeter("web", &json!({"greeting": "One"}))).await;
     env.ready("Release", "web").await;
@@ -52,7 +52,7 @@ async fn an_edit_keeps_comments_nulls_and_other_fields_and_never_overwrites_unse
 
 #[tokio::test]
 async fn a_pushed_chart_is_installed_and_moved_to_another_version() {
-    let env = TestEnv::start().await;
+    let env = TestEnv::shared().await;
     let folder = tempfile::tempdir().unwrap();
     for version in ["1.0.0", "2.0.0"] {
         let archive = folder.path().join("greeter.tgz");
@@ -82,7 +82,7 @@ async fn a_pushed_chart_is_installed_and_moved_to_another_version() {
 #[tokio::test]
 async fn no_page_plan_or_diff_shows_a_secret() {
     const SECRETS: [&str; 3] = ["correct-horse", "battery-staple", "url-password"];
-    let env = TestEnv::start().await;
+    let env = TestEnv::shared().await;
     env.publish("greeter", "1.0.0", &[FILES[0], ("templates/NOTES.txt", "Say {{ .Values.greeting }}.")])
         .await;
     let login = |word| {
@@ -125,7 +125,7 @@ async fn no_page_plan_or_diff_shows_a_secret() {
 
 #[tokio::test]
 async fn nothing_is_done_to_a_release_that_has_moved_on_from_what_was_shown() {
-    let env = TestEnv::start().await;
+    let env = TestEnv::shared().await;
     env.publish("greeter", "1.0.0", &FILES).await;
     for greeting in ["One", "Two"] {
         env.apply(greeter("web", &json!({"greeting": greeting}))).await;

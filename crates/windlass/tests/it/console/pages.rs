@@ -9,7 +9,7 @@ use crate::harness::{SANDBOX, TestEnv, eventually, resource};
 
 #[tokio::test]
 async fn a_groups_graph_is_coloured_by_health() {
-    let env = TestEnv::start().await;
+    let env = TestEnv::shared().await;
     let services = json!([
         {"name": "store", "image": "store"},
         {"name": "api", "image": "api", "dependsOn": [{"name": "store"}], "annotations": {script::OUTCOME: "crash-loop"}},
@@ -62,7 +62,7 @@ async fn an_upgrades_grid_is_answered_anew_when_a_node_moves() {
 
 #[tokio::test]
 async fn a_repository_is_added_and_synced_and_its_history_keeps_a_failure() {
-    let env = TestEnv::start().await;
+    let env = TestEnv::shared().await;
     let ui = Ui::of(&env).await;
     let server = env.charts().await;
     server.add(crate::harness::chart("greeter", "1.0.0", &FILES)).unwrap();

@@ -94,9 +94,10 @@ async fn each_problem_of_an_installation_is_found_and_its_hint_fixes_it() {
     .await;
     let version = cluster.client.client().apiserver_version().await.unwrap().git_version;
     let lease = cluster.get("Lease", "windlass").await;
-    let leader = format!("and {} leads", lease.text("/spec/holderIdentity").split('_').next().unwrap());
+    let leader =
+        format!("and {} is the leader", lease.text("/spec/holderIdentity").split('_').next().unwrap());
     let ours = format!("version {}", env!("CARGO_PKG_VERSION"));
-    let healthy = healthy.replace(&leader, "and HOST leads").replace(&version, "VERSION");
+    let healthy = healthy.replace(&leader, "and HOST is the leader").replace(&version, "VERSION");
     insta::assert_snapshot!("healthy", healthy.replace(&ours, "version OURS"));
 
     kubectl(&cluster, "cordon -l kubernetes.io/hostname");

@@ -160,8 +160,8 @@ async fn deleting_the_printed_manifests_leaves_workloads() {
 async fn an_older_version_is_installed_only_on_request() {
     let cluster = BareCluster::new();
     cluster.windlass(&["install", IMAGE, "--no-wait"]).unwrap();
-    let record = json!({"chart": {"metadata": {"name": "windlass", "version": "99.0.0"}}});
-    let text = BASE64_STANDARD.encode(record.to_string());
+    let stored_release = json!({"chart": {"metadata": {"name": "windlass", "version": "99.0.0"}}});
+    let text = BASE64_STANDARD.encode(stored_release.to_string());
     cluster.patch("Secret", "sh.helm.release.v1.windlass.v1", json!({"stringData": {"release": text}})).await;
 
     let refusal = cluster.windlass(&["install", IMAGE, "--reset-values"]).unwrap_err();

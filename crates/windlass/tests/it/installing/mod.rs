@@ -83,9 +83,9 @@ fn page() -> Value {
 
 async fn assert_workload_stays(tenant: &Client) {
     let page = tenant.get("ConfigMap", "page").await;
-    let records = tenant.list("Secret", "owner=helm").await;
-    assert_eq!(records.len(), 1);
-    for object in [&page, &records[0]] {
+    let release_secrets = tenant.list("Secret", "owner=helm").await;
+    assert_eq!(release_secrets.len(), 1);
+    for object in [&page, &release_secrets[0]] {
         assert!(!object.is_terminating() && object.items("/metadata/ownerReferences").is_empty());
     }
 }

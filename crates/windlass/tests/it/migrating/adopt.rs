@@ -8,7 +8,7 @@ use windlass_cluster::Object;
 use windlass_testkit::{testing, tools};
 
 use super::{WEB, helms, printed, save, traces};
-use crate::harness::{CommandOutput, SANDBOX, TestEnv, chart, new_namespace, program, succeed, windlass};
+use crate::harness::{CommandOutput, TestEnv, chart, new_namespace, program, succeed, windlass};
 
 const VALUES: [&str; 2] = ["--set", "auth.password=hunter2,cache=21600000,unwanted=null"];
 const WITH_SUBCHARTS: [(&str, &str); 8] = [
@@ -27,7 +27,9 @@ const WITH_SUBCHARTS: [(&str, &str); 8] = [
 ];
 
 fn adopt(env: &TestEnv, arguments: &[&str]) -> CommandOutput {
-    CommandOutput::by(windlass(SANDBOX.kubeconfig()).args(["adopt", "-n", &env.namespace]).args(arguments))
+    CommandOutput::by(
+        windlass(env.sandbox.kubeconfig()).args(["adopt", "-n", &env.namespace]).args(arguments),
+    )
 }
 
 fn transcript(env: &TestEnv, arguments: &[&str]) -> String {
@@ -42,7 +44,7 @@ async fn args_of(env: &TestEnv<'_>, release: &str) -> Value {
 #[tokio::test]
 async fn a_release_is_adopted_unchanged_wherever_its_chart_is_found() {
     for (helm, major) in helms().into_iter().zip([json!(3), Value::Null]) {
-        let env = TestEnv::start().await;
+        let env = TestEnv::shared().await;
         let folder = tempfile::tempdir().unwrap();
         let shop = windlass_testkit::pack_chart(&WITH_SUBCHARTS).unwrap();
         let shop_file = folder.path().join("shop.tgz");
@@ -84,9 +86,9 @@ async fn a_release_is_adopted_unchanged_wherever_its_chart_is_found() {
 
 #[tokio::test]
 async fn printing_stores_nothing_and_shows_values_only_when_asked() {
-    let env = TestEnv::start().await;
+    let env = TestEnv::shared().await;
     let folder = tempfile::tempdir().unwrap();
-    let platform = new_namespace(SANDBOX.config()).await;
+    let platform = new_namespace(env.sandbox.config()).await;
     env.charts().await.add(chart("web", "1.0.0", &WEB)).unwrap();
     platform
         .apply(crate::harness::resource("Repository", "public", json!({"url": env.charts().await.url()})))
@@ -117,7 +119,7 @@ async fn printing_stores_nothing_and_shows_values_only_when_asked() {
 
 #[tokio::test]
 async fn what_cannot_be_adopted_unchanged_is_refused_with_the_way_out() {
-    let env = TestEnv::start().await;
+    let env = TestEnv::shared().await;
     let folder = tempfile::tempdir().unwrap();
     let helm = tools::helm3().unwrap();
     let web = save(folder.path(), "web", &WEB);
@@ -167,7 +169,7 @@ async fn define(env: &TestEnv<'_>, group: &str, kind: &str, scope: &str) {
 
 #[tokio::test]
 async fn what_a_post_renderer_did_is_not_undone_without_approval() {
-    let env = TestEnv::start().await;
+    let env = TestEnv::shared().await;
     let folder = tempfile::tempdir().unwrap();
     let mirror = ["--post-renderer=sed", "--post-renderer-args=s,image: web,image: mirror/web,"];
     env.helm(
@@ -187,7 +189,7 @@ async fn what_a_post_renderer_did_is_not_undone_without_approval() {
 
 #[tokio::test]
 async fn a_release_of_kubespheres_is_adopted_only_by_name() {
-    let env = TestEnv::start().await;
+    let env = TestEnv::shared().await;
     let folder = tempfile::tempdir().unwrap();
     define(&env, "application.kubesphere.io", "ApplicationRelease", "Cluster").await;
     let metadata = json!({"name": "blog", "labels": {"kubesphere.io/namespace": env.namespace}});
@@ -203,7 +205,7 @@ async fn a_release_of_kubespheres_is_adopted_only_by_name() {
 
 #[tokio::test]
 async fn a_release_of_fluxs_is_adopted_only_while_its_helm_release_is_suspended() {
-    let env = TestEnv::start().await;
+    let env = TestEnv::shared().await;
     let folder = tempfile::tempdir().unwrap();
     let labels =
         json!({"helm.toolkit.fluxcd.io/name": "web", "helm.toolkit.fluxcd.io/namespace": env.namespace});
@@ -220,7 +222,7 @@ async fn a_release_of_fluxs_is_adopted_only_while_its_helm_release_is_suspended(
     });
     let helm_release = env.apply(helm_release).await;
     let account = format!("--serviceaccount={}:tenant", env.namespace);
-    let mut kubectl = program(&tools::kubectl().unwrap(), SANDBOX.kubeconfig());
+    let mut kubectl = program(&tools::kubectl().unwrap(), env.sandbox.kubeconfig());
     succeed(kubectl.args([
         "create",
         "rolebinding",
@@ -234,12 +236,13 @@ async fn a_release_of_fluxs_is_adopted_only_while_its_helm_release_is_suspended(
 
     // The first command of the cut-over that `import` prints.
     std::fs::write(folder.path().join("flux.json"), helm_release.to_string()).unwrap();
-    let steps =
-        CommandOutput::by(windlass(SANDBOX.kubeconfig()).arg("import").arg(folder.path().join("flux.json")))
-            .error;
+    let steps = CommandOutput::by(
+        windlass(env.sandbox.kubeconfig()).arg("import").arg(folder.path().join("flux.json")),
+    )
+    .error;
     let suspend = steps.lines().find_map(|line| line.trim().strip_prefix("kubectl ")).unwrap();
     let script = format!("'{}' {suspend}", tools::kubectl().unwrap().display());
-    succeed(program(Path::new("sh"), SANDBOX.kubeconfig()).args(["-c", &script]));
+    succeed(program(Path::new("sh"), env.sandbox.kubeconfig()).args(["-c", &script]));
 
     assert_eq!(printed(adopt(&env, &[]))[0]["spec"]["serviceAccountName"], "tenant");
 }
@@ -247,7 +250,7 @@ async fn a_release_of_fluxs_is_adopted_only_while_its_helm_release_is_suspended(
 #[tokio::test]
 async fn a_corpus_chart_with_a_library_and_generated_passwords_is_adopted_unchanged() {
     let Some(shared) = testing::shared() else { return };
-    let env = TestEnv::start().await;
+    let env = TestEnv::shared().await;
     let file = shared.join("charts/bitnami/redis.tgz");
     env.publish_archive(std::fs::read(&file).unwrap()).await;
     env.helm(

@@ -72,7 +72,15 @@ async fn the_api_server_accepts_the_output() {
 }
 
 /// Flux is Helm with Kustomize as its post-renderer, which applies the patches and adds two labels.
-fn install_as_flux(helm: &Path, folder: &Path, [home, target]: [&str; 2], patches: &Value, flags: &[&str]) {
+fn install_as_flux(
+    env: &TestEnv<'_>,
+    helm: &Path,
+    folder: &Path,
+    target: &str,
+    patches: &Value,
+    flags: &[&str],
+) {
+    let home = &env.namespace;
     let labels = json!({"helm.toolkit.fluxcd.io/name": "web", "helm.toolkit.fluxcd.io/namespace": home});
     let kustomization = json!({"resources": ["in.yaml"], "patches": patches, "labels": [{"pairs": labels}]});
     let script = folder.join("kustomize");
@@ -86,7 +94,7 @@ fn install_as_flux(helm: &Path, folder: &Path, [home, target]: [&str; 2], patche
     std::fs::write(folder.join("kustomization.yaml"), kustomization.to_string()).unwrap();
     // `sh` reads it, since it could not be executed while another thread's child has it open for writing.
     std::fs::write(&script, format!("cat >in.yaml && exec '{}' kustomize\n", kubectl.display())).unwrap();
-    let mut command = program(helm, SANDBOX.kubeconfig());
+    let mut command = program(helm, env.sandbox.kubeconfig());
     command.current_dir(folder).args([
         "install",
         &format!("{target}-web"),
@@ -105,8 +113,8 @@ fn install_as_flux(helm: &Path, folder: &Path, [home, target]: [&str; 2], patche
 #[tokio::test]
 async fn a_release_that_flux_installed_is_adopted_with_no_new_revision() {
     for helm in helms() {
-        let env = TestEnv::start().await;
-        let target = new_namespace(SANDBOX.config()).await;
+        let env = TestEnv::shared().await;
+        let target = new_namespace(env.sandbox.config()).await;
         let folder = tempfile::tempdir().unwrap();
         let name = format!("{}-web", target.namespace);
         let append = "- {op: add, path: /spec/template/spec/containers/0/args/-, value: --debug}";
@@ -115,12 +123,12 @@ async fn a_release_that_flux_installed_is_adopted_with_no_new_revision() {
             {"target": {"kind": "Deployment"}, "patch": append},
         ]);
         let flags = ["--set", "image=web:2,auth.password=hunter2"];
-        install_as_flux(&helm, folder.path(), [&env.namespace, &target.namespace], &patches, &flags);
+        install_as_flux(&env, &helm, folder.path(), &target.namespace, &patches, &flags);
         // Helm's command line cannot keep its release Secrets in another namespace, as Flux does.
-        let mut record = target.get("Secret", &format!("sh.helm.release.v1.{name}.v1")).await;
-        record["metadata"] = json!({"name": record.name(), "labels": record["metadata"]["labels"]});
-        target.delete("Secret", record.name()).await;
-        env.apply(record).await;
+        let mut secret = target.get("Secret", &format!("sh.helm.release.v1.{name}.v1")).await;
+        secret["metadata"] = json!({"name": secret.name(), "labels": secret["metadata"]["labels"]});
+        target.delete("Secret", secret.name()).await;
+        env.apply(secret).await;
         let login = json!({"password": "hunter2"});
         env.apply(
             json!({"apiVersion": "v1", "kind": "Secret", "metadata": {"name": "login"}, "stringData": login}),
@@ -147,7 +155,7 @@ async fn a_release_that_flux_installed_is_adopted_with_no_new_revision() {
         assert!(env.reason("Release", "web", Reason::NothingToAdopt).await.ends_with("it lacks the patches"));
         let output = folder.path().join("windlass.yaml");
         std::fs::write(&output, import(&["-", "-n", &env.namespace], &input.to_string()).success()).unwrap();
-        let run = |command| succeed(windlass(SANDBOX.kubeconfig()).args([command, "-f"]).arg(&output));
+        let run = |command| succeed(windlass(env.sandbox.kubeconfig()).args([command, "-f"]).arg(&output));
         assert!(run("plan").contains("adopt revision 1 unchanged"));
         run("apply");
 
@@ -158,7 +166,7 @@ async fn a_release_that_flux_installed_is_adopted_with_no_new_revision() {
 
 #[tokio::test]
 async fn a_release_that_kubesphere_installed_is_adopted_with_no_new_revision() {
-    let env = TestEnv::start().await;
+    let env = TestEnv::shared().await;
     let folder = tempfile::tempdir().unwrap();
     env.helm(
         &tools::helm3().unwrap(),

@@ -57,7 +57,8 @@ fn save(folder: &Path, name: &str, files: &[(&str, &str)]) -> String {
 /// What would differ after any new revision of [`WEB`]: its Deployment's spec, and Helm's release Secrets.
 async fn traces(target: &Client, storage: &Client, release: &str) -> Value {
     let deployment = target.get("Deployment", release).await;
-    let records = storage.list("Secret", &format!("owner=helm,name={release}")).await;
-    let records: Vec<_> = records.iter().map(|secret| (secret.name(), secret.label("status"))).collect();
-    json!([deployment.uid(), deployment["metadata"]["generation"], records])
+    let release_secrets = storage.list("Secret", &format!("owner=helm,name={release}")).await;
+    let release_secrets: Vec<_> =
+        release_secrets.iter().map(|secret| (secret.name(), secret.label("status"))).collect();
+    json!([deployment.uid(), deployment["metadata"]["generation"], release_secrets])
 }

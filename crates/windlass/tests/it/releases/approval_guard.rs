@@ -4,17 +4,16 @@ use serde_json::{Value, json};
 use windlass_api::Reason;
 use windlass_api::annotations::SUSPEND;
 use windlass_cluster::Object;
-use windlass_testkit::objects::{config_map, deployment, doomed, manifests, with};
+use windlass_testkit::objects::{config_map, deployment, doomed, manifests, release_secret_name, with};
 use windlass_testkit::tools;
 
-use super::steps::record_name;
 use crate::harness::{Client, CommandOutput, TestEnv, new_namespace, program, resource, windlass};
 
 const DEVELOPER: &str = "developer";
 
 /// A test environment, and a user who has every verb in it but `approve`.
 async fn with_developer() -> (TestEnv<'static>, Client) {
-    let env = TestEnv::start().await;
+    let env = TestEnv::shared().await;
     let verbs =
         ["get", "list", "watch", "create", "patch", "update", "delete", "deletecollection", "impersonate"];
     let developer =
@@ -80,7 +79,7 @@ async fn every_way_to_delete_a_deployed_manual_release_needs_the_verb() {
 
 #[tokio::test]
 async fn the_verb_on_that_one_name_allows_the_deletion() {
-    let env = TestEnv::start().await;
+    let env = TestEnv::shared().await;
     deploy_manual(&env, "Release", one_map()).await;
     let rule =
         |verbs: Value| json!({"apiGroups": ["windlass.dev"], "resources": ["releases"], "verbs": verbs});
@@ -160,7 +159,7 @@ async fn deleting_the_release_secrets_does_not_lift_the_protection() {
     let (env, developer) = with_developer().await;
     deploy_manual(&env, "Release", one_map()).await;
 
-    developer.delete("Secret", &record_name("web", 1)).await;
+    developer.delete("Secret", &release_secret_name("web", 1)).await;
     env.reconcile("web").await;
 
     assert_needs_the_verb(&run_as(&env, DEVELOPER, "kubectl delete releases/web --wait=false"));
@@ -168,7 +167,7 @@ async fn deleting_the_release_secrets_does_not_lift_the_protection() {
 
 #[tokio::test]
 async fn the_garbage_collector_and_the_namespace_controller_are_exempt() {
-    let env = TestEnv::start().await;
+    let env = TestEnv::shared().await;
     deploy_manual(&env, "Release", one_map()).await;
     let parent = env.apply(config_map("parent", "")).await;
     let owner = json!({"apiVersion": "v1", "kind": "ConfigMap", "name": "parent", "uid": parent.uid()});

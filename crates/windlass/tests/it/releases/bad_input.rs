@@ -5,7 +5,7 @@ use windlass_api::Reason;
 use windlass_api::annotations::SYNC;
 use windlass_testkit::objects::*;
 
-use super::steps::{condition, from_chart};
+use super::steps::condition;
 use crate::harness::{TestEnv, chart, resource};
 
 async fn assert_untouched(env: &TestEnv<'_>) {
@@ -18,7 +18,7 @@ async fn publish_working(env: &TestEnv<'_>, name: &str, version: &str) {
 
 #[tokio::test]
 async fn an_unknown_chart_and_an_unmet_version_clear_when_published() {
-    let env = TestEnv::start().await;
+    let env = TestEnv::shared().await;
     publish_working(&env, "other", "1.0.0").await;
     let spec = with(from_chart("web", Value::Null), json!({"chart": {"version": "2.x"}}));
 
@@ -36,7 +36,7 @@ async fn an_unknown_chart_and_an_unmet_version_clear_when_published() {
 
 #[tokio::test]
 async fn an_unreachable_repository_clears_when_it_is_back() {
-    let env = TestEnv::start().await;
+    let env = TestEnv::shared().await;
     let server = env.charts().await;
     server.add(chart("web", "1.0.0", &[("templates/a.yaml", &config_map("a", "1").to_string())])).unwrap();
     server.set_reachable(false).unwrap();
@@ -53,7 +53,7 @@ async fn an_unreachable_repository_clears_when_it_is_back() {
 
 #[tokio::test]
 async fn a_template_error_names_its_line_and_waits_for_new_input() {
-    let env = TestEnv::start().await;
+    let env = TestEnv::shared().await;
     let template = "apiVersion: v1\nkind: ConfigMap\nmetadata:\n  name: {{ .Values.map.name }}\n";
     env.publish("web", "1.0.0", &[("templates/a.yaml", template)]).await;
 
@@ -71,7 +71,7 @@ async fn a_template_error_names_its_line_and_waits_for_new_input() {
 
 #[tokio::test]
 async fn each_kind_of_bad_yaml_is_named_and_nothing_is_applied() {
-    let env = TestEnv::start().await;
+    let env = TestEnv::shared().await;
     let good = config_map("a", "1");
     let beside = |bad: Value| manifests(&[good.clone(), bad]);
     let cases = [
@@ -104,7 +104,7 @@ async fn each_kind_of_bad_yaml_is_named_and_nothing_is_applied() {
 
 #[tokio::test]
 async fn what_is_deployed_is_still_repaired_while_new_input_is_bad() {
-    let env = TestEnv::start().await;
+    let env = TestEnv::shared().await;
     env.deploy("web", manifests(&[config_map("a", "1")])).await;
     env.refused("web", json!({"manifests": "kind: ["}), Reason::InvalidManifest).await;
 

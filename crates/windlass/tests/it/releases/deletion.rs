@@ -11,7 +11,7 @@ use crate::harness::{DedicatedSandbox, TestEnv, eventually};
 
 #[tokio::test]
 async fn taking_an_object_from_a_release_with_manual_approval_waits_for_approval() {
-    let env = TestEnv::start().await;
+    let env = TestEnv::shared().await;
     let spec = manifests(&[config_map("a", "1")]);
     env.deploy("first", spec.clone()).await;
     env.deploy("first", with(spec.clone(), json!({"approval": "Manual"}))).await;
@@ -25,7 +25,7 @@ async fn taking_an_object_from_a_release_with_manual_approval_waits_for_approval
 
 #[tokio::test]
 async fn an_orphaned_or_suspended_release_leaves_everything_for_the_next() {
-    let env = TestEnv::start().await;
+    let env = TestEnv::shared().await;
     let spec = manifests(&[config_map("a", "1")]);
     env.deploy("web", with(spec.clone(), json!({"deletionPolicy": "Orphan"}))).await;
     env.uninstall("web").await;
@@ -57,7 +57,7 @@ async fn cascade_orphan_orphans_even_while_the_operator_is_down() {
 
 #[tokio::test]
 async fn a_renamed_release_is_handed_over_with_what_it_has_retained() {
-    let env = TestEnv::start().await;
+    let env = TestEnv::shared().await;
     let spec = |value, more: &[Value]| {
         let objects = [&[claim("data", "standard"), config_map("a", value)], more].concat();
         with(manifests(&objects), json!({"releaseName": "db"}))
@@ -76,7 +76,7 @@ async fn a_renamed_release_is_handed_over_with_what_it_has_retained() {
 
 #[tokio::test]
 async fn a_rename_does_not_carry_out_the_change_that_awaited_approval_under_the_old_name() {
-    let env = TestEnv::start().await;
+    let env = TestEnv::shared().await;
     let spec = |value| with(manifests(&[config_map("a", value)]), json!({"releaseName": "db"}));
     env.deploy("old", spec("1")).await;
     env.refused("old", with(spec("2"), json!({"approval": "Manual"})), Reason::AwaitingApproval).await;

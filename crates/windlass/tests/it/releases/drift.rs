@@ -10,7 +10,7 @@ use crate::harness::{TestEnv, eventually};
 
 #[tokio::test]
 async fn drift_is_a_condition_while_it_is_reported_and_an_event_once_it_is_repaired() {
-    let env = TestEnv::start().await;
+    let env = TestEnv::shared().await;
     let in_mode = |mode| with(manifests(&[config_map("a", "1")]), json!({"drift": {"mode": mode}}));
     env.deploy("web", in_mode("Report")).await;
 

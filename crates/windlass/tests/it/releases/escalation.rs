@@ -7,7 +7,6 @@ use windlass_cluster::Object;
 use windlass_testkit::objects::*;
 
 use super::members::read;
-use super::steps::{ANY, from_chart};
 use crate::harness::{Client, DedicatedSandbox, TestEnv, resource};
 
 const RBAC: &str = "rbac.authorization.k8s.io/v1";
@@ -50,7 +49,7 @@ async fn every_privilege_escalation_is_refused() {
     }
     tenants.forge_the_requester().await;
     tenants.forge_a_status().await;
-    tenants.forge_a_record().await;
+    tenants.forge_a_release_secret().await;
     tenants.assert_that_nothing_was_borrowed().await;
 
     // With the verb, the same release goes ahead, and the Secret stays out of reach.
@@ -169,7 +168,7 @@ impl TwoTenants<'_> {
     }
 
     /// The tenant also has the forged release uninstalled, since they may delete the Release.
-    async fn forge_a_record(&self) {
+    async fn forge_a_release_secret(&self) {
         let Self { home, tenant, .. } = self;
         let planted = self.theirs(config_map("planted", "1"));
         let hook = json!({"name": "planted", "kind": "ConfigMap", "path": "hook.yaml",
@@ -177,7 +176,7 @@ impl TwoTenants<'_> {
         let manifest = format!("---\n{planted}\n---\n{}\n", self.theirs(config_map("theirs", "mine")));
         let forged = json!({"manifest": manifest, "hooks": [hook]});
 
-        tenant.rewrite_record("admins", 1, forged.clone()).await;
+        tenant.rewrite_release_secret("admins", 1, forged.clone()).await;
         home.at_revision("admins", 2).await;
         self.assert_that_nothing_was_borrowed().await;
 
@@ -186,7 +185,7 @@ impl TwoTenants<'_> {
             super::steps::condition(release, "Suspended")["status"] == "True"
         })
         .await;
-        tenant.rewrite_record("admins", 2, forged).await;
+        tenant.rewrite_release_secret("admins", 2, forged).await;
         tenant.delete("Release", "admins").await;
         home.annotate("Namespace", &home.namespace, windlass_api::annotations::PAUSE, "false").await;
         home.gone("Release", "admins").await;

@@ -13,7 +13,7 @@ use windlass_testkit::objects::*;
 use windlass_testkit::script::{EXIT_CODE, HOLD};
 use windlass_testkit::{ApiRequest, FaultProxy, Outcome, ProxyAction, Sandbox};
 
-use super::steps::{from_chart, record_name, retained};
+use super::steps::retained;
 use crate::harness::{TestEnv, eventually, new_namespace, resource, succeed, windlass};
 
 const OURS: &str = "windlass.dev/executor";
@@ -303,11 +303,11 @@ async fn a_chart_that_is_too_large_for_one_secret_travels_in_several_that_the_jo
         inputs.len() > 2
             && inputs.iter().all(|input| input.text("/metadata/ownerReferences/0/uid") == job.uid())
     );
-    let reads_record = |request: &ApiRequest| {
+    let reads_release_secret = |request: &ApiRequest| {
         request.method == "GET"
-            && (request.path.ends_with(&record_name("web", 1)) || request.query.contains("chunks"))
+            && (request.path.ends_with(&release_secret_name("web", 1)) || request.query.contains("chunks"))
     };
-    assert!(!proxy.requests().iter().any(reads_record));
+    assert!(!proxy.requests().iter().any(reads_release_secret));
     assert_eq!(env.value_of("part-2").await.len(), 600_000);
 }
 
@@ -351,13 +351,13 @@ async fn a_job_believes_no_other_order_and_no_other_release_secret() {
     assert!(env.run_job("install-1").await.unwrap_err().contains("is not the order that was given"));
 
     env.next_job("install-1").await;
-    env.rewrite_record("web", 1, json!({"manifest": config_map("planted", "1").to_string()})).await;
+    env.rewrite_release_secret("web", 1, json!({"manifest": config_map("planted", "1").to_string()})).await;
     env.run_job("install-1").await.unwrap_err();
 
     env.run_job("install-2").await.unwrap();
     env.at_revision("web", 2).await;
     assert_eq!(env.managed("ConfigMap").await, ["a"]);
-    assert_eq!(env.get("Secret", &record_name("web", 1)).await.label("status"), Some("failed"));
+    assert_eq!(env.get("Secret", &release_secret_name("web", 1)).await.label("status"), Some("failed"));
 }
 
 #[tokio::test]

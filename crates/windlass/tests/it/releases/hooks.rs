@@ -10,7 +10,7 @@ use crate::harness::TestEnv;
 
 #[tokio::test]
 async fn tests_run_once_for_each_request_and_change_nothing_else() {
-    let env = TestEnv::start().await;
+    let env = TestEnv::shared().await;
     let testing = |code| manifests(&[scripted(hook(pod("check"), "test"), script::EXIT_CODE, code)]);
     env.deploy("web", testing("0")).await;
     assert!(env.find("Pod", "check").await.is_none());

@@ -7,7 +7,7 @@ use windlass_cluster::Object;
 use windlass_testkit::objects::*;
 use windlass_testkit::{ApiRequest, FaultProxy, ProxyAction};
 
-use super::steps::{ANY, from_chart, writes};
+use super::steps::writes;
 use crate::harness::{DedicatedSandbox, Operator, SANDBOX, TestEnv, eventually, resource};
 
 fn in_namespace(object: Value, namespace: &str) -> Value {
@@ -16,7 +16,7 @@ fn in_namespace(object: Value, namespace: &str) -> Value {
 
 #[tokio::test]
 async fn a_tenant_gets_nothing_done_that_they_could_not_do() {
-    let env = TestEnv::start().await;
+    let env = TestEnv::shared().await;
     let tenant = env.tenant().await;
     let other = TestEnv::idle(env.sandbox).await;
     other.apply(secret("theirs", "password", "not-for-the-tenant")).await;
@@ -58,7 +58,7 @@ async fn a_tenant_gets_nothing_done_that_they_could_not_do() {
 
 #[tokio::test]
 async fn values_are_read_as_the_requester() {
-    let env = TestEnv::start().await;
+    let env = TestEnv::shared().await;
     env.apply(secret("hidden", "values.yaml", "a: 1")).await;
     let rules = json!([{"apiGroups": ["windlass.dev"], "resources": ["releases"], "verbs": ["*"]},
         {"apiGroups": [""], "resources": ["secrets"], "verbs": ["list", "create"]}]);
@@ -96,7 +96,7 @@ async fn all_that_is_written_for_a_release_is_written_as_its_requester() {
 
 #[tokio::test]
 async fn the_requester_cannot_be_forged_and_an_administrators_edit_does_not_raise_it() {
-    let env = TestEnv::start().await;
+    let env = TestEnv::shared().await;
     let tenant = env.tenant().await;
     let name = format!("tenant-of-{}", env.namespace);
     let forged =
@@ -195,7 +195,7 @@ async fn a_second_operator_waits_for_the_lease_and_then_carries_on() {
 
 #[tokio::test]
 async fn a_kind_that_comes_with_its_crd_needs_its_rights_before_anything_is_written() {
-    let env = TestEnv::start().await;
+    let env = TestEnv::shared().await;
     let tenant = env.tenant().await;
     let name = format!("crds-{}", env.namespace);
     let rbac = |kind, rest| object("rbac.authorization.k8s.io/v1", kind, &name, rest);

@@ -7,7 +7,7 @@ use windlass_cluster::Object;
 use windlass_testkit::objects::*;
 use windlass_testkit::tools;
 
-use super::steps::{ANY, condition, from_chart, record_name};
+use super::steps::condition;
 use crate::harness::{TestEnv, eventually, program, resource, succeed};
 
 fn values(name: &str, text: &str) -> Value {
@@ -77,7 +77,7 @@ async fn a_vanished_source_holds_the_release_until_it_is_back_or_someone_retries
 
 #[tokio::test]
 async fn nothing_is_upgraded_in_a_namespace_that_is_being_deleted() {
-    let env = TestEnv::start().await;
+    let env = TestEnv::shared().await;
     let target = format!("{}-target", env.namespace);
     let spec = |value| {
         with(
@@ -107,12 +107,12 @@ async fn nothing_is_upgraded_in_a_namespace_that_is_being_deleted() {
             .ok_or("it is not paused".to_owned())
     })
     .await;
-    assert!(env.within(&target).find("Secret", &record_name("web", 2)).await.is_none());
+    assert!(env.within(&target).find("Secret", &release_secret_name("web", 2)).await.is_none());
 }
 
 #[tokio::test]
 async fn a_deleted_release_secret_is_written_again_and_nothing_is_installed() {
-    let env = TestEnv::start().await;
+    let env = TestEnv::shared().await;
     env.deploy(
         "web",
         manifests(&[config_map("a", "1"), hook(job("seed", "v1"), "post-install,post-upgrade")]),
@@ -120,7 +120,7 @@ async fn a_deleted_release_secret_is_written_again_and_nothing_is_installed() {
     .await;
     let seed = env.get("Job", "seed").await;
 
-    env.delete("Secret", &record_name("web", 1)).await;
+    env.delete("Secret", &release_secret_name("web", 1)).await;
 
     env.reason("Release", "web", Reason::TakenOver).await;
     assert_eq!(env.history("web").await, ["deployed"]);
@@ -135,7 +135,7 @@ async fn a_deleted_release_secret_that_no_render_can_replace_waits_for_a_retry()
     env.deploy("web", from_chart("any", objects)).await;
     let [login, seed] = [env.get("Secret", "login").await, env.get("Job", "seed").await];
 
-    env.delete("Secret", &record_name("web", 1)).await;
+    env.delete("Secret", &release_secret_name("web", 1)).await;
     env.reason("Release", "web", Reason::RecordsMissing).await;
     env.restart().await;
     let refresh = format!("{INPUTS_STORED}now");
@@ -150,7 +150,7 @@ async fn a_deleted_release_secret_that_no_render_can_replace_waits_for_a_retry()
 
 #[tokio::test]
 async fn a_release_secret_that_is_deleted_after_a_failed_upgrade_waits_for_a_retry_too() {
-    let env = TestEnv::start().await;
+    let env = TestEnv::shared().await;
     env.publish("any", "1.0.0", &ANY).await;
     let spec = |workload| from_chart("any", json!({"objects": [generated("login"), workload]}));
     env.deploy("web", spec(deployment("web", "v1"))).await;
@@ -159,7 +159,7 @@ async fn a_release_secret_that_is_deleted_after_a_failed_upgrade_waits_for_a_ret
     let login = env.get("Secret", "login").await;
 
     for revision in 1..=3 {
-        env.delete("Secret", &record_name("web", revision)).await;
+        env.delete("Secret", &release_secret_name("web", revision)).await;
     }
 
     env.reason("Release", "web", Reason::RecordsMissing).await;
@@ -169,7 +169,7 @@ async fn a_release_secret_that_is_deleted_after_a_failed_upgrade_waits_for_a_ret
 
 #[tokio::test]
 async fn a_null_that_kubectl_has_dropped_stops_the_release_if_it_would_have_removed_a_default() {
-    let env = TestEnv::start().await;
+    let env = TestEnv::shared().await;
     let out = config_map("out", "{{ .Values.probe.http }}:{{ .Values.probe.tcp }}").to_string();
     let defaults = "{probe: {http: /health, tcp: 80}, labels: {}, runAsUser: 0}";
     env.publish("probed", "1.0.0", &[("values.yaml", defaults), ("templates/out.yaml", &out)]).await;
@@ -196,7 +196,7 @@ async fn a_null_that_kubectl_has_dropped_stops_the_release_if_it_would_have_remo
 
 #[tokio::test]
 async fn a_release_with_no_version_keeps_to_its_major_version_also_when_it_is_adopted() {
-    let env = TestEnv::start().await;
+    let env = TestEnv::shared().await;
     env.publish("any", "1.0.0", &ANY).await;
     let spec = from_chart("any", json!({"objects": [config_map("a", "1")]}));
     env.deploy("web", with(spec.clone(), json!({"deletionPolicy": "Orphan"}))).await;

@@ -12,7 +12,7 @@ use crate::harness::{SANDBOX, TestEnv, resource};
 
 #[tokio::test]
 async fn a_release_is_installed_upgraded_rolled_back_and_uninstalled() {
-    let env = TestEnv::start().await;
+    let env = TestEnv::shared().await;
 
     let release = env.deploy("web", manifests(&[config_map("a", "1")])).await;
     assert_eq!(condition(&release, "Ready")["reason"], "Installed");
@@ -38,7 +38,7 @@ async fn a_release_that_no_operator_has_seen_does_not_pass_for_current() {
 
 #[tokio::test]
 async fn values_come_from_all_their_sources_in_order_and_follow_changes() {
-    let env = TestEnv::start().await;
+    let env = TestEnv::shared().await;
     let template = config_map(
         "out",
         "{{ .Values.a }} {{ .Values.b }} {{ .Values.c.d }} {{ .Values.e }} {{ .Values.f }}",
@@ -69,7 +69,7 @@ async fn values_come_from_all_their_sources_in_order_and_follow_changes() {
 
 #[tokio::test]
 async fn the_name_and_the_namespaces_can_be_chosen_and_not_changed() {
-    let env = TestEnv::start().await;
+    let env = TestEnv::shared().await;
     let target = env.within(&format!("{}-target", env.namespace));
     let places = json!({"releaseName": "shop", "targetNamespace": target.namespace, "storageNamespace": env.namespace});
     let spec = with(manifests(&[config_map("a", "1")]), places);
@@ -90,7 +90,7 @@ async fn the_name_and_the_namespaces_can_be_chosen_and_not_changed() {
 
 #[tokio::test]
 async fn values_in_a_resource_render_as_the_same_file_would() {
-    let env = TestEnv::start().await;
+    let env = TestEnv::shared().await;
     let template = config_map("out", "{{ .Values.timeout }} {{ kindOf .Values.timeout }}").to_string();
     env.publish("web", "1.0.0", &[("templates/out.yaml", &template)]).await;
 
@@ -167,7 +167,7 @@ async fn releases_that_wait_hold_no_worker() {
 
 #[tokio::test]
 async fn a_later_claim_to_a_name_writes_nothing_and_removes_nothing() {
-    let env = TestEnv::start().await;
+    let env = TestEnv::shared().await;
     let claiming = |value| with(manifests(&[config_map("a", value)]), json!({"releaseName": "shop"}));
     env.deploy("first", claiming("first")).await;
 
@@ -181,7 +181,7 @@ async fn a_later_claim_to_a_name_writes_nothing_and_removes_nothing() {
 
 #[tokio::test]
 async fn names_that_are_too_long_for_helm_stay_distinct() {
-    let env = TestEnv::start().await;
+    let env = TestEnv::shared().await;
 
     for end in ["a", "b"] {
         let name = format!("{}{end}", "long-".repeat(20));
@@ -189,13 +189,13 @@ async fn names_that_are_too_long_for_helm_stay_distinct() {
         env.ready("Release", &name).await;
     }
 
-    let records = env.list("Secret", "owner=helm").await;
-    assert_eq!(records.iter().filter(|record| record.label("name").unwrap().len() <= 53).count(), 2);
+    let release_secrets = env.list("Secret", "owner=helm").await;
+    assert_eq!(release_secrets.iter().filter(|secret| secret.label("name").unwrap().len() <= 53).count(), 2);
 }
 
 #[tokio::test]
 async fn a_null_in_the_values_survives_storage_and_clears_a_subcharts_default() {
-    let env = TestEnv::start().await;
+    let env = TestEnv::shared().await;
     let template = config_map("out", "{{ keys .Values.probe | join `,` }}").to_string();
     let files = [
         ("charts/db/Chart.yaml", "apiVersion: v2\nname: db\nversion: 1.0.0"),
@@ -209,5 +209,5 @@ async fn a_null_in_the_values_survives_storage_and_clears_a_subcharts_default() 
         env.deploy("web", from_chart("web", values)).await;
         assert_eq!(env.value_of("out").await, "exec");
     }
-    assert_eq!(env.record("web", 1).await["config"], values);
+    assert_eq!(env.stored_release("web", 1).await["config"], values);
 }

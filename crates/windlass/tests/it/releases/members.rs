@@ -11,7 +11,7 @@ use windlass_testkit::objects::*;
 use windlass_testkit::{FaultProxy, Options, Outcome, ProxyAction, Sandbox, tools};
 
 use super::executor::{command_of, env_with, in_jobs};
-use super::steps::{ANY, condition, from_chart};
+use super::steps::condition;
 use crate::harness::{Client, TestEnv, eventually, program, resource, succeed};
 
 const KIND: &str = "MemberCluster";

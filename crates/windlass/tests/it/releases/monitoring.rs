@@ -5,7 +5,6 @@ use windlass_api::Reason;
 use windlass_testkit::objects::*;
 use windlass_testkit::{FaultProxy, ProxyAction};
 
-use super::steps::{ANY, from_chart};
 use crate::harness::{LISTEN, Operator, SANDBOX, TestEnv, eventually, resource, windlass};
 
 impl Operator {

@@ -46,7 +46,7 @@ async fn order_holds_for_install_upgrade_and_removal() {
 
 #[tokio::test]
 async fn a_failure_holds_back_only_its_dependants() {
-    let env = TestEnv::start().await;
+    let env = TestEnv::shared().await;
     apply_all(&env, "1", scripted(hook(pod("check"), "pre-install"), script::EXIT_CODE, "1")).await;
     env.reason("Release", "db", Reason::HookFailed).await;
 
@@ -59,7 +59,7 @@ async fn a_failure_holds_back_only_its_dependants() {
 
 #[tokio::test]
 async fn a_cycle_is_reported_with_its_path_and_blocks_no_deletion() {
-    let env = TestEnv::start().await;
+    let env = TestEnv::shared().await;
     apply_all(&env, "1", config_map("more", "1")).await;
     env.ready("Release", "app").await;
 
@@ -75,7 +75,7 @@ async fn a_cycle_is_reported_with_its_path_and_blocks_no_deletion() {
 
 #[tokio::test]
 async fn a_dependency_elsewhere_is_read_as_the_dependant() {
-    let env = TestEnv::start().await;
+    let env = TestEnv::shared().await;
     let spec = with(manifests(&[]), json!({"dependsOn": [{"name": "db", "namespace": "default"}]}));
 
     let message = env.tenant().await.refused("app", spec, Reason::Forbidden).await;
@@ -85,7 +85,7 @@ async fn a_dependency_elsewhere_is_read_as_the_dependant() {
 
 #[tokio::test]
 async fn the_annotations_of_steps_hold_nothing_back_in_a_release() {
-    let env = TestEnv::start().await;
+    let env = TestEnv::shared().await;
     let step = |name| annotated(deployment(name, "v1"), STEP, name);
     let objects = [never_ready(step("db")), annotated(step("web"), AFTER, "db=healthy")];
 

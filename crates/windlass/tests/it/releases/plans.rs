@@ -6,7 +6,6 @@ use windlass_api::annotations::APPROVE;
 use windlass_cluster::Object;
 use windlass_testkit::objects::*;
 
-use super::steps::{ANY, from_chart};
 use crate::harness::TestEnv;
 
 struct Plan {
@@ -40,7 +39,7 @@ async fn approve(env: &TestEnv<'_>, plan: &Plan) {
 
 #[tokio::test]
 async fn a_plan_shows_each_change_and_nothing_happens_until_it_is_approved() {
-    let env = TestEnv::start().await;
+    let env = TestEnv::shared().await;
     let same = config_map("same", "1");
     env.deploy(
         "web",
@@ -103,7 +102,7 @@ async fn approval_writes_the_bytes_that_were_planned_even_after_a_restart() {
 
 #[tokio::test]
 async fn a_plan_that_has_gone_stale_is_not_applied() {
-    let env = TestEnv::start().await;
+    let env = TestEnv::shared().await;
     env.publish("any", "1.0.0", &ANY).await;
     env.apply(config_map("source", "1")).await;
     let version = |version_name: &str| {
@@ -140,7 +139,7 @@ async fn a_plan_that_has_gone_stale_is_not_applied() {
 
 #[tokio::test]
 async fn objects_whose_crd_or_namespace_comes_along_are_marked_as_not_dry_run() {
-    let env = TestEnv::start().await;
+    let env = TestEnv::shared().await;
     let namespace = format!("{}-planned", env.namespace);
     let objects = [
         crd("planned.example.com", "Sketch", &["v1"], &[]),
@@ -161,7 +160,7 @@ async fn objects_whose_crd_or_namespace_comes_along_are_marked_as_not_dry_run() 
 
 #[tokio::test]
 async fn approving_needs_its_own_verb() {
-    let env = TestEnv::start().await;
+    let env = TestEnv::shared().await;
     let tenant = env.tenant().await;
     tenant.release("web", manual(manifests(&[config_map("a", "1")]))).await;
     let plan = awaiting_approval(&env, "").await;
@@ -180,7 +179,7 @@ async fn approving_needs_its_own_verb() {
 
 #[tokio::test]
 async fn lookup_finds_what_exists_and_is_empty_for_what_does_not() {
-    let env = TestEnv::start().await;
+    let env = TestEnv::shared().await;
     env.publish("any", "1.0.0", &ANY).await;
     env.apply(secret("existing", "password", "reuse-me")).await;
     let lookups = "{{ (lookup `v1` `Secret` .Release.Namespace `existing`).data.password | b64dec }} \

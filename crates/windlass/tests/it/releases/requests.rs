@@ -4,7 +4,6 @@ use serde_json::{Value, json};
 use windlass_testkit::objects::*;
 use windlass_testkit::{ApiRequest, FaultProxy};
 
-use super::steps::from_chart;
 use crate::harness::{DedicatedSandbox, TestEnv, eventually};
 
 const TEMPLATE: &str = r#"

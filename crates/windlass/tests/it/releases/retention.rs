@@ -18,7 +18,7 @@ fn beside_config(objects: &[Value]) -> Value {
 
 #[tokio::test]
 async fn a_custom_resource_is_pruned_only_if_its_claims_can_be_detached() {
-    let env = TestEnv::start().await;
+    let env = TestEnv::shared().await;
     let group = format!("{}.example.com", env.namespace);
     let kind = format!("Db{}", env.namespace.replace('-', ""));
     env.apply(crd(&group, &kind, &["v1"], &[])).await;
@@ -44,7 +44,7 @@ async fn a_custom_resource_is_pruned_only_if_its_claims_can_be_detached() {
 
 #[tokio::test]
 async fn a_request_to_prune_that_comes_back_or_comes_from_a_file_deletes_nothing() {
-    let env = TestEnv::start().await;
+    let env = TestEnv::shared().await;
     let with_claim = |name| beside_config(&[claim(name, "standard")]);
     let is_handled = |request: &'static str| {
         move |release: &Value| release.items("/status/handled/prune").contains(&json!(request))
@@ -69,7 +69,7 @@ async fn a_request_to_prune_that_comes_back_or_comes_from_a_file_deletes_nothing
 
 #[tokio::test]
 async fn the_annotation_prunes_what_is_retained_and_events_name_it() {
-    let env = TestEnv::start().await;
+    let env = TestEnv::shared().await;
     env.deploy("web", beside_config(&[claim("data", "standard"), kept(claim("kept", "standard"))])).await;
     env.deploy("web", beside_config(&[])).await;
     assert!(env.event(Reason::Retained).await.contains(&format!("{CLAIM} {}/data", env.namespace)));

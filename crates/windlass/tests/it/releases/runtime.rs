@@ -6,7 +6,6 @@ use windlass_cluster::Object;
 use windlass_testkit::objects::*;
 use windlass_testkit::{ApiRequest, FaultProxy, Outcome, ProxyAction, SANDBOX};
 
-use super::steps::from_chart;
 use crate::harness::{CommandOutput, DedicatedSandbox, LISTEN, TestEnv, eventually, windlass};
 
 fn is_of_releases(request: &ApiRequest) -> bool {
@@ -52,7 +51,7 @@ async fn a_refused_finalizer_is_reported_in_one_event_and_retried_until_it_is_ac
 
 #[tokio::test]
 async fn a_release_too_large_for_its_status_says_so_and_can_be_fixed() {
-    let env = TestEnv::start().await;
+    let env = TestEnv::shared().await;
     // etcd stores 1.5 MiB. The spec fits, and with the names of the objects in its status it does not.
     let objects: Vec<_> =
         (0..200).map(|number| config_map(&format!("{number:a>250}"), "1").to_string()).collect();
@@ -127,6 +126,7 @@ async fn a_render_is_cancelled_when_its_spec_or_values_change_or_its_release_is_
         proxy.wait_for(|request| request.path.ends_with(&format!("/never-{name}"))).await;
     }
 
+    assert_eq!(env.reason("Release", "spec", Reason::Installing).await, "the chart is being rendered");
     env.apply(values("other")).await;
     env.deploy("spec", from_chart("app", json!({"read": "other"}))).await;
     env.uninstall("deleted").await;

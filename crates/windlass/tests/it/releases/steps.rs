@@ -6,7 +6,6 @@ use serde_json::{Value, json};
 use windlass_api::Reason;
 use windlass_api::annotations::{PRUNE, RETRY, SUSPEND};
 use windlass_cluster::{Object, Propagation};
-pub(super) use windlass_testkit::objects::{ANY, from_chart, record_name};
 use windlass_testkit::objects::{config_map, object};
 use windlass_testkit::{ApiRequest, FaultProxy};
 

@@ -14,7 +14,7 @@ fn described(name: &str, version: &str, rest: &str) -> Vec<u8> {
 
 #[tokio::test]
 async fn search_lists_the_charts_that_have_every_word_with_the_closest_first() {
-    let env = TestEnv::start().await;
+    let env = TestEnv::shared().await;
     let server = ChartServer::start().unwrap();
     for (name, version, rest) in [
         ("cache", "1.0.0", "description: Speaks the Redis protocol"),
@@ -58,7 +58,7 @@ async fn search_lists_the_charts_that_have_every_word_with_the_closest_first() {
 
 #[tokio::test]
 async fn show_prints_the_files_of_the_version_asked_for_and_lists_all_versions() {
-    let env = TestEnv::start().await;
+    let env = TestEnv::shared().await;
     let server = ChartServer::start().unwrap();
     let archive = |minor: u8| {
         let files = [("values.yaml", &*format!("# How many\nreplicas: {minor}\n")), ("README.md", "# Web\n")];
@@ -92,7 +92,7 @@ async fn show_prints_the_files_of_the_version_asked_for_and_lists_all_versions()
 
 #[tokio::test]
 async fn show_reads_a_private_registry_with_the_callers_rights_or_says_that_they_fall_short() {
-    let env = TestEnv::start().await;
+    let env = TestEnv::shared().await;
     let registry = Registry::start().unwrap();
     registry.push("team", &chart("web", "1.0.0", &[("values.yaml", "replicas: 1\n")])).unwrap();
     let login =

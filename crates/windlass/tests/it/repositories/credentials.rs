@@ -10,7 +10,7 @@ use crate::harness::{SANDBOX, TestEnv};
 
 #[tokio::test]
 async fn each_change_to_the_secret_is_picked_up_and_none_of_it_is_shown() {
-    let env = TestEnv::start().await;
+    let env = TestEnv::shared().await;
     let authority = Authority::new().unwrap();
     let server = WebServer::start_tls(&authority, false, |request| match request.header("authorization") {
         Some("Bearer MARK-2") => WebResponse::ok(index_of(&["web"])),
@@ -44,7 +44,7 @@ async fn each_change_to_the_secret_is_picked_up_and_none_of_it_is_shown() {
 
 #[tokio::test]
 async fn a_secret_that_the_author_may_not_read_is_sent_by_neither_the_operator_nor_a_reader() {
-    let env = TestEnv::start().await;
+    let env = TestEnv::shared().await;
     let stub = StubRepository::start(WebResponse::ok(index_of(&["web"])));
     secret(&env, "admins", json!({"token": "MARK"})).await;
     grant(&env, "mallory", &["*"], &["repositories"]).await;

@@ -14,7 +14,7 @@ const YAML: &str = "apiVersion: v1\nkind: ConfigMap\nmetadata:\n  name: café\n"
 
 #[tokio::test]
 async fn a_user_pushes_a_folder_and_finds_it_in_the_catalogue() {
-    let env = TestEnv::start().await;
+    let env = TestEnv::shared().await;
     let folder = tempfile::tempdir().unwrap();
     let metadata = "apiVersion: v2\nname: shop\nversion: 1.0.0+b7\ndescription: Our shop\n";
     std::fs::write(folder.path().join("Chart.yaml"), metadata).unwrap();

@@ -58,7 +58,7 @@ async fn a_range_follows_new_versions_and_status_pins_the_one_deployed() {
 
 #[tokio::test]
 async fn a_version_that_the_catalogue_lacks_brings_about_one_sync() {
-    let env = TestEnv::start().await;
+    let env = TestEnv::shared().await;
     let server = serving(&env, &["1.0.0"]).await;
     server.add(greeter("web", "2.0.0", "new")).unwrap();
 
@@ -77,7 +77,7 @@ async fn a_version_that_the_catalogue_lacks_brings_about_one_sync() {
 
 #[tokio::test]
 async fn a_republished_version_is_reported_and_rolled_out_only_when_its_digest_is_named() {
-    let env = TestEnv::start().await;
+    let env = TestEnv::shared().await;
     let server = serving(&env, &["1.0.0"]).await;
     let requiring = |archive: &[u8]| {
         let mut spec = web("1.x");
@@ -108,7 +108,7 @@ async fn a_republished_version_is_reported_and_rolled_out_only_when_its_digest_i
 
 #[tokio::test]
 async fn a_new_version_past_a_limit_leaves_the_running_one_in_place() {
-    let env = TestEnv::start().await;
+    let env = TestEnv::shared().await;
     let server = serving(&env, &["1.0.0"]).await;
     env.release("web", web("1.x")).await;
     runs(&env, "web", "1.0.0").await;
@@ -126,7 +126,7 @@ async fn a_new_version_past_a_limit_leaves_the_running_one_in_place() {
 
 #[tokio::test]
 async fn good_entries_install_while_bad_ones_say_what_is_wrong_with_them() {
-    let env = TestEnv::start().await;
+    let env = TestEnv::shared().await;
     let archive = greeter("web", "1.0.0", "good");
     let entry = |version: &str| json!({"name": "web", "version": version, "urls": ["web.tgz"]});
     let mut forged = entry("2.0.0");
@@ -150,13 +150,14 @@ async fn good_entries_install_while_bad_ones_say_what_is_wrong_with_them() {
 }
 
 #[tokio::test]
-async fn fifty_releases_share_one_download_of_a_big_index_which_outlasts_a_broken_one_and_a_restart() {
+async fn many_releases_share_one_download_of_a_big_index_which_outlasts_a_broken_one_and_a_restart() {
     let mut env = TestEnv::start().await;
     let archive = greeter("web", "1.0.0", "hello");
     let mut text = "apiVersion: v1\nentries:\n  web:\n".to_owned();
     let digest = Digest::of(&archive).hex();
     let notes = "x".repeat(10 << 10);
-    for patch in 0..10 << 10 {
+    let versions = windlass_testkit::testing::size(1 << 10, 10 << 10);
+    for patch in 0..versions {
         let fields =
             format!("name: web\n    version: 1.0.{patch}\n    digest: {digest}\n    urls: [web.tgz]");
         writeln!(text, "  - {fields}\n    notes: |\n      {notes}").unwrap();
@@ -164,7 +165,8 @@ async fn fifty_releases_share_one_download_of_a_big_index_which_outlasts_a_broke
     let whole = WebResponse::ok(text).header("etag", "\"1\"");
     let stub = StubRepository::with_archive(whole.clone(), archive);
     let server = &stub.server;
-    let names: Vec<_> = (0..50).map(|number| format!("web-{number}")).collect();
+    let names: Vec<_> =
+        (0..windlass_testkit::testing::size(10, 50)).map(|number| format!("web-{number}")).collect();
 
     repository(&env, "public", json!({"url": server.url()})).await;
     for name in &names {
@@ -177,7 +179,7 @@ async fn fifty_releases_share_one_download_of_a_big_index_which_outlasts_a_broke
     assert_eq!((server.count("/index.yaml"), server.count("/web.tgz")), (1, 1));
 
     stub.set_response(WebResponse::status(304));
-    assert_eq!(sync(&env, "public").await["message"], "1 chart, 10240 versions");
+    assert_eq!(sync(&env, "public").await["message"], format!("1 chart, {versions} versions"));
     stub.set_response(whole.cut_short());
     assert_eq!(sync(&env, "public").await["reason"], "Unreachable");
 
@@ -217,7 +219,7 @@ async fn values_can_change_after_the_version_and_then_the_repository_have_gone()
 
 #[tokio::test]
 async fn a_release_finds_a_chart_in_a_registry_whose_catalogue_is_not_used() {
-    let env = TestEnv::start().await;
+    let env = TestEnv::shared().await;
     let registry = Registry::start().unwrap();
     let first = greeter("web", "1.2.3+b7", "first");
     for archive in [&first, &greeter("web", "1.1.0", "old"), &greeter("db", "1.0.0", "")] {

@@ -45,7 +45,7 @@ async fn a_chart_is_described_by_its_latest_version_and_keeps_the_labels_that_pe
             "apiVersion: v1\nentries:\n  web: [{{name: web, urls: [a.tgz], {fields}}}]\n"
         ))
     };
-    let env = TestEnv::start().await;
+    let env = TestEnv::shared().await;
     let stub = StubRepository::start(index("version: 1.0.0, deprecated: true"));
     repository(&env, "public", json!({"url": stub.server.url()})).await;
     env.wait("Chart", "public.web", |chart| chart["spec"]["deprecated"] == true).await;
@@ -72,7 +72,7 @@ fn history(repository: &Value) -> &[Value] {
 #[tokio::test]
 async fn every_index_of_the_corpus_becomes_charts_while_status_stays_small() {
     let Some(shared) = testing::shared() else { return };
-    let env = TestEnv::start().await;
+    let env = TestEnv::shared().await;
     for file in std::fs::read_dir(shared.join("indexes")).unwrap().map(|file| file.unwrap().path()) {
         let name = file.file_prefix().unwrap().to_str().unwrap();
         let bytes = std::fs::read(&file).unwrap();
@@ -93,7 +93,7 @@ async fn every_index_of_the_corpus_becomes_charts_while_status_stays_small() {
 
 #[tokio::test]
 async fn charts_whose_names_clash_or_are_not_kubernetes_names_are_all_listed() {
-    let env = TestEnv::start().await;
+    let env = TestEnv::shared().await;
     let long = "x".repeat(250);
     let first =
         StubRepository::start(WebResponse::ok(index_of(&["b.c", "Web", "web", "my_chart", "图表", &long])));
@@ -110,7 +110,7 @@ async fn charts_whose_names_clash_or_are_not_kubernetes_names_are_all_listed() {
 #[tokio::test]
 async fn a_bad_answer_names_its_cause_loses_nothing_and_fails_no_other_repository() {
     let good = || WebResponse::ok(index_of(&["web"]));
-    let env = TestEnv::start().await;
+    let env = TestEnv::shared().await;
     let flaky = StubRepository::start(good());
     let steady = StubRepository::start(good());
     repository(&env, "steady", json!({"url": steady.server.url()})).await;
@@ -143,7 +143,7 @@ async fn a_bad_answer_names_its_cause_loses_nothing_and_fails_no_other_repositor
 
 #[tokio::test]
 async fn an_interval_repeats_the_sync_and_without_one_it_happens_once() {
-    let env = TestEnv::start().await;
+    let env = TestEnv::shared().await;
     let server = ChartServer::start().unwrap();
     server.add(chart("web", "1.0.0", &[])).unwrap();
     repository(&env, "once", json!({"url": server.url()})).await;
@@ -208,7 +208,7 @@ async fn an_index_that_could_not_be_stored_is_stored_by_the_retry() {
 
 #[tokio::test]
 async fn a_new_url_replaces_the_catalogue_unless_the_repository_is_suspended() {
-    let env = TestEnv::start().await;
+    let env = TestEnv::shared().await;
     let [old, new] = ["web", "db"]
         .map(|name| StubRepository::start(WebResponse::ok(index_of(&[name])).header("etag", "1")));
     repository(&env, "public", json!({"url": old.server.url()})).await;

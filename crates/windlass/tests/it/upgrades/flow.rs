@@ -7,7 +7,7 @@ use windlass_cluster::Object;
 use windlass_testkit::ProxyAction;
 
 use super::hosts::PASSWORD;
-use super::{KIND, LEFTOVER, NEW, UpgradeEnv, place_pod, report_version};
+use super::{KIND, LEFTOVER, NEW, NODES, UpgradeEnv, place_pod, report_version};
 use crate::harness::{eventually, resource};
 
 #[tokio::test]
@@ -51,8 +51,8 @@ async fn each_step_is_taken_once_and_in_order_through_an_outage_and_a_crash() {
     assert_eq!(done["status"]["snapshot"]["size"], 4096);
     assert!(!cluster.is_locked().await);
     assert_eq!(cluster.mirror.count("/prefix/v1.34.3/bin/linux/amd64/kubelet"), 2, "once for each process");
-    let record = cluster.ready("NodeUpgrade", &format!("{name}.node-1")).await;
-    assert_eq!(record["status"]["finished"].as_object().unwrap().len(), 6);
+    let node_upgrade = cluster.ready("NodeUpgrade", &format!("{name}.node-1")).await;
+    assert_eq!(node_upgrade["status"]["finished"].as_object().unwrap().len(), 6);
     assert!(cluster.list("Event", "").await.iter().all(|event| event["type"] == "Normal"));
     assert!(!cluster.env.operator.log().contains(PASSWORD));
     let output = command.wait_with_output().await.unwrap();
@@ -127,19 +127,20 @@ async fn an_operator_drains_its_own_node_and_is_there_to_uncordon_it() {
 }
 
 #[tokio::test(flavor = "multi_thread", worker_threads = 2)]
-async fn two_hundred_nodes_never_exceed_their_concurrency() {
-    const CONCURRENCY: usize = 40;
-    let mut cluster = UpgradeEnv::idle(195).await;
+async fn many_nodes_never_exceed_their_concurrency() {
+    let nodes = windlass_testkit::testing::size(25, 200);
+    let concurrency = nodes / 5;
+    let mut cluster = UpgradeEnv::idle(nodes - NODES.len()).await;
     cluster.start_operator();
 
-    cluster.upgrade("up", json!({"concurrency": CONCURRENCY})).await;
+    cluster.upgrade("up", json!({"concurrency": concurrency})).await;
 
     // One wait for each wave, so that the timeout does not depend on the number of nodes.
     let mut most = 0;
     let mut finished = 0;
-    while finished < 200 {
+    while finished < nodes {
         finished = eventually(async || {
-            assert!(cluster.cordoned().await.len() <= CONCURRENCY);
+            assert!(cluster.cordoned().await.len() <= concurrency);
             let upgrade = cluster.get(KIND, "up").await;
             let count =
                 |phase| upgrade.items("/status/nodes").iter().filter(|node| node["phase"] == phase).count();
@@ -157,5 +158,5 @@ async fn two_hundred_nodes_never_exceed_their_concurrency() {
         between = if job.ends_with("kubelet") { between - 1 } else { between + 1 };
         most = most.max(between);
     }
-    assert_eq!((most, cluster.jobs().len()), (CONCURRENCY, 1 + 2 * 200));
+    assert_eq!((most, cluster.jobs().len()), (concurrency, 1 + 2 * nodes));
 }

@@ -5,12 +5,12 @@ use windlass_api::Reason;
 use windlass_api::annotations::{PAUSE, SUSPEND};
 use windlass_cluster::Object;
 use windlass_testkit::objects::{
-    claim, config_map, crd, deployment, manifests, revealed, scripted, secret, with,
+    ANY, claim, config_map, crd, deployment, manifests, release_secret_name, revealed, scripted, secret, with,
 };
 use windlass_testkit::{pack_chart, tools};
 
 use crate::harness::{LISTEN, TestEnv, eventually, program, succeed, windlass};
-use crate::releases::steps::{ANY, record_name, retained};
+use crate::releases::steps::retained;
 
 #[tokio::test]
 async fn a_chart_becomes_a_documented_kind_that_a_tenant_can_use_with_no_other_right() {
@@ -202,7 +202,7 @@ async fn namesakes_of_two_kinds_get_distinct_releases_and_a_later_claim_to_one_w
 }
 
 #[tokio::test]
-async fn random_output_survives_a_hundred_reconciles_and_a_restart() {
+async fn random_output_survives_many_reconciles_and_a_restart() {
     let mut env = TestEnv::with_kinds().await;
     let random = "{{ randAlphaNum 16 }} {{ (genCA `ca` 1).Cert | len }} {{ now.UnixNano }}";
     let objects = [
@@ -214,12 +214,14 @@ async fn random_output_survives_a_hundred_reconciles_and_a_restart() {
     env.test_kind("App").deploy("web", json!({"objects": objects})).await;
     let password = revealed(&env.get("Secret", "login").await, "key");
 
-    for pass in 0..100 {
-        if pass == 50 {
+    let count = windlass_testkit::testing::size(6, 100);
+    for number in 0..count {
+        if number == count / 2 {
             env.restart().await;
         }
-        env.annotate(&kind, "web", windlass_api::annotations::RETRY, &pass.to_string()).await;
-        env.wait(&kind, "web", |live| live.text("/status/windlass/handled/retry") == pass.to_string()).await;
+        env.annotate(&kind, "web", windlass_api::annotations::RETRY, &number.to_string()).await;
+        env.wait(&kind, "web", |live| live.text("/status/windlass/handled/retry") == number.to_string())
+            .await;
     }
     env.delete("Secret", "login").await;
 
@@ -277,7 +279,7 @@ async fn what_operator_sdk_installed_needs_its_own_names_and_then_loses_its_owne
     env.gone("ChartOperator", &test_kind.name).await;
     env.helm_install_any("web", &values);
     let reference = json!({"apiVersion": web["apiVersion"], "kind": test_kind.kind, "name": "web", "uid": web.uid(), "controller": true});
-    let owned = [("ConfigMap", "page"), ("Secret", &record_name("web", 1))];
+    let owned = [("ConfigMap", "page"), ("Secret", &release_secret_name("web", 1))];
     for (kind, name) in owned {
         env.patch(kind, name, json!({"metadata": {"ownerReferences": [reference]}})).await;
     }

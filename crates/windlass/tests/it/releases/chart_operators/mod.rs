@@ -7,9 +7,9 @@ mod undecodable;
 
 use serde_json::{Value, json};
 use windlass_cluster::Object;
-use windlass_testkit::objects::{object, with};
+use windlass_testkit::objects::{ANY, object, with};
 
-use super::steps::{ANY, condition};
+use super::steps::condition;
 use crate::harness::{TestEnv, eventually, resource};
 
 const ACCOUNT: &str = "deployer";

@@ -11,7 +11,7 @@ use crate::harness::{TestEnv, succeed};
 #[tokio::test]
 async fn every_file_of_the_corpus_is_imported_accepted_and_becomes_ready() {
     let Some(shared) = testing::shared() else { return };
-    let env = TestEnv::start().await;
+    let env = TestEnv::shared().await;
     let mut names = Vec::new();
 
     for file in std::fs::read_dir(shared.join("compose")).unwrap() {

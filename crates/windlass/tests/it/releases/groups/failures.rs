@@ -44,7 +44,7 @@ async fn all_mistakes_are_reported_before_anything_is_written() {
 
 #[tokio::test]
 async fn an_update_is_checked_like_a_creation() {
-    let env = TestEnv::start().await;
+    let env = TestEnv::shared().await;
     env.run_group("shop", services(&[service("a:1", json!({}))])).await;
 
     env.refused_group("shop", services(&[service("a:2", after(&["a"]))]), Reason::InvalidSpec).await;
@@ -82,7 +82,7 @@ async fn a_failed_creation_removes_what_it_made_and_nothing_else() {
 
 #[tokio::test]
 async fn a_failed_creation_leaves_only_its_namespace_which_a_correction_uses() {
-    let env = TestEnv::start().await;
+    let env = TestEnv::shared().await;
     let name = format!("{}--shop", env.namespace);
     let dedicated = json!({"placement": "Dedicated"});
     let app = service("app", json!({}));
@@ -102,7 +102,7 @@ async fn a_failed_creation_leaves_only_its_namespace_which_a_correction_uses() {
 
 #[tokio::test]
 async fn a_failed_update_is_rolled_back_and_loses_no_volume() {
-    let env = TestEnv::start().await;
+    let env = TestEnv::shared().await;
     env.run_group("shop", with_claim(&[mounting("db:1"), service("app:1", after(&["db"]))])).await;
     let claim = env.get("PersistentVolumeClaim", "data-shop").await;
     let next = [
@@ -157,7 +157,7 @@ async fn an_error_on_any_object_is_reported_and_so_is_a_failed_clean_up() {
 
 #[tokio::test]
 async fn a_claim_that_the_api_server_refuses_is_reported_before_anything_is_made() {
-    let env = TestEnv::start().await;
+    let env = TestEnv::shared().await;
     let spec = with(services(&[mounting("db")]), json!({"claims": [{"name": "data", "size": "0"}]}));
 
     let message = env.refused_group("shop", spec, Reason::ObjectRejected).await;
@@ -168,7 +168,7 @@ async fn a_claim_that_the_api_server_refuses_is_reported_before_anything_is_made
 
 #[tokio::test]
 async fn a_failed_creation_leaves_its_namespace_if_someone_has_put_a_secret_there() {
-    let env = TestEnv::start().await;
+    let env = TestEnv::shared().await;
     let there = env.within(&format!("{}--shop", env.namespace));
     let spec = services(&[held(service("db", json!({}))), failing_service(service("app", after(&["db"])))]);
     env.group("shop", with(spec, json!({"placement": "Dedicated"}))).await;

@@ -19,7 +19,7 @@ async fn istio_objects(env: &TestEnv<'_>) -> [Vec<String>; 2] {
 #[tokio::test]
 async fn istios_objects_come_and_go_with_their_services() {
     let Some(shared) = testing::shared() else { return };
-    let env = TestEnv::start().await;
+    let env = TestEnv::shared().await;
     let strict = json!({"mutualTls": true});
 
     let message = env.refused_group("blue", meshed(&strict), Reason::IstioMissing).await;

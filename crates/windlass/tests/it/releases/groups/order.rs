@@ -80,7 +80,7 @@ async fn services_that_leave_the_spec_go_after_the_update_and_in_reverse() {
 
 #[tokio::test]
 async fn started_needs_a_running_pod_and_not_a_healthy_one() {
-    let env = TestEnv::start().await;
+    let env = TestEnv::shared().await;
     let on_start = |name| json!({"dependsOn": [{"name": name, "condition": "Started"}]});
     let stuck = with_outcome(service("stuck", json!({})), "config-error");
     let db = held(service("db", json!({})));
@@ -97,7 +97,7 @@ async fn started_needs_a_running_pod_and_not_a_healthy_one() {
 
 #[tokio::test]
 async fn a_failure_holds_back_only_its_dependants() {
-    let env = TestEnv::start().await;
+    let env = TestEnv::shared().await;
     let db = failing_service(service("db", json!({})));
     let app = service("app", after(&["db"]));
     let queue = held(service("queue", json!({})));
@@ -185,7 +185,7 @@ async fn the_order_of_removal_outlasts_a_deleted_job() {
 
 #[tokio::test]
 async fn a_release_goes_neither_by_a_groups_old_ready_nor_past_its_failure() {
-    let env = TestEnv::start().await;
+    let env = TestEnv::shared().await;
     let on_group = json!({"dependsOn": [{"kind": "ServiceGroup", "name": "db"}]});
     let app = |version| with(manifests(&[config_map("app", version)]), on_group.clone());
     env.run_group("db", services(&[service("db:1", json!({}))])).await;

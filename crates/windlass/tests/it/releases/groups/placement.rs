@@ -31,7 +31,7 @@ fn dedicated(spec: Value) -> Value {
 
 #[tokio::test]
 async fn the_shared_service_spans_groups_and_goes_with_the_last_workload_of_any_kind() {
-    let env = TestEnv::start().await;
+    let env = TestEnv::shared().await;
     env.run_group("blue", web("Deployment", &[80, 81])).await;
     env.run_group("green", web("DaemonSet", &[82, 80])).await;
     env.run_group("red", web("StatefulSet", &[])).await;
@@ -56,7 +56,7 @@ async fn the_shared_service_spans_groups_and_goes_with_the_last_workload_of_any_
 
 #[tokio::test]
 async fn a_group_that_drops_its_ports_leaves_the_others_theirs() {
-    let env = TestEnv::start().await;
+    let env = TestEnv::shared().await;
     env.run_group("blue", web("Deployment", &[80])).await;
     env.run_group("green", web("Deployment", &[80, 443])).await;
     let before = env.get("Service", "web").await;
@@ -73,7 +73,7 @@ async fn a_group_that_drops_its_ports_leaves_the_others_theirs() {
 
 #[tokio::test]
 async fn a_service_that_starts_without_ports_can_be_updated_joined_and_given_some() {
-    let env = TestEnv::start().await;
+    let env = TestEnv::shared().await;
     env.run_group("blue", web("Deployment", &[])).await;
     let before = env.get("Service", "web").await;
 
@@ -90,7 +90,7 @@ async fn a_service_that_starts_without_ports_can_be_updated_joined_and_given_som
 
 #[tokio::test]
 async fn a_service_can_change_its_kind_of_workload() {
-    let env = TestEnv::start().await;
+    let env = TestEnv::shared().await;
     env.run_group("blue", web("Deployment", &[80])).await;
     let before = env.get("Service", "web").await;
 
@@ -105,7 +105,7 @@ async fn a_service_can_change_its_kind_of_workload() {
 
 #[tokio::test]
 async fn every_group_restores_its_part_of_a_deleted_shared_service() {
-    let env = TestEnv::start().await;
+    let env = TestEnv::shared().await;
     env.run_group("blue", web("Deployment", &[80])).await;
     env.run_group("green", web("Deployment", &[81])).await;
     let before = env.get("Service", "web").await;
@@ -123,7 +123,7 @@ async fn every_group_restores_its_part_of_a_deleted_shared_service() {
 
 #[tokio::test]
 async fn someone_elses_service_of_that_name_is_left_alone() {
-    let env = TestEnv::start().await;
+    let env = TestEnv::shared().await;
     let theirs = env.apply(object("v1", "Service", "web", json!({"spec": {"ports": [{"port": 1}]}}))).await;
 
     let greedy = with(web("Deployment", &[80]), json!({"takeOwnership": true}));
@@ -137,7 +137,7 @@ async fn someone_elses_service_of_that_name_is_left_alone() {
 
 #[tokio::test]
 async fn a_named_namespace_is_created_and_never_deleted() {
-    let env = TestEnv::start().await;
+    let env = TestEnv::shared().await;
     let there = env.within(&format!("{}-named", env.namespace));
 
     env.run_group("blue", with(web("StatefulSet", &[80]), json!({"targetNamespace": there.namespace}))).await;
@@ -153,7 +153,7 @@ async fn a_named_namespace_is_created_and_never_deleted() {
 
 #[tokio::test]
 async fn a_dedicated_namespace_comes_and_goes_with_its_group_and_keeps_others_labels() {
-    let env = TestEnv::start().await;
+    let env = TestEnv::shared().await;
     let there = env.within(&format!("{}--blue", env.namespace));
     let group = env.run_group("blue", dedicated(web("DaemonSet", &[80]))).await;
     assert_eq!(
@@ -172,7 +172,7 @@ async fn a_dedicated_namespace_comes_and_goes_with_its_group_and_keeps_others_la
 
 #[tokio::test]
 async fn a_namespace_that_the_group_did_not_make_is_never_taken_or_deleted() {
-    let env = TestEnv::start().await;
+    let env = TestEnv::shared().await;
     let name = format!("{}--blue", env.namespace);
     let theirs = env.apply(object("v1", "Namespace", &name, json!({}))).await;
     let greedy = with(dedicated(web("Deployment", &[])), json!({"takeOwnership": true}));
@@ -186,7 +186,7 @@ async fn a_namespace_that_the_group_did_not_make_is_never_taken_or_deleted() {
 
 #[tokio::test]
 async fn a_group_has_only_the_rights_of_its_requester() {
-    let env = TestEnv::start().await;
+    let env = TestEnv::shared().await;
     let tenant = env.tenant().await;
 
     let message = tenant.refused_group("own", dedicated(web("Deployment", &[])), Reason::Forbidden).await;
@@ -199,7 +199,7 @@ async fn a_group_has_only_the_rights_of_its_requester() {
 
 #[tokio::test]
 async fn the_release_secret_is_helms_under_a_name_that_no_release_can_have() {
-    let env = TestEnv::start().await;
+    let env = TestEnv::shared().await;
     env.run_group("shop", web("Deployment", &[80])).await;
     env.deploy("shop", manifests(&[config_map("shop", "1")])).await;
 

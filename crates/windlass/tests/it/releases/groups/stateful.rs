@@ -21,7 +21,7 @@ async fn claims(client: &Client) -> Vec<(String, String)> {
 
 #[tokio::test]
 async fn an_update_changes_template_and_members_in_place() {
-    let env = TestEnv::start().await;
+    let env = TestEnv::shared().await;
     let watch = with(set("watch", &["judge"]), after(&["my-db"]));
     env.run_group("shop", stateful(&[set("my-db:1", &["a", "b"]), watch.clone()], json!({}))).await;
     let before = env.get("StatefulSet", "my-db-shop").await;
@@ -48,7 +48,7 @@ async fn an_update_changes_template_and_members_in_place() {
 
 #[tokio::test]
 async fn a_change_to_an_immutable_part_is_refused_by_name() {
-    let env = TestEnv::start().await;
+    let env = TestEnv::shared().await;
     env.run_group("shop", stateful(&[set("db", &["a", "b"])], json!({}))).await;
     let before = env.get("StatefulSet", "db-shop").await;
 
@@ -70,7 +70,7 @@ async fn a_change_to_an_immutable_part_is_refused_by_name() {
 
 #[tokio::test]
 async fn claims_are_kept_and_found_again_unless_the_spec_says_otherwise() {
-    let env = TestEnv::start().await;
+    let env = TestEnv::shared().await;
     env.run_group("shop", stateful(&[set("db", &["a", "b"])], json!({}))).await;
     let kept = claims(&env).await;
 
@@ -92,7 +92,7 @@ async fn claims_are_kept_and_found_again_unless_the_spec_says_otherwise() {
 
 #[tokio::test]
 async fn a_dedicated_namespace_stays_for_as_long_as_it_holds_kept_claims() {
-    let env = TestEnv::start().await;
+    let env = TestEnv::shared().await;
     let there = env.within(&format!("{}--shop", env.namespace));
     let spec = |claim| with(stateful(&[set("db", &["a"])], claim), json!({"placement": "Dedicated"}));
     env.run_group("shop", spec(json!({}))).await;
@@ -112,7 +112,7 @@ async fn a_dedicated_namespace_stays_for_as_long_as_it_holds_kept_claims() {
 
 #[tokio::test]
 async fn a_set_that_fails_among_several_fails_the_group_and_loses_no_claim() {
-    let env = TestEnv::start().await;
+    let env = TestEnv::shared().await;
     let spec =
         stateful(&[set("db", &["a"]), failing_service(set("watch", &["b"]))], json!({"retention": "Delete"}));
 
@@ -126,7 +126,7 @@ async fn a_set_that_fails_among_several_fails_the_group_and_loses_no_claim() {
 
 #[tokio::test]
 async fn a_claim_that_the_set_made_when_it_was_scaled_by_hand_is_adopted() {
-    let env = TestEnv::start().await;
+    let env = TestEnv::shared().await;
     let spec =
         |members| with(stateful(&[set("db", members)], json!({})), json!({"drift": {"mode": "Report"}}));
     env.run_group("shop", spec(&["a"])).await;
@@ -140,7 +140,7 @@ async fn a_claim_that_the_set_made_when_it_was_scaled_by_hand_is_adopted() {
 
 #[tokio::test]
 async fn a_claim_that_the_set_made_when_it_was_scaled_by_hand_is_retained_when_the_set_leaves() {
-    let env = TestEnv::start().await;
+    let env = TestEnv::shared().await;
     let spec = stateful(&[set("db", &["a"]), service("web", json!({}))], json!({}));
     env.run_group("shop", with(spec, json!({"drift": {"mode": "Report"}}))).await;
     env.patch("StatefulSet", "db-shop", json!({"spec": {"replicas": 2}})).await;
@@ -153,7 +153,7 @@ async fn a_claim_that_the_set_made_when_it_was_scaled_by_hand_is_retained_when_t
 
 #[tokio::test]
 async fn claims_can_grow_and_a_rollback_leaves_them_grown() {
-    let env = TestEnv::start().await;
+    let env = TestEnv::shared().await;
     let class = json!({"provisioner": "example.com/any", "allowVolumeExpansion": true});
     env.apply(windlass_testkit::objects::object("storage.k8s.io/v1", "StorageClass", &env.namespace, class))
         .await;

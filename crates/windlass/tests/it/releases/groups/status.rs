@@ -6,7 +6,7 @@ use crate::harness::TestEnv;
 
 #[tokio::test]
 async fn each_service_has_the_reason_of_its_own_pods() {
-    let env = TestEnv::start().await;
+    let env = TestEnv::shared().await;
     let ailing = |name, outcome| with_outcome(service(name, json!({})), outcome);
     let all = [
         service("well", json!({"replicas": 2, "ports": [{"port": 53, "protocol": "UDP"}]})),
@@ -42,7 +42,7 @@ async fn each_service_has_the_reason_of_its_own_pods() {
 
 #[tokio::test]
 async fn a_service_that_falls_ill_later_is_reported_and_so_is_its_recovery() {
-    let env = TestEnv::start().await;
+    let env = TestEnv::shared().await;
     let spec = with(services(&[held(service("web", json!({})))]), json!({"drift": {"mode": "Ignore"}}));
     env.group("shop", spec).await;
     env.release_held_pods("web").await;
@@ -62,7 +62,7 @@ async fn a_service_that_falls_ill_later_is_reported_and_so_is_its_recovery() {
 
 #[tokio::test]
 async fn a_failure_that_is_kept_for_inspection_still_shows_how_services_are() {
-    let env = TestEnv::start().await;
+    let env = TestEnv::shared().await;
     let spec = services(&[held(service("web", json!({}))), failing_service(service("bad", json!({})))]);
     env.group("shop", with(spec, json!({"onFailure": "Keep"}))).await;
     env.release_held_pods("web").await;

@@ -79,20 +79,25 @@ async fn an_unchanged_group_causes_no_write_and_an_update_rolls_only_what_change
 }
 
 #[tokio::test]
-async fn two_hundred_services_in_ten_layers_start_and_then_rest() {
+async fn many_services_in_ten_layers_start_and_then_rest() {
+    let count = windlass_testkit::testing::size(30, 200);
+    let width = count / 10;
     let (env, proxy) = TestEnv::behind_proxy(&[]).await;
-    let all = (0..200_usize).map(|index| {
-        let before = index.checked_sub(20).map(|earlier| format!("s{earlier}"));
+    let all = (0..count).map(|index| {
+        let before = index.checked_sub(width).map(|earlier| format!("s{earlier}"));
         let fields = json!({"replicas": 0, "ports": [{"port": 80}]});
         with(service(&format!("s{index}"), fields), after(before.as_deref().as_slice()))
     });
     let spec = with(services(&all.collect::<Vec<_>>()), json!({"placement": "Dedicated"}));
 
-    assert_eq!(env.run_group("big", spec.clone()).await["status"]["healthy"], "200/200");
+    assert_eq!(env.run_group("big", spec.clone()).await["status"]["healthy"], format!("{count}/{count}"));
 
     let order = workloads_written(&proxy, "PATCH");
     let place = |index: usize| order.iter().position(|name| *name == format!("s{index}")).unwrap();
-    assert!(order.len() == 200 && (20..200).all(|index| place(index - 20) < place(index)), "{order:?}");
+    assert!(
+        order.len() == count && (width..count).all(|index| place(index - width) < place(index)),
+        "{order:?}"
+    );
     let earlier = writes(&proxy).len();
     env.group("big", spec).await;
     env.retry_group("big").await;
@@ -116,7 +121,7 @@ async fn an_edited_workload_is_restored() {
 
 #[tokio::test]
 async fn a_deployment_can_change_its_strategy_both_ways() {
-    let env = TestEnv::start().await;
+    let env = TestEnv::shared().await;
 
     for strategy in ["RollingUpdate", "Recreate", "RollingUpdate"] {
         env.run_group("shop", services(&[service("web", json!({"strategy": strategy}))])).await;
@@ -127,7 +132,7 @@ async fn a_deployment_can_change_its_strategy_both_ways() {
 
 #[tokio::test]
 async fn a_change_can_await_the_approval_of_its_plan() {
-    let env = TestEnv::start().await;
+    let env = TestEnv::shared().await;
     env.run_group("shop", services(&[service("web:1", json!({})), service("old", json!({}))])).await;
     let next = with(services(&[service("web:2", json!({}))]), json!({"approval": "Manual"}));
 

@@ -147,7 +147,7 @@ async fn an_instance_that_was_deleted_before_the_swap_is_uninstalled_with_its_ho
     let held = with(config_map("held", "1"), json!({"metadata": {"finalizers": ["example.com/hold"]}}));
     let backup = hook(scripted(job("backup", "task"), script::EXIT_CODE, "3"), "pre-delete");
     let instances =
-        [app("web", &[held, hook(config_map("farewell", "1"), "post-delete")]), app("db", &[backup])];
+        [app("web", &[held, hook(config_map("clean-up", "1"), "post-delete")]), app("db", &[backup])];
     let edited = app("edited", &[config_map("page", "1"), hook(config_map("skipped", "1"), "pre-delete")]);
     for instance in instances.iter().chain([&edited]) {
         project.helm_install(instance.name(), "any", &instance["spec"]);

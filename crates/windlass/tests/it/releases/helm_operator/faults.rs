@@ -4,13 +4,14 @@ use serde_json::{Value, json};
 use windlass_api::Reason;
 use windlass_cluster::Object;
 use windlass_testkit::objects::{
-    annotated, claim, config_map, deployment, hook, job, object, revealed, scripted, secret, with,
+    annotated, claim, config_map, deployment, hook, job, object, release_secret_name, revealed, scripted,
+    secret, with,
 };
 use windlass_testkit::{ProxyAction, script};
 
 use super::{FINALIZER, GROUP, Project, app, entry, instance, open_crd, sdk};
 use crate::harness::eventually;
-use crate::releases::steps::{condition, record_name, writes};
+use crate::releases::steps::{condition, writes};
 
 fn cluster_role(name: &str) -> Value {
     object("rbac.authorization.k8s.io/v1", "ClusterRole", name, json!({}))
@@ -45,9 +46,9 @@ async fn objects_are_annotated_and_watched_whether_or_not_they_can_have_an_owner
             assert!(new.items("/metadata/ownerReferences").is_empty());
         }
     }
-    let record = project.get("Secret", &record_name("web", 1)).await;
-    assert_eq!(record.text("/metadata/ownerReferences/0/uid"), owner.uid());
-    assert!(!project.record("web", 1).await.text("/manifest").contains("operator"));
+    let secret = project.get("Secret", &release_secret_name("web", 1)).await;
+    assert_eq!(secret.text("/metadata/ownerReferences/0/uid"), owner.uid());
+    assert!(!project.stored_release("web", 1).await.text("/manifest").contains("operator"));
 
     project.remove("App", "web").await;
     assert_eq!(project.managed("ConfigMap").await, ["kept"]);
@@ -115,7 +116,11 @@ async fn two_kinds_with_one_chart_do_not_fight_over_a_release() {
     let owner = project.apply(deployment("owner", "app")).await;
     let reference = json!({"apiVersion": "apps/v1", "kind": "Deployment", "name": "owner", "uid": owner.uid(), "controller": true});
     project
-        .patch("Secret", &record_name("old", 1), json!({"metadata": {"ownerReferences": [reference]}}))
+        .patch(
+            "Secret",
+            &release_secret_name("old", 1),
+            json!({"metadata": {"ownerReferences": [reference]}}),
+        )
         .await;
     project.start(&[]);
     project.install(app("new", &[config_map("new", "first")])).await;
@@ -246,7 +251,7 @@ async fn an_emptied_spec_brings_back_the_charts_defaults() {
 async fn a_revision_that_helm_is_working_on_is_left_alone() {
     let mut project = Project::new().await;
     project.helm_install("web", "any", &json!({"objects": [config_map("page", "1")]}));
-    project.rewrite_record("web", 1, json!({"info": {"status": "pending-install"}})).await;
+    project.rewrite_release_secret("web", 1, json!({"info": {"status": "pending-install"}})).await;
     project.apply(app("web", &[config_map("page", "2")])).await;
     project.start(&[]);
 
@@ -254,7 +259,7 @@ async fn a_revision_that_helm_is_working_on_is_left_alone() {
     assert_eq!(project.history("web").await, ["pending-install"]);
     assert_eq!(project.value_of("page").await, "1");
 
-    project.rewrite_record("web", 1, json!({"info": {"status": "deployed"}})).await;
+    project.rewrite_release_secret("web", 1, json!({"info": {"status": "deployed"}})).await;
     project.settled("App", "web", 2).await;
 }
 
@@ -385,7 +390,9 @@ async fn a_cluster_scoped_instance_has_its_release_in_the_configured_namespace()
         ))
         .await;
 
-    for (kind, name) in [("ConfigMap", "page"), ("ClusterRole", &name), ("Secret", &record_name("all", 1))] {
+    for (kind, name) in
+        [("ConfigMap", "page"), ("ClusterRole", &name), ("Secret", &release_secret_name("all", 1))]
+    {
         assert_eq!(project.get(kind, name).await.text("/metadata/ownerReferences/0/uid"), owner.uid());
     }
     project.remove("Global", "all").await;

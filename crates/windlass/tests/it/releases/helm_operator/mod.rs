@@ -16,10 +16,10 @@ use std::sync::atomic::{AtomicUsize, Ordering};
 use serde_json::{Value, json};
 use tempfile::TempDir;
 use windlass_cluster::Object;
-use windlass_testkit::objects::{crd, object, with};
+use windlass_testkit::objects::{ANY, crd, object, with};
 use windlass_testkit::{FaultProxy, tools};
 
-use super::steps::{ANY, condition};
+use super::steps::condition;
 use crate::harness::{SANDBOX, TestEnv, eventually, windlass};
 
 const GROUP: &str = "sdk.example.com";

@@ -10,7 +10,7 @@ use crate::harness::TestEnv;
 
 #[tokio::test]
 async fn a_restore_from_a_stale_backup_downgrades_nothing_and_raises_nobody() {
-    let env = TestEnv::start().await;
+    let env = TestEnv::shared().await;
     let tenant = env.tenant().await;
     let mut backups = Vec::new();
     for value in ["1", "2"] {
