@@ -10,7 +10,10 @@ use serde::Serialize;
 use serde_json::{Value, json};
 
 use crate::GROUP;
-use crate::annotations::{APPROVE, PRUNE, REQUESTER, REQUESTER_EXTRA, REQUESTER_GROUPS};
+use crate::annotations::{
+    APPROVE, APPROVED_BY, AUTHORS, CHANGED_BY, PRUNE, REQUESTER, REQUESTER_EXTRA, REQUESTER_GROUPS, ROLLBACK,
+    ROLLBACK_BY,
+};
 
 /// The name of the ValidatingAdmissionPolicy and of its binding.
 pub const VALIDATING_POLICY: &str = "windlass-guard";
@@ -92,6 +95,7 @@ pub fn validating_policy() -> [Value; 2] {
         ),
     ];
     validations.extend(approval_validations());
+    validations.push(author_validation());
     let mut variables = variables();
     variables.extend(approval_variables());
     // A ChartOperator without `serviceAccountNamespace` uses the account in every namespace. To the authorizer, an
@@ -181,6 +185,43 @@ fn approval_validations() -> [Value; 5] {
     ]
 }
 
+fn author_validation() -> Value {
+    let keys = AUTHORS.map(|key| format!("'{key}'")).join(", ");
+    forbid(
+        &format!(
+            r"[{keys}].all(key, variables.marks[?key].orValue('') in ['', variables.oldMarks[?key].orValue('')] || string(variables.marks[key]).startsWith(request.userInfo.username + '\n')) || variables.mayImpersonateAnyone"
+        ),
+        "the annotations windlass.dev/changed-by, rollback-by and approved-by must name the user who sets them: \
+         remove them from the file",
+    )
+}
+
+/// The JSON Patches that record the caller as the author of what this request changes. An author that the request names
+/// for anything else is replaced by the one that was recorded before.
+fn author_patches() -> String {
+    let new = |key: &str| format!("string(variables.marks[?'{key}'].orValue(''))");
+    let old = |key: &str| format!("string(variables.oldMarks[?'{key}'].orValue(''))");
+    let request = |key: &str| (format!("!({} in ['', {}])", new(key), old(key)), new(key));
+    let generation = "string(oldObject == null ? 1 : dyn(oldObject).metadata.generation + 1)";
+    let patches = [
+        (CHANGED_BY, ("variables.specChanged".to_owned(), generation.to_owned())),
+        (ROLLBACK_BY, request(ROLLBACK)),
+        (APPROVED_BY, request(APPROVE)),
+    ]
+    .map(|(key, (has_changed, subject))| {
+        let set = |value: String| {
+            format!(
+                "[JSONPatch{{op: 'add', path: '/metadata/annotations/{}', value: {value}}}]",
+                key.replace('/', "~1")
+            )
+        };
+        let record = set(format!(r"request.userInfo.username + '\n' + {subject}"));
+        format!("({has_changed} ? {record} : {} in ['', {}] ? [] : {})", new(key), old(key), set(old(key)))
+    });
+    let resources = APPROVABLE.map(|resource| format!("'{resource}'")).join(", ");
+    format!("(request.resource.resource in [{resources}] ? {} : [])", patches.join(" + "))
+}
+
 fn approval_variables() -> [Value; 5] {
     [
         variable("isManual", "object.spec.?approval.orValue('') == 'Manual'"),
@@ -244,10 +285,11 @@ pub fn mutating_policy(version: &str) -> [Value; 2] {
     };
     let patch = format!(
         "(has(object.metadata.annotations) || variables.record[0] == '' ? [] : \
-         [JSONPatch{{op: 'add', path: '/metadata/annotations', value: {{}}}}]) + {} + {} + {}",
+         [JSONPatch{{op: 'add', path: '/metadata/annotations', value: {{}}}}]) + {} + {} + {} + {}",
         set(REQUESTER, 0),
         set(REQUESTER_GROUPS, 1),
         set(REQUESTER_EXTRA, 2),
+        author_patches(),
     );
     // Before 1.34, the API server may type-check a mutation against the variables of another policy, and then
     // refuses every request. `dyn` turns that check off.

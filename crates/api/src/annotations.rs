@@ -9,9 +9,11 @@ use std::collections::BTreeMap;
 pub const SUSPEND: &str = "windlass.dev/suspend";
 /// Set to any new value to retry at once, whatever the failure was.
 pub const RETRY: &str = "windlass.dev/retry";
-/// Requests a rollback. The value is a revision number or `previous`, optionally followed by `@` and any text that
+/// Requests a rollback. The value is a revision number, `previous` or [`TO_SPEC`], optionally followed by `@` and any text that
 /// makes the value new.
 pub const ROLLBACK: &str = "windlass.dev/rollback";
+/// The [`ROLLBACK`] value that ends a rollback, so that the spec is deployed again.
+pub const TO_SPEC: &str = "spec";
 /// Set to any new value on a Repository to sync it.
 pub const SYNC: &str = "windlass.dev/sync";
 /// Set to any new value to run the chart's tests.
@@ -48,6 +50,25 @@ pub const REQUESTER: &str = "windlass.dev/requester";
 pub const REQUESTER_GROUPS: &str = "windlass.dev/requester-groups";
 /// The requester's extra attributes, one `key value` pair to a line.
 pub const REQUESTER_EXTRA: &str = "windlass.dev/requester-extra";
+
+/// Who last changed the spec. The value is an [`author_record`] for the generation that the change made.
+pub const CHANGED_BY: &str = "windlass.dev/changed-by";
+/// Who last asked for a rollback. The value is an [`author_record`] for the value of [`ROLLBACK`].
+pub const ROLLBACK_BY: &str = "windlass.dev/rollback-by";
+/// Who last approved a plan. The value is an [`author_record`] for the value of [`APPROVE`].
+pub const APPROVED_BY: &str = "windlass.dev/approved-by";
+/// The annotations that record authors. Admission lets a user record only their own name.
+pub const AUTHORS: [&str; 3] = [CHANGED_BY, ROLLBACK_BY, APPROVED_BY];
+
+/// Records a user together with what they did, so that a later change which records nobody is not taken for theirs.
+pub fn author_record(user: &str, subject: &str) -> String {
+    format!("{user}\n{subject}")
+}
+
+/// The user in one of the [`AUTHORS`] annotations, if that is about `subject`.
+pub fn author_of<'a>(annotations: &'a BTreeMap<String, String>, key: &str, subject: &str) -> Option<&'a str> {
+    annotations.get(key)?.split_once('\n').filter(|(_, recorded)| *recorded == subject).map(|(user, _)| user)
+}
 
 /// Whether a boolean annotation such as [`SUSPEND`] is on. Every value but a clear "no" counts as on, so that a
 /// misspelt attempt to stop the operator does not leave it running.

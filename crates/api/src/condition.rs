@@ -42,9 +42,32 @@ impl Conditions {
 
     /// Sets one condition. Its transition time changes only when its status does.
     pub fn set(&mut self, kind: &str, holds: bool, reason: Reason, message: &str, generation: Option<i64>) {
+        self.set_status(kind, if holds { "True" } else { "False" }, reason, message, generation);
+    }
+
+    /// Says that it is not known whether a condition holds.
+    pub fn set_unknown(&mut self, kind: &str, reason: Reason, message: &str, generation: Option<i64>) {
+        self.set_status(kind, "Unknown", reason, message, generation);
+    }
+
+    /// Lets a condition stand for a newer generation.
+    pub fn carry_over(&mut self, kind: &str, generation: Option<i64>) {
+        for condition in self.0.iter_mut().filter(|condition| condition.type_ == kind) {
+            condition.observed_generation = generation;
+        }
+    }
+
+    fn set_status(
+        &mut self,
+        kind: &str,
+        status: &str,
+        reason: Reason,
+        message: &str,
+        generation: Option<i64>,
+    ) {
         let mut condition = Condition {
             type_: kind.to_owned(),
-            status: if holds { "True" } else { "False" }.to_owned(),
+            status: status.to_owned(),
             reason: reason.to_string(),
             message: message.to_owned(),
             observed_generation: generation,
@@ -74,6 +97,16 @@ impl Conditions {
     /// Whether the condition is true for this generation of the spec.
     pub fn holds(&self, kind: &str, generation: Option<i64>) -> bool {
         self.get(kind).is_some_and(|found| found.status == "True" && found.observed_generation == generation)
+    }
+
+    /// Whether the resource is ready at this generation, and no change to it is waiting.
+    pub fn is_ready(&self, generation: Option<i64>) -> bool {
+        self.holds("Ready", generation) && self.get("Reconciling").is_none()
+    }
+
+    /// Whether the condition `Healthy` is false.
+    pub fn is_degraded(&self) -> bool {
+        self.get("Healthy").is_some_and(|healthy| healthy.status == "False")
     }
 
     /// Whether there are none.

@@ -24,7 +24,7 @@ pub enum Reason {
     ApiUnavailable,
 
     // Where charts come from.
-    /// The repository's catalogue is up to date.
+    /// The repository's catalogue is up to date, or a release runs what its spec says.
     Synced,
     /// The repository has not been synced since its spec changed.
     Syncing,
@@ -198,6 +198,12 @@ pub enum Reason {
     ServicesHealthy,
     /// At least one service is neither healthy nor completed.
     ServicesUnhealthy,
+
+    // The health of a release.
+    /// Every object of the release is ready.
+    Healthy,
+    /// An object has not been ready for longer than an ordinary restart takes.
+    ObjectNotReady,
 
     // A workload that is not ready, by the state of its pods.
     /// A container image cannot be pulled.

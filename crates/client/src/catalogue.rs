@@ -1,20 +1,22 @@
 //! Finding charts in the catalogue, and reading one.
 
+use std::collections::{HashMap, HashSet};
 use std::sync::Arc;
 
+use futures::StreamExt;
 use kube::ResourceExt;
 use serde::Deserialize;
 use windlass_api::chart::{ChartSpec, ChartVersion};
 use windlass_api::{Chart, Package, Repository};
 use windlass_cluster::{Address, Client, Resource};
 use windlass_release::Content;
-use windlass_source::index::{Draft, Listing, VersionConstraint, describe};
+use windlass_source::index::{Draft, Listing, VersionConstraint, describe, is_newer};
 use windlass_source::selector::CurrentVersions;
 use windlass_source::store::{Blob, Preview};
 use windlass_source::{Index, SourceRef};
 
 use crate::content::{Fetcher, OpenRepository, Provider};
-use crate::{Error, Session, nearest};
+use crate::{Error, Session, Summary, nearest};
 
 /// `REPOSITORY/CHART`, or the name alone for a chart made of Packages.
 pub fn reference(chart: &ChartSpec) -> String {
@@ -74,8 +76,16 @@ struct PackageVersions {
 }
 
 impl PackageVersions {
+    /// A chart that is being developed has several Packages of one version, and the newest is meant.
     fn package_of(&self, version: &str) -> Option<&Package> {
-        self.packages.iter().find(|package| package.spec.version == version)
+        // Creation times have whole seconds only.
+        let order = |package: &&Package| {
+            (
+                package.creation_timestamp(),
+                package.resource_version().and_then(|version| version.parse::<u64>().ok()),
+            )
+        };
+        self.packages.iter().filter(|package| package.spec.version == version).max_by_key(order)
     }
 }
 
@@ -84,6 +94,29 @@ impl Session {
     pub async fn charts(&self, namespace: &str) -> Result<Vec<Chart>, Error> {
         let objects = self.objects(&Resource::of::<Chart>(), namespace).await?;
         Ok(objects.iter().filter_map(|object| Chart::deserialize(object).ok()).collect())
+    }
+
+    /// Notes in each summary the catalogue's newest version of its chart, if that is newer than the deployed one. A Chart
+    /// that the user may not read is left out.
+    pub async fn find_newer_versions(&self, summaries: &mut [Summary]) {
+        let entries: HashSet<_> =
+            summaries.iter().filter_map(|summary| summary.catalogue_entry.clone()).collect();
+        let reads =
+            entries.into_iter().map(|address| async move { (self.catalogue_entry(&address).await, address) });
+        let found = futures::stream::iter(reads).buffer_unordered(16).collect::<Vec<_>>().await;
+        let newest: HashMap<_, _> =
+            found.into_iter().filter_map(|(chart, address)| Some((address, chart?.latest.version))).collect();
+        for summary in summaries {
+            let offered = summary.catalogue_entry.as_ref().and_then(|address| newest.get(address));
+            let is_update = |offered: &&String| {
+                summary.version.as_ref().is_some_and(|deployed| is_newer(offered, deployed))
+            };
+            summary.newer_version = offered.filter(is_update).cloned();
+        }
+    }
+
+    pub(crate) async fn catalogue_entry(&self, address: &Address) -> Option<ChartSpec> {
+        Some(Chart::deserialize(self.get(address).await.ok()??).ok()?.spec)
     }
 
     /// The chart that a [`reference()`] names. A Repository's index is read from its server.

@@ -25,8 +25,22 @@ pub struct Revision {
     pub chart: String,
     /// The chart's version.
     pub version: String,
+    /// The user whose change or rollback made the revision, if a user's did.
+    #[serde(rename = "requestedBy", skip_serializing_if = "Option::is_none")]
+    pub requested_by: Option<String>,
+    /// The user who approved its plan.
+    #[serde(rename = "approvedBy", skip_serializing_if = "Option::is_none")]
+    pub approved_by: Option<String>,
     /// What the revision did. For a failed one this is the cause, if the user may read it.
     pub description: String,
+}
+
+impl Revision {
+    /// Who asked for the revision and who approved it, as far as that is known.
+    pub fn authors(&self) -> String {
+        let approver = self.approved_by.as_ref().map(|user| format!("approved by {user}"));
+        Vec::from_iter(self.requested_by.clone().into_iter().chain(approver)).join(", ")
+    }
 }
 
 /// A plan that awaits approval.
@@ -56,10 +70,22 @@ impl Session {
                 None => None,
             };
             let description = cause.unwrap_or_else(|| describe(&entry));
-            let release::Revision { revision, operation, phase, origin, time, .. } = entry;
+            let release::Revision {
+                revision, operation, phase, origin, time, requested_by, approved_by, ..
+            } = entry;
             let chart = origin.chart;
             let version = origin.version;
-            history.push(Revision { revision, time: time.0, phase, operation, chart, version, description });
+            history.push(Revision {
+                revision,
+                time: time.0,
+                phase,
+                operation,
+                chart,
+                version,
+                requested_by,
+                approved_by,
+                description,
+            });
         }
         history
     }

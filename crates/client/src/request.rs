@@ -4,7 +4,10 @@ use jiff::Timestamp;
 use kube::api::{DeleteParams, DynamicObject, Preconditions};
 use serde_json::json;
 
-use windlass_api::annotations::{APPROVE, INPUTS_STORED, PRUNE, RETRY, ROLLBACK, SUSPEND, SYNC, TEST};
+use windlass_api::annotations::{
+    APPROVE, APPROVED_BY, INPUTS_STORED, PRUNE, RETRY, ROLLBACK, ROLLBACK_BY, SUSPEND, SYNC, TEST, TO_SPEC,
+    author_record,
+};
 use windlass_api::release::{Revision, RevisionPhase};
 use windlass_cluster::{ApiError, Object};
 use windlass_release::Requests;
@@ -27,6 +30,8 @@ pub enum UserRequest {
     Prune,
     /// Restore a revision. The default is the last successful one that differs from the newest.
     Rollback(Option<u32>),
+    /// End a rollback, so that the spec is deployed again.
+    ReturnToSpec,
     /// Run the chart's tests.
     Test,
     /// Carry out the plan that awaits approval and has this digest.
@@ -45,7 +50,7 @@ impl UserRequest {
         use Kind::{ChartOperator, ClusterUpgrade, MemberCluster, Other, Release, Repository, ServiceGroup};
         match self {
             Self::Retry => &[Release, ServiceGroup, ClusterUpgrade, Other],
-            Self::Rollback(_) | Self::Refresh => Kind::RELEASES,
+            Self::Rollback(_) | Self::ReturnToSpec | Self::Refresh => Kind::RELEASES,
             Self::Test => &[Release],
             Self::Approve(_) | Self::Prune => &[Release, ServiceGroup, Other],
             Self::Suspend | Self::Resume => {
@@ -60,6 +65,7 @@ impl UserRequest {
             Self::Retry | Self::Refresh => "retried",
             Self::Prune => "pruned",
             Self::Rollback(_) => "rolled back",
+            Self::ReturnToSpec => "returned to its spec",
             Self::Test => "tested",
             Self::Approve(_) => "approved",
             Self::Suspend => "suspended",
@@ -92,13 +98,24 @@ impl Session {
             }
             UserRequest::Suspend => (SUSPEND, Some("true".to_owned()), WaitCondition::Suspended),
             UserRequest::Resume => (SUSPEND, None, WaitCondition::Resumed),
+            UserRequest::ReturnToSpec => {
+                let token = format!("{TO_SPEC}@{now}");
+                (ROLLBACK, Some(token.clone()), WaitCondition::ReturnedToSpec(token))
+            }
             UserRequest::Rollback(revision) => {
                 let token = format!("{}@{now}", resource.restorable(*revision)?);
                 (ROLLBACK, Some(token.clone()), WaitCondition::RolledBack(token))
             }
         };
         // The UID keeps the request from reaching a newer resource of the same name.
-        let patch = json!({"metadata": {"uid": resource.object.uid(), "annotations": {key: value}}});
+        let mut patch = json!({"metadata": {"uid": resource.object.uid(), "annotations": {key: value}}});
+        // Not every cluster records the author by itself.
+        let author = [(ROLLBACK, ROLLBACK_BY), (APPROVE, APPROVED_BY)]
+            .into_iter()
+            .find(|(request, _)| *request == key);
+        if let Some(((_, author), value)) = author.zip(value).filter(|_| resource.kind() != Kind::Other) {
+            patch["metadata"]["annotations"][author] = author_record(&self.user().await?.user, &value).into();
+        }
         let patched = self.client().patch(&resource.address, &patch, MANAGER).await;
         let object = patched.map_err(|error| Error::from(error).within(&resource.address))?;
         let patched_resource = ManagedResource { address: resource.address.clone(), object };
@@ -124,7 +141,7 @@ impl Session {
                 Err(refuse("it is suspended")
                     .hint(format!("run `{}` first", self.command("resume", address))))
             }
-            UserRequest::Rollback(_) | UserRequest::Test | UserRequest::Prune
+            UserRequest::Rollback(_) | UserRequest::ReturnToSpec | UserRequest::Test | UserRequest::Prune
                 if resource.object.is_terminating() =>
             {
                 Err(refuse("it is being deleted").hint(status))

@@ -4,7 +4,9 @@ use k8s_openapi::api::authentication::v1::{SelfSubjectReview, UserInfo};
 use serde::Deserialize;
 use serde_json::{Value, json};
 use windlass_api::Identity;
-use windlass_api::annotations::{REQUESTER, REQUESTER_EXTRA, REQUESTER_GROUPS};
+use windlass_api::annotations::{
+    AUTHORS, CHANGED_BY, REQUESTER, REQUESTER_EXTRA, REQUESTER_GROUPS, author_record,
+};
 use windlass_cluster::{Client, Object, Resource};
 
 use crate::{Error, ErrorKind, MANAGER, Session};
@@ -16,6 +18,21 @@ impl Session {
     /// Who the API server takes the user to be.
     pub async fn user(&self) -> Result<&Identity, Error> {
         self.user.get_or_try_init(|| whoami(self.client())).await
+    }
+
+    /// Records the user as the author of a change to the spec, whether or not the cluster does so by itself. The authors
+    /// that an exported file names are dropped.
+    pub(crate) async fn record_author(&self, object: &mut Value, live: Option<&Value>) -> Result<(), Error> {
+        if let Some(annotations) = object.pointer_mut("/metadata/annotations").and_then(Value::as_object_mut)
+        {
+            annotations.retain(|key, _| !AUTHORS.contains(&key.as_str()));
+        }
+        if live.is_none_or(|live| live["spec"] != object["spec"]) {
+            let generation = live.and_then(|live| live["metadata"]["generation"].as_i64()).unwrap_or(0) + 1;
+            let author = author_record(&self.user().await?.user, &generation.to_string());
+            json_patch::merge(object, &json!({"metadata": {"annotations": {CHANGED_BY: author}}}));
+        }
+        Ok(())
     }
 
     /// Stores a resource with a requester, whether or not the cluster records one by itself.

@@ -38,6 +38,11 @@ impl ManagedResource {
         Summary::of(&self.object)
     }
 
+    /// As [`summary`](Self::summary), whatever the health of its objects. This is what the operator's work ends in.
+    pub(crate) fn progress(&self) -> Summary {
+        Summary::without_health(&self.object)
+    }
+
     /// The release engine's state, which is empty for a kind that has no release.
     pub fn state(&self) -> State {
         state_of(&self.object)
@@ -190,9 +195,10 @@ pub(crate) fn current_condition(object: &Value, kind: &str) -> Option<Condition>
     condition(object, kind).filter(|condition| condition.observed_generation == generation)
 }
 
-/// Whether the operator has reported the current spec as ready.
+/// Whether the operator has reported the current spec as ready, with no change waiting.
 pub(crate) fn is_ready(object: &Value) -> bool {
     current_condition(object, "Ready").is_some_and(|ready| ready.status == "True")
+        && current_condition(object, "Reconciling").is_none()
 }
 
 /// Whether an annotation such as [`SUSPEND`] is on.

@@ -16,8 +16,8 @@ use crate::member::release_reader;
 use crate::resource::conditions;
 use crate::{Error, ErrorKind, Kind, ManagedResource, ResourcePhase, Session, Summary, hints};
 
-/// The conditions that add to what `Ready` says.
-const SHOWN_CONDITIONS: [&str; 4] = ["Drifted", "Held", "Tested", "Healthy"];
+/// The conditions that always add to what `Ready` says.
+const SHOWN_CONDITIONS: [&str; 3] = ["Drifted", "Held", "Tested"];
 
 /// A resource, its objects and their pods.
 #[derive(Clone, Debug, Serialize)]
@@ -76,7 +76,9 @@ pub struct Event {
 impl Session {
     /// A resource's status, with its objects and their pods as far as the user may read them.
     pub async fn status(&self, resource: &ManagedResource) -> Status {
-        status_with_reader(self, resource, &mut None).await
+        let mut status = status_with_reader(self, resource, &mut None).await;
+        self.find_newer_versions(std::slice::from_mut(&mut status.summary)).await;
+        status
     }
 
     /// A resource's recent Events, oldest first. The resource need not exist any more.
@@ -134,8 +136,14 @@ pub(crate) async fn status_with_reader(
 pub(crate) fn reported_status(session: &Session, resource: &ManagedResource) -> Status {
     let object = &resource.object;
     let state = resource.state();
-    let conditions =
-        conditions(object).filter(|condition| SHOWN_CONDITIONS.contains(&condition.type_.as_str()));
+    let summary = resource.summary();
+    let adds_to_summary = |condition: &Condition| match (condition.type_.as_str(), condition.reason.parse()) {
+        ("Synced", reason) => reason == Ok(Reason::RolledBack),
+        ("Healthy", Ok(Reason::Healthy)) => false,
+        ("Healthy", _) => condition.status != "Unknown" && summary.phase != ResourcePhase::Degraded,
+        (kind, _) => SHOWN_CONDITIONS.contains(&kind),
+    };
+    let conditions: Vec<_> = conditions(object).filter(adds_to_summary).collect();
     let summarize = |Condition { reason, message, .. }| ConditionSummary {
         warning: !matches!(
             reason.parse(),
@@ -150,10 +158,11 @@ pub(crate) fn reported_status(session: &Session, resource: &ManagedResource) -> 
     };
     let Error { message, hint, .. } = reported_error(session, resource);
     Status {
-        summary: Summary { message, ..resource.summary() },
+        summary: Summary { message, ..summary },
         hint,
         identity: resource.identity().map(|identity| identity.user),
         other_conditions: conditions
+            .into_iter()
             .map(summarize)
             .chain(retained_condition(session, resource, &state.retained))
             .collect(),

@@ -4,9 +4,10 @@ use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 use windlass_api::annotations::SUSPEND;
-use windlass_api::release::{Deployed, Origin};
-use windlass_api::{Condition, Reason, decode};
-use windlass_cluster::Object;
+use windlass_api::release::{Deployed, Origin, RevisionPhase};
+use windlass_api::{Chart, Condition, Reason, decode};
+use windlass_cluster::{Address, Object, Resource};
+use windlass_source::{SourceRef, names};
 
 use crate::kind::TypedResource;
 use crate::resource::{condition, current_condition, has_switch, is_ready, state_of};
@@ -38,6 +39,15 @@ pub struct Summary {
     pub message: String,
     /// Whether live objects differ from what is deployed.
     pub drifted: bool,
+    /// Whether an object of what is deployed is not healthy.
+    pub degraded: bool,
+    /// The newest version of the chart, if that is newer than the deployed one. Only
+    /// [`find_newer_versions`](Session::find_newer_versions) sets it.
+    #[serde(rename = "newerVersion", skip_serializing_if = "Option::is_none")]
+    pub newer_version: Option<String>,
+    /// The Chart in the catalogue that a deployed Release's chart is listed as.
+    #[serde(skip)]
+    pub catalogue_entry: Option<Address>,
     /// When the newest revision was started, or else when the resource last became or stopped being ready.
     pub updated: Option<Timestamp>,
 }
@@ -45,6 +55,8 @@ pub struct Summary {
 /// The state of a resource in one word.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize)]
 pub enum ResourcePhase {
+    /// The resource is as its spec asks, and one of its objects is not healthy.
+    Degraded,
     /// Something went wrong. The operator may retry by itself.
     Failed,
     /// A plan waits for approval.
@@ -69,6 +81,18 @@ impl std::fmt::Display for ResourcePhase {
 impl Summary {
     /// The summary of a resource of any kind, as the API server gives it.
     pub fn of(object: &Value) -> Self {
+        let summary = Self::without_health(object);
+        match condition(object, "Healthy")
+            .filter(|_| summary.degraded && summary.phase == ResourcePhase::Ready)
+        {
+            Some(Condition { reason, message, .. }) => {
+                Self { phase: ResourcePhase::Degraded, reason, message, ..summary }
+            }
+            None => summary,
+        }
+    }
+
+    pub(crate) fn without_health(object: &Value) -> Self {
         let reported = Self::as_reported(object);
         // The operator reports a spec that cannot be decoded too, but it may be down. A status that cannot be decoded
         // is left to the operator, because a later version may have written it.
@@ -113,6 +137,10 @@ impl Summary {
             }
             None => "the operator has not seen it yet",
         };
+        let is_rolling_out = newest.as_ref().is_some_and(|revision| revision.phase == RevisionPhase::Pending);
+        let is_unhealthy = condition(object, "Healthy").is_some_and(|healthy| healthy.status == "False");
+        let catalogue_entry =
+            deployed.as_ref().and_then(|deployed| catalogue_entry(&typed, &deployed.origin));
         let changed = newest.map(|revision| revision.time);
         let changed = changed.or_else(|| condition(object, "Ready").map(|ready| ready.last_transition_time));
         Self {
@@ -122,6 +150,9 @@ impl Summary {
             cluster: typed.cluster().map(|cluster| cluster.name.clone()),
             version: version.filter(|version| !is_plain_yaml(version)),
             chart,
+            degraded: is_unhealthy && deployed.is_some() && !is_rolling_out,
+            newer_version: None,
+            catalogue_entry,
             revision: deployed.map(|deployed| deployed.revision),
             phase,
             message: message.to_owned(),
@@ -152,6 +183,15 @@ fn chart_and_version(typed: &TypedResource, origin: Option<&Origin>) -> Option<(
     Some((origin.chart.clone(), origin.version.clone()))
 }
 
+fn catalogue_entry(typed: &TypedResource, deployed: &Origin) -> Option<Address> {
+    let TypedResource::Release(release) = typed else { return None };
+    let source = SourceRef::of_release(release)?;
+    let repository = matches!(source, SourceRef::Chart(_)).then(|| source.address().name);
+    Some(
+        Resource::of::<Chart>().at(source.namespace(), &names::chart(repository.as_deref(), &deployed.chart)),
+    )
+}
+
 /// A resource's state, and the condition that explains it. There is none until the operator has seen the current spec.
 fn phase(object: &Value) -> (ResourcePhase, Option<Condition>) {
     use Reason::{
@@ -160,7 +200,8 @@ fn phase(object: &Value) -> (ResourcePhase, Option<Condition>) {
         Uninstalling, Upgrading, Uploading,
     };
     let current = |kind| current_condition(object, kind);
-    let ready = current("Ready");
+    // A release stays ready while a dependency holds its next change back.
+    let ready = current("Reconciling").or_else(|| current("Ready"));
     let reason = ready.as_ref().and_then(|ready| ready.reason.parse().ok());
     let phase = match reason {
         _ if object.is_terminating() => ResourcePhase::Deleting,

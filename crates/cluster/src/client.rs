@@ -1,6 +1,6 @@
 //! Requests, made as one identity.
 
-use std::fmt::Write;
+use std::fmt::Write as _;
 use std::time::Duration;
 
 use bytes::{Bytes, BytesMut};
@@ -29,6 +29,7 @@ const THROTTLED: Backoff = Backoff::new(Duration::from_millis(100), Duration::fr
 /// A smaller answer is parsed in less time than a switch of threads takes.
 const MAX_INLINE_PARSE: usize = 64 << 10;
 pub(crate) const JSON: &str = "application/json";
+const JSON_PATCH: &str = "application/json-patch+json";
 pub(crate) const METADATA: &str =
     "application/json;as=PartialObjectMetadata;g=meta.k8s.io;v=v1,application/json";
 pub(crate) const METADATA_LIST: &str = "application/json;as=PartialObjectMetadataList;g=meta.k8s.io;v=v1";
@@ -48,6 +49,25 @@ pub struct Apply<'a> {
     pub manager: &'a str,
     /// Whether the server only reports what would happen.
     pub dry_run: bool,
+}
+
+/// How to write an object that was merged on the client.
+#[derive(Clone, Copy)]
+pub struct Write<'a> {
+    /// The field manager.
+    pub manager: &'a str,
+    /// Whether the server only reports what would happen.
+    pub dry_run: bool,
+    /// Whether a field that the kind does not have is refused, rather than dropped.
+    pub is_strict: bool,
+}
+
+impl Write<'_> {
+    fn query(self) -> String {
+        let validation = if self.is_strict { "Strict" } else { "Ignore" };
+        let dry_run = if self.dry_run { "&dryRun=All" } else { "" };
+        format!("fieldManager={}&fieldValidation={validation}{dry_run}", self.manager)
+    }
 }
 
 /// The answer to an apply.
@@ -147,11 +167,8 @@ impl Client {
         object: &Value,
         how: Apply<'_>,
     ) -> Result<Applied, ApiError> {
-        let mut path =
-            format!("{}?fieldManager={}&force=true&fieldValidation=Strict", address.path(), how.manager);
-        if how.dry_run {
-            path.push_str("&dryRun=All");
-        }
+        let query = Write { manager: how.manager, dry_run: how.dry_run, is_strict: true }.query();
+        let path = format!("{}?{query}&force=true", address.path());
         let (status, body) = self.write(Method::PATCH, &path, "application/apply-patch+yaml", object).await?;
         Ok(Applied { object: decode(body).await?, created: status == StatusCode::CREATED })
     }
@@ -160,6 +177,29 @@ impl Client {
     pub async fn create(&self, address: &Address, object: &Value, manager: &str) -> Result<Value, ApiError> {
         let path = format!("{}?fieldManager={manager}", address.resource.path(&address.namespace));
         decode(self.write(Method::POST, &path, JSON, object).await?.1).await
+    }
+
+    /// As [`create`](Self::create), with more options.
+    pub async fn create_with(
+        &self,
+        address: &Address,
+        object: &Value,
+        how: Write<'_>,
+    ) -> Result<Value, ApiError> {
+        let path = format!("{}?{}", address.resource.path(&address.namespace), how.query());
+        decode(self.write(Method::POST, &path, JSON, object).await?.1).await
+    }
+
+    /// Sends a JSON Patch, with more options than [`patch`](Self::patch) has.
+    pub async fn patch_with(
+        &self,
+        address: &Address,
+        patch: &Value,
+        how: Write<'_>,
+    ) -> Result<Value, ApiError> {
+        let path = format!("{}?{}", address.path(), how.query());
+        let answer = self.write(Method::PATCH, &path, JSON_PATCH, patch).await;
+        decode(answer.map_err(ApiError::without_patched_object)?.1).await
     }
 
     /// Replaces an object, failing with a conflict unless it is at the resource version that `object` gives.
@@ -272,8 +312,7 @@ impl Client {
     }
 
     async fn patch_at(&self, url: &str, patch: &Value, manager: &str) -> Result<Value, ApiError> {
-        let format =
-            if patch.is_array() { "application/json-patch+json" } else { "application/merge-patch+json" };
+        let format = if patch.is_array() { JSON_PATCH } else { "application/merge-patch+json" };
         decode(self.write(Method::PATCH, &format!("{url}?fieldManager={manager}"), format, patch).await?.1)
             .await
     }
@@ -297,7 +336,7 @@ impl Client {
     ) -> Result<(StatusCode, Bytes), ApiError> {
         if memchr::memmem::find(&body, OMITTED.as_bytes()).is_some() {
             let message = "the object is nested too deeply to be read in full, so it is not written back";
-            return Err(ApiError::Refused(Status::failure(message, "Invalid").with_code(422).boxed()));
+            return Err(ApiError::invalid(message));
         }
         let mut retries = 0;
         loop {

@@ -20,6 +20,19 @@ pub enum ApiError {
 }
 
 impl ApiError {
+    /// The refusal of an object that is invalid in itself.
+    pub fn invalid(message: &str) -> Self {
+        Self::Refused(Status::failure(message, "Invalid").with_code(422).boxed())
+    }
+
+    /// A patch whose result cannot be decoded is refused with the whole result quoted, which may be a Secret.
+    pub(crate) fn without_patched_object(self) -> Self {
+        let quoted = self.causes().find(|(field, _)| *field == "patch");
+        let cause = quoted
+            .map(|(_, text)| text.rsplit_once("\": ").map_or("it cannot be decoded", |(_, cause)| cause));
+        cause.map(Self::invalid).unwrap_or(self)
+    }
+
     /// The HTTP status, if there was an answer.
     pub fn code(&self) -> Option<u16> {
         match self {

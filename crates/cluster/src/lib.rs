@@ -29,7 +29,7 @@ mod pages;
 mod resource;
 mod watch;
 
-pub use client::{Applied, Apply, Client, Propagation, Store};
+pub use client::{Applied, Apply, Client, Propagation, Store, Write};
 pub use connection::Cluster;
 pub use discovery::{Apis, Discovery, Served};
 pub use error::ApiError;

@@ -28,6 +28,7 @@ pub fn policy(group: &ServiceGroup, defaults: Policy) -> Policy {
     let drift = spec.drift.clone().unwrap_or_default();
     Policy {
         in_steps: true,
+        member: spec.cluster.as_ref().map(|cluster| cluster.name.clone()),
         approval: spec.approval.unwrap_or(defaults.approval),
         timeout: spec.timeout.map_or(defaults.timeout, |timeout| timeout.0),
         on_failure: spec.on_failure.unwrap_or(defaults.on_failure),

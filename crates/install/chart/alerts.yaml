@@ -14,6 +14,12 @@ groups:
         labels: {severity: critical}
         annotations:
           summary: The admission policy windlass-guard is not in force, so the operator deploys nothing.
+      - alert: WindlassReleaseDegraded
+        expr: max by (kind, resource_namespace, name) (windlass_resource_state{state="degraded"})
+        for: 2m
+        labels: {severity: critical}
+        annotations:
+          summary: "{{ $labels.kind }} {{ $labels.resource_namespace }}/{{ $labels.name }} is deployed, and an object of it is not healthy."
       - alert: WindlassResourceStalled
         expr: max by (kind, resource_namespace, name, reason) (windlass_resource_state{state="stalled"})
         for: 5m

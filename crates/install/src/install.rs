@@ -173,6 +173,7 @@ impl Installer<'_> {
                 wait: *wait,
                 timeout: *timeout,
                 take_ownership: true,
+                reports_health: false,
                 owns_unmanaged_release: true,
                 ..Policy::default()
             },

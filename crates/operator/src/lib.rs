@@ -8,6 +8,7 @@ mod catalogue;
 mod chart_operator;
 mod cluster_upgrade;
 mod context;
+mod health;
 pub mod helm_operator;
 mod instance;
 mod member;

@@ -8,7 +8,10 @@ use windlass_task::Clock;
 
 use crate::objects::Key;
 use crate::outcome::some_of;
-use crate::{Outcome, OutcomeKind, ReleaseName};
+use crate::{Classify, ErrorClass, Outcome, OutcomeKind, ReleaseName};
+
+const LOST_RIGHTS: &str = "\nhint: if its service account or binding was deleted first, as by `kubectl delete -f` of a \
+    folder, apply those again; to leave the objects in place instead, set the annotation windlass.dev/suspend to true";
 
 /// Measures how long an uninstall has been unable to go on. A new timer has not started.
 #[derive(Default)]
@@ -35,8 +38,9 @@ impl AbandonTimer {
         }
         if self.clock.since(*self.since.get_or_insert(self.clock.instant())) < timeout {
             let timeout = windlass_api::Duration(timeout);
+            let way_out = if error.class() == ErrorClass::Forbidden { LOST_RIGHTS } else { "" };
             return Err(ReconcileError {
-                message: format!("{error}\nthe uninstall is abandoned if this lasts {timeout}"),
+                message: format!("{error}\nthe uninstall is abandoned if this lasts {timeout}{way_out}"),
                 ..*error
             });
         }

@@ -3,6 +3,7 @@
 pub(crate) const TO_ADOPT: &str = " (to adopt it, set takeOwnership)";
 pub(crate) const TO_IGNORE_DRIFT: &str = " (to leave it, see drift.ignore)";
 pub(crate) const TO_SKIP_HOOKS: &str = "\nto uninstall without hooks, set skipHooks";
+pub(crate) const TO_SKIP_WAIT: &str = " (if the objects need the hook, set wait: false)";
 /// This advice continues with a kind, and ends at its closing bracket.
 const TO_RECREATE: &str = " (to replace it, add ";
 
@@ -13,7 +14,7 @@ pub(crate) fn to_recreate(kind: &str) -> String {
 /// Removes the advice on the fields of a Release from one of the engine's messages.
 pub fn without_release_advice(message: &str) -> String {
     let mut message = message.to_owned();
-    for advice in [TO_ADOPT, TO_IGNORE_DRIFT, TO_SKIP_HOOKS] {
+    for advice in [TO_ADOPT, TO_IGNORE_DRIFT, TO_SKIP_HOOKS, TO_SKIP_WAIT] {
         message = message.replace(advice, "");
     }
     while let Some((before, rest)) = message.split_once(TO_RECREATE)

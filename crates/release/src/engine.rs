@@ -13,6 +13,7 @@ use crate::objects::{ReadinessWait, ReleaseContext, Summary};
 use crate::operations::new_crds::CrdChanges;
 use crate::operations::removal::RemovalState;
 use crate::reconciler::{Reconciler, RetryState};
+use crate::status::health::HealthMonitor;
 use crate::status::steps::StepTracker;
 use crate::storage::{ReleaseStorage, just_changed};
 use crate::{
@@ -52,6 +53,7 @@ pub(crate) struct ActionCache {
     pub(crate) rollout: RolloutCache,
     pub(crate) steps: StepTracker,
     pub(crate) drift: DriftCache,
+    pub(crate) health: HealthMonitor,
     pub(crate) removal: RemovalState,
     pub(crate) uninstall: UninstallState,
     pub(crate) readiness_wait: ReadinessWait,
@@ -73,6 +75,7 @@ impl ActionCache {
             rollout: RolloutCache::default(),
             steps: StepTracker::new(clock),
             drift: DriftCache::default(),
+            health: HealthMonitor::default(),
             removal: RemovalState::default(),
             uninstall: UninstallState::new(clock),
             readiness_wait: ReadinessWait::new(clock),
@@ -206,6 +209,7 @@ impl Engine {
             clock: self.clock.clone(),
             objects,
             metadata,
+            warnings: Arc::default(),
         }
     }
 }

@@ -6,6 +6,8 @@
 use windlass_api::release::Failure;
 use windlass_api::{Reason, ReconcileError};
 
+use crate::Policy;
+
 /// What kind of error has happened, as far as that changes what is done next.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum ErrorClass {
@@ -92,5 +94,18 @@ pub(crate) enum ActionError {
 impl From<ReconcileError> for ActionError {
     fn from(error: ReconcileError) -> Self {
         Self::Failed(error)
+    }
+}
+
+impl Policy {
+    /// Adds the member cluster's name to an error that came from that cluster.
+    pub(crate) fn name_member(&self, error: ReconcileError) -> ReconcileError {
+        let is_from_inputs = matches!(error.class(), ErrorClass::InvalidInput | ErrorClass::StoreUnavailable);
+        match self.member.as_ref().filter(|_| !is_from_inputs) {
+            Some(name) => {
+                ReconcileError { message: format!("{error}\non the member cluster {name}"), ..error }
+            }
+            None => error,
+        }
     }
 }

@@ -54,13 +54,14 @@ pub use self::error::{Classify, ErrorClass};
 pub use self::objects::{
     CommonMetadata, Confinement, ObjectReport, PodReport, Readiness, Replicas, data_warning,
 };
-pub use self::outcome::{Outcome, OutcomeKind, StepReport};
+pub use self::outcome::{HealthReport, Outcome, OutcomeKind, StepReport};
 pub use self::owner_search::OwnerSearch;
 pub use self::plan::{Changes, FieldChange, ObjectChange, Verb};
 pub use self::reader::{Comparison, PlannedAction, Preview, ReleaseReader};
 pub use self::render::{patch, within_render_limits};
 pub use self::request::{
-    Content, Goal, Inputs, Owner, Policy, ReconcileContext, ReleaseName, Request, Requests, UnmanagedRelease,
+    Authors, Content, Goal, Inputs, Owner, Policy, ReconcileContext, ReleaseName, Request, Requests,
+    UnmanagedRelease,
 };
 pub use self::secrets::{SecretValues, Secrets};
 pub use self::snapshot::Snapshot;

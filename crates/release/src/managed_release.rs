@@ -10,6 +10,7 @@ use windlass_cluster::Severity;
 
 use crate::error::Classify;
 use crate::objects::{Key, ReleaseContext};
+use crate::outcome::some_of;
 use crate::storage::{ReleaseStorage, Status, StoredRelease, just_changed};
 use crate::{ReconcileContext, Secrets, digest};
 
@@ -126,6 +127,14 @@ impl<'a> ManagedRelease<'a> {
     /// Records an Event, whose message is masked first.
     pub(crate) async fn record_event(&self, severity: Severity, reason: Reason, message: &str) {
         self.events.record_event(severity, reason, &self.secrets.message(message)).await;
+    }
+
+    /// Warns of the objects that the API server has accepted only as Helm 3 would send them.
+    pub(crate) async fn report_write_warnings(&self) {
+        let warnings = self.context.warnings.take_new();
+        if !warnings.is_empty() {
+            self.warn(&some_of(&warnings, 10, "\n")).await;
+        }
     }
 
     /// Records a Warning about something that does not stop the work.

@@ -28,6 +28,8 @@ pub struct Outcome {
     pub drift: Option<String>,
     /// What the running tests are waiting for.
     pub testing: Option<String>,
+    /// Whether the objects are healthy. It is `None` while that is not known anew, and the last report then stands.
+    pub health: Option<HealthReport>,
     /// The status of each step, if the release has steps and they have been read.
     pub steps: Option<Vec<StepReport>>,
 }
@@ -49,6 +51,17 @@ pub enum OutcomeKind {
     Orphaned,
     /// The uninstall was given up, and some objects may be left.
     Abandoned,
+}
+
+/// Whether a release's objects are healthy now.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct HealthReport {
+    /// Whether every object is.
+    pub is_healthy: bool,
+    /// Why an object is not.
+    pub reason: Reason,
+    /// That object, and the cause.
+    pub message: String,
 }
 
 /// The status of one step.
@@ -81,6 +94,7 @@ impl Outcome {
             requeue_after: None,
             drift: None,
             testing: None,
+            health: None,
             steps: None,
         }
     }

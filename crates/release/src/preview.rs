@@ -32,6 +32,7 @@ pub(crate) async fn preview(
     match follow_decisions(&mut reconciler, Renderer { caller, inputs: &inputs }).await {
         Ok(preview) => Ok(preview),
         Err(ActionError::Failed(error)) => {
+            let error = reconciler.release.context.policy.name_member(error);
             Err(ReconcileError { message: reconciler.release.secrets.message(&error.message), ..error })
         }
         Err(ActionError::Superseded) => unreachable!("the inputs of a preview never change"),
@@ -63,7 +64,12 @@ async fn follow_decisions(
             Action::Adopt => {
                 let Some(secret) = release.storage.newest().cloned() else { continue };
                 match compare_with_inputs(release, renderer, &secret).await? {
-                    Verified::Match(_) => return Ok(no_change(PlannedAction::Adopt, secret.revision)),
+                    Verified::Match(_) => {
+                        let warnings = release.context.warnings.take_new();
+                        let warnings =
+                            warnings.iter().map(|warning| release.secrets.message(warning)).collect();
+                        return Ok(Preview { warnings, ..no_change(PlannedAction::Adopt, secret.revision) });
+                    }
                     Verified::Mismatch(why) => reconciler.progress.mismatch = Some(why),
                 }
                 continue;
@@ -81,7 +87,8 @@ async fn follow_decisions(
             _ if observed.inputs == SyncStatus::InSync => {
                 // This learns the revision's secrets, which objects that are planned beside the release may show.
                 planning::deployed_objects(release).await?;
-                return Ok(no_change(PlannedAction::Unchanged, release.newest_revision()));
+                let unchanged = no_change(PlannedAction::Unchanged, release.newest_revision());
+                return Ok(Preview { is_rolled_back: release.state.is_rolled_back(), ..unchanged });
             }
             // Any other action is the change itself, or finishes an earlier revision before the change starts.
             _ => None,
@@ -93,7 +100,7 @@ async fn follow_decisions(
 }
 
 fn no_change(action: PlannedAction, revision: u32) -> Preview {
-    Preview { action, revision, changes: Changes::default(), warnings: Vec::new() }
+    Preview { action, revision, changes: Changes::default(), warnings: Vec::new(), is_rolled_back: false }
 }
 
 async fn preview_change(
@@ -117,6 +124,7 @@ async fn preview_change(
         action: if operation == Operation::Upgrade { PlannedAction::Upgrade } else { PlannedAction::Install },
         revision: revision.stored.revision,
         changes: plan.changes(&secrets),
+        is_rolled_back: false,
         warnings: warnings
             .iter()
             .flatten()

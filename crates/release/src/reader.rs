@@ -23,7 +23,7 @@ use crate::snapshot::mask_values;
 use crate::storage::{ReleaseStorage, StoredRelease};
 use crate::{
     Changes, Content, Engine, FieldChange, Inputs, ObjectReport, Outcome, Owner, Policy, ReconcileContext,
-    ReleaseCache, ReleaseName, Requests, Secrets, Snapshot, Writer,
+    ReleaseCache, ReleaseName, Requests, Secrets, Snapshot, StoredContents, Writer,
 };
 
 const UNKNOWN_OWNER: &str = "another resource installed a release of this name, and you may not list everywhere that \
@@ -50,6 +50,9 @@ pub struct Preview {
     pub changes: Changes,
     /// What deserves attention, and would not make the change fail.
     pub warnings: Vec<String>,
+    /// Whether the inputs are not deployed, and will not be, because someone has rolled back from them.
+    #[serde(rename = "rolledBack")]
+    pub is_rolled_back: bool,
 }
 
 /// What would become of a release.
@@ -153,13 +156,38 @@ impl ReleaseReader {
         candidates: BTreeSet<String>,
     ) -> Option<BTreeSet<String>> {
         let Content::Chart(chart) = content else { return Some(BTreeSet::new()) };
-        let release = ReleaseInfo {
+        self.context.values_in_secrets(chart, inputs, self.next_release(state), candidates).await
+    }
+
+    /// Fails if the inputs cannot be rendered. The error is masked.
+    pub async fn check_render(
+        &mut self,
+        inputs: Inputs,
+        content: Content,
+        state: &State,
+    ) -> Result<(), ReconcileError> {
+        let release = self.next_release(state);
+        let secrets = &mut self.cache.secrets;
+        secrets.merge(&inputs.secrets);
+        let rendered = self.context.render(content, &Arc::new(inputs), release, secrets).await;
+        rendered
+            .map(drop)
+            .map_err(|error| ReconcileError { message: secrets.message(&error.message), ..error })
+    }
+
+    fn next_release(&self, state: &State) -> ReleaseInfo {
+        ReleaseInfo {
             name: self.context.name.name.clone(),
             namespace: self.context.name.namespace.clone(),
             revision: state.history.last().map_or(1, |entry| entry.revision.saturating_add(1)),
             is_upgrade: state.deployed().is_some(),
-        };
-        self.context.values_in_secrets(chart, inputs, release, candidates).await
+        }
+    }
+
+    /// The chart of a revision, as its release Secret has it.
+    pub async fn stored_contents(&mut self, revision: u32) -> Result<Option<StoredContents>, ReconcileError> {
+        let (stored, _) = self.read(revision).await?;
+        Ok(blocking(move || StoredContents::of(Arc::unwrap_or_clone(stored))).await)
     }
 
     /// The status of the inventory's objects. The report on an object that cannot be read says so.

@@ -257,6 +257,7 @@ impl<'a> Reconciler<'a> {
             rollout,
             steps,
             drift,
+            health,
             removal,
             readiness_wait,
             crd_changes,
@@ -286,7 +287,9 @@ impl<'a> Reconciler<'a> {
             (Action::WaitForLock(time_left), _) => {
                 actions::WaitForLock { time_left }.reconcile(release).await
             }
-            (Action::Adopt, Some(renderer)) => actions::Adopt { renderer, drift }.reconcile(release).await,
+            (Action::Adopt, Some(renderer)) => {
+                actions::Adopt { renderer, authors: &requests.authors, drift }.reconcile(release).await
+            }
             (Action::RestoreSecret, Some(renderer)) => {
                 let spec_changed = requests.spec_changed;
                 actions::RestoreSecret { renderer, spec_changed, drift }.reconcile(release).await
@@ -299,6 +302,7 @@ impl<'a> Reconciler<'a> {
                 actions::InstallOrUpgrade {
                     renderer,
                     approval: requests.approve.as_deref(),
+                    authors: &requests.authors,
                     mismatch: mismatch(&observed.newest, progress),
                     unmanaged_revision: *unmanaged_revision,
                     starter: RevisionStarter { writer, status, rollout, removal, readiness_wait },
@@ -311,7 +315,9 @@ impl<'a> Reconciler<'a> {
             (Action::RollBack, _) => {
                 let request = requests.rollback.as_deref().unwrap_or_default();
                 let starter = RevisionStarter { writer, status, rollout, removal, readiness_wait };
-                actions::RollBack { request, inputs, starter }.reconcile(release).await
+                actions::RollBack { request, author: requests.authors.rollback.as_deref(), inputs, starter }
+                    .reconcile(release)
+                    .await
             }
             (Action::Remediate, _) => match release.state.deployed().cloned() {
                 Some(deployed) => {
@@ -340,11 +346,13 @@ impl<'a> Reconciler<'a> {
             }
             (Action::CorrectDrift, _) => {
                 let testing = progress.testing.as_ref();
-                actions::CorrectDrift { status, drift, retained_checked, testing }.reconcile(release).await
+                actions::CorrectDrift { status, drift, health, retained_checked, testing }
+                    .reconcile(release)
+                    .await
             }
             // Without inputs the release is blocked, so `decide` chooses none of the actions that render.
             (Action::Idle, _) | (Action::Adopt | Action::RestoreSecret | Action::InstallOrUpgrade, None) => {
-                actions::Idle { status }.reconcile(release).await
+                actions::Idle { status, drift, health }.reconcile(release).await
             }
         }
     }
@@ -374,7 +382,8 @@ impl<'a> Reconciler<'a> {
             .delay_after(retry.count);
         tracing::debug!(reason = %error.reason, errors = retry.count, ?delay, "the reconcile ended in an error");
         let is_reported = !error.class().is_momentary() || retry.count > UNREPORTED_ERRORS;
-        let outcome = status.masked(release, Outcome::from(error).requeue_after(delay));
+        let outcome =
+            status.masked(release, Outcome::from(context.policy.name_member(error)).requeue_after(delay));
         if is_reported {
             // If this fails too, the next reconcile reports the error.
             let _ = self.caller.save(&release.state, &outcome).await;

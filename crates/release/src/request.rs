@@ -7,7 +7,7 @@ use async_trait::async_trait;
 use serde_json::{Value, json};
 use windlass_api::annotations::INSTANCE_KIND;
 use windlass_api::release::{
-    Approval, CrdPolicy, DriftMode, IgnoreRule, OnFailure, Origin, Patch, Retained, State,
+    Approval, CrdPolicy, DriftMode, HealthCheck, IgnoreRule, OnFailure, Origin, Patch, Retained, State,
 };
 use windlass_api::{Reason, ReconcileError};
 use windlass_bundle::Bundle;
@@ -108,6 +108,13 @@ pub struct Policy {
     pub ignore: Vec<IgnoreRule>,
     pub history_limit: usize,
     pub abandon_after: Duration,
+    pub health_checks: Vec<HealthCheck>,
+    /// Whether a field that an object's kind does not have is dropped with a warning, as Helm 3 does.
+    pub drops_unknown_fields: bool,
+    /// Whether outcomes say how healthy the objects are.
+    pub reports_health: bool,
+    /// The name of the member cluster that the release is installed on, for messages.
+    pub member: Option<String>,
     /// The longest delay between attempts.
     pub max_backoff: Duration,
     /// The age at which another writer's unfinished revision counts as abandoned.
@@ -156,6 +163,10 @@ impl Default for Policy {
             ignore: Vec::new(),
             history_limit: 10,
             abandon_after: Duration::from_mins(10),
+            health_checks: Vec::new(),
+            drops_unknown_fields: false,
+            reports_health: true,
+            member: None,
             max_backoff: Duration::from_mins(10),
             stale_after: Duration::from_mins(15),
             removal_timeout: None,
@@ -185,8 +196,21 @@ pub struct Requests {
     pub prune: Option<String>,
     /// Carry out the plan with this digest.
     pub approve: Option<String>,
+    /// Who has asked.
+    pub authors: Authors,
     /// The policy or the identity may have changed since the last reconcile, which counts as a retry.
     pub spec_changed: bool,
+}
+
+/// The users that a new revision records. Each is absent if admission has not recorded them.
+#[derive(Clone, Debug, Default)]
+pub struct Authors {
+    /// Who made the change to the spec that has yet to be deployed.
+    pub spec: Option<String>,
+    /// Who asked for the rollback.
+    pub rollback: Option<String>,
+    /// Who approved the plan.
+    pub approval: Option<String>,
 }
 
 impl Requests {

@@ -8,6 +8,7 @@
 //! | [`FaultProxy`] | A proxy that records, fails or holds requests to the API server |
 //! | [`Registry`], [`ObjectStorage`] | A real OCI registry and a real S3 server |
 //! | [`KubeadmCluster`], [`Image`] | A real node on which containers run, and images for it |
+//! | [`oracle`] | Checks of upgrades and repairs with a public chart |
 //! | [`tools`], [`testing`] | Helm and other programs, and skipping a test whose inputs are absent |
 //!
 //! The types of `windlass-sandbox` are exported here too, so that a test needs only this crate.
@@ -19,6 +20,7 @@ mod kubeadm;
 mod namespace;
 mod object_storage;
 pub mod objects;
+pub mod oracle;
 mod registry;
 mod shared_sandbox;
 pub mod testing;

@@ -2,6 +2,7 @@
 //! release build with the tool that it replaces, in one run, and prints Markdown.
 
 mod admin;
+mod charts;
 mod dist;
 mod fixture;
 mod fleet;
@@ -41,6 +42,8 @@ enum Task {
 enum EndToEnd {
     /// Build a real kubeadm cluster of three nodes, and upgrade it (needs root)
     Upgrade(upgrade::Upgrade),
+    /// Upgrade and edit every public chart, and compare its objects with a fresh install
+    Charts(charts::Charts),
 }
 
 #[derive(Subcommand)]
@@ -65,6 +68,7 @@ fn main() -> anyhow::Result<()> {
         Task::Fixture(fixture) => fixture.run(),
         Task::Soak(soak) => soak.run(),
         Task::E2e(EndToEnd::Upgrade(upgrade)) => upgrade.run(),
+        Task::E2e(EndToEnd::Charts(charts)) => charts.run(),
         Task::Image(image) => image.run(),
     }
 }

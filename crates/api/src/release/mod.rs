@@ -158,6 +158,11 @@ pub struct ReleaseSpec {
     /// The timeout for each hook, and for the objects to become ready. The default is 5m.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub timeout: Option<Duration>,
+    /// Health rules in CEL, for kinds that do not report their readiness as kstatus expects. They mean what they do in
+    /// Flux.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    #[schemars(length(max = 64))]
+    pub health_check_exprs: Vec<HealthCheck>,
     /// If true, the chart's hooks are not run. Its tests can still be run.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub skip_hooks: bool,
@@ -205,8 +210,11 @@ pub struct ReleaseStatus {
     /// The generation of the spec that this status describes.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub observed_generation: Option<i64>,
-    /// `Ready` is always present. `Reconciling`, `Stalled`, `Suspended`, `Held`, `Drifted` and `Tested` are present
-    /// while they apply. A service group also has `Healthy`.
+    /// The last generation of the spec that has been deployed.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub synced_generation: Option<i64>,
+    /// `Ready`, `Healthy` and `Synced` are always present. `Reconciling`, `Stalled`, `Suspended`, `Held`, `Drifted` and
+    /// `Tested` are present while they apply.
     #[serde(default, skip_serializing_if = "Conditions::is_empty")]
     pub conditions: Conditions,
     /// The revision that last succeeded.
@@ -271,9 +279,6 @@ impl Release {
     /// Whether the release is ready at its current generation, and is not being deleted.
     pub fn is_ready(&self) -> bool {
         self.metadata.deletion_timestamp.is_none()
-            && self
-                .status
-                .as_ref()
-                .is_some_and(|status| status.conditions.holds("Ready", self.metadata.generation))
+            && self.status.as_ref().is_some_and(|status| status.conditions.is_ready(self.metadata.generation))
     }
 }

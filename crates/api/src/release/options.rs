@@ -161,6 +161,29 @@ pub struct IgnoreRule {
     pub paths: Vec<String>,
 }
 
+/// A health rule for the objects of one kind, in CEL. The object's top-level fields, such as `status`, are the variables.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+pub struct HealthCheck {
+    /// The API version of the kind. Only its group is compared.
+    #[schemars(length(min = 1, max = 320))]
+    pub api_version: String,
+    /// The kind that the rule is for.
+    #[schemars(length(min = 1, max = 63))]
+    pub kind: String,
+    /// An expression that is true while the object is on its way. It is evaluated first.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    #[schemars(length(max = 2048))]
+    pub in_progress: Option<String>,
+    /// An expression that is true if the object has failed. It is evaluated second.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    #[schemars(length(max = 2048))]
+    pub failed: Option<String>,
+    /// An expression that is true if the object is ready.
+    #[schemars(length(min = 1, max = 2048))]
+    pub current: String,
+}
+
 /// What to do about drift.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 pub enum DriftMode {

@@ -82,6 +82,13 @@ impl State {
         earlier.iter().rfind(|entry| entry.has_succeeded() && !is_running(entry))
     }
 
+    /// Whether a requested rollback keeps the release from its spec.
+    pub fn is_rolled_back(&self) -> bool {
+        let Some(newest) = self.history.last().filter(|entry| entry.request.is_some()) else { return false };
+        let original = self.revision(self.original(newest));
+        original.is_none_or(|original| original.inputs_digest != newest.inputs_digest)
+    }
+
     /// The number of the revision that an entry is a copy of, through any number of rollbacks.
     fn original(&self, entry: &Revision) -> u32 {
         self.history.iter().rev().fold(entry.revision, |number, earlier| match earlier.restores {
@@ -121,6 +128,13 @@ pub struct Revision {
     /// For a rollback that a user requested, the value of the `windlass.dev/rollback` annotation.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub request: Option<String>,
+    /// The user whose change to the spec, or whose rollback request, made the revision. It is absent if something else
+    /// did, such as a new chart version.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub requested_by: Option<String>,
+    /// The user who approved the revision's plan.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub approved_by: Option<String>,
     /// True for an adopted revision until the operator has seen its objects ready.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub unproven: bool,

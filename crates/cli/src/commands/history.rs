@@ -30,14 +30,15 @@ impl History {
             ));
             return Ok(());
         }
-        let header = ["REVISION", "STARTED", "STATE", "CHART", "DESCRIPTION"];
+        let header = ["REVISION", "STARTED", "STATE", "CHART", "BY", "DESCRIPTION"];
         self.output.print(&history, || {
             terminal::table(&header, history.iter().map(cells).collect()).fit_to_terminal()
         })
     }
 }
 
-fn cells(Revision { revision, time, phase, chart, version, description, .. }: &Revision) -> Vec<Styled> {
+fn cells(entry: &Revision) -> Vec<Styled> {
+    let Revision { revision, time, phase, chart, version, description, .. } = entry;
     let tone = match phase {
         RevisionPhase::Deployed => Tone::Good,
         RevisionPhase::Pending => Tone::Busy,
@@ -49,6 +50,7 @@ fn cells(Revision { revision, time, phase, chart, version, description, .. }: &R
         Styled::of(Tone::Plain, terminal::relative_time(*time)),
         Styled::of(tone, format_args!("{phase:?}")),
         Styled::of(Tone::Plain, format_args!("{chart} {version}")),
+        Styled::of(Tone::Plain, entry.authors()),
         Styled::of(Tone::Plain, terminal::first_line(description)),
     ]
 }

@@ -7,8 +7,19 @@ use windlass_cluster::Object;
 use crate::flags::{AllNamespacesFlags, Output};
 use crate::terminal::{self, Styled, Tone, tree};
 
-const COLUMNS: [&str; 10] =
-    ["NAMESPACE", "NAME", "KIND", "CLUSTER", "CHART", "REVISION", "STATE", "UPDATED", "REASON", "MESSAGE"];
+const COLUMNS: [&str; 11] = [
+    "NAMESPACE",
+    "NAME",
+    "KIND",
+    "CLUSTER",
+    "CHART",
+    "NEWER",
+    "REVISION",
+    "STATE",
+    "UPDATED",
+    "REASON",
+    "MESSAGE",
+];
 
 #[derive(Args)]
 pub(super) struct List {
@@ -17,6 +28,9 @@ pub(super) struct List {
     /// List only the resources that are not ready
     #[arg(long)]
     not_ready: bool,
+    /// List only the releases whose chart has a newer version
+    #[arg(long)]
+    outdated: bool,
     #[command(flatten)]
     output: Output,
     #[command(flatten)]
@@ -48,8 +62,14 @@ impl List {
             terminal::warn(error.message);
         }
         summaries.retain(|summary| !self.not_ready || summary.phase != ResourcePhase::Ready);
+        session.find_newer_versions(&mut summaries).await;
+        summaries.retain(|summary| !self.outdated || summary.newer_version.is_some());
+        summaries.sort_by_key(|summary| !summary.degraded);
         if summaries.is_empty() && self.output.is_text() {
-            let which = if self.not_ready { " that are not ready" } else { "" };
+            let filters =
+                [(self.outdated, " with a newer chart version"), (self.not_ready, " that are not ready")];
+            let which: String =
+                filters.into_iter().filter_map(|(is_set, words)| is_set.then_some(words)).collect();
             terminal::say(match namespace {
                 "" => format!("There are no {what}{which} in any namespace."),
                 _ => format!(
@@ -83,6 +103,9 @@ fn cells(summary: &Summary, with_namespace: bool, with_kind: bool) -> [Styled; C
     let plain = |text: Option<&String>| Styled::of(Tone::Plain, text.map_or("", String::as_str));
     let chart = [chart, version].into_iter().flatten().cloned().collect::<Vec<_>>().join(" ");
     let mut state = Styled::of(tree::symbol(*phase).1, phase);
+    if summary.degraded && *phase != ResourcePhase::Degraded {
+        state.add(Tone::Bad, ", degraded");
+    }
     if summary.drifted {
         state.add(Tone::Warning, ", drifted");
     }
@@ -95,10 +118,14 @@ fn cells(summary: &Summary, with_namespace: bool, with_kind: bool) -> [Styled; C
         plain(with_kind.then_some(kind)),
         plain(cluster.as_ref()),
         plain(Some(&chart)),
+        plain(summary.newer_version.as_ref()),
         plain(revision.map(|revision| revision.to_string()).as_ref()),
         state,
         plain(summary.updated.map(terminal::relative_time).as_ref()),
-        plain(matches!(phase, ResourcePhase::Failed | ResourcePhase::Progressing).then_some(reason)),
+        plain(
+            matches!(phase, ResourcePhase::Degraded | ResourcePhase::Failed | ResourcePhase::Progressing)
+                .then_some(reason),
+        ),
         plain(shows_message.then(|| terminal::first_line(message).to_owned()).as_ref()),
     ]
 }

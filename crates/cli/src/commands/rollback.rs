@@ -12,6 +12,9 @@ pub(super) struct Rollback {
     name: String,
     /// The revision to roll back to [default: the last successful one that differs from the deployed one]
     revision: Option<u32>,
+    /// End an earlier rollback, and deploy the spec again
+    #[arg(long, conflicts_with = "revision")]
+    to_spec: bool,
     #[command(flatten)]
     wait: WaitFlags,
     #[command(flatten)]
@@ -23,9 +26,9 @@ impl Rollback {
         let session = self.connection.session().await?;
         let resource = session.find(&self.name, Kind::RELEASES).await?;
         // As in Helm, revision 0 means the previous revision.
-        let waiter = session
-            .request(&resource, &UserRequest::Rollback(self.revision.filter(|revision| *revision != 0)))
-            .await?;
+        let revision = self.revision.filter(|revision| *revision != 0);
+        let request = if self.to_spec { UserRequest::ReturnToSpec } else { UserRequest::Rollback(revision) };
+        let waiter = session.request(&resource, &request).await?;
         self.wait.until_done(&session, vec![waiter]).await
     }
 }

@@ -101,6 +101,7 @@ impl Report {
                 .revision
                 .filter(|_| summary.phase != ResourcePhase::Ready)
                 .map(|revision| format!("revision {revision} is deployed")),
+            summary.newer_version.as_ref().map(|version| format!("version {version} is available")),
             summary.cluster.as_ref().map(|cluster| format!("on {cluster}")),
             summary.updated.map(|time| format!("updated {}", terminal::relative_time(time))),
             status.identity.as_ref().map(|user| format!("acts as {user}")),

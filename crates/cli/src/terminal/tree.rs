@@ -34,7 +34,7 @@ pub(crate) fn symbol(phase: ResourcePhase) -> (char, Tone) {
         ResourcePhase::Ready => ('✓', Tone::Good),
         ResourcePhase::Progressing | ResourcePhase::Deleting => ('•', Tone::Busy),
         ResourcePhase::AwaitingApproval | ResourcePhase::Suspended => ('‖', Tone::Warning),
-        ResourcePhase::Failed => ('✗', Tone::Bad),
+        ResourcePhase::Degraded | ResourcePhase::Failed => ('✗', Tone::Bad),
     }
 }
 

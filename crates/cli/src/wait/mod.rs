@@ -216,8 +216,8 @@ impl WaitLoop<'_> {
         }
         // A resource that was ready when it was suspended is still ready, and its wait ends without an error.
         let phase = status.summary.phase;
-        let is_ready =
-            phase == ResourcePhase::Ready || (phase == ResourcePhase::Suspended && error.is_none());
+        let is_ready = matches!(phase, ResourcePhase::Ready | ResourcePhase::Degraded)
+            || (phase == ResourcePhase::Suspended && error.is_none());
         if !is_ready {
             self.not_ready.push(waiter.resource().address.clone());
         }

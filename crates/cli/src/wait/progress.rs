@@ -79,9 +79,13 @@ fn activity(status: &Status) -> &str {
     let testing = status.other_conditions.iter().find(|remark| remark.reason.parse() == Ok(Reason::Testing));
     match (testing, status.summary.phase) {
         (Some(testing), _) => terminal::first_line(&testing.message),
-        (None, ResourcePhase::Ready | ResourcePhase::AwaitingApproval | ResourcePhase::Suspended) => {
-            "waiting for the operator"
-        }
+        (
+            None,
+            ResourcePhase::Ready
+            | ResourcePhase::Degraded
+            | ResourcePhase::AwaitingApproval
+            | ResourcePhase::Suspended,
+        ) => "waiting for the operator",
         // The message is shortened, because each object that is not ready has a line of its own.
         (None, ResourcePhase::Progressing)
             if status.objects.iter().any(|object| object.readiness == Readiness::Waiting) =>

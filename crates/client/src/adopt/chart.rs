@@ -1,9 +1,6 @@
 //! Finds the chart that a Helm release was installed from. Helm does not record the repository, and two repositories
 //! may have different charts of one name and version, so each candidate is compared with the release Secret.
 
-use base64::Engine;
-use base64::prelude::BASE64_STANDARD;
-use serde_json::Value;
 use windlass_api::Repository;
 use windlass_api::release::ChartRef;
 use windlass_chart::Chart;
@@ -11,10 +8,9 @@ use windlass_cluster::{Address, Object, Resource};
 use windlass_release::StoredContents;
 use windlass_source::selector::CurrentVersions;
 use windlass_source::{FetchErrorKind, SourceRef};
-use windlass_template::yaml;
 
 use super::AdoptionOptions;
-use crate::content::{ContentError, Fetcher, OpenRepository, Provider};
+use crate::content::{ContentError, Fetcher, OpenRepository, Provider, rebuild_chart};
 use crate::{Error, Session, Upload};
 
 pub(super) struct ChartFinder<'a> {
@@ -74,7 +70,8 @@ impl<'a> ChartFinder<'a> {
                 Err(error) => misses.push(format!("{address}: {}", error.message)),
             }
         }
-        let upload = rebuilt(contents).map_err(|why| {
+        let pack = |chart: Chart| Upload::of_archive(chart.pack()).map_err(|error| error.to_string());
+        let upload = rebuild_chart(contents).and_then(pack).map_err(|why| {
             let misses = misses.iter().flat_map(|miss| ["\n  ", miss]).collect::<String>();
             Error::not_found(format!("no Repository has its chart {name} {version}, and {why}{misses}"))
                 .hint("add its Repository to the namespace, name one with --repository, or give the chart with --chart")
@@ -121,36 +118,4 @@ fn verified(contents: &StoredContents, archive: Vec<u8>) -> Result<Upload, Error
         Some(part) => Err(Error::invalid(format!("its {} has other {part}", contents.chart))),
         None => Upload::of_archive(archive).map_err(unusable),
     }
-}
-
-/// Rebuilds the chart from the release Secret. The error says why the Secret does not hold the whole chart.
-fn rebuilt(contents: &StoredContents) -> Result<Upload, String> {
-    let stored = &contents.stored_chart;
-    let is_of_subchart =
-        |line: &str| line.starts_with("# Source: ") && line.split('/').nth(1) == Some("charts");
-    let dependencies = ["/metadata/dependencies", "/lock/dependencies"];
-    if dependencies.iter().any(|list| !stored.items(list).is_empty())
-        || contents.manifest.lines().any(is_of_subchart)
-    {
-        return Err("the release Secret leaves out its subcharts".into());
-    }
-    if stored.items("/templates").is_empty() {
-        return Err("its release Secret has no templates".into());
-    }
-    let decoded = |data: &Value| BASE64_STANDARD.decode(data.as_str().unwrap_or_default());
-    let mut files = vec![("Chart.yaml", Ok(yaml::json_to_string(&stored["metadata"]).into_bytes()))];
-    files.extend(
-        stored["values"]
-            .is_object()
-            .then(|| ("values.yaml", Ok(yaml::json_to_string(&stored["values"]).into()))),
-    );
-    files.extend(stored["schema"].is_string().then(|| ("values.schema.json", decoded(&stored["schema"]))));
-    let listed = stored.items("/templates").iter().chain(stored.items("/files"));
-    files.extend(listed.map(|file| (file.text("/name"), decoded(&file["data"]))));
-    let files = files.into_iter().map(|(path, data)| Ok((path, data?)));
-    let files = files
-        .collect::<Result<Vec<_>, base64::DecodeError>>()
-        .map_err(|_| "its release Secret is damaged")?;
-    let upload = Chart::from_files(files).and_then(|chart| Upload::of_archive(chart.pack()));
-    upload.map_err(|error| format!("the one in its release Secret cannot be loaded: {error}"))
 }

@@ -135,14 +135,16 @@ fn spec_for(contents: &StoredContents, namespace: &str, options: &AdoptionOption
     }
 }
 
-/// The chart and the values come from the release Secret, so a refusal to adopt means that live objects have drifted.
-fn explain_drift(error: Error) -> Error {
-    match error.message.split_once(" to adopt: ") {
-        Some((_, why)) => {
-            Error::new(ErrorKind::Conflict, format!("it has drifted from its release Secret: {why}"))
-                .hint("undo that change, or put it in the values with `helm upgrade`")
-        }
-        None => error,
+/// Words the engine's refusal to adopt. Only a live object that differs from the release Secret means that someone has
+/// changed it.
+fn explain_refusal(error: Error) -> Error {
+    let Some((_, why)) = error.message.split_once(" to adopt: ") else { return error };
+    if [" differs in ", " is missing", " now belongs to "].iter().any(|drift| why.contains(drift)) {
+        Error::new(ErrorKind::Conflict, format!("it has drifted from its release Secret: {why}"))
+            .hint("undo that change, or put it in the values with `helm upgrade`")
+    } else {
+        Error::invalid(format!("its release Secret cannot be confirmed: {why}"))
+            .hint("correct that with `helm upgrade`, or write a Release that upgrades it")
     }
 }
 
@@ -212,10 +214,11 @@ async fn adoption(
 
     // The chart has been downloaded, so the dry run uses it as a Package instead of downloading it again.
     release.spec.package = Some(upload.name.clone());
-    session
+    let plan = session
         .plan(&json!(release), PendingObjects { objects: secret.as_slice(), upload: Some(&upload) })
         .await
-        .map_err(explain_drift)?;
+        .map_err(explain_refusal)?;
+    warnings.extend(plan.release.into_iter().flat_map(|release| release.preview.warnings));
     if repository.is_none() {
         session.avoid_name_conflict(&mut upload).await?;
     }

@@ -9,7 +9,7 @@ mod batch;
 use kube::api::{DynamicObject, Patch, PatchParams};
 use serde::Serialize;
 use serde_json::{Value, json};
-use windlass_api::annotations::{APPLYING, REQUESTER};
+use windlass_api::annotations::{APPLYING, AUTHORS, REQUESTER};
 use windlass_api::decode::readable_part;
 use windlass_api::{ChartOperator, GROUP};
 use windlass_cluster::{Address, Apply, Client, Object};
@@ -74,6 +74,9 @@ impl Session {
             return Err(error.hint("look at what has changed, and try again"));
         }
         let mut wanted = with_namespace(object, address);
+        if Kind::RELEASES.contains(&Kind::of(&address.resource)) {
+            self.record_author(&mut wanted, before.as_ref()).await?;
+        }
         let written = match (Kind::of(&address.resource), &before) {
             (Kind::Other | Kind::Package, _) => put(self.client(), address, wanted, None, dry_run).await,
             (_, live) => {
@@ -140,7 +143,8 @@ fn replacement(live: &Value, wanted: &Value) -> Value {
         };
         let dropped = old.keys().filter(|key| {
             let is_transient = *key == APPLYING || REQUESTER_ANNOTATIONS.contains(&key.as_str());
-            new.get(key).is_none() && (read_at.is_none() && was_ours(key) || is_transient)
+            let is_from_file = read_at.is_none() && was_ours(key) && !AUTHORS.contains(&key.as_str());
+            new.get(key).is_none() && (is_from_file || is_transient)
         });
         operations.extend(dropped.map(|key| json!({"op": "remove", "path": pointer(key)})));
         let given = new.as_object().into_iter().flatten();

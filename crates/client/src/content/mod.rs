@@ -8,6 +8,7 @@
 //! always chosen by the selector that the operator uses.
 
 mod provider;
+mod rebuild;
 
 use std::collections::HashMap;
 use std::collections::hash_map::Entry;
@@ -15,6 +16,7 @@ use std::sync::Arc;
 
 use bytes::Bytes;
 use windlass_api::Package;
+use windlass_api::chart::ChartSpec;
 use windlass_api::release::Origin;
 use windlass_api::repository::RepositorySpec;
 use windlass_cluster::Client;
@@ -24,6 +26,7 @@ use windlass_source::store::Blob;
 use windlass_source::{Artifact, Digest, FetchError, Index, SourceRef};
 
 pub(crate) use self::provider::{OpenRepository, Provider};
+pub(crate) use self::rebuild::rebuild_chart;
 use crate::{Error, Session};
 
 /// Downloads content. Each index and archive is downloaded only once, and each archive is parsed only once.
@@ -135,12 +138,45 @@ impl Fetcher {
         repository: &OpenRepository,
         chart: &str,
     ) -> Result<Arc<Index>, FetchError> {
-        let key =
-            (repository.id.clone(), repository.remote.location().is_registry().then(|| chart.to_owned()));
+        let key = index_key(repository, chart);
         if !self.indexes.contains_key(&key) {
             self.indexes.insert(key.clone(), repository.remote.index_for(chart).await.map(Arc::new));
         }
         self.indexes[&key].clone()
+    }
+
+    /// Forgets the versions that the operator has not synced, unless it has none that fits and so would sync again.
+    pub(crate) async fn limit_to(
+        &mut self,
+        repository: &OpenRepository,
+        source: &SourceRef,
+        synced: &ChartSpec,
+    ) -> Result<(), ContentError> {
+        let limited = self.index(repository, &synced.name).await?.as_of(synced);
+        if select(source, CurrentVersions::default(), &SourceState::of_index(&limited)).is_ok() {
+            self.indexes.insert(index_key(repository, &synced.name), Ok(Arc::new(limited)));
+        }
+        Ok(())
+    }
+
+    /// The deployed version, if the operator would keep it although the repository no longer has its content.
+    pub(crate) async fn kept_but_withdrawn(
+        &mut self,
+        source: &SourceRef,
+        provider: &Provider<'_>,
+        current: CurrentVersions<'_>,
+    ) -> Result<Option<Origin>, ContentError> {
+        let (Choice::Keep(kept), Provider::Repository(repository)) =
+            (self.select(source, provider, current).await?.choice, provider)
+        else {
+            return Ok(None);
+        };
+        let index = self.index(repository, &kept.chart).await?;
+        let entry = index.entry(&kept.chart, &kept.version);
+        let is_offered = entry.is_some_and(|entry| {
+            entry.digest.is_none_or(|digest| Digest::parse(&kept.digest) == Some(digest))
+        });
+        Ok((!is_offered).then_some(kept))
     }
 
     /// A fetcher that shares the indexes that this one has read, and keeps its own archives.
@@ -180,6 +216,10 @@ impl Fetcher {
         }
         Ok(self.archives[&key].clone())
     }
+}
+
+fn index_key(repository: &OpenRepository, chart: &str) -> (String, Option<String>) {
+    (repository.id.clone(), repository.remote.location().is_registry().then(|| chart.to_owned()))
 }
 
 fn chart_name(source: &SourceRef) -> &str {

@@ -14,6 +14,7 @@ use std::path::Path;
 
 use serde::Serialize;
 
+use windlass_api::GROUP;
 use windlass_api::annotations::SUSPEND;
 
 use windlass_chart::Replay;
@@ -30,7 +31,7 @@ use crate::content::Fetcher;
 use crate::kind::TypedResource;
 use crate::plan::{INPUTS, hide_texts, shown};
 use crate::resource::has_switch;
-use crate::spelling::unknown_field;
+use crate::spelling::{nearest, unknown_field};
 use crate::{Error, ErrorKind, Kind};
 
 /// The API server refuses a change to these, since it would strand the install.
@@ -123,12 +124,20 @@ impl<'a> Comparer<'a> {
         {
             return Ok(None);
         }
+        if let Some(after) =
+            after.filter(|after| after.kind() == Kind::Other && after.object.group() == GROUP)
+        {
+            check_kind(after.object.kind())?;
+        }
         if let Some(after) = after.filter(|after| after.kind() != Kind::Other) {
             check(before.filter(|_| is_release), after)?;
         }
         let [kind, namespace, name] =
             [entry.object.kind(), &entry.namespace, entry.object.name()].map(String::from);
         let mut difference = Difference { kind, namespace, name, ..Difference::default() };
+        if after.is_none() {
+            difference.warnings.extend(self.removal_notes(entry));
+        }
         if is_release && after.is_none() && leaves_its_objects(entry) {
             difference.warnings.push("deleting it leaves its objects in place".into());
         } else if is_release {
@@ -137,6 +146,24 @@ impl<'a> Comparer<'a> {
             self.compare_releases([before, after], &mut difference).await?;
         }
         Ok(Some(difference))
+    }
+
+    /// What a user must know of a resource that is no longer in the files.
+    fn removal_notes(&self, entry: &Entry) -> Vec<String> {
+        if !Kind::RELEASES.contains(&entry.kind()) {
+            return Vec::new();
+        }
+        let name = entry.object.name();
+        let command =
+            format!("windlass delete -n {} {}/{name}", entry.namespace, entry.object.kind().to_lowercase());
+        let carrier = format!("`apply` deletes nothing, so this takes `{command}` or a tool that prunes");
+        let dependants = self.sides[1].entries().filter(|other| other.depends_on(entry));
+        let dangling = dependants.map(|other| {
+            format!(
+                "{other} still depends on it, so its uninstall would wait and {other} could not be changed"
+            )
+        });
+        [carrier].into_iter().chain(dangling).collect()
     }
 
     /// Compares the resource itself, and masks the notes. Values that were not rendered are all masked, since any of
@@ -268,6 +295,17 @@ impl<'a> Comparer<'a> {
         difference.warnings.extend(changed.map(|field| format!("spec.{field} has changed")));
         Ok(())
     }
+}
+
+fn check_kind(kind: &str) -> Result<(), Error> {
+    let crds = windlass_api::crds();
+    let kinds = || crds.iter().map(|crd| crd.text("/spec/names/kind"));
+    if kinds().any(|known| known == kind) {
+        return Ok(());
+    }
+    let hint =
+        nearest(kind, kinds()).map_or("correct its kind".into(), |meant| format!("did you mean {meant:?}?"));
+    Err(Error::invalid(format!("{GROUP} has no kind {kind}")).hint(hint))
 }
 
 /// Makes some of the checks that the API server would.

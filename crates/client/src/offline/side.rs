@@ -65,6 +65,15 @@ impl Entry {
         })
     }
 
+    pub(super) fn depends_on(&self, other: &Self) -> bool {
+        TypedResource::decode(self.kind(), &self.object).dependencies().iter().any(|dependency| {
+            let kind =
+                dependency.kind.map_or_else(|| self.object.kind().to_owned(), |kind| format!("{kind:?}"));
+            [&*kind, dependency.namespace.as_ref().unwrap_or(&self.namespace), &dependency.name]
+                == [other.object.kind(), &other.namespace, other.object.name()]
+        })
+    }
+
     fn key(&self) -> [String; 4] {
         [self.object.group(), self.object.kind(), &self.namespace, self.object.name()].map(String::from)
     }

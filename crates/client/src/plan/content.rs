@@ -1,15 +1,18 @@
 //! Gets the content that the operator would choose for a Release, including from objects that are not applied yet.
 
 use k8s_openapi::api::core::v1::Secret;
+use std::sync::Arc;
+
+use windlass_api::chart::ChartSpec;
 use windlass_api::release::Origin;
-use windlass_api::{Release, Repository};
+use windlass_api::{Chart, Release, Repository};
 use windlass_cluster::{Address, Resource};
 use windlass_release::{Content, Inputs, ReleaseReader};
-use windlass_source::SourceRef;
 use windlass_source::selector::CurrentVersions;
+use windlass_source::{ChartSource, SourceRef, names};
 
 use super::Planner;
-use crate::content::{Fetcher, OpenRepository, Provider};
+use crate::content::{Fetcher, OpenRepository, Provider, rebuild_chart};
 use crate::{Error, ErrorKind, ManagedResource};
 
 impl<'a> Planner<'a> {
@@ -45,10 +48,32 @@ impl<'a> Planner<'a> {
             current.deployed = None;
         }
         let mut fetcher = Fetcher::default();
+        if let (SourceRef::Chart(chart), Provider::Repository(repository)) = (&source, &provider) {
+            if let Some(synced) = self.synced_chart(chart).await {
+                fetcher.limit_to(repository, &source, &synced).await?;
+            }
+            if let Some(kept) = fetcher.kept_but_withdrawn(&source, &provider, current).await?
+                && let Some(content) = stored_chart(release, reader).await
+            {
+                return Ok((kept, content));
+            }
+        }
         let download = fetcher.fetch(&source, &provider, current).await?;
         let content = fetcher.parse(&source, &download).await?;
         warnings.extend(download.warnings);
         Ok((download.origin, content))
+    }
+
+    /// The chart as the operator's last sync found it, unless this change makes the operator sync again.
+    async fn synced_chart(&self, chart: &ChartSource) -> Option<ChartSpec> {
+        let address = Resource::of::<Repository>().at(&chart.namespace, &chart.repository);
+        if let Some(pending) = self.pending_object(&address)
+            && self.session.get(&address).await.ok()??["spec"] != pending["spec"]
+        {
+            return None;
+        }
+        let entry = names::chart(Some(&chart.repository), &chart.name);
+        self.session.catalogue_entry(&Resource::of::<Chart>().at(&chart.namespace, &entry)).await
     }
 
     /// Whether the deployed revision came from `source`. The operator asks its store, which a user cannot read, so
@@ -102,4 +127,11 @@ impl<'a> Planner<'a> {
         );
         Err(Error::invalid(message).hint("apply the Repository first"))
     }
+}
+
+/// The deployed chart, if its release Secret has all of it. The operator has that chart in its store.
+async fn stored_chart(release: &Release, reader: &mut ReleaseReader) -> Option<Content> {
+    let revision = release.status.as_ref()?.state.deployed()?.revision;
+    let chart = rebuild_chart(&reader.stored_contents(revision).await.ok()??).ok()?;
+    Some(Content::Chart(Arc::new(chart)))
 }

@@ -1,12 +1,13 @@
 //! Plans: what applying a resource would do, worked out with dry runs.
 
 mod content;
+mod render;
 
 use std::collections::HashMap;
 
 use serde::Serialize;
 use serde_json::Value;
-use windlass_api::annotations::LAST_APPLIED;
+use windlass_api::annotations::{AUTHORS, LAST_APPLIED};
 use windlass_api::release::Approval;
 use windlass_api::{Identity, Reason, ReconcileError, Release, ServiceGroup};
 use windlass_cluster::{Address, Client, Object};
@@ -77,10 +78,11 @@ impl Plan {
         self
     }
 
-    /// Whether anything would change.
+    /// Whether anything would change, or a rollback keeps the cluster from the resource's spec.
     pub fn has_changes(&self) -> bool {
-        self.resource.is_some()
-            || self.release.as_ref().is_some_and(|release| release.preview.action != PlannedAction::Unchanged)
+        let differs =
+            |preview: &Preview| preview.action != PlannedAction::Unchanged || preview.is_rolled_back;
+        self.resource.is_some() || self.release.as_ref().is_some_and(|release| differs(&release.preview))
     }
 }
 
@@ -231,6 +233,12 @@ impl<'a> Planner<'a> {
         if needs_approval && matches!(preview.action, PlannedAction::Install | PlannedAction::Upgrade) {
             warnings.push("the change will await approval".into());
         }
+        if preview.is_rolled_back {
+            let command = self.session.command("rollback", &resource.address);
+            warnings.push(format!(
+                "it was rolled back, so this spec is not deployed; `{command} --to-spec` deploys it"
+            ));
+        }
         preview.warnings.extend(warnings);
         Ok(ReleasePlan { chart, cluster: resource.member().map(|member| member.name), planned_as, preview })
     }
@@ -342,8 +350,11 @@ pub(crate) fn hide_texts(change: Option<&mut ObjectChange>, below: &str) {
 /// A resource without the fields that its release's plan shows better.
 pub(crate) fn shown(object: &Value) -> Value {
     let mut object = object.clone();
-    if let Some(annotations) = object.pointer_mut("/metadata/annotations").and_then(Value::as_object_mut) {
-        annotations.remove(LAST_APPLIED);
+    if let Some(metadata) = object.get_mut("metadata").and_then(Value::as_object_mut)
+        && let Some(Value::Object(mut annotations)) = metadata.remove("annotations")
+    {
+        annotations.retain(|key, _| key != LAST_APPLIED && !AUTHORS.contains(&key.as_str()));
+        metadata.extend((!annotations.is_empty()).then(|| ("annotations".to_owned(), annotations.into())));
     }
     if Kind::RELEASES.contains(&Kind::named(object.group(), object.kind()))
         && let Some(spec) = object.get_mut("spec").and_then(Value::as_object_mut)

@@ -7,12 +7,11 @@ use serde_json::{Value, json};
 use windlass_api::Release;
 use windlass_chart::UserValues;
 use windlass_cluster::{Address, Object, Resource};
-use windlass_release::{ReleaseReader, SecretValues};
+use windlass_release::SecretValues;
 
 use super::{VALUES, edit_last_applied, generated_source, new_metadata, printed_metadata, text};
-use crate::member::{owner, release_reader};
 use crate::plan::Planner;
-use crate::{Error, ErrorKind, ManagedResource, PendingObjects, Session, requester};
+use crate::{Error, ErrorKind, ManagedResource, PendingObjects, Session};
 
 /// The values that an earlier edit of a Release has put in a Secret.
 pub enum StoredSecrets {
@@ -177,23 +176,14 @@ fn update_from(earlier: &mut Value, now: &Value) {
 /// Those of the `candidates` that end up in a Secret, unless the chart cannot be fetched or rendered from here.
 async fn values_in_secrets(
     session: &Session,
-    mut release: ManagedResource,
+    release: ManagedResource,
     candidates: &BTreeSet<String>,
     pending: PendingObjects<'_>,
 ) -> Option<BTreeSet<String>> {
     if candidates.is_empty() {
         return Some(BTreeSet::new());
     }
-    requester::record(&mut release.object, session.user().await.ok()?);
-    let mut reader = if let Ok(reader) = release_reader(session, &release).await {
-        reader
-    } else {
-        // The user cannot reach the member cluster, so this cluster stands in for it.
-        let (name, policy) = release.release_settings().ok()??;
-        ReleaseReader::new(&session.cluster, session.client().clone(), name, owner(&release), policy)
-    };
-    let planner = Planner { session, pending };
-    let (inputs, content) =
-        planner.inputs(&release, session.client(), &mut reader, &mut Vec::new()).await.ok()?;
-    reader.values_in_secrets(inputs, content, &release.state(), candidates.clone()).await
+    let state = release.state();
+    let (reader, inputs, content) = Planner { session, pending }.render_inputs(release).await?;
+    reader.values_in_secrets(inputs, content, &state, candidates.clone()).await
 }

@@ -52,6 +52,7 @@ pub(crate) enum WaitCondition {
     Settled,
     Retried(String),
     RolledBack(String),
+    ReturnedToSpec(String),
     Tested(String),
     /// This also has the objects that were retained when the request was made.
     Pruned(String, Vec<Retained>),
@@ -103,7 +104,7 @@ impl Waiter {
     /// Whether the operator has not responded yet.
     pub fn is_unanswered(&self) -> bool {
         match self.condition {
-            WaitCondition::Settled => self.resource.summary().reason.is_empty(),
+            WaitCondition::Settled => self.resource.progress().reason.is_empty(),
             _ => self.resource.object["status"] == self.first_status,
         }
     }
@@ -138,7 +139,7 @@ impl Waiter {
         self.resource.object = object;
         let outcome = outcome::decide(self, session).await;
         let is_busy = matches!(
-            self.resource.summary().known_reason(),
+            self.resource.progress().known_reason(),
             Some(Reason::Installing | Reason::Upgrading | Reason::RollingBack | Reason::Uninstalling)
         );
         let status = if is_busy || self.has_new_revision() {

@@ -28,7 +28,7 @@ pub enum WaitOutcome {
 pub(super) async fn decide(waiter: &Waiter, session: &Session) -> Option<WaitOutcome> {
     let resource = &waiter.resource;
     let state = resource.state();
-    let summary = resource.summary();
+    let summary = resource.progress();
     let is_acknowledged = match &waiter.condition {
         WaitCondition::Settled => true,
         WaitCondition::Suspended => return Some(WaitOutcome::Done("suspended".into())),
@@ -42,6 +42,7 @@ pub(super) async fn decide(waiter: &Waiter, session: &Session) -> Option<WaitOut
             };
             handled.as_ref() == Some(request)
         }
+        WaitCondition::ReturnedToSpec(request) => state.handled.rollback.as_ref() == Some(request),
         WaitCondition::Approved(digest) => {
             summary.phase != ResourcePhase::AwaitingApproval
                 || state.plan.is_none_or(|plan| plan.digest != *digest)
@@ -89,7 +90,7 @@ pub(super) async fn decide(waiter: &Waiter, session: &Session) -> Option<WaitOut
 /// The operator has not handled the request yet. The wait ends only if it is not going to.
 fn unacknowledged(waiter: &Waiter, session: &Session) -> Option<WaitOutcome> {
     let resource = &waiter.resource;
-    match resource.summary().phase {
+    match resource.progress().phase {
         ResourcePhase::Suspended if !matches!(waiter.condition, WaitCondition::Resumed) => {
             Some(WaitOutcome::Failed(reported_error(session, resource)))
         }
@@ -103,9 +104,9 @@ fn unacknowledged(waiter: &Waiter, session: &Session) -> Option<WaitOutcome> {
 /// The operator has handled the request, so the resource's state is the answer to it.
 async fn after_acknowledgement(waiter: &Waiter, session: &Session) -> Option<WaitOutcome> {
     let resource = &waiter.resource;
-    let summary = resource.summary();
+    let summary = resource.progress();
     let error = reported_error(session, resource);
-    let is_rolled_back = summary.known_reason() == Some(Reason::RolledBack);
+    let is_rolled_back = resource.state().is_rolled_back();
     Some(match summary.phase {
         ResourcePhase::Progressing if summary.reason.is_empty() => {
             return events::no_room_for_status(waiter, session).await;
@@ -122,7 +123,7 @@ async fn after_acknowledgement(waiter: &Waiter, session: &Session) -> Option<Wai
         ResourcePhase::Ready if is_rolled_back && waiter.criterion == SuccessCriterion::AsSpecified => {
             WaitOutcome::Failed(overridden_by_rollback(session, resource))
         }
-        ResourcePhase::Ready => WaitOutcome::Done(match summary.revision {
+        ResourcePhase::Ready | ResourcePhase::Degraded => WaitOutcome::Done(match summary.revision {
             // After a rollback, the operator's own message says why the revision stays.
             Some(revision) if !waiter.has_new_revision() && !is_rolled_back => {
                 format!("ready, and stays at revision {revision}")
@@ -165,17 +166,8 @@ fn has_replaced_unmanaged_revision(resource: &ManagedResource) -> bool {
 
 /// The error for a spec that is not deployed again because a user rolled back from it.
 fn overridden_by_rollback(session: &Session, resource: &ManagedResource) -> Error {
-    let history = resource.state().history;
     let command = session.command("rollback", &resource.address);
-    let inputs = history.last().map(|newest| &newest.inputs_digest);
-    let from_spec =
-        history.iter().rfind(|entry| entry.restores.is_none() && Some(&entry.inputs_digest) == inputs);
-    let hint = match from_spec.filter(|entry| entry.phase == RevisionPhase::Superseded) {
-        Some(entry) => {
-            format!("change the chart or the values, or go forward again with `{command} {}`", entry.revision)
-        }
-        None => "change the chart or the values".to_owned(),
-    };
+    let hint = format!("change the chart or the values, or return to them with `{command} --to-spec`");
     let message = "it was rolled back from this chart and these values, so they are not deployed again";
     Error::new(ErrorKind::Conflict, message).hint(hint)
 }
@@ -183,7 +175,7 @@ fn overridden_by_rollback(session: &Session, resource: &ManagedResource) -> Erro
 /// Why a resource that still exists is not being deleted, if the operator says so.
 fn blocked_deletion(session: &Session, resource: &ManagedResource) -> Option<WaitOutcome> {
     use Reason::{DependantsRemain, InstancesRemain, Paused, Uninstalling};
-    let context = match resource.summary().known_reason()? {
+    let context = match resource.progress().known_reason()? {
         Uninstalling => return None,
         DependantsRemain | InstancesRemain | Paused => "deletion is waiting",
         _ if is_ready(&resource.object) => return None,
@@ -194,7 +186,7 @@ fn blocked_deletion(session: &Session, resource: &ManagedResource) -> Option<Wai
 
 /// Whether the status still reports a suspension whose annotation has been removed.
 pub(super) fn is_yet_to_resume(resource: &ManagedResource) -> bool {
-    let says_suspended = match resource.summary().known_reason() {
+    let says_suspended = match resource.progress().known_reason() {
         Some(Reason::Suspended) => true,
         // A MemberCluster reports the same reason for both annotations.
         Some(Reason::Paused) => {

@@ -1,4 +1,4 @@
-//! The list of all Releases and ServiceGroups, with the failed ones first.
+//! The list of all Releases and ServiceGroups, with the degraded and the failed ones first.
 
 use axum::extract::{Query, State};
 use maud::{Markup, html};
@@ -15,7 +15,8 @@ use crate::widgets::{Icon, Pager, Tone, ago, empty_state, filter_select, link, s
 const PATH: &str = "/releases";
 const PAGE_SIZE: usize = 100;
 /// The states that the list can be filtered by, with their names in a URL. Deleting counts as progressing.
-const STATES: [(ResourcePhase, &str); 5] = [
+const STATES: [(ResourcePhase, &str); 6] = [
+    (ResourcePhase::Degraded, "degraded"),
     (ResourcePhase::Failed, "failed"),
     (ResourcePhase::AwaitingApproval, "awaiting-approval"),
     (ResourcePhase::Progressing, "progressing"),
@@ -91,7 +92,9 @@ pub(super) async fn list(State(app): Shared, Query(filter): Query<ReleaseFilter>
     let state = STATES.iter().find(|(_, word)| *word == filter.state);
     let mut rows: Vec<_> =
         matching.iter().filter(|row| state.is_none_or(|(phase, _)| row.is(*phase))).collect();
-    rows.sort_by_key(|Row { summary, .. }| (summary.phase, &summary.namespace, &summary.name));
+    rows.sort_by_key(|Row { summary, .. }| {
+        (!summary.degraded, summary.phase, &summary.namespace, &summary.name)
+    });
     let pager = Pager::new(rows.len(), PAGE_SIZE, filter.page);
 
     let scope = html! {
@@ -164,6 +167,7 @@ fn table(rows: &[&Row<'_>], has_members: bool) -> Markup {
                         @if has_members { td.tight.faint { (cluster) } }
                         td.tight {
                             (badge(summary.phase))
+                            @if summary.degraded && summary.phase != ResourcePhase::Degraded { " " span.tag.warning { "Degraded" } }
                             @if summary.drifted { " " span.tag.warning { "Drifted" } }
                         }
                         td.tight {

@@ -174,6 +174,8 @@ impl SdkReconciler {
             replace_on_rollback: annotations.rollback_force,
             // Removing the finalizer would hand its objects to the garbage collector.
             abandon_after: Duration::MAX,
+            drops_unknown_fields: true,
+            reports_health: false,
             unattended: true,
             remove_failed_install: true,
             owns_unmanaged_release: true,

@@ -21,7 +21,7 @@ use crate::runtime::{Decoded, Kind, Patcher, Transition};
 /// The field of an instance's status that holds the engine's state.
 pub(crate) const STATE_FIELD: &str = "windlass";
 /// The conditions that a ChartOperator gives its instances. Others may write conditions of any form beside them.
-pub(crate) const OWN_CONDITIONS: [&str; 4] = ["Ready", "Reconciling", "Stalled", "Drifted"];
+pub(crate) const OWN_CONDITIONS: [&str; 5] = ["Ready", "Reconciling", "Stalled", "Drifted", "Healthy"];
 /// operator-sdk's finalizer, and its name before version 1.4.
 pub(crate) const SDK_FINALIZERS: [&str; 2] =
     ["helm.sdk.operatorframework.io/uninstall-release", "uninstall-helm-release"];

@@ -6,6 +6,7 @@ mod listing;
 use std::borrow::Cow;
 use std::collections::BTreeSet;
 use std::sync::Arc;
+use std::time::Duration;
 
 use bytes::Bytes;
 use kube::api::ObjectMeta;
@@ -17,7 +18,7 @@ use windlass_cluster::Client;
 use windlass_release::Outcome;
 use windlass_source::store::{Blob, Key};
 use windlass_source::{Digest, schedule};
-use windlass_task::{Priority, Workers};
+use windlass_task::{Backoff, Priority, Workers};
 
 use crate::Context;
 use crate::catalogue::SourceKey;
@@ -25,6 +26,8 @@ use crate::runtime::{Action, Kind, Reconciler, Request, Transition};
 
 /// Each worker may hold one upload in memory. One of them is reserved for a namespace that has no other.
 const WORKERS: u16 = 3;
+
+const STORE_POLL: Backoff = Backoff::new(Duration::from_secs(1), Duration::from_secs(30));
 
 impl Kind for Package {
     type Status = PackageStatus;
@@ -58,9 +61,14 @@ pub(crate) struct PackageReconciler {
 
 impl Reconciler for PackageReconciler {
     type Kind = Package;
-    type State = ();
+    /// How many reconciles in a row have found no bytes.
+    type State = u32;
 
-    async fn reconcile(&self, request: &Request<'_, Package>, (): &mut ()) -> Result<Action, ReconcileError> {
+    async fn reconcile(
+        &self,
+        request: &Request<'_, Package>,
+        misses: &mut u32,
+    ) -> Result<Action, ReconcileError> {
         let package = request.object();
         if package.is_deleted() {
             return Ok(Action::AwaitChange);
@@ -87,6 +95,11 @@ impl Reconciler for PackageReconciler {
         match stored {
             Ok(_) if has_upload => upload.delete().await?,
             Err(error) if error.transient => return Err(error),
+            // A restore from backup may bring the store's Chunks back later, and no watch shows that.
+            Ok(None) => {
+                *misses = misses.saturating_add(1);
+                return Ok(Action::RequeueAfter(STORE_POLL.delay_after(*misses)));
+            }
             _ => {}
         }
         Ok(Action::AwaitChange)
@@ -150,7 +163,11 @@ impl PackageReconciler {
             digest.ok_or_else(|| ReconcileError::terminal(Reason::InvalidChart, "it has no digest"))?,
         );
         let earlier = package.status.as_ref().and_then(|status| status.stored.clone());
-        let earlier = if earlier.is_some() && store.contains(&key).await? { earlier } else { None };
+        // The preview is named for the Package's UID, so a Package that is restored with its status has none.
+        let is_whole = earlier.is_some()
+            && store.contains(&key).await?
+            && Blob::preview(&self.client, package).read().await?.is_some();
+        let earlier = earlier.filter(|_| is_whole);
         let verified = match uploaded {
             Some(bytes) => Some(key.digest.verified(bytes, "the upload").await),
             None => None,

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use async_trait::async_trait;
-use windlass_api::release::{Origin, ReleaseStatus, State};
+use windlass_api::release::{Operation, Origin, ReleaseStatus, State};
 use windlass_api::{Progress, Reason, ReconcileError};
 use windlass_cluster::{Client, Severity};
 use windlass_release::{Content, Outcome, Owner, ReconcileContext};
@@ -96,6 +96,12 @@ impl<R: Installable> ReconcileContext for EngineContext<'_, R> {
     }
 
     async fn delegate(&self, state: &State) -> Result<Option<Outcome>, ReconcileError> {
+        // An upgrade gives up its slot while it is paused, and needs one again to go on.
+        if state.pending().is_some_and(|entry| entry.operation == Operation::Upgrade)
+            && let Some(queued) = self.releases.upgrade_slots.take(self.status.release().common().key())
+        {
+            return Ok(Some(queued));
+        }
         self.jobs.roll_out(state).await
     }
 

@@ -5,9 +5,11 @@ use std::sync::Arc;
 
 use kube::ResourceExt;
 use windlass_api::ReconcileError;
-use windlass_api::annotations::{APPROVE, PRUNE, RETRY, ROLLBACK, TEST};
+use windlass_api::annotations::{
+    APPROVE, APPROVED_BY, CHANGED_BY, PRUNE, RETRY, ROLLBACK, ROLLBACK_BY, TEST, author_of,
+};
 use windlass_cluster::{Enqueue, Subscription};
-use windlass_release::{AbandonTimer, ErrorClass, Goal, Outcome, OutcomeKind, Policy, Requests};
+use windlass_release::{AbandonTimer, Authors, ErrorClass, Goal, Outcome, OutcomeKind, Policy, Requests};
 use windlass_task::{Priority, Workers};
 
 use super::dependencies::Debounce;
@@ -239,6 +241,7 @@ impl<R: Installable> ReleaseReconciler<R> {
                 test: requested(TEST),
                 prune: requested(PRUNE),
                 approve: requested(APPROVE),
+                authors: authors(&**release),
                 spec_changed: observed != release.metadata().generation,
             },
         }
@@ -252,6 +255,19 @@ impl<R: Installable> ReleaseReconciler<R> {
             executor_job: connection.engine.subscribe(enqueue),
             debounce: Debounce::default(),
         })
+    }
+}
+
+/// A change to the spec that has been deployed is not the cause of any later revision.
+fn authors(release: &impl Installable) -> Authors {
+    let annotations = release.annotations();
+    let synced = release.common().status.and_then(|status| status.synced_generation);
+    let generation = release.metadata().generation.filter(|generation| Some(*generation) != synced);
+    let author = |key, subject: Option<&String>| author_of(annotations, key, subject?).map(String::from);
+    Authors {
+        spec: author(CHANGED_BY, generation.map(|generation| generation.to_string()).as_ref()),
+        rollback: author(ROLLBACK_BY, annotations.get(ROLLBACK)),
+        approval: author(APPROVED_BY, annotations.get(APPROVE)),
     }
 }
 

@@ -1,16 +1,19 @@
 //! Turning the engine's state and outcome into the status of a Release or a ServiceGroup.
 
-use windlass_api::release::{Deployed, ReleaseStatus, State};
-use windlass_api::{Progress, Reason, ReconcileError};
+use windlass_api::release::{DependencyKind, Deployed, ReleaseStatus, State};
+use windlass_api::{Conditions, Progress, Reason, ReconcileError};
 use windlass_cluster::Severity;
-use windlass_release::Outcome;
+use windlass_release::{Outcome, OutcomeKind};
 
 use super::FINALIZER;
 use super::kinds::Installable;
+use super::peers::PeerKey;
 use crate::catalogue::ContentSubscription;
+use crate::health::{HEALTHY, report_health};
 use crate::runtime::{Patcher, Transition};
 
 const SUSPENDED: &str = "Suspended";
+const SYNCED: &str = "Synced";
 
 pub(super) struct StatusWriter<'a, R> {
     pub(super) patcher: &'a Patcher<R>,
@@ -39,9 +42,22 @@ impl<R: Installable> StatusWriter<'_, R> {
         let warning = self.content.warning();
         let edit = |whole: &mut R::Status| {
             let status = whole.as_mut();
-            status.conditions.report(outcome.progress, outcome.reason, &outcome.message, generation);
+            report_progress(&mut status.conditions, outcome, generation);
             status.conditions.remove(SUSPENDED);
-            let Some(state) = state else { return };
+            let Some(state) = state else {
+                let message = first_line(&outcome.message);
+                status.conditions.set_unknown(SYNCED, outcome.reason, message, generation);
+                if outcome.error().is_some() {
+                    status.conditions.set_unknown(HEALTHY, outcome.reason, message, generation);
+                }
+                return;
+            };
+            report_health(&mut status.conditions, outcome, generation);
+            let (is_synced, reason, message) = self.synced(state, outcome);
+            status.conditions.set(SYNCED, is_synced, reason, &message, generation);
+            if outcome.progress == Progress::Ready {
+                status.synced_generation = generation;
+            }
             status.observed_generation = generation;
             status.deployed = state
                 .deployed()
@@ -72,9 +88,53 @@ impl<R: Installable> StatusWriter<'_, R> {
             if !is_ready {
                 status.conditions.report(Progress::Reconciling, reason, message, generation);
             }
+            if !is_ready || !status.conditions.holds(SYNCED, generation) {
+                let way_out = if reason == Reason::Suspended {
+                    format!("; run `{}`", self.command("resume"))
+                } else {
+                    String::new()
+                };
+                let message = format!("the spec is not deployed while {message}{way_out}");
+                status.conditions.set(SYNCED, false, reason, &message, generation);
+            }
+            status.conditions.set_unknown(HEALTHY, reason, "its objects are not watched", generation);
             status.conditions.set(SUSPENDED, true, reason, message, generation);
         })
         .await
+    }
+
+    /// Whether the cluster has what the spec says and, if not, what keeps it from that.
+    fn synced(&self, state: &State, outcome: &Outcome) -> (bool, Reason, String) {
+        let revision = state.deployed().map_or(0, |entry| entry.revision);
+        let (reason, message) = match (outcome.progress, &outcome.drift) {
+            (Progress::Ready, _) if state.is_rolled_back() => {
+                let command = self.command("rollback");
+                (
+                    Reason::RolledBack,
+                    format!(
+                        "revision {revision} is a rollback; to return to the spec, run `{command} --to-spec`"
+                    ),
+                )
+            }
+            (Progress::Ready, None) => {
+                return (true, Reason::Synced, format!("revision {revision} is made from the spec"));
+            }
+            (Progress::Ready, Some(_)) => {
+                (Reason::Drifted, format!("live objects differ from revision {revision}"))
+            }
+            _ if outcome.kind == OutcomeKind::AwaitingApproval => {
+                (outcome.reason, format!("the spec awaits approval; run `{}`", self.command("approve")))
+            }
+            _ => (outcome.reason, "the spec is not deployed yet".to_owned()),
+        };
+        (false, reason, message)
+    }
+
+    /// The command that does `verb` to this resource.
+    fn command(&self, verb: &str) -> String {
+        let PeerKey { kind, namespace, name } = self.release().common().key();
+        let kind = if kind == DependencyKind::ServiceGroup { "servicegroup/" } else { "" };
+        format!("windlass {verb} -n {namespace} {kind}{name}")
     }
 
     pub(super) async fn edit(&self, edit: impl Fn(&mut ReleaseStatus)) -> Result<(), ReconcileError> {
@@ -86,6 +146,21 @@ impl<R: Installable> StatusWriter<'_, R> {
         self.patcher.record_event(outcome.severity, outcome.reason, &outcome.message).await;
         self.patcher.remove_finalizers(&[FINALIZER]).await
     }
+}
+
+/// A dependency holds back a change. What is deployed stays ready meanwhile, at the generation that it was made from.
+fn report_progress(conditions: &mut Conditions, outcome: &Outcome, generation: Option<i64>) {
+    let is_ready = conditions.get("Ready").is_some_and(|ready| ready.status == "True");
+    let is_degraded = outcome.health.as_ref().map_or(conditions.is_degraded(), |health| !health.is_healthy);
+    if outcome.reason == Reason::DependencyNotReady && is_ready && !is_degraded {
+        conditions.set("Reconciling", true, outcome.reason, &outcome.message, generation);
+    } else {
+        conditions.report(outcome.progress, outcome.reason, &outcome.message, generation);
+    }
+}
+
+fn first_line(message: &str) -> &str {
+    message.lines().next().unwrap_or_default()
 }
 
 fn tested<'a>(state: &'a State, outcome: &'a Outcome) -> Option<(bool, Reason, &'a str)> {

@@ -48,9 +48,12 @@ impl UpgradeSlots {
         Some(Outcome::new(Progress::Reconciling, Reason::Queued, message))
     }
 
-    /// Counts an upgrade that an earlier process started.
+    /// Gives a slot to an upgrade that an earlier process started, if one is free, before any new upgrade can take it.
     pub(super) fn resume(&self, release: PeerKey) {
-        self.queue.lock().upgrading.insert(release);
+        let mut queue = self.queue.lock();
+        if self.limit.is_some_and(|limit| queue.upgrading.len() < limit) {
+            queue.upgrading.insert(release);
+        }
     }
 
     /// Frees a release's slot, if it has one, and gives it to the next in the queue. The caller must enqueue that one.

@@ -123,12 +123,18 @@ pub(crate) fn resource_labels(resource: &ObjectMeta) -> Labels {
 fn state_labels<K: Kind>(object: &K) -> Labels {
     let conditions = object.status().map(K::conditions).unwrap_or_default();
     let holds = |condition| conditions.holds(condition, object.metadata().generation);
-    let reason = reason(&conditions, "Suspended").or_else(|| reason(&conditions, "Ready"));
-    let state = match reason {
-        Some(Reason::Suspended | Reason::Paused) => "suspended",
-        _ if holds("Ready") => "ready",
-        _ if holds("Stalled") => "stalled",
-        _ => "reconciling",
+    let progress =
+        ["Suspended", "Reconciling", "Ready"].into_iter().find_map(|kind| reason(&conditions, kind));
+    let is_ready = conditions.is_ready(object.metadata().generation);
+    let is_waiting = matches!(progress, Some(Reason::AwaitingApproval | Reason::DependencyNotReady));
+    let (state, reason) = match progress {
+        Some(Reason::Suspended | Reason::Paused) => ("suspended", progress),
+        _ if conditions.is_degraded() && (is_ready || is_waiting) => {
+            ("degraded", reason(&conditions, "Healthy"))
+        }
+        _ if is_ready => ("ready", progress),
+        _ if holds("Stalled") => ("stalled", progress),
+        _ => ("reconciling", progress),
     };
     let reason = reason.map_or_else(|| "Unknown".to_owned(), |reason| reason.to_string());
     [resource_labels(object.metadata()), vec![("state", state.to_owned()), ("reason", reason)]].concat()

@@ -46,10 +46,16 @@ impl<'a, K: Kind> Transition<'a, K> {
         let conditions = K::conditions(&self.after);
         let ready = K::is_ready_event(self).then_some(("Ready", ready_severity));
         let abnormal = ABNORMAL.into_iter().filter(|(condition, _)| self.has_new_reason(condition));
+        // A release that is not ready has a failure or a wait of its own to report.
+        let is_degraded =
+            conditions.is_degraded() && conditions.get("Ready").is_some_and(|ready| ready.status == "True");
+        let degraded =
+            (is_degraded && self.has_new_reason("Healthy")).then_some(("Healthy", Severity::Warning));
         let event = |(condition, severity)| {
             Some((severity, reason(&conditions, condition)?, conditions.get(condition)?.message.clone()))
         };
-        let mut events: Vec<_> = ready.into_iter().chain(abnormal).filter_map(event).collect();
+        let mut events: Vec<_> =
+            ready.into_iter().chain(abnormal).chain(degraded).filter_map(event).collect();
         events.dedup_by_key(|(_, reason, _)| *reason);
         events
     }

@@ -18,11 +18,12 @@ use crate::operations::verify::{self, Verified};
 use crate::operations::{history, hooks, retained};
 use crate::status::describe_chart;
 use crate::storage::{ReleaseSecret, StoredRelease, WindlassMetadata};
-use crate::{Inputs, render};
+use crate::{Authors, Inputs, render};
 
 /// Adopts the newest revision as it is, if it matches the inputs. No object is changed.
 pub(crate) struct Adopt<'a> {
     pub(crate) renderer: Renderer<'a>,
+    pub(crate) authors: &'a Authors,
     pub(crate) drift: &'a mut DriftCache,
 }
 
@@ -74,12 +75,14 @@ impl ActionReconciler for Adopt<'_> {
         let digest = release.storage.update(context, secret.revision, stored, make_ours).await?;
         let entry = Revision {
             inputs_digest,
+            requested_by: self.authors.spec.clone(),
             unproven: context.policy.wait,
             storage: secret.storage(),
             ..history::adopted_entry(secret.revision, digest, &inputs.get().origin, &context.clock)
         };
         history::push_adopted(release, entry, &manifest);
         self.drift.invalidate();
+        release.report_write_warnings().await;
         Ok(Next::Observe)
     }
 }

@@ -14,11 +14,13 @@ use crate::error::ActionError;
 use crate::managed_release::ManagedRelease;
 use crate::objects::readiness::Health;
 use crate::objects::{
-    CONTRIBUTED, Drift, Key, MANAGED, Manifest, Put, ReleaseContext, Summary, Target, Trust, Waiting, about,
+    AUTOSCALERS, CONTRIBUTED, Drift, Key, MANAGED, Manifest, Put, ReleaseContext, Summary, Target, Trust,
+    Waiting, about,
 };
 use crate::operations::{history, retained};
 use crate::outcome::some_of;
 use crate::status::StatusWriter;
+use crate::status::health::HealthMonitor;
 use crate::{Outcome, together};
 
 /// Finds drift in the kinds that the operator may not watch.
@@ -64,6 +66,15 @@ impl DriftCache {
         }
     }
 
+    /// The objects that are tracked and are this release's alone. There are none until a manifest has been read.
+    pub(crate) fn addresses(&self) -> Vec<Address> {
+        self.objects
+            .iter()
+            .filter(|(_, (scope, _))| *scope == MANAGED)
+            .map(|(address, _)| address.clone())
+            .collect()
+    }
+
     /// Makes the next check compare every object again.
     pub(crate) fn invalidate(&mut self) {
         self.revision = None;
@@ -103,6 +114,7 @@ struct DriftFindings {
 pub(crate) struct CorrectDrift<'a> {
     pub(crate) status: StatusWriter<'a>,
     pub(crate) drift: &'a mut DriftCache,
+    pub(crate) health: &'a mut HealthMonitor,
     /// When the retained objects were last checked.
     pub(crate) retained_checked: &'a mut Option<Instant>,
     /// What the running tests are waiting for.
@@ -117,8 +129,7 @@ impl ActionReconciler for CorrectDrift<'_> {
         let Some(entry) = release.state.deployed().cloned() else { return Ok(Next::Stop(outcome)) };
         outcome = outcome.requeue_after(RESYNC_INTERVAL);
         if policy.drift == DriftMode::Ignore && !entry.unproven && !policy.in_steps {
-            *self.drift = DriftCache::default();
-            context.objects.retain(|_, scope| scope != MANAGED);
+            self.drift.invalidate();
         } else {
             let DriftFindings { drifted, error } = self.find_drift(release, &entry).await?;
             if !drifted.is_empty() && has_new_revision(release).await? {
@@ -135,13 +146,14 @@ impl ActionReconciler for CorrectDrift<'_> {
             outcome = self.wait_for_adopted_objects(release, outcome).await?;
         }
         outcome = self.status.steps.refresh(context, release.secrets, outcome).await?;
+        outcome = self.health.report(release, self.drift, outcome).await;
         match self.testing {
             Some(waiting) => {
                 outcome.testing =
                     Some(waiting.what.clone().unwrap_or_else(|| "the tests have started".into()));
                 outcome = outcome.requeue_after(waiting.requeue_after);
             }
-            None => context.objects.retain(|_, scope| is_of_manifest(scope)),
+            None => context.objects.retain(|_, scope| is_of_manifest(scope) || scope == AUTOSCALERS),
         }
         Ok(Next::Stop(outcome))
     }
@@ -156,6 +168,9 @@ impl CorrectDrift<'_> {
         let context = release.context;
         let cache = &mut *self.drift;
         let mut findings = DriftFindings::default();
+        if context.forget_deleted_autoscalers() {
+            cache.invalidate();
+        }
         if cache.revision == Some(entry.revision)
             && !cache.objects.keys().any(|address| cache.may_have_drifted(address, context))
         {
@@ -261,7 +276,7 @@ impl CorrectDrift<'_> {
         let mut unready = Vec::new();
         for address in self.drift.objects.keys().filter(|_| context.policy.wait) {
             if let Some(Health::Waiting(why) | Health::Stalled(why) | Health::Failed(why)) =
-                context.summary(address).await?.map(|summary| summary.health)
+                context.health(address).await?
             {
                 unready.push(format!("{address}: {why}"));
             }
@@ -290,7 +305,7 @@ async fn has_new_revision(release: &mut ManagedRelease<'_>) -> Result<bool, Reco
 }
 
 fn is_of_manifest(scope: Scope) -> bool {
-    [MANAGED, CONTRIBUTED].contains(&scope)
+    [MANAGED, CONTRIBUTED, Scope::Metadata].contains(&scope)
 }
 
 async fn repair(context: &ReleaseContext, target: &Target, drift: Drift) -> Result<Summary, ReconcileError> {
@@ -304,7 +319,10 @@ async fn repair(context: &ReleaseContext, target: &Target, drift: Drift) -> Resu
         };
         return Ok(summary);
     }
-    let Drift::Changed { body, .. } = drift else { return context.create(target).await };
-    let applied = context.apply(address, &body, None).await.map_err(about(address))?;
+    let Drift::Changed { repair: Some(repair), .. } = drift else {
+        return context.create(target, true).await;
+    };
+    let (intended, live) = &*repair;
+    let applied = context.apply(intended, Some(live)).await.map_err(about(address))?;
     Ok(context.objects.observe(address, MANAGED, &applied))
 }

@@ -119,9 +119,11 @@ impl Uninstall<'_> {
         release: &mut ManagedRelease<'_>,
     ) -> Result<Option<Revision>, ReconcileError> {
         let context = release.context;
-        let Some(entry) = release.state.deployed().cloned() else { return Ok(None) };
+        let Some(entry) = release.state.deployed().or(release.state.history.last()).cloned() else {
+            return Ok(None);
+        };
         let Some(stored) = release.read_if_trusted(&entry).await? else {
-            self.removal.keeps_data = !context.policy.skip_hooks;
+            self.removal.keeps_data = !context.policy.skip_hooks && entry.has_succeeded();
             return Ok(None);
         };
         if release.inventory().iter().any(Key::holds_data) {
@@ -137,7 +139,8 @@ impl Uninstall<'_> {
         Ok(context.namespace_is_alive(&context.name.namespace).await?.then_some(entry))
     }
 
-    /// A hook that fails may have been the backup, so the uninstall stops there and tries the hook again.
+    /// A hook that fails may have been the backup, so the uninstall stops there and tries the hook again. After a failed
+    /// install a hook is tried once, since what it needs may never have run.
     async fn run_delete_hooks(
         &mut self,
         release: &mut ManagedRelease<'_>,
@@ -162,6 +165,13 @@ impl Uninstall<'_> {
             crd_changes: self.crd_changes,
         };
         let error = match runner.run(release, &run).await {
+            Err(error) if !release.should_retry(&error) && !entry.has_succeeded() => {
+                release.warn(&format!("the uninstall of a failed install goes on despite its {error}")).await;
+                run.clean_up(release, false).await?;
+                let count = run.load(release).await.map_or(0, |(hooks, _)| hooks.len());
+                run.set_done(&mut release.state, count);
+                return Ok(None);
+            }
             Err(error) if !release.should_retry(&error) && error.class() != ErrorClass::Forbidden => error,
             other => return Ok(other?.map(uninstalling)),
         };

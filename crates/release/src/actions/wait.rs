@@ -4,10 +4,11 @@ use std::time::Duration;
 
 use windlass_api::{Progress, Reason, ReconcileError};
 
-use super::{ActionReconciler, Next};
+use super::{ActionReconciler, DriftCache, Next};
 use crate::error::ActionError;
 use crate::managed_release::ManagedRelease;
 use crate::status::StatusWriter;
+use crate::status::health::HealthMonitor;
 use crate::{Outcome, ReconcileContext, ReleaseName};
 
 /// Nothing enqueues a release when the other owner is deleted and leaves its release Secrets in place.
@@ -62,11 +63,14 @@ impl ActionReconciler for WaitForLock {
 /// Reports on a release that has no deployed revision of ours to look after.
 pub(crate) struct Idle<'a> {
     pub(crate) status: StatusWriter<'a>,
+    pub(crate) drift: &'a DriftCache,
+    pub(crate) health: &'a mut HealthMonitor,
 }
 
 impl ActionReconciler for Idle<'_> {
     async fn reconcile(self, release: &mut ManagedRelease<'_>) -> Result<Next, ActionError> {
         let outcome = self.status.idle(release);
-        Ok(Next::Stop(self.status.steps.refresh(release.context, release.secrets, outcome).await?))
+        let outcome = self.status.steps.refresh(release.context, release.secrets, outcome).await?;
+        Ok(Next::Stop(self.health.report(release, self.drift, outcome).await))
     }
 }

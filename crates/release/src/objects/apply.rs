@@ -1,21 +1,21 @@
-//! Writing one object.
+//! Bringing one object of a revision to what its manifest says.
 
-use k8s_openapi::api::autoscaling::v2::HorizontalPodAutoscaler;
 use serde_json::{Value, json};
 use windlass_api::release::{Operation, Revision};
 use windlass_api::{Reason, ReconcileError};
-use windlass_cluster::{Address, ApiError, Applied, Apply, Object, Resource};
+use windlass_cluster::{Address, ApiError, Object};
 
 use super::crd_rollback::{keep_additions, keep_earlier_additions};
-use super::fields::{self, OtherManagers};
 use super::ignored_fields::{Purpose, ignore_fields};
 use super::ownership::{self, Ownership};
+use super::pod_template::update_derived_fields;
 use super::stateful_set::keep_claims_while_shrinking;
 use super::{Key, MANAGED, MANAGER, ReleaseContext, Summary, Target, about, diff, is_job, selects};
 use crate::{Policy, advice};
 
 /// The result of applying an object.
 pub(crate) enum Put {
+    Created(Summary),
     Applied(Summary),
     /// The object was left alone. A rollback neither runs a Job again nor takes an object back from another release.
     Skipped,
@@ -42,7 +42,7 @@ impl ReleaseContext {
         }
         self.add(address, MANAGED);
         let live = if is_absent { None } else { self.get(address).await? };
-        let Some(live) = live else { return self.create(target).await.map(Put::Applied) };
+        let Some(live) = live else { return self.create(target, is_rollback).await.map(Put::Created) };
         self.check_namespace(address, &live)?;
         match self.name.ownership(&live) {
             Ownership::Other(_) if is_rollback => return Ok(Put::Skipped),
@@ -53,27 +53,27 @@ impl ReleaseContext {
             }
             _ => {}
         }
-        let mut body = self.intended_change(target, &live, is_rollback).await?;
+        let mut intended = self.intended_change(target, &live, is_rollback).await?;
         if entry.is_automatic_rollback() {
-            keep_additions(&mut body, &live);
+            keep_additions(&mut intended.body, &live);
         }
         if self.policy.replaces(is_rollback)
-            && let Some(replaced) = self.replace(address, &body, &live).await?
+            && let Some(replaced) = self.replace(address, &intended.body, &live).await?
         {
             return Ok(Put::Applied(self.objects.observe(address, MANAGED, &replaced)));
         }
-        let error = match self.apply(address, &body, Some(&live)).await {
+        let error = match self.apply(&intended, Some(&live)).await {
             Ok(applied) => return Ok(Put::Applied(self.objects.observe(address, MANAGED, &applied))),
             Err(error) => error,
         };
-        match immutable_fields(&error, &body, &live) {
+        match immutable_fields(&error, &intended.body, &live) {
             fields if fields.is_empty() => return Err(about(address)(error)),
             fields if !self.policy.may_recreate(address) => return Err(immutable_error(address, &fields)),
             fields => self.delete_to_recreate(address, &live, &fields).await?,
         }
         match self.get(address).await? {
             Some(_) => Ok(Put::Occupied),
-            None => self.create(target).await.map(Put::Applied),
+            None => self.create(target, is_rollback).await.map(Put::Created),
         }
     }
 
@@ -144,36 +144,47 @@ impl ReleaseContext {
         Ok(())
     }
 
-    pub(crate) async fn create(&self, Target { address, body }: &Target) -> Result<Summary, ReconcileError> {
-        let created = self.apply(address, body, None).await.map_err(about(address))?;
-        Ok(self.objects.observe(address, MANAGED, &created))
+    /// Creates an object. One that `was_deployed` before may have an unknown field, if Helm 3 installed it.
+    pub(crate) async fn create(
+        &self,
+        target: &Target,
+        was_deployed: bool,
+    ) -> Result<Summary, ReconcileError> {
+        let created = if was_deployed {
+            self.apply(&Target { is_strict: false, ..target.clone() }, None).await
+        } else {
+            self.apply(target, None).await
+        };
+        Ok(self.objects.observe(&target.address, MANAGED, &created.map_err(about(&target.address))?))
     }
 
-    /// The body to apply for a target, given the live object: the target's body without the fields that are left to
-    /// others.
+    /// What to apply for a target, given the live object. The fields that are left to others are as they are now.
     pub(crate) async fn intended(
         &self,
         target: &Target,
         live: &Value,
         purpose: Purpose,
-    ) -> Result<Value, ReconcileError> {
+    ) -> Result<Target, ReconcileError> {
         let mut ignored =
             if purpose == Purpose::Verify { Vec::new() } else { self.policy.ignored_in(&target.body) };
+        let mut intended = target.clone();
+        intended.forget_previous(&ignored);
         // Adopted objects lack this annotation until their next revision.
         ignored.push(["metadata", "annotations", ownership::STORAGE].map(String::from).into());
-
-        let mut body = target.body.clone();
-        ignore_fields(&mut body, live, &ignored, purpose);
+        ignore_fields(&mut intended.body, &target.root(live), &ignored, purpose);
         if purpose == Purpose::Repair {
-            keep_claim_size(&mut body, live);
+            keep_claim_size(&mut intended.body, live);
         }
-        if body["spec"].get("replicas").is_some() && self.is_autoscaled(&target.address, live).await? {
-            body["spec"].as_object_mut().map(|spec| spec.remove("replicas"));
-        }
-        keep_claims_while_shrinking(&mut body, live);
-        keep_earlier_additions(&mut body, live);
-        self.name.keep_newer_crd(&mut body, live);
-        Ok(body)
+        self.settle_replicas(&mut intended, live, purpose).await?;
+        update_derived_fields(&mut intended, live, purpose);
+        keep_claims_while_shrinking(&mut intended.body, live);
+        keep_earlier_additions(&mut intended.body, live);
+        self.name.keep_newer_crd(&mut intended.body, live);
+        Ok(if purpose == Purpose::Change {
+            intended.into_change()
+        } else {
+            Target { is_strict: false, ..intended }
+        })
     }
 
     /// As [`intended`](Self::intended), for a revision.
@@ -182,68 +193,13 @@ impl ReleaseContext {
         target: &Target,
         live: &Value,
         is_rollback: bool,
-    ) -> Result<Value, ReconcileError> {
-        let mut body = self.intended(target, live, Purpose::Change).await?;
+    ) -> Result<Target, ReconcileError> {
+        let mut intended = self.intended(target, live, Purpose::Change).await?;
         if is_rollback {
-            keep_claim_size(&mut body, live);
+            keep_claim_size(&mut intended.body, live);
+            intended.is_strict = false;
         }
-        Ok(body)
-    }
-
-    /// Whether an autoscaler has set the replicas. Until one has, leaving the field out would reset it to one.
-    async fn is_autoscaled(&self, address: &Address, live: &Value) -> Result<bool, ReconcileError> {
-        if !OtherManagers::of(live).field("spec").field("replicas").own_all() {
-            return Ok(false);
-        }
-        match self.client.list(&Resource::of::<HorizontalPodAutoscaler>(), &address.namespace, "").await {
-            Ok(list) => Ok(list.items("/items").iter().any(|autoscaler| {
-                let target = &autoscaler["spec"]["scaleTargetRef"];
-                target["kind"] == address.resource.kind && target["name"] == address.name
-            })),
-            Err(error) if error.is_forbidden() => {
-                Ok(live.items("/metadata/managedFields").iter().any(|entry| {
-                    entry["subresource"] == "scale" && entry["manager"] == "kube-controller-manager"
-                }))
-            }
-            Err(error) => Err(about(address)(error)),
-        }
-    }
-
-    pub(crate) async fn dry_run(&self, address: &Address, body: &Value) -> Result<Applied, ApiError> {
-        self.client.apply(address, body, Apply { manager: MANAGER, dry_run: true }).await
-    }
-
-    /// Applies `body`. The fields that Helm 3 or Flux set become ours first, since leaving one out would otherwise not
-    /// remove it.
-    pub(crate) async fn apply(
-        &self,
-        address: &Address,
-        body: &Value,
-        live: Option<&Value>,
-    ) -> Result<Value, ApiError> {
-        if let Some(live) = live.filter(|live| fields::is_held_by_old_manager(live)) {
-            self.set_managers(address, live, fields::inherited(live)).await?;
-        }
-        let apply = || self.client.apply(address, body, Apply { manager: MANAGER, dry_run: false });
-        let applied = match apply().await {
-            Err(error) if names_retired_version(&error) => {
-                let live = self.client.fetch(address).await?;
-                self.set_managers(address, &live, fields::in_own_version(&live)).await?;
-                apply().await
-            }
-            other => other,
-        };
-        Ok(applied?.object)
-    }
-
-    async fn set_managers(
-        &self,
-        address: &Address,
-        live: &Value,
-        entries: Vec<Value>,
-    ) -> Result<(), ApiError> {
-        let metadata = json!({"managedFields": entries, "resourceVersion": live.version()});
-        self.client.patch(address, &json!({"metadata": metadata}), MANAGER).await.map(drop)
+        Ok(intended)
     }
 }
 
@@ -273,7 +229,12 @@ impl Policy {
     /// Whether two renderings of an object agree in the fields that are ignored.
     pub(crate) fn agree_where_ignored(&self, one: &Value, other: &Value) -> bool {
         let mut with_ignored = one.clone();
-        ignore_fields(&mut with_ignored, other, &self.ignored_in(one), Purpose::Repair);
+        ignore_fields(
+            &mut with_ignored,
+            &Target::root_with(None, other),
+            &self.ignored_in(one),
+            Purpose::Repair,
+        );
         with_ignored == *one
     }
 
@@ -289,11 +250,6 @@ impl Policy {
     }
 }
 
-/// Whether an apply failed because the object's `managedFields` name a version that its CRD has dropped.
-pub(crate) fn names_retired_version(error: &ApiError) -> bool {
-    error.to_string().contains("request to convert CR to an invalid group/version")
-}
-
 pub(crate) fn immutable_error(address: &Address, fields: &[String]) -> ReconcileError {
     let fields = fields.join(", ");
     let advice = advice::to_recreate(&address.resource.kind);
@@ -303,8 +259,8 @@ pub(crate) fn immutable_error(address: &Address, fields: &[String]) -> Reconcile
     )
 }
 
-/// The fields that the API server refused to change in place. The list is empty if it refused for another reason.
-pub(crate) fn immutable_fields(error: &ApiError, body: &Value, live: &Value) -> Vec<String> {
+/// The API server's objections to changing fields in place, each with its field.
+fn immutable_causes(error: &ApiError) -> impl Iterator<Item = (&str, &str)> {
     const WORDS: [&str; 6] = [
         "immutable",
         "may not change",
@@ -313,11 +269,18 @@ pub(crate) fn immutable_fields(error: &ApiError, body: &Value, live: &Value) -> 
         "may not be changed",
         "updates to parameters are forbidden",
     ];
+    error.causes().filter(|(_, objection)| WORDS.iter().any(|words| objection.contains(words)))
+}
+
+pub(super) fn is_immutable(error: &ApiError) -> bool {
+    immutable_causes(error).next().is_some()
+}
+
+/// The fields that the API server refused to change in place. The list is empty if it refused for another reason.
+pub(crate) fn immutable_fields(error: &ApiError, body: &Value, live: &Value) -> Vec<String> {
     let differing = diff::changes(live, body);
     let mut fields = Vec::new();
-    for (field, objection) in
-        error.causes().filter(|(_, objection)| WORDS.iter().any(|words| objection.contains(words)))
-    {
+    for (field, objection) in immutable_causes(error) {
         // For a StatefulSet, a claim or a Job the API server names the whole spec, so this finds the fields that differ
         // in it.
         let is_mutable = |path: &str| match live.kind() {

@@ -22,7 +22,7 @@ pub struct CommonMetadata {
 }
 
 impl CommonMetadata {
-    pub(super) fn apply_to(&self, Target { address, body }: &mut Target, owner: &Owner) {
+    pub(super) fn apply_to(&self, Target { address, body, .. }: &mut Target, owner: &Owner) {
         let is_owned = self.may_own(address, owner) && !is_kept(body) && !is_crd(body);
         let metadata = &mut body["metadata"];
         self.label(metadata);

@@ -5,13 +5,13 @@ use std::collections::BTreeSet;
 use serde_json::Value;
 use windlass_cluster::{Address, Object};
 
-use super::fields::OtherManagers;
 use super::is_crd;
+use super::owners::Owners;
 use super::ownership::Ownership;
 use crate::ReleaseName;
 
-/// The annotation that names the release which last wrote a CRD's versions, where Helm's annotations do not. It is
-/// empty if someone else wrote them.
+/// The annotation that names the release which last wrote an object, where Helm's annotations do not. On a CRD it is
+/// empty if someone else wrote the versions.
 const WRITER: &str = "windlass.dev/written-by";
 /// The keys of a schema that describe the entries of a list or a map.
 pub(super) const NESTED: [&str; 2] = ["items", "additionalProperties"];
@@ -30,11 +30,14 @@ impl ReleaseName {
         }
     }
 
-    /// Annotates a CRD that is not part of the manifest with the release that writes it.
-    pub(crate) fn sign_crd(&self, body: &mut Value) {
-        if is_crd(body) {
-            body["metadata"]["annotations"][WRITER] = self.signature().into();
-        }
+    /// Annotates a hook, or an object of `crds/`, with the release that writes it.
+    pub(crate) fn sign(&self, body: &mut Value) {
+        body["metadata"]["annotations"][WRITER] = self.signature().into();
+    }
+
+    /// Whether this release made an object as a hook, or from `crds/`.
+    pub(crate) fn has_signed(&self, live: &Value) -> bool {
+        live.annotation(WRITER) == Some(&self.signature())
     }
 
     fn wrote(&self, live: &Value) -> bool {
@@ -42,7 +45,7 @@ impl ReleaseName {
             Some(writer) => writer == self.signature(),
             None => self.ownership(live) == Ownership::Ours,
         };
-        is_ours && !OtherManagers::of(live).field("spec").field("versions").own_any()
+        is_ours && !Owners::of(live).field("spec").field("versions").has_others()
     }
 }
 

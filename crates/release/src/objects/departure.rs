@@ -94,8 +94,8 @@ impl ReleaseContext {
     /// The claims of the pods that a StatefulSet no longer has once the target is applied, each with its UID.
     pub(crate) async fn surplus_claims(&self, set: &Target) -> Result<Vec<(Key, String)>, ReconcileError> {
         let Some(live) = self.get(&set.address).await? else { return Ok(Vec::new()) };
-        let body = self.intended_change(set, &live, false).await?;
-        let wanted = stateful_set::ordinals_after(&body, &live);
+        let intended = self.intended_change(set, &live, false).await?;
+        let wanted = stateful_set::ordinals_after(&intended.body, &live);
         let mut claims = DataFinder::new(self).claims_in(&set.address.namespace).await?;
         claims.retain(|(claim, _)| {
             stateful_set::ordinal_of(&claim.name, &live).is_some_and(|ordinal| !wanted.contains(&ordinal))

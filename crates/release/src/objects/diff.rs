@@ -90,6 +90,29 @@ pub(crate) fn counterpart<'a>(item: &Value, index: usize, list: &'a Value) -> Op
         .or_else(|| list.as_array()?.iter().find(same_name).filter(|_| item["name"].is_string()))
 }
 
+/// Whether `whole` has all that `part` sets. Lists count as sets.
+pub(super) fn includes(whole: &Value, part: &Value) -> bool {
+    match (whole, part) {
+        (Value::Object(_), Value::Object(fields)) => {
+            fields.iter().all(|(key, field)| includes(&whole[key], field))
+        }
+        (Value::Array(all), Value::Array(items)) => {
+            items.iter().all(|item| all.iter().any(|candidate| includes(candidate, item)))
+        }
+        _ => part.is_null() || whole == part,
+    }
+}
+
+pub(super) fn is_empty(value: &Value) -> bool {
+    match value {
+        Value::Null => true,
+        Value::String(text) => text.is_empty(),
+        Value::Array(items) => items.is_empty(),
+        Value::Object(fields) => fields.is_empty(),
+        Value::Bool(_) | Value::Number(_) => false,
+    }
+}
+
 /// Takes out of `result` what the `old` manifest set and the `new` one does not. A dry run cannot show that
 /// while an earlier field manager still holds those fields.
 pub(crate) fn drop_removed(result: &mut Value, old: &Value, new: &Value) {

@@ -15,10 +15,10 @@ pub(crate) enum Drift {
     Missing,
     /// This other release has adopted the object.
     Taken(String),
-    /// These fields differ, and applying `body` would restore them.
+    /// These fields differ. The repair is what to apply, and the live object. A shared object has none.
     Changed {
         fields: Vec<String>,
-        body: Value,
+        repair: Option<Box<(Target, Value)>>,
     },
 }
 
@@ -63,28 +63,37 @@ impl ReleaseContext {
             return Ok(Drift::None(Some(summary)));
         }
         let purpose = if trust == Trust::None { Purpose::Verify } else { Purpose::Repair };
-        let mut body = self.intended(target, &live, purpose).await?;
+        let mut intended = self.intended(target, &live, purpose).await?;
         if trust != Trust::Whole {
             // No stored manifest has the common metadata, and a repair adds it later.
-            ignore_fields(&mut body, &live, &self.policy.common_metadata.paths(), Purpose::Repair);
+            ignore_fields(
+                &mut intended.body,
+                &target.root(&live),
+                &self.policy.common_metadata.paths(),
+                Purpose::Repair,
+            );
         }
         // An object that is being deleted can be restored only once it has gone.
-        if trust == Trust::Whole && (live.is_terminating() || is_in_effect(&body, &live)) {
+        if trust == Trust::Whole && (live.is_terminating() || is_in_effect(&intended.body, &live)) {
             return Ok(Drift::None(Some(summary)));
         }
-        let fields = match self.dry_run(address, &body).await {
+        let fields = match self.dry_run(&intended, Some(&live)).await {
             // A controller's write to status between the read and the dry run must not count as drift.
             Ok(applied) if Summary::of(&applied.object).content == summary.content => Vec::new(),
             Ok(applied) => {
                 diff::changes(&live, &applied.object).into_iter().map(|change| change.path).collect()
             }
-            Err(error) => match immutable_fields(&error, &body, &live) {
+            Err(error) => match immutable_fields(&error, &intended.body, &live) {
                 fields if fields.is_empty() => return Err(about(address)(error)),
                 // A rollback leaves the later revision's Job where it is.
                 _ if trust == Trust::Whole && is_job(address) => Vec::new(),
                 fields => fields,
             },
         };
-        Ok(if fields.is_empty() { Drift::None(Some(summary)) } else { Drift::Changed { fields, body } })
+        Ok(if fields.is_empty() {
+            Drift::None(Some(summary))
+        } else {
+            Drift::Changed { fields, repair: Some(Box::new((intended, live))) }
+        })
     }
 }

@@ -1,14 +1,15 @@
 //! Reading and rewriting `metadata.managedFields`, in which the API server records who set each field.
 
-use serde_json::{Map, Value, json};
+use serde_json::{Value, json};
 use windlass_cluster::Object;
 
 use super::MANAGER;
+use super::owners::Owners;
 
 /// The field managers of Helm, Flux and operator-sdk, whose work a release carries on.
 const PREDECESSORS: [&str; 3] = [MANAGER, "helm-controller", "helm-operator"];
 
-fn is_ours(entry: &Value) -> bool {
+pub(super) fn is_ours(entry: &Value) -> bool {
     PREDECESSORS.contains(&entry.text("/manager")) && entry.text("/subresource").is_empty()
 }
 
@@ -21,12 +22,16 @@ pub(crate) fn is_held_by_old_manager(live: &Value) -> bool {
     })
 }
 
+/// Whether anyone else has written more of an object than its status.
+pub(super) fn has_other_writers(live: &Value) -> bool {
+    let entries = live.items("/metadata/managedFields");
+    entries.is_empty() || entries.iter().any(|entry| !is_ours(entry) && entry["subresource"] != "status")
+}
+
 /// Whether an object is a Secret or a ConfigMap whose data nobody else has written.
 pub(crate) fn has_only_our_data(live: &Value) -> bool {
     matches!((live.group(), live.kind()), ("", "Secret" | "ConfigMap"))
-        && ["data", "stringData", "binaryData"]
-            .iter()
-            .all(|part| !OtherManagers::of(live).field(part).own_any())
+        && ["data", "stringData", "binaryData"].iter().all(|part| !Owners::of(live).field(part).has_others())
 }
 
 /// The managed fields, with all that those earlier managers set merged into the entry that our applies use.
@@ -61,47 +66,6 @@ fn unite(fields: &mut Value, more: &Value) {
     let (Some(fields), Some(more)) = (fields.as_object_mut(), more.as_object()) else { return };
     for (key, inner) in more {
         unite(fields.entry(key).or_insert(json!({})), inner);
-    }
-}
-
-/// What other managers own at one place in an object.
-#[derive(Default)]
-pub(super) struct OtherManagers<'a> {
-    sets: Vec<&'a Map<String, Value>>,
-    whole: bool,
-}
-
-impl<'a> OtherManagers<'a> {
-    pub(super) fn of(live: &'a Value) -> Self {
-        let entries = live.items("/metadata/managedFields").iter().filter(|entry| !is_ours(entry));
-        Self { sets: entries.filter_map(|entry| entry["fieldsV1"].as_object()).collect(), whole: false }
-    }
-
-    /// Whether another manager set this place as a whole: a scalar, or a list or map that is not merged.
-    pub(super) fn own_all(&self) -> bool {
-        self.whole
-    }
-
-    pub(super) fn own_any(&self) -> bool {
-        self.whole || !self.sets.is_empty()
-    }
-
-    pub(super) fn field(&self, name: &str) -> Self {
-        let key = format!("f:{name}");
-        self.step(|set| set.get(&key))
-    }
-
-    pub(super) fn item(&self, live: &Value) -> Self {
-        let names_it = |key: &str| {
-            let fields = key.strip_prefix("k:").and_then(|json| serde_json::from_str::<Map<_, _>>(json).ok());
-            fields.is_some_and(|fields| fields.iter().all(|(name, value)| live[name] == *value))
-        };
-        self.step(|set| set.iter().find(|(key, _)| names_it(key)).map(|(_, inner)| inner))
-    }
-
-    fn step(&self, inner: impl Fn(&'a Map<String, Value>) -> Option<&'a Value>) -> Self {
-        let sets: Vec<_> = self.sets.iter().filter_map(|set| inner(set)?.as_object()).collect();
-        Self { whole: self.whole || sets.iter().any(|set| set.is_empty()), sets }
     }
 }
 

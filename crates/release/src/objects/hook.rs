@@ -105,7 +105,7 @@ impl ReleaseContext {
                 }
                 let mut target = self.target(object, kinds, &mut Vec::new())?;
                 target.body["metadata"]["labels"][HOOK_RUN] = json!(token);
-                self.name.sign_crd(&mut target.body);
+                self.name.sign(&mut target.body);
                 hooks.retain(|earlier| earlier.runs() || earlier.target.address != target.address);
                 hooks.push(HookObject { target, policies: hook.delete_policies.clone(), token });
             }
@@ -115,7 +115,7 @@ impl ReleaseContext {
 
     /// Starts a hook unless it has been started, and says how far it has got.
     pub(crate) async fn run_hook(&self, hook: &HookObject) -> Result<HookState, ReconcileError> {
-        let Target { address, body } = &hook.target;
+        let address = &hook.target.address;
         // With a TTL of zero, only the watch sees how a Job ended.
         match self.objects.cached(address, HOOKS).filter(|seen| hook.made(&seen.summary)) {
             Some(seen) if !seen.gone || seen.summary.health.has_ended() => {
@@ -140,28 +140,30 @@ impl ReleaseContext {
                 return Ok(HookState::Occupied);
             }
         }
-        let applied = self.apply(address, body, None).await.map_err(about(address))?;
+        let applied = self.apply(&hook.target, None).await.map_err(about(address))?;
         Ok(hook.state(self.objects.observe(address, HOOKS, &applied).health))
     }
 
     /// Applies a hook to the object that has its name.
     async fn update_hook(&self, hook: &HookObject, live: &Value) -> Result<HookState, ReconcileError> {
         let address = &hook.target.address;
-        let mut body = hook.target.body.clone();
+        let mut target = hook.target.clone();
+        let body = &mut target.body;
         // An object that was in the manifest stays the release's, so that a later manifest can have it again.
         if self.name.ownership(live) == Ownership::Ours {
-            self.name.set_ownership(&mut body);
+            self.name.set_ownership(body);
         }
         if is_secret(live) && hook.is_earlier_attempt(live) {
             body["data"] = live["data"].clone();
         }
-        keep_claim_size(&mut body, live);
-        self.name.keep_newer_crd(&mut body, live);
-        let error = match self.apply(address, &body, Some(live)).await {
+        keep_claim_size(body, live);
+        self.name.keep_newer_crd(body, live);
+        let target = target.into_change();
+        let error = match self.apply(&target, Some(live)).await {
             Ok(applied) => return Ok(hook.state(self.objects.observe(address, HOOKS, &applied).health)),
             Err(error) => error,
         };
-        match immutable_fields(&error, &body, live) {
+        match immutable_fields(&error, &target.body, live) {
             fields if fields.is_empty() => Err(about(address)(error)),
             _ if Key::of(address).holds_data() && self.policy.may_recreate(address) => {
                 self.delete(address, live).await.map(|()| HookState::Occupied)
@@ -175,7 +177,7 @@ impl ReleaseContext {
         if !hook.runs() {
             return Ok(());
         }
-        let Target { address, body } = &mut hook.target;
+        let Target { address, body, .. } = &mut hook.target;
         let live = self.get(address).await?;
         if live.is_some_and(|live| is_kept(&live) && live.label(HOOK_RUN) != Some(&hook.token)) {
             let prefix = format!("{:.57}", address.name);

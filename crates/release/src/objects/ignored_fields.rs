@@ -1,9 +1,11 @@
 //! Which fields of an object are left to other field managers, and whether a live object has the rest.
 
 use serde_json::Value;
+use windlass_cluster::Object;
 
-use super::diff::counterpart;
-use super::fields::OtherManagers;
+use super::controllers::keeps_live_value;
+use super::diff::{counterpart, is_empty};
+use super::owners::{Field, Owners};
 
 /// Why an object is applied.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -16,79 +18,101 @@ pub(crate) enum Purpose {
     Verify,
 }
 
-/// Rewrites `wanted` so that applying it keeps what others have put in its empty and its ignored fields. The ignored
+/// Rewrites `wanted` so that applying it keeps the ignored fields, and those that are left to controllers. The ignored
 /// fields are given as the segments of JSON Pointers.
-pub(super) fn ignore_fields(wanted: &mut Value, live: &Value, ignored: &[Vec<String>], purpose: Purpose) {
+pub(super) fn ignore_fields(
+    wanted: &mut Value,
+    object: &Field<'_>,
+    ignored: &[Vec<String>],
+    purpose: Purpose,
+) {
     let ignored: Vec<_> = ignored.iter().map(Vec::as_slice).collect();
-    ignore_within(wanted, Some(live), &OtherManagers::of(live), &ignored, purpose);
+    Ignoring { kind: object.live.kind(), purpose }.within(wanted, object, ["", ""], &ignored);
 }
 
-/// Does the same within one field, and returns whether the field is to be applied at all.
-fn ignore_within(
-    wanted: &mut Value,
-    live: Option<&Value>,
-    others: &OtherManagers,
-    ignored: &[&[String]],
-    purpose: Purpose,
-) -> bool {
-    let is_ignored =
-        ignored.iter().any(|rest| rest.is_empty()) && (purpose != Purpose::Change || others.own_any());
-    let Some(live) = live else { return !is_ignored };
-    if is_ignored || (is_empty(wanted) && others.own_all()) {
-        wanted.clone_from(live);
-        return true;
-    }
-    let within = |segment: &str| -> Vec<&[String]> {
-        let paths = ignored.iter().filter_map(|path| path.split_first());
-        paths.filter(|(first, _)| *first == "*" || *first == segment).map(|(_, rest)| rest).collect()
-    };
-    match wanted {
-        // Applying a null would wipe what the API server has filled in.
-        Value::Null => return is_empty(live),
+/// Sets the ignored fields of a manifest to null, as if it did not have them.
+pub(super) fn clear_fields(manifest: &mut Value, ignored: &[&[String]]) {
+    match manifest {
+        _ if ignored.is_empty() => {}
+        _ if ignored.iter().any(|rest| rest.is_empty()) => *manifest = Value::Null,
         Value::Object(fields) => {
-            fields.retain(|key, field| {
-                ignore_within(field, live.get(key), &others.field(key), &within(key), purpose)
-            });
+            fields.iter_mut().for_each(|(key, field)| clear_fields(field, &below(ignored, key)))
         }
         Value::Array(items) => {
-            let mut indices = 0..;
-            items.retain_mut(|item| {
-                let index = indices.next().unwrap_or_default();
-                let live = counterpart(item, index, live);
-                let others = live.map(|live| others.item(live)).unwrap_or_default();
-                ignore_within(item, live, &others, &within(&index.to_string()), purpose)
-            });
+            for (index, item) in items.iter_mut().enumerate() {
+                clear_fields(item, &below(ignored, &index.to_string()));
+            }
         }
         _ => {}
     }
-    true
 }
 
-fn is_empty(value: &Value) -> bool {
-    match value {
-        Value::Null => true,
-        Value::String(text) => text.is_empty(),
-        Value::Array(items) => items.is_empty(),
-        Value::Object(fields) => fields.is_empty(),
-        Value::Bool(_) | Value::Number(_) => false,
+/// The rest of each path that starts with this segment.
+fn below<'p>(paths: &[&'p [String]], segment: &str) -> Vec<&'p [String]> {
+    let paths = paths.iter().filter_map(|path| path.split_first());
+    paths.filter(|(first, _)| *first == "*" || *first == segment).map(|(_, rest)| rest).collect()
+}
+
+struct Ignoring<'a> {
+    kind: &'a str,
+    purpose: Purpose,
+}
+
+impl Ignoring<'_> {
+    /// Rewrites one field, and returns whether it is to be applied at all. `path` has the last two names of its path.
+    fn within(&self, wanted: &mut Value, field: &Field<'_>, path: [&str; 2], ignored: &[&[String]]) -> bool {
+        let is_ignored = ignored.iter().any(|rest| rest.is_empty())
+            && (self.purpose != Purpose::Change || field.owners.has_others());
+        if field.live.is_null() {
+            return !is_ignored;
+        }
+        if is_ignored || keeps_live_value(self.kind, path, wanted, field) {
+            wanted.clone_from(field.live);
+            return true;
+        }
+        match wanted {
+            // Applying a null would wipe what the API server has filled in.
+            Value::Null => return is_empty(field.live),
+            Value::Object(fields) => {
+                fields.retain(|key, inner| {
+                    self.within(inner, &field.field(key), [path[1], key], &below(ignored, key))
+                });
+            }
+            Value::Array(items) => {
+                let mut indices = 0..;
+                items.retain_mut(|item| {
+                    let index = indices.next().unwrap_or_default();
+                    let [live, previous] =
+                        [field.live, field.previous].map(|list| counterpart(item, index, list));
+                    self.within(
+                        item,
+                        &field.item(live, previous),
+                        ["", path[1]],
+                        &below(ignored, &index.to_string()),
+                    )
+                });
+            }
+            _ => {}
+        }
+        true
     }
 }
 
 /// Whether applying `wanted` would surely change nothing. If not, only a dry run can tell, since the API server may
 /// spell a value another way.
 pub(crate) fn is_in_effect(wanted: &Value, live: &Value) -> bool {
-    holds(wanted, live, &OtherManagers::of(live))
+    holds(wanted, live, &Owners::of(live))
 }
 
-fn holds(wanted: &Value, live: &Value, others: &OtherManagers) -> bool {
+fn holds(wanted: &Value, live: &Value, owners: &Owners) -> bool {
     match (wanted, live) {
-        _ if others.own_all() => wanted == live,
+        _ if owners.is_atomic() && owners.has_others() => wanted == live,
         (Value::Object(fields), Value::Object(_)) => {
-            fields.iter().all(|(key, field)| holds(field, &live[key], &others.field(key)))
+            fields.iter().all(|(key, field)| holds(field, &live[key], &owners.field(key)))
         }
         (Value::Array(items), Value::Array(live)) => {
             items.len() == live.len()
-                && items.iter().zip(live).all(|(item, live)| holds(item, live, &others.item(live)))
+                && items.iter().zip(live).all(|(item, live)| holds(item, live, &owners.item(live)))
         }
         (Value::Array(items), Value::Null) => items.is_empty(),
         _ => wanted == live,
@@ -109,19 +133,21 @@ mod tests {
     fn with_ignored(mut wanted: Value, live: &Value, ignored: &[&str], purpose: Purpose) -> Value {
         let ignored: Vec<_> =
             ignored.iter().map(|path| path.split('/').map(String::from).collect()).collect();
-        ignore_fields(&mut wanted, live, &ignored, purpose);
+        ignore_fields(&mut wanted, &Field::root(live, &Value::Null, true), &ignored, purpose);
         wanted
     }
 
     #[test]
-    fn an_empty_field_keeps_what_another_put_there() {
-        let live = json!({"hooks": [{"name": "b", "ca": "ours"}, {"name": "a", "ca": "theirs"}]});
-        let live = set_by_injector(live, &json!({"f:hooks": {r#"k:{"name":"a"}"#: {"f:ca": {}}}}));
-        let wanted = json!({"hooks": [{"name": "a", "ca": ""}, {"name": "b", "ca": ""}]});
+    fn an_empty_field_keeps_what_a_person_put_there_only_if_it_is_for_a_credential() {
+        let live = json!({"hooks": [{"name": "b", "caBundle": "ours"}, {"name": "a", "caBundle": "theirs", "path": "/"}]});
+        let live = set_by_injector(
+            live,
+            &json!({"f:hooks": {r#"k:{"name":"a"}"#: {"f:caBundle": {}, "f:path": {}}}}),
+        );
+        let hooks =
+            |ca| json!({"hooks": [{"name": "a", "caBundle": ca, "path": ""}, {"name": "b", "caBundle": ""}]});
 
-        let applied = with_ignored(wanted, &live, &[], Purpose::Change);
-
-        assert_eq!(applied, json!({"hooks": [{"name": "a", "ca": "theirs"}, {"name": "b", "ca": ""}]}));
+        assert_eq!(with_ignored(hooks(""), &live, &[], Purpose::Change), hooks("theirs"));
     }
 
     #[test]

@@ -1,6 +1,6 @@
 //! The objects of a revision, in the form in which this cluster accepts them.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeSet, HashMap};
 use std::sync::Arc;
 
 use serde_json::Value;
@@ -8,8 +8,9 @@ use windlass_api::ReconcileError;
 use windlass_cluster::Address;
 use windlass_task::blocking;
 
+use super::replicas::link_autoscalers;
 use super::stateful_set::deletes_claims_when_scaled;
-use super::{Key, Kinds, ReleaseContext, StepLayout, Target, normalize, steps};
+use super::{Key, Kinds, Previous, ReleaseContext, StepLayout, Target, normalize, steps};
 use crate::secrets::Secrets;
 use crate::storage::StoredRelease;
 
@@ -36,7 +37,17 @@ impl Manifest {
 
     /// Frees most of the manifest's memory, since any number of releases may be waiting at once.
     pub(crate) fn drop_bodies(&mut self) {
-        self.targets.iter_mut().for_each(|target| target.body = Value::Null);
+        for target in &mut self.targets {
+            target.body = Value::Null;
+            target.previous = None;
+        }
+    }
+
+    /// Tells each target what the revision that it replaces has for the same object.
+    pub(crate) fn set_previous(&mut self, objects: &HashMap<Key, Arc<Previous>>) {
+        for target in self.targets.iter_mut().chain(&mut self.sets_deleting_claims) {
+            target.previous = objects.get(&Key::of(&target.address)).cloned();
+        }
     }
 
     pub(crate) fn addresses(&self) -> Vec<Address> {
@@ -71,6 +82,7 @@ impl ReleaseContext {
         let mut targets = normalize::manifest(served, &kinds, self, &mut warnings)?;
         let steps = if self.policy.in_steps { steps::lay_out(&targets)? } else { Vec::new() };
         self.name_owners(&mut targets, &steps);
+        link_autoscalers(&mut targets);
         let sets_deleting_claims =
             targets.iter().filter(|target| deletes_claims_when_scaled(&target.body)).cloned().collect();
         Ok(Manifest { targets, steps, keys, sets_deleting_claims, unserved, warnings, kinds })

@@ -1,9 +1,12 @@
 //! A release's objects in the cluster: what each should be, what it is, and how to get from one to the other.
 
+mod allocations;
 mod apply;
 mod common_metadata;
 mod confinement;
 mod contained;
+mod contradictions;
+mod controllers;
 mod crd_rollback;
 pub(crate) mod crd_version;
 mod departure;
@@ -11,22 +14,31 @@ pub(crate) mod diff;
 pub(crate) mod disruption;
 mod drift;
 mod fields;
+mod health;
+mod health_rule;
 mod hook;
 pub(crate) mod ignored_fields;
 mod key;
 mod manifest;
+mod merge;
 pub(crate) mod normalize;
 mod owned_data;
+mod owners;
 pub(crate) mod ownership;
+mod pod_template;
 pub(crate) mod pods;
 pub(crate) mod readiness;
 mod readiness_wait;
 mod remove;
+mod replicas;
 mod report;
 mod shared;
 pub(crate) mod stateful_set;
 mod steps;
 mod summary;
+mod target;
+mod unparsable;
+mod write;
 
 use std::sync::Arc;
 use std::time::Duration;
@@ -40,7 +52,8 @@ use windlass_cluster::{
 };
 use windlass_task::{Clock, blocking};
 
-pub(crate) use self::apply::{Put, immutable_error, immutable_fields, names_retired_version};
+pub(crate) use self::allocations::is_allocation_refused;
+pub(crate) use self::apply::{Put, immutable_error, immutable_fields};
 pub use self::common_metadata::CommonMetadata;
 pub use self::confinement::Confinement;
 pub(crate) use self::departure::{Departure, Disposal, generated_passwords};
@@ -52,11 +65,14 @@ pub(crate) use self::key::{DATA_KINDS, Key, is_built_in};
 pub(crate) use self::manifest::{Manifest, objects_in};
 pub(crate) use self::readiness_wait::{ReadinessWait, Waiting};
 pub(crate) use self::remove::DeleteResult;
+pub(crate) use self::replicas::AUTOSCALERS;
 pub use self::report::{ObjectReport, PodReport, Readiness};
 pub(crate) use self::shared::{CONTRIBUTED, has_part};
 pub(crate) use self::steps::StepLayout;
 pub use self::summary::Replicas;
 pub(crate) use self::summary::Summary;
+pub(crate) use self::target::{Previous, Target};
+pub(crate) use self::write::{WriteWarnings, names_retired_version};
 use crate::{Owner, Policy, ReleaseName};
 
 /// Helm's own field manager, so that either tool can carry on from the other without conflicts.
@@ -81,13 +97,7 @@ pub(crate) struct ReleaseContext {
     pub(crate) clock: Clock,
     pub(crate) objects: Arc<Subscription<Summary>>,
     pub(crate) metadata: Arc<Subscription<()>>,
-}
-
-/// An object as it is to be applied.
-#[derive(Clone)]
-pub(crate) struct Target {
-    pub(crate) address: Address,
-    pub(crate) body: Value,
+    pub(crate) warnings: Arc<WriteWarnings>,
 }
 
 /// What a cluster serves, and will serve once the CRDs of a change are applied.
@@ -238,6 +248,22 @@ impl ReleaseContext {
         }
     }
 
+    /// Lists objects with the identity's right, or else with the operator's. Returns `None` if neither may. Nothing of
+    /// the result may be shown.
+    pub(crate) async fn list_with_any_right(
+        &self,
+        resource: &Resource,
+        namespace: &str,
+    ) -> Result<Option<Vec<Value>>, ReconcileError> {
+        for client in [self.client.clone(), self.cluster.own()] {
+            match client.list(resource, namespace, "").await {
+                Err(error) if error.is_forbidden() => {}
+                list => return Ok(Some(list?.items("/items").to_vec())),
+            }
+        }
+        Ok(None)
+    }
+
     /// Whether a namespace exists and is not being deleted. A tenant may be unable to read even their own namespace, so
     /// this is read with the operator's rights.
     pub(crate) async fn namespace_is_alive(&self, name: &str) -> Result<bool, ReconcileError> {
@@ -256,6 +282,7 @@ impl ReleaseContext {
         warnings: &mut Vec<String>,
     ) -> Result<Target, ReconcileError> {
         let mut target = normalize::normalize(object, kinds, &self.name.namespace, warnings)?;
+        target.is_strict = !self.policy.drops_unknown_fields;
         self.keep_within_namespace(&target.address)?;
         self.policy.common_metadata.apply_to(&mut target, &self.owner);
         Ok(target)

@@ -54,22 +54,25 @@ pub(super) fn normalize(
     let namespace = Some(body.namespace()).filter(|own| !own.is_empty()).unwrap_or(namespace);
     let address = kinds.resource_of(&body)?.at(namespace, body.name());
 
-    if let Some(metadata) = body["metadata"].as_object_mut() {
-        metadata.retain(|key, _| key != "namespace" && !SET_BY_SERVER.contains(&&**key));
-        if address.resource.namespaced {
-            metadata.insert("namespace".into(), address.namespace.as_str().into());
-        }
-    }
-    if is_built_in(&address.resource.group) {
-        body.as_object_mut().map(|fields| fields.remove("status"));
-    }
-    if is_secret(&body) {
-        fold_string_data(&mut body).map_err(|problem| invalid(format!("{address}: {problem}")))?;
+    simplify(&mut body).map_err(|problem| invalid(format!("{address}: {problem}")))?;
+    if address.resource.namespaced {
+        body["metadata"]["namespace"] = address.namespace.as_str().into();
     }
     drop_repeated_variables(&mut body, &mut |name| {
         warnings.push(format!("{address} sets the variable {name} twice, and the last value is used"));
     });
-    Ok(Target { address, body })
+    Ok(Target::new(address, body))
+}
+
+/// Removes the namespace and the fields that the API server sets, and moves a Secret's `stringData` to its `data`.
+pub(crate) fn simplify(body: &mut Value) -> Result<(), String> {
+    if let Some(metadata) = body.get_mut("metadata").and_then(Value::as_object_mut) {
+        metadata.retain(|key, _| key != "namespace" && !SET_BY_SERVER.contains(&&**key));
+    }
+    if is_built_in(body.group()) {
+        body.as_object_mut().map(|fields| fields.remove("status"));
+    }
+    if is_secret(body) { fold_string_data(body) } else { Ok(()) }
 }
 
 fn check(object: &Value) -> Result<(), String> {

@@ -28,6 +28,13 @@ pub(crate) struct PodFailure {
     pub(crate) log: String,
 }
 
+impl PodFailure {
+    /// Whether no pod goes through this in an ordinary start, as it does through a failing probe or a wait for a node.
+    pub(crate) fn is_abnormal(&self) -> bool {
+        !matches!(self.reason, Reason::ProbeFailed | Reason::Unschedulable)
+    }
+}
+
 /// Whether waiting can help, from best to worst.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub(crate) enum Recoverability {
@@ -52,7 +59,7 @@ struct PodFinding<'a> {
     log: Option<(&'a str, bool)>,
 }
 
-pub(super) fn has_pods(address: &Address) -> bool {
+pub(crate) fn has_pods(address: &Address) -> bool {
     matches!(
         (&*address.resource.group, &*address.resource.kind),
         ("apps", "Deployment" | "StatefulSet" | "DaemonSet" | "ReplicaSet") | ("batch", "Job") | ("", "Pod")
@@ -64,21 +71,28 @@ impl ReleaseContext {
     /// upgrade that fixes them.
     pub(crate) async fn pod_failure(&self, workload: &Value, secrets: &mut Secrets) -> Option<PodFailure> {
         let pods = self.selected::<Pod>(workload).await?;
+        Some(self.describe_failure(self.worst_finding(workload, &pods).await?, secrets).await)
+    }
+
+    /// As [`pod_failure`](Self::pod_failure), without reading a log.
+    pub(crate) async fn pod_failure_without_log(&self, workload: &Value) -> Option<PodFailure> {
+        let pods = self.selected::<Pod>(workload).await?;
+        let finding = PodFinding { log: None, ..self.worst_finding(workload, &pods).await? };
+        Some(self.describe_failure(finding, &mut Secrets::default()).await)
+    }
+
+    async fn worst_finding<'p>(&self, workload: &Value, pods: &'p [Value]) -> Option<PodFinding<'p>> {
         let retries = workload.kind() == "Job";
-        let mut findings: Vec<_> = pods.iter().filter_map(|pod| examine(pod, retries)).collect();
-        if findings.is_empty() {
-            return None;
-        }
-        if let Some((label, current)) = self.revision_label(workload).await {
+        // An evicted pod stays until the garbage collector needs the room, long after it has been replaced.
+        let is_replaced = |pod: &Value| workload.group() == "apps" && pod["status"]["phase"] == "Failed";
+        let mut findings: Vec<_> =
+            pods.iter().filter(|pod| !is_replaced(pod)).filter_map(|pod| examine(pod, retries)).collect();
+        if !findings.is_empty()
+            && let Some((label, current)) = self.revision_label(workload).await
+        {
             findings.retain(|finding| finding.pod.label(label) == Some(&current));
         }
-        Some(
-            self.describe_failure(
-                findings.into_iter().max_by_key(|finding| finding.recoverability)?,
-                secrets,
-            )
-            .await,
-        )
+        findings.into_iter().max_by_key(|finding| finding.recoverability)
     }
 
     /// The end of a failing pod's log, each line after a line break.

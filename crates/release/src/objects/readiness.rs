@@ -5,7 +5,8 @@ use serde_json::Value;
 use windlass_cluster::Object;
 
 const UNSEEN: &str = "its controller has not seen it";
-const CHANGE_UNSEEN: &str = "its controller has not seen the change";
+pub(super) const UNBOUND: &str = "it is not bound";
+pub(super) const CHANGE_UNSEEN: &str = "its controller has not seen the change";
 
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub(crate) enum Health {
@@ -36,10 +37,9 @@ impl Health {
             ("apps", "ReplicaSet") | ("", "ReplicationController") => replicas(object, &["readyReplicas"]),
             ("batch", "Job") => waiting_unless(object["spec"]["suspend"] == true, "it has not completed"),
             ("", "Pod") => waiting_unless(condition(object, "Ready", "True").is_some(), "it is not ready"),
-            ("", "PersistentVolumeClaim") => {
-                waiting_unless(object["status"]["phase"] == "Bound", "it is not bound")
-            }
+            ("", "PersistentVolumeClaim") => waiting_unless(object["status"]["phase"] == "Bound", UNBOUND),
             ("apiextensions.k8s.io", "CustomResourceDefinition") => crd(object),
+            _ if has_stale_conditions(object) => Some(Self::Waiting(CHANGE_UNSEEN.into())),
             _ => ["False", "Unknown"]
                 .iter()
                 .find_map(|status| condition(object, "Ready", status))
@@ -60,13 +60,29 @@ impl Health {
 
 /// Applies the rules that hold for every kind.
 fn unsettled(object: &Value) -> Option<Health> {
-    let seen = object["status"]["observedGeneration"].as_i64();
-    let is_behind =
-        seen.zip(object["metadata"]["generation"].as_i64()).is_some_and(|(seen, newest)| seen != newest);
     waiting_unless(!object.is_terminating(), "it is being deleted")
-        .or_else(|| waiting_unless(!is_behind, CHANGE_UNSEEN))
+        .or_else(|| waiting_unless(!is_behind(&object["status"], object), CHANGE_UNSEEN))
         .or_else(|| condition(object, "Reconciling", "True").map(Health::Waiting))
         .or_else(|| condition(object, "Stalled", "True").map(Health::Stalled))
+}
+
+/// Whether a status or a condition says that it is about another generation of its object.
+pub(super) fn is_behind(report: &Value, object: &Value) -> bool {
+    let seen = report["observedGeneration"].as_i64();
+    seen.zip(object["metadata"]["generation"].as_i64()).is_some_and(|(seen, newest)| seen != newest)
+}
+
+/// Whether the conditions that would decide an object's readiness are of an older generation.
+fn has_stale_conditions(object: &Value) -> bool {
+    let of_type =
+        |kind: &str| object.items("/status/conditions").iter().find(|condition| condition["type"] == kind);
+    match of_type("Ready") {
+        Some(ready) => is_behind(ready, object),
+        None => ["Reconciling", "Stalled"]
+            .into_iter()
+            .filter_map(of_type)
+            .any(|condition| is_behind(condition, object)),
+    }
 }
 
 fn job_end(job: &Value) -> Option<Health> {
@@ -151,12 +167,14 @@ fn waiting_unless(is_so: bool, otherwise: &str) -> Option<Health> {
     (!is_so).then(|| Health::Waiting(otherwise.to_owned()))
 }
 
-/// The reason and message of a condition, if it has this status.
+/// The reason and message of a condition, if it has this status and is not of an older generation.
 pub(super) fn condition(object: &Value, kind: &str, status: &str) -> Option<String> {
     let found = object
         .items("/status/conditions")
         .iter()
-        .find(|condition| condition["type"] == kind && condition["status"] == status)?;
+        .find(|condition| condition["type"] == kind && condition["status"] == status)
+        // A pod's conditions stay true when its spec changes.
+        .filter(|condition| object.kind() == "Pod" || !is_behind(condition, object))?;
     let words: Vec<_> =
         [found.text("/reason"), found.text("/message")].into_iter().filter(|word| !word.is_empty()).collect();
     Some(if words.is_empty() { format!("{kind} is {status}") } else { words.join(": ") })

@@ -93,6 +93,11 @@ impl ReadinessWait {
         self.pod_failure.as_ref().map(|(_, pod_failure)| pod_failure)
     }
 
+    /// As [`pod_failure`](Self::pod_failure), with the object whose pods those are.
+    pub(crate) fn failing_object(&self) -> Option<&(Address, PodFailure)> {
+        self.pod_failure.as_ref()
+    }
+
     /// How long it is until the pods should be read again.
     pub(crate) fn until_due(&self) -> Duration {
         self.next_poll.saturating_duration_since(self.clock.instant())

@@ -78,8 +78,8 @@ impl Readiness {
         matches!(self, Self::Ready | Self::Completed)
     }
 
-    fn of(object: &Value) -> (Self, String) {
-        match Health::of(object) {
+    fn of(health: Health) -> (Self, String) {
+        match health {
             Health::Ready => (Self::Ready, String::new()),
             Health::Completed => (Self::Completed, String::new()),
             Health::Waiting(why) => (Self::Waiting, why),
@@ -119,7 +119,9 @@ impl ReleaseContext {
         let live = read.await;
         let step = live.iter().flatten().find_map(|live| live.annotation(STEP)).map(String::from);
         let (readiness, mut message) = match live {
-            Ok(Some(live)) => Readiness::of(&live),
+            Ok(Some(live)) => {
+                Readiness::of(self.health_of(&live).await.unwrap_or_else(|_| Health::of(&live)))
+            }
             Ok(None) => (Readiness::Missing, "it does not exist".into()),
             Err(error) if error.class() == ErrorClass::Forbidden => {
                 (Readiness::Unknown, "you may not read it".into())
@@ -141,7 +143,7 @@ impl ReleaseContext {
 
 impl PodReport {
     fn of(pod: &Value) -> Self {
-        let (readiness, message) = Readiness::of(pod);
+        let (readiness, message) = Readiness::of(Health::of(pod));
         let containers =
             ["/status/initContainerStatuses", "/status/containerStatuses"].map(|list| pod.items(list));
         let cause = cause_of(pod).filter(|_| !readiness.is_healthy());

@@ -8,6 +8,7 @@ use windlass_api::{Reason, ReconcileError};
 use windlass_bundle::step::SHARED;
 use windlass_cluster::{Address, ApiError, Apply, Object, Scope};
 
+use super::diff::includes;
 use super::ownership::Ownership;
 use super::steps::StepLayout;
 use super::{Drift, MANAGED, Put, ReleaseContext, Target, about};
@@ -91,7 +92,7 @@ impl ReleaseContext {
         }
         Ok(match self.with_owner(target).await? {
             Some(part) if live.is_terminating() || has_part(&live, &part) => Drift::None(Some(summary)),
-            _ => Drift::Changed { fields: vec!["this release's part".into()], body: Value::Null },
+            _ => Drift::Changed { fields: vec!["this release's part".into()], repair: None },
         })
     }
 
@@ -145,7 +146,10 @@ impl ReleaseContext {
     }
 
     /// The part with its owner's UID filled in, or `None` if that workload is missing.
-    async fn with_owner(&self, Target { address, body }: &Target) -> Result<Option<Value>, ReconcileError> {
+    async fn with_owner(
+        &self,
+        Target { address, body, .. }: &Target,
+    ) -> Result<Option<Value>, ReconcileError> {
         let mut part = body.clone();
         let Some(owner) = part.pointer_mut(&format!("{OWNERS}/0")) else { return Ok(None) };
         let resource = self.kinds_for(&[], &[]).await?.resource_of(owner)?;
@@ -162,23 +166,13 @@ impl ReleaseContext {
 
 /// Whether a live object has all that a part sets. A selector that has more picks fewer pods, so it must be equal.
 pub(crate) fn has_part(live: &Value, part: &Value) -> bool {
-    includes(live, part) && live["spec"]["selector"] == part["spec"]["selector"]
-}
-
-/// Lists count as sets, since other releases add to them. Two releases may disagree on a port's `appProtocol`, and must
-/// not keep overwriting each other.
-fn includes(whole: &Value, part: &Value) -> bool {
-    match (whole, part) {
-        (Value::Object(_), Value::Object(fields)) => {
-            fields.iter().all(|(key, field)| key == "appProtocol" || includes(&whole[key], field))
-        }
-        (Value::Array(all), Value::Array(items)) => {
-            items.iter().all(|item| all.iter().any(|candidate| includes(candidate, item)))
-        }
-        _ => whole == part,
+    let mut part = part.clone();
+    // Two releases may disagree on a port's `appProtocol`, and must not keep overwriting each other.
+    for port in part.pointer_mut("/spec/ports").and_then(Value::as_array_mut).into_iter().flatten() {
+        port.as_object_mut().map(|fields| fields.remove("appProtocol"));
     }
+    includes(live, &part) && live["spec"]["selector"] == part["spec"]["selector"]
 }
-
 #[cfg(test)]
 mod tests {
     use super::*;

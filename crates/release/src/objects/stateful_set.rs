@@ -5,7 +5,7 @@ use std::ops::Range;
 use serde_json::Value;
 use windlass_cluster::Object;
 
-use super::fields::OtherManagers;
+use super::owners::Owners;
 
 const POLICY: &str = "persistentVolumeClaimRetentionPolicy";
 
@@ -39,8 +39,8 @@ pub(crate) fn ordinals(set: &Value) -> Range<u64> {
 /// The same once `body` is applied. Replicas that it leaves out stay if another field manager has set them.
 pub(crate) fn ordinals_after(body: &Value, live: &Value) -> Range<u64> {
     let wanted = ordinals(body);
-    let is_left_to_others = body["spec"]["replicas"].is_null()
-        && OtherManagers::of(live).field("spec").field("replicas").own_all();
+    let is_left_to_others =
+        body["spec"]["replicas"].is_null() && Owners::of(live).field("spec").field("replicas").has_others();
     let current = ordinals(live);
     if is_left_to_others { wanted.start..wanted.start + (current.end - current.start) } else { wanted }
 }

@@ -6,9 +6,9 @@ use std::sync::LazyLock;
 use serde_json::Value;
 use windlass_cluster::Object;
 
-use super::HOOK_RUN;
 use super::readiness::Health;
 use super::stateful_set::is_shrinking;
+use super::{HOOK_RUN, is_built_in};
 
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub(crate) struct Summary {
@@ -17,6 +17,8 @@ pub(crate) struct Summary {
     pub(crate) health: Health,
     pub(crate) replicas: Option<Replicas>,
     pub(crate) hook_run: Option<Box<str>>,
+    /// Whether the object is a custom resource that has no condition.
+    pub(crate) is_silent: bool,
 }
 
 /// The pods of a workload that keeps some running.
@@ -66,6 +68,7 @@ impl Summary {
             health: Health::of(object),
             replicas: Replicas::of(object),
             hook_run: object.label(HOOK_RUN).map(Into::into),
+            is_silent: !is_built_in(object.group()) && object.items("/status/conditions").is_empty(),
         }
     }
 }

@@ -23,6 +23,8 @@ pub(crate) fn new_entry(operation: Operation, origin: &Origin, clock: &Clock) ->
         inputs_digest: None,
         restores: None,
         request: None,
+        requested_by: None,
+        approved_by: None,
         unproven: false,
         hooks_done: BTreeMap::new(),
         ready_before: Vec::new(),

@@ -1,13 +1,15 @@
 //! Gathering what a plan has to know of a release's earlier revisions.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeSet, HashMap};
+use std::sync::Arc;
 
 use windlass_api::ReconcileError;
 use windlass_api::release::Operation;
 
 use super::{hooks, retained};
 use crate::managed_release::ManagedRelease;
-use crate::objects::{Key, generated_passwords, objects_in};
+use crate::objects::normalize::simplify;
+use crate::objects::{Key, Previous, generated_passwords, objects_in};
 use crate::plan::{DeployedObjects, Plan, Preflight};
 use crate::render::RenderedRevision;
 use crate::storage::Status;
@@ -20,6 +22,9 @@ pub(crate) async fn plan(
     operation: Operation,
     is_detailed: bool,
 ) -> Result<Plan, ReconcileError> {
+    if operation != Operation::Rollback {
+        release.context.check_health_rules().await?;
+    }
     let previous = deployed_objects(release).await?;
     let mut inventory = release.inventory();
     inventory.extend(unlisted_objects(release).await?);
@@ -63,8 +68,14 @@ pub(crate) async fn objects_of_revision(
     let previous = context.blocking(move |context| {
         let keyed =
             objects.into_iter().map(|object| (kinds.key_of(&object, &context.name.namespace), object));
-        let objects = keyed.collect();
-        DeployedObjects { passwords: generated_passwords(&stored, &objects), objects, is_trusted }
+        let objects: HashMap<_, _> = keyed.collect();
+        let passwords = generated_passwords(&stored, &objects);
+        let previous = objects.into_iter().map(|(key, mut body)| {
+            // A Secret whose data is malformed was never applied, and so has no data to compare.
+            simplify(&mut body).ok();
+            (key, Arc::new(Previous { body, is_trusted, is_deployed: true }))
+        });
+        DeployedObjects { objects: previous.collect(), trusted: is_trusted.then_some(stored), passwords }
     });
     Ok(previous.await)
 }

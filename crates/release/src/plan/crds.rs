@@ -41,7 +41,7 @@ impl ReleaseContext {
         {
             match action? {
                 CrdAction::Apply(mut target, entry) => {
-                    self.name.sign_crd(&mut target.body);
+                    self.name.sign(&mut target.body);
                     plan.crds.push(*target);
                     plan.entries.push(*entry);
                 }
@@ -81,14 +81,14 @@ impl ReleaseContext {
             }
             check_stored_versions(&target, live)?;
             copy_writer(&mut target.body, live);
-            target.body = self.intended(&target, live, Purpose::Change).await?;
+            target = self.intended(&target, live, Purpose::Change).await?;
             // Fields that the new CRD removes show only in a dry run.
             if is_in_effect(&target.body, live) && target.body["spec"]["versions"] == live["spec"]["versions"]
             {
                 return Ok(CrdAction::Leave);
             }
         }
-        let result = match self.dry_run(&address, &target.body).await {
+        let result = match self.dry_run(&target, None).await {
             Ok(applied) => applied.object,
             Err(error) => return unless_installed(about(&address)(error)),
         };

@@ -17,9 +17,11 @@ use crate::objects::crd_version::downgrade_warning;
 use crate::objects::disruption::{ready_workload, takes_pods_down};
 use crate::objects::ownership::Ownership;
 use crate::objects::{
-    Key, Manifest, ReleaseContext, Target, about, defined_by, diff, has_part, immutable_error,
-    immutable_fields, is_crd, is_held_by_old_manager, is_job, names_retired_version,
+    Key, Kinds, Manifest, Previous, ReleaseContext, Target, about, defined_by, diff, has_part,
+    immutable_error, immutable_fields, is_allocation_refused, is_crd, is_held_by_old_manager, is_job,
+    names_retired_version,
 };
+use crate::operations::hooks;
 use crate::outcome::some_of;
 use crate::render::RenderedRevision;
 use crate::storage::StoredRelease;
@@ -28,8 +30,9 @@ use crate::{Classify, ErrorClass, Secrets, together};
 /// The objects of the revision that is deployed.
 #[derive(Default)]
 pub(crate) struct DeployedObjects {
-    pub(crate) objects: HashMap<Key, Value>,
-    pub(crate) is_trusted: bool,
+    pub(crate) objects: HashMap<Key, Arc<Previous>>,
+    /// The revision itself, if it is trusted.
+    pub(crate) trusted: Option<Arc<StoredRelease>>,
     /// The Secrets among the objects whose generated passwords are needed to access the release's data.
     pub(crate) passwords: BTreeSet<Key>,
 }
@@ -52,6 +55,8 @@ struct PendingObjects<'a> {
     namespaces: BTreeSet<&'a str>,
     /// The groups and kinds whose CRDs change.
     kinds: BTreeSet<(String, String)>,
+    /// Whether a Service that the change removes holds a port or an address that another is to get.
+    frees_allocations: bool,
     /// The plan's warnings, to which the concurrent dry runs add.
     warnings: Mutex<&'a mut Vec<String>>,
 }
@@ -100,6 +105,7 @@ impl Preflight<'_> {
         let earlier: Vec<_> =
             installed.iter().chain(&hook_objects).filter(|hook| is_crd(hook)).cloned().collect();
         let mut manifest = context.manifest(&rendered.stored, &earlier, secrets).await?;
+        manifest.set_previous(&self.previous.objects);
         let mut warnings = [rendered.warnings.clone(), std::mem::take(&mut manifest.warnings)].concat();
         for error in &manifest.unserved {
             if !self.is_rollback || error.class() != ErrorClass::KindNotServed {
@@ -120,7 +126,7 @@ impl Preflight<'_> {
             })
             .await?;
         let HookPlan { descriptions: hooks, crds: hook_crds, keys: hook_keys } = hook_plan;
-        for Target { address, body } in &hook_crds {
+        for Target { address, body, .. } in &hook_crds {
             if context.get(address).await?.is_some_and(|live| context.name.would_downgrade(body, &live)) {
                 warnings.push(downgrade_warning(address));
             }
@@ -135,6 +141,7 @@ impl Preflight<'_> {
         };
         context.plan_crds(&rendered.crds, &mut plan).await?;
         self.dry_run_all(&mut plan, &hook_objects).await?;
+        plan.warnings.extend(context.warnings.take_new());
         let mut leaving = &self.inventory - &plan.manifest.keys;
         for key in plan.exempt_from_pruning.iter().chain(&hook_keys) {
             leaving.remove(key);
@@ -145,6 +152,7 @@ impl Preflight<'_> {
 
     async fn dry_run_all(&self, plan: &mut Plan, hooks: &[Value]) -> Result<(), ReconcileError> {
         let Plan { manifest, crds, entries, warnings, .. } = plan;
+        let frees_allocations = !self.context.blocking_services(&self.inventory, manifest).await?.is_empty();
         let objects = || manifest.targets.iter().chain(&*crds).map(|target| &target.body).chain(hooks);
         let namespaces = objects().filter(|object| object.kind() == "Namespace").map(Object::name);
         let pending = PendingObjects {
@@ -156,6 +164,7 @@ impl Preflight<'_> {
                 .flat_map(defined_by)
                 .map(|resource| (resource.group.clone(), resource.kind.clone()))
                 .collect(),
+            frees_allocations,
             warnings: Mutex::new(warnings),
         };
         let mut errors = Vec::new();
@@ -197,9 +206,7 @@ impl Preflight<'_> {
         let is_listed = self.inventory.contains(&key);
         if !pending.manifest.kinds.is_served(&address.resource) {
             // The API server checks permissions before it looks for the kind, so a dry run still reveals missing ones.
-            if let Some(refusal) =
-                context.dry_run(address, &target.body).await.err().filter(is_refused_by_rbac)
-            {
+            if let Some(refusal) = context.dry_run(target, None).await.err().filter(is_refused_by_rbac) {
                 return Err(about(address)(refusal));
             }
             let dry_run_skipped = Some(CRD_IS_PENDING.into());
@@ -214,7 +221,11 @@ impl Preflight<'_> {
         if is_listed && let Some(live) = context.get(address).await? {
             return self.dry_run_change(target, live, pending).await;
         }
-        let dry_run = context.dry_run(address, &target.body).await;
+        let dry_run = if self.is_rollback {
+            context.dry_run(&Target { is_strict: false, ..target.clone() }, None).await
+        } else {
+            context.dry_run(target, None).await
+        };
         let is_new = is_listed || dry_run.as_ref().map_or_else(is_refused_by_rbac, |applied| applied.created);
         if !is_new && let Some(live) = context.get(address).await? {
             return self.dry_run_change(target, live, pending).await;
@@ -245,7 +256,7 @@ impl Preflight<'_> {
         let key = Key::of(&target.address);
         let previous = self.previous.objects.get(&key);
         context.check_namespace(address, live)?;
-        let was_in_trusted_manifest = previous.is_some() && self.previous.is_trusted;
+        let was_in_trusted_manifest = previous.is_some_and(|previous| previous.is_trusted);
         match context.name.ownership(live) {
             Ownership::Other(_) if self.is_rollback => return Ok(None),
             _ if context.policy.take_ownership => {}
@@ -257,6 +268,8 @@ impl Preflight<'_> {
             Ownership::Nobody
                 if was_in_trusted_manifest
                     || (context.policy.in_steps && key.is_claim() && is_of_same_step(live, target)) => {}
+            Ownership::Nobody
+                if self.was_made_outside_manifest(&key, live, &pending.manifest.kinds).await? => {}
             other => return Err(other.conflict(address)),
         }
         if context.runs_once(address) {
@@ -265,33 +278,36 @@ impl Preflight<'_> {
         if context.name.would_downgrade(&target.body, live) {
             pending.warnings.lock().push(downgrade_warning(address));
         }
-        let body = context.intended_change(target, live, self.is_rollback).await?;
-        let (verb, dry_run_skipped, mut result) = match context.dry_run(address, &body).await {
+        let intended = context.intended_change(target, live, self.is_rollback).await?;
+        let body = &intended.body;
+        let (verb, dry_run_skipped, mut result) = match context.dry_run(&intended, Some(live)).await {
             Ok(applied) => (Verb::Change, None, applied.object),
-            Err(error) => match immutable_fields(&error, &body, live) {
+            Err(error) => match immutable_fields(&error, body, live) {
                 fields if fields.is_empty() => {
-                    let why = match self.why_dry_run_differs(target, live).filter(|_| error.is_invalid()) {
-                        Some(why) => why.to_owned(),
-                        None => pending.explain_failure(address, error)?,
+                    // A dry run keeps what others have added, and a replacement does not.
+                    let why = if error.is_invalid() && context.policy.replaces(self.is_rollback) {
+                        "it is to be replaced whole".to_owned()
+                    } else {
+                        pending.explain_failure(address, error)?
                     };
-                    (Verb::Change, Some(why), overlaid(live, &body))
+                    (Verb::Change, Some(why), overlaid(live, body))
                 }
                 fields if !context.policy.may_recreate(address) => {
                     return Err(immutable_error(address, &fields));
                 }
-                _ => (Verb::Replace, None, overlaid(live, &body)),
+                _ => (Verb::Replace, None, overlaid(live, body)),
             },
         };
         let keeps_removed_fields =
             is_held_by_old_manager(live) || verb == Verb::Replace || dry_run_skipped.is_some();
         let manifests =
-            previous.filter(|_| keeps_removed_fields).map(|old| (old.clone(), target.body.clone()));
+            intended.previous.clone().filter(|_| keeps_removed_fields).map(|old| (old, intended.body));
         let workload = ready_workload(&key, live);
         let taken_from =
             if let Ownership::Other(release) = context.name.ownership(live) { Some(release) } else { None };
         let fields = blocking(move || {
             if let Some((old, new)) = manifests {
-                diff::drop_removed(&mut result, &old, &new);
+                diff::drop_removed(&mut result, &old.body, &new);
             }
             diff::changes(&live_object, &result)
         })
@@ -301,17 +317,23 @@ impl Preflight<'_> {
         Ok(is_change.then_some(Entry { key, verb, fields, dry_run_skipped, ready_before, taken_from }))
     }
 
-    /// A dry run can keep fields that the real change will remove, and so be refused although the change is valid.
-    /// Returns the reason if that applies to this object.
-    fn why_dry_run_differs(&self, target: &Target, live: &Value) -> Option<&'static str> {
-        if self.context.policy.replaces(self.is_rollback) {
-            return Some("it is to be replaced whole");
+    /// Whether this release made an object as a hook or from `crds/`. Helm does not mark such an object, so the
+    /// deployed revision must have it.
+    async fn was_made_outside_manifest(
+        &self,
+        key: &Key,
+        live: &Value,
+        kinds: &Kinds,
+    ) -> Result<bool, ReconcileError> {
+        if self.context.name.has_signed(live) {
+            return Ok(true);
         }
-        let previous = self.previous.objects.get(&Key::of(&target.address))?;
-        let mut rest = previous.clone();
-        diff::drop_removed(&mut rest, previous, &target.body);
-        (is_held_by_old_manager(live) && rest != *previous)
-            .then_some("an earlier field manager holds fields that it drops")
+        let Some(stored) = self.previous.trusted.clone() else { return Ok(false) };
+        if live.annotation("helm.sh/hook").is_some() {
+            return Ok(hooks::keys(self.context, &stored, kinds).await?.contains(key));
+        }
+        let name = key.name.clone();
+        Ok(is_crd(live) && blocking(move || stored.has_crd(&name)).await)
     }
 }
 
@@ -334,6 +356,8 @@ impl PendingObjects<'_> {
             && !lacks_namespace
         {
             Ok(CRD_IS_PENDING.into())
+        } else if self.frees_allocations && is_allocation_refused(&error) {
+            Ok("it gets a port or an address from a Service that this change removes".into())
         } else if names_retired_version(&error) {
             Ok("it was last written in a version that is gone".into())
         } else if error.is_from_webhook()

@@ -120,7 +120,8 @@ pub(super) fn outcome(release: &ManagedRelease<'_>, failure: &Failure) -> Outcom
         );
     }
     let transient = failure.next_attempt.is_some();
-    let outcome = Outcome::from(ReconcileError { reason: failure.reason, message, transient });
+    let error = ReconcileError { reason: failure.reason, message, transient };
+    let outcome = Outcome::from(release.context.policy.name_member(error));
     let Some(Time(at)) = &failure.next_attempt else { return outcome };
     let left = Duration::try_from(at.duration_since(release.context.clock.now()));
     outcome.requeue_after(left.unwrap_or(DELAY_AFTER_PREPARATION))

@@ -1,6 +1,7 @@
 //! Saving a release's state, and putting its status into words.
 
 pub(crate) mod failure;
+pub(crate) mod health;
 pub(crate) mod steps;
 
 use std::fmt::Write;
@@ -12,7 +13,7 @@ use self::steps::StepTracker;
 use crate::inputs::{HashedInputs, is_made_from};
 use crate::managed_release::ManagedRelease;
 use crate::objects::Waiting;
-use crate::{Outcome, ReconcileContext, StepReport};
+use crate::{HealthReport, Outcome, ReconcileContext, StepReport};
 
 /// The reports of all steps have to fit in one status.
 const MAX_STEP_MESSAGE: usize = 400;
@@ -54,13 +55,14 @@ impl StatusWriter<'_> {
         let mask = |text: String| release.secrets.message(&text);
         let drift = outcome.drift.map(mask);
         let testing = outcome.testing.map(mask);
+        let health = outcome.health.map(|health| HealthReport { message: mask(health.message), ..health });
         let mut steps = self.steps.reports();
         for StepReport { message, .. } in steps.iter_mut().flatten() {
             *message = mask(std::mem::take(message));
             let line_end = message.find('\n').unwrap_or(message.len());
             message.truncate(message.floor_char_boundary(line_end.min(MAX_STEP_MESSAGE)));
         }
-        Outcome { message: mask(outcome.message), drift, testing, steps, ..outcome }
+        Outcome { message: mask(outcome.message), drift, testing, health, steps, ..outcome }
     }
 
     /// The outcome of a release that has no revision in progress.
@@ -68,7 +70,7 @@ impl StatusWriter<'_> {
         match (self.blocked, &release.state.failure, release.state.deployed()) {
             (Some(blocked), ..) => blocked.clone(),
             (None, Some(failure), _) => failure::outcome(release, failure),
-            (None, None, Some(entry)) => deployed(entry),
+            (None, None, Some(entry)) => deployed(entry, release.state.is_rolled_back()),
             (None, None, None) => {
                 Outcome::new(Progress::Reconciling, Reason::Installing, "nothing is deployed yet")
             }
@@ -104,7 +106,7 @@ impl StatusWriter<'_> {
     }
 }
 
-fn deployed(entry: &Revision) -> Outcome {
+fn deployed(entry: &Revision, is_rolled_back: bool) -> Outcome {
     let chart = describe_chart(&entry.origin);
     let (reason, mut message) = match entry.operation {
         Operation::Install => (Reason::Installed, format!("installed {chart}")),
@@ -116,7 +118,7 @@ fn deployed(entry: &Revision) -> Outcome {
         ),
     };
     let _ = write!(message, " as revision {}", entry.revision);
-    if entry.request.is_some() {
+    if is_rolled_back {
         message.push_str(", which stays until the chart, values or patches change");
     }
     if entry.storage == Some(Storage::Chunked) {

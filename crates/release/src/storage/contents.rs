@@ -45,7 +45,7 @@ impl StoredContents {
         chart_difference::chart_difference(&self.stored_chart, &chart.record())
     }
 
-    fn of(stored: StoredRelease) -> Option<Self> {
+    pub(crate) fn of(stored: StoredRelease) -> Option<Self> {
         let (name, version) = stored.chart_name();
         Some(Self {
             chart: format!("{name}-{version}"),

@@ -9,11 +9,14 @@ mod payload;
 mod release_storage;
 mod stored_chart;
 
+use base64::Engine;
+use base64::prelude::BASE64_STANDARD;
 use serde::{Deserialize, Deserializer, Serialize};
 use serde_json::{Map, Value, json};
 use windlass_api::release::{Origin, Retained};
 use windlass_api::{Reason, ReconcileError};
 use windlass_bundle::{Bundle, DeletePolicy, Document, Hook, HookEvent, OutputLogPolicy};
+use windlass_cluster::Object;
 
 pub use self::contents::StoredContents;
 pub use self::payload::RevisionPayload;
@@ -202,6 +205,17 @@ impl StoredRelease {
 
     pub(crate) fn hook_objects(&self) -> Result<Vec<Value>, ReconcileError> {
         Ok(self.hooks.iter().map(StoredHook::objects).collect::<Result<Vec<_>, _>>()?.concat())
+    }
+
+    /// Whether the chart's own `crds/` folder has a CRD of this name. The release Secret has no subcharts.
+    pub(crate) fn has_crd(&self, name: &str) -> bool {
+        let files = self.chart.items("/files").iter().filter(|file| file.text("/name").starts_with("crds/"));
+        let texts =
+            files.filter_map(|file| String::from_utf8(BASE64_STANDARD.decode(file.text("/data")).ok()?).ok());
+        let documents = texts.flat_map(|text| Bundle::parse_manifest(&text).unwrap_or_default());
+        documents
+            .flat_map(|document| document.objects().unwrap_or_default())
+            .any(|object| object.name() == name)
     }
 
     pub(crate) fn has_delete_hooks(&self) -> bool {

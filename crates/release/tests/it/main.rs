@@ -5,17 +5,22 @@
 
 #![expect(clippy::unwrap_used, reason = "a failed step should fail its test")]
 
+mod controllers;
+mod convergence;
 mod crashes;
 mod crd_versions;
 mod deletion;
 mod drift;
 mod failures;
 mod harness;
+mod health;
 mod helm;
 mod hooks;
 mod kinds;
+mod leniency;
 mod lifecycle;
 mod previews;
+mod readiness;
 mod retention;
 mod retries;
 mod secrets;

@@ -17,6 +17,7 @@ use flate2::read::GzDecoder;
 use flate2::write::GzEncoder;
 use serde::{Deserialize, Serialize};
 use windlass_api::chart::{ChartSpec, ChartVersion};
+use windlass_template::semver::Version;
 
 pub(crate) use self::builder::{Builder, compare};
 pub use self::builder::{Draft, describe};
@@ -84,6 +85,25 @@ impl Index {
     pub fn charts(&self) -> impl Iterator<Item = (&str, &Listing)> {
         let usable = self.charts.iter().filter(|(_, listing)| !listing.versions.is_empty());
         usable.map(|(name, listing)| (name.as_str(), listing))
+    }
+
+    /// One chart of this index, without the versions that were published since `synced` was made from an earlier one.
+    /// A Chart names only the newest versions, so every older one is kept.
+    #[must_use]
+    pub fn as_of(&self, synced: &ChartSpec) -> Self {
+        let known = || synced.versions.iter().chain([&synced.latest]);
+        let oldest = synced.versions.last().filter(|_| synced.version_count > synced.versions.len());
+        let was_there = |version: &str| {
+            known().any(|known| known.version == version)
+                || oldest.is_some_and(|oldest| is_newer(&oldest.version, version))
+        };
+        let listing = self.charts.get(&synced.name).map(|listing| {
+            let lines = listing.versions.split_inclusive('\n');
+            let versions =
+                lines.filter(|line| was_there(line.split('\t').next().unwrap_or_default())).collect();
+            (synced.name.clone(), Listing { about: listing.about.clone(), versions, skipped: Vec::new() })
+        });
+        Self { format: self.format, charts: listing.into_iter().collect(), skipped: 0 }
     }
 
     /// How many versions there are in all.
@@ -169,6 +189,11 @@ impl From<Entry<'_>> for ChartVersion {
             package: None,
         }
     }
+}
+
+/// Whether both are valid versions, and the first has the higher precedence.
+pub fn is_newer(version: &str, than: &str) -> bool {
+    Version::parse(version).ok().zip(Version::parse(than).ok()).is_some_and(|(version, than)| version > than)
 }
 
 /// Whether a valid version is not a pre-release.

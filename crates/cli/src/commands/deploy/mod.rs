@@ -99,6 +99,12 @@ impl Deploy {
         if self.dry_run.as_deref().is_some_and(|mode| !["none", "false"].contains(&mode)) {
             return plan::show(&session, &documents, upload.as_ref(), self.output, true).await.map(drop);
         }
+        // A Package cannot be changed, so one that does not render would stay in the catalogue.
+        if let Some((upload, release)) = upload.as_ref().zip(documents.last()) {
+            let objects: Vec<_> = documents.iter().map(|document| document.object.clone()).collect();
+            let pending = PendingObjects { objects: &objects, upload: Some(upload) };
+            session.check_render(&release.object, &stored, pending).await?;
+        }
         let applied = apply_with_package(&session, &documents, prerequisites.len(), upload.as_ref()).await;
         clean_up(&session, &stored.address, &stored.object, separated.secret.as_ref()).await;
         if let Some(edit) = &repository {

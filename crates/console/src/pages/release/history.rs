@@ -92,7 +92,7 @@ fn table(history: &[Revision], release: &RequestedRelease) -> Markup {
     html! {
         div #revisions.card.scrolls { table {
             thead { tr {
-                th { "Revision" } th { "State" } @if has_chart { th { "Chart" } } th { "Details" }
+                th { "Revision" } th { "State" } @if has_chart { th { "Chart" } } th { "By" } th { "Details" }
                 th.right { "Started" }
                 th { span.visually-hidden { "Actions" } }
             } }
@@ -102,6 +102,7 @@ fn table(history: &[Revision], release: &RequestedRelease) -> Markup {
                         th.tight scope="row" { b { (entry.revision) } }
                         td.tight { (badge(entry.phase)) }
                         @if has_chart { td.tight { (entry.chart) " " span.faint.short { (entry.version) } } }
+                        td.prose.faint { (entry.authors()) }
                         td.prose { (entry.description) }
                         td.tight.right.faint { (ago(entry.time)) }
                         td.tight.right.buttons {

@@ -147,6 +147,7 @@ pub(super) fn path_to(summary: &Summary) -> String {
 
 pub(super) fn badge(phase: ResourcePhase) -> Badge<'static> {
     match phase {
+        ResourcePhase::Degraded => Tone::Bad.badge("Degraded"),
         ResourcePhase::Failed => Tone::Bad.badge("Failed"),
         ResourcePhase::AwaitingApproval => Tone::Warning.badge("Needs approval"),
         ResourcePhase::Progressing => Tone::Busy.badge("Progressing"),

@@ -69,7 +69,7 @@ fn status_callouts(status: &Status) -> Markup {
     let title = if reason.is_empty() { badge(*phase).word.to_owned() } else { reason_as_words(reason) };
     let retry = status.failure.as_ref().and_then(|failure| failure.next_attempt.as_ref());
     let details = html! {
-        @if *phase == ResourcePhase::Failed {
+        @if matches!(phase, ResourcePhase::Degraded | ResourcePhase::Failed) {
             pre { (message) }
             p.faint {
                 @if let Some(hint) = &status.hint { (with_code(&sentence(hint))) " " }

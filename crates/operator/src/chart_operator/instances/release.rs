@@ -102,6 +102,7 @@ impl AssignedInstance<'_> {
                 wait: spec.wait.unwrap_or(defaults.wait),
                 timeout: spec.timeout.map_or(defaults.timeout, |timeout| timeout.0),
                 crds: CrdPolicy::Skip,
+                drops_unknown_fields: self.revision().is_some_and(|revision| revision.helm == Some(3)),
                 max_backoff: settings.max_backoff,
                 stale_after: settings.stale_after,
                 // Naming an instance after a release, and deleting it, must not be a way to uninstall that.

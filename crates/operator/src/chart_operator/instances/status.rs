@@ -8,6 +8,7 @@ use windlass_cluster::Object;
 use windlass_release::{ErrorClass, Outcome, OutcomeKind, Snapshot};
 
 use crate::chart_operator::rollout::{Assignment, Health, RolloutEntry};
+use crate::health::report_health;
 use crate::instance::{Instance, OWN_CONDITIONS, STATE_FIELD};
 use crate::runtime::Kind;
 
@@ -92,6 +93,7 @@ impl InstanceStatus {
         let generation = instance.metadata().generation;
         self.observed_generation = generation;
         self.conditions.report(outcome.progress, outcome.reason, &outcome.message, generation);
+        report_health(&mut self.conditions, outcome, generation);
         match &outcome.drift {
             Some(drift) => self.conditions.set("Drifted", true, Reason::Drifted, drift, generation),
             None => self.conditions.remove("Drifted"),

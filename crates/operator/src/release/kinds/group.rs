@@ -4,7 +4,7 @@ use std::borrow::Cow;
 
 use async_trait::async_trait;
 use kube::api::ObjectMeta;
-use windlass_api::release::{Approval, DependencyKind, Origin, StepHealth};
+use windlass_api::release::{Approval, DependencyKind, Origin, RevisionPhase, StepHealth};
 use windlass_api::service_group::{ServiceGroupStatus, ServiceStatus};
 use windlass_api::{Conditions, Reason, ReconcileError, ServiceGroup};
 use windlass_convert::group as convert;
@@ -13,6 +13,7 @@ use windlass_task::blocking;
 
 use super::{Common, InputSources, Installable, Peer};
 use crate::catalogue::ResolveError;
+use crate::health::HEALTHY;
 use crate::release::inputs::InputState;
 use crate::release::status::is_ready_event;
 use crate::runtime::{Kind, Transition};
@@ -88,12 +89,20 @@ impl Installable for ServiceGroup {
             |step: &&StepReport| matches!(step.health, StepHealth::Healthy | StepHealth::Completed);
         let (healthy, unhealthy): (Vec<_>, Vec<_>) = steps.iter().partition(is_healthy);
         status.healthy = Some(format!("{}/{}", healthy.len(), steps.len()));
+        // Once the group is deployed, the engine decides when a service that is not ready is more than a restart.
+        let state = &status.release.state;
+        let is_deployed = state.history.last().is_some_and(|entry| entry.phase == RevisionPhase::Deployed);
+        if is_deployed
+            && outcome.health.as_ref().is_none_or(|health| health.is_healthy != unhealthy.is_empty())
+        {
+            return;
+        }
         let (reason, message) = match unhealthy.iter().min_by_key(|step| step.health != StepHealth::Failing) {
             Some(worst) => (Reason::ServicesUnhealthy, format!("{}: {}", worst.name, worst.message)),
             None => (Reason::ServicesHealthy, "every service is healthy or completed".to_owned()),
         };
         status.release.conditions.set(
-            "Healthy",
+            HEALTHY,
             unhealthy.is_empty(),
             reason,
             &message,

@@ -46,7 +46,7 @@ impl Common<'_> {
     /// Whether it is ready at its current spec.
     pub(super) fn is_ready(&self) -> bool {
         self.metadata.deletion_timestamp.is_none()
-            && self.status.is_some_and(|status| status.conditions.holds("Ready", self.metadata.generation))
+            && self.status.is_some_and(|status| status.conditions.is_ready(self.metadata.generation))
     }
 }
 

@@ -13,6 +13,7 @@ use windlass_task::blocking;
 
 use self::approval::{ApprovalGate, Prepared};
 use super::{ActionReconciler, DriftCache, Next, undo_install};
+use crate::Authors;
 use crate::error::ActionError;
 use crate::managed_release::ManagedRelease;
 use crate::objects::{Key, MANAGER, Manifest, ReleaseContext, Target, about};
@@ -30,6 +31,7 @@ pub(crate) struct InstallOrUpgrade<'a> {
     pub(crate) renderer: Renderer<'a>,
     /// The digest of the plan that a person has approved.
     pub(crate) approval: Option<&'a str>,
+    pub(crate) authors: &'a Authors,
     /// The newest revision, if another writer made it.
     pub(crate) unmanaged_revision: Option<u32>,
     /// Why that revision was not adopted.
@@ -82,9 +84,16 @@ impl ActionReconciler for InstallOrUpgrade<'_> {
         if operation == Operation::Install && context.policy.in_steps {
             spare_existing_objects(release, &plan.manifest, &absent);
         }
+        let is_approved = release
+            .state
+            .plan
+            .as_ref()
+            .is_some_and(|plan| self.approval.map(str::trim) == Some(&plan.digest));
         let salt = release.next_salt();
         let entry = Revision {
             inputs_digest: Some(inputs.digest(&salt).await),
+            requested_by: self.authors.spec.clone(),
+            approved_by: self.authors.approval.clone().filter(|_| is_approved),
             ready_before: plan.ready_before(),
             ..history::new_entry(operation, &inputs.get().origin, &context.clock)
         };
@@ -130,8 +139,8 @@ impl InstallOrUpgrade<'_> {
 
     /// Applies the objects of `crds/`, which belong to no revision.
     async fn apply_crds(&mut self, context: &ReleaseContext, crds: &[Target]) -> Result<(), ReconcileError> {
-        for Target { address, body } in crds {
-            context.apply(address, body, None).await.map_err(about(address))?;
+        for crd in crds {
+            context.apply(crd, None).await.map_err(about(&crd.address))?;
         }
         if !crds.is_empty() {
             self.crd_changes.stored(&context.clock);

@@ -1,13 +1,15 @@
 //! Continuing the pending revision: hooks, apply, prune, wait, and hooks again. A release that has steps applies and
 //! waits step by step, and prunes after that. Every stage can be repeated.
 
+mod readiness;
 mod steps;
 
-use std::collections::{BTreeSet, HashSet};
+use std::collections::{BTreeSet, HashMap, HashSet};
+use std::time::Instant;
 
 use serde_json::json;
+use windlass_api::ReconcileError;
 use windlass_api::release::{Operation, Revision};
-use windlass_api::{Reason, ReconcileError};
 use windlass_bundle::HookEvent;
 use windlass_cluster::Address;
 
@@ -15,17 +17,16 @@ use self::steps::{LeavingObjects, StepRunner};
 use super::{ActionReconciler, DriftCache, Next};
 use crate::error::{ActionError, Classify, ErrorClass};
 use crate::managed_release::ManagedRelease;
-use crate::objects::readiness::Health;
-use crate::objects::{Key, MANAGED, Manifest, Put, ReadinessWait, Waiting, is_crd, is_job};
+use crate::objects::{Key, MANAGED, Manifest, Put, ReadinessWait, Waiting, is_crd};
 use crate::operations::hooks::{self, HookRun, HookRunner};
-use crate::operations::jobs;
 use crate::operations::new_crds::CrdChanges;
 use crate::operations::prune::Pruner;
 use crate::operations::removal::{RemovalState, Remover};
+use crate::operations::{jobs, planning};
 use crate::status::StatusWriter;
 use crate::status::steps::StepTracker;
 use crate::storage::{Status, StoredRelease};
-use crate::together;
+use crate::{HealthReport, Outcome, together};
 
 /// How far the pending revision has got. After a restart the rollout starts over, and skips the hooks that are done.
 #[derive(Default)]
@@ -44,6 +45,10 @@ pub(super) struct Rollout {
     applied: usize,
     /// The objects that a rollback leaves alone, and does not wait for.
     skipped: Vec<Address>,
+    /// The custom resources that it has created and that are expected to report a condition, each with that time.
+    unreported: HashMap<Address, Instant>,
+    /// The Services that it has deleted because one of its own needs their port or address.
+    blocking_services: Vec<Address>,
     /// The Jobs of its steps that have run before.
     finished_jobs: BTreeSet<Key>,
 }
@@ -51,6 +56,7 @@ pub(super) struct Rollout {
 #[derive(Clone, Copy, Debug)]
 enum Stage {
     PreHooks,
+    FreeAllocations,
     Apply,
     Prune,
     Wait,
@@ -100,6 +106,8 @@ impl Rollout {
             stage: Stage::PreHooks,
             applied: 0,
             skipped: Vec::new(),
+            unreported: HashMap::new(),
+            blocking_services: Vec::new(),
             finished_jobs: BTreeSet::new(),
         }
     }
@@ -140,9 +148,14 @@ impl ActionReconciler for RollOut<'_> {
             Err(error) if error.class() == ErrorClass::ExecutorFailed => Err(error),
             Err(error) => return Err(error.into()),
         };
+        release.report_write_warnings().await;
         match progress {
             Ok(None) => set_deployed(release, &entry).await?,
-            Ok(waiting) => return Ok(Next::Stop(self.status.in_progress(release, &entry, waiting).await)),
+            Ok(waiting) => {
+                let outcome = self.status.in_progress(release, &entry, waiting).await;
+                let health = HealthReport::during_rollout(self.readiness_wait);
+                return Ok(Next::Stop(Outcome { health, ..outcome }));
+            }
             Err(error) if release.should_retry(&error) => return Err(error.into()),
             Err(error) => set_failed(release, &entry, error).await?,
         }
@@ -173,7 +186,10 @@ impl RollOut<'_> {
         loop {
             let (waiting, next) = match rollout.stage {
                 Stage::PreHooks => {
-                    (self.run_hooks(release, entry, events.first().copied()).await?, Stage::Apply)
+                    (self.run_hooks(release, entry, events.first().copied()).await?, Stage::FreeAllocations)
+                }
+                Stage::FreeAllocations => {
+                    (self.free_allocations(release, entry, rollout).await?, Stage::Apply)
                 }
                 Stage::Apply if policy.in_steps => {
                     rollout.finished_jobs = jobs::finished(release, entry, &rollout.manifest).await?;
@@ -206,7 +222,9 @@ impl RollOut<'_> {
                     rollout.manifest.drop_bodies();
                     (None, Stage::Wait)
                 }
-                Stage::Wait => (self.wait_until_ready(release, entry, rollout).await?, Stage::PostHooks),
+                Stage::Wait => {
+                    (readiness::wait(release, entry, rollout, self.readiness_wait).await?, Stage::PostHooks)
+                }
                 Stage::PostHooks => {
                     (self.run_hooks(release, entry, events.last().copied()).await?, Stage::Done)
                 }
@@ -266,15 +284,31 @@ impl RollOut<'_> {
             return Err(error);
         }
         self.drift.track(entry.revision, context, &rollout.manifest);
-        let remaining = &rollout.manifest.outside_steps()[rollout.applied..];
-        for targets in remaining.chunk_by(|one, other| one.address.resource == other.address.resource) {
+        let targets = rollout.manifest.outside_steps();
+        for targets in
+            targets[rollout.applied..].chunk_by(|one, other| one.address.resource == other.address.resource)
+        {
+            let resource = &targets[0].address.resource;
+            let targets = self.crd_changes.strict_while_settling(targets, &context.clock);
             let is_absent = |address| self.cache.absent.contains(&Key::of(address));
             let puts =
                 targets.iter().map(|target| context.put(target, entry, is_absent(&target.address))).collect();
+            let mut reports_conditions = None;
             for (target, put) in targets.iter().zip(together(puts).await) {
                 let address = &target.address;
                 match put.map_err(|error| self.crd_changes.soften(error, address, &context.clock))? {
-                    Put::Applied(summary) => self.drift.set_verified(address, Some(&summary)),
+                    Put::Created(summary) if summary.is_silent && context.policy.wait => {
+                        self.drift.set_verified(address, Some(&summary));
+                        if reports_conditions.is_none() {
+                            reports_conditions = Some(context.declares_conditions(resource).await);
+                        }
+                        if reports_conditions == Some(true) {
+                            rollout.unreported.insert(address.clone(), context.clock.instant());
+                        }
+                    }
+                    Put::Created(summary) | Put::Applied(summary) => {
+                        self.drift.set_verified(address, Some(&summary))
+                    }
                     Put::Skipped => rollout.skipped.push(address.clone()),
                     Put::Occupied => {
                         let wait = self.readiness_wait.start(format!("{}/{address}", entry.revision));
@@ -290,51 +324,29 @@ impl RollOut<'_> {
         Ok(None)
     }
 
-    async fn wait_until_ready(
+    /// Deletes the Services that leave the release early, if a Service that stays is to get their port or address.
+    async fn free_allocations(
         &mut self,
         release: &mut ManagedRelease<'_>,
         entry: &Revision,
-        rollout: &Rollout,
+        rollout: &mut Rollout,
     ) -> Result<Option<Waiting>, ReconcileError> {
         let context = release.context;
-        if !context.policy.wait {
-            return Ok(None);
+        let mut staying = release.inventory();
+        let blocking = context.blocking_services(&staying, &rollout.manifest).await?;
+        if !blocking.is_empty() {
+            staying.retain(|key| blocking.iter().all(|address| Key::of(address) != *key));
+            rollout.blocking_services.extend(blocking);
+            Pruner { status: &self.status, entry }.before_success(release, &staying, &[]).await?;
         }
-        let mut unready = Vec::new();
-        let mut with_bodies = None;
-        let addresses = rollout.manifest.targets.iter().map(|target| &target.address);
-        for address in addresses.filter(|address| !rollout.skipped.contains(address)) {
-            let health = match context.summary(address).await? {
-                Some(summary) => summary.health,
-                None if is_job(address) => Health::Completed,
-                // The object was deleted while the revision waited, so it is created again.
-                None => {
-                    let manifest = match &mut with_bodies {
-                        Some(manifest) => manifest,
-                        unread => unread.insert(stored_manifest(release, entry).await?),
-                    };
-                    let target = manifest.targets.iter().find(|target| target.address == *address);
-                    let unserved = || {
-                        ReconcileError::transient(
-                            Reason::KindNotServed,
-                            format!("{address} is no longer served"),
-                        )
-                    };
-                    context.create(target.ok_or_else(unserved)?).await?.health
-                }
-            };
-            if !matches!(health, Health::Ready | Health::Completed) {
-                unready.push((address.clone(), health));
+        // The finalizer of a load balancer keeps the port allocated.
+        for address in &rollout.blocking_services {
+            if context.get_and_watch(address, MANAGED).await?.is_some() {
+                let wait = self.readiness_wait.start(format!("{}/{address}", entry.revision));
+                return wait.wait_for_deletion(address, context.policy.timeout).map(Some);
             }
         }
-        if unready.is_empty() {
-            return Ok(None);
-        }
-        let wait = self.readiness_wait.start(format!("{}/ready", entry.revision));
-        context
-            .wait_until_ready(wait, &unready, (MANAGED, Reason::WorkloadFailed), release.secrets)
-            .await
-            .map(Some)
+        Ok(None)
     }
 }
 
@@ -343,7 +355,10 @@ async fn stored_manifest(
     entry: &Revision,
 ) -> Result<Manifest, ReconcileError> {
     let stored = release.read(entry).await?;
-    release.context.manifest(&stored, &hooks::objects(&stored).await?, release.secrets).await
+    let mut manifest =
+        release.context.manifest(&stored, &hooks::objects(&stored).await?, release.secrets).await?;
+    manifest.set_previous(&planning::deployed_objects(release).await?.objects);
+    Ok(manifest)
 }
 
 /// The old revision is superseded first, so that two revisions are never deployed at once.

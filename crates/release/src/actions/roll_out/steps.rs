@@ -91,7 +91,7 @@ impl<'a> StepRunner<'a> {
             if summary.is_none() && matches!(step.phase, StepPhase::Applied) {
                 let targets = &self.manifest.targets[step.layout.targets.clone()];
                 for workload in targets.iter().filter(|target| target.address == step.layout.workload) {
-                    summary = Some(context.create(workload).await?);
+                    summary = Some(context.create(workload, true).await?);
                 }
             }
             step.update(summary);
@@ -162,7 +162,7 @@ impl<'a> StepRunner<'a> {
                 context.put(target, self.entry, self.absent.contains(&key)).await
             };
             match put {
-                Ok(Put::Applied(summary)) => applied.push((address, Some(summary))),
+                Ok(Put::Created(summary) | Put::Applied(summary)) => applied.push((address, Some(summary))),
                 Ok(Put::Skipped) => applied.push((address, None)),
                 Ok(Put::Occupied) => return StepProgress { applied, end: Ok(Some(address)) },
                 Err(error) => return StepProgress { applied, end: Err(error) },

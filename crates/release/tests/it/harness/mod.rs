@@ -13,9 +13,9 @@ use parking_lot::Mutex;
 use serde_json::{Value, json};
 use windlass_api::Identity;
 use windlass_chart::Chart;
-use windlass_cluster::Cluster;
+use windlass_cluster::{Cluster, Object};
 use windlass_task::Clock;
-use windlass_testkit::objects::object;
+use windlass_testkit::objects::{crd, object, with};
 use windlass_testkit::{
     ApiRequest, FaultProxy, NamespaceClient, SANDBOX, TestNamespace, eventually, pack_chart,
 };
@@ -81,6 +81,39 @@ impl Lab {
             chart.metadata().name == name && version.is_none_or(|version| chart.metadata().version == version)
         };
         Arc::clone(self.charts.lock().iter().rfind(is_wanted).expect("the chart has not been published"))
+    }
+
+    /// Patches an object under another field manager's name.
+    pub(crate) async fn patch_as(&self, manager: &str, kind: &str, name: &str, patch: Value) {
+        self.client.patch(&self.address(kind, name).await, &patch, manager).await.unwrap();
+    }
+
+    /// Creates an object as a program that does not use server-side apply.
+    pub(crate) async fn create_as(&self, manager: &str, object: &Value) {
+        let address = self.address(object.kind(), object.name()).await;
+        self.client.create(&address, object, manager).await.unwrap();
+    }
+
+    /// Serves the kind `Widget` in the lab's group, with a free-form `status` that declares conditions.
+    pub(crate) async fn serve_widgets(&self) -> String {
+        let mut widgets = crd(&self.group(), "Widget", &["v1"], &["size", "colour"]);
+        let free_form = json!({"type": "object", "x-kubernetes-preserve-unknown-fields": true});
+        let status = with(
+            free_form.clone(),
+            json!({"properties": {"conditions": {"type": "array", "items": free_form}}}),
+        );
+        widgets["spec"]["versions"][0]["schema"]["openAPIV3Schema"]["properties"]["status"] = status;
+        widgets["spec"]["versions"][0]["subresources"] = json!({"status": {}});
+        self.apply(widgets).await;
+        let kind = format!("Widget.{}", self.group());
+        self.address(&kind, "").await;
+        kind
+    }
+
+    pub(crate) fn widget(&self, spec: Value) -> Value {
+        let mut widget = object(&format!("{}/v1", self.group()), "Widget", "w", json!({}));
+        widget["spec"] = spec;
+        widget
     }
 
     /// An API group that no other test uses.

@@ -2,5 +2,6 @@
 
 mod helm_renders;
 mod lifecycle;
+mod oracle;
 mod rendering;
 mod schemas;

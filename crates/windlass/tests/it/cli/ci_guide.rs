@@ -11,7 +11,7 @@ use crate::harness::{TestEnv, program, succeed};
 const GUIDE: &str = include_str!("../../../../../docs/ci.md");
 
 /// Runs the shell blocks of a part of the guide in one shell, which stops at the first failure.
-fn run_shell_blocks(text: &str, kubeconfig: &Path, checkout: &Path, namespace: &str) {
+pub(super) fn run_shell_blocks(text: &str, kubeconfig: &Path, checkout: &Path, namespace: &str) {
     let script: String = text.split("```").filter_map(|block| block.strip_prefix("sh\n")).collect();
     let kubectl = tools::kubectl().unwrap();
     let path = format!("{}:{}", kubectl.parent().unwrap().display(), path_with_windlass());

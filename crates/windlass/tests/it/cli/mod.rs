@@ -2,6 +2,7 @@
 //! change that is meant, `INSTA_UPDATE=always` writes those anew.
 
 mod applying;
+mod backup_guide;
 mod ci_guide;
 mod deploying;
 mod guide;
@@ -13,6 +14,7 @@ mod rights;
 mod secrets;
 mod shell;
 mod terminal;
+mod truth;
 
 use serde_json::{Value, json};
 

@@ -142,6 +142,18 @@ async fn upgrades_beyond_the_cap_wait_for_a_rollout_slot() {
     env.let_run("slow").await;
     env.at_revision("two", 2).await;
 
+    // An upgrade gives up its slot while it is suspended, and waits for another when it is resumed.
+    let held = |name| manifests(&[scripted(deployment(name, "v2"), script::HOLD, "")]);
+    env.refused("one", held("first"), Reason::Upgrading).await;
+    env.suspend("one").await;
+    env.refused("two", held("second"), Reason::Upgrading).await;
+    env.resume("one").await;
+    env.reason("Release", "one", Reason::Queued).await;
+    for name in ["second", "first"] {
+        env.let_run(name).await;
+    }
+    env.at_revision("one", 3).await;
+
     // A deletion that has to wait does not keep its slot.
     env.refused("one", manifests(&[never_ready(deployment("slow", "v2"))]), Reason::Upgrading).await;
     env.patch("Release", "installs-are-not-capped", json!({"spec": {"dependsOn": [{"name": "one"}]}})).await;

@@ -86,13 +86,13 @@ impl Client {
     }
 
     /// Applies a Release and waits until it is ready.
-    pub(super) async fn deploy(&self, name: &str, spec: Value) -> Value {
+    pub(crate) async fn deploy(&self, name: &str, spec: Value) -> Value {
         self.release(name, spec).await;
         self.ready("Release", name).await
     }
 
     /// Applies a Release, waits until it gives this reason, and returns the message.
-    pub(super) async fn refused(&self, name: &str, spec: Value, reason: Reason) -> String {
+    pub(crate) async fn refused(&self, name: &str, spec: Value, reason: Reason) -> String {
         self.release(name, spec).await;
         self.reason("Release", name, reason).await
     }
@@ -104,7 +104,7 @@ impl Client {
     }
 
     /// Waits until a revision is deployed and the Release is ready.
-    pub(super) async fn at_revision(&self, name: &str, revision: u32) -> Value {
+    pub(crate) async fn at_revision(&self, name: &str, revision: u32) -> Value {
         self.wait("Release", name, |release| release["status"]["deployed"]["revision"] == revision).await;
         self.ready("Release", name).await
     }
@@ -122,7 +122,7 @@ impl Client {
         self.wait("Release", name, |release| release["status"]["handled"]["retry"] == request).await
     }
 
-    pub(super) async fn suspend(&self, name: &str) {
+    pub(crate) async fn suspend(&self, name: &str) {
         self.annotate("Release", name, SUSPEND, "true").await;
         self.wait("Release", name, |release| condition(release, "Suspended")["status"] == "True").await;
     }

@@ -1,0 +1,36 @@
+//! The health of a deployed release's objects.
+
+use std::time::Duration;
+
+use windlass_api::Reason;
+use windlass_cluster::Object;
+use windlass_testkit::objects::*;
+use windlass_testkit::script;
+
+use crate::harness::Lab;
+
+#[tokio::test]
+async fn a_pod_that_is_not_ready_is_reported_only_after_a_minute_and_a_crash_at_once() {
+    let lab = Lab::start().await;
+    let mut web = lab.release("web");
+    assert!(web.deploy(manifests(&[deployment("web", "v1")])).await.health.unwrap().is_healthy);
+    let pod = lab.pod_of("web").await;
+
+    lab.annotate("Pod", pod.name(), script::OUTCOME, "never-ready").await;
+    web.until(|web| web.outcome().health.is_none()).await;
+    lab.clock.advance(Duration::from_secs(30));
+    assert_eq!(web.reconcile().await.health, None);
+    lab.clock.advance(Duration::from_secs(31));
+    assert_eq!(web.reconcile().await.health.unwrap().reason, Reason::ProbeFailed);
+
+    lab.delete("Pod", pod.name()).await;
+    web.until(|web| web.outcome().health.is_some_and(|health| health.is_healthy)).await;
+
+    let pods = lab.list("Pod", "app=web").await;
+    let pod = pods.iter().find(|pod| !pod.is_terminating()).unwrap();
+    lab.annotate("Pod", pod.name(), script::OUTCOME, "crash-loop").await;
+    let outcome = web.until(|web| web.outcome().health.is_some_and(|health| !health.is_healthy)).await;
+    let health = outcome.health.unwrap();
+    assert_eq!((outcome.reason, health.reason), (Reason::Installed, Reason::Crashing));
+    assert!(health.message.starts_with("Deployment ") && health.message.contains(pod.name()), "{health:?}");
+}
