@@ -30,7 +30,7 @@ pub fn policy(release: &Release, defaults: Policy) -> Policy {
         wait: spec.wait.unwrap_or(defaults.wait),
         timeout: spec.timeout.map_or(defaults.timeout, |timeout| timeout.0),
         skip_hooks: spec.skip_hooks,
-        health_checks: spec.health_check_exprs.clone(),
+        health_rules: spec.health_check_exprs.clone(),
         drops_unknown_fields: spec.helm == Some(3),
         member: spec.cluster.as_ref().map(|cluster| cluster.name.clone()),
         on_failure: spec.on_failure.unwrap_or(defaults.on_failure),

@@ -238,7 +238,11 @@ impl Observer<'_> {
     }
 
     fn out_of_sync_status(&self, inputs: Option<&HashedInputs>) -> SyncStatus {
-        if inputs.is_none() || self.progress.blocked.is_some() || self.progress.has_failed {
+        // A plan that was made during a rollback would be stale by its end.
+        let awaits_rollback =
+            self.state.plan.is_some() && self.state.pending().is_some_and(|entry| entry.request.is_some());
+        if inputs.is_none() || self.progress.blocked.is_some() || self.progress.has_failed || awaits_rollback
+        {
             return SyncStatus::Blocked;
         }
         match self.state.failure.as_ref().map(|failure| &failure.next_attempt) {

@@ -7,7 +7,7 @@ use async_trait::async_trait;
 use serde_json::{Value, json};
 use windlass_api::annotations::INSTANCE_KIND;
 use windlass_api::release::{
-    Approval, CrdPolicy, DriftMode, HealthCheck, IgnoreRule, OnFailure, Origin, Patch, Retained, State,
+    Approval, CrdPolicy, DriftMode, HealthRule, IgnoreRule, OnFailure, Origin, Patch, Retained, State,
 };
 use windlass_api::{Reason, ReconcileError};
 use windlass_bundle::Bundle;
@@ -108,7 +108,7 @@ pub struct Policy {
     pub ignore: Vec<IgnoreRule>,
     pub history_limit: usize,
     pub abandon_after: Duration,
-    pub health_checks: Vec<HealthCheck>,
+    pub health_rules: Vec<HealthRule>,
     /// Whether a field that an object's kind does not have is dropped with a warning, as Helm 3 does.
     pub drops_unknown_fields: bool,
     /// Whether outcomes say how healthy the objects are.
@@ -163,7 +163,7 @@ impl Default for Policy {
             ignore: Vec::new(),
             history_limit: 10,
             abandon_after: Duration::from_mins(10),
-            health_checks: Vec::new(),
+            health_rules: Vec::new(),
             drops_unknown_fields: false,
             reports_health: true,
             member: None,

@@ -162,7 +162,7 @@ pub struct ReleaseSpec {
     /// Flux.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     #[schemars(length(max = 64))]
-    pub health_check_exprs: Vec<HealthCheck>,
+    pub health_check_exprs: Vec<HealthRule>,
     /// If true, the chart's hooks are not run. Its tests can still be run.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub skip_hooks: bool,

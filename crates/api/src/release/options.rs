@@ -164,7 +164,7 @@ pub struct IgnoreRule {
 /// A health rule for the objects of one kind, in CEL. The object's top-level fields, such as `status`, are the variables.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
-pub struct HealthCheck {
+pub struct HealthRule {
     /// The API version of the kind. Only its group is compared.
     #[schemars(length(min = 1, max = 320))]
     pub api_version: String,

@@ -9,13 +9,14 @@ mod batch;
 use kube::api::{DynamicObject, Patch, PatchParams};
 use serde::Serialize;
 use serde_json::{Value, json};
-use windlass_api::annotations::{APPLYING, AUTHORS, REQUESTER};
+use windlass_api::annotations::{APPLYING, AUTHORS, LAST_APPLIED, REQUESTER};
 use windlass_api::decode::readable_part;
 use windlass_api::{ChartOperator, GROUP};
 use windlass_cluster::{Address, Apply, Client, Object};
 use windlass_release::{Changes, Secrets};
 
 use crate::requester::REQUESTER_ANNOTATIONS;
+use crate::resource::is_ready;
 use crate::spelling::unknown_field;
 
 use crate::{Error, ErrorKind, Kind, MANAGER, ManagedResource, Session};
@@ -75,6 +76,9 @@ impl Session {
         }
         let mut wanted = with_namespace(object, address);
         if Kind::RELEASES.contains(&Kind::of(&address.resource)) {
+            if let Some(live) = before.as_ref().filter(|live| was_applied_by_kubectl(live, &wanted["spec"])) {
+                wanted["spec"] = live["spec"].clone();
+            }
             self.record_author(&mut wanted, before.as_ref()).await?;
         }
         let written = match (Kind::of(&address.resource), &before) {
@@ -102,6 +106,18 @@ impl Session {
         let resource = ManagedResource { address: address.clone(), object };
         Ok(Applied { revision_before: resource.settled_revision(), resource, effect, before })
     }
+}
+
+/// Whether client-side `kubectl apply` has stored this very spec, without its nulls. The operator reports such a Release
+/// as ready only if those make no difference, and storing them would then make a needless revision.
+fn was_applied_by_kubectl(live: &Value, spec: &Value) -> bool {
+    let last_applied =
+        live.annotation(LAST_APPLIED).and_then(|text| serde_json::from_str::<Value>(text).ok());
+    let mut without_nulls = json!({});
+    json_patch::merge(&mut without_nulls, spec);
+    is_ready(live)
+        && live["spec"] == without_nulls
+        && last_applied.is_some_and(|applied| applied["spec"] == *spec)
 }
 
 /// The object, with the namespace of its address.

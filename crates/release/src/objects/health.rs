@@ -5,7 +5,7 @@ use k8s_openapi::api::storage::v1::StorageClass;
 use k8s_openapi::apiextensions_apiserver::pkg::apis::apiextensions::v1::CustomResourceDefinition;
 use serde_json::Value;
 use windlass_api::ReconcileError;
-use windlass_api::release::HealthCheck;
+use windlass_api::release::HealthRule;
 use windlass_cluster::{Address, Object, Resource, Scope};
 use windlass_task::blocking;
 
@@ -15,18 +15,17 @@ use crate::Policy;
 
 impl Policy {
     /// As in Flux, a rule holds for every version of its kind.
-    pub(crate) fn health_check(&self, group: &str, kind: &str) -> Option<&HealthCheck> {
-        let group_of = |check: &HealthCheck| {
-            check.api_version.rsplit_once('/').map_or("", |(group, _)| group).to_owned()
-        };
-        self.health_checks.iter().find(|check| check.kind == kind && group_of(check) == group)
+    pub(crate) fn health_rule(&self, group: &str, kind: &str) -> Option<&HealthRule> {
+        let group_of =
+            |rule: &HealthRule| rule.api_version.rsplit_once('/').map_or("", |(group, _)| group).to_owned();
+        self.health_rules.iter().find(|rule| rule.kind == kind && group_of(rule) == group)
     }
 }
 
 impl ReleaseContext {
     /// The health of an object of the manifest, from the watch where that is enough. Returns `None` if it is missing.
     pub(crate) async fn health(&self, address: &Address) -> Result<Option<Health>, ReconcileError> {
-        if self.policy.health_check(&address.resource.group, &address.resource.kind).is_some() {
+        if self.policy.health_rule(&address.resource.group, &address.resource.kind).is_some() {
             // A rule may read any field, and only this watch reports every change.
             self.add(address, Scope::Metadata);
         } else {
@@ -42,9 +41,9 @@ impl ReleaseContext {
     }
 
     pub(super) async fn health_of(&self, live: &Value) -> Result<Health, ReconcileError> {
-        if let Some(check) = self.policy.health_check(live.group(), live.kind()).cloned() {
+        if let Some(rule) = self.policy.health_rule(live.group(), live.kind()).cloned() {
             let live = live.clone();
-            return Ok(blocking(move || health_rule::evaluate(&check, &live)).await);
+            return Ok(blocking(move || health_rule::evaluate(&rule, &live)).await);
         }
         Ok(match Health::of(live) {
             Health::Waiting(why) if why == UNBOUND && self.awaits_consumer(live).await? => Health::Ready,
@@ -54,10 +53,10 @@ impl ReleaseContext {
 
     /// Fails for a rule that can never be evaluated, before a revision waits for it.
     pub(crate) async fn check_health_rules(&self) -> Result<(), ReconcileError> {
-        if self.policy.health_checks.is_empty() {
+        if self.policy.health_rules.is_empty() {
             return Ok(());
         }
-        self.blocking(|context| context.policy.health_checks.iter().try_for_each(health_rule::validate)).await
+        self.blocking(|context| context.policy.health_rules.iter().try_for_each(health_rule::validate)).await
     }
 
     /// Whether a claim is pending only because no pod uses it yet.

@@ -7,7 +7,7 @@ use std::time::Duration;
 use cel::common::ast::{EntryExpr, Expr, IdedExpr, operators};
 use cel::{Context, Deadline, Env, Program, RuntimeOptions};
 use serde_json::Value;
-use windlass_api::release::HealthCheck;
+use windlass_api::release::HealthRule;
 use windlass_api::{Reason, ReconcileError};
 use windlass_cluster::Object;
 
@@ -29,7 +29,7 @@ static ENV: LazyLock<Arc<Env>> = LazyLock::new(|| {
     Arc::new(env)
 });
 
-pub(super) fn validate(check: &HealthCheck) -> Result<(), ReconcileError> {
+pub(super) fn validate(check: &HealthRule) -> Result<(), ReconcileError> {
     for (name, source) in expressions(check) {
         compile(source).map_err(|why| {
             ReconcileError::terminal(
@@ -42,7 +42,7 @@ pub(super) fn validate(check: &HealthCheck) -> Result<(), ReconcileError> {
 }
 
 /// An expression that fails, as one does on a status that is not there yet, means that the object is not ready.
-pub(super) fn evaluate(check: &HealthCheck, object: &Value) -> Health {
+pub(super) fn evaluate(check: &HealthRule, object: &Value) -> Health {
     if is_behind(&object["status"], object) {
         return Health::Waiting(CHANGE_UNSEEN.into());
     }
@@ -79,7 +79,7 @@ pub(super) fn evaluate(check: &HealthCheck, object: &Value) -> Health {
 }
 
 /// The expressions in the order of their evaluation, each with its field's name.
-fn expressions(check: &HealthCheck) -> impl Iterator<Item = (&'static str, &str)> {
+fn expressions(check: &HealthRule) -> impl Iterator<Item = (&'static str, &str)> {
     let all = [
         ("inProgress", check.in_progress.as_ref()),
         ("failed", check.failed.as_ref()),
@@ -174,13 +174,13 @@ mod tests {
 
     use super::*;
 
-    fn rule(current: &str) -> HealthCheck {
-        HealthCheck { current: current.into(), ..HealthCheck::default() }
+    fn rule(current: &str) -> HealthRule {
+        HealthRule { current: current.into(), ..HealthRule::default() }
     }
 
     #[test]
     fn expressions_are_evaluated_in_the_order_of_flux() {
-        let check = HealthCheck {
+        let check = HealthRule {
             in_progress: Some(
                 "status.conditions.filter(e, e.type == 'Issuing').exists(e, e.status == 'True')".into(),
             ),

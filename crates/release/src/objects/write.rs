@@ -51,7 +51,7 @@ impl Refusal {
             Self::RepeatedKey
         } else if message.contains("typed patch object") {
             Self::Malformed
-        } else if error.code() != Some(422) || !error.is_invalid() || is_immutable(error) {
+        } else if !error.is_invalid() || error.causes().next().is_none() || is_immutable(error) {
             return None;
         } else if message.contains("Invalid value: \"null\"") {
             Self::Null

@@ -174,7 +174,7 @@ impl HealthMonitor {
 async fn health_of(context: &ReleaseContext, address: &Address) -> Result<Health, ReconcileError> {
     let health = context.health(address).await?;
     let replicas = context.objects.cached(address, MANAGED).and_then(|seen| seen.summary.replicas);
-    let has_rule = context.policy.health_check(&address.resource.group, &address.resource.kind).is_some();
+    let has_rule = context.policy.health_rule(&address.resource.group, &address.resource.kind).is_some();
     Ok(match (health, replicas) {
         (None | Some(Health::Waiting(_)), _) if is_job(address) => Health::Ready,
         (None, _) => Health::Failed("it is missing".into()),

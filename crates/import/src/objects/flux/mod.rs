@@ -159,7 +159,7 @@ pub(super) fn check_dependencies(conversion: &Conversion) -> Result<(), Diagnost
 fn advice(key: &str) -> Option<&'static str> {
     Some(match key {
         "accessFrom" => "RBAC says who may use a Repository",
-        "healthCheckExprs" | "readyExpr" => "readiness is judged by the rules of kstatus",
+        "readyExpr" => "a dependency is ready when its Release is",
         "proxySecretRef" => "the operator has one proxy for all repositories",
         "retryInterval" => "retries use exponential back-off",
         "verify" => "signatures are not checked",

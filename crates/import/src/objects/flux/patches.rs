@@ -1,9 +1,9 @@
-//! Converts Flux's post-renderers, common metadata and drift detection.
+//! Converts Flux's post-renderers, common metadata, drift detection and health rules.
 
 use std::collections::BTreeMap;
 
 use serde_json::{Value, json};
-use windlass_api::release::{Drift, DriftMode, IgnoreRule, Patch, ReleaseSpec, Selector};
+use windlass_api::release::{Drift, DriftMode, HealthRule, IgnoreRule, Patch, ReleaseSpec, Selector};
 use windlass_services::syntax::{is_key, is_label_value};
 use windlass_template::yaml;
 
@@ -42,6 +42,8 @@ pub(super) fn convert(
         strategy.warn_unsupported("hooks are patched too");
     }
     spec.drift = drift(source)?;
+    spec.health_check_exprs =
+        source.items_of("healthCheckExprs").iter().map(health_rule).collect::<Result<_, _>>()?;
     Ok(())
 }
 
@@ -94,6 +96,17 @@ fn selector(target: &Field) -> Result<Option<Selector>, Diagnostic> {
     });
     let labels = labels.collect::<Option<_>>().filter(|_| is_exact);
     Ok(labels.map(|labels| Selector { group, kind, name, namespace, labels }))
+}
+
+fn health_rule(rule: &Field) -> Result<HealthRule, Diagnostic> {
+    let required = |key| Ok(rule.require(key)?.text()?.to_owned());
+    Ok(HealthRule {
+        api_version: required("apiVersion")?,
+        kind: required("kind")?,
+        in_progress: rule.text_at("inProgress")?.map(String::from),
+        failed: rule.text_at("failed")?.map(String::from),
+        current: required("current")?,
+    })
 }
 
 /// Flux detects drift only if that is enabled, whereas a Release repairs it by default.

@@ -67,7 +67,7 @@ pub(super) async fn wait(
 fn has_time_to_report(context: &ReleaseContext, rollout: &Rollout, address: &Address) -> bool {
     let Some(created) = rollout.unreported.get(address) else { return false };
     context.clock.since(*created) < TIME_TO_REPORT.min(context.policy.timeout / 2)
-        && context.policy.health_check(&address.resource.group, &address.resource.kind).is_none()
+        && context.policy.health_rule(&address.resource.group, &address.resource.kind).is_none()
         && context.objects.cached(address, MANAGED).is_none_or(|seen| seen.summary.is_silent)
 }
 

@@ -55,7 +55,7 @@ async fn a_rollback_is_a_difference_until_the_release_returns_to_its_spec() {
     shell.quietly("windlass rollback web");
     until_condition(&env, "web", "Synced", "False RolledBack").await;
     let plan = shell.run("windlass plan -f web.yaml --exit-code");
-    assert!(plan.contains("web --to-spec") && plan.ends_with("exit status 3\n"), "{plan}");
+    assert!(plan.contains("web --to-spec") && shell.transcript().ends_with("[exit 3]\n\n"), "{plan}");
 
     shell.quietly("windlass rollback web --to-spec");
 
@@ -184,7 +184,7 @@ async fn deploy_uploads_no_chart_that_cannot_render_and_a_name_means_the_newest_
     let template = |value: &str| config_map("extra", "key", value).to_string();
     shell.write_text("store/templates/extra.yaml", &template("{{ fail `broken` }}"));
     let refusal = shell.run("windlass deploy web ./store");
-    assert!(refusal.contains("broken") && refusal.ends_with("exit status 1\n"), "{refusal}");
+    assert!(refusal.contains("broken") && shell.transcript().ends_with("[exit 1]\n\n"), "{refusal}");
     assert_eq!(env.list("Package", "").await, [Value::Null; 0]);
 
     for value in ["old", "new"] {

@@ -103,7 +103,10 @@ async fn a_forbidden_uninstall_is_abandoned_with_a_list_and_no_stronger_identity
 
     env.delete("Release", "web").await;
     let message = env.reason("Release", "web", Reason::Forbidden).await;
-    assert!(message.contains("tenant-of-") && message.ends_with("abandoned if this lasts 1h"), "{message}");
+    assert!(
+        message.contains("tenant-of-") && message.contains("abandoned if this lasts 1h\nhint: "),
+        "{message}"
+    );
     env.patch("Release", "web", json!({"spec": {"abandonAfter": "1ms"}})).await;
 
     env.gone("Release", "web").await;

@@ -196,7 +196,10 @@ async fn a_release_goes_neither_by_a_groups_old_ready_nor_past_its_failure() {
 
     env.held_pod("db").await;
     env.wait("Release", "app", |release| {
-        release.text("/status/conditions/0/message").ends_with("/db is not ready")
+        release
+            .items("/status/conditions")
+            .iter()
+            .any(|condition| condition.text("/message").ends_with("/db is not ready"))
     })
     .await;
     env.refused_group("db", services(&[failing_service(service("db:3", json!({})))]), Reason::WorkloadFailed)

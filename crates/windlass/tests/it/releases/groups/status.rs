@@ -54,8 +54,16 @@ async fn a_service_that_falls_ill_later_is_reported_and_so_is_its_recovery() {
     let group = env.ready(GROUP, "shop").await;
     assert_eq!(
         [group.text("/status/healthy"), condition(&group, "Healthy").text("/status")],
-        ["0/1", "False"]
+        ["0/1", "True"]
     );
+    env.release_held_pods("web").await;
+    env.service_with("shop", "web", "health", json!("Healthy")).await;
+
+    let pod = env.pods_of("web").await.remove(0);
+    env.annotate("Pod", pod.name(), windlass_testkit::script::OUTCOME, "crash-loop").await;
+    env.wait(GROUP, "shop", |group| condition(group, "Healthy")["status"] == "False").await;
+    env.delete("Pod", pod.name()).await;
+    env.service_with("shop", "web", "reason", json!(Reason::ProbeFailed)).await;
     env.release_held_pods("web").await;
     env.wait(GROUP, "shop", |group| condition(group, "Healthy")["status"] == "True").await;
 }
