@@ -196,8 +196,8 @@ fn author_validation() -> Value {
     )
 }
 
-/// The JSON Patches that record the caller as the author of what this request changes. An author that the request names
-/// for anything else is replaced by the one that was recorded before.
+/// The JSON Patches that record the caller as the author of what this request changes. Any other author stays as it was
+/// recorded before.
 fn author_patches() -> String {
     let new = |key: &str| format!("string(variables.marks[?'{key}'].orValue(''))");
     let old = |key: &str| format!("string(variables.oldMarks[?'{key}'].orValue(''))");
@@ -216,7 +216,9 @@ fn author_patches() -> String {
             )
         };
         let record = set(format!(r"request.userInfo.username + '\n' + {subject}"));
-        format!("({has_changed} ? {record} : {} in ['', {}] ? [] : {})", new(key), old(key), set(old(key)))
+        // Without a requester to record, the annotations may not exist, and a patch could not add one.
+        let is_settled = format!("{} == {} || variables.record[0] == ''", new(key), old(key));
+        format!("({has_changed} ? {record} : {is_settled} ? [] : {})", set(old(key)))
     });
     let resources = APPROVABLE.map(|resource| format!("'{resource}'")).join(", ");
     format!("(request.resource.resource in [{resources}] ? {} : [])", patches.join(" + "))

@@ -39,7 +39,7 @@ impl Revision {
     /// Who asked for the revision and who approved it, as far as that is known.
     pub fn authors(&self) -> String {
         let approver = self.approved_by.as_ref().map(|user| format!("approved by {user}"));
-        Vec::from_iter(self.requested_by.clone().into_iter().chain(approver)).join(", ")
+        self.requested_by.clone().into_iter().chain(approver).collect::<Vec<_>>().join(", ")
     }
 }
 

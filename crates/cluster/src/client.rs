@@ -197,8 +197,8 @@ impl Client {
         patch: &Value,
         how: Write<'_>,
     ) -> Result<Value, ApiError> {
-        let path = format!("{}?{}", address.path(), how.query());
-        let answer = self.write(Method::PATCH, &path, JSON_PATCH, patch).await;
+        let url = format!("{}?{}", address.path(), how.query());
+        let answer = self.write(Method::PATCH, &url, JSON_PATCH, patch).await;
         decode(answer.map_err(ApiError::without_patched_object)?.1).await
     }
 

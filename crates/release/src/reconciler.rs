@@ -250,9 +250,9 @@ impl<'a> Reconciler<'a> {
         observed: &ObservedState,
         inputs: Option<&HashedInputs>,
     ) -> Result<Next, ActionError> {
-        let Self { release, progress, cache, requests, .. } = self;
-        let caller = self.caller;
-        let writer = self.writer;
+        let Self { release, progress, cache, requests, caller, writer } = self;
+        let caller = *caller;
+        let authors = &requests.authors;
         let ActionCache {
             rollout,
             steps,
@@ -288,7 +288,7 @@ impl<'a> Reconciler<'a> {
                 actions::WaitForLock { time_left }.reconcile(release).await
             }
             (Action::Adopt, Some(renderer)) => {
-                actions::Adopt { renderer, authors: &requests.authors, drift }.reconcile(release).await
+                actions::Adopt { renderer, authors, drift }.reconcile(release).await
             }
             (Action::RestoreSecret, Some(renderer)) => {
                 let spec_changed = requests.spec_changed;
@@ -302,7 +302,7 @@ impl<'a> Reconciler<'a> {
                 actions::InstallOrUpgrade {
                     renderer,
                     approval: requests.approve.as_deref(),
-                    authors: &requests.authors,
+                    authors,
                     mismatch: mismatch(&observed.newest, progress),
                     unmanaged_revision: *unmanaged_revision,
                     starter: RevisionStarter { writer, status, rollout, removal, readiness_wait },
@@ -313,23 +313,17 @@ impl<'a> Reconciler<'a> {
                 .await
             }
             (Action::RollBack, _) => {
-                let request = requests.rollback.as_deref().unwrap_or_default();
                 let starter = RevisionStarter { writer, status, rollout, removal, readiness_wait };
-                actions::RollBack { request, author: requests.authors.rollback.as_deref(), inputs, starter }
-                    .reconcile(release)
-                    .await
+                let request = requests.rollback.as_deref().unwrap_or_default();
+                actions::RollBack { request, authors, inputs, starter }.reconcile(release).await
             }
-            (Action::Remediate, _) => match release.state.deployed().cloned() {
-                Some(deployed) => {
-                    let starter = RevisionStarter { writer, status, rollout, removal, readiness_wait };
-                    actions::RollBackFailedUpgrade { deployed, starter }.reconcile(release).await
-                }
-                None => {
-                    actions::UndoInstall { status, removal, readiness_wait, undo_failed }
-                        .reconcile(release)
-                        .await
-                }
-            },
+            (Action::Remediate, _) if let Some(deployed) = release.state.deployed().cloned() => {
+                let starter = RevisionStarter { writer, status, rollout, removal, readiness_wait };
+                actions::RollBackFailedUpgrade { deployed, starter }.reconcile(release).await
+            }
+            (Action::Remediate, _) => {
+                actions::UndoInstall { status, removal, readiness_wait, undo_failed }.reconcile(release).await
+            }
             (Action::RollOut, _) => {
                 actions::RollOut { status, cache: rollout, drift, removal, readiness_wait, crd_changes }
                     .reconcile(release)

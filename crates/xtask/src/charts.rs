@@ -1,10 +1,11 @@
 //! Checks upgrades and repairs with every public chart.
 
+use std::panic::AssertUnwindSafe;
 use std::path::PathBuf;
 
 use anyhow::ensure;
 use clap::Args;
-use futures::StreamExt;
+use futures::{FutureExt, StreamExt};
 use windlass_testkit::oracle::{Findings, Oracle};
 
 use crate::operator::Operator;
@@ -37,10 +38,12 @@ impl Charts {
             tokio::runtime::Runtime::new()?.block_on(async {
                 let oracle = &Oracle::new(&operator.sandbox).await;
                 let check = async |archive: &PathBuf| {
-                    (archive.clone(), oracle.check(archive, self.edits, self.seed).await)
+                    let checked =
+                        AssertUnwindSafe(oracle.check(archive, self.edits, self.seed)).catch_unwind().await;
+                    let faults = vec![format!("{}: its check did not finish", archive.display())];
+                    (archive.clone(), checked.unwrap_or_else(|_| Findings { faults, ..Findings::default() }))
                 };
-                let mut checks =
-                    futures::stream::iter(archives).map(|archive| check(archive)).buffer_unordered(2);
+                let mut checks = futures::stream::iter(archives).map(&check).buffer_unordered(2);
                 while let Some((archive, findings)) = checks.next().await {
                     eprintln!("{}: {findings:?}", archive.display());
                     total += findings;
@@ -49,7 +52,7 @@ impl Charts {
         }
         let Findings { changes, objects, refusals, edits, faults } = total;
         println!(
-            "{} charts: {changes} upgrades, {objects} objects compared, {refusals} refusals, {edits} edits, {} faults",
+            "{} charts: {changes} upgrades, {objects} objects compared, {edits} edits, {} faults; refused: {refusals:?}",
             archives.len(),
             faults.len()
         );

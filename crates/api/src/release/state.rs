@@ -84,9 +84,9 @@ impl State {
 
     /// Whether a requested rollback keeps the release from its spec.
     pub fn is_rolled_back(&self) -> bool {
-        let Some(newest) = self.history.last().filter(|entry| entry.request.is_some()) else { return false };
+        let Some(newest) = self.history.last().filter(|entry| entry.restores.is_some()) else { return false };
         let original = self.revision(self.original(newest));
-        original.is_none_or(|original| original.inputs_digest != newest.inputs_digest)
+        original.map_or(newest.request.is_some(), |original| original.inputs_digest != newest.inputs_digest)
     }
 
     /// The number of the revision that an entry is a copy of, through any number of rollbacks.
@@ -209,6 +209,16 @@ pub enum Operation {
 }
 
 impl Operation {
+    /// The reason that a release reports once this operation has succeeded.
+    pub fn success_reason(self) -> Reason {
+        match self {
+            Self::Install => Reason::Installed,
+            Self::Upgrade => Reason::Upgraded,
+            Self::Rollback => Reason::RolledBack,
+            Self::TakeOver => Reason::TakenOver,
+        }
+    }
+
     /// The reason that a release reports while this operation is in progress.
     pub fn in_progress_reason(self) -> Reason {
         match self {

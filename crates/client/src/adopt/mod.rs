@@ -214,10 +214,8 @@ async fn adoption(
 
     // The chart has been downloaded, so the dry run uses it as a Package instead of downloading it again.
     release.spec.package = Some(upload.name.clone());
-    let plan = session
-        .plan(&json!(release), PendingObjects { objects: secret.as_slice(), upload: Some(&upload) })
-        .await
-        .map_err(explain_refusal)?;
+    let pending = PendingObjects { objects: secret.as_slice(), upload: Some(&upload) };
+    let plan = Box::pin(session.plan(&json!(release), pending)).await.map_err(explain_refusal)?;
     warnings.extend(plan.release.into_iter().flat_map(|release| release.preview.warnings));
     if repository.is_none() {
         session.avoid_name_conflict(&mut upload).await?;

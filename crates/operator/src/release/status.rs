@@ -1,7 +1,7 @@
 //! Turning the engine's state and outcome into the status of a Release or a ServiceGroup.
 
-use windlass_api::release::{DependencyKind, Deployed, ReleaseStatus, State};
-use windlass_api::{Conditions, Progress, Reason, ReconcileError};
+use windlass_api::release::{DependencyKind, Deployed, ReleaseStatus, RevisionPhase, State};
+use windlass_api::{Progress, Reason, ReconcileError};
 use windlass_cluster::Severity;
 use windlass_release::{Outcome, OutcomeKind};
 
@@ -42,7 +42,7 @@ impl<R: Installable> StatusWriter<'_, R> {
         let warning = self.content.warning();
         let edit = |whole: &mut R::Status| {
             let status = whole.as_mut();
-            report_progress(&mut status.conditions, outcome, generation);
+            report_progress(status, outcome, generation);
             status.conditions.remove(SUSPENDED);
             let Some(state) = state else {
                 let message = first_line(&outcome.message);
@@ -149,14 +149,26 @@ impl<R: Installable> StatusWriter<'_, R> {
 }
 
 /// A dependency holds back a change. What is deployed stays ready meanwhile, at the generation that it was made from.
-fn report_progress(conditions: &mut Conditions, outcome: &Outcome, generation: Option<i64>) {
-    let is_ready = conditions.get("Ready").is_some_and(|ready| ready.status == "True");
+fn report_progress(status: &mut ReleaseStatus, outcome: &Outcome, generation: Option<i64>) {
+    let ReleaseStatus { conditions, state, synced_generation, .. } = status;
     let is_degraded = outcome.health.as_ref().map_or(conditions.is_degraded(), |health| !health.is_healthy);
-    if outcome.reason == Reason::DependencyNotReady && is_ready && !is_degraded {
-        conditions.set("Reconciling", true, outcome.reason, &outcome.message, generation);
-    } else {
-        conditions.report(outcome.progress, outcome.reason, &outcome.message, generation);
+    let is_only_held =
+        outcome.reason == Reason::DependencyNotReady && !is_degraded && state.failure.is_none();
+    let deployed =
+        state.history.last().filter(|entry| entry.phase == RevisionPhase::Deployed && !entry.unproven);
+    let Some(entry) = deployed.filter(|_| is_only_held) else {
+        return conditions.report(outcome.progress, outcome.reason, &outcome.message, generation);
+    };
+    if conditions.get("Ready").is_none_or(|ready| ready.status != "True") {
+        let message = format!("revision {} is deployed", entry.revision);
+        conditions.report(
+            Progress::Ready,
+            entry.operation.success_reason(),
+            &message,
+            synced_generation.or(Some(0)),
+        );
     }
+    conditions.set("Reconciling", true, outcome.reason, &outcome.message, generation);
 }
 
 fn first_line(message: &str) -> &str {

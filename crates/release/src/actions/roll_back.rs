@@ -6,6 +6,7 @@ use windlass_api::{Reason, ReconcileError};
 use windlass_cluster::Severity;
 
 use super::{ActionReconciler, Next};
+use crate::Authors;
 use crate::error::ActionError;
 use crate::inputs::HashedInputs;
 use crate::managed_release::ManagedRelease;
@@ -46,7 +47,7 @@ impl ActionReconciler for RollBackFailedUpgrade<'_> {
 pub(crate) struct RollBack<'a> {
     /// A revision's number, `previous` or `spec`, which may be followed by `@` and any text.
     pub(crate) request: &'a str,
-    pub(crate) author: Option<&'a str>,
+    pub(crate) authors: &'a Authors,
     pub(crate) inputs: Option<&'a HashedInputs>,
     pub(crate) starter: RevisionStarter<'a>,
 }
@@ -96,7 +97,7 @@ impl RollBack<'_> {
             None => last_known_inputs(&release.state),
         };
         let request = Some(self.request.to_owned());
-        let requested_by = self.author.map(String::from);
+        let requested_by = self.authors.rollback.clone();
         let entry =
             Revision { inputs_digest, request: request.clone(), requested_by, ..restoring(release, &wanted) };
         release.state.handled.rollback = request;

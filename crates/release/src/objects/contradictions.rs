@@ -96,7 +96,7 @@ fn remove(value: &mut Value, path: &[String]) {
     match (value, path) {
         (Value::Object(fields), [key]) => drop(fields.remove(key)),
         (Value::Object(fields), [key, rest @ ..]) => {
-            fields.get_mut(key).into_iter().for_each(|field| remove(field, rest))
+            fields.get_mut(key).into_iter().for_each(|field| remove(field, rest));
         }
         (Value::Array(items), [index, rest @ ..]) => match index.parse() {
             Ok(index) if rest.is_empty() => drop(items.remove(index)),

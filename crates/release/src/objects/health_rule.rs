@@ -137,7 +137,7 @@ fn check_size(
             elements => elements.iter().all(is_constant).then_some(()).ok_or(LITERALS.into()),
         },
         Expr::Map(map) => {
-            let is_constant = |entry| matches!(entry, &EntryExpr::MapEntry(ref entry) if is_constant(&entry.key) && is_constant(&entry.value));
+            let is_constant = |entry: &EntryExpr| matches!(entry, EntryExpr::MapEntry(entry) if is_constant(&entry.key) && is_constant(&entry.value));
             map.entries.iter().map(|entry| &entry.expr).all(is_constant).then_some(()).ok_or(LITERALS.into())
         }
         Expr::Struct(_) => Err(LITERALS.into()),

@@ -36,7 +36,7 @@ pub(super) fn clear_fields(manifest: &mut Value, ignored: &[&[String]]) {
         _ if ignored.is_empty() => {}
         _ if ignored.iter().any(|rest| rest.is_empty()) => *manifest = Value::Null,
         Value::Object(fields) => {
-            fields.iter_mut().for_each(|(key, field)| clear_fields(field, &below(ignored, key)))
+            fields.iter_mut().for_each(|(key, field)| clear_fields(field, &below(ignored, key)));
         }
         Value::Array(items) => {
             for (index, item) in items.iter_mut().enumerate() {

@@ -6,6 +6,9 @@ use super::Target;
 use super::diff::includes;
 use super::owners::{Field, Manager};
 
+/// The maps whose keys are independent of each other, and have no defaults.
+const MAPS: [&str; 4] = ["annotations", "labels", "data", "binaryData"];
+
 /// A live object with a manifest merged into it.
 pub(super) struct Merged {
     pub(super) object: Value,
@@ -41,7 +44,9 @@ impl Merger {
                     }
                 }
                 for name in live.keys().filter(|name| wanted[name].is_null()) {
-                    merged.extend(self.remainder(field.field(name), false).map(|rest| (name.clone(), rest)));
+                    merged.extend(
+                        self.remainder(field.field(name), name, false).map(|rest| (name.clone(), rest)),
+                    );
                 }
                 merged.into()
             }
@@ -54,19 +59,20 @@ impl Merger {
 
     /// What stays of a field that the manifest does not set. Below a field that `is_removed`, nothing stays that no
     /// manager has set, since that is a default of what is removed.
-    fn remainder(&mut self, mut field: Field<'_>, is_removed: bool) -> Option<Value> {
+    fn remainder(&mut self, mut field: Field<'_>, name: &str, is_removed: bool) -> Option<Value> {
         let was_set = field.was_set();
         if !was_set && !self.is_ours(&field) {
             return (!is_removed || field.owners.has_others()).then(|| field.live.clone());
         }
         // Whoever wrote the previous manifest's fields also manages their defaults, which must go with them.
-        if was_set {
+        if was_set && !(MAPS.contains(&name) && field.live.is_object()) {
             self.exceeds_apply |=
                 field.owners.remove_writers_of(field.previous) || !field.owners.has(Manager::Ours);
         }
         match (field.live, field.owners.list_keys()) {
             (Value::Object(live), _) if !field.owners.is_atomic() => {
-                let rest = |name: &String| Some((name.clone(), self.remainder(field.field(name), true)?));
+                let rest =
+                    |name: &String| Some((name.clone(), self.remainder(field.field(name), name, true)?));
                 Some(live.keys().filter_map(rest).collect::<Map<_, _>>())
                     .filter(|rest| !rest.is_empty())
                     .map(Value::from)

@@ -73,8 +73,9 @@ impl ReleaseContext {
             Some(in_manifest) => Some(in_manifest),
             None => self.outside_autoscaler(&target.address, is_set_by_controller).await?,
         };
-        let is_scaled = autoscaler
-            .is_some_and(|kind| kind == Autoscaler::Keda || is_set_by_controller || *field.live != 0);
+        let is_scaled = autoscaler.is_some_and(|kind| {
+            kind == Autoscaler::Keda || (*wanted != 0 && (is_set_by_controller || *field.live != 0))
+        });
         let replicas = match (is_scaled, is_only_ours) {
             // Until the autoscaler has set the field, leaving it out would reset it to one.
             (true, true) => Some(field.live.clone()),

@@ -71,7 +71,7 @@ impl Refusal {
                 format!("{address} is applied as Helm 3 would, despite {place}")
             }
             Self::Null => {
-                format!("{address} has nulls, which are dropped: {}", Vec::from_iter(nulls()).join(", "))
+                format!("{address} has nulls, which are dropped: {}", nulls().collect::<Vec<_>>().join(", "))
             }
             Self::Invalid => return None,
         })

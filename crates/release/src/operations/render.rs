@@ -56,7 +56,7 @@ impl Renderer<'_> {
             let report = async {
                 tokio::time::sleep(SLOW_RENDER).await;
                 self.caller.render_is_slow(is_upgrade).await;
-                std::future::pending().await
+                std::future::pending::<()>().await;
             };
             tokio::select! {
                 () = self.caller.superseded() => {}

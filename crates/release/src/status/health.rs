@@ -8,6 +8,7 @@ use windlass_api::release::Operation;
 use windlass_api::{Reason, ReconcileError};
 use windlass_cluster::Address;
 
+use super::steps::DIAGNOSIS_DELAY;
 use crate::actions::DriftCache;
 use crate::managed_release::ManagedRelease;
 use crate::objects::pods::{PodFailure, has_pods};
@@ -82,7 +83,8 @@ impl HealthMonitor {
         };
         let now = context.clock.instant();
         let polls = unready.iter().filter(|(address, object)| has_pods(address) || object.report.is_none());
-        let delays = polls.map(|(_, object)| object.next_poll.saturating_duration_since(now));
+        let delays =
+            polls.map(|(_, object)| object.next_poll.saturating_duration_since(now).max(DIAGNOSIS_DELAY));
         delays
             .chain((!is_complete).then_some(SLOW_POLL_INTERVAL))
             .fold(Outcome { health, ..outcome }, Outcome::requeue_after)
@@ -108,12 +110,16 @@ impl HealthMonitor {
         let mut result = Ok(());
         for address in addresses {
             match health_of(context, &address).await {
-                Err(error) => result = Err(error),
+                Err(error) => {
+                    let next_poll = context.clock.instant() + SLOW_POLL_INTERVAL;
+                    self.0.entry(address).and_modify(|object| object.next_poll = next_poll);
+                    result = Err(error);
+                }
                 Ok(Health::Ready | Health::Completed) => drop(self.0.remove(&address)),
-                Ok(_) if is_job(&address) && is_rollback => {}
+                Ok(_) if is_job(&address) && is_rollback => drop(self.0.remove(&address)),
                 Ok(Health::Waiting(why)) => self.note(release, address, why, false, &mut polls).await,
                 Ok(Health::Stalled(why) | Health::Failed(why)) => {
-                    self.note(release, address, why, true, &mut polls).await
+                    self.note(release, address, why, true, &mut polls).await;
                 }
             }
         }

@@ -108,14 +108,11 @@ impl StatusWriter<'_> {
 
 fn deployed(entry: &Revision, is_rolled_back: bool) -> Outcome {
     let chart = describe_chart(&entry.origin);
-    let (reason, mut message) = match entry.operation {
-        Operation::Install => (Reason::Installed, format!("installed {chart}")),
-        Operation::Upgrade => (Reason::Upgraded, format!("upgraded to {chart}")),
-        Operation::TakeOver => (Reason::TakenOver, format!("adopted {chart}")),
-        Operation::Rollback => (
-            Reason::RolledBack,
-            format!("restored revision {} ({chart})", entry.restores.unwrap_or_default()),
-        ),
+    let mut message = match entry.operation {
+        Operation::Install => format!("installed {chart}"),
+        Operation::Upgrade => format!("upgraded to {chart}"),
+        Operation::TakeOver => format!("adopted {chart}"),
+        Operation::Rollback => format!("restored revision {} ({chart})", entry.restores.unwrap_or_default()),
     };
     let _ = write!(message, " as revision {}", entry.revision);
     if is_rolled_back {
@@ -124,7 +121,7 @@ fn deployed(entry: &Revision, is_rolled_back: bool) -> Outcome {
     if entry.storage == Some(Storage::Chunked) {
         message.push_str("; its release Secret is too large for Helm to read");
     }
-    Outcome::new(Progress::Ready, reason, message)
+    Outcome::new(Progress::Ready, entry.operation.success_reason(), message)
 }
 
 /// Gives a text such as `upgrade to podinfo 6.9.1`.

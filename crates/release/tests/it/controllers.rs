@@ -33,6 +33,11 @@ async fn replicas_pass_to_an_autoscaler_without_a_dip_and_return_when_it_leaves(
     lab.wait("Deployment", "web", |live| live["spec"]["replicas"] == 4).await;
     web.deploy(manifests(&[with_replicas(json!(2))])).await;
     web.until_live("Deployment", "web", |live| live["spec"]["replicas"] == 2).await;
+
+    web.deploy(manifests(&[with_replicas(json!(2)), autoscaler(4)])).await;
+    lab.wait("Deployment", "web", |live| live["spec"]["replicas"] == 4).await;
+    web.deploy(manifests(&[with_replicas(json!(0)), autoscaler(4)])).await;
+    assert_eq!(lab.get("Deployment", "web").await["spec"]["replicas"], 0);
 }
 
 #[tokio::test]
@@ -114,10 +119,14 @@ async fn an_empty_value_is_restored_in_a_config_map_and_may_be_filled_in_a_secre
     let mut web = lab.release("web");
     web.deploy(manifests(&[config_map("a", ""), secret("s", "tls.key", "")])).await;
 
-    lab.patch("Secret", "s", json!({"stringData": {"tls.key": "generated"}})).await;
+    lab.patch("Secret", "s", json!({"stringData": {"tls.key": "generated", "tls.crt": "too"}})).await;
     lab.patch("ConfigMap", "a", json!({"data": {"key": "edited"}})).await;
 
     web.retry().await;
     assert_eq!(lab.value_of("a").await, "");
     assert_eq!(revealed(&lab.get("Secret", "s").await, "tls.key"), "generated");
+
+    web.deploy(manifests(&[config_map("a", ""), object("v1", "Secret", "s", json!({}))])).await;
+    let live = lab.get("Secret", "s").await;
+    assert_eq!([revealed(&live, "tls.key"), revealed(&live, "tls.crt")], ["generated", "too"]);
 }

@@ -2,6 +2,7 @@
 
 use std::time::Duration;
 
+use serde_json::json;
 use windlass_api::Reason;
 use windlass_cluster::Object;
 use windlass_testkit::objects::*;
@@ -33,4 +34,20 @@ async fn a_pod_that_is_not_ready_is_reported_only_after_a_minute_and_a_crash_at_
     let health = outcome.health.unwrap();
     assert_eq!((outcome.reason, health.reason), (Reason::Installed, Reason::Crashing));
     assert!(health.message.starts_with("Deployment ") && health.message.contains(pod.name()), "{health:?}");
+}
+
+#[tokio::test]
+async fn a_failed_job_that_a_rollback_leaves_behind_no_longer_counts() {
+    let lab = Lab::start().await;
+    let mut web = lab.release("web");
+    let failing = scripted(job("migrate", "v1"), script::EXIT_CODE, "1");
+    let version = |value| with(manifests(&[failing.clone(), config_map("a", value)]), json!({"wait": false}));
+    web.deploy(version("1")).await;
+    web.deploy(version("2")).await;
+    web.until(|web| web.outcome().health.is_some_and(|health| !health.is_healthy)).await;
+
+    web.roll_back("1");
+
+    let outcome = web.until_revision(3).await;
+    assert!(outcome.health.unwrap().is_healthy && outcome.requeue_after > Some(Duration::from_mins(1)));
 }

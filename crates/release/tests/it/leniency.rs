@@ -30,7 +30,10 @@ async fn repeated_list_keys_are_installed_repaired_and_upgraded_with_a_warning()
 
     web.deploy(manifests(&[web_with("v2", two_names_for_one_port())])).await;
     let live = lab.get("Deployment", "web").await;
-    assert_eq!(Vec::from_iter(live.items(PORTS).iter().map(|port| port.text("/name"))), ["http", "metrics"]);
+    assert_eq!(
+        live.items(PORTS).iter().map(|port| port.text("/name")).collect::<Vec<_>>(),
+        ["http", "metrics"]
+    );
     assert_eq!((image_of(&live), live.pointer("/spec/template/spec/containers/0/args")), ("v2", None));
 
     web.deploy(manifests(&[deployment("web", "v3")])).await;

@@ -129,3 +129,23 @@ async fn a_repeated_variable_warns_and_survives_its_correction() {
     }
     assert!(web.event(Reason::Caution).contains("sets the variable MODE twice"));
 }
+
+#[tokio::test]
+async fn a_rollback_still_keeps_the_spec_out_after_a_failed_upgrade_has_restored_it() {
+    let lab = Lab::start().await;
+    let mut web = lab.release("web");
+    let version = |value| manifests(&[config_map("a", value)]);
+    web.deploy(version("1")).await;
+    web.deploy(version("2")).await;
+    web.roll_back("1");
+    web.until_revision(3).await;
+    web.apply(manifests(&[doomed(deployment("web", "v1"))]));
+    web.until_message("was rolled back to revision 3").await;
+
+    web.deploy(version("2")).await;
+    assert!(web.state().is_rolled_back());
+
+    web.roll_back("spec");
+    web.until_revision(6).await;
+    assert_eq!((lab.value_of("a").await, web.state().is_rolled_back()), ("2".to_owned(), false));
+}

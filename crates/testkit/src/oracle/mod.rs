@@ -9,6 +9,7 @@
 mod compare;
 mod edits;
 
+use std::collections::{BTreeMap, HashSet};
 use std::path::{Path, PathBuf};
 use std::process::Command;
 
@@ -16,7 +17,7 @@ use serde_json::{Value, json};
 use windlass_bundle::Bundle;
 use windlass_cluster::{Address, Cluster, Object, Write};
 
-use crate::objects::object;
+use crate::objects::{annotated, crd, object};
 use crate::{ChartServer, NamespaceClient, Sandbox, create_namespace, eventually, tools};
 
 /// What the checks of one or more charts have found.
@@ -26,8 +27,8 @@ pub struct Findings {
     pub changes: usize,
     /// The objects that were compared after them.
     pub objects: usize,
-    /// The installs and upgrades that were rightly refused.
-    pub refusals: usize,
+    /// How many installs and upgrades were rightly refused, by reason.
+    pub refusals: BTreeMap<String, usize>,
     /// The edits that were made to live objects.
     pub edits: usize,
     /// What was wrong.
@@ -38,7 +39,9 @@ impl std::ops::AddAssign for Findings {
     fn add_assign(&mut self, other: Self) {
         self.changes += other.changes;
         self.objects += other.objects;
-        self.refusals += other.refusals;
+        for (reason, count) in other.refusals {
+            *self.refusals.entry(reason).or_default() += count;
+        }
         self.edits += other.edits;
         self.faults.extend(other.faults);
     }
@@ -80,7 +83,9 @@ impl<'a> Oracle<'a> {
         if let Some(defaults) = subject.deploy(None, None).await {
             let (count, faults) = edits::edit_at_random(&subject.client, &defaults, edits, seed).await;
             subject.findings.edits = count;
-            faults.iter().for_each(|fault| subject.fault(None, fault));
+            for fault in &faults {
+                subject.fault(None, fault);
+            }
             for values in values_files(archive) {
                 subject.there_and_back(&values, &defaults).await;
             }
@@ -110,18 +115,23 @@ impl Subject<'_> {
         let chart = json!({"repository": "charts", "name": self.chart_name().await, "version": ">=0.0.0-0"});
         let text = values.map(|path| std::fs::read_to_string(path).unwrap()).unwrap_or_default();
         // Other charts leave CRDs and hooks behind, which this one may have too.
-        let spec = json!({
+        let mut spec = json!({
             "chart": chart, "values": text, "helm": 3, "wait": false, "skipHooks": true, "takeOwnership": true,
             "historyLimit": 2,
         });
-        self.client.apply(resource("Release", &name, &spec)).await;
-        let has_ended = |release: &Value| {
-            let ready = ready_condition(release);
-            ready["observedGeneration"] == release["metadata"]["generation"]
-                && !["Installing", "Upgrading", "RollingBack", "Syncing", "ApiUnavailable"]
-                    .contains(&ready.text("/reason"))
-        };
-        let release = self.client.wait("Release", &name, has_ended).await;
+        let mut release = self.apply(&spec).await;
+        let mut served = HashSet::new();
+        while let Some(crd) = missing_crd(ready_condition(&release)).filter(|crd| served.insert(crd.clone()))
+        {
+            if self.client.try_apply(crd.clone()).await.is_ok() {
+                self.client
+                    .wait(crd.kind(), crd.name(), |live| live.items("/status/conditions").len() > 1)
+                    .await;
+            }
+            // A change to any field of the spec counts as a retry.
+            spec["timeout"] = json!(format!("{}m", 5 + served.len()));
+            release = self.apply(&spec).await;
+        }
         let ready = ready_condition(&release);
         if ready["status"] != "True" {
             self.judge_refusal(case, ready);
@@ -144,6 +154,19 @@ impl Subject<'_> {
         Some(objects)
     }
 
+    /// Applies the Release, and returns it once the operator has deployed or refused it.
+    async fn apply(&self, spec: &Value) -> Value {
+        const UNDER_WAY: [&str; 5] = ["Installing", "Upgrading", "RollingBack", "Syncing", "ApiUnavailable"];
+        let name = &self.client.namespace;
+        self.client.apply(resource("Release", name, spec)).await;
+        let has_ended = |release: &Value| {
+            let ready = ready_condition(release);
+            ready["observedGeneration"] == release["metadata"]["generation"]
+                && !UNDER_WAY.contains(&ready.text("/reason"))
+        };
+        self.client.wait("Release", name, has_ended).await
+    }
+
     async fn chart_name(&self) -> String {
         let listed =
             eventually(async || self.client.list("Chart", "").await.pop().ok_or("it is not listed".into()))
@@ -158,7 +181,7 @@ impl Subject<'_> {
         if is_about_an_object && self.helm_installs(case) {
             self.fault(case, &format!("Helm 3 installs it, and Windlass says: {}", ready.text("/message")));
         } else {
-            self.findings.refusals += 1;
+            *self.findings.refusals.entry(ready.text("/reason").to_owned()).or_default() += 1;
         }
     }
 
@@ -258,6 +281,17 @@ fn ready_condition(release: &Value) -> &Value {
         .iter()
         .find(|condition| condition["type"] == "Ready")
         .unwrap_or_default()
+}
+
+/// A free-form CRD for a custom kind that a Release lacks, since many values files turn on such objects as ServiceMonitors.
+fn missing_crd(ready: &Value) -> Option<Value> {
+    let (_, missing) = ready.text("/message").rsplit_once("does not serve ")?;
+    let (kind, api_version) = missing.split_once(',')?.0.split_once(" in ")?;
+    let (group, version) = api_version.split_once('/').filter(|(group, _)| group.contains('.'))?;
+    let mut crd = crd(group, kind, &[version], &[]);
+    crd["spec"]["versions"][0]["schema"]["openAPIV3Schema"] =
+        json!({"type": "object", "x-kubernetes-preserve-unknown-fields": true});
+    Some(annotated(crd, "api-approved.kubernetes.io", "unapproved, for a test"))
 }
 
 fn values_files(archive: &Path) -> Vec<PathBuf> {

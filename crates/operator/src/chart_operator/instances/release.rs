@@ -125,6 +125,7 @@ impl AssignedInstance<'_> {
         }
     }
 
+    #[expect(clippy::result_large_err, reason = "the engine takes this type, once in a reconcile")]
     pub(super) async fn inputs(&self) -> Result<Inputs, Outcome> {
         let instance = Arc::clone(&self.request.object().json);
         let revision = self.revision().cloned();

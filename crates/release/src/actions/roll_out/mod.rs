@@ -307,7 +307,7 @@ impl RollOut<'_> {
                         }
                     }
                     Put::Created(summary) | Put::Applied(summary) => {
-                        self.drift.set_verified(address, Some(&summary))
+                        self.drift.set_verified(address, Some(&summary));
                     }
                     Put::Skipped => rollout.skipped.push(address.clone()),
                     Put::Occupied => {

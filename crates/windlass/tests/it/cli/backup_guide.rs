@@ -23,7 +23,7 @@ async fn a_namespace_is_restored_with_no_new_revision_even_if_the_store_comes_la
     let (backup, restore) = guide.split_once("\n## Restore\n").unwrap();
     let (store, resources) = restore.split_once("Then restore").unwrap();
     let run = |env: &TestEnv<'_>, text, folder: &Path| {
-        run_shell_blocks(text, env.sandbox.kubeconfig(), folder, &env.namespace)
+        run_shell_blocks(text, env.sandbox.kubeconfig(), folder, &env.namespace);
     };
     run(&env, backup, folder.path());
 

@@ -102,10 +102,9 @@ async fn revisions_name_their_authors_and_a_rollback_keeps_a_pending_plan() {
         .collect();
     assert_eq!(authors, [["alice", "bob"], ["alice", "bob"], ["bob", ""], ["alice", "bob"]]);
     assert!(shell.quietly("windlass history web").contains("alice, approved by bob"));
-    for key in [CHANGED_BY, APPROVED_BY] {
+    for (key, forged) in [(CHANGED_BY, json!("carol\n4")), (APPROVED_BY, Value::Null)] {
         let before = env.get("Release", "web").await;
-        let after =
-            alice.patch("Release", "web", json!({"metadata": {"annotations": {key: "carol\n4"}}})).await;
+        let after = alice.patch("Release", "web", json!({"metadata": {"annotations": {key: forged}}})).await;
         assert_eq!(after.annotation(key), before.annotation(key));
     }
 }
