@@ -171,7 +171,7 @@ async fn values_that_cannot_be_checked_are_kept_in_the_secret_until_they_can() {
     assert!(refused.contains("no use for ***"), "{refused}");
     shell.quietly("windlass push ./db");
     let failed =
-        shell.run("windlass deploy db db --set broken=true,auth.password=MARK-1,login=MARK-2,tag=v1");
+        shell.run("cd / && windlass deploy db db --set broken=true,auth.password=MARK-1,login=MARK-2,tag=v1");
     assert!(failed.contains("cannot be rendered from here") && failed.contains("no use for ***"), "{failed}");
     assert_none_is_shown(&env, &shell).await;
 
