@@ -77,7 +77,10 @@ impl ApiError {
             // An applied object that does not fit its schema is reported as the server's own failure.
             Some(500) => {
                 let says = |words| self.to_string().contains(words);
-                says("typed patch object") || says("error decoding") || self.is_object_too_large()
+                ["typed patch object", "typed live object", "to smd typed", "error decoding"]
+                    .into_iter()
+                    .any(says)
+                    || self.is_object_too_large()
             }
             _ => false,
         }

@@ -35,7 +35,7 @@ impl WriteWarnings {
 enum Refusal {
     UnknownField,
     RepeatedKey,
-    /// The object does not fit its schema in another way, such as by a list item that has no key.
+    /// The manifest or the live object does not fit its schema in another way, such as by a list item that has no key.
     Malformed,
     Null,
     /// The result is invalid, which may be the fault of a field that is not in the manifest.
@@ -49,7 +49,10 @@ impl Refusal {
             Self::UnknownField
         } else if message.contains("duplicate entries for key") {
             Self::RepeatedKey
-        } else if message.contains("typed patch object") {
+        } else if ["typed patch object", "typed live object", "to smd typed"]
+            .iter()
+            .any(|words| message.contains(words))
+        {
             Self::Malformed
         } else if !error.is_invalid() || error.causes().next().is_none() || is_immutable(error) {
             return None;
@@ -62,8 +65,8 @@ impl Refusal {
 
     fn warning(self, address: &Address, error: &ApiError) -> Option<String> {
         let message = error.to_string();
-        let place =
-            message.split_once("): ").map_or(&*message, |(_, place)| place).replace("errors:\n  ", "");
+        let place = message.split_once("): ").or_else(|| message.split_once(" typed: "));
+        let place = place.map_or(&*message, |(_, place)| place).replace("errors:\n  ", "");
         let nulls = || error.causes().filter(|(_, why)| why.contains("\"null\"")).map(|(field, _)| field);
         Some(match self {
             Self::UnknownField => format!("{address} has an unknown field, which is dropped: {place}"),

@@ -41,6 +41,17 @@ async fn repeated_list_keys_are_installed_repaired_and_upgraded_with_a_warning()
 }
 
 #[tokio::test]
+async fn a_list_item_that_has_no_key_can_come_and_go() {
+    let lab = Lab::start().await;
+    let mut web = lab.release("web");
+
+    for secrets in [json!([{"name": null}]), json!([{"name": "a"}]), json!([{}]), json!([])] {
+        web.deploy(manifests(&[object("v1", "ServiceAccount", "web", json!({"secrets": secrets}))])).await;
+        assert_eq!(lab.get("ServiceAccount", "web").await.items("/secrets").len(), secrets.items("").len());
+    }
+}
+
+#[tokio::test]
 async fn an_unknown_field_is_dropped_only_for_helm_3_and_a_null_for_any() {
     let lab = Lab::start().await;
     let kind = lab.serve_widgets().await;

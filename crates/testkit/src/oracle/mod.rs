@@ -287,7 +287,10 @@ fn ready_condition(release: &Value) -> &Value {
 fn missing_crd(ready: &Value) -> Option<Value> {
     let (_, missing) = ready.text("/message").rsplit_once("does not serve ")?;
     let (kind, api_version) = missing.split_once(',')?.0.split_once(" in ")?;
-    let (group, version) = api_version.split_once('/').filter(|(group, _)| group.contains('.'))?;
+    // A version that Kubernetes has removed cannot be brought back by a CRD.
+    let is_custom =
+        |group: &str| group.contains('.') && (!group.ends_with(".k8s.io") || group.starts_with("gateway."));
+    let (group, version) = api_version.split_once('/').filter(|(group, _)| is_custom(group))?;
     let mut crd = crd(group, kind, &[version], &[]);
     crd["spec"]["versions"][0]["schema"]["openAPIV3Schema"] =
         json!({"type": "object", "x-kubernetes-preserve-unknown-fields": true});
