@@ -39,6 +39,9 @@ pub struct Summary {
     pub message: String,
     /// Whether live objects differ from what is deployed.
     pub drifted: bool,
+    /// Whether a rollback keeps the spec from being deployed.
+    #[serde(rename = "rolledBack", skip_serializing_if = "std::ops::Not::not")]
+    pub is_rolled_back: bool,
     /// Whether an object of what is deployed is not healthy.
     pub degraded: bool,
     /// The newest version of the chart, if that is newer than the deployed one. Only
@@ -151,6 +154,8 @@ impl Summary {
             version: version.filter(|version| !is_plain_yaml(version)),
             chart,
             degraded: is_unhealthy && deployed.is_some() && !is_rolling_out,
+            is_rolled_back: condition(object, "Synced")
+                .is_some_and(|synced| synced.reason.parse() == Ok(Reason::RolledBack)),
             newer_version: None,
             catalogue_entry,
             revision: deployed.map(|deployed| deployed.revision),

@@ -106,6 +106,9 @@ fn cells(summary: &Summary, with_namespace: bool, with_kind: bool) -> [Styled; C
     if summary.degraded && *phase != ResourcePhase::Degraded {
         state.add(Tone::Bad, ", degraded");
     }
+    if summary.is_rolled_back {
+        state.add(Tone::Warning, ", rolled back");
+    }
     if summary.drifted {
         state.add(Tone::Warning, ", drifted");
     }

@@ -122,6 +122,7 @@ pub(crate) fn drop_removed(result: &mut Value, old: &Value, new: &Value) {
             old[key].is_null()
                 || !new[key].is_null()
                 || field.as_object().is_some_and(|rest| !rest.is_empty())
+                || field[0]["name"].is_string()
         }),
         Value::Array(items) => items.retain_mut(|item| {
             let [old, new] = [old, new].map(|list| counterpart(item, usize::MAX, list));

@@ -1,5 +1,7 @@
 //! An object's health, where that takes more than the object: a rule in the release's spec, a StorageClass or a CRD.
 
+use std::collections::BTreeSet;
+
 use k8s_openapi::api::core::v1::Event;
 use k8s_openapi::api::storage::v1::StorageClass;
 use k8s_openapi::apiextensions_apiserver::pkg::apis::apiextensions::v1::CustomResourceDefinition;
@@ -10,10 +12,21 @@ use windlass_cluster::{Address, Object, Resource, Scope};
 use windlass_task::blocking;
 
 use super::readiness::{Health, UNBOUND};
-use super::{MANAGED, ReleaseContext, health_rule};
+use super::{Key, MANAGED, ReleaseContext, health_rule};
 use crate::Policy;
 
 impl Policy {
+    /// Warns of each rule that none of these objects has, since a misspelt kind would turn it off unnoticed.
+    pub(crate) fn unused_health_rules(&self, keys: &BTreeSet<Key>) -> Vec<String> {
+        let used: Vec<_> = keys.iter().filter_map(|key| self.health_rule(&key.group, &key.kind)).collect();
+        let unused = self.health_rules.iter().filter(|rule| !used.contains(rule));
+        unused
+            .map(|rule| {
+                format!("the health rule for {} in {} applies to no object", rule.kind, rule.api_version)
+            })
+            .collect()
+    }
+
     /// As in Flux, a rule holds for every version of its kind.
     pub(crate) fn health_rule(&self, group: &str, kind: &str) -> Option<&HealthRule> {
         let group_of =

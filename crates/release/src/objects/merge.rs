@@ -113,9 +113,11 @@ impl Merger {
             let field = list.item(Some(item), in_previous(item));
             let is_repeat = wanted.iter().any(|other| has_same_key(other, item, keys));
             let is_edit = |&(position, original): &(usize, &Value)| {
-                is_edit_of(original, &field, keys, position == index)
+                let follows = pairs.iter().flatten().filter(|other| **other < index).count();
+                pairs[..position].iter().flatten().count() == follows && is_edit_of(original, &field, keys)
             };
-            if missing.iter().any(is_edit) {
+            if let Some(original) = missing.iter().position(is_edit) {
+                missing.remove(original);
                 self.exceeds_apply = true;
             } else if !is_repeat && self.item_remains(&field, keys, is_removed) {
                 let before = merged
@@ -162,14 +164,11 @@ fn is_added_by_others(item: &Field<'_>, keys: &[String]) -> bool {
     }
 }
 
-/// Whether a person has made a live item by changing the key of a manifest's item, such as the number of a port.
-fn is_edit_of(original: &Value, item: &Field<'_>, keys: &[String], is_in_its_place: bool) -> bool {
-    let fields = || original.as_object().into_iter().flatten().filter(|(_, value)| !value.is_null());
-    let is_alike = if fields().all(|(name, _)| keys.contains(name)) {
-        is_in_its_place
-    } else {
-        let unchanged = fields().filter(|(name, value)| includes(&item.live[name], value)).count();
-        2 * unchanged >= fields().count() || (is_in_its_place && unchanged > 0)
-    };
+/// Whether a person has made a live item, which stands where a manifest's item is missing, by changing the key of that
+/// item, such as the number of a port.
+fn is_edit_of(original: &Value, item: &Field<'_>, keys: &[String]) -> bool {
+    let fields = original.as_object().into_iter().flatten();
+    let mut others = fields.filter(|(name, value)| !value.is_null() && !keys.contains(name)).peekable();
+    let is_alike = others.peek().is_none() || others.any(|(name, value)| includes(&item.live[name], value));
     is_alike && is_added_by_others(item, keys) && !item.owners.has(Manager::Controller)
 }

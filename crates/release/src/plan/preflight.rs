@@ -142,6 +142,7 @@ impl Preflight<'_> {
         context.plan_crds(&rendered.crds, &mut plan).await?;
         self.dry_run_all(&mut plan, &hook_objects).await?;
         plan.warnings.extend(context.warnings.take_new());
+        plan.warnings.extend(context.policy.unused_health_rules(&plan.manifest.keys));
         let mut leaving = &self.inventory - &plan.manifest.keys;
         for key in plan.exempt_from_pruning.iter().chain(&hook_keys) {
             leaving.remove(key);
@@ -302,6 +303,7 @@ impl Preflight<'_> {
             is_held_by_old_manager(live) || verb == Verb::Replace || dry_run_skipped.is_some();
         let manifests =
             intended.previous.clone().filter(|_| keeps_removed_fields).map(|old| (old, intended.body));
+        let is_paused = result["spec"]["paused"] == true && target.body["spec"]["paused"] != true;
         let workload = ready_workload(&key, live);
         let taken_from =
             if let Ownership::Other(release) = context.name.ownership(live) { Some(release) } else { None };
@@ -312,6 +314,12 @@ impl Preflight<'_> {
             diff::changes(&live_object, &result)
         })
         .await;
+        if is_paused && takes_pods_down(&fields) {
+            pending
+                .warnings
+                .lock()
+                .push(format!("{address} is paused, so its pods change only when it is resumed"));
+        }
         let ready_before = workload.filter(|_| verb == Verb::Replace || takes_pods_down(&fields));
         let is_change = !fields.is_empty() || verb == Verb::Replace;
         Ok(is_change.then_some(Entry { key, verb, fields, dry_run_skipped, ready_before, taken_from }))

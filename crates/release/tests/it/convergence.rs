@@ -222,3 +222,32 @@ async fn a_renamed_service_keeps_its_node_port_and_a_rollback_takes_it_back() {
         .await;
     assert!(message.contains("already allocated"), "{message}");
 }
+
+#[tokio::test]
+async fn a_variable_that_a_person_added_outlasts_a_repair_and_the_plan_says_so() {
+    let lab = Lab::start().await;
+    let mut web = lab.release("web");
+    let variable = |name| json!({"name": name, "value": "1"});
+    let path = format!("{CONTAINER}/env");
+    web.deploy(manifests(&[container_with(json!({"env": [variable("A"), variable("B")]}))])).await;
+    let add = json!({"op": "add", "path": format!("{path}/-"), "value": variable("DEBUG")});
+    let rename = json!({"op": "replace", "path": format!("{path}/1/name"), "value": "C"});
+    let pause = json!({"op": "add", "path": "/spec/paused", "value": true});
+
+    for edit in [json!([add, {"op": "remove", "path": format!("{path}/0")}]), json!([rename, pause])] {
+        lab.patch("Deployment", "web", edit).await;
+        web.retry().await;
+        assert_eq!(lab.get("Deployment", "web").await.items(&path).len(), 3);
+    }
+
+    let rule = json!({"apiVersion": "apps/v1", "kind": "deployment", "current": "false"});
+    web.apply(with(manifests(&[deployment("web", "app:1")]), json!({"healthCheckExprs": [rule]})));
+    let plan = web.preview().await.unwrap();
+    assert!(plan.changes.objects[0].fields.iter().all(|field| !field.path.ends_with(".env")), "{plan:#?}");
+    assert!(
+        plan.warnings[0].contains("is paused") && plan.warnings[1].contains("applies to no object"),
+        "{plan:#?}"
+    );
+    web.until_revision(2).await;
+    assert_eq!(lab.get("Deployment", "web").await.items(&path), [variable("DEBUG")]);
+}

@@ -266,3 +266,14 @@ fn a_public_chart_that_generates_passwords_and_certificates_shows_only_what_was_
     );
     assert_eq!(changed.count(), 1, "{said}");
 }
+
+#[test]
+fn a_removal_names_the_dependants_that_it_leaves_and_a_misspelt_kind_is_a_mistake() {
+    let dependant = page("web", "hello", "dependsOn: [{name: db}]");
+
+    let removal = plan(&(page("db", "data", "") + &dependant), &dependant);
+    let misspelt = plan(&dependant, &dependant.replace("kind: Release", "kind: RELEASE"));
+
+    assert!(removal.out.contains("Release shop/web still depends on it"), "{removal}");
+    assert!(misspelt.status == 1 && misspelt.error.contains(r#"did you mean "Release"?"#), "{misspelt}");
+}

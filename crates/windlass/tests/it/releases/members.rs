@@ -179,7 +179,7 @@ async fn values_and_plans_are_the_hubs_and_lookups_and_capabilities_the_members(
             Reason::Forbidden,
         )
         .await;
-    assert!(message.contains("hub:admin"), "{message}");
+    assert!(message.contains("hub:admin") && message.contains("\non the member cluster "), "{message}");
 }
 
 #[tokio::test]

@@ -23,6 +23,19 @@ impl Operator {
 }
 
 #[tokio::test]
+async fn a_release_that_lacks_an_object_is_degraded() {
+    let env = TestEnv::start_with(&LISTEN).await;
+    env.deploy("web", with(manifests(&[config_map("a", "1")]), json!({"drift": {"mode": "Ignore"}}))).await;
+
+    env.delete("ConfigMap", "a").await;
+
+    let labels = format!(r#"kind="Release",resource_namespace="{}",name="web""#, env.namespace);
+    env.operator
+        .shows(&format!(r#"windlass_resource_state{{{labels},state="degraded",reason="WorkloadFailed"}} 1"#))
+        .await;
+}
+
+#[tokio::test]
 async fn a_resources_series_follow_its_state_and_go_with_it() {
     let env = TestEnv::start_with(&LISTEN).await;
     let names = |name| format!(r#"resource_namespace="{}",name="{name}""#, env.namespace);
