@@ -243,7 +243,7 @@ async fn a_variable_that_a_person_added_outlasts_a_repair_and_the_plan_says_so()
     let rule = json!({"apiVersion": "apps/v1", "kind": "deployment", "current": "false"});
     web.apply(with(manifests(&[deployment("web", "app:1")]), json!({"healthCheckExprs": [rule]})));
     let plan = web.preview().await.unwrap();
-    assert!(plan.changes.objects[0].fields.iter().all(|field| !field.path.ends_with(".env")), "{plan:#?}");
+    assert!(plan.changes.objects[0].fields.iter().all(|field| field.path.contains("env[")), "{plan:#?}");
     assert!(
         plan.warnings[0].contains("is paused") && plan.warnings[1].contains("applies to no object"),
         "{plan:#?}"

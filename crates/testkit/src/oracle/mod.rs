@@ -60,6 +60,8 @@ struct Subject<'a> {
     oracle: &'a Oracle<'a>,
     archive: &'a Path,
     client: NamespaceClient,
+    /// The hooks of the deployed revision. An object that has become one is not pruned.
+    hooks: Vec<Value>,
     findings: Findings,
 }
 
@@ -79,7 +81,8 @@ impl<'a> Oracle<'a> {
         // Pods would take most of the time, and show nothing about their owners' specs.
         let quota = json!({"spec": {"hard": {"pods": "0"}}});
         client.apply(object("v1", "ResourceQuota", "no-pods", quota)).await;
-        let mut subject = Subject { oracle: self, archive, client, findings: Findings::default() };
+        let mut subject =
+            Subject { oracle: self, archive, client, hooks: Vec::new(), findings: Findings::default() };
         if let Some(defaults) = subject.deploy(None, None).await {
             let (count, faults) = edits::edit_at_random(&subject.client, &defaults, edits, seed).await;
             subject.findings.edits = count;
@@ -139,6 +142,7 @@ impl Subject<'_> {
         }
         let revision = release["status"]["deployed"]["revision"].as_u64().unwrap();
         let stored = self.client.stored_release(&name, revision.try_into().unwrap()).await;
+        self.hooks = stored.items("/hooks").to_vec();
         let documents = Bundle::parse_manifest(stored.text("/manifest")).unwrap();
         let mut objects = Vec::new();
         for object in documents.iter().flat_map(|document| document.objects().unwrap()) {
@@ -241,7 +245,11 @@ impl Subject<'_> {
                 "Secret",
             ]
             .contains(&object.kind())
-                || object.annotation("helm.sh/resource-policy").is_some();
+                || object.annotation("helm.sh/resource-policy").is_some()
+                || self
+                    .hooks
+                    .iter()
+                    .any(|hook| hook.kind() == object.kind() && hook["name"] == object.name());
             if !may_be_retained
                 && client.get(address).await.unwrap().is_some_and(|live| !live.is_terminating())
             {
