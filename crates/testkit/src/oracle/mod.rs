@@ -179,17 +179,17 @@ impl Subject<'_> {
     }
 
     /// A chart may fail to render, need a missing kind, or change an immutable field. If the API server has rejected an
-    /// object, Helm 3 must be unable to install the chart with the same values.
+    /// object, Helm 3 must be unable to go from the defaults to the same values and back.
     fn judge_refusal(&mut self, case: Option<&Path>, ready: &Value) {
         let is_about_an_object = matches!(ready.text("/reason"), "ObjectRejected" | "InvalidManifest");
-        if is_about_an_object && self.helm_installs(case) {
-            self.fault(case, &format!("Helm 3 installs it, and Windlass says: {}", ready.text("/message")));
+        if is_about_an_object && self.helm_succeeds(case) {
+            self.fault(case, &format!("Helm 3 succeeds, and Windlass says: {}", ready.text("/message")));
         } else {
             *self.findings.refusals.entry(ready.text("/reason").to_owned()).or_default() += 1;
         }
     }
 
-    fn helm_installs(&self, values: Option<&Path>) -> bool {
+    fn helm_succeeds(&self, values: Option<&Path>) -> bool {
         let kubeconfig = self.oracle.sandbox.kubeconfig();
         let helm = |arguments: &[&str]| {
             let mut helm = Command::new(tools::helm3().unwrap());
@@ -202,11 +202,16 @@ impl Subject<'_> {
             helm.output().unwrap().status.success()
         };
         let name = format!("{}-helm", self.client.namespace);
-        let mut install = vec!["install", &name, self.archive.to_str().unwrap(), "--create-namespace"];
-        install.extend(values.iter().flat_map(|path| ["--values", path.to_str().unwrap()]));
-        let has_installed = helm(&install);
+        let deploy = |values: Option<&Path>| {
+            let archive = self.archive.to_str().unwrap();
+            let mut upgrade =
+                vec!["upgrade", &name, archive, "--install", "--create-namespace", "--reset-values"];
+            upgrade.extend(values.iter().flat_map(|path| ["--values", path.to_str().unwrap()]));
+            helm(&upgrade)
+        };
+        let has_succeeded = [None, values, None].into_iter().all(deploy);
         helm(&["uninstall", &name]);
-        has_installed
+        has_succeeded
     }
 
     /// Compares the live objects with a fresh install of `manifest`, which has replaced the manifest `before`.
