@@ -9,7 +9,8 @@ use windlass_api::{Chart, Release, Repository};
 use windlass_cluster::{Address, Resource};
 use windlass_release::{Content, Inputs, ReleaseReader};
 use windlass_source::selector::CurrentVersions;
-use windlass_source::{ChartSource, SourceRef, names};
+use windlass_source::store::read_as_user;
+use windlass_source::{Artifact, ChartSource, Digest, SourceRef, names};
 
 use super::Planner;
 use crate::content::{Fetcher, OpenRepository, Provider, rebuild_chart};
@@ -52,16 +53,33 @@ impl<'a> Planner<'a> {
             if let Some(synced) = self.synced_chart(chart).await {
                 fetcher.limit_to(repository, &source, &synced).await?;
             }
-            if let Some(kept) = fetcher.kept_but_withdrawn(&source, &provider, current).await?
-                && let Some(content) = stored_chart(release, reader).await
-            {
-                return Ok((kept, content));
+            if let Some(kept) = fetcher.kept_but_withdrawn(&source, &provider, current).await? {
+                let stored = match chart_in_release_secret(release, reader).await {
+                    None => self.chart_in_store(&source, &kept).await,
+                    found => found,
+                };
+                if let Some(chart) = stored {
+                    return Ok((kept, Content::Chart(chart)));
+                }
             }
         }
         let download = fetcher.fetch(&source, &provider, current).await?;
         let content = fetcher.parse(&source, &download).await?;
         warnings.extend(download.warnings);
         Ok((download.origin, content))
+    }
+
+    /// The operator's own copy of a chart, if the user may read its Chunks.
+    async fn chart_in_store(
+        &self,
+        source: &SourceRef,
+        origin: &Origin,
+    ) -> Option<Arc<windlass_chart::Chart>> {
+        let bytes = read_as_user(self.session.client(), &source.key(Digest::parse(&origin.digest)?)).await?;
+        match Artifact::load(source.artifact_kind(), bytes).await.ok()? {
+            Artifact::Chart(chart) => Some(chart),
+            Artifact::Yaml(_) => None,
+        }
     }
 
     /// The chart as the operator's last sync found it, unless this change makes the operator sync again.
@@ -129,9 +147,11 @@ impl<'a> Planner<'a> {
     }
 }
 
-/// The deployed chart, if its release Secret has all of it. The operator has that chart in its store.
-async fn stored_chart(release: &Release, reader: &mut ReleaseReader) -> Option<Content> {
+/// The deployed chart, unless it has subcharts, which a release Secret leaves out.
+async fn chart_in_release_secret(
+    release: &Release,
+    reader: &mut ReleaseReader,
+) -> Option<Arc<windlass_chart::Chart>> {
     let revision = release.status.as_ref()?.state.deployed()?.revision;
-    let chart = rebuild_chart(&reader.stored_contents(revision).await.ok()??).ok()?;
-    Some(Content::Chart(Arc::new(chart)))
+    rebuild_chart(&reader.stored_contents(revision).await.ok()??).ok().map(Arc::new)
 }

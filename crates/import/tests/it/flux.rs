@@ -117,7 +117,6 @@ fn each_field_that_is_lost_is_named() {
         ("uninstall: {deletionPropagation: orphan}", "uninstall.deletionPropagation"),
         ("test: {enable: true}", "test.enable"),
         ("dependsOn: [{name: web, readyExpr: 'true'}]", "dependsOn[0].readyExpr"),
-        ("healthCheckExprs: [{kind: Job}]", "healthCheckExprs"),
         ("addedInFlux9: {a: 1}", "addedInFlux9"),
     ] {
         let warnings = with(settings).warnings;

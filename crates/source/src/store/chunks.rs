@@ -98,6 +98,13 @@ impl<'a> Blob<'a> {
         }
     }
 
+    /// The same blob, in a namespace that has it. Listing every namespace needs a cluster-wide right.
+    pub(super) async fn in_any_namespace(client: &'a Client, key: String) -> Option<Self> {
+        let anywhere = Self::new(client, "", key);
+        let namespace = anywhere.list().await.ok()?.first()?.namespace().to_owned();
+        Some(Self { namespace, ..anywhere })
+    }
+
     /// Deletes the pieces, if there are any.
     pub async fn delete(&self) -> Result<(), ApiError> {
         self.delete_where(|part| part != BUCKET_MARKER).await

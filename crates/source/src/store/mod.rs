@@ -63,6 +63,12 @@ async fn verified(
     Ok(Some(key.digest.verified(bytes, "the stored copy").await?))
 }
 
+/// Reads an artifact from the operator's Chunks with a user's rights, if those are enough.
+pub async fn read_as_user(client: &Client, key: &Key) -> Option<Bytes> {
+    let blob = Blob::in_any_namespace(client, key.to_string()).await?;
+    verified(key, blob.read().await.map_err(unavailable)).await.ok()?
+}
+
 impl Store {
     /// A store whose Chunks are in `namespace`.
     pub fn new(client: Client, namespace: &str, bucket: Option<Arc<Bucket>>) -> Self {

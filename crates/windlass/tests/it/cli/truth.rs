@@ -153,6 +153,22 @@ async fn a_plan_has_the_version_that_the_operator_would_deploy() {
         &[release("web", json!({"chart": {"version": "1.0.0"}, "values": {"greeting": "Ahoy"}}))],
     );
     assert_eq!(chart(), "store 1.0.0");
+
+    // A release Secret has no subcharts, so this chart must come from the operator's store.
+    shell.write_text("store/charts/sub/Chart.yaml", "apiVersion: v2\nname: sub\nversion: 1.0.0\n");
+    shell.write("store/charts/sub/templates/a.yaml", &[config_map("sub", "key", "1")]);
+    env.charts().await.add(shell.pack("2.0.0")).unwrap();
+    shell.quietly("windlass sync charts");
+    shell.write("web.yaml", &[release("web", json!({"chart": {"version": "2.0.0"}}))]);
+    shell.quietly("windlass apply -f web.yaml");
+    env.charts().await.remove("store", "2.0.0");
+    shell.quietly("windlass sync charts");
+    shell.write(
+        "web.yaml",
+        &[release("web", json!({"chart": {"version": "2.0.0"}, "values": {"greeting": "Ahoy"}}))],
+    );
+    assert_eq!(chart(), "store 2.0.0");
+    assert_eq!(env.value_of("sub").await, "1");
 }
 
 #[tokio::test]
