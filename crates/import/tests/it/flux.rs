@@ -98,6 +98,11 @@ fn the_upgrade_settings_apply_to_all_actions() {
         ("install: {crds: CreateReplace}", "crds", json!("Create")),
         ("upgrade: {crds: CreateReplace}", "crds", json!("Upgrade")),
         ("install: {skipCRDs: true}", "crds", json!("Skip")),
+        (
+            "healthCheckExprs: [{apiVersion: batch/v1, kind: Job, current: 'true'}]",
+            "healthCheckExprs",
+            json!([{"apiVersion": "batch/v1", "kind": "Job", "current": "true"}]),
+        ),
         ("driftDetection: {mode: warn}", "drift", json!({"mode": "Report"})),
     ] {
         assert_eq!(spec(settings)[field], expected, "{settings}");
