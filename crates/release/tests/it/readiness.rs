@@ -108,13 +108,13 @@ async fn after_a_failed_install_each_delete_hook_is_tried_once() {
     let mut web = lab.release("web");
     let failing = scripted(hook(pod("backup"), "pre-delete"), script::EXIT_CODE, "1");
     let objects =
-        [doomed(deployment("web", "v1")), failing, hook(config_map("farewell", "1"), "post-delete")];
+        [doomed(deployment("web", "v1")), failing, hook(config_map("clean-up", "1"), "post-delete")];
     web.apply_until(manifests(&objects), Reason::WorkloadFailed).await;
 
     web.uninstall().await;
 
     let warnings = web.events(Reason::Caution);
     assert!(matches!(&warnings[..], [only] if only.contains("pre-delete hook")), "{warnings:?}");
-    assert_eq!(lab.value_of("farewell").await, "1");
+    assert_eq!(lab.value_of("clean-up").await, "1");
     assert!(lab.find("Deployment", "web").await.is_none());
 }
